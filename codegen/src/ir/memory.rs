@@ -1,0 +1,150 @@
+//! Buffers, and places in them.
+
+use super::{Level, Type, Value};
+
+/// How an element lies in memory: as it does on the host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// Bytes from one element to the next. It may be zero.
+    pub size: u32,
+    /// Its scalars, in the order of declaration. Bytes that none covers are padding.
+    pub fields: Vec<Field>,
+}
+
+/// One scalar of an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field {
+    /// Bytes from the start of the element; a multiple of the type's size.
+    pub offset: u32,
+    /// Its type.
+    pub ty: Type,
+}
+
+impl Layout {
+    /// The layout of a lone scalar.
+    pub fn scalar(ty: Type) -> Layout {
+        Layout { size: ty.size(), fields: vec![Field { offset: 0, ty }] }
+    }
+
+    /// The type of its only scalar, if that fills it.
+    pub fn as_scalar(&self) -> Option<Type> {
+        match self.fields[..] {
+            [Field { ty, .. }] if ty.size() == self.size => Some(ty),
+            _ => None,
+        }
+    }
+}
+
+/// An index into [`Kernel::buffers`](super::Kernel::buffers).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BufferId(pub u32);
+
+/// An array in memory.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// What the user calls it.
+    pub name: Option<&'static str>,
+    /// Its element.
+    pub layout: Layout,
+    /// Where it lives.
+    pub space: Space,
+}
+
+/// Where a buffer lives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Global memory, behind a pointer parameter.
+    Global(Role),
+    /// One array for each item of a block or warp. The `place` pass makes it `Shared` or `Local`.
+    Group {
+        /// `Block` or `Warp`.
+        level: Level,
+        /// In elements.
+        len: u32,
+        /// Whether each element is written only once.
+        write_once: bool,
+        /// Whether the user insists on registers, and where.
+        in_registers: Option<super::Location>,
+    },
+    /// Part of the block's shared memory. Buffers that are not live together may overlap.
+    Shared {
+        /// Bytes from the start of shared memory.
+        offset: u32,
+        /// In elements.
+        len: u32,
+    },
+    /// Private to each thread.
+    Local {
+        /// In elements.
+        len: u32,
+    },
+}
+
+/// What a global buffer is to the host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The `Pull` parameter at this position. Never written.
+    Input(usize),
+    /// The `Mutable` parameter at this position.
+    Mutable(usize),
+    /// A returned `Push`. Never read.
+    Output {
+        /// Its position among the results.
+        index: usize,
+        /// Whether some element may be left unwritten.
+        may_have_holes: bool,
+    },
+    /// Memory that the runtime lends for one launch.
+    Scratch(Contents),
+}
+
+/// What a launch expects to find in scratch memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// Anything: it writes before it reads.
+    Any,
+    /// These bytes in every element.
+    Filled(Vec<u8>),
+    /// Zeros. A launch that records no fault leaves zeros behind, so the next needs no fill.
+    SelfResetting,
+}
+
+/// The address `buffer + index * buffer.layout.size + offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// The buffer.
+    pub buffer: BufferId,
+    /// `U32` or `U64`, in elements.
+    pub index: Value,
+    /// In bytes. A vector access may reach past the element.
+    pub offset: u32,
+}
+
+/// What an atomic does to the value in memory. Its type is a 32- or 64-bit integer, or for `Load`, `Store`,
+/// `Swap` and `Add` also `F32` or `F64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum AtomicOp {
+    Load,
+    Store,
+    Swap,
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    /// Stores the operand if memory holds this.
+    CompareExchange(Value),
+}
+
+/// A memory ordering, at the scope of the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Ordering {
+    Relaxed,
+    Acquire,
+    Release,
+    AcqRel,
+    SeqCst,
+}

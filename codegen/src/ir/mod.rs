@@ -1,0 +1,139 @@
+//! The IR: typed and structured, with a source location on every statement.
+//!
+//! # Two forms
+//!
+//! As recorded, a kernel has levels. Its body runs once for the grid, and [`Op::Par`] steps down. After the
+//! passes it is thread-level: every thread runs the whole body, and there is no `Par`, no `Lanes` and no
+//! [`Space::Group`]. The printer and the simulator take only that form.
+//!
+//! # Memory safety
+//!
+//! An access is in bounds whenever its guard is true. The array library guarantees that, as `std` does for
+//! slices; a [`Op::Check`] only reports.
+
+mod fault;
+mod memory;
+mod ops;
+mod scalar;
+mod stmt;
+
+pub use fault::{Fault, FaultRecord, Site, SiteId};
+pub use memory::{AtomicOp, Buffer, BufferId, Contents, Field, Layout, Ordering, Place, Role, Space};
+pub use ops::{Binary, Math, Unary, cast, mul_add};
+pub use scalar::{Scalar, Type};
+pub use stmt::{Block, Collective, Expr, Label, Level, Location, Op, Stmt, Temp, Value, Var};
+
+/// The threads in a warp.
+pub const WARP: u32 = 32;
+
+/// The most shared memory that a kernel may declare statically.
+const STATIC_SHARED_BYTES: u32 = 48 * 1024;
+
+/// One parameter of the CUDA function. Each is aligned to its size, which is 8 bytes unless it is a `Field`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Param {
+    /// One scalar of an element argument.
+    Field {
+        /// The value that it defines.
+        temp: Temp,
+        /// The argument's position in the Rust signature.
+        arg: usize,
+        /// Where the scalar lies in the argument, in bytes.
+        offset: u32,
+    },
+    /// The length of a `Pull` or `Mutable` argument.
+    Len {
+        /// The `U64` that it defines.
+        temp: Temp,
+        /// The argument's position in the Rust signature.
+        arg: usize,
+    },
+    /// The address of a global buffer, whose [`Role`] says which. It is aligned for the element only.
+    Pointer(BufferId),
+    /// The address of the [`FaultRecord`]. Only a kernel that still has a check takes it.
+    Fault,
+}
+
+impl Param {
+    /// The value that it defines.
+    pub fn temp(self) -> Option<Temp> {
+        match self {
+            Param::Field { temp, .. } | Param::Len { temp, .. } => Some(temp),
+            Param::Pointer(_) | Param::Fault => None,
+        }
+    }
+
+    /// Its size in bytes.
+    pub fn size(self) -> u32 {
+        self.temp().map_or(8, |temp| temp.ty.size())
+    }
+}
+
+/// A kernel, launched on a one-dimensional grid of any number of blocks.
+#[derive(Clone, Debug, Default)]
+pub struct Kernel {
+    /// Its name. After lowering, the symbol of the CUDA function.
+    pub name: String,
+    /// Threads in each block, a multiple of [`WARP`].
+    pub threads: u32,
+    /// The CUDA function's parameters, in order.
+    pub params: Vec<Param>,
+    /// Every buffer. Those that are not global and have no [`Op::Alloc`] are unused.
+    pub buffers: Vec<Buffer>,
+    /// The length of each output and scratch buffer: `U64` values of the body's top level.
+    pub lens: Vec<(BufferId, Value)>,
+    /// The user's name for each [`Temp`].
+    pub temps: Vec<Option<&'static str>>,
+    /// The user's name for each [`Var`].
+    pub vars: Vec<Option<&'static str>>,
+    /// How many labels have been made.
+    pub labels: u32,
+    /// Every check.
+    pub sites: Vec<Site>,
+    /// The shared memory that each block needs.
+    pub shared_bytes: u32,
+    /// What it does.
+    pub body: Block,
+}
+
+impl Kernel {
+    /// The buffer with this id.
+    pub fn buffer(&self, id: BufferId) -> &Buffer {
+        &self.buffers[id.0 as usize]
+    }
+
+    /// The shared memory to ask for at launch: all of it if it is too much to declare statically, else none.
+    pub fn dynamic_shared_bytes(&self) -> u32 {
+        if self.shared_bytes > STATIC_SHARED_BYTES { self.shared_bytes } else { 0 }
+    }
+
+    /// The fault in a record that this kernel wrote, if there is one.
+    pub fn fault(&self, record: FaultRecord) -> Option<Fault> {
+        let site = usize::try_from(record.site.checked_sub(1)?).ok()?;
+        Some(self.sites.get(site)?.fault(record.details))
+    }
+
+    /// A fresh value.
+    pub fn new_temp(&mut self, ty: Type, name: Option<&'static str>) -> Temp {
+        self.temps.push(name);
+        Temp { id: self.temps.len() as u32 - 1, ty }
+    }
+
+    /// A fresh variable.
+    pub fn new_var(&mut self, ty: Type, name: Option<&'static str>) -> Var {
+        self.vars.push(name);
+        Var { id: self.vars.len() as u32 - 1, ty }
+    }
+
+    /// A fresh label.
+    pub fn new_label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels - 1)
+    }
+
+    /// Adds a buffer.
+    pub fn new_buffer(&mut self, buffer: Buffer) -> BufferId {
+        self.buffers.push(buffer);
+        BufferId(self.buffers.len() as u32 - 1)
+    }
+}

@@ -1,0 +1,334 @@
+//! The scalar operations and what they compute: Rust's meaning in a release build.
+//!
+//! Folding, the launch plan and the simulator's IR loader all evaluate through this table.
+
+use super::{Scalar, Type};
+
+/// An operation on one value. The result has the operand's type, but the bit counts are `U32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Wrapping negation of an integer, or a float with its sign flipped.
+    Neg,
+    /// Bitwise or logical complement.
+    Not,
+    /// A float with its sign cleared.
+    Abs,
+    /// The correctly rounded square root.
+    Sqrt,
+    /// Rounds down.
+    Floor,
+    /// Rounds up.
+    Ceil,
+    /// Rounds towards zero.
+    Trunc,
+    /// Rounds to the nearest, ties away from zero.
+    Round,
+    /// Rounds to the nearest, ties to even.
+    RoundEven,
+    /// How many bits are set.
+    CountOnes,
+    /// Zeros above the highest set bit; the type's width for zero.
+    LeadingZeros,
+    /// Zeros below the lowest set bit; the type's width for zero.
+    TrailingZeros,
+    /// The bits in reverse order.
+    ReverseBits,
+    /// A function of CUDA's math library.
+    Math(Math),
+    /// The hardware's approximation of a function, on `F32`.
+    Fast(Math),
+}
+
+/// A function that is not correctly rounded, so host and device may differ in the last places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Math {
+    Exp,
+    Exp2,
+    ExpM1,
+    Ln,
+    Ln1p,
+    Log2,
+    Log10,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Cbrt,
+    Rsqrt,
+}
+
+/// An operation on two values of one type; only a shift's count differs, and is `U32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    /// Wrapping, or rounded to nearest.
+    Add,
+    /// Wrapping, or rounded to nearest.
+    Sub,
+    /// Wrapping, or rounded to nearest.
+    Mul,
+    /// The high half of the full integer product.
+    MulHigh,
+    /// An integer divisor is never zero, nor -1 under the least integer: the recorder guards both.
+    Div,
+    /// Has the dividend's sign. Guarded as `Div` is.
+    Rem,
+    /// On integers and `Bool`.
+    And,
+    /// On integers and `Bool`.
+    Or,
+    /// On integers and `Bool`.
+    Xor,
+    /// The count is taken modulo the type's width.
+    Shl,
+    /// Arithmetic on signed types. The count is taken modulo the type's width.
+    Shr,
+    /// Ignores one NaN.
+    Min,
+    /// Ignores one NaN.
+    Max,
+    /// Gives `Bool`.
+    Eq,
+    /// Gives `Bool`; true if either is NaN.
+    Ne,
+    /// Gives `Bool`.
+    Lt,
+    /// Gives `Bool`.
+    Le,
+    /// The first float with the second's sign.
+    CopySign,
+    /// Approximate.
+    Pow,
+    /// Approximate.
+    Atan2,
+    /// Approximate.
+    Hypot,
+    /// The hardware's approximate division, on `F32`.
+    FastDiv,
+}
+
+impl Math {
+    fn eval(self, x: f64) -> f64 {
+        match self {
+            Math::Exp => x.exp(),
+            Math::Exp2 => x.exp2(),
+            Math::ExpM1 => x.exp_m1(),
+            Math::Ln => x.ln(),
+            Math::Ln1p => x.ln_1p(),
+            Math::Log2 => x.log2(),
+            Math::Log10 => x.log10(),
+            Math::Sin => x.sin(),
+            Math::Cos => x.cos(),
+            Math::Tan => x.tan(),
+            Math::Asin => x.asin(),
+            Math::Acos => x.acos(),
+            Math::Atan => x.atan(),
+            Math::Sinh => x.sinh(),
+            Math::Cosh => x.cosh(),
+            Math::Tanh => x.tanh(),
+            Math::Asinh => x.asinh(),
+            Math::Acosh => x.acosh(),
+            Math::Atanh => x.atanh(),
+            Math::Cbrt => x.cbrt(),
+            Math::Rsqrt => x.sqrt().recip(),
+        }
+    }
+}
+
+impl Unary {
+    /// Whether host and device give the same bits. Only such operations are folded.
+    pub fn is_exact(self) -> bool {
+        !matches!(self, Unary::Math(_) | Unary::Fast(_))
+    }
+
+    /// The type of its result on an operand of type `ty`.
+    #[inline]
+    pub fn result(self, ty: Type) -> Type {
+        match self {
+            Unary::CountOnes | Unary::LeadingZeros | Unary::TrailingZeros => Type::U32,
+            _ => ty,
+        }
+    }
+
+    /// Whether it is defined on `ty`.
+    pub fn accepts(self, ty: Type) -> bool {
+        let real = matches!(ty, Type::F32 | Type::F64);
+        match self {
+            Unary::Neg => ty.is_int() || real,
+            Unary::Not => !ty.is_float(),
+            Unary::CountOnes | Unary::LeadingZeros | Unary::TrailingZeros | Unary::ReverseBits => ty.is_int(),
+            Unary::Fast(_) => ty == Type::F32,
+            _ => real,
+        }
+    }
+
+    /// Applies it.
+    #[inline]
+    pub fn eval(self, a: Scalar) -> Scalar {
+        let (ty, bits) = (a.ty(), a.bits());
+        let (spare, sign) = (64 - ty.bits(), 1 << (ty.bits() - 1));
+        let real = |f: fn(f64) -> f64| round(f(a.float()), ty).bits();
+        let bits = match self {
+            Unary::Neg if ty.is_float() => bits ^ sign,
+            Unary::Neg => bits.wrapping_neg(),
+            Unary::Not => !bits,
+            Unary::Abs => bits & !sign,
+            Unary::Sqrt => real(f64::sqrt),
+            Unary::Floor => real(f64::floor),
+            Unary::Ceil => real(f64::ceil),
+            Unary::Trunc => real(f64::trunc),
+            Unary::Round => real(f64::round),
+            Unary::RoundEven => real(f64::round_ties_even),
+            Unary::CountOnes => bits.count_ones().into(),
+            Unary::LeadingZeros => (bits.leading_zeros() - spare).into(),
+            Unary::TrailingZeros => bits.trailing_zeros().min(ty.bits()).into(),
+            Unary::ReverseBits => bits.reverse_bits() >> spare,
+            Unary::Math(f) | Unary::Fast(f) => round(f.eval(a.float()), ty).bits(),
+        };
+        Scalar::new(self.result(ty), bits)
+    }
+}
+
+impl Binary {
+    /// Whether host and device give the same bits. Only such operations are folded.
+    pub fn is_exact(self) -> bool {
+        !matches!(self, Binary::Pow | Binary::Atan2 | Binary::Hypot | Binary::FastDiv)
+    }
+
+    /// Whether it compares.
+    #[inline]
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le)
+    }
+
+    /// The type of its result when the first operand has type `ty`.
+    #[inline]
+    pub fn result(self, ty: Type) -> Type {
+        if self.is_comparison() { Type::Bool } else { ty }
+    }
+
+    /// Whether it is defined when the first operand has type `ty`.
+    pub fn accepts(self, ty: Type) -> bool {
+        let real = matches!(ty, Type::F32 | Type::F64);
+        match self {
+            Binary::And | Binary::Or | Binary::Xor => !ty.is_float(),
+            Binary::MulHigh | Binary::Shl | Binary::Shr => ty.is_int(),
+            Binary::CopySign | Binary::Pow | Binary::Atan2 | Binary::Hypot => real,
+            Binary::FastDiv => ty == Type::F32,
+            Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le => !ty.is_half(),
+            _ => ty.is_int() || real,
+        }
+    }
+
+    /// Applies it. Integer division by zero gives zero, so that evaluation never panics.
+    #[inline]
+    pub fn eval(self, a: Scalar, b: Scalar) -> Scalar {
+        if a.ty().is_float() { self.on_floats(a, b) } else { self.on_ints(a, b) }
+    }
+
+    #[inline]
+    fn on_ints(self, a: Scalar, b: Scalar) -> Scalar {
+        let (ty, x, y) = (a.ty(), a.int(), b.int());
+        let count = y as u32 & (ty.bits() - 1);
+        let result = match self {
+            Binary::Add => x + y,
+            Binary::Sub => x - y,
+            Binary::Mul => x.wrapping_mul(y),
+            Binary::MulHigh => x.wrapping_mul(y) >> ty.bits(),
+            Binary::Div => x.checked_div(y).unwrap_or(0),
+            Binary::Rem => x.checked_rem(y).unwrap_or(0),
+            Binary::And => x & y,
+            Binary::Or => x | y,
+            Binary::Xor => x ^ y,
+            Binary::Shl => x << count,
+            Binary::Shr => x >> count,
+            Binary::Min => x.min(y),
+            Binary::Max => x.max(y),
+            Binary::Eq => (x == y).into(),
+            Binary::Ne => (x != y).into(),
+            Binary::Lt => (x < y).into(),
+            Binary::Le => (x <= y).into(),
+            _ => unreachable!("{self:?} is not an integer operation"),
+        };
+        Scalar::new(self.result(ty), result as u64)
+    }
+
+    /// `f64` has more than twice `f32`'s precision, so rounding its result again is still correctly rounded.
+    #[inline]
+    fn on_floats(self, a: Scalar, b: Scalar) -> Scalar {
+        let (x, y) = (a.float(), b.float());
+        let result = match self {
+            Binary::Add => x + y,
+            Binary::Sub => x - y,
+            Binary::Mul => x * y,
+            Binary::Div | Binary::FastDiv => x / y,
+            Binary::Rem => x % y,
+            Binary::Min => x.min(y),
+            Binary::Max => x.max(y),
+            Binary::CopySign => x.copysign(y),
+            Binary::Pow => x.powf(y),
+            Binary::Atan2 => x.atan2(y),
+            Binary::Hypot => x.hypot(y),
+            Binary::Eq => return (x == y).into(),
+            Binary::Ne => return (x != y).into(),
+            Binary::Lt => return (x < y).into(),
+            Binary::Le => return (x <= y).into(),
+            _ => unreachable!("{self:?} is not a float operation"),
+        };
+        round(result, a.ty())
+    }
+}
+
+/// `a * b + c` on `F32` or `F64`, rounded once.
+#[inline]
+pub fn mul_add(a: Scalar, b: Scalar, c: Scalar) -> Scalar {
+    let narrow = |x: Scalar| f32::from_bits(x.bits() as u32);
+    match a.ty() {
+        Type::F32 => narrow(a).mul_add(narrow(b), narrow(c)).into(),
+        _ => a.float().mul_add(b.float(), c.float()).into(),
+    }
+}
+
+/// Rust's `a as to`. Nothing is cast to `Bool`, and `Bool` only to integers.
+#[inline]
+pub fn cast(a: Scalar, to: Type) -> Scalar {
+    match (a.ty().is_float(), to) {
+        (false, Type::F32) => (a.int() as f32).into(),
+        (false, Type::F64) => (a.int() as f64).into(),
+        (false, _) => Scalar::new(to, a.int() as u64),
+        (true, _) if to.is_float() => round(a.float(), to),
+        (true, _) => {
+            let (least, greatest) = to.limits();
+            Scalar::new(to, (a.float() as i128).clamp(least, greatest) as u64)
+        }
+    }
+}
+
+/// The float of type `ty` nearest to `x`, ties to even.
+#[inline]
+fn round(x: f64, ty: Type) -> Scalar {
+    match ty {
+        Type::F16 => Scalar::new(ty, half::f16::from_f32(round_to_odd(x)).to_bits().into()),
+        Type::BF16 => Scalar::new(ty, half::bf16::from_f32(round_to_odd(x)).to_bits().into()),
+        Type::F32 => (x as f32).into(),
+        _ => x.into(),
+    }
+}
+
+/// Narrows so that an inexact result is odd, which makes a second rounding to 16 bits correct.
+fn round_to_odd(x: f64) -> f32 {
+    let near = x as f32;
+    if x.is_nan() || f64::from(near) == x {
+        return near;
+    }
+    let towards_zero = near.to_bits() - u32::from(f64::from(near).abs() > x.abs());
+    f32::from_bits(towards_zero | 1)
+}

@@ -1,0 +1,193 @@
+//! Values, expressions and statements.
+
+use smallvec::SmallVec;
+
+use super::{AtomicOp, Binary, BufferId, Ordering, Place, Scalar, SiteId, Type, Unary};
+
+/// A line of the user's Rust.
+pub type Location = &'static std::panic::Location<'static>;
+
+/// Who runs a piece of code, once for each of its items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Level {
+    Thread,
+    Warp,
+    Block,
+    Grid,
+}
+
+/// An immutable value, defined once and visible to the end of the block that defines it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Temp {
+    /// An index into [`Kernel::temps`](super::Kernel::temps).
+    pub id: u32,
+    /// Its type.
+    pub ty: Type,
+}
+
+/// A thread's variable, which carries values out of branches and round loops. It starts as zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Var {
+    /// An index into [`Kernel::vars`](super::Kernel::vars).
+    pub id: u32,
+    /// Its type.
+    pub ty: Type,
+}
+
+/// Names a `Scope`, `Loop` or `For`, uniquely in its kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Label(pub u32);
+
+/// An operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Value {
+    /// Known at capture.
+    Const(Scalar),
+    /// Known when the kernel runs.
+    Temp(Temp),
+}
+
+impl Value {
+    /// `true`.
+    pub const TRUE: Value = Value::int(Type::Bool, 1);
+    /// `false`.
+    pub const FALSE: Value = Value::int(Type::Bool, 0);
+
+    /// The constant of type `ty` with the low bits of `bits`.
+    pub const fn int(ty: Type, bits: u64) -> Value {
+        Value::Const(Scalar::new(ty, bits))
+    }
+
+    /// A `U32` constant.
+    pub const fn u32(x: u32) -> Value {
+        Value::int(Type::U32, x as u64)
+    }
+
+    /// A `U64` constant.
+    pub const fn u64(x: u64) -> Value {
+        Value::int(Type::U64, x)
+    }
+
+    /// Its type.
+    pub const fn ty(self) -> Type {
+        match self {
+            Value::Const(scalar) => scalar.ty(),
+            Value::Temp(temp) => temp.ty,
+        }
+    }
+
+    /// Its bits, if it is a constant.
+    pub const fn known(self) -> Option<u64> {
+        match self {
+            Value::Const(scalar) => Some(scalar.bits()),
+            Value::Temp(_) => None,
+        }
+    }
+}
+
+impl From<Temp> for Value {
+    fn from(temp: Temp) -> Value {
+        Value::Temp(temp)
+    }
+}
+
+/// A function of its operands alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Expr {
+    /// See [`Unary`].
+    Unary(Unary, Value),
+    /// See [`Binary`].
+    Binary(Binary, Value, Value),
+    /// `a * b + c`, rounded once.
+    MulAdd(Value, Value, Value),
+    /// `if a { b } else { c }`.
+    Select(Value, Value, Value),
+    /// Rust's `as`.
+    Cast(Value, Type),
+    /// The same bits as another type of the same width.
+    Bitcast(Value, Type),
+    /// `threadIdx.x`, a `U32`.
+    ThreadIndex,
+    /// `blockIdx.x`, a `U32`.
+    BlockIndex,
+    /// `gridDim.x`, a `U32`.
+    BlockCount,
+    /// The address of a global buffer, a `U64`.
+    Address(BufferId),
+}
+
+/// An exchange in which every thread of the warp, or for `BlockAny` of the block, takes part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Collective {
+    /// The `U32` operand of the lane that this `U32` names, modulo 32.
+    Shuffle(Value),
+    /// The `U32` operand of the lane this many above, or the thread's own if there is none.
+    ShuffleDown(u32),
+    /// The `U32` operand of the lane this many below, or the thread's own if there is none.
+    ShuffleUp(u32),
+    /// A `U32` with a bit set for each lane whose `Bool` operand is true.
+    Ballot,
+    /// A `U32` with a bit set for each lane whose `U32` or `U64` operand equals this lane's.
+    MatchAny,
+    /// A block-wide barrier that gives whether any thread's `Bool` operand is true.
+    BlockAny,
+}
+
+/// Statements in order.
+pub type Block = Vec<Stmt>;
+
+/// An operation, and the line that it came from.
+#[derive(Clone, Debug)]
+pub struct Stmt {
+    /// What it does.
+    pub op: Op,
+    /// The user's line.
+    pub at: Location,
+}
+
+/// What a statement does. An access whose `guard` is false touches no memory, and reads zeros.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Op {
+    /// Defines a value.
+    Let(Temp, Expr),
+    /// Reads a variable.
+    Get(Temp, Var),
+    /// Writes a variable.
+    Set(Var, Value),
+    /// Reads 1, 2 or 4 neighbouring scalars of one type. The address is a multiple of their total size.
+    Load { to: SmallVec<[Temp; 1]>, from: Place, guard: Value },
+    /// Writes 1, 2 or 4 neighbouring scalars of one type. The address is a multiple of their total size.
+    Store { to: Place, values: SmallVec<[Value; 1]>, guard: Value },
+    /// An atomic access of `operand`'s type to global or shared memory. `old` is what was there before.
+    Atomic { old: Option<Temp>, op: AtomicOp, place: Place, operand: Value, ordering: Ordering, guard: Value },
+    /// Unless `ok`, claims the [`FaultRecord`](super::FaultRecord) if it is still free. Execution goes on.
+    /// The details are `U64`.
+    Check { ok: Value, site: SiteId, details: [Value; 2] },
+    /// Whether the fault record has been claimed: a volatile read that defines a `Bool`.
+    Faulted(Temp),
+    /// Runs one of two blocks.
+    If { cond: Value, then: Block, otherwise: Block },
+    /// Runs `body` once.
+    Scope { label: Label, body: Block },
+    /// Runs `body` again and again.
+    Loop { label: Label, body: Block },
+    /// `for (index = start; index < end; index += step)`, all of one integer type.
+    For { label: Label, index: Temp, start: Value, end: Value, step: Value, body: Block },
+    /// Goes to the statement after the enclosing one with this label. It ends its block.
+    Break(Label),
+    /// Waits for the whole `Block` or `Warp`, and orders its memory accesses.
+    Barrier(Level),
+    /// Orders this thread's memory accesses.
+    Fence(Ordering),
+    /// Defines a value from the operands of several threads.
+    Collective { to: Temp, op: Collective, operand: Value },
+    /// Starts the life of a buffer that is not global; it ends with the block. The contents are unspecified.
+    Alloc(BufferId),
+    /// Runs `body` at a lower level for each `index` below `len`, in no order. Both are `U64`. Lowered away.
+    Par { level: Level, index: Temp, len: Value, body: Block },
+    /// Runs `body` in every thread of the current level at once, with its `U64` rank in `index`. Barriers and
+    /// collectives may stand in it. Lowered away.
+    Lanes { index: Temp, body: Block },
+}

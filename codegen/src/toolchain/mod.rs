@@ -1,0 +1,1 @@
+//! Finding and running CUDA compilers, and the disk cache.

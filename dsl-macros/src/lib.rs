@@ -1,0 +1,1 @@
+//! Pitchstone's procedural macros. Not for direct use.

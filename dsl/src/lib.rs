@@ -1,0 +1,1 @@
+//! Pitchstone's staged values and arrays. Not for direct use.

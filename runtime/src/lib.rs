@@ -1,0 +1,1 @@
+//! Pitchstone's devices, vectors and launches. Not for direct use.

@@ -1,0 +1,1 @@
+//! CUDA kernels written inline in stable Rust.

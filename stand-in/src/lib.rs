@@ -1,0 +1,1 @@
+//! A test-only libcuda over Pitchstone's simulator.
