@@ -96,6 +96,9 @@ pub enum Role {
     },
     /// Memory that the runtime lends for one launch.
     Scratch(Contents),
+    /// [`LOG_WORDS`](super::LOG_WORDS) `U64`s that receive what the kernel prints. A launch expects the first
+    /// to be zero, and [`Kernel::printed`](super::Kernel::printed) reads them afterwards.
+    Log,
 }
 
 /// What a launch expects to find in scratch memory.

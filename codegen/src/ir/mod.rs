@@ -12,12 +12,14 @@
 //! slices; a [`Op::Check`] only reports.
 
 mod fault;
+mod log;
 mod memory;
 mod ops;
 mod scalar;
 mod stmt;
 
 pub use fault::{Fault, FaultRecord, Site, SiteId};
+pub use log::{Format, LOG_WORDS, Print};
 pub use memory::{AtomicOp, Buffer, BufferId, Contents, Field, Layout, Ordering, Place, Role, Space};
 pub use ops::{Binary, Math, Unary, cast, mul_add};
 pub use scalar::{Scalar, Type};
@@ -90,6 +92,8 @@ pub struct Kernel {
     pub labels: u32,
     /// Every check.
     pub sites: Vec<Site>,
+    /// Every `println!`.
+    pub prints: Vec<Print>,
     /// The shared memory that each block needs.
     pub shared_bytes: u32,
     /// What it does.

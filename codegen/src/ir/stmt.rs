@@ -162,6 +162,12 @@ pub enum Op {
     Store { to: Place, values: SmallVec<[Value; 1]>, guard: Value },
     /// An atomic access of `operand`'s type to global or shared memory. `old` is what was there before.
     Atomic { old: Option<Temp>, op: AtomicOp, place: Place, operand: Value, ordering: Ordering, guard: Value },
+    /// Samples the texture object `texture`, a `U64`, at `F32` coordinates. It reads the first 1, 2 or 4
+    /// channels as `F32`, `U32` or `I32`.
+    Sample { to: SmallVec<[Temp; 1]>, texture: Value, x: Value, y: Option<Value> },
+    /// Writes the 1, 2 or 4 channels of one texel of the surface object `surface`, a `U64`. The coordinates
+    /// are `U32` and count texels.
+    StoreTexel { surface: Value, x: Value, y: Option<Value>, values: SmallVec<[Value; 1]>, guard: Value },
     /// Unless `ok`, claims the [`FaultRecord`](super::FaultRecord) if it is still free. Execution goes on.
     /// The details are `U64`.
     Check { ok: Value, site: SiteId, details: [Value; 2] },
