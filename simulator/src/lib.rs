@@ -1,1 +1,18 @@
 //! Pitchstone's warp-wide machine for PTX and its own IR. Not for direct use.
+//!
+//! A [`Memory`] is one simulated device. A [`Function`] comes from a [`Module`] of PTX or straight from the
+//! IR, and [`launch`] runs it to its end on the calling thread. The simulator checks results and counts work;
+//! it does not predict time.
+
+pub mod device;
+mod error;
+mod launch;
+mod memory;
+mod module;
+mod texture;
+
+pub use error::{Error, Fault, FaultKind, Result, Side, SourceLine};
+pub use launch::{Counters, Dim3, Grid, LaunchOptions, Profile, Region, RegionRole, launch};
+pub use memory::{Allocation, AllocationKind, Memory, POISON};
+pub use module::{Function, Module, Param};
+pub use texture::{AddressMode, Filter, Format, Image, Texture};

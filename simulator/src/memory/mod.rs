@@ -1,0 +1,290 @@
+//! A device's global memory, and the texture and surface objects over it.
+//!
+//! # Addresses
+//!
+//! Host-addressable memory has one address for host and device. Other allocations get addresses from 2^48
+//! upwards, which the host cannot follow. They are never reused and have gaps between them, so a use after
+//! free or an overrun faults.
+
+mod block;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use block::{Block, PAGE};
+
+use crate::{Error, Filter, Image, Result, Texture, device};
+
+/// What each aligned word of fresh memory holds: a NaN as `f32`, and twice over as `f64`.
+pub const POISON: u32 = 0x7ffb_adb7;
+
+/// Who can reach an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AllocationKind {
+    /// Kernels only.
+    Device,
+    /// Also the host, at the same address.
+    HostAddressable,
+    /// Memory of the host's own, lent by [`Memory::register`].
+    Registered,
+}
+
+/// A live allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    /// Its first byte.
+    pub address: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// Who can reach it.
+    pub kind: AllocationKind,
+}
+
+/// One simulated device. Calls from several threads take turns.
+pub struct Memory {
+    capacity: u64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub blocks: BTreeMap<u64, Block>,
+    pub textures: HashMap<u64, Texture>,
+    pub surfaces: HashMap<u64, Image>,
+    used: u64,
+    handles: u64,
+}
+
+/// Addresses that no other allocation in this process will ever have.
+pub(crate) fn reserve_addresses(bytes: u64) -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1 << 48);
+    NEXT.fetch_add((bytes + (16 << 20)).next_multiple_of(PAGE as u64), Ordering::Relaxed)
+}
+
+impl State {
+    /// The allocation that holds a whole range, and where in it.
+    pub fn find(&mut self, address: u64, bytes: u64) -> Result<(&mut Block, Range<usize>)> {
+        match self.blocks.range_mut(..=address).next_back() {
+            Some((start, block)) if (address - start).saturating_add(bytes) <= block.len as u64 => {
+                let offset = (address - start) as usize;
+                Ok((block, offset..offset + bytes as usize))
+            }
+            _ => Err(Error::InvalidValue(format!("no allocation holds the {bytes} bytes at {address:#x}"))),
+        }
+    }
+
+    fn new_handle(&mut self, image: &Image) -> Result<u64> {
+        self.find(image.address, image.extent()?)?;
+        self.handles += 1;
+        Ok(self.handles)
+    }
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Memory::new()
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memory").field("capacity", &self.capacity).finish_non_exhaustive()
+    }
+}
+
+impl Memory {
+    /// A device with [`device::MEMORY_BYTES`] of memory.
+    pub fn new() -> Memory {
+        Memory::with_capacity(device::MEMORY_BYTES)
+    }
+
+    /// A device with this much memory. It costs the host nothing until it is touched.
+    pub fn with_capacity(bytes: u64) -> Memory {
+        Memory { capacity: bytes, state: Mutex::default() }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Its size.
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    /// The bytes that [`Memory::allocate`] has given out, each allocation rounded up to the alignment.
+    pub fn used(&self) -> u64 {
+        self.lock().used
+    }
+
+    /// Allocates device memory that holds [`POISON`], at a multiple of [`device::ALIGNMENT`].
+    pub fn allocate(&self, bytes: u64) -> Result<u64> {
+        self.allocate_as(bytes, AllocationKind::Device)
+    }
+
+    /// Allocates managed or pinned memory: the address is also a host pointer, until it is freed. It does not
+    /// count against the capacity. It holds [`POISON`], or zeros if it is larger than 64 MiB.
+    pub fn allocate_host(&self, bytes: u64) -> Result<u64> {
+        self.allocate_as(bytes, AllocationKind::HostAddressable)
+    }
+
+    fn allocate_as(&self, bytes: u64, kind: AllocationKind) -> Result<u64> {
+        /// Bounds the table of pages, which is not lazy.
+        const MOST_HOST_BYTES: u64 = 256 << 30;
+        if bytes == 0 {
+            return Err(Error::InvalidValue("an allocation needs at least one byte".into()));
+        }
+        let mut state = self.lock();
+        let on_device = kind == AllocationKind::Device;
+        let free = if on_device { self.capacity.saturating_sub(state.used) } else { MOST_HOST_BYTES };
+        let block =
+            usize::try_from(bytes).ok().filter(|_| bytes <= free).and_then(|len| Block::new(len, kind));
+        let block = block.ok_or(Error::OutOfMemory { requested: bytes, free })?;
+        let address = if on_device { reserve_addresses(bytes) } else { block.host_address() };
+        if on_device {
+            state.used += bytes.next_multiple_of(device::ALIGNMENT);
+        }
+        state.blocks.insert(address, block);
+        Ok(address)
+    }
+
+    /// Lets kernels reach the host's own memory, at its own address, until [`Memory::free`] is given it.
+    ///
+    /// # Safety
+    ///
+    /// The range must stay valid for reads and writes until then, and nothing else may use it during a call on
+    /// this `Memory` that touches it.
+    pub unsafe fn register(&self, pointer: *mut u8, bytes: usize) -> Result<u64> {
+        let address = pointer.expose_provenance() as u64;
+        let (Some(base), Some(end), 1..) = (NonNull::new(pointer), address.checked_add(bytes as u64), bytes)
+        else {
+            return Err(Error::InvalidValue(format!("cannot register {bytes} bytes at {address:#x}")));
+        };
+        let mut state = self.lock();
+        if state
+            .blocks
+            .range(..end)
+            .next_back()
+            .is_some_and(|(start, block)| start + block.len as u64 > address)
+        {
+            return Err(Error::InvalidValue(format!("the memory at {address:#x} is already registered")));
+        }
+        // SAFETY: the caller keeps it valid.
+        state.blocks.insert(address, unsafe { Block::borrowed(base, bytes) });
+        Ok(address)
+    }
+
+    /// Frees the allocation, or ends the registration, that starts at `address`.
+    pub fn free(&self, address: u64) -> Result<()> {
+        let mut state = self.lock();
+        let block = state.blocks.remove(&address);
+        let block =
+            block.ok_or_else(|| Error::InvalidValue(format!("no allocation starts at {address:#x}")))?;
+        if block.kind == AllocationKind::Device {
+            state.used -= (block.len as u64).next_multiple_of(device::ALIGNMENT);
+        }
+        Ok(())
+    }
+
+    /// The allocation that holds the byte at `address`.
+    pub fn allocation(&self, address: u64) -> Option<Allocation> {
+        let mut state = self.lock();
+        let (block, range) = state.find(address, 1).ok()?;
+        Some(Allocation { address: address - range.start as u64, bytes: block.len as u64, kind: block.kind })
+    }
+
+    /// Copies from the device to the host.
+    pub fn read(&self, address: u64, to: &mut [u8]) -> Result<()> {
+        let mut state = self.lock();
+        let (block, range) = state.find(address, to.len() as u64)?;
+        to.copy_from_slice(block.bytes(range));
+        Ok(())
+    }
+
+    /// Copies from the host to the device.
+    pub fn write(&self, address: u64, from: &[u8]) -> Result<()> {
+        let mut state = self.lock();
+        let (block, range) = state.find(address, from.len() as u64)?;
+        block.bytes(range.clone()).copy_from_slice(from);
+        block.mark(range, true);
+        Ok(())
+    }
+
+    /// Writes `pattern` `count` times over. Zeros, and patterns of 1, 2 or 4 bytes in device memory, cost
+    /// nothing until they are touched.
+    pub fn fill(&self, address: u64, pattern: &[u8], count: u64) -> Result<()> {
+        let mut state = self.lock();
+        let (block, range) = state.find(address, count.saturating_mul(pattern.len() as u64))?;
+        block.fill(range, pattern);
+        Ok(())
+    }
+
+    /// Makes a range count as never written, as a pool should when it hands memory out again.
+    pub fn poison(&self, address: u64, bytes: u64) -> Result<()> {
+        let mut state = self.lock();
+        let (block, range) = state.find(address, bytes)?;
+        block.poison(range);
+        Ok(())
+    }
+
+    /// Copies within the device. The ranges may overlap. Never-written bytes stay so in the copy.
+    pub fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
+        let mut state = self.lock();
+        state.find(to, bytes)?;
+        state.find(from, bytes)?.0.notice_host_writes();
+        let mut pieces: Vec<u64> = (0..bytes).step_by(PAGE).collect();
+        if to > from {
+            pieces.reverse();
+        }
+        for offset in pieces {
+            let len = (bytes - offset).min(PAGE as u64);
+            let (source, origin) = state.find(from + offset, len)?;
+            let (data, unwritten) = (source.bytes(origin.clone()).to_vec(), source.unwritten(origin.clone()));
+            let (target, range) = state.find(to + offset, len)?;
+            target.bytes(range.clone()).copy_from_slice(&data);
+            target.mark(range.clone(), true);
+            for run in unwritten {
+                target.mark(
+                    run.start - origin.start + range.start..run.end - origin.start + range.start,
+                    false,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a texture object, whose handle a kernel takes as a 64-bit parameter. It is never zero.
+    pub fn create_texture(&self, texture: Texture) -> Result<u64> {
+        if texture.filter == Filter::Linear && !texture.reads_floats() {
+            return Err(Error::InvalidValue("a texture that reads integers cannot filter linearly".into()));
+        }
+        let mut state = self.lock();
+        let handle = state.new_handle(&texture.image)?;
+        state.textures.insert(handle, texture);
+        Ok(handle)
+    }
+
+    /// Makes a surface object, through which a kernel writes an image. Its handle is never zero.
+    pub fn create_surface(&self, image: Image) -> Result<u64> {
+        let mut state = self.lock();
+        let handle = state.new_handle(&image)?;
+        state.surfaces.insert(handle, image);
+        Ok(handle)
+    }
+
+    /// Destroys a texture object. Its image stays allocated.
+    pub fn destroy_texture(&self, handle: u64) -> Result<()> {
+        let texture = self.lock().textures.remove(&handle);
+        texture.map(drop).ok_or_else(|| Error::InvalidValue(format!("{handle} is no texture object")))
+    }
+
+    /// Destroys a surface object. Its image stays allocated.
+    pub fn destroy_surface(&self, handle: u64) -> Result<()> {
+        let surface = self.lock().surfaces.remove(&handle);
+        surface.map(drop).ok_or_else(|| Error::InvalidValue(format!("{handle} is no surface object")))
+    }
+}
