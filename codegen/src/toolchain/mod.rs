@@ -1,1 +1,27 @@
 //! Finding and running CUDA compilers, and the disk cache.
+//!
+//! # Model
+//! [`Compiler::from_env`] picks nvcc, else NVRTC, else none. [`Compiler::compile`] writes the `.cu` file, then
+//! takes the result from the [`Cache`] or runs the compiler. A warm hit starts no process and loads no library:
+//! even a compiler's version is remembered, under the size and date of its files.
+
+mod arch;
+mod cache;
+mod compiled;
+mod compiler;
+mod environment;
+mod error;
+mod nvcc;
+mod nvrtc;
+mod search;
+mod setup;
+mod testing;
+
+pub use arch::Arch;
+pub use cache::{Cache, Usage};
+pub use compiled::{Compiled, Resources};
+pub use compiler::{Compiler, Kind, Version};
+pub use environment::Environment;
+pub use error::Error;
+pub use setup::{TOOLKIT_VERSION, install};
+pub use testing::{leave_out, nvcc_for_test, nvrtc_for_test, sass_for_test};

@@ -1,0 +1,54 @@
+//! What can go wrong on the way from CUDA C to an image.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::Arch;
+
+/// Why a compiler could not be found, installed or run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields hold")]
+pub enum Error {
+    #[error("{variable} is set to {value:?}; use one of: {choices}")]
+    BadSetting { variable: String, value: String, choices: String },
+
+    #[error("{0:?} is not a GPU architecture; write one such as \"sm_90\" or \"sm_90a\"")]
+    BadArch(String),
+
+    #[error("{compiler} cannot compile for {arch}; it knows {known}. Set CUDA_HOME to a toolkit that can")]
+    UnsupportedArch { compiler: String, arch: Arch, known: String },
+
+    #[error(
+        "found no working {wanted}. Install the CUDA toolkit, or set CUDA_HOME to its folder; \
+         PITCHSTONE_COMPILER=none runs kernels on the simulator without one. Tried:{}",
+        list(tried)
+    )]
+    NotFound { wanted: &'static str, tried: Vec<String> },
+
+    #[error("PITCHSTONE_COMPILER is \"none\", so nothing can be compiled; unset it, or use nvcc or nvrtc")]
+    TurnedOff,
+
+    #[error("{compiler} could not compile {}:\n{output}", source_path.display())]
+    Failed { compiler: String, source_path: PathBuf, output: String },
+
+    #[error("could not {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+
+    #[error("could not disassemble: {0}")]
+    Disassembly(String),
+
+    #[error("could not install the CUDA compilers: {0}")]
+    Setup(String),
+}
+
+impl Error {
+    /// For `map_err`.
+    pub(super) fn io(action: &'static str, path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::Io { action, path: path.into(), cause }
+    }
+}
+
+fn list(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("\n  {line}")).collect()
+}

@@ -1,0 +1,92 @@
+//! Running nvcc and the tools beside it.
+
+use std::env::consts::EXE_SUFFIX;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::cache::scratch_folder;
+use super::compiled::Output;
+use super::compiler::Facts;
+use super::{Arch, Error, Version};
+
+/// The PTX stays plain, so that one image serves a driver and the simulator.
+pub(super) const OPTIONS: &[&str] = &["-fatbin", "--no-compress", "-lineinfo", "-std=c++17", "-Xptxas=-v"];
+
+/// What nvcc reads from its environment.
+pub(super) const VARIABLES: &[&str] = &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
+
+/// The files whose change makes this another compiler. pip upgrades them one by one.
+pub(super) fn files(nvcc: &Path) -> [PathBuf; 3] {
+    let beside = |name: &str| nvcc.with_file_name(format!("{name}{EXE_SUFFIX}"));
+    [nvcc.to_owned(), beside("ptxas"), beside("../nvvm/bin/cicc")]
+}
+
+pub(super) fn probe(nvcc: &Path) -> Result<Facts, String> {
+    let banner = run(Command::new(nvcc).arg("--version"))?;
+    let version = banner.split(", V").nth(1).and_then(|rest| Version::parse(rest.split_whitespace().next()?));
+    let version = version.ok_or_else(|| format!("--version printed no version: {:?}", banner.trim()))?;
+    let listing = run(Command::new(nvcc).arg("--list-gpu-code"))?;
+    let archs = listing.lines().filter_map(|line| line.parse().ok()).map(Arch::number).collect();
+    Ok(Facts { version, archs })
+}
+
+/// The inner error is what nvcc printed.
+pub(super) fn compile(
+    nvcc: &Path,
+    variables: &[(&str, std::ffi::OsString)],
+    source_path: &Path,
+    source: &str,
+    arch: Arch,
+) -> Result<Result<Output, String>, Error> {
+    let scratch = scratch_folder()?;
+    // nvcc hands its arguments to a shell, which would expand `$` and quotes in the cache's path. So it gets a copy
+    // under a plain name, whose first line sends messages and line information to the file that lasts.
+    let name = "kernel.cu";
+    let copy = scratch.path().join(name);
+    let quoted =
+        source_path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    fs::write(&copy, format!("#line 1 \"{quoted}\"\n{source}")).map_err(Error::io("write", &copy))?;
+    let mut command = Command::new(nvcc);
+    command.current_dir(scratch.path()).envs(variables.iter().cloned());
+    command.args(OPTIONS).arg(format!("-arch={arch}")).args(["-o", "image"]).arg(name);
+    Ok(run(&mut command).map_err(with_advice).and_then(|log| {
+        let image =
+            fs::read(scratch.path().join("image")).map_err(|error| format!("no output: {error}\n{log}"))?;
+        let ptx = embedded_ptx(&image).ok_or_else(|| format!("its output holds no plain PTX\n{log}"))?;
+        Ok(Output { ptx: ptx.to_owned(), image, log })
+    }))
+}
+
+fn with_advice(output: String) -> String {
+    let signs = ["host compiler", "cc1plus", "unsupported GNU version", "cl.exe"];
+    if signs.iter().any(|sign| output.contains(sign)) {
+        output
+            + "\nnvcc needs a C++ compiler that it supports, such as g++. PITCHSTONE_COMPILER=nvrtc needs none."
+    } else {
+        output
+    }
+}
+
+/// In a fat binary that is not compressed, PTX is a C string.
+fn embedded_ptx(image: &[u8]) -> Option<&str> {
+    let mut texts = image.split(|&byte| byte == 0).filter_map(|piece| std::str::from_utf8(piece).ok());
+    texts.rfind(|text| text.contains("\n.version ") && text.contains("\n.target "))
+}
+
+pub(super) fn disassemble(cuobjdump: &Path, image: &[u8]) -> Result<String, Error> {
+    let scratch = scratch_folder()?;
+    let path = scratch.path().join("image");
+    fs::write(&path, image).map_err(Error::io("write", &path))?;
+    let mut command = Command::new(cuobjdump);
+    command.arg("-sass").arg(path).env("NVDISASM_PATH", cuobjdump.parent().unwrap_or(cuobjdump));
+    run(&mut command).map_err(|output| Error::Disassembly(format!("{}: {output}", cuobjdump.display())))
+}
+
+/// Everything that the command printed, whether it worked or not.
+pub(super) fn run(command: &mut Command) -> Result<String, String> {
+    let output =
+        command.stdin(Stdio::null()).output().map_err(|error| format!("it did not start: {error}"))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if output.status.success() { Ok(text) } else { Err(format!("{} ({})", text.trim(), output.status)) }
+}
