@@ -16,6 +16,8 @@ mod nvrtc;
 mod search;
 mod setup;
 mod testing;
+#[cfg(all(test, unix))]
+mod tests;
 
 pub use arch::Arch;
 pub use cache::{Cache, Usage};

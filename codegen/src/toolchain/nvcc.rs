@@ -13,6 +13,11 @@ use super::{Arch, Error, Version};
 /// The PTX stays plain, so that one image serves a driver and the simulator.
 pub(super) const OPTIONS: &[&str] = &["-fatbin", "--no-compress", "-lineinfo", "-std=c++17", "-Xptxas=-v"];
 
+/// nvcc includes `<cmath>` unasked, and spends a quarter of a small compile on libstdc++'s Bessel functions
+/// and their kind, which no kernel can call. This is that header's guard. Code that needs the header fails to
+/// compile, and is then compiled without this.
+const SHORTCUT: &str = "-D_GLIBCXX_BITS_SPECFUN_H";
+
 /// What nvcc reads from its environment.
 pub(super) const VARIABLES: &[&str] = &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
 
@@ -44,18 +49,25 @@ pub(super) fn compile(
     // under a plain name, whose first line sends messages and line information to the file that lasts.
     let name = "kernel.cu";
     let copy = scratch.path().join(name);
-    let quoted =
-        source_path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    let quoted = line_name(source_path).replace('\\', "\\\\");
     fs::write(&copy, format!("#line 1 \"{quoted}\"\n{source}")).map_err(Error::io("write", &copy))?;
-    let mut command = Command::new(nvcc);
-    command.current_dir(scratch.path()).envs(variables.iter().cloned());
-    command.args(OPTIONS).arg(format!("-arch={arch}")).args(["-o", "image"]).arg(name);
-    Ok(run(&mut command).map_err(with_advice).and_then(|log| {
+    let attempt = |extra: &[&str]| {
+        let mut command = Command::new(nvcc);
+        command.current_dir(scratch.path()).envs(variables.iter().cloned());
+        run(command.args(OPTIONS).args(extra).arg(format!("-arch={arch}")).args(["-o", "image", name]))
+    };
+    let log = attempt(&[SHORTCUT]).or_else(|_| attempt(&[]));
+    Ok(log.map_err(with_advice).and_then(|log| {
         let image =
             fs::read(scratch.path().join("image")).map_err(|error| format!("no output: {error}\n{log}"))?;
         let ptx = embedded_ptx(&image).ok_or_else(|| format!("its output holds no plain PTX\n{log}"))?;
         Ok(Output { ptx: ptx.to_owned(), image, log })
     }))
+}
+
+/// A path as line information can hold it: ptxas cannot read a quote there, even an escaped one.
+pub(super) fn line_name(path: &Path) -> String {
+    path.to_string_lossy().replace(|c: char| c == '"' || c.is_control(), "?")
 }
 
 fn with_advice(output: String) -> String {

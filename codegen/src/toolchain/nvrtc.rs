@@ -9,6 +9,7 @@ use libloading::Library;
 
 use super::compiled::Output;
 use super::compiler::Facts;
+use super::nvcc::line_name;
 use super::search::newest_first;
 use super::{Arch, Version};
 
@@ -139,7 +140,7 @@ pub(super) fn compile(
 ) -> Result<Output, String> {
     let api = load(path)?;
     let c_string = |text: &str| CString::new(text).map_err(|_| "the source holds a NUL character".to_owned());
-    let (source, name) = (c_string(source)?, c_string(&source_path.to_string_lossy())?);
+    let (source, name) = (c_string(source)?, c_string(&line_name(source_path))?);
     let arch = format!("-arch={arch}");
     let options = OPTIONS.iter().copied().chain([&*arch]).map(c_string).collect::<Result<Vec<_>, _>>()?;
     let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
