@@ -1,3 +1,49 @@
-//! Developers' commands.
+//! Developers' commands. `docs/development.md` describes them.
 
-fn main() {}
+mod full;
+mod kit;
+mod outside;
+mod test;
+mod workspace;
+
+use std::process::ExitCode;
+
+use workspace::Workspace;
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+Commands:
+  test [STEP...]   Run every test, each way that needs no GPU. Installs the CUDA compilers if there are none.
+  full [STEP...]   Do the long runs that CI leaves out.
+  gpu-kit          Fill gpu-kit/ with what a GPU host needs to test and benchmark without Rust.
+  setup            Only install the CUDA compilers.
+
+With no STEP, all run. An unknown one lists them.";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let outcome = match arguments[..] {
+        ["test", ref steps @ ..] => workspace::run_steps(test::STEPS, steps),
+        ["full", ref steps @ ..] => workspace::run_steps(full::STEPS, steps),
+        ["gpu-kit"] => kit::build(),
+        ["setup"] => Workspace::with_toolkit().map(drop),
+        ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! `cargo xtask full`: the long runs.
+
+use anyhow::Result;
+
+use crate::workspace::{Step, Way, Workspace, run};
+use crate::{kit, test};
+
+pub const STEPS: &[Step] = &[
+    Step {
+        name: "nvrtc",
+        about: "the suite, with NVRTC's cubins on the stand-in driver",
+        run: |workspace| test::suite(workspace, Way::NVRTC),
+    },
+    Step {
+        name: "kit",
+        about: "the GPU kit's script with all its tests, on the stand-in driver",
+        run: |workspace| kit::rehearse_with(workspace, &[]),
+    },
+    Step { name: "valgrind", about: "the host's unsafe code, under memcheck", run: valgrind },
+];
+
+fn valgrind(workspace: &Workspace) -> Result<()> {
+    let tests = workspace.tests()?;
+    let runs = [
+        (Way::IR, tests.find("test", "suite")?, "host::"),
+        (Way::DRIVER, tests.find("test", "suite")?, "host::"),
+    ];
+    for (way, binary, filter) in runs {
+        let mut valgrind = workspace.command_in(way, "valgrind")?;
+        valgrind.args(["--quiet", "--error-exitcode=9", "--leak-check=full"]);
+        valgrind.args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]);
+        run(valgrind.arg(binary).arg(filter))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! The GPU kit: two binaries and a script, for a host that has a GPU and nvcc, but no Rust and no network.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::workspace::{Artifacts, Way, Workspace, output, run};
+
+const MOST_BYTES: u64 = 60 << 20;
+
+/// `cargo xtask gpu-kit`.
+pub fn build() -> Result<()> {
+    let workspace = Workspace::new()?;
+    let bench = Artifacts::build(workspace.cargo().args(["bench", "--bench", "kit", "--no-run"]))?;
+    let folder = workspace.root.join("gpu-kit");
+    let bytes = assemble(&workspace, bench.find("bench", "kit")?, &folder)?;
+    println!(
+        "{} holds {:.1} MiB. On the GPU host: gpu-kit/run.sh RESULTS_FOLDER [STEP...]",
+        folder.display(),
+        mib(bytes)
+    );
+    Ok(())
+}
+
+fn mib(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}
+
+/// Fills `folder`, and gives its size. The suite is the debug build, whose assertions are part of the test.
+fn assemble(workspace: &Workspace, bench: &Path, folder: &Path) -> Result<u64> {
+    fs::create_dir_all(folder)?;
+    for (name, binary) in [("suite", workspace.tests()?.find("test", "suite")?), ("bench", bench)] {
+        run(workspace.command("strip").arg("-o").arg(folder.join(name)).arg(binary))?;
+    }
+    let script = fs::read_to_string(workspace.root.join("xtask/gpu-kit.sh"))?;
+    let revision = output(workspace.command("git").args(["describe", "--always", "--dirty"]));
+    fs::copy(workspace.root.join("xtask/gpu-kit.sh"), folder.join("run.sh"))?;
+    fs::write(
+        folder.join("run.sh"),
+        script.replace("@REVISION@", revision.as_deref().unwrap_or("unknown").trim()),
+    )?;
+
+    let bytes = fs::read_dir(folder)?.map(|entry| Ok(entry?.metadata()?.len())).sum::<Result<u64>>()?;
+    ensure!(bytes < MOST_BYTES, "{} holds {:.1} MiB, and must stay under 60", folder.display(), mib(bytes));
+    Ok(bytes)
+}
+
+/// Runs a few of the kit's tests and a small benchmark on the stand-in driver.
+pub fn rehearse(workspace: &Workspace) -> Result<()> {
+    rehearse_with(workspace, &["--filter", "host::"])
+}
+
+/// Runs a kit of debug builds on the stand-in driver, away from the checkout, and reads the archive.
+pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
+    let bench =
+        Artifacts::build(workspace.cargo().args(["test", "--workspace", "--bench", "kit", "--no-run"]))?;
+    let host = tempfile::TempDir::with_prefix("GPU host ")?;
+    let bytes = assemble(workspace, bench.find("bench", "kit")?, &host.path().join("kit"))?;
+    eprintln!("The kit holds {:.1} MiB", mib(bytes));
+
+    let script = |arguments: &[&str]| -> Result<std::process::Command> {
+        let mut command = workspace.command_in(Way::DRIVER, host.path().join("kit/run.sh"))?;
+        command.current_dir(host.path()).env_remove("PITCHSTONE_DEVICE").args(arguments);
+        Ok(command)
+    };
+    let read = |results: &str, file: &str| {
+        let archive = host.path().join(results).join("results.tar.gz");
+        output(workspace.command("tar").arg("-xzOf").arg(archive).arg(format!("results/{file}")))
+    };
+
+    run(script(&["good", "info", "tests", "bench", "--log2", "12"])?.args(options))?;
+    ensure!(read("good", "tests.log")?.contains("test result: ok"), "the archive has no test results");
+    let measured = read("good", "bench.json")?;
+    serde_json::from_str::<serde_json::Value>(&measured).context("bench.json is not JSON")?;
+    ensure!(measured.contains("simulator"), "bench.json does not say that its device is a simulator");
+
+    eprintln!("Two runs that must fail: with no GPU, and with a filter that matches no test.");
+    let without_gpu = script(&["no-gpu", "bench"])?.env("PITCHSTONE_STAND_IN", "no-device").output()?;
+    let without_tests = script(&["no-tests", "tests", "--filter", "no such test"])?.output()?;
+    for (results, outcome) in [("no-gpu", without_gpu), ("no-tests", without_tests)] {
+        let reported = read(results, "summary.txt")?.contains("FAILED");
+        ensure!(reported && !outcome.status.success(), "the script passed in the run {results}");
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! `cargo xtask test`: every test, each way that needs no GPU.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::workspace::{Step, Way, Workspace, run};
+use crate::{kit, outside};
+
+pub const STEPS: &[Step] = &[
+    Step {
+        name: "ir",
+        about: "every test, with kernels as IR on the simulator",
+        run: |workspace| run(workspace.cargo_test(Way::IR)?.arg("--no-fail-fast")),
+    },
+    Step {
+        name: "ptx",
+        about: "the suite, with nvcc's PTX on the simulator",
+        run: |workspace| suite(workspace, Way::PTX),
+    },
+    Step { name: "driver", about: "the suite, through cudarc on the stand-in driver", run: driver },
+    Step {
+        name: "programs",
+        about: "tests/programs, from a crate outside the workspace, each way and with NVRTC",
+        run: outside::run_programs,
+    },
+    Step { name: "kit", about: "the GPU kit's script, on the stand-in driver", run: kit::rehearse },
+];
+
+pub fn suite(workspace: &Workspace, way: Way) -> Result<()> {
+    run(workspace.cargo_test(way)?.args(["--test", "suite"]))
+}
+
+/// The ways must test the same CUDA C, so after the way before it this one finds every kernel in the cache.
+fn driver(workspace: &Workspace) -> Result<()> {
+    let before = cached(workspace)?;
+    suite(workspace, Way::DRIVER)?;
+    let new: Vec<_> = cached(workspace)?.difference(&before).cloned().collect();
+    ensure!(
+        new.is_empty() || !workspace.passed.contains(&"ptx"),
+        "generated CUDA C differs from run to run: {new:#?}"
+    );
+    Ok(())
+}
+
+fn cached(workspace: &Workspace) -> Result<BTreeSet<PathBuf>> {
+    let compiler = workspace.compiler("nvcc")?;
+    let folder = compiler.cache().folder().context("there is no cache folder")?;
+    std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}

@@ -1,0 +1,209 @@
+//! Running cargo and its products, each in a known environment.
+
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use pitchstone_codegen::toolchain::{Compiler, Environment, install};
+use serde_json::Value;
+
+/// Settings of the developer's own that would change what a way tests.
+const STEERING: [&str; 5] = [
+    "PITCHSTONE_COMPILER",
+    "PITCHSTONE_DEVICE",
+    "PITCHSTONE_DRIVER",
+    "PITCHSTONE_MEMORY",
+    "PITCHSTONE_STAND_IN",
+];
+
+/// A compiler and a device to run kernels with.
+#[derive(Clone, Copy, Debug)]
+pub struct Way {
+    pub compiler: &'static str,
+    /// Through cudarc on the stand-in driver, rather than straight on the simulator.
+    pub stand_in: bool,
+}
+
+impl Way {
+    pub const IR: Way = Way { compiler: "none", stand_in: false };
+    pub const PTX: Way = Way { compiler: "nvcc", stand_in: false };
+    pub const DRIVER: Way = Way { compiler: "nvcc", stand_in: true };
+    pub const NVRTC: Way = Way { compiler: "nvrtc", stand_in: true };
+}
+
+/// The checkout, and the toolkit that its tests use.
+pub struct Workspace {
+    pub root: PathBuf,
+    pub target: PathBuf,
+    /// Names the toolkit and the kernel cache.
+    variables: Vec<(&'static str, PathBuf)>,
+    tests: OnceCell<Artifacts>,
+    /// The steps that have passed so far.
+    pub passed: Vec<&'static str>,
+}
+
+impl Workspace {
+    pub fn new() -> Result<Workspace> {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no parent folder")?;
+        let metadata =
+            output(cargo().current_dir(root).args(["metadata", "--no-deps", "--format-version=1"]))?;
+        let metadata: Value = serde_json::from_str(&metadata)?;
+        let target =
+            PathBuf::from(metadata["target_directory"].as_str().context("cargo names no target folder")?);
+        let cache =
+            Environment::current().path("PITCHSTONE_CACHE").unwrap_or_else(|| target.join("kernel-cache"));
+        let variables = vec![("PITCHSTONE_CACHE", cache)];
+        Ok(Workspace { root: root.to_owned(), target, variables, tests: OnceCell::new(), passed: Vec::new() })
+    }
+
+    /// Installs the pinned toolkit, unless nvcc, NVRTC and cuobjdump are all there.
+    pub fn with_toolkit() -> Result<Workspace> {
+        let mut workspace = Workspace::new()?;
+        let complete = workspace.compiler("nvcc").is_ok_and(|nvcc| nvcc.cuobjdump().is_some());
+        if !complete || workspace.compiler("nvrtc").is_err() {
+            let toolkit = install(&Environment::current(), |line| eprintln!("{line}"))?;
+            workspace.variables.push(("CUDA_HOME", toolkit));
+        }
+        eprintln!("Using {} and {}", workspace.compiler("nvcc")?, workspace.compiler("nvrtc")?);
+        Ok(workspace)
+    }
+
+    pub fn compiler(&self, name: &str) -> Result<Compiler> {
+        let environment = Environment::current().with("PITCHSTONE_COMPILER", name);
+        let environment = self.variables.iter().fold(environment, |all, (name, value)| all.with(name, value));
+        Ok(Compiler::find(&environment, None)?)
+    }
+
+    /// `program`, in the checkout, where no test may be left out.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        for variable in STEERING {
+            command.env_remove(variable);
+        }
+        // `cargo run` describes xtask in these. Build scripts that watch them would make cargo rebuild.
+        let about_xtask = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(about_xtask)) {
+            command.env_remove(name);
+        }
+        command.current_dir(&self.root).envs(self.variables.iter().cloned()).env("PITCHSTONE_TEST_ALL", "1");
+        command
+    }
+
+    /// `program`, with its kernels run in `way`.
+    pub fn command_in(&self, way: Way, program: impl AsRef<OsStr>) -> Result<Command> {
+        let mut command = self.command(program);
+        command.env("PITCHSTONE_COMPILER", way.compiler).env("PITCHSTONE_DEVICE", "sim");
+        if way.stand_in {
+            command.env("PITCHSTONE_DEVICE", "cuda:0").env("PITCHSTONE_DRIVER", self.stand_in()?);
+        }
+        Ok(command)
+    }
+
+    pub fn cargo(&self) -> Command {
+        self.command(cargo().get_program())
+    }
+
+    /// `cargo test` in `way`. It always takes the whole workspace: with fewer packages, dependencies would get
+    /// other features and be built again.
+    pub fn cargo_test(&self, way: Way) -> Result<Command> {
+        let mut command = self.command_in(way, cargo().get_program())?;
+        command.args(["test", "--workspace"]);
+        Ok(command)
+    }
+
+    /// Every test binary of the workspace, and what they need.
+    pub fn tests(&self) -> Result<&Artifacts> {
+        if let Some(tests) = self.tests.get() {
+            return Ok(tests);
+        }
+        let tests = Artifacts::build(self.cargo().args(["test", "--workspace", "--no-run"]))?;
+        Ok(self.tests.get_or_init(|| tests))
+    }
+
+    /// The stand-in driver's library.
+    pub fn stand_in(&self) -> Result<&Path> {
+        self.tests()?.find("cdylib", "pitchstone_stand_in")
+    }
+}
+
+/// What a cargo command built.
+pub struct Artifacts(Vec<Value>);
+
+impl Artifacts {
+    pub fn build(cargo: &mut Command) -> Result<Artifacts> {
+        let messages = output(cargo.arg("--message-format=json-render-diagnostics"))?;
+        let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        Ok(Artifacts(messages.filter(|message| message["reason"] == "compiler-artifact").collect()))
+    }
+
+    /// The program or shared library of the target with this kind and name.
+    pub fn find(&self, kind: &str, name: &str) -> Result<&Path> {
+        let wanted = |artifact: &&Value| {
+            let target = &artifact["target"];
+            target["name"] == name
+                && target["kind"].as_array().is_some_and(|kinds| kinds.iter().any(|k| k == kind))
+        };
+        let file = self.0.iter().filter(wanted).find_map(|artifact| match kind {
+            "cdylib" => {
+                let mut files = artifact["filenames"].as_array()?.iter().filter_map(Value::as_str);
+                files.find(|file| file.ends_with(std::env::consts::DLL_SUFFIX))
+            }
+            _ => artifact["executable"].as_str(),
+        });
+        file.map(Path::new).with_context(|| format!("cargo built no {kind} named {name}"))
+    }
+}
+
+fn cargo() -> Command {
+    Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// Runs a command, which must succeed.
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("could not start {:?}", command.get_program()))?;
+    ensure!(status.success(), "{status} from: {command:?}");
+    Ok(())
+}
+
+/// As [`run`], and gives its standard output.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("could not start {:?}", command.get_program()))?;
+    ensure!(output.status.success(), "{} from: {command:?}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// A part of a command that can be run alone.
+pub struct Step {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub run: fn(&Workspace) -> Result<()>,
+}
+
+/// Runs the `chosen` steps, or all. One failure does not hide the next.
+pub fn run_steps(steps: &[Step], chosen: &[&str]) -> Result<()> {
+    if let Some(unknown) = chosen.iter().find(|name| steps.iter().all(|step| step.name != **name)) {
+        let known: String = steps.iter().map(|step| format!("\n  {:10}{}", step.name, step.about)).collect();
+        bail!("there is no step {unknown:?}; the steps are:{known}");
+    }
+    let mut workspace = Workspace::with_toolkit()?;
+    workspace.tests()?;
+    let (mut summary, mut failures) = (String::new(), 0);
+    for step in steps.iter().filter(|step| chosen.is_empty() || chosen.contains(&step.name)) {
+        eprintln!("\n== {}: {}", step.name, step.about);
+        let start = Instant::now();
+        let outcome = (step.run)(&workspace);
+        match outcome {
+            Ok(()) => workspace.passed.push(step.name),
+            Err(_) => failures += 1,
+        }
+        let verdict = outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());
+        summary += &format!("\n{:10}{:4} s  {verdict}", step.name, start.elapsed().as_secs());
+    }
+    eprintln!("{summary}");
+    ensure!(failures == 0, "{failures} of the steps failed");
+    Ok(())
+}
