@@ -53,7 +53,7 @@ pub enum FaultKind {
     DivergentBarrier,
     /// No thread can go on.
     Deadlock,
-    /// A warp ran past [`LaunchOptions::budget`](crate::LaunchOptions::budget).
+    /// A loop changes nothing, or ran past [`LaunchOptions::budget`](crate::LaunchOptions::budget).
     EndlessLoop,
     /// `trap`, a failed device-side `assert`, or an instruction used as PTX forbids.
     Trap,
@@ -130,7 +130,7 @@ pub struct Fault {
     pub kernel: String,
     /// What happened, and to which element.
     pub message: String,
-    /// The threads involved, earliest first. A hole has none.
+    /// The threads involved, earliest first.
     pub sides: Vec<Side>,
     /// The seed of the schedule, if it had one.
     pub seed: Option<u64>,

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use pitchstone_codegen::ir;
 
-use crate::{Error, Function, Memory, Result, SourceLine, device};
+use crate::{Error, Function, Memory, Result, SourceLine, device, machine};
 
 /// Sizes in x, y and z.
 pub type Dim3 = [u32; 3];
@@ -33,6 +33,8 @@ impl Grid {
 pub enum RegionRole {
     /// Nothing more is checked. The region only lends its name to reports.
     Named,
+    /// It is only read, so it can have no race, and its reads need no record.
+    Input,
     /// Never-written data must not be stored in it.
     Output,
     /// As `Output`, and every element must be written exactly once.
@@ -54,6 +56,17 @@ pub struct Region {
     pub role: RegionRole,
 }
 
+impl Region {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.len.saturating_mul(self.layout.size.into())
+    }
+
+    #[inline]
+    pub(crate) fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.bytes()
+    }
+}
+
 /// How to run a launch. The default runs blocks in order, with the sanitizer on and the counters off.
 #[derive(Clone, Debug)]
 pub struct LaunchOptions {
@@ -63,7 +76,7 @@ pub struct LaunchOptions {
     pub sanitize: bool,
     /// Fills in the [`Profile`].
     pub count: bool,
-    /// The most instructions that a warp may issue before it is taken to loop for ever.
+    /// The most instructions that may be issued with no block ending, before a loop is taken to be endless.
     pub budget: u64,
     /// The arrays that the kernel works on, as far as the caller knows them.
     pub regions: Vec<Region>,
@@ -105,6 +118,7 @@ impl LaunchOptions {
             let role = match role {
                 ir::Role::Output { may_have_holes: true, .. } => RegionRole::Scatter,
                 ir::Role::Output { .. } | ir::Role::Mutable(_) => RegionRole::Output,
+                ir::Role::Input(_) => RegionRole::Input,
                 _ => RegionRole::Named,
             };
             Some(Region { name: buffer_name(buffer), address, len, layout: buffer.layout.clone(), role })
@@ -174,13 +188,15 @@ impl AddAssign for Counters {
     }
 }
 
-/// The work that one launch did. It is empty unless [`LaunchOptions::count`] is set.
+/// What one launch did. The counts are empty unless [`LaunchOptions::count`] is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
     /// For the whole launch.
     pub total: Counters,
     /// For each line of source that is known and did anything.
     pub lines: BTreeMap<SourceLine, Counters>,
+    /// What CUDA C's `printf` wrote. Pitchstone's own `println!` goes to a buffer instead.
+    pub printed: String,
 }
 
 /// Runs `function` to its end. `params` holds each parameter at its offset in [`Function::params`].
@@ -215,6 +231,8 @@ pub fn launch(
             params.len()
         ));
     }
-    let _ = (memory, options);
-    refuse("this build of the simulator has no machine".into())
+    if let Some(required) = function.program.required_threads.filter(|&required| required != grid.threads) {
+        return refuse(format!("it was made for blocks of {required:?} threads, not {:?}", grid.threads));
+    }
+    machine::run(&mut memory.lock(), &function.program, grid, params, options)
 }

@@ -6,9 +6,14 @@
 
 pub mod device;
 mod error;
+mod from_ir;
+mod lanes;
 mod launch;
+mod machine;
 mod memory;
 mod module;
+mod program;
+mod sanitizer;
 mod texture;
 
 pub use error::{Error, Fault, FaultKind, Result, Side, SourceLine};

@@ -1,8 +1,12 @@
 //! Modules and their functions.
 
+use std::fmt;
+use std::sync::Arc;
+
 use pitchstone_codegen::ir;
 
-use crate::{Error, Result};
+use crate::program::Program;
+use crate::{Error, Result, from_ir};
 
 /// Where one parameter lies in a launch's parameter bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,32 +44,32 @@ impl Module {
 }
 
 /// A kernel that is ready to launch, on any [`Memory`](crate::Memory). Cloning is cheap.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Function {
-    name: String,
-    params: Vec<Param>,
+    pub(crate) program: Arc<Program>,
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Function").field("name", &self.name()).finish_non_exhaustive()
+    }
 }
 
 impl Function {
-    /// Loads a thread-level kernel.
+    /// Loads a thread-level kernel. It must be launched with `kernel.threads` threads in a block and
+    /// `kernel.dynamic_shared_bytes()`.
     pub fn from_ir(kernel: &ir::Kernel) -> Result<Function> {
-        let mut end = 0u32;
-        let place = |param: &ir::Param| {
-            let offset = end.next_multiple_of(param.size());
-            end = offset + param.size();
-            Param { offset, size: param.size() }
-        };
-        Ok(Function { name: kernel.name.clone(), params: kernel.params.iter().map(place).collect() })
+        Ok(Function { program: Arc::new(from_ir::load(kernel)?) })
     }
 
     /// Its symbol.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.program.name
     }
 
     /// Its parameters, in order.
     pub fn params(&self) -> &[Param] {
-        &self.params
+        &self.program.params
     }
 
     /// The size of all its parameters, up to the end of the last.
@@ -93,16 +97,16 @@ impl Function {
 
     /// The shared memory that it declares.
     pub fn static_shared_bytes(&self) -> u32 {
-        0
+        self.program.shared_bytes
     }
 
     /// The local memory that it declares for each thread.
     pub fn local_bytes(&self) -> u32 {
-        0
+        self.program.local_bytes
     }
 
     /// The most threads that a block of it may have.
     pub fn max_threads(&self) -> u32 {
-        crate::device::MAX_THREADS_PER_BLOCK
+        self.program.max_threads
     }
 }

@@ -1,5 +1,7 @@
 //! Textures and surfaces.
 
+use crate::lanes::sign_extend;
+use crate::program::Sample;
 use crate::{Error, Result};
 
 /// The type of each channel of a texel.
@@ -107,7 +109,82 @@ pub struct Texture {
     pub border: [f32; 4],
 }
 
+/// One of the up to four texels that make a sample.
+#[derive(Clone, Copy)]
+pub(crate) struct Tap {
+    /// Absent beyond the border, and where the weight is zero.
+    pub address: Option<u64>,
+    weight: f64,
+    /// Whether it reads the border colour, if it has no address.
+    border: bool,
+}
+
 impl Texture {
+    /// The one or two texels along an axis that a coordinate reads, and their weights.
+    fn along(&self, axis: usize, bits: u32, integer: bool) -> [(Option<u64>, f64); 2] {
+        let len = i64::from([self.image.width, self.image.height.max(1)][axis]);
+        if integer {
+            return [((i64::from(bits) < len).then_some(bits.into()), 1.0), (None, 0.0)];
+        }
+        let x = f64::from(f32::from_bits(bits)) * if self.normalized_coordinates { len as f64 } else { 1.0 };
+        let x = if x.is_nan() { 0.0 } else { x.clamp(-1e15, 1e15) };
+        let (low, weight) = match self.filter {
+            Filter::Point => (x.floor(), 0.0),
+            Filter::Linear => ((x - 0.5).floor(), ((x - 0.5).rem_euclid(1.0) * 256.0).round() / 256.0),
+        };
+        let texel = |i: i64| match (self.address_modes[axis], self.normalized_coordinates) {
+            (AddressMode::Border, _) => (0..len).contains(&i).then_some(i),
+            (AddressMode::Wrap, true) => Some(i.rem_euclid(len)),
+            (AddressMode::Mirror, true) => Some(i.rem_euclid(2 * len).min((-1 - i).rem_euclid(2 * len))),
+            _ => Some(i.clamp(0, len - 1)),
+        };
+        [(low as i64, 1.0 - weight), (low as i64 + 1, weight)].map(|(i, w)| (texel(i).map(|i| i as u64), w))
+    }
+
+    /// The texels that a sample at these coordinates' bits reads. Integer coordinates ignore the modes, and
+    /// read zeros outside the image.
+    pub(crate) fn taps(&self, [x, y]: [u32; 2], sample: Sample) -> [Tap; 4] {
+        let integer = sample.integer_coordinates;
+        let columns = self.along(0, x, integer);
+        let rows =
+            if sample.two_dimensions { self.along(1, y, integer) } else { [(Some(0), 1.0), (None, 0.0)] };
+        let Image { address, pitch, .. } = self.image;
+        std::array::from_fn(|tap| {
+            let ((x, across), (y, down)) = (columns[tap % 2], rows[tap / 2]);
+            let texel = x.zip(y).filter(|_| across * down != 0.0);
+            let address = texel.map(|(x, y)| address + y * pitch + x * u64::from(self.image.texel_bytes()));
+            Tap { address, weight: across * down, border: !integer }
+        })
+    }
+
+    /// One channel of a sample, from that channel's bits at each tap. A channel that the image lacks is zero.
+    pub(crate) fn blend(&self, taps: &[Tap; 4], bits: [u64; 4], channel: usize) -> u32 {
+        let (format, width) = (self.image.format, 8 * self.image.format.size());
+        let signed = matches!(format, Format::I8 | Format::I16 | Format::I32);
+        let texel = |i: usize| match (taps[i].address, format) {
+            _ if channel >= self.image.channels as usize => 0,
+            (None, _) if !taps[i].border => 0,
+            (None, _) if self.reads_floats() => self.border[channel].to_bits(),
+            (None, _) => self.border[channel] as i64 as u32,
+            (_, Format::F32) => bits[i] as u32,
+            (_, Format::F16) => half::f16::from_bits(bits[i] as u16).to_f32().to_bits(),
+            _ => {
+                let value = if signed { sign_extend(bits[i], width) } else { bits[i] as i64 };
+                let most = (1i64 << (width - u32::from(signed))) - 1;
+                if self.reads_floats() {
+                    (value as f32 / most as f32).max(-1.0).to_bits()
+                } else {
+                    value as u32
+                }
+            }
+        };
+        if taps[0].weight == 1.0 {
+            return texel(0);
+        }
+        let weighed = (0..4).filter(|&i| taps[i].weight != 0.0);
+        (weighed.map(|i| taps[i].weight * f64::from(f32::from_bits(texel(i)))).sum::<f64>() as f32).to_bits()
+    }
+
     /// Whether a sample's channels are floats.
     pub(crate) fn reads_floats(&self) -> bool {
         match self.image.format {

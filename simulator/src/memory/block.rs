@@ -23,6 +23,19 @@ pub(crate) enum Written {
     Some(Box<[u8]>),
 }
 
+impl Written {
+    /// One bit for each byte of a page of `len` bytes.
+    #[inline]
+    pub fn bits(&mut self, len: usize) -> &mut [u8] {
+        if !matches!(self, Written::Some(_)) {
+            let bits = if matches!(self, Written::All) { 0xff } else { 0 };
+            *self = Written::Some(vec![bits; len.div_ceil(8)].into());
+        }
+        let Written::Some(bits) = self else { unreachable!("it was just made so") };
+        bits
+    }
+}
+
 pub(crate) struct Page {
     /// A pattern that the page holds in principle, and will get when it is first touched.
     pending: Option<[u8; 4]>,
@@ -153,25 +166,11 @@ impl Block {
                 (&self.pages[page].written, written),
                 (Written::All, true) | (Written::None, false)
             ) {
-                let bits = self.written_bits(page);
+                let len = self.page_range(page).len();
+                let bits = self.pages[page].written.bits(len);
                 for at in part.map(|at| at % PAGE) {
                     bits[at / 8] = bits[at / 8] & !(1 << (at % 8)) | u8::from(written) << (at % 8);
                 }
-            }
-        }
-    }
-
-    /// One bit for each byte of a page.
-    pub fn written_bits(&mut self, page: usize) -> &mut [u8] {
-        let len = self.page_range(page).len().div_ceil(8);
-        let written = &mut self.pages[page].written;
-        match written {
-            Written::Some(bits) => bits,
-            _ => {
-                let bits = if matches!(written, Written::All) { 0xff } else { 0 };
-                *written = Written::Some(vec![bits; len].into());
-                let Written::Some(bits) = written else { unreachable!("just set") };
-                bits
             }
         }
     }

@@ -15,7 +15,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use block::{Block, PAGE};
+pub(crate) use block::{Block, PAGE, Written};
 
 use crate::{Error, Filter, Image, Result, Texture, device};
 
@@ -152,7 +152,8 @@ impl Memory {
         Ok(address)
     }
 
-    /// Lets kernels reach the host's own memory, at its own address, until [`Memory::free`] is given it.
+    /// Lets kernels reach the host's own memory, at its own address, until [`Memory::free`] is given it. It
+    /// must start at a multiple of 16.
     ///
     /// # Safety
     ///
@@ -172,6 +173,11 @@ impl Memory {
             .is_some_and(|(start, block)| start + block.len as u64 > address)
         {
             return Err(Error::InvalidValue(format!("the memory at {address:#x} is already registered")));
+        }
+        if !address.is_multiple_of(16) {
+            return Err(Error::InvalidValue(format!(
+                "cannot register {address:#x}: it is no multiple of 16"
+            )));
         }
         // SAFETY: the caller keeps it valid.
         state.blocks.insert(address, unsafe { Block::borrowed(base, bytes) });

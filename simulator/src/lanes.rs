@@ -1,0 +1,151 @@
+//! A register across the 32 lanes of a warp, and functions applied to all lanes at once.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+pub const LANES: usize = 32;
+
+/// One bit for each lane.
+pub type Mask = u32;
+
+/// The lanes of a mask, lowest first.
+#[inline]
+pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| first(mask))?;
+        mask &= mask - 1;
+        Some(lane)
+    })
+}
+
+/// The lowest lane of a mask that is not empty.
+#[inline]
+pub fn first(mask: Mask) -> usize {
+    mask.trailing_zeros() as usize % LANES
+}
+
+/// One register of every lane. Whoever reads a narrower type ignores the upper bits.
+#[derive(Clone, Copy, Debug, Hash)]
+#[repr(align(64))]
+pub struct Row(pub [u64; LANES]);
+
+impl Row {
+    pub const ZERO: Row = Row::splat(0);
+
+    pub const fn splat(value: u64) -> Row {
+        Row([value; LANES])
+    }
+
+    /// The lanes in which it is a true predicate.
+    #[inline]
+    pub fn mask(&self) -> Mask {
+        let byte = |lanes: &[u64]| lanes.iter().enumerate().fold(0, |all, (i, bit)| all | (bit & 1) << i);
+        self.0.chunks_exact(8).enumerate().fold(0, |all, (i, lanes)| all | (byte(lanes) as Mask) << (8 * i))
+    }
+
+    /// Takes these lanes of `from`.
+    #[inline]
+    pub fn blend(&mut self, from: &Row, mask: Mask) {
+        if mask == Mask::MAX {
+            *self = *from;
+        } else {
+            each(mask).for_each(|lane| self[lane] = from[lane]);
+        }
+    }
+}
+
+impl Index<usize> for Row {
+    type Output = u64;
+
+    #[inline]
+    fn index(&self, lane: usize) -> &u64 {
+        &self.0[lane]
+    }
+}
+
+impl IndexMut<usize> for Row {
+    #[inline]
+    fn index_mut(&mut self, lane: usize) -> &mut u64 {
+        &mut self.0[lane]
+    }
+}
+
+/// A function of one lane's four operands.
+pub trait LaneFn: Fn([u64; 4]) -> u64 + Send + Sync + 'static {}
+
+impl<F: Fn([u64; 4]) -> u64 + Send + Sync + 'static> LaneFn for F {}
+
+type RowFn = dyn Fn(&mut Row, &[&Row; 4], Mask) + Send + Sync;
+
+/// A pure instruction. It fills at least the lanes of the mask, and never panics, whatever they hold.
+#[derive(Clone)]
+pub struct Compute {
+    apply: Arc<RowFn>,
+    /// Whether it moves or masks bits, so that the sanitizer can follow never-written ones through it one by
+    /// one. Otherwise any such bit spoils the whole result.
+    pub bitwise: bool,
+}
+
+impl Compute {
+    /// For a cheap function without branches, which runs on every lane with vector instructions.
+    pub fn wide(f: impl LaneFn) -> Compute {
+        #[cfg(target_arch = "x86_64")]
+        {
+            #[target_feature(enable = "avx2,fma")]
+            fn with_avx2(f: &impl LaneFn, to: &mut Row, from: &[&Row; 4]) {
+                all_lanes(f, to, from);
+            }
+            if !(is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")) {
+                return Compute::active(f);
+            }
+            // SAFETY: the processor has both features, as just checked.
+            Compute::new(Arc::new(move |to, from, _| unsafe { with_avx2(&f, to, from) }))
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        Compute::new(Arc::new(move |to, from, _| all_lanes(&f, to, from)))
+    }
+
+    /// For any other function, which runs on the active lanes only.
+    pub fn active(f: impl LaneFn) -> Compute {
+        Compute::new(Arc::new(move |to, [a, b, c, d], mask| {
+            each(mask).for_each(|lane| to[lane] = f([a[lane], b[lane], c[lane], d[lane]]));
+        }))
+    }
+
+    fn new(apply: Arc<RowFn>) -> Compute {
+        Compute { apply, bitwise: false }
+    }
+
+    pub fn bitwise(self) -> Compute {
+        Compute { bitwise: true, ..self }
+    }
+
+    /// Gives the second operand if the first is true, else the third.
+    pub fn select() -> Compute {
+        Compute::wide(|[p, a, b, _]| if p & 1 != 0 { a } else { b }).bitwise()
+    }
+
+    /// Extends the low `bits` of its operand, with zeros or its sign, and keeps the bits in `keep`.
+    pub fn extend(bits: u32, signed: bool, keep: u64) -> Compute {
+        let (low, sign) = (u64::MAX >> (64 - bits), u64::from(signed) << (bits - 1));
+        Compute::wide(move |[a, ..]| ((a & low) ^ sign).wrapping_sub(sign) & keep).bitwise()
+    }
+
+    #[inline]
+    pub fn apply(&self, to: &mut Row, from: &[&Row; 4], mask: Mask) {
+        (self.apply)(to, from, mask);
+    }
+}
+
+#[inline(always)]
+fn all_lanes(f: &impl LaneFn, to: &mut Row, &[a, b, c, d]: &[&Row; 4]) {
+    for lane in 0..LANES {
+        to[lane] = f([a[lane], b[lane], c[lane], d[lane]]);
+    }
+}
+
+/// The low `bits` of `value` as a signed number.
+#[inline]
+pub fn sign_extend(value: u64, bits: u32) -> i64 {
+    (value << (64 - bits)) as i64 >> (64 - bits)
+}

@@ -1,0 +1,306 @@
+//! Loads, stores and atomics: from addresses to bytes, in every space.
+
+use super::{Step, Turn};
+use crate::FaultKind;
+use crate::lanes::{LANES, Mask, Row, each, first, sign_extend};
+use crate::program::{Access, Inst, Order, Reg, Space, Update, UpdateKind};
+use crate::sanitizer::Class;
+
+/// One instruction's access to one space.
+pub struct Request {
+    pub pc: usize,
+    /// Never generic.
+    pub space: Space,
+    /// The bytes for each lane: a power of two up to 16.
+    pub size: usize,
+    pub class: Class,
+    pub lanes: Mask,
+    pub addresses: Row,
+    /// Where each lane's bytes are, once [`Turn::reach`] has found them. Valid until the instruction ends.
+    pointers: [*mut u8; LANES],
+    /// For global memory, each lane's page.
+    pub pages: [u32; LANES],
+    /// The index of the thread's lane, if one thread makes all the accesses.
+    pub owner: Option<usize>,
+}
+
+impl Request {
+    #[inline]
+    pub fn new(pc: usize, space: Space, size: usize, class: Class, lanes: Mask, addresses: Row) -> Request {
+        let (pointers, pages) = ([std::ptr::null_mut(); LANES], [0; LANES]);
+        Request { pc, space, size, class, lanes, addresses, pointers, pages, owner: None }
+    }
+
+    /// Reads `N` bytes at `offset` within a lane's access.
+    #[inline]
+    fn get<const N: usize>(&self, lane: usize, offset: usize) -> u64 {
+        debug_assert!(offset + N <= self.size && !self.pointers[lane].is_null());
+        let mut bytes = [0; 8];
+        // SAFETY: `reach` found `size` bytes at the pointer, and nothing else refers to them meanwhile.
+        unsafe { self.pointers[lane].add(offset).copy_to_nonoverlapping(bytes.as_mut_ptr(), N) };
+        u64::from_le_bytes(bytes)
+    }
+
+    #[inline]
+    fn put<const N: usize>(&self, lane: usize, offset: usize, value: u64) {
+        debug_assert!(offset + N <= self.size && !self.pointers[lane].is_null() && self.class.writes());
+        // SAFETY: as for `get`. `reach` refuses writes to parameters, the only memory that is borrowed shared.
+        unsafe { self.pointers[lane].add(offset).copy_from_nonoverlapping(value.to_le_bytes().as_ptr(), N) };
+    }
+
+    /// Reads element `index`, of `width` bytes, for every lane. It must have been reached.
+    #[inline]
+    pub fn gather(&self, width: usize, index: usize, to: &mut Row) {
+        let lanes = each(self.lanes);
+        match width {
+            1 => lanes.for_each(|lane| to[lane] = self.get::<1>(lane, index)),
+            2 => lanes.for_each(|lane| to[lane] = self.get::<2>(lane, 2 * index)),
+            4 => lanes.for_each(|lane| to[lane] = self.get::<4>(lane, 4 * index)),
+            _ => lanes.for_each(|lane| to[lane] = self.get::<8>(lane, 8 * index)),
+        }
+    }
+
+    #[inline]
+    pub fn scatter(&self, width: usize, index: usize, from: &Row) {
+        let lanes = each(self.lanes);
+        match width {
+            1 => lanes.for_each(|lane| self.put::<1>(lane, index, from[lane])),
+            2 => lanes.for_each(|lane| self.put::<2>(lane, 2 * index, from[lane])),
+            4 => lanes.for_each(|lane| self.put::<4>(lane, 4 * index, from[lane])),
+            _ => lanes.for_each(|lane| self.put::<8>(lane, 8 * index, from[lane])),
+        }
+    }
+
+    /// Applies `f` to one lane's value, and gives the old one and the new.
+    #[inline]
+    fn modify(&self, lane: usize, f: impl FnOnce(u64) -> u64) -> (u64, u64) {
+        fn of<const N: usize>(request: &Request, lane: usize, f: impl FnOnce(u64) -> u64) -> (u64, u64) {
+            let old = request.get::<N>(lane, 0);
+            request.put::<N>(lane, 0, f(old));
+            (old, request.get::<N>(lane, 0))
+        }
+        match self.size {
+            2 => of::<2>(self, lane, f),
+            4 => of::<4>(self, lane, f),
+            _ => of::<8>(self, lane, f),
+        }
+    }
+}
+
+fn class(order: Order, writes: bool) -> Class {
+    match (order.strong, writes) {
+        (false, false) => Class::Read,
+        (false, true) => Class::Write,
+        (true, false) => Class::StrongRead,
+        (true, true) => Class::StrongWrite,
+    }
+}
+
+impl Turn<'_, '_> {
+    /// Works out the addresses, and calls `act` for each space that they lie in, once they have been reached.
+    #[inline(always)]
+    fn access(
+        &mut self,
+        pc: usize,
+        (inst, access): (&Inst, &Access),
+        writes: bool,
+        on: Mask,
+        mut act: impl FnMut(&mut Self, &Request) -> Step,
+    ) -> Step {
+        self.check_defined(pc, inst.src[0], on, access.address_mask, "is used as an address")?;
+        let (size, class) = (access.bytes(), class(access.order, writes));
+        let mut request = Request::new(pc, access.space, size, class, on, *self.warp.row(inst.src[0]));
+        let addresses = &mut request.addresses.0;
+        if access.scale != 1 {
+            addresses.iter_mut().for_each(|address| *address = address.wrapping_mul(access.scale.into()));
+        }
+        addresses
+            .iter_mut()
+            .for_each(|address| *address = address.wrapping_add(access.offset) & access.address_mask);
+        if access.buffer != 0 {
+            let span = self.machine.spans[access.buffer as usize];
+            let ends = span.bytes.saturating_sub(size as u64 - 1);
+            if let Some(lane) = each(on).find(|&lane| addresses[lane] >= ends) {
+                return Err(self.outside_buffer(&request, lane, access.buffer));
+            }
+            addresses.iter_mut().for_each(|address| *address = address.wrapping_add(span.base));
+        }
+        let mut rest = on;
+        while rest != 0 {
+            if access.space == Space::Generic {
+                let space = Space::of(request.addresses[first(rest)]);
+                let here = each(rest).filter(|&lane| Space::of(request.addresses[lane]) == space);
+                (request.space, request.lanes) = (space, here.fold(0, |all, lane| all | 1 << lane));
+                each(request.lanes).for_each(|lane| request.addresses[lane] -= space.window());
+            }
+            self.reach(&mut request)?;
+            act(self, &request)?;
+            rest &= !request.lanes;
+        }
+        Ok(())
+    }
+
+    /// Finds each lane's bytes, or faults; and shows the access to the counters and the race detector.
+    pub fn reach(&mut self, request: &mut Request) -> Step {
+        let (size, stride) = (request.size as u64, self.machine.local_stride());
+        let low_bits = |all: u64, lane: usize| all | request.addresses[lane];
+        if each(request.lanes).fold(0, low_bits) % size != 0 {
+            return Err(self.misaligned(request));
+        }
+        let (base, len, stride) = match request.space {
+            Space::Shared => (self.block.shared.bytes.as_mut_ptr(), self.block.shared.bytes.len(), 0),
+            Space::Local => {
+                (self.warp.local.bytes.as_mut_ptr(), self.machine.program.local_bytes as usize, stride)
+            }
+            Space::Param if !request.class.writes() => {
+                (self.machine.params.as_ptr().cast_mut(), self.machine.params.len(), 0)
+            }
+            _ => (std::ptr::null_mut(), 0, 0),
+        };
+        if request.space == Space::Global {
+            self.reach_global(request)?;
+        } else {
+            let ends = (len as u64).saturating_sub(size - 1);
+            for lane in each(request.lanes) {
+                let address = request.addresses[lane];
+                if address >= ends {
+                    return Err(self.stray(request, lane));
+                }
+                request.pointers[lane] = base.wrapping_add(lane * stride + address as usize);
+            }
+        }
+        if self.machine.sanitize {
+            self.check_races(request)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn reach_global(&mut self, request: &mut Request) -> Step {
+        let (mut index, mut start, mut ends, mut bytes) = (0, 0, 0, std::ptr::null_mut());
+        for lane in each(request.lanes) {
+            let address = request.addresses[lane];
+            if address.wrapping_sub(start) >= ends {
+                let Some(found) = self.machine.global.page(address) else {
+                    return Err(self.stray(request, lane));
+                };
+                let page = &mut self.machine.global.pages[found];
+                page.stored |= request.class.writes();
+                (index, start, bytes) = (found as u32, page.start, page.bytes);
+                ends = page.len.saturating_sub(request.size as u64 - 1);
+                if address - start >= ends || (page.read_only && request.class.writes()) {
+                    return Err(self.stray(request, lane));
+                }
+            }
+            request.pointers[lane] = bytes.wrapping_add((address - start) as usize);
+            request.pages[lane] = index;
+        }
+        Ok(())
+    }
+
+    /// Notes that the warp may be waiting for another thread. Watching for a fault is no such wait.
+    fn poll(&mut self, request: &Request) {
+        self.warp.polled |=
+            self.machine.options.fault_record != Some(request.addresses[first(request.lanes)]);
+    }
+
+    pub fn load(&mut self, pc: usize, inst: &Inst, access: &Access, on: Mask) -> Step {
+        let (width, to) = (usize::from(access.width), &inst.dst[..access.count.into()]);
+        self.access(pc, (inst, access), false, on, |turn, request| {
+            turn.count(request);
+            for (index, reg) in to.iter().enumerate() {
+                let row = &mut turn.warp.rows[reg.index()];
+                request.gather(width, index, row);
+                if access.signed {
+                    each(request.lanes)
+                        .for_each(|lane| row[lane] = sign_extend(row[lane], 8 * width as u32) as u64);
+                }
+            }
+            if access.order.strong {
+                turn.poll(request);
+            }
+            if turn.machine.sanitize {
+                turn.taint_loaded(request, inst.src[1], to, access.signed);
+                turn.synchronise(request, access.order, false);
+            }
+            Ok(())
+        })
+    }
+
+    pub fn store(&mut self, pc: usize, inst: &Inst, access: &Access, on: Mask) -> Step {
+        let from = &inst.src[2..][..access.count.into()];
+        self.machine.epoch += 1;
+        self.access(pc, (inst, access), true, on, |turn, request| {
+            turn.count(request);
+            for (index, &reg) in from.iter().enumerate() {
+                request.scatter(access.width.into(), index, turn.warp.row(reg));
+            }
+            if turn.machine.sanitize {
+                turn.mark_stored(request, inst.src[1], from)?;
+                turn.synchronise(request, access.order, false);
+            }
+            Ok(())
+        })
+    }
+
+    pub fn atomic(&mut self, pc: usize, inst: &Inst, access: &Access, update: &Update, on: Mask) -> Step {
+        self.access(pc, (inst, access), true, on, |turn, request| {
+            turn.count_atomic(request);
+            if update.kind != UpdateKind::Arithmetic {
+                turn.poll(request);
+            }
+            let mut olds = Row::ZERO;
+            for lane in each(request.lanes) {
+                let operands = [2, 3].map(|i| turn.warp.row(inst.src[i])[lane]);
+                let (old, new) = request.modify(lane, |old| (update.apply)(old, operands, request.space));
+                olds[lane] = old;
+                turn.machine.epoch += u64::from(old != new);
+            }
+            turn.warp.rows[inst.dst[0].index()].blend(&olds, request.lanes);
+            if turn.machine.sanitize {
+                turn.taint_updated(request, inst, update.kind)?;
+                turn.synchronise(request, access.order, true);
+            }
+            Ok(())
+        })
+    }
+
+    /// It completes at once, and counts as the issuing thread's own accesses.
+    pub fn bulk_copy(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
+        const PIECE: u64 = 16;
+        self.machine.epoch += 1;
+        for lane in each(on) {
+            let [to, from, bytes] = [0, 2, 3].map(|i| self.warp.row(inst.src[i])[lane]);
+            let (to, bytes) = (u64::from(to as u32), u64::from(bytes as u32));
+            if bytes % PIECE != 0 {
+                let why = format!("a bulk copy of {bytes} bytes is no multiple of {PIECE}");
+                return Err(self.fault(FaultKind::Misaligned, why, pc, lane, "copies"));
+            }
+            for done in (0..bytes).step_by(PIECE as usize * LANES) {
+                let pieces = Mask::MAX >> (LANES as u64).saturating_sub((bytes - done) / PIECE);
+                let request = |space, class, base: u64| {
+                    let addresses = Row(std::array::from_fn(|i| base.wrapping_add(done + i as u64 * PIECE)));
+                    Request {
+                        owner: Some(lane),
+                        ..Request::new(pc, space, PIECE as usize, class, pieces, addresses)
+                    }
+                };
+                let mut source = request(Space::Global, Class::Read, from);
+                let mut target = request(Space::Shared, Class::Write, to);
+                self.reach(&mut source)?;
+                self.reach(&mut target)?;
+                self.count_bulk(&source, done == 0);
+                for half in 0..2 {
+                    let mut data = Row::ZERO;
+                    source.gather(8, half, &mut data);
+                    target.scatter(8, half, &data);
+                }
+                for piece in each(if self.machine.sanitize { pieces } else { 0 }) {
+                    let unwritten = self.unwritten(&source, piece, Reg::ZERO);
+                    self.mark(&target, piece, inst.src[1], unwritten);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Barriers among a block's warps.
+//!
+//! Lanes wait where they are. A warp arrives once none of its lanes can run, and the last arrival lets all go on.
+
+use super::warp::{Group, State, Warp};
+use super::{Block, Machine, Step};
+use crate::FaultKind;
+use crate::lanes::{LANES, Row, each, first};
+use crate::program::{Barrier, Op};
+use crate::sanitizer::Taint;
+
+/// One of a block's barriers.
+#[derive(Default)]
+pub struct Gate {
+    /// One bit for each warp that waits.
+    waiting: u32,
+    /// Those, and the warps that arrived and went on.
+    arrived: u32,
+    /// How many warps it is for, unless it is for all.
+    expected: Option<u32>,
+}
+
+fn barrier_at(machine: &Machine, group: &Group) -> Option<Barrier> {
+    match machine.program.code[group.pc].op {
+        Op::Barrier(barrier) => Some(barrier),
+        _ => None,
+    }
+}
+
+/// Called when no lane of warp `index` can run: it has ended, reached a barrier, or split for good.
+pub fn settle(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], index: usize) -> Step {
+    if !warps[index].groups.is_empty() {
+        arrive(machine, block, &mut warps[index])?;
+    }
+    let live = warps.iter().filter(|warp| warp.alive != 0).count() as u32;
+    for id in 0..block.gates.len() {
+        let gate = &block.gates[id];
+        if gate.arrived != 0 && gate.arrived >= gate.expected.unwrap_or(live) {
+            open(machine, block, warps, id)?;
+        }
+    }
+    Ok(())
+}
+
+/// The report on two threads of which the first waits, and the second waits elsewhere or has ended.
+fn divergence(
+    machine: &Machine,
+    block: &Block,
+    waits: (&Warp, &Group),
+    other: &Warp,
+    at: Option<&Group>,
+) -> Step {
+    let side = |warp: &Warp, group: &Group| {
+        let action = if group.state == State::Barrier { "waits for its block" } else { "waits for its warp" };
+        machine.side(block.index, warp.thread(first(group.lanes)), group.pc, action)
+    };
+    let mut sides = vec![side(waits.0, waits.1)];
+    sides.extend(at.map(|group| side(other, group)));
+    let why = match at {
+        Some(_) => "threads that must meet wait at different places".into(),
+        None => format!("thread {} has ended while others wait for it", other.thread(first(!other.alive))),
+    };
+    Err(machine.fault(FaultKind::DivergentBarrier, why, sides))
+}
+
+fn arrive(machine: &mut Machine, block: &mut Block, warp: &mut Warp) -> Step {
+    let group = warp.groups[0];
+    let operand = |warp: &Warp, group: &Group, i: usize| {
+        warp.row(machine.program.code[group.pc].src[i])[first(group.lanes)] as u32
+    };
+    let (id, count) = (operand(warp, &group, 0) as usize, operand(warp, &group, 1));
+    let agrees = |other: &&Group| match (barrier_at(machine, &group), barrier_at(machine, other)) {
+        (Some(a), Some(b)) if !a.aligned && !b.aligned => operand(warp, other, 0) as usize == id,
+        (Some(_), _) => other.pc == group.pc,
+        (None, _) => other.lanes == group.lanes,
+    };
+    let stray = warp.groups.iter().find(|other| !agrees(other));
+    let (Some(barrier), None) = (barrier_at(machine, &group), stray) else {
+        let elsewhere = warp.groups.iter().find(|other| other.pc != group.pc);
+        return divergence(machine, block, (warp, &group), warp, elsewhere.or(stray));
+    };
+    if id >= block.gates.len() || count % LANES as u32 != 0 || (count == 0 && !barrier.waits) {
+        let side = machine.side(block.index, warp.thread(first(group.lanes)), group.pc, "arrives");
+        let why = format!("there is no barrier {id} for {count} threads");
+        return Err(machine.fault(FaultKind::Trap, why, vec![side]));
+    }
+    let gate = &mut block.gates[id];
+    gate.arrived += 1;
+    gate.expected = (count != 0).then_some(count / LANES as u32);
+    if machine.sanitize && count != 0 {
+        block.order.arrive(id, &mut warp.order);
+    }
+    if barrier.waits {
+        gate.waiting |= 1 << warp.index;
+    } else {
+        machine.epoch += 1;
+        pass(warp);
+    }
+    Ok(())
+}
+
+fn pass(warp: &mut Warp) {
+    for group in &mut warp.groups {
+        (group.pc, group.state) = (group.pc + 1, State::Ready);
+    }
+}
+
+fn open(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], id: usize) -> Step {
+    let Gate { waiting, expected, .. } = std::mem::take(&mut block.gates[id]);
+    let waits = |warp: &&mut Warp| waiting >> warp.index & 1 != 0;
+    machine.epoch += 1;
+    if let Some(leader) = each(waiting).next().map(|index| &warps[index]) {
+        let group = leader.groups[0];
+        let absent = |warp: &&Warp| warp.alive != warp.present || warp.groups[0].pc != group.pc;
+        if let Some(other) = warps.iter().filter(|_| machine.program.from_ir).find(absent) {
+            let at = other.groups.first().filter(|at| at.pc != group.pc);
+            return divergence(machine, block, (leader, &group), other, at);
+        }
+        if let Some(counts) = machine.counts.get_mut(group.pc) {
+            counts.barriers += u64::from(expected.is_none_or(|count| count as usize == warps.len()));
+        }
+        fold(machine, warps, waiting, &group);
+    }
+    match expected {
+        _ if !machine.sanitize => {}
+        None => block.order.barrier(warps.iter_mut().map(|warp| &mut warp.order)),
+        Some(_) => block.order.depart(id, warps.iter_mut().filter(waits).map(|warp| &mut warp.order)),
+    }
+    warps.iter_mut().filter(waits).for_each(pass);
+    Ok(())
+}
+
+/// Gives every waiting thread the fold of their predicates, if the barrier has one.
+fn fold(machine: &Machine, warps: &mut [Warp], waiting: u32, leader: &Group) {
+    let Some(fold) = barrier_at(machine, leader).and_then(|barrier| barrier.fold) else { return };
+    let code = &machine.program.code;
+    let (mut result, mut taint) = (None, None);
+    for warp in each(waiting).map(|index| &warps[index]) {
+        for group in &warp.groups {
+            let operand = code[group.pc].src[2];
+            let votes = each(group.lanes).map(|lane| warp.row(operand)[lane] as u32 & 1);
+            result = votes.chain(result).reduce(|a, b| fold.apply(a, b));
+            taint = taint.or(warp.taints.find(operand, group.lanes, 1));
+        }
+    }
+    for index in each(waiting) {
+        let warp = &mut warps[index];
+        for Group { pc, lanes, .. } in warp.groups.clone() {
+            warp.write(code[pc].dst[0], &Row::splat(result.unwrap_or(0).into()), lanes);
+            if let Some((_, taint)) = taint {
+                each(lanes).for_each(|lane| {
+                    warp.taints.set(code[pc].dst[0], lane, Some(Taint { bits: !0, ..taint }))
+                });
+            }
+        }
+    }
+}

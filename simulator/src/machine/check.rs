@@ -1,0 +1,333 @@
+//! The sanitizer's checks, on accesses that have been reached.
+
+use super::access::Request;
+use super::{Machine, Step, Turn};
+use crate::lanes::{Mask, each};
+use crate::program::{Inst, Order, Reg, Space, UpdateKind};
+use crate::sanitizer::{Class, Conflict, Source, Synchroniser, Taint};
+use crate::{Fault, FaultKind, Region, RegionRole};
+
+/// Ones in each byte whose bit is set.
+fn bytes_to_bits(bytes: u32) -> u64 {
+    u64::from_le_bytes(std::array::from_fn(|i| if bytes >> i & 1 != 0 { 0xff } else { 0 }))
+}
+
+/// A bit for each of the low `width` bytes that is not zero.
+fn bits_to_bytes(bits: u64, width: usize) -> u32 {
+    bits.to_le_bytes()[..width].iter().enumerate().map(|(i, &byte)| u32::from(byte != 0) << i).sum()
+}
+
+impl Region {
+    /// Whether the byte at `address` belongs to a field of one of its elements, and so is not padding.
+    fn has_field_at(&self, address: u64) -> bool {
+        let within = |field: &pitchstone_codegen::ir::Field| {
+            let byte = (address - self.address) % u64::from(self.layout.size);
+            byte.wrapping_sub(field.offset.into()) < field.ty.size().into()
+        };
+        self.holds(address) && self.layout.fields.iter().any(within)
+    }
+}
+
+impl Turn<'_, '_> {
+    pub fn synchroniser(&mut self) -> Synchroniser<'_> {
+        Synchroniser { block: &mut self.block.order, warp: &mut self.warp.order }
+    }
+
+    /// Ends the launch with a report of the sanitizer's. If the kernel can record a fault, the report may only
+    /// be a consequence of that, so it is held while the launch runs on unchecked.
+    fn report(&mut self, fault: Box<Fault>) -> Step {
+        if self.machine.options.fault_record.is_none() {
+            return Err(fault);
+        }
+        self.machine.held.get_or_insert(fault);
+        self.machine.sanitize = false;
+        Ok(())
+    }
+
+    /// Reports never-written bits in a register that `what`.
+    #[inline]
+    pub fn check_defined(&mut self, pc: usize, reg: Reg, lanes: Mask, bits: u64, what: &str) -> Step {
+        if self.warp.taints.lanes(reg) & lanes == 0 || !self.machine.sanitize {
+            return Ok(());
+        }
+        match self.warp.taints.find(reg, lanes, bits) {
+            Some((lane, taint)) => self.report_taint(pc, lane, taint.source, what),
+            None => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn report_taint(&mut self, pc: usize, lane: usize, source: Source, what: &str) -> Step {
+        let machine = &*self.machine;
+        let (origin, action) = match source.place {
+            Some((space, address)) => {
+                let place = machine.name(space, address, source.pc);
+                (format!("{place} was never written, and what was read from it"), "reads it")
+            }
+            None => ("a shuffle from a lane that takes no part".to_owned(), "shuffles"),
+        };
+        let read = machine.side(self.block.index, source.thread, source.pc, action);
+        let used = machine.side(self.block.index, self.warp.thread(lane), pc, "uses the value");
+        self.report(machine.fault(FaultKind::Uninitialized, format!("{origin} {what}"), vec![read, used]))
+    }
+
+    pub fn check_races(&mut self, request: &Request) -> Step {
+        let (block, order) = (&mut *self.block, &self.warp.order);
+        let mut found = None;
+        for lane in
+            each(if matches!(request.space, Space::Shared | Space::Global) { request.lanes } else { 0 })
+        {
+            let (address, me) = (
+                request.addresses[lane],
+                order.viewer(&block.order, request.owner.unwrap_or(lane), request.pc),
+            );
+            let (shadow, start, once) = if request.space == Space::Shared {
+                (&mut block.shadow, 0, false)
+            } else {
+                let page = &mut self.machine.global.pages[request.pages[lane] as usize];
+                if page.read_only {
+                    continue;
+                }
+                let scattered =
+                    |region: &&Region| region.role == RegionRole::Scatter && region.holds(address);
+                (
+                    &mut page.shadow,
+                    page.start,
+                    request.class == Class::Write && page.outputs.iter().any(scattered),
+                )
+            };
+            let offset = (address - start) as usize;
+            let earlier =
+                |offset| Some(Conflict { stamp: shadow.writer(offset)?, class: Class::Write, offset });
+            if once && let Some(conflict) = (offset..offset + request.size).find_map(earlier) {
+                found = Some((FaultKind::Collision, lane, start, conflict));
+                break;
+            }
+            if let Err(conflict) = shadow.access(offset, request.size, request.class, &me) {
+                found = Some((FaultKind::Race, lane, start, conflict));
+                break;
+            }
+        }
+        match found {
+            Some((kind, lane, start, conflict)) => self.report_conflict(kind, request, lane, start, conflict),
+            None => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn report_conflict(
+        &mut self,
+        kind: FaultKind,
+        request: &Request,
+        lane: usize,
+        start: u64,
+        earlier: Conflict,
+    ) -> Step {
+        let (machine, Conflict { stamp, class, offset }) = (&*self.machine, earlier);
+        let [here, there] =
+            [request.pc, stamp.pc()].map(|pc| machine.name(request.space, start + offset as u64, pc));
+        let message = match kind {
+            FaultKind::Collision => format!("{here} is written twice"),
+            _ if here == there => format!("nothing orders two accesses to {here}"),
+            _ => format!("nothing orders two accesses to {here}, which reuses the memory of {there}"),
+        };
+        let thread = self.warp.thread(request.owner.unwrap_or(lane));
+        let sides = vec![
+            machine.side(
+                machine.starts.block(stamp.serial.into()),
+                stamp.thread(),
+                stamp.pc(),
+                class.action(),
+            ),
+            machine.side(self.block.index, thread, request.pc, request.class.action()),
+        ];
+        self.report(machine.fault(kind, message, sides))
+    }
+
+    /// Passes on what a strong access acquires and releases.
+    #[inline]
+    pub fn synchronise(&mut self, request: &Request, order: Order, updates: bool) {
+        let device = &mut self.machine.releases;
+        let mut sync = Synchroniser { block: &mut self.block.order, warp: &mut self.warp.order };
+        if !order.strong || !sync.matters(device, order) {
+            return;
+        }
+        for lane in each(request.lanes) {
+            let address = request.addresses[lane] + request.space.window();
+            if updates || !request.class.writes() {
+                sync.read(device, lane, address, order, updates);
+            }
+            if request.class.writes() {
+                sync.write((request.space == Space::Global).then_some(device), lane, address, order, updates);
+            }
+        }
+    }
+
+    /// The range of a scratchpad's tags that a lane's access covers.
+    #[inline]
+    fn tags(&mut self, request: &Request, lane: usize) -> &mut [u16] {
+        let address = request.addresses[lane] as usize;
+        match request.space {
+            Space::Shared => &mut self.block.shared.tags[address..][..request.size],
+            Space::Local => {
+                &mut self.warp.local.tags[lane * self.machine.local_stride() + address..][..request.size]
+            }
+            _ => &mut [],
+        }
+    }
+
+    /// One bit for each never-written byte of a lane's access.
+    #[inline]
+    pub fn unwritten(&mut self, request: &Request, lane: usize, tag: Reg) -> u32 {
+        if request.space == Space::Global {
+            let page = &self.machine.global.pages[request.pages[lane] as usize];
+            return page.unwritten((request.addresses[lane] - page.start) as usize, request.size);
+        }
+        let tag = self.warp.row(tag)[request.owner.unwrap_or(lane)] as u16 | 1;
+        let tags = self.tags(request, lane);
+        if tags.as_array() == Some(&[tag; 4]) {
+            return 0;
+        }
+        tags.iter().enumerate().map(|(i, &found)| u32::from(found != tag) << i).sum()
+    }
+
+    /// Records a lane's write, of which the bytes in `unwritten` are themselves never-written data.
+    #[inline]
+    pub fn mark(&mut self, request: &Request, lane: usize, tag: Reg, unwritten: u32) {
+        if request.space == Space::Global {
+            let page = &mut self.machine.global.pages[request.pages[lane] as usize];
+            return page.write((request.addresses[lane] - page.start) as usize, request.size, unwritten);
+        }
+        let tag = self.warp.row(tag)[request.owner.unwrap_or(lane)] as u16 | 1;
+        match self.tags(request, lane) {
+            [a, b, c, d] if unwritten == 0 => [*a, *b, *c, *d] = [tag; 4],
+            tags => {
+                (0..).zip(tags).for_each(|(i, byte)| *byte = if unwritten >> i & 1 == 0 { tag } else { 0 })
+            }
+        }
+    }
+
+    /// The taint of an element that a lane read, of `width` bytes at `offset` within its access.
+    pub fn taint_of(
+        &self,
+        request: &Request,
+        lane: usize,
+        unwritten: u32,
+        offset: usize,
+        width: usize,
+    ) -> Option<Taint> {
+        let bytes = unwritten >> offset & ((1 << width) - 1);
+        let place = Some((
+            request.space,
+            request.addresses[lane] + (offset as u64 + u64::from(bytes.trailing_zeros())),
+        ));
+        let source = Source { pc: request.pc, thread: self.warp.thread(lane), place };
+        (bytes != 0).then(|| Taint { bits: bytes_to_bits(bytes), source })
+    }
+
+    pub fn taint_loaded(&mut self, request: &Request, tag: Reg, to: &[Reg], signed: bool) {
+        let width = request.size / to.len();
+        to.iter().for_each(|&reg| self.warp.taints.clear(reg, request.lanes));
+        for lane in each(request.lanes) {
+            let unwritten = self.unwritten(request, lane, tag);
+            for (index, &reg) in to.iter().enumerate().take(if unwritten == 0 { 0 } else { to.len() }) {
+                let extend = |taint: Taint| match signed {
+                    true => Taint {
+                        bits: crate::lanes::sign_extend(taint.bits, 8 * width as u32) as u64,
+                        ..taint
+                    },
+                    false => taint,
+                };
+                let taint = self.taint_of(request, lane, unwritten, index * width, width).map(extend);
+                self.warp.taints.set(reg, lane, taint);
+            }
+        }
+    }
+
+    pub fn mark_stored(&mut self, request: &Request, tag: Reg, from: &[Reg]) -> Step {
+        let width = request.size / from.len();
+        let tainted = from.iter().fold(0, |all, &reg| all | self.warp.taints.lanes(reg)) & request.lanes;
+        each(request.lanes & !tainted).for_each(|lane| self.mark(request, lane, tag, 0));
+        for lane in each(tainted) {
+            let mut unwritten = 0;
+            for (index, &reg) in from.iter().enumerate() {
+                let Some(taint) = self.warp.taints.get(reg, lane) else { continue };
+                let bytes = bits_to_bytes(taint.bits, width) << (index * width);
+                self.check_output(request, lane, bytes, taint.source)?;
+                unwritten |= bytes;
+            }
+            self.mark(request, lane, tag, unwritten);
+        }
+        Ok(())
+    }
+
+    /// Reports never-written bytes that a lane stores in an output.
+    fn check_output(&mut self, request: &Request, lane: usize, bytes: u32, source: Source) -> Step {
+        if request.space != Space::Global {
+            return Ok(());
+        }
+        let outputs = &self.machine.global.pages[request.pages[lane] as usize].outputs;
+        let mut addresses = each(bytes).map(|byte| request.addresses[lane] + byte as u64);
+        let Some(address) = addresses.find(|&at| outputs.iter().any(|region| region.has_field_at(at))) else {
+            return Ok(());
+        };
+        let what = format!("reaches {}", self.machine.name(Space::Global, address, request.pc));
+        self.report_taint(request.pc, lane, source, &what)
+    }
+
+    /// The old value is tainted as a load's would be, and the new one by it and by the operands.
+    pub fn taint_updated(&mut self, request: &Request, inst: &Inst, kind: UpdateKind) -> Step {
+        let (tag, all) = (inst.src[1], (1 << request.size) - 1);
+        for lane in each(request.lanes) {
+            let unwritten = self.unwritten(request, lane, tag);
+            if unwritten == 0 && !self.warp.taints.any() {
+                continue;
+            }
+            let old = self.taint_of(request, lane, unwritten, 0, request.size);
+            let operand = self.warp.taints.get(inst.src[2], lane).or(self.warp.taints.get(inst.src[3], lane));
+            let new = operand.or(old.filter(|_| kind != UpdateKind::Swap));
+            if let Some(taint) = new {
+                self.check_output(request, lane, all, taint.source)?;
+            }
+            self.mark(request, lane, tag, if new.is_some() { all } else { 0 });
+            self.warp.taints.set(inst.dst[0], lane, old);
+        }
+        Ok(())
+    }
+}
+
+impl Machine<'_> {
+    /// Reports the elements of a scatter's output that the launch did not write.
+    pub fn find_holes(&self) -> Step {
+        for region in self.options.regions.iter().filter(|r| self.sanitize && r.role == RegionRole::Scatter) {
+            let mut page = None;
+            let mut written = |address: u64| {
+                page = page.filter(|page: &&super::global::Page| page.holds(address));
+                page = page.or_else(|| Some(&self.global.pages[self.global.touched(address)?]));
+                page.is_some_and(|page| page.shadow.writer((address - page.start) as usize).is_some())
+            };
+            let size = u64::from(region.layout.size);
+            let mut holes = (0..if size == 0 { 0 } else { region.len }).filter(|index| {
+                let element = region.address + index * size;
+                !region.layout.fields.iter().all(|field| written(element + u64::from(field.offset)))
+            });
+            if let Some(index) = holes.next() {
+                let (count, Region { name, len, .. }) = (1 + holes.count(), region);
+                let message =
+                    format!("nothing writes element {index} of {name}; {count} of its {len} are left out");
+                // Nobody is to blame, but the line that wrote the others is the one to look at.
+                let writer = (0..*len).find_map(|index| {
+                    let address = region.address + index * size + u64::from(region.layout.fields[0].offset);
+                    let page = &self.global.pages[self.global.touched(address)?];
+                    Some((index, page.shadow.writer((address - page.start) as usize)?))
+                });
+                let side = writer.map(|(index, stamp)| {
+                    let block = self.starts.block(stamp.serial.into());
+                    self.side(block, stamp.thread(), stamp.pc(), &format!("writes element {index}"))
+                });
+                return Err(self.fault(FaultKind::Hole, message, side.into_iter().collect()));
+            }
+        }
+        Ok(())
+    }
+}

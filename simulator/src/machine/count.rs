@@ -1,0 +1,116 @@
+//! Counting sectors and wavefronts.
+
+use super::access::Request;
+use super::{Machine, Turn};
+use crate::lanes::{LANES, Mask, each, first};
+use crate::memory::PAGE;
+use crate::program::Space;
+use crate::{Counters, Profile};
+
+const SECTOR: u64 = 32;
+const BANKS: usize = 32;
+
+/// The passes that one phase of a shared access needs: the most distinct words in any bank.
+fn passes(request: &Request, lanes: Mask) -> u64 {
+    // An aligned access wider than a word conflicts in all its banks as it does in the first.
+    let word = |lane: usize| request.addresses[lane] / 4;
+    let (mut users, mut most) = ([0 as Mask; BANKS], 1);
+    for lane in each(lanes) {
+        let users = &mut users[word(lane) as usize % BANKS];
+        if each(*users).all(|other| word(other) != word(lane)) {
+            *users |= 1 << lane;
+            most = most.max(users.count_ones());
+        }
+    }
+    most.into()
+}
+
+impl Turn<'_, '_> {
+    #[inline]
+    pub fn count(&mut self, request: &Request) {
+        match request.space {
+            _ if self.machine.counts.is_empty() => {}
+            Space::Shared => self.count_wavefronts(request),
+            Space::Global => self.count_sectors(request, request.lanes),
+            _ => {}
+        }
+    }
+
+    pub fn count_atomic(&mut self, request: &Request) {
+        match self.machine.counts.get_mut(request.pc) {
+            Some(counts) if request.space == Space::Global => {
+                counts.global_atomics += u64::from(request.lanes.count_ones());
+            }
+            _ => self.count(request),
+        }
+    }
+
+    /// Part of a bulk copy's source. Unless it `starts` the copy, it may begin in a sector already counted.
+    pub fn count_bulk(&mut self, request: &Request, starts: bool) {
+        if !self.machine.counts.is_empty() {
+            let carries_on = !starts && request.addresses[0] % SECTOR != 0;
+            self.count_sectors(request, request.lanes & !Mask::from(carries_on));
+        }
+    }
+
+    fn count_wavefronts(&mut self, request: &Request) {
+        let counts = &mut self.machine.counts[request.pc];
+        let width = LANES * 4 / request.size.max(4);
+        for start in (0..LANES).step_by(width) {
+            let phase = request.lanes & (Mask::MAX >> (LANES - width)) << start;
+            if phase != 0 {
+                counts.wavefronts += passes(request, phase);
+                counts.conflict_free_wavefronts += 1;
+            }
+        }
+    }
+
+    /// Counts the bytes of all the request's lanes, and the sectors of `lanes`.
+    fn count_sectors(&mut self, request: &Request, lanes: Mask) {
+        let stores = request.class.writes();
+        let (mut seen, mut sectors, mut unique) = ([0; LANES], 0, 0);
+        // Addresses mostly ascend, and then there is no need to search.
+        let mut highest = request.addresses[first(lanes)] / SECTOR;
+        for lane in each(lanes) {
+            let sector = request.addresses[lane] / SECTOR;
+            if sector <= highest && seen[..sectors].iter().rev().any(|&earlier| earlier == sector) {
+                continue;
+            }
+            (seen[sectors], highest) = (sector, highest.max(sector));
+            sectors += 1;
+            let page = &mut self.machine.global.pages[request.pages[lane] as usize];
+            let (bits, index) =
+                (&mut page.sectors[usize::from(stores)], (sector - page.start / SECTOR) as usize);
+            bits.resize(PAGE / SECTOR as usize / 64 + 1, 0);
+            unique += !bits[index / 64] >> (index % 64) & 1;
+            bits[index / 64] |= 1 << (index % 64);
+        }
+        let counts = &mut self.machine.counts[request.pc];
+        let (all, once) = match stores {
+            true => (&mut counts.store_sectors, &mut counts.unique_store_sectors),
+            false => (&mut counts.load_sectors, &mut counts.unique_load_sectors),
+        };
+        *all += sectors as u64;
+        *once += unique;
+        let bytes = u64::from(request.lanes.count_ones()) * request.size as u64;
+        counts.global_bytes += bytes;
+        match request.owner {
+            Some(_) => counts.bulk_bytes += bytes,
+            None if request.size == 16 => counts.wide_bytes += bytes,
+            None => {}
+        }
+    }
+}
+
+impl Machine<'_> {
+    pub fn profile(self) -> Profile {
+        let mut profile = Profile { printed: self.printed, ..Profile::default() };
+        for (&counts, origin) in self.counts.iter().zip(&self.program.origins) {
+            profile.total += counts;
+            if let Some(line) = origin.source.as_ref().filter(|_| counts != Counters::default()) {
+                *profile.lines.entry(line.clone()).or_default() += counts;
+            }
+        }
+        profile
+    }
+}

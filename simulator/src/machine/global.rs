@@ -1,0 +1,170 @@
+//! Global memory as one launch sees it: the pages that it has touched.
+
+use std::collections::{BTreeMap, HashSet};
+
+use smallvec::SmallVec;
+
+use crate::memory::{PAGE, State, Written};
+use crate::sanitizer::Shadow;
+use crate::{LaunchOptions, Region, RegionRole};
+
+/// Part of one allocation. Its start is a multiple of 16, so no aligned access lies across two pages.
+pub struct Page<'a> {
+    pub start: u64,
+    pub len: u64,
+    /// Valid for `len` bytes while the launch has the memory locked.
+    pub bytes: *mut u8,
+    /// Borrowed from the allocation until the launch ends.
+    written: Written,
+    pub stored: bool,
+    pub shadow: Shadow,
+    /// The outputs that lie in it.
+    pub outputs: SmallVec<[&'a Region; 1]>,
+    /// Whether it holds nothing but input, whose reads then need no record.
+    pub read_only: bool,
+    /// One bit for each sector, for loads and for stores.
+    pub sectors: [Vec<u64>; 2],
+}
+
+pub struct Global<'a> {
+    pub state: &'a mut State,
+    options: &'a LaunchOptions,
+    pub pages: Vec<Page<'a>>,
+    by_start: BTreeMap<u64, usize>,
+    /// A guess at the page, by some bits of the address.
+    recent: [u32; 256],
+    /// The allocations that have been looked at for the host's writes.
+    noticed: HashSet<u64>,
+}
+
+impl<'a> Global<'a> {
+    pub fn new(state: &'a mut State, options: &'a LaunchOptions) -> Global<'a> {
+        Global {
+            state,
+            options,
+            pages: Vec::new(),
+            by_start: BTreeMap::new(),
+            recent: [0; _],
+            noticed: HashSet::new(),
+        }
+    }
+
+    /// The index of the page that holds a byte.
+    #[inline]
+    pub fn page(&mut self, address: u64) -> Option<usize> {
+        let slot = ((address >> 12) ^ (address >> 20)) as usize % self.recent.len();
+        let guess = self.recent[slot] as usize;
+        if self.pages.get(guess).is_some_and(|page| page.holds(address)) {
+            return Some(guess);
+        }
+        let page = self.touched(address).or_else(|| self.touch(address))?;
+        self.recent[slot] = page as u32;
+        Some(page)
+    }
+
+    /// As [`Global::page`], if the launch has touched it.
+    pub fn touched(&self, address: u64) -> Option<usize> {
+        let (_, &page) = self.by_start.range(..=address).next_back()?;
+        self.pages[page].holds(address).then_some(page)
+    }
+
+    #[cold]
+    fn touch(&mut self, address: u64) -> Option<usize> {
+        let (block, at) = self.state.find(address, 1).ok()?;
+        let base = address - at.start as u64;
+        if self.options.sanitize && self.noticed.insert(base) {
+            block.notice_host_writes();
+        }
+        let range = block.page_range(at.start / PAGE);
+        let (start, len) = (base + range.start as u64, range.len() as u64);
+        let end = |region: &Region| region.address.saturating_add(region.bytes());
+        let within = || self.options.regions.iter().filter(|r| r.address < start + len && start < end(r));
+        let mut page = Page {
+            start,
+            len,
+            bytes: block.bytes(range).as_mut_ptr(),
+            written: std::mem::replace(&mut block.pages[at.start / PAGE].written, Written::All),
+            stored: false,
+            shadow: Shadow::default(),
+            outputs: within()
+                .filter(|r| matches!(r.role, RegionRole::Output | RegionRole::Scatter))
+                .collect(),
+            read_only: within().all(|r| r.role == RegionRole::Input)
+                && within().any(|r| r.address <= start && start + len <= end(r)),
+            sectors: Default::default(),
+        };
+        if self.options.sanitize && !page.read_only {
+            page.shadow.reset(len as usize);
+        }
+        self.by_start.insert(start, self.pages.len());
+        self.pages.push(page);
+        Some(self.pages.len() - 1)
+    }
+
+    /// A copy of some bytes, which no check or counter sees.
+    pub fn peek(&mut self, address: u64, len: u64) -> Option<Vec<u8>> {
+        let (block, range) = self.state.find(address, len).ok()?;
+        (range.clone().zip(address..))
+            .map(|(offset, address)| {
+                // A touched page is read through its own pointer, which must stay the only one.
+                let touched = self.by_start.range(..=address).next_back().map(|(_, &page)| &self.pages[page]);
+                Some(match touched.filter(|page| page.holds(address)) {
+                    // SAFETY: the page holds the address.
+                    Some(page) => unsafe { *page.bytes.add((address - page.start) as usize) },
+                    None => block.bytes(offset..offset + 1)[0],
+                })
+            })
+            .collect()
+    }
+
+    /// Gives the record of written bytes back. Unless it was kept `exactly`, a page stored to counts as written.
+    pub fn finish(&mut self, exactly: bool) {
+        for page in self.pages.drain(..) {
+            let (block, at) = self.state.find(page.start, 1).expect("nothing is freed during a launch");
+            let full = matches!(&page.written, Written::Some(bits) if bits.iter().all(|&byte| byte == 0xff));
+            if !full && (exactly || !page.stored) {
+                block.pages[at.start / PAGE].written = page.written;
+            }
+        }
+    }
+}
+
+impl Page<'_> {
+    #[inline]
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.len
+    }
+
+    #[inline]
+    pub fn is_all_written(&self) -> bool {
+        matches!(self.written, Written::All)
+    }
+
+    /// One bit for each never-written byte of an aligned access.
+    #[inline]
+    pub fn unwritten(&self, offset: usize, size: usize) -> u32 {
+        let all = (1 << size) - 1;
+        match &self.written {
+            Written::All => 0,
+            Written::None => all,
+            Written::Some(bits) => {
+                let high = if size > 8 { bits[offset / 8 + 1] } else { 0 };
+                !(u32::from(u16::from_le_bytes([bits[offset / 8], high])) >> (offset % 8)) & all
+            }
+        }
+    }
+
+    /// Records an aligned store, of which the bytes in `unwritten` are themselves never-written data.
+    #[inline]
+    pub fn write(&mut self, offset: usize, size: usize, unwritten: u32) {
+        if unwritten == 0 && self.is_all_written() {
+            return;
+        }
+        let (all, bits) = ((1u32 << size) - 1, self.written.bits(self.len as usize));
+        let (old, new) = (all << (offset % 8), (all & !unwritten) << (offset % 8));
+        bits[offset / 8] = bits[offset / 8] & !old as u8 | new as u8;
+        if size > 8 {
+            bits[offset / 8 + 1] = (new >> 8) as u8;
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The loop that issues one warp's instructions.
+
+use super::warp::State;
+use super::{Step, Turn};
+use crate::FaultKind;
+use crate::lanes::{Mask, Row, each, first};
+use crate::program::{Inst, Op};
+
+/// A group is set aside after this many backward branches, so that other lanes of its warp get to run.
+const LAPS: u32 = 4096;
+
+/// What a backward branch counts for if the loop polls.
+const POLLING_LAP: u32 = LAPS / 16;
+
+impl Turn<'_, '_> {
+    /// Issues up to `fuel` instructions, or fewer if the warp must wait or starts to poll.
+    pub fn run(&mut self, mut fuel: u64) -> Step {
+        while fuel > 0
+            && let Some((pc, lanes, stop)) = self.warp.take_next()
+        {
+            let before = fuel;
+            let goes_on = self.run_group(pc, lanes, stop, &mut fuel)?;
+            self.machine.issued += before - fuel;
+            if !goes_on {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `lanes` until they reach `stop` or have to wait. Gives whether the warp should keep its turn.
+    fn run_group(&mut self, mut pc: usize, mut lanes: Mask, mut stop: usize, fuel: &mut u64) -> Step<bool> {
+        let code = &self.machine.program.code[..];
+        let mut result = Row::ZERO;
+        while pc < stop && *fuel > 0 {
+            *fuel -= 1;
+            let inst = &code[pc];
+            if let Some(counts) = self.machine.counts.get_mut(pc).filter(|_| inst.counted) {
+                counts.instructions += 1;
+                counts.thread_instructions += u64::from(lanes.count_ones());
+            }
+            let on = match inst.guard {
+                None => lanes,
+                Some((reg, wanted)) => {
+                    self.check_defined(pc, reg, lanes, 1, "decides a branch")?;
+                    (self.warp.row(reg).mask() ^ if wanted { 0 } else { !0 }) & lanes
+                }
+            };
+            if on == 0 {
+                pc += 1;
+                continue;
+            }
+            match &inst.op {
+                Op::Compute(f) => {
+                    let (warp, [a, b, c, d, ..], to) = (&mut *self.warp, inst.src, inst.dst[0]);
+                    let rows = [a, b, c, d].map(|reg| &warp.rows[reg.index()]);
+                    f.apply(&mut result, &rows, on);
+                    if warp.taints.any() {
+                        warp.taints.compute(f, to, [a, b, c, d], &rows, &result, on);
+                    }
+                    warp.rows[to.index()].blend(&result, on);
+                }
+                Op::Move => {
+                    let (to, from) = (inst.dst[0], inst.src[0]);
+                    if let Ok([to, from]) = self.warp.rows.get_disjoint_mut([to.index(), from.index()]) {
+                        to.blend(from, on);
+                    }
+                    if self.warp.taints.any() {
+                        self.warp.taints.copy(to, from, on);
+                    }
+                }
+                &Op::Branch(target) => {
+                    if on != lanes {
+                        if self.warp.groups.is_empty() {
+                            self.warp.laps = 0;
+                        }
+                        self.warp.push(pc + 1, lanes & !on, State::Ready);
+                        (lanes, stop) = (on, stop.min(pc + 1));
+                    }
+                    let backward = target as usize <= pc;
+                    pc = target as usize;
+                    if backward && self.yields(pc, lanes) {
+                        return Ok(false);
+                    }
+                    continue;
+                }
+                Op::Switch(_) | Op::Exit | Op::Barrier(_) => {
+                    self.warp.push(pc + 1, lanes & !on, State::Ready);
+                    return self.leave(pc, inst, on).map(|()| true);
+                }
+                &Op::Collective(op) => {
+                    if !self.collective(pc, op, on)? {
+                        self.warp.push(pc + 1, lanes & !on, State::Ready);
+                        return Ok(true);
+                    }
+                }
+                _ => self.effect(pc, inst, on)?,
+            }
+            pc += 1;
+        }
+        self.warp.push(pc, lanes, State::Ready);
+        Ok(true)
+    }
+
+    /// After a backward branch: whether the lanes have given up the warp's turn.
+    #[inline]
+    fn yields(&mut self, pc: usize, lanes: Mask) -> bool {
+        let polled = std::mem::take(&mut self.warp.polled);
+        self.warp.laps += if polled { POLLING_LAP } else { 1 };
+        if self.warp.laps >= LAPS {
+            self.warp.set_aside(pc, lanes, polled, self.machine.epoch);
+            return true;
+        }
+        if polled {
+            self.warp.push(pc, lanes, State::Ready);
+        }
+        polled
+    }
+
+    /// An instruction after which the lanes do not simply go on to the next.
+    fn leave(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
+        match &inst.op {
+            Op::Switch(targets) => {
+                self.check_defined(pc, inst.src[0], on, u32::MAX.into(), "decides a branch")?;
+                for lane in each(on) {
+                    let entry = self.warp.row(inst.src[0])[lane] as u32;
+                    let Some(&target) = targets.get(entry as usize) else {
+                        let why = format!("a branch table of {} has no entry {entry}", targets.len());
+                        return Err(self.fault(FaultKind::Trap, why, pc, lane, "branches"));
+                    };
+                    self.warp.push(target as usize, 1 << lane, State::Ready);
+                }
+            }
+            Op::Exit => {
+                self.warp.alive &= !on;
+                self.resume_collectives();
+            }
+            _ => self.warp.push(pc, on, State::Barrier),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn effect(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
+        match &inst.op {
+            Op::Load(access) => return self.load(pc, inst, access, on),
+            Op::Store(access) => return self.store(pc, inst, access, on),
+            Op::Atomic(access, update) => return self.atomic(pc, inst, access, update, on),
+            Op::BulkCopy => return self.bulk_copy(pc, inst, on),
+            &Op::Sample(sample) => return self.sample(pc, inst, sample, on),
+            &Op::Surface(surface) => return self.surface(pc, inst, surface, on),
+            Op::Print => return self.print(pc, inst, on),
+            &Op::Trap(why) => return Err(self.fault(FaultKind::Trap, why.into(), pc, first(on), "stops")),
+            &Op::Fence(order) if self.machine.sanitize => {
+                each(on).for_each(|lane| self.synchroniser().fence(lane, order));
+            }
+            Op::ActiveMask => self.warp.write(inst.dst[0], &Row::splat(on.into()), on),
+            Op::Clock => {
+                self.machine.issued += 1;
+                self.warp.write(inst.dst[0], &Row::splat(self.machine.issued), on);
+            }
+            Op::Sleep => self.warp.polled = true,
+            _ => {}
+        }
+        Ok(())
+    }
+}

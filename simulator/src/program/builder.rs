@@ -1,0 +1,145 @@
+//! Putting a [`Program`] together.
+
+use std::collections::HashMap;
+
+use super::{Buffer, Inst, Op, Origin, Preset, Program, Reg, Space, recycle};
+use crate::lanes::Compute;
+use crate::{Param, device};
+
+/// A place in the code, which may be branched to before it is placed.
+#[derive(Clone, Copy, Debug)]
+pub struct Label(pub u32);
+
+pub struct Builder {
+    pub program: Program,
+    /// Applies to what is emitted from now on.
+    pub guard: Option<(Reg, bool)>,
+    /// Whether the next instruction is counted. Emitting one clears it.
+    pub counted: bool,
+    pub origin: Origin,
+    presets: HashMap<Preset, Reg>,
+    labels: Vec<u32>,
+}
+
+impl Builder {
+    pub fn new(name: &str, from_ir: bool) -> Builder {
+        let (base, bytes) = (Preset::Constant(0), u64::MAX);
+        let program = Program {
+            name: name.into(),
+            code: Vec::new(),
+            origins: Vec::new(),
+            registers: 2,
+            presets: Vec::new(),
+            buffers: vec![Buffer { name: "memory".into(), space: Space::Generic, base, bytes, element: 0 }],
+            params: Vec::new(),
+            shared_bytes: 0,
+            dynamic_shared_alignment: 16,
+            local_bytes: 0,
+            max_threads: device::MAX_THREADS_PER_BLOCK,
+            required_threads: None,
+            from_ir,
+        };
+        let presets = HashMap::from([(base, Reg::ZERO)]);
+        Builder {
+            program,
+            guard: None,
+            counted: false,
+            origin: Origin::default(),
+            presets,
+            labels: Vec::new(),
+        }
+    }
+
+    pub fn register(&mut self) -> Reg {
+        self.program.registers += 1;
+        Reg(self.program.registers as u32 - 1)
+    }
+
+    /// The register that holds this. It must not be written.
+    pub fn preset(&mut self, preset: Preset) -> Reg {
+        if let Some(&reg) = self.presets.get(&preset) {
+            return reg;
+        }
+        let reg = self.register();
+        self.presets.insert(preset, reg);
+        self.program.presets.push((reg, preset));
+        reg
+    }
+
+    pub fn constant(&mut self, value: u64) -> Reg {
+        self.preset(Preset::Constant(value))
+    }
+
+    /// Adds a parameter, unless there is no room for it.
+    pub fn param(&mut self, size: u32, alignment: u32) -> Option<Param> {
+        let end = self.program.params.last().map_or(0, |last| last.offset + last.size);
+        let param = Param { offset: end.checked_next_multiple_of(alignment)?, size };
+        (param.offset.checked_add(size)? <= device::MAX_PARAM_BYTES).then(|| {
+            self.program.params.push(param);
+            param
+        })
+    }
+
+    pub fn buffer(&mut self, buffer: Buffer) -> u32 {
+        self.program.buffers.push(buffer);
+        self.program.buffers.len() as u32 - 1
+    }
+
+    pub fn label(&mut self) -> Label {
+        self.labels.push(0);
+        Label(self.labels.len() as u32 - 1)
+    }
+
+    pub fn place(&mut self, label: Label) {
+        self.labels[label.0 as usize] = self.program.code.len() as u32;
+    }
+
+    pub fn emit(&mut self, op: Op, dst: &[Reg], src: &[Reg]) {
+        let counted = std::mem::take(&mut self.counted);
+        let mut inst = Inst { op, guard: self.guard, counted, dst: [Reg::SINK; _], src: [Reg::ZERO; _] };
+        inst.dst[..dst.len()].copy_from_slice(dst);
+        inst.src[..src.len()].copy_from_slice(src);
+        self.program.code.push(inst);
+        self.program.origins.push(self.origin.clone());
+    }
+
+    pub fn compute(&mut self, f: Compute, to: Reg, from: &[Reg]) {
+        self.emit(Op::Compute(f), &[to], from);
+    }
+
+    /// Computes into a fresh register.
+    pub fn value(&mut self, f: Compute, from: &[Reg]) -> Reg {
+        let to = self.register();
+        self.compute(f, to, from);
+        to
+    }
+
+    pub fn copy(&mut self, to: Reg, from: Reg) {
+        self.emit(Op::Move, &[to], &[from]);
+    }
+
+    pub fn branch(&mut self, to: Label) {
+        self.emit(Op::Branch(to.0), &[], &[]);
+    }
+
+    /// Runs `emit` with a guard, and leaves none behind.
+    pub fn guarded(&mut self, guard: Option<(Reg, bool)>, emit: impl FnOnce(&mut Builder)) {
+        self.guard = guard;
+        emit(self);
+        self.guard = None;
+    }
+
+    pub fn finish(mut self) -> Program {
+        self.guarded(None, |code| code.emit(Op::Exit, &[], &[]));
+        for inst in &mut self.program.code {
+            let targets = match &mut inst.op {
+                Op::Branch(target) => std::slice::from_mut(target),
+                Op::Switch(targets) => targets,
+                _ => continue,
+            };
+            targets.iter_mut().for_each(|target| *target = self.labels[*target as usize]);
+        }
+        recycle::recycle(&mut self.program);
+        self.program
+    }
+}

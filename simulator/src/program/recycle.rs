@@ -1,0 +1,64 @@
+//! Shares rows among short-lived registers, so that a warp's working set stays in the cache.
+//!
+//! A register can borrow a row if an unguarded write starts its life and nothing branches into that life from
+//! outside. No lane can then need it anywhere else. The rest get a row each.
+
+use super::{Op, Program, Reg};
+
+/// A life with more branches into it than this is taken to be long, which keeps the pass linear.
+const MOST_BRANCHES: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Life {
+    first: usize,
+    last: usize,
+    short: bool,
+}
+
+fn lives(program: &Program) -> Vec<Option<Life>> {
+    let mut lives: Vec<Option<Life>> = vec![None; program.registers];
+    let mut branches = Vec::new();
+    for (pc, inst) in program.code.iter().enumerate() {
+        match &inst.op {
+            Op::Branch(target) => branches.push((*target as usize, pc)),
+            Op::Switch(targets) => branches.extend(targets.iter().map(|&target| (target as usize, pc))),
+            _ => {}
+        }
+        let reads = inst.src.iter().chain(inst.guard.iter().map(|(reg, _)| reg)).map(|reg| (reg, false));
+        for (reg, short) in reads.chain(inst.dst.iter().map(|reg| (reg, inst.guard.is_none()))) {
+            lives[reg.index()].get_or_insert(Life { first: pc, last: pc, short }).last = pc;
+        }
+    }
+    branches.sort_unstable();
+    for life in lives.iter_mut().flatten() {
+        let [from, to] =
+            [life.first, life.last].map(|pc| branches.partition_point(|&(target, _)| target <= pc));
+        let inside = |(_, source): &(usize, usize)| (life.first..=life.last).contains(source);
+        life.short &= to - from <= MOST_BRANCHES && branches[from..to].iter().all(inside);
+    }
+    lives
+}
+
+pub fn recycle(program: &mut Program) {
+    let lives = lives(program);
+    let mut rows: Vec<Option<Reg>> = vec![None; program.registers];
+    (rows[Reg::ZERO.index()], rows[Reg::SINK.index()]) = (Some(Reg::ZERO), Some(Reg::SINK));
+    let (mut free, mut ending, mut count) = (Vec::new(), Vec::new(), 2);
+    for (pc, inst) in program.code.iter_mut().enumerate() {
+        for reg in inst.src.iter_mut().chain(inst.guard.iter_mut().map(|(reg, _)| reg)).chain(&mut inst.dst) {
+            let short = lives[reg.index()].filter(|life| life.short && *reg != Reg::SINK);
+            *reg = *rows[reg.index()].get_or_insert_with(|| {
+                short.and_then(|_| free.pop()).unwrap_or_else(|| {
+                    count += 1;
+                    Reg(count - 1)
+                })
+            });
+            if short.is_some_and(|life| life.last == pc) && !ending.contains(reg) {
+                ending.push(*reg);
+            }
+        }
+        free.append(&mut ending);
+    }
+    program.presets.retain_mut(|(reg, _)| rows[reg.index()].map(|row| *reg = row).is_some());
+    program.registers = count as usize;
+}

@@ -1,0 +1,287 @@
+//! Happens-before: which earlier accesses a thread is ordered after.
+//!
+//! Each block has a time that ticks at every synchronisation, and an access is stamped with it. Barriers and
+//! whole-warp syncs, which are nearly all there is, order everything before a time. Whatever else a thread
+//! learns, by acquiring what another released, it keeps in a [`Clock`].
+
+use std::collections::HashMap;
+
+use super::clock::Clock;
+use crate::lanes::{LANES, Mask, each};
+use crate::program::Order;
+
+/// Who made an access, where and when. The default stands for none, and is ordered before everything.
+#[derive(Clone, Copy, Default)]
+pub struct Stamp {
+    /// How many blocks had started before its own.
+    pub serial: u32,
+    time: u32,
+    /// The instruction's index, above ten bits of the thread's.
+    site: u32,
+}
+
+impl Stamp {
+    #[inline]
+    pub fn is_none(self) -> bool {
+        self.time == 0
+    }
+
+    #[inline]
+    pub fn thread(self) -> u32 {
+        self.site % 1024
+    }
+
+    pub fn pc(self) -> usize {
+        self.site as usize / 1024
+    }
+
+    /// 0 within a thread, 1 within a warp, 2 within a block, else 3.
+    #[inline]
+    pub fn distance(self, other: Stamp) -> u32 {
+        let threads = self.thread() ^ other.thread();
+        if self.serial != other.serial { 3 } else { u32::from(threads != 0) + u32::from(threads >= 32) }
+    }
+}
+
+/// A thread's keys in a clock: for its own accesses, its warp's and its block's.
+fn keys(serial: u32, thread: u32) -> [u64; 3] {
+    [thread, 1024 + thread / 32, 2047].map(|slot| u64::from(serial) << 11 | u64::from(slot))
+}
+
+/// What each address has released.
+pub type Releases = HashMap<u64, Clock>;
+
+#[derive(Default)]
+pub struct BlockOrder {
+    serial: u32,
+    now: u32,
+    /// The whole block's accesses before this time are ordered.
+    barrier: u32,
+    /// What all its threads know.
+    known: Clock,
+    /// Releases that only this block can acquire.
+    releases: Releases,
+    /// What has arrived at each barrier that only some warps use.
+    arrivals: [Clock; 16],
+}
+
+#[derive(Default)]
+pub struct WarpOrder {
+    first_thread: u32,
+    /// The whole warp's accesses before this time are ordered.
+    synced: u32,
+    /// Empty until a lane acquires or fences.
+    lanes: Vec<LaneOrder>,
+    /// The lanes whose `known` holds something.
+    knowing: Mask,
+}
+
+#[derive(Clone, Default)]
+struct LaneOrder {
+    known: Clock,
+    /// What its relaxed reads have seen, which its next fence acquires.
+    seen: Clock,
+    /// Its past at the last fence for the device, and for the block. Its relaxed writes release that.
+    fenced: [Option<Past>; 2],
+    /// Whether it has passed a `__threadfence`.
+    fenced_totally: bool,
+}
+
+/// All that is ordered before a point in a thread. It becomes a clock only if it is published.
+#[derive(Clone)]
+struct Past {
+    known: Clock,
+    /// For the three [`keys`].
+    times: [u32; 3],
+}
+
+/// A thread at one access.
+pub struct Viewer<'a> {
+    pub stamp: Stamp,
+    block: &'a BlockOrder,
+    warp: &'a WarpOrder,
+}
+
+impl Viewer<'_> {
+    /// Whether `earlier` happens before this access.
+    #[inline]
+    pub fn follows(&self, earlier: Stamp) -> bool {
+        let horizon = match self.stamp.distance(earlier) {
+            0 => return true,
+            1 => self.warp.synced.max(self.block.barrier),
+            2 => self.block.barrier,
+            _ => 1,
+        };
+        earlier.time < horizon
+            || ((self.warp.knowing != 0 || !self.block.known.is_empty()) && self.knows(earlier))
+    }
+
+    fn knows(&self, earlier: Stamp) -> bool {
+        let own = self.warp.lanes.get(self.stamp.thread() as usize % LANES).map(|lane| &lane.known);
+        let knows = |clock: &Clock| {
+            keys(earlier.serial, earlier.thread()).iter().any(|&k| earlier.time < clock.get(k))
+        };
+        knows(&self.block.known) || own.is_some_and(knows)
+    }
+}
+
+impl BlockOrder {
+    pub fn new(serial: u32) -> BlockOrder {
+        BlockOrder { serial, now: 1, barrier: 1, ..BlockOrder::default() }
+    }
+
+    fn tick(&mut self) -> u32 {
+        self.now = self.now.saturating_add(1);
+        self.now
+    }
+
+    /// A barrier of the whole block completes.
+    pub fn barrier<'a>(&mut self, warps: impl Iterator<Item = &'a mut WarpOrder>) {
+        self.barrier = self.tick();
+        for warp in warps {
+            for lane in each(std::mem::take(&mut warp.knowing)) {
+                self.known.join(&std::mem::take(&mut warp.lanes[lane].known));
+            }
+        }
+    }
+
+    /// A warp arrives at a barrier that only some warps use.
+    pub fn arrive(&mut self, id: usize, warp: &mut WarpOrder) {
+        let mut sync = Synchroniser { block: self, warp };
+        sync.warp_sync(Mask::MAX, true);
+        let past = sync.clock_now(0);
+        self.arrivals[id].join(&past);
+    }
+
+    /// That barrier completes, for the warps that waited.
+    pub fn depart<'a>(&mut self, id: usize, warps: impl Iterator<Item = &'a mut WarpOrder>) {
+        let arrivals = std::mem::take(&mut self.arrivals[id]);
+        warps.for_each(|warp| (0..LANES).for_each(|lane| warp.learn(lane, &arrivals)));
+    }
+}
+
+impl WarpOrder {
+    pub fn new(first_thread: u32) -> WarpOrder {
+        WarpOrder { first_thread, ..WarpOrder::default() }
+    }
+
+    fn lane(&mut self, lane: usize) -> &mut LaneOrder {
+        self.lanes.resize_with(LANES, LaneOrder::default);
+        &mut self.lanes[lane]
+    }
+
+    fn learn(&mut self, lane: usize, clock: &Clock) {
+        if !clock.is_empty() {
+            self.lane(lane).known.join(clock);
+            self.knowing |= 1 << lane;
+        }
+    }
+
+    #[inline]
+    pub fn viewer<'a>(&'a self, block: &'a BlockOrder, lane: usize, pc: usize) -> Viewer<'a> {
+        let site = (pc as u32) << 10 | (self.first_thread + lane as u32);
+        Viewer { stamp: Stamp { serial: block.serial, time: block.now, site }, block, warp: self }
+    }
+}
+
+/// The synchronising operations of one warp.
+pub struct Synchroniser<'a> {
+    pub block: &'a mut BlockOrder,
+    pub warp: &'a mut WarpOrder,
+}
+
+impl Synchroniser<'_> {
+    fn past(&mut self, lane: usize) -> Past {
+        let mut known = self.block.known.clone();
+        if let Some(own) = self.warp.lanes.get(lane) {
+            known.join(&own.known);
+        }
+        Past { known, times: [self.block.tick(), self.warp.synced, self.block.barrier] }
+    }
+
+    fn clock(&self, lane: usize, Past { mut known, times }: Past) -> Clock {
+        let keys = keys(self.block.serial, self.warp.first_thread + lane as u32);
+        keys.into_iter().zip(times).for_each(|(key, time)| known.raise(key, time));
+        known
+    }
+
+    fn clock_now(&mut self, lane: usize) -> Clock {
+        let past = self.past(lane);
+        self.clock(lane, past)
+    }
+
+    /// `members` meet at a `__syncwarp`. `whole` says that no other lane is alive.
+    pub fn warp_sync(&mut self, members: Mask, whole: bool) {
+        let (now, mut all) = (self.block.tick(), Clock::default());
+        each(members & self.warp.knowing).for_each(|lane| all.join(&self.warp.lanes[lane].known));
+        if whole {
+            self.warp.synced = now;
+        } else {
+            let key = |lane: usize| keys(self.block.serial, self.warp.first_thread + lane as u32)[0];
+            each(members).for_each(|lane| all.raise(key(lane), now));
+        }
+        if !all.is_empty() {
+            each(members).for_each(|lane| self.warp.lane(lane).known = all.clone());
+            self.warp.knowing |= members;
+        }
+    }
+
+    pub fn fence(&mut self, lane: usize, order: Order) {
+        if order.acquire {
+            let seen = std::mem::take(&mut self.warp.lane(lane).seen);
+            self.warp.learn(lane, &seen);
+        }
+        if order.release {
+            let past = self.past(lane);
+            let own = self.warp.lane(lane);
+            own.fenced[usize::from(order.block_only)] = Some(past);
+            own.fenced_totally |= order.total && !order.block_only;
+        }
+    }
+
+    /// Whether strong accesses with this order could pass anything on. Most programs never release.
+    #[inline]
+    pub fn matters(&self, device: &Releases, order: Order) -> bool {
+        order.release || !(device.is_empty() && self.block.releases.is_empty() && self.warp.lanes.is_empty())
+    }
+
+    /// A strong read of a generic address. `updates` says that it is half of a read-modify-write.
+    pub fn read(&mut self, device: &Releases, lane: usize, address: u64, order: Order, updates: bool) {
+        for released in [device.get(&address), self.block.releases.get(&address)].into_iter().flatten() {
+            // CUDA's "last block" idiom has a `__threadfence` before its atomic, and none after.
+            if order.acquire || (updates && self.warp.lane(lane).fenced_totally) {
+                self.warp.learn(lane, released);
+            } else {
+                self.warp.lane(lane).seen.join(released);
+            }
+        }
+    }
+
+    /// A strong write. A read-modify-write carries on what the address had released, and a store ends that.
+    /// `device` is absent for shared memory, whose addresses mean nothing to other blocks.
+    pub fn write(
+        &mut self,
+        mut device: Option<&mut Releases>,
+        lane: usize,
+        address: u64,
+        order: Order,
+        updates: bool,
+    ) {
+        if !updates {
+            self.block.releases.remove(&address);
+            device.as_mut().map(|releases| releases.remove(&address));
+        }
+        let mut pasts = self.warp.lanes.get(lane).map(|own| own.fenced.clone()).unwrap_or_default();
+        if order.release {
+            pasts[usize::from(order.block_only)] = Some(self.past(lane));
+        }
+        for (past, for_device) in pasts.into_iter().zip([true, false]) {
+            let Some(clock) = past.map(|past| self.clock(lane, past)) else { continue };
+            let releases = match &mut device {
+                Some(releases) if for_device && !order.block_only => &mut **releases,
+                _ => &mut self.block.releases,
+            };
+            releases.entry(address).or_default().join(&clock);
+        }
+    }
+}

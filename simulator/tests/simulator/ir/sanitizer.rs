@@ -1,0 +1,263 @@
+//! Each kind of report: a planted fault, and its corrected twin.
+
+use pitchstone_codegen::ir::Binary::*;
+use pitchstone_codegen::ir::Ordering::*;
+use pitchstone_simulator::FaultKind;
+
+use super::*;
+use crate::host::{fault, schedules};
+
+/// Under every schedule, the kernel gives this report; or none, if it is `corrected`.
+#[track_caller]
+fn judge(w: &Writer, blocks: u32, corrected: bool, kind: FaultKind, words: &str) {
+    for options in schedules(6) {
+        match w.run_with(blocks, options) {
+            result if corrected => _ = result.unwrap_or_else(|error| panic!("{error}")),
+            result => _ = fault(result, kind, words),
+        }
+    }
+}
+
+/// Each thread writes its element and reads that of thread `own ^ flip`.
+fn swap(flip: u32, barrier: Option<Level>) -> (Writer, [u32; 2]) {
+    let mut w = Writer::new(64);
+    let (tile, other) = (w.shared("tile", 0, 64), w.binary(Xor, w.thread, u(flip)));
+    w.store(tile, w.thread, u(1));
+    barrier.into_iter().for_each(|level| w.push(Op::Barrier(level)));
+    w.load(tile, other);
+    (w, [line!() - 3, line!() - 1])
+}
+
+#[test]
+fn sharing_needs_a_barrier_that_covers_both_threads() {
+    let (warp, block) = (Some(Level::Warp), Some(Level::Block));
+    for (flip, barrier, corrected) in
+        [(0, None, true), (1, None, false), (1, warp, true), (32, warp, false), (32, block, true)]
+    {
+        judge(&swap(flip, barrier).0, 2, corrected, FaultKind::Race, "of `tile`");
+    }
+}
+
+#[test]
+fn a_race_names_both_sides() {
+    let (w, lines) = swap(1, None);
+    let fault = fault(w.run(1), FaultKind::Race, "element 1 of `tile`");
+    let sides =
+        fault.sides.iter().map(|side| (side.thread, &side.action[..], side.source.as_ref().unwrap().line));
+    assert_eq!(sides.collect::<Vec<_>>(), [(1, "writes it", lines[0]), (0, "reads it", lines[1])]);
+    w.run_with(1, LaunchOptions { sanitize: false, ..LaunchOptions::default() }).unwrap();
+}
+
+#[test]
+fn a_write_races_with_any_one_of_many_readers() {
+    for writer in [0, 31, 64, 127] {
+        for barrier in [Level::Warp, Level::Block] {
+            let mut w = Writer::new(128);
+            let cell = w.scratch("cell", vec![5]);
+            w.load(cell, u(0));
+            w.push(Op::Barrier(barrier));
+            w.when((w.global, Eq, u(writer)), |w| w.store(cell, u(0), u(6)));
+            judge(&w, 1, barrier == Level::Block, FaultKind::Race, "element 0 of `cell`");
+            judge(&w, 2, false, FaultKind::Race, "element 0 of `cell`");
+        }
+    }
+}
+
+#[test]
+fn neighbouring_bytes_do_not_race_but_a_word_over_them_does() {
+    for corrected in [false, true] {
+        let mut w = Writer::new(32);
+        let tile = w.shared("tile", 0, 32);
+        w.kernel.buffers[tile.0 as usize].layout = Layout::scalar(Type::U8);
+        let word = w.binary(And, w.thread, u(!3));
+        w.when((w.thread, Eq, word), |w| w.store(tile, word, u(0)));
+        if corrected {
+            w.push(Op::Barrier(Level::Warp));
+        }
+        w.store(tile, w.thread, Value::int(Type::U8, 1));
+        judge(&w, 1, corrected, FaultKind::Race, "element 1 of `tile`");
+    }
+}
+
+#[test]
+fn buffers_that_overlap_need_a_barrier_between_their_lives() {
+    for corrected in [false, true] {
+        let (mut w, _) = swap(32, Some(Level::Block));
+        let next = w.shared("next", 0, 64);
+        if corrected {
+            w.push(Op::Barrier(Level::Block));
+        }
+        w.store(next, w.thread, u(2));
+        judge(&w, 1, corrected, FaultKind::Race, "reuses the memory of");
+    }
+}
+
+#[test]
+fn atomics_race_only_with_plain_accesses() {
+    for corrected in [false, true] {
+        let mut w = Writer::new(64);
+        let count = w.scratch("count", vec![0]);
+        w.atomic(AtomicOp::Add, at(count, u(0)), u(1), Relaxed);
+        if corrected {
+            w.atomic(AtomicOp::Load, at(count, u(0)), u(0), Relaxed);
+        } else {
+            w.load(count, u(0));
+        }
+        judge(&w, 3, corrected, FaultKind::Race, "`count`");
+    }
+}
+
+#[test]
+fn a_flag_passes_data_on_only_with_release_and_acquire() {
+    for orderings in
+        [[Relaxed, Relaxed], [Release, Relaxed], [Relaxed, Acquire], [Release, Acquire], [SeqCst, SeqCst]]
+    {
+        judge(&chain(12, true, orderings), 12, !orderings.contains(&Relaxed), FaultKind::Race, "of `totals`");
+    }
+}
+
+/// Every thread writes a part, and the last block to finish reads all parts and resets the count.
+fn last_block(barrier: bool, before: Option<Ordering>, update: Ordering, after: Option<Ordering>) -> Writer {
+    const BLOCKS: u32 = 9;
+    let mut w = Writer::new(64);
+    let (parts, done) = (w.unwritten("parts", 64 * BLOCKS as usize), w.scratch("done", vec![0]));
+    let last = w.kernel.new_var(Type::Bool, None);
+    w.store(parts, w.global, u(1));
+    if barrier {
+        w.push(Op::Barrier(Level::Block));
+    }
+    w.when((w.thread, Eq, u(0)), |w| {
+        before.into_iter().for_each(|ordering| w.push(Op::Fence(ordering)));
+        let ticket = w.atomic(AtomicOp::Add, at(done, u(0)), u(1), update);
+        after.into_iter().for_each(|ordering| w.push(Op::Fence(ordering)));
+        let is_last = w.binary(Eq, ticket, u(BLOCKS - 1));
+        w.push(Op::Set(last, is_last));
+    });
+    let is_last = w.define(Type::Bool, |temp| Op::Get(temp, last));
+    let is_last = w.collective(Type::Bool, Collective::BlockAny, is_last);
+    w.when((is_last, Eq, Value::TRUE), |w| {
+        w.repeat(u(64 * BLOCKS), |w, i| _ = w.load(parts, i));
+        w.when((w.thread, Eq, u(7)), |w| w.store(done, u(0), u(0)));
+    });
+    w
+}
+
+#[test]
+fn one_thread_releases_what_a_barrier_gathered() {
+    for (w, corrected) in [
+        (last_block(true, None, AcqRel, None), true),
+        (last_block(true, Some(Release), Relaxed, Some(Acquire)), true),
+        (last_block(true, Some(SeqCst), Relaxed, None), true),
+        (last_block(false, None, AcqRel, None), false),
+        (last_block(true, Some(Release), Relaxed, None), false),
+        (last_block(true, None, Relaxed, Some(SeqCst)), false),
+    ] {
+        judge(&w, 9, corrected, FaultKind::Race, "of `parts`");
+    }
+}
+
+#[test]
+fn never_written_data_is_reported_where_it_matters() {
+    type Use = fn(&mut Writer, BufferId, Value);
+    let uses: [(Use, &str); 3] = [
+        (|w, out, x| w.store(out, w.thread, x), "reaches element 20 of the output"),
+        (|w, _, x| w.when((x, Eq, u(7)), |_| {}), "decides a branch"),
+        (
+            |w, _, x| {
+                let (table, index) = (w.scratch("table", vec![0; 4]), w.binary(And, x, u(3)));
+                w.load(table, index);
+            },
+            "is used as an address",
+        ),
+    ];
+    let makers: [fn(&mut Writer) -> BufferId; 3] = [
+        |w| w.unwritten("xs", 32),
+        |w| w.shared("xs", 0, 32),
+        |w| w.allocate("xs", Space::Local { len: 32 }),
+    ];
+    for ((consume, what), make) in uses.into_iter().flat_map(|using| makers.map(|make| (using, make))) {
+        for corrected in [false, true] {
+            let mut w = Writer::new(32);
+            let (xs, out) = (make(&mut w), w.output(32, false));
+            w.when((w.thread, Lt, u(20)), |w| w.store(xs, w.thread, u(1)));
+            let x = w.load(xs, w.thread);
+            let (x, valid) =
+                (w.binary(Add, x, u(1)), w.binary(Lt, w.thread, u(if corrected { 20 } else { 21 })));
+            let x = w.expr(Type::U32, Expr::Select(valid, x, u(0)));
+            consume(&mut w, out, x);
+            let words = format!("element 20 of `xs` was never written, and what was read from it {what}");
+            judge(&w, 1, corrected, FaultKind::Uninitialized, &words);
+        }
+    }
+}
+
+#[test]
+fn never_written_bits_travel_through_memory_and_shuffles_until_masked() {
+    for corrected in [false, true] {
+        let mut w = Writer::new(32);
+        let (xs, tile, out) = (w.unwritten("xs", 32), w.shared("tile", 0, 32), w.output(32, false));
+        let x = w.load(xs, w.thread);
+        let high = w.binary(Shl, x, u(16));
+        w.store(tile, w.thread, high);
+        let x = w.load(tile, w.thread);
+        let x = w.collective(Type::U32, Collective::ShuffleDown(1), x);
+        let x = w.binary(And, x, u(if corrected { 0xffff } else { 0x1ffff }));
+        w.store(out, w.thread, x);
+        judge(&w, 1, corrected, FaultKind::Uninitialized, "reaches element 0 of the output");
+    }
+}
+
+#[test]
+fn what_an_earlier_life_of_a_buffer_wrote_does_not_count() {
+    for writes in [1, 2] {
+        let mut w = Writer::new(32);
+        let out = w.output(32, false);
+        w.repeat(u(2), |w, round| {
+            let tile = w.shared("tile", 0, 32);
+            w.when((round, Lt, u(writes)), |w| w.store(tile, w.thread, round));
+            let x = w.load(tile, w.thread);
+            w.store(out, w.thread, x);
+        });
+        judge(&w, 1, writes == 2, FaultKind::Uninitialized, "of `tile` was never written");
+    }
+}
+
+#[test]
+fn a_scatter_must_write_each_element_once() {
+    let scatter = |len: usize, index: fn(u32) -> u32| {
+        let mut w = Writer::new(32);
+        let (indices, out) = (w.scratch("indices", (0..64).map(index).collect()), w.output(len, true));
+        let index = w.load(indices, w.global);
+        w.store(out, index, w.global);
+        w
+    };
+    judge(&scatter(64, |i| i * 5 % 64), 2, true, FaultKind::Hole, "");
+    judge(&scatter(66, |i| i + i / 40), 2, false, FaultKind::Hole, "element 40 of the output; 2 of its 66");
+    judge(
+        &scatter(63, |i| i % 63),
+        2,
+        false,
+        FaultKind::Collision,
+        "element 0 of the output is written twice",
+    );
+}
+
+#[test]
+fn no_report_hides_a_recorded_fault() {
+    for limit in [60, 64] {
+        let mut w = Writer::new(64);
+        let (xs, out) = (w.scratch("xs", (0..64).collect()), w.output(64, true));
+        let ok = w.binary(Lt, w.thread, u(limit));
+        let from = at(xs, w.thread);
+        let index = w.define(Type::U32, |to| Op::Load { to: smallvec![to], from, guard: ok });
+        w.store(out, index, u(1));
+        let detail = w.expr(Type::U64, Expr::Cast(w.thread, Type::U64));
+        w.push(Op::Check { ok, site: SiteId(4), details: [detail, Value::u64(60)] });
+        w.define(Type::Bool, Op::Faulted);
+        let expected =
+            if limit == 60 { FaultRecord { site: 5, details: [60, 60] } } else { FaultRecord::default() };
+        for options in schedules(4) {
+            assert_eq!(w.run_with(1, options).unwrap().record, expected);
+        }
+    }
+}

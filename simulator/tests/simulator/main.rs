@@ -1,0 +1,5 @@
+//! The simulator as its drivers use it.
+
+mod host;
+mod ir;
+mod memory;
