@@ -1,0 +1,263 @@
+//! The driver's state, its handles and its contexts.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use pitchstone_simulator::Memory;
+
+use crate::allocation::{Allocation, Reach};
+use crate::api::{Array, Event, Executable, Function, Module, Pool};
+use crate::capture::Capture;
+use crate::order::{Lifetime, Stream};
+use crate::status::{Code, Result, fail, require, violation};
+use crate::work::Step;
+use crate::{Failure, Pose, Received};
+
+/// Names an object. None is ever given out twice, so a stale one is always noticed.
+pub type Handle = u64;
+
+pub fn new_handle() -> Handle {
+    // Lower values name the default streams and the contexts.
+    static NEXT: AtomicU64 = AtomicU64::new(0x1000);
+    NEXT.fetch_add(0x10, Ordering::Relaxed)
+}
+
+thread_local! {
+    /// This thread's current context, or 0.
+    pub static CURRENT: Cell<Handle> = const { Cell::new(0) };
+}
+
+pub fn context_of(device: usize) -> Handle {
+    0x100 * (device as Handle + 1)
+}
+
+/// The live objects of one kind.
+pub struct Table<T> {
+    kind: &'static str,
+    /// Each with the device whose context it belongs to, if any.
+    live: BTreeMap<Handle, (Option<usize>, T)>,
+}
+
+impl<T> Table<T> {
+    fn new(kind: &'static str) -> Table<T> {
+        Table { kind, live: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, owner: Option<usize>, object: T) -> Handle {
+        self.add_as(new_handle(), owner, object)
+    }
+
+    pub fn add_as(&mut self, handle: Handle, owner: Option<usize>, object: T) -> Handle {
+        self.live.insert(handle, (owner, object));
+        handle
+    }
+
+    pub fn find(&mut self, handle: Handle) -> Option<&mut T> {
+        self.live.get_mut(&handle).map(|(_, object)| object)
+    }
+
+    pub fn get(&mut self, handle: Handle) -> Result<&mut T> {
+        let kind = self.kind;
+        match self.find(handle) {
+            Some(object) => Ok(object),
+            None => {
+                violation!(INVALID_HANDLE, "{handle:#x} is no live {kind}: it was destroyed, or never made")
+            }
+        }
+    }
+
+    pub fn owner(&mut self, handle: Handle) -> Result<Option<usize>> {
+        self.get(handle)?;
+        Ok(self.live[&handle].0)
+    }
+
+    pub fn remove(&mut self, handle: Handle) -> Result<T> {
+        self.get(handle)?;
+        Ok(self.live.remove(&handle).expect("it was just found").1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {
+        self.live.iter().map(|(handle, (_, object))| (*handle, object))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.live.values_mut().map(|(_, object)| object)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::repeat_n(self.kind, self.live.len())
+    }
+
+    /// Destroys what belongs to a device's context, and names each in `lost`.
+    fn abandon(&mut self, device: usize, lost: &mut Vec<&'static str>) -> Vec<(Handle, T)> {
+        let gone = self.live.extract_if(.., |_, (owner, _)| *owner == Some(device));
+        let gone: Vec<_> = gone.map(|(handle, (_, object))| (handle, object)).collect();
+        lost.extend(std::iter::repeat_n(self.kind, gone.len()));
+        gone
+    }
+}
+
+pub struct Device {
+    /// How often its primary context is retained.
+    pub retains: usize,
+    /// Which devices can reach its plain allocations.
+    pub reach: Reach,
+}
+
+pub struct Driver {
+    pub pose: Pose,
+    pub initialised: bool,
+    pub sticky: Option<Code>,
+    pub devices: Vec<Device>,
+    /// For each thread, the contexts under its current one.
+    pub pushed: BTreeMap<usize, Vec<Handle>>,
+
+    /// All devices share one address space, as under unified addressing. Their sizes are accounted here, not there.
+    pub memory: Memory,
+    pub allocations: BTreeMap<u64, Allocation>,
+    /// The size of the allocations whose free is queued.
+    pub doomed_bytes: u64,
+    /// Whether the host is shut out of managed memory.
+    pub guarded: bool,
+    pub pools: Table<Pool>,
+    pub arrays: Table<Array>,
+    /// Each texture and surface is kept as the address of its image.
+    pub textures: Table<u64>,
+    pub surfaces: Table<u64>,
+    pub modules: Table<Module>,
+    pub functions: Table<Function>,
+
+    /// Also those that are destroyed and still have work, and the default ones.
+    pub streams: BTreeMap<Handle, Stream>,
+    pub stream_handles: Table<()>,
+    pub events: Table<Event>,
+    pub lifetimes: BTreeMap<Handle, Lifetime>,
+    pub captures: BTreeMap<Handle, Capture>,
+    /// For each thread that changed it, its `CUstreamCaptureMode`.
+    pub capture_modes: BTreeMap<usize, u32>,
+    pub graphs: Table<Vec<Step>>,
+    pub executables: Table<Executable>,
+
+    pub calls: BTreeMap<&'static str, u64>,
+    pub received: VecDeque<Received>,
+    pub failure: Option<Failure>,
+    pub failed: Option<&'static str>,
+    /// What was still live when its context ended.
+    abandoned: Vec<&'static str>,
+}
+
+impl Driver {
+    pub fn new(pose: Pose) -> Driver {
+        Driver {
+            pose,
+            initialised: false,
+            sticky: None,
+            devices: (0..pose.devices())
+                .map(|device| Device { retains: 0, reach: Reach::only(device) })
+                .collect(),
+            pushed: BTreeMap::new(),
+            memory: Memory::with_capacity(1 << 40),
+            allocations: BTreeMap::new(),
+            doomed_bytes: 0,
+            guarded: false,
+            pools: Table::new("pool"),
+            arrays: Table::new("array"),
+            textures: Table::new("texture"),
+            surfaces: Table::new("surface"),
+            modules: Table::new("module"),
+            functions: Table::new("function"),
+            streams: BTreeMap::new(),
+            stream_handles: Table::new("stream"),
+            events: Table::new("event"),
+            lifetimes: BTreeMap::new(),
+            captures: BTreeMap::new(),
+            capture_modes: BTreeMap::new(),
+            graphs: Table::new("graph"),
+            executables: Table::new("executable graph"),
+            calls: BTreeMap::new(),
+            received: VecDeque::new(),
+            failure: None,
+            failed: None,
+            abandoned: Vec::new(),
+        }
+    }
+
+    pub fn healthy(&self) -> Result {
+        self.sticky.map_or(Ok(()), fail)
+    }
+
+    pub fn device(&self, ordinal: i32) -> Result<usize> {
+        match usize::try_from(ordinal) {
+            Ok(device) if device < self.devices.len() => Ok(device),
+            _ => violation!(INVALID_DEVICE, "there is no device {ordinal}"),
+        }
+    }
+
+    /// The device of a live context.
+    pub fn context(&self, context: Handle) -> Result<usize> {
+        let Some(device) = (0..self.devices.len()).find(|&device| context_of(device) == context) else {
+            violation!(INVALID_CONTEXT, "{context:#x} is no context");
+        };
+        require!(
+            self.devices[device].retains > 0,
+            CONTEXT_IS_DESTROYED,
+            "device {device}'s context was released"
+        );
+        Ok(device)
+    }
+
+    /// The device of this thread's context.
+    pub fn current(&self) -> Result<usize> {
+        require!(CURRENT.get() != 0, INVALID_CONTEXT, "this thread has no current context");
+        self.context(CURRENT.get())
+    }
+
+    pub fn record(&mut self, received: Received) {
+        // A long run must not grow without bound.
+        if self.received.len() == 4096 {
+            self.received.pop_front();
+        }
+        self.received.push_back(received);
+    }
+
+    /// Ends a context after its work, and with it all that it owns.
+    pub fn end_context(&mut self, device: usize) -> Result {
+        self.complete_device(device);
+        self.streams.retain(|_, stream| stream.device != device);
+        let lost = &mut self.abandoned;
+        self.stream_handles.abandon(device, lost);
+        self.events.abandon(device, lost);
+        self.modules.abandon(device, lost);
+        self.functions.abandon(device, &mut Vec::new());
+        self.executables.abandon(device, lost);
+        for (texture, _) in self.textures.abandon(device, lost) {
+            self.memory.destroy_texture(texture)?;
+        }
+        for (surface, _) in self.surfaces.abandon(device, lost) {
+            self.memory.destroy_surface(surface)?;
+        }
+        self.arrays.abandon(device, lost);
+        let owned = self.allocations.iter().filter(|(_, allocation)| allocation.owner == Some(device));
+        let owned: Vec<_> = owned.map(|(address, allocation)| (*address, allocation.name())).collect();
+        for (address, name) in owned {
+            self.abandoned.extend(name);
+            self.release(address)?;
+        }
+        Ok(())
+    }
+
+    /// The kind of everything that the caller made and has not destroyed.
+    pub fn live(&self) -> Vec<&'static str> {
+        let contexts = self.devices.iter().flat_map(|device| std::iter::repeat_n("context", device.retains));
+        let mut live: Vec<_> = contexts.chain(self.abandoned.iter().copied()).collect();
+        live.extend(self.allocations.values().filter_map(Allocation::name));
+        live.extend(self.pools.iter().filter(|(_, pool)| !pool.is_default).map(|_| "pool"));
+        live.extend(self.arrays.names().chain(self.textures.names()).chain(self.surfaces.names()));
+        live.extend(self.modules.names().chain(self.stream_handles.names()).chain(self.events.names()));
+        live.extend(self.graphs.names().chain(self.executables.names()));
+        live.extend(self.captures.values().map(|_| "capture"));
+        live.sort_unstable();
+        live
+    }
+}

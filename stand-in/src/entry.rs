@@ -1,0 +1,240 @@
+//! The way into the driver: one lock, counts, injected failures and violations.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use crate::Pose;
+use crate::driver::Driver;
+use crate::status::{self, Code, Refusal, Result, fail, require, violation};
+
+/// What must hold before an entry point's own code runs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Needs {
+    Nothing,
+    /// `cuInit` has succeeded.
+    Init,
+    /// And there has been no sticky error.
+    Health,
+    /// And this thread has a live context.
+    Context,
+    /// As `Context`, for a call that only queues work, and that [`Pose::Idle`] skips.
+    Work,
+}
+
+/// Defines entry points. The first parameter, which C does not pass, is the locked driver; in place of a type it
+/// has the entry point's [`Needs`].
+macro_rules! exports {
+    ($(fn $name:ident($driver:tt: $needs:ident $(, $param:ident: $type:ty)* $(,)?) $body:block)*) => {
+        $(
+            /// # Safety
+            /// The arguments must be what `cuda.h` asks for.
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($param: $type),*) -> $crate::status::Code {
+                $crate::entry::enter(stringify!($name), $crate::entry::Needs::$needs, |$driver| $body)
+            }
+        )*
+
+        /// Each entry point's name, with the sizes of its parameters.
+        #[cfg(test)]
+        pub const SIGNATURES: &[(&str, &[usize])] = &[$((stringify!($name), &[$(size_of::<$type>()),*])),*];
+    };
+}
+pub(crate) use exports;
+
+static DRIVER: Mutex<Option<Driver>> = Mutex::new(None);
+/// Apart from the driver, which is locked while a host function runs.
+static VIOLATIONS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static IDLE: AtomicBool = AtomicBool::new(false);
+/// A test holds this copy, and will ask for its violations.
+static STEERED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn is_idle() -> bool {
+    IDLE.load(Ordering::Relaxed)
+}
+
+/// Names this thread among those alive. Unlike `thread::current`, it works while a thread is being torn down.
+pub fn thread() -> usize {
+    INSIDE.with(|inside| std::ptr::from_ref(inside).addr())
+}
+
+/// Starts over as another machine.
+pub fn pose_as(pose: Pose) {
+    STEERED.store(true, Ordering::Relaxed);
+    IDLE.store(pose == Pose::Idle, Ordering::Relaxed);
+    *lock(&DRIVER) = Some(Driver::new(pose));
+}
+
+pub fn with_driver<T>(action: impl FnOnce(&mut Driver) -> T) -> T {
+    let mut driver = lock(&DRIVER);
+    action(driver.get_or_insert_with(|| {
+        let pose = Pose::from_env().unwrap_or_else(|error| {
+            violate("cuInit", &error.to_string());
+            Pose::Mismatch
+        });
+        IDLE.store(pose == Pose::Idle, Ordering::Relaxed);
+        Driver::new(pose)
+    }))
+}
+
+pub fn enter(name: &'static str, needs: Needs, body: impl FnOnce(&mut Driver) -> Result) -> Code {
+    if needs == Needs::Work && is_idle() {
+        return 0;
+    }
+    if INSIDE.replace(true) {
+        violate(name, "a host function may not call CUDA");
+        return status::NOT_PERMITTED;
+    }
+    let outcome = with_driver(|driver| {
+        let outcome = admit(driver, name, needs).and_then(|()| body(driver));
+        driver.guard_managed_memory();
+        outcome
+    });
+    INSIDE.set(false);
+    let Err(Refusal { code, violation }) = outcome else { return 0 };
+    if let Some(why) = violation {
+        violate(name, &why);
+    }
+    code
+}
+
+fn admit(driver: &mut Driver, name: &'static str, needs: Needs) -> Result {
+    *driver.calls.entry(name).or_default() += 1;
+    if let Some(failure) =
+        driver.failure.as_mut().filter(|failure| failure.call.is_none_or(|call| call == name))
+    {
+        if failure.skip == 0 {
+            let code = failure.code;
+            (driver.failure, driver.failed) = (None, Some(name));
+            if status::is_sticky(code) {
+                driver.sticky.get_or_insert(code);
+            }
+            return fail(code);
+        }
+        failure.skip -= 1;
+    }
+    if driver.pose == Pose::Stub {
+        return fail(status::STUB_LIBRARY);
+    }
+    require!(needs < Needs::Init || driver.initialised, NOT_INITIALIZED, "cuInit has not succeeded");
+    if needs >= Needs::Health {
+        driver.healthy()?;
+    }
+    if needs >= Needs::Context {
+        driver.current()?;
+    }
+    Ok(())
+}
+
+fn violate(call: &str, why: &str) {
+    extern "C" fn fail_if_unclaimed() {
+        let unclaimed = lock(&VIOLATIONS);
+        if let Some(first) = unclaimed.first() {
+            eprintln!(
+                "stand-in driver: failing the process for {} violations, first {first}",
+                unclaimed.len()
+            );
+            // SAFETY: the process is exiting, and `_exit` is the one way that an exit handler may change the status.
+            unsafe { libc::_exit(70) }
+        }
+    }
+    static HANDLER: Once = Once::new();
+    // SAFETY: the library is never unloaded, so the handler stays valid.
+    HANDLER.call_once(|| _ = unsafe { libc::atexit(fail_if_unclaimed) });
+    if !STEERED.load(Ordering::Relaxed) {
+        eprintln!("stand-in driver: violation in {call}: {why}");
+    }
+    lock(&VIOLATIONS).push(format!("{call}: {why}"));
+}
+
+pub fn take_violations() -> Vec<String> {
+    std::mem::take(&mut lock(&VIOLATIONS))
+}
+
+/// A parameter through which a result is stored. Only C makes one, so it is null or valid during the call.
+#[repr(transparent)]
+pub struct Out<T>(*mut T);
+
+impl<T> Out<T> {
+    pub fn set(&self, value: T) -> Result {
+        self.set_at(0, value)
+    }
+
+    /// For a parameter that C says has room for more than `index` values.
+    pub fn set_at(&self, index: usize, value: T) -> Result {
+        require!(!self.0.is_null(), INVALID_VALUE, "the pointer for a result is null");
+        // SAFETY: by the type's invariant.
+        unsafe { self.0.add(index).write_unaligned(value) };
+        Ok(())
+    }
+
+    pub fn set_if_wanted(&self, value: T) -> Result {
+        if self.0.is_null() { Ok(()) } else { self.set(value) }
+    }
+
+    /// For a `void*` whose type another parameter gives.
+    pub fn cast<U>(self) -> Out<U> {
+        Out(self.0.cast())
+    }
+
+    /// For a parameter that is read before it is written.
+    pub fn input(&self) -> In<T> {
+        In(self.0)
+    }
+}
+
+/// A parameter that points to an input. Only C makes one, so it is null or valid during the call.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct In<T>(*const T);
+
+impl<T: Copy> In<T> {
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn get(self) -> Result<T> {
+        self.at(0)
+    }
+
+    /// For a parameter that C says holds more than `index` values.
+    pub fn at(self, index: usize) -> Result<T> {
+        require!(!self.is_null(), INVALID_VALUE, "the pointer to an input is null");
+        // SAFETY: by the type's invariant.
+        Ok(unsafe { self.0.add(index).read_unaligned() })
+    }
+
+    /// The first `len` values of a parameter that C says holds as many.
+    pub fn to_vec(self, len: usize) -> Result<Vec<T>> {
+        (0..len).map(|index| self.at(index)).collect()
+    }
+
+    /// For a `void*` whose type another parameter gives.
+    pub fn cast<U>(self) -> In<U> {
+        In(self.0.cast())
+    }
+
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+}
+
+impl In<c_char> {
+    pub fn text(self) -> Result<String> {
+        self.get()?;
+        // SAFETY: it is not null, and C's strings end in NUL.
+        match unsafe { CStr::from_ptr(self.0) }.to_str() {
+            Ok(text) => Ok(text.to_owned()),
+            Err(_) => violation!(INVALID_VALUE, "a string is not UTF-8"),
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! Streams, and what is ordered before what.
+//!
+//! # Model
+//! A stream numbers its entries from 1. A [`Clock`] says how far each stream must have got, so an event is a copy of
+//! its stream's clock, and waiting for it joins the two. Ordering is checked on the clocks as a call is made, and so
+//! does not depend on a lucky schedule. Work runs only when the host waits, and then only what the wait covers.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::driver::{Driver, Handle, new_handle};
+use crate::entry;
+use crate::status::{Result, require, violation};
+use crate::work::{Step, Work};
+
+/// A real GPU makes progress unasked. Here that happens only to a queue this long.
+const LONGEST_QUEUE: usize = 2048;
+
+#[derive(Clone, Debug, Default)]
+pub struct Clock(BTreeMap<Handle, u64>);
+
+impl Clock {
+    pub fn at(stream: Handle, entry: u64) -> Clock {
+        Clock(BTreeMap::from([(stream, entry)]))
+    }
+
+    pub fn get(&self, stream: Handle) -> u64 {
+        self.0.get(&stream).copied().unwrap_or(0)
+    }
+
+    pub fn advance(&mut self, stream: Handle, entry: u64) {
+        self.0.insert(stream, entry.max(self.get(stream)));
+    }
+
+    pub fn join(&mut self, other: &Clock) {
+        other.0.iter().for_each(|(&stream, &entry)| self.advance(stream, entry));
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flavour {
+    NonBlocking,
+    /// Ordered with its device's legacy stream.
+    Blocking,
+    Legacy,
+    /// The blocking default stream of this thread.
+    PerThread(usize),
+}
+
+enum Entry {
+    Wait(Clock),
+    Work(Work),
+}
+
+pub struct Stream {
+    pub device: usize,
+    pub flavour: Flavour,
+    pub destroyed: bool,
+    /// The capture that it is part of.
+    pub capture: Option<Handle>,
+    /// The last entry that copied to or from pageable memory, until the host waits for it.
+    pub pageable: Option<u64>,
+    /// Whether a query has already found it unfinished.
+    pub polled: bool,
+    /// What its next entry comes after.
+    clock: Clock,
+    queue: VecDeque<Entry>,
+    done: u64,
+    /// When it last got an entry, as a number that only grows.
+    touched: u64,
+}
+
+impl Stream {
+    pub fn new(device: usize, flavour: Flavour) -> Stream {
+        let (clock, queue) = (Clock::default(), VecDeque::new());
+        Stream {
+            device,
+            flavour,
+            destroyed: false,
+            capture: None,
+            pageable: None,
+            polled: false,
+            clock,
+            queue,
+            done: 0,
+            touched: 0,
+        }
+    }
+
+    /// The number of its last entry.
+    pub fn last(&self) -> u64 {
+        self.done + self.queue.len() as u64
+    }
+
+    pub fn has_kernel(&self) -> bool {
+        self.queue.iter().any(|entry| matches!(entry, Entry::Work(Work::Kernel(_))))
+    }
+}
+
+/// When an allocation, an array or a module may be used, and when it has been.
+pub struct Lifetime {
+    pub what: &'static str,
+    pub born: Clock,
+    uses: Clock,
+}
+
+impl Driver {
+    pub fn new_lifetime(&mut self, what: &'static str) -> Handle {
+        let handle = new_handle();
+        self.lifetimes.insert(handle, Lifetime { what, born: Clock::default(), uses: Clock::default() });
+        handle
+    }
+
+    /// Ends a lifetime now, or when `stream` gets to its present end.
+    pub fn end_lifetime(&mut self, handle: Handle, stream: Option<Handle>) -> Result {
+        let Lifetime { what, born, uses } = &self.lifetimes[&handle];
+        let now = stream.map_or_else(Clock::default, |stream| self.streams[&stream].clock.clone());
+        let how =
+            if stream.is_some() { "the stream is not ordered after" } else { "the host has not waited for" };
+        require!(self.covers(&now, born), INVALID_VALUE, "{how} the making of this {what}");
+        require!(self.covers(&now, uses), INVALID_VALUE, "{how} the work that uses this {what}");
+        self.lifetimes.remove(&handle);
+        Ok(())
+    }
+
+    /// The stream that a `CUstream` names, which may be a default one.
+    pub fn stream(&mut self, handle: Handle) -> Result<Handle> {
+        let flavour = match handle {
+            0 | 1 => Flavour::Legacy,
+            2 => Flavour::PerThread(entry::thread()),
+            _ => return self.stream_handles.get(handle).map(|()| handle),
+        };
+        let device = self.current()?;
+        let known =
+            self.streams.iter().find(|(_, stream)| (stream.device, stream.flavour) == (device, flavour));
+        let handle = known.map_or_else(new_handle, |(handle, _)| *handle);
+        self.streams.entry(handle).or_insert_with(|| Stream::new(device, flavour));
+        Ok(handle)
+    }
+
+    pub fn stream_mut(&mut self, stream: Handle) -> &mut Stream {
+        self.streams.get_mut(&stream).expect("a stream is kept while its handle or its work lives")
+    }
+
+    /// Everything that `stream` has been given so far.
+    pub fn end_of(&self, stream: Handle) -> Clock {
+        Clock::at(stream, self.streams[&stream].last())
+    }
+
+    /// As [`end_of`](Self::end_of), with all that this comes after.
+    pub fn clock_of(&self, stream: Handle) -> Clock {
+        self.streams[&stream].clock.clone()
+    }
+
+    fn is_pending(&self, stream: Handle, entry: u64) -> bool {
+        self.streams.get(&stream).is_some_and(|stream| stream.done < entry)
+    }
+
+    /// Whether all of `earlier` is done, or comes before `now`.
+    pub fn covers(&self, now: &Clock, earlier: &Clock) -> bool {
+        let missed =
+            |(&stream, &entry): (&Handle, &u64)| now.get(stream) < entry && self.is_pending(stream, entry);
+        entry::is_idle() || !earlier.0.iter().any(missed)
+    }
+
+    fn push(&mut self, handle: Handle, entry: Entry) {
+        let stream = self.stream_mut(handle);
+        stream.queue.push_back(entry);
+        (stream.touched, stream.polled) = (new_handle(), false);
+        let last = stream.last();
+        stream.clock.advance(handle, last);
+        if stream.queue.len() > LONGEST_QUEUE {
+            self.complete(&Clock::at(handle, last - LONGEST_QUEUE as u64 / 2));
+        }
+    }
+
+    /// Orders `stream`'s later work after `clock`.
+    pub fn wait(&mut self, stream: Handle, clock: &Clock) {
+        if self.covers(&self.streams[&stream].clock, clock) {
+            return;
+        }
+        let mut joined = self.clock_of(stream);
+        joined.join(clock);
+        joined.0.retain(|&stream, &mut entry| self.is_pending(stream, entry));
+        self.stream_mut(stream).clock = joined;
+        self.push(stream, Entry::Wait(clock.clone()));
+    }
+
+    /// Adds the order that the legacy stream and the blocking ones have among themselves.
+    pub fn order_implicitly(&mut self, stream: Handle) -> Result {
+        let Stream { device, flavour, .. } = self.streams[&stream];
+        if flavour == Flavour::NonBlocking {
+            return Ok(());
+        }
+        let tied = |other: &Stream| {
+            other.device == device
+                && other.flavour != Flavour::NonBlocking
+                && (flavour == Flavour::Legacy) != (other.flavour == Flavour::Legacy)
+        };
+        let others: Vec<_> =
+            self.streams.iter().filter(|(_, other)| tied(other)).map(|(handle, _)| *handle).collect();
+        for other in others {
+            if let Some(capture) = self.streams[&other].capture {
+                self.invalidate(capture);
+                violation!(
+                    STREAM_CAPTURE_IMPLICIT,
+                    "the legacy stream would wait for a stream that is being captured"
+                );
+            }
+            self.wait(stream, &self.clock_of(other));
+        }
+        Ok(())
+    }
+
+    /// Queues a step, or records it if the stream is being captured.
+    pub fn submit(&mut self, stream: Handle, step: Step) -> Result {
+        if self.streams[&stream].capture.is_some() {
+            return self.capture_step(stream, step);
+        }
+        self.order_implicitly(stream)?;
+        self.check_uses(stream, &step)?;
+        let entry = self.streams[&stream].last() + 1;
+        for handle in &step.uses {
+            self.lifetimes.get_mut(handle).expect("it was just checked").uses.advance(stream, entry);
+        }
+        self.push(stream, Entry::Work(step.work));
+        Ok(())
+    }
+
+    pub fn check_uses(&self, stream: Handle, step: &Step) -> Result {
+        for handle in &step.uses {
+            let Some(Lifetime { what, born, .. }) = self.lifetimes.get(handle) else {
+                violation!(INVALID_VALUE, "the work uses memory or a module that has been freed");
+            };
+            let ordered = self.covers(&self.streams[&stream].clock, born);
+            require!(
+                ordered,
+                INVALID_VALUE,
+                "the stream uses this {what} without being ordered after its making"
+            );
+        }
+        Ok(())
+    }
+
+    /// Runs what `clock` covers, and nothing else.
+    pub fn complete(&mut self, clock: &Clock) {
+        for (&handle, &entry) in &clock.0 {
+            while self.is_pending(handle, entry) {
+                let stream = self.stream_mut(handle);
+                stream.done += 1;
+                match stream.queue.pop_front().expect("a pending entry is queued") {
+                    Entry::Wait(earlier) => self.complete(&earlier),
+                    Entry::Work(work) => self.run(work),
+                }
+            }
+            if self.streams.get(&handle).is_some_and(|stream| stream.destroyed && stream.queue.is_empty()) {
+                self.streams.remove(&handle);
+            }
+        }
+    }
+
+    /// What the host does when it synchronises with `clock`.
+    pub fn await_clock(&mut self, clock: &Clock) -> Result {
+        self.complete(clock);
+        for (handle, &entry) in &clock.0 {
+            if let Some(stream) = self.streams.get_mut(handle) {
+                stream.pageable = stream.pageable.filter(|&copy| copy > entry);
+            }
+        }
+        self.release_above_thresholds();
+        self.healthy()
+    }
+
+    /// Runs all of a device's work, the stream that was used last going first, so that a missing wait shows.
+    pub fn complete_device(&mut self, device: usize) -> Clock {
+        let streams = self.streams.iter().filter(|(_, stream)| stream.device == device);
+        let mut ends: Vec<_> =
+            streams.map(|(handle, stream)| (stream.touched, self.end_of(*handle))).collect();
+        ends.sort_by_key(|(touched, _)| std::cmp::Reverse(*touched));
+        let mut all = Clock::default();
+        for (_, end) in &ends {
+            self.complete(end);
+            all.join(end);
+        }
+        all
+    }
+}

@@ -1,0 +1,104 @@
+//! The machines that the stand-in can pose as.
+
+use pitchstone_codegen::toolchain::{Environment, Error};
+
+use crate::status::{self, Code};
+
+/// A machine. Unless it says otherwise, it has CUDA 13.0 and one GPU, which is nearest to its one NUMA node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pose {
+    /// The default.
+    Cuda13,
+    /// GPU 0 is nearest to node 1, and GPU 1 to node 0, so that mixing up the two numbers shows.
+    TwoGpus,
+    /// As `TwoGpus`, but GPU 1 lacks concurrent managed access.
+    MixedGpus,
+    /// No managed pools, and no host pools.
+    Cuda12_4,
+    /// Nor can advice name a NUMA node.
+    Cuda12_0,
+    /// As on Windows, WSL and Jetson. The host faults if it touches managed memory while a kernel is queued.
+    NoConcurrentAccess,
+    /// The GPU has no memory pools.
+    NoPools,
+    /// The GPU's nearest node is -1.
+    NoNuma,
+    /// A driver that sees no GPU.
+    NoDevice,
+    /// The toolkit's stub.
+    Stub,
+    /// The library and the kernel module differ.
+    Mismatch,
+    /// Calls that would queue work return at once and do nothing, so that a caller's own cost can be measured.
+    Idle,
+}
+
+const NAMES: [(&str, Pose); 12] = [
+    ("cuda-13", Pose::Cuda13),
+    ("two-gpus", Pose::TwoGpus),
+    ("mixed-gpus", Pose::MixedGpus),
+    ("cuda-12.4", Pose::Cuda12_4),
+    ("cuda-12.0", Pose::Cuda12_0),
+    ("no-concurrent-access", Pose::NoConcurrentAccess),
+    ("no-pools", Pose::NoPools),
+    ("no-numa", Pose::NoNuma),
+    ("no-device", Pose::NoDevice),
+    ("stub", Pose::Stub),
+    ("mismatch", Pose::Mismatch),
+    ("idle", Pose::Idle),
+];
+
+/// The entry points that are newer than CUDA 12.0, with the versions that `cudaTypedefs.h` gives them.
+const NEWER: [(&str, i32); 6] = [
+    ("cuMemAdvise_v2", 12020),
+    ("cuMemPrefetchAsync_v2", 12020),
+    ("cuFuncGetParamInfo", 12040),
+    ("cuEventElapsedTime_v2", 12080),
+    ("cuMemGetDefaultMemPool", 13000),
+    ("cuMemGetMemPool", 13000),
+];
+
+impl Pose {
+    pub(crate) fn from_env() -> Result<Pose, Error> {
+        Ok(Environment::current().choice("PITCHSTONE_STAND_IN", &NAMES)?.unwrap_or(Pose::Cuda13))
+    }
+
+    pub(crate) fn version(self) -> i32 {
+        match self {
+            Pose::Cuda12_0 => 12000,
+            Pose::Cuda12_4 => 12040,
+            _ => 13000,
+        }
+    }
+
+    pub(crate) fn absent_symbols(self) -> impl Iterator<Item = &'static str> {
+        NEWER.into_iter().filter(move |&(_, since)| since > self.version()).map(|(name, _)| name)
+    }
+
+    /// What `cuInit` fails with.
+    pub(crate) fn init_error(self) -> Option<Code> {
+        match self {
+            Pose::NoDevice => Some(status::NO_DEVICE),
+            Pose::Stub => Some(status::STUB_LIBRARY),
+            Pose::Mismatch => Some(status::SYSTEM_DRIVER_MISMATCH),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn devices(self) -> usize {
+        if matches!(self, Pose::TwoGpus | Pose::MixedGpus) { 2 } else { 1 }
+    }
+
+    /// A system without NUMA still takes 0 as a node.
+    pub(crate) fn has_node(self, node: i32) -> bool {
+        (0..self.devices() as i32).contains(&node)
+    }
+
+    pub(crate) fn nearest_node(self, device: usize) -> i32 {
+        if self == Pose::NoNuma { -1 } else { (self.devices() - 1 - device) as i32 }
+    }
+
+    pub(crate) fn concurrent_access(self, device: usize) -> bool {
+        !matches!((self, device), (Pose::NoConcurrentAccess, _) | (Pose::MixedGpus, 1))
+    }
+}
