@@ -45,9 +45,6 @@ pub struct Report {
     pub failed: Option<&'static str>,
     /// The kind of each thing that has been made and not destroyed, such as `"stream"`, in order of name.
     pub live: Vec<&'static str>,
-    /// Whether an asynchronous copy to or from pageable memory has not been waited for. Today's drivers are done with
-    /// that memory when the call returns, and so is this one, since cudarc relies on it; but CUDA does not promise it.
-    pub pageable_copy_in_flight: bool,
 }
 
 impl Report {
@@ -63,6 +60,7 @@ struct Controls {
     fail: fn(Option<Failure>),
     report: fn() -> Report,
     violations: fn() -> Vec<String>,
+    pageable_copy_in_flight: fn() -> bool,
 }
 
 #[unsafe(no_mangle)]
@@ -75,15 +73,18 @@ static PITCHSTONE_STAND_IN_CONTROLS: Controls = Controls {
             received: std::mem::take(&mut driver.received).into(),
             failed: driver.failed.take(),
             live: driver.live(),
-            pageable_copy_in_flight: driver.streams.values().any(|stream| stream.pageable.is_some()),
         })
     },
     violations: entry::take_violations,
+    pageable_copy_in_flight: || {
+        entry::with_driver(|driver| driver.streams.values().any(|stream| stream.pageable.is_some()))
+    },
 };
 
 /// A test's own copy of the driver, which shares nothing with any other. Dropping it panics if it saw a violation
 /// that the test has not claimed.
 pub struct StandIn {
+    pose: Pose,
     path: PathBuf,
     controls: &'static Controls,
     _folder: TempDir,
@@ -122,7 +123,7 @@ impl StandIn {
             &**library.get::<*const Controls>("PITCHSTONE_STAND_IN_CONTROLS").expect("it has its controls")
         };
         (controls.pose_as)(pose);
-        StandIn { path, controls, _folder: folder }
+        StandIn { pose, path, controls, _folder: folder }
     }
 
     /// The library, for `PITCHSTONE_DRIVER` or `dlopen`.
@@ -138,6 +139,19 @@ impl StandIn {
     /// What it has seen since the last report, and what is live now.
     pub fn report(&self) -> Report {
         (self.controls.report)()
+    }
+
+    /// Whether an asynchronous copy to or from pageable memory has not been waited for. Today's drivers are done
+    /// with that memory when the call returns, and so is this one, since cudarc relies on it; but CUDA does not
+    /// promise it.
+    pub fn pageable_copy_in_flight(&self) -> bool {
+        (self.controls.pageable_copy_in_flight)()
+    }
+
+    /// Forgets everything, a sticky error included, as restarting the process would. Its memory is freed, so nothing
+    /// that was made on it may be used again.
+    pub fn restart(&mut self) {
+        (self.controls.pose_as)(self.pose);
     }
 
     /// Claims the violations so far, each as `"call: what was wrong"`.

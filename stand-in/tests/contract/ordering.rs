@@ -111,12 +111,12 @@ fn a_pageable_copy_is_in_flight_until_the_host_waits_but_a_pinned_one_really_is(
         cuda.ok("cuMemcpyHtoDAsync_v2", &[memory, at(host), 4, stream]);
         // SAFETY: `word` is live, and the stand-in runs nothing between calls.
         unsafe { host.write_volatile(host.read() + 1) };
-        assert_eq!(cuda.driver.report().pageable_copy_in_flight, !pinned);
+        assert_eq!(cuda.driver.pageable_copy_in_flight(), !pinned);
         if pinned {
             cuda.refuses("cuMemHostUnregister", &[at(host)], "has not waited");
         }
         assert_eq!(cuda.read(memory, stream), expected);
-        assert!(!cuda.driver.report().pageable_copy_in_flight);
+        assert!(!cuda.driver.pageable_copy_in_flight());
     }
     cuda.ok("cuMemHostUnregister", &[at(host)]);
 }
