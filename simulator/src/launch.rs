@@ -234,5 +234,6 @@ pub fn launch(
     if let Some(required) = function.program.required_threads.filter(|&required| required != grid.threads) {
         return refuse(format!("it was made for blocks of {required:?} threads, not {:?}", grid.threads));
     }
-    machine::run(&mut memory.lock(), &function.program, grid, params, options)
+    let mut state = memory.with_variables(&function.variables)?;
+    machine::run(&mut state, &function.program, grid, params, options)
 }

@@ -13,6 +13,7 @@ mod machine;
 mod memory;
 mod module;
 mod program;
+mod ptx;
 mod sanitizer;
 mod texture;
 

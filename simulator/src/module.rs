@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use pitchstone_codegen::ir;
 
+use crate::memory::Variable;
 use crate::program::Program;
-use crate::{Error, Result, from_ir};
+use crate::{Allocation, AllocationKind, Error, Memory, Result, from_ir, ptx};
 
 /// Where one parameter lies in a launch's parameter bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,33 +21,52 @@ pub struct Param {
 /// The kernels of one PTX text. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Module {
-    functions: Vec<Function>,
+    functions: Arc<[Function]>,
+    variables: Arc<[Variable]>,
 }
 
 impl Module {
-    /// Reads PTX, and refuses it whole if any instruction is unknown.
+    /// Reads PTX, and refuses it whole if any kernel has an instruction that the simulator does not know.
     pub fn from_ptx(ptx: &str) -> Result<Module> {
-        Err(Error::InvalidImage(format!(
-            "this build of the simulator cannot read {} bytes of PTX",
-            ptx.len()
-        )))
+        let (programs, variables) = ptx::load(ptx)?;
+        let variables: Arc<[Variable]> = variables.into();
+        let function = |program| Function { program: Arc::new(program), variables: variables.clone() };
+        Ok(Module { functions: programs.into_iter().map(function).collect(), variables })
     }
 
     /// Reads the PTX in an `nvcc -fatbin --no-compress` image, or PTX text with or without a final NUL.
     pub fn from_image(image: &[u8]) -> Result<Module> {
-        Module::from_ptx(&String::from_utf8_lossy(image))
+        Module::from_ptx(ptx::ptx_of(image)?)
+    }
+
+    /// Its kernels.
+    pub fn functions(&self) -> &[Function] {
+        &self.functions
     }
 
     /// The kernel with this symbol.
     pub fn function(&self, name: &str) -> Result<Function> {
         self.functions.iter().find(|f| f.name() == name).cloned().ok_or_else(|| Error::NotFound(name.into()))
     }
+
+    /// Where a `__device__` or `__constant__` variable is. Each [`Memory`] has its own copy, for as long as the
+    /// module or one of its functions lives.
+    pub fn variable(&self, memory: &Memory, name: &str) -> Result<Allocation> {
+        let variable = self.variables.iter().find(|variable| variable.name == name);
+        let &Variable { address, bytes, .. } = variable.ok_or_else(|| Error::NotFound(name.into()))?;
+        memory.with_variables(&self.variables).map(|_| Allocation {
+            address,
+            bytes,
+            kind: AllocationKind::Device,
+        })
+    }
 }
 
-/// A kernel that is ready to launch, on any [`Memory`](crate::Memory). Cloning is cheap.
+/// A kernel that is ready to launch, on any [`Memory`]. Cloning is cheap.
 #[derive(Clone)]
 pub struct Function {
     pub(crate) program: Arc<Program>,
+    pub(crate) variables: Arc<[Variable]>,
 }
 
 impl fmt::Debug for Function {
@@ -59,7 +79,7 @@ impl Function {
     /// Loads a thread-level kernel. It must be launched with `kernel.threads` threads in a block and
     /// `kernel.dynamic_shared_bytes()`.
     pub fn from_ir(kernel: &ir::Kernel) -> Result<Function> {
-        Ok(Function { program: Arc::new(from_ir::load(kernel)?) })
+        Ok(Function { program: Arc::new(from_ir::load(kernel)?), variables: Arc::default() })
     }
 
     /// Its symbol.

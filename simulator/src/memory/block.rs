@@ -95,6 +95,11 @@ impl Block {
         self.base.as_ptr().expose_provenance() as u64
     }
 
+    /// What it counts for against the device's capacity.
+    pub fn device_bytes(&self) -> u64 {
+        if self.kind == AllocationKind::Device { (self.len as u64).next_multiple_of(ALIGNMENT) } else { 0 }
+    }
+
     pub fn page_range(&self, page: usize) -> Range<usize> {
         page * PAGE..self.len.min((page + 1) * PAGE)
     }

@@ -13,7 +13,7 @@ use std::fmt;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub(crate) use block::{Block, PAGE, Written};
 
@@ -55,8 +55,20 @@ pub(crate) struct State {
     pub blocks: BTreeMap<u64, Block>,
     pub textures: HashMap<u64, Texture>,
     pub surfaces: HashMap<u64, Image>,
+    /// The variables of each module that has been used, and their addresses.
+    modules: Vec<(Weak<[Variable]>, Vec<u64>)>,
     used: u64,
     handles: u64,
+}
+
+/// A module's variable in global or constant memory.
+#[derive(Debug)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub address: u64,
+    pub bytes: u64,
+    /// Its first bytes. The rest are zeros.
+    pub initial: Vec<u8>,
 }
 
 /// Addresses that no other allocation in this process will ever have.
@@ -75,6 +87,27 @@ impl State {
             }
             _ => Err(Error::InvalidValue(format!("no allocation holds the {bytes} bytes at {address:#x}"))),
         }
+    }
+
+    /// Fresh memory, which counts as used from now on.
+    fn new_block(&mut self, bytes: u64, kind: AllocationKind, capacity: u64) -> Result<Block> {
+        /// Bounds the table of pages, which is not lazy.
+        const MOST_HOST_BYTES: u64 = 256 << 30;
+        if bytes == 0 {
+            return Err(Error::InvalidValue("an allocation needs at least one byte".into()));
+        }
+        let on_device = kind == AllocationKind::Device;
+        let free = if on_device { capacity.saturating_sub(self.used) } else { MOST_HOST_BYTES };
+        let block =
+            usize::try_from(bytes).ok().filter(|_| bytes <= free).and_then(|len| Block::new(len, kind));
+        let block = block.ok_or(Error::OutOfMemory { requested: bytes, free })?;
+        self.used += block.device_bytes();
+        Ok(block)
+    }
+
+    fn remove(&mut self, address: u64) -> Option<()> {
+        self.used -= self.blocks.remove(&address)?.device_bytes();
+        Some(())
     }
 
     fn new_handle(&mut self, image: &Image) -> Result<u64> {
@@ -107,7 +140,7 @@ impl Memory {
         Memory { capacity: bytes, state: Mutex::default() }
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -133,23 +166,36 @@ impl Memory {
     }
 
     fn allocate_as(&self, bytes: u64, kind: AllocationKind) -> Result<u64> {
-        /// Bounds the table of pages, which is not lazy.
-        const MOST_HOST_BYTES: u64 = 256 << 30;
-        if bytes == 0 {
-            return Err(Error::InvalidValue("an allocation needs at least one byte".into()));
-        }
         let mut state = self.lock();
-        let on_device = kind == AllocationKind::Device;
-        let free = if on_device { self.capacity.saturating_sub(state.used) } else { MOST_HOST_BYTES };
-        let block =
-            usize::try_from(bytes).ok().filter(|_| bytes <= free).and_then(|len| Block::new(len, kind));
-        let block = block.ok_or(Error::OutOfMemory { requested: bytes, free })?;
-        let address = if on_device { reserve_addresses(bytes) } else { block.host_address() };
-        if on_device {
-            state.used += bytes.next_multiple_of(device::ALIGNMENT);
-        }
+        let block = state.new_block(bytes, kind, self.capacity)?;
+        let address =
+            if kind == AllocationKind::Device { reserve_addresses(bytes) } else { block.host_address() };
         state.blocks.insert(address, block);
         Ok(address)
+    }
+
+    /// Locks it, with a module's variables in place. Those of modules that are gone are freed.
+    pub(crate) fn with_variables(&self, variables: &Arc<[Variable]>) -> Result<MutexGuard<'_, State>> {
+        let (mut state, this) = (self.lock(), Arc::downgrade(variables));
+        if variables.is_empty() || state.modules.iter().any(|(module, _)| module.ptr_eq(&this)) {
+            return Ok(state);
+        }
+        let gone: Vec<_> = state.modules.extract_if(.., |(module, _)| module.strong_count() == 0).collect();
+        gone.iter().flat_map(|(_, addresses)| addresses).for_each(|&address| _ = state.remove(address));
+        let needed =
+            variables.iter().map(|variable| variable.bytes.next_multiple_of(device::ALIGNMENT)).sum();
+        let free = self.capacity.saturating_sub(state.used);
+        if needed > free {
+            return Err(Error::OutOfMemory { requested: needed, free });
+        }
+        for Variable { address, bytes, initial, .. } in variables.iter() {
+            let mut block = state.new_block(*bytes, AllocationKind::Device, self.capacity)?;
+            block.fill(0..block.len, &[0]);
+            block.bytes(0..initial.len()).copy_from_slice(initial);
+            state.blocks.insert(*address, block);
+        }
+        state.modules.push((this, variables.iter().map(|variable| variable.address).collect()));
+        Ok(state)
     }
 
     /// Lets kernels reach the host's own memory, at its own address, until [`Memory::free`] is given it. It
@@ -186,14 +232,9 @@ impl Memory {
 
     /// Frees the allocation, or ends the registration, that starts at `address`.
     pub fn free(&self, address: u64) -> Result<()> {
-        let mut state = self.lock();
-        let block = state.blocks.remove(&address);
-        let block =
-            block.ok_or_else(|| Error::InvalidValue(format!("no allocation starts at {address:#x}")))?;
-        if block.kind == AllocationKind::Device {
-            state.used -= (block.len as u64).next_multiple_of(device::ALIGNMENT);
-        }
-        Ok(())
+        self.lock()
+            .remove(address)
+            .ok_or_else(|| Error::InvalidValue(format!("no allocation starts at {address:#x}")))
     }
 
     /// The allocation that holds the byte at `address`.

@@ -3,3 +3,4 @@
 mod host;
 mod ir;
 mod memory;
+mod ptx;

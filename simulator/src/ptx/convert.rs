@@ -1,0 +1,146 @@
+//! Moves and conversions.
+
+use super::float::Trim;
+use super::form::{Form, Refusal, require};
+use super::real::{Real, Round};
+use super::syntax::{Kind, Operand, Type};
+use super::translate::Translator;
+use crate::lanes::Compute;
+use crate::program::{Reg, Space};
+
+fn to_integral(x: f64, round: Round) -> f64 {
+    match round {
+        Round::TowardZero => x.trunc(),
+        Round::TowardNegative => x.floor(),
+        Round::TowardPositive => x.ceil(),
+        _ => x.round_ties_even(),
+    }
+}
+
+fn float_to_int(form: &mut Form, to: Type, from: Real) -> Refusal<Compute> {
+    let round = form.rounding("i").ok_or("it needs `.rni`, `.rzi`, `.rmi` or `.rpi`")?;
+    let flushes = form.take("ftz") && from == Real::F32;
+    form.ignore(&["sat"]);
+    let of_nan = if from == Real::F64 || to.bits == 64 { to.extend(1 << (to.bits - 1)) } else { 0 };
+    Ok(Compute::active(move |[a, ..]| match from.widen(if flushes { from.flush(a) } else { a }) {
+        x if x.is_nan() => of_nan,
+        x => to.saturate(to_integral(x, round) as i128),
+    }))
+}
+
+/// Converts one float. `.ftz` applies only to `f32`, on either side.
+fn float_to_float(form: &mut Form, to: Real, from: Real) -> Refusal<impl Fn(u64) -> u64 + use<>> {
+    let (integral, round) = (form.rounding("i"), form.rounding(""));
+    let widens = to == from || to.bits() > from.bits();
+    require(integral.is_none() || to == from, "only a conversion to the same type rounds to an integer")?;
+    let round = round.or((widens || to.bits() == from.bits()).then_some(Round::NearestTiesToEven));
+    let (round, trim, finite) =
+        (round.ok_or("it needs a rounding mode")?, Trim::take(form), form.take("satfinite"));
+    let (mut reads, mut writes) = (trim, trim);
+    reads.flushes &= from == Real::F32;
+    writes.flushes &= to == Real::F32;
+    Ok(move |a: u64| {
+        let x = from.widen(reads.input(from, a));
+        let bits = to.narrow(integral.map_or(x, |round| to_integral(x, round)), round);
+        writes.output(to, bits - u64::from(finite && bits & to.nan() == to.infinity()))
+    })
+}
+
+impl<'u> Translator<'_, 'u> {
+    pub fn mov(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        let (ty, [to, from]) = (form.ty(|ty| ty.bits != 8)?, form.exactly()?);
+        let part = |count: usize| {
+            require(
+                ty.kind == Kind::Bits && [2, 4].contains(&count) && ty.bits >= 8 * count as u32,
+                "it cannot split so",
+            )?;
+            Ok::<_, String>(Type { bits: ty.bits / count as u32, ..ty })
+        };
+        match (to, from) {
+            (Operand::Vector(parts), _) => {
+                let (part, whole) = (part(parts.len())?, self.source(from, ty)?);
+                let targets =
+                    parts.iter().map(|operand| self.target(operand)).collect::<Refusal<Vec<_>>>()?;
+                require(!targets.contains(&whole), "a register cannot be a part of itself")?;
+                for (i, to) in (0..).zip(targets) {
+                    let (shift, mask) = (i * part.bits, part.mask());
+                    self.code.compute(
+                        Compute::wide(move |[a, ..]| a >> shift & mask).bitwise(),
+                        to,
+                        &[whole],
+                    );
+                }
+            }
+            (_, Operand::Vector(parts)) => {
+                let part = part(parts.len())?;
+                let (from, to, mask) = (self.sources(parts, part)?, self.target(to)?, part.mask());
+                // Two parts leave the other two operands zero, so it does not matter where those land.
+                let [b_at, c_at, d_at] = [1, 2, 3].map(|i| i * part.bits % 64);
+                let pack = move |[a, b, c, d]: [u64; 4]| {
+                    a & mask | (b & mask) << b_at | (c & mask) << c_at | (d & mask) << d_at
+                };
+                self.code.compute(Compute::wide(pack).bitwise(), to, &from);
+            }
+            _ => {
+                let (from, to) = (self.source(from, ty)?, self.target(to)?);
+                self.code.copy(to, from);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn convert(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        let (to, from) = (
+            form.ty(|ty| ty != Type::PREDICATE)?,
+            form.ty(|ty| ty.is_int() || matches!(ty.kind, Kind::Float(_)))?,
+        );
+        let f = match (to.kind, from.real()) {
+            (Kind::Pair(real), Some(Real::F32)) => {
+                let convert = float_to_float(form, real, Real::F32)?;
+                return self.pure(
+                    form,
+                    &[from, from],
+                    Compute::active(move |[a, b, ..]| convert(a) << 16 | convert(b)),
+                );
+            }
+            (Kind::Pair(_), _) => return Err("only two `.f32` make a pair".into()),
+            (Kind::Float(real), Some(from)) => {
+                let convert = float_to_float(form, real, from)?;
+                Compute::active(move |[a, ..]| convert(a))
+            }
+            (Kind::Float(real), None) => {
+                let (round, trim) = (form.rounding("").ok_or("it needs a rounding mode")?, Trim::take(form));
+                Compute::active(move |[a, ..]| trim.output(real, real.of_int(from.int(a), round)))
+            }
+            (_, Some(real)) => float_to_int(form, to, real)?,
+            (_, None) if form.take("sat") => Compute::active(move |[a, ..]| to.saturate(from.int(a))),
+            (_, None) => {
+                // The result is extended once more, to its register's width.
+                let (_, register) = self.sized_target(form.operands.first().ok_or("it has no operands")?)?;
+                let kept = if to.is_signed() { u64::MAX >> (64 - register) } else { to.mask() };
+                let narrower = if to.bits <= from.bits { to } else { from };
+                Compute::extend(narrower.bits, narrower.is_signed(), kept)
+            }
+        };
+        self.pure(form, &[from], f)
+    }
+
+    pub fn convert_address(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        let space = form.space().ok_or("it needs a state space")?;
+        if form.name == "isspacep" {
+            return self.pure(
+                form,
+                &[Type::U64],
+                Compute::active(move |[a, ..]| (Space::of(a) == space).into()),
+            );
+        }
+        let (ty, window) = (form.int(&[64])?, space.window());
+        let step = if form.take("to") { window.wrapping_neg() } else { window };
+        let (to, from): (Reg, _) = self.signature(form, &[ty])?;
+        match step {
+            0 => self.code.copy(to, from[0]),
+            _ => self.code.compute(Compute::wide(move |[a, ..]| a.wrapping_add(step)), to, &from),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,200 @@
+//! Floating-point arithmetic.
+//!
+//! PTX defines an `.approx` result only by an error bound. Here it is the nearest float, which meets any bound.
+//! An `add` or `mul` with no rounding mode is never fused with a neighbour, though `ptxas` may do so.
+
+use super::form::{Form, Refusal, require};
+use super::real::{Exact, Real, Round};
+use super::syntax::{Kind, Type};
+use super::translate::Translator;
+use crate::lanes::Compute;
+
+/// What `.ftz`, `.sat` and `.relu` ask for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Trim {
+    pub flushes: bool,
+    saturates: bool,
+    rectifies: bool,
+}
+
+impl Trim {
+    pub fn take(form: &mut Form) -> Trim {
+        Trim { flushes: form.take("ftz"), saturates: form.take("sat"), rectifies: form.take("relu") }
+    }
+
+    #[inline]
+    pub fn input(self, real: Real, bits: u64) -> u64 {
+        let bits = bits & (real.sign() | real.nan());
+        if self.flushes { real.flush(bits) } else { bits }
+    }
+
+    #[inline]
+    pub fn output(self, real: Real, bits: u64) -> u64 {
+        let bits = self.input(real, bits);
+        if !(self.saturates || self.rectifies) {
+            return bits;
+        }
+        match real.widen(bits) {
+            x if x.is_nan() => {
+                if self.saturates {
+                    0
+                } else {
+                    real.nan()
+                }
+            }
+            ..=0.0 => 0,
+            1.0.. if self.saturates => real.nearest(1.0),
+            _ => bits,
+        }
+    }
+}
+
+/// Applies `f` to a value of `ty`, or to each half of a pair.
+fn trimmed(ty: Type, real: Real, trim: Trim, f: impl Fn([u64; 3]) -> u64 + Send + Sync + 'static) -> Compute {
+    let paired = matches!(ty.kind, Kind::Pair(_));
+    Compute::active(move |[a, b, c, _]| {
+        let part =
+            |shift: u32| trim.output(real, f([a, b, c].map(|bits| trim.input(real, bits >> shift)))) << shift;
+        if paired { part(0) | part(16) } else { part(0) }
+    })
+}
+
+/// The operations that the host has in hardware, rounded to nearest.
+fn native(real: Real, op: Exact) -> Option<Compute> {
+    macro_rules! operations {
+        ($read:expr, $write:expr) => {
+            match op {
+                Exact::Add => Compute::wide(|[a, b, ..]| $write($read(a) + $read(b))),
+                Exact::Sub => Compute::wide(|[a, b, ..]| $write($read(a) - $read(b))),
+                Exact::Mul => Compute::wide(|[a, b, ..]| $write($read(a) * $read(b))),
+                Exact::MulAdd => Compute::wide(|[a, b, c, _]| $write($read(a).mul_add($read(b), $read(c)))),
+                Exact::Div => Compute::active(|[a, b, ..]| $write($read(a) / $read(b))),
+                Exact::Reciprocal => Compute::active(|[a, ..]| $write($read(a).recip())),
+                Exact::Sqrt => Compute::active(|[a, ..]| $write($read(a).sqrt())),
+            }
+        };
+    }
+    fn read(bits: u64) -> f32 {
+        f32::from_bits(bits as u32)
+    }
+    fn write(x: f32) -> u64 {
+        if x.is_nan() { Real::F32.nan() } else { x.to_bits().into() }
+    }
+    match real {
+        Real::F32 => Some(operations!(read, write)),
+        Real::F64 => Some(operations!(f64::from_bits, f64::to_bits)),
+        _ => None,
+    }
+}
+
+/// `rcp.approx.ftz.f64` and its `rsqrt` look at the upper word of their operand, and make only an upper word.
+fn on_upper_word(f: fn(f64) -> f64, a: u64) -> u64 {
+    const UPPER: u64 = !0 << 32;
+    match f(f64::from_bits(a & UPPER)) {
+        x if x.is_nan() => Real::F64.nan() & UPPER,
+        x => (x.to_bits() + (1 << 31)) & UPPER,
+    }
+}
+
+fn extreme(real: Real, greatest: bool, spreads_nan: bool, a: u64, b: u64) -> u64 {
+    let (x, y) = (real.widen(a), real.widen(b));
+    match (x.is_nan(), y.is_nan()) {
+        (false, false) => {
+            if x.total_cmp(&y).is_gt() == greatest {
+                a
+            } else {
+                b
+            }
+        }
+        (true, false) if !spreads_nan => b,
+        (false, true) if !spreads_nan => a,
+        _ => real.nan(),
+    }
+}
+
+impl<'u> Translator<'_, 'u> {
+    pub fn float(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        let ty = form.ty(|ty| ty.real().is_some())?;
+        let (real, trim) = (ty.real().ok_or("it needs a float")?, Trim::take(form));
+        let (sign, plain) = (real.sign(), trim == Trim::default() && ty.kind == Kind::Float(real));
+        let name = form.name;
+        let (arity, f) = match name {
+            "neg" if plain => (1, Compute::wide(move |[a, ..]| a ^ sign)),
+            "abs" if plain => (1, Compute::wide(move |[a, ..]| a & (sign - 1))),
+            "neg" => (1, trimmed(ty, real, trim, move |[a, ..]| a ^ sign)),
+            "abs" => (1, trimmed(ty, real, trim, move |[a, ..]| a & !sign)),
+            // The sign comes first.
+            "copysign" => (2, trimmed(ty, real, trim, move |[a, b, _]| a & sign | b & !sign).bitwise()),
+            "min" | "max" => {
+                let (greatest, spreads_nan) = (form.name == "max", form.take("NaN"));
+                (2, trimmed(ty, real, trim, move |[a, b, _]| extreme(real, greatest, spreads_nan, a, b)))
+            }
+            "testp" => {
+                type Test = fn(Real, u64) -> bool;
+                let tests: [(&str, Test); 6] = [
+                    ("finite", |real, size| size < real.infinity()),
+                    ("infinite", |real, size| size == real.infinity()),
+                    ("number", |real, size| size <= real.infinity()),
+                    ("notanumber", |real, size| size > real.infinity()),
+                    // PTX counts zero as normal.
+                    ("normal", |real, size| size < real.infinity() && real.flush(size) == size),
+                    ("subnormal", |real, size| real.flush(size) != size),
+                ];
+                let test = form.need(&tests)?;
+                (1, Compute::active(move |[a, ..]| test(real, a & (sign - 1)).into()))
+            }
+            _ if form.take("approx") => return self.approximate(form, ty, real, trim),
+            _ => {
+                let (arity, op) = match name {
+                    "add" => (2, Exact::Add),
+                    "sub" => (2, Exact::Sub),
+                    "mul" => (2, Exact::Mul),
+                    "fma" | "mad" => (3, Exact::MulAdd),
+                    "div" => (2, Exact::Div),
+                    "rcp" => (1, Exact::Reciprocal),
+                    "sqrt" => (1, Exact::Sqrt),
+                    _ => return Err("it needs `.approx`".into()),
+                };
+                let optional = matches!(op, Exact::Add | Exact::Sub | Exact::Mul)
+                    || (op == Exact::Div && form.take("full"));
+                let round = form.rounding("").or(optional.then_some(Round::NearestTiesToEven));
+                let round = round.ok_or("it needs a rounding mode")?;
+                let fast = native(real, op).filter(|_| plain && round == Round::NearestTiesToEven);
+                (
+                    arity,
+                    fast.unwrap_or_else(|| {
+                        trimmed(ty, real, trim, move |operands| real.apply(op, round, operands))
+                    }),
+                )
+            }
+        };
+        self.pure(form, &[ty; 3][..arity], f)
+    }
+
+    fn approximate(&mut self, form: &mut Form<'u, 'u>, ty: Type, real: Real, trim: Trim) -> Refusal {
+        let f: fn(f64) -> f64 = match form.name {
+            "rcp" => f64::recip,
+            "sqrt" => f64::sqrt,
+            "rsqrt" => |x| x.sqrt().recip(),
+            "sin" => f64::sin,
+            "cos" => f64::cos,
+            "lg2" => f64::log2,
+            "ex2" => f64::exp2,
+            "tanh" => f64::tanh,
+            _ => {
+                require(form.name == "div" && ty == Type::F32, "it has no `.approx` form")?;
+                // It multiplies by a reciprocal, which is flushed for the very largest divisors.
+                let divide = move |[a, b, _]: [u64; 3]| match (real.widen(a), real.widen(b)) {
+                    (a, b) if b.abs() > 2f64.powi(126) => real.nearest(a * 0f64.copysign(b)),
+                    (a, b) => real.nearest(a / b),
+                };
+                return self.pure(form, &[ty, ty], trimmed(ty, real, trim, divide));
+            }
+        };
+        let coarse = real == Real::F64 && trim.flushes;
+        let apply = move |[a, ..]: [u64; 3]| {
+            if coarse { on_upper_word(f, a) } else { real.nearest(f(real.widen(a))) }
+        };
+        self.pure(form, &[ty], trimmed(ty, real, trim, apply))
+    }
+}

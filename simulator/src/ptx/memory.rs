@@ -1,0 +1,344 @@
+//! Loads, stores, atomics, asynchronous copies, textures and surfaces.
+
+use super::form::{Form, Refusal, require};
+use super::operand::elements;
+use super::real::{Exact, Real, Round};
+use super::syntax::{Kind, Literal, Operand, Type};
+use super::translate::Translator;
+use crate::lanes::Compute;
+use crate::program::{Access, Op, Order, Outside, Preset, Reg, Sample, Space, Surface, Update, UpdateKind};
+
+/// Advice to caches, which the simulator does not have.
+const HINTS: [&str; 21] = [
+    "ca",
+    "cg",
+    "cs",
+    "lu",
+    "cv",
+    "wb",
+    "wt",
+    "nc",
+    "L1",
+    "L2",
+    "L1::evict_normal",
+    "L1::evict_unchanged",
+    "L1::evict_first",
+    "L1::evict_last",
+    "L1::no_allocate",
+    "L2::evict_normal",
+    "L2::evict_first",
+    "L2::evict_last",
+    "L2::64B",
+    "L2::128B",
+    "L2::256B",
+];
+
+impl Form<'_, '_> {
+    /// Takes the first state space. A cluster is one block here.
+    pub fn space(&mut self) -> Option<Space> {
+        self.take_if(|word| match word {
+            "global" | "const" => Some(Space::Global),
+            "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
+            "local" => Some(Space::Local),
+            "param" | "param::entry" | "param::func" => Some(Space::Param),
+            _ => None,
+        })
+    }
+
+    /// Takes the memory semantics and the scope.
+    pub fn order(&mut self, default: Order) -> Order {
+        let strong = |acquire, release| Order { acquire, release, ..Order::RELAXED };
+        let order = self.choose(&[
+            ("weak", Order::PLAIN),
+            ("volatile", Order::RELAXED),
+            ("relaxed", Order::RELAXED),
+            ("acquire", strong(true, false)),
+            ("release", strong(false, true)),
+            ("acq_rel", strong(true, true)),
+            ("sc", Order { total: true, ..strong(true, true) }),
+        ]);
+        let scopes = [("cta", true), ("cluster", true), ("gpu", false), ("gl", false), ("sys", false)];
+        Order { block_only: self.choose(&scopes).unwrap_or(default.block_only), ..order.unwrap_or(default) }
+    }
+
+    /// Takes all that a load or store says about its access.
+    fn access(&mut self, default: Order) -> Refusal<(Access, Type)> {
+        let (count, ty) = (self.vector(), self.ty(|ty| ty != Type::PREDICATE)?);
+        self.ignore(&HINTS);
+        let access = Access::new(self.space().unwrap_or(Space::Generic), ty.bits / 8, count);
+        require(access.bytes() <= 16, "a vector has 16 bytes at most")?;
+        Ok((Access { order: self.order(default), ..access }, ty))
+    }
+}
+
+fn float_sum(ty: Type, real: Real) -> Update {
+    Update::new(UpdateKind::Arithmetic, move |old, [operand, _], space| {
+        let flush =
+            |bits: u64| if real == Real::F32 && space == Space::Global { real.flush(bits) } else { bits };
+        let sum = |shift: u32| {
+            let [a, b] = [old, operand].map(|bits| flush(bits >> shift));
+            flush(match real {
+                Real::F32 | Real::F64 => real.nearest(real.widen(a) + real.widen(b)),
+                _ => real.apply(Exact::Add, Round::NearestTiesToEven, [a, b, 0]),
+            }) << shift
+        };
+        if matches!(ty.kind, Kind::Pair(_)) { sum(0) | sum(16) } else { sum(0) }
+    })
+}
+
+fn update(form: &mut Form, ty: Type) -> Refusal<Update> {
+    if let Some(real) = ty.real() {
+        form.ignore(&["noftz"]);
+        return form.need(&[("add", ())]).map(|()| float_sum(ty, real));
+    }
+    type Rule = fn(i128, i128, i128) -> i128;
+    let rules: [(&str, Rule); 8] = [
+        ("add", |old, b, _| old + b),
+        ("and", |old, b, _| old & b),
+        ("or", |old, b, _| old | b),
+        ("xor", |old, b, _| old ^ b),
+        ("min", |old, b, _| old.min(b)),
+        ("max", |old, b, _| old.max(b)),
+        ("inc", |old, b, _| if old >= b { 0 } else { old + 1 }),
+        ("dec", |old, b, _| if old == 0 || old > b { b } else { old - 1 }),
+    ];
+    let (kind, rule): (_, Rule) = match form.choose(&[("exch", false), ("cas", true)]) {
+        Some(false) => (UpdateKind::Swap, |_, b, _| b),
+        Some(true) => (UpdateKind::CompareAndSwap, |old, b, c| if old == b { c } else { old }),
+        None => (UpdateKind::Arithmetic, form.need(&rules)?),
+    };
+    Ok(Update::new(kind, move |old, [b, c], _| rule(ty.int(old), ty.int(b), ty.int(c)) as u64))
+}
+
+/// An mbarrier's word has its phase in the top bit, and below that three counts of this width: the arrivals that
+/// a phase needs, those still missing, and the bytes in flight.
+const COUNT_BITS: u32 = 20;
+const COUNT: u64 = (1 << COUNT_BITS) - 1;
+
+/// Its operands are how many arrive, and a number of bytes that counts with this sign.
+fn mbarrier_update(sign: i64) -> Update {
+    Update::new(UpdateKind::Arithmetic, move |word, [arrivals, bytes], _| {
+        let needed = word >> (2 * COUNT_BITS) & COUNT;
+        let missing = (word >> COUNT_BITS).wrapping_sub(arrivals) & COUNT;
+        let in_flight = word.wrapping_add(bytes.wrapping_mul(sign as u64)) & COUNT;
+        let (flip, missing) = if (missing, in_flight) == (0, 0) { (1 << 63, needed) } else { (0, missing) };
+        (word & 1 << 63) ^ flip | needed << (2 * COUNT_BITS) | missing << COUNT_BITS | in_flight
+    })
+}
+
+impl<'u> Translator<'_, 'u> {
+    pub fn memory(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        match form.name {
+            "ld" | "ldu" => self.load(form),
+            "st" => {
+                let ((mut access, ty), [to, from]) = (form.access(Order::PLAIN)?, form.exactly()?);
+                let mut src = vec![self.address(to, &mut access)?, Reg::ZERO];
+                src.extend(self.sources(elements(from, access.count.into())?, ty)?);
+                self.code.emit(Op::Store(access), &[], &src);
+                Ok(())
+            }
+            "atom" | "red" => self.atomic(form),
+            "cp" => self.copy_async(form),
+            "mbarrier" => self.mbarrier(form),
+            "tex" => self.texture(form),
+            "suld" | "sust" => self.surface(form),
+            _ => {
+                form.ignore(&HINTS);
+                let mut access = Access::new(form.space().unwrap_or(Space::Generic), 1, 1);
+                self.address(&form.exactly::<1>()?[0], &mut access)?;
+                self.code.emit(Op::Nothing, &[], &[]);
+                Ok(())
+            }
+        }
+    }
+
+    fn load(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        let ((mut access, ty), [to, from]) = (form.access(Order::PLAIN)?, form.exactly()?);
+        let base = self.address(from, &mut access)?;
+        let to = elements(to, access.count.into())?.iter().map(|operand| self.sized_target(operand));
+        let (to, widths): (Vec<Reg>, Vec<u32>) = to.collect::<Refusal<_>>()?;
+        access.signed = ty.is_signed() && widths.iter().any(|&width| width > ty.bits);
+        let params = self.code.program.params.last().map_or(0, |last| last.offset + last.size);
+        let within = access.offset.saturating_add(access.bytes() as u64) <= params.into();
+        if !(access.space == Space::Param && base == Reg::ZERO && within && !access.signed) {
+            self.code.emit(Op::Load(access), &to, &[base]);
+            return Ok(());
+        }
+        // A parameter at a known place is the same for the whole launch.
+        for (i, to) in (0..).zip(to) {
+            let size = u32::from(access.width);
+            let value = self.code.preset(Preset::Param { offset: access.offset as u32 + i * size, size });
+            self.code.copy(to, value);
+        }
+        Ok(())
+    }
+
+    fn atomic(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        let (mut access, ty) = form.access(Order::RELAXED)?;
+        let update = update(form, ty)?;
+        require(access.count == 1 && ty.bits >= 16 && access.order.strong, "there is no such atomic")?;
+        require(
+            !matches!(access.space, Space::Local | Space::Param),
+            "atomics need global or shared memory",
+        )?;
+        let (results, values) =
+            (usize::from(form.name == "atom"), 1 + usize::from(update.kind == UpdateKind::CompareAndSwap));
+        require(form.operands.len() == results + 1 + values, "it has the wrong number of operands")?;
+        let to = form.operands[..results].first().map(|to| self.target(to)).transpose()?;
+        let mut src = vec![self.address(&form.operands[results], &mut access)?, Reg::ZERO];
+        src.extend(self.sources(&form.operands[results + 1..], ty)?);
+        self.code.emit(Op::Atomic(access, update), to.as_slice(), &src);
+        Ok(())
+    }
+
+    /// An address as one register.
+    fn pointer(&mut self, operand: &Operand<'u>, space: Space) -> Refusal<Reg> {
+        let mut access = Access::new(space, 1, 1);
+        let base = self.address(operand, &mut access)?;
+        let Access { offset, address_mask, .. } = access;
+        Ok(self.code.value(Compute::active(move |[a, ..]| a.wrapping_add(offset) & address_mask), &[base]))
+    }
+
+    /// Copies complete at once, so there is never anything to wait for.
+    fn copy_async(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        form.need(&[("async", ())])?;
+        let bulk = form.take("bulk");
+        if let Some(operands) = form.choose(&[("commit_group", 0), ("wait_all", 0), ("wait_group", 1)]) {
+            require(form.operands.len() == operands, "it has the wrong number of operands")?;
+            self.code.emit(Op::Nothing, &[], &[]);
+            return Ok(());
+        }
+        let spaces = [form.space(), form.space()];
+        require(
+            spaces == [Some(Space::Shared), Some(Space::Global)],
+            "the simulator copies only from global to shared",
+        )?;
+        if bulk {
+            form.need(&[("mbarrier::complete_tx::bytes", ())])?;
+            let [to, from, bytes, mbarrier] = form.exactly()?;
+            let (to, from) = (self.pointer(to, Space::Shared)?, self.pointer(from, Space::Global)?);
+            let bytes = self.source(bytes, Type::U32)?;
+            self.code.emit(Op::BulkCopy, &[], &[to, Reg::ZERO, from, bytes]);
+            let mut access = Access {
+                order: Order { release: true, ..Order::RELAXED },
+                ..Access::new(Space::Shared, 8, 1)
+            };
+            let base = self.address(mbarrier, &mut access)?;
+            self.code.emit(
+                Op::Atomic(access, mbarrier_update(-1)),
+                &[],
+                &[base, Reg::ZERO, Reg::ZERO, bytes],
+            );
+            return Ok(());
+        }
+        form.ignore(&HINTS);
+        let [to, from, Operand::Literal(Literal::Int(bytes @ (4 | 8 | 16))), rest @ ..] = form.operands
+        else {
+            return Err("it copies 4, 8 or 16 bytes".into());
+        };
+        let whole = |rest: &Operand| matches!(rest, Operand::Literal(Literal::Int(read)) if read == bytes);
+        require(rest.len() <= 1 && rest.iter().all(whole), "the simulator does not know partial copies")?;
+        let words: Vec<Reg> = (0..bytes / 4).map(|_| self.code.register()).collect();
+        let [mut load, mut store] =
+            [Space::Global, Space::Shared].map(|space| Access::new(space, 4, words.len()));
+        let (from, to) = (self.address(from, &mut load)?, self.address(to, &mut store)?);
+        self.code.emit(Op::Load(load), &words, &[from]);
+        self.code.emit(Op::Store(store), &[], &[&[to, Reg::ZERO], &words[..]].concat());
+        Ok(())
+    }
+
+    fn mbarrier(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        let (arrives, expects) = (form.take("arrive"), form.take("expect_tx"));
+        let waits = form.take("try_wait") || form.take("test_wait");
+        let (mut access, _) = form.access(Order { acquire: waits, release: arrives, ..Order::RELAXED })?;
+        require(access.bytes() == 8 && access.count == 1, "an mbarrier is one `.b64`")?;
+        let results = usize::from(arrives || waits);
+        let (to, [place, values @ ..]) = form.operands.split_at(results.min(form.operands.len())) else {
+            return Err("it has too few operands".into());
+        };
+        let to = to.first().map_or(Ok(Reg::SINK), |to| self.target(to))?;
+        let (base, one) = (self.address(place, &mut access)?, self.code.constant(1));
+        let values = self.sources(values, Type::U64)?;
+        let (sign, arrivals, bytes) = match (arrives, expects, &values[..]) {
+            (false, false, &[phase] | &[phase, _]) if waits => {
+                let (word, shift) = (self.code.register(), if form.take("parity") { 0 } else { 63 });
+                self.code.emit(Op::Load(access), &[word], &[base]);
+                self.code.compute(
+                    Compute::active(move |[word, old, ..]| (word >> 63 ^ old >> shift) & 1),
+                    to,
+                    &[word, phase],
+                );
+                return Ok(());
+            }
+            (false, false, &[count]) if form.take("init") => {
+                let word = Compute::active(|[count, ..]| {
+                    (count & COUNT) * ((1 << COUNT_BITS) + (1 << (2 * COUNT_BITS)))
+                });
+                let word = self.code.value(word, &[count]);
+                self.code.emit(Op::Store(access), &[], &[base, Reg::ZERO, word]);
+                return Ok(());
+            }
+            (false, false, []) if form.take("inval") => (0, Reg::ZERO, Reg::ZERO),
+            (false, false, &[bytes]) if form.take("complete_tx") => (-1, Reg::ZERO, bytes),
+            (true, false, []) => (0, one, Reg::ZERO),
+            (true, false, &[count]) => (0, count, Reg::ZERO),
+            (_, true, &[bytes]) => (1, if arrives { one } else { Reg::ZERO }, bytes),
+            _ => return Err("the simulator does not know this form".into()),
+        };
+        self.code.emit(Op::Atomic(access, mbarrier_update(sign)), &[to], &[base, Reg::ZERO, arrivals, bytes]);
+        Ok(())
+    }
+
+    /// The object and the two coordinates of `[object, {x, y}]`, and whether there is a `y`.
+    fn texel(
+        &mut self,
+        form: &mut Form<'u, 'u>,
+        operand: &'u Operand<'u>,
+        ty: Type,
+    ) -> Refusal<([Reg; 3], bool)> {
+        let dimensions = form.need(&[("1d", 1), ("2d", 2)])?;
+        let (object, coordinates) = match operand {
+            Operand::Address(parts) if let [object, coordinates] = &parts[..] => (object, coordinates),
+            _ => return Err("it needs an object and coordinates in brackets".into()),
+        };
+        let at = self.sources(elements(coordinates, dimensions)?, ty)?;
+        Ok((
+            [self.source(object, Type::U64)?, at[0], at.get(1).copied().unwrap_or(Reg::ZERO)],
+            dimensions == 2,
+        ))
+    }
+
+    fn texture(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        form.need(&[("v4", ())])?;
+        let word = |ty: Type| ty == Type::F32 || (ty.is_int() && ty.bits == 32);
+        let (result, coordinate, [to, from]) = (form.ty(word)?, form.ty(word)?, form.exactly()?);
+        let (src, two_dimensions) = self.texel(form, from, coordinate)?;
+        let to = elements(to, 4)?.iter().map(|to| self.target(to)).collect::<Refusal<Vec<_>>>()?;
+        let sample = Sample {
+            two_dimensions,
+            integer_coordinates: coordinate.is_int(),
+            gives_floats: !result.is_int(),
+        };
+        self.code.emit(Op::Sample(sample), &to, &src);
+        Ok(())
+    }
+
+    fn surface(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        form.need(&[("b", ())])?;
+        form.ignore(&HINTS);
+        let (count, ty, stores) = (form.vector(), form.int(&[8, 16, 32, 64])?, form.name == "sust");
+        require(count as u32 * ty.bits <= 128, "a texel has 16 bytes at most")?;
+        let outside =
+            form.need(&[("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Zero)])?;
+        let [place, values] = form.exactly().map(|[a, b]| if stores { [a, b] } else { [b, a] })?;
+        let (([object, x, y], _), values) = (self.texel(form, place, Type::U32)?, elements(values, count)?);
+        let (mut dst, mut src) = (Vec::new(), vec![object, x]);
+        for value in values {
+            if stores { src.push(self.source(value, ty)?) } else { dst.push(self.target(value)?) }
+        }
+        src.resize(6, Reg::ZERO);
+        src.push(y);
+        self.code.emit(Op::Surface(Surface { stores, width: ty.bits / 8, count, outside }), &dst, &src);
+        Ok(())
+    }
+}

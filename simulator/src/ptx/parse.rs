@@ -1,0 +1,353 @@
+//! Tokens to a [`Unit`].
+
+use super::lex::{self, Token};
+use super::refuse;
+use super::syntax::{
+    Function, Instruction, Literal, Operand, Position, Statement, Storage, Type, Unit, Variable,
+};
+use crate::{Error, Result};
+
+/// How deeply braces and brackets may nest, which bounds the parser's own stack.
+const DEEPEST: u32 = 32;
+
+struct Parser<'a> {
+    tokens: Vec<Token<'a>>,
+    next: usize,
+    depth: u32,
+}
+
+pub fn parse(text: &str) -> Result<Unit<'_>> {
+    let mut parser = Parser { tokens: lex::tokens(text)?, next: 0, depth: 0 };
+    let mut unit = Unit::default();
+    parser.expect(".version")?;
+    parser.take()?;
+    while !parser.peek().is_empty() {
+        parser.item(&mut unit)?;
+    }
+    Ok(unit)
+}
+
+fn literal(text: &str) -> Option<Literal> {
+    let digits = text.strip_suffix('U').unwrap_or(text);
+    let int = |digits, radix| u64::from_str_radix(digits, radix).ok().map(Literal::Int);
+    match digits.split_at_checked(2) {
+        Some(("0f" | "0F", hex)) if hex.len() == 8 => u32::from_str_radix(hex, 16).ok().map(Literal::F32),
+        Some(("0d" | "0D", hex)) if hex.len() == 16 => u64::from_str_radix(hex, 16).ok().map(Literal::F64),
+        Some(("0x" | "0X", hex)) => int(hex, 16),
+        Some(("0b" | "0B", binary)) => int(binary, 2),
+        _ if text.contains(['.', 'e', 'E']) => text.parse().ok().map(|x: f64| Literal::F64(x.to_bits())),
+        _ => int(digits, if digits.starts_with('0') { 8 } else { 10 }),
+    }
+}
+
+fn storage(directive: &str) -> Option<Storage> {
+    match directive {
+        ".global" | ".const" => Some(Storage::Global),
+        ".shared" => Some(Storage::Shared),
+        ".local" => Some(Storage::Local),
+        ".param" => Some(Storage::Param),
+        _ => None,
+    }
+}
+
+impl<'a> Parser<'a> {
+    /// The next token, which is empty at the end.
+    fn peek(&self) -> &'a str {
+        self.tokens.get(self.next).map_or("", |token| token.text)
+    }
+
+    fn line(&self) -> u32 {
+        self.tokens.get(self.next).or(self.tokens.last()).map_or(1, |token| token.line)
+    }
+
+    fn unexpected(&self, wanted: &str) -> Error {
+        let found: String = self.peek().chars().take(80).collect();
+        let found = if found.is_empty() { "the end".into() } else { format!("`{found}`") };
+        refuse(self.line(), format!("expected {wanted}, but found {found}"))
+    }
+
+    /// Takes the next token if `read` makes something of it.
+    fn read<T>(&mut self, wanted: &str, read: impl FnOnce(&'a str) -> Option<T>) -> Result<T> {
+        let value = Some(self.peek()).filter(|text| !text.is_empty()).and_then(read);
+        let value = value.ok_or_else(|| self.unexpected(wanted))?;
+        self.next += 1;
+        Ok(value)
+    }
+
+    fn take(&mut self) -> Result<&'a str> {
+        self.read("more", Some)
+    }
+
+    fn eat(&mut self, text: &str) -> bool {
+        let found = self.peek() == text;
+        self.next += usize::from(found);
+        found
+    }
+
+    fn expect(&mut self, text: &str) -> Result<()> {
+        if self.eat(text) { Ok(()) } else { Err(self.unexpected(&format!("`{text}`"))) }
+    }
+
+    fn name(&mut self) -> Result<&'a str> {
+        let starts_name = |byte: u8| lex::is_word(byte) && byte != b'.' && !byte.is_ascii_digit();
+        self.read("a name", |text| starts_name(text.as_bytes()[0]).then_some(text))
+    }
+
+    fn number<T: TryFrom<u64>>(&mut self) -> Result<T> {
+        self.read("a number in range", |text| match literal(text)? {
+            Literal::Int(value) => value.try_into().ok(),
+            _ => None,
+        })
+    }
+
+    fn ty(&mut self) -> Result<Type> {
+        self.read("a type that the simulator knows", |text| Type::named(text.strip_prefix('.')?))
+    }
+
+    /// Items with commas between them, up to and including `end`.
+    fn list<T>(&mut self, end: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.nested(|parser| {
+            let mut items = Vec::new();
+            while !parser.eat(end) {
+                if !items.is_empty() && !parser.eat(",") {
+                    return Err(parser.unexpected(&format!("`,` or `{end}`")));
+                }
+                items.push(item(parser)?);
+            }
+            Ok(items)
+        })
+    }
+
+    fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth == DEEPEST {
+            return Err(refuse(self.line(), format!("brackets nest more than {DEEPEST} deep")));
+        }
+        self.depth += 1;
+        let result = inner(self);
+        self.depth -= 1;
+        result
+    }
+
+    fn skip_past(&mut self, end: &str) -> Result<()> {
+        while self.take()? != end {}
+        Ok(())
+    }
+
+    fn item(&mut self, unit: &mut Unit<'a>) -> Result<()> {
+        if let Some(storage) =
+            storage(self.peek()).filter(|&s| matches!(s, Storage::Global | Storage::Shared))
+        {
+            self.next += 1;
+            unit.variables.push(self.variable(storage)?);
+            return self.expect(";");
+        }
+        match self.take()? {
+            ".visible" | ".extern" | ".weak" | ".common" => {}
+            ".target" => while self.name().map(|_| self.eat(","))? {},
+            ".address_size" => self.expect("64")?,
+            ".file" => {
+                let number = self.number()?;
+                unit.files
+                    .insert(number, self.read("a file's name", |s| s.strip_prefix('"')?.strip_suffix('"'))?);
+                while self.eat(",") {
+                    self.number::<u64>()?;
+                }
+            }
+            ".section" => self.skip_past("}")?,
+            ".pragma" => self.skip_past(";")?,
+            ".entry" => unit.entries.extend(self.function()?),
+            ".func" => unit.functions.extend(self.function()?.map(|function| (function.name, function))),
+            _ => {
+                self.next -= 1;
+                return Err(self.unexpected("a directive that the simulator knows"));
+            }
+        }
+        Ok(())
+    }
+
+    /// A declaration, from after its state space to before its semicolon.
+    fn variable(&mut self, storage: Storage) -> Result<Variable<'a>> {
+        let line = self.line();
+        if self.eat(".attribute") {
+            self.skip_past(")")?;
+        }
+        let stated = if self.eat(".align") { Some(self.number::<u32>()?) } else { None };
+        let ty = self.ty()?;
+        if self.eat(".ptr") {
+            self.next += usize::from(self::storage(self.peek()).is_some());
+            if self.eat(".align") {
+                self.number::<u32>()?;
+            }
+        }
+        let (name, mut bytes) = (self.name()?, Some(ty.bits / 8));
+        let alignment = stated.unwrap_or(ty.bits / 8);
+        if !alignment.is_power_of_two() || alignment > 1 << 16 || ty == Type::PREDICATE {
+            return Err(refuse(line, format!("`{name}` has an impossible type or alignment")));
+        }
+        while self.eat("[") {
+            let len = if self.peek() == "]" { None } else { Some(self.number::<u32>()?) };
+            let size = bytes.zip(len).map(|(bytes, len)| bytes.checked_mul(len));
+            bytes = size
+                .map(|size| size.ok_or_else(|| refuse(line, format!("`{name}` is too large"))))
+                .transpose()?;
+            self.expect("]")?;
+        }
+        let initial = match self.eat("=") {
+            true if self.eat("{") => self.list("}", Self::initial)?,
+            true => vec![self.initial()?],
+            false => Vec::new(),
+        };
+        Ok(Variable { line, name, storage, ty, alignment, bytes, initial })
+    }
+
+    fn initial(&mut self) -> Result<Operand<'a>> {
+        // A global address is its own generic address.
+        if !self.eat("generic") {
+            return self.operand();
+        }
+        self.expect("(")?;
+        let name = self.name()?;
+        self.expect(")")?;
+        Ok(Operand::Name(name, self.offset()?))
+    }
+
+    fn params(&mut self) -> Result<Vec<Variable<'a>>> {
+        if !self.eat("(") {
+            return Ok(Vec::new());
+        }
+        self.list(")", |parser| parser.expect(".param").and_then(|()| parser.variable(Storage::Param)))
+    }
+
+    fn dimensions(&mut self) -> Result<[u32; 3]> {
+        let mut sizes = [self.number()?, 1, 1];
+        for size in &mut sizes[1..] {
+            if self.eat(",") {
+                *size = self.number()?;
+            }
+        }
+        Ok(sizes)
+    }
+
+    /// A function, unless it is only declared.
+    fn function(&mut self) -> Result<Option<Function<'a>>> {
+        let (line, results, name, params) = (self.line(), self.params()?, self.name()?, self.params()?);
+        let mut function = Function { line, name, results, params, ..Function::default() };
+        loop {
+            match self.take()? {
+                ";" => return Ok(None),
+                "{" => return Ok(Some(Function { body: self.scope()?, ..function })),
+                ".maxntid" => function.max_threads = Some(self.dimensions()?),
+                ".reqntid" => function.required_threads = Some(self.dimensions()?),
+                ".minnctapersm" | ".maxnctapersm" | ".maxnreg" => _ = self.number::<u32>()?,
+                ".noreturn" => {}
+                ".pragma" => self.skip_past(";")?,
+                _ => {
+                    self.next -= 1;
+                    return Err(self.unexpected("a body, or a directive that the simulator knows"));
+                }
+            }
+        }
+    }
+
+    /// Statements up to and including the closing brace.
+    fn scope(&mut self) -> Result<Vec<Statement<'a>>> {
+        self.nested(|parser| {
+            let mut statements = Vec::new();
+            while !parser.eat("}") {
+                parser.statement(&mut statements)?;
+            }
+            Ok(statements)
+        })
+    }
+
+    fn position(&mut self) -> Result<Position> {
+        Ok([self.number()?, self.number()?, self.number()?])
+    }
+
+    fn statement(&mut self, statements: &mut Vec<Statement<'a>>) -> Result<()> {
+        if self.eat("{") {
+            statements.push(Statement::Scope(self.scope()?));
+        } else if self.eat(".reg") {
+            let ty = self.ty()?;
+            statements.extend(self.list(";", |parser| {
+                let (name, count) = (parser.name()?, parser.eat("<").then(|| parser.number()).transpose()?);
+                count.map_or(Ok(()), |_| parser.expect(">"))?;
+                Ok(Statement::Registers { name, ty, count })
+            })?);
+        } else if let Some(storage) = storage(self.peek()).filter(|&storage| storage != Storage::Global) {
+            self.next += 1;
+            statements.push(Statement::Variable(self.variable(storage)?));
+            self.expect(";")?;
+        } else if self.eat(".loc") {
+            let (at, mut inlined_at) = (self.position()?, None);
+            while self.eat(",") {
+                if self.eat("inlined_at") {
+                    inlined_at = Some(self.position()?);
+                } else {
+                    self.expect("function_name").and_then(|()| self.operand())?;
+                }
+            }
+            statements.push(Statement::Location { at, inlined_at });
+        } else if self.eat(".pragma") {
+            self.skip_past(";")?;
+        } else if self.tokens.get(self.next + 1).is_some_and(|token| token.text == ":") {
+            let name = self.name()?;
+            self.next += 1;
+            statements.push(match self.eat(".branchtargets") {
+                true => Statement::Targets(name, self.list(";", Self::name)?),
+                false => Statement::Label(name),
+            });
+        } else if !self.eat(";") {
+            statements.push(Statement::Instruction(self.instruction()?));
+        }
+        Ok(())
+    }
+
+    fn instruction(&mut self) -> Result<Instruction<'a>> {
+        let line = self.line();
+        let wanted = self.eat("@").then(|| !self.eat("!"));
+        let guard = wanted.map(|wanted| Ok::<_, Error>((self.name()?, wanted))).transpose()?;
+        let mut opcode =
+            self.name().map_err(|_| self.unexpected("a statement that the simulator knows"))?.to_owned();
+        while self.peek().starts_with('.') {
+            opcode += self.take()?;
+        }
+        Ok(Instruction { line, guard, opcode, operands: self.list(";", Self::operand)? })
+    }
+
+    /// A signed number after a name, or zero.
+    fn offset(&mut self) -> Result<u64> {
+        match (self.eat("+"), self.eat("-")) {
+            (false, false) => Ok(0),
+            (_, negative) => self.number().map(|x: u64| if negative { x.wrapping_neg() } else { x }),
+        }
+    }
+
+    fn operand(&mut self) -> Result<Operand<'a>> {
+        let negative = self.eat("-");
+        if negative || self.peek().starts_with(|c: char| c.is_ascii_digit()) {
+            let sign = u32::from(negative);
+            return Ok(Operand::Literal(match self.read("a number", literal)? {
+                Literal::Int(x) => Literal::Int(if negative { x.wrapping_neg() } else { x }),
+                Literal::F32(x) => Literal::F32(x ^ sign << 31),
+                Literal::F64(x) => Literal::F64(x ^ u64::from(sign) << 63),
+            }));
+        }
+        Ok(if self.eat("{") {
+            Operand::Vector(self.list("}", Self::operand)?)
+        } else if self.eat("[") {
+            Operand::Address(self.list("]", Self::operand)?)
+        } else if self.eat("(") {
+            Operand::List(self.list(")", Self::operand)?)
+        } else if self.eat("!") {
+            Operand::Not(self.name()?)
+        } else {
+            let name = self.name()?;
+            if self.eat("|") {
+                Operand::Pair(name, self.name()?)
+            } else {
+                Operand::Name(name, self.offset()?)
+            }
+        })
+    }
+}

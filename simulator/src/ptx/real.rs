@@ -1,0 +1,172 @@
+//! PTX's four float formats, in every rounding mode.
+
+use half::{bf16, f16};
+pub use rustc_apfloat::Round;
+use rustc_apfloat::ieee::{BFloat, Double, Half, Single};
+use rustc_apfloat::{Float, FloatConvert};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Real {
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+/// A correctly rounded operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exact {
+    Add,
+    Sub,
+    Mul,
+    MulAdd,
+    Div,
+    Reciprocal,
+    Sqrt,
+}
+
+/// Evaluates `body` with `F` as the software float for `real`.
+macro_rules! in_software {
+    ($real:expr, $body:expr) => {
+        in_software!($real, $body, F16 Half, BF16 BFloat, F32 Single, F64 Double)
+    };
+    ($real:expr, $body:expr, $($name:ident $ty:ty),*) => {
+        match $real {
+            $(Real::$name => {
+                let result: $ty = $body;
+                result.to_bits() as u64
+            })*
+        }
+    };
+}
+
+/// Whether a rounded result, which is `excess` above the true one, has to step up or down in this mode.
+fn correction(negative: bool, excess: f64, round: Round) -> i32 {
+    let down = round == Round::TowardNegative || (round == Round::TowardZero && !negative);
+    let up = round == Round::TowardPositive || (round == Round::TowardZero && negative);
+    i32::from(up && excess < 0.0) - i32::from(down && excess > 0.0)
+}
+
+impl Real {
+    pub fn bits(self) -> u32 {
+        match self {
+            Real::F16 | Real::BF16 => 16,
+            Real::F32 => 32,
+            Real::F64 => 64,
+        }
+    }
+
+    pub fn sign(self) -> u64 {
+        1 << (self.bits() - 1)
+    }
+
+    /// The NaN that the hardware makes.
+    pub fn nan(self) -> u64 {
+        self.sign() - 1
+    }
+
+    /// The bits of infinity, which are also those of the exponent.
+    pub fn infinity(self) -> u64 {
+        match self {
+            Real::F16 => 0x7c00,
+            Real::BF16 => 0x7f80,
+            Real::F32 => 0x7f80_0000,
+            Real::F64 => 0x7ff0 << 48,
+        }
+    }
+
+    /// Every format widens exactly.
+    #[inline]
+    pub fn widen(self, bits: u64) -> f64 {
+        match self {
+            Real::F16 => f16::from_bits(bits as u16).to_f64(),
+            Real::BF16 => bf16::from_bits(bits as u16).to_f64(),
+            Real::F32 => f32::from_bits(bits as u32).into(),
+            Real::F64 => f64::from_bits(bits),
+        }
+    }
+
+    /// A subnormal becomes a zero of its sign.
+    #[inline]
+    pub fn flush(self, bits: u64) -> u64 {
+        if bits & self.infinity() == 0 { bits & self.sign() } else { bits }
+    }
+
+    /// Only `f64` keeps a NaN's payload.
+    #[inline]
+    fn canonical(self, bits: u64) -> u64 {
+        if self != Real::F64 && bits & self.nan() > self.infinity() { self.nan() } else { bits }
+    }
+
+    #[inline]
+    pub fn nearest(self, x: f64) -> u64 {
+        self.narrow(x, Round::NearestTiesToEven)
+    }
+
+    #[inline]
+    pub fn narrow(self, x: f64, round: Round) -> u64 {
+        let (single, nearest) = (x as f32, round == Round::NearestTiesToEven);
+        self.canonical(match self {
+            Real::F64 => x.to_bits(),
+            Real::F32 if nearest => single.to_bits().into(),
+            Real::F16 if nearest && f64::from(single) == x => f16::from_f32(single).to_bits().into(),
+            Real::BF16 if nearest && f64::from(single) == x => bf16::from_f32(single).to_bits().into(),
+            _ => in_software!(self, Double::from_bits(x.to_bits().into()).convert_r(round, &mut false).value),
+        })
+    }
+
+    #[inline]
+    pub fn of_int(self, x: i128, round: Round) -> u64 {
+        match i32::try_from(x) {
+            Ok(small) => self.narrow(small.into(), round),
+            Err(_) => in_software!(self, Float::from_i128_r(x, round).value),
+        }
+    }
+
+    pub fn apply(self, op: Exact, round: Round, operands: [u64; 3]) -> u64 {
+        fn software<F: Float>(op: Exact, round: Round, operands: [u64; 3]) -> F {
+            let [a, b, c] = operands.map(|bits| F::from_bits((bits & u64::MAX >> (64 - F::BITS)).into()));
+            match op {
+                Exact::Add => a.add_r(b, round).value,
+                Exact::Sub => a.sub_r(b, round).value,
+                Exact::Mul => a.mul_r(b, round).value,
+                Exact::MulAdd => a.mul_add_r(b, c, round).value,
+                _ => a.div_r(b, round).value,
+            }
+        }
+        let [a, b, c] = operands.map(|bits| self.widen(bits));
+        match (self, op) {
+            (_, Exact::Reciprocal) => self.apply(Exact::Div, round, [self.nearest(1.0), operands[0], 0]),
+            (Real::F64, Exact::Sqrt) => directed_sqrt(a, round).to_bits(),
+            // An inexact root is never so near a narrower float that `f64` would round to it.
+            (_, Exact::Sqrt) => self.narrow(a.sqrt(), round),
+            // `expf` rounds one of these down, which makes it worth a short cut.
+            (Real::F32, Exact::MulAdd) if round != Round::NearestTiesToEven && (a * b + c).is_normal() => {
+                directed_sum(a * b, c, round).to_bits().into()
+            }
+            _ => self.canonical(in_software!(self, software(op, round, operands))),
+        }
+    }
+}
+
+fn directed_sqrt(x: f64, round: Round) -> f64 {
+    // Scaling keeps the residual from underflowing.
+    let (root, scale) = (x.sqrt(), if x < 1e-200 { 2f64.powi(200) } else { 1.0 });
+    match correction(false, (root * scale).mul_add(root * scale, -x * scale * scale), round) {
+        1 => root.next_up(),
+        -1 => root.next_down(),
+        _ => root,
+    }
+}
+
+/// `a + b` as an `f32`, for a sum that is finite and not zero, in any mode but to nearest.
+fn directed_sum(a: f64, b: f64, round: Round) -> f32 {
+    let sum = a + b;
+    let lost = (a - (sum - (sum - a))) + (b - (sum - a));
+    let near = sum as f32;
+    match correction(sum < 0.0, (f64::from(near) - sum) - lost, round) {
+        1 => near.next_up(),
+        -1 => near.next_down(),
+        _ => near,
+    }
+}

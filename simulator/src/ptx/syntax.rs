@@ -1,0 +1,205 @@
+//! A PTX module as it was written.
+
+use std::collections::HashMap;
+
+use super::real::Real;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Bits,
+    Unsigned,
+    Signed,
+    Float(Real),
+    /// Two 16-bit floats in one register.
+    Pair(Real),
+    Predicate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Type {
+    pub kind: Kind,
+    pub bits: u32,
+}
+
+impl Type {
+    pub const PREDICATE: Type = Type { kind: Kind::Predicate, bits: 1 };
+    pub const U32: Type = Type { kind: Kind::Unsigned, bits: 32 };
+    pub const U64: Type = Type { kind: Kind::Unsigned, bits: 64 };
+    pub const F32: Type = Type { kind: Kind::Float(Real::F32), bits: 32 };
+
+    /// The type with this name, which has no dot.
+    pub fn named(name: &str) -> Option<Type> {
+        let (kind, bits) = match name {
+            "pred" => (Kind::Predicate, 1),
+            "f16" => (Kind::Float(Real::F16), 16),
+            "bf16" => (Kind::Float(Real::BF16), 16),
+            "f32" => (Kind::Float(Real::F32), 32),
+            "f64" => (Kind::Float(Real::F64), 64),
+            "f16x2" => (Kind::Pair(Real::F16), 32),
+            "bf16x2" => (Kind::Pair(Real::BF16), 32),
+            _ => match name.split_at_checked(1)? {
+                (letter @ ("b" | "u" | "s"), bits @ ("8" | "16" | "32" | "64")) => {
+                    let kinds = [("b", Kind::Bits), ("u", Kind::Unsigned), ("s", Kind::Signed)];
+                    (kinds.into_iter().find(|(name, _)| *name == letter)?.1, bits.parse().ok()?)
+                }
+                _ => return None,
+            },
+        };
+        Some(Type { kind, bits })
+    }
+
+    pub fn is_int(self) -> bool {
+        matches!(self.kind, Kind::Bits | Kind::Unsigned | Kind::Signed)
+    }
+
+    pub fn is_signed(self) -> bool {
+        self.kind == Kind::Signed
+    }
+
+    pub fn real(self) -> Option<Real> {
+        match self.kind {
+            Kind::Float(real) | Kind::Pair(real) => Some(real),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits)
+    }
+
+    /// The sign bit of a signed integer, else zero.
+    #[inline]
+    pub fn sign(self) -> u64 {
+        u64::from(self.is_signed()) << (self.bits - 1)
+    }
+
+    /// A register's value of this type, extended to 64 bits.
+    #[inline]
+    pub fn extend(self, bits: u64) -> u64 {
+        ((bits & self.mask()) ^ self.sign()).wrapping_sub(self.sign())
+    }
+
+    /// The number that a register's value stands for.
+    #[inline]
+    pub fn int(self, bits: u64) -> i128 {
+        i128::from((bits & self.mask()) ^ self.sign()) - i128::from(self.sign())
+    }
+
+    /// The nearest number that it can hold.
+    #[inline]
+    pub fn saturate(self, value: i128) -> u64 {
+        value.clamp(-i128::from(self.sign()), i128::from(self.mask() - self.sign())) as u64
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Literal {
+    Int(u64),
+    F32(u32),
+    F64(u64),
+}
+
+impl Literal {
+    /// Its bits as a value of `ty`.
+    pub fn bits(self, ty: Type) -> u64 {
+        let nearest = |real: Real, x: f64| real.nearest(x);
+        match (self, ty.kind) {
+            (Literal::Int(x), Kind::Predicate) => (x != 0).into(),
+            (Literal::Int(x), Kind::Float(real @ (Real::F32 | Real::F64))) => nearest(real, x as i64 as f64),
+            (Literal::F32(x), Kind::Float(Real::F64)) => f64::from(f32::from_bits(x)).to_bits(),
+            (Literal::F64(x), Kind::Float(real)) => nearest(real, f64::from_bits(x)),
+            (Literal::F32(x), _) => x.into(),
+            (Literal::Int(x) | Literal::F64(x), _) => x,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Operand<'a> {
+    /// A register, variable or label, and what is added to it.
+    Name(&'a str, u64),
+    /// `!p`.
+    Not(&'a str),
+    Literal(Literal),
+    /// `d|p`.
+    Pair(&'a str, &'a str),
+    /// `{a, b}`.
+    Vector(Vec<Operand<'a>>),
+    /// `[a]`, or for a texture `[a, {x, y}]`.
+    Address(Vec<Operand<'a>>),
+    /// `(a, b)`.
+    List(Vec<Operand<'a>>),
+}
+
+pub struct Instruction<'a> {
+    pub line: u32,
+    pub guard: Option<(&'a str, bool)>,
+    /// With its modifiers.
+    pub opcode: String,
+    pub operands: Vec<Operand<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// Constant memory too.
+    Global,
+    Shared,
+    Local,
+    Param,
+}
+
+pub struct Variable<'a> {
+    pub line: u32,
+    pub name: &'a str,
+    pub storage: Storage,
+    pub ty: Type,
+    /// A power of two.
+    pub alignment: u32,
+    /// Absent for an array of unstated length.
+    pub bytes: Option<u32>,
+    /// Its first elements: literals, and the addresses of other variables.
+    pub initial: Vec<Operand<'a>>,
+}
+
+/// A file's number, a line and a column.
+pub type Position = [u64; 3];
+
+pub enum Statement<'a> {
+    Instruction(Instruction<'a>),
+    Label(&'a str),
+    /// The table of a `brx.idx`.
+    Targets(&'a str, Vec<&'a str>),
+    Scope(Vec<Statement<'a>>),
+    /// One register, or `count` of them with numbers after the name.
+    Registers {
+        name: &'a str,
+        ty: Type,
+        count: Option<u64>,
+    },
+    Variable(Variable<'a>),
+    Location {
+        at: Position,
+        inlined_at: Option<Position>,
+    },
+}
+
+#[derive(Default)]
+pub struct Function<'a> {
+    pub line: u32,
+    pub name: &'a str,
+    pub results: Vec<Variable<'a>>,
+    pub params: Vec<Variable<'a>>,
+    pub max_threads: Option<[u32; 3]>,
+    pub required_threads: Option<[u32; 3]>,
+    pub body: Vec<Statement<'a>>,
+}
+
+#[derive(Default)]
+pub struct Unit<'a> {
+    pub entries: Vec<Function<'a>>,
+    /// The device functions that have a body.
+    pub functions: HashMap<&'a str, Function<'a>>,
+    pub variables: Vec<Variable<'a>>,
+    pub files: HashMap<u64, &'a str>,
+}

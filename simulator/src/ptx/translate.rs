@@ -1,0 +1,381 @@
+//! From one PTX entry to a [`Program`]: scopes, declarations, source lines and calls.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::form::{Form, Refusal, require};
+use super::refuse;
+use super::syntax::{Function, Instruction, Operand, Position, Statement, Storage, Unit, Variable};
+use crate::program::{Access, Buffer, Builder, Label, MOST_INSTRUCTIONS, Op, Preset, Program, Reg, Space};
+use crate::{Error, Result, SourceLine, device, memory};
+
+/// Calls are inlined, so this also ends recursion.
+const DEEPEST_CALL: usize = 24;
+
+/// Bounds the work that inlining can make of a module. No statement becomes more than eight instructions.
+const MOST_STATEMENTS: usize = MOST_INSTRUCTIONS / 4;
+
+#[derive(Clone, Copy)]
+pub enum Symbol<'u> {
+    /// With its width in bits.
+    Register(Reg, u32),
+    /// A variable at this address.
+    Memory(Space, u64),
+    DynamicShared,
+    Label(Label),
+    Targets(&'u [&'u str]),
+}
+
+#[derive(Default)]
+struct Scope<'u> {
+    names: HashMap<&'u str, Symbol<'u>>,
+    /// `%r<100>` and the like, with their counts and widths. Each register joins `names` when it is first used.
+    ranges: HashMap<&'u str, (u64, u32)>,
+}
+
+/// A function that is being translated.
+struct Frame<'u> {
+    scopes: Vec<Scope<'u>>,
+    /// Where `ret` goes, unless this is the kernel.
+    end: Option<Label>,
+}
+
+/// What a module's kernels have in common.
+pub struct Module<'u> {
+    unit: &'u Unit<'u>,
+    globals: HashMap<&'u str, u64>,
+    shared: HashMap<&'u str, &'u Variable<'u>>,
+    files: HashMap<u64, Arc<str>>,
+    statements: usize,
+}
+
+pub struct Translator<'m, 'u> {
+    module: &'m mut Module<'u>,
+    pub code: Builder,
+    frames: Vec<Frame<'u>>,
+    /// The addresses of shared variables, by name and line.
+    shared: HashMap<(&'u str, u32), u64>,
+    /// The local memory that the open scopes use.
+    local_top: u32,
+    /// The line that each position last stood for.
+    lines: HashMap<Position, SourceLine>,
+    pub carry: Reg,
+}
+
+/// A file's name as `#line` gave it. nvcc puts its working folder before a relative one, and our toolchain runs it
+/// in a temporary folder, `pitchstone-` and six random characters, that is gone by now.
+fn as_written(path: &str) -> &str {
+    let after_folder = |(at, prefix): (usize, &str)| {
+        let (random, rest) = path[at + prefix.len()..].split_once(['/', '\\'])?;
+        (random.len() == 6 && !Path::new(path).exists()).then(|| rest.trim_start_matches('\\'))
+    };
+    path.match_indices("pitchstone-").find_map(after_folder).unwrap_or(path)
+}
+
+impl<'u> Module<'u> {
+    pub fn new(unit: &'u Unit<'u>, placed: &[memory::Variable]) -> Module<'u> {
+        let stored = |storage| unit.variables.iter().filter(move |variable| variable.storage == storage);
+        Module {
+            unit,
+            globals: stored(Storage::Global)
+                .zip(placed)
+                .map(|(v, placed)| (v.name, placed.address))
+                .collect(),
+            shared: stored(Storage::Shared).map(|variable| (variable.name, variable)).collect(),
+            files: unit.files.iter().map(|(&number, &name)| (number, as_written(name).into())).collect(),
+            statements: 0,
+        }
+    }
+}
+
+pub fn kernel<'u>(module: &mut Module<'u>, entry: &'u Function<'u>) -> Result<Program> {
+    let mut code = Builder::new(entry.name, false);
+    let mut params = Scope::default();
+    for param in &entry.params {
+        let placed = param.bytes.and_then(|bytes| code.param(bytes, param.alignment));
+        let placed = placed.ok_or_else(|| refuse(param.line, "the kernel's parameters are too large"))?;
+        params.names.insert(param.name, Symbol::Memory(Space::Param, placed.offset.into()));
+    }
+    if let Some(threads) = entry.required_threads.or(entry.max_threads) {
+        let threads = threads.into_iter().fold(1, u32::saturating_mul);
+        code.program.max_threads = threads.min(device::MAX_THREADS_PER_BLOCK);
+    }
+    code.program.required_threads = entry.required_threads;
+    let (carry, frames) = (code.register(), vec![Frame { scopes: vec![params], end: None }]);
+    let mut translator = Translator {
+        module,
+        code,
+        frames,
+        shared: HashMap::new(),
+        local_top: 0,
+        lines: HashMap::new(),
+        carry,
+    };
+    translator.scope(&entry.body)?;
+    if translator.code.program.code.len() >= MOST_INSTRUCTIONS - 1 {
+        return Err(refuse(entry.line, format!("`{}` is too long for the simulator", entry.name)));
+    }
+    Ok(translator.code.finish())
+}
+
+impl<'u> Translator<'_, 'u> {
+    fn frame(&mut self) -> &mut Frame<'u> {
+        self.frames.last_mut().expect("the kernel's frame stays")
+    }
+
+    fn innermost(&mut self) -> &mut Scope<'u> {
+        self.frame().scopes.last_mut().expect("the parameters' scope stays")
+    }
+
+    /// Where `ret` goes, unless it ends the thread.
+    pub fn return_label(&mut self) -> Option<Label> {
+        self.frame().end
+    }
+
+    pub fn lookup(&mut self, name: &'u str) -> Refusal<Option<Symbol<'u>>> {
+        let (prefix, number) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        let frame = self.frames.last_mut().expect("the kernel's frame stays");
+        for scope in frame.scopes.iter_mut().rev() {
+            if let Some(&symbol) = scope.names.get(name) {
+                return Ok(Some(symbol));
+            }
+            if let Some(&(count, bits)) = scope.ranges.get(prefix)
+                && number.parse().is_ok_and(|number: u64| number < count)
+            {
+                return Ok(Some(
+                    *scope.names.entry(name).or_insert(Symbol::Register(self.code.register(), bits)),
+                ));
+            }
+        }
+        match self.module.shared.get(name) {
+            Some(variable) => self.place_shared(variable).map(Some),
+            None => Ok(self.module.globals.get(name).map(|&address| Symbol::Memory(Space::Global, address))),
+        }
+    }
+
+    /// A kernel has room only for the shared variables that it mentions.
+    fn place_shared(&mut self, variable: &'u Variable<'u>) -> Refusal<Symbol<'u>> {
+        let program = &mut self.code.program;
+        let Some(bytes) = variable.bytes else {
+            program.dynamic_shared_alignment = program.dynamic_shared_alignment.max(variable.alignment);
+            return Ok(Symbol::DynamicShared);
+        };
+        if let Some(&address) = self.shared.get(&(variable.name, variable.line)) {
+            return Ok(Symbol::Memory(Space::Shared, address));
+        }
+        let start = program.shared_bytes.next_multiple_of(variable.alignment);
+        program.shared_bytes = start.saturating_add(bytes);
+        let fits = program.shared_bytes <= device::SHARED_BYTES_PER_BLOCK_OPT_IN;
+        require(fits, "the kernel declares more shared memory than a block can have")?;
+        let (name, base) = (format!("`{}`", variable.name), Preset::Constant(start.into()));
+        self.code.buffer(Buffer { name, space: Space::Shared, base, bytes: bytes.into(), element: 0 });
+        self.shared.insert((variable.name, variable.line), start.into());
+        Ok(Symbol::Memory(Space::Shared, start.into()))
+    }
+
+    /// The arguments and results of calls live in local memory too.
+    fn place_local(&mut self, variable: &Variable) -> Refusal<Symbol<'u>> {
+        let alignment = if variable.storage == Storage::Param { 16 } else { variable.alignment };
+        let start = self.local_top.next_multiple_of(alignment);
+        self.local_top = start.saturating_add(variable.bytes.unwrap_or(u32::MAX));
+        require(
+            self.local_top <= device::LOCAL_BYTES_PER_THREAD,
+            "a thread cannot have this much local memory",
+        )?;
+        self.code.program.local_bytes = self.code.program.local_bytes.max(self.local_top);
+        Ok(Symbol::Memory(Space::Local, start.into()))
+    }
+
+    fn scope(&mut self, statements: &'u [Statement<'u>]) -> Result<()> {
+        let (mut scope, local_top) = (Scope::default(), self.local_top);
+        let mut labels = Vec::new();
+        for statement in statements {
+            match statement {
+                Statement::Label(name) => {
+                    labels.push(self.code.label());
+                    scope.names.extend(labels.last().map(|&label| (*name, Symbol::Label(label))));
+                }
+                Statement::Targets(name, targets) => _ = scope.names.insert(name, Symbol::Targets(targets)),
+                _ => {}
+            }
+        }
+        self.frame().scopes.push(scope);
+        self.spend(1 + statements.len())?;
+        let mut labels = labels.into_iter();
+        for statement in statements {
+            match statement {
+                Statement::Instruction(instruction) => self.instruction(instruction)?,
+                Statement::Label(_) => labels.next().into_iter().for_each(|label| self.code.place(label)),
+                Statement::Targets(..) => {}
+                Statement::Scope(inner) => self.scope(inner)?,
+                &Statement::Registers { name, ty, count: Some(count) } => {
+                    self.innermost().ranges.insert(name, (count, ty.bits));
+                }
+                &Statement::Registers { name, ty, count: None } => {
+                    let register = Symbol::Register(self.code.register(), ty.bits);
+                    self.innermost().names.insert(name, register);
+                }
+                Statement::Variable(variable) => {
+                    let shared = variable.storage == Storage::Shared;
+                    let symbol =
+                        if shared { self.place_shared(variable) } else { self.place_local(variable) };
+                    let symbol = symbol.map_err(|why| refuse(variable.line, why))?;
+                    self.innermost().names.insert(variable.name, symbol);
+                }
+                &Statement::Location { at, inlined_at } => self.locate(at, inlined_at),
+            }
+        }
+        self.frame().scopes.pop();
+        self.local_top = local_top;
+        Ok(())
+    }
+
+    /// Charges for work that inlining can repeat.
+    fn spend(&mut self, statements: usize) -> Result<()> {
+        self.module.statements += statements;
+        if self.module.statements > MOST_STATEMENTS {
+            let why =
+                format!("with its calls inlined, the module has more than {MOST_STATEMENTS} statements");
+            return Err(refuse(self.code.origin.ptx_line.unwrap_or(1), why));
+        }
+        Ok(())
+    }
+
+    /// Inlined code goes by the line that called it, unless its own line is Rust.
+    fn locate(&mut self, at: Position, inlined_at: Option<Position>) {
+        let line = |[file, line, _]: Position| {
+            Some(SourceLine {
+                file: self.module.files.get(&file)?.clone(),
+                line: line.try_into().ok().filter(|&n| n > 0)?,
+            })
+        };
+        let caller = inlined_at.and_then(|caller| self.lines.get(&caller).cloned().or_else(|| line(caller)));
+        let in_rust = |line: &SourceLine| line.file.ends_with(".rs");
+        // A function that nvcc did not inline keeps the Rust line of its call.
+        let called = self.code.origin.source.clone().filter(|line| self.frames.len() > 1 && in_rust(line));
+        if let Some(source) = line(at).filter(in_rust).or(caller).or(called).or(line(at)) {
+            self.lines.insert(at, source.clone());
+            self.code.origin.source = Some(source);
+        }
+    }
+
+    fn instruction(&mut self, instruction: &'u Instruction<'u>) -> Result<()> {
+        let Instruction { line, guard, opcode, operands } = instruction;
+        let refusal = |why: String| refuse(*line, format!("`{opcode}`: {why}"));
+        (self.code.origin.ptx_line, self.code.counted) = (Some(*line), true);
+        let guard =
+            guard.map(|(name, wanted)| Ok((self.register(name)?.0, wanted))).transpose().map_err(refusal)?;
+        let mut form = Form::new(opcode, operands);
+        if form.name == "call" {
+            form.ignore(&["uni"]);
+            form.finish().map_err(refusal)?;
+            return self.call(guard, operands, &refusal);
+        }
+        self.code.guard = guard;
+        let translated = self.dispatch(&mut form).and_then(|()| form.finish());
+        self.code.guard = None;
+        if let (Ok(()), Some(Op::Switch(targets))) =
+            (&translated, self.code.program.code.last().map(|inst| &inst.op))
+        {
+            self.spend(targets.len())?;
+        }
+        translated.map_err(refusal)
+    }
+
+    fn dispatch(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        let on_floats = form.peek_type().is_some_and(|ty| ty.real().is_some());
+        match form.name {
+            "add" | "sub" | "mul" | "mad" | "fma" | "div" | "rcp" | "sqrt" | "rsqrt" | "sin" | "cos"
+            | "lg2" | "ex2" | "tanh" | "abs" | "neg" | "min" | "max" | "copysign" | "testp"
+                if on_floats =>
+            {
+                self.float(form)
+            }
+            "add" | "sub" | "mul" | "mad" | "addc" | "subc" | "madc" | "mul24" | "mad24" | "div" | "rem"
+            | "abs" | "neg" | "min" | "max" | "sad" | "dp4a" | "dp2a" => self.integer(form),
+            "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "prmt" | "popc"
+            | "clz" | "brev" | "bfind" | "fns" | "bfe" | "bfi" | "bmsk" | "szext" => self.logic(form),
+            "setp" | "set" | "selp" | "slct" => self.compare(form),
+            "mov" => self.mov(form),
+            "cvt" => self.convert(form),
+            "cvta" | "isspacep" => self.convert_address(form),
+            "ld" | "ldu" | "st" | "atom" | "red" | "cp" | "mbarrier" | "prefetch" | "prefetchu" | "tex"
+            | "suld" | "sust" => self.memory(form),
+            _ => self.control(form),
+        }
+    }
+
+    fn call(
+        &mut self,
+        guard: Option<(Reg, bool)>,
+        operands: &'u [Operand<'u>],
+        refusal: &dyn Fn(String) -> Error,
+    ) -> Result<()> {
+        let (results, name, arguments): (&[_], _, &[_]) = match operands {
+            [Operand::List(results), Operand::Name(name, 0), Operand::List(arguments)] => {
+                (results, name, arguments)
+            }
+            [Operand::List(results), Operand::Name(name, 0)] => (results, name, &[]),
+            [Operand::Name(name, 0), Operand::List(arguments)] => (&[], name, arguments),
+            [Operand::Name(name, 0)] => (&[], name, &[]),
+            _ => return Err(refusal("the simulator knows only direct calls".into())),
+        };
+        self.spend(results.len() + arguments.len())?;
+        let slot = |operand: &'u Operand<'u>| match operand {
+            Operand::Name(name, 0) if let Some(Symbol::Memory(Space::Local, at)) = self.lookup(name)? => {
+                Ok(at)
+            }
+            _ => Err("arguments and results must be `.param` variables".to_owned()),
+        };
+        let slots: Vec<u64> =
+            results.iter().chain(arguments).map(slot).collect::<Refusal<_>>().map_err(refusal)?;
+        let end = self.code.label();
+        match guard {
+            Some((reg, wanted)) => self.code.guarded(Some((reg, !wanted)), |code| code.branch(end)),
+            None => self.code.emit(Op::Nothing, &[], &[]),
+        }
+        match self.module.unit.functions.get(name) {
+            Some(callee)
+                if (callee.results.len(), callee.params.len()) != (results.len(), arguments.len()) =>
+            {
+                return Err(refusal(format!("`{name}` has other parameters")));
+            }
+            Some(_) if self.frames.len() > DEEPEST_CALL => {
+                return Err(refusal(format!(
+                    "`{name}` is recursive, or more than {DEEPEST_CALL} calls deep"
+                )));
+            }
+            Some(callee) => {
+                let formals = callee.results.iter().chain(&callee.params).map(|formal| formal.name);
+                let names =
+                    formals.zip(slots.into_iter().map(|at| Symbol::Memory(Space::Local, at))).collect();
+                let origin = self.code.origin.clone();
+                self.frames.push(Frame { scopes: vec![Scope { names, ..Scope::default() }], end: Some(end) });
+                self.scope(&callee.body)?;
+                self.frames.pop();
+                self.code.origin = origin;
+            }
+            None => self.system_call(name, &slots).map_err(refusal)?,
+        }
+        self.code.place(end);
+        Ok(())
+    }
+
+    /// A call of a function that the driver provides. `slots` are its results and then its arguments.
+    fn system_call(&mut self, name: &str, slots: &[u64]) -> Refusal {
+        let slot = |offset, width| Access { offset, ..Access::new(Space::Local, width, 1) };
+        match (name, slots) {
+            ("__assertfail", _) => self.code.emit(Op::Trap("a device-side assertion failed"), &[], &[]),
+            ("vprintf", &[result, format, arguments]) => {
+                let [text, list, count] = [(); 3].map(|()| self.code.register());
+                self.code.emit(Op::Load(slot(format, 8)), &[text], &[]);
+                self.code.emit(Op::Load(slot(arguments, 8)), &[list], &[]);
+                self.code.emit(Op::Print, &[count], &[text, Reg::ZERO, list]);
+                self.code.emit(Op::Store(slot(result, 4)), &[], &[Reg::ZERO, Reg::ZERO, count]);
+            }
+            _ => return Err(format!("`{name}` is not in the module, and the simulator does not provide it")),
+        }
+        Ok(())
+    }
+}

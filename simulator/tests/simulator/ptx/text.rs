@@ -1,0 +1,102 @@
+//! PTX and images that are written out here, and so need no toolkit.
+
+use pitchstone_simulator::Error;
+
+use super::*;
+
+/// A module whose kernel `k` has `body` from line 6 on.
+fn kernel(body: &str) -> String {
+    format!(
+        ".version 9.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 out) {{\n\
+         .reg .b32 %r<4>; .reg .b64 %rd<2>; .reg .pred %p<2>; ld.param.u64 %rd1, [out];\n{body}\n}}"
+    )
+}
+
+fn result_of(module: &Module) -> u32 {
+    let memory = Memory::new();
+    let out = memory.allocate(4).unwrap();
+    run(&memory, module, "k", Grid::linear(1, 1), &[out], &LaunchOptions::default()).unwrap();
+    download(&memory, out, 1)[0]
+}
+
+#[test]
+fn braces_shadow_registers_and_labels() {
+    let body =
+        "mov.u32 %r1, 010; L: { .reg .b32 %r1, t; mov.u32 %r1, 0x10; bra L; trap; L: add.u32 t, %r1, -1;
+                mov.u32 %r2, t; } /* 8 + 15 */ add.u32 %r1, %r1, %r2; st.global .u32 [%rd1+-0], %r1;";
+    assert_eq!(result_of(&Module::from_ptx(&kernel(body)).unwrap()), 23);
+}
+
+#[test]
+fn what_is_unknown_is_refused_with_its_line() {
+    for (body, words) in [
+        (
+            "wgmma.fence.sync.aligned;",
+            "`wgmma.fence.sync.aligned`: the simulator does not know this instruction",
+        ),
+        ("add.quickly.s32 %r1, %r1, 1;", "does not know `.quickly`"),
+        ("add.b128 %r1, %r1, 1;", "`add.b128`: the simulator does not know it for this type"),
+        ("add.s32 %r1, %r1;", "takes 3 operands, not 2"),
+        ("add.s32 %r4, %r1, 1;", "`%r4` is no register"),
+        ("mov.u32 %tid.x, 1;", "`%tid.x` is no register"),
+        ("mov.u32 %r1, %pm0;", "`%pm0` is no register or variable that the simulator knows"),
+        ("fma.f32 %r1, %r1, %r1, %r1;", "needs a rounding mode"),
+        ("bra nowhere;", "`nowhere` is no label"),
+        ("call malloc;", "`malloc` is not in the module"),
+        ("ld.shared.u32 %r1, [out];", "another state space"),
+        (".shared .b8 big[300000];", "more shared memory"),
+        (".local .align 3 .b8 odd[4];", "impossible type or alignment"),
+        ("mov.u32 %r1 1;", "expected `,` or `;`, but found `1`"),
+        ("mov.u32 %r1, 99999999999999999999;", "expected a number"),
+        ("mov.u32 %r1, é;", "has no place in PTX"),
+        ("/* unclosed", "a comment has no end"),
+        (&"{".repeat(100_000), "nest more than"),
+    ] {
+        match Module::from_ptx(&kernel(body)) {
+            Err(Error::InvalidPtx { line: 6, message }) if message.contains(words) => {}
+            other => panic!("{:.40} gave {other:?}", body),
+        }
+    }
+}
+
+#[test]
+fn calls_that_cannot_be_inlined_are_refused() {
+    let refusal =
+        |functions: String| Module::from_ptx(&(kernel("call f0;") + &functions)).unwrap_err().to_string();
+    assert!(refusal(".func f0 { call f0; }".into()).contains("`f0` is recursive"));
+    let doubling = (0..20).map(|i| format!(".func f{i} {{ {} }}", format!("call f{};", i + 1).repeat(8)));
+    assert!(refusal(doubling.collect::<String>() + ".func f20 {}").contains("with its calls inlined"));
+}
+
+/// A fat binary with one entry for each architecture, flags and text.
+fn fat_binary(entries: &[(u32, u64, &str)]) -> Vec<u8> {
+    let entry = |&(arch, flags, text): &(u32, u64, &str)| {
+        let header = [1 | 64 << 32, text.len() as u64 + 1, 0, u64::from(arch) << 32, 0, flags, 0, 0];
+        [bytemuck::cast_slice(&header), text.as_bytes(), &[0]].concat()
+    };
+    let body: Vec<u8> = entries.iter().flat_map(entry).collect();
+    [bytemuck::cast_slice(&[0x0010_0001_ba55_ed50, body.len() as u64]), &body[..]].concat()
+}
+
+#[test]
+fn an_image_gives_its_newest_ptx_that_the_device_can_run() {
+    let [old, new, newer] = [80, 90, 100].map(|n| kernel(&format!("st.u32 [%rd1], {n};")));
+    let image = fat_binary(&[(80, 0, &old), (100, 0, &newer), (90, 0, &new)]);
+    assert_eq!(result_of(&Module::from_image(&image).unwrap()), 90);
+    assert_eq!(result_of(&Module::from_image((old + "\0").as_bytes()).unwrap()), 80);
+    assert_eq!(
+        Module::from_image(&image).unwrap().function("other").unwrap_err(),
+        Error::NotFound("other".into())
+    );
+    for (image, words) in [
+        (&image[..image.len() - 1], "cut short"),
+        (&fat_binary(&[(100, 0, &newer)]), "no PTX that this device can run"),
+        (&fat_binary(&[(90, 0x8000, &new)]), "compressed"),
+        (b"\x7fELF\x02", "cubin"),
+    ] {
+        assert!(
+            matches!(Module::from_image(image), Err(Error::InvalidImage(why)) if why.contains(words)),
+            "{words}"
+        );
+    }
+}
