@@ -170,21 +170,34 @@ pub struct Counters {
     pub global_atomics: u64,
 }
 
+impl Counters {
+    fn fields(&mut self) -> [(&'static str, &mut u64); 13] {
+        [
+            ("instructions", &mut self.instructions),
+            ("thread_instructions", &mut self.thread_instructions),
+            ("load_sectors", &mut self.load_sectors),
+            ("store_sectors", &mut self.store_sectors),
+            ("unique_load_sectors", &mut self.unique_load_sectors),
+            ("unique_store_sectors", &mut self.unique_store_sectors),
+            ("global_bytes", &mut self.global_bytes),
+            ("wide_bytes", &mut self.wide_bytes),
+            ("bulk_bytes", &mut self.bulk_bytes),
+            ("wavefronts", &mut self.wavefronts),
+            ("conflict_free_wavefronts", &mut self.conflict_free_wavefronts),
+            ("barriers", &mut self.barriers),
+            ("global_atomics", &mut self.global_atomics),
+        ]
+    }
+
+    /// Each count, with its field's name.
+    pub fn named(mut self) -> [(&'static str, u64); 13] {
+        self.fields().map(|(name, count)| (name, *count))
+    }
+}
+
 impl AddAssign for Counters {
     fn add_assign(&mut self, other: Counters) {
-        self.instructions += other.instructions;
-        self.thread_instructions += other.thread_instructions;
-        self.load_sectors += other.load_sectors;
-        self.store_sectors += other.store_sectors;
-        self.unique_load_sectors += other.unique_load_sectors;
-        self.unique_store_sectors += other.unique_store_sectors;
-        self.global_bytes += other.global_bytes;
-        self.wide_bytes += other.wide_bytes;
-        self.bulk_bytes += other.bulk_bytes;
-        self.wavefronts += other.wavefronts;
-        self.conflict_free_wavefronts += other.conflict_free_wavefronts;
-        self.barriers += other.barriers;
-        self.global_atomics += other.global_atomics;
+        self.fields().into_iter().zip(other.named()).for_each(|((_, count), (_, more))| *count += more);
     }
 }
 

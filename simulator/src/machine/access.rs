@@ -3,7 +3,7 @@
 use super::{Step, Turn};
 use crate::FaultKind;
 use crate::lanes::{LANES, Mask, Row, each, first, sign_extend};
-use crate::program::{Access, Inst, Order, Reg, Space, Update, UpdateKind};
+use crate::program::{Access, Inst, Op, Order, Reg, Space, Update, UpdateKind};
 use crate::sanitizer::Class;
 
 /// One instruction's access to one space.
@@ -35,17 +35,17 @@ impl Request {
     #[inline]
     fn get<const N: usize>(&self, lane: usize, offset: usize) -> u64 {
         debug_assert!(offset + N <= self.size && !self.pointers[lane].is_null());
-        let mut bytes = [0; 8];
         // SAFETY: `reach` found `size` bytes at the pointer, and nothing else refers to them meanwhile.
-        unsafe { self.pointers[lane].add(offset).copy_to_nonoverlapping(bytes.as_mut_ptr(), N) };
-        u64::from_le_bytes(bytes)
+        let bytes = unsafe { *self.pointers[lane].wrapping_add(offset).cast::<[u8; N]>() };
+        u64::from_le_bytes(std::array::from_fn(|i| if i < N { bytes[i] } else { 0 }))
     }
 
     #[inline]
     fn put<const N: usize>(&self, lane: usize, offset: usize, value: u64) {
         debug_assert!(offset + N <= self.size && !self.pointers[lane].is_null() && self.class.writes());
         // SAFETY: as for `get`. `reach` refuses writes to parameters, the only memory that is borrowed shared.
-        unsafe { self.pointers[lane].add(offset).copy_from_nonoverlapping(value.to_le_bytes().as_ptr(), N) };
+        let bytes = unsafe { &mut *self.pointers[lane].wrapping_add(offset).cast::<[u8; N]>() };
+        *bytes = std::array::from_fn(|i| value.to_le_bytes()[i]);
     }
 
     /// Reads element `index`, of `width` bytes, for every lane. It must have been reached.
@@ -134,6 +134,11 @@ impl Turn<'_, '_> {
                 each(request.lanes).for_each(|lane| request.addresses[lane] -= space.window());
             }
             self.reach(&mut request)?;
+            match inst.op {
+                _ if !access.metered => {}
+                Op::Atomic(..) => self.count_atomic(&request),
+                _ => self.count(&request),
+            }
             act(self, &request)?;
             rest &= !request.lanes;
         }
@@ -207,7 +212,6 @@ impl Turn<'_, '_> {
     pub fn load(&mut self, pc: usize, inst: &Inst, access: &Access, on: Mask) -> Step {
         let (width, to) = (usize::from(access.width), &inst.dst[..access.count.into()]);
         self.access(pc, (inst, access), false, on, |turn, request| {
-            turn.count(request);
             for (index, reg) in to.iter().enumerate() {
                 let row = &mut turn.warp.rows[reg.index()];
                 request.gather(width, index, row);
@@ -231,7 +235,6 @@ impl Turn<'_, '_> {
         let from = &inst.src[2..][..access.count.into()];
         self.machine.epoch += 1;
         self.access(pc, (inst, access), true, on, |turn, request| {
-            turn.count(request);
             for (index, &reg) in from.iter().enumerate() {
                 request.scatter(access.width.into(), index, turn.warp.row(reg));
             }
@@ -245,7 +248,6 @@ impl Turn<'_, '_> {
 
     pub fn atomic(&mut self, pc: usize, inst: &Inst, access: &Access, update: &Update, on: Mask) -> Step {
         self.access(pc, (inst, access), true, on, |turn, request| {
-            turn.count_atomic(request);
             if update.kind != UpdateKind::Arithmetic {
                 turn.poll(request);
             }

@@ -48,7 +48,7 @@ impl Turn<'_, '_> {
     /// Part of a bulk copy's source. Unless it `starts` the copy, it may begin in a sector already counted.
     pub fn count_bulk(&mut self, request: &Request, starts: bool) {
         if !self.machine.counts.is_empty() {
-            let carries_on = !starts && request.addresses[0] % SECTOR != 0;
+            let carries_on = !starts && !request.addresses[0].is_multiple_of(SECTOR);
             self.count_sectors(request, request.lanes & !Mask::from(carries_on));
         }
     }

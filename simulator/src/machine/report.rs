@@ -76,7 +76,8 @@ impl Turn<'_, '_> {
     #[cold]
     pub fn misaligned(&self, request: &Request) -> Box<Fault> {
         let size = request.size as u64;
-        let lane = each(request.lanes).find(|&lane| request.addresses[lane] % size != 0).unwrap_or(0);
+        let lane =
+            each(request.lanes).find(|&lane| !request.addresses[lane].is_multiple_of(size)).unwrap_or(0);
         let address = request.addresses[lane];
         let place = self.machine.name(request.space, address, request.pc);
         let message =

@@ -122,13 +122,26 @@ pub struct Access {
     /// Whether a load extends the sign.
     pub signed: bool,
     pub order: Order,
+    /// Whether the counters see it. An mbarrier's accesses are synchronisation, not traffic.
+    pub metered: bool,
 }
 
 impl Access {
     /// A plain access to `count` elements at the address in `src[0]`.
     pub fn new(space: Space, width: u32, count: usize) -> Access {
         let (width, count, order) = (width as u8, count as u8, Order::PLAIN);
-        Access { space, buffer: 0, scale: 1, offset: 0, address_mask: !0, width, count, signed: false, order }
+        Access {
+            space,
+            buffer: 0,
+            scale: 1,
+            offset: 0,
+            address_mask: !0,
+            width,
+            count,
+            signed: false,
+            order,
+            metered: true,
+        }
     }
 
     #[inline]

@@ -40,7 +40,7 @@ impl<'u> Translator<'_, 'u> {
             "add" => (2, Compute::wide(|[a, b, ..]| a.wrapping_add(b))),
             "sub" => (2, Compute::wide(|[a, b, ..]| a.wrapping_sub(b))),
             "neg" => (1, Compute::wide(|[a, ..]| a.wrapping_neg())),
-            "abs" => (1, Compute::active(move |[a, ..]| ty.int(a).abs() as u64)),
+            "abs" => (1, Compute::active(move |[a, ..]| ty.int(a).unsigned_abs() as u64)),
             "sad" => {
                 (3, Compute::active(move |[a, b, c, _]| c.wrapping_add(ty.int(a).abs_diff(ty.int(b)) as u64)))
             }

@@ -221,6 +221,7 @@ impl<'u> Translator<'_, 'u> {
             self.code.emit(Op::BulkCopy, &[], &[to, Reg::ZERO, from, bytes]);
             let mut access = Access {
                 order: Order { release: true, ..Order::RELAXED },
+                metered: false,
                 ..Access::new(Space::Shared, 8, 1)
             };
             let base = self.address(mbarrier, &mut access)?;
@@ -252,6 +253,7 @@ impl<'u> Translator<'_, 'u> {
         let waits = form.take("try_wait") || form.take("test_wait");
         let (mut access, _) = form.access(Order { acquire: waits, release: arrives, ..Order::RELAXED })?;
         require(access.bytes() == 8 && access.count == 1, "an mbarrier is one `.b64`")?;
+        access.metered = false;
         let results = usize::from(arrives || waits);
         let (to, [place, values @ ..]) = form.operands.split_at(results.min(form.operands.len())) else {
             return Err("it has too few operands".into());

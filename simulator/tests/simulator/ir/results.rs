@@ -74,12 +74,12 @@ fn every_binary_operation_agrees_with_the_table() {
 
 #[test]
 fn collectives_exchange_within_a_warp() {
-    type Expected = fn(&[u32], usize) -> u32;
+    type Case = (fn(Value) -> Collective, fn(&[u32], usize) -> u32);
     fn lanes(warp: &[u32], keep: impl Fn(u32) -> bool) -> u32 {
         (0..32).map(|lane| u32::from(keep(warp[lane])) << lane).sum()
     }
     let data: Vec<u32> = (0..64).map(|i| i * i % 41).collect();
-    let cases: [(fn(Value) -> Collective, Expected); 6] = [
+    let cases: [Case; 6] = [
         (Collective::Shuffle, |warp, lane| warp[warp[lane] as usize % 32]),
         (|_| Collective::ShuffleDown(5), |warp, lane| *warp.get(lane + 5).unwrap_or(&warp[lane])),
         (|_| Collective::ShuffleUp(3), |warp, lane| warp[lane.checked_sub(3).unwrap_or(lane)]),

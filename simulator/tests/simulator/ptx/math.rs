@@ -3,8 +3,10 @@
 use super::Cases;
 use super::floats::single;
 
+type Reference = fn(f64, f64) -> f64;
+
 /// Each function, with CUDA's documented error in ulps for `float` and `double`.
-const FUNCTIONS: &[(&str, fn(f64, f64) -> f64, [u64; 2])] = &[
+const FUNCTIONS: &[(&str, Reference, [u64; 2])] = &[
     ("exp$(a)", |a, _| a.exp(), [2, 1]),
     ("exp2$(a)", |a, _| a.exp2(), [2, 1]),
     ("exp10$(a)", |a, _| 10f64.powf(a), [2, 1]),

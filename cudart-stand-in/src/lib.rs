@@ -1,0 +1,167 @@
+//! Runs unmodified CUB on the simulator, through a small stand-in for the CUDA runtime.
+//!
+//! CUB is code that we did not write, so it keeps the simulator honest; and its counts of work are the baseline
+//! for our own algorithms.
+
+mod compile;
+mod device;
+
+use std::ffi::c_void;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use device::Device;
+use libloading::Library;
+use pitchstone_simulator::{Counters, Grid, LaunchOptions, Memory, Module};
+
+/// One of CUB's device-wide algorithms, on fixed types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    /// The sum of `f32`.
+    Reduce,
+    /// The inclusive sums of `u32`.
+    Scan,
+    /// A radix sort of `u32`.
+    Sort,
+    /// The odd ones among `u32`.
+    Select,
+    /// 256 counts of `u8`, as `u32`.
+    Histogram,
+    /// `2 * x + y` on `f32`. The input is all the `x` and then all the `y`.
+    Transform,
+}
+
+impl Algorithm {
+    /// Every one.
+    pub const ALL: [Algorithm; 6] =
+        [Self::Reduce, Self::Scan, Self::Sort, Self::Select, Self::Histogram, Self::Transform];
+
+    /// Its name in lower case.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// The bytes of input for each element.
+    pub fn input_bytes(self) -> usize {
+        match self {
+            Algorithm::Histogram => 1,
+            Algorithm::Transform => 8,
+            _ => 4,
+        }
+    }
+}
+
+/// One kernel launch of CUB's.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// Its mangled name.
+    pub kernel: String,
+    /// Its shape.
+    pub grid: Grid,
+    /// For each thread, as ptxas says.
+    pub registers: u32,
+    /// Its work, if the options asked for that.
+    pub counters: Counters,
+}
+
+/// What one call of an algorithm did.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// Its result.
+    pub output: Vec<u8>,
+    /// Its launches, in order.
+    pub launches: Vec<Launch>,
+    /// Its calls of `cudaMemsetAsync`.
+    pub memsets: u64,
+    /// How long the simulator took. It says nothing about a GPU.
+    pub simulating: Duration,
+}
+
+impl Run {
+    /// The work of all its launches.
+    pub fn total(&self) -> Counters {
+        let mut total = Counters::default();
+        self.launches.iter().for_each(|launch| total += launch.counters);
+        total
+    }
+}
+
+/// CUB, compiled and loaded.
+pub struct Cub {
+    library: Library,
+    module: Module,
+    log: String,
+}
+
+impl Cub {
+    /// Compiles CUB with nvcc, unless an earlier run has, and loads it.
+    pub fn load() -> Result<Cub> {
+        let (path, log) = compile::library()?;
+        // SAFETY: the library is built from `cuda/`, where this function is declared so. A fat binary starts with
+        // a header of 16 bytes, whose last 8 are the size of the rest.
+        let (library, module) = unsafe {
+            let library = Library::new(&path)?;
+            let image = library.get::<extern "C" fn() -> *const u8>("stand_in_image")?();
+            let len = 16 + image.add(8).cast::<usize>().read_unaligned();
+            (library, Module::from_image(std::slice::from_raw_parts(image, len))?)
+        };
+        Ok(Cub { library, module, log })
+    }
+
+    /// Runs an algorithm on the bytes of its input. Each array starts `skew` elements past an aligned address.
+    ///
+    /// CUB chooses `Transform`'s tile by the first input that a process gives it, so count the largest first.
+    pub fn run(&self, algorithm: Algorithm, input: &[u8], skew: u64, options: &LaunchOptions) -> Result<Run> {
+        let (name, each) = (algorithm.name(), algorithm.input_bytes());
+        ensure!(
+            input.len().is_multiple_of(each),
+            "{name} takes {each} bytes for each element, and got {}",
+            input.len()
+        );
+        let n = i32::try_from(input.len() / each).context("the input has too many elements for an `int`")?;
+        let memory = Memory::new();
+        let array = |bytes: usize, element: u64| {
+            Ok::<_, anyhow::Error>(memory.allocate((skew * element + bytes as u64).max(1))? + skew * element)
+        };
+        let upload = |bytes: &[u8]| {
+            let address = array(bytes.len(), each.min(4) as u64)?;
+            Ok::<_, anyhow::Error>(memory.write(address, bytes).map(|()| address)?)
+        };
+        let (xs, ys) =
+            input.split_at(if algorithm == Algorithm::Transform { input.len() / 2 } else { input.len() });
+        let words = match algorithm {
+            Algorithm::Reduce => 1,
+            Algorithm::Histogram => 256,
+            _ => n as usize,
+        };
+        let (xs, ys, out, kept) = (upload(xs)?, upload(ys)?, array(4 * words, 4)?, memory.allocate(4)?);
+
+        let mut device = Device { cub: self, memory: &memory, options, run: Run::default(), error: None };
+        let mut call = |temp: u64, bytes: &mut u64| {
+            type Entry = unsafe extern "C" fn(u64, &mut u64, u64, u64, u64, u64, i32) -> i32;
+            let hooks = device.hooks();
+            // SAFETY: both are declared so in `cuda/`. The hooks outlive the call, and only the simulator follows
+            // the addresses.
+            let code = unsafe {
+                self.library.get::<unsafe extern "C" fn(*const c_void)>("stand_in_attach")?(
+                    (&raw const hooks).cast(),
+                );
+                self.library.get::<Entry>(&*format!("cub_{name}"))?(temp, bytes, xs, ys, out, kept, n)
+            };
+            device.error.take().map_or(Ok(()), Err)?;
+            ensure!(code == 0, "CUB's {name} failed with CUDA error {code}");
+            Ok(())
+        };
+        let mut temp_bytes = 0;
+        call(0, &mut temp_bytes)?;
+        call(memory.allocate(temp_bytes.max(1))?, &mut temp_bytes)?;
+
+        let mut count = (words as u32).to_le_bytes();
+        if algorithm == Algorithm::Select {
+            memory.read(kept, &mut count)?;
+        }
+        let mut output = vec![0; 4 * words.min(u32::from_le_bytes(count) as usize)];
+        memory.read(out, &mut output)?;
+        Ok(Run { output, ..device.run })
+    }
+}
