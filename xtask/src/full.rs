@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::workspace::{Step, Way, Workspace, run};
-use crate::{kit, test};
+use crate::{kit, test, timing};
 
 pub const STEPS: &[Step] = &[
     Step {
@@ -17,6 +17,11 @@ pub const STEPS: &[Step] = &[
         run: |workspace| kit::rehearse_with(workspace, &[]),
     },
     Step { name: "valgrind", about: "the host's unsafe code, under memcheck", run: valgrind },
+    Step {
+        name: "compilers",
+        about: "how long each compiler takes, and a hit in the cache",
+        run: timing::compilers,
+    },
 ];
 
 fn valgrind(workspace: &Workspace) -> Result<()> {

@@ -4,6 +4,7 @@ mod full;
 mod kit;
 mod outside;
 mod test;
+mod timing;
 mod workspace;
 
 use std::process::ExitCode;

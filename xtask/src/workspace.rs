@@ -71,10 +71,14 @@ impl Workspace {
         Ok(workspace)
     }
 
+    /// The environment that chooses the compiler with this name.
+    pub fn environment(&self, compiler: &str) -> Environment {
+        let environment = Environment::current().with("PITCHSTONE_COMPILER", compiler);
+        self.variables.iter().fold(environment, |all, (name, value)| all.with(name, value))
+    }
+
     pub fn compiler(&self, name: &str) -> Result<Compiler> {
-        let environment = Environment::current().with("PITCHSTONE_COMPILER", name);
-        let environment = self.variables.iter().fold(environment, |all, (name, value)| all.with(name, value));
-        Ok(Compiler::find(&environment, None)?)
+        Ok(Compiler::find(&self.environment(name), None)?)
     }
 
     /// `program`, in the checkout, where no test may be left out.
