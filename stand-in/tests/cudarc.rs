@@ -53,7 +53,8 @@ fn program() -> Result<(), DriverError> {
     other.memcpy_dtod(&xs, &mut unified)?;
     assert_eq!(unified.as_slice()?, [4, 8, 12]);
 
-    let far = CudaContext::new(1)?.default_stream();
+    // Not the default stream: cudarc would queue the copy with the source's context current, so on the other GPU.
+    let far = CudaContext::new(1)?.new_stream()?;
     assert_eq!(far.clone_dtoh(&far.clone_dtod(&xs)?)?, [4, 8, 12]);
 
     // SAFETY: from here on there is one stream.
@@ -74,6 +75,6 @@ fn program() -> Result<(), DriverError> {
 #[test]
 fn cudarc_finds_it_by_its_name_and_runs_a_program() {
     let driver = StandIn::new(Pose::TwoGpus);
-    program().unwrap();
+    program().unwrap_or_else(|error| panic!("{error}: {:?}", driver.violations()));
     assert_eq!(driver.report().live, [""; 0]);
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::cache::Key;
 use super::compiled::Output;
-use super::{Arch, Cache, Compiled, Environment, Error, nvcc, nvrtc, search};
+use super::{Arch, Cache, Compiled, Environment, Error, lines, nvcc, nvrtc, search};
 
 /// The values of `PITCHSTONE_COMPILER`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -196,6 +196,7 @@ impl Compiler {
         };
         let set = |&variable: &&'static str| Some((variable, self.environment.var(variable)?));
         let variables: Vec<(&str, OsString)> = variables.iter().filter_map(set).collect();
+        let source = &lines::anchor(source, &std::env::current_dir().unwrap_or_default());
         let how = format!("{} {} {arch} {options:?} {variables:?}", tool.stamp, tool.facts.version);
         let key = Key::of([how.as_bytes(), source.as_bytes()]);
         if let Some(output) = self.cache.load(name, &key).and_then(Output::from_parts) {

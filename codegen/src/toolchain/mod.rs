@@ -11,6 +11,7 @@ mod compiled;
 mod compiler;
 mod environment;
 mod error;
+mod lines;
 mod nvcc;
 mod nvrtc;
 mod search;

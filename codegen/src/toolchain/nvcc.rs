@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use super::cache::scratch_folder;
 use super::compiled::Output;
 use super::compiler::Facts;
-use super::{Arch, Error, Version};
+use super::{Arch, Error, Version, lines};
 
 /// The PTX stays plain, so that one image serves a driver and the simulator.
 pub(super) const OPTIONS: &[&str] = &["-fatbin", "--no-compress", "-lineinfo", "-std=c++17", "-Xptxas=-v"];
@@ -49,7 +49,7 @@ pub(super) fn compile(
     // under a plain name, whose first line sends messages and line information to the file that lasts.
     let name = "kernel.cu";
     let copy = scratch.path().join(name);
-    let quoted = line_name(source_path).replace('\\', "\\\\");
+    let quoted = lines::escaped(source_path);
     fs::write(&copy, format!("#line 1 \"{quoted}\"\n{source}")).map_err(Error::io("write", &copy))?;
     let attempt = |extra: &[&str]| {
         let mut command = Command::new(nvcc);
@@ -63,11 +63,6 @@ pub(super) fn compile(
         let ptx = embedded_ptx(&image).ok_or_else(|| format!("its output holds no plain PTX\n{log}"))?;
         Ok(Output { ptx: ptx.to_owned(), image, log })
     }))
-}
-
-/// A path as line information can hold it: ptxas cannot read a quote there, even an escaped one.
-pub(super) fn line_name(path: &Path) -> String {
-    path.to_string_lossy().replace(|c: char| c == '"' || c.is_control(), "?")
 }
 
 fn with_advice(output: String) -> String {

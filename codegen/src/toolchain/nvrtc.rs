@@ -9,9 +9,8 @@ use libloading::Library;
 
 use super::compiled::Output;
 use super::compiler::Facts;
-use super::nvcc::line_name;
 use super::search::newest_first;
-use super::{Arch, Version};
+use super::{Arch, Version, lines};
 
 pub(super) const OPTIONS: &[&str] = &["-lineinfo", "-std=c++17", "--ptxas-options=-v"];
 
@@ -140,7 +139,7 @@ pub(super) fn compile(
 ) -> Result<Output, String> {
     let api = load(path)?;
     let c_string = |text: &str| CString::new(text).map_err(|_| "the source holds a NUL character".to_owned());
-    let (source, name) = (c_string(source)?, c_string(&line_name(source_path))?);
+    let (source, name) = (c_string(source)?, c_string(&lines::name(source_path))?);
     let arch = format!("-arch={arch}");
     let options = OPTIONS.iter().copied().chain([&*arch]).map(c_string).collect::<Result<Vec<_>, _>>()?;
     let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();

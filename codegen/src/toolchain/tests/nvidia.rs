@@ -85,3 +85,14 @@ fn source_that_needs_the_header_which_nvcc_first_skips_still_compiles() {
     let source = "double f(double x) { return std::riemann_zeta(x); }\nextern \"C\" __global__ void k() {}";
     assert!(nvcc.compile("special", source, Arch::SM_90).unwrap().ptx.contains(".entry k("));
 }
+
+#[test]
+fn line_information_names_rust_files_by_paths_that_open() {
+    // Tests run in their package's folder, and rustc names this file from the folder above.
+    let whole = std::env::current_dir().unwrap().parent().unwrap().join(file!());
+    let source = format!("  #line 7 \"{}\"\nextern \"C\" __global__ void k(int* p) {{ *p = 1; }}", file!());
+    for compiler in [nvcc_for_test(), nvrtc_for_test()].into_iter().flatten() {
+        let ptx = compiler.compile("k", &source, Arch::SM_90).unwrap().ptx;
+        assert!(whole.is_file() && ptx.contains(&format!("\"{}\"", whole.display())), "{ptx}");
+    }
+}
