@@ -206,7 +206,8 @@ impl Driver {
         device::MEMORY_BYTES.saturating_sub(used)
     }
 
-    /// Fails unless the device has `bytes` free, if need be once its pools have given up what they do not use.
+    /// Fails unless the device has `bytes` free, if need be once its pools have given up what they do not
+    /// use.
     pub fn make_room(&mut self, device: usize, bytes: u64) -> Result {
         if bytes > self.free_bytes(device, false) {
             self.pools
@@ -231,7 +232,8 @@ impl Driver {
         for (&address, allocation) in self.allocations.iter().filter(|(_, allocation)| allocation.mapped) {
             let shut = guarded && allocation.attached_globally;
             let protection = if shut { libc::PROT_NONE } else { libc::PROT_READ | libc::PROT_WRITE };
-            // SAFETY: `map` made it. The fault that the host may now take is the one that a real driver causes.
+            // SAFETY: `map` made it. The fault that the host may now take is the one that a real driver
+            // causes.
             unsafe { libc::mprotect(pointer(address), allocation.bytes as usize, protection) };
         }
     }

@@ -11,8 +11,8 @@ use tempfile::TempDir;
 
 use crate::{Pose, entry};
 
-/// Arguments that the driver received. A location is a `CUmemLocation`'s type and id; where an older entry point
-/// took a device's number, it is the location that the number means.
+/// Arguments that the driver received. A location is a `CUmemLocation`'s type and id; where an older entry
+/// point took a device's number, it is the location that the number means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are named as in cuda.h")]
 pub enum Received {
@@ -54,7 +54,8 @@ impl Report {
     }
 }
 
-/// The shared library and the rlib come from one run of rustc and use one allocator, so Rust's types can cross.
+/// The shared library and the rlib come from one run of rustc and use one allocator, so Rust's types can
+/// cross.
 struct Controls {
     pose_as: fn(Pose),
     fail: fn(Option<Failure>),
@@ -81,8 +82,8 @@ static PITCHSTONE_STAND_IN_CONTROLS: Controls = Controls {
     },
 };
 
-/// A test's own copy of the driver, which shares nothing with any other. Dropping it panics if it saw a violation
-/// that the test has not claimed.
+/// A test's own copy of the driver, which shares nothing with any other. Dropping it panics if it saw a
+/// violation that the test has not claimed.
 pub struct StandIn {
     pose: Pose,
     path: PathBuf,
@@ -117,7 +118,8 @@ impl StandIn {
         let path = folder.path().join("libcuda.so");
         fs::write(&path, bytes).expect("room for the copy");
 
-        // SAFETY: it is this crate, so its initialisers are std's, and the symbol has this type. It is never unloaded.
+        // SAFETY: it is this crate, so its initialisers are std's, and the symbol has this type. It is never
+        // unloaded.
         let controls = unsafe {
             let library = Library::new(&path).expect("the stand-in loads");
             &**library.get::<*const Controls>("PITCHSTONE_STAND_IN_CONTROLS").expect("it has its controls")
@@ -141,15 +143,15 @@ impl StandIn {
         (self.controls.report)()
     }
 
-    /// Whether an asynchronous copy to or from pageable memory has not been waited for. Today's drivers are done
-    /// with that memory when the call returns, and so is this one, since cudarc relies on it; but CUDA does not
-    /// promise it.
+    /// Whether an asynchronous copy to or from pageable memory has not been waited for. Today's drivers are
+    /// done with that memory when the call returns, and so is this one, since cudarc relies on it; but CUDA
+    /// does not promise it.
     pub fn pageable_copy_in_flight(&self) -> bool {
         (self.controls.pageable_copy_in_flight)()
     }
 
-    /// Forgets everything, a sticky error included, as restarting the process would. Its memory is freed, so nothing
-    /// that was made on it may be used again.
+    /// Forgets everything, a sticky error included, as restarting the process would. Its memory is freed, so
+    /// nothing that was made on it may be used again.
     pub fn restart(&mut self) {
         (self.controls.pose_as)(self.pose);
     }

@@ -113,7 +113,8 @@ pub struct Driver {
     /// For each thread, the contexts under its current one.
     pub pushed: BTreeMap<usize, Vec<Handle>>,
 
-    /// All devices share one address space, as under unified addressing. Their sizes are accounted here, not there.
+    /// All devices share one address space, as under unified addressing. Their sizes are accounted here, not
+    /// there.
     pub memory: Memory,
     pub allocations: BTreeMap<u64, Allocation>,
     /// The size of the allocations whose free is queued.

@@ -23,8 +23,8 @@ pub enum Needs {
     Work,
 }
 
-/// Defines entry points. The first parameter, which C does not pass, is the locked driver; in place of a type it
-/// has the entry point's [`Needs`].
+/// Defines entry points. The first parameter, which C does not pass, is the locked driver; in place of a type
+/// it has the entry point's [`Needs`].
 macro_rules! exports {
     ($(fn $name:ident($driver:tt: $needs:ident $(, $param:ident: $type:ty)* $(,)?) $body:block)*) => {
         $(
@@ -75,6 +75,9 @@ pub fn pose_as(pose: Pose) {
 }
 
 pub fn with_driver<T>(action: impl FnOnce(&mut Driver) -> T) -> T {
+    static AUDIT: Once = Once::new();
+    // SAFETY: the library is never unloaded, so the handler stays valid.
+    AUDIT.call_once(|| _ = unsafe { libc::atexit(audit) });
     let mut driver = lock(&DRIVER);
     action(driver.get_or_insert_with(|| {
         let pose = Pose::from_env().unwrap_or_else(|error| {
@@ -135,21 +138,31 @@ fn admit(driver: &mut Driver, name: &'static str, needs: Needs) -> Result {
     Ok(())
 }
 
-fn violate(call: &str, why: &str) {
-    extern "C" fn fail_if_unclaimed() {
-        let unclaimed = lock(&VIOLATIONS);
-        if let Some(first) = unclaimed.first() {
-            eprintln!(
-                "stand-in driver: failing the process for {} violations, first {first}",
-                unclaimed.len()
-            );
-            // SAFETY: the process is exiting, and `_exit` is the one way that an exit handler may change the status.
-            unsafe { libc::_exit(70) }
+/// Fails the process for violations that no test has claimed, and for leaks. A program may exit with everything
+/// still live, so it counts as leaking only if it has released every context.
+extern "C" fn audit() {
+    let mut faults = take_violations();
+    if let Some(driver) = DRIVER.try_lock().ok().as_deref().and_then(Option::as_ref) {
+        let live = driver.live();
+        if !(live.is_empty()
+            || live.contains(&"context")
+            || driver.sticky.is_some()
+            || STEERED.load(Ordering::Relaxed))
+        {
+            faults.push(format!("the last context was released, and these were not: {live:?}"));
         }
     }
-    static HANDLER: Once = Once::new();
-    // SAFETY: the library is never unloaded, so the handler stays valid.
-    HANDLER.call_once(|| _ = unsafe { libc::atexit(fail_if_unclaimed) });
+    if let Some(first) = faults.first() {
+        eprintln!(
+            "stand-in driver: failing the process for {} faults, of which the first is {first}",
+            faults.len()
+        );
+        // SAFETY: the process is exiting, and `_exit` is the one way that an exit handler may change the status.
+        unsafe { libc::_exit(70) }
+    }
+}
+
+fn violate(call: &str, why: &str) {
     if !STEERED.load(Ordering::Relaxed) {
         eprintln!("stand-in driver: violation in {call}: {why}");
     }

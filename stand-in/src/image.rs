@@ -84,7 +84,8 @@ fn section<'a>(cubin: &ElfBytes<'a, LittleEndian>, name: &str) -> Option<&'a [u8
     Some(cubin.section_data(&cubin.section_header_by_name(name).ok()??).ok()?.0)
 }
 
-/// `.nv.info` is a list of attributes: a format, a kind and a 16-bit value, which in format 4 is the length of more.
+/// `.nv.info` is a list of attributes: a format, a kind and a 16-bit value, which in format 4 is the length
+/// of more.
 fn registers(cubin: &ElfBytes<'_, LittleEndian>) -> Option<BTreeMap<String, u32>> {
     const REGISTER_COUNT: u8 = 0x2f;
     let (symbols, names) = cubin.symbol_table().ok()??;

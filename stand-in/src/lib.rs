@@ -1,11 +1,13 @@
-//! A test-only `libcuda` over Pitchstone's simulator, so that the code which will face a GPU runs without one.
+//! A test-only `libcuda` over Pitchstone's simulator, so that the code which will face a GPU runs without
+//! one.
 //!
-//! It is as unhelpful as CUDA's documents allow. Work stays queued until something waits for it. A call that those
-//! documents violation, or leave undefined, is a *violation*: it is refused, printed and remembered, and a process that
-//! ends with one unclaimed exits with status 70, even if the caller dropped the error.
+//! It is as unhelpful as CUDA's documents allow. Work stays queued until something waits for it. A call that
+//! those documents violation, or leave undefined, is a *violation*: it is refused, printed and remembered,
+//! and a process that ends with one unclaimed exits with status 70, even if the caller dropped the error.
 //!
-//! Point `PITCHSTONE_DRIVER` at the shared library and choose a [`Pose`] with `PITCHSTONE_STAND_IN`; or let a test
-//! load a copy of its own with [`StandIn`], to steer it and ask what it saw. `docs/development.md` lists the checks.
+//! Point `PITCHSTONE_DRIVER` at the shared library and choose a [`Pose`] with `PITCHSTONE_STAND_IN`; or let a
+//! test load a copy of its own with [`StandIn`], to steer it and ask what it saw. `docs/development.md` lists
+//! the checks.
 
 #![cfg(target_os = "linux")]
 

@@ -1,9 +1,10 @@
 //! Streams, and what is ordered before what.
 //!
 //! # Model
-//! A stream numbers its entries from 1. A [`Clock`] says how far each stream must have got, so an event is a copy of
-//! its stream's clock, and waiting for it joins the two. Ordering is checked on the clocks as a call is made, and so
-//! does not depend on a lucky schedule. Work runs only when the host waits, and then only what the wait covers.
+//! A stream numbers its entries from 1. A [`Clock`] says how far each stream must have got, so an event is a
+//! copy of its stream's clock, and waiting for it joins the two. Ordering is checked on the clocks as a call
+//! is made, and so does not depend on a lucky schedule. Work runs only when the host waits, and then only
+//! what the wait covers.
 
 use std::collections::{BTreeMap, VecDeque};
 

@@ -29,7 +29,8 @@ pub enum Pose {
     Stub,
     /// The library and the kernel module differ.
     Mismatch,
-    /// Calls that would queue work return at once and do nothing, so that a caller's own cost can be measured.
+    /// Calls that would queue work return at once and do nothing, so that a caller's own cost can be
+    /// measured.
     Idle,
 }
 

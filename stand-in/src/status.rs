@@ -81,7 +81,8 @@ pub fn is_sticky(code: Code) -> bool {
 /// Why a call failed.
 pub struct Refusal {
     pub code: Code,
-    /// What the caller did wrong. `None` for an error that a correct program can meet, such as a lack of memory.
+    /// What the caller did wrong. `None` for an error that a correct program can meet, such as a lack of
+    /// memory.
     pub violation: Option<String>,
 }
 
@@ -94,7 +95,10 @@ pub fn fail<T>(code: Code) -> Result<T> {
 /// Returns a violation.
 macro_rules! violation {
     ($code:ident, $($why:tt)*) => {
-        return Err($crate::status::Refusal { code: $crate::status::$code, violation: Some(format!($($why)*)) })
+        return Err($crate::status::Refusal {
+            code: $crate::status::$code,
+            violation: Some(format!($($why)*)),
+        })
     };
 }
 

@@ -53,7 +53,8 @@ fn program() -> Result<(), DriverError> {
     other.memcpy_dtod(&xs, &mut unified)?;
     assert_eq!(unified.as_slice()?, [4, 8, 12]);
 
-    // Not the default stream: cudarc would queue the copy with the source's context current, so on the other GPU.
+    // Not the default stream: cudarc would queue the copy with the source's context current, so on the other
+    // GPU.
     let far = CudaContext::new(1)?.new_stream()?;
     assert_eq!(far.clone_dtoh(&far.clone_dtod(&xs)?)?, [4, 8, 12]);
 

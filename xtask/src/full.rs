@@ -18,6 +18,11 @@ pub const STEPS: &[Step] = &[
     },
     Step { name: "valgrind", about: "the host's unsafe code, under memcheck", run: valgrind },
     Step {
+        name: "launch",
+        about: "what a launch costs the host",
+        run: |workspace| run(workspace.cargo().args(["bench", "--bench", "launch"])),
+    },
+    Step {
         name: "compilers",
         about: "how long each compiler takes, and a hit in the cache",
         run: timing::compilers,
@@ -26,15 +31,20 @@ pub const STEPS: &[Step] = &[
 
 fn valgrind(workspace: &Workspace) -> Result<()> {
     let tests = workspace.tests()?;
+    let (suite, driver) = (tests.find("test", "suite")?, tests.find("test", "driver")?);
+    let host = ["host::", "--skip", "stress", "--skip", "huge"];
     let runs = [
-        (Way::IR, tests.find("test", "suite")?, "host::"),
-        (Way::DRIVER, tests.find("test", "suite")?, "host::"),
+        (Way::IR, tests.find("lib", "pitchstone_runtime")?, &[][..]),
+        (Way::IR, suite, &host),
+        (Way::DRIVER, suite, &host),
+        // The tour on each machine, and the paths that a failing call takes through it.
+        (Way::IR, driver, &["tour::", "each_call_fails_in_turn_on_cuda_12"]),
     ];
-    for (way, binary, filter) in runs {
+    for (way, binary, filters) in runs {
         let mut valgrind = workspace.command_in(way, "valgrind")?;
         valgrind.args(["--quiet", "--error-exitcode=9", "--leak-check=full"]);
         valgrind.args(["--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]);
-        run(valgrind.arg(binary).arg(filter))?;
+        run(valgrind.arg(binary).args(filters))?;
     }
     Ok(())
 }

@@ -16,7 +16,8 @@ extern "C" __global__ void saxpy(float a, const float* xs, const float* ys, floa
 }
 "#;
 
-/// Times finding a compiler and compiling, as a new process would. The cases take turns, so that they share any load.
+/// Times finding a compiler and compiling, as a new process would. The cases take turns, so that they share
+/// any load.
 pub fn compilers(workspace: &Workspace) -> Result<()> {
     let cache = tempfile::tempdir()?;
     let environment = |compiler| workspace.environment(compiler).with("PITCHSTONE_CACHE", cache.path());

@@ -110,8 +110,8 @@ impl Workspace {
         self.command(cargo().get_program())
     }
 
-    /// `cargo test` in `way`. It always takes the whole workspace: with fewer packages, dependencies would get
-    /// other features and be built again.
+    /// `cargo test` in `way`. It always takes the whole workspace: with fewer packages, dependencies would
+    /// get other features and be built again.
     pub fn cargo_test(&self, way: Way) -> Result<Command> {
         let mut command = self.command_in(way, cargo().get_program())?;
         command.args(["test", "--workspace"]);

@@ -1,9 +1,10 @@
 //! The disk cache.
 //!
 //! # Model
-//! One flat folder of files that are named by a hash of what they depend on. A file appears by a rename and is
-//! never changed, so processes share the folder without locks. Nothing in it is trusted: an entry that fails its
-//! checksum is a miss, and a write that fails is forgotten. A file's date is its last use, and the oldest go first.
+//! One flat folder of files that are named by a hash of what they depend on. A file appears by a rename and
+//! is never changed, so processes share the folder without locks. Nothing in it is trusted: an entry that
+//! fails its checksum is a miss, and a write that fails is forgotten. A file's date is its last use, and the
+//! oldest go first.
 
 use std::fmt::Write as _;
 use std::fs::{self, File};
@@ -223,7 +224,8 @@ fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// A private folder for sources that the cache cannot take. It outlives the process, since errors name its files.
+/// A private folder for sources that the cache cannot take. It outlives the process, since errors name its
+/// files.
 fn spare_folder() -> Result<PathBuf, Error> {
     static SPARE: Mutex<Option<PathBuf>> = Mutex::new(None);
     let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Compiled {
-    /// For `cuModuleLoadData`. From nvcc, a fat binary with SASS and plain PTX. From NVRTC, a cubin; or, for a
-    /// GPU that is newer than NVRTC, PTX that ends in NUL.
+    /// For `cuModuleLoadData`. From nvcc, a fat binary with SASS and plain PTX. From NVRTC, a cubin; or, for
+    /// a GPU that is newer than NVRTC, PTX that ends in NUL.
     pub image: Vec<u8>,
     /// The PTX, with no NUL.
     pub ptx: String,

@@ -132,8 +132,9 @@ impl Compiler {
         Compiler::find(&Environment::current(), None)
     }
 
-    /// As [`from_env`](Self::from_env), in any environment. `driver` is what `cuDriverGetVersion` gave, such as
-    /// 12040. A driver cannot load what a later major version compiled, so such a compiler is the last resort.
+    /// As [`from_env`](Self::from_env), in any environment. `driver` is what `cuDriverGetVersion` gave, such
+    /// as 12040. A driver cannot load what a later major version compiled, so such a compiler is the last
+    /// resort.
     pub fn find(environment: &Environment, driver: Option<u32>) -> Result<Compiler, Error> {
         let choices = [("nvcc", Kind::Nvcc), ("nvrtc", Kind::Nvrtc), ("none", Kind::None)];
         let wanted = environment.choice("PITCHSTONE_COMPILER", &choices)?;
@@ -179,7 +180,8 @@ impl Compiler {
     /// Writes the `.cu` file and compiles it, unless the cache has the result. `name` only labels the files.
     ///
     /// # Errors
-    /// With no compiler, the error says why there is none. A compiler's error has its output and the file's path.
+    /// With no compiler, the error says why there is none. A compiler's error has its output and the file's
+    /// path.
     pub fn compile(&self, name: &str, source: &str, arch: Arch) -> Result<Compiled, Error> {
         let source_path = self.write_source(name, source)?;
         let tool = self.tool()?;

@@ -65,8 +65,8 @@ impl Environment {
         }
     }
 
-    /// The folders of a variable such as `PATH`. Relative ones are left out, so that no compiler is taken from
-    /// wherever the program happens to run.
+    /// The folders of a variable such as `PATH`. Relative ones are left out, so that no compiler is taken
+    /// from wherever the program happens to run.
     pub(super) fn paths(&self, variable: &str) -> Vec<PathBuf> {
         let value = self.var(variable).unwrap_or_default();
         std::env::split_paths(&value).filter(|path| path.is_absolute()).collect()

@@ -14,7 +14,8 @@ pub(super) fn escaped(path: &Path) -> String {
 
 /// `source`, with the whole path in each `#line` that names a file relative to `here` or a folder above it.
 ///
-/// rustc names files from their workspace's root, and a CUDA compiler would take them to be in its own folder.
+/// rustc names files from their workspace's root, and a CUDA compiler would take them to be in its own
+/// folder.
 pub(super) fn anchor(source: &str, here: &Path) -> String {
     let mut pieces = source.split("#line ");
     let mut anchored = pieces.next().unwrap_or_default().to_owned();

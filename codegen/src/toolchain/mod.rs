@@ -1,9 +1,9 @@
 //! Finding and running CUDA compilers, and the disk cache.
 //!
 //! # Model
-//! [`Compiler::from_env`] picks nvcc, else NVRTC, else none. [`Compiler::compile`] writes the `.cu` file, then
-//! takes the result from the [`Cache`] or runs the compiler. A warm hit starts no process and loads no library:
-//! even a compiler's version is remembered, under the size and date of its files.
+//! [`Compiler::from_env`] picks nvcc, else NVRTC, else none. [`Compiler::compile`] writes the `.cu` file,
+//! then takes the result from the [`Cache`] or runs the compiler. A warm hit starts no process and loads no
+//! library: even a compiler's version is remembered, under the size and date of its files.
 
 mod arch;
 mod cache;

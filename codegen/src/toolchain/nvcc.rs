@@ -45,8 +45,8 @@ pub(super) fn compile(
     arch: Arch,
 ) -> Result<Result<Output, String>, Error> {
     let scratch = scratch_folder()?;
-    // nvcc hands its arguments to a shell, which would expand `$` and quotes in the cache's path. So it gets a copy
-    // under a plain name, whose first line sends messages and line information to the file that lasts.
+    // nvcc hands its arguments to a shell, which would expand `$` and quotes in the cache's path. So it gets
+    // a copy under a plain name, whose first line sends messages and line information to the file that lasts.
     let name = "kernel.cu";
     let copy = scratch.path().join(name);
     let quoted = lines::escaped(source_path);
@@ -68,8 +68,7 @@ pub(super) fn compile(
 fn with_advice(output: String) -> String {
     let signs = ["host compiler", "cc1plus", "unsupported GNU version", "cl.exe"];
     if signs.iter().any(|sign| output.contains(sign)) {
-        output
-            + "\nnvcc needs a C++ compiler that it supports, such as g++. PITCHSTONE_COMPILER=nvrtc needs none."
+        output + "\nnvcc needs a supported C++ compiler, such as g++; PITCHSTONE_COMPILER=nvrtc does not."
     } else {
         output
     }

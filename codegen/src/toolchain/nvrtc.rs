@@ -48,13 +48,14 @@ fn load(path: &Path) -> Result<Api, String> {
         return Ok(*api);
     }
     let open = |path: &Path| {
-        // SAFETY: loading runs the library's initialisers. It is NVRTC by its name and place, which the user chose.
+        // SAFETY: loading runs the library's initialisers. It is NVRTC by its name and place, which the user
+        // chose.
         let library = unsafe { Library::new(path) };
         library.map(|library| &*Box::leak(Box::new(library)))
     };
     let library = open(path).map_err(|error| format!("it did not load: {}", with_cause(&error)))?;
-    // NVRTC asks for this library by its bare name, which finds one that is already loaded. If none loads, NVRTC's
-    // own search may still succeed, and its log says so otherwise.
+    // NVRTC asks for this library by its bare name, which finds one that is already loaded. If none loads,
+    // NVRTC's own search may still succeed, and its log says so otherwise.
     for builtins in newest_first(path.parent().unwrap_or(path), BUILTINS) {
         let _ = open(&builtins);
     }

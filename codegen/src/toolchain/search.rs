@@ -16,7 +16,8 @@ pub(super) fn is_named(environment: &Environment, folder: &Path) -> bool {
     named_roots(environment).any(|root| folder.starts_with(root))
 }
 
-/// Other folders that may hold a toolkit's `bin` and `lib`, best first. No folder is read before it is needed.
+/// Other folders that may hold a toolkit's `bin` and `lib`, best first. No folder is read before it is
+/// needed.
 fn usual_roots(environment: &Environment) -> impl Iterator<Item = PathBuf> + '_ {
     std::iter::once_with(|| list_usual_roots(environment)).flatten()
 }

@@ -28,11 +28,11 @@ pub(super) fn toolkit(environment: &Environment) -> Option<PathBuf> {
     Some(destination(environment)?.join(INSIDE))
 }
 
-/// Installs nvcc, NVRTC, cuobjdump and CUDA's headers into the user's cache folder, unless they are there, and gives
-/// the toolkit's folder. [`Compiler::from_env`](super::Compiler::from_env) finds them from then on.
+/// Installs nvcc, NVRTC, cuobjdump and CUDA's headers into the user's cache folder, unless they are there,
+/// and gives the toolkit's folder. [`Compiler::from_env`](super::Compiler::from_env) finds them from then on.
 ///
-/// pip downloads them, under its own configuration; `progress` gets each line that it prints. The folder appears
-/// whole or not at all, and processes that install at the same time take turns.
+/// pip downloads them, under its own configuration; `progress` gets each line that it prints. The folder
+/// appears whole or not at all, and processes that install at the same time take turns.
 pub fn install(environment: &Environment, mut progress: impl FnMut(&str)) -> Result<PathBuf, Error> {
     let no_home = || Error::Setup("this user has no cache folder; set HOME".to_owned());
     let destination = destination(environment).ok_or_else(no_home)?;

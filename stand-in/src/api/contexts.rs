@@ -12,7 +12,8 @@ fn release(driver: &mut Driver, ordinal: i32) -> Result {
     if *retains == 0 { driver.end_context(device) } else { Ok(()) }
 }
 
-/// Outside `exports!`, since callers ask before every launch, and an idle driver must answer without its lock.
+/// Outside `exports!`, since callers ask before every launch, and an idle driver must answer without its
+/// lock.
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetCurrent(out: Out<Handle>) -> Code {
     if entry::is_idle() && out.set(CURRENT.get()).is_ok() {

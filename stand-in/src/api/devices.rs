@@ -44,8 +44,8 @@ fn attribute(pose: Pose, device: usize, attribute: u32) -> Result<i32> {
         134 => return Ok(pose.nearest_node(device)),
         // Mapped host memory, concurrent kernels, unified addressing, managed memory and registering.
         19 | 31 | 41 | 83 | 91 | 99 => 1,
-        // A watchdog, integration, the compute mode, pageable access and cooperative launches. Clocks and buses have
-        // no value either: a simulator has no speed.
+        // A watchdog, integration, the compute mode, pageable access and cooperative launches. Clocks and
+        // buses have no value either: a simulator has no speed.
         13 | 17 | 18 | 20 | 36 | 37 | 88 | 95 | 100 => 0,
         _ => violation!(NOT_SUPPORTED, "the stand-in has no value for device attribute {attribute}"),
     };
@@ -58,7 +58,8 @@ fn describe(code: Code, out: Out<*const c_char>) -> Code {
     if name.is_some() && stored.is_ok() { 0 } else { status::INVALID_VALUE }
 }
 
-/// This and the next are outside `exports!`: they describe a failure, so they are not counted, and never made to fail.
+/// This and the next are outside `exports!`: they describe a failure, so they are not counted, and never made
+/// to fail.
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorName(code: Code, out: Out<*const c_char>) -> Code {
     describe(code, out)

@@ -50,18 +50,24 @@ fn the_interface_is_that_of_cuda_h() {
     }
     let layouts = layouts! {
         "CUmemLocation" = Location { "type" = kind }
-        "CUmemPoolProps" = pools::Props { "location" = location, "maxSize" = max_size, "usage" = usage, "reserved" = reserved }
+        "CUmemPoolProps" = pools::Props {
+            "location" = location, "maxSize" = max_size, "usage" = usage, "reserved" = reserved
+        }
         "CUmemAccessDesc" = pools::Access { "flags" = flags }
         "CUDA_MEMCPY2D" = copies::Copy2d {
             "srcHost" = from.host, "srcPitch" = from.pitch, "dstY" = to.y, "dstMemoryType" = to.memory_type,
             "dstDevice" = to.device, "dstArray" = to.array, "WidthInBytes" = width, "Height" = height
         }
-        "CUDA_ARRAY3D_DESCRIPTOR" = textures::Shape { "Depth" = depth, "Format" = format, "NumChannels" = channels, "Flags" = flags }
+        "CUDA_ARRAY3D_DESCRIPTOR" = textures::Shape {
+            "Depth" = depth, "Format" = format, "NumChannels" = channels, "Flags" = flags
+        }
         "CUDA_RESOURCE_DESC" = textures::Resource {
             "res.array.hArray" = handle, "res.linear.format" = format, "res.linear.sizeInBytes" = width,
             "res.pitch2D.height" = height, "res.pitch2D.pitchInBytes" = pitch, "flags" = flags
         }
-        "CUDA_TEXTURE_DESC" = textures::Sampling { "filterMode" = filter, "flags" = flags, "borderColor" = border, "reserved" = reserved }
+        "CUDA_TEXTURE_DESC" = textures::Sampling {
+            "filterMode" = filter, "flags" = flags, "borderColor" = border, "reserved" = reserved
+        }
     };
     for (name, size, fields) in layouts {
         writeln!(source, "static_assert(sizeof({name}) == {size});").unwrap();

@@ -1,6 +1,7 @@
 //! Memory pools, and allocation in stream order.
 //!
-//! A pool here only keeps the accounts. Each allocation is fresh memory, so that a use after free always shows.
+//! A pool here only keeps the accounts. Each allocation is fresh memory, so that a use after free always
+//! shows.
 
 use super::{DEVICE, HOST, HOST_NUMA, Location, NOWHERE};
 use crate::allocation::{Kind, Origin, Reach};
@@ -156,11 +157,11 @@ fn allocate(driver: &mut Driver, out: Out<u64>, bytes: u64, handle: Handle, stre
 
 exports!(
     fn cuMemPoolCreate(driver: Health, out: Out<Handle>, props: In<Props>) {
-        let Props { allocation_type, handle_types, location, security_attributes, max_size, usage, reserved } =
-            props.get()?;
+        let props = props.get()?;
+        let Props { allocation_type, handle_types, location, max_size, usage, .. } = props;
         driver.record(Received::Pool { allocation_type, location: location.pair() });
         require!(
-            reserved == [0; 54] && security_attributes == 0,
+            props.reserved == [0; 54] && props.security_attributes == 0,
             INVALID_VALUE,
             "reserved bytes are not zero"
         );

@@ -106,3 +106,19 @@ fn an_unclaimed_violation_fails_the_process() {
         }
     }
 }
+
+#[test]
+fn a_leak_fails_a_process_that_no_test_steers() {
+    if let Some(status) = in_child() {
+        return assert_eq!(status.code(), Some(70));
+    }
+    let driver = StandIn::new(Pose::Cuda13);
+    let copy = driver.path().with_extension("copy");
+    std::fs::copy(driver.path(), &copy).unwrap();
+    // SAFETY: it is the stand-in.
+    let cuda = Cuda { library: unsafe { Library::new(copy) }.unwrap(), driver };
+    cuda.ok("cuInit", &[0]);
+    cuda.enter(0);
+    cuda.stream();
+    cuda.ok("cuDevicePrimaryCtxRelease_v2", &[0]);
+}

@@ -1,4 +1,5 @@
-//! The stand-in, called as C calls it. Each mistake is planted and caught, beside the right way to do the same.
+//! The stand-in, called as C calls it. Each mistake is planted and caught, beside the right way to do the
+//! same.
 
 #![cfg(target_os = "linux")]
 
@@ -66,8 +67,8 @@ impl Cuda {
         type Any = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
         let [a, b, c, d, e, f, g, h, i, j, k] =
             std::array::from_fn(|n| arguments.get(n).copied().unwrap_or(0));
-        // SAFETY: on 64-bit Linux every parameter of the driver's takes one word, and spare words are ignored. The
-        // tests pass valid host pointers.
+        // SAFETY: on 64-bit Linux every parameter of the driver's takes one word, and spare words are
+        // ignored. The tests pass valid host pointers.
         unsafe { self.library.get::<Any>(name).unwrap()(a, b, c, d, e, f, g, h, i, j, k) }
     }
 

@@ -63,7 +63,8 @@ impl Machine {
 
     fn script(&self, path: &str, body: &str) -> PathBuf {
         let text = self.file(&format!("{path}.text"), &format!("#!/bin/sh\n{body}"));
-        // Written by a child: another test's fork could keep our own descriptor open, which makes a program busy.
+        // Written by a child: another test's fork could keep our own descriptor open, which makes a program
+        // busy.
         assert!(Command::new("install").arg(text).arg(self.path(path)).status().unwrap().success());
         self.path(path)
     }
