@@ -27,7 +27,34 @@ pub const STEPS: &[Step] = &[
         about: "how long each compiler takes, and a hit in the cache",
         run: timing::compilers,
     },
+    Step {
+        name: "cub",
+        about: "unmodified CUB on the simulator: its results and its counters",
+        run: |workspace| cub(workspace, "check"),
+    },
+    Step {
+        name: "speed",
+        about: "how fast the simulator runs CUB",
+        run: |workspace| cub(workspace, "speed"),
+    },
+    Step {
+        name: "fuzz-ptx",
+        about: "ten minutes of fuzzing the simulator's PTX parser",
+        run: |workspace| {
+            // A debug build, for its overflow checks.
+            run(workspace.cargo().args([
+                "run",
+                "--package=pitchstone-simulator",
+                "--example=fuzz_ptx",
+                "600",
+            ]))
+        },
+    },
 ];
+
+fn cub(workspace: &Workspace, command: &str) -> Result<()> {
+    run(workspace.cargo().args(["run", "--release", "--package=pitchstone-cudart-stand-in", command]))
+}
 
 fn valgrind(workspace: &Workspace) -> Result<()> {
     let tests = workspace.tests()?;
