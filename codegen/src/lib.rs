@@ -1,4 +1,58 @@
 //! Pitchstone's IR, passes, CUDA C printer and compiler driver. Not for direct use: depend on `pitchstone`.
 
+pub mod build;
 pub mod ir;
+mod passes;
+mod plan;
+mod print;
 pub mod toolchain;
+
+use std::{panic, thread};
+
+use ir::{Fault, Kernel};
+pub use plan::{Plan, Shape};
+
+/// The stack of the thread that records or lowers a kernel. Only what is touched costs memory.
+pub const STACK_BYTES: usize = 256 << 20;
+
+/// How to lower a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Whether to run the passes that only make code faster. They never change a result.
+    pub optimise: bool,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { optimise: true }
+    }
+}
+
+/// A kernel that is ready to compile or simulate.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// Its thread-level IR.
+    pub kernel: Kernel,
+    /// The same as CUDA C.
+    pub source: String,
+    /// What the host does before each launch.
+    pub plan: Plan,
+}
+
+/// Turns a recorded kernel into CUDA C, or says which line cannot be honoured.
+pub fn lower(kernel: Kernel, options: &Options) -> Result<Program, Fault> {
+    on_deep_stack(|| {
+        let (mut kernel, plan) = passes::lower(kernel, options)?;
+        kernel.name = print::symbol(&kernel.name);
+        Ok(Program { source: print::source(&kernel), kernel, plan })
+    })
+}
+
+/// Runs `work` on a thread with [`STACK_BYTES`] of stack, since recursion follows the user's kernel.
+pub fn on_deep_stack<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().name("pitchstone-capture".to_owned()).stack_size(STACK_BYTES);
+        let running = thread.spawn_scoped(scope, work).expect("the system refused a thread for capture");
+        running.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
+}

@@ -1,1 +1,59 @@
-//! Pitchstone's staged values and arrays. Not for direct use.
+//! Pitchstone's staged values and arrays. Not for direct use: depend on `pitchstone`.
+//!
+//! Everything here runs once, at capture, and records what the device will do.
+
+/// Calls `$each!` with the type parameters and field numbers of every tuple of up to 12.
+macro_rules! for_tuples {
+    ($each:ident) => {
+        for_tuples!($each [] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
+    };
+    ($each:ident [$($T:ident $i:tt)*]) => {
+        $each!($($T $i),*);
+    };
+    ($each:ident [$($T:ident $i:tt)*] $Next:ident $next:tt $($rest:tt)*) => {
+        $each!($($T $i),*);
+        for_tuples!($each [$($T $i)* $Next $next] $($rest)*);
+    };
+}
+
+mod array;
+#[allow(missing_docs)]
+mod control;
+mod cooperative;
+pub mod element;
+mod entry;
+pub mod fast;
+mod number;
+pub mod recorder;
+pub mod simt;
+#[allow(missing_docs)]
+mod staging;
+mod value;
+
+pub use array::{Mutable, Pull, Push, Writer};
+pub use element::Element;
+pub use entry::{KernelFn, Parameter, Results};
+pub use number::{Exp, Float, Int, Num, Prim};
+pub use value::{Leaf, Stage, Value};
+
+/// The names that kernels use.
+pub mod prelude {
+    pub use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+    pub use half::{bf16, f16};
+
+    pub use crate::{Element, Exp, Float, Int, Mutable, Num, Pull, Push, Writer, fast, simt};
+}
+
+/// What the macros' output calls.
+#[doc(hidden)]
+pub mod __private {
+    pub use pitchstone_codegen::ir::{Field, Scalar};
+
+    pub use crate::control::{Branch, Iterate, Join, Loop, never_ends, range, range_inclusive};
+    pub use crate::number::{Compare, cast, float_literal, ge, gt, int_literal, le, lit, lt};
+    pub use crate::recorder::{enter, here};
+    pub use crate::staging::*;
+    pub use crate::value::{Staged, blank, staged};
+    pub use crate::{Element, Exp, Leaf, Stage, Value};
+}

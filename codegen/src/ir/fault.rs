@@ -1,20 +1,21 @@
 //! How a kernel reports what would be a panic in Rust.
 
 use std::fmt;
+use std::sync::Arc;
 
-use super::Location;
+use super::{Format, Location};
 
 /// An index into [`Kernel::sites`](super::Kernel::sites).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SiteId(pub u32);
 
 /// One check in the user's source.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Site {
     /// Where it is.
     pub at: Location,
-    /// The text before, between and after its details. One piece shows no detail, and three show both.
-    pub message: Vec<String>,
+    /// What went wrong, given its two details.
+    pub message: Format,
 }
 
 /// The device memory in which a launch records its first fault. It starts as zeros.
@@ -39,13 +40,20 @@ pub struct Fault {
 }
 
 impl Site {
+    /// A check whose message is made from its two details.
+    pub fn new(at: Location, message: impl Fn(u64, u64) -> String + Send + Sync + 'static) -> Site {
+        Site { at, message: Arc::new(move |details| message(details[0], details[1])) }
+    }
+
     /// The fault that this check reports with these details.
     pub fn fault(&self, details: [u64; 2]) -> Fault {
-        let mut message = self.message.first().cloned().unwrap_or_default();
-        for (detail, text) in details.iter().zip(self.message.iter().skip(1)) {
-            message += &format!("{detail}{text}");
-        }
-        Fault { at: self.at, message }
+        Fault { at: self.at, message: (self.message)(&details) }
+    }
+}
+
+impl fmt::Debug for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Site").field("at", &self.at).finish_non_exhaustive()
     }
 }
 

@@ -55,14 +55,12 @@ pub struct Buffer {
 pub enum Space {
     /// Global memory, behind a pointer parameter.
     Global(Role),
-    /// One array for each item of a block or warp. The `place` pass makes it `Shared` or `Local`.
+    /// One array of scalars for each item of a level. It becomes variables, `Shared` or `Local`.
     Group {
-        /// `Block` or `Warp`.
+        /// Any but `Grid`.
         level: Level,
         /// In elements.
         len: u32,
-        /// Whether each element is written only once.
-        write_once: bool,
         /// Whether the user insists on registers, and where.
         in_registers: Option<super::Location>,
     },

@@ -3,7 +3,7 @@
 //! # Two forms
 //!
 //! As recorded, a kernel has levels. Its body runs once for the grid, and [`Op::Par`] steps down. After the
-//! passes it is thread-level: every thread runs the whole body, and there is no `Par`, no `Lanes` and no
+//! passes it is thread-level: every thread runs the whole body, and there is no `Par`, `Lanes`, `Region` or
 //! [`Space::Group`]. The printer and the simulator take only that form.
 //!
 //! # Memory safety
@@ -17,6 +17,8 @@ mod memory;
 mod ops;
 mod scalar;
 mod stmt;
+mod verify;
+mod walk;
 
 pub use fault::{Fault, FaultRecord, Site, SiteId};
 pub use log::{Format, LOG_WORDS, Print};
@@ -24,6 +26,8 @@ pub use memory::{AtomicOp, Buffer, BufferId, Contents, Field, Layout, Ordering, 
 pub use ops::{Binary, Math, Unary, cast, mul_add};
 pub use scalar::{Scalar, Type};
 pub use stmt::{Block, Collective, Expr, Label, Level, Location, Op, Stmt, Temp, Value, Var};
+pub use verify::{Form, verify};
+pub use walk::{any, walk, walk_mut};
 
 /// The threads in a warp.
 pub const WARP: u32 = 32;
@@ -82,7 +86,7 @@ pub struct Kernel {
     pub params: Vec<Param>,
     /// Every buffer. Those that are not global and have no [`Op::Alloc`] are unused.
     pub buffers: Vec<Buffer>,
-    /// The length of each output and scratch buffer: `U64` values of the body's top level.
+    /// The `U64` length of each output and scratch buffer. Once lowered, the plan computes them instead.
     pub lens: Vec<(BufferId, Value)>,
     /// The user's name for each [`Temp`].
     pub temps: Vec<Option<&'static str>>,

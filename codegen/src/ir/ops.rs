@@ -77,9 +77,9 @@ pub enum Binary {
     Mul,
     /// The high half of the full integer product.
     MulHigh,
-    /// An integer divisor is never zero, nor -1 under the least integer: the recorder guards both.
+    /// Integers give zero for a zero divisor, and wrap. In final IR the divisor is never zero or -1.
     Div,
-    /// Has the dividend's sign. Guarded as `Div` is.
+    /// Has the dividend's sign. Otherwise as `Div`.
     Rem,
     /// On integers and `Bool`.
     And,

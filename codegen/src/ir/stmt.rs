@@ -196,4 +196,7 @@ pub enum Op {
     /// Runs `body` in every thread of the current level at once, with its `U64` rank in `index`. Barriers and
     /// collectives may stand in it. Lowered away.
     Lanes { index: Temp, body: Block },
+    /// Marks the code that a `Par` or `Lanes` became, until barriers are placed. All threads that enter take
+    /// the same path inside only if they belong to one item of `level`. Lowered away.
+    Region { level: Level, body: Block },
 }

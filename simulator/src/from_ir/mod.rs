@@ -347,7 +347,9 @@ impl Loader<'_> {
                 self.code.counted = false;
                 self.code.compute(ops::binary(Binary::Add, Type::U64), tag, &[tag, two]);
             }
-            ir::Op::Par { .. } | ir::Op::Lanes { .. } => return Err("it still has levels: lower it".into()),
+            ir::Op::Par { .. } | ir::Op::Lanes { .. } | ir::Op::Region { .. } => {
+                return Err("it still has levels: lower it".into());
+            }
         }
         Ok(())
     }

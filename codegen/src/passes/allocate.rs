@@ -1,0 +1,157 @@
+//! Lays the remaining buffers out in shared memory. Those that are never live together share their bytes.
+//!
+//! Warps are at different points at one time, so each has a slab of its own for the buffers of warp code.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use super::mapping::VECTOR_BYTES;
+use crate::build::{Builder, Rewrite};
+use crate::ir::{Block, BufferId, Expr, Fault, Level, Op, Space, Stmt, Type, Value, WARP};
+
+/// No GPU comes near this. Whether a smaller amount fits is for the device to say.
+const MOST_BYTES: u64 = 1 << 20;
+
+/// The positions of the statements during which something must be kept.
+type Life = RangeInclusive<usize>;
+
+fn hull(a: &Life, b: &Life) -> Life {
+    *a.start().min(b.start())..=*a.end().max(b.end())
+}
+
+#[derive(Default)]
+struct Lives {
+    position: usize,
+    allocated: BTreeMap<BufferId, usize>,
+    /// Each buffer's life as seen by the threads that share it.
+    lives: BTreeMap<BufferId, Life>,
+    /// The positions of all warp code.
+    warp_code: Option<Life>,
+}
+
+impl Lives {
+    /// Gives the buffers that `block` touches.
+    fn block(&mut self, b: &Builder, block: &[Stmt]) -> Vec<BufferId> {
+        let mut touched = Vec::new();
+        for Stmt { op, .. } in block {
+            self.position += 1;
+            let start = self.position;
+            let mut here: Vec<BufferId> = op.blocks().flat_map(|inner| self.block(b, inner)).collect();
+            here.extend(op.access().map(|(place, _)| place.buffer));
+            let span = start..=self.position;
+            for &buffer in &here {
+                let Space::Group { level, .. } = b.kernel.buffer(buffer).space else { continue };
+                let whole = match *op {
+                    Op::Loop { .. } | Op::For { .. } => {
+                        self.allocated.get(&buffer).is_none_or(|&at| at < start)
+                    }
+                    Op::Region { level: inner, .. } => inner < level,
+                    _ => !op.is_structured(),
+                };
+                if whole {
+                    self.lives
+                        .entry(buffer)
+                        .and_modify(|life| *life = hull(life, &span))
+                        .or_insert(span.clone());
+                }
+                if let (Op::Region { level: Level::Warp, .. }, Level::Warp) = (op, level) {
+                    self.warp_code = Some(hull(self.warp_code.as_ref().unwrap_or(&span), &span));
+                }
+            }
+            if let Op::Alloc(buffer) = *op {
+                self.allocated.entry(buffer).or_insert(start);
+            }
+            touched.extend(here);
+        }
+        touched.sort_unstable();
+        touched.dedup();
+        touched
+    }
+}
+
+/// The lowest offset for each of `wanted` at which it meets nothing that is live with it, and the total size.
+fn first_fit(wanted: &[(Life, u64)]) -> (Vec<u64>, u64) {
+    let mut order: Vec<usize> = (0..wanted.len()).collect();
+    order.sort_by_key(|&at| *wanted[at].0.start());
+    let (mut offsets, mut total) = (vec![0; wanted.len()], 0);
+    let mut taken: Vec<(u64, u64, usize)> = Vec::new();
+    for at in order {
+        let (life, bytes) = (&wanted[at].0, wanted[at].1.next_multiple_of(VECTOR_BYTES.into()));
+        taken.retain(|&(_, _, until)| until >= *life.start());
+        taken.sort_unstable();
+        let offset = taken
+            .iter()
+            .fold(0, |free, &(start, end, _)| if free + bytes > start { end.max(free) } else { free });
+        taken.push((offset, offset + bytes, *life.end()));
+        (offsets[at], total) = (offset, total.max(offset + bytes));
+    }
+    (offsets, total)
+}
+
+pub(super) fn run(b: &mut Builder, body: &[Stmt]) -> Result<Block, Fault> {
+    let mut found = Lives::default();
+    found.block(b, body);
+    let [mut of_warps, mut of_block] = [const { (Vec::new(), Vec::new()) }; 2];
+    for (id, buffer) in (0..).map(BufferId).zip(&mut b.kernel.buffers) {
+        let Space::Group { level, len, .. } = buffer.space else { continue };
+        let (ids, wanted) = if level == Level::Warp { &mut of_warps } else { &mut of_block };
+        match found.lives.remove(&id).filter(|_| level > Level::Thread) {
+            Some(life) => {
+                ids.push((id, len));
+                wanted.push((life, u64::from(len) * u64::from(buffer.layout.size)));
+            }
+            None => buffer.space = Space::Local { len: len.max(1) },
+        }
+    }
+    let (in_slab, slab) = first_fit(&of_warps.1);
+    let warps = u64::from(b.kernel.threads / WARP);
+    of_block.1.push((found.warp_code.unwrap_or(0..=0), slab * warps));
+    let (in_block, total) = first_fit(&of_block.1);
+    if total > MOST_BYTES {
+        let mut at = b.at;
+        crate::ir::walk(body, &mut |stmt| at = if matches!(stmt.op, Op::Alloc(_)) { stmt.at } else { at });
+        let message = format!(
+            "this kernel needs {total} bytes of shared memory, more than any GPU has; use smaller tiles"
+        );
+        return Err(Fault { at, message });
+    }
+    b.kernel.shared_bytes = total as u32;
+    for (&(id, len), &offset) in of_block.0.iter().zip(&in_block) {
+        b.kernel.buffers[id.0 as usize].space = Space::Shared { offset: offset as u32, len };
+    }
+    let mut strides = BTreeMap::new();
+    for (&(id, len), offset) in of_warps.0.iter().zip(in_slab) {
+        let buffer = &mut b.kernel.buffers[id.0 as usize];
+        let stride = slab / u64::from(buffer.layout.size);
+        let offset = (in_block[of_block.0.len()] + offset) as u32;
+        buffer.space = Space::Shared { offset, len: (stride * (warps - 1)) as u32 + len };
+        strides.insert(id, stride);
+    }
+    Ok(Slabs { b, strides }.run(body))
+}
+
+/// Points each access of warp code at its own warp's slab.
+struct Slabs<'a> {
+    b: &'a mut Builder,
+    strides: BTreeMap<BufferId, u64>,
+}
+
+impl Rewrite for Slabs<'_> {
+    fn builder(&mut self) -> &mut Builder {
+        self.b
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        let Some(&stride) = stmt.op.access().and_then(|(place, _)| self.strides.get(&place.buffer)) else {
+            return self.copy(stmt);
+        };
+        let b = &mut *self.b;
+        let thread = b.expr(Expr::ThreadIndex);
+        let thread = b.cast(thread, Type::U64);
+        let warp = b.div(thread, Value::u64(WARP.into()));
+        let slab = b.mul(warp, Value::u64(stride));
+        let mut op = b.renamed_op(&stmt.op);
+        op.place_mut().into_iter().for_each(|place| place.index = b.add(slab, place.index));
+        b.push(op);
+    }
+}

@@ -1,0 +1,114 @@
+//! What the host works out before each launch: lengths, the checks that need no data, and the grid.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::build::Builder;
+use crate::ir::{Expr, Fault, Scalar, Site, Temp, Value};
+
+/// A value with a lower number is that parameter. The plan's own steps count from here.
+const FIRST_STEP: u32 = 1 << 16;
+
+/// A small program over a launch's parameters.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    steps: Vec<Expr>,
+    checks: Vec<(Value, Site, [Value; 2])>,
+    lens: Vec<Value>,
+    /// The items of each statement at the grid, and how many of them one block takes.
+    work: Vec<(Value, u64)>,
+}
+
+/// What one launch needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// How many blocks would have work. If none, the launch does nothing; else any count gives the same result.
+    pub blocks: u64,
+    /// The length of each buffer of [`Kernel::lens`](crate::ir::Kernel::lens).
+    pub lens: SmallVec<[u64; 8]>,
+}
+
+impl Plan {
+    /// Runs it on one word for each of the kernel's parameters. Only scalars and lengths are read.
+    #[inline]
+    pub fn run(&self, params: &[u64]) -> Result<Shape, Fault> {
+        let read = |steps: &[u64], value: Value| match value {
+            Value::Const(scalar) => scalar,
+            Value::Temp(Temp { id, ty }) => Scalar::new(
+                ty,
+                id.checked_sub(FIRST_STEP).map_or_else(|| params[id as usize], |n| steps[n as usize]),
+            ),
+        };
+        let mut steps = SmallVec::<[u64; 256]>::new();
+        for step in &self.steps {
+            let result = step.eval(|operand| read(&steps, operand));
+            steps.push(result.map_or(0, Scalar::bits));
+        }
+        let bits = |value: Value| read(&steps, value).bits();
+        if let Some((_, site, details)) = self.checks.iter().find(|(ok, ..)| bits(*ok) == 0) {
+            return Err(site.fault(details.map(bits)));
+        }
+        Ok(Shape {
+            blocks: self.work.iter().map(|&(items, each)| bits(items).div_ceil(each)).max().unwrap_or(0),
+            lens: self.lens.iter().map(|&len| bits(len)).collect(),
+        })
+    }
+
+    /// How many checks run before the launch.
+    pub fn checks(&self) -> usize {
+        self.checks.len()
+    }
+}
+
+/// Builds a [`Plan`] from a kernel's fixed values.
+#[derive(Default)]
+pub(crate) struct Planner {
+    pub plan: Plan,
+    imported: FxHashMap<Temp, Value>,
+    shared: FxHashMap<Expr, u32>,
+}
+
+impl Planner {
+    pub fn check(&mut self, b: &Builder, ok: Value, site: Site, details: [Value; 2]) {
+        if ok != Value::TRUE {
+            let check = (self.import(b, ok), site, details.map(|detail| self.import(b, detail)));
+            self.plan.checks.push(check);
+        }
+    }
+
+    pub fn len(&mut self, b: &Builder, len: Value) {
+        let len = self.import(b, len);
+        self.plan.lens.push(len);
+    }
+
+    pub fn work(&mut self, b: &Builder, items: Value, each: u64) {
+        let work = (self.import(b, items), each);
+        if !self.plan.work.contains(&work) {
+            self.plan.work.push(work);
+        }
+    }
+
+    fn import(&mut self, b: &Builder, value: Value) -> Value {
+        let Value::Temp(temp) = value else { return value };
+        if let Some(&known) = self.imported.get(&temp) {
+            return known;
+        }
+        let params = &b.kernel.params;
+        let id = match b.def(value) {
+            Some(def) => {
+                let step = def.map(|operand| self.import(b, operand));
+                *self.shared.entry(step).or_insert_with(|| {
+                    self.plan.steps.push(step);
+                    FIRST_STEP + self.plan.steps.len() as u32 - 1
+                })
+            }
+            None => {
+                let position = params.iter().position(|param| param.temp() == Some(temp));
+                position.expect("a fixed value is a parameter or an expression of them") as u32
+            }
+        };
+        let imported = Temp { id, ty: temp.ty }.into();
+        self.imported.insert(temp, imported);
+        imported
+    }
+}

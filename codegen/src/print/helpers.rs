@@ -1,0 +1,144 @@
+//! The few functions that generated code may call. Each is printed only if it is used.
+//!
+//! Their names have capitals, which no name of the user's keeps.
+
+use super::type_name;
+use crate::ir::{Ordering, Type};
+
+pub(super) const TYPES: &str = "\
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Helper {
+    /// The fault record, and the function that claims it.
+    Fault,
+    /// Rust's `as`, where C's differs or does not exist.
+    Convert(Type, Type),
+    /// An atomic load of 4 or 8 bytes, and whether it acquires.
+    Load(Type, bool),
+    /// An atomic store of 4 or 8 bytes, and whether it releases.
+    Store(Type, bool),
+    /// An approximation that CUDA C has no intrinsic for, by its PTX instruction.
+    Approximate(&'static str),
+}
+
+/// The letter of an `asm` operand.
+fn constraint(ty: Type) -> char {
+    match (ty, ty.size()) {
+        (Type::F32, _) => 'f',
+        (Type::F64, _) => 'd',
+        (_, 8) => 'l',
+        (_, 4) => 'r',
+        _ => 'h',
+    }
+}
+
+fn ptx_type(ty: Type) -> String {
+    let kind = if ty.is_float() {
+        'f'
+    } else if ty.is_signed() {
+        's'
+    } else {
+        'u'
+    };
+    format!("{kind}{}", ty.bits())
+}
+
+/// The fence that an ordering needs, as a statement.
+pub(super) fn fence(ordering: Ordering) -> &'static str {
+    match ordering {
+        Ordering::SeqCst => "__threadfence();",
+        _ => r#"asm volatile("fence.acq_rel.gpu;" ::: "memory");"#,
+    }
+}
+
+impl Helper {
+    pub fn name(self) -> String {
+        match self {
+            Helper::Fault => "reportFault".to_owned(),
+            Helper::Convert(from, to) => format!("{}To{to:?}", format!("{from:?}").to_lowercase()),
+            Helper::Load(_, acquires) => if acquires { "loadAcquire" } else { "loadRelaxed" }.to_owned(),
+            Helper::Store(_, releases) => if releases { "storeRelease" } else { "storeRelaxed" }.to_owned(),
+            Helper::Approximate(instruction) => format!("{instruction}Approx"),
+        }
+    }
+
+    pub fn source(self) -> String {
+        let name = self.name();
+        let function = |result: &str, params: &str, lines: &[&str]| {
+            format!(
+                "static __device__ __forceinline__ {result} {name}({params}) {{\n    {}\n}}\n",
+                lines.join("\n    ")
+            )
+        };
+        let assembly = |to: Type, from: Type, instruction: &str| {
+            format!(r#"asm("{instruction} %0, %1;" : "={}"(y) : "{}"(x));"#, constraint(to), constraint(from))
+        };
+        match self {
+            Helper::Fault => {
+                let claim = "if (atomicCAS(&fault->site, 0ull, site) == 0) { fault->details[0] = a; fault->details[1] = b; }";
+                let record = "// The first panic of a launch. The kernel goes on, and skips the access that failed.\n\
+                              struct Fault { u64 site, details[2]; };\n";
+                record.to_owned() + &function("void", "Fault* fault, u64 site, u64 a, u64 b", &[claim])
+            }
+            Helper::Convert(from, to) => {
+                let (result, param) = (type_name(to), format!("{} x", type_name(from)));
+                let types = format!("{}.{}", ptx_type(to), ptx_type(from));
+                let through = |instruction: &str, value: &str| {
+                    function(
+                        result,
+                        &param,
+                        &[&format!("{result} y;"), &assembly(to, from, instruction), value],
+                    )
+                };
+                let rounded = "return x != x ? 0x7fc0 : (u16)((bits + 0x7fffu + (bits >> 16 & 1)) >> 16);";
+                match (from, to) {
+                    (Type::BF16, _) => function(result, &param, &["return __uint_as_float((u32)x << 16);"]),
+                    (Type::F32, Type::BF16) => {
+                        function(result, &param, &["u32 bits = __float_as_uint(x);", rounded])
+                    }
+                    (_, Type::BF16) => {
+                        // An inexact result is made odd, so that rounding it again is right.
+                        let odd = "u32 bits = __float_as_uint(y) | ((double)y != x);";
+                        function(result, &param, &["float y = __double2float_rz(x);", odd, rounded])
+                    }
+                    (Type::F16, _) => through(&format!("cvt.{types}"), "return y;"),
+                    (_, Type::F16) => through(&format!("cvt.rn.{types}"), "return y;"),
+                    // The instruction saturates, but for these types alone does it turn NaN into zero.
+                    (Type::F32, Type::I32 | Type::U32) => through(&format!("cvt.rzi.{types}"), "return y;"),
+                    _ => through(&format!("cvt.rzi.{types}"), "return x != x ? 0 : y;"),
+                }
+            }
+            Helper::Load(ty, acquires) => {
+                let (c, order) = (type_name(ty), if acquires { "acquire" } else { "relaxed" });
+                let load = format!(
+                    r#"asm volatile("ld.{order}.gpu.{} %0, [%1];" : "={}"(x) : "l"(at) : "memory");"#,
+                    ptx_type(ty),
+                    constraint(ty)
+                );
+                function(c, &format!("const {c}* at"), &[&format!("{c} x;"), &load, "return x;"])
+            }
+            Helper::Store(ty, releases) => {
+                let (c, order) = (type_name(ty), if releases { "release" } else { "relaxed" });
+                let store = format!(
+                    r#"asm volatile("st.{order}.gpu.{} [%0], %1;" :: "l"(at), "{}"(x) : "memory");"#,
+                    ptx_type(ty),
+                    constraint(ty)
+                );
+                function("void", &format!("{c}* at, {c} x"), &[&store])
+            }
+            Helper::Approximate(instruction) => {
+                let line = assembly(Type::F32, Type::F32, &format!("{instruction}.approx.ftz.f32"));
+                function("float", "float x", &["float y;", &line, "return y;"])
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Loads, stores, atomics and textures.
+
+use std::fmt::Write;
+
+use super::expr::{Code, bitcast};
+use super::helpers::{self, Helper};
+use super::{Printer, type_name};
+use crate::ir::{AtomicOp, BufferId, Ordering, Place, Temp, Type, Value};
+
+const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
+
+/// How a scalar is declared in memory, where a `bool` may hold any byte.
+fn stored_type(ty: Type) -> &'static str {
+    type_name(if ty == Type::Bool { Type::U8 } else { ty })
+}
+
+/// CUDA's type for `lanes` scalars.
+fn vector_type(ty: Type, lanes: usize) -> String {
+    let stem = match ty {
+        _ if lanes == 1 => return stored_type(ty).to_owned(),
+        Type::Bool | Type::U8 => "uchar",
+        Type::U16 | Type::F16 | Type::BF16 => "ushort",
+        Type::U32 => "uint",
+        Type::U64 => "ulonglong",
+        Type::I8 => "char",
+        Type::I16 => "short",
+        Type::I32 => "int",
+        Type::I64 => "longlong",
+        Type::F32 => "float",
+        Type::F64 => "double",
+    };
+    format!("{stem}{lanes}")
+}
+
+impl Printer<'_> {
+    pub(super) fn element_type(&mut self, id: BufferId) -> String {
+        match self.kernel.buffer(id).layout.as_scalar() {
+            Some(ty) => stored_type(ty).to_owned(),
+            None => format!("Element_{}", self.names.buffer(id)),
+        }
+    }
+
+    /// The definition of a buffer's element, unless that is a scalar. Its fields are named by their offsets.
+    pub(super) fn element_struct(&mut self, id: BufferId) -> String {
+        let layout = &self.kernel.buffer(id).layout;
+        if layout.as_scalar().is_some() {
+            return String::new();
+        }
+        let mut fields = layout.fields.clone();
+        fields.sort_by_key(|field| field.offset);
+        let (mut members, mut end) = (String::new(), 0);
+        for (offset, ty) in
+            fields.iter().map(|field| (field.offset, Some(field.ty))).chain([(layout.size, None)])
+        {
+            if offset > end {
+                let _ = write!(members, " u8 padding{end}[{}];", offset - end);
+            }
+            if let Some(ty) = ty {
+                let _ = write!(members, " {} at{offset};", stored_type(ty));
+                end = offset + ty.size();
+            }
+        }
+        format!("\nstruct {} {{{members} }};\n", self.element_type(id))
+    }
+
+    /// The scalar that starts at `place`.
+    fn scalar_at(&mut self, place: Place) -> String {
+        let layout = &self.kernel.buffer(place.buffer).layout;
+        let (name, index) = (self.names.buffer(place.buffer), self.value(place.index));
+        let element = match place.offset / layout.size {
+            0 => format!("{name}[{index}]"),
+            // Added to the pointer, where it cannot wrap, it becomes part of the instruction.
+            further => format!("({name} + {})[{further}]", index.operand()),
+        };
+        match layout.as_scalar() {
+            Some(_) => element,
+            None => format!("{element}.at{}", place.offset % layout.size),
+        }
+    }
+
+    /// `lanes` scalars of type `ty` at `place`.
+    fn lvalue(&mut self, place: Place, ty: Type, lanes: usize, constant: bool) -> String {
+        let layout = &self.kernel.buffer(place.buffer).layout;
+        let declared = layout.fields.iter().find(|field| field.offset == place.offset % layout.size);
+        let scalar = self.scalar_at(place);
+        if lanes == 1 && declared.is_some_and(|field| stored_type(field.ty) == stored_type(ty)) {
+            return scalar;
+        }
+        format!("*({}{}*)&{scalar}", if constant { "const " } else { "" }, vector_type(ty, lanes))
+    }
+
+    fn guarded(&mut self, guard: Value, statement: &str) {
+        let line = if guard == Value::TRUE {
+            statement.to_owned()
+        } else {
+            format!("if ({}) {statement}", self.value(guard))
+        };
+        self.emit(&line);
+    }
+
+    /// Defines `to` from an expression of `vector_type`, or as zeros unless `guard`.
+    fn define(&mut self, to: &[Temp], source: String, guard: Value) {
+        let (ty, vector) = (to[0].ty, vector_type(to[0].ty, to.len()));
+        let source = match guard {
+            Value::TRUE => source,
+            _ if to.len() == 1 => format!("{} ? {source} : 0", self.value(guard).operand()),
+            _ => format!("{} ? {source} : {vector}()", self.value(guard).operand()),
+        };
+        if let [only] = *to {
+            let line = format!("const {} {} = {source};", type_name(ty), self.names.temp(only));
+            return self.emit(&line);
+        }
+        let whole = self.names.fresh("wide");
+        self.emit(&format!("const {vector} {whole} = {source};"));
+        let lanes =
+            to.iter().zip(LANES).map(|(&temp, lane)| format!("{} = {whole}.{lane}", self.names.temp(temp)));
+        let line = format!("const {} {};", type_name(ty), lanes.collect::<Vec<_>>().join(", "));
+        self.emit(&line);
+    }
+
+    fn vector(&mut self, values: &[Value]) -> String {
+        let lanes: Vec<String> = values.iter().map(|&value| self.value(value).to_string()).collect();
+        match &lanes[..] {
+            [only] => only.clone(),
+            _ => format!("{}{{{}}}", vector_type(values[0].ty(), values.len()), lanes.join(", ")),
+        }
+    }
+
+    pub(super) fn load(&mut self, to: &[Temp], from: Place, guard: Value) {
+        let source = self.lvalue(from, to[0].ty, to.len(), true);
+        self.define(to, source, guard);
+    }
+
+    pub(super) fn store(&mut self, to: Place, values: &[Value], guard: Value) {
+        let statement =
+            format!("{} = {};", self.lvalue(to, values[0].ty(), values.len(), false), self.vector(values));
+        self.guarded(guard, &statement);
+    }
+
+    pub(super) fn sample(&mut self, to: &[Temp], texture: Value, x: Value, y: Option<Value>) {
+        let arguments: Vec<String> =
+            [texture, x].into_iter().chain(y).map(|x| self.value(x).to_string()).collect();
+        let (dimensions, texel) = (arguments.len() - 1, vector_type(to[0].ty, to.len()));
+        self.define(to, format!("tex{dimensions}D<{texel}>({})", arguments.join(", ")), Value::TRUE);
+    }
+
+    pub(super) fn store_texel(
+        &mut self,
+        surface: Value,
+        x: Value,
+        y: Option<Value>,
+        values: &[Value],
+        guard: Value,
+    ) {
+        let bytes: u32 = values.iter().map(|value| value.ty().size()).sum();
+        let texel = format!("({}){}", vector_type(values[0].ty(), values.len()), self.vector(values));
+        let (surface, x) = (self.value(surface), self.value(x).operand());
+        let statement = match y.map(|y| self.value(y)) {
+            Some(y) => format!("surf2Dwrite({texel}, {surface}, {x} * {bytes}u, {y});"),
+            None => format!("surf1Dwrite({texel}, {surface}, {x} * {bytes}u);"),
+        };
+        self.guarded(guard, &statement);
+    }
+
+    pub(super) fn atomic(
+        &mut self,
+        old: Option<Temp>,
+        op: AtomicOp,
+        place: Place,
+        operand: Value,
+        ordering: Ordering,
+        guard: Value,
+    ) {
+        let ty = operand.ty();
+        let releases = matches!(ordering, Ordering::Release | Ordering::AcqRel | Ordering::SeqCst);
+        let acquires = matches!(ordering, Ordering::Acquire | Ordering::AcqRel | Ordering::SeqCst);
+        // CUDA has only the unsigned form of most 64-bit atomics, and none for doubles but addition.
+        let as_type = match op {
+            AtomicOp::Load | AtomicOp::Store | AtomicOp::Min | AtomicOp::Max => ty,
+            AtomicOp::Add if ty.is_float() => ty,
+            _ => ty.unsigned(),
+        };
+        let pointer = match self.lvalue(place, as_type, 1, false) {
+            cast if cast.starts_with('*') => cast[1..].to_owned(),
+            plain => format!("&{plain}"),
+        };
+        let mut argument = |value: Value| bitcast(self.value(value), ty, as_type).to_string();
+        let arguments = match op {
+            AtomicOp::Load => pointer,
+            AtomicOp::CompareExchange(expected) => {
+                format!("{pointer}, {}, {}", argument(expected), argument(operand))
+            }
+            _ => format!("{pointer}, {}", argument(operand)),
+        };
+        let function = match op {
+            AtomicOp::Load => self.helper(Helper::Load(ty, acquires)),
+            AtomicOp::Store => self.helper(Helper::Store(ty, releases)),
+            AtomicOp::Swap => "atomicExch".to_owned(),
+            AtomicOp::CompareExchange(_) => "atomicCAS".to_owned(),
+            other => format!("atomic{other:?}"),
+        };
+        let modifies = !matches!(op, AtomicOp::Load | AtomicOp::Store);
+        if ordering == Ordering::SeqCst || releases && modifies {
+            self.guarded(guard, helpers::fence(ordering));
+        }
+        let call = format!("{function}({arguments})");
+        match old {
+            Some(old) => self.define(&[old], bitcast(Code::atom(call), as_type, ty).to_string(), guard),
+            None => self.guarded(guard, &(call + ";")),
+        }
+        if acquires && modifies {
+            self.guarded(guard, helpers::fence(Ordering::Acquire));
+        }
+    }
+}

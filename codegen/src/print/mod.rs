@@ -1,0 +1,143 @@
+//! Prints thread-level IR as CUDA C that needs no header and no flag.
+
+mod expr;
+mod helpers;
+mod inline;
+mod memory;
+mod names;
+mod stmt;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+pub(crate) use names::symbol;
+
+use crate::ir::{self, Kernel, Label, Location, Op, Param, Role, Space, Type};
+use helpers::Helper;
+use inline::Inlined;
+use names::Names;
+
+pub(crate) fn source(kernel: &Kernel) -> String {
+    let mut printer = Printer {
+        kernel,
+        names: Names::new(kernel),
+        inlined: Inlined::find(&kernel.body, |temp| kernel.temps[temp.id as usize].is_some()),
+        helpers: BTreeSet::new(),
+        text: String::new(),
+        depth: 1,
+        line: None,
+        loops: Vec::new(),
+        targets: BTreeMap::new(),
+    };
+    let params: Vec<String> = kernel.params.iter().map(|&param| printer.param(param)).collect();
+    printer.declarations();
+    printer.block(&kernel.body);
+
+    let mut source =
+        format!("// Made by Pitchstone. Launch it on any number of blocks of {} threads", kernel.threads);
+    match kernel.dynamic_shared_bytes() {
+        0 => source += ".\n\n",
+        bytes => _ = writeln!(source, ", with {bytes} bytes of shared memory.\n"),
+    }
+    source += helpers::TYPES;
+    printer.helpers.iter().for_each(|helper| _ = write!(source, "\n{}", helper.source()));
+    for param in &kernel.params {
+        if let Param::Pointer(id) = *param {
+            source += &printer.element_struct(id);
+        }
+    }
+    let (name, threads, params) = (&kernel.name, kernel.threads, params.join(",\n    "));
+    let _ = write!(
+        source,
+        "\nextern \"C\" __global__ void __launch_bounds__({threads}) {name}(\n    {params})\n"
+    );
+    source + "{\n" + &printer.text + "}\n"
+}
+
+struct Printer<'a> {
+    kernel: &'a Kernel,
+    names: Names<'a>,
+    inlined: Inlined,
+    helpers: BTreeSet<Helper>,
+    text: String,
+    depth: usize,
+    /// The line of Rust that the last comment named.
+    line: Option<Location>,
+    /// The enclosing loops: the labels that `break` and `continue` reach.
+    loops: Vec<(Label, Option<Label>)>,
+    /// The number of each label that a `goto` names.
+    targets: BTreeMap<Label, usize>,
+}
+
+/// The C name of a value's type. The 16-bit floats are only bits.
+fn type_name(ty: Type) -> &'static str {
+    match ty {
+        Type::Bool => "bool",
+        Type::U8 => "u8",
+        Type::U16 | Type::F16 | Type::BF16 => "u16",
+        Type::U32 => "u32",
+        Type::U64 => "u64",
+        Type::I8 => "i8",
+        Type::I16 => "i16",
+        Type::I32 => "i32",
+        Type::I64 => "i64",
+        Type::F32 => "float",
+        Type::F64 => "double",
+    }
+}
+
+impl Printer<'_> {
+    fn emit(&mut self, line: &str) {
+        let _ = writeln!(self.text, "{:1$}{line}", "", 4 * self.depth.min(24));
+    }
+
+    fn param(&mut self, param: Param) -> String {
+        match param {
+            Param::Field { temp, .. } | Param::Len { temp, .. } => {
+                format!("{} {}", type_name(temp.ty), self.names.temp(temp))
+            }
+            Param::Fault => {
+                self.helpers.insert(Helper::Fault);
+                "Fault* fault".to_owned()
+            }
+            Param::Pointer(id) => {
+                let (element, name) = (self.element_type(id), self.names.buffer(id));
+                // Memory through which threads talk is not `__restrict__`, or accesses could cross a barrier.
+                match self.kernel.buffer(id).space {
+                    Space::Global(Role::Input(_)) => format!("const {element}* __restrict__ {name}"),
+                    Space::Global(Role::Output { .. }) => format!("{element}* __restrict__ {name}"),
+                    _ => format!("{element}* {name}"),
+                }
+            }
+        }
+    }
+
+    /// Declares memory and variables. They come first, so that no `goto` passes an initialisation.
+    fn declarations(&mut self) {
+        let (mut buffers, mut vars) = (BTreeSet::new(), BTreeSet::new());
+        ir::walk(&self.kernel.body, &mut |stmt| match stmt.op {
+            Op::Get(_, var) | Op::Set(var, _) => _ = vars.insert(var),
+            ref op => buffers.extend(op.access().map(|(place, _)| place.buffer)),
+        });
+        match (self.kernel.shared_bytes, self.kernel.dynamic_shared_bytes()) {
+            (0, _) => {}
+            (bytes, 0) => self.emit(&format!("__shared__ __align__(16) u8 shared[{bytes}];")),
+            _ => self.emit("extern __shared__ __align__(16) u8 shared[];"),
+        }
+        for &id in &buffers {
+            let (element, name) = (self.element_type(id), self.names.buffer(id));
+            match self.kernel.buffer(id).space {
+                Space::Shared { offset, .. } => {
+                    self.emit(&format!("{element}* const {name} = ({element}*)(shared + {offset});"))
+                }
+                Space::Local { len } => self.emit(&format!("{element} {name}[{len}] = {{}};")),
+                _ => {}
+            }
+        }
+        let vars: Vec<_> = vars.into_iter().collect();
+        for row in vars.chunk_by(|a, b| a.ty == b.ty).flat_map(|same| same.chunks(6)) {
+            let names: Vec<String> = row.iter().map(|&var| self.names.var(var) + " = 0").collect();
+            self.emit(&format!("{} {};", type_name(row[0].ty), names.join(", ")));
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Statements and control flow.
+
+use super::helpers::{self, Helper};
+use super::{Printer, type_name};
+use crate::ir::{Collective, Label, Level, Location, Op, Stmt, Temp, Value};
+
+const ALL_LANES: &str = "0xffffffffu";
+
+impl Printer<'_> {
+    pub(super) fn block(&mut self, block: &[Stmt]) {
+        for stmt in block {
+            match stmt.op {
+                Op::Let(temp, _) | Op::Get(temp, _) if self.inlined.get(temp).is_some() => {}
+                Op::Alloc(_) => {}
+                ref op => {
+                    self.cite(stmt.at);
+                    self.stmt(op);
+                }
+            }
+        }
+    }
+
+    /// Names the line of Rust, if it is not the last one named.
+    fn cite(&mut self, at: Location) {
+        if self.line.replace(at).is_none_or(|last| (last.line(), last.file()) != (at.line(), at.file())) {
+            let file = at.file().rsplit(['/', '\\']).next().unwrap_or_default();
+            let file: String = file.chars().map(|c| if c.is_control() { '?' } else { c }).collect();
+            self.emit(&format!("// {file}:{}", at.line()));
+        }
+    }
+
+    fn braced(&mut self, head: &str, body: &[Stmt]) {
+        self.emit(format!("{head} {{").trim_start());
+        self.indented(body);
+        self.emit("}");
+    }
+
+    fn indented(&mut self, body: &[Stmt]) {
+        self.depth += 1;
+        self.block(body);
+        self.depth -= 1;
+    }
+
+    fn constant(&mut self, temp: Temp, source: &str) {
+        let line = format!("const {} {} = {source};", type_name(temp.ty), self.names.temp(temp));
+        self.emit(&line);
+    }
+
+    fn stmt(&mut self, op: &Op) {
+        match *op {
+            Op::Let(temp, expr) => {
+                let source = self.expr(expr).to_string();
+                self.constant(temp, &source);
+            }
+            Op::Get(temp, var) => {
+                let source = self.names.var(var);
+                self.constant(temp, &source);
+            }
+            Op::Set(var, value) => {
+                let line = format!("{} = {};", self.names.var(var), self.value(value));
+                self.emit(&line);
+            }
+            Op::Load { ref to, from, guard } => self.load(to, from, guard),
+            Op::Store { to, ref values, guard } => self.store(to, values, guard),
+            Op::Atomic { old, op, place, operand, ordering, guard } => {
+                self.atomic(old, op, place, operand, ordering, guard)
+            }
+            Op::Sample { ref to, texture, x, y } => self.sample(to, texture, x, y),
+            Op::StoreTexel { surface, x, y, ref values, guard } => {
+                self.store_texel(surface, x, y, values, guard)
+            }
+            Op::Check { ok, site, details: [a, b] } => {
+                let (report, ok) = (self.helper(Helper::Fault), self.value(ok).negated());
+                let line = format!(
+                    "if ({ok}) {report}(fault, {}, {}, {});",
+                    site.0 + 1,
+                    self.value(a),
+                    self.value(b)
+                );
+                self.emit(&line);
+            }
+            Op::Faulted(temp) => self.constant(temp, "*(volatile u64*)&fault->site != 0"),
+            Op::If { cond, ref then, ref otherwise } => self.branch(cond, then, otherwise),
+            Op::Scope { label, ref body } => {
+                self.braced("", body);
+                self.land(label);
+            }
+            Op::Loop { label, ref body } => self.repeat("for (;;)", label, body),
+            Op::For { label, index, start, end, step, ref body } => {
+                let (ty, i) = (type_name(index.ty), self.names.temp_or(index, "i"));
+                let advance = if step.known() == Some(1) {
+                    format!("++{i}")
+                } else {
+                    format!("{i} += {}", self.value(step))
+                };
+                let head = format!(
+                    "for ({ty} {i} = {}; {i} < {}; {advance})",
+                    self.value(start),
+                    self.value(end).operand()
+                );
+                self.repeat(&head, label, body);
+            }
+            Op::Break(label) => match self.loops.last() {
+                Some(&(inner, _)) if inner == label => self.emit("break;"),
+                Some(&(_, rest)) if rest == Some(label) => self.emit("continue;"),
+                _ => {
+                    let next = self.targets.len() + 1;
+                    let line = format!("goto Done{};", self.targets.entry(label).or_insert(next));
+                    self.emit(&line);
+                }
+            },
+            Op::Barrier(Level::Warp) => self.emit("__syncwarp();"),
+            Op::Barrier(_) => self.emit("__syncthreads();"),
+            Op::Fence(ordering) => self.emit(helpers::fence(ordering)),
+            Op::Collective { to, op, operand } => {
+                let x = self.value(operand);
+                let source = match op {
+                    Collective::Shuffle(lane) => {
+                        format!("__shfl_sync({ALL_LANES}, {x}, {})", self.value(lane))
+                    }
+                    Collective::ShuffleDown(by) => format!("__shfl_down_sync({ALL_LANES}, {x}, {by})"),
+                    Collective::ShuffleUp(by) => format!("__shfl_up_sync({ALL_LANES}, {x}, {by})"),
+                    Collective::Ballot => format!("__ballot_sync({ALL_LANES}, {x})"),
+                    Collective::MatchAny => format!("__match_any_sync({ALL_LANES}, {x})"),
+                    Collective::BlockAny => format!("__syncthreads_or({x})"),
+                };
+                self.constant(to, &source);
+            }
+            Op::Alloc(_) | Op::Par { .. } | Op::Lanes { .. } | Op::Region { .. } => {
+                unreachable!("the verifier admits no levels in final IR")
+            }
+        }
+    }
+
+    fn branch(&mut self, cond: Value, then: &[Stmt], otherwise: &[Stmt]) {
+        let cond = self.value(cond);
+        if then.is_empty() {
+            return self.braced(&format!("if ({})", cond.negated()), otherwise);
+        }
+        self.emit(&format!("if ({cond}) {{"));
+        self.indented(then);
+        if !otherwise.is_empty() {
+            self.emit("} else {");
+            self.indented(otherwise);
+        }
+        self.emit("}");
+    }
+
+    fn repeat(&mut self, head: &str, label: Label, body: &[Stmt]) {
+        let rest =
+            body.last().filter(|last| matches!(last.op, Op::Scope { .. })).and_then(|last| last.op.label());
+        self.loops.push((label, rest));
+        self.braced(head, body);
+        self.loops.pop();
+        self.land(label);
+    }
+
+    /// Prints the target of a `goto`, if there was one.
+    fn land(&mut self, label: Label) {
+        if let Some(number) = self.targets.get(&label) {
+            self.emit(&format!("Done{number}:;"));
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Refuses statements at the grid that depend on each other through a `Mutable`, since nothing orders them.
+
+use pitchstone_codegen::ir::{self, BufferId, Level};
+use rustc_hash::FxHashMap;
+
+use crate::recorder::{context, fail, line, with};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    Atomic,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct Statement {
+    number: u32,
+    /// The run-time conditions around it, and which arm of each it is in.
+    arms: Vec<(ir::Value, usize)>,
+    in_loop: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct GridUses {
+    /// How many loops are open at the grid.
+    pub loops: i32,
+    /// Whether code is being recorded only to be measured.
+    pub paused: bool,
+    arms: Vec<(ir::Value, usize)>,
+    current: Option<Statement>,
+    count: u32,
+    uses: FxHashMap<BufferId, Vec<(Statement, Access, ir::Location)>>,
+}
+
+impl GridUses {
+    pub fn enter_arm(&mut self, cond: ir::Value, arm: usize) {
+        self.arms.push((cond, arm));
+    }
+
+    pub fn leave_arm(&mut self) {
+        self.arms.pop();
+    }
+
+    fn start(&mut self) -> Statement {
+        self.count += 1;
+        Statement { number: self.count, arms: self.arms.clone(), in_loop: self.loops > 0 }
+    }
+
+    /// The line of an access that this one conflicts with.
+    fn conflict(&mut self, buffer: BufferId, access: Access, at: ir::Location) -> Option<ir::Location> {
+        let mine = self.current.clone().unwrap_or_else(|| self.start());
+        let uses = self.uses.entry(buffer).or_default();
+        if mine.in_loop && access == Access::Write {
+            return Some(at);
+        }
+        let conflict = uses.iter().find(|(theirs, other, _)| {
+            let exclusive = theirs.arms.iter().any(|&(cond, arm)| mine.arms.contains(&(cond, 1 - arm)));
+            let unordered = theirs.number != mine.number || mine.in_loop;
+            (*other != access || access == Access::Write) && unordered && !exclusive
+        });
+        let conflict = conflict.map(|found| found.2);
+        // One use of each kind on each path is enough to find every later conflict.
+        if !uses.iter().any(|(theirs, other, _)| *other == access && theirs.arms == mine.arms) {
+            uses.push((mine, access, at));
+        }
+        conflict
+    }
+}
+
+/// Runs `f` as one statement of the grid, unless it is part of one already.
+pub(crate) fn statement<R>(f: impl FnOnce() -> R) -> R {
+    let starts = context().running == Level::Grid && with(|recorder| recorder.grid.current.is_none());
+    if starts {
+        with(|recorder| recorder.grid.current = Some(recorder.grid.start()));
+    }
+    let result = f();
+    if starts {
+        with(|recorder| recorder.grid.current = None);
+    }
+    result
+}
+
+/// Notes an access to global memory that the kernel may write.
+pub(super) fn note(buffer: BufferId, access: Access) {
+    let at = line();
+    if let Some(other) =
+        with(|recorder| (!recorder.grid.paused).then(|| recorder.grid.conflict(buffer, access, at))?)
+    {
+        fail(format!(
+            "statements at the grid run in no order, and nor do the iterations of a loop there, but this one uses a \
+             `Mutable` that the one at {other} also uses, and one of them writes; launch two kernels, use atomics \
+             in both, or put both in one `for_each` or `for_each_block`"
+        ));
+    }
+}

@@ -1,0 +1,208 @@
+//! Elements in memory. Global memory has the host's layout; elsewhere each scalar of an element has its own buffer,
+//! so that the passes can place and pad each by itself.
+
+use std::marker::PhantomData;
+
+use pitchstone_codegen::build::Builder;
+use pitchstone_codegen::ir::{
+    self, Buffer, BufferId, Contents, Layout, Level, Op, Param, Place, Role, Space,
+};
+use rustc_hash::FxHashMap;
+
+use super::grid::{self, Access};
+use super::{Entry, Pull};
+use crate::element::{Element, layout};
+use crate::number::Exp;
+use crate::recorder::{build, context, fail, line, with};
+use crate::value::{Leaf, from_leaves, words};
+
+/// The most bytes of one array that a thread, or else a warp or block, may store.
+const MOST_PRIVATE_BYTES: usize = 64 << 10;
+const MOST_SHARED_BYTES: usize = 1 << 20;
+
+pub(crate) struct Storage<T> {
+    /// The only buffer if `global`, else the first of one for each scalar.
+    first: BufferId,
+    global: bool,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T> Clone for Storage<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Storage<T> {}
+
+impl<T: Element> Storage<T> {
+    pub fn global(buffer: BufferId) -> Self {
+        Storage { first: buffer, global: true, element: PhantomData }
+    }
+
+    /// Global memory that the runtime provides; `None` unless the host can compute `len`.
+    pub fn allocate(role: Role, len: Exp<usize>) -> Option<Self> {
+        build(|builder| {
+            builder.is_fixed(len.word()).then(|| {
+                let buffer = builder.kernel.new_buffer(Buffer {
+                    name: None,
+                    layout: layout::<T>(),
+                    space: Space::Global(role),
+                });
+                builder.param(Param::Pointer(buffer));
+                builder.kernel.lens.push((buffer, len.word()));
+                Storage::global(buffer)
+            })
+        })
+    }
+
+    /// Global memory for one launch.
+    pub fn scratch(contents: Contents, len: Exp<usize>) -> Self {
+        if with(|recorder| recorder.grid.loops > 0) {
+            fail(
+                "the iterations of a loop at the grid run in no order, so they cannot share scratch memory; mark the loop `#[unroll]`",
+            );
+        }
+        Storage::allocate(Role::Scratch(contents), len).unwrap_or_else(|| {
+            fail("this length depends on data or on a loop, but the host must know it before the launch; compute it from scalar arguments and lengths")
+        })
+    }
+
+    /// Memory for the current block, warp or thread. `what` names the operation in errors.
+    pub fn here(len: Exp<usize>, what: &str) -> Self {
+        let level = context().level;
+        if level == Level::Grid {
+            fail(format!(
+                "`{what}` cannot run at the grid, since blocks cannot wait for each other; use it inside `per_block` \
+                 or `per_warp`, or launch two kernels"
+            ));
+        }
+        let Some(len) = len.known() else {
+            fail(format!(
+                "`{what}` needs a length that is known at capture; fix it with `resize(N, pad)` or `split_up(N)` for a constant `N`"
+            ))
+        };
+        let most = if level == Level::Thread { MOST_PRIVATE_BYTES } else { MOST_SHARED_BYTES };
+        if len.saturating_mul(size_of::<T>()) > most {
+            fail(format!(
+                "`{what}` would store {len} elements, which is more than the limit of {most} bytes; use smaller chunks"
+            ));
+        }
+        build(|builder| {
+            let first = BufferId(builder.kernel.buffers.len() as u32);
+            for field in layout::<T>().fields {
+                let space = Space::Group { level, len: len as u32, in_registers: None };
+                let buffer =
+                    builder.kernel.new_buffer(Buffer { name: None, layout: Layout::scalar(field.ty), space });
+                builder.push(Op::Alloc(buffer));
+            }
+            Storage { first, global: false, element: PhantomData }
+        })
+    }
+
+    /// Gives it a name in the generated code.
+    pub fn named(self, name: &'static str) -> Self {
+        let buffers = self.buffers();
+        build(|builder| {
+            buffers.iter().for_each(|id| builder.kernel.buffers[id.0 as usize].name = Some(name))
+        });
+        self
+    }
+
+    /// Where each scalar of an element is.
+    pub fn places(self, index: Exp<usize>) -> Vec<(Place, ir::Type)> {
+        let fields = layout::<T>().fields.into_iter().zip(0..);
+        let place = |(field, n): (ir::Field, u32)| match self.global {
+            true => (Place { buffer: self.first, index: index.word(), offset: field.offset }, field.ty),
+            false => (Place { buffer: BufferId(self.first.0 + n), index: index.word(), offset: 0 }, field.ty),
+        };
+        fields.map(place).collect()
+    }
+
+    pub fn buffers(self) -> Vec<BufferId> {
+        let count = if self.global { 1 } else { layout::<T>().fields.len() as u32 };
+        (0..count).map(|n| BufferId(self.first.0 + n)).collect()
+    }
+
+    /// Whether each thread has a copy of its own.
+    pub fn is_private(self) -> bool {
+        let private = |builder: &mut Builder, id| {
+            matches!(builder.kernel.buffer(id).space, Space::Group { level: Level::Thread, .. })
+        };
+        self.buffers().first().is_some_and(|&id| build(|builder| private(builder, id)))
+    }
+
+    pub(super) fn note(self, access: Access) {
+        let written = |builder: &mut Builder| {
+            matches!(
+                builder.kernel.buffer(self.first).space,
+                Space::Global(Role::Mutable(_) | Role::Scratch(_))
+            )
+        };
+        if self.global && build(written) {
+            grid::note(self.first, access);
+        }
+    }
+
+    pub fn load(self, index: Exp<usize>) -> T::Exp {
+        self.note(Access::Read);
+        let load = |(place, ty)| Leaf::Scalar(build(|builder| builder.load(ty, place, ir::Value::TRUE)));
+        from_leaves(self.places(index).into_iter().map(load))
+    }
+
+    pub fn store(self, index: Exp<usize>, value: T::Exp) {
+        self.store_changes(index, None, value);
+    }
+
+    /// Writes the scalars in which `new` differs from `old`, so that threads can update different fields.
+    pub fn store_changes(self, index: Exp<usize>, old: Option<T::Exp>, new: T::Exp) {
+        self.note(Access::Write);
+        let old = old.map(words).unwrap_or_default();
+        for (position, ((place, _), word)) in self.places(index).into_iter().zip(words(new)).enumerate() {
+            if old.get(position) != Some(&word) {
+                build(|builder| builder.store(place, word, ir::Value::TRUE));
+            }
+        }
+    }
+
+    /// A live view of the first `len` elements.
+    pub fn pull(self, len: Exp<usize>) -> Pull<T> {
+        self.pull_in_runs(len, 16 >> size_of::<T>().trailing_zeros().min(4))
+    }
+
+    /// The same, for elements that were written `run` to a thread.
+    pub fn pull_in_runs(self, len: Exp<usize>, run: usize) -> Pull<T> {
+        let entry = Pull::<T>::make(len, Some(run), move |i| self.load(i)).entry();
+        Pull::of(Entry { buffers: self.buffers(), ..entry })
+    }
+}
+
+/// Insists that these buffers stay in registers.
+pub(super) fn insist_on_registers(entry: &Entry) {
+    let at = line();
+    let stored = build(|builder| {
+        entry.buffers.iter().all(|id| match &mut builder.kernel.buffers[id.0 as usize].space {
+            Space::Group { in_registers, .. } => {
+                *in_registers = Some(at);
+                true
+            }
+            _ => false,
+        })
+    });
+    if !stored || entry.buffers.is_empty() {
+        fail(
+            "`in_registers` applies to the result of `compute`, `scan` or `Mutable::filled` in a block, warp or thread; call it directly on that",
+        );
+    }
+}
+
+/// Makes every length that the host needs a value of the body's top level.
+pub(crate) fn hoist_lengths() {
+    build(|builder| {
+        for position in 0..builder.kernel.lens.len() {
+            let len = builder.kernel.lens[position].1;
+            builder.kernel.lens[position].1 =
+                builder.recompute(len, &mut FxHashMap::default(), Builder::is_visible).unwrap_or(len);
+        }
+    });
+}

@@ -1,0 +1,144 @@
+//! `if`. The macro writes `match`, `&&` and `||` with it too.
+
+use std::marker::PhantomData;
+
+use pitchstone_codegen::build::Mark;
+use pitchstone_codegen::ir::{self, Binary, Block, Expr, Op, Unary};
+
+use super::{State, close, merge, open, restore, snapshot};
+use crate::number::Exp;
+use crate::recorder::{build, line, with};
+use crate::value::{Leaf, Value, select_leaf};
+
+/// The most statements that both arms together may have if both are computed, in place of a branch.
+const MOST_SPECULATED: usize = 24;
+
+/// One `if` whose arms give a `V`.
+pub struct Branch<V> {
+    arms: Arms,
+    result: PhantomData<V>,
+}
+
+struct Arms {
+    cond: Exp<bool>,
+    at: ir::Location,
+    before: Vec<Leaf>,
+    /// The start of the arm that is being recorded, if the condition is not known.
+    open: Option<Mark>,
+    blocks: Vec<Block>,
+    /// How each arm ends, unless it jumps elsewhere.
+    edges: [Option<Vec<Leaf>>; 2],
+    arm: usize,
+}
+
+impl<V: Value> Branch<V> {
+    pub fn new(cond: Exp<bool>, state: State<'_, '_>) -> Self {
+        let before = snapshot((), state);
+        let arms =
+            Arms { cond, at: line(), before, open: None, blocks: Vec::new(), edges: [None, None], arm: 0 };
+        Branch { arms, result: PhantomData }
+    }
+
+    /// Starts the first arm, and says whether to record it.
+    pub fn then(&mut self) -> bool {
+        self.arms.start(0)
+    }
+
+    /// Starts the second arm, and says whether to record it.
+    pub fn otherwise(&mut self, state: State<'_, '_>) -> bool {
+        restore::<()>(&self.arms.before, state);
+        self.arms.start(1)
+    }
+
+    /// The current arm ends with this result.
+    pub fn edge(&mut self, result: V, state: State<'_, '_>) {
+        self.arms.edges[self.arms.arm] = Some(snapshot(result, state));
+    }
+
+    /// The result, unless neither arm reaches its end.
+    pub fn finish(self, state: State<'_, '_>) -> Option<V> {
+        self.arms.finish().map(|merged| restore(&merged, state))
+    }
+}
+
+impl Arms {
+    fn start(&mut self, arm: usize) -> bool {
+        self.end_arm();
+        self.arm = arm;
+        let taken = self.cond.known().map(|holds| holds == (arm == 0));
+        if taken.is_none() {
+            with(|recorder| recorder.grid.enter_arm(self.cond.word(), arm));
+            self.open = Some(open());
+        }
+        taken.unwrap_or(true)
+    }
+
+    fn end_arm(&mut self) {
+        if let Some(mark) = self.open.take() {
+            self.blocks.push(close(mark));
+            with(|recorder| recorder.grid.leave_arm());
+        }
+    }
+
+    /// Whether computing both arms, with their effects guarded, beats a branch. It keeps code straight, so that
+    /// accesses can be merged, and keeps lengths computable by the host.
+    fn is_simple(&self, blocks: &[Block; 2]) -> bool {
+        let ops = || blocks.iter().flatten().map(|stmt| &stmt.op);
+        let cheap = |op: &Op| match op {
+            Op::Let(_, Expr::Unary(Unary::Math(_), _)) => false,
+            Op::Let(_, Expr::Binary(op, a, _)) => op.is_exact() && !(*op == Binary::Rem && a.ty().is_float()),
+            Op::Let(..) | Op::Check { .. } | Op::Load { .. } | Op::Store { .. } => true,
+            _ => false,
+        };
+        let fixed = build(|builder| {
+            let mut fixed = builder.is_fixed(self.cond.word()) && ops().all(|op| op.access().is_none());
+            ops().for_each(|op| op.operands(|operand| fixed &= builder.is_fixed(operand)));
+            fixed
+        });
+        ops().all(cheap) && (fixed || ops().count() <= MOST_SPECULATED)
+    }
+
+    fn finish(mut self) -> Option<Vec<Leaf>> {
+        self.end_arm();
+        let [first, second] = std::mem::take(&mut self.edges);
+        let Ok(blocks) = <[Block; 2]>::try_from(std::mem::take(&mut self.blocks)) else {
+            return first.or(second);
+        };
+        build(|builder| builder.at = self.at);
+        let (cond, simple) = (self.cond.word(), self.is_simple(&blocks));
+        let [mut then, mut otherwise] = blocks;
+        let branch = |then, otherwise| build(|builder| builder.push(Op::If { cond, then, otherwise }));
+        let splice = |block, cond| build(|builder| builder.splice(block, cond));
+        match (first, second) {
+            (Some(first), Some(second)) if simple => {
+                splice(then, cond);
+                splice(otherwise, (!self.cond).word());
+                Some(first.into_iter().zip(second).map(|(a, b)| select_leaf(cond, a, b)).collect())
+            }
+            (Some(first), Some(second)) => {
+                let (assignments, merged) = merge(&[&first, &second]);
+                [&mut then, &mut otherwise]
+                    .into_iter()
+                    .zip(assignments)
+                    .for_each(|(arm, sets)| arm.extend(sets));
+                branch(then, otherwise);
+                Some(merged())
+            }
+            // The arm that goes on follows the branch, so that all that it made stays in scope.
+            (Some(first), None) => {
+                branch(Vec::new(), otherwise);
+                splice(then, ir::Value::TRUE);
+                Some(first)
+            }
+            (None, Some(second)) => {
+                branch(then, Vec::new());
+                splice(otherwise, ir::Value::TRUE);
+                Some(second)
+            }
+            (None, None) => {
+                branch(then, otherwise);
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A place that control can jump forward to: the end of a function, a labelled block or an unrolled iteration.
+
+use std::marker::PhantomData;
+
+use pitchstone_codegen::build::Mark;
+use pitchstone_codegen::ir::{Label, Op};
+
+use super::{State, merge, restore, snapshot};
+use crate::recorder::{build, with};
+use crate::value::{Leaf, Value};
+
+/// The end of a stretch of code that gives a `V`.
+pub struct Join<V> {
+    edges: Edges,
+    result: PhantomData<V>,
+}
+
+struct Edges {
+    start: Mark,
+    nesting: u32,
+    label: Label,
+    /// The edges from under run-time conditions, each with the empty scope that its assignments will fill.
+    jumps: Vec<(Label, Vec<Leaf>)>,
+    /// The edge that is taken if no other was.
+    last: Option<Vec<Leaf>>,
+}
+
+impl<V: Value> Join<V> {
+    #[allow(clippy::new_without_default)]
+    pub fn new() -> Self {
+        let (start, label) = build(|builder| (builder.mark(), builder.kernel.new_label()));
+        let edges =
+            Edges { start, nesting: with(|recorder| recorder.nesting), label, jumps: Vec::new(), last: None };
+        Join { edges, result: PhantomData }
+    }
+
+    /// Control comes here with this result. The caller records nothing more on this path.
+    pub fn leave(&mut self, result: V, state: State<'_, '_>) {
+        self.edges.add(snapshot(result, state));
+    }
+
+    /// The result, unless control never comes here.
+    pub fn finish(self, state: State<'_, '_>) -> Option<V> {
+        self.edges.finish().map(|merged| restore(&merged, state))
+    }
+}
+
+impl Edges {
+    fn add(&mut self, edge: Vec<Leaf>) {
+        if with(|recorder| recorder.nesting) == self.nesting {
+            self.last = Some(edge);
+            return;
+        }
+        build(|builder| {
+            let placeholder = builder.kernel.new_label();
+            builder.push(Op::Scope { label: placeholder, body: Vec::new() });
+            builder.push(Op::Break(self.label));
+            self.jumps.push((placeholder, edge));
+        });
+    }
+
+    fn finish(self) -> Option<Vec<Leaf>> {
+        if self.jumps.is_empty() {
+            return self.last;
+        }
+        let mut body = build(|builder| builder.close(self.start));
+        let edges: Vec<&[Leaf]> =
+            self.jumps.iter().map(|jump| &jump.1).chain(&self.last).map(Vec::as_slice).collect();
+        let (assignments, merged) = merge(&edges);
+        let mut assignments = assignments.into_iter();
+        with(|recorder| recorder.edges.extend(self.jumps.iter().map(|jump| jump.0).zip(&mut assignments)));
+        body.extend(assignments.flatten());
+        build(|builder| builder.push(Op::Scope { label: self.label, body }));
+        Some(merged())
+    }
+}

@@ -1,0 +1,226 @@
+//! `loop`, `while` and `for`. A rolled loop's body is recorded once, and an unrolled one's once per iteration.
+
+use pitchstone_codegen::build::Mark;
+use pitchstone_codegen::ir::{self, Label, Level, Op, Temp, Var};
+
+use super::{Iterate, Join, State, close, open, restore, snapshot};
+use crate::recorder::{build, context, fail, line, with};
+use crate::value::{Leaf, Value, from_leaves, leaves, same_array};
+
+/// One loop that gives a `V`.
+pub struct Loop<V> {
+    /// The start and end of the index, for a `for`.
+    range: Option<[ir::Value; 2]>,
+    at: ir::Location,
+    stage: Stage<V>,
+}
+
+enum Stage<V> {
+    Ready,
+    Rolled(Rolled),
+    Unrolled { exit: Join<V>, iteration: Option<Join<()>> },
+}
+
+struct Rolled {
+    label: Label,
+    /// The scope that `continue` leaves.
+    rest: Label,
+    nesting: u32,
+    /// The starts of the body and of that scope, until they are closed.
+    marks: Option<[Mark; 2]>,
+    index: Option<Temp>,
+    carried: Vec<Carried>,
+    result: Option<Vec<Carried>>,
+}
+
+/// One part of the state or the result. A scalar travels in a variable; an array must not change.
+struct Carried {
+    outside: Leaf,
+    /// The variable, and its value at the top of the body.
+    var: Option<(Var, Option<ir::Value>)>,
+    changed: bool,
+}
+
+impl Carried {
+    fn new(outside: Leaf) -> Carried {
+        let var = if let Leaf::Scalar(word) = outside {
+            Some((build(|builder| builder.var_for(word)), None))
+        } else {
+            None
+        };
+        Carried { outside, var, changed: false }
+    }
+
+    fn assign(&mut self, leaf: Leaf) {
+        match (leaf, self.var, self.outside) {
+            (Leaf::Scalar(word), Some((var, at_top)), _) if at_top != Some(word) => {
+                build(|builder| builder.push(Op::Set(var, word)));
+                self.changed = true;
+            }
+            (Leaf::Array(new), _, Leaf::Array(old)) => self.outside = same_array(old, new),
+            _ => {}
+        }
+    }
+
+    fn read(&self) -> Leaf {
+        self.var
+            .filter(|_| self.changed)
+            .map_or(self.outside, |(var, _)| Leaf::Scalar(build(|builder| builder.get(var))))
+    }
+}
+
+impl<V: Value> Loop<V> {
+    /// A `loop` or `while`.
+    pub fn new(unroll: bool) -> Self {
+        let stage =
+            if unroll { Stage::Unrolled { exit: Join::new(), iteration: None } } else { Stage::Ready };
+        Loop { range: None, at: line(), stage }
+    }
+
+    /// A `for`.
+    pub fn over(items: &impl Iterate, unroll: bool) -> Self {
+        let range = items.__range();
+        if unroll && range.iter().any(|bound| bound.known().is_none()) {
+            fail(
+                "`#[unroll]` needs a number of iterations that is known at capture; remove it, or loop to a constant",
+            );
+        }
+        let empty = build(|builder| builder.lt(range[0], range[1])) == ir::Value::FALSE;
+        Loop { range: Some(if empty { [ir::Value::u64(0); 2] } else { range }), ..Loop::new(unroll || empty) }
+    }
+
+    /// Ends the iteration that was being recorded, if any, and says whether to record another.
+    pub fn next(&mut self, state: State<'_, '_>) -> bool {
+        build(|builder| (builder.at, builder.steps) = (self.at, builder.steps + 1));
+        match &mut self.stage {
+            Stage::Ready => {
+                self.stage = Stage::Rolled(Rolled::start(self.range, state));
+                true
+            }
+            Stage::Rolled(rolled) => {
+                rolled.end(self.range);
+                false
+            }
+            Stage::Unrolled { exit, iteration } => {
+                if let Some(ended) = iteration.take() {
+                    if ended.finish(state).is_none() {
+                        return false;
+                    }
+                    if let Some([index, _]) = &mut self.range {
+                        *index = build(|builder| builder.add(*index, ir::Value::int(index.ty(), 1)));
+                    }
+                }
+                if self
+                    .range
+                    .is_some_and(|[index, end]| build(|builder| builder.lt(index, end)) == ir::Value::FALSE)
+                {
+                    exit.leave(V::__blank(), state);
+                    return false;
+                }
+                *iteration = Some(Join::new());
+                true
+            }
+        }
+    }
+
+    /// The index of a `for` in this iteration.
+    pub fn index(&self) -> ir::Value {
+        match (&self.stage, self.range) {
+            (Stage::Rolled(Rolled { index: Some(index), .. }), _) => (*index).into(),
+            (_, Some([index, _])) => index,
+            _ => unreachable!("only a `for` has an index"),
+        }
+    }
+
+    /// `continue`, or the end of the body.
+    pub fn again(&mut self, state: State<'_, '_>) {
+        match &mut self.stage {
+            Stage::Rolled(rolled) => {
+                rolled.assign(state);
+                if with(|recorder| recorder.nesting) != rolled.nesting {
+                    build(|builder| builder.push(Op::Break(rolled.rest)));
+                }
+            }
+            Stage::Unrolled { iteration: Some(iteration), .. } => iteration.leave((), state),
+            _ => unreachable!("no iteration is open"),
+        }
+    }
+
+    /// `break`.
+    pub fn leave(&mut self, result: V, state: State<'_, '_>) {
+        match &mut self.stage {
+            Stage::Rolled(rolled) => {
+                rolled.assign(state);
+                let parts = leaves(result);
+                let carried =
+                    rolled.result.get_or_insert_with(|| parts.iter().copied().map(Carried::new).collect());
+                carried.iter_mut().zip(parts).for_each(|(carried, leaf)| carried.assign(leaf));
+                build(|builder| builder.push(Op::Break(rolled.label)));
+            }
+            Stage::Unrolled { exit, .. } => exit.leave(result, state),
+            Stage::Ready => unreachable!("no iteration is open"),
+        }
+    }
+
+    /// The result, unless control never comes past the loop.
+    pub fn finish(self, state: State<'_, '_>) -> Option<V> {
+        match self.stage {
+            Stage::Rolled(Rolled { carried, result, .. }) => {
+                let result = result.or(self.range.map(|_| Vec::new()))?;
+                restore::<()>(&carried.iter().map(Carried::read).collect::<Vec<_>>(), state);
+                Some(from_leaves(result.iter().map(Carried::read)))
+            }
+            Stage::Unrolled { exit, .. } => exit.finish(state),
+            Stage::Ready => unreachable!("the loop was never started"),
+        }
+    }
+}
+
+impl Rolled {
+    fn start(range: Option<[ir::Value; 2]>, state: State<'_, '_>) -> Rolled {
+        let mut carried: Vec<Carried> = snapshot((), state).into_iter().map(Carried::new).collect();
+        carried.iter_mut().for_each(|carried| carried.assign(carried.outside));
+        count_grid_loop(1);
+        let body = open();
+        let index = range
+            .map(|[start, end]| build(|builder| builder.index(start, end, ir::Value::int(start.ty(), 1))));
+        let at_top: Vec<Leaf> = carried.iter().map(Carried::read).collect();
+        for (carried, leaf) in carried.iter_mut().zip(&at_top) {
+            if let (Some((_, top)), Leaf::Scalar(word)) = (&mut carried.var, leaf) {
+                (*top, carried.changed) = (Some(*word), false);
+            }
+        }
+        restore::<()>(&at_top, state);
+        let (label, rest, scope) =
+            build(|builder| (builder.kernel.new_label(), builder.kernel.new_label(), builder.mark()));
+        let nesting = with(|recorder| recorder.nesting);
+        Rolled { label, rest, nesting, marks: Some([body, scope]), index, carried, result: None }
+    }
+
+    fn assign(&mut self, state: State<'_, '_>) {
+        self.carried.iter_mut().zip(snapshot((), state)).for_each(|(carried, leaf)| carried.assign(leaf));
+    }
+
+    fn end(&mut self, range: Option<[ir::Value; 2]>) {
+        let Some([body, scope]) = self.marks.take() else { return };
+        build(|builder| {
+            let body = builder.close(scope);
+            builder.push(Op::Scope { label: self.rest, body });
+        });
+        let (label, body) = (self.label, close(body));
+        count_grid_loop(-1);
+        let op = match (self.index, range) {
+            (Some(index), Some([start, end])) => {
+                Op::For { label, index, start, end, step: ir::Value::int(index.ty, 1), body }
+            }
+            _ => Op::Loop { label, body },
+        };
+        build(|builder| builder.push(op));
+    }
+}
+
+fn count_grid_loop(change: i32) {
+    if context().level == Level::Grid {
+        with(|recorder| recorder.grid.loops += change);
+    }
+}

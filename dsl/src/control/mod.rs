@@ -1,0 +1,216 @@
+//! Staged control flow.
+//!
+//! The macro passes every local that a construct mentions as its *state*. Each path out of the construct is an
+//! edge, with a result and that state. Where edges differ, a variable of the IR carries the difference.
+
+mod branch;
+mod join;
+mod loops;
+mod ranges;
+
+use pitchstone_codegen::build::Mark;
+use pitchstone_codegen::ir::{self, Block, Level, Op, Stmt, Type};
+
+pub use branch::Branch;
+pub use join::Join;
+pub use loops::Loop;
+pub use ranges::{Iterate, range, range_inclusive};
+
+use crate::array::{self, statement};
+use crate::number::{Exp, lit};
+use crate::recorder::{build, context, escape, fail, nest, within};
+use crate::value::{Leaf, Leaves, Value, from_leaves, leaves, same_array};
+
+/// The locals that a construct mentions.
+pub type State<'a, 'b> = &'a mut [&'b mut dyn Leaves];
+
+/// The most iterations that [`repeat`] unrolls, and the most operations that they may take in all.
+const MOST_UNROLLED: usize = 32;
+const UNROLLING_BUDGET: usize = 4096;
+
+/// The parts of `result`, then those of the state.
+fn snapshot(result: impl Value, state: State<'_, '_>) -> Vec<Leaf> {
+    let mut all = leaves(result);
+    state.iter_mut().for_each(|local| local.visit(&mut |leaf| all.push(*leaf)));
+    if !build(|builder| {
+        all.iter().all(|leaf| !matches!(*leaf, Leaf::Scalar(word) if !builder.is_visible(word)))
+    }) {
+        escape();
+    }
+    all
+}
+
+/// The inverse of [`snapshot`].
+fn restore<V: Value>(all: &[Leaf], state: State<'_, '_>) -> V {
+    let mut all = all.iter().copied();
+    let result = from_leaves(&mut all);
+    state.iter_mut().for_each(|local| local.visit(&mut |leaf| *leaf = all.next().unwrap_or(*leaf)));
+    result
+}
+
+/// Merges edges whose blocks are closed. It gives what each must assign, and then, once the construct has been
+/// emitted, the merged parts.
+fn merge(edges: &[&[Leaf]]) -> (Vec<Block>, impl FnOnce() -> Vec<Leaf> + use<>) {
+    let mut assignments = vec![Block::new(); edges.len()];
+    let mut parts = Vec::new();
+    for (position, &first) in edges[0].iter().enumerate() {
+        let column = edges.iter().map(|edge| edge[position]);
+        let Leaf::Scalar(word) = first else {
+            let array = |leaf| if let Leaf::Array(id) = leaf { id } else { None };
+            parts.push(Ok(column.fold(first, |so_far, leaf| same_array(array(so_far), array(leaf)))));
+            continue;
+        };
+        parts.push(build(|builder| {
+            if builder.is_visible(word) && column.clone().all(|leaf| leaf == first) {
+                return Ok(first);
+            }
+            let var = builder.var_for(word);
+            for (block, leaf) in assignments.iter_mut().zip(column) {
+                block.extend(if let Leaf::Scalar(word) = leaf {
+                    Some(Stmt { op: Op::Set(var, word), at: builder.at })
+                } else {
+                    None
+                });
+            }
+            Err(var)
+        }));
+    }
+    let read = |var| Leaf::Scalar(build(|builder| builder.get(var)));
+    (assignments, move || parts.into_iter().map(|part| part.unwrap_or_else(read)).collect())
+}
+
+/// What a function does when no path leaves it.
+pub fn never_ends() -> ! {
+    fail("this never ends; a `loop` in a kernel needs a `break` or a `return` that can be reached")
+}
+
+/// Starts a block that runs under a run-time condition or in a loop.
+fn open() -> Mark {
+    nest(1);
+    build(|builder| builder.mark())
+}
+
+fn close(mark: Mark) -> Block {
+    nest(-1);
+    build(|builder| builder.close(mark))
+}
+
+/// Runs `f`, with its effects happening only if `cond`. Otherwise its result is arbitrary, but safe to use.
+pub(crate) fn predicated<V: Value>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
+    if cond.known() == Some(true) {
+        return f();
+    }
+    let mark = build(|builder| builder.mark());
+    let mut result = f();
+    build(|builder| {
+        let block = builder.close(mark);
+        builder.splice(block, cond.word());
+    });
+    result.__leaves(&mut |leaf| {
+        if let Leaf::Array(Some(id)) = leaf {
+            *id = array::guarded(*id, cond);
+        }
+    });
+    result
+}
+
+/// `if cond { f() }`.
+pub(crate) fn when(cond: Exp<bool>, f: impl FnOnce()) {
+    let mut branch = Branch::<()>::new(cond, &mut []);
+    if branch.then() {
+        f();
+        branch.edge((), &mut []);
+    }
+    if branch.otherwise(&mut []) {
+        branch.edge((), &mut []);
+    }
+    branch.finish(&mut []);
+}
+
+/// Runs `step` on the state until it says that it is done.
+pub(crate) fn until<V: Value>(mut state: V, step: impl FnOnce(V) -> (V, Exp<bool>)) -> V {
+    let mut looping = Loop::<()>::new(false);
+    looping.next(&mut [&mut state]);
+    let done;
+    (state, done) = step(state);
+    let mark = open();
+    looping.leave((), &mut [&mut state]);
+    let then = close(mark);
+    build(|builder| builder.push(Op::If { cond: done.word(), then, otherwise: Vec::new() }));
+    looping.again(&mut [&mut state]);
+    looping.next(&mut [&mut state]);
+    looping.finish(&mut [&mut state]);
+    state
+}
+
+/// Runs `step` for each index from `start` to `end`, in a loop of the IR.
+pub(crate) fn rolled<V: Value>(
+    start: Exp<usize>,
+    end: Exp<usize>,
+    mut state: V,
+    step: impl Fn(Exp<usize>, V) -> V,
+) -> V {
+    let mut looping = Loop::<()>::over(&range(start, end), false);
+    while looping.next(&mut [&mut state]) {
+        state = step(Exp::new(looping.index()), state);
+        looping.again(&mut [&mut state]);
+    }
+    looping.finish(&mut [&mut state]);
+    state
+}
+
+/// Runs `step` for each index below `count`. A short loop is unrolled, which keeps small arrays in registers.
+pub(crate) fn repeat<V: Value>(count: Exp<usize>, mut state: V, step: impl Fn(Exp<usize>, V) -> V) -> V {
+    let (mut done, steps) = (0, || build(|builder| builder.steps));
+    if let Some(count @ ..=MOST_UNROLLED) = count.known() {
+        let before = steps();
+        while done < count && (done != 1 || (steps() - before) * count <= UNROLLING_BUDGET) {
+            state = step(lit(done), state);
+            done += 1;
+        }
+    }
+    rolled(lit(done), count, state, step)
+}
+
+/// Runs `item` for each index below `len`, in no order, each in one thread, warp or block.
+pub(crate) fn par(level: Level, len: Exp<usize>, item: impl Fn(Exp<usize>)) {
+    let outer = context().level;
+    if (level, outer) == (Level::Thread, Level::Thread) {
+        return repeat(len, (), |index, ()| item(index));
+    }
+    if level >= outer {
+        let [inner, outer] = [level, outer].map(|level| format!("{level:?}").to_lowercase());
+        fail(format!(
+            "this runs once for each {inner}, but it stands in code that one {outer} runs, and code can only step \
+             down, from the grid to blocks, warps and threads; move it out, or use a form for a lower level"
+        ));
+    }
+    parallel(level, len, item);
+}
+
+/// Emits a `Par`, whatever the level seems to the user.
+pub(crate) fn parallel(level: Level, len: Exp<usize>, item: impl FnOnce(Exp<usize>)) {
+    let mark = open();
+    let index = build(|builder| builder.index(ir::Value::u64(0), len.word(), ir::Value::u64(1)));
+    statement(|| {
+        within(|context| (context.level, context.running) = (level, level), || item(Exp::new(index.into())))
+    });
+    let body = close(mark);
+    build(|builder| builder.push(Op::Par { level, index, len: len.word(), body }));
+}
+
+/// Runs `f` in each of the `size` threads of the current warp or block at once, with its rank. The result must
+/// be the same in all of them.
+pub(crate) fn lanes<V: Value>(size: usize, f: impl FnOnce(Exp<usize>) -> V) -> V {
+    let mark = open();
+    let index = build(|builder| builder.temp(Type::U64));
+    let rank = Exp::new(index.into()) % lit(size);
+    let result =
+        within(|context| (context.level, context.running) = (Level::Thread, Level::Thread), || f(rank));
+    let edge = snapshot(result, &mut []);
+    let mut body = close(mark);
+    let (assignments, merged) = merge(&[&edge]);
+    body.extend(assignments.into_iter().flatten());
+    build(|builder| builder.push(Op::Lanes { index, body }));
+    from_leaves(merged())
+}

@@ -1,0 +1,141 @@
+//! What `for` can run over.
+
+use pitchstone_codegen::ir::{self, Binary};
+
+use crate::array::Pull;
+use crate::number::{Exp, Int, Num, cast, lit};
+use crate::recorder::{check_shape, here};
+use crate::staging::Get;
+use crate::value::{Stage, Value, select};
+
+/// A sequence that a loop index counts through.
+#[diagnostic::on_unimplemented(
+    message = "a kernel's `for` cannot run over `{Self}`",
+    note = "it runs over a range of integers (with `rev` and `step_by`), a `Pull`, or an array by value"
+)]
+pub trait Iterate {
+    type Item;
+
+    /// The first index, and the one after the last.
+    fn __range(&self) -> [ir::Value; 2];
+
+    fn __item(&self, index: ir::Value) -> Self::Item;
+}
+
+/// `start..end` or `start..=end`.
+pub struct Range<T> {
+    start: Exp<T>,
+    end: Exp<T>,
+    inclusive: bool,
+}
+
+/// A range after `rev` or `step_by`. It counts to its last position, since its length may not fit in 64 bits.
+pub struct Stepped<T> {
+    first: Exp<T>,
+    step: Exp<T>,
+    last: Exp<usize>,
+    empty: Exp<bool>,
+}
+
+/// `start..end`.
+pub fn range<T: Num>(start: Exp<T>, end: Exp<T>) -> Range<T> {
+    Range { start, end, inclusive: false }
+}
+
+/// `start..=end`.
+pub fn range_inclusive<T: Num>(start: Exp<T>, end: Exp<T>) -> Range<T> {
+    Range { start, end, inclusive: true }
+}
+
+impl<T: Num> Range<T> {
+    pub fn contains(&self, x: &Exp<T>) -> Exp<bool> {
+        self.start.at_most(*x) & x.binary(if self.inclusive { Binary::Le } else { Binary::Lt }, self.end)
+    }
+
+    pub fn is_empty(&self) -> Exp<bool> {
+        !self.contains(&self.start)
+    }
+}
+
+impl<T: Int> Range<T> {
+    fn stepped(&self) -> Stepped<T> {
+        let last = cast::<usize>((self.end - self.start).cast_unsigned()) - lit(usize::from(!self.inclusive));
+        Stepped { first: self.start, step: lit(T::ONE), last, empty: self.is_empty() }
+    }
+
+    pub fn rev(self) -> Stepped<T> {
+        self.stepped().rev()
+    }
+
+    #[track_caller]
+    pub fn step_by(self, step: Exp<usize>) -> Stepped<T> {
+        self.stepped().step_by(step)
+    }
+}
+
+impl<T: Int> Stepped<T> {
+    pub fn rev(self) -> Stepped<T> {
+        Stepped { first: self.__item(self.last.word()), step: -self.step, ..self }
+    }
+
+    #[track_caller]
+    pub fn step_by(self, step: Exp<usize>) -> Stepped<T> {
+        here();
+        check_shape(!step.is_zero(), [step; 2], |_, _| "`step_by` needs a step of at least 1".to_owned());
+        Stepped { step: self.step * cast(step), last: self.last.binary(Binary::Div, step), ..self }
+    }
+}
+
+impl<T: Int> Iterate for Range<T> {
+    type Item = Exp<T>;
+
+    fn __range(&self) -> [ir::Value; 2] {
+        if self.inclusive { self.stepped().__range() } else { [self.start.word(), self.end.word()] }
+    }
+
+    fn __item(&self, index: ir::Value) -> Exp<T> {
+        if self.inclusive { self.stepped().__item(index) } else { Exp::new(index) }
+    }
+}
+
+impl<T: Int> Iterate for Stepped<T> {
+    type Item = Exp<T>;
+
+    /// A loop of 2^64 iterations loses its last, which no device would live to reach.
+    fn __range(&self) -> [ir::Value; 2] {
+        [lit(0), select(self.empty, lit(0), self.last.min(lit(usize::MAX - 1)) + lit(1))].map(Exp::word)
+    }
+
+    fn __item(&self, index: ir::Value) -> Exp<T> {
+        let position = cast::<T>(Exp::<usize>::new(index));
+        if (-self.step).known() == Some(T::ONE) {
+            self.first - position
+        } else {
+            self.first + position * self.step
+        }
+    }
+}
+
+impl<T: Stage> Iterate for Pull<T> {
+    type Item = T::Exp;
+
+    fn __range(&self) -> [ir::Value; 2] {
+        [lit(0), self.len()].map(Exp::word)
+    }
+
+    fn __item(&self, index: ir::Value) -> T::Exp {
+        self.at(Exp::new(index))
+    }
+}
+
+impl<V: Value, const N: usize> Iterate for [V; N] {
+    type Item = V;
+
+    fn __range(&self) -> [ir::Value; 2] {
+        [lit(0), lit(N)].map(Exp::word)
+    }
+
+    fn __item(&self, index: ir::Value) -> V {
+        self.__get(Exp::new(index))
+    }
+}

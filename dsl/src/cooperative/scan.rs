@@ -1,0 +1,116 @@
+//! Scans of a known length by one thread, warp or block.
+//!
+//! Each thread scans a run of neighbours, and each warp scans its threads' totals by shuffles. Then the warps' totals
+//! are scanned, and each thread adds what precedes its run. The elements never leave their thread's registers.
+
+use super::{Monoid, WARP, from_lane, group_size, has_floats, run_for};
+use crate::array::{Pull, Storage};
+use crate::control::{lanes, predicated, repeat};
+use crate::element::Element;
+use crate::number::{Exp, lit};
+use crate::recorder::here;
+use crate::value::select;
+
+/// The most runs that a thread reads before it uses any, so that the loads overlap.
+const MOST_READ_AHEAD: usize = 8;
+
+/// The scan, and the total.
+pub(super) fn scan<T: Element>(
+    xs: Pull<T>,
+    monoid: Monoid<'_, T::Exp>,
+    inclusive: bool,
+) -> (Pull<T>, T::Exp) {
+    let size = group_size("scan", ", or use `grid_scan`");
+    let Some(len @ 1..) = xs.len().known().filter(|_| size > 1) else {
+        let out = Storage::<T>::here(xs.len(), "scan");
+        let total = repeat(xs.len(), monoid.identity, |i, before| {
+            let after = monoid.apply(before, xs.at(i));
+            out.store(i, if inclusive { after } else { before });
+            after
+        });
+        return (out.pull(xs.len()), total);
+    };
+    let (run, warps) = (run_for(xs, size), size / WARP);
+    let strips = len.div_ceil(size * run);
+    let out = Storage::<T>::here(lit(strips * size * run), "scan");
+    let in_warp = Storage::<T>::here(lit(strips * size), "scan").named("before");
+    let totals = Storage::<T>::here(lit(strips * warps), "scan").named("totals");
+    let index = |strip: Exp<usize>, rank: Exp<usize>, offset: usize| {
+        strip * lit(size * run) + rank * lit(run) + lit(offset)
+    };
+
+    lanes(size, |rank| {
+        let (warp, lane) = (rank / lit(WARP), rank % lit(WARP));
+        let read =
+            |strip| (0..run).map(|offset| xs.get_or(index(strip, rank, offset), monoid.identity)).collect();
+        let scan_strip = |strip: Exp<usize>, mut values: Vec<T::Exp>| {
+            (1..run).for_each(|at| values[at] = monoid.apply(values[at - 1], values[at]));
+            values
+                .iter()
+                .enumerate()
+                .for_each(|(offset, &value)| out.store(index(strip, rank, offset), value));
+            let through = monoid.warp_scan(values[run - 1], lane, WARP);
+            in_warp.store(strip * lit(size) + rank, monoid.exclusive(through, lane));
+            predicated(lane.equals(lit(WARP - 1)), || totals.store(strip * lit(warps) + warp, through));
+        };
+        if strips <= MOST_READ_AHEAD {
+            let read_ahead: Vec<_> = (0..strips).map(|strip| read(lit(strip))).collect();
+            read_ahead.into_iter().enumerate().for_each(|(strip, values)| scan_strip(lit(strip), values));
+        } else {
+            repeat(lit(strips), (), |strip, ()| scan_strip(strip, read(strip)));
+        }
+    });
+
+    // Each warp scans a few totals for itself, which saves a barrier.
+    let (count, totals) = (strips * warps, totals.pull_in_runs(lit(strips * warps), 1));
+    let scanned = (count > WARP).then(|| scan(totals, monoid, false));
+    let total = lanes(size, |rank| {
+        let (warp, lane) = (rank / lit(WARP), rank % lit(WARP));
+        let (own, total) = match scanned {
+            Some((_, total)) => (monoid.identity, total),
+            None => {
+                let through = monoid.warp_scan(totals.get_or(lane, monoid.identity), lane, count);
+                (monoid.exclusive(through, lane), from_lane(through, lit(count - 1)))
+            }
+        };
+        repeat(lit(strips), (), |strip, ()| {
+            let position = strip * lit(warps) + warp;
+            let of_warp =
+                scanned.map_or_else(|| from_lane(own, position), |(scanned, _)| scanned.at(position));
+            let before = monoid.apply(of_warp, in_warp.load(strip * lit(size) + rank));
+            for offset in (0..run).rev() {
+                let (i, through) = (index(strip, rank, offset), offset.checked_sub(usize::from(!inclusive)));
+                let value = through
+                    .map_or(before, |through| monoid.apply(before, out.load(index(strip, rank, through))));
+                // The total is bracketed in another way, and must not differ from the last element by a rounding.
+                out.store(
+                    i,
+                    select(lit(inclusive && has_floats::<T>()) & i.equals(lit(len - 1)), total, value),
+                );
+            }
+        });
+        total
+    });
+    let result = out.pull_in_runs(lit(len), run);
+    (if inclusive { result.ending_in(total) } else { result }, total)
+}
+
+impl<T: Element> Pull<T> {
+    /// Each element combined with all before it, by the threads of the current block, warp or thread.
+    ///
+    /// `op` must be associative, and `identity` must leave any element as it is. The result is stored, so the
+    /// length must be known at capture.
+    #[track_caller]
+    #[doc(alias = "sklansky")]
+    pub fn scan(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> Pull<T> {
+        here();
+        scan(self, Monoid { identity, op: &op }, true).0
+    }
+
+    /// As [`scan`](Pull::scan), but each result leaves its own element out. The first is `identity`.
+    #[track_caller]
+    pub fn exclusive_scan(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> Pull<T> {
+        here();
+        scan(self, Monoid { identity, op: &op }, false).0
+    }
+}

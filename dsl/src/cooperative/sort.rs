@@ -1,0 +1,73 @@
+//! Sorting a known length by one thread, warp or block.
+//!
+//! It is a bitonic network whose comparators all point one way, so a length that is no power of two only leaves some out.
+
+use pitchstone_codegen::ir::Level;
+
+use super::group_size;
+use crate::array::{Pull, Storage, view};
+use crate::control::{par, predicated, repeat, rolled};
+use crate::element::Element;
+use crate::number::{Compare, Exp, lit, sorts_before};
+use crate::recorder::here;
+use crate::value::{Value, select};
+
+fn network<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {
+    let (size, len) = (group_size("sort", ", or use `pitchstone::algorithms::sort`"), keys.len());
+    let stored = Storage::<K>::here(len, "sort").named("sorted");
+    par(Level::Thread, len, |i| stored.store(i, keys.at(i)));
+    // One thread's small network is unrolled, which keeps it in registers.
+    let each = |count: Exp<usize>, f: &dyn Fn(Exp<usize>)| match size {
+        1 => repeat(count, (), |i, ()| f(i)),
+        _ => rolled(lit(0), count, (), |i, ()| f(i)),
+    };
+    let (padded, one) = (len.next_power_of_two(), lit(1usize));
+    each(padded.ilog2().cast(), &|merge| {
+        each(merge + one, &|stage| {
+            let bit = one << (merge - stage);
+            let flipped = select(stage.is_zero(), bit + bit - one, bit);
+            par(Level::Thread, padded / lit(2), |pair| {
+                let low = pair + (pair & !(bit - one));
+                let high = low ^ flipped;
+                predicated(high.below(len), || {
+                    let (a, b) = (stored.load(low), stored.load(high));
+                    let swapped = sorts_before(b, a);
+                    stored.store(low, select(swapped, b, a));
+                    stored.store(high, select(swapped, a, b));
+                });
+            });
+        });
+    });
+    stored.pull(len)
+}
+
+impl<T: Element> Pull<T> {
+    /// The elements in ascending order, by the threads of the current block, warp or thread.
+    ///
+    /// Floats are ordered as by `total_cmp`. The result is stored, so the length must be known at capture.
+    #[track_caller]
+    pub fn sort(self) -> Pull<T>
+    where
+        T::Exp: Compare,
+    {
+        here();
+        network(self)
+    }
+
+    /// As [`sort`](Pull::sort), but by a key. Elements with equal keys keep their order.
+    #[track_caller]
+    pub fn sort_by_key<K: Compare + Value<Host: Element>>(
+        self,
+        key: impl Fn(T::Exp) -> K + Sync + 'static,
+    ) -> Pull<T> {
+        here();
+        group_size("sort_by_key", "");
+        let values = self.compute();
+        let keyed = Pull::<(K::Host, u32)>::make(self.len(), None, move |i| {
+            let value = values.at(i);
+            (view(|| key(value)), i.cast())
+        });
+        let order = network(keyed);
+        Pull::make(self.len(), Some(1), move |i| values.at(order.at(i).1.cast()))
+    }
+}

@@ -1,0 +1,143 @@
+//! Reductions and scans of a whole array in one launch.
+
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+
+use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, Level};
+
+use super::look_back::Status;
+use super::reduce::{RUNS_IN_FLIGHT, ordered, unordered};
+use super::scan::scan;
+use super::{Monoid, WARP, run_for};
+use crate::array::{Pull, Push, Storage};
+use crate::control::{lanes, par, when};
+use crate::element::Element;
+use crate::number::{Exp, Num, lit};
+use crate::recorder::{context, fail, here, threads};
+use crate::value::Staged;
+
+/// A longer array gets longer tiles, so that the block which combines their results has little to do.
+const MOST_TILES: usize = 4096;
+
+/// About how many bytes of a scan's tile each thread holds in registers.
+const SCAN_BYTES: usize = 64;
+
+fn require_grid() {
+    if context().level != Level::Grid {
+        fail(
+            "the `grid_` forms use every block, so they run only at the grid; inside a block, warp or thread use `reduce`, `sum` or `scan`",
+        );
+    }
+}
+
+type Reduce<T> = fn(Pull<T>, Monoid<'_, Staged<T>>) -> Staged<T>;
+
+impl<T: Element> Pull<T> {
+    /// Each tile's result goes to scratch memory, and the block that finishes last combines them.
+    fn reduce_grid(
+        self,
+        reduce: Reduce<T>,
+        identity: T::Exp,
+        op: impl Fn(T::Exp, T::Exp) -> T::Exp + 'static,
+    ) -> Push<T> {
+        require_grid();
+        Push::make(lit(1), false, move |sink| {
+            require_grid();
+            let (monoid, len) = (Monoid { identity, op: &op }, self.len());
+            let unit = threads() * run_for(self, threads()) * RUNS_IN_FLIGHT;
+            let tile = len.ceiling(lit(unit * MOST_TILES)).max(lit(1)) * lit(unit);
+            let tiles = len.ceiling(tile).max(lit(1)).min(lit(MOST_TILES));
+            let partials = Storage::<T>::scratch(Contents::Any, lit(MOST_TILES)).named("partials");
+            let finished = Storage::<u32>::scratch(Contents::SelfResetting, lit(1)).named("finished");
+            par(Level::Block, tiles, |t| {
+                let start = t * tile;
+                partials.store(t, reduce(self.window(start, (len - start).min(tile)), monoid));
+                let earlier = finished.atomic(AtomicOp::Add, lit(0), lit(1), AcqRel);
+                when((earlier + lit(1)).equals(tiles.cast()), || {
+                    finished.atomic(AtomicOp::Store, lit(0), lit(0), Relaxed);
+                    sink(lit(0), reduce(partials.pull(tiles), monoid));
+                });
+            });
+        })
+    }
+
+    fn scan_grid(
+        self,
+        inclusive: bool,
+        identity: T::Exp,
+        op: impl Fn(T::Exp, T::Exp) -> T::Exp + 'static,
+    ) -> Push<T> {
+        require_grid();
+        Push::make(self.len(), false, move |sink| {
+            require_grid();
+            let (monoid, len) = (Monoid { identity, op: &op }, self.len());
+            let tile = lit(threads() << (SCAN_BYTES / size_of::<T>().max(4)).max(1).ilog2());
+            let tiles = len.ceiling(tile);
+            let status = Status::<T>::new(tiles);
+            par(Level::Block, tiles, |_| {
+                let t = status.ticket();
+                let start = t * tile;
+                let count = (len - start).binary(Binary::Min, tile);
+                let (local, total) =
+                    scan(self.window(start, count).resize(tile, identity), monoid, inclusive);
+                let before = Storage::<T>::here(lit(1), "grid_scan").named("earlier");
+                par(Level::Warp, lit(1), |_| {
+                    before.store(lit(0), lanes(WARP, |lane| status.exchange(t, total, lane, monoid)))
+                });
+                let before = before.load(lit(0));
+                par(Level::Thread, count, |i| sink(start + i, monoid.apply(before, local.at(i))));
+            });
+        })
+    }
+
+    /// [`reduce`](Pull::reduce) by the whole grid, in one launch. The result has one element.
+    #[track_caller]
+    pub fn grid_reduce(
+        self,
+        identity: T::Exp,
+        op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync + 'static,
+    ) -> Push<T> {
+        here();
+        self.reduce_grid(ordered, identity, op)
+    }
+
+    /// A faster [`grid_reduce`](Pull::grid_reduce), for an `op` that also commutes.
+    #[track_caller]
+    pub fn grid_reduce_unordered(
+        self,
+        identity: T::Exp,
+        op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync + 'static,
+    ) -> Push<T> {
+        here();
+        self.reduce_grid(unordered, identity, op)
+    }
+
+    /// [`scan`](Pull::scan) by the whole grid, in one pass over an array of any length.
+    #[track_caller]
+    pub fn grid_scan(
+        self,
+        identity: T::Exp,
+        op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync + 'static,
+    ) -> Push<T> {
+        here();
+        self.scan_grid(true, identity, op)
+    }
+
+    /// [`exclusive_scan`](Pull::exclusive_scan) by the whole grid, in one pass over an array of any length.
+    #[track_caller]
+    pub fn grid_exclusive_scan(
+        self,
+        identity: T::Exp,
+        op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync + 'static,
+    ) -> Push<T> {
+        here();
+        self.scan_grid(false, identity, op)
+    }
+}
+
+impl<T: Num> Pull<T> {
+    /// [`sum`](Pull::sum) by the whole grid, in one launch. The result has one element.
+    #[track_caller]
+    pub fn grid_sum(self) -> Push<T> {
+        self.grid_reduce_unordered(lit(T::ZERO), |a: Exp<T>, b| a + b)
+    }
+}

@@ -1,0 +1,149 @@
+//! Plain data that can cross between host and device, and its layout.
+
+use std::array;
+use std::mem::{offset_of, size_of};
+
+use pitchstone_codegen::ir::{self, Field, Layout, Scalar};
+
+use crate::number::Prim;
+use crate::value::{Leaf, Stage, from_leaves, words};
+
+/// A type that can be a kernel's scalar argument and live in a `CUDAVector`.
+///
+/// These are `bool`, the integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`; tuples and arrays of
+/// elements; and structs with `#[derive(Element)]`. Implement it only by deriving it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `Element`",
+    label = "only plain data can be stored on the device",
+    note = "elements are numbers, `bool`, tuples and arrays of elements, and structs with `#[derive(Element)]`"
+)]
+pub trait Element: Stage + Copy + Send + Sync {
+    /// Gives `put` each scalar with its offset, for an element that starts `at` bytes.
+    #[doc(hidden)]
+    fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar));
+
+    /// Asks `get` for the bits of each scalar, in the same order.
+    #[doc(hidden)]
+    fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self;
+
+    /// The bytes of a slice, if the type has no padding.
+    #[doc(hidden)]
+    fn __bytes(_: &[Self]) -> Option<&[u8]> {
+        None
+    }
+
+    /// The bytes of a slice, if the type has no padding and any bytes are a valid value.
+    #[doc(hidden)]
+    fn __bytes_mut(_: &mut [Self]) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+/// Calls `f` on each scalar of a `T`, without allocating.
+#[inline]
+pub fn fields<T: Element>(mut f: impl FnMut(Field)) {
+    T::__from_scalars(0, &mut |field| {
+        f(field);
+        0
+    });
+}
+
+/// How a `T` lies in memory, on the host and on the device.
+pub fn layout<T: Element>() -> Layout {
+    let mut layout = Layout { size: size_of::<T>() as u32, fields: Vec::new() };
+    fields::<T>(|field| layout.fields.push(field));
+    layout
+}
+
+/// Writes an element's scalars to `size_of::<T>()` bytes, and leaves its padding as it is.
+#[inline]
+pub fn encode<T: Element>(element: &T, bytes: &mut [u8]) {
+    element.__scalars(0, &mut |offset, scalar| {
+        let size = scalar.ty().size() as usize;
+        bytes[offset as usize..][..size].copy_from_slice(&scalar.bits().to_le_bytes()[..size]);
+    });
+}
+
+/// Reads an element from `size_of::<T>()` bytes. Any bytes give a valid value.
+#[inline]
+pub fn decode<T: Element>(bytes: &[u8]) -> T {
+    T::__from_scalars(0, &mut |Field { offset, ty }| {
+        let (mut word, size) = ([0; 8], ty.size() as usize);
+        word[..size].copy_from_slice(&bytes[offset as usize..][..size]);
+        u64::from_le_bytes(word)
+    })
+}
+
+/// A host value as a constant of the kernel.
+pub fn lift<T: Element>(element: T) -> T::Exp {
+    let mut leaves = Vec::new();
+    element.__scalars(0, &mut |_, scalar| leaves.push(Leaf::Scalar(ir::Value::Const(scalar))));
+    from_leaves(leaves)
+}
+
+/// The host value of an element that is known at capture.
+pub(crate) fn known<T: Element>(value: T::Exp) -> Option<T> {
+    let mut bits = words(value).into_iter().map(ir::Value::known).collect::<Option<Vec<u64>>>()?.into_iter();
+    Some(T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0)))
+}
+
+impl<T: Prim> Element for T {
+    #[inline]
+    fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {
+        put(at, Scalar::new(T::TYPE, self.to_word()));
+    }
+
+    #[inline]
+    fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> T {
+        T::from_word(get(Field { offset: at, ty: T::TYPE }))
+    }
+
+    fn __bytes(slice: &[T]) -> Option<&[u8]> {
+        Some(bytemuck::cast_slice(slice))
+    }
+
+    fn __bytes_mut(slice: &mut [T]) -> Option<&mut [u8]> {
+        T::bytes_mut(slice)
+    }
+}
+
+impl<T: Element, const N: usize> Element for [T; N] {
+    #[inline]
+    fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {
+        for (i, element) in self.iter().enumerate() {
+            element.__scalars(at + (i * size_of::<T>()) as u32, put);
+        }
+    }
+
+    #[inline]
+    fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self {
+        array::from_fn(|i| T::__from_scalars(at + (i * size_of::<T>()) as u32, get))
+    }
+
+    fn __bytes(slice: &[Self]) -> Option<&[u8]> {
+        if size_of::<Self>() == 0 { Some(&[]) } else { T::__bytes(slice.as_flattened()) }
+    }
+
+    fn __bytes_mut(slice: &mut [Self]) -> Option<&mut [u8]> {
+        if size_of::<Self>() == 0 { Some(&mut []) } else { T::__bytes_mut(slice.as_flattened_mut()) }
+    }
+}
+
+macro_rules! tuple_element {
+    ($($T:ident $i:tt),*) => {
+        #[allow(unused_variables, clippy::unused_unit)]
+        impl<$($T: Element),*> Element for ($($T,)*) {
+            #[inline]
+            fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {
+                $(self.$i.__scalars(at + offset_of!(Self, $i) as u32, put);)*
+            }
+
+            #[inline]
+            fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self {
+                ($($T::__from_scalars(at + offset_of!(Self, $i) as u32, get),)*)
+            }
+        }
+    };
+}
+
+for_tuples!(tuple_element);

@@ -1,0 +1,181 @@
+//! The scalar types, and the bounds that generic kernels put on them.
+
+use std::fmt::{Debug, Display};
+
+use half::{bf16, f16};
+use pitchstone_codegen::ir::Type;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// `bool`, or a [`Num`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a number or `bool` that kernels have",
+    note = "kernels have `bool`, integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`"
+)]
+pub trait Prim:
+    sealed::Sealed + bytemuck::NoUninit + Default + PartialOrd + Debug + Display + Send + Sync
+{
+    #[doc(hidden)]
+    const TYPE: Type;
+
+    #[doc(hidden)]
+    fn to_word(self) -> u64;
+
+    #[doc(hidden)]
+    fn from_word(word: u64) -> Self;
+
+    #[doc(hidden)]
+    fn bytes_mut(slice: &mut [Self]) -> Option<&mut [u8]>;
+}
+
+/// An integer or a float. In a kernel it has arithmetic, comparisons, and `as` from any number.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a number that kernels have",
+    note = "kernels have integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`; bound a generic type by `Num`"
+)]
+pub trait Num: Prim {
+    /// Zero.
+    const ZERO: Self;
+    /// One.
+    const ONE: Self;
+    /// The least finite value.
+    const MIN: Self;
+    /// The greatest finite value.
+    const MAX: Self;
+}
+
+/// An integer. In a kernel it has bitwise operators, shifts, and the methods of `std`'s integers.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an integer",
+    note = "bound a generic type by `Int`"
+)]
+pub trait Int: Num + Ord + Bitwise {
+    /// The unsigned integer of the same width.
+    type Unsigned: Int;
+    /// The signed integer of the same width.
+    type Signed: Int;
+    /// Its width.
+    const BITS: u32;
+}
+
+/// A float. In a kernel it has the methods of `std`'s floats.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a float", note = "bound a generic type by `Float`")]
+pub trait Float: Num {
+    /// The unsigned integer of the same width.
+    type Bits: Int;
+    /// Infinity.
+    const INFINITY: Self;
+    /// Negative infinity.
+    const NEG_INFINITY: Self;
+    /// Not a number.
+    const NAN: Self;
+    /// The distance from one to the next greater value.
+    const EPSILON: Self;
+    /// The least positive normal value.
+    const MIN_POSITIVE: Self;
+}
+
+/// What `&`, `|`, `^` and `!` apply to.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an integer or `bool`, so it has no bitwise operators"
+)]
+pub trait Bitwise: Prim {}
+
+impl sealed::Sealed for bool {}
+impl Bitwise for bool {}
+
+impl Prim for bool {
+    const TYPE: Type = Type::Bool;
+
+    #[inline]
+    fn to_word(self) -> u64 {
+        self.into()
+    }
+
+    #[inline]
+    fn from_word(word: u64) -> bool {
+        word as u8 != 0
+    }
+
+    fn bytes_mut(_: &mut [bool]) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+macro_rules! number {
+    ($T:ident $ty:ident, $zero:expr, $one:expr, |$x:ident| $to_word:expr, |$word:ident| $from_word:expr) => {
+        impl sealed::Sealed for $T {}
+
+        impl Prim for $T {
+            const TYPE: Type = Type::$ty;
+
+            #[inline]
+            fn to_word(self) -> u64 {
+                let $x = self;
+                $to_word
+            }
+
+            #[inline]
+            fn from_word($word: u64) -> $T {
+                $from_word
+            }
+
+            fn bytes_mut(slice: &mut [$T]) -> Option<&mut [u8]> {
+                Some(bytemuck::cast_slice_mut(slice))
+            }
+        }
+
+        impl Num for $T {
+            const ZERO: $T = $zero;
+            const ONE: $T = $one;
+            const MIN: $T = $T::MIN;
+            const MAX: $T = $T::MAX;
+        }
+    };
+}
+
+macro_rules! integers {
+    ($($U:ident $unsigned:ident $I:ident $signed:ident),*) => {
+        $(integers!(@one $U $unsigned $U $I); integers!(@one $I $signed $U $I);)*
+    };
+    (@one $T:ident $ty:ident $U:ident $I:ident) => {
+        number!($T $ty, 0, 1, |x| x as u64, |word| word as $T);
+
+        impl Bitwise for $T {}
+
+        impl Int for $T {
+            type Unsigned = $U;
+            type Signed = $I;
+            const BITS: u32 = $T::BITS;
+        }
+    };
+}
+
+macro_rules! floats {
+    ($($T:ident $ty:ident $Bits:ident $zero:expr, $one:expr;)*) => {$(
+        number!($T $ty, $zero, $one, |x| x.to_bits().into(), |word| $T::from_bits(word as $Bits));
+
+        impl Float for $T {
+            type Bits = $Bits;
+            const INFINITY: $T = $T::INFINITY;
+            const NEG_INFINITY: $T = $T::NEG_INFINITY;
+            const NAN: $T = $T::NAN;
+            const EPSILON: $T = $T::EPSILON;
+            const MIN_POSITIVE: $T = $T::MIN_POSITIVE;
+        }
+    )*};
+}
+
+const _: () =
+    assert!(usize::BITS == 64, "CUDA needs a 64-bit host, and so do the layouts that kernels share with it");
+
+integers!(u8 U8 i8 I8, u16 U16 i16 I16, u32 U32 i32 I32, u64 U64 i64 I64, usize U64 isize I64);
+
+floats! {
+    f16 F16 u16 f16::ZERO, f16::ONE;
+    bf16 BF16 u16 bf16::ZERO, bf16::ONE;
+    f32 F32 u32 0.0, 1.0;
+    f64 F64 u64 0.0, 1.0;
+}

@@ -1,0 +1,261 @@
+//! The state of the capture that this thread is running, and the way out of it when the kernel is refused.
+//!
+//! A refusal unwinds to [`record`] without running the panic hook, so that no operation has to return a `Result`.
+
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe, Location};
+
+use pitchstone_codegen::build::Builder;
+use pitchstone_codegen::ir::{self, Block, BufferId, Fault, Kernel, Label, Level, Op, Site, SiteId};
+use pitchstone_codegen::{STACK_BYTES, on_deep_stack};
+use rustc_hash::FxHashMap;
+
+use crate::array::{Chunk, Entry, GridUses};
+use crate::number::Exp;
+
+/// The most operations that capturing one kernel may take, folded ones included.
+const MOST_STEPS: usize = 400_000;
+
+/// The most calls of kernel functions and closures that may be open at once.
+const MOST_CALLS: u32 = 2_000;
+
+/// The most run-time conditions and loops that may be open at once.
+const MOST_NESTING: u32 = 500;
+
+/// Where in the kernel the recorder is. Whatever changes it for a while puts it back through [`within`].
+#[derive(Clone, Copy)]
+pub(crate) struct Context {
+    /// The level as the user sees it.
+    pub level: Level,
+    /// The level of the innermost `Par` or `Lanes`. It is higher when every thread evaluates one closure alike.
+    pub running: Level,
+    /// How many closures of views are open.
+    pub views: u32,
+}
+
+pub(crate) struct Recorder {
+    pub builder: Builder,
+    pub context: Context,
+    pub arrays: Vec<Entry>,
+    pub grid: GridUses,
+    /// The lengths of chunks, which are known to add up to their source's.
+    pub chunks: FxHashMap<ir::Value, Chunk>,
+    /// The assignments that each placeholder scope stands for.
+    pub edges: FxHashMap<Label, Block>,
+    pub log: Option<BufferId>,
+    pub nesting: u32,
+    calls: u32,
+    stack_start: usize,
+}
+
+thread_local! {
+    static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) };
+}
+
+/// Runs `kernel` with a fresh recorder, on a thread of its own.
+pub(crate) fn record(
+    name: &str,
+    threads: u32,
+    at: ir::Location,
+    kernel: impl FnOnce() + Send,
+) -> Result<Kernel, Fault> {
+    let builder = Builder::new(Kernel { name: name.to_owned(), threads, ..Kernel::default() }, at);
+    on_deep_stack(move || {
+        let start = builder.mark();
+        RECORDER.set(Some(Recorder {
+            builder,
+            context: Context { level: Level::Grid, running: Level::Grid, views: 0 },
+            arrays: Vec::new(),
+            grid: GridUses::default(),
+            chunks: FxHashMap::default(),
+            edges: FxHashMap::default(),
+            log: None,
+            nesting: 0,
+            calls: 0,
+            stack_start: stack_position(),
+        }));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(kernel));
+        let Recorder { mut builder, mut edges, .. } = RECORDER.take().expect("it was set above");
+        if let Err(payload) = outcome {
+            return Err(*payload.downcast::<Fault>().unwrap_or_else(|other| panic::resume_unwind(other)));
+        }
+        let mut body = builder.close(start);
+        ir::walk_mut(&mut body, &mut |stmt| {
+            if let Op::Scope { label, body } = &mut stmt.op {
+                body.extend(edges.remove(label).unwrap_or_default());
+            }
+        });
+        Ok(Kernel { body, ..builder.kernel })
+    })
+}
+
+fn stack_position() -> usize {
+    let marker = 0u8;
+    std::hint::black_box(&raw const marker).addr()
+}
+
+/// Gives `f` the recorder. `f` must not come back here.
+pub(crate) fn with<R>(f: impl FnOnce(&mut Recorder) -> R) -> R {
+    RECORDER.with_borrow_mut(|recorder| {
+        f(recorder
+            .as_mut()
+            .expect("kernel code ran outside a capture; pass the kernel to `Cuda::capture` instead"))
+    })
+}
+
+/// Emits IR. `f` must call nothing else of this crate's.
+pub fn build<R>(f: impl FnOnce(&mut Builder) -> R) -> R {
+    let (result, escaped, steps) =
+        with(|Recorder { builder, .. }| (f(builder), builder.escaped, builder.steps));
+    if escaped {
+        escape();
+    }
+    if steps > MOST_STEPS {
+        fail(format!(
+            "this kernel takes more than {MOST_STEPS} operations to capture. An `#[unroll]` loop or a recursion may \
+             never end, since only a condition known at capture can end it. Or views may read their source many \
+             times over; store an intermediate array with `compute()`"
+        ));
+    }
+    result
+}
+
+pub(crate) fn escape() -> ! {
+    fail(
+        "this uses a value from inside a run-time condition, loop or closure that has ended; \
+         make the array outside it, or pass numbers out as its result",
+    )
+}
+
+/// Refuses the kernel, at the current line.
+pub fn fail(message: impl Into<String>) -> ! {
+    let fault = Fault { at: with(|recorder| recorder.builder.at), message: message.into() };
+    if cfg!(panic = "abort") {
+        panic!("{fault}");
+    }
+    panic::resume_unwind(Box::new(fault))
+}
+
+/// Makes the caller's line the current one, unless the caller is this library or `std`.
+#[track_caller]
+pub fn here() {
+    let at = Location::caller();
+    if !at.file().starts_with(file!().trim_end_matches("recorder.rs")) && !at.file().starts_with("/rustc/") {
+        with(|recorder| recorder.builder.at = at);
+    }
+}
+
+/// An open call of a kernel function or closure.
+#[must_use]
+pub struct Frame(ir::Location);
+
+/// Opens a call at the caller's line. When it ends, the line before it is current again.
+#[track_caller]
+pub fn enter() -> Frame {
+    let (frame, calls) = with(|recorder| {
+        recorder.calls += 1;
+        (Frame(recorder.builder.at), recorder.calls)
+    });
+    here();
+    if calls > MOST_CALLS {
+        fail(format!(
+            "calls nest more than {MOST_CALLS} deep here. Recursion is unrolled at capture, so only a condition \
+             known at capture can end it; write a loop instead"
+        ));
+    }
+    descend();
+    frame
+}
+
+impl Drop for Frame {
+    fn drop(&mut self) {
+        with(|recorder| (recorder.builder.at, recorder.calls) = (self.0, recorder.calls - 1));
+    }
+}
+
+/// Counts a step that deepens the host's stack.
+pub(crate) fn descend() {
+    build(|builder| builder.steps += 1);
+    if with(|recorder| recorder.stack_start.abs_diff(stack_position())) > STACK_BYTES / 2 {
+        fail("calls and views nest too deeply here; store an intermediate array with `compute()`");
+    }
+}
+
+/// Counts the opening (1) or closing (-1) of a run-time condition or loop.
+pub(crate) fn nest(change: i32) {
+    let nesting = with(|recorder| {
+        recorder.nesting = recorder.nesting.wrapping_add_signed(change);
+        recorder.nesting
+    });
+    if nesting > MOST_NESTING {
+        fail(format!(
+            "run-time conditions nest more than {MOST_NESTING} deep here. Recursion is unrolled at capture, so only \
+             a condition known at capture can end it; write a loop instead"
+        ));
+    }
+}
+
+pub(crate) fn context() -> Context {
+    with(|recorder| recorder.context)
+}
+
+/// Runs `f` in a changed context.
+pub(crate) fn within<R>(change: impl FnOnce(&mut Context), f: impl FnOnce() -> R) -> R {
+    let outer = context();
+    with(|recorder| change(&mut recorder.context));
+    let result = f();
+    with(|recorder| recorder.context = outer);
+    result
+}
+
+/// The threads in each block.
+pub(crate) fn threads() -> usize {
+    with(|recorder| recorder.builder.kernel.threads as usize)
+}
+
+/// The current line.
+pub(crate) fn line() -> ir::Location {
+    with(|recorder| recorder.builder.at)
+}
+
+/// Panics on the device unless `ok`. Execution goes on, so the caller must stay safe either way.
+pub fn check(
+    ok: Exp<bool>,
+    details: [Exp<usize>; 2],
+    message: impl Fn(u64, u64) -> String + Send + Sync + 'static,
+) {
+    if ok.known() != Some(true) {
+        check_site(ok, details.map(Exp::word), Site::new(line(), message));
+    }
+}
+
+pub(crate) fn check_site(ok: Exp<bool>, details: [ir::Value; 2], site: Site) {
+    build(|builder| {
+        builder.kernel.sites.push(site);
+        builder.push(Op::Check {
+            ok: ok.word(),
+            site: SiteId(builder.kernel.sites.len() as u32 - 1),
+            details,
+        });
+    });
+}
+
+/// [`check`] for the shape of an array. If that is known to be wrong, the kernel is refused at once.
+pub(crate) fn check_shape(
+    ok: Exp<bool>,
+    details: [Exp<usize>; 2],
+    message: impl Fn(u64, u64) -> String + Send + Sync + 'static,
+) {
+    match (ok.known(), details.map(|detail| detail.word().known())) {
+        (Some(false), [Some(a), Some(b)]) => fail(message(a, b)),
+        _ => check(ok, details, message),
+    }
+}
+
+/// Runs `f` with `at` as the current line, for work that a view puts off until it is read.
+pub(crate) fn at_line<R>(at: ir::Location, f: impl FnOnce() -> R) -> R {
+    let outer = with(|recorder| std::mem::replace(&mut recorder.builder.at, at));
+    let result = f();
+    with(|recorder| recorder.builder.at = outer);
+    result
+}

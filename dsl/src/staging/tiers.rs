@@ -1,0 +1,163 @@
+//! Moving values between the host and the kernel, by their type.
+
+use std::marker::PhantomData;
+
+use crate::array;
+use crate::element::{Element, known, lift};
+use crate::number::{Compare, Exp, Prim, equal, lit};
+use crate::recorder::{build, fail, here};
+use crate::value::{Leaf, Stage, Value, leaves};
+
+/// Stands for the type of an expression.
+pub struct Probe<T>(PhantomData<fn() -> T>);
+
+pub fn probe<T>(_: &T) -> Probe<T> {
+    Probe(PhantomData)
+}
+
+/// Declares a trait whose one method gives `$Tag`, for the probes of the types that meet the bounds.
+macro_rules! tier {
+    ($Trait:ident::$method:ident -> $Tag:ident for $Probe:ty $(where $($bounds:tt)*)?) => {
+        pub trait $Trait {
+            fn $method(&self) -> $Tag {
+                $Tag
+            }
+        }
+
+        impl<T> $Trait for $Probe $(where $($bounds)*)? {}
+    };
+}
+
+// A scalar has a tier of its own, so that the type of a host `let n = 3` can still be inferred.
+tier!(ScalarTier::__lifter -> AsScalar for &&Probe<T> where T: Prim);
+tier!(ElementTier::__lifter -> AsElement for &Probe<T> where T: Element);
+tier!(HostTier::__lifter -> AsHost for Probe<T>);
+
+tier!(StagedPart::__side -> AsStaged for &Probe<T> where T: Value<Host: Element>);
+tier!(HostPart::__side -> AsHost for Probe<T>);
+
+tier!(StagedEquality::__equality -> AsStaged for &Probe<T> where T: Value);
+tier!(HostEquality::__equality -> AsHost for Probe<T>);
+
+tier!(NamedValue::__namer -> AsStaged for &Probe<T> where T: Value);
+tier!(NamedHost::__namer -> AsHost for Probe<T>);
+
+pub struct AsScalar;
+pub struct AsElement;
+pub struct AsStaged;
+pub struct AsHost;
+
+impl AsScalar {
+    pub fn lift<T: Prim>(self, x: T) -> Exp<T> {
+        lit(x)
+    }
+
+    pub fn lift_place<T: Prim>(self, x: &T) -> Exp<T> {
+        lit(*x)
+    }
+}
+
+impl AsElement {
+    pub fn lift<T: Element>(self, x: T) -> T::Exp {
+        lift(x)
+    }
+
+    pub fn lift_place<T: Element>(self, x: &T) -> T::Exp {
+        lift(*x)
+    }
+}
+
+impl AsStaged {
+    #[track_caller]
+    pub fn known<V: Value<Host: Element>>(self, value: &V) -> V::Host {
+        here();
+        known(*value).unwrap_or_else(|| {
+            fail(
+                "this value is needed at capture, but is known only when the kernel runs; use a constant, a \
+                 `#[comptime]` parameter, or the variable of an `#[unroll]` loop",
+            )
+        })
+    }
+
+    pub fn equal<V: Compare>(self, a: &V, b: &V) -> Exp<bool> {
+        equal(*a, *b)
+    }
+
+    /// Gives the generated code the user's name for a value.
+    pub fn name(self, value: &impl Value, name: &'static str) {
+        for leaf in leaves(*value) {
+            match leaf {
+                Leaf::Scalar(word) => build(|builder| builder.name(word, Some(name))),
+                Leaf::Array(id) => id.into_iter().for_each(|id| array::name(id, name)),
+            }
+        }
+    }
+}
+
+impl AsHost {
+    pub fn lift<T>(self, x: T) -> T {
+        x
+    }
+
+    /// `Sync` rules out a `Cell`, which would change at capture.
+    pub fn lift_place<T: Sync>(self, x: &T) -> &T {
+        x
+    }
+
+    pub fn known<T>(self, x: &T) -> &T {
+        x
+    }
+
+    pub fn equal<T: PartialEq<U>, U>(self, a: &T, b: &U) -> Exp<bool> {
+        lit(a == b)
+    }
+
+    pub fn name<T>(self, _: &T, _: &'static str) {}
+}
+
+/// An argument for a `#[comptime]` parameter: the host value, or the constant that a caller made of it.
+#[diagnostic::on_unimplemented(message = "this `#[comptime]` parameter takes a `{T}`, not a `{Self}`")]
+pub trait Comptime<T> {
+    fn __host(self) -> T;
+}
+
+impl<T> Comptime<T> for T {
+    fn __host(self) -> T {
+        self
+    }
+}
+
+impl<T: Prim> Comptime<T> for Exp<T> {
+    fn __host(self) -> T {
+        AsStaged.known(&self)
+    }
+}
+
+impl<T: Prim, const N: usize> Comptime<[T; N]> for [Exp<T>; N] {
+    fn __host(self) -> [T; N] {
+        AsStaged.known(&self)
+    }
+}
+
+macro_rules! tuple_comptime {
+    () => {};
+    ($($T:ident $i:tt),+) => {
+        impl<$($T: Prim),+> Comptime<($($T,)+)> for ($(Exp<$T>,)+) {
+            fn __host(self) -> ($($T,)+) {
+                AsStaged.known(&self)
+            }
+        }
+    };
+}
+
+for_tuples!(tuple_comptime);
+
+/// A host value of the same type, for code that rustc checks and nothing runs.
+pub fn host<V: Value>(_: &V) -> V::Host {
+    unreachable!("only the type is wanted")
+}
+
+/// A blank twin of the struct that `literal` would make.
+pub fn twin_of<S: Stage>(_literal: impl FnOnce() -> S) -> S::Exp {
+    S::Exp::__blank()
+}

@@ -1,0 +1,176 @@
+//! The two sides of staging: a type as the user writes it, and what stands for its values at capture.
+
+use std::array;
+
+use pitchstone_codegen::ir;
+
+use crate::number::Exp;
+use crate::recorder::{build, fail};
+
+/// A type that may be written in a kernel.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a run-time value in a kernel",
+    label = "not a number, an array or another element",
+    note = "derive `Element` for a struct of plain data; mark a parameter `#[comptime]` for any other host value"
+)]
+pub trait Stage: Sized + 'static {
+    /// What stands for a value of this type while a kernel is captured.
+    type Exp: Value<Host = Self>;
+}
+
+/// What stands for a `T` at capture.
+pub type Staged<T> = <T as Stage>::Exp;
+
+/// One part of a staged value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaf {
+    /// A number or `bool`.
+    Scalar(ir::Value),
+    /// An array, by its number in the recorder; `None` if it has not been given a value.
+    Array(Option<u32>),
+}
+
+/// A run-time value of a kernel: numbers, arrays, and tuples, arrays and structs of them.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a run-time value in a kernel",
+    label = "this must be a number, an array or another element",
+    note = "references, closures and other host values exist only at capture; choose among them with `comptime!`"
+)]
+pub trait Value: Copy + Sync + 'static {
+    /// The type as the user writes it.
+    type Host: Stage<Exp = Self>;
+
+    /// Calls `f` on each part, in the order of declaration.
+    #[doc(hidden)]
+    fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf));
+
+    /// A value whose numbers are zero and whose arrays are not set.
+    #[doc(hidden)]
+    fn __blank() -> Self;
+}
+
+/// [`Value`] without its type, so that control flow is written once.
+pub trait Leaves {
+    fn visit(&mut self, f: &mut dyn FnMut(&mut Leaf));
+}
+
+impl<V: Value> Leaves for V {
+    fn visit(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
+        self.__leaves(f);
+    }
+}
+
+/// A value for a variable that is assigned later, or for code that has panicked.
+pub fn blank<V: Value>() -> V {
+    V::__blank()
+}
+
+/// The same value, with its type spelled through its host type.
+pub fn staged<V: Value>(value: V) -> Staged<V::Host> {
+    value
+}
+
+pub(crate) fn leaves(mut value: impl Value) -> Vec<Leaf> {
+    let mut leaves = Vec::new();
+    value.__leaves(&mut |leaf| leaves.push(*leaf));
+    leaves
+}
+
+/// The scalars of an element.
+pub(crate) fn words(value: impl Value) -> Vec<ir::Value> {
+    leaves(value)
+        .into_iter()
+        .filter_map(|leaf| if let Leaf::Scalar(word) = leaf { Some(word) } else { None })
+        .collect()
+}
+
+pub(crate) fn from_leaves<V: Value>(leaves: impl IntoIterator<Item = Leaf>) -> V {
+    let (mut value, mut leaves) = (V::__blank(), leaves.into_iter());
+    value.__leaves(&mut |leaf| *leaf = leaves.next().unwrap_or(*leaf));
+    value
+}
+
+/// An element with `f` applied to each scalar.
+pub(crate) fn map_words<V: Value>(mut value: V, mut f: impl FnMut(ir::Value) -> ir::Value) -> V {
+    value.__leaves(&mut |leaf| {
+        if let Leaf::Scalar(word) = leaf {
+            *word = f(*word);
+        }
+    });
+    value
+}
+
+/// The one array that two paths may both carry.
+pub(crate) fn same_array(a: Option<u32>, b: Option<u32>) -> Leaf {
+    if a.is_some() && b.is_some() && a != b {
+        fail(
+            "which array this is depends on a run-time condition, or changes in a loop; choose between the \
+             elements instead, as in `Pull::from_fn(len, |i| if c { a[i] } else { b[i] })`, keep the data in a \
+             `Mutable`, or mark the loop `#[unroll]`",
+        );
+    }
+    Leaf::Array(a.or(b))
+}
+
+/// `if cond { a } else { b }` on values that are already computed.
+pub(crate) fn select<V: Value>(cond: Exp<bool>, a: V, b: V) -> V {
+    match cond.known() {
+        Some(holds) => {
+            if holds {
+                a
+            } else {
+                b
+            }
+        }
+        None => {
+            from_leaves(leaves(a).into_iter().zip(leaves(b)).map(|(a, b)| select_leaf(cond.word(), a, b)))
+        }
+    }
+}
+
+pub(crate) fn select_leaf(cond: ir::Value, a: Leaf, b: Leaf) -> Leaf {
+    match (a, b) {
+        (Leaf::Scalar(a), Leaf::Scalar(b)) => Leaf::Scalar(build(|builder| builder.select(cond, a, b))),
+        (Leaf::Array(a), Leaf::Array(b)) => same_array(a, b),
+        _ => unreachable!("values of one type have the same parts"),
+    }
+}
+
+impl<T: Stage, const N: usize> Stage for [T; N] {
+    type Exp = [T::Exp; N];
+}
+
+impl<V: Value, const N: usize> Value for [V; N] {
+    type Host = [V::Host; N];
+
+    fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
+        self.iter_mut().for_each(|value| value.__leaves(f));
+    }
+
+    fn __blank() -> Self {
+        array::from_fn(|_| V::__blank())
+    }
+}
+
+macro_rules! tuple_value {
+    ($($T:ident $i:tt),*) => {
+        impl<$($T: Stage),*> Stage for ($($T,)*) {
+            type Exp = ($($T::Exp,)*);
+        }
+
+        #[allow(unused_variables, clippy::unused_unit)]
+        impl<$($T: Value),*> Value for ($($T,)*) {
+            type Host = ($($T::Host,)*);
+
+            fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
+                $(self.$i.__leaves(f);)*
+            }
+
+            fn __blank() -> Self {
+                ($($T::__blank(),)*)
+            }
+        }
+    };
+}
+
+for_tuples!(tuple_value);
