@@ -1,0 +1,288 @@
+//! Blocks, conditions, loops and jumps.
+
+use std::mem;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Attribute, Block, Expr, ExprIf, Label, Lifetime, Local, Pat, Stmt, parse_quote_spanned};
+
+use super::scope::{Kind, Mentioned};
+use super::{Region, Stager, Target, TargetKind, macros, peeled, refuse};
+use crate::paths::{generated, private};
+
+/// What makes a loop go round.
+pub enum Head<'a> {
+    Forever,
+    While(&'a Expr),
+    For(&'a Pat, &'a Expr),
+}
+
+/// Makes `span`'s line the current one. It needs the user's own span, or the line would be that of `#[kernel]`.
+pub fn here(span: Span) -> TokenStream {
+    let p = private(span);
+    quote_spanned!(span=> #p::here();)
+}
+
+impl Stager {
+    pub(super) fn block(&mut self, block: &Block) -> TokenStream {
+        let depth = self.scope.depth();
+        let last = block.stmts.len().wrapping_sub(1);
+        let stmts: Vec<_> = block.stmts.iter().enumerate().map(|(position, stmt)| self.stmt(stmt, position == last)).collect();
+        self.scope.truncate(depth);
+        quote_spanned!(generated(block.span())=> { #(#stmts)* })
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, last: bool) -> TokenStream {
+        let (span, semicolon) = (generated(stmt.span()), |present: bool| present.then(|| quote!(;)));
+        let staged = match stmt {
+            Stmt::Item(item) => return item.to_token_stream(),
+            Stmt::Local(local) => self.local(local),
+            Stmt::Expr(expr, Some(_)) => {
+                let expr = self.unlifted(expr);
+                quote_spanned!(span=> #expr;)
+            }
+            Stmt::Expr(expr, None) if last => self.expr(expr),
+            Stmt::Expr(expr, None) => {
+                let expr = self.expr(expr);
+                quote_spanned!(span=> let () = #expr;)
+            }
+            // A panic that ends a block gives it whatever type it needs.
+            Stmt::Macro(stmt) if macros::panics(&stmt.mac) && !last => {
+                let call = self.macro_call(&stmt.mac);
+                quote_spanned!(span=> let () = #call;)
+            }
+            Stmt::Macro(stmt) => {
+                let end = semicolon(!macros::panics(&stmt.mac) && (stmt.semi_token.is_some() || !last));
+                let call = self.macro_call(&stmt.mac);
+                quote!(#call #end)
+            }
+        };
+        let here = here(stmt.span());
+        quote!(#here #staged)
+    }
+
+    fn local(&mut self, Local { attrs, pat, init, .. }: &Local) -> TokenStream {
+        let span = generated(pat.span());
+        let p = private(span);
+        let Some(init) = init else {
+            // Rust's own check that it is assigned before use cannot see through staged conditions.
+            let (name, ty) = match pat {
+                Pat::Type(typed) => (&*typed.pat, self.types.stage(&typed.ty).to_token_stream()),
+                other => (other, quote!(_)),
+            };
+            let Pat::Ident(name) = name else {
+                let error = refuse(pat.span(), "declare each variable by itself, or give this pattern a value");
+                return quote!(#error;);
+            };
+            let name = &name.ident;
+            self.scope.declare(name, Kind::Mutable);
+            return quote_spanned!(span=> #[allow(unused_mut, unused_assignments)] let mut #name: #ty = #p::blank(););
+        };
+        if let Some((token, _)) = &init.diverge {
+            let error = refuse(token.span, "`let .. else` is not supported in a kernel; use `match` or `if`");
+            return quote!(#error;);
+        }
+        let on_host = match peeled(&init.expr) {
+            Expr::Macro(call) if macros::is_comptime(&call.mac) && !super::pattern::has_mut(pat) => Some(&call.mac.tokens),
+            _ => None,
+        };
+        let value = match on_host {
+            Some(tokens) => self.comptime(tokens),
+            None => self.expr(&init.expr),
+        };
+        let (pat, rest) = self.bind(pat, if on_host.is_some() { Kind::Host } else { Kind::Plain }, true);
+        quote_spanned!(span=> #(#attrs)* let #pat = #value; #rest)
+    }
+
+    /// Stages `body` as a region.
+    /// It gives the label, the code, the target as it was left, and whether the body diverges.
+    fn region(
+        &mut self,
+        at: Span,
+        target: Option<Target>,
+        body: impl FnOnce(&mut Self) -> TokenStream,
+    ) -> (Lifetime, TokenStream, Option<Target>, bool) {
+        let label = Lifetime { apostrophe: generated(at), ident: self.fresh("region", at) };
+        self.regions.push(Region { label: label.clone(), target });
+        let (outer, depth) = (mem::take(&mut self.diverged), self.scope.depth());
+        let body = body(self);
+        self.scope.truncate(depth);
+        let target = self.regions.pop().and_then(|region| region.target);
+        (label, body, target, mem::replace(&mut self.diverged, outer))
+    }
+
+    /// The value of a construct whose `finish` is given. If control never comes past it, the path ends.
+    fn finished(&mut self, at: Span, finish: &TokenStream, diverges: bool) -> TokenStream {
+        let p = private(generated(at));
+        let end = match self.regions.last() {
+            Some(Region { label, .. }) => quote_spanned!(generated(at)=> break #label),
+            None => quote_spanned!(generated(at)=> #p::never_ends()),
+        };
+        self.diverged |= diverges;
+        if diverges {
+            return quote_spanned!(generated(at)=> let _: ::core::option::Option<()> = #finish; #end);
+        }
+        quote_spanned! {generated(at)=>
+            match #finish {
+                ::core::option::Option::Some(__value) => __value,
+                ::core::option::Option::None => #end,
+            }
+        }
+    }
+
+    /// `if cond { then } else { otherwise }`, where `cond` is already staged.
+    pub(super) fn branch(
+        &mut self,
+        at: Span,
+        cond: &TokenStream,
+        then: impl FnOnce(&mut Self) -> TokenStream,
+        otherwise: impl FnOnce(&mut Self) -> TokenStream,
+    ) -> TokenStream {
+        self.scope.watch();
+        let arms = [self.region(at, None, then), self.region(at, None, otherwise)];
+        let mentioned = self.scope.mentioned();
+        let (span, state, diverges) = (generated(at), mentioned.state(), arms.iter().all(|arm| arm.3));
+        let (p, branch) = (private(span), self.fresh("branch", at));
+        let [then, otherwise] = arms.map(|(label, body, _, diverges)| match diverges {
+            true => quote_spanned!(span=> #label: { #body; }),
+            false => quote_spanned!(span=> #label: { let __value = #body; #branch.edge(__value, #state); }),
+        });
+        let arms = mentioned.frozen(&quote_spanned! {span=>
+            let mut #branch = #p::Branch::new(__cond, #state);
+            if #branch.then() { #then }
+            if #branch.otherwise(#state) { #otherwise }
+        });
+        let value = self.finished(at, &quote_spanned!(span=> #branch.finish(#state)), diverges);
+        quote_spanned!(span=> { let __cond: #p::Exp<bool> = #cond; #arms #value })
+    }
+
+    pub(super) fn if_else(&mut self, ExprIf { if_token, cond, then_branch, else_branch, .. }: &ExprIf) -> TokenStream {
+        let otherwise = else_branch.as_ref().map(|(_, expr)| &**expr);
+        if let Expr::Let(syn::ExprLet { pat, expr, .. }) = &**cond {
+            let otherwise = otherwise.map_or_else(|| quote!({}), ToTokens::to_token_stream);
+            return self.match_arms(&parse_quote_spanned!(generated(if_token.span)=> match (#expr) { #pat => #then_branch, _ => #otherwise }));
+        }
+        let cond = self.expr(cond);
+        let otherwise = |stager: &mut Self| match otherwise {
+            Some(expr) => {
+                let (here, expr) = (here(expr.span()), stager.expr(expr));
+                quote!({ #here #expr })
+            }
+            None => quote_spanned!(generated(if_token.span)=> ()),
+        };
+        self.branch(if_token.span, &cond, |stager| stager.block(then_branch), otherwise)
+    }
+
+    fn target(&mut self, kind: TargetKind, label: Option<&Label>, at: Span) -> Target {
+        let (handle, state) = (self.fresh("target", at), self.fresh("state", at));
+        Target { kind, user_label: label.map(|label| label.name.clone()), handle, state, left: false }
+    }
+
+    /// `body`, inside the definition of its target's state.
+    fn with_state(target: &Target, mentioned: &Mentioned, body: &TokenStream) -> TokenStream {
+        let (name, state, body) = (&target.state, mentioned.state(), mentioned.frozen(body));
+        quote_spanned!(name.span()=> macro_rules! #name { () => { #state } } #body)
+    }
+
+    /// A function with a `return`, or a block with a label.
+    pub(super) fn join(
+        &mut self,
+        kind: TargetKind,
+        label: Option<&Label>,
+        at: Span,
+        result: &TokenStream,
+        body: impl FnOnce(&mut Self) -> TokenStream,
+    ) -> TokenStream {
+        let (span, target) = (generated(at), self.target(kind, label, at));
+        self.scope.watch();
+        let (label, body, Some(target), diverges) = self.region(at, Some(target), body) else { unreachable!("it has a target") };
+        let mentioned = self.scope.mentioned();
+        let mentioned = if kind == TargetKind::Function { mentioned.outliving() } else { mentioned };
+        let (p, Target { handle, state, .. }) = (private(span), &target);
+        let body = match diverges {
+            true => quote_spanned!(span=> #body;),
+            false => quote_spanned!(span=> let __value: #result = #body; #handle.leave(__value, #state!());),
+        };
+        let body = quote_spanned!(span=> let mut #handle = #p::Join::<#result>::new(); #label: { #body });
+        let body = Self::with_state(&target, &mentioned, &body);
+        let value = self.finished(at, &quote_spanned!(span=> #handle.finish(#state!())), diverges && !target.left);
+        quote_spanned!(span=> { #body #value })
+    }
+
+    pub(super) fn looping(&mut self, at: Span, attrs: &[Attribute], label: Option<&Label>, head: Head<'_>, body: &Block) -> TokenStream {
+        let (span, unroll) = (generated(at), attrs.iter().any(|attr| attr.path().is_ident("unroll")));
+        if let Some(attr) = attrs.iter().find(|attr| attr.path().is_ident("unroll") && attr.meta.require_path_only().is_err()) {
+            return refuse(attr.path().span(), "`#[unroll]` takes no arguments: it unrolls the whole loop");
+        }
+        let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
+        let (handle, state, items) = (target.handle.clone(), target.state.clone(), self.fresh("items", at));
+        let start = match head {
+            Head::Forever => quote_spanned!(span=> #here let mut #handle = #p::Loop::new(#unroll);),
+            Head::While(cond) if matches!(cond, Expr::Let(_)) => {
+                return refuse(cond.span(), "a kernel has no `while let`, since it has no `Option`; use `while` with a condition, or `for`");
+            }
+            Head::While(_) => quote_spanned!(span=> #here let mut #handle = #p::Loop::<()>::new(#unroll);),
+            Head::For(_, source) => {
+                let (borrow, source) = (quote_spanned!(generated(source.span())=> &#items), self.expr(source));
+                quote_spanned!(span=> let #items = #source; #here let mut #handle = #p::Loop::<()>::over(#borrow, #unroll);)
+            }
+        };
+        self.scope.watch();
+        let (label, body, Some(target), diverges) = self.region(at, Some(target), |stager| {
+            let first = match head {
+                Head::Forever => TokenStream::new(),
+                Head::While(cond) => {
+                    let cond = stager.expr(cond);
+                    let test = stager.branch(at, &cond, |_| quote!(()), |stager| stager.jump(at, Jump::Break(None), None));
+                    quote!(#test;)
+                }
+                Head::For(pat, _) => {
+                    let (pat, rest) = stager.bind(pat, Kind::Plain, true);
+                    quote_spanned!(span=> let #pat = #p::Iterate::__item(&#items, #handle.index()); #rest)
+                }
+            };
+            let body = stager.block(body);
+            quote_spanned!(span=> #first let () = #body;)
+        }) else {
+            unreachable!("it has a target")
+        };
+        let mentioned = self.scope.mentioned();
+        let again = (!diverges).then(|| quote_spanned!(span=> #handle.again(#state!());));
+        let rounds = quote_spanned!(span=> while #handle.next(#state!()) { #label: { #body #again } });
+        let rounds = Self::with_state(&target, &mentioned, &rounds);
+        let endless = matches!(head, Head::Forever) && !target.left;
+        let value = self.finished(at, &quote_spanned!(span=> #handle.finish(#state!())), endless);
+        quote_spanned!(span=> { #start #rounds #value })
+    }
+
+    pub(super) fn jump(&mut self, at: Span, jump: Jump<'_>, label: Option<&Lifetime>) -> TokenStream {
+        let (span, kind) = (generated(at), if let Jump::Return(_) = jump { TargetKind::Function } else { TargetKind::Loop });
+        let value = match jump {
+            Jump::Return(Some(value)) | Jump::Break(Some(value)) => self.expr(value),
+            _ => quote_spanned!(span=> ()),
+        };
+        let innermost = self.regions.last().map(|region| region.label.clone());
+        let mut targets = self.regions.iter_mut().rev().filter_map(|region| region.target.as_mut());
+        let found = targets.find(|target| label.map_or(target.kind == kind, |label| target.user_label.as_ref() == Some(label)));
+        self.diverged = true;
+        match (found, jump) {
+            (Some(Target { kind: TargetKind::Loop, handle, state, .. }), Jump::Continue) => {
+                quote_spanned!(span=> { #handle.again(#state!()); break #innermost; })
+            }
+            (Some(Target { handle, state, left, .. }), Jump::Break(_) | Jump::Return(_)) => {
+                *left = true;
+                quote_spanned!(span=> { let __value = #value; #handle.leave(__value, #state!()); break #innermost; })
+            }
+            (_, Jump::Return(_)) => refuse(at, "`return` cannot stand inside a macro's arguments; move it out"),
+            _ => refuse(at, "there is no loop here for this to leave; a closure cannot leave a loop around it"),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Jump<'a> {
+    Return(Option<&'a Expr>),
+    Break(Option<&'a Expr>),
+    Continue,
+}

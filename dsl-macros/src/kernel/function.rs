@@ -1,0 +1,184 @@
+//! Functions and closures: their parameters, and `return`.
+
+use std::mem;
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Attribute, Block, Expr, ExprClosure, FnArg, Pat, ReturnType, Signature, Type, parse_quote};
+
+use super::scope::Kind;
+use super::types::{Types, bare_name};
+use super::{Stager, TargetKind, refuse};
+use crate::paths::{generated, private};
+
+/// What rustc and clippy would say about generated code, and about signatures that staging made long.
+pub fn allowed_lints(span: Span) -> TokenStream {
+    quote_spanned!(span=> #[allow(
+        unreachable_code, unused_braces, unused_labels, unused_macros, unused_parens,
+        clippy::type_complexity, clippy::diverging_sub_expression, clippy::multiple_bound_locations,
+    )])
+}
+
+fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident == *name,
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        _ => false,
+    })
+}
+
+fn is_comptime(attr: &Attribute) -> bool {
+    attr.path().is_ident("comptime")
+}
+
+/// Finds `return`s of the function itself, and the first `#[cfg]`.
+#[derive(Default)]
+struct Survey {
+    closures: u32,
+    returns: bool,
+    cfg: Option<Span>,
+}
+
+impl Visit<'_> for Survey {
+    fn visit_item(&mut self, _: &syn::Item) {}
+
+    fn visit_attribute(&mut self, attr: &Attribute) {
+        self.cfg = self.cfg.or((attr.path().is_ident("cfg") || attr.path().is_ident("cfg_attr")).then(|| attr.path().span()));
+    }
+
+    fn visit_expr(&mut self, expr: &Expr) {
+        let closure = u32::from(matches!(expr, Expr::Closure(_)));
+        self.returns |= self.closures == 0 && matches!(expr, Expr::Return(_));
+        self.closures += closure;
+        visit::visit_expr(self, expr);
+        self.closures -= closure;
+    }
+}
+
+/// Stages a signature in place, and gives the body, or a semicolon if there is none.
+pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenStream {
+    let mut types = outer.with(&sig.generics);
+    let typed = || sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None });
+    let mut uninferable = Vec::new();
+    for name in sig.generics.type_params().map(|param| &param.ident) {
+        let uses = || typed().filter(|input| mentions(input.ty.to_token_stream(), name));
+        let in_output = mentions(sig.output.to_token_stream(), name);
+        if !in_output && uses().next().is_some() && uses().all(|input| input.attrs.iter().any(is_comptime)) {
+            types.keep_on_host(name);
+        }
+        // rustc cannot infer `T` from `T::Exp`. An entry point is instantiated by name, and cannot take `impl Trait`.
+        let is_entry = mentions(sig.output.to_token_stream(), &Ident::new("Push", Span::call_site()));
+        let inferred = uses().any(|input| matches!(&*input.ty, Type::Path(_)) && bare_name(&input.ty).is_none());
+        if types.is_value_param(name) && !inferred && !is_entry {
+            uninferable.push(name.clone());
+        }
+    }
+    types.stage_generics(&mut sig.generics);
+    types.stage_output(&mut sig.output);
+
+    let mut stager = Stager::new(types);
+    let mut prologue = TokenStream::new();
+    for input in &mut sig.inputs {
+        let input = match input {
+            FnArg::Typed(input) => input,
+            FnArg::Receiver(receiver) => {
+                let owned_and_mutable = receiver.reference.is_none() && receiver.mutability.is_some();
+                let kind = if owned_and_mutable { Kind::Mutable } else { Kind::Plain };
+                stager.scope.declare(&Ident::new("self", receiver.self_token.span), kind);
+                continue;
+            }
+        };
+        let (span, written) = (generated(input.pat.span()), (*input.ty).clone());
+        let (p, argument) = (private(span), stager.fresh("argument", span));
+        let comptime = input.attrs.extract_if(.., |attr| is_comptime(attr)).count() > 0;
+        let converted = if comptime {
+            *input.ty = parse_quote!(impl #p::Comptime<#written>);
+            quote_spanned!(span=> <_ as #p::Comptime<#written>>::__host(#argument))
+        } else if bare_name(&written).is_some_and(|name| uninferable.contains(name)) {
+            *input.ty = parse_quote!(impl #p::Value<Host = #written>);
+            quote_spanned!(span=> #p::staged(#argument))
+        } else {
+            *input.ty = stager.types.stage(&written);
+            let (pat, rest) = stager.bind(&input.pat, Kind::Plain, true);
+            *input.pat = Pat::Verbatim(pat);
+            prologue.extend(rest);
+            continue;
+        };
+        let (pat, rest) = stager.bind(&input.pat, if comptime { Kind::Host } else { Kind::Plain }, true);
+        prologue.extend(quote_spanned!(span=> let #pat = #converted; #rest));
+        *input.pat = parse_quote!(#argument);
+    }
+
+    let Some(body) = body else { return quote!(;) };
+    let unsupported = [sig.asyncness.map(|token| token.span), sig.constness.map(|token| token.span), sig.unsafety.map(|token| token.span)];
+    if let Some(span) = unsupported.into_iter().flatten().next() {
+        let error = refuse(span, "a kernel function cannot be `async`, `const` or `unsafe`; remove this");
+        return quote!({ #error });
+    }
+    let block = Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() });
+    let (p, body) = (private(Span::mixed_site()), stager.body(sig.ident.span(), &prologue, &block, &sig.output));
+    quote_spanned!(generated(sig.ident.span())=> {
+        #[allow(unused_imports)]
+        use #p::methods::*;
+        #body
+    })
+}
+
+impl Stager {
+    /// The statements of a function or closure that starts at `start`.
+    fn body(&mut self, start: Span, prologue: &TokenStream, body: &Expr, output: &ReturnType) -> TokenStream {
+        let mut survey = Survey::default();
+        survey.visit_expr(body);
+        if let Some(span) = survey.cfg {
+            return refuse(span, "`#[cfg]` cannot stand inside a kernel; put it on the whole function, or write `if cfg!(..)`");
+        }
+        let outer = (mem::take(&mut self.regions), mem::take(&mut self.diverged));
+        let value = if survey.returns {
+            let named = |ty: &Type| !mentions(ty.to_token_stream(), &Ident::new("impl", Span::call_site()));
+            let result = match output {
+                ReturnType::Type(_, ty) if named(ty) => ty.to_token_stream(),
+                _ => quote!(_),
+            };
+            self.join(TargetKind::Function, None, start, &result, |stager| stager.expr(body))
+        } else {
+            self.expr(body)
+        };
+        (self.regions, self.diverged) = outer;
+        let p = private(start);
+        let enter = quote_spanned!(start=> #p::enter());
+        quote_spanned!(generated(start)=> let __frame = #enter; #prologue #value)
+    }
+
+    /// `typed_by_context` says whether rustc will know the types of the parameters when it reaches the body.
+    pub(super) fn closure(&mut self, closure: &ExprClosure, typed_by_context: bool) -> TokenStream {
+        let start = closure.or1_token.span;
+        if closure.asyncness.is_some() {
+            return refuse(closure.span(), "a kernel has no `async`");
+        }
+        let depth = self.scope.depth();
+        let outer = mem::replace(&mut self.scope.captured, depth);
+        self.scope.watch();
+        let (mut params, mut prologue) = (Vec::new(), TokenStream::new());
+        for input in &closure.inputs {
+            let typed = matches!(input, Pat::Type(_));
+            let (pat, rest) = self.bind(input, if typed { Kind::Plain } else { Kind::Untyped }, typed || typed_by_context);
+            params.push(pat);
+            prologue.extend(rest);
+        }
+        let mut output = closure.output.clone();
+        self.types.stage_output(&mut output);
+        let body = self.body(start, &prologue, &closure.body, &output);
+        self.scope.truncate(depth);
+        self.scope.captured = outer;
+
+        let staged = quote_spanned!(generated(start)=> move |#(#params),*| #output { #body });
+        // A closure holds copies. Binding them without `mut` makes rustc refuse a change that would be lost.
+        let captured = self.scope.mentioned().0.into_iter().filter(|local| local.kind == Kind::Mutable);
+        match captured.map(|local| local.ident).filter(|ident| ident != "self").collect::<Vec<_>>()[..] {
+            [] => staged,
+            ref copies => quote_spanned!(generated(start)=> { #(let #copies = #copies;)* #staged }),
+        }
+    }
+}

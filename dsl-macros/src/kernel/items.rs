@@ -1,0 +1,122 @@
+//! The items that `#[kernel]` goes on: functions, `impl`s and traits.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
+use syn::{FnArg, ImplItem, Item, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
+
+use super::function::{self, allowed_lints};
+use super::types::{Types, bare_name};
+use super::refuse;
+use crate::paths::private;
+
+pub fn item(item: Item) -> TokenStream {
+    match item {
+        Item::Fn(mut item) => {
+            let body = function::stage(&Types::default(), &mut item.sig, Some(&item.block));
+            let (lints, attrs, vis, sig) = (allowed_lints(Span::mixed_site()), item.attrs, item.vis, item.sig);
+            quote!(#(#attrs)* #lints #vis #sig #body)
+        }
+        Item::Impl(item) => implementation(item),
+        Item::Trait(item) => definition(item),
+        other => {
+            let error = refuse(other.span(), "`#[kernel]` goes on a function, an `impl` or a trait; a struct needs `#[derive(Element)]`");
+            quote!(#error; #other)
+        }
+    }
+}
+
+fn implementation(mut item: ItemImpl) -> TokenStream {
+    let mut types = Types::default().with(&item.generics);
+    let host = (*item.self_ty).clone();
+    *item.self_ty = types.stage_header(&host);
+    types.constants_on_host = item.trait_.is_none() || bare_name(&host).is_some_and(|name| types.is_number(name));
+    types.host_self = Some(host.clone());
+    if let Some((_, path, _)) = &mut item.trait_ {
+        let name = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+        if ["PartialEq", "PartialOrd", "Index", "IndexMut", "Drop"].contains(&&*name) {
+            let error = refuse(path.span(), &format!("a kernel cannot use its own `{name}`; write an ordinary method instead"));
+            return quote!(#error;);
+        }
+        types.stage_trait(path, true);
+    }
+    types.stage_generics(&mut item.generics);
+
+    // `Complex::new` and `Complex::ZERO` are found on the struct as written, so they need no rewriting.
+    let (mut on_host, twin) = (Vec::new(), item.self_ty.clone());
+    for member in &mut item.items {
+        match member {
+            ImplItem::Fn(method) => {
+                let body = function::stage(&types, &mut method.sig, Some(&method.block));
+                if item.trait_.is_none() && method.sig.receiver().is_none() {
+                    let (attrs, vis, forwarder) = (&method.attrs, &method.vis, forwarder(&method.sig, &twin));
+                    on_host.push(quote!(#(#attrs)* #[allow(dead_code, clippy::new_ret_no_self)] #vis #forwarder));
+                }
+                let (attrs, vis, sig) = (&method.attrs, &method.vis, &method.sig);
+                *member = ImplItem::Verbatim(quote!(#(#attrs)* #vis #sig #body));
+            }
+            ImplItem::Type(alias) => alias.ty = types.stage(&alias.ty),
+            ImplItem::Const(constant) if item.trait_.is_none() => {
+                on_host.push(constant.to_token_stream());
+                *member = ImplItem::Verbatim(TokenStream::new());
+            }
+            ImplItem::Const(constant) => types.as_written().visit_type_mut(&mut constant.ty),
+            _ => {}
+        }
+    }
+    let (lints, (generics, _, bounds)) = (allowed_lints(Span::mixed_site()), item.generics.split_for_impl());
+    let cfgs = item.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+    let on_host = (!on_host.is_empty()).then(|| quote!(#(#cfgs)* #lints impl #generics #host #bounds { #(#on_host)* }));
+    quote!(#lints #item #on_host)
+}
+
+/// A function with this staged signature that calls its namesake on `twin`.
+fn forwarder(sig: &Signature, twin: &syn::Type) -> TokenStream {
+    let mut sig = sig.clone();
+    let mut as_twin = Types::default();
+    as_twin.host_self = Some(twin.clone());
+    as_twin.as_written().visit_signature_mut(&mut sig);
+    let mut arguments = Vec::new();
+    for (position, input) in sig.inputs.iter_mut().enumerate() {
+        if let FnArg::Typed(input) = input {
+            let name = quote::format_ident!("argument{position}", span = Span::mixed_site());
+            *input.pat = parse_quote!(#name);
+            arguments.push(name);
+        }
+    }
+    let generics = sig.generics.params.iter().filter_map(|param| match param {
+        syn::GenericParam::Type(param) => Some(&param.ident),
+        syn::GenericParam::Const(param) => Some(&param.ident),
+        syn::GenericParam::Lifetime(_) => None,
+    });
+    let name = &sig.ident;
+    quote!(#sig { <#twin>::#name::<#(#generics),*>(#(#arguments),*) })
+}
+
+fn definition(mut item: ItemTrait) -> TokenStream {
+    let p = private(Span::mixed_site());
+    let mut types = Types::default().with(&item.generics);
+    types.host_self = Some(parse_quote!(<Self as #p::Value>::Host));
+    types.stage_anonymous(&mut item.supertraits);
+    item.colon_token.get_or_insert_default();
+    // A trait's own parameters are staged where it is used.
+    let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
+    params.iter().for_each(|param| types.keep_on_host(param));
+    for member in &mut item.items {
+        match member {
+            TraitItem::Fn(method) => {
+                let body = function::stage(&types, &mut method.sig, method.default.as_ref());
+                let (attrs, sig) = (&method.attrs, &method.sig);
+                *member = TraitItem::Verbatim(quote!(#(#attrs)* #sig #body));
+            }
+            TraitItem::Type(alias) => {
+                types.stage_anonymous(&mut alias.bounds);
+                alias.colon_token.get_or_insert_default();
+            }
+            _ => {}
+        }
+    }
+    let lints = allowed_lints(Span::mixed_site());
+    quote!(#lints #item)
+}

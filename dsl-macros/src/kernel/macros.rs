@@ -1,0 +1,247 @@
+//! The macros that a kernel may use. Any other could hide control flow, so it is refused.
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::parse::ParseStream;
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{Expr, Lit, LitStr, Macro, Pat, Token, parse_quote_spanned};
+
+use super::expr::{equality, lifted};
+use super::scope::Kind;
+use super::{Stager, peeled, refuse};
+use crate::paths::{generated, private};
+
+/// Macros that give a host value from nothing of the kernel's.
+const CONSTANTS: [&str; 8] = ["cfg", "line", "column", "file", "module_path", "stringify", "concat", "env"];
+
+fn name(call: &Macro) -> String {
+    call.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default()
+}
+
+pub fn is_comptime(call: &Macro) -> bool {
+    name(call) == "comptime"
+}
+
+/// What a macro that always panics says before its arguments.
+fn panic_prefix(name: &str) -> Option<&'static str> {
+    match name {
+        "panic" => Some(""),
+        "unreachable" => Some("internal error: entered unreachable code"),
+        "todo" => Some("not yet implemented"),
+        "unimplemented" => Some("not implemented"),
+        _ => None,
+    }
+}
+
+pub fn panics(call: &Macro) -> bool {
+    panic_prefix(&name(call)).is_some()
+}
+
+/// The names in `{name}` and `{:name$}`.
+fn captured_names(format: &str) -> Vec<String> {
+    let (format, mut names) = (format.replace("{{", ""), Vec::new());
+    for hole in format.split('{').skip(1).filter_map(|rest| rest.split('}').next()) {
+        let (argument, spec) = hole.split_once(':').unwrap_or((hole, ""));
+        let counts = spec.match_indices('$').filter_map(|(end, _)| spec[..end].rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+        for name in counts.map(|name| name.trim_start_matches('0')).chain([argument.trim()]) {
+            if syn::parse_str::<Ident>(name).is_ok() && !names.iter().any(|known| known == name) {
+                names.push(name.to_owned());
+            }
+        }
+    }
+    names
+}
+
+/// A message, made on the host from words of the device.
+#[derive(Default)]
+struct Message {
+    /// Statements that add arguments to `__shown`.
+    setup: TokenStream,
+    /// The pieces of the text, as expressions of `__words`.
+    pieces: Vec<TokenStream>,
+    /// The text without any value.
+    plain: String,
+}
+
+impl Message {
+    fn text(&mut self, text: &str) {
+        self.pieces.push(text.to_token_stream());
+        self.plain += text;
+    }
+
+    /// `call(__shown, .., format)`.
+    fn send(self, at: Span, call: impl FnOnce(TokenStream, TokenStream) -> TokenStream) -> TokenStream {
+        let (span, Message { setup, pieces, .. }) = (generated(at), self);
+        let p = private(span);
+        let format = quote_spanned!(span=> move |__words: &[u64]| [#(&*#pieces),*].concat::<str>());
+        let call = call(quote_spanned!(span=> __shown), format);
+        quote_spanned!(span=> { #[allow(unused_mut)] let mut __shown = #p::Shown::default(); #setup #call })
+    }
+
+    fn panic(self, at: Span) -> TokenStream {
+        let (p, plain) = (private(at), self.plain.clone());
+        self.send(at, |shown, format| quote_spanned!(at=> #p::panic_unless(#p::lit(false), #shown, #plain, #format)))
+    }
+}
+
+impl Stager {
+    /// Host code. A local of the kernel that it mentions becomes its value, which must be known at capture.
+    pub(super) fn comptime(&mut self, tokens: &TokenStream) -> TokenStream {
+        fn names(tokens: TokenStream, found: &mut Vec<Ident>) {
+            let mut after_dots = 0;
+            for token in tokens {
+                match &token {
+                    TokenTree::Ident(ident) if after_dots != 1 && !found.contains(ident) => found.push(ident.clone()),
+                    TokenTree::Group(group) => names(group.stream(), found),
+                    _ => {}
+                }
+                after_dots = if matches!(&token, TokenTree::Punct(dot) if dot.as_char() == '.') { after_dots + 1 } else { 0 };
+            }
+        }
+        let mut found = Vec::new();
+        names(tokens.clone(), &mut found);
+        found.retain(|ident| ident != "self" && self.scope.mention(ident).is_some_and(|kind| kind != Kind::Host));
+        let span = generated(tokens.span());
+        let lets = found.iter().map(|ident| {
+            let (p, known) = (private(span), Ident::new("known", ident.span()));
+            quote_spanned!(span=> #[allow(unused_variables)] let #ident = (&&#p::probe(&#ident)).__side().#known(&#ident);)
+        });
+        if found.is_empty() { quote_spanned!(span=> (#tokens)) } else { quote_spanned!(span=> ({ #(#lets)* #tokens })) }
+    }
+
+    /// Adds a staged value to a message, and gives the expression for it there.
+    fn show(&mut self, at: Span, value: &TokenStream, message: &mut Message) -> TokenStream {
+        let (span, name) = (generated(at), self.fresh("argument", at));
+        let p = private(span);
+        message.setup.extend(quote_spanned! {span=>
+            let #name = match &(#value) { __value => (&&#p::probe(__value)).__side().show(__value, &mut __shown) };
+        });
+        quote_spanned!(span=> #name(__words))
+    }
+
+    /// Adds the arguments of `format!` to a message.
+    fn format(&mut self, arguments: &[Expr], message: &mut Message) {
+        let Some((first, rest)) = arguments.split_first() else { return };
+        let Expr::Lit(syn::ExprLit { lit: Lit::Str(format), .. }) = peeled(first) else {
+            return message.pieces.push(refuse(first.span(), "in a kernel, the format must be a string literal"));
+        };
+        let (mut implicit, mut staged) = (captured_names(&format.value()), Vec::new());
+        for argument in rest {
+            let (name, value) = match argument {
+                Expr::Assign(named) => (Some(named.left.to_token_stream()), &*named.right),
+                positional => (None, positional),
+            };
+            implicit.retain(|other| name.as_ref().is_none_or(|name| name.to_string() != *other));
+            let (name, operand) = (name.iter(), self.expr(value));
+            let shown = self.show(value.span(), &operand, message);
+            staged.push(quote!(#(#name =)* #shown));
+        }
+        for name in implicit.iter().map(|name| Ident::new(name, format.span())) {
+            let operand = self.expr(&syn::parse_quote!(#name));
+            let shown = self.show(format.span(), &operand, message);
+            staged.push(quote!(#name = #shown));
+        }
+        message.plain += &LitStr::value(format);
+        message.pieces.push(quote_spanned!(generated(format.span())=> ::std::format!(#format #(, #staged)*)));
+    }
+
+    /// Panics unless `cond`. The message's arguments are evaluated only then.
+    fn assert(&mut self, at: Span, cond: &TokenStream, message: impl FnOnce(&mut Self, &mut Message)) -> TokenStream {
+        let fail = |stager: &mut Self| {
+            let mut text = Message::default();
+            message(stager, &mut text);
+            text.panic(at)
+        };
+        self.branch(at, cond, |_| quote!(()), fail)
+    }
+
+    fn assert_comparison(&mut self, at: Span, equal: bool, [left, right]: [&Expr; 2], rest: &[Expr]) -> TokenStream {
+        let (span, values) = (generated(at), [left, right].map(|operand| self.expr(operand)));
+        let names = [left, right].map(|operand| self.fresh("operand", operand.span()).into_token_stream());
+        let test = equality(at, &names[0], &names[1]);
+        let cond = if equal { test } else { quote_spanned!(span=> !#test) };
+        let assertion = self.assert(at, &cond, |stager, message| {
+            let (operator, colon) = (if equal { "==" } else { "!=" }, if rest.is_empty() { "" } else { ": " });
+            message.text(&format!("assertion `left {operator} right` failed{colon}"));
+            stager.format(rest, message);
+            let [left, right] = names.each_ref().map(|name| stager.show(at, name, message));
+            message.pieces.push(quote_spanned!(span=> ::std::format!("\n  left: {:?}\n right: {:?}", #left, #right)));
+        });
+        quote_spanned!(span=> { #(let #names = #values;)* #assertion })
+    }
+
+    pub(super) fn macro_call(&mut self, call: &Macro) -> TokenStream {
+        let (name, at) = (name(call), call.path.span());
+        let (p, span) = (private(at), generated(at));
+        match &*name {
+            "comptime" => return lifted(at, &self.comptime(&call.tokens)),
+            "matches" => return self.matches(at, call),
+            name if CONSTANTS.contains(&name) => return lifted(at, &call.to_token_stream()),
+            // A kernel means what a release build does, so these are only checked for their types.
+            "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
+                let (plain, tokens) = (Ident::new(&name["debug_".len()..], at), &call.tokens);
+                return self.expr(&parse_quote_spanned!(at=> if false { #plain!(#tokens); }));
+            }
+            _ => {}
+        }
+        let known = panic_prefix(&name).is_some() || ["assert", "assert_eq", "assert_ne", "print", "println", "kernel_fn"].contains(&&*name);
+        let arguments: Vec<Expr> = match call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated) {
+            Ok(arguments) if known => arguments.into_iter().collect(),
+            Err(error) if known => return refuse(error.span(), &error.to_string()),
+            _ => {
+                let message = format!(
+                    "a kernel cannot use `{name}!`; it has `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `println!`, \
+                     `matches!` and `comptime!`. Write a `#[kernel]` function instead, or for a host value `comptime!({name}!(..))`"
+                );
+                return refuse(at, &message);
+            }
+        };
+        let mut message = Message::default();
+        match (&*name, &arguments[..]) {
+            ("kernel_fn", [closure]) => self.expr(closure),
+            ("print" | "println", arguments) => {
+                self.format(arguments, &mut message);
+                message.text(if name == "println" { "\n" } else { "" });
+                message.send(at, |shown, format| quote_spanned!(at=> #p::print(#shown, #format)))
+            }
+            ("assert", [cond, rest @ ..]) => {
+                let staged = self.expr(cond);
+                self.assert(at, &staged, |stager, message| match rest {
+                    [] => {
+                        message.plain = format!("assertion failed: {}", cond.to_token_stream());
+                        message.pieces.push(quote!(::core::concat!("assertion failed: ", ::core::stringify!(#cond))));
+                    }
+                    _ => stager.format(rest, message),
+                })
+            }
+            ("assert_eq" | "assert_ne", [left, right, rest @ ..]) => self.assert_comparison(at, name == "assert_eq", [left, right], rest),
+            (_, arguments) if let Some(prefix) = panic_prefix(&name) => {
+                match (prefix, arguments) {
+                    ("", []) => message.text("explicit panic"),
+                    ("", _) | (_, []) => message.text(prefix),
+                    _ => message.text(&format!("{prefix}: ")),
+                }
+                self.format(arguments, &mut message);
+                let panic = message.panic(at);
+                quote_spanned!(span=> { #panic; #p::blank() })
+            }
+            _ => refuse(at, &format!("`{name}!` needs more arguments")),
+        }
+    }
+
+    fn matches(&mut self, at: Span, call: &Macro) -> TokenStream {
+        let parts = call.parse_body_with(|input: ParseStream<'_>| {
+            let (subject, _, pat) = (input.parse::<Expr>()?, input.parse::<Token![,]>()?, Pat::parse_multi_with_leading_vert(input)?);
+            let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?;
+            input.parse::<Option<Token![,]>>()?;
+            Ok((subject, pat, guard.into_iter()))
+        });
+        match parts {
+            Ok((subject, pat, guard)) => {
+                self.match_arms(&parse_quote_spanned!(generated(at)=> match (#subject) { #pat #(if #guard)* => true, _ => false }))
+            }
+            Err(error) => refuse(error.span(), &error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Types and bounds as the user writes them, and what they are at capture.
+
+use proc_macro2::Ident;
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{
+    GenericArgument, Generics, Path, PathArguments, ReturnType, Token, Type, TypeParamBound, WherePredicate, parse_quote,
+    parse_quote_spanned,
+};
+
+use crate::paths::{generated, private, twin};
+
+const PRIMITIVES: &str = "bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f16 bf16 f32 f64";
+
+/// Types that are the same at capture.
+const UNCHANGED: &str = "Pull Push Mutable Writer Lane Exp Ordering";
+
+/// Bounds that speak of the type as written.
+const HOST_BOUNDS: &str = "Element Num Int Float Copy Clone Send Sync Sized Debug Display Default";
+
+const COMPARISONS: &str = "PartialEq Eq PartialOrd Ord";
+
+fn is_among(ident: &Ident, names: &str) -> bool {
+    names.split(' ').any(|name| ident == name)
+}
+
+pub fn is_primitive(ident: &Ident) -> bool {
+    is_among(ident, PRIMITIVES)
+}
+
+/// Whether a bound is a trait with one of these names.
+fn bound_is(bound: &TypeParamBound, names: &str) -> bool {
+    matches!(bound, TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|last| is_among(&last.ident, names)))
+}
+
+/// The name that is all of a type.
+pub fn bare_name(ty: &Type) -> Option<&Ident> {
+    match ty {
+        Type::Path(path) if path.qself.is_none() => path.path.get_ident(),
+        Type::Group(inner) => bare_name(&inner.elem),
+        Type::Paren(inner) => bare_name(&inner.elem),
+        _ => None,
+    }
+}
+
+type Bounds = Punctuated<TypeParamBound, Token![+]>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Param {
+    Number,
+    Function,
+    /// Any other run-time type.
+    Value,
+    /// One that only `#[comptime]` parameters use.
+    Host,
+}
+
+/// What is known about the generic parameters in scope.
+#[derive(Clone, Default)]
+pub struct Types {
+    params: Vec<(Ident, Param)>,
+    /// What `Self` is as written. In the generated item it is the twin.
+    pub host_self: Option<Type>,
+    /// Whether `Self`'s constants are those of `host_self`.
+    pub constants_on_host: bool,
+}
+
+impl Types {
+    pub fn with(&self, generics: &Generics) -> Types {
+        let mut types = self.clone();
+        for param in generics.type_params() {
+            let clauses = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+            let later = clauses.filter_map(|predicate| match predicate {
+                WherePredicate::Type(predicate) if bare_name(&predicate.bounded_ty) == Some(&param.ident) => Some(&predicate.bounds),
+                _ => None,
+            });
+            let bounds: Vec<_> = later.flatten().chain(&param.bounds).collect();
+            let has = |names| bounds.iter().any(|bound| bound_is(bound, names));
+            let kind = match () {
+                () if has("Num Int Float") => Param::Number,
+                () if has("Fn FnMut FnOnce") => Param::Function,
+                () => Param::Value,
+            };
+            types.params.push((param.ident.clone(), kind));
+        }
+        types
+    }
+
+    /// Leaves a parameter and its bounds as they are written.
+    pub fn keep_on_host(&mut self, ident: &Ident) {
+        self.params.push((ident.clone(), Param::Host));
+    }
+
+    fn param(&self, ident: &Ident) -> Option<Param> {
+        self.params.iter().rev().find(|(name, _)| name == ident).map(|&(_, kind)| kind)
+    }
+
+    pub fn is_number(&self, ident: &Ident) -> bool {
+        self.param(ident).map_or(is_primitive(ident), |kind| kind == Param::Number)
+    }
+
+    pub fn is_value_param(&self, ident: &Ident) -> bool {
+        self.param(ident) == Some(Param::Value)
+    }
+
+    /// Replaces `Self` in syntax that speaks of types as written.
+    pub fn as_written(&self) -> impl VisitMut {
+        struct Replace<'a>(Option<&'a Type>);
+
+        impl VisitMut for Replace<'_> {
+            fn visit_type_mut(&mut self, ty: &mut Type) {
+                match self.0 {
+                    Some(host) if bare_name(ty).is_some_and(|name| name == "Self") => *ty = host.clone(),
+                    _ => visit_mut::visit_type_mut(self, ty),
+                }
+            }
+        }
+
+        Replace(self.host_self.as_ref())
+    }
+
+    pub fn stage(&self, ty: &Type) -> Type {
+        self.staged(ty, false)
+    }
+
+    /// [`Types::stage`] for the header of an `impl`, which must name a struct's twin outright.
+    pub fn stage_header(&self, ty: &Type) -> Type {
+        self.staged(ty, true)
+    }
+
+    fn staged(&self, ty: &Type, header: bool) -> Type {
+        let (mut ty, span) = (ty.clone(), generated(ty.span()));
+        let p = private(span);
+        match &mut ty {
+            Type::Tuple(tuple) => tuple.elems.iter_mut().for_each(|elem| *elem = self.staged(elem, header)),
+            Type::Array(syn::TypeArray { elem, .. })
+            | Type::Reference(syn::TypeReference { elem, .. })
+            | Type::Paren(syn::TypeParen { elem, .. })
+            | Type::Group(syn::TypeGroup { elem, .. }) => **elem = self.staged(elem, header),
+            Type::ImplTrait(anonymous) => self.stage_anonymous(&mut anonymous.bounds),
+            Type::Path(path) if path.path.segments[0].ident == "Self" => {}
+            Type::Path(path) => {
+                self.as_written().visit_type_path_mut(path);
+                let kind = path.path.get_ident().and_then(|name| self.param(name));
+                let Some(last) = path.path.segments.last_mut() else { return ty };
+                match kind {
+                    _ if self.is_number(&last.ident) => return parse_quote_spanned!(span=> #p::Exp<#ty>),
+                    Some(Param::Function | Param::Host) => {}
+                    None if is_among(&last.ident, UNCHANGED) => {}
+                    None if header => last.ident = twin(&last.ident),
+                    _ => return parse_quote_spanned!(span=> #p::Staged<#ty>),
+                }
+            }
+            Type::Slice(_) => {
+                let message = "a kernel has no slices; take a `Pull`, a `Mutable` or an array of a fixed size";
+                return Type::Verbatim(super::refuse(ty.span(), message));
+            }
+            _ => {}
+        }
+        ty
+    }
+
+    /// Stages the types among the arguments of a trait.
+    pub fn stage_trait(&self, path: &mut Path, header: bool) {
+        match path.segments.last_mut().map(|last| &mut last.arguments) {
+            Some(PathArguments::AngleBracketed(arguments)) => {
+                for argument in &mut arguments.args {
+                    if let GenericArgument::Type(ty) | GenericArgument::AssocType(syn::AssocType { ty, .. }) = argument {
+                        *ty = self.staged(ty, header);
+                    }
+                }
+            }
+            Some(PathArguments::Parenthesized(arguments)) => {
+                arguments.inputs.iter_mut().for_each(|input| *input = self.stage(input));
+                self.stage_output(&mut arguments.output);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn stage_output(&self, output: &mut ReturnType) {
+        if let ReturnType::Type(_, ty) = output {
+            **ty = self.stage(ty);
+        }
+    }
+
+    /// Stages the bounds of a type that is itself staged: a closure, an `impl Trait`, or a trait's `Self`.
+    pub fn stage_anonymous(&self, bounds: &mut Bounds) {
+        let is_function = bounds.iter().any(|bound| bound_is(bound, "Fn FnMut FnOnce"));
+        for bound in bounds.iter_mut() {
+            if let TypeParamBound::Trait(bound) = bound {
+                self.stage_trait(&mut bound.path, false);
+            }
+        }
+        let p = private(generated(bounds.span()));
+        let extra: Bounds = match is_function {
+            true => parse_quote!(::core::marker::Copy + ::core::marker::Sync + 'static),
+            false => parse_quote!(#p::Value),
+        };
+        bounds.extend(extra);
+    }
+
+    /// Moves each bound that speaks of operations from a type to what stands for it.
+    pub fn stage_generics(&self, generics: &mut Generics) {
+        let mut predicates: Vec<(Type, Bounds)> = Vec::new();
+        for param in generics.type_params_mut() {
+            let name = &param.ident;
+            predicates.push((parse_quote!(#name), std::mem::take(&mut param.bounds)));
+        }
+        let clause = generics.make_where_clause();
+        for predicate in std::mem::take(&mut clause.predicates) {
+            match predicate {
+                WherePredicate::Type(predicate) if predicate.lifetimes.is_none() => predicates.push((predicate.bounded_ty, predicate.bounds)),
+                other => clause.predicates.push(other),
+            }
+        }
+        for (ty, mut bounds) in predicates {
+            let (p, kind) = (private(generated(ty.span())), bare_name(&ty).and_then(|name| self.param(name)));
+            match kind {
+                Some(Param::Function) if !bounds.is_empty() => self.stage_anonymous(&mut bounds),
+                Some(Param::Function | Param::Host) => {}
+                _ => {
+                    let number = kind == Some(Param::Number);
+                    let (mut host, mut moved) = (Bounds::new(), Bounds::new());
+                    for mut bound in bounds {
+                        match &mut bound {
+                            // Said twice, it would hide that a number's twin is `Exp`.
+                            _ if number && bound_is(&bound, "Element") => {}
+                            _ if bound_is(&bound, COMPARISONS) => moved.push(parse_quote!(#p::Compare)),
+                            TypeParamBound::Trait(found) if !found.path.segments.last().is_some_and(|last| is_among(&last.ident, HOST_BOUNDS)) => {
+                                self.stage_trait(&mut found.path, false);
+                                moved.push(bound);
+                            }
+                            _ => host.push(bound),
+                        }
+                    }
+                    if kind == Some(Param::Value) {
+                        host.push(parse_quote!(#p::Stage));
+                    }
+                    let staged = self.stage(&ty);
+                    clause.predicates.extend::<Option<WherePredicate>>((!moved.is_empty()).then(|| parse_quote!(#staged: #moved)));
+                    bounds = host;
+                }
+            }
+            clause.predicates.extend::<Option<WherePredicate>>((!bounds.is_empty()).then(|| parse_quote!(#ty: #bounds)));
+        }
+    }
+}
