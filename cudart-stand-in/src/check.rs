@@ -38,7 +38,7 @@ const BASELINE: [[f64; 11]; 6] = [
 const TOLERANCE: f64 = 0.02;
 
 fn input(algorithm: Algorithm, n: usize) -> Vec<u8> {
-    let (rng, bytes) = (StdRng::seed_from_u64(n as u64), n * algorithm.input_bytes());
+    let (rng, bytes) = (SmallRng::seed_from_u64(n as u64), n * algorithm.input_bytes());
     match algorithm {
         Algorithm::Reduce | Algorithm::Transform => {
             cast_slice(&rng.random_iter().take(bytes / 4).collect::<Vec<f32>>()).to_vec()

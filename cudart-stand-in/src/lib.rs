@@ -12,7 +12,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use device::Device;
 use libloading::Library;
-use pitchstone_simulator::{Counters, Grid, LaunchOptions, Memory, Module};
+use pitchstone_codegen::ir::{Layout, Type};
+use pitchstone_simulator::{Counters, Grid, LaunchOptions, Memory, Module, Region, RegionRole};
 
 /// One of CUB's device-wide algorithms, on fixed types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +137,10 @@ impl Cub {
         };
         let (xs, ys, out, kept) = (upload(xs)?, upload(ys)?, array(4 * words, 4)?, memory.allocate(4)?);
 
+        let (len, layout) = (words as u64, Layout::scalar(Type::U32));
+        let regions =
+            vec![Region { name: "the output".into(), address: out, len, layout, role: RegionRole::Output }];
+        let options = &LaunchOptions { regions, ..options.clone() };
         let mut device = Device { cub: self, memory: &memory, options, run: Run::default(), error: None };
         let mut call = |temp: u64, bytes: &mut u64| {
             type Entry = unsafe extern "C" fn(u64, &mut u64, u64, u64, u64, u64, i32) -> i32;

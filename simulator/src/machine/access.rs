@@ -31,6 +31,19 @@ impl Request {
         Request { pc, space, size, class, lanes, addresses, pointers, pages, owner: None }
     }
 
+    /// Each page with its lanes. Other spaces are one page.
+    #[inline]
+    pub fn runs(&self) -> impl Iterator<Item = (usize, Mask)> {
+        let mut rest = self.lanes;
+        std::iter::from_fn(move || {
+            let page = (rest != 0).then(|| self.pages[first(rest)])?;
+            let here =
+                (0..LANES).fold(0, |all, lane| all | Mask::from(self.pages[lane] == page) << lane) & rest;
+            rest &= !here;
+            Some((page as usize, here))
+        })
+    }
+
     /// Reads `N` bytes at `offset` within a lane's access.
     #[inline]
     fn get<const N: usize>(&self, lane: usize, offset: usize) -> u64 {
@@ -148,8 +161,11 @@ impl Turn<'_, '_> {
     /// Finds each lane's bytes, or faults; and shows the access to the counters and the race detector.
     pub fn reach(&mut self, request: &mut Request) -> Step {
         let (size, stride) = (request.size as u64, self.machine.local_stride());
-        let low_bits = |all: u64, lane: usize| all | request.addresses[lane];
-        if each(request.lanes).fold(0, low_bits) % size != 0 {
+        let askew = |address: u64| address & (size - 1) != 0;
+        // Looking at every lane is quicker than picking out the active ones, and mostly settles it.
+        if askew(request.addresses.0.iter().fold(0, |all, address| all | address))
+            && each(request.lanes).any(|lane| askew(request.addresses[lane]))
+        {
             return Err(self.misaligned(request));
         }
         let (base, len, stride) = match request.space {

@@ -72,46 +72,54 @@ impl Turn<'_, '_> {
     }
 
     pub fn check_races(&mut self, request: &Request) -> Step {
-        let (block, order) = (&mut *self.block, &self.warp.order);
-        let mut found = None;
-        for lane in
-            each(if matches!(request.space, Space::Shared | Space::Global) { request.lanes } else { 0 })
-        {
-            let (address, me) = (
-                request.addresses[lane],
-                order.viewer(&block.order, request.owner.unwrap_or(lane), request.pc),
-            );
-            let (shadow, start, once) = if request.space == Space::Shared {
-                (&mut block.shadow, 0, false)
-            } else {
-                let page = &mut self.machine.global.pages[request.pages[lane] as usize];
-                if page.read_only {
-                    continue;
-                }
-                let scattered =
-                    |region: &&Region| region.role == RegionRole::Scatter && region.holds(address);
-                (
-                    &mut page.shadow,
-                    page.start,
-                    request.class == Class::Write && page.outputs.iter().any(scattered),
-                )
-            };
-            let offset = (address - start) as usize;
-            let earlier =
-                |offset| Some(Conflict { stamp: shadow.writer(offset)?, class: Class::Write, offset });
-            if once && let Some(conflict) = (offset..offset + request.size).find_map(earlier) {
-                found = Some((FaultKind::Collision, lane, start, conflict));
-                break;
-            }
-            if let Err(conflict) = shadow.access(offset, request.size, request.class, &me) {
-                found = Some((FaultKind::Race, lane, start, conflict));
-                break;
-            }
-        }
+        // Each kind of access gets a loop of its own, with only the tests that it needs.
+        let found = match request.class {
+            Class::Read => self.find_race(request, Class::Read),
+            Class::Write => self.find_race(request, Class::Write),
+            Class::StrongRead => self.find_race(request, Class::StrongRead),
+            Class::StrongWrite => self.find_race(request, Class::StrongWrite),
+        };
         match found {
             Some((kind, lane, start, conflict)) => self.report_conflict(kind, request, lane, start, conflict),
             None => Ok(()),
         }
+    }
+
+    /// Records an access. Gives the first lane that conflicts with an earlier one, and where its shadow starts.
+    #[inline(always)]
+    fn find_race(&mut self, request: &Request, class: Class) -> Option<(FaultKind, usize, u64, Conflict)> {
+        let viewer = self.warp.order.viewer(&self.block.order, request.pc);
+        for (page, lanes) in request.runs() {
+            let (shadow, start, outputs) = match request.space {
+                Space::Shared => (&mut self.block.shadow, 0, &[][..]),
+                Space::Global => match &mut self.machine.global.pages[page] {
+                    page if page.read_only => continue,
+                    page => (&mut page.shadow, page.start, &page.outputs[..]),
+                },
+                _ => return None,
+            };
+            let scatters =
+                class == Class::Write && outputs.iter().any(|region| region.role == RegionRole::Scatter);
+            for lane in each(lanes) {
+                let address = request.addresses[lane];
+                let offset = (address - start) as usize;
+                let earlier =
+                    |offset| Some(Conflict { stamp: shadow.writer(offset)?, class: Class::Write, offset });
+                if scatters
+                    && outputs
+                        .iter()
+                        .any(|region| region.role == RegionRole::Scatter && region.holds(address))
+                    && let Some(conflict) = (offset..offset + request.size).find_map(earlier)
+                {
+                    return Some((FaultKind::Collision, lane, start, conflict));
+                }
+                let me = viewer.in_lane(request.owner.unwrap_or(lane));
+                if let Err(conflict) = shadow.access(offset, request.size, class, &me) {
+                    return Some((FaultKind::Race, lane, start, conflict));
+                }
+            }
+        }
+        None
     }
 
     #[cold]
@@ -164,7 +172,7 @@ impl Turn<'_, '_> {
     }
 
     /// The range of a scratchpad's tags that a lane's access covers.
-    #[inline]
+    #[inline(always)]
     fn tags(&mut self, request: &Request, lane: usize) -> &mut [u16] {
         let address = request.addresses[lane] as usize;
         match request.space {
@@ -192,7 +200,7 @@ impl Turn<'_, '_> {
     }
 
     /// Records a lane's write, of which the bytes in `unwritten` are themselves never-written data.
-    #[inline]
+    #[inline(always)]
     pub fn mark(&mut self, request: &Request, lane: usize, tag: Reg, unwritten: u32) {
         if request.space == Space::Global {
             let page = &mut self.machine.global.pages[request.pages[lane] as usize];
@@ -225,10 +233,29 @@ impl Turn<'_, '_> {
         (bytes != 0).then(|| Taint { bits: bytes_to_bits(bytes), source })
     }
 
+    /// Quickly rules out most of the lanes whose bytes have all been written.
+    #[inline]
+    fn suspects(&self, request: &Request, tag: Reg) -> Mask {
+        match request.space {
+            Space::Global => {
+                let partly =
+                    request.runs().filter(|&(page, _)| !self.machine.global.pages[page].is_all_written());
+                partly.fold(0, |all, (_, lanes)| all | lanes)
+            }
+            Space::Shared if request.size == 4 => {
+                let ((words, _), tags) = (self.block.shared.tags.as_chunks::<4>(), self.warp.row(tag));
+                let differs =
+                    |lane: usize| words[request.addresses[lane] as usize / 4] != [tags[lane] as u16 | 1; 4];
+                each(request.lanes).fold(0, |all, lane| all | Mask::from(differs(lane)) << lane)
+            }
+            _ => request.lanes,
+        }
+    }
+
     pub fn taint_loaded(&mut self, request: &Request, tag: Reg, to: &[Reg], signed: bool) {
         let width = request.size / to.len();
         to.iter().for_each(|&reg| self.warp.taints.clear(reg, request.lanes));
-        for lane in each(request.lanes) {
+        for lane in each(self.suspects(request, tag)) {
             let unwritten = self.unwritten(request, lane, tag);
             for (index, &reg) in to.iter().enumerate().take(if unwritten == 0 { 0 } else { to.len() }) {
                 let extend = |taint: Taint| match signed {
@@ -247,7 +274,7 @@ impl Turn<'_, '_> {
     pub fn mark_stored(&mut self, request: &Request, tag: Reg, from: &[Reg]) -> Step {
         let width = request.size / from.len();
         let tainted = from.iter().fold(0, |all, &reg| all | self.warp.taints.lanes(reg)) & request.lanes;
-        each(request.lanes & !tainted).for_each(|lane| self.mark(request, lane, tag, 0));
+        each(self.suspects(request, tag) & !tainted).for_each(|lane| self.mark(request, lane, tag, 0));
         for lane in each(tainted) {
             let mut unwritten = 0;
             for (index, &reg) in from.iter().enumerate() {
@@ -278,7 +305,7 @@ impl Turn<'_, '_> {
     /// The old value is tainted as a load's would be, and the new one by it and by the operands.
     pub fn taint_updated(&mut self, request: &Request, inst: &Inst, kind: UpdateKind) -> Step {
         let (tag, all) = (inst.src[1], (1 << request.size) - 1);
-        for lane in each(request.lanes) {
+        for lane in each(if self.warp.taints.any() { request.lanes } else { self.suspects(request, tag) }) {
             let unwritten = self.unwritten(request, lane, tag);
             if unwritten == 0 && !self.warp.taints.any() {
                 continue;

@@ -96,27 +96,36 @@ struct Past {
 }
 
 /// A thread at one access.
+#[derive(Clone, Copy)]
 pub struct Viewer<'a> {
     pub stamp: Stamp,
+    /// By [`Stamp::distance`], the time before which accesses are ordered.
+    horizons: [u32; 4],
+    /// Whether any clock could order more than that.
+    knowing: bool,
     block: &'a BlockOrder,
     warp: &'a WarpOrder,
 }
 
 impl Viewer<'_> {
-    /// Whether `earlier` happens before this access.
-    #[inline]
-    pub fn follows(&self, earlier: Stamp) -> bool {
-        let horizon = match self.stamp.distance(earlier) {
-            0 => return true,
-            1 => self.warp.synced.max(self.block.barrier),
-            2 => self.block.barrier,
-            _ => 1,
-        };
-        earlier.time < horizon
-            || ((self.warp.knowing != 0 || !self.block.known.is_empty()) && self.knows(earlier))
+    /// Lane 0's view, as that of another lane of its warp.
+    #[inline(always)]
+    pub fn in_lane(mut self, lane: usize) -> Self {
+        self.stamp.site |= lane as u32;
+        self
     }
 
-    fn knows(&self, earlier: Stamp) -> bool {
+    /// Whether `earlier` happens before this access.
+    #[inline(always)]
+    pub fn follows(&self, earlier: Stamp) -> bool {
+        // Nearly every record is empty, or from before the block's last barrier.
+        earlier.time < if earlier.serial == self.stamp.serial { self.horizons[2] } else { 1 }
+            || earlier.time < self.horizons[self.stamp.distance(earlier) as usize]
+            || (self.knowing && self.knows(earlier))
+    }
+
+    #[inline(never)]
+    fn knows(self, earlier: Stamp) -> bool {
         let own = self.warp.lanes.get(self.stamp.thread() as usize % LANES).map(|lane| &lane.known);
         let knows = |clock: &Clock| {
             keys(earlier.serial, earlier.thread()).iter().any(|&k| earlier.time < clock.get(k))
@@ -131,7 +140,7 @@ impl BlockOrder {
     }
 
     fn tick(&mut self) -> u32 {
-        self.now = self.now.saturating_add(1);
+        self.now = (self.now + 1).min(u32::MAX - 1);
         self.now
     }
 
@@ -177,10 +186,20 @@ impl WarpOrder {
         }
     }
 
+    /// Lane 0's view from the instruction at `pc`.
     #[inline]
-    pub fn viewer<'a>(&'a self, block: &'a BlockOrder, lane: usize, pc: usize) -> Viewer<'a> {
-        let site = (pc as u32) << 10 | (self.first_thread + lane as u32);
-        Viewer { stamp: Stamp { serial: block.serial, time: block.now, site }, block, warp: self }
+    pub fn viewer<'a>(&'a self, block: &'a BlockOrder, pc: usize) -> Viewer<'a> {
+        Viewer {
+            stamp: Stamp {
+                serial: block.serial,
+                time: block.now,
+                site: (pc as u32) << 10 | self.first_thread,
+            },
+            horizons: [u32::MAX, self.synced.max(block.barrier), block.barrier, 1],
+            knowing: self.knowing != 0 || !block.known.is_empty(),
+            block,
+            warp: self,
+        }
     }
 }
 

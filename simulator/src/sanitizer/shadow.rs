@@ -82,7 +82,7 @@ impl Shadow {
     }
 
     /// Checks and records an aligned access whose size is a power of two.
-    #[inline]
+    #[inline(always)]
     pub fn access(&mut self, offset: usize, size: usize, class: Class, me: &Viewer) -> Result<(), Conflict> {
         let chunk = &mut self.chunks[offset / CHUNK];
         if size << chunk.fineness < CHUNK {
@@ -114,7 +114,7 @@ impl Chunk {
         self.fineness = fineness;
     }
 
-    #[inline]
+    #[inline(always)]
     fn access(&mut self, cell: usize, class: Class, me: &Viewer) -> Result<(), (Stamp, Class)> {
         let after = |stamp: Stamp, class: Class| if me.follows(stamp) { Ok(()) } else { Err((stamp, class)) };
         if let Some(&write) = self.writes.get(cell) {
@@ -156,16 +156,17 @@ impl Chunk {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn record<T: Copy + Default>(records: &mut Vec<T>, cells: usize, cell: usize) -> &mut T {
     if records.is_empty() {
+        std::hint::cold_path();
         records.resize(cells, T::default());
     }
     &mut records[cell]
 }
 
 /// A read that this one follows needs no record: whatever follows this one follows it too.
-#[inline]
+#[inline(always)]
 fn keep_read([a, b]: &mut [Stamp; 2], me: &Viewer) {
     match (me.follows(*a), me.follows(*b)) {
         (true, true) => (*a, *b) = (me.stamp, Stamp::default()),

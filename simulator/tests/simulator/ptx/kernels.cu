@@ -161,7 +161,7 @@ KERNEL(prints) {
     if (TID < 2) printf("%u: %5d|%-4x|%05.1f|%g|%e|%llu|%s%c 100%%\n", TID, -7, 255, 2.5f + TID, 1e-5, 1234.5, ~0ull, "o", 'k');
 }
 
-#line 100 "src/lib.rs"
+#line 100 "src/reverse.rs"
 KERNEL(reverse) {
     __shared__ u32 tile[64];
     tile[TID] = xs[GID];

@@ -197,5 +197,5 @@ fn a_report_gives_the_rust_lines() {
     );
     let lines: Vec<String> =
         fault.sides.iter().map(|side| side.source.as_ref().unwrap().to_string()).collect();
-    assert_eq!(lines, ["src/lib.rs:104", "src/lib.rs:102"]);
+    assert_eq!(lines, ["src/reverse.rs:104", "src/reverse.rs:102"]);
 }
