@@ -16,7 +16,8 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
     if let Some(lifetime) = input.generics.lifetimes().next() {
         return Err(Error::new(lifetime.span(), "an `Element` is plain data, so it cannot borrow"));
     }
-    let is_packed = |attr: &&syn::Attribute| attr.path().is_ident("repr") && quote!(#attr).to_string().contains("packed");
+    let is_packed =
+        |attr: &&syn::Attribute| attr.path().is_ident("repr") && quote!(#attr).to_string().contains("packed");
     if let Some(packed) = input.attrs.iter().find(is_packed) {
         return Err(Error::new_spanned(packed, "a GPU cannot read a misaligned field; remove `packed`"));
     }
@@ -30,7 +31,12 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
     }
     let (for_impl, arguments, bounds) = generics.split_for_impl();
     let members: Vec<_> = data.fields.members().collect();
-    let as_element: Vec<_> = data.fields.iter().map(|field| &field.ty).map(|ty| quote_spanned!(ty.span()=> <#ty as #p::Element>)).collect();
+    let as_element: Vec<_> = data
+        .fields
+        .iter()
+        .map(|field| &field.ty)
+        .map(|ty| quote_spanned!(ty.span()=> <#ty as #p::Element>))
+        .collect();
     let fields = data.fields.iter().map(|field| {
         let (vis, name, colon, ty) = (&field.vis, &field.ident, &field.colon_token, &field.ty);
         quote_spanned!(ty.span()=> #vis #name #colon #p::Staged<#ty>)

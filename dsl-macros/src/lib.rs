@@ -1,1 +1,46 @@
-//! Pitchstone's procedural macros. Not for direct use.
+//! Pitchstone's procedural macros. Not for direct use: depend on `pitchstone`.
+
+mod element;
+mod kernel;
+mod paths;
+
+use proc_macro::TokenStream;
+use syn::{Error, parse_macro_input};
+
+/// Makes a function, an `impl` or a trait part of a kernel. An entry point and a helper are marked alike.
+///
+/// The body is ordinary Rust. It runs once, at capture, and what it records becomes CUDA C, so it cannot be
+/// called on the host. `#[unroll]` on a loop unrolls it, and `#[comptime]` on a parameter makes that an ordinary
+/// host value.
+#[proc_macro_attribute]
+pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let mut staged = kernel::item(parse_macro_input!(item));
+    if let Some(first) = arguments.into_iter().next() {
+        let message = "`#[kernel]` takes no arguments; the threads per block are given to `capture`";
+        staged.extend(Error::new(first.span().into(), message).into_compile_error());
+    }
+    staged.into()
+}
+
+/// A kernel written inline, as a closure. Host variables that it mentions are moved in, and become constants.
+#[proc_macro]
+pub fn kernel_fn(closure: TokenStream) -> TokenStream {
+    kernel::closure(&parse_macro_input!(closure)).into()
+}
+
+/// Inside a kernel: ordinary host Rust, which runs once, at capture.
+///
+/// It may mention the kernel's variables if their values are known then. Outside a kernel it is just its argument.
+#[proc_macro]
+pub fn comptime(expr: TokenStream) -> TokenStream {
+    expr
+}
+
+/// Lets a struct of plain data be used in kernels and stored in vectors, with the layout that it has on the host.
+///
+/// For `Complex` it also makes `ComplexExp`, which stands for the struct at capture. Import that too in a module
+/// that holds a `#[kernel] impl` for the struct.
+#[proc_macro_derive(Element)]
+pub fn derive_element(input: TokenStream) -> TokenStream {
+    element::derive(parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
+}

@@ -5,7 +5,9 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{BinOp, Expr, ExprBinary, ExprCall, ExprCast, ExprPath, ExprStruct, Lit, Member, RangeLimits, Token, UnOp};
+use syn::{
+    BinOp, Expr, ExprBinary, ExprCall, ExprCast, ExprPath, ExprStruct, Lit, Member, RangeLimits, Token, UnOp,
+};
 
 use super::flow::{Head, Jump};
 use super::pattern::{is_capitalised, is_variant};
@@ -63,7 +65,9 @@ impl Stager {
         let span = generated(expr.span());
         let p = private(span);
         match expr {
-            _ if let Some(Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_)) = literal(expr) => quote_spanned!(span=> #p::lit(#expr)),
+            _ if let Some(Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_)) = literal(expr) => {
+                quote_spanned!(span=> #p::lit(#expr))
+            }
             Expr::Lit(_) | Expr::Const(_) => expr.to_token_stream(),
             Expr::Paren(inner) => self.expr(&inner.expr),
             Expr::Group(inner) => self.expr(&inner.expr),
@@ -87,11 +91,15 @@ impl Stager {
             }
             Expr::Struct(literal) => self.struct_literal(literal),
             Expr::Range(syn::ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
-                let make = if let RangeLimits::Closed(_) = limits { quote!(range_inclusive) } else { quote!(range) };
+                let make =
+                    if let RangeLimits::Closed(_) = limits { quote!(range_inclusive) } else { quote!(range) };
                 let (start, end) = (self.expr(start), self.expr(end));
                 quote_spanned!(span=> #p::#make(#start, #end))
             }
-            Expr::Range(_) => refuse(expr.span(), "a range in a kernel needs both ends; for an endless one, use `loop` and a counter"),
+            Expr::Range(_) => refuse(
+                expr.span(),
+                "a range in a kernel needs both ends; for an endless one, use `loop` and a counter",
+            ),
             Expr::Unary(syn::ExprUnary { op, expr, .. }) => {
                 let operand = self.expr(expr);
                 quote_spanned!(span=> #op(#operand))
@@ -99,36 +107,70 @@ impl Stager {
             Expr::Binary(binary) => self.binary(binary),
             Expr::Cast(cast) => self.cast(cast),
             Expr::Assign(assign) => self.assign(&assign.left, None, &assign.right),
-            Expr::Reference(reference) if reference.mutability.is_some() => self.borrow_mut(expr.span(), &reference.expr),
+            Expr::Reference(reference) if reference.mutability.is_some() => {
+                self.borrow_mut(expr.span(), &reference.expr)
+            }
             Expr::Reference(reference) => {
                 let place = self.receiver(&reference.expr);
                 quote_spanned!(span=> &#place)
             }
             Expr::Call(call) => self.call(call),
             Expr::MethodCall(call) => {
-                let (receiver, args, mut turbofish) = (self.receiver(&call.receiver), self.list(&call.args), call.turbofish.clone());
-                turbofish.iter_mut().for_each(|types| self.types.as_written().visit_angle_bracketed_generic_arguments_mut(types));
+                let (receiver, args, mut turbofish) =
+                    (self.receiver(&call.receiver), self.list(&call.args), call.turbofish.clone());
+                turbofish.iter_mut().for_each(|types| {
+                    self.types.as_written().visit_angle_bracketed_generic_arguments_mut(types)
+                });
                 let (dot, method) = (&call.dot_token, &call.method);
                 quote_spanned!(generated(method.span())=> #receiver #dot #method #turbofish(#(#args),*))
             }
             Expr::Closure(closure) => self.closure(closure, false),
             Expr::Macro(call) => self.macro_call(&call.mac),
             Expr::Block(block) => match &block.label {
-                Some(label) => self.join(TargetKind::Block, Some(label), expr.span(), &quote!(_), |stager| stager.block(&block.block)),
+                Some(label) => self.join(TargetKind::Block, Some(label), expr.span(), &quote!(_), |stager| {
+                    stager.block(&block.block)
+                }),
                 None => self.block(&block.block),
             },
             Expr::If(branch) => self.if_else(branch),
             Expr::Match(arms) => self.match_arms(arms),
-            Expr::Loop(it) => self.looping(it.loop_token.span, &it.attrs, it.label.as_ref(), Head::Forever, &it.body),
-            Expr::While(it) => self.looping(it.while_token.span, &it.attrs, it.label.as_ref(), Head::While(&it.cond), &it.body),
-            Expr::ForLoop(it) => self.looping(it.for_token.span, &it.attrs, it.label.as_ref(), Head::For(&it.pat, &it.expr), &it.body),
+            Expr::Loop(it) => {
+                self.looping(it.loop_token.span, &it.attrs, it.label.as_ref(), Head::Forever, &it.body)
+            }
+            Expr::While(it) => self.looping(
+                it.while_token.span,
+                &it.attrs,
+                it.label.as_ref(),
+                Head::While(&it.cond),
+                &it.body,
+            ),
+            Expr::ForLoop(it) => self.looping(
+                it.for_token.span,
+                &it.attrs,
+                it.label.as_ref(),
+                Head::For(&it.pat, &it.expr),
+                &it.body,
+            ),
             Expr::Return(it) => self.jump(it.return_token.span, Jump::Return(it.expr.as_deref()), None),
-            Expr::Break(it) => self.jump(it.break_token.span, Jump::Break(it.expr.as_deref()), it.label.as_ref()),
+            Expr::Break(it) => {
+                self.jump(it.break_token.span, Jump::Break(it.expr.as_deref()), it.label.as_ref())
+            }
             Expr::Continue(it) => self.jump(it.continue_token.span, Jump::Continue, it.label.as_ref()),
-            Expr::Try(it) => refuse(it.question_token.span, "a kernel has no `?`, since it has no `Option` or `Result`; use `assert!`, or `if` and `return`"),
-            Expr::Let(_) => refuse(expr.span(), "in a kernel, `let` cannot be part of a longer condition; nest two `if`s"),
-            Expr::Unsafe(_) => refuse(expr.span(), "a kernel has no `unsafe`; the compiler removes the bounds checks that it can prove"),
-            _ => refuse(expr.span(), "a kernel cannot contain this kind of expression; a host value can be computed in `comptime!(..)`"),
+            Expr::Try(it) => refuse(
+                it.question_token.span,
+                "a kernel has no `?`, since it has no `Option` or `Result`; use `assert!`, or `if` and `return`",
+            ),
+            Expr::Let(_) => {
+                refuse(expr.span(), "in a kernel, `let` cannot be part of a longer condition; nest two `if`s")
+            }
+            Expr::Unsafe(_) => refuse(
+                expr.span(),
+                "a kernel has no `unsafe`; the compiler removes the bounds checks that it can prove",
+            ),
+            _ => refuse(
+                expr.span(),
+                "a kernel cannot contain this kind of expression; a host value can be computed in `comptime!(..)`",
+            ),
         }
     }
 
@@ -138,7 +180,11 @@ impl Stager {
         self.types.as_written().visit_expr_path_mut(&mut path);
         let segments: Vec<_> = path.path.segments.iter().collect();
         match (&segments[..], &self.types.host_self) {
-            ([first, last], Some(host)) if first.ident == "Self" && is_capitalised(&last.ident) && self.types.constants_on_host => quote!(<#host>::#last),
+            ([first, last], Some(host))
+                if first.ident == "Self" && is_capitalised(&last.ident) && self.types.constants_on_host =>
+            {
+                quote!(<#host>::#last)
+            }
             ([first, last], _) if self.types.is_value_param(&first.ident) && is_capitalised(&last.ident) => {
                 let p = private(generated(first.span()));
                 quote!(<#p::Staged<#first>>::#last)
@@ -152,17 +198,25 @@ impl Stager {
         let segments: Vec<_> = path.path.segments.iter().collect();
         let p = private(generated(path.span()));
         match (&path.qself, &segments[..]) {
-            (None, [only]) if ["Some", "None", "Ok", "Err"].iter().any(|name| only.ident == name) => {
-                refuse(only.span(), "a kernel has no `Option` or `Result`; use a `bool` beside the value, or a value that stands for none")
-            }
-            (None, [.., owner, function]) if !is_capitalised(&function.ident) && self.types.is_number(&owner.ident) => {
+            (None, [only]) if ["Some", "None", "Ok", "Err"].iter().any(|name| only.ident == name) => refuse(
+                only.span(),
+                "a kernel has no `Option` or `Result`; use a `bool` beside the value, or a value that stands for none",
+            ),
+            (None, [.., owner, function])
+                if !is_capitalised(&function.ident) && self.types.is_number(&owner.ident) =>
+            {
                 let prefix = &segments[..segments.len() - 2];
                 quote!(<#p::Exp<#(#prefix::)* #owner>>::#function)
             }
-            (None, [owner, function]) if !is_capitalised(&function.ident) && self.types.is_value_param(&owner.ident) => {
+            (None, [owner, function])
+                if !is_capitalised(&function.ident) && self.types.is_value_param(&owner.ident) =>
+            {
                 quote!(<#p::Staged<#owner>>::#function)
             }
-            (Some(syn::QSelf { ty, position: 0, .. }), [function]) if !is_capitalised(&function.ident) && bare_name(ty).is_some_and(|name| self.types.is_number(name)) => {
+            (Some(syn::QSelf { ty, position: 0, .. }), [function])
+                if !is_capitalised(&function.ident)
+                    && bare_name(ty).is_some_and(|name| self.types.is_number(name)) =>
+            {
                 quote!(<#p::Exp<#ty>>::#function)
             }
             _ => self.host_path(path),
@@ -202,7 +256,8 @@ impl Stager {
         let (p, path) = (private(span), &literal.path);
         let members: Vec<_> = literal.fields.iter().map(|field| &field.member).collect();
         let values: Vec<_> = literal.fields.iter().map(|field| self.expr(&field.expr)).collect();
-        let names: Vec<_> = literal.fields.iter().map(|field| self.fresh("field", field.expr.span())).collect();
+        let names: Vec<_> =
+            literal.fields.iter().map(|field| self.fresh("field", field.expr.span())).collect();
         if path.is_ident("Self") {
             let rest = literal.rest.as_ref().map(|rest| self.expr(rest)).map(|rest| quote!(..#rest));
             return quote_spanned!(span=> (#path { #(#members: #values,)* #rest }));
@@ -214,7 +269,9 @@ impl Stager {
                 let mut __twin = #p::twin_of(|| #path { #(#members: #hosts,)* ..#p::host(&__rest) });
                 __twin.clone_from(&__rest);
             },
-            None => quote_spanned!(span=> #[allow(unused_mut)] let mut __twin = #p::twin_of(|| #path { #(#members: #hosts),* });),
+            None => {
+                quote_spanned!(span=> #[allow(unused_mut)] let mut __twin = #p::twin_of(|| #path { #(#members: #hosts),* });)
+            }
         };
         quote_spanned!(span=> { #(let #names = #values;)* #start #(__twin.#members = #names;)* __twin })
     }
@@ -222,13 +279,29 @@ impl Stager {
     fn binary(&mut self, ExprBinary { left, op, right, .. }: &ExprBinary) -> TokenStream {
         let (at, span) = (op.span(), generated(op.span()));
         let p = private(span);
-        if op.to_token_stream().to_string().ends_with('=') && !matches!(op, BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Le(_) | BinOp::Ge(_)) {
+        if op.to_token_stream().to_string().ends_with('=')
+            && !matches!(op, BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Le(_) | BinOp::Ge(_))
+        {
             return self.assign(left, Some(op), right);
         }
         let a = self.expr(left);
         match op {
-            BinOp::And(_) => return self.branch(at, &a, |stager| stager.expr(right), |_| quote_spanned!(span=> #p::lit(false))),
-            BinOp::Or(_) => return self.branch(at, &a, |_| quote_spanned!(span=> #p::lit(true)), |stager| stager.expr(right)),
+            BinOp::And(_) => {
+                return self.branch(
+                    at,
+                    &a,
+                    |stager| stager.expr(right),
+                    |_| quote_spanned!(span=> #p::lit(false)),
+                );
+            }
+            BinOp::Or(_) => {
+                return self.branch(
+                    at,
+                    &a,
+                    |_| quote_spanned!(span=> #p::lit(true)),
+                    |stager| stager.expr(right),
+                );
+            }
             _ => {}
         }
         let b = self.expr(right);
@@ -246,7 +319,8 @@ impl Stager {
             BinOp::Div(_) => quote_spanned!(at=> ::core::ops::Div::div(#a, #b)),
             BinOp::Rem(_) => quote_spanned!(at=> ::core::ops::Rem::rem(#a, #b)),
             _ => {
-                let [a, b] = [(a, left), (b, right)].map(|(staged, expr)| quote_spanned!(generated(expr.span())=> (#staged)));
+                let [a, b] = [(a, left), (b, right)]
+                    .map(|(staged, expr)| quote_spanned!(generated(expr.span())=> (#staged)));
                 quote!(#a #op #b)
             }
         }
@@ -255,11 +329,16 @@ impl Stager {
     fn cast(&mut self, cast: &ExprCast) -> TokenStream {
         let (span, value, mut ty) = (generated(cast.span()), &cast.expr, (*cast.ty).clone());
         self.types.as_written().visit_type_mut(&mut ty);
-        let (p, native) = (private(span), bare_name(&ty).is_some_and(|name| is_primitive(name) && !name.to_string().ends_with("f16")));
+        let (p, native) = (
+            private(span),
+            bare_name(&ty).is_some_and(|name| is_primitive(name) && !name.to_string().ends_with("f16")),
+        );
         match literal(value) {
             // The cast decides the literal's own type, as in `0xFF00_0000 as u32`.
             Some(_) if native => quote_spanned!(span=> #p::lit(#value as #ty)),
-            Some(Lit::Int(number)) if number.suffix().is_empty() => quote_spanned!(span=> #p::int_literal::<#ty>(#value)),
+            Some(Lit::Int(number)) if number.suffix().is_empty() => {
+                quote_spanned!(span=> #p::int_literal::<#ty>(#value))
+            }
             Some(Lit::Float(number)) if number.suffix().is_empty() => {
                 quote_spanned!(span=> #p::float_literal::<#ty>(#[allow(overflowing_literals)] #value, #value))
             }

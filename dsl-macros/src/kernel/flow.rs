@@ -28,7 +28,12 @@ impl Stager {
     pub(super) fn block(&mut self, block: &Block) -> TokenStream {
         let depth = self.scope.depth();
         let last = block.stmts.len().wrapping_sub(1);
-        let stmts: Vec<_> = block.stmts.iter().enumerate().map(|(position, stmt)| self.stmt(stmt, position == last)).collect();
+        let stmts: Vec<_> = block
+            .stmts
+            .iter()
+            .enumerate()
+            .map(|(position, stmt)| self.stmt(stmt, position == last))
+            .collect();
         self.scope.truncate(depth);
         quote_spanned!(generated(block.span())=> { #(#stmts)* })
     }
@@ -72,7 +77,8 @@ impl Stager {
                 other => (other, quote!(_)),
             };
             let Pat::Ident(name) = name else {
-                let error = refuse(pat.span(), "declare each variable by itself, or give this pattern a value");
+                let error =
+                    refuse(pat.span(), "declare each variable by itself, or give this pattern a value");
                 return quote!(#error;);
             };
             let name = &name.ident;
@@ -84,7 +90,9 @@ impl Stager {
             return quote!(#error;);
         }
         let on_host = match peeled(&init.expr) {
-            Expr::Macro(call) if macros::is_comptime(&call.mac) && !super::pattern::has_mut(pat) => Some(&call.mac.tokens),
+            Expr::Macro(call) if macros::is_comptime(&call.mac) && !super::pattern::has_mut(pat) => {
+                Some(&call.mac.tokens)
+            }
             _ => None,
         };
         let value = match on_host {
@@ -157,7 +165,10 @@ impl Stager {
         quote_spanned!(span=> { let __cond: #p::Exp<bool> = #cond; #arms #value })
     }
 
-    pub(super) fn if_else(&mut self, ExprIf { if_token, cond, then_branch, else_branch, .. }: &ExprIf) -> TokenStream {
+    pub(super) fn if_else(
+        &mut self,
+        ExprIf { if_token, cond, then_branch, else_branch, .. }: &ExprIf,
+    ) -> TokenStream {
         let otherwise = else_branch.as_ref().map(|(_, expr)| &**expr);
         if let Expr::Let(syn::ExprLet { pat, expr, .. }) = &**cond {
             let otherwise = otherwise.map_or_else(|| quote!({}), ToTokens::to_token_stream);
@@ -196,7 +207,9 @@ impl Stager {
     ) -> TokenStream {
         let (span, target) = (generated(at), self.target(kind, label, at));
         self.scope.watch();
-        let (label, body, Some(target), diverges) = self.region(at, Some(target), body) else { unreachable!("it has a target") };
+        let (label, body, Some(target), diverges) = self.region(at, Some(target), body) else {
+            unreachable!("it has a target")
+        };
         let mentioned = self.scope.mentioned();
         let mentioned = if kind == TargetKind::Function { mentioned.outliving() } else { mentioned };
         let (p, Target { handle, state, .. }) = (private(span), &target);
@@ -206,13 +219,23 @@ impl Stager {
         };
         let body = quote_spanned!(span=> let mut #handle = #p::Join::<#result>::new(); #label: { #body });
         let body = Self::with_state(&target, &mentioned, &body);
-        let value = self.finished(at, &quote_spanned!(span=> #handle.finish(#state!())), diverges && !target.left);
+        let value =
+            self.finished(at, &quote_spanned!(span=> #handle.finish(#state!())), diverges && !target.left);
         quote_spanned!(span=> { #body #value })
     }
 
-    pub(super) fn looping(&mut self, at: Span, attrs: &[Attribute], label: Option<&Label>, head: Head<'_>, body: &Block) -> TokenStream {
+    pub(super) fn looping(
+        &mut self,
+        at: Span,
+        attrs: &[Attribute],
+        label: Option<&Label>,
+        head: Head<'_>,
+        body: &Block,
+    ) -> TokenStream {
         let (span, unroll) = (generated(at), attrs.iter().any(|attr| attr.path().is_ident("unroll")));
-        if let Some(attr) = attrs.iter().find(|attr| attr.path().is_ident("unroll") && attr.meta.require_path_only().is_err()) {
+        if let Some(attr) =
+            attrs.iter().find(|attr| attr.path().is_ident("unroll") && attr.meta.require_path_only().is_err())
+        {
             return refuse(attr.path().span(), "`#[unroll]` takes no arguments: it unrolls the whole loop");
         }
         let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
@@ -220,11 +243,15 @@ impl Stager {
         let start = match head {
             Head::Forever => quote_spanned!(span=> #here let mut #handle = #p::Loop::new(#unroll);),
             Head::While(cond) if matches!(cond, Expr::Let(_)) => {
-                return refuse(cond.span(), "a kernel has no `while let`, since it has no `Option`; use `while` with a condition, or `for`");
+                return refuse(
+                    cond.span(),
+                    "a kernel has no `while let`, since it has no `Option`; use `while` with a condition, or `for`",
+                );
             }
             Head::While(_) => quote_spanned!(span=> #here let mut #handle = #p::Loop::<()>::new(#unroll);),
             Head::For(_, source) => {
-                let (borrow, source) = (quote_spanned!(generated(source.span())=> &#items), self.expr(source));
+                let (borrow, source) =
+                    (quote_spanned!(generated(source.span())=> &#items), self.expr(source));
                 quote_spanned!(span=> let #items = #source; #here let mut #handle = #p::Loop::<()>::over(#borrow, #unroll);)
             }
         };
@@ -234,7 +261,12 @@ impl Stager {
                 Head::Forever => TokenStream::new(),
                 Head::While(cond) => {
                     let cond = stager.expr(cond);
-                    let test = stager.branch(at, &cond, |_| quote!(()), |stager| stager.jump(at, Jump::Break(None), None));
+                    let test = stager.branch(
+                        at,
+                        &cond,
+                        |_| quote!(()),
+                        |stager| stager.jump(at, Jump::Break(None), None),
+                    );
                     quote!(#test;)
                 }
                 Head::For(pat, _) => {
@@ -257,14 +289,17 @@ impl Stager {
     }
 
     pub(super) fn jump(&mut self, at: Span, jump: Jump<'_>, label: Option<&Lifetime>) -> TokenStream {
-        let (span, kind) = (generated(at), if let Jump::Return(_) = jump { TargetKind::Function } else { TargetKind::Loop });
+        let (span, kind) =
+            (generated(at), if let Jump::Return(_) = jump { TargetKind::Function } else { TargetKind::Loop });
         let value = match jump {
             Jump::Return(Some(value)) | Jump::Break(Some(value)) => self.expr(value),
             _ => quote_spanned!(span=> ()),
         };
         let innermost = self.regions.last().map(|region| region.label.clone());
         let mut targets = self.regions.iter_mut().rev().filter_map(|region| region.target.as_mut());
-        let found = targets.find(|target| label.map_or(target.kind == kind, |label| target.user_label.as_ref() == Some(label)));
+        let found = targets.find(|target| {
+            label.map_or(target.kind == kind, |label| target.user_label.as_ref() == Some(label))
+        });
         self.diverged = true;
         match (found, jump) {
             (Some(Target { kind: TargetKind::Loop, handle, state, .. }), Jump::Continue) => {
@@ -274,8 +309,12 @@ impl Stager {
                 *left = true;
                 quote_spanned!(span=> { let __value = #value; #handle.leave(__value, #state!()); break #innermost; })
             }
-            (_, Jump::Return(_)) => refuse(at, "`return` cannot stand inside a macro's arguments; move it out"),
-            _ => refuse(at, "there is no loop here for this to leave; a closure cannot leave a loop around it"),
+            (_, Jump::Return(_)) => {
+                refuse(at, "`return` cannot stand inside a macro's arguments; move it out")
+            }
+            _ => {
+                refuse(at, "there is no loop here for this to leave; a closure cannot leave a loop around it")
+            }
         }
     }
 }

@@ -45,7 +45,10 @@ impl Visit<'_> for Survey {
     fn visit_item(&mut self, _: &syn::Item) {}
 
     fn visit_attribute(&mut self, attr: &Attribute) {
-        self.cfg = self.cfg.or((attr.path().is_ident("cfg") || attr.path().is_ident("cfg_attr")).then(|| attr.path().span()));
+        self.cfg =
+            self.cfg
+                .or((attr.path().is_ident("cfg") || attr.path().is_ident("cfg_attr"))
+                    .then(|| attr.path().span()));
     }
 
     fn visit_expr(&mut self, expr: &Expr) {
@@ -60,7 +63,9 @@ impl Visit<'_> for Survey {
 /// Stages a signature in place, and gives the body, or a semicolon if there is none.
 pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenStream {
     let mut types = outer.with(&sig.generics);
-    let typed = || sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None });
+    let typed = || {
+        sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None })
+    };
     let mut uninferable = Vec::new();
     for name in sig.generics.type_params().map(|param| &param.ident) {
         let uses = || typed().filter(|input| mentions(input.ty.to_token_stream(), name));
@@ -70,7 +75,8 @@ pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenS
         }
         // rustc cannot infer `T` from `T::Exp`. An entry point is instantiated by name, and cannot take `impl Trait`.
         let is_entry = mentions(sig.output.to_token_stream(), &Ident::new("Push", Span::call_site()));
-        let inferred = uses().any(|input| matches!(&*input.ty, Type::Path(_)) && bare_name(&input.ty).is_none());
+        let inferred =
+            uses().any(|input| matches!(&*input.ty, Type::Path(_)) && bare_name(&input.ty).is_none());
         if types.is_value_param(name) && !inferred && !is_entry {
             uninferable.push(name.clone());
         }
@@ -112,13 +118,18 @@ pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenS
     }
 
     let Some(body) = body else { return quote!(;) };
-    let unsupported = [sig.asyncness.map(|token| token.span), sig.constness.map(|token| token.span), sig.unsafety.map(|token| token.span)];
+    let unsupported = [
+        sig.asyncness.map(|token| token.span),
+        sig.constness.map(|token| token.span),
+        sig.unsafety.map(|token| token.span),
+    ];
     if let Some(span) = unsupported.into_iter().flatten().next() {
         let error = refuse(span, "a kernel function cannot be `async`, `const` or `unsafe`; remove this");
         return quote!({ #error });
     }
     let block = Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() });
-    let (p, body) = (private(Span::mixed_site()), stager.body(sig.ident.span(), &prologue, &block, &sig.output));
+    let (p, body) =
+        (private(Span::mixed_site()), stager.body(sig.ident.span(), &prologue, &block, &sig.output));
     quote_spanned!(generated(sig.ident.span())=> {
         #[allow(unused_imports)]
         use #p::methods::*;
@@ -132,7 +143,10 @@ impl Stager {
         let mut survey = Survey::default();
         survey.visit_expr(body);
         if let Some(span) = survey.cfg {
-            return refuse(span, "`#[cfg]` cannot stand inside a kernel; put it on the whole function, or write `if cfg!(..)`");
+            return refuse(
+                span,
+                "`#[cfg]` cannot stand inside a kernel; put it on the whole function, or write `if cfg!(..)`",
+            );
         }
         let outer = (mem::take(&mut self.regions), mem::take(&mut self.diverged));
         let value = if survey.returns {
@@ -163,7 +177,8 @@ impl Stager {
         let (mut params, mut prologue) = (Vec::new(), TokenStream::new());
         for input in &closure.inputs {
             let typed = matches!(input, Pat::Type(_));
-            let (pat, rest) = self.bind(input, if typed { Kind::Plain } else { Kind::Untyped }, typed || typed_by_context);
+            let (pat, rest) =
+                self.bind(input, if typed { Kind::Plain } else { Kind::Untyped }, typed || typed_by_context);
             params.push(pat);
             prologue.extend(rest);
         }

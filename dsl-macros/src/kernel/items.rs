@@ -7,21 +7,25 @@ use syn::visit_mut::VisitMut;
 use syn::{FnArg, ImplItem, Item, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
 
 use super::function::{self, allowed_lints};
-use super::types::{Types, bare_name};
 use super::refuse;
+use super::types::{Types, bare_name};
 use crate::paths::private;
 
 pub fn item(item: Item) -> TokenStream {
     match item {
         Item::Fn(mut item) => {
             let body = function::stage(&Types::default(), &mut item.sig, Some(&item.block));
-            let (lints, attrs, vis, sig) = (allowed_lints(Span::mixed_site()), item.attrs, item.vis, item.sig);
+            let (lints, attrs, vis, sig) =
+                (allowed_lints(Span::mixed_site()), item.attrs, item.vis, item.sig);
             quote!(#(#attrs)* #lints #vis #sig #body)
         }
         Item::Impl(item) => implementation(item),
         Item::Trait(item) => definition(item),
         other => {
-            let error = refuse(other.span(), "`#[kernel]` goes on a function, an `impl` or a trait; a struct needs `#[derive(Element)]`");
+            let error = refuse(
+                other.span(),
+                "`#[kernel]` goes on a function, an `impl` or a trait; a struct needs `#[derive(Element)]`",
+            );
             quote!(#error; #other)
         }
     }
@@ -31,12 +35,16 @@ fn implementation(mut item: ItemImpl) -> TokenStream {
     let mut types = Types::default().with(&item.generics);
     let host = (*item.self_ty).clone();
     *item.self_ty = types.stage_header(&host);
-    types.constants_on_host = item.trait_.is_none() || bare_name(&host).is_some_and(|name| types.is_number(name));
+    types.constants_on_host =
+        item.trait_.is_none() || bare_name(&host).is_some_and(|name| types.is_number(name));
     types.host_self = Some(host.clone());
     if let Some((_, path, _)) = &mut item.trait_ {
         let name = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
         if ["PartialEq", "PartialOrd", "Index", "IndexMut", "Drop"].contains(&&*name) {
-            let error = refuse(path.span(), &format!("a kernel cannot use its own `{name}`; write an ordinary method instead"));
+            let error = refuse(
+                path.span(),
+                &format!("a kernel cannot use its own `{name}`; write an ordinary method instead"),
+            );
             return quote!(#error;);
         }
         types.stage_trait(path, true);
@@ -51,7 +59,9 @@ fn implementation(mut item: ItemImpl) -> TokenStream {
                 let body = function::stage(&types, &mut method.sig, Some(&method.block));
                 if item.trait_.is_none() && method.sig.receiver().is_none() {
                     let (attrs, vis, forwarder) = (&method.attrs, &method.vis, forwarder(&method.sig, &twin));
-                    on_host.push(quote!(#(#attrs)* #[allow(dead_code, clippy::new_ret_no_self)] #vis #forwarder));
+                    on_host.push(
+                        quote!(#(#attrs)* #[allow(dead_code, clippy::new_ret_no_self)] #vis #forwarder),
+                    );
                 }
                 let (attrs, vis, sig) = (&method.attrs, &method.vis, &method.sig);
                 *member = ImplItem::Verbatim(quote!(#(#attrs)* #vis #sig #body));
@@ -67,7 +77,8 @@ fn implementation(mut item: ItemImpl) -> TokenStream {
     }
     let (lints, (generics, _, bounds)) = (allowed_lints(Span::mixed_site()), item.generics.split_for_impl());
     let cfgs = item.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
-    let on_host = (!on_host.is_empty()).then(|| quote!(#(#cfgs)* #lints impl #generics #host #bounds { #(#on_host)* }));
+    let on_host =
+        (!on_host.is_empty()).then(|| quote!(#(#cfgs)* #lints impl #generics #host #bounds { #(#on_host)* }));
     quote!(#lints #item #on_host)
 }
 

@@ -43,7 +43,9 @@ fn captured_names(format: &str) -> Vec<String> {
     let (format, mut names) = (format.replace("{{", ""), Vec::new());
     for hole in format.split('{').skip(1).filter_map(|rest| rest.split('}').next()) {
         let (argument, spec) = hole.split_once(':').unwrap_or((hole, ""));
-        let counts = spec.match_indices('$').filter_map(|(end, _)| spec[..end].rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+        let counts = spec
+            .match_indices('$')
+            .filter_map(|(end, _)| spec[..end].rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
         for name in counts.map(|name| name.trim_start_matches('0')).chain([argument.trim()]) {
             if syn::parse_str::<Ident>(name).is_ok() && !names.iter().any(|known| known == name) {
                 names.push(name.to_owned());
@@ -81,7 +83,10 @@ impl Message {
 
     fn panic(self, at: Span) -> TokenStream {
         let (p, plain) = (private(at), self.plain.clone());
-        self.send(at, |shown, format| quote_spanned!(at=> #p::panic_unless(#p::lit(false), #shown, #plain, #format)))
+        self.send(
+            at,
+            |shown, format| quote_spanned!(at=> #p::panic_unless(#p::lit(false), #shown, #plain, #format)),
+        )
     }
 }
 
@@ -92,22 +97,34 @@ impl Stager {
             let mut after_dots = 0;
             for token in tokens {
                 match &token {
-                    TokenTree::Ident(ident) if after_dots != 1 && !found.contains(ident) => found.push(ident.clone()),
+                    TokenTree::Ident(ident) if after_dots != 1 && !found.contains(ident) => {
+                        found.push(ident.clone())
+                    }
                     TokenTree::Group(group) => names(group.stream(), found),
                     _ => {}
                 }
-                after_dots = if matches!(&token, TokenTree::Punct(dot) if dot.as_char() == '.') { after_dots + 1 } else { 0 };
+                after_dots = if matches!(&token, TokenTree::Punct(dot) if dot.as_char() == '.') {
+                    after_dots + 1
+                } else {
+                    0
+                };
             }
         }
         let mut found = Vec::new();
         names(tokens.clone(), &mut found);
-        found.retain(|ident| ident != "self" && self.scope.mention(ident).is_some_and(|kind| kind != Kind::Host));
+        found.retain(|ident| {
+            ident != "self" && self.scope.mention(ident).is_some_and(|kind| kind != Kind::Host)
+        });
         let span = generated(tokens.span());
         let lets = found.iter().map(|ident| {
             let (p, known) = (private(span), Ident::new("known", ident.span()));
             quote_spanned!(span=> #[allow(unused_variables)] let #ident = (&&#p::probe(&#ident)).__side().#known(&#ident);)
         });
-        if found.is_empty() { quote_spanned!(span=> (#tokens)) } else { quote_spanned!(span=> ({ #(#lets)* #tokens })) }
+        if found.is_empty() {
+            quote_spanned!(span=> (#tokens))
+        } else {
+            quote_spanned!(span=> ({ #(#lets)* #tokens }))
+        }
     }
 
     /// Adds a staged value to a message, and gives the expression for it there.
@@ -124,7 +141,9 @@ impl Stager {
     fn format(&mut self, arguments: &[Expr], message: &mut Message) {
         let Some((first, rest)) = arguments.split_first() else { return };
         let Expr::Lit(syn::ExprLit { lit: Lit::Str(format), .. }) = peeled(first) else {
-            return message.pieces.push(refuse(first.span(), "in a kernel, the format must be a string literal"));
+            return message
+                .pieces
+                .push(refuse(first.span(), "in a kernel, the format must be a string literal"));
         };
         let (mut implicit, mut staged) = (captured_names(&format.value()), Vec::new());
         for argument in rest {
@@ -147,7 +166,12 @@ impl Stager {
     }
 
     /// Panics unless `cond`. The message's arguments are evaluated only then.
-    fn assert(&mut self, at: Span, cond: &TokenStream, message: impl FnOnce(&mut Self, &mut Message)) -> TokenStream {
+    fn assert(
+        &mut self,
+        at: Span,
+        cond: &TokenStream,
+        message: impl FnOnce(&mut Self, &mut Message),
+    ) -> TokenStream {
         let fail = |stager: &mut Self| {
             let mut text = Message::default();
             message(stager, &mut text);
@@ -156,17 +180,26 @@ impl Stager {
         self.branch(at, cond, |_| quote!(()), fail)
     }
 
-    fn assert_comparison(&mut self, at: Span, equal: bool, [left, right]: [&Expr; 2], rest: &[Expr]) -> TokenStream {
+    fn assert_comparison(
+        &mut self,
+        at: Span,
+        equal: bool,
+        [left, right]: [&Expr; 2],
+        rest: &[Expr],
+    ) -> TokenStream {
         let (span, values) = (generated(at), [left, right].map(|operand| self.expr(operand)));
         let names = [left, right].map(|operand| self.fresh("operand", operand.span()).into_token_stream());
         let test = equality(at, &names[0], &names[1]);
         let cond = if equal { test } else { quote_spanned!(span=> !#test) };
         let assertion = self.assert(at, &cond, |stager, message| {
-            let (operator, colon) = (if equal { "==" } else { "!=" }, if rest.is_empty() { "" } else { ": " });
+            let (operator, colon) =
+                (if equal { "==" } else { "!=" }, if rest.is_empty() { "" } else { ": " });
             message.text(&format!("assertion `left {operator} right` failed{colon}"));
             stager.format(rest, message);
             let [left, right] = names.each_ref().map(|name| stager.show(at, name, message));
-            message.pieces.push(quote_spanned!(span=> ::std::format!("\n  left: {:?}\n right: {:?}", #left, #right)));
+            message
+                .pieces
+                .push(quote_spanned!(span=> ::std::format!("\n  left: {:?}\n right: {:?}", #left, #right)));
         });
         quote_spanned!(span=> { #(let #names = #values;)* #assertion })
     }
@@ -185,8 +218,10 @@ impl Stager {
             }
             _ => {}
         }
-        let known = panic_prefix(&name).is_some() || ["assert", "assert_eq", "assert_ne", "print", "println", "kernel_fn"].contains(&&*name);
-        let arguments: Vec<Expr> = match call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated) {
+        let known = panic_prefix(&name).is_some()
+            || ["assert", "assert_eq", "assert_ne", "print", "println", "kernel_fn"].contains(&&*name);
+        let arguments: Vec<Expr> = match call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
+        {
             Ok(arguments) if known => arguments.into_iter().collect(),
             Err(error) if known => return refuse(error.span(), &error.to_string()),
             _ => {
@@ -210,12 +245,16 @@ impl Stager {
                 self.assert(at, &staged, |stager, message| match rest {
                     [] => {
                         message.plain = format!("assertion failed: {}", cond.to_token_stream());
-                        message.pieces.push(quote!(::core::concat!("assertion failed: ", ::core::stringify!(#cond))));
+                        message
+                            .pieces
+                            .push(quote!(::core::concat!("assertion failed: ", ::core::stringify!(#cond))));
                     }
                     _ => stager.format(rest, message),
                 })
             }
-            ("assert_eq" | "assert_ne", [left, right, rest @ ..]) => self.assert_comparison(at, name == "assert_eq", [left, right], rest),
+            ("assert_eq" | "assert_ne", [left, right, rest @ ..]) => {
+                self.assert_comparison(at, name == "assert_eq", [left, right], rest)
+            }
             (_, arguments) if let Some(prefix) = panic_prefix(&name) => {
                 match (prefix, arguments) {
                     ("", []) => message.text("explicit panic"),
@@ -232,7 +271,11 @@ impl Stager {
 
     fn matches(&mut self, at: Span, call: &Macro) -> TokenStream {
         let parts = call.parse_body_with(|input: ParseStream<'_>| {
-            let (subject, _, pat) = (input.parse::<Expr>()?, input.parse::<Token![,]>()?, Pat::parse_multi_with_leading_vert(input)?);
+            let (subject, _, pat) = (
+                input.parse::<Expr>()?,
+                input.parse::<Token![,]>()?,
+                Pat::parse_multi_with_leading_vert(input)?,
+            );
             let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?;
             input.parse::<Option<Token![,]>>()?;
             Ok((subject, pat, guard.into_iter()))

@@ -88,10 +88,14 @@ fn peeled(expr: &Expr) -> &Expr {
 /// `kernel_fn!(|..| ..)`.
 pub fn closure(expr: &Expr) -> TokenStream {
     let Expr::Closure(closure) = peeled(expr) else {
-        return refuse(expr.span(), "`kernel_fn!` takes a closure, as in `kernel_fn!(|xs: Pull<f32>| xs.push())`");
+        return refuse(
+            expr.span(),
+            "`kernel_fn!` takes a closure, as in `kernel_fn!(|xs: Pull<f32>| xs.push())`",
+        );
     };
     let span = generated(closure.span());
-    let (p, lints, staged) = (private(span), function::allowed_lints(span), Stager::new(Types::default()).closure(closure, true));
+    let (p, lints, staged) =
+        (private(span), function::allowed_lints(span), Stager::new(Types::default()).closure(closure, true));
     quote_spanned!(span=> {
         #[allow(unused_imports)]
         use #p::methods::*;

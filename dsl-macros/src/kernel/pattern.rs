@@ -25,7 +25,9 @@ fn is_camel(ident: &Ident) -> bool {
 pub fn is_variant(path: &Path) -> bool {
     let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
     match (names.next(), names.next()) {
-        (Some(last), Some(owner)) => is_camel(owner) && (is_camel(last) || last.to_string().len() == 1 && is_capitalised(last)),
+        (Some(last), Some(owner)) => {
+            is_camel(owner) && (is_camel(last) || last.to_string().len() == 1 && is_capitalised(last))
+        }
         _ => false,
     }
 }
@@ -42,12 +44,17 @@ impl<'a> Visit<'a> for Survey<'a> {
     fn visit_pat(&mut self, pat: &'a Pat) {
         match pat {
             // In a `let` every name binds, whatever its case.
-            Pat::Ident(name) if self.refutable && is_capitalised(&name.ident) => self.of_host |= is_camel(&name.ident),
+            Pat::Ident(name) if self.refutable && is_capitalised(&name.ident) => {
+                self.of_host |= is_camel(&name.ident)
+            }
             Pat::Ident(name) => self.bindings.push(name),
             Pat::Lit(literal) => self.of_host |= matches!(literal.lit, Lit::Str(_) | Lit::Char(_)),
-            Pat::Path(syn::PatPath { path, .. }) | Pat::Struct(syn::PatStruct { path, .. }) => self.of_host |= is_variant(path),
+            Pat::Path(syn::PatPath { path, .. }) | Pat::Struct(syn::PatStruct { path, .. }) => {
+                self.of_host |= is_variant(path)
+            }
             Pat::TupleStruct(pat) => {
-                self.of_host |= is_variant(&pat.path) || ["Some", "Ok", "Err"].iter().any(|name| pat.path.is_ident(name));
+                self.of_host |=
+                    is_variant(&pat.path) || ["Some", "Ok", "Err"].iter().any(|name| pat.path.is_ident(name));
             }
             _ => {}
         }
@@ -68,16 +75,32 @@ pub fn has_mut(pat: &Pat) -> bool {
 /// The parts of a struct or tuple pattern. Those after a `..` cannot be numbered without knowing the type.
 fn members(pat: &Pat) -> Result<Vec<(Member, &Pat)>, TokenStream> {
     let elems = match pat {
-        Pat::Struct(pat) => return Ok(pat.fields.iter().map(|field| (field.member.clone(), &*field.pat)).collect()),
-        Pat::TupleStruct(syn::PatTupleStruct { elems, .. }) | Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::Slice(syn::PatSlice { elems, .. }) => elems,
+        Pat::Struct(pat) => {
+            return Ok(pat.fields.iter().map(|field| (field.member.clone(), &*field.pat)).collect());
+        }
+        Pat::TupleStruct(syn::PatTupleStruct { elems, .. })
+        | Pat::Tuple(syn::PatTuple { elems, .. })
+        | Pat::Slice(syn::PatSlice { elems, .. }) => elems,
         _ => return Ok(Vec::new()),
     };
-    let is_rest = |pat: &Pat| matches!(pat, Pat::Rest(_)) || matches!(pat, Pat::Ident(PatIdent { subpat: Some((_, inner)), .. }) if matches!(**inner, Pat::Rest(_)));
+    let is_rest = |pat: &Pat| {
+        matches!(pat, Pat::Rest(_))
+            || matches!(pat, Pat::Ident(PatIdent { subpat: Some((_, inner)), .. }) if matches!(**inner, Pat::Rest(_)))
+    };
     let named: Vec<_> = elems.iter().take_while(|elem| !is_rest(elem)).collect();
-    if elems.iter().skip(named.len()).enumerate().any(|(after, elem)| after > 0 || !matches!(elem, Pat::Rest(_))) {
+    if elems
+        .iter()
+        .skip(named.len())
+        .enumerate()
+        .any(|(after, elem)| after > 0 || !matches!(elem, Pat::Rest(_)))
+    {
         return Err(refuse(pat.span(), "here `..` may only end a pattern; write `_` for each part before"));
     }
-    Ok(named.into_iter().enumerate().map(|(n, elem)| (Member::Unnamed(Index { index: n as u32, span: elem.span() }), elem)).collect())
+    Ok(named
+        .into_iter()
+        .enumerate()
+        .map(|(n, elem)| (Member::Unnamed(Index { index: n as u32, span: elem.span() }), elem))
+        .collect())
 }
 
 /// Replaces each struct pattern with a name, and reads its fields afterwards. That needs no name for the twin.
@@ -160,14 +183,17 @@ impl Stager {
             Pat::Wild(_) => {}
             Pat::Lit(literal) => equals(self, Expr::Lit(literal.clone())),
             Pat::Path(path) => equals(self, Expr::Path(path.clone())),
-            Pat::Ident(PatIdent { ident, .. }) if is_capitalised(ident) => equals(self, syn::parse_quote!(#ident)),
+            Pat::Ident(PatIdent { ident, .. }) if is_capitalised(ident) => {
+                equals(self, syn::parse_quote!(#ident))
+            }
             Pat::Ident(name) => {
                 tests.bindings.push((PatIdent { subpat: None, ..name.clone() }, value.clone()));
                 name.subpat.iter().for_each(|(_, inner)| self.tests(inner, value, tests));
             }
             Pat::Range(range) => {
                 let below = if let RangeLimits::Closed(_) = range.limits { quote!(le) } else { quote!(lt) };
-                let [start, end] = [&range.start, &range.end].map(|bound| bound.as_ref().map(|bound| self.expr(bound)));
+                let [start, end] =
+                    [&range.start, &range.end].map(|bound| bound.as_ref().map(|bound| self.expr(bound)));
                 tests.conditions.extend(start.map(|start| quote_spanned!(span=> #p::le(#start, #value))));
                 tests.conditions.extend(end.map(|end| quote_spanned!(span=> #p::#below(#value, #end))));
             }
@@ -187,17 +213,26 @@ impl Stager {
             Pat::Struct(_) | Pat::TupleStruct(_) | Pat::Tuple(_) | Pat::Slice(_) => match members(pat) {
                 Ok(members) => {
                     for (member, inner) in members {
-                        let part = if let Pat::Slice(_) = pat { quote!(#value[#member]) } else { quote!(#value.#member) };
+                        let part = if let Pat::Slice(_) = pat {
+                            quote!(#value[#member])
+                        } else {
+                            quote!(#value.#member)
+                        };
                         self.tests(inner, &part, tests);
                     }
                 }
                 Err(error) => tests.conditions.push(error),
             },
-            _ => tests.conditions.push(refuse(pat.span(), "a kernel cannot match this pattern at run time; use `if`")),
+            _ => tests
+                .conditions
+                .push(refuse(pat.span(), "a kernel cannot match this pattern at run time; use `if`")),
         }
     }
 
-    pub(super) fn match_arms(&mut self, ExprMatch { match_token, expr, arms, .. }: &ExprMatch) -> TokenStream {
+    pub(super) fn match_arms(
+        &mut self,
+        ExprMatch { match_token, expr, arms, .. }: &ExprMatch,
+    ) -> TokenStream {
         let asked = matches!(peeled(expr), Expr::Macro(call) if macros::is_comptime(&call.mac));
         if asked || arms.iter().any(|arm| survey(&arm.pat, true).of_host) {
             return self.host_match(match_token.span, expr, arms);
@@ -221,7 +256,9 @@ impl Stager {
 
     fn chain(&mut self, subject: &Ident, arms: &[Arm]) -> TokenStream {
         let p = private(subject.span());
-        let Some((arm, rest)) = arms.split_first() else { return quote_spanned!(subject.span()=> #p::blank()) };
+        let Some((arm, rest)) = arms.split_first() else {
+            return quote_spanned!(subject.span()=> #p::blank());
+        };
         let (at, mut tests) = (arm.pat.span(), Tests::default());
         self.tests(&arm.pat, &subject.to_token_stream(), &mut tests);
         let bound = |stager: &mut Self, expr: &Expr| {
@@ -238,7 +275,9 @@ impl Stager {
         };
         let mut cond = tests.all(generated(at));
         match &arm.guard {
-            Some((_, guard)) => cond = self.branch(at, &cond, |stager| bound(stager, guard), |_| quote!(#p::lit(false))),
+            Some((_, guard)) => {
+                cond = self.branch(at, &cond, |stager| bound(stager, guard), |_| quote!(#p::lit(false)))
+            }
             None if rest.is_empty() => return bound(self, &arm.body),
             None => {}
         }
@@ -255,7 +294,10 @@ impl Stager {
         let arms = arms.iter().map(|Arm { pat, guard, body, .. }| {
             let depth = self.scope.depth();
             survey(pat, true).bindings.iter().for_each(|name| self.scope.declare(&name.ident, Kind::Host));
-            let guard = guard.as_ref().map(|(_, guard)| self.comptime(&guard.to_token_stream())).map(|guard| quote!(if #guard));
+            let guard = guard
+                .as_ref()
+                .map(|(_, guard)| self.comptime(&guard.to_token_stream()))
+                .map(|guard| quote!(if #guard));
             self.diverged = false;
             let (here, body) = (here(body.span()), self.expr(body));
             all_diverge &= self.diverged;

@@ -54,7 +54,8 @@ impl Stager {
 
     /// What a method is called on. A host value becomes a constant, which nothing may change.
     pub(super) fn receiver(&mut self, expr: &Expr) -> TokenStream {
-        let of_host = matches!(root(expr), Expr::Path(_)) && matches!(self.local_kind(root(expr)), None | Some(Kind::Host));
+        let of_host = matches!(root(expr), Expr::Path(_))
+            && matches!(self.local_kind(root(expr)), None | Some(Kind::Host));
         let (span, place) = (generated(expr.span()), self.base(expr));
         if !of_host || matches!(peeled(expr), Expr::Index(_)) {
             return place;
@@ -65,7 +66,9 @@ impl Stager {
 
     fn index_of(&mut self, index: &Expr) -> TokenStream {
         match peeled(index) {
-            Expr::Range(_) => refuse(index.span(), "a kernel has no slices; use `skip` and `take` on a `Pull`"),
+            Expr::Range(_) => {
+                refuse(index.span(), "a kernel has no slices; use `skip` and `take` on a `Pull`")
+            }
             _ => self.expr(index),
         }
     }
@@ -97,9 +100,18 @@ impl Stager {
         }
     }
 
-    fn element(&mut self, element: &ExprIndex, method: &str, before: &mut TokenStream) -> (TokenStream, syn::Ident, Span) {
+    fn element(
+        &mut self,
+        element: &ExprIndex,
+        method: &str,
+        before: &mut TokenStream,
+    ) -> (TokenStream, syn::Ident, Span) {
         let at = element.bracket_token.span.open();
-        let (array, index, name) = (self.place(&element.expr, method, before), self.index_of(&element.index), self.fresh("index", at));
+        let (array, index, name) = (
+            self.place(&element.expr, method, before),
+            self.index_of(&element.index),
+            self.fresh("index", at),
+        );
         before.extend(quote_spanned!(generated(at)=> let #name = #index;));
         (array, name, at)
     }
@@ -109,7 +121,9 @@ impl Stager {
         let root = root(place);
         let message = match (self.local_kind(root), root) {
             (_, Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), .. })) => return None,
-            (Some(Kind::Mutable), Expr::Path(path)) if self.scope.is_captured(&path.path.segments[0].ident) => {
+            (Some(Kind::Mutable), Expr::Path(path))
+                if self.scope.is_captured(&path.path.segments[0].ident) =>
+            {
                 "a closure in a kernel cannot change a variable that it captures, since it may run in many threads; \
                  return the value, use `fold` or `reduce`, or write to a `Mutable`"
             }
@@ -133,7 +147,11 @@ impl Stager {
         let mut before = TokenStream::new();
         let staged = self.place(place, "__borrow", &mut before);
         // As the last expression of a block, the borrow still extends its temporary's life.
-        if has_index(place) { quote_spanned!(generated(at)=> { #before &mut #staged }) } else { quote_spanned!(generated(at)=> &mut #staged) }
+        if has_index(place) {
+            quote_spanned!(generated(at)=> { #before &mut #staged })
+        } else {
+            quote_spanned!(generated(at)=> &mut #staged)
+        }
     }
 
     /// `target = value`, or `target op= value`. The value comes first, then the indices, as in Rust.
@@ -150,8 +168,13 @@ impl Stager {
             (Expr::Infer(_), None) => TokenStream::new(),
             (Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. }), None) => {
                 let names: Vec<_> = elems.iter().map(|elem| self.fresh("part", elem.span())).collect();
-                let parts: Vec<_> = elems.iter().zip(&names).map(|(elem, name)| self.assign_to(elem, None, name)).collect();
-                let pat = if let Expr::Tuple(_) = peeled(target) { quote!((#(#names,)*)) } else { quote!([#(#names),*]) };
+                let parts: Vec<_> =
+                    elems.iter().zip(&names).map(|(elem, name)| self.assign_to(elem, None, name)).collect();
+                let pat = if let Expr::Tuple(_) = peeled(target) {
+                    quote!((#(#names,)*))
+                } else {
+                    quote!([#(#names),*])
+                };
                 return quote_spanned!(span=> let #pat = #value; #(#parts)*);
             }
             _ if let Some(error) = self.unchangeable(target) => error,
@@ -164,8 +187,12 @@ impl Stager {
                 let place = self.place(target, "__slot", &mut before);
                 match op {
                     // These can panic, and a call gives that the line of its own tokens.
-                    Some(BinOp::DivAssign(op)) => quote_spanned!(op.span()=> ::core::ops::DivAssign::div_assign(&mut #place, #value)),
-                    Some(BinOp::RemAssign(op)) => quote_spanned!(op.span()=> ::core::ops::RemAssign::rem_assign(&mut #place, #value)),
+                    Some(BinOp::DivAssign(op)) => {
+                        quote_spanned!(op.span()=> ::core::ops::DivAssign::div_assign(&mut #place, #value))
+                    }
+                    Some(BinOp::RemAssign(op)) => {
+                        quote_spanned!(op.span()=> ::core::ops::RemAssign::rem_assign(&mut #place, #value))
+                    }
                     Some(op) => quote_spanned!(span=> #place #op #value),
                     None => quote_spanned!(span=> #place = #value),
                 }

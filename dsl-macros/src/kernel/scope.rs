@@ -125,7 +125,10 @@ impl Mentioned {
 
     /// The same, seen from the end of a function.
     pub fn outliving(mut self) -> Mentioned {
-        self.0.iter_mut().filter(|local| local.kind == Kind::Mutable).for_each(|local| local.kind = Kind::Expiring);
+        self.0
+            .iter_mut()
+            .filter(|local| local.kind == Kind::Mutable)
+            .for_each(|local| local.kind = Kind::Expiring);
         self
     }
 }

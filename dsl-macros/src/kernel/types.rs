@@ -5,8 +5,8 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    GenericArgument, Generics, Path, PathArguments, ReturnType, Token, Type, TypeParamBound, WherePredicate, parse_quote,
-    parse_quote_spanned,
+    GenericArgument, Generics, Path, PathArguments, ReturnType, Token, Type, TypeParamBound, WherePredicate,
+    parse_quote, parse_quote_spanned,
 };
 
 use crate::paths::{generated, private, twin};
@@ -72,7 +72,9 @@ impl Types {
         for param in generics.type_params() {
             let clauses = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
             let later = clauses.filter_map(|predicate| match predicate {
-                WherePredicate::Type(predicate) if bare_name(&predicate.bounded_ty) == Some(&param.ident) => Some(&predicate.bounds),
+                WherePredicate::Type(predicate) if bare_name(&predicate.bounded_ty) == Some(&param.ident) => {
+                    Some(&predicate.bounds)
+                }
                 _ => None,
             });
             let bounds: Vec<_> = later.flatten().chain(&param.bounds).collect();
@@ -153,7 +155,8 @@ impl Types {
                 }
             }
             Type::Slice(_) => {
-                let message = "a kernel has no slices; take a `Pull`, a `Mutable` or an array of a fixed size";
+                let message =
+                    "a kernel has no slices; take a `Pull`, a `Mutable` or an array of a fixed size";
                 return Type::Verbatim(super::refuse(ty.span(), message));
             }
             _ => {}
@@ -166,7 +169,9 @@ impl Types {
         match path.segments.last_mut().map(|last| &mut last.arguments) {
             Some(PathArguments::AngleBracketed(arguments)) => {
                 for argument in &mut arguments.args {
-                    if let GenericArgument::Type(ty) | GenericArgument::AssocType(syn::AssocType { ty, .. }) = argument {
+                    if let GenericArgument::Type(ty) | GenericArgument::AssocType(syn::AssocType { ty, .. }) =
+                        argument
+                    {
                         *ty = self.staged(ty, header);
                     }
                 }
@@ -211,7 +216,9 @@ impl Types {
         let clause = generics.make_where_clause();
         for predicate in std::mem::take(&mut clause.predicates) {
             match predicate {
-                WherePredicate::Type(predicate) if predicate.lifetimes.is_none() => predicates.push((predicate.bounded_ty, predicate.bounds)),
+                WherePredicate::Type(predicate) if predicate.lifetimes.is_none() => {
+                    predicates.push((predicate.bounded_ty, predicate.bounds))
+                }
                 other => clause.predicates.push(other),
             }
         }
@@ -224,11 +231,13 @@ impl Types {
                     let number = kind == Some(Param::Number);
                     let (mut host, mut moved) = (Bounds::new(), Bounds::new());
                     for mut bound in bounds {
+                        let [element, comparison, stays] =
+                            ["Element", COMPARISONS, HOST_BOUNDS].map(|names| bound_is(&bound, names));
                         match &mut bound {
                             // Said twice, it would hide that a number's twin is `Exp`.
-                            _ if number && bound_is(&bound, "Element") => {}
-                            _ if bound_is(&bound, COMPARISONS) => moved.push(parse_quote!(#p::Compare)),
-                            TypeParamBound::Trait(found) if !found.path.segments.last().is_some_and(|last| is_among(&last.ident, HOST_BOUNDS)) => {
+                            _ if number && element => {}
+                            _ if comparison => moved.push(parse_quote!(#p::Compare)),
+                            TypeParamBound::Trait(found) if !stays => {
                                 self.stage_trait(&mut found.path, false);
                                 moved.push(bound);
                             }
@@ -239,11 +248,15 @@ impl Types {
                         host.push(parse_quote!(#p::Stage));
                     }
                     let staged = self.stage(&ty);
-                    clause.predicates.extend::<Option<WherePredicate>>((!moved.is_empty()).then(|| parse_quote!(#staged: #moved)));
+                    clause.predicates.extend::<Option<WherePredicate>>(
+                        (!moved.is_empty()).then(|| parse_quote!(#staged: #moved)),
+                    );
                     bounds = host;
                 }
             }
-            clause.predicates.extend::<Option<WherePredicate>>((!bounds.is_empty()).then(|| parse_quote!(#ty: #bounds)));
+            clause
+                .predicates
+                .extend::<Option<WherePredicate>>((!bounds.is_empty()).then(|| parse_quote!(#ty: #bounds)));
         }
     }
 }
