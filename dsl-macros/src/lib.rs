@@ -2,6 +2,7 @@
 
 mod element;
 mod kernel;
+mod launch;
 mod paths;
 
 use proc_macro::TokenStream;
@@ -43,4 +44,22 @@ pub fn comptime(expr: TokenStream) -> TokenStream {
 #[proc_macro_derive(Element)]
 pub fn derive_element(input: TokenStream) -> TokenStream {
     element::derive(parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// Queues a launch: `launch!(out <== kernel <> a <> xs)`. It returns a `Result<()>`.
+///
+/// `<>` passes an element or lends a vector, and `<:>` lends one to a `Mutable` parameter. Write
+/// `(blocks, kernel)` to choose the block count, and `(a, b) <== ..` for several outputs. It is the same as
+/// `kernel.launch((a, &xs), &mut out)`.
+#[proc_macro]
+pub fn launch(input: TokenStream) -> TokenStream {
+    launch::launch(input.into()).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// Queues a launch of a kernel that returns nothing: `exec!(kernel <:> m <> xs)`. It returns a `Result<()>`.
+///
+/// The operators are those of [`launch!`]. It is the same as `kernel.exec((&mut m, &xs))`.
+#[proc_macro]
+pub fn exec(input: TokenStream) -> TokenStream {
+    launch::exec(input.into()).unwrap_or_else(Error::into_compile_error).into()
 }

@@ -136,6 +136,11 @@ pub fn fail(message: impl Into<String>) -> ! {
     panic::resume_unwind(Box::new(fault))
 }
 
+/// Refuses the kernel if this is a view's closure, which must write nothing.
+pub fn effect() {
+    crate::array::forbid_in_view(0);
+}
+
 /// Makes the caller's line the current one, unless the caller is this library or `std`.
 #[track_caller]
 pub fn here() {

@@ -1,1 +1,43 @@
-//! Pitchstone's devices, vectors and launches. Not for direct use.
+//! Pitchstone's devices, vectors and launches. Not for direct use: depend on `pitchstone`.
+//!
+//! From the bottom up: `driver` is a thin trait over CUDA or the simulator; `device` orders work on it and follows
+//! faults; `memory`, `kernel` and `stream` are what users hold.
+
+mod cuda;
+mod device;
+mod driver;
+mod error;
+mod kernel;
+mod memory;
+mod properties;
+mod settings;
+mod stream;
+
+pub use error::{Error, ErrorKind, Result};
+pub use prelude::*;
+
+/// What `pitchstone::prelude` takes from here.
+pub mod prelude {
+    pub use crate::cuda::{Cuda, CudaBuilder, devices, with_cuda};
+    pub use crate::kernel::{Capture, Compiled, Kernel, Surface, TextureExp, UniformExp, WithBlocks};
+    pub use crate::memory::{
+        AddressMode, Advice, Arena, BoundArena, CUDASlice, CUDASliceMut, CUDAVector, FilterMode, HostSlice,
+        HostSliceMut, HostVector, Location, LocationType, ManagedPoolOptions, Placement, Pool, PoolKind,
+        PoolStats, Readable, Sampler, Slot, Texel, Texture, Uniform, Writable,
+    };
+    pub use crate::properties::{Capabilities, Properties, SharedMemConfig};
+    pub use crate::stream::{Event, Graph, Stream};
+}
+
+/// What only macros, tests and benchmarks use.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::kernel::args::Reborrow;
+    pub use crate::kernel::{Foreign, Word};
+    pub use crate::memory::{System, Topology};
+    pub use crate::settings::random_seed;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}

@@ -95,7 +95,7 @@ pub(crate) fn view<R>(f: impl FnOnce() -> R) -> R {
 }
 
 /// Refuses a write from inside a view to something that was made when only `views` were open.
-fn forbid_in_view(views: u32) {
+pub(crate) fn forbid_in_view(views: u32) {
     if context().views > views {
         fail(
             "the closure of a view such as `map` runs again each time that an element is read, so it cannot write \

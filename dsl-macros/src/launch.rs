@@ -1,0 +1,136 @@
+//! `launch!` and `exec!`: Obsidian's operators, as calls to `Kernel::launch` and `Kernel::exec`.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Error, Expr, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Operator {
+    /// `<==`, after the output.
+    Assign,
+    /// `<>`, before an argument that is read.
+    Read,
+    /// `<:>`, before a `Mutable`.
+    Write,
+}
+
+const OPERATORS: [(&str, Operator); 3] =
+    [("<==", Operator::Assign), ("<>", Operator::Read), ("<:>", Operator::Write)];
+
+/// An operator, where it stands, and the expression after it.
+struct Operand {
+    operator: Operator,
+    at: Span,
+    expr: Expr,
+}
+
+/// The operator that `tokens` start with. None of them can occur in an expression, so spacing does not matter.
+fn operator(tokens: &[TokenTree]) -> Option<(&'static str, Operator)> {
+    let is =
+        |token: &TokenTree, wanted| matches!(token, TokenTree::Punct(punct) if punct.as_char() == wanted);
+    OPERATORS.into_iter().find(|(text, _)| {
+        text.len() <= tokens.len() && tokens.iter().zip(text.chars()).all(|(token, wanted)| is(token, wanted))
+    })
+}
+
+/// Parses the expression before the next operator, and leaves that operator first in `rest`.
+fn expression(rest: &mut &[TokenTree], at: Span, missing: &str) -> Result<Expr> {
+    let end = (0..rest.len()).find(|&at| operator(&rest[at..]).is_some()).unwrap_or(rest.len());
+    let (tokens, after) = rest.split_at(end);
+    *rest = after;
+    if tokens.is_empty() {
+        return Err(Error::new(at, missing));
+    }
+    syn::parse2(tokens.iter().cloned().collect()).map_err(|error| {
+        Error::new(
+            error.span(),
+            format!("{error}; put `<>` before each argument, or `<:>` before a `Mutable`"),
+        )
+    })
+}
+
+fn split(input: TokenStream, usage: &str) -> Result<(Expr, Vec<Operand>)> {
+    let tokens: Vec<TokenTree> = input.into_iter().collect();
+    let (mut rest, mut operands) = (&tokens[..], Vec::new());
+    let first = expression(&mut rest, Span::call_site(), usage)?;
+    while let Some((text, operator)) = operator(rest) {
+        let at = rest[0].span();
+        rest = &rest[text.len()..];
+        let expr = expression(&mut rest, at, &format!("expected an expression after `{text}`"))?;
+        operands.push(Operand { operator, at, expr });
+    }
+    Ok((first, operands))
+}
+
+/// Our own tokens, which lints leave alone, but whose errors point at the user's expression.
+fn near(expr: &Expr) -> Span {
+    Span::mixed_site().located_at(expr.span())
+}
+
+/// Looks through the invisible group in which `macro_rules!` passes an expression.
+fn tuple(expr: &Expr) -> Option<Vec<&Expr>> {
+    match expr {
+        Expr::Group(group) => tuple(&group.expr),
+        Expr::Tuple(tuple) => Some(tuple.elems.iter().collect()),
+        _ => None,
+    }
+}
+
+/// A method call borrows a `mut` variable and reborrows a `&mut` one, where `&mut x` would do only the first.
+fn borrow_mut(expr: &Expr) -> TokenStream {
+    quote_spanned!(near(expr)=> (#expr).__reborrow())
+}
+
+/// The call of `method` on `kernel` or `(blocks, kernel)`.
+fn call(
+    target: &Expr,
+    method: TokenStream,
+    operands: &[Operand],
+    outputs: TokenStream,
+) -> Result<TokenStream> {
+    let target = match tuple(target).as_deref() {
+        None => quote!((#target)),
+        Some([blocks, kernel]) => quote_spanned!(near(target)=> (#kernel).with_blocks(#blocks)),
+        Some(_) => return Err(Error::new_spanned(target, "expected `kernel` or `(blocks, kernel)`")),
+    };
+    let argument = |Operand { operator, at, expr }: &Operand| match operator {
+        Operator::Read => Ok(quote_spanned!(near(expr)=> &(#expr))),
+        Operator::Write => Ok(borrow_mut(expr)),
+        Operator::Assign => Err(Error::new(*at, "`<==` comes once, after the outputs: `(a, b) <== kernel`")),
+    };
+    let arguments = operands.iter().map(argument).collect::<Result<Vec<_>>>()?;
+    Ok(quote!({
+        #[allow(unused_imports)]
+        use ::pitchstone::__private::Reborrow as _;
+        #target.#method((#(#arguments,)*), #outputs)
+    }))
+}
+
+pub fn launch(input: TokenStream) -> Result<TokenStream> {
+    const USAGE: &str =
+        "expected `launch!(out <== kernel <> argument)`; a kernel without an output takes `exec!`";
+    let (outputs, operands) = split(input, USAGE)?;
+    let [Operand { operator: Operator::Assign, expr: target, .. }, arguments @ ..] = &operands[..] else {
+        return Err(Error::new_spanned(outputs, USAGE));
+    };
+    let outputs = match tuple(&outputs) {
+        Some(several) => {
+            let several = several.into_iter().map(borrow_mut);
+            quote_spanned!(near(&outputs)=> (#(#several,)*))
+        }
+        None => borrow_mut(&outputs),
+    };
+    call(target, quote!(launch), arguments, outputs)
+}
+
+pub fn exec(input: TokenStream) -> Result<TokenStream> {
+    let (target, arguments) = split(input, "expected `exec!(kernel <:> mutable <> argument)`")?;
+    if let Some(operand) = arguments.iter().find(|operand| operand.operator == Operator::Assign) {
+        return Err(Error::new(
+            operand.at,
+            "`exec!` has no output; a kernel that returns a `Push` takes `launch!`",
+        ));
+    }
+    call(&target, quote!(exec), &arguments, TokenStream::new())
+}

@@ -1,0 +1,286 @@
+//! Choosing and opening a device.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once, OnceLock};
+
+use pitchstone_codegen::toolchain::{Compiler, Environment};
+use pitchstone_dsl::Element;
+
+use crate::device::Device;
+use crate::driver::Driver;
+use crate::driver::cuda::{Api, Gpu};
+use crate::driver::simulator::{self, Simulator};
+use crate::error::refuse;
+use crate::memory::{HostHeaps, Store, System, Topology};
+use crate::settings::{self, Choice};
+use crate::{CUDAVector, Capabilities, Error, ErrorKind, Location, Pool, PoolKind, Properties, Result};
+
+/// A GPU or the simulator, with a default stream and a default pool.
+///
+/// Clones share all of that. Vectors and kernels keep their `Cuda` alive, and work only with it, even if another
+/// was opened on the same GPU.
+#[derive(Clone)]
+#[doc(alias = "initialise", alias = "destroyCtx")]
+pub struct Cuda(Arc<Shared>);
+
+struct Shared {
+    device: Arc<Device>,
+    store: Arc<Store>,
+    host_heaps: HostHeaps,
+    topology: Arc<dyn Topology>,
+    environment: Environment,
+    /// Looked for at the first capture.
+    compiler: OnceLock<Result<Compiler>>,
+}
+
+/// Opens a [`Cuda`]. What is not chosen here comes from the environment.
+#[derive(Clone)]
+#[must_use]
+pub struct CudaBuilder {
+    choice: Option<Choice>,
+    memory: Option<PoolKind>,
+    driver: Option<PathBuf>,
+    environment: Environment,
+    topology: Arc<dyn Topology>,
+}
+
+impl CudaBuilder {
+    /// Takes the GPU with this number, or fails.
+    pub fn device(self, ordinal: u32) -> CudaBuilder {
+        CudaBuilder { choice: Some(Choice::Gpu(ordinal)), ..self }
+    }
+
+    /// Takes the simulator.
+    pub fn simulator(self) -> CudaBuilder {
+        CudaBuilder { choice: Some(Choice::Simulator), ..self }
+    }
+
+    /// Makes the default pool of this kind.
+    pub fn memory(self, kind: PoolKind) -> CudaBuilder {
+        CudaBuilder { memory: Some(kind), ..self }
+    }
+
+    /// Opens this library as the CUDA driver.
+    pub fn driver(self, path: impl AsRef<Path>) -> CudaBuilder {
+        CudaBuilder { driver: Some(path.as_ref().into()), ..self }
+    }
+
+    /// Acts as if a `PITCHSTONE_*` variable had this value. Tests share a process, and so cannot set one.
+    #[doc(hidden)]
+    pub fn setting(self, variable: &str, value: impl Into<std::ffi::OsString>) -> CudaBuilder {
+        CudaBuilder { environment: self.environment.with(variable, value), ..self }
+    }
+
+    /// Acts as if the host had these NUMA nodes.
+    #[doc(hidden)]
+    pub fn topology(self, topology: Arc<dyn Topology>) -> CudaBuilder {
+        CudaBuilder { topology, ..self }
+    }
+
+    /// The driver and the number of the GPU to use, or `None` for the simulator.
+    fn find_gpu(&self) -> Result<Option<(Api, u32)>> {
+        static TOLD: Once = Once::new();
+        let load =
+            || Api::load(self.driver.clone().or_else(|| settings::driver(&self.environment)).as_deref());
+        match self.choice.map_or_else(|| settings::device(&self.environment), |choice| Ok(Some(choice)))? {
+            Some(Choice::Simulator) => Ok(None),
+            Some(Choice::Gpu(ordinal)) => Ok(Some((load()?, ordinal))),
+            None => match load() {
+                Err(error) if error.kind() == ErrorKind::NoDevice => {
+                    TOLD.call_once(|| eprintln!("pitchstone: {error}, so kernels run on the simulator"));
+                    Ok(None)
+                }
+                api => Ok(Some((api?, 0))),
+            },
+        }
+    }
+
+    /// Opens the device.
+    pub fn build(self) -> Result<Cuda> {
+        // `random_vec` has no way to return an error.
+        settings::random_seed_in(&self.environment)?;
+        let wanted =
+            self.memory.map_or_else(|| settings::memory(&self.environment), |kind| Ok(Some(kind)))?;
+        let driver: Box<dyn Driver> = match self.find_gpu()? {
+            Some((api, ordinal)) => Box::new(Gpu::open(api, ordinal)?),
+            None => Box::new(Simulator::new(settings::schedule(&self.environment)?)),
+        };
+        let (can, here) = (driver.capabilities(), Location::Device(driver.properties().ordinal));
+        let kind = wanted.unwrap_or(if can.managed_pools { PoolKind::Managed } else { PoolKind::Device });
+        let location = match kind {
+            PoolKind::Managed if !can.managed_memory => {
+                refuse!(Unsupported, "{} has no managed memory; use device memory", driver.properties().name)
+            }
+            PoolKind::Managed => (can.managed_pools || can.location_advice).then_some(here),
+            PoolKind::Device => Some(here),
+            PoolKind::Pinned => Some(Location::Host),
+        };
+        let CudaBuilder { environment, topology, .. } = self;
+        let device = Device::new(driver)?;
+        let store = match Store::new(&device, kind, location, &topology) {
+            Ok(store) if kind == PoolKind::Managed => store.limited(),
+            // Nothing but the attempt tells whether this system has managed pools.
+            Err(error) if wanted.is_none() && error.kind() == ErrorKind::Unsupported => {
+                Store::new(&device, PoolKind::Device, Some(here), &topology)?
+            }
+            store => store?,
+        };
+        let (store, host_heaps, compiler) = (Arc::new(store), HostHeaps::default(), OnceLock::new());
+        Ok(Cuda(Arc::new(Shared { device, store, host_heaps, topology, environment, compiler })))
+    }
+}
+
+impl Cuda {
+    /// Opens GPU 0, unless `PITCHSTONE_DEVICE` chooses `cuda:N` or `sim`.
+    ///
+    /// With no driver or no GPU it takes the simulator, and says so on standard error. A driver that is present
+    /// but broken is an error.
+    pub fn new() -> Result<Cuda> {
+        Cuda::builder().build()
+    }
+
+    /// Opens the GPU with this number. It never falls back on the simulator.
+    pub fn device(ordinal: u32) -> Result<Cuda> {
+        Cuda::builder().device(ordinal).build()
+    }
+
+    /// Opens a simulated device of its own, with 8 GiB of memory that is backed only when it is touched.
+    pub fn simulator() -> Result<Cuda> {
+        Cuda::builder().simulator().build()
+    }
+
+    /// Chooses the device, the driver or the kind of default pool.
+    pub fn builder() -> CudaBuilder {
+        let (environment, topology) = (Environment::current(), Arc::new(System));
+        CudaBuilder { choice: None, memory: None, driver: None, environment, topology }
+    }
+
+    /// The facts about its device.
+    pub fn properties(&self) -> &Properties {
+        self.0.device.driver.properties()
+    }
+
+    /// What its device and driver can do.
+    pub fn capabilities(&self) -> Capabilities {
+        self.0.device.driver.capabilities()
+    }
+
+    /// Whether it is the simulator.
+    pub fn is_simulator(&self) -> bool {
+        self.0.device.driver.context().is_none()
+    }
+
+    /// Which compiler makes its kernels, and where that is, in words.
+    pub fn compiler(&self) -> Result<String> {
+        self.toolchain().map(Compiler::to_string)
+    }
+
+    /// The default pool: a managed pool that prefers this device, or where there can be none a device pool.
+    pub fn pool(&self) -> Pool {
+        Pool { cuda: self.clone(), store: self.0.store.clone() }
+    }
+
+    /// A vector of `len` zeros.
+    #[doc(alias = "mallocVector")]
+    pub fn vector<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
+        self.pool().vector(len)
+    }
+
+    /// A vector of `len` copies of `value`.
+    pub fn filled<T: Element>(&self, len: usize, value: T) -> Result<CUDAVector<T>> {
+        self.pool().filled(len, value)
+    }
+
+    /// A vector that holds a copy of `data`.
+    #[doc(alias = "copyInIO")]
+    pub fn copy_in<T: Element>(&self, data: &[T]) -> Result<CUDAVector<T>> {
+        self.pool().copy_in(data)
+    }
+
+    /// Lends `body` a vector that holds a copy of `data`.
+    #[doc(alias = "useVector")]
+    pub fn use_vector<T: Element, R>(
+        &self,
+        data: &[T],
+        body: impl FnOnce(&mut CUDAVector<T>) -> Result<R>,
+    ) -> Result<R> {
+        body(&mut self.copy_in(data)?)
+    }
+
+    /// Lends `body` a vector of `len` zeros.
+    #[doc(alias = "withVector")]
+    pub fn with_vector<T: Element, R>(
+        &self,
+        len: usize,
+        body: impl FnOnce(&mut CUDAVector<T>) -> Result<R>,
+    ) -> Result<R> {
+        body(&mut self.vector(len)?)
+    }
+
+    /// Lends `body` a vector of `len` copies of `value`.
+    #[doc(alias = "withFillVector")]
+    pub fn with_fill_vector<T: Element, R>(
+        &self,
+        len: usize,
+        value: T,
+        body: impl FnOnce(&mut CUDAVector<T>) -> Result<R>,
+    ) -> Result<R> {
+        body(&mut self.filled(len, value)?)
+    }
+
+    pub(crate) fn device_state(&self) -> &Arc<Device> {
+        &self.0.device
+    }
+
+    pub(crate) fn host_heaps(&self) -> &HostHeaps {
+        &self.0.host_heaps
+    }
+
+    pub(crate) fn topology(&self) -> &Arc<dyn Topology> {
+        &self.0.topology
+    }
+
+    pub(crate) fn environment(&self) -> &Environment {
+        &self.0.environment
+    }
+
+    pub(crate) fn toolchain(&self) -> Result<&Compiler> {
+        let (major, minor) = self.properties().driver_version;
+        let driver = (!self.is_simulator()).then_some(major * 1000 + minor * 10);
+        let find = || Compiler::find(self.environment(), driver).map_err(Error::toolchain);
+        self.0.compiler.get_or_init(find).as_ref().map_err(Error::clone)
+    }
+}
+
+impl fmt::Debug for Cuda {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Properties { ordinal, name, .. } = self.properties();
+        f.debug_struct("Cuda").field("ordinal", ordinal).field("name", name).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for CudaBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let CudaBuilder { choice, memory, driver, .. } = self;
+        let mut fields = f.debug_struct("CudaBuilder");
+        fields.field("device", choice).field("memory", memory).field("driver", driver).finish_non_exhaustive()
+    }
+}
+
+/// Opens the device that [`Cuda::new`] would, calls `body`, and waits for the work that it queued.
+#[doc(alias = "withCUDA")]
+pub fn with_cuda<R>(body: impl FnOnce(&Cuda) -> Result<R>) -> Result<R> {
+    let cuda = Cuda::new()?;
+    let value = body(&cuda)?;
+    cuda.sync().map(|()| value)
+}
+
+/// Every GPU; or the simulator alone, where [`Cuda::new`] would take that.
+#[doc(alias = "getDevices")]
+pub fn devices() -> Result<Vec<Properties>> {
+    match Cuda::builder().find_gpu()? {
+        Some((api, _)) => (0..api.device_count).map(|ordinal| api.properties(ordinal)).collect(),
+        None => Ok(vec![simulator::properties()]),
+    }
+}

@@ -1,0 +1,148 @@
+//! Where the host meets queued work: blocking copies, lent memory, and copies from another device.
+
+use std::sync::Arc;
+
+use super::faults::Taint;
+use super::{Access, Device, Finally, Mark, Queue, Resource, StreamId, Use};
+use crate::driver::Transfer;
+use crate::{Error, Result};
+
+impl Resource {
+    /// Runs a copy to or from memory of the caller's, and waits for it. If `vouched`, a panic on its stream or
+    /// behind the resource's contents is an error.
+    ///
+    /// # Safety
+    ///
+    /// The device's end must lie in this resource, which the caller borrows as `access` needs. The host's end must
+    /// be valid during the call.
+    pub unsafe fn copy_blocking(
+        self: &Arc<Self>,
+        transfer: Option<Transfer>,
+        access: Access,
+        vouched: bool,
+    ) -> Result<()> {
+        let (device, uses) = (&*self.device, [self.used(access)]);
+        let mut queue = device.queue_unrecorded("a copy that waits")?;
+        if access == Access::Read {
+            // On the writer's stream it waits for nothing else, and learns how the writer ended.
+            let writer = queue.state.usage[self.whole as usize].marks.write.stream;
+            queue = queue.on(writer);
+        }
+        let (stream, handle) = (queue.begin(&uses)?.stream, queue.handle());
+        queue.state.usage[self.whole as usize].copies += 1;
+        drop(queue);
+        let _count = Finally(|| {
+            device.lock().usage[self.whole as usize].copies -= 1;
+            device.copied.notify_all();
+        });
+        // A copy with pageable memory may block, so it is queued without the lock. Only a graph could get past the
+        // caller's borrow meanwhile, and that waits for the count.
+        // SAFETY: it is ordered, and `wait` drains the stream whatever happens.
+        let queued = transfer.map_or(Ok(()), |transfer| unsafe { device.driver.transfer(transfer, handle) });
+        queued.and(device.wait(stream))?;
+        if access == Access::Overwrite {
+            device.lock().faults.clear(self.id);
+        }
+        if vouched { self.vouch(stream) } else { Ok(()) }
+    }
+
+    /// The panic that its contents came from, if any. This waits for the launches that are in doubt.
+    fn poison(&self) -> Result<Option<Error>> {
+        loop {
+            let state = self.device.lock();
+            let Some(stream) = state.faults.suspect(self.id) else { return Ok(state.faults.poison(self.id)) };
+            drop(state);
+            self.device.driver.bind()?;
+            self.device.wait(stream)?;
+        }
+    }
+
+    /// Decides a host read that has waited on `stream`: that stream's panic, else the resource's own.
+    fn vouch(&self, stream: StreamId) -> Result<()> {
+        let poison = self.poison()?;
+        self.device.report(Mark::all(stream))?;
+        poison.map_or(Ok(()), |error| Err(error.context("this data comes from a launch that failed")))
+    }
+
+    /// Waits for its last write, or if `all` for every use. Returns the stream of the write.
+    pub fn wait(&self, all: bool) -> Result<StreamId> {
+        let marks = self.device.lock().usage[self.whole as usize].marks.clone();
+        self.device.wait_for(marks.iter().take(if all { usize::MAX } else { 1 }))?;
+        Ok(marks.write.stream)
+    }
+}
+
+/// The host's leave to touch a resource's memory. Rust's borrows hold off all other work except graphs, which
+/// look for these.
+pub(crate) struct Loan<'a> {
+    resource: &'a Resource,
+    writes: bool,
+}
+
+impl<'a> Loan<'a> {
+    /// Waits until no queued work conflicts with the host's access.
+    pub fn new(resource: &'a Resource, writes: bool) -> Result<Loan<'a>> {
+        drop(resource.device.queue_unrecorded("access from the host")?);
+        let loan = Loan { resource, writes };
+        loan.count(1);
+        resource.vouch(resource.wait(writes)?)?;
+        Ok(loan)
+    }
+
+    fn count(&self, change: i32) {
+        let usage = &mut self.resource.device.lock().usage[self.resource.whole as usize];
+        let count = if self.writes { &mut usage.writers } else { &mut usage.readers };
+        *count = count.saturating_add_signed(change);
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.count(-1);
+    }
+}
+
+impl Device {
+    /// Queues a copy from a resource of another device of the same driver.
+    ///
+    /// # Safety
+    ///
+    /// The transfer's ends must lie in `to`, which is of this device, and in `from`.
+    pub unsafe fn copy_from_peer(&self, to: Use<'_>, from: &Arc<Resource>, transfer: Transfer) -> Result<()> {
+        const WHAT: &str = "a copy between devices";
+        // Suspicion cannot cross devices, so it is settled first.
+        let (peer, poison) = (&*from.device, from.poison()?);
+        // Two copies in opposite directions must take the locks in the same order.
+        let (mut here, there): (Queue<'_>, Queue<'_>) = if std::ptr::from_ref(self) < std::ptr::from_ref(peer)
+        {
+            let here = self.queue_unrecorded(WHAT)?;
+            (here, peer.queue_unrecorded(WHAT)?)
+        } else {
+            let there = peer.queue_unrecorded(WHAT)?;
+            (self.queue_unrecorded(WHAT)?, there)
+        };
+
+        // The peer's side stream stands in for the copy: it waits for the source, and then for the copy.
+        let mut there = there;
+        peer.driver.bind()?;
+        let side = there.state.streams.side(&*peer.driver)?;
+        there = there.on(side);
+        there.begin(&[from.used(Access::Read)])?;
+        let ready = there.state.streams.signal(&*peer.driver, side)?;
+
+        self.driver.bind()?;
+        let stream = here.begin(&[to])?.stream;
+        self.driver.wait_event(here.handle(), ready)?;
+        // SAFETY: both ends are ordered, and the source's mark is not passed until the copy has ended.
+        unsafe { here.transfer(transfer)? };
+        let taint = poison.map_or_else(Taint::default, Taint::poisoned);
+        here.state.faults.spread([to].into_iter(), taint);
+
+        let handed_back = here.state.streams.signal(&*self.driver, stream).and_then(|done| {
+            peer.driver.bind()?;
+            peer.driver.wait_event(there.handle(), done)
+        });
+        // Otherwise nothing would keep the source alive under the copy.
+        handed_back.or_else(|_| self.driver.bind().and_then(|()| self.driver.drain(here.handle())))
+    }
+}

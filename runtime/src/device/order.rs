@@ -1,0 +1,211 @@
+//! Streams, points in them, and making one stream wait for another.
+
+use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
+
+use smallvec::SmallVec;
+
+use super::faults::Failure;
+use super::scratch::Scratch;
+use crate::Result;
+use crate::driver::{Driver, Handle, Object};
+
+/// How many closed streams may still be busy before a new stream is queued behind one of them.
+const MOST_CLOSED: usize = 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct StreamId(u32);
+
+impl StreamId {
+    pub const DEFAULT: StreamId = StreamId(0);
+}
+
+/// The point in a stream after `tick` pieces of work. The default has always been passed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mark {
+    pub stream: StreamId,
+    pub tick: u64,
+}
+
+impl Mark {
+    /// The end of a stream, however far it goes.
+    pub fn all(stream: StreamId) -> Mark {
+        Mark { stream, tick: u64::MAX }
+    }
+
+    pub fn includes(self, other: Mark) -> bool {
+        self.stream == other.stream && self.tick >= other.tick
+    }
+}
+
+/// The last write to a resource, and each stream's last read since.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Marks {
+    pub write: Mark,
+    reads: SmallVec<[Mark; 4]>,
+}
+
+impl Marks {
+    pub fn written_at(write: Mark) -> Marks {
+        Marks { write, reads: SmallVec::new() }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Mark> {
+        std::iter::once(self.write).chain(self.reads.iter().copied())
+    }
+}
+
+pub(super) struct Stream {
+    pub handle: Handle,
+    /// Recorded whenever another stream has to wait for this one.
+    event: Handle,
+    queued: u64,
+    /// The tick up to which the host knows that work has ended, and how.
+    finished: u64,
+    /// For each stream, the tick up to which this one has waited for it.
+    followed: Vec<u64>,
+    /// The first fault that no call has yet returned, and its tick.
+    unreported: Option<(Failure, u64)>,
+    pub scratch: Scratch,
+}
+
+/// Every stream of a device. A closed one is kept for reuse, so a mark never dangles.
+#[derive(Default)]
+pub(super) struct Streams {
+    all: Vec<Stream>,
+    closed: VecDeque<StreamId>,
+    side: Option<StreamId>,
+}
+
+impl Index<StreamId> for Streams {
+    type Output = Stream;
+
+    #[inline]
+    fn index(&self, id: StreamId) -> &Stream {
+        &self.all[id.0 as usize]
+    }
+}
+
+impl IndexMut<StreamId> for Streams {
+    #[inline]
+    fn index_mut(&mut self, id: StreamId) -> &mut Stream {
+        &mut self.all[id.0 as usize]
+    }
+}
+
+impl Streams {
+    pub fn open(&mut self, driver: &(dyn Driver + 'static)) -> Result<StreamId> {
+        let idle = self.closed.iter().position(|&id| self.has_finished(self.end(id)));
+        let reused = idle.or((self.closed.len() >= MOST_CLOSED).then_some(0));
+        if let Some(id) = reused.and_then(|index| self.closed.remove(index)) {
+            return Ok(id);
+        }
+        let handle = driver.create_stream()?;
+        // SAFETY: the stream is new.
+        let event = unsafe { driver.or_discard(driver.create_event(false), Object::Stream(handle))? };
+        let (queued, finished, followed, unreported, scratch) = Default::default();
+        self.all.push(Stream { handle, event, queued, finished, followed, unreported, scratch });
+        let count = self.all.len();
+        self.all.iter_mut().for_each(|stream| stream.followed.resize(count, 0));
+        Ok(StreamId(count as u32 - 1))
+    }
+
+    pub fn close(&mut self, id: StreamId) {
+        if let Some((failure, _)) = self[id].unreported.take() {
+            self.fail(Mark::default(), failure);
+        }
+        self.closed.push_back(id);
+    }
+
+    /// A stream of the runtime's own, for work that must not hold up a user's.
+    pub fn side(&mut self, driver: &(dyn Driver + 'static)) -> Result<StreamId> {
+        let side = self.side.map_or_else(|| self.open(driver), Ok)?;
+        Ok(*self.side.insert(side))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = StreamId> + Clone + use<> {
+        (0..self.all.len() as u32).map(StreamId)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Object> {
+        self.all
+            .iter()
+            .flat_map(|it| it.scratch.objects().chain([Object::Event(it.event), Object::Stream(it.handle)]))
+    }
+
+    pub fn end(&self, stream: StreamId) -> Mark {
+        Mark { stream, tick: self[stream].queued }
+    }
+
+    /// Counts one more piece of work, which must be queued before the lock is released.
+    #[inline]
+    pub fn advance(&mut self, stream: StreamId) -> Mark {
+        let queued = &mut self[stream].queued;
+        *queued += 1;
+        Mark { stream, tick: *queued }
+    }
+
+    pub fn has_finished(&self, mark: Mark) -> bool {
+        mark.tick <= self[mark.stream].finished
+    }
+
+    pub fn finish(&mut self, mark: Mark) {
+        let finished = &mut self[mark.stream].finished;
+        *finished = mark.tick.max(*finished);
+    }
+
+    /// Orders the later work of `stream` after `mark`.
+    #[inline]
+    pub fn follow(&mut self, driver: &dyn Driver, stream: StreamId, mark: Mark) -> Result<()> {
+        if mark.stream == stream { Ok(()) } else { self.follow_other(driver, stream, mark) }
+    }
+
+    fn follow_other(&mut self, driver: &dyn Driver, stream: StreamId, mark: Mark) -> Result<()> {
+        if !self.has_finished(mark) && mark.tick > self[stream].followed[mark.stream.0 as usize] {
+            driver.wait_event(self[stream].handle, self.signal(driver, mark.stream)?)?;
+            self.note_following(stream, self.end(mark.stream));
+        }
+        Ok(())
+    }
+
+    /// An event at the present end of `stream`. It must be waited for before the lock is released.
+    pub fn signal(&self, driver: &dyn Driver, stream: StreamId) -> Result<Handle> {
+        let Stream { event, handle, .. } = self[stream];
+        driver.record_event(event, handle).map(|()| event)
+    }
+
+    pub fn note_following(&mut self, stream: StreamId, mark: Mark) {
+        let followed = &mut self[stream].followed[mark.stream.0 as usize];
+        *followed = mark.tick.max(*followed);
+    }
+
+    /// Orders the work at `mark` after what it conflicts with, and adds it to `marks`.
+    #[inline]
+    pub fn order(&mut self, driver: &dyn Driver, marks: &mut Marks, mark: Mark, writes: bool) -> Result<()> {
+        self.follow(driver, mark.stream, marks.write)?;
+        if writes {
+            marks.reads.iter().try_for_each(|&read| self.follow(driver, mark.stream, read))?;
+            marks.reads.clear();
+            marks.write = mark;
+        } else if let Some(read) = marks.reads.iter_mut().find(|read| read.stream == mark.stream) {
+            *read = mark;
+        } else {
+            marks.reads.retain(|read| !self.has_finished(*read));
+            marks.reads.push(mark);
+        }
+        Ok(())
+    }
+
+    /// Keeps a fault for the next call that waits past `mark`.
+    pub fn fail(&mut self, mark: Mark, failure: Failure) {
+        let unreported = &mut self[mark.stream].unreported;
+        if unreported.as_ref().is_none_or(|(first, _)| failure.sequence < first.sequence) {
+            *unreported = Some((failure, mark.tick));
+        }
+    }
+
+    pub fn report(&mut self, mark: Mark) -> Result<()> {
+        let unreported = self[mark.stream].unreported.take_if(|(_, tick)| *tick <= mark.tick);
+        unreported.map_or(Ok(()), |(failure, _)| Err(failure.error))
+    }
+}

@@ -1,0 +1,268 @@
+//! Queueing work: on the calling thread's current stream, or in the graph that it is recording.
+
+use std::sync::{Arc, MutexGuard};
+
+use pitchstone_codegen::Program;
+
+use super::faults::{RECORD_BYTES, Taint};
+use super::recording::{Command, Recording};
+use super::scratch::Scratch;
+use super::{Access, Device, Mark, State, StreamId, Thread, Use};
+use crate::driver::{Driver, Handle, Launch, Transfer};
+use crate::error::refuse;
+use crate::{Error, ErrorKind, Result};
+
+/// A locked and bound device, and where its next work goes.
+pub(crate) struct Queue<'a> {
+    pub(super) device: &'a Device,
+    pub(super) state: MutexGuard<'a, State>,
+    /// The stream, and the tick of the work that has begun.
+    pub(super) mark: Mark,
+    /// This thread's place in the state's recordings.
+    pub(super) recording: Option<usize>,
+    /// The first of the fault records that were asked for.
+    pub(super) record: usize,
+    /// Whether the launch that has begun uses self-resetting scratch.
+    pub(super) lent_zeros: bool,
+}
+
+impl Device {
+    #[inline]
+    pub fn queue(&self) -> Result<Queue<'_>> {
+        self.driver.bind()?;
+        let state = self.lock();
+        let (mut stream, mut recording) = (StreamId::DEFAULT, None);
+        if !state.chosen.is_empty() || !state.recordings.is_empty() {
+            let me = Thread::current();
+            stream =
+                state.chosen.iter().rfind(|(thread, _)| *thread == me).map_or(stream, |(_, stream)| *stream);
+            recording = state.recordings.iter().position(|(thread, _)| *thread == me);
+        }
+        Ok(Queue {
+            device: self,
+            state,
+            mark: Mark { stream, tick: 0 },
+            recording,
+            record: 0,
+            lent_zeros: false,
+        })
+    }
+
+    /// A queue for work that needs this many fault records. It waits if too few are free.
+    #[inline]
+    pub fn queue_with_records(&self, count: usize) -> Result<Queue<'_>> {
+        loop {
+            let mut queue = self.queue()?;
+            if count == 0 || queue.is_recording() {
+                return Ok(queue);
+            }
+            match queue.state.faults.find_free(count) {
+                Ok(record) => {
+                    queue.record = record;
+                    return Ok(queue);
+                }
+                Err(busy) => {
+                    drop(queue);
+                    self.wait(busy)?;
+                }
+            }
+        }
+    }
+
+    /// A queue for something that cannot be part of a graph. `what` names it in the error.
+    pub fn queue_unrecorded(&self, what: &str) -> Result<Queue<'_>> {
+        let queue = self.queue()?;
+        queue.refuse_recording(what)?;
+        Ok(queue)
+    }
+}
+
+impl<'a> Queue<'a> {
+    #[inline]
+    pub fn driver(&self) -> &'a (dyn Driver + 'static) {
+        &*self.device.driver
+    }
+
+    /// The driver's stream.
+    #[inline]
+    pub fn handle(&self) -> Handle {
+        self.state.streams[self.mark.stream].handle
+    }
+
+    /// The same queue, but on this stream, and never recording.
+    pub fn on(self, stream: StreamId) -> Queue<'a> {
+        Queue { mark: Mark { stream, tick: 0 }, recording: None, ..self }
+    }
+
+    /// The same queue, but never recording.
+    pub fn at_once(self) -> Queue<'a> {
+        Queue { recording: None, ..self }
+    }
+
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        self.recording.is_some()
+    }
+
+    pub fn refuse_recording(&self, what: &str) -> Result<()> {
+        if self.is_recording() {
+            refuse!(
+                InvalidInput,
+                "{what} cannot be recorded in a graph; do it before or after `Cuda::record`"
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn recorder(&mut self) -> Option<&mut Recording> {
+        self.recording.map(|index| &mut self.state.recordings[index].1)
+    }
+
+    pub(super) fn scratch(&mut self) -> &mut Scratch {
+        match self.recording {
+            Some(index) => &mut self.state.recordings[index].1.scratch,
+            None => &mut self.state.streams[self.mark.stream].scratch,
+        }
+    }
+
+    /// Starts a piece of work, after all that conflicts with `uses`, and returns its mark.
+    #[inline]
+    pub fn begin(&mut self, uses: &[Use<'_>]) -> Result<Mark> {
+        match self.recorder() {
+            Some(recording) => recording.begin(uses),
+            None => {
+                self.mark = self.state.streams.advance(self.mark.stream);
+                self.order(uses.iter().copied())?;
+            }
+        }
+        Ok(self.mark)
+    }
+
+    #[inline]
+    pub(super) fn order<'u>(&mut self, uses: impl Iterator<Item = Use<'u>>) -> Result<()> {
+        let (driver, State { streams, usage, .. }) = (self.driver(), &mut *self.state);
+        for Use { resource, access } in uses {
+            debug_assert!(std::ptr::eq(&*resource.device, self.device));
+            streams.order(
+                driver,
+                &mut usage[resource.whole as usize].marks,
+                self.mark,
+                access != Access::Read,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Ends a piece of work that cannot panic.
+    #[inline]
+    pub fn end(&mut self, uses: &[Use<'_>]) {
+        if !self.is_recording() && !self.state.faults.all_clean() {
+            self.state.faults.spread(uses.iter().copied(), Taint::default());
+        }
+    }
+
+    /// Makes the stream wait for an event, which lies at `mark` if it is of this device.
+    pub fn wait_for_event(&mut self, event: Handle, mark: Option<Mark>) -> Result<()> {
+        let stream = self.begin(&[])?.stream;
+        self.driver().wait_event(self.handle(), event)?;
+        mark.into_iter().for_each(|mark| self.state.streams.note_following(stream, mark));
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// Each end must be memory that the work's uses name, or its scratch.
+    pub unsafe fn transfer(&mut self, transfer: Transfer) -> Result<()> {
+        let Some(recording) = self.recorder() else {
+            // SAFETY: `begin` has ordered it, and its marks keep the memory alive.
+            return unsafe { self.driver().transfer(transfer, self.handle()) };
+        };
+        recording.push(Command::Transfer(transfer));
+        Ok(())
+    }
+
+    /// Writes `count` copies of `pattern`, with no help from a kernel or from host memory.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::transfer`].
+    pub unsafe fn fill(&mut self, to: u64, pattern: &[u8], count: usize) -> Result<()> {
+        // SAFETY: every transfer stays within the range that the caller names.
+        Transfer::fill(to, pattern, count, |transfer| unsafe { self.transfer(transfer) })
+    }
+
+    /// The address of a clean fault record for the launch that has begun.
+    pub fn fault_record(&mut self) -> Result<u64> {
+        let (driver, record) = (self.driver(), self.record);
+        if let Some(recording) = self.recorder() {
+            return recording.next_record(driver);
+        }
+        let address = self.state.faults.address(record);
+        if *self.state.faults.dirty(record) {
+            // SAFETY: the record is free, so nothing else uses it.
+            unsafe { self.transfer(Transfer::zeros(address, RECORD_BYTES))? };
+            *self.state.faults.dirty(record) = false;
+        }
+        Ok(address)
+    }
+
+    /// Ends the work that has begun with a launch. `checked` is its program, if it took a fault record.
+    ///
+    /// # Safety
+    ///
+    /// The words must fit the function's parameters, and lead it to touch only its scratch and its record, and
+    /// `uses` as they say.
+    #[inline]
+    pub unsafe fn launch(
+        &mut self,
+        launch: &Launch<'_>,
+        uses: &[Use<'_>],
+        checked: Option<&Arc<Program>>,
+    ) -> Result<()> {
+        if checked.is_some() && self.lent_zeros {
+            let mark = self.mark;
+            self.scratch().suspect(mark);
+        }
+        if let Some(recording) = self.recorder() {
+            recording.launch(launch, checked);
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for the words, and `begin` has ordered the memory.
+        match (unsafe { self.driver().launch(launch, self.handle()) }, checked) {
+            (Ok(()), None) => self.end(uses),
+            (outcome, _) => {
+                let caught = caught(outcome)?;
+                if caught.is_some() {
+                    self.scratch().spoil();
+                }
+                self.conclude(uses.iter().copied(), checked, caught);
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes how a launch may have gone wrong, or did. If it is `checked`, it takes the next record.
+    pub(super) fn conclude<'u>(
+        &mut self,
+        uses: impl Iterator<Item = Use<'u>> + Clone,
+        checked: Option<&Arc<Program>>,
+        caught: Option<Error>,
+    ) {
+        let State { faults, streams, .. } = &mut *self.state;
+        let mut taint =
+            checked.map_or_else(Taint::default, |program| faults.watch(self.record, program, self.mark));
+        self.record += usize::from(checked.is_some());
+        if let Some(error) = caught {
+            faults.caught(error, self.mark, &mut taint, streams);
+        }
+        faults.spread(uses, taint);
+    }
+}
+
+/// Sets apart what the simulator caught a kernel doing. That comes back later, as a panic on a GPU would.
+pub(super) fn caught(outcome: Result<()>) -> Result<Option<Error>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Panic => Ok(Some(error)),
+        outcome => outcome.map(|()| None),
+    }
+}

@@ -1,0 +1,271 @@
+//! Opening the driver's library, and asking it about its devices.
+
+use std::ffi::{CStr, OsStr, c_char};
+use std::path::Path;
+
+use cudarc::driver::sys;
+use libloading::Library;
+
+use super::call;
+use super::symbols::{DeviceAdvice, Graphs, LocationAdvice, Pools, Required, Start, Text, Textures};
+use crate::error::{is_sticky, refuse};
+use crate::{Capabilities, Error, ErrorKind, Properties, Result, SharedMemConfig};
+
+const NAMES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
+
+const OUT_OF_MEMORY: u32 = 2;
+const STUB_LIBRARY: u32 = 34;
+const NO_DEVICE: u32 = 100;
+const NOT_SUPPORTED: u32 = 801;
+
+/// The values of `CUdevice_attribute` that are asked for. Some are newer than cudarc's older bindings.
+#[derive(Clone, Copy)]
+enum Attribute {
+    MaxThreadsPerBlock = 1,
+    MaxGridX = 5,
+    WarpSize = 10,
+    RegistersPerBlock = 12,
+    Multiprocessors = 16,
+    Texture2dWidth = 22,
+    Texture2dHeight = 23,
+    L2CacheSize = 38,
+    MaxThreadsPerMultiprocessor = 39,
+    Major = 75,
+    Minor = 76,
+    SharedPerMultiprocessor = 81,
+    ManagedMemory = 83,
+    ConcurrentManagedAccess = 89,
+    SharedPerBlockOptIn = 97,
+    Pools = 115,
+    HostNumaId = 134,
+    HostNumaPools = 142,
+    HostPools = 144,
+}
+
+/// An initialised driver that sees at least one device.
+#[derive(Clone, Copy)]
+pub struct Api {
+    /// The same for every `Api` over one loaded library.
+    pub identity: usize,
+    pub version: (u32, u32),
+    pub device_count: u32,
+    pub required: Required,
+    pub text: Option<Text>,
+    pub pools: Option<Pools>,
+    pub location_advice: Option<LocationAdvice>,
+    pub device_advice: Option<DeviceAdvice>,
+    pub graphs: Option<Graphs>,
+    pub textures: Option<Textures>,
+}
+
+/// Opens a library for good: a driver starts threads, and cannot be unloaded.
+fn open(name: &OsStr) -> Result<&'static Library, String> {
+    // SAFETY: this runs the library's initialisers. It is the system's driver, or the one that the user named.
+    match unsafe { Library::new(name) } {
+        Ok(library) => Ok(Box::leak(Box::new(library))),
+        Err(error) => Err(std::error::Error::source(&error).map_or(error.to_string(), |why| why.to_string())),
+    }
+}
+
+/// Whether the loader's complaint means that there is no such library, rather than a broken one.
+fn is_absent(name: &str, complaint: &str) -> bool {
+    !cfg!(target_os = "linux") || complaint.contains(name) && complaint.contains("No such file")
+}
+
+impl Api {
+    /// Opens the library at `path`, or else the system's. An error of kind `NoDevice` means that there is no
+    /// driver or no GPU; any other means that the driver is broken.
+    pub fn load(path: Option<&Path>) -> Result<Api> {
+        if let Some(path) = path {
+            return match open(path.as_os_str()) {
+                Ok(library) => Api::start(library, &path.to_string_lossy()),
+                Err(why) => {
+                    let path = path.display();
+                    refuse!(
+                        Driver,
+                        "cannot open the CUDA driver {path}, which PITCHSTONE_DRIVER names: {why}"
+                    )
+                }
+            };
+        }
+        // cudarc's choice comes first, so that a program which also uses cudarc has only one driver.
+        // SAFETY: as in `open`. `culib` panics only if no library is present.
+        let mut outcome = unsafe { sys::is_culib_present().then(|| sys::culib()) }
+            .map(|library| Api::start(library, "found by cudarc"));
+        for name in NAMES {
+            // A toolkit's stub on the search path may hide a real driver.
+            if outcome.as_ref().is_some_and(|api| !is_stub(api)) {
+                break;
+            }
+            match open(name.as_ref()) {
+                Ok(library) => outcome = Some(Api::start(library, name)),
+                Err(why) if is_absent(name, &why) => {}
+                Err(why) => refuse!(Driver, "the CUDA driver {name} is present but does not open: {why}"),
+            }
+        }
+        outcome.unwrap_or_else(|| refuse!(NoDevice, "no CUDA driver was found (tried {})", NAMES.join(", ")))
+    }
+
+    fn start(library: &'static Library, name: &str) -> Result<Api> {
+        let lacking = |symbols: Vec<&str>| {
+            let symbols = symbols.join(", ");
+            let advice = "install NVIDIA's driver for CUDA 12 or later";
+            Error::new(ErrorKind::Driver, format!("the CUDA driver ({name}) lacks {symbols}; {advice}"))
+        };
+        let (start, text) = (Start::resolve(library).map_err(lacking)?, Text::resolve(library).ok());
+        // SAFETY: the only argument is a flag word, which must be zero.
+        match unsafe { (start.cuInit)(0) } {
+            0 => {}
+            STUB_LIBRARY => {
+                let why = format!("the CUDA driver ({name}) is only the toolkit's stub");
+                return Err(Error::from_driver(ErrorKind::NoDevice, why, STUB_LIBRARY));
+            }
+            NO_DEVICE => refuse!(NoDevice, "the CUDA driver ({name}) sees no GPU"),
+            code => {
+                let doing = format!("the CUDA driver ({name}) is present but does not start");
+                return Err(describe(text, "cuInit", code).context(doing));
+            }
+        }
+        let mut api = Api {
+            identity: start.cuInit as usize,
+            version: (0, 0),
+            device_count: 0,
+            required: Required::resolve(library).map_err(lacking)?,
+            text,
+            pools: Pools::resolve(library).ok(),
+            location_advice: LocationAdvice::resolve(library).ok(),
+            device_advice: DeviceAdvice::resolve(library).ok(),
+            graphs: Graphs::resolve(library).ok(),
+            textures: Textures::resolve(library).ok(),
+        };
+        let (mut version, mut count) = (0, 0);
+        // SAFETY: each writes one integer through its pointer.
+        unsafe {
+            call!(api, api.required => cuDriverGetVersion(&mut version))?;
+            call!(api, api.required => cuDeviceGetCount(&mut count))?;
+        }
+        if count <= 0 {
+            refuse!(NoDevice, "the CUDA driver ({name}) sees no GPU");
+        }
+        (api.version, api.device_count) = ((version as u32 / 1000, version as u32 % 1000 / 10), count as u32);
+        api.location_advice = api.location_advice.filter(|_| api.version >= (12, 2));
+        Ok(api)
+    }
+
+    pub fn check(&self, name: &str, code: u32) -> Result<()> {
+        if code == 0 { Ok(()) } else { Err(describe(self.text, name, code)) }
+    }
+
+    /// The `CUdevice` with this number.
+    pub fn device(&self, ordinal: u32) -> Result<i32> {
+        let (mut device, count) = (0, self.device_count);
+        if ordinal >= count {
+            refuse!(InvalidInput, "there is no GPU {ordinal}: the driver sees {count}, numbered from 0");
+        }
+        // SAFETY: it writes one integer.
+        unsafe { call!(self, self.required => cuDeviceGet(&mut device, ordinal as i32))? };
+        Ok(device)
+    }
+
+    fn attribute(&self, device: i32, attribute: Attribute) -> Result<i32> {
+        let mut value = 0;
+        // SAFETY: it writes one integer.
+        unsafe { call!(self, self.required => cuDeviceGetAttribute(&mut value, attribute as u32, device))? };
+        Ok(value)
+    }
+
+    pub fn nearest_node(&self, device: i32) -> Result<Option<u32>> {
+        let node = if self.version >= (12, 2) { self.attribute(device, Attribute::HostNumaId)? } else { -1 };
+        Ok(node.try_into().ok())
+    }
+
+    pub fn properties(&self, ordinal: u32) -> Result<Properties> {
+        let device = self.device(ordinal)?;
+        let get = |attribute| self.attribute(device, attribute).map(|value| value as u32);
+        let (mut name, mut memory) = ([0u8; 256], 0);
+        // SAFETY: the first writes at most 255 bytes, and the second one size.
+        unsafe {
+            call!(self, self.required => cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+            call!(self, self.required => cuDeviceTotalMem_v2(&mut memory, device))?;
+        }
+        Ok(Properties {
+            ordinal,
+            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
+            compute_capability: (get(Attribute::Major)?, get(Attribute::Minor)?),
+            driver_version: self.version,
+            total_memory: memory as u64,
+            multiprocessors: get(Attribute::Multiprocessors)?,
+            warp_size: get(Attribute::WarpSize)?,
+            max_threads_per_block: get(Attribute::MaxThreadsPerBlock)?,
+            max_threads_per_multiprocessor: get(Attribute::MaxThreadsPerMultiprocessor)?,
+            max_blocks: get(Attribute::MaxGridX)?,
+            registers_per_block: get(Attribute::RegistersPerBlock)?,
+            l2_cache_size: get(Attribute::L2CacheSize)?,
+            max_texture: (get(Attribute::Texture2dWidth)?, get(Attribute::Texture2dHeight)?),
+            numa_node: self.nearest_node(device)?,
+            shared: SharedMemConfig::new(
+                get(Attribute::SharedPerBlockOptIn)?,
+                get(Attribute::SharedPerMultiprocessor)?,
+            ),
+        })
+    }
+
+    pub fn capabilities(&self, device: i32) -> Result<Capabilities> {
+        let has = |device, attribute| self.attribute(device, attribute).map(|value| value != 0);
+        let pools = self.pools.is_some() && has(device, Attribute::Pools)?;
+        let managed_memory = has(device, Attribute::ManagedMemory)?;
+        let concurrent = managed_memory && has(device, Attribute::ConcurrentManagedAccess)?;
+        // A managed pool needs concurrent access from every device in the system.
+        let mut managed_pools = pools && concurrent && self.version >= (13, 0);
+        for other in 0..self.device_count {
+            managed_pools = managed_pools && has(self.device(other)?, Attribute::ConcurrentManagedAccess)?;
+        }
+        // These pools work from 12.6, but asking whether they do is an error before 12.9.
+        let host_numa_pools = pools
+            && self.version >= (12, 6)
+            && (self.version < (12, 9) || has(device, Attribute::HostNumaPools)?);
+        Ok(Capabilities {
+            pools,
+            managed_pools,
+            host_pools: pools && self.version >= (13, 0) && has(device, Attribute::HostPools)?,
+            host_numa_pools,
+            managed_memory,
+            concurrent_managed_access: concurrent,
+            location_advice: concurrent && (self.location_advice.is_some() || self.device_advice.is_some()),
+            numa_advice: concurrent && self.location_advice.is_some(),
+            graphs: self.graphs.is_some(),
+            textures: self.textures.is_some(),
+        })
+    }
+}
+
+fn is_stub(api: &Result<Api>) -> bool {
+    api.as_ref().is_err_and(|error| error.driver_code() == Some(STUB_LIBRARY))
+}
+
+#[cold]
+pub fn describe(text: Option<Text>, call: &str, code: u32) -> Error {
+    let ask = |get: unsafe extern "system" fn(u32, *mut *const c_char) -> u32| {
+        let mut words = std::ptr::null();
+        // SAFETY: on success the driver has stored a pointer to a static C string.
+        unsafe { (get(code, &mut words) == 0 && !words.is_null()).then(|| CStr::from_ptr(words)) }
+            .map(CStr::to_string_lossy)
+    };
+    let name = text.and_then(|text| ask(text.cuGetErrorName)).unwrap_or("error".into());
+    let meaning =
+        text.and_then(|text| ask(text.cuGetErrorString)).map_or(String::new(), |it| format!(": {it}"));
+    let advice = match code {
+        36 | 222 => "; update the driver, or use an older CUDA toolkit",
+        803 | 804 => {
+            "; the driver's library and its kernel module differ, so restart or reinstall the driver"
+        }
+        _ if is_sticky(code) => "; CUDA cannot recover from this until the process restarts",
+        _ => "",
+    };
+    let kind = match code {
+        OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        NOT_SUPPORTED => ErrorKind::Unsupported,
+        _ => ErrorKind::Driver,
+    };
+    Error::from_driver(kind, format!("{call} failed with {name} ({code}){meaning}{advice}"), code)
+}

@@ -1,0 +1,417 @@
+//! The simulator as a device. It does everything at once, on the calling thread, so it never has to wait.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+use std::{ptr, slice};
+
+use pitchstone_codegen::ir::{self, Type};
+use pitchstone_simulator::{self as sim, device};
+
+use super::{ArrayShape, Code, Driver, Handle, Launch, Object, PoolAttribute, Transfer};
+use crate::error::refuse;
+use crate::{
+    AddressMode, Advice, Capabilities, Error, ErrorKind, FilterMode, Location, PoolKind, PoolStats,
+    Properties, Result, Sampler, SharedMemConfig,
+};
+
+pub(crate) struct Simulator {
+    memory: sim::Memory,
+    properties: Properties,
+    /// Seeds the order in which warps and blocks run.
+    schedule: Option<u64>,
+    objects: Mutex<Objects>,
+}
+
+#[derive(Default)]
+struct Objects {
+    handles: usize,
+    pools: HashMap<Handle, Pool>,
+    /// The pool and the size of each pooled allocation.
+    pooled: HashMap<u64, (Handle, u64)>,
+    events: HashMap<Handle, Instant>,
+    modules: HashMap<Handle, Arc<Module>>,
+    arrays: HashMap<Handle, sim::Image>,
+}
+
+/// Only the books of a pool. Each allocation is the simulator's own, so that an overrun faults.
+struct Pool {
+    kind: PoolKind,
+    threshold: u64,
+    stats: PoolStats,
+}
+
+/// A module holds one kernel, so the two share a handle.
+struct Module {
+    function: sim::Function,
+    kernel: Option<ir::Kernel>,
+}
+
+impl Objects {
+    fn handle(&mut self) -> Handle {
+        self.handles += 1;
+        Handle(self.handles)
+    }
+
+    fn pool(&mut self, pool: Handle) -> &mut Pool {
+        self.pools.get_mut(&pool).expect("a pool outlives its uses")
+    }
+}
+
+fn convert(error: sim::Error) -> Error {
+    let kind = match error {
+        sim::Error::OutOfMemory { .. } => ErrorKind::OutOfMemory,
+        sim::Error::Fault(_) => ErrorKind::Panic,
+        _ => ErrorKind::Driver,
+    };
+    Error::new(kind, error.to_string())
+}
+
+pub(crate) fn properties() -> Properties {
+    Properties {
+        ordinal: 0,
+        name: device::NAME.into(),
+        compute_capability: device::COMPUTE_CAPABILITY,
+        driver_version: (13, 0),
+        total_memory: device::MEMORY_BYTES,
+        multiprocessors: device::MULTIPROCESSORS,
+        warp_size: device::WARP_SIZE,
+        max_threads_per_block: device::MAX_THREADS_PER_BLOCK,
+        max_threads_per_multiprocessor: device::MAX_THREADS_PER_MULTIPROCESSOR,
+        max_blocks: device::MAX_GRID_DIM[0],
+        registers_per_block: device::REGISTERS_PER_MULTIPROCESSOR,
+        l2_cache_size: device::L2_BYTES,
+        max_texture: device::MAX_TEXTURE_2D.into(),
+        numa_node: Some(0),
+        shared: SharedMemConfig::new(
+            device::SHARED_BYTES_PER_BLOCK_OPT_IN,
+            device::SHARED_BYTES_PER_MULTIPROCESSOR,
+        ),
+    }
+}
+
+impl Simulator {
+    pub fn new(schedule: Option<u64>) -> Simulator {
+        Simulator {
+            memory: sim::Memory::new(),
+            properties: properties(),
+            schedule,
+            objects: Mutex::default(),
+        }
+    }
+
+    fn objects(&self) -> MutexGuard<'_, Objects> {
+        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn image(&self, array: Handle) -> sim::Image {
+        self.objects().arrays[&array]
+    }
+
+    fn module(&self, module: Handle) -> Arc<Module> {
+        self.objects().modules[&module].clone()
+    }
+}
+
+impl Driver for Simulator {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            pools: true,
+            managed_pools: true,
+            host_pools: true,
+            host_numa_pools: true,
+            managed_memory: true,
+            concurrent_managed_access: true,
+            location_advice: true,
+            numa_advice: true,
+            graphs: false,
+            textures: true,
+        }
+    }
+
+    fn nearest_nodes(&self) -> &[Option<u32>] {
+        slice::from_ref(&self.properties.numa_node)
+    }
+
+    fn context(&self) -> Option<(usize, Handle)> {
+        None
+    }
+
+    fn bind(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn free_memory(&self) -> Result<u64> {
+        let objects = self.objects();
+        let managed = objects.pools.values().filter(|pool| pool.kind == PoolKind::Managed);
+        let used = self.memory.used() + managed.map(|pool| pool.stats.used).sum::<u64>();
+        Ok(self.memory.capacity().saturating_sub(used))
+    }
+
+    unsafe fn release(&self, object: Object) -> Result<()> {
+        match object {
+            Object::Memory(address) | Object::Registration(address) => self.memory.free(address),
+            Object::Texture(texture) => self.memory.destroy_texture(texture),
+            Object::Surface(surface) => self.memory.destroy_surface(surface),
+            Object::Array(array) => {
+                let image = self.objects().arrays.remove(&array);
+                image.map_or(Ok(()), |image| self.memory.free(image.address))
+            }
+            Object::Pool(handle) | Object::Event(handle) | Object::Module(handle) => {
+                // No two objects share a handle.
+                let mut objects = self.objects();
+                objects.pools.remove(&handle);
+                objects.events.remove(&handle);
+                objects.modules.remove(&handle);
+                Ok(())
+            }
+            Object::Stream(_) | Object::Graph(_) | Object::Executable(_) => Ok(()),
+        }
+        .map_err(convert)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<u64> {
+        self.memory.allocate(bytes as u64).map_err(convert)
+    }
+
+    fn allocate_managed(&self, bytes: usize) -> Result<u64> {
+        self.memory.allocate_host(bytes as u64).map_err(convert)
+    }
+
+    unsafe fn register(&self, host: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller keeps the range mapped, and lends it to the host only while no work uses it.
+        unsafe { self.memory.register(ptr::with_exposed_provenance_mut(host as usize), bytes) }
+            .map(drop)
+            .map_err(convert)
+    }
+
+    fn device_address(&self, host: u64) -> Result<u64> {
+        Ok(host)
+    }
+
+    /// There is one memory, so no hint has anything to move.
+    fn advise(&self, _: u64, _: usize, _: Advice) -> Result<()> {
+        Ok(())
+    }
+
+    fn prefetch(&self, _: u64, _: usize, _: Location, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn create_pool(&self, kind: PoolKind, _: Option<Location>) -> Result<Handle> {
+        let mut objects = self.objects();
+        let handle = objects.handle();
+        objects.pools.insert(handle, Pool { kind, threshold: 0, stats: PoolStats::default() });
+        Ok(handle)
+    }
+
+    fn grant_access(&self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn pool_attribute(&self, pool: Handle, attribute: PoolAttribute) -> Result<u64> {
+        let mut objects = self.objects();
+        let pool = objects.pool(pool);
+        Ok(match attribute {
+            PoolAttribute::Reserved => pool.stats.reserved,
+            PoolAttribute::PeakReserved => pool.stats.peak_reserved,
+            PoolAttribute::Used => pool.stats.used,
+            PoolAttribute::PeakUsed => pool.stats.peak_used,
+        })
+    }
+
+    fn set_release_threshold(&self, pool: Handle, bytes: u64) -> Result<()> {
+        self.objects().pool(pool).threshold = bytes;
+        Ok(())
+    }
+
+    fn trim_pool(&self, pool: Handle, keep: usize) -> Result<()> {
+        let mut objects = self.objects();
+        let stats = &mut objects.pool(pool).stats;
+        stats.reserved = stats.reserved.min(keep as u64).max(stats.used);
+        Ok(())
+    }
+
+    fn allocate_async(&self, pool: Handle, bytes: usize, _: Handle) -> Result<u64> {
+        let mut objects = self.objects();
+        let books = objects.pool(pool);
+        let address = if books.kind == PoolKind::Device {
+            self.allocate(bytes)?
+        } else {
+            self.allocate_managed(bytes)?
+        };
+        books.stats.used += bytes as u64;
+        books.stats.reserved = books.stats.reserved.max(books.stats.used);
+        books.stats.raise_peaks();
+        objects.pooled.insert(address, (pool, bytes as u64));
+        Ok(address)
+    }
+
+    unsafe fn free_async(&self, address: u64, _: Handle) -> Result<()> {
+        let mut objects = self.objects();
+        if let Some((pool, bytes)) = objects.pooled.remove(&address) {
+            objects.pool(pool).stats.used -= bytes;
+        }
+        self.memory.free(address).map_err(convert)
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        Ok(self.objects().handle())
+    }
+
+    fn sync_stream(&self, _: Handle) -> Result<()> {
+        for Pool { threshold, stats, .. } in self.objects().pools.values_mut() {
+            stats.reserved = stats.reserved.min(*threshold).max(stats.used);
+        }
+        Ok(())
+    }
+
+    fn create_event(&self, _: bool) -> Result<Handle> {
+        Ok(self.objects().handle())
+    }
+
+    fn record_event(&self, event: Handle, _: Handle) -> Result<()> {
+        self.objects().events.insert(event, Instant::now());
+        Ok(())
+    }
+
+    fn wait_event(&self, _: Handle, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn sync_event(&self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn query_event(&self, _: Handle) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// How long the simulation took, which says nothing about a GPU.
+    fn elapsed(&self, start: Handle, end: Handle) -> Result<f32> {
+        let events = &self.objects().events;
+        Ok(events[&end].saturating_duration_since(events[&start]).as_secs_f32() * 1e3)
+    }
+
+    unsafe fn transfer(&self, transfer: Transfer, _: Handle) -> Result<()> {
+        let host = |address: u64| ptr::with_exposed_provenance_mut::<u8>(address as usize);
+        // SAFETY: the caller keeps the host's end valid, and free of conflicting use.
+        let upload =
+            |to, from, bytes| self.memory.write(to, unsafe { slice::from_raw_parts(host(from), bytes) });
+        // SAFETY: likewise. The target may be fresh memory, which a slice must not cover until it is written.
+        let download = |to, from, bytes| unsafe {
+            host(to).write_bytes(0, bytes);
+            self.memory.read(from, slice::from_raw_parts_mut(host(to), bytes))
+        };
+        // Memory that the simulator knows may hold padding, and has its record of what was written.
+        let is_known = |address| self.memory.allocation(address).is_some();
+        match transfer {
+            Transfer::Upload { to, from, bytes } if !is_known(from) => upload(to, from, bytes),
+            Transfer::Download { to, from, bytes } if !is_known(to) => download(to, from, bytes),
+            Transfer::Upload { to, from, bytes }
+            | Transfer::Download { to, from, bytes }
+            | Transfer::Copy { to, from, bytes }
+            | Transfer::Peer { to, from, bytes, .. } => self.memory.copy(to, from, bytes as u64),
+            Transfer::Set { to, value, width, count } => {
+                self.memory.fill(to, &value.to_le_bytes()[..width], count as u64)
+            }
+            Transfer::ToArray { array, from, shape } => {
+                upload(self.image(array).address, from, shape.bytes())
+            }
+            Transfer::FromArray { array, to, shape } => {
+                download(to, self.image(array).address, shape.bytes())
+            }
+        }
+        .map_err(convert)
+    }
+
+    fn load_module(&self, code: Code<'_>) -> Result<Handle> {
+        let function = match (code.compiled, code.kernel) {
+            (Some(compiled), _) => {
+                sim::Module::from_ptx(&compiled.ptx).and_then(|it| it.function(code.symbol))
+            }
+            (None, Some(kernel)) => sim::Function::from_ir(kernel),
+            (None, None) => refuse!(Compiler, "the simulator needs a compiler to run CUDA C"),
+        };
+        let module = Module { function: function.map_err(convert)?, kernel: code.kernel.cloned() };
+        let mut objects = self.objects();
+        let handle = objects.handle();
+        objects.modules.insert(handle, Arc::new(module));
+        Ok(handle)
+    }
+
+    fn function(&self, module: Handle, _: &str) -> Result<Handle> {
+        Ok(module)
+    }
+
+    fn max_threads(&self, function: Handle) -> Result<u32> {
+        Ok(self.module(function).function.max_threads())
+    }
+
+    fn allow_dynamic_shared(&self, _: Handle, _: u32) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn launch(&self, launch: &Launch<'_>, _: Handle) -> Result<()> {
+        let (module, shape) = (self.module(launch.grid.function), launch.grid);
+        let mut options = sim::LaunchOptions { seed: self.schedule, ..Default::default() };
+        if let Some(kernel) = &module.kernel {
+            options.describe(kernel, launch.words, launch.lens);
+        }
+        let dynamic_shared_bytes = shape.dynamic_shared_bytes;
+        let grid = sim::Grid { dynamic_shared_bytes, ..sim::Grid::linear(shape.blocks, shape.threads) };
+        let params = module.function.pack(launch.words).map_err(convert)?;
+        sim::launch(&self.memory, &module.function, grid, &params, &options).map(drop).map_err(convert)
+    }
+
+    fn create_array(&self, shape: ArrayShape) -> Result<Handle> {
+        let format = match shape.channel {
+            Type::U8 => sim::Format::U8,
+            Type::U16 => sim::Format::U16,
+            Type::U32 => sim::Format::U32,
+            Type::I8 => sim::Format::I8,
+            Type::I16 => sim::Format::I16,
+            Type::I32 => sim::Format::I32,
+            Type::F16 => sim::Format::F16,
+            Type::F32 => sim::Format::F32,
+            other => refuse!(Unsupported, "a texture's channels cannot be {other:?}"),
+        };
+        let ArrayShape { channels, width, height, .. } = shape;
+        let address = self.allocate(shape.bytes())?;
+        let image = sim::Image { address, format, channels, width, height, pitch: shape.row_bytes() as u64 };
+        let mut objects = self.objects();
+        let handle = objects.handle();
+        objects.arrays.insert(handle, image);
+        Ok(handle)
+    }
+
+    fn create_texture(&self, array: Handle, sampler: &Sampler) -> Result<u64> {
+        let mode = match sampler.address_mode {
+            AddressMode::Clamp => sim::AddressMode::Clamp,
+            AddressMode::Border => sim::AddressMode::Border,
+            AddressMode::Wrap => sim::AddressMode::Wrap,
+            AddressMode::Mirror => sim::AddressMode::Mirror,
+        };
+        let filter = match sampler.filter_mode {
+            FilterMode::Nearest => sim::Filter::Point,
+            FilterMode::Linear => sim::Filter::Linear,
+        };
+        let texture = sim::Texture {
+            image: self.image(array),
+            address_modes: [mode; 2],
+            filter,
+            normalized_coordinates: sampler.normalized_coordinates,
+            read_as_integer: false,
+            border: [0.0; 4],
+        };
+        self.memory.create_texture(texture).map_err(convert)
+    }
+
+    fn create_surface(&self, array: Handle) -> Result<u64> {
+        self.memory.create_surface(self.image(array)).map_err(convert)
+    }
+}

@@ -1,0 +1,108 @@
+//! The one error type.
+
+use std::fmt;
+use std::sync::Arc;
+
+use pitchstone_codegen::toolchain;
+
+/// The result of anything in Pitchstone that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A length, range, launch shape, location or setting is wrong. Nothing ran.
+    InvalidInput,
+    /// There is not enough memory, or a size does not fit in the address space.
+    OutOfMemory,
+    /// The device or its driver cannot do this.
+    Unsupported,
+    /// The memory is lent to something else at the moment.
+    InUse,
+    /// A kernel asks for something that the language cannot honour.
+    Capture,
+    /// The CUDA compiler is missing, or it failed.
+    Compiler,
+    /// A kernel panicked, or the simulator caught it misbehaving. The device is still usable.
+    Panic,
+    /// There is no CUDA driver, or it sees no GPU.
+    NoDevice,
+    /// The CUDA driver is broken, or one of its calls failed.
+    Driver,
+}
+
+/// What went wrong, where, and what to do about it.
+///
+/// `Debug` prints the same text as `Display`, so that a `main` which returns it reads well.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    code: Option<u32>,
+}
+
+/// Whether CUDA's context is lost after this `CUresult`.
+pub(crate) fn is_sticky(code: u32) -> bool {
+    matches!(code, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error(Arc::new(Details { kind, message: message.into(), code: None }))
+    }
+
+    #[cold]
+    pub(crate) fn from_driver(kind: ErrorKind, message: String, code: u32) -> Error {
+        Error(Arc::new(Details { kind, message, code: Some(code) }))
+    }
+
+    pub(crate) fn toolchain(error: toolchain::Error) -> Error {
+        let is_input = matches!(error, toolchain::Error::BadSetting { .. } | toolchain::Error::BadArch(_));
+        Error::new(if is_input { ErrorKind::InvalidInput } else { ErrorKind::Compiler }, error.to_string())
+    }
+
+    /// The same error, after some words on what was being done, unless that had no part in it.
+    #[cold]
+    pub(crate) fn context(self, doing: impl fmt::Display) -> Error {
+        if self.0.code.is_some_and(is_sticky) {
+            return self;
+        }
+        Error(Arc::new(Details { message: format!("{doing}: {}", self.0.message), ..*self.0 }))
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The `CUresult` that the driver returned, if the error is the driver's.
+    pub fn driver_code(&self) -> Option<u32> {
+        self.0.code
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Returns an error of a kind, with a formatted message.
+macro_rules! refuse {
+    ($kind:ident, $($message:tt)+) => {
+        return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)))
+    };
+}
+pub(crate) use refuse;

@@ -1,0 +1,256 @@
+//! What can be passed for each kind of parameter, and what can receive each kind of result.
+//!
+//! Users cannot name these traits, which seals them: a launch trusts what they say.
+
+use pitchstone_dsl::{Element, Mutable, Pull, Push};
+use smallvec::SmallVec;
+
+use super::INLINE_WORDS;
+use crate::device::{Access, Device, Use};
+use crate::memory::Memory;
+use crate::{
+    CUDASlice, CUDASliceMut, CUDAVector, Pool, Readable, Result, Surface, Texel, Texture, Uniform, Writable,
+};
+
+/// A launch's arguments and outputs without their types, gathered in the order of the signature.
+pub struct Passed<'a> {
+    /// One for each parameter of the CUDA function.
+    pub(super) words: SmallVec<[u64; INLINE_WORDS]>,
+    /// The address and the length of each output.
+    pub(super) outputs: SmallVec<[(u64, u64); 16]>,
+    pub(super) uses: SmallVec<[Use<'a>; 36]>,
+    /// How many arguments and outputs there are so far.
+    pub(super) count: usize,
+    /// The position of the first that is not of the kernel's device, and its own device.
+    pub(super) stranger: Option<(usize, &'a Device)>,
+    device: &'a Device,
+}
+
+impl<'a> Passed<'a> {
+    #[inline]
+    pub(super) fn new(device: &'a Device) -> Passed<'a> {
+        let (words, outputs, uses) = (SmallVec::new(), SmallVec::new(), SmallVec::new());
+        Passed { words, outputs, uses, count: 0, stranger: None, device }
+    }
+
+    #[inline]
+    fn value<T: Element>(&mut self, value: &T) {
+        value.__scalars(0, &mut |_, scalar| self.words.push(scalar.bits()));
+        self.count += 1;
+    }
+
+    /// An argument that names a resource.
+    #[inline]
+    fn resource(&mut self, used: Use<'a>, words: &[u64]) {
+        if !std::ptr::eq(&*used.resource.device, self.device) {
+            self.stranger.get_or_insert((self.count, &used.resource.device));
+        }
+        words.iter().for_each(|&word| self.words.push(word));
+        self.uses.push(used);
+        self.count += 1;
+    }
+
+    #[inline]
+    fn array<T>(&mut self, CUDASlice { span, len, .. }: CUDASlice<'a, T>, access: Access) {
+        self.resource(span.used(access), &[span.address(), len as u64]);
+    }
+
+    fn image<T: Texel>(&mut self, texture: &'a Texture<T>, access: Access) {
+        let object = if access == Access::Read { texture.sampled } else { texture.surface };
+        self.resource(
+            texture.resource.used(access),
+            &[object, texture.width() as u64, texture.height() as u64],
+        );
+    }
+
+    #[inline]
+    fn output<T>(&mut self, CUDASlice { span, len, .. }: CUDASlice<'a, T>) {
+        self.resource(span.overwritten(), &[]);
+        self.outputs.push((span.address(), len as u64));
+    }
+}
+
+/// What can be passed for a parameter of type `P`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed for a parameter of type `{P}`",
+    note = "an element takes a value of its type, a `Pull<T>` takes `<> vector` or `&vector`, and a `Mutable<T>` \
+            takes `<:> vector` or `&mut vector`"
+)]
+pub trait Arg<P> {
+    fn pass<'a>(&'a self, to: &mut Passed<'a>);
+}
+
+macro_rules! args {
+    ($([$($generics:tt)*] $parameter:ty: $argument:ty => |$this:ident, $to:ident| $passed:expr;)*) => {$(
+        impl<$($generics)*> Arg<$parameter> for $argument {
+            #[inline]
+            fn pass<'a>(&'a self, to: &mut Passed<'a>) {
+                let ($this, $to) = (self, to);
+                $passed
+            }
+        }
+    )*};
+}
+
+args! {
+    [T: Element] T: T => |value, to| to.value(value);
+    [T: Element] T: &T => |value, to| to.value(*value);
+    [V: Readable] Pull<V::Item>: &V => |vector, to| to.array(vector.view(), Access::Read);
+    [T: Element] Pull<T>: CUDASlice<'_, T> => |slice, to| to.array(*slice, Access::Read);
+    [V: Writable] Mutable<V::Item>: &mut V => |vector, to| to.array(vector.view(), Access::Modify);
+    [T: Element] Mutable<T>: CUDASliceMut<'_, T> => |slice, to| to.array(slice.view(), Access::Modify);
+    [T: Element] Uniform<T>: &Uniform<T> => |uniform, to| to.array(uniform.0.view(), Access::Read);
+    [T: Element] Uniform<T>: &&Uniform<T> => |uniform, to| to.array(uniform.0.view(), Access::Read);
+    [T: Element] Uniform<T>: &&mut Uniform<T> => |uniform, to| to.array(uniform.0.view(), Access::Read);
+    [T: Texel] Texture<T>: &Texture<T> => |texture, to| to.image(texture, Access::Read);
+    [T: Texel] Texture<T>: &&Texture<T> => |texture, to| to.image(texture, Access::Read);
+    [T: Texel] Texture<T>: &&mut Texture<T> => |texture, to| to.image(texture, Access::Read);
+    [T: Texel] Surface<T>: &mut Texture<T> => |texture, to| to.image(texture, Access::Write);
+}
+
+/// A kernel's signature, written as a function pointer.
+pub trait Signature {
+    /// Its parameters, as a tuple.
+    type Params;
+    /// What it returns.
+    type Output;
+}
+
+/// A tuple with an argument for each of the parameters `P`.
+#[diagnostic::on_unimplemented(
+    message = "these arguments do not fit a kernel whose parameters are `{P}`",
+    note = "pass one argument for each parameter; without the macros they form a tuple, such as `(&xs,)`"
+)]
+pub trait Args<P> {
+    fn pass<'a>(&'a self, to: &mut Passed<'a>);
+}
+
+/// Where a kernel that returns `R` can write.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot receive a kernel's `{R}`",
+    note = "each `Push<T>` needs a mutable vector or slice of `T`; a kernel that returns nothing takes `exec`"
+)]
+pub trait Outputs<R> {
+    fn pass<'a>(&'a self, to: &mut Passed<'a>);
+}
+
+/// What a kernel returns, if it has outputs.
+#[diagnostic::on_unimplemented(message = "a kernel that returns `{Self}` has no outputs; use `exec`")]
+pub trait Returns {
+    /// A vector for each output.
+    type Vectors;
+
+    /// Takes one length for each output, and leaves the contents unspecified unless it has holes.
+    fn allocate(pool: &Pool, shapes: &mut dyn Iterator<Item = OutputShape>) -> Result<Self::Vectors>;
+
+    fn pass<'a>(vectors: &'a Self::Vectors, to: &mut Passed<'a>);
+}
+
+/// What `call` must allocate for one output.
+pub struct OutputShape {
+    pub(super) len: usize,
+    pub(super) may_have_holes: bool,
+}
+
+impl<V: Writable> Outputs<Push<V::Item>> for &mut V {
+    #[inline]
+    fn pass<'a>(&'a self, to: &mut Passed<'a>) {
+        to.output(self.view());
+    }
+}
+
+impl<T: Element> Outputs<Push<T>> for CUDASliceMut<'_, T> {
+    #[inline]
+    fn pass<'a>(&'a self, to: &mut Passed<'a>) {
+        to.output(self.view());
+    }
+}
+
+impl<T: Element> Returns for Push<T> {
+    type Vectors = CUDAVector<T>;
+
+    fn allocate(pool: &Pool, shapes: &mut dyn Iterator<Item = OutputShape>) -> Result<CUDAVector<T>> {
+        match shapes.next().expect("a program has a length for each output") {
+            OutputShape { len, may_have_holes: true } => pool.vector(len),
+            OutputShape { len, .. } => {
+                Ok(CUDAVector::over(Memory::new::<T>(pool, len, |span| span.zero_if_recording())?, len))
+            }
+        }
+    }
+
+    fn pass<'a>(vector: &'a CUDAVector<T>, to: &mut Passed<'a>) {
+        to.output(vector.view());
+    }
+}
+
+/// Implements the traits for the tuples of every length up to that of the list.
+macro_rules! tuples {
+    () => {};
+    ($first:tt $($rest:tt)*) => {
+        tuple!($first $($rest)*);
+        tuples!($($rest)*);
+    };
+}
+
+macro_rules! tuple {
+    ($(($P:ident $A:ident $a:ident))*) => {
+        impl<R, $($P),*> Signature for fn($($P),*) -> R {
+            type Params = ($($P,)*);
+            type Output = R;
+        }
+
+        impl<$($P, $A: Arg<$P>),*> Args<($($P,)*)> for ($($A,)*) {
+            #[inline]
+            fn pass<'a>(&'a self, to: &mut Passed<'a>) {
+                let ($($a,)*) = self;
+                $(Arg::pass($a, to);)*
+            }
+        }
+
+        impl<$($P: Element, $A: Outputs<Push<$P>>),*> Outputs<($(Push<$P>,)*)> for ($($A,)*) {
+            #[inline]
+            fn pass<'a>(&'a self, to: &mut Passed<'a>) {
+                let ($($a,)*) = self;
+                $(Outputs::pass($a, to);)*
+            }
+        }
+
+        impl<$($P: Element),*> Returns for ($(Push<$P>,)*) {
+            type Vectors = ($(CUDAVector<$P>,)*);
+
+            fn allocate(pool: &Pool, shapes: &mut dyn Iterator<Item = OutputShape>) -> Result<Self::Vectors> {
+                Ok(($(Push::<$P>::allocate(pool, shapes)?,)*))
+            }
+
+            fn pass<'a>(($($a,)*): &'a Self::Vectors, to: &mut Passed<'a>) {
+                $(to.output($a.view());)*
+            }
+        }
+    };
+}
+
+tuples! {
+    (P1 A1 a1) (P2 A2 a2) (P3 A3 a3) (P4 A4 a4) (P5 A5 a5) (P6 A6 a6) (P7 A7 a7) (P8 A8 a8) (P9 A9 a9)
+    (P10 A10 a10) (P11 A11 a11) (P12 A12 a12) (P13 A13 a13) (P14 A14 a14) (P15 A15 a15) (P16 A16 a16)
+}
+
+impl<R> Signature for fn() -> R {
+    type Params = ();
+    type Output = R;
+}
+
+impl Args<()> for () {
+    #[inline]
+    fn pass<'a>(&'a self, _: &mut Passed<'a>) {}
+}
+
+/// Lets the macros borrow a `mut` variable, and reborrow a `&mut` one, with the same tokens.
+pub trait Reborrow {
+    /// Itself.
+    #[inline]
+    fn __reborrow(&mut self) -> &mut Self {
+        self
+    }
+}
+
+impl<T: ?Sized> Reborrow for T {}

@@ -1,0 +1,245 @@
+//! From a Rust function to CUDA C, to a compiled image, to a loaded kernel.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+use std::sync::Arc;
+
+use pitchstone_codegen::toolchain::{self, Arch, Compiler, Environment, Kind};
+use pitchstone_codegen::{Options, Program, ir, lower};
+use pitchstone_dsl::KernelFn;
+
+use super::launch::Loaded;
+use super::module::Module;
+use super::{Kernel, count};
+use crate::driver::Code;
+use crate::error::refuse;
+use crate::{Cuda, Error, ErrorKind, Result, settings};
+
+const DEFAULT_THREADS: i64 = 256;
+const MOST_THREADS: i64 = 1024;
+
+/// A kernel on its way to CUDA C, with the choices that [`Cuda::capture`] makes for you.
+///
+/// `A` is the function's parameters, and is always inferred.
+#[must_use]
+#[doc(alias = "captureIO")]
+pub struct Capture<F, A> {
+    function: F,
+    choices: Choices,
+    parameters: PhantomData<fn(A)>,
+}
+
+/// All that does not depend on the function's type, so that little is compiled for each kernel.
+#[derive(Clone, Debug)]
+struct Choices {
+    name: Option<String>,
+    threads: i64,
+    arch: Option<String>,
+    optional_passes: Option<bool>,
+}
+
+/// What a compiler made of a kernel, from [`Capture::compile`].
+#[derive(Clone)]
+pub struct Compiled {
+    program: Arc<Program>,
+    output: toolchain::Compiled,
+}
+
+impl Cuda {
+    /// Turns a `#[kernel]` function or a `kernel_fn!` into CUDA C, compiles it, and loads it.
+    ///
+    /// `threads`, in each block, is a multiple of 32 up to 1024. Compiled code is cached on disk.
+    pub fn capture<F: KernelFn<A>, A>(
+        &self,
+        threads: impl TryInto<i64>,
+        function: F,
+    ) -> Result<Kernel<F::Signature>> {
+        Capture::new(function).threads(threads).load(self)
+    }
+}
+
+impl<F: KernelFn<A>, A> Capture<F, A> {
+    /// Starts with the function's own name and 256 threads a block.
+    pub fn new(function: F) -> Capture<F, A> {
+        let choices = Choices { name: None, threads: DEFAULT_THREADS, arch: None, optional_passes: None };
+        Capture { function, choices, parameters: PhantomData }
+    }
+
+    /// Names the CUDA function and its file. What C does not allow in a name is replaced.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.choices.name = Some(name.into());
+        self
+    }
+
+    /// The threads in each block: a multiple of 32 up to 1024.
+    pub fn threads(mut self, threads: impl TryInto<i64>) -> Self {
+        self.choices.threads = count(threads);
+        self
+    }
+
+    /// The architecture to compile for, such as `"sm_90"`. By default it is the device's, or without one `sm_90`.
+    pub fn arch(mut self, arch: impl Into<String>) -> Self {
+        self.choices.arch = Some(arch.into());
+        self
+    }
+
+    /// Whether the compiler's optional passes run. No result may depend on it.
+    #[doc(hidden)]
+    pub fn optional_passes(mut self, run: bool) -> Self {
+        self.choices.optional_passes = Some(run);
+        self
+    }
+
+    fn lower(self, environment: &Environment) -> Result<(Program, Choices)> {
+        let recorded = self.function.record(self.choices.threads()?);
+        Ok((self.choices.lower(recorded, environment)?, self.choices))
+    }
+
+    /// The IR, the CUDA C and the launch plan.
+    #[doc(hidden)]
+    pub fn program(self) -> Result<Program> {
+        Ok(self.lower(&Environment::current())?.0)
+    }
+
+    /// The CUDA C. This needs neither a device nor a compiler.
+    pub fn source(self) -> Result<String> {
+        Ok(self.program()?.source)
+    }
+
+    /// Compiles it with nvcc or NVRTC. This needs no device.
+    pub fn compile(self) -> Result<Compiled> {
+        let (program, choices) = self.lower(&Environment::current())?;
+        let output =
+            compile(&Compiler::from_env().map_err(Error::toolchain)?, &program, choices.arch(Arch::SM_90)?)?;
+        Ok(Compiled { program: Arc::new(program), output })
+    }
+
+    /// Compiles it, and loads it on a device.
+    pub fn load(self, cuda: &Cuda) -> Result<Kernel<F::Signature>> {
+        let (program, choices) = self.lower(cuda.environment())?;
+        Ok(Kernel { loaded: Arc::new(choices.load(cuda, program)?), signature: PhantomData })
+    }
+}
+
+fn compile(compiler: &Compiler, program: &Program, arch: Arch) -> Result<toolchain::Compiled> {
+    compiler.compile(&program.kernel.name, &program.source, arch).map_err(Error::toolchain)
+}
+
+impl Choices {
+    fn threads(&self) -> Result<u32> {
+        let (threads, warp) = (self.threads, i64::from(ir::WARP));
+        if !(warp..=MOST_THREADS).contains(&threads) || threads % warp != 0 {
+            refuse!(
+                InvalidInput,
+                "a block cannot have {threads} threads; use a multiple of {warp} up to {MOST_THREADS}"
+            );
+        }
+        Ok(threads as u32)
+    }
+
+    fn arch(&self, default: Arch) -> Result<Arch> {
+        self.arch.as_deref().map_or(Ok(default), str::parse).map_err(Error::toolchain)
+    }
+
+    fn lower(&self, recorded: Result<ir::Kernel, ir::Fault>, environment: &Environment) -> Result<Program> {
+        let refused = |fault: ir::Fault| Error::new(ErrorKind::Capture, fault.to_string());
+        let mut kernel = recorded.map_err(refused)?;
+        if let Some(name) = &self.name {
+            kernel.name.clone_from(name);
+        }
+        let optimise = self.optional_passes.map_or_else(|| settings::optional_passes(environment), Ok)?;
+        // A bad name is an error even where nothing is compiled.
+        self.arch(Arch::SM_90)?;
+        lower(kernel, &Options { optimise }).map_err(refused)
+    }
+
+    fn load(&self, cuda: &Cuda, program: Program) -> Result<Loaded> {
+        let (kernel, device) = (&program.kernel, cuda.properties());
+        let (name, (major, minor)) = (&kernel.name, device.compute_capability);
+        let (needed, most) = (kernel.shared_bytes, device.shared_mem_config().bytes_per_block);
+        if needed > most {
+            refuse!(
+                InvalidInput,
+                "`{name}` needs {needed} bytes of shared memory, and a block of {} can have {most}; `compute` \
+                 smaller chunks",
+                device.name
+            );
+        }
+        let needed =
+            kernel.params.iter().fold(0u32, |end, param| end.next_multiple_of(param.size()) + param.size());
+        let most = if device.driver_version >= (12, 1) && major >= 7 { 32764 } else { 4096 };
+        if needed > most {
+            refuse!(
+                InvalidInput,
+                "`{name}` takes {needed} bytes of arguments, and can take {most}; use a `Uniform`"
+            );
+        }
+        let (own, arch) = (Arch::new(major, minor), self.arch(Arch::new(major, minor))?);
+        if arch.number() > own.number() {
+            refuse!(
+                InvalidInput,
+                "code for {arch} cannot run on {}, which is {own}; leave `arch` unset",
+                device.name
+            );
+        }
+
+        let compiler = cuda.toolchain()?;
+        let (compiled, path) = if compiler.kind() == Kind::None && cuda.is_simulator() {
+            (None, compiler.write_source(name, &program.source).ok())
+        } else {
+            let compiled = compile(compiler, &program, arch)?;
+            let path = compiled.source_path.clone();
+            (Some(compiled), Some(path))
+        };
+        let code = Code { symbol: name, compiled: compiled.as_ref(), kernel: Some(kernel) };
+        let module = Module::load(cuda.device_state(), code, kernel.threads, kernel.dynamic_shared_bytes())?;
+        Ok(Loaded::new(cuda, Arc::new(program), module, path))
+    }
+}
+
+impl<F: Clone, A> Clone for Capture<F, A> {
+    fn clone(&self) -> Self {
+        Capture { function: self.function.clone(), choices: self.choices.clone(), parameters: PhantomData }
+    }
+}
+
+impl<F, A> fmt::Debug for Capture<F, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Capture").field(&self.choices).finish()
+    }
+}
+
+impl Compiled {
+    /// The name of its CUDA function.
+    pub fn name(&self) -> &str {
+        &self.program.kernel.name
+    }
+
+    /// Its CUDA C.
+    pub fn source(&self) -> &str {
+        &self.program.source
+    }
+
+    /// The `.cu` file that holds its CUDA C.
+    pub fn source_path(&self) -> &Path {
+        &self.output.source_path
+    }
+
+    /// Its PTX.
+    pub fn ptx(&self) -> &str {
+        &self.output.ptx
+    }
+
+    /// What `cuModuleLoadData` takes: a fat binary from nvcc, or a cubin from NVRTC.
+    pub fn image(&self) -> &[u8] {
+        &self.output.image
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Compiled");
+        fields.field("name", &self.name()).field("source_path", &self.source_path()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,253 @@
+//! Launching one of our kernels. Nothing on the usual path allocates.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pitchstone_codegen::ir::{self, Contents, LOG_WORDS, Param, Role, Space};
+use pitchstone_codegen::{Program, Shape};
+
+use super::args::{OutputShape, Passed};
+use super::module::Module;
+use crate::device::{Access, Device, Needs, Queue, Use};
+use crate::driver::{Grid, Launch};
+use crate::error::refuse;
+use crate::{Cuda, Error, ErrorKind, Readable, Result};
+
+/// Each scratch buffer starts at a multiple of this, as a vector does.
+const SCRATCH_ALIGNMENT: u64 = 256;
+
+/// A buffer whose length the plan gives.
+struct Planned {
+    /// Its place among the plan's lengths.
+    len: usize,
+    /// Its place among the parameters, unless the kernel never touches it.
+    word: Option<usize>,
+}
+
+struct Output {
+    buffer: Planned,
+    may_have_holes: bool,
+}
+
+struct Scratch {
+    buffer: Planned,
+    element_bytes: u64,
+    contents: Contents,
+}
+
+/// A loaded kernel, with its parameters sorted out beforehand.
+pub(super) struct Loaded {
+    pub cuda: Cuda,
+    pub program: Arc<Program>,
+    pub source_path: Option<PathBuf>,
+    module: Module,
+    max_blocks: u32,
+    /// How many parameters the arguments fill.
+    argument_words: usize,
+    outputs: Vec<Output>,
+    scratch: Vec<Scratch>,
+    fault_word: Option<usize>,
+    log_word: Option<usize>,
+}
+
+fn role(kernel: &ir::Kernel, buffer: ir::BufferId) -> Option<&Role> {
+    match &kernel.buffer(buffer).space {
+        Space::Global(role) => Some(role),
+        _ => None,
+    }
+}
+
+impl Loaded {
+    pub fn new(cuda: &Cuda, program: Arc<Program>, module: Module, source_path: Option<PathBuf>) -> Loaded {
+        let kernel = &program.kernel;
+        let is_argument = |param: &&Param| match **param {
+            Param::Pointer(buffer) => matches!(role(kernel, buffer), Some(Role::Input(_) | Role::Mutable(_))),
+            other => other != Param::Fault,
+        };
+        let word_of = |wanted: Param| kernel.params.iter().position(|param| *param == wanted);
+        let (mut outputs, mut scratch) = (Vec::new(), Vec::new());
+        for (len, &(id, _)) in kernel.lens.iter().enumerate() {
+            let buffer = Planned { len, word: word_of(Param::Pointer(id)) };
+            match role(kernel, id) {
+                Some(&Role::Output { index, may_have_holes }) => {
+                    outputs.push((index, Output { buffer, may_have_holes }))
+                }
+                Some(Role::Scratch(contents)) if buffer.word.is_some() => {
+                    let element_bytes = kernel.buffer(id).layout.size.into();
+                    scratch.push(Scratch { buffer, element_bytes, contents: contents.clone() });
+                }
+                _ => {}
+            }
+        }
+        outputs.sort_by_key(|(index, _)| *index);
+        let is_log =
+            |param: &Param| matches!(*param, Param::Pointer(id) if role(kernel, id) == Some(&Role::Log));
+        Loaded {
+            cuda: cuda.clone(),
+            source_path,
+            module,
+            max_blocks: cuda.properties().max_blocks,
+            argument_words: kernel.params.iter().take_while(is_argument).count(),
+            outputs: outputs.into_iter().map(|(_, output)| output).collect(),
+            scratch,
+            fault_word: word_of(Param::Fault),
+            log_word: kernel.params.iter().position(is_log),
+            program,
+        }
+    }
+
+    #[cold]
+    fn refusal(&self, why: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::InvalidInput, format!("cannot launch `{}`: {why}", self.program.kernel.name))
+    }
+
+    #[inline]
+    pub fn passed(&self) -> Passed<'_> {
+        let mut passed = Passed::new(&self.module.resource.device);
+        passed.uses.push(self.module.resource.used(Access::Read));
+        passed
+    }
+
+    /// Runs the plan on the arguments, and makes room for the other parameters.
+    #[inline]
+    fn plan(&self, passed: &mut Passed<'_>) -> Result<Shape> {
+        if let Some((position, device)) = passed.stranger {
+            return Err(self.stranger(position, passed.count - passed.outputs.len(), device));
+        }
+        assert_eq!(passed.words.len(), self.argument_words, "the arguments fit the signature");
+        (self.argument_words..self.program.kernel.params.len()).for_each(|_| passed.words.push(0));
+        self.program.plan.run(&passed.words).map_err(|fault| self.refusal(fault))
+    }
+
+    /// What `call` must allocate.
+    pub fn output_shapes(
+        &self,
+        args: &mut Passed<'_>,
+    ) -> Result<impl Iterator<Item = OutputShape> + use<'_>> {
+        let shape = self.plan(args)?;
+        Ok(self.outputs.iter().map(move |output| OutputShape {
+            len: shape.lens[output.buffer.len].try_into().unwrap_or(usize::MAX),
+            may_have_holes: output.may_have_holes,
+        }))
+    }
+
+    #[inline]
+    fn blocks(&self, asked: Option<i64>, with_work: u64) -> Result<u32> {
+        let most = self.max_blocks;
+        match asked {
+            // A kernel is right for any number of blocks, so with fewer each takes more.
+            None => Ok(with_work.min(most.into()) as u32),
+            Some(blocks) if blocks < i64::from(with_work > 0) || blocks > most.into() => {
+                Err(self.refusal(format_args!("{blocks} blocks is not from 1 to {most}")))
+            }
+            Some(_) if with_work == 0 => Ok(0),
+            Some(blocks) => Ok(blocks as u32),
+        }
+    }
+
+    pub fn launch(&self, blocks: Option<i64>, passed: &mut Passed<'_>) -> Result<()> {
+        let shape = self.plan(passed)?;
+        let Passed { words, outputs, uses, .. } = passed;
+        for (index, (Output { buffer, .. }, &(address, len))) in
+            self.outputs.iter().zip(&*outputs).enumerate()
+        {
+            let needed = shape.lens[buffer.len];
+            if len != needed {
+                let which =
+                    if outputs.len() == 1 { "the output".into() } else { format!("output {}", index + 1) };
+                return Err(self.refusal(format_args!("{which} has {len} elements, but must have {needed}")));
+            }
+            buffer.word.into_iter().for_each(|word| words[word] = address);
+        }
+        let grid = Grid { blocks: self.blocks(blocks, shape.blocks)?, ..self.module.grid };
+        match self.log_word {
+            Some(word) if grid.blocks > 0 => self.queue_and_print(word, grid, words, &shape, uses),
+            _ => self.queue(grid, words, &shape, uses),
+        }
+    }
+
+    #[cold]
+    fn stranger(&self, index: usize, args: usize, device: &Device) -> Error {
+        let which = match index.checked_sub(args) {
+            None => format!("argument {}", index + 1),
+            Some(output) => format!("output {}", output + 1),
+        };
+        let (theirs, ours) = (device.driver.properties().ordinal, self.cuda.properties().ordinal);
+        self.refusal(format_args!(
+            "{which} belongs to another `Cuda` (device {theirs}) than the kernel (device {ours}); copy it over with \
+             `copy_from_async`, or share one `Cuda` by cloning it"
+        ))
+    }
+
+    #[inline]
+    fn queue(&self, grid: Grid, words: &mut [u64], shape: &Shape, uses: &[Use<'_>]) -> Result<()> {
+        let fault_word = self.fault_word.filter(|_| grid.blocks > 0);
+        let mut queue = self.module.resource.device.queue_with_records(fault_word.is_some().into())?;
+        queue.begin(uses)?;
+        if grid.blocks == 0 {
+            queue.end(uses);
+            return Ok(());
+        }
+        if !self.scratch.is_empty() {
+            self.prepare_scratch(&mut queue, words, shape)?;
+        }
+        if let Some(word) = fault_word {
+            words[word] = queue.fault_record()?;
+        }
+        let launch = Launch { grid, words, lens: &shape.lens };
+        // SAFETY: there is a word for each parameter, each buffer has the length that the plan gives it, and a
+        // generated kernel stays within those.
+        unsafe { queue.launch(&launch, uses, fault_word.map(|_| &self.program)) }
+    }
+
+    fn prepare_scratch(&self, queue: &mut Queue<'_>, words: &mut [u64], shape: &Shape) -> Result<()> {
+        // Takes a buffer's room from the block that suits it, and returns where that room starts.
+        let take = |ends: &mut Needs, scratch: &Scratch| {
+            let end =
+                if scratch.contents == Contents::SelfResetting { &mut ends.zeros } else { &mut ends.loose };
+            let bytes = shape.lens[scratch.buffer.len].saturating_mul(scratch.element_bytes);
+            let room = bytes.checked_next_multiple_of(SCRATCH_ALIGNMENT).unwrap_or(u64::MAX);
+            std::mem::replace(end, end.saturating_add(room))
+        };
+        let mut needs = Needs::default();
+        for scratch in &self.scratch {
+            take(&mut needs, scratch);
+        }
+        let mut next = queue.lend_scratch(needs)?;
+        for scratch in &self.scratch {
+            let address = take(&mut next, scratch);
+            scratch.buffer.word.into_iter().for_each(|word| words[word] = address);
+            if let Contents::Filled(pattern) = &scratch.contents {
+                // SAFETY: that many elements were just set aside there.
+                unsafe { queue.fill(address, pattern, shape.lens[scratch.buffer.len] as usize)? };
+            }
+        }
+        Ok(())
+    }
+
+    /// A kernel that prints is waited for, so that its text comes in order with the host's.
+    #[cold]
+    fn queue_and_print(
+        &self,
+        word: usize,
+        grid: Grid,
+        words: &mut [u64],
+        shape: &Shape,
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        if self.module.resource.device.queue()?.is_recording() {
+            refuse!(
+                InvalidInput,
+                "`{}` prints, so it cannot be recorded in a graph",
+                self.program.kernel.name
+            );
+        }
+        let log = self.cuda.vector::<u64>(LOG_WORDS as usize)?;
+        let span = log.view().span;
+        words[word] = span.address();
+        self.queue(grid, words, shape, &[uses, &[span.used(Access::Modify)]].concat())?;
+        // What it printed before a panic is the most wanted of all.
+        print!("{}", self.program.kernel.printed(&span.download(log.len(), false)?));
+        Ok(())
+    }
+}

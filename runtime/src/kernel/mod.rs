@@ -1,0 +1,171 @@
+//! Capturing kernels, and launching them.
+
+pub(crate) mod args;
+mod capture;
+mod foreign;
+mod launch;
+mod module;
+mod staged;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::Path;
+use std::sync::Arc;
+
+use args::{Args, Outputs, Returns, Signature};
+pub use capture::{Capture, Compiled};
+pub use foreign::{Foreign, Word};
+use launch::Loaded;
+pub use staged::{Surface, TextureExp, UniformExp};
+
+use crate::{Cuda, Result};
+
+/// How many scalars, lengths and pointers a launch can pass without allocating.
+pub(crate) const INLINE_WORDS: usize = 256;
+
+/// A count of any integer type. One too large for this is too large for a device.
+fn count(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+/// A kernel that is ready to launch. `S` is its signature as written, such as `fn(f32, Pull<f32>) -> Push<f32>`.
+///
+/// A launch is queued, and returns at once. A wrong length or launch shape is an error before anything runs. A
+/// panic in the kernel comes back from the next call that waits for it, such as [`Cuda::sync`] or `copy_out`.
+#[doc(alias = "KernelT")]
+pub struct Kernel<S> {
+    loaded: Arc<Loaded>,
+    signature: PhantomData<S>,
+}
+
+/// A kernel with a block count, from [`Kernel::with_blocks`].
+pub struct WithBlocks<'a, S> {
+    kernel: &'a Kernel<S>,
+    blocks: Option<i64>,
+}
+
+impl<S: Signature> Kernel<S> {
+    /// The name of its CUDA function.
+    pub fn name(&self) -> &str {
+        &self.loaded.program.kernel.name
+    }
+
+    /// The threads in each block.
+    pub fn threads(&self) -> u32 {
+        self.loaded.program.kernel.threads
+    }
+
+    /// Its CUDA C.
+    pub fn source(&self) -> &str {
+        &self.loaded.program.source
+    }
+
+    /// The `.cu` file that holds its CUDA C. `None` if no compiler needed one and none could be written.
+    pub fn source_path(&self) -> Option<&Path> {
+        self.loaded.source_path.as_deref()
+    }
+
+    /// The [`Cuda`] that it is loaded on.
+    pub fn cuda(&self) -> &Cuda {
+        &self.loaded.cuda
+    }
+
+    /// Launches with this many blocks, where the runtime would pick one for each tile of work.
+    pub fn with_blocks(&self, blocks: impl TryInto<i64>) -> WithBlocks<'_, S> {
+        WithBlocks { kernel: self, blocks: Some(count(blocks)) }
+    }
+
+    #[inline]
+    fn with_any_blocks(&self) -> WithBlocks<'_, S> {
+        WithBlocks { kernel: self, blocks: None }
+    }
+
+    /// Queues a launch that writes to `outputs`: `&mut out`, or a tuple of those.
+    ///
+    /// `args` is a tuple, with a value for each element, `&vector` for each `Pull`, and `&mut vector` for each
+    /// `Mutable`.
+    #[inline]
+    pub fn launch(&self, args: impl Args<S::Params>, outputs: impl Outputs<S::Output>) -> Result<()> {
+        self.with_any_blocks().launch(args, outputs)
+    }
+
+    /// Queues a launch of a kernel that returns nothing.
+    #[inline]
+    pub fn exec(&self, args: impl Args<S::Params>) -> Result<()>
+    where
+        S: Signature<Output = ()>,
+    {
+        self.with_any_blocks().exec(args)
+    }
+
+    /// Allocates the outputs from the default pool, and queues a launch that writes them.
+    pub fn call(&self, args: impl Args<S::Params>) -> Result<<S::Output as Returns>::Vectors>
+    where
+        S::Output: Returns,
+    {
+        self.with_any_blocks().call(args)
+    }
+}
+
+impl<S: Signature> WithBlocks<'_, S> {
+    /// As [`Kernel::launch`].
+    #[inline]
+    pub fn launch(&self, args: impl Args<S::Params>, outputs: impl Outputs<S::Output>) -> Result<()> {
+        let mut passed = self.kernel.loaded.passed();
+        args.pass(&mut passed);
+        outputs.pass(&mut passed);
+        self.kernel.loaded.launch(self.blocks, &mut passed)
+    }
+
+    /// As [`Kernel::exec`].
+    #[inline]
+    pub fn exec(&self, args: impl Args<S::Params>) -> Result<()>
+    where
+        S: Signature<Output = ()>,
+    {
+        let mut passed = self.kernel.loaded.passed();
+        args.pass(&mut passed);
+        self.kernel.loaded.launch(self.blocks, &mut passed)
+    }
+
+    /// As [`Kernel::call`].
+    pub fn call(&self, args: impl Args<S::Params>) -> Result<<S::Output as Returns>::Vectors>
+    where
+        S::Output: Returns,
+    {
+        let loaded = &self.kernel.loaded;
+        let with_args = || {
+            let mut passed = loaded.passed();
+            args.pass(&mut passed);
+            passed
+        };
+        let outputs = S::Output::allocate(&loaded.cuda.pool(), &mut loaded.output_shapes(&mut with_args())?)?;
+        {
+            let mut passed = with_args();
+            S::Output::pass(&outputs, &mut passed);
+            loaded.launch(self.blocks, &mut passed)?;
+        }
+        Ok(outputs)
+    }
+}
+
+impl<S> Clone for Kernel<S> {
+    fn clone(&self) -> Kernel<S> {
+        Kernel { loaded: self.loaded.clone(), signature: PhantomData }
+    }
+}
+
+impl<S: Signature> fmt::Debug for Kernel<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel")
+            .field("name", &self.name())
+            .field("threads", &self.threads())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<S: Signature> fmt::Debug for WithBlocks<'_, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WithBlocks").field("kernel", self.kernel).field("blocks", &self.blocks).finish()
+    }
+}

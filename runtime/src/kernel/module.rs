@@ -1,0 +1,44 @@
+//! A function that is loaded on a device.
+
+use std::sync::Arc;
+
+use crate::Result;
+use crate::device::{Device, Marks, Objects, Resource};
+use crate::driver::{Code, Grid, Object};
+use crate::error::refuse;
+
+/// It stays loaded while any queued launch or graph needs it.
+pub(super) struct Module {
+    pub resource: Arc<Resource>,
+    /// Its launch shape, but for the blocks.
+    pub grid: Grid,
+}
+
+impl Module {
+    pub fn load(
+        device: &Arc<Device>,
+        code: Code<'_>,
+        threads: u32,
+        dynamic_shared_bytes: u32,
+    ) -> Result<Module> {
+        let (driver, name) = (&*device.driver, code.symbol);
+        let doing = |error: crate::Error| error.context(format!("cannot load `{name}`"));
+        driver.bind()?;
+        let module = driver.load_module(code).map_err(doing)?;
+        // SAFETY: the module is new, and every launch names the resource.
+        let resource =
+            Resource::new(device, Marks::default(), unsafe { Objects::new(vec![Object::Module(module)]) });
+        let function = driver.function(module, name).map_err(doing)?;
+        let most = driver.max_threads(function).map_err(doing)?;
+        if threads > most {
+            refuse!(
+                InvalidInput,
+                "`{name}` has registers for {most} threads a block, not {threads}; use fewer"
+            );
+        }
+        if dynamic_shared_bytes > 0 {
+            driver.allow_dynamic_shared(function, dynamic_shared_bytes).map_err(doing)?;
+        }
+        Ok(Module { resource, grid: Grid { function, blocks: 0, threads, dynamic_shared_bytes } })
+    }
+}

@@ -1,0 +1,54 @@
+//! Elements as bytes. Padding is never read, and a `bool` from the device is never trusted.
+
+use std::borrow::Cow;
+use std::ptr;
+
+use pitchstone_codegen::ir::Type;
+use pitchstone_dsl::{Element, element};
+
+use crate::Result;
+use crate::error::refuse;
+
+/// The bytes of some elements, with zeros for padding.
+pub(crate) fn of_slice<T: Element>(data: &[T]) -> Cow<'_, [u8]> {
+    T::__bytes(data).map(Cow::Borrowed).unwrap_or_else(|| {
+        let mut bytes = vec![0; size_of_val(data)];
+        let places = bytes.chunks_exact_mut(size_of::<T>().max(1));
+        data.iter().zip(places).for_each(|(value, place)| element::encode(value, place));
+        Cow::Owned(bytes)
+    })
+}
+
+pub(crate) fn of<T: Element>(value: &T) -> Cow<'_, [u8]> {
+    of_slice(std::slice::from_ref(value))
+}
+
+/// Where each `bool` of these elements lies. Every other scalar is valid whatever its bits.
+pub(crate) fn bools<T: Element>(elements: *mut [T]) -> impl Iterator<Item = *mut u8> {
+    let mut offsets = Vec::new();
+    element::fields::<T>(|field| offsets.extend((field.ty == Type::Bool).then_some(field.offset as usize)));
+    offsets.into_iter().flat_map(move |offset| {
+        (0..elements.len())
+            .map(move |index| elements.cast::<T>().wrapping_add(index).cast::<u8>().wrapping_add(offset))
+    })
+}
+
+/// Makes `len` elements from the bytes that `copy` writes at the host address that it is given.
+///
+/// # Safety
+///
+/// If `copy` succeeds it must have written every byte, and when it returns it must be done with the address.
+pub(crate) unsafe fn receive<T: Element>(len: usize, copy: impl FnOnce(u64) -> Result<()>) -> Result<Vec<T>> {
+    let mut elements = Vec::<T>::new();
+    if let Err(error) = elements.try_reserve_exact(len) {
+        refuse!(OutOfMemory, "the host has no room for {len} elements of {} bytes: {error}", size_of::<T>());
+    }
+    let first = elements.as_mut_ptr();
+    copy(first.expose_provenance() as u64)?;
+    // SAFETY: there is room for `len` elements and it has been written, so with its `bool`s mended each is valid.
+    unsafe {
+        bools(ptr::slice_from_raw_parts_mut(first, len)).for_each(|byte| *byte = u8::from(*byte != 0));
+        elements.set_len(len);
+    }
+    Ok(elements)
+}

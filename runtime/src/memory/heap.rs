@@ -1,0 +1,193 @@
+//! A pool of our own, for memory that the driver cannot pool.
+//!
+//! A freed block keeps the marks of its uses and hands them to its next owner, so reuse is ordered as in the
+//! driver's pools, and neither allocating nor freeing has to wait.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use memmap2::MmapMut;
+
+use super::Topology;
+use crate::device::{Device, Marks};
+use crate::driver::Object;
+use crate::error::refuse;
+use crate::{Advice, ErrorKind, Location, PoolStats, Result};
+
+/// The smallest page of any host.
+const PAGE: usize = 4096;
+
+/// Where blocks come from.
+pub(super) enum Source {
+    Device,
+    /// With this preferred location.
+    Managed(Option<Location>),
+    /// Pages of the host's, pinned, from this node.
+    Host(Option<(u32, Arc<dyn Topology>)>),
+}
+
+pub(super) struct Block {
+    /// Where the device reaches it.
+    pub address: u64,
+    bytes: usize,
+    pages: Option<MmapMut>,
+}
+
+impl Block {
+    /// Where the host reaches it, if it is the host's own pages.
+    pub fn host(&mut self) -> Option<u64> {
+        self.pages.as_mut().map(|pages| pages.as_mut_ptr().expose_provenance() as u64)
+    }
+
+    /// Gives it back to the system, after waiting for its uses.
+    fn release(mut self, device: &Device, marks: &Marks) {
+        let object = self.host().map_or(Object::Memory(self.address), Object::Registration);
+        // SAFETY: the block is ours, and the marks are those of its last owner, who inherited all before.
+        if !unsafe { device.release_after(marks, [object]) } {
+            // The device may still write to them.
+            std::mem::forget(self.pages);
+        }
+    }
+}
+
+pub(super) struct Heap {
+    source: Source,
+    books: Mutex<Books>,
+    /// Whether a user has given advice on any block, which must not pass to its next owner.
+    pub advised: AtomicBool,
+    /// Why some pages are not on the node that was asked for.
+    pub refusal: OnceLock<String>,
+}
+
+#[derive(Default)]
+struct Books {
+    /// By size.
+    free: BTreeMap<usize, Vec<(Block, Marks)>>,
+    stats: PoolStats,
+    threshold: u64,
+}
+
+/// Rounds up by at most an eighth, so that similar sizes share blocks.
+fn size_class(bytes: usize, least: usize) -> usize {
+    bytes.next_multiple_of((1 << bytes.ilog2().saturating_sub(3)).max(least))
+}
+
+impl Heap {
+    pub fn new(source: Source) -> Heap {
+        let (books, advised, refusal) = Default::default();
+        Heap { source, books, advised, refusal }
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stats(&self) -> PoolStats {
+        self.books().stats
+    }
+
+    pub fn set_threshold(&self, bytes: u64) {
+        self.books().threshold = bytes;
+    }
+
+    /// A block of at least `bytes`, from 1 to `isize::MAX`, and the work that may still be using it.
+    pub fn allocate(&self, device: &Device, bytes: usize) -> Result<(Block, Marks)> {
+        device.driver.bind()?;
+        let bytes = size_class(bytes, if matches!(self.source, Source::Host(_)) { PAGE } else { 256 });
+        let cached = self.books().free.get_mut(&bytes).and_then(Vec::pop);
+        let is_fresh = cached.is_none();
+        let (block, marks) = match cached {
+            Some(cached) => cached,
+            None => match self.fresh(device, bytes) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory && self.trim(device, 0) => {
+                    (self.fresh(device, bytes)?, Marks::default())
+                }
+                block => (block?, Marks::default()),
+            },
+        };
+        {
+            let stats = &mut self.books().stats;
+            stats.reserved += if is_fresh { bytes as u64 } else { 0 };
+            stats.used += bytes as u64;
+            stats.raise_peaks();
+        }
+        match self.advise(device, &block, is_fresh) {
+            Ok(()) => Ok((block, marks)),
+            Err(error) => {
+                self.books().stats.used -= bytes as u64;
+                self.release(device, block, &marks);
+                Err(error)
+            }
+        }
+    }
+
+    /// Gives a managed block the pool's preference, and no other advice.
+    fn advise(&self, device: &Device, block: &Block, is_fresh: bool) -> Result<()> {
+        let advise = |advice| device.driver.advise(block.address, block.bytes, advice);
+        match self.source {
+            Source::Managed(Some(location)) if is_fresh => advise(Advice::PreferredLocation(location)),
+            Source::Managed(location) if !is_fresh && self.advised.load(Ordering::Relaxed) => {
+                advise(Advice::UnsetReadMostly)?;
+                advise(location.map_or(Advice::UnsetPreferredLocation, Advice::PreferredLocation))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn fresh(&self, device: &Device, bytes: usize) -> Result<Block> {
+        let driver = &*device.driver;
+        let node = match &self.source {
+            Source::Device => return Ok(Block { address: driver.allocate(bytes)?, bytes, pages: None }),
+            Source::Managed(_) => {
+                return Ok(Block { address: driver.allocate_managed(bytes)?, bytes, pages: None });
+            }
+            Source::Host(node) => node,
+        };
+        let mut pages = match MmapMut::map_anon(bytes) {
+            Ok(pages) => pages,
+            Err(error) => refuse!(OutOfMemory, "the host has no room: {error}"),
+        };
+        let host = pages.as_mut_ptr().expose_provenance();
+        if let Some((node, topology)) = node
+            && let Err(error) = topology.bind(host, bytes, *node)
+        {
+            self.refusal.get_or_init(|| format!("the system refused to place pages on node {node}: {error}"));
+        }
+        // A page gets its node when it is first written.
+        pages.iter_mut().step_by(PAGE).for_each(|byte| *byte = 0);
+        // SAFETY: the pages are unmapped only after they are unregistered, and no work knows of them yet.
+        let address = unsafe {
+            driver.register(host as u64, bytes)?;
+            driver.or_discard(driver.device_address(host as u64), Object::Registration(host as u64))?
+        };
+        Ok(Block { address, bytes, pages: Some(pages) })
+    }
+
+    /// Takes a block back. Only above the release threshold does it wait, and give the block to the system.
+    pub fn free(&self, device: &Device, block: Block, marks: Marks) {
+        let mut books = self.books();
+        books.stats.used -= block.bytes as u64;
+        if books.stats.reserved - books.stats.used <= books.threshold {
+            books.free.entry(block.bytes).or_default().push((block, marks));
+        } else {
+            drop(books);
+            self.release(device, block, &marks);
+        }
+    }
+
+    fn release(&self, device: &Device, block: Block, marks: &Marks) {
+        self.books().stats.reserved -= block.bytes as u64;
+        block.release(device, marks);
+    }
+
+    /// Releases free blocks, as far as it can while `keep` bytes stay reserved. Returns whether there were any.
+    pub fn trim(&self, device: &Device, keep: u64) -> bool {
+        let take = || {
+            let Books { free, stats, .. } = &mut *self.books();
+            let spare = usize::try_from(stats.reserved.saturating_sub(keep)).unwrap_or(usize::MAX);
+            free.range_mut(..=spare).rev().find_map(|(_, blocks)| blocks.pop())
+        };
+        std::iter::from_fn(take).map(|(block, marks)| self.release(device, block, &marks)).count() > 0
+    }
+}

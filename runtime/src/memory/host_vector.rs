@@ -1,0 +1,128 @@
+//! Pinned staging memory, placed by NUMA node.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pitchstone_dsl::Element;
+
+use super::Store;
+use super::span::Memory;
+use super::vector::{reading, writing};
+use crate::sealed::Sealed;
+use crate::{CUDASlice, CUDAVector, Cuda, Location, Pool, Readable, Result, Writable};
+
+/// How much pinned memory each node's heap keeps for reuse. Pinned pages are lost to the rest of the system.
+const SPARE_BYTES: u64 = 256 << 20;
+
+/// On which NUMA node a [`HostVector`]'s pages should be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// The node of the thread that allocates or resizes it.
+    #[default]
+    Local,
+    /// This node.
+    Node(u32),
+    /// The node nearest the device.
+    NearDevice,
+}
+
+/// Pinned memory on the host: the source and the target of copies that overlap with kernels.
+///
+/// [`as_slice`](Self::as_slice) and [`as_mut_slice`](Self::as_mut_slice) wait for those copies, and lend the
+/// elements. A kernel can also use it directly, over the bus.
+pub struct HostVector<T> {
+    vector: CUDAVector<T>,
+    placement: Placement,
+    /// Why it was given no node.
+    unplaced: Option<String>,
+}
+
+/// A heap for each node, and one for ordinary memory, each made on first use.
+#[derive(Default)]
+pub(crate) struct HostHeaps(Mutex<HashMap<Option<u32>, Arc<Store>>>);
+
+impl Cuda {
+    /// `len` zeros in pinned host memory. Where they cannot be placed, they are in ordinary pinned memory, and
+    /// [`HostVector::fallback`] says why.
+    pub fn host_vector<T: Element>(&self, len: usize, placement: Placement) -> Result<HostVector<T>> {
+        let chosen = self.choose_node(placement)?;
+        let node = chosen.as_ref().ok().copied();
+        let mut heaps = self.host_heaps().0.lock().unwrap_or_else(PoisonError::into_inner);
+        let make = || Arc::new(Store::host_heap(self.device_state(), node, self.topology(), SPARE_BYTES));
+        let pool = Pool { cuda: self.clone(), store: heaps.entry(node).or_insert_with(make).clone() };
+        drop(heaps);
+
+        let memory = Memory::new::<T>(&pool, len, |span| {
+            span.memory.resource.wait(true)?;
+            if let Some(host) = span.host() {
+                // SAFETY: the block is at least that long, and its last owner's work has ended.
+                unsafe {
+                    std::ptr::with_exposed_provenance_mut::<u8>(host as usize).write_bytes(0, span.bytes)
+                };
+            }
+            Ok(())
+        })?;
+        Ok(HostVector { vector: CUDAVector::over(memory, len), placement, unplaced: chosen.err() })
+    }
+
+    /// The node that a placement names now, or why there is none to choose.
+    fn choose_node(&self, placement: Placement) -> Result<Result<u32, String>> {
+        if let Placement::Node(node) = placement {
+            self.check_location(Location::HostNuma(node))?;
+        }
+        if self.topology().nodes().len() < 2 {
+            return Ok(Err("the host has only one NUMA node, as far as can be seen".into()));
+        }
+        Ok(match placement {
+            Placement::Node(node) => Ok(node),
+            Placement::Local => {
+                self.topology().current().map_err(|why| format!("this thread's node is unknown: {why}"))
+            }
+            Placement::NearDevice => {
+                self.properties().numa_node.ok_or("the device reports no nearest node".into())
+            }
+        })
+    }
+}
+
+impl<T: Element> HostVector<T> {
+    /// The node that holds its first page, as the operating system tells. `None` if it is empty, or if the system
+    /// does not say.
+    pub fn node(&self) -> Option<u32> {
+        self.cuda().topology().locate(self.vector.memory.host? as usize).ok()
+    }
+
+    /// Why it is in ordinary pinned memory, and not where its placement says. `None` if it was placed.
+    pub fn fallback(&self) -> Option<&str> {
+        self.unplaced.as_ref().or_else(|| self.pool().store.heap()?.refusal.get()).map(String::as_str)
+    }
+
+    /// Changes its length, and fills any new part with zeros. On an error it stays as it was.
+    ///
+    /// The elements move to new memory, placed afresh: with [`Placement::Local`], on this thread's node. A graph
+    /// that was recorded before keeps the old memory.
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        let mut resized = self.cuda().host_vector(len, self.placement)?;
+        let kept = len.min(self.len());
+        resized.as_mut_slice()?[..kept].copy_from_slice(&self.as_slice()?[..kept]);
+        *self = resized;
+        Ok(())
+    }
+}
+
+impl<T> Sealed for HostVector<T> {}
+
+impl<T: Element> Readable for HostVector<T> {
+    type Item = T;
+
+    #[inline]
+    fn view(&self) -> CUDASlice<'_, T> {
+        self.vector.view()
+    }
+}
+
+impl<T: Element> Writable for HostVector<T> {}
+
+reading!(HostVector, '_, Readable::view);
+writing!(HostVector);

@@ -1,0 +1,198 @@
+//! Where memory can be, and hints on where it should be.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::refuse;
+use crate::{Error, Result};
+
+/// A place where memory can be.
+///
+/// It parses from `device:N`, `host` and `host_numa:N`, ignoring case and outer spaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Location {
+    /// The device with this number.
+    Device(u32),
+    /// The host, on any NUMA node.
+    Host,
+    /// The host, on this NUMA node.
+    HostNuma(u32),
+}
+
+/// The kind of a [`Location`].
+///
+/// It parses from `device`, `host` and `host_numa`, ignoring case and outer spaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LocationType {
+    /// A device.
+    Device,
+    /// The host, on any NUMA node.
+    Host,
+    /// The host, on one NUMA node.
+    HostNuma,
+}
+
+/// A hint on how managed memory will be used. It never changes a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Advice {
+    /// Each reader may keep a copy, and a write is costly. This overrides a preferred location.
+    ReadMostly,
+    /// Undoes `ReadMostly`.
+    UnsetReadMostly,
+    /// Pages should stay here. It moves none.
+    PreferredLocation(Location),
+    /// Undoes `PreferredLocation`.
+    UnsetPreferredLocation,
+    /// This device, or the host, should reach the pages where they are, without a fault.
+    AccessedBy(Location),
+    /// Undoes `AccessedBy`.
+    UnsetAccessedBy(Location),
+}
+
+impl FromStr for LocationType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<LocationType> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "device" => Ok(LocationType::Device),
+            "host" => Ok(LocationType::Host),
+            "host_numa" | "hostnuma" => Ok(LocationType::HostNuma),
+            _ => refuse!(InvalidInput, "{text:?} is not a location type; write device, host or host_numa"),
+        }
+    }
+}
+
+impl FromStr for Location {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Location> {
+        let (kind, number) = text.split_once(':').map_or((text, None), |(kind, rest)| (kind, Some(rest)));
+        match (kind.parse(), number.map(|number| number.trim().parse())) {
+            (Ok(LocationType::Device), Some(Ok(ordinal))) => Ok(Location::Device(ordinal)),
+            (Ok(LocationType::Host), None) => Ok(Location::Host),
+            (Ok(LocationType::HostNuma), Some(Ok(node))) => Ok(Location::HostNuma(node)),
+            _ => refuse!(
+                InvalidInput,
+                "{text:?} is not a location; write device:N, host or host_numa:N, N from 0"
+            ),
+        }
+    }
+}
+
+impl fmt::Display for LocationType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            LocationType::Device => "device",
+            LocationType::Host => "host",
+            LocationType::HostNuma => "host_numa",
+        })
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Location::Device(ordinal) => write!(f, "{}:{ordinal}", LocationType::Device),
+            Location::Host => LocationType::Host.fmt(f),
+            Location::HostNuma(node) => write!(f, "{}:{node}", LocationType::HostNuma),
+        }
+    }
+}
+
+/// How to make a managed pool. The two location settings combine as in NVIDIA's `cuda.core`:
+///
+/// | `preferred_location_type` | `preferred_location` | The pool prefers |
+/// |---|---|---|
+/// | unset | unset | nothing |
+/// | unset | -1 | the host |
+/// | unset or `Device` | n ≥ 0 | device n |
+/// | `Host` | unset | the host |
+/// | `HostNuma` | n ≥ 0 | the host's NUMA node n |
+/// | `HostNuma` | unset | the NUMA node nearest the pool's device |
+///
+/// Any other combination is an error. A [`Location`] converts to the options that prefer it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct ManagedPoolOptions {
+    kind: Option<LocationType>,
+    number: Option<i64>,
+    pub(crate) oversubscribe: bool,
+}
+
+impl ManagedPoolOptions {
+    /// No preferred location, and no oversubscription.
+    pub fn new() -> ManagedPoolOptions {
+        ManagedPoolOptions::default()
+    }
+
+    /// What kind of place `preferred_location` numbers.
+    pub fn preferred_location_type(self, kind: LocationType) -> ManagedPoolOptions {
+        ManagedPoolOptions { kind: Some(kind), ..self }
+    }
+
+    /// The number of a device or a NUMA node; or, with no type, -1 for the host.
+    pub fn preferred_location(self, number: i32) -> ManagedPoolOptions {
+        ManagedPoolOptions { number: Some(number.into()), ..self }
+    }
+
+    /// Whether the pool may give out more than the device has free. Kernels then page, which can look like a hang.
+    pub fn oversubscribe(self, allowed: bool) -> ManagedPoolOptions {
+        ManagedPoolOptions { oversubscribe: allowed, ..self }
+    }
+
+    /// The location that these options name, given the node nearest the device.
+    pub(crate) fn resolve(self, nearest: Option<u32>) -> Result<Option<Location>> {
+        use LocationType::{Device, Host, HostNuma};
+        Ok(Some(match (self.kind, self.number) {
+            (None, None) => return Ok(None),
+            (None, Some(-1)) | (Some(Host), None) => Location::Host,
+            (None | Some(Device), Some(ordinal @ 0..)) => Location::Device(ordinal as u32),
+            (Some(HostNuma), Some(node @ 0..)) => Location::HostNuma(node as u32),
+            (Some(HostNuma), None) => match nearest {
+                Some(node) => Location::HostNuma(node),
+                None => refuse!(
+                    InvalidInput,
+                    "this device reports no nearest NUMA node; name one with `preferred_location(n)`, or use \
+                     `LocationType::Host`"
+                ),
+            },
+            (None, Some(number)) => refuse!(
+                InvalidInput,
+                "preferred_location is {number}; write a device's number (0 or more), or -1 for the host"
+            ),
+            (Some(Device), None) => refuse!(
+                InvalidInput,
+                "`LocationType::Device` needs a device's number; add `preferred_location(n)`, with n 0 or more"
+            ),
+            (Some(Device), Some(number)) => refuse!(
+                InvalidInput,
+                "preferred_location is {number}, but `LocationType::Device` needs 0 or more; for the host, use \
+                 `LocationType::Host`"
+            ),
+            (Some(Host), Some(number)) => refuse!(
+                InvalidInput,
+                "preferred_location is {number}, but `LocationType::Host` takes no number; leave it unset, or use \
+                 `LocationType::HostNuma` to name a node"
+            ),
+            (Some(HostNuma), Some(number)) => refuse!(
+                InvalidInput,
+                "preferred_location is {number}, but `LocationType::HostNuma` needs 0 or more; leave it unset for \
+                 the node nearest the device"
+            ),
+        }))
+    }
+}
+
+impl From<Location> for ManagedPoolOptions {
+    fn from(location: Location) -> ManagedPoolOptions {
+        let (kind, number) = match location {
+            Location::Device(ordinal) => (LocationType::Device, Some(ordinal.into())),
+            Location::Host => (LocationType::Host, None),
+            Location::HostNuma(node) => (LocationType::HostNuma, Some(node.into())),
+        };
+        ManagedPoolOptions { kind: Some(kind), number, oversubscribe: false }
+    }
+}

@@ -1,0 +1,34 @@
+//! Pools, and the buffers that come from them.
+
+mod arena;
+pub(crate) mod bytes;
+mod guard;
+mod heap;
+mod host_vector;
+mod location;
+mod numa;
+mod pool;
+mod sampler;
+mod span;
+mod store;
+mod texture;
+mod uniform;
+mod vector;
+
+pub use arena::{Arena, BoundArena, Slot};
+pub use guard::{HostSlice, HostSliceMut};
+pub(crate) use host_vector::HostHeaps;
+pub use host_vector::{HostVector, Placement};
+pub use location::{Advice, Location, LocationType, ManagedPoolOptions};
+pub use numa::{System, Topology};
+pub use pool::{Pool, PoolKind, PoolStats};
+pub use sampler::{AddressMode, FilterMode, Sampler};
+pub(crate) use span::Memory;
+use store::Allocation;
+pub(crate) use store::Store;
+pub use texture::{Texel, Texture};
+pub use uniform::Uniform;
+pub use vector::{CUDASlice, CUDASliceMut, CUDAVector, Readable, Writable};
+
+/// What every allocation is aligned to.
+const ALIGNMENT: usize = 256;

@@ -1,0 +1,274 @@
+//! The untyped memory under every vector and slice, and all that can be done to a range of it.
+
+use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use pitchstone_dsl::Element;
+
+use super::arena::Lease;
+use super::bytes;
+use crate::device::{Access, Device, Queue, Resource, Use};
+use crate::driver::Transfer;
+use crate::error::refuse;
+use crate::{Advice, Location, Pool, PoolKind, Result};
+
+/// The memory of one vector.
+pub struct Memory {
+    pub(crate) resource: Arc<Resource>,
+    pub(super) address: u64,
+    /// Where the host reaches it, if it can.
+    pub(super) host: Option<u64>,
+    pub(super) bytes: usize,
+    pub(crate) pool: Pool,
+    /// Set if it is part of an arena.
+    pub(super) _lease: Option<Lease>,
+}
+
+/// The size of `len` elements, if a vector can hold them.
+pub(super) fn size_of_many<T>(len: usize) -> Result<usize> {
+    if align_of::<T>() > super::ALIGNMENT {
+        refuse!(Unsupported, "an element can be aligned to at most {} bytes", super::ALIGNMENT);
+    }
+    match size_of::<T>().checked_mul(len).filter(|&bytes| isize::try_from(bytes).is_ok()) {
+        Some(bytes) => Ok(bytes),
+        None => refuse!(
+            OutOfMemory,
+            "cannot allocate {len} elements of {} bytes: the size overflows the address space",
+            size_of::<T>()
+        ),
+    }
+}
+
+impl Memory {
+    /// Room for `len` elements, whose contents are for `initialise` to give.
+    pub(crate) fn new<T>(
+        pool: &Pool,
+        len: usize,
+        initialise: impl FnOnce(Span<'_>) -> Result<()>,
+    ) -> Result<Memory> {
+        let bytes = size_of_many::<T>(len)?;
+        let doing = |error: crate::Error| {
+            error.context(format!("cannot allocate {bytes} bytes of {} memory", pool.kind()))
+        };
+        let super::Allocation { resource, address, host } = pool.store.allocate(bytes).map_err(doing)?;
+        let memory = Memory { resource, address, host, bytes, pool: pool.clone(), _lease: None };
+
+        // The device does the initialising, and so draws the pages to itself.
+        let preferred = pool.preferred_location().filter(|_| pool.kind() == PoolKind::Managed);
+        let preferred = preferred.filter(|&location| pool.cuda.check_hint(location).is_ok());
+        let prefetch = |on_device: bool| match preferred {
+            Some(to) if matches!(to, Location::Device(_)) == on_device => {
+                memory.span().queue_prefetch(memory.resource.device.queue()?.at_once(), to)
+            }
+            _ => Ok(()),
+        };
+        prefetch(true)?;
+        initialise(memory.span())?;
+        prefetch(false)?;
+        Ok(memory)
+    }
+
+    #[inline]
+    pub(crate) fn span(&self) -> Span<'_> {
+        Span { memory: self, offset: 0, bytes: self.bytes }
+    }
+}
+
+/// A range of a vector's memory. Whoever writes through one must borrow the vector mutably.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    pub(crate) memory: &'a Memory,
+    offset: usize,
+    pub(super) bytes: usize,
+}
+
+/// The indices that `range` names among `len` elements.
+pub(super) fn bounded(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start as u128,
+        Bound::Excluded(&start) => start as u128 + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&end) => end as u128 + 1,
+        Bound::Excluded(&end) => end as u128,
+        Bound::Unbounded => len as u128,
+    };
+    if start.max(end) > len as u128 {
+        refuse!(InvalidInput, "the range {start}..{end} goes past the end of {len} elements");
+    }
+    if start > end {
+        refuse!(InvalidInput, "the range {start}..{end} starts after its end");
+    }
+    Ok(start as usize..end as usize)
+}
+
+impl<'a> Span<'a> {
+    /// The part that holds these elements, which must be in it.
+    pub(super) fn part<T>(self, range: Range<usize>) -> Span<'a> {
+        let (start, bytes) = (range.start * size_of::<T>(), range.len() * size_of::<T>());
+        assert!(start + bytes <= self.bytes);
+        Span { memory: self.memory, offset: self.offset + start, bytes }
+    }
+
+    #[inline]
+    pub(crate) fn address(self) -> u64 {
+        self.memory.address + self.offset as u64
+    }
+
+    pub(super) fn host(self) -> Option<u64> {
+        self.memory.host.map(|host| host + self.offset as u64)
+    }
+
+    /// Where the host reaches it, if it is the host's memory and not the device's.
+    fn pinned(self) -> Option<u64> {
+        self.host().filter(|_| self.memory.pool.kind() == PoolKind::Pinned)
+    }
+
+    #[inline]
+    pub(crate) fn device(self) -> &'a Device {
+        &self.memory.resource.device
+    }
+
+    #[inline]
+    pub(crate) fn used(self, access: Access) -> Use<'a> {
+        self.memory.resource.used(access)
+    }
+
+    /// The use that writes all of the span, and perhaps all of the vector.
+    #[inline]
+    pub(crate) fn overwritten(self) -> Use<'a> {
+        self.used(if self.bytes == self.memory.bytes { Access::Overwrite } else { Access::Write })
+    }
+
+    fn queue_fill(self, mut queue: Queue<'_>, pattern: &[u8], count: usize) -> Result<()> {
+        assert_eq!(pattern.len() * count, self.bytes);
+        let uses = [self.overwritten()];
+        queue.begin(&uses)?;
+        // SAFETY: it covers exactly the span.
+        unsafe { queue.fill(self.address(), pattern, count)? };
+        queue.end(&uses);
+        Ok(())
+    }
+
+    /// Queues `count` copies of `pattern`, which must cover the span.
+    pub(super) fn fill(self, pattern: &[u8], count: usize) -> Result<()> {
+        self.queue_fill(self.device().queue()?, pattern, count)
+    }
+
+    /// Fills a new vector. In a graph, it does so both now, since the vector can be read before any replay, and
+    /// at each replay.
+    pub(super) fn initialise(self, pattern: &[u8], count: usize) -> Result<()> {
+        let queue = self.device().queue()?;
+        let is_recording = queue.is_recording();
+        self.queue_fill(queue.at_once(), pattern, count)?;
+        if is_recording { self.fill(pattern, count) } else { Ok(()) }
+    }
+
+    /// Makes a new vector safe to read, if it is being recorded and so will not be written yet.
+    pub(crate) fn zero_if_recording(self) -> Result<()> {
+        let queue = self.device().queue()?;
+        if queue.is_recording() { self.queue_fill(queue.at_once(), &[0], self.bytes) } else { Ok(()) }
+    }
+
+    /// Copies `data`, which must cover the span, and waits.
+    pub(super) fn upload<T: Element>(self, data: &[T]) -> Result<()> {
+        let (data, to, bytes) = (bytes::of_slice(data), self.address(), self.bytes);
+        assert_eq!(data.len(), bytes);
+        let from = data.as_ptr().expose_provenance() as u64;
+        let transfer = (bytes > 0).then_some(Transfer::Upload { to, from, bytes });
+        // SAFETY: the two ends have one size.
+        unsafe { self.memory.resource.copy_blocking(transfer, self.overwritten().access, false) }
+    }
+
+    /// Waits, and copies out the `len` elements that cover the span. Unless `vouched`, it ignores panics.
+    pub(crate) fn download<T: Element>(self, len: usize, vouched: bool) -> Result<Vec<T>> {
+        let (from, bytes) = (self.address(), self.bytes);
+        assert_eq!(len * size_of::<T>(), bytes);
+        // SAFETY: the copy writes all the room that it is given.
+        unsafe {
+            bytes::receive(len, |to| {
+                let transfer = (bytes > 0).then_some(Transfer::Download { to, from, bytes });
+                self.memory.resource.copy_blocking(transfer, Access::Read, vouched)
+            })
+        }
+    }
+
+    /// Queues a copy of `source`, which holds `len` elements, as this span does.
+    pub(super) fn copy_from<T: Element>(self, source: Span<'_>, len: usize) -> Result<()> {
+        assert_eq!(self.bytes, source.bytes);
+        let (to, from, bytes) = (self.address(), source.address(), self.bytes);
+        let transfer = match (self.pinned(), source.pinned()) {
+            (_, Some(from)) => Transfer::Upload { to, from, bytes },
+            (Some(to), None) => Transfer::Download { to, from, bytes },
+            (None, None) => Transfer::Copy { to, from, bytes },
+        };
+        let (here, there) = (self.device(), source.device());
+        if std::ptr::eq(here, there) {
+            let (mut queue, uses) = (here.queue()?, [source.used(Access::Read), self.overwritten()]);
+            queue.begin(&uses)?;
+            if bytes > 0 {
+                // SAFETY: the ends are the two spans, which the caller's borrows keep apart.
+                unsafe { queue.transfer(transfer)? };
+            }
+            queue.end(&uses);
+            return Ok(());
+        }
+        let peer =
+            here.driver.context().zip(there.driver.context()).filter(|(ours, theirs)| ours.0 == theirs.0);
+        let transfer = match (peer, self.pinned(), source.pinned()) {
+            (Some((_, (_, context))), None, None) if bytes > 0 => Transfer::Peer { to, from, bytes, context },
+            // Every device can read the pages that we pinned, but not those of a pool of the driver's.
+            (Some(_), None, Some(_)) if bytes > 0 && !source.memory.pool.is_native() => transfer,
+            _ => return self.upload(&source.download::<T>(len, true)?),
+        };
+        // SAFETY: the ends are the two spans.
+        unsafe { here.copy_from_peer(self.overwritten(), &source.memory.resource, transfer) }
+    }
+
+    fn check_hint(self, what: &str, location: Location) -> Result<()> {
+        let pool = &self.memory.pool;
+        if pool.kind() != PoolKind::Managed {
+            refuse!(InvalidInput, "only managed memory takes {what}, and this is {} memory", pool.kind());
+        }
+        pool.cuda.check_location(location)?;
+        pool.cuda.check_hint(location)
+    }
+
+    pub(super) fn prefetch(self, to: Location) -> Result<()> {
+        self.check_hint("a prefetch", to)?;
+        self.queue_prefetch(self.device().queue_unrecorded("a prefetch")?, to)
+    }
+
+    fn queue_prefetch(self, mut queue: Queue<'_>, to: Location) -> Result<()> {
+        if self.bytes == 0 {
+            return Ok(());
+        }
+        queue.begin(&[self.used(Access::Read)])?;
+        queue.driver().prefetch(self.address(), self.bytes, to, queue.handle())
+    }
+
+    pub(super) fn advise(self, advice: Advice) -> Result<()> {
+        let location = match advice {
+            Advice::AccessedBy(Location::HostNuma(_)) | Advice::UnsetAccessedBy(Location::HostNuma(_)) => {
+                refuse!(InvalidInput, "`AccessedBy` cannot name a NUMA node; use `Location::Host`")
+            }
+            Advice::PreferredLocation(location)
+            | Advice::AccessedBy(location)
+            | Advice::UnsetAccessedBy(location) => location,
+            Advice::ReadMostly | Advice::UnsetReadMostly | Advice::UnsetPreferredLocation => Location::Host,
+        };
+        self.check_hint("advice", location)?;
+        drop(self.device().queue_unrecorded("advice")?);
+        if self.bytes == 0 {
+            return Ok(());
+        }
+        match self.memory.pool.store.heap() {
+            Some(heap) => heap.advised.store(true, Ordering::Relaxed),
+            // Advice belongs to no stream, and the driver's pool has the memory only once a stream has got to it.
+            None => drop(self.memory.resource.wait(false)?),
+        }
+        self.device().driver.advise(self.address(), self.bytes, advice)
+    }
+}

@@ -1,0 +1,69 @@
+//! Settings from the environment. They ignore case and outer spaces, and a blank one is unset.
+
+use std::path::PathBuf;
+
+use pitchstone_codegen::toolchain::Environment;
+
+use crate::error::refuse;
+use crate::{Error, PoolKind, Result};
+
+/// Which device a [`Cuda`](crate::Cuda) is to use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Choice {
+    Gpu(u32),
+    Simulator,
+}
+
+/// Reads a variable. If `parse` refuses it, the error says that `good` would do.
+fn parsed<T>(
+    environment: &Environment,
+    variable: &str,
+    good: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<Option<T>> {
+    let Some(value) = environment.var(variable) else { return Ok(None) };
+    match parse(&value.to_string_lossy().trim().to_lowercase()) {
+        None => refuse!(InvalidInput, "{variable} is set to {value:?}; use {good}"),
+        value => Ok(value),
+    }
+}
+
+pub(crate) fn device(environment: &Environment) -> Result<Option<Choice>> {
+    parsed(environment, "PITCHSTONE_DEVICE", "one of: cuda:N (such as cuda:0), sim", |text| match text {
+        "sim" => Some(Choice::Simulator),
+        _ => text.strip_prefix("cuda:")?.parse().ok().map(Choice::Gpu),
+    })
+}
+
+pub(crate) fn driver(environment: &Environment) -> Option<PathBuf> {
+    environment.path("PITCHSTONE_DRIVER")
+}
+
+pub(crate) fn memory(environment: &Environment) -> Result<Option<PoolKind>> {
+    let choices = [("managed", PoolKind::Managed), ("device", PoolKind::Device)];
+    environment.choice("PITCHSTONE_MEMORY", &choices).map_err(Error::toolchain)
+}
+
+/// Whether the compiler's optional passes run.
+pub(crate) fn optional_passes(environment: &Environment) -> Result<bool> {
+    let choice = environment.choice("PITCHSTONE_PASSES", &[("all", true), ("required", false)]);
+    Ok(choice.map_err(Error::toolchain)?.unwrap_or(true))
+}
+
+/// The seed of the simulator's schedule.
+pub(crate) fn schedule(environment: &Environment) -> Result<Option<u64>> {
+    seed(environment, "PITCHSTONE_SCHEDULE")
+}
+
+/// The seed of random vectors.
+pub fn random_seed() -> Result<Option<u64>> {
+    random_seed_in(&Environment::current())
+}
+
+pub(crate) fn random_seed_in(environment: &Environment) -> Result<Option<u64>> {
+    seed(environment, "PITCHSTONE_SEED")
+}
+
+fn seed(environment: &Environment, variable: &str) -> Result<Option<u64>> {
+    parsed(environment, variable, "a whole number from 0 to 2^64 - 1", |text| text.parse().ok())
+}

@@ -1,0 +1,60 @@
+//! Random test data.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use pitchstone_codegen::ir::{self, Field, Type};
+use pitchstone_dsl::Element;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+
+thread_local!(static GENERATOR: RefCell<Xoshiro256PlusPlus> = RefCell::new(generator()));
+
+/// The seed of this run's [`random_vec`]s. Set `PITCHSTONE_SEED` to it to repeat them.
+///
+/// # Panics
+///
+/// If `PITCHSTONE_SEED` is not a number. [`Cuda::new`](crate::prelude::Cuda::new) returns that as an error.
+pub fn random_seed() -> u64 {
+    static SEED: OnceLock<u64> = OnceLock::new();
+    *SEED.get_or_init(|| match pitchstone_runtime::__private::random_seed() {
+        Ok(seed) => seed.unwrap_or_else(rand::random),
+        Err(error) => panic!("{error}"),
+    })
+}
+
+/// A thread's numbers follow from its name, so a test gets the same ones whichever others run beside it.
+fn generator() -> Xoshiro256PlusPlus {
+    static NAMESAKES: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
+    let (seed, name) = (random_seed(), std::thread::current().name().unwrap_or_default().to_owned());
+    let mut hasher = DefaultHasher::new();
+    (seed, &name).hash(&mut hasher);
+    let mut namesakes = NAMESAKES.lock().unwrap_or_else(PoisonError::into_inner);
+    namesakes.entry(name).and_modify(|count| *count += 1).or_default().hash(&mut hasher);
+    Xoshiro256PlusPlus::seed_from_u64(hasher.finish())
+}
+
+fn scalar(generator: &mut Xoshiro256PlusPlus, ty: Type) -> u64 {
+    let digits = match ty {
+        Type::BF16 => 8,
+        Type::F16 => 11,
+        Type::F32 => f32::MANTISSA_DIGITS,
+        Type::F64 => f64::MANTISSA_DIGITS,
+        _ => return generator.next_u64() & ty.mask(),
+    };
+    // With no more digits than the type holds, nothing rounds up to 1.
+    let fraction = (generator.next_u64() >> (64 - digits)) as f64 / (1u64 << digits) as f64;
+    ir::cast(fraction.into(), ty).bits()
+}
+
+/// `len` random elements: integers over their whole range, and floats from 0 up to but not including 1.
+///
+/// Every run has other numbers, unless `PITCHSTONE_SEED` is set; see [`random_seed`].
+#[doc(alias = "mkRandomVec")]
+pub fn random_vec<T: Element>(len: usize) -> Vec<T> {
+    GENERATOR.with_borrow_mut(|generator| {
+        (0..len).map(|_| T::__from_scalars(0, &mut |Field { ty, .. }| scalar(generator, ty))).collect()
+    })
+}
