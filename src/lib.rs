@@ -13,7 +13,7 @@ pub mod prelude {
     #[doc(inline)]
     pub use pitchstone_dsl::prelude::*;
     #[doc(inline)]
-    pub use pitchstone_macros::{exec, launch};
+    pub use pitchstone_macros::{Element, comptime, exec, kernel, kernel_fn, launch};
     #[doc(inline)]
     pub use pitchstone_runtime::prelude::*;
 
