@@ -52,7 +52,8 @@ fn has_floats<T: Element>() -> bool {
 
 /// The most elements that it can have.
 fn longest<T: Element>(xs: Pull<T>) -> usize {
-    build(|builder| builder.bounds(xs.len().word()).high) as usize
+    let len = xs.len().word();
+    build(|builder| builder.bounds(len).high) as usize
 }
 
 /// How many neighbours each of `threads` threads takes, so that it reads them in one access.
