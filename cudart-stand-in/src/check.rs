@@ -138,13 +138,13 @@ pub fn results_and_counters(cub: &Cub) -> Result<()> {
 }
 
 /// The best of several runs, in millions of thread-instructions a second.
-pub fn speed(cub: &Cub) -> Result<()> {
+pub fn speed(cub: &Cub, algorithms: &[Algorithm]) -> Result<()> {
     println!("million thread-instructions a second, on one core");
     println!(
         "{:<10}{:>10}{:>10}{:>10}{:>20}",
         "", "unchecked", "counting", "sanitizer", "sanitizer/unchecked"
     );
-    for algorithm in Algorithm::ALL {
+    for &algorithm in algorithms {
         let n = if algorithm == Algorithm::Sort { LARGE / 8 } else { LARGE };
         let (mut best, mut work) = ([f64::INFINITY; 3], 0);
         for _ in 0..3 {

@@ -14,7 +14,7 @@ Usage: cub COMMAND
 
 Commands:
   check                         Compare results with plain Rust, and counters with the baseline.
-  speed                         Measure the simulator's own speed.
+  speed [ALGORITHM]             Measure the simulator's own speed.
   run ALGORITHM INPUT OUTPUT    Run on a file of little-endian elements, and print the counters as JSON.
 
 Algorithms: reduce, scan, sort, select, histogram, transform.";
@@ -23,9 +23,13 @@ fn counters(counters: Counters) -> Value {
     counters.named().into_iter().collect()
 }
 
+fn algorithm(name: &str) -> Result<Algorithm> {
+    let found = Algorithm::ALL.into_iter().find(|algorithm| algorithm.name() == name);
+    found.with_context(|| format!("there is no algorithm `{name}`\n\n{USAGE}"))
+}
+
 fn run(name: &str, input: &str, output: &str) -> Result<()> {
-    let algorithm = Algorithm::ALL.into_iter().find(|algorithm| algorithm.name() == name);
-    let algorithm = algorithm.with_context(|| format!("there is no algorithm `{name}`\n\n{USAGE}"))?;
+    let algorithm = algorithm(name)?;
     let input = fs::read(input).with_context(|| format!("cannot read {input}"))?;
     let options = LaunchOptions { count: true, sanitize: false, ..LaunchOptions::default() };
     let run = Cub::load()?.run(algorithm, &input, 0, &options)?;
@@ -55,7 +59,8 @@ fn main() -> Result<()> {
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["check"] => check::results_and_counters(&Cub::load()?),
-        ["speed"] => check::speed(&Cub::load()?),
+        ["speed"] => check::speed(&Cub::load()?, &Algorithm::ALL),
+        ["speed", name] => algorithm(name).and_then(|one| check::speed(&Cub::load()?, &[one])),
         ["run", algorithm, input, output] => run(algorithm, input, output),
         _ => bail!("{USAGE}"),
     }

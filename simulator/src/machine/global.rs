@@ -155,7 +155,7 @@ impl Page<'_> {
     }
 
     /// Records an aligned store, of which the bytes in `unwritten` are themselves never-written data.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, offset: usize, size: usize, unwritten: u32) {
         if unwritten == 0 && self.is_all_written() {
             return;

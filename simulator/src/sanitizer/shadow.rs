@@ -41,15 +41,20 @@ pub struct Conflict {
     pub offset: usize,
 }
 
+/// One stamp for each cell of a chunk, or none at all until the first is set.
+#[derive(Default)]
+struct Stamps(Vec<Stamp>);
+
 #[derive(Default)]
 struct Chunk {
     /// The logarithm of its number of cells.
     fineness: u32,
-    writes: Vec<Stamp>,
-    strong_writes: Vec<Stamp>,
-    reads: Vec<[Stamp; 2]>,
+    writes: Stamps,
+    strong_writes: Stamps,
+    /// The second is only for cells that have readers with no order between them.
+    reads: [Stamps; 2],
     /// Those since the last strong write.
-    strong_reads: Vec<[Stamp; 2]>,
+    strong_reads: [Stamps; 2],
 }
 
 #[derive(Default)]
@@ -61,24 +66,15 @@ impl Shadow {
     /// Forgets every access, and covers this many bytes.
     pub fn reset(&mut self, bytes: usize) {
         self.chunks.resize_with(bytes.div_ceil(CHUNK), Chunk::default);
-        for chunk in &mut self.chunks {
-            chunk.fineness = 0;
-            chunk.writes.clear();
-            chunk.strong_writes.clear();
-            chunk.reads.clear();
-            chunk.strong_reads.clear();
-        }
+        // Cells keep their width, since the next block will need what this one did.
+        self.chunks.iter_mut().flat_map(Chunk::records).for_each(|Stamps(cells)| cells.clear());
     }
 
     /// The last plain write to a byte.
     #[inline]
     pub fn writer(&self, offset: usize) -> Option<Stamp> {
         let chunk = self.chunks.get(offset / CHUNK)?;
-        chunk
-            .writes
-            .get(((offset % CHUNK) << chunk.fineness) / CHUNK)
-            .copied()
-            .filter(|stamp| !stamp.is_none())
+        chunk.writes.get(((offset % CHUNK) << chunk.fineness) / CHUNK)
     }
 
     /// Checks and records an aligned access whose size is a power of two.
@@ -98,81 +94,100 @@ impl Shadow {
     }
 }
 
+impl Stamps {
+    #[inline(always)]
+    fn get(&self, cell: usize) -> Option<Stamp> {
+        self.0.get(cell).copied().filter(|stamp| !stamp.is_none())
+    }
+
+    /// The cell's stamp, unless this access follows it.
+    #[inline(always)]
+    fn unordered(&self, cell: usize, me: &Viewer) -> Option<Stamp> {
+        self.0.get(cell).copied().filter(|&stamp| !me.follows(stamp))
+    }
+
+    #[inline(always)]
+    fn set(&mut self, fineness: u32, cell: usize, stamp: Stamp) {
+        if self.0.is_empty() {
+            std::hint::cold_path();
+            self.0.resize(1 << fineness, Stamp::default());
+        }
+        self.0[cell] = stamp;
+    }
+
+    #[inline(always)]
+    fn clear(&mut self, cell: usize) {
+        self.0.get_mut(cell).map(std::mem::take);
+    }
+}
+
 impl Chunk {
+    fn records(&mut self) -> impl Iterator<Item = &mut Stamps> {
+        [&mut self.writes, &mut self.strong_writes]
+            .into_iter()
+            .chain(&mut self.reads)
+            .chain(&mut self.strong_reads)
+    }
+
     #[cold]
     fn refine(&mut self, fineness: u32) {
-        fn split<T: Copy>(cells: &mut Vec<T>, parts: usize) {
-            if !cells.is_empty() {
-                *cells = cells.iter().flat_map(|&cell| std::iter::repeat_n(cell, parts)).collect();
-            }
+        let finer = fineness - self.fineness;
+        for Stamps(cells) in self.records().filter(|Stamps(cells)| !cells.is_empty()) {
+            *cells = (0..1 << fineness).map(|cell| cells[cell >> finer]).collect();
         }
-        let parts = 1 << (fineness - self.fineness);
-        split(&mut self.writes, parts);
-        split(&mut self.strong_writes, parts);
-        split(&mut self.reads, parts);
-        split(&mut self.strong_reads, parts);
         self.fineness = fineness;
     }
 
     #[inline(always)]
     fn access(&mut self, cell: usize, class: Class, me: &Viewer) -> Result<(), (Stamp, Class)> {
-        let after = |stamp: Stamp, class: Class| if me.follows(stamp) { Ok(()) } else { Err((stamp, class)) };
-        if let Some(&write) = self.writes.get(cell) {
-            after(write, Class::Write)?;
+        #[inline(always)]
+        fn after(earlier: &Stamps, class: Class, cell: usize, me: &Viewer) -> Result<(), (Stamp, Class)> {
+            earlier.unordered(cell, me).map_or(Ok(()), |stamp| Err((stamp, class)))
         }
+        after(&self.writes, Class::Write, cell, me)?;
         if matches!(class, Class::Read | Class::Write)
-            && let Some(&write) = self.strong_writes.get(cell)
+            && let Err(conflict) = after(&self.strong_writes, Class::StrongWrite, cell, me)
             && !self.observed(cell, me)
         {
-            after(write, Class::StrongWrite)?;
+            return Err(conflict);
         }
-        if class.writes()
-            && let Some(&[a, b]) = self.reads.get(cell)
-        {
-            after(a, Class::Read).and(after(b, Class::Read))?;
+        if class.writes() {
+            after(&self.reads[0], Class::Read, cell, me)?;
+            after(&self.reads[1], Class::Read, cell, me)?;
         }
-        if class == Class::Write
-            && let Some(&[a, b]) = self.strong_reads.get(cell)
-        {
-            after(a, Class::StrongRead).and(after(b, Class::StrongRead))?;
-        }
-        let cells = 1 << self.fineness;
         match class {
-            Class::Write => *record(&mut self.writes, cells, cell) = me.stamp,
-            Class::Read => keep_read(record(&mut self.reads, cells, cell), me),
-            Class::StrongRead => keep_read(record(&mut self.strong_reads, cells, cell), me),
+            Class::Read => keep_read(&mut self.reads, self.fineness, cell, me),
+            Class::StrongRead => keep_read(&mut self.strong_reads, self.fineness, cell, me),
+            Class::Write => {
+                after(&self.strong_reads[0], Class::StrongRead, cell, me)?;
+                after(&self.strong_reads[1], Class::StrongRead, cell, me)?;
+                self.writes.set(self.fineness, cell, me.stamp);
+            }
             Class::StrongWrite => {
-                *record(&mut self.strong_writes, cells, cell) = me.stamp;
-                self.strong_reads.get_mut(cell).map(std::mem::take);
+                self.strong_writes.set(self.fineness, cell, me.stamp);
+                self.strong_reads.iter_mut().for_each(|reads| reads.clear(cell));
             }
         }
         Ok(())
     }
 
     /// Whether this thread may have seen the last strong write by a strong read, which PTX takes as order.
-    #[inline]
     fn observed(&self, cell: usize, me: &Viewer) -> bool {
-        self.strong_reads.get(cell).is_some_and(|&[a, b]| !b.is_none() || (!a.is_none() && me.follows(a)))
+        let [first, second] = &self.strong_reads;
+        second.get(cell).is_some() || first.get(cell).is_some_and(|read| me.follows(read))
     }
-}
-
-#[inline(always)]
-fn record<T: Copy + Default>(records: &mut Vec<T>, cells: usize, cell: usize) -> &mut T {
-    if records.is_empty() {
-        std::hint::cold_path();
-        records.resize(cells, T::default());
-    }
-    &mut records[cell]
 }
 
 /// A read that this one follows needs no record: whatever follows this one follows it too.
 #[inline(always)]
-fn keep_read([a, b]: &mut [Stamp; 2], me: &Viewer) {
-    match (me.follows(*a), me.follows(*b)) {
-        (true, true) => (*a, *b) = (me.stamp, Stamp::default()),
-        (true, false) => *a = me.stamp,
-        (false, true) => *b = me.stamp,
-        (false, false) if a.distance(me.stamp) > a.distance(*b) => *b = me.stamp,
-        (false, false) => {}
+fn keep_read([first, second]: &mut [Stamps; 2], fineness: u32, cell: usize, me: &Viewer) {
+    match (first.unordered(cell, me), second.unordered(cell, me)) {
+        (None, None) => {
+            first.set(fineness, cell, me.stamp);
+            second.clear(cell);
+        }
+        (None, Some(_)) => first.set(fineness, cell, me.stamp),
+        (Some(a), Some(b)) if a.distance(me.stamp) <= a.distance(b) => {}
+        (Some(_), _) => second.set(fineness, cell, me.stamp),
     }
 }

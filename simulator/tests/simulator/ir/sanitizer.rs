@@ -3,6 +3,7 @@
 use pitchstone_codegen::ir::Binary::*;
 use pitchstone_codegen::ir::Ordering::*;
 use pitchstone_simulator::FaultKind;
+use rand::prelude::*;
 
 use super::*;
 use crate::host::{fault, schedules};
@@ -105,6 +106,83 @@ fn atomics_race_only_with_plain_accesses() {
         }
         judge(&w, 3, corrected, FaultKind::Race, "`count`");
     }
+}
+
+/// Random programs of loads, stores, atomics and barriers, judged by comparing every pair of accesses.
+#[test]
+fn races_are_found_exactly_when_some_pair_of_accesses_is_unordered() {
+    struct Access {
+        thread: u32,
+        bytes: std::ops::Range<u32>,
+        writes: bool,
+        atomic: bool,
+        /// How many barriers for the warp, and for the block, came before it.
+        barriers: [u32; 2],
+    }
+    let (mut rng, mut racy) = (StdRng::seed_from_u64(0), 0);
+    for program in 0..3000 {
+        let mut w = Writer::new(96);
+        let xs = w.scratch("xs", vec![0; 2]);
+        let (mut accesses, mut barriers) = (Vec::<Access>::new(), [0, 0]);
+        let threads = &[0, 1, 2, 32, 33, 64, 96, 97][..rng.random_range(2..=8)];
+        for _ in 0..rng.random_range(2..14) {
+            let (thread, kind) = (*threads.choose(&mut rng).unwrap(), rng.random_range(0..12));
+            let ty = if kind == 0 {
+                Type::U32
+            } else {
+                *[Type::U8, Type::U32, Type::U64].choose(&mut rng).unwrap()
+            };
+            let offset = rng.random_range(0..8 / ty.size()) * ty.size();
+            let (place, value, guard) =
+                (Place { offset, ..at(xs, u(0)) }, Value::int(ty, 1), w.binary(Eq, w.global, u(thread)));
+            match kind {
+                0 => w.push(Op::Atomic {
+                    old: None,
+                    op: AtomicOp::Add,
+                    place,
+                    operand: value,
+                    ordering: Relaxed,
+                    guard,
+                }),
+                1 | 2 => w.push(Op::Store { to: place, values: smallvec![value], guard }),
+                3..9 => _ = w.define(ty, |to| Op::Load { to: smallvec![to], from: place, guard }),
+                _ => {
+                    w.push(Op::Barrier(if kind == 9 { Level::Block } else { Level::Warp }));
+                    barriers = [barriers[0] + 1, barriers[1] + u32::from(kind == 9)];
+                    continue;
+                }
+            }
+            accesses.push(Access {
+                thread,
+                bytes: offset..offset + ty.size(),
+                writes: kind < 3,
+                atomic: kind == 0,
+                barriers,
+            });
+        }
+        let race = |a: &Access, b: &Access| {
+            let parted = |level: usize, size: u32| {
+                a.thread / size == b.thread / size && a.barriers[level] != b.barriers[level]
+            };
+            let conflict = (a.writes || b.writes)
+                && !(a.atomic && b.atomic)
+                && a.bytes.clone().any(|byte| b.bytes.contains(&byte));
+            conflict && a.thread != b.thread && !parted(0, 32) && !parted(1, 96)
+        };
+        let expected = accesses.iter().any(|a| accesses.iter().any(|b| race(a, b)));
+        // Of several atomics only the last is remembered, so the rest can hide behind it.
+        let certain = accesses.iter().filter(|access| access.atomic).count() < 2;
+        racy += u32::from(expected);
+        for options in schedules(2) {
+            let found = w.run_with(2, options).is_err();
+            assert!(
+                found == expected || (expected && !certain),
+                "program {program}: found {found}\n{:#?}",
+                w.kernel.body
+            );
+        }
+    }
+    assert!((750..2250).contains(&racy), "only a mix of programs tests anything, and {racy} have races");
 }
 
 #[test]
