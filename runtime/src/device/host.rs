@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::faults::Taint;
-use super::{Access, Device, Finally, Mark, Queue, Resource, StreamId, Use};
+use super::{Access, Device, Finally, Mark, Marks, Queue, Resource, Use};
 use crate::driver::Transfer;
 use crate::{Error, Result};
 
@@ -43,7 +43,7 @@ impl Resource {
         if access == Access::Overwrite {
             device.lock().faults.clear(self.id);
         }
-        if vouched { self.vouch(stream) } else { Ok(()) }
+        if vouched { self.vouch(Mark::all(stream)) } else { Ok(()) }
     }
 
     /// The panic that its contents came from, if any. This waits for the launches that are in doubt.
@@ -57,18 +57,25 @@ impl Resource {
         }
     }
 
-    /// Decides a host read that has waited on `stream`: that stream's panic, else the resource's own.
-    fn vouch(&self, stream: StreamId) -> Result<()> {
+    /// Decides a host read that has waited for `mark`: a panic before that, else the resource's own.
+    fn vouch(&self, mark: Mark) -> Result<()> {
         let poison = self.poison()?;
-        self.device.report(Mark::all(stream))?;
+        self.device.report(mark)?;
         poison.map_or(Ok(()), |error| Err(error.context("this data comes from a launch that failed")))
     }
 
-    /// Waits for its last write, or if `all` for every use. Returns the stream of the write.
-    pub fn wait(&self, all: bool) -> Result<StreamId> {
+    /// Waits for its last write, or if `all` for every use. Returns the mark of the write.
+    pub fn wait(&self, all: bool) -> Result<Mark> {
         let marks = self.device.lock().usage[self.whole as usize].marks.clone();
         self.device.wait_for(marks.iter().take(if all { usize::MAX } else { 1 }))?;
-        Ok(marks.write.stream)
+        Ok(marks.write)
+    }
+
+    /// Waits for the work of its memory's last owner, and forgets that work. Nothing else may know of it yet.
+    pub fn take_over(&self) -> Result<()> {
+        self.wait(true)?;
+        self.device.lock().usage[self.whole as usize].marks = Marks::default();
+        Ok(())
     }
 }
 

@@ -204,8 +204,9 @@ impl Streams {
         }
     }
 
+    /// Waiting for the default mark is no wait at all, and reports nothing.
     pub fn report(&mut self, mark: Mark) -> Result<()> {
-        let unreported = self[mark.stream].unreported.take_if(|(_, tick)| *tick <= mark.tick);
+        let unreported = self[mark.stream].unreported.take_if(|(_, tick)| mark.tick >= 1.max(*tick));
         unreported.map_or(Ok(()), |(failure, _)| Err(failure.error))
     }
 }

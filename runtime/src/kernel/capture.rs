@@ -66,7 +66,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
         Capture { function, choices, parameters: PhantomData }
     }
 
-    /// Names the CUDA function and its file. What C does not allow in a name is replaced.
+    /// Names the CUDA function and its file. What C does not allow is replaced, and the name ends in `_kernel`.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.choices.name = Some(name.into());
         self

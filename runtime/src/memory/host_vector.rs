@@ -54,7 +54,7 @@ impl Cuda {
         drop(heaps);
 
         let memory = Memory::new::<T>(&pool, len, |span| {
-            span.memory.resource.wait(true)?;
+            span.memory.resource.take_over()?;
             if let Some(host) = span.host() {
                 // SAFETY: the block is at least that long, and its last owner's work has ended.
                 unsafe {
