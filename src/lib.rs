@@ -1,5 +1,24 @@
 //! CUDA kernels written inline in stable Rust.
 //!
+//! ```
+//! use pitchstone::prelude::*;
+//!
+//! #[kernel]
+//! fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
+//!     xs.zip_with(ys, |x, y| a * x + y).push()
+//! }
+//!
+//! fn main() -> pitchstone::Result<()> {
+//!     let cuda = Cuda::new()?; // GPU 0, or the simulator
+//!     let saxpy = cuda.capture(256, saxpy)?; // 256 threads a block
+//!     let (xs, ys) = (cuda.copy_in(&[1.0, 2.0])?, cuda.copy_in(&[10.0, 20.0])?);
+//!     let mut out = cuda.vector::<f32>(xs.len())?;
+//!     launch!(out <== saxpy <> 2.0 <> xs <> ys)?;
+//!     assert_eq!(out.copy_out()?, [12.0, 24.0]);
+//!     Ok(())
+//! }
+//! ```
+//!
 //! Everything is in the [`prelude`]. Start at [`Cuda`](prelude::Cuda) for the host, and at
 //! [`Pull`](prelude::Pull) and [`Push`](prelude::Push) for kernels.
 
@@ -25,4 +44,13 @@ pub mod prelude {
 pub mod __private {
     pub use pitchstone_dsl::__private::*;
     pub use pitchstone_runtime::__private::*;
+}
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../docs/host.md")]
+    mod host {}
+    #[doc = include_str!("../docs/memory.md")]
+    mod memory {}
 }

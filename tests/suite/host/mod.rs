@@ -1,0 +1,61 @@
+//! The host's side: vectors, launches, pools, streams and graphs.
+
+mod arena;
+mod capture;
+mod graphs;
+mod host_vectors;
+mod launches;
+mod panics;
+mod pools;
+mod settings;
+mod streams;
+mod stress;
+mod textures;
+mod vectors;
+
+use std::fmt::Debug;
+
+use pitchstone::prelude::*;
+use pitchstone::{ErrorKind, Result};
+
+// Each kernel costs a call to nvcc, so the tests share these.
+
+#[kernel]
+fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
+    xs.zip_with(ys, |x, y| a * x + y).push()
+}
+
+#[kernel]
+fn add(amount: u32, xs: Pull<u32>) -> Push<u32> {
+    xs.map(|x| x + amount).push()
+}
+
+/// Panics if an index is out of range.
+#[kernel]
+fn look_up(table: Pull<u32>, indices: Pull<u32>) -> Push<u32> {
+    indices.map(|i| table[i as usize]).push()
+}
+
+/// Panics likewise, and has self-resetting scratch.
+#[kernel]
+fn sum_of(table: Pull<u32>, indices: Pull<u32>) -> Push<u32> {
+    indices.map(|i| table[i as usize]).grid_sum()
+}
+
+#[kernel]
+fn count_into(totals: Mutable<u32>, bins: Pull<u32>) {
+    bins.for_each(|bin| {
+        totals.atomic_add(bin as usize, 1);
+    });
+}
+
+/// Asserts that it failed in this way, and that the message has these words.
+#[track_caller]
+fn assert_fails<T: Debug>(outcome: Result<T>, kind: ErrorKind, words: &str) {
+    let error = outcome.expect_err(words);
+    assert!(error.kind() == kind && error.to_string().contains(words), "{:?}: {error}", error.kind());
+}
+
+fn plus(amount: u32, data: &[u32]) -> Vec<u32> {
+    data.iter().map(|x| x.wrapping_add(amount)).collect()
+}

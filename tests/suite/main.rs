@@ -1,0 +1,5 @@
+//! The one test binary that runs every way: on the IR, on PTX, on the stand-in driver and on a GPU.
+//!
+//! Only `PITCHSTONE_*` variables steer it. A test that needs managed memory has `managed` in its name.
+
+mod host;
