@@ -20,6 +20,8 @@ Options:
   --skip TEXT      not the tests whose names hold TEXT; may be repeated
   --log2 N         benchmark 2^N elements (28)
   --limit SECONDS  stop a step that takes longer (450)
+
+CUDA_HOME names the toolkit, and COMPUTE_SANITIZER that tool, if they are not on PATH.
 END
 }
 
@@ -65,6 +67,7 @@ chmod +x "$kit/suite" "$kit/bench" 2>/dev/null
 export PITCHSTONE_DEVICE=${PITCHSTONE_DEVICE:-cuda:0} PITCHSTONE_COMPILER=${PITCHSTONE_COMPILER:-nvcc}
 export PITCHSTONE_MEMORY=device
 PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin
+sanitizer=${COMPUTE_SANITIZER:-compute-sanitizer}
 
 bounded() {
     timeout --kill-after=10 "$limit" "$@"
@@ -75,8 +78,8 @@ info() {
     uname -srm
     echo "$(nproc) cores"
     env | grep '^PITCHSTONE_' | sort
-    for tool in nvidia-smi compute-sanitizer; do
-        command -v $tool >/dev/null || echo "There is no $tool."
+    for tool in nvidia-smi "$sanitizer"; do
+        command -v "$tool" >/dev/null || echo "There is no $tool."
     done
     command -v nvidia-smi >/dev/null && bounded nvidia-smi
     bounded nvcc --version
@@ -89,9 +92,9 @@ suite() {
 }
 
 sanitize() {
-    command -v compute-sanitizer >/dev/null || { echo "There is no compute-sanitizer."; return 77; }
+    command -v "$sanitizer" >/dev/null || { echo "There is no $sanitizer."; return 77; }
     # Tests make driver calls fail on purpose, and nvcc needs no watching.
-    suite compute-sanitizer --tool "$1" --error-exitcode 9 --report-api-errors no --target-processes application-only
+    suite "$sanitizer" --tool "$1" --error-exitcode 9 --report-api-errors no --target-processes application-only
 }
 
 failed=0

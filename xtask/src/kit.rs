@@ -75,12 +75,19 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
     serde_json::from_str::<serde_json::Value>(&measured).context("bench.json is not JSON")?;
     ensure!(measured.contains("simulator"), "bench.json does not say that its device is a simulator");
 
-    eprintln!("Two runs that must fail: with no GPU, and with a filter that matches no test.");
-    let without_gpu = script(&["no-gpu", "bench"])?.env("PITCHSTONE_STAND_IN", "no-device").output()?;
-    let without_tests = script(&["no-tests", "tests", "--filter", "no such test"])?.output()?;
-    for (results, outcome) in [("no-gpu", without_gpu), ("no-tests", without_tests)] {
-        let reported = read(results, "summary.txt")?.contains("FAILED");
-        ensure!(reported && !outcome.status.success(), "the script passed in the run {results}");
+    // No run that lacks what it is to test may pass for one that had it.
+    let mishaps: [(&[&str], _, _); 5] = [
+        (&["bench"], ("PITCHSTONE_STAND_IN", "no-device"), "FAILED"),
+        (&["tests", "--filter", "no such test"], ("PITCHSTONE_STAND_IN", ""), "FAILED"),
+        (&["memcheck"], ("COMPUTE_SANITIZER", "false"), "FAILED"),
+        (&["racecheck"], ("COMPUTE_SANITIZER", "no-such-tool"), "not run"),
+        (&["bench", "--log2", "26", "--limit", "1"], ("PITCHSTONE_STAND_IN", ""), "FAILED: stopped"),
+    ];
+    for (arguments, (variable, value), verdict) in mishaps {
+        let status = script(&["mishap"])?.args(arguments).env(variable, value).output()?.status;
+        let summary = read("mishap", "summary.txt")?;
+        let right = summary.contains(verdict) && status.success() != verdict.starts_with("FAILED");
+        ensure!(right, "{arguments:?} with {variable}={value} gave {status} and: {summary}");
     }
     Ok(())
 }
