@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use crate::Pose;
-use crate::driver::Driver;
+use crate::driver::{CURRENT, Driver};
 use crate::status::{self, Code, Refusal, Result, fail, require, violation};
 
 /// What must hold before an entry point's own code runs.
@@ -70,6 +70,7 @@ pub fn thread() -> usize {
 /// Starts over as another machine.
 pub fn pose_as(pose: Pose) {
     STEERED.store(true, Ordering::Relaxed);
+    CURRENT.set(0);
     IDLE.store(pose == Pose::Idle, Ordering::Relaxed);
     *lock(&DRIVER) = Some(Driver::new(pose));
 }
@@ -228,7 +229,10 @@ impl<T: Copy> In<T> {
 
     /// The first `len` values of a parameter that C says holds as many.
     pub fn to_vec(self, len: usize) -> Result<Vec<T>> {
-        (0..len).map(|index| self.at(index)).collect()
+        require!(len == 0 || !self.is_null(), INVALID_VALUE, "the pointer to an input is null");
+        require!(self.0.is_aligned(), INVALID_VALUE, "the pointer to an input is not aligned");
+        // SAFETY: by the type's invariant.
+        Ok(if len == 0 { Vec::new() } else { unsafe { std::slice::from_raw_parts(self.0, len) }.to_vec() })
     }
 
     /// For a `void*` whose type another parameter gives.

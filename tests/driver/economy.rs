@@ -1,0 +1,120 @@
+//! Calls that must not be made.
+
+use pitchstone_stand_in::Report;
+
+use super::*;
+
+/// The calls other than those that look at the thread's context.
+fn work(report: &Report) -> Vec<(&'static str, u64)> {
+    report
+        .calls
+        .iter()
+        .map(|(name, count)| (*name, *count))
+        .filter(|(name, _)| !name.starts_with("cuCtx"))
+        .collect()
+}
+
+fn pools(cuda: &Cuda) -> [Pool; 3] {
+    [cuda.managed_pool(Location::Device(0)), cuda.device_pool(), cuda.pinned_pool(Location::Host)]
+        .map(Result::unwrap)
+}
+
+#[test]
+fn allocating_and_dropping_in_a_steady_state_never_waits_or_grows() {
+    for pose in [Pose::Cuda13, Pose::Cuda12_4, Pose::NoPools] {
+        let driver = StandIn::new(pose);
+        let cuda = open(&driver, 0);
+        let streams = [cuda.default_stream(), cuda.stream().unwrap()];
+        for pool in pools(&cuda) {
+            let cycle = |round: usize| {
+                let mut vector = streams[round % 2].run(|| pool.vector::<u32>(1000 + round % 3)).unwrap();
+                streams[round / 2 % 2].run(|| vector.fill(7)).unwrap();
+            };
+            (0..12).for_each(cycle);
+            let (before, live) = (pool.stats().unwrap(), driver.report().live);
+            (0..1200).for_each(cycle);
+            let report = driver.report();
+            let slow = [
+                "Synchronize",
+                "Query",
+                "Create",
+                "cuMemGetInfo",
+                "cuMemAlloc_v2",
+                "Managed",
+                "Register",
+                "cuMemFree_v2",
+            ];
+            assert!(
+                slow.iter().all(|part| report.count(part) == 0),
+                "{pose:?} {pool:?}: {:?}",
+                work(&report)
+            );
+            assert_eq!(
+                (pool.stats().unwrap().peak_reserved, report.live),
+                (before.peak_reserved, live),
+                "{pose:?} {pool:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn work_on_one_stream_costs_one_call_each() {
+    let Some(_) = nvcc_for_test() else { return };
+    let driver = StandIn::new(Pose::Cuda13);
+    let cuda = builder(&driver).device(0).memory(PoolKind::Device).build().unwrap();
+    let kernel = cuda.capture(64, saxpy).unwrap();
+    let (_idle, xs) = (cuda.stream().unwrap(), cuda.filled(100, 1.0f32).unwrap());
+    driver.report();
+    for _ in 0..50 {
+        kernel.call((2.0, &xs, &xs)).unwrap();
+    }
+    let expected = [("cuLaunchKernel", 50), ("cuMemAllocFromPoolAsync", 50), ("cuMemFreeAsync", 50)];
+    assert_eq!(work(&driver.report()), expected);
+}
+
+#[test]
+fn nothing_empty_reaches_the_driver() {
+    let Some(_) = nvcc_for_test() else { return };
+    for pose in [Pose::TwoGpus, Pose::Cuda12_4] {
+        let driver = StandIn::new(pose);
+        let cuda = open(&driver, 0);
+        let other = open(&driver, u32::from(pose == Pose::TwoGpus));
+        let kernel = cuda.capture(64, saxpy).unwrap();
+        for pool in pools(&cuda) {
+            let (mut whole, mut far) = (pool.filled(4, 1.0f32).unwrap(), other.vector::<f32>(0).unwrap());
+            driver.report();
+            let (mut empty, copied) = (pool.vector::<f32>(0).unwrap(), pool.copy_in::<f32>(&[]).unwrap());
+            let mut staging = cuda.host_vector::<f32>(0, Placement::default()).unwrap();
+            empty.fill(1.0).unwrap();
+            empty.copy_from(&[]).unwrap();
+            empty.copy_from_async(&whole.slice(4..).unwrap()).unwrap();
+            staging.copy_from_async(&copied).unwrap();
+            far.copy_from_async(&copied).unwrap();
+            whole.slice_mut(2..2).unwrap().fill(9.0).unwrap();
+            if pool.kind() == PoolKind::Managed {
+                for nothing in [empty.slice(..).unwrap(), whole.slice(1..1).unwrap()] {
+                    nothing.prefetch(Location::Host).unwrap();
+                    nothing.advise(Advice::ReadMostly).unwrap();
+                    assert!(nothing.as_slice().unwrap().is_empty());
+                }
+            }
+            kernel.launch((2.0, &copied, &copied), &mut empty).unwrap();
+            assert_eq!(kernel.with_blocks(3).call((2.0, &empty, &copied)).unwrap().copy_out().unwrap(), []);
+            assert_eq!(whole.peek(3..3).unwrap(), []);
+            assert_eq!(pool.filled(5, [0u8; 0]).unwrap().copy_out().unwrap(), [[]; 5]);
+            cuda.record(|| empty.fill(1.0)).unwrap().launch().unwrap();
+            assert!(cuda.texture_1d::<f32>(&[], Sampler::new()).is_err());
+            drop((empty, copied, staging));
+
+            let report = driver.report();
+            let parts = ["cuMem", "cuLaunch", "cuGraph", "cuArray"];
+            assert!(
+                parts.iter().all(|part| report.count(part) == 0),
+                "{pose:?} {pool:?}: {:?}",
+                work(&report)
+            );
+            assert_eq!(whole.copy_out().unwrap(), [1.0; 4]);
+        }
+    }
+}

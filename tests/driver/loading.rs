@@ -1,0 +1,154 @@
+//! Drivers that are missing, broken or incomplete.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::*;
+
+#[test]
+fn a_named_driver_that_does_not_open_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = folder.path().join("text.so");
+    std::fs::write(&text, "no library").unwrap();
+    for path in [&folder.path().join("absent.so"), &text, folder.path()] {
+        let builder = Cuda::builder().setting("PITCHSTONE_DEVICE", "").setting("PITCHSTONE_DRIVER", path);
+        assert_error(builder.build(), ErrorKind::Driver, &[path.to_str().unwrap(), "PITCHSTONE_DRIVER"]);
+    }
+    assert_error(
+        Cuda::builder().driver("libm.so.6").device(0).build(),
+        ErrorKind::Driver,
+        &["libm.so.6", "cuInit"],
+    );
+}
+
+#[test]
+fn every_missing_required_symbol_is_named() {
+    let driver = StandIn::lacking(Pose::Cuda13, &["cuLaunchKernel", "cuEventQuery"]);
+    let path = driver.path().to_str().unwrap();
+    let result = builder(&driver).setting("PITCHSTONE_DEVICE", "").build();
+    assert_error(result, ErrorKind::Driver, &[path, "cuLaunchKernel", "cuEventQuery"]);
+}
+
+#[test]
+fn with_no_gpu_the_simulator_serves_unless_a_gpu_was_asked_for() {
+    for (pose, words) in [(Pose::Stub, "stub"), (Pose::NoDevice, "no GPU")] {
+        let driver = StandIn::new(pose);
+        let path = driver.path().to_str().unwrap();
+        assert_error(builder(&driver).device(0).build(), ErrorKind::NoDevice, &[path, words]);
+        let named = builder(&driver).setting("PITCHSTONE_DEVICE", " CUDA:0 ").build();
+        assert_error(named, ErrorKind::NoDevice, &[path, words]);
+        assert!(builder(&driver).setting("PITCHSTONE_DEVICE", "").build().unwrap().is_simulator());
+    }
+}
+
+#[test]
+fn a_driver_that_does_not_start_is_never_replaced_by_the_simulator() {
+    let driver = StandIn::new(Pose::Mismatch);
+    let result = builder(&driver).setting("PITCHSTONE_DEVICE", "").build();
+    let words = [driver.path().to_str().unwrap(), "cuInit", "SYSTEM_DRIVER_MISMATCH"];
+    assert_eq!(assert_error(result, ErrorKind::Driver, &words).driver_code(), Some(803));
+}
+
+#[test]
+fn a_gpu_that_is_not_there_is_an_error() {
+    let driver = StandIn::new(Pose::TwoGpus);
+    assert_error(builder(&driver).device(2).build(), ErrorKind::InvalidInput, &["no GPU 2", "sees 2"]);
+    assert_nothing_live(&driver);
+}
+
+#[test]
+fn a_gpu_needs_a_compiler() {
+    let driver = StandIn::new(Pose::Cuda13);
+    let cuda = builder(&driver).device(0).setting("PITCHSTONE_COMPILER", "none").build().unwrap();
+    assert_error(cuda.capture(64, saxpy), ErrorKind::Compiler, &["PITCHSTONE_COMPILER"]);
+}
+
+#[test]
+fn a_missing_optional_symbol_turns_off_only_its_own_capability() {
+    let Some(_) = nvcc_for_test() else { return };
+    let all = open(&StandIn::new(Pose::Cuda13), 0).capabilities();
+    assert!(!format!("{all:?}").contains("false"), "{all:?}");
+    type Loss = fn(&mut Capabilities);
+    let losses: [(&[&str], Loss); 7] = [
+        (&["cuGraphInstantiateWithFlags"], |can| can.graphs = false),
+        (&["cuSurfObjectCreate"], |can| can.textures = false),
+        (&["cuMemAdvise_v2"], |can| can.numa_advice = false),
+        (&["cuMemAdvise_v2", "cuMemPrefetchAsync"], |can| {
+            (can.numa_advice, can.location_advice) = (false, false)
+        }),
+        (&["cuMemPoolTrimTo"], |can| {
+            (can.pools, can.managed_pools, can.host_pools, can.host_numa_pools) =
+                (false, false, false, false);
+        }),
+        // These have older forms, or only lend words to errors.
+        (&["cuEventElapsedTime_v2", "cuDevicePrimaryCtxRelease_v2"], |_| ()),
+        (&["cuGetErrorName"], |_| ()),
+    ];
+    for (symbols, loss) in losses {
+        let driver = StandIn::lacking(Pose::Cuda13, symbols);
+        let mut expected = all;
+        loss(&mut expected);
+        assert_eq!(open(&driver, 0).capabilities(), expected, "{symbols:?}");
+        tour::tour(&driver).unwrap_or_else(|error| panic!("{symbols:?}: {error}"));
+        assert_nothing_live(&driver);
+    }
+    let driver = StandIn::lacking(Pose::Cuda13, &["cuTexObjectCreate"]);
+    assert_error(
+        open(&driver, 0).texture_1d(&[1.0f32], Sampler::new()),
+        ErrorKind::Unsupported,
+        &["textures"],
+    );
+}
+
+/// The system's driver is found once for a process, so each case runs this test again in a new one.
+#[test]
+fn the_systems_driver_is_found_by_its_name() {
+    const CHILD: &str = "PITCHSTONE_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        let names =
+            |devices: Vec<Properties>| devices.into_iter().map(|device| device.name).collect::<Vec<_>>();
+        eprintln!(
+            "opened {:?}, among {:?}",
+            Cuda::new().map(|cuda| cuda.is_simulator()),
+            devices().map(names)
+        );
+        return;
+    }
+    let run = |folder: &Path, pose: &str| {
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child
+            .args(["--nocapture", "--exact", "loading::the_systems_driver_is_found_by_its_name"])
+            .env(CHILD, "1");
+        child.env_remove("PITCHSTONE_DEVICE").env_remove("PITCHSTONE_DRIVER");
+        let output = child.env("LD_LIBRARY_PATH", folder).env("PITCHSTONE_STAND_IN", pose).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{said}");
+        said
+    };
+    let driver = StandIn::new(Pose::Cuda13);
+    let folder = driver.path().parent().unwrap();
+    std::os::unix::fs::symlink(driver.path(), folder.join("libcuda.so.1")).unwrap();
+
+    let said = run(folder, "two-gpus");
+    assert!(said.starts_with("opened Ok(false)") && said.matches("stand-in").count() == 2, "{said}");
+    let said = run(folder, "mismatch");
+    assert!(said.starts_with("opened Err(") && said.contains("cuInit") && said.contains("803"), "{said}");
+    for (pose, words) in [("stub", "stub"), ("no-device", "no GPU")] {
+        let said = run(folder, pose);
+        let [notice, opened] = said.lines().collect::<Vec<_>>()[..] else { panic!("not one notice: {said}") };
+        assert!(
+            notice.contains(words) && notice.contains("simulator") && opened.starts_with("opened Ok(true)"),
+            "{said}"
+        );
+    }
+
+    // A developer's machine may have a real driver, which then is what these find.
+    let elsewhere = tempfile::tempdir().unwrap();
+    let said = run(elsewhere.path(), "");
+    if said.contains("opened Ok(true)") && !said.contains("no GPU") {
+        assert!(said.contains("no CUDA driver") && said.contains("libcuda.so.1"), "{said}");
+        std::fs::write(elsewhere.path().join("libcuda.so.1"), "cut short by a full disk").unwrap();
+        let said = run(elsewhere.path(), "");
+        assert!(said.starts_with("opened Err(") && said.contains("libcuda.so.1"), "{said}");
+    }
+}
