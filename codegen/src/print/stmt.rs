@@ -23,8 +23,7 @@ impl Printer<'_> {
     /// Names the line of Rust, if it is not the last one named.
     fn cite(&mut self, at: Location) {
         if self.line.replace(at).is_none_or(|last| (last.line(), last.file()) != (at.line(), at.file())) {
-            let file = at.file().rsplit(['/', '\\']).next().unwrap_or_default();
-            let file: String = file.chars().map(|c| if c.is_control() { '?' } else { c }).collect();
+            let file: String = at.file().chars().map(|c| if c.is_control() { '?' } else { c }).collect();
             self.emit(&format!("// {file}:{}", at.line()));
         }
     }

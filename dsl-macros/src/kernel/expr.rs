@@ -122,7 +122,7 @@ impl Stager {
                     self.types.as_written().visit_angle_bracketed_generic_arguments_mut(types)
                 });
                 let (dot, method) = (&call.dot_token, &call.method);
-                quote_spanned!(generated(method.span())=> #receiver #dot #method #turbofish(#(#args),*))
+                quote_spanned!(call.paren_token.span.join()=> #receiver #dot #method #turbofish(#(#args),*))
             }
             Expr::Closure(closure) => self.closure(closure, false),
             Expr::Macro(call) => self.macro_call(&call.mac),

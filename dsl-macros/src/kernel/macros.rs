@@ -117,8 +117,8 @@ impl Stager {
         });
         let span = generated(tokens.span());
         let lets = found.iter().map(|ident| {
-            let (p, known) = (private(span), Ident::new("known", ident.span()));
-            quote_spanned!(span=> #[allow(unused_variables)] let #ident = (&&#p::probe(&#ident)).__side().#known(&#ident);)
+            let (p, known) = (private(span), quote_spanned!(ident.span()=> .known(&#ident)));
+            quote_spanned!(span=> #[allow(unused_variables)] let #ident = (&&#p::probe(&#ident)).__side()#known;)
         });
         if found.is_empty() {
             quote_spanned!(span=> (#tokens))

@@ -76,8 +76,8 @@ impl Stager {
     /// `a[i]` as a value. The `*&` makes rustc refuse `a[i].bump()`, which would change a copy.
     pub(super) fn index(&mut self, ExprIndex { expr, index, bracket_token, .. }: &ExprIndex) -> TokenStream {
         let (at, array, index) = (bracket_token.span.open(), self.receiver(expr), self.index_of(index));
-        let get = quote_spanned!(at=> .__get);
-        quote_spanned!(generated(at)=> (*&#array #get(#index)))
+        let get = quote_spanned!(at=> .__get(#index));
+        quote_spanned!(generated(at)=> (*&#array #get))
     }
 
     /// A place that changes. Its indices are evaluated into `before`, and `method` opens each element.
@@ -90,7 +90,8 @@ impl Stager {
             Expr::Index(element) => {
                 let (array, index, at) = self.element(element, method, before);
                 let method = syn::Ident::new(method, at);
-                quote_spanned!(generated(at)=> (*#array.#method(#index)))
+                let open = quote_spanned!(at=> .#method(#index));
+                quote_spanned!(generated(at)=> (*#array #open))
             }
             deref @ Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), .. }) => {
                 let place = self.unlifted(deref);
@@ -180,8 +181,8 @@ impl Stager {
             _ if let Some(error) = self.unchangeable(target) => error,
             (Expr::Index(element), None) => {
                 let (array, index, at) = self.element(element, "__slot", &mut before);
-                let set = quote_spanned!(at=> .__set);
-                quote_spanned!(span=> #array #set(#index, #value))
+                let set = quote_spanned!(at=> .__set(#index, #value));
+                quote_spanned!(span=> #array #set)
             }
             (_, op) => {
                 let place = self.place(target, "__slot", &mut before);
