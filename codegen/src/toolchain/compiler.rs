@@ -198,16 +198,17 @@ impl Compiler {
         };
         let set = |&variable: &&'static str| Some((variable, self.environment.var(variable)?));
         let variables: Vec<(&str, OsString)> = variables.iter().filter_map(set).collect();
-        let source = &lines::anchor(source, &std::env::current_dir().unwrap_or_default());
-        let how = format!("{} {} {arch} {options:?} {variables:?}", tool.stamp, tool.facts.version);
+        let files = lines::cited_files(source, &std::env::current_dir().unwrap_or_default());
+        let how = format!("{} {} {arch} {options:?} {variables:?} {files:?}", tool.stamp, tool.facts.version);
         let key = Key::of([how.as_bytes(), source.as_bytes()]);
         if let Some(output) = self.cache.load(name, &key).and_then(Output::from_parts) {
             return Ok(output.finish(source_path, true));
         }
 
+        let source = &lines::with_directives(source, &source_path, &files);
         let output = match tool.kind {
-            Kind::Nvcc => nvcc::compile(&tool.path, &variables, &source_path, source, target)?,
-            _ => nvrtc::compile(&tool.path, &source_path, source, target, target == arch),
+            Kind::Nvcc => nvcc::compile(&tool.path, &variables, source, target)?,
+            _ => nvrtc::compile(&tool.path, source, target, target == arch),
         };
         match output {
             Ok(output) => {

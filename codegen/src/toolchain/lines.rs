@@ -1,44 +1,55 @@
-//! File names in line information, which profilers and debuggers must be able to open.
+//! Line information that names Rust's lines, in files that a profiler can open.
+//!
+//! Generated CUDA C cites them in comments, `// src/main.rs:12`, each of which governs the lines up to the
+//! next or to the end of the function. Only the copy that the compiler reads has the `#line` directives that
+//! these stand for.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-/// A path as line information can hold it: ptxas cannot read a quote there, even an escaped one.
-pub(super) fn name(path: &Path) -> String {
-    path.to_string_lossy().replace(|c: char| c == '"' || c.is_control(), "?")
+/// A path for the inside of a directive. ptxas cannot read a quote there, even an escaped one.
+fn escaped(path: &Path) -> String {
+    path.to_string_lossy().replace(|c: char| c == '"' || c.is_control(), "?").replace('\\', "\\\\")
 }
 
-/// The same, for the inside of a C string.
-pub(super) fn escaped(path: &Path) -> String {
-    name(path).replace('\\', "\\\\")
+fn citation(line: &str) -> Option<(&str, u32)> {
+    let (file, number) = line.trim_ascii().strip_prefix("// ")?.rsplit_once(':')?;
+    // A kernel in a documentation test may lie in a Markdown file.
+    (file.ends_with(".rs") || file.ends_with(".md"))
+        .then_some((file, number.parse().ok().filter(|&n| n > 0)?))
 }
 
-/// `source`, with the whole path in each `#line` that names a file relative to `here` or a folder above it.
+/// Each file that `source` cites, as a `#line` is to name it.
 ///
-/// rustc names files from their workspace's root, and a CUDA compiler would take them to be in its own
-/// folder.
-pub(super) fn anchor(source: &str, here: &Path) -> String {
-    let mut pieces = source.split("#line ");
-    let mut anchored = pieces.next().unwrap_or_default().to_owned();
-    let mut roots: Vec<(&str, String)> = Vec::new();
-    for piece in pieces {
-        let starts_line = anchored.trim_end_matches(' ').bytes().next_back().is_none_or(|byte| byte == b'\n');
-        anchored += "#line ";
-        let quoted = piece.lines().next().and_then(|line| line.split_once('"')).filter(|_| starts_line);
-        let Some((number, file)) = quoted else {
-            anchored += piece;
-            continue;
-        };
-        let file = file.trim_end().trim_end_matches('"');
-        let known = roots.iter().position(|(known, _)| *known == file).unwrap_or_else(|| {
-            let holds = |root: &&Path| Path::new(file).is_relative() && root.join(file).is_file();
-            roots.push((
-                file,
-                here.ancestors().find(holds).map(|root| escaped(&root.join(""))).unwrap_or_default(),
-            ));
-            roots.len() - 1
+/// rustc names files from their workspace's root, which a CUDA compiler would take for its own folder. So a
+/// file that is found from `here`, or from a folder above, gets its whole path.
+pub(super) fn cited_files<'a>(source: &'a str, here: &Path) -> BTreeMap<&'a str, String> {
+    let mut files = BTreeMap::new();
+    for (file, _) in source.lines().filter_map(citation) {
+        files.entry(file).or_insert_with(|| {
+            let whole = here.ancestors().map(|root| root.join(file)).find(|path| path.is_file());
+            escaped(whole.as_deref().unwrap_or(Path::new(file)))
         });
-        let (before, after) = piece.split_at(number.len() + 1);
-        anchored.extend([before, &roots[known].1, after]);
     }
-    anchored
+    files
+}
+
+/// `source`, with a directive before each line that a citation governs. Its other lines are those of `path`.
+pub(super) fn with_directives(source: &str, path: &Path, files: &BTreeMap<&str, String>) -> String {
+    let own = escaped(path);
+    let mut text = format!("#line 1 \"{own}\"\n");
+    let (mut cited, mut continued) = (None, false);
+    for (index, line) in source.split_inclusive('\n').enumerate() {
+        if let Some(next) = citation(line) {
+            cited = Some(next);
+        } else if let Some((file, number)) = cited.filter(|_| !continued) {
+            text += &format!("#line {number} \"{}\"\n", files[file]);
+        }
+        text += line;
+        continued = line.trim_ascii_end().ends_with('\\');
+        if line == "}\n" && cited.take().is_some() {
+            text += &format!("#line {} \"{own}\"\n", index + 2);
+        }
+    }
+    text
 }

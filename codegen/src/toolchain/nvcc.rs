@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use super::cache::scratch_folder;
 use super::compiled::Output;
 use super::compiler::Facts;
-use super::{Arch, Error, Version, lines};
+use super::{Arch, Error, Version};
 
 /// The PTX stays plain, so that one image serves a driver and the simulator.
 pub(super) const OPTIONS: &[&str] = &["-fatbin", "--no-compress", "-lineinfo", "-std=c++17", "-Xptxas=-v"];
@@ -40,17 +40,15 @@ pub(super) fn probe(nvcc: &Path) -> Result<Facts, String> {
 pub(super) fn compile(
     nvcc: &Path,
     variables: &[(&str, std::ffi::OsString)],
-    source_path: &Path,
     source: &str,
     arch: Arch,
 ) -> Result<Result<Output, String>, Error> {
     let scratch = scratch_folder()?;
     // nvcc hands its arguments to a shell, which would expand `$` and quotes in the cache's path. So it gets
-    // a copy under a plain name, whose first line sends messages and line information to the file that lasts.
+    // a file with a plain name, in its working folder.
     let name = "kernel.cu";
     let copy = scratch.path().join(name);
-    let quoted = lines::escaped(source_path);
-    fs::write(&copy, format!("#line 1 \"{quoted}\"\n{source}")).map_err(Error::io("write", &copy))?;
+    fs::write(&copy, source).map_err(Error::io("write", &copy))?;
     let attempt = |extra: &[&str]| {
         let mut command = Command::new(nvcc);
         command.current_dir(scratch.path()).envs(variables.iter().cloned());

@@ -10,7 +10,7 @@ use libloading::Library;
 use super::compiled::Output;
 use super::compiler::Facts;
 use super::search::newest_first;
-use super::{Arch, Version, lines};
+use super::{Arch, Version};
 
 pub(super) const OPTIONS: &[&str] = &["-lineinfo", "-std=c++17", "--ptxas-options=-v"];
 
@@ -131,16 +131,10 @@ impl Drop for Unit {
 }
 
 /// `exact` says that `arch` is the GPU's own, so that a cubin will run on it.
-pub(super) fn compile(
-    path: &Path,
-    source_path: &Path,
-    source: &str,
-    arch: Arch,
-    exact: bool,
-) -> Result<Output, String> {
+pub(super) fn compile(path: &Path, source: &str, arch: Arch, exact: bool) -> Result<Output, String> {
     let api = load(path)?;
     let c_string = |text: &str| CString::new(text).map_err(|_| "the source holds a NUL character".to_owned());
-    let (source, name) = (c_string(source)?, c_string(&lines::name(source_path))?);
+    let (source, name) = (c_string(source)?, c"kernel.cu");
     let arch = format!("-arch={arch}");
     let options = OPTIONS.iter().copied().chain([&*arch]).map(c_string).collect::<Result<Vec<_>, _>>()?;
     let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();

@@ -133,17 +133,3 @@ fn a_newer_gpu_gets_the_nearest_older_architecture() {
         assert_says(compile(bad), &["not a GPU architecture"]);
     }
 }
-
-#[test]
-fn only_directives_that_name_a_relative_file_which_exists_are_anchored() {
-    let machine = Machine::new();
-    let file = machine.file("src/a.rs", "");
-    let anchor = |source: &str| crate::toolchain::lines::anchor(source, &machine.path("deep/inside"));
-    assert_eq!(anchor("#line 1 \"src/a.rs\"\nx"), format!("#line 1 {file:?}\nx"));
-    let absolute = format!("#line 1 {file:?}");
-    for kept in
-        ["#line 1 \"src/b.rs\"", "#line 1\nf(\"src/a.rs\"", "// #line 1 \"src/a.rs\"", "#line ", &absolute]
-    {
-        assert_eq!(anchor(kept), kept);
-    }
-}

@@ -87,12 +87,39 @@ fn source_that_needs_the_header_which_nvcc_first_skips_still_compiles() {
 }
 
 #[test]
-fn line_information_names_rust_files_by_paths_that_open() {
+fn line_information_names_the_cited_lines_in_files_that_open() {
     // Tests run in their package's folder, and rustc names this file from the folder above.
     let whole = std::env::current_dir().unwrap().parent().unwrap().join(file!());
-    let source = format!("  #line 7 \"{}\"\nextern \"C\" __global__ void k(int* p) {{ *p = 1; }}", file!());
+    let source = r#"
+extern "C" __global__ void k(volatile int* p) {
+    // FILE:700
+    p[0] = 1;
+#define TWO \
+    2
+    p[1] = TWO;
+    // a "lost" file.rs:800
+    p[2] = 3;
+}
+extern "C" __global__ void later(int* p) { *p = 4; }
+"#;
     for compiler in [nvcc_for_test(), nvrtc_for_test()].into_iter().flatten() {
-        let ptx = compiler.compile("k", &source, Arch::SM_90).unwrap().ptx;
-        assert!(whole.is_file() && ptx.contains(&format!("\"{}\"", whole.display())), "{ptx}");
+        let compiled = compiler.compile("k", &source.replace("FILE", file!()), Arch::SM_90).unwrap();
+        let lines = || compiled.ptx.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let mut stores = Vec::new();
+        let mut place = String::new();
+        for words in lines() {
+            match words[..] {
+                [".loc", index, line, ..] => {
+                    let file = lines().find(|words| words.starts_with(&[".file", index])).unwrap();
+                    place = format!("{}:{line}", file[2..].join(" ").trim_matches('"'));
+                }
+                [opcode, ..] if opcode.starts_with("st.") => stores.push(place.clone()),
+                _ => {}
+            }
+        }
+        let (cited, own) =
+            (format!("{}:700", whole.display()), format!("{}:11", compiled.source_path.display()));
+        assert!(whole.is_file() && stores[2].ends_with("a ?lost? file.rs:800"), "{stores:?}");
+        assert_eq!([&stores[0], &stores[1], &stores[3]], [&cited, &cited, &own]);
     }
 }
