@@ -88,6 +88,8 @@ impl Driver {
     /// Fresh memory. A pool has already made room for its own.
     pub fn allocate(&mut self, bytes: u64, kind: Kind, origin: Origin) -> Result<u64> {
         require!(bytes > 0, INVALID_VALUE, "an allocation is empty");
+        let supported = kind != Kind::Managed || self.pose != crate::Pose::NoManagedMemory;
+        require!(supported, NOT_SUPPORTED, "the device has no managed memory");
         let mapped = kind == Kind::Managed && self.pose == crate::Pose::NoConcurrentAccess;
         let address = match kind {
             Kind::Device(device) => {

@@ -19,6 +19,8 @@ pub enum Pose {
     Cuda12_0,
     /// As on Windows, WSL and Jetson. The host faults if it touches managed memory while a kernel is queued.
     NoConcurrentAccess,
+    /// The GPU has no managed memory at all.
+    NoManagedMemory,
     /// The GPU has no memory pools.
     NoPools,
     /// The GPU's nearest node is -1.
@@ -34,13 +36,14 @@ pub enum Pose {
     Idle,
 }
 
-const NAMES: [(&str, Pose); 12] = [
+const NAMES: [(&str, Pose); 13] = [
     ("cuda-13", Pose::Cuda13),
     ("two-gpus", Pose::TwoGpus),
     ("mixed-gpus", Pose::MixedGpus),
     ("cuda-12.4", Pose::Cuda12_4),
     ("cuda-12.0", Pose::Cuda12_0),
     ("no-concurrent-access", Pose::NoConcurrentAccess),
+    ("no-managed-memory", Pose::NoManagedMemory),
     ("no-pools", Pose::NoPools),
     ("no-numa", Pose::NoNuma),
     ("no-device", Pose::NoDevice),
@@ -100,6 +103,9 @@ impl Pose {
     }
 
     pub(crate) fn concurrent_access(self, device: usize) -> bool {
-        !matches!((self, device), (Pose::NoConcurrentAccess, _) | (Pose::MixedGpus, 1))
+        !matches!(
+            (self, device),
+            (Pose::NoConcurrentAccess | Pose::NoManagedMemory, _) | (Pose::MixedGpus, 1)
+        )
     }
 }

@@ -83,6 +83,16 @@ fn without_concurrent_access_the_host_never_touches_managed_memory_under_a_kerne
 }
 
 #[test]
+fn without_managed_memory_asking_for_it_is_an_error() {
+    let driver = StandIn::new(Pose::NoManagedMemory);
+    let cuda = open(&driver, 0);
+    assert_eq!(cuda.pool().kind(), PoolKind::Device);
+    assert_error(cuda.managed_pool(Location::Host), ErrorKind::Unsupported, &["no managed memory"]);
+    let managed = builder(&driver).device(0).memory(PoolKind::Managed).build();
+    assert_error(managed, ErrorKind::Unsupported, &["no managed memory"]);
+}
+
+#[test]
 fn without_numa_no_node_is_guessed() {
     let driver = StandIn::new(Pose::NoNuma);
     let cuda = open(&driver, 0);

@@ -62,6 +62,8 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
     let script = |arguments: &[&str]| -> Result<std::process::Command> {
         let mut command = workspace.command_in(Way::DRIVER, host.path().join("kit/run.sh"))?;
         command.current_dir(host.path()).env_remove("PITCHSTONE_DEVICE").args(arguments);
+        // So a test fails here if it needs managed memory and its name does not say so.
+        command.env("PITCHSTONE_STAND_IN", "no-managed-memory");
         Ok(command)
     };
     let read = |results: &str, file: &str| {

@@ -36,14 +36,15 @@ fn attribute(pose: Pose, device: usize, attribute: u32) -> Result<i32> {
         75 => COMPUTE_CAPABILITY.0,
         76 => COMPUTE_CAPABILITY.1,
         81 => SHARED_BYTES_PER_MULTIPROCESSOR,
+        83 => (pose != Pose::NoManagedMemory).into(),
         89 => pose.concurrent_access(device).into(),
         97 => SHARED_BYTES_PER_BLOCK_OPT_IN,
         106 => MAX_BLOCKS_PER_MULTIPROCESSOR,
         111 => RESERVED_SHARED_BYTES_PER_BLOCK,
         115 | 142 | 144 => pools.into(),
         134 => return Ok(pose.nearest_node(device)),
-        // Mapped host memory, concurrent kernels, unified addressing, managed memory and registering.
-        19 | 31 | 41 | 83 | 91 | 99 => 1,
+        // Mapped host memory, concurrent kernels, unified addressing and registering.
+        19 | 31 | 41 | 91 | 99 => 1,
         // A watchdog, integration, the compute mode, pageable access and cooperative launches. Clocks and
         // buses have no value either: a simulator has no speed.
         13 | 17 | 18 | 20 | 36 | 37 | 88 | 95 | 100 => 0,
