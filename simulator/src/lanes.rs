@@ -131,6 +131,14 @@ impl Compute {
         Compute::wide(move |[a, ..]| ((a & low) ^ sign).wrapping_sub(sign) & keep).bitwise()
     }
 
+    /// Shifts the bits in `mask` right, filling with the bit `sign`, by the second operand's bits in `count`.
+    pub fn shift_right(mask: u64, sign: u64, count: u64) -> Compute {
+        Compute::wide(move |[a, by, ..]| {
+            let fill = if a & sign != 0 { mask } else { 0 };
+            ((a ^ fill) & mask).unbounded_shr((by & count) as u32) ^ fill
+        })
+    }
+
     #[inline]
     pub fn apply(&self, to: &mut Row, from: &[&Row; 4], mask: Mask) {
         (self.apply)(to, from, mask);

@@ -1,7 +1,7 @@
 //! The IR's scalar operations on whole warps.
 //!
-//! All of them evaluate through the IR's own table. The common ones name their operation and type as constants,
-//! which lets the compiler reduce that table to a vector instruction. Registers hold a [`Scalar`]'s bits.
+//! Registers hold a [`Scalar`]'s bits. The IR's own table defines every operation, and evaluates all but the
+//! commonest, which are written out here so that they become vector instructions. Tests hold those to the table.
 
 use pitchstone_codegen::ir::{self, AtomicOp, Binary, Scalar, Type, Unary};
 
@@ -9,61 +9,75 @@ use crate::lanes::Compute;
 use crate::program::{Update, UpdateKind};
 
 pub fn unary(op: Unary, ty: Type) -> Compute {
+    let mask = ty.mask();
     match op {
-        Unary::Not => Compute::wide(move |[a, ..]| !a & ty.mask()).bitwise(),
+        Unary::Not => Compute::wide(move |[a, ..]| !a & mask).bitwise(),
+        Unary::CountOnes => Compute::wide(|[a, ..]| a.count_ones().into()),
         _ => Compute::active(move |[a, ..]| op.eval(Scalar::new(ty, a)).bits()),
     }
 }
 
-#[inline(always)]
-fn eval(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
+fn by_table(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
     let second = if matches!(op, Binary::Shl | Binary::Shr) { Type::U32 } else { ty };
     op.eval(Scalar::new(ty, a), Scalar::new(second, b)).bits()
 }
 
+/// Flipping the sign bit puts signed integers in unsigned order.
+fn on_integers(op: Binary, ty: Type) -> Option<Compute> {
+    let (mask, count) = (ty.mask(), u64::from(ty.bits() - 1));
+    let sign = u64::from(ty.is_signed()) << count;
+    Some(match op {
+        Binary::Add => Compute::wide(move |[a, b, ..]| a.wrapping_add(b) & mask),
+        Binary::Sub => Compute::wide(move |[a, b, ..]| a.wrapping_sub(b) & mask),
+        Binary::Mul => Compute::wide(move |[a, b, ..]| a.wrapping_mul(b) & mask),
+        Binary::Div if sign == 0 => Compute::active(|[a, b, ..]| a.checked_div(b).unwrap_or(0)),
+        Binary::Rem if sign == 0 => Compute::active(|[a, b, ..]| a.checked_rem(b).unwrap_or(0)),
+        Binary::And => Compute::wide(move |[a, b, ..]| a & b & mask).bitwise(),
+        Binary::Or => Compute::wide(move |[a, b, ..]| (a | b) & mask).bitwise(),
+        Binary::Xor => Compute::wide(move |[a, b, ..]| (a ^ b) & mask).bitwise(),
+        Binary::Shl => Compute::wide(move |[a, b, ..]| a.wrapping_shl((b & count) as u32) & mask).bitwise(),
+        Binary::Shr => Compute::shift_right(mask, sign, count).bitwise(),
+        Binary::Min => Compute::wide(move |[a, b, ..]| (a ^ sign).min(b ^ sign) ^ sign),
+        Binary::Max => Compute::wide(move |[a, b, ..]| (a ^ sign).max(b ^ sign) ^ sign),
+        Binary::Eq => Compute::wide(|[a, b, ..]| (a == b).into()),
+        Binary::Ne => Compute::wide(|[a, b, ..]| (a != b).into()),
+        Binary::Lt => Compute::wide(move |[a, b, ..]| (a ^ sign < b ^ sign).into()),
+        Binary::Le => Compute::wide(move |[a, b, ..]| (a ^ sign <= b ^ sign).into()),
+        _ => return None,
+    })
+}
+
+fn single(bits: u64) -> f32 {
+    f32::from_bits(bits as u32)
+}
+
 pub fn binary(op: Binary, ty: Type) -> Compute {
-    let mask = ty.mask();
-    macro_rules! common {
-        ($($op:ident: $($ty:ident)*;)*) => {
-            match (op, ty) {
-                (Binary::And, _) => Compute::wide(move |[a, b, ..]| a & b & mask),
-                (Binary::Or, _) => Compute::wide(move |[a, b, ..]| (a | b) & mask),
-                (Binary::Xor, _) => Compute::wide(move |[a, b, ..]| (a ^ b) & mask),
-                // With no bits above the type's, the widest unsigned type serves for the narrower ones.
-                (Binary::Eq | Binary::Ne, _) if !ty.is_float() && ty != Type::U64 => return binary(op, Type::U64),
-                (Binary::Lt | Binary::Le | Binary::Min | Binary::Max, Type::U8 | Type::U16 | Type::U32) => {
-                    return binary(op, Type::U64);
-                }
-                $($((Binary::$op, Type::$ty) => Compute::wide(|[a, b, ..]| eval(Binary::$op, Type::$ty, a, b)),)*)*
-                _ => Compute::active(move |[a, b, ..]| eval(op, ty, a, b)),
+    macro_rules! on_floats {
+        ($read:expr) => {
+            match op {
+                Binary::Add => Some(Compute::wide(|[a, b, ..]| ($read(a) + $read(b)).to_bits().into())),
+                Binary::Sub => Some(Compute::wide(|[a, b, ..]| ($read(a) - $read(b)).to_bits().into())),
+                Binary::Mul => Some(Compute::wide(|[a, b, ..]| ($read(a) * $read(b)).to_bits().into())),
+                Binary::Div => Some(Compute::wide(|[a, b, ..]| ($read(a) / $read(b)).to_bits().into())),
+                Binary::Lt => Some(Compute::wide(|[a, b, ..]| ($read(a) < $read(b)).into())),
+                Binary::Le => Some(Compute::wide(|[a, b, ..]| ($read(a) <= $read(b)).into())),
+                _ => None,
             }
         };
     }
-    let f = common! {
-        Add: U32 I32 U64 I64 F32 F64;
-        Sub: U32 I32 U64 F32 F64;
-        Mul: U32 I32 U64 F32 F64;
-        Shl: U32 U64;
-        Shr: U32 U64;
-        Min: U64;
-        Max: U64;
-        Eq: U64;
-        Ne: U64;
-        Lt: I32 U64 F32;
-        Le: I32 U64 F32;
+    let common = match ty {
+        Type::F32 => on_floats!(single),
+        Type::F64 => on_floats!(f64::from_bits),
+        _ => on_integers(op, ty),
     };
-    let bitwise = matches!(op, Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr);
-    if bitwise { f.bitwise() } else { f }
+    common.unwrap_or_else(|| Compute::active(move |[a, b, ..]| by_table(op, ty, a, b)))
 }
 
 pub fn mul_add(ty: Type) -> Compute {
-    #[inline(always)]
-    fn eval(ty: Type, [a, b, c, _]: [u64; 4]) -> u64 {
-        ir::mul_add(Scalar::new(ty, a), Scalar::new(ty, b), Scalar::new(ty, c)).bits()
-    }
+    let double = f64::from_bits;
     match ty {
-        Type::F32 => Compute::wide(|operands| eval(Type::F32, operands)),
-        _ => Compute::wide(|operands| eval(Type::F64, operands)),
+        Type::F32 => Compute::wide(|[a, b, c, _]| single(a).mul_add(single(b), single(c)).to_bits().into()),
+        _ => Compute::wide(move |[a, b, c, _]| double(a).mul_add(double(b), double(c)).to_bits()),
     }
 }
 
@@ -84,6 +98,11 @@ pub fn update(op: AtomicOp, ty: Type) -> Option<Update> {
             let exchange = |old, [new, expected]: [u64; 2], _| if old == expected { new } else { old };
             return Some(Update::new(UpdateKind::CompareAndSwap, exchange));
         }
+        AtomicOp::Add if ty.is_int() => {
+            return Some(Update::new(UpdateKind::Arithmetic, |old, [operand, _], _| {
+                old.wrapping_add(operand)
+            }));
+        }
         AtomicOp::Add => Binary::Add,
         AtomicOp::Min => Binary::Min,
         AtomicOp::Max => Binary::Max,
@@ -91,5 +110,5 @@ pub fn update(op: AtomicOp, ty: Type) -> Option<Update> {
         AtomicOp::Or => Binary::Or,
         AtomicOp::Xor => Binary::Xor,
     };
-    Some(Update::new(UpdateKind::Arithmetic, move |old, [operand, _], _| eval(op, ty, old, operand)))
+    Some(Update::new(UpdateKind::Arithmetic, move |old, [operand, _], _| by_table(op, ty, old, operand)))
 }

@@ -34,9 +34,11 @@ impl Turn<'_, '_> {
     }
 
     /// Ends the launch with a report of the sanitizer's. If the kernel can record a fault, the report may only
-    /// be a consequence of that, so it is held while the launch runs on unchecked.
+    /// be a consequence of that, so it is held while the launch runs on unchecked. Never-written data that comes
+    /// before any fault is not held: a check that failed on it would be the consequence.
     fn report(&mut self, fault: Box<Fault>) -> Step {
-        if self.machine.options.fault_record.is_none() {
+        let is_cause = fault.kind == FaultKind::Uninitialized && !self.machine.recorded_fault();
+        if is_cause || self.machine.options.fault_record.is_none() {
             return Err(fault);
         }
         self.machine.held.get_or_insert(fault);

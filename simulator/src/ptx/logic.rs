@@ -66,13 +66,7 @@ impl<'u> Translator<'_, 'u> {
             "xor" => (&[ty, ty], Compute::wide(move |[a, b, ..]| (a ^ b) & mask)),
             "not" => (&[ty], Compute::wide(move |[a, ..]| !a & mask)),
             "shl" => (&[ty, U32], Compute::wide(move |[a, n, ..]| a.unbounded_shl(n as u32) & mask)),
-            "shr" => {
-                let shift = move |[a, n, ..]: [u64; 4]| {
-                    let fill = if a & ty.sign() != 0 { mask } else { 0 };
-                    ((a ^ fill) & mask).unbounded_shr(n as u32) ^ fill
-                };
-                (&[ty, U32], Compute::wide(shift))
-            }
+            "shr" => (&[ty, U32], Compute::shift_right(mask, ty.sign(), u32::MAX.into())),
             "shf" => {
                 let (left, count) = (form.need(&[("l", true), ("r", false)])?, count_mode(form)?);
                 let shift = move |[a, b, n, _]: [u64; 4]| {

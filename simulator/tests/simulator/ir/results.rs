@@ -73,6 +73,35 @@ fn every_binary_operation_agrees_with_the_table() {
 }
 
 #[test]
+fn casts_and_other_operations_agree_with_the_table() {
+    use Type::*;
+    let ints = [U8, I8, U16, I16, U32, I32, U64, I64];
+    let mut cases = Vec::new();
+    for (ty, bits) in
+        ints.into_iter().flat_map(|ty| [5, 0x80, 0x8123, 0xdead_beef, !6].map(|bits| (ty, bits)))
+    {
+        let a = Scalar::new(ty, bits);
+        cases.extend(ints.into_iter().chain([F32]).map(|to| (Expr::Cast(Value::Const(a), to), cast(a, to))));
+        cases.extend(
+            [Unary::Not, Unary::Neg, Unary::CountOnes]
+                .map(|op| (Expr::Unary(op, Value::Const(a)), op.eval(a))),
+        );
+    }
+    for [a, b, c] in [[0.1f32, 10.0, -1.0].map(Scalar::from), [0.1f64, 10.0, -1.0].map(Scalar::from)] {
+        cases.push((Expr::MulAdd(Value::Const(a), Value::Const(b), Value::Const(c)), mul_add(a, b, c)));
+    }
+    for (expr, expected) in cases {
+        let mut w = Writer::new(32);
+        let out = w.output(32, false);
+        let got = w.expr(expected.ty(), expr);
+        let same = w.binary(Eq, got, Value::Const(expected));
+        let same = w.expr(U32, Expr::Cast(same, U32));
+        w.store(out, w.thread, same);
+        assert_eq!(w.run(1).unwrap().arrays[0], [1; 32], "{expr:?}");
+    }
+}
+
+#[test]
 fn collectives_exchange_within_a_warp() {
     type Case = (fn(Value) -> Collective, fn(&[u32], usize) -> u32);
     fn lanes(warp: &[u32], keep: impl Fn(u32) -> bool) -> u32 {

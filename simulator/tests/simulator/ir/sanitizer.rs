@@ -339,3 +339,22 @@ fn no_report_hides_a_recorded_fault() {
         }
     }
 }
+
+#[test]
+fn never_written_data_is_blamed_only_if_no_fault_came_first() {
+    for fails_first in [false, true] {
+        let mut w = Writer::new(32);
+        let xs = w.shared("xs", 0, 32);
+        let check = |w: &mut Writer, ok, site| {
+            w.push(Op::Check { ok, site: SiteId(site), details: [Value::u64(0); 2] })
+        };
+        check(&mut w, Value::int(Type::Bool, (!fails_first).into()), 0);
+        let index = w.load(xs, w.thread);
+        let ok = w.binary(Lt, index, u(32));
+        check(&mut w, ok, 1);
+        match w.run(1) {
+            result if fails_first => assert_eq!(result.unwrap().record.site, 1),
+            result => _ = fault(result, FaultKind::Uninitialized, "element 0 of `xs`"),
+        }
+    }
+}
