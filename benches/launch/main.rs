@@ -115,7 +115,7 @@ fn launches_do_not_allocate(driver: &NullDriver, rounds: u64) -> Result<()> {
         other.run(|| launch!(out <== gather <> ys <> indices))
     };
     round()?;
-    let (allocations, launches) = (ALLOCATIONS.get(), driver.count("LAUNCHES"));
+    let (launches, allocations) = (driver.count("LAUNCHES"), ALLOCATIONS.get());
     (0..rounds).try_for_each(|_| round())?;
     assert_eq!(ALLOCATIONS.get() - allocations, 0, "a launch allocated");
     assert_eq!(driver.count("LAUNCHES") - launches, 2 * rounds);

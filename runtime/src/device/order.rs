@@ -182,6 +182,22 @@ impl Streams {
     /// Orders the work at `mark` after what it conflicts with, and adds it to `marks`.
     #[inline]
     pub fn order(&mut self, driver: &dyn Driver, marks: &mut Marks, mark: Mark, writes: bool) -> Result<()> {
+        match &mut marks.reads[..] {
+            _ if marks.write.stream != mark.stream => return self.order_slowly(driver, marks, mark, writes),
+            [] if writes => marks.write = mark,
+            [read] if !writes && read.stream == mark.stream => *read = mark,
+            _ => return self.order_slowly(driver, marks, mark, writes),
+        }
+        Ok(())
+    }
+
+    fn order_slowly(
+        &mut self,
+        driver: &dyn Driver,
+        marks: &mut Marks,
+        mark: Mark,
+        writes: bool,
+    ) -> Result<()> {
         self.follow(driver, mark.stream, marks.write)?;
         if writes {
             marks.reads.iter().try_for_each(|&read| self.follow(driver, mark.stream, read))?;

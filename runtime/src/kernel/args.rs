@@ -40,7 +40,7 @@ impl<'a> Passed<'a> {
     }
 
     /// An argument that names a resource.
-    #[inline]
+    #[inline(always)]
     fn resource(&mut self, used: Use<'a>, words: &[u64]) {
         if !std::ptr::eq(&*used.resource.device, self.device) {
             self.stranger.get_or_insert((self.count, &used.resource.device));

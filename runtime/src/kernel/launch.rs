@@ -103,20 +103,18 @@ impl Loaded {
 
     #[inline]
     pub fn passed(&self) -> Passed<'_> {
-        let mut passed = Passed::new(&self.module.resource.device);
-        passed.uses.push(self.module.resource.used(Access::Read));
-        passed
+        Passed::new(&self.module.resource.device)
     }
 
-    /// Runs the plan on the arguments, and makes room for the other parameters.
+    /// Checks the arguments' devices, and makes room for the other parameters.
     #[inline]
-    fn plan(&self, passed: &mut Passed<'_>) -> Result<Shape> {
+    fn complete(&self, passed: &mut Passed<'_>) -> Result<()> {
         if let Some((position, device)) = passed.stranger {
             return Err(self.stranger(position, passed.count - passed.outputs.len(), device));
         }
         assert_eq!(passed.words.len(), self.argument_words, "the arguments fit the signature");
         (self.argument_words..self.program.kernel.params.len()).for_each(|_| passed.words.push(0));
-        self.program.plan.run(&passed.words).map_err(|fault| self.refusal(fault))
+        Ok(())
     }
 
     /// What `call` must allocate.
@@ -124,7 +122,8 @@ impl Loaded {
         &self,
         args: &mut Passed<'_>,
     ) -> Result<impl Iterator<Item = OutputShape> + use<'_>> {
-        let shape = self.plan(args)?;
+        self.complete(args)?;
+        let shape = self.program.plan.run(&args.words).map_err(|fault| self.refusal(fault))?;
         Ok(self.outputs.iter().map(move |output| OutputShape {
             len: shape.lens[output.buffer.len].try_into().unwrap_or(usize::MAX),
             may_have_holes: output.may_have_holes,
@@ -145,9 +144,13 @@ impl Loaded {
         }
     }
 
-    pub fn launch(&self, blocks: Option<i64>, passed: &mut Passed<'_>) -> Result<()> {
-        let shape = self.plan(passed)?;
+    pub fn launch<'a>(&'a self, blocks: Option<i64>, passed: &mut Passed<'a>) -> Result<()> {
+        self.complete(passed)?;
         let Passed { words, outputs, uses, .. } = passed;
+        uses.push(self.module.resource.used(Access::Read));
+        // Borrowed where it is, since moving it costs a tenth of the launch.
+        let planned = self.program.plan.run(words);
+        let shape = planned.as_ref().map_err(|fault| self.refusal(fault))?;
         for (index, (Output { buffer, .. }, &(address, len))) in
             self.outputs.iter().zip(&*outputs).enumerate()
         {
@@ -161,8 +164,8 @@ impl Loaded {
         }
         let grid = Grid { blocks: self.blocks(blocks, shape.blocks)?, ..self.module.grid };
         match self.log_word {
-            Some(word) if grid.blocks > 0 => self.queue_and_print(word, grid, words, &shape, uses),
-            _ => self.queue(grid, words, &shape, uses),
+            Some(word) if grid.blocks > 0 => self.queue_and_print(word, grid, words, shape, uses),
+            _ => self.queue(grid, words, shape, uses),
         }
     }
 
