@@ -18,6 +18,12 @@ pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {
     })
 }
 
+/// The lanes of a mask that pass a test.
+#[inline]
+pub fn those(mask: Mask, passes: impl Fn(usize) -> bool) -> Mask {
+    each(mask).fold(0, |all, lane| all | Mask::from(passes(lane)) << lane)
+}
+
 /// The lowest lane of a mask that is not empty.
 #[inline]
 pub fn first(mask: Mask) -> usize {

@@ -2,7 +2,7 @@
 
 use super::{Step, Turn};
 use crate::FaultKind;
-use crate::lanes::{LANES, Mask, Row, each, first, sign_extend};
+use crate::lanes::{LANES, Mask, Row, each, first, sign_extend, those};
 use crate::program::{Access, Inst, Op, Order, Reg, Space, Update, UpdateKind};
 use crate::sanitizer::Class;
 
@@ -142,8 +142,8 @@ impl Turn<'_, '_> {
         while rest != 0 {
             if access.space == Space::Generic {
                 let space = Space::of(request.addresses[first(rest)]);
-                let here = each(rest).filter(|&lane| Space::of(request.addresses[lane]) == space);
-                (request.space, request.lanes) = (space, here.fold(0, |all, lane| all | 1 << lane));
+                request.lanes = those(rest, |lane| Space::of(request.addresses[lane]) == space);
+                request.space = space;
                 each(request.lanes).for_each(|lane| request.addresses[lane] -= space.window());
             }
             self.reach(&mut request)?;

@@ -2,7 +2,7 @@
 
 use super::access::Request;
 use super::{Machine, Step, Turn};
-use crate::lanes::{Mask, each};
+use crate::lanes::{Mask, each, sign_extend, those};
 use crate::program::{Inst, Order, Reg, Space, UpdateKind};
 use crate::sanitizer::{Class, Conflict, Source, Synchroniser, Taint};
 use crate::{Fault, FaultKind, Region, RegionRole};
@@ -248,7 +248,7 @@ impl Turn<'_, '_> {
                 let ((words, _), tags) = (self.block.shared.tags.as_chunks::<4>(), self.warp.row(tag));
                 let differs =
                     |lane: usize| words[request.addresses[lane] as usize / 4] != [tags[lane] as u16 | 1; 4];
-                each(request.lanes).fold(0, |all, lane| all | Mask::from(differs(lane)) << lane)
+                those(request.lanes, differs)
             }
             _ => request.lanes,
         }
@@ -261,10 +261,7 @@ impl Turn<'_, '_> {
             let unwritten = self.unwritten(request, lane, tag);
             for (index, &reg) in to.iter().enumerate().take(if unwritten == 0 { 0 } else { to.len() }) {
                 let extend = |taint: Taint| match signed {
-                    true => Taint {
-                        bits: crate::lanes::sign_extend(taint.bits, 8 * width as u32) as u64,
-                        ..taint
-                    },
+                    true => Taint { bits: sign_extend(taint.bits, 8 * width as u32) as u64, ..taint },
                     false => taint,
                 };
                 let taint = self.taint_of(request, lane, unwritten, index * width, width).map(extend);

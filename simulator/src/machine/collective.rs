@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::warp::State;
 use super::{Step, Turn};
-use crate::lanes::{LANES, Mask, Row, each, first};
+use crate::lanes::{LANES, Mask, Row, each, first, those};
 use crate::program::{Collective, Op, Shuffle};
 use crate::sanitizer::{Source, Taint};
 use crate::{FaultKind, POISON};
@@ -51,8 +51,7 @@ impl Turn<'_, '_> {
         let mut rest = on;
         while rest != 0 {
             let masks = self.warp.row(self.machine.program.code[pc].src[0]);
-            let agree = each(rest).filter(|&lane| masks[lane] as Mask == masks[first(rest)] as Mask);
-            let lanes = agree.fold(0, |all, lane| all | 1 << lane);
+            let lanes = those(rest, |lane| masks[lane] as Mask == masks[first(rest)] as Mask);
             self.warp.push(pc, lanes, State::Collective);
             rest &= !lanes;
         }
@@ -169,8 +168,7 @@ impl Turn<'_, '_> {
             self.warp.taints.get(self.machine.program.code[pc_of(lane)?].src[i], lane)
         };
         let with = |bits: u64| move |taint: Taint| Taint { bits, ..taint };
-        let lanes =
-            (0..LANES).filter(|&lane| of(lane, 1).is_some()).fold(0, |all: u64, lane| all | 1 << lane);
+        let lanes = u64::from(those(Mask::MAX, |lane| of(lane, 1).is_some()));
         let any = (0..LANES).find_map(|lane| of(lane, 1));
         std::array::from_fn(|lane| match op {
             Collective::Shuffle(_) if pc_of(sources[lane]).is_none() => Some(Taint {

@@ -3,7 +3,7 @@
 use super::access::Request;
 use super::{Step, Turn};
 use crate::FaultKind;
-use crate::lanes::{LANES, Mask, Row, each, first};
+use crate::lanes::{LANES, Mask, Row, each, first, those};
 use crate::program::{Inst, Outside, Reg, Sample, Space, Surface};
 use crate::sanitizer::{Class, Taint};
 use crate::texture::Tap;
@@ -13,7 +13,7 @@ impl Turn<'_, '_> {
     fn same_handle(&self, inst: &Inst, lanes: Mask) -> (u64, Mask) {
         let handles = self.warp.row(inst.src[0]);
         let handle = handles[first(lanes)];
-        (handle, each(lanes).filter(|&lane| handles[lane] == handle).fold(0, |all, lane| all | 1 << lane))
+        (handle, those(lanes, |lane| handles[lane] == handle))
     }
 
     fn check_coordinates(&mut self, pc: usize, regs: [Reg; 2], on: Mask) -> Step {
@@ -44,8 +44,7 @@ impl Turn<'_, '_> {
             let mut texels = [[Row::ZERO; 4]; 4];
             let mut taints: [Option<Taint>; LANES] = [None; LANES];
             for (tap, texel) in texels.iter_mut().enumerate() {
-                let inside = each(lanes).filter(|&lane| taps[lane][tap].address.is_some());
-                let inside = inside.fold(0, |all, lane| all | 1 << lane);
+                let inside = those(lanes, |lane| taps[lane][tap].address.is_some());
                 let addresses = Row(std::array::from_fn(|lane| taps[lane][tap].address.unwrap_or(0)));
                 let mut request =
                     Request::new(pc, Space::Global, width * channels, Class::Read, inside, addresses);

@@ -5,6 +5,7 @@ use super::{Step, Turn};
 use crate::FaultKind;
 use crate::lanes::{Mask, Row, each, first};
 use crate::program::{Inst, Op};
+use crate::sanitizer::Operands;
 
 /// A group is set aside after this many backward branches, so that other lanes of its warp get to run.
 const LAPS: u32 = 4096;
@@ -56,7 +57,7 @@ impl Turn<'_, '_> {
                     let rows = [a, b, c, d].map(|reg| &warp.rows[reg.index()]);
                     f.apply(&mut result, &rows, on);
                     if warp.taints.any() {
-                        warp.taints.compute(f, to, [a, b, c, d], &rows, &result, on);
+                        warp.taints.compute(f, to, &Operands { regs: [a, b, c, d], rows }, &result, on);
                     }
                     warp.rows[to.index()].blend(&result, on);
                 }

@@ -73,6 +73,16 @@ fn as_written(path: &str) -> &str {
     path.match_indices("pitchstone-").find_map(after_folder).unwrap_or(path)
 }
 
+/// The name in the source of a variable that an `extern "C"` function declares, such as `_ZZ3sumE4tile`.
+fn unmangled(symbol: &str) -> Option<&str> {
+    fn counted(text: &str) -> Option<(&str, &str)> {
+        let (len, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+        rest.split_at_checked(len.parse().ok()?)
+    }
+    let (_function, rest) = counted(symbol.strip_prefix("_ZZ")?)?;
+    Some(counted(rest.strip_prefix('E')?)?.0)
+}
+
 impl<'u> Module<'u> {
     pub fn new(unit: &'u Unit<'u>, placed: &[memory::Variable]) -> Module<'u> {
         let stored = |storage| unit.variables.iter().filter(move |variable| variable.storage == storage);
@@ -168,7 +178,10 @@ impl<'u> Translator<'_, 'u> {
         program.shared_bytes = start.saturating_add(bytes);
         let fits = program.shared_bytes <= device::SHARED_BYTES_PER_BLOCK_OPT_IN;
         require(fits, "the kernel declares more shared memory than a block can have")?;
-        let (name, base) = (format!("`{}`", variable.name), Preset::Constant(start.into()));
+        let (name, base) = (
+            format!("`{}`", unmangled(variable.name).unwrap_or(variable.name)),
+            Preset::Constant(start.into()),
+        );
         self.code.buffer(Buffer { name, space: Space::Shared, base, bytes: bytes.into(), element: 0 });
         self.shared.insert((variable.name, variable.line), start.into());
         Ok(Symbol::Memory(Space::Shared, start.into()))

@@ -7,4 +7,4 @@ mod taint;
 
 pub use order::{BlockOrder, Releases, Synchroniser, WarpOrder};
 pub use shadow::{Class, Conflict, Shadow};
-pub use taint::{Source, Taint, Taints};
+pub use taint::{Operands, Source, Taint, Taints};

@@ -3,7 +3,7 @@
 //! Reading such memory is no fault: a partial tile does it all the time, and then selects the result away. So
 //! the bits are followed until they matter.
 
-use crate::lanes::{Compute, LANES, Mask, Row, each};
+use crate::lanes::{Compute, LANES, Mask, Row, each, those};
 use crate::program::{Reg, Space};
 
 /// Where never-written bits entered a register.
@@ -20,6 +20,12 @@ pub struct Source {
 pub struct Taint {
     pub bits: u64,
     pub source: Source,
+}
+
+/// The registers that an instruction reads, and their values.
+pub struct Operands<'a> {
+    pub regs: [Reg; 4],
+    pub rows: [&'a Row; 4],
 }
 
 #[derive(Default)]
@@ -81,35 +87,20 @@ impl Taints {
         each(tainted).for_each(|lane| self.set(to, lane, self.get(from, lane)));
     }
 
-    /// Follows taints through `f`, which made `result` of `rows`, the values of the registers `from`.
+    /// Follows taints through `f`, which made `result`.
     #[inline]
-    pub fn compute(
-        &mut self,
-        f: &Compute,
-        to: Reg,
-        from: [Reg; 4],
-        rows: &[&Row; 4],
-        result: &Row,
-        on: Mask,
-    ) {
-        let tainted = from.iter().fold(0, |all, &reg| all | self.lanes(reg)) & on;
+    pub fn compute(&mut self, f: &Compute, to: Reg, from: &Operands, result: &Row, on: Mask) {
+        let tainted = from.regs.iter().fold(0, |all, &reg| all | self.lanes(reg)) & on;
         self.clear(to, on & !tainted);
         if tainted != 0 {
-            self.spread(f, to, from, rows, result, tainted);
+            self.spread(f, to, from, result, tainted);
         }
     }
 
     /// A bitwise function is run again with other values in the tainted bits. The bits of its result that
     /// change are the ones that depend on them.
-    fn spread(
-        &mut self,
-        f: &Compute,
-        to: Reg,
-        from: [Reg; 4],
-        rows: &[&Row; 4],
-        result: &Row,
-        tainted: Mask,
-    ) {
+    fn spread(&mut self, f: &Compute, to: Reg, operands: &Operands, result: &Row, tainted: Mask) {
+        let Operands { regs: from, rows } = *operands;
         let mut changed = Row::splat(if f.bitwise { 0 } else { !0 });
         let mut blamed = [None; LANES];
         if f.bitwise {
@@ -123,9 +114,7 @@ impl Taints {
                 let mut other = *result;
                 f.apply(&mut other, &altered.each_ref(), tainted);
                 each(tainted).for_each(|lane| changed[lane] |= other[lane] ^ result[lane]);
-                each(tainted)
-                    .filter(|&lane| other[lane] != result[lane])
-                    .fold(0, |all: Mask, lane| all | 1 << lane)
+                those(tainted, |lane| other[lane] != result[lane])
             };
             let spoiled = || (0..4).filter(|&i| self.lanes(from[i]) & tainted != 0);
             for flipped in spoiled() {

@@ -158,7 +158,7 @@ fn a_branch_on_never_written_data_is_reported() {
         Grid::linear(1, 32),
         &[0; 32],
         expected,
-        &[(FaultKind::Uninitialized, "byte 80 of")],
+        &[(FaultKind::Uninitialized, "byte 80 of `tile`")],
     );
 }
 
