@@ -1,0 +1,219 @@
+//! The shape of a random kernel, and how a seed becomes one.
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use crate::scalar::{Expr, OPERATIONS, Stmt};
+
+pub const LAUNCHES: usize = 3;
+
+/// A length that is a constant, or else `arg % bound`.
+#[derive(Clone, Copy, Debug)]
+pub enum Len {
+    Known(usize),
+    Below(usize),
+}
+
+/// One array made from another.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Same,
+    Then(&'static Step, &'static Step),
+    Map(&'static Stmt),
+    Rev,
+    Take(Len),
+    Skip(Len),
+    StepBy(usize),
+    Resize(Len),
+    Chain(&'static Step),
+    ZipRev,
+    Riffle,
+    Gather,
+    Windows(usize),
+    ChunkSums(usize),
+    RevChunks(usize),
+    Pairs,
+    Tile(usize, usize),
+    // The rest need a block, a warp or a thread. Those with a length resize to it first.
+    MinusSum,
+    MinusProduct,
+    Compute(usize),
+    Transpose(usize, usize),
+    Scatter(usize),
+    Scan(usize, bool),
+    Sort(usize),
+    Rotations(usize),
+    Histogram(usize),
+    /// Chunks of the second length, each run by a warp or else a thread.
+    Inner(usize, usize, bool, &'static Step),
+}
+
+/// How the kernel ends, after a view of its input.
+#[derive(Clone, Copy, Debug)]
+pub enum End {
+    Push,
+    /// Chunks by blocks (0), warps (1) or threads, with results of a length, or else of their chunk's.
+    Per(u8, usize, &'static Step, Option<usize>),
+    Sum,
+    Product,
+    Scan,
+    Count,
+}
+
+pub type Top = (&'static Step, End);
+
+pub struct Launch {
+    pub xs: Vec<u32>,
+    pub arg: u32,
+    pub offset: usize,
+    pub blocks: usize,
+}
+
+pub struct Case {
+    pub seed: u64,
+    pub top: Top,
+    pub threads: usize,
+    pub launches: Vec<Launch>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Level {
+    Thread,
+    Warp,
+    Block,
+    Grid,
+}
+
+struct Generator(StdRng);
+
+fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+impl Generator {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0.random_range(0..bound)
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    fn number(&mut self) -> u32 {
+        let any = self.0.random::<u32>();
+        self.pick(&[0, 1, 2, 3, 4, 7, 8, 31, 32, 255, u32::MAX, 1 << 31, any, any >> 16, any >> 24])
+    }
+
+    fn size(&mut self, level: Level) -> usize {
+        match level {
+            Level::Thread => self.pick(&[1, 2, 3, 4, 8, 35]),
+            Level::Warp => self.pick(&[1, 7, 32, 33, 64, 128]),
+            _ => self.pick(&[1, 20, 32, 64, 100, 128, 256, 384, 512]),
+        }
+    }
+
+    fn len(&mut self, level: Level) -> Len {
+        let size = self.size(level);
+        self.pick(&[Len::Known(size), Len::Known(size - 1), Len::Below(2 * size)])
+    }
+
+    fn expr(&mut self, depth: usize) -> &'static Expr {
+        leak(match self.below(if depth == 0 { 5 } else { 40 }) {
+            0..3 => Expr::Var(self.below(4)),
+            3..5 => Expr::Const(self.number()),
+            5..9 => Expr::If(self.expr(depth - 1), self.expr(depth - 1), self.expr(depth - 1)),
+            9..11 => Expr::Element(self.expr(depth - 1)),
+            11..14 => Expr::Input(self.expr(depth - 1), self.below(8)),
+            _ => Expr::Binary(self.below(OPERATIONS), self.expr(depth - 1), self.expr(depth - 1)),
+        })
+    }
+
+    fn stmt(&mut self, depth: usize) -> &'static Stmt {
+        leak(match self.below(if depth == 0 { 4 } else { 12 }) {
+            0..3 => Stmt::Assign(self.below(3), self.expr(2)),
+            3 => Stmt::AddAt(self.expr(0), self.expr(1)),
+            4..7 => Stmt::Then(self.stmt(depth - 1), self.stmt(depth - 1)),
+            7..9 => Stmt::If(self.expr(1), self.stmt(depth - 1), self.stmt(depth - 1)),
+            _ => Stmt::Loop(self.below(4), self.expr(1), self.stmt(depth - 1)),
+        })
+    }
+
+    fn step(&mut self, level: Level, depth: usize) -> &'static Step {
+        let (size, small) = (self.size(level), 1 + self.below(5));
+        leak(match self.below(if level == Level::Grid { 19 } else { 38 }) {
+            0..4 => {
+                let depth = self.below(3);
+                Step::Map(self.stmt(depth))
+            }
+            4 => Step::Rev,
+            5 => Step::Take(self.len(level)),
+            6 => Step::Skip(self.pick(&[Len::Known(1), Len::Known(4), Len::Below(9)])),
+            7 => Step::StepBy(small),
+            8 => Step::Resize(self.len(level)),
+            9 if depth > 0 => Step::Chain(self.step(Level::Grid, 0)),
+            10 => Step::ZipRev,
+            11 => Step::Riffle,
+            12 => Step::Gather,
+            13 => Step::Windows(small.min(3)),
+            14 => Step::ChunkSums(small),
+            15 => Step::RevChunks(size),
+            16 => Step::Pairs,
+            17 => Step::Tile(small, self.pick(&[3, 4, 8])),
+            19 | 20 => Step::MinusSum,
+            21 => Step::MinusProduct,
+            22..26 => Step::Compute(size),
+            26 => Step::Transpose(size.div_ceil(16), self.pick(&[4, 16, 32]).min(size)),
+            27 => Step::Scatter(size),
+            28 | 29 => Step::Scan(size, self.below(2) == 0),
+            30 => Step::Sort(size.min(100)),
+            31 | 32 => Step::Rotations(size),
+            33 => Step::Histogram(size),
+            34.. if level > Level::Thread && depth > 0 => {
+                let inner = if level == Level::Block && self.below(3) > 0 { Level::Warp } else { Level::Thread };
+                let each = self.size(inner);
+                Step::Inner(size.next_multiple_of(each).min(12 * each), each, inner == Level::Warp, self.steps(inner, 2, depth - 1))
+            }
+            _ => Step::Same,
+        })
+    }
+
+    fn steps(&mut self, level: Level, most: usize, depth: usize) -> &'static Step {
+        (0..self.below(most)).fold(self.step(level, depth), |first, _| leak(Step::Then(first, self.step(level, depth))))
+    }
+
+    fn end(&mut self) -> End {
+        match self.below(20) {
+            0..4 => End::Push,
+            4 => End::Sum,
+            5 => End::Product,
+            6 => End::Scan,
+            7 => End::Count,
+            _ => {
+                let (number, level) = self.pick(&[(0, Level::Block), (0, Level::Block), (1, Level::Warp), (2, Level::Thread)]);
+                let result = Some(self.size(level)).filter(|_| self.below(2) == 0);
+                End::Per(number, self.size(level), self.steps(level, 3, 2), result)
+            }
+        }
+    }
+
+    fn launch(&mut self, longest: usize) -> Launch {
+        let any = self.below(1500);
+        let len = self.pick(&[0, 1, 31, 64, 257, 1024, 2100, any, any]).min(longest);
+        let xs = (0..len).map(|_| if self.below(4) == 0 { self.number() } else { self.0.random() }).collect();
+        Launch { xs, arg: self.0.random(), offset: self.pick(&[0, 0, 1, 2]), blocks: self.pick(&[1, 2, 3, 9]) }
+    }
+}
+
+pub fn case(seed: u64) -> Case {
+    let mut generator = Generator(StdRng::seed_from_u64(seed));
+    let end = generator.end();
+    // Views under a whole-grid form are copied some twenty times, and small chunks mean many items.
+    let (views, longest) = match end {
+        End::Per(level, size, ..) => (1, if level == 2 { 40 * size } else { 7 * size + 3 }),
+        End::Sum | End::Product | End::Scan => (1, usize::MAX),
+        _ => (3, usize::MAX),
+    };
+    let top = (generator.steps(Level::Grid, views, 1), end);
+    let launches = (0..LAUNCHES).map(|_| generator.launch(longest)).collect();
+    Case { seed, top, threads: generator.pick(&[32, 64, 96, 128, 256]), launches }
+}

@@ -1,0 +1,95 @@
+//! What speed depends on, pinned as counts in the generated code.
+
+use pitchstone::prelude::*;
+use pitchstone_codegen::Program;
+use pitchstone_codegen::ir::{self, Level, Op};
+use pitchstone_codegen::toolchain::{Arch, nvcc_for_test};
+
+use super::cuda;
+
+#[kernel]
+fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
+    xs.zip_with(ys, |x, y| a * x + y).push()
+}
+
+fn count(program: &Program, test: impl Fn(&Op) -> bool) -> usize {
+    let mut found = 0;
+    ir::walk(&program.kernel.body, &mut |stmt| found += usize::from(test(&stmt.op)));
+    found
+}
+
+/// The instructions of SASS with their addresses.
+fn instructions(sass: &str) -> Vec<(u64, &str)> {
+    let lines = sass.lines().filter_map(|line| line.trim_start().strip_prefix("/*")?.split_once("*/"));
+    lines.filter_map(|(address, rest)| Some((u64::from_str_radix(address, 16).ok()?, rest.split_once(';')?.0.trim()))).collect()
+}
+
+#[test]
+fn plain_saxpy_is_on_the_tuned_path() {
+    let program = Capture::new(saxpy).program().unwrap();
+    assert_eq!((count(&program, |op| matches!(op, Op::Check { .. })), program.plan.checks()), (0, 1));
+    let Some(nvcc) = nvcc_for_test() else { return };
+    let compiled = nvcc.compile(&program.kernel.name, &program.source, Arch::SM_90).unwrap();
+    let resources = compiled.resources(&program.kernel.name).unwrap();
+    assert_eq!((resources.spill_store_bytes, resources.spill_load_bytes), (0, 0));
+    assert!(resources.registers <= 32, "{resources:?} would not fill a multiprocessor");
+
+    let sass = nvcc.disassemble(&compiled).unwrap();
+    let code = instructions(&sass);
+    let first_load = code.iter().find(|(_, text)| text.contains("LDG.E.128")).expect(&sass).0;
+    let target = |text: &str| u64::from_str_radix(text.split_once("BRA")?.1.rsplit_once("0x")?.1, 16).ok();
+    let (end, back) = *code.iter().find(|&&(at, text)| at > first_load && target(text).is_some_and(|to| to <= first_load)).expect(&sass);
+    let main_loop: Vec<&str> = code.iter().filter(|(at, _)| (target(back).unwrap()..=end).contains(at)).map(|found| found.1).collect();
+    let in_loop = |what: &str| main_loop.iter().filter(|text| text.contains(what)).count();
+    assert!(in_loop("LDG.E.128") >= 4 && in_loop("LDG.E.128") == in_loop("LDG"), "{sass}");
+    assert!(in_loop("STG.E.128") >= 2 && in_loop("STG.E.128") == in_loop("STG"), "{sass}");
+    // One 64-bit comparison ends the loop. No access is predicated, and nothing is fused.
+    assert_eq!((in_loop("ISETP"), in_loop("BRA"), in_loop("@"), in_loop("FFMA")), (2, 1, 1, 0), "{sass}");
+}
+
+#[test]
+fn a_misaligned_slice_gives_the_same_values() {
+    let (cuda, len) = (cuda(), 5000);
+    let (saxpy, x, y) = (cuda.capture(256, saxpy).unwrap(), random_vec::<f32>(len + 3), random_vec::<f32>(len + 3));
+    let (xs, ys) = (cuda.copy_in(&x).unwrap(), cuda.copy_in(&y).unwrap());
+    for [i, j, k] in [[0, 0, 0], [1, 0, 0], [0, 2, 0], [0, 0, 3], [1, 1, 1]] {
+        let mut out = cuda.vector::<f32>(len + 3).unwrap();
+        let (xs, ys) = (xs.slice(i..i + len).unwrap(), ys.slice(j..j + len).unwrap());
+        saxpy.launch((2.5, &xs, &ys), &mut out.slice_mut(k..k + len).unwrap()).unwrap();
+        let expected = (0..len + 3).map(|n| if (k..k + len).contains(&n) { 2.5 * x[n - k + i] + y[n - k + j] } else { 0.0 });
+        assert_eq!(out.copy_out().unwrap(), expected.collect::<Vec<_>>());
+    }
+}
+
+/// For each kernel: the checks in the kernel and at the launch, block and warp barriers, and bytes of shared memory.
+macro_rules! pinned {
+    ($($name:ident $expected:expr => $kernel:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            let program = Capture::new($kernel).threads(128).program().unwrap();
+            let barriers = |level| count(&program, |op| matches!(*op, Op::Barrier(found) if found == level));
+            let checks = (count(&program, |op| matches!(op, Op::Check { .. })), program.plan.checks());
+            let got = (checks, (barriers(Level::Block), barriers(Level::Warp)), program.kernel.shared_bytes);
+            assert_eq!(got, $expected, "{}", program.source);
+        }
+    )*};
+}
+
+pinned! {
+    a_guarded_index_needs_no_check ((0, 0), (0, 0), 0) =>
+        kernel_fn!(|xs: Pull<u32>| Pull::from_fn(xs.len(), |i| if i > 0 && i + 1 < xs.len() { xs[i - 1] + xs[i + 1] } else { xs[i] }).push());
+    an_index_that_every_item_uses_is_checked_at_the_launch ((0, 2), (0, 0), 0) =>
+        kernel_fn!(|xs: Pull<u32>, n: usize, d: u32| Pull::from_fn(n.min(1 << 40), |i| xs[2 * i + 1] / d).push());
+    an_index_under_a_condition_on_data_stays_in_the_kernel ((1, 0), (0, 0), 0) =>
+        kernel_fn!(|xs: Pull<u32>| xs.per_block(|x| if x > 0 { xs[7] } else { 0 }));
+    an_array_that_no_thread_shares_stays_in_registers ((0, 0), (0, 0), 0) =>
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(1024).per_block(|c| c.resize(1024, 0).compute().map(|x| x * x).compute()));
+    an_exchange_needs_a_barrier_and_so_does_the_next_item ((0, 0), (2, 0), 1024) =>
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(256).per_block(|c| c.resize(256, 0).compute().rev()));
+    a_warp_needs_no_block_barrier ((0, 0), (0, 2), 1024) =>
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(64).per_warp(|c| c.resize(64, 0).compute().rev()));
+    a_transposed_tile_is_padded ((0, 0), (2, 0), 4224) =>
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(1024).per_block(|c| c.resize(1024, 0).split_up(32).compute().transpose().flatten()));
+    a_scan_shares_only_its_totals ((0, 0), (2, 0), 64) =>
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(2048).per_block(|c| c.resize(2048, 0).scan(0, |a, b| a + b)));
+}

@@ -1,0 +1,71 @@
+//! Kernels that are endless or too large are refused, and the work on the others grows in proportion.
+
+use pitchstone::prelude::*;
+
+#[track_caller]
+fn assert_refused(outcome: pitchstone::Result<String>, lines: std::ops::Range<u32>, words: &str) {
+    let text = outcome.expect_err(words).to_string();
+    assert!(text.contains(words) && lines.into_iter().any(|line| text.contains(&format!("limits.rs:{line}:"))), "{text}");
+}
+
+#[test]
+fn endless_recursion_is_refused() {
+    let start = line!();
+    #[kernel]
+    fn factorial(n: u32) -> u32 {
+        if n == 0 { 1 } else { n * factorial(n - 1) }
+    }
+
+    #[kernel]
+    fn past_zero(n: i32) -> i32 {
+        if n == 0 { 1 } else { past_zero(n - 2) }
+    }
+    let lines = start..line!();
+    assert_refused(Capture::new(kernel_fn!(|xs: Pull<u32>| xs.map(factorial).push())).source(), lines.clone(), "write a loop");
+    assert_refused(Capture::new(kernel_fn!(|| Pull::once(past_zero(5)).push())).source(), lines, "write a loop");
+}
+
+#[test]
+fn endless_unrolling_is_refused() {
+    let start = line!();
+    let kernel = kernel_fn!(|mut n: u32| {
+        #[unroll]
+        while n != 1 {
+            n = n * 3 + 1;
+        }
+    });
+    assert_refused(Capture::new(kernel).source(), start..line!(), "`#[unroll]` loop");
+}
+
+#[test]
+fn views_that_double_their_reads_suggest_compute() {
+    let start = line!();
+    let kernel = kernel_fn!(|mut xs: Pull<u32>| {
+        #[unroll]
+        for _ in 0..30 {
+            xs = xs.zip_with(xs.rev(), |a, b| a * b + 1);
+        }
+        xs.push()
+    });
+    assert_refused(Capture::new(kernel).source(), start..line!(), "`compute()`");
+}
+
+/// Rounds of mixing, each with a branch, a checked read, and an exchange through shared memory.
+#[kernel]
+pub(super) fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
+    xs.split_up(64).per_block(|mut tile| {
+        #[unroll]
+        for round in 0..count {
+            tile = tile.rev().map(|x| if x % 3 == 0 { xs[x as usize >> 20] } else { x * 5 + round as u32 }).compute();
+        }
+        tile
+    })
+}
+
+#[test]
+fn a_kernel_of_ten_times_the_size_makes_ten_times_the_work() {
+    let [small, large] = [30usize, 300].map(|count| Capture::new(kernel_fn!(|xs: Pull<u32>| rounds(xs, count))).threads(64).program().unwrap());
+    // Every pass makes its values afresh, so their number counts the work of all of them.
+    assert!(large.kernel.temps.len() <= 10 * small.kernel.temps.len());
+    assert_eq!((small.kernel.shared_bytes, large.kernel.shared_bytes), (512, 512));
+}

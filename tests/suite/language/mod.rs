@@ -1,0 +1,90 @@
+//! The language: what kernels compute, against plain Rust.
+
+use std::fmt::Debug;
+
+use pitchstone::prelude::*;
+use pitchstone::{ErrorKind, Result};
+
+/// Compiles the same items twice: as plain Rust in `host`, and with `#[kernel]` in `device`.
+macro_rules! both {
+    ($($item:item)*) => {
+        #[allow(clippy::all, arithmetic_overflow, unconditional_panic)]
+        mod host {
+            #[allow(unused_imports)]
+            use {super::*, pitchstone::prelude::*};
+            $($item)*
+        }
+
+        #[allow(clippy::all)]
+        mod device {
+            #[allow(unused_imports)]
+            use {super::*, pitchstone::prelude::*};
+            $(#[kernel] $item)*
+        }
+    };
+}
+
+mod arrays;
+mod cases;
+mod cooperative;
+mod floats;
+mod generated;
+mod integers;
+mod limits;
+mod memory;
+mod refusals;
+mod staging;
+
+fn cuda() -> Cuda {
+    Cuda::new().expect("a device")
+}
+
+/// The result of a kernel from one vector to another.
+fn run<A: Element, B: Element>(kernel: &Kernel<fn(Pull<A>) -> Push<B>>, cuda: &Cuda, input: &[A]) -> Result<Vec<B>> {
+    kernel.call((&cuda.copy_in(input)?,))?.copy_out()
+}
+
+/// Applies a kernel function to each input on the device.
+fn mapped<A: Element, B: Element>(f: impl Fn(A::Exp) -> B::Exp + Send + Sync + 'static, input: &[A]) -> Result<Vec<B>> {
+    let cuda = cuda();
+    run(&cuda.capture(64, move |xs: Pull<A>| xs.map(f).push())?, &cuda, input)
+}
+
+/// Asserts that a kernel function gives what its plain twin gives, on each input.
+#[track_caller]
+fn agree<A: Element + Debug, B: Element + Debug + PartialEq>(
+    host: impl Fn(A) -> B,
+    device: impl Fn(A::Exp) -> B::Exp + Send + Sync + 'static,
+    input: &[A],
+) {
+    for (&x, got) in input.iter().zip(mapped::<A, B>(device, input).unwrap()) {
+        assert_eq!(got, host(x), "for {x:?}");
+    }
+}
+
+/// Asserts that it panicked on the device, or was stopped at the launch, with these words.
+#[track_caller]
+fn assert_panics<T: Debug>(outcome: Result<T>, words: &str) {
+    let error = outcome.expect_err(words);
+    assert!(matches!(error.kind(), ErrorKind::Panic | ErrorKind::InvalidInput), "{error}");
+    assert!(error.to_string().contains(words), "{error}");
+}
+
+/// Composes two maps `x -> a * x + b` on 16 bits, each packed as `a << 16 | b`. It is associative, but does not
+/// commute, so it shows any change of order.
+mod affine {
+    pub const IDENTITY: u32 = 1 << 16;
+
+    both! {
+        pub fn then(f: u32, g: u32) -> u32 {
+            ((f >> 16) * (g >> 16)) << 16 | ((f & 0xFFFF) * (g >> 16) + g) & 0xFFFF
+        }
+    }
+
+    pub use {device::then, host::then as then_on_host};
+
+    /// Maps that can be undone, so that a long composition does not forget its start.
+    pub fn random(len: usize) -> Vec<u32> {
+        pitchstone::prelude::random_vec::<u32>(len).into_iter().map(|f| f | IDENTITY).collect()
+    }
+}

@@ -1,0 +1,90 @@
+//! Misuse that rustc cannot see is an error from `capture`, with the file and line.
+
+use pitchstone::ErrorKind;
+use pitchstone::prelude::*;
+
+/// Each kernel stands on one line, so that its error must name that line.
+macro_rules! refused {
+    ($($name:ident $words:literal: $kernel:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            let error = Capture::new($kernel).source().expect_err($words);
+            let (text, place) = (error.to_string(), format!("refusals.rs:{}:", line_of(stringify!($name))));
+            assert!(error.kind() == ErrorKind::Capture && text.contains($words) && text.contains(&place), "not {place} {text}");
+        }
+    )*};
+}
+
+/// The line after the one that starts the test with this name.
+fn line_of(name: &str) -> usize {
+    include_str!("refusals.rs").lines().position(|line| line.trim_start().starts_with(&format!("{name} \""))).unwrap() + 2
+}
+
+refused! {
+    compute_at_the_grid "`compute` cannot run at the grid":
+        kernel_fn!(|xs: Pull<u32>| xs.resize(8, 0).compute().push());
+    reduce_at_the_grid "or use `grid_reduce`":
+        kernel_fn!(|xs: Pull<u32>| Pull::once(xs.sum()).push());
+    scan_at_the_grid "or use `grid_scan`":
+        kernel_fn!(|xs: Pull<u32>| xs.resize(8, 0).scan(0, |a, b| a + b).push());
+    sort_at_the_grid "`sort` cannot run at the grid":
+        kernel_fn!(|xs: Pull<u32>| xs.resize(8, 0).sort().push());
+    grid_form_in_a_block "run only at the grid":
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(8).per_block(|c| c.grid_sum()));
+    stepping_up "can only step down":
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(8).per_warp(|c| c.per_block(|x| x)));
+    compute_of_unknown_length "known at capture; fix it with `resize":
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(8).per_block(|c| c.compute()));
+    too_much_to_store "more than the limit":
+        kernel_fn!(|xs: Pull<u32>| xs.split_up(1 << 40).per_block(|c| c.compute()));
+    known_lengths_that_differ "but they are 3 and 4":
+        kernel_fn!(|| Pull::indices(3).zip(Pull::indices(4)).push());
+    choosing_between_arrays "depends on a run-time condition":
+        kernel_fn!(|xs: Pull<u32>, c: bool| if c { xs } else { xs.rev() }.push());
+    reassigning_an_array_in_a_loop "changes in a loop":
+        kernel_fn!(|mut xs: Pull<u32>| { for _ in 0..3 { xs = xs.rev() } xs.push() });
+    atomic_in_a_view "use `per_thread` or `for_each`":
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| xs.map(|x| m.atomic_add(0, x)).push());
+    write_in_a_view "use `per_thread` or `for_each`":
+        kernel_fn!(|m: Mutable<u32>| Pull::from_fn(4, |i| { m[i] = 1; i }).push());
+    output_length_from_data "the host must know it":
+        kernel_fn!(|xs: Pull<usize>| xs.take(xs[0]).push());
+    result_lengths_from_data "cannot be laid end to end":
+        kernel_fn!(|xs: Pull<usize>| xs.per_block(|n| Pull::indices(n)));
+    dependent_grid_statements "run in no order":
+        kernel_fn!(|m: Mutable<u32>| { m.update(|_, x| x + 1); m.pull().push() });
+    reading_what_atomics_write "run in no order":
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| { xs.for_each(|x| _ = m.atomic_add(0, x)); m.pull().push() });
+    writing_in_a_loop_at_the_grid "iterations of a loop":
+        kernel_fn!(|m: Mutable<u32>| for _ in 0..2 { m.update(|_, x| x + 1) });
+    scratch_in_a_loop_at_the_grid "cannot share scratch":
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| for _ in 0..2 { xs.grid_sum().for_each(|_, x| _ = m.atomic_add(0, x)) });
+    atomic_result_at_the_grid "cannot reach the whole grid":
+        kernel_fn!(|m: Mutable<u32>| Pull::once(m.atomic_add(0, 1)).push());
+    scratch_filled_from_an_argument "needs a value that is known":
+        kernel_fn!(|x: u32| Mutable::filled(4, x).pull().push());
+    narrow_atomic "32 or 64 bits":
+        kernel_fn!(|m: Mutable<u8>| _ = m.atomic_add(0, 1));
+    releasing_load "a load cannot release":
+        kernel_fn!(|m: Mutable<u32>| _ = m.atomic_load(0, Release));
+    unrolling_an_unknown_count "`#[unroll]` needs":
+        kernel_fn!(|n: u32| { #[unroll] for _ in 0..n {} });
+    comptime_of_a_run_time_value "needed at capture":
+        kernel_fn!(|n: u32| Pull::once(comptime!(n + 1)).push());
+    endless_loop "never ends":
+        kernel_fn!(|| -> () { loop {} });
+    registers_that_are_shared "cannot stay in registers":
+        kernel_fn!(|xs: Pull<u32>| xs.split_up(512).per_block(|c| c.compute().in_registers().rev()));
+    registers_of_a_view "call it directly":
+        kernel_fn!(|xs: Pull<u32>| xs.in_registers().push());
+    lanes_outside_a_warp "only in the code of one warp":
+        kernel_fn!(|xs: Pull<u32>| xs.per_block(|_| simt::lanes(|lane| lane.index())));
+    collective_under_a_lane_condition "depends on the lane":
+        kernel_fn!(|xs: Pull<u32>| xs.per_warp(|_| simt::lanes(|l| if l.index() < 3 { l.ballot(true) } else { 0 })));
+    collective_after_some_lanes_left "depends on the lane":
+        kernel_fn!(|xs: Pull<u32>| xs.per_warp(|x| simt::lanes(|l| { for i in 0..x { l.sync(); if i == l.index() as u32 { break } } })));
+    array_from_a_branch_that_ended "that has ended":
+        kernel_fn!(|xs: Pull<usize>| xs.per_block(|n| { let a = loop { let k = xs[n]; if k > 0 { break xs.skip(k) } }; a.sum() }));
+    another_threads_mutable "made in one thread":
+        kernel_fn!(|xs: Pull<u32>| xs.split_up(4).map(|c| c.compute_mut()).for_each_block(|m| m.update(|_, x| x + 1)));
+}
