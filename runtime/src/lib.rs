@@ -33,7 +33,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::args::Reborrow;
-    pub use crate::kernel::{Foreign, Word};
+    pub use crate::kernel::{Foreign, Word, load_program};
     pub use crate::memory::{System, Topology};
     pub use crate::settings::random_seed;
 }

@@ -44,7 +44,9 @@ fn step(#[comptime] which: &'static Step, xs: Pull<u32>, arg: u32, input: Pull<u
             xs.map(|x| x - product)
         }
         Step::Compute(n) => xs.resize(n, 2).compute(),
-        Step::Transpose(rows, cols) => xs.resize(rows * cols, 2).split_up(cols).compute().transpose().flatten(),
+        Step::Transpose(rows, cols) => {
+            xs.resize(rows * cols, 2).split_up(cols).compute().transpose().flatten()
+        }
         Step::Scatter(n) => xs.resize(n, 2).scatter(n, |i, _| (i + arg as usize) % n).compute(),
         Step::Scan(n, inclusive) => {
             let maps = xs.resize(n, 2).map(|x| x | IDENTITY);
@@ -69,7 +71,8 @@ fn step(#[comptime] which: &'static Step, xs: Pull<u32>, arg: u32, input: Pull<u
             counts.pull()
         }
         Step::Inner(n, each, by_warps, inner) => {
-            let (chunks, f) = (xs.resize(n, 2).split_up(each), |c: Pull<u32>| step(inner, c, arg, input).resize(each, 4));
+            let (chunks, f) =
+                (xs.resize(n, 2).split_up(each), |c: Pull<u32>| step(inner, c, arg, input).resize(each, 4));
             if by_warps { chunks.per_warp(f) } else { chunks.per_thread(f) }.compute()
         }
     }

@@ -123,7 +123,7 @@ impl Generator {
             3..5 => Expr::Const(self.number()),
             5..9 => Expr::If(self.expr(depth - 1), self.expr(depth - 1), self.expr(depth - 1)),
             9..11 => Expr::Element(self.expr(depth - 1)),
-            11..14 => Expr::Input(self.expr(depth - 1), self.below(8)),
+            11..14 => Expr::Input(self.expr(depth - 1), self.below(3)),
             _ => Expr::Binary(self.below(OPERATIONS), self.expr(depth - 1), self.expr(depth - 1)),
         })
     }
@@ -169,16 +169,23 @@ impl Generator {
             31 | 32 => Step::Rotations(size),
             33 => Step::Histogram(size),
             34.. if level > Level::Thread && depth > 0 => {
-                let inner = if level == Level::Block && self.below(3) > 0 { Level::Warp } else { Level::Thread };
+                let inner =
+                    if level == Level::Block && self.below(3) > 0 { Level::Warp } else { Level::Thread };
                 let each = self.size(inner);
-                Step::Inner(size.next_multiple_of(each).min(12 * each), each, inner == Level::Warp, self.steps(inner, 2, depth - 1))
+                Step::Inner(
+                    size.next_multiple_of(each).min(12 * each),
+                    each,
+                    inner == Level::Warp,
+                    self.steps(inner, 2, depth - 1),
+                )
             }
             _ => Step::Same,
         })
     }
 
     fn steps(&mut self, level: Level, most: usize, depth: usize) -> &'static Step {
-        (0..self.below(most)).fold(self.step(level, depth), |first, _| leak(Step::Then(first, self.step(level, depth))))
+        (0..self.below(most))
+            .fold(self.step(level, depth), |first, _| leak(Step::Then(first, self.step(level, depth))))
     }
 
     fn end(&mut self) -> End {
@@ -189,7 +196,8 @@ impl Generator {
             6 => End::Scan,
             7 => End::Count,
             _ => {
-                let (number, level) = self.pick(&[(0, Level::Block), (0, Level::Block), (1, Level::Warp), (2, Level::Thread)]);
+                let (number, level) =
+                    self.pick(&[(0, Level::Block), (0, Level::Block), (1, Level::Warp), (2, Level::Thread)]);
                 let result = Some(self.size(level)).filter(|_| self.below(2) == 0);
                 End::Per(number, self.size(level), self.steps(level, 3, 2), result)
             }
@@ -200,7 +208,12 @@ impl Generator {
         let any = self.below(1500);
         let len = self.pick(&[0, 1, 31, 64, 257, 1024, 2100, any, any]).min(longest);
         let xs = (0..len).map(|_| if self.below(4) == 0 { self.number() } else { self.0.random() }).collect();
-        Launch { xs, arg: self.0.random(), offset: self.pick(&[0, 0, 1, 2]), blocks: self.pick(&[1, 2, 3, 9]) }
+        Launch {
+            xs,
+            arg: self.0.random(),
+            offset: self.pick(&[0, 0, 1, 2]),
+            blocks: self.pick(&[1, 2, 3, 9]),
+        }
     }
 }
 

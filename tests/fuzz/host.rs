@@ -48,7 +48,10 @@ fn step(which: &Step, xs: &[Option<u32>], arg: u32, input: &[u32]) -> Option<Laz
         Step::Then(first, second) => step(second, &step(first, xs, arg, input)?, arg, input)?,
         Step::Map(stmt) => {
             QUIET.set(true);
-            let mapped = xs.iter().enumerate().map(|(i, &x)| x.and_then(|x| panic::catch_unwind(|| apply(stmt, i, x, arg, input)).ok()));
+            let mapped = xs
+                .iter()
+                .enumerate()
+                .map(|(i, &x)| x.and_then(|x| panic::catch_unwind(|| apply(stmt, i, x, arg, input)).ok()));
             let mapped = mapped.collect();
             QUIET.set(false);
             mapped
@@ -116,8 +119,17 @@ fn stored(which: &Step, xs: &[Option<u32>], arg: u32, input: &[u32]) -> Option<V
     })
 }
 
-fn per_chunk(xs: &[Option<u32>], size: usize, inner: &Step, len: Option<usize>, arg: u32, input: &[u32]) -> Option<Vec<u32>> {
-    let results = xs.chunks(size).map(|chunk| read(&resized(&step(inner, chunk, arg, input)?, len.unwrap_or(chunk.len()), 4)));
+fn per_chunk(
+    xs: &[Option<u32>],
+    size: usize,
+    inner: &Step,
+    len: Option<usize>,
+    arg: u32,
+    input: &[u32],
+) -> Option<Vec<u32>> {
+    let results = xs
+        .chunks(size)
+        .map(|chunk| read(&resized(&step(inner, chunk, arg, input)?, len.unwrap_or(chunk.len()), 4)));
     Some(results.collect::<Option<Vec<_>>>()?.concat())
 }
 

@@ -31,7 +31,9 @@ thread_local! {
 
 fn seeds() -> Range<u64> {
     let Ok(range) = env::var("PITCHSTONE_FUZZ") else { return 0..50 };
-    let parsed = range.split_once("..").and_then(|(first, end)| Some(first.trim().parse().ok()?..end.trim().parse().ok()?));
+    let parsed = range
+        .split_once("..")
+        .and_then(|(first, end)| Some(first.trim().parse().ok()?..end.trim().parse().ok()?));
     parsed.expect("PITCHSTONE_FUZZ is a range of seeds, such as 0..5000")
 }
 
@@ -46,7 +48,11 @@ fn lower(case: &Case, optional: bool) -> Result<Arc<Program>> {
 fn outcome(cuda: &Cuda, kernel: &Fuzzed, launch: &Launch) -> Result<Option<(Vec<u32>, Vec<u32>)>> {
     let padded = cuda.copy_in(&[&vec![0; launch.offset], &launch.xs[..]].concat())?;
     let (xs, mut bins) = (padded.slice(launch.offset..)?, cuda.vector::<u32>(host::BINS)?);
-    match kernel.with_blocks(launch.blocks).call((&xs, launch.arg, &mut bins)).and_then(|out| cuda.sync().map(|()| out)) {
+    match kernel
+        .with_blocks(launch.blocks)
+        .call((&xs, launch.arg, &mut bins))
+        .and_then(|out| cuda.sync().map(|()| out))
+    {
         Ok(out) => Ok(Some((out.copy_out()?, bins.copy_out()?))),
         Err(error) if matches!(error.kind(), ErrorKind::Panic | ErrorKind::InvalidInput) => Ok(None),
         Err(error) => Err(error),
@@ -55,17 +61,27 @@ fn outcome(cuda: &Cuda, kernel: &Fuzzed, launch: &Launch) -> Result<Option<(Vec<
 
 /// Gives how many of its launches panic, or what went wrong.
 fn check(case: &Case, programs: &[Arc<Program>], compiled: Option<&Compiled>) -> Result<usize, String> {
-    let cuda = Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &case.seed.to_string()).build().unwrap();
-    let expected: Vec<_> = case.launches.iter().map(|launch| host::top(case.top, &launch.xs, launch.arg)).collect();
-    for (program, image) in programs.iter().flat_map(|program| [None].into_iter().chain(compiled.map(Some)).map(move |image| (program, image))) {
+    let cuda =
+        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &case.seed.to_string()).build().unwrap();
+    let expected: Vec<_> =
+        case.launches.iter().map(|launch| host::top(case.top, &launch.xs, launch.arg)).collect();
+    for (program, image) in programs
+        .iter()
+        .flat_map(|program| [None].into_iter().chain(compiled.map(Some)).map(move |image| (program, image)))
+    {
         let way = format!("{} on {}", program.kernel.name, if image.is_some() { "PTX" } else { "the IR" });
         // SAFETY: the image holds this program's source, and the program has this signature.
-        let kernel: Fuzzed = unsafe { pitchstone::__private::load_program(&cuda, program.clone(), image) }.map_err(|error| format!("{way}: {error}"))?;
+        let kernel: Fuzzed = unsafe { pitchstone::__private::load_program(&cuda, program.clone(), image) }
+            .map_err(|error| format!("{way}: {error}"))?;
         for (launch, expected) in case.launches.iter().zip(&expected) {
             let got = outcome(&cuda, &kernel, launch).map_err(|error| format!("{way}: {error}"))?;
             if got != *expected {
-                let [got, expected] = [&got, expected].map(|outcome| format!("{outcome:?}").chars().take(300).collect::<String>());
-                return Err(format!("{way}, {} elements:\n     got {got}\nexpected {expected}", launch.xs.len()));
+                let [got, expected] = [&got, expected]
+                    .map(|outcome| format!("{outcome:?}").chars().take(300).collect::<String>());
+                return Err(format!(
+                    "{way}, {} elements:\n     got {got}\nexpected {expected}",
+                    launch.xs.len()
+                ));
             }
         }
     }
@@ -75,7 +91,11 @@ fn check(case: &Case, programs: &[Arc<Program>], compiled: Option<&Compiled>) ->
 #[test]
 fn random_kernels_agree_with_plain_rust() {
     let report = panic::take_hook();
-    panic::set_hook(Box::new(move |info| if !QUIET.get() { report(info) }));
+    panic::set_hook(Box::new(move |info| {
+        if !QUIET.get() {
+            report(info)
+        }
+    }));
     let nvcc = env::var_os("PITCHSTONE_FUZZ_IR_ONLY").map_or_else(nvcc_for_test, |_| None);
     let (seeds, mut failures, mut panicked): (Vec<u64>, _, _) = (seeds().collect(), Vec::new(), 0);
     for batch in seeds.chunks(BATCH) {
@@ -85,14 +105,21 @@ fn random_kernels_agree_with_plain_rust() {
         };
         let mut lowered = Vec::new();
         for case in batch.iter().map(|&seed| generate::case(seed)) {
-            match panic::catch_unwind(|| [true, false].into_iter().map(|optional| lower(&case, optional).map_err(|error| error.to_string())).collect()) {
+            match panic::catch_unwind(|| {
+                [true, false]
+                    .into_iter()
+                    .map(|optional| lower(&case, optional).map_err(|error| error.to_string()))
+                    .collect()
+            }) {
                 Ok(Ok::<Vec<_>, _>(programs)) => lowered.push((case, programs)),
                 Ok(Err(error)) => fail(&case, error),
                 Err(_) => fail(&case, "the compiler panicked".to_owned()),
             }
         }
         let programs = lowered.iter().flat_map(|(_, programs)| programs);
-        let source: String = programs.map(|program| format!("namespace of_{} {{\n{}}}\n", program.kernel.name, program.source)).collect();
+        let source: String = programs
+            .map(|program| format!("namespace of_{} {{\n{}}}\n", program.kernel.name, program.source))
+            .collect();
         let compiled = nvcc.as_ref().map(|nvcc| nvcc.compile("fuzz", &source, Arch::SM_90).unwrap());
         for (case, programs) in &lowered {
             match check(case, programs, compiled.as_ref()) {

@@ -27,6 +27,7 @@ pub enum Stmt {
 macro_rules! interpreter {
     ($module:ident, $Array:ty, [$($kernel:tt)*] [$($comptime:tt)*] [$($unroll:tt)*]) => {
         pub mod $module {
+            #[allow(unused_imports)]
             use pitchstone::prelude::*;
 
             use super::{Expr, Stmt};
@@ -39,7 +40,7 @@ macro_rules! interpreter {
                     3 => a * b,
                     4 => a / (b | 1),
                     5 => a % b.max(1),
-                    6 => a / (b % 4099),
+                    6 => a / (b % 521),
                     7 => a & b,
                     8 => a ^ b,
                     9 => a << b,
@@ -147,5 +148,5 @@ macro_rules! interpreter {
 /// The identity of `then`. Setting this bit also makes a map one that forgets nothing.
 pub const IDENTITY: u32 = 1 << 16;
 
-interpreter!(on_host, &[u32], [allow(unused)] [allow(unused)] [allow(unused)]);
-interpreter!(on_device, Pull<u32>, [kernel] [comptime] [unroll]);
+interpreter!(on_host, &[u32], [allow(unused)][allow(unused)][allow(unused)]);
+interpreter!(on_device, Pull<u32>, [kernel][comptime][unroll]);

@@ -3,3 +3,4 @@
 //! Only `PITCHSTONE_*` variables steer it. A test that needs managed memory has `managed` in its name.
 
 mod host;
+mod language;

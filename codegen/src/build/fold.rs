@@ -125,6 +125,14 @@ impl Builder {
             (Sub, None) if let Some((y, offset)) = self.with_offset(b) => {
                 self.then_offset(Sub, a, y, offset.wrapping_neg())
             }
+            // `255 - 4 * i` becomes `256 - 4 * i - 1`, whose first part is as aligned as `4 * i`.
+            (Sub, None)
+                if let Some(last) = a.known()
+                    && let Some(end) = last.checked_next_multiple_of(1 << self.bounds(b).zeros.min(4))
+                    && end != last =>
+            {
+                self.then_offset(Sub, Value::u64(end), b, last.wrapping_sub(end))
+            }
             (Sub, None) => match self.def(a)? {
                 Expr::Binary(Add, x, y) if x == b => y,
                 Expr::Binary(Add, x, y) if y == b => x,

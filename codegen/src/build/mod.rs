@@ -172,13 +172,20 @@ impl Builder {
         }
     }
 
-    /// The conditions whose conjunction `cond` is. A long chain is left in one piece.
+    /// The conditions whose conjunction `cond` is.
     pub fn conjuncts(&self, cond: Value) -> Vec<Value> {
+        self.parts(cond, Binary::And)
+    }
+
+    /// The conditions that `op`, `And` or `Or`, joins into `cond`. The end of a long chain is left in one piece.
+    pub fn parts(&self, cond: Value, op: Binary) -> Vec<Value> {
         let (mut parts, mut rest) = (Vec::new(), vec![cond]);
         while let Some(part) = rest.pop() {
             match self.def(part) {
-                Some(Expr::Binary(Binary::And, a, b)) if parts.len() + rest.len() < 16 => rest.extend([b, a]),
-                _ if part == Value::TRUE => {}
+                Some(Expr::Binary(found, a, b)) if found == op && parts.len() + rest.len() < 16 => {
+                    rest.extend([b, a])
+                }
+                _ if part == Value::Const((op == Binary::And).into()) => {}
                 _ => parts.push(part),
             }
         }

@@ -116,6 +116,7 @@ pub enum Binary {
 }
 
 impl Math {
+    #[inline]
     fn eval(self, x: f64) -> f64 {
         match self {
             Math::Exp => x.exp(),
@@ -324,6 +325,7 @@ fn round(x: f64, ty: Type) -> Scalar {
 }
 
 /// Narrows so that an inexact result is odd, which makes a second rounding to 16 bits correct.
+#[inline]
 fn round_to_odd(x: f64) -> f32 {
     let near = x as f32;
     if x.is_nan() || f64::from(near) == x {

@@ -24,6 +24,7 @@ pub enum Type {
 
 impl Type {
     /// Its size in memory, in bytes.
+    #[inline]
     pub const fn size(self) -> u32 {
         match self {
             Type::Bool | Type::U8 | Type::I8 => 1,
@@ -34,41 +35,49 @@ impl Type {
     }
 
     /// How many bits carry its value.
+    #[inline]
     pub const fn bits(self) -> u32 {
         if matches!(self, Type::Bool) { 1 } else { self.size() * 8 }
     }
 
     /// Ones in the bits that carry its value.
+    #[inline]
     pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// Whether it is a signed integer.
+    #[inline]
     pub const fn is_signed(self) -> bool {
         matches!(self, Type::I8 | Type::I16 | Type::I32 | Type::I64)
     }
 
     /// Whether it is an unsigned integer.
+    #[inline]
     pub const fn is_unsigned(self) -> bool {
         matches!(self, Type::U8 | Type::U16 | Type::U32 | Type::U64)
     }
 
     /// Whether it is an integer.
+    #[inline]
     pub const fn is_int(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
 
     /// Whether it is a float of any width.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Type::F32 | Type::F64) || self.is_half()
     }
 
     /// Whether it is one of the two 16-bit floats.
+    #[inline]
     pub const fn is_half(self) -> bool {
         matches!(self, Type::F16 | Type::BF16)
     }
 
     /// The unsigned integer of the same size.
+    #[inline]
     pub const fn unsigned(self) -> Type {
         match self.size() {
             1 => Type::U8,
@@ -79,6 +88,7 @@ impl Type {
     }
 
     /// The least and greatest value of an integer or `Bool`.
+    #[inline]
     pub const fn limits(self) -> (i128, i128) {
         let mask = self.mask() as i128;
         if self.is_signed() { (-(mask / 2) - 1, mask / 2) } else { (0, mask) }

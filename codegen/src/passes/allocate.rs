@@ -142,10 +142,6 @@ impl Rewrite for Slabs<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
-        // Warps pass it different numbers of times, and it would speak for every slab.
-        if matches!(stmt.op, Op::Alloc(buffer) if self.strides.contains_key(&buffer)) {
-            return;
-        }
         let Some(&stride) = stmt.op.access().and_then(|(place, _)| self.strides.get(&place.buffer)) else {
             return self.copy(stmt);
         };

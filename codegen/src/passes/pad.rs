@@ -9,6 +9,9 @@ use crate::ir::{Block, BufferId, Level, Op, Place, Space, Stmt, Value, WARP};
 const BANKS: u64 = 32;
 const BANK_BYTES: u64 = 4;
 
+/// A larger buffer is left alone, since padding might keep it from fitting.
+const MOST_PADDED_BYTES: u64 = 48 << 10;
+
 /// `gap` unused elements after every `period`.
 #[derive(Clone, Copy)]
 struct Padding {
@@ -81,6 +84,7 @@ pub(super) fn run(b: &mut Builder, body: &[Stmt]) -> Block {
         if let Some(best) = candidates.min_by_key(|&padding| cost(padding))
             && 4 * cost(best) <= 3 * cost(Padding::NONE)
             && let Space::Group { len: len @ 1.., .. } = &mut buffer.space
+            && u64::from(*len) * size <= MOST_PADDED_BYTES
         {
             *len = best.apply(u64::from(*len) - 1) as u32 + 1;
             paddings.insert(id, best);

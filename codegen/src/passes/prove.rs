@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::build::Builder;
-use crate::ir::{Binary, Expr, Temp, Value};
+use crate::ir::{Binary, Expr, Temp, Unary, Value};
 
 /// How many goals one question may try, which keeps capture time linear.
 const PATIENCE: u32 = 48;
@@ -130,7 +130,16 @@ impl Facts {
 
     /// Notes that `cond` is `holds`.
     pub fn learn_condition(&mut self, b: &Builder, cond: Value, holds: bool) {
-        for part in if holds { b.conjuncts(cond) } else { vec![cond] } {
+        for part in b.parts(cond, if holds { Binary::And } else { Binary::Or }) {
+            if let Some(Expr::Unary(Unary::Not, opposite)) = b.def(part) {
+                self.learn_comparisons(b, opposite, !holds);
+            }
+        }
+        self.learn_comparisons(b, cond, holds);
+    }
+
+    fn learn_comparisons(&mut self, b: &Builder, cond: Value, holds: bool) {
+        for part in b.parts(cond, if holds { Binary::And } else { Binary::Or }) {
             let Some(Expr::Binary(op, x, y)) = b.def(part) else { continue };
             match (op, holds) {
                 _ if !x.ty().is_int() => {}

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::prove::{Facts, Linear};
 use crate::build::{Builder, Rewrite};
-use crate::ir::{self, Binary, Block, Expr, Label, Op, SiteId, Stmt, Temp, Value};
+use crate::ir::{self, Binary, Block, Expr, Label, Op, SiteId, Stmt, Temp, Type, Value};
 use crate::plan::Planner;
 
 pub(super) fn run(b: &mut Builder, body: &[Stmt], planner: &mut Planner) -> Block {
@@ -47,8 +47,19 @@ impl Ranges<'_> {
     }
 
     /// What the facts make of an expression.
-    fn decide(&self, expr: Expr) -> Option<Value> {
+    fn decide(&mut self, expr: Expr, depth: u32) -> Option<Value> {
         let Expr::Binary(op, x, y) = expr else { return None };
+        // A short `if` was recorded as guards, whose second part matters only where the first does not settle them.
+        if matches!(op, Binary::And | Binary::Or) && x.ty() == Type::Bool && depth > 0 {
+            let decided = |pass: &mut Self, part| {
+                pass.b.def(part).and_then(|def| pass.decide(def, depth - 1)).unwrap_or(part)
+            };
+            let (x, facts) = (decided(self, x), self.facts.count());
+            self.facts.learn_condition(self.b, x, op == Binary::And);
+            let y = decided(self, y);
+            self.facts.forget_since(facts);
+            return Some(self.b.binary(op, x, y));
+        }
         let proves = |low, gap, high| x.ty().is_int() && self.facts.proves(self.b, low, gap, high);
         match op {
             Binary::Lt if proves(x, 1, y) => Some(Value::TRUE),
@@ -130,7 +141,7 @@ impl Rewrite for Ranges<'_> {
         match stmt.op {
             Op::Let(temp, expr) => {
                 let expr = expr.map(|operand| self.b.renamed(operand));
-                let value = self.decide(expr).unwrap_or_else(|| self.b.expr(expr));
+                let value = self.decide(expr, 3).unwrap_or_else(|| self.b.expr(expr));
                 self.b.bind(temp, value);
             }
             Op::Check { ok, site, details } => {

@@ -99,7 +99,10 @@ pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenS
         let (span, written) = (generated(input.pat.span()), (*input.ty).clone());
         let (p, argument) = (private(span), stager.fresh("argument", span));
         let comptime = input.attrs.extract_if(.., |attr| is_comptime(attr)).count() > 0;
-        let converted = if comptime {
+        let converted = if comptime && matches!(written, Type::Reference(_)) {
+            // No caller makes a constant of a reference.
+            argument.to_token_stream()
+        } else if comptime {
             *input.ty = parse_quote!(impl #p::Comptime<#written>);
             quote_spanned!(span=> <_ as #p::Comptime<#written>>::__host(#argument))
         } else if bare_name(&written).is_some_and(|name| uninferable.contains(name)) {

@@ -18,13 +18,6 @@ fn root(expr: &Expr) -> &Expr {
     }
 }
 
-fn has_index(expr: &Expr) -> bool {
-    match peeled(expr) {
-        Expr::Field(field) => has_index(&field.base),
-        other => matches!(other, Expr::Index(_)),
-    }
-}
-
 impl Stager {
     /// What kind of local an expression is, if it is one.
     pub(super) fn local_kind(&mut self, expr: &Expr) -> Option<Kind> {
@@ -106,15 +99,19 @@ impl Stager {
         element: &ExprIndex,
         method: &str,
         before: &mut TokenStream,
-    ) -> (TokenStream, syn::Ident, Span) {
+    ) -> (TokenStream, TokenStream, Span) {
         let at = element.bracket_token.span.open();
         let (array, index, name) = (
             self.place(&element.expr, method, before),
             self.index_of(&element.index),
             self.fresh("index", at),
         );
+        // A borrow must outlive any block that could hold the index.
+        if method == "__borrow" {
+            return (array, index, at);
+        }
         before.extend(quote_spanned!(generated(at)=> let #name = #index;));
-        (array, name, at)
+        (array, name.into_token_stream(), at)
     }
 
     /// The error, if a change to this place would not do what it does in Rust.
@@ -145,14 +142,8 @@ impl Stager {
         if let Some(error) = self.unchangeable(place) {
             return error;
         }
-        let mut before = TokenStream::new();
-        let staged = self.place(place, "__borrow", &mut before);
-        // As the last expression of a block, the borrow still extends its temporary's life.
-        if has_index(place) {
-            quote_spanned!(generated(at)=> { #before &mut #staged })
-        } else {
-            quote_spanned!(generated(at)=> &mut #staged)
-        }
+        let staged = self.place(place, "__borrow", &mut TokenStream::new());
+        quote_spanned!(generated(at)=> &mut #staged)
     }
 
     /// `target = value`, or `target op= value`. The value comes first, then the indices, as in Rust.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pitchstone_codegen::toolchain::{self, Arch, Compiler, Environment, Kind};
@@ -192,10 +192,33 @@ impl Choices {
             let path = compiled.source_path.clone();
             (Some(compiled), Some(path))
         };
-        let code = Code { symbol: name, compiled: compiled.as_ref(), kernel: Some(kernel) };
-        let module = Module::load(cuda.device_state(), code, kernel.threads, kernel.dynamic_shared_bytes())?;
-        Ok(Loaded::new(cuda, Arc::new(program), module, path))
+        load(cuda, Arc::new(program), compiled.as_ref(), path)
     }
+}
+
+fn load(
+    cuda: &Cuda,
+    program: Arc<Program>,
+    compiled: Option<&toolchain::Compiled>,
+    path: Option<PathBuf>,
+) -> Result<Loaded> {
+    let kernel = &program.kernel;
+    let code = Code { symbol: &kernel.name, compiled, kernel: Some(kernel) };
+    let module = Module::load(cuda.device_state(), code, kernel.threads, kernel.dynamic_shared_bytes())?;
+    Ok(Loaded::new(cuda, program, module, path))
+}
+
+/// Loads one of many programs that were compiled together, or with no image its IR, which only the simulator runs.
+///
+/// # Safety
+///
+/// `compiled` must hold the program's source, and `S` must be the signature that it was captured with.
+pub unsafe fn load_program<S>(
+    cuda: &Cuda,
+    program: Arc<Program>,
+    compiled: Option<&toolchain::Compiled>,
+) -> Result<Kernel<S>> {
+    Ok(Kernel { loaded: Arc::new(load(cuda, program, compiled, None)?), signature: PhantomData })
 }
 
 impl<F: Clone, A> Clone for Capture<F, A> {

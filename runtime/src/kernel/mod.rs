@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use args::{Args, Outputs, Returns, Signature};
-pub use capture::{Capture, Compiled};
+pub use capture::{Capture, Compiled, load_program};
 pub use foreign::{Foreign, Word};
 use launch::Loaded;
 pub use staged::{Surface, TextureExp, UniformExp};

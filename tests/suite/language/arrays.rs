@@ -157,7 +157,8 @@ fn any_element_crosses_in_both_directions() {
         (changed.push(), xs.map(|Odd { inner, .. }| inner[1]).push(), xs.map(|_| ()).push())
     }
     let (cuda, xs) = (cuda(), random_vec::<Odd<f16>>(1500));
-    let (odd, halves, units) = cuda.capture(64, shuffle).unwrap().call((&cuda.copy_in(&xs).unwrap(), Tagged(-3, 2.0))).unwrap();
+    let (odd, halves, units) =
+        cuda.capture(64, shuffle).unwrap().call((&cuda.copy_in(&xs).unwrap(), Tagged(-3, 2.0))).unwrap();
     let expected = xs.iter().map(|x| Odd {
         flag: !x.flag,
         parts: (x.parts.2, x.parts.1, x.parts.0),
@@ -171,7 +172,9 @@ fn any_element_crosses_in_both_directions() {
 #[test]
 fn an_outputs_length_may_depend_on_a_condition() {
     let cuda = cuda();
-    let kernel = kernel_fn!(|xs: Pull<u8>| xs.take(if xs.len() > 4 && xs.len() % 2 == 0 { xs.len() / 2 } else { 1 }).push());
+    let kernel = kernel_fn!(|xs: Pull<u8>| xs
+        .take(if xs.len() > 4 && xs.len() % 2 == 0 { xs.len() / 2 } else { 1 })
+        .push());
     let kernel = cuda.capture(32, kernel).unwrap();
     assert_eq!(run(&kernel, &cuda, &[1, 2, 3, 4, 5, 6]).unwrap(), [1, 2, 3]);
     assert_eq!(run(&kernel, &cuda, &[1, 2, 3, 4, 5]).unwrap(), [1]);

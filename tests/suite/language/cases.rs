@@ -38,7 +38,9 @@ fn conditions_short_circuit() {
         d != 0 && 10 / d > 1
     }));
     let cuda = cuda();
-    let count = kernel_fn!(|calls: Mutable<u32>, xs: Pull<u32>| xs.per_thread(|x| x > 0 || calls.atomic_add(0, 1) < 9));
+    let count = kernel_fn!(
+        |calls: Mutable<u32>, xs: Pull<u32>| xs.per_thread(|x| x > 0 || calls.atomic_add(0, 1) < 9)
+    );
     let (mut calls, xs) = (cuda.vector::<u32>(1).unwrap(), cuda.copy_in(&[5, 0, 7]).unwrap());
     let all = cuda.capture(32, count).unwrap().call((&mut calls, &xs)).unwrap();
     assert_eq!((all.copy_out().unwrap(), calls.copy_out().unwrap()), (vec![true; 3], vec![1]));
@@ -96,9 +98,19 @@ fn integers_wrap_and_casts_saturate() {
         let signed = [(-8 * one) >> 1, (-7 * one) % 3, i32::MAX + one, (i32::MIN * one).abs()];
         let narrow = (!(one as u8 - 1), 65535 * one as u16 * 65535, -128 - one as i8);
         let casts = ((300.0 * one as f32) as u8, (-one as f32) as u32, (u64::MAX * one as u64) as f32);
-        (signed, (one as u32) << 33, narrow, u32::MAX.overflowing_add(one as u32), i8::MIN.saturating_sub(one as i8), casts)
+        (
+            signed,
+            (one as u32) << 33,
+            narrow,
+            u32::MAX.overflowing_add(one as u32),
+            i8::MIN.saturating_sub(one as i8),
+            casts,
+        )
     });
-    assert_eq!(got, ([-4, -1, i32::MIN, i32::MIN], 2, (255, 1, 127), (0, true), -128, (255, 0, 2f32.powi(64))));
+    assert_eq!(
+        got,
+        ([-4, -1, i32::MIN, i32::MIN], 2, (255, 1, 127), (0, true), -128, (255, 0, 2f32.powi(64)))
+    );
 }
 
 #[test]
@@ -113,9 +125,14 @@ fn division_panics_only_where_it_runs() {
     });
     let cuda = cuda();
     let kernel = cuda.capture(32, kernel_fn!(|xs: Pull<(u8, i32, i32)>| xs.map(divide).push())).unwrap();
-    for (which, b, words) in [(0, -1, "overflow"), (0, 0, "by zero"), (1, -1, "overflow"), (2, 1, "overflow"), (3, 1, "by zero")] {
+    for (which, b, words) in
+        [(0, -1, "overflow"), (0, 0, "by zero"), (1, -1, "overflow"), (2, 1, "overflow"), (3, 1, "by zero")]
+    {
         assert_panics(run(&kernel, &cuda, &[(which, i32::MIN, b)]), words);
-        assert_panics(run(&kernel, &cuda, &[(which, i32::MIN, b)]), &format!("cases.rs:{}:", line + u32::from(which)));
+        assert_panics(
+            run(&kernel, &cuda, &[(which, i32::MIN, b)]),
+            &format!("cases.rs:{}:", line + u32::from(which)),
+        );
     }
     assert_eq!(run(&kernel, &cuda, &[(4, 7, 0), (0, 7, -1), (1, 7, -1)]).unwrap(), [7, -7, 0]);
 }
@@ -125,15 +142,27 @@ fn division_panics_only_where_it_runs() {
 fn nan_and_zero_are_not_simplified_away() {
     let (unequal, product, abs, max, ints) = twice!(|one: f32| -> (bool, f32, f32, f32, [u64; 4]) {
         let nan = f32::NAN * one;
-        (nan != nan, nan * 0.0, (-0.0 * one).abs(), nan.max(1.0), [nan as u64, nan as i8 as u64, nan as f64 as i32 as u64, nan as f64 as i64 as u64])
+        (
+            nan != nan,
+            nan * 0.0,
+            (-0.0 * one).abs(),
+            nan.max(1.0),
+            [nan as u64, nan as i8 as u64, nan as f64 as i32 as u64, nan as f64 as i64 as u64],
+        )
     });
     assert_eq!((unequal, product.is_nan(), abs.to_bits(), max, ints), (true, true, 0, 1.0, [0; 4]));
 }
 
 #[test]
 fn literals_keep_their_bits() {
-    let constants = kernel_fn!(|_: u8| ([PI, 5e-324, -0.0, f64::INFINITY], [f32::MIN, 1e-45, -0.0, f32::NEG_INFINITY], i64::MIN, -2147483648i32));
-    let (wide, narrow, least, least_int) = mapped::<u8, ([f64; 4], [f32; 4], i64, i32)>(constants, &[0]).unwrap()[0];
+    let constants = kernel_fn!(|_: u8| (
+        [PI, 5e-324, -0.0, f64::INFINITY],
+        [f32::MIN, 1e-45, -0.0, f32::NEG_INFINITY],
+        i64::MIN,
+        -2147483648i32
+    ));
+    let (wide, narrow, least, least_int) =
+        mapped::<u8, ([f64; 4], [f32; 4], i64, i32)>(constants, &[0]).unwrap()[0];
     assert_eq!(wide.map(f64::to_bits), [PI, 5e-324, -0.0, f64::INFINITY].map(f64::to_bits));
     assert_eq!(narrow.map(f32::to_bits), [f32::MIN, 1e-45, -0.0, f32::NEG_INFINITY].map(f32::to_bits));
     assert_eq!((least, least_int), (i64::MIN, i32::MIN));
@@ -145,14 +174,19 @@ fn any_rust_name_will_do() {
     #[kernel]
     fn kernel(threadIdx: Pull<u32>, min: u32, fault: u32) -> Push<u32> {
         let (r#type, größe, __shared__, EOF) = (min * 3, min.min(fault), fault + 1, min ^ 5);
-        threadIdx.map(|float| (float + r#type).min(größe * größe) + __shared__ * __shared__ + EOF * EOF + r#type).push()
+        threadIdx
+            .map(|float| (float + r#type).min(größe * größe) + __shared__ * __shared__ + EOF * EOF + r#type)
+            .push()
     }
     let cuda = cuda();
     for name in ["kernel", "threadIdx", "min", "r#type", "größe"] {
         assert!(Capture::new(kernel).name(name).source().unwrap().is_ascii());
     }
     let kernel = Capture::new(kernel).name("min").load(&cuda).unwrap();
-    assert_eq!(kernel.call((&cuda.copy_in(&[1]).unwrap(), 4, 5)).unwrap().copy_out().unwrap(), [13 + 36 + 1 + 12]);
+    assert_eq!(
+        kernel.call((&cuda.copy_in(&[1]).unwrap(), 4, 5)).unwrap().copy_out().unwrap(),
+        [13 + 36 + 1 + 12]
+    );
 }
 
 #[test]
@@ -162,7 +196,9 @@ fn a_guard_survives_folding() {
         if a { if i < xs.len() { xs[i] } else { 0 } } else { 0 }
     }
     let cuda = cuda();
-    let kernel = cuda.capture(32, kernel_fn!(|xs: Pull<u32>| xs.map(|i| guarded(xs, true, i as usize)).push())).unwrap();
+    let kernel = cuda
+        .capture(32, kernel_fn!(|xs: Pull<u32>| xs.map(|i| guarded(xs, true, i as usize)).push()))
+        .unwrap();
     assert_eq!(run(&kernel, &cuda, &[2, 900, 1]).unwrap(), [1, 0, 900]);
 }
 
@@ -179,7 +215,9 @@ fn chained_blocks_end_under_every_schedule() {
             ready.atomic_store(t, xs[t] / xs[t], Release);
         });
     }
-    let seeds = (0..4).map(|seed| Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &seed.to_string()).build().unwrap());
+    let seeds = (0..4).map(|seed| {
+        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &seed.to_string()).build().unwrap()
+    });
     for cuda in seeds.chain([cuda()]) {
         let (chain, mut sums) = (cuda.capture(64, chain).unwrap(), cuda.vector::<u32>(6).unwrap());
         exec!(chain <:> sums <> cuda.copy_in(&[1, 2, 3, 4, 5, 6]).unwrap()).unwrap();

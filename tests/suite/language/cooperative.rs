@@ -22,13 +22,23 @@ fn at_each_level<T: Element>(xs: Pull<u32>, size: usize, f: impl Fn(Pull<u32>) -
 #[test]
 fn reductions_keep_order_at_each_level() {
     let cuda = cuda();
-    let both = kernel_fn!(|xs: Pull<u32>, size: usize| at_each_level(xs, size, |c| Pull::once((c.reduce(IDENTITY, then), c.sum()))));
+    let both = kernel_fn!(|xs: Pull<u32>, size: usize| at_each_level(xs, size, |c| Pull::once((
+        c.reduce(IDENTITY, then),
+        c.sum()
+    ))));
     for threads in [96, 512] {
         let (both, xs) = (cuda.capture(threads, both).unwrap(), affine::random(9001));
         for size in [1500, 4, 33, 9001, 2048] {
             let xs = &xs[..xs.len().min(size * 5 + 1)];
-            let expected: Vec<_> = xs.chunks(size).map(|c| (c.iter().copied().fold(IDENTITY, then_on_host), c.iter().sum::<u32>())).collect();
-            assert_eq!(both.call((&cuda.copy_in(xs).unwrap(), size)).unwrap().copy_out().unwrap(), expected.repeat(3), "{size}");
+            let expected: Vec<_> = xs
+                .chunks(size)
+                .map(|c| (c.iter().copied().fold(IDENTITY, then_on_host), c.iter().sum::<u32>()))
+                .collect();
+            assert_eq!(
+                both.call((&cuda.copy_in(xs).unwrap(), size)).unwrap().copy_out().unwrap(),
+                expected.repeat(3),
+                "{size}"
+            );
         }
     }
 }
@@ -44,9 +54,13 @@ fn scans_keep_order_at_each_level() {
             through.zip_with(c.exclusive_scan(IDENTITY, then), |a, b| (a, b, through.last()))
         }));
         let expected = xs.chunks(size).map(|c| scanned(c, IDENTITY, then_on_host)).flat_map(|through| {
-            (0..size).map(move |i| (through[i], if i == 0 { IDENTITY } else { through[i - 1] }, through[size - 1]))
+            (0..size)
+                .map(move |i| (through[i], if i == 0 { IDENTITY } else { through[i - 1] }, through[size - 1]))
         });
-        assert_eq!(run(&cuda.capture(threads, kernel).unwrap(), &cuda, &xs).unwrap(), expected.collect::<Vec<_>>().repeat(3));
+        assert_eq!(
+            run(&cuda.capture(threads, kernel).unwrap(), &cuda, &xs).unwrap(),
+            expected.collect::<Vec<_>>().repeat(3)
+        );
     }
 }
 
@@ -66,7 +80,10 @@ fn sorts_are_total_and_stable_at_each_level() {
             keyed.sort_by_key(|&x| (x % 3, x as i8 >> 6));
             floats.into_iter().zip(keyed)
         });
-        assert_eq!(run(&cuda.capture(threads, kernel).unwrap(), &cuda, &xs).unwrap(), expected.collect::<Vec<_>>().repeat(3));
+        assert_eq!(
+            run(&cuda.capture(threads, kernel).unwrap(), &cuda, &xs).unwrap(),
+            expected.collect::<Vec<_>>().repeat(3)
+        );
     }
 }
 
@@ -74,7 +91,8 @@ fn sorts_are_total_and_stable_at_each_level() {
 fn whole_grid_forms_take_any_length_and_alignment() {
     #[kernel]
     fn all(xs: Pull<u32>) -> (Push<u32>, Push<u32>, Push<u32>, Push<(u32, u64)>) {
-        let wide = xs.map(|x| (x, x as u64)).grid_exclusive_scan((IDENTITY, 0), |a, b| (then(a.0, b.0), a.1 + b.1));
+        let wide =
+            xs.map(|x| (x, x as u64)).grid_exclusive_scan((IDENTITY, 0), |a, b| (then(a.0, b.0), a.1 + b.1));
         (xs.grid_sum(), xs.grid_reduce(IDENTITY, then), xs.grid_scan(IDENTITY, then), wide)
     }
     let cuda = cuda();
@@ -82,12 +100,17 @@ fn whole_grid_forms_take_any_length_and_alignment() {
     for (len, (offset, blocks)) in LENGTHS.into_iter().zip([(0, 1), (1, 3), (0, 50)].into_iter().cycle()) {
         let host = affine::random(len + offset);
         let (device, xs) = (cuda.copy_in(&host).unwrap(), &host[offset..]);
-        let (sum, product, through, before) = all.with_blocks(blocks).call((&device.slice(offset..).unwrap(),)).unwrap();
+        let (sum, product, through, before) =
+            all.with_blocks(blocks).call((&device.slice(offset..).unwrap(),)).unwrap();
         assert_eq!(sum.copy_out().unwrap(), [xs.iter().sum::<u32>()]);
         assert_eq!(product.copy_out().unwrap(), [xs.iter().copied().fold(IDENTITY, then_on_host)]);
         assert_eq!(through.copy_out().unwrap(), scanned(xs, IDENTITY, then_on_host));
-        let shifted: Vec<_> = [(IDENTITY, 0)].into_iter().chain(xs.iter().map(|&x| (x, x.into()))).take(len).collect();
-        assert_eq!(before.copy_out().unwrap(), scanned(&shifted, (IDENTITY, 0), |a, b| (then_on_host(a.0, b.0), a.1 + b.1)));
+        let shifted: Vec<_> =
+            [(IDENTITY, 0)].into_iter().chain(xs.iter().map(|&x| (x, x.into()))).take(len).collect();
+        assert_eq!(
+            before.copy_out().unwrap(),
+            scanned(&shifted, (IDENTITY, 0), |a, b| (then_on_host(a.0, b.0), a.1 + b.1))
+        );
     }
 }
 
@@ -96,11 +119,16 @@ fn float_results_repeat_bit_for_bit() {
     #[kernel]
     fn sums(xs: Pull<f32>) -> Push<f32> {
         let add = |a: f32, b: f32| a + b;
-        xs.grid_sum().chain(xs.grid_reduce(0.0, add)).chain(xs.chunks(5000).per_block(|c| c.sum())).chain(xs.grid_scan(0.0, add))
+        xs.grid_sum()
+            .chain(xs.grid_reduce(0.0, add))
+            .chain(xs.chunks(5000).per_block(|c| c.sum()))
+            .chain(xs.grid_scan(0.0, add))
     }
     // Enough tiles of 512 for a look-back to pass more than one window.
     let host: Vec<f32> = random_vec::<f32>(40_000).iter().map(|x| (x - 0.3) * 1e3).collect();
-    let seeds = (0..3).map(|seed| Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &seed.to_string()).build().unwrap());
+    let seeds = (0..3).map(|seed| {
+        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &seed.to_string()).build().unwrap()
+    });
     let mut results = Vec::new();
     for (cuda, optional) in seeds.chain([cuda()]).zip([true, false, true, true]) {
         let sums = Capture::new(sums).threads(32).optional_passes(optional).load(&cuda).unwrap();
@@ -130,16 +158,28 @@ fn lanes_exchange_values() {
                 lane.sync();
                 let odd = lane.ballot(x % 2 == 1);
                 let peers = if odd != 0 { lane.match_any((x % 3, x as u64 >> 31 << 40)) } else { 0 };
-                (odd, peers, lane.shuffle((x as f64, x > 9), lane.index() + 33), board[31 - lane.index()] + simt::threads() as u32)
+                (
+                    odd,
+                    peers,
+                    lane.shuffle((x as f64, x > 9), lane.index() + 33),
+                    board[31 - lane.index()] + simt::threads() as u32,
+                )
             })
         })
     }
     let (cuda, xs) = (cuda(), random_vec::<u32>(320));
     let expected = xs.chunks(32).flat_map(|xs| {
-        let mask = move |test: &dyn Fn(u32) -> bool| (0..32).map(|lane| u32::from(test(xs[lane])) << lane).sum::<u32>();
+        let mask = move |test: &dyn Fn(u32) -> bool| {
+            (0..32).map(|lane| u32::from(test(xs[lane])) << lane).sum::<u32>()
+        };
         (0..32).map(move |lane| {
             let (x, next) = (xs[lane], xs[(lane + 1) % 32]);
-            (mask(&|y| y % 2 == 1), mask(&|y| (y % 3, y >> 31) == (x % 3, x >> 31)), (next.into(), next > 9), xs[31 - lane] + 96)
+            (
+                mask(&|y| y % 2 == 1),
+                mask(&|y| (y % 3, y >> 31) == (x % 3, x >> 31)),
+                (next.into(), next > 9),
+                xs[31 - lane] + 96,
+            )
         })
     });
     assert_eq!(run(&cuda.capture(96, exchange).unwrap(), &cuda, &xs).unwrap(), expected.collect::<Vec<_>>());

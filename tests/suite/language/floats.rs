@@ -13,8 +13,30 @@ macro_rules! float_table {
 }
 
 const EDGES: [f64; 24] = [
-    0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, 0.49999997, 255.5, -129.0, 65536.0, 2147483648.0, -2147483904.0,
-    4294967296.0, 9.3e18, 1.9e19, 1e-40, 5e-324, f64::MAX, f64::INFINITY, f64::NEG_INFINITY, f64::NAN,
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    0.5,
+    -0.5,
+    1.5,
+    2.5,
+    -2.5,
+    0.49999997,
+    255.5,
+    -129.0,
+    65536.0,
+    2147483648.0,
+    -2147483904.0,
+    4294967296.0,
+    9.3e18,
+    1.9e19,
+    1e-40,
+    5e-324,
+    f64::MAX,
+    f64::INFINITY,
+    f64::NEG_INFINITY,
+    f64::NAN,
 ];
 
 macro_rules! wide {
@@ -114,9 +136,15 @@ fn functions_stay_within_cudas_bounds() {
     for ((&(x, y), singles), doubles) in wide.iter().zip(singles).zip(doubles) {
         for ((&(name, bounds, f), single), double) in FUNCTIONS.iter().zip(singles).zip(doubles) {
             let exact = f(x, y);
-            let errors = [u64::from(single.to_bits().abs_diff((exact as f32).to_bits())), double.to_bits().abs_diff(exact.to_bits())];
+            let errors = [
+                u64::from(single.to_bits().abs_diff((exact as f32).to_bits())),
+                double.to_bits().abs_diff(exact.to_bits()),
+            ];
             let all_nan = exact.is_nan() && single.is_nan() && double.is_nan();
-            assert!(all_nan || errors[0] <= bounds[0] && errors[1] <= bounds[1] + 1, "{name} at {x}, {y}: {single} and {double}, not {exact}");
+            assert!(
+                all_nan || errors[0] <= bounds[0] && errors[1] <= bounds[1] + 1,
+                "{name} at {x}, {y}: {single} and {double}, not {exact}"
+            );
         }
     }
 }
@@ -127,7 +155,12 @@ fn fast_functions_and_powers_are_close() {
     let all = kernel_fn!(|x: f32| {
         let logs = [fast::ln(x), fast::log2(x), fast::log10(x), x.log(3.0)];
         let circle = [fast::sin(x), fast::cos(x), fast::tan(x), x.sin_cos().1];
-        [logs, circle, [fast::exp(x), fast::exp2(x), fast::rsqrt(x), fast::div(3.0, x)], [x.powi(7), x.powi(-2), x.powi(x as i32), x.powi(0)]]
+        [
+            logs,
+            circle,
+            [fast::exp(x), fast::exp2(x), fast::rsqrt(x), fast::div(3.0, x)],
+            [x.powi(7), x.powi(-2), x.powi(x as i32), x.powi(0)],
+        ]
     });
     for (&x, got) in xs.iter().zip(mapped::<f32, [[f32; 4]; 4]>(all, &xs).unwrap()) {
         let expected = [

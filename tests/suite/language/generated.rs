@@ -21,7 +21,11 @@ fn count(program: &Program, test: impl Fn(&Op) -> bool) -> usize {
 /// The instructions of SASS with their addresses.
 fn instructions(sass: &str) -> Vec<(u64, &str)> {
     let lines = sass.lines().filter_map(|line| line.trim_start().strip_prefix("/*")?.split_once("*/"));
-    lines.filter_map(|(address, rest)| Some((u64::from_str_radix(address, 16).ok()?, rest.split_once(';')?.0.trim()))).collect()
+    lines
+        .filter_map(|(address, rest)| {
+            Some((u64::from_str_radix(address, 16).ok()?, rest.split_once(';')?.0.trim()))
+        })
+        .collect()
 }
 
 #[test]
@@ -38,8 +42,15 @@ fn plain_saxpy_is_on_the_tuned_path() {
     let code = instructions(&sass);
     let first_load = code.iter().find(|(_, text)| text.contains("LDG.E.128")).expect(&sass).0;
     let target = |text: &str| u64::from_str_radix(text.split_once("BRA")?.1.rsplit_once("0x")?.1, 16).ok();
-    let (end, back) = *code.iter().find(|&&(at, text)| at > first_load && target(text).is_some_and(|to| to <= first_load)).expect(&sass);
-    let main_loop: Vec<&str> = code.iter().filter(|(at, _)| (target(back).unwrap()..=end).contains(at)).map(|found| found.1).collect();
+    let (end, back) = *code
+        .iter()
+        .find(|&&(at, text)| at > first_load && target(text).is_some_and(|to| to <= first_load))
+        .expect(&sass);
+    let main_loop: Vec<&str> = code
+        .iter()
+        .filter(|(at, _)| (target(back).unwrap()..=end).contains(at))
+        .map(|found| found.1)
+        .collect();
     let in_loop = |what: &str| main_loop.iter().filter(|text| text.contains(what)).count();
     assert!(in_loop("LDG.E.128") >= 4 && in_loop("LDG.E.128") == in_loop("LDG"), "{sass}");
     assert!(in_loop("STG.E.128") >= 2 && in_loop("STG.E.128") == in_loop("STG"), "{sass}");
@@ -50,13 +61,15 @@ fn plain_saxpy_is_on_the_tuned_path() {
 #[test]
 fn a_misaligned_slice_gives_the_same_values() {
     let (cuda, len) = (cuda(), 5000);
-    let (saxpy, x, y) = (cuda.capture(256, saxpy).unwrap(), random_vec::<f32>(len + 3), random_vec::<f32>(len + 3));
+    let (saxpy, x, y) =
+        (cuda.capture(256, saxpy).unwrap(), random_vec::<f32>(len + 3), random_vec::<f32>(len + 3));
     let (xs, ys) = (cuda.copy_in(&x).unwrap(), cuda.copy_in(&y).unwrap());
     for [i, j, k] in [[0, 0, 0], [1, 0, 0], [0, 2, 0], [0, 0, 3], [1, 1, 1]] {
         let mut out = cuda.vector::<f32>(len + 3).unwrap();
         let (xs, ys) = (xs.slice(i..i + len).unwrap(), ys.slice(j..j + len).unwrap());
         saxpy.launch((2.5, &xs, &ys), &mut out.slice_mut(k..k + len).unwrap()).unwrap();
-        let expected = (0..len + 3).map(|n| if (k..k + len).contains(&n) { 2.5 * x[n - k + i] + y[n - k + j] } else { 0.0 });
+        let expected = (0..len + 3)
+            .map(|n| if (k..k + len).contains(&n) { 2.5 * x[n - k + i] + y[n - k + j] } else { 0.0 });
         assert_eq!(out.copy_out().unwrap(), expected.collect::<Vec<_>>());
     }
 }

@@ -125,15 +125,31 @@ macro_rules! signed {
 unsigned!(u8 u16 u32 u64);
 signed!(i8 i16 i32 i64);
 
-table!(others, |a: u64, b: u64|
-    a as usize + b as usize, (a as isize >> 1).abs(), a.to_le_bytes()[1], a.to_be_bytes()[1],
-    u32::from_le_bytes([a as u8, 1, b as u8, 2]), i16::from_be_bytes([a as u8, b as u8]), u64::from(a as u8),
-    f64::from(a as i32).to_bits(), (a < b) & (a < 9), (a < b) | (a < 9), (a < b) ^ (a < 9), !(a < b), (a < b) < (a < 9),
-    (a < b).max(a < 9), (a, b) < (b, 7), (a % 2, b) <= (b % 2, b), [a % 2, 1] == [b % 2, 1], (3..b).contains(&a),
+table!(
+    others,
+    |a: u64, b: u64| a as usize + b as usize,
+    (a as isize >> 1).abs(),
+    a.to_le_bytes()[1],
+    a.to_be_bytes()[1],
+    u32::from_le_bytes([a as u8, 1, b as u8, 2]),
+    i16::from_be_bytes([a as u8, b as u8]),
+    u64::from(a as u8),
+    f64::from(a as i32).to_bits(),
+    (a < b) & (a < 9),
+    (a < b) | (a < 9),
+    (a < b) ^ (a < 9),
+    !(a < b),
+    (a < b) < (a < 9),
+    (a < b).max(a < 9),
+    (a, b) < (b, 7),
+    (a % 2, b) <= (b % 2, b),
+    [a % 2, 1] == [b % 2, 1],
+    (3..b).contains(&a),
 );
 
 #[test]
 fn sizes_bytes_booleans_and_tuples_agree_with_rust() {
-    let pairs: Vec<_> = random_vec::<(u64, u64, u8, u8)>(2000).into_iter().map(|(a, b, n, m)| (a >> n, b >> m)).collect();
+    let pairs: Vec<_> =
+        random_vec::<(u64, u64, u8, u8)>(2000).into_iter().map(|(a, b, n, m)| (a >> n, b >> m)).collect();
     check(others::NAMES, (others::on_host, others::on_device), (&pairs, &pairs[..200]));
 }

@@ -5,7 +5,10 @@ use pitchstone::prelude::*;
 #[track_caller]
 fn assert_refused(outcome: pitchstone::Result<String>, lines: std::ops::Range<u32>, words: &str) {
     let text = outcome.expect_err(words).to_string();
-    assert!(text.contains(words) && lines.into_iter().any(|line| text.contains(&format!("limits.rs:{line}:"))), "{text}");
+    assert!(
+        text.contains(words) && lines.into_iter().any(|line| text.contains(&format!("limits.rs:{line}:"))),
+        "{text}"
+    );
 }
 
 #[test]
@@ -21,8 +24,16 @@ fn endless_recursion_is_refused() {
         if n == 0 { 1 } else { past_zero(n - 2) }
     }
     let lines = start..line!();
-    assert_refused(Capture::new(kernel_fn!(|xs: Pull<u32>| xs.map(factorial).push())).source(), lines.clone(), "write a loop");
-    assert_refused(Capture::new(kernel_fn!(|| Pull::once(past_zero(5)).push())).source(), lines, "write a loop");
+    assert_refused(
+        Capture::new(kernel_fn!(|xs: Pull<u32>| xs.map(factorial).push())).source(),
+        lines.clone(),
+        "write a loop",
+    );
+    assert_refused(
+        Capture::new(kernel_fn!(|| Pull::once(past_zero(5)).push())).source(),
+        lines,
+        "write a loop",
+    );
 }
 
 #[test]
@@ -56,7 +67,10 @@ pub(super) fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
     xs.split_up(64).per_block(|mut tile| {
         #[unroll]
         for round in 0..count {
-            tile = tile.rev().map(|x| if x % 3 == 0 { xs[x as usize >> 20] } else { x * 5 + round as u32 }).compute();
+            tile = tile
+                .rev()
+                .map(|x| if x % 3 == 0 { xs[x as usize >> 20] } else { x * 5 + round as u32 })
+                .compute();
         }
         tile
     })
@@ -64,7 +78,9 @@ pub(super) fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
 
 #[test]
 fn a_kernel_of_ten_times_the_size_makes_ten_times_the_work() {
-    let [small, large] = [30usize, 300].map(|count| Capture::new(kernel_fn!(|xs: Pull<u32>| rounds(xs, count))).threads(64).program().unwrap());
+    let [small, large] = [30usize, 300].map(|count| {
+        Capture::new(kernel_fn!(|xs: Pull<u32>| rounds(xs, count))).threads(64).program().unwrap()
+    });
     // Every pass makes its values afresh, so their number counts the work of all of them.
     assert!(large.kernel.temps.len() <= 10 * small.kernel.temps.len());
     assert_eq!((small.kernel.shared_bytes, large.kernel.shared_bytes), (512, 512));

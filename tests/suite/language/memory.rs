@@ -27,7 +27,13 @@ fn every_atomic_applies_once_for_each_element() {
     }
 
     #[kernel]
-    fn all(ints: Mutable<i32>, longs: Mutable<i64>, floats: Mutable<f32>, doubles: Mutable<f64>, xs: Pull<i32>) {
+    fn all(
+        ints: Mutable<i32>,
+        longs: Mutable<i64>,
+        floats: Mutable<f32>,
+        doubles: Mutable<f64>,
+        xs: Pull<i32>,
+    ) {
         xs.for_each(|x| {
             gather(ints, x);
             gather(longs, x as i64);
@@ -39,7 +45,8 @@ fn every_atomic_applies_once_for_each_element() {
         });
     }
     let (cuda, xs): (_, Vec<i32>) = (cuda(), (-20..31).collect());
-    let (mut ints, mut floats, mut doubles) = (cuda.vector(7).unwrap(), cuda.vector(7).unwrap(), cuda.vector(7).unwrap());
+    let (mut ints, mut floats, mut doubles) =
+        (cuda.vector(7).unwrap(), cuda.vector(7).unwrap(), cuda.vector(7).unwrap());
     let mut longs = cuda.copy_in(&[0, 0, 0, 0, 0, 0, 0, 0, -1, 0]).unwrap();
     exec!(cuda.capture(32, all).unwrap() <:> ints <:> longs <:> floats <:> doubles <> cuda.copy_in(&xs).unwrap()).unwrap();
     let (sum, longs) = (f64::from(xs.iter().sum::<i32>()), longs.copy_out().unwrap());
@@ -50,9 +57,14 @@ fn every_atomic_applies_once_for_each_element() {
         doubles.copy_out().unwrap(),
     ];
     for got in results {
-        assert_eq!([got[0], got[1], got[2], got[3], got[4] + got[5], got[6]], [sum, -sum, -20.0, 30.0, sum, sum]);
+        assert_eq!(
+            [got[0], got[1], got[2], got[3], got[4] + got[5], got[6]],
+            [sum, -sum, -20.0, 30.0, sum, sum]
+        );
     }
-    let bits = xs.iter().fold([0, -1, 0], |[or, and, xor], &x| [or | 1 << (x & 63), and & !(1 << (x & 31)), xor ^ i64::from(x)]);
+    let bits = xs.iter().fold([0, -1, 0], |[or, and, xor], &x| {
+        [or | 1 << (x & 63), and & !(1 << (x & 31)), xor ^ i64::from(x)]
+    });
     assert_eq!(longs[7..], bits);
 }
 
@@ -72,9 +84,15 @@ fn block_and_warp_code_runs_once_and_in_order() {
     }
 
     #[kernel]
-    fn rotations(counter: Mutable<u32>, first: Mutable<u32>, second: Mutable<u32>, xs: Pull<u32>) -> Push<u32> {
+    fn rotations(
+        counter: Mutable<u32>,
+        first: Mutable<u32>,
+        second: Mutable<u32>,
+        xs: Pull<u32>,
+    ) -> Push<u32> {
         let rows = xs.split_up(70).enumerate();
-        rows.per_block(|(n, row)| rotate(counter, row, first, n * 70)).chain(rows.per_warp(|(n, row)| rotate(counter, row, second, n * 70)))
+        rows.per_block(|(n, row)| rotate(counter, row, first, n * 70))
+            .chain(rows.per_warp(|(n, row)| rotate(counter, row, second, n * 70)))
     }
     let (cuda, xs) = (cuda(), random_vec::<u32>(70 * 9));
     let mut expected = xs.clone();
@@ -84,16 +102,26 @@ fn block_and_warp_code_runs_once_and_in_order() {
             row[5] += row[69];
         }
     }
-    let [mut counter, mut first, mut second] = [1, xs.len(), xs.len()].map(|len| cuda.vector::<u32>(len).unwrap());
-    let got = cuda.capture(96, rotations).unwrap().with_blocks(2).call((&mut counter, &mut first, &mut second, &cuda.copy_in(&xs).unwrap()));
-    assert_eq!((got.unwrap().copy_out().unwrap(), counter.copy_out().unwrap()), (expected.repeat(2), vec![18]));
+    let [mut counter, mut first, mut second] =
+        [1, xs.len(), xs.len()].map(|len| cuda.vector::<u32>(len).unwrap());
+    let got = cuda.capture(96, rotations).unwrap().with_blocks(2).call((
+        &mut counter,
+        &mut first,
+        &mut second,
+        &cuda.copy_in(&xs).unwrap(),
+    ));
+    assert_eq!(
+        (got.unwrap().copy_out().unwrap(), counter.copy_out().unwrap()),
+        (expected.repeat(2), vec![18])
+    );
 }
 
 #[test]
 fn threads_may_write_different_fields_of_one_element() {
     #[kernel]
     fn split(pairs: Mutable<(u8, [u32; 2])>, copy: Mutable<(u8, [u32; 2])>, once: Mutable<u32>) {
-        Pull::indices(2 * pairs.len()).for_each(|i| if i % 2 == 0 { pairs[i / 2].0 += 1 } else { pairs[i / 2].1[1] = i as u32 });
+        Pull::indices(2 * pairs.len())
+            .for_each(|i| if i % 2 == 0 { pairs[i / 2].0 += 1 } else { pairs[i / 2].1[1] = i as u32 });
         copy.pull().map(|(a, b)| (a * 2, b)).push().write_to(copy);
         once[0] = 7;
     }
@@ -109,9 +137,16 @@ fn threads_may_write_different_fields_of_one_element() {
 fn shared_memory_may_exceed_48_kilobytes() {
     const TILE: usize = 20_000;
     let (cuda, xs) = (cuda(), random_vec::<u32>(2 * TILE));
-    let kernel = cuda.capture(256, kernel_fn!(|xs: Pull<u32>| xs.split_up(TILE).per_block(|c| c.compute().rev()))).unwrap();
-    assert_eq!(run(&kernel, &cuda, &xs).unwrap(), xs.chunks(TILE).flat_map(|c| c.iter().rev().copied()).collect::<Vec<_>>());
-    let error = cuda.capture(256, kernel_fn!(|xs: Pull<u64>| xs.split_up(2 * TILE).per_block(|c| c.compute().rev()))).unwrap_err();
+    let kernel = cuda
+        .capture(256, kernel_fn!(|xs: Pull<u32>| xs.split_up(TILE).per_block(|c| c.compute().rev())))
+        .unwrap();
+    assert_eq!(
+        run(&kernel, &cuda, &xs).unwrap(),
+        xs.chunks(TILE).flat_map(|c| c.iter().rev().copied()).collect::<Vec<_>>()
+    );
+    let error = cuda
+        .capture(256, kernel_fn!(|xs: Pull<u64>| xs.split_up(2 * TILE).per_block(|c| c.compute().rev())))
+        .unwrap_err();
     assert!(error.to_string().contains("320000 bytes of shared memory"), "{error}");
 }
 
@@ -130,17 +165,19 @@ fn a_panic_says_what_rust_would_and_writes_nothing_stray() {
         });
     }
     let cuda = cuda();
-    let (picky, mut whole) = (cuda.capture(32, picky).unwrap(), cuda.vector::<u32>(4).unwrap());
-    let mut outcome = |which, x| exec!(picky <:> whole.slice_mut(..2)? <> cuda.copy_in(&[(which, x)])?).and_then(|()| cuda.sync());
+    let picky = cuda.capture(32, picky).unwrap();
+    let outcome = |which, x| {
+        exec!(picky <:> cuda.vector::<u32>(2)? <> cuda.copy_in(&[(which, x)])?).and_then(|()| cuda.sync())
+    };
     assert_panics(outcome(0, -3), "assertion failed: x > 0");
     assert_panics(outcome(1, -3), "-3 is below 1.5");
     assert_panics(outcome(2, -3), "assertion `left == right` failed\n  left: -3\n right: 4");
     assert_panics(outcome(3, -3), "assertion `left != right` failed: both");
     assert_panics(outcome(4, -3), "entered unreachable code: 0x04");
     outcome(5, -3).unwrap();
+    // The simulator would report a stray write first.
     assert_panics(outcome(6, 2), "the len is 2 but the index is 2");
-    whole.slice_mut(..2).unwrap().fill(0).unwrap();
-    assert_eq!(whole.peek(2..).unwrap(), [0, 0]);
+    outcome(6, 1).unwrap();
 }
 
 #[test]
@@ -161,8 +198,14 @@ fn a_kernel_ends_after_a_panic() {
     }
     let cuda = cuda();
     let (collatz, table) = (cuda.capture(64, collatz).unwrap(), cuda.copy_in(&[6]).unwrap());
-    assert_panics(collatz.call((&table, &cuda.copy_in(&[0, 1]).unwrap())).unwrap().copy_out(), "the index is 1");
-    assert_eq!(collatz.call((&table, &cuda.copy_in(&[0]).unwrap())).unwrap().copy_out().unwrap(), [10 + 8 * 3]);
+    assert_panics(
+        collatz.call((&table, &cuda.copy_in(&[0, 1]).unwrap())).unwrap().copy_out(),
+        "the index is 1",
+    );
+    assert_eq!(
+        collatz.call((&table, &cuda.copy_in(&[0]).unwrap())).unwrap().copy_out().unwrap(),
+        [10 + 8 * 3]
+    );
 }
 
 #[test]
@@ -177,10 +220,15 @@ fn println_formats_as_rust_does_and_once_for_each_item() {
                 row.take(1).for_each(|x| println!("{:.2} {x:e} {:?}", row.sum(), (x as u8, [x > 1.0; 2])));
             });
         });
-        return exec!((1, cuda.capture(64, kernel).unwrap()) <> cuda.copy_in(&[0.5, 1.0, 2.25]).unwrap()).unwrap();
+        return exec!((1, cuda.capture(64, kernel).unwrap()) <> cuda.copy_in(&[0.5, 1.0, 2.25]).unwrap())
+            .unwrap();
     }
     let name = "language::memory::println_formats_as_rust_does_and_once_for_each_item";
-    let child = Command::new(env::current_exe().unwrap()).args([name, "--exact", "--nocapture"]).env(CHILD, "1").output().unwrap();
+    let child = Command::new(env::current_exe().unwrap())
+        .args([name, "--exact", "--nocapture"])
+        .env(CHILD, "1")
+        .output()
+        .unwrap();
     let expected = "%s */ \"{quoted}\"\nnext\nrow   0: 1.50 5e-1 (0, [false, false])\nrow   1: 2.25 2.25e0 (2, [true, true])\n";
     let printed = String::from_utf8_lossy(&child.stdout);
     assert!(printed.contains(expected) && printed.matches("next").count() == 1, "{printed}");

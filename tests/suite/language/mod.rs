@@ -40,12 +40,19 @@ fn cuda() -> Cuda {
 }
 
 /// The result of a kernel from one vector to another.
-fn run<A: Element, B: Element>(kernel: &Kernel<fn(Pull<A>) -> Push<B>>, cuda: &Cuda, input: &[A]) -> Result<Vec<B>> {
+fn run<A: Element, B: Element>(
+    kernel: &Kernel<fn(Pull<A>) -> Push<B>>,
+    cuda: &Cuda,
+    input: &[A],
+) -> Result<Vec<B>> {
     kernel.call((&cuda.copy_in(input)?,))?.copy_out()
 }
 
 /// Applies a kernel function to each input on the device.
-fn mapped<A: Element, B: Element>(f: impl Fn(A::Exp) -> B::Exp + Send + Sync + 'static, input: &[A]) -> Result<Vec<B>> {
+fn mapped<A: Element, B: Element>(
+    f: impl Fn(A::Exp) -> B::Exp + Send + Sync + 'static,
+    input: &[A],
+) -> Result<Vec<B>> {
     let cuda = cuda();
     run(&cuda.capture(64, move |xs: Pull<A>| xs.map(f).push())?, &cuda, input)
 }

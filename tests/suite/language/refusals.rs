@@ -17,7 +17,11 @@ macro_rules! refused {
 
 /// The line after the one that starts the test with this name.
 fn line_of(name: &str) -> usize {
-    include_str!("refusals.rs").lines().position(|line| line.trim_start().starts_with(&format!("{name} \""))).unwrap() + 2
+    include_str!("refusals.rs")
+        .lines()
+        .position(|line| line.trim_start().starts_with(&format!("{name} \"")))
+        .unwrap()
+        + 2
 }
 
 refused! {

@@ -118,7 +118,10 @@ fn a_host_function_runs_at_capture_and_not_for_each_element() {
     fn call_number() -> u32 {
         CALLS.fetch_add(1, Ordering::Relaxed) + 1
     }
-    assert_eq!(mapped::<u32, u32>(kernel_fn!(|x: u32| x + call_number()), &[10, 20, 30]).unwrap(), [11, 21, 31]);
+    assert_eq!(
+        mapped::<u32, u32>(kernel_fn!(|x: u32| x + call_number()), &[10, 20, 30]).unwrap(),
+        [11, 21, 31]
+    );
     assert_eq!(CALLS.load(Ordering::Relaxed), 1);
 }
 
@@ -150,7 +153,17 @@ fn what_is_known_at_capture_is_folded() {
     let offsets = vec![1000, 2000];
     let kernel = kernel_fn!(|xs: Pull<u32>| {
         let triples = xs.array_chunks::<3>();
-        triples.map(|x| (weighted(x, Weights::Flat) + offsets[x[0] as usize % 2], weighted(x, Weights::Powers { base: 10 }))).push()
+        triples
+            .map(|x| {
+                (
+                    weighted(x, Weights::Flat) + offsets[x[0] as usize % 2],
+                    weighted(x, Weights::Powers { base: 10 }),
+                )
+            })
+            .push()
     });
-    assert_eq!(run(&cuda.capture(32, kernel).unwrap(), &cuda, &[1, 2, 3, 4, 60, 6]).unwrap(), [(2006, 321), (1070, 604)]);
+    assert_eq!(
+        run(&cuda.capture(32, kernel).unwrap(), &cuda, &[1, 2, 3, 4, 60, 6]).unwrap(),
+        [(2006, 321), (1070, 604)]
+    );
 }
