@@ -183,7 +183,7 @@ fn time_launches(driver: &NullDriver) -> Result<()> {
     let (saxpy, _second_stream) = (cuda.capture(256, saxpy)?, cuda.stream()?);
     let (xs, ys, mut out) = (cuda.vector(LEN)?, cuda.vector(LEN)?, cuda.vector(LEN)?);
     let mut ours = || Ok(launch!(out <== saxpy <> black_box(2.0) <> xs <> ys)?);
-    let mut vector = || Ok(drop(black_box(cuda.vector::<f32>(LEN)?)));
+    let mut vector = || Ok(black_box(cuda.vector::<f32>(LEN)).map(drop)?);
     let [ours, alone, tracked, vector] =
         race([&mut ours, &mut cudarc_launch(false)?, &mut cudarc_launch(true)?, &mut vector])?;
     println!("our launch                      {ours:6.1} ns");

@@ -5,6 +5,8 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, Expr, Result};
 
+use crate::paths::{generated, private};
+
 #[derive(Clone, Copy, PartialEq)]
 enum Operator {
     /// `<==`, after the output.
@@ -63,11 +65,6 @@ fn split(input: TokenStream, usage: &str) -> Result<(Expr, Vec<Operand>)> {
     Ok((first, operands))
 }
 
-/// Our own tokens, which lints leave alone, but whose errors point at the user's expression.
-fn near(expr: &Expr) -> Span {
-    Span::mixed_site().located_at(expr.span())
-}
-
 /// Looks through the invisible group in which `macro_rules!` passes an expression.
 fn tuple(expr: &Expr) -> Option<Vec<&Expr>> {
     match expr {
@@ -79,7 +76,7 @@ fn tuple(expr: &Expr) -> Option<Vec<&Expr>> {
 
 /// A method call borrows a `mut` variable and reborrows a `&mut` one, where `&mut x` would do only the first.
 fn borrow_mut(expr: &Expr) -> TokenStream {
-    quote_spanned!(near(expr)=> (#expr).__reborrow())
+    quote_spanned!(generated(expr.span())=> (#expr).__reborrow())
 }
 
 /// The call of `method` on `kernel` or `(blocks, kernel)`.
@@ -91,18 +88,19 @@ fn call(
 ) -> Result<TokenStream> {
     let target = match tuple(target).as_deref() {
         None => quote!((#target)),
-        Some([blocks, kernel]) => quote_spanned!(near(target)=> (#kernel).with_blocks(#blocks)),
+        Some([blocks, kernel]) => quote_spanned!(generated(target.span())=> (#kernel).with_blocks(#blocks)),
         Some(_) => return Err(Error::new_spanned(target, "expected `kernel` or `(blocks, kernel)`")),
     };
     let argument = |Operand { operator, at, expr }: &Operand| match operator {
-        Operator::Read => Ok(quote_spanned!(near(expr)=> &(#expr))),
+        Operator::Read => Ok(quote_spanned!(generated(expr.span())=> &(#expr))),
         Operator::Write => Ok(borrow_mut(expr)),
         Operator::Assign => Err(Error::new(*at, "`<==` comes once, after the outputs: `(a, b) <== kernel`")),
     };
     let arguments = operands.iter().map(argument).collect::<Result<Vec<_>>>()?;
+    let private = private(Span::mixed_site());
     Ok(quote!({
         #[allow(unused_imports)]
-        use ::pitchstone::__private::Reborrow as _;
+        use #private::Reborrow as _;
         #target.#method((#(#arguments,)*), #outputs)
     }))
 }
@@ -117,7 +115,7 @@ pub fn launch(input: TokenStream) -> Result<TokenStream> {
     let outputs = match tuple(&outputs) {
         Some(several) => {
             let several = several.into_iter().map(borrow_mut);
-            quote_spanned!(near(&outputs)=> (#(#several,)*))
+            quote_spanned!(generated(outputs.span())=> (#(#several,)*))
         }
         None => borrow_mut(&outputs),
     };
@@ -133,4 +131,35 @@ pub fn exec(input: TokenStream) -> Result<TokenStream> {
         ));
     }
     call(&target, quote!(exec), &arguments, TokenStream::new())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn misuse_says_what_to_write() {
+        for (outcome, words) in [
+            (launch(quote!()), "launch!(out <== kernel <> argument)"),
+            (launch(quote!(k <> xs)), "takes `exec!`"),
+            (launch(quote!(out <==)), "an expression after `<==`"),
+            (launch(quote!(out <== k <> <> xs)), "an expression after `<>`"),
+            (launch(quote!(out <== k <> a, xs)), "put `<>` before each argument"),
+            (launch(quote!(a <== b <== k)), "`(a, b) <== kernel`"),
+            (launch(quote!(out <== (1, 2, k))), "`(blocks, kernel)`"),
+            (exec(quote!(out <== k)), "takes `launch!`"),
+        ] {
+            let message = outcome.expect_err(words).to_string();
+            assert!(message.contains(words), "{message}");
+        }
+    }
+
+    #[test]
+    fn comparisons_and_generics_are_not_operators() {
+        let input = quote!(k <> a < b <> c <= d <> Vec::<Vec<u8>>::new().len() <> f(x <> y));
+        assert!(split(input, "").is_err(), "an operator in brackets is left to the expression");
+        let (_, operands) = split(quote!(k <> a < b <> c <= d <:> Vec::<Vec<u8>>::new() <> -1), "").unwrap();
+        let writes: Vec<bool> = operands.iter().map(|operand| operand.operator == Operator::Write).collect();
+        assert_eq!(writes, [false, false, true, false]);
+    }
 }

@@ -184,7 +184,7 @@ impl Pool {
         Ok(CUDAVector::over(Memory::new::<T>(self, data.len(), |span| span.upload(data))?, data.len()))
     }
 
-    /// How much unused memory it may keep. By default it keeps all, until [`trim`](Pool::trim).
+    /// Bounds the unused memory that it keeps. By default it keeps all, until [`trim`](Pool::trim).
     pub fn set_release_threshold(&self, bytes: u64) -> Result<()> {
         self.store.set_release_threshold(bytes)
     }

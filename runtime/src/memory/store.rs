@@ -129,7 +129,14 @@ impl Store {
             let resource = Resource::new(&self.device, Marks::default(), ());
             return Ok(Allocation { resource, address: 0, host: None });
         }
-        self.charge(bytes as u64)?;
+        match self.charge(bytes as u64) {
+            // What this pool keeps for reuse is not free, as the driver counts.
+            Err(error) if error.kind() == ErrorKind::OutOfMemory && self.has_spare()? => {
+                self.trim(0)?;
+                self.charge(bytes as u64)?;
+            }
+            outcome => outcome?,
+        }
         let (address, mut block, marks) = self.take(bytes).inspect_err(|_| self.refund(bytes as u64))?;
         let host =
             block.as_mut().and_then(Block::host).or((self.kind != PoolKind::Device).then_some(address));
@@ -157,6 +164,10 @@ impl Store {
             }
             outcome => outcome,
         }
+    }
+
+    fn has_spare(&self) -> Result<bool> {
+        self.stats().map(|stats| stats.reserved > stats.used)
     }
 
     /// Counts `bytes` against the device, or refuses them.

@@ -9,7 +9,7 @@ fn saxpy_on_host(a: f32, xs: &[f32], ys: &[f32]) -> Vec<f32> {
 #[test]
 fn macros_and_methods_agree() -> Result<()> {
     let cuda = Cuda::new()?;
-    let saxpy: Kernel<fn(f32, Pull<f32>, Pull<f32>) -> Push<f32>> = cuda.capture(256, saxpy)?;
+    let saxpy: Saxpy = cuda.capture(256, saxpy)?;
     let (x, y) = (random_vec(3001), random_vec(3001));
     let (xs, ys, mut out) = (cuda.copy_in(&x)?, cuda.copy_in(&y)?, cuda.vector(x.len())?);
 

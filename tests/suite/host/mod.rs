@@ -18,6 +18,10 @@ use std::fmt::Debug;
 use pitchstone::prelude::*;
 use pitchstone::{ErrorKind, Result};
 
+type Saxpy = Kernel<fn(f32, Pull<f32>, Pull<f32>) -> Push<f32>>;
+type Add = Kernel<fn(u32, Pull<u32>) -> Push<u32>>;
+type LookUp = Kernel<fn(Pull<u32>, Pull<u32>) -> Push<u32>>;
+
 // Each kernel costs a call to nvcc, so the tests share these.
 
 #[kernel]
@@ -35,6 +39,7 @@ fn add(amount: u32, xs: Pull<u32>) -> Push<u32> {
 fn look_up(table: Pull<u32>, indices: Pull<u32>) -> Push<u32> {
     indices.map(|i| table[i as usize]).push()
 }
+const LOOK_UP_LINE: u32 = line!() - 2;
 
 /// Panics likewise, and has self-resetting scratch.
 #[kernel]

@@ -2,8 +2,6 @@
 
 use super::*;
 
-type LookUp = Kernel<fn(Pull<u32>, Pull<u32>) -> Push<u32>>;
-
 struct Rig {
     cuda: Cuda,
     look_up: LookUp,
@@ -31,8 +29,9 @@ fn assert_panic<T: Debug>(outcome: Result<T>, index: u32) {
 fn a_panic_comes_back_once_and_the_device_stays_usable() -> Result<()> {
     let rig = Rig::new()?;
     let (_first, _second) = (rig.element(77)?, rig.element(78)?);
+    let place = format!("host/mod.rs:{LOOK_UP_LINE}:");
     let message = rig.cuda.sync().unwrap_err().to_string();
-    assert!(["look_up", "host/mod.rs:", "77"].iter().all(|words| message.contains(words)), "{message}");
+    assert!(["look_up", &place, "77"].iter().all(|words| message.contains(words)), "{message}");
     rig.cuda.sync()?;
     assert_eq!(rig.element(2)?.copy_out()?, [12, 12]);
     Ok(())
@@ -66,7 +65,8 @@ fn poison_reaches_exactly_what_was_computed_from_the_panic() -> Result<()> {
 fn only_overwriting_all_of_a_vector_ends_its_poison() -> Result<()> {
     let rig = Rig::new()?;
     let (add, good) = (rig.cuda.capture(64, add)?, rig.cuda.filled(2, 4)?);
-    let overwrites: [&dyn Fn(&mut CUDASliceMut<u32>) -> Result<()>; 4] = [
+    type Overwrite<'a> = &'a dyn Fn(&mut CUDASliceMut<u32>) -> Result<()>;
+    let overwrites: [Overwrite; 4] = [
         &|part| part.fill(4),
         &|part| part.copy_from(&[4, 4][..part.len()]),
         &|part| part.copy_from_async(&good.slice(..part.len())?),

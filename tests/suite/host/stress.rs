@@ -18,8 +18,8 @@ struct World {
     cuda: Cuda,
     streams: Vec<Stream>,
     pools: Vec<Pool>,
-    add: Kernel<fn(u32, Pull<u32>) -> Push<u32>>,
-    look_up: Kernel<fn(Pull<u32>, Pull<u32>) -> Push<u32>>,
+    add: Add,
+    look_up: LookUp,
     /// Every thread reads it, on every stream.
     constant: CUDAVector<u32>,
     /// Where threads swap vectors whose work is still queued.

@@ -115,6 +115,38 @@ fn a_kernel_writes_a_surface_that_the_next_samples() -> Result<()> {
 }
 
 #[test]
+fn a_write_in_a_view_and_a_texture_chosen_at_run_time_are_refused() {
+    #[kernel]
+    fn in_view(image: Surface<f32>, xs: Pull<f32>) -> Push<()> {
+        xs.map(|x| image.write(0, 0, x)).push()
+    }
+    #[kernel]
+    fn chosen(a: Texture<f32>, b: Texture<f32>, xs: Pull<f32>) -> Push<f32> {
+        xs.map(|x| if x > 1.0 { a } else { b }.sample_1d(x)).push()
+    }
+    assert_fails(Capture::new(in_view).source(), ErrorKind::Capture, "cannot write");
+    assert_fails(Capture::new(chosen).source(), ErrorKind::Capture, "its own branch");
+}
+
+#[test]
+fn block_code_samples_and_writes_once() -> Result<()> {
+    #[kernel]
+    fn halve(from: Texture<[f32; 2]>, to: Surface<f16>) {
+        Pull::indices(to.width()).for_each_block(|x| {
+            let [a, b] = from.sample_1d(x as f32);
+            if a < b {
+                to.write(x, 0, (b / 2.0) as f16);
+            }
+        });
+    }
+    let (cuda, plain) = (Cuda::new()?, Sampler::new());
+    let mut to = cuda.texture_1d(&[f16::ONE; 2], plain)?;
+    exec!(cuda.capture(64, halve)? <> cuda.texture_1d(&[[0.0, 5.0], [9.0, 8.0]], plain)? <:> to)?;
+    assert_eq!(to.copy_out()?, [f16::from_f32(2.5), f16::ONE]);
+    Ok(())
+}
+
+#[test]
 fn what_cuda_would_ignore_or_refuse_is_an_error() -> Result<()> {
     let (cuda, plain) = (Cuda::new()?, Sampler::new());
     let invalid =

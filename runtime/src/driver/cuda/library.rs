@@ -72,6 +72,23 @@ fn is_absent(name: &str, complaint: &str) -> bool {
     !cfg!(target_os = "linux") || complaint.contains(name) && complaint.contains("No such file")
 }
 
+/// The file of a driver that is open.
+#[cfg(target_os = "linux")]
+fn path_of(library: &'static Library) -> Option<String> {
+    let entry = Start::resolve(library).ok()?.cuInit as *const std::ffi::c_void;
+    // SAFETY: zeros are a valid `Dl_info`, and the name that it is given lives as long as the library.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let is_named = libc::dladdr(entry, &mut info) != 0 && !info.dli_fname.is_null();
+        is_named.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn path_of(_: &'static Library) -> Option<String> {
+    None
+}
+
 impl Api {
     /// Opens the library at `path`, or else the system's. An error of kind `NoDevice` means that there is no
     /// driver or no GPU; any other means that the driver is broken.
@@ -91,7 +108,7 @@ impl Api {
         // cudarc's choice comes first, so that a program which also uses cudarc has only one driver.
         // SAFETY: as in `open`. `culib` panics only if no library is present.
         let mut outcome = unsafe { sys::is_culib_present().then(|| sys::culib()) }
-            .map(|library| Api::start(library, "found by cudarc"));
+            .map(|library| Api::start(library, &path_of(library).unwrap_or("found by cudarc".into())));
         for name in NAMES {
             // A toolkit's stub on the search path may hide a real driver.
             if outcome.as_ref().is_some_and(|api| !is_stub(api)) {
