@@ -123,6 +123,23 @@ fn launches_do_not_allocate(driver: &NullDriver, rounds: u64) -> Result<()> {
     Ok(())
 }
 
+/// Self-resetting scratch is zeroed only while a launch that may have panicked has not been waited for.
+fn reductions_fill_only_when_in_doubt(driver: &NullDriver) -> Result<()> {
+    let cuda = driver.open(13000, PoolKind::Device)?;
+    let safe = cuda.capture(256, kernel_fn!(|xs: Pull<u32>| xs.grid_sum()))?;
+    let risky = cuda.capture(256, kernel_fn!(|xs: Pull<u32>| xs.map(|x| 100 / x).grid_sum()))?;
+    let (xs, mut total) = (cuda.vector(LEN)?, cuda.vector(1)?);
+    let mut fills = |kernel: &Kernel<fn(Pull<u32>) -> Push<u32>>| {
+        let before = driver.count("FILLS");
+        kernel.launch((&xs,), &mut total).map(|()| driver.count("FILLS") - before)
+    };
+    let queued = [fills(&safe)?, fills(&safe)?, fills(&risky)?, fills(&safe)?, fills(&risky)?];
+    cuda.sync()?;
+    assert_eq!((queued, fills(&safe)?), ([1, 0, 0, 1, 0], 0));
+    println!("a reduction is one launch and no fill, unless the one before it may have panicked");
+    Ok(())
+}
+
 fn vectors_neither_wait_nor_leak(driver: &NullDriver, cycles: usize) -> Result<()> {
     for (version, memory) in
         [(13000, PoolKind::Managed), (13000, PoolKind::Device), (12040, PoolKind::Managed)]
@@ -205,6 +222,7 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let (driver, is_bench) = (NullDriver::build(folder.path())?, has("--bench"));
     launches_do_not_allocate(&driver, if is_bench { 500_000 } else { 3000 })?;
+    reductions_fill_only_when_in_doubt(&driver)?;
     vectors_neither_wait_nor_leak(&driver, if is_bench { 1_000_000 } else { 10_000 })?;
     if is_bench { time_launches(&driver) } else { Ok(()) }
 }

@@ -14,6 +14,8 @@ pub static WAITS: AtomicU64 = AtomicU64::new(0);
 pub static LIVE: AtomicU64 = AtomicU64::new(0);
 #[unsafe(no_mangle)]
 pub static LAUNCHES: AtomicU64 = AtomicU64::new(0);
+#[unsafe(no_mangle)]
+pub static FILLS: AtomicU64 = AtomicU64::new(0);
 
 /// Without a locked instruction, which would cost as much as what is being measured.
 fn add(counter: &AtomicU64, change: i64) {
@@ -34,11 +36,12 @@ macro_rules! define {
 define! {
     cuInit cuDevicePrimaryCtxRelease_v2 cuCtxSetCurrent cuDeviceGetName cuMemHostRegister_v2 cuMemHostUnregister
     cuMemHostGetDevicePointer_v2 cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuMemcpyPeerAsync
-    cuMemsetD8Async cuMemsetD16Async cuMemsetD32Async cuStreamDestroy_v2 cuStreamWaitEvent cuEventDestroy_v2
+    cuStreamDestroy_v2 cuStreamWaitEvent cuEventDestroy_v2
     cuEventRecord cuEventQuery cuEventElapsedTime_v2 cuModuleUnload cuFuncSetAttribute cuMemPoolDestroy
     cuMemPoolGetAttribute cuMemPoolSetAttribute cuMemPoolSetAccess cuMemPoolTrimTo cuMemAdvise_v2
     cuMemPrefetchAsync_v2 => () {}
 
+    cuMemsetD8Async cuMemsetD16Async cuMemsetD32Async => () { add(&FILLS, 1) }
     cuLaunchKernel => () { add(&LAUNCHES, 1) }
     cuStreamSynchronize cuEventSynchronize cuCtxSynchronize => () { add(&WAITS, 1) }
     cuMemFreeAsync => () { add(&LIVE, -1) }

@@ -177,8 +177,7 @@ fn shared_memory_beyond_48_kib_works_up_to_the_device_s_limit() -> Result<()> {
 
 #[test]
 fn two_devices_work_on_one_thread_but_do_not_mix_in_a_launch() -> Result<()> {
-    let second_gpu = || if devices()?.len() > 1 { Cuda::device(1) } else { Cuda::new() };
-    for (here, there) in [(Cuda::new()?, second_gpu()?), (Cuda::new()?, Cuda::simulator()?)] {
+    for (here, there) in [(Cuda::new()?, another_device()?), (Cuda::new()?, Cuda::simulator()?)] {
         let (add_here, add_there) = (here.capture(64, add)?, there.capture(64, add)?);
         let data = random_vec(500);
         let (mut near, mut far) = (here.copy_in(&data)?, there.vector(data.len())?);

@@ -61,6 +61,11 @@ fn assert_fails<T: Debug>(outcome: Result<T>, kind: ErrorKind, words: &str) {
     assert!(error.kind() == kind && error.to_string().contains(words), "{:?}: {error}", error.kind());
 }
 
+/// A second GPU if there is one, or else a second `Cuda`.
+fn another_device() -> Result<Cuda> {
+    if devices()?.len() > 1 { Cuda::device(1) } else { Cuda::new() }
+}
+
 fn plus(amount: u32, data: &[u32]) -> Vec<u32> {
     data.iter().map(|x| x.wrapping_add(amount)).collect()
 }

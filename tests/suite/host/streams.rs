@@ -51,6 +51,37 @@ fn memory_allocated_on_one_stream_used_on_another_and_dropped_is_not_reused_earl
 }
 
 #[test]
+fn a_free_waits_for_the_readers_on_every_stream() -> Result<()> {
+    let cuda = Cuda::new()?;
+    let (add, slow, quick) = (cuda.capture(64, add)?, cuda.stream()?, cuda.stream()?);
+    let input = cuda.filled(5000, 1)?;
+    let (late, _early) = (slow.run(|| add.call((1, &input)))?, quick.run(|| add.call((2, &input)))?);
+    drop(input);
+    quick.run(|| cuda.filled(5000, 999u32))?;
+    quick.sync()?;
+    assert_eq!(late.copy_out()?, [2; 5000]);
+    Ok(())
+}
+
+#[test]
+fn a_source_waits_for_a_copy_that_another_device_makes() -> Result<()> {
+    let (here, there) = (Cuda::new()?, another_device()?);
+    let (mut near, mut staged) = (here.filled(5000, 1u8)?, here.host_vector(5000, Placement::Local)?);
+    let (mut far, mut far_too) = (there.vector(5000)?, there.vector(5000)?);
+    staged.fill(3u8)?;
+    far.copy_from_async(&near)?;
+    near.fill(2)?;
+    here.sync()?;
+    far_too.copy_from_async(&staged)?;
+    staged.as_mut_slice()?.fill(4);
+    assert_eq!((far.copy_out()?, far_too.copy_out()?), (vec![1; 5000], vec![3; 5000]));
+
+    staged.copy_from_async(&far)?;
+    assert_eq!(*staged.as_slice()?, [1; 5000]);
+    Ok(())
+}
+
+#[test]
 fn one_reduction_runs_on_several_streams_at_once() -> Result<()> {
     let cuda = Cuda::new()?;
     let (sum_of, table) = (cuda.capture(64, sum_of)?, cuda.copy_in(&[1, 2, 3, 4])?);
