@@ -21,7 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 macro_rules! sources {
     ($($name:literal)*) => { concat!($(include_str!(concat!("../src/ptx/", $name, ".rs"))),*) };
 }
-const LOADER: &str = sources!("compare" "control" "convert" "float" "form" "integer" "logic" "memory" "operand" "parse" "translate");
+const LOADER: &str = sources! {
+    "compare" "control" "convert" "float" "form" "integer" "logic" "memory" "operand" "parse" "translate"
+};
 
 const TYPES: &str = "pred b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64 f16x2 bf16x2";
 const NUMBERS: &str = "0 1 -1 2 3 4 16 31 32 33 63 64 255 65536 2147483647 -2147483648 4294967295 \

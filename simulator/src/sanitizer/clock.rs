@@ -85,7 +85,10 @@ fn union(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
         }
         (Content::Time(_), Content::Children(_)) => unreachable!("`a` has the higher bit"),
     };
-    let same = |old: &&Rc<Node>| matches!(&old.content, Content::Children(old) if (0..2).all(|i| Rc::ptr_eq(&old[i], &children[i])));
+    let same = |old: &&Rc<Node>| match &old.content {
+        Content::Children(old) => (0..2).all(|i| Rc::ptr_eq(&old[i], &children[i])),
+        Content::Time(_) => false,
+    };
     [a, b].into_iter().find(same).cloned().unwrap_or_else(|| node(a.prefix, a.bit, children))
 }
 

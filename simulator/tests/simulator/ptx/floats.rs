@@ -199,7 +199,9 @@ fn modifiers_and_conversions_mean_what_the_manual_says() {
             case("f32", "u16", "cvt.f32.# %0, %1", Box::new(move |[a, ..]| canonical(read(a))));
             case("u16", "u16", "add.# %0, %1, %2", Box::new(move |[a, b, _]| Some(write(read(a) + read(b)))));
             case("u16", "u16", "abs.# %0, %1", Box::new(move |[a, ..]| (!read(a).is_nan()).then(|| write(read(a).abs()))));
-            case("u16", "u16", "setp.lt.# p, %1, %2; selp.u16 %0, 1, 0, p", Box::new(move |[a, b, _]| Some((read(a) < read(b)).into())));
+            case("u16", "u16", "setp.lt.# p, %1, %2; selp.u16 %0, 1, 0, p", Box::new(move |[a, b, _]| {
+                Some((read(a) < read(b)).into())
+            }));
             case("u32", "u32", "mul.#x2 %0, %1, %2", Box::new(move |[a, b, _]| {
                 Some(write(read(a) * read(b)) | write(read(a >> 16) * read(b >> 16)) << 16)
             }));

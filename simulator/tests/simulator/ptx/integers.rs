@@ -12,17 +12,25 @@ fn c_operators_of_every_width_agree_with_rust() {
                 let expected = move |[a, b, c]: [u64; 3]| Some(f(a as $ty, b as $ty, c as $ty)? as $unsigned as u64);
                 cases.exact(ty, &format!("({ty})({expression})"), expected);
             };
-            case("(u64)a * b + c - ((u64)a ^ (~b | c & a))", |a, b, c| Some(a.wrapping_mul(b).wrapping_add(c).wrapping_sub(a ^ (!b | c & a))));
+            case("(u64)a * b + c - ((u64)a ^ (~b | c & a))", |a, b, c| {
+                Some(a.wrapping_mul(b).wrapping_add(c).wrapping_sub(a ^ (!b | c & a)))
+            });
             case("a / b", |a, b, _| a.checked_div(b));
             case("a % b", |a, b, _| a.checked_rem(b));
             case("a / 7 + a % 10", |a, _, _| Some(a / 7 + a % 10));
-            case(&format!("(u64)a << (b & {0}) ^ a >> (c & {0})", bits - 1), |a, b, c| Some(a.wrapping_shl(b as u32) ^ a.wrapping_shr(c as u32)));
+            case(&format!("(u64)a << (b & {0}) ^ a >> (c & {0})", bits - 1), |a, b, c| {
+                Some(a.wrapping_shl(b as u32) ^ a.wrapping_shr(c as u32))
+            });
             case("(a < b ? a : b) ^ (a > c ? a : c)", |a, b, c| Some(a.min(b) ^ a.max(c)));
             case("(a < b) + 2 * (a <= c) + 4 * (b == c) + 8 * (a != c && b >= c)", |a, b, c| {
                 Some((a < b) as $ty + 2 * (a <= c) as $ty + 4 * (b == c) as $ty + 8 * (a != c && b >= c) as $ty)
             });
-            case(&format!("(unsigned __int128)a * b >> {bits}"), |a, b, _| Some(((a as u128).wrapping_mul(b as u128) >> $ty::BITS) as $ty));
-            cases.exact(ty, "(i64)a + (i8)b + (u16)c", |[a, b, c]| Some((a as $ty as u64).wrapping_add(b as $ty as i8 as u64).wrapping_add(c as $ty as u16 as u64)));
+            case(&format!("(unsigned __int128)a * b >> {bits}"), |a, b, _| {
+                Some(((a as u128).wrapping_mul(b as u128) >> $ty::BITS) as $ty)
+            });
+            cases.exact(ty, "(i64)a + (i8)b + (u16)c", |[a, b, c]| {
+                Some((a as $ty as u64).wrapping_add(b as $ty as i8 as u64).wrapping_add(c as $ty as u16 as u64))
+            });
             cases.exact(ty, "(f32)a", |[a, ..]| Some((a as $ty as f32).to_bits().into()));
             cases.exact(ty, "(f64)a", |[a, ..]| Some((a as $ty as f64).to_bits()));
         })*};
@@ -134,7 +142,8 @@ fn instructions_mean_what_the_manual_says() {
         ),
         (".reg .b8 w, x, y, z; mov.b32 {w, x, y, z}, %1; mov.b32 %0, {z, y, x, w}", |a, _, _| a.swap_bytes()),
         (
-            "T: .branchtargets A, B, A, C; and.b32 %0, %1, 3; brx.idx %0, T; A: add.u32 %0, %0, 10; B: add.u32 %0, %0, 100; C: not.b32 %0, %0",
+            "T: .branchtargets A, B, A, C; and.b32 %0, %1, 3; brx.idx %0, T; \
+             A: add.u32 %0, %0, 10; B: add.u32 %0, %0, 100; C: not.b32 %0, %0",
             |a, _, _| ![110, 101, 112, 3][a as usize % 4],
         ),
     ];

@@ -136,7 +136,8 @@ impl Cases {
         };
         let (d, s) = (letter(result), letter(ty));
         format!(
-            "[=] {{ {result} d; asm(\"{{ .reg .pred p, q; {instruction}; }}\" : \"={d}\"(d) : \"{s}\"(a), \"{s}\"(b), \"{s}\"(c)); return d; }}()"
+            "[=] {{ {result} d; asm(\"{{ .reg .pred p, q; {instruction}; }}\" : \"={d}\"(d) \
+             : \"{s}\"(a), \"{s}\"(b), \"{s}\"(c)); return d; }}()"
         )
     }
 
