@@ -165,10 +165,19 @@ fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
+/// A command much as a developer would type it to try again.
+fn describe(command: &Command) -> String {
+    let set = command
+        .get_envs()
+        .filter_map(|(name, value)| Some(format!("{}={}", name.display(), value?.display())));
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    set.chain(words.map(|word| word.display().to_string())).collect::<Vec<_>>().join(" ")
+}
+
 /// Runs a command, which must succeed.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("could not start {:?}", command.get_program()))?;
-    ensure!(status.success(), "{status} from: {command:?}");
+    ensure!(status.success(), "{status} from: {}", describe(command));
     Ok(())
 }
 
@@ -176,7 +185,7 @@ pub fn run(command: &mut Command) -> Result<()> {
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output();
     let output = output.with_context(|| format!("could not start {:?}", command.get_program()))?;
-    ensure!(output.status.success(), "{} from: {command:?}", output.status);
+    ensure!(output.status.success(), "{} from: {}", output.status, describe(command));
     Ok(String::from_utf8(output.stdout)?)
 }
 
