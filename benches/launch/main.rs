@@ -18,6 +18,7 @@ use pitchstone::prelude::*;
 use pitchstone_codegen::toolchain::{leave_out, nvcc_for_test};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
+type Sum = Kernel<fn(Pull<u32>) -> Push<u32>>;
 
 const LEN: usize = 1 << 20;
 
@@ -129,7 +130,7 @@ fn reductions_fill_only_when_in_doubt(driver: &NullDriver) -> Result<()> {
     let safe = cuda.capture(256, kernel_fn!(|xs: Pull<u32>| xs.grid_sum()))?;
     let risky = cuda.capture(256, kernel_fn!(|xs: Pull<u32>| xs.map(|x| 100 / x).grid_sum()))?;
     let (xs, mut total) = (cuda.vector(LEN)?, cuda.vector(1)?);
-    let mut fills = |kernel: &Kernel<fn(Pull<u32>) -> Push<u32>>| {
+    let mut fills = |kernel: &Sum| {
         let before = driver.count("FILLS");
         kernel.launch((&xs,), &mut total).map(|()| driver.count("FILLS") - before)
     };
