@@ -11,7 +11,7 @@ use crate::sealed::Sealed;
 /// Elements in memory that kernels can use. It comes from a [`Pool`](crate::Pool), and returns there when dropped.
 ///
 /// Work on a vector is queued, and runs in the order of the calls, whichever streams and threads make them.
-/// Dropping it never waits, and never frees memory that queued work still uses.
+/// Dropping it never frees memory that queued work still uses, and in a steady state never waits.
 #[doc(alias = "freeVector")]
 pub struct CUDAVector<T> {
     pub(super) memory: Memory,
