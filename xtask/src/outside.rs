@@ -1,7 +1,7 @@
 //! Whole programs, built as a user builds them: in a crate of their own whose one dependency is `pitchstone`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -26,13 +26,18 @@ pub fn run_programs(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-fn build(workspace: &Workspace) -> Result<Vec<PathBuf>> {
-    let folder = workspace.root.join("tests/programs");
-    let listing = fs::read_dir(&folder).with_context(|| format!("could not read {}", folder.display()))?;
+/// The Rust files in a folder, of which there must be some.
+pub fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listing = fs::read_dir(folder).with_context(|| format!("could not read {}", folder.display()))?;
     let mut sources = listing.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "rs"));
     sources.sort();
     ensure!(!sources.is_empty(), "there are no programs in {}", folder.display());
+    Ok(sources)
+}
+
+fn build(workspace: &Workspace) -> Result<Vec<PathBuf>> {
+    let sources = sources(&workspace.root.join("tests/programs"))?;
 
     // JSON's strings are also TOML's.
     let quote = serde_json::to_string::<PathBuf>;

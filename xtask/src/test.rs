@@ -25,6 +25,7 @@ pub const STEPS: &[Step] = &[
         about: "tests/programs, from a crate outside the workspace, each way and with NVRTC",
         run: outside::run_programs,
     },
+    Step { name: "examples", about: "every example, as IR and as nvcc's PTX", run: examples },
     Step { name: "kit", about: "the GPU kit's script, on the stand-in driver", run: kit::rehearse },
 ];
 
@@ -41,6 +42,17 @@ fn driver(workspace: &Workspace) -> Result<()> {
         new.is_empty() || !workspace.passed.contains(&"ptx"),
         "generated CUDA C differs from run to run: {new:#?}"
     );
+    Ok(())
+}
+
+fn examples(workspace: &Workspace) -> Result<()> {
+    for source in outside::sources(&workspace.root.join("examples"))? {
+        let name = source.file_stem().unwrap_or_default().to_string_lossy();
+        for way in [Way::IR, Way::PTX] {
+            eprintln!("-- {name}, {way:?}");
+            run(&mut workspace.command_in(way, workspace.tests()?.find("example", &name)?)?)?;
+        }
+    }
     Ok(())
 }
 
