@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Fields, Result, parse_quote};
 
-use crate::kernel::Types;
+use crate::kernel::{Types, bare_name};
 use crate::paths::{private, twin};
 
 pub fn derive(input: DeriveInput) -> Result<TokenStream> {
@@ -29,6 +29,16 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
     for param in generics.type_params_mut().filter(|param| !types.is_number(&param.ident)) {
         param.bounds.push(parse_quote!(#p::Element));
     }
+    // A field that is no element would fail every item below. They assume that it is one, by a bound that
+    // rustc does not check ahead because of its `for`, and one constant checks it.
+    let is_plain = |ty: &&syn::Type| {
+        input.generics.params.is_empty() && !bare_name(ty).is_some_and(|name| types.is_number(name))
+    };
+    let assumed: Vec<_> = data.fields.iter().map(|field| &field.ty).filter(is_plain).collect();
+    generics
+        .make_where_clause()
+        .predicates
+        .extend(assumed.iter().map(|ty| -> syn::WherePredicate { parse_quote!(for<'any> #ty: #p::Element) }));
     let (for_impl, arguments, bounds) = generics.split_for_impl();
     let members: Vec<_> = data.fields.members().collect();
     let as_element: Vec<_> = data
@@ -47,6 +57,11 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
     };
 
     Ok(quote! {
+        const _: () = {
+            const fn is_element<T: #p::Element>() {}
+            #(is_element::<#assumed>();)*
+        };
+
         #[doc(hidden)]
         #[allow(dead_code, missing_debug_implementations)]
         #vis struct #twin #generics #definition

@@ -87,6 +87,7 @@ pub(crate) fn known<T: Element>(value: T::Exp) -> Option<T> {
     Some(T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0)))
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Prim> Element for T {
     #[inline]
     fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {
@@ -107,6 +108,7 @@ impl<T: Prim> Element for T {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Element, const N: usize> Element for [T; N] {
     #[inline]
     fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {
@@ -132,6 +134,7 @@ impl<T: Element, const N: usize> Element for [T; N] {
 macro_rules! tuple_element {
     ($($T:ident $i:tt),*) => {
         #[allow(unused_variables, clippy::unused_unit)]
+        #[diagnostic::do_not_recommend]
         impl<$($T: Element),*> Element for ($($T,)*) {
             #[inline]
             fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {

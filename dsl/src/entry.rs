@@ -13,9 +13,12 @@ use crate::value::{Leaf, Stage, Value, from_leaves};
 
 /// A function that can be captured as a kernel: one marked `#[kernel]`, or made by `kernel_fn!`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a kernel",
-    label = "expected a `#[kernel]` function or `kernel_fn!(|..| ..)`",
-    note = "a kernel takes up to 16 elements, `Pull`s and `Mutable`s, and returns a `Push`, a tuple of them, or nothing"
+    message = "`{Self}` cannot be captured as a kernel",
+    label = "not an entry point",
+    note = "an entry point is marked `#[kernel]`, or written as `kernel_fn!(|..| ..)`",
+    note = "it takes up to 16 elements, `Pull`s and `Mutable`s",
+    note = "it returns a `Push`, a tuple of them, or nothing: write `xs.push()` for a `Pull`, and \
+            `Pull::once(x).push()` for one value"
 )]
 pub trait KernelFn<Args>: Send {
     /// Its signature as written, such as `fn(f32, Pull<f32>) -> Push<f32>`.

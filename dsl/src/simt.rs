@@ -19,10 +19,12 @@ use crate::value::{Leaf, Stage, Value, words};
 #[derive(Clone, Copy)]
 pub struct Lane(Exp<usize>);
 
+#[diagnostic::do_not_recommend]
 impl Stage for Lane {
     type Exp = Lane;
 }
 
+#[diagnostic::do_not_recommend]
 impl Value for Lane {
     type Host = Lane;
 

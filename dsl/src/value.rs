@@ -34,7 +34,7 @@ pub enum Leaf {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a run-time value in a kernel",
     label = "this must be a number, an array or another element",
-    note = "references, closures and other host values exist only at capture; choose among them with `comptime!`"
+    note = "references, closures and other host values exist only at capture; choose among them with `comptime!`, or use a number in the place of an enum"
 )]
 pub trait Value: Copy + Sync + 'static {
     /// The type as the user writes it.
@@ -136,10 +136,12 @@ pub(crate) fn select_leaf(cond: ir::Value, a: Leaf, b: Leaf) -> Leaf {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Stage, const N: usize> Stage for [T; N] {
     type Exp = [T::Exp; N];
 }
 
+#[diagnostic::do_not_recommend]
 impl<V: Value, const N: usize> Value for [V; N] {
     type Host = [V::Host; N];
 
@@ -154,11 +156,13 @@ impl<V: Value, const N: usize> Value for [V; N] {
 
 macro_rules! tuple_value {
     ($($T:ident $i:tt),*) => {
+        #[diagnostic::do_not_recommend]
         impl<$($T: Stage),*> Stage for ($($T,)*) {
             type Exp = ($($T::Exp,)*);
         }
 
         #[allow(unused_variables, clippy::unused_unit)]
+        #[diagnostic::do_not_recommend]
         impl<$($T: Value),*> Value for ($($T,)*) {
             type Host = ($($T::Host,)*);
 

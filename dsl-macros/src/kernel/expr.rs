@@ -10,16 +10,20 @@ use syn::{
 };
 
 use super::flow::{Head, Jump};
+use super::function::Parameters;
 use super::pattern::{is_capitalised, is_variant};
-use super::scope::Kind;
-use super::types::{bare_name, is_primitive};
-use super::{Stager, TargetKind, peeled, refuse};
+use super::scope::{Kind, Link};
+use super::types::{NO_OPTION, bare_name, is_primitive, refusal};
+use super::{Stager, TargetKind, peeled, refuse, refuse_all};
 use crate::paths::{generated, private};
 
 /// A value of any type: a constant if it is an element, else as it is.
 pub fn lifted(at: Span, value: &TokenStream) -> TokenStream {
     let p = private(generated(at));
-    quote_spanned!(generated(at)=> match #value { __value => (&&&#p::probe(&__value)).__lifter().lift(__value) })
+    // With the `let`, a value of the wrong type is not reported as a wrong argument of `lift`.
+    quote_spanned!(generated(at)=> match #value {
+        __value => { let __lifted = (&&&#p::probe(&__value)).__lifter().lift(__value); __lifted }
+    })
 }
 
 /// The literal, if this is one, with or without a minus sign.
@@ -36,6 +40,15 @@ fn is_typed_by_context(name: &syn::Ident) -> bool {
     name == "into"
 }
 
+/// Whether a path names one of these functions of a module of `std`, with or without the `std::`.
+fn is_from_std(path: &syn::Path, module: &str, functions: &[&str]) -> bool {
+    let names: Vec<_> = path.segments.iter().map(|segment| &segment.ident).collect();
+    let [roots @ .., owner, function] = &names[..] else { return false };
+    roots.iter().all(|&root| root == "std" || root == "core")
+        && *owner == module
+        && functions.iter().any(|name| *function == name)
+}
+
 impl Stager {
     pub(super) fn expr(&mut self, expr: &Expr) -> TokenStream {
         let may_be_host = match expr {
@@ -49,12 +62,13 @@ impl Stager {
             _ => false,
         };
         let value = self.unlifted(expr);
-        if may_be_host { lifted(expr.span(), &value) } else { value }
+        let at = if let Expr::MethodCall(call) = expr { call.method.span() } else { expr.span() };
+        if may_be_host { lifted(at, &value) } else { value }
     }
 
     fn list(&mut self, exprs: &Punctuated<Expr, Token![,]>) -> Vec<TokenStream> {
         let argument = |expr: &Expr| match peeled(expr) {
-            Expr::Closure(closure) => self.closure(closure, true),
+            Expr::Closure(closure) => self.closure(closure, Parameters::Known),
             _ => self.expr(expr),
         };
         exprs.iter().map(argument).collect()
@@ -72,7 +86,10 @@ impl Stager {
             Expr::Paren(inner) => self.expr(&inner.expr),
             Expr::Group(inner) => self.expr(&inner.expr),
             Expr::Path(path) => {
-                self.local_kind(expr);
+                // It may hold a `&mut`, which is lent on.
+                if self.local_kind(expr) == Some(Kind::Plain) {
+                    self.scope.may_change(expr);
+                }
                 self.value_path(path)
             }
             Expr::Field(_) => self.base(expr),
@@ -96,10 +113,15 @@ impl Stager {
                 let (start, end) = (self.expr(start), self.expr(end));
                 quote_spanned!(span=> #p::#make(#start, #end))
             }
-            Expr::Range(_) => refuse(
-                expr.span(),
+            Expr::Range(_) => refuse_all(
+                expr,
                 "a range in a kernel needs both ends; for an endless one, use `loop` and a counter",
             ),
+            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. })
+                if self.scope.link(expr) == Link::Copied =>
+            {
+                self.expr(expr)
+            }
             Expr::Unary(syn::ExprUnary { op, expr, .. }) => {
                 let operand = self.expr(expr);
                 quote_spanned!(span=> #op(#operand))
@@ -117,14 +139,14 @@ impl Stager {
             Expr::Call(call) => self.call(call),
             Expr::MethodCall(call) => {
                 let (receiver, args, mut turbofish) =
-                    (self.receiver(&call.receiver), self.list(&call.args), call.turbofish.clone());
+                    (self.method_receiver(&call.receiver), self.list(&call.args), call.turbofish.clone());
                 turbofish.iter_mut().for_each(|types| {
                     self.types.as_written().visit_angle_bracketed_generic_arguments_mut(types)
                 });
                 let (dot, method) = (&call.dot_token, &call.method);
                 quote_spanned!(call.paren_token.span.join()=> #receiver #dot #method #turbofish(#(#args),*))
             }
-            Expr::Closure(closure) => self.closure(closure, false),
+            Expr::Closure(closure) => self.closure(closure, Parameters::Inferred),
             Expr::Macro(call) => self.macro_call(&call.mac),
             Expr::Block(block) => match &block.label {
                 Some(label) => self.join(TargetKind::Block, Some(label), expr.span(), &quote!(_), |stager| {
@@ -158,18 +180,22 @@ impl Stager {
             Expr::Continue(it) => self.jump(it.continue_token.span, Jump::Continue, it.label.as_ref()),
             Expr::Try(it) => refuse(
                 it.question_token.span,
-                "a kernel has no `?`, since it has no `Option` or `Result`; use `assert!`, or `if` and `return`",
+                "a kernel has no `?`, since it has no `Option` or `Result`; use `assert!`, or `if` and \
+                 `return`",
             ),
-            Expr::Let(_) => {
-                refuse(expr.span(), "in a kernel, `let` cannot be part of a longer condition; nest two `if`s")
-            }
+            Expr::Let(it) => refuse(
+                it.let_token.span,
+                "in a kernel, only the condition of an `if` may hold a `let`; use `matches!`, or move it to \
+                 an `if`",
+            ),
             Expr::Unsafe(_) => refuse(
                 expr.span(),
                 "a kernel has no `unsafe`; the compiler removes the bounds checks that it can prove",
             ),
             _ => refuse(
                 expr.span(),
-                "a kernel cannot contain this kind of expression; a host value can be computed in `comptime!(..)`",
+                "a kernel cannot contain this kind of expression; a host value can be computed in \
+                 `comptime!(..)`",
             ),
         }
     }
@@ -180,6 +206,9 @@ impl Stager {
         self.types.as_written().visit_expr_path_mut(&mut path);
         let segments: Vec<_> = path.path.segments.iter().collect();
         match (&segments[..], &self.types.host_self) {
+            ([only], _) if ["Some", "None", "Ok", "Err"].iter().any(|name| only.ident == name) => {
+                refuse(only.ident.span(), NO_OPTION)
+            }
             ([first, last], Some(host))
                 if first.ident == "Self" && is_capitalised(&last.ident) && self.types.constants_on_host =>
             {
@@ -198,10 +227,6 @@ impl Stager {
         let segments: Vec<_> = path.path.segments.iter().collect();
         let p = private(generated(path.span()));
         match (&path.qself, &segments[..]) {
-            (None, [only]) if ["Some", "None", "Ok", "Err"].iter().any(|name| only.ident == name) => refuse(
-                only.span(),
-                "a kernel has no `Option` or `Result`; use a `bool` beside the value, or a value that stands for none",
-            ),
             (None, [.., owner, function])
                 if !is_capitalised(&function.ident) && self.types.is_number(&owner.ident) =>
             {
@@ -213,11 +238,17 @@ impl Stager {
             {
                 quote!(<#p::Staged<#owner>>::#function)
             }
-            (Some(syn::QSelf { ty, position: 0, .. }), [function])
-                if !is_capitalised(&function.ident)
-                    && bare_name(ty).is_some_and(|name| self.types.is_number(name)) =>
-            {
-                quote!(<#p::Exp<#ty>>::#function)
+            (None, [_, _, function]) if is_from_std(&path.path, "cmp", &["min", "max"]) => {
+                let name = &function.ident;
+                quote!(#p::Exp::#name)
+            }
+            (Some(qself), [.., function]) if !is_capitalised(&function.ident) => {
+                let mut path = path.clone();
+                path.qself = Some(syn::QSelf { ty: Box::new(self.types.stage(&qself.ty)), ..qself.clone() });
+                if let Some(last) = qself.position.checked_sub(1) {
+                    self.types.stage_arguments(&mut path.path.segments[last].arguments, false);
+                }
+                path.to_token_stream()
             }
             _ => self.host_path(path),
         }
@@ -238,12 +269,21 @@ impl Stager {
                 false => self.struct_literal(&syn::parse_quote!(#path { #(#fields),* })),
             };
         }
+        self.scope.may_change(&call.func);
         let func = match peeled(&call.func) {
             path @ Expr::Path(_) => self.unlifted(path),
             other => self.base(other).into_token_stream(),
         };
         let func = if let Expr::Field(_) = peeled(&call.func) { quote!((#func)) } else { func };
-        let args = self.list(&call.args);
+        let args = match (peeled(&call.func), call.args.first()) {
+            // It calls its closure at capture, with indices of the host.
+            (Expr::Path(path), Some(Expr::Closure(closure)))
+                if call.args.len() == 1 && is_from_std(&path.path, "array", &["from_fn"]) =>
+            {
+                vec![self.closure(closure, Parameters::OfHost)]
+            }
+            _ => self.list(&call.args),
+        };
         quote_spanned!(call.paren_token.span.join()=> #func(#(#args),*))
     }
 
@@ -329,6 +369,9 @@ impl Stager {
     fn cast(&mut self, cast: &ExprCast) -> TokenStream {
         let (span, value, mut ty) = (generated(cast.span()), &cast.expr, (*cast.ty).clone());
         self.types.as_written().visit_type_mut(&mut ty);
+        if let Some(error) = refusal(&ty) {
+            return error;
+        }
         let (p, native) = (
             private(span),
             bare_name(&ty).is_some_and(|name| is_primitive(name) && !name.to_string().ends_with("f16")),

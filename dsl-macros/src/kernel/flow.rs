@@ -3,12 +3,12 @@
 use std::mem;
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Attribute, Block, Expr, ExprIf, Label, Lifetime, Local, Pat, Stmt, parse_quote_spanned};
+use syn::{Attribute, Block, Expr, ExprIf, Label, Lifetime, Local, Pat, Stmt};
 
 use super::scope::{Kind, Mentioned};
-use super::{Region, Stager, Target, TargetKind, macros, peeled, refuse};
+use super::{Region, Stager, Target, TargetKind, items, macros, peeled, refuse, refuse_all, sugar};
 use crate::paths::{generated, private};
 
 /// What makes a loop go round.
@@ -18,7 +18,8 @@ pub enum Head<'a> {
     For(&'a Pat, &'a Expr),
 }
 
-/// Makes `span`'s line the current one. It needs the user's own span, or the line would be that of `#[kernel]`.
+/// Makes `span`'s line the current one. It needs the user's own span, or the line would be that of
+/// `#[kernel]`.
 pub fn here(span: Span) -> TokenStream {
     let p = private(span);
     quote_spanned!(span=> #p::here();)
@@ -41,7 +42,8 @@ impl Stager {
     fn stmt(&mut self, stmt: &Stmt, last: bool) -> TokenStream {
         let (span, semicolon) = (generated(stmt.span()), |present: bool| present.then(|| quote!(;)));
         let staged = match stmt {
-            Stmt::Item(item) => return item.to_token_stream(),
+            Stmt::Item(item) => return items::nested(item),
+            Stmt::Local(local) if let Some(plain) = sugar::let_else(local) => self.local(&plain),
             Stmt::Local(local) => self.local(local),
             Stmt::Expr(expr, Some(_)) => {
                 let expr = self.unlifted(expr);
@@ -72,23 +74,9 @@ impl Stager {
         let p = private(span);
         let Some(init) = init else {
             // Rust's own check that it is assigned before use cannot see through staged conditions.
-            let (name, ty) = match pat {
-                Pat::Type(typed) => (&*typed.pat, self.types.stage(&typed.ty).to_token_stream()),
-                other => (other, quote!(_)),
-            };
-            let Pat::Ident(name) = name else {
-                let error =
-                    refuse(pat.span(), "declare each variable by itself, or give this pattern a value");
-                return quote!(#error;);
-            };
-            let name = &name.ident;
-            self.scope.declare(name, Kind::Mutable);
-            return quote_spanned!(span=> #[allow(unused_mut, unused_assignments)] let mut #name: #ty = #p::blank(););
+            let (pat, rest) = self.bind(&sugar::all_mutable(pat), Kind::Plain, false);
+            return quote_spanned!(span=> #[allow(unused_mut, unused_assignments)] let #pat = #p::blank(); #rest);
         };
-        if let Some((token, _)) = &init.diverge {
-            let error = refuse(token.span, "`let .. else` is not supported in a kernel; use `match` or `if`");
-            return quote!(#error;);
-        }
         let on_host = match peeled(&init.expr) {
             Expr::Macro(call) if macros::is_comptime(&call.mac) && !super::pattern::has_mut(pat) => {
                 Some(&call.mac.tokens)
@@ -151,29 +139,27 @@ impl Stager {
         let arms = [self.region(at, None, then), self.region(at, None, otherwise)];
         let mentioned = self.scope.mentioned();
         let (span, state, diverges) = (generated(at), mentioned.state(), arms.iter().all(|arm| arm.3));
+        // As methods, its functions would each be reported missing when the arms give a host value.
         let (p, branch) = (private(span), self.fresh("branch", at));
         let [then, otherwise] = arms.map(|(label, body, _, diverges)| match diverges {
             true => quote_spanned!(span=> #label: { #body; }),
-            false => quote_spanned!(span=> #label: { let __value = #body; #branch.edge(__value, #state); }),
+            false => quote_spanned!(span=> #label: { let __value = #body; #p::Branch::edge(&mut #branch, __value, #state); }),
         });
         let arms = mentioned.frozen(&quote_spanned! {span=>
             let mut #branch = #p::Branch::new(__cond, #state);
-            if #branch.then() { #then }
-            if #branch.otherwise(#state) { #otherwise }
+            if #p::Branch::then(&mut #branch) { #then }
+            if #p::Branch::otherwise(&mut #branch, #state) { #otherwise }
         });
-        let value = self.finished(at, &quote_spanned!(span=> #branch.finish(#state)), diverges);
+        let value = self.finished(at, &quote_spanned!(span=> #p::Branch::finish(#branch, #state)), diverges);
         quote_spanned!(span=> { let __cond: #p::Exp<bool> = #cond; #arms #value })
     }
 
-    pub(super) fn if_else(
-        &mut self,
-        ExprIf { if_token, cond, then_branch, else_branch, .. }: &ExprIf,
-    ) -> TokenStream {
-        let otherwise = else_branch.as_ref().map(|(_, expr)| &**expr);
-        if let Expr::Let(syn::ExprLet { pat, expr, .. }) = &**cond {
-            let otherwise = otherwise.map_or_else(|| quote!({}), ToTokens::to_token_stream);
-            return self.match_arms(&parse_quote_spanned!(generated(if_token.span)=> match (#expr) { #pat => #then_branch, _ => #otherwise }));
+    pub(super) fn if_else(&mut self, branch: &ExprIf) -> TokenStream {
+        let ExprIf { if_token, cond, then_branch, else_branch, .. } = branch;
+        if let Some(plain) = sugar::if_let(branch, || self.fresh("chain", if_token.span)) {
+            return self.expr(&plain);
         }
+        let otherwise = else_branch.as_ref().map(|(_, expr)| &**expr);
         let cond = self.expr(cond);
         let otherwise = |stager: &mut Self| match otherwise {
             Some(expr) => {
@@ -239,19 +225,21 @@ impl Stager {
             return refuse(attr.path().span(), "`#[unroll]` takes no arguments: it unrolls the whole loop");
         }
         let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
-        let (handle, state, items) = (target.handle.clone(), target.state.clone(), self.fresh("items", at));
+        let (handle, state) = (target.handle.clone(), target.state.clone());
+        let items = self.fresh("items", if let Head::For(_, source) = head { source.span() } else { at });
+        let borrow = quote_spanned!(items.span()=> &#items);
         let start = match head {
             Head::Forever => quote_spanned!(span=> #here let mut #handle = #p::Loop::new(#unroll);),
             Head::While(cond) if matches!(cond, Expr::Let(_)) => {
-                return refuse(
-                    cond.span(),
-                    "a kernel has no `while let`, since it has no `Option`; use `while` with a condition, or `for`",
+                return refuse_all(
+                    cond,
+                    "a kernel has no `while let`, since it has no `Option`; use `while` with a condition, or \
+                     `for`",
                 );
             }
             Head::While(_) => quote_spanned!(span=> #here let mut #handle = #p::Loop::<()>::new(#unroll);),
             Head::For(_, source) => {
-                let (borrow, source) =
-                    (quote_spanned!(generated(source.span())=> &#items), self.expr(source));
+                let source = self.expr(source);
                 quote_spanned!(span=> let #items = #source; #here let mut #handle = #p::Loop::<()>::over(#borrow, #unroll);)
             }
         };
@@ -271,7 +259,8 @@ impl Stager {
                 }
                 Head::For(pat, _) => {
                     let (pat, rest) = stager.bind(pat, Kind::Plain, true);
-                    quote_spanned!(span=> let #pat = #p::Iterate::__item(&#items, #handle.index()); #rest)
+                    let p = private(items.span());
+                    quote_spanned!(items.span()=> let #pat = #p::Iterate::__item(#borrow, #handle.index()); #rest)
                 }
             };
             let body = stager.block(body);

@@ -8,8 +8,8 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Block, Expr, ExprClosure, FnArg, Pat, ReturnType, Signature, Type, parse_quote};
 
-use super::scope::Kind;
-use super::types::{Types, bare_name};
+use super::scope::{Kind, Link};
+use super::types::{Types, bare_name, is_primitive, named_element};
 use super::{Stager, TargetKind, refuse};
 use crate::paths::{generated, private};
 
@@ -18,6 +18,7 @@ pub fn allowed_lints(span: Span) -> TokenStream {
     quote_spanned!(span=> #[allow(
         unreachable_code, unused_braces, unused_labels, unused_macros, unused_parens,
         clippy::type_complexity, clippy::diverging_sub_expression, clippy::multiple_bound_locations,
+        clippy::implied_bounds_in_impls,
     )])
 }
 
@@ -25,6 +26,14 @@ fn mentions(tokens: TokenStream, name: &Ident) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Ident(ident) => ident == *name,
         TokenTree::Group(group) => mentions(group.stream(), name),
+        _ => false,
+    })
+}
+
+fn borrows(ty: TokenStream) -> bool {
+    ty.into_iter().any(|token| match token {
+        TokenTree::Punct(punct) => matches!(punct.as_char(), '&' | '\''),
+        TokenTree::Group(group) => borrows(group.stream()),
         _ => false,
     })
 }
@@ -60,20 +69,27 @@ impl Visit<'_> for Survey {
     }
 }
 
-/// Stages a signature in place, and gives the body, or a semicolon if there is none.
-pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenStream {
+/// Stages a signature in place, and gives the body, or a semicolon if there is none. A call infers the type
+/// parameters in `of_impl` from its arguments, as it does the function's own.
+pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option<&Block>) -> TokenStream {
     let mut types = outer.with(&sig.generics);
     let typed = || {
         sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None })
     };
     let mut uninferable = Vec::new();
-    for name in sig.generics.type_params().map(|param| &param.ident) {
+    for name in sig.generics.type_params().map(|param| &param.ident).chain(of_impl) {
         let uses = || typed().filter(|input| mentions(input.ty.to_token_stream(), name));
         let in_output = mentions(sig.output.to_token_stream(), name);
-        if !in_output && uses().next().is_some() && uses().all(|input| input.attrs.iter().any(is_comptime)) {
+        let is_own = !of_impl.contains(name);
+        if is_own
+            && !in_output
+            && uses().next().is_some()
+            && uses().all(|input| input.attrs.iter().any(is_comptime))
+        {
             types.keep_on_host(name);
         }
-        // rustc cannot infer `T` from `T::Exp`. An entry point is instantiated by name, and cannot take `impl Trait`.
+        // rustc cannot infer `T` from `T::Exp`. An entry point is instantiated by name, and cannot take `impl
+        // Trait`.
         let is_entry = mentions(sig.output.to_token_stream(), &Ident::new("Push", Span::call_site()));
         let inferred =
             uses().any(|input| matches!(&*input.ty, Type::Path(_)) && bare_name(&input.ty).is_none());
@@ -92,15 +108,19 @@ pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenS
             FnArg::Receiver(receiver) => {
                 let owned_and_mutable = receiver.reference.is_none() && receiver.mutability.is_some();
                 let kind = if owned_and_mutable { Kind::Mutable } else { Kind::Plain };
-                stager.scope.declare(&Ident::new("self", receiver.self_token.span), kind);
+                let name = Ident::new("self", receiver.self_token.span);
+                stager.scope.declare(&name, kind);
+                if receiver.reference.is_some() {
+                    stager.scope.set_link(&name, Link::Reference);
+                }
                 continue;
             }
         };
         let (span, written) = (generated(input.pat.span()), (*input.ty).clone());
         let (p, argument) = (private(span), stager.fresh("argument", span));
         let comptime = input.attrs.extract_if(.., |attr| is_comptime(attr)).count() > 0;
-        let converted = if comptime && matches!(written, Type::Reference(_)) {
-            // No caller makes a constant of a reference.
+        let converted = if comptime && borrows(written.to_token_stream()) {
+            // Nothing makes a constant of it, and `impl Trait` could not leave its lifetime out.
             argument.to_token_stream()
         } else if comptime {
             *input.ty = parse_quote!(impl #p::Comptime<#written>);
@@ -110,7 +130,17 @@ pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenS
             quote_spanned!(span=> #p::staged(#argument))
         } else {
             *input.ty = stager.types.stage(&written);
+            // Without this, a forgotten `derive(Element)` would only show as an array that has no methods.
+            if let Some(element) =
+                named_element(&input.ty).filter(|name| !stager.types.is_param(name) && !is_primitive(name))
+            {
+                let p = private(element.span());
+                prologue.extend(quote_spanned!(element.span()=> let _: #p::Staged<#element>;));
+            }
             let (pat, rest) = stager.bind(&input.pat, Kind::Plain, true);
+            if let (Pat::Ident(name), Type::Reference(_)) = (&*input.pat, &written) {
+                stager.scope.set_link(&name.ident, Link::Reference);
+            }
             *input.pat = Pat::Verbatim(pat);
             prologue.extend(rest);
             continue;
@@ -130,6 +160,15 @@ pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenS
         let error = refuse(span, "a kernel function cannot be `async`, `const` or `unsafe`; remove this");
         return quote!({ #error });
     }
+    // rustc takes a refused type for `()`, and would complain of each use.
+    if mentions(sig.to_token_stream(), &Ident::new("compile_error", Span::call_site())) {
+        return quote!(
+            {
+                #![allow(unused_variables)]
+                ::core::unreachable!()
+            }
+        );
+    }
     let block = Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() });
     let (p, body) =
         (private(Span::mixed_site()), stager.body(sig.ident.span(), &prologue, &block, &sig.output));
@@ -138,6 +177,17 @@ pub fn stage(outer: &Types, sig: &mut Signature, body: Option<&Block>) -> TokenS
         use #p::methods::*;
         #body
     })
+}
+
+/// What a closure's context says about its parameters.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Parameters {
+    /// rustc will know their types when it reaches the body.
+    Known,
+    /// rustc may learn their types only later.
+    Inferred,
+    /// They are host values.
+    OfHost,
 }
 
 impl Stager {
@@ -168,8 +218,7 @@ impl Stager {
         quote_spanned!(generated(start)=> let __frame = #enter; #prologue #value)
     }
 
-    /// `typed_by_context` says whether rustc will know the types of the parameters when it reaches the body.
-    pub(super) fn closure(&mut self, closure: &ExprClosure, typed_by_context: bool) -> TokenStream {
+    pub(super) fn closure(&mut self, closure: &ExprClosure, parameters: Parameters) -> TokenStream {
         let start = closure.or1_token.span;
         if closure.asyncness.is_some() {
             return refuse(closure.span(), "a kernel has no `async`");
@@ -180,8 +229,12 @@ impl Stager {
         let (mut params, mut prologue) = (Vec::new(), TokenStream::new());
         for input in &closure.inputs {
             let typed = matches!(input, Pat::Type(_));
-            let (pat, rest) =
-                self.bind(input, if typed { Kind::Plain } else { Kind::Untyped }, typed || typed_by_context);
+            let kind = match parameters {
+                Parameters::OfHost => Kind::Host,
+                _ if typed => Kind::Plain,
+                _ => Kind::Untyped,
+            };
+            let (pat, rest) = self.bind(input, kind, typed || parameters == Parameters::Known);
             params.push(pat);
             prologue.extend(rest);
         }

@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{FnArg, ImplItem, Item, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
+use syn::{Attribute, FnArg, ImplItem, Item, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
 
 use super::function::{self, allowed_lints};
 use super::refuse;
@@ -14,7 +14,7 @@ use crate::paths::private;
 pub fn item(item: Item) -> TokenStream {
     match item {
         Item::Fn(mut item) => {
-            let body = function::stage(&Types::default(), &mut item.sig, Some(&item.block));
+            let body = function::stage(&Types::default(), &[], &mut item.sig, Some(&item.block));
             let (lints, attrs, vis, sig) =
                 (allowed_lints(Span::mixed_site()), item.attrs, item.vis, item.sig);
             quote!(#(#attrs)* #lints #vis #sig #body)
@@ -28,6 +28,18 @@ pub fn item(item: Item) -> TokenStream {
             );
             quote!(#error; #other)
         }
+    }
+}
+
+/// An item inside a kernel. A function there is part of the kernel, unless it is `const` or is marked
+/// already.
+pub fn nested(inner: &Item) -> TokenStream {
+    let is_mark = |attr: &Attribute| attr.path().segments.last().is_some_and(|last| last.ident == "kernel");
+    match inner {
+        Item::Fn(function) if function.sig.constness.is_none() && !function.attrs.iter().any(is_mark) => {
+            item(inner.clone())
+        }
+        other => other.to_token_stream(),
     }
 }
 
@@ -53,11 +65,14 @@ fn implementation(mut item: ItemImpl) -> TokenStream {
 
     // `Complex::new` and `Complex::ZERO` are found on the struct as written, so they need no rewriting.
     let (mut on_host, twin) = (Vec::new(), item.self_ty.clone());
+    let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
     for member in &mut item.items {
         match member {
             ImplItem::Fn(method) => {
-                let body = function::stage(&types, &mut method.sig, Some(&method.block));
-                if item.trait_.is_none() && method.sig.receiver().is_none() {
+                let is_constructor = item.trait_.is_none() && method.sig.receiver().is_none();
+                let of_impl = if is_constructor { &params[..] } else { &[] };
+                let body = function::stage(&types, of_impl, &mut method.sig, Some(&method.block));
+                if is_constructor {
                     let (attrs, vis, forwarder) = (&method.attrs, &method.vis, forwarder(&method.sig, &twin));
                     on_host.push(
                         quote!(#(#attrs)* #[allow(dead_code, clippy::new_ret_no_self)] #vis #forwarder),
@@ -117,7 +132,7 @@ fn definition(mut item: ItemTrait) -> TokenStream {
     for member in &mut item.items {
         match member {
             TraitItem::Fn(method) => {
-                let body = function::stage(&types, &mut method.sig, method.default.as_ref());
+                let body = function::stage(&types, &[], &mut method.sig, method.default.as_ref());
                 let (attrs, sig) = (&method.attrs, &method.sig);
                 *member = TraitItem::Verbatim(quote!(#(#attrs)* #sig #body));
             }

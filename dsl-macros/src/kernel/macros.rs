@@ -226,8 +226,9 @@ impl Stager {
             Err(error) if known => return refuse(error.span(), &error.to_string()),
             _ => {
                 let message = format!(
-                    "a kernel cannot use `{name}!`; it has `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `println!`, \
-                     `matches!` and `comptime!`. Write a `#[kernel]` function instead, or for a host value `comptime!({name}!(..))`"
+                    "a kernel cannot use `{name}!`; it has `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, \
+                     `println!`, `matches!` and `comptime!`. Write a `#[kernel]` function instead, or for a \
+                     host value `comptime!({name}!(..))`"
                 );
                 return refuse(at, &message);
             }

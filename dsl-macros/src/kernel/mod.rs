@@ -1,7 +1,7 @@
 //! `#[kernel]` and `kernel_fn!`: Rust in, Rust that records out.
 //!
-//! The macro sees no types. It rewrites only what Rust cannot overload, and leaves calls alone. A refusal becomes a
-//! `compile_error!` in the place of the expression, so that the rest of the item is still checked.
+//! The macro sees no types. It rewrites only what Rust cannot overload, and leaves calls alone. A refusal
+//! becomes a `compile_error!` in the place of the expression, so that the rest of the item is still checked.
 
 mod expr;
 mod flow;
@@ -11,15 +11,16 @@ mod macros;
 mod pattern;
 mod place;
 mod scope;
+mod sugar;
 mod types;
 
 use proc_macro2::{Span, TokenStream};
-use quote::quote_spanned;
+use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, Lifetime};
 
 pub use items::item;
-pub use types::Types;
+pub use types::{Types, bare_name};
 
 use crate::paths::{generated, private};
 use scope::Scope;
@@ -28,7 +29,8 @@ use scope::Scope;
 struct Stager {
     types: Types,
     scope: Scope,
-    /// The constructs around the current point that control can leave, within the current function or closure.
+    /// The constructs around the current point that control can leave, within the current function or
+    /// closure.
     regions: Vec<Region>,
     /// Whether control cannot reach the current point.
     diverged: bool,
@@ -36,8 +38,8 @@ struct Stager {
     names: u32,
 }
 
-/// A labelled block of generated code. Leaving the user's construct is an edge to its target, then a `break` of
-/// the innermost such block, since nothing more must be recorded on that path.
+/// A labelled block of generated code. Leaving the user's construct is an edge to its target, then a `break`
+/// of the innermost such block, since nothing more must be recorded on that path.
 struct Region {
     label: Lifetime,
     target: Option<Target>,
@@ -76,6 +78,17 @@ fn refuse(at: Span, message: &str) -> TokenStream {
     quote_spanned!(at=> ::core::compile_error!(#message))
 }
 
+/// The same, underlining all of `tokens`.
+fn refuse_all(tokens: impl ToTokens, message: &str) -> TokenStream {
+    let (start, end) = (tokens.to_token_stream().span(), last_span(tokens));
+    let (name, text) = (quote_spanned!(start=> ::core::compile_error!), quote_spanned!(end=> (#message)));
+    quote::quote!(#name #text)
+}
+
+fn last_span(tokens: impl ToTokens) -> Span {
+    tokens.into_token_stream().into_iter().last().map_or_else(Span::call_site, |token| token.span())
+}
+
 /// The expression inside any brackets.
 fn peeled(expr: &Expr) -> &Expr {
     match expr {
@@ -94,8 +107,8 @@ pub fn closure(expr: &Expr) -> TokenStream {
         );
     };
     let span = generated(closure.span());
-    let (p, lints, staged) =
-        (private(span), function::allowed_lints(span), Stager::new(Types::default()).closure(closure, true));
+    let (p, lints) = (private(span), function::allowed_lints(span));
+    let staged = Stager::new(Types::default()).closure(closure, function::Parameters::Known);
     quote_spanned!(span=> {
         #[allow(unused_imports)]
         use #p::methods::*;

@@ -8,8 +8,8 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Arm, Expr, ExprMatch, Index, Lit, Member, Pat, PatIdent, Path, RangeLimits};
 
 use super::flow::here;
-use super::scope::Kind;
-use super::{Stager, macros, peeled, refuse};
+use super::scope::{Kind, Link};
+use super::{Stager, last_span, macros, peeled, refuse, sugar};
 use crate::paths::{generated, private};
 
 pub fn is_capitalised(ident: &Ident) -> bool {
@@ -68,6 +68,15 @@ fn survey(pat: &Pat, refutable: bool) -> Survey<'_> {
     survey
 }
 
+/// What a pattern binds, if it may fail to match.
+pub fn bindings(pat: &Pat) -> Vec<&PatIdent> {
+    let mut names = survey(pat, true).bindings;
+    // Each alternative binds the same names.
+    let mut seen = std::collections::BTreeSet::new();
+    names.retain(|name| seen.insert(&name.ident));
+    names
+}
+
 pub fn has_mut(pat: &Pat) -> bool {
     survey(pat, false).bindings.iter().any(|name| name.mutability.is_some())
 }
@@ -78,23 +87,18 @@ fn members(pat: &Pat) -> Result<Vec<(Member, &Pat)>, TokenStream> {
         Pat::Struct(pat) => {
             return Ok(pat.fields.iter().map(|field| (field.member.clone(), &*field.pat)).collect());
         }
-        Pat::TupleStruct(syn::PatTupleStruct { elems, .. })
-        | Pat::Tuple(syn::PatTuple { elems, .. })
-        | Pat::Slice(syn::PatSlice { elems, .. }) => elems,
+        Pat::TupleStruct(syn::PatTupleStruct { elems, .. }) | Pat::Tuple(syn::PatTuple { elems, .. }) => {
+            elems
+        }
         _ => return Ok(Vec::new()),
     };
-    let is_rest = |pat: &Pat| {
-        matches!(pat, Pat::Rest(_))
-            || matches!(pat, Pat::Ident(PatIdent { subpat: Some((_, inner)), .. }) if matches!(**inner, Pat::Rest(_)))
-    };
-    let named: Vec<_> = elems.iter().take_while(|elem| !is_rest(elem)).collect();
-    if elems
-        .iter()
-        .skip(named.len())
-        .enumerate()
-        .any(|(after, elem)| after > 0 || !matches!(elem, Pat::Rest(_)))
-    {
-        return Err(refuse(pat.span(), "here `..` may only end a pattern; write `_` for each part before"));
+    let named: Vec<_> = elems.iter().take_while(|elem| !matches!(elem, Pat::Rest(_))).collect();
+    if elems.len() > named.len() + 1 {
+        let rest = elems[named.len()].span();
+        return Err(refuse(
+            rest,
+            "here `..` may only end a pattern; write `_` for each part that it stands for",
+        ));
     }
     Ok(named
         .into_iter()
@@ -103,7 +107,8 @@ fn members(pat: &Pat) -> Result<Vec<(Member, &Pat)>, TokenStream> {
         .collect())
 }
 
-/// Replaces each struct pattern with a name, and reads its fields afterwards. That needs no name for the twin.
+/// Replaces each struct pattern with a name, and reads its fields afterwards. That needs no name for the
+/// twin.
 struct Flatten<'a> {
     stager: &'a mut Stager,
     rest: TokenStream,
@@ -114,6 +119,7 @@ impl VisitMut for Flatten<'_> {
         match pat {
             Pat::Struct(_) | Pat::TupleStruct(_) => {
                 let (span, whole) = (generated(pat.span()), self.stager.fresh("whole", pat.span()));
+                survey(pat, false).bindings.into_iter().for_each(|name| self.stager.note_copy(name));
                 match members(pat) {
                     Ok(members) => {
                         for (member, inner) in members {
@@ -151,17 +157,23 @@ impl Tests {
 }
 
 impl Stager {
-    /// Declares what a pattern that cannot fail binds. It gives the staged pattern, and statements to follow it.
+    /// Declares what a pattern that cannot fail binds. It gives the staged pattern, and statements to follow
+    /// it.
     pub(super) fn bind(&mut self, pat: &Pat, kind: Kind, named: bool) -> (TokenStream, TokenStream) {
-        let depth = self.scope.depth();
+        let (depth, mut errors) = (self.scope.depth(), TokenStream::new());
         for name in survey(pat, false).bindings {
+            // What is matched may be a copy, which would take the change in the place of the original.
+            if let (Some(by_ref), Some(_)) = (name.by_ref, name.mutability) {
+                let error = refuse(by_ref.span, "a kernel has no `ref mut`; write `let name = &mut place;`");
+                errors.extend(quote!(#error;));
+            }
             let mutable = name.mutability.is_some() && name.by_ref.is_none() && kind != Kind::Host;
             self.scope.declare(&name.ident, if mutable { Kind::Mutable } else { kind });
         }
         if kind == Kind::Host {
             return (pat.to_token_stream(), TokenStream::new());
         }
-        let (mut pat, mut flatten) = (pat.clone(), Flatten { stager: self, rest: TokenStream::new() });
+        let (mut pat, mut flatten) = (pat.clone(), Flatten { stager: self, rest: errors });
         flatten.visit_pat_mut(&mut pat);
         let mut rest = flatten.rest;
         for ident in self.scope.since(depth).iter().map(|local| &local.ident).filter(|_| named) {
@@ -170,6 +182,12 @@ impl Stager {
             rest.extend(quote_spanned!(span=> (&&#p::probe(&#ident)).__namer().name(&#ident, #name);));
         }
         (pat.into_token_stream(), rest)
+    }
+
+    fn note_copy(&mut self, name: &PatIdent) {
+        if name.by_ref.is_none() {
+            self.scope.set_link(&name.ident, Link::Copied);
+        }
     }
 
     fn tests(&mut self, pat: &Pat, value: &TokenStream, tests: &mut Tests) {
@@ -202,7 +220,11 @@ impl Stager {
                     let mut inner = Tests::default();
                     self.tests(case, value, &mut inner);
                     match inner.bindings.first() {
-                        Some((name, _)) => refuse(name.span(), "in a kernel, alternatives cannot bind; write an arm for each, or `name @ (a | b)`"),
+                        Some((name, _)) => refuse(
+                            name.span(),
+                            "in a kernel, alternatives inside a pattern cannot bind; repeat the whole \
+                             pattern, or write `name @ (a | b)`",
+                        ),
                         None => inner.all(span),
                     }
                 });
@@ -210,15 +232,23 @@ impl Stager {
             }
             Pat::Paren(inner) => self.tests(&inner.pat, value, tests),
             Pat::Reference(inner) => self.tests(&inner.pat, &quote_spanned!(span=> (*#value)), tests),
-            Pat::Struct(_) | Pat::TupleStruct(_) | Pat::Tuple(_) | Pat::Slice(_) => match members(pat) {
+            Pat::Slice(syn::PatSlice { elems, .. }) => {
+                let rest = elems.iter().position(|elem| matches!(elem, Pat::Rest(_))).unwrap_or(elems.len());
+                for (position, inner) in elems.iter().enumerate().filter(|&(position, _)| position != rest) {
+                    let from_end = elems.len() - position;
+                    let index =
+                        if position < rest { quote!(#position) } else { quote!(#value.len() - #from_end) };
+                    self.tests(inner, &quote_spanned!(span=> #value[#index]), tests);
+                }
+            }
+            Pat::Rest(_) => tests.conditions.push(refuse(
+                pat.span(),
+                "in a kernel, only `let` can name the rest of an array; write `..` alone",
+            )),
+            Pat::Struct(_) | Pat::TupleStruct(_) | Pat::Tuple(_) => match members(pat) {
                 Ok(members) => {
                     for (member, inner) in members {
-                        let part = if let Pat::Slice(_) = pat {
-                            quote!(#value[#member])
-                        } else {
-                            quote!(#value.#member)
-                        };
-                        self.tests(inner, &part, tests);
+                        self.tests(inner, &quote!(#value.#member), tests);
                     }
                 }
                 Err(error) => tests.conditions.push(error),
@@ -238,12 +268,20 @@ impl Stager {
             return self.host_match(match_token.span, expr, arms);
         }
         let span = generated(match_token.span);
-        let (p, subject, value) = (private(span), self.fresh("subject", span), self.expr(expr));
-        let shapes = arms.iter().map(|Arm { pat, guard, .. }| {
+        let (p, subject) = (private(span), self.fresh("subject", span));
+        let value = match peeled(expr) {
+            Expr::Reference(borrow) => self.expr(&borrow.expr),
+            local if self.scope.link(local) == Link::Reference => {
+                self.expr(&syn::parse_quote_spanned!(span=> *#local))
+            }
+            _ => self.expr(expr),
+        };
+        let shapes = arms.iter().map(|Arm { pat, guard, body, .. }| {
             let guard = guard.as_ref().map(|_| quote_spanned!(span=> if false));
-            quote_spanned!(span=> #pat #guard => {})
+            // rustc suggests a missing arm where the last one ends.
+            quote_spanned!(last_span(body)=> #pat #guard => (),)
         });
-        let chain = self.chain(&subject, arms);
+        let chain = self.chain(&subject, &sugar::arm_for_each_case(arms));
         let hosted = quote_spanned!(generated(expr.span())=> #p::host(&#subject));
         quote_spanned!(span=> {
             let #subject = #value;
@@ -266,6 +304,7 @@ impl Stager {
             let lets: Vec<_> = (tests.bindings.iter())
                 .map(|(name, value)| {
                     let (pat, rest) = stager.bind(&Pat::Ident(name.clone()), Kind::Plain, true);
+                    stager.note_copy(name);
                     quote_spanned!(generated(at)=> #[allow(unused_mut)] let #pat = #value; #rest)
                 })
                 .collect();

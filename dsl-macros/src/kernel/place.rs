@@ -5,8 +5,8 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprIndex};
 
-use super::scope::Kind;
-use super::{Stager, peeled, refuse};
+use super::scope::{Kind, Link, name};
+use super::{Stager, peeled, refuse_all};
 use crate::paths::{generated, private};
 
 /// What a chain of fields and indices starts from.
@@ -18,13 +18,25 @@ fn root(expr: &Expr) -> &Expr {
     }
 }
 
+/// The same, through dereferences too.
+fn owner(expr: &Expr) -> &Expr {
+    match root(expr) {
+        Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr, .. }) => owner(expr),
+        other => other,
+    }
+}
+
+fn has_index(expr: &Expr) -> bool {
+    match peeled(expr) {
+        Expr::Field(field) => has_index(&field.base),
+        other => matches!(other, Expr::Index(_)),
+    }
+}
+
 impl Stager {
     /// What kind of local an expression is, if it is one.
     pub(super) fn local_kind(&mut self, expr: &Expr) -> Option<Kind> {
-        match peeled(expr) {
-            Expr::Path(path) if path.qself.is_none() => self.scope.mention(path.path.get_ident()?),
-            _ => None,
-        }
+        self.scope.mention(name(expr)?)
     }
 
     /// A place that is only read, as it is: neither moved nor made a constant.
@@ -45,7 +57,8 @@ impl Stager {
         }
     }
 
-    /// What a method is called on. A host value becomes a constant, which nothing may change.
+    /// A place that is indexed, borrowed or called on. A host value becomes a constant, which nothing may
+    /// change.
     pub(super) fn receiver(&mut self, expr: &Expr) -> TokenStream {
         let of_host = matches!(root(expr), Expr::Path(_))
             && matches!(self.local_kind(root(expr)), None | Some(Kind::Host));
@@ -57,32 +70,48 @@ impl Stager {
         quote_spanned!(span=> (*&match &#place { __place => (&&&#p::probe(__place)).__lifter().lift_place(__place) }))
     }
 
-    fn index_of(&mut self, index: &Expr) -> TokenStream {
-        match peeled(index) {
-            Expr::Range(_) => {
-                refuse(index.span(), "a kernel has no slices; use `skip` and `take` on a `Pull`")
+    /// What a method is called on, with the reason, if there is one, why the method must not change it.
+    pub(super) fn method_receiver(&mut self, expr: &Expr) -> TokenStream {
+        let (span, place) = (generated(expr.span()), self.receiver(expr));
+        let why = match (self.local_kind(root(expr)), root(expr)) {
+            (None | Some(Kind::Host), Expr::Path(_)) => "HostValue",
+            _ if self.is_captured_variable(root(expr)) => "CapturedVariable",
+            _ if has_index(expr) => "ArrayElement",
+            _ => {
+                self.scope.may_change(owner(expr));
+                return place;
             }
-            _ => self.expr(index),
-        }
+        };
+        let (p, why) = (private(span), syn::Ident::new(why, span));
+        quote_spanned!(span=> (**#p::unchanged(&#place, #p::#why, 0)))
+    }
+
+    fn is_captured_variable(&mut self, expr: &Expr) -> bool {
+        self.local_kind(expr) == Some(Kind::Mutable)
+            && name(expr).is_some_and(|name| self.scope.is_captured(name))
     }
 
     /// `a[i]` as a value. The `*&` makes rustc refuse `a[i].bump()`, which would change a copy.
     pub(super) fn index(&mut self, ExprIndex { expr, index, bracket_token, .. }: &ExprIndex) -> TokenStream {
-        let (at, array, index) = (bracket_token.span.open(), self.receiver(expr), self.index_of(index));
+        if let Expr::Range(_) = peeled(index) {
+            return refuse_all(index, "a kernel has no slices; use `skip` and `take` on a `Pull`");
+        }
+        let (at, array, index) = (bracket_token.span.open(), self.receiver(expr), self.expr(index));
         let get = quote_spanned!(at=> .__get(#index));
         quote_spanned!(generated(at)=> (*&#array #get))
     }
 
-    /// A place that changes. Its indices are evaluated into `before`, and `method` opens each element.
-    fn place(&mut self, expr: &Expr, method: &str, before: &mut TokenStream) -> TokenStream {
+    /// A place that changes. An assignment evaluates its indices into `before`; a borrow has none.
+    fn place(&mut self, expr: &Expr, before: Option<&mut TokenStream>) -> TokenStream {
         match peeled(expr) {
             Expr::Field(syn::ExprField { base, member, dot_token, .. }) => {
-                let base = self.place(base, method, before);
+                let base = self.place(base, before);
                 quote!(#base #dot_token #member)
             }
             Expr::Index(element) => {
-                let (array, index, at) = self.element(element, method, before);
-                let method = syn::Ident::new(method, at);
+                let at = element.bracket_token.span.open();
+                let method = syn::Ident::new(if before.is_some() { "__slot" } else { "__borrow" }, at);
+                let (array, index) = self.element(element, before);
                 let open = quote_spanned!(at=> .#method(#index));
                 quote_spanned!(generated(at)=> (*#array #open))
             }
@@ -94,43 +123,47 @@ impl Stager {
         }
     }
 
+    /// The array and the index of a place.
     fn element(
         &mut self,
         element: &ExprIndex,
-        method: &str,
-        before: &mut TokenStream,
-    ) -> (TokenStream, TokenStream, Span) {
-        let at = element.bracket_token.span.open();
-        let (array, index, name) = (
-            self.place(&element.expr, method, before),
-            self.index_of(&element.index),
-            self.fresh("index", at),
-        );
-        // A borrow must outlive any block that could hold the index.
-        if method == "__borrow" {
-            return (array, index, at);
-        }
-        before.extend(quote_spanned!(generated(at)=> let #name = #index;));
-        (array, name.into_token_stream(), at)
+        mut before: Option<&mut TokenStream>,
+    ) -> (TokenStream, TokenStream) {
+        let (array, index) = (self.place(&element.expr, before.as_deref_mut()), self.expr(&element.index));
+        let Some(before) = before else { return (array, index) };
+        let name = self.fresh("index", element.index.span());
+        before.extend(quote_spanned!(name.span()=> let #name = #index;));
+        (array, name.into_token_stream())
     }
 
     /// The error, if a change to this place would not do what it does in Rust.
     fn unchangeable(&mut self, place: &Expr) -> Option<TokenStream> {
         let root = root(place);
+        self.scope.may_change(owner(root));
         let message = match (self.local_kind(root), root) {
-            (_, Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), .. })) => return None,
-            (Some(Kind::Mutable), Expr::Path(path))
-                if self.scope.is_captured(&path.path.segments[0].ident) =>
-            {
-                "a closure in a kernel cannot change a variable that it captures, since it may run in many threads; \
-                 return the value, use `fold` or `reduce`, or write to a `Mutable`"
+            (_, Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr, .. })) => {
+                match self.scope.link(expr) {
+                    Link::Copied => {
+                        "in a kernel, a `match` or the pattern of a struct copies what it binds, so this \
+                         change would be lost; assign to the field itself, as in `self.x = ..`"
+                    }
+                    _ => return None,
+                }
+            }
+            _ if self.is_captured_variable(root) => {
+                "a closure in a kernel cannot change a variable that it captures, since it may run in many \
+                 threads; return the value, use `fold` or `reduce`, or write to a `Mutable`"
+            }
+            (_, Expr::Struct(_)) => {
+                "a kernel cannot assign to the pattern of a struct; assign field by field"
             }
             (None | Some(Kind::Host), _) => {
-                "a kernel can only change its own variables and `Mutable`s; copy this into a `let mut` first, or pass a `Mutable`"
+                "a kernel can only change its own variables and `Mutable`s; copy this into a `let mut` \
+                 first, or pass a `Mutable`"
             }
             _ => return None,
         };
-        Some(refuse(root.span(), message))
+        Some(refuse_all(root, message))
     }
 
     /// `&mut place`.
@@ -142,7 +175,8 @@ impl Stager {
         if let Some(error) = self.unchangeable(place) {
             return error;
         }
-        let staged = self.place(place, "__borrow", &mut TokenStream::new());
+        // A block around this would end the life of the element's `Slot`.
+        let staged = self.place(place, None);
         quote_spanned!(generated(at)=> &mut #staged)
     }
 
@@ -171,12 +205,12 @@ impl Stager {
             }
             _ if let Some(error) = self.unchangeable(target) => error,
             (Expr::Index(element), None) => {
-                let (array, index, at) = self.element(element, "__slot", &mut before);
-                let set = quote_spanned!(at=> .__set(#index, #value));
+                let (array, index) = self.element(element, Some(&mut before));
+                let set = quote_spanned!(element.bracket_token.span.open()=> .__set(#index, #value));
                 quote_spanned!(span=> #array #set)
             }
             (_, op) => {
-                let place = self.place(target, "__slot", &mut before);
+                let place = self.place(target, Some(&mut before));
                 match op {
                     // These can panic, and a call gives that the line of its own tokens.
                     Some(BinOp::DivAssign(op)) => {

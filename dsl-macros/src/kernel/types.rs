@@ -1,6 +1,6 @@
 //! Types and bounds as the user writes them, and what they are at capture.
 
-use proc_macro2::Ident;
+use proc_macro2::{Ident, TokenStream};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
@@ -9,6 +9,7 @@ use syn::{
     parse_quote, parse_quote_spanned,
 };
 
+use super::refuse_all;
 use crate::paths::{generated, private, twin};
 
 const PRIMITIVES: &str = "bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f16 bf16 f32 f64";
@@ -44,6 +45,37 @@ pub fn bare_name(ty: &Type) -> Option<&Ident> {
     }
 }
 
+pub const NO_OPTION: &str = "a kernel has no `Option` or `Result`; use a `bool` beside the value, or a \
+                             value that stands for none. A host value goes in `comptime!(..)`";
+
+/// The error for a type that is common in Rust, but that no run-time value can have.
+pub fn refusal(ty: &Type) -> Option<TokenStream> {
+    let message = match ty {
+        Type::Slice(_) => "a kernel has no slices; take a `Pull`, a `Mutable` or an array of a fixed size",
+        Type::Ptr(_) => "a kernel has no pointers; use a `Mutable` and an index",
+        Type::Path(path) if path.qself.is_none() => match &*path.path.segments.last()?.ident.to_string() {
+            "Option" => NO_OPTION,
+            "Vec" => {
+                "a kernel has no `Vec`; use a `Pull`, a `Mutable` or an array of a fixed size. A host value \
+                 can be a `#[comptime]` parameter"
+            }
+            "u128" | "i128" => "a kernel's integers have at most 64 bits; keep the two halves in `u64`s",
+            "char" => "a kernel has no `char`; use a `u8` or a `u32`",
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(refuse_all(ty, message))
+}
+
+/// The element of `Pull<Name>`, `Push<Name>` or `Mutable<Name>`.
+pub fn named_element(ty: &Type) -> Option<&Ident> {
+    let Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last().filter(|last| is_among(&last.ident, "Pull Push Mutable"))?;
+    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
+    if let GenericArgument::Type(element) = arguments.args.first()? { bare_name(element) } else { None }
+}
+
 type Bounds = Punctuated<TypeParamBound, Token![+]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +92,9 @@ enum Param {
 #[derive(Clone, Default)]
 pub struct Types {
     params: Vec<(Ident, Param)>,
+    /// The parameters that have just one bound that moves, which must then be where their associated types
+    /// are.
+    only_bounds: Vec<(Ident, Path)>,
     /// What `Self` is as written. In the generated item it is the twin.
     pub host_self: Option<Type>,
     /// Whether `Self`'s constants are those of `host_self`.
@@ -85,6 +120,11 @@ impl Types {
                 () => Param::Value,
             };
             types.params.push((param.ident.clone(), kind));
+            let moves =
+                |bound: &&&TypeParamBound| !bound_is(bound, HOST_BOUNDS) && !bound_is(bound, COMPARISONS);
+            if let [TypeParamBound::Trait(only)] = bounds.iter().filter(moves).collect::<Vec<_>>()[..] {
+                types.only_bounds.push((param.ident.clone(), only.path.clone()));
+            }
         }
         types
     }
@@ -100,6 +140,10 @@ impl Types {
 
     pub fn is_number(&self, ident: &Ident) -> bool {
         self.param(ident).map_or(is_primitive(ident), |kind| kind == Param::Number)
+    }
+
+    pub fn is_param(&self, ident: &Ident) -> bool {
+        self.param(ident).is_some()
     }
 
     pub fn is_value_param(&self, ident: &Ident) -> bool {
@@ -132,16 +176,35 @@ impl Types {
     }
 
     fn staged(&self, ty: &Type, header: bool) -> Type {
+        if let Some(error) = refusal(ty) {
+            return Type::Verbatim(error);
+        }
         let (mut ty, span) = (ty.clone(), generated(ty.span()));
         let p = private(span);
         match &mut ty {
             Type::Tuple(tuple) => tuple.elems.iter_mut().for_each(|elem| *elem = self.staged(elem, header)),
+            // It gains bounds, and `&impl A + B` does not parse.
+            Type::Reference(syn::TypeReference { elem, .. })
+                if matches!(**elem, Type::ImplTrait(_) | Type::TraitObject(_)) =>
+            {
+                let anonymous = self.staged(elem, header);
+                **elem = parse_quote_spanned!(span=> (#anonymous));
+            }
             Type::Array(syn::TypeArray { elem, .. })
             | Type::Reference(syn::TypeReference { elem, .. })
             | Type::Paren(syn::TypeParen { elem, .. })
             | Type::Group(syn::TypeGroup { elem, .. }) => **elem = self.staged(elem, header),
             Type::ImplTrait(anonymous) => self.stage_anonymous(&mut anonymous.bounds),
+            Type::TraitObject(object) => {
+                self.stage_traits(&mut object.bounds);
+                object.bounds.push(parse_quote!(::core::marker::Sync));
+            }
+            Type::BareFn(function) => {
+                function.inputs.iter_mut().for_each(|input| input.ty = self.stage(&input.ty));
+                self.stage_output(&mut function.output);
+            }
             Type::Path(path) if path.path.segments[0].ident == "Self" => {}
+            Type::Path(path) if let Some(staged) = self.associated_type(path) => return staged,
             Type::Path(path) => {
                 self.as_written().visit_type_path_mut(path);
                 let kind = path.path.get_ident().and_then(|name| self.param(name));
@@ -154,20 +217,48 @@ impl Types {
                     _ => return parse_quote_spanned!(span=> #p::Staged<#ty>),
                 }
             }
-            Type::Slice(_) => {
-                let message =
-                    "a kernel has no slices; take a `Pull`, a `Mutable` or an array of a fixed size";
-                return Type::Verbatim(super::refuse(ty.span(), message));
-            }
             _ => {}
         }
         ty
     }
 
+    /// `T::Name` or `<T as Trait>::Name`, if the bound that gives it has moved to what stands for `T`.
+    fn associated_type(&self, ty: &syn::TypePath) -> Option<Type> {
+        let (mut path, name) = (ty.path.clone(), ty.path.segments.last()?);
+        path.segments.pop();
+        path.segments.pop_punct();
+        let (owner, mut bound) = match &ty.qself {
+            Some(qself) if qself.position > 0 => (bare_name(&qself.ty)?, path.clone()),
+            Some(_) => return None,
+            None => {
+                let owner = path.get_ident()?;
+                (owner, self.only_bounds.iter().rfind(|(param, _)| param == owner)?.1.clone())
+            }
+        };
+        if !self.is_value_param(owner) {
+            return None;
+        }
+        if let PathArguments::AngleBracketed(arguments) = &mut bound.segments.last_mut()?.arguments {
+            let is_parameter =
+                |argument: &GenericArgument| !matches!(argument, GenericArgument::AssocType(_));
+            arguments.args = std::mem::take(&mut arguments.args).into_iter().filter(is_parameter).collect();
+        }
+        self.stage_trait(&mut bound, false);
+        let p = private(generated(owner.span()));
+        Some(parse_quote!(<#p::Staged<#owner> as #bound>::#name))
+    }
+
     /// Stages the types among the arguments of a trait.
     pub fn stage_trait(&self, path: &mut Path, header: bool) {
-        match path.segments.last_mut().map(|last| &mut last.arguments) {
-            Some(PathArguments::AngleBracketed(arguments)) => {
+        path.segments
+            .last_mut()
+            .into_iter()
+            .for_each(|last| self.stage_arguments(&mut last.arguments, header));
+    }
+
+    pub fn stage_arguments(&self, arguments: &mut PathArguments, header: bool) {
+        match arguments {
+            PathArguments::AngleBracketed(arguments) => {
                 for argument in &mut arguments.args {
                     if let GenericArgument::Type(ty) | GenericArgument::AssocType(syn::AssocType { ty, .. }) =
                         argument
@@ -176,11 +267,11 @@ impl Types {
                     }
                 }
             }
-            Some(PathArguments::Parenthesized(arguments)) => {
+            PathArguments::Parenthesized(arguments) => {
                 arguments.inputs.iter_mut().for_each(|input| *input = self.stage(input));
                 self.stage_output(&mut arguments.output);
             }
-            _ => {}
+            PathArguments::None => {}
         }
     }
 
@@ -190,14 +281,18 @@ impl Types {
         }
     }
 
-    /// Stages the bounds of a type that is itself staged: a closure, an `impl Trait`, or a trait's `Self`.
-    pub fn stage_anonymous(&self, bounds: &mut Bounds) {
-        let is_function = bounds.iter().any(|bound| bound_is(bound, "Fn FnMut FnOnce"));
-        for bound in bounds.iter_mut() {
+    fn stage_traits(&self, bounds: &mut Bounds) {
+        for bound in bounds {
             if let TypeParamBound::Trait(bound) = bound {
                 self.stage_trait(&mut bound.path, false);
             }
         }
+    }
+
+    /// Stages the bounds of a type that is itself staged: a closure, an `impl Trait`, or a trait's `Self`.
+    pub fn stage_anonymous(&self, bounds: &mut Bounds) {
+        let is_function = bounds.iter().any(|bound| bound_is(bound, "Fn FnMut FnOnce"));
+        self.stage_traits(bounds);
         let p = private(generated(bounds.span()));
         let extra: Bounds = match is_function {
             true => parse_quote!(::core::marker::Copy + ::core::marker::Sync + 'static),

@@ -90,7 +90,7 @@ impl<T: Stage> Pull<T> {
     /// Gives each element to one block. `f` returns a value, a `Pull` or a `Push`, and the results are laid end to
     /// end. They must have one length, but the last may be shorter.
     #[track_caller]
-    #[doc(alias = "asGrid", alias = "asGridMap", alias = "pConcat")]
+    #[doc(alias = "asGrid", alias = "asGridMap", alias = "liftGridMap", alias = "pConcat")]
     pub fn per_block<V: Value<Host: Yield>>(
         self,
         f: impl Fn(T::Exp) -> V + Sync + 'static,
@@ -101,7 +101,7 @@ impl<T: Stage> Pull<T> {
 
     /// As [`per_block`](Pull::per_block), but for warps, from a block or from the grid.
     #[track_caller]
-    #[doc(alias = "asBlockMap", alias = "wConcat")]
+    #[doc(alias = "asBlock", alias = "asBlockMap", alias = "liftBlockMap")]
     pub fn per_warp<V: Value<Host: Yield>>(
         self,
         f: impl Fn(T::Exp) -> V + Sync + 'static,
@@ -112,7 +112,7 @@ impl<T: Stage> Pull<T> {
 
     /// As [`per_block`](Pull::per_block), but for threads. Unlike [`map`](Pull::map), `f` may have effects.
     #[track_caller]
-    #[doc(alias = "asThreadMap", alias = "tConcat")]
+    #[doc(alias = "tConcat")]
     pub fn per_thread<V: Value<Host: Yield>>(
         self,
         f: impl Fn(T::Exp) -> V + Sync + 'static,
@@ -147,7 +147,7 @@ impl<T: Stage> Pull<T> {
     /// Runs through the elements in order at the current level, or in one block if that is the grid. `f` gives the next state and a
     /// value, a `Pull` or a `Push`, and those are laid end to end. On chunks it carries from chunk to chunk.
     #[track_caller]
-    #[doc(alias = "seqScan", alias = "sMapAccum", alias = "mapAccumL")]
+    #[doc(alias = "seqScan", alias = "seqScanCin", alias = "sMapAccum", alias = "mapAccumL")]
     pub fn scan_with<S: Value, V: Value<Host: Yield>>(
         self,
         state: S,

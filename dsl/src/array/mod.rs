@@ -13,6 +13,7 @@ mod mutable;
 mod nested;
 mod pull;
 mod push;
+mod refused;
 mod rows;
 mod storage;
 mod views;
@@ -115,10 +116,12 @@ macro_rules! handle {
 
         impl<T> Copy for $Handle<T> {}
 
+        #[diagnostic::do_not_recommend]
         impl<T: $Bound> $crate::value::Stage for $Handle<T> {
             type Exp = Self;
         }
 
+        #[diagnostic::do_not_recommend]
         impl<T: $Bound> $crate::value::Value for $Handle<T> {
             type Host = Self;
 

@@ -15,7 +15,6 @@ use crate::value::{Value, staged};
 ///
 /// As a parameter it is a vector in global memory. Made inside a kernel, it belongs to the block, warp or thread
 /// that made it. An index out of range panics.
-#[doc(alias = "MArray")]
 pub struct Mutable<T>(Option<u32>, OfThisThread<T>);
 
 handle!(Mutable<T: Element>);
@@ -73,7 +72,7 @@ impl<T: Element> Mutable<T> {
     }
 
     /// A live view: reading it gives what the array holds at that moment.
-    #[doc(alias = "pullFrom")]
+    #[doc(alias = "toPull", alias = "pullFrom")]
     pub fn pull(self) -> Pull<T> {
         let (storage, guard) = self.readable();
         Pull::of(Entry { guard, ..storage.pull(self.len()).entry() })

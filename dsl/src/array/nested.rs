@@ -109,7 +109,6 @@ impl<T: Stage> Pull<Pull<T>> {
 
     /// The rows end to end. They must have one length, but the last may be shorter.
     #[track_caller]
-    #[doc(alias = "concat")]
     pub fn flatten(self) -> Pull<T> {
         here();
         let (rows, run) = self.rows();
@@ -186,7 +185,7 @@ impl<T: Storable> Pull<T> {
     /// Evaluates each element once, and stores it for the current block, warp or thread. The length must be known
     /// at capture. The compiler chooses registers or shared memory, and places the barriers.
     #[track_caller]
-    #[doc(alias = "computePull", alias = "force")]
+    #[doc(alias = "computePull", alias = "force", alias = "forcePull")]
     pub fn compute(self) -> Pull<T> {
         here();
         T::compute(self)

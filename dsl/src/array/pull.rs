@@ -139,6 +139,7 @@ impl<T: Stage> Pull<T> {
 
 impl Pull<usize> {
     /// The numbers below `len`.
+    #[doc(alias = "iota")]
     pub fn indices(len: Exp<usize>) -> Pull<usize> {
         Pull::make(len, None, |i| i)
     }

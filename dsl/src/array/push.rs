@@ -207,6 +207,7 @@ impl<T: Element> Push<T> {
 
     /// [`compute`](Push::compute), for an array that will change.
     #[track_caller]
+    #[doc(alias = "newS")]
     pub fn compute_mut(self) -> Mutable<T> {
         here();
         Mutable::over(self.store("compute_mut"), self.len())

@@ -59,7 +59,7 @@ impl<T: Stage> Pull<T> {
 
     /// Applies `f` to each element, whenever that is read. `f` runs in one thread and may have no effect.
     #[track_caller]
-    #[doc(alias = "fmap")]
+    #[doc(alias = "fmap", alias = "aMap")]
     pub fn map<V: Value>(self, f: impl Fn(T::Exp) -> V + Sync + 'static) -> Pull<V::Host> {
         here();
         Pull::make(self.len(), self.run(), move |i| {
@@ -115,7 +115,7 @@ impl<T: Stage> Pull<T> {
     }
 
     /// All but the first `n` elements, or none if there are fewer.
-    #[doc(alias = "drop", alias = "tail")]
+    #[doc(alias = "drop", alias = "shiftLeft")]
     pub fn skip(self, n: Exp<usize>) -> Pull<T> {
         let start = self.len().min(n);
         self.window(start, self.len() - start)
@@ -177,6 +177,7 @@ impl<T: Stage> Pull<T> {
     /// Elements from this array and from `other` in turn: the inverse of [`even_odds`](Pull::even_odds).
     /// It panics unless `other` has as many elements, or one fewer.
     #[track_caller]
+    #[doc(alias = "unpair")]
     pub fn interleave(self, other: Pull<T>) -> Pull<T> {
         here();
         let (len, ok) = interleaved_len(self.len(), other.len());
@@ -213,6 +214,7 @@ impl<T: Stage> Pull<T> {
     }
 
     /// Exactly `len` elements: these, cut short or followed by copies of `pad`.
+    #[doc(alias = "setSize")]
     pub fn resize(self, len: Exp<usize>, pad: T::Exp) -> Pull<T> {
         Pull::make(len, self.run(), move |i| self.get_or(i, pad))
     }

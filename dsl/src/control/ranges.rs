@@ -11,7 +11,8 @@ use crate::value::{Stage, Value, select};
 /// A sequence that a loop index counts through.
 #[diagnostic::on_unimplemented(
     message = "a kernel's `for` cannot run over `{Self}`",
-    note = "it runs over a range of integers (with `rev` and `step_by`), a `Pull`, or an array by value"
+    note = "it runs over a range of integers (with `rev` and `step_by`), a `Pull`, or an array by value",
+    note = "write `for x in array` for `array.iter()`; `Pull::from(array)` has `enumerate`, `zip` and `map`"
 )]
 pub trait Iterate {
     type Item;
@@ -86,6 +87,7 @@ impl<T: Int> Stepped<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Int> Iterate for Range<T> {
     type Item = Exp<T>;
 
@@ -98,6 +100,7 @@ impl<T: Int> Iterate for Range<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Int> Iterate for Stepped<T> {
     type Item = Exp<T>;
 
@@ -116,6 +119,7 @@ impl<T: Int> Iterate for Stepped<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Stage> Iterate for Pull<T> {
     type Item = T::Exp;
 
@@ -128,6 +132,7 @@ impl<T: Stage> Iterate for Pull<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<V: Value, const N: usize> Iterate for [V; N] {
     type Item = V;
 

@@ -13,11 +13,16 @@ use crate::value::{Value, words};
 )]
 pub trait Compare: Value {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Prim> Compare for Exp<T> {}
+#[diagnostic::do_not_recommend]
 impl<V: Compare, const N: usize> Compare for [V; N] {}
 
 macro_rules! tuple_compare {
-    ($($T:ident $i:tt),*) => { impl<$($T: Compare),*> Compare for ($($T,)*) {} };
+    ($($T:ident $i:tt),*) => {
+        #[diagnostic::do_not_recommend]
+        impl<$($T: Compare),*> Compare for ($($T,)*) {}
+    };
 }
 
 for_tuples!(tuple_compare);

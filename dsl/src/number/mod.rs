@@ -42,10 +42,12 @@ impl<T: Prim> Default for Exp<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Prim> Stage for T {
     type Exp = Exp<T>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Prim> Value for Exp<T> {
     type Host = T;
 

@@ -10,9 +10,12 @@ mod sealed {
 }
 
 /// `bool`, or a [`Num`].
+// rustc also reports this bound for any type that is not `Stage`, so its message must suit those.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a number or `bool` that kernels have",
-    note = "kernels have `bool`, integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`"
+    message = "`{Self}` cannot be a run-time value in a kernel",
+    label = "not a number, an array or another element",
+    note = "kernels have `bool`, integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`",
+    note = "derive `Element` for a struct of plain data; mark a parameter `#[comptime]` for any other host value"
 )]
 pub trait Prim:
     sealed::Sealed + bytemuck::NoUninit + Default + PartialOrd + Debug + Display + Send + Sync
@@ -86,6 +89,7 @@ pub trait Bitwise: Prim {}
 impl sealed::Sealed for bool {}
 impl Bitwise for bool {}
 
+#[diagnostic::do_not_recommend]
 impl Prim for bool {
     const TYPE: Type = Type::Bool;
 
@@ -108,6 +112,7 @@ macro_rules! number {
     ($T:ident $ty:ident, $zero:expr, $one:expr, |$x:ident| $to_word:expr, |$word:ident| $from_word:expr) => {
         impl sealed::Sealed for $T {}
 
+        #[diagnostic::do_not_recommend]
         impl Prim for $T {
             const TYPE: Type = Type::$ty;
 
@@ -127,6 +132,7 @@ macro_rules! number {
             }
         }
 
+        #[diagnostic::do_not_recommend]
         impl Num for $T {
             const ZERO: $T = $zero;
             const ONE: $T = $one;
@@ -145,6 +151,7 @@ macro_rules! integers {
 
         impl Bitwise for $T {}
 
+        #[diagnostic::do_not_recommend]
         impl Int for $T {
             type Unsigned = $U;
             type Signed = $I;

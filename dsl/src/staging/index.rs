@@ -83,6 +83,14 @@ pub trait Slots<V: Value> {
     fn __set(&mut self, index: Exp<usize>, value: V) {
         *self.__slot(index) = value;
     }
+
+    /// Takes the place of the slice's method, whose indices are the host's.
+    #[track_caller]
+    fn swap(&mut self, a: Exp<usize>, b: Exp<usize>) {
+        let first = *self.__slot(a);
+        let second = std::mem::replace(&mut *self.__slot(b), first);
+        self.__set(a, second);
+    }
 }
 
 impl<V: Value, const N: usize> Slots<V> for [V; N] {

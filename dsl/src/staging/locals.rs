@@ -1,7 +1,7 @@
 //! The locals that a condition or loop mentions.
 //!
-//! One that can change is part of the construct's state. Any other is frozen by a shared borrow meanwhile, since a
-//! change to a host value would happen once, at capture, whatever the condition turned out to be.
+//! One that it may change is part of the construct's state. Any other is frozen by a shared borrow meanwhile,
+//! since a change to a host value would happen once, at capture, whatever the condition turned out to be.
 
 use std::marker::PhantomData;
 
@@ -17,6 +17,18 @@ pub trait Tracked: Leaves {}
 
 #[diagnostic::do_not_recommend]
 impl<V: Value> Tracked for V {}
+
+/// What a shared borrow keeps from changing. A `Mutex` of a kernel's values is not `Sync`, as they are not
+/// `Send`.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot use a `Cell`, a `Mutex` or their kind here",
+    label = "it would change once, at capture, whatever happens when the kernel runs",
+    note = "keep the value in a `let mut`, or in a `Mutable` if threads share it"
+)]
+pub trait Frozen {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Sync + ?Sized> Frozen for T {}
 
 /// A local that is declared `mut`.
 pub fn track<V: Tracked>(local: &mut V) -> &mut dyn Leaves {
@@ -43,10 +55,9 @@ pub trait ByValue {
         Box::leak(Box::new(()))
     }
 
-    /// `Sync` rules out a `Cell`, which changes through a shared borrow.
     fn __freeze(&self) -> PhantomData<&()>
     where
-        Self: Sync,
+        Self: Frozen,
     {
         PhantomData
     }
@@ -55,4 +66,4 @@ pub trait ByValue {
 impl<T: ?Sized> ByValue for T {}
 
 /// Holds borrows until here.
-pub fn keep<T: Sync>(_: T) {}
+pub fn keep<T>(_: T) {}

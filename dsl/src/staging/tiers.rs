@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::locals::Frozen;
 use crate::array;
 use crate::element::{Element, known, lift};
 use crate::number::{Compare, Exp, Prim, equal, lit};
@@ -41,6 +42,10 @@ tier!(HostEquality::__equality -> AsHost for Probe<T>);
 
 tier!(NamedValue::__namer -> AsStaged for &Probe<T> where T: Value);
 tier!(NamedHost::__namer -> AsHost for Probe<T>);
+
+tier!(HeldValue::__holder -> AsStaged for &&Probe<T> where T: Value);
+tier!(HeldReference::__holder -> AsStaged for &Probe<&mut T> where T: Value);
+tier!(HeldHost::__holder -> AsHost for Probe<T>);
 
 pub struct AsScalar;
 pub struct AsElement;
@@ -83,6 +88,10 @@ impl AsStaged {
         equal(*a, *b)
     }
 
+    /// A run-time value that a construct only reads. It stays free, since a jump out of it may need all the
+    /// state.
+    pub fn hold<T>(self, _: &T) {}
+
     /// Gives the generated code the user's name for a value.
     pub fn name(self, value: &impl Value, name: &'static str) {
         for leaf in leaves(*value) {
@@ -99,8 +108,7 @@ impl AsHost {
         x
     }
 
-    /// `Sync` rules out a `Cell`, which would change at capture.
-    pub fn lift_place<T: Sync>(self, x: &T) -> &T {
+    pub fn lift_place<T: Frozen>(self, x: &T) -> &T {
         x
     }
 
@@ -110,6 +118,11 @@ impl AsHost {
 
     pub fn equal<T: PartialEq<U>, U>(self, a: &T, b: &U) -> Exp<bool> {
         lit(a == b)
+    }
+
+    /// A host value that a construct only reads, as far as the syntax shows. The borrow makes sure.
+    pub fn hold<T: Frozen>(self, x: &T) -> &T {
+        x
     }
 
     pub fn name<T>(self, _: &T, _: &'static str) {}

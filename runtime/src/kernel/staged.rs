@@ -32,10 +32,12 @@ macro_rules! twin {
 
         impl<T: $Bound> Copy for $Twin<T> {}
 
+        #[diagnostic::do_not_recommend]
         impl<T: $Bound> Stage for $Host<T> {
             type Exp = $Twin<T>;
         }
 
+        #[diagnostic::do_not_recommend]
         impl<T: $Bound> Value for $Twin<T> {
             type Host = $Host<T>;
 

@@ -34,6 +34,7 @@ mod limits;
 mod memory;
 mod refusals;
 mod staging;
+mod syntax;
 
 fn cuda() -> Cuda {
     Cuda::new().expect("a device")

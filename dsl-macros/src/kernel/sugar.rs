@@ -1,0 +1,91 @@
+//! Rust that is short for other Rust. It is written out before it is staged.
+
+use proc_macro2::Ident;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::visit_mut::{self, VisitMut};
+use syn::{
+    Arm, BinOp, Expr, ExprBinary, ExprIf, ExprLet, Lifetime, Local, Pat, PatIdent, Stmt, parse_quote_spanned,
+};
+
+use super::pattern::bindings;
+use crate::paths::generated;
+
+/// `let PAT = value else { .. }`, as a plain `let` of a `match`.
+pub fn let_else(Local { attrs, pat, init, .. }: &Local) -> Option<Local> {
+    let (value, (token, otherwise)) =
+        init.as_ref().and_then(|init| Some((&init.expr, init.diverge.as_ref()?)))?;
+    let span = generated(token.span);
+    let (pat, value) = match pat {
+        Pat::Type(syn::PatType { pat, ty, .. }) => {
+            (&**pat, quote_spanned!(span=> { let __typed: #ty = #value; __typed }))
+        }
+        other => (other, value.to_token_stream()),
+    };
+    let (muts, names): (Vec<_>, Vec<_>) =
+        bindings(pat).iter().map(|name| (name.mutability, &name.ident)).unzip();
+    let stmt = parse_quote_spanned! {span=>
+        #(#attrs)* let (#(#muts #names,)*) = match (#value) { #pat => (#(#names,)*), _ => #otherwise };
+    };
+    if let Stmt::Local(local) = stmt { Some(local) } else { None }
+}
+
+/// The conditions that `&&` joins.
+fn conjuncts(cond: &Expr) -> Vec<&Expr> {
+    match cond {
+        Expr::Binary(ExprBinary { left, op: BinOp::And(_), right, .. }) => {
+            [conjuncts(left), conjuncts(right)].concat()
+        }
+        other => vec![other],
+    }
+}
+
+/// An `if` whose condition holds a `let`, as a `match`, or as nested `if`s in a block labelled `label()`.
+pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
+    let (span, then) = (generated(branch.if_token.span), &branch.then_branch);
+    let otherwise =
+        branch.else_branch.as_ref().map_or_else(|| quote!({}), |(_, expr)| expr.to_token_stream());
+    match &conjuncts(&branch.cond)[..] {
+        [Expr::Let(ExprLet { pat, expr, .. })] => {
+            Some(parse_quote_spanned!(span=> match (#expr) { #pat => #then, _ => #otherwise }))
+        }
+        chain if chain.iter().any(|cond| matches!(cond, Expr::Let(_))) => {
+            let nest =
+                |body| chain.iter().rfold(body, |inner, cond| quote_spanned!(span=> { if #cond #inner }));
+            if branch.else_branch.is_none() {
+                let tests = nest(then.to_token_stream());
+                return Some(parse_quote_spanned!(span=> #tests));
+            }
+            let label = Lifetime { apostrophe: span, ident: label() };
+            let tests = nest(quote_spanned!(span=> { break #label (#then); }));
+            Some(parse_quote_spanned!(span=> #label: { #tests; #otherwise }))
+        }
+        _ => None,
+    }
+}
+
+/// The same arms, but `A(x) | B(x) => ..` is two of them, since each case binds in its own way.
+pub fn arm_for_each_case(arms: &[Arm]) -> Vec<Arm> {
+    let cases = |arm: &Arm| match &arm.pat {
+        Pat::Or(or) if !bindings(&arm.pat).is_empty() => {
+            or.cases.iter().map(|case| Arm { pat: case.clone(), ..arm.clone() }).collect()
+        }
+        _ => vec![arm.clone()],
+    };
+    arms.iter().flat_map(cases).collect()
+}
+
+/// The pattern of a `let` without a value, whose variables are all assigned later.
+pub fn all_mutable(pat: &Pat) -> Pat {
+    struct AddMut;
+
+    impl VisitMut for AddMut {
+        fn visit_pat_ident_mut(&mut self, name: &mut PatIdent) {
+            name.mutability.get_or_insert(syn::Token![mut](generated(name.ident.span())));
+            visit_mut::visit_pat_ident_mut(self, name);
+        }
+    }
+
+    let mut pat = pat.clone();
+    AddMut.visit_pat_mut(&mut pat);
+    pat
+}

@@ -1,0 +1,57 @@
+//! Indexing that an array does not have. The methods exist so that the error speaks of `xs[i]`, not of them.
+//! The `for` in their bounds stops rustc from checking those before a call.
+
+use super::{Pull, Push};
+use crate::number::Exp;
+use crate::staging::Slot;
+use crate::value::Stage;
+
+#[diagnostic::on_unimplemented(
+    message = "an element of a `Pull` cannot be changed",
+    label = "a `Pull` is only a way to read",
+    note = "take a `Mutable` instead, make one with `compute_mut()`, or return a `Push` with the new elements"
+)]
+pub trait Assignable {}
+
+#[diagnostic::on_unimplemented(
+    message = "a `Push` cannot be indexed",
+    label = "a `Push` is only a way to write",
+    note = "store it with `compute()`, which gives a `Pull`"
+)]
+pub trait Indexable {}
+
+const NEVER: &str = "nothing meets the bound";
+
+#[doc(hidden)]
+impl<T: Stage> Pull<T> {
+    pub fn __set(self, _: Exp<usize>, _: T::Exp)
+    where
+        for<'any> (): Assignable,
+    {
+        unreachable!("{NEVER}")
+    }
+
+    pub fn __slot(self, index: Exp<usize>) -> Slot<'static, T::Exp>
+    where
+        for<'any> (): Assignable,
+    {
+        self.__borrow(index)
+    }
+
+    pub fn __borrow(self, _: Exp<usize>) -> Slot<'static, T::Exp>
+    where
+        for<'any> (): Assignable,
+    {
+        unreachable!("{NEVER}")
+    }
+}
+
+#[doc(hidden)]
+impl<T: Stage> Push<T> {
+    pub fn __get(self, _: Exp<usize>) -> T::Exp
+    where
+        for<'any> (): Indexable,
+    {
+        unreachable!("{NEVER}")
+    }
+}
