@@ -1,0 +1,8 @@
+use pitchstone::prelude::*;
+
+#[derive(Clone, Copy, Element)]
+struct Letter {
+    code: char,
+}
+
+fn main() {}

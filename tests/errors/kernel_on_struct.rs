@@ -1,0 +1,8 @@
+use pitchstone::prelude::*;
+
+#[kernel]
+struct Point {
+    x: f32,
+}
+
+fn main() {}
