@@ -49,6 +49,10 @@ pub mod __private {
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/language.md")]
+    mod language {}
     #[doc = include_str!("../docs/host.md")]
     mod host {}
     #[doc = include_str!("../docs/memory.md")]

@@ -1,6 +1,6 @@
 //! The state of the capture that this thread is running, and the way out of it when the kernel is refused.
 //!
-//! A refusal unwinds to [`record`] without running the panic hook, so that no operation has to return a `Result`.
+//! A refusal unwinds to `record` without running the panic hook, so that no operation has to return a `Result`.
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe, Location};

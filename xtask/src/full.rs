@@ -16,6 +16,26 @@ pub const STEPS: &[Step] = &[
         about: "the GPU kit's script with all its tests, on the stand-in driver",
         run: |workspace| kit::rehearse_with(workspace, &[]),
     },
+    Step {
+        name: "fuzz",
+        about: "5,000 random kernels against plain Rust, on the IR and on PTX",
+        run: |workspace| {
+            let tests = workspace.tests()?;
+            run(workspace
+                .command_in(Way::PTX, tests.find("test", "fuzz")?)?
+                .env("PITCHSTONE_FUZZ", "0..5000")
+                .arg("--nocapture"))
+        },
+    },
+    Step {
+        name: "folding",
+        about: "every scalar operation folded at capture, on all the operands that the suite runs",
+        run: |workspace| {
+            let tests = workspace.tests()?;
+            let mut suite = workspace.command_in(Way::IR, tests.find("test", "suite")?)?;
+            run(suite.env("PITCHSTONE_TEST_LONG", "1").args(["language::integers", "language::floats"]))
+        },
+    },
     Step { name: "valgrind", about: "the host's unsafe code, under memcheck", run: valgrind },
     Step {
         name: "launch",

@@ -43,9 +43,10 @@ pub(crate) fn lower(mut kernel: Kernel, options: &Options) -> Result<(Kernel, Pl
     let body = registers::run(b, &body, options)?;
     let mut body = tidied(b, &body, Form::Distributed, "registers");
     if options.optimise {
-        body = vectorise::run(b, &body);
-        body = tidied(b, &body, Form::Distributed, "vectorise");
-        body = pad::run(b, &body);
+        let (with_fast_paths, admissions) = vectorise::run(b, &body);
+        let with_fast_paths = checked(b, with_fast_paths, Form::Distributed, "vectorise");
+        let padded = pad::run(b, &with_fast_paths, &admissions);
+        body = tidied(b, &padded, Form::Distributed, "pad");
     }
     let body = allocate::run(b, &body)?;
     let body = checked(b, body, Form::Distributed, "allocate");

@@ -58,9 +58,11 @@ impl Access {
     }
 }
 
-pub(super) fn run(b: &mut Builder, body: &[Stmt]) -> Block {
+/// Only the fast paths count, so each of `admissions` is taken to hold.
+pub(super) fn run(b: &mut Builder, body: &[Stmt], admissions: &[Value]) -> Block {
     let mut accesses = FxHashMap::<BufferId, Vec<Access>>::default();
     let (mut guess, mut exact) = (Threads::guessing(WARP), Threads::exact(WARP));
+    admissions.iter().for_each(|&cond| exact.assume(cond));
     exact.walk(b, body, &exact.everyone(), &mut |_, Stmt { op, .. }, active| {
         if let Some((place, _)) = op.access()
             && let buffer = b.kernel.buffer(place.buffer)

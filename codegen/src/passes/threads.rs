@@ -35,6 +35,11 @@ impl Threads {
         (0..self.count).map(|_| true).collect()
     }
 
+    /// From now on a condition holds in every thread.
+    pub fn assume(&mut self, cond: Value) {
+        self.known.extend(cond.temp().map(|temp| (temp, Some((0..self.count).map(|_| 1).collect()))));
+    }
+
     pub fn values(&mut self, b: &Builder, value: Value) -> Option<PerThread> {
         let temp = match value {
             Value::Const(constant) => return Some((0..self.count).map(|_| constant.bits()).collect()),

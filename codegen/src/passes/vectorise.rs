@@ -10,10 +10,12 @@ use super::runs::{self, Run};
 use crate::build::{Builder, Rewrite};
 use crate::ir::{self, Binary, Block, Expr, Op, Ordering, Place, Space, Stmt, Temp, Type, Unary, Value};
 
-pub(super) fn run(b: &mut Builder, body: &[Stmt]) -> Block {
+/// The new body, and the condition of each fast path.
+pub(super) fn run(b: &mut Builder, body: &[Stmt]) -> (Block, Vec<Value>) {
     let mut uses = FxHashMap::default();
     ir::walk(body, &mut |stmt| count_uses(&stmt.op, &mut uses));
-    Vectorise { b, uses, lost: FxHashSet::default() }.run(body)
+    let mut pass = Vectorise { b, uses, lost: FxHashSet::default(), admissions: Vec::new() };
+    (pass.run(body), pass.admissions)
 }
 
 fn count_uses(op: &Op, uses: &mut FxHashMap<Temp, u32>) {
@@ -111,6 +113,7 @@ struct Vectorise<'a> {
     uses: FxHashMap<Temp, u32>,
     /// Values that were read inside an earlier pair of paths, and not passed out of it.
     lost: FxHashSet<Temp>,
+    admissions: Vec<Value>,
 }
 
 impl Vectorise<'_> {
@@ -154,6 +157,7 @@ impl Vectorise<'_> {
             export(pass);
         });
         self.b.push(Op::If { cond, then, otherwise });
+        self.admissions.push(cond);
         self.lost.extend(&stretch.read);
         for (temp, var) in exports {
             self.lost.remove(&temp);

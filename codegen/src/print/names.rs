@@ -120,3 +120,29 @@ impl<'a> Names<'a> {
         self.of(Named::Buffer(id), buffer.name.unwrap_or(fallback))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::toolchain::nvcc_for_test;
+
+    #[test]
+    fn no_name_meets_a_macro_of_nvccs_own_headers() {
+        let Some(nvcc) = nvcc_for_test() else { return };
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("empty.cu"), "").unwrap();
+        let mut command = Command::new(nvcc.path().unwrap());
+        let output =
+            command.current_dir(&folder).args(["-E", "-Xcompiler=-dM", "empty.cu"]).output().unwrap();
+        let listing = String::from_utf8(output.stdout).unwrap();
+        // A macro with parameters is listed with its bracket, and leaves a variable alone.
+        let macros: Vec<&str> = listing.lines().filter_map(|line| line.split(' ').nth(1)).collect();
+        assert!(macros.contains(&"__CUDACC__"), "{}", String::from_utf8_lossy(&output.stderr));
+        let kernel = Kernel::default();
+        let mut names = Names::new(&kernel);
+        let given: Vec<String> = macros.iter().map(|name| names.fresh(name)).collect();
+        assert_eq!(given.iter().find(|name| macros.contains(&name.as_str())), None);
+    }
+}

@@ -101,7 +101,8 @@ pinned! {
         kernel_fn!(|xs: Pull<u32>| xs.chunks(256).per_block(|c| c.resize(256, 0).compute().rev()));
     a_warp_needs_no_block_barrier ((0, 0), (0, 2), 1024) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(64).per_warp(|c| c.resize(64, 0).compute().rev()));
-    a_transposed_tile_is_padded ((0, 0), (2, 0), 4224) =>
+    // 16 bytes between each two groups of four rows.
+    a_transposed_tile_is_padded ((0, 0), (2, 0), 4096 + 7 * 16) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(1024).per_block(|c| c.resize(1024, 0).split_up(32).compute().transpose().flatten()));
     a_scan_shares_only_its_totals ((0, 0), (2, 0), 64) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(2048).per_block(|c| c.resize(2048, 0).scan(0, |a, b| a + b)));
