@@ -24,7 +24,7 @@ fn step(#[comptime] which: &'static Step, xs: Pull<u32>, arg: u32, input: Pull<u
         Step::Rev => xs.rev(),
         Step::Take(len) => xs.take(length(len, arg)),
         Step::Skip(len) => xs.skip(length(len, arg)),
-        Step::StepBy(n) => xs.step_by(n),
+        Step::Every(n) => xs.step_by(n),
         Step::Resize(len) => xs.resize(length(len, arg), 9),
         Step::Chain(other) => xs.chain(step(other, xs, arg, input)),
         Step::ZipRev => xs.zip_with(xs.rev(), |a, b| 3 * a + b),

@@ -59,7 +59,7 @@ fn step(which: &Step, xs: &[Option<u32>], arg: u32, input: &[u32]) -> Option<Laz
         Step::Rev => xs.iter().rev().copied().collect(),
         Step::Take(n) => xs.iter().take(length(n)).copied().collect(),
         Step::Skip(n) => xs.iter().skip(length(n)).copied().collect(),
-        Step::StepBy(n) => xs.iter().step_by(n).copied().collect(),
+        Step::Every(n) => xs.iter().step_by(n).copied().collect(),
         Step::Resize(n) => resized(xs, length(n), 9),
         Step::Chain(other) => [xs, &step(other, xs, arg, input)?].concat(),
         Step::ZipRev => xs.iter().zip(xs.iter().rev()).map(|(&a, &b)| Some(3 * a? + b?)).collect(),

@@ -54,7 +54,12 @@ fn outcome(cuda: &Cuda, kernel: &Fuzzed, launch: &Launch) -> Result<Option<(Vec<
         .and_then(|out| cuda.sync().map(|()| out))
     {
         Ok(out) => Ok(Some((out.copy_out()?, bins.copy_out()?))),
-        Err(error) if matches!(error.kind(), ErrorKind::Panic | ErrorKind::InvalidInput) => Ok(None),
+        // What the simulator catches is of the kind `Panic` too, but is never the right answer.
+        Err(error)
+            if error.kind() == ErrorKind::InvalidInput || error.to_string().contains("panicked at") =>
+        {
+            Ok(None)
+        }
         Err(error) => Err(error),
     }
 }
@@ -62,7 +67,7 @@ fn outcome(cuda: &Cuda, kernel: &Fuzzed, launch: &Launch) -> Result<Option<(Vec<
 /// Gives how many of its launches panic, or what went wrong.
 fn check(case: &Case, programs: &[Arc<Program>], compiled: Option<&Compiled>) -> Result<usize, String> {
     let cuda =
-        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &case.seed.to_string()).build().unwrap();
+        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", case.seed.to_string()).build().unwrap();
     let expected: Vec<_> =
         case.launches.iter().map(|launch| host::top(case.top, &launch.xs, launch.arg)).collect();
     for (program, image) in programs

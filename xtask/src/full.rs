@@ -36,6 +36,11 @@ pub const STEPS: &[Step] = &[
             run(suite.env("PITCHSTONE_TEST_LONG", "1").args(["language::integers", "language::floats"]))
         },
     },
+    Step {
+        name: "capture",
+        about: "the time and memory of capture in a debug build, at two sizes and at the limits",
+        run: |workspace| run(workspace.cargo().args(["bench", "--profile=dev", "--bench=capture"])),
+    },
     Step { name: "valgrind", about: "the host's unsafe code, under memcheck", run: valgrind },
     Step {
         name: "launch",

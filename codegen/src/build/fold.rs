@@ -174,7 +174,7 @@ impl Builder {
             (Binary::Mul, Some(factor)) if factor % divisor == 0 => {
                 self.mul(x, Value::u64(if quotient { factor / divisor } else { 0 }))
             }
-            (Binary::Mul, Some(factor)) if quotient && divisor % factor == 0 => {
+            (Binary::Mul, Some(factor)) if quotient && divisor.is_multiple_of(factor) => {
                 self.div(x, Value::u64(divisor / factor))
             }
             _ => return None,

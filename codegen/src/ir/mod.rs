@@ -69,6 +69,11 @@ impl Param {
         }
     }
 
+    /// The buffer that it points to.
+    pub fn buffer(self) -> Option<BufferId> {
+        if let Param::Pointer(buffer) = self { Some(buffer) } else { None }
+    }
+
     /// Its size in bytes.
     pub fn size(self) -> u32 {
         self.temp().map_or(8, |temp| temp.ty.size())

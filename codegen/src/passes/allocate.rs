@@ -7,10 +7,13 @@ use std::ops::RangeInclusive;
 
 use super::mapping::VECTOR_BYTES;
 use crate::build::{Builder, Rewrite};
-use crate::ir::{Block, BufferId, Expr, Fault, Level, Op, Space, Stmt, Type, Value, WARP};
+use crate::ir::{Block, BufferId, Expr, Fault, Level, Location, Op, Space, Stmt, Type, Value, WARP};
 
 /// No GPU comes near this. Whether a smaller amount fits is for the device to say.
-const MOST_BYTES: u64 = 1 << 20;
+const MOST_SHARED_BYTES: u64 = 1 << 20;
+
+/// CUDA allows a thread 512 KiB, which must also hold spilled registers.
+const MOST_PRIVATE_BYTES: u64 = 384 << 10;
 
 /// The positions of the statements during which something must be kept.
 type Life = RangeInclusive<usize>;
@@ -27,13 +30,14 @@ struct Lives {
     lives: BTreeMap<BufferId, Life>,
     /// The positions of all warp code.
     warp_code: Option<Life>,
+    last_alloc: Option<Location>,
 }
 
 impl Lives {
     /// Gives the buffers that `block` touches.
     fn block(&mut self, b: &Builder, block: &[Stmt]) -> Vec<BufferId> {
         let mut touched = Vec::new();
-        for Stmt { op, .. } in block {
+        for Stmt { op, at } in block {
             self.position += 1;
             let start = self.position;
             let mut here: Vec<BufferId> = op.blocks().flat_map(|inner| self.block(b, inner)).collect();
@@ -60,6 +64,7 @@ impl Lives {
             }
             if let Op::Alloc(buffer) = *op {
                 self.allocated.entry(buffer).or_insert(start);
+                self.last_alloc = Some(at);
             }
             touched.extend(here);
         }
@@ -92,28 +97,34 @@ pub(super) fn run(b: &mut Builder, body: &[Stmt]) -> Result<Block, Fault> {
     let mut found = Lives::default();
     found.block(b, body);
     let [mut of_warps, mut of_block] = [const { (Vec::new(), Vec::new()) }; 2];
+    let mut private = 0;
     for (id, buffer) in (0..).map(BufferId).zip(&mut b.kernel.buffers) {
         let Space::Group { level, len, .. } = buffer.space else { continue };
+        // C has no empty arrays.
+        let (len, life) = (len.max(1), found.lives.remove(&id));
+        let bytes = u64::from(len) * u64::from(buffer.layout.size);
         let (ids, wanted) = if level == Level::Warp { &mut of_warps } else { &mut of_block };
-        match found.lives.remove(&id).filter(|_| level > Level::Thread) {
-            Some(life) => {
+        match life {
+            Some(life) if level > Level::Thread => {
                 ids.push((id, len));
-                wanted.push((life, u64::from(len) * u64::from(buffer.layout.size)));
+                wanted.push((life, bytes));
             }
-            None => buffer.space = Space::Local { len: len.max(1) },
+            _ => {
+                private += life.map_or(0, |_| bytes);
+                buffer.space = Space::Local { len };
+            }
         }
     }
     let (in_slab, slab) = first_fit(&of_warps.1);
     let warps = u64::from(b.kernel.threads / WARP);
     of_block.1.push((found.warp_code.unwrap_or(0..=0), slab * warps));
     let (in_block, total) = first_fit(&of_block.1);
-    if total > MOST_BYTES {
-        let mut at = b.at;
-        crate::ir::walk(body, &mut |stmt| at = if matches!(stmt.op, Op::Alloc(_)) { stmt.at } else { at });
-        let message = format!(
-            "this kernel needs {total} bytes of shared memory, more than any GPU has; use smaller tiles"
-        );
-        return Err(Fault { at, message });
+    let limits =
+        [(total, MOST_SHARED_BYTES, "shared memory"), (private, MOST_PRIVATE_BYTES, "memory in each thread")];
+    if let Some((bytes, _, what)) = limits.into_iter().find(|&(bytes, most, _)| bytes > most) {
+        let message =
+            format!("this kernel needs {bytes} bytes of {what}, more than any GPU has; store smaller chunks");
+        return Err(Fault { at: found.last_alloc.unwrap_or(b.at), message });
     }
     b.kernel.shared_bytes = total as u32;
     for (&(id, len), &offset) in of_block.0.iter().zip(&in_block) {

@@ -92,9 +92,8 @@ impl Footprint {
             let all = || executing().fold(Who::Nobody, |who, thread| who.and(Who::Thread(thread as u16)));
             // An ordered access speaks for the accesses of its whole block or warp.
             if matches!(*op, Op::Fence(ordering) | Op::Atomic { ordering, .. } if ordering != Ordering::Relaxed) {
-                anywhere.extend((0..b.kernel.buffers.len() as u32).map(BufferId).filter_map(|id| {
-                    matches!(b.kernel.buffer(id).space, Space::Global(_)).then(|| (id, Kind::Write, all()))
-                }));
+                let pointers = b.kernel.params.iter().filter_map(|param| param.buffer());
+                anywhere.extend(pointers.map(|id| (id, Kind::Write, all())));
             }
             let Some((place, _)) = op.access() else { return };
             let kind = match op {

@@ -41,10 +41,8 @@ pub(crate) fn source(kernel: &Kernel) -> String {
     }
     source += helpers::TYPES;
     printer.helpers.iter().for_each(|helper| _ = write!(source, "\n{}", helper.source()));
-    for param in &kernel.params {
-        if let Param::Pointer(id) = *param {
-            source += &printer.element_struct(id);
-        }
+    for id in kernel.params.iter().filter_map(|param| param.buffer()) {
+        source += &printer.element_struct(id);
     }
     let (name, threads, params) = (&kernel.name, kernel.threads, params.join(",\n    "));
     let _ = write!(

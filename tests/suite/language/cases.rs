@@ -216,7 +216,7 @@ fn chained_blocks_end_under_every_schedule() {
         });
     }
     let seeds = (0..4).map(|seed| {
-        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &seed.to_string()).build().unwrap()
+        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", seed.to_string()).build().unwrap()
     });
     for cuda in seeds.chain([cuda()]) {
         let (chain, mut sums) = (cuda.capture(64, chain).unwrap(), cuda.vector::<u32>(6).unwrap());

@@ -9,7 +9,11 @@ use super::{cuda, run};
 const LENGTHS: [usize; 12] = [0, 1, 31, 33, 95, 96, 97, 1535, 1536, 1537, 5000, 70_001];
 
 fn scanned<T: Copy>(xs: &[T], identity: T, op: impl Fn(T, T) -> T) -> Vec<T> {
-    xs.iter().scan(identity, |sum, &x| Some(*sum = op(*sum, x)).map(|()| *sum)).collect()
+    let step = |sum: &mut T, &x: &T| {
+        *sum = op(*sum, x);
+        Some(*sum)
+    };
+    xs.iter().scan(identity, step).collect()
 }
 
 /// `f` on each chunk by a block, by a warp and by a thread.
@@ -127,7 +131,7 @@ fn float_results_repeat_bit_for_bit() {
     // Enough tiles of 512 for a look-back to pass more than one window.
     let host: Vec<f32> = random_vec::<f32>(40_000).iter().map(|x| (x - 0.3) * 1e3).collect();
     let seeds = (0..3).map(|seed| {
-        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", &seed.to_string()).build().unwrap()
+        Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", seed.to_string()).build().unwrap()
     });
     let mut results = Vec::new();
     for (cuda, optional) in seeds.chain([cuda()]).zip([true, false, true, true]) {

@@ -63,7 +63,7 @@ macro_rules! wide {
                 let any_bits = random_vec::<[$Bits; 2]>(2000).into_iter().map(|bits| bits.map($T::from_bits).into());
                 let moderate = random_vec::<($T, $T)>(2000).into_iter().map(|(a, b)| (600.0 * a - 300.0, 8.0 * b - 4.0));
                 let pairs: Vec<_> = few.iter().copied().chain(any_bits).chain(moderate).collect();
-                check(ops::NAMES, (ops::on_host, ops::on_device), (&pairs, &few));
+                check(ops::NAMES, (ops::on_host, ops::on_device), [&pairs, &few]);
             }
         }
     )*};
@@ -90,7 +90,7 @@ macro_rules! narrow {
                 let others = random_vec::<u16>(1 << 16);
                 let pairs: Vec<_> = (0..=u16::MAX).zip(others).map(|(a, b)| ($T::from_bits(a), $T::from_bits(b))).collect();
                 let few: Vec<_> = pairs.iter().copied().step_by(128).collect();
-                check(ops::NAMES, (ops::on_host, ops::on_device), (&pairs, &few));
+                check(ops::NAMES, (ops::on_host, ops::on_device), [&pairs, &few]);
             }
         }
     )*};

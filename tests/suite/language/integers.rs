@@ -36,14 +36,16 @@ pub(super) fn compare(names: &[&str], got: &[u64], expected: &[u64], operands: i
     }
 }
 
+type Table<T, Bits, const N: usize> = fn((T, T)) -> [Bits; N];
+
 /// How many pairs one capture folds, well inside the limit on a kernel's size.
 const FOLDED_AT_ONCE: usize = 200;
 
 /// Checks a table on the device for all `pairs`, and folded for `few` of them. A long run folds them all.
 pub(super) fn check<T: Element + Debug, const N: usize>(
     names: &'static [&'static str],
-    (host, device): (fn((T, T)) -> [u64; N], fn((T::Exp, T::Exp)) -> [Exp<u64>; N]),
-    (pairs, few): (&[(T, T)], &[(T, T)]),
+    (host, device): (Table<T, u64, N>, Table<T::Exp, Exp<u64>, N>),
+    [pairs, few]: [&[(T, T)]; 2],
 ) {
     for (&pair, got) in pairs.iter().zip(mapped::<(T, T), [u64; N]>(device, pairs).unwrap()) {
         compare(names, &got, &host(pair), pair, "at run time");
@@ -98,7 +100,7 @@ macro_rules! integers {
                     16 => pairs.extend((0..=u16::MAX).map(|n| n as $T).zip(random_vec::<$T>(1 << 16))),
                     _ => pairs.extend(random_vec::<($T, $T, u8, u8)>(4000).into_iter().map(|(a, b, n, m)| (a >> n, b >> m))),
                 }
-                check(ops::NAMES, (ops::on_host, ops::on_device), (&pairs, &few));
+                check(ops::NAMES, (ops::on_host, ops::on_device), [&pairs, &few]);
             }
         }
     )*};
@@ -151,5 +153,5 @@ table!(
 fn sizes_bytes_booleans_and_tuples_agree_with_rust() {
     let pairs: Vec<_> =
         random_vec::<(u64, u64, u8, u8)>(2000).into_iter().map(|(a, b, n, m)| (a >> n, b >> m)).collect();
-    check(others::NAMES, (others::on_host, others::on_device), (&pairs, &pairs[..200]));
+    check(others::NAMES, (others::on_host, others::on_device), [&pairs, &pairs[..200]]);
 }

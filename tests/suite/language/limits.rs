@@ -63,7 +63,7 @@ fn views_that_double_their_reads_suggest_compute() {
 
 /// Rounds of mixing, each with a branch, a checked read, and an exchange through shared memory.
 #[kernel]
-pub(super) fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
+fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
     xs.split_up(64).per_block(|mut tile| {
         #[unroll]
         for round in 0..count {

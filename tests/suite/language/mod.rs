@@ -40,12 +40,10 @@ fn cuda() -> Cuda {
     Cuda::new().expect("a device")
 }
 
+type Mapping<A, B> = Kernel<fn(Pull<A>) -> Push<B>>;
+
 /// The result of a kernel from one vector to another.
-fn run<A: Element, B: Element>(
-    kernel: &Kernel<fn(Pull<A>) -> Push<B>>,
-    cuda: &Cuda,
-    input: &[A],
-) -> Result<Vec<B>> {
+fn run<A: Element, B: Element>(kernel: &Mapping<A, B>, cuda: &Cuda, input: &[A]) -> Result<Vec<B>> {
     kernel.call((&cuda.copy_in(input)?,))?.copy_out()
 }
 

@@ -1,0 +1,81 @@
+//! The time and memory of capture, without the CUDA compiler: at two sizes, and for kernels that never end.
+//!
+//! Each case runs in a process of its own, so that its peak memory is its own.
+
+use std::process::Command;
+use std::time::Instant;
+use std::{env, fs};
+
+use pitchstone::prelude::*;
+
+/// Rounds of mixing, each with a branch, a checked read, a loop, and an exchange through shared memory.
+#[kernel]
+fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
+    xs.split_up(256).per_block(|mut tile| {
+        #[unroll]
+        for round in 0..count {
+            let mixed = tile.rev().map(|mut x| {
+                while x % 3 == 0 {
+                    x = xs[x as usize >> 20] + 1;
+                }
+                x * 5 + round as u32
+            });
+            tile = mixed.compute();
+        }
+        tile
+    })
+}
+
+#[kernel]
+fn factorial(n: u32) -> u32 {
+    if n == 0 { 1 } else { n * factorial(n - 1) }
+}
+
+#[kernel]
+fn unrolled(mut n: u32) {
+    #[unroll]
+    while n != 1 {
+        n = n * 3 + 1;
+    }
+}
+
+#[kernel]
+fn doubling(mut xs: Pull<u32>) -> Push<u32> {
+    #[unroll]
+    for _ in 0..30 {
+        xs = xs.zip_with(xs.rev(), |a, b| a * b + 1);
+    }
+    xs.push()
+}
+
+fn measure(case: &str) {
+    let start = Instant::now();
+    let outcome = match case {
+        "recursion" => Capture::new(kernel_fn!(|xs: Pull<u32>| xs.map(factorial).push())).source(),
+        "unrolling" => Capture::new(unrolled).source(),
+        "views" => Capture::new(doubling).source(),
+        count => {
+            let count: usize = count.parse().expect("a number of rounds");
+            Capture::new(kernel_fn!(|xs: Pull<u32>| rounds(xs, count))).source()
+        }
+    };
+    let seconds = start.elapsed().as_secs_f64();
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("unknown").trim();
+    let outcome = outcome.map_or("refused".to_owned(), |source| format!("{} lines", source.lines().count()));
+    println!("{case:>10} {outcome:>14} {seconds:8.2} s {peak:>12}");
+}
+
+fn main() {
+    const CASE: &str = "PITCHSTONE_BENCH_CASE";
+    if let Ok(case) = env::var(CASE) {
+        return measure(&case);
+    }
+    for case in ["20", "200", "2000", "100000", "recursion", "unrolling", "views"] {
+        let program = env::current_exe().expect("its own path");
+        assert!(
+            Command::new(program).env(CASE, case).status().is_ok_and(|status| status.success()),
+            "{case}"
+        );
+    }
+}
