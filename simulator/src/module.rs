@@ -77,7 +77,7 @@ impl fmt::Debug for Function {
 
 impl Function {
     /// Loads a thread-level kernel. It must be launched with `kernel.threads` threads in a block and
-    /// `kernel.dynamic_shared_bytes()`.
+    /// `kernel.shared_bytes`.
     pub fn from_ir(kernel: &ir::Kernel) -> Result<Function> {
         Ok(Function { program: Arc::new(from_ir::load(kernel)?), variables: Arc::default() })
     }

@@ -29,8 +29,9 @@ thread_local! {
     static QUIET: Cell<bool> = const { Cell::new(false) };
 }
 
+/// The usual seeds include 51, where nvcc would read shared memory past a guard if it knew its size.
 fn seeds() -> Range<u64> {
-    let Ok(range) = env::var("PITCHSTONE_FUZZ") else { return 0..50 };
+    let Ok(range) = env::var("PITCHSTONE_FUZZ") else { return 25..75 };
     let parsed = range
         .split_once("..")
         .and_then(|(first, end)| Some(first.trim().parse().ok()?..end.trim().parse().ok()?));

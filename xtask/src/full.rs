@@ -24,6 +24,8 @@ pub const STEPS: &[Step] = &[
             run(workspace
                 .command_in(Way::PTX, tests.find("test", "fuzz")?)?
                 .env("PITCHSTONE_FUZZ", "0..5000")
+                // Only the PTX runs, so the SASS need not be good.
+                .env("NVCC_APPEND_FLAGS", "-Xptxas=-O0")
                 .arg("--nocapture"))
         },
     },

@@ -32,9 +32,6 @@ pub use walk::{any, walk, walk_mut};
 /// The threads in a warp.
 pub const WARP: u32 = 32;
 
-/// The most shared memory that a kernel may declare statically.
-const STATIC_SHARED_BYTES: u32 = 48 * 1024;
-
 /// One parameter of the CUDA function. Each is aligned to its size, which is 8 bytes unless it is a `Field`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Param {
@@ -103,7 +100,7 @@ pub struct Kernel {
     pub sites: Vec<Site>,
     /// Every `println!`.
     pub prints: Vec<Print>,
-    /// The shared memory that each block needs.
+    /// The shared memory that each block needs. All of it is asked for at the launch.
     pub shared_bytes: u32,
     /// What it does.
     pub body: Block,
@@ -113,11 +110,6 @@ impl Kernel {
     /// The buffer with this id.
     pub fn buffer(&self, id: BufferId) -> &Buffer {
         &self.buffers[id.0 as usize]
-    }
-
-    /// The shared memory to ask for at launch: all of it if it is too much to declare statically, else none.
-    pub fn dynamic_shared_bytes(&self) -> u32 {
-        if self.shared_bytes > STATIC_SHARED_BYTES { self.shared_bytes } else { 0 }
     }
 
     /// The fault in a record that this kernel wrote, if there is one.

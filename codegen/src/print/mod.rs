@@ -35,7 +35,7 @@ pub(crate) fn source(kernel: &Kernel) -> String {
 
     let mut source =
         format!("// Made by Pitchstone. Launch it on any number of blocks of {} threads", kernel.threads);
-    match kernel.dynamic_shared_bytes() {
+    match kernel.shared_bytes {
         0 => source += ".\n\n",
         bytes => _ = writeln!(source, ", with {bytes} bytes of shared memory.\n"),
     }
@@ -117,10 +117,9 @@ impl Printer<'_> {
             Op::Get(_, var) | Op::Set(var, _) => _ = vars.insert(var),
             ref op => buffers.extend(op.access().map(|(place, _)| place.buffer)),
         });
-        match (self.kernel.shared_bytes, self.kernel.dynamic_shared_bytes()) {
-            (0, _) => {}
-            (bytes, 0) => self.emit(&format!("__shared__ __align__(16) u8 shared[{bytes}];")),
-            _ => self.emit("extern __shared__ __align__(16) u8 shared[];"),
+        // Given the array's size, nvcc would run guarded loads from it unguarded. Race detectors report those.
+        if self.kernel.shared_bytes > 0 {
+            self.emit("extern __shared__ __align__(16) u8 shared[];");
         }
         for &id in &buffers {
             let (element, name) = (self.element_type(id), self.names.buffer(id));

@@ -204,7 +204,7 @@ fn load(
 ) -> Result<Loaded> {
     let kernel = &program.kernel;
     let code = Code { symbol: &kernel.name, compiled, kernel: Some(kernel) };
-    let module = Module::load(cuda.device_state(), code, kernel.threads, kernel.dynamic_shared_bytes())?;
+    let module = Module::load(cuda.device_state(), code, kernel.threads, kernel.shared_bytes)?;
     Ok(Loaded::new(cuda, program, module, path))
 }
 

@@ -84,7 +84,6 @@ impl Loader<'_> {
         })?;
         self.code.program.max_threads = kernel.threads;
         self.code.program.required_threads = Some([kernel.threads, 1, 1]);
-        self.code.program.shared_bytes = kernel.shared_bytes - kernel.dynamic_shared_bytes();
         let mut pointers = HashMap::new();
         for &param in &kernel.params {
             let placed = self.code.param(param.size(), param.size()).ok_or("its parameters are too large")?;

@@ -181,7 +181,7 @@ impl Writer {
         let lens: Vec<u64> = self.arrays.iter().map(|(len, _)| *len as u64).collect();
         options.describe(&self.kernel, &words, &lens);
         let function = Function::from_ir(&self.kernel)?;
-        let dynamic_shared_bytes = self.kernel.dynamic_shared_bytes();
+        let dynamic_shared_bytes = self.kernel.shared_bytes;
         let grid = Grid { dynamic_shared_bytes, ..Grid::linear(blocks, self.kernel.threads) };
         let profile = launch(memory, &function, grid, &function.pack(&words)?, &options)?;
         let arrays =
