@@ -18,7 +18,7 @@ pub fn allowed_lints(span: Span) -> TokenStream {
     quote_spanned!(span=> #[allow(
         unreachable_code, unused_braces, unused_labels, unused_macros, unused_parens,
         clippy::type_complexity, clippy::diverging_sub_expression, clippy::multiple_bound_locations,
-        clippy::implied_bounds_in_impls,
+        clippy::implied_bounds_in_impls, clippy::unused_unit,
     )])
 }
 
