@@ -1,7 +1,9 @@
 //! Opening the driver's library, and asking it about its devices.
 
-use std::ffi::{CStr, OsStr, c_char};
+use std::collections::BTreeMap;
+use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use cudarc::driver::sys;
 use libloading::Library;
@@ -60,9 +62,14 @@ pub struct Api {
 
 /// Opens a library for good: a driver starts threads, and cannot be unloaded.
 fn open(name: &OsStr) -> Result<&'static Library, String> {
+    static OPEN: Mutex<BTreeMap<OsString, &'static Library>> = Mutex::new(BTreeMap::new());
+    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(library) = open.get(name) {
+        return Ok(library);
+    }
     // SAFETY: this runs the library's initialisers. It is the system's driver, or the one that the user named.
     match unsafe { Library::new(name) } {
-        Ok(library) => Ok(Box::leak(Box::new(library))),
+        Ok(library) => Ok(open.entry(name.into()).or_insert(Box::leak(Box::new(library)))),
         Err(error) => Err(std::error::Error::source(&error).map_or(error.to_string(), |why| why.to_string())),
     }
 }
