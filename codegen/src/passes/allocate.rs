@@ -15,6 +15,10 @@ const MOST_SHARED_BYTES: u64 = 1 << 20;
 /// CUDA allows a thread 512 KiB, which must also hold spilled registers.
 const MOST_PRIVATE_BYTES: u64 = 384 << 10;
 
+/// Reusing bytes may cost a barrier. So the first few buffers up to this size keep theirs.
+const SMALL_BYTES: u64 = 128;
+const MOST_KEPT: usize = 8;
+
 /// The positions of the statements during which something must be kept.
 type Life = RangeInclusive<usize>;
 
@@ -114,6 +118,9 @@ pub(super) fn run(b: &mut Builder, body: &[Stmt]) -> Result<Block, Fault> {
                 buffer.space = Space::Local { len };
             }
         }
+    }
+    for (life, _) in of_block.1.iter_mut().filter(|(_, bytes)| *bytes <= SMALL_BYTES).take(MOST_KEPT) {
+        *life = 0..=usize::MAX;
     }
     let (in_slab, slab) = first_fit(&of_warps.1);
     let warps = u64::from(b.kernel.threads / WARP);

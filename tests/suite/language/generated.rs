@@ -104,6 +104,9 @@ pinned! {
     // 16 bytes between each two groups of four rows.
     a_transposed_tile_is_padded ((0, 0), (2, 0), 4096 + 7 * 16) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(1024).per_block(|c| c.resize(1024, 0).split_up(32).compute().transpose().flatten()));
+    // For the ticket, the warps' totals and the look-back's result.
+    a_scan_of_the_whole_grid_has_three_barriers ((0, 0), (3, 0), 16 + 64 + 16) =>
+        kernel_fn!(|xs: Pull<u32>| xs.grid_scan(0, |a, b| a + b));
     a_scan_shares_only_its_totals ((0, 0), (2, 0), 64) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(2048).per_block(|c| c.resize(2048, 0).scan(0, |a, b| a + b)));
 }
