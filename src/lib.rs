@@ -22,6 +22,10 @@
 //! Everything is in the [`prelude`]. Start at [`Cuda`](prelude::Cuda) for the host, and at
 //! [`Pull`](prelude::Pull) and [`Push`](prelude::Push) for kernels.
 
+// The macros name this crate.
+extern crate self as pitchstone;
+
+pub mod algorithms;
 mod random;
 
 #[doc(inline)]
@@ -53,6 +57,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/language.md")]
     mod language {}
+    #[doc = include_str!("../docs/algorithms.md")]
+    mod algorithms {}
     #[doc = include_str!("../docs/host.md")]
     mod host {}
     #[doc = include_str!("../docs/memory.md")]

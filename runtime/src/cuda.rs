@@ -12,6 +12,7 @@ use crate::driver::Driver;
 use crate::driver::cuda::{Api, Gpu};
 use crate::driver::simulator::{self, Simulator};
 use crate::error::refuse;
+use crate::kernel::Reused;
 use crate::memory::{HostHeaps, Store, System, Topology};
 use crate::settings::{self, Choice};
 use crate::{CUDAVector, Capabilities, Error, ErrorKind, Location, Pool, PoolKind, Properties, Result};
@@ -25,6 +26,7 @@ use crate::{CUDAVector, Capabilities, Error, ErrorKind, Location, Pool, PoolKind
 pub struct Cuda(Arc<Shared>);
 
 struct Shared {
+    kernels: Reused,
     device: Arc<Device>,
     store: Arc<Store>,
     host_heaps: HostHeaps,
@@ -127,7 +129,15 @@ impl CudaBuilder {
             store => store?,
         };
         let (store, host_heaps, compiler) = (Arc::new(store), HostHeaps::default(), OnceLock::new());
-        Ok(Cuda(Arc::new(Shared { device, store, host_heaps, topology, environment, compiler })))
+        Ok(Cuda(Arc::new(Shared {
+            kernels: Reused::default(),
+            device,
+            store,
+            host_heaps,
+            topology,
+            environment,
+            compiler,
+        })))
     }
 }
 
@@ -231,6 +241,10 @@ impl Cuda {
 
     pub(crate) fn device_state(&self) -> &Arc<Device> {
         &self.0.device
+    }
+
+    pub(crate) fn kernels(&self) -> &Reused {
+        &self.0.kernels
     }
 
     pub(crate) fn host_heaps(&self) -> &HostHeaps {

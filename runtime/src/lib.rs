@@ -33,8 +33,8 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::args::Reborrow;
-    pub use crate::kernel::{Foreign, Word, load_program};
-    pub use crate::memory::{System, Topology};
+    pub use crate::kernel::{Foreign, Word, load_program, reuse_by_body, reuse_by_type};
+    pub use crate::memory::{System, Topology, truncate, unwritten};
     pub use crate::settings::random_seed;
 }
 

@@ -2,5 +2,6 @@
 //!
 //! Only `PITCHSTONE_*` variables steer it. A test that needs managed memory has `managed` in its name.
 
+mod algorithms;
 mod host;
 mod language;

@@ -13,7 +13,7 @@ use crate::recorder::here;
 use crate::value::{Value, select};
 
 fn network<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {
-    let (size, len) = (group_size("sort", ""), keys.len());
+    let (size, len) = (group_size("sort", ", or use `pitchstone::algorithms::sort`"), keys.len());
     let stored = Storage::<K>::here(len, "sort").named("sorted");
     par(Level::Thread, len, |i| stored.store(i, keys.at(i)));
     // One thread's small network is unrolled, which keeps it in registers.

@@ -32,7 +32,7 @@ pub struct Capture<F, A> {
 
 /// All that does not depend on the function's type, so that little is compiled for each kernel.
 #[derive(Clone, Debug)]
-struct Choices {
+pub(super) struct Choices {
     name: Option<String>,
     threads: i64,
     arch: Option<String>,
@@ -62,8 +62,7 @@ impl Cuda {
 impl<F: KernelFn<A>, A> Capture<F, A> {
     /// Starts with the function's own name and 256 threads a block.
     pub fn new(function: F) -> Capture<F, A> {
-        let choices = Choices { name: None, threads: DEFAULT_THREADS, arch: None, optional_passes: None };
-        Capture { function, choices, parameters: PhantomData }
+        Capture { function, choices: Choices::new(DEFAULT_THREADS), parameters: PhantomData }
     }
 
     /// Names the CUDA function and its file. What C does not allow is replaced, and the name ends in `_kernel`.
@@ -118,7 +117,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
     /// Compiles it, and loads it on a device.
     pub fn load(self, cuda: &Cuda) -> Result<Kernel<F::Signature>> {
         let (program, choices) = self.lower(cuda.environment())?;
-        Ok(Kernel { loaded: Arc::new(choices.load(cuda, program)?), signature: PhantomData })
+        Ok(Kernel::new(cuda, Arc::new(choices.load(cuda, program)?)))
     }
 }
 
@@ -127,6 +126,10 @@ fn compile(compiler: &Compiler, program: &Program, arch: Arch) -> Result<toolcha
 }
 
 impl Choices {
+    pub(super) fn new(threads: i64) -> Choices {
+        Choices { name: None, threads, arch: None, optional_passes: None }
+    }
+
     fn threads(&self) -> Result<u32> {
         let (threads, warp) = (self.threads, i64::from(ir::WARP));
         if !(warp..=MOST_THREADS).contains(&threads) || threads % warp != 0 {
@@ -142,7 +145,11 @@ impl Choices {
         self.arch.as_deref().map_or(Ok(default), str::parse).map_err(Error::toolchain)
     }
 
-    fn lower(&self, recorded: Result<ir::Kernel, ir::Fault>, environment: &Environment) -> Result<Program> {
+    pub(super) fn lower(
+        &self,
+        recorded: Result<ir::Kernel, ir::Fault>,
+        environment: &Environment,
+    ) -> Result<Program> {
         let refused = |fault: ir::Fault| Error::new(ErrorKind::Capture, fault.to_string());
         let mut kernel = recorded.map_err(refused)?;
         if let Some(name) = &self.name {
@@ -154,7 +161,7 @@ impl Choices {
         lower(kernel, &Options { optimise }).map_err(refused)
     }
 
-    fn load(&self, cuda: &Cuda, program: Program) -> Result<Loaded> {
+    pub(super) fn load(&self, cuda: &Cuda, program: Program) -> Result<Loaded> {
         let (kernel, device) = (&program.kernel, cuda.properties());
         let (name, (major, minor)) = (&kernel.name, device.compute_capability);
         let (needed, most) = (kernel.shared_bytes, device.shared_mem_config().bytes_per_block);
@@ -218,7 +225,7 @@ pub unsafe fn load_program<S>(
     program: Arc<Program>,
     compiled: Option<&toolchain::Compiled>,
 ) -> Result<Kernel<S>> {
-    Ok(Kernel { loaded: Arc::new(load(cuda, program, compiled, None)?), signature: PhantomData })
+    Ok(Kernel::new(cuda, Arc::new(load(cuda, program, compiled, None)?)))
 }
 
 impl<F: Clone, A> Clone for Capture<F, A> {

@@ -35,9 +35,8 @@ struct Scratch {
     contents: Contents,
 }
 
-/// A loaded kernel, with its parameters sorted out beforehand.
+/// A loaded kernel, with its parameters sorted out beforehand. It holds no `Cuda`, so that one can hold it.
 pub(super) struct Loaded {
-    pub cuda: Cuda,
     pub program: Arc<Program>,
     pub source_path: Option<PathBuf>,
     module: Module,
@@ -83,7 +82,6 @@ impl Loaded {
         let is_log =
             |param: &Param| matches!(*param, Param::Pointer(id) if role(kernel, id) == Some(&Role::Log));
         Loaded {
-            cuda: cuda.clone(),
             source_path,
             module,
             max_blocks: cuda.properties().max_blocks,
@@ -144,7 +142,7 @@ impl Loaded {
         }
     }
 
-    pub fn launch<'a>(&'a self, blocks: Option<i64>, passed: &mut Passed<'a>) -> Result<()> {
+    pub fn launch<'a>(&'a self, cuda: &Cuda, blocks: Option<i64>, passed: &mut Passed<'a>) -> Result<()> {
         self.complete(passed)?;
         let Passed { words, outputs, uses, .. } = passed;
         uses.push(self.module.resource.used(Access::Read));
@@ -164,7 +162,7 @@ impl Loaded {
         }
         let grid = Grid { blocks: self.blocks(blocks, shape.blocks)?, ..self.module.grid };
         match self.log_word {
-            Some(word) if grid.blocks > 0 => self.queue_and_print(word, grid, words, shape, uses),
+            Some(word) if grid.blocks > 0 => self.queue_and_print(cuda, word, grid, words, shape, uses),
             _ => self.queue(grid, words, shape, uses),
         }
     }
@@ -175,7 +173,8 @@ impl Loaded {
             None => format!("argument {}", index + 1),
             Some(output) => format!("output {}", output + 1),
         };
-        let (theirs, ours) = (device.driver.properties().ordinal, self.cuda.properties().ordinal);
+        let [theirs, ours] =
+            [device, &self.module.resource.device].map(|device| device.driver.properties().ordinal);
         self.refusal(format_args!(
             "{which} belongs to another `Cuda` (device {theirs}) than the kernel (device {ours}); copy it over with \
              `copy_from_async`, or share one `Cuda` by cloning it"
@@ -232,6 +231,7 @@ impl Loaded {
     #[cold]
     fn queue_and_print(
         &self,
+        cuda: &Cuda,
         word: usize,
         grid: Grid,
         words: &mut [u64],
@@ -245,7 +245,7 @@ impl Loaded {
                 self.program.kernel.name
             );
         }
-        let log = self.cuda.vector::<u64>(LOG_WORDS as usize)?;
+        let log = cuda.vector::<u64>(LOG_WORDS as usize)?;
         let span = log.view().span;
         words[word] = span.address();
         self.queue(grid, words, shape, &[uses, &[span.used(Access::Modify)]].concat())?;

@@ -5,6 +5,7 @@ mod capture;
 mod foreign;
 mod launch;
 mod module;
+mod reuse;
 mod staged;
 
 use std::fmt;
@@ -16,6 +17,8 @@ use args::{Args, Outputs, Returns, Signature};
 pub use capture::{Capture, Compiled, load_program};
 pub use foreign::{Foreign, Word};
 use launch::Loaded;
+pub(crate) use reuse::Reused;
+pub use reuse::{reuse_by_body, reuse_by_type};
 pub use staged::{Surface, TextureExp, UniformExp};
 
 use crate::{Cuda, Result};
@@ -35,6 +38,7 @@ fn count(number: impl TryInto<i64>) -> i64 {
 #[doc(alias = "KernelT")]
 pub struct Kernel<S> {
     loaded: Arc<Loaded>,
+    cuda: Cuda,
     signature: PhantomData<S>,
 }
 
@@ -67,7 +71,7 @@ impl<S: Signature> Kernel<S> {
 
     /// The [`Cuda`] that it is loaded on.
     pub fn cuda(&self) -> &Cuda {
-        &self.loaded.cuda
+        &self.cuda
     }
 
     /// Launches with this many blocks, where the runtime would pick one for each tile of work.
@@ -114,7 +118,7 @@ impl<S: Signature> WithBlocks<'_, S> {
         let mut passed = self.kernel.loaded.passed();
         args.pass(&mut passed);
         outputs.pass(&mut passed);
-        self.kernel.loaded.launch(self.blocks, &mut passed)
+        self.kernel.loaded.launch(&self.kernel.cuda, self.blocks, &mut passed)
     }
 
     /// As [`Kernel::exec`].
@@ -125,7 +129,7 @@ impl<S: Signature> WithBlocks<'_, S> {
     {
         let mut passed = self.kernel.loaded.passed();
         args.pass(&mut passed);
-        self.kernel.loaded.launch(self.blocks, &mut passed)
+        self.kernel.loaded.launch(&self.kernel.cuda, self.blocks, &mut passed)
     }
 
     /// As [`Kernel::call`].
@@ -139,19 +143,26 @@ impl<S: Signature> WithBlocks<'_, S> {
             args.pass(&mut passed);
             passed
         };
-        let outputs = S::Output::allocate(&loaded.cuda.pool(), &mut loaded.output_shapes(&mut with_args())?)?;
+        let outputs =
+            S::Output::allocate(&self.kernel.cuda.pool(), &mut loaded.output_shapes(&mut with_args())?)?;
         {
             let mut passed = with_args();
             S::Output::pass(&outputs, &mut passed);
-            loaded.launch(self.blocks, &mut passed)?;
+            loaded.launch(&self.kernel.cuda, self.blocks, &mut passed)?;
         }
         Ok(outputs)
     }
 }
 
+impl<S> Kernel<S> {
+    fn new(cuda: &Cuda, loaded: Arc<Loaded>) -> Kernel<S> {
+        Kernel { loaded, cuda: cuda.clone(), signature: PhantomData }
+    }
+}
+
 impl<S> Clone for Kernel<S> {
     fn clone(&self) -> Kernel<S> {
-        Kernel { loaded: self.loaded.clone(), signature: PhantomData }
+        Kernel::new(&self.cuda, self.loaded.clone())
     }
 }
 

@@ -23,12 +23,11 @@ pub use location::{Advice, Location, LocationType, ManagedPoolOptions};
 pub use numa::{System, Topology};
 pub use pool::{Pool, PoolKind, PoolStats};
 pub use sampler::{AddressMode, FilterMode, Sampler};
-pub(crate) use span::Memory;
 use store::Allocation;
 pub(crate) use store::Store;
 pub use texture::{Texel, Texture};
 pub use uniform::Uniform;
-pub use vector::{CUDASlice, CUDASliceMut, CUDAVector, Readable, Writable};
+pub use vector::{CUDASlice, CUDASliceMut, CUDAVector, Readable, Writable, truncate, unwritten};
 
 /// What every allocation is aligned to.
 const ALIGNMENT: usize = 256;

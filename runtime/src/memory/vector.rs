@@ -6,9 +6,10 @@ use std::marker::PhantomData;
 use pitchstone_dsl::Element;
 
 use super::span::{Memory, Span};
+use crate::Pool;
 use crate::sealed::Sealed;
 
-/// Elements in memory that kernels can use. It comes from a [`Pool`](crate::Pool), and returns there when dropped.
+/// Elements in memory that kernels can use. It comes from a [`Pool`], and returns there when dropped.
 ///
 /// Work on a vector is queued, and runs in the order of the calls, whichever streams and threads make them.
 /// Dropping it never frees memory that queued work still uses, and in a steady state never waits.
@@ -34,6 +35,17 @@ impl<T> CUDAVector<T> {
     pub(crate) fn over(memory: Memory, len: usize) -> CUDAVector<T> {
         CUDAVector { memory, len, element: PhantomData }
     }
+}
+
+/// A vector whose elements are unspecified, for a kernel that will write every one.
+pub fn unwritten<T>(pool: &Pool, len: usize) -> crate::Result<CUDAVector<T>> {
+    Ok(CUDAVector::over(Memory::new::<T>(pool, len, |span| span.zero_if_recording())?, len))
+}
+
+/// Keeps at most `len` elements. The vector holds on to all of its memory.
+pub fn truncate<T>(vector: &mut CUDAVector<T>, len: usize) {
+    vector.len = vector.len.min(len);
+    vector.memory.bytes = vector.len * size_of::<T>();
 }
 
 impl<'a, T> CUDASlice<'a, T> {
@@ -70,7 +82,12 @@ pub trait Readable: Sealed {
     message = "a kernel cannot write to `{Self}`",
     note = "pass a `CUDAVector` that is declared `mut`, or a `slice_mut` of one"
 )]
-pub trait Writable: Readable {}
+pub trait Writable: Readable {
+    #[doc(hidden)]
+    fn view_mut(&mut self) -> CUDASliceMut<'_, Self::Item> {
+        CUDASliceMut(self.view(), PhantomData)
+    }
+}
 
 impl<T> Sealed for CUDAVector<T> {}
 impl<T> Sealed for CUDASlice<'_, T> {}

@@ -1,0 +1,38 @@
+//! Ready-made algorithms over whole vectors, written in the language itself.
+//!
+//! Each takes vectors or slices of any length and alignment. The plain form allocates its result from the input's
+//! pool. The `_into` form writes to vectors of the caller's, and returns as soon as its work is queued.
+//!
+//! An operation is a `#[kernel]` function or a `kernel_fn!`. It is recorded at each call, but compiled only when it
+//! records something new.
+
+mod filter;
+mod histogram;
+mod matrix;
+mod reduce;
+mod scan;
+mod sort;
+
+pub use filter::{filter, filter_into, filter_with, filter_with_into};
+pub use histogram::{histogram, histogram_into};
+pub use matrix::{matmul, matmul_into, transpose, transpose_into};
+pub use reduce::{reduce, reduce_into, sum, sum_into};
+pub use scan::{exclusive_sum, exclusive_sum_into, inclusive_sum, inclusive_sum_into, scan, scan_into};
+pub use sort::{Key, sort, sort_pairs};
+
+use crate::__private::unwritten;
+use crate::Result;
+use crate::prelude::*;
+
+const THREADS: u32 = 256;
+
+/// A new vector beside `input`, all of which `write` writes.
+fn written<T: Element, U: Element>(
+    input: CUDASlice<'_, U>,
+    len: usize,
+    write: impl FnOnce(&mut CUDAVector<T>) -> Result<()>,
+) -> Result<CUDAVector<T>> {
+    let mut out = unwritten(input.pool(), len)?;
+    write(&mut out)?;
+    Ok(out)
+}

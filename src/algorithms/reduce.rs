@@ -1,0 +1,36 @@
+//! Reductions, in one launch.
+
+use super::{THREADS, written};
+use crate::__private::{reuse_by_body, reuse_by_type};
+use crate::Result;
+use crate::prelude::*;
+
+/// The sum. Integers wrap, a float sum repeats bit for bit, and the sum of nothing is zero.
+pub fn sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<T> {
+    Ok(written(xs.view(), 1, |out| sum_into(xs, out))?.copy_out()?[0])
+}
+
+/// Queues [`sum`], into a vector of one element.
+pub fn sum_into<T: Num>(xs: &impl Readable<Item = T>, out: &mut impl Writable<Item = T>) -> Result<()> {
+    reuse_by_type(xs.view().cuda(), THREADS, kernel_fn!(|xs: Pull<T>| xs.grid_sum()))?.launch((xs,), out)
+}
+
+/// The elements combined in order. `op` must be associative, and `identity` must leave any element as it is.
+pub fn reduce<T: Element>(
+    xs: &impl Readable<Item = T>,
+    identity: T,
+    op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
+) -> Result<T> {
+    Ok(written(xs.view(), 1, |out| reduce_into(xs, identity, op, out))?.copy_out()?[0])
+}
+
+/// Queues [`reduce`], into a vector of one element.
+pub fn reduce_into<T: Element>(
+    xs: &impl Readable<Item = T>,
+    identity: T,
+    op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
+    out: &mut impl Writable<Item = T>,
+) -> Result<()> {
+    let kernel = kernel_fn!(|xs: Pull<T>, identity: T| xs.grid_reduce(identity, op));
+    reuse_by_body(xs.view().cuda(), THREADS, kernel)?.launch((xs, identity), out)
+}

@@ -1,0 +1,61 @@
+//! Scans, in one pass.
+
+use super::{THREADS, written};
+use crate::__private::{reuse_by_body, reuse_by_type};
+use crate::Result;
+use crate::prelude::*;
+
+#[kernel]
+fn sums<T: Num, const INCLUSIVE: bool>(xs: Pull<T>) -> Push<T> {
+    if INCLUSIVE {
+        xs.grid_scan(T::ZERO, |a, b| a + b)
+    } else {
+        xs.grid_exclusive_scan(T::ZERO, |a, b| a + b)
+    }
+}
+
+/// The sum of each element and all before it.
+pub fn inclusive_sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
+    written(xs.view(), xs.view().len(), |out| inclusive_sum_into(xs, out))
+}
+
+/// Queues [`inclusive_sum`], into a vector of the same length.
+pub fn inclusive_sum_into<T: Num>(
+    xs: &impl Readable<Item = T>,
+    out: &mut impl Writable<Item = T>,
+) -> Result<()> {
+    reuse_by_type(xs.view().cuda(), THREADS, sums::<T, true>)?.launch((xs,), out)
+}
+
+/// For each element, the sum of all before it.
+pub fn exclusive_sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
+    written(xs.view(), xs.view().len(), |out| exclusive_sum_into(xs, out))
+}
+
+/// Queues [`exclusive_sum`], into a vector of the same length.
+pub fn exclusive_sum_into<T: Num>(
+    xs: &impl Readable<Item = T>,
+    out: &mut impl Writable<Item = T>,
+) -> Result<()> {
+    reuse_by_type(xs.view().cuda(), THREADS, sums::<T, false>)?.launch((xs,), out)
+}
+
+/// Each element combined, in order, with all before it. `op` and `identity` are as for [`reduce`](super::reduce).
+pub fn scan<T: Element>(
+    xs: &impl Readable<Item = T>,
+    identity: T,
+    op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
+) -> Result<CUDAVector<T>> {
+    written(xs.view(), xs.view().len(), |out| scan_into(xs, identity, op, out))
+}
+
+/// Queues [`scan`], into a vector of the same length.
+pub fn scan_into<T: Element>(
+    xs: &impl Readable<Item = T>,
+    identity: T,
+    op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
+    out: &mut impl Writable<Item = T>,
+) -> Result<()> {
+    let kernel = kernel_fn!(|xs: Pull<T>, identity: T| xs.grid_scan(identity, op));
+    reuse_by_body(xs.view().cuda(), THREADS, kernel)?.launch((xs, identity), out)
+}
