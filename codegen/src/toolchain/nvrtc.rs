@@ -1,6 +1,7 @@
 //! NVRTC, loaded at run time.
 
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
@@ -51,7 +52,7 @@ fn load(path: &Path) -> Result<Api, String> {
         // SAFETY: loading runs the library's initialisers. It is NVRTC by its name and place, which the user
         // chose.
         let library = unsafe { Library::new(path) };
-        library.map(|library| &*Box::leak(Box::new(library)))
+        library.map(ManuallyDrop::new)
     };
     let library = open(path).map_err(|error| format!("it did not load: {}", with_cause(&error)))?;
     // NVRTC asks for this library by its bare name, which finds one that is already loaded. If none loads,
