@@ -86,13 +86,13 @@ fn cub(workspace: &Workspace, command: &str) -> Result<()> {
 fn valgrind(workspace: &Workspace) -> Result<()> {
     let tests = workspace.tests()?;
     let (suite, driver) = (tests.find("test", "suite")?, tests.find("test", "driver")?);
-    let host = ["host::", "--skip", "stress", "--skip", "huge"];
+    // Those left out would take minutes each.
+    let host = ["host::", "--skip=stress", "--skip=huge", "--skip=cache_is", "--skip=thousands"];
     let runs = [
         (Way::IR, tests.find("lib", "pitchstone_runtime")?, &[][..]),
         (Way::IR, suite, &host),
         (Way::DRIVER, suite, &host),
-        // The tour on each machine, and the paths that a failing call takes through it.
-        (Way::IR, driver, &["tour::", "each_call_fails_in_turn_on_cuda_12"]),
+        (Way::IR, driver, &["tour::", "after_a_sticky_error"]),
     ];
     for (way, binary, filters) in runs {
         let mut valgrind = workspace.command_in(way, "valgrind")?;
