@@ -26,6 +26,9 @@ pub(super) enum Helper {
     Load(Type, bool),
     /// An atomic store of 4 or 8 bytes, and whether it releases.
     Store(Type, bool),
+    /// A store of this many scalars to global memory. Written in C, nvcc splits it unless it can prove the
+    /// alignment for itself.
+    StoreWide(Type, usize),
     /// An approximation that CUDA C has no intrinsic for, by its PTX instruction.
     Approximate(&'static str),
 }
@@ -67,6 +70,7 @@ impl Helper {
             Helper::Convert(from, to) => format!("{}To{to:?}", format!("{from:?}").to_lowercase()),
             Helper::Load(_, acquires) => if acquires { "loadAcquire" } else { "loadRelaxed" }.to_owned(),
             Helper::Store(_, releases) => if releases { "storeRelease" } else { "storeRelaxed" }.to_owned(),
+            Helper::StoreWide(..) => "storeWide".to_owned(),
             Helper::Approximate(instruction) => format!("{instruction}Approx"),
         }
     }
@@ -134,6 +138,17 @@ impl Helper {
                     constraint(ty)
                 );
                 function("void", &format!("{c}* at, {c} x"), &[&store])
+            }
+            Helper::StoreWide(ty, lanes) => {
+                let list =
+                    |item: &dyn Fn(usize) -> String| (1..=lanes).map(item).collect::<Vec<_>>().join(", ");
+                let (registers, ptx) = (list(&|n| format!("%{n}")), ptx_type(ty));
+                let store = format!(r#"asm volatile("st.global.v{lanes}.{ptx} [%0], {{{registers}}};""#);
+                let operands = list(&|n| format!(r#""{}"(x{n})"#, constraint(ty)));
+                let operands =
+                    format!(r#"    :: "l"(__cvta_generic_to_global(at)), {operands} : "memory");"#);
+                let params = list(&|n| format!("{} x{n}", type_name(ty)));
+                function("void", &format!("void* at, {params}"), &[&store, &operands])
             }
             Helper::Approximate(instruction) => {
                 let line = assembly(Type::F32, Type::F32, &format!("{instruction}.approx.ftz.f32"));

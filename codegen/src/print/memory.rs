@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::expr::{Code, bitcast};
 use super::helpers::{self, Helper};
 use super::{Printer, type_name};
-use crate::ir::{AtomicOp, BufferId, Ordering, Place, Temp, Type, Value};
+use crate::ir::{AtomicOp, BufferId, Ordering, Place, Space, Temp, Type, Value};
 
 const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
 
@@ -118,11 +118,14 @@ impl Printer<'_> {
         self.emit(&line);
     }
 
+    fn list(&mut self, values: &[Value]) -> String {
+        values.iter().map(|&value| self.value(value).to_string()).collect::<Vec<_>>().join(", ")
+    }
+
     fn vector(&mut self, values: &[Value]) -> String {
-        let lanes: Vec<String> = values.iter().map(|&value| self.value(value).to_string()).collect();
-        match &lanes[..] {
-            [only] => only.clone(),
-            _ => format!("{}{{{}}}", vector_type(values[0].ty(), values.len()), lanes.join(", ")),
+        match values.len() {
+            1 => self.list(values),
+            lanes => format!("{}{{{}}}", vector_type(values[0].ty(), lanes), self.list(values)),
         }
     }
 
@@ -132,8 +135,13 @@ impl Printer<'_> {
     }
 
     pub(super) fn store(&mut self, to: Place, values: &[Value], guard: Value) {
-        let statement =
-            format!("{} = {};", self.lvalue(to, values[0].ty(), values.len(), false), self.vector(values));
+        let (ty, global) = (values[0].ty(), matches!(self.kernel.buffer(to.buffer).space, Space::Global(_)));
+        let statement = if global && values.len() > 1 {
+            let (store, first) = (self.helper(Helper::StoreWide(ty, values.len())), self.scalar_at(to));
+            format!("{store}(&{first}, {});", self.list(values))
+        } else {
+            format!("{} = {};", self.lvalue(to, ty, values.len(), false), self.vector(values))
+        };
         self.guarded(guard, &statement);
     }
 

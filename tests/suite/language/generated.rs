@@ -59,6 +59,19 @@ fn plain_saxpy_is_on_the_tuned_path() {
 }
 
 #[test]
+fn rows_of_any_width_are_stored_16_bytes_at_a_time_where_they_are_aligned() {
+    let Some(nvcc) = nvcc_for_test() else { return };
+    let spread = kernel_fn!(|xs: Pull<f32>, pitch: usize, out: Mutable<f32>| {
+        xs.split_up(1024)
+            .enumerate()
+            .for_each_block(|(row, xs)| xs.enumerate().for_each(|(col, x)| out[row * pitch + col] = x))
+    });
+    let program = Capture::new(spread).program().unwrap();
+    let ptx = nvcc.compile(&program.kernel.name, &program.source, Arch::SM_90).unwrap().ptx;
+    assert_eq!(ptx.matches("st.global.v4.f32").count(), 1, "{ptx}");
+}
+
+#[test]
 fn a_misaligned_slice_gives_the_same_values() {
     let (cuda, len) = (cuda(), 5000);
     let (saxpy, x, y) =
