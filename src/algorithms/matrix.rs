@@ -5,9 +5,12 @@ use crate::__private::reuse_by_type;
 use crate::Result;
 use crate::prelude::*;
 
+/// Eight elements of a tile for each thread, so that each has two loads in flight.
+const TRANSPOSE_THREADS: u32 = 128;
+
 #[kernel]
 fn transposed<T: Element>(xs: Pull<T>, rows: usize, cols: usize) -> Push<T> {
-    let (matrix, side) = (xs.reshape(rows, cols), if size_of::<T>() <= 4 { 64 } else { 32 });
+    let (matrix, side) = (xs.reshape(rows, cols), 32);
     Push::from_fn(xs.len(), |out| {
         Pull::indices_2d(rows.div_ceil(side), cols.div_ceil(side)).for_each_block(|(down, across)| {
             let (top, left) = (down * side, across * side);
@@ -38,7 +41,7 @@ pub fn transpose_into<T: Element>(
     cols: usize,
     out: &mut impl Writable<Item = T>,
 ) -> Result<()> {
-    reuse_by_type(xs.view().cuda(), THREADS, transposed::<T>)?.launch((xs, rows, cols), out)
+    reuse_by_type(xs.view().cuda(), TRANSPOSE_THREADS, transposed::<T>)?.launch((xs, rows, cols), out)
 }
 
 /// A block computes a square of the product with this side, and each thread 8 x 8 cells of that.
