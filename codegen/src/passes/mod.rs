@@ -25,9 +25,11 @@ use crate::build::Builder;
 use crate::ir::{self, Block, Fault, Form, Kernel, Op, Param};
 use crate::plan::{Plan, Planner};
 
-pub(crate) fn lower(mut kernel: Kernel, options: &Options) -> Result<(Kernel, Plan), Fault> {
+/// The builder's kernel is the result.
+pub(crate) fn lower(mut kernel: Kernel, options: &Options) -> Result<(Builder, Plan), Fault> {
     let body = mem::take(&mut kernel.body);
-    let b = &mut Builder::new(kernel, std::panic::Location::caller());
+    let mut builder = Builder::new(kernel, std::panic::Location::caller());
+    let b = &mut builder;
     let mut planner = Planner::default();
     let body = checked(b, body, Form::Levelled, "recording");
 
@@ -56,7 +58,7 @@ pub(crate) fn lower(mut kernel: Kernel, options: &Options) -> Result<(Kernel, Pl
         b.param(Param::Fault);
     }
     b.kernel.body = tidied(b, &body, Form::Final, "narrow");
-    Ok((mem::take(&mut b.kernel), planner.plan))
+    Ok((builder, planner.plan))
 }
 
 fn tidied(b: &mut Builder, body: &Block, form: Form, pass: &str) -> Block {

@@ -26,8 +26,8 @@ pub(super) enum Helper {
     Load(Type, bool),
     /// An atomic store of 4 or 8 bytes, and whether it releases.
     Store(Type, bool),
-    /// A store of this many scalars to global memory. Written in C, nvcc splits it unless it can prove the
-    /// alignment for itself.
+    /// A store of this many scalars to global memory. Written in C, nvcc splits it if only a test at run time
+    /// says that its index is aligned.
     StoreWide(Type, usize),
     /// An approximation that CUDA C has no intrinsic for, by its PTX instruction.
     Approximate(&'static str),

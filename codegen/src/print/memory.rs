@@ -135,8 +135,11 @@ impl Printer<'_> {
     }
 
     pub(super) fn store(&mut self, to: Place, values: &[Value], guard: Value) {
-        let (ty, global) = (values[0].ty(), matches!(self.kernel.buffer(to.buffer).space, Space::Global(_)));
-        let statement = if global && values.len() > 1 {
+        let (ty, buffer) = (values[0].ty(), self.kernel.buffer(to.buffer));
+        let zeros = self.builder.bounds(to.index).zeros + buffer.layout.size.trailing_zeros();
+        let by_luck = values.len() > 1 && zeros < (ty.size() * values.len() as u32).ilog2();
+        // Assembly keeps nvcc from moving tests out of the loop, so it is used only where C would fail.
+        let statement = if by_luck && matches!(buffer.space, Space::Global(_)) {
             let (store, first) = (self.helper(Helper::StoreWide(ty, values.len())), self.scalar_at(to));
             format!("{store}(&{first}, {});", self.list(values))
         } else {
