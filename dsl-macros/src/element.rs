@@ -10,7 +10,8 @@ use crate::paths::{private, twin};
 
 pub fn derive(input: DeriveInput) -> Result<TokenStream> {
     let Data::Struct(data) = &input.data else {
-        let message = "only a struct can be an `Element`; store a tag as an integer, or pass an enum as a `#[comptime]` parameter";
+        let message = "only a struct can be an `Element`; store a tag as an integer, or pass an enum as a \
+                       `#[comptime]` parameter";
         return Err(Error::new(input.ident.span(), message));
     };
     if let Some(lifetime) = input.generics.lifetimes().next() {

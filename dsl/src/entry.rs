@@ -83,7 +83,8 @@ impl<T: Element> Parameter for Mutable<T> {
 /// What an entry point may return.
 #[diagnostic::on_unimplemented(
     message = "an entry point cannot return `{Self}`",
-    note = "return a `Push`, a tuple of them, or nothing: call `.push()` on a `Pull`, or `Pull::once(x).push()` on one value"
+    note = "return a `Push`, a tuple of them, or nothing: call `.push()` on a `Pull`, or \
+            `Pull::once(x).push()` on one value"
 )]
 pub trait Results {
     /// Writes each result to an output.

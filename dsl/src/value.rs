@@ -34,7 +34,8 @@ pub enum Leaf {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a run-time value in a kernel",
     label = "this must be a number, an array or another element",
-    note = "references, closures and other host values exist only at capture; choose among them with `comptime!`, or use a number in the place of an enum"
+    note = "references, closures and other host values exist only at capture; choose among them with \
+            `comptime!`, or use a number in the place of an enum"
 )]
 pub trait Value: Copy + Sync + 'static {
     /// The type as the user writes it.

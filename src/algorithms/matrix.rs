@@ -66,7 +66,8 @@ fn product(a: Pull<f32>, b: Pull<f32>, m: usize, n: usize, k: usize) -> Push<f32
             let (top, left) = (down * SIDE, across * SIDE);
             let sums = Mutable::filled(THREADS as usize, [[0.0; 8]; 8]).in_registers();
             for depth in (0..k).step_by(DEPTH) {
-                // Read along its rows, and stored by columns. Its padding times the other's is -0.0, which changes no sum.
+                // Read along its rows, and stored by columns. Its padding times the other's is -0.0, which
+                // changes no sum.
                 let a = a.tile((top, depth), (SIDE, DEPTH), -0.0).flatten();
                 let a = a.scatter(SIDE * DEPTH, |i, _| i % DEPTH * SIDE + i / DEPTH).compute().split_up(SIDE);
                 let b = b.tile((depth, left), (DEPTH, SIDE), 0.0).compute();

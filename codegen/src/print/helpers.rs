@@ -88,7 +88,8 @@ impl Helper {
         };
         match self {
             Helper::Fault => {
-                let claim = "if (atomicCAS(&fault->site, 0ull, site) == 0) { fault->details[0] = a; fault->details[1] = b; }";
+                let claim = "if (atomicCAS(&fault->site, 0ull, site) == 0) { fault->details[0] = a; \
+                             fault->details[1] = b; }";
                 let record = "// The first panic of a launch. The kernel goes on, and skips the access that failed.\n\
                               struct Fault { u64 site, details[2]; };\n";
                 record.to_owned() + &function("void", "Fault* fault, u64 site, u64 a, u64 b", &[claim])

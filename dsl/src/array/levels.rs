@@ -144,8 +144,9 @@ impl<T: Stage> Pull<T> {
         par(Level::Block, self.len(), |i| f(self.at(i)));
     }
 
-    /// Runs through the elements in order at the current level, or in one block if that is the grid. `f` gives the next state and a
-    /// value, a `Pull` or a `Push`, and those are laid end to end. On chunks it carries from chunk to chunk.
+    /// Runs through the elements in order at the current level, or in one block if that is the grid. `f`
+    /// gives the next state and a value, a `Pull` or a `Push`, and those are laid end to end. On chunks it
+    /// carries from chunk to chunk.
     #[track_caller]
     #[doc(alias = "seqScan", alias = "seqScanCin", alias = "sMapAccum", alias = "mapAccumL")]
     pub fn scan_with<S: Value, V: Value<Host: Yield>>(

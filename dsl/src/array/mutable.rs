@@ -44,7 +44,8 @@ impl<T: Element> Mutable<T> {
         forbid_in_view(made.views);
         if storage.is_private() && (context().level, context().running) != (Level::Thread, made.running) {
             fail(
-                "this `Mutable` was made in one thread, so other threads cannot write to it; make it in their block or warp",
+                "this `Mutable` was made in one thread, so other threads cannot write to it; make it in \
+                 their block or warp",
             );
         }
         self.readable()
@@ -63,7 +64,8 @@ impl<T: Element> Mutable<T> {
         }
         let Some(x) = known::<T>(staged(x)) else {
             fail(
-                "at the grid, `Mutable::filled` needs a value that is known at capture; use a constant, or pass in a vector that the host has filled",
+                "at the grid, `Mutable::filled` needs a value that is known at capture; use a constant, or \
+                 pass in a vector that the host has filled",
             )
         };
         let mut bytes = vec![0; size_of::<T>()];

@@ -21,7 +21,8 @@ impl<T: Stage> Pull<T> {
         require_size(n, what);
         check_shape(self.len().binary::<usize>(Binary::Rem, n).is_zero(), [self.len(), n], move |len, n| {
             format!(
-                "`{what}` needs a size that divides the length, but the length is {len} and the size is {n}; `chunks` allows a short last chunk"
+                "`{what}` needs a size that divides the length, but the length is {len} and the size is {n}; \
+                 `chunks` allows a short last chunk"
             )
         });
         self.len().binary(Binary::Div, n)

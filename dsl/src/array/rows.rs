@@ -111,6 +111,7 @@ impl Rows {
 
 fn unequal(expected: u64, found: u64) -> String {
     format!(
-        "arrays that are laid end to end need one length, and only the last may be shorter, but {found} elements follow {expected}"
+        "arrays that are laid end to end need one length, and only the last may be shorter, but {found} \
+         elements follow {expected}"
     )
 }

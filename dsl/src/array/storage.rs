@@ -60,11 +60,15 @@ impl<T: Element> Storage<T> {
     pub fn scratch(contents: Contents, len: Exp<usize>) -> Self {
         if with(|recorder| recorder.grid.loops > 0) {
             fail(
-                "the iterations of a loop at the grid run in no order, so they cannot share scratch memory; mark the loop `#[unroll]`",
+                "the iterations of a loop at the grid run in no order, so they cannot share scratch memory; \
+                 mark the loop `#[unroll]`",
             );
         }
         Storage::allocate(Role::Scratch(contents), len).unwrap_or_else(|| {
-            fail("this length depends on data or on a loop, but the host must know it before the launch; compute it from scalar arguments and lengths")
+            fail(
+                "this length depends on data or on a loop, but the host must know it before the launch; \
+                  compute it from scalar arguments and lengths",
+            )
         })
     }
 
@@ -79,7 +83,8 @@ impl<T: Element> Storage<T> {
         }
         let Some(len) = len.known() else {
             fail(format!(
-                "`{what}` needs a length that is known at capture; fix it with `resize(N, pad)` or `split_up(N)` for a constant `N`"
+                "`{what}` needs a length that is known at capture; fix it with `resize(N, pad)` or \
+                 `split_up(N)` for a constant `N`"
             ))
         };
         let most = if level == Level::Thread { MOST_PRIVATE_BYTES } else { MOST_SHARED_BYTES };
@@ -191,7 +196,8 @@ pub(super) fn insist_on_registers(entry: &Entry) {
     });
     if !stored || entry.buffers.is_empty() {
         fail(
-            "`in_registers` applies to the result of `compute`, `scan` or `Mutable::filled` in a block, warp or thread; call it directly on that",
+            "`in_registers` applies to the result of `compute`, `scan` or `Mutable::filled` in a block, warp \
+             or thread; call it directly on that",
         );
     }
 }

@@ -1,6 +1,7 @@
 //! Sorting a known length by one thread, warp or block.
 //!
-//! It is a bitonic network whose comparators all point one way, so a length that is no power of two only leaves some out.
+//! It is a bitonic network whose comparators all point one way, so a length that is no power of two only
+//! leaves some out.
 
 use pitchstone_codegen::ir::Level;
 

@@ -24,7 +24,8 @@ const SCAN_BYTES: usize = 64;
 fn require_grid() {
     if context().level != Level::Grid {
         fail(
-            "the `grid_` forms use every block, so they run only at the grid; inside a block, warp or thread use `reduce`, `sum` or `scan`",
+            "the `grid_` forms use every block, so they run only at the grid; inside a block, warp or thread \
+             use `reduce`, `sum` or `scan`",
         );
     }
 }

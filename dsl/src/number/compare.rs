@@ -9,7 +9,8 @@ use crate::value::{Value, words};
 /// Numbers, `bool`, and tuples and arrays of them, which compare part by part.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be compared in a kernel",
-    note = "numbers, `bool`, and tuples and arrays of them can; compare a struct's fields, and host values inside `comptime!`"
+    note = "numbers, `bool`, and tuples and arrays of them can; compare a struct's fields, and host values \
+            inside `comptime!`"
 )]
 pub trait Compare: Value {}
 

@@ -11,7 +11,8 @@ use crate::value::{Leaves, Value};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is a host value, so it cannot be mutable inside an `if` or a loop of a kernel",
     label = "this would change once, at capture",
-    note = "bind it without `mut` first, build it inside `comptime!`, or use an array or a struct that derives `Element`"
+    note = "bind it without `mut` first, build it inside `comptime!`, or use an array or a struct that \
+            derives `Element`"
 )]
 pub trait Tracked: Leaves {}
 

@@ -46,7 +46,8 @@ texels!(f32 => f32, half::f16 => f32, u8 => f32, u16 => f32, i8 => f32, i16 => f
 /// An image in the device's tiled layout, with the way to sample it.
 ///
 /// A kernel's `Texture<T>` parameter takes `&texture`, and has the methods of [`TextureExp`](crate::TextureExp).
-/// Its [`Surface<T>`](crate::Surface) parameter takes `&mut texture`. Dropping a texture waits for the work that uses it.
+/// Its [`Surface<T>`](crate::Surface) parameter takes `&mut texture`. Dropping a texture waits for the work
+/// that uses it.
 pub struct Texture<T> {
     pub(crate) resource: Arc<Resource>,
     array: Handle,

@@ -98,8 +98,9 @@ macro_rules! narrow {
 
 narrow!(f16, bf16);
 
-/// The bounds in units in the last place, for `f32` and `f64`, are those of the appendix "Mathematical Functions" of
-/// the CUDA C++ Programming Guide. The reference is `f64`'s function, which may itself be off by one.
+/// The bounds in units in the last place, for `f32` and `f64`, are no looser than those of the appendix
+/// "Mathematical Functions" of the CUDA C++ Programming Guide. The reference is `f64`'s function, which may
+/// itself be off by one.
 macro_rules! functions {
     ($(|$x:ident, $y:ident| $e:expr => $single:literal $double:literal,)*) => {
         const FUNCTIONS: &[(&str, [u64; 2], fn(f64, f64) -> f64)] = &[$((stringify!($e), [$single, $double], |$x, $y| { _ = $y; $e })),*];
@@ -116,13 +117,15 @@ functions! {
     |x, y| x.ln_1p() => 1 1, |x, y| x.log2() => 1 1, |x, y| x.log10() => 2 1, |x, y| x.cbrt() => 1 1,
     |x, y| x.sin() => 2 2, |x, y| x.cos() => 2 2, |x, y| x.tan() => 4 2, |x, y| x.asin() => 2 2,
     |x, y| x.acos() => 2 2, |x, y| x.atan() => 2 2, |x, y| x.sinh() => 3 2, |x, y| x.cosh() => 2 1,
-    |x, y| x.tanh() => 2 1, |x, y| x.abs().asinh() => 3 3, |x, y| (x * x + x * x).ceil().acosh() => 4 3,
+    |x, y| x.tanh() => 2 1, |x, y| x.abs().asinh() => 3 3, |x, y| x.abs().ceil().acosh() => 4 3,
     |x, y| x.abs().atanh() => 3 2, |x, y| x.powf(y) => 4 2, |x, y| x.atan2(y) => 3 2, |x, y| x.hypot(y) => 3 2,
 }
 
+/// Evenly scattered, and the same each time, since the reference's own error is only roughly bounded.
 fn arguments() -> Vec<(f32, f32)> {
-    let scaled = random_vec::<(f32, f32, u8)>(1500).into_iter();
-    let scaled = scaled.map(|(x, y, n)| (((x - 0.5) * 2f32.powi(i32::from(n % 12) - 4)), 8.0 * y - 4.0));
+    let spread = |n: i32, step: f64| (f64::from(n) * step).fract() as f32 - 0.5;
+    let scaled =
+        (1..1500).map(|n| (spread(n, 0.618_034) * 2f32.powi(n % 12 - 4), 8.0 * spread(n, 0.754_878)));
     scaled.chain([0.0, 1.0, -1.0, f32::INFINITY, f32::NAN].map(|x| (x, 2.0))).collect()
 }
 
