@@ -9,6 +9,7 @@ mod driver;
 mod error;
 mod kernel;
 mod memory;
+mod profile;
 mod properties;
 mod settings;
 mod stream;
@@ -19,12 +20,15 @@ pub use prelude::*;
 /// What `pitchstone::prelude` takes from here.
 pub mod prelude {
     pub use crate::cuda::{Cuda, CudaBuilder, devices, with_cuda};
-    pub use crate::kernel::{Capture, Compiled, Kernel, Surface, TextureExp, UniformExp, WithBlocks};
+    pub use crate::kernel::{
+        Capture, Compiled, Kernel, Resources, Surface, TextureExp, UniformExp, WithBlocks,
+    };
     pub use crate::memory::{
         AddressMode, Advice, Arena, BoundArena, CUDASlice, CUDASliceMut, CUDAVector, FilterMode, HostSlice,
         HostSliceMut, HostVector, Location, LocationType, ManagedPoolOptions, Placement, Pool, PoolKind,
         PoolStats, Readable, Sampler, Slot, Texel, Texture, Uniform, Writable,
     };
+    pub use crate::profile::Profile;
     pub use crate::properties::{Capabilities, Properties, SharedMemConfig};
     pub use crate::stream::{Event, Graph, Stream};
 }

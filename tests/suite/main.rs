@@ -5,3 +5,4 @@
 mod algorithms;
 mod host;
 mod language;
+mod profile;

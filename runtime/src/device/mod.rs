@@ -13,6 +13,7 @@
 mod faults;
 mod host;
 mod order;
+mod profiling;
 mod queue;
 mod recording;
 mod resource;
@@ -26,6 +27,8 @@ pub(crate) use host::Loan;
 use order::Streams;
 pub(crate) use order::{Mark, Marks, StreamId};
 use pitchstone_codegen::ir::FaultRecord;
+use profiling::Parts;
+pub(crate) use profiling::{Cost, Measured};
 pub(crate) use queue::Queue;
 use recording::Recording;
 pub(crate) use recording::Replay;
@@ -55,6 +58,8 @@ struct State {
     /// The streams that threads have chosen, innermost last.
     chosen: Vec<(Thread, StreamId)>,
     recordings: Vec<(Thread, Recording)>,
+    /// The open profiles, innermost last.
+    profiles: Vec<(Thread, Vec<Measured>)>,
 }
 
 /// Names a running thread, more cheaply than `std::thread::current`.

@@ -7,7 +7,7 @@ use pitchstone_codegen::Program;
 use super::faults::{RECORD_BYTES, Taint};
 use super::recording::{Command, Recording};
 use super::scratch::Scratch;
-use super::{Access, Device, Mark, State, StreamId, Thread, Use};
+use super::{Access, Device, Mark, Parts, State, StreamId, Thread, Use};
 use crate::driver::{Driver, Handle, Launch, Transfer};
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
@@ -174,8 +174,13 @@ impl<'a> Queue<'a> {
     /// Each end must be memory that the work's uses name, or its scratch.
     pub unsafe fn transfer(&mut self, transfer: Transfer) -> Result<()> {
         let Some(recording) = self.recorder() else {
+            let (driver, stream) = (self.driver(), self.handle());
             // SAFETY: `begin` has ordered it, and its marks keep the memory alive.
-            return unsafe { self.driver().transfer(transfer, self.handle()) };
+            let issue = || unsafe { driver.transfer(transfer, stream) };
+            return match transfer {
+                Transfer::Set { .. } => self.measured("memset", || Parts { launches: 0, memsets: 1 }, issue),
+                _ => issue(),
+            };
         };
         recording.push(Command::Transfer(transfer));
         Ok(())
@@ -215,6 +220,7 @@ impl<'a> Queue<'a> {
     #[inline]
     pub unsafe fn launch(
         &mut self,
+        name: &str,
         launch: &Launch<'_>,
         uses: &[Use<'_>],
         checked: Option<&Arc<Program>>,
@@ -227,8 +233,10 @@ impl<'a> Queue<'a> {
             recording.launch(launch, checked);
             return Ok(());
         }
+        let (driver, stream) = (self.driver(), self.handle());
         // SAFETY: the caller vouches for the words, and `begin` has ordered the memory.
-        match (unsafe { self.driver().launch(launch, self.handle()) }, checked) {
+        let issue = || unsafe { driver.launch(launch, stream) };
+        match (self.measured(name, || Parts { launches: 1, memsets: 0 }, issue), checked) {
             (Ok(()), None) => self.end(uses),
             (outcome, _) => {
                 let caught = caught(outcome)?;

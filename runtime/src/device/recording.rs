@@ -7,6 +7,7 @@ use std::sync::{Arc, PoisonError};
 
 use pitchstone_codegen::Program;
 
+use super::Parts;
 use super::faults::{RECORD_BYTES, RECORDS};
 use super::queue::caught;
 use super::scratch::Scratch;
@@ -202,6 +203,16 @@ impl Replay {
         }
     }
 
+    fn parts(&self) -> Parts {
+        let count = |test: fn(&&Command) -> bool| {
+            self.steps.iter().flat_map(|step| &step.commands).filter(test).count() as u64
+        };
+        Parts {
+            launches: count(|command| matches!(command, Command::Launch { .. })),
+            memsets: count(|command| matches!(command, Command::Transfer(Transfer::Set { .. }))),
+        }
+    }
+
     pub fn launch(&self) -> Result<()> {
         let mut queue = self.queue()?;
         let (driver, stream) = (queue.driver(), queue.handle());
@@ -212,21 +223,26 @@ impl Replay {
         let mut misdeeds = Vec::new();
         // SAFETY: the stream is ordered for every resource of the graph, and the records asked for are free.
         let queued = unsafe {
-            match self.executable {
-                Some(executable) => driver.launch_graph(executable, stream),
-                None => self.steps.iter().enumerate().try_for_each(|(index, step)| {
-                    misdeeds.extend(caught(step.issue(driver, stream))?.map(|error| (index, error)));
-                    Ok(())
-                }),
-            }
-            .and_then(|()| {
-                let (to, bytes) = (queue.state.faults.address(queue.record), self.records * RECORD_BYTES);
-                if bytes == 0 {
-                    Ok(())
-                } else {
-                    queue.transfer(Transfer::Copy { to, from: self.table, bytes })
-                }
-            })
+            queue
+                .measured(
+                    "graph",
+                    || self.parts(),
+                    || match self.executable {
+                        Some(executable) => driver.launch_graph(executable, stream),
+                        None => self.steps.iter().enumerate().try_for_each(|(index, step)| {
+                            misdeeds.extend(caught(step.issue(driver, stream))?.map(|error| (index, error)));
+                            Ok(())
+                        }),
+                    },
+                )
+                .and_then(|()| {
+                    let (to, bytes) = (queue.state.faults.address(queue.record), self.records * RECORD_BYTES);
+                    if bytes == 0 {
+                        Ok(())
+                    } else {
+                        queue.transfer(Transfer::Copy { to, from: self.table, bytes })
+                    }
+                })
         };
         if let Err(error) = queued {
             // Some steps may run, and nobody would learn of their panics.

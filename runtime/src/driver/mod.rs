@@ -7,6 +7,7 @@ mod transfer;
 
 use pitchstone_codegen::ir;
 use pitchstone_codegen::toolchain::Compiled;
+use pitchstone_simulator::Counters;
 pub(crate) use transfer::Transfer;
 
 use crate::{Advice, Capabilities, Error, ErrorKind, Location, PoolKind, Properties, Result, Sampler};
@@ -162,6 +163,14 @@ pub(crate) trait Driver: Send + Sync {
     /// The words must fit the function's parameters, and what they point to must stay valid, and free of
     /// conflicting use, until the stream has passed the launch.
     unsafe fn launch(&self, launch: &Launch<'_>, stream: Handle) -> Result<()>;
+
+    /// Starts to count what launches do, and says whether it can.
+    fn start_counting(&self) -> bool {
+        false
+    }
+    fn stop_counting(&self) -> Counters {
+        Counters::default()
+    }
 
     fn begin_capture(&self, _stream: Handle) -> Result<()> {
         Err(lacks("graphs"))

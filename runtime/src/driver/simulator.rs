@@ -32,6 +32,8 @@ struct Objects {
     events: HashMap<Handle, Instant>,
     modules: HashMap<Handle, Arc<Module>>,
     arrays: HashMap<Handle, sim::Image>,
+    /// What launches have done, while that is being counted.
+    counters: Option<sim::Counters>,
 }
 
 /// Only the books of a pool. Each allocation is the simulator's own, so that an overrun faults.
@@ -358,14 +360,26 @@ impl Driver for Simulator {
 
     unsafe fn launch(&self, launch: &Launch<'_>, _: Handle) -> Result<()> {
         let (module, shape) = (self.module(launch.grid.function), launch.grid);
-        let mut options = sim::LaunchOptions { seed: self.schedule, ..Default::default() };
+        let count = self.objects().counters.is_some();
+        let mut options = sim::LaunchOptions { seed: self.schedule, count, ..Default::default() };
         if let Some(kernel) = &module.kernel {
             options.describe(kernel, launch.words, launch.lens);
         }
         let dynamic_shared_bytes = shape.dynamic_shared_bytes;
         let grid = sim::Grid { dynamic_shared_bytes, ..sim::Grid::linear(shape.blocks, shape.threads) };
         let params = module.function.pack(launch.words).map_err(convert)?;
-        sim::launch(&self.memory, &module.function, grid, &params, &options).map(drop).map_err(convert)
+        let done = sim::launch(&self.memory, &module.function, grid, &params, &options).map_err(convert)?;
+        self.objects().counters.iter_mut().for_each(|counters| *counters += done.total);
+        Ok(())
+    }
+
+    fn start_counting(&self) -> bool {
+        self.objects().counters = Some(sim::Counters::default());
+        true
+    }
+
+    fn stop_counting(&self) -> sim::Counters {
+        self.objects().counters.take().unwrap_or_default()
     }
 
     fn create_array(&self, shape: ArrayShape) -> Result<Handle> {

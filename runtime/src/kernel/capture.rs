@@ -11,7 +11,7 @@ use pitchstone_dsl::KernelFn;
 
 use super::launch::Loaded;
 use super::module::Module;
-use super::{Kernel, count};
+use super::{Kernel, Resources, count};
 use crate::driver::Code;
 use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Result, settings};
@@ -212,7 +212,13 @@ fn load(
     let kernel = &program.kernel;
     let code = Code { symbol: &kernel.name, compiled, kernel: Some(kernel) };
     let module = Module::load(cuda.device_state(), code, kernel.threads, kernel.shared_bytes)?;
-    Ok(Loaded::new(cuda, program, module, path))
+    let resources =
+        compiled.and_then(|compiled| compiled.resources(&kernel.name)).map(|reported| Resources {
+            registers: reported.registers,
+            shared_bytes: reported.shared_bytes + kernel.shared_bytes,
+            spill_bytes: reported.spill_store_bytes,
+        });
+    Ok(Loaded::new(cuda, program, module, path, resources))
 }
 
 /// Loads one of many programs that were compiled together, or with no image its IR, which only the simulator runs.

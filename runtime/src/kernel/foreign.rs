@@ -64,7 +64,12 @@ impl Foreign {
         queue.begin(&uses)?;
         // SAFETY: the caller's promise.
         unsafe {
-            queue.launch(&Launch { grid: Grid { blocks, ..*grid }, words: &words, lens: &[] }, &uses, None)
+            queue.launch(
+                "foreign kernel",
+                &Launch { grid: Grid { blocks, ..*grid }, words: &words, lens: &[] },
+                &uses,
+                None,
+            )
         }
     }
 }

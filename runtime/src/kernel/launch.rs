@@ -6,6 +6,7 @@ use std::sync::Arc;
 use pitchstone_codegen::ir::{self, Contents, LOG_WORDS, Param, Role, Space};
 use pitchstone_codegen::{Program, Shape};
 
+use super::Resources;
 use super::args::{OutputShape, Passed};
 use super::module::Module;
 use crate::device::{Access, Device, Needs, Queue, Use};
@@ -39,6 +40,7 @@ struct Scratch {
 pub(super) struct Loaded {
     pub program: Arc<Program>,
     pub source_path: Option<PathBuf>,
+    pub resources: Option<Resources>,
     module: Module,
     max_blocks: u32,
     /// How many parameters the arguments fill.
@@ -57,7 +59,13 @@ fn role(kernel: &ir::Kernel, buffer: ir::BufferId) -> Option<&Role> {
 }
 
 impl Loaded {
-    pub fn new(cuda: &Cuda, program: Arc<Program>, module: Module, source_path: Option<PathBuf>) -> Loaded {
+    pub fn new(
+        cuda: &Cuda,
+        program: Arc<Program>,
+        module: Module,
+        source_path: Option<PathBuf>,
+        resources: Option<Resources>,
+    ) -> Loaded {
         let kernel = &program.kernel;
         let is_argument = |param: &&Param| match **param {
             Param::Pointer(buffer) => matches!(role(kernel, buffer), Some(Role::Input(_) | Role::Mutable(_))),
@@ -83,6 +91,7 @@ impl Loaded {
             |param: &Param| matches!(*param, Param::Pointer(id) if role(kernel, id) == Some(&Role::Log));
         Loaded {
             source_path,
+            resources,
             module,
             max_blocks: cuda.properties().max_blocks,
             argument_words: kernel.params.iter().take_while(is_argument).count(),
@@ -199,7 +208,7 @@ impl Loaded {
         let launch = Launch { grid, words, lens: &shape.lens };
         // SAFETY: there is a word for each parameter, each buffer has the length that the plan gives it, and a
         // generated kernel stays within those.
-        unsafe { queue.launch(&launch, uses, fault_word.map(|_| &self.program)) }
+        unsafe { queue.launch(&self.program.kernel.name, &launch, uses, fault_word.map(|_| &self.program)) }
     }
 
     fn prepare_scratch(&self, queue: &mut Queue<'_>, words: &mut [u64], shape: &Shape) -> Result<()> {

@@ -42,6 +42,18 @@ pub struct Kernel<S> {
     signature: PhantomData<S>,
 }
 
+/// What a kernel takes of a multiprocessor, as `ptxas` reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Resources {
+    /// Registers in each thread.
+    pub registers: u32,
+    /// Shared memory in each block.
+    pub shared_bytes: u32,
+    /// The bytes that a thread's code stores because registers ran out.
+    pub spill_bytes: u32,
+}
+
 /// A kernel with a block count, from [`Kernel::with_blocks`].
 pub struct WithBlocks<'a, S> {
     kernel: &'a Kernel<S>,
@@ -67,6 +79,11 @@ impl<S: Signature> Kernel<S> {
     /// The `.cu` file that holds its CUDA C. `None` if no compiler needed one and none could be written.
     pub fn source_path(&self) -> Option<&Path> {
         self.loaded.source_path.as_deref()
+    }
+
+    /// Its registers, shared memory and spills. `None` if no compiler made it, and the simulator runs its IR.
+    pub fn resources(&self) -> Option<Resources> {
+        self.loaded.resources
     }
 
     /// The [`Cuda`] that it is loaded on.

@@ -1,0 +1,103 @@
+//! Counting or timing the work that a thread queues while it profiles.
+
+use std::time::Duration;
+
+use pitchstone_simulator::Counters;
+
+use super::{Device, Finally, Queue, Thread};
+use crate::Result;
+use crate::driver::{Driver, Handle, Object};
+
+/// What a piece of work consists of.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Parts {
+    pub launches: u64,
+    pub memsets: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Cost {
+    Counted(Counters),
+    Timed(Duration),
+}
+
+/// One launch, fill or replay of a graph.
+#[derive(Clone, Debug)]
+pub(crate) struct Measured {
+    pub name: String,
+    pub parts: Parts,
+    pub cost: Cost,
+}
+
+impl Device {
+    /// Runs `body`, and gives all that it queued from this thread.
+    pub fn measure<R>(&self, body: impl FnOnce() -> R) -> (R, Vec<Measured>) {
+        let (me, mut measured) = (Thread::current(), Vec::new());
+        self.lock().profiles.push((me, Vec::new()));
+        let close = Finally(|| {
+            let profiles = &mut self.lock().profiles;
+            let innermost = profiles.iter().rposition(|(thread, _)| *thread == me);
+            measured = innermost.map(|index| profiles.remove(index).1).unwrap_or_default();
+        });
+        let result = body();
+        drop(close);
+        (result, measured)
+    }
+}
+
+impl Queue<'_> {
+    /// Runs `issue`, which queues work on this stream.
+    #[inline]
+    pub(super) fn measured(
+        &mut self,
+        name: &str,
+        parts: impl FnOnce() -> Parts,
+        issue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if self.state.profiles.is_empty() { issue() } else { self.profile(name, parts(), Box::new(issue)) }
+    }
+
+    #[cold]
+    fn profile(
+        &mut self,
+        name: &str,
+        parts: Parts,
+        issue: Box<dyn FnOnce() -> Result<()> + '_>,
+    ) -> Result<()> {
+        let (me, driver) = (Thread::current(), self.driver());
+        if self.state.profiles.iter().all(|(thread, _)| *thread != me) {
+            return issue();
+        }
+        // The device's lock keeps other threads' launches out of the count.
+        let (outcome, cost) = if driver.start_counting() {
+            (issue(), Cost::Counted(driver.stop_counting()))
+        } else {
+            let (outcome, time) = timed(driver, self.handle(), issue)?;
+            (outcome, Cost::Timed(time))
+        };
+        for (_, steps) in self.state.profiles.iter_mut().filter(|(thread, _)| *thread == me) {
+            steps.push(Measured { name: name.to_owned(), parts, cost: cost.clone() });
+        }
+        outcome
+    }
+}
+
+/// It waits for the work, so that no event outlives the call.
+fn timed(
+    driver: &dyn Driver,
+    stream: Handle,
+    issue: impl FnOnce() -> Result<()>,
+) -> Result<(Result<()>, Duration)> {
+    // SAFETY: each event is made here and released once, which CUDA allows even while it is queued.
+    let release = |event| Finally(move || _ = unsafe { driver.release(Object::Event(event)) });
+    let start = driver.create_event(true)?;
+    let _start = release(start);
+    let end = driver.create_event(true)?;
+    let _end = release(end);
+    driver.record_event(start, stream)?;
+    let outcome = issue();
+    driver.record_event(end, stream)?;
+    driver.sync_event(end)?;
+    let seconds = f64::from(driver.elapsed(start, end)?) / 1e3;
+    Ok((outcome, Duration::try_from_secs_f64(seconds).unwrap_or_default()))
+}

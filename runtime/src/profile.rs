@@ -1,0 +1,119 @@
+//! What a stretch of host code made the device do.
+
+use std::fmt;
+use std::time::Duration;
+
+use pitchstone_simulator::Counters;
+
+use crate::device::{Cost, Measured};
+use crate::{Cuda, Result};
+
+const SECTOR_BYTES: u64 = 32;
+
+/// The launches and fills of [`Cuda::profile`]'s closure. `Display` prints a table of them.
+///
+/// The simulator counts work, and has no times. A GPU has times, and there every count of work is zero.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    steps: Vec<Measured>,
+    counted: bool,
+}
+
+impl Cuda {
+    /// Runs `body`, and measures each launch, fill and graph that it queues on this `Cuda` from this thread.
+    ///
+    /// On a GPU each is timed with events and waited for, so none overlaps the next.
+    pub fn profile<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
+        let (value, steps) = self.device_state().measure(body);
+        Ok((value?, Profile { steps, counted: self.is_simulator() }))
+    }
+}
+
+fn bytes_read(counters: &Counters) -> u64 {
+    counters.unique_load_sectors * SECTOR_BYTES
+}
+
+fn bytes_written(counters: &Counters) -> u64 {
+    counters.unique_store_sectors * SECTOR_BYTES
+}
+
+fn bank_conflicts(counters: &Counters) -> u64 {
+    counters.wavefronts - counters.conflict_free_wavefronts
+}
+
+impl Profile {
+    fn total(&self, count: fn(&Counters) -> u64) -> u64 {
+        self.steps
+            .iter()
+            .map(|step| if let Cost::Counted(counters) = &step.cost { count(counters) } else { 0 })
+            .sum()
+    }
+
+    /// How many kernels were launched.
+    pub fn launches(&self) -> u64 {
+        self.steps.iter().map(|step| step.parts.launches).sum()
+    }
+
+    /// How many times the driver was asked to set memory, for a vector or for a kernel's scratch.
+    pub fn memsets(&self) -> u64 {
+        self.steps.iter().map(|step| step.parts.memsets).sum()
+    }
+
+    /// 32 bytes for each sector of global memory that a launch loaded from, however often.
+    pub fn bytes_read(&self) -> u64 {
+        self.total(bytes_read)
+    }
+
+    /// 32 bytes for each sector of global memory that a launch stored to, however often.
+    pub fn bytes_written(&self) -> u64 {
+        self.total(bytes_written)
+    }
+
+    /// The passes over shared memory's banks beyond those that the same accesses would need at best.
+    pub fn bank_conflicts(&self) -> u64 {
+        self.total(bank_conflicts)
+    }
+
+    /// The instructions that warps issued: those of PTX, or of Pitchstone's IR where there is no compiler.
+    pub fn instructions(&self) -> u64 {
+        self.total(|counters| counters.instructions)
+    }
+
+    /// The time that the GPU spent on it all. `None` on the simulator.
+    pub fn time(&self) -> Option<Duration> {
+        let times = self
+            .steps
+            .iter()
+            .filter_map(|step| if let Cost::Timed(time) = step.cost { Some(time) } else { None });
+        (!self.counted).then(|| times.sum())
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = |counts: [u64; 4]| counts.map(|count| count.to_string()).to_vec();
+        let micros = |time: Duration| vec![format!("{:.1}", time.as_secs_f64() * 1e6)];
+        let (heads, total) = match self.time() {
+            Some(time) => (&["microseconds"][..], micros(time)),
+            None => (
+                &["bytes read", "bytes written", "bank conflicts", "instructions"][..],
+                counts([self.bytes_read(), self.bytes_written(), self.bank_conflicts(), self.instructions()]),
+            ),
+        };
+        let steps = self.steps.iter().map(|step| match &step.cost {
+            Cost::Timed(time) => (&*step.name, micros(*time)),
+            Cost::Counted(c) => {
+                (&*step.name, counts([bytes_read(c), bytes_written(c), bank_conflicts(c), c.instructions]))
+            }
+        });
+        let heads = ("", heads.iter().map(|&head| head.to_owned()).collect());
+        let rows: Vec<(&str, Vec<String>)> =
+            [heads].into_iter().chain(steps).chain([("total", total)]).collect();
+        let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
+        rows.iter().try_for_each(|(name, cells)| {
+            write!(f, "{name:width$}")?;
+            cells.iter().try_for_each(|cell| write!(f, "{cell:>16}"))?;
+            writeln!(f)
+        })
+    }
+}
