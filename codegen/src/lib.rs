@@ -42,9 +42,9 @@ pub struct Program {
 /// Turns a recorded kernel into CUDA C, or says which line cannot be honoured.
 pub fn lower(kernel: Kernel, options: &Options) -> Result<Program, Fault> {
     on_deep_stack(|| {
-        let (mut builder, plan) = passes::lower(kernel, options)?;
-        builder.kernel.name = print::symbol(&builder.kernel.name);
-        Ok(Program { source: print::source(&builder), kernel: builder.kernel, plan })
+        let (mut kernel, plan) = passes::lower(kernel, options)?;
+        kernel.name = print::symbol(&kernel.name);
+        Ok(Program { source: print::source(&kernel), kernel, plan })
     })
 }
 

@@ -40,7 +40,7 @@ pub struct Mark {
 
 /// See the module's documentation.
 pub struct Builder {
-    /// The kernel's tables. The builder leaves its body alone.
+    /// The kernel's tables. Its body is not used.
     pub kernel: Kernel,
     /// The line that new statements belong to.
     pub at: Location,

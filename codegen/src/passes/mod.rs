@@ -25,11 +25,9 @@ use crate::build::Builder;
 use crate::ir::{self, Block, Fault, Form, Kernel, Op, Param};
 use crate::plan::{Plan, Planner};
 
-/// The builder's kernel is the result.
-pub(crate) fn lower(mut kernel: Kernel, options: &Options) -> Result<(Builder, Plan), Fault> {
+pub(crate) fn lower(mut kernel: Kernel, options: &Options) -> Result<(Kernel, Plan), Fault> {
     let body = mem::take(&mut kernel.body);
-    let mut builder = Builder::new(kernel, std::panic::Location::caller());
-    let b = &mut builder;
+    let b = &mut Builder::new(kernel, std::panic::Location::caller());
     let mut planner = Planner::default();
     let body = checked(b, body, Form::Levelled, "recording");
 
@@ -58,7 +56,7 @@ pub(crate) fn lower(mut kernel: Kernel, options: &Options) -> Result<(Builder, P
         b.param(Param::Fault);
     }
     b.kernel.body = tidied(b, &body, Form::Final, "narrow");
-    Ok((builder, planner.plan))
+    Ok((mem::take(&mut b.kernel), planner.plan))
 }
 
 fn tidied(b: &mut Builder, body: &Block, form: Form, pass: &str) -> Block {

@@ -166,6 +166,27 @@ impl Vectorise<'_> {
         }
     }
 
+    /// A loop whose fast path depends on its pointers alone is copied whole, and tests them once.
+    fn structured(&mut self, stmt: &Stmt) {
+        if let Op::For { body, .. } = &stmt.op
+            && body.iter().all(|stmt| is_straight(&stmt.op))
+            && let stretch = Stretch::new(self.b, body, &self.lost)
+            && stretch.spans.is_empty()
+            && stretch.runs.iter().all(|run| run.follows_buffer)
+            && let cond @ Value::Temp(_) = self.admission(&stretch)
+        {
+            let [then, otherwise] = [Value::TRUE, Value::FALSE].map(|holds| {
+                self.nested(|pass| {
+                    pass.b.assume(cond, holds);
+                    pass.copy(stmt);
+                })
+            });
+            self.admissions.push(cond);
+            return self.b.push(Op::If { cond, then, otherwise });
+        }
+        self.copy(stmt);
+    }
+
     /// Whether this thread may take the fast path.
     fn admission(&mut self, stretch: &Stretch<'_>) -> Value {
         let b = &mut *self.b;
@@ -313,7 +334,7 @@ impl Rewrite for Vectorise<'_> {
             if is_straight(&group[0].op) {
                 self.stretch(group)
             } else {
-                self.copy(&group[0])
+                self.structured(&group[0])
             }
             if self.b.has_left() {
                 break;

@@ -26,11 +26,19 @@ pub(super) enum Helper {
     Load(Type, bool),
     /// An atomic store of 4 or 8 bytes, and whether it releases.
     Store(Type, bool),
-    /// A store of this many scalars to global memory. Written in C, nvcc splits it if only a test at run time
-    /// says that its index is aligned.
-    StoreWide(Type, usize),
+    /// A store of this many scalars. Written in C, nvcc often splits it, and never joins it again.
+    StoreWide(Target, Type, usize),
     /// An approximation that CUDA C has no intrinsic for, by its PTX instruction.
     Approximate(&'static str),
+}
+
+/// Where a wide store goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Target {
+    /// Global memory that the kernel never reads, so that nvcc may move loads past the store.
+    Output,
+    Global,
+    Shared,
 }
 
 /// The letter of an `asm` operand.
@@ -70,7 +78,7 @@ impl Helper {
             Helper::Convert(from, to) => format!("{}To{to:?}", format!("{from:?}").to_lowercase()),
             Helper::Load(_, acquires) => if acquires { "loadAcquire" } else { "loadRelaxed" }.to_owned(),
             Helper::Store(_, releases) => if releases { "storeRelease" } else { "storeRelaxed" }.to_owned(),
-            Helper::StoreWide(..) => "storeWide".to_owned(),
+            Helper::StoreWide(target, ..) => format!("store{target:?}"),
             Helper::Approximate(instruction) => format!("{instruction}Approx"),
         }
     }
@@ -140,16 +148,25 @@ impl Helper {
                 );
                 function("void", &format!("{c}* at, {c} x"), &[&store])
             }
-            Helper::StoreWide(ty, lanes) => {
+            Helper::StoreWide(target, ty, lanes) => {
                 let list =
                     |item: &dyn Fn(usize) -> String| (1..=lanes).map(item).collect::<Vec<_>>().join(", ");
+                let (space, address, clobbers) = match target {
+                    Target::Output => ("global", r#""l"(__cvta_generic_to_global(at))"#, ""),
+                    Target::Global => ("global", r#""l"(__cvta_generic_to_global(at))"#, r#" : "memory""#),
+                    Target::Shared => {
+                        ("shared", r#""r"((u32)__cvta_generic_to_shared(at))"#, r#" : "memory""#)
+                    }
+                };
                 let (registers, ptx) = (list(&|n| format!("%{n}")), ptx_type(ty));
-                let store = format!(r#"asm volatile("st.global.v{lanes}.{ptx} [%0], {{{registers}}};""#);
+                let store = format!(r#"asm volatile("st.{space}.v{lanes}.{ptx} [%0], {{{registers}}};""#);
                 let operands = list(&|n| format!(r#""{}"(x{n})"#, constraint(ty)));
-                let operands =
-                    format!(r#"    :: "l"(__cvta_generic_to_global(at)), {operands} : "memory");"#);
                 let params = list(&|n| format!("{} x{n}", type_name(ty)));
-                function("void", &format!("void* at, {params}"), &[&store, &operands])
+                function(
+                    "void",
+                    &format!("void* at, {params}"),
+                    &[&store, &format!("    :: {address}, {operands}{clobbers});")],
+                )
             }
             Helper::Approximate(instruction) => {
                 let line = assembly(Type::F32, Type::F32, &format!("{instruction}.approx.ftz.f32"));

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use super::expr::{Code, bitcast};
-use super::helpers::{self, Helper};
+use super::helpers::{self, Helper, Target};
 use super::{Printer, type_name};
-use crate::ir::{AtomicOp, BufferId, Ordering, Place, Space, Temp, Type, Value};
+use crate::ir::{AtomicOp, BufferId, Ordering, Place, Role, Space, Temp, Type, Value};
 
 const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
 
@@ -130,20 +130,26 @@ impl Printer<'_> {
     }
 
     pub(super) fn load(&mut self, to: &[Temp], from: Place, guard: Value) {
-        let source = self.lvalue(from, to[0].ty, to.len(), true);
+        let mut source = self.lvalue(from, to[0].ty, to.len(), true);
+        // Beside any assembly, nvcc no longer sees for itself that an input cannot change.
+        if to.len() > 1 && matches!(self.kernel.buffer(from.buffer).space, Space::Global(Role::Input(_))) {
+            source = format!("__ldg({})", source.trim_start_matches('*'));
+        }
         self.define(to, source, guard);
     }
 
     pub(super) fn store(&mut self, to: Place, values: &[Value], guard: Value) {
-        let (ty, buffer) = (values[0].ty(), self.kernel.buffer(to.buffer));
-        let zeros = self.builder.bounds(to.index).zeros + buffer.layout.size.trailing_zeros();
-        let by_luck = values.len() > 1 && zeros < (ty.size() * values.len() as u32).ilog2();
-        // Assembly keeps nvcc from moving tests out of the loop, so it is used only where C would fail.
-        let statement = if by_luck && matches!(buffer.space, Space::Global(_)) {
-            let (store, first) = (self.helper(Helper::StoreWide(ty, values.len())), self.scalar_at(to));
-            format!("{store}(&{first}, {});", self.list(values))
-        } else {
-            format!("{} = {};", self.lvalue(to, ty, values.len(), false), self.vector(values))
+        let target = match self.kernel.buffer(to.buffer).space {
+            Space::Global(Role::Output { .. }) => Target::Output,
+            Space::Global(_) => Target::Global,
+            _ => Target::Shared,
+        };
+        let statement = match *values {
+            [value] => format!("{} = {};", self.lvalue(to, value.ty(), 1, false), self.value(value)),
+            _ => {
+                let store = self.helper(Helper::StoreWide(target, values[0].ty(), values.len()));
+                format!("{store}(&{}, {});", self.scalar_at(to), self.list(values))
+            }
         };
         self.guarded(guard, &statement);
     }

@@ -12,16 +12,13 @@ use std::fmt::Write;
 
 pub(crate) use names::symbol;
 
-use crate::build::Builder;
 use crate::ir::{self, Kernel, Label, Location, Op, Param, Role, Space, Type};
 use helpers::Helper;
 use inline::Inlined;
 use names::Names;
 
-pub(crate) fn source(builder: &Builder) -> String {
-    let kernel = &builder.kernel;
+pub(crate) fn source(kernel: &Kernel) -> String {
     let mut printer = Printer {
-        builder,
         kernel,
         names: Names::new(kernel),
         inlined: Inlined::find(&kernel.body, |temp| kernel.temps[temp.id as usize].is_some()),
@@ -56,7 +53,6 @@ pub(crate) fn source(builder: &Builder) -> String {
 }
 
 struct Printer<'a> {
-    builder: &'a Builder,
     kernel: &'a Kernel,
     names: Names<'a>,
     inlined: Inlined,
