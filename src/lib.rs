@@ -26,7 +26,14 @@
 extern crate self as pitchstone;
 
 pub mod algorithms;
+pub mod aot;
+pub mod interop;
 mod random;
+#[cfg(feature = "report")]
+pub mod report;
+#[cfg(feature = "testing")]
+pub mod testing;
+pub mod tune;
 
 #[doc(inline)]
 pub use pitchstone_runtime::{Error, ErrorKind, Result};
@@ -63,4 +70,12 @@ mod manual {
     mod host {}
     #[doc = include_str!("../docs/memory.md")]
     mod memory {}
+    #[doc = include_str!("../docs/tuning.md")]
+    mod tuning {}
+    #[doc = include_str!("../docs/testing.md")]
+    mod testing {}
+    #[doc = include_str!("../docs/interop.md")]
+    mod interop {}
+    #[doc = include_str!("../docs/ahead-of-time.md")]
+    mod ahead_of_time {}
 }

@@ -2,7 +2,9 @@
 //!
 //! Only `PITCHSTONE_*` variables steer it. A test that needs managed memory has `managed` in its name.
 
+mod agreement;
 mod algorithms;
 mod host;
 mod language;
 mod profile;
+mod tune;

@@ -1,10 +1,13 @@
 //! Developers' commands. `docs/development.md` describes them.
 
+mod debugging;
 mod full;
+mod interop;
 mod kit;
 mod outside;
 mod test;
 mod timing;
+mod users;
 mod workspace;
 
 use std::process::ExitCode;
@@ -27,8 +30,12 @@ fn main() -> ExitCode {
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let outcome = match arguments[..] {
-        ["test", ref steps @ ..] => workspace::run_steps(test::STEPS, steps),
-        ["full", ref steps @ ..] => workspace::run_steps(full::STEPS, steps),
+        ["test", ref steps @ ..] => {
+            workspace::run_steps(&[test::STEPS, debugging::TEST, interop::TEST, users::TEST].concat(), steps)
+        }
+        ["full", ref steps @ ..] => {
+            workspace::run_steps(&[full::STEPS, debugging::FULL, interop::FULL, users::FULL].concat(), steps)
+        }
         ["gpu-kit"] => kit::build(),
         ["setup"] => Workspace::with_toolkit().map(drop),
         ["help" | "--help" | "-h"] => {

@@ -190,6 +190,7 @@ pub fn output(command: &mut Command) -> Result<String> {
 }
 
 /// A part of a command that can be run alone.
+#[derive(Clone, Copy)]
 pub struct Step {
     pub name: &'static str,
     pub about: &'static str,

@@ -1,0 +1,1 @@
+//! Compares a kernel with plain Rust.

@@ -1,0 +1,1 @@
+//! The simulator's results against the device's.

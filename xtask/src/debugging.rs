@@ -1,0 +1,7 @@
+//! The steps for the sanitizer, `testing` and the report.
+
+use crate::workspace::Step;
+
+pub const TEST: &[Step] = &[];
+
+pub const FULL: &[Step] = &[];
