@@ -202,6 +202,11 @@ impl Cuda {
         self.pool().filled(len, value)
     }
 
+    /// A vector of `len` unspecified elements, which saves a pass over memory where a kernel will write them all.
+    pub fn unfilled<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
+        self.pool().unfilled(len)
+    }
+
     /// A vector that holds a copy of `data`.
     #[doc(alias = "copyInIO")]
     pub fn copy_in<T: Element>(&self, data: &[T]) -> Result<CUDAVector<T>> {

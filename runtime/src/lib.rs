@@ -21,7 +21,7 @@ pub use prelude::*;
 pub mod prelude {
     pub use crate::cuda::{Cuda, CudaBuilder, devices, with_cuda};
     pub use crate::kernel::{
-        Capture, Compiled, Kernel, Resources, Surface, TextureExp, UniformExp, WithBlocks,
+        Capture, Compiled, Fingerprint, Kernel, Resources, Surface, TextureExp, UniformExp, WithBlocks,
     };
     pub use crate::memory::{
         AddressMode, Advice, Arena, BoundArena, CUDASlice, CUDASliceMut, CUDAVector, FilterMode, HostSlice,
@@ -37,8 +37,8 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::args::Reborrow;
-    pub use crate::kernel::{Foreign, Word, load_program, reuse_by_body, reuse_by_type};
-    pub use crate::memory::{System, Topology, truncate, unwritten};
+    pub use crate::kernel::{Foreign, Word, kept_kernels, load_program};
+    pub use crate::memory::{System, Topology};
     pub use crate::settings::random_seed;
 }
 

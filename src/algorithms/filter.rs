@@ -1,9 +1,8 @@
 //! Compaction, in one pass: a scan of the kept elements' count gives each its place.
 
-use super::{THREADS, written};
-use crate::__private::{reuse_by_body, truncate, unwritten};
-use crate::Result;
-use crate::prelude::*;
+use super::{THREADS, fingerprint, written};
+use pitchstone::Result;
+use pitchstone::prelude::*;
 
 /// `Count` is as narrow as the length allows, since 32 bits travel between tiles in one word with their flag.
 #[kernel]
@@ -51,9 +50,9 @@ pub fn filter_with<T: Element, A: Element>(
     arg: A,
     keep: impl Fn(T::Exp, A::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
 ) -> Result<CUDAVector<T>> {
-    let mut kept = unwritten(xs.view().pool(), xs.view().len())?;
+    let mut kept = xs.view().pool().unfilled(xs.view().len())?;
     let count = written(xs.view(), 1, |count| filter_with_into(xs, arg, keep, &mut kept, count))?;
-    truncate(&mut kept, count.copy_out()?[0]);
+    kept.truncate(count.copy_out()?[0]);
     Ok(kept)
 }
 
@@ -74,5 +73,8 @@ pub fn filter_with_into<T: Element, A: Element>(
             compact::<T, u64>(xs, keep, kept, count)
         }
     });
-    reuse_by_body(xs.view().cuda(), THREADS, filter)?.exec((xs, arg, kept, count))
+    xs.view()
+        .cuda()
+        .capture_once((short, fingerprint::<T, A, bool>(THREADS, &keep)?), THREADS, filter)?
+        .exec((xs, arg, kept, count))
 }

@@ -1,9 +1,8 @@
 //! Histograms. Each block counts in shared memory where the bins fit, and adds its counts to the whole once.
 
 use super::{THREADS, written};
-use crate::__private::reuse_by_type;
-use crate::Result;
-use crate::prelude::*;
+use pitchstone::Result;
+use pitchstone::prelude::*;
 
 /// The sizes of a block's own counts. Every byte has a bin in the smaller, so it needs no check there.
 const FEW_BINS: usize = 256;
@@ -61,9 +60,9 @@ pub fn histogram_into<T: Int>(
 ) -> Result<()> {
     let (view, bins) = (keys.view(), counts.view().len());
     let kernel = match bins {
-        ..=FEW_BINS => reuse_by_type(view.cuda(), THREADS, count_in_blocks::<T, FEW_BINS>)?,
-        _ if bins <= MANY_BINS => reuse_by_type(view.cuda(), THREADS, count_in_blocks::<T, MANY_BINS>)?,
-        _ => reuse_by_type(view.cuda(), THREADS, count_globally::<T>)?,
+        ..=FEW_BINS => view.cuda().capture_once((), THREADS, count_in_blocks::<T, FEW_BINS>)?,
+        _ if bins <= MANY_BINS => view.cuda().capture_once((), THREADS, count_in_blocks::<T, MANY_BINS>)?,
+        _ => view.cuda().capture_once((), THREADS, count_globally::<T>)?,
     };
     let mut counts = counts.view_mut();
     counts.fill(0)?;

@@ -1,9 +1,8 @@
 //! Transposes and products of matrices that are stored row by row.
 
 use super::{THREADS, written};
-use crate::__private::reuse_by_type;
-use crate::Result;
-use crate::prelude::*;
+use pitchstone::Result;
+use pitchstone::prelude::*;
 
 /// Eight elements of a tile for each thread, so that each has two loads in flight.
 const TRANSPOSE_THREADS: u32 = 128;
@@ -41,7 +40,7 @@ pub fn transpose_into<T: Element>(
     cols: usize,
     out: &mut impl Writable<Item = T>,
 ) -> Result<()> {
-    reuse_by_type(xs.view().cuda(), TRANSPOSE_THREADS, transposed::<T>)?.launch((xs, rows, cols), out)
+    xs.view().cuda().capture_once((), TRANSPOSE_THREADS, transposed::<T>)?.launch((xs, rows, cols), out)
 }
 
 /// A block computes a square of the product with this side, and each thread 8 x 8 cells of that.
@@ -120,5 +119,5 @@ pub fn matmul_into(
     k: usize,
     out: &mut impl Writable<Item = f32>,
 ) -> Result<()> {
-    reuse_by_type(a.view().cuda(), THREADS, product)?.launch((a, b, m, n, k), out)
+    a.view().cuda().capture_once((), THREADS, product)?.launch((a, b, m, n, k), out)
 }

@@ -20,9 +20,8 @@ pub use reduce::{reduce, reduce_into, sum, sum_into};
 pub use scan::{exclusive_sum, exclusive_sum_into, inclusive_sum, inclusive_sum_into, scan, scan_into};
 pub use sort::{Key, sort, sort_pairs};
 
-use crate::__private::unwritten;
-use crate::Result;
-use crate::prelude::*;
+use pitchstone::Result;
+use pitchstone::prelude::*;
 
 const THREADS: u32 = 256;
 
@@ -32,7 +31,15 @@ fn written<T: Element, U: Element>(
     len: usize,
     write: impl FnOnce(&mut CUDAVector<T>) -> Result<()>,
 ) -> Result<CUDAVector<T>> {
-    let mut out = unwritten(input.pool(), len)?;
+    let mut out = input.pool().unfilled(len)?;
     write(&mut out)?;
     Ok(out)
+}
+
+/// What a caller's operation does. Its type does not say, since it may hold constants.
+fn fingerprint<A: Element, B: Element, R: Element>(
+    threads: u32,
+    op: &(impl Fn(A::Exp, B::Exp) -> R::Exp + Sync),
+) -> Result<Fingerprint> {
+    Fingerprint::of(threads, kernel_fn!(|a: A, b: B, out: Mutable<R>| out.update(|_, _| op(a, b))))
 }

@@ -1,9 +1,8 @@
 //! Reductions, in one launch.
 
-use super::{THREADS, written};
-use crate::__private::{reuse_by_body, reuse_by_type};
-use crate::Result;
-use crate::prelude::*;
+use super::{THREADS, fingerprint, written};
+use pitchstone::Result;
+use pitchstone::prelude::*;
 
 /// The sum. Integers wrap, a float sum repeats bit for bit, and the sum of nothing is zero.
 pub fn sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<T> {
@@ -12,7 +11,7 @@ pub fn sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<T> {
 
 /// Queues [`sum`], into a vector of one element.
 pub fn sum_into<T: Num>(xs: &impl Readable<Item = T>, out: &mut impl Writable<Item = T>) -> Result<()> {
-    reuse_by_type(xs.view().cuda(), THREADS, kernel_fn!(|xs: Pull<T>| xs.grid_sum()))?.launch((xs,), out)
+    xs.view().cuda().capture_once((), THREADS, kernel_fn!(|xs: Pull<T>| xs.grid_sum()))?.launch((xs,), out)
 }
 
 /// The elements combined in order. `op` must be associative, and `identity` must leave any element as it is.
@@ -31,6 +30,7 @@ pub fn reduce_into<T: Element>(
     op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
     out: &mut impl Writable<Item = T>,
 ) -> Result<()> {
+    let key = fingerprint::<T, T, T>(THREADS, &op)?;
     let kernel = kernel_fn!(|xs: Pull<T>, identity: T| xs.grid_reduce(identity, op));
-    reuse_by_body(xs.view().cuda(), THREADS, kernel)?.launch((xs, identity), out)
+    xs.view().cuda().capture_once(key, THREADS, kernel)?.launch((xs, identity), out)
 }

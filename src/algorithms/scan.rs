@@ -1,9 +1,8 @@
 //! Scans, in one pass.
 
-use super::{THREADS, written};
-use crate::__private::{reuse_by_body, reuse_by_type};
-use crate::Result;
-use crate::prelude::*;
+use super::{THREADS, fingerprint, written};
+use pitchstone::Result;
+use pitchstone::prelude::*;
 
 #[kernel]
 fn sums<T: Num, const INCLUSIVE: bool>(xs: Pull<T>) -> Push<T> {
@@ -24,7 +23,7 @@ pub fn inclusive_sum_into<T: Num>(
     xs: &impl Readable<Item = T>,
     out: &mut impl Writable<Item = T>,
 ) -> Result<()> {
-    reuse_by_type(xs.view().cuda(), THREADS, sums::<T, true>)?.launch((xs,), out)
+    xs.view().cuda().capture_once((), THREADS, sums::<T, true>)?.launch((xs,), out)
 }
 
 /// For each element, the sum of all before it.
@@ -37,7 +36,7 @@ pub fn exclusive_sum_into<T: Num>(
     xs: &impl Readable<Item = T>,
     out: &mut impl Writable<Item = T>,
 ) -> Result<()> {
-    reuse_by_type(xs.view().cuda(), THREADS, sums::<T, false>)?.launch((xs,), out)
+    xs.view().cuda().capture_once((), THREADS, sums::<T, false>)?.launch((xs,), out)
 }
 
 /// Each element combined, in order, with all before it. `op` and `identity` are as for [`reduce`](super::reduce).
@@ -56,6 +55,7 @@ pub fn scan_into<T: Element>(
     op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
     out: &mut impl Writable<Item = T>,
 ) -> Result<()> {
+    let key = fingerprint::<T, T, T>(THREADS, &op)?;
     let kernel = kernel_fn!(|xs: Pull<T>, identity: T| xs.grid_scan(identity, op));
-    reuse_by_body(xs.view().cuda(), THREADS, kernel)?.launch((xs, identity), out)
+    xs.view().cuda().capture_once(key, THREADS, kernel)?.launch((xs, identity), out)
 }

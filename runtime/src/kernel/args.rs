@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 
 use super::INLINE_WORDS;
 use crate::device::{Access, Device, Use};
-use crate::memory::unwritten;
 use crate::{
     CUDASlice, CUDASliceMut, CUDAVector, Pool, Readable, Result, Surface, Texel, Texture, Uniform, Writable,
 };
@@ -172,7 +171,7 @@ impl<T: Element> Returns for Push<T> {
     fn allocate(pool: &Pool, shapes: &mut dyn Iterator<Item = OutputShape>) -> Result<CUDAVector<T>> {
         match shapes.next().expect("a program has a length for each output") {
             OutputShape { len, may_have_holes: true } => pool.vector(len),
-            OutputShape { len, .. } => unwritten(pool, len),
+            OutputShape { len, .. } => pool.unfilled(len),
         }
     }
 

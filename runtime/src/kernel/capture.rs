@@ -11,13 +11,12 @@ use pitchstone_dsl::KernelFn;
 
 use super::launch::Loaded;
 use super::module::Module;
-use super::{Kernel, Resources, count};
+use super::{Kernel, Resources, block_size, count};
 use crate::driver::Code;
 use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Result, settings};
 
 const DEFAULT_THREADS: i64 = 256;
-const MOST_THREADS: i64 = 1024;
 
 /// A kernel on its way to CUDA C, with the choices that [`Cuda::capture`] makes for you.
 ///
@@ -91,7 +90,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
     }
 
     fn lower(self, environment: &Environment) -> Result<(Program, Choices)> {
-        let recorded = self.function.record(self.choices.threads()?);
+        let recorded = self.function.record(block_size(self.choices.threads)?);
         Ok((self.choices.lower(recorded, environment)?, self.choices))
     }
 
@@ -128,17 +127,6 @@ fn compile(compiler: &Compiler, program: &Program, arch: Arch) -> Result<toolcha
 impl Choices {
     pub(super) fn new(threads: i64) -> Choices {
         Choices { name: None, threads, arch: None, optional_passes: None }
-    }
-
-    fn threads(&self) -> Result<u32> {
-        let (threads, warp) = (self.threads, i64::from(ir::WARP));
-        if !(warp..=MOST_THREADS).contains(&threads) || threads % warp != 0 {
-            refuse!(
-                InvalidInput,
-                "a block cannot have {threads} threads; use a multiple of {warp} up to {MOST_THREADS}"
-            );
-        }
-        Ok(threads as u32)
     }
 
     fn arch(&self, default: Arch) -> Result<Arch> {

@@ -17,10 +17,12 @@ use args::{Args, Outputs, Returns, Signature};
 pub use capture::{Capture, Compiled, load_program};
 pub use foreign::{Foreign, Word};
 use launch::Loaded;
+use pitchstone_codegen::ir::WARP;
 pub(crate) use reuse::Reused;
-pub use reuse::{reuse_by_body, reuse_by_type};
+pub use reuse::{Fingerprint, kept_kernels};
 pub use staged::{Surface, TextureExp, UniformExp};
 
+use crate::error::refuse;
 use crate::{Cuda, Result};
 
 /// How many scalars, lengths and pointers a launch can pass without allocating.
@@ -29,6 +31,15 @@ pub(crate) const INLINE_WORDS: usize = 256;
 /// A count of any integer type. One too large for this is too large for a device.
 fn count(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
+}
+
+fn block_size(threads: i64) -> Result<u32> {
+    const MOST: i64 = 1024;
+    let warp = i64::from(WARP);
+    if !(warp..=MOST).contains(&threads) || threads % warp != 0 {
+        refuse!(InvalidInput, "a block cannot have {threads} threads; use a multiple of {warp} up to {MOST}");
+    }
+    Ok(threads as u32)
 }
 
 /// A kernel that is ready to launch. `S` is its signature as written, such as `fn(f32, Pull<f32>) -> Push<f32>`.

@@ -1,74 +1,105 @@
-//! Kernels that a device keeps loaded, for library functions that are called again and again.
+//! Kernels that a device keeps loaded, for functions that are called again and again.
 
-use std::any::TypeId;
-use std::collections::HashMap;
+use std::any::{Any, TypeId};
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pitchstone_codegen::ir;
+use pitchstone_codegen::Program;
 use pitchstone_dsl::KernelFn;
 
-use super::Kernel;
-use super::capture::Choices;
 use super::launch::Loaded;
-use crate::{Cuda, Result};
+use super::{Kernel, Resources, block_size, count};
+use crate::{Cuda, Error, ErrorKind, Result};
 
-/// A program that makes new closures without end must not load kernels without end.
+/// A program that makes new keys without end must not load kernels without end.
 const MOST_KEPT: usize = 256;
 
-/// A function's type and its threads, and what it recorded unless those say it all.
-type Key = (TypeId, u32, Option<String>);
+struct Kept {
+    function: TypeId,
+    threads: i64,
+    key: Box<dyn Any + Send>,
+    loaded: Arc<Loaded>,
+}
 
+/// The most recently used comes last.
 #[derive(Default)]
-pub(crate) struct Reused(Mutex<HashMap<Key, Arc<Loaded>>>);
+pub(crate) struct Reused(Mutex<Vec<Kept>>);
 
 impl Reused {
-    fn lock(&self) -> MutexGuard<'_, HashMap<Key, Arc<Loaded>>> {
+    fn lock(&self) -> MutexGuard<'_, Vec<Kept>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-fn find_or_load(
-    cuda: &Cuda,
-    key: Key,
-    record: impl FnOnce() -> Result<ir::Kernel, ir::Fault>,
-) -> Result<Arc<Loaded>> {
-    if let Some(loaded) = cuda.kernels().lock().get(&key) {
-        return Ok(loaded.clone());
+    fn find<K: PartialEq + 'static>(&self, function: TypeId, threads: i64, key: &K) -> Option<Arc<Loaded>> {
+        let mut all = self.lock();
+        let at = all.iter().rposition(|kept| {
+            (kept.function, kept.threads) == (function, threads) && kept.key.downcast_ref() == Some(key)
+        })?;
+        all[at..].rotate_left(1);
+        all.last().map(|kept| kept.loaded.clone())
     }
-    let choices = Choices::new(key.1.into());
-    let loaded = Arc::new(choices.load(cuda, choices.lower(record(), cuda.environment())?)?);
-    // Unloading waits for the device, so it happens after the lock is released.
-    let mut dropped = HashMap::new();
-    let mut kept = cuda.kernels().lock();
-    if kept.len() >= MOST_KEPT {
-        std::mem::swap(&mut *kept, &mut dropped);
+
+    /// Gives back what had to make room. Unloading that waits for the device, so it must not hold the lock.
+    fn keep(&self, kept: Kept) -> Option<Kept> {
+        let mut all = self.lock();
+        all.push(kept);
+        (all.len() > MOST_KEPT).then(|| all.remove(0))
     }
-    Ok(kept.entry(key).or_insert_with(|| loaded.clone()).clone())
 }
 
-/// As [`Cuda::capture`], but only once for each type, so `function` must always record the same.
-pub fn reuse_by_type<F: KernelFn<A> + 'static, A>(
-    cuda: &Cuda,
-    threads: u32,
-    function: F,
-) -> Result<Kernel<F::Signature>> {
-    let key = (TypeId::of::<F>(), threads, None);
-    Ok(Kernel::new(cuda, find_or_load(cuda, key, || function.record(threads))?))
+impl Cuda {
+    /// As [`capture`](Cuda::capture), but it gives the same kernel again for the same `key`, `threads` and type of
+    /// `function`. So a function can launch a kernel of its own without keeping it anywhere.
+    ///
+    /// `key` must hold every host value that `function` depends on, since those become constants: `()` if there
+    /// are none, and a [`Fingerprint`] for a closure. The 256 kernels that were used last stay loaded.
+    pub fn capture_once<F: KernelFn<A> + 'static, A>(
+        &self,
+        key: impl PartialEq + Send + 'static,
+        threads: impl TryInto<i64>,
+        function: F,
+    ) -> Result<Kernel<F::Signature>> {
+        let (id, threads) = (TypeId::of::<F>(), count(threads));
+        if let Some(loaded) = self.kernels().find(id, threads, &key) {
+            return Ok(Kernel::new(self, loaded));
+        }
+        let kernel = self.capture(threads, function)?;
+        self.kernels().keep(Kept {
+            function: id,
+            threads,
+            key: Box::new(key),
+            loaded: kernel.loaded.clone(),
+        });
+        Ok(kernel)
+    }
 }
 
-/// As [`Cuda::capture`], but it only records, unless what it records is new.
-pub fn reuse_by_body<F: KernelFn<A> + 'static, A>(
-    cuda: &Cuda,
-    threads: u32,
-    function: F,
-) -> Result<Kernel<F::Signature>> {
-    let recorded = function.record(threads);
-    let described = recorded.as_ref().map(|kernel| {
+/// All that a kernel function does, with the host values that it holds: a key for [`Cuda::capture_once`].
+///
+/// Taking one runs the function as a capture does, but generates no code.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Fingerprint(String);
+
+impl Fingerprint {
+    /// The fingerprint of `function` in blocks of `threads`.
+    pub fn of<A>(threads: u32, function: impl KernelFn<A>) -> Result<Fingerprint> {
+        let kernel = function.record(block_size(threads.into())?);
+        let kernel = kernel.map_err(|fault| Error::new(ErrorKind::Capture, fault.to_string()))?;
         // Constants may stand in the text of a message and nowhere else.
         let panics = kernel.sites.iter().map(|site| site.fault([0; 2]).message);
         let prints = kernel.prints.iter().map(|print| (print.format)(&vec![0; print.words]));
-        format!("{kernel:?}{:?}", panics.chain(prints).collect::<Vec<_>>())
-    });
-    let key = (TypeId::of::<F>(), threads, Some(described.unwrap_or_default()));
-    Ok(Kernel::new(cuda, find_or_load(cuda, key, || recorded)?))
+        Ok(Fingerprint(format!("{kernel:?}{:?}", panics.chain(prints).collect::<Vec<_>>())))
+    }
+}
+
+impl fmt::Debug for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fingerprint").finish_non_exhaustive()
+    }
+}
+
+/// The kernels of [`Cuda::capture_once`], the most recently used last.
+pub fn kept_kernels(cuda: &Cuda) -> Vec<(Arc<Program>, Option<Resources>)> {
+    let describe = |Kept { loaded, .. }: &Kept| (loaded.program.clone(), loaded.resources);
+    cuda.kernels().lock().iter().map(describe).collect()
 }

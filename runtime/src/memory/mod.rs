@@ -27,7 +27,7 @@ use store::Allocation;
 pub(crate) use store::Store;
 pub use texture::{Texel, Texture};
 pub use uniform::Uniform;
-pub use vector::{CUDASlice, CUDASliceMut, CUDAVector, Readable, Writable, truncate, unwritten};
+pub use vector::{CUDASlice, CUDASliceMut, CUDAVector, Readable, Writable};
 
 /// What every allocation is aligned to.
 const ALIGNMENT: usize = 256;

@@ -174,6 +174,11 @@ impl Pool {
         self.with_pattern(len, &bytes::of(&value), len)
     }
 
+    /// A vector of `len` unspecified elements, which saves a pass over memory where a kernel will write them all.
+    pub fn unfilled<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
+        Ok(CUDAVector::over(Memory::new::<T>(self, len, |span| span.zero_if_recording())?, len))
+    }
+
     fn with_pattern<T: Element>(&self, len: usize, pattern: &[u8], count: usize) -> Result<CUDAVector<T>> {
         let memory = Memory::new::<T>(self, len, |span| span.initialise(pattern, count))?;
         Ok(CUDAVector::over(memory, len))

@@ -6,7 +6,6 @@ use std::marker::PhantomData;
 use pitchstone_dsl::Element;
 
 use super::span::{Memory, Span};
-use crate::Pool;
 use crate::sealed::Sealed;
 
 /// Elements in memory that kernels can use. It comes from a [`Pool`], and returns there when dropped.
@@ -35,17 +34,12 @@ impl<T> CUDAVector<T> {
     pub(crate) fn over(memory: Memory, len: usize) -> CUDAVector<T> {
         CUDAVector { memory, len, element: PhantomData }
     }
-}
 
-/// A vector whose elements are unspecified, for a kernel that will write every one.
-pub fn unwritten<T>(pool: &Pool, len: usize) -> crate::Result<CUDAVector<T>> {
-    Ok(CUDAVector::over(Memory::new::<T>(pool, len, |span| span.zero_if_recording())?, len))
-}
-
-/// Keeps at most `len` elements. The vector holds on to all of its memory.
-pub fn truncate<T>(vector: &mut CUDAVector<T>, len: usize) {
-    vector.len = vector.len.min(len);
-    vector.memory.bytes = vector.len * size_of::<T>();
+    /// Keeps at most `len` elements. It holds on to all of its memory until it is dropped.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+        self.memory.bytes = self.len * size_of::<T>();
+    }
 }
 
 impl<'a, T> CUDASlice<'a, T> {

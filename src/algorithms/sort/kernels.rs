@@ -3,7 +3,7 @@
 //! They share a vector of zeroed words. It holds each pass's count of each digit; then a status for each pass, tile
 //! and digit; then each pass's ticket counter.
 
-use crate::prelude::*;
+use pitchstone::prelude::*;
 
 pub const DIGITS: usize = 256;
 pub const SWEEP_THREADS: usize = 384;

@@ -5,9 +5,8 @@ mod kernels;
 use kernels::{DIGITS, SWEEP_THREADS, count_digits, sweep, tile_len};
 
 use super::THREADS;
-use crate::__private::{reuse_by_type, unwritten};
-use crate::Result;
-use crate::prelude::*;
+use pitchstone::Result;
+use pitchstone::prelude::*;
 
 /// What can be sorted: every integer and float. Floats are ordered as by `total_cmp`.
 pub trait Key: Num {
@@ -43,7 +42,7 @@ keys! {
 
 /// Queues an ascending sort, in place. It takes as much memory again from the pool while it runs.
 pub fn sort<K: Key>(keys: &mut impl Writable<Item = K>) -> Result<()> {
-    let mut nothing = unwritten::<()>(keys.view().pool(), keys.view().len())?;
+    let mut nothing = keys.view().pool().unfilled::<()>(keys.view().len())?;
     sort_pairs(keys, &mut nothing)
 }
 
@@ -74,11 +73,11 @@ fn sort_by_words<K: Key, V: Element, Word: Int>(
         sweep((keys, values), (to, values_to), words, pass, K::__digit, K::__LAST)
     });
     let (count, sweep) =
-        (reuse_by_type(&cuda, THREADS, count)?, reuse_by_type(&cuda, SWEEP_THREADS as u32, sweep)?);
+        (cuda.capture_once((), THREADS, count)?, cuda.capture_once((), SWEEP_THREADS as u32, sweep)?);
 
     // One vector, so that one fill clears it all.
     let mut words = pool.vector::<Word>(passes * (DIGITS + 1 + DIGITS * len.div_ceil(tile_len::<K, V>())))?;
-    let (mut other_keys, mut other_values) = (unwritten::<K>(&pool, len)?, unwritten::<V>(&pool, len)?);
+    let (mut other_keys, mut other_values) = (pool.unfilled::<K>(len)?, pool.unfilled::<V>(len)?);
     count.exec((&keys, &mut words))?;
     for pass in 0..passes {
         match pass % 2 {
