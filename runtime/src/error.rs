@@ -106,3 +106,8 @@ macro_rules! refuse {
     };
 }
 pub(crate) use refuse;
+
+/// An error of the facade's.
+pub fn new_error(kind: ErrorKind, message: impl Into<String>) -> Error {
+    Error::new(kind, message)
+}

@@ -36,6 +36,7 @@ pub mod prelude {
 /// What only macros, tests and benchmarks use.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::error::new_error;
     pub use crate::kernel::args::Reborrow;
     pub use crate::kernel::{Foreign, Word, kept_kernels, load_program};
     pub use crate::memory::{System, Topology};
