@@ -43,10 +43,19 @@ fn bank_conflicts(counters: &Counters) -> u64 {
 
 impl Profile {
     fn total(&self, count: fn(&Counters) -> u64) -> u64 {
-        self.steps
-            .iter()
-            .map(|step| if let Cost::Counted(counters) = &step.cost { count(counters) } else { 0 })
-            .sum()
+        count(&self.__counters())
+    }
+
+    /// All of the simulator's counters, summed.
+    #[doc(hidden)]
+    pub fn __counters(&self) -> Counters {
+        let mut sum = Counters::default();
+        for step in &self.steps {
+            if let Cost::Counted(counters) = step.cost {
+                sum += counters;
+            }
+        }
+        sum
     }
 
     /// How many kernels were launched.
