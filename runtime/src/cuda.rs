@@ -98,6 +98,15 @@ impl CudaBuilder {
         }
     }
 
+    /// What [`devices`] gives, with this builder's choices.
+    #[doc(hidden)]
+    pub fn devices(&self) -> Result<Vec<Properties>> {
+        match self.find_gpu()? {
+            Some((api, _)) => (0..api.device_count).map(|ordinal| api.properties(ordinal)).collect(),
+            None => Ok(vec![simulator::properties()]),
+        }
+    }
+
     /// Opens the device.
     pub fn build(self) -> Result<Cuda> {
         // `random_vec` has no way to return an error.
@@ -298,8 +307,5 @@ pub fn with_cuda<R>(body: impl FnOnce(&Cuda) -> Result<R>) -> Result<R> {
 /// Every GPU; or the simulator alone, where [`Cuda::new`] would take that.
 #[doc(alias = "getDevices")]
 pub fn devices() -> Result<Vec<Properties>> {
-    match Cuda::builder().find_gpu()? {
-        Some((api, _)) => (0..api.device_count).map(|ordinal| api.properties(ordinal)).collect(),
-        None => Ok(vec![simulator::properties()]),
-    }
+    Cuda::builder().devices()
 }

@@ -40,7 +40,7 @@ pub mod __private {
     pub use crate::kernel::args::Reborrow;
     pub use crate::kernel::{Foreign, Word, kept_kernels, load_program};
     pub use crate::memory::{System, Topology};
-    pub use crate::settings::random_seed;
+    pub use crate::settings::{check_settings, random_seed};
 }
 
 mod sealed {

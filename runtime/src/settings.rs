@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pitchstone_codegen::toolchain::Environment;
+use pitchstone_codegen::toolchain::{Environment, Kind};
 
 use crate::error::refuse;
 use crate::{Error, PoolKind, Result};
@@ -12,6 +12,20 @@ use crate::{Error, PoolKind, Result};
 pub(crate) enum Choice {
     Gpu(u32),
     Simulator,
+}
+
+/// Every setting, and whether its value will do.
+pub fn check_settings(environment: &Environment) -> Vec<(&'static str, Result<()>)> {
+    vec![
+        ("PITCHSTONE_CACHE", Ok(())),
+        ("PITCHSTONE_COMPILER", Kind::wanted(environment).map(drop).map_err(Error::toolchain)),
+        ("PITCHSTONE_DEVICE", device(environment).map(drop)),
+        ("PITCHSTONE_DRIVER", Ok(())),
+        ("PITCHSTONE_MEMORY", memory(environment).map(drop)),
+        ("PITCHSTONE_PASSES", optional_passes(environment).map(drop)),
+        ("PITCHSTONE_SCHEDULE", schedule(environment).map(drop)),
+        ("PITCHSTONE_SEED", random_seed_in(environment).map(drop)),
+    ]
 }
 
 /// Reads a variable. If `parse` refuses it, the error says that `good` would do.

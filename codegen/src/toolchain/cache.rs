@@ -85,9 +85,8 @@ struct Stored {
 impl Cache {
     /// The cache under `PITCHSTONE_CACHE`, else in the user's cache folder. Nothing is created yet.
     pub fn locate(environment: &Environment) -> Cache {
-        let root = environment.path("PITCHSTONE_CACHE").or_else(|| environment.user_cache());
         Cache {
-            folder: root.map(|root| root.join("kernels")),
+            folder: environment.cache().map(|root| root.join("kernels")),
             limit: DEFAULT_LIMIT,
             allowance: Arc::default(),
         }

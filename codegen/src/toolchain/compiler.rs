@@ -22,6 +22,12 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The one that `PITCHSTONE_COMPILER` asks for.
+    pub fn wanted(environment: &Environment) -> Result<Option<Kind>, Error> {
+        let choices = [("nvcc", Kind::Nvcc), ("nvrtc", Kind::Nvrtc), ("none", Kind::None)];
+        environment.choice("PITCHSTONE_COMPILER", &choices)
+    }
+
     fn name(self) -> &'static str {
         match self {
             Kind::Nvcc => "nvcc",
@@ -136,8 +142,7 @@ impl Compiler {
     /// as 12040. A driver cannot load what a later major version compiled, so such a compiler is the last
     /// resort.
     pub fn find(environment: &Environment, driver: Option<u32>) -> Result<Compiler, Error> {
-        let choices = [("nvcc", Kind::Nvcc), ("nvrtc", Kind::Nvrtc), ("none", Kind::None)];
-        let wanted = environment.choice("PITCHSTONE_COMPILER", &choices)?;
+        let wanted = Kind::wanted(environment)?;
         let cache = Cache::locate(environment);
         let choice = match wanted {
             Some(Kind::None) => Choice::TurnedOff,

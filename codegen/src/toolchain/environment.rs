@@ -81,6 +81,11 @@ impl Environment {
         self.root.as_ref().map(|root| root.join("home")).or_else(dirs::home_dir)
     }
 
+    /// The folder of all that can be made again: `PITCHSTONE_CACHE`, else ours in the user's cache folder.
+    pub fn cache(&self) -> Option<PathBuf> {
+        self.path("PITCHSTONE_CACHE").or_else(|| self.user_cache())
+    }
+
     /// Our folder in the user's cache folder.
     pub(super) fn user_cache(&self) -> Option<PathBuf> {
         let base = self.root.as_ref().map(|root| root.join("home/.cache")).or_else(dirs::cache_dir);

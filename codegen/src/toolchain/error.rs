@@ -20,8 +20,8 @@ pub enum Error {
     UnsupportedArch { compiler: String, arch: Arch, known: String },
 
     #[error(
-        "found no working {wanted}. Install the CUDA toolkit, or set CUDA_HOME to its folder; \
-         PITCHSTONE_COMPILER=none runs kernels on the simulator without one. Tried:{}",
+        "found no working {wanted}. Install the CUDA toolkit, as `pitchstone setup` does, or set CUDA_HOME \
+         to its folder; PITCHSTONE_COMPILER=none runs kernels on the simulator without one. Tried:{}",
         list(tried)
     )]
     NotFound { wanted: &'static str, tried: Vec<String> },

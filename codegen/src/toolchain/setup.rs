@@ -23,6 +23,11 @@ fn destination(environment: &Environment) -> Option<PathBuf> {
     Some(environment.user_cache()?.join(format!("cuda-{TOOLKIT_VERSION}")))
 }
 
+/// The folder that [`install`] made, if it has.
+pub fn installed(environment: &Environment) -> Option<PathBuf> {
+    destination(environment).filter(|folder| folder.is_dir())
+}
+
 /// Where [`install`] puts the toolkit.
 pub(super) fn toolkit(environment: &Environment) -> Option<PathBuf> {
     Some(destination(environment)?.join(INSIDE))

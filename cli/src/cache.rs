@@ -1,0 +1,75 @@
+//! `pitchstone cache`.
+
+use std::io::Write;
+
+use anyhow::Result;
+use pitchstone_codegen::toolchain::{Cache, Environment, installed};
+
+use crate::builds::{Builds, size};
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Show where each part is, and its size (the default)
+    Show,
+    /// Remove compiled kernels and builds of scripts; tuning results and the installed compilers stay
+    Clear {
+        /// Remove only this part
+        #[arg(ignore_case = true)]
+        part: Option<Part>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    /// Generated CUDA C, and what was compiled from it
+    Kernels,
+    /// What `pitchstone run` built
+    Scripts,
+}
+
+pub fn run(environment: &Environment, action: Option<Action>, out: &mut impl Write) -> Result<()> {
+    let Some(Action::Clear { part }) = action else {
+        return Ok(rows(environment)?.iter().try_for_each(|(name, row)| writeln!(out, "{name:11}{row}"))?);
+    };
+    let (kernels, scripts) = (Cache::locate(environment), Builds::locate(environment)?);
+    let mut freed = 0;
+    if part != Some(Part::Scripts) {
+        freed += kernels.usage().bytes;
+        kernels.clear()?;
+    }
+    if part != Some(Part::Kernels) {
+        freed += scripts.usage().1;
+        scripts.clear()?;
+    }
+    Ok(writeln!(out, "Removed {}", amount(freed))?)
+}
+
+/// The name and the description of each part.
+pub fn rows(environment: &Environment) -> Result<Vec<(&'static str, String)>> {
+    let (kernels, scripts) = (Cache::locate(environment), Builds::locate(environment)?);
+    let mut rows = Vec::new();
+    if let Some(folder) = kernels.folder() {
+        let usage = kernels.usage();
+        let (bytes, files) = (amount(usage.bytes), count(usage.files, "file"));
+        rows.push(("kernels", format!("{bytes} in {files}, at {}", folder.display())));
+    }
+    let (built, bytes) = scripts.usage();
+    let (bytes, built) = (amount(bytes), count(built, "script"));
+    rows.push(("scripts", format!("{bytes} for {built}, at {}", scripts.folder.display())));
+    if let Some(folder) = installed(environment) {
+        let bytes = amount(size(&folder));
+        rows.push(("compilers", format!("{bytes} at {}; delete it to uninstall", folder.display())));
+    }
+    Ok(rows)
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn amount(bytes: u64) -> String {
+    match bytes {
+        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
+        _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
+    }
+}

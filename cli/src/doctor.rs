@@ -1,0 +1,211 @@
+//! `pitchstone doctor`.
+//!
+//! A *problem* is something that would make a program fail. A *note* is a lack that Pitchstone works around.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use pitchstone::__private::check_settings;
+use pitchstone::ErrorKind;
+use pitchstone::prelude::*;
+use pitchstone_codegen::toolchain::{self, Environment};
+
+use crate::cache::{self, count};
+use crate::{run, setup};
+
+struct Report<'a> {
+    out: &'a mut dyn Write,
+    problems: usize,
+}
+
+impl Report<'_> {
+    fn heading(&mut self, title: &str) -> io::Result<()> {
+        writeln!(self.out, "{title}")
+    }
+
+    fn row(&mut self, verdict: &str, text: impl Display) -> io::Result<()> {
+        writeln!(self.out, "  {verdict:9}{}", format!("{text:#}").replace('\n', "\n           "))
+    }
+
+    fn ok(&mut self, text: impl Display) -> io::Result<()> {
+        self.row("ok", text)
+    }
+
+    fn note(&mut self, text: impl Display) -> io::Result<()> {
+        self.row("note", text)
+    }
+
+    fn problem(&mut self, text: impl Display) -> io::Result<()> {
+        self.problems += 1;
+        self.row("PROBLEM", text)
+    }
+}
+
+pub fn run(environment: &Environment, out: &mut dyn Write) -> Result<ExitCode> {
+    let report = &mut Report { out, problems: 0 };
+    settings(report, environment)?;
+    let has_gpu = gpus(report)?;
+    compilers(report, environment, has_gpu)?;
+    caches(report, environment)?;
+    // Otherwise it would only meet a problem that is already listed.
+    if report.problems == 0 {
+        report.heading("A trial kernel")?;
+        match trial() {
+            Ok(text) => report.ok(text)?,
+            Err(error) => report.problem(error)?,
+        }
+    }
+    writeln!(report.out, "\nFound {}.", count(report.problems, "problem"))?;
+    Ok(if report.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn settings(report: &mut Report, environment: &Environment) -> io::Result<()> {
+    report.heading("Settings")?;
+    let known = check_settings(environment);
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let ours = names.filter(|name| name.to_uppercase().starts_with("PITCHSTONE_"));
+    let mut set: Vec<_> = ours.filter_map(|name| Some((environment.var(&name)?, name))).collect();
+    set.sort_by(|a, b| a.1.cmp(&b.1));
+    if set.is_empty() {
+        report.ok("no PITCHSTONE_* variable is set")?;
+    }
+    for (value, name) in set {
+        match known.iter().find(|(known, _)| *known == name) {
+            Some((_, Ok(()))) => report.ok(format!("{name}={}", value.display()))?,
+            Some((_, Err(error))) => report.problem(error)?,
+            None => {
+                let names: Vec<_> = known.iter().map(|(name, _)| *name).collect();
+                report.note(format!("{name} is not a setting. These are:\n{}", names.join(", ")))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether any GPU opens.
+fn gpus(report: &mut Report) -> io::Result<bool> {
+    report.heading("Devices")?;
+    // A bad setting is listed above, and must not hide the GPUs.
+    let builder = Cuda::builder().setting("PITCHSTONE_MEMORY", "").setting("PITCHSTONE_SEED", "");
+    let builder = builder.setting("PITCHSTONE_DEVICE", "cuda:0");
+    let all = match builder.devices() {
+        Ok(all) => all,
+        Err(error) if error.kind() == ErrorKind::NoDevice => {
+            let advice = "To use a GPU, install NVIDIA's driver for CUDA 12 or later, and see that \
+                          CUDA_VISIBLE_DEVICES does not hide it";
+            return report
+                .note(format!("{error}, so kernels run on the simulator.\n{advice}"))
+                .map(|()| false);
+        }
+        Err(error) => return report.problem(error).map(|()| false),
+    };
+    let mut any = false;
+    for properties in all {
+        match builder.clone().device(properties.ordinal).build() {
+            Ok(cuda) => {
+                any = true;
+                report.ok(format!("{properties}\n  default pool        {:?}", cuda.pool().kind()))?;
+                capabilities(report, cuda.capabilities())?;
+            }
+            Err(error) => report.problem(format!("{properties}\nIt does not open: {error}"))?,
+        }
+    }
+    Ok(any)
+}
+
+fn capabilities(report: &mut Report, can: Capabilities) -> io::Result<()> {
+    const OLD: &str = "a driver for CUDA 13 may add them";
+    let all = [
+        (can.pools, "device pools", "Pitchstone pools memory itself"),
+        (can.managed_memory, "managed memory", "use device or pinned memory"),
+        (can.concurrent_managed_access, "concurrent managed access", "prefer device or pinned memory"),
+        (can.managed_pools, "managed pools", &format!("the default pool is of device memory; {OLD}")),
+        (can.host_pools, "host pools", &format!("Pitchstone pins pages itself; {OLD}")),
+        (can.host_numa_pools, "NUMA pools", &format!("Pitchstone places pages itself; {OLD}")),
+        (can.location_advice, "location advice", "managed memory has no preferred location"),
+        (can.numa_advice, "NUMA advice", "managed memory cannot prefer a node; that needs CUDA 12.2"),
+        (can.graphs, "graphs", "a replay queues its steps one by one; update the driver"),
+        (can.textures, "textures", "making one is an error; update the driver"),
+    ];
+    let present: Vec<_> = all.iter().filter(|(has, ..)| *has).map(|(_, name, _)| *name).collect();
+    if !present.is_empty() {
+        report.ok(format!("it has {}", present.join(", ")))?;
+    }
+    let mut absent = all.iter().filter(|(has, ..)| !has);
+    absent.try_for_each(|(_, name, outcome)| report.note(format!("no {name}: {outcome}")))
+}
+
+fn compilers(report: &mut Report, environment: &Environment, has_gpu: bool) -> io::Result<()> {
+    report.heading("Compilers")?;
+    let mut any = false;
+    for (name, label) in [("nvcc", "nvcc"), ("nvrtc", "NVRTC")] {
+        match setup::named(environment, name) {
+            Ok(compiler) => {
+                any = true;
+                report.ok(compiler)?;
+            }
+            Err(error) => match error.downcast_ref() {
+                Some(toolchain::Error::NotFound { tried, .. }) => {
+                    report.note(format!(
+                        "no working {label}; `pitchstone setup` installs one\n{}",
+                        tried.join("\n")
+                    ))?;
+                }
+                _ => report.problem(error)?,
+            },
+        }
+    }
+    match (any, has_gpu) {
+        (false, true) => {
+            report.problem("a GPU needs a compiler to capture kernels; run `pitchstone setup`")?
+        }
+        (false, false) => report.ok("the simulator needs neither")?,
+        (true, _) => {}
+    }
+    match run::cargo_version() {
+        Ok(version) => report.ok(format!("{version}, for scripts")),
+        Err(error) => report.note(error),
+    }
+}
+
+fn caches(report: &mut Report, environment: &Environment) -> io::Result<()> {
+    report.heading("Cache")?;
+    match cache::rows(environment) {
+        Ok(rows) => rows.iter().try_for_each(|(name, row)| report.ok(format!("{name}: {row}")))?,
+        Err(error) => return report.note(error),
+    }
+    let folder = environment.cache().unwrap_or_default();
+    let nearest = folder.ancestors().find(|path| path.exists()).unwrap_or(&folder);
+    if let Err(error) = tempfile::tempfile_in(nearest) {
+        report.note(format!(
+            "cannot write to {}: {error}.\nEach run compiles its kernels again, and scripts cannot be built; \
+             set PITCHSTONE_CACHE to another folder",
+            folder.display()
+        ))?;
+    }
+    Ok(())
+}
+
+#[kernel]
+fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
+    xs.zip_with(ys, |x, y| a * x + y).push()
+}
+
+/// Does what a program would do, with the user's settings.
+fn trial() -> Result<String> {
+    // An empty cache, since a hit would not show that the compiler works. An error names a file in it.
+    let mut cache = tempfile::tempdir()?;
+    cache.disable_cleanup(true);
+    let cuda = Cuda::builder().setting("PITCHSTONE_CACHE", cache.path()).build()?;
+    let (x, y) = (random_vec::<f32>(1000), random_vec::<f32>(1000));
+    let found = cuda.capture(128, saxpy)?.call((2.0, &cuda.copy_in(&x)?, &cuda.copy_in(&y)?))?.copy_out()?;
+    let text = format!("on {}, with the compiler {}", cuda.properties().name, cuda.compiler()?);
+    ensure!(
+        found.iter().copied().eq(x.iter().zip(&y).map(|(x, y)| 2.0 * x + y)),
+        "saxpy is wrong {text}. Please report this; PITCHSTONE_PASSES=required or another compiler may avoid it"
+    );
+    cache.disable_cleanup(false);
+    Ok(format!("saxpy is right {text}"))
+}
