@@ -15,6 +15,7 @@ use syn::{Error, parse_macro_input};
 /// host value.
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    paths::find_library();
     let mut staged = kernel::item(parse_macro_input!(item));
     if let Some(first) = arguments.into_iter().next() {
         let message = "`#[kernel]` takes no arguments; the threads per block are given to `capture`";
@@ -26,6 +27,7 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// A kernel written inline, as a closure. Host variables that it mentions are moved in, and become constants.
 #[proc_macro]
 pub fn kernel_fn(closure: TokenStream) -> TokenStream {
+    paths::find_library();
     kernel::closure(&parse_macro_input!(closure)).into()
 }
 
@@ -43,6 +45,7 @@ pub fn comptime(expr: TokenStream) -> TokenStream {
 /// that holds a `#[kernel] impl` for the struct.
 #[proc_macro_derive(Element)]
 pub fn derive_element(input: TokenStream) -> TokenStream {
+    paths::find_library();
     element::derive(parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
 }
 
@@ -53,6 +56,7 @@ pub fn derive_element(input: TokenStream) -> TokenStream {
 /// `kernel.launch((a, &xs), &mut out)`.
 #[proc_macro]
 pub fn launch(input: TokenStream) -> TokenStream {
+    paths::find_library();
     launch::launch(input.into()).unwrap_or_else(Error::into_compile_error).into()
 }
 
@@ -61,5 +65,6 @@ pub fn launch(input: TokenStream) -> TokenStream {
 /// The operators are those of [`launch!`]. It is the same as `kernel.exec((&mut m, &xs))`.
 #[proc_macro]
 pub fn exec(input: TokenStream) -> TokenStream {
+    paths::find_library();
     launch::exec(input.into()).unwrap_or_else(Error::into_compile_error).into()
 }

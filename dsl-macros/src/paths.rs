@@ -1,5 +1,8 @@
 //! Names and spans for generated code.
 
+use std::cell::RefCell;
+
+use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
 
@@ -10,9 +13,24 @@ pub fn generated(user: Span) -> Span {
     Span::mixed_site().located_at(user)
 }
 
+const PACKAGE: &str = "pitchstone";
+
+thread_local!(static LIBRARY: RefCell<String> = RefCell::new(PACKAGE.into()));
+
+/// Reads what the user's `Cargo.toml` calls Pitchstone. Every macro starts with this, since an editor expands the
+/// macros of many crates in one process. Where that file does not say, as under another build system, the usual
+/// name is taken.
+pub fn find_library() {
+    LIBRARY.set(match crate_name(PACKAGE) {
+        Ok(FoundCrate::Name(name)) => name,
+        Ok(FoundCrate::Itself) | Err(_) => PACKAGE.into(),
+    });
+}
+
 /// The module that generated code calls.
 pub fn private(span: Span) -> TokenStream {
-    quote_spanned!(span=> ::pitchstone::__private)
+    let library = LIBRARY.with_borrow(|name| Ident::new(name, span));
+    quote_spanned!(span=> ::#library::__private)
 }
 
 /// The type that `derive(Element)` makes to stand for a struct at capture.
