@@ -48,6 +48,11 @@ pub fn lower(kernel: Kernel, options: &Options) -> Result<Program, Fault> {
     })
 }
 
+/// The CUDA C of a kernel that has been lowered.
+pub fn cuda_source(kernel: &Kernel) -> String {
+    on_deep_stack(|| print::source(kernel))
+}
+
 /// Runs `work` on a thread with [`STACK_BYTES`] of stack, since recursion follows the user's kernel.
 pub fn on_deep_stack<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     thread::scope(|scope| {

@@ -10,7 +10,7 @@ use pitchstone_dsl::Element;
 use crate::device::Device;
 use crate::driver::Driver;
 use crate::driver::cuda::{Api, Gpu};
-use crate::driver::simulator::{self, Simulator};
+use crate::driver::simulator::{self, Checks, Simulator};
 use crate::error::refuse;
 use crate::kernel::Reused;
 use crate::memory::{HostHeaps, Store, System, Topology};
@@ -115,7 +115,7 @@ impl CudaBuilder {
             self.memory.map_or_else(|| settings::memory(&self.environment), |kind| Ok(Some(kind)))?;
         let driver: Box<dyn Driver> = match self.find_gpu()? {
             Some((api, ordinal)) => Box::new(Gpu::open(api, ordinal)?),
-            None => Box::new(Simulator::new(settings::schedule(&self.environment)?)),
+            None => Box::new(Simulator::new(Checks::from_settings(&self.environment)?)),
         };
         let (can, here) = (driver.capabilities(), Location::Device(driver.properties().ordinal));
         let kind = wanted.unwrap_or(if can.managed_pools { PoolKind::Managed } else { PoolKind::Device });

@@ -4,6 +4,8 @@
 //! faults; `memory`, `kernel` and `stream` are what users hold.
 
 mod cuda;
+#[doc(hidden)]
+pub mod debugging;
 mod device;
 mod driver;
 mod error;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use pitchstone_simulator::Counters;
 
 use crate::device::{Cost, Measured};
+use crate::driver::simulator::{Counted, Launched};
 use crate::{Cuda, Result};
 
 const SECTOR_BYTES: u64 = 32;
@@ -42,6 +43,10 @@ fn bank_conflicts(counters: &Counters) -> u64 {
 }
 
 impl Profile {
+    fn counted(&self) -> impl Iterator<Item = &Counted> {
+        self.steps.iter().filter_map(|step| if let Cost::Counted(it) = &step.cost { Some(it) } else { None })
+    }
+
     fn total(&self, count: fn(&Counters) -> u64) -> u64 {
         count(&self.__counters())
     }
@@ -50,12 +55,14 @@ impl Profile {
     #[doc(hidden)]
     pub fn __counters(&self) -> Counters {
         let mut sum = Counters::default();
-        for step in &self.steps {
-            if let Cost::Counted(counters) = step.cost {
-                sum += counters;
-            }
-        }
+        self.counted().for_each(|counted| sum += counted.total());
         sum
+    }
+
+    /// Each launch on the simulator.
+    #[doc(hidden)]
+    pub fn __launches(&self) -> impl Iterator<Item = &Launched> {
+        self.counted().flat_map(|counted| &counted.0)
     }
 
     /// How many kernels were launched.
@@ -111,7 +118,8 @@ impl fmt::Display for Profile {
         };
         let steps = self.steps.iter().map(|step| match &step.cost {
             Cost::Timed(time) => (&*step.name, micros(*time)),
-            Cost::Counted(c) => {
+            Cost::Counted(counted) => {
+                let c = &counted.total();
                 (&*step.name, counts([bytes_read(c), bytes_written(c), bank_conflicts(c), c.instructions]))
             }
         });

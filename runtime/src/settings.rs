@@ -17,12 +17,14 @@ pub(crate) enum Choice {
 /// Every setting, and whether its value will do.
 pub fn check_settings(environment: &Environment) -> Vec<(&'static str, Result<()>)> {
     vec![
+        ("PITCHSTONE_BUDGET", budget(environment).map(drop)),
         ("PITCHSTONE_CACHE", Ok(())),
         ("PITCHSTONE_COMPILER", Kind::wanted(environment).map(drop).map_err(Error::toolchain)),
         ("PITCHSTONE_DEVICE", device(environment).map(drop)),
         ("PITCHSTONE_DRIVER", Ok(())),
         ("PITCHSTONE_MEMORY", memory(environment).map(drop)),
         ("PITCHSTONE_PASSES", optional_passes(environment).map(drop)),
+        ("PITCHSTONE_SANITIZER", sanitizer(environment).map(drop)),
         ("PITCHSTONE_SCHEDULE", schedule(environment).map(drop)),
         ("PITCHSTONE_SEED", random_seed_in(environment).map(drop)),
     ]
@@ -62,6 +64,29 @@ pub(crate) fn memory(environment: &Environment) -> Result<Option<PoolKind>> {
 pub(crate) fn optional_passes(environment: &Environment) -> Result<bool> {
     let choice = environment.choice("PITCHSTONE_PASSES", &[("all", true), ("required", false)]);
     Ok(choice.map_err(Error::toolchain)?.unwrap_or(true))
+}
+
+/// What the simulator's sanitizer does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sanitizer {
+    On,
+    Off,
+    /// On, and each launch is first tried without each of its barriers.
+    Barriers,
+}
+
+pub(crate) fn sanitizer(environment: &Environment) -> Result<Sanitizer> {
+    let choices = [("on", Sanitizer::On), ("off", Sanitizer::Off), ("barriers", Sanitizer::Barriers)];
+    Ok(environment
+        .choice("PITCHSTONE_SANITIZER", &choices)
+        .map_err(Error::toolchain)?
+        .unwrap_or(Sanitizer::On))
+}
+
+/// How many instructions the simulator issues with no block ending, before it takes a loop to be endless.
+pub(crate) fn budget(environment: &Environment) -> Result<Option<u64>> {
+    let positive = |text: &str| text.parse().ok().filter(|&budget| budget > 0);
+    parsed(environment, "PITCHSTONE_BUDGET", "a whole number from 1 to 2^64 - 1", positive)
 }
 
 /// The seed of the simulator's schedule.

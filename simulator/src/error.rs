@@ -158,10 +158,15 @@ impl fmt::Display for Fault {
     }
 }
 
-/// The text of a line. rustc names files from the workspace's root, which may lie above a test's folder.
+impl SourceLine {
+    /// The text of its file. rustc names files from the workspace's root, which may lie above a test's folder.
+    pub fn read_file(&self) -> Option<String> {
+        let here = std::env::current_dir().ok()?;
+        let path = here.ancestors().map(|folder| folder.join(&*self.file)).find(|path| path.is_file())?;
+        std::fs::read_to_string(path).ok()
+    }
+}
+
 fn quote(source: &SourceLine) -> Option<String> {
-    let here = std::env::current_dir().ok()?;
-    let path = here.ancestors().map(|folder| folder.join(&*source.file)).find(|path| path.is_file())?;
-    let text = std::fs::read_to_string(path).ok()?;
-    Some(text.lines().nth(source.line.checked_sub(1)? as usize)?.trim().to_owned())
+    Some(source.read_file()?.lines().nth(source.line.checked_sub(1)? as usize)?.trim().to_owned())
 }

@@ -1,7 +1,8 @@
 //! Launching a function: its shape, its options and what it gives back.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
+use std::sync::Arc;
 
 use pitchstone_codegen::ir;
 
@@ -67,6 +68,49 @@ impl Region {
     }
 }
 
+/// Where a kernel's arrays lie in shared memory, which the PTX that was made from it does not say.
+#[derive(Clone, Debug, Default)]
+pub struct SharedArrays(Arc<[SharedArray]>);
+
+#[derive(Debug)]
+struct SharedArray {
+    name: String,
+    bytes: Range<u64>,
+    element: u32,
+    /// The lines that access it.
+    lines: Vec<u32>,
+}
+
+impl SharedArrays {
+    /// Those of a thread-level kernel.
+    pub fn of(kernel: &ir::Kernel) -> SharedArrays {
+        let mut arrays = BTreeMap::new();
+        ir::walk(&kernel.body, &mut |stmt| {
+            let Some((place, _)) = stmt.op.access() else { return };
+            let buffer = kernel.buffer(place.buffer);
+            let ir::Space::Shared { offset, len } = buffer.space else { return };
+            let (start, element) = (u64::from(offset), buffer.layout.size);
+            let bytes = start..start + u64::from(len) * u64::from(element);
+            let new = || SharedArray { name: buffer_name(buffer), bytes, element, lines: Vec::new() };
+            arrays.entry(place.buffer).or_insert_with(new).lines.push(stmt.at.line());
+        });
+        SharedArrays(arrays.into_values().collect())
+    }
+
+    /// The name of the array and the index of the element that a line reaches at this address, unless arrays
+    /// that take turns there leave it in doubt.
+    pub(crate) fn element(&self, address: u64, line: Option<u32>) -> Option<(&str, u64)> {
+        let mut here: Vec<_> = self.0.iter().filter(|array| array.bytes.contains(&address)).collect();
+        if here.len() > 1 {
+            here.retain(|array| line.is_some_and(|line| array.lines.contains(&line)));
+        }
+        let mut found = here
+            .into_iter()
+            .map(|array| (&*array.name, (address - array.bytes.start) / u64::from(array.element)));
+        found.next().filter(|first| found.all(|other| other == *first))
+    }
+}
+
 /// How to run a launch. The default runs blocks in order, with the sanitizer on and the counters off.
 #[derive(Clone, Debug)]
 pub struct LaunchOptions {
@@ -80,6 +124,8 @@ pub struct LaunchOptions {
     pub budget: u64,
     /// The arrays that the kernel works on, as far as the caller knows them.
     pub regions: Vec<Region>,
+    /// Names for the shared memory of PTX.
+    pub shared: SharedArrays,
     /// The address of the kernel's [`ir::FaultRecord`]. Once that is claimed the outputs are unspecified, so
     /// the sanitizer keeps quiet and the caller reports the record.
     pub fault_record: Option<u64>,
@@ -93,6 +139,7 @@ impl Default for LaunchOptions {
             count: false,
             budget: 1 << 30,
             regions: Vec::new(),
+            shared: SharedArrays::default(),
             fault_record: None,
         }
     }
@@ -150,6 +197,8 @@ pub struct Counters {
     pub load_sectors: u64,
     /// 32-byte global segments stored to, counted for each instruction.
     pub store_sectors: u64,
+    /// The segments that the same loads and stores would take, if the bytes of each lay side by side.
+    pub fewest_sectors: u64,
     /// Segments loaded, each counted once in a launch.
     pub unique_load_sectors: u64,
     /// Segments stored to, each counted once in a launch.
@@ -171,12 +220,13 @@ pub struct Counters {
 }
 
 impl Counters {
-    fn fields(&mut self) -> [(&'static str, &mut u64); 13] {
+    fn fields(&mut self) -> [(&'static str, &mut u64); 14] {
         [
             ("instructions", &mut self.instructions),
             ("thread_instructions", &mut self.thread_instructions),
             ("load_sectors", &mut self.load_sectors),
             ("store_sectors", &mut self.store_sectors),
+            ("fewest_sectors", &mut self.fewest_sectors),
             ("unique_load_sectors", &mut self.unique_load_sectors),
             ("unique_store_sectors", &mut self.unique_store_sectors),
             ("global_bytes", &mut self.global_bytes),
@@ -190,7 +240,7 @@ impl Counters {
     }
 
     /// Each count, with its field's name.
-    pub fn named(mut self) -> [(&'static str, u64); 13] {
+    pub fn named(mut self) -> [(&'static str, u64); 14] {
         self.fields().map(|(name, count)| (name, *count))
     }
 }

@@ -12,13 +12,14 @@ mod launch;
 mod machine;
 mod memory;
 mod module;
+pub mod mutation;
 mod program;
 mod ptx;
 mod sanitizer;
 mod texture;
 
 pub use error::{Error, Fault, FaultKind, Result, Side, SourceLine};
-pub use launch::{Counters, Dim3, Grid, LaunchOptions, Profile, Region, RegionRole, launch};
+pub use launch::{Counters, Dim3, Grid, LaunchOptions, Profile, Region, RegionRole, SharedArrays, launch};
 pub use memory::{Allocation, AllocationKind, Memory, POISON};
 pub use module::{Function, Module, Param};
 pub use texture::{AddressMode, Filter, Format, Image, Texture};

@@ -1,5 +1,6 @@
 //! Modules and their functions.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use pitchstone_codegen::ir;
 
 use crate::memory::Variable;
 use crate::program::Program;
-use crate::{Allocation, AllocationKind, Error, Memory, Result, from_ir, ptx};
+use crate::{Allocation, AllocationKind, Error, Memory, Result, SourceLine, from_ir, ptx};
 
 /// Where one parameter lies in a launch's parameter bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,22 +98,30 @@ impl Function {
         self.params().last().map_or(0, |last| last.offset + last.size)
     }
 
-    /// Lays out parameter bytes from one word for each parameter, of which the low bytes count.
+    /// Lays out parameter bytes from words. A parameter takes as many as it needs, and the low bytes of its last.
     pub fn pack(&self, words: &[u64]) -> Result<Vec<u8>> {
         let params = self.params();
-        if words.len() != params.len() || params.iter().any(|param| param.size > 8) {
+        if words.len() != params.iter().map(|param| param.size.div_ceil(8).max(1) as usize).sum() {
             let sizes: Vec<u32> = params.iter().map(|param| param.size).collect();
             let (name, given) = (self.name(), words.len());
             let why =
                 format!("`{name}` takes parameters of {sizes:?} bytes, which {given} words cannot fill");
             return Err(Error::InvalidLaunch(why));
         }
-        let mut bytes = vec![0; self.param_bytes() as usize];
-        for (param, word) in params.iter().zip(words) {
-            let size = param.size as usize;
-            bytes[param.offset as usize..][..size].copy_from_slice(&word.to_le_bytes()[..size]);
+        let (mut bytes, mut rest) = (vec![0; self.param_bytes() as usize], words);
+        for param in params {
+            let own;
+            (own, rest) = rest.split_at(param.size.div_ceil(8).max(1) as usize);
+            for (part, word) in bytes[param.offset as usize..][..param.size as usize].chunks_mut(8).zip(own) {
+                part.copy_from_slice(&word.to_le_bytes()[..part.len()]);
+            }
         }
         Ok(bytes)
+    }
+
+    /// The line of source that each line of its PTX came from, as far as that is known.
+    pub fn ptx_sources(&self) -> BTreeMap<u32, SourceLine> {
+        self.program.origins.iter().filter_map(|origin| origin.ptx_line.zip(origin.source.clone())).collect()
     }
 
     /// The shared memory that it declares.

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use pitchstone_simulator::Counters;
-
 use super::{Device, Finally, Queue, Thread};
 use crate::Result;
+use crate::driver::simulator::Counted;
 use crate::driver::{Driver, Handle, Object};
 
 /// What a piece of work consists of.
@@ -17,7 +16,7 @@ pub(crate) struct Parts {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Cost {
-    Counted(Counters),
+    Counted(Counted),
     Timed(Duration),
 }
 

@@ -7,7 +7,6 @@ mod transfer;
 
 use pitchstone_codegen::ir;
 use pitchstone_codegen::toolchain::Compiled;
-use pitchstone_simulator::Counters;
 pub(crate) use transfer::Transfer;
 
 use crate::{Advice, Capabilities, Error, ErrorKind, Location, PoolKind, Properties, Result, Sampler};
@@ -168,8 +167,8 @@ pub(crate) trait Driver: Send + Sync {
     fn start_counting(&self) -> bool {
         false
     }
-    fn stop_counting(&self) -> Counters {
-        Counters::default()
+    fn stop_counting(&self) -> simulator::Counted {
+        simulator::Counted::default()
     }
 
     fn begin_capture(&self, _stream: Handle) -> Result<()> {

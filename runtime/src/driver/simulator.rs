@@ -1,11 +1,15 @@
 //! The simulator as a device. It does everything at once, on the calling thread, so it never has to wait.
 
+mod kernels;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use std::{ptr, slice};
 
-use pitchstone_codegen::ir::{self, Type};
+pub(crate) use kernels::{Checks, Counted};
+pub use kernels::{Launched, Module, with_schedule};
+use pitchstone_codegen::ir::Type;
 use pitchstone_simulator::{self as sim, device};
 
 use super::{ArrayShape, Code, Driver, Handle, Launch, Object, PoolAttribute, Transfer};
@@ -18,8 +22,7 @@ use crate::{
 pub(crate) struct Simulator {
     memory: sim::Memory,
     properties: Properties,
-    /// Seeds the order in which warps and blocks run.
-    schedule: Option<u64>,
+    checks: Checks,
     objects: Mutex<Objects>,
 }
 
@@ -30,10 +33,11 @@ struct Objects {
     /// The pool and the size of each pooled allocation.
     pooled: HashMap<u64, (Handle, u64)>,
     events: HashMap<Handle, Instant>,
+    /// A module holds one kernel, so the two share a handle.
     modules: HashMap<Handle, Arc<Module>>,
     arrays: HashMap<Handle, sim::Image>,
     /// What launches have done, while that is being counted.
-    counters: Option<sim::Counters>,
+    counted: Option<Counted>,
 }
 
 /// Only the books of a pool. Each allocation is the simulator's own, so that an overrun faults.
@@ -41,12 +45,6 @@ struct Pool {
     kind: PoolKind,
     threshold: u64,
     stats: PoolStats,
-}
-
-/// A module holds one kernel, so the two share a handle.
-struct Module {
-    function: sim::Function,
-    kernel: Option<ir::Kernel>,
 }
 
 impl Objects {
@@ -93,13 +91,8 @@ pub(crate) fn properties() -> Properties {
 }
 
 impl Simulator {
-    pub fn new(schedule: Option<u64>) -> Simulator {
-        Simulator {
-            memory: sim::Memory::new(),
-            properties: properties(),
-            schedule,
-            objects: Mutex::default(),
-        }
+    pub fn new(checks: Checks) -> Simulator {
+        Simulator { memory: sim::Memory::new(), properties: properties(), checks, objects: Mutex::default() }
     }
 
     fn objects(&self) -> MutexGuard<'_, Objects> {
@@ -332,14 +325,7 @@ impl Driver for Simulator {
     }
 
     fn load_module(&self, code: Code<'_>) -> Result<Handle> {
-        let function = match (code.compiled, code.kernel) {
-            (Some(compiled), _) => {
-                sim::Module::from_ptx(&compiled.ptx).and_then(|it| it.function(code.symbol))
-            }
-            (None, Some(kernel)) => sim::Function::from_ir(kernel),
-            (None, None) => refuse!(Compiler, "the simulator needs a compiler to run CUDA C"),
-        };
-        let module = Module { function: function.map_err(convert)?, kernel: code.kernel.cloned() };
+        let module = Module::load(code)?;
         let mut objects = self.objects();
         let handle = objects.handle();
         objects.modules.insert(handle, Arc::new(module));
@@ -359,27 +345,26 @@ impl Driver for Simulator {
     }
 
     unsafe fn launch(&self, launch: &Launch<'_>, _: Handle) -> Result<()> {
-        let (module, shape) = (self.module(launch.grid.function), launch.grid);
-        let count = self.objects().counters.is_some();
-        let mut options = sim::LaunchOptions { seed: self.schedule, count, ..Default::default() };
-        if let Some(kernel) = &module.kernel {
-            options.describe(kernel, launch.words, launch.lens);
+        let (module, count) = (self.module(launch.grid.function), self.objects().counted.is_some());
+        let profile = module.launch(&self.memory, launch, self.checks, count)?;
+        if let Some(Counted(launches)) = &mut self.objects().counted {
+            launches.push(Launched {
+                module,
+                blocks: launch.grid.blocks,
+                threads: launch.grid.threads,
+                profile,
+            });
         }
-        let dynamic_shared_bytes = shape.dynamic_shared_bytes;
-        let grid = sim::Grid { dynamic_shared_bytes, ..sim::Grid::linear(shape.blocks, shape.threads) };
-        let params = module.function.pack(launch.words).map_err(convert)?;
-        let done = sim::launch(&self.memory, &module.function, grid, &params, &options).map_err(convert)?;
-        self.objects().counters.iter_mut().for_each(|counters| *counters += done.total);
         Ok(())
     }
 
     fn start_counting(&self) -> bool {
-        self.objects().counters = Some(sim::Counters::default());
+        self.objects().counted = Some(Counted::default());
         true
     }
 
-    fn stop_counting(&self) -> sim::Counters {
-        self.objects().counters.take().unwrap_or_default()
+    fn stop_counting(&self) -> Counted {
+        self.objects().counted.take().unwrap_or_default()
     }
 
     fn create_array(&self, shape: ArrayShape) -> Result<Handle> {

@@ -94,6 +94,7 @@ impl Turn<'_, '_> {
         *once += unique;
         let bytes = u64::from(request.lanes.count_ones()) * request.size as u64;
         counts.global_bytes += bytes;
+        counts.fewest_sectors += bytes.div_ceil(SECTOR).min(sectors as u64);
         match request.owner {
             Some(_) => counts.bulk_bytes += bytes,
             None if request.size == 16 => counts.wide_bytes += bytes,

@@ -44,6 +44,10 @@ impl Machine<'_> {
         if let Some((buffer, span)) = found {
             return element(&buffer.name, address.wrapping_sub(span.base), buffer.element);
         }
+        let line = self.program.origins[pc].source.as_ref().map(|source| source.line);
+        if let (Space::Shared, Some((name, index))) = (space, self.options.shared.element(address, line)) {
+            return element(name, index, 1);
+        }
         match (space, self.options.regions.iter().find(|region| region.holds(address))) {
             (Space::Shared, _) => element("shared memory", address, 0),
             (Space::Local, _) => element("local memory", address, 0),

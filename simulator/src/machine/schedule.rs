@@ -133,7 +133,10 @@ pub fn run(machine: &mut Machine) -> Step {
         let left = budget.saturating_sub(turn.machine.issued - last_end);
         if left == 0 {
             let group = *turn.warp.groups.iter().find(|group| group.can_run()).expect("it was chosen to run");
-            let why = format!("no block has ended within the budget of {budget} instructions");
+            let why = format!(
+                "no block has ended within the budget of {budget} instructions; if the loop is only long, raise \
+                 PITCHSTONE_BUDGET"
+            );
             return Err(turn.fault(FaultKind::EndlessLoop, why, group.pc, first(group.lanes), "still runs"));
         }
         turn.run(fuel.min(left))?;

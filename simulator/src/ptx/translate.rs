@@ -264,7 +264,8 @@ impl<'u> Translator<'_, 'u> {
             })
         };
         let caller = inlined_at.and_then(|caller| self.lines.get(&caller).cloned().or_else(|| line(caller)));
-        let in_rust = |line: &SourceLine| line.file.ends_with(".rs");
+        // A kernel in a documentation test may lie in a Markdown file.
+        let in_rust = |line: &SourceLine| line.file.ends_with(".rs") || line.file.ends_with(".md");
         // A function that nvcc did not inline keeps the Rust line of its call.
         let called = self.code.origin.source.clone().filter(|line| self.frames.len() > 1 && in_rust(line));
         if let Some(source) = line(at).filter(in_rust).or(caller).or(called).or(line(at)) {

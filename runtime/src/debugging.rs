@@ -1,0 +1,3 @@
+//! What `pitchstone::testing` and `pitchstone::report` are built on. Users cannot reach it.
+
+pub use crate::driver::simulator::{Launched, Module, with_schedule};

@@ -1,0 +1,167 @@
+//! Loading and running kernels on the simulator, under the checks that the environment asks for.
+
+use std::cell::Cell;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pitchstone_codegen::toolchain::{Environment, Resources};
+use pitchstone_codegen::{cuda_source, ir};
+use pitchstone_simulator::{self as sim, mutation};
+
+use super::convert;
+use crate::Result;
+use crate::driver::{Code, Launch};
+use crate::error::refuse;
+use crate::settings::{self, Sanitizer};
+
+thread_local!(static SCHEDULE: Cell<Option<Option<u64>>> = const { Cell::new(None) });
+
+/// Runs `body`. What this thread launches on a simulator meanwhile has this schedule, whatever the settings say.
+pub fn with_schedule<R>(seed: Option<u64>, body: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Option<u64>>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            SCHEDULE.set(self.0);
+        }
+    }
+    let _restore = Restore(SCHEDULE.replace(Some(seed)));
+    body()
+}
+
+/// How a simulator runs its launches.
+#[derive(Clone, Copy)]
+pub(crate) struct Checks {
+    /// Seeds the order in which warps and blocks run.
+    schedule: Option<u64>,
+    sanitizer: Sanitizer,
+    budget: u64,
+}
+
+impl Checks {
+    pub fn from_settings(environment: &Environment) -> Result<Checks> {
+        Ok(Checks {
+            schedule: settings::schedule(environment)?,
+            sanitizer: settings::sanitizer(environment)?,
+            budget: settings::budget(environment)?.unwrap_or(sim::LaunchOptions::default().budget),
+        })
+    }
+}
+
+/// A kernel on the simulator, with all that is known about it.
+pub struct Module {
+    /// What runs.
+    pub function: sim::Function,
+    /// Its IR, if it is one of ours.
+    pub kernel: Option<ir::Kernel>,
+    /// Its PTX, if a compiler made it.
+    pub ptx: Option<String>,
+    /// What `ptxas` said of it.
+    pub resources: Option<Resources>,
+    shared: sim::SharedArrays,
+    /// The barriers whose loss has been noticed.
+    missed: Mutex<Vec<usize>>,
+}
+
+/// A launch that was counted.
+#[derive(Clone, Debug)]
+pub struct Launched {
+    /// Its kernel.
+    pub module: Arc<Module>,
+    /// In its grid.
+    pub blocks: u32,
+    /// In each block.
+    pub threads: u32,
+    /// What it did.
+    pub profile: sim::Profile,
+}
+
+/// The launches of one piece of work.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Counted(pub Vec<Launched>);
+
+impl Counted {
+    pub fn total(&self) -> sim::Counters {
+        let mut sum = sim::Counters::default();
+        self.0.iter().for_each(|launched| sum += launched.profile.total);
+        sum
+    }
+}
+
+impl Module {
+    pub(super) fn load(code: Code<'_>) -> Result<Module> {
+        let function = match (code.compiled, code.kernel) {
+            (Some(compiled), _) => {
+                sim::Module::from_ptx(&compiled.ptx).and_then(|it| it.function(code.symbol))
+            }
+            (None, Some(kernel)) => sim::Function::from_ir(kernel),
+            (None, None) => refuse!(Compiler, "the simulator needs a compiler to run CUDA C"),
+        };
+        Ok(Module {
+            function: function.map_err(convert)?,
+            kernel: code.kernel.cloned(),
+            ptx: code.compiled.map(|compiled| compiled.ptx.clone()),
+            resources: code.compiled.and_then(|compiled| compiled.resources(code.symbol)),
+            shared: code.kernel.map(sim::SharedArrays::of).unwrap_or_default(),
+            missed: Mutex::default(),
+        })
+    }
+
+    pub(super) fn launch(
+        &self,
+        memory: &sim::Memory,
+        launch: &Launch<'_>,
+        checks: Checks,
+        count: bool,
+    ) -> Result<sim::Profile> {
+        let mut options = sim::LaunchOptions {
+            seed: SCHEDULE.get().unwrap_or(checks.schedule),
+            sanitize: checks.sanitizer != Sanitizer::Off,
+            count,
+            budget: checks.budget,
+            shared: self.shared.clone(),
+            ..Default::default()
+        };
+        let (shape, dynamic_shared_bytes) = (launch.grid, launch.grid.dynamic_shared_bytes);
+        let grid = sim::Grid { dynamic_shared_bytes, ..sim::Grid::linear(shape.blocks, shape.threads) };
+        if let Some(kernel) = &self.kernel {
+            options.describe(kernel, launch.words, launch.lens);
+            if checks.sanitizer == Sanitizer::Barriers {
+                self.try_without_barriers(memory, kernel, grid, launch).map_err(convert)?;
+            }
+        }
+        let params = self.function.pack(launch.words).map_err(convert)?;
+        sim::launch(memory, &self.function, grid, &params, &options).map_err(convert)
+    }
+
+    /// Prints what comes of losing each barrier, unless an earlier launch has already missed it.
+    fn try_without_barriers(
+        &self,
+        memory: &sim::Memory,
+        kernel: &ir::Kernel,
+        grid: sim::Grid,
+        launch: &Launch<'_>,
+    ) -> sim::Result<()> {
+        // Several kernels may have one name.
+        let mut code = DefaultHasher::new();
+        cuda_source(kernel).hash(&mut code);
+        let name = format!("{}/{:08x}", kernel.name, code.finish() as u32);
+        let mut missed = self.missed.lock().unwrap_or_else(PoisonError::into_inner);
+        for (index, (level, at)) in mutation::barriers(kernel).into_iter().enumerate() {
+            if !missed.contains(&index) {
+                let fault =
+                    mutation::without_barrier(memory, kernel, index, grid, launch.words, launch.lens)?;
+                missed.extend(fault.map(|_| index));
+                let outcome = fault.map_or("unnoticed".into(), |kind| kind.to_string());
+                eprintln!("without barrier {index} of {name} ({level:?}, {at}) => {outcome}");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.function.fmt(f)
+    }
+}

@@ -1,0 +1,67 @@
+//! Running a kernel with one of its barriers taken out, which tests the sanitizer and the compiler against each other.
+
+use pitchstone_codegen::ir::{self, Op, Param, Role, Space};
+
+use crate::{Error, FaultKind, Function, Grid, LaunchOptions, Memory, Result, launch};
+
+/// The level and the line of each barrier of a kernel, in the order of its code.
+pub fn barriers(kernel: &ir::Kernel) -> Vec<(ir::Level, ir::Location)> {
+    let mut found = Vec::new();
+    ir::walk(&kernel.body, &mut |stmt| {
+        if let Op::Barrier(level) = stmt.op {
+            found.push((level, stmt.at));
+        }
+    });
+    found
+}
+
+/// Removes the barrier that has `before` others ahead of it, and counts `before` down.
+fn remove(block: &mut ir::Block, before: &mut isize) {
+    block.retain_mut(|stmt| {
+        stmt.op.blocks_mut().for_each(|inner| remove(inner, before));
+        !matches!(stmt.op, Op::Barrier(_)) || std::mem::replace(before, *before - 1) != 0
+    });
+}
+
+/// What is reported when a launch lacks one of its [`barriers`]. Memory is left as it was.
+///
+/// It is also tried on a single block, where each loop over items goes round. `words` and `lens` are as for
+/// [`LaunchOptions::describe`].
+pub fn without_barrier(
+    memory: &Memory,
+    kernel: &ir::Kernel,
+    barrier: usize,
+    grid: Grid,
+    words: &[u64],
+    lens: &[u64],
+) -> Result<Option<FaultKind>> {
+    let mut mutant = kernel.clone();
+    remove(&mut mutant.body, &mut (barrier as isize));
+    let function = Function::from_ir(&mutant)?;
+
+    let is_written = |param: &Param| match *param {
+        Param::Pointer(id) => !matches!(kernel.buffer(id).space, Space::Global(Role::Input(_))),
+        other => other == Param::Fault,
+    };
+    let mut saved = Vec::new();
+    for (_, &address) in kernel.params.iter().zip(words).filter(|(param, _)| is_written(param)) {
+        let Some(allocation) = memory.allocation(address) else { continue };
+        let mut bytes = vec![0; allocation.bytes as usize];
+        memory.read(allocation.address, &mut bytes)?;
+        saved.push((allocation.address, bytes));
+    }
+
+    let mut options = LaunchOptions::default();
+    options.describe(kernel, words, lens);
+    // A panic that follows from the race must not hide it.
+    options.fault_record = None;
+    for blocks in [[1; 3], grid.blocks] {
+        let outcome = launch(memory, &function, Grid { blocks, ..grid }, &function.pack(words)?, &options);
+        saved.iter().try_for_each(|(address, bytes)| memory.write(*address, bytes))?;
+        match outcome {
+            Err(Error::Fault(fault)) => return Ok(Some(fault.kind)),
+            other => drop(other?),
+        }
+    }
+    Ok(None)
+}
