@@ -1,0 +1,53 @@
+//! Why red5 beats red4, as a page of HTML: `cargo run --example report --features report [PATH]`.
+//!
+//! The two are rungs of `reduce.rs`. Without a path it writes to the temporary folder.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use pitchstone::prelude::*;
+use pitchstone::report::Report;
+
+#[kernel]
+fn red3(xs: Pull<u32>) -> u32 {
+    let (low, high) = xs.halve();
+    let sums = low.zip_with(high, |a, b| a + b);
+    if xs.len() == 2 { sums[0] } else { red3(sums.compute()) }
+}
+
+/// A thread takes eight neighbours, so the loads of a warp lie far apart.
+#[kernel]
+fn red4(xs: Pull<u32>) -> Push<u32> {
+    xs.split_up(256).per_block(|chunk| {
+        let runs = chunk.split_up(8);
+        let sums = runs.map(|run| run.fold(0, |a, b| a + b));
+        red3(sums.compute())
+    })
+}
+
+/// A thread takes a strided run, so the loads of a warp lie side by side.
+#[kernel]
+fn red5(xs: Pull<u32>) -> Push<u32> {
+    xs.split_up(256).per_block(|chunk| {
+        let runs = chunk.coalesce(8);
+        let sums = runs.map(|run| run.fold(0, |a, b| a + b));
+        red3(sums.compute())
+    })
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let report = Report::of(|cuda| {
+        let xs = cuda.filled(1 << 16, 1)?;
+        for sums in [cuda.capture(64, red4)?, cuda.capture(64, red5)?] {
+            assert_eq!(sums.call((&xs,))?.copy_out()?, [256; 256]);
+        }
+        Ok(())
+    })?;
+
+    let path = env::args_os().nth(1).map_or_else(|| env::temp_dir().join("report.html"), PathBuf::from);
+    fs::write(&path, report.html())
+        .map_err(|error| format!("could not write {}: {error}", path.display()))?;
+    println!("{report}\nwrote {}", path.display());
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! The three texts of a kernel, each line with the line of Rust that it came from.
+
+use std::collections::BTreeSet;
+
+use pitchstone_codegen::cuda_source;
+use pitchstone_simulator::SourceLine;
+
+use super::facts::Facts;
+
+/// How many lines of Rust are shown before and after each that became code.
+const CONTEXT: u32 = 4;
+
+pub enum Row {
+    /// The name of a file, before its lines.
+    File(String),
+    /// Lines that are left out.
+    Gap,
+    Line {
+        number: u32,
+        text: String,
+        origin: Option<SourceLine>,
+    },
+}
+
+pub fn rust(facts: &Facts) -> Vec<Row> {
+    let (mut rows, lines) = (Vec::new(), facts.lines.keys().collect::<Vec<_>>());
+    for used in lines.chunk_by(|a, b| a.file == b.file) {
+        let (file, text) = (&used[0].file, used[0].read_file());
+        let note = if text.is_some() { "" } else { " (not found from the current folder)" };
+        rows.push(Row::File(format!("{file}{note}")));
+        let text: Vec<&str> = text.iter().flat_map(|text| text.lines()).collect();
+        let around = |at: &&SourceLine| {
+            let (line, last) = (at.line, text.len() as u32);
+            (line.saturating_sub(CONTEXT).max(1)..=last.min(line + CONTEXT)).chain([line])
+        };
+        let mut last = None;
+        for number in used.iter().flat_map(around).collect::<BTreeSet<u32>>() {
+            rows.extend(last.replace(number).filter(|last| last + 1 < number).map(|_| Row::Gap));
+            let origin = Some(SourceLine { file: file.clone(), line: number });
+            rows.push(Row::Line {
+                number,
+                text: text.get(number as usize - 1).copied().unwrap_or_default().to_owned(),
+                origin: origin.filter(|line| facts.lines.contains_key(line)),
+            });
+        }
+    }
+    rows
+}
+
+/// A comment such as `// src/main.rs:12` governs the lines up to the next.
+pub fn cuda(facts: &Facts) -> Option<Vec<Row>> {
+    let source = cuda_source(facts.module.kernel.as_ref()?);
+    let cited = |text: &str| {
+        let (file, line) = text.trim().strip_prefix("// ")?.rsplit_once(':')?;
+        Some(SourceLine { file: file.into(), line: line.parse().ok()? })
+    };
+    let mut origin = None;
+    let row = |(number, text): (u32, &str)| {
+        origin = cited(text).or(origin.take()).filter(|_| text != "}");
+        Row::Line { number, text: text.to_owned(), origin: origin.clone() }
+    };
+    Some((1..).zip(source.lines()).map(row).collect())
+}
+
+/// What only serves debuggers is left out. The lines keep the numbers that the sanitizer's reports give them.
+pub fn ptx(facts: &Facts) -> Option<Vec<Row>> {
+    let (ptx, sources) = (facts.module.ptx.as_ref()?, facts.module.function.ptx_sources());
+    let starts = |text: &str, word: &str| text.split_whitespace().next() == Some(word);
+    let code = (1..).zip(ptx.lines()).take_while(|(_, text)| !starts(text, ".section"));
+    let is_noise =
+        |text: &str| text.trim().is_empty() || [".loc", ".file", "//"].iter().any(|it| starts(text, it));
+    let row = |(number, text): (u32, &str)| {
+        let origin = sources.get(&number).and_then(|line| facts.as_rustc_names(line));
+        Row::Line { number, text: text.replace(" \t", " ").replace('\t', "  "), origin }
+    };
+    Some(code.filter(|(_, text)| !is_noise(text)).map(row).collect())
+}
