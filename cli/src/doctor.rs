@@ -106,7 +106,7 @@ fn gpus(report: &mut Report) -> io::Result<bool> {
         match builder.clone().device(properties.ordinal).build() {
             Ok(cuda) => {
                 any = true;
-                report.ok(format!("{properties}\n  default pool        {:?}", cuda.pool().kind()))?;
+                report.ok(format!("{properties}\n  default pool        {}", cuda.pool().kind()))?;
                 capabilities(report, cuda.capabilities())?;
             }
             Err(error) => report.problem(format!("{properties}\nIt does not open: {error}"))?,

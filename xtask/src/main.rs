@@ -1,5 +1,6 @@
 //! Developers' commands. `docs/development.md` describes them.
 
+mod bench;
 mod debugging;
 mod full;
 mod interop;
@@ -18,10 +19,12 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
 Commands:
-  test [STEP...]   Run every test, each way that needs no GPU. Installs the CUDA compilers if there are none.
-  full [STEP...]   Do the long runs that CI leaves out.
-  gpu-kit          Fill gpu-kit/ with what a GPU host needs to test and benchmark without Rust.
-  setup            Only install the CUDA compilers.
+  test [STEP...]      Run every test, each way that needs no GPU. Installs the CUDA compilers if there are none.
+  full [STEP...]      Do the long runs that CI leaves out.
+  bench [OPTION...]   Run our algorithms beside CUB: timed on a GPU, counted on the simulator.
+  api                 Write the public API to public-api.txt.
+  gpu-kit             Fill gpu-kit/ with what a GPU host needs to test and benchmark without Rust.
+  setup               Only install the CUDA compilers.
 
 With no STEP, all run. An unknown one lists them.";
 
@@ -36,6 +39,8 @@ fn main() -> ExitCode {
         ["full", ref steps @ ..] => {
             workspace::run_steps(&[full::STEPS, debugging::FULL, interop::FULL, users::FULL].concat(), steps)
         }
+        ["bench", ref options @ ..] => bench::run(options),
+        ["api"] => users::write_api(),
         ["gpu-kit"] => kit::build(),
         ["setup"] => Workspace::with_toolkit().map(drop),
         ["help" | "--help" | "-h"] => {

@@ -1,0 +1,70 @@
+use pitchstone_codegen::toolchain::nvcc_for_test;
+use pitchstone_stand_in::{Pose, StandIn};
+
+use super::*;
+
+/// The doctor, on a machine that the stand-in driver poses as.
+fn doctor(machine: &str, settings: &[(&str, &str)], status: i32, words: &[&str]) -> String {
+    let (user, driver) = (User::new(), StandIn::new(Pose::Cuda13));
+    let mut command = user.command(&["doctor"]);
+    command.env("PITCHSTONE_DRIVER", driver.path()).env("PITCHSTONE_STAND_IN", machine);
+    command.env("TMPDIR", user.path(""));
+    expect(command.envs(settings.iter().copied()), status, words)
+}
+
+#[test]
+fn no_gpu_is_a_note_and_a_broken_driver_is_a_problem() {
+    let none = [("PITCHSTONE_COMPILER", "none")];
+    doctor("no-device", &none, 0, &["sees no GPU", "CUDA_VISIBLE_DEVICES", "saxpy is right", "0 problems"]);
+    doctor("mismatch", &none, 1, &["PROBLEM", "reinstall the driver", "1 problem."]);
+    doctor("no-device", &[none[0], ("PITCHSTONE_DEVICE", "cuda:0")], 1, &["PROBLEM"]);
+    doctor("cuda-13", &none, 1, &["PROBLEM"]);
+}
+
+#[test]
+fn each_gpu_is_listed_with_what_it_lacks() {
+    let Some(_) = nvcc_for_test() else { return };
+    let report = doctor(
+        "two-gpus",
+        &[],
+        0,
+        &["Device 0", "Device 1", "default pool        managed", "saxpy is right"],
+    );
+    assert!(!report.contains("no managed pools"), "{report}");
+    doctor("cuda-12.4", &[], 0, &["no managed pools: the default pool is of device memory", "CUDA 13"]);
+    // The trial meets what the search cannot see.
+    doctor("cuda-13", &[("NVCC_CCBIN", "/no/such/g++")], 1, &["PROBLEM", "could not compile"]);
+}
+
+#[test]
+fn every_setting_ignores_case_and_outer_spaces_and_a_bad_value_lists_the_good_ones() {
+    let settings = [
+        ("PITCHSTONE_COMPILER", " None ", "nvcc, nvrtc, none"),
+        ("PITCHSTONE_DEVICE", "\tSIM\r", "cuda:N (such as cuda:0), sim"),
+        ("PITCHSTONE_MEMORY", " Device", "managed, device"),
+        ("PITCHSTONE_PASSES", "REQUIRED ", "all, required"),
+        ("PITCHSTONE_SCHEDULE", " 1 ", "a whole number"),
+        ("PITCHSTONE_SEED", " 2 ", "a whole number"),
+    ];
+    doctor("no-device", &settings.map(|(name, value, _)| (name, value)), 0, &["saxpy is right"]);
+    let report = doctor("no-device", &settings.map(|(name, ..)| (name, "bad")), 1, &["6 problems"]);
+    for (name, _, good) in settings {
+        assert!(report.lines().any(|line| line.contains(name) && line.contains(good)), "{name}: {report}");
+    }
+    let misspelt = [("PITCHSTONE_DEVCE", "sim"), ("PITCHSTONE_COMPILER", "none")];
+    doctor("no-device", &misspelt, 0, &["PITCHSTONE_DEVCE is not a setting", "PITCHSTONE_DEVICE"]);
+}
+
+#[test]
+fn it_knows_the_settings_that_the_manual_names() {
+    let known = pitchstone::__private::check_settings(&pitchstone_codegen::toolchain::Environment::current());
+    let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
+    let pages = pages
+        .map(|page| page.unwrap().path())
+        .filter(|page| page.is_file() && !page.ends_with("development.md"));
+    let manual: String = pages.map(|page| fs::read_to_string(page).unwrap_or_default()).collect();
+    let words = manual.split(|c: char| !c.is_ascii_uppercase() && c != '_');
+    let named: std::collections::BTreeSet<_> =
+        words.filter(|word| word.strip_prefix("PITCHSTONE_").is_some_and(|rest| !rest.is_empty())).collect();
+    assert_eq!(named, known.iter().map(|(name, _)| *name).collect());
+}
