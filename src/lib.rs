@@ -20,7 +20,16 @@
 //! ```
 //!
 //! Everything is in the [`prelude`]. Start at [`Cuda`](prelude::Cuda) for the host, and at
-//! [`Pull`](prelude::Pull) and [`Push`](prelude::Push) for kernels.
+//! [`Pull`](prelude::Pull) and [`Push`](prelude::Push) for kernels. The manual, with a tutorial, is in the `docs`
+//! folder of this package.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cuda-13000` (default) | selects cudarc's bindings; turn it off if your own cudarc dependency selects others |
+//! | `testing` | the module `testing`, which compares a kernel with plain Rust |
+//! | `report` | the module `report`, which writes a page of HTML about a kernel |
 
 // The macros name this crate.
 extern crate self as pitchstone;
@@ -39,6 +48,20 @@ pub mod tune;
 pub use pitchstone_runtime::{Error, ErrorKind, Result};
 
 /// All that kernels and their hosts need.
+///
+/// # Reading the signatures
+///
+/// `#[kernel]` replaces each type with one that records, and these pages show the result. The traits that have no
+/// page are Pitchstone's own, and you never name them.
+///
+/// | Shown | In your kernel |
+/// |---|---|
+/// | `Exp<usize>` | `usize` |
+/// | `<T as Stage>::Exp`, `T::Exp` | `T` |
+/// | `V: Value`, `V::Host` | `V`, which is an element or an array |
+/// | `V::Host: Yield` | an element, a `Pull` or a `Push`, whose elements are the `Item` |
+/// | `F: KernelFn<A>` | a `#[kernel]` function or a `kernel_fn!` |
+/// | `impl Args<..>`, `impl Outputs<..>` | a tuple of values and borrowed vectors; `&mut vector` or a tuple of those |
 pub mod prelude {
     #[doc(inline)]
     pub use pitchstone_dsl::prelude::*;

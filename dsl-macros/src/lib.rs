@@ -13,6 +13,29 @@ use syn::{Error, parse_macro_input};
 /// The body is ordinary Rust. It runs once, at capture, and what it records becomes CUDA C, so it cannot be
 /// called on the host. `#[unroll]` on a loop unrolls it, and `#[comptime]` on a parameter makes that an ordinary
 /// host value.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[kernel]
+/// fn collatz_steps(mut n: u64) -> u32 {
+///     let mut steps = 0;
+///     while n > 1 {
+///         n = if n % 2 == 0 { n / 2 } else { 3 * n + 1 };
+///         steps += 1;
+///     }
+///     steps
+/// }
+///
+/// #[kernel]
+/// fn all_steps(starts: Pull<u64>) -> Push<u32> {
+///     starts.map(collatz_steps).push()
+/// }
+///
+/// # let cuda = Cuda::new()?;
+/// let starts = cuda.copy_in(&[1, 6, 27])?;
+/// assert_eq!(cuda.capture(64, all_steps)?.call((&starts,))?.copy_out()?, [0, 8, 111]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     paths::find_library();
@@ -25,6 +48,15 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// A kernel written inline, as a closure. Host variables that it mentions are moved in, and become constants.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// # let cuda = Cuda::new()?;
+/// let factor = 3u32;
+/// let scale = cuda.capture(64, kernel_fn!(|xs: Pull<u32>| xs.map(|x| x * factor).push()))?;
+/// assert_eq!(scale.call((&cuda.copy_in(&[1, 2])?,))?.copy_out()?, [3, 6]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[proc_macro]
 pub fn kernel_fn(closure: TokenStream) -> TokenStream {
     paths::find_library();
@@ -43,6 +75,25 @@ pub fn comptime(expr: TokenStream) -> TokenStream {
 ///
 /// For `Complex` it also makes `ComplexExp`, which stands for the struct at capture. Import that too in a module
 /// that holds a `#[kernel] impl` for the struct.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[derive(Clone, Copy, Element)]
+/// struct Point {
+///     x: f32,
+///     y: f32,
+/// }
+///
+/// #[kernel]
+/// fn lengths(points: Pull<Point>) -> Push<f32> {
+///     points.map(|p| (p.x * p.x + p.y * p.y).sqrt()).push()
+/// }
+///
+/// # let cuda = Cuda::new()?;
+/// let points = cuda.copy_in(&[Point { x: 3.0, y: 4.0 }])?;
+/// assert_eq!(cuda.capture(64, lengths)?.call((&points,))?.copy_out()?, [5.0]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[proc_macro_derive(Element)]
 pub fn derive_element(input: TokenStream) -> TokenStream {
     paths::find_library();
@@ -54,6 +105,16 @@ pub fn derive_element(input: TokenStream) -> TokenStream {
 /// `<>` passes an element or lends a vector, and `<:>` lends one to a `Mutable` parameter. Write
 /// `(blocks, kernel)` to choose the block count, and `(a, b) <== ..` for several outputs. It is the same as
 /// `kernel.launch((a, &xs), &mut out)`.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// # let cuda = Cuda::new()?;
+/// let shift = cuda.capture(64, kernel_fn!(|by: i32, xs: Pull<i32>| xs.map(|x| x + by).push()))?;
+/// let (xs, mut out) = (cuda.copy_in(&[1, 2])?, cuda.vector::<i32>(2)?);
+/// launch!(out <== shift <> 10 <> xs)?;
+/// assert_eq!(out.copy_out()?, [11, 12]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[proc_macro]
 pub fn launch(input: TokenStream) -> TokenStream {
     paths::find_library();
@@ -63,6 +124,16 @@ pub fn launch(input: TokenStream) -> TokenStream {
 /// Queues a launch of a kernel that returns nothing: `exec!(kernel <:> m <> xs)`. It returns a `Result<()>`.
 ///
 /// The operators are those of [`launch!`]. It is the same as `kernel.exec((&mut m, &xs))`.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// # let cuda = Cuda::new()?;
+/// let scale = cuda.capture(64, kernel_fn!(|xs: Mutable<f32>, by: f32| xs.update(|_, x| x * by)))?;
+/// let mut xs = cuda.copy_in(&[1.0, 2.0])?;
+/// exec!(scale <:> xs <> 0.5)?;
+/// assert_eq!(xs.copy_out()?, [0.5, 1.0]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[proc_macro]
 pub fn exec(input: TokenStream) -> TokenStream {
     paths::find_library();

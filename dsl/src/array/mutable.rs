@@ -15,6 +15,22 @@ use crate::value::{Value, staged};
 ///
 /// As a parameter it is a vector in global memory. Made inside a kernel, it belongs to the block, warp or thread
 /// that made it. An index out of range panics.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[kernel]
+/// fn tally(counts: Mutable<u32>, keys: Pull<usize>) {
+///     keys.for_each(|key| {
+///         counts.atomic_add(key, 1);
+///     });
+/// }
+///
+/// # let cuda = Cuda::new()?;
+/// let (mut counts, keys) = (cuda.vector(3)?, cuda.copy_in(&[2, 0, 2])?);
+/// exec!(cuda.capture(64, tally)? <:> counts <> keys)?;
+/// assert_eq!(counts.copy_out()?, [1, 0, 2]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 pub struct Mutable<T>(Option<u32>, OfThisThread<T>);
 
 handle!(Mutable<T: Element>);

@@ -14,6 +14,20 @@ use crate::value::{Stage, Value, select, staged};
 ///
 /// A `Pull` stores nothing: views of it fuse into whatever finally reads them, until [`compute`](Pull::compute)
 /// stores one. `xs[i]` reads an element, and panics if there is none. `for x in xs` reads each in turn.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[kernel]
+/// fn differences(xs: Pull<i32>) -> Push<i32> {
+///     // Three views, and one pass over memory.
+///     xs.skip(1).zip_with(xs.take(xs.len() - 1), |next, x| next - x).push()
+/// }
+///
+/// # let cuda = Cuda::new()?;
+/// let xs = cuda.copy_in(&[1, 4, 9, 16])?;
+/// assert_eq!(cuda.capture(64, differences)?.call((&xs,))?.copy_out()?, [3, 5, 7]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[must_use = "a `Pull` does nothing until it is read"]
 #[doc(alias = "SPull", alias = "DPull")]
 pub struct Pull<T>(Option<u32>, OfThisThread<T>);

@@ -17,6 +17,20 @@ use crate::value::Value;
 ///
 /// Nothing happens until it is returned from the kernel, stored, or written somewhere. Then it runs at the level
 /// where that happens, once for each such use.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[kernel]
+/// fn mirror(xs: Pull<u8>) -> Push<u8> {
+///     // Each half has its own loop, so no element tests which half it is in.
+///     xs.push().chain(xs.push().rev())
+/// }
+///
+/// # let cuda = Cuda::new()?;
+/// let xs = cuda.copy_in(&[1, 2])?;
+/// assert_eq!(cuda.capture(64, mirror)?.call((&xs,))?.copy_out()?, [1, 2, 2, 1]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[must_use = "a `Push` does nothing until it is returned, stored or written somewhere"]
 #[doc(alias = "SPush", alias = "DPush")]
 pub struct Push<T>(Option<u32>, OfThisThread<T>);

@@ -26,6 +26,19 @@ pub(crate) type OfThisThread<T> = PhantomData<(fn() -> T, MutexGuard<'static, ()
 ///
 /// In a kernel you write `f32`, and `#[kernel]` turns that into `Exp<f32>`, so the name appears only in
 /// compiler messages and here. Its methods are those of `std`, and compute what they do in a release build.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[kernel]
+/// fn brightness(x: f32) -> u8 {
+///     (x.sqrt() * 255.0).round() as u8 // saturates, as on the host
+/// }
+///
+/// # let cuda = Cuda::new()?;
+/// let kernel = cuda.capture(64, kernel_fn!(|xs: Pull<f32>| xs.map(brightness).push()))?;
+/// assert_eq!(kernel.call((&cuda.copy_in(&[0.25, 4.0])?,))?.copy_out()?, [128, 255]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 pub struct Exp<T>(ir::Value, OfThisThread<T>);
 
 impl<T> Clone for Exp<T> {
