@@ -6,17 +6,17 @@ use smallvec::SmallVec;
 use crate::build::Builder;
 use crate::ir::{Expr, Fault, Scalar, Site, Temp, Value};
 
-/// A value with a lower number is that parameter. The plan's own steps count from here.
-const FIRST_STEP: u32 = 1 << 16;
-
 /// A small program over a launch's parameters.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    steps: Vec<Expr>,
-    checks: Vec<(Value, Site, [Value; 2])>,
-    lens: Vec<Value>,
+    /// Exact operations on parameters and earlier steps.
+    pub steps: Vec<Expr>,
+    /// What must be true, and the site and details to report if it is not.
+    pub checks: Vec<(Value, Site, [Value; 2])>,
+    /// See [`Shape::lens`].
+    pub lens: Vec<Value>,
     /// The items of each statement at the grid, and how many of them one block takes.
-    work: Vec<(Value, u64)>,
+    pub work: Vec<(Value, u64)>,
 }
 
 /// What one launch needs.
@@ -29,6 +29,9 @@ pub struct Shape {
 }
 
 impl Plan {
+    /// A value with a lower number is that parameter. The plan's own steps count from here.
+    pub const FIRST_STEP: u32 = 1 << 16;
+
     /// Runs it on one word for each of the kernel's parameters. Only scalars and lengths are read.
     #[inline]
     pub fn run(&self, params: &[u64]) -> Result<Shape, Fault> {
@@ -36,7 +39,7 @@ impl Plan {
             Value::Const(scalar) => scalar,
             Value::Temp(Temp { id, ty }) => Scalar::new(
                 ty,
-                id.checked_sub(FIRST_STEP).map_or_else(|| params[id as usize], |n| steps[n as usize]),
+                id.checked_sub(Plan::FIRST_STEP).map_or_else(|| params[id as usize], |n| steps[n as usize]),
             ),
         };
         let mut steps = SmallVec::<[u64; 256]>::new();
@@ -99,7 +102,7 @@ impl Planner {
                 let step = def.map(|operand| self.import(b, operand));
                 *self.shared.entry(step).or_insert_with(|| {
                     self.plan.steps.push(step);
-                    FIRST_STEP + self.plan.steps.len() as u32 - 1
+                    Plan::FIRST_STEP + self.plan.steps.len() as u32 - 1
                 })
             }
             None => {

@@ -23,6 +23,11 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
         return Err(Error::new_spanned(packed, "a GPU cannot read a misaligned field; remove `packed`"));
     }
 
+    let is_fixed = input.attrs.iter().filter(|attr| attr.path().is_ident("repr")).any(|attr| {
+        let hints = quote!(#attr).to_string();
+        hints.split(|c: char| !c.is_alphanumeric()).any(|hint| matches!(hint, "C" | "transparent"))
+    });
+
     let p = private(Span::call_site());
     let (name, twin, vis) = (&input.ident, twin(&input.ident), &input.vis);
     let mut generics = input.generics.clone();
@@ -105,6 +110,12 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
             #[inline]
             fn __from_scalars(_at: u32, _get: &mut impl ::core::ops::FnMut(#p::Field) -> u64) -> Self {
                 Self { #(#members: #as_element::__from_scalars(_at + ::core::mem::offset_of!(Self, #members) as u32, _get)),* }
+            }
+
+            fn __shape() -> #p::Shape {
+                #p::Shape::record::<Self>(#is_fixed, &[
+                    #((::core::stringify!(#members), ::core::mem::offset_of!(Self, #members), #as_element::__shape())),*
+                ])
             }
         }
 

@@ -1,8 +1,11 @@
 //! Plain data that can cross between host and device, and its layout.
 
+pub mod declared;
+
 use std::array;
 use std::mem::{offset_of, size_of};
 
+use declared::Shape;
 use pitchstone_codegen::ir::{self, Field, Layout, Scalar};
 
 use crate::number::Prim;
@@ -25,6 +28,10 @@ pub trait Element: Stage + Copy + Send + Sync {
     /// Asks `get` for the bits of each scalar, in the same order.
     #[doc(hidden)]
     fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self;
+
+    /// Its parts, with their names.
+    #[doc(hidden)]
+    fn __shape() -> Shape;
 
     /// The bytes of a slice, if the type has no padding.
     #[doc(hidden)]
@@ -99,6 +106,10 @@ impl<T: Prim> Element for T {
         T::from_word(get(Field { offset: at, ty: T::TYPE }))
     }
 
+    fn __shape() -> Shape {
+        Shape::Scalar(T::TYPE, std::any::type_name::<T>())
+    }
+
     fn __bytes(slice: &[T]) -> Option<&[u8]> {
         Some(bytemuck::cast_slice(slice))
     }
@@ -120,6 +131,10 @@ impl<T: Element, const N: usize> Element for [T; N] {
     #[inline]
     fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self {
         array::from_fn(|i| T::__from_scalars(at + (i * size_of::<T>()) as u32, get))
+    }
+
+    fn __shape() -> Shape {
+        Shape::Array(Box::new(T::__shape()), N)
     }
 
     fn __bytes(slice: &[Self]) -> Option<&[u8]> {
@@ -144,6 +159,10 @@ macro_rules! tuple_element {
             #[inline]
             fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self {
                 ($($T::__from_scalars(at + offset_of!(Self, $i) as u32, get),)*)
+            }
+
+            fn __shape() -> Shape {
+                Shape::record::<Self>(false, &[$((stringify!($i), offset_of!(Self, $i), $T::__shape())),*])
             }
         }
     };

@@ -4,15 +4,16 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once, OnceLock};
 
+use cudarc::driver::CudaStream;
 use pitchstone_codegen::toolchain::{Compiler, Environment};
 use pitchstone_dsl::Element;
 
 use crate::device::Device;
-use crate::driver::Driver;
 use crate::driver::cuda::{Api, Gpu};
 use crate::driver::simulator::{self, Checks, Simulator};
 use crate::error::refuse;
 use crate::kernel::Reused;
+use crate::kernel::bundle::{Bundle, Supply};
 use crate::memory::{HostHeaps, Store, System, Topology};
 use crate::settings::{self, Choice};
 use crate::{CUDAVector, Capabilities, Error, ErrorKind, Location, Pool, PoolKind, Properties, Result};
@@ -32,6 +33,7 @@ struct Shared {
     host_heaps: HostHeaps,
     topology: Arc<dyn Topology>,
     environment: Environment,
+    supply: Supply,
     /// Looked for at the first capture.
     compiler: OnceLock<Result<Compiler>>,
 }
@@ -41,6 +43,9 @@ struct Shared {
 #[must_use]
 pub struct CudaBuilder {
     choice: Option<Choice>,
+    /// It counts only while there is no `choice`.
+    cudarc: Option<Arc<CudaStream>>,
+    supply: Supply,
     memory: Option<PoolKind>,
     driver: Option<PathBuf>,
     environment: Environment,
@@ -56,6 +61,26 @@ impl CudaBuilder {
     /// Takes the simulator.
     pub fn simulator(self) -> CudaBuilder {
         CudaBuilder { choice: Some(Choice::Simulator), ..self }
+    }
+
+    /// Takes the context of a cudarc stream, with that stream as the default one. See [`Cuda::from_cudarc`].
+    pub fn cudarc(self, stream: &Arc<CudaStream>) -> CudaBuilder {
+        CudaBuilder { choice: None, cudarc: Some(stream.clone()), ..self }
+    }
+
+    /// Takes every captured kernel from this bundle, or from another that is given so, and never from a compiler.
+    ///
+    /// So libraries that capture kernels of their own run on a machine with no compiler. A kernel that the bundles
+    /// lack is an error on every machine.
+    pub fn bundle(self, bundle: &Bundle) -> CudaBuilder {
+        let earlier = if let Supply::Bundles(bundles) = &self.supply { &bundles[..] } else { &[] };
+        let bundles = earlier.iter().chain([bundle]).cloned().collect();
+        self.supply(Supply::Bundles(bundles))
+    }
+
+    /// A bundle's code is always made with every pass.
+    pub(crate) fn supply(self, supply: Supply) -> CudaBuilder {
+        CudaBuilder { supply, ..self }.setting("PITCHSTONE_PASSES", "all")
     }
 
     /// Makes the default pool of this kind.
@@ -107,16 +132,24 @@ impl CudaBuilder {
         }
     }
 
+    fn open_device(&self) -> Result<Arc<Device>> {
+        if let (None, Some(stream)) = (self.choice, &self.cudarc) {
+            return Device::on_cudarc(stream);
+        }
+        Device::new(match self.find_gpu()? {
+            Some((api, ordinal)) => Box::new(Gpu::open(api, ordinal)?),
+            None => Box::new(Simulator::new(Checks::from_settings(&self.environment)?)),
+        })
+    }
+
     /// Opens the device.
     pub fn build(self) -> Result<Cuda> {
         // `random_vec` has no way to return an error.
         settings::random_seed_in(&self.environment)?;
         let wanted =
             self.memory.map_or_else(|| settings::memory(&self.environment), |kind| Ok(Some(kind)))?;
-        let driver: Box<dyn Driver> = match self.find_gpu()? {
-            Some((api, ordinal)) => Box::new(Gpu::open(api, ordinal)?),
-            None => Box::new(Simulator::new(Checks::from_settings(&self.environment)?)),
-        };
+        let device = self.open_device()?;
+        let driver = &*device.driver;
         let (can, here) = (driver.capabilities(), Location::Device(driver.properties().ordinal));
         let kind = wanted.unwrap_or(if can.managed_pools { PoolKind::Managed } else { PoolKind::Device });
         let location = match kind {
@@ -127,8 +160,7 @@ impl CudaBuilder {
             PoolKind::Device => Some(here),
             PoolKind::Pinned => Some(Location::Host),
         };
-        let CudaBuilder { environment, topology, .. } = self;
-        let device = Device::new(driver)?;
+        let CudaBuilder { environment, supply, topology, .. } = self;
         let store = match Store::new(&device, kind, location, &topology) {
             Ok(store) if kind == PoolKind::Managed => store.limited(),
             // Nothing but the attempt tells whether this system has managed pools.
@@ -145,6 +177,7 @@ impl CudaBuilder {
             host_heaps,
             topology,
             environment,
+            supply,
             compiler,
         })))
     }
@@ -172,7 +205,8 @@ impl Cuda {
     /// Chooses the device, the driver or the kind of default pool.
     pub fn builder() -> CudaBuilder {
         let (environment, topology) = (Environment::current(), Arc::new(System));
-        CudaBuilder { choice: None, memory: None, driver: None, environment, topology }
+        let (choice, cudarc, supply, memory, driver) = Default::default();
+        CudaBuilder { choice, cudarc, supply, memory, driver, environment, topology }
     }
 
     /// The facts about its device.
@@ -271,6 +305,10 @@ impl Cuda {
 
     pub(crate) fn environment(&self) -> &Environment {
         &self.0.environment
+    }
+
+    pub(crate) fn supply(&self) -> &Supply {
+        &self.0.supply
     }
 
     pub(crate) fn toolchain(&self) -> Result<&Compiler> {

@@ -9,6 +9,7 @@ pub mod debugging;
 mod device;
 mod driver;
 mod error;
+pub mod interop;
 mod kernel;
 mod memory;
 mod profile;
@@ -35,12 +36,20 @@ pub mod prelude {
     pub use crate::stream::{Event, Graph, Stream};
 }
 
+/// What `pitchstone::aot` takes from here.
+pub mod aot {
+    pub use crate::kernel::bundle::{Bundle, BundleBuilder};
+}
+
 /// What only macros, tests and benchmarks use.
 #[doc(hidden)]
 pub mod __private {
+    pub use pitchstone_dsl::element::declared::Shape;
+
     pub use crate::error::new_error;
     pub use crate::kernel::args::Reborrow;
-    pub use crate::kernel::{Foreign, Word, kept_kernels, load_program};
+    pub use crate::kernel::foreign::untyped::{Foreign, Word};
+    pub use crate::kernel::{kept_kernels, load_program};
     pub use crate::memory::{System, Topology};
     pub use crate::settings::{check_settings, random_seed};
 }

@@ -14,8 +14,8 @@ use crate::{Cuda, Result};
 /// The choice of stream never changes a result: work that shares a vector runs in the order of the calls, on
 /// whichever streams. Dropping a stream does not wait for its work.
 pub struct Stream {
-    device: Arc<Device>,
-    id: StreamId,
+    pub(crate) device: Arc<Device>,
+    pub(crate) id: StreamId,
 }
 
 /// A point in a stream, which happens when all the work before it has ended.

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pitchstone::__private::{Foreign, Word};
+use pitchstone::interop::Foreign;
 
 use super::tour::{is_sticky, tour};
 use super::*;
@@ -102,11 +102,10 @@ fn after_a_sticky_error_every_call_reports_the_first() {
     let staging = cuda.host_vector::<u8>(1, Placement::default()).unwrap();
     cuda.sync().unwrap();
 
-    let stray =
-        Foreign::compile(&cuda, "stray", "extern \"C\" __global__ void stray(int* p) { *p = 1; }", 32)
-            .unwrap();
+    let stray = Foreign::cuda_c("extern \"C\" __global__ void stray(int* p) { *p = 1; }");
     // SAFETY: the stand-in faults on the address, where a GPU would.
-    unsafe { stray.launch(1, &[Word::bits(8)]) }.unwrap();
+    let stray = unsafe { stray.load::<fn(u64)>(&cuda, "stray") }.unwrap();
+    exec!((1, stray) <> 8u64).unwrap();
     let first = assert_error(cuda.sync(), ErrorKind::Driver, &["CUDA_ERROR_ILLEGAL_ADDRESS", "restart"]);
     assert!(is_sticky(&first));
 

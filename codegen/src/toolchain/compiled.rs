@@ -36,6 +36,13 @@ pub struct Resources {
 }
 
 impl Compiled {
+    /// An image that was compiled elsewhere, and has no `.cu` file here. Unless its PTX is given, it has what the
+    /// image holds as plain text, which may be nothing.
+    pub fn prebuilt(image: Vec<u8>, ptx: Option<String>, log: String) -> Compiled {
+        let ptx = ptx.unwrap_or_else(|| super::nvcc::embedded_ptx(&image).unwrap_or_default().to_owned());
+        Output { image, ptx, log }.finish(PathBuf::new(), false)
+    }
+
     /// ptxas's report on the kernel whose symbol is `entry`, if there is one.
     pub fn resources(&self, entry: &str) -> Option<Resources> {
         let (_, rest) = self.log.split_once(&format!("Compiling entry function '{entry}'"))?;

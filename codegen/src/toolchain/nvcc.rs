@@ -73,7 +73,7 @@ fn with_advice(output: String) -> String {
 }
 
 /// In a fat binary that is not compressed, PTX is a C string.
-fn embedded_ptx(image: &[u8]) -> Option<&str> {
+pub(super) fn embedded_ptx(image: &[u8]) -> Option<&str> {
     let mut texts = image.split(|&byte| byte == 0).filter_map(|piece| std::str::from_utf8(piece).ok());
     texts.rfind(|text| text.contains("\n.version ") && text.contains("\n.target "))
 }

@@ -30,6 +30,8 @@ impl Resource {
         }
         let (stream, handle) = (queue.begin(&uses)?.stream, queue.handle());
         queue.state.usage[self.whole as usize].copies += 1;
+        let guest = queue.state.streams[stream].guest.clone();
+        let _held = guest.as_ref().map(|guest| guest.hold());
         drop(queue);
         let _count = Finally(|| {
             device.lock().usage[self.whole as usize].copies -= 1;
@@ -64,9 +66,14 @@ impl Resource {
         poison.map_or(Ok(()), |error| Err(error.context("this data comes from a launch that failed")))
     }
 
+    /// As a host read would decide, but it waits only for launches that are in doubt.
+    pub(super) fn refuse_poison(&self) -> Result<()> {
+        if self.poison()?.is_some() { self.vouch(self.marks().write) } else { Ok(()) }
+    }
+
     /// Waits for its last write, or if `all` for every use. Returns the mark of the write.
     pub fn wait(&self, all: bool) -> Result<Mark> {
-        let marks = self.device.lock().usage[self.whole as usize].marks.clone();
+        let marks = self.marks();
         self.device.wait_for(marks.iter().take(if all { usize::MAX } else { 1 }))?;
         Ok(marks.write)
     }
@@ -79,8 +86,8 @@ impl Resource {
     }
 }
 
-/// The host's leave to touch a resource's memory. Rust's borrows hold off all other work except graphs, which
-/// look for these.
+/// The host's or another library's leave to touch a resource's memory. Rust's borrows hold off all other work
+/// except graphs, which look for these.
 pub(crate) struct Loan<'a> {
     resource: &'a Resource,
     writes: bool,
@@ -90,10 +97,15 @@ impl<'a> Loan<'a> {
     /// Waits until no queued work conflicts with the host's access.
     pub fn new(resource: &'a Resource, writes: bool) -> Result<Loan<'a>> {
         drop(resource.device.queue_unrecorded("access from the host")?);
-        let loan = Loan { resource, writes };
-        loan.count(1);
+        let loan = Loan::without_waiting(resource, writes);
         resource.vouch(resource.wait(writes)?)?;
         Ok(loan)
+    }
+
+    pub(super) fn without_waiting(resource: &'a Resource, writes: bool) -> Loan<'a> {
+        let loan = Loan { resource, writes };
+        loan.count(1);
+        loan
     }
 
     fn count(&self, change: i32) {

@@ -11,6 +11,7 @@
 //! held while the host waits for results.
 
 mod faults;
+mod guest;
 mod host;
 mod order;
 mod profiling;
@@ -23,6 +24,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use faults::{Faults, RECORD_BYTES, RECORDS};
+pub(crate) use guest::Borrowed;
 pub(crate) use host::Loan;
 use order::Streams;
 pub(crate) use order::{Mark, Marks, StreamId};
@@ -112,9 +114,12 @@ impl Device {
 
     /// Its work goes on, and the default stream reports its faults.
     pub fn close_stream(&self, stream: StreamId) {
-        let state = &mut *self.lock();
-        state.streams.close(stream);
-        state.faults.disown(stream);
+        let guest = {
+            let state = &mut *self.lock();
+            state.faults.disown(stream);
+            state.streams.close(&*self.driver, stream)
+        };
+        guest.iter().for_each(|guest| guest.dismiss());
     }
 
     /// Runs `body` with `stream` as this thread's current stream.
@@ -130,11 +135,19 @@ impl Device {
 
     /// Waits for all that is queued on a stream, and learns its faults. The device must be bound.
     pub fn wait(&self, stream: StreamId) -> Result<()> {
-        let (handle, end) = {
+        let guest;
+        let (handle, end, _held) = {
             let streams = &self.lock().streams;
-            (streams[stream].handle, streams.end(stream))
+            streams.check(&*self.driver, stream)?;
+            guest = streams[stream].guest.clone();
+            (streams[stream].handle, streams.end(stream), guest.as_ref().map(|guest| guest.hold()))
         };
         self.settle(end, handle)
+    }
+
+    /// The driver's handle for a stream.
+    pub fn handle(&self, stream: StreamId) -> Handle {
+        self.lock().streams[stream].handle
     }
 
     /// Learns the faults of the work up to `mark`, reading them on a stream that is ordered after it. Whatever
@@ -211,6 +224,7 @@ impl Device {
         let _ = twice(|| {
             self.driver.bind()?;
             let streams = &mut self.lock().streams;
+            streams.check(&*self.driver, stream)?;
             marks.iter().try_for_each(|mark| streams.follow(&*self.driver, stream, mark))?;
             streams.advance(stream);
             // SAFETY: the stream now follows every use.

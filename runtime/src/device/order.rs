@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::faults::Failure;
+use super::guest::{Guest, refuse_capture};
 use super::scratch::Scratch;
 use crate::Result;
-use crate::driver::{Driver, Handle, Object};
+use crate::driver::{Driver, Handle, Object, twice};
 
 /// How many closed streams may still be busy before a new stream is queued behind one of them.
 const MOST_CLOSED: usize = 16;
@@ -56,7 +58,10 @@ impl Marks {
 }
 
 pub(super) struct Stream {
+    /// Where its work goes: to `own`, unless it has a guest.
     pub handle: Handle,
+    own: Handle,
+    pub guest: Option<Arc<Guest>>,
     /// Recorded whenever another stream has to wait for this one.
     event: Handle,
     queued: u64,
@@ -103,18 +108,75 @@ impl Streams {
         let handle = driver.create_stream()?;
         // SAFETY: the stream is new.
         let event = unsafe { driver.or_discard(driver.create_event(false), Object::Stream(handle))? };
-        let (queued, finished, followed, unreported, scratch) = Default::default();
-        self.all.push(Stream { handle, event, queued, finished, followed, unreported, scratch });
+        let (guest, queued, finished, followed, unreported, scratch) = Default::default();
+        self.all.push(Stream {
+            handle,
+            own: handle,
+            guest,
+            event,
+            queued,
+            finished,
+            followed,
+            unreported,
+            scratch,
+        });
         let count = self.all.len();
         self.all.iter_mut().for_each(|stream| stream.followed.resize(count, 0));
         Ok(StreamId(count as u32 - 1))
     }
 
-    pub fn close(&mut self, id: StreamId) {
+    /// Gives back its guest, if it has one.
+    pub fn close(&mut self, driver: &dyn Driver, id: StreamId) -> Option<Arc<Guest>> {
         if let Some((failure, _)) = self[id].unreported.take() {
             self.fail(Mark::default(), failure);
         }
+        if self[id].guest.is_some() {
+            // Its marks now stand for points in our own stream, which must follow them all.
+            let own = self[id].own;
+            twice(|| driver.bind().and_then(|()| driver.wait_event(own, self.signal(driver, id)?))).ok()?;
+            self[id].handle = own;
+        }
         self.closed.push_back(id);
+        self[id].guest.take()
+    }
+
+    /// Continues a stream on another library's.
+    pub fn admit(
+        &mut self,
+        driver: &dyn Driver,
+        id: StreamId,
+        handle: Handle,
+        guest: Arc<Guest>,
+    ) -> Result<()> {
+        self.lead_guest(driver, id, handle)?;
+        (self[id].handle, self[id].guest) = (handle, Some(guest));
+        Ok(())
+    }
+
+    /// Refuses a stream that cannot take work at the moment.
+    #[inline]
+    pub fn check(&self, driver: &dyn Driver, id: StreamId) -> Result<()> {
+        if self[id].guest.is_some() { refuse_capture(driver, self[id].handle) } else { Ok(()) }
+    }
+
+    /// Orders the later work of `stream` after all that is queued on another library's stream.
+    pub fn follow_guest(&self, driver: &dyn Driver, stream: StreamId, other: Handle) -> Result<()> {
+        let Stream { event, handle, .. } = self[stream];
+        refuse_capture(driver, other)?;
+        if other == handle {
+            return Ok(());
+        }
+        driver.record_event(event, other)?;
+        driver.wait_event(handle, event)
+    }
+
+    /// Orders the later work of another library's stream after all that is queued on `stream`.
+    pub fn lead_guest(&self, driver: &dyn Driver, stream: StreamId, other: Handle) -> Result<()> {
+        refuse_capture(driver, other)?;
+        if other == self[stream].handle || self.has_finished(self.end(stream)) {
+            return Ok(());
+        }
+        driver.wait_event(other, self.signal(driver, stream)?)
     }
 
     /// A stream of the runtime's own, for work that must not hold up a user's.
@@ -130,7 +192,7 @@ impl Streams {
     pub fn objects(&self) -> impl Iterator<Item = Object> {
         self.all
             .iter()
-            .flat_map(|it| it.scratch.objects().chain([Object::Event(it.event), Object::Stream(it.handle)]))
+            .flat_map(|it| it.scratch.objects().chain([Object::Event(it.event), Object::Stream(it.own)]))
     }
 
     pub fn end(&self, stream: StreamId) -> Mark {
@@ -171,6 +233,7 @@ impl Streams {
     /// An event at the present end of `stream`. It must be waited for before the lock is released.
     pub fn signal(&self, driver: &dyn Driver, stream: StreamId) -> Result<Handle> {
         let Stream { event, handle, .. } = self[stream];
+        self.check(driver, stream)?;
         driver.record_event(event, handle).map(|()| event)
     }
 

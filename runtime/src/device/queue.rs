@@ -129,8 +129,9 @@ impl<'a> Queue<'a> {
     #[inline]
     pub fn begin(&mut self, uses: &[Use<'_>]) -> Result<Mark> {
         match self.recorder() {
-            Some(recording) => recording.begin(uses),
+            Some(recording) => recording.begin(uses)?,
             None => {
+                self.state.streams.check(self.driver(), self.mark.stream)?;
                 self.mark = self.state.streams.advance(self.mark.stream);
                 self.order(uses.iter().copied())?;
             }

@@ -18,7 +18,7 @@ use crate::error::refuse;
 
 pub(super) enum Command {
     Transfer(Transfer),
-    Launch { grid: Grid, words: Vec<u64>, lens: Vec<u64> },
+    Launch { grid: Grid, words: Vec<u64>, starts: Vec<usize>, lens: Vec<u64> },
 }
 
 /// One piece of work. It keeps what it uses alive.
@@ -43,8 +43,8 @@ impl Step {
         self.commands.iter().try_for_each(|command| unsafe {
             match command {
                 Command::Transfer(transfer) => driver.transfer(*transfer, stream),
-                Command::Launch { grid, words, lens } => {
-                    driver.launch(&Launch { grid: *grid, words, lens }, stream)
+                Command::Launch { grid, words, starts, lens } => {
+                    driver.launch(&Launch { grid: *grid, words, starts, lens }, stream)
                 }
             }
         })
@@ -61,9 +61,16 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    pub fn begin(&mut self, uses: &[Use<'_>]) {
+    pub fn begin(&mut self, uses: &[Use<'_>]) -> Result<()> {
+        if uses.iter().any(|it| it.resource.is_borrowed) {
+            refuse!(
+                InvalidInput,
+                "a graph cannot use borrowed memory, which it would outlive; copy it to a vector"
+            );
+        }
         let uses = uses.iter().map(|it| (it.resource.clone(), it.access)).collect();
         self.steps.push(Step { uses, ..Step::default() });
+        Ok(())
     }
 
     fn step(&mut self) -> &mut Step {
@@ -78,6 +85,7 @@ impl Recording {
         self.push(Command::Launch {
             grid: launch.grid,
             words: launch.words.into(),
+            starts: launch.starts.into(),
             lens: launch.lens.into(),
         });
         self.step().checked = checked.cloned();
@@ -192,7 +200,10 @@ impl Replay {
             for Use { resource, access } in self.resources.uses() {
                 let usage = &queue.state.usage[resource.whole as usize];
                 if usage.writers > 0 || usage.readers > 0 && access != Access::Read {
-                    refuse!(InUse, "the graph uses a vector that is lent to the host; drop that guard first");
+                    refuse!(
+                        InUse,
+                        "the graph uses a vector that is lent to the host or to another library; end that loan first"
+                    );
                 }
                 copying |= usage.copies > 0;
             }

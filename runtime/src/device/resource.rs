@@ -66,6 +66,8 @@ pub(crate) struct Resource {
     pub(super) id: u32,
     /// Under which its usage is kept: its own id, or that of the whole of which it is a part.
     pub(super) whole: u32,
+    /// Whether it is another library's memory, which holding the resource does not keep alive.
+    pub is_borrowed: bool,
     owner: Box<dyn Owner>,
 }
 
@@ -73,13 +75,29 @@ impl Resource {
     /// A resource on which the work at `marks` may still be going on.
     pub fn new(device: &Arc<Device>, marks: Marks, owner: impl Owner + 'static) -> Arc<Resource> {
         let id = device.add_resource(marks);
-        Arc::new(Resource { device: device.clone(), id, whole: id, owner: Box::new(owner) })
+        Arc::new(Resource {
+            device: device.clone(),
+            id,
+            whole: id,
+            is_borrowed: false,
+            owner: Box::new(owner),
+        })
+    }
+
+    pub(super) fn borrowed(device: &Arc<Device>, marks: Marks) -> Arc<Resource> {
+        let id = device.add_resource(marks);
+        Arc::new(Resource { device: device.clone(), id, whole: id, is_borrowed: true, owner: Box::new(()) })
     }
 
     /// A part, which is ordered with the whole and all its other parts, but has a taint of its own.
     pub fn part(self: &Arc<Resource>) -> Arc<Resource> {
         let (device, id) = (self.device.clone(), self.device.add_resource(Marks::default()));
-        Arc::new(Resource { device, id, whole: self.whole, owner: Box::new(self.clone()) })
+        let (whole, is_borrowed) = (self.whole, self.is_borrowed);
+        Arc::new(Resource { device, id, whole, is_borrowed, owner: Box::new(self.clone()) })
+    }
+
+    pub(super) fn marks(&self) -> Marks {
+        self.device.lock().usage[self.whole as usize].marks.clone()
     }
 
     #[inline]

@@ -38,8 +38,11 @@ pub(crate) enum Object {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid {
     pub function: Handle,
+    /// In x, as are `threads`.
     pub blocks: u32,
+    pub blocks_yz: [u32; 2],
     pub threads: u32,
+    pub threads_yz: [u32; 2],
     pub dynamic_shared_bytes: u32,
 }
 
@@ -47,8 +50,10 @@ pub(crate) struct Grid {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Launch<'a> {
     pub grid: Grid,
-    /// One for each parameter, which is its low bytes.
+    /// Each parameter is the low bytes of as many words as it needs.
     pub words: &'a [u64],
+    /// The word at which each parameter starts. It may be empty if each has one word.
+    pub starts: &'a [usize],
     /// The length of each output and scratch buffer, for the simulator's checks.
     pub lens: &'a [u64],
 }
@@ -137,6 +142,10 @@ pub(crate) trait Driver: Send + Sync {
 
     fn create_stream(&self) -> Result<Handle>;
     fn sync_stream(&self, stream: Handle) -> Result<()>;
+    /// Whether another library's stream is being captured into a graph.
+    fn is_capturing(&self, _stream: Handle) -> Result<bool> {
+        Ok(false)
+    }
     fn create_event(&self, timed: bool) -> Result<Handle>;
     fn record_event(&self, event: Handle, stream: Handle) -> Result<()>;
     fn wait_event(&self, stream: Handle, event: Handle) -> Result<()>;
@@ -154,6 +163,8 @@ pub(crate) trait Driver: Send + Sync {
     fn function(&self, module: Handle, symbol: &str) -> Result<Handle>;
     /// The most threads in a block of it, given its registers.
     fn max_threads(&self, function: Handle) -> Result<u32>;
+    /// The size of each of its parameters, if the driver tells.
+    fn parameter_sizes(&self, function: Handle) -> Result<Option<Vec<u32>>>;
     fn allow_dynamic_shared(&self, function: Handle, bytes: u32) -> Result<()>;
     /// An error of kind `Panic` means that the kernel ran, and that the simulator caught it misbehaving.
     ///

@@ -340,6 +340,10 @@ impl Driver for Simulator {
         Ok(self.module(function).function.max_threads())
     }
 
+    fn parameter_sizes(&self, function: Handle) -> Result<Option<Vec<u32>>> {
+        Ok(Some(self.module(function).function.params().iter().map(|param| param.size).collect()))
+    }
+
     fn allow_dynamic_shared(&self, _: Handle, _: u32) -> Result<()> {
         Ok(())
     }
@@ -350,8 +354,8 @@ impl Driver for Simulator {
         if let Some(Counted(launches)) = &mut self.objects().counted {
             launches.push(Launched {
                 module,
-                blocks: launch.grid.blocks,
-                threads: launch.grid.threads,
+                blocks: launch.grid.blocks_yz.into_iter().fold(launch.grid.blocks, u32::saturating_mul),
+                threads: launch.grid.threads_yz.into_iter().fold(launch.grid.threads, u32::saturating_mul),
                 profile,
             });
         }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::INLINE_WORDS;
 use crate::device::{Access, Device, Use};
+use crate::interop::visit::Visitor;
 use crate::{
     CUDASlice, CUDASliceMut, CUDAVector, Pool, Readable, Result, Surface, Texel, Texture, Uniform, Writable,
 };
@@ -14,22 +15,46 @@ use crate::{
 /// A launch's arguments and outputs without their types, gathered in the order of the signature.
 pub struct Passed<'a> {
     /// One for each parameter of the CUDA function.
-    pub(super) words: SmallVec<[u64; INLINE_WORDS]>,
+    pub(crate) words: SmallVec<[u64; INLINE_WORDS]>,
     /// The address and the length of each output.
-    pub(super) outputs: SmallVec<[(u64, u64); 16]>,
-    pub(super) uses: SmallVec<[Use<'a>; 36]>,
+    pub(crate) outputs: SmallVec<[(u64, u64); 16]>,
+    pub(crate) uses: SmallVec<[Use<'a>; 36]>,
+    pub(crate) visitors: Vec<Visitor<'a>>,
     /// How many arguments and outputs there are so far.
-    pub(super) count: usize,
+    pub(crate) count: usize,
     /// The position of the first that is not of the kernel's device, and its own device.
-    pub(super) stranger: Option<(usize, &'a Device)>,
-    device: &'a Device,
+    pub(crate) stranger: Option<(usize, &'a Device)>,
+    pub(crate) device: &'a Device,
 }
 
 impl<'a> Passed<'a> {
     #[inline]
     pub(super) fn new(device: &'a Device) -> Passed<'a> {
         let (words, outputs, uses) = (SmallVec::new(), SmallVec::new(), SmallVec::new());
-        Passed { words, outputs, uses, count: 0, stranger: None, device }
+        Passed { words, outputs, uses, visitors: Vec::new(), count: 0, stranger: None, device }
+    }
+
+    /// What messages call the argument or output at this position.
+    pub(crate) fn operand(&self, position: usize) -> String {
+        match position.checked_sub(self.count - self.outputs.len()) {
+            None => format!("argument {}", position + 1),
+            Some(output) => format!("output {}", output + 1),
+        }
+    }
+
+    #[inline]
+    pub(super) fn refuse_strangers(&self) -> Result<(), String> {
+        self.stranger.map_or(Ok(()), |(position, device)| Err(self.about_stranger(position, device)))
+    }
+
+    #[cold]
+    fn about_stranger(&self, position: usize, device: &Device) -> String {
+        let [theirs, ours] = [device, self.device].map(|device| device.driver.properties().ordinal);
+        format!(
+            "{} belongs to another `Cuda` (device {theirs}) than the kernel (device {ours}); copy it over with \
+             `copy_from_async`, or share one `Cuda` by cloning it",
+            self.operand(position)
+        )
     }
 
     #[inline]
@@ -76,15 +101,17 @@ impl<'a> Passed<'a> {
             takes `<:> vector` or `&mut vector`"
 )]
 pub trait Arg<P> {
-    fn pass<'a>(&'a self, to: &mut Passed<'a>);
+    /// Adds itself to a launch.
+    fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
 macro_rules! args {
-    ($([$($generics:tt)*] $parameter:ty: $argument:ty => |$this:ident, $to:ident| $passed:expr;)*) => {$(
+    ($($(#[$attribute:meta])* [$($generics:tt)*] $parameter:ty: $argument:ty => |$this:ident, $to:ident| $passed:expr;)*) => {$(
+        $(#[$attribute])*
         impl<$($generics)*> Arg<$parameter> for $argument {
             #[inline]
-            fn pass<'a>(&'a self, to: &mut Passed<'a>) {
-                let ($this, $to) = (self, to);
+            fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
+                let ($this, $to) = (&*self, to);
                 $passed
             }
         }
@@ -105,6 +132,15 @@ args! {
     [T: Texel] Texture<T>: &&Texture<T> => |texture, to| to.image(texture, Access::Read);
     [T: Texel] Texture<T>: &&mut Texture<T> => |texture, to| to.image(texture, Access::Read);
     [T: Texel] Surface<T>: &mut Texture<T> => |texture, to| to.image(texture, Access::Write);
+    // A foreign kernel's pointers.
+    #[diagnostic::do_not_recommend]
+    [V: Readable] *const V::Item: &V => |vector, to| to.array(vector.view(), Access::Read);
+    #[diagnostic::do_not_recommend]
+    [T: Element] *const T: CUDASlice<'_, T> => |slice, to| to.array(*slice, Access::Read);
+    #[diagnostic::do_not_recommend]
+    [V: Writable] *mut V::Item: &mut V => |vector, to| to.array(vector.view(), Access::Modify);
+    #[diagnostic::do_not_recommend]
+    [T: Element] *mut T: CUDASliceMut<'_, T> => |slice, to| to.array(slice.view(), Access::Modify);
 }
 
 /// A kernel's signature, written as a function pointer.
@@ -121,7 +157,8 @@ pub trait Signature {
     note = "pass one argument for each parameter; without the macros they form a tuple, such as `(&xs,)`"
 )]
 pub trait Args<P> {
-    fn pass<'a>(&'a self, to: &mut Passed<'a>);
+    /// Adds itself to a launch.
+    fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
 /// Where a kernel that returns `R` can write.
@@ -130,7 +167,8 @@ pub trait Args<P> {
     note = "each `Push<T>` needs a mutable vector or slice of `T`; a kernel that returns nothing takes `exec`"
 )]
 pub trait Outputs<R> {
-    fn pass<'a>(&'a self, to: &mut Passed<'a>);
+    /// Adds itself to a launch.
+    fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
 /// What a kernel returns, if it has outputs.
@@ -142,6 +180,7 @@ pub trait Returns {
     /// Takes one length for each output, and leaves the contents unspecified unless it has holes.
     fn allocate(pool: &Pool, shapes: &mut dyn Iterator<Item = OutputShape>) -> Result<Self::Vectors>;
 
+    /// Adds itself to a launch.
     fn pass<'a>(vectors: &'a Self::Vectors, to: &mut Passed<'a>);
 }
 
@@ -151,18 +190,25 @@ pub struct OutputShape {
     pub(super) may_have_holes: bool,
 }
 
-impl<V: Writable> Outputs<Push<V::Item>> for &mut V {
-    #[inline]
-    fn pass<'a>(&'a self, to: &mut Passed<'a>) {
-        to.output(self.view());
-    }
+macro_rules! outputs {
+    ($($(#[$attribute:meta])* [$($generics:tt)*] $result:ty: $output:ty;)*) => {$(
+        $(#[$attribute])*
+        impl<$($generics)*> Outputs<$result> for $output {
+            #[inline]
+            fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
+                to.output(Readable::view(self));
+            }
+        }
+    )*};
 }
 
-impl<T: Element> Outputs<Push<T>> for CUDASliceMut<'_, T> {
-    #[inline]
-    fn pass<'a>(&'a self, to: &mut Passed<'a>) {
-        to.output(self.view());
-    }
+outputs! {
+    [V: Writable] Push<V::Item>: &mut V;
+    [T: Element] Push<T>: CUDASliceMut<'_, T>;
+    #[diagnostic::do_not_recommend]
+    [V: Writable] *mut V::Item: &mut V;
+    #[diagnostic::do_not_recommend]
+    [T: Element] *mut T: CUDASliceMut<'_, T>;
 }
 
 impl<T: Element> Returns for Push<T> {
@@ -198,15 +244,15 @@ macro_rules! tuple {
 
         impl<$($P, $A: Arg<$P>),*> Args<($($P,)*)> for ($($A,)*) {
             #[inline]
-            fn pass<'a>(&'a self, to: &mut Passed<'a>) {
+            fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
                 let ($($a,)*) = self;
                 $(Arg::pass($a, to);)*
             }
         }
 
-        impl<$($P: Element, $A: Outputs<Push<$P>>),*> Outputs<($(Push<$P>,)*)> for ($($A,)*) {
+        impl<$($P, $A: Outputs<$P>),*> Outputs<($($P,)*)> for ($($A,)*) {
             #[inline]
-            fn pass<'a>(&'a self, to: &mut Passed<'a>) {
+            fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
                 let ($($a,)*) = self;
                 $(Outputs::pass($a, to);)*
             }
@@ -238,7 +284,7 @@ impl<R> Signature for fn() -> R {
 
 impl Args<()> for () {
     #[inline]
-    fn pass<'a>(&'a self, _: &mut Passed<'a>) {}
+    fn pass<'a>(&'a mut self, _: &mut Passed<'a>) {}
 }
 
 /// Lets the macros borrow a `mut` variable, and reborrow a `&mut` one, with the same tokens.

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use pitchstone_codegen::toolchain::{self, Arch, Compiler, Environment, Kind};
 use pitchstone_codegen::{Options, Program, ir, lower};
 use pitchstone_dsl::KernelFn;
 
+use super::bundle::{self, Bundle, Supply};
 use super::launch::Loaded;
 use super::module::Module;
 use super::{Kernel, Resources, block_size, count};
@@ -36,6 +37,7 @@ pub(super) struct Choices {
     threads: i64,
     arch: Option<String>,
     optional_passes: Option<bool>,
+    bundle: Option<Bundle>,
 }
 
 /// What a compiler made of a kernel, from [`Capture::compile`].
@@ -89,6 +91,12 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
         self
     }
 
+    /// Takes the code from this bundle, whatever the `Cuda` would do.
+    pub(super) fn bundled(mut self, bundle: &Bundle) -> Self {
+        self.choices.bundle = Some(bundle.clone());
+        self
+    }
+
     fn lower(self, environment: &Environment) -> Result<(Program, Choices)> {
         let recorded = self.function.record(block_size(self.choices.threads)?);
         Ok((self.choices.lower(recorded, environment)?, self.choices))
@@ -126,7 +134,7 @@ fn compile(compiler: &Compiler, program: &Program, arch: Arch) -> Result<toolcha
 
 impl Choices {
     pub(super) fn new(threads: i64) -> Choices {
-        Choices { name: None, threads, arch: None, optional_passes: None }
+        Choices { name: None, threads, arch: None, optional_passes: None, bundle: None }
     }
 
     fn arch(&self, default: Arch) -> Result<Arch> {
@@ -177,6 +185,20 @@ impl Choices {
                 "code for {arch} cannot run on {}, which is {own}; leave `arch` unset",
                 device.name
             );
+        }
+
+        let bundles = match (&self.bundle, cuda.supply()) {
+            (Some(bundle), _) => std::slice::from_ref(bundle),
+            (None, Supply::Bundles(bundles)) => bundles,
+            (None, Supply::Compiler) => &[],
+            (None, Supply::Collected(programs)) => {
+                programs.lock().unwrap_or_else(PoisonError::into_inner).push(program.clone());
+                &[]
+            }
+        };
+        if !bundles.is_empty() {
+            let compiled = bundle::find(bundles, &program, device)?;
+            return load(cuda, Arc::new(program), Some(&compiled), None);
         }
 
         let compiler = cuda.toolchain()?;

@@ -9,7 +9,7 @@ use pitchstone_codegen::{Program, Shape};
 use super::Resources;
 use super::args::{OutputShape, Passed};
 use super::module::Module;
-use crate::device::{Access, Device, Needs, Queue, Use};
+use crate::device::{Access, Needs, Queue, Use};
 use crate::driver::{Grid, Launch};
 use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Readable, Result};
@@ -103,9 +103,13 @@ impl Loaded {
         }
     }
 
+    fn cannot_launch(&self) -> String {
+        format!("cannot launch `{}`", self.program.kernel.name)
+    }
+
     #[cold]
     fn refusal(&self, why: impl std::fmt::Display) -> Error {
-        Error::new(ErrorKind::InvalidInput, format!("cannot launch `{}`: {why}", self.program.kernel.name))
+        Error::new(ErrorKind::InvalidInput, format!("{}: {why}", self.cannot_launch()))
     }
 
     #[inline]
@@ -116,9 +120,7 @@ impl Loaded {
     /// Checks the arguments' devices, and makes room for the other parameters.
     #[inline]
     fn complete(&self, passed: &mut Passed<'_>) -> Result<()> {
-        if let Some((position, device)) = passed.stranger {
-            return Err(self.stranger(position, passed.count - passed.outputs.len(), device));
-        }
+        passed.refuse_strangers().map_err(|why| self.refusal(why))?;
         assert_eq!(passed.words.len(), self.argument_words, "the arguments fit the signature");
         (self.argument_words..self.program.kernel.params.len()).for_each(|_| passed.words.push(0));
         Ok(())
@@ -152,6 +154,9 @@ impl Loaded {
     }
 
     pub fn launch<'a>(&'a self, cuda: &Cuda, blocks: Option<i64>, passed: &mut Passed<'a>) -> Result<()> {
+        if !passed.visitors.is_empty() {
+            return self.launch_with_visitors(cuda, blocks, passed);
+        }
         self.complete(passed)?;
         let Passed { words, outputs, uses, .. } = passed;
         uses.push(self.module.resource.used(Access::Read));
@@ -177,17 +182,10 @@ impl Loaded {
     }
 
     #[cold]
-    fn stranger(&self, index: usize, args: usize, device: &Device) -> Error {
-        let which = match index.checked_sub(args) {
-            None => format!("argument {}", index + 1),
-            Some(output) => format!("output {}", output + 1),
-        };
-        let [theirs, ours] =
-            [device, &self.module.resource.device].map(|device| device.driver.properties().ordinal);
-        self.refusal(format_args!(
-            "{which} belongs to another `Cuda` (device {theirs}) than the kernel (device {ours}); copy it over with \
-             `copy_from_async`, or share one `Cuda` by cloning it"
-        ))
+    fn launch_with_visitors(&self, cuda: &Cuda, blocks: Option<i64>, passed: &mut Passed<'_>) -> Result<()> {
+        let visits = passed.receive(cuda).map_err(|error| error.context(self.cannot_launch()))?;
+        self.launch(cuda, blocks, &mut passed.with(&visits))?;
+        visits.end()
     }
 
     #[inline]
@@ -205,7 +203,7 @@ impl Loaded {
         if let Some(word) = fault_word {
             words[word] = queue.fault_record()?;
         }
-        let launch = Launch { grid, words, lens: &shape.lens };
+        let launch = Launch { grid, words, starts: &[], lens: &shape.lens };
         // SAFETY: there is a word for each parameter, each buffer has the length that the plan gives it, and a
         // generated kernel stays within those.
         unsafe { queue.launch(&self.program.kernel.name, &launch, uses, fault_word.map(|_| &self.program)) }

@@ -1,8 +1,9 @@
 //! Capturing kernels, and launching them.
 
 pub(crate) mod args;
+pub(crate) mod bundle;
 mod capture;
-mod foreign;
+pub(crate) mod foreign;
 mod launch;
 mod module;
 mod reuse;
@@ -15,7 +16,6 @@ use std::sync::Arc;
 
 use args::{Args, Outputs, Returns, Signature};
 pub use capture::{Capture, Compiled, load_program};
-pub use foreign::{Foreign, Word};
 use launch::Loaded;
 use pitchstone_codegen::ir::WARP;
 pub(crate) use reuse::Reused;
@@ -87,7 +87,8 @@ impl<S: Signature> Kernel<S> {
         &self.loaded.program.source
     }
 
-    /// The `.cu` file that holds its CUDA C. `None` if no compiler needed one and none could be written.
+    /// The `.cu` file that holds its CUDA C. `None` if it is from a bundle, or if no compiler needed one and none
+    /// could be written.
     pub fn source_path(&self) -> Option<&Path> {
         self.loaded.source_path.as_deref()
     }
@@ -142,7 +143,7 @@ impl<S: Signature> Kernel<S> {
 impl<S: Signature> WithBlocks<'_, S> {
     /// As [`Kernel::launch`].
     #[inline]
-    pub fn launch(&self, args: impl Args<S::Params>, outputs: impl Outputs<S::Output>) -> Result<()> {
+    pub fn launch(&self, mut args: impl Args<S::Params>, mut outputs: impl Outputs<S::Output>) -> Result<()> {
         let mut passed = self.kernel.loaded.passed();
         args.pass(&mut passed);
         outputs.pass(&mut passed);
@@ -151,7 +152,7 @@ impl<S: Signature> WithBlocks<'_, S> {
 
     /// As [`Kernel::exec`].
     #[inline]
-    pub fn exec(&self, args: impl Args<S::Params>) -> Result<()>
+    pub fn exec(&self, mut args: impl Args<S::Params>) -> Result<()>
     where
         S: Signature<Output = ()>,
     {
@@ -161,20 +162,19 @@ impl<S: Signature> WithBlocks<'_, S> {
     }
 
     /// As [`Kernel::call`].
-    pub fn call(&self, args: impl Args<S::Params>) -> Result<<S::Output as Returns>::Vectors>
+    pub fn call(&self, mut args: impl Args<S::Params>) -> Result<<S::Output as Returns>::Vectors>
     where
         S::Output: Returns,
     {
         let loaded = &self.kernel.loaded;
-        let with_args = || {
+        let outputs = {
             let mut passed = loaded.passed();
             args.pass(&mut passed);
-            passed
+            S::Output::allocate(&self.kernel.cuda.pool(), &mut loaded.output_shapes(&mut passed)?)?
         };
-        let outputs =
-            S::Output::allocate(&self.kernel.cuda.pool(), &mut loaded.output_shapes(&mut with_args())?)?;
         {
-            let mut passed = with_args();
+            let mut passed = loaded.passed();
+            args.pass(&mut passed);
             S::Output::pass(&outputs, &mut passed);
             loaded.launch(&self.kernel.cuda, self.blocks, &mut passed)?;
         }

@@ -39,6 +39,8 @@ impl Module {
         if dynamic_shared_bytes > 0 {
             driver.allow_dynamic_shared(function, dynamic_shared_bytes).map_err(doing)?;
         }
-        Ok(Module { resource, grid: Grid { function, blocks: 0, threads, dynamic_shared_bytes } })
+        let (blocks_yz, threads_yz) = ([1; 2], [1; 2]);
+        let grid = Grid { function, blocks: 0, blocks_yz, threads, threads_yz, dynamic_shared_bytes };
+        Ok(Module { resource, grid })
     }
 }

@@ -30,7 +30,7 @@ unsafe impl<T: Sync> Sync for HostSlice<'_, T> {}
 impl<'a, T: Element> HostSlice<'a, T> {
     pub(super) fn new(span: Span<'a>, len: usize, writes: bool) -> Result<HostSlice<'a, T>> {
         let pool = &span.memory.pool;
-        match pool.kind() {
+        match span.memory.kind() {
             PoolKind::Device => refuse!(
                 InvalidInput,
                 "the host cannot reach device memory; use `copy_out`, or a managed pool"

@@ -11,7 +11,7 @@ use super::bytes;
 use crate::device::{Access, Device, Queue, Resource, Use};
 use crate::driver::Transfer;
 use crate::error::refuse;
-use crate::{Advice, Location, Pool, PoolKind, Result};
+use crate::{Advice, CUDAVector, Cuda, Location, Pool, PoolKind, Result};
 
 /// The memory of one vector.
 pub struct Memory {
@@ -69,9 +69,35 @@ impl Memory {
         Ok(memory)
     }
 
+    /// Another library's memory counts as the device's, whatever it is.
+    pub(super) fn kind(&self) -> PoolKind {
+        if self.resource.is_borrowed { PoolKind::Device } else { self.pool.kind() }
+    }
+
     #[inline]
     pub(crate) fn span(&self) -> Span<'_> {
         Span { memory: self, offset: 0, bytes: self.bytes }
+    }
+}
+
+impl<T> CUDAVector<T> {
+    /// Another library's memory, with the default pool for whatever is made from it.
+    ///
+    /// # Safety
+    ///
+    /// There must be `len` elements at `address` while this lives, and `resource` must order all work on them.
+    pub(crate) unsafe fn borrowed(
+        cuda: &Cuda,
+        resource: Arc<Resource>,
+        address: u64,
+        len: usize,
+    ) -> Result<Self> {
+        let (bytes, pool) = (size_of_many::<T>(len)?, cuda.pool());
+        if bytes > 0 && (address == 0 || !address.is_multiple_of(align_of::<T>() as u64)) {
+            let name = std::any::type_name::<T>();
+            refuse!(InvalidInput, "{address:#x} is null, or is not aligned for `{name}`");
+        }
+        Ok(CUDAVector::over(Memory { resource, address, host: None, bytes, pool, _lease: None }, len))
     }
 }
 
@@ -228,9 +254,9 @@ impl<'a> Span<'a> {
     }
 
     fn check_hint(self, what: &str, location: Location) -> Result<()> {
-        let pool = &self.memory.pool;
-        if pool.kind() != PoolKind::Managed {
-            refuse!(InvalidInput, "only managed memory takes {what}, and this is {} memory", pool.kind());
+        let (pool, kind) = (&self.memory.pool, self.memory.kind());
+        if kind != PoolKind::Managed {
+            refuse!(InvalidInput, "only managed memory takes {what}, and this is {kind} memory");
         }
         pool.cuda.check_location(location)?;
         pool.cuda.check_hint(location)

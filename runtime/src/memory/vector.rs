@@ -8,7 +8,7 @@ use pitchstone_dsl::Element;
 use super::span::{Memory, Span};
 use crate::sealed::Sealed;
 
-/// Elements in memory that kernels can use. It comes from a [`Pool`], and returns there when dropped.
+/// Elements in memory that kernels can use. It comes from a [`Pool`](crate::Pool), and returns there when dropped.
 ///
 /// Work on a vector is queued, and runs in the order of the calls, whichever streams and threads make them.
 /// Dropping it never frees memory that queued work still uses, and in a steady state never waits.
@@ -141,7 +141,7 @@ impl<V: Writable> Writable for &mut V {}
 /// Shows a vector's shape, and not its elements, which would mean a wait.
 pub(super) fn describe<V: Readable>(vector: &V, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let CUDASlice { span, len, .. } = vector.view();
-    write!(f, "{name}<{}>({len} in {} memory)", std::any::type_name::<V::Item>(), span.memory.pool.kind())
+    write!(f, "{name}<{}>({len} in {} memory)", std::any::type_name::<V::Item>(), span.memory.kind())
 }
 
 /// The methods of everything that can be read. `$life` is how long what they lend lives.

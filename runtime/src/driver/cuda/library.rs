@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cudarc::driver::sys;
 use libloading::Library;
 
 use super::call;
-use super::symbols::{DeviceAdvice, Graphs, LocationAdvice, Pools, Required, Start, Text, Textures};
+use super::symbols::{
+    DeviceAdvice, Graphs, LocationAdvice, Parameters, Pools, Required, Start, Text, Textures,
+};
 use crate::error::{is_sticky, refuse};
 use crate::{Capabilities, Error, ErrorKind, Properties, Result, SharedMemConfig};
 
@@ -56,6 +58,7 @@ pub struct Api {
     pub pools: Option<Pools>,
     pub location_advice: Option<LocationAdvice>,
     pub device_advice: Option<DeviceAdvice>,
+    pub parameters: Option<Parameters>,
     pub graphs: Option<Graphs>,
     pub textures: Option<Textures>,
 }
@@ -113,9 +116,8 @@ impl Api {
             };
         }
         // cudarc's choice comes first, so that a program which also uses cudarc has only one driver.
-        // SAFETY: as in `open`. `culib` panics only if no library is present.
-        let mut outcome = unsafe { sys::is_culib_present().then(|| sys::culib()) }
-            .map(|library| Api::start(library, &path_of(library).unwrap_or("found by cudarc".into())));
+        // SAFETY: as in `open`.
+        let mut outcome = unsafe { sys::is_culib_present() }.then(Api::of_cudarc);
         for name in NAMES {
             // A toolkit's stub on the search path may hide a real driver.
             if outcome.as_ref().is_some_and(|api| !is_stub(api)) {
@@ -128,6 +130,20 @@ impl Api {
             }
         }
         outcome.unwrap_or_else(|| refuse!(NoDevice, "no CUDA driver was found (tried {})", NAMES.join(", ")))
+    }
+
+    /// The library that cudarc uses. It panics if there is none.
+    pub fn of_cudarc() -> Result<Api> {
+        // SAFETY: as in `open`.
+        let library = unsafe { sys::culib() };
+        Api::start(library, &path_of(library).unwrap_or("found by cudarc".into()))
+    }
+
+    /// The `identity` of the library that cudarc uses. It panics if there is none.
+    pub fn cudarc_identity() -> Option<usize> {
+        static IDENTITY: OnceLock<Option<usize>> = OnceLock::new();
+        // SAFETY: as in `open`.
+        *IDENTITY.get_or_init(|| Some(Start::resolve(unsafe { sys::culib() }).ok()?.cuInit as usize))
     }
 
     fn start(library: &'static Library, name: &str) -> Result<Api> {
@@ -159,6 +175,7 @@ impl Api {
             pools: Pools::resolve(library).ok(),
             location_advice: LocationAdvice::resolve(library).ok(),
             device_advice: DeviceAdvice::resolve(library).ok(),
+            parameters: Parameters::resolve(library).ok(),
             graphs: Graphs::resolve(library).ok(),
             textures: Textures::resolve(library).ok(),
         };

@@ -5,8 +5,9 @@ mod library;
 mod symbols;
 
 use std::ffi::{CString, c_void};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use cudarc::driver::CudaContext;
 pub(crate) use library::Api;
 use pitchstone_codegen::toolchain::Compiled;
 use smallvec::SmallVec;
@@ -33,9 +34,10 @@ macro_rules! fetch {
 }
 
 const NULL: Handle = Handle(0);
+const INVALID_VALUE: u32 = 1;
 const NOT_READY: u32 = 600;
 
-/// One GPU, in its primary context.
+/// One GPU, in its primary context or in one of cudarc's.
 ///
 /// The `unsafe` blocks below say only what is particular to their call. In all of them the entry point has the
 /// type that cuda.h gives it, handles came from this driver, and pointers to locals outlive the call.
@@ -43,6 +45,8 @@ pub(crate) struct Gpu {
     api: Api,
     device: i32,
     context: Handle,
+    /// Set if it is this that keeps the context alive, and not a retain of ours.
+    owner: Option<Arc<CudaContext>>,
     properties: Properties,
     capabilities: Capabilities,
     nearest_nodes: Vec<Option<u32>>,
@@ -65,13 +69,33 @@ fn device_number(location: Location) -> Result<i32> {
 
 impl Gpu {
     pub fn open(api: Api, ordinal: u32) -> Result<Gpu> {
+        Gpu::new(api, ordinal, None)
+    }
+
+    pub fn in_context(context: &Arc<CudaContext>) -> Result<Gpu> {
+        Gpu::new(Api::of_cudarc()?, context.ordinal() as u32, Some(context.clone()))
+    }
+
+    fn new(api: Api, ordinal: u32, owner: Option<Arc<CudaContext>>) -> Result<Gpu> {
         let (device, properties) = (api.device(ordinal)?, api.properties(ordinal)?);
         let capabilities = api.capabilities(device)?;
         let nearest_nodes =
             (0..api.device_count).map(|other| api.nearest_node(api.device(other)?)).collect::<Result<_>>()?;
-        // SAFETY: it writes one handle.
-        let context = unsafe { fetch!(NULL, api, api.required => cuDevicePrimaryCtxRetain(device))? };
-        Ok(Gpu { api, device, context, properties, capabilities, nearest_nodes, sticky: OnceLock::new() })
+        let context = match &owner {
+            Some(owner) => Handle(owner.cu_ctx().expose_provenance()),
+            // SAFETY: it writes one handle.
+            None => unsafe { fetch!(NULL, api, api.required => cuDevicePrimaryCtxRetain(device))? },
+        };
+        Ok(Gpu {
+            api,
+            device,
+            context,
+            owner,
+            properties,
+            capabilities,
+            nearest_nodes,
+            sticky: OnceLock::new(),
+        })
     }
 
     #[inline]
@@ -103,7 +127,10 @@ impl Gpu {
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        // SAFETY: it balances the retain in `open`, and this runtime's objects are gone by now.
+        if self.owner.is_some() {
+            return;
+        }
+        // SAFETY: it balances the retain in `new`, and this runtime's objects are gone by now.
         let _ =
             twice(|| unsafe { call!(self, self.api.required => cuDevicePrimaryCtxRelease_v2(self.device)) });
     }
@@ -283,6 +310,13 @@ impl Driver for Gpu {
         unsafe { call!(self, self.api.required => cuStreamSynchronize(stream)) }
     }
 
+    fn is_capturing(&self, stream: Handle) -> Result<bool> {
+        let mut status = 0;
+        // SAFETY: it writes one integer.
+        unsafe { call!(self, self.api.required => cuStreamIsCapturing(stream, &mut status))? };
+        Ok(status != 0)
+    }
+
     fn create_event(&self, timed: bool) -> Result<Handle> {
         const DISABLE_TIMING: u32 = 2;
         // SAFETY: it writes one handle.
@@ -357,7 +391,7 @@ impl Driver for Gpu {
         // PTX must end in a NUL, and a binary image must be aligned.
         let mut padded = vec![0u64; image.len() / 8 + 1];
         bytemuck::cast_slice_mut(&mut padded)[..image.len()].copy_from_slice(image);
-        // SAFETY: the image is a compiler's whole output, and the driver copies it.
+        // SAFETY: the image is a compiler's whole output, or its loader vouched for it, and the driver copies it.
         unsafe { fetch!(NULL, self, self.api.required => cuModuleLoadData(padded.as_ptr().cast())) }
     }
 
@@ -376,6 +410,20 @@ impl Driver for Gpu {
             .map(|threads| threads as u32)
     }
 
+    fn parameter_sizes(&self, function: Handle) -> Result<Option<Vec<u32>>> {
+        let Some(api) = &self.api.parameters else { return Ok(None) };
+        let (mut sizes, mut offset, mut size) = (Vec::new(), 0, 0);
+        loop {
+            // SAFETY: it writes two sizes.
+            match unsafe { (api.cuFuncGetParamInfo)(function, sizes.len(), &mut offset, &mut size) } {
+                // Nothing else tells how many there are.
+                INVALID_VALUE => return Ok(Some(sizes)),
+                code => self.check("cuFuncGetParamInfo", code)?,
+            }
+            sizes.push(size as u32);
+        }
+    }
+
     fn allow_dynamic_shared(&self, function: Handle, bytes: u32) -> Result<()> {
         const MAX_DYNAMIC_SHARED: u32 = 8;
         // SAFETY: it touches no memory of ours.
@@ -386,14 +434,19 @@ impl Driver for Gpu {
 
     unsafe fn launch(&self, launch: &Launch<'_>, stream: Handle) -> Result<()> {
         let mut params = SmallVec::<[*mut c_void; crate::kernel::INLINE_WORDS]>::new();
-        params.extend(launch.words.iter().map(|word| std::ptr::from_ref(word).cast_mut().cast()));
+        let pointer = |start: usize| launch.words.as_ptr().wrapping_add(start).cast_mut().cast();
+        match launch.starts {
+            [] => params.extend((0..launch.words.len()).map(pointer)),
+            starts => params.extend(starts.iter().copied().map(pointer)),
+        }
         let (grid, extra) = (launch.grid, std::ptr::null_mut());
+        let ([blocks_y, blocks_z], [threads_y, threads_z]) = (grid.blocks_yz, grid.threads_yz);
         // SAFETY: the caller vouches for the words. CUDA's hosts are little-endian, so a pointer to a word is a
         // pointer to its low bytes, and the driver only reads them, before it returns.
         unsafe {
             call!(self, self.api.required => cuLaunchKernel(
-                grid.function, grid.blocks, 1, 1, grid.threads, 1, 1, grid.dynamic_shared_bytes,
-                stream, params.as_mut_ptr(), extra
+                grid.function, grid.blocks, blocks_y, blocks_z, grid.threads, threads_y, threads_z,
+                grid.dynamic_shared_bytes, stream, params.as_mut_ptr(), extra
             ))
         }
     }

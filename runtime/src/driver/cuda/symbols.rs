@@ -114,6 +114,7 @@ groups! {
         cuStreamCreate(*mut Handle, u32);
         cuStreamDestroy_v2(Handle);
         cuStreamSynchronize(Handle);
+        cuStreamIsCapturing(Handle, *mut u32);
         cuStreamWaitEvent(Handle, Handle, u32);
         cuEventCreate(*mut Handle, u32);
         cuEventDestroy_v2(Handle);
@@ -157,6 +158,11 @@ groups! {
     DeviceAdvice {
         cuMemAdvise(u64, usize, u32, i32);
         cuMemPrefetchAsync(u64, usize, i32, Handle);
+    }
+
+    /// Since 12.4.
+    Parameters {
+        cuFuncGetParamInfo(Handle, usize, *mut usize, *mut usize);
     }
 
     /// Since 11.4.

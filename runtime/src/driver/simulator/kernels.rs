@@ -122,8 +122,12 @@ impl Module {
             shared: self.shared.clone(),
             ..Default::default()
         };
-        let (shape, dynamic_shared_bytes) = (launch.grid, launch.grid.dynamic_shared_bytes);
-        let grid = sim::Grid { dynamic_shared_bytes, ..sim::Grid::linear(shape.blocks, shape.threads) };
+        let (shape, whole) = (launch.grid, |x, [y, z]: [u32; 2]| [x, y, z]);
+        let grid = sim::Grid {
+            blocks: whole(shape.blocks, shape.blocks_yz),
+            threads: whole(shape.threads, shape.threads_yz),
+            dynamic_shared_bytes: shape.dynamic_shared_bytes,
+        };
         if let Some(kernel) = &self.kernel {
             options.describe(kernel, launch.words, launch.lens);
             if checks.sanitizer == Sanitizer::Barriers {

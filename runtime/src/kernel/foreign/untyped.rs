@@ -2,10 +2,10 @@
 
 use pitchstone_codegen::toolchain::Arch;
 
-use super::module::Module;
 use crate::device::{Access, Use};
 use crate::driver::{Code, Grid, Launch};
 use crate::error::refuse;
+use crate::kernel::module::Module;
 use crate::{Cuda, Error, Readable, Result, Writable};
 
 /// An `extern "C" __global__` function.
@@ -66,7 +66,7 @@ impl Foreign {
         unsafe {
             queue.launch(
                 "foreign kernel",
-                &Launch { grid: Grid { blocks, ..*grid }, words: &words, lens: &[] },
+                &Launch { grid: Grid { blocks, ..*grid }, words: &words, starts: &[], lens: &[] },
                 &uses,
                 None,
             )

@@ -1,0 +1,190 @@
+//! The safe exchange with cudarc.
+//!
+//! To cudarc, our use of one of its slices looks like work on the slice's own stream, and our vector is one more of
+//! its slices. So the two are ordered just as cudarc orders its own work, whether or not it tracks events.
+
+use std::sync::Arc;
+
+use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtrMut, DriverError};
+use pitchstone_codegen::ir::Type;
+use pitchstone_dsl::{Element, element};
+
+use super::raw;
+use super::visit::{Slice, Visit};
+use crate::device::{Device, StreamId};
+use crate::driver::cuda::{Api, Gpu};
+use crate::error::refuse;
+use crate::{
+    CUDASlice, CUDASliceMut, CUDAVector, Cuda, Error, ErrorKind, Readable, Result, Stream, Writable,
+};
+
+impl Cuda {
+    /// Opens the context of a cudarc stream, with that stream as the default one.
+    ///
+    /// The `Cuda` keeps both alive. `PITCHSTONE_DEVICE` and `PITCHSTONE_DRIVER` have no say.
+    pub fn from_cudarc(stream: &Arc<CudaStream>) -> Result<Cuda> {
+        Cuda::builder().cudarc(stream).build()
+    }
+}
+
+impl Device {
+    /// A device in the context of `stream`, which is its default stream.
+    pub(crate) fn on_cudarc(stream: &Arc<CudaStream>) -> Result<Arc<Device>> {
+        let device = Device::new(Box::new(Gpu::in_context(stream.context())?))?;
+        // SAFETY: the stream is of that context, and lives as long as its `Arc`.
+        unsafe { device.share_stream(StreamId::DEFAULT, raw::handle(stream.cu_stream()), stream.clone())? };
+        Ok(device)
+    }
+}
+
+pub(super) fn convert(error: DriverError) -> Error {
+    let code = error.0 as u32;
+    Error::from_driver(
+        ErrorKind::Driver,
+        format!("a call of cudarc's failed with {:?} ({code})", error.0),
+        code,
+    )
+}
+
+/// Refuses a stream that is not of the device's context, and takes any error that cudarc has stored.
+pub(super) fn check_context(device: &Device, stream: &CudaStream) -> Result<()> {
+    let ((library, context), theirs) = (raw::gpu(device)?, stream.context());
+    let advice = "open the `Cuda` with `Cuda::from_cudarc`";
+    if Api::cudarc_identity() != Some(library) {
+        refuse!(InvalidInput, "cudarc has loaded another CUDA driver than this `Cuda`; {advice}");
+    }
+    if raw::handle(theirs.cu_ctx()) != context {
+        let (theirs, ours) = (theirs.ordinal(), device.driver.properties().ordinal);
+        refuse!(
+            InvalidInput,
+            "cudarc's context (device {theirs}) is not this `Cuda`'s (device {ours}); {advice}"
+        );
+    }
+    theirs.bind_to_thread().map_err(convert)
+}
+
+/// cudarc takes any byte that it downloads for a valid `bool`, and our vectors promise no such thing.
+fn refuse_bools<T: Element>() -> Result<()> {
+    let mut has_bools = false;
+    element::fields::<T>(|field| has_bools |= field.ty == Type::Bool);
+    if has_bools {
+        let name = std::any::type_name::<T>();
+        refuse!(
+            Unsupported,
+            "cudarc cannot safely receive `{name}`, since it never checks a `bool`; use `u8`"
+        );
+    }
+    Ok(())
+}
+
+/// A [`Stream`] that queues its work on a cudarc stream of the same context, and keeps that alive.
+pub fn share_stream(cuda: &Cuda, stream: &Arc<CudaStream>) -> Result<Stream> {
+    check_context(cuda.device_state(), stream)?;
+    // SAFETY: the stream is of that context, and lives as long as its `Arc`.
+    unsafe { raw::share(cuda, raw::handle(stream.cu_stream()), stream.clone()) }
+}
+
+fn visit<T: Element, R>(
+    cuda: &Cuda,
+    slice: &mut dyn Slice,
+    body: impl FnOnce(&mut CUDAVector<T>) -> Result<R>,
+) -> Result<R> {
+    let len = slice.len();
+    let visit = Visit::new(cuda, slice)?;
+    // SAFETY: the slice is borrowed until the visit ends, and `body` cannot keep the vector.
+    let mut vector = unsafe { CUDAVector::borrowed(cuda, visit.resource().clone(), visit.address, len)? };
+    let result = body(&mut vector)?;
+    visit.end().map(|()| result)
+}
+
+/// Lends `body` cudarc's memory as a slice to read, without a copy, for what takes only Pitchstone's own types.
+/// `launch!` and `exec!` need none of this: they take cudarc's slices and views as they are.
+///
+/// What `body` queues comes after cudarc's earlier work on the memory, and before its later work and the memory's
+/// release. The host does not wait for it.
+pub fn borrow<T: Element, R>(
+    cuda: &Cuda,
+    mut view: CudaView<'_, T>,
+    body: impl FnOnce(CUDASlice<'_, T>) -> Result<R>,
+) -> Result<R> {
+    visit(cuda, &mut view, |vector| body(vector.view()))
+}
+
+/// As [`borrow`], for a slice to read and write. `T` must hold no `bool`.
+///
+/// cudarc cannot be told of a panic. So if what `body` wrote depends on a launch that can panic, this waits for that
+/// launch, and returns its panic.
+pub fn borrow_mut<T: Element, R>(
+    cuda: &Cuda,
+    mut view: CudaViewMut<'_, T>,
+    body: impl FnOnce(CUDASliceMut<'_, T>) -> Result<R>,
+) -> Result<R> {
+    refuse_bools::<T>()?;
+    visit(cuda, &mut view, |vector| body(vector.view_mut()))
+}
+
+/// A `CudaSlice` over memory that it must not free.
+struct Lent<T>(Option<CudaSlice<T>>);
+
+impl<T> Drop for Lent<T> {
+    fn drop(&mut self) {
+        // This also makes the slice's stream wait for its uses on cudarc's other streams.
+        self.0.take().map(CudaSlice::leak);
+    }
+}
+
+/// # Safety
+///
+/// There must be `len` elements at `address`, ready for `stream`. `body` must not move the slice.
+unsafe fn with_slice<T, R>(
+    stream: &Arc<CudaStream>,
+    address: u64,
+    len: usize,
+    body: impl FnOnce(&mut CudaSlice<T>) -> R,
+) -> R {
+    let mut lent = Lent(None);
+    // SAFETY: the caller's promise, and `Lent` keeps cudarc from freeing it.
+    let slice = lent.0.insert(unsafe { stream.upgrade_device_ptr(address, len) });
+    // To cudarc's other streams, the slice was last written here.
+    drop(slice.device_ptr_mut(stream));
+    body(slice)
+}
+
+/// Lends `body` a vector or slice as a `CudaSlice` of `stream`, to read, without a copy. `T` must hold no `bool`.
+///
+/// What cudarc queues on it comes after the writes that are queued so far, and before later writes and the vector's
+/// release. The host waits only if the contents depend on a launch that can panic, and then that panic is the error.
+pub fn lend<T: Element, R>(
+    vector: &impl Readable<Item = T>,
+    stream: &Arc<CudaStream>,
+    body: impl FnOnce(&CudaSlice<T>) -> R,
+) -> Result<R> {
+    let CUDASlice { span, len, .. } = vector.view();
+    refuse_bools::<T>()?;
+    check_context(span.device(), stream)?;
+    // SAFETY: the stream is of the vector's context, and in the end follows every use that cudarc knows of.
+    let result = unsafe {
+        raw::lend(vector, stream.cu_stream().cast(), |address| {
+            with_slice(stream, address, len, |it| body(it))
+        })?
+    };
+    stream.context().check_err().map_err(convert).map(|()| result)
+}
+
+/// As [`lend`], for a view that cudarc may also write.
+pub fn lend_mut<T: Element, R>(
+    vector: &mut impl Writable<Item = T>,
+    stream: &Arc<CudaStream>,
+    body: impl FnOnce(CudaViewMut<'_, T>) -> R,
+) -> Result<R> {
+    let CUDASlice { span, len, .. } = Readable::view(&*vector);
+    refuse_bools::<T>()?;
+    check_context(span.device(), stream)?;
+    // SAFETY: as in `lend`. With only a view, `body` cannot swap the slice for another and keep it.
+    let result = unsafe {
+        raw::lend_mut(vector, stream.cu_stream().cast(), |address| {
+            with_slice(stream, address, len, |slice| body(slice.as_view_mut()))
+        })?
+    };
+    stream.context().check_err().map_err(convert).map(|()| result)
+}

@@ -1,0 +1,149 @@
+//! Device pointers and streams as CUDA's own handles, for cust, C libraries, and any version of cudarc.
+//!
+//! A stream is a `CUstream`, which is also a `cudaStream_t`; null is stream 0. An address is a `CUdeviceptr`. All of
+//! it must belong to the [`context`] of the [`Cuda`], which is the device's primary context unless the `Cuda` came
+//! from cudarc. Each function that takes a stream leaves that context current on the calling thread, and calls its
+//! closure so. The simulator has no such handles, so there each is an error.
+
+use std::ffi::c_void;
+
+use pitchstone_dsl::Element;
+
+use crate::device::{Access, Borrowed, Device};
+use crate::driver::Handle;
+use crate::error::refuse;
+use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream, Writable};
+
+/// Names the device's library and its context.
+pub(super) fn gpu(device: &Device) -> Result<(usize, Handle)> {
+    match device.driver.context() {
+        Some(context) => Ok(context),
+        None => refuse!(
+            Unsupported,
+            "the simulator shares no streams or memory with CUDA libraries; open a GPU with `Cuda::device`"
+        ),
+    }
+}
+
+pub(super) fn handle<T>(pointer: *mut T) -> Handle {
+    Handle(pointer.expose_provenance())
+}
+
+fn pointer(handle: Handle) -> *mut c_void {
+    std::ptr::with_exposed_provenance_mut(handle.0)
+}
+
+/// The `CUcontext` of a [`Cuda`]. It is valid while that lives.
+pub fn context(cuda: &Cuda) -> Result<*mut c_void> {
+    Ok(pointer(gpu(cuda.device_state())?.1))
+}
+
+/// The `CUstream` of a [`Stream`]. It is valid while that lives, and for a default stream while its [`Cuda`] does.
+///
+/// Other libraries may queue work on it. They must neither destroy it nor capture it.
+pub fn stream(stream: &Stream) -> Result<*mut c_void> {
+    gpu(&stream.device)?;
+    Ok(pointer(stream.device.handle(stream.id)))
+}
+
+/// A [`Stream`] that queues its work on another library's stream.
+///
+/// # Safety
+///
+/// `stream` must be a stream of the `Cuda`'s context until the result is dropped, and must not be capturing then.
+pub unsafe fn share_stream(cuda: &Cuda, stream: *mut c_void) -> Result<Stream> {
+    // SAFETY: the caller's promise.
+    unsafe { share(cuda, handle(stream), ()) }
+}
+
+/// # Safety
+///
+/// `stream` must be a stream of the `Cuda`'s context until the result or `owner` is dropped.
+pub(super) unsafe fn share(cuda: &Cuda, stream: Handle, owner: impl Send + Sync + 'static) -> Result<Stream> {
+    gpu(cuda.device_state())?;
+    let shared = cuda.stream()?;
+    // SAFETY: the caller's promise, and dropping `shared` closes it.
+    unsafe { shared.device.share_stream(shared.id, stream, owner)? };
+    Ok(shared)
+}
+
+/// Lends `body` another library's memory as a slice to read, without a copy.
+///
+/// What `body` queues on the slice comes after all that is on `stream` now, and before all that `stream` gets
+/// afterwards. The host does not wait for it.
+///
+/// # Safety
+///
+/// - `stream` must be a stream of the `Cuda`'s context during the call.
+/// - There must be `len` elements at `address`, which the device can read.
+/// - Whatever else writes or frees them must be ordered before `stream`'s present end, or after its end when this
+///   returns. A free that belongs to no stream, such as `cuMemFree`, needs a wait for `stream` first.
+pub unsafe fn borrow<T: Element, R>(
+    cuda: &Cuda,
+    address: u64,
+    len: usize,
+    stream: *mut c_void,
+    body: impl FnOnce(CUDASlice<'_, T>) -> Result<R>,
+) -> Result<R> {
+    // SAFETY: the caller's promise is enough for a slice that is only read.
+    unsafe { borrow_mut(cuda, address, len, stream, |slice| body(slice.view())) }
+}
+
+/// As [`borrow`], for a slice to read and write.
+///
+/// The other library cannot be told of a panic. So if what `body` wrote depends on a launch that can panic, this
+/// waits for that launch, and returns its panic.
+///
+/// # Safety
+///
+/// As for [`borrow`], where other reads count as writes do.
+pub unsafe fn borrow_mut<T: Element, R>(
+    cuda: &Cuda,
+    address: u64,
+    len: usize,
+    stream: *mut c_void,
+    body: impl FnOnce(CUDASliceMut<'_, T>) -> Result<R>,
+) -> Result<R> {
+    gpu(cuda.device_state())?;
+    // SAFETY: the caller vouches for the stream and the memory, and the slice cannot outlive `body`.
+    let (borrowed, mut vector) = unsafe {
+        let borrowed = Borrowed::new(cuda.device_state(), handle(stream))?;
+        let vector = CUDAVector::borrowed(cuda, borrowed.resource.clone(), address, len)?;
+        (borrowed, vector)
+    };
+    let result = body(vector.view_mut())?;
+    borrowed.end().map(|()| result)
+}
+
+/// Gives `body` the address of a vector or slice, for work that it queues on `stream` and that only reads.
+///
+/// That work comes after the writes that are queued so far, and before later writes and the vector's release. The
+/// host waits only if the contents depend on a launch that can panic, and then that panic is the error. An empty
+/// vector may have any address.
+///
+/// # Safety
+///
+/// - `stream` must be a stream of the vector's context during the call.
+/// - When `body` returns, every use of the address must have ended, or be ordered before the end of `stream`.
+pub unsafe fn lend<R>(vector: &impl Readable, stream: *mut c_void, body: impl FnOnce(u64) -> R) -> Result<R> {
+    let span = vector.view().span;
+    gpu(span.device())?;
+    // SAFETY: the caller vouches for the stream, and borrows the vector.
+    unsafe { span.memory.resource.lend(handle(stream), Access::Read, || body(span.address())) }
+}
+
+/// As [`lend`], for work that may also write.
+///
+/// # Safety
+///
+/// As for [`lend`].
+pub unsafe fn lend_mut<R>(
+    vector: &mut impl Writable,
+    stream: *mut c_void,
+    body: impl FnOnce(u64) -> R,
+) -> Result<R> {
+    let span = Readable::view(&*vector).span;
+    gpu(span.device())?;
+    // SAFETY: the caller vouches for the stream, and borrows the vector mutably.
+    unsafe { span.memory.resource.lend(handle(stream), Access::Modify, || body(span.address())) }
+}

@@ -1,0 +1,135 @@
+//! Launching a foreign kernel.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::extent::{self, Extent};
+use super::parameters::{Packed, Parameters};
+use crate::device::Access;
+use crate::driver::{Grid, Launch};
+use crate::kernel::args::{Args, Outputs, Passed, Signature};
+use crate::kernel::count;
+use crate::kernel::module::Module;
+use crate::{Cuda, Error, ErrorKind, Result};
+
+/// CUDA's limit on a grid in y and in z.
+const MOST_BLOCKS_YZ: u32 = 65535;
+
+pub(super) struct Function {
+    pub name: String,
+    pub module: Module,
+    pub parameters: Parameters,
+}
+
+/// A kernel from [`Foreign::load`](super::Foreign::load), which `launch!` and `exec!` take as they do a
+/// [`Kernel`](crate::Kernel).
+///
+/// Its launches are ordered with all other work on their vectors, and can be recorded in a graph. Nothing is known
+/// of what it computes, so no length is checked, and an illegal access or a trap in it ends CUDA's context.
+pub struct ForeignKernel<S> {
+    pub(super) function: Arc<Function>,
+    pub(super) cuda: Cuda,
+    pub(super) blocks: Option<[i64; 3]>,
+    pub(super) signature: PhantomData<S>,
+}
+
+impl<S: Signature> ForeignKernel<S> {
+    /// The name of its function.
+    pub fn name(&self) -> &str {
+        &self.function.name
+    }
+
+    /// The [`Cuda`] that it is loaded on.
+    pub fn cuda(&self) -> &Cuda {
+        &self.cuda
+    }
+
+    /// The same kernel with this grid: a count, `(x, y)` or `(x, y, z)`. Without one, a launch has just enough blocks
+    /// for a thread to each element of its longest vector.
+    #[must_use]
+    pub fn with_blocks(&self, blocks: impl Extent) -> ForeignKernel<S> {
+        ForeignKernel { blocks: Some(blocks.sizes()), ..self.clone() }
+    }
+
+    /// As [`Kernel::launch`](crate::Kernel::launch).
+    pub fn launch(&self, mut args: impl Args<S::Params>, mut outputs: impl Outputs<S::Output>) -> Result<()> {
+        let mut passed = Passed::new(self.cuda.device_state());
+        args.pass(&mut passed);
+        outputs.pass(&mut passed);
+        self.function.launch(&self.cuda, self.blocks, &mut passed)
+    }
+
+    /// As [`Kernel::exec`](crate::Kernel::exec).
+    pub fn exec(&self, mut args: impl Args<S::Params>) -> Result<()>
+    where
+        S: Signature<Output = ()>,
+    {
+        let mut passed = Passed::new(self.cuda.device_state());
+        args.pass(&mut passed);
+        self.function.launch(&self.cuda, self.blocks, &mut passed)
+    }
+}
+
+impl Function {
+    /// `None` if there is nothing to do.
+    fn grid(
+        &self,
+        cuda: &Cuda,
+        asked: Option<[i64; 3]>,
+        longest: Option<u64>,
+    ) -> Result<Option<Grid>, String> {
+        let (shape, most) = (self.module.grid, cuda.properties().max_blocks);
+        let blocks = match (asked, longest) {
+            (Some(blocks), _) => blocks,
+            (None, Some(len)) if shape.threads_yz == [1; 2] => {
+                [count(len.div_ceil(shape.threads.into())), 1, 1]
+            }
+            (None, _) => return Err("its operands suggest no grid; write `(blocks, kernel)`".into()),
+        };
+        // A count that was worked out from an empty vector.
+        if blocks.contains(&0) && longest == Some(0) {
+            return Ok(None);
+        }
+        match extent::within(blocks, [most, MOST_BLOCKS_YZ, MOST_BLOCKS_YZ]) {
+            Some([blocks, y, z]) => Ok(Some(Grid { blocks, blocks_yz: [y, z], ..shape })),
+            None => Err(format!(
+                "{} blocks is not from 1 to {most}, and to {MOST_BLOCKS_YZ} in y and z",
+                extent::describe(blocks)
+            )),
+        }
+    }
+
+    fn launch(&self, cuda: &Cuda, blocks: Option<[i64; 3]>, passed: &mut Passed<'_>) -> Result<()> {
+        let doing = |error: Error| error.context(format!("cannot launch `{}`", self.name));
+        let refusal = |why: String| doing(Error::new(ErrorKind::InvalidInput, why));
+        passed.refuse_strangers().map_err(refusal)?;
+        let visits = passed.receive(cuda).map_err(doing)?;
+        let Packed { words, longest } = self.parameters.pack(passed);
+        let Some(grid) = self.grid(cuda, blocks, longest).map_err(refusal)? else { return Ok(()) };
+        {
+            let mut uses = passed.with(&visits).uses;
+            // It may read its outputs, or leave parts of them as they are.
+            uses.iter_mut().filter(|it| it.access != Access::Read).for_each(|it| it.access = Access::Modify);
+            uses.push(self.module.resource.used(Access::Read));
+            let mut queue = cuda.device_state().queue()?;
+            queue.begin(&uses)?;
+            let launch = Launch { grid, words: &words, starts: &self.parameters.starts, lens: &[] };
+            // SAFETY: whoever loaded the function vouched for its signature, and for every launch.
+            unsafe { queue.launch(&self.name, &launch, &uses, None).map_err(doing)? };
+        }
+        visits.end()
+    }
+}
+
+impl<S> Clone for ForeignKernel<S> {
+    fn clone(&self) -> ForeignKernel<S> {
+        ForeignKernel { function: self.function.clone(), cuda: self.cuda.clone(), ..*self }
+    }
+}
+
+impl<S> fmt::Debug for ForeignKernel<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ForeignKernel").field("name", &self.function.name).finish_non_exhaustive()
+    }
+}

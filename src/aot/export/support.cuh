@@ -1,0 +1,197 @@
+// Rust's arithmetic, where C's differs.
+
+template <class T> T read(const void* value, size_t offset) {
+    T part;
+    return memcpy(&part, (const char*)value + offset, sizeof part), part;
+}
+
+template <class T, class U> T bitcast(U x) { return read<T>(&x, 0); }
+
+template <class T> uint64_t bitsOf(T x) { return (typename std::make_unsigned<T>::type)x; }
+
+template <class T> T divide(T a, T b) {
+    return b == 0 ? 0 : std::is_signed<T>::value && b == (T)-1 ? (T)(0 - (uint64_t)a) : (T)(a / b);
+}
+
+template <class T> T modulo(T a, T b) { return b == 0 ? 0 : (T)((uint64_t)a - (uint64_t)divide(a, b) * (uint64_t)b); }
+
+template <class T> T mulHigh(T a, T b) {
+    const uint64_t x = (uint64_t)a, y = (uint64_t)b, low = 0xffffffffu;
+    if (sizeof(T) < 8) return (T)(x * y >> 8 * sizeof(T) % 64);
+    const uint64_t first = (x >> 32) * (y & low) + ((x & low) * (y & low) >> 32);
+    const uint64_t second = (x & low) * (y >> 32) + (first & low);
+    const uint64_t high = (x >> 32) * (y >> 32) + (first >> 32) + (second >> 32);
+    return (T)(std::is_signed<T>::value ? high - (x >> 63) * y - (y >> 63) * x : high);
+}
+
+template <class T> uint32_t countOnes(T x) {
+    uint32_t count = 0;
+    for (uint64_t bits = bitsOf(x); bits; bits &= bits - 1) ++count;
+    return count;
+}
+
+template <class T> uint32_t leadingZeros(T x) {
+    uint32_t count = 8 * sizeof(T);
+    for (uint64_t bits = bitsOf(x); bits; bits >>= 1) --count;
+    return count;
+}
+
+template <class T> T reverseBits(T x) {
+    uint64_t reversed = 0;
+    for (size_t bit = 0; bit < 8 * sizeof(T); ++bit) reversed = reversed << 1 | (bitsOf(x) >> bit & 1);
+    return (T)reversed;
+}
+
+template <class T> uint32_t trailingZeros(T x) { return leadingZeros(reverseBits(x)); }
+
+template <class T> T saturate(double x) {
+    const T least = (std::numeric_limits<T>::min)(), greatest = (std::numeric_limits<T>::max)();
+    return x != x ? 0 : x <= (double)least ? least : x >= (double)greatest ? greatest : (T)x;
+}
+
+inline uint64_t blocksFor(uint64_t blocks, uint64_t items, uint64_t each) {
+    const uint64_t needed = items / each + (items % each != 0);
+    return needed > blocks ? needed : blocks;
+}
+
+// A number in a message.
+struct Number {
+    char text[32];
+
+    explicit Number(uint64_t x) { snprintf(text, sizeof text, "%llu", (unsigned long long)x); }
+    explicit Number(int64_t x) { snprintf(text, sizeof text, "%lld", (long long)x); }
+    explicit Number(float x) { shortest(x); }
+    explicit Number(double x) { shortest(x); }
+    operator const char*() const { return text; }
+
+    template <class T> void shortest(T x) {
+        for (int digits = 6; digits <= 17; ++digits) {
+            snprintf(text, sizeof text, "%.*g", digits, (double)x);
+            if ((T)strtod(text, nullptr) == x) break;
+        }
+    }
+};
+
+// An operand in device memory.
+struct Vector {
+    const char* name;
+    const void* first;
+    uint64_t len, size, align;
+    bool written;
+
+    uintptr_t start() const { return (uintptr_t)first; }
+    uintptr_t end() const { return start() + len * size; }
+};
+
+// The first panic of a launch, as a kernel records it.
+struct Fault {
+    uint64_t site, details[2];
+};
+
+// One call of a launcher. It keeps the first failure, and after that queues nothing but frees.
+struct Call {
+    const char* name;
+    cudaStream_t stream;
+    pitchstone_error* error;
+    pitchstone_status status;
+
+    Call(const char* name, cudaStream_t stream, pitchstone_error* error)
+        : name(name), stream(stream), error(error), status(PITCHSTONE_OK) {
+        if (error) error->cuda_error = 0, error->message[0] = '\0';
+    }
+
+    bool ok() const { return status == PITCHSTONE_OK; }
+
+    bool fail(pitchstone_status why, std::initializer_list<const char*> pieces) {
+        if (ok() && error) {
+            const size_t room = sizeof error->message;
+            const char* form = why == PITCHSTONE_PANIC ? "kernel `%s` panicked at " : "cannot launch `%s`: ";
+            size_t len = snprintf(error->message, room, form, name);
+            for (const char* piece : pieces)
+                if (len < room) len += snprintf(error->message + len, room - len, "%s", piece);
+        }
+        if (ok()) status = why;
+        return false;
+    }
+
+    bool cuda(const char* call, cudaError_t code) {
+        if (code == cudaSuccess) return ok();
+        if (ok() && error) error->cuda_error = code;
+        return fail(PITCHSTONE_CUDA_ERROR, {call, " failed: ", cudaGetErrorString(code)});
+    }
+
+    bool length(const char* output, uint64_t len, uint64_t needed) {
+        return len == needed ||
+               fail(PITCHSTONE_INVALID_INPUT,
+                    {"`", output, "` has ", Number(len), " elements, but must have ", Number(needed)});
+    }
+
+    // What Rust's types and borrows rule out.
+    bool vectors(std::initializer_list<Vector> all) {
+        for (const Vector& it : all) {
+            if (it.len == 0) continue;
+            if (!it.first || it.start() % it.align)
+                fail(PITCHSTONE_INVALID_INPUT, {"`", it.name, "` is null, or is not aligned for its element"});
+            if (it.len > PTRDIFF_MAX / it.size)
+                fail(PITCHSTONE_INVALID_INPUT, {"`", it.name, "` cannot have ", Number(it.len), " elements"});
+            for (const Vector* other = all.begin(); other != &it; ++other)
+                if ((it.written || other->written) && other->len && it.start() < other->end() && other->start() < it.end())
+                    fail(PITCHSTONE_INVALID_INPUT, {"`", other->name, "` and `", it.name, "` overlap, and one is written"});
+        }
+        return ok();
+    }
+
+    bool launch(const void* kernel, uint64_t blocks, unsigned threads, int shared_bytes, void** arguments) {
+        if (ok() && shared_bytes > 48 * 1024)
+            cuda("cudaFuncSetAttribute",
+                 cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+        // A kernel is right for any number of blocks, so with fewer each takes more.
+        const dim3 grid((unsigned)(blocks < 0x7fffffff ? blocks : 0x7fffffff));
+        return ok() &&
+               cuda("cudaLaunchKernel", cudaLaunchKernel(kernel, grid, dim3(threads), arguments, shared_bytes, stream));
+    }
+
+    // Waits for the stream, and gives the record at `from`.
+    Fault fault(const void* from) {
+        Fault fault = {};
+        if (ok()) {
+            cuda("cudaMemcpyAsync", cudaMemcpyAsync(&fault, from, sizeof fault, cudaMemcpyDeviceToHost, stream));
+            cuda("cudaStreamSynchronize", cudaStreamSynchronize(stream));
+        }
+        return ok() ? fault : Fault{};
+    }
+};
+
+// Memory from the stream's pool, for one launch.
+struct Scratch {
+    Call& call;
+    void* first;
+    size_t bytes;
+
+    Scratch(Call& call, uint64_t len, size_t size) : call(call), first(nullptr), bytes(len * size) {
+        if (size && len > PTRDIFF_MAX / size) call.cuda("cudaMallocAsync", cudaErrorMemoryAllocation);
+        if (call.ok() && bytes && !call.cuda("cudaMallocAsync", cudaMallocAsync(&first, bytes, call.stream)))
+            first = nullptr;
+    }
+
+    Scratch(const Scratch&) = delete;
+
+    ~Scratch() {
+        if (first) call.cuda("cudaFreeAsync", cudaFreeAsync(first, call.stream));
+    }
+
+    void fill(unsigned char byte) {
+        if (call.ok() && bytes) call.cuda("cudaMemsetAsync", cudaMemsetAsync(first, byte, bytes, call.stream));
+    }
+
+    // Writes one element, which must outlive the copy, and doubles it until the memory is full.
+    void fill(const unsigned char* element, size_t size) {
+        const char* from = (const char*)element;
+        for (size_t done = 0; call.ok() && done < bytes; from = (const char*)first) {
+            const size_t more = done == 0 ? size : done < bytes - done ? done : bytes - done;
+            const cudaMemcpyKind kind = done == 0 ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToDevice;
+            call.cuda("cudaMemcpyAsync", cudaMemcpyAsync((char*)first + done, from, more, kind, call.stream));
+            done += more;
+        }
+    }
+};
