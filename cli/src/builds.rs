@@ -107,6 +107,11 @@ pub fn size(path: &Path) -> u64 {
         Ok(metadata) if metadata.is_dir() => {
             fs::read_dir(path).into_iter().flatten().flatten().map(|entry| size(&entry.path())).sum()
         }
-        metadata => metadata.map_or(0, |metadata| metadata.len()),
+        // Cargo gives one file several names.
+        #[cfg(unix)]
+        Ok(metadata) => metadata.len() / std::os::unix::fs::MetadataExt::nlink(&metadata).max(1),
+        #[cfg(not(unix))]
+        Ok(metadata) => metadata.len(),
+        Err(_) => 0,
     }
 }

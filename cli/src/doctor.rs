@@ -197,8 +197,8 @@ fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
 fn trial() -> Result<String> {
     // An empty cache, since a hit would not show that the compiler works. An error names a file in it.
     let mut cache = tempfile::tempdir()?;
-    cache.disable_cleanup(true);
     let cuda = Cuda::builder().setting("PITCHSTONE_CACHE", cache.path()).build()?;
+    cache.disable_cleanup(true);
     let (x, y) = (random_vec::<f32>(1000), random_vec::<f32>(1000));
     let found = cuda.capture(128, saxpy)?.call((2.0, &cuda.copy_in(&x)?, &cuda.copy_in(&y)?))?.copy_out()?;
     let text = format!("on {}, with the compiler {}", cuda.properties().name, cuda.compiler()?);

@@ -41,6 +41,7 @@ pub fn complete(front_matter: &str, around: &Surroundings) -> Result<String> {
     }
 
     let Surroundings { name, source, .. } = *around;
+    // Dependencies' debug information would be most of each program. Without a GPU, its time is the simulator's.
     let mut defaults = toml! {
         [workspace]
 
@@ -56,18 +57,17 @@ pub fn complete(front_matter: &str, around: &Surroundings) -> Result<String> {
         debug = "line-tables-only"
 
         [profile.dev.package."*"]
+        debug = false
         incremental = false
+
+        [profile.dev.package.pitchstone-simulator]
+        opt-level = 3
     };
     if !declared {
         let mut dependency = Table::new().into();
         give_source(&mut dependency, around.library)?;
         fill(&mut defaults, toml! { dependencies.pitchstone = dependency });
     }
-    // Without a GPU, a script spends its time there.
-    fill(
-        &mut defaults,
-        toml! { profile.dev.package.pitchstone-simulator = { opt-level = 3, incremental = false } },
-    );
     fill(&mut manifest, defaults);
     Ok(manifest.to_string())
 }

@@ -65,7 +65,9 @@ fn build(environment: &Environment, options: &Options, script: &Path) -> Result<
     let in_script = || format!("in the front matter of {}", script.display());
     let parts = front_matter::split(&text).with_context(in_script)?;
 
-    let whole = fs::canonicalize(script).or_else(|_| std::path::absolute(script))?;
+    // On Windows a canonical path has a prefix that other programs refuse.
+    let whole = fs::canonicalize(script).ok().filter(|_| cfg!(unix));
+    let whole = whole.map_or_else(|| std::path::absolute(script), Ok)?;
     let folder = whole.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
     let name = &package_name(&whole);
     let source = &format!("{MIRROR}/{}", whole.file_name().unwrap_or_default().display());

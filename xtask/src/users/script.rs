@@ -8,6 +8,13 @@ use anyhow::{Context, Result, ensure};
 use super::{RENAMED, crates, fresh_folder, read, write};
 use crate::workspace::{Artifacts, Way, Workspace, output, run};
 
+/// The workspace's debug information, and no optimising, which would take far longer than these scripts run.
+const QUICK: &str = r#"
+[profile.dev.package]
+"*".debug = "line-tables-only"
+pitchstone-simulator.opt-level = 0
+"#;
+
 /// With the workspace's build of the command, and its builds of other people's crates.
 pub fn built(workspace: &Workspace) -> Result<()> {
     let command = fresh_folder(workspace, "my tools")?.join("pitchstone");
@@ -15,8 +22,7 @@ pub fn built(workspace: &Workspace) -> Result<()> {
         Artifacts::build(workspace.cargo().args(["test", "--workspace", "--test=command", "--no-run"]))?;
     fs::copy(built.find("bin", "pitchstone")?, &command)?;
     let scripts = fresh_folder(workspace, "my scripts")?;
-    // Optimising the simulator would take far longer than these scripts run.
-    write(&scripts.join(".cargo/config.toml"), "profile.dev.package.pitchstone-simulator.opt-level = 0")?;
+    write(&scripts.join(".cargo/config.toml"), QUICK)?;
     run_scripts(workspace, &command, &scripts, &workspace.target.join("users/cache"), Some(&workspace.target))
 }
 
