@@ -22,6 +22,15 @@ use crate::{CUDAVector, Capabilities, Error, ErrorKind, Location, Pool, PoolKind
 ///
 /// Clones share all of that. Vectors and kernels keep their `Cuda` alive, and work only with it, even if another
 /// was opened on the same GPU.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// let cuda = Cuda::new()?;
+/// println!("{}", cuda.properties());
+/// let reverse = cuda.capture(128, kernel_fn!(|xs: Pull<u32>| xs.rev().push()))?;
+/// assert_eq!(reverse.call((&cuda.copy_in(&[1, 2, 3])?,))?.copy_out()?, [3, 2, 1]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "initialise", alias = "destroyCtx")]
 pub struct Cuda(Arc<Shared>);

@@ -13,6 +13,15 @@ use crate::{Cuda, Result};
 ///
 /// The choice of stream never changes a result: work that shares a vector runs in the order of the calls, on
 /// whichever streams. Dropping a stream does not wait for its work.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// # let cuda = Cuda::new()?;
+/// let (stream, mut xs) = (cuda.stream()?, cuda.vector::<u32>(2)?);
+/// stream.run(|| xs.fill(7))?;
+/// assert_eq!(xs.copy_out()?, [7, 7]); // on the default stream, and still after the fill
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 pub struct Stream {
     pub(crate) device: Arc<Device>,
     pub(crate) id: StreamId,
@@ -29,6 +38,18 @@ pub struct Event {
 ///
 /// Scalar arguments are fixed when they are recorded; a [`Uniform`](crate::Uniform) can change between replays.
 /// Dropping a graph waits for its last replay.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// # let cuda = Cuda::new()?;
+/// let double = cuda.capture(32, kernel_fn!(|xs: Mutable<u32>| xs.update(|_, x| 2 * x)))?;
+/// let mut xs = cuda.copy_in(&[1, 3])?;
+/// let graph = cuda.record(|| exec!(double <:> xs))?; // runs nothing
+/// graph.launch()?;
+/// graph.launch()?;
+/// assert_eq!(xs.copy_out()?, [4, 12]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 pub struct Graph(Replay);
 
 impl Cuda {

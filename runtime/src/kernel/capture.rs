@@ -22,6 +22,15 @@ const DEFAULT_THREADS: i64 = 256;
 /// A kernel on its way to CUDA C, with the choices that [`Cuda::capture`] makes for you.
 ///
 /// `A` is the function's parameters, and is always inferred.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// let reverse = kernel_fn!(|xs: Pull<f32>| xs.rev().push());
+/// // This needs neither a device nor a compiler.
+/// let source = Capture::new(reverse).name("reverse").threads(128).source()?;
+/// assert!(source.contains("__global__"));
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[must_use]
 #[doc(alias = "captureIO")]
 pub struct Capture<F, A> {

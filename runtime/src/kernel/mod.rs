@@ -46,6 +46,17 @@ fn block_size(threads: i64) -> Result<u32> {
 ///
 /// A launch is queued, and returns at once. A wrong length or launch shape is an error before anything runs. A
 /// panic in the kernel comes back from the next call that waits for it, such as [`Cuda::sync`] or `copy_out`.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// # let cuda = Cuda::new()?;
+/// let repeat: Kernel<fn(u8, usize) -> Push<u8>> =
+///     cuda.capture(64, kernel_fn!(|x: u8, len: usize| Pull::repeat(x, len).push()))?;
+/// let mut out = repeat.call((7, 3))?; // allocates its output
+/// repeat.launch((9, 2), &mut out.slice_mut(1..)?)?; // writes to yours
+/// assert_eq!(out.copy_out()?, [7, 9, 9]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[doc(alias = "KernelT")]
 pub struct Kernel<S> {
     loaded: Arc<Loaded>,

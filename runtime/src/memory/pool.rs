@@ -56,6 +56,16 @@ impl PoolStats {
 /// A source of vectors, which reuses their memory without waiting for the device.
 ///
 /// Clones share the pool, and a vector keeps it alive.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// # let cuda = Cuda::new()?;
+/// let pool = cuda.device_pool()?;
+/// let xs = pool.filled(1000, 1.5f32)?;
+/// assert_eq!(xs.pool().kind(), PoolKind::Device);
+/// assert!(pool.stats()?.used >= 4000);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Pool {
     pub(crate) cuda: Cuda,

@@ -12,6 +12,15 @@ use crate::sealed::Sealed;
 ///
 /// Work on a vector is queued, and runs in the order of the calls, whichever streams and threads make them.
 /// Dropping it never frees memory that queued work still uses, and in a steady state never waits.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// # let cuda = Cuda::new()?;
+/// let mut xs = cuda.copy_in(&[1, 2, 3, 4])?;
+/// xs.slice_mut(2..)?.fill(0)?; // queued
+/// assert_eq!(xs.peek(1..3)?, [2, 0]); // waits
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[doc(alias = "freeVector")]
 pub struct CUDAVector<T> {
     pub(super) memory: Memory,
