@@ -37,7 +37,7 @@ fn snapshot(workspace: &Workspace) -> Result<String> {
     let folder = workspace.target.join("doc/pitchstone");
     let index = read(&folder.join("all.html"))?;
     let lists = index.split_once("class=\"all-items\"").context("rustdoc's list of items has a new form")?.1;
-    let links = between(lists, "<li><a href=\"", "</a>").filter_map(|(_, link)| link.split_once("\">"));
+    let links = between(lists, "<li><a href=\"", "</a>").filter_map(|link| link.split_once("\">"));
     let mut items: Vec<_> = links.map(|(page, name)| (name, page)).collect();
     items.sort_unstable();
 
@@ -65,35 +65,34 @@ fn features(workspace: &Workspace) -> Result<String> {
 /// An item's declaration, its methods, and the traits that it implements.
 fn signatures(page: &str) -> Result<String> {
     let declaration = between(page, "<pre class=\"rust item-decl\">", "</pre>").next();
-    let mut text = plain(declaration.context("there is no declaration")?.1) + "\n";
+    let mut text = plain(declaration.context("there is no declaration")?) + "\n";
     for section in page.split("<h2 id=\"").skip(1) {
-        let headers = between(section, "class=\"code-header\">", "</h");
-        let headers = headers.map(|(before, header)| (before, one_line(&plain(header))));
-        let mut headers = headers.peekable();
-        match section.split('"').next().unwrap_or_default() {
-            "implementations" => {
-                ensure!(headers.peek().is_some(), "rustdoc's methods have a new form");
-                for (before, header) in headers {
-                    text += &format!("{}{header}\n", if before.ends_with("<h4 ") { "    " } else { "" });
-                }
+        let name = section.split('"').next().unwrap_or_default();
+        let lists_traits = ["trait-implementations", "foreign-impls", "implementors"].contains(&name);
+        let (before, mut is_listed) = (text.len(), false);
+        for html in between(section, "class=\"code-header\">", "</h") {
+            let line = one_line(&plain(html));
+            if line.starts_with("impl") {
+                is_listed = match name {
+                    "implementations" => true,
+                    "synthetic-implementations" => line.contains("Send for") || line.contains("Sync for"),
+                    _ => lists_traits && names_a_public_trait(html),
+                };
+                text.extend(is_listed.then(|| line + "\n"));
+            } else if is_listed && (!lists_traits || line.starts_with("type ")) {
+                text += &format!("    {line}\n");
             }
-            "trait-implementations" | "foreign-impls" | "implementors" => {
-                for (_, header) in headers {
-                    if header.starts_with("type ") {
-                        text += &format!("    {header}\n");
-                    } else if header.starts_with("impl") && !header.contains("StructuralPartialEq") {
-                        text += &format!("{header}\n");
-                    }
-                }
-            }
-            "synthetic-implementations" => {
-                let threads = |header: &String| header.contains("Send for") || header.contains("Sync for");
-                text.extend(headers.map(|(_, header)| header + "\n").filter(threads));
-            }
-            _ => {}
         }
+        ensure!(name != "implementations" || text.len() > before, "rustdoc's methods have a new form");
     }
     Ok(text)
+}
+
+/// Whether users can name the trait of an `impl`. If they can, rustdoc links it to a page of ours or of `std`'s.
+fn names_a_public_trait(header: &str) -> bool {
+    let head = header.split(" for ").next().unwrap_or_default();
+    let path = between(head, "title=\"trait ", "\"").last();
+    path.is_some_and(|path| !path.starts_with("pitchstone_") && !path.ends_with("StructuralPartialEq"))
 }
 
 /// Undoes rustdoc's wrapping.
@@ -102,10 +101,9 @@ fn one_line(code: &str) -> String {
     line.replace("( ", "(").replace(", )", ")").trim_end_matches(',').to_owned()
 }
 
-/// Each stretch from `start` to `end`, after the text that comes before it.
-fn between<'a>(text: &'a str, start: &'a str, end: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-    text.match_indices(start)
-        .filter_map(move |(at, _)| Some((&text[..at], text[at + start.len()..].split_once(end)?.0)))
+/// Each stretch from `start` to `end`.
+fn between<'a>(text: &'a str, start: &'a str, end: &'a str) -> impl Iterator<Item = &'a str> {
+    text.split(start).skip(1).filter_map(move |rest| Some(rest.split_once(end)?.0))
 }
 
 /// The text of some HTML, without the buttons that rustdoc puts in code.
