@@ -120,10 +120,14 @@ fn scan_on_host(xs: &[Affine]) -> Vec<Affine> {
     xs.iter().scan(IDENTITY, step).collect()
 }
 
+/// With even scales, a long product would be zero and would forget its start.
+fn random_maps(len: usize) -> Vec<Affine> {
+    random_vec::<Affine>(len).iter().map(|f| (f.0 | 1, f.1)).collect()
+}
+
 fn main() -> pitchstone::Result<()> {
     let cuda = Cuda::new()?;
-    // With even scales, a long product would be zero and would forget its start.
-    let host: Vec<Affine> = random_vec::<Affine>(40 * CHUNK).iter().map(|f| (f.0 | 1, f.1)).collect();
+    let host = random_maps(40 * CHUNK);
     let xs = cuda.copy_in(&host)?;
 
     let expected: Vec<Affine> = host.chunks(CHUNK).flat_map(scan_on_host).collect();
@@ -138,10 +142,13 @@ fn main() -> pitchstone::Result<()> {
     assert_eq!(cuda.capture(128, chained)?.call((&xs,))?.copy_out()?, expected);
     println!("chained: scanned {} elements in one block", host.len());
 
+    // So many chunks that their totals fill more than one.
+    let host = random_maps((CHUNK + 9) * CHUNK);
+    let (xs, expected) = (cuda.copy_in(&host)?, scan_on_host(&host));
     let totals = cuda.capture(128, totals)?.call((&xs,))?;
     let carries = cuda.capture(128, carries)?.call((&totals,))?;
     assert_eq!(cuda.capture(128, finish)?.call((&carries, &xs))?.copy_out()?, expected);
-    println!("large: scanned them in three launches");
+    println!("large: scanned {} elements in three launches", host.len());
 
     let at_once = cuda.capture(128, kernel_fn!(|xs: Pull<Affine>| xs.grid_scan(IDENTITY, then)))?;
     assert_eq!(at_once.call((&xs,))?.copy_out()?, expected);

@@ -1,7 +1,59 @@
 //! The steps for the sanitizer, `testing` and the report.
 
-use crate::workspace::Step;
+use std::collections::BTreeMap;
+use std::time::Instant;
 
-pub const TEST: &[Step] = &[];
+use anyhow::{Result, ensure};
 
-pub const FULL: &[Step] = &[];
+use crate::outside;
+use crate::workspace::{Step, Way, Workspace, output};
+
+pub const TEST: &[Step] = &[Step {
+    name: "barriers",
+    about: "that the sanitizer notices the loss of any one barrier in the examples' kernels",
+    run: barriers,
+}];
+
+pub const FULL: &[Step] = &[Step {
+    name: "check",
+    about: "how long a typical `testing::check` takes in a debug build",
+    run: time_check,
+}];
+
+fn time_check(workspace: &Workspace) -> Result<()> {
+    for way in [Way::IR, Way::PTX] {
+        let mut test = workspace.command_in(way, workspace.tests()?.find("test", "suite")?)?;
+        test.args(["--exact", "agreement::a_check_passes_what_is_right"]);
+        // The first run may have to compile.
+        let mut best = f64::INFINITY;
+        for _ in 0..4 {
+            let start = Instant::now();
+            ensure!(output(&mut test)?.contains(" 1 passed"), "the test is gone");
+            best = best.min(start.elapsed().as_secs_f64());
+        }
+        println!("{best:.2} s with the compiler `{}`; the target is 1 s", way.compiler);
+    }
+    Ok(())
+}
+
+fn barriers(workspace: &Workspace) -> Result<()> {
+    // For each barrier, whether any launch missed it.
+    let mut noticed = BTreeMap::<String, bool>::new();
+    for source in outside::sources(&workspace.root.join("examples"))? {
+        let name = source.file_stem().unwrap_or_default().to_string_lossy();
+        let mut example = workspace.command_in(Way::IR, workspace.tests()?.find("example", &name)?)?;
+        let output = example.env("PITCHSTONE_SANITIZER", "barriers").output()?;
+        let printed = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{name} failed: {printed}");
+        for line in printed.lines().filter_map(|line| line.strip_prefix("without ")) {
+            if let Some((barrier, outcome)) = line.rsplit_once(" => ") {
+                *noticed.entry(barrier.to_owned()).or_default() |= outcome != "unnoticed";
+            }
+        }
+    }
+    let idle: Vec<_> = noticed.iter().filter(|(_, noticed)| !**noticed).map(|(barrier, _)| barrier).collect();
+    eprintln!("the loss of {} of {} barriers is noticed", noticed.len() - idle.len(), noticed.len());
+    ensure!(!noticed.is_empty(), "no barrier was tried");
+    ensure!(idle.is_empty(), "these are needless, or the sanitizer is blind to their loss: {idle:#?}");
+    Ok(())
+}

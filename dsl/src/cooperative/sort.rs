@@ -23,21 +23,25 @@ fn network<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {
         _ => rolled(lit(0), count, (), |i, ()| f(i)),
     };
     let (padded, one) = (len.next_power_of_two(), lit(1usize));
-    each(padded.ilog2().cast(), &|merge| {
-        each(merge + one, &|stage| {
-            let bit = one << (merge - stage);
-            let flipped = select(stage.is_zero(), bit + bit - one, bit);
-            par(Level::Thread, padded / lit(2), |pair| {
-                let low = pair + (pair & !(bit - one));
-                let high = low ^ flipped;
-                predicated(high.below(len), || {
-                    let (a, b) = (stored.load(low), stored.load(high));
-                    let swapped = sorts_before(b, a);
-                    stored.store(low, select(swapped, b, a));
-                    stored.store(high, select(swapped, a, b));
-                });
+    let column = |bit: Exp<usize>, flipped: Exp<usize>| {
+        par(Level::Thread, padded / lit(2), |pair| {
+            let low = pair + (pair & !(bit - one));
+            let high = low ^ flipped;
+            predicated(high.below(len), || {
+                let (a, b) = (stored.load(low), stored.load(high));
+                let swapped = sorts_before(b, a);
+                stored.store(low, select(swapped, b, a));
+                stored.store(high, select(swapped, a, b));
             });
         });
+    };
+    each(padded.ilog2().cast(), &|merge| {
+        each(merge, &|stage| {
+            let bit = one << (merge - stage);
+            column(bit, select(stage.is_zero(), bit + bit - one, bit));
+        });
+        // Outside that loop the compiler sees who holds which elements, and what follows may need no barrier.
+        column(one, one);
     });
     stored.pull(len)
 }
