@@ -31,7 +31,7 @@ pub fn first(mask: Mask) -> usize {
 }
 
 /// One register of every lane. Whoever reads a narrower type ignores the upper bits.
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(align(64))]
 pub struct Row(pub [u64; LANES]);
 

@@ -166,6 +166,7 @@ impl Loader<'_> {
         // Tags are odd, since zero marks what nobody wrote, and far apart.
         let (tag, first) = (self.code.register(), self.code.constant((u64::from(id.0) * 0x9e36) | 1));
         self.code.copy(tag, first);
+        self.code.program.tags.push(tag);
         self.add_buffer(id, buffer, space, Preset::Constant(start.into()), bytes, tag);
         Ok(())
     }

@@ -219,10 +219,17 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Notes that the warp may be waiting for another thread. Watching for a fault is no such wait.
+    /// Notes that these lanes may be waiting for another thread.
+    pub fn waits(&mut self, pc: usize, lanes: Mask) {
+        let poll = Some((pc, self.warp.thread(first(lanes))));
+        (self.warp.polled, self.warp.stall.poll, self.block.stall.poll) = (true, poll, poll);
+    }
+
+    /// Watching for a fault is no wait.
     fn poll(&mut self, request: &Request) {
-        self.warp.polled |=
-            self.machine.options.fault_record != Some(request.addresses[first(request.lanes)]);
+        if self.machine.options.fault_record != Some(request.addresses[first(request.lanes)]) {
+            self.waits(request.pc, request.lanes);
+        }
     }
 
     pub fn load(&mut self, pc: usize, inst: &Inst, access: &Access, on: Mask) -> Step {
@@ -251,6 +258,7 @@ impl Turn<'_, '_> {
         let from = &inst.src[2..][..access.count.into()];
         self.machine.epoch += 1;
         self.access(pc, (inst, access), true, on, |turn, request| {
+            turn.machine.global_epoch += u64::from(request.space == Space::Global);
             for (index, &reg) in from.iter().enumerate() {
                 request.scatter(access.width.into(), index, turn.warp.row(reg));
             }
@@ -273,6 +281,7 @@ impl Turn<'_, '_> {
                 let (old, new) = request.modify(lane, |old| (update.apply)(old, operands, request.space));
                 olds[lane] = old;
                 turn.machine.epoch += u64::from(old != new);
+                turn.machine.global_epoch += u64::from(old != new && request.space == Space::Global);
             }
             turn.warp.rows[inst.dst[0].index()].blend(&olds, request.lanes);
             if turn.machine.sanitize {

@@ -5,7 +5,7 @@
 use super::warp::{Group, State, Warp};
 use super::{Block, Machine, Step};
 use crate::FaultKind;
-use crate::lanes::{LANES, Row, each, first};
+use crate::lanes::{LANES, Mask, Row, each, first};
 use crate::program::{Barrier, Op};
 use crate::sanitizer::Taint;
 
@@ -127,6 +127,9 @@ fn open(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], id: usize)
         Some(_) => block.order.depart(id, warps.iter_mut().filter(waits).map(|warp| &mut warp.order)),
     }
     warps.iter_mut().filter(waits).for_each(pass);
+    if expected.is_none() {
+        block.stall.see(machine.global_epoch, Mask::MAX, warps, &block.shared.bytes, &machine.program.tags);
+    }
     Ok(())
 }
 

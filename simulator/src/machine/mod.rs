@@ -12,6 +12,7 @@ mod global;
 mod print;
 mod report;
 mod schedule;
+mod stall;
 mod texel;
 mod turn;
 mod warp;
@@ -46,6 +47,8 @@ struct Machine<'a> {
     starts: schedule::Starts,
     /// Advances whenever something happens that could end another warp's wait.
     epoch: u64,
+    /// The same for another block's wait.
+    global_epoch: u64,
     /// Instructions issued so far.
     issued: u64,
     /// One for each instruction, if counting is on.
@@ -74,6 +77,8 @@ struct Block {
     shadow: Shadow,
     order: BlockOrder,
     gates: [barrier::Gate; 16],
+    /// Sees its state at each barrier of the whole block.
+    stall: stall::Stall,
 }
 
 /// One warp, while it runs.
@@ -109,6 +114,7 @@ pub fn run(
         spans: Vec::new(),
         starts: schedule::Starts::new(grid, options.seed.filter(|_| program.from_ir)),
         epoch: 0,
+        global_epoch: 0,
         issued: 0,
         counts: vec![Counters::default(); if options.count { program.code.len() } else { 0 }],
         sanitize: options.sanitize,

@@ -74,7 +74,7 @@ impl Resident {
         block.shared.reset(machine.shared_bytes(), machine.sanitize);
         block.shadow.reset(block.shared.tags.len());
         block.order = BlockOrder::new(serial as u32);
-        block.gates = Default::default();
+        (block.gates, block.stall) = Default::default();
         self.warps.iter_mut().for_each(|warp| warp.start(machine, block.index));
     }
 }
@@ -91,9 +91,12 @@ struct Chooser {
 
 impl Chooser {
     /// A resident block, one of its warps, and the length of its turn.
-    fn choose(&mut self, residents: &[Resident], epoch: u64) -> Option<(usize, usize, u64)> {
+    fn choose(&mut self, residents: &[Resident], machine: &Machine) -> Option<(usize, usize, u64)> {
         let warps = residents[0].warps.len();
-        let ready = |&at: &usize| residents[at / warps].warps[at % warps].can_progress(epoch);
+        let ready = |&at: &usize| {
+            let Resident { block, warps: own } = &residents[at / warps];
+            own[at % warps].can_progress(machine.epoch) && block.stall.idle(machine.global_epoch) == 0
+        };
         let Some(random) = &mut self.random else {
             self.last = (self.last + 1..warps).chain(0..warps).find(ready)?;
             return Some((0, self.last, LONGEST_TURN));
@@ -124,7 +127,7 @@ pub fn run(machine: &mut Machine) -> Step {
     let mut chooser = Chooser { random, last: usize::MAX - 1, laggard: 0, candidates: Vec::new() };
     let mut last_end = 0;
     while !residents.is_empty() {
-        let Some((at, index, fuel)) = chooser.choose(&residents, machine.epoch) else {
+        let Some((at, index, fuel)) = chooser.choose(&residents, machine) else {
             return Err(standstill(machine, &residents, machine.starts.count - started));
         };
         let Resident { block, warps } = &mut residents[at];
@@ -158,21 +161,20 @@ pub fn run(machine: &mut Machine) -> Step {
 
 /// Why nothing can run.
 fn standstill(machine: &Machine, residents: &[Resident], unstarted: u64) -> Box<Fault> {
-    let warps =
-        || residents.iter().flat_map(|resident| resident.warps.iter().map(|warp| (&resident.block, warp)));
-    let spinning = |polls: bool| {
-        let mut found = warps().filter(|(_, warp)| warp.stall.polls == polls);
-        found.find_map(|(block, warp)| Some((block, warp, warp.groups.iter().find(|group| group.can_run())?)))
-    };
-    if let Some((block, warp, group)) = spinning(false) {
-        let side = machine.side(block.index, warp.thread(first(group.lanes)), group.pc, "loops");
-        return machine.fault(
-            FaultKind::EndlessLoop,
-            "a loop goes round and changes nothing".into(),
-            vec![side],
-        );
+    // Each loop that is stuck: its block, a thread in it and where that is, and its poll if it has one.
+    let mut loops = Vec::new();
+    for Resident { block, warps } in residents {
+        for warp in warps {
+            let Some(group) = warp.groups.iter().find(|group| group.can_run()) else { continue };
+            let stall = if block.stall.idle(machine.global_epoch) != 0 { &block.stall } else { &warp.stall };
+            loops.push((block.index, (group.pc, warp.thread(first(group.lanes))), stall.poll));
+        }
     }
-    if let Some((block, warp, group)) = spinning(true) {
+    if let Some(&(block, (pc, thread), _)) = loops.iter().find(|(.., poll)| poll.is_none()) {
+        let (why, side) = ("a loop goes round and changes nothing", machine.side(block, thread, pc, "loops"));
+        return machine.fault(FaultKind::EndlessLoop, why.into(), vec![side]);
+    }
+    if let Some(&(block, _, Some((pc, thread)))) = loops.first() {
         let mut why = "threads wait for a write that no running thread will make".to_owned();
         if unstarted > 0 {
             why += &format!(
@@ -180,8 +182,7 @@ fn standstill(machine: &Machine, residents: &[Resident], unstarted: u64) -> Box<
                  holder of an earlier ticket"
             );
         }
-        let side = machine.side(block.index, warp.thread(first(group.lanes)), group.pc, "polls");
-        return machine.fault(FaultKind::Deadlock, why, vec![side]);
+        return machine.fault(FaultKind::Deadlock, why, vec![machine.side(block, thread, pc, "polls")]);
     }
     let Resident { block, warps } = &residents[0];
     let waiting = warps.iter().filter_map(|warp| Some((warp, warp.groups.first()?)));

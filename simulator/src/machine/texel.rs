@@ -111,6 +111,7 @@ impl Turn<'_, '_> {
                 let from = &inst.src[2..][..access.count];
                 (0..).zip(from).for_each(|(index, &reg)| request.scatter(width, index, self.warp.row(reg)));
                 self.machine.epoch += 1;
+                self.machine.global_epoch += 1;
                 if self.machine.sanitize {
                     self.mark_stored(&request, Reg::ZERO, from)?;
                 }

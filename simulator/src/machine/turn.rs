@@ -107,9 +107,11 @@ impl Turn<'_, '_> {
     #[inline]
     fn yields(&mut self, pc: usize, lanes: Mask) -> bool {
         let polled = std::mem::take(&mut self.warp.polled);
-        self.warp.laps += if polled { POLLING_LAP } else { 1 };
-        if self.warp.laps >= LAPS {
-            self.warp.set_aside(pc, lanes, polled, self.machine.epoch);
+        let lap = if polled { POLLING_LAP } else { 1 };
+        self.warp.laps += lap;
+        self.warp.whole_laps += if self.warp.groups.is_empty() { lap } else { 0 };
+        if self.warp.laps.max(self.warp.whole_laps) >= LAPS {
+            self.warp.set_aside(pc, lanes, self.machine);
             return true;
         }
         if polled {
@@ -160,7 +162,7 @@ impl Turn<'_, '_> {
                 self.machine.issued += 1;
                 self.warp.write(inst.dst[0], &Row::splat(self.machine.issued), on);
             }
-            Op::Sleep => self.warp.polled = true,
+            Op::Sleep => self.waits(pc, on),
             _ => {}
         }
         Ok(())

@@ -3,13 +3,12 @@
 //! Lanes at one instruction form a group. The group that is furthest behind runs first, and groups that meet
 //! merge, so lanes reconverge after a branch. A group that seems to wait for another is set aside for a while.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use smallvec::SmallVec;
 
+use super::stall::Stall;
 use super::{Machine, Scratchpad};
 use crate::device;
-use crate::lanes::{LANES, Mask, Row, each};
+use crate::lanes::{LANES, Mask, Row};
 use crate::program::{Preset, Reg};
 use crate::sanitizer::{Taints, WarpOrder};
 
@@ -37,20 +36,6 @@ impl Group {
     }
 }
 
-/// Evidence that a warp's loops change nothing.
-#[derive(Default)]
-pub struct Stall {
-    /// The epoch in which it was gathered.
-    epoch: u64,
-    /// How often a group has been set aside since.
-    rounds: u32,
-    state: Option<u64>,
-    /// The lanes whose loop left the state as it was.
-    idle: Mask,
-    /// Whether those loops poll memory.
-    pub polls: bool,
-}
-
 #[derive(Default)]
 pub struct Warp {
     pub index: u32,
@@ -65,6 +50,8 @@ pub struct Warp {
     pub polled: bool,
     /// A measure of how long the running group has looped.
     pub laps: u32,
+    /// The same for all its lanes together, which goes on if they part and meet again within a lap.
+    pub whole_laps: u32,
     pub stall: Stall,
     pub order: WarpOrder,
     pub taints: Taints,
@@ -109,7 +96,7 @@ impl Warp {
         self.alive = self.present;
         self.push(0, self.alive, State::Ready);
         self.local.reset(machine.local_stride() * LANES, machine.sanitize);
-        (self.polled, self.laps, self.stall) = (false, 0, Stall::default());
+        (self.polled, self.laps, self.whole_laps, self.stall) = (false, 0, 0, Stall::default());
         self.order = WarpOrder::new(self.thread(0));
         self.taints.reset();
     }
@@ -167,35 +154,16 @@ impl Warp {
 
     /// Whether running it could change anything.
     pub fn can_progress(&self, epoch: u64) -> bool {
-        self.runnable() & !(if self.stall.epoch == epoch { self.stall.idle } else { 0 }) != 0
+        self.runnable() & !self.stall.idle(epoch) != 0
     }
 
     /// Sets aside lanes that have looped for long. If nothing in memory or in the warp has changed since the
     /// last time, their loop will not end by itself.
-    pub fn set_aside(&mut self, pc: usize, lanes: Mask, polled: bool, epoch: u64) {
-        /// Hashing the registers is dear, so a loop first has to look idle for this many rounds.
-        const PATIENCE: u32 = 8;
+    pub fn set_aside(&mut self, pc: usize, lanes: Mask, machine: &Machine) {
         self.push(pc, lanes, State::Aside);
-        self.laps = 0;
-        if self.stall.epoch != epoch {
-            self.stall = Stall { epoch, ..Stall::default() };
-        }
-        self.stall.rounds += 1;
-        if self.stall.rounds < PATIENCE {
-            return;
-        }
-        let (mut hasher, mut places) = (DefaultHasher::new(), [0; LANES]);
-        for group in &self.groups {
-            each(group.lanes).for_each(|lane| places[lane] = 2 * group.pc + 1 + usize::from(group.can_run()));
-        }
-        (places, &self.rows).hash(&mut hasher);
-        match self.stall.state.replace(hasher.finish()) {
-            Some(before) if before == hasher.finish() => {
-                self.stall.idle |= lanes;
-                self.stall.polls |= polled;
-            }
-            Some(_) => self.stall = Stall { epoch, ..Stall::default() },
-            None => {}
-        }
+        (self.laps, self.whole_laps) = (0, 0);
+        let mut stall = std::mem::take(&mut self.stall);
+        stall.see(machine.epoch, lanes, std::slice::from_ref(self), &[], &machine.program.tags);
+        self.stall = stall;
     }
 }

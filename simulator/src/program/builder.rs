@@ -30,6 +30,7 @@ impl Builder {
             origins: Vec::new(),
             registers: 2,
             presets: Vec::new(),
+            tags: Vec::new(),
             buffers: vec![Buffer { name: "memory".into(), space: Space::Generic, base, bytes, element: 0 }],
             params: Vec::new(),
             shared_bytes: 0,

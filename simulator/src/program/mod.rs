@@ -330,6 +330,8 @@ pub struct Program {
     pub origins: Vec<Origin>,
     pub registers: usize,
     pub presets: Vec<(Reg, Preset)>,
+    /// The registers that count the lives of buffers for the sanitizer, and steer nothing.
+    pub tags: Vec<Reg>,
     /// The first is every address.
     pub buffers: Vec<Buffer>,
     pub params: Vec<Param>,

@@ -36,6 +36,9 @@ fn lives(program: &Program) -> Vec<Option<Life>> {
         let inside = |(_, source): &(usize, usize)| (life.first..=life.last).contains(source);
         life.short &= to - from <= MOST_BRANCHES && branches[from..to].iter().all(inside);
     }
+    for tag in &program.tags {
+        lives[tag.index()].iter_mut().for_each(|life| life.short = false);
+    }
     lives
 }
 
@@ -60,5 +63,6 @@ pub fn recycle(program: &mut Program) {
         free.append(&mut ending);
     }
     program.presets.retain_mut(|(reg, _)| rows[reg.index()].map(|row| *reg = row).is_some());
+    program.tags = program.tags.iter().filter_map(|tag| rows[tag.index()]).collect();
     program.registers = count as usize;
 }
