@@ -99,9 +99,11 @@ impl Lane {
         words(value).into_iter().fold(lit(u32::MAX), |peers, word| {
             peers
                 & Exp::new(build(|builder| {
-                    let wide = !(word.ty().is_int() && builder.bounds(word).fits(Type::U32))
-                        && word.ty().size() == 8;
-                    let bits = builder.to_bits(word, if wide { Type::U64 } else { Type::U32 });
+                    let holds = |ty: Type| {
+                        word.ty().size() <= ty.size() || word.ty().is_int() && builder.bounds(word).fits(ty)
+                    };
+                    let narrowest = [Type::U8, Type::U32].into_iter().find(|&ty| holds(ty));
+                    let bits = builder.to_bits(word, narrowest.unwrap_or(Type::U64));
                     builder.collective(Collective::MatchAny, bits)
                 }))
         })

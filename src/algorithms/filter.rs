@@ -1,27 +1,123 @@
-//! Compaction, in one pass: a scan of the kept elements' count gives each its place.
+//! Compaction, in one pass. Each warp packs what it keeps into shared memory, the block learns by decoupled look-back
+//! how many earlier tiles kept, and then each warp copies its elements out together.
 
-use super::{THREADS, fingerprint, written};
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-/// `Count` is as narrow as the length allows, since 32 bits travel between tiles in one word with their flag.
+use super::{Tiling, fingerprint, written};
+
+pub(crate) const TILING: Tiling = Tiling { threads: 256, items: 24 };
+
+/// A larger element is read a second time, rather than held in shared memory.
+const MOST_HELD_BYTES: usize = 16;
+
+/// The flags of a tile's status: that the rest of it is the tile's own count, or else that of all tiles up to it.
+const PARTIAL: usize = 1 << 62;
+const DONE: usize = 1 << 63;
+
+/// For one warp: publishes how many elements tile `t` keeps, and gives how many the tiles before it keep.
 #[kernel]
-fn compact<T: Element, Count: Int>(
-    xs: Pull<T>,
+fn look_back(statuses: Mutable<usize>, t: usize, own: usize) -> usize {
+    statuses.atomic_store(t, PARTIAL | own, Relaxed);
+    let sums = simt::lanes(|lane| {
+        let (mut sum, mut end) = (0, t);
+        loop {
+            let mut status = if lane.index() < end { 0 } else { DONE };
+            while status == 0 {
+                status = statuses.atomic_load(end - 1 - lane.index(), Relaxed);
+            }
+            let nearest_done = lane.ballot(status >= DONE).trailing_zeros() as usize;
+            if lane.index() <= nearest_done {
+                sum += status % PARTIAL;
+            }
+            if nearest_done < 32 {
+                return sum;
+            }
+            end -= 32;
+        }
+    });
+    let before = sums.sum();
+    statuses.atomic_store(t, DONE | (before + own), Relaxed);
+    before
+}
+
+/// For one warp: writes the elements of `part` that it keeps to `out`, from `first` on, and counts them.
+#[kernel]
+fn pack<T: Element>(
+    part: Pull<T>,
+    items: usize,
     keep: impl Fn(T) -> bool,
-    kept: Mutable<T>,
+    out: Writer<T>,
+    first: usize,
+) -> u32 {
+    let held = part.resize(32 * items, part.first()).compute().in_registers();
+    let counts = simt::lanes(|lane| {
+        let mut count = 0;
+        #[unroll]
+        for n in 0..items {
+            let at = 32 * n + lane.index();
+            let kept = at < part.len() && keep(held[at]);
+            let votes = lane.ballot(kept);
+            if kept {
+                out.write(
+                    first + (count + (votes & ((1 << lane.index()) - 1)).count_ones()) as usize,
+                    held[at],
+                );
+            }
+            count += votes.count_ones();
+        }
+        count
+    });
+    counts[0]
+}
+
+/// Writes `value(x)` to `kept` for each `x` that it keeps.
+#[kernel]
+fn compact<T: Element, U: Element>(
+    (xs, items): (Pull<T>, usize),
+    keep: impl Fn(T) -> bool,
+    value: impl Fn(T) -> U,
+    kept: Mutable<U>,
     count: Mutable<usize>,
 ) {
     assert!(count.len() == 1, "the count needs a vector of one element, not {}", count.len());
-    // One more element, which is never kept, has all the others before it.
-    let flags = xs.map(|x| keep(x) as Count).resize(xs.len() + 1, Count::ZERO);
-    flags.grid_exclusive_scan(Count::ZERO, |a, b| a + b).for_each(|i, before| {
-        if i < xs.len() && keep(xs[i]) {
-            kept[before as usize] = xs[i];
-        }
-        if i == xs.len() {
-            count[0] = before as usize;
-        }
+    let (warps, part_len) = (simt::threads() / 32, 32 * items);
+    let (tile_len, tiles) = (warps * part_len, xs.len().div_ceil(warps * part_len).max(1));
+    // The ticket counter comes after the statuses, so that one fill clears both.
+    let statuses = Mutable::filled(tiles + 1, 0usize);
+    Pull::indices(tiles).for_each_block(|_| {
+        // A tile waits only for earlier tickets, whose blocks have started.
+        let t = statuses.atomic_add(tiles, 1) % tiles;
+        let counts = Mutable::filled(warps, 0u32);
+        let packed = Push::from_fn(tile_len, |out| {
+            Pull::indices(warps).for_each_warp(|warp| {
+                let rest = xs.skip(t * tile_len + warp * part_len);
+                if rest.len() >= part_len {
+                    counts[warp] =
+                        pack(rest.resize(part_len, rest.first()), items, keep, out, warp * part_len);
+                } else if !rest.is_empty() {
+                    counts[warp] = pack(rest, items, keep, out, warp * part_len);
+                }
+            });
+        });
+        let packed = packed.compute().split_up(part_len);
+
+        let starts = Pull::once(t).per_warp(|t| {
+            let through = counts.pull().scan(0, |a, b| a + b);
+            let before = look_back(statuses, t, through.last() as usize);
+            if t == tiles - 1 {
+                count[0] = before + through.last() as usize;
+            }
+            through.zip_with(counts.pull(), |through, own| before + (through - own) as usize)
+        });
+        packed.zip(starts.compute()).zip(counts.pull()).for_each_warp(|((part, start), count)| {
+            let (part, start) = (part.take(count as usize), start % PARTIAL);
+            if start + part.len() <= kept.len() {
+                part.enumerate().for_each(|(i, x)| kept[start + i] = value(x));
+            } else {
+                assert!(count == 0, "more elements are kept than the {} that there is room for", kept.len());
+            }
+        });
     });
 }
 
@@ -64,17 +160,25 @@ pub fn filter_with_into<T: Element, A: Element>(
     kept: &mut impl Writable<Item = T>,
     count: &mut impl Writable<Item = usize>,
 ) -> Result<()> {
-    let short = u32::try_from(xs.view().len()).is_ok();
+    tiled(TILING, (xs.view(), arg), keep, kept.view_mut(), count.view_mut())
+}
+
+pub(crate) fn tiled<T: Element, A: Element>(
+    tiling: Tiling,
+    (xs, arg): (CUDASlice<'_, T>, A),
+    keep: impl Fn(T::Exp, A::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
+    kept: CUDASliceMut<'_, T>,
+    count: CUDASliceMut<'_, usize>,
+) -> Result<()> {
+    let (items, indices) = (tiling.items_of(size_of::<T>()), tiling.items_of(size_of::<usize>()));
     let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>, count: Mutable<usize>| {
-        let keep = |x: T| keep(x, arg);
-        if short {
-            compact::<T, u32>(xs, keep, kept, count)
+        if size_of::<T>() <= MOST_HELD_BYTES {
+            compact((xs, items), |x: T| keep(x, arg), |x: T| x, kept, count);
         } else {
-            compact::<T, u64>(xs, keep, kept, count)
+            let all = Pull::indices(xs.len());
+            compact((all, indices), |i: usize| keep(xs[i], arg), |i: usize| xs[i], kept, count);
         }
     });
-    xs.view()
-        .cuda()
-        .capture_once((short, fingerprint::<T, A, bool>(THREADS, &keep)?), THREADS, filter)?
-        .exec((xs, arg, kept, count))
+    let key = (tiling, fingerprint::<T, A, bool>(tiling.threads, &keep)?);
+    xs.cuda().capture_once(key, tiling.threads, filter)?.exec((xs, arg, kept, count))
 }

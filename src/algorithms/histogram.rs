@@ -1,6 +1,8 @@
 //! Histograms. Each block counts in shared memory where the bins fit, and adds its counts to the whole once.
 
-use super::{THREADS, written};
+use super::{Tiling, written};
+
+pub(crate) const TILING: Tiling = Tiling { threads: 256, items: 64 };
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
@@ -9,7 +11,7 @@ const FEW_BINS: usize = 256;
 const MANY_BINS: usize = 8192;
 
 /// Longer input gets longer chunks, which keeps the global atomics few.
-const MOST_CHUNKS: usize = 1024;
+const MOST_CHUNKS: usize = 4096;
 
 #[kernel]
 fn check_key<T: Int>(key: T, limit: usize, bins: usize) {
@@ -17,12 +19,12 @@ fn check_key<T: Int>(key: T, limit: usize, bins: usize) {
 }
 
 #[kernel]
-fn count_in_blocks<T: Int, const CAPACITY: usize>(keys: Pull<T>, totals: Mutable<u32>) {
-    let unit = (16 * 1024).max(8 * CAPACITY);
+fn count_in_blocks<T: Int>(keys: Pull<T>, totals: Mutable<u32>, capacity: usize, items: usize) {
+    let unit = (simt::threads() * items).max(8 * capacity);
     keys.chunks(keys.len().div_ceil(unit * MOST_CHUNKS).max(1) * unit).for_each_block(|chunk| {
-        let counts = Mutable::filled(CAPACITY, 0u32);
+        let counts = Mutable::filled(capacity, 0u32);
         chunk.for_each(|key| {
-            check_key(key, CAPACITY, totals.len());
+            check_key(key, capacity, totals.len());
             counts.atomic_add(key as usize, 1);
         });
         counts.pull().enumerate().for_each(|(bin, count)| {
@@ -58,13 +60,23 @@ pub fn histogram_into<T: Int>(
     keys: &impl Readable<Item = T>,
     counts: &mut impl Writable<Item = u32>,
 ) -> Result<()> {
-    let (view, bins) = (keys.view(), counts.view().len());
-    let kernel = match bins {
-        ..=FEW_BINS => view.cuda().capture_once((), THREADS, count_in_blocks::<T, FEW_BINS>)?,
-        _ if bins <= MANY_BINS => view.cuda().capture_once((), THREADS, count_in_blocks::<T, MANY_BINS>)?,
-        _ => view.cuda().capture_once((), THREADS, count_globally::<T>)?,
+    tiled(TILING, keys.view(), counts.view_mut())
+}
+
+pub(crate) fn tiled<T: Int>(
+    Tiling { threads, items }: Tiling,
+    keys: CUDASlice<'_, T>,
+    mut counts: CUDASliceMut<'_, u32>,
+) -> Result<()> {
+    let kernel = match [FEW_BINS, MANY_BINS].into_iter().find(|&capacity| counts.len() <= capacity) {
+        Some(capacity) => {
+            let histogram = kernel_fn!(|keys: Pull<T>, totals: Mutable<u32>| count_in_blocks(
+                keys, totals, capacity, items
+            ));
+            keys.cuda().capture_once((capacity, items), threads, histogram)?
+        }
+        None => keys.cuda().capture_once((), threads, count_globally::<T>)?,
     };
-    let mut counts = counts.view_mut();
     counts.fill(0)?;
     kernel.exec((keys, counts))
 }

@@ -6,24 +6,40 @@
 //! An operation is a `#[kernel]` function or a `kernel_fn!`. It is recorded at each call, but compiled only when it
 //! records something new.
 
-mod filter;
-mod histogram;
-mod matrix;
-mod reduce;
-mod scan;
-mod sort;
+pub(crate) mod filter;
+pub(crate) mod histogram;
+pub(crate) mod matmul;
+pub(crate) mod reduce;
+pub(crate) mod scan;
+pub(crate) mod sort;
+pub(crate) mod transpose;
 
 pub use filter::{filter, filter_into, filter_with, filter_with_into};
 pub use histogram::{histogram, histogram_into};
-pub use matrix::{matmul, matmul_into, transpose, transpose_into};
+pub use matmul::{matmul, matmul_into};
 pub use reduce::{reduce, reduce_into, sum, sum_into};
 pub use scan::{exclusive_sum, exclusive_sum_into, inclusive_sum, inclusive_sum_into, scan, scan_into};
-pub use sort::{Key, sort, sort_pairs};
+pub use sort::{Key, sort, sort_into, sort_pairs, sort_pairs_into};
+pub use transpose::{transpose, transpose_into};
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-const THREADS: u32 = 256;
+/// How an algorithm cuts up its input. The benchmark's sweep tries others than the defaults.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Tiling {
+    /// In each block.
+    pub threads: u32,
+    /// How many elements of four bytes each thread takes of a tile.
+    pub items: usize,
+}
+
+impl Tiling {
+    /// How many elements of this size each thread takes.
+    fn items_of(self, bytes: usize) -> usize {
+        (4 * self.items / bytes.max(4)).max(1)
+    }
+}
 
 /// A new vector beside `input`, all of which `write` writes.
 fn written<T: Element, U: Element>(

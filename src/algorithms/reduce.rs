@@ -1,8 +1,15 @@
 //! Reductions, in one launch.
 
-use super::{THREADS, fingerprint, written};
+use super::{fingerprint, written};
+
+pub(crate) const THREADS: u32 = 256;
 use pitchstone::Result;
 use pitchstone::prelude::*;
+
+#[kernel]
+pub(crate) fn total<T: Num>(xs: Pull<T>) -> Push<T> {
+    xs.grid_sum()
+}
 
 /// The sum. Integers wrap, a float sum repeats bit for bit, and the sum of nothing is zero.
 pub fn sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<T> {
@@ -11,7 +18,7 @@ pub fn sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<T> {
 
 /// Queues [`sum`], into a vector of one element.
 pub fn sum_into<T: Num>(xs: &impl Readable<Item = T>, out: &mut impl Writable<Item = T>) -> Result<()> {
-    xs.view().cuda().capture_once((), THREADS, kernel_fn!(|xs: Pull<T>| xs.grid_sum()))?.launch((xs,), out)
+    xs.view().cuda().capture_once((), THREADS, total::<T>)?.launch((xs,), out)
 }
 
 /// The elements combined in order. `op` must be associative, and `identity` must leave any element as it is.

@@ -1,13 +1,16 @@
 //! Scans, in one pass.
 
-use super::{THREADS, fingerprint, written};
+use super::{fingerprint, written};
+
+pub(crate) const THREADS: u32 = 128;
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
 #[kernel]
-fn sums<T: Num, const INCLUSIVE: bool>(xs: Pull<T>) -> Push<T> {
+pub(crate) fn sums<T: Num, const INCLUSIVE: bool>(xs: Pull<T>) -> Push<T> {
     if INCLUSIVE {
-        xs.grid_scan(T::ZERO, |a, b| a + b)
+        // Only -0.0 leaves every float as it is.
+        xs.grid_scan(-0.0f32 as T, |a, b| a + b)
     } else {
         xs.grid_exclusive_scan(T::ZERO, |a, b| a + b)
     }

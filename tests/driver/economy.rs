@@ -1,5 +1,6 @@
 //! Calls that must not be made.
 
+use pitchstone::algorithms::*;
 use pitchstone_stand_in::Report;
 
 use super::*;
@@ -116,5 +117,36 @@ fn nothing_empty_reaches_the_driver() {
             );
             assert_eq!(whole.copy_out().unwrap(), [1.0; 4]);
         }
+    }
+}
+
+#[test]
+fn the_algorithms_in_a_steady_state_only_queue_their_work() {
+    let Some(_) = nvcc_for_test() else { return };
+    let driver = StandIn::new(Pose::Cuda13);
+    let cuda = builder(&driver).device(0).memory(PoolKind::Device).build().unwrap();
+    let (xs, mut out) = (cuda.filled(100, 1u32).unwrap(), cuda.vector::<u32>(100).unwrap());
+    let (mut total, mut count) = (cuda.vector::<u32>(1).unwrap(), cuda.vector::<usize>(1).unwrap());
+    let mut calls = |sorts: bool, limit: u32| {
+        if sorts {
+            sort_into(&xs, &mut out).unwrap();
+        } else {
+            sum_into(&xs, &mut total).unwrap();
+            inclusive_sum_into(&xs, &mut out).unwrap();
+            filter_with_into(&xs, limit, kernel_fn!(|x: u32, limit: u32| x < limit), &mut out, &mut count)
+                .unwrap();
+            histogram_into(&xs, &mut out).unwrap();
+            transpose_into(&xs, 4, 25, &mut out).unwrap();
+        }
+        let report = driver.report();
+        let made = ["cuLaunchKernel", "cuModule", "Synchronize", "cuMemAlloc_v2", "cuMemAllocFromPoolAsync"];
+        (made.map(|call| report.count(call)), cuda.pool().stats().unwrap().peak_reserved)
+    };
+    calls(false, 0);
+    let (_, reserved) = calls(true, 0);
+    for limit in 1..4 {
+        assert_eq!(calls(false, limit), ([5, 0, 0, 0, 0], reserved));
+        // The sort borrows its statuses and its spare keys from what the pool holds already.
+        assert_eq!(calls(true, limit), ([5, 0, 0, 0, 2], reserved));
     }
 }

@@ -6,16 +6,17 @@ use std::fmt::Debug;
 use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 
-/// Calls `check` on empty, constant, sorted, reversed and random input, at lengths around `tile`. Every other
-/// slice is misaligned.
-fn for_inputs(tile: usize, mut check: impl FnMut(&Cuda, &[u32], CUDASliceMut<'_, u32>)) {
-    let cuda = Cuda::new().unwrap();
-    let random = [0, 1, tile - 1, tile, tile + 1, 3 * tile + 5].map(random_vec::<u32>);
+/// Calls `check` on empty, constant, sorted, reversed and random input, at lengths around each of `tiles`, of which
+/// the last is the longest. Every other slice is misaligned.
+fn for_inputs(tiles: &[usize], mut check: impl FnMut(&Cuda, &[u32], CUDASliceMut<'_, u32>)) {
+    let (cuda, tile) = (Cuda::new().unwrap(), tiles[tiles.len() - 1]);
+    let around = tiles.iter().flat_map(|&tile| [tile - 1, tile, tile + 1]);
+    let random = around.chain([0, 1, 2 * tile + 5]).map(random_vec::<u32>);
     let ascending: Vec<u32> = (0..tile as u32 + 9).map(|i| i * 1000).collect();
     let patterns = [vec![u32::MAX; tile + 9], ascending.iter().rev().copied().collect(), ascending];
-    for (n, host) in random.iter().chain(&patterns).enumerate() {
-        let mut device = cuda.copy_in(&[&[0][..n % 2], host].concat()).unwrap();
-        check(&cuda, host, device.slice_mut(n % 2..).unwrap());
+    for (n, host) in random.chain(patterns).enumerate() {
+        let mut device = cuda.copy_in(&[&[0][..n % 2], &host].concat()).unwrap();
+        check(&cuda, &host, device.slice_mut(n % 2..).unwrap());
     }
 }
 
@@ -30,7 +31,7 @@ fn running(xs: &[u32], op: impl Fn(u32, u32) -> u32) -> Vec<u32> {
 fn sums_and_scans_agree_with_std() {
     // The last odd element: associative, but not commutative.
     let last_odd = kernel_fn!(|a: u32, b: u32| if b % 2 == 1 { b } else { a & !(a % 2 - 1) });
-    for_inputs(4096, |_, host, xs| {
+    for_inputs(&[512, 1024, 4096, 8192], |_, host, xs| {
         let (sums, odds) =
             (running(host, u32::wrapping_add), running(host, |a, b| if b % 2 == 1 { b } else { a }));
         assert_eq!(
@@ -46,8 +47,8 @@ fn sums_and_scans_agree_with_std() {
 #[test]
 fn filters_agree_with_std() {
     let below = kernel_fn!(|x: u32, limit: u32| x < limit);
-    for_inputs(4096, |_, host, xs| {
-        for limit in [0, 1 << 31] {
+    for_inputs(&[32, 768, 6144], |_, host, xs| {
+        for limit in [0, 1 << 31, u32::MAX] {
             let expected: Vec<u32> = host.iter().copied().filter(|&x| x < limit).collect();
             assert_eq!(filter_with(&xs, limit, below).unwrap().copy_out().unwrap(), expected);
         }
@@ -56,7 +57,55 @@ fn filters_agree_with_std() {
     let (xs, mut kept, mut count) =
         (cuda.copy_in(&[1, 2, 3]).unwrap(), cuda.vector(2).unwrap(), cuda.vector(1).unwrap());
     filter_with_into(&xs, 9, below, &mut kept, &mut count).unwrap();
-    assert!(cuda.sync().unwrap_err().to_string().contains("the len is 2 but the index is 2"));
+    assert!(cuda.sync().unwrap_err().to_string().contains("than the 2 that there is room for"));
+}
+
+#[test]
+fn a_filter_takes_any_element_and_tests_only_those_that_exist() {
+    let cuda = Cuda::new().unwrap();
+    let wide: Vec<[u64; 5]> = (1..5000).map(|i| [i, 2, 3, 4, i * i]).collect();
+    let kept = filter(&cuda.copy_in(&wide).unwrap(), kernel_fn!(|x: [u64; 5]| x[4] % 7 < 2)).unwrap();
+    assert_eq!(kept.copy_out().unwrap(), wide.into_iter().filter(|x| x[4] % 7 < 2).collect::<Vec<_>>());
+    // A zero would panic.
+    let bytes: Vec<u8> = random_vec::<u8>(7000).iter().map(|x| x | 1).collect();
+    let kept = filter(&cuda.copy_in(&bytes).unwrap(), kernel_fn!(|x: u8| 255 / x > 2)).unwrap();
+    assert_eq!(kept.copy_out().unwrap(), bytes.into_iter().filter(|x| 255 / x > 2).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_look_back_may_pass_more_tiles_than_a_warp_has_lanes() {
+    let (cuda, host) = (Cuda::new().unwrap(), random_vec::<u32>(40 * 6144));
+    let kept =
+        filter_with(&cuda.copy_in(&host).unwrap(), 1 << 28, kernel_fn!(|x: u32, limit: u32| x < limit));
+    assert_eq!(
+        kept.unwrap().copy_out().unwrap(),
+        host.into_iter().filter(|&x| x < 1 << 28).collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn nan_and_signed_zero_come_out_as_from_std() {
+    let cuda = Cuda::new().unwrap();
+    let bits = |xs: &[f32]| xs.iter().map(|x| (!x.is_nan()).then(|| x.to_bits())).collect::<Vec<_>>();
+    let cases = [
+        &[][..],
+        &[-0.0; 5000],
+        &[-0.0, 0.0, -0.0],
+        &[1.0, f32::NAN, 2.0],
+        &[f32::INFINITY, f32::NEG_INFINITY],
+    ];
+    for host in cases {
+        let mut xs = cuda.copy_in(host).unwrap();
+        let sums: Vec<f32> = (1..=host.len()).map(|end| host[..end].iter().sum()).collect();
+        assert_eq!(bits(&[sum(&xs).unwrap()]), bits(&[host.iter().sum()]));
+        assert_eq!(bits(&inclusive_sum(&xs).unwrap().copy_out().unwrap()), bits(&sums));
+        let kept = filter(&xs, kernel_fn!(|x: f32| x <= 0.0)).unwrap().copy_out().unwrap();
+        assert_eq!(bits(&kept), bits(&host.iter().copied().filter(|&x| x <= 0.0).collect::<Vec<_>>()));
+        let mut sorted = host.to_vec();
+        sorted.sort_by(f32::total_cmp);
+        sort(&mut xs).unwrap();
+        assert_eq!(bits(&xs.copy_out().unwrap()), bits(&sorted));
+    }
 }
 
 #[test]
@@ -66,6 +115,17 @@ fn a_kernel_is_reused_by_what_it_records_and_not_by_its_type() {
     for (limit, expected) in [(2, &[1][..]), (3, &[1, 2]), (2, &[1])] {
         assert_eq!(filter(&xs, kernel_fn!(|x: u32| x < limit)).unwrap().copy_out().unwrap(), expected);
     }
+}
+
+#[test]
+fn a_histogram_of_bytes_agrees_with_a_loop() {
+    for_inputs(&[4096, 16_384], |cuda, host, _| {
+        let (keys, mut expected): (Vec<u8>, _) = (host.iter().map(|&x| (x >> 16) as u8).collect(), [0; 256]);
+        let skew = keys.len() % 2;
+        keys.iter().for_each(|&key| expected[usize::from(key)] += 1);
+        let keys = cuda.copy_in(&[&[0][..skew], &keys].concat()).unwrap();
+        assert_eq!(histogram(&keys.slice(skew..).unwrap(), 256).unwrap().copy_out().unwrap(), expected);
+    });
 }
 
 #[test]
@@ -90,12 +150,33 @@ fn histograms_count_every_key_and_refuse_a_stray_one() {
 
 #[test]
 fn sort_agrees_with_std() {
-    for_inputs(7680, |_, host, mut xs| {
+    for_inputs(&[640, 7680], |_, host, mut xs| {
         let mut expected = host.to_vec();
         expected.sort_unstable();
         sort(&mut xs).unwrap();
         assert_eq!(xs.copy_out().unwrap(), expected);
     });
+}
+
+#[test]
+fn sorting_into_another_vector_leaves_the_input_alone() {
+    let (cuda, host) = (Cuda::new().unwrap(), random_vec::<u32>(16_385));
+    let (xs, mut out, mut expected) =
+        (cuda.copy_in(&host).unwrap(), cuda.vector(host.len()).unwrap(), host.clone());
+    expected.sort_unstable();
+    sort_into(&xs, &mut out).unwrap();
+    let error = sort_into(&xs, &mut out.slice_mut(1..).unwrap()).unwrap_err().to_string();
+    assert!(error.contains("16385 keys, but room for 16384"), "{error}");
+    assert_eq!((xs.copy_out().unwrap(), out.copy_out().unwrap()), (host, expected));
+
+    // One pass, so that the passes start in the output.
+    let (keys, values) = (cuda.copy_in(&[3i8, -1, 3, -7]).unwrap(), cuda.copy_in(&[0u16, 1, 2, 3]).unwrap());
+    let (mut sorted, mut moved) = (cuda.vector(4).unwrap(), cuda.vector(4).unwrap());
+    sort_pairs_into(&keys, &values, &mut sorted, &mut moved).unwrap();
+    assert_eq!(
+        (sorted.copy_out().unwrap(), moved.copy_out().unwrap()),
+        (vec![-7, -1, 3, 3], vec![3, 1, 0, 2])
+    );
 }
 
 fn check_pairs<K: Key + Debug>(edges: &[K], any: Vec<K>, order: impl Fn(&K, &K) -> Ordering) {
@@ -130,7 +211,16 @@ fn pairs_are_sorted_stably_by_any_key() {
 #[test]
 fn matrices_agree_with_loops() {
     let cuda = Cuda::new().unwrap();
-    for (m, n, k) in [(0, 3, 2), (3, 2, 0), (1, 1, 1), (128, 128, 16), (129, 65, 33), (4, 260, 20)] {
+    for (m, n, k) in [
+        (0, 3, 2),
+        (3, 2, 0),
+        (1, 1, 1),
+        (128, 128, 16),
+        (129, 65, 33),
+        (4, 260, 20),
+        (127, 31, 15),
+        (33, 129, 17),
+    ] {
         let (a, b) = (random_vec::<f32>(m * k), random_vec::<f32>(k * n));
         let (on_a, on_b) = (cuda.copy_in(&a).unwrap(), cuda.copy_in(&b).unwrap());
         let expected: Vec<f32> = (0..m * n)

@@ -7,4 +7,6 @@ mod algorithms;
 mod host;
 mod language;
 mod profile;
+mod sass;
 mod tune;
+mod work;

@@ -1,7 +1,5 @@
-//! Profiles, and the work that they show the algorithms to do.
+//! Profiles.
 
-use pitchstone::Result;
-use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 
 #[kernel]
@@ -55,36 +53,4 @@ fn profiles_nest_see_into_graphs_and_leave_other_threads_out() {
         columns.resources().map(|used| (used.shared_bytes, used.spill_bytes)),
         compiled.then_some((4096, 0))
     );
-}
-
-#[test]
-fn the_algorithms_move_little_more_than_they_must() {
-    const LEN: usize = 1 << 17;
-    let cuda = Cuda::simulator().unwrap();
-    let (mut xs, bytes) =
-        (cuda.copy_in(&random_vec::<u32>(LEN)).unwrap(), cuda.copy_in(&random_vec::<u8>(4 * LEN)).unwrap());
-    let (alternating, floats) =
-        (cuda.copy_in(&[0u32, 1].repeat(LEN / 2)).unwrap(), cuda.vector::<f32>(LEN).unwrap());
-    // Launches and memsets; then the bytes read and written, over those of the input.
-    let check = |(calls, read, written): (u64, f64, f64), run: &mut dyn FnMut() -> Result<()>| {
-        // The first call also clears the stream's scratch.
-        let ((), profile) = run().and_then(|()| cuda.profile(run)).unwrap();
-        let [got_read, got_written] =
-            [profile.bytes_read(), profile.bytes_written()].map(|bytes| bytes as f64 / (4 * LEN) as f64);
-        assert!(
-            profile.launches() + profile.memsets() <= calls
-                && (1.0..=read).contains(&got_read)
-                && got_written <= written,
-            "{profile}"
-        );
-        profile
-    };
-    check((1, 1.005, 0.005), &mut || sum(&floats).map(drop));
-    check((2, 1.005, 1.005), &mut || inclusive_sum(&xs).map(drop));
-    check((2, 1.005, 0.505), &mut || {
-        filter_with(&alternating, 1, kernel_fn!(|x: u32, limit: u32| x < limit)).map(drop)
-    });
-    check((2, 1.005, 0.005), &mut || histogram(&bytes, 256).map(drop));
-    check((6, 5.15, 4.15), &mut || sort(&mut xs));
-    assert_eq!(check((1, 1.0, 1.0), &mut || transpose(&floats, 256, 512).map(drop)).bank_conflicts(), 0);
 }

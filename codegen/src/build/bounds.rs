@@ -59,6 +59,9 @@ impl Builder {
                 };
                 (interval, binary_zeros(op, ty, x, y))
             }
+            Expr::Unary(Unary::CountOnes, a) if self.bounds(a).low >= 0 => {
+                (Some((0, (i128::BITS - self.bounds(a).high.leading_zeros()).into())), 0)
+            }
             Expr::Unary(Unary::CountOnes | Unary::LeadingZeros | Unary::TrailingZeros, a) => {
                 (Some((0, a.ty().bits().into())), 0)
             }
@@ -104,6 +107,9 @@ fn binary_interval(op: Binary, ty: Type, x: Bounds, y: Bounds) -> Option<Interva
         Binary::And if natural => Some((0, x.high.min(y.high))),
         Binary::Or | Binary::Xor if natural => {
             Some((0, (x.high.max(y.high) as u128 + 1).next_power_of_two() as i128 - 1))
+        }
+        Binary::Shl if natural && y.high < ty.bits().into() => {
+            Some((x.low.checked_mul(1 << y.low)?, x.high.checked_mul(1 << y.high)?))
         }
         Binary::Shl => count.and_then(|n| Some((x.low.checked_mul(1 << n)?, x.high.checked_mul(1 << n)?))),
         Binary::Shr => Some(count.map_or((x.low.min(0), x.high.max(0)), |n| (x.low >> n, x.high >> n))),

@@ -128,7 +128,7 @@ pub enum Collective {
     ShuffleUp(u32),
     /// A `U32` with a bit set for each lane whose `Bool` operand is true.
     Ballot,
-    /// A `U32` with a bit set for each lane whose `U32` or `U64` operand equals this lane's.
+    /// A `U32` with a bit set for each lane whose `U8`, `U32` or `U64` operand equals this lane's.
     MatchAny,
     /// A block-wide barrier that gives whether any thread's `Bool` operand is true.
     BlockAny,

@@ -94,7 +94,9 @@ impl Verifier<'_> {
             Op::Collective { to, op, operand } => match op {
                 Collective::Ballot => (to.ty, operand.ty()) == (Type::U32, Type::Bool),
                 Collective::BlockAny => (to.ty, operand.ty()) == (Type::Bool, Type::Bool),
-                Collective::MatchAny => to.ty == Type::U32 && matches!(operand.ty(), Type::U32 | Type::U64),
+                Collective::MatchAny => {
+                    to.ty == Type::U32 && matches!(operand.ty(), Type::U8 | Type::U32 | Type::U64)
+                }
                 _ => (to.ty, operand.ty()) == (Type::U32, Type::U32),
             },
             Op::Par { index, len, .. } => (index.ty, len.ty()) == (Type::U64, Type::U64),

@@ -117,6 +117,8 @@ impl Rewrite for GiveUp<'_> {
                 let body = self.nested(|pass| {
                     let count = pass.b.get(rounds);
                     let next = pass.b.add(count, Value::u32(1));
+                    // It wraps early, so that the simulator sees a loop that is stuck come back to one state.
+                    let next = pass.b.binary(Binary::And, next, Value::u32(PERIOD - 1));
                     pass.b.push(Op::Set(rounds, next));
                     pass.poll(count, old, label);
                     pass.stmts(body);

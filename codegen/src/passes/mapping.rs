@@ -38,7 +38,8 @@ struct Loop {
     longest: u64,
     cost: u64,
     interleave: bool,
-    reads_global: bool,
+    /// Whether an item waits for global memory, or for what a check depends on.
+    waits: bool,
     /// The run that suits its global accesses.
     wish: u64,
     /// The run that it cannot do without.
@@ -49,7 +50,8 @@ struct Loop {
 
 /// The mapping of each thread-level `Par`, by its index.
 pub(super) fn choose(b: &Builder, body: &[Stmt], optimise: bool) -> FxHashMap<Temp, Mapping> {
-    let mut survey = Survey { b, loops: Vec::new(), shared: FxHashSet::default() };
+    let mut survey =
+        Survey { b, loops: Vec::new(), shared: FxHashSet::default(), unaligned: unaligned(b, body) };
     survey.block(body, Level::Grid);
     let Survey { mut loops, shared, .. } = survey;
     let insisted =
@@ -75,7 +77,7 @@ pub(super) fn choose(b: &Builder, body: &[Stmt], optimise: bool) -> FxHashMap<Te
             Mapping { run, runs: passes, whole: true, interleave: optimise && found.interleave }
         } else {
             // Several loads in flight hide the latency of each.
-            let wanted = if !found.reads_global {
+            let wanted = if !found.waits {
                 1
             } else if found.wish > 1 {
                 2
@@ -88,6 +90,22 @@ pub(super) fn choose(b: &Builder, body: &[Stmt], optimise: bool) -> FxHashMap<Te
         (found.index, mapping)
     });
     mappings.collect()
+}
+
+/// The values whose low bits come from data, such as an offset that was counted. As an index, one is seldom aligned.
+fn unaligned(b: &Builder, body: &[Stmt]) -> FxHashSet<Value> {
+    let mut found = FxHashSet::default();
+    ir::walk(body, &mut |Stmt { op, .. }| {
+        let from_data = match *op {
+            // A row of a matrix, whose width is usually round.
+            Op::Let(_, Expr::Binary(Binary::Mul, ..) | Expr::Select(..)) => false,
+            Op::Let(_, expr) => expr.operands().any(|operand| found.contains(&operand)),
+            _ => matches!(op, Op::Load { .. } | Op::Atomic { .. }),
+        };
+        let results = op.results().iter().map(|&temp| Value::from(temp));
+        found.extend(results.filter(|&value| from_data && b.bounds(value).zeros < 2));
+    });
+    found
 }
 
 /// For each loop, the run of all the loops that it is linked to by buffers.
@@ -123,6 +141,7 @@ struct Survey<'a> {
     loops: Vec<Loop>,
     /// Group buffers that several threads plainly share.
     shared: FxHashSet<BufferId>,
+    unaligned: FxHashSet<Value>,
 }
 
 impl Survey<'_> {
@@ -146,8 +165,10 @@ impl Survey<'_> {
         let b = self.b;
         let threads = u64::from(if level == Level::Warp { WARP } else { b.kernel.threads });
         let longest = len.map_or(threads, |len| b.bounds(len).high as u64);
-        let (mut cost, mut interleave, mut reads_global, mut scattered) = (0, true, false, false);
+        let (mut cost, mut interleave, mut waits, mut scattered) = (0, true, false, false);
         let (mut buffers, mut widest) = (Vec::new(), 0);
+        // The values that are a row or a column of the index. Their strides hold only within a row.
+        let mut by_rows = FxHashSet::default();
         let mut strides = FxHashMap::from_iter([(index, Some(1))]);
         ir::walk(body, &mut |Stmt { op, .. }| {
             cost += weight(op);
@@ -156,7 +177,14 @@ impl Survey<'_> {
                 Op::Atomic { ordering, .. } => *ordering == Ordering::Relaxed,
                 _ => true,
             };
+            waits |= matches!(op, Op::Check { .. });
             let stride = result_stride(op, &strides);
+            if let (Op::Let(temp, expr), Some(_)) = (op, len) {
+                let splits = matches!(*expr, Expr::Binary(Binary::Div | Binary::Rem, x, _) if stride_of(x, &strides) != Some(0));
+                if splits || expr.operands().any(|operand| by_rows.contains(&operand)) {
+                    by_rows.insert(Value::from(*temp));
+                }
+            }
             strides.extend(op.results().iter().map(|&temp| (temp, stride)));
             if let Op::For { index, .. } = op {
                 strides.insert(*index, None);
@@ -168,8 +196,14 @@ impl Survey<'_> {
                 (Space::Group { .. }, None | Some(0), _) | (Space::Group { .. }, _, Op::Atomic { .. }) => {
                     self.shared.insert(place.buffer);
                 }
+                (Space::Group { in_registers: None, .. }, ..) if by_rows.contains(&place.index) => {
+                    self.shared.insert(place.buffer);
+                }
                 (Space::Group { .. }, Some(stride), _) => buffers.push((place.buffer, stride)),
                 (Space::Global(_), _, Op::Atomic { .. }) | (Space::Global(_), Some(0), _) => {}
+                (Space::Global(_), Some(1 | -1), _) if self.unaligned.contains(&place.index) => {
+                    scattered = true
+                }
                 (Space::Global(_), Some(1 | -1), _) => widest = widest.max(buffer.layout.size),
                 // Longer runs would spread a warp's access over more sectors.
                 (Space::Global(_), Some(_), _) | (Space::Global(_), None, Op::Store { .. }) => {
@@ -177,7 +211,7 @@ impl Survey<'_> {
                 }
                 _ => {}
             }
-            reads_global |= matches!((&buffer.space, op), (Space::Global(_), Op::Load { .. }));
+            waits |= matches!((&buffer.space, op), (Space::Global(_), Op::Load { .. }));
         });
         let mut wish = u64::from(VECTOR_BYTES >> widest.trailing_zeros().min(VECTOR_BYTES.ilog2()));
         while wish > 1 && (scattered || !interleave || wish * cost > BUDGET || wish * threads > longest) {
@@ -191,7 +225,7 @@ impl Survey<'_> {
             longest,
             cost,
             interleave,
-            reads_global,
+            waits,
             wish,
             demand,
             buffers,

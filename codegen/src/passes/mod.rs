@@ -5,6 +5,7 @@ mod dead;
 mod distribute;
 mod footprint;
 mod give_up;
+mod group_checks;
 mod mapping;
 mod narrow;
 mod pad;
@@ -52,10 +53,11 @@ pub(crate) fn lower(mut kernel: Kernel, options: &Options) -> Result<(Kernel, Pl
     let body = checked(b, body, Form::Distributed, "allocate");
     let body = synchronise::run(b, body);
     let body = narrow::run(b, &body, options);
+    let body = if options.optimise { group_checks::run(b, &body) } else { body };
     if ir::any(&body, &|op| matches!(op, Op::Check { .. } | Op::Faulted(_))) {
         b.param(Param::Fault);
     }
-    b.kernel.body = tidied(b, &body, Form::Final, "narrow");
+    b.kernel.body = tidied(b, &body, Form::Final, "narrow and group_checks");
     Ok((mem::take(&mut b.kernel), planner.plan))
 }
 

@@ -9,9 +9,12 @@ use crate::build::{Builder, Rewrite};
 use crate::ir::{self, Binary, Block, Expr, Label, Op, SiteId, Stmt, Temp, Type, Value};
 use crate::plan::Planner;
 
+/// How many matrices an index is compared with, which keeps capture time linear.
+const MOST_AREAS: usize = 6;
+
 pub(super) fn run(b: &mut Builder, body: &[Stmt], planner: &mut Planner) -> Block {
-    let (facts, left, indices) = Default::default();
-    Ranges { b, planner, facts, reached: Some(Value::TRUE), left, indices }.run(body)
+    let (facts, left, indices, areas) = Default::default();
+    Ranges { b, planner, facts, reached: Some(Value::TRUE), left, indices, areas }.run(body)
 }
 
 struct Ranges<'a> {
@@ -24,6 +27,8 @@ struct Ranges<'a> {
     left: FxHashSet<Label>,
     /// The first and last value of each enclosing index that is certain to take them all.
     indices: FxHashMap<Temp, [Value; 2]>,
+    /// The factors of products that have been tested for overflow: the shapes of matrices.
+    areas: Vec<[Value; 2]>,
 }
 
 /// Whether a `Break` inside `body` can take control out of it.
@@ -60,6 +65,12 @@ impl Ranges<'_> {
             self.facts.forget_since(facts);
             return Some(self.b.binary(op, x, y));
         }
+        if op == Binary::MulHigh && x.ty() == Type::U64 && !self.areas.contains(&[x, y]) {
+            self.areas.push([x, y]);
+        }
+        if op == Binary::Lt && x.ty() == Type::U64 && self.is_cell(x, y) {
+            return Some(Value::TRUE);
+        }
         let proves = |low, gap, high| x.ty().is_int() && self.facts.proves(self.b, low, gap, high);
         match op {
             Binary::Lt if proves(x, 1, y) => Some(Value::TRUE),
@@ -69,6 +80,30 @@ impl Ranges<'_> {
             Binary::Ne if y.known() == Some(0) && proves(y, 1, x) => Some(Value::TRUE),
             _ => None,
         }
+    }
+
+    /// Whether `index` is `row * cols + col` and `len` is `rows * cols`, for a row and a column that exist.
+    fn is_cell(&mut self, index: Value, len: Value) -> bool {
+        let mut terms = self.b.parts(index, Binary::Add);
+        let product = terms.iter().enumerate().find_map(|(at, &term)| match self.b.def(term)? {
+            Expr::Binary(Binary::Mul, x, y @ Value::Temp(_)) => Some((at, [x, y])),
+            _ => None,
+        });
+        let Some((at, [x, y])) = product else { return false };
+        terms.remove(at);
+        let b = &mut *self.b;
+        let col = terms.into_iter().fold(Value::u64(0), |sum, term| b.add(sum, term));
+        self.areas.iter().rev().take(MOST_AREAS).any(|&[p, q]| {
+            let is_len = b.is_visible(p)
+                && b.is_visible(q)
+                && b.binary(Binary::MulHigh, p, q).known() == Some(0)
+                && b.mul(p, q) == len;
+            let below = |low, high| self.facts.proves(b, low, 1, high);
+            let fits = |[rows, cols]: [Value; 2]| {
+                below(col, cols) && (y == cols && below(x, rows) || x == cols && below(y, rows))
+            };
+            is_len && (fits([p, q]) || fits([q, p]))
+        })
     }
 
     /// Hands a check to the launch, if that would fail exactly when the kernel would.

@@ -30,6 +30,11 @@ pub(super) enum Helper {
     StoreWide(Target, Type, usize),
     /// An approximation that CUDA C has no intrinsic for, by its PTX instruction.
     Approximate(&'static str),
+    /// `__match_any_sync` by a ballot for each bit, which CUB found faster for so few. Written in C, nvcc tests each
+    /// bit twice.
+    MatchByte,
+    /// `threadIdx` in a block of this size, read where it stands.
+    ThreadIndex(u32),
 }
 
 /// Where a wide store goes.
@@ -80,6 +85,8 @@ impl Helper {
             Helper::Store(_, releases) => if releases { "storeRelease" } else { "storeRelaxed" }.to_owned(),
             Helper::StoreWide(target, ..) => format!("store{target:?}"),
             Helper::Approximate(instruction) => format!("{instruction}Approx"),
+            Helper::ThreadIndex(_) => "readThreadIdx".to_owned(),
+            Helper::MatchByte => "matchByte".to_owned(),
         }
     }
 
@@ -168,6 +175,27 @@ impl Helper {
                     &[&store, &format!("    :: {address}, {operands}{clobbers});")],
                 )
             }
+            Helper::ThreadIndex(threads) => {
+                let read = r#"asm volatile("mov.u32 %0, %%tid.x;" : "=r"(x));"#;
+                let range = format!("__builtin_assume(x < {threads});");
+                "// Keeps nvcc from holding all that follows from `threadIdx` in registers for a whole loop.\n".to_owned()
+                    + &function("uint3", "", &["u32 x;", read, &range, "return {x, 0, 0};"])
+            }
+            Helper::MatchByte => function(
+                "u32",
+                "u32 x",
+                &[
+                    "u32 peers = ~0u, alike;",
+                    "#pragma unroll",
+                    "for (u32 bit = 1; bit < 256; bit *= 2) {",
+                    r#"    asm volatile("{ .reg .pred clear; setp.eq.u32 clear, %1, 0; ""#,
+                    r#"        "vote.sync.ballot.b32 %0, !clear, -1; @clear not.b32 %0, %0; }""#,
+                    r#"        : "=r"(alike) : "r"(x & bit));"#,
+                    "    peers &= alike;",
+                    "}",
+                    "return peers;",
+                ],
+            ),
             Helper::Approximate(instruction) => {
                 let line = assembly(Type::F32, Type::F32, &format!("{instruction}.approx.ftz.f32"));
                 function("float", "float x", &["float y;", &line, "return y;"])

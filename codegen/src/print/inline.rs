@@ -7,6 +7,10 @@ use crate::ir::{self, Expr, Op, Stmt, Temp, Type, Var};
 /// The most operations that one printed expression holds.
 const MOST_OPERATIONS: u32 = 6;
 
+/// The most statements by which that may put an operation off. nvcc keeps to the order, so its operands would stay in
+/// registers.
+const MOST_DELAY: usize = 48;
+
 /// What to print in the place of a value's name.
 #[derive(Clone, Copy)]
 pub(super) enum Inline {
@@ -81,8 +85,9 @@ impl Inlined {
                 Expr::Cast(from, Type::U64) => from.ty() == Type::U32 && inner == 0,
                 _ => false,
             };
-            if free || survey.uses.get(&temp) == Some(&(1, block)) && !named(temp) && inner < MOST_OPERATIONS
-            {
+            let once = survey.uses.get(&temp) == Some(&(1, block));
+            let near = || survey.needed_until[&temp] - survey.defined_at[&temp] <= MOST_DELAY;
+            if free || once && !named(temp) && inner < MOST_OPERATIONS && near() {
                 sizes.insert(temp, inner + u32::from(!free));
                 inlined.0.insert(temp, inline);
             }

@@ -26,6 +26,7 @@ pub(crate) fn source(kernel: &Kernel) -> String {
         text: String::new(),
         depth: 1,
         line: None,
+        opening: None,
         loops: Vec::new(),
         targets: BTreeMap::new(),
     };
@@ -61,6 +62,8 @@ struct Printer<'a> {
     depth: usize,
     /// The line of Rust that the last comment named.
     line: Option<Location>,
+    /// The first line of the next block.
+    opening: Option<String>,
     /// The enclosing loops: the labels that `break` and `continue` reach.
     loops: Vec<(Label, Option<Label>)>,
     /// The number of each label that a `goto` names.

@@ -2,7 +2,7 @@
 
 use super::helpers::{self, Helper};
 use super::{Printer, type_name};
-use crate::ir::{Collective, Label, Level, Location, Op, Stmt, Temp, Value};
+use crate::ir::{self, Collective, Label, Level, Location, Op, Stmt, Temp, Type, Value};
 
 const ALL_LANES: &str = "0xffffffffu";
 
@@ -36,6 +36,9 @@ impl Printer<'_> {
 
     fn indented(&mut self, body: &[Stmt]) {
         self.depth += 1;
+        if let Some(line) = self.opening.take() {
+            self.emit(&line);
+        }
         self.block(body);
         self.depth -= 1;
     }
@@ -97,6 +100,13 @@ impl Printer<'_> {
                     self.value(start),
                     self.value(end).operand()
                 );
+                // At the grid a block usually takes one item. What nvcc hoists out of that loop only holds registers.
+                let is_grid = self.loops.is_empty() && step.known().is_none();
+                let shares = |op: &Op| matches!(op, Op::Barrier(_) | Op::Collective { .. });
+                if is_grid && ir::any(body, &shares) {
+                    let fresh = self.helper(Helper::ThreadIndex(self.kernel.threads));
+                    self.opening = Some(format!("const uint3 threadIdx = {fresh}();"));
+                }
                 self.repeat(&head, label, body);
             }
             Op::Break(label) => match self.loops.last() {
@@ -120,6 +130,9 @@ impl Printer<'_> {
                     Collective::ShuffleDown(by) => format!("__shfl_down_sync({ALL_LANES}, {x}, {by})"),
                     Collective::ShuffleUp(by) => format!("__shfl_up_sync({ALL_LANES}, {x}, {by})"),
                     Collective::Ballot => format!("__ballot_sync({ALL_LANES}, {x})"),
+                    Collective::MatchAny if operand.ty() == Type::U8 => {
+                        format!("{}({x})", self.helper(Helper::MatchByte))
+                    }
                     Collective::MatchAny => format!("__match_any_sync({ALL_LANES}, {x})"),
                     Collective::BlockAny => format!("__syncthreads_or({x})"),
                 };

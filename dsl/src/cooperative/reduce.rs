@@ -107,10 +107,15 @@ impl<T: Element> Pull<T> {
     }
 }
 
+/// The identity of addition. For floats that is -0.0, which `std` also sums from.
+pub(super) fn zero<T: Num>() -> Exp<T> {
+    lit(-0.0f32).cast()
+}
+
 impl<T: Num> Pull<T> {
-    /// The sum, by [`reduce_unordered`](Pull::reduce_unordered). The sum of nothing is zero.
+    /// The sum, by [`reduce_unordered`](Pull::reduce_unordered). The sum of nothing is zero, for floats -0.0 as in `std`.
     #[track_caller]
     pub fn sum(self) -> Exp<T> {
-        self.reduce_unordered(lit(T::ZERO), |a, b| a + b)
+        self.reduce_unordered(zero(), |a, b| a + b)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, Level};
 
 use super::look_back::Status;
-use super::reduce::{RUNS_IN_FLIGHT, ordered, unordered};
+use super::reduce::{RUNS_IN_FLIGHT, ordered, unordered, zero};
 use super::scan::scan;
 use super::{Monoid, WARP, run_for};
 use crate::array::{Pull, Push, Storage};
@@ -18,8 +18,11 @@ use crate::value::Staged;
 /// A longer array gets longer tiles, so that the block which combines their results has little to do.
 const MOST_TILES: usize = 4096;
 
-/// About how many bytes of a scan's tile each thread holds in registers.
-const SCAN_BYTES: usize = 64;
+/// About how many bytes of a scan's tile each thread holds in registers. A small block takes twice as many, for as long
+/// as one warp can scan the totals of all its strips.
+fn scan_bytes() -> usize {
+    if threads() <= 128 { 128 } else { 64 }
+}
 
 fn require_grid() {
     if context().level != Level::Grid {
@@ -44,9 +47,12 @@ impl<T: Element> Pull<T> {
         Push::make(lit(1), false, move |sink| {
             require_grid();
             let (monoid, len) = (Monoid { identity, op: &op }, self.len());
-            let unit = threads() * run_for(self, threads()) * RUNS_IN_FLIGHT;
-            let tile = len.ceiling(lit(unit * MOST_TILES)).max(lit(1)) * lit(unit);
-            let tiles = len.ceiling(tile).max(lit(1)).min(lit(MOST_TILES));
+            let unit = 2 * threads() * run_for(self, threads()) * RUNS_IN_FLIGHT;
+            // A tile is a power of two of units, since a division would cost a thread as much as its share of one.
+            let last_unit = len.saturating_sub(lit(1)) / lit(unit);
+            let doublings = lit(usize::BITS) - (last_unit / lit(MOST_TILES)).leading_zeros();
+            let tile = lit(unit) << doublings;
+            let tiles = (last_unit >> doublings).min(lit(MOST_TILES - 1)) + lit(1);
             let partials = Storage::<T>::scratch(Contents::Any, lit(MOST_TILES)).named("partials");
             let finished = Storage::<u32>::scratch(Contents::SelfResetting, lit(1)).named("finished");
             par(Level::Block, tiles, |t| {
@@ -71,7 +77,7 @@ impl<T: Element> Pull<T> {
         Push::make(self.len(), false, move |sink| {
             require_grid();
             let (monoid, len) = (Monoid { identity, op: &op }, self.len());
-            let tile = lit(threads() << (SCAN_BYTES / size_of::<T>().max(4)).max(1).ilog2());
+            let tile = lit(threads() << (scan_bytes() / size_of::<T>().max(4)).max(1).ilog2());
             let tiles = len.ceiling(tile);
             let status = Status::<T>::new(tiles);
             par(Level::Block, tiles, |_| {
@@ -139,6 +145,6 @@ impl<T: Num> Pull<T> {
     /// [`sum`](Pull::sum) by the whole grid, in one launch. The result has one element.
     #[track_caller]
     pub fn grid_sum(self) -> Push<T> {
-        self.grid_reduce_unordered(lit(T::ZERO), |a: Exp<T>, b| a + b)
+        self.grid_reduce_unordered(zero(), |a: Exp<T>, b| a + b)
     }
 }

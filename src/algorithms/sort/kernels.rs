@@ -6,29 +6,11 @@
 use pitchstone::prelude::*;
 
 pub const DIGITS: usize = 256;
-pub const SWEEP_THREADS: usize = 384;
-const WARPS: usize = SWEEP_THREADS / 32;
-
-/// The most that a thread holds of a tile. A long tile makes the statuses a small part of the traffic.
-const MOST_ITEMS: usize = 20;
-const MOST_BYTES: usize = 80;
-
-const fn items<K, V>() -> usize {
-    match MOST_BYTES / (size_of::<K>() + size_of::<V>()) {
-        0 => 1,
-        items @ ..MOST_ITEMS => items,
-        _ => MOST_ITEMS,
-    }
-}
-
-pub const fn tile_len<K, V>() -> usize {
-    SWEEP_THREADS * items::<K, V>()
-}
 
 #[kernel]
 pub fn count_digits<K: Num, Word: Int>(keys: Pull<K>, words: Mutable<Word>, digit: impl Fn(K, u32) -> usize) {
     let unit = 16 * 1024;
-    keys.chunks(keys.len().div_ceil(unit * 1024).max(1) * unit).for_each_block(|chunk| {
+    keys.chunks(keys.len().div_ceil(unit * 4096).max(1) * unit).for_each_block(|chunk| {
         let counts = Mutable::filled(size_of::<K>() * DIGITS, 0u32);
         chunk.for_each(|key| {
             #[unroll]
@@ -65,61 +47,56 @@ fn look_back<Word: Int>(words: Mutable<Word>, mut status: usize) -> Word {
     }
 }
 
-/// How many equal digits its warp met before this lane's. `counter` is the index of the warp's count of them.
+/// The place after the last that its warp took for this digit, with earlier lanes first. The warp's last places
+/// start at `first`.
 #[kernel]
-fn rank_in_warp(lane: simt::Lane, counts: Mutable<u32>, counter: usize) -> u32 {
-    let peers = lane.match_any(counter);
-    let earlier_peers = (peers & !(u32::MAX << lane.index())).count_ones();
-    let seen = if earlier_peers == 0 { counts.atomic_add(counter, peers.count_ones()) } else { 0 };
+fn take_place(lane: simt::Lane, taken: Mutable<u32>, first: usize, digit: usize) -> u32 {
+    let (peers, own) = (lane.match_any(digit), lane.index() as u32);
+    let (rank, last) = ((peers << (31 - own)).count_ones(), 31 - peers.leading_zeros());
+    let before = if own == last { taken.atomic_add(first + digit, rank) } else { 0 };
     lane.sync();
-    lane.shuffle(seen, peers.trailing_zeros() as usize) + earlier_peers
+    lane.shuffle(before, last as usize) + rank
 }
 
-/// Moves each key, with its value, to its place by one byte.
+/// Moves each key, with its value, to its place by one byte. A thread holds `items` of them.
 #[kernel]
 pub fn sweep<K: Num, V: Element, Word: Int>(
     (keys, values): (Pull<K>, Pull<V>),
     (keys_to, values_to): (Mutable<K>, Mutable<V>),
     words: Mutable<Word>,
-    pass: usize,
+    (pass, items): (usize, usize),
     digit: impl Fn(K, u32) -> usize,
     last: K,
 ) {
     assert!(keys.len() == values.len(), "there are {} keys, but {} values", keys.len(), values.len());
-    let (items, len, passes) = (items::<K, V>(), tile_len::<K, V>(), size_of::<K>());
-    let (tiles, digit) = (keys.zip(values).chunks(len), |key: K| digit(key, 8 * pass as u32));
+    assert!(keys.len() == keys_to.len(), "there are {} keys, but room for {}", keys.len(), keys_to.len());
+    assert!(
+        keys.len() == values_to.len(),
+        "there are {} values, but room for {}",
+        keys.len(),
+        values_to.len()
+    );
+    let (warps, len, passes) = (simt::threads() / 32, simt::threads() * items, size_of::<K>());
+    let (tiles, shift) = (keys.len().div_ceil(len), 8 * pass as u32);
     let (partial, done) = flags::<Word>();
-    Pull::indices(tiles.len()).for_each_block(|_| {
+    Pull::indices(tiles).for_each_block(|_| {
         // A tile waits only for earlier tickets, whose blocks have started.
-        let t = words.atomic_add(passes * DIGITS * (1 + tiles.len()) + pass, Word::ONE) as usize;
-        let (tile, statuses) = (tiles[t], (passes + pass * tiles.len() + t) * DIGITS);
+        let t = words.atomic_add(passes * DIGITS * (1 + tiles) + pass, Word::ONE) as usize;
+        let (tile, statuses) =
+            (keys.zip(values).skip(t * len).take(len), (passes + pass * tiles + t) * DIGITS);
 
         // The padding sorts after every key, and is never written out.
-        let (counts, padded) =
-            (Mutable::filled(WARPS * DIGITS, 0u32), tile.resize(len, (last, tile.first().1)));
-        let ranked = padded.split_up(32 * items).enumerate().per_warp(|(warp, part)| {
-            simt::lanes(|lane| {
-                let mut ranked = [(tile.first(), 0); MOST_ITEMS];
-                #[unroll]
-                for n in 0..items {
-                    ranked[n].0 = part[32 * n + lane.index()];
-                }
-                #[unroll]
-                for n in 0..items {
-                    ranked[n].1 = rank_in_warp(lane, counts, warp * DIGITS + digit(ranked[n].0.0));
-                }
-                ranked
-            })
+        let parts = tile.resize(len, (last, values.first())).split_up(32 * items);
+        let held = parts.per_warp(|part| part).compute().in_registers().split_up(32 * items).enumerate();
+        let counts = Mutable::filled(warps * DIGITS, 0u32);
+        held.for_each_warp(|(warp, part)| {
+            part.for_each(|(key, _)| _ = counts.atomic_add(warp * DIGITS + digit(key, shift), 1));
         });
-        let ranked = ranked.compute().in_registers();
+        // A copy that nvcc cannot see through. It would otherwise hold each digit and its address in registers.
+        let shift = Pull::once(shift).compute();
 
-        // Each warp's count becomes that of the warps before it.
         let totals = Pull::indices(DIGITS).per_thread(|d| {
-            let mut total = 0;
-            #[unroll]
-            for warp in 0..WARPS {
-                (counts[warp * DIGITS + d], total) = (total, total + counts[warp * DIGITS + d]);
-            }
+            let total = Pull::from_fn(warps, |warp| counts[warp * DIGITS + d]).sum();
             if t > 0 {
                 words.atomic_store(statuses + d, partial | total as Word, Relaxed);
             }
@@ -127,17 +104,28 @@ pub fn sweep<K: Num, V: Element, Word: Int>(
         });
         let totals = totals.compute();
         let starts = totals.exclusive_scan(0, |a, b| a + b);
+        let shift = shift[0];
+        let digit = |key: K| digit(key, shift);
 
+        // Each warp's count of a digit becomes the place in the tile before its first key of that digit.
+        starts.enumerate().for_each(|(d, start)| {
+            let mut place = start - 1;
+            #[unroll]
+            for warp in 0..warps {
+                (counts[warp * DIGITS + d], place) = (place, place + counts[warp * DIGITS + d]);
+            }
+        });
         let sorted = Push::<(K, V)>::from_fn(len, |out| {
-            ranked.enumerate().for_each(|(thread, ranked)| {
-                #[unroll]
-                for n in 0..items {
-                    let ((key, value), rank) = ranked[n];
-                    out.write(
-                        (starts[digit(key)] + counts[thread / 32 * DIGITS + digit(key)] + rank) as usize,
-                        (key, value),
-                    );
-                }
+            held.for_each_warp(|(warp, part)| {
+                _ = simt::lanes(|lane| {
+                    #[unroll]
+                    for n in 0..items {
+                        let (key, value) = part[32 * n + lane.index()];
+                        let place = take_place(lane, counts, warp * DIGITS, digit(key));
+                        // No place is past the end, and saying so is cheaper than a check.
+                        out.write((place as usize).min(len - 1), (key, value));
+                    }
+                });
             });
         });
         let sorted = sorted.compute();

@@ -2,11 +2,14 @@
 
 mod kernels;
 
-use kernels::{DIGITS, SWEEP_THREADS, count_digits, sweep, tile_len};
+use kernels::{DIGITS, count_digits, sweep};
 
-use super::THREADS;
+use super::Tiling;
 use pitchstone::Result;
 use pitchstone::prelude::*;
+
+/// A long tile makes the statuses a small part of the traffic.
+pub(crate) const TILING: Tiling = Tiling { threads: 384, items: 20 };
 
 /// What can be sorted: every integer and float. Floats are ordered as by `total_cmp`.
 pub trait Key: Num {
@@ -40,10 +43,16 @@ keys! {
     };
 }
 
-/// Queues an ascending sort, in place. It takes as much memory again from the pool while it runs.
+/// Queues an ascending sort, in place. It borrows as much memory again from the pool while it runs.
 pub fn sort<K: Key>(keys: &mut impl Writable<Item = K>) -> Result<()> {
     let mut nothing = keys.view().pool().unfilled::<()>(keys.view().len())?;
     sort_pairs(keys, &mut nothing)
+}
+
+/// As [`sort`], but it leaves `keys` alone, and writes to a vector of the same length.
+pub fn sort_into<K: Key>(keys: &impl Readable<Item = K>, sorted: &mut impl Writable<Item = K>) -> Result<()> {
+    let nothing = || keys.view().pool().unfilled::<()>(keys.view().len());
+    sort_pairs_into(keys, &nothing()?, sorted, &mut nothing()?)
 }
 
 /// As [`sort`], and each value moves with its key. Values with equal keys keep their order.
@@ -51,18 +60,42 @@ pub fn sort_pairs<K: Key, V: Element>(
     keys: &mut impl Writable<Item = K>,
     values: &mut impl Writable<Item = V>,
 ) -> Result<()> {
+    tiled(TILING, None, (keys.view_mut(), values.view_mut()))
+}
+
+/// As [`sort_pairs`], but it leaves `keys` and `values` alone, and writes to vectors of the same length.
+pub fn sort_pairs_into<K: Key, V: Element>(
+    keys: &impl Readable<Item = K>,
+    values: &impl Readable<Item = V>,
+    sorted_keys: &mut impl Writable<Item = K>,
+    sorted_values: &mut impl Writable<Item = V>,
+) -> Result<()> {
+    tiled(TILING, Some((keys.view(), values.view())), (sorted_keys.view_mut(), sorted_values.view_mut()))
+}
+
+type Pairs<'a, K, V> = (CUDASlice<'a, K>, CUDASlice<'a, V>);
+type PairsMut<'a, K, V> = (CUDASliceMut<'a, K>, CUDASliceMut<'a, V>);
+
+/// Sorts `input`, or with none what `output` holds.
+pub(crate) fn tiled<K: Key, V: Element>(
+    tiling: Tiling,
+    input: Option<Pairs<'_, K, V>>,
+    output: PairsMut<'_, K, V>,
+) -> Result<()> {
     // Two bits of a word are flags.
-    match keys.view().len() {
-        ..0x4000_0000 => sort_by_words::<K, V, u32>(keys.view_mut(), values.view_mut()),
-        _ => sort_by_words::<K, V, u64>(keys.view_mut(), values.view_mut()),
+    match input.map_or(output.0.len(), |(keys, _)| keys.len()) {
+        ..0x4000_0000 => by_words::<K, V, u32>(tiling, input, output),
+        _ => by_words::<K, V, u64>(tiling, input, output),
     }
 }
 
-fn sort_by_words<K: Key, V: Element, Word: Int>(
-    mut keys: CUDASliceMut<'_, K>,
-    mut values: CUDASliceMut<'_, V>,
+fn by_words<K: Key, V: Element, Word: Int>(
+    tiling: Tiling,
+    input: Option<Pairs<'_, K, V>>,
+    mut output: PairsMut<'_, K, V>,
 ) -> Result<()> {
-    let (pool, cuda, len, passes) = (keys.pool().clone(), keys.cuda().clone(), keys.len(), size_of::<K>());
+    let (pool, cuda, passes) = (output.0.pool().clone(), output.0.cuda().clone(), size_of::<K>());
+    let items = tiling.items_of(size_of::<K>() + size_of::<V>());
     let count = kernel_fn!(|keys: Pull<K>, words: Mutable<Word>| count_digits(keys, words, K::__digit));
     let sweep = kernel_fn!(|keys: Pull<K>,
                             values: Pull<V>,
@@ -70,24 +103,35 @@ fn sort_by_words<K: Key, V: Element, Word: Int>(
                             values_to: Mutable<V>,
                             words: Mutable<Word>,
                             pass: usize| {
-        sweep((keys, values), (to, values_to), words, pass, K::__digit, K::__LAST)
+        sweep((keys, values), (to, values_to), words, (pass, items), K::__digit, K::__LAST)
     });
     let (count, sweep) =
-        (cuda.capture_once((), THREADS, count)?, cuda.capture_once((), SWEEP_THREADS as u32, sweep)?);
+        (cuda.capture_once((), 256, count)?, cuda.capture_once(items, tiling.threads, sweep)?);
 
+    let len = input.map_or(output.0.len(), |(keys, _)| keys.len());
+    let tiles = len.div_ceil(tiling.threads as usize * items);
     // One vector, so that one fill clears it all.
-    let mut words = pool.vector::<Word>(passes * (DIGITS + 1 + DIGITS * len.div_ceil(tile_len::<K, V>())))?;
-    let (mut other_keys, mut other_values) = (pool.unfilled::<K>(len)?, pool.unfilled::<V>(len)?);
-    count.exec((&keys, &mut words))?;
-    for pass in 0..passes {
-        match pass % 2 {
-            0 => sweep.exec((&keys, &values, &mut other_keys, &mut other_values, &mut words, pass))?,
-            _ => sweep.exec((&other_keys, &other_values, &mut keys, &mut values, &mut words, pass))?,
-        }
+    let mut words = pool.vector::<Word>(passes * (DIGITS + 1 + DIGITS * tiles))?;
+    // As long as the output, so that the first pass refuses a wrong length whichever of the two it writes.
+    let mut spare = (pool.unfilled::<K>(output.0.len())?, pool.unfilled::<V>(output.1.len())?);
+    let (mut output, mut spare) =
+        ((output.0.view_mut(), output.1.view_mut()), (spare.0.view_mut(), spare.1.view_mut()));
+    count.exec((input.map_or(output.0.view(), |(keys, _)| keys), &mut words))?;
+
+    // The passes write to the output and to the spare in turn, and end in the output if they can.
+    let ends_in_spare = input.is_none() && passes % 2 == 1;
+    let (mut from, mut to) = (&mut output, &mut spare);
+    if input.is_some() && passes % 2 == 1 {
+        (from, to) = (to, from);
     }
-    if passes % 2 == 1 {
-        keys.copy_from_async(&other_keys)?;
-        values.copy_from_async(&other_values)?;
+    for pass in 0..passes {
+        let (keys, values) = input.filter(|_| pass == 0).unwrap_or((from.0.view(), from.1.view()));
+        sweep.exec((keys, values, &mut to.0, &mut to.1, &mut words, pass))?;
+        (from, to) = (to, from);
+    }
+    if ends_in_spare {
+        output.0.copy_from_async(&spare.0)?;
+        output.1.copy_from_async(&spare.1)?;
     }
     Ok(())
 }

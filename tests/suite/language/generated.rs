@@ -6,6 +6,7 @@ use pitchstone_codegen::ir::{self, Level, Op};
 use pitchstone_codegen::toolchain::{Arch, nvcc_for_test};
 
 use super::cuda;
+use crate::sass::loop_around;
 
 #[kernel]
 fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
@@ -16,16 +17,6 @@ fn count(program: &Program, test: impl Fn(&Op) -> bool) -> usize {
     let mut found = 0;
     ir::walk(&program.kernel.body, &mut |stmt| found += usize::from(test(&stmt.op)));
     found
-}
-
-/// The instructions of SASS with their addresses.
-fn instructions(sass: &str) -> Vec<(u64, &str)> {
-    let lines = sass.lines().filter_map(|line| line.trim_start().strip_prefix("/*")?.split_once("*/"));
-    lines
-        .filter_map(|(address, rest)| {
-            Some((u64::from_str_radix(address, 16).ok()?, rest.split_once(';')?.0.trim()))
-        })
-        .collect()
 }
 
 #[test]
@@ -39,18 +30,7 @@ fn plain_saxpy_is_on_the_tuned_path() {
     assert!(resources.registers <= 32, "{resources:?} would not fill a multiprocessor");
 
     let sass = nvcc.disassemble(&compiled).unwrap();
-    let code = instructions(&sass);
-    let first_load = code.iter().find(|(_, text)| text.contains("LDG.E.128")).expect(&sass).0;
-    let target = |text: &str| u64::from_str_radix(text.split_once("BRA")?.1.rsplit_once("0x")?.1, 16).ok();
-    let (end, back) = *code
-        .iter()
-        .find(|&&(at, text)| at > first_load && target(text).is_some_and(|to| to <= first_load))
-        .expect(&sass);
-    let main_loop: Vec<&str> = code
-        .iter()
-        .filter(|(at, _)| (target(back).unwrap()..=end).contains(at))
-        .map(|found| found.1)
-        .collect();
+    let main_loop = loop_around(&sass, "LDG.E.128");
     let in_loop = |what: &str| main_loop.iter().filter(|text| text.contains(what)).count();
     assert!(in_loop("LDG.E.128") >= 4 && in_loop("LDG.E.128") == in_loop("LDG"), "{sass}");
     assert!(in_loop("STG.E.128") >= 2 && in_loop("STG.E.128") == in_loop("STG"), "{sass}");
@@ -87,6 +67,33 @@ fn a_misaligned_slice_gives_the_same_values() {
     }
 }
 
+#[test]
+fn an_index_that_only_looks_like_a_cell_keeps_its_check() {
+    let cuda = cuda();
+    let read = kernel_fn!(|xs: Pull<u32>, rows: usize, cols: usize, cells: Pull<(usize, usize)>| {
+        let matrix = xs.reshape(rows, cols);
+        // The tests are each on the other coordinate.
+        cells.map(|(row, col)| if row < cols && col < matrix.len() { xs[row * cols + col] } else { 0 }).push()
+    });
+    let (read, xs) = (cuda.capture(32, read).unwrap(), cuda.copy_in(&[1, 2, 3, 4, 5, 6]).unwrap());
+    let at = |cell| read.call((&xs, 2, 3, &cuda.copy_in(&[cell]).unwrap())).unwrap().copy_out();
+    assert_eq!(at((1, 1)).unwrap(), [5]);
+    assert!(at((2, 0)).unwrap_err().to_string().contains("the len is 6 but the index is 6"));
+}
+
+#[test]
+fn checks_that_share_a_branch_report_the_first_failure() {
+    let cuda = cuda();
+    let spread = kernel_fn!(|to: Pull<[u32; 3]>, out: Mutable<u32>| to.for_each(|[a, b, c]| {
+        (out[a as usize], out[b as usize], out[c as usize]) = (1, 2, 3);
+    }));
+    let (spread, mut out) = (cuda.capture(32, spread).unwrap(), cuda.vector::<u32>(3).unwrap());
+    spread.exec((&cuda.copy_in(&[[2, 0, 1]]).unwrap(), &mut out)).unwrap();
+    assert_eq!(out.copy_out().unwrap(), [2, 3, 1]);
+    spread.exec((&cuda.copy_in(&[[0, 2, 7]]).unwrap(), &mut out.slice_mut(..2).unwrap())).unwrap();
+    assert!(cuda.sync().unwrap_err().to_string().contains("the len is 2 but the index is 2"));
+}
+
 /// For each kernel: the checks in the kernel and at the launch, block and warp barriers, and bytes of shared memory.
 macro_rules! pinned {
     ($($name:ident $expected:expr => $kernel:expr;)*) => {$(
@@ -108,6 +115,9 @@ pinned! {
         kernel_fn!(|xs: Pull<u32>, n: usize, d: u32| Pull::from_fn(n.min(1 << 40), |i| xs[2 * i + 1] / d).push());
     an_index_under_a_condition_on_data_stays_in_the_kernel ((1, 0), (0, 0), 0) =>
         kernel_fn!(|xs: Pull<u32>| xs.per_block(|x| if x > 0 { xs[7] } else { 0 }));
+    a_cell_of_a_matrix_needs_no_check ((0, 2), (0, 0), 0) =>
+        kernel_fn!(|xs: Pull<u32>, rows: usize, cols: usize| xs.reshape(rows, cols).enumerate().for_each_block(|(row, cells)| {
+            Pull::indices(cells.len()).for_each(|col| _ = xs[row * cols + col] + xs[col * rows + row]) }));
     an_array_that_no_thread_shares_stays_in_registers ((0, 0), (0, 0), 0) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(1024).per_block(|c| c.resize(1024, 0).compute().map(|x| x * x).compute()));
     an_exchange_needs_a_barrier_and_so_does_the_next_item ((0, 0), (2, 0), 1024) =>
@@ -118,7 +128,7 @@ pinned! {
     a_transposed_tile_is_padded ((0, 0), (2, 0), 4096 + 7 * 16) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(1024).per_block(|c| c.resize(1024, 0).split_up(32).compute().transpose().flatten()));
     // For the ticket, the warps' totals and the look-back's result.
-    a_scan_of_the_whole_grid_has_three_barriers ((0, 0), (3, 0), 16 + 64 + 16) =>
+    a_scan_of_the_whole_grid_has_three_barriers ((0, 0), (3, 0), 16 + 128 + 16) =>
         kernel_fn!(|xs: Pull<u32>| xs.grid_scan(0, |a, b| a + b));
     a_scan_shares_only_its_totals ((0, 0), (2, 0), 64) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(2048).per_block(|c| c.resize(2048, 0).scan(0, |a, b| a + b)));

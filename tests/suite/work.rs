@@ -1,0 +1,140 @@
+//! The work that the algorithms do, as the simulator counts it.
+//!
+//! The limits on instructions and wavefronts are 1.25 times what `cargo xtask bench` counts of the rival at 2^22, or
+//! less. They hold of nvcc's PTX, so only a run with nvcc tests them.
+
+use pitchstone::__private::kept_kernels;
+use pitchstone::Result;
+use pitchstone::algorithms::*;
+use pitchstone::prelude::*;
+use pitchstone_codegen::toolchain::{Arch, sass_for_test};
+
+use crate::sass::loop_around;
+
+const LEN: usize = 1 << 17;
+
+struct Limits {
+    calls: u64,
+    /// Over the bytes of the input, with each sector once in a launch.
+    read: f64,
+    written: f64,
+    /// For each element.
+    instructions: f64,
+    wavefronts: f64,
+    registers: u32,
+}
+
+/// Profiles `run` on `host`, and gives the profile if it keeps to the limits.
+#[track_caller]
+fn within<T: Element, R>(limits: Limits, host: &[T], run: impl Fn(&CUDAVector<T>) -> Result<R>) -> Profile {
+    let cuda = Cuda::simulator().unwrap();
+    let xs = cuda.copy_in(host).unwrap();
+    // The first call also clears the stream's scratch.
+    let (_, profile) = run(&xs).and_then(|_| cuda.profile(|| run(&xs))).unwrap();
+    let [read, written] =
+        [profile.bytes_read(), profile.bytes_written()].map(|n| n as f64 / size_of_val(host) as f64);
+    assert!(profile.launches() + profile.memsets() <= limits.calls, "{profile}");
+    assert!((1.0..=limits.read).contains(&read) && written <= limits.written, "{profile}");
+
+    if cuda.compiler().unwrap().starts_with("nvcc 13.0") {
+        let counts = profile.__counters();
+        let [instructions, wavefronts] =
+            [counts.instructions, counts.wavefronts].map(|n| n as f64 / host.len() as f64);
+        assert!(
+            instructions <= limits.instructions && wavefronts <= limits.wavefronts,
+            "{instructions}, {wavefronts}"
+        );
+        for used in kept_kernels(&cuda).into_iter().map(|(_, used)| used.unwrap()) {
+            assert!(used.spill_bytes == 0 && used.registers <= limits.registers, "{used:?}");
+        }
+    }
+    profile
+}
+
+#[track_caller]
+fn assert_reads_are_wide(profile: &Profile) {
+    assert!(profile.__counters().wide_bytes as f64 >= 0.999 * (profile.bytes_read() as f64), "{profile}");
+}
+
+#[test]
+fn saxpy() {
+    let saxpy = kernel_fn!(|a: f32, xs: Pull<f32>, ys: Pull<f32>| xs.zip_with(ys, |x, y| a * x + y).push());
+    // The input is both vectors, so an element counts twice.
+    let limits =
+        Limits { calls: 1, read: 1.0, written: 0.5, instructions: 0.127, wavefronts: 0.0, registers: 32 };
+    let profile = within(limits, &random_vec::<f32>(LEN), |both| {
+        let saxpy = both.cuda().capture_once((), 256, saxpy)?;
+        saxpy.call((2.0, both.slice(..LEN / 2)?, both.slice(LEN / 2..)?))
+    });
+    assert_eq!(profile.__counters().wide_bytes, 6 * LEN as u64);
+}
+
+#[test]
+fn a_sum() {
+    let limits = Limits {
+        calls: 1,
+        read: 1.001,
+        written: 0.001,
+        instructions: 0.22,
+        wavefronts: 0.0037,
+        registers: 32,
+    };
+    assert_reads_are_wide(&within(limits, &random_vec::<f32>(LEN), sum));
+}
+
+#[test]
+fn a_scan() {
+    let limits =
+        Limits { calls: 2, read: 1.005, written: 1.005, instructions: 0.45, wavefronts: 0.02, registers: 64 };
+    within(limits, &random_vec::<u32>(LEN), inclusive_sum);
+}
+
+#[test]
+fn a_filter_that_keeps_half() {
+    let limits =
+        Limits { calls: 2, read: 1.005, written: 0.505, instructions: 0.85, wavefronts: 0.07, registers: 56 };
+    let below = kernel_fn!(|x: u32, limit: u32| x < limit);
+    within(limits, &[0u32, 1].repeat(LEN / 2), |xs| filter_with(xs, 1, below));
+}
+
+#[test]
+fn a_histogram() {
+    let limits =
+        Limits { calls: 2, read: 1.0, written: 0.0, instructions: 0.2, wavefronts: 0.105, registers: 40 };
+    let profile = within(limits, &random_vec::<u8>(LEN), |xs| histogram(xs, 256));
+    assert_eq!(32 * profile.__counters().load_sectors, LEN as u64);
+}
+
+#[test]
+fn a_sort() {
+    // With more than 80 registers, only one block would fit a multiprocessor.
+    let limits =
+        Limits { calls: 6, read: 5.15, written: 4.15, instructions: 13.5, wavefronts: 2.2, registers: 80 };
+    within(limits, &random_vec::<u32>(LEN), |xs| sort_into(xs, &mut xs.cuda().unfilled(LEN)?));
+}
+
+#[test]
+fn a_transpose() {
+    let limits =
+        Limits { calls: 1, read: 1.0, written: 1.0, instructions: 0.75, wavefronts: 0.0625, registers: 32 };
+    assert_eq!(within(limits, &random_vec::<f32>(LEN), |xs| transpose(xs, 256, 512)).bank_conflicts(), 0);
+}
+
+#[test]
+fn the_inner_loop_of_a_product_is_nearly_all_multiply_adds() {
+    let cuda = Cuda::simulator().unwrap();
+    let one = cuda.filled(1, 1.0).unwrap();
+    matmul(&one, &one, 1, 1, 1).unwrap();
+    let (program, _) = &kept_kernels(&cuda)[0];
+    let Some(sass) = sass_for_test(&program.kernel.name, &program.source, Arch::SM_90) else { return };
+    assert!(!sass.contains("STL"), "it spills");
+    // Only a tile at an edge takes the branches of the loop that load one element at a time.
+    let inner = loop_around(&sass, "FFMA");
+    let is_taken =
+        |block: &&[&str]| block.iter().all(|text| !text.contains("LDG") || text.contains("LDG.E.128"));
+    let taken: Vec<_> =
+        inner.split_inclusive(|text| text.contains("BRA")).filter(is_taken).flatten().collect();
+    let count = |name: &str| taken.iter().filter(|text| text.contains(name)).count();
+    assert_eq!((count("FFMA"), count("LDG.E.128")), (16 * 64, 4));
+    assert!(count("FFMA") as f64 >= 0.8 * taken.len() as f64, "{} instructions", taken.len());
+}
