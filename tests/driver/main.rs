@@ -9,6 +9,7 @@ mod loading;
 mod locations;
 mod machines;
 mod tour;
+mod tuning;
 
 use pitchstone::prelude::*;
 use pitchstone::{Error, ErrorKind, Result};

@@ -1,0 +1,103 @@
+//! Whether two candidates gave the same.
+
+use pitchstone_codegen::ir::Scalar;
+
+use crate::Result;
+use crate::prelude::{CUDAVector, Element};
+
+#[derive(Clone, Copy)]
+pub struct Tolerance {
+    pub relative: f64,
+    pub absolute: f64,
+}
+
+/// What the work that is tuned may return: a [`CUDAVector`], a `Vec` of elements, or a tuple of up to four of those.
+#[diagnostic::on_unimplemented(
+    message = "the candidates cannot be compared by `{Self}`",
+    note = "return what the kernel wrote: a `CUDAVector`, a `Vec` of elements, or a tuple of those"
+)]
+pub trait Outcome: Compared {}
+
+impl<R: Compared> Outcome for R {}
+
+pub trait Compared {
+    type Host;
+
+    fn to_host(self) -> Result<Self::Host>;
+
+    fn difference(got: &Self::Host, expected: &Self::Host, tolerance: Tolerance) -> Option<String>;
+}
+
+fn show(x: Scalar) -> String {
+    if x.ty().is_float() { format!("{:?}", x.float()) } else { x.int().to_string() }
+}
+
+impl Tolerance {
+    fn admits(self, a: Scalar, b: Scalar) -> bool {
+        if !a.ty().is_float() {
+            return a == b;
+        }
+        let (a, b) = (a.float(), b.float());
+        let near = (a - b).abs() <= self.absolute.max(self.relative * a.abs().max(b.abs()));
+        a == b || a.is_nan() && b.is_nan() || a.is_finite() && b.is_finite() && near
+    }
+}
+
+impl<T: Element> Compared for Vec<T> {
+    type Host = Vec<T>;
+
+    fn to_host(self) -> Result<Vec<T>> {
+        Ok(self)
+    }
+
+    fn difference(got: &Vec<T>, expected: &Vec<T>, tolerance: Tolerance) -> Option<String> {
+        if got.len() != expected.len() {
+            return Some(format!("it gives {} elements, and that {}", got.len(), expected.len()));
+        }
+        if T::__bytes(got).is_some_and(|bytes| T::__bytes(expected) == Some(bytes)) {
+            return None;
+        }
+        let mut scalars = Vec::new();
+        got.iter().zip(expected).enumerate().find_map(|(index, (got, expected))| {
+            scalars.clear();
+            [got, expected].iter().for_each(|element| element.__scalars(0, &mut |_, x| scalars.push(x)));
+            let (got, expected) = scalars.split_at(scalars.len() / 2);
+            let (&a, &b) = got.iter().zip(expected).find(|&(&a, &b)| !tolerance.admits(a, b))?;
+            let advice =
+                if a.ty().is_float() { "; if rounding explains it, widen the tolerance" } else { "" };
+            Some(format!("element {index} holds {}, and there {}{advice}", show(a), show(b)))
+        })
+    }
+}
+
+impl<T: Element> Compared for CUDAVector<T> {
+    type Host = Vec<T>;
+
+    fn to_host(self) -> Result<Vec<T>> {
+        self.copy_out()
+    }
+
+    fn difference(got: &Vec<T>, expected: &Vec<T>, tolerance: Tolerance) -> Option<String> {
+        Vec::difference(got, expected, tolerance)
+    }
+}
+
+macro_rules! tuples {
+    ($(($($R:ident $i:tt),*))*) => {$(
+        impl<$($R: Compared),*> Compared for ($($R,)*) {
+            type Host = ($($R::Host,)*);
+
+            fn to_host(self) -> Result<Self::Host> {
+                Ok(($(self.$i.to_host()?,)*))
+            }
+
+            fn difference(got: &Self::Host, expected: &Self::Host, tolerance: Tolerance) -> Option<String> {
+                None$(.or_else(|| {
+                    Some(format!("in result {}, {}", $i + 1, $R::difference(&got.$i, &expected.$i, tolerance)?))
+                }))*
+            }
+        }
+    )*};
+}
+
+tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));

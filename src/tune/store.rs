@@ -1,0 +1,104 @@
+//! Tuning results on disk, as `docs/tuning.md` describes them. They are the user's: every later version must find and
+//! read them, so neither a file's name nor version 1 of its text may change.
+
+use std::fmt::Write as _;
+use std::fs;
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pitchstone_codegen::toolchain::Environment;
+use sha2::{Digest, Sha256};
+
+use crate::prelude::Properties;
+
+const FORMAT: &str = "pitchstone tuning";
+const VERSION: &str = "1";
+
+pub struct Entry {
+    pub variant: String,
+    pub threads: u32,
+    /// `None` if it could not be made.
+    pub time: Option<Duration>,
+}
+
+/// The file of one job on one kind of device.
+pub struct Store {
+    /// `None` if the user has no data folder.
+    path: Option<PathBuf>,
+    /// The lines that say which job and device it is.
+    subject: [String; 2],
+}
+
+impl Store {
+    pub fn new(folder: Option<PathBuf>, name: &str, device: &Properties) -> Store {
+        let (major, minor) = device.compute_capability;
+        let subject = [format!("name {name}"), format!("device {} (sm_{major}{minor})", device.name)];
+        let digest = Sha256::digest(subject.join("\n"));
+        let file = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect::<String>() + ".txt";
+        let folder = folder
+            .or_else(|| Environment::current().path("PITCHSTONE_TUNING"))
+            .or_else(|| Some(dirs::data_local_dir()?.join("pitchstone").join("tuning")));
+        Store { path: folder.map(|folder| folder.join(file)), subject }
+    }
+
+    /// `None` if nothing is stored.
+    pub fn read(&self) -> Result<Option<Vec<Entry>>, String> {
+        let Some(path) = &self.path else { return Ok(None) };
+        let entries = match fs::read_to_string(path) {
+            Err(why) if matches!(why.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            read => read.map_err(|why| why.to_string()).and_then(|text| self.parse(&text)),
+        };
+        let advise =
+            |why| format!("cannot read {}: {why}. Delete it, or replace it with `again()`", path.display());
+        entries.map(Some).map_err(advise)
+    }
+
+    fn parse(&self, text: &str) -> Result<Vec<Entry>, String> {
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        let lines: Vec<(usize, &str)> = lines.filter(|(_, line)| !line.is_empty()).collect();
+        match lines.first().and_then(|(_, line)| line.strip_prefix(FORMAT)).map(str::trim) {
+            Some(VERSION) => {}
+            Some(later) if later.parse::<u32>().is_ok_and(|version| version > 1) => {
+                return Err(format!("it has version {later} of the format, which takes a later Pitchstone"));
+            }
+            _ => return Err(format!("it does not start with `{FORMAT} {VERSION}`")),
+        }
+        let [_, (_, name), (_, device), ref trials @ .., (_, "end")] = lines[..] else {
+            return Err("it is cut short".into());
+        };
+        if [name, device] != self.subject {
+            return Err(format!("it is for another job or device: `{name}`, `{device}`"));
+        }
+        let refuse = |number| format!("line {number} is not `trial THREADS NANOSECONDS VARIANT`");
+        trials.iter().map(|&(number, line)| entry(line).ok_or_else(|| refuse(number))).collect()
+    }
+
+    pub fn write(&self, entries: &[Entry]) -> Result<(), String> {
+        let path = self.path.as_ref().ok_or("there is no data folder; set PITCHSTONE_TUNING")?;
+        let mut text = format!("{FORMAT} {VERSION}\n{}\n", self.subject.join("\n"));
+        for Entry { variant, threads, time } in entries {
+            let time = time.map_or("-".into(), |time| time.as_nanos().to_string());
+            let _ = writeln!(text, "trial {threads} {time} {variant}");
+        }
+        replace(path, &(text + "end\n")).map_err(|why| format!("cannot write {}: {why}", path.display()))
+    }
+}
+
+fn entry(line: &str) -> Option<Entry> {
+    let ["trial", threads, time, variant] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { return None };
+    let time = if time == "-" { None } else { Some(Duration::from_nanos(time.parse().ok()?)) };
+    Some(Entry { variant: variant.to_owned(), threads: threads.parse().ok()?, time })
+}
+
+/// A reader sees the old file or the new, and never part of one.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|why| why.error)
+}
