@@ -1,4 +1,5 @@
 //! The time and memory of capture, without the CUDA compiler: at two sizes, and for kernels that never end.
+//! With the argument `warm`, the time of a capture from the disk cache instead.
 //!
 //! Each case runs in a process of its own, so that its peak memory is its own.
 
@@ -66,12 +67,31 @@ fn measure(case: &str) {
     println!("{case:>10} {outcome:>14} {seconds:8.2} s {peak:>12}");
 }
 
+/// A process's first capture, which finds the compiler, and a kernel in the disk cache if an earlier one left it there.
+fn warm(case: &str) -> pitchstone::Result<()> {
+    let cuda = Cuda::new()?;
+    let (mut nothing, start) = (cuda.vector::<u32>(0)?, Instant::now());
+    if case == "sort" {
+        pitchstone::algorithms::sort(&mut nothing)?;
+    } else {
+        cuda.capture(
+            256,
+            kernel_fn!(|a: f32, xs: Pull<f32>, ys: Pull<f32>| xs.zip_with(ys, |x, y| a * x + y).push()),
+        )?;
+    }
+    println!("{case:>10} {:8.1} ms, with {}", start.elapsed().as_secs_f64() * 1e3, cuda.compiler()?);
+    Ok(())
+}
+
 fn main() {
     const CASE: &str = "PITCHSTONE_BENCH_CASE";
     if let Ok(case) = env::var(CASE) {
-        return measure(&case);
+        return if matches!(&*case, "saxpy" | "sort") { warm(&case).unwrap() } else { measure(&case) };
     }
-    for case in ["20", "200", "2000", "100000", "recursion", "unrolling", "views"] {
+    let limits = vec!["20", "200", "2000", "100000", "recursion", "unrolling", "views"];
+    for case in
+        if env::args().any(|word| word == "warm") { [["saxpy"; 4], ["sort"; 4]].concat() } else { limits }
+    {
         let program = env::current_exe().expect("its own path");
         assert!(
             Command::new(program).env(CASE, case).status().is_ok_and(|status| status.success()),

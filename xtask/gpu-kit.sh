@@ -11,14 +11,18 @@ Runs the steps on plain device memory, and writes RESULTS_FOLDER/results.tar.gz.
 Steps (with none, the first three run):
   info        the GPU, the driver and the compiler
   tests       the test suite, less the tests that need managed memory
-  bench       the benchmark
+  bench       the benchmark against CUB, cuBLAS and a copy
+  tune        the sweep of the algorithms' tilings
+  compare     only the tests that compare the simulator's results with the GPU's
   memcheck    the suite under compute-sanitizer's memcheck
   racecheck   the suite under compute-sanitizer's racecheck
 
 Options:
   --filter TEXT    only the tests whose names hold TEXT; may be repeated
   --skip TEXT      not the tests whose names hold TEXT; may be repeated
-  --log2 N         benchmark 2^N elements (28)
+  --log2 N,...     the sizes, of 2^N elements, for bench (16,20,24,28); tune takes the last
+  --only JOB,...   only these jobs of bench and tune, such as sum,sort
+  --without-cub    leave CUB and cuBLAS out of bench
   --limit SECONDS  stop a step that takes longer (450)
 
 CUDA_HOME names the toolkit, and COMPUTE_SANITIZER that tool, if they are not on PATH.
@@ -32,22 +36,24 @@ refuse() {
 
 case ${1:-} in
     -h | --help) usage; exit ;;
-    "" | -* | info | tests | bench | memcheck | racecheck) refuse "name the folder for the results first" ;;
+    "" | -* | info | tests | bench | tune | compare | memcheck | racecheck) refuse "name the folder for the results first" ;;
 esac
 out=$1
 shift
-steps=() selection=(--skip managed) log2=28 limit=450
+steps=() selection=(--skip managed) measure=() limit=450
 while (($#)); do
     case $1 in
-        info | tests | bench | memcheck | racecheck) steps+=("$1"); shift; continue ;;
-        --filter | --skip) [[ -n ${2:-} ]] || refuse "$1 needs a text" ;;
-        --log2 | --limit) [[ ${2:-} =~ ^[1-9][0-9]*$ ]] || refuse "$1 needs a number" ;;
+        info | tests | bench | tune | compare | memcheck | racecheck) steps+=("$1"); shift; continue ;;
+        --without-cub) measure+=("$1"); shift; continue ;;
+        --filter | --skip | --only) [[ -n ${2:-} ]] || refuse "$1 needs a text" ;;
+        --log2) [[ ${2:-} =~ ^[0-9]+(,[0-9]+)*$ ]] || refuse "$1 needs numbers" ;;
+        --limit) [[ ${2:-} =~ ^[1-9][0-9]*$ ]] || refuse "$1 needs a number" ;;
         *) refuse "there is no step or option '$1'" ;;
     esac
     case $1 in
         --filter) selection+=("$2") ;;
         --skip) selection+=(--skip "$2") ;;
-        --log2) log2=$2 ;;
+        --log2 | --only) measure+=("$1" "$2") ;;
         --limit) limit=$2 ;;
     esac
     shift 2
@@ -104,7 +110,9 @@ for step in "${steps[@]}"; do
     case $step in
         info) info ;;
         tests) suite ;;
-        bench) bounded "$kit/bench" --log2 "$log2" --json "$results/bench.json" ;;
+        bench) bounded "$kit/bench" "${measure[@]}" --json "$results/bench.json" ;;
+        tune) bounded "$kit/bench" "${measure[@]}" --sweep --json "$results/tune.json" ;;
+        compare) (selection=(--skip managed agreement::) && suite) ;;
         *) sanitize "$step" ;;
     esac 2>&1 | tee "$results/$step.log"
     case ${PIPESTATUS[0]} in

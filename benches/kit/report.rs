@@ -1,110 +1,115 @@
-//! Timing contenders against each other, and showing the outcome.
+//! Figures, as a table and as JSON.
 
 use std::fmt;
-use std::time::Duration;
 
-use pitchstone::Result;
-use pitchstone::prelude::*;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
-const WARM_UPS: usize = 3;
-const ROUNDS: usize = 21;
-
-/// One way to do a job.
-pub struct Contender<'a> {
-    pub name: &'static str,
-    /// What it must read and write.
-    pub bytes: usize,
-    /// Queues the job.
-    pub queue: Box<dyn FnMut() -> Result<()> + 'a>,
-}
-
+/// One contender's figures for one job. Its result has been checked.
 pub struct Row {
-    name: &'static str,
-    bytes: usize,
-    median: Option<Duration>,
-}
-
-/// Runs each contender: once, or if `timed` in turns, so that all see the same clocks and temperature.
-pub fn race(cuda: &Cuda, mut contenders: Vec<Contender<'_>>, timed: bool) -> Result<Vec<Row>> {
-    let stream = cuda.default_stream();
-    let mut events = vec![stream.event()?];
-    // Nothing waits between the turns, so a long job hides the time that the host takes to queue the next.
-    for _ in 0..if timed { WARM_UPS + ROUNDS } else { 1 } {
-        for contender in &mut contenders {
-            (contender.queue)()?;
-            events.push(stream.event()?);
-        }
-    }
-    let spans = events.windows(2).map(|pair| pair[1].duration_since(&pair[0])).collect::<Result<Vec<_>>>()?;
-    let row = |(index, contender): (usize, &Contender<'_>)| {
-        let mut own: Vec<_> =
-            spans.iter().skip(index).step_by(contenders.len()).skip(WARM_UPS).copied().collect();
-        own.sort();
-        Row { name: contender.name, bytes: contender.bytes, median: own.get(own.len() / 2).copied() }
-    };
-    Ok(contenders.iter().enumerate().map(row).collect())
-}
-
-impl Row {
-    fn gigabytes_per_second(&self) -> Option<f64> {
-        Some(self.bytes as f64 / self.median?.as_secs_f64() / 1e9)
-    }
-}
-
-/// The first row is ours. Every result has been checked.
-pub struct Report {
-    pub device: String,
-    pub compiler: String,
-    pub memory: PoolKind,
+    pub job: &'static str,
     pub len: usize,
+    pub contender: String,
+    pub figures: Vec<Figure>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Figure {
+    /// Its key in the JSON.
+    pub key: &'static str,
+    /// Its column's head in the table.
+    pub head: &'static str,
+    pub value: f64,
+    pub decimals: usize,
+    /// Whether ours over a rival's is worth showing.
+    pub compared: bool,
+}
+
+impl Figure {
+    pub fn new(key: &'static str, head: &'static str, value: f64, decimals: usize) -> Figure {
+        Figure { key, head, value, decimals, compared: false }
+    }
+
+    pub fn compared(self) -> Figure {
+        Figure { compared: true, ..self }
+    }
+}
+
+pub const OURS: &str = "Pitchstone";
+
+/// Our row of a job comes before its rivals'.
+#[derive(Default)]
+pub struct Report {
+    /// The device, the compiler and the like.
+    pub setting: Vec<(&'static str, String)>,
     pub rows: Vec<Row>,
+    pub notes: Vec<String>,
 }
 
 impl Report {
-    /// Our bandwidth over that of `row`.
-    fn ratio(&self, row: &Row) -> Option<f64> {
-        Some(self.rows.first()?.gigabytes_per_second()? / row.gigabytes_per_second()?)
+    /// The figure of the job's first row, over that of a later one.
+    fn ratio(&self, row: &Row, figure: &Figure) -> Option<f64> {
+        let first = self.rows.iter().find(|first| (first.job, first.len) == (row.job, row.len))?;
+        let ours = first.figures.iter().find(|ours| ours.key == figure.key)?;
+        (figure.compared && !std::ptr::eq(first, row) && figure.value > 0.0)
+            .then(|| ours.value / figure.value)
+    }
+
+    pub fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
     }
 
     pub fn json(&self) -> String {
         let row = |row: &Row| {
-            json!({
-                "name": row.name,
-                "bytes": row.bytes,
-                "median_seconds": row.median.map(|time| time.as_secs_f64()),
-                "gigabytes_per_second": row.gigabytes_per_second(),
-                "our_bandwidth_over_this": self.ratio(row),
-            })
+            let mut all = json!({ "job": row.job, "elements": row.len, "contender": row.contender });
+            for figure in &row.figures {
+                all[figure.key] = figure.value.into();
+                if let Some(ratio) = self.ratio(row, figure) {
+                    all["ours_over_this"][figure.key] = ratio.into();
+                }
+            }
+            all
         };
-        let report = json!({
-            "device": self.device,
-            "compiler": self.compiler,
-            "memory": self.memory.to_string(),
-            "elements": self.len,
-            "results": self.rows.iter().map(row).collect::<Vec<_>>(),
-        });
-        format!("{report:#}\n")
+        let mut all: Map<_, _> =
+            self.setting.iter().map(|(key, text)| (key.to_string(), json!(text))).collect();
+        all.insert("results".into(), self.rows.iter().map(row).collect());
+        all.insert("notes".into(), json!(self.notes));
+        format!("{:#}\n", Value::Object(all))
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report { device, compiler, memory, len, rows } = self;
-        writeln!(f, "{device}; {compiler}; {len} elements in {memory} memory")?;
-        for row in rows {
-            write!(f, "  {:<28} right", row.name)?;
-            match (row.median, row.gigabytes_per_second(), self.ratio(row)) {
-                (Some(time), Some(speed), Some(ratio)) => {
-                    let micros = time.as_secs_f64() * 1e6;
-                    writeln!(
-                        f,
-                        "{micros:>11.1} us {speed:>8.1} GB/s   ours has {ratio:.3} of this bandwidth"
-                    )?
-                }
-                _ => writeln!(f, "; not timed, since this is no GPU")?,
+        self.setting.iter().try_for_each(|(key, text)| writeln!(f, "{key}: {text}"))?;
+        let mut heads: Vec<&str> = Vec::new();
+        for figure in self.rows.iter().flat_map(|row| &row.figures) {
+            if !heads.contains(&figure.head) {
+                heads.push(figure.head);
             }
         }
-        Ok(())
+        let cells = |row: &Row| {
+            let cell = |head: &&str| {
+                let Some(figure) = row.figures.iter().find(|figure| figure.head == *head) else {
+                    return String::new();
+                };
+                let ratio = self.ratio(row, figure).map(|ratio| format!(" ({ratio:.2})")).unwrap_or_default();
+                format!("{:.*}{ratio}", figure.decimals, figure.value)
+            };
+            let start =
+                [row.job.into(), format!("2^{}", row.len.ilog2()), row.contender.clone(), "right".into()];
+            start.into_iter().chain(heads.iter().map(cell)).collect()
+        };
+        let top =
+            ["job", "size", "contender", "result"].iter().chain(&heads).map(|&head| head.into()).collect();
+        let table: Vec<Vec<String>> = [top].into_iter().chain(self.rows.iter().map(cells)).collect();
+        for line in &table {
+            let width = |column: usize| table.iter().map(|line| line[column].len()).max().unwrap_or(0);
+            let cells = line.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column)));
+            write!(f, "\n{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        writeln!(f, "\n\nIn brackets is the figure of the job's first row over this one.")?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))
     }
 }

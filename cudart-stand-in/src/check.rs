@@ -75,6 +75,7 @@ fn is_right(algorithm: Algorithm, input: &[u8], output: &[u8]) -> bool {
             let (xs, ys) = floats.split_at(floats.len() / 2);
             xs.iter().zip(ys).map(|(x, y)| (2.0 * x + y).to_bits()).collect()
         }
+        other => unreachable!("{other:?} is not among `Algorithm::ALL`"),
     };
     cast_slice::<u32, u8>(&expected) == output
 }

@@ -1,4 +1,4 @@
-//! Building CUB and the runtime into one shared library.
+//! Building the rivals and a CUDA runtime into one shared library.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
@@ -7,32 +7,51 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use pitchstone_codegen::toolchain::{Compiler, Environment};
-use pitchstone_simulator::device;
 
-const SOURCES: [(&str, &str); 2] = [
+const SOURCES: [(&str, &str); 4] = [
     ("algorithms.cu", include_str!("../cuda/algorithms.cu")),
+    ("hooks.h", include_str!("../cuda/hooks.h")),
+    ("over_driver.cpp", include_str!("../cuda/over_driver.cpp")),
     ("runtime.cpp", include_str!("../cuda/runtime.cpp")),
 ];
 
-/// `-Bsymbolic` keeps CUB on this runtime even if the process has loaded NVIDIA's.
-const OPTIONS: &str = "-O3 -std=c++17 -lineinfo --no-compress -Xptxas=-v -cudart none --cudadevrt none \
-                       --no-device-link -shared -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined";
+/// `-Bsymbolic` keeps CUB on its own runtime even if the process has loaded another.
+const OPTIONS: &str = "-O3 -std=c++17 -lineinfo --no-compress -Xptxas=-v --cudadevrt none --no-device-link -shared \
+                       -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined -ldl -o cub.so algorithms.cu";
+
+/// What to build.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Build {
+    /// The device's.
+    pub compute_capability: (u32, u32),
+    /// Without CUB there is only [`Algorithm::Float4`](crate::Algorithm::Float4), and nvcc is much quicker.
+    pub with_cub: bool,
+    /// NVIDIA's CUDA runtime, which needs NVIDIA's driver, or else the stand-in.
+    pub real_runtime: bool,
+}
 
 /// The library, and what ptxas said. Both are kept beside this program, since nvcc takes a while.
-pub fn library() -> Result<(PathBuf, String)> {
+pub fn library(build: Build) -> Result<(PathBuf, String)> {
     let compiler = Compiler::find(&Environment::current().with("PITCHSTONE_COMPILER", "nvcc"), None)?;
     let mut key = DefaultHasher::new();
-    (SOURCES, OPTIONS, device::ARCH, compiler.to_string()).hash(&mut key);
+    (SOURCES, OPTIONS, build, compiler.to_string()).hash(&mut key);
     let kept = env::current_exe()?.with_file_name(format!("cub-{:016x}", key.finish()));
     if !kept.exists() {
-        eprintln!("compiling CUB with {compiler}");
+        eprintln!("compiling the rivals with {compiler}");
         let folder = tempfile::tempdir_in(kept.parent().context("this program is in no folder")?)?;
         SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
-        let mut nvcc = Command::new(compiler.path().context("nvcc has no path")?);
-        nvcc.current_dir(folder.path()).args(OPTIONS.split_whitespace()).args(SOURCES.map(|(name, _)| name));
-        let (major, minor) = device::COMPUTE_CAPABILITY;
-        nvcc.args([format!("-arch={}", device::ARCH), format!("-DARCH={major}{minor}")]);
-        let output = nvcc.args(["-o", "cub.so"]).output().context("nvcc did not start")?;
+        let path = compiler.path().context("nvcc has no path")?;
+        let mut nvcc = Command::new(path);
+        nvcc.current_dir(folder.path()).args(OPTIONS.split_whitespace());
+        let (major, minor) = build.compute_capability;
+        nvcc.args([format!("-arch=sm_{major}{minor}"), format!("-DARCH={major}{minor}")]);
+        nvcc.args(build.with_cub.then_some("-DWITH_CUB"));
+        match build.real_runtime {
+            // nvcc looks in `lib64`, which NVIDIA's wheels call `lib`.
+            true => nvcc.arg("-L").arg(path.with_file_name("../lib")),
+            false => nvcc.args(["-cudart", "none", "runtime.cpp", "over_driver.cpp"]),
+        };
+        let output = nvcc.output().context("nvcc did not start")?;
         let log = [output.stdout, output.stderr].concat();
         ensure!(output.status.success(), "nvcc could not compile CUB:\n{}", String::from_utf8_lossy(&log));
         fs::write(folder.path().join("ptxas.log"), log)?;
@@ -46,4 +65,10 @@ pub fn library() -> Result<(PathBuf, String)> {
 pub fn registers(log: &str, kernel: &str) -> Option<u32> {
     let (_, report) = log.split_once(&format!("entry function '{kernel}'"))?;
     report.split_once("Used ")?.1.split(' ').next()?.parse().ok()
+}
+
+/// The bytes that a kernel's code stores because registers ran out.
+pub fn spill_bytes(log: &str, kernel: &str) -> Option<u32> {
+    let (_, report) = log.split_once(&format!("entry function '{kernel}'"))?;
+    report.split_once(" bytes spill stores")?.0.rsplit(' ').next()?.parse().ok()
 }

@@ -94,7 +94,15 @@ unsafe extern "C" fn launch_kernel(
         let (grid, start) = (Grid { blocks, threads, dynamic_shared_bytes }, Instant::now());
         let counters = launch(device.memory, &function, grid, &params, device.options)?.total;
         device.run.simulating += start.elapsed();
-        device.run.launches.push(Launch { kernel: function.name().into(), grid, registers, counters });
+        let spill_bytes =
+            compile::spill_bytes(&device.cub.log, function.name()).context("ptxas told of no spills")?;
+        device.run.launches.push(Launch {
+            kernel: function.name().into(),
+            grid,
+            registers,
+            spill_bytes,
+            counters,
+        });
         Ok(())
     })
 }

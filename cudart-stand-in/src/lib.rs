@@ -5,17 +5,23 @@
 
 mod compile;
 mod device;
+mod queued;
 
 use std::ffi::c_void;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+pub use compile::Build;
 use device::Device;
 use libloading::Library;
 use pitchstone_codegen::ir::{Layout, Type};
 use pitchstone_simulator::{Counters, Grid, LaunchOptions, Memory, Module, Region, RegionRole};
+pub use queued::{Arrays, Queued};
 
-/// One of CUB's device-wide algorithms, on fixed types.
+/// `ALGORITHM` in `cuda/algorithms.cu`.
+type Entry = unsafe extern "C" fn(u64, &mut u64, u64, u64, u64, u64, i32, *mut c_void) -> i32;
+
+/// One of CUB's device-wide algorithms or a hand-written kernel, on fixed types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
     /// The sum of `f32`.
@@ -30,10 +36,16 @@ pub enum Algorithm {
     Histogram,
     /// `2 * x + y` on `f32`. The input is all the `x` and then all the `y`.
     Transform,
+    /// The same by a hand-written kernel, for aligned arrays whose length is a multiple of four.
+    Float4,
+    /// The Gray codes of the inclusive sums of the squares of `u32`, through transform iterators.
+    MapScanMap,
+    /// The softmax of each row of 1,024 `f32`, in one kernel made of CUB's block-wide parts.
+    Softmax,
 }
 
 impl Algorithm {
-    /// Every one.
+    /// CUB's own, which take any length and alignment.
     pub const ALL: [Algorithm; 6] =
         [Self::Reduce, Self::Scan, Self::Sort, Self::Select, Self::Histogram, Self::Transform];
 
@@ -46,7 +58,7 @@ impl Algorithm {
     pub fn input_bytes(self) -> usize {
         match self {
             Algorithm::Histogram => 1,
-            Algorithm::Transform => 8,
+            Algorithm::Transform | Algorithm::Float4 => 8,
             _ => 4,
         }
     }
@@ -61,6 +73,8 @@ pub struct Launch {
     pub grid: Grid,
     /// For each thread, as ptxas says.
     pub registers: u32,
+    /// What its code stores because registers ran out.
+    pub spill_bytes: u32,
     /// Its work, if the options asked for that.
     pub counters: Counters,
 }
@@ -97,7 +111,13 @@ pub struct Cub {
 impl Cub {
     /// Compiles CUB with nvcc, unless an earlier run has, and loads it.
     pub fn load() -> Result<Cub> {
-        let (path, log) = compile::library()?;
+        Cub::load_with(true)
+    }
+
+    /// The same; without CUB there is only [`Algorithm::Float4`].
+    pub fn load_with(with_cub: bool) -> Result<Cub> {
+        let compute_capability = pitchstone_simulator::device::COMPUTE_CAPABILITY;
+        let (path, log) = compile::library(Build { compute_capability, with_cub, real_runtime: false })?;
         // SAFETY: the library is built from `cuda/`, where this function is declared so. A fat binary starts with
         // a header of 16 bytes, whose last 8 are the size of the rest.
         let (library, module) = unsafe {
@@ -128,8 +148,7 @@ impl Cub {
             let address = array(bytes.len(), each.min(4) as u64)?;
             Ok::<_, anyhow::Error>(memory.write(address, bytes).map(|()| address)?)
         };
-        let (xs, ys) =
-            input.split_at(if algorithm == Algorithm::Transform { input.len() / 2 } else { input.len() });
+        let (xs, ys) = input.split_at(n as usize * each.min(4));
         let words = match algorithm {
             Algorithm::Reduce => 1,
             Algorithm::Histogram => 256,
@@ -143,7 +162,6 @@ impl Cub {
         let options = &LaunchOptions { regions, ..options.clone() };
         let mut device = Device { cub: self, memory: &memory, options, run: Run::default(), error: None };
         let mut call = |temp: u64, bytes: &mut u64| {
-            type Entry = unsafe extern "C" fn(u64, &mut u64, u64, u64, u64, u64, i32) -> i32;
             let hooks = device.hooks();
             // SAFETY: both are declared so in `cuda/`. The hooks outlive the call, and only the simulator follows
             // the addresses.
@@ -151,7 +169,16 @@ impl Cub {
                 self.library.get::<unsafe extern "C" fn(*const c_void)>("stand_in_attach")?(
                     (&raw const hooks).cast(),
                 );
-                self.library.get::<Entry>(&*format!("cub_{name}"))?(temp, bytes, xs, ys, out, kept, n)
+                self.library.get::<Entry>(&*format!("run_{name}"))?(
+                    temp,
+                    bytes,
+                    xs,
+                    ys,
+                    out,
+                    kept,
+                    n,
+                    std::ptr::null_mut(),
+                )
             };
             device.error.take().map_or(Ok(()), Err)?;
             ensure!(code == 0, "CUB's {name} failed with CUDA error {code}");

@@ -14,7 +14,7 @@ pub const STEPS: &[Step] = &[
     Step {
         name: "kit",
         about: "the GPU kit's script with all its tests, on the stand-in driver",
-        run: |workspace| kit::rehearse_with(workspace, &[]),
+        run: |workspace| kit::rehearse_with(workspace, &["tune", "compare"]),
     },
     Step {
         name: "fuzz",
@@ -42,6 +42,11 @@ pub const STEPS: &[Step] = &[
         name: "capture",
         about: "the time and memory of capture in a debug build, at two sizes and at the limits",
         run: |workspace| run(workspace.cargo().args(["bench", "--profile=dev", "--bench=capture"])),
+    },
+    Step {
+        name: "warm",
+        about: "the time of a capture from the disk cache",
+        run: |workspace| run(workspace.cargo().args(["bench", "--bench=capture", "--", "warm"])),
     },
     Step { name: "valgrind", about: "the host's unsafe code, under memcheck", run: valgrind },
     Step {

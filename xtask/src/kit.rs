@@ -48,7 +48,7 @@ fn assemble(workspace: &Workspace, bench: &Path, folder: &Path) -> Result<u64> {
 
 /// Runs a few of the kit's tests and a small benchmark on the stand-in driver.
 pub fn rehearse(workspace: &Workspace) -> Result<()> {
-    rehearse_with(workspace, &["--filter", "host::"])
+    rehearse_with(workspace, &["--filter", "host::", "--only", "saxpy,transpose", "--without-cub"])
 }
 
 /// Runs a kit of debug builds on the stand-in driver, away from the checkout, and reads the archive.
@@ -76,6 +76,10 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
     let measured = read("good", "bench.json")?;
     serde_json::from_str::<serde_json::Value>(&measured).context("bench.json is not JSON")?;
     ensure!(measured.contains("simulator"), "bench.json does not say that its device is a simulator");
+    ensure!(
+        measured.contains("float4 by hand") && !measured.contains("microseconds"),
+        "bench.json is wrong: {measured}"
+    );
 
     // No run that lacks what it is to test may pass for one that had it.
     let mishaps: [(&[&str], _, _); 5] = [
@@ -83,7 +87,11 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
         (&["tests", "--filter", "no such test"], ("PITCHSTONE_STAND_IN", ""), "FAILED"),
         (&["memcheck"], ("COMPUTE_SANITIZER", "false"), "FAILED"),
         (&["racecheck"], ("COMPUTE_SANITIZER", "no-such-tool"), "not run"),
-        (&["bench", "--log2", "26", "--limit", "1"], ("PITCHSTONE_STAND_IN", ""), "FAILED: stopped"),
+        (
+            &["bench", "--without-cub", "--log2", "26", "--limit", "1"],
+            ("PITCHSTONE_STAND_IN", ""),
+            "FAILED: stopped",
+        ),
     ];
     for (arguments, (variable, value), verdict) in mishaps {
         let status = script(&["mishap"])?.args(arguments).env(variable, value).output()?.status;

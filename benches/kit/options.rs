@@ -1,0 +1,69 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+use crate::jobs::{NAMES, ROW};
+
+/// From one row of the softmax, to what CUB counts in an `int`.
+const LOG2: RangeInclusive<u32> = ROW.ilog2()..=30;
+
+pub fn usage() -> String {
+    format!(
+        "Options:
+  --only JOB,...   some of: {}
+  --log2 N,...     sizes of 2^N elements; on a GPU 16,20,24,28 and on the simulator 22
+  --without-cub    leave out CUB and cuBLAS; CUB takes half a minute to compile
+  --sweep          try other tilings of our algorithms instead, at the last size
+  --json FILE      also write the figures there",
+        NAMES.join(", ")
+    )
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub jobs: Vec<&'static str>,
+    /// Empty for the device's own sizes.
+    pub log2: Vec<u32>,
+    pub with_cub: bool,
+    pub sweep: bool,
+    pub json: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Options> {
+        let mut options = Options { jobs: NAMES.into(), with_cub: true, ..Options::default() };
+        while let Some(flag) = words.next() {
+            let flag = flag.to_string_lossy();
+            let mut value = || words.next().with_context(|| format!("{flag} needs a value"));
+            match &*flag {
+                "--only" => {
+                    options.jobs = value()?.to_string_lossy().split(',').map(job).collect::<Result<_>>()?
+                }
+                "--log2" => {
+                    options.log2 = value()?.to_string_lossy().split(',').map(log2).collect::<Result<_>>()?
+                }
+                "--json" => options.json = Some(value()?.into()),
+                "--without-cub" => options.with_cub = false,
+                "--sweep" => options.sweep = true,
+                // Cargo passes this.
+                "--bench" => {}
+                _ => bail!("there is no option {flag}"),
+            }
+        }
+        Ok(options)
+    }
+}
+
+fn job(name: &str) -> Result<&'static str> {
+    NAMES.into_iter().find(|&known| known == name).with_context(|| format!("there is no job {name:?}"))
+}
+
+fn log2(text: &str) -> Result<u32> {
+    let (least, most) = LOG2.into_inner();
+    let parsed = text.parse().ok().filter(|n| LOG2.contains(n));
+    parsed.with_context(|| format!("--log2 takes numbers from {least} to {most}, not {text:?}"))
+}

@@ -1,0 +1,48 @@
+// Hooks that pass the runtime's work to a driver. NVIDIA's runtime needs entry points that only NVIDIA's driver has,
+// so this is how the benchmark's GPU code is rehearsed on the stand-in driver.
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include "hooks.h"
+
+namespace {
+
+void* driver;
+CUstream stream;
+CUmodule module;
+
+#define DRIVER(name, ...) (((decltype(&name))dlsym(driver, #name))(__VA_ARGS__) == CUDA_SUCCESS)
+
+// Only the size of a grid follows from these.
+bool describe(void*, const char*, Kernel* kernel) { return *kernel = {32, 0, 0, 1024}, true; }
+unsigned occupancy(unsigned, unsigned, unsigned) { return 2; }
+
+bool launch(void*, const char* name, const dim3* blocks, const dim3* threads, unsigned shared_bytes, void** arguments) {
+    CUfunction function;
+    return DRIVER(cuModuleGetFunction, &function, module, name) &&
+           DRIVER(cuLaunchKernel, function, blocks->x, blocks->y, blocks->z, threads->x, threads->y, threads->z,
+                  shared_bytes, stream, arguments, nullptr);
+}
+
+bool fill(void*, void* to, unsigned char byte, size_t bytes) {
+    return bytes == 0 || DRIVER(cuMemsetD8Async, (CUdeviceptr)to, byte, bytes, stream);
+}
+
+bool copy(void*, void* to, const void* from, size_t bytes) {
+    return bytes == 0 || DRIVER(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
+}
+
+const Hooks hooks{nullptr, describe, launch, fill, copy, occupancy, 132, 0x7fffffff, 48 << 10, 227 << 10};
+
+}  // namespace
+
+// The driver at `path` is loaded already, and its context is current. All work goes to `to`.
+extern "C" bool stand_in_use_driver(const char* path, CUstream to) {
+    if (!driver) driver = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
+    stream = to;
+    stand_in_attach(&hooks);
+    return driver && (module || DRIVER(cuModuleLoadData, &module, stand_in_image()));
+}
+
+// Its work must have ended.
+extern "C" bool stand_in_leave_driver() { return !module || DRIVER(cuModuleUnload, module); }
