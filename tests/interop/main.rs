@@ -6,6 +6,7 @@
 #![cfg(target_os = "linux")]
 
 mod bundles;
+mod export;
 mod foreign;
 mod with_cudarc;
 

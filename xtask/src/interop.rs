@@ -1,7 +1,61 @@
-//! The steps for other CUDA code and ahead-of-time builds.
+//! The steps for other CUDA code and ahead-of-time builds: `examples/crates`, on the stand-in driver.
 
-use crate::workspace::Step;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-pub const TEST: &[Step] = &[];
+use anyhow::{Result, ensure};
+
+use crate::workspace::{Artifacts, Step, Way, Workspace, run};
+
+pub const TEST: &[Step] = &[
+    Step { name: "cudarc", about: "a crate with cudarc's `cuda-12080`, on the stand-in driver", run: cudarc },
+    Step { name: "cust", about: "a crate with cust, on the stand-in driver", run: cust },
+    Step { name: "bundle", about: "a bundle from a build script, run with no compiler to be found", run: bundle },
+];
 
 pub const FULL: &[Step] = &[];
+
+/// A folder that passes for a CUDA installation, whose `lib64` has the stand-in as `libcuda.so`.
+fn installation(workspace: &Workspace) -> Result<PathBuf> {
+    let root = workspace.target.join("stand-in-cuda");
+    fs::create_dir_all(root.join("lib64"))?;
+    fs::copy(workspace.stand_in()?, root.join("lib64/libcuda.so"))?;
+    Ok(root)
+}
+
+/// Builds one crate by itself, so that the others' features stay out of it.
+fn build(workspace: &Workspace, name: &str) -> Result<PathBuf> {
+    let crates = workspace.root.join("examples/crates");
+    // With the workspace's versions, what it has built is not built again.
+    fs::copy(workspace.root.join("Cargo.lock"), crates.join("Cargo.lock"))?;
+    let mut cargo = workspace.cargo();
+    cargo.current_dir(crates.join(name)).args(["build", "--target-dir"]).arg(&workspace.target);
+    cargo.env("CUDA_LIBRARY_PATH", installation(workspace)?);
+    Ok(Artifacts::build(&mut cargo)?.find("bin", &format!("with-{name}"))?.to_owned())
+}
+
+/// Runs a program whose other library finds the driver by its name, as a CUDA version of `pose`.
+fn run_beside(workspace: &Workspace, program: &Path, pose: &str) -> Result<()> {
+    let mut command = workspace.command_in(Way::PTX, program)?;
+    command.env("LD_LIBRARY_PATH", installation(workspace)?.join("lib64"));
+    run(command.env("PITCHSTONE_STAND_IN", pose))
+}
+
+fn cudarc(workspace: &Workspace) -> Result<()> {
+    let program = build(workspace, "cudarc-12080")?;
+    ["cuda-13", "cuda-12.4", "no-pools"].into_iter().try_for_each(|pose| run_beside(workspace, &program, pose))
+}
+
+fn cust(workspace: &Workspace) -> Result<()> {
+    run_beside(workspace, &build(workspace, "cust")?, "cuda-13")
+}
+
+fn bundle(workspace: &Workspace) -> Result<()> {
+    let (program, home) = (build(workspace, "bundle")?, tempfile::tempdir()?);
+    let mut command = workspace.command(program);
+    command.env_clear().current_dir(&home).env("HOME", home.path());
+    run(command.env("PITCHSTONE_DEVICE", "cuda:0").env("PITCHSTONE_DRIVER", workspace.stand_in()?))?;
+    // If the system has a compiler after all, using it would have filled a cache here.
+    ensure!(fs::read_dir(&home)?.next().is_none(), "a program with a bundle wrote to its home folder");
+    Ok(())
+}
