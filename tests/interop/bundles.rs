@@ -1,4 +1,4 @@
-//! Bundles, loaded where no compiler may be used. `cargo xtask test crates` builds one in a build script.
+//! Bundles, loaded where no compiler may be used. `cargo xtask test bundle` builds one in a build script.
 
 use pitchstone::algorithms;
 use pitchstone::aot::{Bundle, BundleBuilder};

@@ -39,4 +39,6 @@ extern "C" __global__ void mixed(signed char before, Mixed by, const float* unif
     out[threadIdx.x] = (by.negate ? -sum : sum) + tex2D<float>(image, threadIdx.x + 0.5f, 0.5f);
 }
 
+extern "C" __global__ void is_null(const int* xs, size_t, bool* out) { *out = xs == nullptr; }
+
 __global__ void mangled(int* xs) { *xs = 1; }

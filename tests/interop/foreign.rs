@@ -162,6 +162,20 @@ fn structs_uniforms_and_textures_arrive_whole() {
 }
 
 #[test]
+fn an_empty_slice_is_not_null() {
+    with_nvcc(|cuda| {
+        // SAFETY: that is its signature, and `out` has an element.
+        let kernel = unsafe {
+            Foreign::cuda_c(CUDA_C).threads(1).load::<fn(Pull<i32>) -> *mut bool>(cuda, "is_null")?
+        };
+        let mut out = cuda.filled(1, true)?;
+        launch!(out <== kernel <> cuda.vector::<i32>(0)?)?;
+        assert_eq!(out.copy_out()?, [false]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_panic_of_ours_spreads_through_a_foreign_kernel() {
     with_nvcc(|cuda| {
         let spoilt = cuda.capture(64, gather)?.call((&cuda.filled(3, 1.0)?, &cuda.copy_in(&[7])?))?;

@@ -380,6 +380,12 @@ fn where_an_event_fails_the_host_waits_instead() {
         })??;
         assert_eq!(driver.report().failed, Some("cuStreamWaitEvent"));
         assert_eq!(ours.copy_out()?, [5, 5]);
+
+        let shared = interop::share_stream(&cuda, &context.new_stream()?)?;
+        shared.run(|| ours.fill(6)).map(|()| sabotage())?;
+        drop(shared);
+        assert_eq!(driver.report().failed, Some("cuStreamWaitEvent"));
+        assert_eq!(ours.copy_out()?, [6, 6]);
         Ok(())
     });
 }

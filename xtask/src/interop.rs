@@ -10,10 +10,18 @@ use crate::workspace::{Artifacts, Step, Way, Workspace, run};
 pub const TEST: &[Step] = &[
     Step { name: "cudarc", about: "a crate with cudarc's `cuda-12080`, on the stand-in driver", run: cudarc },
     Step { name: "cust", about: "a crate with cust, on the stand-in driver", run: cust },
-    Step { name: "bundle", about: "a bundle from a build script, run with no compiler to be found", run: bundle },
+    Step {
+        name: "bundle",
+        about: "a bundle from a build script, run with no compiler to be found",
+        run: |workspace| bundle(workspace, "dev"),
+    },
 ];
 
-pub const FULL: &[Step] = &[];
+pub const FULL: &[Step] = &[Step {
+    name: "bundle",
+    about: "the same bundle in a release build, whose build script is not optimised",
+    run: |workspace| bundle(workspace, "release"),
+}];
 
 /// A folder that passes for a CUDA installation, whose `lib64` has the stand-in as `libcuda.so`.
 fn installation(workspace: &Workspace) -> Result<PathBuf> {
@@ -24,12 +32,15 @@ fn installation(workspace: &Workspace) -> Result<PathBuf> {
 }
 
 /// Builds one crate by itself, so that the others' features stay out of it.
-fn build(workspace: &Workspace, name: &str) -> Result<PathBuf> {
+fn build(workspace: &Workspace, name: &str, profile: &str) -> Result<PathBuf> {
     let crates = workspace.root.join("examples/crates");
     // With the workspace's versions, what it has built is not built again.
     fs::copy(workspace.root.join("Cargo.lock"), crates.join("Cargo.lock"))?;
     let mut cargo = workspace.cargo();
-    cargo.current_dir(crates.join(name)).args(["build", "--target-dir"]).arg(&workspace.target);
+    cargo
+        .current_dir(crates.join(name))
+        .args(["build", "--profile", profile, "--target-dir"])
+        .arg(&workspace.target);
     cargo.env("CUDA_LIBRARY_PATH", installation(workspace)?);
     Ok(Artifacts::build(&mut cargo)?.find("bin", &format!("with-{name}"))?.to_owned())
 }
@@ -42,16 +53,18 @@ fn run_beside(workspace: &Workspace, program: &Path, pose: &str) -> Result<()> {
 }
 
 fn cudarc(workspace: &Workspace) -> Result<()> {
-    let program = build(workspace, "cudarc-12080")?;
-    ["cuda-13", "cuda-12.4", "no-pools"].into_iter().try_for_each(|pose| run_beside(workspace, &program, pose))
+    let program = build(workspace, "cudarc-12080", "dev")?;
+    ["cuda-13", "cuda-12.4", "no-pools"]
+        .into_iter()
+        .try_for_each(|pose| run_beside(workspace, &program, pose))
 }
 
 fn cust(workspace: &Workspace) -> Result<()> {
-    run_beside(workspace, &build(workspace, "cust")?, "cuda-13")
+    run_beside(workspace, &build(workspace, "cust", "dev")?, "cuda-13")
 }
 
-fn bundle(workspace: &Workspace) -> Result<()> {
-    let (program, home) = (build(workspace, "bundle")?, tempfile::tempdir()?);
+fn bundle(workspace: &Workspace, profile: &str) -> Result<()> {
+    let (program, home) = (build(workspace, "bundle", profile)?, tempfile::tempdir()?);
     let mut command = workspace.command(program);
     command.env_clear().current_dir(&home).env("HOME", home.path());
     run(command.env("PITCHSTONE_DEVICE", "cuda:0").env("PITCHSTONE_DRIVER", workspace.stand_in()?))?;

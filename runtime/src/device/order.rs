@@ -10,7 +10,7 @@ use super::faults::Failure;
 use super::guest::{Guest, refuse_capture};
 use super::scratch::Scratch;
 use crate::Result;
-use crate::driver::{Driver, Handle, Object, twice};
+use crate::driver::{Driver, Handle, Object};
 
 /// How many closed streams may still be busy before a new stream is queued behind one of them.
 const MOST_CLOSED: usize = 16;
@@ -125,15 +125,17 @@ impl Streams {
         Ok(StreamId(count as u32 - 1))
     }
 
-    /// Gives back its guest, if it has one.
-    pub fn close(&mut self, driver: &dyn Driver, id: StreamId) -> Option<Arc<Guest>> {
+    /// Gives back its guest, if it has one. If nothing can follow that, the stream keeps it, and is never reused.
+    pub fn close(&mut self, driver: &(dyn Driver + 'static), id: StreamId) -> Option<Arc<Guest>> {
         if let Some((failure, _)) = self[id].unreported.take() {
             self.fail(Mark::default(), failure);
         }
         if self[id].guest.is_some() {
             // Its marks now stand for points in our own stream, which must follow them all.
             let own = self[id].own;
-            twice(|| driver.bind().and_then(|()| driver.wait_event(own, self.signal(driver, id)?))).ok()?;
+            driver.bind().and_then(|()| self.check(driver, id)).ok()?;
+            let joined = self.signal(driver, id).and_then(|event| driver.wait_event(own, event));
+            joined.or_else(|_| driver.drain(self[id].handle)).ok()?;
             self[id].handle = own;
         }
         self.closed.push_back(id);

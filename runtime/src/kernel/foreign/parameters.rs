@@ -21,6 +21,9 @@ macro_rules! taken {
 
 taken!(Uniform<T: Element> => Uniform, Texture<T: Texel> => Image, Surface<T: Texel> => Image);
 
+/// The address of an empty slice, which in Rust must be aligned and not null.
+const DANGLING: u64 = 256;
+
 pub struct Parameters {
     /// The arguments, and then the outputs.
     operands: Vec<Operand>,
@@ -109,10 +112,13 @@ impl Parameters {
                 }
                 continue;
             }
-            words.push(next());
+            let first = next();
             let len = if *passing == Passing::Image { next() * next() } else { next() };
-            if matches!(passing, Passing::Slice | Passing::SliceMut) {
-                words.push(len);
+            match passing {
+                Passing::Slice | Passing::SliceMut => {
+                    words.extend([if len == 0 { DANGLING } else { first }, len])
+                }
+                _ => words.push(first),
             }
             if *passing != Passing::Uniform {
                 longest = longest.max(Some(len));
