@@ -48,7 +48,6 @@ pub mod __private {
 
     pub use crate::error::new_error;
     pub use crate::kernel::args::Reborrow;
-    pub use crate::kernel::foreign::untyped::{Foreign, Word};
     pub use crate::kernel::{kept_kernels, load_program};
     pub use crate::memory::{System, Topology};
     pub use crate::settings::{check_settings, random_seed};

@@ -4,7 +4,6 @@ mod extent;
 mod image;
 mod launch;
 mod parameters;
-pub mod untyped;
 
 use std::fmt;
 use std::marker::PhantomData;
