@@ -30,6 +30,9 @@
 //! | `cuda-13000` (default) | selects cudarc's bindings; turn it off if your own cudarc dependency selects others |
 //! | `testing` | the module `testing`, which compares a kernel with plain Rust |
 //! | `report` | the module `report`, which writes a page of HTML about a kernel |
+//!
+//! The macros find this crate under whatever name `[dependencies]` or `[dev-dependencies]` gives it. If it is renamed
+//! anywhere else, add `extern crate that_name as pitchstone;` to the crate's root.
 
 // The macros name this crate.
 extern crate self as pitchstone;

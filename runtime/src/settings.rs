@@ -27,6 +27,7 @@ pub fn check_settings(environment: &Environment) -> Vec<(&'static str, Result<()
         ("PITCHSTONE_SANITIZER", sanitizer(environment).map(drop)),
         ("PITCHSTONE_SCHEDULE", schedule(environment).map(drop)),
         ("PITCHSTONE_SEED", random_seed_in(environment).map(drop)),
+        ("PITCHSTONE_TUNING", Ok(())),
     ]
 }
 

@@ -39,18 +39,25 @@ fn each_gpu_is_listed_with_what_it_lacks() {
 #[test]
 fn every_setting_ignores_case_and_outer_spaces_and_a_bad_value_lists_the_good_ones() {
     let settings = [
+        ("PITCHSTONE_BUDGET", " 100000000 ", "a whole number"),
         ("PITCHSTONE_COMPILER", " None ", "nvcc, nvrtc, none"),
         ("PITCHSTONE_DEVICE", "\tSIM\r", "cuda:N (such as cuda:0), sim"),
         ("PITCHSTONE_MEMORY", " Device", "managed, device"),
         ("PITCHSTONE_PASSES", "REQUIRED ", "all, required"),
+        ("PITCHSTONE_SANITIZER", " Off", "on, off, barriers"),
         ("PITCHSTONE_SCHEDULE", " 1 ", "a whole number"),
         ("PITCHSTONE_SEED", " 2 ", "a whole number"),
     ];
     doctor("no-device", &settings.map(|(name, value, _)| (name, value)), 0, &["saxpy is right"]);
-    let report = doctor("no-device", &settings.map(|(name, ..)| (name, "bad")), 1, &["6 problems"]);
+    let report = doctor("no-device", &settings.map(|(name, ..)| (name, "bad")), 1, &["8 problems"]);
     for (name, _, good) in settings {
         assert!(report.lines().any(|line| line.contains(name) && line.contains(good)), "{name}: {report}");
     }
+    let (user, driver) = (User::new(), StandIn::new(Pose::Cuda13));
+    let [cache, library] = [&user.path("spaced"), driver.path()].map(|path| format!(" {} ", path.display()));
+    let paths =
+        [("PITCHSTONE_CACHE", &*cache), ("PITCHSTONE_DRIVER", &library), ("PITCHSTONE_COMPILER", "none")];
+    doctor("no-device", &paths, 0, &["sees no GPU", "/spaced/kernels"]);
     let misspelt = [("PITCHSTONE_DEVCE", "sim"), ("PITCHSTONE_COMPILER", "none")];
     doctor("no-device", &misspelt, 0, &["PITCHSTONE_DEVCE is not a setting", "PITCHSTONE_DEVICE"]);
 }
@@ -58,11 +65,7 @@ fn every_setting_ignores_case_and_outer_spaces_and_a_bad_value_lists_the_good_on
 #[test]
 fn it_knows_the_settings_that_the_manual_names() {
     let known = pitchstone::__private::check_settings(&pitchstone_codegen::toolchain::Environment::current());
-    let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
-    let pages = pages
-        .map(|page| page.unwrap().path())
-        .filter(|page| page.is_file() && !page.ends_with("development.md"));
-    let manual: String = pages.map(|page| fs::read_to_string(page).unwrap_or_default()).collect();
+    let manual = concat!(include_str!("../../../docs/host.md"), include_str!("../../../docs/compiling.md"));
     let words = manual.split(|c: char| !c.is_ascii_uppercase() && c != '_');
     let named: std::collections::BTreeSet<_> =
         words.filter(|word| word.strip_prefix("PITCHSTONE_").is_some_and(|rest| !rest.is_empty())).collect();

@@ -3,6 +3,8 @@
 //! The API is what `pitchstone`'s rustdoc shows, so the snapshot is the signatures on those pages. Rustdoc's JSON is
 //! not stable, and leaves out what a crate re-exports, which is most of this one.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
@@ -40,12 +42,21 @@ fn snapshot(workspace: &Workspace) -> Result<String> {
     let links = between(lists, "<li><a href=\"", "</a>").filter_map(|link| link.split_once("\">"));
     let mut items: Vec<_> = links.map(|(page, name)| (name, page)).collect();
     items.sort_unstable();
+    let modules: BTreeSet<_> =
+        items.iter().map(|(_, page)| page.rsplit_once('/').unwrap_or_default().0).collect();
 
     let mut text = format!("Written by `cargo xtask api`.\n\n## Features\n{}", features(workspace)?);
     for (name, page) in items {
         text += &format!("\n## {name}\n");
         if !FOREIGN.contains(&name) {
             text += &signatures(&read(&folder.join(page))?).with_context(|| format!("in {page}"))?;
+        }
+    }
+    text += "\n## Other crates that are re-exported\n";
+    for module in modules {
+        let page = read(&folder.join(module).join("index.html"))?;
+        for export in between(&page, "<dt id=\"reexport.", "</dt>") {
+            text += &format!("{module}: {}\n", plain(export));
         }
     }
     Ok(text)
