@@ -141,6 +141,10 @@ fn run(options: Options) -> Result<()> {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().any(|word| word == "--help") {
+        println!("{}", options::usage());
+        return ExitCode::SUCCESS;
+    }
     let options = match Options::parse(std::env::args_os().skip(1)) {
         Ok(options) => options,
         Err(why) => {

@@ -3,13 +3,14 @@
 mod check;
 
 use anyhow::{Context, Result, bail};
-use pitchstone_cudart_stand_in::{Algorithm, Cub};
+use pitchstone_cudart_stand_in::{Algorithm, Build, Cub, Queued};
 
 const USAGE: &str = "\
 Usage: cub COMMAND
 
 Commands:
   check               Compare results with plain Rust, and counters with the baseline.
+  link                Build and load the benchmark's rivals with NVIDIA's runtime, as a GPU host does.
   speed [ALGORITHM]   Measure the simulator's own speed.
 
 Algorithms: reduce, scan, sort, select, histogram, transform.";
@@ -24,6 +25,10 @@ fn main() -> Result<()> {
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["check"] => check::results_and_counters(&Cub::load()?),
+        ["link"] => {
+            let build = Build { compute_capability: (9, 0), with_cub: true, real_runtime: true };
+            Queued::load(build).map(std::mem::forget)
+        }
         ["speed"] => check::speed(&Cub::load()?, &Algorithm::ALL),
         ["speed", name] => algorithm(name).and_then(|one| check::speed(&Cub::load()?, &[one])),
         _ => bail!("{USAGE}"),

@@ -62,7 +62,7 @@ pub const STEPS: &[Step] = &[
     Step {
         name: "cub",
         about: "unmodified CUB on the simulator: its results and its counters",
-        run: |workspace| cub(workspace, "check"),
+        run: |workspace| cub(workspace, "check").and_then(|()| cub(workspace, "link")),
     },
     Step {
         name: "speed",
