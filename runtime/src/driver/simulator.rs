@@ -351,6 +351,7 @@ impl Driver for Simulator {
     unsafe fn launch(&self, launch: &Launch<'_>, _: Handle) -> Result<()> {
         let (module, count) = (self.module(launch.grid.function), self.objects().counted.is_some());
         let profile = module.launch(&self.memory, launch, self.checks, count)?;
+        print!("{}", profile.printed);
         if let Some(Counted(launches)) = &mut self.objects().counted {
             launches.push(Launched {
                 module,

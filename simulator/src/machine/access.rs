@@ -31,6 +31,14 @@ impl Request {
         Request { pc, space, size, class, lanes, addresses, pointers, pages, owner: None }
     }
 
+    /// Whether each lane accesses, for itself, the bytes after those of the lane before.
+    #[inline]
+    pub fn is_row(&self) -> bool {
+        let expected = |lane: usize| self.addresses[0].wrapping_add((lane * self.size) as u64);
+        self.owner.is_none()
+            && (0..LANES).fold(0, |all, lane| all | self.addresses[lane] ^ expected(lane)) == 0
+    }
+
     /// Each page with its lanes. Other spaces are one page.
     #[inline]
     pub fn runs(&self) -> impl Iterator<Item = (usize, Mask)> {

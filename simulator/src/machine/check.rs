@@ -102,6 +102,19 @@ impl Turn<'_, '_> {
             };
             let scatters =
                 class == Class::Write && outputs.iter().any(|region| region.role == RegionRole::Scatter);
+            if matches!(class, Class::Read | Class::Write)
+                && !scatters
+                && lanes == Mask::MAX
+                && request.is_row()
+                && shadow.access_row(
+                    (request.addresses[0] - start) as usize,
+                    request.size,
+                    class.writes(),
+                    &viewer,
+                )
+            {
+                continue;
+            }
             for lane in each(lanes) {
                 let address = request.addresses[lane];
                 let offset = (address - start) as usize;

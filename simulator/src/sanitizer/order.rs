@@ -31,6 +31,12 @@ impl Stamp {
         self.site % 1024
     }
 
+    /// Lane 0's stamp, as that of another lane of its warp.
+    #[inline(always)]
+    pub fn in_lane(self, lane: usize) -> Stamp {
+        Stamp { site: self.site | lane as u32, ..self }
+    }
+
     pub fn pc(self) -> usize {
         self.site as usize / 1024
     }
@@ -111,17 +117,22 @@ impl Viewer<'_> {
     /// Lane 0's view, as that of another lane of its warp.
     #[inline(always)]
     pub fn in_lane(mut self, lane: usize) -> Self {
-        self.stamp.site |= lane as u32;
+        self.stamp = self.stamp.in_lane(lane);
         self
     }
 
     /// Whether `earlier` happens before this access.
     #[inline(always)]
     pub fn follows(&self, earlier: Stamp) -> bool {
+        self.plainly_follows(earlier) || (self.knowing && self.knows(earlier))
+    }
+
+    /// Whether it does so within one thread, or by a barrier or a whole warp's sync.
+    #[inline(always)]
+    pub fn plainly_follows(&self, earlier: Stamp) -> bool {
         // Nearly every record is empty, or from before the block's last barrier.
         earlier.time < if earlier.serial == self.stamp.serial { self.horizons[2] } else { 1 }
             || earlier.time < self.horizons[self.stamp.distance(earlier) as usize]
-            || (self.knowing && self.knows(earlier))
     }
 
     #[inline(never)]

@@ -3,9 +3,11 @@
 //! A cell remembers its last plain write, its last strong write, and two reads of each strength. Of reads that
 //! are not ordered with each other it keeps the two farthest apart, so a write that no barrier or warp sync puts
 //! after them all races with one that was kept. Cells are as wide as the narrowest access to their chunk, and a
-//! chunk has records only for the kinds of access that it has seen.
+//! chunk has records only for the kinds of access that it has seen. While whole warps access it in step, which is
+//! usual, one stamp stands for a row of 32 cells.
 
 use super::order::{Stamp, Viewer};
+use crate::lanes::LANES;
 
 const CHUNK: usize = 1024;
 
@@ -49,6 +51,8 @@ struct Stamps(Vec<Stamp>);
 struct Chunk {
     /// The logarithm of its number of cells.
     fineness: u32,
+    /// Until this is set, `writes` and the first of `reads` have the stamp of lane 0 for each row.
+    by_cell: bool,
     writes: Stamps,
     strong_writes: Stamps,
     /// The second is only for cells that have readers with no order between them.
@@ -67,20 +71,31 @@ impl Shadow {
     pub fn reset(&mut self, bytes: usize) {
         self.chunks.resize_with(bytes.div_ceil(CHUNK), Chunk::default);
         // Cells keep their width, since the next block will need what this one did.
-        self.chunks.iter_mut().flat_map(Chunk::records).for_each(|Stamps(cells)| cells.clear());
+        for chunk in &mut self.chunks {
+            chunk.records().for_each(|Stamps(cells)| cells.clear());
+            chunk.by_cell = false;
+        }
     }
 
     /// The last plain write to a byte.
     #[inline]
     pub fn writer(&self, offset: usize) -> Option<Stamp> {
         let chunk = self.chunks.get(offset / CHUNK)?;
-        chunk.writes.get(((offset % CHUNK) << chunk.fineness) / CHUNK)
+        let cell = ((offset % CHUNK) << chunk.fineness) / CHUNK;
+        if chunk.by_cell {
+            chunk.writes.get(cell)
+        } else {
+            Some(chunk.writes.get(cell / LANES)?.in_lane(cell % LANES))
+        }
     }
 
     /// Checks and records an aligned access whose size is a power of two.
     #[inline(always)]
     pub fn access(&mut self, offset: usize, size: usize, class: Class, me: &Viewer) -> Result<(), Conflict> {
         let chunk = &mut self.chunks[offset / CHUNK];
+        if !chunk.by_cell {
+            chunk.spread_rows();
+        }
         if size << chunk.fineness < CHUNK {
             chunk.refine((CHUNK / size).ilog2());
         }
@@ -91,6 +106,29 @@ impl Shadow {
             }
         }
         Ok(())
+    }
+
+    /// Records a plain access of a whole warp to an aligned row of neighbouring cells, if the chunk has seen only
+    /// such, and it plainly follows them. Otherwise each lane must be given to [`Shadow::access`].
+    #[inline(always)]
+    pub fn access_row(&mut self, offset: usize, size: usize, writes: bool, warp: &Viewer) -> bool {
+        let (chunk, bytes) = (&mut self.chunks[offset / CHUNK], LANES * size);
+        if chunk.by_cell || offset & (bytes - 1) != 0 {
+            return false;
+        }
+        let fineness = CHUNK.ilog2() - size.ilog2();
+        if chunk.writes.0.is_empty() && chunk.reads[0].0.is_empty() {
+            chunk.fineness = fineness;
+        }
+        // Each lane is as far from the lane that was at its cell as lane 0 is.
+        let row = (offset % CHUNK) >> bytes.ilog2();
+        let follows = |stamps: &Stamps| stamps.get(row).is_none_or(|stamp| warp.plainly_follows(stamp));
+        let fits = chunk.fineness == fineness && follows(&chunk.writes) && follows(&chunk.reads[0]);
+        if fits {
+            let own = if writes { &mut chunk.writes } else { &mut chunk.reads[0] };
+            own.set(fineness - LANES.ilog2(), row, warp.stamp);
+        }
+        fits
     }
 }
 
@@ -127,6 +165,17 @@ impl Chunk {
             .into_iter()
             .chain(&mut self.reads)
             .chain(&mut self.strong_reads)
+    }
+
+    #[cold]
+    fn spread_rows(&mut self) {
+        for Stamps(cells) in self.records() {
+            cells.resize(cells.len() * LANES, Stamp::default());
+            for cell in (0..cells.len()).rev() {
+                cells[cell] = cells[cell / LANES].in_lane(cell % LANES);
+            }
+        }
+        self.by_cell = true;
     }
 
     #[cold]

@@ -122,19 +122,27 @@ fn races_are_found_exactly_when_some_pair_of_accesses_is_unordered() {
     let (mut rng, mut racy) = (StdRng::seed_from_u64(0), 0);
     for program in 0..3000 {
         let mut w = Writer::new(96);
-        let xs = w.scratch("xs", vec![0; 2]);
+        let xs = w.scratch("xs", vec![0; 64]);
         let (mut accesses, mut barriers) = (Vec::<Access>::new(), [0, 0]);
         let threads = &[0, 1, 2, 32, 33, 64, 96, 97][..rng.random_range(2..=8)];
         for _ in 0..rng.random_range(2..14) {
             let (thread, kind) = (*threads.choose(&mut rng).unwrap(), rng.random_range(0..12));
-            let ty = if kind == 0 {
+            let ty = if kind == 0 || (program % 8 == 0 && rng.random_bool(0.9)) {
                 Type::U32
             } else {
                 *[Type::U8, Type::U32, Type::U64].choose(&mut rng).unwrap()
             };
             let offset = rng.random_range(0..8 / ty.size()) * ty.size();
-            let (place, value, guard) =
-                (Place { offset, ..at(xs, u(0)) }, Value::int(ty, 1), w.binary(Eq, w.global, u(thread)));
+            let (mut place, mut guard) =
+                (Place { offset, ..at(xs, u(0)) }, w.binary(Eq, w.global, u(thread)));
+            let (value, mut starts) = (Value::int(ty, 1), vec![(thread, offset)]);
+            // In some programs it is mostly whole warps that access rows, for which there is a shorter record.
+            if program % 4 == 0 && ty != Type::U8 && kind != 0 {
+                let (warp, lane) = (w.binary(Shr, w.global, u(5)), w.binary(And, w.global, u(31)));
+                place = at(xs, w.binary(Mul, lane, u(ty.size() / 4)));
+                guard = w.binary(Eq, warp, u(thread / 32));
+                starts = (0..32).map(|lane| (thread / 32 * 32 + lane, lane * ty.size())).collect();
+            }
             match kind {
                 0 => w.push(Op::Atomic {
                     old: None,
@@ -152,13 +160,13 @@ fn races_are_found_exactly_when_some_pair_of_accesses_is_unordered() {
                     continue;
                 }
             }
-            accesses.push(Access {
+            accesses.extend(starts.into_iter().map(|(thread, start)| Access {
                 thread,
-                bytes: offset..offset + ty.size(),
+                bytes: start..start + ty.size(),
                 writes: kind < 3,
                 atomic: kind == 0,
                 barriers,
-            });
+            }));
         }
         let race = |a: &Access, b: &Access| {
             let parted = |level: usize, size: u32| {
