@@ -1,0 +1,74 @@
+//! The sanitizer's memory grows in proportion to the data that a launch touches.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use pitchstone::prelude::*;
+
+use crate::on_ir;
+
+thread_local! {
+    /// The bytes that this thread holds, and the most that it has held. The simulator runs on its caller's.
+    static HEAP: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
+}
+
+struct Counting;
+
+fn count(change: isize) {
+    let (held, peak) = HEAP.get();
+    HEAP.set((held + change, peak.max(held + change)));
+}
+
+// SAFETY: it passes every call on to the system's allocator, and counting allocates nothing.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        // SAFETY: the caller's promises are the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        count(-(layout.size() as isize));
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn peak_bytes(work: impl FnOnce()) -> usize {
+    HEAP.set((0, 0));
+    work();
+    HEAP.get().1 as usize
+}
+
+/// A chain of releases and acquires through every block is what would make plain vector clocks quadratic.
+#[test]
+fn a_chained_scan_takes_the_same_for_each_element_at_any_length() {
+    let cuda = on_ir().setting("PITCHSTONE_SCHEDULE", "5").build().unwrap();
+    let scan = cuda.capture(32, kernel_fn!(|xs: Pull<u64>| xs.grid_scan(0, |a, b| a + b))).unwrap();
+    let [small, large] = [1 << 16, 1 << 20].map(|len| {
+        let (xs, mut out) = (cuda.filled(len, 1).unwrap(), cuda.vector::<u64>(len + 1).unwrap());
+        // Stores that are out of line with the allocation need a record of 12 bytes for each element.
+        let mut out = out.slice_mut(1..).unwrap();
+        let bytes = peak_bytes(|| launch!(out <== scan <> xs).unwrap());
+        assert_eq!(out.peek(len - 1..).unwrap(), [len as u64]);
+        bytes as f64 / len as f64
+    });
+    println!("{small:.1} and {large:.1} bytes for each element");
+    assert!(
+        (12.0..24.0).contains(&large) && large < 1.25 * small,
+        "{small} and {large} bytes for each element"
+    );
+}
+
+#[test]
+fn what_is_not_touched_takes_next_to_nothing() {
+    let cuda = on_ir().memory(PoolKind::Device).build().unwrap();
+    let ends = kernel_fn!(|xs: Mutable<u32>| Pull::indices(2).for_each(|i| xs[i * (xs.len() - 1)] += 1));
+    let (ends, mut xs) = (cuda.capture(32, ends).unwrap(), cuda.vector::<u32>(1 << 30).unwrap());
+    let bytes = peak_bytes(|| exec!(ends <:> xs).unwrap());
+    assert_eq!(xs.peek((1 << 30) - 2..).unwrap(), [0, 1]);
+    assert!(bytes < 1 << 20, "{bytes} bytes");
+}

@@ -1,0 +1,35 @@
+//! The sanitizer, `pitchstone::testing` and the report, as a user meets them.
+
+mod check;
+mod growth;
+mod report;
+mod sanitizer;
+
+use pitchstone::prelude::*;
+use pitchstone_codegen::toolchain::nvcc_for_test;
+
+/// A simulator that runs the IR.
+fn on_ir() -> CudaBuilder {
+    Cuda::builder().simulator().setting("PITCHSTONE_COMPILER", "none")
+}
+
+/// That, and where there is nvcc one that runs its PTX.
+fn ways() -> Vec<CudaBuilder> {
+    let on_ptx = nvcc_for_test().map(|_| on_ir().setting("PITCHSTONE_COMPILER", "nvcc"));
+    [on_ir()].into_iter().chain(on_ptx).collect()
+}
+
+/// The number and the text of the one line of `source` that ends in `// marker`.
+fn marked(source: &'static str, marker: &str) -> (usize, &'static str) {
+    let mut lines = (1..).zip(source.lines()).filter(|(_, line)| line.ends_with(&format!("// {marker}")));
+    let (number, line) = lines.next().unwrap_or_else(|| panic!("no line is marked {marker:?}"));
+    assert!(lines.next().is_none(), "several lines are marked {marker:?}");
+    (number, line.trim())
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
