@@ -1,5 +1,6 @@
 //! The sanitizer, `pitchstone::testing` and the report, as a user meets them.
 
+mod barriers;
 mod check;
 mod growth;
 mod report;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use crate::outside;
-use crate::workspace::{Step, Way, Workspace, output};
+use crate::workspace::{Step, Way, Workspace, output, run};
 
 pub const TEST: &[Step] = &[Step {
     name: "barriers",
@@ -14,11 +14,21 @@ pub const TEST: &[Step] = &[Step {
     run: barriers,
 }];
 
-pub const FULL: &[Step] = &[Step {
-    name: "check",
-    about: "how long a typical `testing::check` takes in a debug build",
-    run: time_check,
-}];
+pub const FULL: &[Step] = &[
+    Step {
+        name: "check",
+        about: "how long a typical `testing::check` takes in a debug build",
+        run: time_check,
+    },
+    Step {
+        name: "loops",
+        about: "that the barriers in 1,500 random nests of loops leave no race",
+        run: |workspace| {
+            let mut tests = workspace.command_in(Way::IR, workspace.tests()?.find("test", "debugging")?)?;
+            run(tests.env("PITCHSTONE_TEST_LONG", "1").arg("barriers::"))
+        },
+    },
+];
 
 fn time_check(workspace: &Workspace) -> Result<()> {
     for way in [Way::IR, Way::PTX] {

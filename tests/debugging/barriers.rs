@@ -1,0 +1,137 @@
+//! Whatever the shape of a block's or a warp's loops, the compiler's barriers leave no race.
+
+use pitchstone::prelude::*;
+use rand::prelude::*;
+
+use crate::on_ir;
+
+#[derive(Clone, Copy, Debug)]
+enum Code {
+    Nothing,
+    /// Adds to element `i` of one array element `i ^ flip` of the next.
+    Mix {
+        to: usize,
+        flip: usize,
+    },
+    Then(&'static Code, &'static Code),
+    If(&'static Code, &'static Code),
+    /// A loop with a count that is known, and one whose count may be zero.
+    Twice(&'static Code),
+    Repeat(&'static Code),
+    Break(&'static Code, &'static Code),
+    Continue(&'static Code, &'static Code),
+    /// A loop that is left, or gone on with, from an inner one.
+    Outer(&'static Code, &'static Code),
+}
+
+fn random(rng: &mut StdRng, depth: u32) -> &'static Code {
+    let choice = rng.random_range(0..if depth == 0 { 3 } else { 12 });
+    let mix = Code::Mix { to: rng.random_range(0..3), flip: *[0, 1, 1, 32].choose(rng).unwrap() };
+    let mut part = || random(rng, depth - 1);
+    Box::leak(Box::new(match choice {
+        0 => Code::Nothing,
+        1..3 => mix,
+        3..6 => Code::Then(part(), part()),
+        6 => Code::If(part(), part()),
+        7 => Code::Twice(part()),
+        8 => Code::Repeat(part()),
+        9 => Code::Break(part(), part()),
+        10 => Code::Continue(part(), part()),
+        _ => Code::Outer(part(), part()),
+    }))
+}
+
+/// Two random bits.
+#[kernel]
+fn draw(dice: &mut u32) -> u32 {
+    *dice = *dice * 1664525 + 1013904223;
+    *dice >> 30
+}
+
+#[kernel]
+fn run(#[comptime] code: &'static Code, a: Mutable<u32>, b: Mutable<u32>, c: Mutable<u32>, dice: &mut u32) {
+    match *code {
+        Code::Nothing => {}
+        Code::Mix { to: 0, flip } => a.update(|i, x| x + b[i ^ flip]),
+        Code::Mix { to: 1, flip } => b.update(|i, x| x + c[i ^ flip]),
+        Code::Mix { flip, .. } => c.update(|i, x| x + a[i ^ flip]),
+        Code::Then(first, second) => {
+            run(first, a, b, c, dice);
+            run(second, a, b, c, dice);
+        }
+        Code::If(first, second) => {
+            if draw(dice) < 2 {
+                run(first, a, b, c, dice)
+            } else {
+                run(second, a, b, c, dice)
+            }
+        }
+        Code::Twice(body) => {
+            for _ in 0..2 {
+                run(body, a, b, c, dice);
+            }
+        }
+        Code::Repeat(body) => {
+            for _ in 0..draw(dice) {
+                run(body, a, b, c, dice);
+            }
+        }
+        Code::Break(first, second) => loop {
+            run(first, a, b, c, dice);
+            if draw(dice) < 2 {
+                break;
+            }
+            run(second, a, b, c, dice);
+        },
+        Code::Continue(first, second) => {
+            for _ in 0..2 {
+                run(first, a, b, c, dice);
+                if draw(dice) < 2 {
+                    continue;
+                }
+                run(second, a, b, c, dice);
+            }
+        }
+        Code::Outer(first, second) => {
+            'outer: for _ in 0..2 {
+                for _ in 0..2 {
+                    match draw(dice) {
+                        0 => break 'outer,
+                        1 => continue 'outer,
+                        _ => run(first, a, b, c, dice),
+                    }
+                }
+                run(second, a, b, c, dice);
+            }
+        }
+    }
+}
+
+#[kernel]
+fn item(#[comptime] code: &'static Code, mut dice: u32) -> Pull<u32> {
+    let fresh = |start: u32| Pull::from_fn(64, |i| start + i as u32).compute_mut();
+    let (a, b, c) = (fresh(dice), fresh(1), fresh(2));
+    run(code, a, b, c, &mut dice);
+    Pull::from_fn(64, |i| a[i] ^ b[i] ^ c[i])
+}
+
+/// `PITCHSTONE_TEST_LONG=1` tries many more.
+#[test]
+fn random_loops_have_no_race_and_give_what_one_thread_gives() {
+    let (cuda, mut rng) = (on_ir().build().unwrap(), StdRng::seed_from_u64(0));
+    let seeds = cuda.copy_in(&(0..24).map(|_| rng.random()).collect::<Vec<u32>>()).unwrap();
+    for number in 0..if std::env::var_os("PITCHSTONE_TEST_LONG").is_some() { 1500 } else { 40 } {
+        let code = random(&mut rng, 2 + number % 2);
+        let [by_threads, by_warps, by_blocks] = [0, 1, 2].map(|level| {
+            let kernel = kernel_fn!(|seeds: Pull<u32>| match level {
+                0 => seeds.per_thread(|seed| item(code, seed)),
+                1 => seeds.per_warp(|seed| item(code, seed)),
+                _ => seeds.per_block(|seed| item(code, seed)),
+            });
+            let result =
+                cuda.capture(64, kernel).and_then(|it| it.with_blocks(1).call((&seeds,))?.copy_out());
+            result.unwrap_or_else(|error| panic!("{code:?}\n{error}"))
+        });
+        assert!(by_warps == by_threads && by_blocks == by_threads, "{code:?}");
+    }
+}
