@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cudarc::driver::{CudaContext, CudaSlice, CudaStream};
@@ -263,6 +264,43 @@ fn a_shared_stream_may_go_while_its_work_is_queued() {
             assert_eq!(Arc::strong_count(&theirs), 1);
         }
         assert_eq!(xs.copy_out()?, [21.0; 2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_shared_stream_follows_the_stream_whose_place_it_takes() {
+    alone(|context, driver| {
+        let (cuda, theirs) = (separate(driver)?, context.new_stream()?);
+        // So many are dropped while they are busy that their places are reused.
+        let mut sevens =
+            (0..40).map(|_| cuda.stream()?.run(|| cuda.filled(1, 7u8))).collect::<Result<Vec<_>>>()?;
+        let shared = interop::share_stream(&cuda, &theirs)?;
+        shared.run(|| sevens.iter_mut().try_for_each(|seven| seven.fill(8)))?;
+        shared.sync()?;
+        assert!(sevens.iter().all(|eight| eight.copy_out().unwrap() == [8]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_shared_stream_is_not_destroyed_under_another_threads_wait() {
+    alone(|context, driver| {
+        let (cuda, is_done) = (separate(driver)?, AtomicBool::new(false));
+        let mut xs = cuda.vector::<u32>(1)?;
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    cuda.sync().unwrap();
+                }
+            });
+            let outcome = (1..=300).try_for_each(|round| -> Outcome {
+                Ok(interop::share_stream(&cuda, &context.new_stream()?)?.run(|| xs.fill(round))?)
+            });
+            is_done.store(true, Relaxed);
+            outcome
+        })?;
+        assert_eq!(xs.copy_out()?, [300]);
         Ok(())
     });
 }

@@ -55,6 +55,22 @@ fn reverse(xs: Pull<u32>) -> Push<u32> {
     xs.split_up(20_000).per_block(|part| part.compute().rev())
 }
 
+#[derive(Clone, Copy, Element)]
+#[repr(C)]
+struct Gap<T>(u8, [u64; 0], T);
+
+/// Only its declarations matter.
+#[kernel]
+fn odd_types(
+    image: Texture<f32>,
+    gap: Gap<Tag>,
+    r#in: Pull<[[f16; 2]; 3]>,
+    to: Surface<f32>,
+) -> Push<[f16; 2]> {
+    r#in.for_each(|_| to.write(0, 0, image.sample_1d(gap.0 as f32)));
+    r#in.map(|rows| rows[1]).push()
+}
+
 /// Runs a command in `folder`, and gives what it printed, which must hold no warning.
 fn run(folder: &Path, command: &mut Command) -> String {
     let output = command.current_dir(folder).output().unwrap();
@@ -83,7 +99,7 @@ fn a_cpp_project_builds_and_runs_an_export() -> Result<()> {
         .kernel("reverse", 256, reverse)?
         .write(&folder)?;
     let scale = kernel_fn!(|by: Uniform<f32>, xs: Pull<f32>| xs.map(|x| x * by.get()).push());
-    Export::new("other")?.kernel("saxpy", 32, scale)?.write(&folder)?;
+    Export::new("other")?.kernel("saxpy", 32, scale)?.kernel("odd", 32, odd_types)?.write(&folder)?;
     let (folder, driver) = (folder.path(), own_driver(Pose::Cuda13));
     std::fs::write(folder.join("project.cpp"), include_str!("project.cpp")).unwrap();
     std::fs::write(folder.join("runtime.cpp"), include_str!("runtime.cpp")).unwrap();
@@ -159,7 +175,8 @@ fn a_cpp_project_builds_and_runs_an_export() -> Result<()> {
 
 #[test]
 fn the_header_has_the_users_names() -> Result<()> {
-    let header = Export::new("demo")?.kernel("step", 32, step)?.kernel("saxpy", 64, saxpy)?.header();
+    let header = Export::new("demo")?.kernel("step", 32, step)?.kernel("saxpy", 64, saxpy)?;
+    let header = header.kernel("odd", 32, odd_types)?.header();
     let header = header.split_whitespace().collect::<Vec<_>>().join(" ").replace("( ", "(");
     for declaration in [
         "struct demo_Tag { bool moves; int16_t class_; }",
@@ -167,6 +184,9 @@ fn the_header_has_the_users_names() -> Result<()> {
         "demo_step(demo_Body* bodies, size_t bodies_len, demo_Tag stream_, const float wind[3], \
          struct CUstream_st* stream, pitchstone_error* error);",
         "demo_saxpy_lengths(float a, size_t xs_len, size_t ys_len, size_t* out_len, pitchstone_error* error);",
+        "struct demo_Gap_Tag { alignas(8) uint8_t _0; uint8_t padding[7]; demo_Tag _2; }",
+        "demo_odd(unsigned long long image, size_t image_width, size_t image_height, demo_Gap_Tag gap, \
+         const uint16_t (*in)[3][2], size_t in_len, unsigned long long to,",
     ] {
         assert!(header.contains(declaration), "{declaration}\n{header}");
     }
