@@ -25,20 +25,25 @@ enum Code {
 }
 
 fn random(rng: &mut StdRng, depth: u32) -> &'static Code {
-    let choice = rng.random_range(0..if depth == 0 { 3 } else { 12 });
-    let mix = Code::Mix { to: rng.random_range(0..3), flip: *[0, 1, 1, 32].choose(rng).unwrap() };
-    let mut part = || random(rng, depth - 1);
-    Box::leak(Box::new(match choice {
-        0 => Code::Nothing,
-        1..3 => mix,
-        3..6 => Code::Then(part(), part()),
-        6 => Code::If(part(), part()),
-        7 => Code::Twice(part()),
-        8 => Code::Repeat(part()),
-        9 => Code::Break(part(), part()),
-        10 => Code::Continue(part(), part()),
-        _ => Code::Outer(part(), part()),
-    }))
+    let keep = |code| &*Box::leak(Box::new(code));
+    if depth == 0 {
+        let (to, flip) = (rng.random_range(0..4), *[0, 1, 32, 32].choose(rng).unwrap());
+        return keep(if to == 3 { Code::Nothing } else { Code::Mix { to, flip } });
+    }
+    // Whatever steers has accesses before and after it, and often several inside.
+    let [before, after] = [0, 0].map(|depth| random(rng, depth));
+    let [first, second] = [depth - 1, 0].map(|depth| random(rng, depth));
+    let both = keep(Code::Then(first, second));
+    let steered = [
+        Code::If(first, second),
+        Code::Twice(both),
+        Code::Repeat(both),
+        Code::Repeat(keep(Code::Twice(both))),
+        Code::Break(second, first),
+        Code::Continue(second, first),
+        Code::Outer(first, second),
+    ];
+    keep(Code::Then(before, keep(Code::Then(keep(*steered.choose(rng).unwrap()), after))))
 }
 
 /// Two random bits.
@@ -120,8 +125,8 @@ fn item(#[comptime] code: &'static Code, mut dice: u32) -> Pull<u32> {
 fn random_loops_have_no_race_and_give_what_one_thread_gives() {
     let (cuda, mut rng) = (on_ir().build().unwrap(), StdRng::seed_from_u64(0));
     let seeds = cuda.copy_in(&(0..24).map(|_| rng.random()).collect::<Vec<u32>>()).unwrap();
-    for number in 0..if std::env::var_os("PITCHSTONE_TEST_LONG").is_some() { 1500 } else { 40 } {
-        let code = random(&mut rng, 2 + number % 2);
+    for number in 0..if std::env::var_os("PITCHSTONE_TEST_LONG").is_some() { 1500 } else { 100 } {
+        let code = random(&mut rng, 1 + number % 3 / 2);
         let [by_threads, by_warps, by_blocks] = [0, 1, 2].map(|level| {
             let kernel = kernel_fn!(|seeds: Pull<u32>| match level {
                 0 => seeds.per_thread(|seed| item(code, seed)),
