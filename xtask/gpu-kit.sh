@@ -10,8 +10,8 @@ Runs the steps on plain device memory, and writes RESULTS_FOLDER/results.tar.gz.
 
 Steps (with none, the first three run):
   info        the GPU, the driver and the compiler
-  tests       the test suite, less the tests that need managed memory
   bench       the benchmark against CUB, cuBLAS and a copy
+  tests       the test suite, less the tests that need managed memory
   tune        the sweep of the algorithms' tilings
   compare     only the tests that compare the simulator's results with the GPU's
   memcheck    the suite under compute-sanitizer's memcheck
@@ -58,7 +58,7 @@ while (($#)); do
     esac
     shift 2
 done
-((${#steps[@]})) || steps=(info tests bench)
+((${#steps[@]})) || steps=(info bench tests)
 
 kit=$(cd "$(dirname "$0")" && pwd) || exit
 mkdir -p "$out" || exit
@@ -110,8 +110,8 @@ for step in "${steps[@]}"; do
     case $step in
         info) info ;;
         tests) suite ;;
-        bench) bounded "$kit/bench" "${measure[@]}" --json "$results/bench.json" ;;
-        tune) bounded "$kit/bench" "${measure[@]}" --sweep --json "$results/tune.json" ;;
+        bench) bounded "$kit/bench" "${measure[@]}" --json "$out/bench.json" ;;
+        tune) bounded "$kit/bench" "${measure[@]}" --sweep --json "$out/tune.json" ;;
         compare) (selection=(--skip managed agreement::) && suite) ;;
         *) sanitize "$step" ;;
     esac 2>&1 | tee "$results/$step.log"
@@ -121,6 +121,8 @@ for step in "${steps[@]}"; do
         124) verdict="FAILED: stopped after $limit s" failed=1 ;;
         *) verdict=FAILED failed=1 ;;
     esac
+    # The figures are written beside the archive, where they outlast a run that is killed.
+    [[ ! -f $out/$step.json ]] || mv "$out/$step.json" "$results"
     printf '%-10s %4d s  %s\n' "$step" $((SECONDS - start)) "$verdict" >>"$results/summary.txt"
     # After every step, so that a run which is cut short keeps what it has.
     tar -czf "$scratch/archive" -C "$scratch" results && mv "$scratch/archive" "$out/results.tar.gz" || failed=1

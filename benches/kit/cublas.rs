@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
-use pitchstone_codegen::toolchain::{Compiler, Environment};
+use pitchstone_codegen::toolchain::{Environment, library_folders};
 
 type Handle = *mut c_void;
 
@@ -25,13 +25,15 @@ fn succeeded(function: &str, status: i32) -> Result<()> {
 }
 
 fn open() -> Result<Library> {
-    let nvcc = Compiler::find(&Environment::current().with("PITCHSTONE_COMPILER", "nvcc"), None)?;
-    let beside = |folder| nvcc.path().map(|nvcc| nvcc.with_file_name(folder));
-    let folders = [beside("../lib64"), beside("../lib"), Some(PathBuf::new())].into_iter().flatten();
+    let environment = Environment::current();
+    // The empty folder leaves the search to the loader.
+    let folders = library_folders(&environment).chain([PathBuf::new()]);
     let mut paths =
         folders.flat_map(|folder| ["libcublas.so.13", "libcublas.so.12"].map(|name| folder.join(name)));
     // SAFETY: it is NVIDIA's library.
-    paths.find_map(|path| unsafe { Library::new(path) }.ok()).context("there is no libcublas.so.13 or .12")
+    paths
+        .find_map(|path| unsafe { Library::new(path) }.ok())
+        .context("there is no libcublas.so.13 or .12; add its folder to LD_LIBRARY_PATH")
 }
 
 impl Cublas {

@@ -16,7 +16,7 @@ mod time;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
 use jobs::{Job, Rival};
 use options::Options;
@@ -105,7 +105,10 @@ fn measure(options: &Options, report: &mut Report, save: impl Fn(&Report) -> Res
         report.note("The first row of each job is its default.");
         let len = 1 << sizes[sizes.len() - 1];
         return options.jobs.iter().try_for_each(|&job| {
-            report.rows.extend(Sweep { cuda: &cuda, job, len, side: side(len), is_gpu }.run().context(job)?);
+            match (Sweep { cuda: &cuda, job, len, side: side(len), is_gpu, seen: Default::default() }).run() {
+                Ok(rows) => report.rows.extend(rows),
+                Err(why) => report.fail(format!("{job}: {why:#}")),
+            }
             save(report)
         });
     }
@@ -118,7 +121,9 @@ fn measure(options: &Options, report: &mut Report, save: impl Fn(&Report) -> Res
     for &job in &options.jobs {
         for &log2 in sizes {
             eprintln!("{job}, 2^{log2}");
-            bench.job(job, 1 << log2, side(1 << log2)).with_context(|| format!("{job} of 2^{log2}"))?;
+            if let Err(why) = bench.job(job, 1 << log2, side(1 << log2)) {
+                bench.report.fail(format!("{job} of 2^{log2}: {why:#}"));
+            }
             save(bench.report)?;
         }
     }
@@ -137,7 +142,9 @@ fn run(options: Options) -> Result<()> {
     if !report.rows.is_empty() {
         print!("{report}");
     }
-    outcome
+    outcome?;
+    ensure!(report.failures.is_empty(), "{}", report.failures.join("\n"));
+    Ok(())
 }
 
 fn main() -> ExitCode {

@@ -43,6 +43,8 @@ pub struct Report {
     pub setting: Vec<(&'static str, String)>,
     pub rows: Vec<Row>,
     pub notes: Vec<String>,
+    /// The jobs that have no rows, and why. One does not stop the others, since time on a GPU is scarce.
+    pub failures: Vec<String>,
 }
 
 impl Report {
@@ -61,6 +63,11 @@ impl Report {
         }
     }
 
+    pub fn fail(&mut self, why: String) {
+        eprintln!("FAILED: {why}");
+        self.failures.push(why);
+    }
+
     pub fn json(&self) -> String {
         let row = |row: &Row| {
             let mut all = json!({ "job": row.job, "elements": row.len, "contender": row.contender });
@@ -76,6 +83,7 @@ impl Report {
             self.setting.iter().map(|(key, text)| (key.to_string(), json!(text))).collect();
         all.insert("results".into(), self.rows.iter().map(row).collect());
         all.insert("notes".into(), json!(self.notes));
+        all.insert("failures".into(), json!(self.failures));
         format!("{:#}\n", Value::Object(all))
     }
 }

@@ -1,5 +1,7 @@
 //! Tunes the algorithms' own tilings, to find their defaults.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
 use pitchstone::prelude::*;
 use pitchstone::tune::{Trial, Tuner};
@@ -16,6 +18,8 @@ pub struct Sweep<'a> {
     pub side: usize,
     /// Whether the device's times mean anything.
     pub is_gpu: bool,
+    /// The tilings that have run.
+    pub seen: RefCell<Vec<Tiling>>,
 }
 
 impl Sweep<'_> {
@@ -28,20 +32,22 @@ impl Sweep<'_> {
             "sum" => {
                 let xs = cuda.copy_in(&random_vec::<f32>(len))?;
                 self.tune(only_threads(reduce::THREADS), &[128, 256, 512, 1024], &[0], |tiling| {
-                    cuda.capture_once((), tiling.threads, reduce::total::<f32>)?.call((&xs,))
+                    let (mut out, sum) = (self.output(tiling, 1)?, reduce::total::<f32>);
+                    cuda.capture_once((), tiling.threads, sum)?.launch((&xs,), &mut out).map(|()| out)
                 })
             }
             "scan" => {
                 let xs = cuda.copy_in(&random_vec::<u32>(len))?;
                 self.tune(only_threads(scan::THREADS), &[64, 96, 128, 192, 256, 384, 512], &[0], |tiling| {
-                    cuda.capture_once((), tiling.threads, scan::sums::<u32, true>)?.call((&xs,))
+                    let (mut out, scan) = (self.output(tiling, len)?, scan::sums::<u32, true>);
+                    cuda.capture_once((), tiling.threads, scan)?.launch((&xs,), &mut out).map(|()| out)
                 })
             }
             "filter" => {
                 let (xs, odd) =
                     (cuda.copy_in(&random_vec::<u32>(len))?, kernel_fn!(|x: u32, _: ()| x % 2 == 1));
                 self.tune(filter::TILING, &blocks, &[12, 16, 24, 32], |tiling| {
-                    let (mut kept, mut count) = (cuda.unfilled(len)?, cuda.unfilled(1)?);
+                    let (mut kept, mut count) = (self.output(tiling, len)?, cuda.unfilled(1)?);
                     filter::tiled(tiling, (xs.view(), ()), odd, kept.view_mut(), count.view_mut())?;
                     kept.truncate(count.copy_out()?[0]);
                     Ok(kept)
@@ -50,7 +56,8 @@ impl Sweep<'_> {
             "histogram" => {
                 let xs = cuda.copy_in(&random_vec::<u8>(len))?;
                 self.tune(histogram::TILING, &[128, 256, 512, 1024], &[64, 256, 1024], |tiling| {
-                    self.written(256, |out| histogram::tiled(tiling, xs.view(), out))
+                    let mut out = self.output(tiling, 256)?;
+                    histogram::tiled(tiling, xs.view(), out.view_mut()).map(|()| out)
                 })
             }
             "sort" => {
@@ -58,14 +65,15 @@ impl Sweep<'_> {
                 self.tune(sort::TILING, &blocks[1..], &[12, 16, 20, 24, 28], |tiling| {
                     let (values, mut sorted) = (nothing()?, nothing()?);
                     let input = Some((xs.view(), values.view()));
-                    let mut out = cuda.unfilled(len)?;
+                    let mut out = self.output(tiling, len)?;
                     sort::tiled(tiling, input, (out.view_mut(), sorted.view_mut())).map(|()| out)
                 })
             }
             "transpose" => {
                 let xs = cuda.copy_in(&random_vec::<f32>(len))?;
                 self.tune(transpose::TILING, &[64, 128, 256, 512], &[8, 16, 32], |tiling| {
-                    self.written(len, |out| transpose::tiled(tiling, xs.view(), jobs::shape(len), out))
+                    let mut out = self.output(tiling, len)?;
+                    transpose::tiled(tiling, xs.view(), jobs::shape(len), out.view_mut()).map(|()| out)
                 })
             }
             "matmul" => {
@@ -78,20 +86,22 @@ impl Sweep<'_> {
                         16 => cuda.capture_once((), threads, matmul::product::<16>),
                         _ => cuda.capture_once((), threads, matmul::product::<32>),
                     };
-                    kernel?.call((&a, &b, n, n, n))
+                    let mut out = self.output(tiling, n * n)?;
+                    kernel?.launch((&a, &b, n, n, n), &mut out).map(|()| out)
                 })
             }
             _ => Ok(Vec::new()),
         }
     }
 
-    fn written<T: Element>(
-        &self,
-        len: usize,
-        write: impl FnOnce(CUDASliceMut<'_, T>) -> pitchstone::Result<()>,
-    ) -> pitchstone::Result<CUDAVector<T>> {
-        let mut out = self.cuda.unfilled(len)?;
-        write(out.view_mut()).map(|()| out)
+    /// A tiling's first result is the one that is checked, so it must not start as another's. Later ones save the fill.
+    fn output<T: Element>(&self, tiling: Tiling, len: usize) -> pitchstone::Result<CUDAVector<T>> {
+        let mut seen = self.seen.borrow_mut();
+        if seen.contains(&tiling) {
+            return self.cuda.unfilled(len);
+        }
+        seen.push(tiling);
+        self.cuda.vector(len)
     }
 
     /// An algorithm with no items to choose has zero.

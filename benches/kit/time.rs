@@ -62,8 +62,13 @@ impl Gpu {
         }
     }
 
-    /// Queues a rival, and gives how many bytes of `temp` it needs. It queues nothing while `temp` is empty.
-    fn queue_rival<T: Element, U: Element>(&self, rival: Rival, own: &mut Contender<T, U>) -> Result<u64> {
+    /// Queues a rival `calls` times, and gives how many bytes of `temp` it needs. It queues nothing while `temp` is empty.
+    fn queue_rival<T: Element, U: Element>(
+        &self,
+        rival: Rival,
+        own: &mut Contender<T, U>,
+        calls: usize,
+    ) -> Result<u64> {
         let (Contender { vectors: Vectors { inputs, out, count }, temp, .. }, stream) = (own, self.stream);
         let (len, temp_bytes) = (inputs[0].len().try_into()?, temp.len() as u64);
         let queue = |inputs: [u64; 2], out, kept, temp| {
@@ -75,9 +80,10 @@ impl Gpu {
                         algorithm,
                         Arrays { inputs, len, out, kept, temp, temp_bytes },
                         stream,
+                        calls,
                     ),
                     (Rival::Cublas(side), Ok(cublas)) if temp != 0 => {
-                        cublas.multiply(inputs, out, side).map(|()| 0)
+                        (0..calls).try_for_each(|_| cublas.multiply(inputs, out, side)).map(|()| 0)
                     }
                     _ => Ok(0),
                 }
@@ -105,7 +111,7 @@ impl Gpu {
         for rival in [None].into_iter().chain(rivals.copied().map(Some)) {
             let mut own = Contender { rival, vectors: job.upload(cuda)?, temp: cuda.vector(0)? };
             if let Some(rival) = rival {
-                own.temp = cuda.vector(self.queue_rival(rival, &mut own)?.max(1).try_into()?)?;
+                own.temp = cuda.vector(self.queue_rival(rival, &mut own, 1)?.max(1).try_into()?)?;
             }
             contenders.push(own);
         }
@@ -113,14 +119,15 @@ impl Gpu {
 
         let calls = if self.is_real { (BYTES_BETWEEN_EVENTS / bytes).clamp(1, MOST_CALLS) } else { 2 };
         let rounds = if self.is_real { WARM_UPS + ROUNDS } else { 1 };
-        let times =
-            take_turns(cuda, contenders.len() + 1, (rounds, calls), |turn| match contenders.get_mut(turn) {
-                Some(own) => match own.rival {
-                    Some(rival) => self.queue_rival(rival, own).map(drop),
-                    None => Ok((job.ours)(&mut own.vectors)?),
-                },
-                None => Ok(to.copy_from_async(&from)?),
-            })?;
+        let times = take_turns(cuda, contenders.len() + 1, (rounds, calls), |turn, calls| match contenders
+            .get_mut(turn)
+        {
+            Some(own) => match own.rival {
+                Some(rival) => self.queue_rival(rival, own, calls).map(drop),
+                None => Ok((0..calls).try_for_each(|_| (job.ours)(&mut own.vectors))?),
+            },
+            None => Ok((0..calls).try_for_each(|_| to.copy_from_async(&from))?),
+        })?;
 
         let mut names = Vec::new();
         for Contender { rival, vectors, .. } in &contenders {
@@ -143,15 +150,15 @@ fn take_turns(
     cuda: &Cuda,
     contenders: usize,
     (rounds, calls): (usize, usize),
-    mut queue: impl FnMut(usize) -> Result<()>,
+    mut queue: impl FnMut(usize, usize) -> Result<()>,
 ) -> Result<Vec<Duration>> {
     let (stream, mut times) = (cuda.default_stream(), vec![Vec::new(); contenders]);
     for _ in 0..rounds {
         for (turn, times) in times.iter_mut().enumerate() {
             // One call ahead of the first event hides the host's time, just where a stream of such calls would.
-            queue(turn)?;
+            queue(turn, 1)?;
             let start = stream.event()?;
-            (0..calls).try_for_each(|_| queue(turn))?;
+            queue(turn, calls)?;
             let end = stream.event()?;
             end.sync()?;
             times.push(end.duration_since(&start)? / calls as u32);

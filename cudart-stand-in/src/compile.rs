@@ -37,8 +37,9 @@ pub fn library(build: Build) -> Result<(PathBuf, String)> {
     (SOURCES, OPTIONS, build, compiler.to_string()).hash(&mut key);
     let kept = env::current_exe()?.with_file_name(format!("cub-{:016x}", key.finish()));
     if !kept.exists() {
+        let folder = tempfile::tempdir_in(kept.parent().context("this program is in no folder")?);
+        let folder = folder.context("the folder of this program must be writable; copy it to one that is")?;
         eprintln!("compiling the rivals with {compiler}");
-        let folder = tempfile::tempdir_in(kept.parent().context("this program is in no folder")?)?;
         SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
         let path = compiler.path().context("nvcc has no path")?;
         let mut nvcc = Command::new(path);

@@ -42,13 +42,19 @@ impl Queued {
         Ok(Queued { library: unsafe { Library::new(compile::library(build)?.0)? }, stand_in })
     }
 
-    /// Queues an algorithm on `stream`. If `arrays.temp` is zero it queues nothing. Either way it gives how many
+    /// Queues an algorithm on `stream`, `calls` times. If `arrays.temp` is zero it queues nothing. Either way it gives how many
     /// bytes of scratch memory are needed.
     ///
     /// # Safety
     ///
     /// The stream's context must be current. The arrays must suit the algorithm, and outlive its work.
-    pub unsafe fn queue(&self, algorithm: Algorithm, arrays: Arrays, stream: *mut c_void) -> Result<u64> {
+    pub unsafe fn queue(
+        &self,
+        algorithm: Algorithm,
+        arrays: Arrays,
+        stream: *mut c_void,
+        calls: usize,
+    ) -> Result<u64> {
         let (name, Arrays { inputs: [xs, ys], len, out, kept, temp, mut temp_bytes }) =
             (algorithm.name(), arrays);
         // SAFETY: both functions are declared so in `cuda/`, and the caller answers for the arguments.
@@ -59,7 +65,10 @@ impl Queued {
                 ensure!(attached, "the stand-in runtime could not use the driver");
             }
             let entry = self.library.get::<Entry>(&*format!("run_{name}"))?;
-            entry(temp, &mut temp_bytes, xs, ys, out, kept, len, stream)
+            (0..calls)
+                .map(|_| entry(temp, &mut temp_bytes, xs, ys, out, kept, len, stream))
+                .find(|&code| code != 0)
+                .unwrap_or(0)
         };
         ensure!(code == 0, "the rival's {name} failed with CUDA error {code}");
         Ok(temp_bytes)

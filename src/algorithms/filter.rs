@@ -78,9 +78,8 @@ fn compact<T: Element, U: Element>(
     keep: impl Fn(T) -> bool,
     value: impl Fn(T) -> U,
     kept: Mutable<U>,
-    count: Mutable<usize>,
+    count: Writer<usize>,
 ) {
-    assert!(count.len() == 1, "the count needs a vector of one element, not {}", count.len());
     let (warps, part_len) = (simt::threads() / 32, 32 * items);
     let (tile_len, tiles) = (warps * part_len, xs.len().div_ceil(warps * part_len).max(1));
     // The ticket counter comes after the statuses, so that one fill clears both.
@@ -106,7 +105,7 @@ fn compact<T: Element, U: Element>(
             let through = counts.pull().scan(0, |a, b| a + b);
             let before = look_back(statuses, t, through.last() as usize);
             if t == tiles - 1 {
-                count[0] = before + through.last() as usize;
+                count.write(0, before + through.last() as usize);
             }
             through.zip_with(counts.pull(), |through, own| before + (through - own) as usize)
         });
@@ -168,17 +167,17 @@ pub(crate) fn tiled<T: Element, A: Element>(
     (xs, arg): (CUDASlice<'_, T>, A),
     keep: impl Fn(T::Exp, A::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
     kept: CUDASliceMut<'_, T>,
-    count: CUDASliceMut<'_, usize>,
+    mut count: CUDASliceMut<'_, usize>,
 ) -> Result<()> {
     let (items, indices) = (tiling.items_of(size_of::<T>()), tiling.items_of(size_of::<usize>()));
-    let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>, count: Mutable<usize>| {
-        if size_of::<T>() <= MOST_HELD_BYTES {
+    let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>| Push::from_fn(1, |count| {
+        if size_of::<T>() > 0 && size_of::<T>() <= MOST_HELD_BYTES {
             compact((xs, items), |x: T| keep(x, arg), |x: T| x, kept, count);
         } else {
             let all = Pull::indices(xs.len());
             compact((all, indices), |i: usize| keep(xs[i], arg), |i: usize| xs[i], kept, count);
         }
-    });
+    }));
     let key = (tiling, fingerprint::<T, A, bool>(tiling.threads, &keep)?);
-    xs.cuda().capture_once(key, tiling.threads, filter)?.exec((xs, arg, kept, count))
+    xs.cuda().capture_once(key, tiling.threads, filter)?.launch((xs, arg, kept), &mut count)
 }

@@ -26,7 +26,7 @@ use pitchstone::Result;
 use pitchstone::prelude::*;
 
 /// How an algorithm cuts up its input. The benchmark's sweep tries others than the defaults.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tiling {
     /// In each block.
     pub threads: u32,

@@ -11,10 +11,12 @@ pub struct Tolerance {
     pub absolute: f64,
 }
 
-/// What the work that is tuned may return: a [`CUDAVector`], a `Vec` of elements, or a tuple of up to four of those.
+/// What the work that is tuned returns: a [`CUDAVector`], or a tuple of up to four.
+///
+/// It gives them up, so that no candidate can pass by leaving another's result where it was.
 #[diagnostic::on_unimplemented(
     message = "the candidates cannot be compared by `{Self}`",
-    note = "return what the kernel wrote: a `CUDAVector`, a `Vec` of elements, or a tuple of those"
+    note = "return a new `CUDAVector` with what the kernel wrote, or a tuple of those"
 )]
 pub trait Outcome: Compared {}
 
@@ -43,11 +45,11 @@ impl Tolerance {
     }
 }
 
-impl<T: Element> Compared for Vec<T> {
+impl<T: Element> Compared for CUDAVector<T> {
     type Host = Vec<T>;
 
     fn to_host(self) -> Result<Vec<T>> {
-        Ok(self)
+        self.copy_out()
     }
 
     fn difference(got: &Vec<T>, expected: &Vec<T>, tolerance: Tolerance) -> Option<String> {
@@ -67,18 +69,6 @@ impl<T: Element> Compared for Vec<T> {
                 if a.ty().is_float() { "; if rounding explains it, widen the tolerance" } else { "" };
             Some(format!("element {index} holds {}, and there {}{advice}", show(a), show(b)))
         })
-    }
-}
-
-impl<T: Element> Compared for CUDAVector<T> {
-    type Host = Vec<T>;
-
-    fn to_host(self) -> Result<Vec<T>> {
-        self.copy_out()
-    }
-
-    fn difference(got: &Vec<T>, expected: &Vec<T>, tolerance: Tolerance) -> Option<String> {
-        Vec::difference(got, expected, tolerance)
     }
 }
 

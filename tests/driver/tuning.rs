@@ -23,11 +23,12 @@ end
 fn recall(text: impl AsRef<[u8]>) -> Result<Tuned<(&'static str, u32)>> {
     let (driver, folder) = (StandIn::new(Pose::Cuda13), tempfile::tempdir().unwrap());
     fs::write(folder.path().join(FILE), &text).unwrap();
-    let tuner = Tuner::new(&open(&driver, 0), "row sums, 2^20").folder(folder.path()).threads([64, 128]);
+    let cuda = open(&driver, 0);
+    let tuner = Tuner::new(&cuda, "row sums, 2^20").folder(folder.path()).threads([64, 128]);
     let variants = ["a block a row", "a warp a row"].into_iter();
     let tuner =
         variants.fold(tuner, |tuner, name| tuner.variant_with(name, move |threads| Ok((name, threads))));
-    let tuned = tuner.quiet().run(|_| Ok(vec![0]));
+    let tuned = tuner.quiet().run(|_| cuda.vector::<u8>(1));
     assert_eq!(fs::read(folder.path().join(FILE)).unwrap(), text.as_ref());
     tuned
 }

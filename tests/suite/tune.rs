@@ -90,7 +90,9 @@ fn candidates_must_agree() {
         let tuner = Tuner::new(&cuda, "affine").folder(folder.path()).again().quiet().threads([32]);
         let tuner =
             tuner.variant_with("first", |_| Ok((1.0, 0.0))).variant_with("second", move |_| Ok((a, b)));
-        let tuned = tuner.within_absolute(absolute).run(|&(a, b)| Ok((vec![7u8], affine.call((&xs, a, b))?)));
+        let tuned = tuner
+            .within_absolute(absolute)
+            .run(|&(a, b)| Ok((cuda.filled(1, 7u8)?, affine.call((&xs, a, b))?)));
         tuned.map(drop).map_err(|error| error.to_string())
     };
     assert_eq!([against_identity((1.00001, 0.0), 0.0), against_identity((1.0, 0.25), 0.3)], [Ok(()), Ok(())]);
@@ -121,6 +123,6 @@ fn a_search_that_makes_no_sense_is_refused() {
         let error = run(&cuda, tuner).unwrap_err();
         assert!(error.kind() == kind && error.to_string().contains(what), "{error}");
     }
-    assert!(tuner().run(|_| Ok(vec![1])).unwrap_err().to_string().contains("launched nothing"));
+    assert!(tuner().run(|_| cuda.vector::<u8>(1)).unwrap_err().to_string().contains("launched nothing"));
     assert_eq!(files(folder.path()).len(), 0);
 }

@@ -26,5 +26,6 @@ pub use compiled::{Compiled, Resources};
 pub use compiler::{Compiler, Kind, Version};
 pub use environment::Environment;
 pub use error::Error;
+pub use search::library_folders;
 pub use setup::{TOOLKIT_VERSION, install, installed};
 pub use testing::{leave_out, nvcc_for_test, nvrtc_for_test, sass_for_test};

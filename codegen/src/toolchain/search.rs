@@ -62,7 +62,7 @@ pub(super) fn programs<'a>(environment: &'a Environment, name: &str) -> impl Ite
 }
 
 /// Every folder where a shared library may be, best first.
-pub(super) fn library_folders(environment: &Environment) -> impl Iterator<Item = PathBuf> + '_ {
+pub fn library_folders(environment: &Environment) -> impl Iterator<Item = PathBuf> + '_ {
     let inside = |root: PathBuf| {
         let folders = if cfg!(windows) {
             vec!["bin".into(), "bin/x64".into(), "bin/x86_64".into()]

@@ -9,6 +9,7 @@ use pitchstone_dsl::KernelFn;
 
 use super::launch::Loaded;
 use super::{Kernel, Resources, block_size, count};
+use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Result};
 
 /// A program that makes new keys without end must not load kernels without end.
@@ -52,13 +53,21 @@ impl Cuda {
     /// `function`. So a function can launch a kernel of its own without keeping it anywhere.
     ///
     /// `key` must hold every host value that `function` depends on, since those become constants: `()` if there
-    /// are none, and a [`Fingerprint`] for a closure. The 256 kernels that were used last stay loaded.
+    /// are none, `to_bits()` for a float, and a [`Fingerprint`] for a closure.
+    /// The 256 kernels that were used last stay loaded.
     pub fn capture_once<F: KernelFn<A> + 'static, A>(
         &self,
-        key: impl PartialEq + Send + 'static,
+        key: impl Eq + Send + 'static,
         threads: impl TryInto<i64>,
         function: F,
     ) -> Result<Kernel<F::Signature>> {
+        if size_of_val(&key) == 0 && size_of::<F>() > 0 {
+            refuse!(
+                InvalidInput,
+                "this function holds host values or is a function pointer, so its type does not say which kernel \
+                 it is; give `capture_once` a key that does"
+            );
+        }
         let (id, threads) = (TypeId::of::<F>(), count(threads));
         if let Some(loaded) = self.kernels().find(id, threads, &key) {
             return Ok(Kernel::new(self, loaded));

@@ -62,14 +62,13 @@ fn take_place(lane: simt::Lane, taken: Mutable<u32>, first: usize, digit: usize)
 #[kernel]
 pub fn sweep<K: Num, V: Element, Word: Int>(
     (keys, values): (Pull<K>, Pull<V>),
-    (keys_to, values_to): (Mutable<K>, Mutable<V>),
+    (keys_to, values_to): (Writer<K>, Mutable<V>),
     words: Mutable<Word>,
     (pass, items): (usize, usize),
     digit: impl Fn(K, u32) -> usize,
     last: K,
 ) {
     assert!(keys.len() == values.len(), "there are {} keys, but {} values", keys.len(), values.len());
-    assert!(keys.len() == keys_to.len(), "there are {} keys, but room for {}", keys.len(), keys_to.len());
     assert!(
         keys.len() == values_to.len(),
         "there are {} values, but room for {}",
@@ -142,7 +141,8 @@ pub fn sweep<K: Num, V: Element, Word: Int>(
         });
         sorted.take(tile.len()).enumerate().for_each(|(i, (key, value))| {
             let to = (targets[digit(key)] + i as Word) as usize;
-            (keys_to[to], values_to[to]) = (key, value);
+            keys_to.write(to, key);
+            values_to[to] = value;
         });
     });
 }

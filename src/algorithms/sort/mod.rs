@@ -99,11 +99,12 @@ fn by_words<K: Key, V: Element, Word: Int>(
     let count = kernel_fn!(|keys: Pull<K>, words: Mutable<Word>| count_digits(keys, words, K::__digit));
     let sweep = kernel_fn!(|keys: Pull<K>,
                             values: Pull<V>,
-                            to: Mutable<K>,
                             values_to: Mutable<V>,
                             words: Mutable<Word>,
                             pass: usize| {
-        sweep((keys, values), (to, values_to), words, (pass, items), K::__digit, K::__LAST)
+        Push::from_fn(keys.len(), |to| {
+            sweep((keys, values), (to, values_to), words, (pass, items), K::__digit, K::__LAST)
+        })
     });
     let (count, sweep) =
         (cuda.capture_once((), 256, count)?, cuda.capture_once(items, tiling.threads, sweep)?);
@@ -126,7 +127,7 @@ fn by_words<K: Key, V: Element, Word: Int>(
     }
     for pass in 0..passes {
         let (keys, values) = input.filter(|_| pass == 0).unwrap_or((from.0.view(), from.1.view()));
-        sweep.exec((keys, values, &mut to.0, &mut to.1, &mut words, pass))?;
+        sweep.launch((keys, values, &mut to.1, &mut words, pass), &mut to.0)?;
         (from, to) = (to, from);
     }
     if ends_in_spare {

@@ -81,3 +81,16 @@ fn the_cache_is_not_stale_after_a_constant_an_option_or_the_compiler_changes() -
     assert!(compiles(&nvcc, 2, 64)?, "another compiler");
     Ok(())
 }
+
+#[test]
+fn a_kernel_that_is_captured_once_is_told_apart_by_its_key() {
+    let cuda = Cuda::new().unwrap();
+    let xs = cuda.copy_in(&[10u32]).unwrap();
+    for step in [1u32, 2, 1] {
+        let add = kernel_fn!(|xs: Pull<u32>| xs.map(|x| x + step).push());
+        let out = cuda.capture_once(step, 32, add).unwrap().call((&xs,)).unwrap();
+        assert_eq!(out.copy_out().unwrap(), [10 + step]);
+        assert!(cuda.capture_once((), 32, add).unwrap_err().to_string().contains("holds host values"));
+    }
+    assert_eq!(pitchstone::__private::kept_kernels(&cuda).len(), 2);
+}
