@@ -30,6 +30,8 @@ pub enum ErrorKind {
     NoDevice,
     /// The CUDA driver is broken, or one of its calls failed.
     Driver,
+    /// It is the caller's own, from [`Error::other`].
+    Other,
 }
 
 /// What went wrong, where, and what to do about it.
@@ -72,6 +74,17 @@ impl Error {
             return self;
         }
         Error(Arc::new(Details { message: format!("{doing}: {}", self.0.message), ..*self.0 }))
+    }
+
+    /// An error with the text of any other, for a closure that must return this type.
+    ///
+    /// ```
+    /// # use pitchstone_runtime::{Error, ErrorKind};
+    /// let error = "twelve".parse::<u32>().map_err(Error::other).unwrap_err();
+    /// assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Other, "invalid digit found in string"));
+    /// ```
+    pub fn other(why: impl fmt::Display) -> Error {
+        Error::new(ErrorKind::Other, why.to_string())
     }
 
     /// What kind of thing went wrong.

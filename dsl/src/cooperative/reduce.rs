@@ -46,7 +46,7 @@ fn sequential<T: Element>(xs: Pull<T>, monoid: Monoid<'_, T::Exp>) -> T::Exp {
 
 /// Each thread strides through the whole array, and only then do threads combine.
 pub(super) fn unordered<T: Element>(xs: Pull<T>, monoid: Monoid<'_, T::Exp>) -> T::Exp {
-    let size = group_size("reduce", INSTEAD);
+    let size = group_size("sum` or `reduce_unordered", INSTEAD);
     if size == 1 {
         return sequential(xs, monoid);
     }
