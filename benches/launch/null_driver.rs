@@ -56,6 +56,7 @@ define! {
 
     cuDriverGetVersion => (version: &mut i32) { *version = VERSION.load(Relaxed) as i32 }
     cuDeviceGetCount => (count: &mut i32) { *count = 1 }
+    cuStreamIsCapturing => (_stream: usize, status: &mut u32) { *status = 0 }
     cuDeviceGet => (device: &mut i32) { *device = 0 }
     cuDeviceTotalMem_v2 cuMemGetInfo_v2 => (bytes: &mut usize) { *bytes = 80 << 30 }
     cuFuncGetAttribute => (value: &mut i32) { *value = 1024 }
