@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::build::Builder;
-use crate::ir::{Expr, Fault, Scalar, Site, Temp, Value};
+use crate::ir::{Binary, Expr, Fault, Scalar, Site, Temp, Type, Value};
 
 /// A small program over a launch's parameters.
 #[derive(Clone, Debug, Default)]
@@ -33,34 +33,67 @@ impl Plan {
     pub const FIRST_STEP: u32 = 1 << 16;
 
     /// Runs it on one word for each of the kernel's parameters. Only scalars and lengths are read.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, params: &[u64]) -> Result<Shape, Fault> {
-        let read = |steps: &[u64], value: Value| match value {
-            Value::Const(scalar) => scalar,
-            Value::Temp(Temp { id, ty }) => Scalar::new(
-                ty,
-                id.checked_sub(Plan::FIRST_STEP).map_or_else(|| params[id as usize], |n| steps[n as usize]),
-            ),
+        let word = |steps: &[u64], value: Value| match value {
+            Value::Const(scalar) => scalar.bits(),
+            Value::Temp(Temp { id, .. }) if id >= Plan::FIRST_STEP => steps[(id - Plan::FIRST_STEP) as usize],
+            Value::Temp(Temp { id, ty: Type::U64 }) => params[id as usize],
+            Value::Temp(Temp { id, ty }) => params[id as usize] & ty.mask(),
         };
         let mut steps = SmallVec::<[u64; 256]>::new();
         for step in &self.steps {
-            let result = step.eval(|operand| read(&steps, operand));
-            steps.push(result.map_or(0, Scalar::bits));
+            let result = match *step {
+                // Nearly all steps are on lengths, and are much quicker with their type known.
+                Expr::Binary(op, a, b) if a.ty() == Type::U64 && b.ty() == Type::U64 => {
+                    on_lengths(op, word(&steps, a), word(&steps, b))
+                }
+                _ => None,
+            };
+            steps.push(result.unwrap_or_else(|| in_general(step, &|operand| word(&steps, operand))));
         }
-        let bits = |value: Value| read(&steps, value).bits();
-        if let Some((_, site, details)) = self.checks.iter().find(|(ok, ..)| bits(*ok) == 0) {
-            return Err(site.fault(details.map(bits)));
+        let (steps, mut shape) = (&steps[..], Shape { blocks: 0, lens: SmallVec::new() });
+        for (ok, site, details) in &self.checks {
+            if word(steps, *ok) == 0 {
+                return Err(site.fault(details.map(|detail| word(steps, detail))));
+            }
         }
-        Ok(Shape {
-            blocks: self.work.iter().map(|&(items, each)| bits(items).div_ceil(each)).max().unwrap_or(0),
-            lens: self.lens.iter().map(|&len| bits(len)).collect(),
-        })
+        for &len in &self.lens {
+            shape.lens.push(word(steps, len));
+        }
+        for &(items, each) in &self.work {
+            let items = word(steps, items);
+            let blocks = match each.is_power_of_two() {
+                true => (items >> each.trailing_zeros()) + u64::from(items & (each - 1) != 0),
+                false => items.div_ceil(each),
+            };
+            shape.blocks = shape.blocks.max(blocks);
+        }
+        Ok(shape)
     }
 
     /// How many checks run before the launch.
     pub fn checks(&self) -> usize {
         self.checks.len()
     }
+}
+
+/// [`Binary::eval`] on `U64`s, for the commonest operations.
+#[inline(always)]
+fn on_lengths(op: Binary, a: u64, b: u64) -> Option<u64> {
+    match op {
+        Binary::Eq => Some((a == b).into()),
+        Binary::Add => Some(a.wrapping_add(b)),
+        Binary::Mul => Some(a.wrapping_mul(b)),
+        Binary::Div => a.checked_div(b),
+        Binary::Rem => a.checked_rem(b),
+        _ => None,
+    }
+}
+
+#[inline(never)]
+fn in_general(step: &Expr, word: &dyn Fn(Value) -> u64) -> u64 {
+    step.eval(|operand| Scalar::new(operand.ty(), word(operand))).map_or(0, Scalar::bits)
 }
 
 /// Builds a [`Plan`] from a kernel's fixed values.

@@ -46,7 +46,7 @@ impl Device {
 
 impl Queue<'_> {
     /// Runs `issue`, which queues work on this stream.
-    #[inline]
+    #[inline(always)]
     pub(super) fn measured(
         &mut self,
         name: &str,

@@ -27,7 +27,7 @@ pub(crate) struct Queue<'a> {
 }
 
 impl Device {
-    #[inline]
+    #[inline(always)]
     pub fn queue(&self) -> Result<Queue<'_>> {
         self.driver.bind()?;
         let state = self.lock();
@@ -49,7 +49,7 @@ impl Device {
     }
 
     /// A queue for work that needs this many fault records. It waits if too few are free.
-    #[inline]
+    #[inline(always)]
     pub fn queue_with_records(&self, count: usize) -> Result<Queue<'_>> {
         loop {
             let mut queue = self.queue()?;
@@ -126,7 +126,7 @@ impl<'a> Queue<'a> {
     }
 
     /// Starts a piece of work, after all that conflicts with `uses`, and returns its mark.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, uses: &[Use<'_>]) -> Result<Mark> {
         match self.recorder() {
             Some(recording) => recording.begin(uses)?,
@@ -139,7 +139,7 @@ impl<'a> Queue<'a> {
         Ok(self.mark)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn order<'u>(&mut self, uses: impl Iterator<Item = Use<'u>>) -> Result<()> {
         let (driver, State { streams, usage, .. }) = (self.driver(), &mut *self.state);
         for Use { resource, access } in uses {
@@ -218,7 +218,7 @@ impl<'a> Queue<'a> {
     ///
     /// The words must fit the function's parameters, and lead it to touch only its scratch and its record, and
     /// `uses` as they say.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch(
         &mut self,
         name: &str,

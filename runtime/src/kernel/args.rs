@@ -74,7 +74,7 @@ impl<'a> Passed<'a> {
         self.count += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn array<T>(&mut self, CUDASlice { span, len, .. }: CUDASlice<'a, T>, access: Access) {
         self.resource(span.used(access), &[span.address(), len as u64]);
     }
@@ -87,7 +87,7 @@ impl<'a> Passed<'a> {
         );
     }
 
-    #[inline]
+    #[inline(always)]
     fn output<T>(&mut self, CUDASlice { span, len, .. }: CUDASlice<'a, T>) {
         self.resource(span.overwritten(), &[]);
         self.outputs.push((span.address(), len as u64));
@@ -109,7 +109,7 @@ macro_rules! args {
     ($($(#[$attribute:meta])* [$($generics:tt)*] $parameter:ty: $argument:ty => |$this:ident, $to:ident| $passed:expr;)*) => {$(
         $(#[$attribute])*
         impl<$($generics)*> Arg<$parameter> for $argument {
-            #[inline]
+            #[inline(always)]
             fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
                 let ($this, $to) = (&*self, to);
                 $passed
@@ -194,7 +194,7 @@ macro_rules! outputs {
     ($($(#[$attribute:meta])* [$($generics:tt)*] $result:ty: $output:ty;)*) => {$(
         $(#[$attribute])*
         impl<$($generics)*> Outputs<$result> for $output {
-            #[inline]
+            #[inline(always)]
             fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
                 to.output(Readable::view(self));
             }
@@ -243,7 +243,7 @@ macro_rules! tuple {
         }
 
         impl<$($P, $A: Arg<$P>),*> Args<($($P,)*)> for ($($A,)*) {
-            #[inline]
+            #[inline(always)]
             fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
                 let ($($a,)*) = self;
                 $(Arg::pass($a, to);)*
@@ -251,7 +251,7 @@ macro_rules! tuple {
         }
 
         impl<$($P, $A: Outputs<$P>),*> Outputs<($($P,)*)> for ($($A,)*) {
-            #[inline]
+            #[inline(always)]
             fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
                 let ($($a,)*) = self;
                 $(Outputs::pass($a, to);)*

@@ -118,7 +118,7 @@ impl Loaded {
     }
 
     /// Checks the arguments' devices, and makes room for the other parameters.
-    #[inline]
+    #[inline(always)]
     fn complete(&self, passed: &mut Passed<'_>) -> Result<()> {
         passed.refuse_strangers().map_err(|why| self.refusal(why))?;
         assert_eq!(passed.words.len(), self.argument_words, "the arguments fit the signature");
@@ -188,7 +188,7 @@ impl Loaded {
         visits.end()
     }
 
-    #[inline]
+    #[inline(always)]
     fn queue(&self, grid: Grid, words: &mut [u64], shape: &Shape, uses: &[Use<'_>]) -> Result<()> {
         let fault_word = self.fault_word.filter(|_| grid.blocks > 0);
         let mut queue = self.module.resource.device.queue_with_records(fault_word.is_some().into())?;

@@ -433,12 +433,20 @@ impl Driver for Gpu {
     }
 
     unsafe fn launch(&self, launch: &Launch<'_>, stream: Handle) -> Result<()> {
-        let mut params = SmallVec::<[*mut c_void; crate::kernel::INLINE_WORDS]>::new();
-        let pointer = |start: usize| launch.words.as_ptr().wrapping_add(start).cast_mut().cast();
-        match launch.starts {
-            [] => params.extend((0..launch.words.len()).map(pointer)),
-            starts => params.extend(starts.iter().copied().map(pointer)),
-        }
+        const FEW: usize = 16;
+        let pointer = |start: usize| launch.words.as_ptr().wrapping_add(start).cast_mut().cast::<c_void>();
+        // A short list of a fixed length takes a few instructions. The driver reads only what the kernel takes.
+        let mut few: [_; FEW] = std::array::from_fn(pointer);
+        let mut many: SmallVec<[_; crate::kernel::INLINE_WORDS]>;
+        let params = match launch.starts {
+            [] if launch.words.len() <= FEW => &mut few[..],
+            starts => {
+                many = SmallVec::new();
+                many.extend((0..launch.words.len()).filter(|_| starts.is_empty()).map(pointer));
+                many.extend(starts.iter().copied().map(pointer));
+                &mut many
+            }
+        };
         let (grid, extra) = (launch.grid, std::ptr::null_mut());
         let ([blocks_y, blocks_z], [threads_y, threads_z]) = (grid.blocks_yz, grid.threads_yz);
         // SAFETY: the caller vouches for the words. CUDA's hosts are little-endian, so a pointer to a word is a
