@@ -84,11 +84,12 @@ info() {
     uname -srm
     echo "$(nproc) cores"
     env | grep '^PITCHSTONE_' | sort
-    for tool in nvidia-smi "$sanitizer"; do
-        command -v "$tool" >/dev/null || echo "There is no $tool."
+    # Pitchstone also looks for nvcc elsewhere, and the other steps fail if it finds none.
+    for tool in nvidia-smi nvcc "$sanitizer"; do
+        command -v "$tool" >/dev/null || echo "There is no $tool on PATH."
     done
     command -v nvidia-smi >/dev/null && bounded nvidia-smi
-    bounded nvcc --version
+    ! command -v nvcc >/dev/null || bounded nvcc --version
 }
 
 # Runs the suite under the command given, if any.
