@@ -5,7 +5,7 @@
 
 use pitchstone_codegen::ir::{Binary, Math, Unary};
 
-use crate::number::Exp;
+use crate::value::number::Exp;
 
 macro_rules! approximations {
     ($($name:ident $function:ident $what:literal,)*) => {$(

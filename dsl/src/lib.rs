@@ -17,24 +17,25 @@ macro_rules! for_tuples {
 }
 
 mod array;
+mod capture;
 #[allow(missing_docs)]
 mod control;
 mod cooperative;
-pub mod element;
-mod entry;
 pub mod fast;
-mod number;
-pub mod recorder;
 pub mod simt;
-#[allow(missing_docs)]
-mod staging;
 mod value;
 
 pub use array::{Mutable, Pull, Push, Writer};
-pub use element::Element;
-pub use entry::{KernelFn, Parameter, Results};
-pub use number::{Exp, Float, Int, Num, Prim};
+pub use capture::entry::{KernelFn, Parameter, Results};
+pub use capture::recorder;
+pub use value::element::{self, Element};
+pub use value::number::{Exp, Float, Int, Num, Prim};
 pub use value::{Leaf, Stage, Value};
+
+/// The prefix that rustc gives the path of every source file of this crate.
+fn source_folder() -> &'static str {
+    file!().trim_end_matches("lib.rs")
+}
 
 /// The names that kernels use.
 pub mod prelude {
@@ -50,10 +51,10 @@ pub mod prelude {
 pub mod __private {
     pub use pitchstone_codegen::ir::{Field, Scalar};
 
+    pub use crate::capture::recorder::{enter, here};
+    pub use crate::capture::staging::*;
     pub use crate::control::{Branch, Iterate, Join, Loop, never_ends, range, range_inclusive};
-    pub use crate::number::{Compare, cast, float_literal, ge, gt, int_literal, le, lit, lt};
-    pub use crate::recorder::{enter, here};
-    pub use crate::staging::*;
+    pub use crate::value::number::{Compare, cast, float_literal, ge, gt, int_literal, le, lit, lt};
     pub use crate::value::{Staged, blank, staged};
     pub use crate::{Element, Exp, Leaf, Stage, Value};
 }

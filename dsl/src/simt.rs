@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 use pitchstone_codegen::ir::{Collective, Level, Op, Type};
 
 use crate::array::{Pull, Storage, ordering};
+use crate::capture::recorder::{self, build, context, escape, fail, here};
 use crate::control;
 use crate::cooperative::{WARP, ballot, from_lane};
-use crate::element::Element;
-use crate::number::{Exp, lit};
-use crate::recorder::{self, build, context, escape, fail, here};
+use crate::value::element::Element;
+use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Stage, Value, words};
 
 /// One of the 32 threads inside [`lanes`].

@@ -85,6 +85,14 @@ impl Profile {
         self.total(bytes_written)
     }
 
+    /// The 32-byte sectors that all loads and stores of global memory asked for, repeats included.
+    ///
+    /// Each instruction of each warp counts the sectors that it touches. So this grows when accesses are not
+    /// coalesced, even where [`bytes_read`](Self::bytes_read) and [`bytes_written`](Self::bytes_written) do not.
+    pub fn sectors(&self) -> u64 {
+        self.total(|counters| counters.load_sectors + counters.store_sectors)
+    }
+
     /// The passes over shared memory's banks beyond those that the same accesses would need at best.
     pub fn bank_conflicts(&self) -> u64 {
         self.total(bank_conflicts)

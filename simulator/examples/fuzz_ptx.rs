@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Every word that the loader knows is quoted somewhere in its source.
 macro_rules! sources {
-    ($($name:literal)*) => { concat!($(include_str!(concat!("../src/ptx/", $name, ".rs"))),*) };
+    ($($name:literal)*) => { concat!($(include_str!(concat!("../src/frontend/ptx/", $name, ".rs"))),*) };
 }
 const LOADER: &str = sources! {
     "compare" "control" "convert" "float" "form" "integer" "logic" "memory" "operand" "parse" "translate"

@@ -6,7 +6,7 @@
 
 pub mod device;
 mod error;
-mod from_ir;
+mod frontend;
 mod lanes;
 mod launch;
 mod machine;
@@ -14,7 +14,6 @@ mod memory;
 mod module;
 pub mod mutation;
 mod program;
-mod ptx;
 mod sanitizer;
 mod texture;
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use pitchstone_codegen::ir;
 
+use crate::frontend::{self, ptx};
 use crate::memory::Variable;
 use crate::program::Program;
-use crate::{Allocation, AllocationKind, Error, Memory, Result, SourceLine, from_ir, ptx};
+use crate::{Allocation, AllocationKind, Error, Memory, Result, SourceLine};
 
 /// Where one parameter lies in a launch's parameter bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +81,7 @@ impl Function {
     /// Loads a thread-level kernel. It must be launched with `kernel.threads` threads in a block and
     /// `kernel.shared_bytes`.
     pub fn from_ir(kernel: &ir::Kernel) -> Result<Function> {
-        Ok(Function { program: Arc::new(from_ir::load(kernel)?), variables: Arc::default() })
+        Ok(Function { program: Arc::new(frontend::ir::load(kernel)?), variables: Arc::default() })
     }
 
     /// Its symbol.

@@ -31,6 +31,23 @@ fn a_profile_counts_what_can_be_worked_out_by_hand() {
     }
 }
 
+#[kernel]
+fn every(xs: Pull<u32>, step: usize) -> Push<u32> {
+    Pull::indices(1).per_block(|_| Pull::from_fn(32, |lane| xs[lane * step] + xs[31 * step - lane * step]))
+}
+
+#[test]
+fn sectors_count_every_request_where_bytes_count_each_sector_once() {
+    let cuda = Cuda::simulator().unwrap();
+    let (every, xs) = (cuda.capture(32, every).unwrap(), cuda.vector::<u32>(512).unwrap());
+    let mut out = cuda.vector::<u32>(32).unwrap();
+    // One warp loads the same 32 words twice. A sector holds 8 words, and the 32 results fill 4.
+    for (step, touched) in [(1, 4), (2, 8), (8, 32), (16, 32)] {
+        let ((), profile) = cuda.profile(|| every.launch((&xs, step), &mut out)).unwrap();
+        assert_eq!((profile.sectors(), profile.bytes_read()), (2 * touched + 4, 32 * touched), "step {step}");
+    }
+}
+
 #[test]
 fn profiles_nest_see_into_graphs_and_leave_other_threads_out() {
     let cuda = Cuda::new().unwrap();

@@ -6,10 +6,10 @@ use pitchstone_codegen::ir::{self, AtomicOp, Binary, Op};
 
 use super::grid::Access;
 use super::{Mutable, Storage};
+use crate::capture::recorder::{build, fail};
+use crate::capture::staging::in_bounds;
 use crate::control::{predicated, until};
-use crate::number::{Exp, Int, Num, binary_words};
-use crate::recorder::{build, fail};
-use crate::staging::in_bounds;
+use crate::value::number::{Exp, Int, Num, binary_words};
 use crate::value::select;
 
 pub(crate) fn ordering(ordering: Ordering) -> ir::Ordering {

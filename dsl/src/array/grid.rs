@@ -3,7 +3,7 @@
 use pitchstone_codegen::ir::{self, BufferId, Level};
 use rustc_hash::FxHashMap;
 
-use crate::recorder::{context, fail, line, with};
+use crate::capture::recorder::{context, fail, line, with};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {

@@ -5,10 +5,10 @@ use pitchstone_codegen::ir::Level;
 use super::push::Sink;
 use super::rows::Rows;
 use super::{Pull, Push};
+use crate::capture::recorder::{build, context, here, within};
 use crate::control::{par, parallel, predicated, repeat};
-use crate::element::Element;
-use crate::number::{Exp, lit};
-use crate::recorder::{build, context, here, within};
+use crate::value::element::Element;
+use crate::value::number::{Exp, lit};
 use crate::value::{Stage, Value, map_words};
 
 /// What one item may give: a value, a `Pull` or a `Push`.

@@ -31,8 +31,8 @@ pub use push::{Push, Writer};
 pub(crate) use rows::Chunk;
 pub(crate) use storage::{Storage, hoist_lengths};
 
-use crate::number::{Exp, lit};
-use crate::recorder::{context, fail, line, with, within};
+use crate::capture::recorder::{context, fail, line, with, within};
+use crate::value::number::{Exp, lit};
 use crate::value::select;
 
 /// What the recorder keeps of an array.

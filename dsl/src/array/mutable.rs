@@ -4,11 +4,11 @@ use pitchstone_codegen::ir::{Contents, Level};
 
 use super::storage::insist_on_registers;
 use super::{Entry, Pull, Storage, forbid_in_view, handle};
+use crate::capture::recorder::{Context, context, fail, here};
+use crate::capture::staging::{Slot, in_bounds};
 use crate::control::{par, predicated};
-use crate::element::{Element, encode, known};
-use crate::number::{Exp, OfThisThread};
-use crate::recorder::{Context, context, fail, here};
-use crate::staging::{Slot, in_bounds};
+use crate::value::element::{Element, encode, known};
+use crate::value::number::{Exp, OfThisThread};
 use crate::value::{Value, staged};
 
 /// An array that can be changed in place: `m[i]`, `m[i] = x`, `m[i] += x`, and atomics.

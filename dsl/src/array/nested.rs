@@ -5,10 +5,10 @@ use pitchstone_codegen::ir::Binary;
 use super::pull::area;
 use super::rows::{Chunk, Rows};
 use super::{Entry, Pull};
+use crate::capture::recorder::{check_shape, here, with};
 use crate::control::predicated;
-use crate::element::Element;
-use crate::number::{Exp, lit};
-use crate::recorder::{check_shape, here, with};
+use crate::value::element::Element;
+use crate::value::number::{Exp, lit};
 use crate::value::{Stage, select};
 
 fn require_size(n: Exp<usize>, what: &'static str) {

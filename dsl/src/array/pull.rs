@@ -4,10 +4,10 @@ use pitchstone_codegen::ir::Binary;
 
 use super::storage::insist_on_registers;
 use super::{Entry, handle, view};
+use crate::capture::recorder::{check_shape, descend, here};
+use crate::capture::staging::{Get, in_bounds};
 use crate::control::{predicated, repeat};
-use crate::number::{Exp, OfThisThread, lit};
-use crate::recorder::{check_shape, descend, here};
-use crate::staging::{Get, in_bounds};
+use crate::value::number::{Exp, OfThisThread, lit};
 use crate::value::{Stage, Value, select, staged};
 
 /// A length and a way to read element `i`.

@@ -6,12 +6,12 @@ use pitchstone_codegen::ir::Level;
 
 use super::views::{interleaved_len, joined_len};
 use super::{Entry, Mutable, Pull, Storage, forbid_in_view, handle, statement, view};
+use crate::capture::recorder::{at_line, build, check_shape, context, descend, here, line, within};
+use crate::capture::staging::in_bounds;
 use crate::control::{par, predicated};
-use crate::element::Element;
-use crate::number::{Exp, OfThisThread, lit};
-use crate::recorder::{at_line, build, check_shape, context, descend, here, line, within};
-use crate::staging::in_bounds;
 use crate::value::Value;
+use crate::value::element::Element;
+use crate::value::number::{Exp, OfThisThread, lit};
 
 /// A length and a way to write every element.
 ///

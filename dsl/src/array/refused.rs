@@ -2,9 +2,9 @@
 //! The `for` in their bounds stops rustc from checking those before a call.
 
 use super::{Pull, Push};
-use crate::number::Exp;
-use crate::staging::Slot;
+use crate::capture::staging::Slot;
 use crate::value::Stage;
+use crate::value::number::Exp;
 
 #[diagnostic::on_unimplemented(
     message = "an element of a `Pull` cannot be changed",

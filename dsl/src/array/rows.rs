@@ -10,8 +10,8 @@ use pitchstone_codegen::ir;
 use rustc_hash::FxHashMap;
 
 use super::pull::area;
-use crate::number::{Exp, lit};
-use crate::recorder::{at_line, build, check, check_shape, fail, line, with};
+use crate::capture::recorder::{at_line, build, check, check_shape, fail, line, with};
+use crate::value::number::{Exp, lit};
 use crate::value::select;
 
 /// What a length that `chunks` computed belongs to.

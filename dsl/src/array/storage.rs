@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::grid::{self, Access};
 use super::{Entry, Pull};
-use crate::element::{Element, layout};
-use crate::number::Exp;
-use crate::recorder::{build, context, fail, line, with};
+use crate::capture::recorder::{build, context, fail, line, with};
+use crate::value::element::{Element, layout};
+use crate::value::number::Exp;
 use crate::value::{Leaf, from_leaves, words};
 
 /// The most bytes of one array that a thread, or else a warp or block, may store.

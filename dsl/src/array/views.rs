@@ -5,9 +5,9 @@ use std::array;
 use pitchstone_codegen::ir::Binary;
 
 use super::{Pull, view};
+use crate::capture::recorder::{self, check_shape, fail, here};
 use crate::control::predicated;
-use crate::number::{Exp, Int, lit};
-use crate::recorder::{self, check_shape, fail, here};
+use crate::value::number::{Exp, Int, lit};
 use crate::value::{Stage, Value, select};
 
 /// The run that suits reading two arrays side by side.

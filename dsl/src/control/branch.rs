@@ -6,8 +6,8 @@ use pitchstone_codegen::build::Mark;
 use pitchstone_codegen::ir::{self, Binary, Block, Expr, Op, Unary};
 
 use super::{State, close, merge, open, restore, snapshot};
-use crate::number::Exp;
-use crate::recorder::{build, line, with};
+use crate::capture::recorder::{build, line, with};
+use crate::value::number::Exp;
 use crate::value::{Leaf, Value, select_leaf};
 
 /// The most statements that both arms together may have if both are computed, in place of a branch.

@@ -6,7 +6,7 @@ use pitchstone_codegen::build::Mark;
 use pitchstone_codegen::ir::{Label, Op};
 
 use super::{State, merge, restore, snapshot};
-use crate::recorder::{build, with};
+use crate::capture::recorder::{build, with};
 use crate::value::{Leaf, Value};
 
 /// The end of a stretch of code that gives a `V`.

@@ -4,7 +4,7 @@ use pitchstone_codegen::build::Mark;
 use pitchstone_codegen::ir::{self, Label, Level, Op, Temp, Var};
 
 use super::{Iterate, Join, State, close, open, restore, snapshot};
-use crate::recorder::{build, context, fail, line, with};
+use crate::capture::recorder::{build, context, fail, line, with};
 use crate::value::{Leaf, Value, from_leaves, leaves, same_array};
 
 /// One loop that gives a `V`.

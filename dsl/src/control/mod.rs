@@ -17,8 +17,8 @@ pub use loops::Loop;
 pub use ranges::{Iterate, range, range_inclusive};
 
 use crate::array::{self, statement};
-use crate::number::{Exp, lit};
-use crate::recorder::{build, context, escape, fail, nest, within};
+use crate::capture::recorder::{build, context, escape, fail, nest, within};
+use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Leaves, Value, from_leaves, leaves, same_array};
 
 /// The locals that a construct mentions.

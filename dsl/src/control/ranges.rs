@@ -3,9 +3,9 @@
 use pitchstone_codegen::ir::{self, Binary};
 
 use crate::array::Pull;
-use crate::number::{Exp, Int, Num, cast, lit};
-use crate::recorder::{check_shape, here};
-use crate::staging::Get;
+use crate::capture::recorder::{check_shape, here};
+use crate::capture::staging::Get;
+use crate::value::number::{Exp, Int, Num, cast, lit};
 use crate::value::{Stage, Value, select};
 
 /// A sequence that a loop index counts through.

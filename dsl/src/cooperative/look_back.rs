@@ -8,10 +8,10 @@ use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, Type};
 
 use super::{Monoid, WARP, ballot, from_lane, has_floats};
 use crate::array::Storage;
+use crate::capture::recorder::build;
 use crate::control::{predicated, rolled, until, when};
-use crate::element::{Element, layout};
-use crate::number::{Exp, lit};
-use crate::recorder::build;
+use crate::value::element::{Element, layout};
+use crate::value::number::{Exp, lit};
 use crate::value::{blank, map_words, select, words};
 
 /// The state of a tile, in the high half of its word. It starts as zero.

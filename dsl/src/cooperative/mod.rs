@@ -11,10 +11,10 @@ mod whole_grid;
 use pitchstone_codegen::ir::{self, Collective, Level};
 
 use crate::array::{Pull, view};
+use crate::capture::recorder::{build, context, fail, threads};
 use crate::control::predicated;
-use crate::element::{Element, layout};
-use crate::number::{Exp, lit};
-use crate::recorder::{build, context, fail, threads};
+use crate::value::element::{Element, layout};
+use crate::value::number::{Exp, lit};
 use crate::value::{Value, map_words, select};
 
 pub(crate) const WARP: usize = ir::WARP as usize;

@@ -2,10 +2,10 @@
 
 use super::{Monoid, WARP, from_lane, group_size, longest, run_for};
 use crate::array::{Pull, Storage};
+use crate::capture::recorder::here;
 use crate::control::{lanes, predicated, repeat};
-use crate::element::Element;
-use crate::number::{Exp, Num, lit};
-use crate::recorder::here;
+use crate::value::element::Element;
+use crate::value::number::{Exp, Num, lit};
 
 /// How many runs each thread has in flight in an unordered reduction.
 pub(super) const RUNS_IN_FLIGHT: usize = 4;

@@ -5,10 +5,10 @@
 
 use super::{Monoid, WARP, from_lane, group_size, has_floats, run_for};
 use crate::array::{Pull, Storage};
+use crate::capture::recorder::here;
 use crate::control::{lanes, predicated, repeat};
-use crate::element::Element;
-use crate::number::{Exp, lit};
-use crate::recorder::here;
+use crate::value::element::Element;
+use crate::value::number::{Exp, lit};
 use crate::value::select;
 
 /// The most runs that a thread reads before it uses any, so that the loads overlap.

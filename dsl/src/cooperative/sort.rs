@@ -7,10 +7,10 @@ use pitchstone_codegen::ir::Level;
 
 use super::group_size;
 use crate::array::{Pull, Storage, view};
+use crate::capture::recorder::here;
 use crate::control::{par, predicated, repeat, rolled};
-use crate::element::Element;
-use crate::number::{Compare, Exp, lit, sorts_before};
-use crate::recorder::here;
+use crate::value::element::Element;
+use crate::value::number::{Compare, Exp, lit, sorts_before};
 use crate::value::{Value, select};
 
 fn network<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {

@@ -9,11 +9,11 @@ use super::reduce::{RUNS_IN_FLIGHT, ordered, unordered, zero};
 use super::scan::scan;
 use super::{Monoid, WARP, run_for};
 use crate::array::{Pull, Push, Storage};
+use crate::capture::recorder::{context, fail, here, threads};
 use crate::control::{lanes, par, when};
-use crate::element::Element;
-use crate::number::{Exp, Num, lit};
-use crate::recorder::{context, fail, here, threads};
 use crate::value::Staged;
+use crate::value::element::Element;
+use crate::value::number::{Exp, Num, lit};
 
 /// A longer array gets longer tiles, so that the block which combines their results has little to do.
 const MOST_TILES: usize = 4096;

@@ -5,7 +5,6 @@
 
 mod access;
 mod barrier;
-mod check;
 mod collective;
 mod count;
 mod global;
@@ -17,7 +16,9 @@ mod texel;
 mod turn;
 mod warp;
 
+pub use access::Request;
 use global::Global;
+pub use global::Page;
 use warp::Warp;
 
 use crate::memory::{POISON, State};
@@ -26,7 +27,7 @@ use crate::sanitizer::{BlockOrder, Releases, Shadow};
 use crate::{Counters, Error, Fault, Grid, LaunchOptions, Profile, Result};
 
 /// The result of running something that may fault.
-type Step<T = ()> = std::result::Result<T, Box<Fault>>;
+pub type Step<T = ()> = std::result::Result<T, Box<Fault>>;
 
 /// The addresses that a buffer covers in one launch.
 #[derive(Clone, Copy)]
@@ -36,15 +37,15 @@ struct Span {
 }
 
 /// One launch.
-struct Machine<'a> {
+pub struct Machine<'a> {
     program: &'a Program,
     grid: Grid,
     params: &'a [u8],
-    options: &'a LaunchOptions,
-    global: Global<'a>,
+    pub options: &'a LaunchOptions,
+    pub global: Global<'a>,
     /// One for each of the program's buffers.
     spans: Vec<Span>,
-    starts: schedule::Starts,
+    pub starts: schedule::Starts,
     /// Advances whenever something happens that could end another warp's wait.
     epoch: u64,
     /// The same for another block's wait.
@@ -53,39 +54,39 @@ struct Machine<'a> {
     issued: u64,
     /// One for each instruction, if counting is on.
     counts: Vec<Counters>,
-    sanitize: bool,
+    pub sanitize: bool,
     /// The sanitizer's report, while the launch runs on to see whether it records a fault of its own.
-    held: Option<Box<Fault>>,
-    releases: Releases,
+    pub held: Option<Box<Fault>>,
+    pub releases: Releases,
     printed: String,
 }
 
 /// A block's shared memory, or a warp's local memory.
 #[derive(Default)]
-struct Scratchpad {
+pub struct Scratchpad {
     bytes: Vec<u8>,
     /// For the sanitizer, the tag that each byte was written with; zero if it never was.
-    tags: Vec<u16>,
+    pub tags: Vec<u16>,
 }
 
 /// What the warps of a resident block have in common.
 #[derive(Default)]
-struct Block {
+pub struct Block {
     /// In the grid, with x varying fastest.
-    index: u64,
-    shared: Scratchpad,
-    shadow: Shadow,
-    order: BlockOrder,
+    pub index: u64,
+    pub shared: Scratchpad,
+    pub shadow: Shadow,
+    pub order: BlockOrder,
     gates: [barrier::Gate; 16],
     /// Sees its state at each barrier of the whole block.
     stall: stall::Stall,
 }
 
 /// One warp, while it runs.
-struct Turn<'t, 'a> {
-    machine: &'t mut Machine<'a>,
-    block: &'t mut Block,
-    warp: &'t mut Warp,
+pub struct Turn<'t, 'a> {
+    pub machine: &'t mut Machine<'a>,
+    pub block: &'t mut Block,
+    pub warp: &'t mut Warp,
 }
 
 impl Scratchpad {
@@ -171,11 +172,11 @@ impl Machine<'_> {
     }
 
     /// The bytes from one lane's local memory to the next's.
-    fn local_stride(&self) -> usize {
+    pub fn local_stride(&self) -> usize {
         self.program.local_bytes.next_multiple_of(16) as usize
     }
 
-    fn recorded_fault(&mut self) -> bool {
+    pub fn recorded_fault(&mut self) -> bool {
         let site = self.options.fault_record.and_then(|address| self.global.peek(address, 8));
         site.is_some_and(|bytes| bytes != [0; 8])
     }

@@ -1,5 +1,6 @@
-//! The sanitizer's records. The machine consults them in `machine::check`.
+//! The sanitizer. `check` is what the machine calls at each access; the other modules are the records it keeps.
 
+mod check;
 mod clock;
 mod order;
 mod shadow;

@@ -7,7 +7,7 @@ use pitchstone_codegen::ir::{Binary, Expr, Math, Type, Unary};
 
 use super::int::like_std;
 use super::{Exp, Float, cast, compute, float_literal, lit};
-use crate::recorder::build;
+use crate::capture::recorder::build;
 use crate::value::select;
 
 macro_rules! unary_methods {

@@ -1,11 +1,14 @@
 //! The two sides of staging: a type as the user writes it, and what stands for its values at capture.
 
+pub mod element;
+pub mod number;
+
 use std::array;
 
 use pitchstone_codegen::ir;
 
-use crate::number::Exp;
-use crate::recorder::{build, fail};
+use crate::capture::recorder::{build, fail};
+use crate::value::number::Exp;
 
 /// A type that may be written in a kernel.
 #[diagnostic::on_unimplemented(

@@ -6,9 +6,9 @@ use std::panic::Location;
 use pitchstone_codegen::ir::{self, Buffer, Fault, Kernel, Param, Role, Space};
 
 use crate::array::{Mutable, Pull, Push, Storage, hoist_lengths};
-use crate::element::{Element, layout};
-use crate::number::Exp;
-use crate::recorder::{self, build, fail};
+use crate::capture::recorder::{self, build, fail};
+use crate::value::element::{Element, layout};
+use crate::value::number::Exp;
 use crate::value::{Leaf, Stage, Value, from_leaves};
 
 /// A function that can be captured as a kernel: one marked `#[kernel]`, or made by `kernel_fn!`.

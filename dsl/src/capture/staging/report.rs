@@ -8,10 +8,10 @@ use pitchstone_codegen::ir::{
 };
 
 use super::tiers::{AsHost, AsStaged};
+use crate::capture::recorder::{build, check_site, context, here, line, with};
 use crate::control::parallel;
-use crate::element::Element;
-use crate::number::{Exp, lit};
-use crate::recorder::{build, check_site, context, here, line, with};
+use crate::value::element::Element;
+use crate::value::number::{Exp, lit};
 use crate::value::{Value, words};
 
 /// The run-time scalars among the arguments of one message, as `U64` bits.

@@ -3,7 +3,7 @@
 use pitchstone_codegen::ir::{self, Binary, Expr, Type};
 
 use super::{Exp, Prim, binary_words, lit};
-use crate::recorder::build;
+use crate::capture::recorder::build;
 use crate::value::{Value, words};
 
 /// Numbers, `bool`, and tuples and arrays of them, which compare part by part.

@@ -8,7 +8,7 @@ use std::mem::{offset_of, size_of};
 use declared::Shape;
 use pitchstone_codegen::ir::{self, Field, Layout, Scalar};
 
-use crate::number::Prim;
+use crate::value::number::Prim;
 use crate::value::{Leaf, Stage, from_leaves, words};
 
 /// A type that can be a kernel's scalar argument and live in a `CUDAVector`.

@@ -3,9 +3,9 @@
 use std::ops::{Deref, DerefMut};
 use std::thread;
 
-use crate::element::{Element, lift};
-use crate::number::{Exp, lit};
-use crate::recorder::{check, here};
+use crate::capture::recorder::{check, here};
+use crate::value::element::{Element, lift};
+use crate::value::number::{Exp, lit};
 use crate::value::{Value, select};
 
 /// Whether `index < len`. If not, the kernel panics.

@@ -6,7 +6,7 @@ use pitchstone_codegen::ir::{Binary, Unary};
 
 use super::operators::require;
 use super::{Exp, Int, cast, lit};
-use crate::recorder::{build, here};
+use crate::capture::recorder::{build, here};
 use crate::value::select;
 
 /// Methods that are short enough for one line, each documented as the method of `std`'s with its name.

@@ -1,10 +1,9 @@
 //! The sanitizer's checks, on accesses that have been reached.
 
-use super::access::Request;
-use super::{Machine, Step, Turn};
+use super::{Class, Conflict, Source, Synchroniser, Taint};
 use crate::lanes::{Mask, each, sign_extend, those};
+use crate::machine::{Machine, Page, Request, Step, Turn};
 use crate::program::{Inst, Order, Reg, Space, UpdateKind};
-use crate::sanitizer::{Class, Conflict, Source, Synchroniser, Taint};
 use crate::{Fault, FaultKind, Region, RegionRole};
 
 /// Ones in each byte whose bit is set.
@@ -341,7 +340,7 @@ impl Machine<'_> {
         for region in self.options.regions.iter().filter(|r| self.sanitize && r.role == RegionRole::Scatter) {
             let mut page = None;
             let mut written = |address: u64| {
-                page = page.filter(|page: &&super::global::Page| page.holds(address));
+                page = page.filter(|page: &&Page| page.holds(address));
                 page = page.or_else(|| Some(&self.global.pages[self.global.touched(address)?]));
                 page.is_some_and(|page| page.shadow.writer((address - page.start) as usize).is_some())
             };

@@ -6,8 +6,8 @@ use pitchstone_codegen::ir::{Binary, Unary};
 
 use super::types::Bitwise;
 use super::{Exp, Int, Num, Prim, cast, lit};
+use crate::capture::recorder::{check, here};
 use crate::control::until;
-use crate::recorder::{check, here};
 use crate::value::select;
 
 /// Panics on the device with a fixed message unless `ok`.

@@ -16,7 +16,7 @@ pub use compare::{Compare, ge, gt, le, lt};
 pub(crate) use compare::{equal, sorts_before};
 pub use types::{Float, Int, Num, Prim};
 
-use crate::recorder::build;
+use crate::capture::recorder::build;
 use crate::value::{Leaf, Stage, Value};
 
 /// Makes a handle `Sync` but not `Send`: it means something only to the thread that is capturing.

@@ -11,7 +11,7 @@ use pitchstone_codegen::{STACK_BYTES, on_deep_stack};
 use rustc_hash::FxHashMap;
 
 use crate::array::{Chunk, Entry, GridUses};
-use crate::number::Exp;
+use crate::value::number::Exp;
 
 /// The most operations that capturing one kernel may take, folded ones included.
 const MOST_STEPS: usize = 400_000;
@@ -145,7 +145,7 @@ pub fn effect() {
 #[track_caller]
 pub fn here() {
     let at = Location::caller();
-    if !at.file().starts_with(file!().trim_end_matches("recorder.rs")) && !at.file().starts_with("/rustc/") {
+    if !at.file().starts_with(crate::source_folder()) && !at.file().starts_with("/rustc/") {
         with(|recorder| recorder.builder.at = at);
     }
 }

@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 
 use super::locals::Frozen;
 use crate::array;
-use crate::element::{Element, known, lift};
-use crate::number::{Compare, Exp, Prim, equal, lit};
-use crate::recorder::{build, fail, here};
+use crate::capture::recorder::{build, fail, here};
+use crate::value::element::{Element, known, lift};
+use crate::value::number::{Compare, Exp, Prim, equal, lit};
 use crate::value::{Leaf, Stage, Value, leaves};
 
 /// Stands for the type of an expression.
