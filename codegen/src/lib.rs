@@ -5,12 +5,14 @@ pub mod ir;
 mod passes;
 mod plan;
 mod print;
+mod source_map;
 pub mod toolchain;
 
 use std::{panic, thread};
 
 use ir::{Fault, Kernel};
 pub use plan::{Plan, Shape};
+pub use source_map::{RustLine, SourceMap};
 
 /// The stack of the thread that records or lowers a kernel. Only what is touched costs memory.
 pub const STACK_BYTES: usize = 256 << 20;
@@ -35,6 +37,8 @@ pub struct Program {
     pub kernel: Kernel,
     /// The same as CUDA C.
     pub source: String,
+    /// The line of Rust that each line of `source` came from.
+    pub source_map: SourceMap,
     /// What the host does before each launch.
     pub plan: Plan,
 }
@@ -44,13 +48,23 @@ pub fn lower(kernel: Kernel, options: &Options) -> Result<Program, Fault> {
     on_deep_stack(|| {
         let (mut kernel, plan) = passes::lower(kernel, options)?;
         kernel.name = print::symbol(&kernel.name);
-        Ok(Program { source: print::source(&kernel), kernel, plan })
+        let (source, source_map) = print::source(&kernel, Linkage::C);
+        Ok(Program { kernel, source, source_map, plan })
     })
 }
 
+/// How the symbol of a printed kernel is named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linkage {
+    /// `extern "C"`: the symbol is the kernel's name, by which a driver finds it.
+    C,
+    /// The symbol is mangled, so that kernels of one name in different namespaces stay apart.
+    Cpp,
+}
+
 /// The CUDA C of a kernel that has been lowered.
-pub fn cuda_source(kernel: &Kernel) -> String {
-    on_deep_stack(|| print::source(kernel))
+pub fn cuda_source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
+    on_deep_stack(|| print::source(kernel, linkage))
 }
 
 /// Runs `work` on a thread with [`STACK_BYTES`] of stack, since recursion follows the user's kernel.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use pitchstone_codegen::ir::{self, Op, Space};
+use pitchstone_codegen::ir::{self, CheckKind, Op, Space};
 use pitchstone_runtime::debugging::{Launched, Module};
 use pitchstone_simulator::{Counters, SourceLine, device};
 
@@ -154,7 +154,7 @@ impl Facts {
                 }
             });
             for site in sites.into_iter().map(|index| &kernel.sites[index]) {
-                let is_bounds = site.fault([0; 2]).message.starts_with("index out of bounds");
+                let is_bounds = site.kind == CheckKind::Bounds;
                 for cost in [&mut total, lines.entry(line_of(site.at)).or_default()] {
                     cost.checks += 1;
                     cost.bounds_checks += u64::from(is_bounds);

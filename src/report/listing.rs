@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pitchstone_codegen::cuda_source;
+use pitchstone_codegen::{Linkage, RustLine, cuda_source};
 use pitchstone_simulator::SourceLine;
 
 use super::facts::Facts;
@@ -47,19 +47,13 @@ pub fn rust(facts: &Facts) -> Vec<Row> {
     rows
 }
 
-/// A comment such as `// src/main.rs:12` governs the lines up to the next.
 pub fn cuda(facts: &Facts) -> Option<Vec<Row>> {
-    let source = cuda_source(facts.module.kernel.as_ref()?);
-    let cited = |text: &str| {
-        let (file, line) = text.trim().strip_prefix("// ")?.rsplit_once(':')?;
-        Some(SourceLine { file: file.into(), line: line.parse().ok()? })
+    let (source, map) = cuda_source(facts.module.kernel.as_ref()?, Linkage::C);
+    let row = |(index, text): (usize, &str)| {
+        let origin = map.origin(index).map(|RustLine { file, line }| SourceLine { file: file.into(), line });
+        Row::Line { number: index as u32 + 1, text: text.to_owned(), origin }
     };
-    let mut origin = None;
-    let row = |(number, text): (u32, &str)| {
-        origin = cited(text).or(origin.take()).filter(|_| text != "}");
-        Row::Line { number, text: text.to_owned(), origin: origin.clone() }
-    };
-    Some((1..).zip(source.lines()).map(row).collect())
+    Some(source.lines().enumerate().map(row).collect())
 }
 
 /// What only serves debuggers is left out. The lines keep the numbers that the sanitizer's reports give them.

@@ -3,19 +3,61 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Format, Location};
+use super::{Format, Location, Scalar, Type};
 
 /// An index into [`Kernel::sites`](super::Kernel::sites).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SiteId(pub u32);
 
 /// One check in the user's source.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Site {
     /// Where it is.
     pub at: Location,
-    /// What went wrong, given its two details.
-    pub message: Format,
+    /// What it guards against.
+    pub kind: CheckKind,
+    /// What went wrong, in terms of its two details.
+    pub message: Message,
+}
+
+/// What a check guards against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CheckKind {
+    /// An index outside its array, or a coordinate outside its surface.
+    Bounds,
+    /// Lengths or sizes that a view cannot take, such as unequal arrays in a `zip`.
+    Shape,
+    /// An integer divisor of zero.
+    Division,
+    /// A result that does not fit its type, where Rust panics even in a release build.
+    Overflow,
+    /// An argument for which a number's method is not defined, such as a negative one of `isqrt`.
+    Domain,
+    /// The user's own `assert!` or `panic!`.
+    Assertion,
+}
+
+/// The text of a failed check. The device records only two words, the details, and the host fills them in.
+#[derive(Clone)]
+pub enum Message {
+    /// Text and details in turn. All of the library's messages have this form.
+    Pieces(Arc<[Piece]>),
+    /// A user's format. It can hold any specifier and call the user's own `Display`, so only Rust can run it.
+    Formatted {
+        /// The type of each detail that it reads. There are at most two.
+        types: Arc<[Type]>,
+        /// The text, given both details.
+        format: Format,
+    },
+}
+
+/// A part of a [`Message`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Piece {
+    /// These very words.
+    Text(String),
+    /// The detail at this position, read as this type, and shown as `{}` shows it.
+    Detail(usize, Type),
 }
 
 /// The device memory in which a launch records its first fault. It starts as zeros.
@@ -40,20 +82,67 @@ pub struct Fault {
 }
 
 impl Site {
-    /// A check whose message is made from its two details.
-    pub fn new(at: Location, message: impl Fn(u64, u64) -> String + Send + Sync + 'static) -> Site {
-        Site { at, message: Arc::new(move |details| message(details[0], details[1])) }
-    }
-
     /// The fault that this check reports with these details.
     pub fn fault(&self, details: [u64; 2]) -> Fault {
-        Fault { at: self.at, message: (self.message)(&details) }
+        Fault { at: self.at, message: self.message.show(details) }
     }
 }
 
-impl fmt::Debug for Site {
+impl Message {
+    /// A message that shows no detail. Braces in `text` mean nothing.
+    pub fn text(text: &str) -> Message {
+        Message::Pieces([Piece::Text(text.to_owned())].into())
+    }
+
+    /// A message in which `{0}` and `{1}` stand for the details, as `U64`s.
+    pub fn template(mut text: &str) -> Message {
+        let hole = |text: &str| {
+            (0..).zip(["{0}", "{1}"]).filter_map(|(detail, hole)| Some((text.find(hole)?, detail))).min()
+        };
+        let mut pieces = Vec::new();
+        while let Some((at, detail)) = hole(text) {
+            pieces.extend([Piece::Text(text[..at].to_owned()), Piece::Detail(detail, Type::U64)]);
+            text = &text[at + "{0}".len()..];
+        }
+        pieces.push(Piece::Text(text.to_owned()));
+        Message::Pieces(pieces.into())
+    }
+
+    /// The text for these details.
+    pub fn show(&self, details: [u64; 2]) -> String {
+        match self {
+            Message::Pieces(pieces) => pieces.iter().map(|piece| piece.show(details)).collect(),
+            Message::Formatted { format, .. } => format(&details),
+        }
+    }
+}
+
+impl Piece {
+    /// The text for these details.
+    pub fn show(&self, details: [u64; 2]) -> String {
+        match *self {
+            Piece::Text(ref text) => text.clone(),
+            Piece::Detail(at, Type::Bool) => (details[at] != 0).to_string(),
+            Piece::Detail(at, Type::F64) => f64::from_bits(details[at]).to_string(),
+            Piece::Detail(at, ty) if ty.is_float() => {
+                (Scalar::new(ty, details[at]).float() as f32).to_string()
+            }
+            Piece::Detail(at, ty) => Scalar::new(ty, details[at]).int().to_string(),
+        }
+    }
+}
+
+/// A user's format shows as its text for details of zero, which has every constant that the format holds.
+impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Site").field("at", &self.at).finish_non_exhaustive()
+        match self {
+            Message::Pieces(pieces) => f.debug_tuple("Pieces").field(pieces).finish(),
+            Message::Formatted { types, .. } => f
+                .debug_struct("Formatted")
+                .field("types", types)
+                .field("at_zero", &self.show([0; 2]))
+                .finish(),
+        }
     }
 }
 
@@ -64,3 +153,24 @@ impl fmt::Display for Fault {
 }
 
 impl std::error::Error for Fault {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_shows_its_details_wherever_it_names_them() {
+        assert_eq!(
+            Message::template("{1} of {0}, {2} {1}").show([u64::MAX, 7]),
+            format!("7 of {}, {{2}} 7", u64::MAX)
+        );
+        assert_eq!(Message::text("{0}").show([1, 2]), "{0}");
+    }
+
+    #[test]
+    fn a_detail_shows_as_its_type_does() {
+        let show = |ty, bits| Piece::Detail(1, ty).show([9, bits]);
+        assert_eq!([show(Type::I8, 0xfe), show(Type::Bool, 1)], ["-2", "true"]);
+        assert_eq!([show(Type::F32, 0.1f32.to_bits().into()), show(Type::F64, 0.1f64.to_bits())], ["0.1"; 2]);
+    }
+}

@@ -20,7 +20,7 @@ mod stmt;
 mod verify;
 mod walk;
 
-pub use fault::{Fault, FaultRecord, Site, SiteId};
+pub use fault::{CheckKind, Fault, FaultRecord, Message, Piece, Site, SiteId};
 pub use log::{Format, LOG_WORDS, Print};
 pub use memory::{AtomicOp, Buffer, BufferId, Contents, Field, Layout, Ordering, Place, Role, Space};
 pub use ops::{Binary, Math, Unary, cast, mul_add};

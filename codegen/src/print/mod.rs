@@ -13,11 +13,12 @@ use std::fmt::Write;
 pub(crate) use names::symbol;
 
 use crate::ir::{self, Kernel, Label, Location, Op, Param, Role, Space, Type};
+use crate::{Linkage, RustLine, SourceMap};
 use helpers::Helper;
 use inline::Inlined;
 use names::Names;
 
-pub(crate) fn source(kernel: &Kernel) -> String {
+pub(crate) fn source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
     let mut printer = Printer {
         kernel,
         names: Names::new(kernel),
@@ -26,6 +27,7 @@ pub(crate) fn source(kernel: &Kernel) -> String {
         text: String::new(),
         depth: 1,
         line: None,
+        citations: Vec::new(),
         opening: None,
         loops: Vec::new(),
         targets: BTreeMap::new(),
@@ -46,11 +48,13 @@ pub(crate) fn source(kernel: &Kernel) -> String {
         source += &printer.element_struct(id);
     }
     let (name, threads, params) = (&kernel.name, kernel.threads, params.join(",\n    "));
+    let linkage = if linkage == Linkage::C { "extern \"C\" " } else { "" };
     let _ = write!(
         source,
-        "\nextern \"C\" __global__ void __launch_bounds__({threads}) {name}(\n    {params})\n"
+        "\n{linkage}__global__ void __launch_bounds__({threads}) {name}(\n    {params})\n{{\n"
     );
-    source + "{\n" + &printer.text + "}\n"
+    let map = SourceMap::new(&source, &printer.text, &printer.citations);
+    (source + &printer.text + "}\n", map)
 }
 
 struct Printer<'a> {
@@ -62,6 +66,8 @@ struct Printer<'a> {
     depth: usize,
     /// The line of Rust that the last comment named.
     line: Option<Location>,
+    /// Each such comment, with the byte of `text` at which its line starts.
+    citations: Vec<(usize, RustLine)>,
     /// The first line of the next block.
     opening: Option<String>,
     /// The enclosing loops: the labels that `break` and `continue` reach.

@@ -2,6 +2,7 @@
 
 use super::helpers::{self, Helper};
 use super::{Printer, type_name};
+use crate::RustLine;
 use crate::ir::{self, Collective, Label, Level, Location, Op, Stmt, Temp, Type, Value};
 
 const ALL_LANES: &str = "0xffffffffu";
@@ -24,6 +25,7 @@ impl Printer<'_> {
     fn cite(&mut self, at: Location) {
         if self.line.replace(at).is_none_or(|last| (last.line(), last.file()) != (at.line(), at.file())) {
             let file: String = at.file().chars().map(|c| if c.is_control() { '?' } else { c }).collect();
+            self.citations.push((self.text.len(), RustLine { file: at.file(), line: at.line() }));
             self.emit(&format!("// {file}:{}", at.line()));
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::cache::Key;
 use super::compiled::Output;
 use super::{Arch, Cache, Compiled, Environment, Error, lines, nvcc, nvrtc, search};
+use crate::{Program, SourceMap};
 
 /// The values of `PITCHSTONE_COMPILER`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -188,6 +189,21 @@ impl Compiler {
     /// With no compiler, the error says why there is none. A compiler's error has its output and the file's
     /// path.
     pub fn compile(&self, name: &str, source: &str, arch: Arch) -> Result<Compiled, Error> {
+        self.compile_mapped(name, source, &SourceMap::default(), arch)
+    }
+
+    /// As [`compile`](Self::compile), for a kernel of ours. Its line information names the lines of Rust.
+    pub fn compile_program(&self, program: &Program, arch: Arch) -> Result<Compiled, Error> {
+        self.compile_mapped(&program.kernel.name, &program.source, &program.source_map, arch)
+    }
+
+    pub(super) fn compile_mapped(
+        &self,
+        name: &str,
+        source: &str,
+        map: &SourceMap,
+        arch: Arch,
+    ) -> Result<Compiled, Error> {
         let source_path = self.write_source(name, source)?;
         let tool = self.tool()?;
         let known = &tool.facts.archs;
@@ -203,14 +219,15 @@ impl Compiler {
         };
         let set = |&variable: &&'static str| Some((variable, self.environment.var(variable)?));
         let variables: Vec<(&str, OsString)> = variables.iter().filter_map(set).collect();
-        let files = lines::cited_files(source, &std::env::current_dir().unwrap_or_default());
+        let files = lines::cited_files(map, &std::env::current_dir().unwrap_or_default());
+        // The citations in `source` repeat the map, so the key needs only the files, which are none without a map.
         let how = format!("{} {} {arch} {options:?} {variables:?} {files:?}", tool.stamp, tool.facts.version);
         let key = Key::of([how.as_bytes(), source.as_bytes()]);
         if let Some(output) = self.cache.load(name, &key).and_then(Output::from_parts) {
             return Ok(output.finish(source_path, true));
         }
 
-        let source = &lines::with_directives(source, &source_path, &files);
+        let source = &lines::with_directives(source, map, &source_path, &files);
         let output = match tool.kind {
             Kind::Nvcc => nvcc::compile(&tool.path, &variables, source, target)?,
             _ => nvrtc::compile(&tool.path, source, target, target == arch),

@@ -1,31 +1,25 @@
 //! Line information that names Rust's lines, in files that a profiler can open.
 //!
-//! Generated CUDA C cites them in comments, `// src/main.rs:12`, each of which governs the lines up to the
-//! next or to the end of the function. Only the copy that the compiler reads has the `#line` directives that
-//! these stand for.
+//! The `.cu` file that users read has no `#line` directives. They are made from the [`SourceMap`], and only the copy
+//! that the compiler reads has them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+
+use crate::{RustLine, SourceMap};
 
 /// A path for the inside of a directive. ptxas cannot read a quote there, even an escaped one.
 fn escaped(path: &Path) -> String {
     path.to_string_lossy().replace(|c: char| c == '"' || c.is_control(), "?").replace('\\', "\\\\")
 }
 
-fn citation(line: &str) -> Option<(&str, u32)> {
-    let (file, number) = line.trim_ascii().strip_prefix("// ")?.rsplit_once(':')?;
-    // A kernel in a documentation test may lie in a Markdown file.
-    (file.ends_with(".rs") || file.ends_with(".md"))
-        .then_some((file, number.parse().ok().filter(|&n| n > 0)?))
-}
-
-/// Each file that `source` cites, as a `#line` is to name it.
+/// Each file in `map`, as a `#line` is to name it.
 ///
 /// rustc names files from their workspace's root, which a CUDA compiler would take for its own folder. So a
 /// file that is found from `here`, or from a folder above, gets its whole path.
-pub(super) fn cited_files<'a>(source: &'a str, here: &Path) -> BTreeMap<&'a str, String> {
+pub(super) fn cited_files(map: &SourceMap, here: &Path) -> BTreeMap<&'static str, String> {
     let mut files = BTreeMap::new();
-    for (file, _) in source.lines().filter_map(citation) {
+    for file in map.files() {
         files.entry(file).or_insert_with(|| {
             let whole = here.ancestors().map(|root| root.join(file)).find(|path| path.is_file());
             escaped(whole.as_deref().unwrap_or(Path::new(file)))
@@ -34,22 +28,29 @@ pub(super) fn cited_files<'a>(source: &'a str, here: &Path) -> BTreeMap<&'a str,
     files
 }
 
-/// `source`, with a directive before each line that a citation governs. Its other lines are those of `path`.
-pub(super) fn with_directives(source: &str, path: &Path, files: &BTreeMap<&str, String>) -> String {
+/// `source`, with a directive before each line that came from Rust. Its other lines are those of `path`.
+pub(super) fn with_directives(
+    source: &str,
+    map: &SourceMap,
+    path: &Path,
+    files: &BTreeMap<&str, String>,
+) -> String {
     let own = escaped(path);
     let mut text = format!("#line 1 \"{own}\"\n");
-    let (mut cited, mut continued) = (None, false);
-    for (index, line) in source.split_inclusive('\n').enumerate() {
-        if let Some(next) = citation(line) {
-            cited = Some(next);
-        } else if let Some((file, number)) = cited.filter(|_| !continued) {
-            text += &format!("#line {number} \"{}\"\n", files[file]);
+    let (mut in_rust, mut continued) = (false, false);
+    for (index, code) in source.split_inclusive('\n').enumerate() {
+        // A directive cannot stand inside a line that a backslash continues.
+        if !continued && !map.is_citation(index) {
+            let origin = map.origin(index);
+            match origin {
+                Some(RustLine { file, line }) => text += &format!("#line {line} \"{}\"\n", files[file]),
+                None if in_rust => text += &format!("#line {} \"{own}\"\n", index + 1),
+                None => {}
+            }
+            in_rust = origin.is_some();
         }
-        text += line;
-        continued = line.trim_ascii_end().ends_with('\\');
-        if line == "}\n" && cited.take().is_some() {
-            text += &format!("#line {} \"{own}\"\n", index + 2);
-        }
+        text += code;
+        continued = code.trim_ascii_end().ends_with('\\');
     }
     text
 }

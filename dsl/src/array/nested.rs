@@ -12,19 +12,21 @@ use crate::value::number::{Exp, lit};
 use crate::value::{Stage, select};
 
 fn require_size(n: Exp<usize>, what: &'static str) {
-    check_shape(!n.is_zero(), [n; 2], move |_, _| format!("`{what}` needs a size of at least 1"));
+    check_shape(!n.is_zero(), [n; 2], &format!("`{what}` needs a size of at least 1"));
 }
 
 impl<T: Stage> Pull<T> {
     /// How many times `n` goes into the length. It panics unless that is a whole number.
     fn parts_of(self, n: Exp<usize>, what: &'static str) -> Exp<usize> {
         require_size(n, what);
-        check_shape(self.len().binary::<usize>(Binary::Rem, n).is_zero(), [self.len(), n], move |len, n| {
-            format!(
-                "`{what}` needs a size that divides the length, but the length is {len} and the size is {n}; \
+        check_shape(
+            self.len().binary::<usize>(Binary::Rem, n).is_zero(),
+            [self.len(), n],
+            &format!(
+                "`{what}` needs a size that divides the length, but the length is {{0}} and the size is {{1}}; \
                  `chunks` allows a short last chunk"
-            )
-        });
+            ),
+        );
         self.len().binary(Binary::Div, n)
     }
 
@@ -74,9 +76,11 @@ impl<T: Stage> Pull<T> {
         here();
         let (len, exact) = area(rows, cols);
         let equal = len.equals(self.len());
-        check_shape(equal, [len, self.len()], |wanted, len| {
-            format!("`reshape` needs rows * cols = {wanted} elements, but the length is {len}")
-        });
+        check_shape(
+            equal,
+            [len, self.len()],
+            "`reshape` needs rows * cols = {0} elements, but the length is {1}",
+        );
         let ok = exact & equal;
         Pull::make(rows, None, move |row| {
             Pull::make(cols, self.run(), move |col| predicated(ok, || self.at(row * cols + col)))
@@ -122,11 +126,11 @@ impl<T: Stage> Pull<Pull<T>> {
         here();
         let (rows, _) = self.rows();
         let even = rows.count.at_most(lit(1)) | rows.last.equals(rows.stride);
-        check_shape(even, [rows.stride, rows.last], |most, last| {
-            format!(
-                "`transpose` needs rows of one length, but the first has {most} elements and the last {last}"
-            )
-        });
+        check_shape(
+            even,
+            [rows.stride, rows.last],
+            "`transpose` needs rows of one length, but the first has {0} elements and the last {1}",
+        );
         Pull::make(rows.last, None, move |col| {
             Pull::make(rows.count, Some(1), move |row| self.cell(rows, row, col))
         })

@@ -39,9 +39,7 @@ type Reader<V> = Box<dyn Fn(Exp<usize>) -> V>;
 /// `a * b`, and whether that is exact. If not, the kernel panics.
 pub(super) fn area(a: Exp<usize>, b: Exp<usize>) -> (Exp<usize>, Exp<bool>) {
     let (product, overflows) = a.overflowing_mul(b);
-    check_shape(!overflows, [a, b], |a, b| {
-        format!("{a} times {b} elements are more than a `usize` can count")
-    });
+    check_shape(!overflows, [a, b], "{0} times {1} elements are more than a `usize` can count");
     (product, !overflows)
 }
 

@@ -189,11 +189,11 @@ impl<T: Element> Push<T> {
     pub fn write_to(self, target: Mutable<T>) {
         here();
         let equal = self.len().equals(target.len());
-        check_shape(equal, [self.len(), target.len()], |mine, theirs| {
-            format!(
-                "`write_to` needs equal lengths, but the `Push` has {mine} elements and the `Mutable` {theirs}"
-            )
-        });
+        check_shape(
+            equal,
+            [self.len(), target.len()],
+            "`write_to` needs equal lengths, but the `Push` has {0} elements and the `Mutable` {1}",
+        );
         let (storage, guard) = target.writable();
         statement(|| predicated(equal & guard, || self.run(move |i, x| storage.store(i, x))));
     }

@@ -6,7 +6,7 @@
 use std::mem;
 
 use pitchstone_codegen::build::Builder;
-use pitchstone_codegen::ir;
+use pitchstone_codegen::ir::{self, CheckKind};
 use rustc_hash::FxHashMap;
 
 use super::pull::area;
@@ -79,7 +79,7 @@ impl Rows {
             return Rows { count, stride, total, last, valid: lit(true), at };
         }
         let shorter = last.at_most(first);
-        check_shape(shorter, [first, last], unequal);
+        check_shape(shorter, [first, last], UNEQUAL);
         let valid = shorter & area(count, first).1;
         Rows {
             count,
@@ -100,7 +100,7 @@ impl Rows {
             return self.valid;
         }
         let expected = self.len_of(index);
-        at_line(self.at, || check(len.equals(expected), [expected, len], unequal));
+        at_line(self.at, || check(CheckKind::Shape, len.equals(expected), [expected, len], UNEQUAL));
         self.valid & len.equals(expected)
     }
 
@@ -109,9 +109,5 @@ impl Rows {
     }
 }
 
-fn unequal(expected: u64, found: u64) -> String {
-    format!(
-        "arrays that are laid end to end need one length, and only the last may be shorter, but {found} \
-         elements follow {expected}"
-    )
-}
+const UNEQUAL: &str = "arrays that are laid end to end need one length, and only the last may be shorter, but {1} \
+                       elements follow {0}";

@@ -18,18 +18,18 @@ fn common_run(a: Option<usize>, b: Option<usize>) -> Option<usize> {
 /// `a + b`, and whether that is exact. If not, the kernel panics.
 pub(super) fn joined_len(a: Exp<usize>, b: Exp<usize>) -> (Exp<usize>, Exp<bool>) {
     let fits = a.at_most(lit(usize::MAX) - b);
-    check_shape(fits, [a, b], |a, b| format!("{a} and {b} elements are more than a `usize` can count"));
+    check_shape(fits, [a, b], "{0} and {1} elements are more than a `usize` can count");
     (a + b, fits)
 }
 
 /// The same for arrays that take turns, of which the first may have one more element.
 pub(super) fn interleaved_len(a: Exp<usize>, b: Exp<usize>) -> (Exp<usize>, Exp<bool>) {
     let ((len, fits), even) = (joined_len(a, b), (a - b).at_most(lit(1)));
-    check_shape(even, [a, b], |a, b| {
-        format!(
-            "`interleave` needs equal lengths, or one more element in the first array, but they are {a} and {b}"
-        )
-    });
+    check_shape(
+        even,
+        [a, b],
+        "`interleave` needs equal lengths, or one more element in the first array, but they are {0} and {1}",
+    );
     (len, fits & even)
 }
 
@@ -74,9 +74,7 @@ impl<T: Stage> Pull<T> {
         here();
         let (mine, theirs) = (self.len(), other.len());
         let equal = mine.equals(theirs);
-        check_shape(equal, [mine, theirs], |a, b| {
-            format!("`zip` needs equal lengths, but they are {a} and {b}")
-        });
+        check_shape(equal, [mine, theirs], "`zip` needs equal lengths, but they are {0} and {1}");
         let run = common_run(self.run(), other.run());
         match (mine.known(), theirs.known()) {
             (None, Some(_)) => {
@@ -126,7 +124,7 @@ impl<T: Stage> Pull<T> {
     #[doc(alias = "everyNth")]
     pub fn step_by(self, step: Exp<usize>) -> Pull<T> {
         here();
-        check_shape(!step.is_zero(), [step; 2], |_, _| "`step_by` needs a step of at least 1".to_owned());
+        check_shape(!step.is_zero(), [step; 2], "`step_by` needs a step of at least 1");
         Pull::make(self.len().ceiling(step), Some(1), move |i| self.at(i * step))
     }
 
@@ -135,9 +133,11 @@ impl<T: Stage> Pull<T> {
     #[doc(alias = "splitAt")]
     pub fn split_at(self, mid: Exp<usize>) -> (Pull<T>, Pull<T>) {
         here();
-        check_shape(mid.at_most(self.len()), [self.len(), mid], |len, mid| {
-            format!("`split_at` cannot split {len} elements after {mid}")
-        });
+        check_shape(
+            mid.at_most(self.len()),
+            [self.len(), mid],
+            "`split_at` cannot split {0} elements after {1}",
+        );
         (self.take(mid), self.skip(mid))
     }
 

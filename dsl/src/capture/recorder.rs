@@ -6,7 +6,9 @@ use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe, Location};
 
 use pitchstone_codegen::build::Builder;
-use pitchstone_codegen::ir::{self, Block, BufferId, Fault, Kernel, Label, Level, Op, Site, SiteId};
+use pitchstone_codegen::ir::{
+    self, Block, BufferId, CheckKind, Fault, Kernel, Label, Level, Message, Op, Site, SiteId,
+};
 use pitchstone_codegen::{STACK_BYTES, on_deep_stack};
 use rustc_hash::FxHashMap;
 
@@ -224,13 +226,15 @@ pub(crate) fn line() -> ir::Location {
 }
 
 /// Panics on the device unless `ok`. Execution goes on, so the caller must stay safe either way.
-pub fn check(
-    ok: Exp<bool>,
-    details: [Exp<usize>; 2],
-    message: impl Fn(u64, u64) -> String + Send + Sync + 'static,
-) {
+///
+/// In `message`, `{0}` and `{1}` stand for the details.
+pub fn check(kind: CheckKind, ok: Exp<bool>, details: [Exp<usize>; 2], message: &str) {
     if ok.known() != Some(true) {
-        check_site(ok, details.map(Exp::word), Site::new(line(), message));
+        check_site(
+            ok,
+            details.map(Exp::word),
+            Site { at: line(), kind, message: Message::template(message) },
+        );
     }
 }
 
@@ -246,14 +250,10 @@ pub(crate) fn check_site(ok: Exp<bool>, details: [ir::Value; 2], site: Site) {
 }
 
 /// [`check`] for the shape of an array. If that is known to be wrong, the kernel is refused at once.
-pub(crate) fn check_shape(
-    ok: Exp<bool>,
-    details: [Exp<usize>; 2],
-    message: impl Fn(u64, u64) -> String + Send + Sync + 'static,
-) {
+pub(crate) fn check_shape(ok: Exp<bool>, details: [Exp<usize>; 2], message: &str) {
     match (ok.known(), details.map(|detail| detail.word().known())) {
-        (Some(false), [Some(a), Some(b)]) => fail(message(a, b)),
-        _ => check(ok, details, message),
+        (Some(false), [Some(a), Some(b)]) => fail(Message::template(message).show([a, b])),
+        _ => check(CheckKind::Shape, ok, details, message),
     }
 }
 

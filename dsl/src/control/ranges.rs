@@ -82,7 +82,7 @@ impl<T: Int> Stepped<T> {
     #[track_caller]
     pub fn step_by(self, step: Exp<usize>) -> Stepped<T> {
         here();
-        check_shape(!step.is_zero(), [step; 2], |_, _| "`step_by` needs a step of at least 1".to_owned());
+        check_shape(!step.is_zero(), [step; 2], "`step_by` needs a step of at least 1");
         Stepped { step: self.step * cast(step), last: self.last.binary(Binary::Div, step), ..self }
     }
 }

@@ -138,7 +138,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
 }
 
 fn compile(compiler: &Compiler, program: &Program, arch: Arch) -> Result<toolchain::Compiled> {
-    compiler.compile(&program.kernel.name, &program.source, arch).map_err(Error::toolchain)
+    compiler.compile_program(program, arch).map_err(Error::toolchain)
 }
 
 impl Choices {

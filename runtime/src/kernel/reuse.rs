@@ -94,10 +94,9 @@ impl Fingerprint {
     pub fn of<A>(threads: u32, function: impl KernelFn<A>) -> Result<Fingerprint> {
         let kernel = function.record(block_size(threads.into())?);
         let kernel = kernel.map_err(|fault| Error::new(ErrorKind::Capture, fault.to_string()))?;
-        // Constants may stand in the text of a message and nowhere else.
-        let panics = kernel.sites.iter().map(|site| site.fault([0; 2]).message);
+        // Constants may stand in the text of a `println!` and nowhere else.
         let prints = kernel.prints.iter().map(|print| (print.format)(&vec![0; print.words]));
-        Ok(Fingerprint(format!("{kernel:?}{:?}", panics.chain(prints).collect::<Vec<_>>())))
+        Ok(Fingerprint(format!("{kernel:?}{:?}", prints.collect::<Vec<_>>())))
     }
 }
 

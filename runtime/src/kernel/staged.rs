@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use pitchstone_codegen::ir::{self, Op, Type};
+use pitchstone_codegen::ir::{self, CheckKind, Op, Type};
 use pitchstone_dsl::__private::{blank, lit, lt};
 use pitchstone_dsl::recorder::{build, check, effect, fail, here};
 use pitchstone_dsl::{Element, Exp, Leaf, Parameter, Pull, Stage, Value};
@@ -150,7 +150,7 @@ impl<T: Texel> Surface<T> {
         here();
         effect();
         let inside = lt(x, self.width()) & lt(y, self.height());
-        check(inside, [x, y], |x, y| format!("({x}, {y}) is outside the texture"));
+        check(CheckKind::Bounds, inside, [x, y], "({0}, {1}) is outside the texture");
         let (surface, x, y, values, guard) =
             (object(self.0), word(x), word(y), scalars(texel).into(), word(inside));
         build(|builder| {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use pitchstone_codegen::Program;
 use pitchstone_codegen::ir::{self, BufferId, Contents, Kernel, Op, Param, Role, Space};
+use pitchstone_codegen::{Linkage, Program, cuda_source};
 use pitchstone_dsl::element::declared::Operand;
 
 use super::names::literal;
@@ -41,7 +41,7 @@ impl Launcher {
     pub fn new(
         export: &str,
         symbol: &str,
-        Program { kernel, source, plan }: &Program,
+        Program { kernel, plan, .. }: &Program,
         operands: [Vec<Operand>; 2],
         types: &mut Types,
     ) -> Result<Launcher, String> {
@@ -58,7 +58,7 @@ impl Launcher {
             functions: Vec::new(),
             declarations: String::new(),
             // Without C's linkage, kernels of one name in several exports stay apart.
-            kernel: printer.in_namespace(&source.replacen("extern \"C\" __global__", "__global__", 1)),
+            kernel: printer.in_namespace(&cuda_source(kernel, Linkage::Cpp).0),
             definitions: printer.in_namespace(&printer.plan(&plan)),
             plans_halves: plan.has_halves,
         };

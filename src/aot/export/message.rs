@@ -1,23 +1,11 @@
 //! A check's message as C++.
 //!
-//! A message is a Rust closure over two words, so its form is found by calling it: with telling values, read as each
-//! type in turn, until one reading also explains what it says of other values.
+//! The library's messages are already text and details. A user's format is Rust code, which an export cannot run. So
+//! it is called here with telling values of its operands' types, to find where in the text those stand.
 
-use pitchstone_codegen::ir::{Scalar, Site, Type};
+use pitchstone_codegen::ir::{Message, Piece, Site, Type};
 
 use super::names::literal;
-
-/// The widest come first, since a narrow value cannot show what a wide one would.
-const READINGS: [Type; 11] = {
-    use Type::*;
-    [U64, I64, F64, U32, I32, F32, U16, I16, U8, I8, Bool]
-};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Piece {
-    Text(String),
-    Detail(usize, Type),
-}
 
 /// Values of a type for the detail at `index`. The first is unlike the other detail's, and unlikely in any text.
 fn probes(ty: Type, index: usize) -> [u64; 3] {
@@ -30,21 +18,19 @@ fn probes(ty: Type, index: usize) -> [u64; 3] {
     }
 }
 
-fn show(ty: Type, bits: u64) -> String {
-    let scalar = Scalar::new(ty, bits);
-    match ty {
-        Type::Bool => (bits != 0).to_string(),
-        _ if ty.is_float() => scalar.float().to_string(),
-        _ => scalar.int().to_string(),
-    }
-}
-
-/// The message in pieces, if its details are simply shown as these types.
-fn read_as(say: &impl Fn([u64; 2]) -> String, types: [Type; 2], shown: [bool; 2]) -> Option<Vec<Piece>> {
+/// A user's format in pieces, if it shows each detail as `{}` does, or not at all.
+fn reproduce(say: &impl Fn([u64; 2]) -> String, types: [Type; 2]) -> Option<Vec<Piece>> {
     let details = |probe: usize| [0, 1].map(|index| probes(types[index], index)[probe]);
     let mut pieces = vec![Piece::Text(say(details(0)))];
-    for index in (0..2).filter(|&index| shown[index]) {
-        let (detail, telling) = (Piece::Detail(index, types[index]), show(types[index], details(0)[index]));
+    for (index, ty) in types.into_iter().enumerate() {
+        let texts = variations(say, types, index);
+        if texts.iter().all(|text| *text == texts[0]) {
+            continue;
+        }
+        // The support code cannot show a 16-bit float.
+        (!matches!(ty, Type::F16 | Type::BF16)).then_some(())?;
+        let detail = Piece::Detail(index, ty);
+        let telling = detail.show(details(0));
         let split = |piece: Piece| match piece {
             Piece::Text(text) => text
                 .split(&telling)
@@ -57,36 +43,40 @@ fn read_as(say: &impl Fn([u64; 2]) -> String, types: [Type; 2], shown: [bool; 2]
         pieces.contains(&detail).then_some(())?;
     }
     let explains = |details: [u64; 2]| {
-        let text = |piece: &Piece| match *piece {
-            Piece::Text(ref text) => text.clone(),
-            Piece::Detail(index, ty) => show(ty, details[index]),
-        };
-        pieces.iter().map(text).collect::<String>() == say(details)
+        pieces.iter().map(|piece| piece.show(details)).collect::<String>() == say(details)
     };
     (explains(details(1)) && explains(details(2))).then_some(pieces)
 }
 
-fn pieces(say: impl Fn([u64; 2]) -> String) -> Vec<Piece> {
-    // All that it says when one detail takes every probe.
-    let said = [0, 1].map(|index| {
-        let values = READINGS.into_iter().flat_map(|ty| probes(ty, index));
-        values.map(|value| say(if index == 0 { [value, 7] } else { [7, value] })).collect::<Vec<_>>()
-    });
-    let shown = said.each_ref().map(|texts| texts.iter().any(|text| *text != texts[0]));
-    let mut readings = READINGS.into_iter().flat_map(|first| READINGS.map(|second| [first, second]));
-    readings.find_map(|types| read_as(&say, types, shown)).unwrap_or_else(|| {
-        let texts: Vec<Vec<char>> = said.iter().flatten().map(|text| text.chars().collect()).collect();
-        let (first, shortest) = (&texts[0], texts.iter().map(Vec::len).min().unwrap_or(0));
-        let start = (0..shortest).take_while(|&at| texts.iter().all(|text| text[at] == first[at])).count();
-        let agrees =
-            |back: &usize| texts.iter().all(|text| text[text.len() - back] == first[first.len() - back]);
-        let end = first.len() - (1..=shortest - start).take_while(agrees).count();
-        vec![Piece::Text(format!(
-            "{}...{}",
-            String::from_iter(&first[..start]),
-            String::from_iter(&first[end..])
-        ))]
-    })
+/// What a format says as the detail at `index` takes many values, while the other stays the same.
+fn variations(say: &impl Fn([u64; 2]) -> String, types: [Type; 2], index: usize) -> Vec<String> {
+    let (ty, other) = (types[index], probes(types[1 - index], 1 - index)[1]);
+    // Each first and last digit occurs, in any radix, so that no digit is taken for a part of the text.
+    let spread = (0..16).map(|digit| (digit * 0x1111_1111_1111_1111u64) >> (64 - ty.bits()));
+    let values = probes(ty, index).into_iter().chain(spread.filter(|_| ty != Type::Bool));
+    values.map(|value| say(if index == 0 { [value, other] } else { [other, value] })).collect()
+}
+
+/// The start and the end that a format always has, with dots for all that varies.
+fn abridge(say: &impl Fn([u64; 2]) -> String, types: [Type; 2]) -> Piece {
+    let said = (0..2).flat_map(|index| variations(say, types, index));
+    let texts: Vec<Vec<char>> = said.map(|text| text.chars().collect()).collect();
+    let (first, shortest) = (&texts[0], texts.iter().map(Vec::len).min().unwrap_or(0));
+    let start = (0..shortest).take_while(|&at| texts.iter().all(|text| text[at] == first[at])).count();
+    let agrees = |back: &usize| texts.iter().all(|text| text[text.len() - back] == first[first.len() - back]);
+    let end = first.len() - (1..=shortest - start).take_while(agrees).count();
+    Piece::Text(format!("{}...{}", String::from_iter(&first[..start]), String::from_iter(&first[end..])))
+}
+
+fn pieces(message: &Message) -> Vec<Piece> {
+    match message {
+        Message::Pieces(pieces) => pieces.to_vec(),
+        Message::Formatted { types, .. } => {
+            let types = [0, 1].map(|index| types.get(index).copied().unwrap_or(Type::U64));
+            let say = |details| message.show(details);
+            reproduce(&say, types).unwrap_or_else(|| vec![abridge(&say, types)])
+        }
+    }
 }
 
 /// The list that `Call::fail` takes. `details` are expressions of type `uint64_t`. Where the message shows a value in
@@ -102,7 +92,11 @@ pub fn list(site: &Site, details: [&str; 2]) -> String {
             (_, bits) => format!("Number({bits})"),
         }),
     };
-    let pieces = pieces(|details| site.fault(details).to_string());
+    let mut pieces = pieces(&site.message);
+    match &mut pieces[..] {
+        [Piece::Text(first), ..] => first.insert_str(0, &format!("{}: ", site.at)),
+        _ => pieces.insert(0, Piece::Text(format!("{}: ", site.at))),
+    }
     format!("{{{}}}", pieces.iter().filter_map(piece).collect::<Vec<_>>().join(", "))
 }
 
@@ -114,13 +108,20 @@ mod tests {
         Piece::Text(text.into())
     }
 
+    fn formatted(types: &[Type], say: fn(u64, u64) -> String) -> Vec<Piece> {
+        let format = std::sync::Arc::new(move |details: &[u64]| say(details[0], details[1]));
+        pieces(&Message::Formatted { types: types.into(), format })
+    }
+
     #[test]
-    fn each_detail_is_found_with_its_type() {
-        let found = pieces(|[a, b]| format!("{} of {}, so {0}", b as i16, f32::from_bits(a as u32)));
+    fn each_detail_of_a_format_is_found() {
+        let found = formatted(&[Type::F32, Type::I16], |a, b| {
+            format!("{} of {}, so {0}", b as i16, f32::from_bits(a as u32))
+        });
         let (a, b) = (Piece::Detail(0, Type::F32), Piece::Detail(1, Type::I16));
         assert_eq!(found, [text(""), b.clone(), text(" of "), a, text(", so "), b, text("")]);
-        assert_eq!(pieces(|_| "141 or 3".into()), [text("141 or 3")]);
-        let found = pieces(|[a, b]| format!("{}, {}", a != 0, b as u8));
+        assert_eq!(formatted(&[], |_, _| "141 or 3".into()), [text("141 or 3")]);
+        let found = formatted(&[Type::Bool, Type::U8], |a, b| format!("{}, {}", a != 0, b as u8));
         assert_eq!(
             found,
             [text(""), Piece::Detail(0, Type::Bool), text(", "), Piece::Detail(1, Type::U8), text("")]
@@ -129,9 +130,11 @@ mod tests {
 
     #[test]
     fn what_cannot_be_reproduced_is_left_out_and_never_made_up() {
-        let rounded = pieces(|[a, _]| format!("é is {:.2}!", f32::from_bits(a as u32)));
+        let rounded = formatted(&[Type::F32], |a, _| format!("é is {:.2}!", f32::from_bits(a as u32)));
         assert_eq!(rounded, [text("é is ...!")]);
-        assert_eq!(pieces(|[_, b]| format!("mask {b:#x}")), [text("mask 0x...")]);
-        assert_eq!(pieces(|[a, _]| format!("[{a:5}]")), [text("[...]")]);
+        assert_eq!(formatted(&[Type::U8, Type::U32], |_, b| format!("mask {b:#x}")), [text("mask 0x...")]);
+        assert_eq!(formatted(&[Type::U32], |a, _| format!("[{a:5}]")), [text("[...]")]);
+        let half = formatted(&[Type::F16], |a, _| format!("<{}>", crate::prelude::f16::from_bits(a as u16)));
+        assert_eq!(half, [text("<...>")]);
     }
 }

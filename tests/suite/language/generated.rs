@@ -24,7 +24,7 @@ fn plain_saxpy_is_on_the_tuned_path() {
     let program = Capture::new(saxpy).program().unwrap();
     assert_eq!((count(&program, |op| matches!(op, Op::Check { .. })), program.plan.checks()), (0, 1));
     let Some(nvcc) = nvcc_for_test() else { return };
-    let compiled = nvcc.compile(&program.kernel.name, &program.source, Arch::SM_90).unwrap();
+    let compiled = nvcc.compile_program(&program, Arch::SM_90).unwrap();
     let resources = compiled.resources(&program.kernel.name).unwrap();
     assert_eq!((resources.spill_store_bytes, resources.spill_load_bytes), (0, 0));
     assert!(resources.registers <= 32, "{resources:?} would not fill a multiprocessor");
@@ -47,7 +47,7 @@ fn rows_of_any_width_are_stored_16_bytes_at_a_time_where_they_are_aligned() {
             .for_each_block(|(row, xs)| xs.enumerate().for_each(|(col, x)| out[row * pitch + col] = x))
     });
     let program = Capture::new(spread).program().unwrap();
-    let ptx = nvcc.compile(&program.kernel.name, &program.source, Arch::SM_90).unwrap().ptx;
+    let ptx = nvcc.compile_program(&program, Arch::SM_90).unwrap().ptx;
     assert_eq!(ptx.matches("st.global.v4.f32").count(), 1, "{ptx}");
 }
 

@@ -2,6 +2,7 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 use crate::toolchain::{Kind, nvcc_for_test, nvrtc_for_test, sass_for_test};
+use crate::{RustLine, SourceMap};
 
 /// `tight` has room for 32 registers, and keeps 64 loaded values across a barrier.
 const KERNELS: &str = r#"
@@ -90,20 +91,16 @@ fn source_that_needs_the_header_which_nvcc_first_skips_still_compiles() {
 fn line_information_names_the_cited_lines_in_files_that_open() {
     // Tests run in their package's folder, and rustc names this file from the folder above.
     let whole = std::env::current_dir().unwrap().parent().unwrap().join(file!());
-    let source = r#"
-extern "C" __global__ void k(volatile int* p) {
-    // FILE:700
-    p[0] = 1;
-#define TWO \
-    2
-    p[1] = TWO;
-    // a "lost" file.rs:800
-    p[2] = 3;
-}
-extern "C" __global__ void later(int* p) { *p = 4; }
-"#;
+    let head = "\nextern \"C\" __global__ void k(volatile int* p) {\n";
+    let (first, second) =
+        ("// one\np[0] = 1;\n#define TWO \\\n    2\np[1] = TWO;\n", "// another\np[2] = 3;\n");
+    let body = [first, second].concat();
+    let source = [head, &body, "}\nextern \"C\" __global__ void later(int* p) { *p = 4; }\n"].concat();
+    let (found, lost) =
+        (RustLine { file: file!(), line: 700 }, RustLine { file: "a \"lost\" file.rs", line: 800 });
+    let map = SourceMap::new(head, &body, &[(0, found), (first.len(), lost)]);
     for compiler in [nvcc_for_test(), nvrtc_for_test()].into_iter().flatten() {
-        let compiled = compiler.compile("k", &source.replace("FILE", file!()), Arch::SM_90).unwrap();
+        let compiled = compiler.compile_mapped("k", &source, &map, Arch::SM_90).unwrap();
         let lines = || compiled.ptx.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
         let mut stores = Vec::new();
         let mut place = String::new();

@@ -3,6 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::thread;
 
+use pitchstone_codegen::ir::CheckKind;
+
 use crate::capture::recorder::{check, here};
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, lit};
@@ -13,9 +15,7 @@ use crate::value::{Value, select};
 pub fn in_bounds(index: Exp<usize>, len: Exp<usize>) -> Exp<bool> {
     here();
     let ok = index.below(len);
-    check(ok, [len, index], |len, index| {
-        format!("index out of bounds: the len is {len} but the index is {index}")
-    });
+    check(CheckKind::Bounds, ok, [len, index], "index out of bounds: the len is {0} but the index is {1}");
     ok
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use pitchstone_codegen::ir::{
-    self, AtomicOp, Buffer, LOG_WORDS, Layout, Level, Op, Ordering, Param, Place, Print, Role, Site, Space,
-    Type,
+    self, AtomicOp, Buffer, CheckKind, LOG_WORDS, Layout, Level, Message, Op, Ordering, Param, Place, Print,
+    Role, Site, Space, Type,
 };
 
 use super::tiers::{AsHost, AsStaged};
@@ -14,9 +14,13 @@ use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
 use crate::value::{Value, words};
 
-/// The run-time scalars among the arguments of one message, as `U64` bits.
+/// The run-time scalars among the arguments of one message, in order.
 #[derive(Default)]
-pub struct Shown(Vec<ir::Value>);
+pub struct Shown {
+    /// Their bits, each as a `U64`.
+    words: Vec<ir::Value>,
+    types: Vec<Type>,
+}
 
 impl AsStaged {
     /// Adds an argument, and gives the way back from the message's words to it.
@@ -26,8 +30,9 @@ impl AsStaged {
         shown: &mut Shown,
     ) -> impl Fn(&[u64]) -> T + Send + Sync + use<T, V> {
         let mut place = |word: ir::Value| {
-            shown.0.push(build(|builder| builder.to_bits(word, Type::U64)));
-            shown.0.len() - 1
+            shown.words.push(build(|builder| builder.to_bits(word, Type::U64)));
+            shown.types.push(word.ty());
+            shown.words.len() - 1
         };
         let sources: Vec<Result<u64, usize>> =
             words(*value).into_iter().map(|word| word.known().ok_or_else(|| place(word))).collect();
@@ -59,13 +64,14 @@ pub fn panic_unless(
 ) {
     here();
     let zero = ir::Value::u64(0);
-    match shown.0[..] {
-        [_, _, _, ..] => check_site(ok, [zero; 2], Site::new(line(), move |_, _| plain.to_owned())),
-        ref words => {
-            let details = [0, 1].map(|at| words.get(at).copied().unwrap_or(zero));
-            check_site(ok, details, Site { at: line(), message: Arc::new(format) });
-        }
-    }
+    let (details, message) = match shown.words[..] {
+        [_, _, _, ..] => ([zero; 2], Message::text(plain)),
+        ref words => (
+            [0, 1].map(|at| words.get(at).copied().unwrap_or(zero)),
+            Message::Formatted { types: shown.types.into(), format: Arc::new(format) },
+        ),
+    };
+    check_site(ok, details, Site { at: line(), kind: CheckKind::Assertion, message });
 }
 
 /// Prints once.
@@ -73,10 +79,10 @@ pub fn panic_unless(
 pub fn print(shown: Shown, format: impl Fn(&[u64]) -> String + Send + Sync + 'static) {
     here();
     let number = build(|builder| {
-        builder.kernel.prints.push(Print { words: shown.0.len(), format: Arc::new(format) });
+        builder.kernel.prints.push(Print { words: shown.words.len(), format: Arc::new(format) });
         ir::Value::u64(builder.kernel.prints.len() as u64 - 1)
     });
-    let append = || append_to_log(&[&[number], &shown.0[..]].concat());
+    let append = || append_to_log(&[&[number], &shown.words[..]].concat());
     if context().running == Level::Thread { append() } else { parallel(Level::Thread, lit(1), |_| append()) }
 }
 

@@ -2,7 +2,7 @@
 
 use std::array;
 
-use pitchstone_codegen::ir::{Binary, Unary};
+use pitchstone_codegen::ir::{Binary, CheckKind, Unary};
 
 use super::operators::require;
 use super::{Exp, Int, cast, lit};
@@ -100,7 +100,7 @@ impl<T: Int> Exp<T> {
         }
         fn isqrt(self) -> Self {
             here();
-            require(!self.is_below_zero(), "argument of integer square root cannot be negative");
+            require(CheckKind::Domain, !self.is_below_zero(), "argument of integer square root cannot be negative");
             // A double's root is at most one too large, and never too small.
             let root = cast::<u64>(cast::<f64>(self).sqrt()).min(lit(u32::MAX.into()));
             cast(root - cast(cast::<u64>(self).below(root * root)))
@@ -120,7 +120,7 @@ impl<T: Int> Exp<T> {
         fn next_multiple_of(self, other: Self) -> Self { self.div_ceil(other) * other }
         fn div_ceil(self, other: Self) -> Self {
             here();
-            require(!other.is_zero(), "attempt to divide by zero");
+            require(CheckKind::Division, !other.is_zero(), "attempt to divide by zero");
             self.ceiling(other)
         }
     }
@@ -139,7 +139,7 @@ impl<T: Int> Exp<T> {
     #[track_caller]
     fn require_positive(self) {
         here();
-        require(self.is_positive(), "argument of integer logarithm must be positive");
+        require(CheckKind::Domain, self.is_positive(), "argument of integer logarithm must be positive");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops;
 
-use pitchstone_codegen::ir::{Binary, Unary};
+use pitchstone_codegen::ir::{Binary, CheckKind, Unary};
 
 use super::types::Bitwise;
 use super::{Exp, Int, Num, Prim, cast, lit};
@@ -11,8 +11,8 @@ use crate::control::until;
 use crate::value::select;
 
 /// Panics on the device with a fixed message unless `ok`.
-pub(super) fn require(ok: Exp<bool>, message: &'static str) {
-    check(ok, [lit(0); 2], move |_, _| message.to_owned());
+pub(super) fn require(kind: CheckKind, ok: Exp<bool>, message: &str) {
+    check(kind, ok, [lit(0); 2], message);
 }
 
 macro_rules! operators {
@@ -90,10 +90,14 @@ impl<T: Num> Exp<T> {
             ),
         };
         if T::TYPE.is_int() {
-            require(!divisor.is_zero(), by_zero);
+            require(CheckKind::Division, !divisor.is_zero(), by_zero);
         }
         if T::TYPE.is_signed() && !wrapping {
-            require(!(self.equals(lit(T::MIN)) & divisor.equals(Exp::of_bits(u64::MAX))), overflow);
+            require(
+                CheckKind::Overflow,
+                !(self.equals(lit(T::MIN)) & divisor.equals(Exp::of_bits(u64::MAX))),
+                overflow,
+            );
         }
         self.binary(op, divisor)
     }
@@ -135,7 +139,7 @@ impl<T: Num> Exp<T> {
     #[track_caller]
     pub fn clamp(self, min: Self, max: Self) -> Self {
         here();
-        require(min.at_most(max), "`clamp` needs min <= max");
+        require(CheckKind::Domain, min.at_most(max), "`clamp` needs min <= max");
         if T::TYPE.is_int() {
             return self.max(min).min(max);
         }

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pitchstone_codegen::toolchain::{Environment, Resources};
-use pitchstone_codegen::{cuda_source, ir};
+use pitchstone_codegen::{Linkage, cuda_source, ir};
 use pitchstone_simulator::{self as sim, mutation};
 
 use super::convert;
@@ -148,7 +148,7 @@ impl Module {
     ) -> sim::Result<()> {
         // Several kernels may have one name.
         let mut code = DefaultHasher::new();
-        cuda_source(kernel).hash(&mut code);
+        cuda_source(kernel, Linkage::C).0.hash(&mut code);
         let name = format!("{}/{:08x}", kernel.name, code.finish() as u32);
         let mut missed = self.missed.lock().unwrap_or_else(PoisonError::into_inner);
         for (index, (level, at)) in mutation::barriers(kernel).into_iter().enumerate() {

@@ -102,7 +102,7 @@ impl BundleBuilder {
 }
 
 fn compile(compiler: &Compiler, program: &Program, arch: Arch) -> Result<Compiled> {
-    let compiled = compiler.compile(&program.kernel.name, &program.source, arch).map_err(Error::toolchain)?;
+    let compiled = compiler.compile_program(program, arch).map_err(Error::toolchain)?;
     // Asked for an architecture that it does not know, a compiler is given an older one.
     let target =
         compiled.ptx.lines().find_map(|line| line.strip_prefix(".target ")?.split(',').next()?.parse().ok());

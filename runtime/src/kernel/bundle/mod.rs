@@ -129,7 +129,7 @@ fn choose(images: &[Image], (major, minor): (u32, u32)) -> Option<(&Image, bool)
 
 /// The code of `program` for a device, from the first bundle that has it.
 pub(super) fn find(bundles: &[Bundle], program: &Program, device: &Properties) -> Result<Compiled> {
-    let (key, mut refusal) = (format::key(&program.source), None);
+    let (key, mut refusal) = (format::key(program), None);
     let entries = || bundles.iter().flat_map(|it| it.0.contents.entries.iter().map(move |entry| (it, entry)));
     for (bundle, entry) in entries().filter(|(_, entry)| entry.key == key) {
         match bundle.compiled(entry, device) {
