@@ -2,7 +2,7 @@
 //! one.
 //!
 //! It is as unhelpful as CUDA's documents allow. Work stays queued until something waits for it. A call that
-//! those documents violation, or leave undefined, is a *violation*: it is refused, printed and remembered,
+//! those documents forbid, or leave undefined, is a *violation*: it is refused, printed and remembered,
 //! and a process that ends with one unclaimed exits with status 70, even if the caller dropped the error.
 //!
 //! Point `PITCHSTONE_DRIVER` at the shared library and choose a [`Pose`] with `PITCHSTONE_STAND_IN`; or let a
