@@ -23,6 +23,7 @@ mod control;
 mod cooperative;
 pub mod fast;
 pub mod simt;
+pub mod texture;
 mod value;
 
 pub use array::{Mutable, Pull, Push, Writer};

@@ -1,7 +1,8 @@
 //! Pitchstone's devices, vectors and launches. Not for direct use: depend on `pitchstone`.
 //!
-//! From the bottom up: `driver` is a thin trait over CUDA or the simulator; `device` orders work on it and follows
-//! faults; `memory`, `kernel` and `stream` are what users hold.
+//! From the bottom up: `error`, `properties`, `settings` and `types` hold plain values; `driver` is a thin trait over
+//! CUDA or the simulator, and imports only those; `device` orders work on it and follows faults; `memory`, `kernel`
+//! and `stream` are what users hold.
 
 mod cuda;
 #[doc(hidden)]
@@ -11,29 +12,36 @@ mod driver;
 mod error;
 pub mod interop;
 mod kernel;
+#[cfg(test)]
+mod layering;
 mod memory;
 mod profile;
 mod properties;
 mod settings;
 mod stream;
+mod types;
 
 pub use error::{Error, ErrorKind, Result};
 pub use prelude::*;
 
 /// What `pitchstone::prelude` takes from here.
 pub mod prelude {
+    pub use pitchstone_dsl::texture::{Surface, Texel};
+
     pub use crate::cuda::{Cuda, CudaBuilder, devices, with_cuda};
     pub use crate::kernel::{
-        Capture, Compiled, Fingerprint, Kernel, Resources, Surface, TextureExp, UniformExp, WithBlocks,
+        Capture, Compiled, Fingerprint, Kernel, Resources, TextureExp, UniformExp, WithBlocks,
     };
     pub use crate::memory::{
-        AddressMode, Advice, Arena, BoundArena, CUDASlice, CUDASliceMut, CUDAVector, FilterMode, HostSlice,
-        HostSliceMut, HostVector, Location, LocationType, ManagedPoolOptions, Placement, Pool, PoolKind,
-        PoolStats, Readable, Sampler, Slot, Texel, Texture, Uniform, Writable,
+        Arena, BoundArena, CUDASlice, CUDASliceMut, CUDAVector, HostSlice, HostSliceMut, HostVector,
+        ManagedPoolOptions, Placement, Pool, Readable, Slot, Texture, Uniform, Writable,
     };
     pub use crate::profile::Profile;
     pub use crate::properties::{Capabilities, Properties, SharedMemConfig};
     pub use crate::stream::{Event, Graph, Stream};
+    pub use crate::types::{
+        AddressMode, Advice, FilterMode, Location, LocationType, PoolKind, PoolStats, Sampler,
+    };
 }
 
 /// What `pitchstone::aot` takes from here.

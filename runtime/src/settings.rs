@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use pitchstone_codegen::toolchain::{Environment, Kind};
 
 use crate::error::refuse;
-use crate::{Error, PoolKind, Result};
+use crate::types::PoolKind;
+use crate::{Error, Result};
 
 /// Which device a [`Cuda`](crate::Cuda) is to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,6 +19,7 @@ mod queue;
 mod recording;
 mod resource;
 mod scratch;
+mod visit;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -37,6 +38,7 @@ pub(crate) use recording::Replay;
 use resource::Usage;
 pub(crate) use resource::{Access, Objects, Owner, Resource, Use};
 pub(crate) use scratch::Needs;
+pub(crate) use visit::{Slice, Visit, check_context, convert, gpu};
 
 use crate::Result;
 use crate::driver::{Driver, Handle, Object, Transfer, twice};

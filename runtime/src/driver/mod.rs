@@ -9,12 +9,24 @@ use pitchstone_codegen::ir;
 use pitchstone_codegen::toolchain::Compiled;
 pub(crate) use transfer::Transfer;
 
-use crate::{Advice, Capabilities, Error, ErrorKind, Location, PoolKind, Properties, Result, Sampler};
+use crate::properties::{Capabilities, Properties};
+use crate::types::{Advice, Location, PoolKind, Sampler};
+use crate::{Error, ErrorKind, Result};
+
+/// How many scalars, lengths and pointers a launch can pass without allocating.
+pub(crate) const INLINE_WORDS: usize = 256;
 
 /// An object of the driver's: a stream, an event, a pool and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub(crate) struct Handle(pub usize);
+
+impl Handle {
+    /// The handle that another library holds as a pointer.
+    pub fn of<T>(pointer: *mut T) -> Handle {
+        Handle(pointer.expose_provenance())
+    }
+}
 
 /// Something to give back to the driver.
 #[derive(Clone, Copy, Debug)]

@@ -14,10 +14,9 @@ use pitchstone_simulator::{self as sim, device};
 
 use super::{ArrayShape, Code, Driver, Handle, Launch, Object, PoolAttribute, Transfer};
 use crate::error::refuse;
-use crate::{
-    AddressMode, Advice, Capabilities, Error, ErrorKind, FilterMode, Location, PoolKind, PoolStats,
-    Properties, Result, Sampler, SharedMemConfig,
-};
+use crate::properties::{Capabilities, Properties, SharedMemConfig};
+use crate::types::{AddressMode, Advice, FilterMode, Location, PoolKind, PoolStats, Sampler};
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Simulator {
     memory: sim::Memory,

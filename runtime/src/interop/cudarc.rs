@@ -5,18 +5,16 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtrMut, DriverError};
+use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtrMut};
 use pitchstone_codegen::ir::Type;
 use pitchstone_dsl::{Element, element};
 
 use super::raw;
-use super::visit::{Slice, Visit};
-use crate::device::{Device, StreamId};
-use crate::driver::cuda::{Api, Gpu};
+use crate::device::{Device, Slice, StreamId, Visit, check_context, convert};
+use crate::driver::Handle;
+use crate::driver::cuda::Gpu;
 use crate::error::refuse;
-use crate::{
-    CUDASlice, CUDASliceMut, CUDAVector, Cuda, Error, ErrorKind, Readable, Result, Stream, Writable,
-};
+use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream, Writable};
 
 impl Cuda {
     /// Opens the context of a cudarc stream, with that stream as the default one.
@@ -32,35 +30,9 @@ impl Device {
     pub(crate) fn on_cudarc(stream: &Arc<CudaStream>) -> Result<Arc<Device>> {
         let device = Device::new(Box::new(Gpu::in_context(stream.context())?))?;
         // SAFETY: the stream is of that context, and lives as long as its `Arc`.
-        unsafe { device.share_stream(StreamId::DEFAULT, raw::handle(stream.cu_stream()), stream.clone())? };
+        unsafe { device.share_stream(StreamId::DEFAULT, Handle::of(stream.cu_stream()), stream.clone())? };
         Ok(device)
     }
-}
-
-pub(super) fn convert(error: DriverError) -> Error {
-    let code = error.0 as u32;
-    Error::from_driver(
-        ErrorKind::Driver,
-        format!("a call of cudarc's failed with {:?} ({code})", error.0),
-        code,
-    )
-}
-
-/// Refuses a stream that is not of the device's context, and takes any error that cudarc has stored.
-pub(super) fn check_context(device: &Device, stream: &CudaStream) -> Result<()> {
-    let ((library, context), theirs) = (raw::gpu(device)?, stream.context());
-    let advice = "open the `Cuda` with `Cuda::from_cudarc`";
-    if Api::cudarc_identity() != Some(library) {
-        refuse!(InvalidInput, "cudarc has loaded another CUDA driver than this `Cuda`; {advice}");
-    }
-    if raw::handle(theirs.cu_ctx()) != context {
-        let (theirs, ours) = (theirs.ordinal(), device.driver.properties().ordinal);
-        refuse!(
-            InvalidInput,
-            "cudarc's context (device {theirs}) is not this `Cuda`'s (device {ours}); {advice}"
-        );
-    }
-    theirs.bind_to_thread().map_err(convert)
 }
 
 /// cudarc takes any byte that it downloads for a valid `bool`, and our vectors promise no such thing.
@@ -81,7 +53,7 @@ fn refuse_bools<T: Element>() -> Result<()> {
 pub fn share_stream(cuda: &Cuda, stream: &Arc<CudaStream>) -> Result<Stream> {
     check_context(cuda.device_state(), stream)?;
     // SAFETY: the stream is of that context, and lives as long as its `Arc`.
-    unsafe { raw::share(cuda, raw::handle(stream.cu_stream()), stream.clone()) }
+    unsafe { raw::share(cuda, Handle::of(stream.cu_stream()), stream.clone()) }
 }
 
 fn visit<T: Element, R>(
@@ -90,7 +62,7 @@ fn visit<T: Element, R>(
     body: impl FnOnce(&mut CUDAVector<T>) -> Result<R>,
 ) -> Result<R> {
     let len = slice.len();
-    let visit = Visit::new(cuda, slice)?;
+    let visit = Visit::new(cuda.device_state(), slice)?;
     // SAFETY: the slice is borrowed until the visit ends, and `body` cannot keep the vector.
     let mut vector = unsafe { CUDAVector::borrowed(cuda, visit.resource().clone(), visit.address, len)? };
     let result = body(&mut vector)?;

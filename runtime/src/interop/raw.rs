@@ -9,25 +9,9 @@ use std::ffi::c_void;
 
 use pitchstone_dsl::Element;
 
-use crate::device::{Access, Borrowed, Device};
+use crate::device::{Access, Borrowed, gpu};
 use crate::driver::Handle;
-use crate::error::refuse;
 use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream, Writable};
-
-/// Names the device's library and its context.
-pub(super) fn gpu(device: &Device) -> Result<(usize, Handle)> {
-    match device.driver.context() {
-        Some(context) => Ok(context),
-        None => refuse!(
-            Unsupported,
-            "the simulator shares no streams or memory with CUDA libraries; open a GPU with `Cuda::device`"
-        ),
-    }
-}
-
-pub(super) fn handle<T>(pointer: *mut T) -> Handle {
-    Handle(pointer.expose_provenance())
-}
 
 fn pointer(handle: Handle) -> *mut c_void {
     std::ptr::with_exposed_provenance_mut(handle.0)
@@ -53,7 +37,7 @@ pub fn stream(stream: &Stream) -> Result<*mut c_void> {
 /// `stream` must be a stream of the `Cuda`'s context until the result is dropped, and must not be capturing then.
 pub unsafe fn share_stream(cuda: &Cuda, stream: *mut c_void) -> Result<Stream> {
     // SAFETY: the caller's promise.
-    unsafe { share(cuda, handle(stream), ()) }
+    unsafe { share(cuda, Handle::of(stream), ()) }
 }
 
 /// # Safety
@@ -107,7 +91,7 @@ pub unsafe fn borrow_mut<T: Element, R>(
     gpu(cuda.device_state())?;
     // SAFETY: the caller vouches for the stream and the memory, and the slice cannot outlive `body`.
     let (borrowed, mut vector) = unsafe {
-        let borrowed = Borrowed::new(cuda.device_state(), handle(stream))?;
+        let borrowed = Borrowed::new(cuda.device_state(), Handle::of(stream))?;
         let vector = CUDAVector::borrowed(cuda, borrowed.resource.clone(), address, len)?;
         (borrowed, vector)
     };
@@ -129,7 +113,7 @@ pub unsafe fn lend<R>(vector: &impl Readable, stream: *mut c_void, body: impl Fn
     let span = vector.view().span;
     gpu(span.device())?;
     // SAFETY: the caller vouches for the stream, and borrows the vector.
-    unsafe { span.memory.resource.lend(handle(stream), Access::Read, || body(span.address())) }
+    unsafe { span.memory.resource.lend(Handle::of(stream), Access::Read, || body(span.address())) }
 }
 
 /// As [`lend`], for work that may also write.
@@ -145,5 +129,5 @@ pub unsafe fn lend_mut<R>(
     let span = Readable::view(&*vector).span;
     gpu(span.device())?;
     // SAFETY: the caller vouches for the stream, and borrows the vector mutably.
-    unsafe { span.memory.resource.lend(handle(stream), Access::Modify, || body(span.address())) }
+    unsafe { span.memory.resource.lend(Handle::of(stream), Access::Modify, || body(span.address())) }
 }

@@ -5,11 +5,11 @@
 use pitchstone_dsl::{Element, Mutable, Pull, Push};
 use smallvec::SmallVec;
 
-use super::INLINE_WORDS;
-use crate::device::{Access, Device, Use};
-use crate::interop::visit::Visitor;
+use crate::device::{Access, Device, Slice, Use, Visit};
+use crate::driver::INLINE_WORDS;
 use crate::{
-    CUDASlice, CUDASliceMut, CUDAVector, Pool, Readable, Result, Surface, Texel, Texture, Uniform, Writable,
+    CUDASlice, CUDASliceMut, CUDAVector, Cuda, Pool, Readable, Result, Surface, Texel, Texture, Uniform,
+    Writable,
 };
 
 /// A launch's arguments and outputs without their types, gathered in the order of the signature.
@@ -91,6 +91,69 @@ impl<'a> Passed<'a> {
     fn output<T>(&mut self, CUDASlice { span, len, .. }: CUDASlice<'a, T>) {
         self.resource(span.overwritten(), &[]);
         self.outputs.push((span.address(), len as u64));
+    }
+}
+
+/// A slice among a launch's operands, whose address is not known yet.
+pub(crate) struct Visitor<'a> {
+    slice: &'a mut dyn Slice,
+    access: Access,
+    /// Its position among the operands.
+    position: usize,
+    /// Where its address goes: among the outputs if it is overwritten, else among the words.
+    index: usize,
+}
+
+/// The visits of one launch.
+pub(crate) struct Visits<'a>(Vec<(Visit<'a>, Access)>);
+
+impl Visits<'_> {
+    pub fn end(self) -> Result<()> {
+        self.0.into_iter().try_for_each(|(visit, _)| visit.end())
+    }
+}
+
+impl<'a> Passed<'a> {
+    /// One of cudarc's slices as an operand.
+    pub(crate) fn visitor(&mut self, slice: &'a mut dyn Slice, access: Access) {
+        let len = slice.len() as u64;
+        let index = if access == Access::Overwrite {
+            self.outputs.push((0, len));
+            self.outputs.len() - 1
+        } else {
+            self.words.extend([0, len]);
+            self.words.len() - 2
+        };
+        self.visitors.push(Visitor { slice, access, position: self.count, index });
+        self.count += 1;
+    }
+
+    /// Begins the visit of each of cudarc's slices, and fills in its address.
+    pub(crate) fn receive(&mut self, cuda: &Cuda) -> Result<Visits<'a>> {
+        let mut visits = Vec::new();
+        for Visitor { slice, access, position, index } in std::mem::take(&mut self.visitors) {
+            let visit = Visit::new(cuda.device_state(), slice)
+                .map_err(|error| error.context(self.operand(position)))?;
+            *(if access == Access::Overwrite {
+                &mut self.outputs[index].0
+            } else {
+                &mut self.words[index]
+            }) = visit.address;
+            visits.push((visit, access));
+        }
+        Ok(Visits(visits))
+    }
+
+    /// The same operands, with the visits among their uses.
+    pub(crate) fn with<'b>(&'b self, visits: &'b Visits<'_>) -> Passed<'b> {
+        let theirs = visits.0.iter().map(|(visit, access)| visit.resource().used(*access));
+        Passed {
+            words: self.words.clone(),
+            outputs: self.outputs.clone(),
+            uses: self.uses.iter().copied().chain(theirs).collect(),
+            visitors: Vec::new(),
+            ..*self
+        }
     }
 }
 

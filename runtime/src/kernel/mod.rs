@@ -20,13 +20,10 @@ use launch::Loaded;
 use pitchstone_codegen::ir::WARP;
 pub(crate) use reuse::Reused;
 pub use reuse::{Fingerprint, kept_kernels};
-pub use staged::{Surface, TextureExp, UniformExp};
+pub use staged::{TextureExp, UniformExp};
 
 use crate::error::refuse;
 use crate::{Cuda, Result};
-
-/// How many scalars, lengths and pointers a launch can pass without allocating.
-pub(crate) const INLINE_WORDS: usize = 256;
 
 /// A count of any integer type. One too large for this is too large for a device.
 fn count(number: impl TryInto<i64>) -> i64 {

@@ -5,9 +5,10 @@ use std::ptr::{null, null_mut, with_exposed_provenance_mut};
 use cudarc::driver::sys::{self, CUaddress_mode, CUarray_format, CUfilter_mode, CUmemorytype};
 use pitchstone_codegen::ir::Type;
 
+use crate::Result;
 use crate::driver::{ArrayShape, Handle};
 use crate::error::refuse;
-use crate::{AddressMode, FilterMode, Result, Sampler};
+use crate::types::{AddressMode, FilterMode, Sampler};
 
 pub fn descriptor(shape: ArrayShape) -> Result<sys::CUDA_ARRAY3D_DESCRIPTOR> {
     let format = match shape.channel {

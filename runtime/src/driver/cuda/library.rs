@@ -13,7 +13,8 @@ use super::symbols::{
     DeviceAdvice, Graphs, LocationAdvice, Parameters, Pools, Required, Start, Text, Textures,
 };
 use crate::error::{is_sticky, refuse};
-use crate::{Capabilities, Error, ErrorKind, Properties, Result, SharedMemConfig};
+use crate::properties::{Capabilities, Properties, SharedMemConfig};
+use crate::{Error, ErrorKind, Result};
 
 const NAMES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
 

@@ -15,7 +15,9 @@ use symbols::{AccessDesc, Graphs, PoolProps, Pools, Textures};
 
 use super::{ArrayShape, Code, Driver, Handle, Launch, Object, PoolAttribute, Transfer, lacks, twice};
 use crate::error::{is_sticky, refuse};
-use crate::{Advice, Capabilities, Error, Location, PoolKind, Properties, Result, Sampler};
+use crate::properties::{Capabilities, Properties};
+use crate::types::{Advice, Location, PoolKind, Sampler};
+use crate::{Error, Result};
 
 /// Calls an entry point of a group, and has `$checker` turn its code into a `Result`.
 macro_rules! call {
@@ -437,7 +439,7 @@ impl Driver for Gpu {
         let pointer = |start: usize| launch.words.as_ptr().wrapping_add(start).cast_mut().cast::<c_void>();
         // A short list of a fixed length takes a few instructions. The driver reads only what the kernel takes.
         let mut few: [_; FEW] = std::array::from_fn(pointer);
-        let mut many: SmallVec<[_; crate::kernel::INLINE_WORDS]>;
+        let mut many: SmallVec<[_; super::INLINE_WORDS]>;
         let params = match launch.starts {
             [] if launch.words.len() <= FEW => &mut few[..],
             starts => {

@@ -10,8 +10,8 @@ use std::ffi::{c_char, c_void};
 use cudarc::driver::sys;
 use libloading::Library;
 
-use crate::Location;
 use crate::driver::Handle;
+use crate::types::Location;
 
 /// `CUmemLocation`.
 #[derive(Clone, Copy)]

@@ -4,10 +4,10 @@ use pitchstone_dsl::Element;
 use pitchstone_dsl::element::declared::{Operand, Passing, Taken};
 use smallvec::SmallVec;
 
+use crate::driver::INLINE_WORDS;
 use crate::error::refuse;
-use crate::kernel::INLINE_WORDS;
 use crate::kernel::args::Passed;
-use crate::{Result, Surface, Texel, Texture, Uniform};
+use crate::{Result, Texel, Texture, Uniform};
 
 macro_rules! taken {
     ($($type:ident<T: $Bound:ident> => $passing:ident),*) => {$(
@@ -19,7 +19,7 @@ macro_rules! taken {
     )*};
 }
 
-taken!(Uniform<T: Element> => Uniform, Texture<T: Texel> => Image, Surface<T: Texel> => Image);
+taken!(Uniform<T: Element> => Uniform, Texture<T: Texel> => Image);
 
 /// The address of an empty slice, which in Rust must be aligned and not null.
 const DANGLING: u64 = 256;

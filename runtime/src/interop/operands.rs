@@ -1,0 +1,60 @@
+//! cudarc's slices as arguments and outputs of a launch.
+
+use std::sync::Arc;
+
+use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice};
+use pitchstone_dsl::{Element, Mutable, Pull, Push};
+
+use crate::device::{Access, Slice};
+use crate::kernel::args::{Arg, Outputs, Passed};
+
+/// Lets each type be passed as each `$Trait<$parameter>`. `$slice` finds cudarc's own type in `$this`.
+macro_rules! operands {
+    ($method:ident, $roles:tt: $($type:ty => |$this:ident| $slice:expr;)*) => {$(
+        impl<T> Slice for $type {
+            fn len(&self) -> usize {
+                let $this = self;
+                DeviceSlice::len(&$slice)
+            }
+
+            fn home(&self) -> &Arc<CudaStream> {
+                let $this = self;
+                DeviceSlice::stream(&$slice)
+            }
+
+            fn touch(&mut self, stream: &CudaStream) -> u64 {
+                let $this = self;
+                $slice.$method(stream).0
+            }
+        }
+
+        operands!($type: $roles);
+    )*};
+    ($type:ty: [$($Trait:ident<$parameter:ty> $access:ident),*]) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Element> $Trait<$parameter> for $type {
+            fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
+                to.visitor(self, Access::$access);
+            }
+        }
+    )*};
+}
+
+operands! {
+    device_ptr, [Arg<Pull<T>> Read, Arg<*const T> Read]:
+    &CudaSlice<T> => |it| **it;
+    &&CudaSlice<T> => |it| ***it;
+    &&mut CudaSlice<T> => |it| ***it;
+    CudaView<'_, T> => |it| *it;
+    &CudaView<'_, T> => |it| **it;
+    &&CudaView<'_, T> => |it| ***it;
+    &CudaViewMut<'_, T> => |it| **it;
+    &&mut CudaViewMut<'_, T> => |it| ***it;
+}
+
+operands! {
+    device_ptr_mut, [Arg<Mutable<T>> Modify, Arg<*mut T> Modify, Outputs<Push<T>> Overwrite, Outputs<*mut T> Overwrite]:
+    &mut CudaSlice<T> => |it| **it;
+    CudaViewMut<'_, T> => |it| *it;
+    &mut CudaViewMut<'_, T> => |it| **it;
+}
