@@ -28,7 +28,7 @@ pub struct Column {
     pub is_waste: fn(&Cost) -> bool,
 }
 
-pub const COLUMNS: [Column; 7] = [
+pub const COLUMNS: [Column; 10] = [
     Column {
         name: "sectors",
         short: "sectors",
@@ -76,6 +76,27 @@ pub const COLUMNS: [Column; 7] = [
         short: "instr.",
         meaning: "instructions that warps issued: those of the PTX, or without it the statements of Pitchstone's IR",
         of: |cost| cost.counters.instructions,
+        is_waste: |_| false,
+    },
+    Column {
+        name: "divisions",
+        short: "divisions",
+        meaning: "integer divisions and remainders that warps issued, each a long sequence on a GPU; one by a constant is a multiplication, and is not counted",
+        of: |cost| cost.counters.divisions,
+        is_waste: |_| false,
+    },
+    Column {
+        name: "divergent branches",
+        short: "divergent",
+        meaning: "branches at which the lanes of a warp went different ways, which the warp then runs one after the other",
+        of: |cost| cost.counters.divergent_branches,
+        is_waste: |_| false,
+    },
+    Column {
+        name: "atomics",
+        short: "atomics",
+        meaning: "atomic updates of global and shared memory, counted for each lane",
+        of: |cost| cost.counters.global_atomics + cost.counters.shared_atomics,
         is_waste: |_| false,
     },
 ];

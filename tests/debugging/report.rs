@@ -130,6 +130,43 @@ fn it_shows_conflicts_checks_and_shared_memory() {
     );
 }
 
+#[kernel]
+fn tally(keys: Pull<u32>, totals: Mutable<u32>) {
+    keys.split_up(32).for_each_warp(|keys| {
+        let own = Mutable::filled(2, 0u32);
+        simt::lanes(|lane| {
+            let key = keys[lane.index()];
+            let share = 1_000_000 / key; // by data
+            let tenth = key / 10; // by a constant
+            let mut rest = key;
+            #[rustfmt::skip]
+            while rest % 3 == 0 { rest /= 3 } // uneven loop
+            own.atomic_add(lane.index() % 2, share + tenth + rest); // shared atomic
+        });
+        totals.atomic_add(0, own[0] + own[1]); // global atomic
+    })
+}
+
+#[test]
+fn it_shows_divisions_divergence_and_atomics() {
+    // In the first two warps the lanes leave the loop after 0, 1, 2 or 3 turns. In the third they all take 2.
+    let keys: Vec<u32> = (0..96).map(|i| if i < 64 { 3u32.pow(i % 4) } else { 9 }).collect();
+    let report =
+        Report::of(|cuda| cuda.capture(32, tally)?.exec((&cuda.copy_in(&keys)?, &mut cuda.vector(1)?)));
+    let report = report.unwrap();
+    let page = report.html();
+    let kernel = &Section::all(&page)[0];
+    let figures = |marker| ["divisions", "divergent", "atomics"].map(|name| kernel.figure(marker, name));
+    assert_eq!(
+        ["by data", "by a constant", "uneven loop"].map(figures),
+        [[3, 0, 0], [0, 0, 0], [0, 2 * 3, 0]]
+    );
+    // Every lane updates its warp's array, and one lane of each warp the total.
+    assert_eq!(["shared atomic", "global atomic"].map(|marker| kernel.figure(marker, "atomics")), [96, 3]);
+    let table = report.to_string();
+    assert!(table.contains("divisions  divergent branches  atomics\n") && table.ends_with(" 99"), "{table}");
+}
+
 /// `Report::of` takes its compiler from the environment, so this runs itself again with nvcc named there.
 #[test]
 fn with_a_compiler_it_shows_ptx_and_occupancy() {

@@ -36,10 +36,16 @@ pub struct Counters {
     pub barriers: u64,
     /// Lanes that did an atomic operation on global memory.
     pub global_atomics: u64,
+    /// Lanes that did an atomic operation on shared memory.
+    pub shared_atomics: u64,
+    /// Instructions issued that take an integer quotient or remainder, by a divisor that is not a constant.
+    pub divisions: u64,
+    /// Branches at which the lanes of a group went different ways.
+    pub divergent_branches: u64,
 }
 
 impl Counters {
-    fn fields(&mut self) -> [(&'static str, &mut u64); 14] {
+    fn fields(&mut self) -> [(&'static str, &mut u64); 17] {
         [
             ("instructions", &mut self.instructions),
             ("thread_instructions", &mut self.thread_instructions),
@@ -55,11 +61,14 @@ impl Counters {
             ("conflict_free_wavefronts", &mut self.conflict_free_wavefronts),
             ("barriers", &mut self.barriers),
             ("global_atomics", &mut self.global_atomics),
+            ("shared_atomics", &mut self.shared_atomics),
+            ("divisions", &mut self.divisions),
+            ("divergent_branches", &mut self.divergent_branches),
         ]
     }
 
     /// Each count, with its field's name.
-    pub fn named(mut self) -> [(&'static str, u64); 14] {
+    pub fn named(mut self) -> [(&'static str, u64); 17] {
         self.fields().map(|(name, count)| (name, *count))
     }
 }

@@ -1,4 +1,4 @@
-//! Counting sectors and wavefronts.
+//! Counting sectors, wavefronts, atomics and divergence.
 
 use super::access::Request;
 use super::{Machine, Turn};
@@ -37,11 +37,22 @@ impl Turn<'_, '_> {
     }
 
     pub fn count_atomic(&mut self, request: &Request) {
-        match self.machine.counts.get_mut(request.pc) {
-            Some(counts) if request.space == Space::Global => {
-                counts.global_atomics += u64::from(request.lanes.count_ones());
+        let Some(counts) = self.machine.counts.get_mut(request.pc) else { return };
+        let lanes = u64::from(request.lanes.count_ones());
+        match request.space {
+            Space::Global => counts.global_atomics += lanes,
+            Space::Shared => {
+                counts.shared_atomics += lanes;
+                self.count_wavefronts(request);
             }
-            _ => self.count(request),
+            _ => {}
+        }
+    }
+
+    /// The lanes of a group part at the branch at `pc`.
+    pub fn count_divergence(&mut self, pc: usize) {
+        if let Some(counts) = self.machine.counts.get_mut(pc) {
+            counts.divergent_branches += 1;
         }
     }
 
@@ -106,7 +117,9 @@ impl Turn<'_, '_> {
 impl Machine<'_> {
     pub fn profile(self) -> Profile {
         let mut profile = Profile { printed: self.printed, ..Profile::default() };
-        for (&counts, origin) in self.counts.iter().zip(&self.program.origins) {
+        for ((&counts, inst), origin) in self.counts.iter().zip(&self.program.code).zip(&self.program.origins)
+        {
+            let counts = Counters { divisions: if inst.divides { counts.instructions } else { 0 }, ..counts };
             profile.total += counts;
             if let Some(line) = origin.source.as_ref().filter(|_| counts != Counters::default()) {
                 *profile.lines.entry(line.clone()).or_default() += counts;

@@ -72,6 +72,7 @@ impl Turn<'_, '_> {
                 }
                 &Op::Branch(target) => {
                     if on != lanes {
+                        self.count_divergence(pc);
                         if self.warp.groups.is_empty() {
                             self.warp.laps = 0;
                         }
@@ -86,6 +87,9 @@ impl Turn<'_, '_> {
                     continue;
                 }
                 Op::Switch(_) | Op::Exit | Op::Barrier(_) => {
+                    if self.parts(inst, lanes, on) {
+                        self.count_divergence(pc);
+                    }
                     self.warp.push(pc + 1, lanes & !on, State::Ready);
                     return self.leave(pc, inst, on).map(|()| true);
                 }
@@ -118,6 +122,18 @@ impl Turn<'_, '_> {
             self.warp.push(pc, lanes, State::Ready);
         }
         polled
+    }
+
+    /// Whether a switch or an exit, which `on` of a group's `lanes` take, sends them different ways.
+    fn parts(&self, inst: &Inst, lanes: Mask, on: Mask) -> bool {
+        match &inst.op {
+            Op::Switch(targets) => {
+                let target = |lane: usize| targets.get(self.warp.row(inst.src[0])[lane] as u32 as usize);
+                on != lanes || each(on).any(|lane| target(lane) != target(first(on)))
+            }
+            Op::Exit => on != lanes,
+            _ => false,
+        }
     }
 
     /// An instruction after which the lanes do not simply go on to the next.

@@ -16,6 +16,8 @@ pub struct Builder {
     pub guard: Option<(Reg, bool)>,
     /// Whether the next instruction is counted. Emitting one clears it.
     pub counted: bool,
+    /// Whether the next instruction is a division, as [`Inst::divides`] has it. Emitting one clears it.
+    pub divides: bool,
     pub origin: Origin,
     presets: HashMap<Preset, Reg>,
     labels: Vec<u32>,
@@ -45,6 +47,7 @@ impl Builder {
             program,
             guard: None,
             counted: false,
+            divides: false,
             origin: Origin::default(),
             presets,
             labels: Vec::new(),
@@ -96,8 +99,9 @@ impl Builder {
     }
 
     pub fn emit(&mut self, op: Op, dst: &[Reg], src: &[Reg]) {
-        let counted = std::mem::take(&mut self.counted);
-        let mut inst = Inst { op, guard: self.guard, counted, dst: [Reg::SINK; _], src: [Reg::ZERO; _] };
+        let (counted, divides) = (std::mem::take(&mut self.counted), std::mem::take(&mut self.divides));
+        let mut inst =
+            Inst { op, guard: self.guard, counted, divides, dst: [Reg::SINK; _], src: [Reg::ZERO; _] };
         inst.dst[..dst.len()].copy_from_slice(dst);
         inst.src[..src.len()].copy_from_slice(src);
         self.program.code.push(inst);

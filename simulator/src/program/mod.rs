@@ -299,6 +299,8 @@ pub struct Inst {
     pub guard: Option<(Reg, bool)>,
     /// False for all but one of the instructions that a loader made of a single one.
     pub counted: bool,
+    /// Whether it counts as an integer division. One by a constant does not, since a GPU multiplies instead.
+    pub divides: bool,
     pub dst: [Reg; 4],
     pub src: [Reg; 7],
 }

@@ -378,6 +378,8 @@ impl Loader<'_> {
             Expr::Binary(op, a, b) => {
                 let second = if matches!(op, Binary::Shl | Binary::Shr) { Type::U32 } else { a.ty() };
                 typed(op.accepts(a.ty()) && b.ty() == second && op.result(a.ty()) == temp.ty)?;
+                self.code.divides =
+                    matches!(op, Binary::Div | Binary::Rem) && a.ty().is_int() && b.known().is_none();
                 (Op::Compute(ops::binary(op, a.ty())), vec![a, b])
             }
             Expr::MulAdd(a, b, c) => {

@@ -1,6 +1,7 @@
 //! Integer arithmetic. Bits above a result's width are left as they fall.
 
 use super::form::{Form, Refusal, require};
+use super::syntax::Operand;
 use super::syntax::{Kind, Type};
 use super::translate::Translator;
 use crate::lanes::Compute;
@@ -56,6 +57,7 @@ impl<'u> Translator<'_, 'u> {
             // PTX leaves division by zero to the machine, so it gets a value that nobody would rely on.
             "div" | "rem" => {
                 let remainder = form.name == "rem";
+                self.code.divides = !matches!(form.operands.last(), Some(Operand::Literal(_)));
                 let divide = move |[a, b, ..]: [u64; 4]| match (ty.extend(a), ty.extend(b), ty.is_signed()) {
                     (_, 0, _) => u64::MAX,
                     (a, b, false) => {
