@@ -10,7 +10,7 @@ Runs the steps on plain device memory, and writes RESULTS_FOLDER/results.tar.gz.
 
 Steps (with none, the first three run):
   info        the GPU, the driver and the compiler
-  bench       the benchmark against CUB, cuBLAS and a copy
+  bench       the benchmark against CUB, cuBLAS, a copy and plain CUDA C
   tests       the test suite, less the tests that need managed memory
   tune        the sweep of the algorithms' tilings
   compare     only the tests that compare the simulator's results with the GPU's
@@ -20,8 +20,8 @@ Steps (with none, the first three run):
 Options:
   --filter TEXT    only the tests whose names hold TEXT; may be repeated
   --skip TEXT      not the tests whose names hold TEXT; may be repeated
-  --log2 N,...     the sizes, of 2^N elements, for bench (16,20,24,28); tune takes the last
-  --only JOB,...   only these jobs of bench and tune, such as sum,sort
+  --log2 N,...     the algorithms' sizes, of 2^N elements, for bench (16,20,24,28); tune takes the last
+  --only JOB,...   only these jobs of bench and tune, such as sum,basic/product, or the groups algorithms, basic and varied
   --without-cub    leave CUB and cuBLAS out of bench
   --limit SECONDS  stop a step that takes longer (450)
 

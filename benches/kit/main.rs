@@ -1,4 +1,5 @@
-//! The benchmark: our kernels beside CUB's, on the same random data in one run, with every result checked.
+//! The benchmark: our algorithms beside CUB's, and everyday kernels beside plain CUDA C, on the same random data in one
+//! run, with every result checked.
 //!
 //! A GPU times them. The simulator counts their work.
 
@@ -8,11 +9,13 @@
 mod algorithms;
 mod count;
 mod cublas;
+mod everyday;
 mod jobs;
 mod options;
 mod report;
 mod sweep;
 mod time;
+mod twins;
 
 use std::process::ExitCode;
 
@@ -25,6 +28,7 @@ use pitchstone_cudart_stand_in::{Algorithm, Cub};
 use report::{Report, Row};
 use sweep::Sweep;
 use time::Gpu;
+use twins::Races;
 
 /// The largest products, which take about as long as the other jobs do.
 const MOST_SIDE_ON_A_GPU: usize = 4096;
@@ -94,7 +98,7 @@ fn measure(options: &Options, report: &mut Report, save: impl Fn(&Report) -> Res
         ("seed", random_seed().to_string()),
     ];
     if !is_gpu {
-        report.note("Nothing was timed, since this is no GPU. Instructions, wavefronts and conflicts are for each element.");
+        report.note("Nothing was timed, since this is no GPU. Instructions, sectors, wavefronts and conflicts are for each element.");
     }
     let (default_sizes, most_side) =
         if is_gpu { (&[16, 20, 24, 28][..], MOST_SIDE_ON_A_GPU) } else { (&[22][..], MOST_SIDE_SIMULATED) };
@@ -112,22 +116,37 @@ fn measure(options: &Options, report: &mut Report, save: impl Fn(&Report) -> Res
             save(report)
         });
     }
-    let with_cub = options.with_cub;
-    let arena = match cuda.is_simulator() {
-        true => Arena::Simulator(Cub::load_with(with_cub)?),
-        false => Arena::Gpu(Gpu::new(&cuda, is_gpu, with_cub)?),
-    };
-    let mut bench = Bench { arena, with_cub, report };
-    for &job in &options.jobs {
-        for &log2 in sizes {
-            eprintln!("{job}, 2^{log2}");
-            if let Err(why) = bench.job(job, 1 << log2, side(1 << log2)) {
-                bench.report.fail(format!("{job} of 2^{log2}: {why:#}"));
+    if !options.jobs.is_empty() {
+        let with_cub = options.with_cub;
+        let arena = match cuda.is_simulator() {
+            true => Arena::Simulator(Cub::load_with(with_cub)?),
+            false => Arena::Gpu(Gpu::new(&cuda, is_gpu, with_cub)?),
+        };
+        let mut bench = Bench { arena, with_cub, report };
+        for &job in &options.jobs {
+            for &log2 in sizes {
+                eprintln!("{job}, 2^{log2}");
+                if let Err(why) = bench.job(job, 1 << log2, side(1 << log2)) {
+                    bench.report.fail(format!("{job} of 2^{log2}: {why:#}"));
+                }
+                save(bench.report)?;
             }
-            save(bench.report)?;
+        }
+        if let Arena::Gpu(gpu) = bench.arena {
+            gpu.close()?;
         }
     }
-    if let Arena::Gpu(gpu) = bench.arena { gpu.close() } else { Ok(()) }
+    if !options.everyday.is_empty() {
+        let races = Races::new(&cuda, is_gpu)?;
+        for kernel in &options.everyday {
+            eprintln!("{}", kernel.name);
+            if let Err(why) = races.run(kernel, report) {
+                report.fail(format!("{}: {why:#}", kernel.name));
+            }
+            save(report)?;
+        }
+    }
+    Ok(())
 }
 
 fn run(options: Options) -> Result<()> {

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+use crate::everyday::{ALL, Everyday};
 use crate::jobs::{NAMES, ROW};
 
 /// From one row of the softmax, to what CUB counts in an `int`.
@@ -14,18 +15,25 @@ const LOG2: RangeInclusive<u32> = ROW.ilog2()..=30;
 pub fn usage() -> String {
     format!(
         "Options:
-  --only JOB,...   some of: {}
-  --log2 N,...     sizes of 2^N elements; on a GPU 16,20,24,28 and on the simulator 22
+  --only JOB,...   some of the jobs below, or of their groups: algorithms, basic, varied
+  --log2 N,...     the algorithms' sizes, of 2^N elements; on a GPU 16,20,24,28 and on the simulator 22
   --without-cub    leave out CUB and cuBLAS; CUB takes half a minute to compile
   --sweep          try other tilings of our algorithms instead, at the last size
-  --json FILE      also write the figures there",
-        NAMES.join(", ")
+  --json FILE      also write the figures there
+
+Algorithms: {}
+
+Everyday kernels, each beside plain CUDA C at a size of its own: {}",
+        NAMES.join(", "),
+        ALL.iter().map(|kernel| kernel.name).collect::<Vec<_>>().join(", ")
     )
 }
 
 #[derive(Default)]
 pub struct Options {
+    /// The algorithms.
     pub jobs: Vec<&'static str>,
+    pub everyday: Vec<&'static Everyday>,
     /// Empty for the device's own sizes.
     pub log2: Vec<u32>,
     pub with_cub: bool,
@@ -35,14 +43,17 @@ pub struct Options {
 
 impl Options {
     pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Options> {
-        let mut options = Options { jobs: NAMES.into(), with_cub: true, ..Options::default() };
+        let mut options = Options {
+            jobs: NAMES.into(),
+            everyday: ALL.iter().collect(),
+            with_cub: true,
+            ..Options::default()
+        };
         while let Some(flag) = words.next() {
             let flag = flag.to_string_lossy();
             let mut value = || words.next().with_context(|| format!("{flag} needs a value"));
             match &*flag {
-                "--only" => {
-                    options.jobs = value()?.to_string_lossy().split(',').map(job).collect::<Result<_>>()?
-                }
+                "--only" => options.choose(&value()?.to_string_lossy())?,
                 "--log2" => {
                     options.log2 = value()?.to_string_lossy().split(',').map(log2).collect::<Result<_>>()?
                 }
@@ -56,10 +67,18 @@ impl Options {
         }
         Ok(options)
     }
-}
 
-fn job(name: &str) -> Result<&'static str> {
-    NAMES.into_iter().find(|&known| known == name).with_context(|| format!("there is no job {name:?}"))
+    /// Keeps only the jobs and groups in a list.
+    fn choose(&mut self, list: &str) -> Result<()> {
+        (self.jobs, self.everyday) = Default::default();
+        for name in list.split(',') {
+            let before = self.jobs.len() + self.everyday.len();
+            self.jobs.extend(NAMES.into_iter().filter(|&job| [job, "algorithms"].contains(&name)));
+            self.everyday.extend(ALL.iter().filter(|kernel| [kernel.name, kernel.set()].contains(&name)));
+            ensure!(self.jobs.len() + self.everyday.len() > before, "there is no job {name:?}");
+        }
+        Ok(())
+    }
 }
 
 fn log2(text: &str) -> Result<u32> {

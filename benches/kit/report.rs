@@ -105,8 +105,12 @@ impl fmt::Display for Report {
                 let ratio = self.ratio(row, figure).map(|ratio| format!(" ({ratio:.2})")).unwrap_or_default();
                 format!("{:.*}{ratio}", figure.decimals, figure.value)
             };
-            let start =
-                [row.job.into(), format!("2^{}", row.len.ilog2()), row.contender.clone(), "right".into()];
+            let size = if row.len.is_power_of_two() {
+                format!("2^{}", row.len.ilog2())
+            } else {
+                row.len.to_string()
+            };
+            let start = [row.job.into(), size, row.contender.clone(), "right".into()];
             start.into_iter().chain(heads.iter().map(cell)).collect()
         };
         let top =

@@ -12,8 +12,8 @@ use crate::cublas::Cublas;
 use crate::jobs::{Job, Rival, Vectors};
 use crate::report::{Figure, OURS};
 
-const WARM_UPS: usize = 3;
-const ROUNDS: usize = 21;
+pub const WARM_UPS: usize = 3;
+pub const ROUNDS: usize = 21;
 
 /// A smaller job is queued several times between two events, up to [`MOST_CALLS`].
 const BYTES_BETWEEN_EVENTS: usize = 1 << 28;
@@ -146,7 +146,7 @@ impl Gpu {
 }
 
 /// The median time of one call of each contender. They take turns, so that all see the same clocks and temperature.
-fn take_turns(
+pub fn take_turns(
     cuda: &Cuda,
     contenders: usize,
     (rounds, calls): (usize, usize),

@@ -134,7 +134,7 @@ fn it_shows_conflicts_checks_and_shared_memory() {
 fn tally(keys: Pull<u32>, totals: Mutable<u32>) {
     keys.split_up(32).for_each_warp(|keys| {
         let own = Mutable::filled(2, 0u32);
-        simt::lanes(|lane| {
+        _ = simt::lanes(|lane| {
             let key = keys[lane.index()];
             let share = 1_000_000 / key; // by data
             let tenth = key / 10; // by a constant

@@ -1,7 +1,7 @@
 //! Reading what `cuobjdump -sass` prints.
 
 /// The instructions, with their addresses.
-fn instructions(sass: &str) -> Vec<(u64, &str)> {
+pub fn instructions(sass: &str) -> Vec<(u64, &str)> {
     let lines = sass.lines().filter_map(|line| line.trim_start().strip_prefix("/*")?.split_once("*/"));
     lines
         .filter_map(|(address, rest)| {

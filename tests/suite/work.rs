@@ -7,7 +7,7 @@ use pitchstone::__private::kept_kernels;
 use pitchstone::Result;
 use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
-use pitchstone_codegen::toolchain::{Arch, sass_for_test};
+use pitchstone_codegen::toolchain::{Arch, program_sass_for_test};
 
 use crate::sass::loop_around;
 
@@ -126,7 +126,7 @@ fn the_inner_loop_of_a_product_is_nearly_all_multiply_adds() {
     let one = cuda.filled(1, 1.0).unwrap();
     matmul(&one, &one, 1, 1, 1).unwrap();
     let (program, _) = &kept_kernels(&cuda)[0];
-    let Some(sass) = sass_for_test(&program.kernel.name, &program.source, Arch::SM_90) else { return };
+    let Some(sass) = program_sass_for_test(program, Arch::SM_90) else { return };
     assert!(!sass.contains("STL"), "it spills");
     // Only a tile at an edge takes the branches of the loop that load one element at a time.
     let inner = loop_around(&sass, "FFMA");

@@ -48,7 +48,10 @@ fn assemble(workspace: &Workspace, bench: &Path, folder: &Path) -> Result<u64> {
 
 /// Runs a few of the kit's tests and a small benchmark on the stand-in driver.
 pub fn rehearse(workspace: &Workspace) -> Result<()> {
-    rehearse_with(workspace, &["--filter", "host::", "--only", "saxpy,transpose", "--without-cub"])
+    rehearse_with(
+        workspace,
+        &["--filter", "host::", "--only", "saxpy,transpose,basic/residual,varied/grey", "--without-cub"],
+    )
 }
 
 /// Runs a kit of debug builds on the stand-in driver, away from the checkout, and reads the archive.
@@ -77,7 +80,9 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
     serde_json::from_str::<serde_json::Value>(&measured).context("bench.json is not JSON")?;
     ensure!(measured.contains("simulator"), "bench.json does not say that its device is a simulator");
     ensure!(
-        measured.contains("float4 by hand") && !measured.contains("microseconds"),
+        measured.contains("float4 by hand")
+            && measured.contains("plain CUDA C")
+            && !measured.contains("microseconds"),
         "bench.json is wrong: {measured}"
     );
 

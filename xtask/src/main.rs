@@ -21,7 +21,8 @@ Usage: cargo xtask COMMAND
 Commands:
   test [STEP...]      Run every test, each way that needs no GPU. Installs the CUDA compilers if there are none.
   full [STEP...]      Do the long runs that CI leaves out.
-  bench [OPTION...]   Run our algorithms beside CUB: timed on a GPU, counted on the simulator.
+  bench [OPTION...]   Run our algorithms beside CUB, and everyday kernels beside plain CUDA C:
+                      timed on a GPU, counted on the simulator.
   api                 Write the public API to public-api.txt.
   gpu-kit             Fill gpu-kit/ with what a GPU host needs to test and benchmark without Rust.
   setup               Only install the CUDA compilers.

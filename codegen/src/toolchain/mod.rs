@@ -28,4 +28,4 @@ pub use environment::Environment;
 pub use error::Error;
 pub use search::library_folders;
 pub use setup::{TOOLKIT_VERSION, install, installed};
-pub use testing::{leave_out, nvcc_for_test, nvrtc_for_test, sass_for_test};
+pub use testing::{leave_out, nvcc_for_test, nvrtc_for_test, program_sass_for_test, sass_for_test};

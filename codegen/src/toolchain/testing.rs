@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use super::{Arch, Compiler, Environment, Error};
+use super::{Arch, Compiled, Compiler, Environment, Error};
+use crate::Program;
 
 /// Says that the calling test leaves out what needs `what`.
 ///
@@ -34,12 +35,21 @@ pub fn nvrtc_for_test() -> Option<Compiler> {
 /// # Panics
 /// If `source` does not compile.
 pub fn sass_for_test(name: &str, source: &str, arch: Arch) -> Option<String> {
+    sass(|nvcc| nvcc.compile(name, source, arch))
+}
+
+/// As [`sass_for_test`], for a kernel of ours. If a capture has compiled it with nvcc, it comes from the cache.
+pub fn program_sass_for_test(program: &Program, arch: Arch) -> Option<String> {
+    sass(|nvcc| nvcc.compile_program(program, arch))
+}
+
+fn sass(compile: impl FnOnce(&Compiler) -> Result<Compiled, Error>) -> Option<String> {
     let nvcc = nvcc_for_test()?;
     if nvcc.cuobjdump().is_none() {
         leave_out("cuobjdump");
         return None;
     }
-    let sass = nvcc.compile(name, source, arch).and_then(|compiled| nvcc.disassemble(&compiled));
+    let sass = compile(&nvcc).and_then(|compiled| nvcc.disassemble(&compiled));
     Some(sass.unwrap_or_else(|error| panic!("{error}")))
 }
 
