@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 
@@ -31,16 +32,19 @@ fn installation(workspace: &Workspace) -> Result<PathBuf> {
     Ok(root)
 }
 
-/// Builds one crate by itself, so that the others' features stay out of it.
-fn build(workspace: &Workspace, name: &str, profile: &str) -> Result<PathBuf> {
+/// Cargo, in the folder of one of the crates, so that the others' features stay out of it.
+pub fn cargo_in(workspace: &Workspace, name: &str) -> Result<Command> {
     let crates = workspace.root.join("examples/crates");
     // With the workspace's versions, what it has built is not built again.
     fs::copy(workspace.root.join("Cargo.lock"), crates.join("Cargo.lock"))?;
     let mut cargo = workspace.cargo();
-    cargo
-        .current_dir(crates.join(name))
-        .args(["build", "--profile", profile, "--target-dir"])
-        .arg(&workspace.target);
+    cargo.current_dir(crates.join(name));
+    Ok(cargo)
+}
+
+fn build(workspace: &Workspace, name: &str, profile: &str) -> Result<PathBuf> {
+    let mut cargo = cargo_in(workspace, name)?;
+    cargo.args(["build", "--profile", profile, "--target-dir"]).arg(&workspace.target);
     cargo.env("CUDA_LIBRARY_PATH", installation(workspace)?);
     Ok(Artifacts::build(&mut cargo)?.find("bin", &format!("with-{name}"))?.to_owned())
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod debugging;
 mod full;
+mod gpt2;
 mod interop;
 mod kit;
 mod outside;
@@ -34,12 +35,14 @@ fn main() -> ExitCode {
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let outcome = match arguments[..] {
-        ["test", ref steps @ ..] => {
-            workspace::run_steps(&[test::STEPS, debugging::TEST, interop::TEST, users::TEST].concat(), steps)
-        }
-        ["full", ref steps @ ..] => {
-            workspace::run_steps(&[full::STEPS, debugging::FULL, interop::FULL, users::FULL].concat(), steps)
-        }
+        ["test", ref steps @ ..] => workspace::run_steps(
+            &[test::STEPS, debugging::TEST, interop::TEST, gpt2::TEST, users::TEST].concat(),
+            steps,
+        ),
+        ["full", ref steps @ ..] => workspace::run_steps(
+            &[full::STEPS, debugging::FULL, interop::FULL, gpt2::FULL, users::FULL].concat(),
+            steps,
+        ),
         ["bench", ref options @ ..] => bench::run(options),
         ["api"] => users::write_api(),
         ["gpu-kit"] => kit::build(),

@@ -1,0 +1,203 @@
+//! The forward pass: the host code that launches the kernels, one token at a time.
+//!
+//! Each layer keeps the vector that it writes, so a token allocates nothing.
+
+use pitchstone::algorithms::transpose;
+use pitchstone::prelude::*;
+use pitchstone::{Error, Result};
+
+use crate::weights::{Affine, LayerWeights};
+use crate::{Config, Weights, kernels};
+
+const THREADS: u32 = 256;
+
+type Vector = CUDAVector<f32>;
+type Floats = Pull<f32>;
+type OfTwo = Kernel<fn(Floats, Floats) -> Push<f32>>;
+type OfThree = Kernel<fn(Floats, Floats, Floats) -> Push<f32>>;
+
+#[expect(clippy::type_complexity, reason = "a kernel's type is its signature")]
+struct Kernels {
+    embed: Kernel<fn(Floats, Floats, u32, usize, usize) -> Push<f32>>,
+    layer_norm: OfThree,
+    linear: OfThree,
+    linear_from_inner: OfThree,
+    remember: Kernel<fn(Mutable<f32>, Mutable<f32>, Floats, Floats, usize)>,
+    attend: OfThree,
+    gelu: Kernel<fn(Mutable<f32>)>,
+    add: Kernel<fn(Mutable<f32>, Floats)>,
+    logits: OfTwo,
+    argmax: Kernel<fn(Floats) -> Push<(f32, u32)>>,
+}
+
+impl Kernels {
+    fn capture(cuda: &Cuda, config: Config) -> Result<Kernels> {
+        let Config { width, inner_width, context, epsilon, .. } = config;
+        let head_width = width / config.heads;
+        let layer_norm = kernel_fn!(|gain: Pull<f32>, bias: Pull<f32>, xs: Pull<f32>| {
+            kernels::layer_norm(xs, gain, bias, width, epsilon)
+        });
+        let linear = |width: usize| {
+            kernel_fn!(|matrix: Pull<f32>, bias: Pull<f32>, xs: Pull<f32>| {
+                kernels::linear(matrix, bias, xs, width)
+            })
+        };
+        let attend = kernel_fn!(|query: Pull<f32>, keys: Pull<f32>, values: Pull<f32>| {
+            kernels::attend(query, keys, values, head_width, context)
+        });
+        let logits = kernel_fn!(|tokens: Pull<f32>, xs: Pull<f32>| kernels::product(tokens, xs, width));
+        Ok(Kernels {
+            embed: cuda.capture(THREADS, kernels::embed)?,
+            layer_norm: Capture::new(layer_norm).name("layer_norm").threads(THREADS).load(cuda)?,
+            linear: Capture::new(linear(width)).name("linear").threads(THREADS).load(cuda)?,
+            linear_from_inner: Capture::new(linear(inner_width))
+                .name("linear_from_inner")
+                .threads(THREADS)
+                .load(cuda)?,
+            remember: cuda.capture(THREADS, kernels::remember)?,
+            attend: Capture::new(attend).name("attend").threads(THREADS).load(cuda)?,
+            gelu: cuda.capture(THREADS, kernels::gelu)?,
+            add: cuda.capture(THREADS, kernels::add)?,
+            logits: Capture::new(logits).name("logits").threads(THREADS).load(cuda)?,
+            argmax: cuda.capture(THREADS, kernels::argmax)?,
+        })
+    }
+}
+
+/// A layer norm or a linear layer.
+struct Transform {
+    kernel: OfThree,
+    weight: Vector,
+    bias: Vector,
+    out: Vector,
+}
+
+impl Transform {
+    fn norm(kernel: &OfThree, Affine { weight, bias }: &Affine) -> Result<Transform> {
+        Transform::new(kernel, kernel.cuda().copy_in(weight)?, bias)
+    }
+
+    /// The file has a column for each output, and the kernel wants a row.
+    fn linear(kernel: &OfThree, Affine { weight, bias }: &Affine) -> Result<Transform> {
+        let matrix = transpose(&kernel.cuda().copy_in(weight)?, weight.len() / bias.len(), bias.len())?;
+        Transform::new(kernel, matrix, bias)
+    }
+
+    fn new(kernel: &OfThree, weight: Vector, bias: &[f32]) -> Result<Transform> {
+        let (bias, out) = (kernel.cuda().copy_in(bias)?, kernel.cuda().vector(bias.len())?);
+        Ok(Transform { kernel: kernel.clone(), weight, bias, out })
+    }
+
+    fn apply(&mut self, xs: &Vector) -> Result<&mut Vector> {
+        self.kernel.launch((&self.weight, &self.bias, xs), &mut self.out)?;
+        Ok(&mut self.out)
+    }
+}
+
+/// Attention with its key-value cache, and then a feed-forward network.
+struct Layer {
+    attention_norm: Transform,
+    query_key_value: Transform,
+    keys: Vector,
+    values: Vector,
+    attended: Vector,
+    attention_out: Transform,
+    feed_forward_norm: Transform,
+    expand: Transform,
+    contract: Transform,
+}
+
+impl Layer {
+    fn new(cuda: &Cuda, kernels: &Kernels, config: Config, weights: &LayerWeights) -> Result<Layer> {
+        Ok(Layer {
+            attention_norm: Transform::norm(&kernels.layer_norm, &weights.attention_norm)?,
+            query_key_value: Transform::linear(&kernels.linear, &weights.query_key_value)?,
+            keys: cuda.vector(config.context * config.width)?,
+            values: cuda.vector(config.context * config.width)?,
+            attended: cuda.vector(config.width)?,
+            attention_out: Transform::linear(&kernels.linear, &weights.attention_out)?,
+            feed_forward_norm: Transform::norm(&kernels.layer_norm, &weights.feed_forward_norm)?,
+            expand: Transform::linear(&kernels.linear, &weights.expand)?,
+            contract: Transform::linear(&kernels.linear_from_inner, &weights.contract)?,
+        })
+    }
+
+    fn apply(&mut self, kernels: &Kernels, state: &mut Vector, position: usize) -> Result<()> {
+        let width = state.len();
+        let all = self.query_key_value.apply(self.attention_norm.apply(state)?)?;
+        let (query, key, value) =
+            (all.slice(..width)?, all.slice(width..2 * width)?, all.slice(2 * width..)?);
+        kernels.remember.exec((&mut self.keys, &mut self.values, &key, &value, position))?;
+        let seen = (position + 1) * width;
+        let (keys, values) = (self.keys.slice(..seen)?, self.values.slice(..seen)?);
+        kernels.attend.launch((&query, &keys, &values), &mut self.attended)?;
+        kernels.add.exec((&mut *state, &*self.attention_out.apply(&self.attended)?))?;
+
+        let inner = self.expand.apply(self.feed_forward_norm.apply(state)?)?;
+        kernels.gelu.exec((&mut *inner,))?;
+        kernels.add.exec((state, &*self.contract.apply(inner)?))
+    }
+}
+
+/// A model on a device, and the text that it has read so far.
+pub struct Model {
+    kernels: Kernels,
+    tokens: Vector,
+    positions: Vector,
+    layers: Vec<Layer>,
+    final_norm: Transform,
+    /// What the layers have made of the last token.
+    state: Vector,
+    logits: Vector,
+    best: CUDAVector<(f32, u32)>,
+    /// The position of the next token.
+    position: usize,
+}
+
+impl Model {
+    /// Captures the kernels, and copies the weights to the device.
+    pub fn new(cuda: &Cuda, weights: &Weights) -> Result<Model> {
+        let config = weights.config;
+        let kernels = Kernels::capture(cuda, config)?;
+        let layers = weights.layers.iter().map(|layer| Layer::new(cuda, &kernels, config, layer));
+        Ok(Model {
+            tokens: cuda.copy_in(&weights.tokens)?,
+            positions: cuda.copy_in(&weights.positions)?,
+            layers: layers.collect::<Result<_>>()?,
+            final_norm: Transform::norm(&kernels.layer_norm, &weights.final_norm)?,
+            state: cuda.vector(config.width)?,
+            logits: cuda.vector(config.vocabulary)?,
+            best: cuda.vector(1)?,
+            position: 0,
+            kernels,
+        })
+    }
+
+    /// Queues the next token of the text through every layer.
+    pub fn read(&mut self, token: u32) -> Result<()> {
+        let Model { kernels, tokens, positions, state, position, .. } = self;
+        kernels.embed.launch((&*tokens, &*positions, token, *position, state.len()), &mut *state)?;
+        for layer in &mut self.layers {
+            layer.apply(kernels, state, *position)?;
+        }
+        *position += 1;
+        Ok(())
+    }
+
+    /// Computes the logits of what follows the tokens that were read, and waits for the likeliest token.
+    pub fn predict(&mut self) -> Result<u32> {
+        self.kernels
+            .logits
+            .launch((&self.tokens, &*self.final_norm.apply(&self.state)?), &mut self.logits)?;
+        self.kernels.argmax.launch((&self.logits,), &mut self.best)?;
+        match self.best.copy_out()?[0] {
+            (logit, token) if logit.is_finite() => Ok(token),
+            (logit, _) => Err(Error::other(format!("a logit is {logit}, so the weights are damaged"))),
+        }
+    }
+
+    /// The logits of the last prediction, one for each token.
+    pub fn logits(&self) -> Result<Vec<f32>> {
+        self.logits.copy_out()
+    }
+}

@@ -1,0 +1,110 @@
+//! A model's `model.safetensors`, read and checked on the host.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use safetensors::{Dtype, SafeTensors};
+
+use crate::Config;
+
+/// The parameters of a model, each of the shape that its configuration asks for.
+pub struct Weights {
+    pub(crate) config: Config,
+    /// A row for each token. It both embeds a token and gives its logit.
+    pub(crate) tokens: Vec<f32>,
+    pub(crate) positions: Vec<f32>,
+    pub(crate) layers: Vec<LayerWeights>,
+    pub(crate) final_norm: Affine,
+}
+
+pub(crate) struct LayerWeights {
+    pub attention_norm: Affine,
+    pub query_key_value: Affine,
+    pub attention_out: Affine,
+    pub feed_forward_norm: Affine,
+    pub expand: Affine,
+    pub contract: Affine,
+}
+
+/// A layer norm's gain or a linear layer's matrix, and its bias. A matrix has a row for each input.
+pub(crate) struct Affine {
+    pub weight: Vec<f32>,
+    pub bias: Vec<f32>,
+}
+
+impl Weights {
+    pub fn read(path: &Path, config: Config) -> Result<Weights> {
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Weights::parse(&bytes, config).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    fn parse(bytes: &[u8], config: Config) -> Result<Weights> {
+        ensure!(
+            !bytes.starts_with(b"version https://git-lfs"),
+            "it is only a Git LFS pointer; run `git lfs pull` in its folder"
+        );
+        let file = SafeTensors::deserialize(bytes).context(
+            "it is truncated, damaged or not in the safetensors format; delete it and fetch it again",
+        )?;
+        let Config { width, inner_width, layers, .. } = config;
+        let affine = |name: String, shape: &[usize]| -> Result<Affine> {
+            Ok(Affine {
+                weight: tensor(&file, &format!("{name}.weight"), shape)?,
+                bias: tensor(&file, &format!("{name}.bias"), &shape[shape.len() - 1..])?,
+            })
+        };
+        let layer = |i| {
+            Ok(LayerWeights {
+                attention_norm: affine(format!("h.{i}.ln_1"), &[width])?,
+                query_key_value: affine(format!("h.{i}.attn.c_attn"), &[width, 3 * width])?,
+                attention_out: affine(format!("h.{i}.attn.c_proj"), &[width, width])?,
+                feed_forward_norm: affine(format!("h.{i}.ln_2"), &[width])?,
+                expand: affine(format!("h.{i}.mlp.c_fc"), &[width, inner_width])?,
+                contract: affine(format!("h.{i}.mlp.c_proj"), &[inner_width, width])?,
+            })
+        };
+        ensure!(
+            !file.names().iter().any(|name| name.ends_with(&format!("h.{layers}.ln_1.weight"))),
+            "it has more layers than the {layers} in config.json"
+        );
+        Ok(Weights {
+            config,
+            tokens: tensor(&file, "wte.weight", &[config.vocabulary, width])?,
+            positions: tensor(&file, "wpe.weight", &[config.context, width])?,
+            layers: (0..layers).map(layer).collect::<Result<_>>()?,
+            final_norm: affine("ln_f".into(), &[width])?,
+        })
+    }
+
+    /// The bytes of weights that go into one new token: all but the table of positions.
+    pub fn bytes_per_token(&self) -> usize {
+        let affines = self.layers.iter().flat_map(|it| {
+            [
+                &it.attention_norm,
+                &it.query_key_value,
+                &it.attention_out,
+                &it.feed_forward_norm,
+                &it.expand,
+                &it.contract,
+            ]
+        });
+        let numbers: usize =
+            affines.chain([&self.final_norm]).map(|it| it.weight.len() + it.bias.len()).sum();
+        (self.tokens.len() + numbers) * size_of::<f32>()
+    }
+}
+
+fn tensor(file: &SafeTensors, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+    // The names have the prefix if the model was saved together with its output layer.
+    let tensor = file.tensor(name).or_else(|_| file.tensor(&format!("transformer.{name}")));
+    let tensor = tensor.ok().with_context(|| format!("it has no tensor `{name}`"))?;
+    ensure!(tensor.dtype() == Dtype::F32, "`{name}` holds {}, but only F32 is supported", tensor.dtype());
+    ensure!(
+        tensor.shape() == shape,
+        "`{name}` has the shape {:?}, but config.json asks for {shape:?}",
+        tensor.shape()
+    );
+    let numbers: Vec<f32> = tensor.data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+    ensure!(numbers.iter().all(|x| x.is_finite()), "`{name}` holds a NaN or an infinity");
+    Ok(numbers)
+}

@@ -1,0 +1,44 @@
+//! The steps for `examples/crates/gpt2`.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::interop;
+use crate::workspace::{Artifacts, Step, Way, Workspace, run};
+
+pub const TEST: &[Step] =
+    &[Step { name: "gpt2", about: "GPT-2's layers and command, on a tiny made-up model", run: tiny }];
+
+pub const FULL: &[Step] = &[Step {
+    name: "gpt2",
+    about: "distilgpt2's text, logits and sectors, on nvcc's PTX with the sanitizer",
+    run: distilgpt2,
+}];
+
+fn tiny(workspace: &Workspace) -> Result<()> {
+    let mut cargo = interop::cargo_in(workspace, "gpt2")?;
+    // Clippy compiles the crate's own code, so that linting needs no second pass over its dependencies.
+    cargo.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings");
+    // These dependencies turn on more of syn's features, so the simulator is built again. Optimising it
+    // would take longer than the tiny model does.
+    cargo.args([
+        "--config=profile.dev.package.pitchstone-simulator.opt-level=0",
+        "--config=profile.dev.debug=0",
+    ]);
+    let tests = build_tests(workspace, cargo, "dev")?;
+    run(&mut workspace.command_in(Way::IR, tests.find("test", "gpt2")?)?)?;
+    run(workspace.command_in(Way::DRIVER, tests.find("test", "gpt2")?)?.args(["the_forward_pass", "speed"]))?;
+    run(interop::cargo_in(workspace, "gpt2")?.args(["fmt", "--check"]))
+}
+
+fn distilgpt2(workspace: &Workspace) -> Result<()> {
+    let tests = build_tests(workspace, interop::cargo_in(workspace, "gpt2")?, "release")?;
+    run(workspace.command_in(Way::PTX, tests.find("test", "gpt2")?)?.args(["--ignored", "--nocapture"]))
+}
+
+fn build_tests(workspace: &Workspace, mut cargo: Command, profile: &str) -> Result<Artifacts> {
+    Artifacts::build(
+        cargo.args(["test", "--no-run", "--profile", profile, "--target-dir"]).arg(&workspace.target),
+    )
+}
