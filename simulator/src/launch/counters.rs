@@ -79,7 +79,7 @@ impl AddAssign for Counters {
     }
 }
 
-/// What one launch did. The counts are empty unless [`LaunchOptions::count`] is set.
+/// What one launch did. The counts are empty unless [`LaunchOptions::count`](super::LaunchOptions::count) is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
     /// For the whole launch.
