@@ -18,15 +18,10 @@ pub const STEPS: &[Step] = &[
     },
     Step {
         name: "fuzz",
-        about: "5,000 random kernels against plain Rust, on the IR and on PTX",
+        about: "20,000 random kernels against plain Rust, 1,000 of them on PTX too",
         run: |workspace| {
-            let tests = workspace.tests()?;
-            run(workspace
-                .command_in(Way::PTX, tests.find("test", "fuzz")?)?
-                .env("PITCHSTONE_FUZZ", "0..5000")
-                // Only the PTX runs, so the SASS need not be good.
-                .env("NVCC_APPEND_FLAGS", "-Xptxas=-O0")
-                .arg("--nocapture"))
+            let seeds = [("PITCHSTONE_FUZZ", "0..20000"), ("PITCHSTONE_FUZZ_PTX", "1000")];
+            run(workspace.cargo().arg("fuzzer").envs(seeds))
         },
     },
     Step {

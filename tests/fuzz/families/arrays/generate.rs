@@ -1,11 +1,12 @@
-//! The shape of a random kernel, and how a seed becomes one.
+//! The shape of a random kernel, and how the dice choose one.
 
+use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 
-use crate::scalar::{Expr, OPERATIONS, Stmt};
-
-pub const LAUNCHES: usize = 3;
+use super::host::BINS;
+use super::scalar::{Expr, OPERATIONS, Stmt};
+use crate::case::Launch;
+use crate::dice::leak;
 
 /// A length that is a constant, or else `arg % bound`.
 #[derive(Clone, Copy, Debug)]
@@ -62,20 +63,6 @@ pub enum End {
 
 pub type Top = (&'static Step, End);
 
-pub struct Launch {
-    pub xs: Vec<u32>,
-    pub arg: u32,
-    pub offset: usize,
-    pub blocks: usize,
-}
-
-pub struct Case {
-    pub seed: u64,
-    pub top: Top,
-    pub threads: usize,
-    pub launches: Vec<Launch>,
-}
-
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Level {
     Thread,
@@ -84,18 +71,14 @@ enum Level {
     Grid,
 }
 
-struct Generator(StdRng);
+pub struct Generator<'a>(pub &'a mut StdRng);
 
-fn leak<T>(value: T) -> &'static T {
-    Box::leak(Box::new(value))
-}
-
-impl Generator {
+impl Generator<'_> {
     fn below(&mut self, bound: usize) -> usize {
         self.0.random_range(0..bound)
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
 
@@ -204,29 +187,32 @@ impl Generator {
         }
     }
 
-    fn launch(&mut self, longest: usize) -> Launch {
-        let any = self.below(1500);
-        let len = self.pick(&[0, 1, 31, 64, 257, 1024, 2100, any, any]).min(longest);
-        let xs = (0..len).map(|_| if self.below(4) == 0 { self.number() } else { self.0.random() }).collect();
+    /// A kernel, and the length of the longest input that it should get.
+    pub fn top(&mut self) -> (Top, usize) {
+        let end = self.end();
+        // Views under a whole-grid form are copied some twenty times, and small chunks mean many items.
+        let (views, longest) = match end {
+            End::Per(level, size, ..) => (1, if level == 2 { 40 * size } else { 3 * size + 3 }),
+            End::Sum | End::Product | End::Scan => (1, usize::MAX),
+            _ => (3, usize::MAX),
+        };
+        // This panics for a short input, but only if the rest of the kernel reads some element.
+        const MAY_PANIC: Step = Step::Map(&Stmt::Assign(2, &Expr::Input(&Expr::Var(3), 0)));
+        let view = self.steps(Level::Grid, views, 1);
+        let view = if self.below(3) == 0 { leak(Step::Then(&MAY_PANIC, view)) } else { view };
+        ((view, end), longest)
+    }
+
+    pub fn launch(&mut self, longest: usize) -> Launch {
+        let any = self.below(700);
+        let len = self.pick(&[0, 1, 9, 31, 64, 257, 1024, 2100, any, any, any]).min(longest);
+        let element = |_| if self.below(4) == 0 { self.number() } else { self.0.random() }.into();
+        let xs = (0..len).map(element).collect();
         Launch {
+            args: [self.0.random::<u32>().into(), 0, 0, 0, 0, 0],
             xs,
-            arg: self.0.random(),
-            offset: self.pick(&[0, 0, 1, 2]),
-            blocks: self.pick(&[1, 2, 3, 9]),
+            ys: Vec::new(),
+            cells: vec![0; BINS],
         }
     }
-}
-
-pub fn case(seed: u64) -> Case {
-    let mut generator = Generator(StdRng::seed_from_u64(seed));
-    let end = generator.end();
-    // Views under a whole-grid form are copied some twenty times, and small chunks mean many items.
-    let (views, longest) = match end {
-        End::Per(level, size, ..) => (1, if level == 2 { 40 * size } else { 7 * size + 3 }),
-        End::Sum | End::Product | End::Scan => (1, usize::MAX),
-        _ => (3, usize::MAX),
-    };
-    let top = (generator.steps(Level::Grid, views, 1), end);
-    let launches = (0..LAUNCHES).map(|_| generator.launch(longest)).collect();
-    Case { seed, top, threads: generator.pick(&[32, 64, 96, 128, 256]), launches }
 }

@@ -4,10 +4,9 @@
 
 use std::panic;
 
-use crate::QUIET;
-use crate::generate::{End, Len, Step, Top};
-use crate::scalar::IDENTITY;
-use crate::scalar::on_host::{apply, then};
+use super::generate::{End, Len, Step, Top};
+use super::scalar::IDENTITY;
+use super::scalar::on_host::{apply, then};
 
 pub const BINS: usize = 7;
 
@@ -47,14 +46,11 @@ fn step(which: &Step, xs: &[Option<u32>], arg: u32, input: &[u32]) -> Option<Laz
         Step::Same => xs.to_vec(),
         Step::Then(first, second) => step(second, &step(first, xs, arg, input)?, arg, input)?,
         Step::Map(stmt) => {
-            QUIET.set(true);
             let mapped = xs
                 .iter()
                 .enumerate()
                 .map(|(i, &x)| x.and_then(|x| panic::catch_unwind(|| apply(stmt, i, x, arg, input)).ok()));
-            let mapped = mapped.collect();
-            QUIET.set(false);
-            mapped
+            mapped.collect()
         }
         Step::Rev => xs.iter().rev().copied().collect(),
         Step::Take(n) => xs.iter().take(length(n)).copied().collect(),

@@ -2,10 +2,10 @@
 
 use pitchstone::prelude::*;
 
-use crate::generate::{End, Len, Step, Top};
-use crate::host::BINS;
-use crate::scalar::IDENTITY;
-use crate::scalar::on_device::{apply, then};
+use super::generate::{End, Len, Step, Top};
+use super::host::BINS;
+use super::scalar::IDENTITY;
+use super::scalar::on_device::{apply, then};
 
 #[kernel]
 fn length(#[comptime] len: Len, arg: u32) -> usize {

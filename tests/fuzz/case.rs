@@ -1,0 +1,183 @@
+//! A random kernel with its launches, and what plain Rust gives for each.
+
+use std::any::type_name;
+use std::fmt::{self, Debug, Display};
+use std::sync::Arc;
+
+use pitchstone::Result;
+use pitchstone::prelude::*;
+use pitchstone_codegen::Program;
+use pitchstone_codegen::toolchain::Compiled;
+use pitchstone_dsl::KernelFn;
+
+use crate::bits::{Bits, to_bits};
+use crate::dice::Dice;
+use crate::launch::{self, Launcher};
+use crate::model::{self, Verdict};
+use crate::program::{ARGS, NAMES};
+
+/// The arguments of a launch, with each element as its bits.
+#[derive(Clone, Default)]
+pub struct Launch {
+    pub args: [u64; ARGS],
+    pub xs: Vec<u128>,
+    pub ys: Vec<u128>,
+    /// What the `Mutable` holds beforehand.
+    pub cells: Vec<u128>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Output {
+    pub out: Vec<u128>,
+    pub cells: Vec<u128>,
+}
+
+pub struct Trial {
+    pub launch: Launch,
+    /// `None` if plain Rust panics.
+    pub expected: Option<Output>,
+    /// Whether a kernel that went on after the panic might run for billions of items. The optional passes refuse
+    /// a bad shape at the launch, but the required ones do not.
+    pub may_be_long: bool,
+}
+
+/// Captures a kernel under a name, with the optional passes or without.
+pub type Lowering = Box<dyn Fn(String, bool) -> Result<Program>>;
+
+pub fn lowering<A>(kernel: impl KernelFn<A> + Copy + 'static, threads: usize) -> Lowering {
+    Box::new(move |name, optional| {
+        Capture::new(kernel).name(name).threads(threads).optional_passes(optional).program()
+    })
+}
+
+pub struct Case {
+    pub program: &'static dyn Debug,
+    pub signature: String,
+    pub threads: usize,
+    pub lower: Lowering,
+    pub load: fn(&Cuda, &Arc<Program>, Option<&Compiled>) -> Result<Launcher>,
+    /// The same program in plain Rust. It runs inside [`model::run`].
+    pub reference: Box<dyn Fn(&Launch) -> Output>,
+    /// Whether the output is of `f32` sums, which the kernel may bracket otherwise than plain Rust does.
+    pub rounds_differently: bool,
+    pub trials: Vec<Trial>,
+}
+
+type OnDevice<P, X, Y, Z, A> = fn(P, Pull<X>, Pull<Y>, Mutable<Z>, [Exp<A>; ARGS]) -> Push<Z>;
+type OnHost<P, X, Y, Z, A> = fn(P, model::Pull<X>, model::Pull<Y>, model::Mutable<Z>, [A; ARGS]) -> Vec<Z>;
+
+impl Case {
+    /// A kernel with the signature that most families share: `(xs, ys, cells, args)`, and one output.
+    pub fn new<P: Debug + Sync, X: Bits, Y: Bits, Z: Bits, A: Bits + Int>(
+        program: &'static P,
+        threads: usize,
+        on_device: OnDevice<&'static P, X, Y, Z, A>,
+        on_host: OnHost<&'static P, X, Y, Z, A>,
+    ) -> Case {
+        Case::of_kernel(program, threads, on_device, move |launch| {
+            let (xs, ys) = (model::Pull::input(0, &launch.xs), model::Pull::input(1, &launch.ys));
+            let cells = model::Mutable::input(2, &launch.cells);
+            let out = on_host(program, xs, ys, cells, launch.args.map(|arg| A::from_bits(arg.into())));
+            Output { out: to_bits(&out), cells: to_bits(&cells.contents()) }
+        })
+    }
+
+    /// The same, with a reference that does without the model's arrays.
+    pub fn of_kernel<P: Debug + Sync, X: Bits, Y: Bits, Z: Bits, A: Bits + Int>(
+        program: &'static P,
+        threads: usize,
+        on_device: OnDevice<&'static P, X, Y, Z, A>,
+        reference: impl Fn(&Launch) -> Output + 'static,
+    ) -> Case {
+        let kernel = move |xs, ys, cells, args| on_device(program, xs, ys, cells, args);
+        let [x, y, z, a] = [type_name::<X>(), type_name::<Y>(), type_name::<Z>(), type_name::<A>()];
+        Case {
+            program,
+            signature: format!("(xs: Pull<{x}>, ys: Pull<{y}>, cells: Mutable<{z}>, args: [{a}; {ARGS}])"),
+            threads,
+            lower: lowering(kernel, threads),
+            load: launch::load::<X, Y, Z, A>,
+            reference: Box::new(reference),
+            rounds_differently: false,
+            trials: Vec::new(),
+        }
+    }
+
+    /// `None` if the language promises nothing about this launch, or it would take too long.
+    pub fn trial(&self, launch: Launch) -> Option<Trial> {
+        let (expected, may_be_long) = match model::run(|| (self.reference)(&launch)) {
+            Verdict::Gives(output) => (Some(output), false),
+            Verdict::Panics => (None, false),
+            Verdict::Stops => (None, launch.args.iter().any(|&arg| arg > 1 << 16)),
+            Verdict::Unusable => return None,
+        };
+        Some(Trial { launch, expected, may_be_long })
+    }
+
+    /// Adds three launches from `draw`, preferring those that have a result, and a near miss of two of them.
+    pub fn with_launches(mut self, dice: &mut Dice, draw: impl Fn(&Case, &mut Dice) -> Launch) -> Case {
+        for round in 0..3 {
+            let has_result = |trial: &Trial| trial.expected.is_some();
+            let Some(trial) = search(|| self.trial(draw(&self, dice)), has_result) else { continue };
+            if round > 0 {
+                let differs = |miss: &Trial| miss.expected != trial.expected;
+                let miss = search(|| self.trial(trial.launch.near_miss(dice)), differs);
+                self.trials.extend(miss);
+            }
+            self.trials.push(trial);
+        }
+        self
+    }
+}
+
+/// The first of a few attempts that is `wanted`, or else the last that is usable.
+fn search(mut attempt: impl FnMut() -> Option<Trial>, wanted: impl Fn(&Trial) -> bool) -> Option<Trial> {
+    let mut last = None;
+    for trial in (0..4).filter_map(|_| attempt()) {
+        if wanted(last.insert(trial)) {
+            break;
+        }
+    }
+    last
+}
+
+impl Launch {
+    /// This launch with one change: an array is one element short, or an argument is off by one, or it differs only
+    /// in bits that 32-bit or wrapping arithmetic would lose.
+    fn near_miss(&self, dice: &mut Dice) -> Launch {
+        let mut miss = self.clone();
+        let arg = &mut miss.args[dice.below(ARGS)];
+        match dice.below(16) {
+            0..3 => _ = miss.xs.pop(),
+            3 => _ = miss.ys.pop(),
+            4 => _ = miss.cells.pop(),
+            5..8 => *arg -= 1,
+            8..10 => *arg += 1,
+            10 => *arg = dice.pick(&[0, arg.wrapping_neg()]),
+            _ => *arg += dice.pick(&[1 << 31, 1 << 32, 1 << 32, 1 << 62, 1 << 63, u64::MAX << 32]),
+        }
+        miss
+    }
+}
+
+impl Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} threads, {}\n{:?}", self.threads, self.signature, self.program)
+    }
+}
+
+impl Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 12;
+        let Launch { args, xs, ys, cells } = &self.launch;
+        f.write_str(if self.expected.is_some() { "a launch with" } else { "a panicking launch with" })?;
+        for (name, &arg) in NAMES.iter().zip(args) {
+            write!(f, " {name} = {:?},", crate::program::Expr::Const(arg))?;
+        }
+        for (name, array) in [("xs", xs), ("ys", ys), ("cells", cells)] {
+            let first = &array[..array.len().min(SHOWN)];
+            write!(f, "\n  {name}: {} elements, from {first:x?} in hexadecimal", array.len())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! The random choices that a seed stands for.
+
+use std::ops::Range;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+pub struct Dice(pub StdRng);
+
+/// Programs are trees of plain references, which kernels can take as `#[comptime]` parameters.
+pub fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+impl Dice {
+    pub fn new(seed: u64) -> Dice {
+        Dice(StdRng::seed_from_u64(seed))
+    }
+
+    pub fn word(&mut self) -> u64 {
+        self.0.random()
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0.random_range(0..bound)
+    }
+
+    pub fn within(&mut self, range: Range<u64>) -> u64 {
+        self.0.random_range(range)
+    }
+
+    pub fn chance(&mut self, percent: usize) -> bool {
+        self.below(100) < percent
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    /// Mostly a number at or near the limit of some integer type.
+    pub fn huge(&mut self) -> u64 {
+        let limit = self.pick(&[7, 8, 15, 16, 24, 31, 31, 31, 32, 32, 32, 33, 62, 63, 63, 64, 64]);
+        let (limit, near) = (1u64.unbounded_shl(limit), self.within(0..24) - 16);
+        match self.below(10) {
+            0 => self.word() >> self.below(40),
+            1 => (limit + near).wrapping_neg(),
+            2..6 => limit + self.within(0..3) - 1,
+            _ => limit + near,
+        }
+    }
+
+    /// A number that is huge or small, with equal chances.
+    pub fn number(&mut self) -> u64 {
+        if self.chance(50) { self.huge() } else { self.within(0..10) }
+    }
+
+    /// Threads per block. Few threads fill their tiles with few elements.
+    pub fn threads(&mut self) -> usize {
+        self.pick(&[32, 32, 32, 64, 64, 96, 128])
+    }
+
+    /// A number of elements for a block of `threads`: less than a tile, whole tiles, or tiles and a tail.
+    pub fn count(&mut self, threads: usize) -> u64 {
+        let tiles = threads as u64 * self.pick(&[1, 2, 4, 4, 8]);
+        match self.below(8) {
+            0 => self.within(0..3),
+            1..4 => self.within(3..70),
+            4 => tiles,
+            _ => tiles + self.within(0..40) - 3,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Statements, and the programs that run them once for each item.
+
+use super::execute::{on_device, on_host};
+use super::{Cond, Expr, T, Ty};
+use crate::case::Case;
+use crate::dice::leak;
+
+/// What a statement can read or write. `xs` and `cells` hold `u32`s, and `ys` holds `i32`s.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Array {
+    Xs,
+    Ys,
+    Cells,
+    // The item's own arrays, of `u8`, `u16`, `u32` and `u64`.
+    Bytes,
+    Halves,
+    Words,
+    Longs,
+}
+
+pub const LOCALS: [Array; 4] = [Array::Bytes, Array::Halves, Array::Words, Array::Longs];
+
+#[derive(Clone, Copy)]
+pub enum Stmt {
+    Nothing,
+    Then(&'static Stmt, &'static Stmt),
+    /// Hashes a value into `acc`.
+    Mix(Expr),
+    /// Replaces `acc`.
+    Set(Expr),
+    /// Gives a variable a value, for one statement.
+    Let(Expr, Expr, &'static Stmt),
+    /// Gives a variable the element at an index, for one statement.
+    Read(Expr, Array, Expr, &'static Stmt),
+    /// Writes a value at an index.
+    Write(Array, Expr, Expr),
+    /// The same with `cells.atomic_add`.
+    AtomicAdd(Expr, Expr),
+    Assert(Cond),
+    If(Cond, &'static Stmt, &'static Stmt),
+    For(&'static Loop),
+    /// Runs a statement in one thread for each value of a variable below a count. Each has its own copy of `acc`.
+    Each(Expr, Expr, &'static Stmt),
+    /// The same for a statement that only reads. It hashes the sum of the copies into `acc`.
+    Sum(Expr, Expr, &'static Stmt),
+}
+
+/// How a loop's counter goes from `from` to `to`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Up,
+    Inclusive,
+    Rev,
+    StepBy(Expr),
+    StepByRev(Expr),
+    /// `while i < to`, with a step that may wrap.
+    While(Expr),
+}
+
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Never,
+    Break(Cond),
+    Continue(Cond),
+}
+
+#[derive(Clone, Copy)]
+pub struct Loop {
+    pub counter: Expr,
+    pub ty: Ty,
+    pub from: Expr,
+    pub to: Expr,
+    pub form: Form,
+    /// The body is `first`, `exit` and `rest`.
+    pub first: Stmt,
+    pub exit: Exit,
+    pub rest: Stmt,
+}
+
+/// The values of `r` and `s`.
+#[derive(Clone, Copy, Debug)]
+pub enum Items {
+    Indices(Expr),
+    /// So many indices, from a start that may be huge.
+    Window {
+        start: Expr,
+        len: Expr,
+    },
+    Indices2d(Expr, Expr),
+    /// The same as rows of columns, flattened.
+    Nested(Expr, Expr),
+}
+
+/// What runs an item.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Level {
+    /// The closure of a `map`, which cannot write to `cells`.
+    View,
+    Thread,
+    Warp,
+    Block,
+}
+
+/// The output is each item's last `acc`.
+pub struct Program {
+    pub items: Items,
+    pub level: Level,
+    /// The lengths of the [`LOCALS`].
+    pub locals: [usize; 4],
+    pub body: Stmt,
+}
+
+impl Program {
+    pub fn new(items: Items, level: Level, body: Stmt) -> Program {
+        Program { items, level, locals: [0; 4], body }
+    }
+
+    /// The kernel that takes arguments of the type `args`.
+    pub fn case(self, args: Ty, threads: usize) -> Case {
+        macro_rules! by_type {
+            ($($ty:ident $A:ident)*) => {
+                match args {
+                    $(Ty::$ty => Case::new(leak(self), threads, on_device::top::<$A>, on_host::top::<$A>),)*
+                }
+            };
+        }
+        by_type!(U8 u8 I8 i8 U16 u16 I16 i16 U32 u32 I32 i32 U64 u64 I64 i64 Usize usize Isize isize)
+    }
+}
+
+impl Stmt {
+    pub fn then(self, next: Stmt) -> Stmt {
+        match (self, next) {
+            (Stmt::Nothing, only) | (only, Stmt::Nothing) => only,
+            _ => Stmt::Then(leak(self), leak(next)),
+        }
+    }
+
+    pub fn only_if(self, cond: Cond) -> Stmt {
+        Stmt::If(cond, leak(self), &Stmt::Nothing)
+    }
+
+    /// This statement, with `var` as an element of `array`.
+    pub fn reading(self, var: Expr, array: Array, index: Expr) -> Stmt {
+        Stmt::Read(var, array, index, leak(self))
+    }
+
+    /// Hashes an element into `acc`.
+    pub fn mix_in(array: Array, index: Expr) -> Stmt {
+        Stmt::Mix(T).reading(T, array, index)
+    }
+}
+
+impl FromIterator<Stmt> for Stmt {
+    fn from_iter<I: IntoIterator<Item = Stmt>>(stmts: I) -> Stmt {
+        stmts.into_iter().fold(Stmt::Nothing, Stmt::then)
+    }
+}
+
+impl Loop {
+    /// `for counter in from..to { body }`.
+    pub fn new(counter: Expr, ty: Ty, from: Expr, to: Expr, body: Stmt) -> Loop {
+        Loop { counter, ty, from, to, form: Form::Up, first: body, exit: Exit::Never, rest: Stmt::Nothing }
+    }
+
+    pub fn stmt(self) -> Stmt {
+        Stmt::For(leak(self))
+    }
+}
