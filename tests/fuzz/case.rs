@@ -14,13 +14,15 @@ use crate::bits::{Bits, to_bits};
 use crate::dice::Dice;
 use crate::launch::{self, Launcher};
 use crate::model::{self, Verdict};
-use crate::program::{ARGS, NAMES};
+use crate::program::{ARGS, Expr, NAMES};
 
 /// The arguments of a launch, with each element as its bits.
 #[derive(Clone, Default)]
 pub struct Launch {
     pub args: [u64; ARGS],
     pub xs: Vec<u128>,
+    /// How many unspecified elements come before and after `xs` in the same array.
+    pub padding: (usize, usize),
     pub ys: Vec<u128>,
     /// What the `Mutable` holds beforehand.
     pub cells: Vec<u128>,
@@ -75,7 +77,8 @@ impl Case {
         on_host: OnHost<&'static P, X, Y, Z, A>,
     ) -> Case {
         Case::of_kernel(program, threads, on_device, move |launch| {
-            let (xs, ys) = (model::Pull::input(0, &launch.xs), model::Pull::input(1, &launch.ys));
+            let xs = model::Pull::input(0, &launch.xs, launch.padding);
+            let ys = model::Pull::input(1, &launch.ys, (0, 0));
             let cells = model::Mutable::input(2, &launch.cells);
             let out = on_host(program, xs, ys, cells, launch.args.map(|arg| A::from_bits(arg.into())));
             Output { out: to_bits(&out), cells: to_bits(&cells.contents()) }
@@ -108,37 +111,81 @@ impl Case {
         let (expected, may_be_long) = match model::run(|| (self.reference)(&launch)) {
             Verdict::Gives(output) => (Some(output), false),
             Verdict::Panics => (None, false),
+            Verdict::Stops if launch.padding != (0, 0) => return None,
             Verdict::Stops => (None, launch.args.iter().any(|&arg| arg > 1 << 16)),
             Verdict::Unusable => return None,
         };
         Some(Trial { launch, expected, may_be_long })
     }
 
-    /// Adds three launches from `draw`, preferring those that have a result, and a near miss of two of them.
+    /// Adds three launches from `draw`, and a near miss of two of them.
     pub fn with_launches(mut self, dice: &mut Dice, draw: impl Fn(&Case, &mut Dice) -> Launch) -> Case {
-        for round in 0..3 {
-            let has_result = |trial: &Trial| trial.expected.is_some();
-            let Some(trial) = search(|| self.trial(draw(&self, dice)), has_result) else { continue };
-            if round > 0 {
+        // An empty loop never panics, so a search for any result would mostly find those. Only the first may be one.
+        for wanted in [Yield::Uniform, Yield::Varied, Yield::Varied] {
+            let best = search(|| self.trial(draw(&self, dice)), Trial::what_it_yields, wanted);
+            let Some(trial) = best else { continue };
+            if wanted == Yield::Varied {
                 let differs = |miss: &Trial| miss.expected != trial.expected;
-                let miss = search(|| self.trial(trial.launch.near_miss(dice)), differs);
+                let miss = search(|| self.trial(trial.launch.near_miss(dice)), differs, true);
                 self.trials.extend(miss);
             }
             self.trials.push(trial);
         }
         self
     }
+
+    /// Sometimes repeats the last launch with an `xs` of more than 2^31 or 2^32 elements or bytes. If an argument
+    /// is a term of every index, the elements that are read move to that limit.
+    pub fn with_huge_input(mut self, dice: &mut Dice, element_bytes: usize, offset: Option<Expr>) -> Case {
+        let Some(last) = self.trials.last().filter(|_| dice.chance(10)) else { return self };
+        let mut launch = last.launch.clone();
+        let limit = dice.pick(&[1 << 31, 1 << 32]) / dice.pick(&[element_bytes, element_bytes.div_ceil(4)]);
+        let padding = limit - dice.below(launch.xs.len() + 1);
+        match offset {
+            Some(offset) => {
+                launch.padding.0 = padding;
+                launch.args[offset.number()] += padding as u64;
+            }
+            None => launch.padding.1 = padding,
+        }
+        if dice.chance(25) {
+            launch.xs.pop();
+        }
+        self.trials.extend(self.trial(launch));
+        self
+    }
 }
 
-/// The first of a few attempts that is `wanted`, or else the last that is usable.
-fn search(mut attempt: impl FnMut() -> Option<Trial>, wanted: impl Fn(&Trial) -> bool) -> Option<Trial> {
-    let mut last = None;
-    for trial in (0..4).filter_map(|_| attempt()) {
-        if wanted(last.insert(trial)) {
-            break;
-        }
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Yield {
+    Panic,
+    /// No two elements differ, in the output or else in `cells`.
+    Uniform,
+    Varied,
+}
+
+impl Trial {
+    fn what_it_yields(&self) -> Yield {
+        let Some(Output { out, cells }) = &self.expected else { return Yield::Panic };
+        let results = if out.is_empty() { cells } else { out };
+        if results.windows(2).any(|pair| pair[0] != pair[1]) { Yield::Varied } else { Yield::Uniform }
     }
-    last
+}
+
+/// The first of a few attempts whose score is `enough`, or else the best.
+fn search<Score: PartialOrd>(
+    mut attempt: impl FnMut() -> Option<Trial>,
+    score: impl Fn(&Trial) -> Score,
+    enough: Score,
+) -> Option<Trial> {
+    let mut best = None;
+    for trial in (0..4).filter_map(|_| attempt()) {
+        if score(&trial) >= enough {
+            return Some(trial);
+        }
+        best = best.filter(|best| score(best) > score(&trial)).or(Some(trial));
+    }
+    best
 }
 
 impl Launch {
@@ -169,14 +216,17 @@ impl Display for Case {
 impl Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 12;
-        let Launch { args, xs, ys, cells } = &self.launch;
+        let Launch { args, xs, padding, ys, cells } = &self.launch;
         f.write_str(if self.expected.is_some() { "a launch with" } else { "a panicking launch with" })?;
         for (name, &arg) in NAMES.iter().zip(args) {
-            write!(f, " {name} = {:?},", crate::program::Expr::Const(arg))?;
+            write!(f, " {name} = {:?},", Expr::Const(arg))?;
         }
         for (name, array) in [("xs", xs), ("ys", ys), ("cells", cells)] {
             let first = &array[..array.len().min(SHOWN)];
             write!(f, "\n  {name}: {} elements, from {first:x?} in hexadecimal", array.len())?;
+        }
+        if *padding != (0, 0) {
+            write!(f, "\n  xs also has {:#x} elements before those, and {:#x} after", padding.0, padding.1)?;
         }
         Ok(())
     }

@@ -56,6 +56,20 @@ impl<T: Bits> Guarded<T> {
         Ok(Guarded { vector: cuda.copy_in(&from_bits::<T>(&all))?, inside: offset..offset + elements.len() })
     }
 
+    /// An input among billions of unspecified elements, which cost the simulator little. It has no guards.
+    fn padded(
+        cuda: &Cuda,
+        elements: &[u128],
+        (before, after): (usize, usize),
+        offset: usize,
+    ) -> Result<Guarded<T>> {
+        let first = offset + before;
+        let pool = cuda.managed_pool(ManagedPoolOptions::new().oversubscribe(true))?;
+        let mut vector = pool.unfilled(first + elements.len() + after)?;
+        vector.slice_mut(first..first + elements.len())?.copy_from(&from_bits::<T>(elements))?;
+        Ok(Guarded { inside: offset..vector.len(), vector })
+    }
+
     /// An output, in which an element that is never written keeps the guard's value.
     pub fn blank(cuda: &Cuda, len: usize, offset: usize) -> Result<Guarded<T>> {
         Guarded::new(cuda, &vec![GUARD; len], offset)
@@ -99,7 +113,10 @@ pub fn load<X: Bits, Y: Bits, Z: Bits, A: Bits>(
     let kernel = unsafe { kernel::<Signature<X, Y, Z, A>>(cuda, program, image) }?;
     Ok(Box::new(move |launch, Placement { offsets, blocks }, len| {
         let (cuda, kernel) = (kernel.cuda(), kernel.with_blocks(blocks));
-        let xs = Guarded::<X>::new(cuda, &launch.xs, offsets[0])?;
+        let xs = match launch.padding {
+            (0, 0) => Guarded::<X>::new(cuda, &launch.xs, offsets[0])?,
+            padding => Guarded::padded(cuda, &launch.xs, padding, offsets[0])?,
+        };
         let ys = Guarded::<Y>::new(cuda, &launch.ys, offsets[1])?;
         let mut cells = Guarded::<Z>::new(cuda, &launch.cells, offsets[2])?;
         let args = launch.args.map(|arg| A::from_bits(arg.into()));

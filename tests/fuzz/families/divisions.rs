@@ -84,17 +84,21 @@ pub fn case(dice: &mut Dice) -> Case {
         }
     };
     let body = (0..2).map(stmt).collect();
-    Program::new(items, Level::View, body).case(ty, threads).with_launches(dice, |case, dice| {
-        let (n, k) = (dice.count(threads).min(5 * threads as u64), divisor(dice));
-        // A multiply and a shift go wrong first beside a large multiple of the divisor.
-        let multiple = dice.huge() / k.max(1) * k - dice.within(0..3);
-        let (c, d, q) = (divisor(dice), dice.number(), [dice.huge() - n / 2, dice.huge() - n, multiple, 0]);
-        let launch = Launch { args: [n, k, c, d, 0, dice.pick(&q)], ..Launch::default() };
-        if !indexes {
-            return launch;
-        }
-        fit(case, launch, [Fit::BothEnds(P.number()), Fit::Keep, Fit::Keep], dice, |_, dice| {
-            (dice.word() >> 32).into()
+    Program::new(items, Level::View, body)
+        .case(ty, threads)
+        .with_launches(dice, |case, dice| {
+            let (n, k) = (dice.count(threads).min(5 * threads as u64), divisor(dice));
+            // A multiply and a shift go wrong first beside a large multiple of the divisor.
+            let multiple = dice.huge() / k.max(1) * k - dice.within(0..3);
+            let (c, d, q) =
+                (divisor(dice), dice.number(), [dice.huge() - n / 2, dice.huge() - n, multiple, 0]);
+            let launch = Launch { args: [n, k, c, d, 0, dice.pick(&q)], ..Launch::default() };
+            if !indexes {
+                return launch;
+            }
+            fit(case, launch, [Fit::BothEnds(P.number()), Fit::Keep, Fit::Keep], dice, |_, dice| {
+                (dice.word() >> 32).into()
+            })
         })
-    })
+        .with_huge_input(dice, size_of::<u32>(), indexes.then_some(P))
 }

@@ -107,10 +107,14 @@ pub fn case(dice: &mut Dice) -> Case {
     let mut generator = Generator { dice, ty, in_scope: vec![N, K, C, D, P, Q, R, R, R] };
     let body = [0, 1, generator.dice.below(3)].into_iter().map(|depth| generator.stmt(depth)).collect();
     let level = dice.pick(&[Level::View, Level::Thread]);
-    Program::new(items, level, body).case(ty, threads).with_launches(dice, |_, dice| {
-        let (k, d) = (dice.within(0..6), dice.number());
-        let args = [dice.number(), k, d + dice.within(0..7) - 1, d, dice.number(), dice.number()];
-        let (items, len) = (dice.pick(&[1, 5, 20, 20, 4 * threads + 3]), dice.pick(&[16, 16, 17, 40, 130]));
-        Launch { args, xs: bits::random::<u32>(dice, len), ys: vec![0; items], cells: Vec::new() }
-    })
+    Program::new(items, level, body)
+        .case(ty, threads)
+        .with_launches(dice, |_, dice| {
+            let (k, d) = (dice.within(0..6), dice.number());
+            let args = [dice.number(), k, d + dice.within(0..7) - 1, d, dice.number(), dice.number()];
+            let (items, len) =
+                (dice.pick(&[1, 5, 20, 20, 4 * threads + 3]), dice.pick(&[16, 16, 17, 40, 130]));
+            Launch { args, xs: bits::random::<u32>(dice, len), ys: vec![0; items], ..Launch::default() }
+        })
+        .with_huge_input(dice, size_of::<u32>(), None)
 }

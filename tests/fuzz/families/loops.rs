@@ -198,30 +198,34 @@ pub fn case(dice: &mut Dice) -> Case {
         _ => Fit::End,
     };
     let args = if dice.chance(70) { ty } else { Ty::Usize };
-    Program::new(items, level, body).case(args, threads).with_launches(dice, |case, dice| {
-        let is_full = depth == 1 && !is_2d && matches!(level, Level::View | Level::Thread) && dice.chance(20);
-        let n = if is_full {
-            4 * threads as u64 + dice.within(0..3)
-        } else {
-            dice.pick(&[0, 1, 2, 3, 3, 4, 5, 7])
-        };
-        let k = dice.pick(if is_full || depth > 1 {
-            &[0, 1, 2, 3, 4, 5]
-        } else {
-            &[0, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 19]
-        });
-        let c = if dice.chance(12) { dice.huge() } else { dice.within(1..7) };
-        let d = if dice.chance(50) { dice.huge() } else { dice.within(0..6) - 2 };
-        let (xs, ys) = (dice.pick(&[1, 20, 50, 64]), offsets(dice, n as usize + 40));
-        let xs = crate::bits::random::<u32>(dice, xs);
-        let launch = Launch { args: [n, k, c, d, 100, 100], xs, ys, cells: Vec::new() };
-        let fits = [xs_fit, Fit::End, Fit::BothEnds(Q.number())];
-        fit(
-            case,
-            launch,
-            fits,
-            dice,
-            |operand, dice| if operand == 1 { 0 } else { (dice.word() >> 32).into() },
-        )
-    })
+    Program::new(items, level, body)
+        .case(args, threads)
+        .with_launches(dice, |case, dice| {
+            let is_full =
+                depth == 1 && !is_2d && matches!(level, Level::View | Level::Thread) && dice.chance(20);
+            let n = if is_full {
+                4 * threads as u64 + dice.within(0..3)
+            } else {
+                dice.pick(&[0, 1, 2, 3, 3, 4, 5, 7])
+            };
+            let k = dice.pick(if is_full || depth > 1 {
+                &[0, 1, 2, 3, 4, 5]
+            } else {
+                &[0, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 19]
+            });
+            let c = if dice.chance(12) { dice.huge() } else { dice.within(1..7) };
+            let d = if dice.chance(50) { dice.huge() } else { dice.within(0..6) - 2 };
+            let (xs, ys) = (dice.pick(&[1, 20, 50, 64]), offsets(dice, n as usize + 40));
+            let xs = crate::bits::random::<u32>(dice, xs);
+            let launch = Launch { args: [n, k, c, d, 100, 100], xs, ys, ..Launch::default() };
+            let fits = [xs_fit, Fit::End, Fit::BothEnds(Q.number())];
+            fit(
+                case,
+                launch,
+                fits,
+                dice,
+                |operand, dice| if operand == 1 { 0 } else { (dice.word() >> 32).into() },
+            )
+        })
+        .with_huge_input(dice, size_of::<u32>(), offset.then_some(P))
 }

@@ -201,8 +201,9 @@ pub fn case(dice: &mut Dice) -> Case {
         Launch {
             args,
             xs: bits::random::<u32>(dice, xs),
-            ys: Vec::new(),
+
             cells: bits::random::<u32>(dice, cells),
+            ..Launch::default()
         }
     })
 }

@@ -170,12 +170,16 @@ pub fn case(dice: &mut Dice) -> Case {
         body = Stmt::Assert(dice.pick(&[area.equals(XS_LEN), area.le(XS_LEN)])).then(body);
     }
     let args = dice.pick(&[ty, Ty::Usize]);
-    Program::new(items, Level::View, body).case(args, threads).with_launches(dice, |_, dice| {
-        let widths: [&[u64]; 3] =
-            [&[1, 2, 3, 37, 128, 259], &[1, 2, 3, 4, 5, 8, 13, 16], &[1, 2, 3, 4, 5, 6]];
-        let k = dice.pick(widths[dimensions - 1]);
-        let (n, c) = if is_square { (k, k) } else { (dice.pick(&[1, 2, 3, 4, 6, 10]), dice.within(1..5)) };
-        let len = [k, n, c][..dimensions].iter().product::<u64>() as usize;
-        Launch { args: [n, k, c, 0, 0, 0], xs: bits::random::<u32>(dice, len), ..Launch::default() }
-    })
+    Program::new(items, Level::View, body)
+        .case(args, threads)
+        .with_launches(dice, |_, dice| {
+            let widths: [&[u64]; 3] =
+                [&[1, 2, 3, 37, 128, 259], &[1, 2, 3, 4, 5, 8, 13, 16], &[1, 2, 3, 4, 5, 6]];
+            let k = dice.pick(widths[dimensions - 1]);
+            let (n, c) =
+                if is_square { (k, k) } else { (dice.pick(&[1, 2, 3, 4, 6, 10]), dice.within(1..5)) };
+            let len = [k, n, c][..dimensions].iter().product::<u64>() as usize;
+            Launch { args: [n, k, c, 0, 0, 0], xs: bits::random::<u32>(dice, len), ..Launch::default() }
+        })
+        .with_huge_input(dice, size_of::<u32>(), None)
 }

@@ -95,6 +95,6 @@ pub fn case(dice: &mut Dice) -> Case {
         let mut terms =
             |len| (0..len).map(|_| u128::from(1f32.to_bits() | dice.word() as u32 >> 9)).collect();
         let (xs, ys) = (terms(n * k), terms(k));
-        Launch { args: [n, k, dice.within(0..5), 0, 0, 0], xs, ys, cells: Vec::new() }
+        Launch { args: [n, k, dice.within(0..5), 0, 0, 0], xs, ys, ..Launch::default() }
     })
 }

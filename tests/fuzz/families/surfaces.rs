@@ -137,6 +137,6 @@ pub fn case(dice: &mut Dice) -> Case {
         let (height, width) = (dice.within(1..4), dice.pick(&[64, 65, 96, 128, 150]));
         let args = [height, dice.within(0..4), dice.pick(&[0, 1, 1, 32]), width, 0, 0];
         let cells = bits::random::<u32>(dice, (height * width) as usize);
-        Launch { args, xs: vec![0; width as usize], ys: Vec::new(), cells }
+        Launch { args, xs: vec![0; width as usize], cells, ..Launch::default() }
     })
 }

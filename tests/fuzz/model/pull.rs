@@ -44,12 +44,17 @@ fn area(rows: usize, cols: usize) -> usize {
 }
 
 impl<T: Bits> Pull<T> {
-    pub fn input(operand: usize, bits: &[u128]) -> Pull<T> {
+    /// An operand, with so many unspecified elements before and after its own. Reading one abandons the run.
+    pub fn input(operand: usize, bits: &[u128], (before, after): (usize, usize)) -> Pull<T> {
         let elements = from_bits::<T>(bits);
-        Pull::from_fn(if trace::is_endless(operand) { usize::MAX } else { bits.len() }, move |i| {
-            trace::touch(operand, i);
-            elements.get(i).copied().unwrap_or_else(Element::zero)
-        })
+        Pull::from_fn(
+            if trace::is_endless(operand) { usize::MAX } else { before + bits.len() + after },
+            move |i| {
+                trace::touch(operand, i);
+                let missing = || if trace::is_endless(operand) { T::zero() } else { trace::abandon() };
+                elements.get(i - before).copied().unwrap_or_else(missing)
+            },
+        )
     }
 }
 

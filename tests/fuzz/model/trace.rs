@@ -20,7 +20,7 @@ pub enum Verdict<T> {
     Panics,
     /// It stopped at a panic, such as a bad shape, so the rest may be long.
     Stops,
-    /// The launch races, or takes too long.
+    /// The launch races, reads an unspecified element, or takes too long.
     Unusable,
 }
 

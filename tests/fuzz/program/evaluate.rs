@@ -73,7 +73,12 @@ twice! {
     }
 
     #[kernel]
-    fn compare<T: Int>(#[comptime] relation: &Relation, #[comptime] a: &Expr, #[comptime] b: &Expr, vars: &Vars) -> bool {
+    fn compare<T: Int>(
+        #[comptime] relation: &Relation,
+        #[comptime] a: &Expr,
+        #[comptime] b: &Expr,
+        vars: &Vars,
+    ) -> bool {
         let (a, b) = (eval::<T>(a, vars), eval::<T>(b, vars));
         match *relation {
             Relation::Lt => a < b,

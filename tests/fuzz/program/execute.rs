@@ -107,7 +107,13 @@ twice! {
     }
 
     #[kernel]
-    fn run(#[comptime] program: &'static Program, vars: Vars, xs: Pull<u32>, ys: Pull<i32>, cells: Mutable<u32>) -> Push<u32> {
+    fn run(
+        #[comptime] program: &'static Program,
+        vars: Vars,
+        xs: Pull<u32>,
+        ys: Pull<i32>,
+        cells: Mutable<u32>,
+    ) -> Push<u32> {
         let item = move |(r, s): (usize, usize)| {
             let arrays = (
                 xs,

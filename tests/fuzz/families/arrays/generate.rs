@@ -211,8 +211,9 @@ impl Generator<'_> {
         Launch {
             args: [self.0.random::<u32>().into(), 0, 0, 0, 0, 0],
             xs,
-            ys: Vec::new(),
+
             cells: vec![0; BINS],
+            ..Launch::default()
         }
     }
 }

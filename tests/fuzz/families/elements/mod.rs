@@ -67,13 +67,14 @@ fn layout(dice: &mut Dice, threads: usize) -> Layout {
 /// Makes the bits of an operand's random elements.
 type Random = fn(&mut Dice, usize) -> Vec<u128>;
 
-/// The kernel for some element types, and what fills `xs`, `ys` and `cells`.
-fn typed(dice: &mut Dice, program: &'static Elementwise, threads: usize) -> (Case, [Random; 3]) {
+/// The kernel for some element types, what fills `xs`, `ys` and `cells`, and the size of an element of `xs`.
+fn typed(dice: &mut Dice, program: &'static Elementwise, threads: usize) -> (Case, [Random; 3], usize) {
     macro_rules! of {
         ($kernel:ident $(<$($generic:tt),*>)?: $X:ty, $Y:ty, $Z:ty) => {{
-            let (on_device, on_host) = (on_device::$kernel $(::<$($generic),*>)?, on_host::$kernel $(::<$($generic),*>)?);
+            let on_device = on_device::$kernel $(::<$($generic),*>)?;
+            let on_host = on_host::$kernel $(::<$($generic),*>)?;
             let random: [Random; 3] = [bits::random::<$X>, bits::random::<$Y>, bits::random::<$Z>];
-            (Case::new(program, threads, on_device, on_host), random)
+            (Case::new(program, threads, on_device, on_host), random, size_of::<$X>())
         }};
         ($X:ident, $Y:ident, $Z:ident) => {
             of!(numbers<$X, $Y, $Z>: $X, $Y, $Z)
@@ -107,8 +108,12 @@ pub fn case(dice: &mut Dice) -> Case {
         _ => Sink::Assign { index: distinct(dice), period },
     };
     let formula = Formula::Add(formula(dice, depth), dice.pick(&[&Formula::X, &Formula::Y, &Formula::Old]));
-    let program = leak(Elementwise { xs: read(dice), ys: read(dice), formula, sink });
-    let (case, random) = typed(dice, program, threads);
+    let offset = dice.chance(25).then_some(D);
+    let xs = offset.map_or(read(dice), |d| {
+        dice.pick(&[Read::Skip(d), Read::Rev(d), Read::At(I + d), Read::At(I / K + d)])
+    });
+    let program = leak(Elementwise { xs, ys: read(dice), formula, sink });
+    let (case, random, x_bytes) = typed(dice, program, threads);
 
     let fit_of = |is_whole| if is_whole { Fit::Keep } else { Fit::End };
     let whole = |read| matches!(read, Read::Whole);
@@ -123,11 +128,14 @@ pub fn case(dice: &mut Dice) -> Case {
             }
             _ => dice.pick(&[any, any.next_multiple_of(k)]),
         };
-        let args = [n, k, dice.pick(&[0, 1, 2, 3, 4, 8, 16]), 0, dice.word(), 0];
+        let args = [n, k, dice.pick(&[0, 1, 2, 3, 4, 8, 16]), dice.within(0..9), dice.word(), 0];
         let [xs, ys, cells] = [0, 1, 2].map(|which| match fits[which] {
             Fit::Keep if which < 2 || !matches!(sink, Sink::Output(_)) => random[which](dice, n as usize),
             _ => Vec::new(),
         });
-        fit(case, Launch { args, xs, ys, cells }, fits, dice, |which, dice| random[which](dice, 1)[0])
+        fit(case, Launch { args, xs, ys, cells, ..Launch::default() }, fits, dice, |which, dice| {
+            random[which](dice, 1)[0]
+        })
     })
+    .with_huge_input(dice, x_bytes, offset)
 }

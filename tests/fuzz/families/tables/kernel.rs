@@ -64,7 +64,12 @@ twice! {
     use [crate::program::evaluate];
 
     #[kernel]
-    fn choose<T: Int, const LEN: usize>(#[comptime] table: &Table, a: [T; LEN], b: [T; LEN], fixed: &[[T; LEN]; 3]) -> [T; LEN] {
+    fn choose<T: Int, const LEN: usize>(
+        #[comptime] table: &Table,
+        a: [T; LEN],
+        b: [T; LEN],
+        fixed: &[[T; LEN]; 3],
+    ) -> [T; LEN] {
         match *table {
             Table::A => a,
             Table::B => b,
@@ -90,7 +95,9 @@ twice! {
                 apply(first, vars, a, b, acc, fixed);
                 apply(second, vars, a, b, acc, fixed);
             }
-            Change::Read(table, index) => *acc = mix(*acc, choose(table, *a, *b, fixed)[size(index, &vars)].cast::<u64>()),
+            Change::Read(table, index) => {
+                *acc = mix(*acc, choose(table, *a, *b, fixed)[size(index, &vars)].cast::<u64>());
+            }
             Change::ReadAll(table) => {
                 for x in choose(table, *a, *b, fixed) {
                     *acc = mix(*acc, x.cast::<u64>());

@@ -164,7 +164,12 @@ where
             dice.pick(&[5, 20, 32])
         };
         let args = [n, LEN as u64, LEN as u64 - 1, dice.within(0..5), 0, 0];
-        Launch { args, xs: bits::random::<T>(dice, LEN), ys: bits::random::<T>(dice, LEN), cells: Vec::new() }
+        Launch {
+            args,
+            xs: bits::random::<T>(dice, LEN),
+            ys: bits::random::<T>(dice, LEN),
+            ..Launch::default()
+        }
     })
 }
 
