@@ -137,9 +137,15 @@ impl Case {
     /// Sometimes repeats the last launch with an `xs` of more than 2^31 or 2^32 elements or bytes. If an argument
     /// is a term of every index, the elements that are read move to that limit.
     pub fn with_huge_input(mut self, dice: &mut Dice, element_bytes: usize, offset: Option<Expr>) -> Case {
-        let Some(last) = self.trials.last().filter(|_| dice.chance(10)) else { return self };
+        let Some(last) = self.trials.last().filter(|_| dice.chance(if offset.is_some() { 25 } else { 5 }))
+        else {
+            return self;
+        };
         let mut launch = last.launch.clone();
-        let limit = dice.pick(&[1 << 31, 1 << 32]) / dice.pick(&[element_bytes, element_bytes.div_ceil(4)]);
+        // No array takes much more than 16 GiB of the host's address space.
+        let most = (1 << 32) / element_bytes.div_ceil(4);
+        let limit =
+            dice.pick(&[most, most, most, most / 2, (1 << 32) / element_bytes, (1 << 31) / element_bytes]);
         let padding = limit - dice.below(launch.xs.len() + 1);
         match offset {
             Some(offset) => {

@@ -1,5 +1,6 @@
 //! Arithmetic, conditions, indices and short loops in every integer type, on arguments near the types' limits.
 
+use super::guards::guard;
 use crate::bits;
 use crate::case::{Case, Launch};
 use crate::dice::{Dice, leak};
@@ -54,14 +55,20 @@ impl Generator<'_> {
     fn read(&mut self) -> Stmt {
         let (ty, any) = (self.ty(), self.expr(1));
         let read = |index: Expr| Stmt::mix_in(Array::Xs, index.computed_in(ty));
-        match self.dice.below(7) {
+        match self.dice.below(9) {
             0 => read(any % XS_LEN),
             1 => read(any & 15),
             2 => read(any.min(15)),
-            3 => read(any).only_if(any.lt(XS_LEN).computed_in(ty)),
+            3 => read(any).only_if(guard(self.dice, any, K).computed_in(ty)),
             4 => read(any).only_if(any.ge(0).and(any.lt(XS_LEN)).computed_in(self.ty())),
             5 => read(any % K + R % 12),
-            _ => read(any + R).only_if((any + R + 1).le(XS_LEN).computed_in(ty)),
+            _ => {
+                let (index, margin) =
+                    (self.dice.pick(&[R, R, R + K, R - 1, R + any]), self.dice.pick(&[K, P, lit(17)]));
+                let ty = self.dice.pick(&[ty, Ty::Usize]);
+                Stmt::mix_in(Array::Xs, index.computed_in(ty))
+                    .only_if(guard(self.dice, index, margin).computed_in(ty))
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 //! A compiler may check such a loop at its ends alone. That is wrong if the loop is empty or leaves early, if an
 //! access is under a condition, or if the index wraps between the ends.
 
+use super::guards::guard;
 use crate::case::{Case, Launch};
 use crate::dice::{Dice, leak};
 use crate::fit::{Fit, fit};
@@ -96,12 +97,15 @@ impl Generator<'_> {
     fn access(&mut self) -> Stmt {
         let index = self.index();
         let read = Stmt::mix_in(Array::Xs, index);
+        if self.measures && self.dice.chance(40) {
+            return read.only_if(guard(self.dice, index, C));
+        }
         match self.dice.below(14) {
-            0..5 => read,
+            0..5 | 8 => read,
             5 => Stmt::Mix(T * U).reading(T, Array::Xs, index).reading(U, Array::Xs, self.index()),
             6 => read.only_if(self.cond()),
             7 => Stmt::If(self.cond(), leak(read), leak(Stmt::mix_in(Array::Xs, self.index()))),
-            8 if self.measures => read.only_if(self.dice.pick(&[index.lt(XS_LEN), index.le(XS_LEN)])),
+
             9 => {
                 let gather = Stmt::mix_in(Array::Xs, if self.offset { U + P } else { U });
                 gather.reading(U, Array::Ys, self.affine())
@@ -114,7 +118,7 @@ impl Generator<'_> {
     fn nest(&mut self, depth: usize) -> Stmt {
         let Some(&counter) = [L, J, I].get(depth.wrapping_sub(1)) else { return self.access() };
         let ((outer, _), short) = (self.pair(), lit(self.dice.pick(&[1, 2, 3, 4, 5, 8, 9, 17])));
-        let (from, to) = match self.dice.below(if self.measures { 16 } else { 14 }) {
+        let (from, mut to) = match self.dice.below(if self.measures { 16 } else { 14 }) {
             0..5 => (lit(0), K),
             5..7 => (lit(0), short),
             7 => (lit(1), K - self.dice.below(2) as u64),
@@ -142,7 +146,11 @@ impl Generator<'_> {
             (first, rest) = (rest, first);
         }
         let exits = [Exit::Break(self.cond()), Exit::Continue(self.cond())];
-        let exit = if self.dice.chance(25) { self.dice.pick(&exits) } else { Exit::Never };
+        let mut exit = if self.dice.chance(25) { self.dice.pick(&exits) } else { Exit::Never };
+        if from == lit(0) && self.dice.chance(12) {
+            // The bound may be huge, and it is the `break` that ends the loop.
+            (to, exit) = (D, Exit::Break(counter.ge(K)));
+        }
         self.counters.pop();
 
         let stmt = Loop { counter, ty: self.ty(), from, to, form, first, exit, rest }.stmt();
@@ -170,7 +178,7 @@ pub fn case(dice: &mut Dice) -> Case {
     } else {
         dice.pick(&TYPES)
     };
-    let (threads, measures, is_2d) = (dice.threads(), dice.chance(15), dice.chance(20));
+    let (threads, measures, is_2d) = (dice.threads(), dice.chance(20), dice.chance(20));
     let level = dice.pick(&[
         [Level::View; 4],
         [Level::Thread; 4],
@@ -215,7 +223,7 @@ pub fn case(dice: &mut Dice) -> Case {
             });
             let c = if dice.chance(12) { dice.huge() } else { dice.within(1..7) };
             let d = if dice.chance(50) { dice.huge() } else { dice.within(0..6) - 2 };
-            let (xs, ys) = (dice.pick(&[1, 20, 50, 64]), offsets(dice, n as usize + 40));
+            let (xs, ys) = (dice.pick(&[1, 4, 9, 20, 64]), offsets(dice, n as usize + 40));
             let xs = crate::bits::random::<u32>(dice, xs);
             let launch = Launch { args: [n, k, c, d, 100, 100], xs, ys, ..Launch::default() };
             let fits = [xs_fit, Fit::End, Fit::BothEnds(Q.number())];

@@ -3,6 +3,7 @@
 pub mod arrays;
 pub mod divisions;
 pub mod elements;
+mod guards;
 pub mod integers;
 pub mod loops;
 pub mod shared;

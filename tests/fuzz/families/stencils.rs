@@ -19,15 +19,17 @@ struct Generator<'a> {
     axes: Vec<Axis>,
     /// The item's index in the flat array.
     flat: Expr,
-    /// The chance of a mistake in each test.
-    carelessness: usize,
+    /// How many tests are right before the wrong one. A second mistake would panic too, and so hide the first.
+    mistake_after: Option<usize>,
 }
 
 impl Generator<'_> {
     /// The axis and the reach, one of which may be mistaken.
     fn believed(&mut self, axis: Axis, reach: u64) -> (Expr, Expr, u64) {
         let (Axis { position, extent }, other) = (axis, self.dice.pick(&self.axes));
-        match self.dice.chance(self.carelessness).then(|| self.dice.below(5)) {
+        let is_mistaken = self.mistake_after == Some(0);
+        self.mistake_after = self.mistake_after.and_then(|tests| tests.checked_sub(1));
+        match is_mistaken.then(|| self.dice.below(6)) {
             None => (position, extent, reach),
             Some(0) => (position, other.extent, reach),
             Some(1) => (other.position, extent, reach),
@@ -46,12 +48,20 @@ impl Generator<'_> {
                 x.lt(w - reach),
                 (x + reach).le(w - 1),
                 (x + reach).ge(w).negated(),
+                (x + (reach + 1)).le(w),
                 x.differs(w - 1),
             ]
         } else {
-            [x.ge(reach), (x + 1).gt(reach), x.lt(reach).negated(), (x - reach).lt(w), x.differs(0)]
+            [
+                x.ge(reach),
+                (x + 1).gt(reach),
+                x.lt(reach).negated(),
+                (x - reach).lt(w),
+                lit(reach).le(x),
+                x.differs(0),
+            ]
         };
-        self.dice.pick(&tests[..if reach == 1 { 5 } else { 4 }]).computed_in(self.ty)
+        self.dice.pick(&tests[..if reach == 1 { 6 } else { 5 }]).computed_in(self.ty)
     }
 
     /// The index of these coordinates, by Horner's rule.
@@ -98,15 +108,20 @@ impl Generator<'_> {
 
     /// A read with a test of its own, or at a coordinate that is clamped or wraps round.
     fn tap(&mut self, axis: usize, reach: u64, up: bool) -> Stmt {
-        let (x, has_room) = (self.axes[axis].position, self.has_room(self.axes[axis], reach, up));
+        let (x, kind) = (self.axes[axis].position, self.dice.below(6));
+        if kind > 1 {
+            let has_room = self.has_room(self.axes[axis], reach, up);
+            return match kind {
+                2 => self.read_at(axis, has_room.choose(if up { x + reach } else { x - reach }, x)),
+                _ => self.neighbour(axis, reach, up).only_if(has_room),
+            };
+        }
         let (_, w, margin) = self.believed(self.axes[axis], 1);
-        let coordinate = match (self.dice.below(6), up) {
+        let coordinate = match (kind, up) {
             (0, true) => (x + reach).min(w - margin),
             (0, false) => (x.with(Op::Max, reach * margin)) - reach,
-            (1, true) => (x + reach) % w,
-            (1, false) => (x + w * reach - reach) % w,
-            (2, _) => has_room.choose(if up { x + reach } else { x - reach }, x),
-            _ => return self.neighbour(axis, reach, up).only_if(has_room),
+            (_, true) => (x + reach) % w,
+            (_, false) => (x + w * reach - reach) % w,
         };
         self.read_at(axis, coordinate)
     }
@@ -137,7 +152,7 @@ impl Generator<'_> {
 }
 
 pub fn case(dice: &mut Dice) -> Case {
-    let (threads, dimensions) = (dice.threads(), dice.pick(&[1, 2, 2, 2, 3]));
+    let (threads, dimensions) = (dice.threads(), dice.pick(&[1, 1, 2, 2, 2, 3]));
     let ty = if dice.chance(70) { Ty::Usize } else { dice.pick(&[Ty::U32, Ty::I32, Ty::I64]) };
     // The width is `k`, the height `n` and the depth `c`. A square or a cube has only `k`.
     let is_square = dice.chance(20);
@@ -157,9 +172,11 @@ pub fn case(dice: &mut Dice) -> Case {
         (_, false) => (Items::Indices2d(c * n, K), R * K + S, vec![(S, K), (R % n, n), (R / n, c)]),
     };
     let axes = axes.into_iter().map(|(position, extent)| Axis { position, extent }).collect();
-    let (carelessness, reach) = (dice.pick(&[0, 0, 0, 20]), dice.pick(&[1, 1, 1, 2]));
-    let mut generator = Generator { dice, ty, axes, flat, carelessness };
-    let mut body = match generator.dice.below(5) {
+    let (style, reach) = (dice.below(5), dice.pick(&[1, 1, 1, 2]));
+    let tests = if style < 4 { 2 * dimensions } else { dimensions.min(2) };
+    let mistake_after = dice.chance(35).then(|| dice.below(tests));
+    let mut generator = Generator { dice, ty, axes, flat, mistake_after };
+    let mut body = match style {
         0 | 1 => generator.interior(reach),
         2 | 3 => {
             generator.directions().into_iter().map(|(axis, up)| generator.tap(axis, reach, up)).collect()
