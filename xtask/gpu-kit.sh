@@ -21,7 +21,7 @@ Options:
   --filter TEXT    only the tests whose names hold TEXT; may be repeated
   --skip TEXT      not the tests whose names hold TEXT; may be repeated
   --log2 N,...     the algorithms' sizes, of 2^N elements, for bench (16,20,24,28); tune takes the last
-  --only JOB,...   only these jobs of bench and tune, such as sum,basic/product, or the groups algorithms, basic and varied
+  --only JOB,...   only these jobs of bench and tune, such as sum,basic/product, or the groups algorithms, basic, varied and assorted
   --without-cub    leave CUB and cuBLAS out of bench
   --limit SECONDS  stop a step that takes longer (450)
 

@@ -15,7 +15,7 @@ const LOG2: RangeInclusive<u32> = ROW.ilog2()..=30;
 pub fn usage() -> String {
     format!(
         "Options:
-  --only JOB,...   some of the jobs below, or of their groups: algorithms, basic, varied
+  --only JOB,...   some of the jobs below, or of their groups: algorithms, basic, varied, assorted
   --log2 N,...     the algorithms' sizes, of 2^N elements; on a GPU 16,20,24,28 and on the simulator 22
   --without-cub    leave out CUB and cuBLAS; CUB takes half a minute to compile
   --sweep          try other tilings of our algorithms instead, at the last size

@@ -1,18 +1,22 @@
 //! Pitchstone's IR, passes, CUDA C printer and compiler driver. Not for direct use: depend on `pitchstone`.
 
-pub mod build;
+mod analysis;
+pub mod builder;
 pub mod ir;
 mod passes;
 mod plan;
 mod print;
 mod source_map;
+mod target;
 pub mod toolchain;
 
 use std::{panic, thread};
 
 use ir::{Fault, Kernel};
+pub use passes::pass_names;
 pub use plan::{Plan, Shape};
 pub use source_map::{RustLine, SourceMap};
+pub use target::Target;
 
 /// The stack of the thread that records or lowers a kernel. Only what is touched costs memory.
 pub const STACK_BYTES: usize = 256 << 20;
@@ -22,11 +26,15 @@ pub const STACK_BYTES: usize = 256 << 20;
 pub struct Options {
     /// Whether to run the passes that only make code faster. They never change a result.
     pub optimise: bool,
+    /// The GPUs to lower for.
+    pub target: Target,
+    /// The passes after which the IR is added to [`Program::dumps`], by the names of [`pass_names`].
+    pub dump: Vec<&'static str>,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { optimise: true }
+        Options { optimise: true, target: Target::default(), dump: Vec::new() }
     }
 }
 
@@ -41,15 +49,18 @@ pub struct Program {
     pub source_map: SourceMap,
     /// What the host does before each launch.
     pub plan: Plan,
+    /// The IR as text, after each pass that [`Options::dump`] names.
+    pub dumps: String,
 }
 
 /// Turns a recorded kernel into CUDA C, or says which line cannot be honoured.
 pub fn lower(kernel: Kernel, options: &Options) -> Result<Program, Fault> {
     on_deep_stack(|| {
-        let (mut kernel, plan) = passes::lower(kernel, options)?;
+        let mut dumps = String::new();
+        let (mut kernel, plan) = passes::lower(kernel, options, &mut dumps)?;
         kernel.name = print::symbol(&kernel.name);
         let (source, source_map) = print::source(&kernel, Linkage::C);
-        Ok(Program { kernel, source, source_map, plan })
+        Ok(Program { kernel, source, source_map, plan, dumps })
     })
 }
 

@@ -3,6 +3,7 @@
 mod element;
 mod kernel;
 mod launch;
+mod options;
 mod paths;
 
 use proc_macro::TokenStream;
@@ -13,6 +14,8 @@ use syn::{Error, parse_macro_input};
 /// The body is ordinary Rust. It runs once, at capture, and what it records becomes CUDA C, so it cannot be
 /// called on the host. `#[unroll]` on a loop unrolls it, and `#[comptime]` on a parameter makes that an ordinary
 /// host value.
+///
+/// `#[kernel(fused)]` on an entry point lets `a * b + c` round once, there and in all that it calls.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -39,12 +42,7 @@ use syn::{Error, parse_macro_input};
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     paths::find_library();
-    let mut staged = kernel::item(parse_macro_input!(item));
-    if let Some(first) = arguments.into_iter().next() {
-        let message = "`#[kernel]` takes no arguments; the threads per block are given to `capture`";
-        staged.extend(Error::new(first.span().into(), message).into_compile_error());
-    }
-    staged.into()
+    options::apply(arguments.into(), kernel::item(parse_macro_input!(item))).into()
 }
 
 /// A kernel written inline, as a closure. Host variables that it mentions are moved in, and become constants.

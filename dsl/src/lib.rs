@@ -52,7 +52,7 @@ pub mod prelude {
 pub mod __private {
     pub use pitchstone_codegen::ir::{Field, Scalar};
 
-    pub use crate::capture::recorder::{enter, here};
+    pub use crate::capture::recorder::{enter, fuse, here};
     pub use crate::capture::staging::*;
     pub use crate::control::{Branch, Iterate, Join, Loop, never_ends, range, range_inclusive};
     pub use crate::value::number::{Compare, cast, float_literal, ge, gt, int_literal, le, lit, lt};

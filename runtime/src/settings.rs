@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use pitchstone_codegen::pass_names;
 use pitchstone_codegen::toolchain::{Environment, Kind};
 
 use crate::error::refuse;
@@ -23,6 +24,7 @@ pub fn check_settings(environment: &Environment) -> Vec<(&'static str, Result<()
         ("PITCHSTONE_COMPILER", Kind::wanted(environment).map(drop).map_err(Error::toolchain)),
         ("PITCHSTONE_DEVICE", device(environment).map(drop)),
         ("PITCHSTONE_DRIVER", Ok(())),
+        ("PITCHSTONE_DUMP", dump(environment).map(drop)),
         ("PITCHSTONE_MEMORY", memory(environment).map(drop)),
         ("PITCHSTONE_PASSES", optional_passes(environment).map(drop)),
         ("PITCHSTONE_SANITIZER", sanitizer(environment).map(drop)),
@@ -66,6 +68,19 @@ pub(crate) fn memory(environment: &Environment) -> Result<Option<PoolKind>> {
 pub(crate) fn optional_passes(environment: &Environment) -> Result<bool> {
     let choice = environment.choice("PITCHSTONE_PASSES", &[("all", true), ("required", false)]);
     Ok(choice.map_err(Error::toolchain)?.unwrap_or(true))
+}
+
+/// The passes after which the IR is printed.
+pub(crate) fn dump(environment: &Environment) -> Result<Vec<&'static str>> {
+    let good = format!(
+        "all, or some of these with commas between them: {}",
+        pass_names().collect::<Vec<_>>().join(", ")
+    );
+    let named = |text: &str| match text {
+        "all" => Some(pass_names().collect()),
+        _ => text.split(',').map(|name| pass_names().find(|&pass| pass == name.trim())).collect(),
+    };
+    Ok(parsed(environment, "PITCHSTONE_DUMP", &good, named)?.unwrap_or_default())
 }
 
 /// What the simulator's sanitizer does.

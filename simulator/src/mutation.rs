@@ -1,10 +1,37 @@
 //! Running a kernel with one of its barriers taken out, which tests the sanitizer and the compiler against each other.
 
+use std::collections::HashMap;
+
 use pitchstone_codegen::ir::{self, Op, Param, Role, Space};
 
 use crate::{Error, FaultKind, Function, Grid, LaunchOptions, Memory, Result, launch};
 
-/// The level and the line of each barrier of a kernel, in the order of its code.
+/// The version of a kernel that a launch with these parameters runs, as a kernel of its own.
+pub fn version_for(kernel: &ir::Kernel, words: &[u64]) -> ir::Kernel {
+    let applies = |version: &&ir::Version| {
+        let given = kernel.params.iter().zip(words).filter_map(|(param, &word)| Some((param.temp()?, word)));
+        let mut values: HashMap<ir::Temp, u64> = given.collect();
+        let scalar = |values: &HashMap<ir::Temp, u64>, value| match value {
+            ir::Value::Const(scalar) => scalar,
+            ir::Value::Temp(temp) => ir::Scalar::new(temp.ty, values[&temp]),
+        };
+        for stmt in &version.test {
+            let Op::Let(temp, expr) = stmt.op else { continue };
+            let bits = match expr {
+                ir::Expr::Address(id) => {
+                    kernel.params.iter().position(|param| *param == Param::Pointer(id)).map(|at| words[at])
+                }
+                _ => expr.eval(|operand| scalar(&values, operand)).map(ir::Scalar::bits),
+            };
+            values.extend(bits.map(|bits| (temp, bits)));
+        }
+        scalar(&values, version.applies).bits() != 0
+    };
+    let body = kernel.versions.iter().find(applies).map_or(&kernel.body, |version| &version.body).clone();
+    ir::Kernel { versions: Vec::new(), body, ..kernel.clone() }
+}
+
+/// The level and the line of each barrier of a kernel that has one version, in the order of its code.
 pub fn barriers(kernel: &ir::Kernel) -> Vec<(ir::Level, ir::Location)> {
     let mut found = Vec::new();
     ir::walk(&kernel.body, &mut |stmt| {

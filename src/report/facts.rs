@@ -167,9 +167,11 @@ impl Facts {
         if let Some(kernel) = &module.kernel {
             // Unrolling copies a check, but it is still one check of the source.
             let mut sites = BTreeSet::new();
-            ir::walk(&kernel.body, &mut |stmt| {
+            ir::walk(&kernel.all_versions(), &mut |stmt| {
                 files.insert(stmt.at.file());
                 lines.entry(line_of(stmt.at)).or_insert_with(Cost::default);
+            });
+            ir::walk(kernel.usual_body(), &mut |stmt| {
                 if let Op::Check { site, .. } = stmt.op {
                     sites.insert(site.0 as usize);
                 }
@@ -230,8 +232,8 @@ impl Facts {
     pub fn shared_arrays(&self) -> Vec<SharedArray> {
         let Some(kernel) = &self.module.kernel else { return Vec::new() };
         let (mut arrays, mut seen) = (Vec::new(), BTreeSet::new());
-        ir::walk(&kernel.body, &mut |stmt| {
-            let Some((place, _)) = stmt.op.access().filter(|(place, _)| seen.insert(place.buffer)) else {
+        ir::walk(kernel.usual_body(), &mut |stmt| {
+            let Some((place, _)) = stmt.op.places().find(|(place, _)| seen.insert(place.buffer)) else {
                 return;
             };
             if let ir::Buffer { name, layout, space: Space::Shared { offset, len } } =

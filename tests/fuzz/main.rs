@@ -51,7 +51,6 @@ families! {
     shared: share 2, panics 4..45;
     stencils: share 2, panics 10..45;
     sums: share 1, panics 5..45;
-    #[ignore = "the compiler places no barrier between writes to a surface"]
     surfaces: share 1, panics 3..45;
     tables: share 1, panics 5..45;
     views: share 2, panics 3..45;

@@ -9,8 +9,8 @@ use crate::{Measured, measure};
 /// The most instructions for each multiply-add of a naive product or convolution.
 const MOST_FOR_A_TURN: f64 = 8.0;
 
-fn sass(kernel: &Measured) -> Option<String> {
-    program_sass_for_test(&kernel.program, Arch::SM_90)
+fn sass(kernel: &Measured) -> Option<&str> {
+    kernel.sass.get_or_init(|| program_sass_for_test(&kernel.program, Arch::SM_90)).as_deref()
 }
 
 /// The turns of the source's loop that one pass of a loop makes. Each multiplies two floats once.
@@ -28,7 +28,7 @@ fn main_loop(sass: &str) -> (f64, Loop<'_>) {
 
 fn assert_short_turns(name: &str) {
     let Some(sass) = measure(name).and_then(sass) else { return };
-    let (each, main) = main_loop(&sass);
+    let (each, main) = main_loop(sass);
     println!("{name}: {each:.2} instructions a turn");
     assert!(
         each <= MOST_FOR_A_TURN && !main.is_checked,
@@ -69,7 +69,7 @@ fn assert_no_hot_loop(what: &str, is_wrong: fn(&Measured, &Loop<'_>) -> bool) {
     let (mut names, mut example) = (Vec::new(), String::new());
     for kernel in ALL {
         let Some((kernel, sass)) = measure(kernel.name).and_then(|it| Some((it, sass(it)?))) else { return };
-        if let Some(wrong) = loops::hot(&sass).iter().find(|it| is_wrong(kernel, it)) {
+        if let Some(wrong) = loops::hot(sass).iter().find(|it| is_wrong(kernel, it)) {
             names.push(kernel.name);
             example = wrong.listing();
         }

@@ -38,6 +38,8 @@ struct Measured {
     counters: Counters,
     program: Arc<Program>,
     resources: Resources,
+    /// Disassembled when it is first wanted, which takes a second.
+    sass: OnceLock<Option<String>>,
 }
 
 fn ratio([ours, twin]: [u64; 2]) -> f64 {
@@ -57,6 +59,7 @@ impl Measured {
             counters: profiles[0].__counters(),
             program: kept_kernels(&cuda).remove(0).0,
             resources: race.resources.expect("nvcc reports them"),
+            sass: OnceLock::new(),
         })
     }
 

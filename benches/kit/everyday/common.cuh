@@ -2,6 +2,7 @@
 // bounds checks and no tuning. It has the name of that kernel, and its parameters as `Foreign::load` lays them out.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <initializer_list>
 #define KERNEL extern "C" __global__ void
 #define IN(type, name) const type* __restrict__ name, size_t name##_len
 #define OUT(type) type* __restrict__ out, size_t len

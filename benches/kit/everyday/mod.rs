@@ -5,6 +5,7 @@
 //!
 //! To add one, write the kernel, its twin and its function in `races`, all under one name, and list that in `sets!`.
 
+mod assorted;
 mod basic;
 pub mod race;
 mod varied;
@@ -25,6 +26,10 @@ macro_rules! sets {
             varied: [
                 grey blur resize tone_curve max_pool average_pool conv2d ell_spmv coo_spmv histogram transpose layer_norm
                 embed rope gemv n_body
+            ]
+            assorted: [
+                sobel padded_filter upsample planar batch_norm concatenate life diffuse moving_average warp_spmv search
+                nearest checksum rms_norm arg_max mono
             ]
         }
     };
@@ -63,8 +68,12 @@ impl Everyday {
 pub struct Twins(Compiled);
 
 impl Twins {
-    pub const SOURCE: &str =
-        concat!(include_str!("common.cuh"), include_str!("basic.cu"), include_str!("varied.cu"));
+    pub const SOURCE: &str = concat!(
+        include_str!("common.cuh"),
+        include_str!("basic.cu"),
+        include_str!("varied.cu"),
+        include_str!("assorted.cu")
+    );
 
     pub fn compile(compiler: &Compiler, arch: Arch) -> Result<Twins, toolchain::Error> {
         compiler.compile("twins", Twins::SOURCE, arch).map(Twins)

@@ -26,6 +26,11 @@ impl Layout {
         Layout { size: ty.size(), fields: vec![Field { offset: 0, ty }] }
     }
 
+    /// The alignment in bytes that every element has at least.
+    pub fn alignment(&self) -> u32 {
+        self.fields.iter().map(|field| field.ty.size()).max().unwrap_or(1)
+    }
+
     /// The type of its only scalar, if that fills it.
     pub fn as_scalar(&self) -> Option<Type> {
         match self.fields[..] {
@@ -38,6 +43,10 @@ impl Layout {
 /// An index into [`Kernel::buffers`](super::Kernel::buffers).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BufferId(pub u32);
+
+/// An index into [`Kernel::tables`](super::Kernel::tables).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TableId(pub u32);
 
 /// An array in memory.
 #[derive(Clone, Debug)]
@@ -115,10 +124,10 @@ pub enum Contents {
 pub struct Place {
     /// The buffer.
     pub buffer: BufferId,
-    /// `U32` or `U64`, in elements.
+    /// `U32`, `I32` or `U64`, in elements.
     pub index: Value,
-    /// In bytes. A vector access may reach past the element.
-    pub offset: u32,
+    /// In bytes. It may reach before or past the element, so only the sum need lie in the buffer.
+    pub offset: i32,
 }
 
 /// What an atomic does to the value in memory. Its type is a 32- or 64-bit integer, or for `Load`, `Store`,

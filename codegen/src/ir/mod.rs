@@ -3,14 +3,16 @@
 //! # Two forms
 //!
 //! As recorded, a kernel has levels. Its body runs once for the grid, and [`Op::Par`] steps down. After the
-//! passes it is thread-level: every thread runs the whole body, and there is no `Par`, `Lanes`, `Region` or
-//! [`Space::Group`]. The printer and the simulator take only that form.
+//! passes it is thread-level: every thread runs the whole body, and there is no `Par`, `Lanes`, `Region`, `Pick`, `Put`
+//! or [`Space::Group`]. The printer and the simulator take only that form.
 //!
 //! # Memory safety
 //!
 //! An access is in bounds whenever its guard is true. The array library guarantees that, as `std` does for
 //! slices; a [`Op::Check`] only reports.
 
+mod display;
+mod effects;
 mod fault;
 mod log;
 mod memory;
@@ -20,19 +22,23 @@ mod stmt;
 mod verify;
 mod walk;
 
+pub use display::display;
+pub use effects::{Access, AccessKind, Control, Effects, Target};
 pub use fault::{CheckKind, Fault, FaultRecord, Message, Piece, Site, SiteId};
 pub use log::{Format, LOG_WORDS, Print};
-pub use memory::{AtomicOp, Buffer, BufferId, Contents, Field, Layout, Ordering, Place, Role, Space};
-pub use ops::{Binary, Math, Unary, cast, mul_add};
+pub use memory::{
+    AtomicOp, Buffer, BufferId, Contents, Field, Layout, Ordering, Place, Role, Space, TableId,
+};
+pub use ops::{Binary, Math, Unary, cast, mul_add, packed};
 pub use scalar::{Scalar, Type};
-pub use stmt::{Block, Collective, Expr, Label, Level, Location, Op, Stmt, Temp, Value, Var};
+pub use stmt::{Block, Collective, Expr, Label, Level, Location, LoopHint, Op, Stmt, Temp, Value, Var};
 pub use verify::{Form, verify};
-pub use walk::{any, walk, walk_mut};
+pub use walk::{any, can_leave, size, walk, walk_mut};
 
 /// The threads in a warp.
 pub const WARP: u32 = 32;
 
-/// One parameter of the CUDA function. Each is aligned to its size, which is 8 bytes unless it is a `Field`.
+/// One parameter of the CUDA function. Each is aligned to its size, which is 8 bytes for an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Param {
     /// One scalar of an element argument.
@@ -51,6 +57,8 @@ pub enum Param {
         /// The argument's position in the Rust signature.
         arg: usize,
     },
+    /// A value that the launch plan computes on the host from the arguments.
+    Planned(Temp),
     /// The address of a global buffer, whose [`Role`] says which. It is aligned for the element only.
     Pointer(BufferId),
     /// The address of the [`FaultRecord`]. Only a kernel that still has a check takes it.
@@ -61,7 +69,7 @@ impl Param {
     /// The value that it defines.
     pub fn temp(self) -> Option<Temp> {
         match self {
-            Param::Field { temp, .. } | Param::Len { temp, .. } => Some(temp),
+            Param::Field { temp, .. } | Param::Len { temp, .. } | Param::Planned(temp) => Some(temp),
             Param::Pointer(_) | Param::Fault => None,
         }
     }
@@ -94,6 +102,8 @@ pub struct Kernel {
     pub temps: Vec<Option<&'static str>>,
     /// The user's name for each [`Var`].
     pub vars: Vec<Option<&'static str>>,
+    /// The `U64` variables that step through a buffer as its index. They print as pointers.
+    pub cursors: std::collections::BTreeMap<Var, BufferId>,
     /// How many labels have been made.
     pub labels: u32,
     /// Every check.
@@ -102,7 +112,22 @@ pub struct Kernel {
     pub prints: Vec<Print>,
     /// The shared memory that each block needs. All of it is asked for at the launch.
     pub shared_bytes: u32,
-    /// What it does.
+    /// The constant tables that [`Expr::Lookup`] reads.
+    pub tables: Vec<std::sync::Arc<[Scalar]>>,
+    /// Faster forms of the body, in the order in which a launch tries them.
+    pub versions: Vec<Version>,
+    /// What it does. A launch runs this unless one of the `versions` applies.
+    pub body: Block,
+}
+
+/// A form of a kernel's body that is right only for some launches, such as those whose pointers are aligned.
+#[derive(Clone, Debug)]
+pub struct Version {
+    /// Computes `applies`.
+    pub test: Block,
+    /// Whether this launch may run this version. It is the same in all threads.
+    pub applies: Value,
+    /// What such a launch does.
     pub body: Block,
 }
 
@@ -110,6 +135,44 @@ impl Kernel {
     /// The buffer with this id.
     pub fn buffer(&self, id: BufferId) -> &Buffer {
         &self.buffers[id.0 as usize]
+    }
+
+    /// The body of each version, the fastest first.
+    pub fn bodies(&self) -> impl Iterator<Item = &Block> {
+        self.versions.iter().map(|version| &version.body).chain([&self.body])
+    }
+
+    /// The body that a launch of ordinary sizes on whole vectors runs.
+    pub fn usual_body(&self) -> &Block {
+        self.versions.first().map_or(&self.body, |version| &version.body)
+    }
+
+    /// All versions as one block, which chooses among them.
+    pub fn all_versions(&self) -> Block {
+        self.versions.iter().rev().fold(self.body.clone(), |otherwise, version| {
+            let first = version.body.iter().chain(&otherwise).next();
+            let at = first.map_or(std::panic::Location::caller(), |stmt| stmt.at);
+            let choice = Op::If { cond: version.applies, then: version.body.clone(), otherwise };
+            version
+                .test
+                .iter()
+                .map(|stmt| stmt.op.clone())
+                .chain([choice])
+                .map(|op| Stmt { op, at })
+                .collect()
+        })
+    }
+
+    /// The parameter through which a global buffer is reached. That is its own, unless it is an input that is seen as
+    /// an array of one of its scalar types.
+    pub fn pointer_of(&self, id: BufferId) -> BufferId {
+        let mut pointers = self.params.iter().filter_map(|param| param.buffer());
+        match &self.buffer(id).space {
+            space @ Space::Global(Role::Input(_)) => {
+                pointers.find(|&other| self.buffer(other).space == *space).unwrap_or(id)
+            }
+            _ => id,
+        }
     }
 
     /// The fault in a record that this kernel wrote, if there is one.

@@ -225,6 +225,7 @@ impl Binary {
             Binary::CopySign | Binary::Pow | Binary::Atan2 | Binary::Hypot => real,
             Binary::FastDiv => ty == Type::F32,
             Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le => !ty.is_half(),
+            Binary::Add | Binary::Sub | Binary::Mul => ty != Type::Bool,
             _ => ty.is_int() || real,
         }
     }
@@ -296,6 +297,13 @@ pub fn mul_add(a: Scalar, b: Scalar, c: Scalar) -> Scalar {
         Type::F32 => narrow(a).mul_add(narrow(b), narrow(c)).into(),
         _ => a.float().mul_add(b.float(), c.float()).into(),
     }
+}
+
+/// `op` on each half of `a` and `b`, which hold two floats of type `ty` each.
+#[inline]
+pub fn packed(op: Binary, ty: Type, a: u64, b: u64) -> Scalar {
+    let half = |shift: u32| op.eval(Scalar::new(ty, a >> shift), Scalar::new(ty, b >> shift)).bits() << shift;
+    Scalar::new(Type::U32, half(0) | half(16))
 }
 
 /// Rust's `a as to`. Nothing is cast to `Bool`, and `Bool` only to integers.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{AtomicOp, Binary, BufferId, Ordering, Place, Scalar, SiteId, Type, Unary};
+use super::{AtomicOp, Binary, BufferId, Ordering, Place, Scalar, SiteId, TableId, Type, Unary};
 
 /// A line of the user's Rust.
 pub type Location = &'static std::panic::Location<'static>;
@@ -107,6 +107,14 @@ pub enum Expr {
     Cast(Value, Type),
     /// The same bits as another type of the same width.
     Bitcast(Value, Type),
+    /// An operation on both halves of two `U32`s, each of which holds two 16-bit floats of this type.
+    Packed(Binary, Type, Value, Value),
+    /// An element of a constant table of this type. The index is below the table's length.
+    Lookup(TableId, Type, Value),
+    /// The condition of an `If` whose arms give the same results. The first arm has each thread read neighbouring
+    /// elements, and the second has neighbouring threads read them. The compiler takes the first if its accesses can be
+    /// wide and the operand, which says whether there are enough elements, may be true. Lowered away.
+    Blocked(Value),
     /// `threadIdx.x`, a `U32`.
     ThreadIndex,
     /// `blockIdx.x`, a `U32`.
@@ -134,6 +142,21 @@ pub enum Collective {
     BlockAny,
 }
 
+/// What is known about how often a `For` goes round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LoopHint {
+    /// Nothing. nvcc may unroll it.
+    None,
+    /// Each iteration waits for one load and then for another, so nvcc is to start several iterations together.
+    Gathers,
+    /// It hands out the grid's work to blocks, so each block usually goes round once.
+    Grid,
+    /// It has been unrolled already, or goes round only a few times.
+    Rolled,
+    /// It is a fallback that seldom runs, so unrolling it would only cost code and registers.
+    Cold,
+}
+
 /// Statements in order.
 pub type Block = Vec<Stmt>;
 
@@ -156,6 +179,10 @@ pub enum Op {
     Get(Temp, Var),
     /// Writes a variable.
     Set(Var, Value),
+    /// `values[index]`, for a `U64` index in range. Lowered away.
+    Pick { to: Temp, index: Value, values: Vec<Value> },
+    /// Defines a copy of `values` that has `value` at `index`, a `U64` in range. Lowered away.
+    Put { to: Vec<Temp>, index: Value, value: Value, values: Vec<Value> },
     /// Reads 1, 2 or 4 neighbouring scalars of one type. The address is a multiple of their total size.
     Load { to: SmallVec<[Temp; 1]>, from: Place, guard: Value },
     /// Writes 1, 2 or 4 neighbouring scalars of one type. The address is a multiple of their total size.
@@ -180,7 +207,7 @@ pub enum Op {
     /// Runs `body` again and again.
     Loop { label: Label, body: Block },
     /// `for (index = start; index < end; index += step)`, all of one integer type.
-    For { label: Label, index: Temp, start: Value, end: Value, step: Value, body: Block },
+    For { label: Label, index: Temp, start: Value, end: Value, step: Value, hint: LoopHint, body: Block },
     /// Goes to the statement after the enclosing one with this label. It ends its block.
     Break(Label),
     /// Waits for the whole `Block` or `Warp`, and orders its memory accesses.

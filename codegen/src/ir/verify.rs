@@ -13,6 +13,8 @@ pub enum Form {
     Levelled,
     /// Between passes: every thread runs the whole body, but regions and group buffers may remain.
     Distributed,
+    /// With buffers and barriers placed, but perhaps without the parameter for the fault record.
+    Placed,
     /// Ready for the printer and the simulator.
     Final,
 }
@@ -71,12 +73,16 @@ impl Verifier<'_> {
         let mut visible = true;
         op.operands(|value| visible &= value.temp().is_none_or(|temp| self.visible.contains(&temp)));
         require(visible, "an operand is out of scope")?;
-        if let Some((place, guard)) = op.access() {
-            require(guard.ty() == Type::Bool, "a guard is not Bool")?;
+        for (place, access) in op.places() {
+            require(access.guard.ty() == Type::Bool, "a guard is not Bool")?;
             self.place(place, op)?;
         }
         let typed = match op {
             Op::Let(temp, expr) => temp.ty == expr.ty() && well_typed(*expr),
+            Op::Pick { to, values, .. } => values.iter().all(|x| x.ty() == to.ty),
+            Op::Put { to, value, values, .. } => {
+                to.len() == values.len() && values.iter().all(|x| x.ty() == value.ty())
+            }
             Op::Get(temp, var) => temp.ty == var.ty,
             Op::Set(var, value) => var.ty == value.ty(),
             Op::Load { to, .. } | Op::Sample { to, .. } => is_vector(to.iter().map(|temp| temp.ty)),
@@ -109,6 +115,9 @@ impl Verifier<'_> {
             Op::Lanes { .. } => {
                 require(matches!(level, Level::Warp | Level::Block), "Lanes are out of place")
             }
+            Op::Pick { .. } | Op::Put { .. } | Op::Let(_, Expr::Blocked(_)) => {
+                require(self.form == Form::Levelled, "an operation was not lowered")
+            }
             Op::Region { .. } => require(self.form == Form::Distributed, "a region is out of place"),
             Op::Check { .. } | Op::Faulted(_) if self.form == Form::Final => {
                 require(self.kernel.params.contains(&Param::Fault), "there is no fault record")
@@ -118,9 +127,14 @@ impl Verifier<'_> {
     }
 
     fn place(&self, place: Place, op: &Op) -> Result<(), String> {
-        require(matches!(place.index.ty(), Type::U32 | Type::U64), "an index is not unsigned")?;
+        require(
+            matches!(place.index.ty(), Type::U32 | Type::I32 | Type::U64),
+            "an index has the wrong type",
+        )?;
         match (&self.kernel.buffer(place.buffer).space, op) {
-            (Space::Group { .. }, _) => require(self.form != Form::Final, "a buffer was not placed"),
+            (Space::Group { .. }, _) => {
+                require(matches!(self.form, Form::Levelled | Form::Distributed), "a buffer was not placed")
+            }
             (Space::Global(Role::Input(_)), _) => {
                 require(matches!(op, Op::Load { .. }), "an input is written")
             }
@@ -153,6 +167,7 @@ fn well_typed(expr: Expr) -> bool {
                 from => to != Type::Bool && (!to.is_half() || wide_float(from)),
             }
         }
+        Expr::Packed(op, ty, a, b) => ty.is_half() && op.accepts(ty) && [a.ty(), b.ty()] == [Type::U32; 2],
         Expr::Bitcast(a, to) => a.ty().bits() == to.bits(),
         _ => true,
     }

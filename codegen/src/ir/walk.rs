@@ -1,6 +1,10 @@
-//! Generic access to the parts of expressions and statements.
+//! Generic access to the parts of expressions and statements. No `match` here has a wildcard, so that a new
+//! operation cannot be left out.
+#![deny(clippy::wildcard_enum_match_arm)]
 
 use std::slice;
+
+use rustc_hash::FxHashSet;
 
 use super::{AtomicOp, Block, Collective, Expr, Label, Op, Place, Stmt, Temp, Type, Value};
 
@@ -21,8 +25,9 @@ impl Expr {
             Expr::Unary(op, a) => op.result(a.ty()),
             Expr::Binary(op, a, _) => op.result(a.ty()),
             Expr::MulAdd(a, ..) | Expr::Select(_, a, _) => a.ty(),
-            Expr::Cast(_, ty) | Expr::Bitcast(_, ty) => ty,
-            Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount => Type::U32,
+            Expr::Cast(_, ty) | Expr::Bitcast(_, ty) | Expr::Lookup(_, ty, _) => ty,
+            Expr::Blocked(_) => Type::Bool,
+            Expr::Packed(..) | Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount => Type::U32,
             Expr::Address(_) => Type::U64,
         }
     }
@@ -33,6 +38,8 @@ impl Expr {
             Expr::Unary(op, _) => op.is_exact(),
             Expr::Binary(op, ..) => op.is_exact(),
             Expr::MulAdd(..) | Expr::Select(..) | Expr::Cast(..) | Expr::Bitcast(..) => true,
+            Expr::Packed(..) => true,
+            Expr::Lookup(..) | Expr::Blocked(_) => false,
             Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => false,
         }
     }
@@ -47,7 +54,10 @@ impl Expr {
             Expr::Select(a, b, c) => Expr::Select(f(a), f(b), f(c)),
             Expr::Cast(a, ty) => Expr::Cast(f(a), ty),
             Expr::Bitcast(a, ty) => Expr::Bitcast(f(a), ty),
-            leaf => leaf,
+            Expr::Packed(op, ty, a, b) => Expr::Packed(op, ty, f(a), f(b)),
+            Expr::Lookup(table, ty, index) => Expr::Lookup(table, ty, f(index)),
+            Expr::Blocked(enough) => Expr::Blocked(f(enough)),
+            Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => self,
         }
     }
 
@@ -55,9 +65,10 @@ impl Expr {
     pub fn operands(self) -> impl Iterator<Item = Value> {
         let operands = match self {
             Expr::Unary(_, a) | Expr::Cast(a, _) | Expr::Bitcast(a, _) => [Some(a), None, None],
-            Expr::Binary(_, a, b) => [Some(a), Some(b), None],
+            Expr::Lookup(.., a) | Expr::Blocked(a) => [Some(a), None, None],
+            Expr::Binary(_, a, b) | Expr::Packed(.., a, b) => [Some(a), Some(b), None],
             Expr::MulAdd(a, b, c) | Expr::Select(a, b, c) => [Some(a), Some(b), Some(c)],
-            _ => [None; 3],
+            Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => [None; 3],
         };
         operands.into_iter().flatten()
     }
@@ -75,9 +86,52 @@ impl Expr {
             }
             Expr::Cast(a, ty) => super::cast(value(a), ty),
             Expr::Bitcast(a, ty) => super::Scalar::new(ty, value(a).bits()),
-            _ => return None,
+            Expr::Packed(op, ty, a, b) => super::packed(op, ty, value(a).bits(), value(b).bits()),
+            Expr::Lookup(..) | Expr::Blocked(_) => return None,
+            Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => return None,
         })
     }
+}
+
+/// The pattern for the operations that only define values, or only change a variable.
+macro_rules! on_values {
+    () => {
+        Op::Let(..)
+            | Op::Get(..)
+            | Op::Set(..)
+            | Op::Pick { .. }
+            | Op::Put { .. }
+            | Op::Sample { .. }
+            | Op::Faulted(_)
+            | Op::Collective { .. }
+    };
+}
+
+/// The pattern for the operations that have a [`Place`].
+macro_rules! on_memory {
+    () => {
+        Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. }
+    };
+}
+
+/// The pattern for the operations that have no result, guard or nested block.
+macro_rules! without_results {
+    () => {
+        Op::Check { .. } | Op::Break(_) | Op::Barrier(_) | Op::Fence(_) | Op::Alloc(_)
+    };
+}
+
+/// The pattern for the operations that have a nested block.
+macro_rules! structured {
+    () => {
+        Op::If { .. }
+            | Op::Scope { .. }
+            | Op::Loop { .. }
+            | Op::For { .. }
+            | Op::Par { .. }
+            | Op::Lanes { .. }
+            | Op::Region { .. }
+    };
 }
 
 /// Calls `$f` on each operand of `$op` but a `Let`'s, through whichever kind of reference `$op` is.
@@ -103,7 +157,10 @@ macro_rules! each_operand {
                 let lane = if let Collective::Shuffle(lane) = op { Some(lane) } else { None };
                 [operand].into_iter().chain(lane).for_each($f)
             }
-            _ => {}
+            Op::Pick { index, values, .. } => [index].into_iter().chain(values).for_each($f),
+            Op::Put { index, value, values, .. } => [index, value].into_iter().chain(values).for_each($f),
+            Op::Let(..) | Op::Get(..) | Op::Faulted(_) | Op::Alloc(_) | Op::Barrier(_) | Op::Fence(_) => {}
+            Op::Break(_) | Op::Scope { .. } | Op::Loop { .. } | Op::Lanes { .. } | Op::Region { .. } => {}
         }
     };
 }
@@ -119,7 +176,7 @@ macro_rules! blocks {
             | Op::Par { body, .. }
             | Op::Lanes { body, .. }
             | Op::Region { body, .. } => [Some(body), None],
-            _ => [None, None],
+            on_values!() | on_memory!() | Op::StoreTexel { .. } | without_results!() => [None, None],
         }
         .into_iter()
         .flatten()
@@ -153,7 +210,11 @@ impl Op {
             }
             Op::Load { to, .. } | Op::Sample { to, .. } => to,
             Op::Atomic { old, .. } => old.as_slice(),
-            _ => &[],
+            Op::Pick { to, .. } => slice::from_ref(to),
+            Op::Put { to, .. } => to,
+            Op::Set(..) | Op::Store { .. } | Op::StoreTexel { .. } | without_results!() | structured!() => {
+                &[]
+            }
         }
     }
 
@@ -165,7 +226,11 @@ impl Op {
             }
             Op::Load { to, .. } | Op::Sample { to, .. } => to,
             Op::Atomic { old, .. } => old.as_mut_slice(),
-            _ => &mut [],
+            Op::Pick { to, .. } => slice::from_mut(to),
+            Op::Put { to, .. } => to,
+            Op::Set(..) | Op::Store { .. } | Op::StoreTexel { .. } | without_results!() | structured!() => {
+                &mut []
+            }
         }
     }
 
@@ -188,28 +253,20 @@ impl Op {
     pub fn label(&self) -> Option<Label> {
         match *self {
             Op::Scope { label, .. } | Op::Loop { label, .. } | Op::For { label, .. } => Some(label),
-            _ => None,
+            Op::If { .. } | Op::Par { .. } | Op::Lanes { .. } | Op::Region { .. } => None,
+            on_values!() | on_memory!() | Op::StoreTexel { .. } | without_results!() => None,
         }
     }
 
-    /// The place that it accesses, and the access's guard.
-    pub fn access(&self) -> Option<(Place, Value)> {
-        match *self {
-            Op::Load { from: place, guard, .. }
-            | Op::Store { to: place, guard, .. }
-            | Op::Atomic { place, guard, .. } => Some((place, guard)),
-            _ => None,
-        }
-    }
-
-    /// The place that it accesses.
-    pub fn place_mut(&mut self) -> Option<&mut Place> {
+    /// The places that it accesses, in the order of [`Op::places`].
+    pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Place> {
         match self {
             Op::Load { from: place, .. } | Op::Store { to: place, .. } | Op::Atomic { place, .. } => {
                 Some(place)
             }
-            _ => None,
+            on_values!() | Op::StoreTexel { .. } | without_results!() | structured!() => None,
         }
+        .into_iter()
     }
 
     /// The guard that can switch it off.
@@ -219,17 +276,7 @@ impl Op {
             | Op::Store { guard, .. }
             | Op::Atomic { guard, .. }
             | Op::StoreTexel { guard, .. } => Some(guard),
-            _ => None,
-        }
-    }
-
-    /// How many bytes it accesses.
-    pub fn access_bytes(&self) -> u32 {
-        match self {
-            Op::Load { to, .. } => to.iter().map(|temp| temp.ty.size()).sum(),
-            Op::Store { values, .. } => values.iter().map(|value| value.ty().size()).sum(),
-            Op::Atomic { operand, .. } => operand.ty().size(),
-            _ => 0,
+            on_values!() | without_results!() | structured!() => None,
         }
     }
 }
@@ -253,4 +300,23 @@ pub fn walk_mut(block: &mut [Stmt], f: &mut impl FnMut(&mut Stmt)) {
 /// Whether any operation, however deep, passes `test`.
 pub fn any(block: &[Stmt], test: &impl Fn(&Op) -> bool) -> bool {
     block.iter().any(|stmt| test(&stmt.op) || stmt.op.blocks().any(|inner| any(inner, test)))
+}
+
+/// How many statements there are, however deep.
+pub fn size(block: &[Stmt]) -> usize {
+    let mut count = 0;
+    walk(block, &mut |_| count += 1);
+    count
+}
+
+/// Whether a `Break` inside `body` can take control out of it.
+pub fn can_leave(body: &[Stmt]) -> bool {
+    let (mut inner, mut leaves) = (FxHashSet::default(), false);
+    walk(body, &mut |stmt| {
+        inner.extend(stmt.op.label());
+        if let Op::Break(label) = stmt.op {
+            leaves |= !inner.contains(&label);
+        }
+    });
+    leaves
 }

@@ -127,6 +127,7 @@ impl Printer<'_> {
     pub(super) fn value(&mut self, value: Value) -> Code {
         match value {
             Value::Const(scalar) => constant(scalar),
+            Value::Temp(temp) if let Some(index) = self.distance(temp) => index,
             Value::Temp(temp) => match self.inlined.get(temp) {
                 Some(Inline::Expr(expr)) => self.expr(expr),
                 Some(Inline::Var(var)) => Code::atom(self.names.var(var)),
@@ -136,6 +137,7 @@ impl Printer<'_> {
     }
 
     pub(super) fn helper(&mut self, helper: Helper) -> String {
+        self.helpers.extend(helper.needs());
         self.helpers.insert(helper);
         helper.name()
     }
@@ -143,6 +145,18 @@ impl Printer<'_> {
     pub(super) fn expr(&mut self, expr: Expr) -> Code {
         match expr {
             Expr::Unary(op, a) => self.unary(op, a),
+            Expr::Binary(op, a, b) if a.ty().is_half() => {
+                call(&self.helper(Helper::Halves(operator(op), a.ty(), 1)), [a, b].map(|x| self.value(x)))
+            }
+            Expr::Packed(op, ty, a, b) => {
+                call(&self.helper(Helper::Halves(operator(op), ty, 2)), [a, b].map(|x| self.value(x)))
+            }
+            Expr::Lookup(table, ty, index) => {
+                let name = self.tables.entry(table.0).or_insert_with(|| self.names.fresh("table")).clone();
+                let bits = Code::atom(format!("{name}[{}]", self.value(index)));
+                if ty == Type::Bool { bits.cast(ty) } else { bitcast(bits, ty.unsigned(), ty) }
+            }
+            Expr::Blocked(_) => unreachable!("the verifier admits no choice of layout in final IR"),
             Expr::Binary(op, a, b) if a.ty().is_float() => self.float_binary(op, a, b),
             Expr::Binary(op, a, b) => self.int_binary(op, a, b),
             Expr::MulAdd(a, b, c) => call(

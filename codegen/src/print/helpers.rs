@@ -2,6 +2,7 @@
 //!
 //! Their names have capitals, which no name of the user's keeps.
 
+use super::memory::{LANES, vector_type};
 use super::type_name;
 use crate::ir::{Ordering, Type};
 
@@ -28,6 +29,10 @@ pub(super) enum Helper {
     Store(Type, bool),
     /// A store of this many scalars. Written in C, nvcc often splits it, and never joins it again.
     StoreWide(Target, Type, usize),
+    /// A load of this many words, from memory that holds narrower scalars.
+    LoadWide(Target, Type, usize),
+    /// Arithmetic on one or two 16-bit floats, by its operator.
+    Halves(&'static str, Type, usize),
     /// An approximation that CUDA C has no intrinsic for, by its PTX instruction.
     Approximate(&'static str),
     /// `__match_any_sync` by a ballot for each bit, which CUB found faster for so few. Written in C, nvcc tests each
@@ -37,7 +42,7 @@ pub(super) enum Helper {
     ThreadIndex(u32),
 }
 
-/// Where a wide store goes.
+/// Where a wide access goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Target {
     /// Global memory that the kernel never reads, so that nvcc may move loads past the store.
@@ -76,7 +81,45 @@ pub(super) fn fence(ordering: Ordering) -> &'static str {
     }
 }
 
+fn mnemonic(operator: &str) -> &'static str {
+    match operator {
+        "+" => "add",
+        "-" => "sub",
+        _ => "mul",
+    }
+}
+
+impl Target {
+    /// The state space, the `asm` operand for the address `at`, and what the statement clobbers.
+    fn assembly(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Target::Output => ("global", r#""l"(__cvta_generic_to_global(at))"#, ""),
+            Target::Global => ("global", r#""l"(__cvta_generic_to_global(at))"#, r#" : "memory""#),
+            Target::Shared => ("shared", r#""r"((u32)__cvta_generic_to_shared(at))"#, r#" : "memory""#),
+        }
+    }
+}
+
+/// The suffix of an access of `lanes` scalars, and its registers, which are the `asm` operands from `first` on.
+fn vector(ty: Type, lanes: usize, first: usize) -> (String, String) {
+    let registers: Vec<String> = (first..first + lanes).map(|n| format!("%{n}")).collect();
+    match lanes {
+        1 => (ptx_type(ty), registers.concat()),
+        _ => (format!("v{lanes}.{}", ptx_type(ty)), format!("{{{}}}", registers.join(", "))),
+    }
+}
+
 impl Helper {
+    /// The helpers that it calls. They sort before it.
+    pub fn needs(self) -> Vec<Helper> {
+        match self {
+            Helper::Halves(_, Type::BF16, _) => {
+                vec![Helper::Convert(Type::BF16, Type::F32), Helper::Convert(Type::F32, Type::BF16)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
     pub fn name(self) -> String {
         match self {
             Helper::Fault => "reportFault".to_owned(),
@@ -84,6 +127,8 @@ impl Helper {
             Helper::Load(_, acquires) => if acquires { "loadAcquire" } else { "loadRelaxed" }.to_owned(),
             Helper::Store(_, releases) => if releases { "storeRelease" } else { "storeRelaxed" }.to_owned(),
             Helper::StoreWide(target, ..) => format!("store{target:?}"),
+            Helper::LoadWide(target, ty, lanes) => format!("load{target:?}{ty:?}x{lanes}"),
+            Helper::Halves(operator, ty, lanes) => format!("{}{ty:?}x{lanes}", mnemonic(operator)),
             Helper::Approximate(instruction) => format!("{instruction}Approx"),
             Helper::ThreadIndex(_) => "readThreadIdx".to_owned(),
             Helper::MatchByte => "matchByte".to_owned(),
@@ -123,7 +168,19 @@ impl Helper {
                 match (from, to) {
                     (Type::BF16, _) => function(result, &param, &["return __uint_as_float((u32)x << 16);"]),
                     (Type::F32, Type::BF16) => {
-                        function(result, &param, &["u32 bits = __float_as_uint(x);", rounded])
+                        let native = assembly(to, from, "cvt.rn.bf16.f32");
+                        let bits = "u32 bits = __float_as_uint(x);";
+                        let lines = [
+                            "#if __CUDA_ARCH__ >= 800",
+                            "u16 y;",
+                            &native,
+                            "return y;",
+                            "#else",
+                            bits,
+                            rounded,
+                            "#endif",
+                        ];
+                        function(result, &param, &lines)
                     }
                     (_, Type::BF16) => {
                         // An inexact result is made odd, so that rounding it again is right.
@@ -158,15 +215,9 @@ impl Helper {
             Helper::StoreWide(target, ty, lanes) => {
                 let list =
                     |item: &dyn Fn(usize) -> String| (1..=lanes).map(item).collect::<Vec<_>>().join(", ");
-                let (space, address, clobbers) = match target {
-                    Target::Output => ("global", r#""l"(__cvta_generic_to_global(at))"#, ""),
-                    Target::Global => ("global", r#""l"(__cvta_generic_to_global(at))"#, r#" : "memory""#),
-                    Target::Shared => {
-                        ("shared", r#""r"((u32)__cvta_generic_to_shared(at))"#, r#" : "memory""#)
-                    }
-                };
-                let (registers, ptx) = (list(&|n| format!("%{n}")), ptx_type(ty));
-                let store = format!(r#"asm volatile("st.{space}.v{lanes}.{ptx} [%0], {{{registers}}};""#);
+                let ((space, address, clobbers), (suffix, registers)) =
+                    (target.assembly(), vector(ty, lanes, 1));
+                let store = format!(r#"asm volatile("st.{space}.{suffix} [%0], {registers};""#);
                 let operands = list(&|n| format!(r#""{}"(x{n})"#, constraint(ty)));
                 let params = list(&|n| format!("{} x{n}", type_name(ty)));
                 function(
@@ -174,6 +225,41 @@ impl Helper {
                     &format!("void* at, {params}"),
                     &[&store, &format!("    :: {address}, {operands}{clobbers});")],
                 )
+            }
+            Helper::LoadWide(target, ty, lanes) => {
+                let ((space, address, clobbers), (suffix, registers)) =
+                    (target.assembly(), vector(ty, lanes, 0));
+                let result = |lane| {
+                    format!(
+                        r#""={}"(x{})"#,
+                        constraint(ty),
+                        if lanes == 1 { String::new() } else { format!(".{lane}") }
+                    )
+                };
+                let results: Vec<String> = LANES[..lanes].iter().map(result).collect();
+                let (whole, results) = (vector_type(ty, lanes), results.join(", "));
+                let load = format!(r#"asm volatile("ld.{space}.{suffix} {registers}, [%{lanes}];""#);
+                let operands = format!("    : {results} : {address}{clobbers});");
+                function(&whole, "const void* at", &[&format!("{whole} x;"), &load, &operands, "return x;"])
+            }
+            Helper::Halves(operator, ty, lanes) => {
+                let (word, pair) = if lanes == 1 { (Type::U16, "") } else { (Type::U32, "x2") };
+                let (c, letter, kind) = (type_name(word), constraint(word), format!("{ty:?}").to_lowercase());
+                let instruction = format!("{}.rn.{kind}{pair} %0, %1, %2;", mnemonic(operator));
+                let native = format!(
+                    r#"{c} y; asm("{instruction}" : "={letter}"(y) : "{letter}"(a), "{letter}"(b)); return y;"#
+                );
+                let half = |shift| {
+                    format!(
+                        "(u32)f32ToBF16(bf16ToF32(a >> {shift}) {operator} bf16ToF32(b >> {shift})) << {shift}"
+                    )
+                };
+                let by_f32 =
+                    format!("return {};", [0, 16][..lanes].iter().map(half).collect::<Vec<_>>().join(" | "));
+                let newer = format!("#if __CUDA_ARCH__ >= {}0", crate::Target::BF16_ARITHMETIC);
+                let lines: &[&str] =
+                    if ty == Type::F16 { &[&native] } else { &[&newer, &native, "#else", &by_f32, "#endif"] };
+                function(c, &format!("{c} a, {c} b"), lines)
             }
             Helper::ThreadIndex(threads) => {
                 let read = r#"asm volatile("mov.u32 %0, %%tid.x;" : "=r"(x));"#;

@@ -7,7 +7,7 @@ use super::helpers::{self, Helper, Target};
 use super::{Printer, type_name};
 use crate::ir::{AtomicOp, BufferId, Ordering, Place, Role, Space, Temp, Type, Value};
 
-const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
+pub(super) const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
 
 /// How a scalar is declared in memory, where a `bool` may hold any byte.
 fn stored_type(ty: Type) -> &'static str {
@@ -15,7 +15,7 @@ fn stored_type(ty: Type) -> &'static str {
 }
 
 /// CUDA's type for `lanes` scalars.
-fn vector_type(ty: Type, lanes: usize) -> String {
+pub(super) fn vector_type(ty: Type, lanes: usize) -> String {
     let stem = match ty {
         _ if lanes == 1 => return stored_type(ty).to_owned(),
         Type::Bool | Type::U8 => "uchar",
@@ -67,23 +67,58 @@ impl Printer<'_> {
     fn scalar_at(&mut self, place: Place) -> String {
         let layout = &self.kernel.buffer(place.buffer).layout;
         let (name, index) = (self.names.buffer(place.buffer), self.value(place.index));
-        let element = match place.offset / layout.size {
+        let element = match place.offset.div_euclid(layout.size as i32) {
+            further if let Some(pointer) = self.pointer(place.buffer, place.index) => {
+                format!("{pointer}[{further}]")
+            }
             0 => format!("{name}[{index}]"),
             // Added to the pointer, where it cannot wrap, it becomes part of the instruction.
             further => format!("({name} + {})[{further}]", index.operand()),
         };
         match layout.as_scalar() {
             Some(_) => element,
-            None => format!("{element}.at{}", place.offset % layout.size),
+            None => format!("{element}.at{}", place.offset.rem_euclid(layout.size as i32)),
         }
+    }
+
+    /// Whether the buffer declares a scalar of this type there.
+    fn is_declared(&self, place: Place, ty: Type) -> bool {
+        let layout = &self.kernel.buffer(place.buffer).layout;
+        let offset = place.offset.rem_euclid(layout.size as i32) as u32;
+        layout.fields.iter().any(|field| field.offset == offset && stored_type(field.ty) == stored_type(ty))
+    }
+
+    /// Where an access goes, if it must be written in PTX: C++ may reorder two accesses of different types, so memory that
+    /// is both read and written cannot be accessed by words of another type.
+    fn punned(&self, place: Place, ty: Type) -> Option<Target> {
+        match self.kernel.buffer(place.buffer).space {
+            _ if self.is_declared(place, ty) => None,
+            Space::Global(Role::Input(_) | Role::Output { .. }) => None,
+            Space::Global(_) => Some(Target::Global),
+            _ => Some(Target::Shared),
+        }
+    }
+
+    /// The tables that the kernel reads, as bits. They are in global memory, where lanes may read different entries at once.
+    pub(super) fn table_definitions(&self) -> String {
+        let mut text = String::new();
+        for (&id, name) in &self.tables {
+            let entries = &self.kernel.tables[id as usize];
+            let bits = type_name(entries[0].ty().unsigned());
+            let _ = writeln!(text, "\nstatic __device__ const {bits} {name}[{}] = {{", entries.len());
+            for row in entries.chunks(8) {
+                let row: Vec<String> = row.iter().map(|entry| format!("{:#x},", entry.bits())).collect();
+                let _ = writeln!(text, "    {}", row.join(" "));
+            }
+            text += "};\n";
+        }
+        text
     }
 
     /// `lanes` scalars of type `ty` at `place`.
     fn lvalue(&mut self, place: Place, ty: Type, lanes: usize, constant: bool) -> String {
-        let layout = &self.kernel.buffer(place.buffer).layout;
-        let declared = layout.fields.iter().find(|field| field.offset == place.offset % layout.size);
         let scalar = self.scalar_at(place);
-        if lanes == 1 && declared.is_some_and(|field| stored_type(field.ty) == stored_type(ty)) {
+        if lanes == 1 && self.is_declared(place, ty) {
             return scalar;
         }
         format!("*({}{}*)&{scalar}", if constant { "const " } else { "" }, vector_type(ty, lanes))
@@ -130,6 +165,11 @@ impl Printer<'_> {
     }
 
     pub(super) fn load(&mut self, to: &[Temp], from: Place, guard: Value) {
+        if let Some(target) = self.punned(from, to[0].ty) {
+            let load = self.helper(Helper::LoadWide(target, to[0].ty, to.len()));
+            let source = format!("{load}(&{})", self.scalar_at(from));
+            return self.define(to, source, guard);
+        }
         let mut source = self.lvalue(from, to[0].ty, to.len(), true);
         // Beside any assembly, nvcc no longer sees for itself that an input cannot change.
         if to.len() > 1 && matches!(self.kernel.buffer(from.buffer).space, Space::Global(Role::Input(_))) {
@@ -145,7 +185,9 @@ impl Printer<'_> {
             _ => Target::Shared,
         };
         let statement = match *values {
-            [value] => format!("{} = {};", self.lvalue(to, value.ty(), 1, false), self.value(value)),
+            [value] if self.punned(to, value.ty()).is_none() => {
+                format!("{} = {};", self.lvalue(to, value.ty(), 1, false), self.value(value))
+            }
             _ => {
                 let store = self.helper(Helper::StoreWide(target, values[0].ty(), values.len()));
                 format!("{store}(&{}, {});", self.scalar_at(to), self.list(values))

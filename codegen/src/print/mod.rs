@@ -1,5 +1,6 @@
 //! Prints thread-level IR as CUDA C that needs no header and no flag.
 
+mod cursors;
 mod expr;
 mod helpers;
 mod inline;
@@ -12,29 +13,32 @@ use std::fmt::Write;
 
 pub(crate) use names::symbol;
 
-use crate::ir::{self, Kernel, Label, Location, Op, Param, Role, Space, Type};
+use crate::ir::{self, BufferId, Kernel, Label, Location, Op, Param, Role, Space, Stmt, Temp, Type};
 use crate::{Linkage, RustLine, SourceMap};
 use helpers::Helper;
 use inline::Inlined;
 use names::Names;
 
 pub(crate) fn source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
+    let body = kernel.all_versions();
     let mut printer = Printer {
         kernel,
         names: Names::new(kernel),
-        inlined: Inlined::find(&kernel.body, |temp| kernel.temps[temp.id as usize].is_some()),
+        inlined: Inlined::find(&body, |temp| kernel.temps[temp.id as usize].is_some()),
         helpers: BTreeSet::new(),
+        tables: BTreeMap::new(),
+        pointers: BTreeMap::new(),
         text: String::new(),
         depth: 1,
         line: None,
         citations: Vec::new(),
-        opening: None,
+        opening: Vec::new(),
         loops: Vec::new(),
         targets: BTreeMap::new(),
     };
     let params: Vec<String> = kernel.params.iter().map(|&param| printer.param(param)).collect();
-    printer.declarations();
-    printer.block(&kernel.body);
+    printer.declarations(&body);
+    printer.block(&body);
 
     let mut source =
         format!("// Made by Pitchstone. Launch it on any number of blocks of {} threads", kernel.threads);
@@ -47,6 +51,7 @@ pub(crate) fn source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
     for id in kernel.params.iter().filter_map(|param| param.buffer()) {
         source += &printer.element_struct(id);
     }
+    source += &printer.table_definitions();
     let (name, threads, params) = (&kernel.name, kernel.threads, params.join(",\n    "));
     let linkage = if linkage == Linkage::C { "extern \"C\" " } else { "" };
     let _ = write!(
@@ -62,14 +67,18 @@ struct Printer<'a> {
     names: Names<'a>,
     inlined: Inlined,
     helpers: BTreeSet<Helper>,
+    /// The name of each table that is read, by its number.
+    tables: BTreeMap<u32, String>,
+    /// The buffer of each value that was read from a cursor.
+    pointers: BTreeMap<Temp, BufferId>,
     text: String,
     depth: usize,
     /// The line of Rust that the last comment named.
     line: Option<Location>,
     /// Each such comment, with the byte of `text` at which its line starts.
     citations: Vec<(usize, RustLine)>,
-    /// The first line of the next block.
-    opening: Option<String>,
+    /// The first lines of the next block.
+    opening: Vec<String>,
     /// The enclosing loops: the labels that `break` and `continue` reach.
     loops: Vec<(Label, Option<Label>)>,
     /// The number of each label that a `goto` names.
@@ -100,7 +109,7 @@ impl Printer<'_> {
 
     fn param(&mut self, param: Param) -> String {
         match param {
-            Param::Field { temp, .. } | Param::Len { temp, .. } => {
+            Param::Field { temp, .. } | Param::Len { temp, .. } | Param::Planned(temp) => {
                 format!("{} {}", type_name(temp.ty), self.names.temp(temp))
             }
             Param::Fault => {
@@ -120,11 +129,15 @@ impl Printer<'_> {
     }
 
     /// Declares memory and variables. They come first, so that no `goto` passes an initialisation.
-    fn declarations(&mut self) {
+    fn declarations(&mut self, body: &[Stmt]) {
         let (mut buffers, mut vars) = (BTreeSet::new(), BTreeSet::new());
-        ir::walk(&self.kernel.body, &mut |stmt| match stmt.op {
-            Op::Get(_, var) | Op::Set(var, _) => _ = vars.insert(var),
-            ref op => buffers.extend(op.access().map(|(place, _)| place.buffer)),
+        ir::walk(body, &mut |stmt| match stmt.op {
+            Op::Get(temp, var) => {
+                vars.insert(var);
+                self.pointers.extend(self.kernel.cursors.get(&var).map(|&buffer| (temp, buffer)));
+            }
+            Op::Set(var, _) => _ = vars.insert(var),
+            ref op => buffers.extend(op.places().map(|(place, _)| place.buffer)),
         });
         // Given the array's size, nvcc would run guarded loads from it unguarded. Race detectors report those.
         if self.kernel.shared_bytes > 0 {
@@ -136,11 +149,27 @@ impl Printer<'_> {
                 Space::Shared { offset, .. } => {
                     self.emit(&format!("{element}* const {name} = ({element}*)(shared + {offset});"))
                 }
-                Space::Local { len } => self.emit(&format!("{element} {name}[{len}] = {{}};")),
+                Space::Local { len } => self.emit(&format!("__align__(16) {element} {name}[{len}] = {{}};")),
+                Space::Global(_)
+                    if let pointer = self.kernel.pointer_of(id)
+                        && pointer != id =>
+                {
+                    let whole = self.names.buffer(pointer);
+                    self.emit(&format!("const {element}* const {name} = (const {element}*){whole};"))
+                }
                 _ => {}
             }
         }
-        let vars: Vec<_> = vars.into_iter().collect();
+        let (cursors, vars): (Vec<_>, Vec<_>) =
+            vars.into_iter().partition(|var| self.kernel.cursors.contains_key(var));
+        for var in cursors {
+            let line = format!(
+                "{} {} = nullptr;",
+                self.pointer_type(self.kernel.cursors[&var]),
+                self.names.var(var)
+            );
+            self.emit(&line);
+        }
         for row in vars.chunk_by(|a, b| a.ty == b.ty).flat_map(|same| same.chunks(6)) {
             let names: Vec<String> = row.iter().map(|&var| self.names.var(var) + " = 0").collect();
             self.emit(&format!("{} {};", type_name(row[0].ty), names.join(", ")));

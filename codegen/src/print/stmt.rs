@@ -3,7 +3,7 @@
 use super::helpers::{self, Helper};
 use super::{Printer, type_name};
 use crate::RustLine;
-use crate::ir::{self, Collective, Label, Level, Location, Op, Stmt, Temp, Type, Value};
+use crate::ir::{self, Collective, Label, Level, Location, LoopHint, Op, Stmt, Temp, Type, Value};
 
 const ALL_LANES: &str = "0xffffffffu";
 
@@ -38,7 +38,7 @@ impl Printer<'_> {
 
     fn indented(&mut self, body: &[Stmt]) {
         self.depth += 1;
-        if let Some(line) = self.opening.take() {
+        for line in std::mem::take(&mut self.opening) {
             self.emit(&line);
         }
         self.block(body);
@@ -55,6 +55,14 @@ impl Printer<'_> {
             Op::Let(temp, expr) => {
                 let source = self.expr(expr).to_string();
                 self.constant(temp, &source);
+            }
+            Op::Get(temp, var) if let Some(&buffer) = self.kernel.cursors.get(&var) => {
+                let (ty, name) = (self.pointer_type(buffer), self.names.temp(temp));
+                let line = format!("{ty} const {name} = {};", self.names.var(var));
+                self.emit(&line);
+            }
+            Op::Set(var, index) if let Some(&buffer) = self.kernel.cursors.get(&var) => {
+                self.set_cursor(var, buffer, index)
             }
             Op::Get(temp, var) => {
                 let source = self.names.var(var);
@@ -90,7 +98,7 @@ impl Printer<'_> {
                 self.land(label);
             }
             Op::Loop { label, ref body } => self.repeat("for (;;)", label, body),
-            Op::For { label, index, start, end, step, ref body } => {
+            Op::For { label, index, start, end, step, hint, ref body } => {
                 let (ty, i) = (type_name(index.ty), self.names.temp_or(index, "i"));
                 let advance = if step.known() == Some(1) {
                     format!("++{i}")
@@ -103,11 +111,22 @@ impl Printer<'_> {
                     self.value(end).operand()
                 );
                 // At the grid a block usually takes one item. What nvcc hoists out of that loop only holds registers.
-                let is_grid = self.loops.is_empty() && step.known().is_none();
-                let shares = |op: &Op| matches!(op, Op::Barrier(_) | Op::Collective { .. });
-                if is_grid && ir::any(body, &shares) {
+                if hint == LoopHint::Grid && ir::any(body, &|op| op.effects().team.is_some()) {
                     let fresh = self.helper(Helper::ThreadIndex(self.kernel.threads));
-                    self.opening = Some(format!("const uint3 threadIdx = {fresh}();"));
+                    self.opening.push(format!("const uint3 threadIdx = {fresh}();"));
+                }
+                // Nor is it worth stepping pointers from one such item to the next, which nvcc cannot do for an index
+                // that it does not understand.
+                if hint == LoopHint::Grid
+                    && index.ty.size() == 4
+                    && ir::any(body, &|op| op.effects().is_loop())
+                {
+                    self.opening.push(format!(r#"asm("" : "+r"({i}));"#));
+                }
+                match hint {
+                    LoopHint::None => {}
+                    LoopHint::Gathers => self.emit("#pragma unroll 8"),
+                    LoopHint::Grid | LoopHint::Rolled | LoopHint::Cold => self.emit("#pragma unroll 1"),
                 }
                 self.repeat(&head, label, body);
             }
@@ -140,7 +159,12 @@ impl Printer<'_> {
                 };
                 self.constant(to, &source);
             }
-            Op::Alloc(_) | Op::Par { .. } | Op::Lanes { .. } | Op::Region { .. } => {
+            Op::Alloc(_)
+            | Op::Pick { .. }
+            | Op::Put { .. }
+            | Op::Par { .. }
+            | Op::Lanes { .. }
+            | Op::Region { .. } => {
                 unreachable!("the verifier admits no levels in final IR")
             }
         }

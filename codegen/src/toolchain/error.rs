@@ -52,3 +52,9 @@ impl Error {
 fn list(lines: &[String]) -> String {
     lines.iter().map(|line| format!("\n  {line}")).collect()
 }
+
+impl From<crate::target::BadArch> for Error {
+    fn from(bad: crate::target::BadArch) -> Error {
+        Error::BadArch(bad.0)
+    }
+}

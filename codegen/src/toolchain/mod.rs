@@ -5,7 +5,6 @@
 //! then takes the result from the [`Cache`] or runs the compiler. A warm hit starts no process and loads no
 //! library: even a compiler's version is remembered, under the size and date of its files.
 
-mod arch;
 mod cache;
 mod compiled;
 mod compiler;
@@ -20,7 +19,7 @@ mod testing;
 #[cfg(all(test, unix))]
 mod tests;
 
-pub use arch::Arch;
+pub use crate::target::{Arch, BadArch};
 pub use cache::{Cache, Usage};
 pub use compiled::{Compiled, Resources};
 pub use compiler::{Compiler, Kind, Version};

@@ -3,14 +3,12 @@
 //! The shape is needed before any row is made. So one row is recorded for an unknown index and thrown away, and
 //! the expression for its length is evaluated again for the first row and the last.
 
-use std::mem;
-
-use pitchstone_codegen::build::Builder;
+use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, CheckKind};
 use rustc_hash::FxHashMap;
 
 use super::pull::area;
-use crate::capture::recorder::{at_line, build, check, check_shape, fail, line, with};
+use crate::capture::recorder::{at_line, build, check, check_shape, fail, line, trial, with};
 use crate::value::number::{Exp, lit};
 use crate::value::select;
 
@@ -50,12 +48,14 @@ impl Rows {
 
     /// `row_len` records a row, and gives its length.
     pub fn measure(count: Exp<usize>, row_len: impl FnOnce(Exp<usize>) -> Exp<usize>) -> Rows {
-        let (at, mark) = (line(), build(|builder| builder.mark()));
-        let index = build(|builder| builder.index(ir::Value::u64(0), count.word(), ir::Value::u64(1)));
-        let paused = with(|recorder| mem::replace(&mut recorder.grid.paused, true));
-        let len = row_len(Exp::new(index.into()));
-        with(|recorder| recorder.grid.paused = paused);
-        build(|builder| (builder.close(mark), builder.at = at));
+        let (at, ((index, len), _)) = (
+            line(),
+            trial(|| {
+                let index =
+                    build(|builder| builder.index(ir::Value::u64(0), count.word(), ir::Value::u64(1)));
+                (index, row_len(Exp::new(index.into())))
+            }),
+        );
 
         let again = |value: Exp<usize>, row: Option<Exp<usize>>| {
             let mut given = FxHashMap::from_iter(row.map(|row| (index, row.word())));

@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use pitchstone_codegen::build::Builder;
+use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{
     self, Buffer, BufferId, Contents, Layout, Level, Op, Param, Place, Role, Space,
 };
@@ -19,6 +19,9 @@ use crate::value::{Leaf, from_leaves, words};
 /// The most bytes of one array that a thread, or else a warp or block, may store.
 const MOST_PRIVATE_BYTES: usize = 64 << 10;
 const MOST_SHARED_BYTES: usize = 1 << 20;
+
+/// The most bytes that a thread reads in one run of neighbours, for the sake of accesses that are aligned to 16 bytes.
+const MOST_RUN_BYTES: usize = 64;
 
 pub(crate) struct Storage<T> {
     /// The only buffer if `global`, else the first of one for each scalar.
@@ -43,7 +46,7 @@ impl<T: Element> Storage<T> {
     /// Global memory that the runtime provides; `None` unless the host can compute `len`.
     pub fn allocate(role: Role, len: Exp<usize>) -> Option<Self> {
         build(|builder| {
-            builder.is_fixed(len.word()).then(|| {
+            builder.is_launch_constant(len.word()).then(|| {
                 let buffer = builder.kernel.new_buffer(Buffer {
                     name: None,
                     layout: layout::<T>(),
@@ -118,7 +121,9 @@ impl<T: Element> Storage<T> {
     pub fn places(self, index: Exp<usize>) -> Vec<(Place, ir::Type)> {
         let fields = layout::<T>().fields.into_iter().zip(0..);
         let place = |(field, n): (ir::Field, u32)| match self.global {
-            true => (Place { buffer: self.first, index: index.word(), offset: field.offset }, field.ty),
+            true => {
+                (Place { buffer: self.first, index: index.word(), offset: field.offset as i32 }, field.ty)
+            }
             false => (Place { buffer: BufferId(self.first.0 + n), index: index.word(), offset: 0 }, field.ty),
         };
         fields.map(place).collect()
@@ -172,7 +177,8 @@ impl<T: Element> Storage<T> {
 
     /// A live view of the first `len` elements.
     pub fn pull(self, len: Exp<usize>) -> Pull<T> {
-        self.pull_in_runs(len, 16 >> size_of::<T>().trailing_zeros().min(4))
+        let run = 16 >> size_of::<T>().trailing_zeros().min(4);
+        self.pull_in_runs(len, if run * size_of::<T>() <= MOST_RUN_BYTES { run } else { 1 })
     }
 
     /// The same, for elements that were written `run` to a thread.

@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe, Location};
 
-use pitchstone_codegen::build::Builder;
+use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{
     self, Block, BufferId, CheckKind, Fault, Kernel, Label, Level, Message, Op, Site, SiteId,
 };
@@ -213,6 +213,28 @@ pub(crate) fn within<R>(change: impl FnOnce(&mut Context), f: impl FnOnce() -> R
     let result = f();
     with(|recorder| recorder.context = outer);
     result
+}
+
+/// Records `f` only to look at it. Its statements are returned and not emitted, and its values are then out of scope.
+pub(crate) fn trial<R>(f: impl FnOnce() -> R) -> (R, Block) {
+    let (at, mark) = (line(), build(|builder| builder.mark()));
+    let paused = with(|recorder| std::mem::replace(&mut recorder.grid.paused, true));
+    let result = f();
+    with(|recorder| (recorder.grid.paused, recorder.builder.at) = (paused, at));
+    (result, build(|builder| builder.close(mark)))
+}
+
+/// Lets the kernel round `a * b + c` once, from here on. `#[kernel(fused)]` calls it first.
+#[track_caller]
+pub fn fuse() {
+    here();
+    if context().level != Level::Grid && !build(|builder| builder.fuses) {
+        fail(
+            "`#[kernel(fused)]` changes how a whole kernel rounds, so it goes on the entry point; move it there, or \
+             write `mul_add` here",
+        );
+    }
+    build(|builder| builder.fuses = true);
 }
 
 /// The threads in each block.

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use pitchstone_codegen::build::Mark;
+use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Binary, Block, Expr, Op, Unary};
 
 use super::{State, close, merge, open, restore, snapshot};
@@ -91,8 +91,9 @@ impl Arms {
             _ => false,
         };
         let fixed = build(|builder| {
-            let mut fixed = builder.is_fixed(self.cond.word()) && ops().all(|op| op.access().is_none());
-            ops().for_each(|op| op.operands(|operand| fixed &= builder.is_fixed(operand)));
+            let mut fixed =
+                builder.is_launch_constant(self.cond.word()) && ops().all(|op| op.places().next().is_none());
+            ops().for_each(|op| op.operands(|operand| fixed &= builder.is_launch_constant(operand)));
             fixed
         });
         ops().all(cheap) && (fixed || ops().count() <= MOST_SPECULATED)

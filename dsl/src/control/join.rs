@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use pitchstone_codegen::build::Mark;
+use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{Label, Op};
 
 use super::{State, merge, restore, snapshot};

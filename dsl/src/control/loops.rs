@@ -1,7 +1,7 @@
 //! `loop`, `while` and `for`. A rolled loop's body is recorded once, and an unrolled one's once per iteration.
 
-use pitchstone_codegen::build::Mark;
-use pitchstone_codegen::ir::{self, Label, Level, Op, Temp, Var};
+use pitchstone_codegen::builder::Mark;
+use pitchstone_codegen::ir::{self, Label, Level, LoopHint, Op, Temp, Var};
 
 use super::{Iterate, Join, State, close, open, restore, snapshot};
 use crate::capture::recorder::{build, context, fail, line, with};
@@ -13,6 +13,7 @@ pub struct Loop<V> {
     range: Option<[ir::Value; 2]>,
     at: ir::Location,
     stage: Stage<V>,
+    pub(super) hint: LoopHint,
 }
 
 enum Stage<V> {
@@ -74,7 +75,7 @@ impl<V: Value> Loop<V> {
     pub fn new(unroll: bool) -> Self {
         let stage =
             if unroll { Stage::Unrolled { exit: Join::new(), iteration: None } } else { Stage::Ready };
-        Loop { range: None, at: line(), stage }
+        Loop { range: None, at: line(), stage, hint: LoopHint::None }
     }
 
     /// A `for`.
@@ -98,7 +99,7 @@ impl<V: Value> Loop<V> {
                 true
             }
             Stage::Rolled(rolled) => {
-                rolled.end(self.range);
+                rolled.end(self.range, self.hint);
                 false
             }
             Stage::Unrolled { exit, iteration } => {
@@ -201,7 +202,7 @@ impl Rolled {
         self.carried.iter_mut().zip(snapshot((), state)).for_each(|(carried, leaf)| carried.assign(leaf));
     }
 
-    fn end(&mut self, range: Option<[ir::Value; 2]>) {
+    fn end(&mut self, range: Option<[ir::Value; 2]>, hint: LoopHint) {
         let Some([body, scope]) = self.marks.take() else { return };
         build(|builder| {
             let body = builder.close(scope);
@@ -211,7 +212,7 @@ impl Rolled {
         count_grid_loop(-1);
         let op = match (self.index, range) {
             (Some(index), Some([start, end])) => {
-                Op::For { label, index, start, end, step: ir::Value::int(index.ty, 1), body }
+                Op::For { label, index, start, end, step: ir::Value::int(index.ty, 1), hint, body }
             }
             _ => Op::Loop { label, body },
         };

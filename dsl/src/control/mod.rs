@@ -8,8 +8,8 @@ mod join;
 mod loops;
 mod ranges;
 
-use pitchstone_codegen::build::Mark;
-use pitchstone_codegen::ir::{self, Block, Level, Op, Stmt, Type};
+use pitchstone_codegen::builder::Mark;
+use pitchstone_codegen::ir::{self, Block, Level, LoopHint, Op, Stmt, Type};
 
 pub use branch::Branch;
 pub use join::Join;
@@ -114,17 +114,25 @@ pub(crate) fn predicated<V: Value>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V 
     result
 }
 
-/// `if cond { f() }`.
-pub(crate) fn when(cond: Exp<bool>, f: impl FnOnce()) {
-    let mut branch = Branch::<()>::new(cond, &mut []);
+/// `if cond { then() } else { otherwise() }`.
+pub(crate) fn choose<V: Value>(
+    cond: Exp<bool>,
+    then: impl FnOnce() -> V,
+    otherwise: impl FnOnce() -> V,
+) -> V {
+    let mut branch = Branch::<V>::new(cond, &mut []);
     if branch.then() {
-        f();
-        branch.edge((), &mut []);
+        branch.edge(then(), &mut []);
     }
     if branch.otherwise(&mut []) {
-        branch.edge((), &mut []);
+        branch.edge(otherwise(), &mut []);
     }
-    branch.finish(&mut []);
+    branch.finish(&mut []).expect("both arms reach their ends")
+}
+
+/// `if cond { f() }`.
+pub(crate) fn when(cond: Exp<bool>, f: impl FnOnce()) {
+    choose(cond, f, || ())
 }
 
 /// Runs `step` on the state until it says that it is done.
@@ -147,10 +155,12 @@ pub(crate) fn until<V: Value>(mut state: V, step: impl FnOnce(V) -> (V, Exp<bool
 pub(crate) fn rolled<V: Value>(
     start: Exp<usize>,
     end: Exp<usize>,
+    hint: LoopHint,
     mut state: V,
     step: impl Fn(Exp<usize>, V) -> V,
 ) -> V {
     let mut looping = Loop::<()>::over(&range(start, end), false);
+    looping.hint = hint;
     while looping.next(&mut [&mut state]) {
         state = step(Exp::new(looping.index()), state);
         looping.again(&mut [&mut state]);
@@ -160,7 +170,17 @@ pub(crate) fn rolled<V: Value>(
 }
 
 /// Runs `step` for each index below `count`. A short loop is unrolled, which keeps small arrays in registers.
-pub(crate) fn repeat<V: Value>(count: Exp<usize>, mut state: V, step: impl Fn(Exp<usize>, V) -> V) -> V {
+pub(crate) fn repeat<V: Value>(count: Exp<usize>, state: V, step: impl Fn(Exp<usize>, V) -> V) -> V {
+    repeat_with(count, LoopHint::None, state, step)
+}
+
+/// [`repeat`], with a hint for the loop if it is not unrolled.
+pub(crate) fn repeat_with<V: Value>(
+    count: Exp<usize>,
+    hint: LoopHint,
+    mut state: V,
+    step: impl Fn(Exp<usize>, V) -> V,
+) -> V {
     let (mut done, steps) = (0, || build(|builder| builder.steps));
     if let Some(count @ ..=MOST_UNROLLED) = count.known() {
         let before = steps();
@@ -169,7 +189,7 @@ pub(crate) fn repeat<V: Value>(count: Exp<usize>, mut state: V, step: impl Fn(Ex
             done += 1;
         }
     }
-    rolled(lit(done), count, state, step)
+    rolled(lit(done), count, hint, state, step)
 }
 
 /// Runs `item` for each index below `len`, in no order, each in one thread, warp or block.

@@ -60,7 +60,10 @@ impl<T: Num> Range<T> {
 
 impl<T: Int> Range<T> {
     fn stepped(&self) -> Stepped<T> {
-        let last = cast::<usize>((self.end - self.start).cast_unsigned()) - lit(usize::from(!self.inclusive));
+        // Neither subtraction wraps for an empty range, so the last position is known to be no greater than the end.
+        let start = if T::TYPE.is_signed() { self.start } else { self.end.min(self.start) };
+        let span = cast::<usize>((self.end - start).cast_unsigned());
+        let last = span.saturating_sub(lit(usize::from(!self.inclusive)));
         Stepped { first: self.start, step: lit(T::ONE), last, empty: self.is_empty() }
     }
 
@@ -92,11 +95,22 @@ impl<T: Int> Iterate for Range<T> {
     type Item = Exp<T>;
 
     fn __range(&self) -> [ir::Value; 2] {
-        if self.inclusive { self.stepped().__range() } else { [self.start.word(), self.end.word()] }
+        match self.inclusive {
+            // In a wider type the end has a successor.
+            true if size_of::<T>() < 8 => {
+                [cast::<i64>(self.start), cast::<i64>(self.end) + lit(1)].map(Exp::word)
+            }
+            true => self.stepped().__range(),
+            false => [self.start.word(), self.end.word()],
+        }
     }
 
     fn __item(&self, index: ir::Value) -> Exp<T> {
-        if self.inclusive { self.stepped().__item(index) } else { Exp::new(index) }
+        match self.inclusive {
+            true if size_of::<T>() < 8 => cast(Exp::<i64>::new(index)),
+            true => self.stepped().__item(index),
+            false => Exp::new(index),
+        }
     }
 }
 

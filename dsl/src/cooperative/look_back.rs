@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, Type};
+use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, LoopHint, Type};
 
 use super::{Monoid, WARP, ballot, from_lane, has_floats};
 use crate::array::Storage;
@@ -120,9 +120,10 @@ impl<T: Element> Status<T> {
             let (total, nearest) = self.window(end, lane, monoid.identity);
             let has_done = nearest.below(lit(WARP));
             let (start, found) = (select(has_done, from_lane(total, nearest), before), found | has_done);
-            let before = rolled(lit(0), select(found, nearest, lit(0)), start, |n, before| {
-                monoid.apply(before, from_lane(total, nearest - n - lit(1)))
-            });
+            let before =
+                rolled(lit(0), select(found, nearest, lit(0)), LoopHint::None, start, |n, before| {
+                    monoid.apply(before, from_lane(total, nearest - n - lit(1)))
+                });
             ((before, select(found, end + lit(WARP), end - lit(WARP)), found), found & end.equals(tile))
         });
         before

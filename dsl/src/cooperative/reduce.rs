@@ -1,14 +1,13 @@
 //! Reductions of any length by one thread, warp or block.
 
-use super::{Monoid, WARP, from_lane, group_size, longest, run_for};
+use super::selection::Selection;
+use super::unordered::share;
+use super::{Monoid, WARP, either_layout, from_lane, group_size, longest, run_for};
 use crate::array::{Pull, Storage};
 use crate::capture::recorder::here;
 use crate::control::{lanes, predicated, repeat};
 use crate::value::element::Element;
 use crate::value::number::{Exp, Num, lit};
-
-/// How many runs each thread has in flight in an unordered reduction.
-pub(super) const RUNS_IN_FLIGHT: usize = 4;
 
 /// Up to this many warps, folding their results one by one is quicker than shuffling them.
 const FEW_WARPS: usize = 8;
@@ -50,23 +49,7 @@ pub(super) fn unordered<T: Element>(xs: Pull<T>, monoid: Monoid<'_, T::Exp>) -> 
     if size == 1 {
         return sequential(xs, monoid);
     }
-    let (len, run) = (xs.len(), run_for(xs, size));
-    let (strip, tile) = (size * run, size * run * RUNS_IN_FLIGHT);
-    across_warps::<T>(size, monoid, |rank| {
-        let (own, tiles) = (rank * lit(run), len / lit(tile));
-        let sum = repeat(tiles, monoid.identity, |n, sum| {
-            let offsets = (0..tile).step_by(strip).flat_map(|start| start..start + run);
-            let values: Vec<_> = offsets.map(|offset| xs.at(n * lit(tile) + own + lit(offset))).collect();
-            monoid.apply(sum, monoid.fold(values))
-        });
-        let sum = repeat((len % lit(tile)).ceiling(lit(strip)), sum, |n, sum| {
-            let first = tiles * lit(tile) + n * lit(strip) + own;
-            let values: Vec<_> =
-                (0..run).map(|offset| xs.get_or(first + lit(offset), monoid.identity)).collect();
-            monoid.apply(sum, monoid.fold(values))
-        });
-        monoid.warp_reduce(sum, rank % lit(WARP), WARP)
-    })
+    across_warps::<T>(size, monoid, |rank| share(xs, monoid, None, size, rank))
 }
 
 /// Each warp takes one stretch of the array, and its lanes combine after each strip of that.
@@ -75,17 +58,37 @@ pub(super) fn ordered<T: Element>(xs: Pull<T>, monoid: Monoid<'_, T::Exp>) -> T:
     if size == 1 {
         return sequential(xs, monoid);
     }
-    // Two accesses for each thread halve the shuffles.
-    let run = (2 * run_for(xs, size)).min(longest(xs).div_ceil(size).max(1));
-    let strips = xs.len().ceiling(lit(size * run));
+    if monoid.commutes() {
+        return unordered(xs, monoid);
+    }
+    if let Some(selection) = Selection::of(monoid) {
+        let (identity, numbered) = ((lit(0), monoid.identity), xs.enumerate());
+        let any_order = Monoid { identity, op: &|a, b| selection.in_any_order(a, b) };
+        let in_order = Monoid { identity, op: &|a, b| selection.in_order(a, b) };
+        let partial = |rank| share(numbered, any_order, Some(in_order), size, rank);
+        return across_warps::<(usize, T)>(size, any_order, partial).1;
+    }
+    // Two wide accesses for each thread halve the shuffles.
+    let wide = run_for(xs, size);
+    let each = (2 * wide).min(longest(xs).div_ceil(size).max(1).next_power_of_two()).min(WARP);
+    let strips = xs.len().ceiling(lit(size * each));
     across_warps::<T>(size, monoid, |rank| {
         let (warp, lane) = (rank / lit(WARP), rank % lit(WARP));
-        repeat(strips, monoid.identity, |n, sum| {
-            let first = (warp * strips + n) * lit(WARP * run) + lane * lit(run);
-            let values: Vec<_> =
-                (0..run).map(|offset| xs.get_or(first + lit(offset), monoid.identity)).collect();
-            monoid.apply_if(lane.is_zero(), sum, monoid.warp_reduce(monoid.fold(values), lane, WARP))
-        })
+        // A strip is combined as one balanced tree, however many neighbours a lane reads.
+        let in_runs = |run: usize| {
+            repeat(strips, monoid.identity, |n, sum| {
+                let first = (warp * strips + n) * lit(WARP * each) + lane * lit(run);
+                let read = |nth| xs.get_or(first + lit(nth / run * WARP * run + nth % run), monoid.identity);
+                let values: Vec<_> = (0..each).map(read).collect();
+                let of_runs = values.chunks(run).map(|run| monoid.tree(run.to_vec())).collect();
+                monoid.apply_if(lane.is_zero(), sum, monoid.warp_tree(of_runs, lane))
+            })
+        };
+        if wide == 1 {
+            in_runs(1)
+        } else {
+            either_layout(lit(true), || in_runs(wide.min(each)), || in_runs(1))
+        }
     })
 }
 
@@ -99,7 +102,8 @@ impl<T: Element> Pull<T> {
         ordered(self, Monoid { identity, op: &op })
     }
 
-    /// A faster [`reduce`](Pull::reduce), for an `op` that also commutes.
+    /// A faster [`reduce`](Pull::reduce), for an `op` that also commutes. `reduce` sees for itself that `+`, `*`, `min`,
+    /// `max` and the bitwise operators do.
     #[track_caller]
     pub fn reduce_unordered(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> T::Exp {
         here();
@@ -113,9 +117,17 @@ pub(super) fn zero<T: Num>() -> Exp<T> {
 }
 
 impl<T: Num> Pull<T> {
+    pub(super) fn widened(self) -> Pull<f32> {
+        self.map(|x: Exp<T>| x.cast::<f32>())
+    }
+
     /// The sum, by [`reduce_unordered`](Pull::reduce_unordered). The sum of nothing is zero, for floats -0.0 as in `std`.
+    /// 16-bit floats are added as `f32`, and the sum is rounded once.
     #[track_caller]
     pub fn sum(self) -> Exp<T> {
+        if T::TYPE.is_half() {
+            return self.widened().sum().cast();
+        }
         self.reduce_unordered(zero(), |a, b| a + b)
     }
 }

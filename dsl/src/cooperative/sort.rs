@@ -5,6 +5,8 @@
 
 use pitchstone_codegen::ir::Level;
 
+use pitchstone_codegen::ir::LoopHint;
+
 use super::group_size;
 use crate::array::{Pull, Storage, view};
 use crate::capture::recorder::here;
@@ -20,7 +22,7 @@ fn network<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {
     // One thread's small network is unrolled, which keeps it in registers.
     let each = |count: Exp<usize>, f: &dyn Fn(Exp<usize>)| match size {
         1 => repeat(count, (), |i, ()| f(i)),
-        _ => rolled(lit(0), count, (), |i, ()| f(i)),
+        _ => rolled(lit(0), count, LoopHint::None, (), |i, ()| f(i)),
     };
     let (padded, one) = (len.next_power_of_two(), lit(1usize));
     let column = |bit: Exp<usize>, flipped: Exp<usize>| {

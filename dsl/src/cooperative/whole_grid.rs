@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, Level};
 
 use super::look_back::Status;
-use super::reduce::{RUNS_IN_FLIGHT, ordered, unordered, zero};
+use super::reduce::{ordered, unordered, zero};
 use super::scan::scan;
+use super::unordered::STRIPS_IN_FLIGHT;
 use super::{Monoid, WARP, run_for};
 use crate::array::{Pull, Push, Storage};
 use crate::capture::recorder::{context, fail, here, threads};
@@ -47,7 +48,7 @@ impl<T: Element> Pull<T> {
         Push::make(lit(1), false, move |sink| {
             require_grid();
             let (monoid, len) = (Monoid { identity, op: &op }, self.len());
-            let unit = 2 * threads() * run_for(self, threads()) * RUNS_IN_FLIGHT;
+            let unit = 2 * threads() * run_for(self, threads()) * STRIPS_IN_FLIGHT;
             // A tile is a power of two of units, since a division would cost a thread as much as its share of one.
             let last_unit = len.saturating_sub(lit(1)) / lit(unit);
             let doublings = lit(usize::BITS) - (last_unit / lit(MOST_TILES)).leading_zeros();
@@ -145,6 +146,9 @@ impl<T: Num> Pull<T> {
     /// [`sum`](Pull::sum) by the whole grid, in one launch. The result has one element.
     #[track_caller]
     pub fn grid_sum(self) -> Push<T> {
+        if T::TYPE.is_half() {
+            return self.widened().grid_sum().map(|sum: Exp<f32>| sum.cast::<T>());
+        }
         self.grid_reduce_unordered(zero(), |a: Exp<T>, b| a + b)
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
 use pitchstone_codegen::toolchain::{self, Arch, Compiler, Environment, Kind};
-use pitchstone_codegen::{Options, Program, ir, lower};
+use pitchstone_codegen::{Options, Program, Target, ir, lower};
 use pitchstone_dsl::KernelFn;
 
 use super::bundle::{self, Bundle, Supply};
@@ -106,15 +106,15 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
         self
     }
 
-    fn lower(self, environment: &Environment) -> Result<(Program, Choices)> {
+    fn lower(self, environment: &Environment, target: Target) -> Result<(Program, Choices)> {
         let recorded = self.function.record(block_size(self.choices.threads)?);
-        Ok((self.choices.lower(recorded, environment)?, self.choices))
+        Ok((self.choices.lower(recorded, environment, target)?, self.choices))
     }
 
     /// The IR, the CUDA C and the launch plan.
     #[doc(hidden)]
     pub fn program(self) -> Result<Program> {
-        Ok(self.lower(&Environment::current())?.0)
+        Ok(self.lower(&Environment::current(), Target::Portable)?.0)
     }
 
     /// The CUDA C. This needs neither a device nor a compiler.
@@ -124,7 +124,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
 
     /// Compiles it with nvcc or NVRTC. This needs no device.
     pub fn compile(self) -> Result<Compiled> {
-        let (program, choices) = self.lower(&Environment::current())?;
+        let (program, choices) = self.lower(&Environment::current(), Target::Arch(Arch::SM_90))?;
         let output =
             compile(&Compiler::from_env().map_err(Error::toolchain)?, &program, choices.arch(Arch::SM_90)?)?;
         Ok(Compiled { program: Arc::new(program), output })
@@ -132,7 +132,11 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
 
     /// Compiles it, and loads it on a device.
     pub fn load(self, cuda: &Cuda) -> Result<Kernel<F::Signature>> {
-        let (program, choices) = self.lower(cuda.environment())?;
+        // A bundle has one source for all its architectures.
+        let (major, minor) = cuda.properties().compute_capability;
+        let compiles = self.choices.bundle.is_none() && matches!(cuda.supply(), Supply::Compiler);
+        let target = if compiles { Target::Arch(Arch::new(major, minor)) } else { Target::Portable };
+        let (program, choices) = self.lower(cuda.environment(), target)?;
         Ok(Kernel::new(cuda, Arc::new(choices.load(cuda, program)?)))
     }
 }
@@ -147,13 +151,14 @@ impl Choices {
     }
 
     fn arch(&self, default: Arch) -> Result<Arch> {
-        self.arch.as_deref().map_or(Ok(default), str::parse).map_err(Error::toolchain)
+        self.arch.as_deref().map_or(Ok(default), str::parse).map_err(|bad| Error::toolchain(bad.into()))
     }
 
     pub(super) fn lower(
         &self,
         recorded: Result<ir::Kernel, ir::Fault>,
         environment: &Environment,
+        target: Target,
     ) -> Result<Program> {
         let refused = |fault: ir::Fault| Error::new(ErrorKind::Capture, fault.to_string());
         let mut kernel = recorded.map_err(refused)?;
@@ -162,8 +167,14 @@ impl Choices {
         }
         let optimise = self.optional_passes.map_or_else(|| settings::optional_passes(environment), Ok)?;
         // A bad name is an error even where nothing is compiled.
-        self.arch(Arch::SM_90)?;
-        lower(kernel, &Options { optimise }).map_err(refused)
+        let target = match (target, self.arch(Arch::SM_90)?) {
+            (Target::Arch(_), chosen) if self.arch.is_some() => Target::Arch(chosen),
+            _ => target,
+        };
+        let program = lower(kernel, &Options { optimise, target, dump: settings::dump(environment)? })
+            .map_err(refused)?;
+        eprint!("{}", program.dumps);
+        Ok(program)
     }
 
     pub(super) fn load(&self, cuda: &Cuda, program: Program) -> Result<Loaded> {

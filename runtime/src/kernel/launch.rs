@@ -69,7 +69,8 @@ impl Loaded {
         let kernel = &program.kernel;
         let is_argument = |param: &&Param| match **param {
             Param::Pointer(buffer) => matches!(role(kernel, buffer), Some(Role::Input(_) | Role::Mutable(_))),
-            other => other != Param::Fault,
+            Param::Field { .. } | Param::Len { .. } => true,
+            Param::Planned(_) | Param::Fault => false,
         };
         let word_of = |wanted: Param| kernel.params.iter().position(|param| *param == wanted);
         let (mut outputs, mut scratch) = (Vec::new(), Vec::new());
@@ -132,7 +133,7 @@ impl Loaded {
         args: &mut Passed<'_>,
     ) -> Result<impl Iterator<Item = OutputShape> + use<'_>> {
         self.complete(args)?;
-        let shape = self.program.plan.run(&args.words).map_err(|fault| self.refusal(fault))?;
+        let shape = self.program.plan.run(&mut args.words).map_err(|fault| self.refusal(fault))?;
         Ok(self.outputs.iter().map(move |output| OutputShape {
             len: shape.lens[output.buffer.len].try_into().unwrap_or(usize::MAX),
             may_have_holes: output.may_have_holes,

@@ -62,8 +62,8 @@ impl SharedArrays {
     /// Those of a thread-level kernel.
     pub fn of(kernel: &ir::Kernel) -> SharedArrays {
         let mut arrays = BTreeMap::new();
-        ir::walk(&kernel.body, &mut |stmt| {
-            let Some((place, _)) = stmt.op.access() else { return };
+        ir::walk(&kernel.all_versions(), &mut |stmt| {
+            let Some((place, _)) = stmt.op.places().next() else { return };
             let buffer = kernel.buffer(place.buffer);
             let ir::Space::Shared { offset, len } = buffer.space else { return };
             let (start, element) = (u64::from(offset), buffer.layout.size);

@@ -127,6 +127,17 @@ impl<'a> Global<'a> {
             }
         }
     }
+
+    /// After a panic the outputs are unspecified, and a thread may have ended before its store. Reading them later is
+    /// then no second fault.
+    pub fn count_outputs_as_written(&mut self) {
+        let is_output = |region: &&Region| matches!(region.role, RegionRole::Output | RegionRole::Scatter);
+        for region in self.options.regions.iter().filter(is_output) {
+            if let Ok((block, range)) = self.state.find(region.address, region.bytes()) {
+                block.mark(range, true);
+            }
+        }
+    }
 }
 
 impl Page<'_> {

@@ -125,12 +125,16 @@ pub fn run(
     };
     machine.spans = machine.spans();
     let ended = schedule::run(&mut machine);
-    let ended = if machine.recorded_fault() {
+    let panicked = machine.recorded_fault();
+    let ended = if panicked {
         ended
     } else {
         machine.held.take().map_or(ended, Err).and_then(|()| machine.find_holes())
     };
     machine.global.finish(machine.sanitize);
+    if panicked {
+        machine.global.count_outputs_as_written();
+    }
     ended.map_err(Error::Fault)?;
     Ok(machine.profile())
 }

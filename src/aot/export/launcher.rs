@@ -9,7 +9,7 @@ use pitchstone_dsl::element::declared::Operand;
 
 use super::names::literal;
 use super::operands::{self, Described, Parameter, define_scalar};
-use super::types::Types;
+use super::types::{Types, scalar};
 use super::{message, plan};
 
 #[derive(Clone)]
@@ -106,7 +106,7 @@ impl Printer<'_> {
     }
 
     fn plan(&self, plan: &plan::Printed) -> String {
-        let fixed = ["Call& call", "uint64_t& blocks", "uint64_t* lens"].into_iter();
+        let fixed = ["Call& call", "uint64_t& blocks", "uint64_t* lens", "uint64_t* planned"].into_iter();
         let all = fixed.chain(self.values().map(|value| &*value.defined));
         let parameters: String = all.map(|it| format!("\n    [[maybe_unused]] {it},")).collect();
         let scalars =
@@ -139,12 +139,13 @@ impl Printer<'_> {
         let _ = write!(
             to.definitions,
             "\nextern \"C\" {} {{\n    using namespace {};\n    Call call({}, {stream}, error);\n    \
-             uint64_t blocks = 0, lens[{}];\n    if (!{}::plan(call, blocks, lens{values})) return call.status;\n\
+             uint64_t blocks = 0, lens[{}], planned[{}];\n    if (!{}::plan(call, blocks, lens, planned{values})) return call.status;\n\
              {body}    return call.status;\n}}\n",
             head(list(|it| &it.defined)),
             self.support,
             literal(self.symbol),
             room.max(1),
+            self.kernel.params.len().max(1),
             self.own,
         );
         to.functions.push(name);
@@ -215,6 +216,9 @@ impl Printer<'_> {
         let fill = |byte: u8| vec![format!("s{position}.fill({byte});")];
         let id = match self.kernel.params[position] {
             Param::Pointer(id) => id,
+            Param::Planned(temp) => {
+                return vec![format!("{0} p{position} = ({0})planned[{position}];", scalar(temp.ty))];
+            }
             Param::Fault => return scratch("1", "sizeof(Fault)", &fill(0)),
             _ => return Vec::from_iter(define_scalar(self.kernel, position, &self.operands)),
         };
@@ -248,7 +252,7 @@ impl Printer<'_> {
     /// The lines that read the fault record, which is the parameter at `position`.
     fn report(&self, position: usize) -> String {
         let mut sites = BTreeSet::new();
-        ir::walk(&self.kernel.body, &mut |stmt| {
+        ir::walk(&self.kernel.all_versions(), &mut |stmt| {
             if let Op::Check { site, .. } = stmt.op {
                 sites.insert(site.0 as usize);
             }

@@ -9,7 +9,7 @@ use pitchstone_codegen::ir::{Binary, Expr, Temp, Type, Unary, Value};
 use super::message;
 use super::types::scalar;
 
-/// The statements of a function that sets `blocks` and `lens`, or fails its `call`.
+/// The statements of a function that sets `blocks`, `lens` and the `planned` parameters, or fails its `call`.
 pub struct Printed {
     pub text: String,
     /// The parameters that it reads, each as `p` and its position.
@@ -38,9 +38,13 @@ pub fn print(plan: &Plan) -> Printed {
         let len = to.value(len);
         let _ = writeln!(to.text, "    lens[{index}] = {len};");
     }
-    for &(items, each) in &plan.work {
-        let items = to.value(items);
-        let _ = writeln!(to.text, "    blocks = blocksFor(blocks, {items}, {each});");
+    for &(counts, items, each) in &plan.work {
+        let (counts, items) = (to.value(counts), to.value(items));
+        let _ = writeln!(to.text, "    if ({counts}) blocks = blocksFor(blocks, {items}, {each});");
+    }
+    for &(position, value) in &plan.params {
+        let value = to.value(value);
+        let _ = writeln!(to.text, "    planned[{position}] = (uint64_t){value};");
     }
     to
 }

@@ -35,6 +35,11 @@ fn a_bad_setting_lists_the_good_ones() -> Result<()> {
         "nvcc, nvrtc, none",
     );
     assert_fails(
+        with("PITCHSTONE_DUMP", "prove,fast")?.capture(64, add),
+        ErrorKind::InvalidInput,
+        "record, simplify",
+    );
+    assert_fails(
         with("PITCHSTONE_PASSES", "some")?.capture(64, add),
         ErrorKind::InvalidInput,
         "all, required",
@@ -130,5 +135,20 @@ fn a_kernel_s_text_comes_in_order_with_the_host_s_and_survives_a_panic() -> Resu
     println!(">>");
     assert_fails(cuda.sync(), ErrorKind::Panic, "x < 5");
     assert_fails(cuda.record(|| exec!(chatty <> xs)), ErrorKind::InvalidInput, "prints");
+    Ok(())
+}
+
+#[test]
+fn a_dump_shows_the_ir_after_the_passes_that_it_names() -> Result<()> {
+    const TEST: &str = "host::settings::a_dump_shows_the_ir_after_the_passes_that_it_names";
+    if std::env::var_os("PITCHSTONE_DUMP").is_some() {
+        return Capture::new(add).source().map(drop);
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let output = command.args(["--exact", TEST, "--nocapture"]).env("PITCHSTONE_DUMP", "record, Distribute");
+    let printed = String::from_utf8(output.output().unwrap().stderr).unwrap();
+    let dumps: Vec<&str> = printed.split("// after ").skip(1).collect();
+    assert!(dumps[0].starts_with("record") && dumps[0].contains("par thread"), "{printed}");
+    assert!(dumps.len() > 1 && dumps[1..].iter().all(|dump| dump.starts_with("distribute")), "{printed}");
     Ok(())
 }

@@ -15,7 +15,7 @@ fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
 
 fn count(program: &Program, test: impl Fn(&Op) -> bool) -> usize {
     let mut found = 0;
-    ir::walk(&program.kernel.body, &mut |stmt| found += usize::from(test(&stmt.op)));
+    ir::walk(program.kernel.usual_body(), &mut |stmt| found += usize::from(test(&stmt.op)));
     found
 }
 
@@ -114,6 +114,9 @@ pinned! {
     an_index_that_every_item_uses_is_checked_at_the_launch ((0, 2), (0, 0), 0) =>
         kernel_fn!(|xs: Pull<u32>, n: usize, d: u32| Pull::from_fn(n.min(1 << 40), |i| xs[2 * i + 1] / d).push());
     an_index_under_a_condition_on_data_stays_in_the_kernel ((1, 0), (0, 0), 0) =>
+        kernel_fn!(|xs: Pull<u32>| xs.per_block(|x| if x > 0 { xs[x as usize] } else { 0 }));
+    // A shorter array takes the general version, which has the check.
+    a_constant_index_under_a_condition_refuses_no_launch ((0, 0), (0, 0), 0) =>
         kernel_fn!(|xs: Pull<u32>| xs.per_block(|x| if x > 0 { xs[7] } else { 0 }));
     a_cell_of_a_matrix_needs_no_check ((0, 2), (0, 0), 0) =>
         kernel_fn!(|xs: Pull<u32>, rows: usize, cols: usize| xs.reshape(rows, cols).enumerate().for_each_block(|(row, cells)| {
@@ -124,8 +127,8 @@ pinned! {
         kernel_fn!(|xs: Pull<u32>| xs.chunks(256).per_block(|c| c.resize(256, 0).compute().rev()));
     a_warp_needs_no_block_barrier ((0, 0), (0, 2), 1024) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(64).per_warp(|c| c.resize(64, 0).compute().rev()));
-    // 16 bytes between each two groups of four rows.
-    a_transposed_tile_is_padded ((0, 0), (2, 0), 4096 + 7 * 16) =>
+    // The version for misaligned launches needs the most: a word after each row.
+    a_transposed_tile_is_padded ((0, 0), (2, 0), 4096 + 32 * 4) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(1024).per_block(|c| c.resize(1024, 0).split_up(32).compute().transpose().flatten()));
     // For the ticket, the warps' totals and the look-back's result.
     a_scan_of_the_whole_grid_has_three_barriers ((0, 0), (3, 0), 16 + 128 + 16) =>

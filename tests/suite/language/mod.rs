@@ -26,7 +26,9 @@ macro_rules! both {
 
 mod arrays;
 mod cases;
+mod cliffs;
 mod cooperative;
+mod ending;
 mod floats;
 mod generated;
 mod integers;

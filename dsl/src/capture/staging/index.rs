@@ -1,14 +1,15 @@
-//! `a[i]` on arrays of a fixed size. An index that is not known chooses among all the elements.
+//! `a[i]` on arrays of a fixed size. The builder decides whether an index that is not known becomes selects, a
+//! table or local memory.
 
 use std::ops::{Deref, DerefMut};
 use std::thread;
 
-use pitchstone_codegen::ir::CheckKind;
+use pitchstone_codegen::ir::{self, CheckKind};
 
-use crate::capture::recorder::{check, here};
+use crate::capture::recorder::{build, check, here};
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, lit};
-use crate::value::{Value, select};
+use crate::value::{Leaf, Value, from_leaves, leaves, same_array};
 
 /// Whether `index < len`. If not, the kernel panics.
 #[track_caller]
@@ -19,18 +20,50 @@ pub fn in_bounds(index: Exp<usize>, len: Exp<usize>) -> Exp<bool> {
     ok
 }
 
-/// Chooses by the bits of the index, which takes one test for each bit.
+/// The scalars at each position of the elements' parts. Where a part is an array, all elements must have the same one.
+fn columns(elements: impl Iterator<Item = impl Value>) -> Vec<Result<Vec<ir::Value>, Leaf>> {
+    let rows: Vec<Vec<Leaf>> = elements.map(leaves).collect();
+    let column = |at: usize| {
+        let scalar = |row: &Vec<Leaf>| if let Leaf::Scalar(word) = row[at] { Some(word) } else { None };
+        let array = |leaf| if let Leaf::Array(id) = leaf { id } else { None };
+        let same = |so_far, row: &Vec<Leaf>| same_array(array(so_far), array(row[at]));
+        rows.iter()
+            .map(scalar)
+            .collect::<Option<_>>()
+            .ok_or_else(|| rows.iter().fold(Leaf::Array(None), same))
+    };
+    (0..rows.first().map_or(0, Vec::len)).map(column).collect()
+}
+
 fn choose<V: Value>(len: usize, index: Exp<usize>, element: impl Fn(usize) -> V) -> V {
     if let Some(known) = index.known() {
         return if known < len { element(known) } else { V::__blank() };
     }
-    let (mut candidates, mut bit): (Vec<V>, usize) = ((0..len).map(element).collect(), 1);
-    while candidates.len() > 1 {
-        let clear = (index & lit(bit)).is_zero();
-        candidates = candidates.chunks(2).map(|pair| select(clear, pair[0], pair[pair.len() - 1])).collect();
-        bit *= 2;
+    let pick = |values| Leaf::Scalar(build(|builder| builder.pick(values, index.word())));
+    from_leaves(
+        columns((0..len).map(element)).into_iter().map(|column| column.map_or_else(|array| array, pick)),
+    )
+}
+
+/// Makes `elements[index]` be `new`. Only the parts in which that differs from `old` are written.
+fn replace<V: Value>(elements: &mut [V], index: Exp<usize>, old: V, new: V) {
+    if let Some(known) = index.known() {
+        return elements.get_mut(known).into_iter().for_each(|element| *element = new);
     }
-    candidates.pop().unwrap_or_else(V::__blank)
+    let mut rows: Vec<Vec<Leaf>> = elements.iter().copied().map(leaves).collect();
+    let parts = columns(elements.iter().copied()).into_iter().zip(leaves(old).into_iter().zip(leaves(new)));
+    for (at, (column, (_, new))) in parts.enumerate().filter(|(_, (_, (old, new)))| old != new) {
+        let changed: Vec<Leaf> = match (column, new) {
+            (Ok(values), Leaf::Scalar(word)) => build(|builder| builder.put(values, index.word(), word))
+                .into_iter()
+                .map(Leaf::Scalar)
+                .collect(),
+            (Err(Leaf::Array(theirs)), Leaf::Array(mine)) => vec![same_array(theirs, mine); rows.len()],
+            _ => unreachable!("values of one type have the same parts"),
+        };
+        rows.iter_mut().zip(changed).for_each(|(row, leaf)| row[at] = leaf);
+    }
+    elements.iter_mut().zip(rows).for_each(|(element, row)| *element = from_leaves(row));
 }
 
 /// Reads an element of an array of run-time values.
@@ -97,11 +130,7 @@ impl<V: Value, const N: usize> Slots<V> for [V; N] {
     #[track_caller]
     fn __slot(&mut self, index: Exp<usize>) -> Slot<'_, V> {
         let value = self.__get(index);
-        Slot::new(value, move |new| {
-            for (at, element) in self.iter_mut().enumerate() {
-                *element = select(index.equals(lit(at)), new, *element);
-            }
-        })
+        Slot::new(value, move |new| replace(self, index, value, new))
     }
 }
 

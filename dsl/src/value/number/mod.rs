@@ -9,7 +9,7 @@ mod types;
 use std::marker::PhantomData;
 use std::sync::MutexGuard;
 
-use pitchstone_codegen::build::Builder;
+use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, Binary, Expr, Scalar, Type, Unary};
 
 pub use compare::{Compare, ge, gt, le, lt};

@@ -151,6 +151,7 @@ impl Module {
         cuda_source(kernel, Linkage::C).0.hash(&mut code);
         let name = format!("{}/{:08x}", kernel.name, code.finish() as u32);
         let mut missed = self.missed.lock().unwrap_or_else(PoisonError::into_inner);
+        let kernel = &mutation::version_for(kernel, launch.words);
         for (index, (level, at)) in mutation::barriers(kernel).into_iter().enumerate() {
             if !missed.contains(&index) {
                 let fault =

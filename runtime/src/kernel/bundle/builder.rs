@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{panic, thread};
 
 use pitchstone_codegen::Program;
-use pitchstone_codegen::toolchain::{Arch, Compiled, Compiler, Environment};
+use pitchstone_codegen::toolchain::{Arch, BadArch, Compiled, Compiler, Environment};
 use pitchstone_dsl::KernelFn;
 
 use super::{Bundle, Supply, format};
@@ -67,7 +67,7 @@ impl BundleBuilder {
     pub fn build(self) -> Result<Bundle> {
         let mut archs = Vec::new();
         for arch in &self.archs {
-            let arch: Arch = arch.parse().map_err(Error::toolchain)?;
+            let arch: Arch = arch.parse().map_err(|bad: BadArch| Error::toolchain(bad.into()))?;
             archs.extend(Some(arch).filter(|arch| !archs.contains(arch)));
         }
         if archs.is_empty() || self.programs.is_empty() {

@@ -187,6 +187,7 @@ mod tests {
             source: String::new(),
             source_map: Default::default(),
             plan: Default::default(),
+            dumps: String::new(),
         };
         let whole = write(13, &[program], &[Arch::SM_90], &[compiled]);
         let Image { code, ptx, .. } = &read(&whole).unwrap().entries[0].images[0];

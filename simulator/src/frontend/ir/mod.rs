@@ -49,7 +49,8 @@ pub fn load(kernel: &ir::Kernel) -> Result<Program> {
         fault_record: None,
         files: HashMap::new(),
     };
-    match loader.declare().and_then(|()| loader.block(&kernel.body)) {
+    let body = kernel.all_versions();
+    match loader.declare(&body).and_then(|()| loader.block(&body)) {
         Ok(()) => Ok(loader.code.finish()),
         Err(why) => {
             let at = loader.code.origin.source.map(|line| format!(" at {line}")).unwrap_or_default();
@@ -77,7 +78,7 @@ fn vector(ty: Option<Type>, count: usize) -> Refusal<Type> {
 
 impl Loader<'_> {
     /// Lays out parameters, buffers and variables.
-    fn declare(&mut self) -> Refusal {
+    fn declare(&mut self, body: &ir::Block) -> Refusal {
         let kernel = self.kernel;
         require((1..=device::MAX_THREADS_PER_BLOCK).contains(&kernel.threads), || {
             format!("a block cannot have {} threads", kernel.threads)
@@ -89,7 +90,7 @@ impl Loader<'_> {
             let placed = self.code.param(param.size(), param.size()).ok_or("its parameters are too large")?;
             let base = Preset::Param { offset: placed.offset, size: placed.size };
             match param {
-                ir::Param::Field { temp, .. } | ir::Param::Len { temp, .. } => {
+                ir::Param::Field { temp, .. } | ir::Param::Len { temp, .. } | ir::Param::Planned(temp) => {
                     let reg = self.code.preset(base);
                     self.temps.insert(temp.id, reg);
                 }
@@ -102,7 +103,7 @@ impl Loader<'_> {
             }
         }
         for (id, buffer) in (0..).map(ir::BufferId).zip(&kernel.buffers) {
-            if let Some(&base) = pointers.get(&id) {
+            if let Some(&base) = pointers.get(&kernel.pointer_of(id)) {
                 self.add_buffer(id, buffer, Space::Global, base, u64::MAX, Reg::ZERO);
             }
         }
@@ -111,7 +112,7 @@ impl Loader<'_> {
             self.code.copy(var, Reg::ZERO);
             self.vars.push(var);
         }
-        self.declare_allocated(&kernel.body)
+        self.declare_allocated(body)
     }
 
     fn add_buffer(
@@ -203,8 +204,16 @@ impl Loader<'_> {
         let Loaded { index, tag } = self.buffer(place.buffer)?;
         let Buffer { space, element, .. } = self.code.program.buffers[index as usize];
         let plain = Access::new(space, ty.size(), count);
-        let access = Access { buffer: index, scale: element, offset: place.offset.into(), ..plain };
-        Ok((access, vec![self.value(place.index)?, tag]))
+        let access =
+            Access { buffer: index, scale: element, offset: i64::from(place.offset) as u64, ..plain };
+        let mut index = self.value(place.index)?;
+        if place.index.ty().is_signed() {
+            // The extension is part of the access, which counts as one instruction.
+            let counted = std::mem::replace(&mut self.code.counted, false);
+            index = self.code.value(ops::cast(place.index.ty(), Type::U64), &[index]);
+            self.code.counted = counted;
+        }
+        Ok((access, vec![index, tag]))
     }
 
     /// Emits an access whose results are zeros where `guard` is false.
@@ -319,7 +328,7 @@ impl Loader<'_> {
                 self.code.branch(top);
                 self.code.place(end);
             }
-            ir::Op::For { label, index, start, end, step, body } => {
+            ir::Op::For { label, index, start, end, step, body, .. } => {
                 let [start, bound, step] = [self.value(*start)?, self.value(*end)?, self.value(*step)?];
                 let (counter, top, end) = (self.define(*index), self.code.label(), self.code.label());
                 self.code.copy(counter, start);
@@ -346,6 +355,9 @@ impl Loader<'_> {
                 require(tag != Reg::ZERO, || "a global buffer has no `Alloc`".into())?;
                 self.code.counted = false;
                 self.code.compute(ops::binary(Binary::Add, Type::U64), tag, &[tag, two]);
+            }
+            ir::Op::Pick { .. } | ir::Op::Put { .. } => {
+                return Err("it still has arrays of values: lower it".into());
             }
             ir::Op::Par { .. } | ir::Op::Lanes { .. } | ir::Op::Region { .. } => {
                 return Err("it still has levels: lower it".into());
@@ -382,6 +394,19 @@ impl Loader<'_> {
                     matches!(op, Binary::Div | Binary::Rem) && a.ty().is_int() && b.known().is_none();
                 (Op::Compute(ops::binary(op, a.ty())), vec![a, b])
             }
+            Expr::Packed(op, ty, a, b) => {
+                typed(ty.is_half() && op.accepts(ty) && [a.ty(), b.ty(), temp.ty] == [Type::U32; 3])?;
+                (Op::Compute(Compute::active(move |[a, b, ..]| ir::packed(op, ty, a, b).bits())), vec![a, b])
+            }
+            Expr::Lookup(table, ty, index) => {
+                let entries =
+                    self.kernel.tables.get(table.0 as usize).ok_or("a table does not exist")?.clone();
+                typed(ty == temp.ty && index.ty().is_unsigned())?;
+                let entry =
+                    move |[index, ..]: [u64; 4]| entries.get(index as usize).map_or(0, |entry| entry.bits());
+                (Op::Compute(Compute::active(entry)), vec![index])
+            }
+            Expr::Blocked(_) => return Err("it still has a choice of layout: lower it".into()),
             Expr::MulAdd(a, b, c) => {
                 typed(matches!(temp.ty, Type::F32 | Type::F64) && [a.ty(), b.ty(), c.ty()] == [temp.ty; 3])?;
                 (Op::Compute(ops::mul_add(temp.ty)), vec![a, b, c])

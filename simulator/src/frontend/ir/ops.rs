@@ -68,6 +68,7 @@ pub fn binary(op: Binary, ty: Type) -> Compute {
     let common = match ty {
         Type::F32 => on_floats!(single),
         Type::F64 => on_floats!(f64::from_bits),
+        Type::F16 | Type::BF16 => None,
         _ => on_integers(op, ty),
     };
     common.unwrap_or_else(|| Compute::active(move |[a, b, ..]| by_table(op, ty, a, b)))

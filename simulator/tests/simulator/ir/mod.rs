@@ -160,7 +160,7 @@ impl Writer {
     pub fn repeat(&mut self, end: Value, body: impl FnOnce(&mut Writer, Value)) {
         let (label, index) = (self.kernel.new_label(), self.kernel.new_temp(Type::U32, None));
         let body = self.nested(|w| body(w, index.into()));
-        self.push(Op::For { label, index, start: u(0), end, step: u(1), body });
+        self.push(Op::For { label, index, start: u(0), end, step: u(1), hint: LoopHint::None, body });
     }
 
     pub fn run(&self, blocks: u32) -> Result<Outcome> {

@@ -134,7 +134,7 @@ fn races_are_found_exactly_when_some_pair_of_accesses_is_unordered() {
             };
             let offset = rng.random_range(0..8 / ty.size()) * ty.size();
             let (mut place, mut guard) =
-                (Place { offset, ..at(xs, u(0)) }, w.binary(Eq, w.global, u(thread)));
+                (Place { offset: offset as i32, ..at(xs, u(0)) }, w.binary(Eq, w.global, u(thread)));
             let (value, mut starts) = (Value::int(ty, 1), vec![(thread, offset)]);
             // In some programs it is mostly whole warps that access rows, for which there is a shorter record.
             if program % 4 == 0 && ty != Type::U8 && kind != 0 {

@@ -1,0 +1,288 @@
+//! An integer as a polynomial over *atoms*: the values that are not sums or products, such as parameters, loop indices,
+//! quotients and loads.
+//!
+//! An index is affine in its loop and thread indices, with coefficients that may be launch constants. So
+//! `(row - 1) * cols + col` is `cols·row + col - cols`, whose stride along `row` is `cols`.
+//!
+//! Machine integers wrap, so there are two readings. [`Poly::exact`] opens only the operations whose intervals show that
+//! they cannot wrap, and equals the value. [`Poly::modular`] opens them all, and equals the value modulo 2^bits, which is
+//! enough for strides, alignments and addresses.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::bounds::{Bounds, Interval, binary_interval, product};
+use crate::builder::Builder;
+use crate::ir::{Binary, Expr, Temp, Type, Value};
+
+/// How many operations one reading opens, and how large a polynomial may grow. These keep capture time linear.
+const MOST_OPENED: u32 = 48;
+const MOST_TERMS: usize = 24;
+const MOST_FACTORS: usize = 6;
+
+/// A product of atoms, in order. The empty product is 1.
+pub(crate) type Monomial = SmallVec<[Temp; 2]>;
+
+/// A sum of monomials, each with a coefficient that is not zero, in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Poly(Vec<(Monomial, i128)>);
+
+impl Poly {
+    pub fn constant(value: i128) -> Poly {
+        Poly(if value == 0 { Vec::new() } else { vec![(Monomial::new(), value)] })
+    }
+
+    pub fn atom(temp: Temp) -> Poly {
+        Poly(vec![(smallvec![temp], 1)])
+    }
+
+    /// A polynomial that equals `value`.
+    pub fn exact(b: &Builder, value: Value) -> Poly {
+        Reader { b, fuel: MOST_OPENED, wraps: false }.read(value)
+    }
+
+    /// A polynomial that equals `value` modulo 2^bits of its type. Its coefficients lie in the signed range of that type.
+    pub fn modular(b: &Builder, value: Value) -> Poly {
+        Reader { b, fuel: MOST_OPENED, wraps: true }.read(value).reduced(value.ty())
+    }
+
+    /// `high - low - gap`, which is not negative exactly if `low + gap <= high`.
+    pub fn slack(b: &Builder, low: Value, gap: i128, high: Value) -> Option<Poly> {
+        Poly::exact(b, high).minus(&Poly::exact(b, low))?.offset(-gap)
+    }
+
+    /// What the operation that defines an atom would give if it did not wrap.
+    pub fn unwrapped(b: &Builder, atom: Temp) -> Option<Poly> {
+        Reader { b, fuel: MOST_OPENED, wraps: false }.operation(b.def(atom.into())?)
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = (&[Temp], i128)> {
+        self.0.iter().map(|(monomial, factor)| (&monomial[..], *factor))
+    }
+
+    pub fn atoms(&self) -> impl Iterator<Item = Temp> {
+        self.0.iter().flat_map(|term| term.0.iter().copied())
+    }
+
+    /// Its term without an atom.
+    pub fn constant_term(&self) -> i128 {
+        self.0.first().filter(|term| term.0.is_empty()).map_or(0, |term| term.1)
+    }
+
+    /// Its value, if it has no atom.
+    pub fn known(&self) -> Option<i128> {
+        self.atoms().next().is_none().then(|| self.constant_term())
+    }
+
+    /// The atom that it is.
+    pub fn as_atom(&self) -> Option<Temp> {
+        self.atoms().next().filter(|&atom| *self == Poly::atom(atom))
+    }
+
+    /// The atom that becomes known last.
+    pub fn newest(&self, b: &Builder) -> Option<Temp> {
+        self.atoms().max_by_key(|&atom| (b.age(atom.into()), atom.id))
+    }
+
+    /// The terms whose monomials pass `keep`.
+    pub fn filtered(&self, keep: impl Fn(&[Temp]) -> bool) -> Poly {
+        Poly(self.0.iter().filter(|term| keep(&term.0)).cloned().collect())
+    }
+
+    fn add_term(&mut self, monomial: Monomial, factor: i128) -> Option<()> {
+        match self.0.binary_search_by(|term| term.0.cmp(&monomial)) {
+            Ok(at) => self.0[at].1 = self.0[at].1.checked_add(factor)?,
+            Err(at) => self.0.insert(at, (monomial, factor)),
+        }
+        self.0.retain(|term| term.1 != 0);
+        (self.0.len() <= MOST_TERMS).then_some(())
+    }
+
+    /// `self + factor * other`. Like all arithmetic here, it gives `None` if the result is too large.
+    pub fn plus(mut self, factor: i128, other: &Poly) -> Option<Poly> {
+        other
+            .0
+            .iter()
+            .try_for_each(|(monomial, own)| self.add_term(monomial.clone(), own.checked_mul(factor)?))?;
+        Some(self)
+    }
+
+    pub fn minus(self, other: &Poly) -> Option<Poly> {
+        self.plus(-1, other)
+    }
+
+    pub fn offset(self, by: i128) -> Option<Poly> {
+        self.plus(1, &Poly::constant(by))
+    }
+
+    pub fn scaled(&self, factor: i128) -> Option<Poly> {
+        Poly::default().plus(factor, self)
+    }
+
+    pub fn times(&self, other: &Poly) -> Option<Poly> {
+        let mut result = Poly::default();
+        for ((left, x), (right, y)) in
+            self.0.iter().flat_map(|left| other.0.iter().map(move |right| (left, right)))
+        {
+            let mut monomial: Monomial = left.iter().chain(right).copied().collect();
+            monomial.sort_unstable();
+            (monomial.len() <= MOST_FACTORS).then_some(())?;
+            result.add_term(monomial, x.checked_mul(*y)?)?;
+        }
+        Some(result)
+    }
+
+    /// `(coefficient, rest)` such that it is `coefficient * atom + rest`. `None` if it is not linear in `atom`.
+    pub fn split(&self, atom: Temp) -> Option<(Poly, Poly)> {
+        let mut coefficient = Poly::default();
+        for (monomial, factor) in self.0.iter().filter(|term| term.0.contains(&atom)) {
+            let others: Monomial = monomial.iter().copied().filter(|&other| other != atom).collect();
+            (others.len() + 1 == monomial.len()).then_some(())?;
+            coefficient.add_term(others, *factor)?;
+        }
+        Some((coefficient, self.filtered(|monomial| !monomial.contains(&atom))))
+    }
+
+    /// The polynomial with `by` in the place of `atom`, in which it must be linear.
+    pub fn substituted(&self, atom: Temp, by: &Poly) -> Option<Poly> {
+        let (coefficient, rest) = self.split(atom)?;
+        rest.plus(1, &coefficient.times(by)?)
+    }
+
+    /// `self / divisor`, if the divisor is one term that divides each of these.
+    pub fn divided(&self, divisor: &Poly) -> Option<Poly> {
+        let [(atoms, by)] = &divisor.0[..] else { return None };
+        let mut quotient = Poly::default();
+        for (monomial, factor) in &self.0 {
+            let mut rest = monomial.clone();
+            for atom in atoms {
+                rest.remove(rest.iter().position(|other| other == atom)?);
+            }
+            quotient.add_term(rest, (factor % by == 0).then(|| factor / by)?)?;
+        }
+        Some(quotient)
+    }
+
+    fn reduced(mut self, ty: Type) -> Poly {
+        let spare = i128::BITS - ty.bits();
+        self.0.iter_mut().for_each(|term| term.1 = term.1 << spare >> spare);
+        self.0.retain(|term| term.1 != 0);
+        self
+    }
+
+    /// Its least and greatest value, from the intervals of its atoms. An end that is too large saturates.
+    pub fn interval(&self, b: &Builder) -> Interval {
+        self.0.iter().fold((0, 0), |(low, high): Interval, (monomial, factor)| {
+            let natural = monomial.iter().all(|&atom| b.bounds(atom.into()).low >= 0);
+            let start = Some((*factor, *factor));
+            let term = monomial.iter().fold(start, |so_far, &atom| {
+                so_far.and_then(|(low, high)| product(Bounds { low, high, zeros: 0 }, b.bounds(atom.into())))
+            });
+            let (least, most) = term.unwrap_or(match (natural, *factor > 0) {
+                (true, true) => (0, i128::MAX),
+                (true, false) => (i128::MIN, 0),
+                (false, _) => (i128::MIN, i128::MAX),
+            });
+            let add =
+                |x: i128, y: i128, end: i128| if x == end || y == end { end } else { x.saturating_add(y) };
+            (add(low, least, i128::MIN), add(high, most, i128::MAX))
+        })
+    }
+
+    /// How many low bits are zero in each term that has an atom. So its value is its constant term modulo that power
+    /// of two.
+    pub fn zeros(&self, b: &Builder) -> u32 {
+        let varying = self.terms().filter(|term| !term.0.is_empty());
+        varying.map(|(monomial, factor)| term_zeros(b, monomial, factor)).min().unwrap_or(64).min(64)
+    }
+
+    /// Computes it in `ty`, wrapping. Older atoms come first, so that neighbouring indices share their first operations,
+    /// and the launch constants that multiply a varying atom are gathered into one.
+    pub fn emit(&self, b: &mut Builder, ty: Type) -> Value {
+        let Some(newest) = self.newest(b) else { return Value::int(ty, self.constant_term() as u64) };
+        if b.is_launch_constant(newest.into()) && ty != Type::U64 && self.as_atom().is_none() {
+            let whole = self.emit(b, Type::U64);
+            return b.cast(whole, ty);
+        }
+        let mut coefficient = Poly::default();
+        for (monomial, factor) in self.0.iter().filter(|term| term.0.contains(&newest)) {
+            let mut others = monomial.clone();
+            others.remove(others.iter().position(|&atom| atom == newest).unwrap_or(0));
+            coefficient.0.push((others, *factor));
+        }
+        coefficient.0.sort_unstable();
+        let (rest, atom) =
+            (self.filtered(|monomial| !monomial.contains(&newest)).emit(b, ty), b.in_scope(newest.into()));
+        let atom = b.cast(atom, ty);
+        if coefficient.known() == Some(-1) {
+            return b.sub(rest, atom);
+        }
+        let coefficient = coefficient.emit(b, ty);
+        let term = b.mul(atom, coefficient);
+        b.add(rest, term)
+    }
+}
+
+/// How many low bits of `factor * monomial` are zero.
+pub(crate) fn term_zeros(b: &Builder, monomial: &[Temp], factor: i128) -> u32 {
+    factor.trailing_zeros() + monomial.iter().map(|&atom| b.bounds(atom.into()).zeros).sum::<u32>()
+}
+
+struct Reader<'a> {
+    b: &'a Builder,
+    fuel: u32,
+    /// Whether the result need only be right modulo 2^bits.
+    wraps: bool,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, value: Value) -> Poly {
+        let temp = match value {
+            Value::Const(constant) => return Poly::constant(constant.int()),
+            Value::Temp(temp) => temp,
+        };
+        let def = self.b.def(value).filter(|&def| self.fuel > 0 && (self.wraps || self.cannot_wrap(def)));
+        self.fuel = self.fuel.saturating_sub(1);
+        let opened = def.and_then(|def| self.operation(def));
+        opened.map_or_else(|| Poly::atom(temp), |poly| if self.wraps { poly.reduced(temp.ty) } else { poly })
+    }
+
+    /// The constant of `x + constant`, where adding a number above half of the range means subtracting.
+    fn addend(&self, value: Value) -> Option<i128> {
+        let spare = 64 - value.ty().bits();
+        value.known().map(|bits| i128::from((bits << spare) as i64 >> spare))
+    }
+
+    fn cannot_wrap(&self, def: Expr) -> bool {
+        let interval = match def {
+            Expr::Cast(x, _) => Some((self.b.bounds(x).low, self.b.bounds(x).high)),
+            Expr::Binary(Binary::Add, x, y) if let Some(addend) = self.addend(y) => {
+                Some((self.b.bounds(x).low + addend, self.b.bounds(x).high + addend))
+            }
+            Expr::Binary(op, x, y) => binary_interval(op, x.ty(), self.b.bounds(x), self.b.bounds(y)),
+            _ => None,
+        };
+        interval.is_some_and(|(low, high)| Bounds { low, high, zeros: 0 }.fits(def.ty()))
+    }
+
+    fn operation(&mut self, def: Expr) -> Option<Poly> {
+        if !def.ty().is_int() || def.operands().any(|operand| !operand.ty().is_int()) {
+            return None;
+        }
+        match def {
+            // What wrapped in a narrow type is not right modulo the wide one.
+            Expr::Cast(x, to) if self.wraps && to.bits() > x.ty().bits() => Some(Poly::exact(self.b, x)),
+            Expr::Cast(x, _) => Some(self.read(x)),
+            Expr::Binary(Binary::Add, x, y) if let Some(addend) = self.addend(y) => {
+                self.read(x).offset(addend)
+            }
+            Expr::Binary(Binary::Add, x, y) => self.read(x).plus(1, &self.read(y)),
+            Expr::Binary(Binary::Sub, x, y) => self.read(x).minus(&self.read(y)),
+            Expr::Binary(Binary::Mul, x, y) => self.read(x).times(&self.read(y)),
+            Expr::Binary(Binary::Shl, x, Value::Const(count)) => {
+                self.read(x).scaled(1 << (count.bits() as u32 % x.ty().bits()))
+            }
+            Expr::Unary(crate::ir::Unary::Neg, x) => self.read(x).scaled(-1),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Finds neighbouring accesses in straight-line code that one wider access can replace.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::affine::{Poly, term_zeros};
+use super::sectors::VECTOR_BYTES;
+use crate::builder::Builder;
+use crate::ir::{Binary, BufferId, Expr, Level, Op, Place, Space, Stmt, Type, Value};
+
+/// Accesses that fill `bytes` bytes between them.
+pub(crate) struct Run {
+    pub buffer: BufferId,
+    /// The index from which `offset` counts bytes.
+    pub base: Value,
+    pub offset: i64,
+    pub bytes: u32,
+    /// Whether the address is a multiple of `bytes` whenever the buffer's is.
+    pub follows_buffer: bool,
+    /// Each access's position among the statements, and its offset in the run.
+    pub members: Vec<(usize, u32)>,
+    /// The scalar of the wide access.
+    pub word: Type,
+}
+
+/// Loads, or stores, of one buffer at constant distances, with nothing between them that could interfere.
+struct Family {
+    buffer: BufferId,
+    base: Value,
+    by_offset: BTreeMap<i64, (usize, Type)>,
+}
+
+/// `guard_of` gives the parts of a guard that matter; only accesses that agree on them are merged.
+pub(crate) fn find(b: &Builder, stmts: &[Stmt], guard_of: impl Fn(Value) -> Vec<Value>) -> Vec<Run> {
+    let mut families: Vec<Family> = Vec::new();
+    let mut open = FxHashMap::<BufferId, FxHashMap<(Value, Vec<Value>, bool), usize>>::default();
+    for (position, Stmt { op, .. }) in stmts.iter().enumerate() {
+        let (Place { buffer, index, offset }, guard, ty, stores) = match *op {
+            Op::Load { ref to, from, guard } if to.len() == 1 => (from, guard, to[0].ty, false),
+            Op::Store { to, ref values, guard } if values.len() == 1 => (to, guard, values[0].ty(), true),
+            _ => {
+                op.places().for_each(|(place, _)| drop(open.remove(&place.buffer)));
+                continue;
+            }
+        };
+        let open = open.entry(buffer).or_default();
+        let (base, elements) = b.split(index);
+        let bytes = elements.checked_mul(b.kernel.buffer(buffer).layout.size.into());
+        let Some(offset) =
+            bytes.filter(|bytes| bytes.unsigned_abs() < 1 << 40).map(|bytes| bytes + i64::from(offset))
+        else {
+            open.clear();
+            continue;
+        };
+        let key = (base, guard_of(guard), stores);
+        let repeats = open.get(&key).is_some_and(|&at| families[at].by_offset.contains_key(&offset));
+        if stores || open.keys().next().is_some_and(|other| other.2) {
+            open.retain(|other, _| *other == key && !repeats);
+        }
+        let at = *open.entry(key).or_insert_with(|| {
+            families.push(Family { buffer, base, by_offset: BTreeMap::new() });
+            families.len() - 1
+        });
+        families[at].by_offset.entry(offset).or_insert((position, ty));
+    }
+    families.iter().flat_map(|family| family.runs(b)).collect()
+}
+
+impl Family {
+    fn runs(&self, b: &Builder) -> Vec<Run> {
+        let (mut runs, mut covered) = (Vec::new(), i64::MIN);
+        if self.by_offset.len() < 2 {
+            return runs;
+        }
+        let size = b.kernel.buffer(self.buffer).layout.size;
+        let start = Poly::modular(b, self.base).scaled(size.into()).unwrap_or_default();
+        for &offset in self.by_offset.keys() {
+            let widths = [VECTOR_BYTES, 8, 4, 2].into_iter().filter(|_| offset >= covered);
+            if let Some(run) = widths.into_iter().find_map(|bytes| self.run(b, &start, offset, bytes)) {
+                covered = offset + i64::from(run.bytes);
+                runs.push(run);
+            }
+        }
+        runs
+    }
+
+    /// `start` is the base in bytes.
+    fn run(&self, b: &Builder, start: &Poly, offset: i64, bytes: u32) -> Option<Run> {
+        let buffer = b.kernel.buffer(self.buffer);
+        let phase = if b.bounds(self.base).zeros + buffer.layout.size.trailing_zeros() >= bytes.ilog2() {
+            Some(0)
+        } else {
+            (start.zeros(b) >= bytes.ilog2()).then(|| start.constant_term())
+        };
+        // An alignment that only the device knows is worth a test for the widest access alone, and only if the lanes of a
+        // warp are likely to agree on it: it depends on a width, or on where a chunk ends.
+        let is_shape = |&atom: &crate::ir::Temp| {
+            b.is_launch_constant(atom.into())
+                || matches!(b.def(atom.into()), Some(Expr::Binary(Binary::Min, ..) | Expr::Select(..)))
+        };
+        let testable = || {
+            let mut terms = start.terms().filter(|(monomial, _)| !monomial.is_empty());
+            terms.all(|(monomial, factor)| {
+                term_zeros(b, monomial, factor) >= bytes.ilog2() || monomial.iter().any(is_shape)
+            })
+        };
+        let (follows_buffer, global) = (phase.is_some(), matches!(buffer.space, Space::Global(_)));
+        let aligned = match phase {
+            Some(phase) => (phase + i128::from(offset)) % i128::from(bytes) == 0,
+            None => global && bytes == VECTOR_BYTES && testable(),
+        };
+        if !aligned || matches!(buffer.space, Space::Group { level: Level::Thread, .. }) {
+            return None;
+        }
+        let (mut members, mut types, mut filled) = (Vec::new(), Vec::new(), 0);
+        while filled < bytes {
+            let &(position, ty) = self.by_offset.get(&(offset + i64::from(filled)))?;
+            members.push((position, filled));
+            types.push(ty);
+            filled += ty.size();
+        }
+        let natural = members.iter().zip(&types).all(|(&(_, within), ty)| within % ty.size() == 0);
+        let word = if types.iter().all(|&ty| ty == types[0]) && types[0].size() >= 4 {
+            types[0]
+        } else {
+            match (types.iter().any(|ty| ty.size() == 8), bytes) {
+                (true, _) => Type::U64,
+                (false, 2) => Type::U16,
+                (false, _) => Type::U32,
+            }
+        };
+        let (buffer, base) = (self.buffer, self.base);
+        (filled == bytes && natural && members.len() > 1).then_some(Run {
+            buffer,
+            base,
+            offset,
+            bytes,
+            follows_buffer,
+            members,
+            word,
+        })
+    }
+}

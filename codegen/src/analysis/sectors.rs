@@ -1,0 +1,228 @@
+//! Estimates the 32-byte sectors that a warp asks for, in the two ways of handing items to its lanes.
+//!
+//! In the *striped* layout neighbouring lanes take neighbouring items, and each access is as wide as a scalar. In the
+//! *blocked* layout each lane takes a run of neighbours. That allows accesses of up to 16 bytes, but any access that stays
+//! narrow has its lanes a whole run apart, and so asks for several times the sectors.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::affine::Poly;
+use super::stride::{Alignment, Strides};
+use crate::builder::Builder;
+use crate::ir::{AccessKind, BufferId, LoopHint, Op, Space, Stmt, Value};
+
+/// The widest access to memory, in bytes.
+pub(crate) const VECTOR_BYTES: u32 = 16;
+
+/// The most bytes of one array that a lane takes in one run.
+const MOST_RUN_BYTES: u64 = 64;
+
+const SECTOR_BYTES: u64 = 32;
+
+/// Constant distances beyond this are not tracked.
+const MOST_DISTANCE: i128 = 1 << 40;
+
+/// The loads, or the stores, of one global buffer whose addresses differ by constants.
+struct Family {
+    buffer: BufferId,
+    /// The address in bytes from the start of the buffer, without its constant term.
+    base: Poly,
+    /// Bytes from one item to the next; `None` if that is no constant.
+    stride: Option<i64>,
+    /// The constant term and the size of each access.
+    members: BTreeSet<(i64, u32)>,
+    /// Whether nothing but alignment keeps the accesses of a run from being merged.
+    mergeable: bool,
+}
+
+/// The global accesses of a loop's body.
+pub(crate) struct Traffic<'a> {
+    pub strides: Strides<'a>,
+    families: Vec<Family>,
+    by_key: FxHashMap<(BufferId, Poly, AccessKind), usize>,
+    b: &'a Builder,
+}
+
+/// What a launch must satisfy for the accesses of a blocked layout to be wide.
+#[derive(Clone, Default)]
+pub(crate) struct Needs {
+    /// Buffers and launch constants, each with the number of low bits that must be zero.
+    pub addresses: Vec<(BufferId, u32)>,
+    pub multiples: Vec<(Value, u32)>,
+}
+
+/// The cost of a layout.
+#[derive(Default)]
+pub(crate) struct Estimate {
+    pub sectors: u64,
+    /// The bytes that one lane accesses.
+    pub bytes: u64,
+    pub needs: Needs,
+}
+
+impl<'a> Traffic<'a> {
+    pub fn new(b: &'a Builder, strides: Strides<'a>, body: &[Stmt]) -> Traffic<'a> {
+        let mut traffic = Traffic { strides, families: Vec::new(), by_key: FxHashMap::default(), b };
+        traffic.block(body, true);
+        traffic
+    }
+
+    /// `steady` says whether all items of a run reach the block together.
+    fn block(&mut self, block: &[Stmt], steady: bool) {
+        for Stmt { op, .. } in block {
+            for (place, access) in op.places() {
+                let buffer = self.b.kernel.buffer(place.buffer);
+                let (size, Space::Global(_)) = (buffer.layout.size, &buffer.space) else { continue };
+                let address = Poly::modular(self.b, place.index).scaled(size.into()).unwrap_or_default();
+                let (base, offset) = (address.filtered(|atoms| !atoms.is_empty()), address.constant_term());
+                let stride = self.strides.of(place.index).and_then(|stride| stride.checked_mul(size.into()));
+                if access.atomic && stride.is_none() {
+                    continue;
+                }
+                let next = self.families.len();
+                let at = *self.by_key.entry((place.buffer, base.clone(), access.kind)).or_insert(next);
+                if at == next {
+                    let (buffer, members) = (place.buffer, BTreeSet::new());
+                    self.families.push(Family { buffer, base, stride, members, mergeable: true });
+                }
+                let family = &mut self.families[at];
+                let offset = offset.clamp(-MOST_DISTANCE, MOST_DISTANCE) as i64 + i64::from(place.offset);
+                family.members.insert((offset, access.bytes));
+                family.mergeable &= steady && !access.atomic && self.strides.is_steady(access.guard);
+            }
+            if op.is_structured() && !matches!(op, Op::For { hint: LoopHint::Cold, .. }) {
+                let mut steady = steady;
+                op.operands(|operand| steady &= self.strides.of(operand) == Some(0));
+                op.blocks().for_each(|inner| self.block(inner, steady));
+            }
+        }
+    }
+
+    fn moving(&self) -> impl Iterator<Item = &Family> {
+        self.families.iter().filter(|family| family.stride != Some(0))
+    }
+
+    /// How many loads and stores one item has, whose addresses differ from the next item's.
+    pub fn accesses(&self) -> u64 {
+        self.moving().map(|family| family.members.len() as u64).sum()
+    }
+
+    /// The size of the widest of those accesses.
+    pub fn widest_access(&self) -> u32 {
+        self.moving().flat_map(|family| &family.members).map(|member| member.1).max().unwrap_or(0)
+    }
+
+    /// The shortest run that gives some array accesses of 16 bytes, within the limit on a lane's bytes.
+    pub fn longest_run(&self) -> u64 {
+        let fitting = |stride: u64| {
+            let run = u64::from(VECTOR_BYTES) >> stride.trailing_zeros().min(VECTOR_BYTES.ilog2());
+            run.min(1 << (MOST_RUN_BYTES / stride).max(1).ilog2())
+        };
+        self.moving().filter_map(|family| Some(fitting(family.stride?.unsigned_abs()))).min().unwrap_or(1)
+    }
+
+    /// The cost of `run` items for each lane, when neighbouring lanes take neighbouring items.
+    pub fn striped(&self, run: u64) -> Estimate {
+        let mut estimate = Estimate::default();
+        for family in self.moving() {
+            for &(offset, size) in &family.members {
+                // A gather is taken to have some locality, so that spreading its lanes out is not free.
+                let stride = family.stride.map_or(size.into(), i64::unsigned_abs);
+                let straddles =
+                    family.stride.is_some() && offset % SECTOR_BYTES as i64 >= stride as i64 || offset < 0;
+                estimate.sectors += run * (stride + u64::from(straddles)).min(SECTOR_BYTES);
+                estimate.bytes += run * u64::from(size);
+            }
+        }
+        estimate
+    }
+
+    /// The cost when each lane takes `run` neighbouring items. `None` if no access would be wider than a scalar.
+    pub fn blocked(&mut self, run: u64) -> Option<Estimate> {
+        let (mut estimate, mut merges) = (Estimate::default(), false);
+        let rows_fit = self.rows_fit(run, &mut estimate.needs);
+        for family in self.families.iter().filter(|family| family.stride != Some(0)) {
+            let sizes = family.members.iter().map(|member| u64::from(member.1));
+            let Some(stride) = family.stride.filter(|stride| stride.unsigned_abs() < 1 << 20 && rows_fit)
+            else {
+                // With a run of one the body is a lane's whole run, so its lanes are far apart.
+                let spread = if run == 1 { SECTOR_BYTES } else { run };
+                estimate.sectors +=
+                    sizes.clone().map(|size| run * (spread * size).min(SECTOR_BYTES)).sum::<u64>();
+                estimate.bytes += run * sizes.sum::<u64>();
+                continue;
+            };
+            let in_run =
+                |&(offset, size): &(i64, u32)| (0..run as i64).map(move |n| (offset + n * stride, size));
+            let members: BTreeSet<(i64, u32)> = family.members.iter().flat_map(in_run).collect();
+            let lane_stride = run * stride.unsigned_abs();
+            let zeros = lane_stride.trailing_zeros().min(VECTOR_BYTES.ilog2());
+            let mut accesses = members.len() as u64;
+            if family.mergeable
+                && let merged = merged_accesses(&members, 1 << zeros)
+                && merged < accesses
+                && let Alignment::Given { needs, .. } =
+                    self.strides.alignment(&family.base, zeros, run.ilog2())
+            {
+                estimate.needs.addresses.push((family.buffer, zeros));
+                estimate.needs.multiples.extend(needs);
+                (accesses, merges) = (merged, true);
+            }
+            estimate.sectors += accesses * lane_stride.min(SECTOR_BYTES);
+            estimate.bytes += run * sizes.sum::<u64>();
+        }
+        merges.then_some(estimate)
+    }
+
+    /// Whether no run crosses the end of a row, given `needs`.
+    fn rows_fit(&mut self, run: u64, needs: &mut Needs) -> bool {
+        let zeros = run.ilog2();
+        let Strides { divisions, thresholds, .. } = &self.strides;
+        if divisions.iter().any(|&(_, divisor)| self.b.bounds(divisor).low <= 0) {
+            return false;
+        }
+        [&divisions[..], thresholds].concat().into_iter().all(|(index, end)| {
+            [index, end].into_iter().all(|value| {
+                if value.known().is_none() && self.b.is_launch_constant(value) {
+                    needs.multiples.push((value, zeros));
+                    return true;
+                }
+                let poly = Poly::modular(self.b, value);
+                match self.strides.alignment(&poly, zeros, zeros) {
+                    Alignment::Given { needs: more, certain: true } => needs.multiples.extend(more),
+                    _ => return false,
+                }
+                poly.constant_term() % i128::from(run) == 0
+            })
+        })
+    }
+}
+
+/// How many accesses are left when neighbours are merged into aligned ones of up to `widest` bytes.
+fn merged_accesses(members: &BTreeSet<(i64, u32)>, widest: i64) -> u64 {
+    let bytes: BTreeSet<i64> =
+        members.iter().flat_map(|&(offset, size)| offset..offset + i64::from(size)).collect();
+    let (mut count, mut covered) = (0, i64::MIN);
+    for &(offset, size) in members {
+        if offset >= covered {
+            let is_full = |&width: &i64| {
+                width <= widest
+                    && offset % width == 0
+                    && bytes.range(offset..offset + width).count() as i64 == width
+            };
+            covered = offset + [16, 8, 4, 2].into_iter().find(is_full).unwrap_or(0).max(size.into());
+            count += 1;
+        }
+    }
+    count
+}
+
+/// Whether an operation makes its thread wait for global memory, or for what a check depends on.
+pub(crate) fn waits(b: &Builder, op: &Op) -> bool {
+    let loads = |(place, access): (crate::ir::Place, crate::ir::Access)| {
+        access.kind == AccessKind::Read && matches!(b.kernel.buffer(place.buffer).space, Space::Global(_))
+    };
+    matches!(op, Op::Check { .. }) || op.places().any(loads)
+}

@@ -1,0 +1,177 @@
+//! What each operation does besides defining values.
+//!
+//! Passes decide what they may remove, reorder, copy or leave unordered by asking [`Op::effects`]. Its `match` has no
+//! wildcard, so a new operation does not compile until it is described here.
+#![deny(clippy::wildcard_enum_match_arm)]
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{AtomicOp, BufferId, Collective, Level, Op, Ordering, Place, Temp, Value, Var};
+
+/// The effects of one operation, without those of its nested blocks.
+#[derive(Clone, Debug, Default)]
+pub struct Effects {
+    /// The state that it reads or writes.
+    pub accesses: SmallVec<[Access; 1]>,
+    /// The threads that must all execute it together: a `Warp` or a `Block`.
+    pub team: Option<Level>,
+    /// Whether it orders the accesses around it, so that none may move past it.
+    pub orders: bool,
+    /// What it does to control flow.
+    pub control: Control,
+}
+
+/// One read or write.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    /// What is accessed.
+    pub target: Target,
+    /// How it is accessed.
+    pub kind: AccessKind,
+    /// Whether other threads may access the same target at the same time.
+    pub atomic: bool,
+    /// The access happens only if this is true.
+    pub guard: Value,
+    /// How many bytes of memory it covers.
+    pub bytes: u32,
+}
+
+/// State that an operation can access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// Part of a buffer.
+    Memory(Place),
+    /// The whole of a buffer that starts its life, after which its contents are unspecified.
+    Fresh(BufferId),
+    /// The texture or surface with this object.
+    Image(Value),
+    /// A variable of the thread.
+    Variable(Var),
+    /// The launch's fault record.
+    FaultRecord,
+}
+
+/// Accesses of one kind commute with each other, except for writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AccessKind {
+    /// Changes nothing.
+    Read,
+    /// An atomic addition whose old value is not used.
+    Add,
+    /// Any other change, which may also read.
+    Write,
+}
+
+/// What an operation does to control flow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Control {
+    /// The next statement follows.
+    #[default]
+    Straight,
+    /// It runs each nested block at most once.
+    Branches,
+    /// It runs its body a number of times that is known when it starts.
+    Counts,
+    /// It runs its body until a `Break`, which may never come.
+    Repeats,
+    /// It leaves an enclosing statement.
+    Jumps,
+}
+
+impl Op {
+    /// See [`Effects`].
+    pub fn effects(&self) -> Effects {
+        use AccessKind::{Add, Read, Write};
+        let only = |target, kind, atomic, guard, bytes| Effects {
+            accesses: smallvec![Access { target, kind, atomic, guard, bytes }],
+            ..Effects::default()
+        };
+        let control = |control| Effects { control, ..Effects::default() };
+        let together = |level, orders| Effects { team: Some(level), orders, ..Effects::default() };
+        let loaded = |temps: &[Temp]| temps.iter().map(|temp| temp.ty.size()).sum();
+        let stored = |values: &[Value]| values.iter().map(|value| value.ty().size()).sum();
+        match *self {
+            Op::Let(..) | Op::Pick { .. } | Op::Put { .. } => Effects::default(),
+            Op::Get(_, var) => only(Target::Variable(var), Read, false, Value::TRUE, 0),
+            Op::Set(var, _) => only(Target::Variable(var), Write, false, Value::TRUE, 0),
+            Op::Load { ref to, from, guard } => only(Target::Memory(from), Read, false, guard, loaded(to)),
+            Op::Store { to, ref values, guard } => {
+                only(Target::Memory(to), Write, false, guard, stored(values))
+            }
+            Op::Atomic { old, op, place, operand, ordering, guard } => {
+                let adds = op == AtomicOp::Add && old.is_none();
+                let kind = if op == AtomicOp::Load {
+                    Read
+                } else if adds {
+                    Add
+                } else {
+                    Write
+                };
+                let effects = only(Target::Memory(place), kind, true, guard, operand.ty().size());
+                Effects { orders: ordering != Ordering::Relaxed, ..effects }
+            }
+            Op::Sample { ref to, texture, .. } => {
+                only(Target::Image(texture), Read, false, Value::TRUE, loaded(to))
+            }
+            Op::StoreTexel { surface, ref values, guard, .. } => {
+                only(Target::Image(surface), Write, false, guard, stored(values))
+            }
+            Op::Check { .. } => only(Target::FaultRecord, Write, true, Value::TRUE, 0),
+            Op::Faulted(_) => only(Target::FaultRecord, Read, true, Value::TRUE, 0),
+            Op::Alloc(buffer) => only(Target::Fresh(buffer), Write, false, Value::TRUE, 0),
+            Op::Barrier(level) => together(level, true),
+            Op::Fence(_) => Effects { orders: true, ..Effects::default() },
+            Op::Collective { op: Collective::BlockAny, .. } => together(Level::Block, false),
+            Op::Collective { .. } => together(Level::Warp, false),
+            Op::If { .. } | Op::Scope { .. } | Op::Lanes { .. } | Op::Region { .. } => {
+                control(Control::Branches)
+            }
+            Op::For { .. } | Op::Par { .. } => control(Control::Counts),
+            Op::Loop { .. } => control(Control::Repeats),
+            Op::Break(_) => control(Control::Jumps),
+        }
+    }
+
+    /// Its accesses to parts of buffers.
+    pub fn places(&self) -> impl Iterator<Item = (Place, Access)> + use<> {
+        self.effects().accesses.into_iter().filter_map(|access| {
+            if let Target::Memory(place) = access.target { Some((place, access)) } else { None }
+        })
+    }
+
+    /// The variables that it writes.
+    pub fn assigned(&self) -> impl Iterator<Item = Var> + use<> {
+        self.effects().accesses.into_iter().filter_map(|access| {
+            if let (Target::Variable(var), AccessKind::Write) = (access.target, access.kind) {
+                Some(var)
+            } else {
+                None
+            }
+        })
+    }
+}
+
+impl Effects {
+    /// Whether the operation only defines values from its operands.
+    pub fn is_pure(&self) -> bool {
+        self.accesses.is_empty() && self.is_straight()
+    }
+
+    /// Whether one thread can run the operation by itself and go on to the next statement, with no ordering of memory.
+    /// Such code may be copied into both arms of a branch that threads disagree on.
+    pub fn is_straight(&self) -> bool {
+        let starts_buffer = self.accesses.iter().any(|access| matches!(access.target, Target::Fresh(_)));
+        self.control == Control::Straight && self.team.is_none() && !self.orders && !starts_buffer
+    }
+
+    /// Whether the operation is straight and changes nothing, so that it may be skipped, repeated or delayed.
+    pub fn only_reads(&self) -> bool {
+        self.is_straight()
+            && self.accesses.iter().all(|access| access.kind == AccessKind::Read && !access.atomic)
+    }
+
+    /// Whether the operation is a loop of any kind.
+    pub fn is_loop(&self) -> bool {
+        matches!(self.control, Control::Counts | Control::Repeats)
+    }
+}

@@ -1,0 +1,178 @@
+//! Lays the remaining buffers out in shared memory. Those that are never live together share their bytes.
+//!
+//! Warps are at different points at one time, so each has a slab of its own for the buffers of warp code.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use crate::analysis::sectors::VECTOR_BYTES;
+use crate::builder::{Builder, Rewrite};
+use crate::ir::{Block, BufferId, Expr, Fault, Level, Location, Op, Space, Stmt, Type, Value, WARP};
+use crate::passes::Context;
+
+/// No GPU comes near this. Whether a smaller amount fits is for the device to say.
+const MOST_SHARED_BYTES: u64 = 1 << 20;
+
+/// CUDA allows a thread 512 KiB, which must also hold spilled registers.
+const MOST_PRIVATE_BYTES: u64 = 384 << 10;
+
+/// Reusing bytes may cost a barrier. So the first few buffers up to this size keep theirs.
+const SMALL_BYTES: u64 = 128;
+const MOST_KEPT: usize = 8;
+
+/// The positions of the statements during which something must be kept.
+type Life = RangeInclusive<usize>;
+
+fn hull(a: &Life, b: &Life) -> Life {
+    *a.start().min(b.start())..=*a.end().max(b.end())
+}
+
+#[derive(Default)]
+struct Lives {
+    position: usize,
+    allocated: BTreeMap<BufferId, usize>,
+    /// Each buffer's life as seen by the threads that share it.
+    lives: BTreeMap<BufferId, Life>,
+    /// The positions of all warp code.
+    warp_code: Option<Life>,
+    last_alloc: Option<Location>,
+}
+
+impl Lives {
+    /// Gives the buffers that `block` touches.
+    fn block(&mut self, b: &Builder, block: &[Stmt]) -> Vec<BufferId> {
+        let mut touched = Vec::new();
+        for Stmt { op, at } in block {
+            self.position += 1;
+            let start = self.position;
+            let mut here: Vec<BufferId> = op.blocks().flat_map(|inner| self.block(b, inner)).collect();
+            here.extend(op.places().map(|(place, _)| place.buffer));
+            let span = start..=self.position;
+            for &buffer in &here {
+                let Space::Group { level, .. } = b.kernel.buffer(buffer).space else { continue };
+                let whole = match *op {
+                    _ if op.effects().is_loop() => self.allocated.get(&buffer).is_none_or(|&at| at < start),
+                    Op::Region { level: inner, .. } => inner < level,
+                    _ => !op.is_structured(),
+                };
+                if whole {
+                    self.lives
+                        .entry(buffer)
+                        .and_modify(|life| *life = hull(life, &span))
+                        .or_insert(span.clone());
+                }
+                if let (Op::Region { level: Level::Warp, .. }, Level::Warp) = (op, level) {
+                    self.warp_code = Some(hull(self.warp_code.as_ref().unwrap_or(&span), &span));
+                }
+            }
+            if let Op::Alloc(buffer) = *op {
+                self.allocated.entry(buffer).or_insert(start);
+                self.last_alloc = Some(at);
+            }
+            touched.extend(here);
+        }
+        touched.sort_unstable();
+        touched.dedup();
+        touched
+    }
+}
+
+/// The lowest offset for each of `wanted` at which it meets nothing that is live with it, and the total size.
+fn first_fit(wanted: &[(Life, u64)]) -> (Vec<u64>, u64) {
+    let mut order: Vec<usize> = (0..wanted.len()).collect();
+    order.sort_by_key(|&at| *wanted[at].0.start());
+    let (mut offsets, mut total) = (vec![0; wanted.len()], 0);
+    let mut taken: Vec<(u64, u64, usize)> = Vec::new();
+    for at in order {
+        let (life, bytes) = (&wanted[at].0, wanted[at].1.next_multiple_of(VECTOR_BYTES.into()));
+        taken.retain(|&(_, _, until)| until >= *life.start());
+        taken.sort_unstable();
+        let offset = taken
+            .iter()
+            .fold(0, |free, &(start, end, _)| if free + bytes > start { end.max(free) } else { free });
+        taken.push((offset, offset + bytes, *life.end()));
+        (offsets[at], total) = (offset, total.max(offset + bytes));
+    }
+    (offsets, total)
+}
+
+pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fault> {
+    let (b, body) = (&mut cx.b, &body);
+    let mut found = Lives::default();
+    found.block(b, body);
+    let [mut of_warps, mut of_block] = [const { (Vec::new(), Vec::new()) }; 2];
+    let mut private = 0;
+    for &id in found.allocated.keys() {
+        let buffer = &mut b.kernel.buffers[id.0 as usize];
+        let Space::Group { level, len, .. } = buffer.space else { continue };
+        // C has no empty arrays.
+        let (len, life) = (len.max(1), found.lives.remove(&id));
+        let bytes = u64::from(len) * u64::from(buffer.layout.size);
+        let (ids, wanted) = if level == Level::Warp { &mut of_warps } else { &mut of_block };
+        match life {
+            Some(life) if level > Level::Thread => {
+                ids.push((id, len));
+                wanted.push((life, bytes));
+            }
+            _ => {
+                private += life.map_or(0, |_| bytes);
+                buffer.space = Space::Local { len };
+            }
+        }
+    }
+    for (life, _) in of_block.1.iter_mut().filter(|(_, bytes)| *bytes <= SMALL_BYTES).take(MOST_KEPT) {
+        *life = 0..=usize::MAX;
+    }
+    let (in_slab, slab) = first_fit(&of_warps.1);
+    let warps = u64::from(b.kernel.threads / WARP);
+    of_block.1.push((found.warp_code.unwrap_or(0..=0), slab * warps));
+    let (in_block, total) = first_fit(&of_block.1);
+    let limits =
+        [(total, MOST_SHARED_BYTES, "shared memory"), (private, MOST_PRIVATE_BYTES, "memory in each thread")];
+    if let Some((bytes, _, what)) = limits.into_iter().find(|&(bytes, most, _)| bytes > most) {
+        let message =
+            format!("this kernel needs {bytes} bytes of {what}, more than any GPU has; store smaller chunks");
+        return Err(Fault { at: found.last_alloc.unwrap_or(b.at), message });
+    }
+    b.kernel.shared_bytes = total as u32;
+    for (&(id, len), &offset) in of_block.0.iter().zip(&in_block) {
+        b.kernel.buffers[id.0 as usize].space = Space::Shared { offset: offset as u32, len };
+    }
+    let mut strides = BTreeMap::new();
+    for (&(id, len), offset) in of_warps.0.iter().zip(in_slab) {
+        let buffer = &mut b.kernel.buffers[id.0 as usize];
+        let stride = slab / u64::from(buffer.layout.size);
+        let offset = (in_block[of_block.0.len()] + offset) as u32;
+        buffer.space = Space::Shared { offset, len: (stride * (warps - 1)) as u32 + len };
+        strides.insert(id, stride);
+    }
+    Ok(Slabs { b, strides }.run(body))
+}
+
+/// Points each access of warp code at its own warp's slab.
+struct Slabs<'a> {
+    b: &'a mut Builder,
+    strides: BTreeMap<BufferId, u64>,
+}
+
+impl Rewrite for Slabs<'_> {
+    fn builder(&mut self) -> &mut Builder {
+        self.b
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        if !stmt.op.places().any(|(place, _)| self.strides.contains_key(&place.buffer)) {
+            return self.copy(stmt);
+        }
+        let b = &mut *self.b;
+        let thread = b.expr(Expr::ThreadIndex);
+        let thread = b.cast(thread, Type::U64);
+        let warp = b.div(thread, Value::u64(WARP.into()));
+        let mut op = b.renamed_op(&stmt.op);
+        for place in op.places_mut() {
+            let slab = b.mul(warp, Value::u64(self.strides.get(&place.buffer).copied().unwrap_or(0)));
+            place.index = b.add(slab, place.index);
+        }
+        b.push(op);
+    }
+}

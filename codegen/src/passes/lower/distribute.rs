@@ -1,0 +1,374 @@
+//! Lowers levels to threads, for any length on any grid.
+//!
+//! All threads of a block or warp compute its code alike. Its effects happen once, in the first thread, and what
+//! that thread reads is passed to the others.
+
+use std::mem;
+
+use crate::analysis::mapping::{self, Effort, Mapping, Mappings};
+use crate::builder::{Builder, Renames, Rewrite};
+use crate::ir::{
+    self, AccessKind, Block, Buffer, Collective, Expr, Fault, Layout, Level, LoopHint, Op, Place, Role,
+    Space, Stmt, Target, Temp, Type, Value, WARP,
+};
+use crate::passes::Context;
+use crate::passes::lower::exit_on_panic::{add_poll, has_check};
+use crate::passes::optimise::limit::SMALL;
+
+/// The grid for a length that only the device knows: enough to fill the largest GPU.
+const BLOCKS_FOR_ANY_LENGTH: u64 = 1024;
+
+pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fault> {
+    let mappings = mapping::choose(&cx.b, &body, cx.effort);
+    if cx.specialises {
+        require(&mut cx.b, &mappings);
+    }
+    let cold = cx.effort == Effort::Lean;
+    let mut pass =
+        Distribute { b: &mut cx.b, work: &mut cx.work, mappings, level: Level::Grid, refused: None };
+    let mut body = pass.run(&body);
+    ir::walk_mut(if cold { &mut body } else { &mut [] }, &mut |stmt| {
+        if let Op::For { hint: hint @ LoopHint::None, end: Value::Temp(_), .. } = &mut stmt.op {
+            *hint = LoopHint::Cold;
+        }
+    });
+    pass.refused.map_or(Ok(body), Err)
+}
+
+/// Makes the version depend on what its mappings rely on.
+fn require(b: &mut Builder, Mappings { needs, long_rows, row_lengths, .. }: &Mappings) {
+    needs.addresses.iter().for_each(|&(buffer, zeros)| b.require_aligned(buffer, zeros));
+    needs.multiples.iter().for_each(|&(value, zeros)| b.require_multiple(value, zeros));
+    long_rows.iter().for_each(|&enough| b.require(enough));
+    for &(len, least) in row_lengths {
+        b.require_bounds(len, crate::builder::Bounds { low: least.into(), ..b.bounds(len) });
+    }
+}
+
+struct Distribute<'a> {
+    b: &'a mut Builder,
+    /// See [`Context::work`].
+    work: &'a mut Vec<(Value, u64)>,
+    mappings: Mappings,
+    level: Level,
+    refused: Option<Fault>,
+}
+
+/// A `Par` that is being lowered.
+#[derive(Clone, Copy)]
+struct Items<'a> {
+    level: Level,
+    index: Temp,
+    len: Value,
+    body: &'a [Stmt],
+}
+
+impl Distribute<'_> {
+    fn special(&mut self, register: Expr) -> Value {
+        let value = self.b.expr(register);
+        self.b.cast(value, Type::U64)
+    }
+
+    fn threads_in(&self, level: Level) -> u64 {
+        match level {
+            Level::Thread => 1,
+            Level::Warp => WARP.into(),
+            Level::Block | Level::Grid => self.b.kernel.threads.into(),
+        }
+    }
+
+    /// Which `unit` this thread belongs to within the current warp or block, and how many there are.
+    fn rank(&mut self, unit: Level) -> (Value, u64) {
+        let (size, total) = (self.threads_in(unit), self.threads_in(self.level));
+        let thread = self.special(Expr::ThreadIndex);
+        let within = self.b.rem(thread, Value::u64(total));
+        (self.b.div(within, Value::u64(size)), total / size)
+    }
+
+    /// Where this block starts and how far it strides, when each block takes `each` items at a time.
+    fn share(&mut self, each: u64) -> (Value, Value) {
+        if self.level != Level::Grid {
+            return (Value::u64(0), Value::u64(each));
+        }
+        let (block, blocks) = (self.special(Expr::BlockIndex), self.special(Expr::BlockCount));
+        (self.b.mul(block, Value::u64(each)), self.b.mul(blocks, Value::u64(each)))
+    }
+
+    fn plan_work(&mut self, len: Value, each: u64) {
+        if self.level == Level::Grid {
+            let guess = (self.b.bounds(len).high as u64).min(BLOCKS_FOR_ANY_LENGTH * each).max(1);
+            self.work.push((if self.b.is_launch_constant(len) { len } else { Value::u64(guess) }, each));
+        }
+    }
+
+    fn region(&mut self, level: Level, emit: impl FnOnce(&mut Self)) {
+        let body = self.nested(emit);
+        self.b.push(Op::Region { level, body });
+    }
+
+    fn at_level(&mut self, level: Level, stmts: &[Stmt]) {
+        let (outer, at) = (mem::replace(&mut self.level, level), self.b.at);
+        self.stmts(stmts);
+        (self.level, self.b.at) = (outer, at);
+    }
+
+    fn item(&mut self, items: Items<'_>, index: Value) {
+        self.b.bind(items.index, index);
+        match items.level {
+            Level::Thread => self.at_level(Level::Thread, items.body),
+            // A region of its own, since what one item does to global memory is unordered with the next.
+            level => self.region(level, |pass| pass.at_level(level, items.body)),
+        }
+    }
+
+    /// Emits a loop over items of this `level`. It polls if it is long and they can panic.
+    fn item_loop(
+        &mut self,
+        level: Level,
+        range: [Value; 3],
+        hint: LoopHint,
+        emit: impl FnOnce(&mut Self, Value),
+    ) {
+        let mut op = self.built_loop(range, hint, emit);
+        if op.blocks().any(|body| has_check(body))
+            && let Some(rounds) = add_poll(self.b, &mut op, level)
+        {
+            self.b.push(Op::Set(rounds, Value::u32(0)));
+        }
+        self.b.push(op);
+    }
+
+    /// Gives each block its share of the tiles of `each` items, from item `first` on, up to the one that holds `end - 1`.
+    /// `emit` gets the first item of a tile.
+    fn tiles(&mut self, [first, end]: [Value; 2], each: u64, emit: impl FnOnce(&mut Self, Value)) {
+        let (block, blocks) = (self.special(Expr::BlockIndex), self.special(Expr::BlockCount));
+        let size = Value::u64(each);
+        // Counting tiles cannot overflow 32 bits, whatever the grid.
+        let (skipped, rounded) = (self.b.div(first, size), self.b.add(end, Value::u64(each - 1)));
+        let range = [self.b.add(skipped, block), self.b.div(rounded, size), blocks];
+        self.for_loop(range, LoopHint::Grid, |pass, tile| {
+            let start = pass.b.mul(tile, size);
+            emit(pass, start);
+        });
+    }
+
+    fn is_small_grid(&self, len: Value) -> bool {
+        self.level == Level::Grid && self.b.bounds(len).high <= SMALL.into()
+    }
+
+    /// Gives out the items from `first` on, one to each unit in turn. At most `most` are left.
+    fn strided(&mut self, items: Items<'_>, first: Value, most: u64, hint: LoopHint) {
+        let (rank, units) = self.rank(items.level);
+        let once = |pass: &mut Self, start: Value| {
+            let index = pass.b.add(start, rank);
+            let inside = if units == 1 && pass.level == Level::Grid {
+                Value::TRUE
+            } else {
+                pass.b.lt(index, items.len)
+            };
+            if inside == Value::TRUE {
+                pass.item(items, index)
+            } else {
+                pass.when(inside, |pass| pass.item(items, index))
+            }
+        };
+        if self.is_small_grid(items.len) {
+            return self.tiles([first, items.len], units, once);
+        } else if self.level != Level::Grid && self.b.bounds(items.len).high.min(most.into()) <= units.into()
+        {
+            return once(self, first);
+        }
+        let (offset, step) = self.share(units);
+        let start = self.b.add(offset, rank);
+        let range = [self.b.add(first, start), items.len, step];
+        let hint = if self.level == Level::Grid { LoopHint::Grid } else { hint };
+        if most < u64::MAX {
+            return self.for_loop(range, hint, |pass, index| pass.item(items, index));
+        }
+        self.item_loop(items.level, range, hint, |pass, index| pass.item(items, index));
+    }
+
+    /// `len` rounded down to a multiple of `unit`.
+    fn whole(&mut self, len: Value, unit: u64) -> Value {
+        let count = self.b.div(len, Value::u64(unit));
+        self.b.mul(count, Value::u64(unit))
+    }
+
+    fn threads(&mut self, items: Items<'_>) {
+        let Mapping { run, runs, whole, interleave } = self.mappings.of_loop[&items.index];
+        let (rank, threads) = self.rank(Level::Thread);
+        let tile = threads * run * runs;
+        self.plan_work(items.len, tile);
+        if tile == threads {
+            return self.strided(items, Value::u64(0), u64::MAX, LoopHint::None);
+        }
+        let own = self.b.mul(rank, Value::u64(run));
+        let offsets: Vec<u64> =
+            (0..runs).flat_map(|n| (0..run).map(move |i| n * threads * run + i)).collect();
+        if whole {
+            return self.unrolled(items, own, &offsets, true, interleave);
+        }
+        let full = self.whole(items.len, tile);
+        let full_tile = |pass: &mut Self, base: Value| {
+            pass.b.name(base, Some("tile"));
+            let first = pass.b.add(base, own);
+            pass.unrolled(items, first, &offsets, false, interleave);
+        };
+        if self.is_small_grid(items.len) {
+            self.tiles([Value::u64(0), full], tile, full_tile);
+        } else if self.level == Level::Grid || runs > 1 {
+            let (start, step) = self.share(tile);
+            let hint = if self.level == Level::Grid { LoopHint::Grid } else { LoopHint::Rolled };
+            self.item_loop(Level::Thread, [start, full, step], hint, full_tile);
+        }
+        if self.level == Level::Grid || run == 1 {
+            return self.strided(items, full, tile - 1, LoopHint::Rolled);
+        }
+        // A row may well be shorter than a tile, so what is left of it is taken in runs too.
+        let (start, in_runs) =
+            (if runs > 1 { self.b.add(full, own) } else { own }, self.whole(items.len, run));
+        let range = [start, in_runs, Value::u64(threads * run)];
+        let one_run =
+            |pass: &mut Self, first| pass.unrolled(items, first, &offsets[..run as usize], false, interleave);
+        match runs {
+            1 => self.item_loop(Level::Thread, range, LoopHint::Rolled, one_run),
+            _ => self.for_loop(range, LoopHint::Rolled, one_run),
+        }
+        if self.b.bounds(items.len).zeros < run.ilog2() {
+            self.strided(items, in_runs, run - 1, LoopHint::Rolled);
+        }
+    }
+
+    /// Runs the items `first + offset` in this thread. If `tested`, some may lie past the end.
+    fn unrolled(&mut self, items: Items<'_>, first: Value, offsets: &[u64], tested: bool, interleave: bool) {
+        let mut copies = Vec::new();
+        for &offset in offsets {
+            let index = self.b.add(first, Value::u64(offset));
+            let inside = if tested { self.b.lt(index, items.len) } else { Value::TRUE };
+            if inside != Value::FALSE {
+                let mut renames = self.renames_for(items.body);
+                renames.values.insert(items.index, index);
+                copies.push((renames, inside));
+            }
+        }
+        for stmts in items.body.chunks(if interleave { 1 } else { items.body.len().max(1) }) {
+            for (renames, inside) in &mut copies {
+                mem::swap(&mut self.b.renames, renames);
+                let copy = self.nested(|pass| pass.at_level(Level::Thread, stmts));
+                self.b.splice(copy, *inside);
+                mem::swap(&mut self.b.renames, renames);
+            }
+        }
+    }
+
+    /// The names for one of several copies of `body` that run side by side.
+    fn renames_for(&mut self, body: &[Stmt]) -> Renames {
+        let mut renames = Renames::default();
+        ir::walk(body, &mut |Stmt { op, .. }| {
+            op.operands(|operand| {
+                let outer = operand.temp().and_then(|temp| Some((temp, *self.b.renames.values.get(&temp)?)));
+                renames.values.extend(outer);
+            });
+            for var in op.assigned() {
+                let kernel = &mut self.b.kernel;
+                renames
+                    .vars
+                    .entry(var)
+                    .or_insert_with(|| kernel.new_var(var.ty, kernel.vars[var.id as usize]));
+            }
+        });
+        renames
+    }
+
+    /// Whether only the first thread may execute it, at the current level.
+    fn happens_once(&self, op: &Op) -> bool {
+        let once = |access: ir::Access| match access.target {
+            Target::Memory(place) => match &self.b.kernel.buffer(place.buffer).space {
+                Space::Group { level: Level::Thread, .. } => false,
+                _ if access.atomic || access.kind != AccessKind::Read => true,
+                // Threads could see different values if another block wrote to it, and then miss a barrier.
+                Space::Global(role) => self.level < Level::Grid && !matches!(role, Role::Input(_)),
+                _ => false,
+            },
+            Target::Image(_) => access.kind != AccessKind::Read,
+            Target::Fresh(_) | Target::Variable(_) | Target::FaultRecord => false,
+        };
+        self.level != Level::Thread && op.effects().accesses.into_iter().any(once)
+    }
+
+    fn once(&mut self, stmt: &Stmt) {
+        let (rank, _) = self.rank(Level::Thread);
+        let (offset, _) = self.share(1);
+        let place = self.b.or(offset, rank);
+        let leader = self.b.eq(place, Value::u64(0));
+        let by_leader = |pass: &mut Self, keep: &dyn Fn(&mut Builder, Value)| {
+            pass.region(Level::Thread, |pass| {
+                pass.when(leader, |pass| {
+                    pass.copy(stmt);
+                    for &result in stmt.op.results() {
+                        let value = pass.b.renamed(result.into());
+                        keep(pass.b, value);
+                    }
+                });
+            });
+        };
+        let (&[result], Level::Warp | Level::Block) = (stmt.op.results(), self.level) else {
+            if !stmt.op.results().is_empty() {
+                let message = "the result of an atomic cannot reach the whole grid; \
+                               use it inside `per_block`, `for_each` or their kin";
+                self.refused.get_or_insert(Fault { at: stmt.at, message: message.to_owned() });
+            }
+            return by_leader(self, &|_, _| {});
+        };
+        let value = if self.level == Level::Warp {
+            let var = self.b.var_for(result.into());
+            by_leader(self, &|b, value| b.push(Op::Set(var, value)));
+            let own = self.b.get(var);
+            self.b.shuffle(Collective::Shuffle(Value::u32(0)), own)
+        } else {
+            let space = Space::Group { level: Level::Block, len: 1, in_registers: None };
+            let buffer = Buffer { name: Some("broadcast"), layout: Layout::scalar(result.ty), space };
+            let slot = Place { buffer: self.b.kernel.new_buffer(buffer), index: Value::u64(0), offset: 0 };
+            self.b.push(Op::Alloc(slot.buffer));
+            by_leader(self, &|b, value| b.store(slot, value, Value::TRUE));
+            self.b.load(result.ty, slot, Value::TRUE)
+        };
+        self.b.bind(result, value);
+    }
+}
+
+impl Rewrite for Distribute<'_> {
+    fn builder(&mut self) -> &mut Builder {
+        self.b
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        if self.happens_once(&stmt.op) || matches!(stmt.op, Op::Check { .. }) {
+            self.plan_work(Value::u64(1), 1);
+        }
+        match stmt.op {
+            Op::Par { level, index, len, ref body } => {
+                let items = Items { level, index, len: self.b.renamed(len), body };
+                self.region(level, |pass| {
+                    if level == Level::Thread {
+                        return pass.threads(items);
+                    }
+                    pass.plan_work(items.len, pass.threads_in(Level::Block) / pass.threads_in(level));
+                    pass.strided(items, Value::u64(0), u64::MAX, LoopHint::Rolled);
+                });
+            }
+            Op::Lanes { index, ref body } => self.region(Level::Thread, |pass| {
+                let (rank, _) = pass.rank(Level::Thread);
+                pass.b.bind(index, rank);
+                pass.at_level(Level::Thread, body);
+            }),
+            // Where the arms were spliced into guards, either will do.
+            Op::Let(to, Expr::Blocked(_)) => self.b.bind(to, Value::FALSE),
+            Op::If { ref then, .. } if self.mappings.blocked_arms.contains(&std::ptr::from_ref(stmt)) => {
+                self.stmts(then)
+            }
+            ref op if self.happens_once(op) => self.once(stmt),
+            _ => self.copy(stmt),
+        }
+    }
+}

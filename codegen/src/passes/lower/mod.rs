@@ -1,0 +1,8 @@
+//! The passes without which a kernel could not be printed, or would not be right.
+
+pub(super) mod allocate;
+pub(super) mod arrays;
+pub(super) mod distribute;
+pub(super) mod exit_on_panic;
+pub(super) mod safe_division;
+pub(super) mod synchronise;

@@ -1,0 +1,89 @@
+//! Adds, subtracts and multiplies 16-bit floats without going through `f32`, and two at a time where they share a word.
+//!
+//! The language computes in `f32` and rounds the result. `f32` has more than twice the precision of either 16-bit type, so
+//! rounding twice gives the same bits as the native instruction, which rounds once.
+//!
+//! ```text
+//! %sum: f32 = add (cast %a), (cast %b)        %c: f16 = add %a, %b
+//! %c: f16 = cast %sum
+//! ```
+
+use crate::Target;
+use crate::builder::{Builder, Rewrite};
+use crate::ir::{self, Binary, Block, Expr, Op, Stmt, Type, Value};
+use crate::passes::Context;
+
+/// How deep an expression is packed. Its operands may be shared, so the work could otherwise double at each level.
+const MOST_DEPTH: u32 = 6;
+
+pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
+    if !ir::any(&body, &|op| matches!(op, Op::Let(to, _) if to.ty.is_half())) {
+        return body;
+    }
+    Halves { b: &mut cx.b, target: cx.options.target }.run(&body)
+}
+
+struct Halves<'a> {
+    b: &'a mut Builder,
+    target: Target,
+}
+
+impl Halves<'_> {
+    /// The value of type `ty` that an `F32` was widened from.
+    fn narrow(&self, wide: Value, ty: Type) -> Option<Value> {
+        match (wide, self.b.def(wide)) {
+            (Value::Const(x), _) => {
+                Some(ir::cast(x, ty)).filter(|&half| ir::cast(half, Type::F32) == x).map(Value::Const)
+            }
+            (_, Some(Expr::Cast(half, _))) if half.ty() == ty => Some(half),
+            _ => None,
+        }
+    }
+}
+
+impl Rewrite for Halves<'_> {
+    fn builder(&mut self) -> &mut Builder {
+        self.b
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        if let Op::Let(to, Expr::Cast(wide, ty)) = stmt.op
+            && (ty == Type::F16 || ty == Type::BF16 && self.target.has(Target::BF16_ARITHMETIC))
+            && let wide = self.b.renamed(wide)
+            && let Some(Expr::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul), x, y)) = self.b.def(wide)
+            && let (Some(x), Some(y)) = (self.narrow(x, ty), self.narrow(y, ty))
+        {
+            let native = self.b.binary(op, x, y);
+            return self.b.bind(to, native);
+        }
+        self.copy(stmt);
+    }
+}
+
+/// The `U32` that holds two 16-bit floats, the first in its low half.
+pub(super) fn pack(b: &mut Builder, low: Value, high: Value) -> Value {
+    pack_within(b, low, high, MOST_DEPTH)
+}
+
+fn pack_within(b: &mut Builder, low: Value, high: Value, depth: u32) -> Value {
+    let bits_of = |half| match b.def(half)? {
+        Expr::Bitcast(bits, _) if let Expr::Cast(word, _) = b.def(bits)? => Some(word),
+        _ => None,
+    };
+    if let (Some(word), Some(shifted)) = (bits_of(low), bits_of(high))
+        && word.ty() == Type::U32
+        && b.def(shifted) == Some(Expr::Binary(Binary::Shr, word, Value::u32(16)))
+    {
+        return word;
+    }
+    if let (Some(Expr::Binary(op, a, c)), Some(Expr::Binary(other, x, z))) = (b.def(low), b.def(high))
+        && op == other
+        && depth > 0
+    {
+        let (left, right) = (pack_within(b, a, x, depth - 1), pack_within(b, c, z, depth - 1));
+        return b.expr(Expr::Packed(op, low.ty(), left, right));
+    }
+    let (low, high) = (b.to_bits(low, Type::U32), b.to_bits(high, Type::U32));
+    let high = b.binary(Binary::Shl, high, Value::u32(16));
+    b.or(low, high)
+}

@@ -1,0 +1,161 @@
+//! Starts the version for *small* launches, in which every length, width and product of them is below 2^31.
+//!
+//! The pass changes no statement. It follows each index back to the launch constants that it is made from, and requires
+//! those to be small. Intervals then show that index arithmetic cannot wrap and fits 32 bits, which the later passes use.
+//! A constant that is no size, such as a seed that is multiplied into a hash, must be left alone: a launch that breaks a
+//! requirement runs the general version, which is right but slower.
+
+use rustc_hash::FxHashSet;
+
+use crate::builder::{Bounds, Builder};
+use crate::ir::{self, Binary, Block, Expr, Level, Op, Stmt, Temp, Type, Value};
+use crate::passes::Context;
+
+/// The greatest size of a small launch. What it lacks of 2^31 leaves room for a tile, or for a constant offset.
+pub(crate) const SMALL: u64 = (1 << 31) - (1 << 23);
+
+/// What a signed offset or bound may be in a small launch.
+const SIGNED: Bounds = Bounds { low: -(SMALL as i128), high: SMALL as i128, zeros: 0 };
+
+/// Whether a small launch would save work for each item or iteration, and not merely for each tile.
+pub(in crate::passes) fn pays(b: &Builder, body: &[Stmt]) -> bool {
+    let varies = |value: Value| !b.is_launch_constant(value);
+    let mut nested = false;
+    ir::walk(body, &mut |stmt| {
+        let is_long = |op: &Op| matches!(op, Op::Par { len: Value::Temp(_), .. });
+        nested |= matches!(&stmt.op, Op::Par { level: Level::Warp | Level::Block, body, .. } if ir::any(body, &is_long));
+    });
+    nested
+        || ir::any(body, &|op| match *op {
+            Op::Check { .. } => true,
+            Op::For { index, end, .. } => index.ty.size() == 8 && end.known().is_none(),
+            Op::Let(to, Expr::Binary(Binary::Div | Binary::Rem, ..)) => {
+                to.ty == Type::U64 && varies(to.into())
+            }
+            Op::Let(to, Expr::Binary(Binary::Mul, _, Value::Temp(_))) => {
+                to.ty == Type::U64 && varies(to.into())
+            }
+            _ => false,
+        })
+}
+
+pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
+    let mut limits = Limits { b: &mut cx.b, seen: FxHashSet::default(), counted: FxHashSet::default() };
+    for buffer in (0..limits.b.kernel.buffers.len() as u32).map(ir::BufferId) {
+        limits.b.len_of(buffer).into_iter().for_each(|len| limits.visit(len, Role::Size));
+    }
+    ir::walk(&body, &mut |stmt| limits.stmt(&stmt.op));
+    body
+}
+
+/// How a value enters an index.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Role {
+    /// It is added. In a signed type it may well be negative.
+    Term,
+    /// It is a length, a stride or a bound of a loop.
+    Size,
+    Divisor,
+    /// It is added to something that is then reduced by a modulus, so any product in it may be a hash.
+    Reduced,
+}
+
+struct Limits<'a> {
+    b: &'a mut Builder,
+    seen: FxHashSet<(Temp, Role)>,
+    /// The values that are made from loop indices and launch constants by sums, products and quotients.
+    counted: FxHashSet<Temp>,
+}
+
+impl Limits<'_> {
+    fn stmt(&mut self, op: &Op) {
+        op.places().for_each(|(place, _)| self.visit(place.index, Role::Term));
+        match *op {
+            Op::Par { index, len, .. } => {
+                self.counted.insert(index);
+                self.visit(len, Role::Size);
+            }
+            Op::For { index, start, end, .. } => {
+                self.counted.insert(index);
+                let role = if index.ty.is_signed() { Role::Term } else { Role::Size };
+                [start, end].into_iter().for_each(|bound| self.visit(bound, role));
+            }
+            Op::Check { ok, .. } => {
+                for part in
+                    self.b.parts(ok, Binary::Or).pop().map(|last| self.b.conjuncts(last)).unwrap_or_default()
+                {
+                    if let Some(Expr::Binary(Binary::Lt, index, len)) = self.b.def(part)
+                        && self.is_counted(index)
+                    {
+                        [index, len].into_iter().for_each(|side| self.visit(side, Role::Term));
+                    }
+                }
+            }
+            Op::Let(to, expr) if to.ty.is_int() && !self.b.is_launch_constant(to.into()) => {
+                use Binary::{Add, Div, Mul, Rem, Sub};
+                if matches!(expr, Expr::Binary(Add | Sub | Mul | Div | Rem, ..) | Expr::Cast(..))
+                    && expr.operands().all(|operand| self.is_counted(operand))
+                {
+                    self.counted.insert(to);
+                    // A row or a column, even if it is only turned into a coordinate.
+                    if let Expr::Binary(Div | Rem, x, _) = expr
+                        && !matches!(self.b.def(x), Some(Expr::Binary(Add | Sub | Mul, ..)))
+                    {
+                        self.visit(to.into(), Role::Term);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn is_counted(&self, value: Value) -> bool {
+        self.b.is_launch_constant(value) || value.temp().is_some_and(|temp| self.counted.contains(&temp))
+    }
+
+    fn visit(&mut self, value: Value, role: Role) {
+        let Some(temp) = value.temp().filter(|&temp| temp.ty.is_int() && self.seen.insert((temp, role)))
+        else {
+            return;
+        };
+        let (def, constant) = (self.b.def(value), self.b.is_launch_constant(value));
+        let term = if role == Role::Reduced { role } else { Role::Term };
+        let mut visit = |operand, role| self.visit(operand, role);
+        match def {
+            Some(Expr::Binary(Binary::Add | Binary::Sub, x, y) | Expr::Select(_, x, y)) => {
+                [x, y].into_iter().for_each(|operand| visit(operand, term))
+            }
+            // `take(usize::MAX)` is no reason to give up, so only the minimum itself is limited.
+            Some(Expr::Binary(Binary::Min, ..)) if constant && role != Role::Term => {}
+            Some(Expr::Binary(Binary::Min | Binary::Max, x, y)) => {
+                [x, y].into_iter().for_each(|x| visit(x, term))
+            }
+            Some(Expr::Binary(Binary::Mul, ..)) if role == Role::Reduced => return,
+            Some(Expr::Binary(Binary::Mul, x, y)) => {
+                let role = if role == Role::Divisor { role } else { Role::Size };
+                [x, y].into_iter().for_each(|factor| visit(factor, role))
+            }
+            Some(Expr::Binary(op @ (Binary::Div | Binary::Rem), x, n)) => {
+                visit(x, if op == Binary::Rem { Role::Reduced } else { term });
+                visit(n, Role::Divisor);
+            }
+            Some(Expr::Cast(x, _)) => visit(x, role),
+            Some(Expr::Unary(ir::Unary::Neg, x)) => visit(x, term),
+            _ => {}
+        }
+        let is_size = match (role, def) {
+            (Role::Size | Role::Divisor, _) => true,
+            // A sum or a difference is as small as its operands, though it may be negative.
+            (_, Some(Expr::Binary(Binary::Add | Binary::Sub, ..) | Expr::Cast(..) | Expr::Select(..))) => {
+                false
+            }
+            _ => temp.ty == Type::U64,
+        };
+        if constant && is_size && temp.ty.size() >= 4 {
+            let low = (role == Role::Divisor).into();
+            self.b.require_bounds(value, Bounds { low, high: SMALL.into(), zeros: 0 });
+        } else if constant && role == Role::Term && temp.ty == Type::I64 {
+            self.b.require_bounds(value, SIGNED);
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The passes that make code faster.
+
+pub(super) mod addresses;
+pub(super) mod conditions;
+pub(super) mod dead;
+mod division;
+pub(super) mod group_checks;
+pub(super) mod halves;
+pub(super) mod limit;
+pub(super) mod narrow;
+pub(super) mod pad;
+pub(super) mod precompute;
+pub(super) mod ranges;
+pub(super) mod registers;
+pub(super) mod simplify;
+pub(super) mod unroll;
+pub(super) mod vectorise;

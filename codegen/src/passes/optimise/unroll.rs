@@ -1,0 +1,229 @@
+//! Unrolls short loops with known bounds, and loops over the stages of a buffer.
+//!
+//! Once `for j in 0..32 { dot += w[j] * x[j] }` is unrolled, each index is known and the arrays stay in registers. Other
+//! short loops are unrolled too, so that the accesses of a small stencil are seen side by side.
+//!
+//! A loop that picks a stage of shared memory by `k % 2` is unrolled by two, with the remainder as a constant in each copy.
+//! Then `synchronise` sees that an iteration writes one half while it reads the other:
+//!
+//! ```text
+//! for k in 0..n {                     for round in 0..(n + 1) / 2 {
+//!   store m[(k + 1) % 2 * 256 + i]      store m[256 + i]; load m[j]
+//!   load m[k % 2 * 256 + j]             if 2 * round + 1 >= n { break }
+//! }                                     store m[i]; load m[256 + j]
+//!                                     }
+//! ```
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::affine::Poly;
+use crate::builder::{Builder, Rewrite};
+use crate::ir::{self, Binary, Block, Expr, Level, LoopHint, Op, Space, Stmt, Temp, Type, Value};
+use crate::passes::Context;
+
+/// The most iterations, and the most statements in all, of any loop that is unrolled and of one that indexes an array.
+const SHORT: (i128, usize) = (16, 600);
+const OVER_ARRAY: (i128, usize) = (64, 4000);
+
+/// The most iterations of a loop that is unrolled although only the greatest value of its end is known.
+const MOST_OPEN_TRIPS: i128 = 4;
+
+/// The most stages of a buffer, and the most statements in a loop over them.
+const MOST_STAGES: u64 = 4;
+const MOST_STAGED: usize = 4000;
+
+/// How many statements unrolling may add to one kernel.
+const MOST_ADDED: usize = 100_000;
+
+pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
+    Unroll { b: &mut cx.b, fuel: MOST_ADDED, stages: FxHashMap::default() }.run(&body)
+}
+
+struct Unroll<'a> {
+    b: &'a mut Builder,
+    fuel: usize,
+    /// What each remainder is in the copy that is being made.
+    stages: FxHashMap<Temp, Value>,
+}
+
+/// `(factor * index + offset) % count`.
+struct Stage {
+    temp: Temp,
+    factor: i128,
+    offset: i128,
+    count: u64,
+}
+
+fn has_threads(body: &[Stmt]) -> bool {
+    ir::any(body, &|op| {
+        matches!(op, Op::Par { .. } | Op::Lanes { .. } | Op::Alloc(_)) || op.effects().team.is_some()
+    })
+}
+
+impl Unroll<'_> {
+    /// Whether the loop's index chooses an element of an array that could live in registers.
+    fn indexes_array(&self, index: Temp, body: &[Stmt]) -> bool {
+        let follows = |value: Value| self.b.age(value) == self.b.age(index.into());
+        let is_private =
+            |id| matches!(self.b.kernel.buffer(id).space, Space::Group { level: Level::Thread, .. });
+        // An array that is short enough for selects tests the bits of its index, or compares it with each position.
+        let is_choice = |cond| matches!(self.b.def(cond), Some(Expr::Binary(Binary::Eq, _, Value::Const(_))));
+        ir::any(body, &|op| match *op {
+            Op::Pick { index, .. } | Op::Put { index, .. } => follows(index),
+            Op::Let(_, Expr::Select(cond, ..)) => follows(cond) && is_choice(cond),
+            _ => op.places().any(|(place, _)| is_private(place.buffer) && follows(place.index)),
+        })
+    }
+
+    fn spend(&mut self, statements: usize) -> bool {
+        self.fuel.checked_sub(statements).map(|left| self.fuel = left).is_some()
+    }
+
+    /// Emits a loop whose inner loops have been dealt with.
+    fn finish(&mut self, stmt: &Stmt) {
+        let Op::For { label, index, start: Value::Const(start), end, hint, ref body, .. } = stmt.op else {
+            return self.b.copy(stmt);
+        };
+        if has_threads(body) {
+            let stages = self.stages_in(index, body);
+            let period =
+                (2..=MOST_STAGES).find(|period| stages.iter().all(|stage| period % stage.count == 0));
+            return match period
+                .filter(|_| !stages.is_empty() && start.int() >= 0 && ir::size(body) <= MOST_STAGED)
+            {
+                Some(period) if self.spend(period as usize * ir::size(body)) => {
+                    self.staged(stmt, &stages, period)
+                }
+                _ => self.b.copy(stmt),
+            };
+        }
+        let trips = (self.b.bounds(end).high - start.int()).max(0);
+        if end.known().is_none() && (trips > MOST_OPEN_TRIPS || hint != LoopHint::None) {
+            return self.b.copy(stmt);
+        }
+        let within =
+            |(most_trips, most_size)| trips <= most_trips && trips as usize * ir::size(body) <= most_size;
+        let worthwhile = within(SHORT) && !ir::any(body, &|op| op.effects().is_loop())
+            || within(OVER_ARRAY) && self.indexes_array(index, body);
+        if !worthwhile || !self.spend(trips as usize * ir::size(body)) {
+            return self.b.copy(stmt);
+        }
+        let label = self.b.relabel(label);
+        let body = self.b.nested(|b| {
+            for trip in 0..trips {
+                if !b.has_left() {
+                    let (counter, end) = (Value::int(index.ty, (start.int() + trip) as u64), b.renamed(end));
+                    let over = b.le(end, counter);
+                    if over != Value::FALSE {
+                        b.when(over, |b| b.push(Op::Break(label)));
+                    }
+                    b.bind(index, counter);
+                    b.stmts(body);
+                }
+            }
+        });
+        self.b.push(Op::Scope { label, body });
+    }
+
+    /// The remainders of the index by small constants, if the body uses a buffer that threads share.
+    fn stages_in(&self, index: Temp, body: &[Stmt]) -> Vec<Stage> {
+        let is_shared = |id| {
+            matches!(self.b.kernel.buffer(id).space, Space::Group { level: Level::Warp | Level::Block, .. })
+        };
+        let mut stages = Vec::new();
+        ir::walk(body, &mut |stmt| {
+            let Op::Let(temp, Expr::Binary(op, x, Value::Const(n))) = stmt.op else { return };
+            let count = match op {
+                Binary::Rem if x.ty().is_unsigned() || self.b.bounds(x).low >= 0 => n.bits(),
+                Binary::And if n.bits() % 2 == 1 && n.bits() < MOST_STAGES => n.bits() + 1,
+                _ => return,
+            };
+            // No device lives to see a 64-bit index wrap.
+            let may_wrap = count.is_power_of_two() || x.ty() == Type::U64;
+            let poly =
+                if may_wrap && x.ty().is_int() { Poly::modular(self.b, x) } else { Poly::exact(self.b, x) };
+            if let Some((Some(factor @ 1..=16), Some(offset))) =
+                poly.split(index).map(|(x, y)| (x.known(), y.known()))
+                && (2..=MOST_STAGES).contains(&count)
+                && (count.is_power_of_two() || (0..1 << 32).contains(&offset))
+            {
+                stages.push(Stage { temp, factor, offset, count });
+            }
+        });
+        stages.retain(|_| ir::any(body, &|op| op.places().any(|(place, _)| is_shared(place.buffer))));
+        stages
+    }
+
+    fn staged(&mut self, stmt: &Stmt, stages: &[Stage], period: u64) {
+        let Op::For { label, index: old, start: Value::Const(first), end, hint, ref body, .. } = stmt.op
+        else {
+            return;
+        };
+        let b = &mut *self.b;
+        let (start, end) = (Value::Const(first), b.renamed(end));
+        let end = b.max(end, start);
+        let trips = b.sub(end, start);
+        let trips = b.cast(trips, Type::U64);
+        let (whole, rest) = (b.div(trips, Value::u64(period)), b.rem(trips, Value::u64(period)));
+        let partial = b.min(rest, Value::u64(1));
+        let range = [Value::u64(0), b.add(whole, partial), Value::u64(1)];
+        let (label, mark) = (b.relabel(label), b.mark());
+        let index = b.index(range[0], range[1], range[2]);
+        let done = b.mul(index.into(), Value::u64(period));
+        for copy in 0..period {
+            if self.b.has_left() {
+                break;
+            }
+            let trip = self.b.add(done, Value::u64(copy));
+            let over = if copy == 0 { Value::FALSE } else { self.b.le(trips, trip) };
+            if over != Value::FALSE {
+                self.when(over, |pass| pass.b.push(Op::Break(label)));
+            }
+            let trip = self.b.cast(trip, old.ty);
+            let counter = self.b.add(trip, start);
+            self.b.bind(old, counter);
+            for &Stage { temp, factor, offset, count } in stages {
+                let stage = (factor * (first.int() + i128::from(copy)) + offset).rem_euclid(count.into());
+                self.stages.insert(temp, Value::int(temp.ty, stage as u64));
+            }
+            Staged { b: self.b, stages: &self.stages }.stmts(body);
+        }
+        let body = self.b.close(mark);
+        self.b.at = stmt.at;
+        self.b.push(Op::For { label, index, start: range[0], end: range[1], step: range[2], hint, body });
+    }
+}
+
+/// Copies the body of a loop with constants in the place of its stages.
+struct Staged<'a> {
+    b: &'a mut Builder,
+    stages: &'a FxHashMap<Temp, Value>,
+}
+
+impl Rewrite for Staged<'_> {
+    fn builder(&mut self) -> &mut Builder {
+        self.b
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        match stmt.op {
+            Op::Let(temp, _) if let Some(&stage) = self.stages.get(&temp) => self.b.bind(temp, stage),
+            _ => self.copy(stmt),
+        }
+    }
+}
+
+impl Rewrite for Unroll<'_> {
+    fn builder(&mut self) -> &mut Builder {
+        self.b
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        if !matches!(stmt.op, Op::For { start: Value::Const(_), .. }) {
+            return self.copy(stmt);
+        }
+        for copied in self.nested(|pass| pass.copy(stmt)) {
+            self.finish(&copied);
+        }
+    }
+}

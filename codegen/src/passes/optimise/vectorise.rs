@@ -1,0 +1,392 @@
+//! Gives straight-line code a fast path: no test for each element, and accesses of up to 16 bytes.
+//!
+//! One test lets through a thread whose elements are all in range and whose addresses are aligned. Any other thread
+//! runs the code as it was, with the same result.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::halves;
+use crate::analysis::runs::{self, Run};
+use crate::builder::{Builder, Rewrite};
+use crate::ir::{self, Binary, Block, Expr, Op, Place, Space, Stmt, Temp, Type, Unary, Value};
+use crate::passes::Context;
+
+pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
+    let (b, body) = (&mut cx.b, &body);
+    let mut uses = FxHashMap::default();
+    ir::walk(body, &mut |stmt| count_uses(&stmt.op, &mut uses));
+    let mut pass = Vectorise { b, uses, lost: FxHashSet::default(), fast_paths: Vec::new() };
+    let body = pass.run(body);
+    cx.fast_paths = pass.fast_paths;
+    body
+}
+
+fn count_uses(op: &Op, uses: &mut FxHashMap<Temp, u32>) {
+    op.operands(|operand| operand.temp().into_iter().for_each(|temp| *uses.entry(temp).or_default() += 1));
+}
+
+/// Whether it may be copied, with some threads running one copy and some the other.
+fn is_straight(op: &Op) -> bool {
+    op.effects().is_straight()
+}
+
+/// The tests `base + k < len` for `k` from `first` to `last`.
+struct Span {
+    base: Value,
+    len: Value,
+    first: i64,
+    last: i64,
+}
+
+/// One stretch of straight-line code, and what its fast path may take for granted.
+struct Stretch<'a> {
+    stmts: &'a [Stmt],
+    /// Its values that depend on something which it reads, and so cannot be computed before or after it.
+    read: FxHashSet<Temp>,
+    spans: Vec<Span>,
+    runs: Vec<Run>,
+}
+
+/// How many times one stretch is cut, which keeps capture time linear.
+const MOST_CUTS: u32 = 2;
+
+/// Where to cut straight-line code so that the rest can have a fast path: after the loads that the first row of
+/// neighbouring accesses depends on, such as `tokens[t]` in `table[tokens[t] * width + i]`.
+fn cut(b: &Builder, stmts: &[Stmt]) -> Option<usize> {
+    // For each value that depends on a read, how many statements it takes to have done all those reads.
+    let (mut ready, mut first_use) = (FxHashMap::<Value, usize>::default(), FxHashMap::default());
+    for (position, Stmt { op, .. }) in stmts.iter().enumerate() {
+        let mut latest = (!matches!(op, Op::Let(..) | Op::Get(..))).then_some(position + 1);
+        op.operands(|operand| latest = latest.max(ready.get(&operand).copied()));
+        ready.extend(op.results().iter().filter_map(|&temp| Some((temp.into(), latest?))));
+        for (place, access) in op.places() {
+            let (base, distance) = b.split(place.index);
+            let Some(&after) = ready.get(&base).filter(|_| !access.atomic) else { continue };
+            let (first, first_distance) =
+                *first_use.entry((place.buffer, base)).or_insert((position, distance));
+            if (3..16).contains(&distance.abs_diff(first_distance)) {
+                // The other items of this thread have their own such loads next to this one.
+                let is_load = |stmt: &&Stmt| matches!(stmt.op, Op::Load { .. } | Op::Let(..));
+                let more = stmts[after..first].iter().take_while(is_load);
+                let last = more.enumerate().filter(|(_, stmt)| !matches!(stmt.op, Op::Let(..))).last();
+                return Some(last.map_or(after, |(at, _)| after + at + 1));
+            }
+        }
+    }
+    None
+}
+
+impl<'a> Stretch<'a> {
+    fn new(b: &Builder, stmts: &'a [Stmt], lost: &FxHashSet<Temp>) -> Stretch<'a> {
+        let mut stretch = Stretch { stmts, read: FxHashSet::default(), spans: Vec::new(), runs: Vec::new() };
+        for Stmt { op, .. } in stmts {
+            if !matches!(op, Op::Let(_, expr) if expr.operands().all(|operand| stretch.is_early(operand))) {
+                stretch.read.extend(op.results());
+            }
+            match *op {
+                Op::Check { ok, .. } => stretch.note_tests(b, ok, 4),
+                _ => op.places().for_each(|(_, access)| stretch.note_tests(b, access.guard, 4)),
+            }
+        }
+        let kept = |value: Value| value.temp().is_none_or(|temp| !lost.contains(&temp));
+        stretch.spans.retain(|span| span.first < span.last && kept(span.base) && kept(span.len));
+        let mut runs = runs::find(b, stmts, |guard| {
+            b.conjuncts(guard).into_iter().filter(|&part| stretch.settles(b, part) != Some(true)).collect()
+        });
+        runs.retain(|run| kept(run.base) && (run.follows_buffer || stretch.is_early(run.base)));
+        Stretch { runs, ..stretch }
+    }
+
+    fn is_early(&self, value: Value) -> bool {
+        value.temp().is_none_or(|temp| !self.read.contains(&temp))
+    }
+
+    fn note_tests(&mut self, b: &Builder, cond: Value, depth: u32) {
+        match b.def(cond) {
+            Some(Expr::Binary(Binary::And | Binary::Or, x, y)) if depth > 0 => {
+                [x, y].into_iter().for_each(|part| self.note_tests(b, part, depth - 1));
+            }
+            Some(Expr::Binary(Binary::Lt, index, len)) if index.ty() == Type::U64 && self.is_early(cond) => {
+                let (base, k) = b.split(index);
+                let crowded = self.spans.len() >= 32;
+                match self.spans.iter_mut().find(|span| (span.base, span.len) == (base, len)) {
+                    _ if k.unsigned_abs() >= 1 << 32 || base.known().is_some() && len.known().is_some() => {}
+                    Some(span) => (span.first, span.last) = (span.first.min(k), span.last.max(k)),
+                    None if crowded => {}
+                    None => self.spans.push(Span { base, len, first: k, last: k }),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What a comparison is on the fast path.
+    fn settles(&self, b: &Builder, cond: Value) -> Option<bool> {
+        let (index, len, holds) = match b.def(cond)? {
+            Expr::Binary(Binary::Lt, index, len) => (index, len, true),
+            Expr::Binary(Binary::Le, len, index) => (index, len, false),
+            _ => return None,
+        };
+        let (base, k) = b.split(index);
+        let covers =
+            |span: &Span| (span.base, span.len) == (base, len) && (span.first..=span.last).contains(&k);
+        self.spans.iter().any(covers).then_some(holds)
+    }
+}
+
+struct Vectorise<'a> {
+    b: &'a mut Builder,
+    uses: FxHashMap<Temp, u32>,
+    /// Values that were read inside an earlier pair of paths, and not passed out of it.
+    lost: FxHashSet<Temp>,
+    fast_paths: Vec<Value>,
+}
+
+impl Vectorise<'_> {
+    fn straight(&mut self, mut stmts: &[Stmt]) {
+        for _ in 0..MOST_CUTS {
+            let Some((first, rest)) = cut(self.b, stmts).map(|at| stmts.split_at(at)) else { break };
+            self.stretch(first);
+            stmts = rest;
+        }
+        self.stretch(stmts);
+    }
+
+    fn stretch(&mut self, stmts: &[Stmt]) {
+        // Variables are read first, so that the test may depend on them.
+        let first_set = stmts.iter().position(|stmt| matches!(stmt.op, Op::Set(..))).unwrap_or(stmts.len());
+        let (gets, mut rest): (Block, Block) =
+            stmts[..first_set].iter().cloned().partition(|stmt| matches!(stmt.op, Op::Get(..)));
+        rest.extend_from_slice(&stmts[first_set..]);
+        self.b.stmts(&gets);
+        let stretch = Stretch::new(self.b, &rest, &self.lost);
+        if stretch.spans.is_empty() && stretch.runs.is_empty() {
+            return self.b.stmts(&rest);
+        }
+        self.b.at = rest[0].at;
+        let cond = self.fast_path_condition(&stretch);
+        match cond {
+            Value::TRUE => return self.fast(&stretch),
+            Value::FALSE => return self.b.stmts(&rest),
+            _ => {}
+        }
+        let mut inside = FxHashMap::default();
+        rest.iter().for_each(|stmt| count_uses(&stmt.op, &mut inside));
+        let results = rest.iter().flat_map(|stmt| stmt.op.results());
+        let exported =
+            results.filter(|temp| stretch.read.contains(temp) && self.uses.get(temp) != inside.get(temp));
+        let exports: Vec<_> = exported.map(|&temp| (temp, self.b.var_for(temp.into()))).collect();
+        let export = |pass: &mut Self| {
+            for &(temp, var) in &exports {
+                let value = pass.b.renamed(temp.into());
+                pass.b.push(Op::Set(var, value));
+            }
+        };
+        let then = self.nested(|pass| {
+            pass.fast(&stretch);
+            export(pass);
+        });
+        // This copy comes last, so that later statements recompute values which take nothing for granted.
+        let otherwise = self.nested(|pass| {
+            pass.b.stmts(&rest);
+            export(pass);
+        });
+        self.b.push(Op::If { cond, then, otherwise });
+        self.fast_paths.push(cond);
+        self.lost.extend(&stretch.read);
+        for (temp, var) in exports {
+            self.lost.remove(&temp);
+            let value = self.b.get(var);
+            self.b.bind(temp, value);
+        }
+    }
+
+    /// A loop whose fast path depends on its pointers alone is copied whole, and tests them once.
+    fn structured(&mut self, stmt: &Stmt) {
+        if let Op::For { body, .. } = &stmt.op
+            && body.iter().all(|stmt| is_straight(&stmt.op))
+            && let stretch = Stretch::new(self.b, body, &self.lost)
+            && stretch.spans.is_empty()
+            && stretch.runs.iter().all(|run| run.follows_buffer)
+            && let cond @ Value::Temp(_) = self.fast_path_condition(&stretch)
+        {
+            let [then, otherwise] = [Value::TRUE, Value::FALSE].map(|holds| {
+                self.nested(|pass| {
+                    pass.b.assume(cond, holds);
+                    pass.copy(stmt);
+                })
+            });
+            self.fast_paths.push(cond);
+            return self.b.push(Op::If { cond, then, otherwise });
+        }
+        self.copy(stmt);
+    }
+
+    /// Whether this thread may take the fast path.
+    fn fast_path_condition(&mut self, stretch: &Stretch<'_>) -> Value {
+        let b = &mut *self.b;
+        let early =
+            stretch.stmts.iter().filter(|stmt| stmt.op.results().iter().any(|&x| stretch.is_early(x.into())));
+        // Copied into a block that is dropped: what the test needs of them is recomputed here.
+        b.nested(|b| early.for_each(|stmt| b.copy(stmt)));
+        let mut cond = Value::TRUE;
+        for span in &stretch.spans {
+            let (base, len) = (b.renamed(span.base), b.renamed(span.len));
+            let (first, reach) =
+                (b.add(base, Value::u64(span.first as u64)), Value::u64((span.last - span.first) as u64));
+            let inside = if b.bounds(first).high + b.bounds(reach).high <= u64::MAX.into() {
+                let last = b.add(first, reach);
+                b.lt(last, len)
+            } else {
+                let reach = b.min(len, reach);
+                let room = b.sub(len, reach);
+                b.lt(first, room)
+            };
+            cond = b.and(cond, inside);
+        }
+        let mut tested = FxHashSet::default();
+        let mut stray = Value::u32(0);
+        for run in &stretch.runs {
+            let buffer = b.kernel.buffer(run.buffer);
+            let (size, global) = (buffer.layout.size, matches!(buffer.space, Space::Global(_)));
+            let tested_offset =
+                (!run.follows_buffer).then_some((run.base, run.offset.rem_euclid(run.bytes.into())));
+            if !global || !tested.insert((run.buffer, run.bytes, tested_offset)) {
+                continue;
+            }
+            let mut address = b.expr(Expr::Address(run.buffer));
+            if let Some((base, offset)) = tested_offset {
+                let base = b.renamed(base);
+                let bytes = b.mul(base, Value::u64(size.into()));
+                let bytes = b.add(bytes, Value::u64(offset as u64));
+                address = b.add(address, bytes);
+            }
+            let address = b.cast(address, Type::U32);
+            let low_bits = b.and(address, Value::u32(run.bytes - 1));
+            stray = b.or(stray, low_bits);
+        }
+        let aligned = b.eq(stray, Value::u32(0));
+        b.name(aligned, Some("aligned"));
+        b.and(cond, aligned)
+    }
+
+    fn fast(&mut self, stretch: &Stretch<'_>) {
+        let mut merged = FxHashMap::default();
+        for run in &stretch.runs {
+            let positions = run.members.iter().map(|&(position, _)| position);
+            let loads = matches!(stretch.stmts[run.members[0].0].op, Op::Load { .. });
+            let stands_at = if loads { positions.clone().min() } else { positions.clone().max() };
+            merged.extend(positions.map(|position| (position, (Some(position) == stands_at).then_some(run))));
+        }
+        for (position, stmt) in stretch.stmts.iter().enumerate() {
+            self.b.at = stmt.at;
+            let mut settled = stmt.clone();
+            settled.op.map_operands(|operand| self.settled(stretch, operand, 6).unwrap_or(operand));
+            match merged.get(&position) {
+                None => self.b.copy(&settled),
+                Some(Some(run)) => self.merge(stretch, run, &settled.op),
+                Some(None) => {}
+            }
+        }
+    }
+
+    /// The new value of an old condition, if the fast path simplifies it.
+    fn settled(&mut self, stretch: &Stretch<'_>, cond: Value, depth: u32) -> Option<Value> {
+        if let Some(holds) = stretch.settles(self.b, cond) {
+            return Some(Value::Const(holds.into()));
+        }
+        let def @ (Expr::Binary(Binary::And | Binary::Or, ..) | Expr::Unary(Unary::Not, _)) =
+            self.b.def(cond)?
+        else {
+            return None;
+        };
+        let mut changed = false;
+        let simpler = def.map(|part| {
+            let new = if depth > 0 && part.ty() == Type::Bool {
+                self.settled(stretch, part, depth - 1)
+            } else {
+                None
+            };
+            changed |= new.is_some();
+            new.unwrap_or_else(|| self.b.renamed(part))
+        });
+        (changed && simpler.operands().all(|part| self.b.is_visible(part))).then(|| self.b.expr(simpler))
+    }
+
+    /// Emits the wide access of `run`, in the place of its member `op`.
+    fn merge(&mut self, stretch: &Stretch<'_>, run: &Run, op: &Op) {
+        let b = &mut *self.b;
+        let size = i64::from(b.kernel.buffer(run.buffer).layout.size);
+        let (base, guard) = (
+            b.renamed(run.base),
+            b.renamed(op.places().next().map_or(Value::TRUE, |(_, access)| access.guard)),
+        );
+        let index = b.add(base, Value::int(base.ty(), run.offset.div_euclid(size) as u64));
+        let place = Place { buffer: run.buffer, index, offset: run.offset.rem_euclid(size) as i32 };
+        let (word, count) = (run.word, (run.bytes / run.word.size()) as usize);
+        let members = run.members.iter().map(|&(position, within)| {
+            (
+                &stretch.stmts[position].op,
+                (within / word.size()) as usize,
+                Value::u32(within % word.size() * 8),
+            )
+        });
+        if let Op::Load { .. } = op {
+            let words: SmallVec<[Temp; 1]> = (0..count).map(|_| b.temp(word)).collect();
+            b.push(Op::Load { to: words.clone(), from: place, guard });
+            for (member, at, shift) in members {
+                let (to, mut value) = (member.results()[0], Value::from(words[at]));
+                if to.ty != word {
+                    value = b.binary(Binary::Shr, value, shift);
+                    value = b.with_bits(value, to.ty);
+                }
+                b.bind(to, value);
+            }
+        } else {
+            let mut words: SmallVec<[Value; 1]> = (0..count).map(|_| Value::int(word, 0)).collect();
+            let parts: Vec<_> = members
+                .map(|(member, at, shift)| match member {
+                    Op::Store { values, .. } => (at, b.renamed(values[0]), shift),
+                    _ => unreachable!("a run is all loads or all stores"),
+                })
+                .collect();
+            for parts in parts.chunk_by(|first, second| first.0 == second.0) {
+                words[parts[0].0] = match *parts {
+                    [(_, only, _)] if only.ty() == word => only,
+                    [(_, low, _), (_, high, _)]
+                        if word == Type::U32 && low.ty().is_half() && low.ty() == high.ty() =>
+                    {
+                        halves::pack(b, low, high)
+                    }
+                    _ => parts.iter().fold(Value::int(word, 0), |so_far, &(_, value, shift)| {
+                        let bits = b.to_bits(value, word);
+                        let shifted = b.binary(Binary::Shl, bits, shift);
+                        b.or(so_far, shifted)
+                    }),
+                };
+            }
+            b.push(Op::Store { to: place, values: words, guard });
+        }
+    }
+}
+
+impl Rewrite for Vectorise<'_> {
+    fn builder(&mut self) -> &mut Builder {
+        self.b
+    }
+
+    fn stmts(&mut self, stmts: &[Stmt]) {
+        for group in stmts.chunk_by(|a, b| is_straight(&a.op) && is_straight(&b.op)) {
+            self.b.at = group[0].at;
+            if is_straight(&group[0].op) {
+                self.straight(group)
+            } else {
+                self.structured(&group[0])
+            }
+            if self.b.has_left() {
+                break;
+            }
+        }
+    }
+}

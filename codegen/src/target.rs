@@ -1,0 +1,90 @@
+//! GPU architectures, and what lowering may assume about the one that it lowers for.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// A GPU architecture to compile for, such as `sm_90` or `sm_90a`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Arch {
+    number: u32,
+    /// `a` or `f`: features of this one architecture, or of its family.
+    suffix: Option<char>,
+}
+
+/// Text that names no architecture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadArch(pub String);
+
+/// The GPUs that lowered code is meant for.
+///
+/// The target only guides choices of speed. The CUDA C is right on every architecture, since a helper that needs a newer
+/// instruction falls back under `#if __CUDA_ARCH__`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Target {
+    /// One source serves several architectures, as in a bundle or an export. It is tuned for the newest.
+    #[default]
+    Portable,
+    /// The source is compiled for this architecture.
+    Arch(Arch),
+}
+
+impl Target {
+    /// The first architecture with instructions that add and multiply `bf16`s.
+    pub const BF16_ARITHMETIC: u32 = 90;
+
+    /// Whether it has the instructions that came with the architecture of this number.
+    pub fn has(self, first: u32) -> bool {
+        match self {
+            Target::Portable => true,
+            Target::Arch(arch) => arch.number >= first,
+        }
+    }
+}
+
+impl Arch {
+    /// Hopper, which the simulator poses as.
+    pub const SM_90: Arch = Arch::new(9, 0);
+
+    /// The architecture of a device with this compute capability.
+    pub const fn new(major: u32, minor: u32) -> Arch {
+        Arch { number: major * 10 + minor, suffix: None }
+    }
+
+    /// 90 for `sm_90`.
+    pub fn number(self) -> u32 {
+        self.number
+    }
+
+    /// What a compiler that knows the architectures `known` should be asked for. A GPU that it does not know
+    /// gets the nearest older one, whose PTX the driver compiles.
+    pub(crate) fn nearest(self, known: &[u32]) -> Option<Arch> {
+        if known.contains(&self.number) {
+            return Some(self);
+        }
+        let older = known.iter().copied().filter(|&number| number < self.number).max()?;
+        self.suffix.is_none().then_some(Arch { number: older, suffix: None })
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}", self.number)?;
+        self.suffix.map_or(Ok(()), |suffix| write!(f, "{suffix}"))
+    }
+}
+
+impl FromStr for Arch {
+    type Err = BadArch;
+
+    fn from_str(text: &str) -> Result<Arch, BadArch> {
+        let lower = text.trim().to_ascii_lowercase();
+        let parse = || {
+            let rest = lower.strip_prefix("sm_")?;
+            let digits = rest.strip_suffix(['a', 'f']).unwrap_or(rest);
+            let plain = digits.bytes().all(|byte| byte.is_ascii_digit());
+            let number = digits.parse().ok().filter(|number| plain && (10..1000).contains(number))?;
+            Some(Arch { number, suffix: rest[digits.len()..].chars().next() })
+        };
+        parse().ok_or_else(|| BadArch(text.to_owned()))
+    }
+}

@@ -1,0 +1,346 @@
+//! Kernels one step off the benchmarked ones: each gives plain Rust's values, and costs what its tuned form would.
+
+use pitchstone::prelude::*;
+use pitchstone_codegen::Program;
+use pitchstone_codegen::ir::{self, Expr, Level, Op, Space, Stmt};
+use pitchstone_dsl::KernelFn;
+
+use super::{agree, assert_panics, cuda};
+
+fn count(block: &[Stmt], test: impl Fn(&Op) -> bool) -> usize {
+    let mut found = 0;
+    ir::walk(block, &mut |stmt| found += usize::from(test(&stmt.op)));
+    found
+}
+
+fn program<A>(kernel: impl KernelFn<A>) -> Program {
+    Capture::new(kernel).program().unwrap()
+}
+
+/// The result of `work`, and the sectors that it asked for. Only the simulator counts them.
+fn with_sectors<R>(cuda: &Cuda, work: impl FnOnce() -> pitchstone::Result<R>) -> (R, u64) {
+    let (result, profile) = cuda.profile(work).unwrap();
+    (result, profile.sectors())
+}
+
+/// Asserts that `sectors` are at most a quarter more than `bytes` fill. A misaligned warp's access straddles one more.
+#[track_caller]
+fn assert_coalesced(sectors: u64, bytes: usize) {
+    assert!(sectors as usize * 32 * 4 <= bytes * 5, "{sectors} sectors for {bytes} bytes");
+}
+
+#[test]
+fn a_misaligned_operand_is_still_read_in_whole_sectors() {
+    let (cuda, len) = (Cuda::simulator().unwrap(), 1 << 14);
+    let add =
+        cuda.capture(256, kernel_fn!(|xs: Pull<f32>, ys: Pull<f32>| xs.zip_with(ys, |x, y| x + y).push()));
+    let (add, x) = (add.unwrap(), random_vec::<f32>(len + 3));
+    let xs = cuda.copy_in(&x).unwrap();
+    for shift in 0..4 {
+        let (sums, sectors) =
+            with_sectors(&cuda, || add.call((&xs.slice(shift..shift + len)?, &xs.slice(..len)?)));
+        assert_eq!(sums.copy_out().unwrap(), (0..len).map(|i| x[i + shift] + x[i]).collect::<Vec<_>>());
+        assert_coalesced(sectors, 3 * 4 * len);
+    }
+}
+
+#[test]
+fn rows_of_an_odd_width_are_read_in_whole_sectors() {
+    let (cuda, rows) = (Cuda::simulator().unwrap(), 5);
+    let sums = kernel_fn!(|xs: Pull<u32>, width: usize| xs.split_up(width).per_block(|row| row.sum()));
+    let sums = cuda.capture(256, sums).unwrap();
+    for width in [4096, 4097, 4098] {
+        let x = random_vec::<u32>(rows * width);
+        let xs = cuda.copy_in(&x).unwrap();
+        let (got, sectors) = with_sectors(&cuda, || sums.call((&xs, width)));
+        let expected = x.chunks(width).map(|row| row.iter().fold(0, |sum, &x| x.wrapping_add(sum)));
+        assert_eq!(got.copy_out().unwrap(), expected.collect::<Vec<_>>());
+        assert_coalesced(sectors, 4 * rows * width);
+    }
+}
+
+/// Reduces rows of an odd width and of a round one, from an aligned and a misaligned start.
+fn assert_rows_reduce<T: Element, R: Element + PartialEq + std::fmt::Debug>(
+    kernel: impl Fn(&Cuda) -> Kernel<fn(Pull<T>, usize) -> Push<R>>,
+    random: impl Fn(usize) -> Vec<T>,
+    expected: impl Fn(&[T]) -> R,
+) {
+    let cuda = Cuda::simulator().unwrap();
+    let (kernel, x) = (kernel(&cuda), random(3 * 5000 + 1));
+    let xs = cuda.copy_in(&x).unwrap();
+    for (start, width) in [(0, 4096), (1, 4096), (0, 4999), (0, 3), (2, 130)] {
+        let (got, sectors) =
+            with_sectors(&cuda, || kernel.call((&xs.slice(start..start + 3 * width)?, width)));
+        let rows = x[start..start + 3 * width].chunks(width);
+        assert_eq!(
+            got.copy_out().unwrap(),
+            rows.map(&expected).collect::<Vec<_>>(),
+            "from {start}, by {width}"
+        );
+        if width > 4000 {
+            assert_coalesced(sectors - 3, 3 * width * size_of::<T>());
+        }
+    }
+}
+
+#[test]
+fn a_reduction_that_does_not_commute_is_coalesced_too() {
+    use super::affine::{IDENTITY, random, then, then_on_host};
+    let compose = kernel_fn!(|xs: Pull<u32>, width: usize| xs
+        .split_up(width)
+        .per_block(|row| row.reduce(IDENTITY, then)));
+    let expected = |row: &[u32]| row.iter().copied().fold(IDENTITY, then_on_host);
+    assert_rows_reduce(|cuda| cuda.capture(128, compose).unwrap(), random, expected);
+}
+
+#[test]
+fn a_reduction_that_chooses_an_operand_keeps_the_first_or_the_last_of_equals() {
+    let first = kernel_fn!(|xs: Pull<f32>, width: usize| xs.split_up(width).per_block(|row| {
+        let (pairs, none) = (row.enumerate().map(|(i, x)| (x, i as u32)), (-1.0, 0));
+        pairs.reduce(none, |a, b| if b.0 > a.0 { b } else { a }).1
+    }));
+    let last = kernel_fn!(|xs: Pull<f32>, width: usize| xs
+        .split_up(width)
+        .per_warp(|row| { row.enumerate().reduce((0, -1.0), |a, b| if a.1 > b.1 { a } else { b }).0 }));
+    let with_ties = |len| random_vec::<u8>(len).into_iter().map(f32::from).collect();
+    let peak = |row: &[f32]| row.iter().copied().fold(0.0, f32::max);
+    let first_peak = |row: &[f32]| row.iter().position(|&x| x == peak(row)).unwrap() as u32;
+    assert_rows_reduce(|cuda| cuda.capture(128, first).unwrap(), with_ties, first_peak);
+    let last_peak = |row: &[f32]| row.iter().rposition(|&x| x == peak(row)).unwrap();
+    assert_rows_reduce(|cuda| cuda.capture(64, last).unwrap(), with_ties, last_peak);
+}
+
+#[test]
+fn halves_are_updated_in_place_16_bytes_and_two_sums_at_a_time() {
+    let add = kernel_fn!(|xs: Mutable<f16>, ys: Pull<f16>| xs.update(|i, x| x + ys[i]));
+    let lowered = program(add);
+    let body = lowered.kernel.usual_body();
+    let is_wide = |op: &Op| op.places().any(|(_, access)| access.bytes == 16);
+    let packed = count(body, |op| matches!(op, Op::Let(_, Expr::Packed(..))));
+    assert!(packed > 0 && 4 * count(body, is_wide) == 3 * packed, "{}", lowered.source);
+
+    let (cuda, len) = (cuda(), 9001);
+    let halves =
+        || random_vec::<f32>(len).into_iter().map(|x| f16::from_f32(x * 9.0 - 3.0)).collect::<Vec<_>>();
+    let (x, y) = (halves(), halves());
+    let mut xs = cuda.copy_in(&x).unwrap();
+    cuda.capture(256, add).unwrap().exec((&mut xs, &cuda.copy_in(&y).unwrap())).unwrap();
+    assert_eq!(xs.copy_out().unwrap(), x.iter().zip(y).map(|(&x, y)| x + y).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_shared_tile_of_bytes_has_wide_accesses() {
+    let reverse = kernel_fn!(|xs: Pull<u8>| xs.split_up(4096).per_block(|tile| tile.compute().rev()));
+    let lowered = program(reverse);
+    let is_narrow = |op: &Op| op.places().any(|(_, access)| access.bytes < 16);
+    assert_eq!(count(lowered.kernel.usual_body(), is_narrow), 0, "{}", lowered.source);
+
+    let (cuda, x) = (cuda(), random_vec::<u8>(3 * 4096));
+    let got = super::run(&cuda.capture(256, reverse).unwrap(), &cuda, &x).unwrap();
+    assert_eq!(got, x.chunks(4096).flat_map(|tile| tile.iter().rev().copied()).collect::<Vec<_>>());
+}
+
+const SQUARES: [u32; 300] = {
+    let (mut table, mut i) = ([0; 300], 0);
+    while i < 300 {
+        table[i] = (i * i) as u32;
+        i += 1;
+    }
+    table
+};
+
+both! {
+    pub fn square(x: u32) -> u32 {
+        SQUARES[x as usize]
+    }
+
+    /// The commonest of the 5-bit digits of some hashes.
+    pub fn commonest(x: u32) -> (u32, u32) {
+        let mut counts = [0u32; 32];
+        for round in 0..x % 50 {
+            counts[((x + round).wrapping_mul(0x9e37_79b9) >> 27) as usize] += 1;
+        }
+        let mut best = 0;
+        for digit in 1..32 {
+            if counts[digit] > counts[best] {
+                best = digit;
+            }
+        }
+        (best as u32, counts[best])
+    }
+
+    pub fn last_of_1024(x: u32) -> u32 {
+        let mut words = [0; 1024];
+        for i in 0..1024 {
+            words[i] = x + i as u32;
+        }
+        words[x as usize % 1024] + words[1023]
+    }
+}
+
+#[test]
+fn a_constant_table_is_one_load() {
+    let lowered = program(kernel_fn!(|xs: Pull<u32>| xs.take(1).map(device::square).push()));
+    let body = lowered.kernel.usual_body();
+    assert_eq!(count(body, |op| matches!(op, Op::Let(_, Expr::Lookup(..)))), 1, "{}", lowered.source);
+    assert!(ir::size(body) < 40, "{}", lowered.source);
+    agree(host::square, device::square, &(0..300).collect::<Vec<u32>>());
+    assert_panics(super::mapped::<u32, u32>(device::square, &[300]), "the len is 300 but the index is 300");
+}
+
+#[test]
+fn a_long_array_with_run_time_indices_is_in_local_memory() {
+    let lowered = program(kernel_fn!(|xs: Pull<u32>| xs.per_thread(device::commonest)));
+    let is_local = |buffer: &&ir::Buffer| matches!(buffer.space, Space::Local { len: 32 });
+    assert!(lowered.kernel.buffers.iter().any(|buffer| is_local(&buffer)), "{}", lowered.source);
+    agree(host::commonest, device::commonest, &random_vec::<u32>(300));
+    agree(host::last_of_1024, device::last_of_1024, &[0, 5, 1023, 70_000]);
+}
+
+#[test]
+fn assignments_at_known_indices_cost_one_operation_each() {
+    let kernel = kernel_fn!(|xs: Pull<u32>| xs.per_thread(|x| {
+        let mut words = [0; 1024];
+        #[unroll]
+        for i in 0..1024 {
+            words[i] = x + i as u32;
+        }
+        words[1023]
+    }));
+    let cuda = cuda();
+    assert_eq!(super::run(&cuda.capture(32, kernel).unwrap(), &cuda, &[1u32, 9]).unwrap(), [1024, 1032]);
+}
+
+#[test]
+fn the_array_of_a_uniform_is_read_in_place() {
+    let through = kernel_fn!(|xs: Pull<u8>, curve: Uniform<[u32; 256]>| {
+        let curve = curve.get();
+        xs.take(1).map(|x| curve[x as usize]).push()
+    });
+    let lowered = program(through);
+    let loads = count(lowered.kernel.usual_body(), |op| matches!(op, Op::Load { .. }));
+    assert_eq!(loads, 2, "{}", lowered.source);
+    let (cuda, curve) = (cuda(), random_vec::<[u32; 256]>(1)[0]);
+    let (xs, uniform) = (cuda.copy_in(&[201u8]).unwrap(), cuda.uniform(curve).unwrap());
+    let got = cuda.capture(32, through).unwrap().call((&xs, &uniform)).unwrap();
+    assert_eq!(got.copy_out().unwrap(), [curve[201]]);
+}
+
+/// The most block barriers in one of the innermost loops that have any.
+fn barriers_in_a_round(lowered: &Program) -> usize {
+    let barriers = |block: &[Stmt]| count(block, |op| matches!(op, Op::Barrier(Level::Block)));
+    let mut most = 0;
+    ir::walk(lowered.kernel.usual_body(), &mut |stmt| {
+        if let Op::For { body, hint: ir::LoopHint::None, .. } = &stmt.op {
+            most = most.max(barriers(body));
+        }
+    });
+    most
+}
+
+#[test]
+fn a_double_buffer_needs_one_barrier_a_step() {
+    let pipeline = kernel_fn!(|xs: Pull<u32>, steps: usize| xs.split_up(steps * 256).per_block(|tiles| {
+        let (stages, sums) = (Mutable::filled(512, 0u32), Mutable::filled(256, 0u32));
+        for k in 0..steps {
+            Pull::indices(256).for_each(|i| stages[(k + 1) % 2 * 256 + i] = tiles[k * 256 + i]);
+            Pull::indices(256).for_each(|i| sums[i] += stages[k % 2 * 256 + (255 - i)]);
+        }
+        sums.pull()
+    }));
+    // A round of the loop is two steps, one for each stage.
+    let lowered = program(pipeline);
+    assert_eq!(barriers_in_a_round(&lowered), 2, "{}", lowered.source);
+    let cuda = cuda();
+    let pipeline = cuda.capture(256, pipeline).unwrap();
+    for steps in [1, 2, 7] {
+        let x = random_vec::<u32>(3 * steps * 256);
+        let sum =
+            |tiles: &[u32], i: usize| (1..steps).fold(0, |sum, k| tiles[k * 256 - 1 - i].wrapping_add(sum));
+        let expected = x.chunks(steps * 256).flat_map(|tiles| (0..256).map(move |i| sum(tiles, i)));
+        let got = pipeline.call((&cuda.copy_in(&x).unwrap(), steps)).unwrap().copy_out().unwrap();
+        assert_eq!(got, expected.collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_thread_in_its_own_column_needs_no_barrier() {
+    let columns = kernel_fn!(|xs: Pull<u32>| xs.split_up(20 * 256).per_block(|tiles| {
+        let sums = Mutable::filled(21 * 256, 0u32);
+        for k in 0..20usize {
+            Pull::indices(256).for_each(|i| sums[(k + 1) * 256 + i] = sums[k * 256 + i] + tiles[k * 256 + i]);
+        }
+        sums.pull().skip(20 * 256)
+    }));
+    let lowered = program(columns);
+    assert_eq!(barriers_in_a_round(&lowered), 0, "{}", lowered.source);
+    let (cuda, x) = (cuda(), random_vec::<u32>(2 * 20 * 256));
+    let sum = |tiles: &[u32], i: usize| tiles[i..].iter().step_by(256).fold(0, |sum, &x| x.wrapping_add(sum));
+    let expected = x.chunks(20 * 256).flat_map(|tiles| (0..256).map(move |i| sum(tiles, i)));
+    assert_eq!(
+        super::run(&cuda.capture(256, columns).unwrap(), &cuda, &x).unwrap(),
+        expected.collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn writes_to_a_surface_complete_in_order() {
+    let paint = kernel_fn!(|image: Surface<f32>| Pull::indices(1).for_each_block(|_| {
+        Pull::indices(256).for_each(|i| image.write(i, 0, 1.0));
+        Pull::indices(256).for_each(|i| image.write(255 - i, 0, 2.0));
+    }));
+    let cuda = cuda();
+    let mut image = cuda.texture_1d(&[0.0f32; 256], Sampler::new()).unwrap();
+    cuda.capture(256, paint).unwrap().exec((&mut image,)).unwrap();
+    assert_eq!(image.copy_out().unwrap(), [2.0; 256]);
+}
+
+#[kernel]
+fn scale_and_shift(x: f32, a: f32, c: f32) -> f32 {
+    a * x + c
+}
+
+#[kernel(fused)]
+fn fused(xs: Pull<f32>, a: f32, c: f32) -> Push<f32> {
+    xs.map(|x| scale_and_shift(x, a, c)).push()
+}
+
+#[test]
+fn only_a_fused_kernel_rounds_a_product_and_its_sum_once() {
+    let (cuda, x, a, c) = (cuda(), random_vec::<f32>(1000), 1.7, -0.9);
+    let xs = cuda.copy_in(&x).unwrap();
+    let (once, twice): (Vec<f32>, Vec<f32>) = x.iter().map(|&x| (x.mul_add(a, c), a * x + c)).unzip();
+    assert_ne!(once, twice);
+    assert_eq!(cuda.capture(64, fused).unwrap().call((&xs, a, c)).unwrap().copy_out().unwrap(), once);
+    let plain = kernel_fn!(|xs: Pull<f32>, a: f32, c: f32| xs.map(|x| scale_and_shift(x, a, c)).push());
+    assert_eq!(cuda.capture(64, plain).unwrap().call((&xs, a, c)).unwrap().copy_out().unwrap(), twice);
+}
+
+#[test]
+fn a_sum_of_halves_does_not_stall() {
+    let cuda = cuda();
+    let ones = cuda.copy_in(&[f16::ONE; 8192]).unwrap();
+    let sums = kernel_fn!(|xs: Pull<f16>, width: usize| {
+        let rows = xs.split_up(width);
+        (rows.per_thread(|row| row.sum()), rows.per_warp(|row| row.sum()), xs.grid_sum())
+    });
+    let (by_thread, by_warp, by_grid) = cuda.capture(32, sums).unwrap().call((&ones, 8192)).unwrap();
+    for sum in [by_thread, by_warp, by_grid] {
+        assert_eq!(sum.copy_out().unwrap(), [[f16::ONE; 8192].iter().sum::<f16>()]);
+    }
+}
+
+#[test]
+fn an_index_past_32_bits_is_right() {
+    // A view of `rows * cols` cells, of which only some far apart are read.
+    let cells = kernel_fn!(|rows: usize, cols: usize, step: usize| {
+        Pull::indices_2d(rows, cols).step_by(step).map(|(row, col)| (row, col, row * cols + col)).push()
+    });
+    let cuda = cuda();
+    let cells = cuda.capture(64, cells).unwrap();
+    for (rows, cols) in [(1000, 77), (46_341, 46_341), (65_537, 65_537), (3, 1 << 40), (1 << 33, 1_000_003)] {
+        let step = rows * cols / 100 + 1;
+        let expected: Vec<_> = (0..rows * cols).step_by(step).map(|i| (i / cols, i % cols, i)).collect();
+        assert_eq!(cells.call((rows, cols, step)).unwrap().copy_out().unwrap(), expected);
+    }
+}
