@@ -140,7 +140,8 @@ impl<'a, C> Tuner<'a, C> {
         let stored = if self.again {
             None
         } else {
-            store.read().map_err(|why| self.error(ErrorKind::InvalidInput, why))?
+            let variants: Vec<&str> = self.variants.iter().map(|variant| &*variant.name).collect();
+            store.read(&variants).map_err(|why| self.error(ErrorKind::InvalidInput, why))?
         };
         if let Some(tuned) = stored.map(|entries| self.recall(&entries)).transpose()?.flatten() {
             return Ok(tuned);

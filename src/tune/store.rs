@@ -42,21 +42,21 @@ impl Store {
         Store { path: folder.map(|folder| folder.join(file)), subject }
     }
 
-    /// `None` if nothing is stored.
-    pub fn read(&self) -> Result<Option<Vec<Entry>>, String> {
+    /// `None` if nothing is stored. `variants` are the names that are being tuned.
+    pub fn read(&self, variants: &[&str]) -> Result<Option<Vec<Entry>>, String> {
         let Some(path) = &self.path else { return Ok(None) };
         let entries = match fs::read_to_string(path) {
             Err(why) if matches!(why.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 return Ok(None);
             }
-            read => read.map_err(|why| why.to_string()).and_then(|text| self.parse(&text)),
+            read => read.map_err(|why| why.to_string()).and_then(|text| self.parse(&text, variants)),
         };
         let advise =
             |why| format!("cannot read {}: {why}. Delete it, or replace it with `again()`", path.display());
         entries.map(Some).map_err(advise)
     }
 
-    fn parse(&self, text: &str) -> Result<Vec<Entry>, String> {
+    fn parse(&self, text: &str, variants: &[&str]) -> Result<Vec<Entry>, String> {
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
         let lines: Vec<(usize, &str)> = lines.filter(|(_, line)| !line.is_empty()).collect();
         match lines.first().and_then(|(_, line)| line.strip_prefix(FORMAT)).map(str::trim) {
@@ -66,14 +66,27 @@ impl Store {
             }
             _ => return Err(format!("it does not start with `{FORMAT} {VERSION}`")),
         }
-        let [_, (_, name), (_, device), ref trials @ .., (_, "end")] = lines[..] else {
+        let end = lines.iter().position(|(_, line)| line.split([' ', '\t', '#']).next() == Some("end"));
+        let Some(([_, (_, name), (_, device), trials @ ..], rest)) = end.map(|end| lines.split_at(end))
+        else {
             return Err("it is cut short".into());
         };
-        if [name, device] != self.subject {
+        if let Some((number, _)) = rest.iter().find(|(_, line)| *line != "end").or(rest.get(1)) {
+            return Err(format!("line {number} has text after `end`"));
+        }
+        if [*name, *device] != self.subject {
             return Err(format!("it is for another job or device: `{name}`, `{device}`"));
         }
-        let refuse = |number| format!("line {number} is not `trial THREADS NANOSECONDS VARIANT`");
-        trials.iter().map(|&(number, line)| entry(line).ok_or_else(|| refuse(number))).collect()
+        let read = |&(number, line): &(usize, &str)| {
+            entry(line).ok_or_else(|| format!("line {number} is not `trial THREADS NANOSECONDS VARIANT`"))
+        };
+        let mut entries = trials.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        // The first entry for a candidate counts, and one with its very name is the surest.
+        entries.sort_by_key(|entry| !variants.contains(&&*entry.variant));
+        for entry in &mut entries {
+            entry.variant = without_comment(&entry.variant, variants).to_owned();
+        }
+        Ok(entries)
     }
 
     pub fn write(&self, entries: &[Entry]) -> Result<(), String> {
@@ -87,8 +100,26 @@ impl Store {
     }
 }
 
+/// A variant's name may hold anything, so only the names that are being tuned can tell a comment from a name's end.
+fn without_comment<'a>(text: &'a str, variants: &[&'a str]) -> &'a str {
+    let is_comment = |rest: &str| {
+        rest.starts_with([' ', '\t']) && ["#", "//"].iter().any(|sign| rest.trim_start().starts_with(sign))
+    };
+    let names = variants
+        .iter()
+        .copied()
+        .filter(|name| *name == text || text.strip_prefix(name).is_some_and(is_comment));
+    names.max_by_key(|name| name.len()).unwrap_or(text)
+}
+
+fn first_word(text: &str) -> Option<(&str, &str)> {
+    text.split_once([' ', '\t']).map(|(word, rest)| (word, rest.trim_start()))
+}
+
 fn entry(line: &str) -> Option<Entry> {
-    let ["trial", threads, time, variant] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { return None };
+    let ("trial", rest) = first_word(line)? else { return None };
+    let (threads, rest) = first_word(rest)?;
+    let (time, variant) = first_word(rest)?;
     let time = if time == "-" { None } else { Some(Duration::from_nanos(time.parse().ok()?)) };
     Some(Entry { variant: variant.to_owned(), threads: threads.parse().ok()?, time })
 }
