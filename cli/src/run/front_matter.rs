@@ -13,17 +13,54 @@ fn dashes(line: &str) -> usize {
     line.bytes().take_while(|&byte| byte == b'-').count()
 }
 
+/// What follows the comments, the inner attributes and the imports that a Rust file may open with.
+fn after_preamble(mut text: &str) -> &str {
+    loop {
+        text = text.trim_start();
+        let starts_with_word =
+            |word| text.strip_prefix(word).is_some_and(|it: &str| it.starts_with(char::is_whitespace));
+        let rest = match text.as_bytes() {
+            [b'/', b'/', ..] => text.split_once('\n').map(|(_, rest)| rest),
+            [b'/', b'*', ..] => after_closing(text, "/*", "*/"),
+            [b'#', b'!', ..] => after_closing(text, "[", "]"),
+            _ if ["use", "pub use", "extern crate"].into_iter().any(starts_with_word) => {
+                text.split_once(';').map(|(_, rest)| rest)
+            }
+            _ => None,
+        };
+        match rest {
+            Some(rest) => text = rest,
+            None => return text,
+        }
+    }
+}
+
+/// What follows the `close` that matches the first `open`.
+fn after_closing<'a>(mut text: &'a str, open: &str, close: &str) -> Option<&'a str> {
+    let mut depth = 0;
+    loop {
+        let end = text.find(close)?;
+        (text, depth) = match text.find(open).filter(|&start| start < end) {
+            Some(start) => (&text[start + open.len()..], depth + 1),
+            None if depth <= 1 => return Some(&text[end + close.len()..]),
+            None => (&text[end + close.len()..], depth - 1),
+        };
+    }
+}
+
 pub fn split(text: &str) -> Result<Script> {
     let lines: Vec<&str> = text.trim_start_matches('\u{feff}').split_inclusive('\n').collect();
     let is_shebang = |line: &str| line.strip_prefix("#!").is_some_and(|rest| !rest.trim().starts_with('['));
     let start = usize::from(lines.first().is_some_and(|line| is_shebang(line)));
     let first = (start..lines.len()).find(|&at| !lines[at].trim().is_empty());
     let Some(open) = first.filter(|&at| lines[at].trim_start().starts_with("---")) else {
-        let mut head = lines.iter().enumerate().skip(start).map(|(at, line)| (at + 1, line.trim()));
-        if let Some((number, line)) = head.find(|(_, line)| !line.is_empty() && !line.starts_with("//")) {
-            ensure!(
-                dashes(line) < 3,
-                "line {number}: front matter must come first; move the comments below it"
+        let rust = lines[start..].concat();
+        let rest = after_preamble(&rust);
+        if dashes(rest) >= 3 {
+            let at = rust[..rust.len() - rest.len()].matches('\n').count();
+            bail!(
+                "line {}: front matter must come first; move the comments and the code below it",
+                start + at + 1
             );
         }
         return Ok(Script { manifest: String::new(), rust: lines.concat() });
@@ -60,6 +97,9 @@ mod tests {
         for (text, manifest, rust) in [
             ("", "", ""),
             ("code\n---\n", "", "code\n---\n"),
+            ("/*\n---\n*/", "", "/*\n---\n*/"),
+            ("const A: &str = r\"\n---\n\";", "", "const A: &str = r\"\n---\n\";"),
+            ("m! {\n---\n}", "", "m! {\n---\n}"),
             ("#![allow(x)]\ncode", "", "#![allow(x)]\ncode"),
             ("\u{feff}#!run\ncode", "", "#!run\ncode"),
             ("---\na\n---\ncode", "\na\n", "\n\n\ncode"),
@@ -89,6 +129,9 @@ mod tests {
             ("---\na\n----\n", "line 3: expected `---` alone"),
             ("---\na\n--- code\n", "line 3: expected `---` alone"),
             ("// A title\n\n---\n---\n", "line 3: front matter must come first"),
+            ("/* A /* long */\ntitle */\n---\n---\n", "line 3: front matter must come first"),
+            ("#!run\n#![allow(x)]\n--- cargo\n---\n", "line 3: front matter must come first"),
+            ("//! A title\nuse a::b;\n---\n---\n", "line 3: front matter must come first"),
         ] {
             let message = split(text).unwrap_err().to_string();
             assert!(message.contains(words), "{text:?}: {message}");

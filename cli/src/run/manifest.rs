@@ -26,7 +26,7 @@ pub fn complete(front_matter: &str, around: &Surroundings) -> Result<String> {
     if let Some(key) = manifest.keys().find(|key| !TABLES.contains(&key.as_str())) {
         bail!("`{key}` cannot be at the top of front matter; the tables are [{}]", TABLES.join("], ["));
     }
-    let mut declared = false;
+    let (mut declared, mut elsewhere) = (false, None);
     for (key, value) in &mut manifest {
         for (name, dependency) in dependency_tables(key, value).into_iter().flatten() {
             if let Some(Value::String(path)) = dependency.get_mut("path") {
@@ -34,7 +34,11 @@ pub fn complete(front_matter: &str, around: &Surroundings) -> Result<String> {
             }
             let package = dependency.get("package").and_then(Value::as_str).unwrap_or(name);
             if package == LIBRARY && key != "patch" {
-                declared |= key != "dev-dependencies";
+                // Under `target` it only adds features on some platforms. Cargo lets one package have only one name.
+                declared |= key == "dependencies";
+                if key == "target" {
+                    elsewhere.get_or_insert((name.clone(), dependency.clone()));
+                }
                 give_source(dependency, around.library)?;
             }
         }
@@ -64,9 +68,12 @@ pub fn complete(front_matter: &str, around: &Surroundings) -> Result<String> {
         opt-level = 3
     };
     if !declared {
-        let mut dependency = Table::new().into();
+        let (name, mut dependency) = elsewhere.unwrap_or((LIBRARY.into(), Table::new().into()));
         give_source(&mut dependency, around.library)?;
-        fill(&mut defaults, toml! { dependencies.pitchstone = dependency });
+        if let Value::Table(table) = &mut dependency {
+            table.retain(|key, _| !matches!(key, "features" | "optional"));
+        }
+        defaults.insert("dependencies".into(), Table::from_iter([(name, dependency)]).into());
     }
     fill(&mut manifest, defaults);
     Ok(manifest.to_string())
@@ -143,6 +150,20 @@ mod tests {
         }
         let from_registry = completed("", None)?["dependencies"]["pitchstone"].clone();
         assert_eq!(from_registry.to_string(), format!("{{ version = \"={}\" }}", env!("CARGO_PKG_VERSION")));
+        Ok(())
+    }
+
+    #[test]
+    fn a_script_that_names_pitchstone_for_one_platform_has_it_on_all() -> Result<()> {
+        for (declared, expected) in [
+            ("dependencies.pitchstone.features = ['x']", "pitchstone.path = '/own'"),
+            ("dev-dependencies.pitchstone = {}", "pitchstone.path = '/own'"),
+            ("dependencies.pitchstone.path = 'x'", "pitchstone.path = '/my scripts/x'"),
+            ("dependencies.gpu.package = 'pitchstone'", "gpu = { path = '/own', package = 'pitchstone' }"),
+        ] {
+            let manifest = completed(&format!("[target.'cfg(windows)']\n{declared}"), Some("/own"))?;
+            assert_eq!(manifest["dependencies"], Value::Table(expected.parse()?), "{declared}");
+        }
         Ok(())
     }
 
