@@ -135,18 +135,18 @@ impl Fuzzer {
             border,
         };
         memory.create_texture(texture).and(memory.create_surface(image)).expect("the image is sound");
-        for function in module.functions().iter().take(2) {
+        for function in module.functions().flatten().take(2) {
             let mut params = [address, self.rng.random_range(0..9)].map(u64::to_le_bytes).concat();
             params.resize(function.param_bytes() as usize, 0);
             let (seed, sanitize) = (self.rng.random::<bool>().then(|| self.rng.random()), self.rng.random());
             let options =
                 LaunchOptions { seed, sanitize, count: true, budget: 20_000, ..LaunchOptions::default() };
             let grid = Grid { dynamic_shared_bytes: 130, ..Grid::linear(2, self.rng.random_range(1..80)) };
-            if let Err(error) = launch(&memory, function, grid, &params, &options) {
+            if let Err(error) = launch(&memory, &function, grid, &params, &options) {
                 error.to_string();
             }
         }
-        true
+        module.functions().all(|function| function.is_ok())
     }
 }
 
@@ -209,6 +209,7 @@ fn main() -> ExitCode {
         fuzzer.instructions.iter().map(|known| wrap(&format!("{known};"))).chain(fuzzer.modules.clone())
     {
         Module::from_ptx(&text)
+            .and_then(|module| module.functions().try_for_each(|function| function.map(drop)))
             .unwrap_or_else(|error| panic!("a starting point does not load: {error}\n{text}"));
     }
     let (announce, cases) = mpsc::sync_channel(64);

@@ -24,7 +24,7 @@ pub enum Error {
     #[error("{0}")]
     InvalidImage(String),
     /// PTX is malformed, or uses something that the simulator does not know.
-    #[error("line {line} of the PTX: {message}")]
+    #[error("the simulator cannot load line {line} of the PTX, which a GPU may well accept: {message}")]
     InvalidPtx {
         /// Counted from 1.
         line: u32,

@@ -23,17 +23,23 @@ pub struct Param {
 /// The kernels of one PTX text. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Module {
-    functions: Arc<[Function]>,
+    /// Each by its symbol, or why the simulator cannot run it.
+    functions: Arc<[(String, Result<Function>)]>,
     variables: Arc<[Variable]>,
 }
 
 impl Module {
-    /// Reads PTX, and refuses it whole if any kernel has an instruction that the simulator does not know.
+    /// Reads PTX. A kernel that has something which the simulator does not know is refused when it is asked for.
     pub fn from_ptx(ptx: &str) -> Result<Module> {
-        let (programs, variables) = ptx::load(ptx)?;
+        Module::with_kernels(ptx, |_| true)
+    }
+
+    fn with_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> Result<Module> {
+        let ptx::Loaded { kernels, variables } = ptx::load(ptx, wanted)?;
         let variables: Arc<[Variable]> = variables.into();
         let function = |program| Function { program: Arc::new(program), variables: variables.clone() };
-        Ok(Module { functions: programs.into_iter().map(function).collect(), variables })
+        let functions = kernels.into_iter().map(|(name, program)| (name, program.map(function))).collect();
+        Ok(Module { functions, variables })
     }
 
     /// Reads the PTX in an `nvcc -fatbin --no-compress` image, or PTX text with or without a final NUL.
@@ -41,27 +47,28 @@ impl Module {
         Module::from_ptx(ptx::ptx_of(image)?)
     }
 
-    /// Its kernels.
-    pub fn functions(&self) -> &[Function] {
-        &self.functions
+    /// Its kernels, or for each why the simulator cannot run it.
+    pub fn functions(&self) -> impl Iterator<Item = Result<Function>> {
+        self.functions.iter().map(|(_, function)| function.clone())
     }
 
     /// The kernel with this symbol.
     pub fn function(&self, name: &str) -> Result<Function> {
-        self.functions.iter().find(|f| f.name() == name).cloned().ok_or_else(|| Error::NotFound(name.into()))
+        let found = self.functions.iter().find(|(symbol, _)| symbol == name);
+        found.map_or_else(|| Err(Error::NotFound(name.into())), |(_, function)| function.clone())
     }
 
     /// Where a `__device__` or `__constant__` variable is. Each [`Memory`] has its own copy, for as long as the
     /// module or one of its functions lives.
     pub fn variable(&self, memory: &Memory, name: &str) -> Result<Allocation> {
-        let variable = self.variables.iter().find(|variable| variable.name == name);
-        let &Variable { address, bytes, .. } = variable.ok_or_else(|| Error::NotFound(name.into()))?;
-        memory.with_variables(&self.variables).map(|_| Allocation {
-            address,
-            bytes,
-            kind: AllocationKind::Device,
-        })
+        locate(&self.variables, memory, name)
     }
+}
+
+fn locate(variables: &Arc<[Variable]>, memory: &Memory, name: &str) -> Result<Allocation> {
+    let variable = variables.iter().find(|variable| variable.name == name);
+    let &Variable { address, bytes, .. } = variable.ok_or_else(|| Error::NotFound(name.into()))?;
+    memory.with_variables(variables).map(|_| Allocation { address, bytes, kind: AllocationKind::Device })
 }
 
 /// A kernel that is ready to launch, on any [`Memory`]. Cloning is cheap.
@@ -82,6 +89,16 @@ impl Function {
     /// `kernel.shared_bytes`.
     pub fn from_ir(kernel: &ir::Kernel) -> Result<Function> {
         Ok(Function { program: Arc::new(frontend::ir::load(kernel)?), variables: Arc::default() })
+    }
+
+    /// Loads one kernel of some PTX, and spends no time on translating the others.
+    pub fn from_ptx(ptx: &str, symbol: &str) -> Result<Function> {
+        Module::with_kernels(ptx, |name| name == symbol)?.function(symbol)
+    }
+
+    /// As [`Module::variable`], in its module.
+    pub fn variable(&self, memory: &Memory, name: &str) -> Result<Allocation> {
+        locate(&self.variables, memory, name)
     }
 
     /// Its symbol.
@@ -127,7 +144,7 @@ impl Function {
 
     /// The shared memory that it declares.
     pub fn static_shared_bytes(&self) -> u32 {
-        self.program.shared_bytes
+        self.program.static_shared_bytes()
     }
 
     /// The local memory that it declares for each thread.

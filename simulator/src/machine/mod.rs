@@ -38,7 +38,7 @@ struct Span {
 
 /// One launch.
 pub struct Machine<'a> {
-    program: &'a Program,
+    pub program: &'a Program,
     grid: Grid,
     params: &'a [u8],
     pub options: &'a LaunchOptions,

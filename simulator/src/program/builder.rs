@@ -36,6 +36,7 @@ impl Builder {
             buffers: vec![Buffer { name: "memory".into(), space: Space::Generic, base, bytes, element: 0 }],
             params: Vec::new(),
             shared_bytes: 0,
+            reserved_shared: 0..0,
             dynamic_shared_alignment: 16,
             local_bytes: 0,
             max_threads: device::MAX_THREADS_PER_BLOCK,

@@ -6,6 +6,7 @@
 mod builder;
 mod recycle;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use builder::{Builder, Label};
@@ -338,6 +339,9 @@ pub struct Program {
     pub buffers: Vec<Buffer>,
     pub params: Vec<Param>,
     pub shared_bytes: u32,
+    /// The part of those that is the driver's. It counts against no limit, and the sanitizer leaves it alone: NVIDIA's
+    /// headers, which alone use it, rely there on more than PTX promises.
+    pub reserved_shared: Range<u32>,
     /// A power of two.
     pub dynamic_shared_alignment: u32,
     pub local_bytes: u32,
@@ -350,6 +354,11 @@ pub struct Program {
 }
 
 impl Program {
+    /// The shared memory that the kernel itself declares.
+    pub fn static_shared_bytes(&self) -> u32 {
+        self.shared_bytes - self.reserved_shared.len() as u32
+    }
+
     pub fn dynamic_shared_start(&self) -> u32 {
         self.shared_bytes.next_multiple_of(self.dynamic_shared_alignment)
     }

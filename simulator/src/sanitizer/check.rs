@@ -72,7 +72,16 @@ impl Turn<'_, '_> {
         self.report(machine.fault(FaultKind::Uninitialized, format!("{origin} {what}"), vec![read, used]))
     }
 
+    #[inline]
+    fn is_reserved(&self, request: &Request, lane: usize) -> bool {
+        let reserved = &self.machine.program.reserved_shared;
+        request.space == Space::Shared && reserved.contains(&(request.addresses[lane] as u32))
+    }
+
     pub fn check_races(&mut self, request: &Request) -> Step {
+        if each(request.lanes).all(|lane| self.is_reserved(request, lane)) {
+            return Ok(());
+        }
         // Each kind of access gets a loop of its own, with only the tests that it needs.
         let found = match request.class {
             Class::Read => self.find_race(request, Class::Read),
@@ -204,6 +213,9 @@ impl Turn<'_, '_> {
         if request.space == Space::Global {
             let page = &self.machine.global.pages[request.pages[lane] as usize];
             return page.unwritten((request.addresses[lane] - page.start) as usize, request.size);
+        }
+        if self.is_reserved(request, lane) {
+            return 0;
         }
         let tag = self.warp.row(tag)[request.owner.unwrap_or(lane)] as u16 | 1;
         let tags = self.tags(request, lane);

@@ -2,6 +2,7 @@
 
 use super::float::Trim;
 use super::form::{Form, Refusal, require};
+use super::operand::elements;
 use super::real::{Real, Round};
 use super::syntax::{Kind, Operand, Type};
 use super::translate::Translator;
@@ -48,7 +49,18 @@ fn float_to_float(form: &mut Form, to: Real, from: Real) -> Refusal<impl Fn(u64)
 
 impl<'u> Translator<'_, 'u> {
     pub fn mov(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
-        let (ty, [to, from]) = (form.ty(|ty| ty.bits != 8)?, form.exactly()?);
+        let (lanes, ty, [to, from]) = (form.vector(), form.ty(|ty| ty.bits != 8)?, form.exactly()?);
+        if lanes > 1 {
+            // Through fresh registers, since the two sides may share some.
+            let from = self.sources(elements(from, lanes)?, ty)?;
+            let held: Vec<Reg> = from.iter().map(|_| self.code.register()).collect();
+            held.iter().zip(from).for_each(|(&held, from)| self.code.copy(held, from));
+            return elements(to, lanes)?.iter().zip(held).try_for_each(|(to, held)| {
+                let to = self.target(to)?;
+                self.code.copy(to, held);
+                Ok(())
+            });
+        }
         let part = |count: usize| {
             require(
                 ty.kind == Kind::Bits && [2, 4].contains(&count) && ty.bits >= 8 * count as u32,
@@ -90,6 +102,12 @@ impl<'u> Translator<'_, 'u> {
     }
 
     pub fn convert(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        if form.take("pack") {
+            return self.pack_integers(form);
+        }
+        if let Some(quarter) = form.quarter() {
+            return self.convert_quarters(form, quarter);
+        }
         let (to, from) = (
             form.ty(|ty| ty != Type::PREDICATE)?,
             form.ty(|ty| ty.is_int() || matches!(ty.kind, Kind::Float(_)))?,

@@ -22,6 +22,10 @@ impl Trim {
         Trim { flushes: form.take("ftz"), saturates: form.take("sat"), rectifies: form.take("relu") }
     }
 
+    pub fn rectifying(rectifies: bool) -> Trim {
+        Trim { rectifies, ..Trim::default() }
+    }
+
     #[inline]
     pub fn input(self, real: Real, bits: u64) -> u64 {
         let bits = bits & (real.sign() | real.nan());

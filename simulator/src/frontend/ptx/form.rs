@@ -51,6 +51,11 @@ impl<'i, 'a> Form<'i, 'a> {
         self.modifiers.iter().find_map(|word| Type::named(word))
     }
 
+    /// Whether a modifier of this kind comes before every type that has not been taken.
+    pub fn precedes_types(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        self.modifiers.iter().take_while(|word| Type::named(word).is_none()).any(|word| is_wanted(word))
+    }
+
     /// Takes the first type, which must be `allowed`.
     pub fn ty(&mut self, allowed: impl FnOnce(Type) -> bool) -> Refusal<Type> {
         let ty = self.take_if(Type::named).filter(|&ty| allowed(ty));

@@ -202,6 +202,9 @@ impl<'u> Translator<'_, 'u> {
     /// Copies complete at once, so there is never anything to wait for.
     fn copy_async(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         form.need(&[("async", ())])?;
+        if form.take("mbarrier") {
+            return self.arrive_after_copies(form);
+        }
         let bulk = form.take("bulk");
         if let Some(operands) = form.choose(&[("commit_group", 0), ("wait_all", 0), ("wait_group", 1)]) {
             require(form.operands.len() == operands, "it has the wrong number of operands")?;
@@ -245,6 +248,19 @@ impl<'u> Translator<'_, 'u> {
         let (from, to) = (self.address(from, &mut load)?, self.address(to, &mut store)?);
         self.code.emit(Op::Load(load), &words, &[from]);
         self.code.emit(Op::Store(store), &[], &[&[to, Reg::ZERO], &words[..]].concat());
+        Ok(())
+    }
+
+    /// `cp.async.mbarrier.arrive`. Unless it has `.noinc` it first adds the arrival that it then makes, so all that
+    /// remains is that it releases the copies.
+    fn arrive_after_copies(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        form.need(&[("arrive", ())])?;
+        let arrivals = self.code.constant(form.take("noinc").into());
+        let (mut access, _) = form.access(Order { release: true, ..Order::RELAXED })?;
+        require(access.bytes() == 8 && access.count == 1, "an mbarrier is one `.b64`")?;
+        access.metered = false;
+        let base = self.address(&form.exactly::<1>()?[0], &mut access)?;
+        self.code.emit(Op::Atomic(access, mbarrier_update(0)), &[], &[base, Reg::ZERO, arrivals, Reg::ZERO]);
         Ok(())
     }
 

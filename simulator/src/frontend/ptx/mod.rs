@@ -1,5 +1,6 @@
 //! The loader for PTX. What each instruction means comes from NVIDIA's PTX manual, never from our IR.
 
+mod call;
 mod compare;
 mod control;
 mod convert;
@@ -11,12 +12,13 @@ mod lex;
 mod logic;
 mod memory;
 mod operand;
+mod packed;
 mod parse;
 mod real;
 mod syntax;
 mod translate;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use image::ptx_of;
 use syntax::{Operand, Storage, Unit};
@@ -29,40 +31,67 @@ fn refuse(line: u32, message: impl Into<String>) -> Error {
     Error::InvalidPtx { line, message: message.into() }
 }
 
-/// The kernels of a module, and its variables in global and constant memory.
-pub fn load(text: &str) -> Result<(Vec<Program>, Vec<Variable>)> {
-    let unit = parse::parse(text)?;
-    let variables = global_variables(&unit)?;
-    let mut module = translate::Module::new(&unit, &variables);
-    let programs = unit.entries.iter().map(|entry| translate::kernel(&mut module, entry));
-    Ok((programs.collect::<Result<_>>()?, variables))
+/// What a module holds. One kernel or variable that the simulator does not know leaves the others usable.
+pub struct Loaded {
+    pub kernels: Vec<(String, Result<Program>)>,
+    /// Those in global and constant memory.
+    pub variables: Vec<Variable>,
 }
 
-fn global_variables(unit: &Unit) -> Result<Vec<Variable>> {
-    let declared = || unit.variables.iter().filter(|variable| variable.storage == Storage::Global);
-    let place = |variable: &syntax::Variable| {
-        let stated = variable.bytes.map(u64::from);
-        let bytes = stated.unwrap_or(variable.initial.len() as u64 * u64::from(variable.ty.bits / 8));
-        Variable { name: variable.name.into(), address: reserve_addresses(bytes), bytes, initial: Vec::new() }
+/// Reads a module, and translates the kernels that are `wanted`.
+pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Loaded> {
+    let mut unit = parse::parse(text)?;
+    let variables = global_variables(&mut unit);
+    let module = translate::Module::new(&unit, &variables);
+    let kernels = unit.entries.iter().filter(|(name, _)| wanted(name)).map(|(name, entry)| {
+        let program =
+            entry.as_ref().map_err(Error::clone).and_then(|entry| translate::kernel(&module, entry));
+        (name.to_string(), program)
+    });
+    Ok(Loaded { kernels: kernels.collect(), variables })
+}
+
+/// Places the variables that it can, and notes the others among the unit's unknown names.
+fn global_variables(unit: &mut Unit) -> Vec<Variable> {
+    let bytes = |variable: &syntax::Variable| {
+        variable.bytes.map_or(variable.initial.len() as u64 * u64::from(variable.ty.bits / 8), u64::from)
     };
-    let mut placed: Vec<Variable> = declared().map(place).collect();
-    let addresses: HashMap<&str, u64> = declared().zip(&placed).map(|(v, at)| (v.name, at.address)).collect();
-    for (variable, placed) in declared().zip(&mut placed) {
-        let refusal = |why: &str| refuse(variable.line, format!("`{}` {why}", variable.name));
-        for element in &variable.initial {
-            let bits = match element {
-                Operand::Literal(literal) => Some(literal.bits(variable.ty)),
-                Operand::Name(name, offset) => {
-                    addresses.get(name).map(|address| address.wrapping_add(*offset))
-                }
-                _ => None,
-            };
-            let bits = bits.ok_or_else(|| refusal("starts as something that the simulator does not know"))?;
-            placed.initial.extend(&bits.to_le_bytes()[..variable.ty.bits as usize / 8]);
-        }
-        if placed.bytes < placed.initial.len().max(1) as u64 {
-            return Err(refusal("is empty, or too short for its initial values"));
+    // Of a declaration and a later definition, the definition counts.
+    let globals = unit.variables.iter().filter(|variable| variable.storage == Storage::Global);
+    let declared: BTreeMap<&str, _> = globals.map(|variable| (variable.name, variable)).collect();
+    let addresses: HashMap<&str, u64> =
+        declared.values().map(|variable| (variable.name, reserve_addresses(bytes(variable)))).collect();
+    let mut placed = Vec::new();
+    for variable in declared.into_values() {
+        let (name, bytes) = (variable.name, bytes(variable));
+        match initial_bytes(variable, bytes, &addresses) {
+            Ok(initial) => {
+                placed.push(Variable { name: name.into(), address: addresses[name], bytes, initial })
+            }
+            Err(why) => _ = unit.unknown.insert(name, refuse(variable.line, format!("`{name}` {why}"))),
         }
     }
-    Ok(placed)
+    placed
+}
+
+fn initial_bytes(
+    variable: &syntax::Variable,
+    room: u64,
+    addresses: &HashMap<&str, u64>,
+) -> Result<Vec<u8>, &'static str> {
+    let mut bytes = Vec::new();
+    for element in &variable.initial {
+        let bits = match element {
+            Operand::Literal(literal) => Some(literal.bits(variable.ty)),
+            Operand::Name(name, offset) => addresses.get(name).map(|address| address.wrapping_add(*offset)),
+            _ => None,
+        };
+        let bits = bits.ok_or("starts as something that the simulator does not know")?;
+        bytes.extend(&bits.to_le_bytes()[..variable.ty.bits as usize / 8]);
+    }
+    if room < bytes.len().max(1) as u64 {
+        Err("is empty, or too short for its initial values")
+    } else {
+        Ok(bytes)
+    }
 }

@@ -64,6 +64,7 @@ impl<'u> Translator<'_, 'u> {
         match operand {
             Operand::Name("_", 0) => Ok((Reg::SINK, 64)),
             Operand::Name(name, 0) => self.register(name),
+            &Operand::Element(name, lane) => self.element(name, lane),
             _ => Err("a result must go to a register".into()),
         }
     }
@@ -89,6 +90,7 @@ impl<'u> Translator<'_, 'u> {
                 let (reg, _) = self.register(name)?;
                 return Ok(self.code.value(Compute::wide(|[p, ..]| !p & 1).bitwise(), &[reg]));
             }
+            Operand::Element(name, lane) => return Ok(self.element(name, lane)?.0),
             Operand::Name(name, offset) => (name, offset),
             _ => return Err("an operand should be a register or a number".into()),
         };

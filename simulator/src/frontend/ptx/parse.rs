@@ -1,5 +1,7 @@
 //! Tokens to a [`Unit`].
 
+use std::collections::HashMap;
+
 use super::lex::{self, Token};
 use super::refuse;
 use super::syntax::{
@@ -14,15 +16,20 @@ struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     next: usize,
     depth: u32,
+    /// For each open scope, the lanes of its vector registers, and of the registers that may shadow one.
+    lanes: Vec<HashMap<&'a str, u32>>,
 }
 
 pub fn parse(text: &str) -> Result<Unit<'_>> {
-    let mut parser = Parser { tokens: lex::tokens(text)?, next: 0, depth: 0 };
+    let mut parser = Parser { tokens: lex::tokens(text)?, next: 0, depth: 0, lanes: Vec::new() };
     let mut unit = Unit::default();
     parser.expect(".version")?;
     parser.take()?;
     while !parser.peek().is_empty() {
-        parser.item(&mut unit)?;
+        let start = parser.next;
+        if let Err(error) = parser.item(&mut unit) {
+            parser.set_aside(start, error, &mut unit)?;
+        }
     }
     Ok(unit)
 }
@@ -38,6 +45,10 @@ fn literal(text: &str) -> Option<Literal> {
         _ if text.contains(['.', 'e', 'E']) => text.parse().ok().map(|x: f64| Literal::F64(x.to_bits())),
         _ => int(digits, if digits.starts_with('0') { 8 } else { 10 }),
     }
+}
+
+fn is_name(token: &str) -> bool {
+    token.bytes().next().is_some_and(|byte| lex::is_word(byte) && byte != b'.' && !byte.is_ascii_digit())
 }
 
 fn storage(directive: &str) -> Option<Storage> {
@@ -89,8 +100,7 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Result<&'a str> {
-        let starts_name = |byte: u8| lex::is_word(byte) && byte != b'.' && !byte.is_ascii_digit();
-        self.read("a name", |text| starts_name(text.as_bytes()[0]).then_some(text))
+        self.read("a name", |text| is_name(text).then_some(text))
     }
 
     fn number<T: TryFrom<u64>>(&mut self) -> Result<T> {
@@ -102,6 +112,26 @@ impl<'a> Parser<'a> {
 
     fn ty(&mut self) -> Result<Type> {
         self.read("a type that the simulator knows", |text| Type::named(text.strip_prefix('.')?))
+    }
+
+    /// Takes `.v2` or `.v4`, and gives the number of lanes.
+    fn lanes(&mut self) -> u32 {
+        [(".v2", 2), (".v4", 4)].into_iter().find(|(word, _)| self.eat(word)).map_or(1, |(_, lanes)| lanes)
+    }
+
+    fn declare_register(&mut self, name: &'a str, lanes: u32) {
+        if (lanes > 1 || self.lanes.iter().any(|scope| !scope.is_empty()))
+            && let Some(scope) = self.lanes.last_mut()
+        {
+            scope.insert(name, lanes);
+        }
+    }
+
+    /// The elements of `name`, if it is a vector register.
+    fn whole_vector(&self, name: &'a str) -> Option<Operand<'a>> {
+        let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let &lanes = self.lanes.iter().rev().find_map(|scope| scope.get(name).or(scope.get(prefix)))?;
+        (lanes > 1).then(|| Operand::Vector((0..lanes).map(|lane| Operand::Element(name, lane)).collect()))
     }
 
     /// Items with commas between them, up to and including `end`.
@@ -133,13 +163,41 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Skips the declaration at `start`, which gave `error`, and keeps that under its name. If its name or its end cannot
+    /// be told, nothing after it can be trusted.
+    fn set_aside(&mut self, start: usize, error: Error, unit: &mut Unit<'a>) -> Result<()> {
+        let tokens = &self.tokens[start..];
+        let (kind, mut depth, mut name) = (tokens[0].text, 0u32, None);
+        let is_function = matches!(kind, ".entry" | ".func");
+        let is_declaration =
+            is_function || storage(kind).is_some() || matches!(kind, ".tex" | ".alias" | ".reg");
+        let len = tokens.iter().position(|&Token { text, .. }| {
+            match text {
+                "{" | "(" => depth += 1,
+                "}" | ")" => depth = depth.saturating_sub(1),
+                _ if depth == 0 && is_name(text) => name = name.or(Some(text)),
+                _ => {}
+            }
+            depth == 0 && (text == ";" || is_function && text == "}")
+        });
+        let (Some(len), Some(name), true) = (len, name, is_declaration) else { return Err(error) };
+        match kind {
+            ".entry" if tokens[len].text == ";" => {}
+            ".entry" => unit.entries.push((name, Err(error))),
+            ".func" => _ = unit.functions.entry(name).or_insert(Err(error)),
+            _ => _ = unit.unknown.insert(name, error),
+        }
+        (self.next, self.lanes) = (start + len + 1, Vec::new());
+        Ok(())
+    }
+
     fn item(&mut self, unit: &mut Unit<'a>) -> Result<()> {
         if let Some(storage) =
             storage(self.peek()).filter(|&s| matches!(s, Storage::Global | Storage::Shared))
         {
             self.next += 1;
-            unit.variables.push(self.variable(storage)?);
-            return self.expect(";");
+            let variable = self.variable(storage)?;
+            return self.expect(";").map(|()| unit.variables.push(variable));
         }
         match self.take()? {
             ".visible" | ".extern" | ".weak" | ".common" => {}
@@ -155,8 +213,8 @@ impl<'a> Parser<'a> {
             }
             ".section" => self.skip_past("}")?,
             ".pragma" => self.skip_past(";")?,
-            ".entry" => unit.entries.extend(self.function()?),
-            ".func" => unit.functions.extend(self.function()?.map(|function| (function.name, function))),
+            ".entry" => unit.entries.extend(self.function()?.map(|entry| (entry.name, Ok(entry)))),
+            ".func" => unit.functions.extend(self.function()?.map(|function| (function.name, Ok(function)))),
             _ => {
                 self.next -= 1;
                 return Err(self.unexpected("a directive that the simulator knows"));
@@ -172,15 +230,29 @@ impl<'a> Parser<'a> {
             self.skip_past(")")?;
         }
         let stated = if self.eat(".align") { Some(self.number::<u32>()?) } else { None };
-        let ty = self.ty()?;
+        let (lanes, ty) = (self.lanes(), self.ty()?);
+        if storage == Storage::Register {
+            let name = self.name()?;
+            self.declare_register(name, lanes);
+            return Ok(Variable {
+                line,
+                name,
+                storage,
+                ty,
+                lanes,
+                alignment: 1,
+                bytes: None,
+                initial: Vec::new(),
+            });
+        }
         if self.eat(".ptr") {
             self.next += usize::from(self::storage(self.peek()).is_some());
             if self.eat(".align") {
                 self.number::<u32>()?;
             }
         }
-        let (name, mut bytes) = (self.name()?, Some(ty.bits / 8));
-        let alignment = stated.unwrap_or(ty.bits / 8);
+        let (name, mut bytes) = (self.name()?, Some(lanes * ty.bits / 8));
+        let alignment = stated.unwrap_or(lanes * ty.bits / 8);
         if !alignment.is_power_of_two() || alignment > 1 << 16 || ty == Type::PREDICATE {
             return Err(refuse(line, format!("`{name}` has an impossible type or alignment")));
         }
@@ -197,7 +269,7 @@ impl<'a> Parser<'a> {
             true => vec![self.initial()?],
             false => Vec::new(),
         };
-        Ok(Variable { line, name, storage, ty, alignment, bytes, initial })
+        Ok(Variable { line, name, storage, ty, lanes, alignment, bytes, initial })
     }
 
     fn initial(&mut self) -> Result<Operand<'a>> {
@@ -215,7 +287,10 @@ impl<'a> Parser<'a> {
         if !self.eat("(") {
             return Ok(Vec::new());
         }
-        self.list(")", |parser| parser.expect(".param").and_then(|()| parser.variable(Storage::Param)))
+        self.list(")", |parser| match parser.eat(".reg") {
+            true => parser.variable(Storage::Register),
+            false => parser.expect(".param").and_then(|()| parser.variable(Storage::Param)),
+        })
     }
 
     fn dimensions(&mut self) -> Result<[u32; 3]> {
@@ -230,6 +305,7 @@ impl<'a> Parser<'a> {
 
     /// A function, unless it is only declared.
     fn function(&mut self) -> Result<Option<Function<'a>>> {
+        self.lanes = vec![HashMap::new()];
         let (line, results, name, params) = (self.line(), self.params()?, self.name()?, self.params()?);
         let mut function = Function { line, name, results, params, ..Function::default() };
         loop {
@@ -253,9 +329,11 @@ impl<'a> Parser<'a> {
     fn scope(&mut self) -> Result<Vec<Statement<'a>>> {
         self.nested(|parser| {
             let mut statements = Vec::new();
+            parser.lanes.push(HashMap::new());
             while !parser.eat("}") {
                 parser.statement(&mut statements)?;
             }
+            parser.lanes.pop();
             Ok(statements)
         })
     }
@@ -268,11 +346,12 @@ impl<'a> Parser<'a> {
         if self.eat("{") {
             statements.push(Statement::Scope(self.scope()?));
         } else if self.eat(".reg") {
-            let ty = self.ty()?;
+            let (lanes, ty) = (self.lanes(), self.ty()?);
             statements.extend(self.list(";", |parser| {
                 let (name, count) = (parser.name()?, parser.eat("<").then(|| parser.number()).transpose()?);
                 count.map_or(Ok(()), |_| parser.expect(">"))?;
-                Ok(Statement::Registers { name, ty, count })
+                parser.declare_register(name, lanes);
+                Ok(Statement::Registers { name, ty, lanes, count })
             })?);
         } else if let Some(storage) = storage(self.peek()).filter(|&storage| storage != Storage::Global) {
             self.next += 1;
@@ -345,6 +424,8 @@ impl<'a> Parser<'a> {
             let name = self.name()?;
             if self.eat("|") {
                 Operand::Pair(name, self.name()?)
+            } else if let Some(vector) = self.whole_vector(name) {
+                vector
             } else {
                 Operand::Name(name, self.offset()?)
             }

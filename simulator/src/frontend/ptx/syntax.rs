@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::real::Real;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -119,6 +120,8 @@ impl Literal {
 pub enum Operand<'a> {
     /// A register, variable or label, and what is added to it.
     Name(&'a str, u64),
+    /// An element of a vector register, which the parser makes of each mention of the whole.
+    Element(&'a str, u32),
     /// `!p`.
     Not(&'a str),
     Literal(Literal),
@@ -147,6 +150,8 @@ pub enum Storage {
     Shared,
     Local,
     Param,
+    /// A parameter or a result of a device function, in a register.
+    Register,
 }
 
 pub struct Variable<'a> {
@@ -154,6 +159,8 @@ pub struct Variable<'a> {
     pub name: &'a str,
     pub storage: Storage,
     pub ty: Type,
+    /// 1, or 2 or 4 for a vector of `ty`.
+    pub lanes: u32,
     /// A power of two.
     pub alignment: u32,
     /// Absent for an array of unstated length.
@@ -175,6 +182,8 @@ pub enum Statement<'a> {
     Registers {
         name: &'a str,
         ty: Type,
+        /// 1, or 2 or 4 for a vector of `ty`.
+        lanes: u32,
         count: Option<u64>,
     },
     Variable(Variable<'a>),
@@ -195,11 +204,14 @@ pub struct Function<'a> {
     pub body: Vec<Statement<'a>>,
 }
 
+/// What cannot be read is kept as its error, and refuses only the kernels that need it.
 #[derive(Default)]
 pub struct Unit<'a> {
-    pub entries: Vec<Function<'a>>,
+    pub entries: Vec<(&'a str, Result<Function<'a>>)>,
     /// The device functions that have a body.
-    pub functions: HashMap<&'a str, Function<'a>>,
+    pub functions: HashMap<&'a str, Result<Function<'a>>>,
     pub variables: Vec<Variable<'a>>,
+    /// The other names that the module declares.
+    pub unknown: HashMap<&'a str, Error>,
     pub files: HashMap<u64, &'a str>,
 }

@@ -1,4 +1,4 @@
-//! From one PTX entry to a [`Program`]: scopes, declarations, source lines and calls.
+//! From one PTX entry to a [`Program`]: scopes, declarations and source lines.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -6,20 +6,36 @@ use std::sync::Arc;
 
 use super::form::{Form, Refusal, require};
 use super::refuse;
-use super::syntax::{Function, Instruction, Operand, Position, Statement, Storage, Unit, Variable};
-use crate::program::{Access, Buffer, Builder, Label, MOST_INSTRUCTIONS, Op, Preset, Program, Reg, Space};
+use super::syntax::{Function, Instruction, Position, Statement, Storage, Type, Unit, Variable};
+use crate::program::{Buffer, Builder, Label, MOST_INSTRUCTIONS, Op, Preset, Program, Reg, Space};
 use crate::{Error, Result, SourceLine, device, memory};
 
-/// Calls are inlined, so this also ends recursion.
-const DEEPEST_CALL: usize = 24;
+/// The shared memory that the driver sets aside in each block, in which cooperative groups keep the barriers and the
+/// slots of tiles that are larger than a warp. `%reserved_smem_offset_1` is its address.
+static RESERVED: Variable = Variable {
+    line: 0,
+    name: "the reserved shared memory",
+    storage: Storage::Shared,
+    ty: Type::U64,
+    lanes: 1,
+    alignment: 16,
+    bytes: Some(32 + 8 * device::MAX_THREADS_PER_BLOCK / device::WARP_SIZE),
+    initial: Vec::new(),
+};
 
-/// Bounds the work that inlining can make of a module. No statement becomes more than eight instructions.
+/// Bounds the work that inlining can make of a kernel. No statement becomes more than eight instructions.
 const MOST_STATEMENTS: usize = MOST_INSTRUCTIONS / 4;
 
 #[derive(Clone, Copy)]
 pub enum Symbol<'u> {
     /// With its width in bits.
     Register(Reg, u32),
+    /// The registers from `first` on.
+    Vector {
+        first: Reg,
+        bits: u32,
+        lanes: u32,
+    },
     /// A variable at this address.
     Memory(Space, u64),
     DynamicShared,
@@ -27,11 +43,20 @@ pub enum Symbol<'u> {
     Targets(&'u [&'u str]),
 }
 
+impl Symbol<'_> {
+    /// A new register, or vector of them.
+    pub fn register(code: &mut Builder, bits: u32, lanes: u32) -> Self {
+        let first = code.register();
+        (1..lanes).for_each(|_| _ = code.register());
+        if lanes == 1 { Symbol::Register(first, bits) } else { Symbol::Vector { first, bits, lanes } }
+    }
+}
+
 #[derive(Default)]
 struct Scope<'u> {
     names: HashMap<&'u str, Symbol<'u>>,
-    /// `%r<100>` and the like, with their counts and widths. Each register joins `names` when it is first used.
-    ranges: HashMap<&'u str, (u64, u32)>,
+    /// `%r<100>` and the like, with their counts, widths and lanes. Each register joins `names` when it is first used.
+    ranges: HashMap<&'u str, (u64, u32, u32)>,
 }
 
 /// A function that is being translated.
@@ -43,15 +68,15 @@ struct Frame<'u> {
 
 /// What a module's kernels have in common.
 pub struct Module<'u> {
-    unit: &'u Unit<'u>,
-    globals: HashMap<&'u str, u64>,
+    pub unit: &'u Unit<'u>,
+    globals: HashMap<String, u64>,
     shared: HashMap<&'u str, &'u Variable<'u>>,
     files: HashMap<u64, Arc<str>>,
-    statements: usize,
 }
 
 pub struct Translator<'m, 'u> {
-    module: &'m mut Module<'u>,
+    pub module: &'m Module<'u>,
+    statements: usize,
     pub code: Builder,
     frames: Vec<Frame<'u>>,
     /// The addresses of shared variables, by name and line.
@@ -88,18 +113,14 @@ impl<'u> Module<'u> {
         let stored = |storage| unit.variables.iter().filter(move |variable| variable.storage == storage);
         Module {
             unit,
-            globals: stored(Storage::Global)
-                .zip(placed)
-                .map(|(v, placed)| (v.name, placed.address))
-                .collect(),
+            globals: placed.iter().map(|variable| (variable.name.clone(), variable.address)).collect(),
             shared: stored(Storage::Shared).map(|variable| (variable.name, variable)).collect(),
             files: unit.files.iter().map(|(&number, &name)| (number, as_written(name).into())).collect(),
-            statements: 0,
         }
     }
 }
 
-pub fn kernel<'u>(module: &mut Module<'u>, entry: &'u Function<'u>) -> Result<Program> {
+pub fn kernel<'u>(module: &Module<'u>, entry: &'u Function<'u>) -> Result<Program> {
     let mut code = Builder::new(entry.name, false);
     let mut params = Scope::default();
     for param in &entry.params {
@@ -115,6 +136,7 @@ pub fn kernel<'u>(module: &mut Module<'u>, entry: &'u Function<'u>) -> Result<Pr
     let (carry, frames) = (code.register(), vec![Frame { scopes: vec![params], end: None }]);
     let mut translator = Translator {
         module,
+        statements: 0,
         code,
         frames,
         shared: HashMap::new(),
@@ -143,20 +165,61 @@ impl<'u> Translator<'_, 'u> {
         self.frame().end
     }
 
+    /// How many calls are being inlined.
+    pub fn depth(&self) -> usize {
+        self.frames.len() - 1
+    }
+
+    /// Translates a function's body in place, with `names` for its parameters and results. `ret` goes to `end`.
+    pub fn inline(
+        &mut self,
+        body: &'u [Statement<'u>],
+        names: HashMap<&'u str, Symbol<'u>>,
+        end: Label,
+    ) -> Result<()> {
+        let origin = self.code.origin.clone();
+        self.frames.push(Frame { scopes: vec![Scope { names, ..Scope::default() }], end: Some(end) });
+        self.scope(body)?;
+        self.frames.pop();
+        self.code.origin = origin;
+        Ok(())
+    }
+
+    /// One element of a vector register, and its width in bits.
+    pub fn element(&mut self, name: &'u str, lane: u32) -> Refusal<(Reg, u32)> {
+        match self.lookup(name)? {
+            Some(Symbol::Vector { first, bits, lanes }) if lane < lanes => Ok((Reg(first.0 + lane), bits)),
+            _ => Err(format!("`{name}` is no vector register of {} elements or more", lane + 1)),
+        }
+    }
+
     pub fn lookup(&mut self, name: &'u str) -> Refusal<Option<Symbol<'u>>> {
+        if let Some((vector, field)) = name.split_once('.') {
+            let lane = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|known| *known == field);
+            let element = lane.and_then(|lane| self.element(vector, lane as u32 % 4).ok());
+            return Ok(element.map(|(reg, bits)| Symbol::Register(reg, bits)));
+        }
         let (prefix, number) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
         let frame = self.frames.last_mut().expect("the kernel's frame stays");
         for scope in frame.scopes.iter_mut().rev() {
             if let Some(&symbol) = scope.names.get(name) {
                 return Ok(Some(symbol));
             }
-            if let Some(&(count, bits)) = scope.ranges.get(prefix)
+            if let Some(&(count, bits, lanes)) = scope.ranges.get(prefix)
                 && number.parse().is_ok_and(|number: u64| number < count)
             {
-                return Ok(Some(
-                    *scope.names.entry(name).or_insert(Symbol::Register(self.code.register(), bits)),
-                ));
+                return Ok(Some(*scope.names.entry(name).or_insert(Symbol::register(
+                    &mut self.code,
+                    bits,
+                    lanes,
+                ))));
             }
+        }
+        if let Some(Error::InvalidPtx { line, message }) = self.module.unit.unknown.get(name) {
+            return Err(format!("it needs `{name}`, from line {line}: {message}"));
+        }
+        if name == "%reserved_smem_offset_1" {
+            return self.place_shared(&RESERVED).map(Some);
         }
         match self.module.shared.get(name) {
             Some(variable) => self.place_shared(variable).map(Some),
@@ -176,7 +239,10 @@ impl<'u> Translator<'_, 'u> {
         }
         let start = program.shared_bytes.next_multiple_of(variable.alignment);
         program.shared_bytes = start.saturating_add(bytes);
-        let fits = program.shared_bytes <= device::SHARED_BYTES_PER_BLOCK_OPT_IN;
+        if std::ptr::eq(variable, &RESERVED) {
+            program.reserved_shared = start..program.shared_bytes;
+        }
+        let fits = program.static_shared_bytes() <= device::SHARED_BYTES_PER_BLOCK_OPT_IN;
         require(fits, "the kernel declares more shared memory than a block can have")?;
         let (name, base) = (
             format!("`{}`", unmangled(variable.name).unwrap_or(variable.name)),
@@ -188,7 +254,7 @@ impl<'u> Translator<'_, 'u> {
     }
 
     /// The arguments and results of calls live in local memory too.
-    fn place_local(&mut self, variable: &Variable) -> Refusal<Symbol<'u>> {
+    pub fn place_local(&mut self, variable: &Variable) -> Refusal<Symbol<'u>> {
         let alignment = if variable.storage == Storage::Param { 16 } else { variable.alignment };
         let start = self.local_top.next_multiple_of(alignment);
         self.local_top = start.saturating_add(variable.bytes.unwrap_or(u32::MAX));
@@ -222,11 +288,11 @@ impl<'u> Translator<'_, 'u> {
                 Statement::Label(_) => labels.next().into_iter().for_each(|label| self.code.place(label)),
                 Statement::Targets(..) => {}
                 Statement::Scope(inner) => self.scope(inner)?,
-                &Statement::Registers { name, ty, count: Some(count) } => {
-                    self.innermost().ranges.insert(name, (count, ty.bits));
+                &Statement::Registers { name, ty, lanes, count: Some(count) } => {
+                    self.innermost().ranges.insert(name, (count, ty.bits, lanes));
                 }
-                &Statement::Registers { name, ty, count: None } => {
-                    let register = Symbol::Register(self.code.register(), ty.bits);
+                &Statement::Registers { name, ty, lanes, count: None } => {
+                    let register = Symbol::register(&mut self.code, ty.bits, lanes);
                     self.innermost().names.insert(name, register);
                 }
                 Statement::Variable(variable) => {
@@ -245,11 +311,11 @@ impl<'u> Translator<'_, 'u> {
     }
 
     /// Charges for work that inlining can repeat.
-    fn spend(&mut self, statements: usize) -> Result<()> {
-        self.module.statements += statements;
-        if self.module.statements > MOST_STATEMENTS {
+    pub fn spend(&mut self, statements: usize) -> Result<()> {
+        self.statements += statements;
+        if self.statements > MOST_STATEMENTS {
             let why =
-                format!("with its calls inlined, the module has more than {MOST_STATEMENTS} statements");
+                format!("with its calls inlined, the kernel has more than {MOST_STATEMENTS} statements");
             return Err(refuse(self.code.origin.ptx_line.unwrap_or(1), why));
         }
         Ok(())
@@ -318,78 +384,5 @@ impl<'u> Translator<'_, 'u> {
             | "suld" | "sust" => self.memory(form),
             _ => self.control(form),
         }
-    }
-
-    fn call(
-        &mut self,
-        guard: Option<(Reg, bool)>,
-        operands: &'u [Operand<'u>],
-        refusal: &dyn Fn(String) -> Error,
-    ) -> Result<()> {
-        let (results, name, arguments): (&[_], _, &[_]) = match operands {
-            [Operand::List(results), Operand::Name(name, 0), Operand::List(arguments)] => {
-                (results, name, arguments)
-            }
-            [Operand::List(results), Operand::Name(name, 0)] => (results, name, &[]),
-            [Operand::Name(name, 0), Operand::List(arguments)] => (&[], name, arguments),
-            [Operand::Name(name, 0)] => (&[], name, &[]),
-            _ => return Err(refusal("the simulator knows only direct calls".into())),
-        };
-        self.spend(results.len() + arguments.len())?;
-        let slot = |operand: &'u Operand<'u>| match operand {
-            Operand::Name(name, 0) if let Some(Symbol::Memory(Space::Local, at)) = self.lookup(name)? => {
-                Ok(at)
-            }
-            _ => Err("arguments and results must be `.param` variables".to_owned()),
-        };
-        let slots: Vec<u64> =
-            results.iter().chain(arguments).map(slot).collect::<Refusal<_>>().map_err(refusal)?;
-        let end = self.code.label();
-        match guard {
-            Some((reg, wanted)) => self.code.guarded(Some((reg, !wanted)), |code| code.branch(end)),
-            None => self.code.emit(Op::Nothing, &[], &[]),
-        }
-        match self.module.unit.functions.get(name) {
-            Some(callee)
-                if (callee.results.len(), callee.params.len()) != (results.len(), arguments.len()) =>
-            {
-                return Err(refusal(format!("`{name}` has other parameters")));
-            }
-            Some(_) if self.frames.len() > DEEPEST_CALL => {
-                return Err(refusal(format!(
-                    "`{name}` is recursive, or more than {DEEPEST_CALL} calls deep"
-                )));
-            }
-            Some(callee) => {
-                let formals = callee.results.iter().chain(&callee.params).map(|formal| formal.name);
-                let names =
-                    formals.zip(slots.into_iter().map(|at| Symbol::Memory(Space::Local, at))).collect();
-                let origin = self.code.origin.clone();
-                self.frames.push(Frame { scopes: vec![Scope { names, ..Scope::default() }], end: Some(end) });
-                self.scope(&callee.body)?;
-                self.frames.pop();
-                self.code.origin = origin;
-            }
-            None => self.system_call(name, &slots).map_err(refusal)?,
-        }
-        self.code.place(end);
-        Ok(())
-    }
-
-    /// A call of a function that the driver provides. `slots` are its results and then its arguments.
-    fn system_call(&mut self, name: &str, slots: &[u64]) -> Refusal {
-        let slot = |offset, width| Access { offset, ..Access::new(Space::Local, width, 1) };
-        match (name, slots) {
-            ("__assertfail", _) => self.code.emit(Op::Trap("a device-side assertion failed"), &[], &[]),
-            ("vprintf", &[result, format, arguments]) => {
-                let [text, list, count] = [(); 3].map(|()| self.code.register());
-                self.code.emit(Op::Load(slot(format, 8)), &[text], &[]);
-                self.code.emit(Op::Load(slot(arguments, 8)), &[list], &[]);
-                self.code.emit(Op::Print, &[count], &[text, Reg::ZERO, list]);
-                self.code.emit(Op::Store(slot(result, 4)), &[], &[Reg::ZERO, Reg::ZERO, count]);
-            }
-            _ => return Err(format!("`{name}` is not in the module, and the simulator does not provide it")),
-        }
-        Ok(())
     }
 }

@@ -3,7 +3,9 @@
 mod floats;
 mod integers;
 mod kernels;
+mod libraries;
 mod math;
+mod packed;
 mod text;
 mod textures;
 

@@ -1,6 +1,6 @@
 //! PTX and images that are written out here, and so need no toolkit.
 
-use pitchstone_simulator::Error;
+use pitchstone_simulator::{Error, Function};
 
 use super::*;
 
@@ -52,7 +52,7 @@ fn what_is_unknown_is_refused_with_its_line() {
         ("/* unclosed", "a comment has no end"),
         (&"{".repeat(100_000), "nest more than"),
     ] {
-        match Module::from_ptx(&kernel(body)) {
+        match Module::from_ptx(&kernel(body)).and_then(|module| module.function("k")) {
             Err(Error::InvalidPtx { line: 6, message }) if message.contains(words) => {}
             other => panic!("{:.40} gave {other:?}", body),
         }
@@ -61,11 +61,62 @@ fn what_is_unknown_is_refused_with_its_line() {
 
 #[test]
 fn calls_that_cannot_be_inlined_are_refused() {
-    let refusal =
-        |functions: String| Module::from_ptx(&(kernel("call f0;") + &functions)).unwrap_err().to_string();
+    let refusal = |functions: String| {
+        Function::from_ptx(&(kernel("call f0;") + &functions), "k").unwrap_err().to_string()
+    };
     assert!(refusal(".func f0 { call f0; }".into()).contains("`f0` is recursive"));
     let doubling = (0..20).map(|i| format!(".func f{i} {{ {} }}", format!("call f{};", i + 1).repeat(8)));
     assert!(refusal(doubling.collect::<String>() + ".func f20 {}").contains("with its calls inlined"));
+}
+
+#[test]
+fn what_is_unknown_refuses_only_the_kernels_that_need_it() {
+    let others = ".entry instruction() { wgmma.fence.sync.aligned; }
+        .entry syntax(.param .b128 wide) .explicitcluster { { .reg .b128 x; } }
+        .entry caller() { call helper; }
+        .func helper { .reg .b128 x; }
+        .global .u64 pointers[2] = {helper, 0};
+        .global .texref image;
+        .entry indirect() { .reg .u64 p; ld.global.u64 p, [pointers]; }
+        .entry sampling() { .reg .u64 p; mov.u64 p, image; }
+        .global .u32 last = 7;";
+    let module =
+        Module::from_ptx(&(kernel("ld.global.u32 %r1, [last]; st.u32 [%rd1], %r1;") + others)).unwrap();
+    assert_eq!(result_of(&module), 7);
+    for (name, words) in [
+        ("instruction", "`wgmma"),
+        ("syntax", "`.b128`"),
+        ("caller", "line 10 "),
+        ("indirect", "`pointers` starts as"),
+        ("sampling", "`.texref`"),
+    ] {
+        let refusal = module.function(name).unwrap_err().to_string();
+        assert!(refusal.starts_with("the simulator cannot") && refusal.contains(words), "{name}: {refusal}");
+    }
+}
+
+#[test]
+fn functions_take_and_give_registers() {
+    // Each form of argument meets each form of parameter, and the callee's changes to one stay its own.
+    let functions = ".func (.reg .b32 sum) in_registers(.reg .b32 a, .reg .b32 b, .reg .b32 c) {
+            mul.lo.u32 a, a, 100; mad.lo.u32 sum, b, 10, a; add.u32 sum, sum, c; ret; trap; }
+        .func (.param .b32 twice) in_memory(.param .b32 x) {
+            .reg .b32 t; ld.param.b32 t, [x]; add.u32 t, t, t; st.param.b32 [twice], t; }";
+    let body = ".param .b32 slot; st.param.b32 [slot], 3; mov.u32 %r1, 1; setp.eq.u32 %p1, %r1, 0;
+        call (%r2), in_registers, (%r1, 2, slot); @%p1 call (%r2), in_registers, (9, 9, 9);
+        call (%r2), in_memory, (%r2); call (slot), in_registers, (%r2, 0, %r1);
+        ld.param.b32 %r3, [slot]; st.u32 [%rd1], %r3;";
+    assert_eq!(result_of(&Module::from_ptx(&(kernel(body) + functions)).unwrap()), 2 * 123 * 100 + 1);
+}
+
+#[test]
+fn vector_registers_are_used_whole_and_by_element() {
+    let body = ".reg .v4 .b32 v; .reg .v2 .b16 %h<2>; .local .v4 .b32 kept;
+        mov.v4.b32 v, {1, 2, 3, 4}; mov.v4.b32 v, {v.y, v.x, v.a, v.b};
+        st.local.v4.b32 [kept], v; ld.local.v4.b32 {%r0, %r1, %r2, %r3}, [kept];
+        { .reg .b32 v; mov.b32 v, 0; } ld.local.v2.b16 %h1, [kept + 8]; mov.b16 %h1.y, 5; mov.b32 %r2, %h1;
+        mad.lo.u32 %r2, %r0, 100, %r2; mad.lo.u32 %r2, v.w, 10, %r2; st.u32 [%rd1], %r2;";
+    assert_eq!(result_of(&Module::from_ptx(&kernel(body)).unwrap()), (5 << 16) + 234);
 }
 
 /// A fat binary with one entry for each architecture, flags and text.

@@ -1,0 +1,159 @@
+//! Calls, which are inlined.
+
+use super::form::Refusal;
+use super::operand::elements;
+use super::syntax::{Function, Operand, Storage, Variable};
+use super::translate::{Symbol, Translator};
+use crate::program::{Access, Op, Reg, Space};
+use crate::{Error, Result};
+
+/// This also ends recursion.
+const DEEPEST_CALL: usize = 24;
+
+/// An access to a whole parameter in local memory.
+fn slot(offset: u64, width: u32, lanes: usize) -> Access {
+    Access { offset, ..Access::new(Space::Local, width, lanes) }
+}
+
+impl<'u> Translator<'_, 'u> {
+    pub fn call(
+        &mut self,
+        guard: Option<(Reg, bool)>,
+        operands: &'u [Operand<'u>],
+        refusal: &dyn Fn(String) -> Error,
+    ) -> Result<()> {
+        let (results, name, arguments): (&[_], _, &[_]) = match operands {
+            [Operand::List(results), Operand::Name(name, 0), Operand::List(arguments)] => {
+                (results, name, arguments)
+            }
+            [Operand::List(results), Operand::Name(name, 0)] => (results, name, &[]),
+            [Operand::Name(name, 0), Operand::List(arguments)] => (&[], name, arguments),
+            [Operand::Name(name, 0)] => (&[], name, &[]),
+            _ => return Err(refusal("the simulator knows only direct calls".into())),
+        };
+        self.spend(results.len() + arguments.len())?;
+        let skipped = self.code.label();
+        match guard {
+            Some((reg, wanted)) => self.code.guarded(Some((reg, !wanted)), |code| code.branch(skipped)),
+            None => self.code.emit(Op::Nothing, &[], &[]),
+        }
+        match self.module.unit.functions.get(name) {
+            Some(Ok(callee)) => self.call_function(callee, results, arguments, refusal)?,
+            Some(Err(error)) => return Err(error.clone()),
+            None => self.system_call(name, results.iter().chain(arguments)).map_err(refusal)?,
+        }
+        self.code.place(skipped);
+        Ok(())
+    }
+
+    fn call_function(
+        &mut self,
+        callee: &'u Function<'u>,
+        results: &'u [Operand<'u>],
+        arguments: &'u [Operand<'u>],
+        refusal: &dyn Fn(String) -> Error,
+    ) -> Result<()> {
+        let name = callee.name;
+        if (callee.results.len(), callee.params.len()) != (results.len(), arguments.len()) {
+            return Err(refusal(format!("`{name}` has other parameters")));
+        }
+        if self.depth() >= DEEPEST_CALL {
+            return Err(refusal(format!("`{name}` is recursive, or more than {DEEPEST_CALL} calls deep")));
+        }
+        let (results, params) = (callee.results.iter().zip(results), callee.params.iter().zip(arguments));
+        let homes = results
+            .clone()
+            .chain(params.clone())
+            .map(|(formal, actual)| Ok((formal.name, self.home(formal, actual)?)));
+        let homes: Vec<_> = homes.collect::<Refusal<_>>().map_err(refusal)?;
+        for ((formal, actual), &(_, home)) in params.zip(&homes[results.len()..]) {
+            self.pass(formal, home, actual, false).map_err(refusal)?;
+        }
+        let end = self.code.label();
+        self.inline(&callee.body, homes.iter().copied().collect(), end)?;
+        self.code.place(end);
+        for ((formal, actual), &(_, home)) in results.zip(&homes) {
+            self.pass(formal, home, actual, true).map_err(refusal)?;
+        }
+        Ok(())
+    }
+
+    /// The address of an operand that is a `.param` variable.
+    fn slot_of(&mut self, operand: &Operand<'u>) -> Refusal<Option<u64>> {
+        Ok(match operand {
+            Operand::Name(name, 0) if let Some(Symbol::Memory(Space::Local, at)) = self.lookup(name)? => {
+                Some(at)
+            }
+            _ => None,
+        })
+    }
+
+    /// Where the callee has a parameter or a result. If both sides have it in a `.param` variable, they share that.
+    fn home(&mut self, formal: &Variable<'u>, actual: &Operand<'u>) -> Refusal<Symbol<'u>> {
+        match (formal.storage, self.slot_of(actual)?) {
+            (Storage::Register, _) => Ok(Symbol::register(&mut self.code, formal.ty.bits, formal.lanes)),
+            (_, Some(at)) => Ok(Symbol::Memory(Space::Local, at)),
+            (_, None) => self.place_local(formal),
+        }
+    }
+
+    /// Copies an argument to its `home` in the callee, or a result from there.
+    fn pass(
+        &mut self,
+        formal: &Variable<'u>,
+        home: Symbol<'u>,
+        actual: &'u Operand<'u>,
+        is_result: bool,
+    ) -> Refusal {
+        let (ty, lanes) = (formal.ty, formal.lanes as usize);
+        let (in_memory, registers) = match (home, self.slot_of(actual)?) {
+            (Symbol::Register(first, _) | Symbol::Vector { first, .. }, at) => {
+                (at, (first.0..).take(lanes).map(Reg).collect())
+            }
+            (Symbol::Memory(_, at), None) => (Some(at), Vec::new()),
+            _ => return Ok(()),
+        };
+        let mut theirs = || {
+            let register = |operand| if is_result { self.target(operand) } else { self.source(operand, ty) };
+            elements(actual, lanes)?.iter().map(register).collect::<Refusal<Vec<Reg>>>()
+        };
+        let (at, registers, loads) = match in_memory {
+            Some(at) if registers.is_empty() => (at, theirs()?, is_result),
+            Some(at) => (at, registers, !is_result),
+            None => {
+                for (theirs, ours) in theirs()?.into_iter().zip(registers) {
+                    if is_result { self.code.copy(theirs, ours) } else { self.code.copy(ours, theirs) }
+                }
+                return Ok(());
+            }
+        };
+        let bytes = formal.lanes * ty.bits / 8;
+        if !(1..=16).contains(&bytes) || ty.bits < 8 || formal.bytes.is_some_and(|whole| whole != bytes) {
+            return Err(format!("`{}` cannot pass between a register and a `.param` variable", formal.name));
+        }
+        match (slot(at, ty.bits / 8, lanes), loads) {
+            (access, true) => self.code.emit(Op::Load(access), &registers, &[]),
+            (access, false) => {
+                self.code.emit(Op::Store(access), &[], &[&[Reg::ZERO; 2], &registers[..]].concat())
+            }
+        }
+        Ok(())
+    }
+
+    /// A call of a function that the driver provides. `operands` are its results and then its arguments.
+    fn system_call(&mut self, name: &str, operands: impl Iterator<Item = &'u Operand<'u>>) -> Refusal {
+        let slots: Vec<_> = operands.map(|operand| self.slot_of(operand)).collect::<Refusal<_>>()?;
+        match (name, &slots[..]) {
+            ("__assertfail", _) => self.code.emit(Op::Trap("a device-side assertion failed"), &[], &[]),
+            ("vprintf", &[Some(result), Some(format), Some(arguments)]) => {
+                let [text, list, count] = [(); 3].map(|()| self.code.register());
+                self.code.emit(Op::Load(slot(format, 8, 1)), &[text], &[]);
+                self.code.emit(Op::Load(slot(arguments, 8, 1)), &[list], &[]);
+                self.code.emit(Op::Print, &[count], &[text, Reg::ZERO, list]);
+                self.code.emit(Op::Store(slot(result, 4, 1)), &[], &[Reg::ZERO, Reg::ZERO, count]);
+            }
+            _ => return Err(format!("`{name}` is not in the module, and the simulator does not provide it")),
+        }
+        Ok(())
+    }
+}
