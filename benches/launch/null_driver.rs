@@ -61,10 +61,10 @@ define! {
     cuDeviceTotalMem_v2 cuMemGetInfo_v2 => (bytes: &mut usize) { *bytes = 80 << 30 }
     cuFuncGetAttribute => (value: &mut i32) { *value = 1024 }
     cuDeviceGetAttribute => (value: &mut i32, attribute: u32) {
-        // Compute capability 9.0, NUMA node 0, and yes or plenty for all the rest.
+        // Compute capability 9.0, memory of its own, NUMA node 0, and yes or plenty for all the rest.
         *value = match attribute {
             75 => 9,
-            76 | 134 => 0,
+            18 | 76 | 134 => 0,
             _ => i32::MAX,
         }
     }

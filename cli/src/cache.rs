@@ -56,7 +56,7 @@ pub fn rows(environment: &Environment) -> Result<Vec<(&'static str, String)>> {
     let (built, bytes) = scripts.usage();
     let (bytes, built) = (amount(bytes), count(built, "script"));
     rows.push(("scripts", format!("{bytes} for {built}, at {}", scripts.folder.display())));
-    if let Some(folder) = installed(environment) {
+    for folder in installed(environment) {
         let bytes = amount(size(&folder));
         rows.push(("compilers", format!("{bytes} at {}; delete it to uninstall", folder.display())));
     }

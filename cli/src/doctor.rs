@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use pitchstone::__private::check_settings;
 use pitchstone::ErrorKind;
 use pitchstone::prelude::*;
-use pitchstone_codegen::toolchain::{self, Environment};
+use pitchstone_codegen::toolchain::{self, Environment, Gpu, Scratch};
 
 use crate::cache::{self, count};
 use crate::{run, setup};
@@ -46,13 +46,13 @@ impl Report<'_> {
 pub fn run(environment: &Environment, out: &mut dyn Write) -> Result<ExitCode> {
     let report = &mut Report { out, problems: 0 };
     settings(report, environment)?;
-    let has_gpu = gpus(report)?;
-    compilers(report, environment, has_gpu)?;
+    let gpus = gpus(report)?;
+    compilers(report, environment, &gpus)?;
     caches(report, environment)?;
     // Otherwise it would only meet a problem that is already listed.
     if report.problems == 0 {
         report.heading("A trial kernel")?;
-        match trial() {
+        match trial(environment) {
             Ok(text) => report.ok(text)?,
             Err(error) => report.problem(error)?,
         }
@@ -84,8 +84,8 @@ fn settings(report: &mut Report, environment: &Environment) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether any GPU opens.
-fn gpus(report: &mut Report) -> io::Result<bool> {
+/// The GPUs that open.
+fn gpus(report: &mut Report) -> io::Result<Vec<Gpu>> {
     report.heading("Devices")?;
     // A bad setting is listed above, and must not hide the GPUs.
     let builder = Cuda::builder().setting("PITCHSTONE_MEMORY", "").setting("PITCHSTONE_SEED", "");
@@ -97,22 +97,46 @@ fn gpus(report: &mut Report) -> io::Result<bool> {
                           CUDA_VISIBLE_DEVICES does not hide it";
             return report
                 .note(format!("{error}, so kernels run on the simulator.\n{advice}"))
-                .map(|()| false);
+                .map(|()| Vec::new());
         }
-        Err(error) => return report.problem(error).map(|()| false),
+        Err(error) => return report.problem(error).map(|()| Vec::new()),
     };
-    let mut any = false;
+    let mut open = Vec::new();
     for properties in all {
         match builder.clone().device(properties.ordinal).build() {
             Ok(cuda) => {
-                any = true;
+                open.push(properties.__gpu());
                 report.ok(format!("{properties}\n  default pool        {}", cuda.pool().kind()))?;
                 capabilities(report, cuda.capabilities())?;
+                advice(report, &cuda)?;
             }
             Err(error) => report.problem(format!("{properties}\nIt does not open: {error}"))?,
         }
     }
-    Ok(any)
+    Ok(open)
+}
+
+/// What its capabilities do not tell of a GPU.
+fn advice(report: &mut Report, cuda: &Cuda) -> io::Result<()> {
+    let (properties, pool) = (cuda.properties(), cuda.pool());
+    if properties.__gpu().arch.number() < Gpu::LEAST_ARCH {
+        report.note(format!(
+            "Pitchstone supports GPUs from sm_{} on. On {}, sums, scans, filters and sorts do not compile",
+            Gpu::LEAST_ARCH,
+            properties.arch()
+        ))?;
+    }
+    if properties.is_integrated && pool.kind() == PoolKind::Managed {
+        report.note(
+            "it shares the host's memory, and may not cache managed memory. Unless a program needs `as_slice`, set \
+             PITCHSTONE_MEMORY=device",
+        )?;
+    }
+    if cuda.capabilities().pools && !pool.is_native() {
+        report
+            .note("the driver refuses to make a pool, so Pitchstone pools memory itself; see `ulimit -v`")?;
+    }
+    Ok(())
 }
 
 fn capabilities(report: &mut Report, can: Capabilities) -> io::Result<()> {
@@ -137,11 +161,11 @@ fn capabilities(report: &mut Report, can: Capabilities) -> io::Result<()> {
     absent.try_for_each(|(_, name, outcome)| report.note(format!("no {name}: {outcome}")))
 }
 
-fn compilers(report: &mut Report, environment: &Environment, has_gpu: bool) -> io::Result<()> {
+fn compilers(report: &mut Report, environment: &Environment, gpus: &[Gpu]) -> io::Result<()> {
     report.heading("Compilers")?;
     let mut any = false;
     for (name, label) in [("nvcc", "nvcc"), ("nvrtc", "NVRTC")] {
-        match setup::named(environment, name) {
+        match setup::named(environment, name, gpus.first().copied()) {
             Ok(compiler) => {
                 any = true;
                 report.ok(compiler)?;
@@ -157,7 +181,16 @@ fn compilers(report: &mut Report, environment: &Environment, has_gpu: bool) -> i
             },
         }
     }
-    match (any, has_gpu) {
+    for &gpu in gpus {
+        // Only the trial kernel can tell for certain, since a driver may have libraries that let it load newer code.
+        if let Ok(compiler) = toolchain::Compiler::find(environment, Some(gpu))
+            && let Some(why) = compiler.mismatch(gpu)
+        {
+            report
+                .note(format!("{compiler} does not fit: {why}. `pitchstone setup` installs one that does"))?;
+        }
+    }
+    match (any, !gpus.is_empty()) {
         (false, true) => {
             report.problem("a GPU needs a compiler to capture kernels; run `pitchstone setup`")?
         }
@@ -194,11 +227,14 @@ fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
 }
 
 /// Does what a program would do, with the user's settings.
-fn trial() -> Result<String> {
+fn trial(environment: &Environment) -> Result<String> {
     // An empty cache, since a hit would not show that the compiler works. An error names a file in it.
-    let mut cache = tempfile::tempdir()?;
-    let cuda = Cuda::builder().setting("PITCHSTONE_CACHE", cache.path()).build()?;
-    cache.disable_cleanup(true);
+    let cache = Scratch::new(environment)?;
+    let outcome = saxpy_on(&Cuda::builder().setting("PITCHSTONE_CACHE", cache.path()).build()?);
+    outcome.inspect_err(|_| drop(cache.keep()))
+}
+
+fn saxpy_on(cuda: &Cuda) -> Result<String> {
     let (x, y) = (random_vec::<f32>(1000), random_vec::<f32>(1000));
     let found = cuda.capture(128, saxpy)?.call((2.0, &cuda.copy_in(&x)?, &cuda.copy_in(&y)?))?.copy_out()?;
     let text = format!("on {}, with the compiler {}", cuda.properties().name, cuda.compiler()?);
@@ -206,6 +242,5 @@ fn trial() -> Result<String> {
         found.iter().copied().eq(x.iter().zip(&y).map(|(x, y)| 2.0 * x + y)),
         "saxpy is wrong {text}. Please report this; PITCHSTONE_PASSES=required or another compiler may avoid it"
     );
-    cache.disable_cleanup(false);
     Ok(format!("saxpy is right {text}"))
 }

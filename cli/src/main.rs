@@ -29,7 +29,8 @@ enum Command {
     Doctor,
     /// Install NVIDIA's compilers into your cache folder
     ///
-    /// pip downloads them under its own configuration. They take 500 MB, and need neither root nor a GPU.
+    /// They are of CUDA 13, or of CUDA 12 if this machine's driver or GPU needs that. pip downloads them under its own
+    /// configuration. They take up to 500 MB, and need neither root nor a GPU.
     Setup {
         /// Install them even if this machine has other compilers
         #[arg(long)]

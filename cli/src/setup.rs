@@ -1,26 +1,76 @@
 //! `pitchstone setup`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
-use pitchstone_codegen::toolchain::{Arch, Compiler, Environment, install};
+use anyhow::{Context, Result, bail, ensure};
+use pitchstone::prelude::*;
+use pitchstone_codegen::toolchain::{Arch, Compiler, Environment, Gpu, Scratch, Toolkit, install};
 
 use crate::tell;
 
 pub fn run(environment: &Environment, force: bool, out: &mut impl Write) -> Result<()> {
-    let found = |environment| ["nvcc", "nvrtc"].map(|name| working(environment, name));
-    if !force && let [Ok(nvcc), Ok(nvrtc)] = found(environment) {
-        return Ok(writeln!(out, "Nothing to install. These work:\n  {nvcc}\n  {nvrtc}")?);
+    for (toolkit, gpu) in needed()? {
+        set_up(environment, toolkit, gpu, force, out)?;
+    }
+    Ok(())
+}
+
+/// The toolkits that this machine's GPUs need, each with the oldest GPU that it is to serve.
+fn needed() -> Result<BTreeMap<Toolkit, Option<Gpu>>> {
+    // A driver that is broken is for `doctor` to report.
+    let mut gpus = Cuda::builder().device(0).devices().unwrap_or_default();
+    gpus.sort_by_key(|gpu| gpu.compute_capability);
+    let mut needed = BTreeMap::new();
+    for gpu in gpus.iter().map(Properties::__gpu) {
+        let (major, minor) = gpu.driver;
+        let Some(toolkit) = Toolkit::serving(gpu) else {
+            bail!(
+                "the driver is of CUDA {major}.{minor}; install NVIDIA's driver for CUDA 12 or later first"
+            );
+        };
+        needed.entry(toolkit).or_insert(Some(gpu));
+    }
+    Ok(if needed.is_empty() { [(Toolkit::Cuda13, None)].into() } else { needed })
+}
+
+fn set_up(
+    environment: &Environment,
+    toolkit: Toolkit,
+    gpu: Option<Gpu>,
+    force: bool,
+    out: &mut impl Write,
+) -> Result<()> {
+    let names: &[&str] = match toolkit {
+        Toolkit::Cuda13 => &["nvcc", "nvrtc"],
+        Toolkit::Cuda12 => &["nvrtc"],
+    };
+    let found = names.iter().map(|name| Ok(format!("\n  {}", working(environment, name, gpu)?)));
+    if !force && let Ok(found) = found.collect::<Result<String>>() {
+        return Ok(writeln!(out, "Nothing to install. These work:{found}")?);
     }
     ensure!(!cfg!(target_os = "macos"), "NVIDIA has no compilers for macOS; the simulator needs none");
-    let toolkit = install(environment, tell)?;
-    writeln!(out, "The compilers are in {}", toolkit.display())?;
+    if let (Toolkit::Cuda12, Some(Gpu { arch, driver: (major, minor) })) = (toolkit, gpu) {
+        tell(&format!(
+            "CUDA 13 cannot serve {arch} on a driver of CUDA {major}.{minor}, so this installs NVRTC 12"
+        ));
+    }
+    let folder = install(environment, toolkit, tell)?;
+    writeln!(out, "The compilers are in {}", folder.display())?;
 
-    let nvcc = working(&environment.clone().with("CUDA_HOME", &toolkit), "nvcc");
-    let nvcc = nvcc.context("they are installed, but nvcc cannot compile")?;
+    let own = environment.clone().with("CUDA_HOME", &folder);
+    let (name, compiler) = match (working(&own, names[0], gpu), names) {
+        (Err(why), [_, other]) => {
+            let compiler =
+                working(&own, other, gpu).context("they are installed, but neither can compile")?;
+            writeln!(out, "nvcc cannot compile, so Pitchstone takes NVRTC: {why:#}")?;
+            (other, compiler)
+        }
+        (outcome, _) => (&names[0], outcome.context("they are installed, but cannot compile")?),
+    };
     // The search comes to this toolkit last.
-    if let Ok(first) = named(environment, "nvcc")
-        && first.path() != nvcc.path()
+    if let Ok(first) = named(environment, name, gpu)
+        && first.path() != compiler.path()
     {
         writeln!(out, "Pitchstone still takes {first}, unless you set CUDA_HOME to that folder")?;
     }
@@ -28,14 +78,18 @@ pub fn run(environment: &Environment, force: bool, out: &mut impl Write) -> Resu
 }
 
 /// The compiler of this kind, whatever `PITCHSTONE_COMPILER` says.
-pub fn named(environment: &Environment, name: &str) -> Result<Compiler> {
-    Ok(Compiler::find(&environment.clone().with("PITCHSTONE_COMPILER", name), None)?)
+pub fn named(environment: &Environment, name: &str, gpu: Option<Gpu>) -> Result<Compiler> {
+    Ok(Compiler::find(&environment.clone().with("PITCHSTONE_COMPILER", name), gpu)?)
 }
 
-fn working(environment: &Environment, name: &str) -> Result<Compiler> {
+fn working(environment: &Environment, name: &str, gpu: Option<Gpu>) -> Result<Compiler> {
     // An empty cache, since a hit would prove nothing.
-    let cache = tempfile::tempdir()?;
-    let compiler = named(&environment.clone().with("PITCHSTONE_CACHE", cache.path()), name)?;
-    compiler.compile("trial", "extern \"C\" __global__ void trial(int* x) { *x = 1; }", Arch::SM_90)?;
+    let cache = Scratch::new(environment)?;
+    let compiler = named(&environment.clone().with("PITCHSTONE_CACHE", cache.path()), name, gpu)?;
+    if let Some(why) = gpu.and_then(|gpu| compiler.mismatch(gpu)) {
+        bail!("{compiler} does not fit: {why}");
+    }
+    let arch = gpu.map_or(Arch::SM_90, |gpu| gpu.arch);
+    compiler.compile("trial", "extern \"C\" __global__ void trial(int* x) { *x = 1; }", arch)?;
     Ok(compiler)
 }

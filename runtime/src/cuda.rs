@@ -170,14 +170,14 @@ impl CudaBuilder {
             PoolKind::Pinned => Some(Location::Host),
         };
         let CudaBuilder { environment, supply, topology, .. } = self;
-        let store = match Store::new(&device, kind, location, &topology) {
-            Ok(store) if kind == PoolKind::Managed => store.limited(),
-            // Nothing but the attempt tells whether this system has managed pools.
-            Err(error) if wanted.is_none() && error.kind() == ErrorKind::Unsupported => {
-                Store::new(&device, PoolKind::Device, Some(here), &topology)?
-            }
-            store => store?,
-        };
+        let mut store = Store::new(&device, kind, location, &topology)?;
+        // Nothing but the attempt tells whether this system has managed pools.
+        let is_lacking = store.refusal.get().is_some_and(|error| error.kind() == ErrorKind::Unsupported);
+        if kind == PoolKind::Managed && wanted.is_none() && is_lacking {
+            store = Store::new(&device, PoolKind::Device, Some(here), &topology)?;
+        } else if kind == PoolKind::Managed {
+            store = store.limited();
+        }
         let (store, host_heaps, compiler) = (Arc::new(store), HostHeaps::default(), OnceLock::new());
         Ok(Cuda(Arc::new(Shared {
             kernels: Reused::default(),
@@ -321,9 +321,8 @@ impl Cuda {
     }
 
     pub(crate) fn toolchain(&self) -> Result<&Compiler> {
-        let (major, minor) = self.properties().driver_version;
-        let driver = (!self.is_simulator()).then_some(major * 1000 + minor * 10);
-        let find = || Compiler::find(self.environment(), driver).map_err(Error::toolchain);
+        let gpu = (!self.is_simulator()).then(|| self.properties().__gpu());
+        let find = || Compiler::find(self.environment(), gpu).map_err(Error::toolchain);
         self.0.compiler.get_or_init(find).as_ref().map_err(Error::clone)
     }
 }
@@ -344,9 +343,12 @@ impl fmt::Debug for CudaBuilder {
 }
 
 /// Opens the device that [`Cuda::new`] would, calls `body`, and waits for the work that it queued.
+///
+/// On a GPU the context then stays until the process ends, since making another is slow.
 #[doc(alias = "withCUDA")]
 pub fn with_cuda<R>(body: impl FnOnce(&Cuda) -> Result<R>) -> Result<R> {
     let cuda = Cuda::new()?;
+    cuda.device_state().driver.keep_context();
     let value = body(&cuda)?;
     cuda.sync().map(|()| value)
 }

@@ -23,7 +23,8 @@ pub struct Profile {
 impl Cuda {
     /// Runs `body`, and measures each launch, fill and graph that it queues on this `Cuda` from this thread.
     ///
-    /// On a GPU each is timed with events and waited for, so none overlaps the next.
+    /// On a GPU each is timed with events and waited for, so none overlaps the next. The stream is held back until
+    /// the work and its events are all queued, so the time leaves out the host's delay in launching it.
     pub fn profile<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
         let (value, steps) = self.device_state().measure(body);
         Ok((value?, Profile { steps, counted: self.is_simulator() }))

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use pitchstone_codegen::toolchain::{Arch, Gpu};
+
 /// The facts about one device. `Display` prints a summary.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -35,6 +37,8 @@ pub struct Properties {
     pub max_texture: (u32, u32),
     /// The host's NUMA node that is nearest to it, if it reports one.
     pub numa_node: Option<u32>,
+    /// Whether it shares the host's memory, as Jetson and DGX Spark do.
+    pub is_integrated: bool,
     pub(crate) shared: SharedMemConfig,
 }
 
@@ -64,6 +68,15 @@ impl Properties {
     #[doc(alias = "sharedMemConfig")]
     pub fn shared_mem_config(&self) -> SharedMemConfig {
         self.shared
+    }
+
+    /// What a compiler must serve.
+    #[doc(hidden)]
+    pub fn __gpu(&self) -> Gpu {
+        Gpu {
+            arch: Arch::new(self.compute_capability.0, self.compute_capability.1),
+            driver: self.driver_version,
+        }
     }
 
     /// Its architecture as nvcc names it, such as `sm_90`.
@@ -104,9 +117,9 @@ pub struct Capabilities {
     pub host_numa_pools: bool,
     /// The device can use managed memory.
     pub managed_memory: bool,
-    /// The host may touch managed memory while a kernel runs. Windows, WSL and Jetson lack this.
+    /// The host may touch managed memory while a kernel runs. Windows, WSL and Jetson Orin lack this.
     pub concurrent_managed_access: bool,
-    /// Managed memory takes advice and prefetches.
+    /// Managed memory can be given advice and prefetches. They are hints, which the driver may decline.
     pub location_advice: bool,
     /// Advice and prefetches can name a NUMA node (CUDA 12.2).
     pub numa_advice: bool,

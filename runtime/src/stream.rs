@@ -168,7 +168,8 @@ impl Drop for Event {
 }
 
 impl Graph {
-    /// Queues a replay on the current stream. It is an error if the host is borrowing a vector that it needs.
+    /// Queues a replay on the current stream. It is an error if the host is borrowing a vector that it needs, or if
+    /// an [`Arena`](crate::Arena) has given that vector's memory to another which the replay would harm or misread.
     pub fn launch(&self) -> Result<()> {
         self.0.launch()
     }

@@ -1,7 +1,8 @@
-//! The sanitizer's memory grows in proportion to the data that a launch touches.
+//! The sanitizer's memory grows in proportion to the data that a launch touches, and the runtime's costs to what it holds.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::time::Instant;
 
 use pitchstone::prelude::*;
 
@@ -71,4 +72,52 @@ fn what_is_not_touched_takes_next_to_nothing() {
     let bytes = peak_bytes(|| exec!(ends <:> xs).unwrap());
     assert_eq!(xs.peek((1 << 30) - 2..).unwrap(), [0, 1]);
     assert!(bytes < 1 << 20, "{bytes} bytes");
+}
+
+#[test]
+fn each_live_stream_takes_the_same_memory_however_many_there_are() {
+    let [few, many] = [6000, 60_000].map(|count| {
+        let cuda = on_ir().build().unwrap();
+        let mut xs = cuda.vector::<u8>(1).unwrap();
+        let bytes = peak_bytes(|| {
+            let streams: Vec<_> = (0..count).map(|_| cuda.stream().unwrap()).collect();
+            streams.iter().for_each(|stream| stream.run(|| xs.fill(1)).unwrap());
+        });
+        bytes / count
+    });
+    println!("{few} and {many} bytes for each stream");
+    assert!(many < 2 * few && many < 1000, "{few} and {many} bytes for each stream");
+}
+
+#[test]
+fn each_slot_of_an_arena_takes_about_the_same_time_however_many_there_are() {
+    type Steps = fn(usize, usize) -> std::ops::Range<usize>;
+    let shapes: [(&str, Steps); 3] = [
+        ("a chain", |at, _| at..at + 2),
+        ("all at once", |_, _| 0..1),
+        ("nested", |at, count| at..2 * count - at),
+    ];
+    let cuda = on_ir().memory(PoolKind::Device).build().unwrap();
+    for (name, steps) in shapes {
+        let time = |count: usize| {
+            let (start, mut arena) = (Instant::now(), Arena::new());
+            let slots: Vec<_> =
+                (0..count).map(|at| arena.declare::<u8>(1, steps(at, count)).unwrap()).collect();
+            let memory = cuda.unfilled(arena.size()).unwrap();
+            let (arena, mut live) = (arena.bind(memory).unwrap(), std::collections::VecDeque::new());
+            for (at, slot) in slots.into_iter().enumerate() {
+                live.pop_front_if(|(end, _)| *end <= steps(at, count).start);
+                live.push_back((steps(at, count).end, arena.vector(slot).unwrap()));
+            }
+            drop(live);
+            start.elapsed().as_secs_f64() * 1e6 / count as f64
+        };
+        // Other tests share the cores, so it has several tries. Quadratic growth gives ten times as much.
+        let is_linear = |_| {
+            let [few, many] = [500, 5000].map(time);
+            println!("{name}: {few:.1} and {many:.1} µs for each slot");
+            many < 3.0 * few
+        };
+        assert!((0..5).any(is_linear), "{name}");
+    }
 }

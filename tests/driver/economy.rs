@@ -60,18 +60,87 @@ fn allocating_and_dropping_in_a_steady_state_never_waits_or_grows() {
 }
 
 #[test]
-fn work_on_one_stream_costs_one_call_each() {
+fn work_on_one_stream_costs_one_call_each_on_device_memory_and_on_the_default() {
     let Some(_) = nvcc_for_test() else { return };
-    let driver = StandIn::new(Pose::Cuda13);
-    let cuda = builder(&driver).device(0).memory(PoolKind::Device).build().unwrap();
-    let kernel = cuda.capture(64, saxpy).unwrap();
-    let (_idle, xs) = (cuda.stream().unwrap(), cuda.filled(100, 1.0f32).unwrap());
-    driver.report();
-    for _ in 0..50 {
+    let [device, default] = ["device", ""].map(|memory| {
+        let driver = StandIn::new(Pose::Cuda13);
+        let cuda = builder(&driver).device(0).setting("PITCHSTONE_MEMORY", memory).build().unwrap();
+        let kernel = cuda.capture(64, saxpy).unwrap();
+        let (_idle, xs) = (cuda.stream().unwrap(), cuda.filled(100, 1.0f32).unwrap());
         kernel.call((2.0, &xs, &xs)).unwrap();
-    }
+        driver.report();
+        for _ in 0..50 {
+            kernel.call((2.0, &xs, &xs)).unwrap();
+        }
+        driver.report()
+    });
     let expected = [("cuLaunchKernel", 50), ("cuMemAllocFromPoolAsync", 50), ("cuMemFreeAsync", 50)];
-    assert_eq!(work(&driver.report()), expected);
+    assert_eq!((work(&device), default.calls), (expected.into(), device.calls));
+}
+
+#[test]
+fn only_pages_that_may_be_elsewhere_are_prefetched() {
+    for pose in [Pose::Cuda13, Pose::Cuda12_4] {
+        let driver = StandIn::new(pose);
+        let cuda = open(&driver, 0);
+        let pool = cuda.managed_pool(Location::Device(0)).unwrap();
+        let is_prefetched = |bytes| {
+            driver.report();
+            let _vector = pool.vector::<u8>(bytes).unwrap();
+            driver.report().count("Prefetch") == 1
+        };
+        assert_eq!([1000, 1000, 5000, 1000, 5000].map(is_prefetched), [true, false, true, false, false]);
+        let vector = || pool.vector::<u8>(1000).unwrap();
+        let causes: [&dyn Fn(); 5] = [
+            &|| drop(vector().as_slice().unwrap()),
+            &|| vector().slice(9..).unwrap().prefetch(Location::Host).unwrap(),
+            &|| vector().advise(Advice::PreferredLocation(Location::Host)).unwrap(),
+            &|| pool.trim(0).unwrap(),
+            &|| [0, u64::MAX].into_iter().for_each(|bytes| pool.set_release_threshold(bytes).unwrap()),
+        ];
+        for (index, cause) in causes.into_iter().enumerate() {
+            cause();
+            assert_eq!([1000, 1000].map(is_prefetched), [true, false], "{pose:?}, cause {index}");
+        }
+    }
+}
+
+#[test]
+fn a_growing_pool_seldom_asks_how_much_is_free() {
+    let driver = StandIn::new(Pose::Cuda13);
+    let cuda = open(&driver, 0);
+    let _live: Vec<_> = (0..100).map(|_| cuda.vector::<f32>(1000).unwrap()).collect();
+    assert_eq!(driver.report().count("cuMemGetInfo"), 1);
+}
+
+#[test]
+fn a_wide_fill_takes_a_call_for_each_word_of_its_pattern() {
+    let driver = StandIn::new(Pose::Cuda13);
+    let mut xs = open(&driver, 0).unfilled::<f64>((1 << 20) + 3).unwrap();
+    for (len, value, copies) in [(1 << 20, 1.0, 0), (xs.len(), std::f64::consts::PI, 1)] {
+        driver.report();
+        xs.slice_mut(..len).unwrap().fill(value).unwrap();
+        let report = driver.report();
+        assert_eq!((report.count("Memset"), report.count("Memcpy")), (2, copies));
+        assert!(xs.peek(..len).unwrap() == vec![value; len]);
+    }
+}
+
+#[test]
+fn setting_a_uniform_is_one_copy_and_no_wait() {
+    let driver = StandIn::new(Pose::Cuda13);
+    let cuda = open(&driver, 0);
+    let value = |round: usize| -> [f32; 16] { std::array::from_fn(|at| (16 * round + at) as f32) };
+    let mut uniform = cuda.uniform(value(0)).unwrap();
+    for round in 1..600 {
+        driver.report();
+        uniform.set(value(round)).unwrap();
+        let calls = work(&driver.report());
+        assert!(round == 1 || calls == [("cuMemcpyHtoDAsync_v2", 1)], "{round}: {calls:?}");
+        if round % 100 == 0 {
+            assert_eq!(uniform.get().unwrap(), value(round));
+        }
+    }
 }
 
 #[test]

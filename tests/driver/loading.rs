@@ -1,5 +1,6 @@
 //! Drivers that are missing, broken or incomplete.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 
@@ -69,7 +70,7 @@ fn a_missing_optional_symbol_turns_off_only_its_own_capability() {
     let all = open(&StandIn::new(Pose::Cuda13), 0).capabilities();
     assert!(!format!("{all:?}").contains("false"), "{all:?}");
     type Loss = fn(&mut Capabilities);
-    let losses: [(&[&str], Loss); 7] = [
+    let losses: [(&[&str], Loss); 8] = [
         (&["cuGraphInstantiateWithFlags"], |can| can.graphs = false),
         (&["cuSurfObjectCreate"], |can| can.textures = false),
         (&["cuMemAdvise_v2"], |can| can.numa_advice = false),
@@ -83,6 +84,8 @@ fn a_missing_optional_symbol_turns_off_only_its_own_capability() {
         // These have older forms, or only lend words to errors.
         (&["cuEventElapsedTime_v2", "cuDevicePrimaryCtxRelease_v2"], |_| ()),
         (&["cuGetErrorName"], |_| ()),
+        // These only save time.
+        (&["cuMemsetD2D32Async", "cuLaunchHostFunc"], |_| ()),
     ];
     for (symbols, loss) in losses {
         let driver = StandIn::lacking(Pose::Cuda13, symbols);
@@ -100,10 +103,68 @@ fn a_missing_optional_symbol_turns_off_only_its_own_capability() {
     );
 }
 
-/// The system's driver is found once for a process, so each case runs this test again in a new one.
+const CHILD: &str = "PITCHSTONE_TEST_CHILD";
+
+/// The system's driver is found once for a process, so each case runs a test again in a new one. Gives what that said.
+fn run_alone(test: &str, settings: &[(&str, &OsStr)]) -> String {
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args(["--nocapture", "--exact", &format!("loading::{test}")]).env(CHILD, "1");
+    child.env_remove("PITCHSTONE_DEVICE").env_remove("PITCHSTONE_DRIVER").env_remove("PITCHSTONE_STAND_IN");
+    let output = child.envs(settings.iter().copied()).output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{said}");
+    said
+}
+
+#[test]
+fn the_toolkits_stub_never_hides_a_driver() {
+    if std::env::var_os(CHILD).is_some() {
+        return eprintln!("{:?}", Cuda::new().map(|cuda| cuda.properties().name.clone()));
+    }
+    // As NVIDIA's: a file `libcuda.so` with the driver's SONAME, whose every call fails with 34.
+    let (driver, stubs) = (StandIn::new(Pose::Cuda13), tempfile::tempdir().unwrap());
+    let (source, stub) = (stubs.path().join("stub.c"), stubs.path().join("libcuda.so"));
+    std::fs::write(&source, "int cuInit(unsigned flags) { return 34; }").unwrap();
+    let mut cc = Command::new("cc");
+    assert!(
+        cc.args(["-shared", "-Wl,-soname,libcuda.so.1", "-o"])
+            .args([&stub, &source])
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    let real = driver.path().parent().unwrap();
+    let check = |folders: [&Path; 2], preloaded: &Path| {
+        let folders = std::env::join_paths(folders).unwrap();
+        let settings = [("LD_LIBRARY_PATH", &*folders), ("LD_PRELOAD", preloaded.as_os_str())];
+        let said = run_alone("the_toolkits_stub_never_hides_a_driver", &settings);
+        assert!(said.starts_with("Ok(") && said.contains("stand-in"), "{settings:?}: {said}");
+    };
+    check([real, stubs.path()], Path::new(""));
+    check([real, stubs.path()], &stub);
+    std::os::unix::fs::symlink(&stub, stubs.path().join("libcuda.so.1")).unwrap();
+    check([stubs.path(), real], Path::new(""));
+}
+
+#[test]
+fn with_cuda_keeps_the_context_for_the_next_unless_an_error_has_ended_it() {
+    if std::env::var_os(CHILD).is_none() {
+        run_alone("with_cuda_keeps_the_context_for_the_next_unless_an_error_has_ended_it", &[]);
+        return;
+    }
+    let driver = StandIn::for_cudarc(Pose::Cuda13);
+    for _ in 0..3 {
+        with_cuda(|cuda| cuda.vector::<u8>(1).map(drop)).unwrap();
+        assert_eq!(driver.report().live, ["context"]);
+    }
+    driver.fail(Failure { call: Some("cuMemAllocFromPoolAsync"), skip: 0, code: 700 });
+    assert_error(with_cuda(|cuda| cuda.vector::<u8>(1)), ErrorKind::Driver, &["ILLEGAL_ADDRESS"]);
+    assert!(!driver.report().live.contains(&"context"));
+}
+
 #[test]
 fn the_systems_driver_is_found_by_its_name() {
-    const CHILD: &str = "PITCHSTONE_TEST_CHILD";
     if std::env::var_os(CHILD).is_some() {
         let names =
             |devices: Vec<Properties>| devices.into_iter().map(|device| device.name).collect::<Vec<_>>();
@@ -115,24 +176,25 @@ fn the_systems_driver_is_found_by_its_name() {
         return;
     }
     let run = |folder: &Path, pose: &str| {
-        let mut child = Command::new(std::env::current_exe().unwrap());
-        child
-            .args(["--nocapture", "--exact", "loading::the_systems_driver_is_found_by_its_name"])
-            .env(CHILD, "1");
-        child.env_remove("PITCHSTONE_DEVICE").env_remove("PITCHSTONE_DRIVER");
-        let output = child.env("LD_LIBRARY_PATH", folder).env("PITCHSTONE_STAND_IN", pose).output().unwrap();
-        let said = String::from_utf8(output.stderr).unwrap();
-        assert!(output.status.success(), "{said}");
-        said
+        let settings = [("LD_LIBRARY_PATH", folder.as_os_str()), ("PITCHSTONE_STAND_IN", pose.as_ref())];
+        run_alone("the_systems_driver_is_found_by_its_name", &settings)
     };
     let driver = StandIn::new(Pose::Cuda13);
     let folder = driver.path().parent().unwrap();
-    std::os::unix::fs::symlink(driver.path(), folder.join("libcuda.so.1")).unwrap();
+    std::os::unix::fs::symlink(driver.path(), folder.join("libcuda.so")).unwrap();
 
     let said = run(folder, "two-gpus");
     assert!(said.starts_with("opened Ok(false)") && said.matches("stand-in").count() == 2, "{said}");
     let said = run(folder, "mismatch");
     assert!(said.starts_with("opened Err(") && said.contains("cuInit") && said.contains("803"), "{said}");
+
+    // A developer's machine may have a real driver, which then is what the rest would find.
+    let elsewhere = tempfile::tempdir().unwrap();
+    let said = run(elsewhere.path(), "");
+    if !said.contains("opened Ok(true)") || said.contains("no GPU") {
+        return;
+    }
+    assert!(said.contains("no CUDA driver") && said.contains("libcuda.so.1"), "{said}");
     for (pose, words) in [("stub", "stub"), ("no-device", "no GPU")] {
         let said = run(folder, pose);
         let [notice, opened] = said.lines().collect::<Vec<_>>()[..] else { panic!("not one notice: {said}") };
@@ -141,14 +203,7 @@ fn the_systems_driver_is_found_by_its_name() {
             "{said}"
         );
     }
-
-    // A developer's machine may have a real driver, which then is what these find.
-    let elsewhere = tempfile::tempdir().unwrap();
+    std::fs::write(elsewhere.path().join("libcuda.so.1"), "cut short by a full disk").unwrap();
     let said = run(elsewhere.path(), "");
-    if said.contains("opened Ok(true)") && !said.contains("no GPU") {
-        assert!(said.contains("no CUDA driver") && said.contains("libcuda.so.1"), "{said}");
-        std::fs::write(elsewhere.path().join("libcuda.so.1"), "cut short by a full disk").unwrap();
-        let said = run(elsewhere.path(), "");
-        assert!(said.starts_with("opened Err(") && said.contains("libcuda.so.1"), "{said}");
-    }
+    assert!(said.starts_with("opened Err(") && said.contains("libcuda.so.1"), "{said}");
 }

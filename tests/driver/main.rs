@@ -8,6 +8,7 @@ mod failures;
 mod loading;
 mod locations;
 mod machines;
+mod refusals;
 mod tour;
 mod tuning;
 

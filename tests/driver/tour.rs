@@ -54,6 +54,9 @@ pub fn tour(driver: &StandIn) -> Result<()> {
     let mut uniform = cuda.uniform([1u64; 3])?;
     borrowing!(uniform.set([2; 3]));
     assert_eq!(borrowing!(uniform.get()), [2; 3]);
+    let mut wide = [0.0; 2];
+    borrowing!(cuda.filled(2, 1.5f64)?.copy_to(&mut wide));
+    assert_eq!(wide, [1.5; 2]);
     let mut arena = Arena::new();
     let slot = arena.declare::<f32>(2, 0..1)?;
     let memory = cuda.vector(arena.size())?;
@@ -93,7 +96,8 @@ pub fn is_sticky(error: &Error) -> bool {
 fn it_runs_on_every_machine_and_leaves_nothing() {
     use Pose::*;
     let Some(_) = nvcc_for_test() else { return };
-    for pose in [Cuda13, TwoGpus, MixedGpus, Cuda12_4, Cuda12_0, NoConcurrentAccess, NoPools, NoNuma] {
+    let lacking = [Cuda13, TwoGpus, MixedGpus, Cuda12_4, Cuda12_0, NoConcurrentAccess, NoPools, NoNuma];
+    for pose in lacking.into_iter().chain([Integrated, NoHints, NoManagedPools, NoAddressSpace, Container]) {
         let driver = StandIn::new(pose);
         tour(&driver).unwrap_or_else(|error| panic!("{pose:?}: {error}: {:?}", driver.violations()));
         assert_nothing_live(&driver);

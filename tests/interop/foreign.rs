@@ -11,7 +11,7 @@ pub const RUST_PTX: &str = include_str!("nvptx/kernels.ptx");
 type Saxpy = fn(i32, f32, *const f32, *const f32) -> *mut f32;
 
 /// Runs `test` on the simulator, and on drivers that do and do not tell a function's parameters.
-fn everywhere(compiler: &str, test: impl Fn(&Cuda) -> Result<()>) {
+pub fn everywhere(compiler: &str, test: impl Fn(&Cuda) -> Result<()>) {
     let builder = || builder().setting("PITCHSTONE_COMPILER", compiler);
     test(&builder().simulator().build().unwrap()).unwrap();
     for pose in [Pose::Cuda13, Pose::Cuda12_0] {
@@ -21,7 +21,7 @@ fn everywhere(compiler: &str, test: impl Fn(&Cuda) -> Result<()>) {
     }
 }
 
-fn with_nvcc(test: impl Fn(&Cuda) -> Result<()>) {
+pub fn with_nvcc(test: impl Fn(&Cuda) -> Result<()>) {
     if nvcc_for_test().is_some() {
         everywhere("nvcc", test);
     }
@@ -236,11 +236,6 @@ fn bad_cuda_c_and_a_binary_that_is_cut_short_are_refused() {
     let cuda = builder().driver(driver.path()).device(0).build().unwrap();
     // SAFETY: nothing is launched, and a binary is measured before the driver reads it.
     let load = |code: Foreign, name| unsafe { code.load::<fn(*mut i32)>(&cuda, name) };
-    assert_error(
-        load(Foreign::cuda_c(CUDA_C), "mangled"),
-        ErrorKind::InvalidInput,
-        &["_Z7mangledPi", "extern \"C\""],
-    );
     assert_eq!(load(Foreign::cuda_c(CUDA_C), "_Z7mangledPi").unwrap().name(), "_Z7mangledPi");
     let broken = Foreign::cuda_c("__global__ void f() { undeclared(); }");
     assert_error(load(broken, "f"), ErrorKind::Compiler, &["undeclared"]);

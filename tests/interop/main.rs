@@ -8,6 +8,7 @@
 mod bundles;
 mod export;
 mod foreign;
+mod theirs;
 mod with_cudarc;
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -37,7 +38,7 @@ fn gather_line() -> String {
 }
 
 /// cudarc takes the first driver of the process for good, so its tests share that one, and take turns.
-static OF_CUDARC: LazyLock<Mutex<StandIn>> = LazyLock::new(|| Mutex::new(StandIn::new(Pose::TwoGpus)));
+static OF_CUDARC: LazyLock<Mutex<StandIn>> = LazyLock::new(|| Mutex::new(StandIn::for_cudarc(Pose::TwoGpus)));
 
 fn cudarcs_driver() -> MutexGuard<'static, StandIn> {
     OF_CUDARC.lock().unwrap_or_else(PoisonError::into_inner)

@@ -33,7 +33,21 @@ fn each_gpu_is_listed_with_what_it_lacks() {
     assert!(!report.contains("no managed pools"), "{report}");
     doctor("cuda-12.4", &[], 0, &["no managed pools: the default pool is of device memory", "CUDA 13"]);
     // The trial meets what the search cannot see.
-    doctor("cuda-13", &[("NVCC_CCBIN", "/no/such/g++")], 1, &["PROBLEM", "could not compile"]);
+    let no_host = ("NVCC_CCBIN", "/no/such/g++");
+    doctor("cuda-13", &[no_host, ("PITCHSTONE_COMPILER", "nvcc")], 1, &["PROBLEM", "could not compile"]);
+    doctor("cuda-13", &[no_host], 0, &["saxpy is right", "with the compiler NVRTC"]);
+}
+
+#[test]
+fn it_advises_on_a_gpu_that_is_old_integrated_or_refuses_pools() {
+    let none = [("PITCHSTONE_COMPILER", "none"), ("PITCHSTONE_DEVICE", "sim")];
+    let advice = ["from sm_70 on", "PITCHSTONE_MEMORY=device", "ulimit"];
+    // Whether it finds a problem depends on whether this machine has a compiler.
+    let Some(_) = nvcc_for_test() else { return };
+    for (machine, words) in ["pascal", "integrated", "no-address-space"].into_iter().zip(advice) {
+        let report = doctor(machine, &none, 0, &[words]);
+        assert_eq!(advice.iter().filter(|words| report.contains(*words)).count(), 1, "{report}");
+    }
 }
 
 #[test]

@@ -103,3 +103,25 @@ fn setup_shows_what_pip_says_and_fails_with_it() {
     fs::set_permissions(pip, fs::Permissions::from_mode(0o755)).unwrap();
     expect(&mut setup(), 1, &["Installing CUDA", "Collecting\nDisk full\nerror: could not install"]);
 }
+
+#[test]
+fn setup_asks_for_the_compiler_that_the_driver_and_the_gpu_can_use() {
+    use std::os::unix::fs::PermissionsExt;
+    let (user, driver) = (User::new(), pitchstone_stand_in::StandIn::new(pitchstone_stand_in::Pose::Cuda13));
+    let pip = user.write("bin/pip", "#!/bin/sh\n[ $1 = --version ] && exit\necho Wanted $*; exit 1");
+    fs::set_permissions(pip, fs::Permissions::from_mode(0o755)).unwrap();
+    for (machine, wheel) in [
+        ("cuda-13", "==13.0.2"),
+        ("no-device", "==13.0.2"),
+        ("cuda-12.4", "nvidia-cuda-nvrtc-cu12"),
+        ("volta", "nvidia-cuda-nvrtc-cu12"),
+    ] {
+        let mut setup = user.command(&["setup", "--force"]);
+        setup.env("PATH", user.path("bin")).env("XDG_CACHE_HOME", user.path("cache"));
+        expect(
+            setup.env("PITCHSTONE_DRIVER", driver.path()).env("PITCHSTONE_STAND_IN", machine),
+            1,
+            &[wheel],
+        );
+    }
+}

@@ -16,7 +16,7 @@ use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
-use super::{Environment, Error};
+use super::{Environment, Error, Scratch};
 
 /// Part of every key. Change it when the layout of an entry changes.
 const FORMAT: &[u8] = b"pitchstone cache 1";
@@ -120,7 +120,12 @@ impl Cache {
     }
 
     /// Writes a `.cu` file, unless it is there already, and gives its path.
-    pub(super) fn write_source(&self, label: &str, source: &str) -> Result<PathBuf, Error> {
+    pub(super) fn write_source(
+        &self,
+        label: &str,
+        source: &str,
+        environment: &Environment,
+    ) -> Result<PathBuf, Error> {
         let name = Key::of([source.as_bytes()]).file_name(label, SOURCE);
         if let Some(folder) = &self.folder {
             let path = folder.join(&name);
@@ -129,7 +134,7 @@ impl Cache {
                 return Ok(path);
             }
         }
-        let path = spare_folder()?.join(name);
+        let path = spare_folder(environment)?.join(name);
         write_whole(&path, source.as_bytes()).map_err(Error::io("write", &path))?;
         Ok(path)
     }
@@ -223,19 +228,13 @@ fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// A private folder for sources that the cache cannot take. It outlives the process, since errors name its
-/// files.
-fn spare_folder() -> Result<PathBuf, Error> {
+/// A private folder for sources that the cache cannot take. It stays until a later process needs one, since errors
+/// name its files.
+fn spare_folder(environment: &Environment) -> Result<PathBuf, Error> {
     static SPARE: Mutex<Option<PathBuf>> = Mutex::new(None);
     let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
     match &*spare {
         Some(folder) => Ok(folder.clone()),
-        None => Ok(spare.insert(scratch_folder()?.keep()).clone()),
+        None => Ok(spare.insert(Scratch::new(environment)?.keep()).clone()),
     }
-}
-
-/// A temporary folder for a compiler's own files.
-pub(super) fn scratch_folder() -> Result<tempfile::TempDir, Error> {
-    tempfile::TempDir::with_prefix("pitchstone-")
-        .map_err(Error::io("make a folder for the compiler in", std::env::temp_dir()))
 }

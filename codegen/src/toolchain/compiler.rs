@@ -1,13 +1,12 @@
 //! Choosing a compiler, and compiling through the cache.
 
-use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cache::Key;
 use super::compiled::Output;
-use super::{Arch, Cache, Compiled, Environment, Error, lines, nvcc, nvrtc, search};
+use super::{Arch, Cache, Compiled, Environment, Error, Preprocessing, headers, lines, nvcc, nvrtc, search};
 use crate::{Program, SourceMap};
 
 /// The values of `PITCHSTONE_COMPILER`.
@@ -63,6 +62,20 @@ impl fmt::Display for Version {
     }
 }
 
+/// The GPU and the driver that are to load what is compiled.
+#[derive(Clone, Copy, Debug)]
+pub struct Gpu {
+    /// The GPU's own architecture.
+    pub arch: Arch,
+    /// The newest CUDA that the driver supports, major and minor.
+    pub driver: (u32, u32),
+}
+
+impl Gpu {
+    /// The least architecture that has all the instructions of Pitchstone's library, as in `sm_70`.
+    pub const LEAST_ARCH: u32 = 70;
+}
+
 /// What only running a compiler can tell.
 #[derive(Debug)]
 pub(super) struct Facts {
@@ -90,11 +103,7 @@ impl Tool {
             _ => path.to_owned(),
         };
         let files = if kind == Kind::Nvcc { nvcc::files(&path).to_vec() } else { vec![path.clone()] };
-        let stamp = |file: &PathBuf| {
-            let metadata = file.metadata().ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
-            format!("{file:?} {metadata:?}\n")
-        };
-        let stamp: String = files.iter().map(stamp).collect();
+        let stamp: String = files.iter().map(|file| stamp(file)).collect();
 
         let key = Key::of([stamp.as_bytes()]);
         let remembered = cache.load(kind.name(), &key).and_then(|[version, archs]| {
@@ -111,6 +120,43 @@ impl Tool {
         cache.store(kind.name(), &key, [facts.version.to_string().as_bytes(), &archs]);
         Ok(Tool { kind, path, stamp, facts })
     }
+
+    /// Why `gpu` cannot run what it compiles, if it cannot.
+    fn mismatch(&self, Gpu { arch, driver: (major, minor) }: Gpu) -> Option<String> {
+        if self.facts.version.major > major {
+            return Some(format!("a driver of CUDA {major}.{minor} cannot load what it compiles"));
+        }
+        arch.nearest(&self.facts.archs).is_none().then(|| format!("it cannot compile for {arch}"))
+    }
+
+    /// Whether it is an nvcc with no C++ compiler, or with one that it refuses. Only a success is remembered, so
+    /// that installing one takes effect.
+    fn lacks_host_compiler(&self, environment: &Environment, cache: &Cache) -> bool {
+        if self.kind != Kind::Nvcc {
+            return false;
+        }
+        let names = if cfg!(windows) { &["cl.exe"][..] } else { &["gcc", "g++"] };
+        let folders = environment.paths("PATH");
+        let find = |name: &&str| folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
+        let hosts: String = names.iter().filter_map(find).map(|path| stamp(&path)).collect();
+        let how = format!("{} {hosts} {:?}", self.stamp, nvcc::variables(environment));
+        let key = Key::of([how.as_bytes()]);
+        if cache.load::<0>("host", &key).is_some() {
+            return false;
+        }
+        let outcome = nvcc::try_host_compiler(&self.path, environment);
+        if let Ok(Ok(())) = outcome {
+            cache.store("host", &key, []);
+        }
+        // Without a temporary folder nothing was learnt, and compiling will say so.
+        matches!(outcome, Ok(Err(_)))
+    }
+}
+
+/// A file's path, size and date.
+fn stamp(file: &Path) -> String {
+    let metadata = file.metadata().ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
+    format!("{file:?} {metadata:?}\n")
 }
 
 #[derive(Debug)]
@@ -139,15 +185,14 @@ impl Compiler {
         Compiler::find(&Environment::current(), None)
     }
 
-    /// As [`from_env`](Self::from_env), in any environment. `driver` is what `cuDriverGetVersion` gave, such
-    /// as 12040. A driver cannot load what a later major version compiled, so such a compiler is the last
-    /// resort.
-    pub fn find(environment: &Environment, driver: Option<u32>) -> Result<Compiler, Error> {
+    /// As [`from_env`](Self::from_env), in any environment. A compiler that cannot serve `gpu` is the last
+    /// resort, and so is an nvcc that has no host compiler.
+    pub fn find(environment: &Environment, gpu: Option<Gpu>) -> Result<Compiler, Error> {
         let wanted = Kind::wanted(environment)?;
         let cache = Cache::locate(environment);
         let choice = match wanted {
             Some(Kind::None) => Choice::TurnedOff,
-            _ => choose(environment, &cache, wanted, driver)?,
+            _ => choose(environment, &cache, wanted, gpu)?,
         };
         Ok(Compiler { choice: Arc::new(choice), cache, environment: environment.clone() })
     }
@@ -173,6 +218,11 @@ impl Compiler {
         self.tool().ok().map(|tool| tool.facts.version)
     }
 
+    /// Why `gpu` cannot run what it compiles, if it cannot.
+    pub fn mismatch(&self, gpu: Gpu) -> Option<String> {
+        self.tool().ok()?.mismatch(gpu)
+    }
+
     /// Where sources and results are kept.
     pub fn cache(&self) -> &Cache {
         &self.cache
@@ -180,7 +230,7 @@ impl Compiler {
 
     /// Writes `source` to a `.cu` file named after `name`, and gives its path. This needs no compiler.
     pub fn write_source(&self, name: &str, source: &str) -> Result<PathBuf, Error> {
-        self.cache.write_source(name, source)
+        self.cache.write_source(name, source, &self.environment)
     }
 
     /// Writes the `.cu` file and compiles it, unless the cache has the result. `name` only labels the files.
@@ -189,12 +239,31 @@ impl Compiler {
     /// With no compiler, the error says why there is none. A compiler's error has its output and the file's
     /// path.
     pub fn compile(&self, name: &str, source: &str, arch: Arch) -> Result<Compiled, Error> {
-        self.compile_mapped(name, source, &SourceMap::default(), arch)
+        self.compile_with(name, source, &Preprocessing::default(), arch)
+    }
+
+    /// As [`compile`](Self::compile), with include folders and macros. A change to a header there is a recompile.
+    pub fn compile_with(
+        &self,
+        name: &str,
+        source: &str,
+        preprocessing: &Preprocessing,
+        arch: Arch,
+    ) -> Result<Compiled, Error> {
+        self.compile_mapped(name, source, &SourceMap::default(), preprocessing, arch)
     }
 
     /// As [`compile`](Self::compile), for a kernel of ours. Its line information names the lines of Rust.
     pub fn compile_program(&self, program: &Program, arch: Arch) -> Result<Compiled, Error> {
-        self.compile_mapped(&program.kernel.name, &program.source, &program.source_map, arch)
+        let (name, plain) = (&program.kernel.name, &Preprocessing::default());
+        self.compile_mapped(name, &program.source, &program.source_map, plain, arch).map_err(|error| {
+            match error {
+                Error::Failed { .. } if arch.number() < Gpu::LEAST_ARCH => {
+                    Error::TooOld { arch, cause: error.into() }
+                }
+                _ => error,
+            }
+        })
     }
 
     pub(super) fn compile_mapped(
@@ -202,6 +271,7 @@ impl Compiler {
         name: &str,
         source: &str,
         map: &SourceMap,
+        preprocessing: &Preprocessing,
         arch: Arch,
     ) -> Result<Compiled, Error> {
         let source_path = self.write_source(name, source)?;
@@ -214,23 +284,29 @@ impl Compiler {
         })?;
 
         let (options, variables) = match tool.kind {
-            Kind::Nvcc => (nvcc::OPTIONS, nvcc::VARIABLES),
-            _ => (nvrtc::OPTIONS, &[][..]),
+            Kind::Nvcc => (nvcc::OPTIONS, nvcc::variables(&self.environment)),
+            _ => (nvrtc::OPTIONS, Vec::new()),
         };
-        let set = |&variable: &&'static str| Some((variable, self.environment.var(variable)?));
-        let variables: Vec<(&str, OsString)> = variables.iter().filter_map(set).collect();
+        let (prologue, mut folders) = (preprocessing.prologue(), preprocessing.folders.clone());
+        folders.extend(
+            variables.iter().flat_map(|(_, options)| headers::folders_in(&options.to_string_lossy())),
+        );
+        let headers = headers::reachable(source, &folders);
         let files = lines::cited_files(map, &std::env::current_dir().unwrap_or_default());
         // The citations in `source` repeat the map, so the key needs only the files, which are none without a map.
         let how = format!("{} {} {arch} {options:?} {variables:?} {files:?}", tool.stamp, tool.facts.version);
-        let key = Key::of([how.as_bytes(), source.as_bytes()]);
+        let folders = folders.iter().map(|folder| folder.as_os_str().as_encoded_bytes());
+        let headers = headers.iter().flat_map(|(path, text)| [path.as_os_str().as_encoded_bytes(), text]);
+        let key =
+            Key::of([&*how, source, &prologue].map(str::as_bytes).into_iter().chain(folders).chain(headers));
         if let Some(output) = self.cache.load(name, &key).and_then(Output::from_parts) {
             return Ok(output.finish(source_path, true));
         }
 
-        let source = &lines::with_directives(source, map, &source_path, &files);
+        let source = &(prologue + &lines::with_directives(source, map, &source_path, &files));
         let output = match tool.kind {
-            Kind::Nvcc => nvcc::compile(&tool.path, &variables, source, target)?,
-            _ => nvrtc::compile(&tool.path, source, target, target == arch),
+            Kind::Nvcc => nvcc::compile(&tool.path, &self.environment, source, preprocessing, target)?,
+            _ => nvrtc::compile(&tool.path, source, &preprocessing.folders, target, target == arch),
         };
         match output {
             Ok(output) => {
@@ -251,7 +327,7 @@ impl Compiler {
     /// The SASS of an image, as `cuobjdump -sass` prints it.
     pub fn disassemble(&self, compiled: &Compiled) -> Result<String, Error> {
         let missing = || Error::Disassembly(format!("there is no cuobjdump beside {self}, or on PATH"));
-        nvcc::disassemble(&self.cuobjdump().ok_or_else(missing)?, &compiled.image)
+        nvcc::disassemble(&self.cuobjdump().ok_or_else(missing)?, &compiled.image, &self.environment)
     }
 
     fn tool(&self) -> Result<&Tool, Error> {
@@ -279,9 +355,9 @@ fn choose(
     environment: &Environment,
     cache: &Cache,
     wanted: Option<Kind>,
-    driver: Option<u32>,
+    gpu: Option<Gpu>,
 ) -> Result<Choice, Error> {
-    let (mut broken, mut absent, mut too_new) = (Vec::new(), Vec::new(), None);
+    let (mut broken, mut absent, mut unfit) = (Vec::new(), Vec::new(), Vec::new());
     for kind in
         [Kind::Nvcc, Kind::Nvrtc].into_iter().filter(|&kind| wanted.is_none_or(|wanted| wanted == kind))
     {
@@ -303,8 +379,11 @@ fn choose(
             }
             for path in found {
                 match Tool::open(kind, &path, cache) {
-                    Ok(tool) if driver.is_some_and(|driver| tool.facts.version.major > driver / 1000) => {
-                        too_new.get_or_insert(tool);
+                    Ok(tool) if gpu.is_some_and(|gpu| tool.mismatch(gpu).is_some()) => {
+                        unfit.push((true, tool))
+                    }
+                    Ok(tool) if wanted.is_none() && tool.lacks_host_compiler(environment, cache) => {
+                        unfit.push((false, tool))
                     }
                     Ok(tool) => return Ok(Choice::Tool(tool)),
                     Err(why) => broken.push(format!("{}: {why}", path.display())),
@@ -314,8 +393,9 @@ fn choose(
         empty.push("the usual system, conda and pip folders".to_owned());
         absent.push(format!("no {} in {}", kind.name(), empty.join(", ")));
     }
-    match too_new {
-        Some(tool) => Ok(Choice::Tool(tool)),
+    // An nvcc that lacks only a host compiler may still find its kernels in the cache.
+    match unfit.into_iter().min_by_key(|(is_mismatch, _)| *is_mismatch) {
+        Some((_, tool)) => Ok(Choice::Tool(tool)),
         None if wanted.is_none() && broken.is_empty() => Ok(Choice::Missing { tried: absent }),
         None => Err(Error::NotFound {
             wanted: wanted.map_or(EITHER, Kind::name),

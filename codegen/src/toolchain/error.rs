@@ -16,7 +16,10 @@ pub enum Error {
     #[error("{0:?} is not a GPU architecture; write one such as \"sm_90\" or \"sm_90a\"")]
     BadArch(String),
 
-    #[error("{compiler} cannot compile for {arch}; it knows {known}. Set CUDA_HOME to a toolkit that can")]
+    #[error(
+        "{compiler} cannot compile for {arch}; it knows {known}. Run `pitchstone setup` on the GPU's machine, or \
+         set CUDA_HOME to a toolkit that can"
+    )]
     UnsupportedArch { compiler: String, arch: Arch, known: String },
 
     #[error(
@@ -34,6 +37,15 @@ pub enum Error {
 
     #[error("could not {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
+
+    #[error("could not make a temporary folder in {}: {cause}; set TMPDIR to a folder that can be written", root.display())]
+    NoScratch { root: PathBuf, cause: io::Error },
+
+    #[error(
+        "this kernel does not compile for {arch}. Pitchstone supports GPUs from sm_70 (Volta) on, and before that only \
+         kernels in which blocks do not wait for each other. {cause}"
+    )]
+    TooOld { arch: Arch, cause: Box<Error> },
 
     #[error("could not disassemble: {0}")]
     Disassembly(String),

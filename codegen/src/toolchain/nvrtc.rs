@@ -132,12 +132,27 @@ impl Drop for Unit {
 }
 
 /// `exact` says that `arch` is the GPU's own, so that a cubin will run on it.
-pub(super) fn compile(path: &Path, source: &str, arch: Arch, exact: bool) -> Result<Output, String> {
+pub(super) fn compile(
+    path: &Path,
+    source: &str,
+    folders: &[PathBuf],
+    arch: Arch,
+    exact: bool,
+) -> Result<Output, String> {
     let api = load(path)?;
     let c_string = |text: &str| CString::new(text).map_err(|_| "the source holds a NUL character".to_owned());
     let (source, name) = (c_string(source)?, c"kernel.cu");
-    let arch = format!("-arch={arch}");
-    let options = OPTIONS.iter().copied().chain([&*arch]).map(c_string).collect::<Result<Vec<_>, _>>()?;
+    let folders = folders.iter().map(|folder| format!("-I{}", folder.display()));
+    // From 12.9 NVRTC starts the driver, to use its cache. We have our own, and a run on the simulator needs no driver.
+    let uncached =
+        (probe(path)?.version >= Version { major: 12, minor: 9, patch: None }).then(|| "--no-cache".into());
+    let chosen: Vec<String> = folders.chain(uncached).chain([format!("-arch={arch}")]).collect();
+    let options = OPTIONS
+        .iter()
+        .copied()
+        .chain(chosen.iter().map(String::as_str))
+        .map(c_string)
+        .collect::<Result<Vec<_>, _>>()?;
     let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
     let mut program = ptr::null_mut();

@@ -47,7 +47,7 @@ fn list_usual_roots(environment: &Environment) -> Vec<PathBuf> {
     }
     // CUDA 13's wheels share `nvidia/cu13`; CUDA 12's have a folder each, such as `nvidia/cuda_nvrtc`.
     roots.extend(packages.iter().flat_map(|packages| newest_first(&packages.join("nvidia"), "cu")));
-    roots.extend(setup::toolkit(environment));
+    roots.extend(setup::roots(environment));
     roots
 }
 

@@ -6,72 +6,126 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Environment, Error, nvcc};
+use super::{Environment, Error, Gpu, nvcc, nvrtc};
 
-/// The CUDA release that [`install`] installs.
-pub const TOOLKIT_VERSION: &str = "13.0.2";
-
-/// Without `nvvm` and `crt`, pip takes later ones, whose PTX this ptxas rejects.
-const EXTRAS: &str = "nvcc,nvrtc,cccl,cudart,nvvm,crt";
-const DISASSEMBLERS: [&str; 2] = ["nvidia-cuda-cuobjdump==13.2.86", "nvidia-cuda-nvdisasm==13.2.86"];
-/// Where the wheels put the toolkit.
-const INSIDE: &str = "nvidia/cu13";
 /// The ways to start pip, best first.
 const INSTALLERS: [&[&str]; 4] = [&["python3", "-m", "pip"], &["python", "-m", "pip"], &["pip3"], &["pip"]];
 
-fn destination(environment: &Environment) -> Option<PathBuf> {
-    Some(environment.user_cache()?.join(format!("cuda-{TOOLKIT_VERSION}")))
+/// What [`install`] can install.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Toolkit {
+    /// nvcc, NVRTC, cuobjdump and the headers. They need a driver of CUDA 13, and a GPU from `sm_75` on.
+    Cuda13,
+    /// NVRTC alone, since no wheel of CUDA 12 holds nvcc.
+    Cuda12,
 }
 
-/// The folder that [`install`] made, if it has.
-pub fn installed(environment: &Environment) -> Option<PathBuf> {
-    destination(environment).filter(|folder| folder.is_dir())
+impl Toolkit {
+    const ALL: [Toolkit; 2] = [Toolkit::Cuda13, Toolkit::Cuda12];
+
+    /// The newest that can serve `gpu`. There is none for a driver before CUDA 12.
+    pub fn serving(gpu: Gpu) -> Option<Toolkit> {
+        match (gpu.driver.0, gpu.arch.number()) {
+            (13.., 75..) => Some(Toolkit::Cuda13),
+            (12.., _) => Some(Toolkit::Cuda12),
+            _ => None,
+        }
+    }
+
+    fn version(self) -> &'static str {
+        match self {
+            Toolkit::Cuda13 => "13.0.2",
+            Toolkit::Cuda12 => "12.9.1",
+        }
+    }
+
+    fn wheels(self) -> &'static [&'static str] {
+        match self {
+            // Without `nvvm` and `crt`, pip takes later ones, whose PTX this ptxas rejects.
+            Toolkit::Cuda13 => &[
+                "cuda-toolkit[nvcc,nvrtc,cccl,cudart,nvvm,crt]==13.0.2",
+                "nvidia-cuda-cuobjdump==13.2.86",
+                "nvidia-cuda-nvdisasm==13.2.86",
+            ],
+            Toolkit::Cuda12 => &["nvidia-cuda-nvrtc-cu12==12.9.86"],
+        }
+    }
+
+    /// Where the wheels put it.
+    fn root(self, folder: &Path) -> PathBuf {
+        folder.join(match self {
+            Toolkit::Cuda13 => "nvidia/cu13",
+            Toolkit::Cuda12 => "nvidia/cuda_nvrtc",
+        })
+    }
+
+    fn destination(self, environment: &Environment) -> Option<PathBuf> {
+        Some(environment.user_cache()?.join(format!("cuda-{}", self.version())))
+    }
+
+    fn verify(self, folder: &Path) -> Result<(), String> {
+        let root = self.root(folder);
+        if self == Toolkit::Cuda12 {
+            // A library that is loaded stays so, and this one is yet to be moved.
+            let folder = root.join(if cfg!(windows) { "bin" } else { "lib" });
+            let is_there = !nvrtc::candidates(&folder).is_empty();
+            return is_there
+                .then_some(())
+                .ok_or(format!("pip did not install NVRTC in {}", folder.display()));
+        }
+        let [nvcc, cuobjdump, nvdisasm] = ["nvcc", "cuobjdump", "nvdisasm"]
+            .map(|name| root.join("bin").join(format!("{name}{EXE_SUFFIX}")));
+        match nvcc::files(&nvcc).into_iter().chain([cuobjdump, nvdisasm]).find(|file| !file.is_file()) {
+            Some(file) => Err(format!("pip did not install {}", file.display())),
+            None => nvcc::probe(&nvcc).map(drop).map_err(|why| format!("{}: {why}", nvcc.display())),
+        }
+    }
 }
 
-/// Where [`install`] puts the toolkit.
-pub(super) fn toolkit(environment: &Environment) -> Option<PathBuf> {
-    Some(destination(environment)?.join(INSIDE))
+/// The folders that [`install`] has made.
+pub fn installed(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    Toolkit::ALL.into_iter().filter_map(|it| it.destination(environment)).filter(|folder| folder.is_dir())
 }
 
-/// Installs nvcc, NVRTC, cuobjdump and CUDA's headers into the user's cache folder, unless they are there,
-/// and gives the toolkit's folder. [`Compiler::from_env`](super::Compiler::from_env) finds them from then on.
+/// Where [`install`] puts each toolkit, newest first.
+pub(super) fn roots(environment: &Environment) -> impl Iterator<Item = PathBuf> {
+    Toolkit::ALL.into_iter().filter_map(|it| Some(it.root(&it.destination(environment)?)))
+}
+
+/// Installs a toolkit into the user's cache folder, unless it is there, and gives its folder.
+/// [`Compiler::from_env`](super::Compiler::from_env) finds it from then on.
 ///
-/// pip downloads them, under its own configuration; `progress` gets each line that it prints. The folder
+/// pip downloads it, under its own configuration; `progress` gets each line that it prints. The folder
 /// appears whole or not at all, and processes that install at the same time take turns.
-pub fn install(environment: &Environment, mut progress: impl FnMut(&str)) -> Result<PathBuf, Error> {
+pub fn install(
+    environment: &Environment,
+    toolkit: Toolkit,
+    mut progress: impl FnMut(&str),
+) -> Result<PathBuf, Error> {
     let no_home = || Error::Setup("this user has no cache folder; set HOME".to_owned());
-    let destination = destination(environment).ok_or_else(no_home)?;
+    let destination = toolkit.destination(environment).ok_or_else(no_home)?;
     let parent = destination.parent().ok_or_else(no_home)?;
     fs::create_dir_all(parent).map_err(Error::io("create", parent))?;
     let lock = parent.join("setup.lock");
     let _lock =
         File::create(&lock).and_then(|file| file.lock().map(|()| file)).map_err(Error::io("lock", &lock))?;
-    if verify(&destination).is_ok() {
-        return Ok(destination.join(INSIDE));
+    if toolkit.verify(&destination).is_ok() {
+        return Ok(toolkit.root(&destination));
     }
 
     // The name is fixed, so that what an interrupted run left is removed by the next.
     let staging = parent.join("setup.unfinished");
     remove(&staging)?;
-    progress(&format!("Installing CUDA {TOOLKIT_VERSION}'s compilers into {}", destination.display()));
-    let outcome = download(environment, &staging, &mut progress).and_then(|()| verify(&staging));
+    progress(&format!("Installing CUDA {}'s compilers into {}", toolkit.version(), destination.display()));
+    let outcome =
+        download(environment, toolkit, &staging, &mut progress).and_then(|()| toolkit.verify(&staging));
     if let Err(why) = outcome {
         remove(&staging)?;
         return Err(Error::Setup(why));
     }
     remove(&destination)?;
     fs::rename(&staging, &destination).map_err(Error::io("create", &destination))?;
-    Ok(destination.join(INSIDE))
-}
-
-fn verify(folder: &Path) -> Result<(), String> {
-    let bin = folder.join(INSIDE).join("bin");
-    let [nvcc, cuobjdump, nvdisasm] =
-        ["nvcc", "cuobjdump", "nvdisasm"].map(|name| bin.join(format!("{name}{EXE_SUFFIX}")));
-    match nvcc::files(&nvcc).into_iter().chain([cuobjdump, nvdisasm]).find(|file| !file.is_file()) {
-        Some(file) => Err(format!("pip did not install {}", file.display())),
-        None => nvcc::probe(&nvcc).map(drop).map_err(|why| format!("{}: {why}", nvcc.display())),
-    }
+    Ok(toolkit.root(&destination))
 }
 
 fn remove(folder: &Path) -> Result<(), Error> {
@@ -97,10 +151,15 @@ fn find_pip(environment: &Environment) -> Result<Command, String> {
     })
 }
 
-fn download(environment: &Environment, target: &Path, progress: &mut impl FnMut(&str)) -> Result<(), String> {
+fn download(
+    environment: &Environment,
+    toolkit: Toolkit,
+    target: &Path,
+    progress: &mut impl FnMut(&str),
+) -> Result<(), String> {
     let mut pip = find_pip(environment)?;
     pip.args(["install", "--only-binary=:all:", "--no-compile", "--target"]).arg(target);
-    pip.arg(format!("cuda-toolkit[{EXTRAS}]=={TOOLKIT_VERSION}")).args(DISASSEMBLERS);
+    pip.args(toolkit.wheels());
     let description = format!("{pip:?}");
     let mut output = String::new();
     let run = || {

@@ -3,20 +3,55 @@
 //! A launch that can panic borrows one record of a table in device memory, until the host has waited for it and
 //! read the record. Meanwhile each resource has one bit for every record that its contents depend on. When a
 //! record is read, its bit is cleared everywhere, and turns into poison if the launch did panic.
+//!
+//! A replay borrows the records of all its launches at once, so a large graph makes the table grow.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use pitchstone_codegen::Program;
 use pitchstone_codegen::ir::FaultRecord;
+use smallvec::SmallVec;
 
 use super::order::Streams;
+use super::table::{PAGE_RECORDS, Table};
 use super::{Access, Mark, StreamId, Use};
-use crate::{Error, ErrorKind};
+use crate::driver::{Driver, Handle};
+use crate::{Error, ErrorKind, Result};
 
-/// As many launches as a GPU's queue holds, so running out of records costs little.
-pub(super) const RECORDS: usize = 1024;
-pub(super) const RECORD_BYTES: usize = size_of::<FaultRecord>();
+/// A set of records, as bits. It allocates only for those past the table's first page.
+#[derive(Clone, Default)]
+struct RecordSet(SmallVec<[u64; PAGE_RECORDS / 64]>);
+
+impl RecordSet {
+    fn words(&mut self, len: usize) -> &mut [u64] {
+        if self.0.len() < len {
+            self.0.resize(len, 0);
+        }
+        &mut self.0
+    }
+
+    fn insert(&mut self, record: usize) {
+        self.words(record / 64 + 1)[record / 64] |= 1 << (record % 64);
+    }
+
+    fn contains(&self, record: usize) -> bool {
+        self.0.get(record / 64).is_some_and(|word| word >> (record % 64) & 1 == 1)
+    }
+
+    fn add(&mut self, other: &RecordSet) {
+        self.words(other.0.len()).iter_mut().zip(&other.0).for_each(|(word, more)| *word |= more);
+    }
+
+    fn remove(&mut self, other: &RecordSet) {
+        self.0.iter_mut().zip(&other.0).for_each(|(word, gone)| *word &= !gone);
+    }
+
+    fn first(&self) -> Option<usize> {
+        let (index, word) = self.0.iter().enumerate().find(|(_, word)| **word != 0)?;
+        Some(index * 64 + word.trailing_zeros() as usize)
+    }
+}
 
 /// A launch that went wrong. Of several, the one with the least `sequence` is the cause.
 #[derive(Clone)]
@@ -25,10 +60,10 @@ pub(super) struct Failure {
     pub error: Error,
 }
 
-/// What casts doubt on a resource's contents.
+/// The launches behind a resource's contents that may have panicked, and the first that did.
 #[derive(Clone, Default)]
 pub(super) struct Taint {
-    suspects: [u64; RECORDS / 64],
+    suspects: RecordSet,
     poison: Option<Failure>,
 }
 
@@ -38,7 +73,7 @@ impl Taint {
     }
 
     fn is_clean(&self) -> bool {
-        self.poison.is_none() && self.suspects.iter().all(|&word| word == 0)
+        self.poison.is_none() && self.suspects.first().is_none()
     }
 
     fn poison_with(&mut self, failure: &Failure) {
@@ -48,14 +83,8 @@ impl Taint {
     }
 
     fn add(&mut self, other: &Taint) {
-        self.suspects.iter_mut().zip(other.suspects).for_each(|(word, more)| *word |= more);
+        self.suspects.add(&other.suspects);
         other.poison.iter().for_each(|failure| self.poison_with(failure));
-    }
-
-    /// Clears a record's bit, and returns whether it was set.
-    fn acquit(&mut self, record: usize) -> bool {
-        let (word, bit) = (&mut self.suspects[record / 64], 1 << (record % 64));
-        std::mem::replace(word, *word & !bit) & bit != 0
     }
 }
 
@@ -75,9 +104,9 @@ struct Record {
     dirty: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Faults {
-    /// The address of the records.
-    pub table: u64,
+    pub table: Table,
     records: Vec<Record>,
     pending: usize,
     next: usize,
@@ -88,22 +117,23 @@ pub(super) struct Faults {
     tainted: Vec<(u32, Taint)>,
 }
 
-impl Default for Faults {
-    fn default() -> Faults {
-        let records = std::iter::repeat_with(Record::default).take(RECORDS).collect();
-        Faults {
-            table: 0,
-            records,
-            pending: 0,
-            next: 0,
-            sequence: 0,
-            places: Vec::new(),
-            tainted: Vec::new(),
-        }
-    }
-}
-
 impl Faults {
+    /// Makes room for `count` records. New ones are cleared on `stream`, which is waited for.
+    pub fn reserve(&mut self, driver: &(dyn Driver + 'static), count: usize, stream: Handle) -> Result<()> {
+        let old = self.records.len();
+        self.table.reserve(driver, count)?;
+        // SAFETY: no launch has been lent these records, and the stream is drained before one is.
+        let zero = |transfer| unsafe { driver.transfer(transfer, stream) };
+        let cleared = self.table.zeros(old..self.table.len()).try_for_each(zero);
+        cleared.and(driver.drain(stream))?;
+        self.records.resize_with(self.table.len(), Record::default);
+        Ok(())
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.records.len()
+    }
+
     pub fn add_resource(&mut self) {
         self.places.push(None);
         self.tainted.reserve(self.places.len() - self.tainted.len());
@@ -111,18 +141,20 @@ impl Faults {
 
     /// The first of `count` free records in a row, or else a stream to wait for.
     pub fn find_free(&self, count: usize) -> Result<usize, StreamId> {
-        let is_free = |first: &usize| {
-            let run = self.records.get(*first..first + count);
-            run.is_some_and(|run| run.iter().all(|record| record.pending.is_none()))
+        // Only what needs them takes records past the first page, which would make taints allocate.
+        let end = if count <= PAGE_RECORDS { PAGE_RECORDS } else { self.records.len() };
+        let search = |start: usize| {
+            let mut run = 0;
+            let is_last = |record: &usize| {
+                run = if self.records[*record].pending.is_none() { run + 1 } else { 0 };
+                run == count
+            };
+            Some((start..end).find(is_last)? + 1 - count)
         };
-        (self.next..RECORDS).chain(0..self.next).find(is_free).ok_or_else(|| {
+        search(self.next).or_else(|| search(0)).ok_or_else(|| {
             let pending = self.records.iter().filter_map(|record| record.pending.as_ref());
             pending.min_by_key(|it| it.sequence).map_or(StreamId::DEFAULT, |oldest| oldest.mark.stream)
         })
-    }
-
-    pub fn address(&self, record: usize) -> u64 {
-        self.table + (record * RECORD_BYTES) as u64
     }
 
     pub fn dirty(&mut self, record: usize) -> &mut bool {
@@ -136,7 +168,7 @@ impl Faults {
         self.records[record].pending = Some(pending);
         (self.pending, self.next) = (self.pending + 1, record + 1);
         let mut taint = Taint::default();
-        taint.suspects[record / 64] = 1 << (record % 64);
+        taint.suspects.insert(record);
         taint
     }
 
@@ -189,8 +221,7 @@ impl Faults {
 
     /// A stream with an unread record that the resource depends on.
     pub fn suspect(&self, id: u32) -> Option<StreamId> {
-        let (index, word) = self.taint(id)?.suspects.iter().enumerate().find(|(_, word)| **word != 0)?;
-        Some(self.records[index * 64 + word.trailing_zeros() as usize].pending.as_ref()?.mark.stream)
+        Some(self.records[self.taint(id)?.suspects.first()?].pending.as_ref()?.mark.stream)
     }
 
     pub fn poison(&self, id: u32) -> Option<Error> {
@@ -203,7 +234,7 @@ impl Faults {
 
     /// A range that holds the record of every launch up to `mark`.
     pub fn pending_before(&self, mark: Mark) -> Range<usize> {
-        let searched = if self.pending == 0 { 0..0 } else { 0..RECORDS };
+        let searched = if self.pending == 0 { 0..0 } else { 0..self.records.len() };
         let mut found = searched.filter(|&record| self.is_pending_before(record, mark));
         found.next().map_or(0..0, |first| first..found.next_back().unwrap_or(first) + 1)
     }
@@ -215,6 +246,7 @@ impl Faults {
         read: impl Iterator<Item = (usize, FaultRecord)>,
         streams: &mut Streams,
     ) {
+        let mut settled = RecordSet::default();
         for (index, contents) in read {
             let record = &mut self.records[index];
             let Some(pending) = record.pending.take_if(|pending| mark.includes(pending.mark)) else {
@@ -225,19 +257,18 @@ impl Faults {
             let failure = record
                 .dirty
                 .then(|| Failure { sequence: pending.sequence, error: panic(&pending, contents) });
-            for (_, taint) in &mut self.tainted {
-                if let (true, Some(failure)) = (taint.acquit(index), &failure) {
-                    taint.poison_with(failure);
-                }
-            }
+            settled.insert(index);
             match failure {
                 Some(failure) => {
+                    let taints = self.tainted.iter_mut().filter(|(_, taint)| taint.suspects.contains(index));
+                    taints.for_each(|(_, taint)| taint.poison_with(&failure));
                     streams.fail(if pending.disowned { Mark::default() } else { pending.mark }, failure)
                 }
                 None => streams[mark.stream].scratch.acquit(pending.mark),
             }
         }
         for place in (0..self.tainted.len()).rev() {
+            self.tainted[place].1.suspects.remove(&settled);
             if self.tainted[place].1.is_clean() {
                 self.clear(self.tainted[place].0);
             }

@@ -78,6 +78,20 @@ impl Resource {
         Ok(marks.write)
     }
 
+    /// Waits for every use, and takes the first panic before any of them that no call has yet returned.
+    pub fn report_all(&self) -> Result<()> {
+        drop(self.device.queue_unrecorded("a copy that waits")?);
+        let marks = self.marks();
+        self.device.wait_for(marks.iter())?;
+        marks.iter().try_for_each(|mark| self.device.report(mark))
+    }
+
+    /// Whether the host knows that all work on it has ended.
+    pub fn is_idle(&self) -> bool {
+        let state = self.device.lock();
+        state.usage[self.whole as usize].marks.iter().all(|mark| state.streams.has_finished(mark))
+    }
+
     /// Waits for the work of its memory's last owner, and forgets that work. Nothing else may know of it yet.
     pub fn take_over(&self) -> Result<()> {
         self.wait(true)?;

@@ -19,12 +19,15 @@ mod queue;
 mod recording;
 mod resource;
 mod scratch;
+mod table;
+mod tenancy;
 mod visit;
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use faults::{Faults, RECORD_BYTES, RECORDS};
+use faults::Faults;
 pub(crate) use guest::Borrowed;
 pub(crate) use host::Loan;
 use order::Streams;
@@ -38,6 +41,8 @@ pub(crate) use recording::Replay;
 use resource::Usage;
 pub(crate) use resource::{Access, Objects, Owner, Resource, Use};
 pub(crate) use scratch::Needs;
+use table::PAGE_RECORDS;
+pub(crate) use tenancy::{Tenancy, Tenants};
 pub(crate) use visit::{Slice, Visit, check_context, convert, gpu};
 
 use crate::Result;
@@ -94,11 +99,7 @@ impl Device {
         {
             let (state, driver) = (&mut *device.lock(), &*device.driver);
             let stream = state.streams.open(driver)?;
-            let (stream, bytes) = (state.streams[stream].handle, RECORDS * RECORD_BYTES);
-            state.faults.table = driver.allocate(bytes)?;
-            // SAFETY: the table is that long, and `drop` waits before it frees it.
-            unsafe { driver.transfer(Transfer::zeros(state.faults.table, bytes), stream)? };
-            driver.drain(stream)?;
+            state.faults.reserve(driver, PAGE_RECORDS, state.streams[stream].handle)?;
         }
         Ok(Arc::new(device))
     }
@@ -155,26 +156,26 @@ impl Device {
     /// Learns the faults of the work up to `mark`, reading them on a stream that is ordered after it. Whatever
     /// fails, it waits for that stream.
     fn settle(&self, mark: Mark, through: Handle) -> Result<()> {
-        let (table, pending) = {
-            let faults = &self.lock().faults;
-            (faults.table, faults.pending_before(mark))
-        };
-        let mut buffer;
-        let mut records: &mut [FaultRecord] = &mut [];
-        let mut fetched = Ok(());
-        if !pending.is_empty() {
-            // On the stack, since a launch may come here, and it must not allocate.
-            buffer = [FaultRecord::default(); RECORDS];
-            records = &mut buffer[pending.clone()];
-            let (to, bytes) = (records.as_mut_ptr().expose_provenance() as u64, size_of_val(records));
-            let from = table + (pending.start * RECORD_BYTES) as u64;
-            // SAFETY: both ends are that long, and the stream is drained before the buffer is read or gone.
-            fetched = unsafe { self.driver.transfer(Transfer::Download { to, from, bytes }, through) };
+        let pending = self.lock().faults.pending_before(mark);
+        if pending.is_empty() {
+            self.driver.drain(through)?;
         }
+        table::by_page(pending).try_for_each(|records| self.read_records(records, mark, through))?;
+        self.lock().streams.finish(mark);
+        Ok(())
+    }
+
+    /// As [`settle`](Self::settle), for some records of one page.
+    fn read_records(&self, records: Range<usize>, mark: Mark, through: Handle) -> Result<()> {
+        // On the stack, since a launch may come here, and it must not allocate.
+        let buffer = &mut [FaultRecord::default(); PAGE_RECORDS][..records.len()];
+        let (to, bytes) = (buffer.as_mut_ptr().expose_provenance() as u64, size_of_val(buffer));
+        let from = self.lock().faults.table.address(records.start);
+        // SAFETY: both ends are that long, and the stream is drained before the buffer is read or gone.
+        let fetched = unsafe { self.driver.transfer(Transfer::Download { to, from, bytes }, through) };
         fetched.and(self.driver.drain(through))?;
         let state = &mut *self.lock();
-        state.faults.settle(mark, pending.zip(records.iter().copied()), &mut state.streams);
-        state.streams.finish(mark);
+        state.faults.settle(mark, records.zip(buffer.iter().copied()), &mut state.streams);
         Ok(())
     }
 
@@ -252,8 +253,7 @@ impl Drop for Device {
         let driver = &*self.driver;
         let wait = |id| twice(|| driver.bind().and_then(|()| driver.sync_stream(state.streams[id].handle)));
         if state.streams.ids().try_for_each(wait).is_ok() {
-            let table = (state.faults.table != 0).then_some(Object::Memory(state.faults.table));
-            for object in state.streams.objects().chain(table) {
+            for object in state.streams.objects().chain(state.faults.table.objects()) {
                 // SAFETY: nothing is queued any more.
                 unsafe { driver.discard(object) };
             }

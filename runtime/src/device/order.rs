@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::faults::Failure;
@@ -15,7 +16,7 @@ use crate::driver::{Driver, Handle, Object};
 /// How many closed streams may still be busy before a new stream is queued behind one of them.
 const MOST_CLOSED: usize = 16;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct StreamId(u32);
 
 impl StreamId {
@@ -67,8 +68,8 @@ pub(super) struct Stream {
     queued: u64,
     /// The tick up to which the host knows that work has ended, and how.
     finished: u64,
-    /// For each stream, the tick up to which this one has waited for it.
-    followed: Vec<u64>,
+    /// For each stream that this one has waited for, the tick up to which it has.
+    followed: FxHashMap<StreamId, u64>,
     /// The first fault that no call has yet returned, and its tick.
     unreported: Option<(Failure, u64)>,
     pub scratch: Scratch,
@@ -100,7 +101,7 @@ impl IndexMut<StreamId> for Streams {
 
 impl Streams {
     pub fn open(&mut self, driver: &(dyn Driver + 'static)) -> Result<StreamId> {
-        let idle = self.closed.iter().position(|&id| self.has_finished(self.end(id)));
+        let idle = self.closed.iter().take(MOST_CLOSED).position(|&id| self.has_finished(self.end(id)));
         let reused = idle.or((self.closed.len() >= MOST_CLOSED).then_some(0));
         if let Some(id) = reused.and_then(|index| self.closed.remove(index)) {
             return Ok(id);
@@ -108,7 +109,9 @@ impl Streams {
         let handle = driver.create_stream()?;
         // SAFETY: the stream is new.
         let event = unsafe { driver.or_discard(driver.create_event(false), Object::Stream(handle))? };
-        let (guest, queued, finished, followed, unreported, scratch) = Default::default();
+        let (guest, queued, finished, unreported, scratch) = Default::default();
+        // With room for a few streams, a launch that waits for one does not allocate.
+        let followed = FxHashMap::with_capacity_and_hasher(7, Default::default());
         self.all.push(Stream {
             handle,
             own: handle,
@@ -120,9 +123,7 @@ impl Streams {
             unreported,
             scratch,
         });
-        let count = self.all.len();
-        self.all.iter_mut().for_each(|stream| stream.followed.resize(count, 0));
-        Ok(StreamId(count as u32 - 1))
+        Ok(StreamId(self.all.len() as u32 - 1))
     }
 
     /// Gives back its guest, if it has one. If nothing can follow that, the stream keeps it, and is never reused.
@@ -225,7 +226,8 @@ impl Streams {
     }
 
     fn follow_other(&mut self, driver: &dyn Driver, stream: StreamId, mark: Mark) -> Result<()> {
-        if !self.has_finished(mark) && mark.tick > self[stream].followed[mark.stream.0 as usize] {
+        let is_followed = || self[stream].followed.get(&mark.stream).is_some_and(|&tick| tick >= mark.tick);
+        if !self.has_finished(mark) && !is_followed() {
             driver.wait_event(self[stream].handle, self.signal(driver, mark.stream)?)?;
             self.note_following(stream, self.end(mark.stream));
         }
@@ -240,7 +242,7 @@ impl Streams {
     }
 
     pub fn note_following(&mut self, stream: StreamId, mark: Mark) {
-        let followed = &mut self[stream].followed[mark.stream.0 as usize];
+        let followed = self[stream].followed.entry(mark.stream).or_default();
         *followed = mark.tick.max(*followed);
     }
 

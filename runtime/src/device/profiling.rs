@@ -93,9 +93,11 @@ fn timed(
     let _start = release(start);
     let end = driver.create_event(true)?;
     let _end = release(end);
+    let gate = driver.close_gate(stream)?;
     driver.record_event(start, stream)?;
     let outcome = issue();
     driver.record_event(end, stream)?;
+    drop(gate);
     driver.sync_event(end)?;
     let seconds = f64::from(driver.elapsed(start, end)?) / 1e3;
     Ok((outcome, Duration::try_from_secs_f64(seconds).unwrap_or_default()))

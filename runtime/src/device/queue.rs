@@ -4,9 +4,10 @@ use std::sync::{Arc, MutexGuard};
 
 use pitchstone_codegen::Program;
 
-use super::faults::{RECORD_BYTES, Taint};
+use super::faults::Taint;
 use super::recording::{Command, Recording};
 use super::scratch::Scratch;
+use super::table::RECORD_BYTES;
 use super::{Access, Device, Mark, Parts, State, StreamId, Thread, Use};
 use crate::driver::{Driver, Handle, Launch, Transfer};
 use crate::error::refuse;
@@ -178,9 +179,9 @@ impl<'a> Queue<'a> {
             let (driver, stream) = (self.driver(), self.handle());
             // SAFETY: `begin` has ordered it, and its marks keep the memory alive.
             let issue = || unsafe { driver.transfer(transfer, stream) };
-            return match transfer {
-                Transfer::Set { .. } => self.measured("memset", || Parts { launches: 0, memsets: 1 }, issue),
-                _ => issue(),
+            return match transfer.is_memset() {
+                true => self.measured("memset", || Parts { launches: 0, memsets: 1 }, issue),
+                false => issue(),
             };
         };
         recording.push(Command::Transfer(transfer));
@@ -193,8 +194,9 @@ impl<'a> Queue<'a> {
     ///
     /// As for [`Queue::transfer`].
     pub unsafe fn fill(&mut self, to: u64, pattern: &[u8], count: usize) -> Result<()> {
+        let in_rows = self.driver().fills_rows();
         // SAFETY: every transfer stays within the range that the caller names.
-        Transfer::fill(to, pattern, count, |transfer| unsafe { self.transfer(transfer) })
+        Transfer::fill(to, pattern, count, in_rows, |transfer| unsafe { self.transfer(transfer) })
     }
 
     /// The address of a clean fault record for the launch that has begun.
@@ -203,7 +205,7 @@ impl<'a> Queue<'a> {
         if let Some(recording) = self.recorder() {
             return recording.next_record(driver);
         }
-        let address = self.state.faults.address(record);
+        let address = self.state.faults.table.address(record);
         if *self.state.faults.dirty(record) {
             // SAFETY: the record is free, so nothing else uses it.
             unsafe { self.transfer(Transfer::zeros(address, RECORD_BYTES))? };

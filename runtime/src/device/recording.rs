@@ -8,9 +8,10 @@ use std::sync::{Arc, PoisonError};
 use pitchstone_codegen::Program;
 
 use super::Parts;
-use super::faults::{RECORD_BYTES, RECORDS};
 use super::queue::caught;
 use super::scratch::Scratch;
+use super::table::Table;
+use super::tenancy::Lodgings;
 use super::{Access, Device, Finally, Marks, Objects, Queue, Resource, Thread, Use};
 use crate::Result;
 use crate::driver::{Driver, Grid, Handle, Launch, Object, Transfer, twice};
@@ -56,7 +57,7 @@ pub(super) struct Recording {
     steps: Vec<Step>,
     pub scratch: Scratch,
     /// The graph's own fault records, which each replay copies to the device's.
-    table: Option<u64>,
+    table: Table,
     records: usize,
 }
 
@@ -93,14 +94,8 @@ impl Recording {
     }
 
     pub fn next_record(&mut self, driver: &dyn Driver) -> Result<u64> {
-        if self.records == RECORDS {
-            refuse!(
-                Unsupported,
-                "a graph holds at most {RECORDS} launches that can panic; record several graphs"
-            );
-        }
-        let table = self.table.map_or_else(|| driver.allocate(RECORDS * RECORD_BYTES), Ok)?;
-        Ok(*self.table.insert(table) + (self.records * RECORD_BYTES) as u64)
+        self.table.reserve(driver, self.records + 1)?;
+        Ok(self.table.address(self.records))
     }
 }
 
@@ -113,8 +108,9 @@ pub(crate) struct Replay {
     /// Each resource of the steps once, as `Modify` if any step writes it.
     resources: Step,
     executable: Option<Handle>,
-    table: u64,
+    table: Table,
     records: usize,
+    lodgings: Lodgings,
 }
 
 impl Device {
@@ -136,21 +132,31 @@ impl Device {
         };
         outcome?;
         let mut replay = taken.expect("only this call ends its recording");
+        self.reserve_records(replay.records)?;
         if self.driver.capabilities().graphs && replay.steps.iter().any(|step| !step.commands.is_empty()) {
             replay.instantiate()?;
         }
         Ok(replay)
     }
+
+    fn reserve_records(&self, count: usize) -> Result<()> {
+        let state = &mut *self.lock();
+        if count > state.faults.capacity() {
+            self.driver.bind()?;
+            let side = state.streams.side(&*self.driver)?;
+            state.faults.reserve(&*self.driver, count, state.streams[side].handle)?;
+        }
+        Ok(())
+    }
 }
 
 impl Replay {
     fn new(device: &Arc<Device>, Recording { mut steps, scratch, table, records }: Recording) -> Replay {
-        let objects = scratch.objects().chain(table.map(Object::Memory)).collect();
+        let objects = scratch.objects().chain(table.objects()).collect();
         // SAFETY: the recording allocated them, and only replays use them.
         let own = Resource::new(device, Marks::default(), unsafe { Objects::new(objects) });
-        let table = table.unwrap_or(0);
         if records > 0 {
-            let commands = vec![Command::Transfer(Transfer::zeros(table, records * RECORD_BYTES))];
+            let commands = table.zeros(0..records).map(Command::Transfer).collect();
             steps.insert(0, Step { commands, ..Step::default() });
         }
         let widened = |it: Use<'_>| {
@@ -159,7 +165,9 @@ impl Replay {
         let mut uses: Vec<_> = steps.iter().flat_map(Step::uses).map(widened).collect();
         uses.sort_by_key(|(resource, access)| (resource.whole, *access == Access::Read));
         uses.dedup_by_key(|(resource, _)| resource.whole);
-        Replay { own, steps, resources: Step { uses, ..Step::default() }, executable: None, table, records }
+        let (resources, lodgings) =
+            (Step { uses, ..Step::default() }, Lodgings::of(steps.iter().map(Step::uses)));
+        Replay { own, steps, resources, executable: None, table, records, lodgings }
     }
 
     fn instantiate(&mut self) -> Result<()> {
@@ -220,13 +228,14 @@ impl Replay {
         };
         Parts {
             launches: count(|command| matches!(command, Command::Launch { .. })),
-            memsets: count(|command| matches!(command, Command::Transfer(Transfer::Set { .. }))),
+            memsets: count(|command| matches!(command, Command::Transfer(it) if it.is_memset())),
         }
     }
 
     pub fn launch(&self) -> Result<()> {
         let mut queue = self.queue()?;
         let (driver, stream) = (queue.driver(), queue.handle());
+        self.lodgings.move_in()?;
         queue.begin(&[self.own.used(Access::Modify)])?;
         queue.order(self.resources.uses())?;
 
@@ -247,12 +256,8 @@ impl Replay {
                     },
                 )
                 .and_then(|()| {
-                    let (to, bytes) = (queue.state.faults.address(queue.record), self.records * RECORD_BYTES);
-                    if bytes == 0 {
-                        Ok(())
-                    } else {
-                        queue.transfer(Transfer::Copy { to, from: self.table, bytes })
-                    }
+                    let mut copies = self.table.copies(self.records, &queue.state.faults.table, queue.record);
+                    copies.try_for_each(|copy| driver.transfer(copy, stream))
                 })
         };
         if let Err(error) = queued {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Device, Marks};
+use super::{Device, Marks, Tenancy};
 use crate::driver::Object;
 
 /// What the device's lock guards for each resource, beside its taint.
@@ -68,6 +68,8 @@ pub(crate) struct Resource {
     pub(super) whole: u32,
     /// Whether it is another library's memory, which holding the resource does not keep alive.
     pub is_borrowed: bool,
+    /// Set if it is a part, whose memory other parts have at other times.
+    pub tenancy: Option<Arc<Tenancy>>,
     owner: Box<dyn Owner>,
 }
 
@@ -80,20 +82,35 @@ impl Resource {
             id,
             whole: id,
             is_borrowed: false,
+            tenancy: None,
             owner: Box::new(owner),
         })
     }
 
     pub(super) fn borrowed(device: &Arc<Device>, marks: Marks) -> Arc<Resource> {
         let id = device.add_resource(marks);
-        Arc::new(Resource { device: device.clone(), id, whole: id, is_borrowed: true, owner: Box::new(()) })
+        Arc::new(Resource {
+            device: device.clone(),
+            id,
+            whole: id,
+            is_borrowed: true,
+            tenancy: None,
+            owner: Box::new(()),
+        })
     }
 
     /// A part, which is ordered with the whole and all its other parts, but has a taint of its own.
-    pub fn part(self: &Arc<Resource>) -> Arc<Resource> {
+    pub fn part(self: &Arc<Resource>, tenancy: Arc<Tenancy>) -> Arc<Resource> {
         let (device, id) = (self.device.clone(), self.device.add_resource(Marks::default()));
         let (whole, is_borrowed) = (self.whole, self.is_borrowed);
-        Arc::new(Resource { device, id, whole, is_borrowed, owner: Box::new(self.clone()) })
+        Arc::new(Resource {
+            device,
+            id,
+            whole,
+            is_borrowed,
+            tenancy: Some(tenancy),
+            owner: Box::new(self.clone()),
+        })
     }
 
     pub(super) fn marks(&self) -> Marks {

@@ -2,9 +2,11 @@
 //! work, keeps memory alive or accepts an empty size.
 
 pub(crate) mod cuda;
+mod gate;
 pub(crate) mod simulator;
 mod transfer;
 
+pub(crate) use gate::Gate;
 use pitchstone_codegen::ir;
 use pitchstone_codegen::toolchain::Compiled;
 pub(crate) use transfer::Transfer;
@@ -119,6 +121,8 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Makes the device current on this thread. After a sticky error it fails with that error.
     fn bind(&self) -> Result<()>;
+    /// Leaves its context alive when it is dropped, so that the next to open this device need not make one.
+    fn keep_context(&self) {}
     /// The device's free memory, in bytes.
     fn free_memory(&self) -> Result<u64>;
 
@@ -137,6 +141,7 @@ pub(crate) trait Driver: Send + Sync {
     unsafe fn register(&self, host: u64, bytes: usize) -> Result<()>;
     /// The address at which the device reaches registered memory.
     fn device_address(&self, host: u64) -> Result<u64>;
+    /// Advice and prefetches are hints, so it is no error if the driver declines one.
     fn advise(&self, address: u64, bytes: usize, advice: Advice) -> Result<()>;
     fn prefetch(&self, address: u64, bytes: usize, to: Location, stream: Handle) -> Result<()>;
 
@@ -166,6 +171,15 @@ pub(crate) trait Driver: Send + Sync {
     /// Milliseconds between two timed events that have happened.
     fn elapsed(&self, start: Handle, end: Handle) -> Result<f32>;
 
+    /// Holds back the stream's later work until the gate is dropped, if the driver can.
+    fn close_gate(&self, _stream: Handle) -> Result<Option<Gate>> {
+        Ok(None)
+    }
+
+    /// Whether it takes a [`Transfer::SetRows`].
+    fn fills_rows(&self) -> bool {
+        false
+    }
     /// # Safety
     ///
     /// Both ends must stay valid, and free of conflicting use, until the stream has passed the transfer.
@@ -173,7 +187,9 @@ pub(crate) trait Driver: Send + Sync {
 
     fn load_module(&self, code: Code<'_>) -> Result<Handle>;
     fn function(&self, module: Handle, symbol: &str) -> Result<Handle>;
-    /// The most threads in a block of it, given its registers.
+    /// The address and the size of a `__device__` or `__constant__` variable, unless there is none of this name.
+    fn variable(&self, module: Handle, symbol: &str) -> Result<Option<(u64, usize)>>;
+    /// The most threads in a block of it, given its registers and its launch bounds.
     fn max_threads(&self, function: Handle) -> Result<u32>;
     /// The size of each of its parameters, if the driver tells.
     fn parameter_sizes(&self, function: Handle) -> Result<Option<Vec<u32>>>;

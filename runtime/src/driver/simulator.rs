@@ -82,6 +82,7 @@ pub(crate) fn properties() -> Properties {
         l2_cache_size: device::L2_BYTES,
         max_texture: device::MAX_TEXTURE_2D.into(),
         numa_node: Some(0),
+        is_integrated: false,
         shared: SharedMemConfig::new(
             device::SHARED_BYTES_PER_BLOCK_OPT_IN,
             device::SHARED_BYTES_PER_MULTIPROCESSOR,
@@ -313,6 +314,7 @@ impl Driver for Simulator {
             Transfer::Set { to, value, width, count } => {
                 self.memory.fill(to, &value.to_le_bytes()[..width], count as u64)
             }
+            Transfer::SetRows { .. } => return Err(super::lacks("fills of rows")),
             Transfer::ToArray { array, from, shape } => {
                 upload(self.image(array).address, from, shape.bytes())
             }
@@ -333,6 +335,13 @@ impl Driver for Simulator {
 
     fn function(&self, module: Handle, _: &str) -> Result<Handle> {
         Ok(module)
+    }
+
+    fn variable(&self, module: Handle, symbol: &str) -> Result<Option<(u64, usize)>> {
+        match self.module(module).function.variable(&self.memory, symbol) {
+            Err(sim::Error::NotFound(_)) => Ok(None),
+            found => found.map(|it| Some((it.address, it.bytes as usize))).map_err(convert),
+        }
     }
 
     fn max_threads(&self, function: Handle) -> Result<u32> {

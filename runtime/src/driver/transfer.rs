@@ -3,6 +3,9 @@
 use super::{ArrayShape, Handle};
 use crate::Result;
 
+/// A fill of rows passes over its memory once for each word of the pattern, so it covers only what a cache holds.
+const MOST_BYTES_IN_ROWS: usize = 8 << 20;
+
 /// A copy or a fill. Host addresses are pointers whose provenance has been exposed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Transfer {
@@ -35,6 +38,14 @@ pub(crate) enum Transfer {
         width: usize,
         count: usize,
     },
+    /// `count` words of `value` at the start of each of `rows` rows. Four divides the address and the pitch.
+    SetRows {
+        to: u64,
+        value: u32,
+        count: usize,
+        rows: usize,
+        pitch: usize,
+    },
     ToArray {
         array: Handle,
         from: u64,
@@ -53,14 +64,20 @@ impl Transfer {
         Transfer::Set { to, value: 0, width: 4, count: bytes / 4 }
     }
 
+    pub fn is_memset(self) -> bool {
+        matches!(self, Transfer::Set { .. } | Transfer::SetRows { .. })
+    }
+
     /// Gives `queue` the transfers that write `count` copies of `pattern`.
     ///
-    /// The driver repeats only 1, 2 or 4 bytes. A longer pattern is set once, a run of words at a time, and then
-    /// doubled by copies. That needs neither a kernel nor host memory, so it can be recorded.
+    /// The driver repeats only 1, 2 or 4 bytes. A longer pattern is set a run of equal words at a time: in one element,
+    /// or if `in_rows` in many, each of which is a row. Copies then double what is done. That needs neither a kernel
+    /// nor host memory, so it can be recorded.
     pub fn fill(
         to: u64,
         pattern: &[u8],
         count: usize,
+        in_rows: bool,
         mut queue: impl FnMut(Transfer) -> Result<()>,
     ) -> Result<()> {
         let bytes = pattern.len() * count;
@@ -76,14 +93,18 @@ impl Transfer {
         if (0..pattern.len()).all(|at| pattern[at] == pattern[(at + width) % pattern.len()]) {
             return queue(Transfer::Set { to, value: word(0, width), width, count: bytes / width });
         }
-        let (width, mut done) = (widest(pattern.len()), 0);
-        while done < pattern.len() {
-            let value = word(done, width);
-            let count =
-                (done..pattern.len()).step_by(width).take_while(|&at| word(at, width) == value).count();
-            queue(Transfer::Set { to: to + done as u64, value, width, count })?;
+        let (width, pitch, mut done) = (widest(pattern.len()), pattern.len(), 0);
+        let rows = if in_rows && width == 4 { (MOST_BYTES_IN_ROWS / pitch).clamp(1, count) } else { 1 };
+        while done < pitch {
+            let (to, value) = (to + done as u64, word(done, width));
+            let count = (done..pitch).step_by(width).take_while(|&at| word(at, width) == value).count();
+            queue(match rows {
+                1 => Transfer::Set { to, value, width, count },
+                _ => Transfer::SetRows { to, value, count, rows, pitch },
+            })?;
             done += count * width;
         }
+        done *= rows;
         while done < bytes {
             let more = done.min(bytes - done);
             queue(Transfer::Copy { to: to + done as u64, from: to, bytes: more })?;

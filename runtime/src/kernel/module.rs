@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::device::{Device, Marks, Objects, Resource};
-use crate::driver::{Code, Grid, Object};
+use crate::driver::{Code, Grid, Handle, Object};
 use crate::error::refuse;
 
 /// It stays loaded while any queued launch or graph needs it.
 pub(super) struct Module {
     pub resource: Arc<Resource>,
+    pub handle: Handle,
     /// Its launch shape, but for the blocks.
     pub grid: Grid,
 }
@@ -31,9 +32,12 @@ impl Module {
         let function = driver.function(module, name).map_err(doing)?;
         let most = driver.max_threads(function).map_err(doing)?;
         if threads > most {
+            // A bound that PTX states has been checked by now.
+            let is_opaque = code.compiled.is_some_and(|compiled| compiled.ptx.is_empty());
+            let limit = if is_opaque { "registers, or `__launch_bounds__`," } else { "registers" };
             refuse!(
                 InvalidInput,
-                "`{name}` has registers for {most} threads a block, not {threads}; use fewer"
+                "`{name}` has {limit} for {most} threads a block, not {threads}; use fewer"
             );
         }
         if dynamic_shared_bytes > 0 {
@@ -41,6 +45,6 @@ impl Module {
         }
         let (blocks_yz, threads_yz) = ([1; 2], [1; 2]);
         let grid = Grid { function, blocks: 0, blocks_yz, threads, threads_yz, dynamic_shared_bytes };
-        Ok(Module { resource, grid })
+        Ok(Module { resource, handle: module, grid })
     }
 }

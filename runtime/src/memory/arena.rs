@@ -1,15 +1,18 @@
 //! Vectors that are declared first, and bound to memory later.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use pitchstone_dsl::Element;
 
 use super::ALIGNMENT;
+use super::placing::{self, Part};
 use super::span::{Memory, size_of_many};
+use crate::device::{Tenancy, Tenants};
 use crate::error::refuse;
 use crate::{CUDAVector, Result};
 
@@ -20,13 +23,10 @@ use crate::{CUDAVector, Result};
 pub struct Arena {
     id: u64,
     parts: Vec<Part>,
-}
-
-#[derive(Debug)]
-struct Part {
-    /// Rounded up to the alignment.
-    bytes: usize,
-    steps: Range<usize>,
+    /// What the parts would take if none shared memory.
+    total: usize,
+    /// Worked out when first needed.
+    offsets: OnceLock<Vec<usize>>,
 }
 
 /// Names one vector of an [`Arena`].
@@ -41,36 +41,52 @@ pub struct Slot<T> {
 /// An [`Arena`] with its memory, from which the vectors are taken.
 pub struct BoundArena {
     arena: Arena,
-    offsets: Vec<usize>,
     shared: Arc<Shared>,
 }
 
 struct Shared {
     memory: Memory,
-    /// The slots that are taken.
-    live: Mutex<Vec<usize>>,
+    live: Mutex<Live>,
+    tenants: Arc<Tenants>,
+}
+
+/// The slots that are taken, in the order of their first steps, and of their ends.
+#[derive(Default)]
+struct Live {
+    starts: BTreeSet<(usize, usize)>,
+    ends: BTreeSet<(usize, usize)>,
+}
+
+impl Live {
+    /// The slot itself if it is taken, or one that is taken and was declared never to live beside it.
+    fn clash(&self, index: usize, steps: &Range<usize>) -> Option<usize> {
+        let earlier = self.ends.first().filter(|(end, _)| *end <= steps.start);
+        let later = self.starts.last().filter(|(start, _)| *start >= steps.end);
+        self.starts.get(&(steps.start, index)).or(earlier).or(later).map(|&(_, other)| other)
+    }
 }
 
 /// Keeps a slot taken while its vector lives. A graph may keep the memory for longer, but not the slot.
 pub(super) struct Lease {
     shared: Arc<Shared>,
     index: usize,
+    steps: Range<usize>,
+    tenancy: Arc<Tenancy>,
 }
 
 impl Shared {
-    fn live(&self) -> MutexGuard<'_, Vec<usize>> {
+    fn live(&self) -> MutexGuard<'_, Live> {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.shared.live().retain(|&index| index != self.index);
+        self.tenancy.end();
+        let mut live = self.shared.live();
+        live.starts.remove(&(self.steps.start, self.index));
+        live.ends.remove(&(self.steps.end, self.index));
     }
-}
-
-fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
-    a.start.max(b.start) < a.end.min(b.end)
 }
 
 impl Default for Arena {
@@ -83,7 +99,12 @@ impl Arena {
     /// A plan with no vectors.
     pub fn new() -> Arena {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Arena { id: NEXT.fetch_add(1, Ordering::Relaxed), parts: Vec::new() }
+        Arena {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            parts: Vec::new(),
+            total: 0,
+            offsets: OnceLock::new(),
+        }
     }
 
     /// Adds a vector of `len` elements that lives during `steps`.
@@ -93,37 +114,19 @@ impl Arena {
         }
         let bytes = size_of_many::<T>(len)?.next_multiple_of(ALIGNMENT);
         // With this, no offset can overflow.
-        size_of_many::<u8>(self.parts.iter().fold(bytes, |sum, part| sum.saturating_add(part.bytes)))?;
+        self.total = size_of_many::<u8>(self.total.saturating_add(bytes))?;
+        self.offsets.take();
         self.parts.push(Part { bytes, steps });
         Ok(Slot { arena: self.id, index: self.parts.len() - 1, len, element: PhantomData })
     }
 
-    /// Places the largest first, each in the lowest gap that those living beside it leave.
-    fn offsets(&self) -> Vec<usize> {
-        let mut order: Vec<usize> = (0..self.parts.len()).collect();
-        order.sort_by_key(|&index| std::cmp::Reverse(self.parts[index].bytes));
-        let mut offsets = vec![0; self.parts.len()];
-        for (placed, &index) in order.iter().enumerate() {
-            let Part { bytes, steps } = &self.parts[index];
-            let beside = order[..placed].iter().filter(|&&other| overlap(steps, &self.parts[other].steps));
-            let mut taken: Vec<_> = beside.map(|&other| self.extent(&offsets, other)).collect();
-            taken.sort_by_key(|range| range.start);
-            let fit = |at: usize, range: &Range<usize>| {
-                if at + bytes <= range.start { at } else { at.max(range.end) }
-            };
-            offsets[index] = taken.iter().fold(0, fit);
-        }
-        offsets
-    }
-
-    fn extent(&self, offsets: &[usize], index: usize) -> Range<usize> {
-        offsets[index]..offsets[index] + self.parts[index].bytes
+    fn offsets(&self) -> &[usize] {
+        self.offsets.get_or_init(|| placing::offsets(&self.parts))
     }
 
     /// The bytes that it needs.
     pub fn size(&self) -> usize {
-        let offsets = self.offsets();
-        (0..offsets.len()).map(|index| self.extent(&offsets, index).end).max().unwrap_or(0)
+        self.offsets().iter().zip(&self.parts).map(|(offset, part)| offset + part.bytes).max().unwrap_or(0)
     }
 
     /// The alignment that it needs, which every [`CUDAVector`] has.
@@ -137,8 +140,9 @@ impl Arena {
         if given < needed {
             refuse!(InvalidInput, "the arena needs {needed} bytes, and was given {given}; see `Arena::size`");
         }
-        let shared = Arc::new(Shared { memory: memory.memory, live: Mutex::default() });
-        Ok(BoundArena { offsets: self.offsets(), arena: self, shared })
+        let shared =
+            Arc::new(Shared { memory: memory.memory, live: Mutex::default(), tenants: Arc::default() });
+        Ok(BoundArena { arena: self, shared })
     }
 }
 
@@ -153,25 +157,27 @@ impl BoundArena {
         let (Slot { index, len, .. }, parts) = (slot, &self.arena.parts);
         let mut live = self.shared.live();
         // The declared steps decide, so that a mistake shows whether or not the two happen to share memory.
-        if let Some(&other) =
-            live.iter().find(|&&other| other == index || !overlap(&parts[index].steps, &parts[other].steps))
-        {
+        if let Some(other) = live.clash(index, &parts[index].steps) {
             let (steps, others) = (&parts[index].steps, &parts[other].steps);
             refuse!(
                 InUse,
                 "cannot take the vector for steps {steps:?} while that for steps {others:?} lives; drop it first"
             );
         }
-        live.push(index);
+        live.starts.insert((parts[index].steps.start, index));
+        live.ends.insert((parts[index].steps.end, index));
         drop(live);
 
-        let (whole, offset) = (&self.shared.memory, self.offsets[index] as u64);
+        let (whole, offset, bytes) = (&self.shared.memory, self.arena.offsets()[index], len * size_of::<T>());
+        let tenancy =
+            Tenancy::begin(&self.shared.tenants, offset..offset + bytes, whole.resource.tenancy.clone());
+        let (steps, offset) = (parts[index].steps.clone(), offset as u64);
         let memory = Memory {
-            _lease: Some(Lease { shared: self.shared.clone(), index }),
-            resource: whole.resource.part(),
+            _lease: Some(Lease { shared: self.shared.clone(), index, steps, tenancy: tenancy.clone() }),
+            resource: whole.resource.part(tenancy),
             address: whole.address + offset,
             host: whole.host.map(|host| host + offset),
-            bytes: len * size_of::<T>(),
+            bytes,
             pool: whole.pool.clone(),
         };
         memory.span().initialise(&[0], memory.bytes)?;
@@ -181,9 +187,6 @@ impl BoundArena {
 
 impl fmt::Debug for BoundArena {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BoundArena")
-            .field("arena", &self.arena)
-            .field("offsets", &self.offsets)
-            .finish_non_exhaustive()
+        f.debug_struct("BoundArena").field("arena", &self.arena).finish_non_exhaustive()
     }
 }

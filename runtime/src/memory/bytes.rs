@@ -33,6 +33,33 @@ pub(crate) fn bools<T: Element>(elements: *mut [T]) -> impl Iterator<Item = *mut
     })
 }
 
+/// Makes valid elements of whatever bytes the device gave.
+///
+/// # Safety
+///
+/// The elements must be writable, and their bytes initialised but for padding.
+unsafe fn mend<T: Element>(elements: *mut [T]) {
+    // SAFETY: each byte lies in the elements.
+    bools(elements).for_each(|byte| unsafe { *byte = u8::from(*byte != 0) });
+}
+
+/// Replaces `elements` with the bytes that `copy` writes at the host address that it is given. They stay valid even if
+/// it fails half way.
+///
+/// # Safety
+///
+/// `copy` must write nothing else, and when it returns it must be done with the address.
+pub(crate) unsafe fn overwrite<T: Element>(
+    elements: &mut [T],
+    copy: impl FnOnce(u64) -> Result<()>,
+) -> Result<()> {
+    let elements = ptr::from_mut(elements);
+    let outcome = copy(elements.cast::<T>().expose_provenance() as u64);
+    // SAFETY: they are borrowed mutably, and each byte is as it was or as the copy wrote it.
+    unsafe { mend(elements) };
+    outcome
+}
+
 /// Makes `len` elements from the bytes that `copy` writes at the host address that it is given.
 ///
 /// # Safety
@@ -47,7 +74,7 @@ pub(crate) unsafe fn receive<T: Element>(len: usize, copy: impl FnOnce(u64) -> R
     copy(first.expose_provenance() as u64)?;
     // SAFETY: there is room for `len` elements and it has been written, so with its `bool`s mended each is valid.
     unsafe {
-        bools(ptr::slice_from_raw_parts_mut(first, len)).for_each(|byte| *byte = u8::from(*byte != 0));
+        mend(ptr::slice_from_raw_parts_mut(first, len));
         elements.set_len(len);
     }
     Ok(elements)

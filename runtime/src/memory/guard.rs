@@ -11,7 +11,7 @@ use super::bytes;
 use super::span::Span;
 use crate::device::Loan;
 use crate::error::refuse;
-use crate::{PoolKind, Result};
+use crate::{Location, PoolKind, Result};
 
 /// A vector's elements as a `&[T]`. While it lives, no graph that writes the vector can be launched.
 pub struct HostSlice<'a, T> {
@@ -43,6 +43,7 @@ impl<'a, T: Element> HostSlice<'a, T> {
             _ => {}
         }
         let loan = Loan::new(&span.memory.resource, writes)?;
+        span.note_moving(Some(Location::Host));
         let first =
             span.host().and_then(|host| NonNull::new(ptr::with_exposed_provenance_mut(host as usize)));
         let elements = NonNull::slice_from_raw_parts(first.unwrap_or(NonNull::dangling()), len);

@@ -32,6 +32,8 @@ pub(super) struct Block {
     pub address: u64,
     bytes: usize,
     pages: Option<MmapMut>,
+    /// Whether it has had no owner before this one.
+    pub is_fresh: bool,
 }
 
 impl Block {
@@ -96,7 +98,6 @@ impl Heap {
         device.driver.bind()?;
         let bytes = size_class(bytes, if matches!(self.source, Source::Host(_)) { PAGE } else { 256 });
         let cached = self.books().free.get_mut(&bytes).and_then(Vec::pop);
-        let is_fresh = cached.is_none();
         let (block, marks) = match cached {
             Some(cached) => cached,
             None => match self.fresh(device, bytes) {
@@ -108,11 +109,11 @@ impl Heap {
         };
         {
             let stats = &mut self.books().stats;
-            stats.reserved += if is_fresh { bytes as u64 } else { 0 };
+            stats.reserved += if block.is_fresh { bytes as u64 } else { 0 };
             stats.used += bytes as u64;
             stats.raise_peaks();
         }
-        match self.advise(device, &block, is_fresh) {
+        match self.advise(device, &block) {
             Ok(()) => Ok((block, marks)),
             Err(error) => {
                 self.books().stats.used -= bytes as u64;
@@ -123,11 +124,11 @@ impl Heap {
     }
 
     /// Gives a managed block the pool's preference, and no other advice.
-    fn advise(&self, device: &Device, block: &Block, is_fresh: bool) -> Result<()> {
+    fn advise(&self, device: &Device, block: &Block) -> Result<()> {
         let advise = |advice| device.driver.advise(block.address, block.bytes, advice);
         match self.source {
-            Source::Managed(Some(location)) if is_fresh => advise(Advice::PreferredLocation(location)),
-            Source::Managed(location) if !is_fresh && self.advised.load(Ordering::Relaxed) => {
+            Source::Managed(Some(location)) if block.is_fresh => advise(Advice::PreferredLocation(location)),
+            Source::Managed(location) if !block.is_fresh && self.advised.load(Ordering::Relaxed) => {
                 advise(Advice::UnsetReadMostly)?;
                 advise(location.map_or(Advice::UnsetPreferredLocation, Advice::PreferredLocation))
             }
@@ -137,11 +138,10 @@ impl Heap {
 
     fn fresh(&self, device: &Device, bytes: usize) -> Result<Block> {
         let driver = &*device.driver;
+        let block = |address, pages| Block { address, bytes, pages, is_fresh: true };
         let node = match &self.source {
-            Source::Device => return Ok(Block { address: driver.allocate(bytes)?, bytes, pages: None }),
-            Source::Managed(_) => {
-                return Ok(Block { address: driver.allocate_managed(bytes)?, bytes, pages: None });
-            }
+            Source::Device => return Ok(block(driver.allocate(bytes)?, None)),
+            Source::Managed(_) => return Ok(block(driver.allocate_managed(bytes)?, None)),
             Source::Host(node) => node,
         };
         let mut pages = match MmapMut::map_anon(bytes) {
@@ -161,7 +161,7 @@ impl Heap {
             driver.register(host as u64, bytes)?;
             driver.or_discard(driver.device_address(host as u64), Object::Registration(host as u64))?
         };
-        Ok(Block { address, bytes, pages: Some(pages) })
+        Ok(block(address, Some(pages)))
     }
 
     /// Takes a block back. Only above the release threshold does it wait, and give the block to the system.
@@ -169,7 +169,7 @@ impl Heap {
         let mut books = self.books();
         books.stats.used -= block.bytes as u64;
         if books.stats.reserved - books.stats.used <= books.threshold {
-            books.free.entry(block.bytes).or_default().push((block, marks));
+            books.free.entry(block.bytes).or_default().push((Block { is_fresh: false, ..block }, marks));
         } else {
             drop(books);
             self.release(device, block, &marks);

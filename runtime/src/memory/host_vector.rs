@@ -47,13 +47,7 @@ impl Cuda {
     /// [`HostVector::fallback`] says why.
     pub fn host_vector<T: Element>(&self, len: usize, placement: Placement) -> Result<HostVector<T>> {
         let chosen = self.choose_node(placement)?;
-        let node = chosen.as_ref().ok().copied();
-        let mut heaps = self.host_heaps().0.lock().unwrap_or_else(PoisonError::into_inner);
-        let make = || Arc::new(Store::host_heap(self.device_state(), node, self.topology(), SPARE_BYTES));
-        let pool = Pool { cuda: self.clone(), store: heaps.entry(node).or_insert_with(make).clone() };
-        drop(heaps);
-
-        let memory = Memory::new::<T>(&pool, len, |span| {
+        let memory = Memory::new::<T>(&self.host_pool(chosen.as_ref().ok().copied()), len, |span| {
             span.memory.resource.take_over()?;
             if let Some(host) = span.host() {
                 // SAFETY: the block is at least that long, and its last owner's work has ended.
@@ -64,6 +58,13 @@ impl Cuda {
             Ok(())
         })?;
         Ok(HostVector { vector: CUDAVector::over(memory, len), placement, unplaced: chosen.err() })
+    }
+
+    /// The heap of pinned pages on a node, or anywhere.
+    pub(super) fn host_pool(&self, node: Option<u32>) -> Pool {
+        let mut heaps = self.host_heaps().0.lock().unwrap_or_else(PoisonError::into_inner);
+        let make = || Arc::new(Store::host_heap(self.device_state(), node, self.topology(), SPARE_BYTES));
+        Pool { cuda: self.clone(), store: heaps.entry(node).or_insert_with(make).clone() }
     }
 
     /// The node that a placement names now, or why there is none to choose.

@@ -1,14 +1,18 @@
 //! Pools, and the buffers that come from them.
 
 mod arena;
+mod budget;
 pub(crate) mod bytes;
 mod guard;
 mod heap;
 mod host_vector;
 mod managed;
 mod numa;
+mod placing;
 mod pool;
+mod residence;
 mod span;
+mod staging;
 mod store;
 mod texture;
 mod uniform;

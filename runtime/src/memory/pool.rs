@@ -32,7 +32,8 @@ pub struct Pool {
 impl Cuda {
     /// A new pool of managed memory. `options` may simply be the [`Location`] to prefer.
     ///
-    /// New vectors are prefetched to the preferred location, so that their first kernel takes no page faults.
+    /// Pages that are new to the pool are prefetched to the preferred location, so that their first kernel takes no
+    /// page faults.
     pub fn managed_pool(&self, options: impl Into<ManagedPoolOptions>) -> Result<Pool> {
         let options = options.into();
         let location = options.resolve(self.properties().numa_node)?;
@@ -126,7 +127,8 @@ impl Pool {
         self.store.location
     }
 
-    /// Whether it is one of the driver's pools. Where the driver has none of its kind, Pitchstone keeps its own.
+    /// Whether it is one of the driver's pools. Where the driver has none of its kind, or refuses it when it is made or
+    /// first used, Pitchstone keeps its own.
     pub fn is_native(&self) -> bool {
         self.store.heap().is_none()
     }

@@ -51,21 +51,23 @@ impl Memory {
         let doing = |error: crate::Error| {
             error.context(format!("cannot allocate {bytes} bytes of {} memory", pool.kind()))
         };
-        let super::Allocation { resource, address, host } = pool.store.allocate(bytes).map_err(doing)?;
+        let super::Allocation { resource, address, host, needs_prefetch } =
+            pool.store.allocate(bytes).map_err(doing)?;
         let memory = Memory { resource, address, host, bytes, pool: pool.clone(), _lease: None };
 
         // The device does the initialising, and so draws the pages to itself.
-        let preferred = pool.preferred_location().filter(|_| pool.kind() == PoolKind::Managed);
+        let preferred = pool.preferred_location().filter(|_| needs_prefetch);
         let preferred = preferred.filter(|&location| pool.cuda.check_hint(location).is_ok());
-        let prefetch = |on_device: bool| match preferred {
-            Some(to) if matches!(to, Location::Device(_)) == on_device => {
-                memory.span().queue_prefetch(memory.resource.device.queue()?.at_once(), to)
+        let prefetch = |on_device: bool| {
+            if let Some(to) = preferred.filter(|to| matches!(to, Location::Device(_)) == on_device) {
+                // Without it the pages come when they are touched. An error that lasts is met by the next call.
+                let queue = memory.resource.device.queue();
+                let _ = queue.and_then(|queue| memory.span().queue_prefetch(queue.at_once(), to));
             }
-            _ => Ok(()),
         };
-        prefetch(true)?;
+        prefetch(true);
         initialise(memory.span())?;
-        prefetch(false)?;
+        prefetch(false);
         Ok(memory)
     }
 
@@ -210,15 +212,26 @@ impl<'a> Span<'a> {
 
     /// Waits, and copies out the `len` elements that cover the span. Unless `vouched`, it ignores panics.
     pub(crate) fn download<T: Element>(self, len: usize, vouched: bool) -> Result<Vec<T>> {
-        let (from, bytes) = (self.address(), self.bytes);
-        assert_eq!(len * size_of::<T>(), bytes);
+        assert_eq!(len * size_of::<T>(), self.bytes);
         // SAFETY: the copy writes all the room that it is given.
-        unsafe {
-            bytes::receive(len, |to| {
-                let transfer = (bytes > 0).then_some(Transfer::Download { to, from, bytes });
-                self.memory.resource.copy_blocking(transfer, Access::Read, vouched)
-            })
-        }
+        unsafe { bytes::receive(len, |to| self.download_at(to, vouched)) }
+    }
+
+    /// Waits, and copies the span to `target`, which must have its size.
+    pub(super) fn download_to<T: Element>(self, target: &mut [T]) -> Result<()> {
+        assert_eq!(size_of_val(target), self.bytes);
+        // SAFETY: the copy writes only the target, and has ended when it returns.
+        unsafe { bytes::overwrite(target, |to| self.download_at(to, true)) }
+    }
+
+    /// # Safety
+    ///
+    /// The host must have room for the span at `to`.
+    unsafe fn download_at(self, to: u64, vouched: bool) -> Result<()> {
+        let (from, bytes) = (self.address(), self.bytes);
+        let transfer = (bytes > 0).then_some(Transfer::Download { to, from, bytes });
+        // SAFETY: one end is the span, and the caller vouches for the other.
+        unsafe { self.memory.resource.copy_blocking(transfer, Access::Read, vouched) }
     }
 
     /// Queues a copy of `source`, which holds `len` elements, as this span does.
@@ -262,8 +275,16 @@ impl<'a> Span<'a> {
         pool.cuda.check_hint(location)
     }
 
+    /// Tells its pool that its pages may move to `to`, or with `None` anywhere.
+    pub(super) fn note_moving(self, to: Option<Location>) {
+        if self.bytes > 0 {
+            self.memory.pool.store.note_moving(self.memory.address, to);
+        }
+    }
+
     pub(super) fn prefetch(self, to: Location) -> Result<()> {
         self.check_hint("a prefetch", to)?;
+        self.note_moving(Some(to));
         self.queue_prefetch(self.device().queue_unrecorded("a prefetch")?, to)
     }
 
@@ -295,6 +316,7 @@ impl<'a> Span<'a> {
             // Advice belongs to no stream, and the driver's pool has the memory only once a stream has got to it.
             None => drop(self.memory.resource.wait(false)?),
         }
+        self.note_moving(None);
         self.device().driver.advise(self.address(), self.bytes, advice)
     }
 }

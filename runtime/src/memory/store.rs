@@ -1,34 +1,38 @@
 //! What lies behind a [`Pool`](crate::Pool): the driver's pool, or a heap of our own.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use super::Topology;
+use super::budget::Budget;
 use super::heap::{Block, Heap, Source};
+use super::residence::Residence;
+use super::{ALIGNMENT, Topology};
 use crate::device::{Device, Marks, Owner, Resource};
 use crate::driver::{Handle, Object, PoolAttribute};
 use crate::error::refuse;
-use crate::{ErrorKind, Location, PoolKind, PoolStats, Result};
+use crate::{Error, ErrorKind, Location, PoolKind, PoolStats, Result};
 
 pub(crate) struct Store {
     device: Arc<Device>,
     pub kind: PoolKind,
     pub location: Option<Location>,
-    backend: Backend,
+    /// The driver's pool, if it made one.
+    pool: Option<Handle>,
+    /// Whether that has ever given memory.
+    has_served: AtomicBool,
+    /// Why the driver's pool does not serve, though the device's attributes said that it would.
+    pub refusal: OnceLock<Error>,
+    /// It serves where the driver's pool does not.
+    heap: Heap,
     /// Set if it is a managed pool that must not oversubscribe the device.
     budget: Option<Budget>,
+    /// Set if it is a managed pool with a preferred location.
+    residence: Option<Residence>,
 }
 
-enum Backend {
+enum Backend<'a> {
     Driver(Handle),
-    Heap(Heap),
-}
-
-/// A managed pool's bytes in use, and the most that it has been found to have room for.
-#[derive(Default)]
-struct Budget {
-    used: AtomicU64,
-    granted: AtomicU64,
+    Heap(&'a Heap),
 }
 
 /// A fresh allocation, whose contents are unspecified.
@@ -37,6 +41,8 @@ pub(crate) struct Allocation {
     pub address: u64,
     /// Where the host reaches it, if it can.
     pub host: Option<u64>,
+    /// Whether its pages may not be at the pool's preferred location.
+    pub needs_prefetch: bool,
 }
 
 /// Returns an allocation to its store, and keeps the store alive until then.
@@ -44,19 +50,26 @@ struct Claim {
     store: Arc<Store>,
     address: u64,
     bytes: u64,
-    /// Set if the store is a heap.
+    /// Set if it came from the heap.
     block: Option<Block>,
 }
 
 impl Owner for Claim {
     fn release(&mut self, device: &Device, marks: Marks) {
-        match (&self.store.backend, self.block.take()) {
-            (Backend::Heap(heap), Some(block)) => heap.free(device, block, marks),
+        match self.block.take() {
+            Some(block) => self.store.heap.free(device, block, marks),
             // SAFETY: the allocation is the driver's pool's, and its resource is gone.
-            _ => unsafe { device.free_after(&marks, self.address) },
+            None => unsafe { device.free_after(&marks, self.address) },
         }
         self.store.refund(self.bytes);
+        self.store.residence.iter().for_each(|residence| residence.give_back(self.address, self.bytes));
     }
+}
+
+/// Whether an error may be the driver's way to say that it has no such pool here, whatever the device's attributes
+/// say. The codes are `INVALID_VALUE`, `OUT_OF_MEMORY` (for lack of address space), `NOT_PERMITTED` and `NOT_SUPPORTED`.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.driver_code(), Some(1 | 2 | 800 | 801))
 }
 
 impl Store {
@@ -67,8 +80,8 @@ impl Store {
         location: Option<Location>,
         topology: &Arc<dyn Topology>,
     ) -> Result<Store> {
-        let (driver, can) = (&*device.driver, device.driver.capabilities());
-        driver.bind()?;
+        let can = device.driver.capabilities();
+        device.driver.bind()?;
         let (is_native, source) = match (kind, location) {
             (PoolKind::Device, _) => (can.pools, Source::Device),
             (PoolKind::Managed, _) => (can.managed_pools, Source::Managed(location)),
@@ -77,17 +90,34 @@ impl Store {
             }
             (PoolKind::Pinned, _) => (can.host_pools, Source::Host(None)),
         };
-        let backend = if is_native {
-            Backend::Driver(driver.create_pool(kind, location)?)
-        } else {
-            Backend::Heap(Heap::new(source))
-        };
-        let store = Store { device: device.clone(), kind, location, backend, budget: None };
-        if let (PoolKind::Pinned, Backend::Driver(pool)) = (kind, &store.backend) {
-            driver.grant_access(*pool)?;
+        let mut store = Store::over(device, kind, location, source);
+        if is_native {
+            match store.create_pool() {
+                Err(error) if is_refusal(&error) => store.refusal = error.into(),
+                outcome => outcome?,
+            }
         }
         store.set_release_threshold(u64::MAX)?;
         Ok(store)
+    }
+
+    fn over(device: &Arc<Device>, kind: PoolKind, location: Option<Location>, source: Source) -> Store {
+        Store {
+            device: device.clone(),
+            kind,
+            location,
+            pool: None,
+            has_served: AtomicBool::new(false),
+            refusal: OnceLock::new(),
+            heap: Heap::new(source),
+            budget: None,
+            residence: (kind == PoolKind::Managed && location.is_some()).then(Residence::default),
+        }
+    }
+
+    fn create_pool(&mut self) -> Result<()> {
+        let pool = *self.pool.insert(self.device.driver.create_pool(self.kind, self.location)?);
+        if self.kind == PoolKind::Pinned { self.device.driver.grant_access(pool) } else { Ok(()) }
     }
 
     /// Refuses, from now on, what the device has no room for.
@@ -103,23 +133,28 @@ impl Store {
         topology: &Arc<dyn Topology>,
         spare: u64,
     ) -> Store {
-        let heap = Heap::new(Source::Host(node.map(|node| (node, topology.clone()))));
-        heap.set_threshold(spare);
         let location = Some(node.map_or(Location::Host, Location::HostNuma));
-        Store {
-            device: device.clone(),
-            kind: PoolKind::Pinned,
-            location,
-            backend: Backend::Heap(heap),
-            budget: None,
-        }
+        let source = Source::Host(node.map(|node| (node, topology.clone())));
+        let store = Store::over(device, PoolKind::Pinned, location, source);
+        store.heap.set_threshold(spare);
+        store
     }
 
+    fn backend(&self) -> Backend<'_> {
+        self.pool.filter(|_| self.refusal.get().is_none()).map_or(Backend::Heap(&self.heap), Backend::Driver)
+    }
+
+    /// Its heap, if that is what serves.
     pub(super) fn heap(&self) -> Option<&Heap> {
-        match &self.backend {
+        match self.backend() {
             Backend::Heap(heap) => Some(heap),
             Backend::Driver(_) => None,
         }
+    }
+
+    /// Notes that the pages at `address` may be leaving the preferred location for `to`.
+    pub(super) fn note_moving(&self, address: u64, to: Option<Location>) {
+        self.residence.iter().filter(|_| to != self.location).for_each(|it| it.note_moving(address));
     }
 
     /// Allocates on the current stream. `bytes` is at most `isize::MAX`.
@@ -127,7 +162,7 @@ impl Store {
         if bytes == 0 {
             self.device.driver.bind()?;
             let resource = Resource::new(&self.device, Marks::default(), ());
-            return Ok(Allocation { resource, address: 0, host: None });
+            return Ok(Allocation { resource, address: 0, host: None, needs_prefetch: false });
         }
         match self.charge(bytes as u64) {
             // What this pool keeps for reuse is not free, as the driver counts.
@@ -140,22 +175,31 @@ impl Store {
         let (address, mut block, marks) = self.take(bytes).inspect_err(|_| self.refund(bytes as u64))?;
         let host =
             block.as_mut().and_then(Block::host).or((self.kind != PoolKind::Device).then_some(address));
+        let is_fresh = block.as_ref().is_some_and(|block| block.is_fresh);
+        let needs_prefetch = self.residence.as_ref().is_some_and(|it| it.take(bytes as u64) || is_fresh);
         let claim = Claim { store: self.clone(), address, bytes: bytes as u64, block };
-        Ok(Allocation { resource: Resource::new(&self.device, marks, claim), address, host })
+        Ok(Allocation { resource: Resource::new(&self.device, marks, claim), address, host, needs_prefetch })
     }
 
     fn take(&self, bytes: usize) -> Result<(u64, Option<Block>, Marks)> {
-        let pool = match &self.backend {
-            Backend::Driver(pool) => *pool,
-            Backend::Heap(heap) => {
-                let (block, marks) = heap.allocate(&self.device, bytes)?;
-                return Ok((block.address, Some(block), marks));
+        if let Backend::Driver(pool) = self.backend() {
+            match self.take_from(pool, bytes) {
+                Ok((address, marks)) => return Ok((address, None, marks)),
+                Err(error) if is_refusal(&error) && self.refuses_all(pool)? => drop(self.refusal.set(error)),
+                Err(error) => return Err(error),
             }
-        };
+        }
+        let (block, marks) = self.heap.allocate(&self.device, bytes)?;
+        Ok((block.address, Some(block), marks))
+    }
+
+    fn take_from(&self, pool: Handle, bytes: usize) -> Result<(u64, Marks)> {
         let attempt = || -> Result<_> {
             let mut queue = self.device.queue()?.at_once();
             let mark = queue.begin(&[])?;
-            Ok((queue.driver().allocate_async(pool, bytes, queue.handle())?, None, Marks::written_at(mark)))
+            let address = queue.driver().allocate_async(pool, bytes, queue.handle())?;
+            self.has_served.store(true, Relaxed);
+            Ok((address, Marks::written_at(mark)))
         };
         match attempt() {
             // Frees that are queued on other streams make room only once they have happened.
@@ -166,58 +210,53 @@ impl Store {
         }
     }
 
+    /// Tells a pool that does not work from a request that is too large, by asking for next to nothing.
+    fn refuses_all(&self, pool: Handle) -> Result<bool> {
+        if self.has_served.load(Relaxed) {
+            return Ok(false);
+        }
+        match self.take_from(pool, ALIGNMENT) {
+            // SAFETY: the allocation is new, and nothing uses it.
+            Ok((address, marks)) => unsafe { self.device.free_after(&marks, address) },
+            Err(error) if is_refusal(&error) => return Ok(true),
+            Err(error) => return Err(error),
+        }
+        Ok(false)
+    }
+
     fn has_spare(&self) -> Result<bool> {
         self.stats().map(|stats| stats.reserved > stats.used)
     }
 
     /// Counts `bytes` against the device, or refuses them.
     fn charge(&self, bytes: u64) -> Result<()> {
-        let (driver, counted) = (&self.device.driver, &self.device.vector_bytes);
-        let total = driver.properties().total_memory;
-        let Some(Budget { used, granted }) = &self.budget else {
-            if self.kind == PoolKind::Device && bytes > total {
-                refuse!(OutOfMemory, "the device has only {total} bytes in all");
+        let total = self.device.driver.properties().total_memory;
+        match (&self.budget, self.kind) {
+            (Some(budget), _) => budget.charge(&self.device, bytes)?,
+            (None, PoolKind::Device) if bytes > total => {
+                refuse!(OutOfMemory, "the device has only {total} bytes in all")
             }
-            counted.fetch_add(if self.kind == PoolKind::Device { bytes } else { 0 }, Relaxed);
-            return Ok(());
-        };
-        // Asking the driver is slow, so in a steady state its last answer stands.
-        let (mut free, spare) = (u64::MAX, granted.load(Relaxed).saturating_sub(used.load(Relaxed)));
-        if bytes > spare {
-            driver.bind()?;
-            free = driver.free_memory()? + spare;
+            (None, PoolKind::Device) => _ = self.device.vector_bytes.fetch_add(bytes, Relaxed),
+            (None, _) => {}
         }
-        // To the driver, managed memory is free until it is touched, so our own count must agree.
-        let room = |counted: u64| free.min(total.saturating_sub(counted));
-        if let Err(counted) =
-            counted.fetch_update(Relaxed, Relaxed, |now| (bytes <= room(now)).then(|| now + bytes))
-        {
-            refuse!(
-                OutOfMemory,
-                "the device has only {} bytes free, and paging would look like a hang; to allow it, make the pool \
-                 with `ManagedPoolOptions::oversubscribe(true)`",
-                room(counted)
-            );
-        }
-        granted.fetch_max(used.fetch_add(bytes, Relaxed) + bytes, Relaxed);
         Ok(())
     }
 
     fn refund(&self, bytes: u64) {
-        if self.kind == PoolKind::Device || self.budget.is_some() {
-            self.device.vector_bytes.fetch_sub(bytes, Relaxed);
-        }
-        if let Some(budget) = &self.budget {
-            budget.used.fetch_sub(bytes, Relaxed);
+        match (&self.budget, self.kind) {
+            (Some(budget), _) => budget.refund(&self.device, bytes),
+            (None, PoolKind::Device) => _ = self.device.vector_bytes.fetch_sub(bytes, Relaxed),
+            (None, _) => {}
         }
     }
 
     pub fn set_release_threshold(&self, bytes: u64) -> Result<()> {
         self.device.driver.bind()?;
-        match &self.backend {
-            Backend::Driver(pool) => self.device.driver.set_release_threshold(*pool, bytes)?,
-            Backend::Heap(heap) => heap.set_threshold(bytes),
+        if let Backend::Driver(pool) = self.backend() {
+            self.device.driver.set_release_threshold(pool, bytes)?;
         }
+        self.heap.set_threshold(bytes);
+        self.residence.iter().for_each(|residence| residence.set_threshold(bytes));
         Ok(())
     }
 
@@ -225,20 +264,19 @@ impl Store {
         self.device.driver.bind()?;
         // The driver counts a free that the host has not waited for as still in use.
         drop(self.device.wait_all()?);
-        match &self.backend {
-            Backend::Driver(pool) => self.device.driver.trim_pool(*pool, keep)?,
+        match self.backend() {
+            Backend::Driver(pool) => self.device.driver.trim_pool(pool, keep)?,
             Backend::Heap(heap) => drop(heap.trim(&self.device, keep as u64)),
         }
-        if let Some(Budget { used, granted }) = &self.budget {
-            granted.store(used.load(Relaxed), Relaxed);
-        }
+        self.budget.iter().for_each(Budget::trimmed);
+        self.residence.iter().for_each(Residence::trimmed);
         Ok(())
     }
 
     pub fn stats(&self) -> Result<PoolStats> {
         self.device.driver.bind()?;
-        let pool = match &self.backend {
-            Backend::Driver(pool) => *pool,
+        let pool = match self.backend() {
+            Backend::Driver(pool) => pool,
             Backend::Heap(heap) => return Ok(heap.stats()),
         };
         let get = |attribute| self.device.driver.pool_attribute(pool, attribute);
@@ -253,10 +291,10 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        match &self.backend {
+        self.heap.trim(&self.device, 0);
+        if let Some(pool) = self.pool {
             // SAFETY: every allocation has been freed, and the driver puts off the rest until the frees have run.
-            Backend::Driver(pool) => unsafe { self.device.driver.discard(Object::Pool(*pool)) },
-            Backend::Heap(heap) => heap.trim(&self.device, 0),
-        };
+            unsafe { self.device.driver.discard(Object::Pool(pool)) };
+        }
     }
 }

@@ -4,40 +4,66 @@ use std::fmt;
 
 use pitchstone_dsl::Element;
 
+use super::bytes;
+use super::staging::Staging;
 use crate::{CUDAVector, Cuda, Result};
 
-/// A value of up to this size is set by fills, one for each word, which need no wait.
+/// A value of up to this size takes at most two fills, so staging it would gain nothing.
+const MOST_UNSTAGED_BYTES: usize = 8;
+/// Where it cannot be staged, a value of up to this size is set by fills, one for each word, which need no wait.
 const MOST_FILLED_BYTES: usize = 128;
 
 /// One value in device memory: for an argument that changes between the replays of a [`Graph`](crate::Graph), or
 /// is too large to pass by value.
 ///
 /// A kernel's `Uniform<T>` parameter takes `&uniform`, and has [`get`](crate::UniformExp::get).
-pub struct Uniform<T>(pub(crate) CUDAVector<T>);
+pub struct Uniform<T> {
+    pub(crate) vector: CUDAVector<T>,
+    /// Made by the first `set` that can use it.
+    staging: Option<Staging>,
+}
 
 impl Cuda {
     /// A uniform that holds `value`.
     pub fn uniform<T: Element>(&self, value: T) -> Result<Uniform<T>> {
-        let mut uniform = Uniform(self.vector(1)?);
-        uniform.set(value)?;
+        let mut uniform = Uniform { vector: self.vector(1)?, staging: None };
+        uniform.write(value)?;
         Ok(uniform)
     }
 }
 
 impl<T: Element> Uniform<T> {
     /// Gives later launches and replays this value; those already queued keep the old one. Only a value of more
-    /// than 128 bytes waits for the stream.
+    /// than 128 bytes may wait for the stream.
     pub fn set(&mut self, value: T) -> Result<()> {
-        if size_of::<T>() <= MOST_FILLED_BYTES || self.0.cuda().device_state().queue()?.is_recording() {
-            self.0.fill(value)
+        if size_of::<T>() > MOST_UNSTAGED_BYTES && !self.is_recording()? {
+            if self.staging.is_none() {
+                // Where the host cannot pin memory, the other ways still work.
+                self.staging = Staging::new(self.vector.cuda()).ok();
+            }
+            if let Some(staged) = self.staging.as_mut().and_then(|staging| staging.stage(&bytes::of(&value)))
+            {
+                return self.vector.memory.span().copy_from::<T>(staged, 1);
+            }
+        }
+        self.write(value)
+    }
+
+    fn is_recording(&self) -> Result<bool> {
+        Ok(self.vector.cuda().device_state().queue()?.is_recording())
+    }
+
+    fn write(&mut self, value: T) -> Result<()> {
+        if size_of::<T>() <= MOST_FILLED_BYTES || self.is_recording()? {
+            self.vector.fill(value)
         } else {
-            self.0.copy_from(&[value])
+            self.vector.copy_from(&[value])
         }
     }
 
     /// Waits for the last [`set`](Uniform::set), and gives its value.
     pub fn get(&self) -> Result<T> {
-        Ok(self.0.copy_out()?[0])
+        Ok(self.vector.copy_out()?[0])
     }
 }
 

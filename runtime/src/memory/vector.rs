@@ -192,6 +192,15 @@ macro_rules! reading {
                 $crate::Readable::view(self).span.download(self.len(), true)
             }
 
+            /// As [`copy_out`](Self::copy_out), into `target`, which must have the same length. Pages that are used
+            /// again take a large copy several times faster than those of a new `Vec`.
+            ///
+            /// After any error but a wrong length, the elements of `target` are unspecified.
+            pub fn copy_to(&self, target: &mut [T]) -> $crate::Result<()> {
+                $crate::memory::vector::check_lengths(target.len(), self.len())?;
+                $crate::Readable::view(self).span.download_to(target)
+            }
+
             /// As [`copy_out`](Self::copy_out), for the elements in `range`.
             #[doc(alias = "peekCUDAVector")]
             pub fn peek(&self, range: impl std::ops::RangeBounds<usize>) -> $crate::Result<Vec<T>> {
@@ -204,12 +213,12 @@ macro_rules! reading {
                 $crate::HostSlice::new($view(self).span, self.len(), false)
             }
 
-            /// Queues a move of its pages to `location`. The memory must be managed.
+            /// Queues a move of its pages to `location`, which the driver may decline. The memory must be managed.
             pub fn prefetch(&self, location: $crate::Location) -> $crate::Result<()> {
                 $crate::Readable::view(self).span.prefetch(location)
             }
 
-            /// Tells the driver how its pages will be used. The memory must be managed.
+            /// Tells the driver how its pages will be used, which it may ignore. The memory must be managed.
             pub fn advise(&self, advice: $crate::Advice) -> $crate::Result<()> {
                 $crate::Readable::view(self).span.advise(advice)
             }

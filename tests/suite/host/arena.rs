@@ -91,14 +91,60 @@ fn a_panic_poisons_only_its_own_part() -> Result<()> {
 }
 
 #[test]
-fn bytes_that_a_replay_leaves_under_a_bool_never_make_an_invalid_one() -> Result<()> {
+fn a_replay_never_writes_over_a_vector_that_has_its_memory_now() -> Result<()> {
     let (cuda, mut arena) = (Cuda::new()?, Arena::new());
-    let (bytes, flags) = (arena.declare::<u8>(2, 0..1)?, arena.declare::<bool>(2, 1..2)?);
-    let arena = arena.bind(cuda.pinned_pool(Location::Host)?.vector(256)?)?;
-    let graph = cuda.record(|| arena.vector(bytes)?.fill(7))?;
-    let flags = arena.vector(flags)?;
+    let (early, late) = (arena.declare::<u32>(2, 0..1)?, arena.declare::<u32>(2, 1..2)?);
+    let arena = arena.bind(cuda.vector(256)?)?;
+    let mut out = cuda.vector(2)?;
+    let graph = cuda.record(|| {
+        let mut temporary = arena.vector(early)?;
+        temporary.fill(7)?;
+        out.copy_from_async(&temporary)
+    })?;
+    for slot in [early, late] {
+        let mut next = arena.vector(slot)?;
+        next.fill(1)?;
+        assert_fails(graph.launch(), ErrorKind::InUse, "drop that one first");
+        assert_eq!(next.copy_out()?, [1, 1]);
+    }
     graph.launch()?;
-    assert_eq!(flags.copy_out()?.into_iter().map(u8::from).collect::<Vec<_>>(), [1, 1]);
-    assert_fails(flags.as_slice(), ErrorKind::InvalidInput, "neither 0 nor 1");
+    assert_eq!(out.copy_out()?, [7, 7]);
+    Ok(())
+}
+
+#[test]
+fn a_replay_reads_a_dropped_vector_only_while_its_contents_are_there() -> Result<()> {
+    let (cuda, mut arena) = (Cuda::new()?, Arena::new());
+    let (early, late) = (arena.declare::<u32>(2, 0..1)?, arena.declare::<u32>(2, 1..2)?);
+    let arena = arena.bind(cuda.vector(256)?)?;
+    let (mut between, mut out) = (arena.vector(early)?, cuda.vector(2)?);
+    let first = cuda.record(|| between.fill(7))?;
+    let second = cuda.record(|| {
+        out.copy_from_async(&between)?;
+        drop(between);
+        arena.vector(late)?.fill(9)
+    })?;
+    for _ in 0..2 {
+        assert_fails(second.launch(), ErrorKind::InUse, "another vector has had its memory");
+        first.launch()?;
+        second.launch()?;
+        assert_eq!(out.copy_out()?, [7, 7]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_replay_of_an_inner_arena_respects_the_outer_one() -> Result<()> {
+    let (cuda, mut outer, mut inner) = (Cuda::new()?, Arena::new(), Arena::new());
+    let (early, late) = (outer.declare::<u8>(256, 0..1)?, outer.declare::<u8>(2, 1..2)?);
+    let slot = inner.declare::<u8>(2, 0..1)?;
+    let outer = outer.bind(cuda.vector(256)?)?;
+    let inner = inner.bind(outer.vector(early)?)?;
+    let graph = cuda.record(|| inner.vector(slot)?.fill(7))?;
+    graph.launch()?;
+    drop(inner);
+    let next = outer.vector(late)?;
+    assert_fails(graph.launch(), ErrorKind::InUse, "drop that one first");
+    assert_eq!(next.copy_out()?, [0, 0]);
     Ok(())
 }

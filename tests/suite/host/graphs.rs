@@ -161,3 +161,33 @@ fn a_copy_out_never_sees_half_a_replay_from_another_thread() -> Result<()> {
         writer.join().unwrap()
     })
 }
+
+#[test]
+fn a_graph_holds_more_launches_that_can_panic_than_a_stream_has_records() -> Result<()> {
+    let cuda = Cuda::new()?;
+    let (look_up, table) = (cuda.capture(64, look_up)?, cuda.copy_in(&[10, 11, 12])?);
+    let (good, mut varying, mut outputs) = (cuda.filled(1, 2)?, cuda.vector(1)?, Vec::new());
+    let graph = cuda.record(|| {
+        (0..1134).try_for_each(|step| {
+            outputs.push(look_up.call((&table, if step == 1100 { &varying } else { &good }))?);
+            Ok(())
+        })
+    })?;
+    for index in [5, 1] {
+        // With a record in use, the replay's do not start at a page.
+        let before = look_up.call((&table, &good))?;
+        varying.fill(index)?;
+        graph.launch()?;
+        if index == 5 {
+            assert_fails(cuda.sync(), ErrorKind::Panic, "index is 5");
+        }
+        for (step, output) in outputs.iter().enumerate() {
+            match (step, index) {
+                (1100, 5) => assert_fails(output.copy_out(), ErrorKind::Panic, "index is 5"),
+                _ => assert_eq!(output.copy_out()?, [if step == 1100 { 11 } else { 12 }]),
+            }
+        }
+        assert_eq!(before.copy_out()?, [12]);
+    }
+    Ok(())
+}

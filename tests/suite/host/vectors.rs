@@ -23,6 +23,10 @@ fn round_trip<T: Element + Debug + PartialEq>(cuda: &Cuda, value: T) -> Result<(
             expected[range].fill(value);
             assert_eq!(vector.copy_out()?, expected, "{len} elements, from {start}");
         }
+        let mut target = random_vec::<T>(len);
+        vector.slice(len / 2..)?.copy_to(&mut target[len / 2..])?;
+        assert_eq!(target[len / 2..], expected[len / 2..]);
+        assert_fails(vector.copy_to(&mut vec![value; len + 1]), ErrorKind::InvalidInput, "slice the longer");
     }
     Ok(())
 }

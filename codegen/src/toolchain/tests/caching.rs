@@ -145,3 +145,34 @@ fn any_name_gives_a_file_inside_the_cache() {
         assert_eq!(path.parent(), compiler.cache().folder());
     }
 }
+
+#[test]
+fn a_change_to_any_header_that_may_be_read_is_a_recompile() {
+    let machine = Machine::with_nvcc();
+    machine.file("second/outer.cuh", "#if 0\n  #  include \"deep/inner.cuh\"\n#endif");
+    machine.file("second/deep/inner.cuh", "#include \"../outer.cuh\"\n#include \"beside.h\"");
+    let folders = vec![machine.path("first"), machine.path("second")];
+    let mut preprocessing = Preprocessing { folders, definitions: Vec::new() };
+    let environment =
+        machine.environment().with("NVCC_APPEND_FLAGS", format!("-I {}", machine.path("third").display()));
+    let compiler = Compiler::find(&environment, None).unwrap();
+    let whole = machine.path("elsewhere/whole.h");
+    let source =
+        format!("#include <outer.cuh>\n#include <flag.h>\n#include {whole:?}\n// we include nothing else");
+    let is_hit = |source: &str, preprocessing: &Preprocessing| {
+        compiler.compile_with("k", source, preprocessing, Arch::SM_90).unwrap().cached
+    };
+    assert!(!is_hit(&source, &preprocessing));
+    for header in ["second/deep/beside.h", "first/outer.cuh", "third/flag.h", "elsewhere/whole.h"] {
+        for text in ["one", "two"] {
+            machine.file(header, text);
+            assert!(!is_hit(&source, &preprocessing) && is_hit(&source, &preprocessing), "{header}");
+        }
+    }
+    let computed = "#define NAME \"unread.h\"\n#include NAME";
+    is_hit(computed, &preprocessing);
+    machine.file("first/unread.h", "");
+    assert!(is_hit(&source, &preprocessing) && !is_hit(computed, &preprocessing));
+    preprocessing.definitions.push(("N".into(), "1".into()));
+    assert!(!is_hit(&source, &preprocessing));
+}

@@ -94,12 +94,29 @@ fn a_broken_compiler_is_an_error_unless_another_works() {
 }
 
 #[test]
-fn a_compiler_that_the_driver_can_load_is_preferred() {
+fn a_compiler_that_serves_the_driver_and_the_gpu_is_preferred() {
     let machine = Machine::with_nvcc();
-    machine.nvcc("usr/local/cuda-12.8", "12.8.93");
-    let major =
-        |driver| Compiler::find(&machine.environment(), Some(driver)).unwrap().version().unwrap().major;
-    assert_eq!([13000, 12040, 11080].map(major), [13, 12, 13]);
+    let older = FAKE_NVCC.replace("@VERSION@", "12.8.93").replace("sm_75", "sm_70");
+    machine.script("usr/local/cuda-12.8/bin/nvcc", &older);
+    let choice = |(driver, arch): (u32, &str)| {
+        let gpu = Gpu { arch: arch.parse().unwrap(), driver: (driver, 0) };
+        let compiler = Compiler::find(&machine.environment(), Some(gpu)).unwrap();
+        (compiler.version().unwrap().major, compiler.mismatch(gpu).is_none())
+    };
+    let machines = [(13, "sm_90"), (12, "sm_90"), (13, "sm_70"), (11, "sm_90"), (13, "sm_61")];
+    assert_eq!(machines.map(choice), [(13, true), (12, true), (12, true), (13, false), (13, false)]);
+}
+
+#[test]
+fn an_nvcc_without_a_host_compiler_is_the_last_resort_until_it_has_one() {
+    let machine = Machine::new();
+    let (first, lack) =
+        (machine.nvcc("usr/local/cuda", "13.0.1"), machine.file("usr/local/cuda/bin/no-host", ""));
+    assert_eq!(found(&machine.environment()).as_ref(), Some(&first));
+    let second = machine.nvcc("opt/cuda", "13.0.1");
+    assert_eq!(found(&machine.environment()), Some(second));
+    fs::remove_file(lack).unwrap();
+    assert_eq!(found(&machine.environment()), Some(first));
 }
 
 #[test]

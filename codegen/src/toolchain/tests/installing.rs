@@ -1,5 +1,5 @@
 use super::*;
-use crate::toolchain::install;
+use crate::toolchain::{Toolkit, install};
 
 /// A `python3` whose pip runs `action` with the toolkit's folder in `$to`.
 fn with_pip(machine: &Machine, action: &str) -> Environment {
@@ -25,7 +25,7 @@ fn the_wheels_are_installed_once_and_then_found() {
     let environment = with_pip(&machine, r#"cp -R "$wheels"/* "$to""#);
     let install = || {
         let mut progress = String::new();
-        (install(&environment, |line| progress += line).unwrap(), progress)
+        (install(&environment, Toolkit::Cuda13, |line| progress += line).unwrap(), progress)
     };
     let (first, second) = std::thread::scope(|scope| {
         let other = scope.spawn(install);
@@ -42,11 +42,14 @@ fn the_wheels_are_installed_once_and_then_found() {
 #[test]
 fn a_failed_installation_says_why_and_leaves_nothing() {
     let machine = Machine::new();
-    assert_says(install(&machine.environment(), |_| ()), &["found no pip", "python3 -m pip"]);
+    assert_says(
+        install(&machine.environment(), Toolkit::Cuda13, |_| ()),
+        &["found no pip", "python3 -m pip"],
+    );
     let failing = with_pip(&machine, r#"cp -R "$wheels"/* "$to"; echo 'No space left' >&2; exit 1"#);
-    assert_says(install(&failing, |_| ()), &["No space left", "exit status: 1"]);
+    assert_says(install(&failing, Toolkit::Cuda13, |_| ()), &["No space left", "exit status: 1"]);
     let incomplete = with_pip(&machine, r#"cp -R "$wheels/bin" "$to""#);
-    assert_says(install(&incomplete, |_| ()), &["did not install", "cicc"]);
+    assert_says(install(&incomplete, Toolkit::Cuda13, |_| ()), &["did not install", "cicc"]);
     let left = fs::read_dir(machine.path("home/.cache/pitchstone")).unwrap();
     assert_eq!(left.map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(), ["setup.lock"]);
 }

@@ -4,12 +4,13 @@ mod caching;
 mod discovery;
 mod installing;
 mod nvidia;
+mod scratch;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Arch, Compiled, Compiler, Environment, Error};
+use super::{Arch, Compiled, Compiler, Environment, Error, Gpu, Preprocessing};
 
 /// Its "image" is PTX's header, its arguments and the source. It notes each call in `calls` beside it.
 const FAKE_NVCC: &str = r#"
@@ -17,6 +18,7 @@ echo "$1" >> "${0%/*}/calls"
 case "$1" in
     --version) echo "Cuda compilation tools, release 0.0, V@VERSION@" ;;
     --list-gpu-code) printf 'sm_90\nsm_75\nsm_80\n' ;;
+    -E) if [ -e "${0%/*}/no-host" ]; then echo 'gcc: No such file' >&2; exit 1; fi ;;
     *) if grep -q wrong kernel.cu; then echo 'error: something is wrong' >&2; exit 2; fi
        { printf '\n.version 9.0\n.target %s\n' "$*"; cat kernel.cu; } > image ;;
 esac

@@ -100,7 +100,8 @@ fn line_information_names_the_cited_lines_in_files_that_open() {
         (RustLine { file: file!(), line: 700 }, RustLine { file: "a \"lost\" file.rs", line: 800 });
     let map = SourceMap::new(head, &body, &[(0, found), (first.len(), lost)]);
     for compiler in [nvcc_for_test(), nvrtc_for_test()].into_iter().flatten() {
-        let compiled = compiler.compile_mapped("k", &source, &map, Arch::SM_90).unwrap();
+        let compiled =
+            compiler.compile_mapped("k", &source, &map, &Preprocessing::default(), Arch::SM_90).unwrap();
         let lines = || compiled.ptx.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
         let mut stores = Vec::new();
         let mut place = String::new();
@@ -118,5 +119,40 @@ fn line_information_names_the_cited_lines_in_files_that_open() {
             (format!("{}:700", whole.display()), format!("{}:11", compiled.source_path.display()));
         assert!(whole.is_file() && stores[2].ends_with("a ?lost? file.rs:800"), "{stores:?}");
         assert_eq!([&stores[0], &stores[1], &stores[3]], [&cited, &cited, &own]);
+    }
+}
+
+#[test]
+fn both_compilers_take_include_folders_and_macros_with_any_characters() {
+    let machine = Machine::new();
+    machine.file(&format!("{AWKWARD}, too/local.cuh"), "#define BASE 1000");
+    let definitions =
+        [("SUM(a, b)", "a + b"), ("MORE", "234")].map(|(name, value)| (name.into(), value.into()));
+    let preprocessing = Preprocessing {
+        folders: vec![machine.path(&format!("{AWKWARD}, too"))],
+        definitions: definitions.into(),
+    };
+    let source = "#include \"local.cuh\"\nextern \"C\" __global__ void k(int* p) { *p = SUM(BASE, MORE); }";
+    for compiler in [nvcc_for_test(), nvrtc_for_test()].into_iter().flatten() {
+        let compiler = compiler.with_cache(machine.compiler().cache().clone());
+        assert!(
+            compiler.compile_with("k", source, &preprocessing, Arch::SM_90).unwrap().ptx.contains(", 1234;")
+        );
+    }
+}
+
+#[test]
+fn nvcc_compiles_whatever_tmpdir_is() {
+    let Some(nvcc) = nvcc_for_test() else { return };
+    let machine = Machine::new();
+    let up = "../".repeat(std::env::current_dir().unwrap().components().count());
+    for (index, name) in ["a,b $HOME", AWKWARD].into_iter().enumerate() {
+        fs::create_dir(machine.path(name)).unwrap();
+        let relative = format!("{up}{}", machine.path(name).display());
+        let environment =
+            machine.environment().with("CUDA_HOME", nvcc.path().unwrap().ancestors().nth(2).unwrap());
+        let compiler = Compiler::find(&environment.with("TMPDIR", relative), None).unwrap();
+        compiler.compile("k", &format!("__global__ void k{index}() {{}}"), Arch::SM_90).unwrap();
+        assert_eq!(fs::read_dir(machine.path(name)).unwrap().count(), 0);
     }
 }

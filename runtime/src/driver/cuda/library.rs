@@ -10,7 +10,8 @@ use libloading::Library;
 
 use super::call;
 use super::symbols::{
-    DeviceAdvice, Graphs, LocationAdvice, Parameters, Pools, Required, Start, Text, Textures,
+    DeviceAdvice, Graphs, HostFunctions, LocationAdvice, Parameters, Pools, Required, RowFills, Start, Text,
+    Textures, Variables,
 };
 use crate::error::{is_sticky, refuse};
 use crate::properties::{Capabilities, Properties, SharedMemConfig};
@@ -21,7 +22,7 @@ const NAMES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so
 const OUT_OF_MEMORY: u32 = 2;
 const STUB_LIBRARY: u32 = 34;
 const NO_DEVICE: u32 = 100;
-const NOT_SUPPORTED: u32 = 801;
+pub const NOT_SUPPORTED: u32 = 801;
 
 /// The values of `CUdevice_attribute` that are asked for. Some are newer than cudarc's older bindings.
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ enum Attribute {
     WarpSize = 10,
     RegistersPerBlock = 12,
     Multiprocessors = 16,
+    Integrated = 18,
     Texture2dWidth = 22,
     Texture2dHeight = 23,
     L2CacheSize = 38,
@@ -62,6 +64,9 @@ pub struct Api {
     pub parameters: Option<Parameters>,
     pub graphs: Option<Graphs>,
     pub textures: Option<Textures>,
+    pub variables: Option<Variables>,
+    pub row_fills: Option<RowFills>,
+    pub host_functions: Option<HostFunctions>,
 }
 
 /// Opens a library for good: a driver starts threads, and cannot be unloaded.
@@ -116,6 +121,9 @@ impl Api {
                 }
             };
         }
+        // The toolkit's stub is a file `libcuda.so` with the SONAME `libcuda.so.1`. Once cudarc has opened it, the
+        // loader gives it to all who ask for the driver's name, so the driver is opened first. An error is met below.
+        let _ = open(NAMES[0].as_ref());
         // cudarc's choice comes first, so that a program which also uses cudarc has only one driver.
         // SAFETY: as in `open`.
         let mut outcome = unsafe { sys::is_culib_present() }.then(Api::of_cudarc);
@@ -130,7 +138,22 @@ impl Api {
                 Err(why) => refuse!(Driver, "the CUDA driver {name} is present but does not open: {why}"),
             }
         }
+        if outcome.as_ref().is_some_and(is_stub) {
+            outcome = Api::behind_stub().or(outcome);
+        }
         outcome.unwrap_or_else(|| refuse!(NoDevice, "no CUDA driver was found (tried {})", NAMES.join(", ")))
+    }
+
+    /// A driver that the stub hides under both names: the program loaded the stub earlier, or a folder links
+    /// `libcuda.so.1` to it. A whole path gets past the loader's choice.
+    fn behind_stub() -> Option<Result<Api>> {
+        let named = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let system = [format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH), "/usr/lib64".into()];
+        let folders = std::env::split_paths(&named).chain(system.map(Into::into));
+        let paths = folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(NAMES[0]));
+        paths
+            .filter_map(|path| Some(Api::start(open(path.as_os_str()).ok()?, &path.to_string_lossy())))
+            .find(|api| !is_stub(api))
     }
 
     /// The library that cudarc uses. It panics if there is none.
@@ -179,6 +202,9 @@ impl Api {
             parameters: Parameters::resolve(library).ok(),
             graphs: Graphs::resolve(library).ok(),
             textures: Textures::resolve(library).ok(),
+            variables: Variables::resolve(library).ok(),
+            row_fills: RowFills::resolve(library).ok(),
+            host_functions: HostFunctions::resolve(library).ok(),
         };
         let (mut version, mut count) = (0, 0);
         // SAFETY: each writes one integer through its pointer.
@@ -245,6 +271,7 @@ impl Api {
             l2_cache_size: get(Attribute::L2CacheSize)?,
             max_texture: (get(Attribute::Texture2dWidth)?, get(Attribute::Texture2dHeight)?),
             numa_node: self.nearest_node(device)?,
+            is_integrated: get(Attribute::Integrated)? != 0,
             shared: SharedMemConfig::new(
                 get(Attribute::SharedPerBlockOptIn)?,
                 get(Attribute::SharedPerMultiprocessor)?,

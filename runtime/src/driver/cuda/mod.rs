@@ -1,19 +1,21 @@
 //! A GPU, through the driver that cudarc finds at run time. Nothing links against CUDA.
 
 mod arrays;
+mod context;
 mod library;
 mod symbols;
 
 use std::ffi::{CString, c_void};
 use std::sync::{Arc, OnceLock};
 
+use context::Retained;
 use cudarc::driver::CudaContext;
 pub(crate) use library::Api;
 use pitchstone_codegen::toolchain::Compiled;
 use smallvec::SmallVec;
 use symbols::{AccessDesc, Graphs, PoolProps, Pools, Textures};
 
-use super::{ArrayShape, Code, Driver, Handle, Launch, Object, PoolAttribute, Transfer, lacks, twice};
+use super::{ArrayShape, Code, Driver, Gate, Handle, Launch, Object, PoolAttribute, Transfer, lacks};
 use crate::error::{is_sticky, refuse};
 use crate::properties::{Capabilities, Properties};
 use crate::types::{Advice, Location, PoolKind, Sampler};
@@ -37,6 +39,7 @@ macro_rules! fetch {
 
 const NULL: Handle = Handle(0);
 const INVALID_VALUE: u32 = 1;
+const NOT_FOUND: u32 = 500;
 const NOT_READY: u32 = 600;
 
 /// One GPU, in its primary context or in one of cudarc's.
@@ -45,15 +48,32 @@ const NOT_READY: u32 = 600;
 /// type that cuda.h gives it, handles came from this driver, and pointers to locals outlive the call.
 pub(crate) struct Gpu {
     api: Api,
-    device: i32,
     context: Handle,
-    /// Set if it is this that keeps the context alive, and not a retain of ours.
-    owner: Option<Arc<CudaContext>>,
+    owner: Owner,
     properties: Properties,
     capabilities: Capabilities,
     nearest_nodes: Vec<Option<u32>>,
     /// The first error that ended the context.
     sticky: OnceLock<Error>,
+}
+
+/// What keeps the context alive.
+enum Owner {
+    Primary(Box<Retained>),
+    Cudarc { _context: Arc<CudaContext> },
+}
+
+/// A hint that the driver declines has done all that was promised of it.
+fn hint(outcome: Result<()>) -> Result<()> {
+    outcome.or_else(
+        |error| if error.driver_code() == Some(library::NOT_SUPPORTED) { Ok(()) } else { Err(error) },
+    )
+}
+
+/// The major version of the CUDA that wrote some PTX. CUDA 12 writes PTX 8, and CUDA 13 writes PTX 9.
+fn written_by(ptx: &str) -> Option<u32> {
+    let version = ptx.lines().find_map(|line| line.trim_start().strip_prefix(".version"))?;
+    version.trim_start().split('.').next()?.parse::<u32>().ok()?.checked_add(4)
 }
 
 fn pointer(host: u64) -> *mut c_void {
@@ -83,21 +103,12 @@ impl Gpu {
         let capabilities = api.capabilities(device)?;
         let nearest_nodes =
             (0..api.device_count).map(|other| api.nearest_node(api.device(other)?)).collect::<Result<_>>()?;
-        let context = match &owner {
-            Some(owner) => Handle(owner.cu_ctx().expose_provenance()),
-            // SAFETY: it writes one handle.
-            None => unsafe { fetch!(NULL, api, api.required => cuDevicePrimaryCtxRetain(device))? },
+        let (context, owner) = match owner {
+            Some(owner) => (Handle::of(owner.cu_ctx()), Owner::Cudarc { _context: owner }),
+            None => Retained::new(api, device)
+                .map(|(context, retained)| (context, Owner::Primary(retained.into())))?,
         };
-        Ok(Gpu {
-            api,
-            device,
-            context,
-            owner,
-            properties,
-            capabilities,
-            nearest_nodes,
-            sticky: OnceLock::new(),
-        })
+        Ok(Gpu { api, context, owner, properties, capabilities, nearest_nodes, sticky: OnceLock::new() })
     }
 
     #[inline]
@@ -110,6 +121,9 @@ impl Gpu {
         let error = library::describe(self.api.text, name, code);
         if is_sticky(code) {
             self.sticky.get_or_init(|| error.clone());
+            if let Owner::Primary(retained) = &self.owner {
+                retained.spoil();
+            }
         }
         self.sticky.get().cloned().unwrap_or(error)
     }
@@ -124,17 +138,6 @@ impl Gpu {
 
     fn textures(&self) -> Result<&Textures> {
         self.api.textures.as_ref().ok_or_else(|| lacks("textures"))
-    }
-}
-
-impl Drop for Gpu {
-    fn drop(&mut self) {
-        if self.owner.is_some() {
-            return;
-        }
-        // SAFETY: it balances the retain in `new`, and this runtime's objects are gone by now.
-        let _ =
-            twice(|| unsafe { call!(self, self.api.required => cuDevicePrimaryCtxRelease_v2(self.device)) });
     }
 }
 
@@ -166,6 +169,12 @@ impl Driver for Gpu {
             }
         }
         Ok(())
+    }
+
+    fn keep_context(&self) {
+        if let Owner::Primary(retained) = &self.owner {
+            retained.keep();
+        }
     }
 
     fn free_memory(&self) -> Result<u64> {
@@ -228,7 +237,7 @@ impl Driver for Gpu {
             Advice::UnsetAccessedBy(location) => (6, location),
         };
         // SAFETY: advice changes no contents.
-        unsafe {
+        hint(unsafe {
             match (&self.api.location_advice, &self.api.device_advice) {
                 (Some(api), _) => {
                     call!(self, api => cuMemAdvise_v2(address, bytes, code, Some(location).into()))
@@ -238,12 +247,12 @@ impl Driver for Gpu {
                 }
                 _ => Err(lacks("advice on managed memory")),
             }
-        }
+        })
     }
 
     fn prefetch(&self, address: u64, bytes: usize, to: Location, stream: Handle) -> Result<()> {
         // SAFETY: a prefetch changes no contents.
-        unsafe {
+        hint(unsafe {
             match (&self.api.location_advice, &self.api.device_advice) {
                 (Some(api), _) => {
                     call!(self, api => cuMemPrefetchAsync_v2(address, bytes, Some(to).into(), 0, stream))
@@ -253,7 +262,7 @@ impl Driver for Gpu {
                 }
                 _ => Err(lacks("prefetching of managed memory")),
             }
-        }
+        })
     }
 
     fn create_pool(&self, kind: PoolKind, location: Option<Location>) -> Result<Handle> {
@@ -355,6 +364,18 @@ impl Driver for Gpu {
         unsafe { fetch!(0.0, self, self.api.required => cuEventElapsedTime_v2(start, end)) }
     }
 
+    fn close_gate(&self, stream: Handle) -> Result<Option<Gate>> {
+        let Some(api) = &self.api.host_functions else { return Ok(None) };
+        // SAFETY: the driver calls the function once or not at all, and the function makes no call to CUDA.
+        let gate =
+            Gate::new(|wait, data| unsafe { call!(self, api => cuLaunchHostFunc(stream, wait, data)) });
+        gate.map(Some).or_else(|error| hint(Err(error)).map(|()| None))
+    }
+
+    fn fills_rows(&self) -> bool {
+        self.api.row_fills.is_some()
+    }
+
     unsafe fn transfer(&self, transfer: Transfer, stream: Handle) -> Result<()> {
         let api = &self.api.required;
         // SAFETY: the caller keeps both ends valid.
@@ -377,6 +398,10 @@ impl Driver for Gpu {
                     2 => call!(self, api => cuMemsetD16Async(to, value as u16, count, stream)),
                     _ => call!(self, api => cuMemsetD32Async(to, value, count, stream)),
                 },
+                Transfer::SetRows { to, value, count, rows, pitch } => {
+                    let api = self.api.row_fills.ok_or_else(|| lacks("fills of rows"))?;
+                    call!(self, api => cuMemsetD2D32Async(to, pitch, value, count, rows, stream))
+                }
                 Transfer::ToArray { array, from: host, shape }
                 | Transfer::FromArray { array, to: host, shape } => {
                     let copy = arrays::copy(array, host, shape, matches!(transfer, Transfer::ToArray { .. }));
@@ -387,14 +412,23 @@ impl Driver for Gpu {
     }
 
     fn load_module(&self, code: Code<'_>) -> Result<Handle> {
-        let Some(Compiled { image, .. }) = code.compiled else {
+        let Some(Compiled { image, ptx, .. }) = code.compiled else {
             refuse!(Compiler, "a GPU can only run what a compiler has made")
         };
         // PTX must end in a NUL, and a binary image must be aligned.
         let mut padded = vec![0u64; image.len() / 8 + 1];
         bytemuck::cast_slice_mut(&mut padded)[..image.len()].copy_from_slice(image);
         // SAFETY: the image is a compiler's whole output, or its loader vouched for it, and the driver copies it.
-        unsafe { fetch!(NULL, self, self.api.required => cuModuleLoadData(padded.as_ptr().cast())) }
+        let module =
+            unsafe { fetch!(NULL, self, self.api.required => cuModuleLoadData(padded.as_ptr().cast())) };
+        // Drivers refuse newer code under several codes, none of which names a version.
+        module.map_err(|error| match (error.driver_code(), written_by(ptx), self.api.version) {
+            (Some(200 | 209 | 218 | 222), Some(built), (major, minor)) if built > major => error.context(format!(
+                "it was compiled with CUDA {built}, and the driver is of CUDA {major}.{minor}. Update the driver, or \
+                 compile with CUDA {major}, which `pitchstone setup` installs for this driver. The driver said"
+            )),
+            _ => error,
+        })
     }
 
     fn function(&self, module: Handle, symbol: &str) -> Result<Handle> {
@@ -403,6 +437,16 @@ impl Driver for Gpu {
         };
         // SAFETY: it reads a C string, and writes one handle.
         unsafe { fetch!(NULL, self, self.api.required => cuModuleGetFunction(module, symbol.as_ptr())) }
+    }
+
+    fn variable(&self, module: Handle, symbol: &str) -> Result<Option<(u64, usize)>> {
+        let api = self.api.variables.ok_or_else(|| lacks("access to variables"))?;
+        let (Ok(symbol), mut address, mut bytes) = (CString::new(symbol), 0, 0) else { return Ok(None) };
+        // SAFETY: it reads a C string, and writes an address and a size.
+        match unsafe { (api.cuModuleGetGlobal_v2)(&mut address, &mut bytes, module, symbol.as_ptr()) } {
+            NOT_FOUND => Ok(None),
+            code => self.check("cuModuleGetGlobal_v2", code).map(|()| Some((address, bytes))),
+        }
     }
 
     fn max_threads(&self, function: Handle) -> Result<u32> {

@@ -165,6 +165,21 @@ groups! {
         cuFuncGetParamInfo(Handle, usize, *mut usize, *mut usize);
     }
 
+    /// A module's `__device__` and `__constant__` variables.
+    Variables {
+        cuModuleGetGlobal_v2(*mut u64, *mut usize, Handle, *const c_char);
+    }
+
+    /// A fill with gaps between its rows.
+    RowFills {
+        cuMemsetD2D32Async(u64, usize, u32, usize, usize, Handle);
+    }
+
+    /// A step of a stream that runs on the host.
+    HostFunctions {
+        cuLaunchHostFunc(Handle, extern "system" fn(*mut c_void), *mut c_void);
+    }
+
     /// Since 11.4.
     Graphs {
         cuStreamBeginCapture_v2(Handle, u32);

@@ -43,6 +43,8 @@ pub struct Entry {
     pub name: String,
     /// The size of each parameter, unless some declaration is not understood.
     pub sizes: Option<Vec<u32>>,
+    /// The most threads in a block, if it states that.
+    pub bound: Option<u32>,
 }
 
 /// The text without its comments and strings.
@@ -71,6 +73,30 @@ fn size(declaration: &str) -> Option<u32> {
     counts.try_fold(bytes, |bytes, count| bytes.checked_mul(count?))
 }
 
+/// The product of the sizes in `.maxntid 16, 8, 1`, which `__launch_bounds__` becomes.
+fn bound(head: &str) -> Option<u32> {
+    let sizes = head.split_once(".maxntid")?.1.split('.').next()?.split(',');
+    sizes.map(|size| size.trim().parse().ok()).try_fold(1u32, |product, size| product.checked_mul(size?))
+}
+
+/// The symbols of the kernels and device functions in a binary, from the names of their sections.
+pub fn functions(image: &[u8]) -> impl Iterator<Item = &str> {
+    image.split(|&byte| byte == 0).filter_map(|name| str::from_utf8(name.strip_prefix(b".text.")?).ok())
+}
+
+/// Each `__device__` and `__constant__` variable in PTX, and what it starts as.
+pub fn variables(ptx: &str) -> Vec<(String, String)> {
+    let variable = |statement: &str| {
+        let (head, initial) = statement.split_once('=').unwrap_or((statement, ""));
+        // What precedes the last brace is the end of a function.
+        let words = || head.rsplit('}').next().into_iter().flat_map(str::split_whitespace);
+        let mut rest = words().skip_while(|word| !matches!(*word, ".global" | ".const"));
+        rest.next().filter(|_| !head.contains(".param"))?;
+        Some((rest.last()?.split('[').next()?.to_owned(), initial.trim().to_owned()))
+    };
+    code_of(ptx).split(';').filter_map(variable).collect()
+}
+
 pub fn entries(ptx: &str) -> Vec<Entry> {
     let entry = |text: &str| {
         let text = text.trim_start();
@@ -78,7 +104,7 @@ pub fn entries(ptx: &str) -> Vec<Entry> {
         let list =
             rest.trim_start().strip_prefix('(').map_or("", |rest| rest.split(')').next().unwrap_or(rest));
         let sizes = list.split(',').filter(|declaration| !declaration.trim().is_empty()).map(size).collect();
-        Some(Entry { name: name.to_owned(), sizes })
+        Some(Entry { name: name.to_owned(), sizes, bound: bound(rest.split('{').next()?) })
     };
     code_of(ptx)
         .split(".entry")
@@ -109,6 +135,11 @@ mod tests {
             ("empty", Some(vec![])),
             ("odd", None),
         ];
-        assert_eq!(entries(ptx), expected.map(|(name, sizes)| Entry { name: name.into(), sizes }));
+        let entry = |(name, sizes): (&str, _)| Entry {
+            name: name.into(),
+            sizes,
+            bound: (name == "first").then_some(32),
+        };
+        assert_eq!(entries(ptx), expected.map(entry));
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Function {
     pub name: String,
     pub module: Module,
     pub parameters: Parameters,
+    /// The symbols of its module's variables, as far as its PTX tells.
+    pub variables: Vec<String>,
 }
 
 /// A kernel from [`Foreign::load`](super::Foreign::load), which `launch!` and `exec!` take as they do a
@@ -35,7 +37,7 @@ pub struct ForeignKernel<S> {
 }
 
 impl<S: Signature> ForeignKernel<S> {
-    /// The name of its function.
+    /// The name by which it was loaded.
     pub fn name(&self) -> &str {
         &self.function.name
     }

@@ -3,16 +3,19 @@
 mod extent;
 mod image;
 mod launch;
+mod names;
 mod parameters;
+mod variables;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use extent::Extent;
 pub use launch::ForeignKernel;
 use parameters::Parameters;
-use pitchstone_codegen::toolchain::{Arch, Compiled};
+use pitchstone_codegen::toolchain::{Compiled, Preprocessing};
 use pitchstone_dsl::element::declared::Declared;
 
 use super::count;
@@ -38,11 +41,12 @@ pub struct Foreign {
     source: Source,
     threads: [i64; 3],
     shared_bytes: i64,
+    preprocessing: Preprocessing,
 }
 
 impl Foreign {
     fn new(source: Source) -> Foreign {
-        Foreign { source, threads: [256, 1, 1], shared_bytes: 0 }
+        Foreign { source, threads: [256, 1, 1], shared_bytes: 0, preprocessing: Preprocessing::default() }
     }
 
     /// One file of CUDA C, which the device's compiler compiles through the cache.
@@ -70,11 +74,61 @@ impl Foreign {
         Foreign { shared_bytes: count(bytes), ..self }
     }
 
-    fn compiled(&self, cuda: &Cuda, name: &str) -> Result<Compiled> {
-        let (major, minor) = cuda.properties().compute_capability;
+    /// Adds a folder in which `#include` looks, as `-I` does. A change to a header there is a recompile.
+    pub fn include_dir(mut self, folder: impl Into<PathBuf>) -> Foreign {
+        self.preprocessing.folders.push(folder.into());
+        self
+    }
+
+    /// Defines a macro, as `-Dname=value` does.
+    pub fn define(mut self, name: impl Into<String>, value: impl fmt::Display) -> Foreign {
+        self.preprocessing.definitions.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Its folders and macros, checked, with whole paths.
+    fn preprocessing(&self) -> Result<Preprocessing> {
+        let Preprocessing { folders, definitions } = &self.preprocessing;
+        if !matches!(self.source, Source::CudaC(_)) && folders.len() + definitions.len() > 0 {
+            refuse!(
+                InvalidInput,
+                "only CUDA C takes `include_dir` and `define`, and this code is compiled already"
+            );
+        }
+        let is_bad = |(name, value): &&(String, String)| {
+            let word = name.split_once('(').filter(|_| name.ends_with(')')).map_or(&**name, |(word, _)| word);
+            let is_word =
+                !word.starts_with(char::is_numeric) && word.chars().all(|c| c.is_alphanumeric() || c == '_');
+            word.is_empty()
+                || !is_word
+                || value.ends_with('\\')
+                || [name, value].iter().any(|it| it.contains(['\n', '\r']))
+        };
+        if let Some((name, value)) = definitions.iter().find(is_bad) {
+            refuse!(
+                InvalidInput,
+                "cannot define {name:?} as {value:?}; a macro has a name of C's, and one line of text"
+            );
+        }
+        let whole = |folder: &PathBuf| match std::path::absolute(folder) {
+            Ok(folder) if folder.is_dir() => Ok(folder),
+            _ => refuse!(InvalidInput, "the include folder {} does not exist", folder.display()),
+        };
+        Ok(Preprocessing {
+            folders: folders.iter().map(whole).collect::<Result<_>>()?,
+            definitions: definitions.clone(),
+        })
+    }
+
+    /// `more` is added to the end of CUDA C.
+    fn compiled(&self, cuda: &Cuda, name: &str, more: &str) -> Result<Compiled> {
+        let (preprocessing, arch) = (self.preprocessing()?, cuda.properties().__gpu().arch);
         let compiled = match &self.source {
             Source::CudaC(source) => {
-                cuda.toolchain()?.compile(name, source, Arch::new(major, minor)).map_err(Error::toolchain)?
+                let source = format!("{source}{more}");
+                cuda.toolchain()?
+                    .compile_with(name, &source, &preprocessing, arch)
+                    .map_err(Error::toolchain)?
             }
             Source::Ptx(text) => image::of_ptx(text)?,
             Source::Binary(bytes) => image::of_binary(bytes)?,
@@ -89,7 +143,50 @@ impl Foreign {
         Ok(compiled)
     }
 
-    /// Loads the function `name`, whose signature is `S`. The function's parameters must be those of `S`, and then
+    /// The code, and the symbol in it that `name` stands for.
+    fn find(&self, cuda: &Cuda, name: &str) -> Result<(Compiled, String)> {
+        const WANTED: &str = "pitchstone_wanted_kernel";
+        let compiled = self.compiled(cuda, name, "")?;
+        let entries = image::entries(&compiled.ptx);
+        // A binary may hold more functions than its PTX does.
+        let is_binary = matches!(self.source, Source::Binary(_)) && !cuda.is_simulator();
+        let in_binary = || image::functions(if is_binary { &compiled.image } else { &[] });
+        let symbols = || entries.iter().map(|entry| &*entry.name).chain(in_binary());
+        let symbol = match names::matching(name, symbols())[..] {
+            [symbol] => symbol.to_owned(),
+            [] if is_binary => name.to_owned(),
+            [] if matches!(self.source, Source::CudaC(_)) && name.ends_with('>') => {
+                // Taking its address makes the compiler instantiate the template, and write down the symbol.
+                let compiled =
+                    self.compiled(cuda, name, &format!("\n__device__ void* {WANTED} = (void*)&{name};\n"))?;
+                let wanted =
+                    image::variables(&compiled.ptx).into_iter().find(|(variable, _)| variable == WANTED);
+                return match wanted.map(|(_, symbol)| symbol) {
+                    Some(symbol) if image::entries(&compiled.ptx).iter().any(|it| it.name == symbol) => {
+                        Ok((compiled, symbol))
+                    }
+                    _ => refuse!(InvalidInput, "it is no `__global__` function"),
+                };
+            }
+            [] => refuse!(
+                InvalidInput,
+                "the code's kernels are {}; a template needs its arguments, and a kernel in Rust needs \
+                 `#[unsafe(no_mangle)]`",
+                names::list(symbols())
+            ),
+            ref several => {
+                refuse!(InvalidInput, "it may be any of {}; name one in full", names::list(several.to_vec()))
+            }
+        };
+        Ok((compiled, symbol))
+    }
+
+    /// Loads the function `name`, whose signature is `S`.
+    ///
+    /// A C++ function goes by its symbol or by its name in the source, such as `softmax`, `ns::put<3>` or, among
+    /// overloads, `scale(float*, int)`. A template in CUDA C is instantiated if need be.
+    ///
+    /// The function's parameters must be those of `S`, and then
     /// its outputs:
     ///
     /// | In `S` | The function takes |
@@ -114,28 +211,27 @@ impl Foreign {
         let doing = |error: Error| error.context(format!("cannot load `{name}`"));
         let mut parameters = Parameters::new(S::operands()).map_err(doing)?;
         let (threads, shared_bytes) = self.block(cuda).map_err(doing)?;
-        let compiled = self.compiled(cuda, name).map_err(doing)?;
-        let entries = image::entries(&compiled.ptx);
-        let declared = entries.iter().find(|entry| entry.name == name);
-        // A binary may hold more functions than its PTX does.
-        if declared.is_none() && (cuda.is_simulator() || !matches!(self.source, Source::Binary(_))) {
-            let names: Vec<&str> = entries.iter().map(|entry| &*entry.name).collect();
+        let (compiled, symbol) = self.find(cuda, name).map_err(doing)?;
+        let declared = image::entries(&compiled.ptx).into_iter().find(|entry| entry.name == symbol);
+        let count = threads.iter().product();
+        if let Some(bound) = declared.as_ref().and_then(|entry| entry.bound).filter(|&bound| count > bound) {
             refuse!(
                 InvalidInput,
-                "cannot load `{name}`: the code's kernels are {names:?}; to keep a name, declare it `extern \"C\"` or \
-                 `#[unsafe(no_mangle)]`"
+                "cannot load `{name}`: its `__launch_bounds__` allow {bound} threads a block, not {count}; use \
+                 `.threads({bound})` or fewer"
             );
         }
 
         let (device, code) =
-            (cuda.device_state(), Code { symbol: name, compiled: Some(&compiled), kernel: None });
-        let mut module = Module::load(device, code, threads.iter().product(), shared_bytes)?;
+            (cuda.device_state(), Code { symbol: &symbol, compiled: Some(&compiled), kernel: None });
+        let mut module = Module::load(device, code, count, shared_bytes)?;
         (module.grid.threads, module.grid.threads_yz) = (threads[0], [threads[1], threads[2]]);
         let sizes = device.driver.parameter_sizes(module.grid.function).map_err(doing)?;
-        if let Some(sizes) = sizes.or_else(|| declared?.sizes.clone()) {
+        if let Some(sizes) = sizes.or_else(|| declared?.sizes) {
             parameters.fit(&sizes).map_err(doing)?;
         }
-        let function = Arc::new(launch::Function { name: name.to_owned(), module, parameters });
+        let variables = image::variables(&compiled.ptx).into_iter().map(|(symbol, _)| symbol).collect();
+        let function = Arc::new(launch::Function { name: name.to_owned(), module, parameters, variables });
         Ok(ForeignKernel { function, cuda: cuda.clone(), blocks: None, signature: PhantomData })
     }
 

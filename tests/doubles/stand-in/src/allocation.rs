@@ -48,6 +48,8 @@ pub enum Origin {
     HostAlloc,
     Registered,
     Array,
+    /// A variable of this module, which frees it.
+    Module(Handle),
 }
 
 pub struct Allocation {
@@ -73,7 +75,7 @@ impl Allocation {
     pub fn name(&self) -> Option<&'static str> {
         match self.origin {
             _ if self.doomed => None,
-            Origin::Array => None,
+            Origin::Array | Origin::Module(_) => None,
             Origin::Registered => Some("registration"),
             _ => Some("allocation"),
         }

@@ -102,6 +102,19 @@ impl StandIn {
     /// # Panics
     /// If cargo has not built the shared library beside the running test, or if a symbol is unknown.
     pub fn lacking(pose: Pose, symbols: &[&'static str]) -> StandIn {
+        StandIn::load(pose, symbols, |_| ())
+    }
+
+    /// As [`new`](Self::new), with the SONAME `libcuda.so`. cudarc asks for that name first, so it takes this library
+    /// even on a machine that has a real driver.
+    pub fn for_cudarc(pose: Pose) -> StandIn {
+        StandIn::load(pose, &[], |library| {
+            let name = find_soname(library).expect("the stand-in has a SONAME");
+            library[name + "libcuda.so".len()] = 0;
+        })
+    }
+
+    fn load(pose: Pose, symbols: &[&'static str], patch: fn(&mut [u8])) -> StandIn {
         let built = std::env::current_exe()
             .expect("a program has a path")
             .with_file_name("libpitchstone_stand_in.so");
@@ -112,10 +125,11 @@ impl StandIn {
             // Under another name the loader does not find it.
             bytes[name] = b'_';
         }
+        patch(&mut bytes);
         // Beside the original, since the system's temporary folder may forbid programs.
         let folder =
             TempDir::with_prefix_in("stand-in-", built.with_file_name("")).expect("a folder for the copy");
-        let path = folder.path().join("libcuda.so");
+        let path = folder.path().join("libcuda.so.1");
         fs::write(&path, bytes).expect("room for the copy");
 
         // SAFETY: it is this crate, so its initialisers are std's, and the symbol has this type. It is never
@@ -175,4 +189,12 @@ fn find_symbol(library: &[u8], name: &str) -> Option<usize> {
     let (symbols, names) = file.dynamic_symbol_table().ok()??;
     let mut all = symbols.iter().filter_map(|symbol| names.get_raw(symbol.st_name as usize).ok());
     Some(all.find(|found| *found == name.as_bytes())?.as_ptr().addr() - library.as_ptr().addr())
+}
+
+/// Where in the file its SONAME starts.
+fn find_soname(library: &[u8]) -> Option<usize> {
+    let file = ElfBytes::<NativeEndian>::minimal_parse(library).ok()?;
+    let entry = file.dynamic().ok()??.iter().find(|entry| entry.d_tag == elf::abi::DT_SONAME)?;
+    let (_, names) = file.dynamic_symbol_table().ok()??;
+    Some(names.get_raw(entry.d_val() as usize).ok()?.as_ptr().addr() - library.as_ptr().addr())
 }

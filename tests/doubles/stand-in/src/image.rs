@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use elf::ElfBytes;
 use elf::endian::LittleEndian;
 
+use crate::Pose;
 use crate::entry::In;
 use crate::status::{self, Result, fail, require, violation};
 
@@ -37,8 +38,9 @@ pub fn fetch(image: In<u8>) -> Result<Vec<u8>> {
     image.to_vec(len)
 }
 
-/// `driver` is the driver's version, such as 12040.
-pub fn read(bytes: &[u8], driver: i32) -> Result<Image> {
+pub fn read(bytes: &[u8], pose: Pose) -> Result<Image> {
+    let (driver, (major, minor)) = (pose.version(), pose.compute_capability());
+    let own = (major * 10 + minor) as i32;
     let binary = bytes.starts_with(&FATBIN) || bytes.starts_with(&ELF);
     let start = bytes.windows(4).position(|window| window == ELF).filter(|_| binary);
     let cubin = start.and_then(|start| ElfBytes::<LittleEndian>::minimal_parse(&bytes[start..]).ok());
@@ -68,12 +70,16 @@ pub fn read(bytes: &[u8], driver: i32) -> Result<Image> {
     let (Some(version), Some(target)) = (number(".version"), number(".target")) else {
         violation!(INVALID_PTX, "the PTX has no .version or no .target");
     };
+    // CUDA 13 writes PTX 9.
+    if pose == Pose::Cuda12Only && binary && version >= 90 {
+        return fail(status::INVALID_IMAGE);
+    }
     // Machine code runs only on its own major architecture; PTX also on later ones.
-    if target > 90 || (bytes.starts_with(&ELF) && target != 90) {
+    if target > own || (bytes.starts_with(&ELF) && target != own) {
         return fail(status::NO_BINARY_FOR_GPU);
     }
     // CUDA 12.4 reads PTX 8.4, and 13.0 reads 9.0.
-    let needs_jit = cubin.is_none() || target != 90;
+    let needs_jit = cubin.is_none() || target != own;
     if needs_jit && version > (driver / 1000 - 4) * 10 + driver % 1000 / 10 {
         return fail(status::UNSUPPORTED_PTX_VERSION);
     }

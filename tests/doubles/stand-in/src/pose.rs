@@ -17,7 +17,24 @@ pub enum Pose {
     Cuda12_4,
     /// Nor can advice name a NUMA node.
     Cuda12_0,
-    /// As on Windows, WSL and Jetson. The host faults if it touches managed memory while a kernel is queued.
+    /// As `Cuda12_4`, and like a real driver of CUDA 12 it refuses what CUDA 13 compiled. The other poses of CUDA 12
+    /// load that, so that one compiler serves all tests.
+    Cuda12Only,
+    /// A GPU of compute capability 7.0, which CUDA 13's compilers have dropped.
+    Volta,
+    /// A GPU of compute capability 6.1, on CUDA 12.4.
+    Pascal,
+    /// The GPU shares the host's memory, as in DGX Spark. The page cache counts as used, so next to nothing is free.
+    Integrated,
+    /// Every prefetch and all advice fail with `NOT_SUPPORTED`.
+    NoHints,
+    /// Making a managed pool fails with `NOT_SUPPORTED`, though every attribute says that it will work.
+    NoManagedPools,
+    /// A pool reserves much address space, and there is none, as under `ulimit -v`: making one gives `OUT_OF_MEMORY`.
+    NoAddressSpace,
+    /// As in a container without NUMA calls: a pinned pool on a node is made, and refuses every allocation.
+    Container,
+    /// As on Windows, WSL and Jetson Orin. The host faults if it touches managed memory while a kernel is queued.
     NoConcurrentAccess,
     /// The GPU has no managed memory at all.
     NoManagedMemory,
@@ -36,12 +53,20 @@ pub enum Pose {
     Idle,
 }
 
-const NAMES: [(&str, Pose); 13] = [
+const NAMES: [(&str, Pose); 21] = [
     ("cuda-13", Pose::Cuda13),
     ("two-gpus", Pose::TwoGpus),
     ("mixed-gpus", Pose::MixedGpus),
     ("cuda-12.4", Pose::Cuda12_4),
     ("cuda-12.0", Pose::Cuda12_0),
+    ("cuda-12-only", Pose::Cuda12Only),
+    ("volta", Pose::Volta),
+    ("pascal", Pose::Pascal),
+    ("integrated", Pose::Integrated),
+    ("no-hints", Pose::NoHints),
+    ("no-managed-pools", Pose::NoManagedPools),
+    ("no-address-space", Pose::NoAddressSpace),
+    ("container", Pose::Container),
     ("no-concurrent-access", Pose::NoConcurrentAccess),
     ("no-managed-memory", Pose::NoManagedMemory),
     ("no-pools", Pose::NoPools),
@@ -70,8 +95,16 @@ impl Pose {
     pub(crate) fn version(self) -> i32 {
         match self {
             Pose::Cuda12_0 => 12000,
-            Pose::Cuda12_4 => 12040,
+            Pose::Cuda12_4 | Pose::Cuda12Only | Pose::Pascal => 12040,
             _ => 13000,
+        }
+    }
+
+    pub(crate) fn compute_capability(self) -> (u32, u32) {
+        match self {
+            Pose::Volta => (7, 0),
+            Pose::Pascal => (6, 1),
+            _ => pitchstone_simulator::device::COMPUTE_CAPABILITY,
         }
     }
 

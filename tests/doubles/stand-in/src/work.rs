@@ -42,7 +42,10 @@ pub enum Work {
     Fill {
         address: u64,
         pattern: Vec<u8>,
+        /// In each row.
         count: u64,
+        rows: u64,
+        pitch: u64,
     },
     /// A pool's allocation becomes usable. What the host wrote there too early is lost.
     Allocate {
@@ -110,7 +113,9 @@ impl Driver {
                 simulator::launch(&self.memory, &kernel.function, kernel.grid, &kernel.params, &options)?;
             }
             Work::Copy(transfer) => (0..transfer.rows).try_for_each(|row| self.copy_row(&transfer, row))?,
-            Work::Fill { address, pattern, count } => self.memory.fill(address, &pattern, count)?,
+            Work::Fill { address, pattern, count, rows, pitch } => {
+                (0..rows).try_for_each(|row| self.memory.fill(address + row * pitch, &pattern, count))?
+            }
             // The start is enough to show the mistake, and touches few pages.
             Work::Allocate { address, bytes } => self.memory.poison(address, bytes.min(4096))?,
             Work::Free(address) => self.release(address)?,

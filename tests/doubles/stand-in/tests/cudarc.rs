@@ -75,7 +75,7 @@ fn program() -> Result<(), DriverError> {
 /// cudarc picks one library for the whole process, so this file has one test.
 #[test]
 fn cudarc_finds_it_by_its_name_and_runs_a_program() {
-    let driver = StandIn::new(Pose::TwoGpus);
+    let driver = StandIn::for_cudarc(Pose::TwoGpus);
     program().unwrap_or_else(|error| panic!("{error}: {:?}", driver.violations()));
     assert_eq!(driver.report().live, [""; 0]);
 }

@@ -146,10 +146,27 @@ fn copy_2d(driver: &mut Driver, copy: Copy2d, stream: Option<Handle>) -> Result 
 
 /// Even without `Async`, a fill does not block the host.
 fn fill(driver: &mut Driver, address: u64, pattern: &[u8], count: u64, stream: Handle) -> Result {
+    fill_rows(driver, address, pattern, count, (1, 0), stream)
+}
+
+fn fill_rows(
+    driver: &mut Driver,
+    address: u64,
+    pattern: &[u8],
+    count: u64,
+    (rows, pitch): (u64, u64),
+    stream: Handle,
+) -> Result {
     let (stream, size) = (driver.stream(stream)?, pattern.len() as u64);
+    let width = count.saturating_mul(size);
     require!(address.is_multiple_of(size), INVALID_VALUE, "{address:#x} is not aligned to {size} bytes");
-    let uses = vec![driver.reached(stream, address, count.saturating_mul(size))?];
-    driver.submit(stream, Step { work: Work::Fill { address, pattern: pattern.to_vec(), count }, uses })
+    require!(rows > 0, INVALID_VALUE, "the fill is empty");
+    let fits = rows == 1 || pitch >= width && pitch.is_multiple_of(size);
+    require!(fits, INVALID_VALUE, "the pitch is misaligned, or shorter than a row");
+    let bytes = extent(Rows { side: Side::Device, address, pitch }, width, rows);
+    let uses = vec![driver.reached(stream, address, bytes)?];
+    let work = Work::Fill { address, pattern: pattern.to_vec(), count, rows, pitch };
+    driver.submit(stream, Step { work, uses })
 }
 
 impl Driver {
@@ -243,6 +260,18 @@ exports!(
 
     fn cuMemsetD32_v2(driver: Work, address: u64, value: u32, count: u64) {
         fill(driver, address, &value.to_le_bytes(), count, 0)
+    }
+
+    fn cuMemsetD2D32Async(
+        driver: Work,
+        address: u64,
+        pitch: u64,
+        value: u32,
+        count: u64,
+        rows: u64,
+        stream: Handle,
+    ) {
+        fill_rows(driver, address, &value.to_le_bytes(), count, (rows, pitch), stream)
     }
 
     fn cuMemsetD32Async(driver: Work, address: u64, value: u32, count: u64, stream: Handle) {

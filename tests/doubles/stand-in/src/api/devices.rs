@@ -27,14 +27,15 @@ fn attribute(pose: Pose, device: usize, attribute: u32) -> Result<i32> {
         12 | 82 => REGISTERS_PER_MULTIPROCESSOR,
         14 | 30 => TEXTURE_ALIGNMENT,
         16 => MULTIPROCESSORS,
+        18 => (pose == Pose::Integrated).into(),
         21 | 55 => MAX_TEXTURE_1D,
         22 | 56 | 70 => MAX_TEXTURE_2D[0],
         23 | 57 | 71 => MAX_TEXTURE_2D[1],
         38 => L2_BYTES,
         39 => MAX_THREADS_PER_MULTIPROCESSOR,
         51 => TEXTURE_PITCH_ALIGNMENT,
-        75 => COMPUTE_CAPABILITY.0,
-        76 => COMPUTE_CAPABILITY.1,
+        75 => pose.compute_capability().0,
+        76 => pose.compute_capability().1,
         81 => SHARED_BYTES_PER_MULTIPROCESSOR,
         83 => (pose != Pose::NoManagedMemory).into(),
         89 => pose.concurrent_access(device).into(),
@@ -45,9 +46,9 @@ fn attribute(pose: Pose, device: usize, attribute: u32) -> Result<i32> {
         134 => return Ok(pose.nearest_node(device)),
         // Mapped host memory, concurrent kernels, unified addressing and registering.
         19 | 31 | 41 | 91 | 99 => 1,
-        // A watchdog, integration, the compute mode, pageable access and cooperative launches. Clocks and
+        // A watchdog, the compute mode, pageable access and cooperative launches. Clocks and
         // buses have no value either: a simulator has no speed.
-        13 | 17 | 18 | 20 | 36 | 37 | 88 | 95 | 100 => 0,
+        13 | 17 | 20 | 36 | 37 | 88 | 95 | 100 => 0,
         _ => violation!(NOT_SUPPORTED, "the stand-in has no value for device attribute {attribute}"),
     };
     Ok(value as i32)
@@ -69,6 +70,13 @@ extern "C" fn cuGetErrorName(code: Code, out: Out<*const c_char>) -> Code {
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorString(code: Code, out: Out<*const c_char>) -> Code {
     describe(code, out)
+}
+
+/// NVIDIA's own libraries ask for their private entry points with this, and NVRTC does so without looking whether it is
+/// there. The stand-in has none.
+#[unsafe(no_mangle)]
+extern "C" fn cuGetExportTable(_table: usize, _id: usize) -> Code {
+    status::NOT_SUPPORTED
 }
 
 exports!(

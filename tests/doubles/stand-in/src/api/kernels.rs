@@ -7,6 +7,7 @@ use std::sync::Arc;
 use pitchstone_simulator::device::*;
 use pitchstone_simulator::{self as simulator, Grid};
 
+use crate::allocation::{Kind, Origin};
 use crate::driver::{Driver, Handle};
 use crate::entry::{In, Out, exports};
 use crate::image;
@@ -81,10 +82,10 @@ impl Function {
 }
 
 fn load(driver: &mut Driver, out: Out<Handle>, bytes: &[u8]) -> Result {
-    let image::Image { ptx, registers } = image::read(bytes, driver.pose.version())?;
+    let image::Image { ptx, registers } = image::read(bytes, driver.pose)?;
     let code = match simulator::Module::from_ptx(&ptx) {
         Ok(code) => code,
-        Err(error) => violation!(INVALID_PTX, "the simulator cannot load the module: {error}"),
+        Err(error) => violation!(INVALID_PTX, "{error}"),
     };
     let module =
         Module { code, registers, functions: BTreeMap::new(), lifetime: driver.new_lifetime("module") };
@@ -148,6 +149,9 @@ exports!(
         require!(own, INVALID_CONTEXT, "the module belongs to another context than the current one");
         let lifetime = driver.modules.get(module)?.lifetime;
         driver.end_lifetime(lifetime, None)?;
+        let variables = driver.allocations.extract_if(.., |_, it| it.origin == Origin::Module(module));
+        let variables: Vec<_> = variables.map(|(_, variable)| variable.lifetime).collect();
+        variables.into_iter().try_for_each(|lifetime| driver.end_lifetime(lifetime, None))?;
         let functions = driver.modules.remove(module)?.functions;
         functions.into_values().try_for_each(|function| driver.functions.remove(function).map(drop))
     }
@@ -155,7 +159,11 @@ exports!(
     fn cuModuleGetFunction(driver: Context, out: Out<Handle>, module: Handle, name: In<c_char>) {
         let (name, owner, module) =
             (name.text()?, driver.modules.owner(module)?, driver.modules.get(module)?);
-        let code = module.code.function(&name).or_else(|_| fail(status::NOT_FOUND))?;
+        let code = match module.code.function(&name) {
+            Ok(code) => code,
+            Err(simulator::Error::NotFound(_)) => return fail(status::NOT_FOUND),
+            Err(error) => violation!(INVALID_PTX, "{error}"),
+        };
         let function = Function {
             registers: module.registers.get(&name).copied().unwrap_or(ASSUMED_REGISTERS),
             max_dynamic_shared: SHARED_BYTES_PER_BLOCK.saturating_sub(code.static_shared_bytes()),
@@ -163,6 +171,27 @@ exports!(
             code,
         };
         out.set(*module.functions.entry(name).or_insert_with(|| driver.functions.add(owner, function)))
+    }
+
+    fn cuModuleGetGlobal_v2(
+        driver: Context,
+        address: Out<u64>,
+        bytes: Out<u64>,
+        module: Handle,
+        name: In<c_char>,
+    ) {
+        let code = driver.modules.get(module)?.code.clone();
+        let variable = code.variable(&driver.memory, &name.text()?).or_else(|_| fail(status::NOT_FOUND))?;
+        if driver.holder(variable.address).is_none() {
+            driver.adopt(
+                variable.address,
+                variable.bytes,
+                Kind::Device(driver.current()?),
+                Origin::Module(module),
+            )?;
+        }
+        address.set_if_wanted(variable.address)?;
+        bytes.set_if_wanted(variable.bytes)
     }
 
     fn cuFuncGetAttribute(driver: Context, out: Out<u32>, attribute: u32, function: Handle) {

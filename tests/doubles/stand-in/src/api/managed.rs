@@ -1,12 +1,12 @@
 //! Advice and prefetching. Neither changes a value, so they are checked and recorded.
 
 use super::{DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT, Location};
-use crate::Received;
-use crate::allocation::{Allocation, Kind};
+use crate::allocation::{Allocation, Kind, Origin};
 use crate::driver::{Driver, Handle};
 use crate::entry::exports;
-use crate::status::{Result, require};
+use crate::status::{self, Result, fail, require};
 use crate::work::{Step, Work};
+use crate::{Pose, Received};
 
 const ANYWHERE: &[u32] = &[DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT];
 
@@ -32,11 +32,16 @@ fn advise(driver: &mut Driver, address: u64, bytes: u64, advice: u32, location: 
     const SET_ACCESSED_BY: u32 = 5;
     driver.record(Received::Advice { advice, location: location.pair(), bytes });
     require!((1..=6).contains(&advice), INVALID_VALUE, "{advice} is no advice");
-    managed(driver, address, bytes)?;
+    let is_pooled = matches!(managed(driver, address, bytes)?.origin, Origin::Pool(_));
     // Even advice that has no use for its location has it checked.
     let device =
         location.check(driver, if advice >= SET_ACCESSED_BY { &[DEVICE, HOST] } else { ANYWHERE })?;
-    require_concurrent(driver, device.filter(|_| matches!(advice, SET_PREFERRED_LOCATION | SET_ACCESSED_BY)))
+    require_concurrent(
+        driver,
+        device.filter(|_| matches!(advice, SET_PREFERRED_LOCATION | SET_ACCESSED_BY)),
+    )?;
+    // cuda.h promises advice only on `cuMemAllocManaged`'s memory, and some drivers refuse it on a pool's.
+    if is_pooled || driver.pose == Pose::NoHints { fail(status::NOT_SUPPORTED) } else { Ok(()) }
 }
 
 fn prefetch(driver: &mut Driver, address: u64, bytes: u64, location: Location, stream: Handle) -> Result {
@@ -45,6 +50,9 @@ fn prefetch(driver: &mut Driver, address: u64, bytes: u64, location: Location, s
     require_concurrent(driver, device)?;
     require_concurrent(driver, Some(driver.streams[&stream].device))?;
     driver.forbid_capture_of(stream)?;
+    if driver.pose == Pose::NoHints {
+        return fail(status::NOT_SUPPORTED);
+    }
     let allocation = managed(driver, address, bytes)?;
     if bytes == allocation.bytes {
         allocation.resident = device;

@@ -25,7 +25,8 @@ pub(super) fn free(driver: &mut Driver, address: u64, frees: fn(Origin) -> bool)
 
 exports!(
     fn cuMemGetInfo_v2(driver: Context, free: Out<u64>, total: Out<u64>) {
-        free.set_if_wanted(driver.free_bytes(driver.current()?, true))?;
+        let most = if driver.pose == crate::Pose::Integrated { 32 << 20 } else { u64::MAX };
+        free.set_if_wanted(driver.free_bytes(driver.current()?, true).min(most))?;
         total.set_if_wanted(MEMORY_BYTES)
     }
 

@@ -133,7 +133,10 @@ fn allocate(driver: &mut Driver, out: Out<u64>, bytes: u64, handle: Handle, stre
         NOT_SUPPORTED,
         "the stand-in has no graph allocations"
     );
-    let Pool { kind, used, reserved, max_size, .. } = *driver.pools.get(handle)?;
+    let Pool { kind, location, used, reserved, max_size, .. } = *driver.pools.get(handle)?;
+    if driver.pose == Pose::Container && kind == Kind::Pinned && location.kind == HOST_NUMA {
+        return fail(status::INVALID_VALUE);
+    }
     let needed = used.checked_add(bytes).and_then(|needed| needed.checked_next_multiple_of(GRANULE));
     let Some(needed) = needed.filter(|&needed| needed <= max_size) else {
         return fail(status::OUT_OF_MEMORY);
@@ -176,6 +179,11 @@ exports!(
             "a managed pool cannot have a maxSize"
         );
         let mut pool = Pool::new(driver, allocation_type, location)?;
+        match driver.pose {
+            Pose::NoAddressSpace => return fail(status::OUT_OF_MEMORY),
+            Pose::NoManagedPools if allocation_type == MANAGED => return fail(status::NOT_SUPPORTED),
+            _ => {}
+        }
         if max_size != 0 {
             pool.max_size = max_size.checked_next_multiple_of(GRANULE).unwrap_or(u64::MAX);
         }

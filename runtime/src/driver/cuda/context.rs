@@ -1,0 +1,60 @@
+//! Holding on to a device's primary context.
+//!
+//! The driver destroys the context at its last release, and takes long to make another. So the process can keep one
+//! retain of its own on each device, which it gives up only when an error has ended the context.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use super::{Api, call};
+use crate::Result;
+use crate::driver::{Handle, twice};
+
+/// The libraries and devices on which the process keeps a retain.
+static KEPT: Mutex<BTreeSet<(usize, i32)>> = Mutex::new(BTreeSet::new());
+
+/// One retain. All that was made in the context must be gone before it is dropped.
+pub struct Retained {
+    api: Api,
+    device: i32,
+    is_kept: AtomicBool,
+    is_spoilt: AtomicBool,
+}
+
+impl Retained {
+    pub fn new(api: Api, device: i32) -> Result<(Handle, Retained)> {
+        let mut context = Handle(0);
+        // SAFETY: it writes one handle.
+        unsafe { call!(api, api.required => cuDevicePrimaryCtxRetain(&mut context, device))? };
+        Ok((context, Retained { api, device, is_kept: false.into(), is_spoilt: false.into() }))
+    }
+
+    /// Leaves this retain to the process, unless that has one already.
+    pub fn keep(&self) {
+        self.is_kept.store(true, Relaxed);
+    }
+
+    /// Notes that an error has ended the context.
+    pub fn spoil(&self) {
+        self.is_spoilt.store(true, Relaxed);
+    }
+}
+
+impl Drop for Retained {
+    fn drop(&mut self) {
+        let (api, device) = (self.api, self.device);
+        let releases = {
+            let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+            if *self.is_spoilt.get_mut() {
+                1 + usize::from(kept.remove(&(api.identity, device)))
+            } else {
+                usize::from(!(*self.is_kept.get_mut() && kept.insert((api.identity, device))))
+            }
+        };
+        for _ in 0..releases {
+            // SAFETY: each balances a retain: this one, or the one that the process kept.
+            let _ = twice(|| unsafe { call!(api, api.required => cuDevicePrimaryCtxRelease_v2(device)) });
+        }
+    }
+}
