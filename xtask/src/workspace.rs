@@ -7,17 +7,13 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use pitchstone_codegen::toolchain::{Compiler, Environment, install};
+use pitchstone_codegen::toolchain::{Compiler, Environment, Toolkit, install};
 use serde_json::Value;
 
-/// Settings of the developer's own that would change what a way tests.
-const STEERING: [&str; 5] = [
-    "PITCHSTONE_COMPILER",
-    "PITCHSTONE_DEVICE",
-    "PITCHSTONE_DRIVER",
-    "PITCHSTONE_MEMORY",
-    "PITCHSTONE_STAND_IN",
-];
+/// Whether a variable of the developer's own could change what a step tests. A seed only repeats a run.
+fn steers(variable: &str) -> bool {
+    variable.starts_with("PITCHSTONE_") && variable != "PITCHSTONE_SEED"
+}
 
 /// A compiler and a device to run kernels with.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +60,7 @@ impl Workspace {
         let mut workspace = Workspace::new()?;
         let complete = workspace.compiler("nvcc").is_ok_and(|nvcc| nvcc.cuobjdump().is_some());
         if !complete || workspace.compiler("nvrtc").is_err() {
-            let toolkit = install(&Environment::current(), |line| eprintln!("{line}"))?;
+            let toolkit = install(&Environment::current(), Toolkit::Cuda13, |line| eprintln!("{line}"))?;
             workspace.variables.push(("CUDA_HOME", toolkit));
         }
         eprintln!("Using {} and {}", workspace.compiler("nvcc")?, workspace.compiler("nvrtc")?);
@@ -84,12 +80,10 @@ impl Workspace {
     /// `program`, in the checkout, where no test may be left out.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        for variable in STEERING {
-            command.env_remove(variable);
-        }
         // `cargo run` describes xtask in these. Build scripts that watch them would make cargo rebuild.
         let about_xtask = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(about_xtask)) {
+        let is_unwanted = |name: &str| about_xtask(name) || steers(name);
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_unwanted)) {
             command.env_remove(name);
         }
         command.current_dir(&self.root).envs(self.variables.iter().cloned()).env("PITCHSTONE_TEST_ALL", "1");
@@ -220,4 +214,25 @@ pub fn run_steps(steps: &[Step], chosen: &[&str]) -> Result<()> {
     eprintln!("{summary}");
     ensure!(failures == 0, "{failures} of the steps failed");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The test runs again in a process that has the settings, and lists what a step of that one would get.
+    #[test]
+    fn no_setting_of_the_shell_reaches_a_step() -> Result<()> {
+        const SET: [&str; 4] =
+            ["PITCHSTONE_PASSES", "PITCHSTONE_SANITIZER", "PITCHSTONE_FUZZ", "PITCHSTONE_NEW"];
+        if std::env::var_os(SET[3]).is_some() {
+            let (root, target, variables, tests, passed) = Default::default();
+            let workspace = Workspace { root, target, variables, tests, passed };
+            return run(workspace.command("env").current_dir("/"));
+        }
+        let mut again = Command::new(std::env::current_exe()?);
+        let seen = output(again.arg("no_setting_of_the_shell").envs(SET.map(|name| (name, "off"))))?;
+        assert!(seen.contains("PITCHSTONE_TEST_ALL=1") && !SET.iter().any(|name| seen.contains(name)));
+        Ok(())
+    }
 }
