@@ -6,24 +6,27 @@ usage() {
     cat <<'END'
 Usage: run.sh RESULTS_FOLDER [STEP...] [OPTION...]
 
-Runs the steps on plain device memory, and writes RESULTS_FOLDER/results.tar.gz.
+Runs the steps on plain device memory. Their logs and figures go to RESULTS_FOLDER as they come, and to
+RESULTS_FOLDER/results.tar.gz after each step. A test or a job that does not pass is run again in a process of its own.
 
 Steps (with none, the first three run):
   info        the GPU, the driver and the compiler
-  bench       the benchmark against CUB, cuBLAS, a copy and plain CUDA C
+  bench       the benchmark against CUB, cuBLAS, cudarc, a copy and plain CUDA C
   tests       the test suite, less the tests that need managed memory
   tune        the sweep of the algorithms' tilings
   compare     only the tests that compare the simulator's results with the GPU's
   memcheck    the suite under compute-sanitizer's memcheck
   racecheck   the suite under compute-sanitizer's racecheck
+  managed     the host's costs, saxpy and the sum on the managed pool; the only step that uses managed memory
 
 Options:
-  --filter TEXT    only the tests whose names hold TEXT; may be repeated
-  --skip TEXT      not the tests whose names hold TEXT; may be repeated
-  --log2 N,...     the algorithms' sizes, of 2^N elements, for bench (16,20,24,28); tune takes the last
-  --only JOB,...   only these jobs of bench and tune, such as sum,basic/product, or the groups algorithms, basic, varied and assorted
-  --without-cub    leave CUB and cuBLAS out of bench
-  --limit SECONDS  stop a step that takes longer (450)
+  --filter TEXT       only the tests whose names hold TEXT; may be repeated
+  --skip TEXT         not the tests whose names hold TEXT; may be repeated
+  --log2 N,...        the algorithms' sizes, of 2^N elements, for bench (16,20,24,28) and managed (16,24); tune takes the last
+  --only JOB,...      only these jobs, such as sum,basic/product, or the groups algorithms, host, basic, varied and assorted
+  --without-cub       leave CUB and cuBLAS out of bench
+  --deadline SECONDS  end the whole run by then (570)
+  --limit SECONDS     stop a step's process that takes longer (450)
 
 CUDA_HOME names the toolkit, and COMPUTE_SANITIZER that tool, if they are not on PATH.
 END
@@ -34,20 +37,24 @@ refuse() {
     exit 2
 }
 
-case ${1:-} in
-    -h | --help) usage; exit ;;
-    "" | -* | info | tests | bench | tune | compare | memcheck | racecheck) refuse "name the folder for the results first" ;;
-esac
+all_steps=(info bench tests tune compare memcheck racecheck managed)
+is_step() {
+    [[ " ${all_steps[*]} " == *" $1 "* ]]
+}
+
+[[ ${1:-} != -h && ${1:-} != --help ]] || { usage; exit; }
+# A folder may be called `managed`, as it could be before there was such a step.
+[[ -n ${1:-} && $1 != -* ]] && { [[ $1 == managed ]] || ! is_step "$1"; } || refuse "name the folder for the results first"
 out=$1
 shift
-steps=() selection=(--skip managed) measure=() limit=450
+steps=() selection=(--skip managed) measure=() limit=450 deadline=570
 while (($#)); do
+    is_step "$1" && { steps+=("$1"); shift; continue; }
     case $1 in
-        info | tests | bench | tune | compare | memcheck | racecheck) steps+=("$1"); shift; continue ;;
         --without-cub) measure+=("$1"); shift; continue ;;
         --filter | --skip | --only) [[ -n ${2:-} ]] || refuse "$1 needs a text" ;;
         --log2) [[ ${2:-} =~ ^[0-9]+(,[0-9]+)*$ ]] || refuse "$1 needs numbers" ;;
-        --limit) [[ ${2:-} =~ ^[1-9][0-9]*$ ]] || refuse "$1 needs a number" ;;
+        --limit | --deadline) [[ ${2:-} =~ ^[1-9][0-9]*$ ]] || refuse "$1 needs a number" ;;
         *) refuse "there is no step or option '$1'" ;;
     esac
     case $1 in
@@ -55,17 +62,16 @@ while (($#)); do
         --skip) selection+=(--skip "$2") ;;
         --log2 | --only) measure+=("$1" "$2") ;;
         --limit) limit=$2 ;;
+        --deadline) deadline=$2 deadline_given=1 ;;
     esac
     shift 2
 done
 ((${#steps[@]})) || steps=(info bench tests)
+# Whoever allows a step longer than the default deadline means the run to take that long.
+[[ -n ${deadline_given:-} ]] || ((limit <= 450)) || deadline=$((limit * ${#steps[@]} + 120))
 
 kit=$(cd "$(dirname "$0")" && pwd) || exit
-mkdir -p "$out" || exit
-scratch=$(mktemp -d) || exit
-trap 'rm -rf "$scratch"' EXIT
-results=$scratch/results
-mkdir "$results"
+mkdir -p "$out" && out=$(cd "$out" && pwd) || exit
 # A copy may have lost its permissions on the way.
 chmod +x "$kit/suite" "$kit/bench" 2>/dev/null
 
@@ -75,8 +81,17 @@ export PITCHSTONE_MEMORY=device
 PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin
 sanitizer=${COMPUTE_SANITIZER:-compute-sanitizer}
 
+# The seconds for a test or a job that is run again alone, so that one which hangs leaves time for the others.
+ALONE=60
+
+# Runs a command for at most $1 seconds, and not past the deadline. It gives 124 if it stops the command.
 bounded() {
-    timeout --kill-after=10 "$limit" "$@"
+    local most=$((deadline - SECONDS < $1 ? deadline - SECONDS : $1)) start=$SECONDS status
+    ((most > 0)) || return 124
+    timeout --kill-after=5 "$most" "${@:2}"
+    status=$?
+    ((status == 137 && SECONDS - start >= most)) && return 124
+    return $status
 }
 
 info() {
@@ -88,47 +103,109 @@ info() {
     for tool in nvidia-smi nvcc "$sanitizer"; do
         command -v "$tool" >/dev/null || echo "There is no $tool on PATH."
     done
-    command -v nvidia-smi >/dev/null && bounded nvidia-smi
-    ! command -v nvcc >/dev/null || bounded nvcc --version
+    command -v nvidia-smi >/dev/null && bounded "$ALONE" nvidia-smi
+    ! command -v nvcc >/dev/null || bounded "$ALONE" nvcc --version
 }
 
-# Runs the suite under the command given, if any.
+# Runs a command and adds its output to the step's log.
+logged() {
+    "$@" 2>&1 | tee -a "$out/$step.log"
+}
+
+# One fault on a GPU ends the context, and so fails all that follows it in its process. So each of the `names` that the log
+# does not show as passed is given to `$1` again. That tells the culprits from the bystanders.
+again_alone() {
+    local name passed=0 culprits=() untried=0 doubtful
+    mapfile -t doubtful < <(grep -vxFf <(sed -nE 's/^(test|job) ([^ ]+)( - should panic)? \.\.\. (ok|ignored.*)$/\2/p' "$out/$step.log") <<<"$names")
+    for name in "${doubtful[@]}"; do
+        ((SECONDS < deadline)) || { ((++untried)); continue; }
+        logged echo "-- $name, alone"
+        if logged "$1" "$name"; then ((++passed)); else culprits+=("$name"); fi
+    done
+    ((${#doubtful[@]})) && detail="; alone, $passed passed and ${#culprits[@]} failed${culprits:+ (${culprits[*]})}"
+    ((untried == 0)) || detail+=", with no time for $untried"
+}
+
+# Runs the suite under the command in `wrapper`, if any.
 suite() {
-    "$kit/suite" --list "${selection[@]}" | grep ': test$' >/dev/null || { echo "No test is selected."; return 1; }
-    bounded "$@" "$kit/suite" "${selection[@]}"
+    local status names
+    names=$("$kit/suite" --list "$@" | sed -n 's/: test$//p')
+    [[ -n $names ]] || { logged echo "No test is selected."; return 1; }
+    logged bounded "$limit" "${wrapper[@]}" "$kit/suite" "$@"
+    status=$?
+    ((status == 0)) || ! grep -q '^running ' "$out/$step.log" || again_alone one_test
+    return $status
+}
+
+one_test() {
+    bounded "$ALONE" "${wrapper[@]}" "$kit/suite" --exact "$1"
 }
 
 sanitize() {
-    command -v "$sanitizer" >/dev/null || { echo "There is no $sanitizer."; return 77; }
+    command -v "$sanitizer" >/dev/null || { logged echo "There is no $sanitizer."; return 77; }
     # Tests make driver calls fail on purpose, and nvcc needs no watching.
-    suite "$sanitizer" --tool "$1" --error-exitcode 9 --report-api-errors no --target-processes application-only
+    local wrapper=("$sanitizer" --tool "$1" --error-exitcode 9 --report-api-errors no --target-processes application-only)
+    suite "${selection[@]}"
 }
 
-failed=0
+bench() {
+    local status names options=("$@")
+    names=$("$kit/bench" "$@" --list 2>/dev/null)
+    logged bounded "$limit" "$kit/bench" "$@" --json "$out/$step.json"
+    status=$?
+    # With no figures the benchmark could not start, and no job would fare better alone.
+    ((status == 0)) || [[ ! -f $out/$step.json ]] || again_alone one_job
+    return $status
+}
+
+one_job() {
+    bounded "$ALONE" "$kit/bench" "${options[@]}" --only "$1" --json "$out/$step.alone.${1//\//.}.json"
+}
+
+# The names of the files that these steps have written.
+files_of() {
+    local step
+    for step; do
+        (cd "$out" && compgen -G "$step.log"; compgen -G "$step.json"; compgen -G "$step.alone.*.json")
+    done | sort -u
+}
+
+archive() {
+    { echo summary.txt; files_of "${steps[@]}"; } |
+        tar -czf "$out/results.tar.gz.unfinished" -C "$out" --transform 's,^,results/,' -T - &&
+        mv "$out/results.tar.gz.unfinished" "$out/results.tar.gz"
+}
+
+files_of "${steps[@]}" | (cd "$out" && xargs rm -f)
+failed=0 summary="" wrapper=()
 for step in "${steps[@]}"; do
     echo "== $step"
-    start=$SECONDS
-    case $step in
-        info) info ;;
-        tests) suite ;;
-        bench) bounded "$kit/bench" "${measure[@]}" --json "$out/bench.json" ;;
-        tune) bounded "$kit/bench" "${measure[@]}" --sweep --json "$out/tune.json" ;;
-        compare) (selection=(--skip managed agreement::) && suite) ;;
-        *) sanitize "$step" ;;
-    esac 2>&1 | tee "$results/$step.log"
-    case ${PIPESTATUS[0]} in
+    start=$SECONDS detail=""
+    # This stays if the host ends the run.
+    printf '%s%-10s         FAILED: cut off\n' "$summary" "$step" >"$out/summary.txt"
+    : >>"$out/$step.log"
+    if ((SECONDS >= deadline)); then
+        (exit 124)
+    else
+        case $step in
+            info) logged info ;;
+            tests) suite "${selection[@]}" ;;
+            compare) suite --skip managed agreement:: ;;
+            bench) bench "${measure[@]}" ;;
+            tune) bench "${measure[@]}" --sweep ;;
+            managed) PITCHSTONE_MEMORY=managed bench --only host,saxpy,sum --log2 16,24 --without-cub "${measure[@]}" ;;
+            *) sanitize "$step" ;;
+        esac
+    fi
+    case $? in
         0) verdict=ok ;;
         77) verdict="not run" ;;
-        124) verdict="FAILED: stopped after $limit s" failed=1 ;;
+        124) verdict="FAILED: stopped, by the limit of $limit s or the deadline of $deadline s" failed=1 ;;
         *) verdict=FAILED failed=1 ;;
     esac
-    # The figures are written beside the archive, where they outlast a run that is killed.
-    [[ ! -f $out/$step.json ]] || mv "$out/$step.json" "$results"
-    printf '%-10s %4d s  %s\n' "$step" $((SECONDS - start)) "$verdict" >>"$results/summary.txt"
-    # After every step, so that a run which is cut short keeps what it has.
-    tar -czf "$scratch/archive" -C "$scratch" results && mv "$scratch/archive" "$out/results.tar.gz" || failed=1
+    summary+=$(printf '%-10s %4d s  %s' "$step" $((SECONDS - start)) "$verdict$detail")$'\n'
+    printf %s "$summary" >"$out/summary.txt"
+    archive || failed=1
 done
-echo
-cat "$results/summary.txt"
-echo "The results are in $out/results.tar.gz"
+printf '\n%sThe results are in %s\n' "$summary" "$out/results.tar.gz"
 exit $failed

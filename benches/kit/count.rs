@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use pitchstone::__private::kept_kernels;
 use pitchstone::prelude::*;
-use pitchstone_cudart_stand_in::Cub;
+use pitchstone_cudart_stand_in::{Algorithm, Cub};
 use pitchstone_simulator::{Counters, LaunchOptions};
 
-use crate::jobs::{Job, Rival};
-use crate::report::{Figure, OURS};
+use crate::jobs::Job;
+use crate::report::Figure;
 
 /// What one call did. `kernels` gives the registers and the spilt bytes of each.
 fn figures<T: Element, U: Element>(
@@ -40,16 +40,7 @@ fn figures<T: Element, U: Element>(
     all
 }
 
-/// Ours, and then each rival that needs no GPU.
-pub fn all<T: Element + Pod, U: Element + Pod>(
-    job: &Job<T, U>,
-    cub: &Cub,
-) -> Result<Vec<(&'static str, Vec<Figure>)>> {
-    let rivals = job.rivals.iter().filter_map(|&each| rival(job, each, cub).transpose());
-    [ours(job)].into_iter().chain(rivals).collect()
-}
-
-fn ours<T: Element, U: Element>(job: &Job<T, U>) -> Result<(&'static str, Vec<Figure>)> {
+pub fn ours<T: Element, U: Element>(job: &Job<T, U>) -> Result<Vec<Figure>> {
     // A device of its own, which has loaded only this job's kernels.
     let cuda = Cuda::simulator()?;
     let mut vectors = job.upload(&cuda)?;
@@ -60,20 +51,18 @@ fn ours<T: Element, U: Element>(job: &Job<T, U>) -> Result<(&'static str, Vec<Fi
     ensure!(job.wrote_right(&vectors)?, "our result is wrong");
     let kernels = kept_kernels(&cuda).into_iter().filter_map(|(_, resources)| resources);
     let kernels: Vec<_> = kernels.map(|used| (used.registers, used.spill_bytes)).collect();
-    Ok((OURS, figures(job, profile.launches() + profile.memsets(), profile.__counters(), &kernels)))
+    Ok(figures(job, profile.launches() + profile.memsets(), profile.__counters(), &kernels))
 }
 
-/// `None` for a rival that needs a GPU.
-fn rival<T: Element + Pod, U: Element + Pod>(
+pub fn rival<T: Element + Pod, U: Element + Pod>(
     job: &Job<T, U>,
-    rival: Rival,
+    algorithm: Algorithm,
     cub: &Cub,
-) -> Result<Option<(&'static str, Vec<Figure>)>> {
-    let Rival::Cuda(algorithm) = rival else { return Ok(None) };
+) -> Result<Vec<Figure>> {
     let options = LaunchOptions { count: true, sanitize: false, ..LaunchOptions::default() };
     let run = cub.run(algorithm, cast_slice(&job.inputs.concat()), 0, &options)?;
     let result: Vec<U> = pod_collect_to_vec(&run.output);
-    ensure!(result.len() == job.result_len && (job.is_right)(&result), "{}'s result is wrong", rival.name());
+    ensure!(result.len() == job.result_len && (job.is_right)(&result), "its result is wrong");
     let kernels: Vec<_> = run.launches.iter().map(|launch| (launch.registers, launch.spill_bytes)).collect();
-    Ok(Some((rival.name(), figures(job, run.launches.len() as u64 + run.memsets, run.total(), &kernels))))
+    Ok(figures(job, run.launches.len() as u64 + run.memsets, run.total(), &kernels))
 }

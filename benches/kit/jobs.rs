@@ -5,8 +5,20 @@ use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 use pitchstone_cudart_stand_in::Algorithm;
 
-pub const NAMES: [&str; 10] =
-    ["saxpy", "sum", "scan", "filter", "histogram", "sort", "transpose", "matmul", "softmax", "map-scan-map"];
+pub const NAMES: [&str; 12] = [
+    "saxpy",
+    "sum",
+    "scan",
+    "scan-f32",
+    "scan-f64",
+    "filter",
+    "histogram",
+    "sort",
+    "transpose",
+    "matmul",
+    "softmax",
+    "map-scan-map",
+];
 
 /// The length of a row of the softmax.
 pub const ROW: usize = 1024;
@@ -124,6 +136,16 @@ pub fn scan_job(len: usize) -> Job<u32, u32> {
     let xs = random_vec::<u32>(len);
     let expected = running(xs.iter().copied()).collect();
     Job::exact(xs, expected, Some(Algorithm::Scan), |v| inclusive_sum_into(&v.inputs[0], &mut v.out))
+}
+
+/// Zeros and ones, with so few ones that every sum is exact, in whatever order it is added.
+pub fn float_scan_job<T: Num + From<f32> + PartialEq>(len: usize, rival: Algorithm) -> Job<T, T> {
+    let rarity = (len >> 22).max(2) as u32;
+    let bits: Vec<u32> = random_vec::<u32>(len).into_iter().map(|x| u32::from(x % rarity == 0)).collect();
+    let float = |count: u32| T::from(count as f32);
+    let (xs, expected) =
+        (bits.iter().copied().map(float).collect(), running(bits.into_iter()).map(float).collect());
+    Job::exact(xs, expected, Some(rival), |v| inclusive_sum_into(&v.inputs[0], &mut v.out))
 }
 
 pub fn filter_job(len: usize) -> Job<u32, u32> {

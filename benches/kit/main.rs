@@ -1,5 +1,5 @@
-//! The benchmark: our algorithms beside CUB's, and everyday kernels beside plain CUDA C, on the same random data in one
-//! run, with every result checked.
+//! The benchmark: our algorithms beside CUB's, everyday kernels beside plain CUDA C, and the host's costs, on the same
+//! random data in one run, with every result checked.
 //!
 //! A GPU times them. The simulator counts their work.
 
@@ -10,24 +10,28 @@ mod algorithms;
 mod count;
 mod cublas;
 mod everyday;
+mod host;
 mod jobs;
 mod options;
 mod report;
+mod rivals;
 mod sweep;
 mod time;
 mod twins;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use bytemuck::Pod;
+use host::Host;
 use jobs::{Job, Rival};
 use options::Options;
 use pitchstone::prelude::*;
 use pitchstone_cudart_stand_in::{Algorithm, Cub};
-use report::{Report, Row};
+use report::{OURS, Report};
+use rivals::Rivals;
 use sweep::Sweep;
-use time::Gpu;
+use time::Heat;
 use twins::Races;
 
 /// The largest products, which take about as long as the other jobs do.
@@ -35,59 +39,92 @@ const MOST_SIDE_ON_A_GPU: usize = 4096;
 const MOST_SIDE_SIMULATED: usize = 512;
 
 enum Arena {
-    Simulator(Cub),
-    Gpu(Gpu),
+    /// With the rivals, or why there are none.
+    Simulator(Result<Cub>),
+    Gpu(Rivals),
 }
 
 struct Bench<'a> {
+    cuda: &'a Cuda,
     arena: Arena,
+    is_gpu: bool,
     with_cub: bool,
-    report: &'a mut Report,
 }
 
 impl Bench<'_> {
     fn contest<T: Element + Pod, U: Element + Pod>(
-        &mut self,
+        &self,
         name: &'static str,
         mut job: Job<T, U>,
+        report: &mut Report,
     ) -> Result<()> {
         job.rivals.retain(|&rival| self.with_cub || rival == Rival::Cuda(Algorithm::Float4));
-        let (results, no_cublas) = match &self.arena {
-            Arena::Simulator(cub) => (count::all(&job, cub)?, Some("it needs a GPU".to_owned())),
-            Arena::Gpu(gpu) => (gpu.race(&job)?, gpu.cublas.as_ref().err().map(|why| format!("{why:#}"))),
+        let no_cublas = match &self.arena {
+            Arena::Simulator(_) => Some("it needs a GPU".to_owned()),
+            Arena::Gpu(rivals) => rivals.cublas.as_ref().err().map(|why| format!("{why:#}")),
         };
         if let (Some(why), [Rival::Cublas(_)]) = (no_cublas, &job.rivals[..]) {
-            self.report.note(format!("cuBLAS did not run: {why}."));
+            report.note(format!("cuBLAS did not run: {why}."));
+            job.rivals.clear();
         }
-        let len = job.inputs[0].len();
-        let row =
-            |(contender, figures): (&str, _)| Row { job: name, len, contender: contender.into(), figures };
-        self.report.rows.extend(results.into_iter().map(row));
+        let (cub, len) = match &self.arena {
+            Arena::Gpu(rivals) => return Heat::new(self.cuda, rivals, &job, self.is_gpu).run(name, report),
+            Arena::Simulator(cub) => (cub, job.inputs[0].len()),
+        };
+        report.add(name, len, OURS, count::ours(&job)?)?;
+        for &rival in &job.rivals {
+            let Rival::Cuda(algorithm) = rival else { continue };
+            match cub
+                .as_ref()
+                .map_err(|why| anyhow!("{why:#}"))
+                .and_then(|cub| count::rival(&job, algorithm, cub))
+            {
+                Ok(figures) => report.add(name, len, rival.name(), figures)?,
+                Err(why) => report.fail(format!("{name} of {len}: {}: {why:#}", rival.name())),
+            }
+        }
         Ok(())
     }
 
-    fn job(&mut self, name: &'static str, len: usize, side: usize) -> Result<()> {
+    fn job(&self, name: &'static str, len: usize, side: usize, report: &mut Report) -> Result<()> {
         match name {
-            "saxpy" => self.contest(name, jobs::saxpy_job(len)),
-            "sum" => self.contest(name, jobs::sum_job(len)),
-            "scan" => self.contest(name, jobs::scan_job(len)),
-            "filter" => self.contest(name, jobs::filter_job(len)),
-            "histogram" => self.contest(name, jobs::histogram_job(len)),
-            "sort" => self.contest(name, jobs::sort_job(len)),
-            "transpose" => self.contest(name, jobs::transpose_job(len)),
-            "softmax" => self.contest(name, jobs::softmax_job(len)),
-            "map-scan-map" => self.contest(name, jobs::map_scan_map_job(len)),
-            "matmul" if self.report.rows.iter().any(|row| (row.job, row.len) == (name, side * side)) => {
-                Ok(())
-            }
-            "matmul" => self.contest(name, jobs::matmul_job(side)),
+            "saxpy" => self.contest(name, jobs::saxpy_job(len), report),
+            "sum" => self.contest(name, jobs::sum_job(len), report),
+            "scan" => self.contest(name, jobs::scan_job(len), report),
+            "scan-f32" => self.contest(name, jobs::float_scan_job::<f32>(len, Algorithm::ScanF32), report),
+            "scan-f64" => self.contest(name, jobs::float_scan_job::<f64>(len, Algorithm::ScanF64), report),
+            "filter" => self.contest(name, jobs::filter_job(len), report),
+            "histogram" => self.contest(name, jobs::histogram_job(len), report),
+            "sort" => self.contest(name, jobs::sort_job(len), report),
+            "transpose" => self.contest(name, jobs::transpose_job(len), report),
+            "softmax" => self.contest(name, jobs::softmax_job(len), report),
+            "map-scan-map" => self.contest(name, jobs::map_scan_map_job(len), report),
+            "matmul" if report.rows.iter().any(|row| (row.job, row.len) == (name, side * side)) => Ok(()),
+            "matmul" => self.contest(name, jobs::matmul_job(side), report),
             other => unreachable!("the options admit no job {other}"),
         }
     }
 }
 
-/// Adds to `report` as it goes, and calls `save` after each job, so that a run which is cut short keeps what it has.
-fn measure(options: &Options, report: &mut Report, save: impl Fn(&Report) -> Result<()>) -> Result<()> {
+/// Runs one job, and prints its verdict as a test's is printed, for the kit's script to read. It is an error only if
+/// nothing more can run in this process.
+fn attempt(
+    cuda: &Cuda,
+    name: &str,
+    report: &mut Report,
+    job: impl FnOnce(&mut Report) -> Result<()>,
+) -> Result<()> {
+    let before = report.failures.len();
+    if let Err(why) = job(report) {
+        report.fail(format!("{name}: {why:#}"));
+    }
+    eprintln!("job {name} ... {}", if report.failures.len() == before { "ok" } else { "FAILED" });
+    report.save()?;
+    // The first wait may only return a kernel's panic. An error that lasts has ended the context.
+    Ok(cuda.sync().or_else(|_| cuda.sync())?)
+}
+
+fn measure(options: &Options, report: &mut Report) -> Result<()> {
     let cuda = Cuda::new()?;
     // The stand-in driver's device says so in its name.
     let is_gpu = !cuda.properties().name.to_lowercase().contains("simulator");
@@ -109,55 +146,53 @@ fn measure(options: &Options, report: &mut Report, save: impl Fn(&Report) -> Res
         report.note("The first row of each job is its default.");
         let len = 1 << sizes[sizes.len() - 1];
         return options.jobs.iter().try_for_each(|&job| {
-            match (Sweep { cuda: &cuda, job, len, side: side(len), is_gpu, seen: Default::default() }).run() {
-                Ok(rows) => report.rows.extend(rows),
-                Err(why) => report.fail(format!("{job}: {why:#}")),
-            }
-            save(report)
+            let sweep = Sweep { cuda: &cuda, job, len, side: side(len), is_gpu, seen: Default::default() };
+            attempt(&cuda, job, report, |report| sweep.run().map(|rows| report.rows.extend(rows)))
         });
+    }
+    // These come first, since they are quick and need no rival to be compiled.
+    for &job in &options.host {
+        attempt(&cuda, job, report, |report| Host { cuda: &cuda, job, is_gpu, report }.run())?;
     }
     if !options.jobs.is_empty() {
         let with_cub = options.with_cub;
         let arena = match cuda.is_simulator() {
-            true => Arena::Simulator(Cub::load_with(with_cub)?),
-            false => Arena::Gpu(Gpu::new(&cuda, is_gpu, with_cub)?),
+            true => Arena::Simulator(Cub::load_with(with_cub)),
+            false => Arena::Gpu(Rivals::new(&cuda, is_gpu, with_cub)?),
         };
-        let mut bench = Bench { arena, with_cub, report };
+        let bench = Bench { cuda: &cuda, arena, is_gpu, with_cub };
         for &job in &options.jobs {
-            for &log2 in sizes {
-                eprintln!("{job}, 2^{log2}");
-                if let Err(why) = bench.job(job, 1 << log2, side(1 << log2)) {
-                    bench.report.fail(format!("{job} of 2^{log2}: {why:#}"));
+            attempt(&cuda, job, report, |report| {
+                for &log2 in sizes {
+                    eprintln!("{job}, 2^{log2}");
+                    if let Err(why) = bench.job(job, 1 << log2, side(1 << log2), report) {
+                        report.fail(format!("{job} of 2^{log2}: {why:#}"));
+                        cuda.sync().or_else(|_| cuda.sync())?;
+                    }
                 }
-                save(bench.report)?;
-            }
+                Ok(())
+            })?;
         }
-        if let Arena::Gpu(gpu) = bench.arena {
-            gpu.close()?;
+        if let Arena::Gpu(rivals) = bench.arena {
+            rivals.close()?;
         }
     }
     if !options.everyday.is_empty() {
-        let races = Races::new(&cuda, is_gpu)?;
+        let races = Races::new(&cuda, is_gpu, report)?;
         for kernel in &options.everyday {
-            eprintln!("{}", kernel.name);
-            if let Err(why) = races.run(kernel, report) {
-                report.fail(format!("{}: {why:#}", kernel.name));
-            }
-            save(report)?;
+            attempt(&cuda, kernel.name, report, |report| races.run(kernel, report))?;
         }
     }
     Ok(())
 }
 
 fn run(options: Options) -> Result<()> {
-    let save = |report: &Report| match &options.json {
-        Some(path) => {
-            std::fs::write(path, report.json()).with_context(|| format!("cannot write {}", path.display()))
-        }
-        None => Ok(()),
-    };
-    let mut report = Report::default();
-    let outcome = measure(&options, &mut report, save);
+    if options.list {
+        options.names().for_each(|name| println!("{name}"));
+        return Ok(());
+    }
+    let mut report = Report { path: options.json.clone(), ..Report::default() };
+    let outcome = measure(&options, &mut report);
     if !report.rows.is_empty() {
         print!("{report}");
     }

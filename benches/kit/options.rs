@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::everyday::{ALL, Everyday};
+use crate::host;
 use crate::jobs::{NAMES, ROW};
 
 /// From one row of the softmax, to what CUB counts in an `int`.
@@ -15,16 +16,20 @@ const LOG2: RangeInclusive<u32> = ROW.ilog2()..=30;
 pub fn usage() -> String {
     format!(
         "Options:
-  --only JOB,...   some of the jobs below, or of their groups: algorithms, basic, varied, assorted
+  --only JOB,...   some of the jobs below, or of their groups: algorithms, host, basic, varied, assorted
   --log2 N,...     the algorithms' sizes, of 2^N elements; on a GPU 16,20,24,28 and on the simulator 22
   --without-cub    leave out CUB and cuBLAS; CUB takes half a minute to compile
   --sweep          try other tilings of our algorithms instead, at the last size
-  --json FILE      also write the figures there
+  --json FILE      also write the figures there, after each contender
+  --list           only name the jobs that are chosen
 
 Algorithms: {}
 
+The host's costs: {}
+
 Everyday kernels, each beside plain CUDA C at a size of its own: {}",
         NAMES.join(", "),
+        host::NAMES.join(", "),
         ALL.iter().map(|kernel| kernel.name).collect::<Vec<_>>().join(", ")
     )
 }
@@ -33,11 +38,13 @@ Everyday kernels, each beside plain CUDA C at a size of its own: {}",
 pub struct Options {
     /// The algorithms.
     pub jobs: Vec<&'static str>,
+    pub host: Vec<&'static str>,
     pub everyday: Vec<&'static Everyday>,
     /// Empty for the device's own sizes.
     pub log2: Vec<u32>,
     pub with_cub: bool,
     pub sweep: bool,
+    pub list: bool,
     pub json: Option<PathBuf>,
 }
 
@@ -45,6 +52,7 @@ impl Options {
     pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Options> {
         let mut options = Options {
             jobs: NAMES.into(),
+            host: host::NAMES.into(),
             everyday: ALL.iter().collect(),
             with_cub: true,
             ..Options::default()
@@ -60,22 +68,32 @@ impl Options {
                 "--json" => options.json = Some(value()?.into()),
                 "--without-cub" => options.with_cub = false,
                 "--sweep" => options.sweep = true,
+                "--list" => options.list = true,
                 // Cargo passes this.
                 "--bench" => {}
                 _ => bail!("there is no option {flag}"),
             }
         }
+        if options.sweep {
+            (options.host, options.everyday) = Default::default();
+        }
         Ok(options)
+    }
+
+    /// The jobs that are chosen.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.jobs.iter().chain(&self.host).copied().chain(self.everyday.iter().map(|kernel| kernel.name))
     }
 
     /// Keeps only the jobs and groups in a list.
     fn choose(&mut self, list: &str) -> Result<()> {
-        (self.jobs, self.everyday) = Default::default();
+        (self.jobs, self.host, self.everyday) = Default::default();
         for name in list.split(',') {
-            let before = self.jobs.len() + self.everyday.len();
+            let before = self.names().count();
             self.jobs.extend(NAMES.into_iter().filter(|&job| [job, "algorithms"].contains(&name)));
+            self.host.extend(host::NAMES.into_iter().filter(|&job| [job, "host"].contains(&name)));
             self.everyday.extend(ALL.iter().filter(|kernel| [kernel.name, kernel.set()].contains(&name)));
-            ensure!(self.jobs.len() + self.everyday.len() > before, "there is no job {name:?}");
+            ensure!(self.names().count() > before, "there is no job {name:?}");
         }
         Ok(())
     }

@@ -1,14 +1,19 @@
 //! Figures, as a table and as JSON.
 
 use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
 
+use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-/// One contender's figures for one job. Its result has been checked.
+/// One contender's figures for one job.
 pub struct Row {
     pub job: &'static str,
     pub len: usize,
     pub contender: String,
+    /// Whether its result was found right. A wrong one has no row, so otherwise there was nothing to compare it with.
+    pub is_checked: bool,
     pub figures: Vec<Figure>,
 }
 
@@ -29,6 +34,14 @@ impl Figure {
         Figure { key, head, value, decimals, compared: false }
     }
 
+    pub fn microseconds(time: Duration) -> Figure {
+        Figure::new("microseconds", "microseconds", time.as_secs_f64() * 1e6, 2).compared()
+    }
+
+    pub fn bandwidth(bytes: usize, time: Duration) -> Figure {
+        Figure::new("gigabytes_per_second", "GB/s", bytes as f64 / time.as_secs_f64() / 1e9, 1).compared()
+    }
+
     pub fn compared(self) -> Figure {
         Figure { compared: true, ..self }
     }
@@ -43,8 +56,10 @@ pub struct Report {
     pub setting: Vec<(&'static str, String)>,
     pub rows: Vec<Row>,
     pub notes: Vec<String>,
-    /// The jobs that have no rows, and why. One does not stop the others, since time on a GPU is scarce.
+    /// The contenders that have no rows, and why. One does not stop the others, since time on a GPU is scarce.
     pub failures: Vec<String>,
+    /// Where [`Report::save`] writes.
+    pub path: Option<PathBuf>,
 }
 
 impl Report {
@@ -68,9 +83,38 @@ impl Report {
         self.failures.push(why);
     }
 
-    pub fn json(&self) -> String {
+    /// Gives a contender its row, in place of an earlier one, and saves, so that a run which is cut short keeps it.
+    pub fn add(
+        &mut self,
+        job: &'static str,
+        len: usize,
+        contender: &str,
+        figures: Vec<Figure>,
+    ) -> Result<()> {
+        self.add_row(Row { job, len, contender: contender.into(), is_checked: true, figures })
+    }
+
+    pub fn add_row(&mut self, row: Row) -> Result<()> {
+        self.rows.retain(|old| (old.job, old.len, &old.contender) != (row.job, row.len, &row.contender));
+        self.rows.push(row);
+        self.save()
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
+        // By a rename, since the run may be stopped at any moment.
+        let unfinished = path.with_added_extension("unfinished");
+        let written = match path.symlink_metadata() {
+            Ok(existing) if !existing.is_file() => std::fs::write(path, self.json()),
+            _ => std::fs::write(&unfinished, self.json()).and_then(|()| std::fs::rename(&unfinished, path)),
+        };
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn json(&self) -> String {
         let row = |row: &Row| {
             let mut all = json!({ "job": row.job, "elements": row.len, "contender": row.contender });
+            all["checked"] = row.is_checked.into();
             for figure in &row.figures {
                 all[figure.key] = figure.value.into();
                 if let Some(ratio) = self.ratio(row, figure) {
@@ -110,7 +154,12 @@ impl fmt::Display for Report {
             } else {
                 row.len.to_string()
             };
-            let start = [row.job.into(), size, row.contender.clone(), "right".into()];
+            let start = [
+                row.job.into(),
+                size,
+                row.contender.clone(),
+                if row.is_checked { "right" } else { "unchecked" }.into(),
+            ];
             start.into_iter().chain(heads.iter().map(cell)).collect()
         };
         let top =

@@ -138,6 +138,7 @@ impl Sweep<'_> {
                 job: self.job,
                 len,
                 contender,
+                is_checked: true,
                 figures: figures.into_iter().flatten().map(Figure::compared).collect(),
             }
         };

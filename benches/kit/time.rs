@@ -1,16 +1,14 @@
 //! A job on a GPU, where it is timed.
 
-use std::ffi::c_void;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use pitchstone::interop::raw;
 use pitchstone::prelude::*;
-use pitchstone_cudart_stand_in::{Arrays, Build, Queued};
+use pitchstone_cudart_stand_in::Arrays;
 
-use crate::cublas::Cublas;
 use crate::jobs::{Job, Rival, Vectors};
-use crate::report::{Figure, OURS};
+use crate::report::{Figure, OURS, Report};
+use crate::rivals::Rivals;
 
 pub const WARM_UPS: usize = 3;
 pub const ROUNDS: usize = 21;
@@ -19,129 +17,160 @@ pub const ROUNDS: usize = 21;
 const BYTES_BETWEEN_EVENTS: usize = 1 << 28;
 const MOST_CALLS: usize = 50;
 
-pub struct Gpu {
-    cuda: Cuda,
-    stream: *mut c_void,
-    rivals: Queued,
-    /// Or why there is none.
-    pub cublas: Result<Cublas>,
+/// A contender comes back to a copy of its data only after it has moved this many times the L2 cache's size.
+const CACHES_BETWEEN_USES: usize = 3;
+
+/// How hard a job is timed.
+#[derive(Debug, PartialEq)]
+struct Effort {
+    rounds: usize,
+    /// Between two events.
+    calls: usize,
+    /// Of each contender's data. Its calls take them in rotation, so that none finds its data in the L2 cache.
+    copies: usize,
+}
+
+impl Effort {
     /// On the stand-in driver the results are checked, but the events' times mean nothing.
-    is_real: bool,
+    const REHEARSAL: Effort = Effort { rounds: 1, calls: 2, copies: 2 };
+
+    fn new(bytes: usize, cache_bytes: usize) -> Effort {
+        let (rounds, calls) = (WARM_UPS + ROUNDS, (BYTES_BETWEEN_EVENTS / bytes).clamp(1, MOST_CALLS));
+        let copies = (CACHES_BETWEEN_USES * cache_bytes).div_ceil(bytes).clamp(1, rounds * (calls + 1));
+        Effort { rounds, calls, copies }
+    }
 }
 
-/// What one contender works on.
-struct Contender<T, U> {
-    rival: Option<Rival>,
-    vectors: Vectors<T, U>,
-    temp: CUDAVector<u8>,
-}
-
-impl Gpu {
-    pub fn new(cuda: &Cuda, is_real: bool, with_cub: bool) -> Result<Gpu> {
-        let (stream, compute_capability) =
-            (raw::stream(&cuda.default_stream())?, cuda.properties().compute_capability);
-        let rivals = Queued::load(Build { compute_capability, with_cub, real_runtime: is_real })?;
-        let cublas = match is_real {
-            // SAFETY: the stream is the `Cuda`'s, which outlives the handle; `lend` makes its context current.
-            true => unsafe { raw::lend(&cuda.vector::<u8>(1)?, stream, |_| Cublas::new(stream))? },
-            false => Err(anyhow::anyhow!("it needs NVIDIA's driver")),
-        };
-        Ok(Gpu { cuda: cuda.clone(), stream, rivals, cublas, is_real })
-    }
-
-    pub fn close(self) -> Result<()> {
-        let Gpu { cuda, stream, rivals, cublas, .. } = self;
-        let anything = cuda.vector::<u8>(1)?;
-        cuda.sync()?;
-        // SAFETY: all work has ended, and `lend` makes the context current.
-        unsafe {
-            raw::lend(&anything, stream, |_| {
-                drop(cublas);
-                rivals.close()
-            })?
-        }
-    }
-
-    /// Queues a rival `calls` times, and gives how many bytes of `temp` it needs. It queues nothing while `temp` is empty.
-    fn queue_rival<T: Element, U: Element>(
-        &self,
+enum Code {
+    Ours,
+    Rival {
         rival: Rival,
-        own: &mut Contender<T, U>,
-        calls: usize,
-    ) -> Result<u64> {
-        let (Contender { vectors: Vectors { inputs, out, count }, temp, .. }, stream) = (own, self.stream);
-        let (len, temp_bytes) = (inputs[0].len().try_into()?, temp.len() as u64);
-        let queue = |inputs: [u64; 2], out, kept, temp| {
-            let temp = if temp_bytes == 0 { 0 } else { temp };
-            // SAFETY: each job's vectors are what its rivals take, and they are lent for work on this stream.
-            unsafe {
-                match (rival, &self.cublas) {
-                    (Rival::Cuda(algorithm), _) => self.rivals.queue(
-                        algorithm,
-                        Arrays { inputs, len, out, kept, temp, temp_bytes },
-                        stream,
-                        calls,
-                    ),
-                    (Rival::Cublas(side), Ok(cublas)) if temp != 0 => {
-                        (0..calls).try_for_each(|_| cublas.multiply(inputs, out, side)).map(|()| 0)
-                    }
-                    _ => Ok(0),
-                }
-            }
-        };
-        // SAFETY: the stream is the vectors' own, and all use of the addresses is queued on it.
-        unsafe {
-            raw::lend(&inputs[0], stream, |xs| {
-                raw::lend(&inputs[inputs.len() - 1], stream, |ys| {
-                    raw::lend_mut(out, stream, |out| {
-                        raw::lend_mut(count, stream, |kept| {
-                            raw::lend_mut(temp, stream, |temp| queue([xs, ys], out, kept, temp))?
-                        })?
-                    })?
-                })?
-            })?
-        }
+        arrays: Vec<Arrays>,
+        temp: CUDAVector<u8>,
+    },
+    /// A copy that moves as many bytes as the job must, from and to a part of these.
+    Copy {
+        from: CUDAVector<u8>,
+        to: CUDAVector<u8>,
+    },
+}
+
+struct Contender<T, U> {
+    name: &'static str,
+    code: Code,
+    copies: Vec<Vectors<T, U>>,
+    /// How many calls it has made.
+    calls: usize,
+}
+
+/// One job at one size.
+pub struct Heat<'a, T, U> {
+    cuda: &'a Cuda,
+    rivals: &'a Rivals,
+    job: &'a Job<T, U>,
+    effort: Effort,
+    bytes: usize,
+}
+
+impl<'a, T: Element, U: Element> Heat<'a, T, U> {
+    pub fn new(cuda: &'a Cuda, rivals: &'a Rivals, job: &'a Job<T, U>, is_real: bool) -> Self {
+        let (bytes, cache_bytes) = (job.least_bytes().iter().sum(), cuda.properties().l2_cache_size as usize);
+        let effort = if is_real { Effort::new(bytes, cache_bytes) } else { Effort::REHEARSAL };
+        Heat { cuda, rivals, job, effort, bytes }
     }
 
-    /// Ours, each rival, and a copy that moves as many bytes as the job must.
-    pub fn race<T: Element, U: Element>(&self, job: &Job<T, U>) -> Result<Vec<(&'static str, Vec<Figure>)>> {
-        let (cuda, bytes) = (&self.cuda, job.least_bytes().iter().sum::<usize>());
-        let rivals = job.rivals.iter().filter(|rival| matches!(rival, Rival::Cuda(_)) || self.cublas.is_ok());
-        let mut contenders = Vec::new();
-        for rival in [None].into_iter().chain(rivals.copied().map(Some)) {
-            let mut own = Contender { rival, vectors: job.upload(cuda)?, temp: cuda.vector(0)? };
-            if let Some(rival) = rival {
-                own.temp = cuda.vector(self.queue_rival(rival, &mut own, 1)?.max(1).try_into()?)?;
+    /// Ours, each rival, and a copy. Ours is timed and saved alone first, since a rival may hang or end the context.
+    pub fn run(&self, name: &'static str, report: &mut Report) -> Result<()> {
+        let len = self.job.inputs[0].len();
+        let mut contenders = vec![self.enter(None)?];
+        let alone = self.time(&mut contenders)?.remove(0);
+        self.check(&contenders[0])?;
+        report.add(name, len, OURS, alone)?;
+
+        let fail = |report: &mut Report, who, why| report.fail(format!("{name} of {len}: {who}: {why:#}"));
+        for &rival in &self.job.rivals {
+            match self.enter(Some(rival)) {
+                Ok(contender) => contenders.push(contender),
+                Err(why) => fail(report, rival.name(), why),
             }
-            contenders.push(own);
         }
-        let (from, mut to) = (cuda.filled(bytes / 2, 1u8)?, cuda.vector::<u8>(bytes / 2)?);
+        let half = self.bytes / 2 * self.effort.copies;
+        let code = Code::Copy { from: self.cuda.filled(half, 1)?, to: self.cuda.vector(half)? };
+        contenders.push(Contender { name: "copy", code, copies: Vec::new(), calls: 0 });
+        for (figures, contender) in self.time(&mut contenders)?.into_iter().zip(&contenders) {
+            match self.check(contender) {
+                Ok(()) => report.add(name, len, contender.name, figures)?,
+                Err(why) if contender.name == OURS => {
+                    report.rows.retain(|row| (row.job, row.len) != (name, len));
+                    return Err(why);
+                }
+                Err(why) => fail(report, contender.name, why),
+            }
+        }
+        Ok(())
+    }
 
-        let calls = if self.is_real { (BYTES_BETWEEN_EVENTS / bytes).clamp(1, MOST_CALLS) } else { 2 };
-        let rounds = if self.is_real { WARM_UPS + ROUNDS } else { 1 };
-        let times = take_turns(cuda, contenders.len() + 1, (rounds, calls), |turn, calls| match contenders
-            .get_mut(turn)
-        {
-            Some(own) => match own.rival {
-                Some(rival) => self.queue_rival(rival, own, calls).map(drop),
-                None => Ok((0..calls).try_for_each(|_| (job.ours)(&mut own.vectors))?),
-            },
-            None => Ok((0..calls).try_for_each(|_| to.copy_from_async(&from))?),
+    /// A contender with data of its own, which has been seen to run once.
+    fn enter(&self, rival: Option<Rival>) -> Result<Contender<T, U>> {
+        let copies = (0..self.effort.copies).map(|_| self.job.upload(self.cuda));
+        let mut copies = copies.collect::<Result<Vec<_>, _>>()?;
+        let mut code = Code::Ours;
+        if let Some(rival) = rival {
+            let arrays =
+                copies.iter_mut().map(|copy| self.rivals.addresses(copy)).collect::<Result<Vec<_>>>()?;
+            // SAFETY: with no scratch memory it queues nothing.
+            let needed =
+                unsafe { self.rivals.queue(rival, arrays[..1].iter().copied(), &mut self.cuda.vector(0)?)? };
+            code = Code::Rival { rival, arrays, temp: self.cuda.vector(needed.max(1).try_into()?)? };
+        }
+        let mut contender = Contender { name: rival.map_or(OURS, Rival::name), code, copies, calls: 0 };
+        self.queue(&mut contender, 1)?;
+        self.check(&contender).map(|()| contender)
+    }
+
+    fn queue(&self, contender: &mut Contender<T, U>, calls: usize) -> Result<()> {
+        let (first, half) = (contender.calls, self.bytes / 2);
+        let mut turns = (first..first + calls).map(|call| call % self.effort.copies);
+        contender.calls += calls;
+        match &mut contender.code {
+            Code::Ours => turns.try_for_each(|at| (self.job.ours)(&mut contender.copies[at]))?,
+            Code::Rival { rival, arrays, temp } => {
+                // SAFETY: the addresses are of the contender's own vectors, which are what the job's rivals take.
+                _ = unsafe { self.rivals.queue(*rival, turns.map(|at| arrays[at]), temp)? }
+            }
+            Code::Copy { from, to } => turns.try_for_each(|at| {
+                let part = at * half..(at + 1) * half;
+                to.slice_mut(part.clone())?.copy_from_async(&from.slice(part)?)
+            })?,
+        }
+        Ok(())
+    }
+
+    /// Checks the first result and the latest.
+    fn check(&self, contender: &Contender<T, U>) -> Result<()> {
+        let (latest, half) = ((contender.calls - 1) % self.effort.copies, self.bytes / 2);
+        for at in [0, latest].into_iter().skip(usize::from(latest == 0)) {
+            let is_right = match &contender.code {
+                Code::Copy { to, .. } => to.peek(at * half..(at + 1) * half)?.iter().all(|&byte| byte == 1),
+                _ => self.job.wrote_right(&contender.copies[at])?,
+            };
+            ensure!(is_right, "{}'s result is wrong", contender.name);
+        }
+        Ok(())
+    }
+
+    fn time(&self, contenders: &mut [Contender<T, U>]) -> Result<Vec<Vec<Figure>>> {
+        let Effort { rounds, calls, .. } = self.effort;
+        let is_real = self.effort != Effort::REHEARSAL;
+        if is_real {
+            // Data that was only just uploaded may be in the cache still.
+            self.cuda.vector::<u8>(2 * self.cuda.properties().l2_cache_size as usize)?;
+        }
+        let times = take_turns(self.cuda, contenders.len(), (rounds, calls), |turn, calls| {
+            self.queue(&mut contenders[turn], calls)
         })?;
-
-        let mut names = Vec::new();
-        for Contender { rival, vectors, .. } in &contenders {
-            names.push(rival.map_or(OURS, Rival::name));
-            ensure!(job.wrote_right(vectors)?, "{}'s result is wrong", names[names.len() - 1]);
-        }
-        ensure!(to.copy_out()?.iter().all(|&byte| byte == 1), "the copy is wrong");
-        let figures = |time: Duration| {
-            let speed = bytes as f64 / time.as_secs_f64() / 1e9;
-            let time = Figure::new("microseconds", "microseconds", time.as_secs_f64() * 1e6, 1).compared();
-            let all = [time, Figure::new("gigabytes_per_second", "GB/s", speed, 1).compared()];
-            all.into_iter().filter(|_| self.is_real).collect()
-        };
-        Ok(names.into_iter().chain(["copy"]).zip(times.into_iter().map(figures)).collect())
+        let figures = |time| [Figure::microseconds(time), Figure::bandwidth(self.bytes, time)];
+        Ok(times.into_iter().map(|time| figures(time).into_iter().filter(|_| is_real).collect()).collect())
     }
 }
 
@@ -164,10 +193,12 @@ pub fn take_turns(
             times.push(end.duration_since(&start)? / calls as u32);
         }
     }
-    let median = |mut times: Vec<Duration>| {
-        let counted = &mut times[WARM_UPS.min(rounds - 1)..];
-        counted.sort();
-        counted[counted.len() / 2]
-    };
     Ok(times.into_iter().map(median).collect())
+}
+
+/// Of the rounds after the warm-up.
+pub fn median(mut times: Vec<Duration>) -> Duration {
+    let counted = &mut times.split_off(WARM_UPS.min(times.len() - 1));
+    counted.sort();
+    counted[counted.len() / 2]
 }

@@ -24,11 +24,13 @@ pub const FULL: &[Step] = &[Step {
     run: |workspace| bundle(workspace, "release"),
 }];
 
-/// A folder that passes for a CUDA installation, whose `lib64` has the stand-in as `libcuda.so`.
+/// A folder that passes for a CUDA installation, whose `lib64` has the stand-in as `libcuda.so.1`, and the
+/// usual link to it.
 fn installation(workspace: &Workspace) -> Result<PathBuf> {
     let root = workspace.target.join("stand-in-cuda");
     fs::create_dir_all(root.join("lib64"))?;
-    fs::copy(workspace.stand_in()?, root.join("lib64/libcuda.so"))?;
+    fs::copy(workspace.stand_in()?, root.join("lib64/libcuda.so.1"))?;
+    run(workspace.command("ln").args(["-sf", "libcuda.so.1"]).arg(root.join("lib64/libcuda.so")))?;
     Ok(root)
 }
 

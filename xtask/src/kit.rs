@@ -50,7 +50,7 @@ fn assemble(workspace: &Workspace, bench: &Path, folder: &Path) -> Result<u64> {
 pub fn rehearse(workspace: &Workspace) -> Result<()> {
     rehearse_with(
         workspace,
-        &["--filter", "host::", "--only", "saxpy,transpose,basic/residual,varied/grey", "--without-cub"],
+        &["--filter", "host::", "--only", "saxpy,transpose,host,basic/residual,varied/grey", "--without-cub"],
     )
 }
 
@@ -82,6 +82,7 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
     ensure!(
         measured.contains("float4 by hand")
             && measured.contains("plain CUDA C")
+            && ["cudarc", "one by one", "copy_to"].iter().all(|contender| measured.contains(contender))
             && !measured.contains("microseconds"),
         "bench.json is wrong: {measured}"
     );
@@ -93,7 +94,7 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
         (&["memcheck"], ("COMPUTE_SANITIZER", "false"), "FAILED"),
         (&["racecheck"], ("COMPUTE_SANITIZER", "no-such-tool"), "not run"),
         (
-            &["bench", "--without-cub", "--log2", "26", "--limit", "1"],
+            &["bench", "tests", "--only", "sort", "--without-cub", "--log2", "26", "--deadline", "1"],
             ("PITCHSTONE_STAND_IN", ""),
             "FAILED: stopped",
         ),
@@ -104,5 +105,86 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
         let right = summary.contains(verdict) && status.success() != verdict.starts_with("FAILED");
         ensure!(right, "{arguments:?} with {variable}={value} gave {status} and: {summary}");
     }
+
+    // Without nvcc there are no rivals, but NVRTC compiles ours.
+    let mut alone = script(&["alone", "bench", "--only", "saxpy", "--log2", "12", "--without-cub"])?;
+    alone.env("PITCHSTONE_COMPILER", "nvrtc").env("NVCC_CCBIN", "/no/such/g++");
+    fs::read_dir(host.path().join("kit"))?.flatten().try_for_each(|entry| match entry.path().is_dir() {
+        true => fs::remove_dir_all(entry.path()),
+        false => Ok(()),
+    })?;
+    let (status, measured) = (alone.output()?.status, read("alone", "bench.json")?);
+    let rows = serde_json::from_str::<serde_json::Value>(&measured)?["results"].to_string();
+    let is_ours_kept = rows.contains("Pitchstone") && !rows.contains("float4");
+    ensure!(!status.success() && is_ours_kept, "a rival that does not compile gave {status} and: {measured}");
+
+    let mut managed = script(&["asked", "managed", "--only", "call", "--log2", "12"])?;
+    let status = managed.env_remove("PITCHSTONE_STAND_IN").output()?.status;
+    let measured = read("asked", "managed.json")?;
+    ensure!(
+        status.success() && measured.contains(r#""memory": "managed""#),
+        "`managed` gave {status}: {measured}"
+    );
     Ok(())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// As a suite does after a fault on a GPU: `b` fails all that follows it in its process, and `d` hangs if it is chosen.
+    const SUITE: &str = r#"#!/bin/bash
+        tests="a b c"; [[ $* == *hang* ]] && tests="a d"; [[ $1 == --exact ]] && tests=$2
+        [[ $1 == --list ]] && exec printf '%s: test\n' $tests
+        echo "running tests"; verdict=ok
+        for test in $tests; do
+            [[ $test == b ]] && verdict=FAILED; [[ $test == d ]] && exec sleep 60
+            echo "test $test ... $verdict"
+        done
+        [[ $verdict == ok ]]"#;
+
+    /// Runs the script over that suite, under `command`, and gives the summary and the log of the tests.
+    fn run_script(command: &[&str], arguments: &[&str]) -> Result<[String; 2]> {
+        let kit = tempfile::tempdir()?;
+        fs::write(kit.path().join("suite.txt"), SUITE)?;
+        // Written by a child, since another test's fork could keep a descriptor of ours open, and the script busy.
+        run(Command::new("install").current_dir(&kit).args(["suite.txt", "suite"]))?;
+        fs::write(kit.path().join("run.sh"), include_str!("../gpu-kit.sh"))?;
+        let mut script = Command::new(command[0]);
+        script.current_dir(&kit).args(&command[1..]).args(["run.sh", "out"]).args(arguments);
+        ensure!(!script.stdout(std::process::Stdio::null()).status()?.success());
+        Ok(["summary.txt", "tests.log"]
+            .map(|name| fs::read_to_string(kit.path().join("out").join(name)).unwrap()))
+    }
+
+    #[test]
+    fn a_test_that_fails_is_run_again_alone_which_tells_the_culprit() -> Result<()> {
+        let [summary, log] = run_script(&["bash"], &["tests"])?;
+        assert!(summary.contains("FAILED; alone, 1 passed and 1 failed (b)"), "{summary}");
+        assert!(log.contains("-- c, alone") && !log.contains("-- a"), "{log}");
+        Ok(())
+    }
+
+    #[test]
+    fn one_deadline_ends_all_the_steps() -> Result<()> {
+        let start = std::time::Instant::now();
+        let [summary, _] =
+            run_script(&["bash"], &["tests", "compare", "--filter", "hang", "--deadline", "2"])?;
+        assert!(
+            summary.matches("FAILED: stopped").count() == 2 && summary.contains("no time for"),
+            "{summary}"
+        );
+        assert!(start.elapsed().as_secs() < 30);
+        Ok(())
+    }
+
+    #[test]
+    fn a_run_that_the_host_kills_keeps_its_log() -> Result<()> {
+        let killing = ["timeout", "--signal=KILL", "3", "bash"];
+        let [summary, log] = run_script(&killing, &["tests", "--filter", "hang", "--limit", "6"])?;
+        assert!(summary.contains("cut off") && log.contains("test a ... ok"), "{summary}{log}");
+        Ok(())
+    }
 }

@@ -12,7 +12,7 @@ mod varied;
 
 use pitchstone::Result;
 use pitchstone::prelude::Cuda;
-use pitchstone_codegen::toolchain::{self, Arch, Compiled, Compiler};
+use pitchstone_codegen::toolchain::{self, Arch, Compiler};
 use race::{Race, Scale, Track};
 
 /// Calls `$each!` with the name of each set and those of its kernels.
@@ -60,12 +60,13 @@ impl Everyday {
 
     /// Makes random inputs, and loads both kernels.
     pub fn prepare(&self, cuda: &Cuda, twins: &Twins, scale: Scale) -> Result<Race> {
-        (self.prepare)(&Track::new(cuda, &twins.0.image, scale))
+        (self.prepare)(&Track::new(cuda, &twins.0, scale))
     }
 }
 
-/// All the twins, compiled together.
-pub struct Twins(Compiled);
+/// The image of all the twins, compiled together. The default holds none.
+#[derive(Default)]
+pub struct Twins(Vec<u8>);
 
 impl Twins {
     pub const SOURCE: &str = concat!(
@@ -76,6 +77,6 @@ impl Twins {
     );
 
     pub fn compile(compiler: &Compiler, arch: Arch) -> Result<Twins, toolchain::Error> {
-        compiler.compile("twins", Twins::SOURCE, arch).map(Twins)
+        compiler.compile("twins", Twins::SOURCE, arch).map(|compiled| Twins(compiled.image))
     }
 }

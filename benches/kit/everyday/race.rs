@@ -81,7 +81,7 @@ macro_rules! race {
         let outputs = [$track.cuda.copy_in(&data)?, $track.cuda.copy_in(&data)?];
         Ok(Race::new(kernel.resources(), outputs, move |contender, out| match contender {
             $crate::everyday::race::Contender::Ours => kernel.exec((out, $($arg),*)),
-            $crate::everyday::race::Contender::Twin => twin.exec((out, $($arg),*)),
+            $crate::everyday::race::Contender::Twin => twin.as_ref().map_err(Clone::clone)?.exec((out, $($arg),*)),
         }))
     }};
     ($track:ident, $name:ident, $shape:expr, $args:expr) => {{
@@ -90,15 +90,16 @@ macro_rules! race {
         let outputs = [$track.cuda.vector(len)?, $track.cuda.vector(len)?];
         Ok(Race::new(kernel.resources(), outputs, move |contender, out| match contender {
             $crate::everyday::race::Contender::Ours => kernel.launch($args, out),
-            $crate::everyday::race::Contender::Twin => twin.launch($args, out),
+            $crate::everyday::race::Contender::Twin => twin.as_ref().map_err(Clone::clone)?.launch($args, out),
         }))
     }};
     (@load $track:ident, $name:ident, $shape:expr) => {{
         let (kernel, (blocks, threads)) = ($track.cuda.capture_once((), $crate::everyday::race::THREADS, super::$name)?, $shape);
         // SAFETY: each twin has its kernel's signature, and stays within its operands for the grid and the sizes
         // that its race gives it. The race is all that can launch it.
-        let twin = unsafe { $track.twins().threads(threads).load($track.cuda, stringify!($name))? };
-        let twin = $crate::everyday::race::with_signature_of(&kernel, twin).with_blocks(blocks);
+        let twin = unsafe { $track.twins().threads(threads).load($track.cuda, stringify!($name)) };
+        // A twin that does not load fails only its own launches.
+        let twin = twin.map(|twin| $crate::everyday::race::with_signature_of(&kernel, twin).with_blocks(blocks));
         (kernel, twin)
     }};
 }
@@ -139,10 +140,16 @@ impl Race {
     }
 
     /// Launches ours and then the twin, compares their results, and gives the profile of each.
+    #[allow(dead_code, reason = "the benchmark saves our figures in between")]
     pub fn check(&mut self, cuda: &Cuda) -> anyhow::Result<[Profile; 2]> {
         let ours = cuda.profile(|| self.launch(Contender::Ours))?.1;
+        Ok([ours, self.check_twin(cuda)?])
+    }
+
+    /// The second half of [`check`](Self::check), after one launch of ours.
+    pub fn check_twin(&mut self, cuda: &Cuda) -> anyhow::Result<Profile> {
         let twin = cuda.profile(|| self.launch(Contender::Twin))?.1;
-        self.launches.compare().map(|()| [ours, twin])
+        self.launches.compare().map(|()| twin)
     }
 }
 

@@ -57,6 +57,10 @@ ALGORITHM(reduce, float, float) { return cub::DeviceReduce::Sum(temp, bytes, xs,
 
 ALGORITHM(scan, unsigned, unsigned) { return cub::DeviceScan::InclusiveSum(temp, bytes, xs, out, n, stream); }
 
+ALGORITHM(scanf32, float, float) { return cub::DeviceScan::InclusiveSum(temp, bytes, xs, out, n, stream); }
+
+ALGORITHM(scanf64, double, double) { return cub::DeviceScan::InclusiveSum(temp, bytes, xs, out, n, stream); }
+
 ALGORITHM(sort, unsigned, unsigned) { return cub::DeviceRadixSort::SortKeys(temp, bytes, xs, out, n, 0, 32, stream); }
 
 ALGORITHM(select, unsigned, unsigned) { return cub::DeviceSelect::If(temp, bytes, xs, out, kept, n, Odd{}, stream); }

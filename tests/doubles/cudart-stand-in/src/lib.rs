@@ -28,6 +28,10 @@ pub enum Algorithm {
     Reduce,
     /// The inclusive sums of `u32`.
     Scan,
+    /// The inclusive sums of `f32`.
+    ScanF32,
+    /// The inclusive sums of `f64`.
+    ScanF64,
     /// A radix sort of `u32`.
     Sort,
     /// The odd ones among `u32`.
@@ -58,7 +62,7 @@ impl Algorithm {
     pub fn input_bytes(self) -> usize {
         match self {
             Algorithm::Histogram => 1,
-            Algorithm::Transform | Algorithm::Float4 => 8,
+            Algorithm::Transform | Algorithm::Float4 | Algorithm::ScanF64 => 8,
             _ => 4,
         }
     }
@@ -140,21 +144,22 @@ impl Cub {
             input.len()
         );
         let n = i32::try_from(input.len() / each).context("the input has too many elements for an `int`")?;
-        let memory = Memory::new();
+        let (memory, widest) = (Memory::new(), if algorithm == Algorithm::ScanF64 { 8 } else { 4 });
         let array = |bytes: usize, element: u64| {
             Ok::<_, anyhow::Error>(memory.allocate((skew * element + bytes as u64).max(1))? + skew * element)
         };
         let upload = |bytes: &[u8]| {
-            let address = array(bytes.len(), each.min(4) as u64)?;
+            let address = array(bytes.len(), each.min(widest) as u64)?;
             Ok::<_, anyhow::Error>(memory.write(address, bytes).map(|()| address)?)
         };
-        let (xs, ys) = input.split_at(n as usize * each.min(4));
+        let (xs, ys) = input.split_at(n as usize * each.min(widest));
         let words = match algorithm {
             Algorithm::Reduce => 1,
             Algorithm::Histogram => 256,
-            _ => n as usize,
+            _ => n as usize * widest / 4,
         };
-        let (xs, ys, out, kept) = (upload(xs)?, upload(ys)?, array(4 * words, 4)?, memory.allocate(4)?);
+        let (xs, ys, out, kept) =
+            (upload(xs)?, upload(ys)?, array(4 * words, widest as u64)?, memory.allocate(4)?);
 
         let (len, layout) = (words as u64, Layout::scalar(Type::U32));
         let regions =

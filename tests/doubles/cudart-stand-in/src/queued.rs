@@ -42,8 +42,8 @@ impl Queued {
         Ok(Queued { library: unsafe { Library::new(compile::library(build)?.0)? }, stand_in })
     }
 
-    /// Queues an algorithm on `stream`, `calls` times. If `arrays.temp` is zero it queues nothing. Either way it gives how many
-    /// bytes of scratch memory are needed.
+    /// Queues an algorithm on `stream`, once for each of `calls`. One whose `temp` is zero queues nothing. Either way it
+    /// gives how many bytes of scratch memory the last needs.
     ///
     /// # Safety
     ///
@@ -51,27 +51,24 @@ impl Queued {
     pub unsafe fn queue(
         &self,
         algorithm: Algorithm,
-        arrays: Arrays,
+        mut calls: impl Iterator<Item = Arrays>,
         stream: *mut c_void,
-        calls: usize,
     ) -> Result<u64> {
-        let (name, Arrays { inputs: [xs, ys], len, out, kept, temp, mut temp_bytes }) =
-            (algorithm.name(), arrays);
+        let name = algorithm.name();
         // SAFETY: both functions are declared so in `cuda/`, and the caller answers for the arguments.
-        let code = unsafe {
+        unsafe {
             if let Some(path) = &self.stand_in {
                 type UseDriver = unsafe extern "C" fn(*const c_char, *mut c_void) -> bool;
                 let attached = self.library.get::<UseDriver>("stand_in_use_driver")?(path.as_ptr(), stream);
                 ensure!(attached, "the stand-in runtime could not use the driver");
             }
             let entry = self.library.get::<Entry>(&*format!("run_{name}"))?;
-            (0..calls)
-                .map(|_| entry(temp, &mut temp_bytes, xs, ys, out, kept, len, stream))
-                .find(|&code| code != 0)
-                .unwrap_or(0)
-        };
-        ensure!(code == 0, "the rival's {name} failed with CUDA error {code}");
-        Ok(temp_bytes)
+            calls.try_fold(0, |_, Arrays { inputs: [xs, ys], len, out, kept, temp, mut temp_bytes }| {
+                let code = entry(temp, &mut temp_bytes, xs, ys, out, kept, len, stream);
+                ensure!(code == 0, "the rival's {name} failed with CUDA error {code}");
+                Ok(temp_bytes)
+            })
+        }
     }
 
     /// Frees what it holds of the device.
