@@ -2,11 +2,21 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Fields, Result, parse_quote};
+use syn::{Attribute, Data, DeriveInput, Error, Fields, Meta, Result, Token, parse_quote};
 
 use crate::kernel::{Types, bare_name};
 use crate::paths::{private, twin};
+
+/// The hints in all the `#[repr(..)]`s.
+fn representation(attrs: &[Attribute]) -> Result<Vec<Meta>> {
+    let mut hints = Vec::new();
+    for attr in attrs.iter().filter(|attr| attr.path().is_ident("repr")) {
+        hints.extend(attr.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated)?);
+    }
+    Ok(hints)
+}
 
 pub fn derive(input: DeriveInput) -> Result<TokenStream> {
     let Data::Struct(data) = &input.data else {
@@ -17,16 +27,11 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
     if let Some(lifetime) = input.generics.lifetimes().next() {
         return Err(Error::new(lifetime.span(), "an `Element` is plain data, so it cannot borrow"));
     }
-    let is_packed =
-        |attr: &&syn::Attribute| attr.path().is_ident("repr") && quote!(#attr).to_string().contains("packed");
-    if let Some(packed) = input.attrs.iter().find(is_packed) {
+    let hints = representation(&input.attrs)?;
+    if let Some(packed) = hints.iter().find(|hint| hint.path().is_ident("packed")) {
         return Err(Error::new_spanned(packed, "a GPU cannot read a misaligned field; remove `packed`"));
     }
-
-    let is_fixed = input.attrs.iter().filter(|attr| attr.path().is_ident("repr")).any(|attr| {
-        let hints = quote!(#attr).to_string();
-        hints.split(|c: char| !c.is_alphanumeric()).any(|hint| matches!(hint, "C" | "transparent"))
-    });
+    let is_fixed = hints.iter().any(|hint| hint.path().is_ident("C") || hint.path().is_ident("transparent"));
 
     let p = private(Span::call_site());
     let (name, twin, vis) = (&input.ident, twin(&input.ident), &input.vis);
@@ -61,6 +66,14 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
         Fields::Unnamed(_) => quote!((#(#fields),*) #bounds;),
         _ => quote!(#bounds { #(#fields),* }),
     };
+
+    let constructor = matches!(data.fields, Fields::Unnamed(_)).then(|| {
+        quote! {
+            fn __constructor() -> ::core::option::Option<::core::any::TypeId> {
+                ::core::option::Option::Some(::core::any::Any::type_id(&Self))
+            }
+        }
+    });
 
     Ok(quote! {
         const _: () = {
@@ -111,6 +124,8 @@ pub fn derive(input: DeriveInput) -> Result<TokenStream> {
             fn __from_scalars(_at: u32, _get: &mut impl ::core::ops::FnMut(#p::Field) -> u64) -> Self {
                 Self { #(#members: #as_element::__from_scalars(_at + ::core::mem::offset_of!(Self, #members) as u32, _get)),* }
             }
+
+            #constructor
 
             fn __shape() -> #p::Shape {
                 #p::Shape::record::<Self>(#is_fixed, &[

@@ -54,7 +54,7 @@ pub mod __private {
 
     pub use crate::capture::recorder::{enter, fuse, here};
     pub use crate::capture::staging::*;
-    pub use crate::control::{Branch, Iterate, Join, Loop, never_ends, range, range_inclusive};
+    pub use crate::control::{Branch, For, Join, Loop, never_ends, range, range_inclusive};
     pub use crate::value::number::{Compare, cast, float_literal, ge, gt, int_literal, le, lit, lt};
     pub use crate::value::{Staged, blank, staged};
     pub use crate::{Element, Exp, Leaf, Stage, Value};

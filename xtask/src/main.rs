@@ -7,6 +7,7 @@ mod gpt2;
 mod interop;
 mod kit;
 mod outside;
+mod rewriting;
 mod test;
 mod timing;
 mod users;
@@ -36,11 +37,11 @@ fn main() -> ExitCode {
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let outcome = match arguments[..] {
         ["test", ref steps @ ..] => workspace::run_steps(
-            &[test::STEPS, debugging::TEST, interop::TEST, gpt2::TEST, users::TEST].concat(),
+            &[test::STEPS, rewriting::TEST, debugging::TEST, interop::TEST, gpt2::TEST, users::TEST].concat(),
             steps,
         ),
         ["full", ref steps @ ..] => workspace::run_steps(
-            &[full::STEPS, debugging::FULL, interop::FULL, gpt2::FULL, users::FULL].concat(),
+            &[full::STEPS, rewriting::FULL, debugging::FULL, interop::FULL, gpt2::FULL, users::FULL].concat(),
             steps,
         ),
         ["bench", ref options @ ..] => bench::run(options),

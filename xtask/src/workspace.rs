@@ -137,6 +137,14 @@ impl Artifacts {
         Ok(Artifacts(messages.filter(|message| message["reason"] == "compiler-artifact").collect()))
     }
 
+    /// The rlib of the crate with this name.
+    pub fn library(&self, name: &str) -> Result<&Path> {
+        let artifacts = self.0.iter().filter(|artifact| artifact["target"]["name"] == name);
+        let files = artifacts.filter_map(|artifact| artifact["filenames"].as_array()).flatten();
+        let rlib = files.filter_map(Value::as_str).find(|file| file.ends_with(".rlib"));
+        rlib.map(Path::new).with_context(|| format!("cargo built no library named {name}"))
+    }
+
     /// The program or shared library of the target with this kind and name.
     pub fn find(&self, kind: &str, name: &str) -> Result<&Path> {
         let wanted = |artifact: &&Value| {

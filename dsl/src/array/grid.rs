@@ -20,6 +20,17 @@ struct Statement {
     in_loop: bool,
 }
 
+struct Use {
+    statement: Statement,
+    access: Access,
+    at: ir::Location,
+    /// Whether every path through it has jumped past the current point.
+    left: bool,
+}
+
+/// A use, by its buffer and its position among that buffer's.
+pub(crate) type UseId = (BufferId, usize);
+
 #[derive(Default)]
 pub(crate) struct GridUses {
     /// How many loops are open at the grid.
@@ -29,7 +40,7 @@ pub(crate) struct GridUses {
     arms: Vec<(ir::Value, usize)>,
     current: Option<Statement>,
     count: u32,
-    uses: FxHashMap<BufferId, Vec<(Statement, Access, ir::Location)>>,
+    uses: FxHashMap<BufferId, Vec<Use>>,
 }
 
 impl GridUses {
@@ -39,6 +50,28 @@ impl GridUses {
 
     pub fn leave_arm(&mut self) {
         self.arms.pop();
+    }
+
+    /// Control jumps forward from code that runs at `level`. It gives the uses that may come before the jump.
+    ///
+    /// Those in the arm that it leaves cannot conflict with what stands between here and its target.
+    pub fn jump(&mut self, level: Level) -> Vec<UseId> {
+        let mut before = Vec::new();
+        for (&buffer, uses) in self.uses.iter_mut().filter(|_| level == Level::Grid) {
+            for (position, earlier) in uses.iter_mut().enumerate().filter(|(_, earlier)| !earlier.left) {
+                before.push((buffer, position));
+                // In a loop, a `break` may have left the arm another way.
+                earlier.left = self.loops == 0 && earlier.statement.arms.starts_with(&self.arms);
+            }
+        }
+        before
+    }
+
+    /// Control comes to the target of the jumps that gave `before`.
+    pub fn arrive(&mut self, before: &[UseId]) {
+        for (buffer, position) in before {
+            self.uses.entry(*buffer).or_default()[*position].left = false;
+        }
     }
 
     fn start(&mut self) -> Statement {
@@ -53,15 +86,20 @@ impl GridUses {
         if mine.in_loop && access == Access::Write {
             return Some(at);
         }
-        let conflict = uses.iter().find(|(theirs, other, _)| {
-            let exclusive = theirs.arms.iter().any(|&(cond, arm)| mine.arms.contains(&(cond, 1 - arm)));
-            let unordered = theirs.number != mine.number || mine.in_loop;
-            (*other != access || access == Access::Write) && unordered && !exclusive
-        });
-        let conflict = conflict.map(|found| found.2);
+        let conflict = uses.iter().filter(|earlier| !earlier.left).find(
+            |Use { statement: theirs, access: other, .. }| {
+                let exclusive = theirs.arms.iter().any(|&(cond, arm)| mine.arms.contains(&(cond, 1 - arm)));
+                let unordered = theirs.number != mine.number || mine.in_loop;
+                (*other != access || access == Access::Write) && unordered && !exclusive
+            },
+        );
+        let conflict = conflict.map(|found| found.at);
         // One use of each kind on each path is enough to find every later conflict.
-        if !uses.iter().any(|(theirs, other, _)| *other == access && theirs.arms == mine.arms) {
-            uses.push((mine, access, at));
+        if !uses
+            .iter()
+            .any(|earlier| !earlier.left && earlier.access == access && earlier.statement.arms == mine.arms)
+        {
+            uses.push(Use { statement: mine, access, at, left: false });
         }
         conflict
     }

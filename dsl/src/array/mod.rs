@@ -24,7 +24,7 @@ use std::rc::Rc;
 use pitchstone_codegen::ir::{self, BufferId, Level};
 
 pub(crate) use atomic::ordering;
-pub(crate) use grid::{GridUses, statement};
+pub(crate) use grid::{GridUses, UseId, statement};
 pub use mutable::Mutable;
 pub use pull::Pull;
 pub use push::{Push, Writer};

@@ -5,7 +5,7 @@ use pitchstone_codegen::ir::{Contents, Level};
 use super::storage::insist_on_registers;
 use super::{Entry, Pull, Storage, forbid_in_view, handle};
 use crate::capture::recorder::{Context, context, fail, here};
-use crate::capture::staging::{Slot, in_bounds};
+use crate::capture::staging::{Slot, Trail, in_bounds};
 use crate::control::{par, predicated};
 use crate::value::element::{Element, encode, known};
 use crate::value::number::{Exp, OfThisThread};
@@ -120,16 +120,29 @@ impl<T: Element> Mutable<T> {
 
     #[doc(hidden)]
     #[track_caller]
-    pub fn __set(self, index: Exp<usize>, x: T::Exp) {
+    pub fn __follow(self, index: Exp<usize>, trail: &Trail) -> T::Exp {
+        let (ok, (storage, guard)) = (in_bounds(index, self.len()), self.readable());
+        Self::load(storage, index, ok & guard, trail)
+    }
+
+    fn load(storage: Storage<T>, index: Exp<usize>, guard: Exp<bool>, trail: &Trail) -> T::Exp {
+        let element = predicated(guard, || storage.load(index));
+        trail.start(element, storage.places(index).into_iter().map(|(place, _)| place), guard);
+        element
+    }
+
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn __set(self, index: Exp<usize>, x: T::Exp, _: &Trail) {
         let (ok, (storage, guard)) = (in_bounds(index, self.len()), self.writable());
         predicated(ok & guard, || storage.store(index, x));
     }
 
     #[doc(hidden)]
     #[track_caller]
-    pub fn __slot(self, index: Exp<usize>) -> Slot<'static, T::Exp> {
+    pub fn __slot(self, index: Exp<usize>, trail: &Trail) -> Slot<'static, T::Exp> {
         let (ok, (storage, guard)) = (in_bounds(index, self.len()), self.writable());
-        let old = predicated(ok & guard, || storage.load(index));
+        let old = Self::load(storage, index, ok & guard, trail);
         Slot::new(old, move |new| predicated(ok & guard, || storage.store_changes(index, Some(old), new)))
     }
 
@@ -138,6 +151,6 @@ impl<T: Element> Mutable<T> {
     where
         T: Borrowable,
     {
-        self.__slot(index)
+        self.__slot(index, &Trail::default())
     }
 }

@@ -5,7 +5,7 @@ use pitchstone_codegen::ir::Binary;
 use super::storage::insist_on_registers;
 use super::{Entry, handle, view};
 use crate::capture::recorder::{check_shape, descend, here};
-use crate::capture::staging::{Get, in_bounds};
+use crate::capture::staging::{Get, Trail, in_bounds};
 use crate::control::{predicated, repeat};
 use crate::value::number::{Exp, OfThisThread, lit};
 use crate::value::{Stage, Value, select, staged};
@@ -107,6 +107,12 @@ impl<T: Stage> Pull<T> {
     #[track_caller]
     pub fn __get(self, index: Exp<usize>) -> T::Exp {
         predicated(in_bounds(index, self.len()), || self.at(index))
+    }
+
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn __follow(self, index: Exp<usize>, _: &Trail) -> T::Exp {
+        self.__get(index)
     }
 
     /// The first element. It panics if there is none.

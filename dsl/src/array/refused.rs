@@ -2,7 +2,7 @@
 //! The `for` in their bounds stops rustc from checking those before a call.
 
 use super::{Pull, Push};
-use crate::capture::staging::Slot;
+use crate::capture::staging::{Slot, Trail};
 use crate::value::Stage;
 use crate::value::number::Exp;
 
@@ -24,14 +24,14 @@ const NEVER: &str = "nothing meets the bound";
 
 #[doc(hidden)]
 impl<T: Stage> Pull<T> {
-    pub fn __set(self, _: Exp<usize>, _: T::Exp)
+    pub fn __set(self, _: Exp<usize>, _: T::Exp, _: &Trail)
     where
         for<'any> (): Assignable,
     {
         unreachable!("{NEVER}")
     }
 
-    pub fn __slot(self, index: Exp<usize>) -> Slot<'static, T::Exp>
+    pub fn __slot(self, index: Exp<usize>, _: &Trail) -> Slot<'static, T::Exp>
     where
         for<'any> (): Assignable,
     {
@@ -48,6 +48,13 @@ impl<T: Stage> Pull<T> {
 
 #[doc(hidden)]
 impl<T: Stage> Push<T> {
+    pub fn __follow(self, index: Exp<usize>, _: &Trail) -> T::Exp
+    where
+        for<'any> (): Indexable,
+    {
+        self.__get(index)
+    }
+
     pub fn __get(self, _: Exp<usize>) -> T::Exp
     where
         for<'any> (): Indexable,

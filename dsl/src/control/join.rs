@@ -6,6 +6,7 @@ use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{Label, Op};
 
 use super::{State, merge, restore, snapshot};
+use crate::array::UseId;
 use crate::capture::recorder::{build, with};
 use crate::value::{Leaf, Value};
 
@@ -23,14 +24,22 @@ struct Edges {
     jumps: Vec<(Label, Vec<Leaf>)>,
     /// The edge that is taken if no other was.
     last: Option<Vec<Leaf>>,
+    /// The grid's uses of `Mutable`s on the paths that have jumped here.
+    uses: Vec<UseId>,
 }
 
 impl<V: Value> Join<V> {
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         let (start, label) = build(|builder| (builder.mark(), builder.kernel.new_label()));
-        let edges =
-            Edges { start, nesting: with(|recorder| recorder.nesting), label, jumps: Vec::new(), last: None };
+        let edges = Edges {
+            start,
+            nesting: with(|recorder| recorder.nesting),
+            label,
+            jumps: Vec::new(),
+            last: None,
+            uses: Vec::new(),
+        };
         Join { edges, result: PhantomData }
     }
 
@@ -51,6 +60,7 @@ impl Edges {
             self.last = Some(edge);
             return;
         }
+        self.uses.extend(with(|recorder| recorder.grid.jump(recorder.context.running)));
         build(|builder| {
             let placeholder = builder.kernel.new_label();
             builder.push(Op::Scope { label: placeholder, body: Vec::new() });
@@ -63,6 +73,7 @@ impl Edges {
         if self.jumps.is_empty() {
             return self.last;
         }
+        with(|recorder| recorder.grid.arrive(&self.uses));
         let mut body = build(|builder| builder.close(self.start));
         let edges: Vec<&[Leaf]> =
             self.jumps.iter().map(|jump| &jump.1).chain(&self.last).map(Vec::as_slice).collect();

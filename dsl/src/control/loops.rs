@@ -3,7 +3,7 @@
 use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Label, Level, LoopHint, Op, Temp, Var};
 
-use super::{Iterate, Join, State, close, open, restore, snapshot};
+use super::{Join, State, close, open, restore, snapshot};
 use crate::capture::recorder::{build, context, fail, line, with};
 use crate::value::{Leaf, Value, from_leaves, leaves, same_array};
 
@@ -78,9 +78,8 @@ impl<V: Value> Loop<V> {
         Loop { range: None, at: line(), stage, hint: LoopHint::None }
     }
 
-    /// A `for`.
-    pub fn over(items: &impl Iterate, unroll: bool) -> Self {
-        let range = items.__range();
+    /// A `for`, whose index goes from the first of these to just before the second.
+    pub(super) fn over(range: [ir::Value; 2], unroll: bool) -> Self {
         if unroll && range.iter().any(|bound| bound.known().is_none()) {
             fail(
                 "`#[unroll]` needs a number of iterations that is known at capture; remove it, or loop to a constant",
@@ -125,7 +124,7 @@ impl<V: Value> Loop<V> {
     }
 
     /// The index of a `for` in this iteration.
-    pub fn index(&self) -> ir::Value {
+    pub(super) fn index(&self) -> ir::Value {
         match (&self.stage, self.range) {
             (Stage::Rolled(Rolled { index: Some(index), .. }), _) => (*index).into(),
             (_, Some([index, _])) => index,

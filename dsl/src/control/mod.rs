@@ -6,6 +6,7 @@
 mod branch;
 mod join;
 mod loops;
+mod matching;
 mod ranges;
 
 use pitchstone_codegen::builder::Mark;
@@ -14,7 +15,7 @@ use pitchstone_codegen::ir::{self, Block, Level, LoopHint, Op, Stmt, Type};
 pub use branch::Branch;
 pub use join::Join;
 pub use loops::Loop;
-pub use ranges::{Iterate, range, range_inclusive};
+pub use ranges::{For, range, range_inclusive};
 
 use crate::array::{self, statement};
 use crate::capture::recorder::{build, context, escape, fail, nest, within};
@@ -159,7 +160,7 @@ pub(crate) fn rolled<V: Value>(
     mut state: V,
     step: impl Fn(Exp<usize>, V) -> V,
 ) -> V {
-    let mut looping = Loop::<()>::over(&range(start, end), false);
+    let mut looping = Loop::<()>::over([start.word(), end.word()], false);
     looping.hint = hint;
     while looping.next(&mut [&mut state]) {
         state = step(Exp::new(looping.index()), state);

@@ -2,6 +2,7 @@
 
 use pitchstone_codegen::ir::{self, Binary};
 
+use super::{Loop, State};
 use crate::array::Pull;
 use crate::capture::recorder::{check_shape, here};
 use crate::capture::staging::Get;
@@ -9,6 +10,8 @@ use crate::value::number::{Exp, Int, Num, cast, lit};
 use crate::value::{Stage, Value, select};
 
 /// A sequence that a loop index counts through.
+///
+/// `item` checks no bounds, so its [`Index`] must be one that the sequence's own range gave.
 #[diagnostic::on_unimplemented(
     message = "a kernel's `for` cannot run over `{Self}`",
     note = "it runs over a range of integers (with `rev` and `step_by`), a `Pull`, or an array by value",
@@ -18,9 +21,51 @@ pub trait Iterate {
     type Item;
 
     /// The first index, and the one after the last.
-    fn __range(&self) -> [ir::Value; 2];
+    fn range(&self) -> [ir::Value; 2];
 
-    fn __item(&self, index: ir::Value) -> Self::Item;
+    fn item(&self, index: Index) -> Self::Item;
+}
+
+/// A loop's index, which only this module can make.
+pub struct Index(ir::Value);
+
+/// A `for`, with the sequence that it runs over.
+pub struct For<I> {
+    items: I,
+    looping: Loop<()>,
+}
+
+impl<I> For<I> {
+    pub fn new(items: I, unroll: bool) -> Self
+    where
+        I: Iterate,
+    {
+        For { looping: Loop::over(items.range(), unroll), items }
+    }
+
+    /// The item of this iteration.
+    pub fn item(&self) -> I::Item
+    where
+        I: Iterate,
+    {
+        self.items.item(Index(self.looping.index()))
+    }
+
+    pub fn next(&mut self, state: State<'_, '_>) -> bool {
+        self.looping.next(state)
+    }
+
+    pub fn again(&mut self, state: State<'_, '_>) {
+        self.looping.again(state);
+    }
+
+    pub fn leave(&mut self, result: (), state: State<'_, '_>) {
+        self.looping.leave(result, state);
+    }
+
+    pub fn finish(self, state: State<'_, '_>) -> Option<()> {
+        self.looping.finish(state)
+    }
 }
 
 /// `start..end` or `start..=end`.
@@ -79,7 +124,7 @@ impl<T: Int> Range<T> {
 
 impl<T: Int> Stepped<T> {
     pub fn rev(self) -> Stepped<T> {
-        Stepped { first: self.__item(self.last.word()), step: -self.step, ..self }
+        Stepped { first: self.item(Index(self.last.word())), step: -self.step, ..self }
     }
 
     #[track_caller]
@@ -94,21 +139,21 @@ impl<T: Int> Stepped<T> {
 impl<T: Int> Iterate for Range<T> {
     type Item = Exp<T>;
 
-    fn __range(&self) -> [ir::Value; 2] {
+    fn range(&self) -> [ir::Value; 2] {
         match self.inclusive {
             // In a wider type the end has a successor.
             true if size_of::<T>() < 8 => {
                 [cast::<i64>(self.start), cast::<i64>(self.end) + lit(1)].map(Exp::word)
             }
-            true => self.stepped().__range(),
+            true => self.stepped().range(),
             false => [self.start.word(), self.end.word()],
         }
     }
 
-    fn __item(&self, index: ir::Value) -> Exp<T> {
+    fn item(&self, Index(index): Index) -> Exp<T> {
         match self.inclusive {
             true if size_of::<T>() < 8 => cast(Exp::<i64>::new(index)),
-            true => self.stepped().__item(index),
+            true => self.stepped().item(Index(index)),
             false => Exp::new(index),
         }
     }
@@ -119,11 +164,11 @@ impl<T: Int> Iterate for Stepped<T> {
     type Item = Exp<T>;
 
     /// A loop of 2^64 iterations loses its last, which no device would live to reach.
-    fn __range(&self) -> [ir::Value; 2] {
+    fn range(&self) -> [ir::Value; 2] {
         [lit(0), select(self.empty, lit(0), self.last.min(lit(usize::MAX - 1)) + lit(1))].map(Exp::word)
     }
 
-    fn __item(&self, index: ir::Value) -> Exp<T> {
+    fn item(&self, Index(index): Index) -> Exp<T> {
         let position = cast::<T>(Exp::<usize>::new(index));
         if (-self.step).known() == Some(T::ONE) {
             self.first - position
@@ -137,11 +182,11 @@ impl<T: Int> Iterate for Stepped<T> {
 impl<T: Stage> Iterate for Pull<T> {
     type Item = T::Exp;
 
-    fn __range(&self) -> [ir::Value; 2] {
+    fn range(&self) -> [ir::Value; 2] {
         [lit(0), self.len()].map(Exp::word)
     }
 
-    fn __item(&self, index: ir::Value) -> T::Exp {
+    fn item(&self, Index(index): Index) -> T::Exp {
         self.at(Exp::new(index))
     }
 }
@@ -150,11 +195,11 @@ impl<T: Stage> Iterate for Pull<T> {
 impl<V: Value, const N: usize> Iterate for [V; N] {
     type Item = V;
 
-    fn __range(&self) -> [ir::Value; 2] {
+    fn range(&self) -> [ir::Value; 2] {
         [lit(0), lit(N)].map(Exp::word)
     }
 
-    fn __item(&self, index: ir::Value) -> V {
+    fn item(&self, Index(index): Index) -> V {
         self.__get(Exp::new(index))
     }
 }

@@ -29,6 +29,9 @@ macro_rules! same {
 
 mod control;
 mod items;
+mod names;
+mod patterns;
+mod places;
 mod staged;
 mod values;
 

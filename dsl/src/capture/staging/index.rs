@@ -6,6 +6,7 @@ use std::thread;
 
 use pitchstone_codegen::ir::{self, CheckKind};
 
+use super::Trail;
 use crate::capture::recorder::{build, check, here};
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, lit};
@@ -71,6 +72,9 @@ pub trait Get {
     type Output;
 
     fn __get(&self, index: Exp<usize>) -> Self::Output;
+
+    /// The same, as one of several indices of a place.
+    fn __follow(&self, index: Exp<usize>, trail: &Trail) -> Self::Output;
 }
 
 impl<V: Value, const N: usize> Get for [V; N] {
@@ -81,6 +85,12 @@ impl<V: Value, const N: usize> Get for [V; N] {
         in_bounds(index, lit(N));
         choose(N, index, |at| self[at])
     }
+
+    #[track_caller]
+    fn __follow(&self, index: Exp<usize>, trail: &Trail) -> V {
+        in_bounds(index, lit(N));
+        trail.follow(self, index).map_or_else(|| choose(N, index, |at| self[at]), |slot| *slot)
+    }
 }
 
 /// Reads an element of a host slice or `Vec`.
@@ -88,6 +98,11 @@ pub trait GetFromHost {
     type Output;
 
     fn __get(&self, index: Exp<usize>) -> Self::Output;
+
+    #[track_caller]
+    fn __follow(&self, index: Exp<usize>, _: &Trail) -> Self::Output {
+        self.__get(index)
+    }
 }
 
 impl<T: Element> GetFromHost for [T] {
@@ -102,36 +117,44 @@ impl<T: Element> GetFromHost for [T] {
 
 /// Changes an element of an array of run-time values.
 pub trait Slots<V: Value> {
-    /// `a[i]` as a place.
-    fn __slot(&mut self, index: Exp<usize>) -> Slot<'_, V>;
+    /// `a[i]` as a place that is assigned to.
+    fn __slot(&mut self, index: Exp<usize>, trail: &Trail) -> Slot<'_, V>;
 
     /// `&mut a[i]`.
-    #[track_caller]
-    fn __borrow(&mut self, index: Exp<usize>) -> Slot<'_, V> {
-        self.__slot(index)
-    }
+    fn __borrow(&mut self, index: Exp<usize>) -> Slot<'_, V>;
 
     /// `a[i] = value`.
     #[track_caller]
-    fn __set(&mut self, index: Exp<usize>, value: V) {
-        *self.__slot(index) = value;
+    fn __set(&mut self, index: Exp<usize>, value: V, trail: &Trail) {
+        *self.__slot(index, trail) = value;
     }
 
     /// Takes the place of the slice's method, whose indices are the host's.
     #[track_caller]
     fn swap(&mut self, a: Exp<usize>, b: Exp<usize>) {
-        let first = *self.__slot(a);
-        let second = std::mem::replace(&mut *self.__slot(b), first);
-        self.__set(a, second);
+        let first = *self.__borrow(a);
+        let second = std::mem::replace(&mut *self.__borrow(b), first);
+        *self.__borrow(a) = second;
     }
 }
 
 impl<V: Value, const N: usize> Slots<V> for [V; N] {
     #[track_caller]
-    fn __slot(&mut self, index: Exp<usize>) -> Slot<'_, V> {
-        let value = self.__get(index);
-        Slot::new(value, move |new| replace(self, index, value, new))
+    fn __slot(&mut self, index: Exp<usize>, trail: &Trail) -> Slot<'_, V> {
+        in_bounds(index, lit(N));
+        trail.follow(self, index).unwrap_or_else(|| slot(self, index))
     }
+
+    #[track_caller]
+    fn __borrow(&mut self, index: Exp<usize>) -> Slot<'_, V> {
+        in_bounds(index, lit(N));
+        slot(self, index)
+    }
+}
+
+fn slot<V: Value>(array: &mut [V], index: Exp<usize>) -> Slot<'_, V> {
+    let value = choose(array.len(), index, |at| array[at]);
+    Slot::new(value, move |new| replace(array, index, value, new))
 }
 
 /// A copy of an element, which is written back when it is dropped.

@@ -3,8 +3,7 @@
 //! One that it may change is part of the construct's state. Any other is frozen by a shared borrow meanwhile,
 //! since a change to a host value would happen once, at capture, whatever the condition turned out to be.
 
-use std::marker::PhantomData;
-
+use super::tiers::{AsHost, AsStaged};
 use crate::value::{Leaves, Value};
 
 /// What may change under a run-time condition.
@@ -31,17 +30,41 @@ pub trait Frozen {}
 #[diagnostic::do_not_recommend]
 impl<T: Sync + ?Sized> Frozen for T {}
 
-/// A local that is declared `mut`.
-pub fn track<V: Tracked>(local: &mut V) -> &mut dyn Leaves {
-    local
+/// A borrow that keeps a local from changing, or `()` where none is needed.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot use a `Cell`, a `Mutex` or their kind here",
+    label = "it would change once, at capture, whatever happens when the kernel runs",
+    note = "keep the value in a `let mut`, or in a `Mutable` if threads share it"
+)]
+pub trait Freezable {}
+
+#[diagnostic::do_not_recommend]
+impl Freezable for () {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Frozen + ?Sized> Freezable for &T {}
+
+/// A construct that runs when the kernel does.
+impl AsStaged {
+    pub fn track<V: Tracked>(self, local: &mut V) -> &mut dyn Leaves {
+        local
+    }
+
+    pub fn freeze<B: Freezable>(self, borrow: B) -> B {
+        borrow
+    }
+}
+
+/// A `match` on a host value, which runs one arm at capture. That may do anything to the locals.
+impl AsHost {
+    pub fn track<T>(self, _: &mut T) {}
+
+    pub fn freeze<B>(self, _: B) {}
 }
 
 /// A local that is not `mut`, but holds a `&mut`.
 pub trait ByReference: Sized {
-    fn __state(&mut self) -> &mut dyn Leaves
-    where
-        Self: Tracked,
-    {
+    fn __state(&mut self) -> &mut Self {
         self
     }
 
@@ -52,15 +75,12 @@ impl<T> ByReference for T {}
 
 /// Any other local.
 pub trait ByValue {
-    fn __state(&self) -> &'static mut dyn Leaves {
+    fn __state(&self) -> &'static mut () {
         Box::leak(Box::new(()))
     }
 
-    fn __freeze(&self) -> PhantomData<&()>
-    where
-        Self: Frozen,
-    {
-        PhantomData
+    fn __freeze(&self) -> &Self {
+        self
     }
 }
 

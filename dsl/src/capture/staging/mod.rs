@@ -1,29 +1,57 @@
 //! What the macro calls in place of syntax that Rust cannot overload.
 //!
-//! The macro sees no types. Where the meaning depends on one, it calls a method on a [`Probe`] behind several
-//! references, and method lookup picks the first implementation that applies.
+//! The macro sees no types, so it leaves each choice that depends on one to rustc, in one of two ways.
+//!
+//! - *Tiers.* It calls a method on a [`Probe`] behind several references. Method lookup picks the first
+//!   implementation that applies, and gives a tag such as [`AsStaged`] or [`AsHost`], whose methods do the work.
+//! - *Gates.* Where the choice is between two pieces of code, it writes both, and starts each with a call that
+//!   returns `Infallible` if the other is the right one. rustc checks the types of what follows such a call, but
+//!   not its moves and borrows.
 
+mod calls;
+mod clashes;
 mod index;
 mod locals;
+mod order;
+mod patterns;
 mod report;
+mod signature;
 mod tiers;
+mod trail;
 mod unchanged;
 
+pub use clashes::{InNoTrait, InTrait, group};
 pub(crate) use index::Slot;
 pub use index::{Get, in_bounds};
-pub use locals::{Tracked, keep, track};
+pub use locals::{Tracked, keep};
+pub use order::Order;
+pub use patterns::{Name, Tests, Variable, behind_reference, written};
 pub use report::{Shown, panic_unless, print};
-pub use tiers::{AsHost, AsStaged, Comptime, Probe, host, probe, twin_of};
+pub use signature::{Argument, Namesake, StandsFor};
+pub use tiers::{
+    AsHost, AsStaged, Comptime, Probe, Side, host, never_run, nothing, probe, probe_pair, twin_of,
+};
+pub use trail::Trail;
 pub use unchanged::{ArrayElement, CapturedVariable, HostValue, unchanged};
 
 /// The traits whose methods the macro's output calls.
 pub mod methods {
+    pub use super::calls::{
+        AnyCallee as _, Constructor as _, Conversion as _, MeasuredHost as _, MeasuredMutable as _,
+        MeasuredShared as _, StagedCallee as _,
+    };
+    pub use super::clashes::{CoveredReceiver as _, OtherReceiver as _};
     pub use super::index::{Get as _, GetFromHost as _, Slots as _};
     pub use super::locals::{ByReference as _, ByValue as _};
-    pub use super::tiers::{
-        ElementTier as _, HeldHost as _, HeldReference as _, HeldValue as _, HostEquality as _,
-        HostPart as _, HostTier as _, NamedHost as _, NamedValue as _, ScalarTier as _, StagedEquality as _,
-        StagedPart as _,
+    pub use super::order::{BuiltIn as _, Overloaded as _};
+    pub use super::patterns::{
+        BoundHost as _, BoundMutable as _, BoundValue as _, NamesElement as _, NamesHostValue as _,
+        NamesVariable as _, ViewedCopy as _, ViewedElement as _, ViewedHost as _, ViewedMutable as _,
+        ViewedScalar as _, ViewedShared as _, ViewedValue as _,
     };
-    pub use crate::control::Iterate as _;
+    pub use super::tiers::{
+        CastHost as _, CastSigned as _, CastUnsigned as _, CastValue as _, ElementTier as _, HeldHost as _,
+        HeldReference as _, HeldValue as _, HostKind as _, HostPart as _, HostTier as _, ScalarTier as _,
+        StagedKind as _, StagedPart as _,
+    };
 }

@@ -1,6 +1,7 @@
 //! Moving values between the host and the kernel, by their type.
 
 use std::marker::PhantomData;
+use std::ops::Deref;
 
 use super::locals::Frozen;
 use crate::array;
@@ -16,41 +17,58 @@ pub fn probe<T>(_: &T) -> Probe<T> {
     Probe(PhantomData)
 }
 
+pub fn probe_pair<A, B>(_: &A, _: &B) -> Probe<(A, B)> {
+    Probe(PhantomData)
+}
+
 /// Declares a trait whose one method gives `$Tag`, for the probes of the types that meet the bounds.
 macro_rules! tier {
-    ($Trait:ident::$method:ident -> $Tag:ident for $Probe:ty $(where $($bounds:tt)*)?) => {
+    ($Trait:ident::$method:ident -> $Tag:ident for<$($T:ident),*> $Probe:ty $(where $($bounds:tt)*)?) => {
         pub trait $Trait {
             fn $method(&self) -> $Tag {
                 $Tag
             }
         }
 
-        impl<T> $Trait for $Probe $(where $($bounds)*)? {}
+        impl<$($T),*> $Trait for $Probe $(where $($bounds)*)? {}
     };
 }
 
+pub(super) use tier;
+
 // A scalar has a tier of its own, so that the type of a host `let n = 3` can still be inferred.
-tier!(ScalarTier::__lifter -> AsScalar for &&Probe<T> where T: Prim);
-tier!(ElementTier::__lifter -> AsElement for &Probe<T> where T: Element);
-tier!(HostTier::__lifter -> AsHost for Probe<T>);
+tier!(ScalarTier::__lifter -> AsScalar for<T> &&Probe<T> where T: Prim);
+tier!(ElementTier::__lifter -> AsElement for<T> &Probe<T> where T: Element);
+tier!(HostTier::__lifter -> AsHost for<T> Probe<T>);
 
-tier!(StagedPart::__side -> AsStaged for &Probe<T> where T: Value<Host: Element>);
-tier!(HostPart::__side -> AsHost for Probe<T>);
+tier!(StagedPart::__side -> AsStaged for<T> &Probe<T> where T: Value<Host: Element>);
+tier!(HostPart::__side -> AsHost for<T> Probe<T>);
 
-tier!(StagedEquality::__equality -> AsStaged for &Probe<T> where T: Value);
-tier!(HostEquality::__equality -> AsHost for Probe<T>);
+tier!(StagedKind::__kind -> AsStaged for<T> &Probe<T> where T: Value);
+tier!(HostKind::__kind -> AsHost for<T> Probe<T>);
 
-tier!(NamedValue::__namer -> AsStaged for &Probe<T> where T: Value);
-tier!(NamedHost::__namer -> AsHost for Probe<T>);
+tier!(HeldValue::__holder -> AsStaged for<T> &&Probe<T> where T: Value);
+tier!(HeldReference::__holder -> AsStaged for<T> &Probe<&mut T> where T: Value);
+tier!(HeldHost::__holder -> AsHost for<T> Probe<T>);
 
-tier!(HeldValue::__holder -> AsStaged for &&Probe<T> where T: Value);
-tier!(HeldReference::__holder -> AsStaged for &Probe<&mut T> where T: Value);
-tier!(HeldHost::__holder -> AsHost for Probe<T>);
+// A host value is cast by way of `i128`, which suits an enum or a `char`. The widest integers are refused.
+tier!(CastValue::__caster -> AsStaged for<T> &&Probe<T> where T: Value);
+tier!(CastSigned::__caster -> AsStaged for<> &Probe<i128>);
+tier!(CastUnsigned::__caster -> AsStaged for<> &Probe<u128>);
+tier!(CastHost::__caster -> AsHost for<T> Probe<T>);
 
 pub struct AsScalar;
 pub struct AsElement;
+#[derive(Clone, Copy)]
 pub struct AsStaged;
+#[derive(Clone, Copy)]
 pub struct AsHost;
+
+/// The operand of `as`. The side that it is not on has a type that can be cast all the same.
+pub enum Side<Staged, Host> {
+    Staged(Staged),
+    Host(Host),
+}
 
 impl AsScalar {
     pub fn lift<T: Prim>(self, x: T) -> Exp<T> {
@@ -58,6 +76,10 @@ impl AsScalar {
     }
 
     pub fn lift_place<T: Prim>(self, x: &T) -> Exp<T> {
+        lit(*x)
+    }
+
+    pub fn view<T: Prim>(self, x: &T) -> Exp<T> {
         lit(*x)
     }
 }
@@ -68,6 +90,10 @@ impl AsElement {
     }
 
     pub fn lift_place<T: Element>(self, x: &T) -> T::Exp {
+        lift(*x)
+    }
+
+    pub fn view<T: Element>(self, x: &T) -> T::Exp {
         lift(*x)
     }
 }
@@ -86,6 +112,15 @@ impl AsStaged {
 
     pub fn equal<V: Compare>(self, a: &V, b: &V) -> Exp<bool> {
         equal(*a, *b)
+    }
+
+    /// `*x`, where a pattern has bound a copy in place of a reference.
+    pub fn target<V>(self, x: &V) -> &V {
+        x
+    }
+
+    pub fn operand<V>(self, x: V) -> Side<V, u8> {
+        Side::Staged(x)
     }
 
     /// A run-time value that a construct only reads. It stays free, since a jump out of it may need all the
@@ -120,8 +155,20 @@ impl AsHost {
         lit(a == b)
     }
 
+    pub fn view<T>(self, x: &T) -> &T {
+        x
+    }
+
+    pub fn target<T: Deref>(self, x: &T) -> &T::Target {
+        x
+    }
+
+    pub fn operand<T>(self, x: T) -> Side<Exp<u8>, T> {
+        Side::Host(x)
+    }
+
     /// A host value that a construct only reads, as far as the syntax shows. The borrow makes sure.
-    pub fn hold<T: Frozen>(self, x: &T) -> &T {
+    pub fn hold<T>(self, x: &T) -> &T {
         x
     }
 
@@ -168,6 +215,16 @@ for_tuples!(tuple_comptime);
 /// A host value of the same type, for code that rustc checks and nothing runs.
 pub fn host<V: Value>(_: &V) -> V::Host {
     unreachable!("only the type is wanted")
+}
+
+/// Starts code that rustc checks and nothing runs. What follows moves and borrows nothing.
+pub fn never_run() -> ! {
+    unreachable!("only the types are wanted")
+}
+
+/// A value of some type, for code that rustc checks and nothing runs.
+pub fn nothing<T>() -> T {
+    never_run()
 }
 
 /// A blank twin of the struct that `literal` would make.

@@ -2,6 +2,7 @@
 
 pub mod declared;
 
+use std::any::TypeId;
 use std::array;
 use std::mem::{offset_of, size_of};
 
@@ -32,6 +33,12 @@ pub trait Element: Stage + Copy + Send + Sync {
     /// Its parts, with their names.
     #[doc(hidden)]
     fn __shape() -> Shape;
+
+    /// For a tuple struct, the type of the function that has its name.
+    #[doc(hidden)]
+    fn __constructor() -> Option<TypeId> {
+        None
+    }
 
     /// The bytes of a slice, if the type has no padding.
     #[doc(hidden)]

@@ -40,6 +40,11 @@ fn lexicographic(a: Vec<ir::Value>, b: Vec<ir::Value>, last: Binary) -> Exp<bool
 }
 
 pub(crate) fn equal<V: Compare>(a: V, b: V) -> Exp<bool> {
+    same_parts(a, b)
+}
+
+/// Whether each scalar of `a` equals that of `b`.
+pub(crate) fn same_parts(a: impl Value, b: impl Value) -> Exp<bool> {
     words(a).into_iter().zip(words(b)).fold(lit(true), |all, pair| all & test(Binary::Eq, pair))
 }
 

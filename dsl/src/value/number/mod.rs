@@ -13,7 +13,7 @@ use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, Binary, Expr, Scalar, Type, Unary};
 
 pub use compare::{Compare, ge, gt, le, lt};
-pub(crate) use compare::{equal, sorts_before};
+pub(crate) use compare::{equal, same_parts, sorts_before};
 pub use types::{Float, Int, Num, Prim};
 
 use crate::capture::recorder::build;
@@ -99,7 +99,7 @@ pub fn float_literal<T: Num>(narrow: f32, wide: f64) -> Exp<T> {
 }
 
 /// The IR converts the 16-bit floats to and from the wider floats only.
-fn convert(builder: &mut Builder, x: ir::Value, to: Type) -> ir::Value {
+pub(crate) fn convert(builder: &mut Builder, x: ir::Value, to: Type) -> ir::Value {
     let x = match x.ty() {
         from if from == to => x,
         from if from.is_half() => builder.cast(x, Type::F32),

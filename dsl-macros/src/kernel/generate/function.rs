@@ -8,9 +8,12 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Block, Expr, ExprClosure, FnArg, Pat, ReturnType, Signature, Type, parse_quote};
 
-use super::scope::{Kind, Link};
-use super::types::{Types, bare_name, is_primitive, named_element};
-use super::{Stager, TargetKind, refuse};
+use super::binding::Binder;
+use super::scope::Kind;
+use super::{Stager, TargetKind};
+use crate::kernel::parse::lending::Lent;
+use crate::kernel::refuse;
+use crate::kernel::types::{Types, bare_name, is_primitive, named_element};
 use crate::paths::{generated, private};
 
 /// What rustc and clippy would say about generated code, and about signatures that staging made long.
@@ -88,19 +91,20 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         {
             types.keep_on_host(name);
         }
-        // rustc cannot infer `T` from `T::Exp`. An entry point is instantiated by name, and cannot take `impl
-        // Trait`.
-        let is_entry = mentions(sig.output.to_token_stream(), &Ident::new("Push", Span::call_site()));
+        // rustc cannot infer `T` from `T::Exp`.
         let inferred =
             uses().any(|input| matches!(&*input.ty, Type::Path(_)) && bare_name(&input.ty).is_none());
-        if types.is_value_param(name) && !inferred && !is_entry {
+        if types.is_value_param(name) && !inferred {
             uninferable.push(name.clone());
         }
     }
     types.stage_generics(&mut sig.generics);
+    body.into_iter().for_each(|body| types.bound_measured_params(body, &mut sig.generics));
     types.stage_output(&mut sig.output);
 
-    let mut stager = Stager::new(types);
+    let block =
+        body.map(|body| Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() }));
+    let mut stager = Stager::new(types, block.as_ref().map(Lent::in_body).unwrap_or_default());
     let mut prologue = TokenStream::new();
     for input in &mut sig.inputs {
         let input = match input {
@@ -109,10 +113,7 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
                 let owned_and_mutable = receiver.reference.is_none() && receiver.mutability.is_some();
                 let kind = if owned_and_mutable { Kind::Mutable } else { Kind::Plain };
                 let name = Ident::new("self", receiver.self_token.span);
-                stager.scope.declare(&name, kind);
-                if receiver.reference.is_some() {
-                    stager.scope.set_link(&name, Link::Reference);
-                }
+                stager.scope.declare(&name, kind).is_parameter = true;
                 continue;
             }
         };
@@ -126,7 +127,7 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             *input.ty = parse_quote!(impl #p::Comptime<#written>);
             quote_spanned!(span=> <_ as #p::Comptime<#written>>::__host(#argument))
         } else if bare_name(&written).is_some_and(|name| uninferable.contains(name)) {
-            *input.ty = parse_quote!(impl #p::Value<Host = #written>);
+            *input.ty = parse_quote!(#p::Argument<#written, impl #p::StandsFor<#written>>);
             quote_spanned!(span=> #p::staged(#argument))
         } else {
             *input.ty = stager.types.stage(&written);
@@ -137,20 +138,17 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
                 let p = private(element.span());
                 prologue.extend(quote_spanned!(element.span()=> let _: #p::Staged<#element>;));
             }
-            let (pat, rest) = stager.bind(&input.pat, Kind::Plain, true);
-            if let (Pat::Ident(name), Type::Reference(_)) = (&*input.pat, &written) {
-                stager.scope.set_link(&name.ident, Link::Reference);
-            }
+            let (pat, rest) = stager.parameter(&input.pat, Kind::Plain);
             *input.pat = Pat::Verbatim(pat);
             prologue.extend(rest);
             continue;
         };
-        let (pat, rest) = stager.bind(&input.pat, if comptime { Kind::Host } else { Kind::Plain }, true);
+        let (pat, rest) = stager.parameter(&input.pat, if comptime { Kind::Host } else { Kind::Plain });
         prologue.extend(quote_spanned!(span=> let #pat = #converted; #rest));
         *input.pat = parse_quote!(#argument);
     }
 
-    let Some(body) = body else { return quote!(;) };
+    let Some(block) = block else { return quote!(;) };
     let unsupported = [
         sig.asyncness.map(|token| token.span),
         sig.constness.map(|token| token.span),
@@ -169,7 +167,6 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             }
         );
     }
-    let block = Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() });
     let (p, body) =
         (private(Span::mixed_site()), stager.body(sig.ident.span(), &prologue, &block, &sig.output));
     quote_spanned!(generated(sig.ident.span())=> {
@@ -191,6 +188,13 @@ pub enum Parameters {
 }
 
 impl Stager {
+    fn parameter(&mut self, pat: &Pat, kind: Kind) -> (TokenStream, TokenStream) {
+        let depth = self.scope.depth();
+        let bound = self.bind(pat, Binder { kind, ..Binder::PLAIN });
+        self.scope.since(depth).iter_mut().for_each(|local| local.is_parameter = kind != Kind::Host);
+        bound
+    }
+
     /// The statements of a function or closure that starts at `start`.
     fn body(&mut self, start: Span, prologue: &TokenStream, body: &Expr, output: &ReturnType) -> TokenStream {
         let mut survey = Survey::default();
@@ -234,7 +238,10 @@ impl Stager {
                 _ if typed => Kind::Plain,
                 _ => Kind::Untyped,
             };
-            let (pat, rest) = self.bind(input, kind, typed || parameters == Parameters::Known);
+            let (pat, rest) = self.bind(
+                input,
+                Binder { kind, typed: typed || parameters == Parameters::Known, ..Binder::PLAIN },
+            );
             params.push(pat);
             prologue.extend(rest);
         }
@@ -246,7 +253,7 @@ impl Stager {
 
         let staged = quote_spanned!(generated(start)=> move |#(#params),*| #output { #body });
         // A closure holds copies. Binding them without `mut` makes rustc refuse a change that would be lost.
-        let captured = self.scope.mentioned().0.into_iter().filter(|local| local.kind == Kind::Mutable);
+        let captured = self.scope.mentioned().uses.into_iter().filter(|local| local.kind == Kind::Mutable);
         match captured.map(|local| local.ident).filter(|ident| ident != "self").collect::<Vec<_>>()[..] {
             [] => staged,
             ref copies => quote_spanned!(generated(start)=> { #(let #copies = #copies;)* #staged }),

@@ -1,15 +1,18 @@
 //! The macros that a kernel may use. Any other could hide control flow, so it is refused.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Expr, Lit, LitStr, Macro, Pat, Token, parse_quote_spanned};
 
+use super::Stager;
 use super::expr::{equality, lifted};
-use super::scope::Kind;
-use super::{Stager, peeled, refuse};
+use crate::kernel::parse::format::captured_names;
+use crate::kernel::parse::library::is_in_std;
+use crate::kernel::parse::peeled;
+use crate::kernel::refuse;
 use crate::paths::{generated, private};
 
 /// Macros that give a host value from nothing of the kernel's.
@@ -17,10 +20,6 @@ const CONSTANTS: [&str; 8] = ["cfg", "line", "column", "file", "module_path", "s
 
 fn name(call: &Macro) -> String {
     call.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default()
-}
-
-pub fn is_comptime(call: &Macro) -> bool {
-    name(call) == "comptime"
 }
 
 /// What a macro that always panics says before its arguments.
@@ -36,23 +35,6 @@ fn panic_prefix(name: &str) -> Option<&'static str> {
 
 pub fn panics(call: &Macro) -> bool {
     panic_prefix(&name(call)).is_some()
-}
-
-/// The names in `{name}` and `{:name$}`.
-fn captured_names(format: &str) -> Vec<String> {
-    let (format, mut names) = (format.replace("{{", ""), Vec::new());
-    for hole in format.split('{').skip(1).filter_map(|rest| rest.split('}').next()) {
-        let (argument, spec) = hole.split_once(':').unwrap_or((hole, ""));
-        let counts = spec
-            .match_indices('$')
-            .filter_map(|(end, _)| spec[..end].rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
-        for name in counts.map(|name| name.trim_start_matches('0')).chain([argument.trim()]) {
-            if syn::parse_str::<Ident>(name).is_ok() && !names.iter().any(|known| known == name) {
-                names.push(name.to_owned());
-            }
-        }
-    }
-    names
 }
 
 /// A message, made on the host from words of the device.
@@ -91,42 +73,6 @@ impl Message {
 }
 
 impl Stager {
-    /// Host code. A local of the kernel that it mentions becomes its value, which must be known at capture.
-    pub(super) fn comptime(&mut self, tokens: &TokenStream) -> TokenStream {
-        fn names(tokens: TokenStream, found: &mut Vec<Ident>) {
-            let mut after_dots = 0;
-            for token in tokens {
-                match &token {
-                    TokenTree::Ident(ident) if after_dots != 1 && !found.contains(ident) => {
-                        found.push(ident.clone())
-                    }
-                    TokenTree::Group(group) => names(group.stream(), found),
-                    _ => {}
-                }
-                after_dots = if matches!(&token, TokenTree::Punct(dot) if dot.as_char() == '.') {
-                    after_dots + 1
-                } else {
-                    0
-                };
-            }
-        }
-        let mut found = Vec::new();
-        names(tokens.clone(), &mut found);
-        found.retain(|ident| {
-            ident != "self" && self.scope.mention(ident).is_some_and(|kind| kind != Kind::Host)
-        });
-        let span = generated(tokens.span());
-        let lets = found.iter().map(|ident| {
-            let (p, known) = (private(span), quote_spanned!(ident.span()=> .known(&#ident)));
-            quote_spanned!(span=> #[allow(unused_variables)] let #ident = (&&#p::probe(&#ident)).__side()#known;)
-        });
-        if found.is_empty() {
-            quote_spanned!(span=> (#tokens))
-        } else {
-            quote_spanned!(span=> ({ #(#lets)* #tokens }))
-        }
-    }
-
     /// Adds a staged value to a message, and gives the expression for it there.
     fn show(&mut self, at: Span, value: &TokenStream, message: &mut Message) -> TokenStream {
         let (span, name) = (generated(at), self.fresh("argument", at));
@@ -209,6 +155,12 @@ impl Stager {
         let (p, span) = (private(at), generated(at));
         match &*name {
             "comptime" => return lifted(at, &self.comptime(&call.tokens)),
+            _ if name != "kernel_fn" && call.path.segments.len() > 1 && !is_in_std(&call.path) => {
+                return refuse(
+                    at,
+                    "a kernel can use only the macros of `std`; write a `#[kernel]` function instead",
+                );
+            }
             "matches" => return self.matches(at, call),
             name if CONSTANTS.contains(&name) => return lifted(at, &call.to_token_stream()),
             // A kernel means what a release build does, so these are only checked for their types.

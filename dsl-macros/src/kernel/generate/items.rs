@@ -4,11 +4,13 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, FnArg, ImplItem, Item, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
+use syn::{Attribute, Expr, FnArg, ImplItem, Item, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
 
+use super::call::witness;
 use super::function::{self, allowed_lints};
-use super::refuse;
-use super::types::{Types, bare_name};
+use crate::kernel::parse::library::clash;
+use crate::kernel::refuse;
+use crate::kernel::types::{Types, bare_name, replace_self};
 use crate::paths::private;
 
 pub fn item(item: Item) -> TokenStream {
@@ -43,10 +45,14 @@ pub fn nested(inner: &Item) -> TokenStream {
     }
 }
 
+fn is_cfg(attr: &&Attribute) -> bool {
+    attr.path().is_ident("cfg")
+}
+
 fn implementation(mut item: ItemImpl) -> TokenStream {
     let mut types = Types::default().with(&item.generics);
     let host = (*item.self_ty).clone();
-    *item.self_ty = types.stage_header(&host);
+    *item.self_ty = types.stage_self(&host, item.trait_.is_some());
     types.constants_on_host =
         item.trait_.is_none() || bare_name(&host).is_some_and(|name| types.is_number(name));
     types.host_self = Some(host.clone());
@@ -86,12 +92,15 @@ fn implementation(mut item: ItemImpl) -> TokenStream {
                 on_host.push(constant.to_token_stream());
                 *member = ImplItem::Verbatim(TokenStream::new());
             }
-            ImplItem::Const(constant) => types.as_written().visit_type_mut(&mut constant.ty),
+            ImplItem::Const(constant) => {
+                types.as_written().visit_type_mut(&mut constant.ty);
+                constant.expr = Expr::Verbatim(types.host_code(&constant.expr.to_token_stream()));
+            }
             _ => {}
         }
     }
     let (lints, (generics, _, bounds)) = (allowed_lints(Span::mixed_site()), item.generics.split_for_impl());
-    let cfgs = item.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+    let cfgs = item.attrs.iter().filter(is_cfg);
     let on_host =
         (!on_host.is_empty()).then(|| quote!(#(#cfgs)* #lints impl #generics #host #bounds { #(#on_host)* }));
     quote!(#lints #item #on_host)
@@ -100,9 +109,7 @@ fn implementation(mut item: ItemImpl) -> TokenStream {
 /// A function with this staged signature that calls its namesake on `twin`.
 fn forwarder(sig: &Signature, twin: &syn::Type) -> TokenStream {
     let mut sig = sig.clone();
-    let mut as_twin = Types::default();
-    as_twin.host_self = Some(twin.clone());
-    as_twin.as_written().visit_signature_mut(&mut sig);
+    replace_self(twin).visit_signature_mut(&mut sig);
     let mut arguments = Vec::new();
     for (position, input) in sig.inputs.iter_mut().enumerate() {
         if let FnArg::Typed(input) = input {
@@ -128,13 +135,21 @@ fn definition(mut item: ItemTrait) -> TokenStream {
     item.colon_token.get_or_insert_default();
     // A trait's own parameters are staged where it is used.
     let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
-    params.iter().for_each(|param| types.keep_on_host(param));
+    params.iter().for_each(|param| types.already_staged(param));
     for member in &mut item.items {
         match member {
             TraitItem::Fn(method) => {
                 let body = function::stage(&types, &[], &mut method.sig, method.default.as_ref());
                 let (attrs, sig) = (&method.attrs, &method.sig);
-                *member = TraitItem::Verbatim(quote!(#(#attrs)* #sig #body));
+                let (witness, cfgs) =
+                    (clash(&sig.ident).map(|_| witness(&sig.ident)), attrs.iter().filter(is_cfg));
+                let witness = witness.map(
+                    |name| quote!(#(#cfgs)* #[doc(hidden)] fn #name(&self) -> #p::InTrait { #p::InTrait }),
+                );
+                *member = TraitItem::Verbatim(quote!(#(#attrs)* #sig #body #witness));
+            }
+            TraitItem::Const(syn::TraitItemConst { default: Some((_, value)), .. }) => {
+                *value = Expr::Verbatim(types.host_code(&value.to_token_stream()));
             }
             TraitItem::Type(alias) => {
                 types.stage_anonymous(&mut alias.bounds);

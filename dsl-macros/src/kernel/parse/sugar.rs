@@ -3,31 +3,9 @@
 use proc_macro2::Ident;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{
-    Arm, BinOp, Expr, ExprBinary, ExprIf, ExprLet, Lifetime, Local, Pat, PatIdent, Stmt, parse_quote_spanned,
-};
+use syn::{BinOp, Expr, ExprBinary, ExprIf, ExprLet, Lifetime, Pat, PatIdent, parse_quote_spanned};
 
-use super::pattern::bindings;
 use crate::paths::generated;
-
-/// `let PAT = value else { .. }`, as a plain `let` of a `match`.
-pub fn let_else(Local { attrs, pat, init, .. }: &Local) -> Option<Local> {
-    let (value, (token, otherwise)) =
-        init.as_ref().and_then(|init| Some((&init.expr, init.diverge.as_ref()?)))?;
-    let span = generated(token.span);
-    let (pat, value) = match pat {
-        Pat::Type(syn::PatType { pat, ty, .. }) => {
-            (&**pat, quote_spanned!(span=> { let __typed: #ty = #value; __typed }))
-        }
-        other => (other, value.to_token_stream()),
-    };
-    let (muts, names): (Vec<_>, Vec<_>) =
-        bindings(pat).iter().map(|name| (name.mutability, &name.ident)).unzip();
-    let stmt = parse_quote_spanned! {span=>
-        #(#attrs)* let (#(#muts #names,)*) = match (#value) { #pat => (#(#names,)*), _ => #otherwise };
-    };
-    if let Stmt::Local(local) = stmt { Some(local) } else { None }
-}
 
 /// The conditions that `&&` joins.
 fn conjuncts(cond: &Expr) -> Vec<&Expr> {
@@ -61,17 +39,6 @@ pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
         }
         _ => None,
     }
-}
-
-/// The same arms, but `A(x) | B(x) => ..` is two of them, since each case binds in its own way.
-pub fn arm_for_each_case(arms: &[Arm]) -> Vec<Arm> {
-    let cases = |arm: &Arm| match &arm.pat {
-        Pat::Or(or) if !bindings(&arm.pat).is_empty() => {
-            or.cases.iter().map(|case| Arm { pat: case.clone(), ..arm.clone() }).collect()
-        }
-        _ => vec![arm.clone()],
-    };
-    arms.iter().flat_map(cases).collect()
 }
 
 /// The pattern of a `let` without a value, whose variables are all assigned later.

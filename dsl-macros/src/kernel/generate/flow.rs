@@ -7,8 +7,14 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Attribute, Block, Expr, ExprIf, Label, Lifetime, Local, Pat, Stmt};
 
+use super::binding::Binder;
 use super::scope::{Kind, Mentioned};
-use super::{Region, Stager, Target, TargetKind, items, macros, peeled, refuse, refuse_all, sugar};
+use super::{Region, Stager, Target, TargetKind, items, macros};
+use crate::kernel::parse::library::is_comptime;
+use crate::kernel::parse::pattern::Pattern;
+use crate::kernel::parse::place::Place;
+use crate::kernel::parse::{identity, name, peeled, sugar};
+use crate::kernel::{refuse, refuse_all};
 use crate::paths::{generated, private};
 
 /// What makes a loop go round.
@@ -43,7 +49,6 @@ impl Stager {
         let (span, semicolon) = (generated(stmt.span()), |present: bool| present.then(|| quote!(;)));
         let staged = match stmt {
             Stmt::Item(item) => return items::nested(item),
-            Stmt::Local(local) if let Some(plain) = sugar::let_else(local) => self.local(&plain),
             Stmt::Local(local) => self.local(local),
             Stmt::Expr(expr, Some(_)) => {
                 let expr = self.unlifted(expr);
@@ -70,36 +75,47 @@ impl Stager {
     }
 
     fn local(&mut self, Local { attrs, pat, init, .. }: &Local) -> TokenStream {
-        let span = generated(pat.span());
+        let (span, pattern) = (generated(pat.span()), Pattern::irrefutable(pat));
         let p = private(span);
         let Some(init) = init else {
             // Rust's own check that it is assigned before use cannot see through staged conditions.
-            let (pat, rest) = self.bind(&sugar::all_mutable(pat), Kind::Plain, false);
+            let (pat, rest) = self.bind(&sugar::all_mutable(pat), Binder { typed: false, ..Binder::PLAIN });
             return quote_spanned!(span=> #[allow(unused_mut, unused_assignments)] let #pat = #p::blank(); #rest);
         };
-        let on_host = match peeled(&init.expr) {
-            Expr::Macro(call) if macros::is_comptime(&call.mac) && !super::pattern::has_mut(pat) => {
-                Some(&call.mac.tokens)
+        let place = Place::of(&init.expr);
+        let (value, kind) = match (peeled(&init.expr), &pattern) {
+            _ if let Some((token, otherwise)) = &init.diverge => {
+                return self.let_else(token.span, pat, &init.expr, otherwise);
             }
-            _ => None,
+            (Expr::Macro(call), _) if is_comptime(&call.mac) && !pattern.has_mut() => {
+                (self.comptime(&call.mac.tokens), Kind::Host)
+            }
+            _ if pattern.has_ref_mut() => (self.exclusive(&place), Kind::Plain),
+            // The variable may hold a `&mut`, which must not be moved.
+            (Expr::Path(_), Pattern::Struct(_, fields))
+                if let Some(whole) = name(place.root).filter(|_| !self.is_on_host(&place)) =>
+            {
+                if self.may_lend(&pattern) && self.scope.is(whole, Kind::Plain) {
+                    self.scope.may_change(whole);
+                }
+                let whole = self.read(&place);
+                return self.bind_fields(fields, &whole, Binder::PLAIN);
+            }
+            _ => (self.expr(&init.expr), Kind::Plain),
         };
-        let value = match on_host {
-            Some(tokens) => self.comptime(tokens),
-            None => self.expr(&init.expr),
-        };
-        let (pat, rest) = self.bind(pat, if on_host.is_some() { Kind::Host } else { Kind::Plain }, true);
+        let (pat, rest) = self.bind(pat, Binder { kind, ..Binder::PLAIN });
         quote_spanned!(span=> #(#attrs)* let #pat = #value; #rest)
     }
 
     /// Stages `body` as a region.
     /// It gives the label, the code, the target as it was left, and whether the body diverges.
-    fn region(
+    pub(super) fn region(
         &mut self,
         at: Span,
         target: Option<Target>,
         body: impl FnOnce(&mut Self) -> TokenStream,
     ) -> (Lifetime, TokenStream, Option<Target>, bool) {
-        let label = Lifetime { apostrophe: generated(at), ident: self.fresh("region", at) };
+        let label = self.fresh_label("region", at);
         self.regions.push(Region { label: label.clone(), target });
         let (outer, depth) = (mem::take(&mut self.diverged), self.scope.depth());
         let body = body(self);
@@ -109,7 +125,7 @@ impl Stager {
     }
 
     /// The value of a construct whose `finish` is given. If control never comes past it, the path ends.
-    fn finished(&mut self, at: Span, finish: &TokenStream, diverges: bool) -> TokenStream {
+    pub(super) fn finished(&mut self, at: Span, finish: &TokenStream, diverges: bool) -> TokenStream {
         let p = private(generated(at));
         let end = match self.regions.last() {
             Some(Region { label, .. }) => quote_spanned!(generated(at)=> break #label),
@@ -227,7 +243,6 @@ impl Stager {
         let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
         let (handle, state) = (target.handle.clone(), target.state.clone());
         let items = self.fresh("items", if let Head::For(_, source) = head { source.span() } else { at });
-        let borrow = quote_spanned!(items.span()=> &#items);
         let start = match head {
             Head::Forever => quote_spanned!(span=> #here let mut #handle = #p::Loop::new(#unroll);),
             Head::While(cond) if matches!(cond, Expr::Let(_)) => {
@@ -240,7 +255,8 @@ impl Stager {
             Head::While(_) => quote_spanned!(span=> #here let mut #handle = #p::Loop::<()>::new(#unroll);),
             Head::For(_, source) => {
                 let source = self.expr(source);
-                quote_spanned!(span=> let #items = #source; #here let mut #handle = #p::Loop::<()>::over(#borrow, #unroll);)
+                let looping = quote_spanned!(items.span()=> #p::For::new(#items, #unroll));
+                quote_spanned!(span=> let #items = #source; #here let mut #handle = #looping;)
             }
         };
         self.scope.watch();
@@ -258,9 +274,8 @@ impl Stager {
                     quote!(#test;)
                 }
                 Head::For(pat, _) => {
-                    let (pat, rest) = stager.bind(pat, Kind::Plain, true);
-                    let p = private(items.span());
-                    quote_spanned!(items.span()=> let #pat = #p::Iterate::__item(#borrow, #handle.index()); #rest)
+                    let (pat, rest) = stager.bind(pat, Binder::PLAIN);
+                    quote_spanned!(items.span()=> let #pat = #handle.item(); #rest)
                 }
             };
             let body = stager.block(body);
@@ -287,7 +302,9 @@ impl Stager {
         let innermost = self.regions.last().map(|region| region.label.clone());
         let mut targets = self.regions.iter_mut().rev().filter_map(|region| region.target.as_mut());
         let found = targets.find(|target| {
-            label.map_or(target.kind == kind, |label| target.user_label.as_ref() == Some(label))
+            label.map_or(target.kind == kind, |label| {
+                target.user_label.as_ref().is_some_and(|own| identity(&own.ident) == identity(&label.ident))
+            })
         });
         self.diverged = true;
         match (found, jump) {

@@ -1,21 +1,29 @@
 //! Types and bounds as the user writes them, and what they are at capture.
 
+mod written;
+
 use proc_macro2::{Ident, TokenStream};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::visit_mut::{self, VisitMut};
+use syn::visit_mut::VisitMut;
 use syn::{
     GenericArgument, Generics, Path, PathArguments, ReturnType, Token, Type, TypeParamBound, WherePredicate,
     parse_quote, parse_quote_spanned,
 };
+
+pub use written::replace_self;
 
 use super::refuse_all;
 use crate::paths::{generated, private, twin};
 
 const PRIMITIVES: &str = "bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f16 bf16 f32 f64";
 
-/// Types that are the same at capture.
-const UNCHANGED: &str = "Pull Push Mutable Writer Lane Exp Ordering";
+/// Generic types that are the same at capture. They stay as they are written, so that rustc can infer their
+/// arguments, and so that an `impl` can name them.
+const UNCHANGED: &str = "Pull Push Mutable Writer Exp";
+
+/// Types of `std`'s that a user may also have. The library tells them apart.
+const NAMESAKES: &str = "Ordering Vec";
 
 /// Bounds that speak of the type as written.
 const HOST_BOUNDS: &str = "Element Num Int Float Copy Clone Send Sync Sized Debug Display Default";
@@ -55,10 +63,6 @@ pub fn refusal(ty: &Type) -> Option<TokenStream> {
         Type::Ptr(_) => "a kernel has no pointers; use a `Mutable` and an index",
         Type::Path(path) if path.qself.is_none() => match &*path.path.segments.last()?.ident.to_string() {
             "Option" => NO_OPTION,
-            "Vec" => {
-                "a kernel has no `Vec`; use a `Pull`, a `Mutable` or an array of a fixed size. A host value \
-                 can be a `#[comptime]` parameter"
-            }
             "u128" | "i128" => "a kernel's integers have at most 64 bits; keep the two halves in `u64`s",
             "char" => "a kernel has no `char`; use a `u8` or a `u32`",
             _ => return None,
@@ -86,6 +90,8 @@ enum Param {
     Value,
     /// One that only `#[comptime]` parameters use.
     Host,
+    /// A trait's own, which is staged where the trait is used.
+    Staged,
 }
 
 /// What is known about the generic parameters in scope.
@@ -134,6 +140,24 @@ impl Types {
         self.params.push((ident.clone(), Param::Host));
     }
 
+    /// The same, for a parameter whose arguments are staged types.
+    pub fn already_staged(&mut self, ident: &Ident) {
+        self.params.push((ident.clone(), Param::Staged));
+    }
+
+    pub fn has_generic_number(&self) -> bool {
+        self.params.iter().any(|(_, kind)| *kind == Param::Number)
+    }
+
+    /// Whether a function's path may start with an alias of a number.
+    pub fn may_be_alias(&self, function: &syn::ExprPath) -> bool {
+        let owner = function.path.segments.iter().rev().nth(1).map(|owner| &owner.ident);
+        function.qself.is_none()
+            && owner.is_some_and(|owner| {
+                !is_among(owner, "Self From Pull Exp") && !self.is_number(owner) && !self.is_param(owner)
+            })
+    }
+
     fn param(&self, ident: &Ident) -> Option<Param> {
         self.params.iter().rev().find(|(name, _)| name == ident).map(|&(_, kind)| kind)
     }
@@ -150,29 +174,24 @@ impl Types {
         self.param(ident) == Some(Param::Value)
     }
 
-    /// Replaces `Self` in syntax that speaks of types as written.
-    pub fn as_written(&self) -> impl VisitMut {
-        struct Replace<'a>(Option<&'a Type>);
-
-        impl VisitMut for Replace<'_> {
-            fn visit_type_mut(&mut self, ty: &mut Type) {
-                match self.0 {
-                    Some(host) if bare_name(ty).is_some_and(|name| name == "Self") => *ty = host.clone(),
-                    _ => visit_mut::visit_type_mut(self, ty),
-                }
-            }
-        }
-
-        Replace(self.host_self.as_ref())
-    }
-
     pub fn stage(&self, ty: &Type) -> Type {
         self.staged(ty, false)
     }
 
-    /// [`Types::stage`] for the header of an `impl`, which must name a struct's twin outright.
-    pub fn stage_header(&self, ty: &Type) -> Type {
-        self.staged(ty, true)
+    /// [`Types::stage`] for the type that an `impl` is for. A struct's twin must be named outright there, but only a
+    /// trait can be implemented for the library's `Lane` or `std`'s `Ordering`.
+    pub fn stage_self(&self, ty: &Type, of_trait: bool) -> Type {
+        match ty {
+            Type::Path(path)
+                if !of_trait
+                    && path.path.segments.last().is_some_and(|last| !self.is_number(&last.ident)) =>
+            {
+                let mut path = path.clone();
+                path.path.segments.last_mut().into_iter().for_each(|last| last.ident = twin(&last.ident));
+                Type::Path(path)
+            }
+            _ => self.staged(ty, true),
+        }
     }
 
     fn staged(&self, ty: &Type, header: bool) -> Type {
@@ -190,8 +209,11 @@ impl Types {
                 let anonymous = self.staged(elem, header);
                 **elem = parse_quote_spanned!(span=> (#anonymous));
             }
-            Type::Array(syn::TypeArray { elem, .. })
-            | Type::Reference(syn::TypeReference { elem, .. })
+            Type::Array(syn::TypeArray { elem, len, .. }) => {
+                **elem = self.staged(elem, header);
+                self.as_written().visit_expr_mut(len);
+            }
+            Type::Reference(syn::TypeReference { elem, .. })
             | Type::Paren(syn::TypeParen { elem, .. })
             | Type::Group(syn::TypeGroup { elem, .. }) => **elem = self.staged(elem, header),
             Type::ImplTrait(anonymous) => self.stage_anonymous(&mut anonymous.bounds),
@@ -211,9 +233,12 @@ impl Types {
                 let Some(last) = path.path.segments.last_mut() else { return ty };
                 match kind {
                     _ if self.is_number(&last.ident) => return parse_quote_spanned!(span=> #p::Exp<#ty>),
-                    Some(Param::Function | Param::Host) => {}
-                    None if is_among(&last.ident, UNCHANGED) => {}
-                    None if header => last.ident = twin(&last.ident),
+                    Some(Param::Function | Param::Host | Param::Staged) => {}
+                    None if is_among(&last.ident, UNCHANGED) && !last.arguments.is_empty() => {}
+                    None if is_among(&last.ident, NAMESAKES) && (!header || last.arguments.is_empty()) => {
+                        return parse_quote_spanned!(span=> <#ty as #p::Namesake>::Staged);
+                    }
+                    None if header && last.ident != "Lane" => last.ident = twin(&last.ident),
                     _ => return parse_quote_spanned!(span=> #p::Staged<#ty>),
                 }
             }
@@ -321,7 +346,7 @@ impl Types {
             let (p, kind) = (private(generated(ty.span())), bare_name(&ty).and_then(|name| self.param(name)));
             match kind {
                 Some(Param::Function) if !bounds.is_empty() => self.stage_anonymous(&mut bounds),
-                Some(Param::Function | Param::Host) => {}
+                Some(Param::Function | Param::Host | Param::Staged) => {}
                 _ => {
                     let number = kind == Some(Param::Number);
                     let (mut host, mut moved) = (Bounds::new(), Bounds::new());

@@ -1,0 +1,122 @@
+//! `=`, `+=` and their kin, in Rust's order of evaluation.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{BinOp, Expr};
+
+use super::Stager;
+use super::place::Access;
+use super::scope::Kind;
+use crate::kernel::parse::effects::Effects;
+use crate::kernel::parse::peeled;
+use crate::kernel::parse::place::{Place, Step};
+use crate::kernel::refuse_all;
+use crate::paths::{generated, private};
+
+impl Stager {
+    /// `target = value`. The value comes first, and then the target's operands.
+    pub(super) fn assign(&mut self, target: &Expr, value: &Expr) -> TokenStream {
+        let span = generated(target.span());
+        let (value, name) = (self.expr(value), self.fresh("value", span));
+        let assignment = self.assign_to(target, &name);
+        quote_spanned!(span=> { let #name = #value; #assignment })
+    }
+
+    fn assign_to(&mut self, target: &Expr, value: &Ident) -> TokenStream {
+        let span = generated(target.span());
+        let assignment = match peeled(target) {
+            Expr::Infer(_) => return TokenStream::new(),
+            whole @ (Expr::Tuple(syn::ExprTuple { elems, .. })
+            | Expr::Array(syn::ExprArray { elems, .. })) => {
+                let (mut pats, mut parts) = (Vec::new(), TokenStream::new());
+                for elem in elems {
+                    if let Expr::Range(syn::ExprRange { start: None, end: None, .. }) = elem {
+                        pats.push(quote!(..));
+                        continue;
+                    }
+                    let name = self.fresh("part", elem.span());
+                    parts.extend(self.assign_to(elem, &name));
+                    pats.push(quote!(#name));
+                }
+                let pat =
+                    if let Expr::Tuple(_) = whole { quote!((#(#pats,)*)) } else { quote!([#(#pats),*]) };
+                return quote_spanned!(span=> let #pat = #value; #parts);
+            }
+            Expr::Struct(_) | Expr::Call(_) => {
+                refuse_all(target, "a kernel cannot assign to the pattern of a struct; assign field by field")
+            }
+            target => self.store(&Place::of(target), value).unwrap_or_else(|error| error),
+        };
+        quote_spanned!(span=> #assignment;)
+    }
+
+    fn store(&mut self, place: &Place<'_>, value: &Ident) -> Result<TokenStream, TokenStream> {
+        self.change(place)?;
+        let (span, mut route) = (generated(place.span), self.route(place));
+        let operands = self.hoist(&mut route);
+        let assignment = match place.steps.last() {
+            Some(Step::Index(_)) => route.walk(Access::Set(value)),
+            _ => {
+                let target = route.walk(Access::Update);
+                quote_spanned!(span=> #target = #value)
+            }
+        };
+        Ok(operands.around(span, &quote_spanned!(span=> { #assignment; })))
+    }
+
+    /// `target op= value`. For primitive types the value comes first, and for others the target's operands.
+    pub(super) fn update(&mut self, target: &Expr, op: &BinOp, value: &Expr) -> TokenStream {
+        let place = Place::of(target);
+        let (span, staged, name) = (generated(place.span), self.expr(value), self.fresh("value", place.span));
+        if let Err(error) = self.change(&place) {
+            return quote_spanned!(span=> { let #name = #staged; #error; });
+        }
+        let mut route = self.route(&place);
+        let (operands, target) = (self.hoist(&mut route), route.walk(Access::Update));
+        let evaluation = quote_spanned!(span=> let #name = #staged;);
+        let update = apply(span, &target, op, &name);
+        let value_first = operands.around(span, &quote_spanned!(span=> { #update; }));
+
+        let (early, late) = (Effects::of(place.operands()), Effects::of([value]));
+        let is_mutable = |name: &Ident| self.scope.is(name, Kind::Mutable);
+        if !early.disturb(&late, is_mutable) && !late.disturb(&early, is_mutable) {
+            return quote_spanned!(span=> { #evaluation #value_first; });
+        }
+        let (p, update) = (private(span), apply(span, &quote_spanned!(span=> (*__target)), op, &name));
+        let place_first = quote_spanned!(span=> {
+            #evaluation
+            match &mut #target {
+                __target => {
+                    __order.is((&&#p::probe_pair(&*__target, &#name)).__order());
+                    #update;
+                }
+            };
+        });
+        let place_first = operands.around(span, &place_first);
+        quote_spanned!(span=> {
+            let __order = #p::Order::new();
+            if __order.is_place_first() {
+                __order.if_place_first();
+                #place_first;
+            } else {
+                __order.if_value_first();
+                #evaluation
+                #value_first;
+            }
+        })
+    }
+}
+
+fn apply(span: Span, target: &TokenStream, op: &BinOp, value: &Ident) -> TokenStream {
+    match op {
+        // These can panic, and a call gives that the line of its own tokens.
+        BinOp::DivAssign(op) => {
+            quote_spanned!(op.span()=> ::core::ops::DivAssign::div_assign(&mut #target, #value))
+        }
+        BinOp::RemAssign(op) => {
+            quote_spanned!(op.span()=> ::core::ops::RemAssign::rem_assign(&mut #target, #value))
+        }
+        _ => quote_spanned!(span=> #target #op #value),
+    }
+}

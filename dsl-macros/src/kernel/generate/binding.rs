@@ -1,0 +1,210 @@
+//! Binding the names of a pattern that cannot fail, or that has been tested already.
+//!
+//! Tuples, arrays and references are the same at capture, so their patterns stay, and rustc binds by them. A struct's
+//! pattern names the type as written, and not its staged type. It becomes one variable, whose fields are read afterwards.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Member, Pat};
+
+use super::Stager;
+use super::scope::{Alias, Kind};
+use crate::kernel::parse::pattern::Pattern;
+use crate::kernel::refuse;
+use crate::paths::{generated, private};
+
+/// How the names of one pattern are bound.
+#[derive(Clone, Copy)]
+pub struct Binder<'a> {
+    pub kind: Kind,
+    /// Whether rustc knows the variables' types by now, so that the generated CUDA C can be given their names.
+    pub typed: bool,
+    /// Whether a variable may hold a copy, where Rust binds a reference.
+    pub may_be_copy: bool,
+    /// The names that may be constants, each with its `Variable` or `Constant`.
+    pub meanings: &'a [(Ident, TokenStream)],
+}
+
+impl Binder<'_> {
+    pub const PLAIN: Binder<'static> =
+        Binder { kind: Kind::Plain, typed: true, may_be_copy: false, meanings: &[] };
+}
+
+/// `Lends` if `holder` is a `&mut`, and else `Copies`.
+pub fn lender(at: Span, holder: &TokenStream) -> TokenStream {
+    let p = private(generated(at));
+    quote_spanned!(generated(at)=> (&&&#p::probe(&#holder)).__binder())
+}
+
+/// `lent` or `copied`, as a [`lender`] says.
+pub fn lent_or_copied(
+    at: Span,
+    lender: &TokenStream,
+    lent: &TokenStream,
+    copied: &TokenStream,
+) -> TokenStream {
+    quote_spanned!(generated(at)=> match #lender {
+        __lender if __lender.lends() => { __lender.if_lent(); __lender.lent(#lent) }
+        __lender => __lender.copied(#copied),
+    })
+}
+
+impl Stager {
+    /// Declares what a pattern binds. It gives the staged pattern, and statements to follow it.
+    pub(super) fn bind(&mut self, pat: &Pat, binder: Binder<'_>) -> (TokenStream, TokenStream) {
+        let (pattern, mut rest) = (Pattern::irrefutable(pat), TokenStream::new());
+        if binder.kind == Kind::Host {
+            self.declare_on_host(&pattern);
+            return (pat.to_token_stream(), rest);
+        }
+        (self.staged_pattern(&pattern, binder, &mut rest), rest)
+    }
+
+    pub(super) fn declare_on_host(&mut self, pattern: &Pattern) {
+        pattern.names().into_iter().for_each(|name| _ = self.scope.declare(name, Kind::Host));
+    }
+
+    /// The statements that bind a pattern to a place, which is not moved unless the pattern moves it.
+    pub(super) fn bind_to(
+        &mut self,
+        pattern: &Pattern,
+        place: &TokenStream,
+        binder: Binder<'_>,
+    ) -> TokenStream {
+        let mut rest = TokenStream::new();
+        let pat = self.staged_pattern(pattern, binder, &mut rest);
+        quote_spanned!(generated(place.span())=> #[allow(unused_mut, irrefutable_let_patterns)] let #pat = #place; #rest)
+    }
+
+    /// Whether the function may write through one of these names, if they are references.
+    pub(super) fn may_lend(&self, pattern: &Pattern) -> bool {
+        pattern.any(|node| match node {
+            Pattern::Name(name) => self.lent.contains(name),
+            Pattern::Binding(name, _) => name.mutability.is_none() && self.lent.contains(&name.ident),
+            _ => false,
+        })
+    }
+
+    fn staged_pattern(
+        &mut self,
+        pattern: &Pattern,
+        binder: Binder<'_>,
+        rest: &mut TokenStream,
+    ) -> TokenStream {
+        let mut all = |stager: &mut Self, parts: &[Pattern]| -> Vec<_> {
+            parts.iter().map(|part| stager.staged_pattern(part, binder, rest)).collect()
+        };
+        match pattern {
+            Pattern::Wild | Pattern::Constant(_) | Pattern::Literal(_) | Pattern::Range(_) => quote!(_),
+            Pattern::Or(_) if pattern.names().is_empty() => quote!(_),
+            Pattern::Rest => quote!(..),
+            Pattern::Other(pat) => pat.to_token_stream(),
+            Pattern::Or(cases) => {
+                let cases = all(self, cases);
+                quote!((#(#cases)|*))
+            }
+            Pattern::Tuple(parts) => {
+                let parts = all(self, parts);
+                quote!((#(#parts,)*))
+            }
+            Pattern::Array(parts) => {
+                let parts = all(self, parts);
+                quote!([#(#parts),*])
+            }
+            Pattern::Reference(mutability, inner) => {
+                let inner = self.staged_pattern(inner, binder, rest);
+                quote!(& #mutability (#inner))
+            }
+            Pattern::Typed(inner, ty) => {
+                let (ty, inner) = (self.types.stage(ty), self.staged_pattern(inner, binder, rest));
+                quote!(#inner: #ty)
+            }
+            Pattern::Binding(name, inner) => {
+                let mutable = name.mutability.is_some() && name.by_ref.is_none();
+                let local =
+                    self.scope.declare(&name.ident, if mutable { Kind::Mutable } else { binder.kind });
+                local.may_be_copy = binder.may_be_copy && name.by_ref.is_none();
+                rest.extend(binder.typed.then(|| named(&name.ident, &name.ident)));
+                let inner = inner.as_ref().map(|inner| self.staged_pattern(inner, binder, rest)).into_iter();
+                quote!(#name #(@ #inner)*)
+            }
+            Pattern::Name(name) => {
+                let (span, variable) = (generated(name.span()), self.fresh("bound", name.span()));
+                let meaning = match binder.meanings.iter().find(|(other, _)| other == name) {
+                    Some((_, meaning)) => meaning.clone(),
+                    None => {
+                        let p = private(span);
+                        quote_spanned!(span=> #p::Variable)
+                    }
+                };
+                let named = binder.typed.then(|| named(&variable, name));
+                rest.extend(quote_spanned!(span=> let #variable = #meaning.value(#variable); #named));
+                let local = self.scope.declare(name, binder.kind);
+                (local.may_be_copy, local.alias) =
+                    (binder.may_be_copy, Some(Alias { variable: variable.clone(), meaning }));
+                variable.into_token_stream()
+            }
+            Pattern::Struct(path, fields) => {
+                let (span, whole) = (generated(path.span()), self.fresh("whole", path.span()));
+                let (pat, place) = match pattern.has_ref_mut() {
+                    true => (quote_spanned!(span=> ref mut #whole), quote_spanned!(span=> (*#whole))),
+                    false => (whole.to_token_stream(), whole.to_token_stream()),
+                };
+                rest.extend(self.bind_fields(fields, &place, binder));
+                pat
+            }
+        }
+    }
+
+    /// The statements that bind the fields of the struct at `whole`, which may be behind a reference.
+    pub(super) fn bind_fields(
+        &mut self,
+        fields: &[(Result<Member, Span>, Pattern)],
+        whole: &TokenStream,
+        binder: Binder<'_>,
+    ) -> TokenStream {
+        // All are read before any is bound, since a name may shadow the struct's.
+        let (mut reads, mut bindings) = (TokenStream::new(), TokenStream::new());
+        let lends = self.fresh("lender", whole.span()).into_token_stream();
+        if fields.iter().any(|(_, pattern)| self.may_lend(pattern)) {
+            let lender = lender(whole.span(), whole);
+            reads.extend(quote_spanned!(generated(whole.span())=> let #lends = #lender;));
+        }
+        for (member, pattern) in fields {
+            let span = generated(member.as_ref().map_or_else(|dots| *dots, Member::span));
+            let (field, copy) =
+                (self.fresh("field", span), member.as_ref().map(|member| quote!(#whole.#member)));
+            let (value, place) = match copy {
+                Err(dots) => (misplaced_rest(*dots), field.to_token_stream()),
+                Ok(_)
+                    if pattern.names().is_empty()
+                        && !pattern.any(|node| matches!(node, Pattern::Other(_))) =>
+                {
+                    continue;
+                }
+                Ok(copy) if pattern.has_ref_mut() => {
+                    (quote_spanned!(span=> &mut #copy), quote_spanned!(span=> *#field))
+                }
+                Ok(copy) if self.may_lend(pattern) => (
+                    lent_or_copied(span, &lends, &quote_spanned!(span=> &mut #copy), &copy),
+                    field.to_token_stream(),
+                ),
+                Ok(copy) => (copy, field.to_token_stream()),
+            };
+            reads.extend(quote_spanned!(span=> let #field = #value;));
+            bindings.extend(self.bind_to(pattern, &place, Binder { may_be_copy: true, ..binder }));
+        }
+        quote!(#reads #bindings)
+    }
+}
+
+pub fn misplaced_rest(dots: Span) -> TokenStream {
+    refuse(dots, "here `..` may only end a pattern; write `_` for each part that it stands for")
+}
+
+/// The statement that gives a variable's value the user's name in the generated CUDA C.
+fn named(variable: &Ident, name: &Ident) -> TokenStream {
+    let (kind, text) = (super::kind_of(name.span(), &variable.to_token_stream()), name.to_string());
+    quote_spanned!(generated(name.span())=> #kind.name(&#variable, #text);)
+}

@@ -1,0 +1,256 @@
+//! Paths, calls and struct literals.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, ExprStruct, Member, Token};
+
+use super::Stager;
+use super::function::Parameters;
+use super::scope::Kind;
+use crate::kernel::parse::convention::{is_capitalised, is_variant};
+use crate::kernel::parse::library::{clash, is_conversion, is_in_std, is_prelude_variant, std_function};
+use crate::kernel::parse::place::Place;
+use crate::kernel::parse::{name, peeled};
+use crate::kernel::refuse;
+use crate::kernel::types::NO_OPTION;
+use crate::paths::{generated, private};
+
+/// The most fields of a tuple struct whose constructor the library can tell from a function.
+const MOST_ARGUMENTS: usize = 12;
+
+/// The method that `#[kernel]` adds to a trait, beside one that a number's own may hide.
+pub fn witness(method: &Ident) -> Ident {
+    format_ident!("__own_{method}", span = generated(method.span()))
+}
+
+/// Code that does not compile unless `path` is this function of `std`'s, and not the user's own of that name.
+fn require_std(path: &ExprPath, module: &str, function: &Ident) -> TokenStream {
+    let module = Ident::new(module, function.span());
+    match is_in_std(&path.path) {
+        true => TokenStream::new(),
+        false => {
+            quote_spanned!(generated(function.span())=> let _ = [::core::#module::#function::<u8>, #path];)
+        }
+    }
+}
+
+impl Stager {
+    pub(super) fn arguments(&mut self, exprs: &Punctuated<Expr, Token![,]>) -> Vec<TokenStream> {
+        let argument = |expr: &Expr| match peeled(expr) {
+            Expr::Closure(closure) => self.closure(closure, Parameters::Known),
+            _ => self.expr(expr),
+        };
+        exprs.iter().map(argument).collect()
+    }
+
+    /// A path to a local, a constant or a host value.
+    pub(super) fn host_path(&self, path: &ExprPath) -> TokenStream {
+        match path.path.get_ident() {
+            Some(local) if path.qself.is_none() && self.scope.find(local).is_some() => {
+                self.scope.variable(local).into_token_stream()
+            }
+            _ => self.constant_path(path),
+        }
+    }
+
+    /// A path to a constant or a host value.
+    pub(super) fn constant_path(&self, path: &ExprPath) -> TokenStream {
+        let path = self.types.expr_path(path);
+        let segments: Vec<_> = path.path.segments.iter().collect();
+        match (&segments[..], &self.types.host_self) {
+            _ if is_prelude_variant(&path.path) => refuse(path.span(), NO_OPTION),
+            ([first, last], Some(host)) if first.ident == "Self" && self.types.constants_on_host => {
+                quote!(<#host>::#last)
+            }
+            ([first, last], _) if self.types.is_value_param(&first.ident) => {
+                let p = private(generated(first.span()));
+                quote!(<#p::Staged<#first>>::#last)
+            }
+            _ => path.to_token_stream(),
+        }
+    }
+
+    /// A path that is not called. After a type's name, only its own shows whether it is a constant or a function.
+    pub(super) fn value_path(&self, path: &ExprPath) -> TokenStream {
+        match path.path.segments.last() {
+            Some(last) if !is_capitalised(&last.ident) => self.function_path(path),
+            _ => self.host_path(path),
+        }
+    }
+
+    /// A path to a function. A number's functions, such as `f32::from_bits`, are those of its staged type.
+    fn function_path(&self, written: &ExprPath) -> TokenStream {
+        let (path, span) = (self.types.expr_path(written), generated(written.span()));
+        let (p, segments) = (private(span), path.path.segments.iter().collect::<Vec<_>>());
+        let (owner, function) = match (&written.qself, &segments[..]) {
+            (None, [prefix @ .., owner, function]) if self.types.is_number(&owner.ident) => {
+                (quote!(#p::Exp<#(#prefix::)* #owner>), function)
+            }
+            (None, [owner, function]) if owner.ident == "Self" => (quote!(Self), function),
+            (None, [owner, function]) if self.types.is_value_param(&owner.ident) => {
+                return quote!(<#p::Staged<#owner>>::#function);
+            }
+            (None, _) if let Some(function) = std_function(&path.path, "cmp", "min max") => {
+                let check = require_std(written, "cmp", function);
+                return quote_spanned!(span=> ({ #check #p::Exp::#function }));
+            }
+            (Some(qself), [function]) => (self.types.stage(&qself.ty).into_token_stream(), function),
+            (Some(qself), [.., function]) => {
+                let mut staged = written.clone();
+                staged.qself =
+                    Some(syn::QSelf { ty: Box::new(self.types.stage(&qself.ty)), ..qself.clone() });
+                if let Some(last) = qself.position.checked_sub(1) {
+                    self.types.stage_arguments(&mut staged.path.segments[last].arguments, false);
+                }
+                staged.path.segments.pop();
+                staged.path.segments.push((*function).clone());
+                return staged.into_token_stream();
+            }
+            _ => return self.host_path(written),
+        };
+        match self.hiding_check(&function.ident, &quote_spanned!(span=> #p::nothing::<#owner>())) {
+            Some(check) => quote_spanned!(span=> ({ #check; <#owner>::#function })),
+            None => quote!(<#owner>::#function),
+        }
+    }
+
+    pub(super) fn call(&mut self, call: &ExprCall) -> TokenStream {
+        let at = call.paren_token.span.join();
+        let func = match peeled(&call.func) {
+            Expr::Path(path) if self.local_kind(&call.func).is_none() => return self.named_call(path, call),
+            callee => {
+                name(callee).into_iter().for_each(|name| self.scope.may_change(name));
+                let callee = self.read(&Place::of(callee));
+                if name(&call.func).is_some() { callee } else { quote!((#callee)) }
+            }
+        };
+        let args = self.arguments(&call.args);
+        quote_spanned!(at=> #func(#(#args),*))
+    }
+
+    /// A call of a function, or of a tuple struct's or a variant's constructor.
+    fn named_call(&mut self, path: &ExprPath, call: &ExprCall) -> TokenStream {
+        let (at, span) = (call.paren_token.span.join(), generated(path.span()));
+        let (p, segments) = (private(span), &path.path.segments);
+        let Some(last) = segments.last().map(|last| &last.ident) else { return path.to_token_stream() };
+        let is_measure = |module, names| Some(module).zip(std_function(&path.path, module, names));
+        let measure = is_measure("mem", "size_of_val align_of_val").or(is_measure("any", "type_name_of_val"));
+        let func = self.function_path(path);
+        let func = match call.args.first() {
+            _ if is_prelude_variant(&path.path) || last == "Self" => func,
+            _ if is_variant(&path.path)
+                && (segments[0].ident != "Self" || self.types.host_self.is_none()) =>
+            {
+                return self.comptime(&call.to_token_stream());
+            }
+            _ if is_capitalised(last) && call.args.len() > MOST_ARGUMENTS => {
+                let fields = call.args.iter().enumerate().map(|(position, expr)| {
+                    let member = Member::Unnamed(syn::Index { index: position as u32, span: expr.span() });
+                    quote!(#member: #expr)
+                });
+                return self.struct_literal(&syn::parse_quote!(#path { #(#fields),* }));
+            }
+            _ if is_capitalised(last) => {
+                quote_spanned!(span=> (match #func { __callee => (&&&#p::probe(&__callee)).__callee(__callee) }))
+            }
+            // Its owner may be an alias of a number.
+            Some(_) if is_conversion(last) && self.types.may_be_alias(path) => {
+                quote_spanned!(span=> (match #func { __callee => (&&#p::probe(&__callee)).__conversion(__callee) }))
+            }
+            // It calls its closure at capture, with indices of the host.
+            Some(Expr::Closure(closure))
+                if call.args.len() == 1 && std_function(&path.path, "array", "from_fn").is_some() =>
+            {
+                let closure = self.closure(closure, Parameters::OfHost);
+                return quote_spanned!(at=> #func(#closure));
+            }
+            Some(only) if let (Some((module, function)), 1) = (measure, call.args.len()) => {
+                let (check, value) = (require_std(path, module, function), self.expr(only));
+                return quote_spanned!(span=> match #value {
+                    __value => { #check (&&#p::probe(&__value)).__measurer().#function(__value) }
+                });
+            }
+            _ => func,
+        };
+        let args = self.arguments(&call.args);
+        quote_spanned!(at=> #func(#(#args),*))
+    }
+
+    pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
+        let ExprMethodCall { dot_token, method, paren_token, .. } = call;
+        let (span, mut receiver) = (generated(method.span()), self.receiver(&call.receiver));
+        let (args, turbofish) = (self.arguments(&call.args), self.types.turbofish(call.turbofish.as_ref()));
+        let place = Place::of(&call.receiver);
+        // A temporary can be moved. A place must stay one, so it is written a second time, where that never runs.
+        let mut check = None;
+        if place.is_named() || !place.steps.is_empty() {
+            check = self.hiding_check(method, &receiver);
+        } else if let Some(check) = self.hiding_check(method, &quote_spanned!(span=> __receiver)) {
+            receiver = quote_spanned!(span=> (match #receiver { __receiver => { #check; __receiver } }));
+        }
+        let call =
+            quote_spanned!(paren_token.span.join()=> #receiver #dot_token #method #turbofish(#(#args),*));
+        match check {
+            Some(check) => quote_spanned!(span=> (#check, #call).1),
+            None => call,
+        }
+    }
+
+    /// Code that does not compile if a number's method of this name would hide a trait's. It never runs.
+    fn hiding_check(&self, method: &Ident, receiver: &TokenStream) -> Option<TokenStream> {
+        let clash =
+            clash(method).filter(|clash| !clash.only_if_generic || self.types.has_generic_number())?;
+        let (span, witness) = (generated(method.span()), witness(method));
+        let (p, group) = (private(span), Ident::new(clash.group, Span::mixed_site()));
+        Some(quote_spanned!(span=> if false {
+            trait __NoTrait {
+                fn #witness(&self) -> #p::InNoTrait { #p::InNoTrait }
+            }
+            impl<T> __NoTrait for &T {}
+            #p::never_run();
+            let __number = (&&#p::probe_pair(&#receiver, &#p::group::#group)).__number();
+            (&__number).#witness().allow(__number, #p::group::#group);
+        }))
+    }
+
+    /// Fills in a blank staged struct, whose type comes from a literal of the struct itself that is never run.
+    pub(super) fn struct_literal(&mut self, literal: &ExprStruct) -> TokenStream {
+        if is_variant(&literal.path) {
+            return self.comptime(&literal.to_token_stream());
+        }
+        let span = generated(literal.span());
+        let (p, path) = (private(span), &literal.path);
+        let members: Vec<_> = literal.fields.iter().map(|field| &field.member).collect();
+        let values: Vec<_> = literal.fields.iter().map(|field| self.expr(&field.expr)).collect();
+        let names: Vec<_> =
+            literal.fields.iter().map(|field| self.fresh("field", field.expr.span())).collect();
+        let rest = literal.rest.as_ref().map(|rest| self.expr(rest));
+        if path.is_ident("Self") {
+            let rest = rest.into_iter();
+            return quote_spanned!(span=> (#path { #(#members: #values,)* #(..#rest)* }));
+        }
+        let hosts = names.iter().map(|name| quote_spanned!(name.span()=> #p::host(&#name)));
+        let start = match rest {
+            Some(rest) => quote_spanned! {span=>
+                let __rest = #rest;
+                let mut __twin = #p::twin_of(|| #path { #(#members: #hosts,)* ..#p::host(&__rest) });
+                __twin.clone_from(&__rest);
+            },
+            None => {
+                quote_spanned!(span=> #[allow(unused_mut)] let mut __twin = #p::twin_of(|| #path { #(#members: #hosts),* });)
+            }
+        };
+        quote_spanned!(span=> { #(let #names = #values;)* #start #(__twin.#members = #names;)* __twin })
+    }
+
+    /// Whether a call's result may be a host value, which must then become a constant.
+    pub(super) fn may_give_host_value(&mut self, call: &ExprCall) -> bool {
+        match peeled(&call.func) {
+            // Its type comes from the context, so it cannot be probed.
+            Expr::Path(path) if path.path.segments[0].ident == "Default" => false,
+            func => matches!(self.local_kind(func), None | Some(Kind::Host)),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! The condition under which a value matches a pattern, and the code that makes rustc check the patterns.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Expr, Pat, RangeLimits};
+
+use super::binding::misplaced_rest;
+use super::{Stager, kind_of};
+use crate::kernel::parse::pattern::Pattern;
+use crate::kernel::refuse;
+use crate::paths::{generated, private};
+
+/// The names of a pattern that may be constants, each with the variable that holds its `Variable` or `Constant`.
+pub type Meanings = Vec<(Ident, TokenStream)>;
+
+impl Stager {
+    /// Whether the value at `place` matches. No test has an effect, so they are all made.
+    pub(super) fn condition(
+        &mut self,
+        at: Span,
+        pattern: &Pattern,
+        place: &TokenStream,
+        meanings: &Meanings,
+    ) -> TokenStream {
+        let (span, p, mut tests) = (generated(at), private(generated(at)), Vec::new());
+        self.tests(at, pattern, place, meanings, &mut tests);
+        quote_spanned!(span=> (#p::lit(true) #(& #tests)*))
+    }
+
+    fn tests(
+        &mut self,
+        at: Span,
+        pattern: &Pattern,
+        place: &TokenStream,
+        meanings: &Meanings,
+        tests: &mut Vec<TokenStream>,
+    ) {
+        let (span, p) = (generated(at), private(generated(at)));
+        let matches = |pat: &dyn ToTokens| {
+            quote_spanned!(span=> |__part| {
+                #[allow(unused_variables, non_snake_case, non_upper_case_globals)]
+                let __matches = ::core::matches!(__part, [#pat]);
+                __matches
+            })
+        };
+        match pattern {
+            Pattern::Wild | Pattern::Rest | Pattern::Binding(_, None) => {}
+            Pattern::Binding(_, Some(inner)) | Pattern::Typed(inner, _) => {
+                self.tests(at, inner, place, meanings, tests)
+            }
+            Pattern::Reference(_, inner) => {
+                self.tests(at, inner, &quote_spanned!(span=> (*#place)), meanings, tests)
+            }
+            Pattern::Literal(literal) => {
+                let constant = self.expr(&Expr::Lit(literal.clone()));
+                tests.push(
+                    quote_spanned!(generated(literal.span())=> #p::AsStaged.equal(&#place, &#constant)),
+                );
+            }
+            Pattern::Range(range) => {
+                let below = if let RangeLimits::Closed(_) = range.limits { quote!(le) } else { quote!(lt) };
+                let [start, end] =
+                    [&range.start, &range.end].map(|bound| bound.as_ref().map(|bound| self.expr(bound)));
+                tests.extend(start.map(|start| quote_spanned!(span=> #p::le(#start, #place))));
+                tests.extend(end.map(|end| quote_spanned!(span=> #p::#below(#place, #end))));
+            }
+            Pattern::Constant(path) => {
+                let (kind, constant) = (kind_of(at, place), self.constant_path(path));
+                let matches = matches(&constant);
+                tests.push(quote_spanned!(span=> #p::Tests::test(#kind, &#place, #constant, #matches)));
+            }
+            Pattern::Name(name) => {
+                let (kind, matches) = (kind_of(at, place), matches(name));
+                let meaning = meanings.iter().find(|(other, _)| other == name).map(|(_, meaning)| meaning);
+                tests.push(quote_spanned!(span=> #meaning.test(#kind, &#place, #matches)));
+            }
+            Pattern::Or(cases) => {
+                let cases = cases.iter().map(|case| self.condition(at, case, place, meanings));
+                tests.push(quote_spanned!(span=> (#(#cases)|*)));
+            }
+            Pattern::Struct(_, fields) => {
+                for (member, part) in fields {
+                    match member {
+                        Ok(member) => self.tests(at, part, &quote!(#place.#member), meanings, tests),
+                        Err(dots) => tests.push(misplaced_rest(*dots)),
+                    }
+                }
+            }
+            // rustc takes these apart, since only it knows how many parts a `..` stands for.
+            Pattern::Tuple(parts) | Pattern::Array(parts) => {
+                let (mut names, mut inner) = (Vec::new(), Vec::new());
+                for part in parts {
+                    if is_rest(part) {
+                        names.push(quote!(..));
+                        continue;
+                    }
+                    let name = self.fresh("part", at);
+                    self.tests(at, part, &quote_spanned!(span=> (*#name)), meanings, &mut inner);
+                    names.push(name.into_token_stream());
+                }
+                let shape = list(pattern, &names);
+                tests.push(quote_spanned!(span=> (match &#place {
+                    #shape => #p::lit(true) #(& #inner)*,
+                    #[allow(unreachable_patterns)]
+                    _ => #p::lit(false),
+                })));
+            }
+            Pattern::Other(pat) => {
+                tests.push(refuse(pat.span(), "a kernel cannot match this pattern at run time; use `if`"))
+            }
+        }
+    }
+
+    /// Asks rustc which of a pattern's names are constants. `written` has the type that the user's pattern matches.
+    /// It gives the answers, and the statements that define them.
+    pub(super) fn meanings(&mut self, pattern: &Pattern, written: &TokenStream) -> (Meanings, TokenStream) {
+        let (mut meanings, mut definitions) = (Meanings::new(), TokenStream::new());
+        for node in pattern.nodes() {
+            let Pattern::Name(name) = node else { continue };
+            let (span, meaning) = (generated(name.span()), self.fresh("meaning", name.span()));
+            let (p, pat) = (private(span), self.way_to(pattern, node));
+            definitions.extend(quote_spanned! {span=>
+                let #meaning = #p::Name::new();
+                #[allow(irrefutable_let_patterns, non_snake_case, non_upper_case_globals)]
+                if false && let (#pat,) = #p::behind_reference(#written) {
+                    #meaning.is(__part, move || #name);
+                }
+                let #meaning = (&&&#meaning).__meaning();
+            });
+            meanings.push((name.clone(), meaning.into_token_stream()));
+        }
+        (meanings, definitions)
+    }
+
+    /// A pattern that leads to the name `target`, and ignores all else.
+    fn way_to(&self, pattern: &Pattern, target: &Pattern) -> TokenStream {
+        match pattern {
+            _ if is_rest(pattern) => quote!(..),
+            _ if !pattern.any(|node| std::ptr::eq(node, target)) => quote!(_),
+            Pattern::Name(name) => quote_spanned!(generated(name.span())=> __part @ #name),
+            Pattern::Binding(_, Some(inner)) | Pattern::Reference(_, inner) | Pattern::Typed(inner, _) => {
+                self.way_to(inner, target)
+            }
+            Pattern::Tuple(parts) | Pattern::Array(parts) => {
+                list(pattern, &parts.iter().map(|part| self.way_to(part, target)).collect::<Vec<_>>())
+            }
+            Pattern::Struct(path, fields) => {
+                let path = self.types.struct_path(path);
+                let fields = fields.iter().filter_map(|(member, part)| {
+                    let (member, part) = (member.as_ref().ok()?, self.way_to(part, target));
+                    Some(quote!(#member: #part))
+                });
+                quote!(#path { #(#fields,)* .. })
+            }
+            _ => unreachable!("alternatives that bind have been written out, and nothing else holds a name"),
+        }
+    }
+
+    /// The user's pattern, for a value of the type as written. A `&` in front is left out, as it is from the subject.
+    pub(super) fn written_pattern(&self, pat: &Pat) -> Pat {
+        struct Rewrite<'a>(&'a Stager);
+
+        impl VisitMut for Rewrite<'_> {
+            fn visit_pat_mut(&mut self, pat: &mut Pat) {
+                match pat {
+                    Pat::Path(path) => *pat = Pat::Verbatim(self.0.constant_path(path)),
+                    Pat::Struct(syn::PatStruct { path, .. })
+                    | Pat::TupleStruct(syn::PatTupleStruct { path, .. }) => {
+                        *path = self.0.types.struct_path(path)
+                    }
+                    _ => {}
+                }
+                visit_mut::visit_pat_mut(self, pat);
+            }
+
+            fn visit_expr_mut(&mut self, bound: &mut Expr) {
+                if let Expr::Path(path) = bound {
+                    *bound = Expr::Verbatim(self.0.constant_path(path));
+                }
+            }
+        }
+
+        fn dereference(pat: &mut Pat) {
+            match pat {
+                Pat::Reference(inner) => {
+                    *pat = (*inner.pat).clone();
+                    dereference(pat);
+                }
+                Pat::Paren(inner) => dereference(&mut inner.pat),
+                Pat::Or(or) => or.cases.iter_mut().for_each(dereference),
+                _ => {}
+            }
+        }
+
+        let mut pat = pat.clone();
+        dereference(&mut pat);
+        Rewrite(self).visit_pat_mut(&mut pat);
+        pat
+    }
+}
+
+/// Whether a part of a list is `..` or `name @ ..`.
+fn is_rest(part: &Pattern) -> bool {
+    match part {
+        Pattern::Binding(_, Some(inner)) => is_rest(inner),
+        other => matches!(other, Pattern::Rest),
+    }
+}
+
+/// A tuple or an array like `pattern`, with these parts.
+fn list(pattern: &Pattern, parts: &[TokenStream]) -> TokenStream {
+    if let Pattern::Tuple(_) = pattern { quote!((#(#parts,)*)) } else { quote!([#(#parts),*]) }
+}

@@ -1,0 +1,279 @@
+//! Expressions that are not control flow.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
+use syn::{BinOp, Expr, ExprBinary, Lit, RangeLimits, Stmt, Type, UnOp};
+
+use super::flow::{Head, Jump};
+use super::function::Parameters;
+use super::scope::Kind;
+use super::{Stager, TargetKind, kind_of};
+use crate::kernel::parse::effects::Effects;
+use crate::kernel::parse::place::Place;
+use crate::kernel::parse::{assigns, literal, literal_under_cast, name, peeled};
+use crate::kernel::types::{bare_name, is_primitive, refusal};
+use crate::kernel::{refuse, refuse_all};
+use crate::paths::{generated, private};
+
+/// A value of any type: a constant if it is an element, else as it is.
+pub fn lifted(at: Span, value: &TokenStream) -> TokenStream {
+    let p = private(generated(at));
+    // With the `let`, a value of the wrong type is not reported as a wrong argument of `lift`.
+    quote_spanned!(generated(at)=> match #value {
+        __value => { let __lifted = (&&&#p::probe(&__value)).__lifter().lift(__value); __lifted }
+    })
+}
+
+impl Stager {
+    pub(super) fn expr(&mut self, expr: &Expr) -> TokenStream {
+        let may_be_host = match expr {
+            Expr::Path(_) => matches!(self.local_kind(expr), None | Some(Kind::Host)),
+            Expr::Call(call) => self.may_give_host_value(call),
+            // The type of `x.into()` comes from the context, so it cannot be probed.
+            Expr::MethodCall(call) => call.method != "into",
+            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => self.is_on_host(&Place::of(expr)),
+            Expr::Field(_) | Expr::Const(_) => true,
+            _ => false,
+        };
+        let value = self.unlifted(expr);
+        let at = if let Expr::MethodCall(call) = expr { call.method.span() } else { expr.span() };
+        if may_be_host { lifted(at, &value) } else { value }
+    }
+
+    /// An expression, with a host value left as it is.
+    pub(super) fn unlifted(&mut self, expr: &Expr) -> TokenStream {
+        let span = generated(expr.span());
+        let p = private(span);
+        match expr {
+            _ if let Some(Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_)) = literal(expr) => {
+                quote_spanned!(span=> #p::lit(#expr))
+            }
+            Expr::Lit(_) => expr.to_token_stream(),
+            Expr::Const(_) => self.types.host_code(&expr.to_token_stream()),
+            Expr::Paren(inner) => self.expr(&inner.expr),
+            Expr::Group(inner) => self.expr(&inner.expr),
+            Expr::Path(path) => match (self.local_kind(expr), name(expr)) {
+                (Some(kind), Some(name)) => {
+                    // It may hold a `&mut`, which is lent on.
+                    if kind == Kind::Plain {
+                        self.scope.may_change(name);
+                    }
+                    self.host_path(path)
+                }
+                _ => self.value_path(path),
+            },
+            Expr::Field(_) | Expr::Index(_) | Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => {
+                self.read(&Place::of(expr))
+            }
+            Expr::Tuple(tuple) => {
+                let elems = self.arguments(&tuple.elems);
+                quote_spanned!(span=> (#(#elems,)*))
+            }
+            Expr::Array(array) => {
+                let elems = self.arguments(&array.elems);
+                quote_spanned!(span=> [#(#elems),*])
+            }
+            Expr::Repeat(syn::ExprRepeat { expr, len, .. }) => {
+                let (elem, len) = (self.expr(expr), self.types.host_code(&len.to_token_stream()));
+                quote_spanned!(span=> [#elem; #len])
+            }
+            Expr::Struct(literal) => self.struct_literal(literal),
+            Expr::Range(syn::ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
+                let make =
+                    if let RangeLimits::Closed(_) = limits { quote!(range_inclusive) } else { quote!(range) };
+                let (start, end) = (self.expr(start), self.expr(end));
+                quote_spanned!(span=> #p::#make(#start, #end))
+            }
+            Expr::Range(_) => refuse_all(
+                expr,
+                "a range in a kernel needs both ends; for an endless one, use `loop` and a counter",
+            ),
+            Expr::Unary(syn::ExprUnary { op, expr, .. }) => {
+                let operand = self.expr(expr);
+                quote_spanned!(span=> #op(#operand))
+            }
+            Expr::Binary(binary) => self.binary(binary),
+            Expr::Cast(cast) => self.cast(span, &cast.expr, &cast.ty),
+            Expr::Assign(assign) => self.assign(&assign.left, &assign.right),
+            Expr::Reference(borrow) => {
+                let (mutability, place) = (borrow.mutability, Place::of(&borrow.expr));
+                let place = if mutability.is_some() { self.exclusive(&place) } else { self.shared(&place) };
+                quote_spanned!(span=> &#mutability #place)
+            }
+            Expr::Call(call) => self.call(call),
+            Expr::MethodCall(call) => self.method_call(call),
+            Expr::Closure(closure) => self.closure(closure, Parameters::Inferred),
+            Expr::Macro(call) => self.macro_call(&call.mac),
+            Expr::Block(block) => match &block.label {
+                Some(label) => self.join(TargetKind::Block, Some(label), expr.span(), &quote!(_), |stager| {
+                    stager.block(&block.block)
+                }),
+                None => self.block(&block.block),
+            },
+            Expr::If(branch) => self.if_else(branch),
+            Expr::Match(arms) => self.match_arms(arms),
+            Expr::Loop(it) => {
+                self.looping(it.loop_token.span, &it.attrs, it.label.as_ref(), Head::Forever, &it.body)
+            }
+            Expr::While(it) => self.looping(
+                it.while_token.span,
+                &it.attrs,
+                it.label.as_ref(),
+                Head::While(&it.cond),
+                &it.body,
+            ),
+            Expr::ForLoop(it) => self.looping(
+                it.for_token.span,
+                &it.attrs,
+                it.label.as_ref(),
+                Head::For(&it.pat, &it.expr),
+                &it.body,
+            ),
+            Expr::Return(it) => self.jump(it.return_token.span, Jump::Return(it.expr.as_deref()), None),
+            Expr::Break(it) => {
+                self.jump(it.break_token.span, Jump::Break(it.expr.as_deref()), it.label.as_ref())
+            }
+            Expr::Continue(it) => self.jump(it.continue_token.span, Jump::Continue, it.label.as_ref()),
+            Expr::Try(it) => refuse(
+                it.question_token.span,
+                "a kernel has no `?`, since it has no `Option` or `Result`; use `assert!`, or `if` and \
+                 `return`",
+            ),
+            Expr::Let(it) => refuse(
+                it.let_token.span,
+                "in a kernel, only the condition of an `if` may hold a `let`; use `matches!`, or move it to \
+                 an `if`",
+            ),
+            Expr::Unsafe(_) => refuse(
+                expr.span(),
+                "a kernel has no `unsafe`; the compiler removes the bounds checks that it can prove",
+            ),
+            _ => refuse(
+                expr.span(),
+                "a kernel cannot contain this kind of expression; a host value can be computed in \
+                 `comptime!(..)`",
+            ),
+        }
+    }
+
+    fn binary(&mut self, ExprBinary { left, op, right, .. }: &ExprBinary) -> TokenStream {
+        let (at, span) = (op.span(), generated(op.span()));
+        let p = private(span);
+        if assigns(op) {
+            return self.update(left, op, right);
+        }
+        let mut a = self.expr(left);
+        // `==` borrows its operands, but Rust copies a number first, so the right one may change the variable.
+        if matches!(op, BinOp::Eq(_) | BinOp::Ne(_)) && self.may_change_number(right, left) {
+            a = quote_spanned!(span=> { #a });
+        }
+        match op {
+            BinOp::And(_) => {
+                return self.branch(
+                    at,
+                    &a,
+                    |stager| stager.expr(right),
+                    |_| quote_spanned!(span=> #p::lit(false)),
+                );
+            }
+            BinOp::Or(_) => {
+                return self.branch(
+                    at,
+                    &a,
+                    |_| quote_spanned!(span=> #p::lit(true)),
+                    |stager| stager.expr(right),
+                );
+            }
+            _ => {}
+        }
+        let b = self.expr(right);
+        match op {
+            BinOp::Eq(_) => equality(at, &a, &b),
+            BinOp::Ne(_) => {
+                let equal = equality(at, &a, &b);
+                quote_spanned!(span=> (!#equal))
+            }
+            BinOp::Lt(_) => quote_spanned!(span=> #p::lt(#a, #b)),
+            BinOp::Le(_) => quote_spanned!(span=> #p::le(#a, #b)),
+            BinOp::Gt(_) => quote_spanned!(span=> #p::gt(#a, #b)),
+            BinOp::Ge(_) => quote_spanned!(span=> #p::ge(#a, #b)),
+            // These can panic, and a call gives that the line of its own tokens.
+            BinOp::Div(_) => quote_spanned!(at=> ::core::ops::Div::div(#a, #b)),
+            BinOp::Rem(_) => quote_spanned!(at=> ::core::ops::Rem::rem(#a, #b)),
+            _ => {
+                let [a, b] = [(a, left), (b, right)]
+                    .map(|(staged, expr)| quote_spanned!(generated(expr.span())=> (#staged)));
+                quote!(#a #op #b)
+            }
+        }
+    }
+
+    fn may_change_number(&self, later: &Expr, variable: &Expr) -> bool {
+        let place = Place::of(variable);
+        name(place.root).is_some_and(|root| {
+            let is_number = self.scope.is(root, Kind::Mutable)
+                || self.scope.is(root, Kind::Plain) && place.is_dereferenced();
+            is_number && Effects::of([later]).may_change(root)
+        })
+    }
+
+    fn cast(&mut self, span: Span, value: &Expr, written: &Type) -> TokenStream {
+        let (p, mut ty) = (private(span), written.clone());
+        self.types.as_written().visit_type_mut(&mut ty);
+        if let Some(error) = refusal(&ty) {
+            return error;
+        }
+        let native =
+            bare_name(&ty).is_some_and(|name| is_primitive(name) && !name.to_string().ends_with("f16"));
+        // The cast decides a literal's own type, as in `0xFF00_0000 as u32`.
+        match (literal_under_cast(value), peeled(value)) {
+            (Some(_), _) if native => quote_spanned!(span=> #p::lit(#value as #ty)),
+            (Some(Lit::Int(number)), _) if number.suffix().is_empty() => {
+                quote_spanned!(span=> #p::int_literal::<#ty>(#value))
+            }
+            (Some(Lit::Float(number)), _) if number.suffix().is_empty() => {
+                quote_spanned!(span=> #p::float_literal::<#ty>(#[allow(overflowing_literals)] #value, #value))
+            }
+            (None, Expr::Block(block))
+                if let (Some(Stmt::Expr(last, None)), None) = (block.block.stmts.last(), &block.label)
+                    && literal_under_cast(last).is_some() =>
+            {
+                let mut block = block.block.clone();
+                block.stmts.pop();
+                block.stmts.push(Stmt::Expr(syn::parse_quote_spanned!(span=> (#last) as #written), None));
+                self.block(&block)
+            }
+            _ if self.may_be_on_host(value) => {
+                let value = self.expr(value);
+                quote_spanned!(span=> match #value {
+                    __value => match (&&&#p::probe(&__value)).__caster().operand(__value) {
+                        #p::Side::Staged(__value) => #p::cast::<#ty>(__value),
+                        #p::Side::Host(__value) => #p::int_literal::<#ty>(__value as i128),
+                    }
+                })
+            }
+            _ => {
+                let value = self.expr(value);
+                quote_spanned!(span=> #p::cast::<#ty>(#value))
+            }
+        }
+    }
+
+    /// Whether the operand of a cast may be a host value that is no element, such as an enum or a `char`.
+    fn may_be_on_host(&self, value: &Expr) -> bool {
+        match peeled(value) {
+            Expr::Binary(_) | Expr::Cast(_) | Expr::Index(_) => false,
+            other => !name(Place::of(other).root)
+                .and_then(|root| self.scope.find(root))
+                .is_some_and(|local| local.is_parameter),
+        }
+    }
+}
+
+/// `a == b`, on run-time values or on host values such as enums.
+pub fn equality(at: Span, a: &TokenStream, b: &TokenStream) -> TokenStream {
+    let kind = kind_of(at, &quote_spanned!(generated(at)=> *__left));
+    quote_spanned!(generated(at)=> (match (&(#a), &(#b)) { (__left, __right) => #kind.equal(__left, __right) }))
+}

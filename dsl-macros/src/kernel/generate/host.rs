@@ -1,0 +1,75 @@
+//! Host code inside a kernel: `comptime!`, and a `match` that keeps one arm.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::Expr;
+use syn::spanned::Spanned;
+
+use super::Stager;
+use super::scope::{Alias, Kind};
+use crate::kernel::parse::library::is_comptime;
+use crate::kernel::parse::pattern::Arm;
+use crate::kernel::parse::{identity, names_in, peeled};
+use crate::paths::{generated, private};
+
+impl Stager {
+    /// Host code. A local of the kernel that it mentions becomes its value, which must be known at capture.
+    pub(super) fn comptime(&mut self, tokens: &TokenStream) -> TokenStream {
+        let (span, mut seen) = (generated(tokens.span()), std::collections::BTreeSet::new());
+        let (p, mut lets) = (private(span), TokenStream::new());
+        for ident in names_in(tokens.clone()) {
+            let is_staged =
+                ident != "self" && self.scope.mention(&ident).is_some_and(|kind| kind != Kind::Host);
+            if !is_staged || !seen.insert(identity(&ident)) {
+                continue;
+            }
+            let variable = self.scope.variable(&ident);
+            let known = quote_spanned!(ident.span()=> .known(&#variable));
+            let value = quote_spanned!(span=> (&&#p::probe(&#variable)).__side()#known);
+            lets.extend(match self.scope.find(&ident).and_then(|local| local.alias.as_ref()) {
+                Some(Alias { meaning, .. }) => quote_spanned! {span=>
+                    #[allow(unused_variables, irrefutable_let_patterns, non_snake_case, non_upper_case_globals)]
+                    let #ident = #meaning.on_host(#value) else { #p::never_run() };
+                },
+                None => quote_spanned!(span=> #[allow(unused_variables)] let #ident = #value;),
+            });
+        }
+        let code = self.types.host_code(tokens);
+        if lets.is_empty() {
+            quote_spanned!(span=> (#code))
+        } else {
+            quote_spanned!(span=> ({ #lets #code }))
+        }
+    }
+
+    /// A `match` whose subject and guards are host code. `body` stages the arm at a position.
+    pub(super) fn host_match(
+        &mut self,
+        at: Span,
+        subject: &Expr,
+        arms: &[Arm<'_>],
+        mut body: impl FnMut(&mut Self, usize) -> TokenStream,
+    ) -> TokenStream {
+        let subject = match peeled(subject) {
+            Expr::Macro(call) if is_comptime(&call.mac) => self.comptime(&call.mac.tokens),
+            other => self.comptime(&other.to_token_stream()),
+        };
+        let (before, mut all_diverge) = (self.diverged, true);
+        let arms = arms.iter().enumerate().map(|(position, Arm { written, pattern, guard })| {
+            let depth = self.scope.depth();
+            self.declare_on_host(pattern);
+            let guard = guard.map(|guard| self.comptime(&guard.to_token_stream())).into_iter();
+            self.diverged = false;
+            let body = body(self, position);
+            all_diverge &= self.diverged;
+            self.scope.truncate(depth);
+            quote!(#written #(if #guard)*)
+                .into_iter()
+                .chain(quote_spanned!(generated(at)=> => { #body }))
+                .collect()
+        });
+        let arms: Vec<TokenStream> = arms.collect();
+        self.diverged = before || all_diverge;
+        quote_spanned!(generated(at)=> match #subject { #(#arms)* })
+    }
+}

@@ -1,0 +1,354 @@
+//! `match` and `let .. else`. The loop that a `match` becomes is explained beside `Arms`, in the library.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Expr, ExprMatch, Pat};
+
+use super::binding::{Binder, lender, lent_or_copied};
+use super::conditions::Meanings;
+use super::flow::here;
+use super::place::{Access, Route};
+use super::scope::Kind;
+use super::{Stager, kind_of};
+use crate::kernel::parse::effects::Effects;
+use crate::kernel::parse::pattern::{Arm, Pattern};
+use crate::kernel::parse::place::{Place, Step};
+use crate::kernel::parse::{name, peeled, subject};
+use crate::kernel::{last_span, refuse_all};
+use crate::paths::{generated, private};
+
+/// What is matched. The patterns are tested against a copy of it, and most names are bound to parts of that.
+struct Subject<'a> {
+    place: &'a Place<'a>,
+    route: Route<'a>,
+    /// The `&` or `&mut` in front of the place.
+    borrow: Option<&'a syn::ExprReference>,
+    /// The variable that holds the root, if that is not a path.
+    held: Option<Ident>,
+    copy: Ident,
+    /// An expression with the type that the user's patterns have.
+    written: TokenStream,
+    /// Whether a guard may have changed the place since it was copied.
+    stale: bool,
+}
+
+impl Subject<'_> {
+    /// The place's value: a run-time value if it can be one, and without a reference around it.
+    fn view(&self) -> TokenStream {
+        let (span, place) = (generated(self.place.span), self.route.walk(Access::Read));
+        let p = private(span);
+        quote_spanned!(span=> match &#place { __place => (&&&&&&#p::probe(__place)).__viewer().view(__place) })
+    }
+}
+
+/// One pattern that is tried, from the arm at `position`.
+struct Case {
+    position: usize,
+    pattern: Pattern,
+    meanings: Meanings,
+}
+
+/// A subject without its `&` or `&mut`, and that.
+fn unborrowed(expr: &Expr) -> (Place<'_>, Option<&syn::ExprReference>) {
+    match peeled(expr) {
+        Expr::Reference(borrow) => (Place::of(&borrow.expr), Some(borrow)),
+        other => (Place::of(other), None),
+    }
+}
+
+/// `place`, with each part's type as it is written. `shape` is its expression: a tuple's parts may differ in side.
+fn written(at: Span, shape: Option<&Expr>, place: &TokenStream) -> TokenStream {
+    let (span, p) = (generated(at), private(generated(at)));
+    let Some(Expr::Tuple(tuple)) = shape.map(peeled) else {
+        let kind = kind_of(at, place);
+        return quote_spanned!(span=> #p::written(#kind, &#place));
+    };
+    let parts = tuple.elems.iter().enumerate().map(|(index, elem)| {
+        let index = syn::Index::from(index);
+        written(at, Some(elem), &quote!(#place.#index))
+    });
+    quote_spanned!(span=> (#(#parts,)*))
+}
+
+impl Stager {
+    fn is_host_match(&self, subject: &Expr, arms: &[Arm<'_>]) -> bool {
+        subject::is_on_host(subject, arms, &|name| self.scope.origin(name))
+    }
+
+    /// Evaluates a subject's operands and copies it. It gives the statements that do so.
+    fn subject<'a>(
+        &mut self,
+        place: &'a Place<'a>,
+        borrow: Option<&'a syn::ExprReference>,
+        arms: &[Arm<'_>],
+    ) -> (Subject<'a>, TokenStream) {
+        let (span, mut route) = (generated(place.span), self.route(place));
+        let operands = self.hoist(&mut route).0;
+        let held = operands.first().filter(|_| !place.is_named()).map(|(name, _)| name.clone());
+        if let Some(held) = &held {
+            let is_borrowed = borrow.is_some() || arms.iter().any(|arm| arm.pattern.has_ref_mut());
+            self.scope.declare(
+                held,
+                if is_borrowed && place.steps.is_empty() { Kind::Mutable } else { Kind::Plain },
+            );
+        }
+        let copy = self.fresh("subject", span);
+        let written =
+            written(span, Some(place.root).filter(|_| place.steps.is_empty()), &copy.to_token_stream());
+        let subject = Subject { place, route, borrow, held, copy, written, stale: false };
+        let (names, values): (Vec<_>, Vec<_>) = operands.into_iter().unzip();
+        let (copy, view) = (&subject.copy, subject.view());
+        let setup =
+            quote_spanned!(span=> #(#[allow(unused_mut)] let mut #names = #values;)* let #copy = #view;);
+        (subject, setup)
+    }
+
+    /// The patterns to try, and the statements that find out what their names are.
+    fn cases(
+        &mut self,
+        subject: &Subject<'_>,
+        arms: &[Arm<'_>],
+    ) -> Result<(Vec<Case>, TokenStream), TokenStream> {
+        let (mut cases, mut definitions) = (Vec::new(), TokenStream::new());
+        for (position, arm) in arms.iter().enumerate() {
+            let Some(patterns) = arm.pattern.clone().dereferenced().cases(Effects::of(arm.guard).acts) else {
+                let message =
+                    "this pattern has too many combinations of alternatives; test some of them in the guard";
+                return Err(refuse_all(arm.written, message));
+            };
+            for pattern in patterns {
+                let (meanings, statements) = self.meanings(&pattern, &subject.written);
+                definitions.extend(statements);
+                cases.push(Case { position, pattern, meanings });
+            }
+        }
+        Ok((cases, definitions))
+    }
+
+    /// The statements that bind a case's names. Only those of an arm that `may_write` can be `&mut`s.
+    fn bind_case(
+        &mut self,
+        subject: &Subject<'_>,
+        arm: &Arm<'_>,
+        case: &Case,
+        may_write: bool,
+    ) -> TokenStream {
+        let (span, Subject { place, route, borrow, held, .. }) = (generated(subject.place.span), subject);
+        let copy = if subject.stale { subject.view() } else { subject.copy.to_token_stream() };
+        let lends =
+            may_write && self.may_lend(&case.pattern) && !matches!(arm.pattern, Pattern::Reference(..));
+        let original = |stager: &mut Self| {
+            held.iter().for_each(|held| stager.scope.may_change(held));
+            stager.change(place).map_or_else(|error| error, |()| route.walk(Access::Borrow))
+        };
+        let source = match borrow {
+            _ if case.pattern.names().is_empty() => return TokenStream::new(),
+            _ if case.pattern.has_ref_mut() && !may_write => quote_spanned!(span=> *&mut { #copy }),
+            _ if case.pattern.has_ref_mut()
+                && matches!(arm.pattern, Pattern::Reference(..))
+                && borrow.is_none() =>
+            {
+                let original = original(self);
+                quote_spanned!(span=> *#original)
+            }
+            _ if case.pattern.has_ref_mut() => original(self),
+            Some(borrow) if lends && borrow.mutability.is_some() => {
+                let original = original(self);
+                quote_spanned!(span=> &mut #original)
+            }
+            None if lends && self.may_be_reference(place) => {
+                name(place.root).or(held.as_ref()).into_iter().for_each(|root| self.scope.may_change(root));
+                let holder = route.walk(Access::Read);
+                lent_or_copied(span, &lender(span, &holder), &holder, &copy)
+            }
+            _ => copy,
+        };
+        self.bind_to(
+            &case.pattern,
+            &source,
+            Binder { may_be_copy: true, meanings: &case.meanings, ..Binder::PLAIN },
+        )
+    }
+
+    /// Whether a place may hold a `&mut` that can be lent on. An element of an array never does.
+    fn may_be_reference(&mut self, place: &Place<'_>) -> bool {
+        match place.root {
+            _ if place.is_indexed() || matches!(place.steps.last(), Some(Step::Deref(_))) => false,
+            Expr::Path(_) => !self.is_on_host(place),
+            root => matches!(root, Expr::Call(_) | Expr::MethodCall(_) | Expr::Block(_) | Expr::Reference(_)),
+        }
+    }
+
+    pub(super) fn match_arms(&mut self, choice: &ExprMatch) -> TokenStream {
+        let (at, bodies) =
+            (choice.match_token.span, choice.arms.iter().map(|arm| &*arm.body).collect::<Vec<_>>());
+        let arms: Vec<_> = choice
+            .arms
+            .iter()
+            .map(|arm| Arm::new(&arm.pat, arm.guard.as_ref().map(|(_, guard)| &**guard)))
+            .collect();
+        if self.is_host_match(&choice.expr, &arms) {
+            return self
+                .host_match(at, &choice.expr, &arms, |stager, position| stager.arm_body(bodies[position]));
+        }
+        let (span, depth, (place, borrow)) = (generated(at), self.scope.depth(), unborrowed(&choice.expr));
+        let (mut subject, setup) = self.subject(&place, borrow, &arms);
+        let shapes = arms.iter().zip(&bodies).map(|(arm, body)| {
+            let (pat, guard) =
+                (self.written_pattern(arm.written), arm.guard.map(|_| quote_spanned!(span=> if false)));
+            // rustc suggests a missing arm where the last one ends.
+            quote_spanned!(last_span(body)=> #pat #guard => (),)
+        });
+        let (shapes, written): (TokenStream, _) = (shapes.collect(), subject.written.clone());
+        let turns = self.cases(&subject, &arms).map_or_else(
+            |error| error,
+            |(cases, definitions)| {
+                let turns = self.turns(at, &mut subject, &arms, &cases, &bodies);
+                quote!(#definitions #turns)
+            },
+        );
+        self.scope.truncate(depth);
+        quote_spanned!(span=> {
+            #setup
+            // Never called: it makes rustc check that the arms cover every value.
+            #[allow(unused_variables, unused_mut)]
+            let _ = || match #written { #shapes };
+            #turns
+        })
+    }
+
+    fn arm_body(&mut self, body: &Expr) -> TokenStream {
+        let (here, body) = (here(body.span()), self.expr(body));
+        quote!(#here #body)
+    }
+
+    /// The loop that tries each case in turn, and the value that it gives.
+    fn turns(
+        &mut self,
+        at: Span,
+        subject: &mut Subject<'_>,
+        arms: &[Arm<'_>],
+        cases: &[Case],
+        bodies: &[&Expr],
+    ) -> TokenStream {
+        let (span, p) = (generated(at), private(generated(at)));
+        let (handle, side, again) =
+            (self.fresh("arms", at), self.fresh("side", at), self.fresh_label("turn", at));
+        // rustc has checked that the arms up to this one cover every value.
+        let last = cases.iter().rposition(|case| arms[case.position].guard.is_none());
+        let mut turns = Vec::new();
+        self.scope.watch();
+        let (label, _, _, _) = self.region(at, None, |stager| {
+            for (number, case) in cases.iter().enumerate() {
+                let (arm, depth) = (&arms[case.position], stager.scope.depth());
+                stager.diverged = false;
+                let cond = (Some(number) != last).then(|| stager.guarded_condition(subject, arm, case));
+                let (bindings, body) =
+                    (stager.bind_case(subject, arm, case, true), stager.arm_body(bodies[case.position]));
+                stager.scope.truncate(depth);
+                turns.push((cond, quote_spanned!(span=> { #bindings #body }), stager.diverged));
+            }
+            TokenStream::new()
+        });
+        let mut mentioned = self.scope.mentioned();
+        let names_something = |node: &Pattern| matches!(node, Pattern::Name(_) | Pattern::Constant(_));
+        let kind = match cases.iter().any(|case| case.pattern.any(names_something)) {
+            true => kind_of(at, &subject.copy.to_token_stream()),
+            false => quote_spanned!(span=> #p::AsStaged),
+        };
+        mentioned.side = Some(side.clone());
+        let (state, diverges) = (mentioned.state(), turns.iter().all(|turn| turn.2));
+        let turns = turns.into_iter().enumerate().map(|(number, (cond, body, diverges))| {
+            let enter = cond.map(|cond| {
+                quote_spanned!(span=> let __cond = #cond; if !#handle.enter(__cond, #state) { continue #again; })
+            });
+            let body = if diverges { quote_spanned!(span=> #body; break #label;) } else { body };
+            quote_spanned!(span=> #number => { #enter #body })
+        });
+        let turns = mentioned.frozen(&quote_spanned! {span=>
+            #again: loop {
+                #label: {
+                    let __value = match #handle.next() { #(#turns)* _ => #p::never_run() };
+                    #handle.give(__value);
+                }
+                if #handle.is_on_host() { break; }
+                #handle.if_staged();
+                if #handle.end(#state) { break; }
+            }
+        });
+        let value = self.finished(at, &quote_spanned!(span=> #handle.finish()), diverges);
+        quote_spanned!(span=> let #side = #kind; let mut #handle = #side.arms(); #turns #value)
+    }
+
+    /// Whether a case matches, and its arm's guard then holds.
+    fn guarded_condition(&mut self, subject: &mut Subject<'_>, arm: &Arm<'_>, case: &Case) -> TokenStream {
+        let (at, copy) = (arm.written.span(), subject.copy.to_token_stream());
+        let (p, cond) = (private(generated(at)), self.condition(at, &case.pattern, &copy, &case.meanings));
+        let Some(guard) = arm.guard else { return cond };
+        let evaluate = |stager: &mut Self| {
+            let (bindings, guard) = (stager.bind_case(subject, arm, case, false), stager.arm_body(guard));
+            quote_spanned!(generated(at)=> { #bindings #guard })
+        };
+        let cond = self.branch(at, &cond, evaluate, |_| quote!(#p::lit(false)));
+        // A guard may change the parts that no pattern tests. An element of a `Mutable` is read only once.
+        subject.stale |= name(subject.place.root).is_some_and(|root| {
+            Effects::of([guard]).may_change(root)
+                && (self.scope.is(root, Kind::Mutable) || !subject.place.is_indexed())
+        });
+        cond
+    }
+
+    /// `let pat = value else { otherwise };`
+    pub(super) fn let_else(&mut self, at: Span, pat: &Pat, value: &Expr, otherwise: &Expr) -> TokenStream {
+        let span = generated(at);
+        if let Pat::Type(syn::PatType { pat, ty, .. }) = pat {
+            let typed = syn::parse_quote_spanned!(span=> { let __typed: #ty = #value; __typed });
+            return self.let_else(at, pat, &typed, otherwise);
+        }
+        let arms = [Arm::new(pat, None)];
+        if self.is_host_match(value, &arms)
+            || arms[0].pattern.cases(false).is_none_or(|cases| cases.len() > 1)
+        {
+            return self.let_of_match(at, &arms[0], value, otherwise);
+        }
+        let (place, borrow) = unborrowed(value);
+        let (subject, setup) = self.subject(&place, borrow, &arms);
+        let (written, shape, pattern) =
+            (&subject.written, self.written_pattern(pat), arms[0].pattern.clone().dereferenced());
+        let (meanings, definitions) = self.meanings(&pattern, written);
+        let cond = self.condition(at, &pattern, &subject.copy.to_token_stream(), &meanings);
+        // Only a jump or a panic gives an array of no elements.
+        let leave = |stager: &mut Self| {
+            let otherwise = stager.expr(otherwise);
+            quote_spanned!(span=> { let _: [(); 0] = #otherwise; })
+        };
+        let test = self.branch(at, &cond, |_| quote!(()), leave);
+        let bindings = self.bind_case(&subject, &arms[0], &Case { position: 0, pattern, meanings }, true);
+        quote_spanned! {span=>
+            #setup
+            #[allow(unused_variables, unused_mut)]
+            let _ = || match #written { #shape => (), #[allow(unreachable_patterns)] _ => () };
+            #definitions #test; #bindings
+        }
+    }
+
+    /// A `let .. else` as a `let` of a `match` that gives the values of all its names.
+    fn let_of_match(&mut self, at: Span, arm: &Arm<'_>, value: &Expr, otherwise: &Expr) -> TokenStream {
+        let (span, pat, names) = (generated(at), arm.written, arm.pattern.names());
+        let values = self.match_arms(
+            &syn::parse_quote_spanned!(span=> match (#value) { #pat => (#(#names,)*), _ => #otherwise }),
+        );
+        let binding = |name: &Ident| {
+            arm.pattern.nodes().into_iter().find_map(|node| match node {
+                Pattern::Binding(found, _) if found.ident == *name => {
+                    let mutability = found.mutability.filter(|_| found.by_ref.is_none());
+                    Some(Pattern::Binding(syn::PatIdent { by_ref: None, mutability, ..found.clone() }, None))
+                }
+                _ => None,
+            })
+        };
+        let parts = names.iter().map(|&name| binding(name).unwrap_or_else(|| Pattern::Name(name.clone())));
+        self.bind_to(&Pattern::Tuple(parts.collect()), &values, Binder { may_be_copy: true, ..Binder::PLAIN })
+    }
+}

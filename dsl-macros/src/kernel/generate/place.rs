@@ -1,0 +1,228 @@
+//! Reading, borrowing and calling on places.
+//!
+//! Fields and dereferences stay as they are. An index becomes a call, since it may be known only at run time: for
+//! reading it gives a copy of the element, and for changing a `Slot`, which writes its copy back when it is dropped.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::Expr;
+use syn::spanned::Spanned;
+
+use super::scope::Kind;
+use super::{Stager, kind_of};
+use crate::kernel::parse::effects::Effects;
+use crate::kernel::parse::place::{Place, Step};
+use crate::kernel::parse::{name, peeled};
+use crate::kernel::refuse_all;
+use crate::paths::{generated, private};
+
+/// A place whose operands have been staged.
+#[derive(Clone)]
+pub struct Route<'a> {
+    steps: &'a [Step<'a>],
+    span: Span,
+    pub root: TokenStream,
+    root_is_operand: bool,
+    indices: Vec<TokenStream>,
+    /// Whether the root is a host value, which must become a constant before it is indexed or called on.
+    on_host: bool,
+    /// Whether the root may hold a copy, where Rust has a reference.
+    may_be_copy: bool,
+    /// The variable that holds the `Trail` of its indices, if it has several.
+    trail: Option<Ident>,
+}
+
+/// Variables, each with the operand that it holds.
+#[derive(Default)]
+pub struct Operands(pub Vec<(Ident, TokenStream)>);
+
+impl Operands {
+    /// Evaluates them in order, and then `body`. Their temporaries live until that ends.
+    pub fn around(&self, span: Span, body: &TokenStream) -> TokenStream {
+        let (names, values): (Vec<_>, Vec<_>) = self.0.iter().map(|(name, value)| (name, value)).unzip();
+        match names.is_empty() {
+            true => body.clone(),
+            false => {
+                quote_spanned!(span=> match (#(#values,)*) { #[allow(unused_mut)] (#(mut #names,)*) => #body })
+            }
+        }
+    }
+}
+
+/// What an index becomes.
+#[derive(Clone, Copy)]
+pub enum Access<'a> {
+    Read,
+    Borrow,
+    Update,
+    /// As `Update`, but the last step is an index, and is given this value.
+    Set(&'a Ident),
+}
+
+impl Route<'_> {
+    /// The place, or for [`Access::Set`] the assignment.
+    pub fn walk(&self, access: Access<'_>) -> TokenStream {
+        let (mut place, mut indices, mut on_host) = (self.root.clone(), self.indices.iter(), self.on_host);
+        for (position, step) in self.steps.iter().enumerate() {
+            let is_last = position + 1 == self.steps.len();
+            place = match *step {
+                Step::Field(syn::ExprField { dot_token, member, .. }) => quote!(#place #dot_token #member),
+                Step::Deref(_) if position == 0 && self.may_be_copy && !is_last => place,
+                Step::Deref(at) if position == 0 && self.may_be_copy && matches!(access, Access::Read) => {
+                    let kind = kind_of(at, &place);
+                    quote_spanned!(generated(at)=> (*#kind.target(&#place)))
+                }
+                Step::Deref(at) => quote_spanned!(generated(at)=> (*#place)),
+                Step::Index(element) => {
+                    let (at, index) = (element.bracket_token.span.open(), indices.next());
+                    let (span, p) = (generated(at), private(generated(at)));
+                    let array =
+                        if std::mem::take(&mut on_host) { lifted_place(self.span, &place) } else { place };
+                    let trail =
+                        self.trail.as_ref().map_or(quote!(#p::Trail::default()), Ident::to_token_stream);
+                    // These can panic, and a call gives that the line of its own tokens.
+                    let call = match access {
+                        Access::Read if self.trail.is_none() => quote_spanned!(at=> .__get(#index)),
+                        Access::Read => quote_spanned!(at=> .__follow(#index, &#trail)),
+                        Access::Borrow => quote_spanned!(at=> .__borrow(#index)),
+                        Access::Set(value) if is_last => quote_spanned!(at=> .__set(#index, #value, &#trail)),
+                        Access::Update | Access::Set(_) => quote_spanned!(at=> .__slot(#index, &#trail)),
+                    };
+                    match access {
+                        // The `*&` makes rustc refuse a change to the copy.
+                        Access::Read => quote_spanned!(span=> (*&#array #call)),
+                        Access::Set(_) if is_last => quote_spanned!(span=> #array #call),
+                        _ => quote_spanned!(span=> (*#array #call)),
+                    }
+                }
+            };
+        }
+        place
+    }
+}
+
+/// A host place as a constant, if it is an element. Nothing may change either.
+fn lifted_place(at: Span, place: &TokenStream) -> TokenStream {
+    let (span, p) = (generated(at), private(generated(at)));
+    quote_spanned!(span=> (*&match &#place { __place => (&&&#p::probe(__place)).__lifter().lift_place(__place) }))
+}
+
+impl Stager {
+    /// What kind of local an expression is, if it is one.
+    pub(super) fn local_kind(&mut self, expr: &Expr) -> Option<Kind> {
+        self.scope.mention(name(expr)?)
+    }
+
+    /// Whether a place is, or is part of, a constant or a variable of the host.
+    pub(super) fn is_on_host(&mut self, place: &Place<'_>) -> bool {
+        place.is_named() && matches!(self.local_kind(place.root), None | Some(Kind::Host))
+    }
+
+    pub(super) fn route<'a>(&mut self, place: &'a Place<'a>) -> Route<'a> {
+        let (on_host, local) =
+            (self.is_on_host(place), name(place.root).and_then(|name| self.scope.find(name)));
+        let may_be_copy = local.is_some_and(|local| local.may_be_copy);
+        let root = match place.root {
+            Expr::Path(path) => self.host_path(path),
+            value => {
+                let staged = self.expr(value);
+                quote_spanned!(generated(value.span())=> (#staged))
+            }
+        };
+        let index = |index: &Expr| match peeled(index) {
+            Expr::Range(_) => refuse_all(index, "a kernel has no slices; use `skip` and `take` on a `Pull`"),
+            _ => self.expr(index),
+        };
+        let (steps, indices, root_is_operand) =
+            (&place.steps, place.indices().map(index).collect(), !place.is_named());
+        Route { steps, span: place.span, root, root_is_operand, indices, on_host, may_be_copy, trail: None }
+    }
+
+    /// Moves a route's operands into variables.
+    pub(super) fn hoist(&mut self, route: &mut Route<'_>) -> Operands {
+        let mut operands = Operands::default();
+        let root = route.root_is_operand.then_some(&mut route.root);
+        for operand in root.into_iter().chain(&mut route.indices) {
+            let name = self.fresh("operand", operand.span());
+            operands.0.push((name.clone(), std::mem::replace(operand, name.into_token_stream())));
+        }
+        if route.indices.len() > 1 {
+            let (name, p) = (self.fresh("trail", route.span), private(generated(route.span)));
+            operands.0.push((name.clone(), quote!(#p::Trail::default())));
+            route.trail = Some(name);
+        }
+        operands
+    }
+
+    /// A place that is only read, as it is: neither moved nor made a constant.
+    pub(super) fn read(&mut self, place: &Place<'_>) -> TokenStream {
+        let mut route = self.route(place);
+        // A lone index that does nothing can stay where it is. Otherwise the array would be read too early.
+        if route.indices.len() < 2 && !(place.is_named() && Effects::of(place.indices()).acts) {
+            return route.walk(Access::Read);
+        }
+        let (span, operands) = (generated(place.span), self.hoist(&mut route));
+        let indexed =
+            place.steps.iter().rposition(|step| matches!(step, Step::Index(_))).map_or(0, |last| last + 1);
+        let (to_element, beyond) = place.steps.split_at(indexed);
+        let element = operands.around(span, &Route { steps: to_element, ..route.clone() }.walk(Access::Read));
+        let root = quote_spanned!(span=> (*&#element));
+        Route { steps: beyond, root, on_host: false, may_be_copy: false, ..route }.walk(Access::Read)
+    }
+
+    /// A place that is borrowed or called on. A host value becomes a constant, which nothing may change.
+    pub(super) fn shared(&mut self, place: &Place<'_>) -> TokenStream {
+        let staged = self.read(place);
+        if self.is_on_host(place) && !place.is_indexed() { lifted_place(place.span, &staged) } else { staged }
+    }
+
+    /// What a method is called on, with the reason, if there is one, why the method must not change it.
+    pub(super) fn receiver(&mut self, expr: &Expr) -> TokenStream {
+        let mut place = Place::of(expr);
+        // The call dereferences it anyway, if it is a reference.
+        if matches!(place.steps[..], [Step::Deref(_)])
+            && name(place.root).and_then(|name| self.scope.find(name)).is_some_and(|local| local.may_be_copy)
+        {
+            place.steps.clear();
+        }
+        let (span, staged) = (generated(place.span), self.shared(&place));
+        let why = match () {
+            () if self.is_on_host(&place) => "HostValue",
+            () if self.is_captured_variable(&place) => "CapturedVariable",
+            () if place.is_indexed() => "ArrayElement",
+            () => {
+                name(place.root).into_iter().for_each(|name| self.scope.may_change(name));
+                return staged;
+            }
+        };
+        let (p, why) = (private(span), Ident::new(why, span));
+        quote_spanned!(span=> (**#p::unchanged(&#staged, #p::#why, 0)))
+    }
+
+    fn is_captured_variable(&self, place: &Place<'_>) -> bool {
+        !place.is_dereferenced()
+            && name(place.root)
+                .is_some_and(|name| self.scope.is(name, Kind::Mutable) && self.scope.is_captured(name))
+    }
+
+    /// Notes that a place changes. It gives the error if that would not do what it does in Rust.
+    pub(super) fn change(&mut self, place: &Place<'_>) -> Result<(), TokenStream> {
+        name(place.root).into_iter().for_each(|name| self.scope.may_change(name));
+        let message = if self.is_on_host(place) {
+            "a kernel can only change its own variables and `Mutable`s; copy this into a `let mut` first, or pass a \
+             `Mutable`"
+        } else if self.is_captured_variable(place) {
+            "a closure in a kernel cannot change a variable that it captures, since it may run in many threads; \
+             return the value, use `fold` or `reduce`, or write to a `Mutable`"
+        } else {
+            return Ok(());
+        };
+        Err(refuse_all(place.root, message))
+    }
+
+    /// A place that is borrowed mutably. Its operands stay where they are, since a block around it would end the
+    /// life of an element's `Slot`. If an index uses an array that an earlier index has borrowed, rustc refuses it.
+    pub(super) fn exclusive(&mut self, place: &Place<'_>) -> TokenStream {
+        self.change(place).map_or_else(|error| error, |()| self.route(place).walk(Access::Borrow))
+    }
+}

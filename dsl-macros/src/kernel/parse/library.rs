@@ -1,0 +1,117 @@
+//! The names of `std` and of this library that a kernel treats specially.
+
+use proc_macro2::Ident;
+use syn::{Macro, Path};
+
+fn is_among(ident: &Ident, names: &str) -> bool {
+    let ident = ident.to_string();
+    names.split_whitespace().any(|name| name == ident)
+}
+
+pub fn is_comptime(call: &Macro) -> bool {
+    call.path.segments.last().is_some_and(|last| last.ident == "comptime")
+}
+
+/// Whether a path starts with `std::` or `core::`.
+pub fn is_in_std(path: &Path) -> bool {
+    path.segments.len() > 1 && is_among(&path.segments[0].ident, "std core")
+}
+
+/// The function, if a path may name one of these in a module of `std`. Unless it [`is_in_std`], it may also be the
+/// user's own.
+pub fn std_function<'a>(path: &'a Path, module: &str, functions: &str) -> Option<&'a Ident> {
+    let names: Vec<_> = path.segments.iter().map(|segment| &segment.ident).collect();
+    let (function, owners) = names.split_last()?;
+    let is_there = match owners {
+        [] => module == "mem" || module == "any",
+        [owner] => *owner == module,
+        [_, owner] => *owner == module && is_in_std(path),
+        _ => false,
+    };
+    (is_there && is_among(function, functions)).then_some(*function)
+}
+
+/// Whether a name is one of `Option`'s or `Result`'s variants.
+pub fn is_prelude_variant(path: &Path) -> bool {
+    path.get_ident().is_some_and(|name| is_among(name, "Some None Ok Err"))
+}
+
+/// Whether `std`'s numbers have a function of this name that makes one.
+pub fn is_conversion(name: &Ident) -> bool {
+    is_among(name, "from from_bits from_le_bytes from_be_bytes from_f32 from_f64")
+}
+
+/// The methods and functions of `Exp<T>` that `T` may lack. Each group is named as in `staging::group`, and says
+/// whether every concrete `T` has it, so that only a generic one can lack it.
+const GROUPS: [(&str, bool, &str); 10] = [
+    (
+        "Signed",
+        false,
+        "wrapping_abs overflowing_abs saturating_neg saturating_abs unsigned_abs cast_unsigned is_negative is_positive",
+    ),
+    (
+        "Unsigned",
+        false,
+        "cast_signed is_power_of_two next_power_of_two is_multiple_of next_multiple_of div_ceil",
+    ),
+    (
+        "Integer",
+        true,
+        "wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_neg wrapping_shl wrapping_shr \
+         wrapping_pow pow unbounded_shl unbounded_shr overflowing_add overflowing_sub overflowing_mul overflowing_neg \
+         saturating_add saturating_sub saturating_mul abs_diff count_ones count_zeros leading_zeros leading_ones \
+         trailing_zeros trailing_ones reverse_bits rotate_left rotate_right swap_bytes ilog2 ilog10 isqrt",
+    ),
+    (
+        "WideFloat",
+        false,
+        "floor ceil trunc round round_ties_even sqrt cbrt exp exp2 exp_m1 ln ln_1p log2 log10 sin cos tan asin acos \
+         atan sinh cosh tanh asinh acosh atanh fract recip powf powi log hypot atan2 sin_cos mul_add to_degrees \
+         to_radians is_subnormal",
+    ),
+    (
+        "AnyFloat",
+        true,
+        "copysign is_nan is_infinite is_finite is_normal is_sign_negative is_sign_positive to_bits from_bits",
+    ),
+    ("Magnitude", false, "abs"),
+    ("Sign", false, "signum"),
+    ("Arithmetic", false, "div_euclid rem_euclid midpoint"),
+    ("Ordered", true, "min max clamp"),
+    ("OnlyStaged", false, "cast word"),
+];
+
+/// A method of `Exp<T>` that may hide a trait's.
+pub struct Clash {
+    pub group: &'static str,
+    pub only_if_generic: bool,
+}
+
+pub fn clash(method: &Ident) -> Option<Clash> {
+    let (group, only_if_generic, _) = GROUPS.into_iter().find(|(.., names)| is_among(method, names))?;
+    Some(Clash { group, only_if_generic })
+}
+
+#[cfg(test)]
+mod tests {
+    use proc_macro2::Span;
+
+    use super::*;
+
+    /// `from` and `into` are `std`'s traits', so a user's trait with those names is ambiguous in plain Rust too.
+    #[test]
+    fn every_generic_method_of_exp_has_a_group() {
+        let api = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../public-api.txt")).unwrap();
+        let (mut generic, mut methods) = (false, Vec::new());
+        for line in api.lines() {
+            match line.trim_start().strip_prefix("pub fn ") {
+                Some(rest) if generic => methods.extend(rest.split(['(', '<']).next()),
+                Some(_) => {}
+                None => generic = line.starts_with("impl<T> Exp<T>"),
+            }
+        }
+        assert!(methods.len() > 100, "{methods:?}");
+        methods.retain(|name| clash(&Ident::new(name, Span::call_site())).is_none());
+        assert_eq!(methods, ["from", "into"]);
+    }
+}

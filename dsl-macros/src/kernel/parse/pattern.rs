@@ -1,0 +1,251 @@
+//! Patterns, with each alternative that must be tried by itself written out.
+
+use proc_macro2::{Ident, Span};
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Expr, ExprLit, ExprPath, Index, Lit, Member, Pat, PatIdent, PatRange, Path, Token, Type};
+
+use super::library::is_prelude_variant;
+
+/// The most cases that one pattern is written out as.
+const MOST_CASES: usize = 256;
+
+#[derive(Clone)]
+pub enum Pattern {
+    Wild,
+    /// `..` in a tuple or an array.
+    Rest,
+    /// A variable for certain, and the pattern after its `@`.
+    Binding(PatIdent, Option<Box<Pattern>>),
+    /// A lone name where a pattern may fail: a constant if one is in scope, and otherwise a variable.
+    Name(Ident),
+    /// A constant, or a variant without fields.
+    Constant(ExprPath),
+    Literal(ExprLit),
+    Range(PatRange),
+    Or(Vec<Pattern>),
+    Reference(Option<Token![mut]>, Box<Pattern>),
+    Tuple(Vec<Pattern>),
+    Array(Vec<Pattern>),
+    /// A struct, or a variant with fields. The fields after a `..` cannot be numbered without knowing the type, so
+    /// they have the span of the `..` instead.
+    Struct(Path, Vec<(Result<Member, Span>, Pattern)>),
+    Typed(Box<Pattern>, Box<Type>),
+    /// What the macro cannot see into, or a test where the pattern may not fail.
+    Other(Box<Pat>),
+}
+
+pub fn has_ref_mut(pat: &Pat) -> bool {
+    struct Finder(bool);
+
+    impl Visit<'_> for Finder {
+        fn visit_pat_ident(&mut self, name: &PatIdent) {
+            self.0 |= name.by_ref.is_some() && name.mutability.is_some();
+            visit::visit_pat_ident(self, name);
+        }
+    }
+
+    let mut finder = Finder(false);
+    finder.visit_pat(pat);
+    finder.0
+}
+
+impl Pattern {
+    /// The pattern of a `let`, a parameter or a `for`, in which every name binds.
+    pub fn irrefutable(pat: &Pat) -> Pattern {
+        Pattern::parse(pat, false)
+    }
+
+    pub fn refutable(pat: &Pat) -> Pattern {
+        Pattern::parse(pat, true)
+    }
+
+    fn parse(pat: &Pat, refutable: bool) -> Pattern {
+        let part = |pat: &Pat| Pattern::parse(pat, refutable);
+        match pat {
+            Pat::Wild(_) => Pattern::Wild,
+            Pat::Rest(_) => Pattern::Rest,
+            Pat::Paren(inner) => part(&inner.pat),
+            Pat::Ident(PatIdent { ident, by_ref: None, mutability: None, subpat: None, .. }) if refutable => {
+                if is_prelude_variant(&ident.clone().into()) {
+                    constant(ident)
+                } else {
+                    Pattern::Name(ident.clone())
+                }
+            }
+            Pat::Ident(name) => Pattern::Binding(
+                PatIdent { subpat: None, ..name.clone() },
+                name.subpat.as_ref().map(|(_, inner)| Box::new(part(inner))),
+            ),
+            Pat::Path(path) if refutable => Pattern::Constant(path.clone()),
+            Pat::Lit(literal) if refutable => Pattern::Literal(literal.clone()),
+            Pat::Range(range) if refutable => Pattern::Range(range.clone()),
+            Pat::Or(or) => Pattern::alternatives(or.cases.iter().map(part).collect()),
+            Pat::Reference(inner) => Pattern::Reference(inner.mutability, Box::new(part(&inner.pat))),
+            Pat::Tuple(tuple) => Pattern::Tuple(tuple.elems.iter().map(part).collect()),
+            Pat::Slice(slice) => Pattern::Array(slice.elems.iter().map(part).collect()),
+            Pat::Struct(pat) => Pattern::Struct(
+                pat.path.clone(),
+                pat.fields.iter().map(|field| (Ok(field.member.clone()), part(&field.pat))).collect(),
+            ),
+            Pat::TupleStruct(pat) => {
+                let (mut fields, mut rest) = (Vec::new(), None);
+                for (index, elem) in (0..).zip(&pat.elems) {
+                    match elem {
+                        Pat::Rest(dots) => rest = Some(dots.span()),
+                        _ => {
+                            let member = Member::Unnamed(Index { index, span: elem.span() });
+                            fields.push((rest.map_or(Ok(member), Err), part(elem)));
+                        }
+                    }
+                }
+                Pattern::Struct(pat.path.clone(), fields)
+            }
+            Pat::Type(typed) => Pattern::Typed(Box::new(part(&typed.pat)), typed.ty.clone()),
+            other => Pattern::Other(Box::new(other.clone())),
+        }
+    }
+
+    /// Every alternative binds the same variables, so a name that one of them lacks is a constant.
+    fn alternatives(mut cases: Vec<Pattern>) -> Pattern {
+        let names: Vec<Vec<Ident>> =
+            cases.iter().map(|case| case.names().into_iter().cloned().collect()).collect();
+        for case in &mut cases {
+            case.change(&mut |part| match part {
+                Pattern::Name(name) if !names.iter().all(|names| names.contains(name)) => {
+                    *part = constant(name)
+                }
+                _ => {}
+            });
+        }
+        Pattern::Or(cases)
+    }
+
+    fn parts(&self) -> Vec<&Pattern> {
+        match self {
+            Pattern::Binding(_, Some(inner)) | Pattern::Reference(_, inner) | Pattern::Typed(inner, _) => {
+                vec![inner]
+            }
+            Pattern::Or(parts) | Pattern::Tuple(parts) | Pattern::Array(parts) => parts.iter().collect(),
+            Pattern::Struct(_, fields) => fields.iter().map(|(_, part)| part).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn parts_mut(&mut self) -> Vec<&mut Pattern> {
+        match self {
+            Pattern::Binding(_, Some(inner)) | Pattern::Reference(_, inner) | Pattern::Typed(inner, _) => {
+                vec![inner]
+            }
+            Pattern::Or(parts) | Pattern::Tuple(parts) | Pattern::Array(parts) => parts.iter_mut().collect(),
+            Pattern::Struct(_, fields) => fields.iter_mut().map(|(_, part)| part).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn change(&mut self, f: &mut impl FnMut(&mut Pattern)) {
+        f(self);
+        self.parts_mut().into_iter().for_each(|part| part.change(f));
+    }
+
+    /// It and everything inside it, from left to right.
+    pub fn nodes(&self) -> Vec<&Pattern> {
+        [self].into_iter().chain(self.parts().into_iter().flat_map(Pattern::nodes)).collect()
+    }
+
+    pub fn any(&self, test: impl Fn(&Pattern) -> bool) -> bool {
+        self.nodes().into_iter().any(test)
+    }
+
+    /// The names that it may bind, each once.
+    pub fn names(&self) -> Vec<&Ident> {
+        let mut names = Vec::new();
+        for node in self.nodes() {
+            match node {
+                Pattern::Name(ident) | Pattern::Binding(PatIdent { ident, .. }, _)
+                    if !names.contains(&ident) =>
+                {
+                    names.push(ident)
+                }
+                _ => {}
+            }
+        }
+        names
+    }
+
+    pub fn has_mut(&self) -> bool {
+        self.any(|node| matches!(node, Pattern::Binding(name, _) if name.mutability.is_some()))
+    }
+
+    pub fn has_ref_mut(&self) -> bool {
+        self.any(|node| {
+            matches!(node, Pattern::Binding(PatIdent { by_ref: Some(_), mutability: Some(_), .. }, _))
+        })
+    }
+
+    /// The same, without the `&`s in front.
+    pub fn dereferenced(self) -> Pattern {
+        match self {
+            Pattern::Reference(_, inner) => inner.dereferenced(),
+            Pattern::Or(cases) => Pattern::Or(cases.into_iter().map(Pattern::dereferenced).collect()),
+            other => other,
+        }
+    }
+
+    /// The patterns that Rust tries in turn, or `None` if there are too many. Alternatives stay together, unless they
+    /// bind, which each does in its own way, or unless a guard with effects would run again for each that matches.
+    pub fn cases(&self, guard_acts: bool) -> Option<Vec<Pattern>> {
+        let cases = match self {
+            Pattern::Or(cases) if !self.names().is_empty() || guard_acts && !are_exclusive(cases) => {
+                cases.iter().map(|case| case.cases(guard_acts)).collect::<Option<Vec<_>>>()?.concat()
+            }
+            Pattern::Or(_) => vec![self.clone()],
+            _ => {
+                let mut cases = vec![self.clone()];
+                for (position, part) in self.parts().into_iter().enumerate() {
+                    let choices =
+                        part.cases(guard_acts).filter(|choices| choices.len() * cases.len() <= MOST_CASES)?;
+                    let with = |case: &Pattern, choice: &Pattern| {
+                        let mut case = case.clone();
+                        *case.parts_mut()[position] = choice.clone();
+                        case
+                    };
+                    cases = cases
+                        .iter()
+                        .flat_map(|case| choices.iter().map(|choice| with(case, choice)))
+                        .collect();
+                }
+                cases
+            }
+        };
+        Some(cases)
+    }
+}
+
+fn constant(name: &Ident) -> Pattern {
+    Pattern::Constant(ExprPath { attrs: Vec::new(), qself: None, path: name.clone().into() })
+}
+
+/// Whether the alternatives are different integers.
+fn are_exclusive(cases: &[Pattern]) -> bool {
+    let mut seen = std::collections::BTreeSet::new();
+    cases.iter().all(|case| match case {
+        Pattern::Literal(ExprLit { lit: Lit::Int(number), .. }) => {
+            number.base10_parse::<i128>().is_ok_and(|number| seen.insert(number))
+        }
+        _ => false,
+    })
+}
+
+/// One arm of a `match`.
+pub struct Arm<'a> {
+    pub written: &'a Pat,
+    pub pattern: Pattern,
+    pub guard: Option<&'a Expr>,
+}
+
+impl<'a> Arm<'a> {
+    pub fn new(written: &'a Pat, guard: Option<&'a Expr>) -> Arm<'a> {
+        Arm { written, pattern: Pattern::refutable(written), guard }
+    }
+}

@@ -1,0 +1,140 @@
+//! Calls whose meaning depends on what the name turns out to be.
+
+use std::any::{TypeId, type_name};
+use std::ops::Deref;
+
+use super::tiers::{AsHost, AsStaged, Probe, tier};
+use crate::capture::recorder::{build, fail};
+use crate::value::element::Element;
+use crate::value::number::{Exp, Prim, convert, lit};
+use crate::value::{Value, from_leaves, leaves, words};
+
+fn not_marked<F>() -> ! {
+    fail(format!(
+        "`{}` is a host function; mark it `#[kernel]`, or call it inside `comptime!`",
+        type_name::<F>()
+    ))
+}
+
+/// Any callee that stays as it is.
+pub trait AnyCallee {
+    fn __callee<F>(&self, callee: F) -> F {
+        callee
+    }
+
+    fn __conversion<F>(&self, callee: F) -> F {
+        callee
+    }
+}
+
+impl<F> AnyCallee for Probe<F> {}
+
+/// A function that gives a run-time value.
+pub trait StagedCallee<Arguments> {
+    fn __callee<F>(&self, callee: F) -> F {
+        callee
+    }
+}
+
+/// A function that makes an element of elements, as the name of a tuple struct does.
+pub trait Constructor<Arguments, Staged> {
+    type Function;
+
+    fn __callee<F>(&self, callee: F) -> Self::Function;
+}
+
+macro_rules! callees {
+    ($($A:ident $i:tt),*) => {
+        impl<Callee: Fn($($A),*) -> R, R: Value, $($A),*> StagedCallee<($($A,)*)> for &&Probe<Callee> {}
+
+        #[allow(non_snake_case)]
+        impl<Callee, R: Element, $($A: Value<Host: Element>),*> Constructor<($($A::Host,)*), ($($A,)*)> for &Probe<Callee>
+        where
+            Callee: Fn($($A::Host),*) -> R + 'static,
+        {
+            type Function = fn($($A),*) -> R::Exp;
+
+            fn __callee<Same>(&self, _: Same) -> Self::Function {
+                if R::__constructor() != Some(TypeId::of::<Callee>()) {
+                    not_marked::<Callee>();
+                }
+                |$($A),*| from_leaves(leaves(($($A,)*)))
+            }
+        }
+    };
+}
+
+for_tuples!(callees);
+
+/// A function of `std`'s or `half`'s that makes a number, as in `Real::from_bits(x)` for an alias `Real`.
+pub trait Conversion<From, To> {
+    fn __conversion<F, V: Value<Host = From>>(&self, callee: F) -> fn(V) -> Exp<To>;
+}
+
+impl<Callee: Fn(From) -> To, From, To: Prim> Conversion<From, To> for &Probe<Callee> {
+    fn __conversion<F, V: Value<Host = From>>(&self, _: F) -> fn(V) -> Exp<To> {
+        |x| {
+            let (name, mut parts) = (type_name::<Callee>(), words(x));
+            let is_own = name.starts_with("core::") || name.starts_with("half::");
+            let is_from =
+                name.contains(" as core::convert::From<") && parts.len() == 1 && is_number::<From>();
+            match name.rsplit("::").next() {
+                Some("from") if is_from => Exp::new(build(|builder| convert(builder, parts[0], To::TYPE))),
+                Some("from_f32" | "from_f64") if is_own => {
+                    Exp::new(build(|builder| convert(builder, parts[0], To::TYPE)))
+                }
+                Some("from_bits") if is_own => {
+                    Exp::new(build(|builder| builder.with_bits(parts[0], To::TYPE)))
+                }
+                Some(order @ ("from_le_bytes" | "from_be_bytes")) if is_own => {
+                    if order == "from_le_bytes" {
+                        parts.reverse();
+                    }
+                    let append = |bits: Exp<u64>, &byte| bits << lit(8u32) | Exp::<u8>::new(byte).cast();
+                    let bits = parts.iter().fold(lit(0), append).word();
+                    Exp::new(build(|builder| builder.with_bits(bits, To::TYPE)))
+                }
+                _ => not_marked::<Callee>(),
+            }
+        }
+    }
+}
+
+/// Whether a type is one of Rust's or `half`'s, so that no user can have written its `From`.
+fn is_number<T>() -> bool {
+    let name = type_name::<T>();
+    name.starts_with("half::") || name.chars().all(|c| c.is_ascii_alphanumeric())
+}
+
+// `size_of_val` and its kin must see the type as it is written.
+tier!(MeasuredShared::__measurer -> AsStaged for<T> &Probe<&T> where T: Value);
+tier!(MeasuredMutable::__measurer -> AsStaged for<T> &Probe<&mut T> where T: Value);
+tier!(MeasuredHost::__measurer -> AsHost for<T> Probe<T>);
+
+impl AsStaged {
+    pub fn size_of_val<V: Value>(self, _: impl Deref<Target = V>) -> usize {
+        size_of::<V::Host>()
+    }
+
+    pub fn align_of_val<V: Value>(self, _: impl Deref<Target = V>) -> usize {
+        align_of::<V::Host>()
+    }
+
+    pub fn type_name_of_val<V: Value>(self, _: impl Deref<Target = V>) -> &'static str {
+        type_name::<V::Host>()
+    }
+}
+
+impl AsHost {
+    pub fn size_of_val<T: ?Sized>(self, x: &T) -> usize {
+        size_of_val(x)
+    }
+
+    pub fn align_of_val<T: ?Sized>(self, x: &T) -> usize {
+        align_of_val(x)
+    }
+
+    pub fn type_name_of_val<T: ?Sized>(self, _: &T) -> &'static str {
+        type_name::<T>()
+    }
+}

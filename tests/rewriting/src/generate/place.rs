@@ -1,0 +1,104 @@
+//! Places: variables, fields, indices, dereferences, and calls that return references.
+
+use super::types::{Form, Type};
+use super::{Generator, Right};
+
+pub struct Place {
+    pub text: String,
+    pub ty: Type,
+    /// The position of the variable that it is part of.
+    pub root: usize,
+    pub is_indexed: bool,
+    /// Whether it goes through a call, whose borrow of the root cannot wait for other operands.
+    pub is_called: bool,
+}
+
+/// What is done with a place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Usage {
+    Read,
+    Assign,
+    Borrow,
+    /// A `&mut self` method is called on it, which a kernel refuses for an element of an array.
+    Call,
+}
+
+impl Generator {
+    /// A place of this type, or of any.
+    pub(super) fn place(&mut self, wanted: Option<Type>, usage: Usage) -> Option<Place> {
+        let mut roots = self.usable(if usage == Usage::Read { Right::Read } else { Right::Write });
+        let fits = |ty: Type| wanted.is_none_or(|wanted| ty.contains(wanted));
+        roots.retain(|&at| fits(self.variables[at].ty));
+        // The newest variables are those that patterns and borrows have just made.
+        let root = if self.dice.chance(35) { *roots.last()? } else { self.dice.pick_any(&roots)? };
+        let variable = self.variables[root].clone();
+        let mut place =
+            Place { text: variable.name, ty: variable.ty, root, is_indexed: false, is_called: false };
+        let mut is_reference = variable.is_reference;
+        loop {
+            if variable.right == Right::Write && !place.is_indexed && self.dice.chance(12) && self.spend() {
+                self.through_call(&mut place, is_reference, fits);
+                is_reference = true;
+            }
+            let is_done = wanted
+                .map_or_else(|| place.ty.parts().is_empty() || self.dice.chance(45), |ty| ty == place.ty);
+            if is_reference && (is_done || self.dice.chance(25)) {
+                place.text = format!("(*{})", place.text);
+            }
+            if is_done {
+                return (usage != Usage::Call || !place.is_indexed).then_some(place);
+            }
+            let parts: Vec<usize> =
+                (0..place.ty.parts().len()).filter(|&at| fits(place.ty.parts()[at])).collect();
+            let part = self.dice.pick(&parts);
+            place.text += &match place.ty.form() {
+                Form::Named(_, fields) => format!(".{}", fields[part]),
+                Form::Numbered(_) | Form::Scalar => format!(".{part}"),
+                Form::Array => format!("[{}]", self.index(&place, usage)),
+            };
+            place.is_indexed |= matches!(place.ty.form(), Form::Array);
+            (place.ty, is_reference) = (place.ty.parts()[part], false);
+        }
+    }
+
+    /// Passes a place through a function that returns a `&mut` to it or to a part of it.
+    fn through_call(&mut self, place: &mut Place, is_reference: bool, fits: impl Fn(Type) -> bool) {
+        let (star, ty) = (if is_reference { "*" } else { "" }, place.ty.name());
+        let counter = self.limited(&[place.root], Right::Nothing, |this| this.counter());
+        (place.text, place.ty) = match (place.ty, counter) {
+            (Type::Nest, _) if fits(Type::Point) && self.dice.chance(70) => {
+                (format!("{}.point_mut()", place.text), Type::Point)
+            }
+            (Type::Point, _) if fits(Type::U32) && self.dice.chance(50) => {
+                (format!("{}.y_mut()", place.text), Type::U32)
+            }
+            (_, Some(counter)) => {
+                (format!("counted::<{ty}>(&mut {star}{}, &mut {counter})", place.text), place.ty)
+            }
+            _ => (format!("same::<{ty}>(&mut {star}{})", place.text), place.ty),
+        };
+        place.is_called = true;
+    }
+
+    /// A `u32` variable that can be changed.
+    fn counter(&mut self) -> Option<String> {
+        let mut counters = self.usable(Right::Write);
+        counters.retain(|&at| self.variables[at].ty == Type::U32 && !self.variables[at].is_reference);
+        self.dice.pick_any(&counters).map(|at| self.variables[at].name.clone())
+    }
+
+    fn index(&mut self, array: &Place, usage: Usage) -> String {
+        let len = array.ty.parts().len();
+        if self.dice.chance(25) {
+            return self.dice.below(len).to_string();
+        }
+        let modulus = if self.dice.chance(2) { len + 1 } else { len };
+        let index = |this: &mut Self| format!("{} as usize % {modulus}", this.expr(Type::U32));
+        // A kernel mostly refuses an index that uses the array which it borrows from.
+        if array.is_called || usage == Usage::Borrow && self.dice.chance(95) {
+            self.borrowing(array.root, true, index)
+        } else {
+            index(self)
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Statements.
+
+use super::pattern::Mode;
+use super::place::Usage;
+use super::types::{AGGREGATES, Type};
+use super::{Generator, NAMES, Right, Target};
+
+impl Generator {
+    pub(super) fn statement(&mut self) -> String {
+        if !self.spend() {
+            return self.assignment();
+        }
+        match self.dice.below(26) {
+            0..3 => self.declaration(),
+            3 | 4 => self.destructuring(),
+            5 | 6 => format!("if {} {} else {} ", self.varying(), self.body(), self.body()),
+            7..10 => format!("{}; ", self.choice(&|this| this.statement())),
+            10 | 11 => self.looping(),
+            12 | 13 if let Some(borrow) = self.borrow() => borrow,
+            14 | 15 if let Some(jump) = self.jump() => format!("if {} {{ {jump}; }} ", self.varying()),
+            16 => self.local_function(),
+            17 if let Some(exchange) = self.exchange() => exchange,
+            _ => self.assignment(),
+        }
+    }
+
+    fn body(&mut self) -> String {
+        self.scoped(|this| {
+            format!("{{ {}}}", (0..1 + this.dice.below(2)).map(|_| this.statement()).collect::<String>())
+        })
+    }
+
+    fn declaration(&mut self) -> String {
+        let (name, ty) = (self.dice.pick(&NAMES), self.any_type());
+        let (text, right) = match self.dice.below(6) {
+            0 => (format!("let {name} = {}; ", self.expr(ty)), Right::Read),
+            1 => {
+                // Until it is assigned, it hides an older variable of its name.
+                self.declare(name, ty, false, Right::Nothing);
+                let (cond, first, second) = (self.varying(), self.expr(ty), self.expr(ty));
+                let text = format!(
+                    "let {name}: {}; if {cond} {{ {name} = {first}; }} else {{ {name} = {second}; }} ",
+                    ty.name()
+                );
+                (text, Right::Read)
+            }
+            _ => (format!("let mut {name}: {} = {}; ", ty.name(), self.expr(ty)), Right::Write),
+        };
+        self.declare(name, ty, false, right);
+        text
+    }
+
+    /// A block that starts with a `let` of a pattern, or a `let .. else`.
+    fn destructuring(&mut self) -> String {
+        let subject = self.subject();
+        let jump = if self.dice.chance(40) { self.jump() } else { None };
+        self.holding(&subject, |this| {
+            let (bound, pattern) =
+                (this.variables.len(), this.pattern(subject.ty, subject.mode, jump.is_some()));
+            let otherwise = jump.map(|jump| format!(" else {{ {jump} }}")).unwrap_or_default();
+            format!(
+                "{{ let {pattern} = {}{otherwise}; {} }} ",
+                subject.text,
+                this.after_showing(bound, Self::statement)
+            )
+        })
+    }
+
+    pub(super) fn assignment(&mut self) -> String {
+        let Some(place) = self.place(None, Usage::Assign) else { return String::new() };
+        let (op, ty) = match (place.ty, self.dice.below(10)) {
+            (Type::U32, 0) => ("+=", Type::Pair),
+            (Type::U32 | Type::U8 | Type::I64, 1..8) => (self.dice.pick(&["+=", "-=", "*=", "^="]), place.ty),
+            (Type::Point, 0..7) => ("+=", Type::Point),
+            (Type::Pair, 0..7) => ("+=", Type::U32),
+            _ => ("=", place.ty),
+        };
+        // An operator of the user's has borrowed the place by the time that it gets its value.
+        let value = match op == "=" || ty == place.ty && ty != Type::Point {
+            true => self.expr(ty),
+            false => self.borrowing(place.root, place.is_called, |this| this.expr(ty)),
+        };
+        format!("{} {op} {value}; ", place.text)
+    }
+
+    /// A swap, or an assignment to two places at once.
+    fn exchange(&mut self) -> Option<String> {
+        if self.dice.chance(50) {
+            let (first, second) = (self.place(None, Usage::Assign)?, self.place(None, Usage::Assign)?);
+            return Some(format!(
+                "({}, {}) = ({}, {}); ",
+                first.text,
+                second.text,
+                self.expr(first.ty),
+                self.expr(second.ty)
+            ));
+        }
+        let first = self.place(None, Usage::Borrow)?;
+        let second = self.borrowing(first.root, true, |this| this.place(Some(first.ty), Usage::Borrow))?;
+        Some(format!("mem::swap(&mut {}, &mut {}); ", first.text, second.text))
+    }
+
+    /// A block in which a variable holds a reference.
+    fn borrow(&mut self) -> Option<String> {
+        let (place, name, mutably) =
+            (self.place(None, Usage::Borrow)?, self.dice.pick(&NAMES), self.dice.chance(80));
+        let (mark, right) = if mutably { ("&mut ", Right::Write) } else { ("&", Right::Read) };
+        let body = |this: &mut Self| {
+            let bound = this.variables.len();
+            this.declare(name, place.ty, true, right);
+            this.after_showing(bound, Self::statement)
+        };
+        let body = self.borrowing(place.root, mutably || place.is_called, |this| this.scoped(body));
+        Some(format!("{{ let {name} = {mark}{}; {body} }} ", place.text))
+    }
+
+    fn looping(&mut self) -> String {
+        let label = self.label();
+        let body = |this: &mut Self, bound| {
+            this.inside(Target::Loop(label.clone()), |this| this.after_showing(bound, Self::statement))
+        };
+        self.scoped(|this| {
+            let bound = this.variables.len();
+            let (source, item) = match this.dice.below(6) {
+                0 | 1 => (format!("0..{}", this.small(Type::U32)), Type::U32),
+                2 => (format!("({}..={}).rev()", this.small(Type::U8), this.small(Type::U8)), Type::U8),
+                3 => {
+                    let array = this.dice.pick(&[Type::Row, Type::Points, Type::Grid]);
+                    (this.expr(array), array.parts()[0])
+                }
+                _ => {
+                    let (turns, cond) = (format!("turns{}", this.labels), this.jumping_to(Vec::new(), Self::varying));
+                    let body = body(this, bound);
+                    return match this.dice.chance(50) {
+                        true => format!("let mut {turns} = 0; {label}: while {turns} < 3 && {cond} {{ {turns} += 1; {body} }} "),
+                        false => format!("let mut {turns} = 0; {label}: loop {{ {turns} += 1; if {turns} > 2 {{ break; }} {body} }} "),
+                    };
+                }
+            };
+            format!("{label}: for {} in {source} {} ", this.pattern(item, Mode::Value, false), body(this, bound))
+        })
+    }
+
+    /// A block that declares a closure or a function, and calls it.
+    fn local_function(&mut self) -> String {
+        let Some(result) = self.place(Some(Type::U32), Usage::Assign) else { return String::new() };
+        let argument = if self.dice.chance(60) { self.place(None, Usage::Borrow) } else { None };
+        let Some(argument) = argument else {
+            // What a `move` closure captures may change before it is called.
+            let (closure, between) = (self.closure(true), self.assignment());
+            let operand = self.expr(Type::U32);
+            return format!("{{ let call = {closure}; {between}{} ^= call({operand}); }} ", result.text);
+        };
+        let (outer, ty) = (std::mem::take(&mut self.variables), self.dice.pick(&AGGREGATES));
+        let first = self.pattern(argument.ty, Mode::Exclusive, false);
+        self.declare("other", ty, false, Right::Read);
+        let body = self
+            .jumping_to(vec![Target::Function], |this| this.after_showing(0, |this| this.block(Type::U32)));
+        self.variables = outer;
+        let other = self.borrowing(argument.root, true, |this| this.expr(ty));
+        format!(
+            "{{ fn inner({first}: &mut {}, other: {}) -> u32 {body} let got = inner(&mut {}, {other}); {} ^= got; }} ",
+            argument.ty.name(),
+            ty.name(),
+            argument.text,
+            result.text,
+        )
+    }
+}
