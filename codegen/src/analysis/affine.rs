@@ -14,8 +14,10 @@ use super::bounds::{Bounds, Interval, binary_interval, product};
 use crate::builder::Builder;
 use crate::ir::{Binary, Expr, Temp, Type, Value};
 
-/// How many operations one reading opens, and how large a polynomial may grow. These keep capture time linear.
+/// How many operations one reading opens, in all and one inside another, and how large a polynomial may grow. These keep
+/// capture time linear.
 const MOST_OPENED: u32 = 48;
+const MOST_NESTED: u32 = 16;
 const MOST_TERMS: usize = 24;
 const MOST_FACTORS: usize = 6;
 
@@ -37,12 +39,12 @@ impl Poly {
 
     /// A polynomial that equals `value`.
     pub fn exact(b: &Builder, value: Value) -> Poly {
-        Reader { b, fuel: MOST_OPENED, wraps: false }.read(value)
+        Reader { b, fuel: MOST_OPENED, depth: 0, wraps: false }.read(value)
     }
 
     /// A polynomial that equals `value` modulo 2^bits of its type. Its coefficients lie in the signed range of that type.
     pub fn modular(b: &Builder, value: Value) -> Poly {
-        Reader { b, fuel: MOST_OPENED, wraps: true }.read(value).reduced(value.ty())
+        Reader { b, fuel: MOST_OPENED, depth: 0, wraps: true }.read(value).reduced(value.ty())
     }
 
     /// `high - low - gap`, which is not negative exactly if `low + gap <= high`.
@@ -52,7 +54,7 @@ impl Poly {
 
     /// What the operation that defines an atom would give if it did not wrap.
     pub fn unwrapped(b: &Builder, atom: Temp) -> Option<Poly> {
-        Reader { b, fuel: MOST_OPENED, wraps: false }.operation(b.def(atom.into())?)
+        Reader { b, fuel: MOST_OPENED, depth: 0, wraps: false }.operation(b.def(atom.into())?)
     }
 
     pub fn terms(&self) -> impl Iterator<Item = (&[Temp], i128)> {
@@ -90,10 +92,13 @@ impl Poly {
 
     fn add_term(&mut self, monomial: Monomial, factor: i128) -> Option<()> {
         match self.0.binary_search_by(|term| term.0.cmp(&monomial)) {
-            Ok(at) => self.0[at].1 = self.0[at].1.checked_add(factor)?,
+            Ok(at) => match self.0[at].1.checked_add(factor)? {
+                0 => _ = self.0.remove(at),
+                sum => self.0[at].1 = sum,
+            },
+            Err(_) if factor == 0 => {}
             Err(at) => self.0.insert(at, (monomial, factor)),
         }
-        self.0.retain(|term| term.1 != 0);
         (self.0.len() <= MOST_TERMS).then_some(())
     }
 
@@ -230,6 +235,7 @@ pub(crate) fn term_zeros(b: &Builder, monomial: &[Temp], factor: i128) -> u32 {
 struct Reader<'a> {
     b: &'a Builder,
     fuel: u32,
+    depth: u32,
     /// Whether the result need only be right modulo 2^bits.
     wraps: bool,
 }
@@ -240,9 +246,12 @@ impl Reader<'_> {
             Value::Const(constant) => return Poly::constant(constant.int()),
             Value::Temp(temp) => temp,
         };
-        let def = self.b.def(value).filter(|&def| self.fuel > 0 && (self.wraps || self.cannot_wrap(def)));
+        let may_open = self.fuel > 0 && self.depth < MOST_NESTED;
+        let def = self.b.def(value).filter(|&def| may_open && (self.wraps || self.cannot_wrap(def)));
         self.fuel = self.fuel.saturating_sub(1);
+        self.depth += 1;
         let opened = def.and_then(|def| self.operation(def));
+        self.depth -= 1;
         opened.map_or_else(|| Poly::atom(temp), |poly| if self.wraps { poly.reduced(temp.ty) } else { poly })
     }
 

@@ -89,11 +89,15 @@ impl Prover<'_> {
         let Some(atom) = goal.newest(b).filter(|_| greatest >= 0 && self.steps > 0) else {
             return Condition::FALSE;
         };
-        self.steps -= 1;
+        // A step on a long goal is slow, and seldom leads anywhere.
+        self.steps = self.steps.saturating_sub(1 + goal.terms().count().pow(2) as u32 / 32);
         if self.is_kept(atom.into()) {
             return if self.proves(Some(goal.clone())) { Condition::TRUE } else { Condition::Natural(goal) };
         }
-        let covers = |fact: &Poly| goal.clone().minus(fact).is_some_and(|margin| margin.interval(b).0 >= 0);
+        let covers = |fact: &Poly| {
+            fact.atoms().any(|other| other == atom)
+                && goal.clone().minus(fact).is_some_and(|margin| margin.interval(b).0 >= 0)
+        };
         if b.is_launch_constant(atom.into()) && self.facts.of_launch().take(4 * MOST_FACTS).any(covers) {
             return Condition::TRUE;
         }
@@ -169,6 +173,9 @@ impl Prover<'_> {
     }
 
     fn by_definition(&mut self, goal: &Poly, atom: Temp, def: Expr, above: bool) -> Condition {
+        if self.steps == 0 {
+            return Condition::FALSE;
+        }
         let b = self.b;
         let natural = |value: Value| b.bounds(value).low >= 0;
         match def {

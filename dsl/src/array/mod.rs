@@ -7,6 +7,7 @@
 //! access that relies on a checked shape, since a kernel goes on after a panic.
 
 mod atomic;
+mod chain;
 mod grid;
 mod levels;
 mod mutable;
@@ -45,6 +46,8 @@ pub(crate) struct Entry {
     run: Option<usize>,
     /// The buffers that it is the whole of.
     buffers: Vec<BufferId>,
+    /// If it is a chain, the entries of its two parts.
+    halves: Option<[Option<u32>; 2]>,
     /// The line that made it.
     at: ir::Location,
     /// Whatever its kind needs.
@@ -53,7 +56,8 @@ pub(crate) struct Entry {
 
 impl Entry {
     fn new(len: Exp<usize>, body: impl Any) -> Entry {
-        Entry { len, guard: lit(true), run: None, buffers: Vec::new(), at: line(), body: Rc::new(body) }
+        let (guard, body) = (lit(true), Rc::new(body));
+        Entry { len, guard, run: None, buffers: Vec::new(), halves: None, at: line(), body }
     }
 
     fn register(self) -> Option<u32> {
@@ -80,7 +84,7 @@ pub(crate) fn guarded(id: u32, cond: Exp<bool>) -> u32 {
     let entry = Entry::of(Some(id));
     // An arbitrary length could keep a loop running for ever.
     let len = if entry.len.known().is_some() { entry.len } else { select(cond, entry.len, lit(0)) };
-    Entry { len, guard: entry.guard & cond, ..entry }.register().unwrap_or(id)
+    Entry { len, guard: entry.guard & cond, halves: None, ..entry }.register().unwrap_or(id)
 }
 
 /// Gives an array's memory the user's name.

@@ -30,7 +30,7 @@ use crate::value::{Stage, Value, select, staged};
 /// ```
 #[must_use = "a `Pull` does nothing until it is read"]
 #[doc(alias = "SPull", alias = "DPull")]
-pub struct Pull<T>(Option<u32>, OfThisThread<T>);
+pub struct Pull<T>(pub(super) Option<u32>, pub(super) OfThisThread<T>);
 
 handle!(Pull<T: Stage>);
 

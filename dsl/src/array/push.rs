@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use pitchstone_codegen::ir::Level;
 
-use super::views::{interleaved_len, joined_len};
+use super::views::interleaved_len;
 use super::{Entry, Mutable, Pull, Storage, forbid_in_view, handle, statement, view};
 use crate::capture::recorder::{at_line, build, check_shape, context, descend, here, line, within};
 use crate::capture::staging::in_bounds;
@@ -33,7 +33,7 @@ use crate::value::number::{Exp, OfThisThread, lit};
 /// ```
 #[must_use = "a `Push` does nothing until it is returned, stored or written somewhere"]
 #[doc(alias = "SPush", alias = "DPush")]
-pub struct Push<T>(Option<u32>, OfThisThread<T>);
+pub struct Push<T>(pub(super) Option<u32>, pub(super) OfThisThread<T>);
 
 /// Where the closure of [`Push::from_fn`] puts the elements.
 pub struct Writer<T>(Option<u32>, OfThisThread<T>);
@@ -141,36 +141,18 @@ impl<T: Element> Push<T> {
         Push::make(self.len(), self.may_have_holes(), move |sink| self.run(move |i, x| sink(last - i, x)))
     }
 
-    /// Both arrays, with their indices sent through `place`, if `ok`.
-    fn merge(
-        self,
-        other: Push<T>,
-        (len, ok): (Exp<usize>, Exp<bool>),
-        place: impl Fn(usize, Exp<usize>) -> Exp<usize> + Copy + 'static,
-    ) -> Push<T> {
-        Push::make(len, self.may_have_holes() || other.may_have_holes(), move |sink| {
-            for (which, part) in [self, other].into_iter().enumerate() {
-                let sink = sink.clone();
-                predicated(ok, || part.run(move |i, x| sink(place(which, i), x)));
-            }
-        })
-    }
-
-    /// These elements, then those of `other`. No thread tests which array an element is from.
-    #[track_caller]
-    #[doc(alias = "append", alias = "concP")]
-    pub fn chain(self, other: Push<T>) -> Push<T> {
-        here();
-        let mid = self.len();
-        self.merge(other, joined_len(mid, other.len()), move |which, i| i + mid * lit(which))
-    }
-
     /// Elements from this array and from `other` in turn. It panics unless `other` has as many, or one fewer.
     #[track_caller]
     #[doc(alias = "zipP", alias = "unpairP")]
     pub fn interleave(self, other: Push<T>) -> Push<T> {
         here();
-        self.merge(other, interleaved_len(self.len(), other.len()), |which, i| i * lit(2) + lit(which))
+        let (len, ok) = interleaved_len(self.len(), other.len());
+        Push::make(len, self.may_have_holes() || other.may_have_holes(), move |sink| {
+            for (which, part) in [self, other].into_iter().enumerate() {
+                let sink = sink.clone();
+                predicated(ok, || part.run(move |i, x| sink(i * lit(2) + lit(which), x)));
+            }
+        })
     }
 
     /// The first `n` elements, or all if there are fewer. The others are still computed.

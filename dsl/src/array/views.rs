@@ -11,7 +11,7 @@ use crate::value::number::{Exp, Int, lit};
 use crate::value::{Stage, Value, select};
 
 /// The run that suits reading two arrays side by side.
-fn common_run(a: Option<usize>, b: Option<usize>) -> Option<usize> {
+pub(super) fn common_run(a: Option<usize>, b: Option<usize>) -> Option<usize> {
     a.into_iter().chain(b).min()
 }
 
@@ -161,17 +161,6 @@ impl<T: Stage> Pull<T> {
     #[doc(alias = "evenOdds")]
     pub fn even_odds(self) -> (Pull<T>, Pull<T>) {
         (self.evens(), self.odds())
-    }
-
-    /// These elements, then those of `other`.
-    #[track_caller]
-    #[doc(alias = "append", alias = "conc")]
-    pub fn chain(self, other: Pull<T>) -> Pull<T> {
-        here();
-        let (mid, run) = (self.len(), common_run(self.run(), other.run()));
-        Pull::make(joined_len(mid, other.len()).0, run, move |i| {
-            either(i.below(mid), (self, i), (other, i - mid))
-        })
     }
 
     /// Elements from this array and from `other` in turn: the inverse of [`even_odds`](Pull::even_odds).

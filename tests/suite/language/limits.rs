@@ -76,6 +76,52 @@ fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
     })
 }
 
+/// Pieces of 0, 1 and 2 elements in turn.
+#[kernel]
+fn pieces(xs: Pull<u32>, count: usize) -> Pull<u32> {
+    let mut all = xs.take(0);
+    #[unroll]
+    for j in 0..count {
+        all = all.chain(xs.skip(2 * j).take(j % 3));
+    }
+    all
+}
+
+#[kernel]
+fn pushed_pieces(xs: Pull<u32>, count: usize) -> Push<u32> {
+    let mut all = xs.take(0).push();
+    #[unroll]
+    for j in 0..count {
+        all = all.chain(xs.skip(2 * j).take(j % 3).push());
+    }
+    all
+}
+
+#[test]
+fn ten_times_the_chains_make_ten_times_the_work() {
+    let pulled = |count: usize| Capture::new(kernel_fn!(|xs: Pull<u32>| pieces(xs, count).push())).program();
+    let pushed = |count: usize| Capture::new(kernel_fn!(|xs: Pull<u32>| pushed_pieces(xs, count))).program();
+    // Reading a piece takes a bisection, whose depth grows with the logarithm of the count.
+    for programs in [[20, 200].map(pulled), [20, 200].map(pushed)] {
+        let [small, large] = programs.map(|program| program.unwrap().kernel.temps.len());
+        assert!(large <= 15 * small, "{small} values, then {large}");
+    }
+}
+
+#[test]
+fn a_long_chain_keeps_its_pieces_in_order() {
+    let cuda = super::cuda();
+    let pulled = cuda.capture(32, kernel_fn!(|xs: Pull<u32>| pieces(xs, 13).push())).unwrap();
+    let pushed = cuda.capture(32, kernel_fn!(|xs: Pull<u32>| pushed_pieces(xs, 13))).unwrap();
+    for len in [0, 11, 40] {
+        let x = random_vec::<u32>(len);
+        let expected: Vec<u32> = (0..13).flat_map(|j| x.iter().skip(2 * j).take(j % 3)).copied().collect();
+        for kernel in [&pulled, &pushed] {
+            assert_eq!(kernel.call((&cuda.copy_in(&x).unwrap(),)).unwrap().copy_out().unwrap(), expected);
+        }
+    }
+}
+
 #[test]
 fn a_kernel_of_ten_times_the_size_makes_ten_times_the_work() {
     let [small, large] = [30usize, 300].map(|count| {

@@ -1,0 +1,90 @@
+//! `chain`, for pull and push arrays.
+//!
+//! A chain of chains is read as one list of pieces. If each link were read by itself, the first of `n` pieces would
+//! stand under `n` conditions and offsets, and capture would take time in proportion to `n * n`.
+
+use std::marker::PhantomData;
+
+use super::views::{common_run, joined_len};
+use super::{Entry, Pull, Push};
+use crate::capture::recorder::here;
+use crate::control::predicated;
+use crate::value::element::Element;
+use crate::value::number::{Exp, lit};
+use crate::value::{Stage, select};
+
+/// The most pieces that are listed at once. An array that is chained to itself again and again has too many to list,
+/// so the rest stay chains, and are listed when they are read.
+const MOST_PIECES: usize = 4096;
+
+/// The entries of the arrays that a chain of these two is made of, in order, each with the index at which it starts.
+fn pieces(halves: [Option<u32>; 2]) -> Vec<(Exp<usize>, Option<u32>)> {
+    let (mut pieces, mut start) = (Vec::new(), lit(0));
+    let mut pending = vec![halves[1], halves[0]];
+    while let Some(id) = pending.pop() {
+        let entry = Entry::of(id);
+        match entry.halves {
+            Some([first, second]) if pieces.len() + pending.len() < MOST_PIECES => {
+                pending.extend([second, first]);
+            }
+            _ => {
+                pieces.push((start, id));
+                start += entry.len;
+            }
+        }
+    }
+    pieces
+}
+
+/// Finds element `i` by bisection. The piece that it reads starts at or before `i` and ends after it, so the read is in
+/// bounds even if the lengths overflowed.
+fn read<T: Stage>(pieces: &[(Exp<usize>, Option<u32>)], i: Exp<usize>) -> T::Exp {
+    if let [(start, id)] = *pieces {
+        return Pull::<T>(id, PhantomData).at(i - start);
+    }
+    let (early, late) = pieces.split_at(pieces.len() / 2);
+    let is_early = i.below(late[0].0);
+    match is_early.known() {
+        Some(is_early) => read::<T>(if is_early { early } else { late }, i),
+        None => select(
+            is_early,
+            predicated(is_early, || read::<T>(early, i)),
+            predicated(!is_early, || read::<T>(late, i)),
+        ),
+    }
+}
+
+impl<T: Stage> Pull<T> {
+    /// These elements, then those of `other`.
+    #[track_caller]
+    #[doc(alias = "append", alias = "conc")]
+    pub fn chain(self, other: Pull<T>) -> Pull<T> {
+        here();
+        let (halves, (len, _)) = ([self.0, other.0], joined_len(self.len(), other.len()));
+        let whole =
+            Pull::<T>::make(len, common_run(self.run(), other.run()), move |i| read::<T>(&pieces(halves), i));
+        Pull::of(Entry { halves: Some(halves), ..whole.entry() })
+    }
+}
+
+impl<T: Element> Push<T> {
+    /// These elements, then those of `other`. No thread tests which array an element is from.
+    #[track_caller]
+    #[doc(alias = "append", alias = "concP")]
+    pub fn chain(self, other: Push<T>) -> Push<T> {
+        here();
+        let (halves, (len, _)) = ([self.0, other.0], joined_len(self.len(), other.len()));
+        let whole = Push::<T>::make(len, self.may_have_holes() || other.may_have_holes(), move |sink| {
+            let parts = pieces(halves).into_iter().map(|(start, id)| (start, Push::<T>(id, PhantomData)));
+            let fits = |all: Exp<bool>, (start, part): (Exp<usize>, Push<T>)| {
+                all & start.at_most(lit(usize::MAX) - part.len())
+            };
+            let ok = parts.clone().fold(lit(true), fits);
+            for (start, part) in parts {
+                let sink = sink.clone();
+                predicated(ok, || part.run(move |i, x| sink(i + start, x)));
+            }
+        });
+        Push::of(Entry { halves: Some(halves), ..whole.entry() })
+    }
+}
