@@ -178,6 +178,10 @@ impl Printer<'_> {
 
     fn convert(&mut self, a: Value, to: Type) -> Code {
         let (from, x) = (a.ty(), self.value(a));
+        if from == Type::I32 && to.is_int() && to.size() == 8 {
+            // In C, nvcc 13.0 may compute `(i64)(x + 2)` as `(i64)(x + 1) + 1`, though the sum is unsigned and can wrap.
+            return call(&self.helper(Helper::Convert(from, Type::I64)), [x]).retyped(Type::I64, to);
+        }
         if from.is_half() || to.is_half() {
             return call(&self.helper(Helper::Convert(from, to)), [x]);
         }

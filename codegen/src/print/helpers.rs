@@ -21,7 +21,7 @@ typedef long long i64;
 pub(super) enum Helper {
     /// The fault record, and the function that claims it.
     Fault,
-    /// Rust's `as`, where C's differs or does not exist.
+    /// Rust's `as`, where C's differs, does not exist, or is compiled wrongly.
     Convert(Type, Type),
     /// An atomic load of 4 or 8 bytes, and whether it acquires.
     Load(Type, bool),
@@ -187,7 +187,7 @@ impl Helper {
                         let odd = "u32 bits = __float_as_uint(y) | ((double)y != x);";
                         function(result, &param, &["float y = __double2float_rz(x);", odd, rounded])
                     }
-                    (Type::F16, _) => through(&format!("cvt.{types}"), "return y;"),
+                    (Type::F16, _) | (Type::I32, Type::I64) => through(&format!("cvt.{types}"), "return y;"),
                     (_, Type::F16) => through(&format!("cvt.rn.{types}"), "return y;"),
                     // The instruction saturates, but for these types alone does it turn NaN into zero.
                     (Type::F32, Type::I32 | Type::U32) => through(&format!("cvt.rzi.{types}"), "return y;"),
