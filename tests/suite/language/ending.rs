@@ -1,7 +1,7 @@
 //! A kernel ends promptly after a panic, in each kind of loop and at each level.
 
 use pitchstone::prelude::*;
-use pitchstone_codegen::ir::{self, Op};
+use pitchstone_codegen::ir::{self, LoopHint, Op};
 use pitchstone_dsl::KernelFn;
 
 use super::assert_panics;
@@ -106,7 +106,42 @@ fn a_loop_with_no_check_after_a_failed_assertion() {
 }
 
 #[test]
-fn a_loop_with_no_check_never_reads_the_fault_record() {
+fn a_loop_with_no_check_in_an_item_after_the_one_that_panics() {
+    let halved = kernel_fn!(|lens: Pull<usize>, xs: Pull<f32>| lens.per_block(|n| {
+        let mut x = xs[n % 5];
+        for _ in 0..n {
+            x = 0.5 * x + 1.0;
+        }
+        x
+    }));
+    let cuda = Cuda::simulator().unwrap();
+    let (counts, xs) = (cuda.copy_in(&[4, 5 << 40]).unwrap(), cuda.copy_in(&[1.0, 3.0, 2.0]).unwrap());
+    let outcome = cuda.capture(32, halved).unwrap().with_blocks(1).call((&counts, &xs)).unwrap().copy_out();
+    assert_panics(outcome, OUT_OF_BOUNDS);
+}
+
+#[test]
+fn a_kernel_that_the_budget_stops_after_a_panic_says_both() {
+    // Nothing ends the second item's loop, which has no check and started before the panic.
+    let spin = kernel_fn!(|xs: Pull<u32>| xs.per_thread(|mut x| {
+        assert!(x != 7, "seven");
+        while x != 1 {
+            x = 5 * x + 2;
+        }
+        x
+    }));
+    let cuda = Cuda::builder().simulator().setting("PITCHSTONE_BUDGET", "100000").build().unwrap();
+    let spin = cuda.capture(32, spin).unwrap();
+    let text = spin.call((&cuda.copy_in(&[7, 2]).unwrap(),)).unwrap().copy_out().unwrap_err().to_string();
+    assert!(
+        text.contains("panicked at") && text.contains("seven") && text.contains("PITCHSTONE_BUDGET"),
+        "{text}"
+    );
+    assert_eq!(spin.call((&cuda.copy_in(&[1]).unwrap(),)).unwrap().copy_out().unwrap(), [1]);
+}
+
+#[test]
+fn no_iteration_of_a_loop_with_no_check_reads_the_fault_record() {
     let kernel = kernel_fn!(|lens: Pull<usize>, xs: Pull<f32>| lens.per_thread(|n| {
         let mut x = xs[n];
         for _ in 0..n {
@@ -118,5 +153,9 @@ fn a_loop_with_no_check_never_reads_the_fault_record() {
         x
     }));
     let program = Capture::new(kernel).program().unwrap();
-    assert!(!ir::any(program.kernel.usual_body(), &|op| matches!(op, Op::Faulted(_))), "{}", program.source);
+    let polls = |op: &Op| {
+        let is_own = matches!(op, Op::Loop { .. } | Op::For { hint: LoopHint::None, .. });
+        is_own && op.blocks().any(|body| ir::any(body, &|op| matches!(op, Op::Faulted(_))))
+    };
+    assert!(!ir::any(program.kernel.usual_body(), &polls), "{}", program.source);
 }

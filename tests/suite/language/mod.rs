@@ -75,7 +75,8 @@ fn agree<A: Element + Debug, B: Element + Debug + PartialEq>(
 fn assert_panics<T: Debug>(outcome: Result<T>, words: &str) {
     let error = outcome.expect_err(words);
     assert!(matches!(error.kind(), ErrorKind::Panic | ErrorKind::InvalidInput), "{error}");
-    assert!(error.to_string().contains(words), "{error}");
+    let text = error.to_string();
+    assert!(text.contains(words) && !text.contains("did not end"), "{error}");
 }
 
 /// Composes two maps `x -> a * x + b` on 16 bits, each packed as `a << 16 | b`. It is associative, but does not

@@ -180,12 +180,35 @@ impl Distribute<'_> {
         }
         let (offset, step) = self.share(units);
         let start = self.b.add(offset, rank);
-        let range = [self.b.add(first, start), items.len, step];
         let hint = if self.level == Level::Grid { LoopHint::Grid } else { hint };
         if most < u64::MAX {
-            return self.for_loop(range, hint, |pass, index| pass.item(items, index));
+            let range = [start, items.len, step];
+            return self.remainder(first, range, hint, |pass, index| pass.item(items, index));
         }
+        let range = [self.b.add(first, start), items.len, step];
         self.item_loop(items.level, range, hint, |pass, index| pass.item(items, index));
+    }
+
+    /// A short loop from `first + own` to `end`, which does not poll.
+    ///
+    /// After a panic `end` may be close to 2^64, where an index would step past it, wrap, and never stop. If it can be
+    /// that large, the loop counts from `first` instead.
+    fn remainder(
+        &mut self,
+        first: Value,
+        [own, end, step]: [Value; 3],
+        hint: LoopHint,
+        emit: impl FnOnce(&mut Self, Value),
+    ) {
+        if self.b.bounds(end).high <= i64::MAX.into() {
+            let start = self.b.add(first, own);
+            return self.for_loop([start, end, step], hint, emit);
+        }
+        let left = self.b.sub(end, first);
+        self.for_loop([own, left, step], hint, |pass, offset| {
+            let index = pass.b.add(first, offset);
+            emit(pass, index);
+        });
     }
 
     /// `len` rounded down to a multiple of `unit`.
@@ -225,14 +248,13 @@ impl Distribute<'_> {
             return self.strided(items, full, tile - 1, LoopHint::Rolled);
         }
         // A row may well be shorter than a tile, so what is left of it is taken in runs too.
-        let (start, in_runs) =
-            (if runs > 1 { self.b.add(full, own) } else { own }, self.whole(items.len, run));
-        let range = [start, in_runs, Value::u64(threads * run)];
+        let in_runs = self.whole(items.len, run);
+        let range = [own, in_runs, Value::u64(threads * run)];
         let one_run =
             |pass: &mut Self, first| pass.unrolled(items, first, &offsets[..run as usize], false, interleave);
         match runs {
             1 => self.item_loop(Level::Thread, range, LoopHint::Rolled, one_run),
-            _ => self.for_loop(range, LoopHint::Rolled, one_run),
+            _ => self.remainder(full, range, LoopHint::Rolled, one_run),
         }
         if self.b.bounds(items.len).zeros < run.ilog2() {
             self.strided(items, in_runs, run - 1, LoopHint::Rolled);

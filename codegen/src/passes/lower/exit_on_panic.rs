@@ -5,7 +5,8 @@
 //! - A long loop that holds a check, or that may be waiting for another thread, *polls*: it counts its iterations, and
 //!   looks once in every so many. `distribute` does the same for the loops that it makes of a `Par`.
 //! - Any other loop costs nothing for each iteration. But its count may have been computed after a check had failed, as
-//!   `n - 1` is after `assert!(n > 0)`. So if that count is great, the loop looks once before it starts.
+//!   `n - 1` is after `assert!(n > 0)`, or be bounded by no array. So if such a count is great, the loop looks once before
+//!   it starts.
 //!
 //! Threads that will meet at a barrier or a collective must leave a loop together, so they vote on what they saw.
 //!
@@ -184,6 +185,13 @@ impl ExitOnPanic<'_> {
         ir::any(body, &|op| op.effects().accesses.iter().any(is_watch))
     }
 
+    /// Whether a loop accesses global memory. If it needs no check to do so, an array's length usually bounds its count.
+    fn reads_arrays(&self, body: &[Stmt]) -> bool {
+        let is_global =
+            |place: ir::Place| matches!(self.b.kernel.buffer(place.buffer).space, Space::Global(_));
+        ir::any(body, &|op| op.places().any(|(place, _)| is_global(place)))
+    }
+
     /// Makes a loop that has not been emitted yet empty, if it is long and there has been a fault.
     fn cut_short(&mut self, op: &mut Op, team: Level) {
         // The host must know how many items the grid has.
@@ -234,7 +242,7 @@ impl ExitOnPanic<'_> {
         let Some(mut op) = self.copied(unrolled.as_ref().unwrap_or(stmt)) else { return };
         if polls {
             self.counters.get_or_insert_default().extend(add_poll(self.b, &mut op, team));
-        } else if garbage {
+        } else if garbage || !self.reads_arrays(body) {
             self.cut_short(&mut op, team);
         }
         for rounds in self.counters.take_if(|_| is_outermost).unwrap_or_default() {
