@@ -116,7 +116,7 @@ fn a_sort() {
 #[test]
 fn a_transpose() {
     let limits =
-        Limits { calls: 1, read: 1.0, written: 1.0, instructions: 0.75, wavefronts: 0.0625, registers: 32 };
+        Limits { calls: 1, read: 1.0, written: 1.0, instructions: 0.7, wavefronts: 0.0625, registers: 32 };
     assert_eq!(within(limits, &random_vec::<f32>(LEN), |xs| transpose(xs, 256, 512)).bank_conflicts(), 0);
 }
 

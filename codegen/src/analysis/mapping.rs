@@ -79,13 +79,15 @@ struct Loop {
     must_stripe: bool,
     /// The run that it cannot do without.
     required: Option<u64>,
+    /// Whether it has a form for each layout, so that another version can do without that run.
+    has_both_layouts: bool,
     /// The group buffers that it steps through, and by how much from thread to thread.
     buffers: Vec<(BufferId, i64)>,
 }
 
 pub(crate) fn choose(b: &Builder, body: &[Stmt], effort: Effort) -> Mappings {
-    let mut survey =
-        Survey { b, effort, loops: Vec::new(), shared: FxHashSet::default(), chosen: Mappings::default() };
+    let (shared, in_runs, unchosen, chosen) = Default::default();
+    let mut survey = Survey { b, effort, loops: Vec::new(), shared, in_runs, unchosen, chosen };
     survey.block(body, Level::Grid);
     let Survey { mut loops, shared, mut chosen, .. } = survey;
     let optimise = effort != Effort::None;
@@ -134,7 +136,8 @@ impl Loop {
     }
 }
 
-/// For each loop, the run of all the loops that it is linked to by buffers, and whether one of them requires it.
+/// For each loop, the run of all the loops that it is linked to by buffers, and whether one of them requires it in
+/// every version.
 fn agreed_runs(loops: &[Loop]) -> Vec<(u64, bool)> {
     fn root(links: &mut [usize], mut at: usize) -> usize {
         while links[at] != at {
@@ -152,14 +155,15 @@ fn agreed_runs(loops: &[Loop]) -> Vec<(u64, bool)> {
             links[own] = other;
         }
     }
-    let mut runs = vec![(None, 1, false); loops.len()];
+    let mut runs = vec![(None, false, 1, false); loops.len()];
     for (at, found) in loops.iter().enumerate() {
-        let (required, preferred, must_stripe) = &mut runs[root(&mut links, at)];
-        *required = found.required.filter(|&run| run <= MOST_UNROLLED).max(*required);
+        let (required, always, preferred, must_stripe) = &mut runs[root(&mut links, at)];
+        let own = found.required.filter(|&run| run <= MOST_UNROLLED);
+        (*required, *always) = (own.max(*required), *always || own.is_some() && !found.has_both_layouts);
         (*preferred, *must_stripe) = (found.preferred.max(*preferred), found.must_stripe || *must_stripe);
     }
-    let agreed = |(required, preferred, must_stripe): (Option<u64>, u64, bool)| {
-        (required.unwrap_or(if must_stripe { 1 } else { preferred }), required.is_some())
+    let agreed = |(required, always, preferred, must_stripe): (Option<u64>, bool, u64, bool)| {
+        (required.unwrap_or(if must_stripe { 1 } else { preferred }), always)
     };
     (0..loops.len()).map(|at| agreed(runs[root(&mut links, at)])).collect()
 }
@@ -170,6 +174,10 @@ struct Survey<'a> {
     loops: Vec<Loop>,
     /// Group buffers that several threads plainly share.
     shared: FxHashSet<BufferId>,
+    /// Group buffers that an earlier loop would fill in runs of neighbours.
+    in_runs: FxHashSet<BufferId>,
+    /// The statements of the layouts that were not chosen, by their address.
+    unchosen: FxHashSet<*const Stmt>,
     chosen: Mappings,
 }
 
@@ -202,22 +210,31 @@ impl Survey<'_> {
     fn choose_arms(&mut self, lane: Temp, body: &[Stmt]) {
         let b = self.b;
         ir::walk(body, &mut |stmt| {
-            if let Op::If { cond, then, otherwise } = &stmt.op
-                && let Some(Expr::Blocked(enough)) = b.def(*cond)
-                && self.effort == Effort::Blocked
-                && enough != Value::FALSE
-                && let Some(blocked) = Traffic::new(b, Strides::new(b, lane, then), then).blocked(1)
-                && is_no_worse(
-                    &blocked,
-                    &Traffic::new(b, Strides::new(b, lane, otherwise), otherwise).striped(1),
-                )
-            {
+            let Op::If { cond, then, otherwise } = &stmt.op else { return };
+            let Some(Expr::Blocked(enough)) = b.def(*cond) else { return };
+            let may_block = self.effort == Effort::Blocked && enough != Value::FALSE;
+            let needs = may_block.then(|| self.needs_of_blocked_arm(lane, then, otherwise)).flatten();
+            ir::walk(if needs.is_some() { otherwise } else { then }, &mut |stmt| {
+                _ = self.unchosen.insert(stmt)
+            });
+            if let Some(needs) = needs {
                 self.chosen.blocked_arms.insert(stmt);
-                self.chosen.needs.addresses.extend(blocked.needs.addresses);
-                self.chosen.needs.multiples.extend(blocked.needs.multiples);
+                self.chosen.needs.addresses.extend(needs.addresses);
+                self.chosen.needs.multiples.extend(needs.multiples);
                 self.chosen.long_rows.extend(Some(enough).filter(|&enough| b.is_launch_constant(enough)));
             }
         });
+    }
+
+    /// What the `blocked` arm relies on, if it is the better one. With no global access, it follows the arrays that it reads.
+    fn needs_of_blocked_arm(&self, lane: Temp, blocked: &[Stmt], striped: &[Stmt]) -> Option<Needs> {
+        let traffic = |arm| Traffic::new(self.b, Strides::new(self.b, lane, arm), arm);
+        let mut own = traffic(blocked);
+        if own.accesses() == 0 {
+            let reads_runs = |op: &Op| op.places().any(|(place, _)| self.in_runs.contains(&place.buffer));
+            return ir::any(blocked, &reads_runs).then(Needs::default);
+        }
+        own.blocked(1).filter(|own| is_no_worse(own, &traffic(striped).striped(1))).map(|own| own.needs)
     }
 
     fn threads(&mut self, index: Temp, len: Option<Value>, level: Level, body: &[Stmt]) {
@@ -248,6 +265,9 @@ impl Survey<'_> {
             _ => 1,
         };
         let required = len.is_none().then_some(1);
+        if preferred > 1 || !must_stripe && buffers.iter().any(|(buffer, _)| self.in_runs.contains(buffer)) {
+            self.in_runs.extend(buffers.iter().map(|&(buffer, _)| buffer));
+        }
         self.loops.push(Loop {
             index,
             level,
@@ -261,6 +281,10 @@ impl Survey<'_> {
             needs,
             must_stripe,
             required,
+            has_both_layouts: ir::any(
+                body,
+                &|op| matches!(op, Op::If { cond, .. } if matches!(b.def(*cond), Some(Expr::Blocked(_)))),
+            ),
             buffers,
         });
     }
@@ -273,7 +297,10 @@ impl Survey<'_> {
         is_par: bool,
     ) -> Vec<(BufferId, i64)> {
         let (mut buffers, mut loop_indices) = (Vec::new(), Vec::new());
-        ir::walk(body, &mut |Stmt { op, .. }| {
+        ir::walk(body, &mut |stmt @ Stmt { op, .. }| {
+            if self.unchosen.contains(&std::ptr::from_ref(stmt)) {
+                return;
+            }
             loop_indices.extend(if let Op::For { index, .. } = op { Some(*index) } else { None });
             for (place, access) in op.places() {
                 let Space::Group { level: Level::Warp | Level::Block, in_registers, .. } =

@@ -225,6 +225,15 @@ impl Builder {
                 let without = self.binary(op, x, n);
                 if quotient { without } else { self.add(without, y) }
             }
+            // Two small terms after a multiple, as in the index `row * 32 + col + 16`.
+            (Binary::Add, Some(_))
+                if quotient
+                    && let Some(Expr::Binary(Binary::Add, multiple, small)) = self.def(x)
+                    && let grain = 1i128 << self.bounds(multiple).zeros.min(divisor.trailing_zeros())
+                    && self.bounds(small).high + right.high < grain =>
+            {
+                self.div(multiple, n)
+            }
             (Binary::Mul, Some(factor)) if factor % divisor == 0 => {
                 self.mul(x, Value::u64(if quotient { factor / divisor } else { 0 }))
             }

@@ -106,8 +106,25 @@ impl<T: Element> Share<'_, T> {
             totals
         });
 
-        // What is left is taken strip by strip. A warp stops at the last in which it has an element, and only there does
-        // it test each position.
+        let rest = || self.with_rest(totals, first, step, in_flight);
+        // A long array is often a whole number of tiles.
+        let may_skip = in_flight > 1 && self.size > WARP && step == 1;
+        let totals = if may_skip { choose((len % lit(tile)).is_zero(), || totals, rest) } else { rest() };
+        totals[..count].to_vec()
+    }
+
+    /// Adds what the whole tiles leave, strip by strip. A warp stops at the last strip in which it has an element, and
+    /// only there does it test each position.
+    fn with_rest(
+        self,
+        totals: [T::Exp; MOST_TOTALS],
+        first: Exp<usize>,
+        step: usize,
+        in_flight: usize,
+    ) -> [T::Exp; MOST_TOTALS] {
+        let Share { xs, in_order: monoid, run, count, .. } = self;
+        let (len, strip) = (xs.len(), self.size * run);
+        let (tile, tiles) = (strip * in_flight, len / lit(strip * in_flight));
         let (skipped, own) = match len.known() {
             Some(_) => (lit(0), strip),
             None => (self.rank / lit(WARP) * lit(WARP * run), WARP * run),
@@ -135,8 +152,7 @@ impl<T: Element> Share<'_, T> {
             }
             totals
         };
-        let totals = choose((whole * lit(strip)).below(left), last_strip, || totals);
-        totals[..count].to_vec()
+        choose((whole * lit(strip)).below(left), last_strip, || totals)
     }
 
     fn blocked(self) -> T::Exp {

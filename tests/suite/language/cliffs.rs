@@ -45,6 +45,27 @@ fn a_misaligned_operand_is_still_read_in_whole_sectors() {
 }
 
 #[test]
+fn a_stored_row_that_is_reduced_stays_in_registers_at_any_alignment() {
+    let centred = kernel_fn!(|xs: Pull<i32>| xs.split_up(512).per_warp(|row| {
+        let row = row.compute();
+        let sum = row.sum();
+        row.map(|x| x - sum)
+    }));
+    assert_eq!(program(centred).kernel.shared_bytes, 0);
+    let (cuda, x) = (Cuda::simulator().unwrap(), random_vec::<i32>(4097));
+    let (centred, xs) = (cuda.capture(128, centred).unwrap(), cuda.copy_in(&x).unwrap());
+    for shift in 0..2 {
+        let (got, sectors) = with_sectors(&cuda, || centred.call((&xs.slice(shift..shift + 4096)?,)));
+        let expected = x[shift..][..4096].chunks(512).flat_map(|row| {
+            let sum = row.iter().fold(0i32, |sum, &x| sum.wrapping_add(x));
+            row.iter().map(move |x| x.wrapping_sub(sum))
+        });
+        assert_eq!(got.copy_out().unwrap(), expected.collect::<Vec<_>>());
+        assert_coalesced(sectors, 2 * 4 * 4096);
+    }
+}
+
+#[test]
 fn rows_of_an_odd_width_are_read_in_whole_sectors() {
     let (cuda, rows) = (Cuda::simulator().unwrap(), 5);
     let sums = kernel_fn!(|xs: Pull<u32>, width: usize| xs.split_up(width).per_block(|row| row.sum()));

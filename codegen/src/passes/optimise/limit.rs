@@ -22,15 +22,15 @@ pub(in crate::passes) fn pays(b: &Builder, body: &[Stmt]) -> bool {
     let varies = |value: Value| !b.is_launch_constant(value);
     let mut nested = false;
     ir::walk(body, &mut |stmt| {
-        let is_long = |op: &Op| matches!(op, Op::Par { len: Value::Temp(_), .. });
+        let is_long = |op: &Op| matches!(*op, Op::Par { len, .. } if b.bounds(len).high > SMALL.into());
         nested |= matches!(&stmt.op, Op::Par { level: Level::Warp | Level::Block, body, .. } if ir::any(body, &is_long));
     });
     nested
         || ir::any(body, &|op| match *op {
             Op::Check { .. } => true,
             Op::For { index, end, .. } => index.ty.size() == 8 && end.known().is_none(),
-            Op::Let(to, Expr::Binary(Binary::Div | Binary::Rem, ..)) => {
-                to.ty == Type::U64 && varies(to.into())
+            Op::Let(to, Expr::Binary(Binary::Div | Binary::Rem, _, divisor)) => {
+                to.ty == Type::U64 && varies(to.into()) && !divisor.known().is_some_and(u64::is_power_of_two)
             }
             Op::Let(to, Expr::Binary(Binary::Mul, _, Value::Temp(_))) => {
                 to.ty == Type::U64 && varies(to.into())
