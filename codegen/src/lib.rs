@@ -3,6 +3,7 @@
 mod analysis;
 pub mod builder;
 pub mod ir;
+mod items;
 mod passes;
 mod plan;
 mod print;
@@ -51,16 +52,26 @@ pub struct Program {
     pub plan: Plan,
     /// The IR as text, after each pass that [`Options::dump`] names.
     pub dumps: String,
+    /// The kernel as it was recorded, if its items might race.
+    pub recorded: Option<Kernel>,
+}
+
+impl Program {
+    /// A form of the kernel in which the sanitizer can tell items apart, unless they plainly cannot race.
+    pub fn with_items_marked(&self) -> Option<Kernel> {
+        let recorded = self.recorded.as_ref()?;
+        on_deep_stack(|| items::marked(Kernel { name: self.kernel.name.clone(), ..recorded.clone() }))
+    }
 }
 
 /// Turns a recorded kernel into CUDA C, or says which line cannot be honoured.
 pub fn lower(kernel: Kernel, options: &Options) -> Result<Program, Fault> {
     on_deep_stack(|| {
-        let mut dumps = String::new();
+        let (mut dumps, recorded) = (String::new(), items::may_race(&kernel).then(|| kernel.clone()));
         let (mut kernel, plan) = passes::lower(kernel, options, &mut dumps)?;
         kernel.name = print::symbol(&kernel.name);
         let (source, source_map) = print::source(&kernel, Linkage::C);
-        Ok(Program { kernel, source, source_map, plan, dumps })
+        Ok(Program { kernel, source, source_map, plan, dumps, recorded })
     })
 }
 

@@ -7,6 +7,7 @@
 pub mod device;
 mod error;
 mod frontend;
+mod items;
 mod lanes;
 mod launch;
 mod machine;
@@ -18,6 +19,7 @@ mod sanitizer;
 mod texture;
 
 pub use error::{Error, Fault, FaultKind, Result, Side, SourceLine};
+pub use items::ItemCheck;
 pub use launch::{Counters, Dim3, Grid, LaunchOptions, Profile, Region, RegionRole, SharedArrays, launch};
 pub use memory::{Allocation, AllocationKind, Memory, POISON};
 pub use module::{Function, Module, Param};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pitchstone_codegen::ir::{self, Op, Param, Role, Space};
+use pitchstone_codegen::ir::{self, Op, Param};
 
 use crate::{Error, FaultKind, Function, Grid, LaunchOptions, Memory, Result, launch};
 
@@ -66,26 +66,12 @@ pub fn without_barrier(
     remove(&mut mutant.body, &mut (barrier as isize));
     let function = Function::from_ir(&mutant)?;
 
-    let is_written = |param: &Param| match *param {
-        Param::Pointer(id) => !matches!(kernel.buffer(id).space, Space::Global(Role::Input(_))),
-        other => other == Param::Fault,
-    };
-    let mut saved = Vec::new();
-    for (_, &address) in kernel.params.iter().zip(words).filter(|(param, _)| is_written(param)) {
-        let Some(allocation) = memory.allocation(address) else { continue };
-        let mut bytes = vec![0; allocation.bytes as usize];
-        memory.read(allocation.address, &mut bytes)?;
-        saved.push((allocation.address, bytes));
-    }
-
-    let mut options = LaunchOptions::default();
+    let mut options = LaunchOptions { trial: true, ..LaunchOptions::default() };
     options.describe(kernel, words, lens);
     // A panic that follows from the race must not hide it.
     options.fault_record = None;
     for blocks in [[1; 3], grid.blocks] {
-        let outcome = launch(memory, &function, Grid { blocks, ..grid }, &function.pack(words)?, &options);
-        saved.iter().try_for_each(|(address, bytes)| memory.write(*address, bytes))?;
-        match outcome {
+        match launch(memory, &function, Grid { blocks, ..grid }, &function.pack(words)?, &options) {
             Err(Error::Fault(fault)) => return Ok(Some(fault.kind)),
             other => drop(other?),
         }

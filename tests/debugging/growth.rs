@@ -51,7 +51,8 @@ fn a_chained_scan_takes_the_same_for_each_element_at_any_length() {
     let scan = cuda.capture(32, kernel_fn!(|xs: Pull<u64>| xs.grid_scan(0, |a, b| a + b))).unwrap();
     let [small, large] = [1 << 16, 1 << 20].map(|len| {
         let (xs, mut out) = (cuda.filled(len, 1).unwrap(), cuda.vector::<u64>(len + 1).unwrap());
-        // Stores that are out of line with the allocation need a record of 12 bytes for each element.
+        // Stores that are out of line with the allocation need a record of 12 bytes for each element, and the trial
+        // for races between items needs a copy of the output.
         let mut out = out.slice_mut(1..).unwrap();
         let bytes = peak_bytes(|| launch!(out <== scan <> xs).unwrap());
         assert_eq!(out.peek(len - 1..).unwrap(), [len as u64]);
@@ -59,7 +60,7 @@ fn a_chained_scan_takes_the_same_for_each_element_at_any_length() {
     });
     println!("{small:.1} and {large:.1} bytes for each element");
     assert!(
-        (12.0..24.0).contains(&large) && large < 1.25 * small,
+        (12.0..36.0).contains(&large) && large < 1.25 * small,
         "{small} and {large} bytes for each element"
     );
 }

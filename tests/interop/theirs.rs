@@ -61,6 +61,22 @@ fn a_cpp_function_goes_by_the_name_in_its_source() {
 }
 
 #[test]
+fn the_sanitizer_can_be_off_for_one_kernel_alone() {
+    const SOURCE: &str = r#"
+        extern "C" __global__ void flag(int* out) { *out = 7; }
+        extern "C" __global__ void stray(int* out) { out[1 << 24] = 7; }"#;
+    let Some(_) = nvcc_for_test() else { return };
+    let cuda = builder().setting("PITCHSTONE_COMPILER", "nvcc").simulator().build().unwrap();
+    let run = |name, sanitizer| {
+        // SAFETY: both take a pointer, and the simulator stops the stray access.
+        result_of(&unsafe { Foreign::cuda_c(SOURCE).threads(64).sanitizer(sanitizer).load(&cuda, name)? })
+    };
+    assert_eq!(run("flag", false).unwrap(), 7);
+    assert_error(run("flag", true), ErrorKind::Panic, &["race"]);
+    assert!(run("stray", false).unwrap_err().to_string().contains("stray access"));
+}
+
+#[test]
 fn the_host_sets_and_reads_variables_in_order_with_launches_on_any_stream() {
     with_nvcc(|cuda| {
         let (weigh, stream) = (load(cuda, &Foreign::cuda_c(CPP), "weigh")?, cuda.stream()?);

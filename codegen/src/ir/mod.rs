@@ -31,7 +31,9 @@ pub use memory::{
 };
 pub use ops::{Binary, Math, Unary, cast, mul_add, packed};
 pub use scalar::{Scalar, Type};
-pub use stmt::{Block, Collective, Expr, Label, Level, Location, LoopHint, Op, Stmt, Temp, Value, Var};
+pub use stmt::{
+    Block, Boundary, Collective, Expr, Label, Level, Location, LoopHint, Op, Stmt, Temp, Value, Var,
+};
 pub use verify::{Form, verify};
 pub use walk::{any, can_leave, size, walk, walk_mut};
 

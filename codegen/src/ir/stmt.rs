@@ -157,6 +157,15 @@ pub enum LoopHint {
     Cold,
 }
 
+/// What an [`Op::Boundary`] marks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Boundary {
+    /// The start or the end of a `Par`.
+    Statement,
+    /// The start of one of its items.
+    Item,
+}
+
 /// Statements in order.
 pub type Block = Vec<Stmt>;
 
@@ -214,6 +223,8 @@ pub enum Op {
     Barrier(Level),
     /// Orders this thread's memory accesses.
     Fence(Ordering),
+    /// Tells the sanitizer where the items of this level lie. Only the form of a kernel that it tries has these.
+    Boundary(Level, Boundary),
     /// Defines a value from the operands of several threads.
     Collective { to: Temp, op: Collective, operand: Value },
     /// Starts the life of a buffer that is not global; it ends with the block. The contents are unspecified.

@@ -117,7 +117,7 @@ macro_rules! on_memory {
 /// The pattern for the operations that have no result, guard or nested block.
 macro_rules! without_results {
     () => {
-        Op::Check { .. } | Op::Break(_) | Op::Barrier(_) | Op::Fence(_) | Op::Alloc(_)
+        Op::Check { .. } | Op::Break(_) | Op::Barrier(_) | Op::Fence(_) | Op::Boundary(..) | Op::Alloc(_)
     };
 }
 
@@ -159,7 +159,13 @@ macro_rules! each_operand {
             }
             Op::Pick { index, values, .. } => [index].into_iter().chain(values).for_each($f),
             Op::Put { index, value, values, .. } => [index, value].into_iter().chain(values).for_each($f),
-            Op::Let(..) | Op::Get(..) | Op::Faulted(_) | Op::Alloc(_) | Op::Barrier(_) | Op::Fence(_) => {}
+            Op::Let(..)
+            | Op::Get(..)
+            | Op::Faulted(_)
+            | Op::Alloc(_)
+            | Op::Barrier(_)
+            | Op::Fence(_)
+            | Op::Boundary(..) => {}
             Op::Break(_) | Op::Scope { .. } | Op::Loop { .. } | Op::Lanes { .. } | Op::Region { .. } => {}
         }
     };

@@ -141,6 +141,7 @@ impl Printer<'_> {
             },
             Op::Barrier(Level::Warp) => self.emit("__syncwarp();"),
             Op::Barrier(_) => self.emit("__syncthreads();"),
+            Op::Boundary(..) => {}
             Op::Fence(ordering) => self.emit(helpers::fence(ordering)),
             Op::Collective { to, op, operand } => {
                 let x = self.value(operand);

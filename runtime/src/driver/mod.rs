@@ -78,8 +78,10 @@ pub(crate) struct Code<'a> {
     pub symbol: &'a str,
     /// What a compiler made of it, if there is a compiler.
     pub compiled: Option<&'a Compiled>,
-    /// Its thread-level IR, if it is one of ours.
-    pub kernel: Option<&'a ir::Kernel>,
+    /// Its IR, if it is one of ours.
+    pub program: Option<&'a pitchstone_codegen::Program>,
+    /// Whether a simulator's sanitizer may check its launches.
+    pub sanitized: bool,
 }
 
 /// The texels of a CUDA array, which always has two dimensions.

@@ -326,7 +326,7 @@ impl Driver for Simulator {
     }
 
     fn load_module(&self, code: Code<'_>) -> Result<Handle> {
-        let module = Module::load(code)?;
+        let module = Module::load(code, self.checks)?;
         let mut objects = self.objects();
         let handle = objects.handle();
         objects.modules.insert(handle, Arc::new(module));

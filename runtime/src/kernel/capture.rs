@@ -240,7 +240,7 @@ fn load(
     path: Option<PathBuf>,
 ) -> Result<Loaded> {
     let kernel = &program.kernel;
-    let code = Code { symbol: &kernel.name, compiled, kernel: Some(kernel) };
+    let code = Code { symbol: &kernel.name, compiled, program: Some(&program), sanitized: true };
     let module = Module::load(cuda.device_state(), code, kernel.threads, kernel.shared_bytes)?;
     let resources =
         compiled.and_then(|compiled| compiled.resources(&kernel.name)).map(|reported| Resources {

@@ -30,6 +30,9 @@ pub struct LaunchOptions {
     /// The address of the kernel's [`ir::FaultRecord`]. Once that is claimed the outputs are unspecified, so
     /// the sanitizer keeps quiet and the caller reports the record.
     pub fault_record: Option<u64>,
+    /// Runs on a copy of the memory that it touches, and may use any amount of shared memory. The fault record need not
+    /// lie in an allocation.
+    pub trial: bool,
 }
 
 impl Default for LaunchOptions {
@@ -42,6 +45,7 @@ impl Default for LaunchOptions {
             regions: Vec::new(),
             shared: SharedArrays::default(),
             fault_record: None,
+            trial: false,
         }
     }
 }
@@ -97,7 +101,7 @@ pub fn launch(
     }
     let shared = u64::from(function.static_shared_bytes()) + u64::from(grid.dynamic_shared_bytes);
     let most = device::SHARED_BYTES_PER_BLOCK_OPT_IN;
-    if shared > most.into() {
+    if shared > most.into() && !options.trial {
         return refuse(format!("it needs {shared} bytes of shared memory, and a block can have {most}"));
     }
     if params.len() != function.param_bytes() as usize {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use pitchstone_codegen::ir::FaultRecord;
 use smallvec::SmallVec;
 
 use crate::memory::{PAGE, State, Written};
@@ -14,6 +15,8 @@ pub struct Page<'a> {
     pub len: u64,
     /// Valid for `len` bytes while the launch has the memory locked.
     pub bytes: *mut u8,
+    /// In a trial, the copy that `bytes` points into.
+    _copy: Vec<u8>,
     /// Borrowed from the allocation until the launch ends.
     written: Written,
     pub stored: bool,
@@ -39,14 +42,18 @@ pub struct Global<'a> {
 
 impl<'a> Global<'a> {
     pub fn new(state: &'a mut State, options: &'a LaunchOptions) -> Global<'a> {
-        Global {
+        let mut global = Global {
             state,
             options,
             pages: Vec::new(),
             by_start: BTreeMap::new(),
             recent: [0; _],
             noticed: HashSet::new(),
+        };
+        if let Some(record) = options.fault_record.filter(|_| options.trial) {
+            global.add(global.copied(record, vec![0; size_of::<FaultRecord>()], Written::All));
         }
+        global
     }
 
     /// The index of the page that holds a byte.
@@ -76,14 +83,34 @@ impl<'a> Global<'a> {
             block.notice_host_writes();
         }
         let range = block.page_range(at.start / PAGE);
-        let (start, len) = (base + range.start as u64, range.len() as u64);
+        let (start, written) = (base + range.start as u64, &mut block.pages[at.start / PAGE].written);
+        let page = if self.options.trial {
+            let (written, bytes) = (written.clone(), block.bytes(range).to_vec());
+            self.copied(start, bytes, written)
+        } else {
+            let written = std::mem::replace(written, Written::All);
+            let bytes = std::ptr::from_mut(block.bytes(range));
+            self.over(start, bytes, written)
+        };
+        Some(self.add(page))
+    }
+
+    /// A page that has bytes of its own.
+    fn copied(&self, start: u64, mut copy: Vec<u8>, written: Written) -> Page<'a> {
+        let bytes = std::ptr::slice_from_raw_parts_mut(copy.as_mut_ptr(), copy.len());
+        Page { _copy: copy, ..self.over(start, bytes, written) }
+    }
+
+    fn over(&self, start: u64, bytes: *mut [u8], written: Written) -> Page<'a> {
+        let len = bytes.len() as u64;
         let end = |region: &Region| region.address.saturating_add(region.bytes());
         let within = || self.options.regions.iter().filter(|r| r.address < start + len && start < end(r));
-        let mut page = Page {
+        Page {
             start,
             len,
-            bytes: block.bytes(range).as_mut_ptr(),
-            written: std::mem::replace(&mut block.pages[at.start / PAGE].written, Written::All),
+            bytes: bytes.cast(),
+            _copy: Vec::new(),
+            written,
             stored: false,
             shadow: Shadow::default(),
             outputs: within()
@@ -92,27 +119,26 @@ impl<'a> Global<'a> {
             read_only: within().all(|r| r.role == RegionRole::Input)
                 && within().any(|r| r.address <= start && start + len <= end(r)),
             sectors: Default::default(),
-        };
-        if self.options.sanitize && !page.read_only {
-            page.shadow.reset(len as usize);
         }
-        self.by_start.insert(start, self.pages.len());
+    }
+
+    fn add(&mut self, mut page: Page<'a>) -> usize {
+        if self.options.sanitize && !page.read_only {
+            page.shadow.reset(page.len as usize);
+        }
+        self.by_start.insert(page.start, self.pages.len());
         self.pages.push(page);
-        Some(self.pages.len() - 1)
+        self.pages.len() - 1
     }
 
     /// A copy of some bytes, which no check or counter sees.
     pub fn peek(&mut self, address: u64, len: u64) -> Option<Vec<u8>> {
-        let (block, range) = self.state.find(address, len).ok()?;
-        (range.clone().zip(address..))
-            .map(|(offset, address)| {
+        (address..address.checked_add(len)?)
+            .map(|address| match self.touched(address).map(|page| &self.pages[page]) {
                 // A touched page is read through its own pointer, which must stay the only one.
-                let touched = self.by_start.range(..=address).next_back().map(|(_, &page)| &self.pages[page]);
-                Some(match touched.filter(|page| page.holds(address)) {
-                    // SAFETY: the page holds the address.
-                    Some(page) => unsafe { *page.bytes.add((address - page.start) as usize) },
-                    None => block.bytes(offset..offset + 1)[0],
-                })
+                // SAFETY: the page holds the address.
+                Some(page) => Some(unsafe { *page.bytes.add((address - page.start) as usize) }),
+                None => self.state.find(address, 1).ok().map(|(block, byte)| block.bytes(byte)[0]),
             })
             .collect()
     }

@@ -131,9 +131,11 @@ pub fn run(
     } else {
         machine.held.take().map_or(ended, Err).and_then(|()| machine.find_holes())
     };
-    machine.global.finish(machine.sanitize);
-    if panicked {
-        machine.global.count_outputs_as_written();
+    if !options.trial {
+        machine.global.finish(machine.sanitize);
+        if panicked {
+            machine.global.count_outputs_as_written();
+        }
     }
     ended.map_err(Error::Fault)?;
     Ok(machine.profile())

@@ -173,6 +173,7 @@ impl Turn<'_, '_> {
             &Op::Fence(order) if self.machine.sanitize => {
                 each(on).for_each(|lane| self.synchroniser().fence(lane, order));
             }
+            &Op::Boundary(level, boundary) => self.synchroniser().pass(on, level, boundary),
             Op::ActiveMask => self.warp.write(inst.dst[0], &Row::splat(on.into()), on),
             Op::Clock => {
                 self.machine.issued += 1;

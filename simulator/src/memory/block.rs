@@ -16,6 +16,7 @@ pub(crate) const PAGE: usize = 1 << 16;
 const MOST_EAGER_POISON: usize = 64 << 20;
 
 /// Which bytes of a page have been written.
+#[derive(Clone)]
 pub(crate) enum Written {
     None,
     All,

@@ -33,7 +33,7 @@ impl Builder {
             registers: 2,
             presets: Vec::new(),
             tags: Vec::new(),
-            buffers: vec![Buffer { name: "memory".into(), space: Space::Generic, base, bytes, element: 0 }],
+            buffers: vec![Buffer::new("memory".into(), Space::Generic, base, bytes)],
             params: Vec::new(),
             shared_bytes: 0,
             reserved_shared: 0..0,

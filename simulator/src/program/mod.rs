@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 pub use builder::{Builder, Label};
 
+use pitchstone_codegen::ir::{Boundary, Level};
+
 use crate::lanes::Compute;
 use crate::{Param, SourceLine};
 
@@ -274,6 +276,8 @@ pub enum Op {
     /// Copies `src[3]` bytes from the global address `src[2]` to the shared address `src[0]`.
     BulkCopy,
     Fence(Order),
+    /// Tells the sanitizer where items lie.
+    Boundary(Level, Boundary),
     /// Holds a [`Label`] until the program is finished, and then an instruction's index.
     Branch(u32),
     /// Branches to entry `src[0]`.
@@ -323,6 +327,15 @@ pub struct Buffer {
     pub bytes: u64,
     /// The size of an element, or zero if that is unknown.
     pub element: u32,
+    /// In a kernel that marks its items, the level of the code that made it.
+    pub owner: Level,
+}
+
+impl Buffer {
+    /// A buffer whose elements are unknown.
+    pub fn new(name: String, space: Space, base: Preset, bytes: u64) -> Buffer {
+        Buffer { name, space, base, bytes, element: 0, owner: Level::Grid }
+    }
 }
 
 pub struct Program {

@@ -1,9 +1,11 @@
 //! The sanitizer's checks, on accesses that have been reached.
 
+use pitchstone_codegen::ir::Level;
+
 use super::{Class, Conflict, Source, Synchroniser, Taint};
 use crate::lanes::{Mask, each, sign_extend, those};
 use crate::machine::{Machine, Page, Request, Step, Turn};
-use crate::program::{Inst, Order, Reg, Space, UpdateKind};
+use crate::program::{Inst, Op, Order, Reg, Space, UpdateKind};
 use crate::{Fault, FaultKind, Region, RegionRole};
 
 /// Ones in each byte whose bit is set.
@@ -95,10 +97,22 @@ impl Turn<'_, '_> {
         }
     }
 
+    /// The level of the code that made the array that is accessed, where items are marked.
+    #[inline(always)]
+    fn owner(&self, request: &Request) -> Level {
+        let program = self.machine.program;
+        match self.warp.order.has_items().then(|| &program.code[request.pc].op) {
+            Some(Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) => {
+                program.buffers[access.buffer as usize].owner
+            }
+            _ => Level::Grid,
+        }
+    }
+
     /// Records an access. Gives the first lane that conflicts with an earlier one, and where its shadow starts.
     #[inline(always)]
     fn find_race(&mut self, request: &Request, class: Class) -> Option<(FaultKind, usize, u64, Conflict)> {
-        let viewer = self.warp.order.viewer(&self.block.order, request.pc);
+        let viewer = self.warp.order.viewer(&self.block.order, request.pc, self.owner(request));
         for (page, lanes) in request.runs() {
             let (shadow, start, outputs) = match request.space {
                 Space::Shared => (&mut self.block.shadow, 0, &[][..]),
@@ -159,6 +173,11 @@ impl Turn<'_, '_> {
             [request.pc, stamp.pc()].map(|pc| machine.name(request.space, start + offset as u64, pc));
         let message = match kind {
             FaultKind::Collision => format!("{here} is written twice"),
+            _ if self.warp.order.has_items() => {
+                format!(
+                    "nothing orders two accesses to {here}: two items make them, even if one thread runs both"
+                )
+            }
             _ if here == there => format!("nothing orders two accesses to {here}"),
             _ => format!("nothing orders two accesses to {here}, which reuses the memory of {there}"),
         };

@@ -2,6 +2,7 @@
 
 mod check;
 mod clock;
+mod items;
 mod order;
 mod shadow;
 mod taint;

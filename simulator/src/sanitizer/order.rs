@@ -6,7 +6,10 @@
 
 use std::collections::HashMap;
 
+use pitchstone_codegen::ir::{Boundary, Level};
+
 use super::clock::Clock;
+use super::items::EarlierItems;
 use crate::lanes::{LANES, Mask, each};
 use crate::program::Order;
 
@@ -80,6 +83,8 @@ pub struct WarpOrder {
     lanes: Vec<LaneOrder>,
     /// The lanes whose `known` holds something.
     knowing: Mask,
+    /// One for each lane, or none in a kernel that does not mark its items.
+    items: Vec<EarlierItems>,
 }
 
 #[derive(Clone, Default)]
@@ -109,6 +114,8 @@ pub struct Viewer<'a> {
     horizons: [u32; 4],
     /// Whether any clock could order more than that.
     knowing: bool,
+    /// The level of the code that made the array.
+    owner: Level,
     block: &'a BlockOrder,
     warp: &'a WarpOrder,
 }
@@ -137,7 +144,14 @@ impl Viewer<'_> {
 
     #[inline(never)]
     fn knows(self, earlier: Stamp) -> bool {
-        let own = self.warp.lanes.get(self.stamp.thread() as usize % LANES).map(|lane| &lane.known);
+        let (lane, distance) = (self.stamp.thread() as usize % LANES, self.stamp.distance(earlier));
+        if let Some(items) = self.warp.items.get(lane)
+            && earlier.time < self.warp.horizons(self.block)[distance as usize]
+            && !items.include(earlier.time, distance, self.owner)
+        {
+            return true;
+        }
+        let own = self.warp.lanes.get(lane).map(|lane| &lane.known);
         let knows = |clock: &Clock| {
             keys(earlier.serial, earlier.thread()).iter().any(|&k| earlier.time < clock.get(k))
         };
@@ -197,17 +211,29 @@ impl WarpOrder {
         }
     }
 
-    /// Lane 0's view from the instruction at `pc`.
+    /// By [`Stamp::distance`], the time before which barriers have ordered accesses.
     #[inline]
-    pub fn viewer<'a>(&'a self, block: &'a BlockOrder, pc: usize) -> Viewer<'a> {
+    fn horizons(&self, block: &BlockOrder) -> [u32; 4] {
+        [u32::MAX, self.synced.max(block.barrier), block.barrier, 1]
+    }
+
+    pub fn has_items(&self) -> bool {
+        !self.items.is_empty()
+    }
+
+    /// Lane 0's view from the instruction at `pc`, of an array that code of the level `owner` made.
+    #[inline]
+    pub fn viewer<'a>(&'a self, block: &'a BlockOrder, pc: usize, owner: Level) -> Viewer<'a> {
         Viewer {
             stamp: Stamp {
                 serial: block.serial,
                 time: block.now,
                 site: (pc as u32) << 10 | self.first_thread,
             },
-            horizons: [u32::MAX, self.synced.max(block.barrier), block.barrier, 1],
-            knowing: self.knowing != 0 || !block.known.is_empty(),
+            // Among items nothing plainly follows, and `knows` decides.
+            horizons: if self.has_items() { [1; 4] } else { self.horizons(block) },
+            knowing: self.knowing != 0 || !block.known.is_empty() || self.has_items(),
+            owner,
             block,
             warp: self,
         }
@@ -254,6 +280,13 @@ impl Synchroniser<'_> {
             each(members).for_each(|lane| self.warp.lane(lane).known = all.clone());
             self.warp.knowing |= members;
         }
+    }
+
+    /// `lanes` pass the mark of an item or of its statement.
+    pub fn pass(&mut self, lanes: Mask, level: Level, boundary: Boundary) {
+        let now = self.block.tick();
+        self.warp.items.resize_with(LANES, EarlierItems::default);
+        each(lanes).for_each(|lane| self.warp.items[lane].pass(level, boundary, now));
     }
 
     pub fn fence(&mut self, lane: usize, order: Order) {

@@ -6,14 +6,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pitchstone_codegen::toolchain::{Environment, Resources};
-use pitchstone_codegen::{Linkage, cuda_source, ir};
+use pitchstone_codegen::{Linkage, Program, cuda_source, ir};
 use pitchstone_simulator::{self as sim, mutation};
 
 use super::convert;
-use crate::Result;
 use crate::driver::{Code, Launch};
 use crate::error::refuse;
 use crate::settings::{self, Sanitizer};
+use crate::{Error, ErrorKind, Result};
 
 thread_local!(static SCHEDULE: Cell<Option<Option<u64>>> = const { Cell::new(None) });
 
@@ -59,6 +59,9 @@ pub struct Module {
     /// What `ptxas` said of it.
     pub resources: Option<Resources>,
     shared: sim::SharedArrays,
+    sanitizer: Sanitizer,
+    /// The form in which the sanitizer looks for races between items, if there could be any.
+    items: Option<sim::ItemCheck>,
     /// The barriers whose loss has been noticed.
     missed: Mutex<Vec<usize>>,
 }
@@ -89,8 +92,12 @@ impl Counted {
 }
 
 impl Module {
-    pub(super) fn load(code: Code<'_>) -> Result<Module> {
-        let function = match (code.compiled, code.kernel) {
+    pub(super) fn load(code: Code<'_>, checks: Checks) -> Result<Module> {
+        let kernel = code.program.map(|program| &program.kernel);
+        let sanitizer = if code.sanitized { checks.sanitizer } else { Sanitizer::Off };
+        let marked =
+            code.program.filter(|_| sanitizer != Sanitizer::Off).and_then(Program::with_items_marked);
+        let function = match (code.compiled, kernel) {
             (Some(compiled), _) => {
                 sim::Module::from_ptx(&compiled.ptx).and_then(|it| it.function(code.symbol))
             }
@@ -99,10 +106,12 @@ impl Module {
         };
         Ok(Module {
             function: function.map_err(convert)?,
-            kernel: code.kernel.cloned(),
+            kernel: kernel.cloned(),
             ptx: code.compiled.map(|compiled| compiled.ptx.clone()),
             resources: code.compiled.and_then(|compiled| compiled.resources(code.symbol)),
-            shared: code.kernel.map(sim::SharedArrays::of).unwrap_or_default(),
+            shared: kernel.map(sim::SharedArrays::of).unwrap_or_default(),
+            sanitizer,
+            items: marked.map(sim::ItemCheck::new).transpose().map_err(convert)?,
             missed: Mutex::default(),
         })
     }
@@ -116,7 +125,7 @@ impl Module {
     ) -> Result<sim::Profile> {
         let mut options = sim::LaunchOptions {
             seed: SCHEDULE.get().unwrap_or(checks.schedule),
-            sanitize: checks.sanitizer != Sanitizer::Off,
+            sanitize: self.sanitizer != Sanitizer::Off,
             count,
             budget: checks.budget,
             shared: self.shared.clone(),
@@ -128,14 +137,37 @@ impl Module {
             threads: whole(shape.threads, shape.threads_yz),
             dynamic_shared_bytes: shape.dynamic_shared_bytes,
         };
-        if let Some(kernel) = &self.kernel {
-            options.describe(kernel, launch.words, launch.lens);
-            if checks.sanitizer == Sanitizer::Barriers {
-                self.try_without_barriers(memory, kernel, grid, launch).map_err(convert)?;
-            }
-        }
         let params = self.function.pack(launch.words).map_err(convert)?;
-        sim::launch(memory, &self.function, grid, &params, &options).map_err(convert)
+        let Some(kernel) = &self.kernel else {
+            return sim::launch(memory, &self.function, grid, &params, &options).map_err(convert);
+        };
+        options.describe(kernel, launch.words, launch.lens);
+        if self.sanitizer == Sanitizer::Barriers {
+            self.try_without_barriers(memory, kernel, grid, launch).map_err(convert)?;
+        }
+        let race = match &self.items {
+            Some(items) => items.find_race(memory, kernel, launch.words, grid, &options).map_err(convert)?,
+            None => None,
+        };
+        let outcome = sim::launch(memory, &self.function, grid, &params, &options);
+        let recorded =
+            || options.fault_record.and_then(|address| Some((address, panic_at(memory, address, kernel)?)));
+        match (outcome, race) {
+            // A panic is reported rather than a race, as it is when threads race.
+            (Ok(_), Some(race)) if recorded().is_none() => Err(convert(sim::Error::Fault(race))),
+            (Err(sim::Error::Fault(stop)), _) if stop.kind == sim::FaultKind::EndlessLoop => {
+                let Some((address, ir::Fault { at, message })) = recorded() else {
+                    return Err(convert(sim::Error::Fault(stop)));
+                };
+                // The runtime would otherwise report the record alone, as if the kernel had ended by itself.
+                memory.write(address, &[0; size_of::<ir::FaultRecord>()]).map_err(convert)?;
+                let name = &kernel.name;
+                let both =
+                    format!("kernel `{name}` panicked at {at}: {message}\nand then did not end: {stop}");
+                Err(Error::new(ErrorKind::Panic, both))
+            }
+            (outcome, _) => outcome.map_err(convert),
+        }
     }
 
     /// Prints what comes of losing each barrier, unless an earlier launch has already missed it.
@@ -163,6 +195,14 @@ impl Module {
         }
         Ok(())
     }
+}
+
+/// The panic in the fault record at `address`, if there is one.
+fn panic_at(memory: &sim::Memory, address: u64, kernel: &ir::Kernel) -> Option<ir::Fault> {
+    let mut words = [[0; 8]; 3];
+    memory.read(address, words.as_flattened_mut()).ok()?;
+    let [site, details @ ..] = words.map(u64::from_le_bytes);
+    kernel.fault(ir::FaultRecord { site, details })
 }
 
 impl fmt::Debug for Module {

@@ -188,6 +188,7 @@ mod tests {
             source_map: Default::default(),
             plan: Default::default(),
             dumps: String::new(),
+            recorded: None,
         };
         let whole = write(13, &[program], &[Arch::SM_90], &[compiled]);
         let Image { code, ptx, .. } = &read(&whole).unwrap().entries[0].images[0];

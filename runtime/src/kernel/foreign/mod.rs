@@ -42,11 +42,18 @@ pub struct Foreign {
     threads: [i64; 3],
     shared_bytes: i64,
     preprocessing: Preprocessing,
+    sanitized: bool,
 }
 
 impl Foreign {
     fn new(source: Source) -> Foreign {
-        Foreign { source, threads: [256, 1, 1], shared_bytes: 0, preprocessing: Preprocessing::default() }
+        Foreign {
+            source,
+            threads: [256, 1, 1],
+            shared_bytes: 0,
+            preprocessing: Preprocessing::default(),
+            sanitized: true,
+        }
     }
 
     /// One file of CUDA C, which the device's compiler compiles through the cache.
@@ -84,6 +91,12 @@ impl Foreign {
     pub fn define(mut self, name: impl Into<String>, value: impl fmt::Display) -> Foreign {
         self.preprocessing.definitions.push((name.into(), value.to_string()));
         self
+    }
+
+    /// Whether the simulator's sanitizer checks this kernel, as it does by default. Turn it off for a kernel with a
+    /// race that you know to be harmless. Other kernels are still checked, and so are this one's addresses.
+    pub fn sanitizer(self, on: bool) -> Foreign {
+        Foreign { sanitized: on, ..self }
     }
 
     /// Its folders and macros, checked, with whole paths.
@@ -158,7 +171,7 @@ impl Foreign {
             [] if matches!(self.source, Source::CudaC(_)) && name.ends_with('>') => {
                 // Taking its address makes the compiler instantiate the template, and write down the symbol.
                 let compiled =
-                    self.compiled(cuda, name, &format!("\n__device__ void* {WANTED} = (void*)&{name};\n"))?;
+                    self.compiled(cuda, name, &format!("\n__device__ auto {WANTED} = &{name};\n"))?;
                 let wanted =
                     image::variables(&compiled.ptx).into_iter().find(|(variable, _)| variable == WANTED);
                 return match wanted.map(|(_, symbol)| symbol) {
@@ -222,8 +235,10 @@ impl Foreign {
             );
         }
 
-        let (device, code) =
-            (cuda.device_state(), Code { symbol: &symbol, compiled: Some(&compiled), kernel: None });
+        let (device, code) = (
+            cuda.device_state(),
+            Code { symbol: &symbol, compiled: Some(&compiled), program: None, sanitized: self.sanitized },
+        );
         let mut module = Module::load(device, code, count, shared_bytes)?;
         (module.grid.threads, module.grid.threads_yz) = (threads[0], [threads[1], threads[2]]);
         let sizes = device.driver.parameter_sizes(module.grid.function).map_err(doing)?;

@@ -35,6 +35,8 @@ struct Loader<'a> {
     /// The end of each enclosing statement that has a label.
     ends: Vec<(ir::Label, Label)>,
     fault_record: Option<u32>,
+    /// The level of the innermost item that has been marked.
+    level: Level,
     files: HashMap<&'static str, Arc<str>>,
 }
 
@@ -47,6 +49,7 @@ pub fn load(kernel: &ir::Kernel) -> Result<Program> {
         buffers: HashMap::new(),
         ends: Vec::new(),
         fault_record: None,
+        level: Level::Grid,
         files: HashMap::new(),
     };
     let body = kernel.all_versions();
@@ -97,7 +100,7 @@ impl Loader<'_> {
                 ir::Param::Pointer(id) => drop(pointers.insert(id, base)),
                 ir::Param::Fault => {
                     let (name, bytes) = ("the fault record".into(), size_of::<ir::FaultRecord>() as u64);
-                    let record = Buffer { name, space: Space::Global, base, bytes, element: 0 };
+                    let record = Buffer::new(name, Space::Global, base, bytes);
                     self.fault_record = Some(self.code.buffer(record));
                 }
             }
@@ -124,7 +127,7 @@ impl Loader<'_> {
         bytes: u64,
         tag: Reg,
     ) {
-        let buffer = Buffer { name: buffer_name(of), space, base, bytes, element: of.layout.size };
+        let buffer = Buffer { element: of.layout.size, ..Buffer::new(buffer_name(of), space, base, bytes) };
         self.buffers.insert(id, Loaded { index: self.code.buffer(buffer), tag });
     }
 
@@ -227,11 +230,13 @@ impl Loader<'_> {
     }
 
     fn block(&mut self, block: &ir::Block) -> Refusal {
+        let outer = self.level;
         for stmt in block {
             self.locate(stmt);
             self.statement(stmt)?;
             require(self.code.program.code.len() < MOST_INSTRUCTIONS - 1, || "it is too long".into())?;
         }
+        self.level = outer;
         Ok(())
     }
 
@@ -345,13 +350,14 @@ impl Loader<'_> {
                 let end = self.ends.iter().rfind(|(enclosing, _)| enclosing == label);
                 self.code.branch(end.ok_or_else(|| format!("{label:?} does not enclose its `Break`"))?.1);
             }
-            ir::Op::Barrier(Level::Block) => self.barrier(None, Reg::SINK, Reg::ZERO),
-            ir::Op::Barrier(Level::Warp) => self.exchange(Collective::Sync, Reg::SINK, [Reg::ZERO; 3]),
+            &ir::Op::Barrier(level @ (Level::Warp | Level::Block)) => self.meet(level),
             ir::Op::Barrier(level) => return Err(format!("there is no barrier for a {level:?}")),
             ir::Op::Fence(ordering) => self.code.emit(Op::Fence(order(*ordering)), &[], &[]),
+            &ir::Op::Boundary(level, boundary) => self.boundary(level, boundary),
             ir::Op::Collective { to, op, operand } => self.collective(*to, *op, *operand)?,
             ir::Op::Alloc(id) => {
-                let (tag, two) = (self.buffer(*id)?.tag, self.code.constant(2));
+                let (Loaded { index, tag }, two) = (self.buffer(*id)?, self.code.constant(2));
+                self.code.program.buffers[index as usize].owner = self.level.min(Level::Block);
                 require(tag != Reg::ZERO, || "a global buffer has no `Alloc`".into())?;
                 self.code.counted = false;
                 self.code.compute(ops::binary(Binary::Add, Type::U64), tag, &[tag, two]);
@@ -482,6 +488,24 @@ impl Loader<'_> {
         }
         self.code.place(end);
         Ok(())
+    }
+
+    /// The threads of an item meet on both sides of its mark, so that they agree on which accesses came before it.
+    fn boundary(&mut self, level: Level, boundary: ir::Boundary) {
+        if boundary == ir::Boundary::Item {
+            self.level = level;
+        }
+        self.meet(level);
+        self.code.emit(Op::Boundary(level, boundary), &[], &[]);
+        self.meet(level);
+    }
+
+    fn meet(&mut self, level: Level) {
+        match level {
+            Level::Thread => {}
+            Level::Warp => self.exchange(Collective::Sync, Reg::SINK, [Reg::ZERO; 3]),
+            Level::Block | Level::Grid => self.barrier(None, Reg::SINK, Reg::ZERO),
+        }
     }
 
     fn barrier(&mut self, fold: Option<Fold>, to: Reg, operand: Reg) {

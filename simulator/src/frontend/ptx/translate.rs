@@ -248,7 +248,7 @@ impl<'u> Translator<'_, 'u> {
             format!("`{}`", unmangled(variable.name).unwrap_or(variable.name)),
             Preset::Constant(start.into()),
         );
-        self.code.buffer(Buffer { name, space: Space::Shared, base, bytes: bytes.into(), element: 0 });
+        self.code.buffer(Buffer::new(name, Space::Shared, base, bytes.into()));
         self.shared.insert((variable.name, variable.line), start.into());
         Ok(Symbol::Memory(Space::Shared, start.into()))
     }
