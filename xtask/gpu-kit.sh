@@ -73,7 +73,7 @@ done
 kit=$(cd "$(dirname "$0")" && pwd) || exit
 mkdir -p "$out" && out=$(cd "$out" && pwd) || exit
 # A copy may have lost its permissions on the way.
-chmod +x "$kit/suite" "$kit/bench" 2>/dev/null
+gunzip --keep --force "$kit/suite.gz" "$kit/bench.gz" && chmod +x "$kit/suite" "$kit/bench" || exit
 
 # The device is named outright, so that a host without a working GPU fails instead of using the simulator.
 export PITCHSTONE_DEVICE=${PITCHSTONE_DEVICE:-cuda:0} PITCHSTONE_COMPILER=${PITCHSTONE_COMPILER:-nvcc}

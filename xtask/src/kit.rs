@@ -1,4 +1,4 @@
-//! The GPU kit: two binaries and a script, for a host that has a GPU and nvcc, but no Rust and no network.
+//! The GPU kit: two compressed binaries and a script, for a host that has a GPU and nvcc, but no Rust and no network.
 
 use std::fs;
 use std::path::Path;
@@ -32,6 +32,7 @@ fn assemble(workspace: &Workspace, bench: &Path, folder: &Path) -> Result<u64> {
     fs::create_dir_all(folder)?;
     for (name, binary) in [("suite", workspace.tests()?.find("test", "suite")?), ("bench", bench)] {
         run(workspace.command("strip").arg("-o").arg(folder.join(name)).arg(binary))?;
+        run(workspace.command("gzip").args(["--fast", "--force"]).arg(folder.join(name)))?;
     }
     let script = fs::read_to_string(workspace.root.join("xtask/gpu-kit.sh"))?;
     let revision = output(workspace.command("git").args(["describe", "--always", "--dirty"]));
@@ -148,9 +149,10 @@ mod tests {
     /// Runs the script over that suite, under `command`, and gives the summary and the log of the tests.
     fn run_script(command: &[&str], arguments: &[&str]) -> Result<[String; 2]> {
         let kit = tempfile::tempdir()?;
-        fs::write(kit.path().join("suite.txt"), SUITE)?;
-        // Written by a child, since another test's fork could keep a descriptor of ours open, and the script busy.
-        run(Command::new("install").current_dir(&kit).args(["suite.txt", "suite"]))?;
+        for name in ["suite", "bench"] {
+            fs::write(kit.path().join(name), SUITE)?;
+            run(Command::new("gzip").current_dir(&kit).arg(name))?;
+        }
         fs::write(kit.path().join("run.sh"), include_str!("../gpu-kit.sh"))?;
         let mut script = Command::new(command[0]);
         script.current_dir(&kit).args(&command[1..]).args(["run.sh", "out"]).args(arguments);
