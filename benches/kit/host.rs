@@ -93,7 +93,13 @@ impl Host<'_> {
         }"#;
         let (properties, compiler) =
             (self.cuda.properties(), pitchstone_codegen::toolchain::Compiler::from_env()?);
-        let image = compiler.compile("saxpy", SOURCE, properties.arch().parse()?)?.image;
+        let image = compiler
+            .compile(
+                "saxpy",
+                SOURCE,
+                properties.arch().parse().map_err(pitchstone_codegen::toolchain::Error::from)?,
+            )?
+            .image;
         let context = CudaContext::new(properties.ordinal as usize)?;
         let function = context.load_module(cudarc::nvrtc::Ptx::from_binary(image))?.load_function("saxpy")?;
         let stream = context.default_stream();

@@ -46,8 +46,8 @@ pub fn run(seeds: Range<u64>, library: &Path, folder: &Path) -> io::Result<Vec<(
     fs::write(folder.join("compare.rs"), include_str!("../program/compare.rs"))?;
     let mut functions: BTreeMap<u64, String> = seeds.map(|seed| (seed, generate::function(seed))).collect();
     let mut verdicts = Vec::new();
-    let passes: [(&str, &str, fn(String) -> Verdict); 2] = [
-        ("plain.rs", "--emit=metadata", Verdict::Invalid),
+    let passes = [
+        ("plain.rs", "--emit=metadata", Verdict::Invalid as fn(String) -> Verdict),
         ("staged.rs", "--cfg=staged", |why| Verdict::Refused(format!("by rustc: {why}"))),
     ];
     for (file, option, verdict) in passes {

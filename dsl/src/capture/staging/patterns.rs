@@ -122,7 +122,10 @@ pub fn behind_reference<'a, T>(_: T) -> &'a (T,) {
 ///
 /// Only rustc can tell. The macro writes `if let (part @ NAME,) = &(..,) { name.is(part, move || NAME) }` where it
 /// never runs. A variable there is a reference, like `part`, and a constant is not.
-pub struct Name<Part, Named, Read>(PhantomData<fn() -> (Part, Named, Read)>);
+pub struct Name<Part, Named, Read>(PhantomData<(Mention<Part>, Mention<Named>, Mention<Read>)>);
+
+/// Names a type without owning a value of it.
+type Mention<T> = fn() -> T;
 
 impl<Part, Named, Read> Name<Part, Named, Read> {
     #[allow(clippy::new_without_default)]

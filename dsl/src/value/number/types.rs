@@ -15,6 +15,7 @@ mod sealed {
     message = "`{Self}` cannot be a run-time value in a kernel",
     label = "not a number, an array or another element",
     note = "kernels have `bool`, integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`",
+    note = "for a `Vec`, use a `Pull`, a `Mutable` or an array of a fixed size",
     note = "derive `Element` for a struct of plain data; mark a parameter `#[comptime]` for any other host value"
 )]
 pub trait Prim:

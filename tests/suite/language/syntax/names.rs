@@ -227,12 +227,13 @@ same! {
 same! {
     a_cast_gives_a_literal_its_type_and_takes_a_host_enum {
         #[derive(Clone, Copy)]
+        #[repr(i64)]
         enum Level { Low = -3, High = 1 << 40 }
 
         type Wide = u64;
     }:
 
-    #[allow(unused_braces)]
+    #[allow(unused_braces, clippy::unnecessary_cast)]
     pub fn f(x: i32) -> [u64; 7] {
         let level = Level::Low;
         let late = {

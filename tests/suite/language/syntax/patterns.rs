@@ -119,6 +119,7 @@ same! {
         *calls == 3
     }
 
+    #[allow(clippy::manual_range_patterns)]
     pub fn f(x: i32) -> [i32; 4] {
         let (mut outer, mut inner) = (0, 0);
         let first = match (x % 2, x % 3) {
