@@ -166,7 +166,7 @@ one_job() {
 files_of() {
     local step
     for step; do
-        (cd "$out" && compgen -G "$step.log"; compgen -G "$step.json"; compgen -G "$step.alone.*.json")
+        (cd "$out" && find . -maxdepth 1 \( -name "$step.log" -o -name "$step*.json" \) -printf '%P\n')
     done | sort -u
 }
 
