@@ -175,7 +175,7 @@ impl Stager {
     fn may_be_reference(&mut self, place: &Place<'_>) -> bool {
         match place.root {
             _ if place.is_indexed() || matches!(place.steps.last(), Some(Step::Deref(_))) => false,
-            Expr::Path(_) => !self.is_on_host(place),
+            Expr::Path(_) => !self.is_on_host(place) && !self.is_captured_variable(place),
             root => matches!(root, Expr::Call(_) | Expr::MethodCall(_) | Expr::Block(_) | Expr::Reference(_)),
         }
     }

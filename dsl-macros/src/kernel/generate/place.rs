@@ -131,6 +131,11 @@ impl Stager {
         };
         let index = |index: &Expr| match peeled(index) {
             Expr::Range(_) => refuse_all(index, "a kernel has no slices; use `skip` and `take` on a `Pull`"),
+            // The `let` ends the index's own borrows, as that of `a` in `a[next(&mut a[i])]`.
+            _ if Effects::of([index]).acts => {
+                let (staged, name) = (self.expr(index), self.fresh("index", index.span()));
+                quote_spanned!(generated(index.span())=> { let #name = #staged; #name })
+            }
             _ => self.expr(index),
         };
         let (steps, indices, root_is_operand) =
@@ -199,7 +204,7 @@ impl Stager {
         quote_spanned!(span=> (**#p::unchanged(&#staged, #p::#why, 0)))
     }
 
-    fn is_captured_variable(&self, place: &Place<'_>) -> bool {
+    pub(super) fn is_captured_variable(&self, place: &Place<'_>) -> bool {
         !place.is_dereferenced()
             && name(place.root)
                 .is_some_and(|name| self.scope.is(name, Kind::Mutable) && self.scope.is_captured(name))

@@ -93,7 +93,12 @@ impl Generator {
             return self.dice.below(len).to_string();
         }
         let modulus = if self.dice.chance(2) { len + 1 } else { len };
-        let index = |this: &mut Self| format!("{} as usize % {modulus}", this.expr(Type::U32));
+        let index = |this: &mut Self| {
+            // Even a leaf may have indices of its own, so each level must cost something.
+            let value =
+                if this.spend() { this.expr(Type::U32) } else { this.counter().unwrap_or("LIMIT".into()) };
+            format!("{value} as usize % {modulus}")
+        };
         // A kernel mostly refuses an index that uses the array which it borrows from.
         if array.is_called || usage == Usage::Borrow && self.dice.chance(95) {
             self.borrowing(array.root, true, index)

@@ -41,6 +41,28 @@ same! {
 }
 
 same! {
+    an_index_may_change_the_array_that_it_indexes:
+
+    fn next(n: &mut usize) -> usize {
+        *n += 1;
+        *n
+    }
+
+    pub fn f(x: i32) -> [usize; 3] {
+        let (mut row, at) = ([4, 5, 6], x.rem_euclid(3) as usize);
+        row[next(&mut row[at]) % 3] *= 7;
+        row[next(&mut row[at]) % 3] = at;
+        let pair = (at, 2);
+        let scaled = move |by: usize| match pair.0 {
+            0 => by,
+            other => other,
+        };
+        row[0] += scaled(9);
+        row
+    }
+}
+
+same! {
     indices_come_before_the_array_is_read:
 
     pub fn f(x: i32) -> [i32; 4] {
