@@ -188,9 +188,9 @@ args! {
     [T: Element] Pull<T>: CUDASlice<'_, T> => |slice, to| to.array(*slice, Access::Read);
     [V: Writable] Mutable<V::Item>: &mut V => |vector, to| to.array(vector.view(), Access::Modify);
     [T: Element] Mutable<T>: CUDASliceMut<'_, T> => |slice, to| to.array(slice.view(), Access::Modify);
-    [T: Element] Uniform<T>: &Uniform<T> => |uniform, to| to.array(uniform.vector.view(), Access::Read);
-    [T: Element] Uniform<T>: &&Uniform<T> => |uniform, to| to.array(uniform.vector.view(), Access::Read);
-    [T: Element] Uniform<T>: &&mut Uniform<T> => |uniform, to| to.array(uniform.vector.view(), Access::Read);
+    [T: Element] Uniform<T>: &Uniform<T> => |uniform, to| to.array(uniform.0.view(), Access::Read);
+    [T: Element] Uniform<T>: &&Uniform<T> => |uniform, to| to.array(uniform.0.view(), Access::Read);
+    [T: Element] Uniform<T>: &&mut Uniform<T> => |uniform, to| to.array(uniform.0.view(), Access::Read);
     [T: Texel] Texture<T>: &Texture<T> => |texture, to| to.image(texture, Access::Read);
     [T: Texel] Texture<T>: &&Texture<T> => |texture, to| to.image(texture, Access::Read);
     [T: Texel] Texture<T>: &&mut Texture<T> => |texture, to| to.image(texture, Access::Read);

@@ -17,16 +17,16 @@ const MOST_FILLED_BYTES: usize = 128;
 /// is too large to pass by value.
 ///
 /// A kernel's `Uniform<T>` parameter takes `&uniform`, and has [`get`](crate::UniformExp::get).
-pub struct Uniform<T> {
-    pub(crate) vector: CUDAVector<T>,
+pub struct Uniform<T>(
+    pub(crate) CUDAVector<T>,
     /// Made by the first `set` that can use it.
-    staging: Option<Staging>,
-}
+    Option<Staging>,
+);
 
 impl Cuda {
     /// A uniform that holds `value`.
     pub fn uniform<T: Element>(&self, value: T) -> Result<Uniform<T>> {
-        let mut uniform = Uniform { vector: self.vector(1)?, staging: None };
+        let mut uniform = Uniform(self.vector(1)?, None);
         uniform.write(value)?;
         Ok(uniform)
     }
@@ -37,33 +37,32 @@ impl<T: Element> Uniform<T> {
     /// than 128 bytes may wait for the stream.
     pub fn set(&mut self, value: T) -> Result<()> {
         if size_of::<T>() > MOST_UNSTAGED_BYTES && !self.is_recording()? {
-            if self.staging.is_none() {
+            if self.1.is_none() {
                 // Where the host cannot pin memory, the other ways still work.
-                self.staging = Staging::new(self.vector.cuda()).ok();
+                self.1 = Staging::new(self.0.cuda()).ok();
             }
-            if let Some(staged) = self.staging.as_mut().and_then(|staging| staging.stage(&bytes::of(&value)))
-            {
-                return self.vector.memory.span().copy_from::<T>(staged, 1);
+            if let Some(staged) = self.1.as_mut().and_then(|staging| staging.stage(&bytes::of(&value))) {
+                return self.0.memory.span().copy_from::<T>(staged, 1);
             }
         }
         self.write(value)
     }
 
     fn is_recording(&self) -> Result<bool> {
-        Ok(self.vector.cuda().device_state().queue()?.is_recording())
+        Ok(self.0.cuda().device_state().queue()?.is_recording())
     }
 
     fn write(&mut self, value: T) -> Result<()> {
         if size_of::<T>() <= MOST_FILLED_BYTES || self.is_recording()? {
-            self.vector.fill(value)
+            self.0.fill(value)
         } else {
-            self.vector.copy_from(&[value])
+            self.0.copy_from(&[value])
         }
     }
 
     /// Waits for the last [`set`](Uniform::set), and gives its value.
     pub fn get(&self) -> Result<T> {
-        Ok(self.vector.copy_out()?[0])
+        Ok(self.0.copy_out()?[0])
     }
 }
 
