@@ -36,7 +36,10 @@ pub const STEPS: &[Step] = &[
     Step {
         name: "capture",
         about: "the time and memory of capture in a debug build, at two sizes and at the limits",
-        run: |workspace| run(workspace.cargo().args(["bench", "--profile=dev", "--bench=capture"])),
+        run: |workspace| {
+            let as_for_users = "--config=profile.dev.package.pitchstone-codegen.opt-level=0";
+            run(workspace.cargo().args(["bench", "--profile=dev", "--bench=capture", as_for_users]))
+        },
     },
     Step {
         name: "warm",

@@ -57,6 +57,11 @@ fn unborrowed(expr: &Expr) -> (Place<'_>, Option<&syn::ExprReference>) {
     }
 }
 
+/// Whether a subject is such as `part(&mut p).x`. Its names are bound to copies, so that the arms may use `p` again.
+fn is_field_of_value(place: &Place<'_>) -> bool {
+    !place.is_named() && !place.is_indexed() && matches!(place.steps.last(), Some(Step::Field(_)))
+}
+
 /// `place`, with each part's type as it is written. `shape` is its expression: a tuple's parts may differ in side.
 fn written(at: Span, shape: Option<&Expr>, place: &TokenStream) -> TokenStream {
     let (span, p) = (generated(at), private(generated(at)));
@@ -99,8 +104,13 @@ impl Stager {
         let subject = Subject { place, route, borrow, held, copy, written, stale: false };
         let (names, values): (Vec<_>, Vec<_>) = operands.into_iter().unzip();
         let (copy, view) = (&subject.copy, subject.view());
-        let setup =
+        let mut setup =
             quote_spanned!(span=> #(#[allow(unused_mut)] let mut #names = #values;)* let #copy = #view;);
+        if is_field_of_value(place) && borrow.is_none() && arms.iter().any(|arm| self.may_lend(&arm.pattern))
+        {
+            let lender = lender(span, &subject.route.walk(Access::Read));
+            setup.extend(quote_spanned!(span=> #lender.require_copies();));
+        }
         (subject, setup)
     }
 
@@ -175,6 +185,7 @@ impl Stager {
     fn may_be_reference(&mut self, place: &Place<'_>) -> bool {
         match place.root {
             _ if place.is_indexed() || matches!(place.steps.last(), Some(Step::Deref(_))) => false,
+            _ if is_field_of_value(place) => false,
             Expr::Path(_) => !self.is_on_host(place) && !self.is_captured_variable(place),
             root => matches!(root, Expr::Call(_) | Expr::MethodCall(_) | Expr::Block(_) | Expr::Reference(_)),
         }

@@ -5,6 +5,8 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Expr, ExprBinary, ExprIf, ExprLet, Lifetime, Pat, PatIdent, parse_quote_spanned};
 
+use super::effects::Effects;
+use super::pattern::{Arm, Pattern};
 use crate::paths::generated;
 
 /// The conditions that `&&` joins.
@@ -25,6 +27,15 @@ pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
     match &conjuncts(&branch.cond)[..] {
         [Expr::Let(ExprLet { pat, expr, .. })] => {
             Some(parse_quote_spanned!(span=> match (#expr) { #pat => #then, _ => #otherwise }))
+        }
+        // A guard means the same if it only reads, and is tried once. It needs no jump, which would have to end a `&mut`.
+        [Expr::Let(ExprLet { pat, expr, .. }), rest @ ..]
+            if matches!(&**expr, Expr::Reference(borrow) if borrow.mutability.is_some())
+                && !rest.iter().any(|cond| matches!(cond, Expr::Let(_)))
+                && !Effects::of(rest.iter().copied()).acts
+                && !Arm::new(pat, None).pattern.any(|node| matches!(node, Pattern::Or(_))) =>
+        {
+            Some(parse_quote_spanned!(span=> match (#expr) { #pat if #(#rest)&&* => #then, _ => #otherwise }))
         }
         chain if chain.iter().any(|cond| matches!(cond, Expr::Let(_))) => {
             let nest =

@@ -41,6 +41,8 @@ impl Copies {
         *x
     }
 
+    pub fn require_copies(&self) {}
+
     pub fn lends(&self) -> bool {
         false
     }
@@ -59,7 +61,20 @@ impl Copies {
     }
 }
 
+/// Nothing implements this, so a method that requires it is an error with this message.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot match on a `&mut` that is a field of a call's result",
+    label = "bind the result with `let` first"
+)]
+pub trait Unnamed {}
+
 impl Lends {
+    pub fn require_copies(&self)
+    where
+        for<'any> (): Unnamed,
+    {
+    }
+
     pub fn lends(&self) -> bool {
         true
     }

@@ -63,6 +63,24 @@ same! {
 }
 
 same! {
+    an_arm_may_use_what_its_subject_borrowed:
+
+    fn same(pair: &mut (i32, i32)) -> &mut (i32, i32) {
+        pair
+    }
+
+    pub fn f(x: i32) -> [i32; 3] {
+        let mut pair = (x % 3, 5);
+        match same(&mut pair).0 {
+            0 => pair.1 += 1,
+            other => pair.1 += other.abs(),
+        }
+        let seen = if let (first, 6) = &mut pair && *first < 1 { first.abs() + 10 } else { -1 };
+        [pair.0, pair.1, seen]
+    }
+}
+
+same! {
     indices_come_before_the_array_is_read:
 
     pub fn f(x: i32) -> [i32; 4] {
