@@ -46,6 +46,8 @@ pub(crate) struct Recorder {
     pub edges: FxHashMap<Label, Block>,
     pub log: Option<BufferId>,
     pub nesting: u32,
+    /// The unfinished joins that some path has jumped to.
+    pub awaited: Vec<Label>,
     calls: u32,
     stack_start: usize,
 }
@@ -73,6 +75,7 @@ pub(crate) fn record(
             edges: FxHashMap::default(),
             log: None,
             nesting: 0,
+            awaited: Vec::new(),
             calls: 0,
             stack_start: stack_position(),
         }));

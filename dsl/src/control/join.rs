@@ -56,9 +56,16 @@ impl<V: Value> Join<V> {
 
 impl Edges {
     fn add(&mut self, edge: Vec<Leaf>) {
-        if with(|recorder| recorder.nesting) == self.nesting {
+        // After a jump to an inner join, only some paths come here, as in `'a: { if c { break 'a } return }`.
+        let is_certain = with(|recorder| {
+            recorder.nesting == self.nesting && recorder.awaited.iter().all(|other| other.0 <= self.label.0)
+        });
+        if is_certain {
             self.last = Some(edge);
             return;
+        }
+        if self.jumps.is_empty() {
+            with(|recorder| recorder.awaited.push(self.label));
         }
         self.uses.extend(with(|recorder| recorder.grid.jump(recorder.context.running)));
         build(|builder| {
@@ -73,6 +80,7 @@ impl Edges {
         if self.jumps.is_empty() {
             return self.last;
         }
+        with(|recorder| recorder.awaited.retain(|&other| other != self.label));
         with(|recorder| recorder.grid.arrive(&self.uses));
         let mut body = build(|builder| builder.close(self.start));
         let edges: Vec<&[Leaf]> =

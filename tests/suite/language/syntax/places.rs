@@ -81,6 +81,29 @@ same! {
 }
 
 same! {
+    a_certain_jump_may_follow_an_uncertain_one_to_an_inner_label:
+
+    pub fn f(x: i32) -> i32 {
+        let outer = 'outer: {
+            let inner = 'inner: {
+                if x % 2 == 0 {
+                    break 'inner 5;
+                }
+                break 'outer 20;
+            };
+            inner + 1
+        };
+        let last = 'last: {
+            if x % 3 == 0 {
+                break 'last 100;
+            }
+            return outer;
+        };
+        outer + last
+    }
+}
+
+same! {
     indices_come_before_the_array_is_read:
 
     pub fn f(x: i32) -> [i32; 4] {
