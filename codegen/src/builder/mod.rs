@@ -14,6 +14,7 @@ use smallvec::smallvec;
 pub(crate) use constants::Assumed;
 pub(crate) use rewrite::{Renames, Rewrite};
 
+use crate::analysis::affine::Poly;
 pub use crate::analysis::bounds::Bounds;
 use crate::ir::{
     Binary, Block, Collective, Expr, Kernel, Location, Op, Param, Place, Stmt, Temp, Type, Unary, Value, Var,
@@ -223,6 +224,16 @@ impl Builder {
                 (base, signed(constant.bits()))
             }
             _ => (value, 0),
+        }
+    }
+
+    /// `end - start`, wrapping, with the terms that they share cancelled. So from `i * n` to `(i + 1) * n` is `n`.
+    pub fn distance(&mut self, start: Value, end: Value) -> Value {
+        let (first, last) = (Poly::modular(self, start), Poly::modular(self, end));
+        let terms = first.terms().count() + last.terms().count();
+        match last.minus(&first).filter(|rest| rest.terms().count() < terms) {
+            Some(rest) if rest.atoms().all(|atom| self.is_visible(atom.into())) => rest.emit(self, end.ty()),
+            _ => self.sub(end, start),
         }
     }
 

@@ -91,8 +91,8 @@ macro_rules! relaxed {
 impl<T: Num> Mutable<T> {
     #[track_caller]
     fn atomic(self, op: AtomicOp, index: Exp<usize>, x: Exp<T>, order: Ordering) -> Exp<T> {
-        let (ok, (storage, guard)) = (in_bounds(index, self.len()), self.writable());
-        predicated(ok & guard, || storage.atomic(op, index, x, order))
+        let (ok, memory) = (in_bounds(index, self.len()), self.writable());
+        predicated(ok & memory.guard, || memory.access(index, |storage, at| storage.atomic(op, at, x, order)))
     }
 
     relaxed! {

@@ -16,6 +16,7 @@ mod pull;
 mod push;
 mod refused;
 mod rows;
+mod slice;
 mod storage;
 mod views;
 
@@ -30,9 +31,11 @@ pub use mutable::Mutable;
 pub use pull::Pull;
 pub use push::{Push, Writer};
 pub(crate) use rows::Chunk;
+pub(crate) use slice::Slice;
+use storage::Stored;
 pub(crate) use storage::{Storage, hoist_lengths};
 
-use crate::capture::recorder::{context, fail, line, with, within};
+use crate::capture::recorder::{build, context, fail, line, with, within};
 use crate::value::number::{Exp, lit};
 use crate::value::select;
 
@@ -48,6 +51,10 @@ pub(crate) struct Entry {
     buffers: Vec<BufferId>,
     /// If it is a chain, the entries of its two parts.
     halves: Option<[Option<u32>; 2]>,
+    /// Its memory, if it is the whole of a parameter or of a stored array.
+    stored: Option<Stored>,
+    /// What it is a slice of, unless it is a base itself.
+    slice: Option<Slice>,
     /// The line that made it.
     at: ir::Location,
     /// Whatever its kind needs.
@@ -57,7 +64,17 @@ pub(crate) struct Entry {
 impl Entry {
     fn new(len: Exp<usize>, body: impl Any) -> Entry {
         let (guard, body) = (lit(true), Rc::new(body));
-        Entry { len, guard, run: None, buffers: Vec::new(), halves: None, at: line(), body }
+        Entry {
+            len,
+            guard,
+            run: None,
+            buffers: Vec::new(),
+            halves: None,
+            stored: None,
+            slice: None,
+            at: line(),
+            body,
+        }
     }
 
     fn register(self) -> Option<u32> {
@@ -81,10 +98,22 @@ impl Entry {
 
 /// The same array, but inert unless `cond`.
 pub(crate) fn guarded(id: u32, cond: Exp<bool>) -> u32 {
-    let entry = Entry::of(Some(id));
-    // An arbitrary length could keep a loop running for ever.
-    let len = if entry.len.known().is_some() { entry.len } else { select(cond, entry.len, lit(0)) };
-    Entry { len, guard: entry.guard & cond, halves: None, ..entry }.register().unwrap_or(id)
+    let (entry, whole) = (Entry::of(Some(id)), Slice::of(Some(id)));
+    let len = guarded_len(entry.len, cond);
+    let slice = Some(Slice { len, guard: whole.guard & cond, ..whole });
+    Entry { len, guard: entry.guard & cond, halves: None, stored: None, slice, ..entry }
+        .register()
+        .unwrap_or(id)
+}
+
+/// The length of an array that exists only if `cond`.
+///
+/// An arbitrary length could keep a loop running for ever, so it becomes zero otherwise. But one that is known at capture
+/// or at the launch must stay so, since outputs and stored arrays are sized by it.
+fn guarded_len(len: Exp<usize>, cond: Exp<bool>) -> Exp<usize> {
+    let [fixed_len, fixed_cond] =
+        build(|builder| [len.word(), cond.word()].map(|x| builder.is_launch_constant(x)));
+    if len.known().is_some() || fixed_len && !fixed_cond { len } else { select(cond, len, lit(0)) }
 }
 
 /// Gives an array's memory the user's name.
@@ -157,6 +186,7 @@ macro_rules! handle {
                 Entry::of(self.0)
             }
 
+            #[allow(dead_code)]
             pub(super) fn of(entry: Entry) -> Self {
                 $Handle(entry.register(), std::marker::PhantomData)
             }

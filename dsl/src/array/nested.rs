@@ -82,9 +82,7 @@ impl<T: Stage> Pull<T> {
             "`reshape` needs rows * cols = {0} elements, but the length is {1}",
         );
         let ok = exact & equal;
-        Pull::make(rows, None, move |row| {
-            Pull::make(cols, self.run(), move |col| predicated(ok, || self.at(row * cols + col)))
-        })
+        Pull::make(rows, None, move |row| self.window_if(ok, row * cols, cols))
     }
 }
 

@@ -3,7 +3,7 @@
 use pitchstone_codegen::ir::Binary;
 
 use super::storage::insist_on_registers;
-use super::{Entry, handle, view};
+use super::{Entry, Slice, handle, view};
 use crate::capture::recorder::{check_shape, descend, here};
 use crate::capture::staging::{Get, Trail, in_bounds};
 use crate::control::{predicated, repeat};
@@ -50,7 +50,15 @@ impl<T: Stage> Pull<T> {
         run: Option<usize>,
         read: impl Fn(Exp<usize>) -> T::Exp + 'static,
     ) -> Pull<T> {
-        Pull::of(Entry { run, ..Entry::new(len, Box::new(read) as Reader<T::Exp>) })
+        Pull::of(Pull::<T>::entry_for(len, run, read))
+    }
+
+    pub(super) fn entry_for(
+        len: Exp<usize>,
+        run: Option<usize>,
+        read: impl Fn(Exp<usize>) -> T::Exp + 'static,
+    ) -> Entry {
+        Entry { run, ..Entry::new(len, Box::new(read) as Reader<T::Exp>) }
     }
 
     /// An element that is known to exist.
@@ -66,7 +74,8 @@ impl<T: Stage> Pull<T> {
         let read = move |i: Exp<usize>| if i.word() == end.word() { last } else { self.at(i) };
         Pull::of(Entry {
             buffers: self.entry().buffers,
-            ..Pull::<T>::make(self.len(), self.run(), read).entry()
+            slice: Some(Slice::of(self.0)),
+            ..Pull::<T>::entry_for(self.len(), self.run(), read)
         })
     }
 
@@ -170,6 +179,19 @@ impl Pull<(usize, usize)> {
         here();
         Pull::make(area(rows, cols).0, None, move |i| {
             (i.binary(Binary::Div, cols), i.binary(Binary::Rem, cols))
+        })
+    }
+}
+
+impl Pull<(usize, usize, usize)> {
+    /// Every `(layer, row, col)`, layer by layer and row by row.
+    #[track_caller]
+    pub fn indices_3d(depth: Exp<usize>, rows: Exp<usize>, cols: Exp<usize>) -> Pull<(usize, usize, usize)> {
+        here();
+        let (lines, _) = area(depth, rows);
+        Pull::make(area(lines, cols).0, None, move |i| {
+            let line: Exp<usize> = i.binary(Binary::Div, cols);
+            (line.binary(Binary::Div, rows), line.binary(Binary::Rem, rows), i.binary(Binary::Rem, cols))
         })
     }
 }

@@ -176,8 +176,8 @@ impl<T: Element> Push<T> {
             [self.len(), target.len()],
             "`write_to` needs equal lengths, but the `Push` has {0} elements and the `Mutable` {1}",
         );
-        let (storage, guard) = target.writable();
-        statement(|| predicated(equal & guard, || self.run(move |i, x| storage.store(i, x))));
+        let memory = target.writable();
+        statement(|| predicated(equal & memory.guard, || self.run(move |i, x| memory.store(i, x))));
     }
 
     /// Runs `f` in one thread for each index and element, in no order.

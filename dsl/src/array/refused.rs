@@ -1,10 +1,11 @@
 //! Indexing that an array does not have. The methods exist so that the error speaks of `xs[i]`, not of them.
 //! The `for` in their bounds stops rustc from checking those before a call.
 
-use super::{Pull, Push};
+use super::{Mutable, Pull, Push};
+use crate::capture::recorder::fail;
 use crate::capture::staging::{Slot, Trail};
-use crate::value::Stage;
 use crate::value::number::Exp;
+use crate::value::{Stage, leaves};
 
 #[diagnostic::on_unimplemented(
     message = "an element of a `Pull` cannot be changed",
@@ -12,6 +13,13 @@ use crate::value::number::Exp;
     note = "take a `Mutable` instead, make one with `compute_mut()`, or return a `Push` with the new elements"
 )]
 pub trait Assignable {}
+
+/// `rows[i][j] = x` changes an element of the row, and not the `Pull` of rows.
+#[diagnostic::do_not_recommend]
+impl<T> Assignable for Mutable<T> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Assignable> Assignable for Pull<T> {}
 
 #[diagnostic::on_unimplemented(
     message = "a `Push` cannot be indexed",
@@ -31,11 +39,17 @@ impl<T: Stage> Pull<T> {
         unreachable!("{NEVER}")
     }
 
+    #[track_caller]
     pub fn __slot(self, index: Exp<usize>, _: &Trail) -> Slot<'static, T::Exp>
     where
-        for<'any> (): Assignable,
+        T: Assignable,
     {
-        self.__borrow(index)
+        let row = self.__get(index);
+        Slot::new(row, move |new| {
+            if leaves(new) != leaves(row) {
+                fail("a row cannot be replaced; change its elements with `update` or `write_to`");
+            }
+        })
     }
 
     pub fn __borrow(self, _: Exp<usize>) -> Slot<'static, T::Exp>

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::grid::{self, Access};
 use super::{Entry, Pull};
-use crate::capture::recorder::{build, context, fail, line, with};
+use crate::capture::recorder::{Context, build, context, fail, line, with};
 use crate::value::element::{Element, layout};
 use crate::value::number::Exp;
 use crate::value::{Leaf, from_leaves, words};
@@ -28,6 +28,21 @@ pub(crate) struct Storage<T> {
     first: BufferId,
     global: bool,
     element: PhantomData<fn() -> T>,
+}
+
+/// What an [`Entry`] keeps of its [`Storage`].
+#[derive(Clone, Copy)]
+pub(super) struct Stored {
+    first: BufferId,
+    global: bool,
+    /// Where it was made, if it is a [`Mutable`](super::Mutable).
+    pub mutable: Option<Context>,
+}
+
+impl Stored {
+    pub fn storage<T>(self) -> Storage<T> {
+        Storage { first: self.first, global: self.global, element: PhantomData }
+    }
 }
 
 impl<T> Clone for Storage<T> {
@@ -183,8 +198,9 @@ impl<T: Element> Storage<T> {
 
     /// The same, for elements that were written `run` to a thread.
     pub fn pull_in_runs(self, len: Exp<usize>, run: usize) -> Pull<T> {
-        let entry = Pull::<T>::make(len, Some(run), move |i| self.load(i)).entry();
-        Pull::of(Entry { buffers: self.buffers(), ..entry })
+        let stored = Some(Stored { first: self.first, global: self.global, mutable: None });
+        let entry = Pull::<T>::entry_for(len, Some(run), move |i| self.load(i));
+        Pull::of(Entry { buffers: self.buffers(), stored, ..entry })
     }
 }
 

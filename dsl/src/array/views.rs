@@ -52,11 +52,6 @@ fn either<T: Stage>(
 }
 
 impl<T: Stage> Pull<T> {
-    /// `len` elements from `start` on, all of which are known to exist.
-    pub(crate) fn window(self, start: Exp<usize>, len: Exp<usize>) -> Pull<T> {
-        Pull::make(len, self.run(), move |i| self.at(start + i))
-    }
-
     /// Applies `f` to each element, whenever that is read. `f` runs in one thread and may have no effect.
     #[track_caller]
     #[doc(alias = "fmap", alias = "aMap")]

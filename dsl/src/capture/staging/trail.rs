@@ -25,7 +25,9 @@ pub struct Trail(RefCell<FxHashMap<ir::Value, Homes>>);
 impl Trail {
     /// Notes that the words of `element` were loaded from `places`, if `guard` holds.
     pub(crate) fn start(&self, element: impl Value, places: impl Iterator<Item = Place>, guard: Exp<bool>) {
-        self.0.borrow_mut().extend(words(element).into_iter().zip(places.map(|place| vec![(guard, place)])));
+        for (word, place) in words(element).into_iter().zip(places) {
+            self.0.borrow_mut().entry(word).or_default().push((guard, place));
+        }
     }
 
     /// `array[index]` as a place in memory, unless the array is not from there or the index is known.
