@@ -22,7 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{
     self, AccessKind, Block, Boundary, BufferId, Kernel, Op, Role, Space, Stmt, Target, Temp, Value,
 };
-use crate::{Options, passes};
+use crate::{Options, Plan, passes};
 
 /// How the items of one `Par` use a buffer.
 #[derive(Default)]
@@ -66,7 +66,7 @@ fn may_meet(kernel: &Kernel, index: Temp, body: &[Stmt]) -> bool {
 }
 
 /// Lowers a recorded kernel with its items marked. `None` if its arrays are too large to all be in memory.
-pub(crate) fn marked(mut kernel: Kernel) -> Option<Kernel> {
+pub(crate) fn marked(mut kernel: Kernel) -> Option<(Kernel, Plan)> {
     for buffer in &mut kernel.buffers {
         if let Space::Group { in_registers, .. } = &mut buffer.space {
             *in_registers = None;
@@ -74,7 +74,7 @@ pub(crate) fn marked(mut kernel: Kernel) -> Option<Kernel> {
     }
     mark(&mut kernel.body);
     let options = Options { optimise: false, ..Options::default() };
-    passes::lower(kernel, &options, &mut String::new()).ok().map(|(kernel, _)| kernel)
+    passes::lower(kernel, &options, &mut String::new()).ok()
 }
 
 fn mark(block: &mut Block) {

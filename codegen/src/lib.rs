@@ -57,8 +57,8 @@ pub struct Program {
 }
 
 impl Program {
-    /// A form of the kernel in which the sanitizer can tell items apart, unless they plainly cannot race.
-    pub fn with_items_marked(&self) -> Option<Kernel> {
+    /// A form of the kernel in which the sanitizer can tell items apart, with its own plan, unless they plainly cannot race.
+    pub fn with_items_marked(&self) -> Option<(Kernel, Plan)> {
         let recorded = self.recorded.as_ref()?;
         on_deep_stack(|| items::marked(Kernel { name: self.kernel.name.clone(), ..recorded.clone() }))
     }

@@ -136,6 +136,8 @@ pub struct Facts {
     pub launches: u64,
     /// In all launches.
     pub blocks: u64,
+    /// The most that any launch asked for.
+    dynamic_shared_bytes: u32,
     pub total: Cost,
     /// Every line that the code came from, whether or not it ran.
     pub lines: BTreeMap<SourceLine, Cost>,
@@ -184,10 +186,12 @@ impl Facts {
                 }
             }
         }
-        Facts { module: module.clone(), threads: *threads, launches: 0, blocks: 0, total, lines, files }
+        let (module, threads) = (module.clone(), *threads);
+        Facts { module, threads, launches: 0, blocks: 0, dynamic_shared_bytes: 0, total, lines, files }
     }
 
-    fn add(&mut self, Launched { blocks, profile, .. }: &Launched) {
+    fn add(&mut self, Launched { blocks, dynamic_shared_bytes, profile, .. }: &Launched) {
+        self.dynamic_shared_bytes = self.dynamic_shared_bytes.max(*dynamic_shared_bytes);
         self.launches += 1;
         self.blocks += u64::from(*blocks);
         self.total.counters += profile.total;
@@ -224,8 +228,7 @@ impl Facts {
     }
 
     pub fn shared_bytes(&self) -> u32 {
-        self.module.function.static_shared_bytes()
-            + self.module.kernel.as_ref().map_or(0, |it| it.shared_bytes)
+        self.module.function.static_shared_bytes() + self.dynamic_shared_bytes
     }
 
     /// In the order in which the code reaches them.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::threads::{Active, Threads};
+use super::threads::{Active, Threads, gcd};
 use crate::builder::Builder;
 use crate::ir::{Access, AccessKind, BufferId, Level, Place, Role, Space, Stmt, Target, Value, WARP};
 
@@ -59,6 +59,9 @@ impl Who {
 enum Cell {
     /// One word of shared memory.
     Shared(u32),
+    /// In the area that starts here, and whose length only the launch knows, the elements whose indices have one
+    /// residue by [`period`].
+    Column(Value, u64),
     /// A whole buffer in global memory.
     Global(BufferId),
     /// A whole texture or surface, by the parameter that holds its object.
@@ -67,6 +70,11 @@ enum Cell {
 
 /// An access, the indices that it may have, and who owns each of their residues by a modulus.
 type Sweep = ((BufferId, i32, AccessKind, u32), Range<u64>, u64, BTreeMap<u64, Who>);
+
+/// A multiple of every stride by which a block's threads step through an array together.
+fn period(b: &Builder) -> u64 {
+    16 * u64::from(b.kernel.threads)
+}
 
 fn executing(active: &Active) -> impl Iterator<Item = usize> {
     (0..active.len()).filter(|&thread| active[thread])
@@ -117,6 +125,11 @@ impl Footprint {
                     Target::Image(object) if global => {
                         footprint.touch(Cell::Image(object), access.kind, all())
                     }
+                    Target::Memory(place)
+                        if let Space::SizedAtLaunch { start } = b.kernel.buffer(place.buffer).space =>
+                    {
+                        footprint.columns(b, threads, start, (place, access), active)
+                    }
                     Target::Memory(place) => {
                         footprint.shared(b, threads, (place, access), active, &mut swept)
                     }
@@ -166,6 +179,38 @@ impl Footprint {
                 if let Some(&who) = owners.get(&(index % columns.modulus)) {
                     self.touch_shared(start(index), access.bytes, access.kind, who);
                 }
+            }
+        }
+    }
+
+    /// Adds an access to the area at `start`, whose length is not known.
+    fn columns(
+        &mut self,
+        b: &Builder,
+        threads: &mut Threads,
+        start: Value,
+        (place, access): (Place, Access),
+        active: &Active,
+    ) {
+        let (period, size) = (period(b), b.kernel.buffer(place.buffer).layout.size);
+        let (residues, modulus) = match threads.values(b, place.index) {
+            Some(indices) => (indices.to_vec(), period),
+            None => {
+                let columns = threads.columns(b, place.index);
+                (columns.residues, gcd(columns.modulus.into(), period.into()) as u64)
+            }
+        };
+        let mut owners = BTreeMap::<u64, Who>::new();
+        for thread in executing(active) {
+            for lane in 0..u64::from(access.bytes / size) {
+                let further = i64::from(place.offset / size as i32).rem_euclid(modulus as i64) as u64 + lane;
+                let owner = owners.entry((residues[thread] % modulus + further) % modulus).or_default();
+                *owner = owner.and(Who::Thread(thread as u16));
+            }
+        }
+        for (residue, who) in owners {
+            for column in (residue..period).step_by(modulus as usize) {
+                self.touch(Cell::Column(start, column), access.kind, who);
             }
         }
     }
@@ -232,6 +277,6 @@ impl Footprint {
     }
 
     pub fn forget_global(&mut self) {
-        self.cells.retain(|cell, _| matches!(cell, Cell::Shared(_)));
+        self.cells.retain(|cell, _| matches!(cell, Cell::Shared(_) | Cell::Column(..)));
     }
 }

@@ -24,7 +24,7 @@ pub(crate) struct Columns {
     pub modulus: u64,
 }
 
-fn gcd(a: u128, b: u128) -> u128 {
+pub(super) fn gcd(a: u128, b: u128) -> u128 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 

@@ -7,6 +7,7 @@ mod arrays;
 mod constants;
 mod fold;
 mod rewrite;
+mod upper_bound;
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -235,6 +236,11 @@ impl Builder {
             Some(rest) if rest.atoms().all(|atom| self.is_visible(atom.into())) => rest.emit(self, end.ty()),
             _ => self.sub(end, start),
         }
+    }
+
+    /// `end - start`, wrapping, if their terms cancel but for a constant.
+    pub fn known_distance(&self, start: Value, end: Value) -> Option<i128> {
+        Poly::modular(self, end).minus(&Poly::modular(self, start))?.known()
     }
 
     /// The conditions whose conjunction `cond` is.

@@ -64,12 +64,14 @@ pub struct Buffer {
 pub enum Space {
     /// Global memory, behind a pointer parameter.
     Global(Role),
-    /// One array of scalars for each item of a level. It becomes variables, `Shared` or `Local`.
+    /// One array of scalars for each item of a level. It becomes variables, `Shared`, `SizedAtLaunch` or `Local`.
     Group {
         /// Any but `Grid`.
         level: Level,
-        /// In elements.
+        /// In elements. Zero if it has a `launch_len`.
         len: u32,
+        /// A `U64` launch constant, if its length is known only then.
+        launch_len: Option<Value>,
         /// Whether the user insists on registers, and where.
         in_registers: Option<super::Location>,
     },
@@ -79,6 +81,11 @@ pub enum Space {
         offset: u32,
         /// In elements.
         len: u32,
+    },
+    /// Part of the block's shared memory, after every `Shared` buffer. Two of these overlap only if they have one `start`.
+    SizedAtLaunch {
+        /// Bytes from the start of shared memory: a `U32` constant or planned parameter, and a multiple of 16.
+        start: Value,
     },
     /// Private to each thread.
     Local {
@@ -130,8 +137,7 @@ pub struct Place {
     pub offset: i32,
 }
 
-/// What an atomic does to the value in memory. Its type is a 32- or 64-bit integer, or for `Load`, `Store`,
-/// `Swap` and `Add` also `F32` or `F64`.
+/// What an atomic does to the value in memory. Its type is an integer, or for `Load`, `Store`, `Swap` and `Add` also a float.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum AtomicOp {

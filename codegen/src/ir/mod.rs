@@ -112,7 +112,8 @@ pub struct Kernel {
     pub sites: Vec<Site>,
     /// Every `println!`.
     pub prints: Vec<Print>,
-    /// The shared memory that each block needs. All of it is asked for at the launch.
+    /// The shared memory that each block needs, without the buffers that the plan sizes. All of it is asked for at the
+    /// launch.
     pub shared_bytes: u32,
     /// The constant tables that [`Expr::Lookup`] reads.
     pub tables: Vec<std::sync::Arc<[Scalar]>>,
@@ -137,6 +138,12 @@ impl Kernel {
     /// The buffer with this id.
     pub fn buffer(&self, id: BufferId) -> &Buffer {
         &self.buffers[id.0 as usize]
+    }
+
+    /// Whether the plan sizes some of its shared memory.
+    pub fn has_buffers_sized_at_launch(&self) -> bool {
+        let is_sized = |id: BufferId| matches!(self.buffer(id).space, Space::SizedAtLaunch { .. });
+        self.bodies().any(|body| any(body, &|op| op.places().any(|(place, _)| is_sized(place.buffer))))
     }
 
     /// The body of each version, the fastest first.

@@ -90,7 +90,7 @@ impl Verifier<'_> {
                 is_vector(values.iter().map(|x| x.ty()))
             }
             Op::Atomic { old, operand, .. } => {
-                operand.ty().size() >= 4 && old.is_none_or(|old| old.ty == operand.ty())
+                operand.ty() != Type::Bool && old.is_none_or(|old| old.ty == operand.ty())
             }
             Op::Check { ok, details, .. } => {
                 ok.ty() == Type::Bool && details.iter().all(|x| x.ty() == Type::U64)

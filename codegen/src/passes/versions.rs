@@ -117,6 +117,9 @@ impl Context<'_> {
     fn join(mut self, mut versions: Vec<Lowered>) -> (Kernel, Plan) {
         self.b.launch = Assumed::default();
         self.b.kernel.shared_bytes = versions.iter().map(|version| version.shared_bytes).max().unwrap_or(0);
+        if self.planner.plan.shared_bytes.is_some() {
+            self.planner.needs_shared(Value::u64(self.b.kernel.shared_bytes.into()));
+        }
         let (mut tests, mut earlier) = (Vec::new(), Value::FALSE);
         for Lowered { assumed, work, .. } in &versions {
             // The plan cannot see pointers. Where only they fail a version, its blocks serve the next as well as any.

@@ -22,6 +22,8 @@ pub struct Plan {
     pub work: Vec<(Value, Value, u64)>,
     /// The position and the value of each [`Param::Planned`](crate::ir::Param::Planned).
     pub params: Vec<(usize, Value)>,
+    /// See [`Shape::shared_bytes`].
+    pub shared_bytes: Option<Value>,
 }
 
 /// What one launch needs.
@@ -31,6 +33,8 @@ pub struct Shape {
     pub blocks: u64,
     /// The length of each buffer of [`Kernel::lens`](crate::ir::Kernel::lens).
     pub lens: SmallVec<[u64; 8]>,
+    /// All the shared memory that each block needs, if that depends on the launch.
+    pub shared_bytes: Option<u64>,
 }
 
 impl Plan {
@@ -61,7 +65,9 @@ impl Plan {
             };
             steps.push(result.unwrap_or_else(|| in_general(step, &|operand| word(&steps, operand))));
         }
-        let (steps, mut shape) = (&steps[..], Shape { blocks: 0, lens: SmallVec::new() });
+        let steps = &steps[..];
+        let shared_bytes = self.shared_bytes.map(|bytes| word(steps, bytes));
+        let mut shape = Shape { blocks: 0, lens: SmallVec::new(), shared_bytes };
         for (ok, site, details) in &self.checks {
             if word(steps, *ok) == 0 {
                 return Err(site.fault(details.map(|detail| word(steps, detail))));

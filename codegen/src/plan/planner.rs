@@ -83,9 +83,19 @@ impl Planner {
     pub fn forget_params(&mut self) {
         self.params.clear();
         self.plan.params.clear();
+        self.plan.shared_bytes = None;
     }
 
-    fn step(&mut self, step: Expr) -> Value {
+    /// Notes that some version needs this many bytes of shared memory.
+    pub fn needs_shared(&mut self, bytes: Value) {
+        self.plan.shared_bytes = Some(match self.plan.shared_bytes {
+            Some(others) if others != bytes => self.step(Expr::Binary(Binary::Max, others, bytes)),
+            _ => bytes,
+        });
+    }
+
+    /// The plan's value for an expression of its other values.
+    pub fn step(&mut self, step: Expr) -> Value {
         let id = *self.shared.entry(step).or_insert_with(|| {
             self.plan.steps.push(step);
             Plan::FIRST_STEP + self.plan.steps.len() as u32 - 1

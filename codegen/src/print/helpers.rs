@@ -3,6 +3,7 @@
 //! Their names have capitals, which no name of the user's keeps.
 
 use super::memory::{LANES, vector_type};
+use super::narrow_atomics::Update;
 use super::type_name;
 use crate::ir::{Ordering, Type};
 
@@ -23,10 +24,12 @@ pub(super) enum Helper {
     Fault,
     /// Rust's `as`, where C's differs, does not exist, or is compiled wrongly.
     Convert(Type, Type),
-    /// An atomic load of 4 or 8 bytes, and whether it acquires.
+    /// An atomic load, and whether it acquires.
     Load(Type, bool),
-    /// An atomic store of 4 or 8 bytes, and whether it releases.
+    /// An atomic store, and whether it releases.
     Store(Type, bool),
+    /// Any other atomic on 1 or 2 bytes.
+    NarrowAtomic(Update, Type),
     /// A store of this many scalars. Written in C, nvcc often splits it, and never joins it again.
     StoreWide(Target, Type, usize),
     /// A load of this many words, from memory that holds narrower scalars.
@@ -113,7 +116,7 @@ impl Helper {
     /// The helpers that it calls. They sort before it.
     pub fn needs(self) -> Vec<Helper> {
         match self {
-            Helper::Halves(_, Type::BF16, _) => {
+            Helper::Halves(_, Type::BF16, _) | Helper::NarrowAtomic(Update::Add, Type::BF16) => {
                 vec![Helper::Convert(Type::BF16, Type::F32), Helper::Convert(Type::F32, Type::BF16)]
             }
             _ => Vec::new(),
@@ -126,6 +129,7 @@ impl Helper {
             Helper::Convert(from, to) => format!("{}To{to:?}", format!("{from:?}").to_lowercase()),
             Helper::Load(_, acquires) => if acquires { "loadAcquire" } else { "loadRelaxed" }.to_owned(),
             Helper::Store(_, releases) => if releases { "storeRelease" } else { "storeRelaxed" }.to_owned(),
+            Helper::NarrowAtomic(update, ty) => format!("atomic{update:?}{ty:?}"),
             Helper::StoreWide(target, ..) => format!("store{target:?}"),
             Helper::LoadWide(target, ty, lanes) => format!("load{target:?}{ty:?}x{lanes}"),
             Helper::Halves(operator, ty, lanes) => format!("{}{ty:?}x{lanes}", mnemonic(operator)),
@@ -201,16 +205,21 @@ impl Helper {
                     ptx_type(ty),
                     constraint(ty)
                 );
-                function(c, &format!("const {c}* at"), &[&format!("{c} x;"), &load, "return x;"])
+                let register = if ty.size() == 1 { "u16" } else { c };
+                function(c, &format!("const {c}* at"), &[&format!("{register} x;"), &load, "return x;"])
             }
             Helper::Store(ty, releases) => {
                 let (c, order) = (type_name(ty), if releases { "release" } else { "relaxed" });
                 let store = format!(
-                    r#"asm volatile("st.{order}.gpu.{} [%0], %1;" :: "l"(at), "{}"(x) : "memory");"#,
+                    r#"asm volatile("st.{order}.gpu.{} [%0], %1;" :: "l"(at), "{}"({}) : "memory");"#,
                     ptx_type(ty),
-                    constraint(ty)
+                    constraint(ty),
+                    if ty.size() == 1 { "(u16)x" } else { "x" }
                 );
                 function("void", &format!("{c}* at, {c} x"), &[&store])
+            }
+            Helper::NarrowAtomic(update, ty) => {
+                function(type_name(ty), &update.params(ty), &[&update.lines(ty).join("\n    ")])
             }
             Helper::StoreWide(target, ty, lanes) => {
                 let list =

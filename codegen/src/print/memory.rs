@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::expr::{Code, bitcast};
 use super::helpers::{self, Helper, Target};
+use super::narrow_atomics::Update;
 use super::{Printer, type_name};
 use crate::ir::{AtomicOp, BufferId, Ordering, Place, Role, Space, Temp, Type, Value};
 
@@ -235,6 +236,7 @@ impl Printer<'_> {
         let acquires = matches!(ordering, Ordering::Acquire | Ordering::AcqRel | Ordering::SeqCst);
         // CUDA has only the unsigned form of most 64-bit atomics, and none for doubles but addition.
         let as_type = match op {
+            AtomicOp::Load | AtomicOp::Store if ty.size() < 4 => ty.unsigned(),
             AtomicOp::Load | AtomicOp::Store | AtomicOp::Min | AtomicOp::Max => ty,
             AtomicOp::Add if ty.is_float() => ty,
             _ => ty.unsigned(),
@@ -252,8 +254,11 @@ impl Printer<'_> {
             _ => format!("{pointer}, {}", argument(operand)),
         };
         let function = match op {
-            AtomicOp::Load => self.helper(Helper::Load(ty, acquires)),
-            AtomicOp::Store => self.helper(Helper::Store(ty, releases)),
+            AtomicOp::Load => self.helper(Helper::Load(as_type, acquires)),
+            AtomicOp::Store => self.helper(Helper::Store(as_type, releases)),
+            _ if let Some(update) = Update::of(op).filter(|_| ty.size() < 4) => {
+                self.helper(Helper::NarrowAtomic(update, as_type))
+            }
             AtomicOp::Swap => "atomicExch".to_owned(),
             AtomicOp::CompareExchange(_) => "atomicCAS".to_owned(),
             other => format!("atomic{other:?}"),

@@ -6,6 +6,7 @@ mod helpers;
 mod inline;
 mod memory;
 mod names;
+mod narrow_atomics;
 mod stmt;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,6 +44,9 @@ pub(crate) fn source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
     let mut source =
         format!("// Made by Pitchstone. Launch it on any number of blocks of {} threads", kernel.threads);
     match kernel.shared_bytes {
+        bytes if kernel.has_buffers_sized_at_launch() => {
+            _ = writeln!(source, ", with {bytes} bytes of shared memory and more that the arguments decide.\n")
+        }
         0 => source += ".\n\n",
         bytes => _ = writeln!(source, ", with {bytes} bytes of shared memory.\n"),
     }
@@ -140,7 +144,7 @@ impl Printer<'_> {
             ref op => buffers.extend(op.places().map(|(place, _)| place.buffer)),
         });
         // Given the array's size, nvcc would run guarded loads from it unguarded. Race detectors report those.
-        if self.kernel.shared_bytes > 0 {
+        if self.kernel.shared_bytes > 0 || self.kernel.has_buffers_sized_at_launch() {
             self.emit("extern __shared__ __align__(16) u8 shared[];");
         }
         for &id in &buffers {
@@ -148,6 +152,10 @@ impl Printer<'_> {
             match self.kernel.buffer(id).space {
                 Space::Shared { offset, .. } => {
                     self.emit(&format!("{element}* const {name} = ({element}*)(shared + {offset});"))
+                }
+                Space::SizedAtLaunch { start } => {
+                    let start = self.value(start);
+                    self.emit(&format!("{element}* const {name} = ({element}*)(shared + {start});"))
                 }
                 Space::Local { len } => self.emit(&format!("__align__(16) {element} {name}[{len}] = {{}};")),
                 Space::Global(_)

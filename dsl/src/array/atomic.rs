@@ -1,16 +1,19 @@
 //! Atomic operations on a [`Mutable`].
 
 use std::sync::atomic::Ordering;
+use std::vec;
 
-use pitchstone_codegen::ir::{self, AtomicOp, Binary, Op};
+use pitchstone_codegen::ir::{self, AtomicOp, Binary, Op, Place};
 
 use super::grid::Access;
 use super::{Mutable, Storage};
 use crate::capture::recorder::{build, fail};
 use crate::capture::staging::in_bounds;
 use crate::control::{predicated, until};
+use crate::cooperative::Summand;
+use crate::value::element::Element;
 use crate::value::number::{Exp, Int, Num, binary_words};
-use crate::value::select;
+use crate::value::{Stage, Value, select};
 
 pub(crate) fn ordering(ordering: Ordering) -> ir::Ordering {
     match ordering {
@@ -22,22 +25,44 @@ pub(crate) fn ordering(ordering: Ordering) -> ir::Ordering {
     }
 }
 
-impl<T: Num> Storage<T> {
-    /// One atomic instruction on an element that exists. `operand` may be the element's bits.
-    fn instruction(self, op: AtomicOp, index: Exp<usize>, operand: ir::Value, order: Ordering) -> ir::Value {
-        let (place, ordering) = (self.places(index)[0].0, ordering(order));
-        build(|builder| {
-            let old = (op != AtomicOp::Store).then(|| builder.temp(operand.ty()));
-            builder.push(Op::Atomic { old, op, place, operand, ordering, guard: ir::Value::TRUE });
-            old.map_or(operand, Into::into)
-        })
-    }
+/// The scalars of an element that exists, which atomics take one after another.
+pub struct Cells {
+    places: vec::IntoIter<(Place, ir::Type)>,
+    /// Whether no other thread can reach them.
+    is_private: bool,
+}
 
+impl<T: Element> Storage<T> {
+    fn cells(self, index: Exp<usize>) -> Cells {
+        self.note(Access::Atomic);
+        Cells { places: self.places(index).into_iter(), is_private: self.is_private() }
+    }
+}
+
+impl<T: Num> Storage<T> {
     /// Applies `op` to an element that exists, and gives what it was.
     pub(crate) fn atomic(self, op: AtomicOp, index: Exp<usize>, x: Exp<T>, order: Ordering) -> Exp<T> {
-        if T::TYPE.size() < 4 {
-            fail("atomics need elements of 32 or 64 bits; use a `Mutable` of a wider type");
-        }
+        self.cells(index).apply(op, x, order)
+    }
+}
+
+/// One atomic instruction. `operand` may be the element's bits.
+fn instruction(op: AtomicOp, place: Place, operand: ir::Value, order: Ordering) -> ir::Value {
+    build(|builder| {
+        let old = (op != AtomicOp::Store).then(|| builder.temp(operand.ty()));
+        builder.push(Op::Atomic { old, op, place, operand, ordering: ordering(order), guard: ir::Value::TRUE });
+        old.map_or(operand, Into::into)
+    })
+}
+
+impl Cells {
+    pub(crate) fn add<T: Num>(&mut self, x: Exp<T>) -> Exp<T> {
+        self.apply(AtomicOp::Add, x, Ordering::Relaxed)
+    }
+
+    /// Applies `op` to the next scalar, and gives what it was.
+    fn apply<T: Num>(&mut self, op: AtomicOp, x: Exp<T>, order: Ordering) -> Exp<T> {
+        let (place, ty) = self.places.next().expect("an element has a place for each number");
         let bits = |x: Exp<T>| build(|builder| builder.to_bits(x.word(), T::TYPE.unsigned()));
         let from_bits = |bits| Exp::<T>::new(build(|builder| builder.with_bits(bits, T::TYPE)));
         let same_bits = |a, b| Exp::new(binary_words(Binary::Eq, bits(a), bits(b)));
@@ -52,27 +77,27 @@ impl<T: Num> Storage<T> {
             AtomicOp::Xor => old.binary(Binary::Xor, x),
             AtomicOp::CompareExchange(expected) => select(same_bits(old, Exp::new(expected)), x, old),
         };
-        if self.is_private() {
-            let old = self.load(index);
-            self.store(index, applied(old));
+        if self.is_private {
+            let old = Exp::new(build(|builder| builder.load(ty, place, ir::Value::TRUE)));
+            let new = applied(old).word();
+            build(|builder| builder.store(place, new, ir::Value::TRUE));
             return old;
         }
-        self.note(Access::Atomic);
         let exchange = |old, new| {
-            from_bits(self.instruction(AtomicOp::CompareExchange(bits(old)), index, bits(new), order))
+            from_bits(instruction(AtomicOp::CompareExchange(bits(old)), place, bits(new), order))
         };
         match op {
             AtomicOp::CompareExchange(expected) => exchange(Exp::new(expected), x),
             // The hardware has no minimum or maximum of floats.
             AtomicOp::Min | AtomicOp::Max if T::TYPE.is_float() => {
-                until(self.atomic(AtomicOp::Load, index, x, order), |seen| {
+                until(Exp::new(instruction(AtomicOp::Load, place, x.word(), order)), |seen| {
                     let new = applied(seen);
                     let idle = same_bits(new, seen);
                     let found = select(idle, seen, predicated(!idle, || exchange(seen, new)));
                     (found, same_bits(found, seen))
                 })
             }
-            _ => Exp::new(self.instruction(op, index, x.word(), order)),
+            _ => Exp::new(instruction(op, place, x.word(), order)),
         }
     }
 }
@@ -87,7 +112,20 @@ macro_rules! relaxed {
     )*};
 }
 
-/// Atomics need elements of 32 or 64 bits. Float addition may flush subnormals to zero.
+/// `V` is `T` at capture. With both bounds, rustc infers either from the other.
+impl<T: Summand + Stage<Exp = V>, V: Value<Host = T>> Mutable<T> {
+    /// Adds `x` to element `index` atomically, and gives what it was. The ordering is relaxed, and float addition may flush
+    /// subnormals to zero.
+    ///
+    /// A tuple or an array is added part by part. Each part is atomic, but other threads' additions may come between.
+    #[track_caller]
+    pub fn atomic_add(self, index: Exp<usize>, x: V) -> V {
+        let (ok, memory) = (in_bounds(index, self.len()), self.writable());
+        predicated(ok & memory.guard, || memory.access(index, |storage, at| T::__atomic_add(&mut storage.cells(at), x)))
+    }
+}
+
+/// Most atomics on 8 or 16 bits are a loop round a compare-and-swap, which is slow where many threads meet.
 impl<T: Num> Mutable<T> {
     #[track_caller]
     fn atomic(self, op: AtomicOp, index: Exp<usize>, x: Exp<T>, order: Ordering) -> Exp<T> {
@@ -96,7 +134,6 @@ impl<T: Num> Mutable<T> {
     }
 
     relaxed! {
-        atomic_add Add "Adds `x` to",
         atomic_min Min "Keeps the lesser of `x` and",
         atomic_max Max "Keeps the greater of `x` and",
         atomic_swap Swap "Writes `x` to",

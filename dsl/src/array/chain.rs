@@ -85,6 +85,7 @@ impl<T: Element> Push<T> {
                 predicated(ok, || part.run(move |i, x| sink(i + start, x)));
             }
         });
-        Push::of(Entry { halves: Some(halves), ..whole.entry() })
+        let shares_pass = self.shares_pass() || other.shares_pass();
+        Push::of(Entry { halves: Some(halves), shares_pass, ..whole.entry() })
     }
 }

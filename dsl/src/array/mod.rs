@@ -9,34 +9,46 @@
 mod atomic;
 mod chain;
 mod grid;
+mod home;
 mod levels;
 mod mutable;
 mod nested;
+mod once;
+mod outputs;
 mod pull;
 mod push;
 mod refused;
+mod room;
 mod rows;
 mod slice;
 mod storage;
 mod views;
+mod yields;
 
 use std::any::Any;
 use std::rc::Rc;
 
+use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, BufferId, Level};
+use rustc_hash::FxHashMap;
 
+pub use atomic::Cells;
 pub(crate) use atomic::ordering;
+pub(crate) use home::{Home, Shape};
+pub(crate) use once::{Effects, Visit, note_write};
+pub(crate) use outputs::{Together, together};
+pub(crate) use room::capacity;
 pub(crate) use grid::{GridUses, UseId, statement};
 pub use mutable::Mutable;
 pub use pull::Pull;
 pub use push::{Push, Writer};
 pub(crate) use rows::Chunk;
-pub(crate) use slice::Slice;
+pub(crate) use slice::{Slice, either, one_array};
 use storage::Stored;
 pub(crate) use storage::{Storage, hoist_lengths};
 
-use crate::capture::recorder::{build, context, fail, line, with, within};
-use crate::value::number::{Exp, lit};
+use crate::capture::recorder::{build, fail, line, with, within};
+use crate::value::number::{Exp, Prim, lit};
 use crate::value::select;
 
 /// What the recorder keeps of an array.
@@ -55,6 +67,14 @@ pub(crate) struct Entry {
     stored: Option<Stored>,
     /// What it is a slice of, unless it is a base itself.
     slice: Option<Slice>,
+    /// Makes the array of its kind that a slice describes.
+    of_slice: Option<fn(Slice) -> Entry>,
+    /// For a `Pull`, how to use it without its type.
+    untyped: Option<home::Untyped>,
+    /// For a `Push`, whether it only passes on what a pass with several outputs gives it.
+    shares_pass: bool,
+    /// Whether the code that made it has been thrown away.
+    is_discarded: bool,
     /// The line that made it.
     at: ir::Location,
     /// Whatever its kind needs.
@@ -63,17 +83,20 @@ pub(crate) struct Entry {
 
 impl Entry {
     fn new(len: Exp<usize>, body: impl Any) -> Entry {
-        let (guard, body) = (lit(true), Rc::new(body));
         Entry {
             len,
-            guard,
+            guard: lit(true),
             run: None,
             buffers: Vec::new(),
             halves: None,
             stored: None,
             slice: None,
+            of_slice: None,
+            untyped: None,
+            shares_pass: false,
+            is_discarded: false,
             at: line(),
-            body,
+            body: Rc::new(body),
         }
     }
 
@@ -94,6 +117,34 @@ impl Entry {
     fn body<T: Any>(&self) -> &T {
         self.body.downcast_ref().expect("a handle's type is its entry's")
     }
+}
+
+/// How many arrays have been made, which is the number of the next.
+pub(crate) fn count() -> u32 {
+    with(|recorder| recorder.arrays.len() as u32)
+}
+
+/// Notes that the code which made the arrays from `first` on has been thrown away.
+pub(crate) fn discard_from(first: u32) {
+    with(|recorder| recorder.arrays[first as usize..].iter_mut().for_each(|entry| entry.is_discarded = true));
+}
+
+pub(crate) fn is_discarded(id: u32) -> bool {
+    with(|recorder| recorder.arrays[id as usize].is_discarded)
+}
+
+/// Whether an array may need a value that was computed after the array `first` was made, besides those of its slice.
+pub(crate) fn has_view_from(id: Option<u32>, first: u32) -> bool {
+    let is_new_view = |&base: &u32| base >= first && Entry::of(Some(base)).stored.is_none();
+    id.is_some() && Slice::of(id).bases.iter().any(is_new_view)
+}
+
+/// A launch constant, computed again if the code that computed it has ended.
+fn hoisted<T: Prim>(value: Exp<T>) -> Option<Exp<T>> {
+    build(|builder| {
+        builder.is_launch_constant(value.word()).then_some(())?;
+        builder.recompute(value.word(), &mut FxHashMap::default(), Builder::is_visible).map(Exp::new)
+    })
 }
 
 /// The same array, but inert unless `cond`.
@@ -125,17 +176,7 @@ pub(crate) fn name(id: u32, name: &'static str) {
 
 /// Runs the closure of a view. It may run any number of times for one element, so it must have no effect.
 pub(crate) fn view<R>(f: impl FnOnce() -> R) -> R {
-    within(|context| (context.level, context.views) = (Level::Thread, context.views + 1), f)
-}
-
-/// Refuses a write from inside a view to something that was made when only `views` were open.
-pub(crate) fn forbid_in_view(views: u32) {
-    if context().views > views {
-        fail(
-            "the closure of a view such as `map` runs again each time that an element is read, so it cannot write \
-             or use an atomic; use `per_thread` or `for_each`, which run once for each element",
-        );
-    }
+    within(|context| (context.level, context.views, context.visit) = (Level::Thread, context.views + 1, None), f)
 }
 
 /// Makes `$Handle<T>` a `Copy` value of kernels.
@@ -186,7 +227,6 @@ macro_rules! handle {
                 Entry::of(self.0)
             }
 
-            #[allow(dead_code)]
             pub(super) fn of(entry: Entry) -> Self {
                 $Handle(entry.register(), std::marker::PhantomData)
             }

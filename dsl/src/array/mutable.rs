@@ -4,9 +4,10 @@ use std::marker::PhantomData;
 
 use pitchstone_codegen::ir::{Contents, Level};
 
+use super::grid::{Extent, reaching};
 use super::slice::chosen;
 use super::storage::{Stored, insist_on_registers};
-use super::{Entry, Pull, Slice, Storage, forbid_in_view, handle};
+use super::{Entry, Pull, Slice, Storage, handle, note_write};
 use crate::capture::recorder::{context, fail, here};
 use crate::capture::staging::{Slot, Trail, in_bounds};
 use crate::control::{par, predicated};
@@ -51,6 +52,7 @@ pub(super) struct Memory<T> {
     /// Each storage that it may be in, with the condition under which it is.
     choices: Vec<(Exp<bool>, Storage<T>)>,
     start: Exp<usize>,
+    extent: Option<Extent>,
     /// Unless this holds, it must not be touched.
     pub guard: Exp<bool>,
 }
@@ -59,7 +61,7 @@ impl<T: Element> Memory<T> {
     /// Gives `f` the storage and the position there of an element that exists.
     pub fn access<V: Value>(&self, index: Exp<usize>, f: impl Fn(Storage<T>, Exp<usize>) -> V) -> V {
         let index = self.start + index;
-        chosen(&self.choices, |storage| f(storage, index))
+        reaching(self.extent, || chosen(&self.choices, |storage| f(storage, index)))
     }
 
     pub fn store(&self, index: Exp<usize>, x: T::Exp) {
@@ -95,25 +97,25 @@ impl<T: Element> Mutable<T> {
     }
 
     /// Its memory. `visit` sees each base.
-    fn memory(self, visit: impl Fn(Stored)) -> Memory<T> {
+    fn memory(self, visit: impl Fn(u32, Stored)) -> Memory<T> {
         let slice = Slice::of(self.0);
         let choice = |(cond, base)| {
             let stored = Entry::of(Some(base)).stored.expect("the bases of a `Mutable` are stored");
-            visit(stored);
+            visit(base, stored);
             (cond, stored.storage())
         };
         Memory {
             choices: slice.choices().into_iter().map(choice).collect(),
-            start: slice.start,
+            start: slice.start, extent: slice.extent,
             guard: slice.guard,
         }
     }
 
     /// Its memory, after making sure that this is a place where it may be written.
     pub(super) fn writable(self) -> Memory<T> {
-        self.memory(|stored| {
+        self.memory(|base, stored| {
             let made = stored.mutable.expect("the bases of a `Mutable` are mutable");
-            forbid_in_view(made.views);
+            note_write(Some(base), made.views);
             let is_its_thread = (context().level, context().running) == (Level::Thread, made.running);
             if stored.storage::<T>().is_private() && !is_its_thread {
                 fail(
@@ -124,7 +126,8 @@ impl<T: Element> Mutable<T> {
         })
     }
 
-    /// `len` copies of `x`, for the current block, warp or thread; there `len` must be known at capture.
+    /// `len` copies of `x`, for the current block, warp or thread; there `len` must have a bound that is known at the
+    /// launch.
     ///
     /// At the grid it is scratch memory that each launch finds freshly filled. There `x` must be known at capture,
     /// and `len` may depend on scalar arguments and lengths.
@@ -245,7 +248,7 @@ impl<T: Element> Mutable<T> {
     #[doc(hidden)]
     #[track_caller]
     pub fn __follow(self, index: Exp<usize>, trail: &Trail) -> T::Exp {
-        let (ok, memory) = (in_bounds(index, self.len()), self.memory(|_| {}));
+        let (ok, memory) = (in_bounds(index, self.len()), self.memory(|_, _| {}));
         memory.follow(index, ok & memory.guard, trail)
     }
 

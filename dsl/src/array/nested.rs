@@ -185,8 +185,8 @@ impl<T: Storable> Storable for Pull<T> {
 }
 
 impl<T: Storable> Pull<T> {
-    /// Evaluates each element once, and stores it for the current block, warp or thread. The length must be known
-    /// at capture. The compiler chooses registers or shared memory, and places the barriers.
+    /// Evaluates each element once, and stores it for the current block, warp or thread. The length must have a
+    /// bound that is known at the launch. The compiler chooses registers or shared memory, and places the barriers.
     #[track_caller]
     #[doc(alias = "computePull", alias = "force", alias = "forcePull")]
     pub fn compute(self) -> Pull<T> {

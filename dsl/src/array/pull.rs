@@ -2,8 +2,10 @@
 
 use pitchstone_codegen::ir::Binary;
 
+use super::home::Untyped;
+use super::once::Once;
 use super::storage::insist_on_registers;
-use super::{Entry, Slice, handle, view};
+use super::{Entry, Slice, handle};
 use crate::capture::recorder::{check_shape, descend, here};
 use crate::capture::staging::{Get, Trail, in_bounds};
 use crate::control::{predicated, repeat};
@@ -58,7 +60,8 @@ impl<T: Stage> Pull<T> {
         run: Option<usize>,
         read: impl Fn(Exp<usize>) -> T::Exp + 'static,
     ) -> Entry {
-        Entry { run, ..Entry::new(len, Box::new(read) as Reader<T::Exp>) }
+        let entry = Entry::new(len, Box::new(read) as Reader<T::Exp>);
+        Entry { run, of_slice: Some(Pull::<T>::of_slice), untyped: Some(Untyped::of::<T>()), ..entry }
     }
 
     /// An element that is known to exist.
@@ -91,7 +94,8 @@ impl<T: Stage> Pull<T> {
         f: impl Fn(Exp<usize>) -> V + Sync + 'static,
     ) -> Pull<T> {
         here();
-        Pull::make(len, None, move |i| staged(view(|| f(i))))
+        let once = Once::new();
+        Pull::make(len, None, move |i| staged(once.read(i, len, || f(i))))
     }
 
     /// `len` copies of `x`.
@@ -152,7 +156,8 @@ impl<T: Stage> Pull<T> {
     #[doc(alias = "seqReduce", alias = "fold1")]
     pub fn fold<S: Value>(self, init: S, f: impl Fn(S, T::Exp) -> S + Sync) -> S {
         here();
-        repeat(self.len(), init, |i, state| f(state, self.at(i)))
+        let xs = self.visited();
+        repeat(xs.len(), init, |i, state| f(state, xs.at(i)))
     }
 
     /// Insists that a stored array stays in registers. Capture fails if one thread uses another's element.

@@ -1,14 +1,16 @@
 //! [`Push`], and the [`Writer`] that its closure writes through.
 
+use std::marker::PhantomData;
 use std::rc::Rc;
 
 use pitchstone_codegen::ir::Level;
 
+use super::once::Once;
 use super::views::interleaved_len;
-use super::{Entry, Mutable, Pull, Storage, forbid_in_view, handle, statement, view};
+use super::{Entry, Mutable, Pull, Slice, Storage, handle, note_write, statement, view};
 use crate::capture::recorder::{at_line, build, check_shape, context, descend, here, line, within};
 use crate::capture::staging::in_bounds;
-use crate::control::{par, predicated};
+use crate::control::{par, predicated, when};
 use crate::value::Value;
 use crate::value::element::Element;
 use crate::value::number::{Exp, OfThisThread, lit};
@@ -16,7 +18,7 @@ use crate::value::number::{Exp, OfThisThread, lit};
 /// A length and a way to write every element.
 ///
 /// Nothing happens until it is returned from the kernel, stored, or written somewhere. Then it runs at the level
-/// where that happens, once for each such use.
+/// where that happens, once for each such use. One that writes to a `Mutable` or uses an atomic may be used only once.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -47,6 +49,7 @@ pub(crate) type Sink<V> = Rc<dyn Fn(Exp<usize>, V)>;
 struct Source<V> {
     write: Box<dyn Fn(Sink<V>)>,
     may_have_holes: bool,
+    once: Once,
 }
 
 impl<T: Element> Writer<T> {
@@ -55,7 +58,7 @@ impl<T: Element> Writer<T> {
     pub fn write(self, index: Exp<usize>, x: T::Exp) {
         let (ok, entry) = (in_bounds(index, self.len()), self.entry());
         let (sink, views): &(Sink<T::Exp>, u32) = entry.body();
-        forbid_in_view(*views);
+        note_write(self.0, *views);
         predicated(ok & entry.guard, || sink(index, x));
     }
 }
@@ -66,16 +69,45 @@ impl<T: Element> Push<T> {
         may_have_holes: bool,
         write: impl Fn(Sink<T::Exp>) + 'static,
     ) -> Push<T> {
-        Push::of(Entry::new(len, Source { write: Box::new(write), may_have_holes }))
+        Push::of(Push::<T>::entry_for(len, may_have_holes, write))
+    }
+
+    fn entry_for(len: Exp<usize>, may_have_holes: bool, write: impl Fn(Sink<T::Exp>) + 'static) -> Entry {
+        let source = Source { write: Box::new(write), may_have_holes, once: Once::new() };
+        Entry { of_slice: Some(Push::<T>::of_slice), ..Entry::new(len, source) }
+    }
+
+    /// The entry of a choice among whole arrays.
+    fn of_slice(slice: Slice) -> Entry {
+        let base = |id| Push::<T>(Some(id), PhantomData);
+        let may_have_holes = slice.bases.iter().any(|&id| base(id).may_have_holes());
+        Push::<T>::entry_for(slice.len, may_have_holes, move |sink| {
+            for (is_chosen, id) in slice.choices() {
+                let sink = sink.clone();
+                when(is_chosen, || base(id).run(move |i, x| sink(i, x)));
+            }
+        })
     }
 
     /// Gives `sink` every element.
     pub(crate) fn run(self, sink: impl Fn(Exp<usize>, T::Exp) + 'static) {
         descend();
         let entry = self.entry();
-        at_line(entry.at, || {
-            predicated(entry.guard, || (entry.body::<Source<T::Exp>>().write)(Rc::new(sink)))
-        });
+        let Source { write, once, .. } = entry.body::<Source<T::Exp>>();
+        let run = || once.write(vec![Some(Rc::new(sink))], |sinks| sinks.into_iter().flatten().for_each(write));
+        within(
+            |context| context.may_defer &= entry.shares_pass,
+            || at_line(entry.at, || predicated(entry.guard, run)),
+        );
+    }
+
+    pub(super) fn shares_pass(self) -> bool {
+        self.entry().shares_pass
+    }
+
+    /// The same array, which if `shares_pass` does nothing but pass on a part of a pass with several outputs.
+    pub(super) fn sharing_pass(self, shares_pass: bool) -> Push<T> {
+        if shares_pass { Push::of(Entry { shares_pass, ..self.entry() }) } else { self }
     }
 
     pub(crate) fn may_have_holes(self) -> bool {
@@ -107,6 +139,7 @@ impl<T: Element> Push<T> {
             let f = f.clone();
             self.run(move |i, x| sink(i, view(|| f(x))));
         })
+        .sharing_pass(self.shares_pass())
     }
 
     /// Sends element `i` to index `f(i)`. It panics if there is no such index.
@@ -130,6 +163,7 @@ impl<T: Element> Push<T> {
                 at_line(at, || predicated(in_bounds(index, len), || sink(index, x)));
             });
         })
+        .sharing_pass(self.shares_pass())
     }
 
     /// The elements from the last to the first.
@@ -139,6 +173,7 @@ impl<T: Element> Push<T> {
         here();
         let last = self.len() - lit(1);
         Push::make(self.len(), self.may_have_holes(), move |sink| self.run(move |i, x| sink(last - i, x)))
+        .sharing_pass(self.shares_pass())
     }
 
     /// Elements from this array and from `other` in turn. It panics unless `other` has as many, or one fewer.
@@ -153,6 +188,7 @@ impl<T: Element> Push<T> {
                 predicated(ok, || part.run(move |i, x| sink(i * lit(2) + lit(which), x)));
             }
         })
+        .sharing_pass(self.shares_pass() || other.shares_pass())
     }
 
     /// The first `n` elements, or all if there are fewer. The others are still computed.
@@ -163,6 +199,7 @@ impl<T: Element> Push<T> {
         Push::make(len, self.may_have_holes(), move |sink| {
             self.run(move |i, x| predicated(i.below(len), || sink(i, x)))
         })
+        .sharing_pass(self.shares_pass())
     }
 
     /// Writes the elements to `target`. It panics unless the lengths are equal.
@@ -177,7 +214,10 @@ impl<T: Element> Push<T> {
             "`write_to` needs equal lengths, but the `Push` has {0} elements and the `Mutable` {1}",
         );
         let memory = target.writable();
-        statement(|| predicated(equal & memory.guard, || self.run(move |i, x| memory.store(i, x))));
+        // A pass with several outputs runs whatever becomes of this one.
+        let ok = equal & memory.guard;
+        let (outer, inner) = if self.shares_pass() { (lit(true), ok) } else { (ok, lit(true)) };
+        statement(|| predicated(outer, || self.run(move |i, x| predicated(inner, || memory.store(i, x)))));
     }
 
     /// Runs `f` in one thread for each index and element, in no order.
@@ -193,7 +233,8 @@ impl<T: Element> Push<T> {
         storage
     }
 
-    /// Stores the elements for the current block, warp or thread. The length must be known at capture.
+    /// Stores the elements for the current block, warp or thread. The length must have a bound that is known at the
+    /// launch.
     #[track_caller]
     #[doc(alias = "computePush", alias = "force")]
     pub fn compute(self) -> Pull<T> {
@@ -216,7 +257,10 @@ impl<T: Element> Pull<T> {
     #[doc(alias = "pushGrid", alias = "pushBlock", alias = "pushWarp", alias = "pushThread")]
     pub fn push(self) -> Push<T> {
         here();
-        Push::make(self.len(), false, move |sink| par(Level::Thread, self.len(), |i| sink(i, self.at(i))))
+        Push::make(self.len(), false, move |sink| {
+            let xs = self.visited();
+            par(Level::Thread, xs.len(), |i| sink(i, xs.at(i)))
+        })
     }
 
     /// An array of `len` elements, in which element `i` of this one goes to index `f(i, x)`. It panics if there is

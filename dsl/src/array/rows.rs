@@ -48,15 +48,21 @@ impl Rows {
 
     /// `row_len` records a row, and gives its length.
     pub fn measure(count: Exp<usize>, row_len: impl FnOnce(Exp<usize>) -> Exp<usize>) -> Rows {
-        let (at, ((index, len), _)) = (
-            line(),
-            trial(|| {
-                let index =
-                    build(|builder| builder.index(ir::Value::u64(0), count.word(), ir::Value::u64(1)));
-                (index, row_len(Exp::new(index.into())))
-            }),
-        );
+        Rows::measure_all(count, |i| vec![row_len(i)])[0]
+    }
 
+    /// The same for rows of several arrays, which one piece of code makes.
+    pub fn measure_all(count: Exp<usize>, row_lens: impl FnOnce(Exp<usize>) -> Vec<Exp<usize>>) -> Vec<Rows> {
+        let ((index, lens), _) = trial(|| {
+            let index = build(|builder| builder.index(ir::Value::u64(0), count.word(), ir::Value::u64(1)));
+            (index, row_lens(Exp::new(index.into())))
+        });
+        lens.into_iter().map(|len| Rows::of(count, index, len)).collect()
+    }
+
+    /// The shape in which row `index` has `len` elements.
+    fn of(count: Exp<usize>, index: ir::Temp, len: Exp<usize>) -> Rows {
+        let at = line();
         let again = |value: Exp<usize>, row: Option<Exp<usize>>| {
             let mut given = FxHashMap::from_iter(row.map(|row| (index, row.word())));
             build(|builder| builder.recompute(value.word(), &mut given, Builder::is_visible))

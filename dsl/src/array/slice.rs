@@ -3,15 +3,19 @@
 //! Each such view is also described by a [`Slice`], which is four numbers. That lets a write to part of a
 //! [`Mutable`](super::Mutable) find its memory, and lets control flow carry an array in variables.
 
+use std::collections::BTreeSet;
+use std::marker::PhantomData;
 use std::rc::Rc;
 
-use pitchstone_codegen::ir::CheckKind;
+use pitchstone_codegen::ir::{self, CheckKind};
 
-use super::{Entry, Pull, guarded_len};
-use crate::capture::recorder::{at_line, build, check, here, line};
+use super::grid::{Extent, reaching};
+use super::views::common_run;
+use super::{Entry, Pull, guarded_len, hoisted, is_discarded};
+use crate::capture::recorder::{at_line, build, check, fail, here, line};
 use crate::control::predicated;
 use crate::value::number::{Exp, Int, lit};
-use crate::value::{Stage, select};
+use crate::value::{Stage, Value, blank, select};
 
 /// `len` elements from `start` on, of one of several *bases*: arrays that are not slices themselves.
 #[derive(Clone)]
@@ -20,10 +24,11 @@ pub(crate) struct Slice {
     pub bases: Rc<[u32]>,
     pub which: Exp<u32>,
     pub start: Exp<usize>,
-    #[allow(dead_code)]
     pub len: Exp<usize>,
     /// Unless this holds, the elements may not exist.
     pub guard: Exp<bool>,
+    /// Bounds on its elements that the launch knows, if it is part of a vector that the kernel may write.
+    pub(super) extent: Option<Extent>,
 }
 
 impl Slice {
@@ -36,21 +41,70 @@ impl Slice {
             start: lit(0),
             len: entry.len,
             guard: lit(true),
+            extent: None,
         })
+    }
+
+    /// `which`, `start`, `len` and `guard`.
+    pub fn words(&self) -> [ir::Value; 4] {
+        [self.which.word(), self.start.word(), self.len.word(), self.guard.word()]
+    }
+
+    /// The same, for use after the code that made it has ended. Each launch constant is in scope again.
+    pub fn outer_words(&self) -> [ir::Value; 4] {
+        let [start, len] = [self.start, self.len].map(|x| hoisted(x).unwrap_or(x).word());
+        [self.which.word(), start, len, hoisted(self.guard).unwrap_or(self.guard).word()]
+    }
+
+    /// The inverse of [`Slice::words`].
+    pub fn from_words(bases: impl IntoIterator<Item = u32>, [which, start, len, guard]: [ir::Value; 4]) -> Slice {
+        let bases: BTreeSet<u32> = bases.into_iter().filter(|&base| !is_discarded(base)).collect();
+        let which = bases.first().filter(|_| bases.len() == 1).map_or(Exp::new(which), |&only| lit(only));
+        let (start, len, guard) = (Exp::new(start), Exp::new(len), Exp::new(guard));
+        Slice { bases: bases.into_iter().collect(), which, start, len, guard, extent: None }
+    }
+
+    /// The array that it describes.
+    pub fn array(self) -> Option<u32> {
+        let Some(of_slice) = Entry::of(Some(*self.bases.first()?)).of_slice else {
+            fail("which `Writer` this is depends on a run-time condition; write to each under its own condition")
+        };
+        Entry { guard: self.guard, slice: Some(self.clone()), ..of_slice(self) }.register()
+    }
+
+    /// Whether this is its base.
+    pub fn is_in(&self, base: u32) -> Exp<bool> {
+        if self.bases.contains(&base) { self.which.equals(lit(base)) } else { lit(false) }
     }
 
     /// Each base, with the condition under which it is the one.
     pub fn choices(&self) -> Vec<(Exp<bool>, u32)> {
-        self.bases.iter().map(|&base| (self.which.equals(lit(base)), base)).collect()
+        self.bases.iter().map(|&base| (self.is_in(base), base)).collect()
     }
 }
 
+/// The array that all paths have, but for those that have none; `None` if they differ.
+pub(crate) fn one_array(arrays: &[Option<u32>]) -> Option<Option<u32>> {
+    let mut live = arrays.iter().flatten().filter(|&&id| !is_discarded(id));
+    let first = live.next();
+    live.all(|other| Some(other) == first).then_some(first.copied())
+}
+
+/// `if cond { a } else { b }`.
+pub(crate) fn either(cond: ir::Value, a: Option<u32>, b: Option<u32>) -> Option<u32> {
+    one_array(&[a, b]).unwrap_or_else(|| {
+        let (a, b) = (Slice::of(a), Slice::of(b));
+        let word = |at: usize| build(|builder| builder.select(cond, a.words()[at], b.words()[at]));
+        Slice::from_words(a.bases.iter().chain(&*b.bases).copied(), std::array::from_fn(word)).array()
+    })
+}
+
 /// The result of `f` for the one choice whose condition holds. Only that has its effects.
-pub(super) fn chosen<C: Copy, V: crate::Value>(choices: &[(Exp<bool>, C)], f: impl Fn(C) -> V) -> V {
+pub(super) fn chosen<C: Copy, V: Value>(choices: &[(Exp<bool>, C)], f: impl Fn(C) -> V) -> V {
     let results = choices.iter().map(|&(cond, choice)| (cond, predicated(cond, || f(choice))));
     results
         .reduce(|(_, others), (cond, result)| (cond, select(cond, result, others)))
-        .map_or_else(crate::value::blank, |last| last.1)
+        .map_or_else(blank, |last| last.1)
 }
 
 impl<T: Stage> Pull<T> {
@@ -61,10 +115,28 @@ impl<T: Stage> Pull<T> {
 
     /// The same, for elements that exist if `guard` holds.
     pub(super) fn window_if(self, guard: Exp<bool>, start: Exp<usize>, len: Exp<usize>) -> Pull<T> {
+        self.window_within(guard, start, len, len)
+    }
+
+    /// The same, for a length that is `most` or zero.
+    fn window_within(self, guard: Exp<bool>, start: Exp<usize>, len: Exp<usize>, most: Exp<usize>) -> Pull<T> {
         let whole = Slice::of(self.0);
-        let slice = Slice { start: whole.start + start, len, guard: whole.guard & guard, ..whole };
-        let entry = Pull::<T>::entry_for(len, self.run(), move |i| self.at(start + i));
+        let is_vector = |&base: &u32| Entry::of(Some(base)).stored.is_some_and(|stored| stored.is_mutable_vector());
+        let first = whole.start + start;
+        let own = whole.bases.iter().all(is_vector).then(|| Extent::of(first, first + most)).flatten();
+        let slice = Slice { start: first, len, guard: whole.guard & guard, extent: own.or(whole.extent), ..whole };
+        let entry = Pull::<T>::entry_for(len, self.run(), move |i| reaching(own, || self.at(start + i)));
         Pull::of(Entry { guard, slice: Some(slice), ..entry })
+    }
+
+    /// The entry of a slice whose guard holds.
+    pub(super) fn of_slice(slice: Slice) -> Entry {
+        let base = |id| Pull::<T>(Some(id), PhantomData);
+        let run = slice.bases.iter().map(|&id| base(id).run()).fold(None, common_run);
+        Pull::<T>::entry_for(slice.len, run, move |i| {
+            let index = slice.start + i;
+            chosen(&slice.choices(), |id| base(id).at(index))
+        })
     }
 
     /// `xs[start..end]`. It panics as a slice does.
@@ -89,7 +161,7 @@ impl<T: Stage> Pull<T> {
         };
         match guarded_len(len, ok) {
             kept if kept.word() == len.word() => self.window_if(ok, start, len),
-            empty_unless_ok => self.window(start, empty_unless_ok),
+            empty_unless_ok => self.window_within(lit(true), start, empty_unless_ok, len),
         }
     }
 
@@ -115,7 +187,7 @@ impl<T: Stage> Pull<T> {
         let offset = move |i: Exp<usize>| {
             let offset: Exp<I> = offsets.at(i);
             let index = offset.cast::<usize>();
-            let is_index = lit(0u8).cast::<I>().at_most(offset) & index.cast::<I>().equals(offset);
+            let is_index = !offset.is_below_zero() & index.cast::<I>().equals(offset);
             check(CheckKind::Bounds, is_index, [i; 2], "offset {0} of `segments` is negative or too large");
             select(is_index, index, lit(usize::MAX))
         };

@@ -5,20 +5,17 @@ use std::marker::PhantomData;
 
 use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{
-    self, Buffer, BufferId, Contents, Layout, Level, Op, Param, Place, Role, Space,
+    self, Buffer, BufferId, Contents, Level, Param, Place, Role, Space,
 };
 use rustc_hash::FxHashMap;
 
 use super::grid::{self, Access};
+use super::room::{allocate, capacity};
 use super::{Entry, Pull};
 use crate::capture::recorder::{Context, build, context, fail, line, with};
 use crate::value::element::{Element, layout};
 use crate::value::number::Exp;
 use crate::value::{Leaf, from_leaves, words};
-
-/// The most bytes of one array that a thread, or else a warp or block, may store.
-const MOST_PRIVATE_BYTES: usize = 64 << 10;
-const MOST_SHARED_BYTES: usize = 1 << 20;
 
 /// The most bytes that a thread reads in one run of neighbours, for the sake of accesses that are aligned to 16 bytes.
 const MOST_RUN_BYTES: usize = 64;
@@ -40,6 +37,14 @@ pub(super) struct Stored {
 }
 
 impl Stored {
+    pub fn of_group(first: BufferId, mutable: Option<Context>) -> Stored {
+        Stored { first, global: false, mutable }
+    }
+
+    pub fn is_mutable_vector(self) -> bool {
+        self.global && self.mutable.is_some()
+    }
+
     pub fn storage<T>(self) -> Storage<T> {
         Storage { first: self.first, global: self.global, element: PhantomData }
     }
@@ -92,35 +97,9 @@ impl<T: Element> Storage<T> {
 
     /// Memory for the current block, warp or thread. `what` names the operation in errors.
     pub fn here(len: Exp<usize>, what: &str) -> Self {
-        let level = context().level;
-        if level == Level::Grid {
-            fail(format!(
-                "`{what}` cannot run at the grid, since blocks cannot wait for each other; use it inside `per_block` \
-                 or `per_warp`, or launch two kernels"
-            ));
-        }
-        let Some(len) = len.known() else {
-            fail(format!(
-                "`{what}` needs a length that is known at capture; fix it with `resize(N, pad)` or \
-                 `split_up(N)` for a constant `N`"
-            ))
-        };
-        let most = if level == Level::Thread { MOST_PRIVATE_BYTES } else { MOST_SHARED_BYTES };
-        if len.saturating_mul(size_of::<T>()) > most {
-            fail(format!(
-                "`{what}` would store {len} elements, which is more than the limit of {most} bytes; use smaller chunks"
-            ));
-        }
-        build(|builder| {
-            let first = BufferId(builder.kernel.buffers.len() as u32);
-            for field in layout::<T>().fields {
-                let space = Space::Group { level, len: len as u32, in_registers: None };
-                let buffer =
-                    builder.kernel.new_buffer(Buffer { name: None, layout: Layout::scalar(field.ty), space });
-                builder.push(Op::Alloc(buffer));
-            }
-            Storage { first, global: false, element: PhantomData }
-        })
+        let capacity = capacity(len, size_of::<T>(), what);
+        let first = allocate(context().level, capacity, layout::<T>().fields.into_iter().map(|field| field.ty));
+        Storage { first, global: false, element: PhantomData }
     }
 
     /// Gives it a name in the generated code.
@@ -227,10 +206,18 @@ pub(super) fn insist_on_registers(entry: &Entry) {
 /// Makes every length that the host needs a value of the body's top level.
 pub(crate) fn hoist_lengths() {
     build(|builder| {
+        let hoisted = |builder: &mut Builder, len| {
+            builder.recompute(len, &mut FxHashMap::default(), Builder::is_visible).unwrap_or(len)
+        };
         for position in 0..builder.kernel.lens.len() {
-            let len = builder.kernel.lens[position].1;
-            builder.kernel.lens[position].1 =
-                builder.recompute(len, &mut FxHashMap::default(), Builder::is_visible).unwrap_or(len);
+            builder.kernel.lens[position].1 = hoisted(builder, builder.kernel.lens[position].1);
+        }
+        for position in 0..builder.kernel.buffers.len() {
+            let mut space = builder.kernel.buffers[position].space.clone();
+            if let Space::Group { launch_len: Some(len), .. } = &mut space {
+                *len = hoisted(builder, *len);
+                builder.kernel.buffers[position].space = space;
+            }
         }
     });
 }

@@ -4,7 +4,8 @@ use std::array;
 
 use pitchstone_codegen::ir::Binary;
 
-use super::{Pull, view};
+use super::Pull;
+use super::once::Once;
 use crate::capture::recorder::{self, check_shape, fail, here};
 use crate::control::predicated;
 use crate::value::number::{Exp, Int, lit};
@@ -52,14 +53,18 @@ fn either<T: Stage>(
 }
 
 impl<T: Stage> Pull<T> {
-    /// Applies `f` to each element, whenever that is read. `f` runs in one thread and may have no effect.
+    /// Applies `f` to each element, whenever that is read. `f` runs in one thread.
+    ///
+    /// It may write or use an atomic only if the result is used once, and whole: by `push`, `compute`, `for_each`,
+    /// `per_thread` and their kin, or by a reduction or a scan. Other `map`s, `zip` and `enumerate` may stand between.
     #[track_caller]
     #[doc(alias = "fmap", alias = "aMap")]
     pub fn map<V: Value>(self, f: impl Fn(T::Exp) -> V + Sync + 'static) -> Pull<V::Host> {
         here();
-        Pull::make(self.len(), self.run(), move |i| {
+        let (len, once) = (self.len(), Once::new());
+        Pull::make(len, self.run(), move |i| {
             let x = self.at(i);
-            view(|| f(x))
+            once.read(i, len, || f(x))
         })
     }
 
@@ -204,10 +209,17 @@ impl<T: Stage> Pull<T> {
     }
 }
 
-impl<A: Stage, B: Stage> Pull<(A, B)> {
-    /// The first and the second of each pair.
-    pub fn unzip(self) -> (Pull<A>, Pull<B>) {
-        let (len, run) = (self.len(), self.run());
-        (Pull::make(len, run, move |i| self.at(i).0), Pull::make(len, run, move |i| self.at(i).1))
-    }
+macro_rules! unzip {
+    () => {};
+    ($A:ident $a:tt) => {};
+    ($($T:ident $i:tt),*) => {
+        impl<$($T: Stage),*> Pull<($($T,)*)> {
+            /// A view of each part of the tuples.
+            pub fn unzip(self) -> ($(Pull<$T>,)*) {
+                ($(Pull::make(self.len(), self.run(), move |i| self.at(i).$i),)*)
+            }
+        }
+    };
 }
+
+for_tuples!(unzip);

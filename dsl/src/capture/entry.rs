@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use pitchstone_codegen::ir::{self, Buffer, Fault, Kernel, Param, Role, Space};
 
-use crate::array::{Mutable, Pull, Push, Storage, hoist_lengths};
+use crate::array::{Mutable, Pull, Push, Storage, hoist_lengths, together};
 use crate::capture::recorder::{self, build, fail};
 use crate::value::element::{Element, layout};
 use crate::value::number::Exp;
@@ -140,7 +140,7 @@ macro_rules! kernel_fn {
             #[track_caller]
             fn record(self, threads: u32) -> Result<Kernel, Fault> {
                 let run = || {
-                    self($(<$A::Host>::declare($i)),*).write();
+                    together(|| self($(<$A::Host>::declare($i)),*).write());
                     hoist_lengths();
                 };
                 recorder::record(name_of::<Function>(), threads, Location::caller(), run)

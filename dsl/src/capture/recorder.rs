@@ -12,7 +12,7 @@ use pitchstone_codegen::ir::{
 use pitchstone_codegen::{STACK_BYTES, on_deep_stack};
 use rustc_hash::FxHashMap;
 
-use crate::array::{Chunk, Entry, GridUses};
+use crate::array::{Chunk, Effects, Entry, GridUses, Together, Visit};
 use crate::value::number::Exp;
 
 /// The most operations that capturing one kernel may take, folded ones included.
@@ -33,6 +33,10 @@ pub(crate) struct Context {
     pub running: Level,
     /// How many closures of views are open.
     pub views: u32,
+    /// The element that is being read, if the reader takes each exactly once.
+    pub visit: Option<Visit>,
+    /// Whether a part of a pass with several outputs may wait here for the other parts.
+    pub may_defer: bool,
 }
 
 pub(crate) struct Recorder {
@@ -40,6 +44,8 @@ pub(crate) struct Recorder {
     pub context: Context,
     pub arrays: Vec<Entry>,
     pub grid: GridUses,
+    pub effects: Effects,
+    pub together: Option<Together>,
     /// The lengths of chunks, which are known to add up to their source's.
     pub chunks: FxHashMap<ir::Value, Chunk>,
     /// The assignments that each placeholder scope stands for.
@@ -68,9 +74,11 @@ pub(crate) fn record(
         let start = builder.mark();
         RECORDER.set(Some(Recorder {
             builder,
-            context: Context { level: Level::Grid, running: Level::Grid, views: 0 },
+            context: Context { level: Level::Grid, running: Level::Grid, views: 0, visit: None, may_defer: false },
             arrays: Vec::new(),
             grid: GridUses::default(),
+            effects: Effects::default(),
+            together: None,
             chunks: FxHashMap::default(),
             edges: FxHashMap::default(),
             log: None,
@@ -128,7 +136,7 @@ pub fn build<R>(f: impl FnOnce(&mut Builder) -> R) -> R {
 pub(crate) fn escape() -> ! {
     fail(
         "this uses a value from inside a run-time condition, loop or closure that has ended; \
-         make the array outside it, or pass numbers out as its result",
+         make the array outside it, store it there with `compute()`, or pass numbers out as its result",
     )
 }
 
@@ -143,7 +151,7 @@ pub fn fail(message: impl Into<String>) -> ! {
 
 /// Refuses the kernel if this is a view's closure, which must write nothing.
 pub fn effect() {
-    crate::array::forbid_in_view(0);
+    crate::array::note_write(None, 0);
 }
 
 /// Makes the caller's line the current one, unless the caller is this library or `std`.

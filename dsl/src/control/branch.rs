@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Binary, Block, Expr, Op, Unary};
 
-use super::{State, close, merge, open, restore, snapshot};
+use super::{State, arrays, close, merge, open, restore, snapshot};
+use crate::array::{self, has_view_from};
 use crate::capture::recorder::{build, line, with};
 use crate::value::number::Exp;
 use crate::value::{Leaf, Value, select_leaf};
@@ -23,6 +24,8 @@ struct Arms {
     cond: Exp<bool>,
     at: ir::Location,
     before: Vec<Leaf>,
+    /// The first array that an arm may have made.
+    first_array: u32,
     /// The start of the arm that is being recorded, if the condition is not known.
     open: Option<Mark>,
     blocks: Vec<Block>,
@@ -35,7 +38,7 @@ impl<V: Value> Branch<V> {
     pub fn new(cond: Exp<bool>, state: State<'_, '_>) -> Self {
         let before = snapshot((), state);
         let arms =
-            Arms { cond, at: line(), before, open: None, blocks: Vec::new(), edges: [None, None], arm: 0 };
+            Arms { cond, at: line(), before, first_array: array::count(), open: None, blocks: Vec::new(), edges: [None, None], arm: 0 };
         Branch { arms, result: PhantomData }
     }
 
@@ -76,7 +79,7 @@ impl Arms {
     fn end_arm(&mut self) {
         if let Some(mark) = self.open.take() {
             self.blocks.push(close(mark));
-            with(|recorder| recorder.grid.leave_arm());
+            with(|recorder| recorder.grid.leave_arm(self.edges[self.arm].is_none()));
         }
     }
 
@@ -99,6 +102,13 @@ impl Arms {
         ops().all(cheap) && (fixed || ops().count() <= MOST_SPECULATED)
     }
 
+    /// Whether the arms end with different arrays, of which one is a view that needs its arm's values to stay in scope.
+    fn gives_view(&self, first: &[Leaf], second: &[Leaf]) -> bool {
+        arrays::among(first).into_iter().zip(arrays::among(second)).any(|(a, b)| {
+            array::one_array(&[a, b]).is_none() && [a, b].into_iter().any(|id| has_view_from(id, self.first_array))
+        })
+    }
+
     fn finish(mut self) -> Option<Vec<Leaf>> {
         self.end_arm();
         let [first, second] = std::mem::take(&mut self.edges);
@@ -111,7 +121,7 @@ impl Arms {
         let branch = |then, otherwise| build(|builder| builder.push(Op::If { cond, then, otherwise }));
         let splice = |block, cond| build(|builder| builder.splice(block, cond));
         match (first, second) {
-            (Some(first), Some(second)) if simple => {
+            (Some(first), Some(second)) if simple || self.gives_view(&first, &second) => {
                 splice(then, cond);
                 splice(otherwise, (!self.cond).word());
                 Some(first.into_iter().zip(second).map(|(a, b)| select_leaf(cond, a, b)).collect())

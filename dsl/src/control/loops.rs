@@ -1,11 +1,13 @@
-//! `loop`, `while` and `for`. A rolled loop's body is recorded once, and an unrolled one's once per iteration.
+//! `loop`, `while` and `for`. A rolled loop's body is recorded once, unless it changes an array, and an unrolled one's once
+//! per iteration.
 
 use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Label, Level, LoopHint, Op, Temp, Var};
 
-use super::{Join, State, close, open, restore, snapshot};
+use super::arrays::{Leaving, LoopArrays, among, replaced};
+use super::{Join, State, close, count_loop, open, restore, snapshot};
 use crate::capture::recorder::{build, context, fail, line, with};
-use crate::value::{Leaf, Value, from_leaves, leaves, same_array};
+use crate::value::{Leaf, Value, from_leaves, leaves};
 
 /// One loop that gives a `V`.
 pub struct Loop<V> {
@@ -18,7 +20,7 @@ pub struct Loop<V> {
 
 enum Stage<V> {
     Ready,
-    Rolled(Rolled),
+    Rolled(Box<Rolled>),
     Unrolled { exit: Join<V>, iteration: Option<Join<()>> },
 }
 
@@ -31,10 +33,12 @@ struct Rolled {
     marks: Option<[Mark; 2]>,
     index: Option<Temp>,
     carried: Vec<Carried>,
-    result: Option<Vec<Carried>>,
+    arrays: LoopArrays,
+    result: Option<(Vec<Carried>, Vec<Leaving>)>,
 }
 
-/// One part of the state or the result. A scalar travels in a variable; an array must not change.
+/// One part of the state or the result. A scalar travels in a variable; arrays are left to [`LoopArrays`] and
+/// [`Leaving`].
 struct Carried {
     outside: Leaf,
     /// The variable, and its value at the top of the body.
@@ -53,13 +57,11 @@ impl Carried {
     }
 
     fn assign(&mut self, leaf: Leaf) {
-        match (leaf, self.var, self.outside) {
-            (Leaf::Scalar(word), Some((var, at_top)), _) if at_top != Some(word) => {
-                build(|builder| builder.push(Op::Set(var, word)));
-                self.changed = true;
-            }
-            (Leaf::Array(new), _, Leaf::Array(old)) => self.outside = same_array(old, new),
-            _ => {}
+        if let (Leaf::Scalar(word), Some((var, at_top))) = (leaf, self.var)
+            && at_top != Some(word)
+        {
+            build(|builder| builder.push(Op::Set(var, word)));
+            self.changed = true;
         }
     }
 
@@ -94,7 +96,14 @@ impl<V: Value> Loop<V> {
         build(|builder| (builder.at, builder.steps) = (self.at, builder.steps + 1));
         match &mut self.stage {
             Stage::Ready => {
-                self.stage = Stage::Rolled(Rolled::start(self.range, state));
+                let before = snapshot((), state);
+                let arrays = LoopArrays::new(&before);
+                self.stage = Stage::Rolled(Rolled::start(self.range, before, arrays, state));
+                true
+            }
+            Stage::Rolled(rolled) if rolled.arrays.is_stale => {
+                let (before, arrays) = rolled.discard();
+                *rolled = Rolled::start(self.range, before, arrays, state);
                 true
             }
             Stage::Rolled(rolled) => {
@@ -126,7 +135,7 @@ impl<V: Value> Loop<V> {
     /// The index of a `for` in this iteration.
     pub(super) fn index(&self) -> ir::Value {
         match (&self.stage, self.range) {
-            (Stage::Rolled(Rolled { index: Some(index), .. }), _) => (*index).into(),
+            (Stage::Rolled(rolled), _) if let Some(index) = rolled.index => index.into(),
             (_, Some([index, _])) => index,
             _ => unreachable!("only a `for` has an index"),
         }
@@ -136,7 +145,7 @@ impl<V: Value> Loop<V> {
     pub fn again(&mut self, state: State<'_, '_>) {
         match &mut self.stage {
             Stage::Rolled(rolled) => {
-                rolled.assign(state);
+                rolled.assign(state, true);
                 if with(|recorder| recorder.nesting) != rolled.nesting {
                     build(|builder| builder.push(Op::Break(rolled.rest)));
                 }
@@ -150,10 +159,13 @@ impl<V: Value> Loop<V> {
     pub fn leave(&mut self, result: V, state: State<'_, '_>) {
         match &mut self.stage {
             Stage::Rolled(rolled) => {
-                rolled.assign(state);
+                rolled.assign(state, false);
                 let parts = leaves(result);
-                let carried =
-                    rolled.result.get_or_insert_with(|| parts.iter().copied().map(Carried::new).collect());
+                let (carried, arrays) = rolled.result.get_or_insert_with(|| {
+                    let arrays = among(&parts).iter().map(|_| Leaving::default()).collect();
+                    (parts.iter().copied().map(Carried::new).collect(), arrays)
+                });
+                arrays.iter_mut().zip(among(&parts)).for_each(|(array, id)| array.edge(id));
                 carried.iter_mut().zip(parts).for_each(|(carried, leaf)| carried.assign(leaf));
                 build(|builder| builder.push(Op::Break(rolled.label)));
             }
@@ -165,10 +177,12 @@ impl<V: Value> Loop<V> {
     /// The result, unless control never comes past the loop.
     pub fn finish(self, state: State<'_, '_>) -> Option<V> {
         match self.stage {
-            Stage::Rolled(Rolled { carried, result, .. }) => {
-                let result = result.or(self.range.map(|_| Vec::new()))?;
-                restore::<()>(&carried.iter().map(Carried::read).collect::<Vec<_>>(), state);
-                Some(from_leaves(result.iter().map(Carried::read)))
+            Stage::Rolled(rolled) => {
+                let Rolled { carried, arrays, result, .. } = *rolled;
+                let (result, leaving) = result.or(self.range.map(|_| Default::default()))?;
+                restore::<()>(&replaced(carried.iter().map(Carried::read).collect(), arrays.after()), state);
+                let scalars = result.iter().map(Carried::read).collect();
+                Some(from_leaves(replaced(scalars, leaving.iter().map(Leaving::read).collect())))
             }
             Stage::Unrolled { exit, .. } => exit.finish(state),
             Stage::Ready => unreachable!("the loop was never started"),
@@ -177,10 +191,11 @@ impl<V: Value> Loop<V> {
 }
 
 impl Rolled {
-    fn start(range: Option<[ir::Value; 2]>, state: State<'_, '_>) -> Rolled {
-        let mut carried: Vec<Carried> = snapshot((), state).into_iter().map(Carried::new).collect();
+    fn start(range: Option<[ir::Value; 2]>, before: Vec<Leaf>, mut arrays: LoopArrays, state: State<'_, '_>) -> Box<Rolled> {
+        arrays.enter();
+        let mut carried: Vec<Carried> = before.into_iter().map(Carried::new).collect();
         carried.iter_mut().for_each(|carried| carried.assign(carried.outside));
-        count_grid_loop(1);
+        count_rolled_loop(1);
         let body = open();
         let index = range
             .map(|[start, end]| build(|builder| builder.index(start, end, ir::Value::int(start.ty(), 1))));
@@ -190,15 +205,26 @@ impl Rolled {
                 (*top, carried.changed) = (Some(*word), false);
             }
         }
-        restore::<()>(&at_top, state);
+        restore::<()>(&replaced(at_top, arrays.at_top()), state);
         let (label, rest, scope) =
             build(|builder| (builder.kernel.new_label(), builder.kernel.new_label(), builder.mark()));
         let nesting = with(|recorder| recorder.nesting);
-        Rolled { label, rest, nesting, marks: Some([body, scope]), index, carried, result: None }
+        Box::new(Rolled { label, rest, nesting, marks: Some([body, scope]), index, carried, arrays, result: None })
     }
 
-    fn assign(&mut self, state: State<'_, '_>) {
-        self.carried.iter_mut().zip(snapshot((), state)).for_each(|(carried, leaf)| carried.assign(leaf));
+    fn assign(&mut self, state: State<'_, '_>, goes_round: bool) {
+        let parts = snapshot((), state);
+        self.arrays.edge(&parts, goes_round);
+        self.carried.iter_mut().zip(parts).for_each(|(carried, leaf)| carried.assign(leaf));
+    }
+
+    /// Throws the body away. It gives the state before the loop, and what has been learnt about its arrays.
+    fn discard(&mut self) -> (Vec<Leaf>, LoopArrays) {
+        self.marks.take().into_iter().for_each(|[body, _]| drop(close(body)));
+        count_rolled_loop(-1);
+        self.arrays.discard();
+        let before = self.carried.iter().map(|carried| carried.outside).collect();
+        (before, std::mem::replace(&mut self.arrays, LoopArrays::new(&[])))
     }
 
     fn end(&mut self, range: Option<[ir::Value; 2]>, hint: LoopHint) {
@@ -208,7 +234,7 @@ impl Rolled {
             builder.push(Op::Scope { label: self.rest, body });
         });
         let (label, body) = (self.label, close(body));
-        count_grid_loop(-1);
+        count_rolled_loop(-1);
         let op = match (self.index, range) {
             (Some(index), Some([start, end])) => {
                 Op::For { label, index, start, end, step: ir::Value::int(index.ty, 1), hint, body }
@@ -219,7 +245,8 @@ impl Rolled {
     }
 }
 
-fn count_grid_loop(change: i32) {
+fn count_rolled_loop(change: i32) {
+    count_loop(change);
     if context().level == Level::Grid {
         with(|recorder| recorder.grid.loops += change);
     }

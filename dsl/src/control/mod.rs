@@ -3,6 +3,7 @@
 //! The macro passes every local that a construct mentions as its *state*. Each path out of the construct is an
 //! edge, with a result and that state. Where edges differ, a variable of the IR carries the difference.
 
+mod arrays;
 mod branch;
 mod join;
 mod loops;
@@ -17,10 +18,10 @@ pub use join::Join;
 pub use loops::Loop;
 pub use ranges::{For, range, range_inclusive};
 
-use crate::array::{self, statement};
-use crate::capture::recorder::{build, context, escape, fail, nest, within};
+use crate::array::{self, Slice, one_array, statement};
+use crate::capture::recorder::{build, context, escape, fail, nest, with, within};
 use crate::value::number::{Exp, lit};
-use crate::value::{Leaf, Leaves, Value, from_leaves, leaves, same_array};
+use crate::value::{Leaf, Leaves, Value, from_leaves, leaves};
 
 /// The locals that a construct mentions.
 pub type State<'a, 'b> = &'a mut [&'b mut dyn Leaves];
@@ -52,32 +53,47 @@ fn restore<V: Value>(all: &[Leaf], state: State<'_, '_>) -> V {
 /// Merges edges whose blocks are closed. It gives what each must assign, and then, once the construct has been
 /// emitted, the merged parts.
 fn merge(edges: &[&[Leaf]]) -> (Vec<Block>, impl FnOnce() -> Vec<Leaf> + use<>) {
+    enum Merged {
+        Scalar(Word),
+        Same(Option<u32>),
+        Slice(Vec<u32>, [Word; 4]),
+    }
+    type Word = Result<ir::Value, ir::Var>;
+
     let mut assignments = vec![Block::new(); edges.len()];
-    let mut parts = Vec::new();
-    for (position, &first) in edges[0].iter().enumerate() {
-        let column = edges.iter().map(|edge| edge[position]);
-        let Leaf::Scalar(word) = first else {
-            let array = |leaf| if let Leaf::Array(id) = leaf { id } else { None };
-            parts.push(Ok(column.fold(first, |so_far, leaf| same_array(array(so_far), array(leaf)))));
-            continue;
-        };
-        parts.push(build(|builder| {
-            if builder.is_visible(word) && column.clone().all(|leaf| leaf == first) {
-                return Ok(first);
+    let mut scalar = |column: Vec<ir::Value>| {
+        build(|builder| {
+            if builder.is_visible(column[0]) && column.iter().all(|&word| word == column[0]) {
+                return Ok(column[0]);
             }
-            let var = builder.var_for(word);
-            for (block, leaf) in assignments.iter_mut().zip(column) {
-                block.extend(if let Leaf::Scalar(word) = leaf {
-                    Some(Stmt { op: Op::Set(var, word), at: builder.at })
-                } else {
-                    None
-                });
+            let var = builder.var_for(column[0]);
+            for (block, word) in assignments.iter_mut().zip(column) {
+                block.push(Stmt { op: Op::Set(var, word), at: builder.at });
             }
             Err(var)
-        }));
+        })
+    };
+    let mut parts = Vec::new();
+    for position in 0..edges[0].len() {
+        let column: Vec<Leaf> = edges.iter().map(|edge| edge[position]).collect();
+        let ids = arrays::among(&column);
+        parts.push(if ids.is_empty() {
+            let word = |leaf| if let Leaf::Scalar(word) = leaf { Some(word) } else { None };
+            Merged::Scalar(scalar(column.into_iter().filter_map(word).collect()))
+        } else if let Some(same) = one_array(&ids) {
+            Merged::Same(same)
+        } else {
+            let (bases, words) = arrays::on_each_edge(&ids);
+            Merged::Slice(bases, std::array::from_fn(|at| scalar(words.iter().map(|edge| edge[at]).collect())))
+        });
     }
-    let read = |var| Leaf::Scalar(build(|builder| builder.get(var)));
-    (assignments, move || parts.into_iter().map(|part| part.unwrap_or_else(read)).collect())
+    let read = |word: Word| word.unwrap_or_else(|var| build(|builder| builder.get(var)));
+    let part = move |part| match part {
+        Merged::Scalar(word) => Leaf::Scalar(read(word)),
+        Merged::Same(id) => Leaf::Array(id),
+        Merged::Slice(bases, words) => Leaf::Array(Slice::from_words(bases, words.map(read)).array()),
+    };
+    (assignments, move || parts.into_iter().map(part).collect())
 }
 
 /// What a function does when no path leaves it.
@@ -96,13 +112,18 @@ fn close(mark: Mark) -> Block {
     build(|builder| builder.close(mark))
 }
 
+/// Counts the opening (1) or closing (-1) of code that may run more than once.
+fn count_loop(change: i32) {
+    with(|recorder| recorder.effects.loops = recorder.effects.loops.wrapping_add_signed(change));
+}
+
 /// Runs `f`, with its effects happening only if `cond`. Otherwise its result is arbitrary, but safe to use.
 pub(crate) fn predicated<V: Value>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
     if cond.known() == Some(true) {
         return f();
     }
     let mark = build(|builder| builder.mark());
-    let mut result = f();
+    let mut result = within(|context| context.may_defer = false, f);
     build(|builder| {
         let block = builder.close(mark);
         builder.splice(block, cond.word());
@@ -211,11 +232,13 @@ pub(crate) fn par(level: Level, len: Exp<usize>, item: impl Fn(Exp<usize>)) {
 
 /// Emits a `Par`, whatever the level seems to the user.
 pub(crate) fn parallel(level: Level, len: Exp<usize>, item: impl FnOnce(Exp<usize>)) {
-    let mark = open();
+    let (mark, repeats) = (open(), i32::from(len.known().is_none_or(|len| len > 1)));
+    count_loop(repeats);
     let index = build(|builder| builder.index(ir::Value::u64(0), len.word(), ir::Value::u64(1)));
     statement(|| {
         within(|context| (context.level, context.running) = (level, level), || item(Exp::new(index.into())))
     });
+    count_loop(-repeats);
     let body = close(mark);
     build(|builder| builder.push(Op::Par { level, index, len: len.word(), body }));
 }
@@ -226,8 +249,10 @@ pub(crate) fn lanes<V: Value>(size: usize, f: impl FnOnce(Exp<usize>) -> V) -> V
     let mark = open();
     let index = build(|builder| builder.temp(Type::U64));
     let rank = Exp::new(index.into()) % lit(size);
+    count_loop(1);
     let result =
         within(|context| (context.level, context.running) = (Level::Thread, Level::Thread), || f(rank));
+    count_loop(-1);
     let edge = snapshot(result, &mut []);
     let mut body = close(mark);
     let (assignments, merged) = merge(&[&edge]);

@@ -7,11 +7,14 @@ mod reduce;
 mod scan;
 mod selection;
 mod sort;
+mod sum;
 mod unordered;
 mod whole_grid;
 
 use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, Binary, Collective, Expr, Level};
+
+pub use sum::Summand;
 
 use crate::array::{Pull, view};
 use crate::capture::recorder::{build, context, fail, threads, trial};

@@ -7,7 +7,7 @@ use crate::array::{Pull, Storage};
 use crate::capture::recorder::here;
 use crate::control::{lanes, predicated, repeat};
 use crate::value::element::Element;
-use crate::value::number::{Exp, Num, lit};
+use crate::value::number::{Exp, lit};
 
 /// Up to this many warps, folding their results one by one is quicker than shuffling them.
 const FEW_WARPS: usize = 8;
@@ -99,7 +99,7 @@ impl<T: Element> Pull<T> {
     #[track_caller]
     pub fn reduce(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> T::Exp {
         here();
-        ordered(self, Monoid { identity, op: &op })
+        ordered(self.visited(), Monoid { identity, op: &op })
     }
 
     /// A faster [`reduce`](Pull::reduce), for an `op` that also commutes. `reduce` sees for itself that `+`, `*`, `min`,
@@ -107,27 +107,6 @@ impl<T: Element> Pull<T> {
     #[track_caller]
     pub fn reduce_unordered(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> T::Exp {
         here();
-        unordered(self, Monoid { identity, op: &op })
-    }
-}
-
-/// The identity of addition. For floats that is -0.0, which `std` also sums from.
-pub(super) fn zero<T: Num>() -> Exp<T> {
-    lit(-0.0f32).cast()
-}
-
-impl<T: Num> Pull<T> {
-    pub(super) fn widened(self) -> Pull<f32> {
-        self.map(|x: Exp<T>| x.cast::<f32>())
-    }
-
-    /// The sum, by [`reduce_unordered`](Pull::reduce_unordered). The sum of nothing is zero, for floats -0.0 as in `std`.
-    /// 16-bit floats are added as `f32`, and the sum is rounded once.
-    #[track_caller]
-    pub fn sum(self) -> Exp<T> {
-        if T::TYPE.is_half() {
-            return self.widened().sum().cast();
-        }
-        self.reduce_unordered(zero(), |a, b| a + b)
+        unordered(self.visited(), Monoid { identity, op: &op })
     }
 }

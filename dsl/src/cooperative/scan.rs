@@ -1,12 +1,16 @@
-//! Scans of a known length by one thread, warp or block.
+//! Scans by one thread, warp or block.
 //!
 //! Each thread scans a run of neighbours, and each warp scans its threads' totals by shuffles. Then the warps' totals
 //! are scanned, and each thread adds what precedes its run. The elements never leave their thread's registers.
+//!
+//! An array whose length only the launch knows is scanned tile by tile, and a running total is added to each.
+
+use pitchstone_codegen::ir::{Level, LoopHint};
 
 use super::{Monoid, WARP, from_lane, group_size, has_floats, run_for};
-use crate::array::{Pull, Storage};
+use crate::array::{Pull, Storage, capacity};
 use crate::capture::recorder::here;
-use crate::control::{lanes, predicated, repeat};
+use crate::control::{lanes, par, predicated, repeat, rolled};
 use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
 use crate::value::select;
@@ -21,6 +25,9 @@ pub(super) fn scan<T: Element>(
     inclusive: bool,
 ) -> (Pull<T>, T::Exp) {
     let size = group_size("scan", ", or use `grid_scan`");
+    if size > 1 && xs.len().known().is_none() {
+        return of_any_length(xs, monoid, inclusive, size);
+    }
     let Some(len @ 1..) = xs.len().known().filter(|_| size > 1) else {
         let out = Storage::<T>::here(xs.len(), "scan");
         let total = repeat(xs.len(), monoid.identity, |i, before| {
@@ -95,22 +102,45 @@ pub(super) fn scan<T: Element>(
     (if inclusive { result.ending_in(total) } else { result }, total)
 }
 
+/// [`scan`] by `size` threads, of a length that is not known at capture.
+fn of_any_length<T: Element>(
+    xs: Pull<T>,
+    monoid: Monoid<'_, T::Exp>,
+    inclusive: bool,
+    size: usize,
+) -> (Pull<T>, T::Exp) {
+    let (len, room) = (xs.len(), capacity(xs.len(), size_of::<T>(), "scan"));
+    if room.known().is_some() {
+        let (padded, total) = scan(xs.resize(room, monoid.identity), monoid, inclusive);
+        return (padded.window(lit(0), len), total);
+    }
+    let (out, tile) = (Storage::<T>::here(len, "scan"), lit(size * run_for(xs, size)));
+    let total = rolled(lit(0), len.ceiling(tile), LoopHint::None, monoid.identity, |n, before| {
+        let start = n * tile;
+        let count = (len - start).min(tile);
+        let (local, total) = scan(xs.window(start, count).resize(tile, monoid.identity), monoid, inclusive);
+        par(Level::Thread, count, |i| out.store(start + i, monoid.apply(before, local.at(i))));
+        monoid.apply(before, total)
+    });
+    (out.pull(len), total)
+}
+
 impl<T: Element> Pull<T> {
     /// Each element combined with all before it, by the threads of the current block, warp or thread.
     ///
     /// `op` must be associative, and `identity` must leave any element as it is. The result is stored, so the
-    /// length must be known at capture.
+    /// length must have a bound that is known at the launch.
     #[track_caller]
     #[doc(alias = "sklansky")]
     pub fn scan(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> Pull<T> {
         here();
-        scan(self, Monoid { identity, op: &op }, true).0
+        scan(self.visited(), Monoid { identity, op: &op }, true).0
     }
 
     /// As [`scan`](Pull::scan), but each result leaves its own element out. The first is `identity`.
     #[track_caller]
     pub fn exclusive_scan(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> Pull<T> {
         here();
-        scan(self, Monoid { identity, op: &op }, false).0
+        scan(self.visited(), Monoid { identity, op: &op }, false).0
     }
 }

@@ -1,4 +1,4 @@
-//! Sorting a known length by one thread, warp or block.
+//! Sorting by one thread, warp or block.
 //!
 //! It is a bitonic network whose comparators all point one way, so a length that is no power of two only
 //! leaves some out.
@@ -51,14 +51,15 @@ fn network<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {
 impl<T: Element> Pull<T> {
     /// The elements in ascending order, by the threads of the current block, warp or thread.
     ///
-    /// Floats are ordered as by `total_cmp`. The result is stored, so the length must be known at capture.
+    /// Floats are ordered as by `total_cmp`. The result is stored, so the length must have a bound that is known at
+    /// the launch.
     #[track_caller]
     pub fn sort(self) -> Pull<T>
     where
         T::Exp: Compare,
     {
         here();
-        network(self)
+        network(self.visited())
     }
 
     /// As [`sort`](Pull::sort), but by a key. Elements with equal keys keep their order.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, Level};
 
 use super::look_back::Status;
-use super::reduce::{ordered, unordered, zero};
+use super::reduce::{ordered, unordered};
 use super::scan::scan;
 use super::unordered::STRIPS_IN_FLIGHT;
 use super::{Monoid, WARP, run_for};
@@ -14,7 +14,7 @@ use crate::capture::recorder::{context, fail, here, threads};
 use crate::control::{lanes, par, when};
 use crate::value::Staged;
 use crate::value::element::Element;
-use crate::value::number::{Exp, Num, lit};
+use crate::value::number::lit;
 
 /// A longer array gets longer tiles, so that the block which combines their results has little to do.
 const MOST_TILES: usize = 4096;
@@ -47,7 +47,7 @@ impl<T: Element> Pull<T> {
         require_grid();
         Push::make(lit(1), false, move |sink| {
             require_grid();
-            let (monoid, len) = (Monoid { identity, op: &op }, self.len());
+            let (monoid, xs, len) = (Monoid { identity, op: &op }, self.visited(), self.len());
             let unit = 2 * threads() * run_for(self, threads()) * STRIPS_IN_FLIGHT;
             // A tile is a power of two of units, since a division would cost a thread as much as its share of one.
             let last_unit = len.saturating_sub(lit(1)) / lit(unit);
@@ -58,7 +58,7 @@ impl<T: Element> Pull<T> {
             let finished = Storage::<u32>::scratch(Contents::SelfResetting, lit(1)).named("finished");
             par(Level::Block, tiles, |t| {
                 let start = t * tile;
-                partials.store(t, reduce(self.window(start, (len - start).min(tile)), monoid));
+                partials.store(t, reduce(xs.window(start, (len - start).min(tile)), monoid));
                 let earlier = finished.atomic(AtomicOp::Add, lit(0), lit(1), AcqRel);
                 when((earlier + lit(1)).equals(tiles.cast()), || {
                     finished.atomic(AtomicOp::Store, lit(0), lit(0), Relaxed);
@@ -77,7 +77,7 @@ impl<T: Element> Pull<T> {
         require_grid();
         Push::make(self.len(), false, move |sink| {
             require_grid();
-            let (monoid, len) = (Monoid { identity, op: &op }, self.len());
+            let (monoid, xs, len) = (Monoid { identity, op: &op }, self.visited(), self.len());
             let tile = lit(threads() << (scan_bytes() / size_of::<T>().max(4)).max(1).ilog2());
             let tiles = len.ceiling(tile);
             let status = Status::<T>::new(tiles);
@@ -86,7 +86,7 @@ impl<T: Element> Pull<T> {
                 let start = t * tile;
                 let count = (len - start).binary(Binary::Min, tile);
                 let (local, total) =
-                    scan(self.window(start, count).resize(tile, identity), monoid, inclusive);
+                    scan(xs.window(start, count).resize(tile, identity), monoid, inclusive);
                 let before = Storage::<T>::here(lit(1), "grid_scan").named("earlier");
                 par(Level::Warp, lit(1), |_| {
                     before.store(lit(0), lanes(WARP, |lane| status.exchange(t, total, lane, monoid)))
@@ -139,16 +139,5 @@ impl<T: Element> Pull<T> {
     ) -> Push<T> {
         here();
         self.scan_grid(false, identity, op)
-    }
-}
-
-impl<T: Num> Pull<T> {
-    /// [`sum`](Pull::sum) by the whole grid, in one launch. The result has one element.
-    #[track_caller]
-    pub fn grid_sum(self) -> Push<T> {
-        if T::TYPE.is_half() {
-            return self.widened().grid_sum().map(|sum: Exp<f32>| sum.cast::<T>());
-        }
-        self.grid_reduce_unordered(zero(), |a: Exp<T>, b| a + b)
     }
 }

@@ -7,7 +7,7 @@ use std::array;
 
 use pitchstone_codegen::ir;
 
-use crate::capture::recorder::{build, fail};
+use crate::capture::recorder::build;
 use crate::value::number::Exp;
 
 /// A type that may be written in a kernel.
@@ -104,18 +104,6 @@ pub(crate) fn map_words<V: Value>(mut value: V, mut f: impl FnMut(ir::Value) -> 
     value
 }
 
-/// The one array that two paths may both carry.
-pub(crate) fn same_array(a: Option<u32>, b: Option<u32>) -> Leaf {
-    if a.is_some() && b.is_some() && a != b {
-        fail(
-            "which array this is depends on a run-time condition, or changes in a loop; choose between the \
-             elements instead, as in `Pull::from_fn(len, |i| if c { a[i] } else { b[i] })`, keep the data in a \
-             `Mutable`, or mark the loop `#[unroll]`",
-        );
-    }
-    Leaf::Array(a.or(b))
-}
-
 /// `if cond { a } else { b }` on values that are already computed.
 pub(crate) fn select<V: Value>(cond: Exp<bool>, a: V, b: V) -> V {
     match cond.known() {
@@ -135,7 +123,7 @@ pub(crate) fn select<V: Value>(cond: Exp<bool>, a: V, b: V) -> V {
 pub(crate) fn select_leaf(cond: ir::Value, a: Leaf, b: Leaf) -> Leaf {
     match (a, b) {
         (Leaf::Scalar(a), Leaf::Scalar(b)) => Leaf::Scalar(build(|builder| builder.select(cond, a, b))),
-        (Leaf::Array(a), Leaf::Array(b)) => same_array(a, b),
+        (Leaf::Array(a), Leaf::Array(b)) => Leaf::Array(crate::array::either(cond, a, b)),
         _ => unreachable!("values of one type have the same parts"),
     }
 }

@@ -365,6 +365,7 @@ impl Driver for Simulator {
                 module,
                 blocks: launch.grid.blocks_yz.into_iter().fold(launch.grid.blocks, u32::saturating_mul),
                 threads: launch.grid.threads_yz.into_iter().fold(launch.grid.threads, u32::saturating_mul),
+                dynamic_shared_bytes: launch.grid.dynamic_shared_bytes,
                 profile,
             });
         }

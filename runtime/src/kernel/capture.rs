@@ -241,7 +241,11 @@ fn load(
 ) -> Result<Loaded> {
     let kernel = &program.kernel;
     let code = Code { symbol: &kernel.name, compiled, program: Some(&program), sanitized: true };
-    let module = Module::load(cuda.device_state(), code, kernel.threads, kernel.shared_bytes)?;
+    let most_shared = match program.plan.shared_bytes {
+        Some(_) => cuda.properties().shared_mem_config().bytes_per_block,
+        None => kernel.shared_bytes,
+    };
+    let module = Module::load(cuda.device_state(), code, kernel.threads, most_shared)?;
     let resources =
         compiled.and_then(|compiled| compiled.resources(&kernel.name)).map(|reported| Resources {
             registers: reported.registers,

@@ -154,6 +154,17 @@ impl Loaded {
         }
     }
 
+    /// The shared memory to ask for, in a kernel whose plan sizes it. Such a kernel is loaded with all that the device has.
+    fn shared_bytes(&self, needed: u64) -> Result<u32> {
+        let most = self.module.grid.dynamic_shared_bytes;
+        u32::try_from(needed).ok().filter(|&needed| needed <= most).ok_or_else(|| {
+            self.refusal(format_args!(
+                "with these arguments it needs {needed} bytes of shared memory, and a block can have {most}; store \
+                 smaller chunks"
+            ))
+        })
+    }
+
     pub fn launch<'a>(&'a self, cuda: &Cuda, blocks: Option<i64>, passed: &mut Passed<'a>) -> Result<()> {
         if !passed.visitors.is_empty() {
             return self.launch_with_visitors(cuda, blocks, passed);
@@ -175,7 +186,10 @@ impl Loaded {
             }
             buffer.word.into_iter().for_each(|word| words[word] = address);
         }
-        let grid = Grid { blocks: self.blocks(blocks, shape.blocks)?, ..self.module.grid };
+        let mut grid = Grid { blocks: self.blocks(blocks, shape.blocks)?, ..self.module.grid };
+        if let Some(needed) = shape.shared_bytes.filter(|_| grid.blocks > 0) {
+            grid.dynamic_shared_bytes = self.shared_bytes(needed)?;
+        }
         match self.log_word {
             Some(word) if grid.blocks > 0 => self.queue_and_print(cuda, word, grid, words, shape, uses),
             _ => self.queue(grid, words, shape, uses),

@@ -67,7 +67,7 @@ pub struct Kernel<S> {
 pub struct Resources {
     /// Registers in each thread.
     pub registers: u32,
-    /// Shared memory in each block.
+    /// Shared memory in each block, without the arrays whose length only a launch knows.
     pub shared_bytes: u32,
     /// The bytes that a thread's code stores because registers ran out.
     pub spill_bytes: u32,

@@ -3,6 +3,7 @@
 mod arena;
 mod budget;
 pub(crate) mod bytes;
+mod cast;
 mod guard;
 mod heap;
 mod host_vector;

@@ -76,6 +76,16 @@ pub trait Readable: Sealed {
     /// Its element.
     type Item: Element;
 
+    /// How many elements it has.
+    fn len(&self) -> usize {
+        self.view().len
+    }
+
+    /// Whether it has no elements.
+    fn is_empty(&self) -> bool {
+        self.view().len == 0
+    }
+
     #[doc(hidden)]
     fn view(&self) -> CUDASlice<'_, Self::Item>;
 }
@@ -183,6 +193,14 @@ macro_rules! reading {
                 Ok($crate::CUDASlice::over(whole.span.part::<T>(range.clone()), range.len()))
             }
 
+            /// The same bytes as elements of another type, without a copy.
+            ///
+            /// Both types must be numbers, or arrays, tuples and structs of them without padding. It is an error unless
+            /// the bytes make whole elements, and are aligned for them.
+            pub fn cast<U: Element>(&self) -> $crate::Result<$crate::CUDASlice<$lent, U>> {
+                $crate::memory::cast::cast($view(self))
+            }
+
             /// Waits for the work that writes it, and copies its elements to the host.
             ///
             /// It is an error if they come from a launch that panicked, or if a launch on the same stream has
@@ -242,6 +260,11 @@ macro_rules! writing {
                 range: impl std::ops::RangeBounds<usize>,
             ) -> $crate::Result<$crate::CUDASliceMut<'_, T>> {
                 Ok($crate::memory::CUDASliceMut(self.slice(range)?, std::marker::PhantomData))
+            }
+
+            /// As [`cast`](Self::cast), to write.
+            pub fn cast_mut<U: Element>(&mut self) -> $crate::Result<$crate::CUDASliceMut<'_, U>> {
+                Ok($crate::memory::CUDASliceMut(self.cast()?, std::marker::PhantomData))
             }
 
             /// Queues the writing of `value` to every element.

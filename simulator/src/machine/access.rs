@@ -101,6 +101,7 @@ impl Request {
             (old, request.get::<N>(lane, 0))
         }
         match self.size {
+            1 => of::<1>(self, lane, f),
             2 => of::<2>(self, lane, f),
             4 => of::<4>(self, lane, f),
             _ => of::<8>(self, lane, f),

@@ -189,10 +189,11 @@ impl Printer<'_> {
         let addresses: String = (0..kernel.params.len()).map(|position| format!("&p{position}, ")).collect();
         let (own, Kernel { name, threads, shared_bytes, .. }) = (&self.own, kernel);
         let _ = writeln!(body, "        void* arguments[] = {{{addresses}nullptr}};");
-        let _ = writeln!(
-            body,
-            "        call.launch((const void*){own}::{name}, blocks, {threads}, {shared_bytes}, arguments);"
-        );
+        let (function, shape) = match kernel.has_buffers_sized_at_launch() {
+            true => ("launchSized", format!("blocks, {threads}")),
+            false => ("launch", format!("blocks, {threads}, {shared_bytes}")),
+        };
+        let _ = writeln!(body, "        call.{function}((const void*){own}::{name}, {shape}, arguments);");
         let record = kernel.params.iter().position(|param| *param == Param::Fault);
         body.extend(record.map(|position| self.report(position)));
         body += "    }\n";

@@ -9,7 +9,7 @@ use pitchstone_codegen::ir::{Binary, Expr, Temp, Type, Unary, Value};
 use super::message;
 use super::types::scalar;
 
-/// The statements of a function that sets `blocks`, `lens` and the `planned` parameters, or fails its `call`.
+/// The statements of a function that sets `blocks`, `lens`, the `planned` parameters and any shared memory, or fails its `call`.
 pub struct Printed {
     pub text: String,
     /// The parameters that it reads, each as `p` and its position.
@@ -37,6 +37,10 @@ pub fn print(plan: &Plan) -> Printed {
     for (index, &len) in plan.lens.iter().enumerate() {
         let len = to.value(len);
         let _ = writeln!(to.text, "    lens[{index}] = {len};");
+    }
+    if let Some(bytes) = plan.shared_bytes {
+        let bytes = to.value(bytes);
+        let _ = writeln!(to.text, "    call.shared_bytes = {bytes};");
     }
     for &(counts, items, each) in &plan.work {
         let (counts, items) = (to.value(counts), to.value(items));

@@ -94,6 +94,8 @@ struct Call {
     cudaStream_t stream;
     pitchstone_error* error;
     pitchstone_status status;
+    // What each block needs, if the plan decides that.
+    uint64_t shared_bytes = 0;
 
     Call(const char* name, cudaStream_t stream, pitchstone_error* error)
         : name(name), stream(stream), error(error), status(PITCHSTONE_OK) {
@@ -145,6 +147,22 @@ struct Call {
         if (ok() && shared_bytes > 48 * 1024)
             cuda("cudaFuncSetAttribute",
                  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+        return queue(kernel, blocks, threads, shared_bytes, arguments);
+    }
+
+    // The kernel is allowed all that the device has, so that host threads with different sizes do not undo each other.
+    bool launchSized(const void* kernel, uint64_t blocks, unsigned threads, void** arguments) {
+        int device = 0, most = 48 * 1024;
+        if (ok() && shared_bytes > (uint64_t)most && cuda("cudaGetDevice", cudaGetDevice(&device)) &&
+            cuda("cudaDeviceGetAttribute", cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device)))
+            cuda("cudaFuncSetAttribute", cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
+        if (shared_bytes > (uint64_t)most)
+            fail(PITCHSTONE_INVALID_INPUT, {"with these arguments it needs ", Number(shared_bytes),
+                                            " bytes of shared memory, and a block can have ", Number((uint64_t)most)});
+        return queue(kernel, blocks, threads, shared_bytes, arguments);
+    }
+
+    bool queue(const void* kernel, uint64_t blocks, unsigned threads, size_t shared_bytes, void** arguments) {
         // A kernel is right for any number of blocks, so with fewer each takes more.
         const dim3 grid((unsigned)(blocks < 0x7fffffff ? blocks : 0x7fffffff));
         return ok() &&

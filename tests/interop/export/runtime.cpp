@@ -77,6 +77,12 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 blocks, dim3 threads, void**
                                        shared_bytes, stream, arguments, nullptr);
 }
 
+cudaError_t cudaGetDevice(int* device) { return (cudaError_t)cuCtxGetDevice(device); }
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+    return (cudaError_t)cuDeviceGetAttribute(value, (CUdevice_attribute)attribute, device);
+}
+
 cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, int value) {
     return (cudaError_t)cuFuncSetAttribute(function(stub), (CUfunction_attribute)attribute, value);
 }

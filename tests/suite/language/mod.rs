@@ -24,7 +24,9 @@ macro_rules! both {
     };
 }
 
+mod applications;
 mod arrays;
+mod carried;
 mod cases;
 mod cliffs;
 mod cooperative;
@@ -34,8 +36,12 @@ mod generated;
 mod integers;
 mod limits;
 mod memory;
+mod outputs;
+mod parts;
 mod refusals;
+mod sized_at_launch;
 mod staging;
+mod sums;
 mod syntax;
 
 fn cuda() -> Cuda {

@@ -37,20 +37,34 @@ refused! {
         kernel_fn!(|xs: Pull<u32>| xs.chunks(8).per_block(|c| c.grid_sum()));
     stepping_up "can only step down":
         kernel_fn!(|xs: Pull<u32>| xs.chunks(8).per_warp(|c| c.per_block(|x| x)));
-    compute_of_unknown_length "known at capture; fix it with `resize":
-        kernel_fn!(|xs: Pull<u32>| xs.chunks(8).per_block(|c| c.compute()));
+    compute_of_a_length_from_data "bound it with `take(n)`":
+        kernel_fn!(|xs: Pull<usize>| xs.per_block(|n| Pull::indices(n).compute()[0]));
     too_much_to_store "more than the limit":
         kernel_fn!(|xs: Pull<u32>| xs.split_up(1 << 40).per_block(|c| c.compute()));
     known_lengths_that_differ "but they are 3 and 4":
         kernel_fn!(|| Pull::indices(3).zip(Pull::indices(4)).push());
-    choosing_between_arrays "depends on a run-time condition":
-        kernel_fn!(|xs: Pull<u32>, c: bool| if c { xs } else { xs.rev() }.push());
     reassigning_an_array_in_a_loop "changes in a loop":
         kernel_fn!(|mut xs: Pull<u32>| { for _ in 0..3 { xs = xs.rev() } xs.push() });
+    carrying_a_view_of_a_mutable "changes in a loop":
+        kernel_fn!(|ns: Pull<u32>| ns.per_block(|n| { let m = Mutable::filled(4, n); let mut a = m.pull(); for _ in 0..n { a = a.rev(); m[0] += 1 } a }));
+    carrying_a_view_that_can_panic "changes in a loop":
+        kernel_fn!(|ns: Pull<u32>| ns.per_block(|n| { let mut a = Pull::repeat(n, 4); for _ in 0..n { a = a.map(|x| 9 / x) } a }));
     atomic_in_a_view "use `per_thread` or `for_each`":
-        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| xs.map(|x| m.atomic_add(0, x)).push());
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| xs.map(|x| m.atomic_add(0, x)).windows(2).per_thread(|w| w.sum()));
     write_in_a_view "use `per_thread` or `for_each`":
-        kernel_fn!(|m: Mutable<u32>| Pull::from_fn(4, |i| { m[i] = 1; i }).push());
+        kernel_fn!(|m: Mutable<u32>| Pull::from_fn(4, |i| { m[i] = 1; i }).take(3).push());
+    view_with_effects_zipped_with_itself "used twice":
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| { let v = xs.map(|x| m.atomic_add(0, x)); v.zip(v).push() });
+    view_with_effects_read_by_two "used twice":
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| { let v = xs.map(|x| m.atomic_add(0, x)); (v.push(), v.grid_sum()) });
+    view_with_effects_read_by_each_block "used twice or in a loop":
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| { let v = xs.map(|x| m.atomic_add(0, x)); xs.per_block(|_| v.sum()) });
+    push_with_effects_used_twice "used twice":
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| { let p = xs.per_thread(|x| m.atomic_add(0, x)); p.chain(p) });
+    parts_with_effects_stored_apart "used twice":
+        kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| xs.split_up(4).per_block(|c| { let (a, b) = c.per_thread(|x| (x, m.atomic_add(0, x))).unzip(); a.compute().zip(b.compute()) }));
+    overlapping_parts_at_the_grid "run in no order":
+        kernel_fn!(|m: Mutable<u32>, n: usize| { m.split_at(n + 1).0.update(|_, x| x + 1); m.split_at(n).1.update(|_, x| x + 1) });
     output_length_from_data "the host must know it":
         kernel_fn!(|xs: Pull<usize>| xs.take(xs[0]).push());
     result_lengths_from_data "cannot be laid end to end":
@@ -67,8 +81,6 @@ refused! {
         kernel_fn!(|m: Mutable<u32>| Pull::once(m.atomic_add(0, 1)).push());
     scratch_filled_from_an_argument "needs a value that is known":
         kernel_fn!(|x: u32| Mutable::filled(4, x).pull().push());
-    narrow_atomic "32 or 64 bits":
-        kernel_fn!(|m: Mutable<u8>| _ = m.atomic_add(0, 1));
     releasing_load "a load cannot release":
         kernel_fn!(|m: Mutable<u32>| _ = m.atomic_load(0, Release));
     unrolling_an_unknown_count "`#[unroll]` needs":
@@ -88,7 +100,7 @@ refused! {
     collective_after_some_lanes_left "depends on the lane":
         kernel_fn!(|xs: Pull<u32>| xs.per_warp(|x| simt::lanes(|l| { for i in 0..x { l.sync(); if i == l.index() as u32 { break } } })));
     array_from_a_branch_that_ended "that has ended":
-        kernel_fn!(|xs: Pull<usize>| xs.per_block(|n| { let a = loop { let k = xs[n]; if k > 0 { break xs.skip(k) } }; a.sum() }));
+        kernel_fn!(|xs: Pull<usize>| xs.per_block(|n| { let a = loop { let k = xs[n]; if k > 0 { break xs.map(|x| x + k) } }; a.sum() }));
     another_threads_mutable "made in one thread":
         kernel_fn!(|xs: Pull<u32>| xs.split_up(4).map(|c| c.compute_mut()).for_each_block(|m| m.update(|_, x| x + 1)));
 }

@@ -1,10 +1,12 @@
 //! Lays the remaining buffers out in shared memory. Those that are never live together share their bytes.
 //!
-//! Warps are at different points at one time, so each has a slab of its own for the buffers of warp code.
+//! Warps are at different points at one time, so each has a slab of its own for the buffers of warp code. Buffers whose
+//! length only the launch knows come last; see [`sized_at_launch`].
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use super::sized_at_launch::{self, Wanted};
 use crate::analysis::sectors::VECTOR_BYTES;
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{Block, BufferId, Expr, Fault, Level, Location, Op, Space, Stmt, Type, Value, WARP};
@@ -21,7 +23,7 @@ const SMALL_BYTES: u64 = 128;
 const MOST_KEPT: usize = 8;
 
 /// The positions of the statements during which something must be kept.
-type Life = RangeInclusive<usize>;
+pub(super) type Life = RangeInclusive<usize>;
 
 fn hull(a: &Life, b: &Life) -> Life {
     *a.start().min(b.start())..=*a.end().max(b.end())
@@ -96,20 +98,28 @@ fn first_fit(wanted: &[(Life, u64)]) -> (Vec<u64>, u64) {
     (offsets, total)
 }
 
-pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fault> {
-    let (b, body) = (&mut cx.b, &body);
+pub(in crate::passes) fn run(cx: &mut Context, mut body: Block) -> Result<Block, Fault> {
+    let b = &mut cx.b;
     let mut found = Lives::default();
-    found.block(b, body);
+    found.block(b, &body);
+    // A choice among arrays still names one whose branch has been folded away, under a guard that never holds.
+    for &id in found.lives.keys() {
+        found.allocated.entry(id).or_insert_with(|| {
+            body.insert(0, Stmt { op: Op::Alloc(id), at: body[0].at });
+            0
+        });
+    }
     let [mut of_warps, mut of_block] = [const { (Vec::new(), Vec::new()) }; 2];
-    let mut private = 0;
+    let (mut private, mut sized) = (0, Vec::new());
     for &id in found.allocated.keys() {
         let buffer = &mut b.kernel.buffers[id.0 as usize];
-        let Space::Group { level, len, .. } = buffer.space else { continue };
+        let Space::Group { level, len, launch_len, .. } = buffer.space else { continue };
         // C has no empty arrays.
         let (len, life) = (len.max(1), found.lives.remove(&id));
         let bytes = u64::from(len) * u64::from(buffer.layout.size);
         let (ids, wanted) = if level == Level::Warp { &mut of_warps } else { &mut of_block };
         match life {
+            Some(life) if let Some(len) = launch_len => sized.push(Wanted { id, level, len, life }),
             Some(life) if level > Level::Thread => {
                 ids.push((id, len));
                 wanted.push((life, bytes));
@@ -138,21 +148,31 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
     for (&(id, len), &offset) in of_block.0.iter().zip(&in_block) {
         b.kernel.buffers[id.0 as usize].space = Space::Shared { offset: offset as u32, len };
     }
-    let mut strides = BTreeMap::new();
+    let mut copies = BTreeMap::new();
     for (&(id, len), offset) in of_warps.0.iter().zip(in_slab) {
         let buffer = &mut b.kernel.buffers[id.0 as usize];
         let stride = slab / u64::from(buffer.layout.size);
         let offset = (in_block[of_block.0.len()] + offset) as u32;
         buffer.space = Space::Shared { offset, len: (stride * (warps - 1)) as u32 + len };
-        strides.insert(id, stride);
+        copies.insert(id, Copies::OfWarps { stride: Value::u64(stride) });
     }
-    Ok(Slabs { b, strides }.run(body))
+    copies.extend(sized_at_launch::place(b, &mut cx.planner, sized));
+    Ok(Slabs { b, copies }.run(&body))
 }
 
-/// Points each access of warp code at its own warp's slab.
+/// How the copies of a buffer lie in shared memory, if a block has several.
+#[derive(Clone, Copy)]
+pub(super) enum Copies {
+    /// Each warp's starts this many elements after the one before.
+    OfWarps { stride: Value },
+    /// The threads' elements take turns, so that equal indices fall in different banks.
+    OfThreads,
+}
+
+/// Points each access of warp or thread code at its own copy.
 struct Slabs<'a> {
     b: &'a mut Builder,
-    strides: BTreeMap<BufferId, u64>,
+    copies: BTreeMap<BufferId, Copies>,
 }
 
 impl Rewrite for Slabs<'_> {
@@ -161,7 +181,7 @@ impl Rewrite for Slabs<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
-        if !stmt.op.places().any(|(place, _)| self.strides.contains_key(&place.buffer)) {
+        if !stmt.op.places().any(|(place, _)| self.copies.contains_key(&place.buffer)) {
             return self.copy(stmt);
         }
         let b = &mut *self.b;
@@ -170,8 +190,15 @@ impl Rewrite for Slabs<'_> {
         let warp = b.div(thread, Value::u64(WARP.into()));
         let mut op = b.renamed_op(&stmt.op);
         for place in op.places_mut() {
-            let slab = b.mul(warp, Value::u64(self.strides.get(&place.buffer).copied().unwrap_or(0)));
-            place.index = b.add(slab, place.index);
+            let (first, second) = match self.copies.get(&place.buffer) {
+                Some(&Copies::OfWarps { stride }) => {
+                    let stride = b.cast(stride, Type::U64);
+                    (b.mul(warp, stride), place.index)
+                }
+                Some(Copies::OfThreads) => (b.mul(place.index, Value::u64(b.kernel.threads.into())), thread),
+                None => continue,
+            };
+            place.index = b.add(first, second);
         }
         b.push(op);
     }

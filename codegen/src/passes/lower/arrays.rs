@@ -139,7 +139,7 @@ impl Homes {
     /// The mirror in which most of the values already have their home, or else a new one.
     fn mirror_for(&mut self, b: &mut Builder, values: &[Value]) -> BufferId {
         let (ty, len) = (values[0].ty(), values.len() as u32);
-        let space = Space::Group { level: Level::Thread, len, in_registers: None };
+        let space = Space::Group { level: Level::Thread, len, launch_len: None, in_registers: None };
         let mut votes = BTreeMap::<BufferId, u32>::new();
         for (&value, at) in values.iter().zip(0..) {
             let var = value.temp().and_then(|temp| self.read_from.get(&temp));

@@ -348,7 +348,7 @@ impl Distribute<'_> {
             let own = self.b.get(var);
             self.b.shuffle(Collective::Shuffle(Value::u32(0)), own)
         } else {
-            let space = Space::Group { level: Level::Block, len: 1, in_registers: None };
+            let space = Space::Group { level: Level::Block, len: 1, launch_len: None, in_registers: None };
             let buffer = Buffer { name: Some("broadcast"), layout: Layout::scalar(result.ty), space };
             let slot = Place { buffer: self.b.kernel.new_buffer(buffer), index: Value::u64(0), offset: 0 };
             self.b.push(Op::Alloc(slot.buffer));

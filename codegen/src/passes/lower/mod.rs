@@ -5,4 +5,5 @@ pub(super) mod arrays;
 pub(super) mod distribute;
 pub(super) mod exit_on_panic;
 pub(super) mod safe_division;
+mod sized_at_launch;
 pub(super) mod synchronise;

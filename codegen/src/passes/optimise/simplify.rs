@@ -23,6 +23,13 @@ pub(in crate::passes) fn first(cx: &mut Context, body: Block) -> Block {
             pass.b.kernel.lens[at].1 = len;
             planner.len(pass.b, len);
         }
+        for at in 0..pass.b.kernel.buffers.len() {
+            let mut space = pass.b.kernel.buffers[at].space.clone();
+            if let Space::Group { launch_len: Some(len), .. } = &mut space {
+                *len = pass.b.renamed(*len);
+                pass.b.kernel.buffers[at].space = space;
+            }
+        }
     });
     dead::remove(&b.kernel, body)
 }

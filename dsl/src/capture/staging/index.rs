@@ -10,7 +10,7 @@ use super::Trail;
 use crate::capture::recorder::{build, check, here};
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, lit};
-use crate::value::{Leaf, Value, from_leaves, leaves, same_array};
+use crate::value::{Leaf, Value, from_leaves, leaves, select_leaf};
 
 /// Whether `index < len`. If not, the kernel panics.
 #[track_caller]
@@ -21,17 +21,12 @@ pub fn in_bounds(index: Exp<usize>, len: Exp<usize>) -> Exp<bool> {
     ok
 }
 
-/// The scalars at each position of the elements' parts. Where a part is an array, all elements must have the same one.
-fn columns(elements: impl Iterator<Item = impl Value>) -> Vec<Result<Vec<ir::Value>, Leaf>> {
+/// The elements' parts at each position: scalars, or else arrays.
+fn columns(elements: impl Iterator<Item = impl Value>) -> Vec<Result<Vec<ir::Value>, Vec<Leaf>>> {
     let rows: Vec<Vec<Leaf>> = elements.map(leaves).collect();
     let column = |at: usize| {
         let scalar = |row: &Vec<Leaf>| if let Leaf::Scalar(word) = row[at] { Some(word) } else { None };
-        let array = |leaf| if let Leaf::Array(id) = leaf { id } else { None };
-        let same = |so_far, row: &Vec<Leaf>| same_array(array(so_far), array(row[at]));
-        rows.iter()
-            .map(scalar)
-            .collect::<Option<_>>()
-            .ok_or_else(|| rows.iter().fold(Leaf::Array(None), same))
+        rows.iter().map(scalar).collect::<Option<_>>().ok_or_else(|| rows.iter().map(|row| row[at]).collect())
     };
     (0..rows.first().map_or(0, Vec::len)).map(column).collect()
 }
@@ -41,9 +36,10 @@ fn choose<V: Value>(len: usize, index: Exp<usize>, element: impl Fn(usize) -> V)
         return if known < len { element(known) } else { V::__blank() };
     }
     let pick = |values| Leaf::Scalar(build(|builder| builder.pick(values, index.word())));
-    from_leaves(
-        columns((0..len).map(element)).into_iter().map(|column| column.map_or_else(|array| array, pick)),
-    )
+    let among = |arrays: Vec<Leaf>| {
+        (1..len).fold(arrays[0], |others, at| select_leaf(index.equals(lit(at)).word(), arrays[at], others))
+    };
+    from_leaves(columns((0..len).map(element)).into_iter().map(|column| column.map_or_else(among, pick)))
 }
 
 /// Makes `elements[index]` be `new`. Only the parts in which that differs from `old` are written.
@@ -59,7 +55,9 @@ fn replace<V: Value>(elements: &mut [V], index: Exp<usize>, old: V, new: V) {
                 .into_iter()
                 .map(Leaf::Scalar)
                 .collect(),
-            (Err(Leaf::Array(theirs)), Leaf::Array(mine)) => vec![same_array(theirs, mine); rows.len()],
+            (Err(arrays), _) => {
+                (0..).zip(arrays).map(|(at, old)| select_leaf(index.equals(lit(at)).word(), new, old)).collect()
+            }
             _ => unreachable!("values of one type have the same parts"),
         };
         rows.iter_mut().zip(changed).for_each(|(row, leaf)| row[at] = leaf);

@@ -75,6 +75,8 @@ pub struct Launched {
     pub blocks: u32,
     /// In each block.
     pub threads: u32,
+    /// The shared memory that it asked for, for each block.
+    pub dynamic_shared_bytes: u32,
     /// What it did.
     pub profile: sim::Profile,
 }

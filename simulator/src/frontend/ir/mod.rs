@@ -153,7 +153,9 @@ impl Loader<'_> {
         let buffer = self.kernel.buffers.get(id.0 as usize).ok_or("a buffer does not exist")?;
         let bytes = |len: u32| u64::from(len) * u64::from(buffer.layout.size);
         let (space, start, bytes) = match buffer.space {
-            ir::Space::Shared { offset, len } => (Space::Shared, offset, bytes(len)),
+            ir::Space::Shared { offset, len } => (Space::Shared, Preset::Constant(offset.into()), bytes(len)),
+            // Only the end of the block's shared memory bounds it.
+            ir::Space::SizedAtLaunch { start } => (Space::Shared, self.preset(start)?, u32::MAX.into()),
             ir::Space::Local { len } => {
                 let start = self.code.program.local_bytes.next_multiple_of(16);
                 let end = u64::from(start) + bytes(len);
@@ -161,7 +163,7 @@ impl Loader<'_> {
                     format!("a thread's own arrays need more than {} bytes", device::LOCAL_BYTES_PER_THREAD)
                 })?;
                 self.code.program.local_bytes = end as u32;
-                (Space::Local, start, bytes(len))
+                (Space::Local, Preset::Constant(start.into()), bytes(len))
             }
             _ => {
                 return Err(format!("{} is neither shared nor local: lower the kernel", buffer_name(buffer)));
@@ -171,8 +173,19 @@ impl Loader<'_> {
         let (tag, first) = (self.code.register(), self.code.constant((u64::from(id.0) * 0x9e36) | 1));
         self.code.copy(tag, first);
         self.code.program.tags.push(tag);
-        self.add_buffer(id, buffer, space, Preset::Constant(start.into()), bytes, tag);
+        self.add_buffer(id, buffer, space, start, bytes, tag);
         Ok(())
+    }
+
+    /// A constant or a parameter.
+    fn preset(&self, value: Value) -> Refusal<Preset> {
+        if let Some(constant) = value.known() {
+            return Ok(Preset::Constant(constant));
+        }
+        let mut params = self.kernel.params.iter().zip(&self.code.program.params);
+        let (_, placed) =
+            params.find(|(param, _)| param.temp().map(Value::Temp) == Some(value)).ok_or("it is no parameter")?;
+        Ok(Preset::Param { offset: placed.offset, size: placed.size })
     }
 
     fn value(&mut self, value: Value) -> Refusal<Reg> {
@@ -446,7 +459,7 @@ impl Loader<'_> {
     ) -> Refusal {
         let ty = operand.ty();
         let on_floats = matches!(op, AtomicOp::Load | AtomicOp::Store | AtomicOp::Swap | AtomicOp::Add);
-        require(ty.size() >= 4 && (ty.is_int() || on_floats), || {
+        require(ty.is_int() || ty.is_float() && on_floats, || {
             format!("there is no atomic {op:?} of {ty:?}")
         })?;
         let (access, mut src) = self.access(place, ty, 1)?;

@@ -187,8 +187,33 @@ impl<'u> Translator<'_, 'u> {
         let to = form.operands[..results].first().map(|to| self.target(to)).transpose()?;
         let mut src = vec![self.address(&form.operands[results], &mut access)?, Reg::ZERO];
         src.extend(self.sources(&form.operands[results + 1..], ty)?);
-        self.code.emit(Op::Atomic(access, update), to.as_slice(), &src);
+        match (self.register("onlyByte"), to, &src[..]) {
+            (Ok((byte, _)), Some(to), &[word, _, guess, next]) if ty.bits == 32 => {
+                self.exchange_byte(access, to, [byte, word, guess, next])
+            }
+            _ => self.code.emit(Op::Atomic(access, update), to.as_slice(), &src),
+        }
         Ok(())
+    }
+
+    /// A compare-and-swap of a `word`, by which Pitchstone's own code changes the one byte at the address `byte`.
+    ///
+    /// Only that byte is accessed, and the others seem to hold a fixed pattern. It never succeeds if it would change
+    /// them, or if the word does not hold the byte.
+    fn exchange_byte(&mut self, access: Access, to: Reg, [byte, word, guess, next]: [Reg; 4]) {
+        const NO_BYTE: u64 = 1 << 8;
+        let in_word = |byte: u64, value: u64| 0xc3a5_5a3c & !(0xff << (byte % 4 * 8)) | value << (byte % 4 * 8);
+        let own = |byte: u64, word: u64| word >> (byte % 4 * 8) & 0xff;
+        let expected = Compute::active(move |[byte, word, guess, next]| {
+            let is_alone = [guess, next].iter().all(|&x| x == in_word(byte, own(byte, x)));
+            if is_alone && word == byte & !3 { own(byte, guess) } else { NO_BYTE }
+        });
+        let expected = self.code.value(expected, &[byte, word, guess, next]);
+        let new = self.code.value(Compute::active(move |[byte, next, ..]| own(byte, next)), &[byte, next]);
+        let swap = Update::new(UpdateKind::CompareAndSwap, |old, [b, c], _| if old == b { c } else { old });
+        let old = self.code.register();
+        self.code.emit(Op::Atomic(Access { width: 1, ..access }, swap), &[old], &[byte, Reg::ZERO, expected, new]);
+        self.code.compute(Compute::active(move |[byte, old, ..]| in_word(byte, old)), to, &[byte, old]);
     }
 
     /// An address as one register.

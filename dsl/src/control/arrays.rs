@@ -1,0 +1,297 @@
+//! Arrays that differ from path to path, or from one iteration to the next.
+//!
+//! Such an array travels as the four numbers of its [`Slice`], one of which says which base it is in. An access then goes
+//! to each base that is possible, under the condition that it is the one. So a swap or a rotation copies nothing, and the
+//! pass that places barriers sees every buffer that may be touched.
+//!
+//! A loop's body must be recorded for all the bases that can reach its top, but only recording it shows which those are.
+//! So it is recorded again until it shows nothing new. A loop that changes no array is recorded once.
+//!
+//! An array that the body makes cannot go round in its own memory, since the next iteration makes it again. It is copied
+//! to a [`Home`] that was allocated before the loop, and that no other array of the state is in at that moment.
+
+use std::collections::BTreeSet;
+
+use pitchstone_codegen::ir::{self, Op, Var};
+
+use super::{predicated, when};
+use crate::array::{self, Home, Shape, Slice};
+use crate::capture::recorder::{build, fail};
+use crate::value::number::{Exp, lit};
+use crate::value::{Leaf, select};
+
+/// The arrays among some parts.
+pub(super) fn among(parts: &[Leaf]) -> Vec<Option<u32>> {
+    parts.iter().filter_map(|&leaf| if let Leaf::Array(id) = leaf { Some(id) } else { None }).collect()
+}
+
+/// The same parts, with these arrays.
+pub(super) fn replaced(mut parts: Vec<Leaf>, arrays: Vec<Option<u32>>) -> Vec<Leaf> {
+    let slots = parts.iter_mut().filter(|leaf| matches!(leaf, Leaf::Array(_)));
+    slots.zip(arrays).for_each(|(slot, id)| *slot = Leaf::Array(id));
+    parts
+}
+
+/// The bases of the arrays that meet at a join, and the numbers of each edge's. An edge without an array gets an inert one.
+pub(super) fn on_each_edge(arrays: &[Option<u32>]) -> (Vec<u32>, Vec<[ir::Value; 4]>) {
+    let slices: Vec<Option<Slice>> = arrays.iter().map(|id| id.is_some().then(|| Slice::of(*id))).collect();
+    let words: Vec<_> = slices.iter().map(|slice| slice.as_ref().map(Slice::outer_words)).collect();
+    let or_zero = |word: ir::Value| match build(|builder| builder.is_visible(word)) {
+        true => word,
+        false => ir::Value::int(word.ty(), 0),
+    };
+    let [which, start, len, _] = words.iter().flatten().next().expect("the arrays differ").map(or_zero);
+    let bases = slices.iter().flatten().flat_map(|slice| slice.bases.iter().copied()).collect();
+    (bases, words.into_iter().map(|words| words.unwrap_or([which, start, len, ir::Value::FALSE])).collect())
+}
+
+fn set(var: Var, word: ir::Value) {
+    build(|builder| builder.push(Op::Set(var, word)));
+}
+
+/// An array that only leaves a loop: part of its result, or a local that has no value before it.
+#[derive(Default)]
+pub(super) struct Leaving {
+    vars: Option<[Var; 4]>,
+    edges: Vec<(u32, Slice)>,
+}
+
+impl Leaving {
+    pub fn edge(&mut self, id: Option<u32>) {
+        let Some(id) = id else { return };
+        let slice = Slice::of(Some(id));
+        let words = slice.words();
+        let vars = self.vars.get_or_insert_with(|| words.map(|word| build(|builder| builder.var_for(word))));
+        vars.iter().zip(words).for_each(|(&var, word)| set(var, word));
+        self.edges.push((id, slice));
+    }
+
+    /// The array, after the loop.
+    pub fn read(&self) -> Option<u32> {
+        let (vars, edges) = (self.vars?, self.edges.iter().filter(|(id, _)| !array::is_discarded(*id)));
+        let (first, slice) = edges.clone().next()?;
+        let is_visible = |word| build(|builder| builder.is_visible(word));
+        if edges.clone().all(|(id, _)| id == first) && slice.words().into_iter().all(is_visible) {
+            return Some(*first);
+        }
+        let word = |at: usize| {
+            let word = slice.outer_words()[at];
+            let is_common = is_visible(word) && edges.clone().all(|(_, other)| other.outer_words()[at] == word);
+            if is_common { word } else { build(|builder| builder.get(vars[at])) }
+        };
+        let bases = edges.clone().flat_map(|(_, slice)| slice.bases.iter().copied());
+        Slice::from_words(bases, std::array::from_fn(word)).array()
+    }
+}
+
+/// An array of a loop's state.
+#[derive(Default)]
+struct Carried {
+    before: Option<u32>,
+    /// The bases that it is known to have at the top of the body, and which of its numbers are known to change.
+    bases: BTreeSet<u32>,
+    changes: [bool; 4],
+    /// What it is on the way in, and at the top of the body.
+    entering: Option<u32>,
+    at_top: Option<u32>,
+    vars: [Option<Var>; 4],
+    /// The bases that it has only where the loop is left.
+    last_bases: BTreeSet<u32>,
+    /// Stands in for all of that if it has no value before the loop.
+    unset: Leaving,
+}
+
+impl Carried {
+    /// The array that the variables describe now.
+    fn read(&self, more_bases: &BTreeSet<u32>) -> Option<u32> {
+        if self.changes == [false; 4] {
+            return self.entering;
+        }
+        let words = Slice::of(self.entering).words();
+        let word = |at: usize| self.vars[at].map_or(words[at], |var| build(|builder| builder.get(var)));
+        Slice::from_words(self.bases.union(more_bases).copied(), std::array::from_fn(word)).array()
+    }
+}
+
+/// The arrays of a rolled loop's state, and what the recordings of its body have shown so far.
+pub(super) struct LoopArrays {
+    arrays: Vec<Carried>,
+    /// Each with the arrays that asked for it.
+    homes: Vec<(Home, Vec<usize>)>,
+    wanted: Vec<(Shape, Vec<usize>)>,
+    /// The first entry that this recording of the body made.
+    first_inner: u32,
+    /// Whether this recording has shown something that it did not allow for.
+    pub is_stale: bool,
+}
+
+impl LoopArrays {
+    pub fn new(state: &[Leaf]) -> LoopArrays {
+        let arrays = among(state).into_iter().map(|before| Carried { before, ..Carried::default() }).collect();
+        LoopArrays { arrays, homes: Vec::new(), wanted: Vec::new(), first_inner: 0, is_stale: false }
+    }
+
+    /// Records what comes before the loop.
+    pub fn enter(&mut self) {
+        let has_new_homes = !self.wanted.is_empty();
+        for (shape, users) in std::mem::take(&mut self.wanted) {
+            self.homes.push((Home::new(shape), users));
+        }
+        for (position, array) in self.arrays.iter_mut().enumerate().filter(|(_, array)| array.before.is_some()) {
+            if has_new_homes {
+                // An array that starts in its home has one base fewer, so what was learnt may be too much.
+                *array = Carried { before: array.before, entering: array.entering, ..Carried::default() };
+                let own = self.homes.iter().find(|(_, users)| users[0] == position);
+                if array.entering == array.before
+                    && let Some((home, _)) = own
+                {
+                    array.entering = moved(array.before, home);
+                }
+            }
+            array.entering = array.entering.or(array.before);
+            let slice = Slice::of(array.entering);
+            array.bases.extend(slice.bases.iter());
+            for (at, word) in slice.words().into_iter().enumerate().filter(|&(at, _)| array.changes[at]) {
+                set(*array.vars[at].insert(build(|builder| builder.var_for(word))), word);
+            }
+        }
+        (self.first_inner, self.is_stale) = (array::count(), false);
+    }
+
+    /// The arrays at the top of the body.
+    pub fn at_top(&mut self) -> Vec<Option<u32>> {
+        let at_top = |array: &mut Carried| {
+            (array.last_bases, array.unset) = Default::default();
+            array.at_top = array.read(&BTreeSet::new());
+            array.at_top
+        };
+        self.arrays.iter_mut().map(at_top).collect()
+    }
+
+    /// The arrays after the loop.
+    pub fn after(&self) -> Vec<Option<u32>> {
+        self.arrays.iter().map(|array| array.read(&array.last_bases).or_else(|| array.unset.read())).collect()
+    }
+
+    /// Gives up the arrays that a stale recording made.
+    pub fn discard(&self) {
+        array::discard_from(self.first_inner);
+    }
+
+    /// Control leaves the body with this state, for the next iteration or for good.
+    pub fn edge(&mut self, state: &[Leaf], goes_round: bool) {
+        let mut slices = Vec::new();
+        for (array, id) in self.arrays.iter_mut().zip(among(state)) {
+            let is_lasting = |base: &u32| *base < self.first_inner && self.homes.iter().all(|it| it.0.base != *base);
+            if array.before.is_none() && id.is_some() && (!goes_round || Slice::of(id).bases.iter().all(is_lasting)) {
+                array.unset.edge(id);
+            }
+            slices.push(array.at_top.map(|at_top| Slice::of(id.or(Some(at_top)))));
+        }
+        if goes_round {
+            self.send_home(&mut slices);
+        }
+        for (array, slice) in self.arrays.iter_mut().zip(slices) {
+            let Some(slice) = slice else { continue };
+            let words = slice.words().into_iter().zip(Slice::of(array.at_top).words()).enumerate();
+            for (at, (word, _)) in words.filter(|(_, (word, at_top))| word != at_top) {
+                match array.vars[at] {
+                    Some(var) => set(var, word),
+                    None => (array.changes[at], self.is_stale) = (true, true),
+                }
+            }
+            for &base in slice.bases.iter() {
+                match goes_round {
+                    true => self.is_stale |= array.bases.insert(base),
+                    false => _ = array.last_bases.insert(base),
+                }
+            }
+        }
+    }
+
+    /// Copies each base that the body made to a home, and points the slices there.
+    fn send_home(&mut self, slices: &mut [Option<Slice>]) {
+        let all = slices.iter().flatten().flat_map(|slice| slice.bases.iter().copied());
+        let inner: BTreeSet<u32> = all.filter(|&base| base >= self.first_inner).collect();
+        let mut leaving = Vec::new();
+        for base in inner {
+            let shape = Shape::of(base).unwrap_or_else(|| {
+                fail(
+                    "this array changes in a loop, so the next iteration needs it stored; end it with `compute()` in \
+                     a block, warp or thread, keep the data in a `Mutable`, or mark the loop `#[unroll]`",
+                )
+            });
+            let held = slices.iter().flatten().fold(lit(false), |any, slice| any | slice.is_in(base));
+            // A view of a home is read before any home is overwritten.
+            let source = self.homes.iter().any(|(home, _)| shape.reads(home)).then(|| {
+                let copy = Home::new(shape.clone());
+                predicated(held, || copy.fill(base));
+                copy.base
+            });
+            leaving.push((base, source.unwrap_or(base), shape, held));
+        }
+        for (base, source, shape, held) in leaving {
+            let has_base = |at: &usize| slices[*at].as_ref().is_some_and(|slice| slice.bases.contains(&base));
+            let users: Vec<usize> = (0..slices.len()).filter(has_base).collect();
+            let choices = self.free_home(&shape, slices, &users);
+            for &(is_chosen, home) in &choices {
+                when(held & is_chosen, || home.fill(source));
+            }
+            let homes: Vec<_> = choices.iter().map(|&(is_chosen, home)| (is_chosen, home.base)).collect();
+            let which = homes.iter().rev().map(|&(cond, base)| (cond, lit(base)));
+            let which = which.reduce(|(_, later), (cond, base)| (cond, select(cond, base, later)));
+            for slice in slices.iter_mut().flatten().filter(|slice| slice.bases.contains(&base)) {
+                let mut words = slice.words();
+                words[0] = which.map_or(slice.which, |which| select(slice.is_in(base), which.1, slice.which)).word();
+                let others = slice.bases.iter().copied().filter(|&other| other != base);
+                *slice = Slice::from_words(others.chain(homes.iter().map(|home| home.1)), words);
+            }
+            if homes.is_empty() {
+                self.is_stale = true;
+                if !self.wanted.iter().any(|(other, theirs)| other.matches(&shape) && *theirs == users) {
+                    self.wanted.push((shape, users));
+                }
+            }
+        }
+    }
+
+    /// The homes that may take the base of these `users`, each with its condition. None, if another is needed.
+    fn free_home(&self, shape: &Shape, slices: &[Option<Slice>], users: &[usize]) -> Vec<(Exp<bool>, &Home)> {
+        let mut homes: Vec<_> = self.homes.iter().filter(|(home, _)| home.shape.matches(shape)).collect();
+        homes.sort_by_key(|(_, theirs)| theirs != users);
+        let homes: Vec<&Home> = homes.into_iter().map(|(home, _)| home).collect();
+        // A lone user that is in the base is in no home.
+        let others: Vec<&Slice> = (0..slices.len())
+            .filter(|&at| users != [at])
+            .filter_map(|at| slices[at].as_ref())
+            .filter(|slice| homes.iter().any(|home| slice.bases.contains(&home.base)))
+            .collect();
+        if let Some(home) = homes.iter().find(|home| others.iter().all(|slice| !slice.bases.contains(&home.base))) {
+            return vec![(lit(true), home)];
+        } else if homes.len() <= others.len() {
+            return Vec::new();
+        }
+        // There are more homes than arrays that can be in them, so one is free.
+        let mut is_open = lit(true);
+        let first_free = |home| {
+            let home: &Home = home;
+            let is_taken = others.iter().fold(lit(false), |any, slice| any | slice.is_in(home.base));
+            let is_chosen = is_open & !is_taken;
+            is_open &= is_taken;
+            (is_chosen, home)
+        };
+        homes.into_iter().map(first_free).collect()
+    }
+}
+
+/// An array that has been copied to `home` if nothing can tell, so that the loop reads it from one place only.
+fn moved(array: Option<u32>, home: &Home) -> Option<u32> {
+    let slice = Slice::of(array);
+    match slice.bases[..] {
+        [base] if !home.shape.is_mutable() && Shape::of(base).is_some_and(|shape| shape.matches(&home.shape)) => {
+            predicated(slice.guard, || home.fill(base));
+            Slice::from_words([home.base], slice.words()).array()
+        }
+        _ => array,
+    }
+}

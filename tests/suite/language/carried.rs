@@ -1,0 +1,226 @@
+//! Arrays that are chosen between, swapped, and carried round loops, against the same with vectors.
+
+use pitchstone::Result;
+use pitchstone::prelude::*;
+
+use super::cuda;
+
+/// A step in which each element depends on another thread's.
+#[kernel]
+fn mixed(a: Pull<u32>, b: Pull<u32>) -> Pull<u32> {
+    a.rev().zip_with(b, |a, b| a * 3 + b + 1)
+}
+
+fn mix(a: &[u32], b: &[u32]) -> Vec<u32> {
+    a.iter().rev().zip(b).map(|(a, b)| a * 3 + b + 1).collect()
+}
+
+/// Each row of 80 gives what the plain Rust beside it does, for several counts `n`, in a block of a known width, and in a
+/// warp of a width that only the launch knows.
+macro_rules! rows {
+    ($($name:ident: |$row:ident, $n:ident| $device:block => $host:block)*) => {$(
+        #[test]
+        fn $name() -> Result<()> {
+            #[kernel]
+            fn item($row: Pull<u32>, $n: usize) -> Pull<u32> $device
+
+            let (cuda, host) = (cuda(), random_vec::<u32>(3 * 80));
+            let xs = cuda.copy_in(&host)?;
+            let in_blocks = kernel_fn!(|xs: Pull<u32>, _: usize, n: usize| {
+                xs.split_up(80).per_block(|row| item(row, n).resize(80, 0))
+            });
+            let in_warps = kernel_fn!(|xs: Pull<u32>, width: usize, n: usize| {
+                xs.split_up(width).per_warp(|row| item(row, n).resize(width, 0))
+            });
+            for kernel in [cuda.capture(64, in_blocks)?, cuda.capture(64, in_warps)?] {
+                for $n in [0, 1, 2, 7] {
+                    let expected = host.chunks(80).flat_map(|$row| {
+                        let mut result: Vec<u32> = $host;
+                        result.resize(80, 0);
+                        result
+                    });
+                    assert_eq!(kernel.call((&xs, 80, $n))?.copy_out()?, expected.collect::<Vec<_>>(), "n = {}", $n);
+                }
+            }
+            Ok(())
+        }
+    )*};
+}
+
+rows! {
+    two_mutables_are_swapped: |row, n| {
+        let (mut a, mut b) = (row.compute_mut(), Mutable::filled(row.len(), 0u32));
+        for _ in 0..n {
+            mixed(a.pull(), row).push().write_to(b);
+            std::mem::swap(&mut a, &mut b);
+        }
+        a.pull()
+    } => { (0..n).fold(row.to_vec(), |a, _| mix(&a, row)) }
+
+    an_array_of_mutables_is_indexed: |row, n| {
+        let stages = [row.compute_mut(), Mutable::filled(row.len(), 0u32)];
+        for k in 0..n {
+            mixed(stages[k % 2].pull(), row).push().write_to(stages[1 - k % 2]);
+        }
+        stages[n % 2].pull()
+    } => { (0..n).fold(row.to_vec(), |a, _| mix(&a, row)) }
+
+    a_recurrence_keeps_two_generations: |row, n| {
+        let (mut before, mut now) = (row, row.rev().compute());
+        for _ in 0..n {
+            (before, now) = (now, mixed(before, now).compute());
+        }
+        mixed(before, now)
+    } => {
+        let (before, now) = (0..n).fold((row.to_vec(), row.iter().rev().copied().collect::<Vec<_>>()), |(a, b), _| {
+            let next = mix(&a, &b);
+            (b, next)
+        });
+        mix(&before, &now)
+    }
+
+    two_names_for_a_new_mutable_stay_one_array: |row, n| {
+        let (mut a, mut b) = (row.compute_mut(), row.compute_mut());
+        for k in 0..n {
+            a[0] += 5;
+            let next = mixed(a.pull(), b.pull()).compute_mut();
+            b = if k % 3 == 0 { next } else { a };
+            a = next;
+        }
+        mixed(a.pull(), b.pull())
+    } => {
+        let (mut all, mut a, mut b) = (vec![row.to_vec(); 2], 0, 1);
+        for k in 0..n {
+            all[a][0] += 5;
+            all.push(mix(&all[a], &all[b]));
+            (a, b) = (all.len() - 1, if k % 3 == 0 { all.len() - 1 } else { a });
+        }
+        mix(&all[a], &all[b])
+    }
+
+    branches_give_stored_arrays_and_views: |row, n| {
+        let chosen = match n {
+            0 => row.compute(),
+            1 => row.sort().skip(3),
+            2 => { let total = row.sum(); row.map(|x| x ^ total) }
+            _ => row.rev(),
+        };
+        mixed(chosen, chosen)
+    } => {
+        let mut chosen = row.to_vec();
+        match n {
+            0 => {}
+            1 => { chosen.sort(); chosen.drain(..3); }
+            2 => chosen.iter_mut().for_each(|x| *x ^= row.iter().fold(0, |sum, x| sum + x)),
+            _ => chosen.reverse(),
+        }
+        mix(&chosen, &chosen)
+    }
+
+    loops_are_left_in_every_way: |row, n| {
+        let mut a = row.compute();
+        'outer: for i in 0..n {
+            for j in 0..i {
+                if (a[0] ^ j as u32) % 4 == 0 {
+                    a = mixed(row, a).compute();
+                    continue 'outer;
+                }
+                a = mixed(a, a).compute();
+                if a[1] % 16 == 0 {
+                    break 'outer;
+                } else if a[2] % 16 == 0 {
+                    return mixed(a, row).compute();
+                }
+            }
+        }
+        a
+    } => {
+        let mut a = row.to_vec();
+        'outer: for i in 0..n {
+            for j in 0..i {
+                if (a[0] ^ j as u32) % 4 == 0 {
+                    a = mix(row, &a);
+                    continue 'outer;
+                }
+                a = mix(&a, &a);
+                if a[1] % 16 == 0 {
+                    break 'outer;
+                } else if a[2] % 16 == 0 {
+                    a = mix(&a, row);
+                    break 'outer;
+                }
+            }
+        }
+        a
+    }
+
+    a_matrix_and_a_view_of_it_go_round: |row, n| {
+        let mut grid = row.split_up(8).compute();
+        for _ in 0..n {
+            grid = grid.rev().map(|line| mixed(line, line)).compute();
+            grid = grid.map(|line| line.rev());
+        }
+        grid.flatten()
+    } => {
+        let step = |grid: Vec<u32>| grid.chunks(8).rev().flat_map(|line| mix(line, line).into_iter().rev()).collect();
+        (0..n).fold(row.to_vec(), |grid, _| step(grid))
+    }
+
+    the_least_elements_are_kept_through_a_fold: |row, n| {
+        let chunks = row.split_up(8).take(n);
+        chunks.fold(Pull::repeat(u32::MAX, 4), |least, chunk| least.chain(chunk).sort().take(4))
+    } => {
+        let mut all = [&row[..8 * n], &[u32::MAX; 4]].concat();
+        all.sort();
+        all[..4].to_vec()
+    }
+
+    a_slice_shrinks_in_a_loop: |row, n| {
+        let mut rest = row;
+        let found = loop {
+            if rest.len() < 20 || rest[0] as usize % 8 == n {
+                break rest.skip(1);
+            }
+            rest = rest.skip(1 + rest[0] as usize % 3);
+        };
+        found
+    } => {
+        let mut rest = row;
+        while rest.len() >= 20 && rest[0] as usize % 8 != n {
+            rest = &rest[1 + rest[0] as usize % 3..];
+        }
+        rest[1..].to_vec()
+    }
+}
+
+#[test]
+fn vectors_and_pushes_are_chosen_by_an_argument() -> Result<()> {
+    #[kernel]
+    fn step(a: Mutable<u32>, b: Mutable<u32>, xs: Pull<u32>, flip: bool) -> Push<u32> {
+        let (from, to) = if flip { (b, a) } else { (a, b) };
+        to.update(|i, x| x + from[i]);
+        if flip { xs.push().rev() } else { xs.take(2).push() }
+    }
+    let cuda = cuda();
+    let (step, xs) = (cuda.capture(32, step)?, cuda.copy_in(&[7, 8, 9])?);
+    let (mut a, mut b) = (cuda.copy_in(&[1, 2])?, cuda.copy_in(&[10, 20])?);
+    assert_eq!(step.call((&mut a, &mut b, &xs, false))?.copy_out()?, [7, 8]);
+    assert_eq!(step.call((&mut a, &mut b, &xs, true))?.copy_out()?, [9, 8, 7]);
+    assert_eq!((a.copy_out()?, b.copy_out()?), (vec![12, 24], vec![11, 22]));
+    Ok(())
+}
+
+#[test]
+fn a_thread_carries_its_own_array() -> Result<()> {
+    let kernel = kernel_fn!(|xs: Pull<u32>| xs.split_up(4).per_thread(|row| {
+        let mut a = row.compute();
+        for _ in 0..row[0] % 5 {
+            a = mixed(a, row).compute();
+        }
+        a
+    }));
+    let (cuda, host) = (cuda(), random_vec::<u32>(400));
+    let expected = host.chunks(4).flat_map(|row| (0..row[0] % 5).fold(row.to_vec(), |a, _| mix(&a, row)));
+    assert_eq!(cuda.capture(64, kernel)?.call((&cuda.copy_in(&host)?,))?.copy_out()?, expected.collect::<Vec<_>>());
+    Ok(())
+}
