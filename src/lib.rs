@@ -48,6 +48,8 @@ pub mod testing;
 pub mod tune;
 
 #[doc(inline)]
+pub use pitchstone_dsl::Methods;
+#[doc(inline)]
 pub use pitchstone_runtime::{Error, ErrorKind, Result};
 
 /// All that kernels and their hosts need.

@@ -1,10 +1,11 @@
-//! The hardware's approximations of `f32` functions, for use in kernels.
+//! The hardware's approximations of `f32` functions, and its dot product of bytes, for use in kernels.
 //!
-//! They take a few instructions each. Their errors are those that CUDA documents for its intrinsics, such as
+//! They take a few instructions each. The approximations' errors are those that CUDA documents for its intrinsics, such as
 //! `__expf`, and they may flush subnormals to zero.
 
-use pitchstone_codegen::ir::{Binary, Math, Unary};
+use pitchstone_codegen::ir::{Binary, Expr, Math, Unary};
 
+use crate::capture::recorder::build;
 use crate::value::number::Exp;
 
 macro_rules! approximations {
@@ -26,9 +27,16 @@ approximations! {
     sin Sin "`x.sin()`; the error grows outside `-PI..=PI`",
     cos Cos "`x.cos()`; the error grows outside `-PI..=PI`",
     tan Tan "`x.tan()`; the error grows outside `-PI..=PI`",
+    tanh Tanh "`x.tanh()`, with a relative error of up to 2^-11",
 }
 
 /// About `x / y`, as long as the magnitude of `y` is below 2^126.
 pub fn div(x: Exp<f32>, y: Exp<f32>) -> Exp<f32> {
     x.binary(Binary::FastDiv, y)
+}
+
+/// `sum` plus the dot product of `a` and `b`, in one `dp4a` instruction. It is exact, and the sum wraps.
+pub fn dot4(a: [Exp<i8>; 4], b: [Exp<i8>; 4], sum: Exp<i32>) -> Exp<i32> {
+    let [a, b] = [a, b].map(|bytes| Exp::<i32>::from_le_bytes(bytes.map(Exp::cast)).word());
+    Exp::new(build(|builder| builder.expr(Expr::Dot4(a, b, sum.word()))))
 }

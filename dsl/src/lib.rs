@@ -30,7 +30,7 @@ pub use array::{Mutable, Pull, Push, Writer};
 pub use capture::entry::{KernelFn, Parameter, Results};
 pub use capture::recorder;
 pub use value::element::{self, Element};
-pub use value::number::{Exp, Float, Int, Num, Prim};
+pub use value::number::{Exp, Float, Int, Methods, Num, Prim};
 pub use value::{Leaf, Stage, Value};
 
 /// The prefix that rustc gives the path of every source file of this crate.
@@ -56,6 +56,7 @@ pub mod __private {
     pub use crate::capture::staging::*;
     pub use crate::control::{Branch, For, Join, Loop, never_ends, range, range_inclusive};
     pub use crate::value::number::{Compare, cast, float_literal, ge, gt, int_literal, le, lit, lt};
+    pub use crate::value::number::{inferred_float, receiver};
     pub use crate::value::{Staged, blank, staged};
     pub use crate::{Element, Exp, Leaf, Stage, Value};
 }

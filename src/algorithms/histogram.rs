@@ -15,7 +15,12 @@ const MOST_CHUNKS: usize = 4096;
 
 #[kernel]
 fn check_key<T: Int>(key: T, limit: usize, bins: usize) {
-    assert!((key as usize) < limit, "the key {key} is beyond the {bins} bins of the histogram");
+    if T::BITS > usize::BITS {
+        assert!(key as usize as T == key, "a key is beyond the {bins} bins of the histogram");
+        check_key(key as usize, limit, bins);
+    } else {
+        assert!((key as usize) < limit, "the key {key} is beyond the {bins} bins of the histogram");
+    }
 }
 
 #[kernel]

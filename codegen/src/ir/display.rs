@@ -147,6 +147,7 @@ impl<'a> Text<'a> {
             Expr::Binary(op, ..) => lower_case(op),
             Expr::Packed(op, ty, ..) => format!("{}.{}x2", lower_case(op), lower_case(ty)),
             Expr::MulAdd(..) => "mul_add".to_owned(),
+            Expr::Dot4(..) => "dot4".to_owned(),
             Expr::Select(..) => "select".to_owned(),
             Expr::Cast(..) => "cast".to_owned(),
             Expr::Bitcast(..) => "bitcast".to_owned(),

@@ -29,7 +29,7 @@ pub use log::{Format, LOG_WORDS, Print};
 pub use memory::{
     AtomicOp, Buffer, BufferId, Contents, Field, Layout, Ordering, Place, Role, Space, TableId,
 };
-pub use ops::{Binary, Math, Unary, cast, mul_add, packed};
+pub use ops::{Binary, Math, Unary, cast, dot4, mul_add, packed};
 pub use scalar::{Scalar, Type};
 pub use stmt::{
     Block, Boundary, Collective, Expr, Label, Level, Location, LoopHint, Op, Stmt, Temp, Value, Var,

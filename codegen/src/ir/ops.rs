@@ -64,6 +64,7 @@ pub enum Math {
     Atanh,
     Cbrt,
     Rsqrt,
+    Erf,
 }
 
 /// An operation on two values of one type; only a shift's count differs, and is `U32`.
@@ -140,6 +141,7 @@ impl Math {
             Math::Atanh => x.atanh(),
             Math::Cbrt => x.cbrt(),
             Math::Rsqrt => x.sqrt().recip(),
+            Math::Erf => libm::erf(x),
         }
     }
 }
@@ -297,6 +299,13 @@ pub fn mul_add(a: Scalar, b: Scalar, c: Scalar) -> Scalar {
         Type::F32 => narrow(a).mul_add(narrow(b), narrow(c)).into(),
         _ => a.float().mul_add(b.float(), c.float()).into(),
     }
+}
+
+/// `c` plus the products of the four signed bytes of `a` with those of `b`, on `I32`. It wraps.
+#[inline]
+pub fn dot4(a: u64, b: u64, c: u64) -> Scalar {
+    let product = |shift: u32| i64::from((a >> shift) as i8) * i64::from((b >> shift) as i8);
+    Scalar::new(Type::I32, c.wrapping_add_signed([0, 8, 16, 24].map(product).iter().sum()))
 }
 
 /// `op` on each half of `a` and `b`, which hold two floats of type `ty` each.

@@ -101,6 +101,8 @@ pub enum Expr {
     Binary(Binary, Value, Value),
     /// `a * b + c`, rounded once.
     MulAdd(Value, Value, Value),
+    /// `c` plus the products of the four signed bytes of `a` with those of `b`. All are `I32`.
+    Dot4(Value, Value, Value),
     /// `if a { b } else { c }`.
     Select(Value, Value, Value),
     /// Rust's `as`.

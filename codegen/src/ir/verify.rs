@@ -158,6 +158,7 @@ fn well_typed(expr: Expr) -> bool {
         Expr::MulAdd(a, b, c) => {
             matches!(a.ty(), Type::F32 | Type::F64) && a.ty() == b.ty() && b.ty() == c.ty()
         }
+        Expr::Dot4(a, b, c) => [a.ty(), b.ty(), c.ty()] == [Type::I32; 3],
         Expr::Select(a, b, c) => a.ty() == Type::Bool && b.ty() == c.ty(),
         Expr::Cast(a, to) => {
             let wide_float = |ty: Type| matches!(ty, Type::F32 | Type::F64);

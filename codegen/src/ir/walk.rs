@@ -24,7 +24,7 @@ impl Expr {
         match self {
             Expr::Unary(op, a) => op.result(a.ty()),
             Expr::Binary(op, a, _) => op.result(a.ty()),
-            Expr::MulAdd(a, ..) | Expr::Select(_, a, _) => a.ty(),
+            Expr::MulAdd(a, ..) | Expr::Dot4(a, ..) | Expr::Select(_, a, _) => a.ty(),
             Expr::Cast(_, ty) | Expr::Bitcast(_, ty) | Expr::Lookup(_, ty, _) => ty,
             Expr::Blocked(_) => Type::Bool,
             Expr::Packed(..) | Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount => Type::U32,
@@ -38,7 +38,7 @@ impl Expr {
             Expr::Unary(op, _) => op.is_exact(),
             Expr::Binary(op, ..) => op.is_exact(),
             Expr::MulAdd(..) | Expr::Select(..) | Expr::Cast(..) | Expr::Bitcast(..) => true,
-            Expr::Packed(..) => true,
+            Expr::Packed(..) | Expr::Dot4(..) => true,
             Expr::Lookup(..) | Expr::Blocked(_) => false,
             Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => false,
         }
@@ -51,6 +51,7 @@ impl Expr {
             Expr::Unary(op, a) => Expr::Unary(op, f(a)),
             Expr::Binary(op, a, b) => Expr::Binary(op, f(a), f(b)),
             Expr::MulAdd(a, b, c) => Expr::MulAdd(f(a), f(b), f(c)),
+            Expr::Dot4(a, b, c) => Expr::Dot4(f(a), f(b), f(c)),
             Expr::Select(a, b, c) => Expr::Select(f(a), f(b), f(c)),
             Expr::Cast(a, ty) => Expr::Cast(f(a), ty),
             Expr::Bitcast(a, ty) => Expr::Bitcast(f(a), ty),
@@ -67,7 +68,9 @@ impl Expr {
             Expr::Unary(_, a) | Expr::Cast(a, _) | Expr::Bitcast(a, _) => [Some(a), None, None],
             Expr::Lookup(.., a) | Expr::Blocked(a) => [Some(a), None, None],
             Expr::Binary(_, a, b) | Expr::Packed(.., a, b) => [Some(a), Some(b), None],
-            Expr::MulAdd(a, b, c) | Expr::Select(a, b, c) => [Some(a), Some(b), Some(c)],
+            Expr::MulAdd(a, b, c) | Expr::Dot4(a, b, c) | Expr::Select(a, b, c) => {
+                [Some(a), Some(b), Some(c)]
+            }
             Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => [None; 3],
         };
         operands.into_iter().flatten()
@@ -80,6 +83,7 @@ impl Expr {
             Expr::Unary(op, a) => op.eval(value(a)),
             Expr::Binary(op, a, b) => op.eval(value(a), value(b)),
             Expr::MulAdd(a, b, c) => super::mul_add(value(a), value(b), value(c)),
+            Expr::Dot4(a, b, c) => super::dot4(value(a).bits(), value(b).bits(), value(c).bits()),
             Expr::Select(a, b, c) => {
                 let chosen = if value(a).bits() != 0 { b } else { c };
                 value(chosen)

@@ -163,6 +163,7 @@ impl Printer<'_> {
                 if a.ty() == Type::F32 { "__fmaf_rn" } else { "__fma_rn" },
                 [a, b, c].map(|x| self.value(x)),
             ),
+            Expr::Dot4(a, b, c) => call(&self.helper(Helper::Dot4), [a, b, c].map(|x| self.value(x))),
             Expr::Select(cond, a, b) => {
                 let [cond, a, b] = [cond, a, b].map(|x| self.value(x).at_least(Binding::Sum));
                 Code { text: format!("{cond} ? {a} : {b}"), binding: Binding::Loose }
@@ -232,6 +233,7 @@ impl Printer<'_> {
             }
             Unary::Fast(Math::Exp2) => call(&self.helper(Helper::Approximate("ex2")), [x]),
             Unary::Fast(Math::Rsqrt) => call(&self.helper(Helper::Approximate("rsqrt")), [x]),
+            Unary::Fast(Math::Tanh) => call(&self.helper(Helper::FastTanh), [x]),
             Unary::Fast(
                 f @ (Math::Exp | Math::Ln | Math::Log2 | Math::Log10 | Math::Sin | Math::Cos | Math::Tan),
             ) => call(&format!("__{}f", math_name(f)), [x]),

@@ -35,6 +35,10 @@ pub(super) enum Helper {
     Halves(&'static str, Type, usize),
     /// An approximation that CUDA C has no intrinsic for, by its PTX instruction.
     Approximate(&'static str),
+    /// `tanh.approx`, which came with Turing.
+    FastTanh,
+    /// `dp4a`, which came with the later Pascal GPUs.
+    Dot4,
     /// `__match_any_sync` by a ballot for each bit, which CUB found faster for so few. Written in C, nvcc tests each
     /// bit twice.
     MatchByte,
@@ -130,6 +134,8 @@ impl Helper {
             Helper::LoadWide(target, ty, lanes) => format!("load{target:?}{ty:?}x{lanes}"),
             Helper::Halves(operator, ty, lanes) => format!("{}{ty:?}x{lanes}", mnemonic(operator)),
             Helper::Approximate(instruction) => format!("{instruction}Approx"),
+            Helper::FastTanh => "tanhApprox".to_owned(),
+            Helper::Dot4 => "dotBytes".to_owned(),
             Helper::ThreadIndex(_) => "readThreadIdx".to_owned(),
             Helper::MatchByte => "matchByte".to_owned(),
         }
@@ -280,6 +286,27 @@ impl Helper {
                     "    peers &= alike;",
                     "}",
                     "return peers;",
+                ],
+            ),
+            Helper::FastTanh => {
+                let native =
+                    format!("float y; {} return y;", assembly(Type::F32, Type::F32, "tanh.approx.f32"));
+                function(
+                    "float",
+                    "float x",
+                    &["#if __CUDA_ARCH__ >= 750", &native, "#else", "return tanhf(x);", "#endif"],
+                )
+            }
+            Helper::Dot4 => function(
+                "i32",
+                "i32 a, i32 b, i32 c",
+                &[
+                    "#if __CUDA_ARCH__ >= 610",
+                    "return __dp4a(a, b, c);",
+                    "#else",
+                    "for (int at = 0; at < 32; at += 8) c = (i32)((u32)c + (u32)((i8)(a >> at) * (i8)(b >> at)));",
+                    "return c;",
+                    "#endif",
                 ],
             ),
             Helper::Approximate(instruction) => {

@@ -23,7 +23,7 @@ const TAKEN: &str = "\
 /// The same with and without a last `f`.
 const MATH: &str = "\
     fabs fmin fmax fmod floor ceil trunc round rint copysign pow atan2 hypot exp exp2 expm1 log log1p log2 log10 \
-    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh cbrt rsqrt";
+    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh cbrt rsqrt erf";
 
 fn identifier(name: &str, fallback: &str) -> String {
     let name = name.strip_prefix("r#").unwrap_or(name).to_ascii_lowercase();

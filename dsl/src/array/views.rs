@@ -183,7 +183,7 @@ impl<T: Stage> Pull<T> {
         here();
         let at = recorder::line();
         Pull::make(indices.len(), indices.run(), move |i| {
-            let index = indices.at(i).cast();
+            let index = indices.at(i).to_index();
             recorder::at_line(at, || self.__get(index))
         })
     }

@@ -6,7 +6,7 @@ use super::{Loop, State};
 use crate::array::Pull;
 use crate::capture::recorder::{check_shape, here};
 use crate::capture::staging::Get;
-use crate::value::number::{Exp, Int, Num, cast, lit};
+use crate::value::number::{Exp, Int, Prim, cast, lit};
 use crate::value::{Stage, Value, select};
 
 /// A sequence that a loop index counts through.
@@ -84,16 +84,16 @@ pub struct Stepped<T> {
 }
 
 /// `start..end`.
-pub fn range<T: Num>(start: Exp<T>, end: Exp<T>) -> Range<T> {
+pub fn range<T: Prim>(start: Exp<T>, end: Exp<T>) -> Range<T> {
     Range { start, end, inclusive: false }
 }
 
 /// `start..=end`.
-pub fn range_inclusive<T: Num>(start: Exp<T>, end: Exp<T>) -> Range<T> {
+pub fn range_inclusive<T: Prim>(start: Exp<T>, end: Exp<T>) -> Range<T> {
     Range { start, end, inclusive: true }
 }
 
-impl<T: Num> Range<T> {
+impl<T: Prim> Range<T> {
     pub fn contains(&self, x: &Exp<T>) -> Exp<bool> {
         self.start.at_most(*x) & x.binary(if self.inclusive { Binary::Le } else { Binary::Lt }, self.end)
     }

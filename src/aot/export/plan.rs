@@ -74,6 +74,12 @@ impl Printed {
                 let function = if a.ty() == Type::F32 { "fmaf" } else { "fma" };
                 format!("{function}({}, {}, {})", self.value(a), self.value(b), self.value(c))
             }
+            Expr::Dot4(a, b, c) => {
+                let [a, b, c] = [a, b, c].map(|x| self.value(x));
+                let products =
+                    [0, 8, 16, 24].map(|at| format!("(int8_t)({a} >> {at}) * (int8_t)({b} >> {at})"));
+                format!("(int64_t){c} + {}", products.join(" + "))
+            }
             Expr::Select(cond, a, b) => {
                 format!("{} ? {} : {}", self.value(cond), self.value(a), self.value(b))
             }

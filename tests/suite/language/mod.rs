@@ -34,6 +34,7 @@ mod generated;
 mod integers;
 mod limits;
 mod memory;
+mod numbers;
 mod refusals;
 mod staging;
 mod syntax;

@@ -6,6 +6,7 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr};
 
 use super::Stager;
+use super::numbers::right_operand;
 use super::place::Access;
 use super::scope::Kind;
 use crate::kernel::parse::effects::Effects;
@@ -75,7 +76,18 @@ impl Stager {
         let mut route = self.route(&place);
         let (operands, target) = (self.hoist(&mut route), route.walk(Access::Update));
         let evaluation = quote_spanned!(span=> let #name = #staged;);
-        let update = apply(span, &target, op, &name);
+        let (borrowed, may_lend) = (quote_spanned!(span=> (*__target)), self.may_lend_number(value));
+        let copy = may_lend.then(|| {
+            let operand = right_operand(value.span(), &borrowed, &name);
+            quote_spanned!(span=> let #name = #operand;)
+        });
+        let update = match &copy {
+            Some(copy) => {
+                let update = apply(span, &borrowed, op, &name);
+                quote_spanned!(span=> match &mut #target { __target => { #copy #update } })
+            }
+            None => apply(span, &target, op, &name),
+        };
         let value_first = operands.around(span, &quote_spanned!(span=> { #update; }));
 
         let (early, late) = (Effects::of(place.operands()), Effects::of([value]));
@@ -83,12 +95,13 @@ impl Stager {
         if !early.disturb(&late, is_mutable) && !late.disturb(&early, is_mutable) {
             return quote_spanned!(span=> { #evaluation #value_first; });
         }
-        let (p, update) = (private(span), apply(span, &quote_spanned!(span=> (*__target)), op, &name));
+        let (p, update) = (private(span), apply(span, &borrowed, op, &name));
         let place_first = quote_spanned!(span=> {
             #evaluation
             match &mut #target {
                 __target => {
                     __order.is((&&#p::probe_pair(&*__target, &#name)).__order());
+                    #copy
                     #update;
                 }
             };

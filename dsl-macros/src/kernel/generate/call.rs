@@ -75,6 +75,7 @@ impl Stager {
     /// A path that is not called. After a type's name, only its own shows whether it is a constant or a function.
     pub(super) fn value_path(&self, path: &ExprPath) -> TokenStream {
         match path.path.segments.last() {
+            _ if let Some(closure) = self.number_function(path) => closure,
             Some(last) if !is_capitalised(&last.ident) => self.function_path(path),
             _ => self.host_path(path),
         }
@@ -86,6 +87,8 @@ impl Stager {
         let (p, segments) = (private(span), path.path.segments.iter().collect::<Vec<_>>());
         let (owner, function) = match (&written.qself, &segments[..]) {
             (None, [prefix @ .., owner, function]) if self.types.is_number(&owner.ident) => {
+                // `std::char` is a module with the same functions.
+                let prefix = if is_in_std(&path.path) { &[] } else { prefix };
                 (quote!(#p::Exp<#(#prefix::)* #owner>), function)
             }
             (None, [owner, function]) if owner.ident == "Self" => (quote!(Self), function),
@@ -135,6 +138,9 @@ impl Stager {
         let (at, span) = (call.paren_token.span.join(), generated(path.span()));
         let (p, segments) = (private(span), &path.path.segments);
         let Some(last) = segments.last().map(|last| &last.ident) else { return path.to_token_stream() };
+        if let Some(call) = self.number_call(path, call) {
+            return call;
+        }
         let is_measure = |module, names| Some(module).zip(std_function(&path.path, module, names));
         let measure = is_measure("mem", "size_of_val align_of_val").or(is_measure("any", "type_name_of_val"));
         let func = self.function_path(path);
@@ -190,6 +196,7 @@ impl Stager {
         } else if let Some(check) = self.hiding_check(method, &quote_spanned!(span=> __receiver)) {
             receiver = quote_spanned!(span=> (match #receiver { __receiver => { #check; __receiver } }));
         }
+        let receiver = self.delegate(call, receiver);
         let call =
             quote_spanned!(paren_token.span.join()=> #receiver #dot_token #method #turbofish(#(#args),*));
         match check {

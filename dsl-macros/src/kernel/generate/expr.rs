@@ -1,5 +1,7 @@
 //! Expressions that are not control flow.
 
+use std::mem;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -8,6 +10,8 @@ use syn::{BinOp, Expr, ExprBinary, Lit, RangeLimits, Stmt, Type, UnOp};
 
 use super::flow::{Head, Jump};
 use super::function::Parameters;
+use super::numbers::right_operand;
+use super::place::Operands;
 use super::scope::Kind;
 use super::{Stager, TargetKind, kind_of};
 use crate::kernel::parse::effects::Effects;
@@ -47,8 +51,10 @@ impl Stager {
         let span = generated(expr.span());
         let p = private(span);
         match expr {
-            _ if let Some(Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_)) = literal(expr) => {
-                quote_spanned!(span=> #p::lit(#expr))
+            _ if let Some(Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_) | Lit::Char(_)) =
+                literal(expr) =>
+            {
+                self.constant(expr)
             }
             Expr::Lit(_) => expr.to_token_stream(),
             Expr::Const(_) => self.types.host_code(&expr.to_token_stream()),
@@ -92,7 +98,11 @@ impl Stager {
             ),
             Expr::Unary(syn::ExprUnary { op, expr, .. }) => {
                 let operand = self.expr(expr);
-                quote_spanned!(span=> #op(#operand))
+                match self.may_lend_number(expr) {
+                    // rustc would expect the operand to have the result's type.
+                    true => quote_spanned!(span=> (match #operand { __operand => #op __operand })),
+                    false => quote_spanned!(span=> #op(#operand)),
+                }
             }
             Expr::Binary(binary) => self.binary(binary),
             Expr::Cast(cast) => self.cast(span, &cast.expr, &cast.ty),
@@ -188,8 +198,19 @@ impl Stager {
             }
             _ => {}
         }
-        let b = self.expr(right);
-        match op {
+        let mut b = self.expr(right);
+        let compares = matches!(
+            op,
+            BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Lt(_) | BinOp::Le(_) | BinOp::Gt(_) | BinOp::Ge(_)
+        );
+        let mut operands = Operands::default();
+        if !compares && self.may_lend_number(right) {
+            let [first, second] = [left, right].map(|operand| self.fresh("operand", operand.span()));
+            let left = first.to_token_stream();
+            let right = right_operand(right.span(), &left, &second);
+            operands.0.extend([(first, mem::replace(&mut a, left)), (second, mem::replace(&mut b, right))]);
+        }
+        let result = match op {
             BinOp::Eq(_) => equality(at, &a, &b),
             BinOp::Ne(_) => {
                 let equal = equality(at, &a, &b);
@@ -207,6 +228,12 @@ impl Stager {
                     .map(|(staged, expr)| quote_spanned!(generated(expr.span())=> (#staged)));
                 quote!(#a #op #b)
             }
+        };
+        if operands.0.is_empty() {
+            result
+        } else {
+            let result = operands.around(span, &result);
+            quote_spanned!(span=> (#result))
         }
     }
 
@@ -230,6 +257,10 @@ impl Stager {
         // The cast decides a literal's own type, as in `0xFF00_0000 as u32`.
         match (literal_under_cast(value), peeled(value)) {
             (Some(_), _) if native => quote_spanned!(span=> #p::lit(#value as #ty)),
+            _ if bare_name(&ty).is_some_and(|name| name == "char") => {
+                let value = self.expr(value);
+                quote_spanned!(span=> #p::Exp::<#ty>::from(#value))
+            }
             (Some(Lit::Int(number)), _) if number.suffix().is_empty() => {
                 quote_spanned!(span=> #p::int_literal::<#ty>(#value))
             }
@@ -261,7 +292,7 @@ impl Stager {
         }
     }
 
-    /// Whether the operand of a cast may be a host value that is no element, such as an enum or a `char`.
+    /// Whether the operand of a cast may be a host value that is no element, such as an enum.
     fn may_be_on_host(&self, value: &Expr) -> bool {
         match peeled(value) {
             Expr::Binary(_) | Expr::Cast(_) | Expr::Index(_) => false,

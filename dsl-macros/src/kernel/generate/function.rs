@@ -9,6 +9,7 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, Block, Expr, ExprClosure, FnArg, Pat, ReturnType, Signature, Type, parse_quote};
 
 use super::binding::Binder;
+use super::numbers::names_half;
 use super::scope::Kind;
 use super::{Stager, TargetKind};
 use crate::kernel::parse::lending::Lent;
@@ -105,6 +106,9 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
     let block =
         body.map(|body| Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() }));
     let mut stager = Stager::new(types, block.as_ref().map(Lent::in_body).unwrap_or_default());
+    let host_self = &stager.types.host_self;
+    (stager.names_half, stager.function) =
+        (names_half(quote!(#host_self #sig #block)), Some(sig.ident.clone()));
     let mut prologue = TokenStream::new();
     for input in &mut sig.inputs {
         let input = match input {
@@ -138,7 +142,10 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
                 let p = private(element.span());
                 prologue.extend(quote_spanned!(element.span()=> let _: #p::Staged<#element>;));
             }
+            let depth = stager.scope.depth();
             let (pat, rest) = stager.parameter(&input.pat, Kind::Plain);
+            let is_number = bare_name(&written).is_some_and(|name| stager.types.is_number(name));
+            stager.scope.since(depth).iter_mut().for_each(|local| local.is_taken_as_it_is = is_number);
             *input.pat = Pat::Verbatim(pat);
             prologue.extend(rest);
             continue;
@@ -238,10 +245,13 @@ impl Stager {
                 _ if typed => Kind::Plain,
                 _ => Kind::Untyped,
             };
+            let first = self.scope.depth();
             let (pat, rest) = self.bind(
                 input,
                 Binder { kind, typed: typed || parameters == Parameters::Known, ..Binder::PLAIN },
             );
+            let is_inferred = !typed && parameters == Parameters::Inferred;
+            self.scope.since(first).iter_mut().for_each(|local| local.is_taken_as_it_is = is_inferred);
             params.push(pat);
             prologue.extend(rest);
         }

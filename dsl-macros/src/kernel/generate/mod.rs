@@ -11,11 +11,12 @@ mod host;
 mod items;
 mod macros;
 mod matching;
+mod numbers;
 mod place;
 mod scope;
 
 use proc_macro2::{Span, TokenStream};
-use quote::quote_spanned;
+use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, Lifetime};
 
@@ -39,6 +40,10 @@ struct Stager {
     diverged: bool,
     /// How many names have been made.
     names: u32,
+    /// The name of the function, unless this is a `kernel_fn!`.
+    function: Option<syn::Ident>,
+    /// Whether a float literal may be an `f16` or a `bf16`.
+    names_half: bool,
 }
 
 /// A labelled block of generated code. Leaving the user's construct is an edge to its target, then a `break`
@@ -68,7 +73,16 @@ enum TargetKind {
 
 impl Stager {
     fn new(types: Types, lent: Lent) -> Stager {
-        Stager { types, scope: Scope::default(), lent, regions: Vec::new(), diverged: false, names: 0 }
+        Stager {
+            types,
+            scope: Scope::default(),
+            lent,
+            regions: Vec::new(),
+            diverged: false,
+            names: 0,
+            function: None,
+            names_half: false,
+        }
     }
 
     fn fresh(&mut self, stem: &str, at: Span) -> syn::Ident {
@@ -97,8 +111,9 @@ pub fn closure(expr: &Expr) -> TokenStream {
     };
     let span = generated(closure.span());
     let (p, lints) = (private(span), function::allowed_lints(span));
-    let staged =
-        Stager::new(Types::default(), Lent::in_body(expr)).closure(closure, function::Parameters::Known);
+    let mut stager = Stager::new(Types::default(), Lent::in_body(expr));
+    stager.names_half = numbers::names_half(expr.to_token_stream());
+    let staged = stager.closure(closure, function::Parameters::Known);
     quote_spanned!(span=> {
         #[allow(unused_imports)]
         use #p::methods::*;

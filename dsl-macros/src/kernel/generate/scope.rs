@@ -28,6 +28,8 @@ pub struct Local {
     /// Whether a pattern may have bound a copy, where Rust binds a reference.
     pub may_be_copy: bool,
     pub is_parameter: bool,
+    /// Whether an operator takes it with no test for a reference: it is a number, or the operator may decide its type.
+    pub is_taken_as_it_is: bool,
     pub alias: Option<Alias>,
 }
 
@@ -60,8 +62,14 @@ pub struct Scope {
 
 impl Scope {
     pub fn declare(&mut self, ident: &Ident, kind: Kind) -> &mut Local {
-        let local =
-            Local { identity: identity(ident), kind, may_be_copy: false, is_parameter: false, alias: None };
+        let local = Local {
+            identity: identity(ident),
+            kind,
+            may_be_copy: false,
+            is_parameter: false,
+            is_taken_as_it_is: false,
+            alias: None,
+        };
         self.locals.push_mut(local)
     }
 

@@ -38,7 +38,7 @@ pub fn is_prelude_variant(path: &Path) -> bool {
 
 /// Whether `std`'s numbers have a function of this name that makes one.
 pub fn is_conversion(name: &Ident) -> bool {
-    is_among(name, "from from_bits from_le_bytes from_be_bytes from_f32 from_f64")
+    is_among(name, "from from_bits from_le_bytes from_be_bytes from_ne_bytes from_f32 from_f64")
 }
 
 /// The methods and functions of `Exp<T>` that `T` may lack. Each group is named as in `staging::group`, and says
@@ -90,6 +90,51 @@ pub struct Clash {
 pub fn clash(method: &Ident) -> Option<Clash> {
     let (group, only_if_generic, _) = GROUPS.into_iter().find(|(.., names)| is_among(method, names))?;
     Some(Clash { group, only_if_generic })
+}
+
+/// How a method is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signature {
+    /// How many it takes after the receiver.
+    pub arguments: usize,
+    /// Whether it takes them and the receiver by reference.
+    pub borrows: bool,
+}
+
+/// The operations that have `checked_`, `strict_`, `overflowing_`, `saturating_` or `wrapping_` forms, by how many
+/// arguments they take.
+const OPERATIONS: [&str; 2] = [
+    "neg abs ilog2 ilog10 isqrt next_power_of_two",
+    "add sub mul div rem div_euclid rem_euclid pow shl shr ilog add_signed sub_signed add_unsigned sub_unsigned \
+     signed_diff next_multiple_of",
+];
+
+/// The other methods of the library's `Methods`, with their arguments and whether they borrow.
+const YIELDING: [(usize, bool, &str); 6] = [
+    (0, false, "to_le to_be to_le_bytes to_be_bytes to_ne_bytes next_up next_down erf classify try_into"),
+    (1, false, "ilog then then_some"),
+    (2, false, "carrying_add borrowing_sub carrying_mul"),
+    (3, false, "carrying_mul_add"),
+    (
+        0,
+        true,
+        "is_ascii is_ascii_uppercase is_ascii_lowercase is_ascii_alphabetic is_ascii_digit is_ascii_alphanumeric \
+         is_ascii_hexdigit is_ascii_graphic is_ascii_punctuation is_ascii_whitespace is_ascii_control \
+         to_ascii_uppercase to_ascii_lowercase make_ascii_uppercase make_ascii_lowercase",
+    ),
+    (1, true, "eq ne lt le gt ge cmp partial_cmp total_cmp eq_ignore_ascii_case"),
+];
+
+/// The signature of a method that `Exp<T>` has by way of `Deref`, and that therefore yields to a trait's.
+pub fn yielding_method(method: &Ident) -> Option<Signature> {
+    let name = method.to_string();
+    let in_family = name.split_once('_').and_then(|(family, operation)| {
+        ["checked", "strict", "overflowing", "saturating", "wrapping"].contains(&family).then_some(())?;
+        OPERATIONS.iter().position(|names| names.split_whitespace().any(|name| name == operation))
+    });
+    let listed = YIELDING.into_iter().find(|(.., names)| is_among(method, names));
+    let (arguments, borrows, _) = listed.or(in_family.map(|arguments| (arguments, false, "")))?;
+    clash(method).is_none().then_some(Signature { arguments, borrows })
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ pub use written::replace_self;
 use super::refuse_all;
 use crate::paths::{generated, private, twin};
 
-const PRIMITIVES: &str = "bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f16 bf16 f32 f64";
+const PRIMITIVES: &str = "bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f16 bf16 f32 f64";
 
 /// Generic types that are the same at capture. They stay as they are written, so that rustc can infer their
 /// arguments, and so that an `impl` can name them.
@@ -63,8 +63,6 @@ pub fn refusal(ty: &Type) -> Option<TokenStream> {
         Type::Ptr(_) => "a kernel has no pointers; use a `Mutable` and an index",
         Type::Path(path) if path.qself.is_none() => match &*path.path.segments.last()?.ident.to_string() {
             "Option" => NO_OPTION,
-            "u128" | "i128" => "a kernel's integers have at most 64 bits; keep the two halves in `u64`s",
-            "char" => "a kernel has no `char`; use a `u8` or a `u32`",
             _ => return None,
         },
         _ => return None,

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use super::tiers::{AsHost, AsStaged, Probe, tier};
 use crate::capture::recorder::{build, fail};
 use crate::value::element::Element;
-use crate::value::number::{Exp, Prim, convert, lit};
+use crate::value::number::{Exp, Prim, Words, convert};
 use crate::value::{Value, from_leaves, leaves, words};
 
 fn not_marked<F>() -> ! {
@@ -74,26 +74,18 @@ pub trait Conversion<From, To> {
 impl<Callee: Fn(From) -> To, From, To: Prim> Conversion<From, To> for &Probe<Callee> {
     fn __conversion<F, V: Value<Host = From>>(&self, _: F) -> fn(V) -> Exp<To> {
         |x| {
-            let (name, mut parts) = (type_name::<Callee>(), words(x));
+            let (name, parts) = (type_name::<Callee>(), words(x));
             let is_own = name.starts_with("core::") || name.starts_with("half::");
-            let is_from =
-                name.contains(" as core::convert::From<") && parts.len() == 1 && is_number::<From>();
+            let is_from = name.contains(" as core::convert::From<") && is_number::<From>();
+            let bytes = || parts.iter().map(|&byte| Exp::<u8>::new(byte));
             match name.rsplit("::").next() {
-                Some("from") if is_from => Exp::new(build(|builder| convert(builder, parts[0], To::TYPE))),
-                Some("from_f32" | "from_f64") if is_own => {
-                    Exp::new(build(|builder| convert(builder, parts[0], To::TYPE)))
-                }
+                Some("from") if is_from => convert(Words::of(&parts)),
+                Some("from_f32" | "from_f64") if is_own => convert(Words::of(&parts)),
                 Some("from_bits") if is_own => {
                     Exp::new(build(|builder| builder.with_bits(parts[0], To::TYPE)))
                 }
-                Some(order @ ("from_le_bytes" | "from_be_bytes")) if is_own => {
-                    if order == "from_le_bytes" {
-                        parts.reverse();
-                    }
-                    let append = |bits: Exp<u64>, &byte| bits << lit(8u32) | Exp::<u8>::new(byte).cast();
-                    let bits = parts.iter().fold(lit(0), append).word();
-                    Exp::new(build(|builder| builder.with_bits(bits, To::TYPE)))
-                }
+                Some("from_le_bytes" | "from_ne_bytes") if is_own => Exp::of_bytes(bytes()),
+                Some("from_be_bytes") if is_own => Exp::of_bytes(bytes().rev()),
                 _ => not_marked::<Callee>(),
             }
         }

@@ -38,15 +38,15 @@ macro_rules! groups {
 }
 
 groups! {
-    Signed: Int, native to [i8 i16 i32 i64 isize];
-    Unsigned: Int, native to [u8 u16 u32 u64 usize];
-    Integer: Int, native to [i8 i16 i32 i64 isize u8 u16 u32 u64 usize];
+    Signed: Int, native to [i8 i16 i32 i64 i128 isize];
+    Unsigned: Int, native to [u8 u16 u32 u64 u128 usize];
+    Integer: Int, native to [i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize];
     WideFloat: Float, native to [f32 f64];
     AnyFloat: Float, native to [f16 bf16 f32 f64];
-    Magnitude: Num, native to [i8 i16 i32 i64 isize f32 f64];
-    Sign: Num, native to [i8 i16 i32 i64 isize f16 bf16 f32 f64];
-    Arithmetic: Num, native to [i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64];
-    Ordered: Prim, native to [bool i8 i16 i32 i64 isize u8 u16 u32 u64 usize f16 bf16 f32 f64];
+    Magnitude: Num, native to [i8 i16 i32 i64 i128 isize f32 f64];
+    Sign: Num, native to [i8 i16 i32 i64 i128 isize f16 bf16 f32 f64];
+    Arithmetic: Num, native to [i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f32 f64];
+    Ordered: Prim, native to [bool char i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f16 bf16 f32 f64];
     OnlyStaged: Prim, native to [];
 }
 

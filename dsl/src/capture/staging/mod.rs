@@ -12,6 +12,7 @@ mod calls;
 mod clashes;
 mod index;
 mod locals;
+mod operands;
 mod order;
 mod patterns;
 mod report;
@@ -43,6 +44,7 @@ pub mod methods {
     pub use super::clashes::{CoveredReceiver as _, OtherReceiver as _};
     pub use super::index::{Get as _, GetFromHost as _, Slots as _};
     pub use super::locals::{ByReference as _, ByValue as _};
+    pub use super::operands::{BorrowedOperand as _, OtherOperand as _, ValueOperand as _};
     pub use super::order::{BuiltIn as _, Overloaded as _};
     pub use super::patterns::{
         BoundHost as _, BoundMutable as _, BoundValue as _, NamesElement as _, NamesHostValue as _,
@@ -50,8 +52,7 @@ pub mod methods {
         ViewedScalar as _, ViewedShared as _, ViewedValue as _,
     };
     pub use super::tiers::{
-        CastHost as _, CastSigned as _, CastUnsigned as _, CastValue as _, ElementTier as _, HeldHost as _,
-        HeldReference as _, HeldValue as _, HostKind as _, HostPart as _, HostTier as _, ScalarTier as _,
-        StagedKind as _, StagedPart as _,
+        CastHost as _, CastValue as _, ElementTier as _, HeldHost as _, HeldReference as _, HeldValue as _,
+        HostKind as _, HostPart as _, HostTier as _, ScalarTier as _, StagedKind as _, StagedPart as _,
     };
 }

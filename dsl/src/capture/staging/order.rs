@@ -16,7 +16,7 @@ macro_rules! primitive {
     ($($T:ty)*) => {$(impl Primitive for $T {})*};
 }
 
-primitive!(bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+primitive!(bool u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
 
 tier!(BuiltIn::__order -> ValueFirst for<A, B> &Probe<(Exp<A>, Exp<B>)> where A: Primitive, B: Primitive);
 tier!(Overloaded::__order -> PlaceFirst for<T> Probe<T>);

@@ -51,10 +51,8 @@ tier!(HeldValue::__holder -> AsStaged for<T> &&Probe<T> where T: Value);
 tier!(HeldReference::__holder -> AsStaged for<T> &Probe<&mut T> where T: Value);
 tier!(HeldHost::__holder -> AsHost for<T> Probe<T>);
 
-// A host value is cast by way of `i128`, which suits an enum or a `char`. The widest integers are refused.
+// A host value is cast by way of `i128`, which suits an enum.
 tier!(CastValue::__caster -> AsStaged for<T> &&Probe<T> where T: Value);
-tier!(CastSigned::__caster -> AsStaged for<> &Probe<i128>);
-tier!(CastUnsigned::__caster -> AsStaged for<> &Probe<u128>);
 tier!(CastHost::__caster -> AsHost for<T> Probe<T>);
 
 pub struct AsScalar;

@@ -7,14 +7,14 @@ use std::array;
 use std::mem::{offset_of, size_of};
 
 use declared::Shape;
-use pitchstone_codegen::ir::{self, Field, Layout, Scalar};
+use pitchstone_codegen::ir::{self, Field, Layout, Scalar, Type};
 
-use crate::value::number::Prim;
+use crate::value::number::{Prim, is_wide};
 use crate::value::{Leaf, Stage, from_leaves, words};
 
 /// A type that can be a kernel's scalar argument and live in a `CUDAVector`.
 ///
-/// These are `bool`, the integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`; tuples and arrays of
+/// These are `bool`, `char`, the integers, `f16`, `bf16`, `f32` and `f64`; tuples and arrays of
 /// elements; and structs with `#[derive(Element)]`. Implement it only by deriving it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an `Element`",
@@ -105,15 +105,29 @@ pub(crate) fn known<T: Element>(value: T::Exp) -> Option<T> {
 impl<T: Prim> Element for T {
     #[inline]
     fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {
-        put(at, Scalar::new(T::TYPE, self.to_word()));
+        if is_wide::<T>() {
+            put(at + 8, Scalar::new(T::TYPE, (self.to_word() >> 64) as u64));
+            put(at, Scalar::new(Type::U64, self.to_word() as u64));
+        } else {
+            put(at, Scalar::new(T::TYPE, self.to_word() as u64));
+        }
     }
 
     #[inline]
     fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> T {
-        T::from_word(get(Field { offset: at, ty: T::TYPE }))
+        let mut word = |offset, ty| u128::from(get(Field { offset, ty }));
+        T::from_word(if is_wide::<T>() {
+            word(at + 8, T::TYPE) << 64 | word(at, Type::U64)
+        } else {
+            word(at, T::TYPE)
+        })
     }
 
     fn __shape() -> Shape {
+        if is_wide::<T>() {
+            let high = if T::TYPE.is_signed() { i64::__shape() } else { u64::__shape() };
+            return Shape::record::<T>(true, &[("low", 0, u64::__shape()), ("high", 8, high)]);
+        }
         Shape::Scalar(T::TYPE, std::any::type_name::<T>())
     }
 

@@ -1,12 +1,11 @@
-//! The methods of `std`'s integers. Those that give an `Option` are left out, since kernels have none.
-
-use std::array;
+//! The methods of `std`'s integers that are inherent in `Exp`. The others are in `methods`.
 
 use pitchstone_codegen::ir::{Binary, CheckKind, Unary};
 
 use super::operators::require;
-use super::{Exp, Int, cast, lit};
+use super::{Exp, Int, cast, is_wide, lit};
 use crate::capture::recorder::{build, here};
+use crate::control::until;
 use crate::value::select;
 
 /// Methods that are short enough for one line, each documented as the method of `std`'s with its name.
@@ -95,15 +94,12 @@ impl<T: Int> Exp<T> {
         }
         fn ilog10(self) -> Exp<u32> {
             self.require_positive();
-            let powers = (1..20).map(|n| 10u64.pow(n)).take_while(|&power| power <= T::MAX.to_word());
-            powers.fold(lit(0), |digits, power| digits + cast(Exp::of_bits(power).at_most(self)))
+            self.logarithm(Exp::of_bits(10))
         }
         fn isqrt(self) -> Self {
             here();
             require(CheckKind::Domain, !self.is_below_zero(), "argument of integer square root cannot be negative");
-            // A double's root is at most one too large, and never too small.
-            let root = cast::<u64>(cast::<f64>(self).sqrt()).min(lit(u32::MAX.into()));
-            cast(root - cast(cast::<u64>(self).below(root * root)))
+            self.root()
         }
     }
 
@@ -127,8 +123,11 @@ impl<T: Int> Exp<T> {
 
     /// `div_ceil`, but zero for a zero divisor.
     pub(crate) fn ceiling(self, other: Self) -> Self {
-        let (x, y) = build(|builder| (builder.bounds(self.word()), builder.bounds(other.word())));
-        if x.low >= 0 && y.low >= 0 && x.high + y.high <= T::TYPE.limits().1 {
+        let cannot_wrap = || {
+            let (x, y) = build(|builder| (builder.bounds(self.word()), builder.bounds(other.word())));
+            x.low >= 0 && y.low >= 0 && x.high + y.high <= T::TYPE.limits().1
+        };
+        if !is_wide::<T>() && cannot_wrap() {
             return (self + (other - lit(T::ONE))).binary(Binary::Div, other);
         }
         let remainder: Self = self.binary(Binary::Rem, other);
@@ -136,37 +135,57 @@ impl<T: Int> Exp<T> {
             + cast(!remainder.is_zero() & !(remainder ^ other).is_below_zero())
     }
 
+    /// `self as usize`, except that an integer of 128 bits that does not fit is beyond every array.
+    pub(crate) fn to_index(self) -> Exp<usize> {
+        if is_wide::<T>() { cast(cast::<u128>(self).min(lit(u64::MAX.into()))) } else { cast(self) }
+    }
+
+    /// `isqrt`, with any result for a negative number.
+    pub(super) fn root(self) -> Self {
+        let estimate = cast::<u64>(cast::<f64>(self).sqrt());
+        if is_wide::<T>() {
+            // After one step of Newton's method it is at most one too large, and never too small.
+            let (x, estimate) = (cast::<u128>(self), cast::<u128>(estimate.max(lit(1))));
+            let closer = (estimate + x.binary(Binary::Div, estimate)) >> lit(1);
+            let root = cast::<u128>(cast::<u64>(closer.min(lit(u64::MAX.into()))));
+            return cast(root - cast(x.below(root * root)));
+        }
+        // A double's root is at most one too large, and never too small.
+        let root = estimate.min(lit(u32::MAX.into()));
+        cast(root - cast(cast::<u64>(self).below(root * root)))
+    }
+
+    /// `ilog`, with any result unless `self` is positive and `base` is at least 2.
+    pub(super) fn logarithm(self, base: Self) -> Exp<u32> {
+        match base.known().map(T::to_word) {
+            Some(base @ 2..) if base.is_power_of_two() => {
+                (lit(T::BITS - 1) - self.leading_zeros()).binary(Binary::Div, lit(base.ilog2()))
+            }
+            Some(base @ 2..) => {
+                let powers =
+                    (1..).map_while(|n| base.checked_pow(n)).take_while(|&power| power <= T::MAX.to_word());
+                powers.fold(lit(0), |count, power| count + cast(Exp::of_bits(power).at_most(self)))
+            }
+            _ => {
+                let base = base.max(Exp::of_bits(2));
+                let step = |(count, power): (Exp<u32>, Self)| {
+                    let (next, overflowed) = power.overflowing_mul(base);
+                    let done = overflowed | self.below(next);
+                    ((count + cast(!done), next), done)
+                };
+                until((lit(0), lit(T::ONE)), step).0
+            }
+        }
+    }
+
     #[track_caller]
-    fn require_positive(self) {
+    pub(super) fn require_positive(self) {
         here();
         require(CheckKind::Domain, self.is_positive(), "argument of integer logarithm must be positive");
     }
 }
 
 /// The result of an overflowing operation, or else the least value if `downwards` and the greatest if not.
-fn saturate<T: Int>((result, overflowed): (Exp<T>, Exp<bool>), downwards: Exp<bool>) -> Exp<T> {
+pub(super) fn saturate<T: Int>((result, overflowed): (Exp<T>, Exp<bool>), downwards: Exp<bool>) -> Exp<T> {
     select(overflowed, select(downwards, lit(T::MIN), lit(T::MAX)), result)
 }
-
-macro_rules! bytes {
-    ($($T:ident)*) => {$(
-        impl Exp<$T> {
-            like_std! { $T;
-                fn to_le_bytes(self) -> [Exp<u8>; size_of::<$T>()] { array::from_fn(|n| cast(self >> lit(8 * n))) }
-                fn to_be_bytes(self) -> [Exp<u8>; size_of::<$T>()] { self.swap_bytes().to_le_bytes() }
-            }
-
-            /// The integer with these bytes, the least significant first.
-            pub fn from_le_bytes(bytes: [Exp<u8>; size_of::<$T>()]) -> Self {
-                bytes.into_iter().enumerate().fold(lit(0), |whole, (n, byte)| whole | cast::<$T>(byte) << lit(8 * n))
-            }
-
-            /// The integer with these bytes, the most significant first.
-            pub fn from_be_bytes(bytes: [Exp<u8>; size_of::<$T>()]) -> Self {
-                Self::from_le_bytes(bytes).swap_bytes()
-            }
-        }
-    )*};
-}
-
-bytes!(u16 u32 u64 i16 i32 i64);

@@ -1,31 +1,40 @@
-//! Numbers and `bool`, with the operators and methods that `std` gives them.
+//! Numbers, `bool` and `char`, with the operators and methods that `std` gives them.
 
+mod cast;
+mod character;
 mod compare;
 mod float;
 mod int;
+mod methods;
 mod operators;
 mod types;
+mod wide;
 
 use std::marker::PhantomData;
 use std::sync::MutexGuard;
 
-use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, Binary, Expr, Scalar, Type, Unary};
 
+pub(crate) use cast::{Words, convert};
+pub use cast::{cast, float_literal, inferred_float, int_literal};
 pub use compare::{Compare, ge, gt, le, lt};
 pub(crate) use compare::{equal, same_parts, sorts_before};
+pub use methods::{Methods, receiver};
+pub(crate) use types::is_wide;
 pub use types::{Float, Int, Num, Prim};
+use wide::Wide;
 
-use crate::capture::recorder::build;
+use crate::capture::recorder::{build, fail};
 use crate::value::{Leaf, Stage, Value};
 
 /// Makes a handle `Sync` but not `Send`: it means something only to the thread that is capturing.
 pub(crate) type OfThisThread<T> = PhantomData<(fn() -> T, MutexGuard<'static, ()>)>;
 
-/// A number or `bool` of a kernel, as it is at capture.
+/// A number, `bool` or `char` of a kernel, as it is at capture.
 ///
 /// In a kernel you write `f32`, and `#[kernel]` turns that into `Exp<f32>`, so the name appears only in
 /// compiler messages and here. Its methods are those of `std`, and compute what they do in a release build.
+/// They are listed here and under [`Methods`].
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -39,7 +48,7 @@ pub(crate) type OfThisThread<T> = PhantomData<(fn() -> T, MutexGuard<'static, ()
 /// assert_eq!(kernel.call((&cuda.copy_in(&[0.25, 4.0])?,))?.copy_out()?, [128, 255]);
 /// # Ok::<(), pitchstone::Error>(())
 /// ```
-pub struct Exp<T>(ir::Value, OfThisThread<T>);
+pub struct Exp<T>(Methods<T>);
 
 impl<T> Clone for Exp<T> {
     fn clone(&self) -> Self {
@@ -51,7 +60,7 @@ impl<T> Copy for Exp<T> {}
 
 impl<T: Prim> Default for Exp<T> {
     fn default() -> Self {
-        Exp::new(ir::Value::int(T::TYPE, 0))
+        Exp::of_bits(0)
     }
 }
 
@@ -65,10 +74,14 @@ impl<T: Prim> Value for Exp<T> {
     type Host = T;
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
-        let mut leaf = Leaf::Scalar(self.0);
-        f(&mut leaf);
-        if let Leaf::Scalar(word) = leaf {
-            self.0 = word;
+        // The high word comes first, so that comparing part by part orders integers of 128 bits.
+        let Words { high, low } = &mut self.0.words;
+        for word in high.iter_mut().chain([low]) {
+            let mut leaf = Leaf::Scalar(*word);
+            f(&mut leaf);
+            if let Leaf::Scalar(changed) = leaf {
+                *word = changed;
+            }
         }
     }
 
@@ -79,40 +92,7 @@ impl<T: Prim> Value for Exp<T> {
 
 /// A constant.
 pub fn lit<T: Prim>(x: T) -> Exp<T> {
-    Exp::new(ir::Value::int(T::TYPE, x.to_word()))
-}
-
-/// `x as U`.
-pub fn cast<U: Num>(x: Exp<impl Prim>) -> Exp<U> {
-    Exp::new(build(|builder| convert(builder, x.0, U::TYPE)))
-}
-
-/// An integer literal `as T`.
-pub fn int_literal<T: Num>(x: i128) -> Exp<T> {
-    let ty = if x < 0 { Type::I64 } else { Type::U64 };
-    Exp::new(build(|builder| convert(builder, ir::Value::int(ty, x as u64), T::TYPE)))
-}
-
-/// A float literal `as T`, given as both widths so that it is rounded once.
-pub fn float_literal<T: Num>(narrow: f32, wide: f64) -> Exp<T> {
-    if T::TYPE == Type::F32 { cast(lit(narrow)) } else { cast(lit(wide)) }
-}
-
-/// The IR converts the 16-bit floats to and from the wider floats only.
-pub(crate) fn convert(builder: &mut Builder, x: ir::Value, to: Type) -> ir::Value {
-    let x = match x.ty() {
-        from if from == to => x,
-        from if from.is_half() => builder.cast(x, Type::F32),
-        Type::Bool if to.is_float() => {
-            let bit = builder.cast(x, Type::U32);
-            builder.cast(bit, Type::F32)
-        }
-        from if to.is_half() && from.is_int() => {
-            builder.cast(x, if from.size() < 4 { Type::F32 } else { Type::F64 })
-        }
-        _ => x,
-    };
-    builder.cast(x, to)
+    Exp::of_bits(x.to_word())
 }
 
 /// `make`'s expression, with 16-bit floats computed as `via` and rounded back.
@@ -133,16 +113,37 @@ pub(crate) fn binary_words(op: Binary, a: ir::Value, b: ir::Value) -> ir::Value 
     compute([a, b], Type::F32, |[a, b]| Expr::Binary(op, a, b))
 }
 
+/// Refuses an operation that works on one word of the IR.
+fn not_for_wide() -> ! {
+    fail(
+        "this operation takes numbers of up to 64 bits; keep the halves of a `u128` or an `i128` in two `u64`s",
+    )
+}
+
 impl<T: Prim> Exp<T> {
     #[doc(hidden)]
     pub fn new(word: ir::Value) -> Exp<T> {
-        assert_eq!(word.ty(), T::TYPE, "an `Exp` holds a value of its own type");
-        Exp(word, PhantomData)
+        if is_wide::<T>() {
+            not_for_wide();
+        }
+        Exp::of_words(Words { high: None, low: word })
     }
 
     #[doc(hidden)]
     pub fn word(self) -> ir::Value {
-        self.0
+        if is_wide::<T>() {
+            not_for_wide();
+        }
+        self.0.words.low
+    }
+
+    pub(crate) fn of_words(words: Words) -> Exp<T> {
+        assert_eq!(
+            (words.ty(), words.high.is_some()),
+            (T::TYPE, is_wide::<T>()),
+            "an `Exp` holds its own type"
+        );
+        Exp(Methods::new(words))
     }
 
     /// `self as U`.
@@ -156,7 +157,7 @@ impl<T: Prim> Exp<T> {
     where
         T: From<U>,
     {
-        Exp::new(build(|builder| convert(builder, x.0, T::TYPE)))
+        convert(x.0.words)
     }
 
     /// A conversion that loses nothing.
@@ -166,20 +167,32 @@ impl<T: Prim> Exp<T> {
     }
 
     pub(crate) fn known(self) -> Option<T> {
-        self.0.known().map(T::from_word)
+        let Words { high, low } = self.0.words;
+        let high = high.map_or(Some(0), ir::Value::known)?;
+        Some(T::from_word(u128::from(high) << 64 | u128::from(low.known()?)))
     }
 
     /// The constant with the low bits of `bits`.
-    pub(crate) fn of_bits(bits: u64) -> Exp<T> {
-        Exp::new(ir::Value::Const(Scalar::new(T::TYPE, bits)))
+    pub(crate) fn of_bits(bits: u128) -> Exp<T> {
+        let word = |ty, bits: u128| ir::Value::Const(Scalar::new(ty, bits as u64));
+        Exp::of_words(match is_wide::<T>() {
+            true => Words { high: Some(word(T::TYPE, bits >> 64)), low: word(Type::U64, bits) },
+            false => Words { high: None, low: word(T::TYPE, bits) },
+        })
     }
 
     pub(crate) fn unary<U: Prim>(self, op: Unary) -> Exp<U> {
-        Exp::new(compute([self.0], Type::F32, |[a]| Expr::Unary(op, a)))
+        match Wide::of(self.0.words) {
+            Some(wide) => Exp::of_words(wide.unary(op)),
+            None => Exp::new(compute([self.word()], Type::F32, |[a]| Expr::Unary(op, a))),
+        }
     }
 
     pub(crate) fn binary<U: Prim>(self, op: Binary, other: Exp<impl Prim>) -> Exp<U> {
-        Exp::new(binary_words(op, self.0, other.0))
+        match Wide::of(self.0.words) {
+            Some(wide) => Exp::of_words(wide.binary(op, other.0.words)),
+            None => Exp::new(binary_words(op, self.word(), other.word())),
+        }
     }
 
     pub(crate) fn equals(self, other: Self) -> Exp<bool> {

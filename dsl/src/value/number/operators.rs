@@ -8,11 +8,30 @@ use super::types::Bitwise;
 use super::{Exp, Int, Num, Prim, cast, lit};
 use crate::capture::recorder::{check, here};
 use crate::control::until;
-use crate::value::select;
+use crate::value::{Value, select};
 
 /// Panics on the device with a fixed message unless `ok`.
 pub(super) fn require(kind: CheckKind, ok: Exp<bool>, message: &str) {
     check(kind, ok, [lit(0); 2], message);
+}
+
+/// `base` to the power of `exponent`, by repeated squaring.
+pub(super) fn by_squaring<V: Value>(base: V, exponent: Exp<u32>, one: V, times: impl Fn(V, V) -> V) -> V {
+    let step = |(result, base, rest): (V, V, Exp<u32>)| {
+        (select((rest & lit(1)).is_zero(), result, times(result, base)), times(base, base), rest >> lit(1))
+    };
+    let mut state = (one, base, exponent);
+    if exponent.known().is_none() {
+        return until(state, |state| {
+            let next = step(state);
+            (next, next.2.is_zero())
+        })
+        .0;
+    }
+    while state.2.known() != Some(0) {
+        state = step(state);
+    }
+    state.0
 }
 
 macro_rules! operators {
@@ -24,6 +43,17 @@ macro_rules! operators {
             fn $op(self, $b: $Rhs) -> Exp<T> {
                 let $a = self;
                 $body
+            }
+        }
+
+        // A second implementation for `Exp<T>` would stop rustc from inferring the right operand. So the macro copies
+        // a number out of a reference there.
+        impl<T: $Bound $(, $U: Int)?> ops::$Op<$Rhs> for &Exp<T> {
+            type Output = Exp<T>;
+
+            #[track_caller]
+            fn $op(self, other: $Rhs) -> Exp<T> {
+                ops::$Op::$op(*self, other)
             }
         }
 
@@ -54,6 +84,22 @@ impl<T: Num> ops::Neg for Exp<T> {
 
     fn neg(self) -> Exp<T> {
         self.unary(Unary::Neg)
+    }
+}
+
+impl<T: Num> ops::Neg for &Exp<T> {
+    type Output = Exp<T>;
+
+    fn neg(self) -> Exp<T> {
+        -*self
+    }
+}
+
+impl<T: Bitwise> ops::Not for &Exp<T> {
+    type Output = Exp<T>;
+
+    fn not(self) -> Exp<T> {
+        !*self
     }
 }
 
@@ -95,30 +141,15 @@ impl<T: Num> Exp<T> {
         if T::TYPE.is_signed() && !wrapping {
             require(
                 CheckKind::Overflow,
-                !(self.equals(lit(T::MIN)) & divisor.equals(Exp::of_bits(u64::MAX))),
+                !(self.equals(lit(T::MIN)) & divisor.equals(Exp::of_bits(u128::MAX))),
                 overflow,
             );
         }
         self.binary(op, divisor)
     }
 
-    /// `self` to the power of `exponent`, by repeated squaring.
     pub(super) fn power(self, exponent: Exp<u32>) -> Self {
-        let step = |(result, base, rest): (Self, Self, Exp<u32>)| {
-            (select((rest & lit(1)).is_zero(), result, result * base), base * base, rest >> lit(1))
-        };
-        let mut state = (lit(T::ONE), self, exponent);
-        if exponent.known().is_none() {
-            return until(state, |state| {
-                let next = step(state);
-                (next, next.2.is_zero())
-            })
-            .0;
-        }
-        while state.2.known() != Some(0) {
-            state = step(state);
-        }
-        state.0
+        by_squaring(self, exponent, lit(T::ONE), |a, b| a * b)
     }
 
     /// The magnitude. The least integer stays as it is.

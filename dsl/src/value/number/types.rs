@@ -9,26 +9,29 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// `bool`, or a [`Num`].
+/// `bool`, `char`, or a [`Num`].
 // rustc also reports this bound for any type that is not `Stage`, so its message must suit those.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a run-time value in a kernel",
     label = "not a number, an array or another element",
-    note = "kernels have `bool`, integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`",
+    note = "kernels have `bool`, `char`, integers, `f16`, `bf16`, `f32` and `f64`",
     note = "for a `Vec`, use a `Pull`, a `Mutable` or an array of a fixed size",
     note = "derive `Element` for a struct of plain data; mark a parameter `#[comptime]` for any other host value"
 )]
 pub trait Prim:
     sealed::Sealed + bytemuck::NoUninit + Default + PartialOrd + Debug + Display + Send + Sync
 {
+    /// The type of its word in the IR. For an integer of 128 bits, that is the high word.
     #[doc(hidden)]
     const TYPE: Type;
 
+    /// Its bits, with the sign of an integer extended.
     #[doc(hidden)]
-    fn to_word(self) -> u64;
+    fn to_word(self) -> u128;
 
+    /// The value with the low bits of `word`. Any bits give a valid value.
     #[doc(hidden)]
-    fn from_word(word: u64) -> Self;
+    fn from_word(word: u128) -> Self;
 
     #[doc(hidden)]
     fn bytes_mut(slice: &mut [Self]) -> Option<&mut [u8]>;
@@ -37,7 +40,7 @@ pub trait Prim:
 /// An integer or a float. In a kernel it has arithmetic, comparisons, and `as` from any number.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number that kernels have",
-    note = "kernels have integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`; bound a generic type by `Num`"
+    note = "kernels have integers, `f16`, `bf16`, `f32` and `f64`; bound a generic type by `Num`"
 )]
 pub trait Num: Prim {
     /// Zero.
@@ -95,18 +98,44 @@ impl Prim for bool {
     const TYPE: Type = Type::Bool;
 
     #[inline]
-    fn to_word(self) -> u64 {
+    fn to_word(self) -> u128 {
         self.into()
     }
 
     #[inline]
-    fn from_word(word: u64) -> bool {
+    fn from_word(word: u128) -> bool {
         word as u8 != 0
     }
 
     fn bytes_mut(_: &mut [bool]) -> Option<&mut [u8]> {
         None
     }
+}
+
+impl sealed::Sealed for char {}
+
+#[diagnostic::do_not_recommend]
+impl Prim for char {
+    const TYPE: Type = Type::U32;
+
+    #[inline]
+    fn to_word(self) -> u128 {
+        self.into()
+    }
+
+    #[inline]
+    fn from_word(word: u128) -> char {
+        char::from_u32(word as u32).unwrap_or(char::REPLACEMENT_CHARACTER)
+    }
+
+    fn bytes_mut(_: &mut [char]) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+/// Whether `T` has 128 bits, which take two words of the IR.
+pub(crate) const fn is_wide<T: Prim>() -> bool {
+    size_of::<T>() == 16
 }
 
 macro_rules! number {
@@ -118,13 +147,13 @@ macro_rules! number {
             const TYPE: Type = Type::$ty;
 
             #[inline]
-            fn to_word(self) -> u64 {
+            fn to_word(self) -> u128 {
                 let $x = self;
                 $to_word
             }
 
             #[inline]
-            fn from_word($word: u64) -> $T {
+            fn from_word($word: u128) -> $T {
                 $from_word
             }
 
@@ -148,7 +177,7 @@ macro_rules! integers {
         $(integers!(@one $U $unsigned $U $I); integers!(@one $I $signed $U $I);)*
     };
     (@one $T:ident $ty:ident $U:ident $I:ident) => {
-        number!($T $ty, 0, 1, |x| x as u64, |word| word as $T);
+        number!($T $ty, 0, 1, |x| x as u128, |word| word as $T);
 
         impl Bitwise for $T {}
 
@@ -179,7 +208,7 @@ macro_rules! floats {
 const _: () =
     assert!(usize::BITS == 64, "CUDA needs a 64-bit host, and so do the layouts that kernels share with it");
 
-integers!(u8 U8 i8 I8, u16 U16 i16 I16, u32 U32 i32 I32, u64 U64 i64 I64, usize U64 isize I64);
+integers!(u8 U8 i8 I8, u16 U16 i16 I16, u32 U32 i32 I32, u64 U64 i64 I64, usize U64 isize I64, u128 U64 i128 I64);
 
 floats! {
     f16 F16 u16 f16::ZERO, f16::ONE;

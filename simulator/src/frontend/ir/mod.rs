@@ -417,6 +417,10 @@ impl Loader<'_> {
                 typed(matches!(temp.ty, Type::F32 | Type::F64) && [a.ty(), b.ty(), c.ty()] == [temp.ty; 3])?;
                 (Op::Compute(ops::mul_add(temp.ty)), vec![a, b, c])
             }
+            Expr::Dot4(a, b, c) => {
+                typed([a.ty(), b.ty(), c.ty(), temp.ty] == [Type::I32; 4])?;
+                (Op::Compute(Compute::active(|[a, b, c, _]| ir::dot4(a, b, c).bits())), vec![a, b, c])
+            }
             Expr::Select(cond, a, b) => {
                 typed([cond.ty(), a.ty(), b.ty()] == [Type::Bool, temp.ty, temp.ty])?;
                 (Op::Compute(Compute::select()), vec![cond, a, b])

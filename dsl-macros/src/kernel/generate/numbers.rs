@@ -1,0 +1,124 @@
+//! Literals, operands that may be references, and the methods that an `Exp` has by way of `Deref`.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Lit, UnOp};
+
+use super::Stager;
+use super::scope::Kind;
+use crate::kernel::parse::library::{Signature, yielding_method};
+use crate::kernel::parse::place::Place;
+use crate::kernel::parse::{literal, name, names_in, peeled};
+use crate::kernel::types::bare_name;
+use crate::paths::{generated, private};
+
+/// Whether code names a 16-bit float. Only there may a float literal be one, since rustc then knows less about the
+/// literal, and cannot choose between a trait's implementations for `f32` and `i32`.
+pub fn names_half(code: TokenStream) -> bool {
+    names_in(code).iter().any(|name| name == "f16" || name == "bf16")
+}
+
+/// `value` as the right operand of `left`. A number behind a reference is copied out.
+pub fn right_operand(at: Span, left: &TokenStream, value: &Ident) -> TokenStream {
+    let p = private(generated(at));
+    quote_spanned!(generated(at)=> (&&&#p::probe_pair(&#left, &#value)).__operand().of(#value))
+}
+
+impl Stager {
+    /// A literal of a number, a `bool` or a `char`, with or without a minus sign.
+    pub(super) fn constant(&self, expr: &Expr) -> TokenStream {
+        let (span, p) = (generated(expr.span()), private(generated(expr.span())));
+        match literal(expr) {
+            Some(Lit::Float(number)) if self.names_half && number.suffix().is_empty() => {
+                quote_spanned!(span=> #p::inferred_float(#expr, #expr))
+            }
+            _ => quote_spanned!(span=> #p::lit(#expr)),
+        }
+    }
+
+    pub(super) fn may_lend_number(&self, operand: &Expr) -> bool {
+        match peeled(operand) {
+            Expr::Lit(_) | Expr::Binary(_) | Expr::Cast(_) => false,
+            Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => false,
+            Expr::Path(_) => name(operand)
+                .and_then(|name| self.scope.find(name))
+                .is_some_and(|local| local.kind != Kind::Host && !local.is_taken_as_it_is),
+            _ => true,
+        }
+    }
+
+    /// The number and the method that a path such as `u32::checked_add` names.
+    fn number_method<'a>(&self, path: &'a ExprPath) -> Option<(TokenStream, &'a Ident, Signature)> {
+        let segments: Vec<_> = path.path.segments.iter().map(|segment| &segment.ident).collect();
+        let (owner, method) = match (&path.qself, &segments[..]) {
+            (None, [.., owner, method]) => (*owner, *method),
+            (Some(qself), [method]) => (bare_name(&qself.ty)?, *method),
+            _ => return None,
+        };
+        let owner = if owner == "Self" { bare_name(self.types.host_self.as_ref()?)? } else { owner };
+        let signature = yielding_method(method).filter(|_| self.types.is_number(owner))?;
+        let written = match &path.qself {
+            None if segments.len() > 2 => {
+                let modules = path.path.segments.iter().take(segments.len() - 1);
+                quote!(#(#modules)::*)
+            }
+            _ => owner.to_token_stream(),
+        };
+        Some((written, method, signature))
+    }
+
+    /// Whether this is a number's own implementation of a trait's method of this name. To call the method on that
+    /// number again would never end, so there the name means `std`'s, as in plain Rust.
+    fn implements(&self, method: &Ident, number: &TokenStream) -> bool {
+        let own = self.types.host_self.as_ref().and_then(bare_name).filter(|own| self.types.is_number(own));
+        self.function.as_ref() == Some(method)
+            && own.is_some_and(|own| *own == number.to_string() || number.to_string() == "Self")
+    }
+
+    fn call_on(&self, number: &TokenStream, method: &Ident, arguments: &[TokenStream]) -> TokenStream {
+        let (span, p) = (generated(method.span()), private(generated(method.span())));
+        let (first, rest) = (&arguments[0], &arguments[1..]);
+        let mut receiver = quote_spanned!(span=> #p::receiver::<#number, _>(#first));
+        if self.implements(method, number) {
+            receiver = quote_spanned!(span=> #receiver.__methods());
+        }
+        quote_spanned!(method.span()=> #receiver.#method(#(#rest),*))
+    }
+
+    /// `u32::checked_add(a, b)` as `a.checked_add(b)`.
+    pub(super) fn number_call(&mut self, path: &ExprPath, call: &ExprCall) -> Option<TokenStream> {
+        let (number, method, _) = self.number_method(path).filter(|_| !call.args.is_empty())?;
+        let arguments = self.arguments(&call.args);
+        Some(self.call_on(&number, method, &arguments))
+    }
+
+    /// `u32::checked_add` as `|a: u32, b| a.checked_add(b)`.
+    pub(super) fn number_function(&self, path: &ExprPath) -> Option<TokenStream> {
+        let (number, method, Signature { arguments, borrows }) = self.number_method(path)?;
+        let (span, p) = (generated(path.span()), private(generated(path.span())));
+        let names: Vec<_> = (0..=arguments)
+            .map(|n| format_ident!("__argument{n}", span = span).into_token_stream())
+            .collect();
+        let call = self.call_on(&number, method, &names);
+        Some(match borrows {
+            true => quote_spanned!(span=> (|#(#names: &#p::Exp<#number>),*| #call)),
+            false => {
+                let (first, rest) = (&names[0], &names[1..]);
+                quote_spanned!(span=> (|#first: #p::Exp<#number> #(, #rest)*| #call))
+            }
+        })
+    }
+
+    /// What `self.checked_add(..)` is called on, inside a number's own `checked_add`.
+    pub(super) fn delegate(&self, call: &ExprMethodCall, receiver: TokenStream) -> TokenStream {
+        let is_on_self = name(Place::of(&call.receiver).root).is_some_and(|root| root == "self");
+        match is_on_self
+            && yielding_method(&call.method).is_some()
+            && self.implements(&call.method, &quote!(Self))
+        {
+            true => quote_spanned!(generated(call.method.span())=> #receiver.__methods()),
+            false => receiver,
+        }
+    }
+}
