@@ -32,6 +32,14 @@ impl Lengths {
         lengths
     }
 
+    /// The least that is allowed from `len` on, or else the greatest.
+    pub fn at_least(&self, len: usize) -> usize {
+        match self {
+            Lengths::Listed(lengths) => lengths[lengths.partition_point(|&it| it < len).min(lengths.len() - 1)],
+            Lengths::MultiplesOf(chunk) => len.next_multiple_of(*chunk),
+        }
+    }
+
     /// Some that are less than `len`, in ascending order: the least, and then ever nearer to it.
     pub fn below(&self, len: usize) -> Vec<usize> {
         match self {

@@ -32,33 +32,81 @@ impl Tolerance {
     }
 }
 
-/// How the kernel's `name` differs from plain Rust's, if it does.
-pub fn difference<T: Element + Debug>(
-    name: &str,
-    got: &[T],
-    wanted: &[T],
-    within: Tolerance,
-) -> Option<String> {
-    if T::__bytes(got).is_some_and(|bytes| Some(bytes) == T::__bytes(wanted)) && got.len() == wanted.len() {
-        return None;
-    }
+/// When two arrays count as the same.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Comparison {
+    pub tolerance: Tolerance,
+    pub in_any_order: bool,
+}
+
+fn scalars<T: Element>(element: &T) -> Vec<Scalar> {
     let mut scalars = Vec::new();
-    let mut differs = |&index: &usize| {
-        scalars.clear();
-        got[index].__scalars(0, &mut |_, scalar| scalars.push(scalar));
-        let (mut theirs, mut agrees) = (scalars.iter(), true);
-        wanted[index].__scalars(0, &mut |_, y| agrees &= theirs.next().is_some_and(|&x| within.allows(x, y)));
-        !agrees
-    };
-    let (len, expected) = (got.len(), wanted.len());
-    let how = if len == expected {
-        let first = (0..len).find(&mut differs)?;
-        let (count, x, y) = ((first..len).filter(differs).count(), got[first], wanted[first]);
-        format!("element {first} of {name} is {x:?}, but plain Rust gives {y:?}; {count} of {len} differ")
-    } else {
-        format!("{name} has {len} elements, but plain Rust gives {expected}")
-    };
-    Some(format!("{how}\n  kernel:     {}\n  plain Rust: {}", shown(got), shown(wanted)))
+    element.__scalars(0, &mut |_, scalar| scalars.push(scalar));
+    scalars
+}
+
+/// Elements that are equal have one key, and those whose exact parts are equal lie together.
+fn sort_key<T: Element>(element: &T) -> Vec<i128> {
+    let mut scalars = scalars(element);
+    scalars.sort_by_key(|scalar| scalar.ty().is_float());
+    scalars.into_iter().map(|x| if x.ty().is_float() && x.float().is_nan() { i128::MAX } else { rank(x) }).collect()
+}
+
+impl Comparison {
+    fn agree<T: Element>(self, got: &T, wanted: &T) -> bool {
+        scalars(got).into_iter().zip(scalars(wanted)).all(|(x, y)| self.tolerance.allows(x, y))
+    }
+
+    /// How the kernel's `name` differs from plain Rust's, if it does.
+    pub fn difference<T: Element + Debug>(self, name: &str, got: &[T], wanted: &[T]) -> Option<String> {
+        if T::__bytes(got).is_some_and(|bytes| Some(bytes) == T::__bytes(wanted)) && got.len() == wanted.len() {
+            return None;
+        }
+        let (len, expected) = (got.len(), wanted.len());
+        let how = if len != expected {
+            format!("{name} has {len} elements, but plain Rust gives {expected}")
+        } else if self.in_any_order {
+            let (extra, missing) = self.unpaired(got, wanted);
+            let (x, y, count) = (extra.first()?, missing.first()?, extra.len());
+            format!("{name} has {x:?} where plain Rust has {y:?}, in any order; {count} of {len} differ")
+        } else {
+            let mut differing = (0..len).filter(|&index| !self.agree(&got[index], &wanted[index]));
+            let first = differing.next()?;
+            let (count, x, y) = (1 + differing.count(), got[first], wanted[first]);
+            format!("element {first} of {name} is {x:?}, but plain Rust gives {y:?}; {count} of {len} differ")
+        };
+        Some(format!("{how}\n  kernel:     {}\n  plain Rust: {}", shown(got), shown(wanted)))
+    }
+
+    /// The elements of each array that find no partner in the other.
+    fn unpaired<T: Element>(self, got: &[T], wanted: &[T]) -> (Vec<T>, Vec<T>) {
+        let [got, wanted] = [got, wanted].map(|elements| {
+            let mut sorted: Vec<_> = elements.iter().map(|element| (sort_key(element), *element)).collect();
+            sorted.sort_by(|a, b| a.0.cmp(&b.0));
+            sorted
+        });
+        let (mut got, mut wanted) = (got.into_iter().peekable(), wanted.into_iter().peekable());
+        let (mut extra, mut missing) = (Vec::new(), Vec::new());
+        while let (Some(x), Some(y)) = (got.peek(), wanted.peek()) {
+            if self.agree(&x.1, &y.1) {
+                _ = (got.next(), wanted.next());
+            } else if x.0 < y.0 {
+                extra.extend(got.next().map(|x| x.1));
+            } else {
+                missing.extend(wanted.next().map(|y| y.1));
+            }
+        }
+        extra.extend(got.map(|x| x.1));
+        missing.extend(wanted.map(|y| y.1));
+        // Rounding in one float can have sorted two elements the other way round. One with no partner settles it.
+        while self.tolerance != Tolerance::default()
+            && let Some(x) = extra.first()
+            && let Some(partner) = missing.iter().position(|y| self.agree(x, y))
+        {
+            _ = (extra.remove(0), missing.remove(partner));
+        }
+        (extra, missing)
+    }
 }
 
 /// An array as Rust would write it, but with runs of one value counted, and the middle of a long one left out.

@@ -16,6 +16,8 @@
 
 mod cases;
 mod compare;
+mod constants;
+mod image;
 mod panics;
 mod run;
 mod shrink;
@@ -25,27 +27,32 @@ mod values;
 use std::fmt::{self, Debug};
 use std::ops::{Bound, RangeBounds, RangeInclusive};
 
+use pitchstone_codegen::ir;
 use pitchstone_dsl::{Element, KernelFn};
-use pitchstone_runtime::{Cuda, Kernel};
+use pitchstone_runtime::{Cuda, Kernel, Sampler};
 /// The version that [`Check::inputs`] and [`any_element`] use.
 pub use proptest;
 use proptest::strategy::{BoxedStrategy, Strategy};
 
 use crate::Result;
 use cases::Lengths;
-use compare::Tolerance;
+use compare::Comparison;
+pub use image::Image;
 use signature::{Prepares, Reference, Testable};
 use values::{Domain, Ranges};
 
 /// Starts a comparison of a `#[kernel]` function, or a `kernel_fn!`, with plain Rust. [`Check::against`] runs it.
 ///
-/// The kernel may take up to 12 elements, `Pull`s, `Mutable`s and `Uniform`s. Its elements must be `Debug`.
+/// The kernel may take up to 12 elements, `Pull`s, `Mutable`s, `Uniform`s, `Texture`s and `Surface`s. Its elements
+/// must be `Debug`.
 pub fn check<F, A, K>(kernel: F) -> Check<F::Signature, K>
 where
     F: KernelFn<A, Signature: Testable<K>> + Clone + 'static,
 {
+    let copy = kernel.clone();
+    let record = Box::new(move |threads| copy.clone().record(threads).ok());
     let capture = Box::new(move |cuda: &Cuda, threads| cuda.capture(threads, kernel.clone()));
-    Check { capture, strategy: None, steps: Vec::new(), settings: Settings::default() }
+    Check { capture, record, strategy: None, steps: Vec::new(), settings: Settings::default() }
 }
 
 /// Any element, often with edge values in its numbers: a strategy for [`Check::inputs`], or for `proptest!`.
@@ -61,6 +68,7 @@ pub fn any_element<T: Element + Debug>() -> impl Strategy<Value = T> + Clone {
 ///
 /// - lengths of 0, 1, and around a warp, a block and the tiles of a block
 /// - numbers of every size, with their types' limits, and for floats infinities, NaN and subnormals
+/// - the kernel's own constants and their neighbours, as numbers and as lengths
 /// - for a `usize` argument, which is taken for a size, numbers up to that length or 300, whichever is less
 /// - arrays that are aligned, and slices that are not
 /// - blocks of 32, 96 and 256 threads, in grids of several sizes
@@ -70,6 +78,7 @@ pub fn any_element<T: Element + Debug>() -> impl Strategy<Value = T> + Clone {
 #[must_use = "nothing is checked until `against` is called"]
 pub struct Check<S: Testable<K>, K> {
     capture: Box<Captures<S>>,
+    record: Box<dyn Fn(u32) -> Option<ir::Kernel>>,
     strategy: Option<BoxedStrategy<S::Inputs>>,
     /// Those of `prepare`.
     steps: Vec<Box<Step<S::Inputs>>>,
@@ -86,7 +95,8 @@ struct Settings {
     threads: Vec<u32>,
     lengths: Lengths,
     ranges: Ranges,
-    tolerance: Tolerance,
+    sampler: Sampler,
+    comparison: Comparison,
     rounds: u32,
     seed: Option<u64>,
 }
@@ -98,7 +108,8 @@ impl Default for Settings {
             threads: vec![32, 96, 256],
             lengths: Lengths::MultiplesOf(1),
             ranges: Ranges::default(),
-            tolerance: Tolerance::default(),
+            sampler: Sampler::default(),
+            comparison: Comparison::default(),
             rounds: 1,
             seed: None,
         }
@@ -114,6 +125,8 @@ impl<S: Testable<K>, K> Check<S, K> {
     /// | an element `T`, or a `Uniform<T>` | `T` |
     /// | `Pull<T>` | `&[T]` |
     /// | `Mutable<T>` | `&mut [T]`, which is compared afterwards |
+    /// | `Texture<T>` | [`&Image<T>`](Image) |
+    /// | `Surface<T>` | [`&mut Image<T>`](Image), which is compared afterwards |
     /// | the result `Push<T>`, or a tuple of those | the result `Vec<T>`, or a tuple of those |
     ///
     /// Numbers must be equal, unless a tolerance is set. Any NaN equals any other, and zero equals minus zero.
@@ -197,6 +210,12 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
+    /// Gives every texture this sampler, and not the default one.
+    pub fn sampler(mut self, sampler: Sampler) -> Self {
+        self.settings.sampler = sampler;
+        self
+    }
+
     /// Changes each input before it is used, to make it one that the kernel is meant for.
     ///
     /// `step` has a `&mut T` for each element or `Uniform`, and a `&mut Vec<T>` for each array, whose length it
@@ -236,12 +255,19 @@ impl<S: Testable<K>, K> Check<S, K> {
     }
 }
 
-/// Comparing floats. A result passes if it is within any one of the tolerances that are set. An infinity is near
+/// Comparing results. A float passes if it is within any one of the tolerances that are set. An infinity is near
 /// nothing but itself.
 impl<S: Testable<K>, K> Check<S, K> {
+    /// Lets each output and each `Mutable` have plain Rust's elements in any order, as when an atomic counter hands
+    /// out the places. Each array is compared by itself, so elements that belong together should be one tuple.
+    pub fn in_any_order(mut self) -> Self {
+        self.settings.comparison.in_any_order = true;
+        self
+    }
+
     /// Lets a float be this many values of its type away from plain Rust's.
     pub fn within_ulps(mut self, ulps: u64) -> Self {
-        self.settings.tolerance.ulps = ulps;
+        self.settings.comparison.tolerance.ulps = ulps;
         self
     }
 
@@ -252,7 +278,7 @@ impl<S: Testable<K>, K> Check<S, K> {
     /// If `fraction` is negative or not finite.
     #[track_caller]
     pub fn within_relative(mut self, fraction: f64) -> Self {
-        self.settings.tolerance.relative = tolerance(fraction);
+        self.settings.comparison.tolerance.relative = tolerance(fraction);
         self
     }
 
@@ -263,7 +289,7 @@ impl<S: Testable<K>, K> Check<S, K> {
     /// If `difference` is negative or not finite.
     #[track_caller]
     pub fn within_absolute(mut self, difference: f64) -> Self {
-        self.settings.tolerance.absolute = tolerance(difference);
+        self.settings.comparison.tolerance.absolute = tolerance(difference);
         self
     }
 }

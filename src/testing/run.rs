@@ -8,20 +8,25 @@ use pitchstone_runtime::{Cuda, Kernel};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
+use rand::{Rng, RngExt, SeedableRng};
 
-use super::cases::Shape;
+use super::cases::{Lengths, Shape};
 use super::compare::Tolerance;
+use super::constants::Constants;
 use super::panics::quietly;
 use super::shrink::shrink;
 use super::signature::{Testable, Trial};
-use super::values::Column;
+use super::values::{Column, LARGEST_SIZE, Role};
 use super::{Check, Settings};
 use crate::prelude::random_seed;
 use crate::{Error, ErrorKind};
 
 /// How many inputs a round takes from a strategy, for each size of block.
 const DRAWS: usize = 32;
+
+/// The most cases that are made of the kernel's constants, and the most lengths that are taken from them.
+const MOST_TURNS: usize = 96;
+const MOST_LENGTHS: usize = 24;
 
 /// After this long, the smallest input so far is reported.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -61,7 +66,9 @@ pub fn all_cases<S: Testable<K>, K>(
         let mut rng = Xoshiro256PlusPlus::from_rng(&mut rng);
         move |number| Shape::of_case(number, &mut rng)
     });
-    for &threads in &settings.threads {
+    // A generator of their own, so that the other inputs do not depend on the kernel's constants.
+    let mut for_constants = Xoshiro256PlusPlus::seed_from_u64(!seed);
+    for (position, &threads) in settings.threads.iter().enumerate() {
         let kernel = (check.capture)(&cuda, threads)
             .map_err(|error| format!("cannot capture the kernel for blocks of {threads} threads: {error}"))?;
         let mut judge = Judge { check, kernel: &kernel, reference };
@@ -87,6 +94,10 @@ pub fn all_cases<S: Testable<K>, K>(
             };
             outcome.map_err(|failure| judge.describe(&failure, seed))?;
         }
+        if let Some(recorded) = check.strategy.is_none().then(|| (check.record)(threads)).flatten() {
+            let outcome = judge.constants(&Constants::of(&recorded), &mut columns, position, &mut for_constants);
+            outcome.map_err(|failure| judge.describe(&failure, seed))?;
+        }
     }
     Ok(())
 }
@@ -107,7 +118,8 @@ impl<S: Testable<K>, K> Judge<'_, S, K> {
             Err(how) => return Some((Kind::ReferencePanics, format!("the plain Rust {how}"))),
         };
         let launch = |shape: Shape| {
-            let trial = Trial { kernel: self.kernel, shape, tolerance: self.check.settings.tolerance };
+            let Settings { sampler, comparison, .. } = self.check.settings;
+            let trial = Trial { kernel: self.kernel, shape, sampler, comparison };
             with_schedule(shape.schedule, || S::launch(&trial, inputs, &after))
         };
         let failed = |error: Error| (Kind::Fails(error.kind()), error.to_string());
@@ -153,11 +165,44 @@ impl<S: Testable<K>, K> Judge<'_, S, K> {
         Err((worst, deadline))
     }
 
+    /// Tries the kernel's constants. The sizes of block share the cases, and this is the one at `position`.
+    fn constants(
+        &mut self,
+        constants: &Constants,
+        columns: &mut [Column],
+        position: usize,
+        rng: &mut impl Rng,
+    ) -> Result<(), Failure<S::Inputs>> {
+        let Settings { threads, lengths, .. } = &self.check.settings;
+        let values: Vec<_> = columns.iter().map(|column| column.around(constants)).collect();
+        let len = lengths.at_least(LARGEST_SIZE);
+        let turns = columns.iter().zip(&values).map(|(column, values)| {
+            let steps = values.len() * values.iter().map(Vec::len).max().unwrap_or(0);
+            steps.div_ceil(if column.role == Role::Array { len.max(1) } else { 1 })
+        });
+        let mut cases = vec![len; turns.max().unwrap_or(0).min(MOST_TURNS)];
+        if let (Lengths::MultiplesOf(_), true) = (lengths, columns.iter().any(|it| it.role == Role::Array)) {
+            // No longer than the other cases may be.
+            let longest = threads.iter().map(|&threads| 50 * threads as usize).max().unwrap_or(0);
+            let own = constants.lengths().filter(|len| (6..longest).contains(len));
+            cases.extend(own.take(MOST_LENGTHS).map(|len| lengths.at_least(len)));
+        }
+        for (turn, len) in cases.into_iter().enumerate().skip(position).step_by(threads.len()) {
+            columns.iter_mut().zip(&values).for_each(|(column, values)| column.fill_from(values, turn, len, rng));
+            self.generated(columns, Shape::of_case(turn, rng))?;
+        }
+        Ok(())
+    }
+
     fn generated(&mut self, columns: &[Column], shape: Shape) -> Result<(), Failure<S::Inputs>> {
+        let exists = |columns: &[Column]| columns.iter().all(|column| column.len >= column.least);
+        if !exists(columns) {
+            return Ok(());
+        }
         self.case(|| S::inputs(columns), shape).map_err(|(mut worst, deadline)| {
             let (lengths, shape) = (&self.check.settings.lengths, worst.shape);
             shrink(columns, lengths, &mut |smaller| {
-                self.fails_too(|| S::inputs(smaller), shape, &mut worst, deadline)
+                exists(smaller) && self.fails_too(|| S::inputs(smaller), shape, &mut worst, deadline)
             });
             worst
         })
@@ -211,7 +256,7 @@ fn hint(kind: Kind, words: &str, has_floats: bool, settings: &Settings) -> Optio
             "if the kernel is not meant for this input, rule it out with `multiple_of`, `lengths`, `integers` or \
              `prepare`"
         }
-        Kind::Differs if has_floats && settings.tolerance == Tolerance::default() => {
+        Kind::Differs if has_floats && settings.comparison.tolerance == Tolerance::default() => {
             "floats are compared exactly; if the two may round differently, use `within_relative` or `within_ulps`"
         }
         Kind::Differs if has_floats && settings.ranges.floats.is_none() => {

@@ -8,10 +8,11 @@ use std::fmt::Debug;
 
 use pitchstone_dsl::{Element, Mutable, Pull, Push};
 use pitchstone_runtime::debugging::{Arg, Args, Signature};
-use pitchstone_runtime::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Kernel, Uniform};
+use pitchstone_runtime::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Kernel, Sampler, Surface, Texel, Texture, Uniform};
 
 use super::cases::Shape;
-use super::compare::{Tolerance, difference, shown};
+use super::compare::{Comparison, shown};
+use super::image::Image;
 use super::values::{Column, Ranges, Role, element};
 use crate::Result;
 
@@ -22,7 +23,8 @@ type Difference = Result<Option<String>>;
 pub struct Trial<'a, S> {
     pub kernel: &'a Kernel<S>,
     pub shape: Shape,
-    pub tolerance: Tolerance,
+    pub sampler: Sampler,
+    pub comparison: Comparison,
 }
 
 /// An array that starts some way into a vector.
@@ -45,15 +47,15 @@ impl<T: Element + Debug> Placed<T> {
         self.0.slice_mut(self.1..)
     }
 
-    fn difference(&self, name: &str, wanted: &[T], tolerance: Tolerance) -> Difference {
-        Ok(difference(name, &self.0.peek(self.1..)?, wanted, tolerance))
+    fn difference(&self, name: &str, wanted: &[T], comparison: Comparison) -> Difference {
+        Ok(comparison.difference(name, &self.0.peek(self.1..)?, wanted))
     }
 }
 
 /// A kernel's parameter.
 #[diagnostic::on_unimplemented(
     message = "`check` cannot make an argument of type `{Self}`",
-    note = "it makes elements, `Pull`s, `Mutable`s and `Uniform`s, whose elements must be `Debug`"
+    note = "it makes elements, `Pull`s, `Mutable`s, `Uniform`s, `Texture`s and `Surface`s, whose elements must be `Debug`"
 )]
 pub trait Param<K>: Sized {
     type Owned: Clone + Debug + 'static;
@@ -66,7 +68,7 @@ pub trait Param<K>: Sized {
     fn column(ranges: &Ranges) -> Result<Column, String>;
     fn owned(column: &Column) -> Self::Owned;
     fn lend(owned: &mut Self::Owned) -> Self::Lent<'_>;
-    fn upload(cuda: &Cuda, owned: &Self::Owned, offset: usize) -> Result<Self::Uploaded>;
+    fn upload(cuda: &Cuda, owned: &Self::Owned, offset: usize, _: Sampler) -> Result<Self::Uploaded>;
     fn pass(uploaded: &mut Self::Uploaded) -> Result<Self::Passed<'_>>;
 
     fn shown(owned: &Self::Owned) -> String {
@@ -74,7 +76,7 @@ pub trait Param<K>: Sized {
     }
 
     /// Compares it after the launch, if a kernel can change it.
-    fn difference(_: &Self::Uploaded, _wanted: &Self::Owned, _position: usize, _: Tolerance) -> Difference {
+    fn difference(_: &Self::Uploaded, _wanted: &Self::Owned, _position: usize, _: Comparison) -> Difference {
         Ok(None)
     }
 }
@@ -119,7 +121,7 @@ macro_rules! many_elements {
             owned
         }
 
-        fn upload(cuda: &Cuda, owned: &Vec<T>, offset: usize) -> Result<Placed<T>> {
+        fn upload(cuda: &Cuda, owned: &Vec<T>, offset: usize, _: Sampler) -> Result<Placed<T>> {
             Placed::new(cuda, owned, offset)
         }
 
@@ -134,7 +136,7 @@ impl<T: Element + Debug> Param<ByValue> for T {
     type Uploaded = T;
     type Passed<'a> = T;
 
-    fn upload(_: &Cuda, owned: &T, _: usize) -> Result<T> {
+    fn upload(_: &Cuda, owned: &T, _: usize, _: Sampler) -> Result<T> {
         Ok(*owned)
     }
 
@@ -148,7 +150,7 @@ impl<T: Element + Debug> Param<OnDevice> for Uniform<T> {
     type Uploaded = Uniform<T>;
     type Passed<'a> = &'a Uniform<T>;
 
-    fn upload(cuda: &Cuda, owned: &T, _: usize) -> Result<Uniform<T>> {
+    fn upload(cuda: &Cuda, owned: &T, _: usize, _: Sampler) -> Result<Uniform<T>> {
         cuda.uniform(*owned)
     }
 
@@ -176,8 +178,56 @@ impl<T: Element + Debug> Param<OnDevice> for Mutable<T> {
         uploaded.slice_mut()
     }
 
-    fn difference(got: &Placed<T>, wanted: &Vec<T>, position: usize, tolerance: Tolerance) -> Difference {
-        got.difference(&format!("argument {}", position + 1), wanted, tolerance)
+    fn difference(got: &Placed<T>, wanted: &Vec<T>, position: usize, comparison: Comparison) -> Difference {
+        got.difference(&format!("argument {}", position + 1), wanted, comparison)
+    }
+}
+
+macro_rules! image {
+    () => {
+        type Owned = Image<T>;
+        type Uploaded = Texture<T>;
+
+        fn column(ranges: &Ranges) -> Result<Column, String> {
+            Ok(Column { least: 1, ..Column::of::<T>(Role::Array, ranges)? })
+        }
+
+        fn owned(column: &Column) -> Image<T> {
+            Image::of(column.elements())
+        }
+
+        fn lend(owned: &mut Image<T>) -> Self::Lent<'_> {
+            owned
+        }
+
+        fn upload(cuda: &Cuda, owned: &Image<T>, _: usize, sampler: Sampler) -> Result<Texture<T>> {
+            cuda.texture_2d(owned.width, owned.height, &owned.texels, sampler)
+        }
+
+        fn pass(uploaded: &mut Texture<T>) -> Result<Self::Passed<'_>> {
+            Ok(uploaded)
+        }
+
+        fn shown(owned: &Image<T>) -> String {
+            format!("{} x {}, {}", owned.width, owned.height, shown(&owned.texels))
+        }
+    };
+}
+
+impl<T: Texel + Debug> Param<OnDevice> for Texture<T> {
+    image!();
+    type Lent<'a> = &'a Image<T>;
+    type Passed<'a> = &'a Texture<T>;
+}
+
+impl<T: Texel + Debug> Param<OnDevice> for Surface<T> {
+    image!();
+    type Lent<'a> = &'a mut Image<T>;
+    type Passed<'a> = &'a mut Texture<T>;
+
+    fn difference(got: &Texture<T>, wanted: &Image<T>, position: usize, comparison: Comparison) -> Difference {
+        let in_order = Comparison { in_any_order: false, ..comparison };
+        Ok(in_order.difference(&format!("argument {}", position + 1), &got.copy_out()?, &wanted.texels))
     }
 }
 
@@ -242,7 +292,7 @@ macro_rules! results {
                     ($($out,)*)
                 };
                 cuda.sync()?;
-                Ok(None$(.or($out.difference($name, $wanted, trial.tolerance)?))*)
+                Ok(None$(.or($out.difference($name, $wanted, trial.comparison)?))*)
             }
         }
     };
@@ -261,7 +311,7 @@ results!(alone T out wanted 0 "the output");
 /// A kernel's signature, whose arguments can be made and whose results can be compared.
 #[diagnostic::on_unimplemented(
     message = "`check` cannot test a kernel of type `{Self}`",
-    note = "it makes up to 12 elements, `Pull`s, `Mutable`s and `Uniform`s, whose elements must be `Debug`"
+    note = "it makes up to 12 elements, `Pull`s, `Mutable`s, `Uniform`s, `Texture`s and `Surface`s, whose elements must be `Debug`"
 )]
 pub trait Testable<K>: Signature + Sized {
     /// A tuple, with each argument as the host owns it.
@@ -315,9 +365,9 @@ macro_rules! tuple {
                 before: &Self::Inputs,
                 (after, returned): &(Self::Inputs, R::Host),
             ) -> Difference {
-                $(let mut $x = $P::upload(trial.kernel.cuda(), &before.$i, trial.shape.offset($i))?;)*
+                $(let mut $x = $P::upload(trial.kernel.cuda(), &before.$i, trial.shape.offset($i), trial.sampler)?;)*
                 let found = R::launch(trial, ($($P::pass(&mut $x)?,)*), returned)?;
-                Ok(found$(.or($P::difference(&$x, &after.$i, $i, trial.tolerance)?))*)
+                Ok(found$(.or($P::difference(&$x, &after.$i, $i, trial.comparison)?))*)
             }
         }
 

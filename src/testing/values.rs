@@ -1,5 +1,6 @@
 //! Random inputs, as the bits of their scalars.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use pitchstone_codegen::ir::{Scalar, Type, cast};
@@ -8,8 +9,10 @@ use proptest::sample::select;
 use proptest::strategy::{BoxedStrategy, Strategy, Union};
 use rand::{Rng, RngExt};
 
+use super::constants::Constants;
+
 /// The greatest `usize` argument that is tried, unless a range is given.
-const LARGEST_SIZE: usize = 300;
+pub const LARGEST_SIZE: usize = 300;
 
 /// The user's limits on numbers.
 #[derive(Clone, Debug, Default)]
@@ -133,6 +136,20 @@ impl Domain {
         }
     }
 
+    /// Its values at and next to the constants, each once.
+    fn around(&self, constants: &Constants) -> Vec<u64> {
+        let (mut seen, sign) = (HashSet::new(), 1 << (self.ty.bits() - 1));
+        let centres = constants.all().filter(|x| !x.ty().is_float() || !x.float().is_nan()).flat_map(|x| {
+            // An integer may also be the bits of this one, after a cast.
+            let recast = (x.ty().is_int() && x.ty().bits() == self.ty.bits() && x.bits() & sign != 0)
+                .then(|| rank(Scalar::new(self.ty, x.bits())));
+            let same = if self.ty.is_float() { rank(cast(cast(x, Type::F64), self.ty)) } else if x.ty().is_float() { x.float() as i128 } else { x.int() };
+            recast.into_iter().chain([same])
+        });
+        let ranks = centres.flat_map(|centre| [0, -1, 1].map(|step| centre.saturating_add(step)));
+        ranks.filter(|&rank| (self.low..=self.high).contains(&rank) && seen.insert(rank)).map(|rank| self.clamped(rank)).collect()
+    }
+
     /// Its values shrink towards zero.
     pub fn strategy(self) -> BoxedStrategy<u64> {
         let (small, any) = (self.clone(), self.clone());
@@ -168,6 +185,8 @@ pub struct Column {
     pub role: Role,
     /// One for each scalar of an element.
     pub fields: Vec<Domain>,
+    /// The fewest elements that it may have.
+    pub least: usize,
     /// How many elements it has.
     pub len: usize,
     /// The scalars of one element after another.
@@ -180,12 +199,36 @@ impl Column {
         let types = pitchstone_dsl::element::layout::<T>().fields.into_iter().map(|field| field.ty);
         let fields = types.map(|ty| Domain::new(ty, ranges)).collect::<Result<_, _>>()?;
         let role = if role == Role::Size && ranges.integers.is_some() { Role::Value } else { role };
-        Ok(Column { role, fields, len: 0, bits: Vec::new() })
+        Ok(Column { role, fields, least: 0, len: 0, bits: Vec::new() })
     }
 
     pub fn elements<T: Element>(&self) -> Vec<T> {
         let width = self.fields.len();
         (0..self.len).map(|index| element(&self.bits[index * width..])).collect()
+    }
+
+    /// For each scalar of an element, its values at and next to the constants.
+    pub fn around(&self, constants: &Constants) -> Vec<Vec<u64>> {
+        let mut values: Vec<_> = self.fields.iter().map(|field| field.around(constants)).collect();
+        if self.role == Role::Size {
+            values[0].retain(|&size| size <= LARGEST_SIZE as u64);
+        }
+        values
+    }
+
+    /// Like [`fill`](Column::fill), but from the `values` of [`around`](Column::around). Over the turns, one scalar of
+    /// each element goes through all of its values in order, and the others take theirs at random.
+    pub fn fill_from(&mut self, values: &[Vec<u64>], turn: usize, len: usize, rng: &mut impl Rng) {
+        self.fill(len, rng);
+        let width = self.fields.len();
+        for (at, bits) in self.bits.iter_mut().enumerate().filter(|(at, _)| !values[at % width].is_empty()) {
+            let (values, step) = (&values[at % width], turn * self.len + at / width);
+            let is_in_order = step % width == at % width;
+            let value = values[if is_in_order { step / width % values.len() } else { rng.random_range(0..values.len()) }];
+            if self.role != Role::Size || value <= len as u64 {
+                *bits = value;
+            }
+        }
     }
 
     /// Gives it random contents, for arrays of this length.

@@ -10,13 +10,13 @@ use pitchstone::testing::{any_element, check};
 
 use crate::{assert_has, on_ir};
 
-fn cuda() -> Cuda {
+pub fn cuda() -> Cuda {
     on_ir().build().unwrap()
 }
 
 /// The message with which it panics.
 #[track_caller]
-fn failure(test: impl FnOnce()) -> String {
+pub fn failure(test: impl FnOnce()) -> String {
     let payload = catch_unwind(AssertUnwindSafe(test)).expect_err("the check should fail");
     payload
         .downcast::<String>()

@@ -3,6 +3,7 @@
 mod barriers;
 mod check;
 mod growth;
+mod inputs;
 mod items;
 mod report;
 mod sanitizer;

@@ -1,0 +1,92 @@
+//! What `pitchstone::testing` tries beyond random numbers, and results that come in any order.
+
+use pitchstone::prelude::*;
+use pitchstone::testing::{Image, check};
+
+use crate::assert_has;
+use crate::check::{cuda, failure};
+
+#[test]
+fn a_fault_at_one_of_the_kernels_constants_is_found() {
+    let in_array = kernel_fn!(|xs: Pull<(u32, f32)>| {
+        xs.map(|(n, x)| (n + 1000 < 48_271_000) as u8 + (x >= 0.7315) as u8).push()
+    });
+    let right = |&(n, x): &(u32, f32)| (n.wrapping_add(1000) < 48_271_000, x >= 0.7315);
+    let in_argument = kernel_fn!(|xs: Pull<u8>, key: i64| xs.map(|x| x ^ (key == -987_654_321) as u8).push());
+    let in_length = kernel_fn!(|xs: Pull<u8>| xs.map(|x| if xs.len() > 1234 { 0 } else { x }).push());
+    for seed in 0..3 {
+        let check_array = |plain: &dyn Fn(&(u32, f32)) -> (bool, bool)| {
+            let plain = |xs: &[(u32, f32)]| xs.iter().map(plain).map(|(a, b)| a as u8 + b as u8).collect();
+            check(in_array).on(&cuda()).seed(seed).threads([32]).lengths([200]).against(plain)
+        };
+        check_array(&right);
+        let text = failure(|| check_array(&|x| (x.0.wrapping_add(1000) <= 48_271_000, right(x).1)));
+        assert_has(&text, &["(48270000, 0.0)"]);
+        assert_has(&failure(|| check_array(&|x| (right(x).0, x.1 > 0.7315))), &["(0, 0.7315)"]);
+
+        let argument = check(in_argument).on(&cuda()).seed(seed).lengths([1]);
+        assert_has(&failure(|| argument.against(|xs, _| xs.to_vec())), &["argument 2: -987654321\n"]);
+
+        let plain = |xs: &[u8]| if xs.len() >= 1234 { vec![0; xs.len()] } else { xs.to_vec() };
+        let length = check(in_length).on(&cuda()).seed(seed).threads([32]);
+        assert_has(&failure(|| length.against(plain)), &["of 1234 differ"]);
+    }
+}
+
+#[test]
+fn constants_outside_the_ranges_are_left_out() {
+    let kernel = kernel_fn!(|xs: Pull<(i32, f64)>, size: usize| {
+        xs.map(|(n, x)| n == 50 || x == 2.0 || size == 40).push()
+    });
+    let limited = check(kernel).on(&cuda()).threads([32]).lengths([30]).floats(0.0..=1.0);
+    limited.against(|xs, size| {
+        assert!(size <= 30 && xs.iter().all(|x| x.1 <= 1.0));
+        xs.iter().map(|x| x.0 == 50).collect()
+    });
+}
+
+#[kernel]
+fn shuffled(xs: Pull<(f32, u8)>) -> Push<(f32, u8)> {
+    xs.rev().map(|(x, n)| (x / 3.0, n)).push()
+}
+
+#[test]
+fn results_may_come_in_any_order_but_each_as_often() {
+    let start = || check(shuffled).on(&cuda()).seed(1).threads([32]).lengths([0, 3, 500]);
+    let exact = |xs: &[(f32, u8)]| xs.iter().map(|&(x, n)| (x / 3.0, n)).collect::<Vec<_>>();
+    start().in_any_order().against(exact);
+    assert_has(&failure(|| start().against(exact)), &["element 0 of the output"]);
+
+    let rounded = |xs: &[(f32, u8)]| xs.iter().map(|&(x, n)| (x * (1.0 / 3.0), n)).collect::<Vec<_>>();
+    start().in_any_order().within_ulps(1).against(rounded);
+    assert_has(&failure(|| start().in_any_order().against(rounded)), &["in any order"]);
+
+    // The same set of values, with the wrong one repeated.
+    let twice = kernel_fn!(|xs: Pull<u8>| Pull::from([xs[0], xs[0], xs[1]]).push());
+    let pair = check(twice).on(&cuda()).seed(1).lengths([2]).in_any_order();
+    let text = failure(|| pair.against(|xs| vec![xs[1], xs[0], xs[1]]));
+    assert_has(&text, &["in any order; 1 of 3 differ"]);
+}
+
+#[kernel]
+fn shift(from: Texture<u32>, to: Surface<u32>) {
+    Pull::indices_2d(to.height(), to.width()).for_each(|(y, x)| {
+        to.write(x, y, from.sample(x as f32 + 1.5, y as f32 + 0.5));
+    });
+}
+
+#[test]
+fn textures_are_made_and_surfaces_compared() {
+    let mut sizes = Vec::new();
+    let mut plain = |from: &Image<u32>, to: &mut Image<u32>| {
+        sizes.push((from.width, from.height));
+        for (x, y) in (0..from.height).flat_map(|y| (0..from.width).map(move |x| (x, y))) {
+            to[(x, y)] = if x + 1 < from.width { from[(x + 1, y)] } else { 0 };
+        }
+    };
+    let start = || check(shift).on(&cuda()).seed(1).threads([32]);
+    start().sampler(Sampler::new().address_mode(AddressMode::Border)).against(&mut plain);
+    let text = failure(|| start().against(&mut plain));
+    assert_has(&text, &["of argument 2 is 1, but plain Rust gives 0", "argument 1: 1 x 1, [1]\n"]);
+    assert!(sizes.iter().any(|&(w, h)| w > h && h > 1) && sizes.iter().any(|&(w, h)| h > w && w > 1));
+}
