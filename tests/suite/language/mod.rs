@@ -38,6 +38,7 @@ mod limits;
 mod memory;
 mod outputs;
 mod parts;
+mod numbers;
 mod refusals;
 mod sized_at_launch;
 mod staging;
