@@ -15,6 +15,9 @@ use syn::{Error, parse_macro_input};
 /// called on the host. `#[unroll]` on a loop unrolls it, and `#[comptime]` on a parameter makes that an ordinary
 /// host value.
 ///
+/// `#[kernel(host)]` keeps the item for the host as well, under the same name. On a struct, `#[kernel]` allows fields
+/// that are `Pull`s and `Mutable`s, for use inside kernels.
+///
 /// `#[kernel(fused)]` on an entry point lets `a * b + c` round once, there and in all that it calls.
 ///
 /// ```
@@ -42,7 +45,11 @@ use syn::{Error, parse_macro_input};
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     paths::find_library();
-    options::apply(arguments.into(), kernel::item(parse_macro_input!(item))).into()
+    let item = parse_macro_input!(item);
+    let options = options::Options::parse(arguments.into(), &item);
+    let mut staged = kernel::item(item, options.clone().unwrap_or_default());
+    staged.extend(options.err().map(Error::into_compile_error));
+    staged.into()
 }
 
 /// A kernel written inline, as a closure. Host variables that it mentions are moved in, and become constants.
@@ -69,7 +76,9 @@ pub fn comptime(expr: TokenStream) -> TokenStream {
     expr
 }
 
-/// Lets a struct of plain data be used in kernels and stored in vectors, with the layout that it has on the host.
+/// Lets a struct or an enum of plain data be used in kernels and stored in vectors.
+///
+/// A struct has the layout that it has on the host. An enum is converted when it is copied to or from the device.
 ///
 /// For `Complex` it also makes `ComplexExp`, which stands for the struct at capture. Import that too in a module
 /// that holds a `#[kernel] impl` for the struct.
@@ -95,7 +104,7 @@ pub fn comptime(expr: TokenStream) -> TokenStream {
 #[proc_macro_derive(Element)]
 pub fn derive_element(input: TokenStream) -> TokenStream {
     paths::find_library();
-    element::derive(parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
+    element::derive(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
 }
 
 /// Queues a launch: `launch!(out <== kernel <> a <> xs)`. It returns a `Result<()>`.

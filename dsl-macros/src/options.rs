@@ -1,30 +1,36 @@
 //! The arguments of `#[kernel(..)]`.
 
-use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
-use quote::quote_spanned;
-use syn::Error;
+use proc_macro2::{Ident, Span, TokenStream};
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{Error, Item, Token};
 
-use crate::paths::private;
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Where `fused` is written, if it is.
+    pub fused: Option<Span>,
+    /// Whether the host can call the item too.
+    pub host: bool,
+}
 
-/// What `arguments` make of an item that has been staged. After an error the item is still there, so that its uses compile.
-pub fn apply(arguments: TokenStream, staged: TokenStream) -> TokenStream {
-    let mut tokens: Vec<TokenTree> = staged.into_iter().collect();
-    let is_function = tokens.iter().any(|token| matches!(token, TokenTree::Ident(word) if word == "fn"));
-    let refusal = match (&arguments.into_iter().collect::<Vec<_>>()[..], tokens.last_mut()) {
-        ([], _) => None,
-        ([TokenTree::Ident(word)], Some(TokenTree::Group(body))) if word == "fused" && is_function => {
-            let (p, rest) = (private(word.span()), body.clone());
-            *body = Group::new(Delimiter::Brace, quote_spanned!(word.span()=> #p::fuse(); #rest));
-            None
+impl Options {
+    /// The options for `item`. After an error it is staged without them, so that its uses compile.
+    pub fn parse(arguments: TokenStream, item: &Item) -> Result<Options, Error> {
+        const UNKNOWN: &str =
+            "the arguments of `#[kernel]` are `host` and `fused`; the threads per block are given to `capture`";
+        let (start, mut options) = (arguments.span(), Options::default());
+        let words = Punctuated::<Ident, Token![,]>::parse_terminated.parse2(arguments);
+        for word in words.map_err(|_| Error::new(start, UNKNOWN))? {
+            match item {
+                _ if word == "host" => options.host = true,
+                Item::Fn(_) if word == "fused" => options.fused = Some(word.span()),
+                _ if word == "fused" => {
+                    return Err(Error::new(word.span(), "`fused` goes on the function that is the kernel's entry point"));
+                }
+                _ => return Err(Error::new(word.span(), UNKNOWN)),
+            }
         }
-        ([TokenTree::Ident(word)], _) if word == "fused" => {
-            Some(Error::new(word.span(), "`fused` goes on the function that is the kernel's entry point"))
-        }
-        ([first, ..], _) => {
-            let message =
-                "the only argument of `#[kernel]` is `fused`; the threads per block are given to `capture`";
-            Some(Error::new(first.span(), message))
-        }
-    };
-    tokens.into_iter().chain(refusal.into_iter().flat_map(Error::into_compile_error)).collect()
+        Ok(options)
+    }
 }

@@ -37,3 +37,17 @@ pub fn private(span: Span) -> TokenStream {
 pub fn twin(name: &Ident) -> Ident {
     quote::format_ident!("{}Exp", name, span = name.span())
 }
+
+/// The name by which a pattern and a twin agree on a field.
+pub fn field_name(member: &syn::Member) -> String {
+    match member {
+        syn::Member::Named(name) => syn::ext::IdentExt::unraw(name).to_string(),
+        syn::Member::Unnamed(position) => position.index.to_string(),
+    }
+}
+
+/// The hash by which the twin of a `#[kernel(host)]` function is found. It is the library's `name_key`, FNV-1a.
+pub fn name_key(name: &Ident) -> u64 {
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    name.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step)
+}

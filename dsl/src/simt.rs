@@ -10,7 +10,7 @@ use crate::control;
 use crate::cooperative::{WARP, ballot, from_lane};
 use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
-use crate::value::{Leaf, Stage, Value, words};
+use crate::value::{Leaf, Parts, Stage, Value, normal_words};
 
 /// One of the 32 threads inside [`lanes`].
 ///
@@ -27,6 +27,11 @@ impl Stage for Lane {
 #[diagnostic::do_not_recommend]
 impl Value for Lane {
     type Host = Lane;
+}
+
+#[diagnostic::do_not_recommend]
+impl Parts for Lane {
+    crate::__written_as!(Lane);
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         self.0.__leaves(f);
@@ -96,7 +101,7 @@ impl Lane {
     #[track_caller]
     pub fn match_any<V: Value<Host: Element>>(self, value: V) -> Exp<u32> {
         self.enter();
-        words(value).into_iter().fold(lit(u32::MAX), |peers, word| {
+        normal_words(value).into_iter().fold(lit(u32::MAX), |peers, word| {
             peers
                 & Exp::new(build(|builder| {
                     let holds = |ty: Type| {

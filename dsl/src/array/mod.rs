@@ -128,6 +128,11 @@ macro_rules! handle {
         #[diagnostic::do_not_recommend]
         impl<T: $Bound> $crate::value::Value for $Handle<T> {
             type Host = Self;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $Bound> $crate::value::Parts for $Handle<T> {
+            $crate::__written_as!(Self);
 
             fn __leaves(&mut self, f: &mut dyn FnMut(&mut $crate::value::Leaf)) {
                 let mut leaf = $crate::value::Leaf::Array(self.0);

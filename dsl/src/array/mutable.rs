@@ -84,7 +84,7 @@ impl<T: Element> Mutable<T> {
                  pass in a vector that the host has filled",
             )
         };
-        let mut bytes = vec![0; size_of::<T>()];
+        let mut bytes = vec![0; T::__SIZE];
         encode(&x, &mut bytes);
         Mutable::over(Storage::scratch(Contents::Filled(bytes), len), len)
     }

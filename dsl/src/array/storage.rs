@@ -91,7 +91,7 @@ impl<T: Element> Storage<T> {
             ))
         };
         let most = if level == Level::Thread { MOST_PRIVATE_BYTES } else { MOST_SHARED_BYTES };
-        if len.saturating_mul(size_of::<T>()) > most {
+        if len.saturating_mul(T::__SIZE) > most {
             fail(format!(
                 "`{what}` would store {len} elements, which is more than the limit of {most} bytes; use smaller chunks"
             ));
@@ -177,8 +177,8 @@ impl<T: Element> Storage<T> {
 
     /// A live view of the first `len` elements.
     pub fn pull(self, len: Exp<usize>) -> Pull<T> {
-        let run = 16 >> size_of::<T>().trailing_zeros().min(4);
-        self.pull_in_runs(len, if run * size_of::<T>() <= MOST_RUN_BYTES { run } else { 1 })
+        let run = 16 >> T::__SIZE.trailing_zeros().min(4);
+        self.pull_in_runs(len, if run * T::__SIZE <= MOST_RUN_BYTES { run } else { 1 })
     }
 
     /// The same, for elements that were written `run` to a thread.

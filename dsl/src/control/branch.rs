@@ -8,7 +8,7 @@ use pitchstone_codegen::ir::{self, Binary, Block, Expr, Op, Unary};
 use super::{State, close, merge, open, restore, snapshot};
 use crate::capture::recorder::{build, line, with};
 use crate::value::number::Exp;
-use crate::value::{Leaf, Value, select_leaf};
+use crate::value::{Leaf, Parts, leaves, select_leaf};
 
 /// The most statements that both arms together may have if both are computed, in place of a branch.
 const MOST_SPECULATED: usize = 24;
@@ -29,13 +29,15 @@ struct Arms {
     /// How each arm ends, unless it jumps elsewhere.
     edges: [Option<Vec<Leaf>>; 2],
     arm: usize,
+    /// How many parts of the second edge, from its start, may have any value.
+    unread: usize,
 }
 
-impl<V: Value> Branch<V> {
+impl<V: Parts> Branch<V> {
     pub fn new(cond: Exp<bool>, state: State<'_, '_>) -> Self {
         let before = snapshot((), state);
         let arms =
-            Arms { cond, at: line(), before, open: None, blocks: Vec::new(), edges: [None, None], arm: 0 };
+            Arms { cond, at: line(), before, open: None, blocks: Vec::new(), edges: [None, None], arm: 0, unread: 0 };
         Branch { arms, result: PhantomData }
     }
 
@@ -53,6 +55,12 @@ impl<V: Value> Branch<V> {
     /// The current arm ends with this result.
     pub fn edge(&mut self, result: V, state: State<'_, '_>) {
         self.arms.edges[self.arms.arm] = Some(snapshot(result, state));
+    }
+
+    /// The second arm ends, and nothing will read the result if it was taken.
+    pub(super) fn edge_without_result(&mut self, state: State<'_, '_>) {
+        self.arms.unread = leaves(V::__blank()).len();
+        self.edge(V::__blank(), state);
     }
 
     /// The result, unless neither arm reaches its end.
@@ -114,7 +122,8 @@ impl Arms {
             (Some(first), Some(second)) if simple => {
                 splice(then, cond);
                 splice(otherwise, (!self.cond).word());
-                Some(first.into_iter().zip(second).map(|(a, b)| select_leaf(cond, a, b)).collect())
+                let merged = |(n, (a, b))| if n < self.unread { a } else { select_leaf(cond, a, b) };
+                Some(first.into_iter().zip(second).enumerate().map(merged).collect())
             }
             (Some(first), Some(second)) => {
                 let (assignments, merged) = merge(&[&first, &second]);

@@ -8,7 +8,7 @@ use pitchstone_codegen::ir::{Label, Op};
 use super::{State, merge, restore, snapshot};
 use crate::array::UseId;
 use crate::capture::recorder::{build, with};
-use crate::value::{Leaf, Value};
+use crate::value::{Leaf, Parts};
 
 /// The end of a stretch of code that gives a `V`.
 pub struct Join<V> {
@@ -28,7 +28,7 @@ struct Edges {
     uses: Vec<UseId>,
 }
 
-impl<V: Value> Join<V> {
+impl<V: Parts> Join<V> {
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         let (start, label) = build(|builder| (builder.mark(), builder.kernel.new_label()));

@@ -5,7 +5,7 @@ use pitchstone_codegen::ir::{self, Label, Level, LoopHint, Op, Temp, Var};
 
 use super::{Join, State, close, open, restore, snapshot};
 use crate::capture::recorder::{build, context, fail, line, with};
-use crate::value::{Leaf, Value, from_leaves, leaves, same_array};
+use crate::value::{Leaf, Parts, from_leaves, leaves, same_array};
 
 /// One loop that gives a `V`.
 pub struct Loop<V> {
@@ -70,7 +70,7 @@ impl Carried {
     }
 }
 
-impl<V: Value> Loop<V> {
+impl<V: Parts> Loop<V> {
     /// A `loop` or `while`.
     pub fn new(unroll: bool) -> Self {
         let stage =

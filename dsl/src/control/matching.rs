@@ -25,7 +25,7 @@ use std::convert::Infallible;
 use super::{Branch, State};
 use crate::capture::recorder::fail;
 use crate::capture::staging::{AsHost, AsStaged};
-use crate::value::Value;
+use crate::value::Parts;
 use crate::value::number::Exp;
 
 /// A `match` on a run-time value, whose arms give a `V`.
@@ -52,7 +52,7 @@ impl<V> Arms<V> {
     /// Says whether to record the arm's body, which runs if `cond`.
     pub fn enter(&mut self, cond: Exp<bool>, state: State<'_, '_>) -> bool
     where
-        V: Value,
+        V: Parts,
     {
         let mut branch = Branch::new(cond, state);
         self.entered = branch.then();
@@ -78,7 +78,7 @@ impl<V> Arms<V> {
     /// Ends the arm, and says whether that ends the `match`.
     pub fn end(&mut self, state: State<'_, '_>) -> bool
     where
-        V: Value,
+        V: Parts,
     {
         if let (true, Some(branch)) = (std::mem::take(&mut self.entered), self.branches.last_mut()) {
             self.value.take().into_iter().for_each(|value| branch.edge(value, state));

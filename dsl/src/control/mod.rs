@@ -20,7 +20,7 @@ pub use ranges::{For, range, range_inclusive};
 use crate::array::{self, statement};
 use crate::capture::recorder::{build, context, escape, fail, nest, within};
 use crate::value::number::{Exp, lit};
-use crate::value::{Leaf, Leaves, Value, from_leaves, leaves, same_array};
+use crate::value::{Leaf, Leaves, Parts, from_leaves, leaves, same_array};
 
 /// The locals that a construct mentions.
 pub type State<'a, 'b> = &'a mut [&'b mut dyn Leaves];
@@ -30,7 +30,7 @@ const MOST_UNROLLED: usize = 32;
 const UNROLLING_BUDGET: usize = 4096;
 
 /// The parts of `result`, then those of the state.
-fn snapshot(result: impl Value, state: State<'_, '_>) -> Vec<Leaf> {
+fn snapshot(result: impl Parts, state: State<'_, '_>) -> Vec<Leaf> {
     let mut all = leaves(result);
     state.iter_mut().for_each(|local| local.visit(&mut |leaf| all.push(*leaf)));
     if !build(|builder| {
@@ -42,7 +42,7 @@ fn snapshot(result: impl Value, state: State<'_, '_>) -> Vec<Leaf> {
 }
 
 /// The inverse of [`snapshot`].
-fn restore<V: Value>(all: &[Leaf], state: State<'_, '_>) -> V {
+fn restore<V: Parts>(all: &[Leaf], state: State<'_, '_>) -> V {
     let mut all = all.iter().copied();
     let result = from_leaves(&mut all);
     state.iter_mut().for_each(|local| local.visit(&mut |leaf| *leaf = all.next().unwrap_or(*leaf)));
@@ -97,7 +97,7 @@ fn close(mark: Mark) -> Block {
 }
 
 /// Runs `f`, with its effects happening only if `cond`. Otherwise its result is arbitrary, but safe to use.
-pub(crate) fn predicated<V: Value>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
+pub(crate) fn predicated<V: Parts>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
     if cond.known() == Some(true) {
         return f();
     }
@@ -116,7 +116,7 @@ pub(crate) fn predicated<V: Value>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V 
 }
 
 /// `if cond { then() } else { otherwise() }`.
-pub(crate) fn choose<V: Value>(
+pub(crate) fn choose<V: Parts>(
     cond: Exp<bool>,
     then: impl FnOnce() -> V,
     otherwise: impl FnOnce() -> V,
@@ -131,13 +131,26 @@ pub(crate) fn choose<V: Value>(
     branch.finish(&mut []).expect("both arms reach their ends")
 }
 
+/// `if cond { f() }`, with a result that is arbitrary unless `cond`. It suits the user's closures better than
+/// [`predicated`], since costly code is branched round and a condition that is known to fail records nothing.
+pub(crate) fn provided<V: Parts>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
+    let mut branch = Branch::<V>::new(cond, &mut []);
+    if branch.then() {
+        branch.edge(f(), &mut []);
+    }
+    if branch.otherwise(&mut []) {
+        branch.edge_without_result(&mut []);
+    }
+    branch.finish(&mut []).expect("both arms reach their ends")
+}
+
 /// `if cond { f() }`.
 pub(crate) fn when(cond: Exp<bool>, f: impl FnOnce()) {
     choose(cond, f, || ())
 }
 
 /// Runs `step` on the state until it says that it is done.
-pub(crate) fn until<V: Value>(mut state: V, step: impl FnOnce(V) -> (V, Exp<bool>)) -> V {
+pub(crate) fn until<V: Parts>(mut state: V, step: impl FnOnce(V) -> (V, Exp<bool>)) -> V {
     let mut looping = Loop::<()>::new(false);
     looping.next(&mut [&mut state]);
     let done;
@@ -153,7 +166,7 @@ pub(crate) fn until<V: Value>(mut state: V, step: impl FnOnce(V) -> (V, Exp<bool
 }
 
 /// Runs `step` for each index from `start` to `end`, in a loop of the IR.
-pub(crate) fn rolled<V: Value>(
+pub(crate) fn rolled<V: Parts>(
     start: Exp<usize>,
     end: Exp<usize>,
     hint: LoopHint,
@@ -171,12 +184,12 @@ pub(crate) fn rolled<V: Value>(
 }
 
 /// Runs `step` for each index below `count`. A short loop is unrolled, which keeps small arrays in registers.
-pub(crate) fn repeat<V: Value>(count: Exp<usize>, state: V, step: impl Fn(Exp<usize>, V) -> V) -> V {
+pub(crate) fn repeat<V: Parts>(count: Exp<usize>, state: V, step: impl Fn(Exp<usize>, V) -> V) -> V {
     repeat_with(count, LoopHint::None, state, step)
 }
 
 /// [`repeat`], with a hint for the loop if it is not unrolled.
-pub(crate) fn repeat_with<V: Value>(
+pub(crate) fn repeat_with<V: Parts>(
     count: Exp<usize>,
     hint: LoopHint,
     mut state: V,
@@ -222,7 +235,7 @@ pub(crate) fn parallel(level: Level, len: Exp<usize>, item: impl FnOnce(Exp<usiz
 
 /// Runs `f` in each of the `size` threads of the current warp or block at once, with its rank. The result must
 /// be the same in all of them.
-pub(crate) fn lanes<V: Value>(size: usize, f: impl FnOnce(Exp<usize>) -> V) -> V {
+pub(crate) fn lanes<V: Parts>(size: usize, f: impl FnOnce(Exp<usize>) -> V) -> V {
     let mark = open();
     let index = build(|builder| builder.temp(Type::U64));
     let rank = Exp::new(index.into()) % lit(size);

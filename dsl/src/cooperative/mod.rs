@@ -61,7 +61,7 @@ fn longest<T: Element>(xs: Pull<T>) -> usize {
 
 /// How many neighbours each of `threads` threads takes, so that it reads them in one access.
 fn run_for<T: Element>(xs: Pull<T>, threads: usize) -> usize {
-    let run = xs.run().unwrap_or((16 / size_of::<T>().max(4)).max(1));
+    let run = xs.run().unwrap_or((16 / T::__SIZE.max(4)).max(1));
     1 << run.min(longest(xs) / threads).max(1).ilog2()
 }
 

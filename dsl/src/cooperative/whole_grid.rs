@@ -78,7 +78,7 @@ impl<T: Element> Pull<T> {
         Push::make(self.len(), false, move |sink| {
             require_grid();
             let (monoid, len) = (Monoid { identity, op: &op }, self.len());
-            let tile = lit(threads() << (scan_bytes() / size_of::<T>().max(4)).max(1).ilog2());
+            let tile = lit(threads() << (scan_bytes() / T::__SIZE.max(4)).max(1).ilog2());
             let tiles = len.ceiling(tile);
             let status = Status::<T>::new(tiles);
             par(Level::Block, tiles, |_| {

@@ -15,7 +15,7 @@ use crate::capture::entry::Parameter;
 use crate::capture::recorder::{build, fail, here};
 use crate::value::element::{Element, layout};
 use crate::value::number::Exp;
-use crate::value::{Leaf, Staged, Value, blank, from_leaves};
+use crate::value::{Leaf, Parts, Staged, blank, from_leaves};
 
 /// Adds the parameters of the `Uniform<T>` at position `arg`, and gives its value.
 ///
@@ -42,12 +42,12 @@ impl Image {
         Image { object, width, height }
     }
 
-    /// An image for a path that never uses it, as [`Value::__blank`] gives.
+    /// An image for a path that never uses it, as [`Parts::__blank`] gives.
     pub fn blank() -> Image {
         Image { object: blank(), width: blank(), height: blank() }
     }
 
-    /// Visits its scalars, as [`Value::__leaves`] does.
+    /// Visits its scalars, as [`Parts::__leaves`] does.
     pub fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         self.object.__leaves(f);
         self.width.__leaves(f);

@@ -9,7 +9,7 @@ use crate::capture::entry::Parameter;
 use crate::capture::recorder::{build, check, effect, here};
 use crate::value::element::declared::{Operand, Passing, Taken};
 use crate::value::number::{Exp, lt};
-use crate::value::{Leaf, Stage, Value, words};
+use crate::value::{Leaf, Parts, Stage, Value, words};
 
 /// A kernel's parameter for writing to a `Texture<T>`, which the host passes as `&mut texture` or `<:> texture`.
 pub struct Surface<T>(Image, PhantomData<T>);
@@ -30,6 +30,11 @@ impl<T: Texel> Stage for Surface<T> {
 #[diagnostic::do_not_recommend]
 impl<T: Texel> Value for Surface<T> {
     type Host = Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Texel> Parts for Surface<T> {
+    crate::__written_as!(Self);
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         self.0.__leaves(f);

@@ -1,11 +1,16 @@
 //! The two sides of staging: a type as the user writes it, and what stands for its values at capture.
 
 pub mod element;
+pub mod enums;
 pub mod number;
+mod reference;
+pub mod side;
 
 use std::array;
 
 use pitchstone_codegen::ir;
+
+pub use reference::kept;
 
 use crate::capture::recorder::{build, fail};
 use crate::value::number::Exp;
@@ -25,7 +30,7 @@ pub trait Stage: Sized + 'static {
 pub type Staged<T> = <T as Stage>::Exp;
 
 /// One part of a staged value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Leaf {
     /// A number or `bool`.
     Scalar(ir::Value),
@@ -33,16 +38,21 @@ pub enum Leaf {
     Array(Option<u32>),
 }
 
-/// A run-time value of a kernel: numbers, arrays, and tuples, arrays and structs of them.
+/// What run-time control flow can carry: a [`Value`], a shared reference to one, or a tuple or an `Option` of those.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a run-time value in a kernel",
     label = "this must be a number, an array or another element",
-    note = "references, closures and other host values exist only at capture; choose among them with \
-            `comptime!`, or use a number in the place of an enum"
+    note = "closures, `&mut`s and host values exist only at capture; choose among them with `comptime!`, or derive \
+            `Element` for a struct or an enum"
 )]
-pub trait Value: Copy + Sync + 'static {
-    /// The type as the user writes it.
-    type Host: Stage<Exp = Self>;
+pub trait Parts: Copy {
+    /// The type that the user's patterns have.
+    #[doc(hidden)]
+    type Written;
+
+    /// The same type, without a reference around it.
+    #[doc(hidden)]
+    type Peeled: Parts;
 
     /// Calls `f` on each part, in the order of declaration.
     #[doc(hidden)]
@@ -51,21 +61,54 @@ pub trait Value: Copy + Sync + 'static {
     /// A value whose numbers are zero and whose arrays are not set.
     #[doc(hidden)]
     fn __blank() -> Self;
+
+    #[doc(hidden)]
+    fn __peeled(self) -> Self::Peeled;
+
+    /// Zeroes the fields of the variants that its enums do not hold, so that equal values have equal scalars.
+    #[doc(hidden)]
+    fn __normalise(&mut self) {}
 }
 
-/// [`Value`] without its type, so that control flow is written once.
+/// A run-time value of a kernel: numbers, arrays, and tuples, arrays, structs and enums of them.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a run-time value in a kernel",
+    label = "this must be a number, an array or another element",
+    note = "references, closures and other host values exist only at capture; dereference it, use `copied()`, or \
+            derive `Element` for a struct or an enum"
+)]
+pub trait Value: Parts<Written = <Self as Value>::Host, Peeled = Self> + side::Sided<Side = side::InKernel> + Sync + 'static {
+    /// The type as the user writes it.
+    type Host: Stage<Exp = Self>;
+}
+
+/// The items of [`Parts`] that are alike for all but references. Its argument is the type as the user writes it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __written_as {
+    ($Written:ty) => {
+        type Written = $Written;
+        type Peeled = Self;
+
+        fn __peeled(self) -> Self {
+            self
+        }
+    };
+}
+
+/// [`Parts`] without its type, so that control flow is written once.
 pub trait Leaves {
     fn visit(&mut self, f: &mut dyn FnMut(&mut Leaf));
 }
 
-impl<V: Value> Leaves for V {
+impl<V: Parts> Leaves for V {
     fn visit(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         self.__leaves(f);
     }
 }
 
 /// A value for a variable that is assigned later, or for code that has panicked.
-pub fn blank<V: Value>() -> V {
+pub fn blank<V: Parts>() -> V {
     V::__blank()
 }
 
@@ -74,28 +117,34 @@ pub fn staged<V: Value>(value: V) -> Staged<V::Host> {
     value
 }
 
-pub(crate) fn leaves(mut value: impl Value) -> Vec<Leaf> {
+pub(crate) fn leaves(mut value: impl Parts) -> Vec<Leaf> {
     let mut leaves = Vec::new();
     value.__leaves(&mut |leaf| leaves.push(*leaf));
     leaves
 }
 
 /// The scalars of an element.
-pub(crate) fn words(value: impl Value) -> Vec<ir::Value> {
+pub(crate) fn words(value: impl Parts) -> Vec<ir::Value> {
     leaves(value)
         .into_iter()
         .filter_map(|leaf| if let Leaf::Scalar(word) = leaf { Some(word) } else { None })
         .collect()
 }
 
-pub(crate) fn from_leaves<V: Value>(leaves: impl IntoIterator<Item = Leaf>) -> V {
+/// The scalars of an element, in the form in which equal values have equal ones.
+pub(crate) fn normal_words(mut value: impl Parts) -> Vec<ir::Value> {
+    value.__normalise();
+    words(value)
+}
+
+pub(crate) fn from_leaves<V: Parts>(leaves: impl IntoIterator<Item = Leaf>) -> V {
     let (mut value, mut leaves) = (V::__blank(), leaves.into_iter());
     value.__leaves(&mut |leaf| *leaf = leaves.next().unwrap_or(*leaf));
     value
 }
 
 /// An element with `f` applied to each scalar.
-pub(crate) fn map_words<V: Value>(mut value: V, mut f: impl FnMut(ir::Value) -> ir::Value) -> V {
+pub(crate) fn map_words<V: Parts>(mut value: V, mut f: impl FnMut(ir::Value) -> ir::Value) -> V {
     value.__leaves(&mut |leaf| {
         if let Leaf::Scalar(word) = leaf {
             *word = f(*word);
@@ -117,7 +166,7 @@ pub(crate) fn same_array(a: Option<u32>, b: Option<u32>) -> Leaf {
 }
 
 /// `if cond { a } else { b }` on values that are already computed.
-pub(crate) fn select<V: Value>(cond: Exp<bool>, a: V, b: V) -> V {
+pub(crate) fn select<V: Parts>(cond: Exp<bool>, a: V, b: V) -> V {
     match cond.known() {
         Some(holds) => {
             if holds {
@@ -148,6 +197,15 @@ impl<T: Stage, const N: usize> Stage for [T; N] {
 #[diagnostic::do_not_recommend]
 impl<V: Value, const N: usize> Value for [V; N] {
     type Host = [V::Host; N];
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Parts, const N: usize> Parts for [V; N] {
+    crate::__written_as!([V::Written; N]);
+
+    fn __normalise(&mut self) {
+        self.iter_mut().for_each(V::__normalise);
+    }
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         self.iter_mut().for_each(|value| value.__leaves(f));
@@ -165,10 +223,19 @@ macro_rules! tuple_value {
             type Exp = ($($T::Exp,)*);
         }
 
-        #[allow(unused_variables, clippy::unused_unit)]
         #[diagnostic::do_not_recommend]
         impl<$($T: Value),*> Value for ($($T,)*) {
             type Host = ($($T::Host,)*);
+        }
+
+        #[allow(unused_variables, clippy::unused_unit)]
+        #[diagnostic::do_not_recommend]
+        impl<$($T: Parts),*> Parts for ($($T,)*) {
+            crate::__written_as!(($($T::Written,)*));
+
+            fn __normalise(&mut self) {
+                $(self.$i.__normalise();)*
+            }
 
             fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
                 $(self.$i.__leaves(f);)*

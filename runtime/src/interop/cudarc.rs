@@ -37,6 +37,7 @@ impl Device {
 
 /// cudarc takes any byte that it downloads for a valid `bool`, and our vectors promise no such thing.
 fn refuse_bools<T: Element>() -> Result<()> {
+    crate::memory::bytes::require_native::<T>("give cudarc plain numbers")?;
     let mut has_bools = false;
     element::fields::<T>(|field| has_bools |= field.ty == Type::Bool);
     if has_bools {

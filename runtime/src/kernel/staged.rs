@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use pitchstone_dsl::__private::{blank, lit};
 use pitchstone_dsl::texture::{Image, declare_uniform};
-use pitchstone_dsl::{Element, Exp, Leaf, Parameter, Stage, Value};
+use pitchstone_dsl::{Element, Exp, Leaf, Parameter, Parts, Stage, Value};
 
 use crate::{Texel, Texture, Uniform};
 
@@ -35,6 +35,11 @@ macro_rules! twin {
         #[diagnostic::do_not_recommend]
         impl<T: $Bound> Value for $Twin<T> {
             type Host = $Host<T>;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $Bound> Parts for $Twin<T> {
+            pitchstone_dsl::__written_as!($Host<T>);
 
             fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
                 self.0.__leaves(f);

@@ -168,7 +168,7 @@ impl BoundArena {
         live.ends.insert((parts[index].steps.end, index));
         drop(live);
 
-        let (whole, offset, bytes) = (&self.shared.memory, self.arena.offsets()[index], len * size_of::<T>());
+        let (whole, offset, bytes) = (&self.shared.memory, self.arena.offsets()[index], len * T::__SIZE);
         let tenancy =
             Tenancy::begin(&self.shared.tenants, offset..offset + bytes, whole.resource.tenancy.clone());
         let (steps, offset) = (parts[index].steps.clone(), offset as u64);

@@ -1,4 +1,4 @@
-//! Elements as bytes. Padding is never read, and a `bool` from the device is never trusted.
+//! Elements as bytes. Padding is never read, and a `bool` or an enum from the device is never trusted.
 
 use std::borrow::Cow;
 use std::ptr;
@@ -12,8 +12,8 @@ use crate::error::refuse;
 /// The bytes of some elements, with zeros for padding.
 pub(crate) fn of_slice<T: Element>(data: &[T]) -> Cow<'_, [u8]> {
     T::__bytes(data).map(Cow::Borrowed).unwrap_or_else(|| {
-        let mut bytes = vec![0; size_of_val(data)];
-        let places = bytes.chunks_exact_mut(size_of::<T>().max(1));
+        let mut bytes = vec![0; data.len() * T::__SIZE];
+        let places = bytes.chunks_exact_mut(T::__SIZE.max(1));
         data.iter().zip(places).for_each(|(value, place)| element::encode(value, place));
         Cow::Owned(bytes)
     })
@@ -21,6 +21,15 @@ pub(crate) fn of_slice<T: Element>(data: &[T]) -> Cow<'_, [u8]> {
 
 pub(crate) fn of<T: Element>(value: &T) -> Cow<'_, [u8]> {
     of_slice(std::slice::from_ref(value))
+}
+
+/// Refuses an element whose bytes on the device are not those of a host value. `remedy` says what to do instead.
+pub(crate) fn require_native<T: Element>(remedy: &str) -> Result<()> {
+    if !T::__EXTENT.is_native {
+        let name = std::any::type_name::<T>();
+        refuse!(Unsupported, "`{name}` is converted when it is copied to or from the device; {remedy}");
+    }
+    Ok(())
 }
 
 /// Where each `bool` of these elements lies. Every other scalar is valid whatever its bits.
@@ -53,6 +62,11 @@ pub(crate) unsafe fn overwrite<T: Element>(
     elements: &mut [T],
     copy: impl FnOnce(u64) -> Result<()>,
 ) -> Result<()> {
+    if !T::__EXTENT.is_native {
+        // SAFETY: the caller's promises about `copy` are the same.
+        elements.copy_from_slice(&unsafe { receive(elements.len(), copy) }?);
+        return Ok(());
+    }
     let elements = ptr::from_mut(elements);
     let outcome = copy(elements.cast::<T>().expose_provenance() as u64);
     // SAFETY: they are borrowed mutably, and each byte is as it was or as the copy wrote it.
@@ -69,6 +83,12 @@ pub(crate) unsafe fn receive<T: Element>(len: usize, copy: impl FnOnce(u64) -> R
     let mut elements = Vec::<T>::new();
     if let Err(error) = elements.try_reserve_exact(len) {
         refuse!(OutOfMemory, "the host has no room for {len} elements of {} bytes: {error}", size_of::<T>());
+    }
+    if !T::__EXTENT.is_native {
+        // SAFETY: the caller's promises about `copy` are the same.
+        let bytes = unsafe { receive::<u8>(len * T::__SIZE, copy) }?;
+        elements.extend((0..len).map(|index| element::decode::<T>(&bytes[index * T::__SIZE..])));
+        return Ok(elements);
     }
     let first = elements.as_mut_ptr();
     copy(first.expose_provenance() as u64)?;

@@ -29,6 +29,7 @@ unsafe impl<T: Sync> Sync for HostSlice<'_, T> {}
 
 impl<'a, T: Element> HostSlice<'a, T> {
     pub(super) fn new(span: Span<'a>, len: usize, writes: bool) -> Result<HostSlice<'a, T>> {
+        bytes::require_native::<T>("use `copy_out` and `copy_from`")?;
         let pool = &span.memory.pool;
         match span.memory.kind() {
             PoolKind::Device => refuse!(

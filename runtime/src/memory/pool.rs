@@ -135,7 +135,7 @@ impl Pool {
 
     /// A vector of `len` zeros.
     pub fn vector<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
-        self.with_pattern(len, &[0], len.saturating_mul(size_of::<T>()))
+        self.with_pattern(len, &[0], len.saturating_mul(T::__SIZE))
     }
 
     /// A vector of `len` copies of `value`.

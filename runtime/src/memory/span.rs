@@ -26,23 +26,23 @@ pub struct Memory {
 }
 
 /// The size of `len` elements, if a vector can hold them.
-pub(super) fn size_of_many<T>(len: usize) -> Result<usize> {
-    if align_of::<T>() > super::ALIGNMENT {
+pub(super) fn size_of_many<T: Element>(len: usize) -> Result<usize> {
+    if T::__EXTENT.align > super::ALIGNMENT {
         refuse!(Unsupported, "an element can be aligned to at most {} bytes", super::ALIGNMENT);
     }
-    match size_of::<T>().checked_mul(len).filter(|&bytes| isize::try_from(bytes).is_ok()) {
+    match T::__SIZE.checked_mul(len).filter(|&bytes| isize::try_from(bytes).is_ok()) {
         Some(bytes) => Ok(bytes),
         None => refuse!(
             OutOfMemory,
             "cannot allocate {len} elements of {} bytes: the size overflows the address space",
-            size_of::<T>()
+            T::__SIZE
         ),
     }
 }
 
 impl Memory {
     /// Room for `len` elements, whose contents are for `initialise` to give.
-    pub(crate) fn new<T>(
+    pub(crate) fn new<T: Element>(
         pool: &Pool,
         len: usize,
         initialise: impl FnOnce(Span<'_>) -> Result<()>,
@@ -95,7 +95,7 @@ impl<T> CUDAVector<T> {
         len: usize,
     ) -> Result<Self> {
         let (bytes, pool) = (size_of_many::<T>(len)?, cuda.pool());
-        if bytes > 0 && (address == 0 || !address.is_multiple_of(align_of::<T>() as u64)) {
+        if bytes > 0 && (address == 0 || !address.is_multiple_of(T::__EXTENT.align as u64)) {
             let name = std::any::type_name::<T>();
             refuse!(InvalidInput, "{address:#x} is null, or is not aligned for `{name}`");
         }
@@ -135,7 +135,7 @@ pub(super) fn bounded(range: impl RangeBounds<usize>, len: usize) -> Result<Rang
 impl<'a> Span<'a> {
     /// The part that holds these elements, which must be in it.
     pub(super) fn part<T>(self, range: Range<usize>) -> Span<'a> {
-        let (start, bytes) = (range.start * size_of::<T>(), range.len() * size_of::<T>());
+        let (start, bytes) = (range.start * T::__SIZE, range.len() * T::__SIZE);
         assert!(start + bytes <= self.bytes);
         Span { memory: self.memory, offset: self.offset + start, bytes }
     }
@@ -212,14 +212,14 @@ impl<'a> Span<'a> {
 
     /// Waits, and copies out the `len` elements that cover the span. Unless `vouched`, it ignores panics.
     pub(crate) fn download<T: Element>(self, len: usize, vouched: bool) -> Result<Vec<T>> {
-        assert_eq!(len * size_of::<T>(), self.bytes);
+        assert_eq!(len * T::__SIZE, self.bytes);
         // SAFETY: the copy writes all the room that it is given.
         unsafe { bytes::receive(len, |to| self.download_at(to, vouched)) }
     }
 
     /// Waits, and copies the span to `target`, which must have its size.
     pub(super) fn download_to<T: Element>(self, target: &mut [T]) -> Result<()> {
-        assert_eq!(size_of_val(target), self.bytes);
+        assert_eq!(target.len() * T::__SIZE, self.bytes);
         // SAFETY: the copy writes only the target, and has ended when it returns.
         unsafe { bytes::overwrite(target, |to| self.download_at(to, true)) }
     }

@@ -36,7 +36,7 @@ impl<T: Element> Uniform<T> {
     /// Gives later launches and replays this value; those already queued keep the old one. Only a value of more
     /// than 128 bytes may wait for the stream.
     pub fn set(&mut self, value: T) -> Result<()> {
-        if size_of::<T>() > MOST_UNSTAGED_BYTES && !self.is_recording()? {
+        if T::__SIZE > MOST_UNSTAGED_BYTES && !self.is_recording()? {
             if self.1.is_none() {
                 // Where the host cannot pin memory, the other ways still work.
                 self.1 = Staging::new(self.0.cuda()).ok();
@@ -53,7 +53,7 @@ impl<T: Element> Uniform<T> {
     }
 
     fn write(&mut self, value: T) -> Result<()> {
-        if size_of::<T>() <= MOST_FILLED_BYTES || self.is_recording()? {
+        if T::__SIZE <= MOST_FILLED_BYTES || self.is_recording()? {
             self.0.fill(value)
         } else {
             self.0.copy_from(&[value])

@@ -52,7 +52,7 @@ pub fn describe(
     let describe = |(position, operand): (usize, Operand)| {
         if let Some(record) = operand.shape.unfixed() {
             return Err(format!(
-                "`{}` has no layout that C can rely on; use a `#[repr(C)]` struct",
+                "`{}` has no layout that C can rely on; use a `#[repr(C)]` struct of numbers",
                 record.name
             ));
         }

@@ -10,7 +10,7 @@ use syn::{Member, Pat};
 
 use super::Stager;
 use super::scope::{Alias, Kind};
-use crate::kernel::parse::pattern::Pattern;
+use crate::kernel::parse::pattern::{Field, Pattern};
 use crate::kernel::refuse;
 use crate::paths::{generated, private};
 
@@ -22,13 +22,15 @@ pub struct Binder<'a> {
     pub typed: bool,
     /// Whether a variable may hold a copy, where Rust binds a reference.
     pub may_be_copy: bool,
+    /// Whether a variable may be a part of a host enum, which must then become a constant.
+    pub may_be_host: bool,
     /// The names that may be constants, each with its `Variable` or `Constant`.
     pub meanings: &'a [(Ident, TokenStream)],
 }
 
 impl Binder<'_> {
     pub const PLAIN: Binder<'static> =
-        Binder { kind: Kind::Plain, typed: true, may_be_copy: false, meanings: &[] };
+        Binder { kind: Kind::Plain, typed: true, may_be_copy: false, may_be_host: false, meanings: &[] };
 }
 
 /// `Lends` if `holder` is a `&mut`, and else `Copies`.
@@ -97,7 +99,7 @@ impl Stager {
         };
         match pattern {
             Pattern::Wild | Pattern::Constant(_) | Pattern::Literal(_) | Pattern::Range(_) => quote!(_),
-            Pattern::Or(_) if pattern.names().is_empty() => quote!(_),
+            Pattern::Or(_) | Pattern::Variant(..) if pattern.names().is_empty() => quote!(_),
             Pattern::Rest => quote!(..),
             Pattern::Other(pat) => pat.to_token_stream(),
             Pattern::Or(cases) => {
@@ -125,6 +127,11 @@ impl Stager {
                 let local =
                     self.scope.declare(&name.ident, if mutable { Kind::Mutable } else { binder.kind });
                 local.may_be_copy = binder.may_be_copy && name.by_ref.is_none();
+                if binder.may_be_host && name.by_ref.is_none() {
+                    let (ident, mutability) = (&name.ident, name.mutability);
+                    let constant = as_constant(ident);
+                    rest.extend(quote_spanned!(generated(ident.span())=> let #mutability #ident = #constant;));
+                }
                 rest.extend(binder.typed.then(|| named(&name.ident, &name.ident)));
                 let inner = inner.as_ref().map(|inner| self.staged_pattern(inner, binder, rest)).into_iter();
                 quote!(#name #(@ #inner)*)
@@ -139,11 +146,18 @@ impl Stager {
                     }
                 };
                 let named = binder.typed.then(|| named(&variable, name));
-                rest.extend(quote_spanned!(span=> let #variable = #meaning.value(#variable); #named));
+                let part = if binder.may_be_host { as_constant(&variable) } else { variable.to_token_stream() };
+                rest.extend(quote_spanned!(span=> let #variable = #meaning.value(#part); #named));
                 let local = self.scope.declare(name, binder.kind);
                 (local.may_be_copy, local.alias) =
                     (binder.may_be_copy, Some(Alias { variable: variable.clone(), meaning }));
                 variable.into_token_stream()
+            }
+            Pattern::Variant(path, fields) => {
+                let whole = self.fresh("whole", path.span());
+                rest.extend(self.bind_variant(path, fields, &whole, binder));
+                let by_reference = pattern.has_ref_mut().then(|| quote!(ref mut));
+                quote!(#by_reference #whole)
             }
             Pattern::Struct(path, fields) => {
                 let (span, whole) = (generated(path.span()), self.fresh("whole", path.span()));
@@ -160,7 +174,7 @@ impl Stager {
     /// The statements that bind the fields of the struct at `whole`, which may be behind a reference.
     pub(super) fn bind_fields(
         &mut self,
-        fields: &[(Result<Member, Span>, Pattern)],
+        fields: &[Field],
         whole: &TokenStream,
         binder: Binder<'_>,
     ) -> TokenStream {
@@ -197,6 +211,12 @@ impl Stager {
         }
         quote!(#reads #bindings)
     }
+}
+
+/// A variable's value, as a constant if it is an element of the host's.
+fn as_constant(variable: &Ident) -> TokenStream {
+    let (span, p) = (generated(variable.span()), private(generated(variable.span())));
+    quote_spanned!(span=> (&&&&#p::probe(&#variable)).__constant().lift(#variable))
 }
 
 pub fn misplaced_rest(dots: Span) -> TokenStream {

@@ -9,13 +9,12 @@ use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, ExprStruct, Member, Token};
 use super::Stager;
 use super::function::Parameters;
 use super::scope::Kind;
-use crate::kernel::parse::convention::{is_capitalised, is_variant};
-use crate::kernel::parse::library::{clash, is_conversion, is_in_std, is_prelude_variant, std_function};
+use crate::kernel::parse::convention::{is_capitalised, is_owned_by_type, is_variant};
+use crate::kernel::parse::library::{clash, is_conversion, is_in_std, prelude_variant, std_function};
 use crate::kernel::parse::place::Place;
 use crate::kernel::parse::{name, peeled};
-use crate::kernel::refuse;
-use crate::kernel::types::NO_OPTION;
-use crate::paths::{generated, private};
+use crate::kernel::parse::subject::{Origin, chain_root, is_host_code};
+use crate::paths::{generated, name_key, private};
 
 /// The most fields of a tuple struct whose constructor the library can tell from a function.
 const MOST_ARGUMENTS: usize = 12;
@@ -60,8 +59,8 @@ impl Stager {
         let path = self.types.expr_path(path);
         let segments: Vec<_> = path.path.segments.iter().collect();
         match (&segments[..], &self.types.host_self) {
-            _ if is_prelude_variant(&path.path) => refuse(path.span(), NO_OPTION),
-            ([first, last], Some(host)) if first.ident == "Self" && self.types.constants_on_host => {
+            
+            ([first, last], Some(host)) if first.ident == "Self" && (self.types.constants_on_host || is_variant(&path.path)) => {
                 quote!(<#host>::#last)
             }
             ([first, last], _) if self.types.is_value_param(&first.ident) => {
@@ -75,9 +74,68 @@ impl Stager {
     /// A path that is not called. After a type's name, only its own shows whether it is a constant or a function.
     pub(super) fn value_path(&self, path: &ExprPath) -> TokenStream {
         match path.path.segments.last() {
-            Some(last) if !is_capitalised(&last.ident) => self.function_path(path),
+            _ if let Some(name) = prelude_variant(&path.path) => {
+                let (span, function) = (generated(name.span()), self.prelude_function(path, name));
+                if name == "None" { quote_spanned!(span=> #function()) } else { function }
+            }
+            Some(last) if !is_capitalised(&last.ident) => self.resolved(path, self.function_path(path), false),
             _ => self.host_path(path),
         }
+    }
+
+    /// The library's function for `Some`, `None`, `Ok` or `Err`.
+    fn prelude_function(&self, path: &ExprPath, name: &Ident) -> TokenStream {
+        let (p, function) = (private(generated(name.span())), Ident::new(&name.to_string().to_lowercase(), name.span()));
+        let mut arguments = path.path.segments.iter().map(|segment| segment.arguments.clone()).find(|each| !each.is_none());
+        arguments.iter_mut().for_each(|arguments| self.types.stage_arguments(arguments, false));
+        quote!(#p::#function #arguments)
+    }
+
+    /// Whether a path may name a function of the user's or of the host's.
+    fn may_be_users(&self, path: &ExprPath) -> bool {
+        let owner = path.path.segments.iter().rev().nth(1).map(|owner| &owner.ident);
+        let is_library = |owner: &Ident| ["Self", "Pull", "Push", "Mutable", "Exp"].iter().any(|name| owner == name);
+        path.qself.is_none()
+            && !is_in_std(&path.path)
+            && owner.is_none_or(|owner| !is_library(owner) && !self.types.is_number(owner) && !self.types.is_param(owner))
+    }
+
+    /// The function `staged`, or its twin if `path` names one that is marked `#[kernel(host)]`. If `strict`, it is an
+    /// error that the function is the host's and takes numbers.
+    fn resolved(&self, path: &ExprPath, staged: TokenStream, strict: bool) -> TokenStream {
+        let mut keys = path.path.segments.iter().rev().map(|segment| name_key(&segment.ident));
+        let (Some(name), owner, true) = (keys.next(), keys.next().unwrap_or(0), self.may_be_users(path)) else {
+            return staged;
+        };
+        let (span, p) = (generated(path.span()), private(generated(path.span())));
+        quote_spanned!(span=> (match #staged {
+            __function => (&&&&&&#p::callee::<_, #owner, #name, #strict>(&__function)).__resolve(__function)
+        }))
+    }
+
+    /// The arguments of a call that may be of a host function or method. See the library's `staging::arguments`.
+    fn arguments_for_either_side(&mut self, exprs: &Punctuated<Expr, Token![,]>, is_method: bool) -> Vec<TokenStream> {
+        let argument = |expr: &Expr| {
+            let (span, p) = (generated(expr.span()), private(generated(expr.span())));
+            let is_of_host = match peeled(expr) {
+                Expr::Closure(closure) => return self.closure(closure, Parameters::Known),
+                Expr::Path(path) if prelude_variant(&path.path).is_some() => false,
+                Expr::Path(_) => matches!(self.local_kind(expr), None | Some(Kind::Host)),
+                Expr::Lit(literal) => is_method && matches!(literal.lit, syn::Lit::Char(_)),
+                _ => false,
+            };
+            let pass = quote_spanned!(span=> .pass(__value, 0));
+            if self.may_call_host {
+                let value = self.expr(expr);
+                quote_spanned!(span=> match #value { __value => (&&#p::probe(&__value)).__side()#pass })
+            } else if is_of_host {
+                let value = if let Expr::Lit(_) = expr { expr.to_token_stream() } else { self.unlifted(expr) };
+                quote_spanned!(span=> match #value { __value => (&&&&#p::probe(&__value)).__passer()#pass })
+            } else {
+                self.expr(expr)
+            }
+        };
+        exprs.iter().map(argument).collect()
     }
 
     /// A path to a function. A number's functions, such as `f32::from_bits`, are those of its staged type.
@@ -139,11 +197,16 @@ impl Stager {
         let measure = is_measure("mem", "size_of_val align_of_val").or(is_measure("any", "type_name_of_val"));
         let func = self.function_path(path);
         let func = match call.args.first() {
-            _ if is_prelude_variant(&path.path) || last == "Self" => func,
+            _ if let Some(name) = prelude_variant(&path.path) => self.prelude_function(path, name),
+            _ if last == "Self" => func,
             _ if is_variant(&path.path)
                 && (segments[0].ident != "Self" || self.types.host_self.is_none()) =>
             {
-                return self.comptime(&call.to_token_stream());
+                if is_host_code(&Expr::Call(call.clone()), &|name| self.scope.origin(name)) {
+                    return self.comptime(&call.to_token_stream());
+                }
+                let fields = call.args.iter().enumerate().map(|(position, expr)| (position.into(), expr));
+                return self.variant_literal(&path.path, fields.collect());
             }
             _ if is_capitalised(last) && call.args.len() > MOST_ARGUMENTS => {
                 let fields = call.args.iter().enumerate().map(|(position, expr)| {
@@ -153,10 +216,13 @@ impl Stager {
                 return self.struct_literal(&syn::parse_quote!(#path { #(#fields),* }));
             }
             _ if is_capitalised(last) => {
+                let is_own_variant = segments[0].ident == "Self" && is_variant(&path.path);
+                let func = if is_own_variant { self.constant_path(path) } else { self.resolved(path, func, false) };
                 quote_spanned!(span=> (match #func { __callee => (&&&#p::probe(&__callee)).__callee(__callee) }))
             }
             // Its owner may be an alias of a number.
             Some(_) if is_conversion(last) && self.types.may_be_alias(path) => {
+                let func = self.resolved(path, func, false);
                 quote_spanned!(span=> (match #func { __callee => (&&#p::probe(&__callee)).__conversion(__callee) }))
             }
             // It calls its closure at capture, with indices of the host.
@@ -172,6 +238,20 @@ impl Stager {
                     __value => { #check (&&#p::probe(&__value)).__measurer().#function(__value) }
                 });
             }
+            _ if self.may_be_users(path) => {
+                // A lone name may be a closure of the host's, which a call must not move.
+                let func = match segments.len() {
+                    1 => {
+                        let (key, strict) = (name_key(last), !self.may_call_host);
+                        quote_spanned!(span=> (match &#func {
+                            __function => (&&&&&&#p::callee::<_, 0, #key, #strict>(__function)).__resolve(__function)
+                        }))
+                    }
+                    _ => self.resolved(path, func, !self.may_call_host),
+                };
+                let args = self.arguments_for_either_side(&call.args, false);
+                return quote_spanned!(at=> #func(#(#args),*));
+            }
             _ => func,
         };
         let args = self.arguments(&call.args);
@@ -181,7 +261,9 @@ impl Stager {
     pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
         let ExprMethodCall { dot_token, method, paren_token, .. } = call;
         let (span, mut receiver) = (generated(method.span()), self.receiver(&call.receiver));
-        let (args, turbofish) = (self.arguments(&call.args), self.types.turbofish(call.turbofish.as_ref()));
+        let may_be_host = name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) == Origin::Host);
+        let args = if may_be_host { self.arguments_for_either_side(&call.args, true) } else { self.arguments(&call.args) };
+        let turbofish = self.types.turbofish(call.turbofish.as_ref());
         let place = Place::of(&call.receiver);
         // A temporary can be moved. A place must stay one, so it is written a second time, where that never runs.
         let mut check = None;
@@ -217,8 +299,12 @@ impl Stager {
 
     /// Fills in a blank staged struct, whose type comes from a literal of the struct itself that is never run.
     pub(super) fn struct_literal(&mut self, literal: &ExprStruct) -> TokenStream {
-        if is_variant(&literal.path) {
-            return self.comptime(&literal.to_token_stream());
+        if is_owned_by_type(&literal.path) {
+            if literal.rest.is_some() || is_host_code(&Expr::Struct(literal.clone()), &|name| self.scope.origin(name)) {
+                return self.comptime(&literal.to_token_stream());
+            }
+            let fields = literal.fields.iter().map(|field| (field.member.clone(), &field.expr));
+            return self.variant_literal(&literal.path, fields.collect());
         }
         let span = generated(literal.span());
         let (p, path) = (private(span), &literal.path);

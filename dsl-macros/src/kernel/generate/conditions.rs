@@ -47,24 +47,23 @@ impl Stager {
         };
         match pattern {
             Pattern::Wild | Pattern::Rest | Pattern::Binding(_, None) => {}
-            Pattern::Binding(_, Some(inner)) | Pattern::Typed(inner, _) => {
-                self.tests(at, inner, place, meanings, tests)
+            // Every test sees through references.
+            Pattern::Binding(_, Some(inner)) | Pattern::Typed(inner, _) | Pattern::Reference(_, inner) => {
+ self.tests(at, inner, place, meanings, tests)
             }
-            Pattern::Reference(_, inner) => {
-                self.tests(at, inner, &quote_spanned!(span=> (*#place)), meanings, tests)
-            }
+            
             Pattern::Literal(literal) => {
                 let constant = self.expr(&Expr::Lit(literal.clone()));
                 tests.push(
-                    quote_spanned!(generated(literal.span())=> #p::AsStaged.equal(&#place, &#constant)),
+                    quote_spanned!(generated(literal.span())=> #p::AsStaged.equal(&#p::peeled(&#place), &#constant)),
                 );
             }
             Pattern::Range(range) => {
                 let below = if let RangeLimits::Closed(_) = range.limits { quote!(le) } else { quote!(lt) };
                 let [start, end] =
                     [&range.start, &range.end].map(|bound| bound.as_ref().map(|bound| self.expr(bound)));
-                tests.extend(start.map(|start| quote_spanned!(span=> #p::le(#start, #place))));
-                tests.extend(end.map(|end| quote_spanned!(span=> #p::#below(#place, #end))));
+                tests.extend(start.map(|start| quote_spanned!(span=> #p::le(#start, #p::peeled(&#place)))));
+                tests.extend(end.map(|end| quote_spanned!(span=> #p::#below(#p::peeled(&#place), #end))));
             }
             Pattern::Constant(path) => {
                 let (kind, constant) = (kind_of(at, place), self.constant_path(path));
@@ -88,6 +87,7 @@ impl Stager {
                     }
                 }
             }
+            Pattern::Variant(path, fields) => tests.push(self.variant_condition(at, path, fields, place, meanings)),
             // rustc takes these apart, since only it knows how many parts a `..` stands for.
             Pattern::Tuple(parts) | Pattern::Array(parts) => {
                 let (mut names, mut inner) = (Vec::new(), Vec::new());
@@ -146,8 +146,8 @@ impl Stager {
             Pattern::Tuple(parts) | Pattern::Array(parts) => {
                 list(pattern, &parts.iter().map(|part| self.way_to(part, target)).collect::<Vec<_>>())
             }
-            Pattern::Struct(path, fields) => {
-                let path = self.types.struct_path(path);
+            Pattern::Struct(path, fields) | Pattern::Variant(path, fields) => {
+ let path = self.types.struct_path(path);
                 let fields = fields.iter().filter_map(|(member, part)| {
                     let (member, part) = (member.as_ref().ok()?, self.way_to(part, target));
                     Some(quote!(#member: #part))

@@ -10,9 +10,10 @@ use super::flow::{Head, Jump};
 use super::function::Parameters;
 use super::scope::Kind;
 use super::{Stager, TargetKind, kind_of};
+use crate::kernel::parse::convention::is_owned_by_type;
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::place::Place;
-use crate::kernel::parse::{assigns, literal, literal_under_cast, name, peeled};
+use crate::kernel::parse::{assigns, literal, literal_under_cast, name, peeled, sugar};
 use crate::kernel::types::{bare_name, is_primitive, refusal};
 use crate::kernel::{refuse, refuse_all};
 use crate::paths::{generated, private};
@@ -34,6 +35,7 @@ impl Stager {
             // The type of `x.into()` comes from the context, so it cannot be probed.
             Expr::MethodCall(call) => call.method != "into",
             Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => self.is_on_host(&Place::of(expr)),
+            Expr::Struct(literal) => is_owned_by_type(&literal.path),
             Expr::Field(_) | Expr::Const(_) => true,
             _ => false,
         };
@@ -50,7 +52,8 @@ impl Stager {
             _ if let Some(Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_)) = literal(expr) => {
                 quote_spanned!(span=> #p::lit(#expr))
             }
-            Expr::Lit(_) => expr.to_token_stream(),
+            // Only this macro makes a `Verbatim`, of code that is staged already.
+            Expr::Lit(_) | Expr::Verbatim(_) => expr.to_token_stream(),
             Expr::Const(_) => self.types.host_code(&expr.to_token_stream()),
             Expr::Paren(inner) => self.expr(&inner.expr),
             Expr::Group(inner) => self.expr(&inner.expr),
@@ -117,6 +120,9 @@ impl Stager {
             Expr::Loop(it) => {
                 self.looping(it.loop_token.span, &it.attrs, it.label.as_ref(), Head::Forever, &it.body)
             }
+            Expr::While(it) if let Some(body) = sugar::while_let(it.while_token.span, &it.cond, &it.body) => {
+                self.looping(it.while_token.span, &it.attrs, it.label.as_ref(), Head::Forever, &body)
+            }
             Expr::While(it) => self.looping(
                 it.while_token.span,
                 &it.attrs,
@@ -136,14 +142,10 @@ impl Stager {
                 self.jump(it.break_token.span, Jump::Break(it.expr.as_deref()), it.label.as_ref())
             }
             Expr::Continue(it) => self.jump(it.continue_token.span, Jump::Continue, it.label.as_ref()),
-            Expr::Try(it) => refuse(
-                it.question_token.span,
-                "a kernel has no `?`, since it has no `Option` or `Result`; use `assert!`, or `if` and \
-                 `return`",
-            ),
+            Expr::Try(it) => self.try_operator(it),
             Expr::Let(it) => refuse(
                 it.let_token.span,
-                "in a kernel, only the condition of an `if` may hold a `let`; use `matches!`, or move it to \
+                "in a kernel, only the condition of an `if` or a `while` may hold a `let`; use `matches!`, or move it to \
                  an `if`",
             ),
             Expr::Unsafe(_) => refuse(
@@ -245,12 +247,13 @@ impl Stager {
                 block.stmts.push(Stmt::Expr(syn::parse_quote_spanned!(span=> (#last) as #written), None));
                 self.block(&block)
             }
-            _ if self.may_be_on_host(value) => {
+            // Anything but the result of an operator may be an enum, or a host value.
+ (_, operand) if !matches!(operand, Expr::Binary(_) | Expr::Cast(_)) => {
                 let value = self.expr(value);
                 quote_spanned!(span=> match #value {
-                    __value => match (&&&#p::probe(&__value)).__caster().operand(__value) {
-                        #p::Side::Staged(__value) => #p::cast::<#ty>(__value),
-                        #p::Side::Host(__value) => #p::int_literal::<#ty>(__value as i128),
+                    __value => match (&&&&&#p::probe(&__value)).__caster().operand(__value) {
+                        #p::Operand::Staged(__value) => #p::cast::<#ty>(__value),
+                        #p::Operand::Host(__value) => #p::int_literal::<#ty>(__value as i128),
                     }
                 })
             }
@@ -258,16 +261,6 @@ impl Stager {
                 let value = self.expr(value);
                 quote_spanned!(span=> #p::cast::<#ty>(#value))
             }
-        }
-    }
-
-    /// Whether the operand of a cast may be a host value that is no element, such as an enum or a `char`.
-    fn may_be_on_host(&self, value: &Expr) -> bool {
-        match peeled(value) {
-            Expr::Binary(_) | Expr::Cast(_) | Expr::Index(_) => false,
-            other => !name(Place::of(other).root)
-                .and_then(|root| self.scope.find(root))
-                .is_some_and(|local| local.is_parameter),
         }
     }
 }

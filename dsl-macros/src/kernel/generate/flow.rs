@@ -11,10 +11,10 @@ use super::binding::Binder;
 use super::scope::{Kind, Mentioned};
 use super::{Region, Stager, Target, TargetKind, items, macros};
 use crate::kernel::parse::library::is_comptime;
-use crate::kernel::parse::pattern::Pattern;
+use crate::kernel::parse::pattern::{Arm, Pattern};
 use crate::kernel::parse::place::Place;
 use crate::kernel::parse::{identity, name, peeled, sugar};
-use crate::kernel::{refuse, refuse_all};
+use crate::kernel::refuse;
 use crate::paths::{generated, private};
 
 /// What makes a loop go round.
@@ -89,6 +89,9 @@ impl Stager {
             }
             (Expr::Macro(call), _) if is_comptime(&call.mac) && !pattern.has_mut() => {
                 (self.comptime(&call.mac.tokens), Kind::Host)
+            }
+            _ if Pattern::refutable(pat).any(|node| matches!(node, Pattern::Variant(..))) => {
+                return self.let_of_match(span, &Arm::new(pat, None), &init.expr, None);
             }
             _ if pattern.has_ref_mut() => (self.exclusive(&place), Kind::Plain),
             // The variable may hold a `&mut`, which must not be moved.
@@ -245,13 +248,6 @@ impl Stager {
         let items = self.fresh("items", if let Head::For(_, source) = head { source.span() } else { at });
         let start = match head {
             Head::Forever => quote_spanned!(span=> #here let mut #handle = #p::Loop::new(#unroll);),
-            Head::While(cond) if matches!(cond, Expr::Let(_)) => {
-                return refuse_all(
-                    cond,
-                    "a kernel has no `while let`, since it has no `Option`; use `while` with a condition, or \
-                     `for`",
-                );
-            }
             Head::While(_) => quote_spanned!(span=> #here let mut #handle = #p::Loop::<()>::new(#unroll);),
             Head::For(_, source) => {
                 let source = self.expr(source);
@@ -274,7 +270,9 @@ impl Stager {
                     quote!(#test;)
                 }
                 Head::For(pat, _) => {
+                    let depth = stager.scope.depth();
                     let (pat, rest) = stager.bind(pat, Binder::PLAIN);
+                    stager.scope.since(depth).iter_mut().for_each(|local| local.is_counter = unroll);
                     quote_spanned!(items.span()=> let #pat = #handle.item(); #rest)
                 }
             };
@@ -290,6 +288,16 @@ impl Stager {
         let endless = matches!(head, Head::Forever) && !target.left;
         let value = self.finished(at, &quote_spanned!(span=> #handle.finish(#state!())), endless);
         quote_spanned!(span=> { #start #rounds #value })
+    }
+
+    /// `value?`, for an `Option` or a `Result`.
+    pub(super) fn try_operator(&mut self, syn::ExprTry { expr, question_token, .. }: &syn::ExprTry) -> TokenStream {
+        let (at, span, value) = (question_token.span, generated(question_token.span), self.expr(expr));
+        let name = self.fresh("tried", at);
+        let failure = Expr::Verbatim(quote_spanned!(span=> #name.__failure()));
+        let leave = |stager: &mut Self| stager.jump(at, Jump::Return(Some(&failure)), None);
+        let test = self.branch(at, &quote_spanned!(span=> #name.__fails()), leave, |_| quote!(()));
+        quote_spanned!(span=> (match #value { #name => { #test; #name.__success() } }))
     }
 
     pub(super) fn jump(&mut self, at: Span, jump: Jump<'_>, label: Option<&Lifetime>) -> TokenStream {

@@ -13,7 +13,7 @@ use super::scope::Kind;
 use super::{Stager, TargetKind};
 use crate::kernel::parse::lending::Lent;
 use crate::kernel::refuse;
-use crate::kernel::types::{Types, bare_name, is_primitive, named_element};
+use crate::kernel::types::{Types, bare_name, is_primitive, named_element, option_payload};
 use crate::paths::{generated, private};
 
 /// What rustc and clippy would say about generated code, and about signatures that staging made long.
@@ -65,7 +65,7 @@ impl Visit<'_> for Survey {
 
     fn visit_expr(&mut self, expr: &Expr) {
         let closure = u32::from(matches!(expr, Expr::Closure(_)));
-        self.returns |= self.closures == 0 && matches!(expr, Expr::Return(_));
+        self.returns |= self.closures == 0 && matches!(expr, Expr::Return(_) | Expr::Try(_));
         self.closures += closure;
         visit::visit_expr(self, expr);
         self.closures -= closure;
@@ -76,6 +76,8 @@ impl Visit<'_> for Survey {
 /// parameters in `of_impl` from its arguments, as it does the function's own.
 pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option<&Block>) -> TokenStream {
     let mut types = outer.with(&sig.generics);
+    // Recording is never `const`. With `#[kernel(host)]`, the function that the host calls still is.
+    sig.constness = None;
     let typed = || {
         sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None })
     };
@@ -93,7 +95,8 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         }
         // rustc cannot infer `T` from `T::Exp`.
         let inferred =
-            uses().any(|input| matches!(&*input.ty, Type::Path(_)) && bare_name(&input.ty).is_none());
+            uses().any(|input| {
+ matches!(&*input.ty, Type::Path(_)) && bare_name(&input.ty).or(option_payload(&input.ty).and_then(bare_name)).is_none() });
         if types.is_value_param(name) && !inferred {
             uninferable.push(name.clone());
         }
@@ -113,7 +116,7 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
                 let owned_and_mutable = receiver.reference.is_none() && receiver.mutability.is_some();
                 let kind = if owned_and_mutable { Kind::Mutable } else { Kind::Plain };
                 let name = Ident::new("self", receiver.self_token.span);
-                stager.scope.declare(&name, kind).is_parameter = true;
+                stager.scope.declare(&name, kind);
                 continue;
             }
         };
@@ -151,11 +154,11 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
     let Some(block) = block else { return quote!(;) };
     let unsupported = [
         sig.asyncness.map(|token| token.span),
-        sig.constness.map(|token| token.span),
+        
         sig.unsafety.map(|token| token.span),
     ];
     if let Some(span) = unsupported.into_iter().flatten().next() {
-        let error = refuse(span, "a kernel function cannot be `async`, `const` or `unsafe`; remove this");
+        let error = refuse(span, "a kernel function cannot be `async` or `unsafe`; remove this");
         return quote!({ #error });
     }
     // rustc takes a refused type for `()`, and would complain of each use.
@@ -189,10 +192,7 @@ pub enum Parameters {
 
 impl Stager {
     fn parameter(&mut self, pat: &Pat, kind: Kind) -> (TokenStream, TokenStream) {
-        let depth = self.scope.depth();
-        let bound = self.bind(pat, Binder { kind, ..Binder::PLAIN });
-        self.scope.since(depth).iter_mut().for_each(|local| local.is_parameter = kind != Kind::Host);
-        bound
+        self.bind(pat, Binder { kind, ..Binder::PLAIN })
     }
 
     /// The statements of a function or closure that starts at `start`.
@@ -247,7 +247,7 @@ impl Stager {
         }
         let mut output = closure.output.clone();
         self.types.stage_output(&mut output);
-        let body = self.body(start, &prologue, &closure.body, &output);
+        let body = self.allowing_host_calls(false, |stager| stager.body(start, &prologue, &closure.body, &output));
         self.scope.truncate(depth);
         self.scope.captured = outer;
 

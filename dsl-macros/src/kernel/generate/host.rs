@@ -1,22 +1,36 @@
 //! Host code inside a kernel: `comptime!`, and a `match` that keeps one arm.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
 
 use super::Stager;
 use super::scope::{Alias, Kind};
 use crate::kernel::parse::library::is_comptime;
 use crate::kernel::parse::pattern::Arm;
-use crate::kernel::parse::{identity, names_in, peeled};
+use crate::kernel::parse::{identity, name, names_in, peeled};
 use crate::paths::{generated, private};
+
+/// The names that stand directly after a unary `*`.
+#[derive(Default)]
+struct Dereferenced(Vec<Ident>);
+
+impl Visit<'_> for Dereferenced {
+    fn visit_expr_unary(&mut self, unary: &syn::ExprUnary) {
+        self.0.extend(name(&unary.expr).filter(|_| matches!(unary.op, syn::UnOp::Deref(_))).cloned());
+        visit::visit_expr_unary(self, unary);
+    }
+}
 
 impl Stager {
     /// Host code. A local of the kernel that it mentions becomes its value, which must be known at capture.
     pub(super) fn comptime(&mut self, tokens: &TokenStream) -> TokenStream {
         let (span, mut seen) = (generated(tokens.span()), std::collections::BTreeSet::new());
         let (p, mut lets) = (private(span), TokenStream::new());
+        let mut dereferenced = Dereferenced::default();
+        syn::parse2(tokens.clone()).iter().for_each(|expr| dereferenced.visit_expr(expr));
         for ident in names_in(tokens.clone()) {
             let is_staged =
                 ident != "self" && self.scope.mention(&ident).is_some_and(|kind| kind != Kind::Host);
@@ -24,8 +38,11 @@ impl Stager {
                 continue;
             }
             let variable = self.scope.variable(&ident);
-            let known = quote_spanned!(ident.span()=> .known(&#variable));
-            let value = quote_spanned!(span=> (&&#p::probe(&#variable)).__side()#known);
+            let known = match dereferenced.0.contains(&ident) {
+                true => quote_spanned!(ident.span()=> .known_behind_pointer(&#variable)),
+                false => quote_spanned!(ident.span()=> .known(&#variable)),
+            };
+            let value = quote_spanned!(span=> (&&#p::probe(&#variable)).__viewed_side()#known);
             lets.extend(match self.scope.find(&ident).and_then(|local| local.alias.as_ref()) {
                 Some(Alias { meaning, .. }) => quote_spanned! {span=>
                     #[allow(unused_variables, irrefutable_let_patterns, non_snake_case, non_upper_case_globals)]

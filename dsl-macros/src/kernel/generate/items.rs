@@ -1,36 +1,56 @@
 //! The items that `#[kernel]` goes on: functions, `impl`s and traits.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, Expr, FnArg, ImplItem, Item, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
+use syn::{Attribute, Expr, FnArg, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
 
 use super::call::witness;
+use super::{both_sides, host_trait};
+use crate::element;
+use crate::options::Options;
 use super::function::{self, allowed_lints};
 use crate::kernel::parse::library::clash;
 use crate::kernel::refuse;
 use crate::kernel::types::{Types, bare_name, replace_self};
 use crate::paths::private;
 
-pub fn item(item: Item) -> TokenStream {
+pub fn item(item: Item, options: Options) -> TokenStream {
     match item {
-        Item::Fn(mut item) => {
-            let body = function::stage(&Types::default(), &[], &mut item.sig, Some(&item.block));
-            let (lints, attrs, vis, sig) =
-                (allowed_lints(Span::mixed_site()), item.attrs, item.vis, item.sig);
-            quote!(#(#attrs)* #lints #vis #sig #body)
+        // A `const fn` is for the host too, or it would have no reason to be `const`.
+        Item::Fn(item) if options.host || item.sig.constness.is_some() => both_sides::function(item, options),
+        Item::Fn(mut item) => staged_function(&mut item, options),
+        Item::Impl(item) if options.host => both_sides::implementation(item),
+        Item::Impl(item) => {
+            let (staged, on_host) = implementation(item);
+            quote!(#staged #on_host)
         }
-        Item::Impl(item) => implementation(item),
+        Item::Trait(item) if options.host => host_trait::definition(item),
         Item::Trait(item) => definition(item),
+        Item::Struct(item) => {
+            let twin = element::of_arrays(&item.clone().into()).unwrap_or_else(syn::Error::into_compile_error);
+            quote!(#[allow(dead_code)] #item #twin)
+        }
         other => {
             let error = refuse(
                 other.span(),
-                "`#[kernel]` goes on a function, an `impl` or a trait; a struct needs `#[derive(Element)]`",
+                "`#[kernel]` goes on a function, an `impl`, a trait or a struct; an enum needs `#[derive(Element)]`",
             );
             quote!(#error; #other)
         }
     }
+}
+
+/// A function for kernels alone. It leaves the staged signature in `item`.
+pub fn staged_function(item: &mut ItemFn, options: Options) -> TokenStream {
+    let mut body = function::stage(&Types::default(), &[], &mut item.sig, Some(&item.block));
+    if let Some(at) = options.fused {
+        let p = private(at);
+        body = quote_spanned!(at=> { #p::fuse(); #body });
+    }
+    let (lints, ItemFn { attrs, vis, sig, .. }) = (allowed_lints(Span::mixed_site()), item);
+    quote!(#(#attrs)* #lints #vis #sig #body)
 }
 
 /// An item inside a kernel. A function there is part of the kernel, unless it is `const` or is marked
@@ -39,17 +59,18 @@ pub fn nested(inner: &Item) -> TokenStream {
     let is_mark = |attr: &Attribute| attr.path().segments.last().is_some_and(|last| last.ident == "kernel");
     match inner {
         Item::Fn(function) if function.sig.constness.is_none() && !function.attrs.iter().any(is_mark) => {
-            item(inner.clone())
+            item(inner.clone(), Options::default())
         }
         other => other.to_token_stream(),
     }
 }
 
-fn is_cfg(attr: &&Attribute) -> bool {
+pub fn is_cfg(attr: &&Attribute) -> bool {
     attr.path().is_ident("cfg")
 }
 
-fn implementation(mut item: ItemImpl) -> TokenStream {
+/// The `impl` for the twin, and one that lets kernels find its constants and constructors on the type as written.
+pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) {
     let mut types = Types::default().with(&item.generics);
     let host = (*item.self_ty).clone();
     *item.self_ty = types.stage_self(&host, item.trait_.is_some());
@@ -58,12 +79,17 @@ fn implementation(mut item: ItemImpl) -> TokenStream {
     types.host_self = Some(host.clone());
     if let Some((_, path, _)) = &mut item.trait_ {
         let name = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
-        if ["PartialEq", "PartialOrd", "Index", "IndexMut", "Drop"].contains(&&*name) {
+        if ["PartialEq", "PartialOrd", "Drop"].contains(&&*name) {
             let error = refuse(
                 path.span(),
                 &format!("a kernel cannot use its own `{name}`; write an ordinary method instead"),
             );
-            return quote!(#error;);
+            return (quote!(#error;), None);
+        }
+        // The twin has a `Default` already, which looks for this one first.
+        if name == "Default" && item.generics.params.is_empty() && bare_name(&host).is_some() {
+            let p = private(path.span());
+            *path = parse_quote!(#p::OwnDefault);
         }
         types.stage_trait(path, true);
     }
@@ -103,7 +129,7 @@ fn implementation(mut item: ItemImpl) -> TokenStream {
     let cfgs = item.attrs.iter().filter(is_cfg);
     let on_host =
         (!on_host.is_empty()).then(|| quote!(#(#cfgs)* #lints impl #generics #host #bounds { #(#on_host)* }));
-    quote!(#lints #item #on_host)
+    (quote!(#lints #item), on_host)
 }
 
 /// A function with this staged signature that calls its namesake on `twin`.
@@ -127,6 +153,12 @@ fn forwarder(sig: &Signature, twin: &syn::Type) -> TokenStream {
     quote!(#sig { <#twin>::#name::<#(#generics),*>(#(#arguments),*) })
 }
 
+/// The method that goes beside a trait's, if a number's own may hide that.
+pub fn witness_method(method: &syn::TraitItemFn) -> Option<TokenStream> {
+    let (p, name, cfgs) = (private(Span::mixed_site()), witness(&method.sig.ident), method.attrs.iter().filter(is_cfg));
+    clash(&method.sig.ident).map(|_| quote!(#(#cfgs)* #[doc(hidden)] fn #name(&self) -> #p::InTrait { #p::InTrait }))
+}
+
 fn definition(mut item: ItemTrait) -> TokenStream {
     let p = private(Span::mixed_site());
     let mut types = Types::default().with(&item.generics);
@@ -141,11 +173,7 @@ fn definition(mut item: ItemTrait) -> TokenStream {
             TraitItem::Fn(method) => {
                 let body = function::stage(&types, &[], &mut method.sig, method.default.as_ref());
                 let (attrs, sig) = (&method.attrs, &method.sig);
-                let (witness, cfgs) =
-                    (clash(&sig.ident).map(|_| witness(&sig.ident)), attrs.iter().filter(is_cfg));
-                let witness = witness.map(
-                    |name| quote!(#(#cfgs)* #[doc(hidden)] fn #name(&self) -> #p::InTrait { #p::InTrait }),
-                );
+                let witness = witness_method(method);
                 *member = TraitItem::Verbatim(quote!(#(#attrs)* #sig #body #witness));
             }
             TraitItem::Const(syn::TraitItemConst { default: Some((_, value)), .. }) => {

@@ -78,7 +78,7 @@ impl Stager {
         let (span, name) = (generated(at), self.fresh("argument", at));
         let p = private(span);
         message.setup.extend(quote_spanned! {span=>
-            let #name = match &(#value) { __value => (&&#p::probe(__value)).__side().show(__value, &mut __shown) };
+            let #name = match &(#value) { __value => (&&#p::probe(__value)).__viewed_side().show(__value, &mut __shown) };
         });
         quote_spanned!(span=> #name(__words))
     }
@@ -154,6 +154,8 @@ impl Stager {
         let (name, at) = (name(call), call.path.span());
         let (p, span) = (private(at), generated(at));
         match &*name {
+            // Its type comes from the context, so it cannot be probed.
+            "comptime" if call.tokens.to_string() == "None" => return call.tokens.clone(),
             "comptime" => return lifted(at, &self.comptime(&call.tokens)),
             _ if name != "kernel_fn" && call.path.segments.len() > 1 && !is_in_std(&call.path) => {
                 return refuse(

@@ -12,7 +12,7 @@ use super::place::{Access, Route};
 use super::scope::Kind;
 use super::{Stager, kind_of};
 use crate::kernel::parse::effects::Effects;
-use crate::kernel::parse::pattern::{Arm, Pattern};
+use crate::kernel::parse::pattern::{Arm, Pattern, find_imported_variants};
 use crate::kernel::parse::place::{Place, Step};
 use crate::kernel::parse::{name, peeled, subject};
 use crate::kernel::{last_span, refuse_all};
@@ -31,6 +31,7 @@ struct Subject<'a> {
     written: TokenStream,
     /// Whether a guard may have changed the place since it was copied.
     stale: bool,
+    has_variants: bool,
 }
 
 impl Subject<'_> {
@@ -88,7 +89,8 @@ impl Stager {
         borrow: Option<&'a syn::ExprReference>,
         arms: &[Arm<'_>],
     ) -> (Subject<'a>, TokenStream) {
-        let (span, mut route) = (generated(place.span), self.route(place));
+        let span = generated(place.span);
+        let mut route = self.allowing_host_calls(subject::has_variants(arms), |stager| stager.route(place));
         let operands = self.hoist(&mut route).0;
         let held = operands.first().filter(|_| !place.is_named()).map(|(name, _)| name.clone());
         if let Some(held) = &held {
@@ -101,7 +103,7 @@ impl Stager {
         let copy = self.fresh("subject", span);
         let written =
             written(span, Some(place.root).filter(|_| place.steps.is_empty()), &copy.to_token_stream());
-        let subject = Subject { place, route, borrow, held, copy, written, stale: false };
+        let subject = Subject { place, route, borrow, held, copy, written, stale: false, has_variants: subject::has_variants(arms) };
         let (names, values): (Vec<_>, Vec<_>) = operands.into_iter().unzip();
         let (copy, view) = (&subject.copy, subject.view());
         let mut setup =
@@ -194,11 +196,12 @@ impl Stager {
     pub(super) fn match_arms(&mut self, choice: &ExprMatch) -> TokenStream {
         let (at, bodies) =
             (choice.match_token.span, choice.arms.iter().map(|arm| &*arm.body).collect::<Vec<_>>());
-        let arms: Vec<_> = choice
+        let mut arms: Vec<_> = choice
             .arms
             .iter()
             .map(|arm| Arm::new(&arm.pat, arm.guard.as_ref().map(|(_, guard)| &**guard)))
             .collect();
+        find_imported_variants(&mut arms, false);
         if self.is_host_match(&choice.expr, &arms) {
             return self
                 .host_match(at, &choice.expr, &arms, |stager, position| stager.arm_body(bodies[position]));
@@ -263,7 +266,7 @@ impl Stager {
             TokenStream::new()
         });
         let mut mentioned = self.scope.mentioned();
-        let names_something = |node: &Pattern| matches!(node, Pattern::Name(_) | Pattern::Constant(_));
+        let names_something = |node: &Pattern| matches!(node, Pattern::Name(_) | Pattern::Constant(_) | Pattern::Variant(..));
         let kind = match cases.iter().any(|case| case.pattern.any(names_something)) {
             true => kind_of(at, &subject.copy.to_token_stream()),
             false => quote_spanned!(span=> #p::AsStaged),
@@ -298,7 +301,8 @@ impl Stager {
         let (p, cond) = (private(generated(at)), self.condition(at, &case.pattern, &copy, &case.meanings));
         let Some(guard) = arm.guard else { return cond };
         let evaluate = |stager: &mut Self| {
-            let (bindings, guard) = (stager.bind_case(subject, arm, case, false), stager.arm_body(guard));
+            let (bindings, is_enum) = (stager.bind_case(subject, arm, case, false), subject.has_variants);
+            let guard = stager.allowing_host_calls(is_enum, |stager| stager.arm_body(guard));
             quote_spanned!(generated(at)=> { #bindings #guard })
         };
         let cond = self.branch(at, &cond, evaluate, |_| quote!(#p::lit(false)));
@@ -317,11 +321,12 @@ impl Stager {
             let typed = syn::parse_quote_spanned!(span=> { let __typed: #ty = #value; __typed });
             return self.let_else(at, pat, &typed, otherwise);
         }
-        let arms = [Arm::new(pat, None)];
+        let mut arms = [Arm::new(pat, None)];
+        find_imported_variants(&mut arms, true);
         if self.is_host_match(value, &arms)
             || arms[0].pattern.cases(false).is_none_or(|cases| cases.len() > 1)
         {
-            return self.let_of_match(at, &arms[0], value, otherwise);
+            return self.let_of_match(at, &arms[0], value, Some(otherwise));
         }
         let (place, borrow) = unborrowed(value);
         let (subject, setup) = self.subject(&place, borrow, &arms);
@@ -344,11 +349,11 @@ impl Stager {
         }
     }
 
-    /// A `let .. else` as a `let` of a `match` that gives the values of all its names.
-    fn let_of_match(&mut self, at: Span, arm: &Arm<'_>, value: &Expr, otherwise: &Expr) -> TokenStream {
-        let (span, pat, names) = (generated(at), arm.written, arm.pattern.names());
+    /// A `let` whose pattern has alternatives or variants, as a `let` of a `match` that gives the values of all its names.
+    pub(super) fn let_of_match(&mut self, at: Span, arm: &Arm<'_>, value: &Expr, otherwise: Option<&Expr>) -> TokenStream {
+        let (span, pat, names, otherwise) = (generated(at), arm.written, arm.pattern.names(), otherwise.into_iter());
         let values = self.match_arms(
-            &syn::parse_quote_spanned!(span=> match (#value) { #pat => (#(#names,)*), _ => #otherwise }),
+            &syn::parse_quote_spanned!(span=> match (#value) { #pat => (#(#names,)*), #(_ => #otherwise)* }),
         );
         let binding = |name: &Ident| {
             arm.pattern.nodes().into_iter().find_map(|node| match node {

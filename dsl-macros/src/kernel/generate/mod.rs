@@ -2,17 +2,20 @@
 
 mod assign;
 mod binding;
+mod both_sides;
 mod call;
 mod conditions;
 mod expr;
 mod flow;
 mod function;
 mod host;
+mod host_trait;
 mod items;
 mod macros;
 mod matching;
 mod place;
 mod scope;
+mod variants;
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote_spanned;
@@ -39,6 +42,8 @@ struct Stager {
     diverged: bool,
     /// How many names have been made.
     names: u32,
+    /// Whether a call here may be of a host function, which is then given the known values of its arguments.
+    may_call_host: bool,
 }
 
 /// A labelled block of generated code. Leaving the user's construct is an edge to its target, then a `break`
@@ -68,7 +73,7 @@ enum TargetKind {
 
 impl Stager {
     fn new(types: Types, lent: Lent) -> Stager {
-        Stager { types, scope: Scope::default(), lent, regions: Vec::new(), diverged: false, names: 0 }
+        Stager { types, scope: Scope::default(), lent, regions: Vec::new(), diverged: false, names: 0, may_call_host: false }
     }
 
     fn fresh(&mut self, stem: &str, at: Span) -> syn::Ident {

@@ -9,7 +9,7 @@ use syn::Expr;
 use syn::spanned::Spanned;
 
 use super::scope::Kind;
-use super::{Stager, kind_of};
+use super::Stager;
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::place::{Place, Step};
 use crate::kernel::parse::{name, peeled};
@@ -69,8 +69,8 @@ impl Route<'_> {
                 Step::Field(syn::ExprField { dot_token, member, .. }) => quote!(#place #dot_token #member),
                 Step::Deref(_) if position == 0 && self.may_be_copy && !is_last => place,
                 Step::Deref(at) if position == 0 && self.may_be_copy && matches!(access, Access::Read) => {
-                    let kind = kind_of(at, &place);
-                    quote_spanned!(generated(at)=> (*#kind.target(&#place)))
+                    let p = private(generated(at));
+                    quote_spanned!(generated(at)=> (*(&&#p::probe(&#place)).__targeter().target(&#place)))
                 }
                 Step::Deref(at) => quote_spanned!(generated(at)=> (*#place)),
                 Step::Index(element) => {

@@ -27,7 +27,8 @@ pub struct Local {
     pub kind: Kind,
     /// Whether a pattern may have bound a copy, where Rust binds a reference.
     pub may_be_copy: bool,
-    pub is_parameter: bool,
+    /// Whether an `#[unroll]` loop binds it.
+    pub is_counter: bool,
     pub alias: Option<Alias>,
 }
 
@@ -61,7 +62,7 @@ pub struct Scope {
 impl Scope {
     pub fn declare(&mut self, ident: &Ident, kind: Kind) -> &mut Local {
         let local =
-            Local { identity: identity(ident), kind, may_be_copy: false, is_parameter: false, alias: None };
+            Local { identity: identity(ident), kind, may_be_copy: false, is_counter: false, alias: None };
         self.locals.push_mut(local)
     }
 
@@ -93,8 +94,8 @@ impl Scope {
     pub fn origin(&self, ident: &Ident) -> Origin {
         match self.find(ident) {
             None | Some(Local { kind: Kind::Host, .. }) => Origin::Host,
-            Some(local) if local.is_parameter => Origin::Parameter,
-            Some(_) => Origin::Unknown,
+            Some(local) if local.is_counter => Origin::Counter,
+            Some(_) => Origin::Kernel,
         }
     }
 

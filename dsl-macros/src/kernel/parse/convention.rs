@@ -1,8 +1,7 @@
 //! Rust's naming convention, for the few choices that cannot be left to rustc.
 //!
-//! Code for the host and code for the kernel are written differently, so the macro must choose one before any name
-//! is resolved: for the arguments of `Mode::Scale(f(n))`, for the subject of `match f(n) { Mode::Flat => .. }`, and
-//! for `T::ZERO` against `T::zero` where neither is called. A wrong guess is always an error, never another result.
+//! The macro must choose before any name is resolved whether `Mode::Scale { by }` makes a variant or a struct, and
+//! whether `T::ZERO` or `T::zero` is a constant or a function where neither is called. A wrong guess is always an error, never another result.
 
 use proc_macro2::Ident;
 use syn::Path;
@@ -14,6 +13,11 @@ pub fn is_capitalised(ident: &Ident) -> bool {
 /// Whether a name is in `CamelCase`, as a type or variant is and a constant is not.
 pub fn is_camel(ident: &Ident) -> bool {
     is_capitalised(ident) && ident.to_string().contains(char::is_lowercase)
+}
+
+/// Whether the name before a path's last is capitalised, as that of an enum is and that of a module is not.
+pub fn is_owned_by_type(path: &Path) -> bool {
+    path.segments.iter().rev().nth(1).is_some_and(|owner| is_capitalised(&owner.ident))
 }
 
 /// Whether a path looks like `Enum::Variant`.

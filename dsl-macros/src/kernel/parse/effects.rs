@@ -49,7 +49,7 @@ impl Visit<'_> for Effects {
             Expr::Unary(unary) => self.indirect |= matches!(unary.op, UnOp::Deref(_)),
             Expr::Binary(binary) => self.acts |= assigns(&binary.op),
             Expr::Call(_) | Expr::MethodCall(_) | Expr::Assign(_) => self.acts = true,
-            Expr::Return(_) | Expr::Break(_) | Expr::Continue(_) => self.acts = true,
+            Expr::Try(_) | Expr::Return(_) | Expr::Break(_) | Expr::Continue(_) => self.acts = true,
             _ => {}
         }
         visit::visit_expr(self, expr);

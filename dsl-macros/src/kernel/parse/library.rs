@@ -31,9 +31,12 @@ pub fn std_function<'a>(path: &'a Path, module: &str, functions: &str) -> Option
     (is_there && is_among(function, functions)).then_some(*function)
 }
 
-/// Whether a name is one of `Option`'s or `Result`'s variants.
-pub fn is_prelude_variant(path: &Path) -> bool {
-    path.get_ident().is_some_and(|name| is_among(name, "Some None Ok Err"))
+/// The name, if a path is a variant of `Option` or `Result`.
+pub fn prelude_variant(path: &Path) -> Option<&Ident> {
+    let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
+    let (last, owner) = (names.next()?, names.next());
+    let of = |name, variants| is_among(last, variants) && owner.is_none_or(|owner| owner == name);
+    (of("Option", "Some None") || of("Result", "Ok Err")).then_some(last)
 }
 
 /// Whether `std`'s numbers have a function of this name that makes one.

@@ -5,10 +5,15 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{Expr, ExprLit, ExprPath, Index, Lit, Member, Pat, PatIdent, PatRange, Path, Token, Type};
 
-use super::library::is_prelude_variant;
+use super::convention::{is_camel, is_owned_by_type};
+use super::library::prelude_variant;
 
 /// The most cases that one pattern is written out as.
 const MOST_CASES: usize = 256;
+
+/// A field and its pattern. The fields after a `..` cannot be numbered without knowing the type, so they have the span
+/// of the `..` instead.
+pub type Field = (Result<Member, Span>, Pattern);
 
 #[derive(Clone)]
 pub enum Pattern {
@@ -27,9 +32,9 @@ pub enum Pattern {
     Reference(Option<Token![mut]>, Box<Pattern>),
     Tuple(Vec<Pattern>),
     Array(Vec<Pattern>),
-    /// A struct, or a variant with fields. The fields after a `..` cannot be numbered without knowing the type, so
-    /// they have the span of the `..` instead.
-    Struct(Path, Vec<(Result<Member, Span>, Pattern)>),
+    Struct(Path, Vec<Field>),
+    /// What may be a variant with fields, or `None`. It is tested and bound in a way that also suits a struct.
+    Variant(Path, Vec<Field>),
     Typed(Box<Pattern>, Box<Type>),
     /// What the macro cannot see into, or a test where the pattern may not fail.
     Other(Box<Pat>),
@@ -62,13 +67,17 @@ impl Pattern {
 
     fn parse(pat: &Pat, refutable: bool) -> Pattern {
         let part = |pat: &Pat| Pattern::parse(pat, refutable);
+        let record = |path: &Path, fields| match refutable && (is_owned_by_type(path) || prelude_variant(path).is_some()) {
+            true => Pattern::Variant(path.clone(), fields),
+            false => Pattern::Struct(path.clone(), fields),
+        };
         match pat {
             Pat::Wild(_) => Pattern::Wild,
             Pat::Rest(_) => Pattern::Rest,
             Pat::Paren(inner) => part(&inner.pat),
             Pat::Ident(PatIdent { ident, by_ref: None, mutability: None, subpat: None, .. }) if refutable => {
-                if is_prelude_variant(&ident.clone().into()) {
-                    constant(ident)
+                if ident == "None" {
+                    Pattern::Variant(ident.clone().into(), Vec::new())
                 } else {
                     Pattern::Name(ident.clone())
                 }
@@ -77,6 +86,9 @@ impl Pattern {
                 PatIdent { subpat: None, ..name.clone() },
                 name.subpat.as_ref().map(|(_, inner)| Box::new(part(inner))),
             ),
+            Pat::Path(path) if refutable && prelude_variant(&path.path).is_some() => {
+                Pattern::Variant(path.path.clone(), Vec::new())
+            }
             Pat::Path(path) if refutable => Pattern::Constant(path.clone()),
             Pat::Lit(literal) if refutable => Pattern::Literal(literal.clone()),
             Pat::Range(range) if refutable => Pattern::Range(range.clone()),
@@ -84,8 +96,8 @@ impl Pattern {
             Pat::Reference(inner) => Pattern::Reference(inner.mutability, Box::new(part(&inner.pat))),
             Pat::Tuple(tuple) => Pattern::Tuple(tuple.elems.iter().map(part).collect()),
             Pat::Slice(slice) => Pattern::Array(slice.elems.iter().map(part).collect()),
-            Pat::Struct(pat) => Pattern::Struct(
-                pat.path.clone(),
+            Pat::Struct(pat) => record(
+ &pat.path,
                 pat.fields.iter().map(|field| (Ok(field.member.clone()), part(&field.pat))).collect(),
             ),
             Pat::TupleStruct(pat) => {
@@ -99,7 +111,7 @@ impl Pattern {
                         }
                     }
                 }
-                Pattern::Struct(pat.path.clone(), fields)
+                record(&pat.path, fields)
             }
             Pat::Type(typed) => Pattern::Typed(Box::new(part(&typed.pat)), typed.ty.clone()),
             other => Pattern::Other(Box::new(other.clone())),
@@ -127,7 +139,7 @@ impl Pattern {
                 vec![inner]
             }
             Pattern::Or(parts) | Pattern::Tuple(parts) | Pattern::Array(parts) => parts.iter().collect(),
-            Pattern::Struct(_, fields) => fields.iter().map(|(_, part)| part).collect(),
+            Pattern::Struct(_, fields) | Pattern::Variant(_, fields) => fields.iter().map(|(_, part)| part).collect(),
             _ => Vec::new(),
         }
     }
@@ -138,7 +150,7 @@ impl Pattern {
                 vec![inner]
             }
             Pattern::Or(parts) | Pattern::Tuple(parts) | Pattern::Array(parts) => parts.iter_mut().collect(),
-            Pattern::Struct(_, fields) => fields.iter_mut().map(|(_, part)| part).collect(),
+            Pattern::Struct(_, fields) | Pattern::Variant(_, fields) => fields.iter_mut().map(|(_, part)| part).collect(),
             _ => Vec::new(),
         }
     }
@@ -180,6 +192,13 @@ impl Pattern {
     pub fn has_ref_mut(&self) -> bool {
         self.any(|node| {
             matches!(node, Pattern::Binding(PatIdent { by_ref: Some(_), mutability: Some(_), .. }, _))
+        })
+    }
+
+    /// Whether it matches every value, if each of its structs is one.
+    fn always_matches(&self) -> bool {
+        !self.any(|node| {
+            matches!(node, Pattern::Constant(_) | Pattern::Literal(_) | Pattern::Range(_) | Pattern::Variant(..))
         })
     }
 
@@ -247,5 +266,30 @@ pub struct Arm<'a> {
 impl<'a> Arm<'a> {
     pub fn new(written: &'a Pat, guard: Option<&'a Expr>) -> Arm<'a> {
         Arm { written, pattern: Pattern::refutable(written), guard }
+    }
+}
+
+/// Finds the variants that were imported, as by `use Shape::*`, and so look like structs.
+///
+/// They are suspected if the arms use several such names, or if an arm would leave nothing for the next. A struct that
+/// is taken for a variant still matches as it should.
+pub fn find_imported_variants(arms: &mut [Arm<'_>], has_else: bool) {
+    let mut names = std::collections::BTreeSet::new();
+    for node in arms.iter().flat_map(|arm| arm.pattern.nodes()) {
+        names.extend(match node {
+            Pattern::Struct(path, _) => path.segments.last().map(|last| last.ident.clone()),
+            Pattern::Name(name) if is_camel(name) => Some(name.clone()),
+            _ => None,
+        });
+    }
+    let followed = &arms[..arms.len().saturating_sub(usize::from(!has_else))];
+    if names.len() > 1 || followed.iter().any(|arm| arm.guard.is_none() && arm.pattern.always_matches()) {
+        for arm in arms.iter_mut().filter(|arm| !arm.pattern.has_ref_mut()) {
+            arm.pattern.change(&mut |node| {
+                if let Pattern::Struct(path, fields) = node {
+                    *node = Pattern::Variant(path.clone(), std::mem::take(fields));
+                }
+            });
+        }
     }
 }

@@ -1,26 +1,34 @@
-//! Whether a `match` is host code.
+//! Whether a `match`, or the making of a variant, is host code.
 //!
-//! Most are written so that the subject's type decides. That cannot work where the subject or a guard must itself be
-//! host code, as in `match table.get(i) { Some(..) => .. }`, or where a pattern takes a host enum apart.
+//! Most are written so that types decide. That cannot work where an expression compiles only as host code, as in
+//! `match names.iter().position(|name| *name == "x") { Some(..) => .. }`. So one that depends on nothing of the kernel's
+//! runs on the host.
 
 use proc_macro2::Ident;
+use quote::ToTokens;
 use syn::visit::{self, Visit};
 use syn::{Expr, ExprLit, Lit};
 
-use super::convention::{is_camel, is_variant};
-use super::library::{is_comptime, is_prelude_variant};
+use super::convention::{is_camel, is_capitalised, is_variant};
+use super::library::is_comptime;
 use super::pattern::{Arm, Pattern};
 use super::place::Place;
-use super::{name, peeled};
+use super::{name, names_in, peeled};
 
 /// What is known of a name from its declaration.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     /// A `#[comptime]` parameter or its kin, a constant, or a variable of the host.
     Host,
-    /// A parameter that has a run-time type.
-    Parameter,
-    Unknown,
+    /// The variable of an `#[unroll]` loop.
+    Counter,
+    /// Any other variable of the kernel.
+    Kernel,
+}
+
+/// Whether the patterns take an enum apart, as far as their spelling shows.
+pub fn has_variants(arms: &[Arm<'_>]) -> bool {
+    arms.iter().any(|arm| arm.pattern.any(looks_like_variant))
 }
 
 pub fn is_on_host(subject: &Expr, arms: &[Arm<'_>], origin: &dyn Fn(&Ident) -> Origin) -> bool {
@@ -28,23 +36,22 @@ pub fn is_on_host(subject: &Expr, arms: &[Arm<'_>], origin: &dyn Fn(&Ident) -> O
     if matches!(peeled(subject), Expr::Macro(call) if is_comptime(&call.mac)) || any(&is_only_for_host) {
         return true;
     }
-    let guards = || arms.iter().filter_map(|arm| arm.guard);
-    match origin_of(subject, origin) {
-        Origin::Parameter => false,
-        Origin::Host if any(&looks_like_variant) => true,
-        // A struct's pattern may be a variant's, whatever its name. Host code is right for both.
-        Origin::Host => {
-            any(&|node| matches!(node, Pattern::Struct(..)))
-                && guards().next().is_none()
-                && !arms.iter().any(|arm| arm.pattern.has_mut())
-                && !matches!(peeled(subject), Expr::Reference(_))
-        }
-        Origin::Unknown => {
-            any(&|node| matches!(node, Pattern::Struct(..)) && looks_like_variant(node))
-                || any(&looks_like_variant)
-                    && guards().chain([subject]).any(|expr| may_be_host_code(expr, origin))
-        }
+    if arms.iter().any(|arm| arm.pattern.has_mut()) {
+        return false;
     }
+    let has_host_guard = |arm: &Arm<'_>| {
+        let bound = arm.pattern.names();
+        let origin = |name: &Ident| if bound.contains(&name) { Origin::Host } else { origin(name) };
+        // A guard with no variable of the kernel in it may call anything.
+        arm.guard.is_none_or(|guard| is_known(guard, &origin))
+    };
+    if has_variants(arms) {
+        return is_host_code(subject, origin) && arms.iter().all(has_host_guard);
+    }
+    // A struct's pattern may be a variant's, whatever its name. Host code is right for both.
+    is_host_place(subject, origin)
+        && any(&|node| matches!(node, Pattern::Struct(..)))
+        && arms.iter().all(|arm| arm.guard.is_none())
 }
 
 fn is_only_for_host(node: &Pattern) -> bool {
@@ -54,7 +61,7 @@ fn is_only_for_host(node: &Pattern) -> bool {
             .into_iter()
             .flatten()
             .any(|bound| matches!(peeled(bound), Expr::Lit(ExprLit { lit: Lit::Char(_), .. }))),
-        Pattern::Constant(syn::ExprPath { path, .. }) | Pattern::Struct(path, _) => is_prelude_variant(path),
+        
         _ => false,
     }
 }
@@ -65,49 +72,65 @@ fn looks_like_variant(node: &Pattern) -> bool {
         Pattern::Constant(constant) => {
             is_variant(&constant.path) || constant.path.get_ident().is_some_and(is_camel)
         }
-        Pattern::Struct(path, _) => is_variant(path),
+        Pattern::Variant(..) => true,
         _ => false,
     }
 }
 
-/// The origin of all the places that the subject consists of, if they have the same one.
-fn origin_of(subject: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> Origin {
+/// Whether the subject consists of places of the host's.
+fn is_host_place(subject: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     match peeled(subject) {
-        Expr::Reference(borrow) => origin_of(&borrow.expr, origin),
-        Expr::Tuple(tuple) => {
-            let origins = tuple.elems.iter().map(|elem| origin_of(elem, origin));
-            origins.reduce(|a, b| if a == b { a } else { Origin::Unknown }).unwrap_or(Origin::Unknown)
-        }
+        Expr::Tuple(tuple) => !tuple.elems.is_empty() && tuple.elems.iter().all(|elem| is_host_place(elem, origin)),
         other => {
             let place = Place::of(other);
-            match name(place.root).map_or(Origin::Host, origin) {
-                _ if !place.is_named() => Origin::Unknown,
-                Origin::Host if place.is_indexed() => Origin::Unknown,
-                found => found,
-            }
+            place.is_named() && !place.is_indexed() && name(place.root).is_none_or(|root| origin(root) == Origin::Host)
         }
     }
 }
 
-/// Whether an expression has a part that may compile only as host code.
-fn may_be_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
-    struct Finder<'a>(bool, &'a dyn Fn(&Ident) -> Origin);
+/// Whether the declarations show that all the variables in an expression are known at capture.
+fn is_known(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
+    names_in(expr.to_token_stream()).iter().all(|name| name != "Self" && origin(name) != Origin::Kernel)
+}
 
-    impl Visit<'_> for Finder<'_> {
+/// What a chain of method calls, fields and indices starts from.
+pub fn chain_root(expr: &Expr) -> &Expr {
+    match Place::of(expr).root {
+        Expr::MethodCall(call) => chain_root(&call.receiver),
+        root => root,
+    }
+}
+
+/// Whether an expression is known at capture, and calls nothing that is likely to be a `#[kernel]` function.
+pub fn is_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
+    #[derive(Default)]
+    struct Survey {
+        /// Whether it has text or a macro, which kernels have little use for.
+        only_for_host: bool,
+        calls_function: bool,
+        has_closure: bool,
+    }
+    impl Visit<'_> for Survey {
         fn visit_expr(&mut self, expr: &Expr) {
             match expr {
-                Expr::Path(_) | Expr::Field(_) | Expr::Paren(_) | Expr::Group(_) | Expr::Tuple(_) => {}
-                Expr::Unary(_) | Expr::Binary(_) | Expr::Reference(_) | Expr::Cast(_) | Expr::Array(_) => {}
-                Expr::Struct(literal) if !is_variant(&literal.path) => {}
-                Expr::Lit(literal) => self.0 |= matches!(literal.lit, Lit::Str(_) | Lit::Char(_)),
-                Expr::Index(_) => self.0 |= origin_of(expr, self.1) != Origin::Parameter,
-                _ => self.0 = true,
+                Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) | Expr::Macro(_) => self.only_for_host = true,
+                Expr::Closure(_) => self.has_closure = true,
+                Expr::Call(call) => {
+                    let last = if let Expr::Path(path) = peeled(&call.func) { path.path.segments.last() } else { None };
+                    self.calls_function |= last.is_none_or(|last| !is_capitalised(&last.ident));
+                }
+                _ => {}
             }
             visit::visit_expr(self, expr);
         }
     }
-
-    let mut finder = Finder(false, origin);
-    finder.visit_expr(expr);
-    finder.0
+    let mut survey = Survey::default();
+    survey.visit_expr(expr);
+    // A constant or a range has the kernel's iterators. A variable of the host, such as a `Vec`, has only `std`'s.
+    let has_host_methods = match chain_root(expr) {
+        Expr::Call(_) | Expr::Struct(_) => true,
+        root => name(root).is_some_and(|root| !is_capitalised(root)),
+    };
+    is_known(expr, origin)
+        && (survey.only_for_host || !survey.calls_function && (!survey.has_closure || has_host_methods))
 }

@@ -1,9 +1,9 @@
 //! Rust that is short for other Rust. It is written out before it is staged.
 
-use proc_macro2::Ident;
+use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Expr, ExprBinary, ExprIf, ExprLet, Lifetime, Pat, PatIdent, parse_quote_spanned};
+use syn::{BinOp, Block, Expr, ExprBinary, ExprIf, ExprLet, Lifetime, Pat, PatIdent, parse_quote_spanned};
 
 use super::effects::Effects;
 use super::pattern::{Arm, Pattern};
@@ -50,6 +50,12 @@ pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
         }
         _ => None,
     }
+}
+
+/// The body of the `loop` that a `while` is, if its condition holds a `let`.
+pub fn while_let(at: Span, cond: &Expr, body: &Block) -> Option<Block> {
+    let has_let = conjuncts(cond).iter().any(|cond| matches!(cond, Expr::Let(_)));
+    has_let.then(|| parse_quote_spanned!(generated(at)=> { if #cond #body else { break; } }))
 }
 
 /// The pattern of a `let` without a value, whose variables are all assigned later.

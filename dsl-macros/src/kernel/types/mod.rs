@@ -3,6 +3,7 @@
 mod written;
 
 use proc_macro2::{Ident, TokenStream};
+use quote::quote;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
@@ -29,6 +30,11 @@ const NAMESAKES: &str = "Ordering Vec";
 const HOST_BOUNDS: &str = "Element Num Int Float Copy Clone Send Sync Sized Debug Display Default";
 
 const COMPARISONS: &str = "PartialEq Eq PartialOrd Ord";
+const FUNCTIONS: &str = "Fn FnMut FnOnce";
+
+/// The other traits of `std`'s that kernels use as bounds.
+const OF_STD: &str = "Add Sub Mul Div Rem Neg Not BitAnd BitOr BitXor Shl Shr AddAssign SubAssign MulAssign DivAssign \
+                      RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign From Into Iterator IntoIterator";
 
 fn is_among(ident: &Ident, names: &str) -> bool {
     names.split(' ').any(|name| ident == name)
@@ -53,8 +59,20 @@ pub fn bare_name(ty: &Type) -> Option<&Ident> {
     }
 }
 
-pub const NO_OPTION: &str = "a kernel has no `Option` or `Result`; use a `bool` beside the value, or a \
-                             value that stands for none. A host value goes in `comptime!(..)`";
+/// The payload, if a type is an `Option`.
+pub fn option_payload(ty: &Type) -> Option<&Type> {
+    let Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
+    if let GenericArgument::Type(payload) = arguments.args.first()? { Some(payload) } else { None }
+}
+
+/// The function pointer with the signature of an `Fn` among these bounds.
+pub fn function_pointer<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Option<Type> {
+    let TypeParamBound::Trait(bound) = bounds.into_iter().find(|bound| bound_is(bound, FUNCTIONS))? else { return None };
+    let (lifetimes, signature) = (&bound.lifetimes, &bound.path.segments.last()?.arguments);
+    Some(parse_quote!(#lifetimes fn #signature))
+}
 
 /// The error for a type that is common in Rust, but that no run-time value can have.
 pub fn refusal(ty: &Type) -> Option<TokenStream> {
@@ -62,7 +80,7 @@ pub fn refusal(ty: &Type) -> Option<TokenStream> {
         Type::Slice(_) => "a kernel has no slices; take a `Pull`, a `Mutable` or an array of a fixed size",
         Type::Ptr(_) => "a kernel has no pointers; use a `Mutable` and an index",
         Type::Path(path) if path.qself.is_none() => match &*path.path.segments.last()?.ident.to_string() {
-            "Option" => NO_OPTION,
+            
             "u128" | "i128" => "a kernel's integers have at most 64 bits; keep the two halves in `u64`s",
             "char" => "a kernel has no `char`; use a `u8` or a `u32`",
             _ => return None,
@@ -81,6 +99,25 @@ pub fn named_element(ty: &Type) -> Option<&Ident> {
 }
 
 type Bounds = Punctuated<TypeParamBound, Token![+]>;
+
+/// Takes the bounds on types out of `generics`, wherever they are written.
+fn take_predicates(generics: &mut Generics) -> Vec<(Type, Bounds)> {
+    let mut predicates: Vec<(Type, Bounds)> = Vec::new();
+    for param in generics.type_params_mut() {
+        let name = &param.ident;
+        predicates.push((parse_quote!(#name), std::mem::take(&mut param.bounds)));
+    }
+    let clause = generics.make_where_clause();
+    for predicate in std::mem::take(&mut clause.predicates) {
+        match predicate {
+            WherePredicate::Type(predicate) if predicate.lifetimes.is_none() => {
+                predicates.push((predicate.bounded_ty, predicate.bounds))
+            }
+            other => clause.predicates.push(other),
+        }
+    }
+    predicates
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Param {
@@ -101,6 +138,10 @@ pub struct Types {
     /// The parameters that have just one bound that moves, which must then be where their associated types
     /// are.
     only_bounds: Vec<(Ident, Path)>,
+    /// The parameters that are closures, each with a function pointer of its signature.
+    pointers: Vec<(Ident, Type)>,
+    /// The parameters that a trait of the user's bounds.
+    with_own_trait: Vec<Ident>,
     /// What `Self` is as written. In the generated item it is the twin.
     pub host_self: Option<Type>,
     /// Whether `Self`'s constants are those of `host_self`.
@@ -122,10 +163,12 @@ impl Types {
             let has = |names| bounds.iter().any(|bound| bound_is(bound, names));
             let kind = match () {
                 () if has("Num Int Float") => Param::Number,
-                () if has("Fn FnMut FnOnce") => Param::Function,
+                () if has(FUNCTIONS) => Param::Function,
                 () => Param::Value,
             };
             types.params.push((param.ident.clone(), kind));
+            types.pointers.extend(function_pointer(bounds.iter().copied()).map(|ty| (param.ident.clone(), ty)));
+            types.with_own_trait.extend(bounds.iter().copied().any(Types::is_own_trait).then(|| param.ident.clone()));
             let moves =
                 |bound: &&&TypeParamBound| !bound_is(bound, HOST_BOUNDS) && !bound_is(bound, COMPARISONS);
             if let [TypeParamBound::Trait(only)] = bounds.iter().filter(moves).collect::<Vec<_>>()[..] {
@@ -143,6 +186,40 @@ impl Types {
     /// The same, for a parameter whose arguments are staged types.
     pub fn already_staged(&mut self, ident: &Ident) {
         self.params.push((ident.clone(), Param::Staged));
+    }
+
+    /// Whether a bound may be a trait of the user's.
+    pub fn is_own_trait(bound: &TypeParamBound) -> bool {
+        let is_known = [HOST_BOUNDS, COMPARISONS, FUNCTIONS, OF_STD].iter().any(|names| bound_is(bound, names));
+        matches!(bound, TypeParamBound::Trait(_)) && !is_known
+    }
+
+    pub fn has_own_trait(&self, param: &Ident) -> bool {
+        self.with_own_trait.contains(param)
+    }
+
+    /// A function pointer that can stand for a parameter, if that is a closure.
+    pub fn as_pointer(&self, param: &Ident) -> Option<Type> {
+        self.pointers.iter().rfind(|(name, _)| name == param).map(|(_, pointer)| pointer.clone())
+    }
+
+    /// The bounds of these generics as they are written, but for those of closures.
+    pub fn host_predicates(&self, generics: &Generics) -> Vec<TokenStream> {
+        let mut generics = generics.clone();
+        let mut predicates = take_predicates(&mut generics);
+        predicates.retain(|(ty, _)| bare_name(ty).is_none_or(|name| self.as_pointer(name).is_none()));
+        let others = generics.where_clause.into_iter().flat_map(|clause| clause.predicates);
+        let lifetimes = generics.params.into_iter().filter_map(|param| match param {
+            syn::GenericParam::Lifetime(param) if !param.bounds.is_empty() => Some(quote!(#param)),
+            _ => None,
+        });
+        let written = predicates.into_iter().map(|(ty, bounds)| {
+            // Said twice, it would hide that a number's twin is `Exp`.
+            let is_number = bare_name(&ty).is_some_and(|name| self.is_number(name));
+            let bounds = bounds.into_iter().filter(|bound| !(is_number && bound_is(bound, "Element")));
+            quote!(#ty: #(#bounds)+*)
+        });
+        written.chain(others.map(|other| quote!(#other))).chain(lifetimes).collect()
     }
 
     pub fn has_generic_number(&self) -> bool {
@@ -200,6 +277,9 @@ impl Types {
         }
         let (mut ty, span) = (ty.clone(), generated(ty.span()));
         let p = private(span);
+        if let Some(payload) = option_payload(&ty).map(|payload| self.staged(payload, header)) {
+            return parse_quote_spanned!(span=> #p::OptionExp<#payload>);
+        }
         match &mut ty {
             Type::Tuple(tuple) => tuple.elems.iter_mut().for_each(|elem| *elem = self.staged(elem, header)),
             // It gains bounds, and `&impl A + B` does not parse.
@@ -225,6 +305,7 @@ impl Types {
                 function.inputs.iter_mut().for_each(|input| input.ty = self.stage(&input.ty));
                 self.stage_output(&mut function.output);
             }
+            
             Type::Path(path) if path.path.segments[0].ident == "Self" => {}
             Type::Path(path) if let Some(staged) = self.associated_type(path) => return staged,
             Type::Path(path) => {
@@ -316,7 +397,7 @@ impl Types {
 
     /// Stages the bounds of a type that is itself staged: a closure, an `impl Trait`, or a trait's `Self`.
     pub fn stage_anonymous(&self, bounds: &mut Bounds) {
-        let is_function = bounds.iter().any(|bound| bound_is(bound, "Fn FnMut FnOnce"));
+        let is_function = bounds.iter().any(|bound| bound_is(bound, FUNCTIONS));
         self.stage_traits(bounds);
         let p = private(generated(bounds.span()));
         let extra: Bounds = match is_function {
@@ -328,20 +409,8 @@ impl Types {
 
     /// Moves each bound that speaks of operations from a type to what stands for it.
     pub fn stage_generics(&self, generics: &mut Generics) {
-        let mut predicates: Vec<(Type, Bounds)> = Vec::new();
-        for param in generics.type_params_mut() {
-            let name = &param.ident;
-            predicates.push((parse_quote!(#name), std::mem::take(&mut param.bounds)));
-        }
+        let predicates = take_predicates(generics);
         let clause = generics.make_where_clause();
-        for predicate in std::mem::take(&mut clause.predicates) {
-            match predicate {
-                WherePredicate::Type(predicate) if predicate.lifetimes.is_none() => {
-                    predicates.push((predicate.bounded_ty, predicate.bounds))
-                }
-                other => clause.predicates.push(other),
-            }
-        }
         for (ty, mut bounds) in predicates {
             let (p, kind) = (private(generated(ty.span())), bare_name(&ty).and_then(|name| self.param(name)));
             match kind {
@@ -351,11 +420,11 @@ impl Types {
                     let number = kind == Some(Param::Number);
                     let (mut host, mut moved) = (Bounds::new(), Bounds::new());
                     for mut bound in bounds {
-                        let [element, comparison, stays] =
-                            ["Element", COMPARISONS, HOST_BOUNDS].map(|names| bound_is(&bound, names));
+                        let [element, comparison, orders, stays] = ["Element", COMPARISONS, "PartialOrd Ord", HOST_BOUNDS].map(|names| bound_is(&bound, names));
                         match &mut bound {
                             // Said twice, it would hide that a number's twin is `Exp`.
                             _ if number && element => {}
+                            TypeParamBound::Trait(_) if comparison && !orders => moved.push(parse_quote!(#p::Equal)),
                             _ if comparison => moved.push(parse_quote!(#p::Compare)),
                             TypeParamBound::Trait(found) if !stays => {
                                 self.stage_trait(&mut found.path, false);

@@ -130,10 +130,14 @@ impl Types {
         }
     }
 
-    /// The path of a struct's pattern.
+    /// The path of a struct or a variant, in a pattern or a literal.
     pub fn struct_path(&self, path: &Path) -> Path {
         let mut path = match &self.host_self {
-            Some(Type::Path(host)) if path.is_ident("Self") => host.path.clone(),
+            Some(Type::Path(host)) if path.segments[0].ident == "Self" && host.qself.is_none() => {
+                let mut whole = host.path.clone();
+                whole.segments.extend(path.segments.iter().skip(1).cloned());
+                whole
+            }
             _ => return path.clone(),
         };
         for segment in &mut path.segments {

@@ -7,9 +7,11 @@ use super::tiers::{AsHost, AsStaged, Probe, tier};
 use crate::capture::recorder::{build, fail};
 use crate::value::element::Element;
 use crate::value::number::{Exp, Prim, convert, lit};
-use crate::value::{Value, from_leaves, leaves, words};
+use crate::value::{Parts, Value, words};
+use crate::value::enums::Record;
+use super::variants::Pending;
 
-fn not_marked<F>() -> ! {
+pub(super) fn not_marked<F>() -> ! {
     fail(format!(
         "`{}` is a host function; mark it `#[kernel]`, or call it inside `comptime!`",
         type_name::<F>()
@@ -36,29 +38,34 @@ pub trait StagedCallee<Arguments> {
     }
 }
 
-/// A function that makes an element of elements, as the name of a tuple struct does.
-pub trait Constructor<Arguments, Staged> {
+/// A function that makes an element of elements, as the name of a tuple struct or of a variant does.
+pub trait Constructor<Callee, Arguments, Staged> {
     type Function;
 
-    fn __callee<F>(&self, callee: F) -> Self::Function;
+    fn __callee(&self, callee: Callee) -> Self::Function;
 }
 
 macro_rules! callees {
     ($($A:ident $i:tt),*) => {
-        impl<Callee: Fn($($A),*) -> R, R: Value, $($A),*> StagedCallee<($($A,)*)> for &&Probe<Callee> {}
+        impl<Callee: Fn($($A),*) -> R, R: Parts, $($A),*> StagedCallee<($($A,)*)> for &&Probe<Callee> {}
 
         #[allow(non_snake_case)]
-        impl<Callee, R: Element, $($A: Value<Host: Element>),*> Constructor<($($A::Host,)*), ($($A,)*)> for &Probe<Callee>
+        impl<Callee, R: Element<Exp: Record>, $($A: Value<Host: Element<Exp = $A>>),*> Constructor<Callee, ($($A::Host,)*), ($($A,)*)> for &Probe<Callee>
         where
             Callee: Fn($($A::Host),*) -> R + 'static,
         {
-            type Function = fn($($A),*) -> R::Exp;
+            type Function = Box<dyn Fn($($A),*) -> R::Exp>;
 
-            fn __callee<Same>(&self, _: Same) -> Self::Function {
-                if R::__constructor() != Some(TypeId::of::<Callee>()) {
+            #[allow(unused_mut)]
+            fn __callee(&self, callee: Callee) -> Self::Function {
+                if !R::__is_constructor(TypeId::of::<Callee>()) {
                     not_marked::<Callee>();
                 }
-                |$($A),*| from_leaves(leaves(($($A,)*)))
+                Box::new(move |$($A),*| {
+                    let mut pending = Pending::default();
+                    let whole = callee($(AsStaged.field($A, stringify!($i), &mut pending)),*);
+                    AsStaged.build(whole, pending)
+                })
             }
         }
     };

@@ -4,7 +4,7 @@
 //! since a change to a host value would happen once, at capture, whatever the condition turned out to be.
 
 use super::tiers::{AsHost, AsStaged};
-use crate::value::{Leaves, Value};
+use crate::value::{Leaves, Parts};
 
 /// What may change under a run-time condition.
 #[diagnostic::on_unimplemented(
@@ -16,7 +16,7 @@ use crate::value::{Leaves, Value};
 pub trait Tracked: Leaves {}
 
 #[diagnostic::do_not_recommend]
-impl<V: Value> Tracked for V {}
+impl<V: Parts> Tracked for V {}
 
 /// What a shared borrow keeps from changing. A `Mutex` of a kernel's values is not `Sync`, as they are not
 /// `Send`.

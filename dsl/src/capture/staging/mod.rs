@@ -8,6 +8,7 @@
 //!   returns `Infallible` if the other is the right one. rustc checks the types of what follows such a call, but
 //!   not its moves and borrows.
 
+mod arguments;
 mod calls;
 mod clashes;
 mod index;
@@ -18,24 +19,36 @@ mod report;
 mod signature;
 mod tiers;
 mod trail;
+mod twins;
 mod unchanged;
+mod variants;
 
 pub use clashes::{InNoTrait, InTrait, group};
 pub(crate) use index::Slot;
 pub use index::{Get, in_bounds};
 pub use locals::{Tracked, keep};
 pub use order::Order;
-pub use patterns::{Name, Tests, Variable, behind_reference, written};
+pub use patterns::{Name, Tests, Variable, behind_reference, peeled, written};
+pub(crate) use report::panic_with_text;
 pub use report::{Shown, panic_unless, print};
 pub use signature::{Argument, Namesake, StandsFor};
 pub use tiers::{
-    AsHost, AsStaged, Comptime, Probe, Side, host, never_run, nothing, probe, probe_pair, twin_of,
+    AsHost, AsStaged, Comptime, Operand, OwnDefault, Probe, probe_type, host, never_run, nothing, probe, probe_pair, twin_of,
 };
 pub use trail::Trail;
+pub use twins::{Callee, Key, Twin, callee, name_key, require_marked};
 pub use unchanged::{ArrayElement, CapturedVariable, HostValue, unchanged};
+pub use variants::{Failure, Named, Pending, Success};
 
 /// The traits whose methods the macro's output calls.
 pub mod methods {
+    pub use super::arguments::{PassedEitherWay as _, PassedElement as _, PassedHost as _, PassedScalar as _};
+    pub use super::twins::{AnyFunction as _, TakesValue as _, TwinByName as _, TwinByPath as _, Unmarked as _};
+    pub use super::variants::{
+        BuiltElement as _, BuiltHost as _, NamedElement as _, NamedHost as _, NamedReference as _, NamedValue as _,
+        OpenedHost as _, OpenedMutable as _, OpenedValue as _, TakenBorrowed as _, TakenCopy as _, TakenMutable as _,
+        TakenValue as _,
+    };
     pub use super::calls::{
         AnyCallee as _, Constructor as _, Conversion as _, MeasuredHost as _, MeasuredMutable as _,
         MeasuredShared as _, StagedCallee as _,
@@ -52,6 +65,6 @@ pub mod methods {
     pub use super::tiers::{
         CastHost as _, CastSigned as _, CastUnsigned as _, CastValue as _, ElementTier as _, HeldHost as _,
         HeldReference as _, HeldValue as _, HostKind as _, HostPart as _, HostTier as _, ScalarTier as _,
-        StagedKind as _, StagedPart as _,
+        StagedKind as _, DefaultOfKernel as _, DefaultOfHost as _, NoDefault as _, TargetCopy as _, TargetReference as _, CastNumber as _, ShownPart as _, ShownHost as _, CastEnum as _, StagedPart as _,
     };
 }

@@ -6,22 +6,22 @@ use std::marker::PhantomData;
 use std::{mem, slice};
 
 use super::tiers::{AsElement, AsHost, AsScalar, AsStaged, Probe, tier};
-use crate::value::Value;
+use crate::value::{Parts, Value, words};
 use crate::value::element::{Element, lift};
-use crate::value::number::{Exp, Prim, lit, same_parts};
+use crate::value::number::{Exp, Prim, lit, matches_constant};
 
 // What a `match` tests is a copy: a run-time value if it can be one, and else something of the host's.
-tier!(ViewedValue::__viewer -> Copies for<T> &&&&&Probe<T> where T: Value);
-tier!(ViewedShared::__viewer -> Peels for<T> &&&&Probe<&T> where T: Value);
-tier!(ViewedMutable::__viewer -> Peels for<T> &&&&Probe<&mut T> where T: Value);
+tier!(ViewedValue::__viewer -> Copies for<T> &&&&&Probe<T> where T: Parts<Peeled = T>);
+tier!(ViewedShared::__viewer -> Peels for<T> &&&&Probe<&T> where T: Parts);
+tier!(ViewedMutable::__viewer -> Peels for<T> &&&&Probe<&mut T> where T: Parts);
 tier!(ViewedScalar::__viewer -> AsScalar for<T> &&&Probe<T> where T: Prim);
 tier!(ViewedElement::__viewer -> AsElement for<T> &&Probe<T> where T: Element);
 tier!(ViewedCopy::__viewer -> Copies for<T> &Probe<T> where T: Copy);
 tier!(ViewedHost::__viewer -> AsHost for<T> Probe<T>);
 
 // A pattern on a `&mut` binds `&mut`s. The first tier takes a type that rustc does not know yet.
-tier!(BoundValue::__binder -> Copies for<T> &&Probe<T> where T: Value);
-tier!(BoundMutable::__binder -> Lends for<T> &Probe<&mut T> where T: Value);
+tier!(BoundValue::__binder -> Copies for<T> &&Probe<T> where T: Parts);
+tier!(BoundMutable::__binder -> Lends for<T> &Probe<&mut T> where T: Parts);
 tier!(BoundHost::__binder -> Copies for<T> Probe<T>);
 
 #[derive(Clone, Copy)]
@@ -31,8 +31,8 @@ pub struct Peels;
 pub struct Lends;
 
 impl Peels {
-    pub fn view<V: Copy>(self, reference: &impl std::ops::Deref<Target = V>) -> V {
-        **reference
+    pub fn view<V: Parts>(self, reference: &impl std::ops::Deref<Target = V>) -> V::Peeled {
+        (**reference).__peeled()
     }
 }
 
@@ -96,8 +96,13 @@ pub trait Matched<T> {
     type Written;
 }
 
-impl<V: Value> Matched<V> for AsStaged {
-    type Written = V::Host;
+impl<V: Parts> Matched<V> for AsStaged {
+    type Written = <V::Peeled as Parts>::Written;
+}
+
+/// What a literal or a range is tested against.
+pub fn peeled<V: Parts>(x: &V) -> V::Peeled {
+    x.__peeled()
 }
 
 impl<T> Matched<T> for AsHost {
@@ -110,10 +115,10 @@ pub trait Tests<T, Constant>: Matched<T> {
     fn test(self, x: &T, constant: Constant, matches: impl FnOnce(&[Self::Written]) -> bool) -> Exp<bool>;
 }
 
-impl<V: Value<Host: Element>> Tests<V, V::Host> for AsStaged {
+impl<V: Parts<Peeled: Value<Host = T>>, T: Element> Tests<V, T> for AsStaged {
     // rustc admits a constant as a pattern only if its `==` compares field by field.
-    fn test(self, x: &V, constant: V::Host, _: impl FnOnce(&[V::Host]) -> bool) -> Exp<bool> {
-        same_parts(*x, lift(constant))
+    fn test(self, x: &V, constant: T, _: impl FnOnce(&[Self::Written]) -> bool) -> Exp<bool> {
+        matches_constant(words(*x), constant)
     }
 }
 

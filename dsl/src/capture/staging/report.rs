@@ -12,7 +12,7 @@ use crate::capture::recorder::{build, check_site, context, here, line, with};
 use crate::control::parallel;
 use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
-use crate::value::{Value, words};
+use crate::value::{Parts, Value, words};
 
 /// The run-time scalars among the arguments of one message, in order.
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub struct Shown {
 
 impl AsStaged {
     /// Adds an argument, and gives the way back from the message's words to it.
-    pub fn show<T: Element, V: Value<Host = T>>(
+    pub fn show<T: Element, V: Parts<Peeled: Value<Host = T>>>(
         self,
         value: &V,
         shown: &mut Shown,
@@ -35,7 +35,7 @@ impl AsStaged {
             shown.words.len() - 1
         };
         let sources: Vec<Result<u64, usize>> =
-            words(*value).into_iter().map(|word| word.known().ok_or_else(|| place(word))).collect();
+            words(value.__peeled()).into_iter().map(|word| word.known().ok_or_else(|| place(word))).collect();
         move |words| {
             let mut bits = sources.iter().map(|source| source.unwrap_or_else(|at| words[at]));
             T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0))
@@ -72,6 +72,16 @@ pub fn panic_unless(
         ),
     };
     check_site(ok, details, Site { at: line(), kind: CheckKind::Assertion, message });
+}
+
+/// Panics on the device with exactly this text, unless `ok`.
+#[track_caller]
+pub(crate) fn panic_with_text(ok: Exp<bool>, text: &str) {
+    here();
+    if ok.known() != Some(true) {
+        let site = Site { at: line(), kind: CheckKind::Assertion, message: Message::text(text) };
+        check_site(ok, [ir::Value::u64(0); 2], site);
+    }
 }
 
 /// Prints once.

@@ -1,6 +1,6 @@
 //! The types of parameters, where `Staged<T>` will not do.
 
-use std::{cmp, sync};
+use std::sync;
 
 use crate::value::{Stage, Value};
 
@@ -48,7 +48,4 @@ impl Namesake for sync::atomic::Ordering {
     type Staged = Self;
 }
 
-#[diagnostic::do_not_recommend]
-impl Namesake for cmp::Ordering {
-    type Staged = Self;
-}
+

@@ -1,5 +1,6 @@
 //! Moving values between the host and the kernel, by their type.
 
+use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
@@ -7,13 +8,18 @@ use super::locals::Frozen;
 use crate::array;
 use crate::capture::recorder::{build, fail, here};
 use crate::value::element::{Element, known, lift};
-use crate::value::number::{Compare, Exp, Prim, equal, lit};
-use crate::value::{Leaf, Stage, Value, leaves};
+use crate::value::enums::{Fieldless, OptionExp, OrderingExp, ResultExp};
+use crate::value::number::{Equal, Exp, Prim, equal, lit};
+use crate::value::{Leaf, Parts, Stage, Value, leaves};
 
 /// Stands for the type of an expression.
 pub struct Probe<T>(PhantomData<fn() -> T>);
 
 pub fn probe<T>(_: &T) -> Probe<T> {
+    Probe(PhantomData)
+}
+
+pub fn probe_type<T>() -> Probe<T> {
     Probe(PhantomData)
 }
 
@@ -42,16 +48,25 @@ tier!(ElementTier::__lifter -> AsElement for<T> &Probe<T> where T: Element);
 tier!(HostTier::__lifter -> AsHost for<T> Probe<T>);
 
 tier!(StagedPart::__side -> AsStaged for<T> &Probe<T> where T: Value<Host: Element>);
+
+// What is formatted, or mentioned in host code, is also seen through a reference.
+tier!(ShownPart::__viewed_side -> AsStaged for<T> &Probe<T> where T: Parts<Peeled: Value<Host: Element>>);
+tier!(ShownHost::__viewed_side -> AsHost for<T> Probe<T>);
 tier!(HostPart::__side -> AsHost for<T> Probe<T>);
 
-tier!(StagedKind::__kind -> AsStaged for<T> &Probe<T> where T: Value);
+tier!(StagedKind::__kind -> AsStaged for<T> &Probe<T> where T: Parts);
 tier!(HostKind::__kind -> AsHost for<T> Probe<T>);
 
-tier!(HeldValue::__holder -> AsStaged for<T> &&Probe<T> where T: Value);
-tier!(HeldReference::__holder -> AsStaged for<T> &Probe<&mut T> where T: Value);
+tier!(TargetCopy::__targeter -> AsStaged for<T> &Probe<T> where T: Parts<Peeled = T>);
+tier!(TargetReference::__targeter -> AsHost for<T> Probe<T>);
+
+tier!(HeldValue::__holder -> AsStaged for<T> &&Probe<T> where T: Parts);
+tier!(HeldReference::__holder -> AsStaged for<T> &Probe<&mut T> where T: Parts);
 tier!(HeldHost::__holder -> AsHost for<T> Probe<T>);
 
 // A host value is cast by way of `i128`, which suits an enum or a `char`. The widest integers are refused.
+tier!(CastNumber::__caster -> AsStaged for<T> &&&&Probe<Exp<T>>);
+tier!(CastEnum::__caster -> AsDiscriminant for<T> &&&Probe<T> where T: Fieldless);
 tier!(CastValue::__caster -> AsStaged for<T> &&Probe<T> where T: Value);
 tier!(CastSigned::__caster -> AsStaged for<> &Probe<i128>);
 tier!(CastUnsigned::__caster -> AsStaged for<> &Probe<u128>);
@@ -59,13 +74,14 @@ tier!(CastHost::__caster -> AsHost for<T> Probe<T>);
 
 pub struct AsScalar;
 pub struct AsElement;
+pub struct AsDiscriminant;
 #[derive(Clone, Copy)]
 pub struct AsStaged;
 #[derive(Clone, Copy)]
 pub struct AsHost;
 
 /// The operand of `as`. The side that it is not on has a type that can be cast all the same.
-pub enum Side<Staged, Host> {
+pub enum Operand<Staged, Host> {
     Staged(Staged),
     Host(Host),
 }
@@ -81,6 +97,12 @@ impl AsScalar {
 
     pub fn view<T: Prim>(self, x: &T) -> Exp<T> {
         lit(*x)
+    }
+}
+
+impl AsDiscriminant {
+    pub fn operand<V: Fieldless>(self, x: V) -> Operand<Exp<V::Discriminant>, u8> {
+        Operand::Staged(x.__discriminant())
     }
 }
 
@@ -100,9 +122,9 @@ impl AsElement {
 
 impl AsStaged {
     #[track_caller]
-    pub fn known<V: Value<Host: Element>>(self, value: &V) -> V::Host {
+    pub fn known<V: Parts<Peeled: Value<Host = T>>, T: Element>(self, value: &V) -> T {
         here();
-        known(*value).unwrap_or_else(|| {
+        known(crate::value::staged(value.__peeled())).unwrap_or_else(|| {
             fail(
                 "this value is needed at capture, but is known only when the kernel runs; use a constant, a \
                  `#[comptime]` parameter, or the variable of an `#[unroll]` loop",
@@ -110,7 +132,13 @@ impl AsStaged {
         })
     }
 
-    pub fn equal<V: Compare>(self, a: &V, b: &V) -> Exp<bool> {
+    /// The same, for host code that dereferences it.
+    #[track_caller]
+    pub fn known_behind_pointer<V: Parts<Peeled: Value<Host = T>>, T: Element>(self, value: &V) -> Box<T> {
+        Box::new(self.known(value))
+    }
+
+    pub fn equal<V: Equal>(self, a: &V, b: &V) -> Exp<bool> {
         equal(*a, *b)
     }
 
@@ -119,8 +147,8 @@ impl AsStaged {
         x
     }
 
-    pub fn operand<V>(self, x: V) -> Side<V, u8> {
-        Side::Staged(x)
+    pub fn operand<V>(self, x: V) -> Operand<V, u8> {
+        Operand::Staged(x)
     }
 
     /// A run-time value that a construct only reads. It stays free, since a jump out of it may need all the
@@ -128,7 +156,7 @@ impl AsStaged {
     pub fn hold<T>(self, _: &T) {}
 
     /// Gives the generated code the user's name for a value.
-    pub fn name(self, value: &impl Value, name: &'static str) {
+    pub fn name(self, value: &impl Parts, name: &'static str) {
         for leaf in leaves(*value) {
             match leaf {
                 Leaf::Scalar(word) => build(|builder| builder.name(word, Some(name))),
@@ -151,6 +179,10 @@ impl AsHost {
         x
     }
 
+    pub fn known_behind_pointer<T>(self, x: &T) -> &T {
+        x
+    }
+
     pub fn equal<T: PartialEq<U>, U>(self, a: &T, b: &U) -> Exp<bool> {
         lit(a == b)
     }
@@ -163,8 +195,8 @@ impl AsHost {
         x
     }
 
-    pub fn operand<T>(self, x: T) -> Side<Exp<u8>, T> {
-        Side::Host(x)
+    pub fn operand<T>(self, x: T) -> Operand<Exp<u8>, T> {
+        Operand::Host(x)
     }
 
     /// A host value that a construct only reads, as far as the syntax shows. The borrow makes sure.
@@ -193,6 +225,24 @@ impl<T: Prim> Comptime<T> for Exp<T> {
     }
 }
 
+impl<V: Value<Host: Element>> Comptime<Option<V::Host>> for OptionExp<V> {
+    fn __host(self) -> Option<V::Host> {
+        AsStaged.known(&self)
+    }
+}
+
+impl<V: Value<Host: Element>, E: Value<Host: Element>> Comptime<Result<V::Host, E::Host>> for ResultExp<V, E> {
+    fn __host(self) -> Result<V::Host, E::Host> {
+        AsStaged.known(&self)
+    }
+}
+
+impl Comptime<Ordering> for OrderingExp {
+    fn __host(self) -> Ordering {
+        AsStaged.known(&self)
+    }
+}
+
 impl<T: Prim, const N: usize> Comptime<[T; N]> for [Exp<T>; N] {
     fn __host(self) -> [T; N] {
         AsStaged.known(&self)
@@ -211,6 +261,35 @@ macro_rules! tuple_comptime {
 }
 
 for_tuples!(tuple_comptime);
+
+/// What `#[kernel] impl Default` implements, since the twin has a `Default` already.
+pub trait OwnDefault {
+    fn default() -> Self;
+}
+
+pub trait DefaultOfKernel<T: Stage<Exp: OwnDefault>> {
+    fn __default(&self) -> T::Exp {
+        OwnDefault::default()
+    }
+}
+
+impl<T: Stage<Exp: OwnDefault>> DefaultOfKernel<T> for &&Probe<T> {}
+
+pub trait DefaultOfHost<T: Element + Default> {
+    fn __default(&self) -> T::Exp {
+        lift(T::default())
+    }
+}
+
+impl<T: Element + Default> DefaultOfHost<T> for &Probe<T> {}
+
+pub trait NoDefault<T: Stage> {
+    fn __default(&self) -> T::Exp {
+        fail(format!("`{}` has no default value; derive or implement `Default` for it", std::any::type_name::<T>()))
+    }
+}
+
+impl<T: Stage> NoDefault<T> for Probe<T> {}
 
 /// A host value of the same type, for code that rustc checks and nothing runs.
 pub fn host<V: Value>(_: &V) -> V::Host {

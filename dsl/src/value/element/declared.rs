@@ -32,9 +32,10 @@ pub struct Record {
 }
 
 impl Shape {
-    /// The shape of a struct or a tuple `T`.
-    pub fn record<T>(is_fixed: bool, fields: &[(&'static str, usize, Shape)]) -> Shape {
-        let (name, size, align) = (std::any::type_name::<T>(), size_of::<T>(), align_of::<T>());
+    /// The shape of a struct or a tuple `T`. That of an enum has no fields.
+    pub fn record<T: Element>(is_fixed: bool, fields: &[(&'static str, usize, Shape)]) -> Shape {
+        let (name, size, align) = (std::any::type_name::<T>(), T::__SIZE, T::__EXTENT.align);
+        let is_fixed = is_fixed && T::__EXTENT.is_native;
         Shape::Record(Record { name, size, align, is_fixed, fields: fields.to_vec() })
     }
 

@@ -1,27 +1,39 @@
 //! Plain data that can cross between host and device, and its layout.
 
 pub mod declared;
+pub mod derived;
+pub mod placement;
 
 use std::any::TypeId;
 use std::array;
 use std::mem::{offset_of, size_of};
 
 use declared::Shape;
+use placement::{Extent, Placement};
 use pitchstone_codegen::ir::{self, Field, Layout, Scalar};
 
 use crate::value::number::Prim;
-use crate::value::{Leaf, Stage, from_leaves, words};
+use crate::value::{Leaf, Stage, from_leaves, normal_words};
 
 /// A type that can be a kernel's scalar argument and live in a `CUDAVector`.
 ///
 /// These are `bool`, the integers of up to 64 bits, `f16`, `bf16`, `f32` and `f64`; tuples and arrays of
-/// elements; and structs with `#[derive(Element)]`. Implement it only by deriving it.
+/// elements; `Option`, `Result` and `cmp::Ordering`; and structs and enums with `#[derive(Element)]`. Implement it only
+/// by deriving it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an `Element`",
     label = "only plain data can be stored on the device",
-    note = "elements are numbers, `bool`, tuples and arrays of elements, and structs with `#[derive(Element)]`"
+    note = "elements are numbers, `bool`, tuples, arrays and `Option`s of elements, and structs and enums with \
+            `#[derive(Element)]`"
 )]
 pub trait Element: Stage + Copy + Send + Sync {
+    /// Its size and alignment on the device.
+    #[doc(hidden)]
+    const __EXTENT: Extent = Extent::native::<Self>();
+
+    /// Its size on the device, in bytes.
+    #[doc(hidden)]
+    const __SIZE: usize = Self::__EXTENT.size;
     /// Gives `put` each scalar with its offset, for an element that starts `at` bytes.
     #[doc(hidden)]
     fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar));
@@ -34,10 +46,10 @@ pub trait Element: Stage + Copy + Send + Sync {
     #[doc(hidden)]
     fn __shape() -> Shape;
 
-    /// For a tuple struct, the type of the function that has its name.
+    /// Whether this is the type of the function that has the name of the tuple struct, or of one of its variants.
     #[doc(hidden)]
-    fn __constructor() -> Option<TypeId> {
-        None
+    fn __is_constructor(_: TypeId) -> bool {
+        false
     }
 
     /// The bytes of a slice, if the type has no padding.
@@ -62,14 +74,14 @@ pub fn fields<T: Element>(mut f: impl FnMut(Field)) {
     });
 }
 
-/// How a `T` lies in memory, on the host and on the device.
+/// How a `T` lies in the device's memory.
 pub fn layout<T: Element>() -> Layout {
-    let mut layout = Layout { size: size_of::<T>() as u32, fields: Vec::new() };
+    let mut layout = Layout { size: T::__SIZE as u32, fields: Vec::new() };
     fields::<T>(|field| layout.fields.push(field));
     layout
 }
 
-/// Writes an element's scalars to `size_of::<T>()` bytes, and leaves its padding as it is.
+/// Writes an element's scalars to as many bytes as it has on the device, and leaves its padding as it is.
 #[inline]
 pub fn encode<T: Element>(element: &T, bytes: &mut [u8]) {
     element.__scalars(0, &mut |offset, scalar| {
@@ -78,7 +90,7 @@ pub fn encode<T: Element>(element: &T, bytes: &mut [u8]) {
     });
 }
 
-/// Reads an element from `size_of::<T>()` bytes. Any bytes give a valid value.
+/// Reads an element from the bytes that it has on the device. Any bytes give a valid value.
 #[inline]
 pub fn decode<T: Element>(bytes: &[u8]) -> T {
     T::__from_scalars(0, &mut |Field { offset, ty }| {
@@ -86,6 +98,11 @@ pub fn decode<T: Element>(bytes: &[u8]) -> T {
         word[..size].copy_from_slice(&bytes[offset as usize..][..size]);
         u64::from_le_bytes(word)
     })
+}
+
+/// The element whose scalars are all zero. An enum has its first variant.
+pub fn zeroed<T: Element>() -> T {
+    T::__from_scalars(0, &mut |_| 0)
 }
 
 /// A host value as a constant of the kernel.
@@ -97,7 +114,7 @@ pub fn lift<T: Element>(element: T) -> T::Exp {
 
 /// The host value of an element that is known at capture.
 pub(crate) fn known<T: Element>(value: T::Exp) -> Option<T> {
-    let mut bits = words(value).into_iter().map(ir::Value::known).collect::<Option<Vec<u64>>>()?.into_iter();
+    let mut bits = normal_words(value).into_iter().map(ir::Value::known).collect::<Option<Vec<u64>>>()?.into_iter();
     Some(T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0)))
 }
 
@@ -128,16 +145,17 @@ impl<T: Prim> Element for T {
 
 #[diagnostic::do_not_recommend]
 impl<T: Element, const N: usize> Element for [T; N] {
+    const __EXTENT: Extent = Extent { size: N * T::__SIZE, ..T::__EXTENT };
     #[inline]
     fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {
         for (i, element) in self.iter().enumerate() {
-            element.__scalars(at + (i * size_of::<T>()) as u32, put);
+            element.__scalars(at + (i * T::__SIZE) as u32, put);
         }
     }
 
     #[inline]
     fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self {
-        array::from_fn(|i| T::__from_scalars(at + (i * size_of::<T>()) as u32, get))
+        array::from_fn(|i| T::__from_scalars(at + (i * T::__SIZE) as u32, get))
     }
 
     fn __shape() -> Shape {
@@ -153,19 +171,28 @@ impl<T: Element, const N: usize> Element for [T; N] {
     }
 }
 
+macro_rules! tuple_placement {
+    ($($T:ident $i:tt),*) => {
+        Placement::of_record(Extent::native::<Self>(), [$((offset_of!(Self, $i), $T::__EXTENT)),*])
+    };
+}
+
 macro_rules! tuple_element {
     ($($T:ident $i:tt),*) => {
         #[allow(unused_variables, clippy::unused_unit)]
         #[diagnostic::do_not_recommend]
         impl<$($T: Element),*> Element for ($($T,)*) {
+            const __EXTENT: Extent = tuple_placement!($($T $i),*).extent;
             #[inline]
             fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar)) {
-                $(self.$i.__scalars(at + offset_of!(Self, $i) as u32, put);)*
+                let offsets = const { tuple_placement!($($T $i),*).offsets };
+                $(self.$i.__scalars(at + offsets[$i], put);)*
             }
 
             #[inline]
             fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self {
-                ($($T::__from_scalars(at + offset_of!(Self, $i) as u32, get),)*)
+                let offsets = const { tuple_placement!($($T $i),*).offsets };
+                ($($T::__from_scalars(at + offsets[$i], get),)*)
             }
 
             fn __shape() -> Shape {

@@ -4,29 +4,70 @@ use pitchstone_codegen::ir::{self, Binary, Expr, Type};
 
 use super::{Exp, Prim, binary_words, lit};
 use crate::capture::recorder::build;
-use crate::value::{Value, words};
+use crate::value::enums::{OptionExp, OrderingExp, ResultExp};
+use crate::value::{Parts, Value, normal_words, words};
+use crate::value::element::{Element, lift};
 
-/// Numbers, `bool`, and tuples and arrays of them, which compare part by part.
+/// What has `==`. It compares scalar by scalar.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be compared in a kernel",
-    note = "numbers, `bool`, and tuples and arrays of them can; compare a struct's fields, and host values \
-            inside `comptime!`"
+    note = "derive `PartialEq` for a struct or an enum; compare host values inside `comptime!`"
 )]
-pub trait Compare: Value {}
+pub trait Equal: Parts {
+    /// Refuses the kernel if a user's own `PartialEq` would give another result.
+    #[doc(hidden)]
+    fn __require_derived_eq() {}
+}
 
-#[diagnostic::do_not_recommend]
-impl<T: Prim> Compare for Exp<T> {}
-#[diagnostic::do_not_recommend]
-impl<V: Compare, const N: usize> Compare for [V; N] {}
+/// What has `<`. The first scalars that differ decide.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be ordered in a kernel",
+    note = "derive `PartialOrd` for a struct or an enum; compare host values inside `comptime!`"
+)]
+pub trait Compare: Equal {
+    /// Refuses the kernel if a user's own `PartialOrd` would give another result.
+    #[doc(hidden)]
+    fn __require_derived_order() {}
+}
 
-macro_rules! tuple_compare {
-    ($($T:ident $i:tt),*) => {
+/// Implements both traits for a type that is made of the types `$V`.
+macro_rules! part_by_part {
+    ([$($V:ident $(: $Bound:ident)?),*] [$($extra:tt)*] $Whole:ty) => {
         #[diagnostic::do_not_recommend]
-        impl<$($T: Compare),*> Compare for ($($T,)*) {}
+        impl<$($V: Equal $(+ $Bound)?,)* $($extra)*> Equal for $Whole {
+            fn __require_derived_eq() {
+                $($V::__require_derived_eq();)*
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<$($V: Compare $(+ $Bound)?,)* $($extra)*> Compare for $Whole {
+            fn __require_derived_order() {
+                $($V::__require_derived_order();)*
+            }
+        }
     };
 }
 
+part_by_part!([] [T: Prim] Exp<T>);
+part_by_part!([] [] OrderingExp);
+part_by_part!([V] [const N: usize] [V; N]);
+part_by_part!([V: Value] [] &V);
+part_by_part!([V] [] OptionExp<V>);
+part_by_part!([V, E] [] ResultExp<V, E>);
+
+macro_rules! tuple_compare {
+    ($($T:ident $i:tt),*) => {
+        part_by_part!([$($T),*] [] ($($T,)*));
+    };
+}
 for_tuples!(tuple_compare);
+
+/// The scalars that order a value.
+fn key<V: Compare>(value: V) -> Vec<ir::Value> {
+    V::__require_derived_order();
+    normal_words(value)
+}
 
 fn test(op: Binary, (a, b): (ir::Value, ir::Value)) -> Exp<bool> {
     Exp::new(binary_words(op, a, b))
@@ -39,23 +80,36 @@ fn lexicographic(a: Vec<ir::Value>, b: Vec<ir::Value>, last: Binary) -> Exp<bool
     pairs.fold(rest, |rest, pair| test(Binary::Lt, pair) | test(Binary::Eq, pair) & rest)
 }
 
-pub(crate) fn equal<V: Compare>(a: V, b: V) -> Exp<bool> {
-    same_parts(a, b)
+pub(crate) fn equal<V: Equal>(a: V, b: V) -> Exp<bool> {
+    V::__require_derived_eq();
+    all_equal(normal_words(a).into_iter().zip(normal_words(b)))
 }
 
-/// Whether each scalar of `a` equals that of `b`.
-pub(crate) fn same_parts(a: impl Value, b: impl Value) -> Exp<bool> {
-    words(a).into_iter().zip(words(b)).fold(lit(true), |all, pair| all & test(Binary::Eq, pair))
+fn all_equal(pairs: impl Iterator<Item = (ir::Value, ir::Value)>) -> Exp<bool> {
+    pairs.fold(lit(true), |all, pair| all & test(Binary::Eq, pair))
+}
+
+/// Whether the scalars of an element are those of `constant`. The fields of the variants that it does not hold are
+/// not tested: they are the scalars that can change without changing the value.
+pub(crate) fn matches_constant<T: Element>(scalars: Vec<ir::Value>, constant: T) -> Exp<bool> {
+    let wanted = words(lift(constant));
+    let matters = |&position: &usize| {
+        T::__EXTENT.is_native || {
+            let mut bits = wanted.iter().enumerate().map(|(n, word)| word.known().unwrap_or(0) ^ u64::from(n == position));
+            words(lift(T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0)))) != wanted
+        }
+    };
+    all_equal((0..wanted.len()).filter(matters).map(|position| (scalars[position], wanted[position])))
 }
 
 /// `a < b`.
 pub fn lt<V: Compare>(a: V, b: V) -> Exp<bool> {
-    lexicographic(words(a), words(b), Binary::Lt)
+    lexicographic(key(a), key(b), Binary::Lt)
 }
 
 /// `a <= b`.
 pub fn le<V: Compare>(a: V, b: V) -> Exp<bool> {
-    lexicographic(words(a), words(b), Binary::Le)
+    lexicographic(key(a), key(b), Binary::Le)
 }
 
 /// `a > b`.
@@ -70,7 +124,7 @@ pub fn ge<V: Compare>(a: V, b: V) -> Exp<bool> {
 
 /// `a < b`, with floats ordered as by `total_cmp`.
 pub(crate) fn sorts_before<V: Compare>(a: V, b: V) -> Exp<bool> {
-    let [a, b] = [a, b].map(|value| words(value).into_iter().map(total_order).collect());
+    let [a, b] = [a, b].map(|value| key(value).into_iter().map(total_order).collect());
     lexicographic(a, b, Binary::Lt)
 }
 

@@ -12,12 +12,12 @@ use std::sync::MutexGuard;
 use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, Binary, Expr, Scalar, Type, Unary};
 
-pub use compare::{Compare, ge, gt, le, lt};
-pub(crate) use compare::{equal, same_parts, sorts_before};
+pub use compare::{Compare, Equal, ge, gt, le, lt};
+pub(crate) use compare::{equal, matches_constant, sorts_before};
 pub use types::{Float, Int, Num, Prim};
 
 use crate::capture::recorder::build;
-use crate::value::{Leaf, Stage, Value};
+use crate::value::{Leaf, Parts, Stage, Value};
 
 /// Makes a handle `Sync` but not `Send`: it means something only to the thread that is capturing.
 pub(crate) type OfThisThread<T> = PhantomData<(fn() -> T, MutexGuard<'static, ()>)>;
@@ -63,6 +63,11 @@ impl<T: Prim> Stage for T {
 #[diagnostic::do_not_recommend]
 impl<T: Prim> Value for Exp<T> {
     type Host = T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Prim> Parts for Exp<T> {
+    crate::__written_as!(T);
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         let mut leaf = Leaf::Scalar(self.0);

@@ -63,7 +63,7 @@ impl Parameters {
             let name = record.name;
             refuse!(
                 InvalidInput,
-                "`{name}` has no layout that other code can rely on; use a `#[repr(C)]` struct"
+                "`{name}` has no layout that other code can rely on; use a `#[repr(C)]` struct of numbers"
             );
         }
         let starts = starts(&operands.iter().flat_map(sizes).collect::<Vec<_>>());

@@ -53,18 +53,18 @@ impl<S> ForeignKernel<S> {
     /// host. The variable's size must be a multiple of `T`'s.
     pub fn variable<T: Element>(&self, name: &str) -> Result<Vec<T>> {
         let ((from, bytes), resource) = (self.locate(name)?, &self.function.module.resource);
-        if bytes == 0 || !bytes.is_multiple_of(size_of::<T>()) {
+        if bytes == 0 || !bytes.is_multiple_of(T::__SIZE) {
             refuse!(
                 InvalidInput,
                 "`{name}` has {bytes} bytes, which elements of {} do not fill",
-                size_of::<T>()
+                T::__SIZE
             );
         }
         // A launch counts as a read of its module, though it may write a variable. So this waits as a write would.
         resource.report_all()?;
         // SAFETY: the copy writes all the room that it is given, from a variable that lives in the module.
         unsafe {
-            bytes::receive(bytes / size_of::<T>(), |to| {
+            bytes::receive(bytes / T::__SIZE, |to| {
                 resource.copy_blocking(Some(Transfer::Download { to, from, bytes }), Access::Write, true)
             })
         }

@@ -1,0 +1,133 @@
+//! `#[derive(Element)]` and `#[kernel] struct`: the twin that stands for a type at capture, and an element's layout.
+
+mod layout;
+mod twin;
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{Attribute, Data, DeriveInput, Error, Fields, Generics, Member, Meta, Result, Token, parse_quote};
+
+use crate::kernel::{Types, bare_name};
+use crate::paths::private;
+
+/// A struct or an enum. A struct has one variant, without a name.
+struct Record<'a> {
+    input: &'a DeriveInput,
+    /// Its generics, with the bounds that the generated items need.
+    generics: Generics,
+    variants: Vec<Variant<'a>>,
+    /// The hints in all its `#[repr(..)]`s.
+    hints: Vec<Meta>,
+}
+
+struct Variant<'a> {
+    name: Option<&'a Ident>,
+    fields: &'a Fields,
+}
+
+/// One field of one variant.
+struct Field<'a> {
+    variant: usize,
+    member: Member,
+    /// Its name in the twin, which has the fields of all variants.
+    staged: Member,
+    written: &'a syn::Field,
+}
+
+impl<'a> Record<'a> {
+    fn new(input: &'a DeriveInput) -> Result<Record<'a>> {
+        let variants = match &input.data {
+            Data::Struct(data) => vec![Variant { name: None, fields: &data.fields }],
+            Data::Enum(data) if !data.variants.is_empty() => {
+                data.variants.iter().map(|each| Variant { name: Some(&each.ident), fields: &each.fields }).collect()
+            }
+            _ => {
+                let message = "only a struct, or an enum with at least one variant, can be an `Element`";
+                return Err(Error::new(input.ident.span(), message));
+            }
+        };
+        if let Some(lifetime) = input.generics.lifetimes().next() {
+            let message = "a kernel's struct or enum cannot borrow; give it a copy, or a `Pull` in place of a slice";
+            return Err(Error::new(lifetime.span(), message));
+        }
+        let (p, mut generics) = (private(Span::call_site()), input.generics.clone());
+        let types = Types::default().with(&generics);
+        for param in generics.type_params_mut().filter(|param| !types.is_number(&param.ident)) {
+            param.bounds.push(parse_quote!(#p::Element));
+        }
+        Ok(Record { input, generics, variants, hints: representation(&input.attrs)? })
+    }
+
+    fn is_enum(&self) -> bool {
+        matches!(self.input.data, Data::Enum(_))
+    }
+
+    /// The type of an enum's tag, which is the position of its variant.
+    fn tag(&self) -> Option<TokenStream> {
+        self.is_enum().then(|| if self.variants.len() <= 256 { quote!(u8) } else { quote!(u32) })
+    }
+
+    fn fields(&self) -> Vec<Field<'a>> {
+        let mut all = Vec::new();
+        for (variant, Variant { fields, .. }) in self.variants.iter().enumerate() {
+            for (member, written) in fields.members().zip(*fields) {
+                let staged = match self.is_enum() {
+                    true => Member::Named(format_ident!("__field{}", all.len())),
+                    false => member.clone(),
+                };
+                all.push(Field { variant, member, staged, written });
+            }
+        }
+        all
+    }
+
+    /// The path of a variant, or of the struct, inside an `impl` for the host's type.
+    fn path(&self, variant: usize) -> TokenStream {
+        let name = self.variants[variant].name.into_iter();
+        quote!(Self #(::#name)*)
+    }
+
+    /// A field that lacks `bound` would fail every generated item. So they assume that it has it, by a bound that rustc
+    /// does not check ahead because of its `for`. This gives the one constant that checks it.
+    fn assume(&mut self, bound: &TokenStream) -> TokenStream {
+        let types = Types::default();
+        let is_plain = |ty: &&syn::Type| {
+            self.input.generics.params.is_empty() && !bare_name(ty).is_some_and(|name| types.is_number(name))
+        };
+        let assumed: Vec<_> = self.fields().iter().map(|field| &field.written.ty).filter(is_plain).collect();
+        let predicates = assumed.iter().map(|ty| -> syn::WherePredicate { parse_quote!(for<'any> #ty: #bound) });
+        self.generics.make_where_clause().predicates.extend(predicates);
+        quote! {
+            const _: () = {
+                const fn is_element<T: #bound>() {}
+                #(is_element::<#assumed>();)*
+            };
+        }
+    }
+}
+
+fn representation(attrs: &[Attribute]) -> Result<Vec<Meta>> {
+    let mut hints = Vec::new();
+    for attr in attrs.iter().filter(|attr| attr.path().is_ident("repr")) {
+        hints.extend(attr.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated)?);
+    }
+    Ok(hints)
+}
+
+/// `#[derive(Element)]`.
+pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
+    let (p, mut record) = (private(Span::call_site()), Record::new(input)?);
+    if let Some(packed) = record.hints.iter().find(|hint| hint.path().is_ident("packed")) {
+        return Err(Error::new_spanned(packed, "a GPU cannot read a misaligned field; remove `packed`"));
+    }
+    let check = record.assume(&quote!(#p::Element));
+    Ok([check, record.twin(), record.conversions(), record.layout()].into_iter().collect())
+}
+
+/// `#[kernel] struct`, whose fields may be arrays. It has a twin and no layout.
+pub fn of_arrays(input: &DeriveInput) -> Result<TokenStream> {
+    let (p, mut record) = (private(Span::call_site()), Record::new(input)?);
+    Ok([record.assume(&quote!(#p::Stage)), record.twin()].into_iter().collect())
+}

@@ -1,0 +1,184 @@
+//! The type that stands for a struct or an enum at capture, and its traits.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Fields, parse_quote};
+
+use super::{Field, Record};
+use crate::paths::{private, twin};
+
+/// The types that `#[repr(..)]` can give a discriminant, and that kernels can convert from.
+const REPRESENTATIONS: [&str; 10] = ["u8", "u16", "u32", "u64", "usize", "i8", "i16", "i32", "i64", "isize"];
+
+impl Record<'_> {
+    pub(super) fn twin(&self) -> TokenStream {
+        let (p, fields) = (private(Span::call_site()), self.fields());
+        let (name, twin, vis, generics) = (&self.input.ident, twin(&self.input.ident), &self.input.vis, &self.generics);
+        let (for_impl, arguments, bounds) = generics.split_for_impl();
+        let (tag, is_tuple) = (self.tag(), !self.is_enum() && matches!(self.variants[0].fields, Fields::Unnamed(_)));
+        let declarations = fields.iter().map(|Field { staged, written, .. }| {
+            let (vis, name, ty) = (&written.vis, (!is_tuple).then(|| quote!(#staged:)), &written.ty);
+            quote_spanned!(ty.span()=> #vis #name #p::Staged<#ty>)
+        });
+        let tag_field = tag.iter().map(|tag| quote!(__tag: #p::Exp<#tag>,));
+        let definition = match is_tuple {
+            true => quote!((#(#declarations),*) #bounds;),
+            false => quote!(#bounds { #(#tag_field)* #(#declarations),* }),
+        };
+        let staged = || fields.iter().map(|field| field.staged.to_token_stream());
+        let members: Vec<_> = tag.iter().map(|_| quote!(__tag)).chain(staged()).collect();
+        let normalise = fields.iter().map(|Field { variant, staged, .. }| match tag {
+            Some(_) => quote!(#p::normalise_field(#p::is_tag(self.__tag, #variant), &mut self.#staged);),
+            None => quote!(#p::Parts::__normalise(&mut self.#staged);),
+        });
+        let named = fields.iter().map(|Field { variant, member, staged, .. }| {
+            let name = crate::paths::field_name(member);
+            quote!((#variant, #name, &mut self.#staged))
+        });
+        let count = self.variants.len();
+        let variants = tag.as_ref().map(|_| {
+            quote! {
+                fn __samples() -> ::std::vec::Vec<#name #arguments> {
+                    #p::samples(#count)
+                }
+
+                fn __holds(&self, variant: usize) -> #p::Exp<bool> {
+                    #p::is_tag(self.__tag, variant)
+                }
+            }
+        });
+        quote! {
+            #[doc(hidden)]
+            #[allow(dead_code, missing_debug_implementations)]
+            #vis struct #twin #generics #definition
+
+            #[automatically_derived]
+            impl #for_impl ::core::clone::Clone for #twin #arguments #bounds {
+                fn clone(&self) -> Self {
+                    *self
+                }
+            }
+
+            #[automatically_derived]
+            impl #for_impl ::core::marker::Copy for #twin #arguments #bounds {}
+
+            #[automatically_derived]
+            impl #for_impl #p::Stage for #name #arguments #bounds {
+                type Exp = #twin #arguments;
+            }
+
+            #[automatically_derived]
+            impl #for_impl #p::Value for #twin #arguments #bounds {
+                type Host = #name #arguments;
+            }
+
+            #[automatically_derived]
+            impl #for_impl #p::Parts for #twin #arguments #bounds {
+                #p::written_as!(#name #arguments);
+
+                fn __leaves(&mut self, _visit: &mut dyn ::core::ops::FnMut(&mut #p::Leaf)) {
+                    #(#p::Parts::__leaves(&mut self.#members, _visit);)*
+                }
+
+                fn __blank() -> Self {
+                    Self { #(#members: #p::blank()),* }
+                }
+
+                fn __normalise(&mut self) {
+                    #(#normalise)*
+                }
+            }
+
+            #[automatically_derived]
+            impl #for_impl #p::Record for #twin #arguments #bounds {
+                #variants
+
+                fn __fields(&mut self) -> ::std::vec::Vec<#p::NamedField<'_>> {
+                    ::std::vec![#(#named),*]
+                }
+            }
+        }
+    }
+
+    /// What an element's twin takes from the host's type: constants, `==`, `<`, `Default` and `as`.
+    pub(super) fn conversions(&self) -> TokenStream {
+        let (p, name, twin) = (private(Span::call_site()), &self.input.ident, twin(&self.input.ident));
+        let (for_impl, arguments, bounds) = self.generics.split_for_impl();
+        let [with_eq, with_order] = [quote!(PartialEq), quote!(PartialOrd)].map(|bound| {
+            let mut clause = self.generics.clone().make_where_clause().clone();
+            clause.predicates.push(parse_quote!(for<'any> #name #arguments: ::core::cmp::#bound));
+            clause
+        });
+        // Which `Default` applies is found by method lookup, which needs to know the type.
+        let default = self.generics.params.is_empty().then(|| {
+            quote! {
+                #[automatically_derived]
+                impl ::core::default::Default for #twin #bounds {
+                    fn default() -> Self {
+                        #[allow(unused_imports)]
+                        use #p::methods::*;
+                        (&&&#p::probe_type::<#name>()).__default()
+                    }
+                }
+            }
+        });
+        let cast = (self.is_enum() && self.fields().is_empty() && self.generics.params.is_empty()).then(|| self.cast());
+        quote! {
+            #[automatically_derived]
+            impl #for_impl #p::Comptime<#name #arguments> for #twin #arguments #bounds {
+                fn __host(self) -> #name #arguments {
+                    #p::AsStaged.known(&self)
+                }
+            }
+
+            #[automatically_derived]
+            impl #for_impl #p::Sided for #name #arguments #bounds {
+                type Side = #p::OnHost;
+            }
+
+            #[automatically_derived]
+            #[diagnostic::do_not_recommend]
+            impl #for_impl #p::Equal for #twin #arguments #with_eq {
+                fn __require_derived_eq() {
+                    #p::require_derived_eq::<#name #arguments>();
+                }
+            }
+
+            #[automatically_derived]
+            #[diagnostic::do_not_recommend]
+            impl #for_impl #p::Compare for #twin #arguments #with_order {
+                fn __require_derived_order() {
+                    #p::require_derived_order::<#name #arguments>();
+                }
+            }
+
+            #default
+            #cast
+        }
+    }
+
+    /// `as`, for an enum without fields. Rust has it only if no variant has brackets.
+    fn cast(&self) -> Option<TokenStream> {
+        let (p, name, twin) = (private(Span::call_site()), &self.input.ident, twin(&self.input.ident));
+        let hints = || self.hints.iter().map(|hint| hint.path());
+        if hints().any(|hint| hint.is_ident("u128") || hint.is_ident("i128"))
+            || self.variants.iter().any(|variant| !matches!(variant.fields, Fields::Unit))
+        {
+            return None;
+        }
+        let ty = hints().find(|hint| REPRESENTATIONS.iter().any(|name| hint.is_ident(name)));
+        let ty = ty.map_or(quote!(isize), ToTokens::to_token_stream);
+        let variants = self.variants.iter().map(|variant| variant.name);
+        Some(quote! {
+            #[automatically_derived]
+            impl #p::Fieldless for #twin {
+                type Discriminant = #ty;
+
+                fn __discriminant(self) -> #p::Exp<#ty> {
+                    #p::discriminant(self.__tag, &[#(#name::#variants as i64),*]).cast()
+                }
+            }
+        })
+    }
+}

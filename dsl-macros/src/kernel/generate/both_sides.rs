@@ -1,0 +1,310 @@
+//! `#[kernel(host)]` on a function or an `impl`: the item as it was written, and a staged twin beside it.
+//!
+//! A method needs nothing more, since its receiver's type decides which is called. A function that a kernel names by a
+//! path gets an implementation of `Twin`, which the library explains.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{
+    Attribute, FnArg, GenericParam, Generics, ImplItem, ItemFn, ItemImpl, ReturnType, Signature, Type, Visibility,
+    parse_quote,
+};
+
+use super::function;
+use super::items::{self, is_cfg};
+use crate::kernel::types::{Types, bare_name, function_pointer};
+use crate::options::Options;
+use crate::paths::{name_key, private};
+
+/// Makes an item plain Rust: it drops the attributes that only kernels have, and lets generic code call the methods
+/// of `#[kernel(host)]` traits.
+pub struct ForHost;
+
+impl VisitMut for ForHost {
+    fn visit_attributes_mut(&mut self, attrs: &mut Vec<Attribute>) {
+        attrs.retain(|attr| !["unroll", "comptime", "kernel"].iter().any(|name| attr.path().is_ident(name)));
+    }
+
+    fn visit_generics_mut(&mut self, generics: &mut Generics) {
+        let (p, types) = (private(Span::mixed_site()), Types::default().with(generics));
+        let sided: Vec<_> = generics.type_params().filter(|param| types.has_own_trait(&param.ident)).cloned().collect();
+        for name in sided.iter().map(|param| &param.ident) {
+            generics.make_where_clause().predicates.push(parse_quote!(#name: #p::Sided<Side = #p::OnHost>));
+        }
+    }
+
+    fn visit_fn_arg_mut(&mut self, input: &mut FnArg) {
+        struct AddSide;
+        impl VisitMut for AddSide {
+            fn visit_type_mut(&mut self, ty: &mut Type) {
+                let p = private(Span::mixed_site());
+                match ty {
+                    Type::ImplTrait(anonymous) if anonymous.bounds.iter().any(Types::is_own_trait) => {
+                        *ty = parse_quote!((#anonymous + #p::Sided<Side = #p::OnHost>))
+                    }
+                    _ => visit_mut::visit_type_mut(self, ty),
+                }
+            }
+        }
+        AddSide.visit_fn_arg_mut(input);
+        visit_mut::visit_fn_arg_mut(self, input);
+    }
+}
+
+pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
+    let mut host = item.clone();
+    ForHost.visit_item_fn_mut(&mut host);
+    let cfgs: Vec<_> = host.attrs.iter().filter(is_cfg).collect();
+    item.attrs.retain(|attr| attr.path().is_ident("allow") || attr.path().is_ident("track_caller"));
+    let (p, vis, name) = (private(Span::mixed_site()), &host.vis, &host.sig.ident);
+    let definition = items::staged_function(&mut item, options);
+    let (marker, scoped) = (format_ident!("__marker_of_{}", name), format_ident!("__twin_of_{}", name));
+    let twin = Twin {
+        marker: &marker,
+        vis,
+        cfgs: &cfgs,
+        owner: quote!({ #p::name_key(::core::module_path!()) }),
+        host: (name.to_token_stream(), host.sig.clone(), &Generics::default()),
+        staged: (quote!(#definition #name), item.sig, &Generics::default()),
+    };
+    let (implementation, declared) = twin.register();
+    let (declared, arguments, key) = (&declared.params, declared.split_for_impl().1, name_key(name));
+    let (declared, of_key) = (declared.iter(), quote!(#p::Twin<#marker #arguments, __F>));
+    let function = quote!(<#p::Key<0, #key> as #of_key>::Function);
+    quote! {
+        #[allow(unused_parens)]
+        #host
+
+        #implementation
+
+        // While it is in scope, this function comes before others of its name.
+        #(#cfgs)*
+        #[doc(hidden)]
+        #[allow(non_camel_case_types, dead_code)]
+        #vis trait #scoped<Marker, Function> {
+            fn __resolve<G>(&self, _: G) -> Function;
+        }
+
+        #(#cfgs)*
+        impl<#(#declared,)* __F, const __STRICT: bool> #scoped<#marker #arguments, #function>
+            for &&&&&#p::Callee<__F, 0, #key, __STRICT>
+        where
+            #p::Key<0, #key>: #of_key,
+        {
+            fn __resolve<__G>(&self, _: __G) -> #function {
+                <#p::Key<0, #key> as #of_key>::twin()
+            }
+        }
+    }
+}
+
+pub fn implementation(item: ItemImpl) -> TokenStream {
+    let mut host = item.clone();
+    ForHost.visit_item_impl_mut(&mut host);
+    let (staged, _) = items::implementation(item.clone());
+    let (mut types, written_trait) = (Types::default().with(&item.generics), item.trait_.as_ref().map(|each| &each.1));
+    let twin_type = types.stage_self(&item.self_ty, written_trait.is_some());
+    types.host_self = Some((*item.self_ty).clone());
+    let (mut staged_generics, mut staged_trait) = (item.generics.clone(), written_trait.cloned());
+    types.stage_generics(&mut staged_generics);
+    staged_trait.iter_mut().for_each(|path| types.stage_trait(path, true));
+    let owner = match &*item.self_ty {
+        Type::Path(path) => path.path.segments.last().map_or(1, |last| name_key(&last.ident)),
+        _ => 1,
+    };
+    let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
+    let twins = item.items.iter().zip(&host.items).filter_map(|members| {
+        let (ImplItem::Fn(method), ImplItem::Fn(on_host)) = members else { return None };
+        let (name, mut sig, is_method) = (&method.sig.ident, method.sig.clone(), method.sig.receiver().is_some());
+        // A trait's method is found on its receiver, even as `Trait::method(x)`. `default` can run at capture.
+        if written_trait.is_some() && (is_method || name == "default") {
+            return None;
+        }
+        function::stage(&types, if is_method || written_trait.is_some() { &[] } else { &params }, &mut sig, None);
+        let side = |ty: &Type, path: Option<&syn::Path>, mut sig: Signature| {
+            let path = path.into_iter();
+            let qualified = quote!(<#ty #(as #path)*>);
+            WithoutSelf { ty, qualified: &qualified }.visit_signature_mut(&mut sig);
+            (quote!(#qualified::#name), sig)
+        };
+        let (host_path, host_sig) = side(&host.self_ty, written_trait, on_host.sig.clone());
+        let (staged_path, staged_sig) = side(&twin_type, staged_trait.as_ref(), sig);
+        let twin = Twin {
+            marker: &Ident::new("Marker", Span::mixed_site()),
+            vis: &if written_trait.is_some() { parse_quote!(pub) } else { method.vis.clone() },
+            cfgs: &item.attrs.iter().chain(&method.attrs).filter(is_cfg).collect::<Vec<_>>(),
+            owner: quote!(#owner),
+            host: (host_path, host_sig, &host.generics),
+            staged: (staged_path, staged_sig, &staged_generics),
+        };
+        let registered = twin.register().0;
+        Some(quote!(const _: () = { #registered };))
+    });
+    let twins: TokenStream = twins.collect();
+    
+    quote!(#[allow(dead_code, unused_parens)] #host #[allow(dead_code)] #staged #twins)
+}
+
+/// Makes a signature stand outside its `impl`.
+struct WithoutSelf<'a> {
+    ty: &'a Type,
+    /// The type with its trait, which associated types need.
+    qualified: &'a TokenStream,
+}
+
+impl VisitMut for WithoutSelf<'_> {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            Type::Path(path) if path.qself.is_none() && path.path.segments[0].ident == "Self" => {
+                let (qualified, rest) = (self.qualified, path.path.segments.iter().skip(1));
+                *ty = if path.path.segments.len() == 1 { self.ty.clone() } else { parse_quote!(#qualified #(::#rest)*) };
+            }
+            _ => visit_mut::visit_type_mut(self, ty),
+        }
+    }
+}
+
+/// One function on both sides. Each side has the path that names it, its signature, and its `impl`'s generics.
+struct Twin<'a> {
+    marker: &'a Ident,
+    vis: &'a Visibility,
+    cfgs: &'a [&'a Attribute],
+    /// The key of its module or type.
+    owner: TokenStream,
+    host: (TokenStream, Signature, &'a Generics),
+    staged: (TokenStream, Signature, &'a Generics),
+}
+
+fn input_types(sig: &Signature) -> Vec<Type> {
+    let ty = |input: &FnArg| match input {
+        FnArg::Receiver(receiver) => (*receiver.ty).clone(),
+        FnArg::Typed(input) => (*input.ty).clone(),
+    };
+    sig.inputs.iter().map(ty).collect()
+}
+
+/// Calls a closure on each type inside a type, outermost first. If it gives another, that takes the type's place.
+struct Replace<F>(F);
+
+impl<F: FnMut(&Type) -> Option<Type>> VisitMut for Replace<F> {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match self.0(ty) {
+            Some(other) => *ty = other,
+            None => visit_mut::visit_type_mut(self, ty),
+        }
+    }
+}
+
+/// The same parameters, without bounds or defaults and with the lifetimes first.
+fn unbounded<'a>(params: impl Iterator<Item = &'a GenericParam>) -> Generics {
+    let mut params: Vec<GenericParam> = params
+        .map(|param| match param {
+            GenericParam::Lifetime(syn::LifetimeParam { lifetime, .. }) => parse_quote!(#lifetime),
+            GenericParam::Type(syn::TypeParam { ident, .. }) => parse_quote!(#ident),
+            GenericParam::Const(syn::ConstParam { ident, ty, .. }) => parse_quote!(const #ident: #ty),
+        })
+        .collect();
+    params.sort_by_key(|param| !matches!(param, GenericParam::Lifetime(_)));
+    parse_quote!(<#(#params),*>)
+}
+
+impl Twin<'_> {
+    /// The marker and the implementations of `Twin`, and the marker's parameters.
+    fn register(&self) -> (TokenStream, Generics) {
+        let Twin { marker, vis, cfgs, owner, host: (host_path, host, of_host), staged: (staged_path, staged, of_staged) } =
+            self;
+        let p = private(Span::mixed_site());
+        // A function pointer cannot be given a type that has no name, so only the host can call such a function.
+        let mut is_anonymous = false;
+        Replace(|ty: &Type| {
+            is_anonymous |= matches!(ty, Type::ImplTrait(_));
+            None
+        })
+        .visit_return_type_mut(&mut staged.output.clone());
+        let types = Types::default().with(of_host).with(&host.generics);
+        let mut params: Vec<GenericParam> = of_staged.params.iter().chain(&staged.generics.params).cloned().collect();
+        let clauses = [*of_staged, &staged.generics].into_iter().flat_map(|generics| &generics.where_clause);
+        let mut bounds: Vec<_> = clauses.flat_map(|clause| &clause.predicates).map(ToTokens::to_token_stream).collect();
+        bounds.extend([*of_host, &host.generics].into_iter().flat_map(|generics| types.host_predicates(generics)));
+        // The host's function is never called, so a pointer can stand for each of its closures.
+        let pointer = |ty: &Type| bare_name(ty).and_then(|name| types.as_pointer(name));
+        let (mut host_inputs, mut staged_inputs) = (input_types(host), input_types(staged));
+        for (host_input, staged_input) in host_inputs.iter_mut().zip(&mut staged_inputs) {
+            let mut names = Vec::new();
+            Replace(|ty: &Type| {
+                let Type::ImplTrait(syn::TypeImplTrait { bounds: own, .. }) = ty else { return None };
+                let name = format_ident!("__Anonymous{}", params.len());
+                params.push(parse_quote!(#name));
+                bounds.push(quote!(#name: #own));
+                names.push(name.clone());
+                Some(parse_quote!(#name))
+            })
+            .visit_type_mut(staged_input);
+            let mut names = names.into_iter();
+            Replace(|ty: &Type| {
+                let Type::ImplTrait(anonymous) = ty else { return pointer(ty) };
+                let name = names.next();
+                function_pointer(&anonymous.bounds).or_else(|| Some(parse_quote!(<#name as #p::Value>::Host)))
+            })
+            .visit_type_mut(host_input);
+        }
+        let declared = unbounded(params.iter());
+        let (declarations, arguments) = (&declared.params, declared.split_for_impl().1);
+        let mentions = declared.params.iter().filter_map(|param| match param {
+            GenericParam::Lifetime(param) => Some(quote!(&#param ())),
+            GenericParam::Type(param) => Some(quote!(#param)),
+            GenericParam::Const(_) => None,
+        });
+        let definition = quote! {
+            #(#cfgs)*
+            #[doc(hidden)]
+            #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]
+            #vis struct #marker #declared(::core::marker::PhantomData<(#(#mentions,)*)>);
+        };
+        if is_anonymous {
+            return (definition, declared.clone());
+        }
+        let own_params = || {
+            staged.generics.params.iter().filter_map(|param| match param {
+                GenericParam::Type(syn::TypeParam { ident, .. }) | GenericParam::Const(syn::ConstParam { ident, .. }) => {
+                    Some(ident)
+                }
+                GenericParam::Lifetime(_) => None,
+            })
+        };
+        let for_host = own_params().map(|name| types.as_pointer(name).map_or(quote!(#name), |ty| quote!(#ty)));
+        let (for_staged, declarations) = (own_params(), declarations.iter().collect::<Vec<_>>());
+        let (host_output, staged_output): (&ReturnType, &ReturnType) = (&host.output, &staged.output);
+        let (key, function) = (name_key(&host.ident), quote!(fn(#(#staged_inputs),*) #staged_output));
+        let (lints, of_key) = (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marker #arguments, __F>));
+        let bounds = quote!(where __F: ::core::ops::Fn(#(#host_inputs),*) #host_output, #(#bounds,)*);
+        let registered = quote! {
+            #definition
+
+            #(#cfgs)*
+            #lints
+            impl<#(#declarations,)* __F> #of_key for #p::Key<0, #key> #bounds {
+                type Function = #function;
+
+                fn twin() -> Self::Function {
+                    let marked = #host_path::<#(#for_host),*>;
+                    let _: fn(#(#host_inputs),*) #host_output = marked;
+                    #p::require_marked::<__F, _>(marked);
+                    { #staged_path::<#(#for_staged),*> }
+                }
+            }
+
+            #(#cfgs)*
+            #lints
+            impl<#(#declarations,)* __F> #of_key for #p::Key<#owner, #key> #bounds {
+                type Function = #function;
+
+                fn twin() -> Self::Function {
+                    <#p::Key<0, #key> as #of_key>::twin()
+                }
+            }
+        };
+        (registered, declared.clone())
+    }
+}

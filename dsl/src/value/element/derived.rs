@@ -1,0 +1,106 @@
+//! Whether a user's `PartialEq` or `PartialOrd` is the derived one, which a kernel reproduces scalar by scalar.
+//!
+//! Stable Rust cannot ask that of a type, and a derive macro does not see the other derives beside it. So the host's
+//! implementation is run on pairs of values, and must agree with the derived one on all of them: pairs that differ in
+//! one bit, which expose an ignored field or a tolerance, and pairs of small numbers, which expose a normal form such as
+//! that of fractions.
+
+use std::any::{TypeId, type_name};
+use std::cmp::Ordering;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use half::{bf16, f16};
+use pitchstone_codegen::ir::{Scalar, Type};
+use rustc_hash::FxHashSet;
+
+use super::{Element, layout};
+use crate::capture::recorder::fail;
+
+/// The most scalars of an element whose every bit is tried. In a larger one, only the lowest and the highest are.
+const MOST_TRIED_FULLY: usize = 64;
+const SMALL_PAIRS: usize = 1024;
+
+/// Refuses the kernel unless `T`'s `==` compares field by field.
+pub fn require_derived_eq<T: Element + PartialEq>() {
+    require::<T>("PartialEq", |a, b, order| (a == b) == (order == Some(Ordering::Equal)));
+}
+
+/// Refuses the kernel unless `T`'s `<` compares field by field.
+pub fn require_derived_order<T: Element + PartialOrd>() {
+    require::<T>("PartialOrd", |a, b, order| a.partial_cmp(b) == order);
+}
+
+fn require<T: Element>(name: &'static str, agrees: impl Fn(&T, &T, Option<Ordering>) -> bool) {
+    static PASSED: LazyLock<Mutex<FxHashSet<(TypeId, &str)>>> = LazyLock::new(Mutex::default);
+    let passed = || PASSED.lock().unwrap_or_else(PoisonError::into_inner);
+    if passed().contains(&(TypeId::of::<T>(), name)) {
+        return;
+    }
+    let types: Vec<Type> = layout::<T>().fields.iter().map(|field| field.ty).collect();
+    let try_pair = |pair: [Vec<u64>; 2]| {
+        let [a, b] = pair.map(|bits| {
+            let mut bits = bits.into_iter();
+            T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0))
+        });
+        agrees(&a, &b, derived_order(&a, &b)) && agrees(&b, &a, derived_order(&b, &a))
+    };
+    // A derived comparison never panics.
+    if !panic::catch_unwind(AssertUnwindSafe(|| pairs(&types).all(try_pair))).unwrap_or(false) {
+        fail(format!(
+            "a kernel compares `{}` field by field, but its `{name}` does something else; derive `{name}`, or write \
+             the comparison as a method in a `#[kernel] impl`",
+            type_name::<T>()
+        ));
+    }
+    passed().insert((TypeId::of::<T>(), name));
+}
+
+fn derived_order<T: Element>(a: &T, b: &T) -> Option<Ordering> {
+    let [a, b] = [a, b].map(|value| {
+        let mut scalars = Vec::new();
+        value.__scalars(0, &mut |_, scalar| scalars.push(scalar));
+        scalars
+    });
+    let order = |(x, y): (Scalar, Scalar)| match x.ty().is_float() {
+        true => x.float().partial_cmp(&y.float()),
+        false => Some(x.int().cmp(&y.int())),
+    };
+    a.into_iter().zip(b).map(order).find(|order| *order != Some(Ordering::Equal)).unwrap_or(Some(Ordering::Equal))
+}
+
+/// The bits of a small whole number.
+fn small(ty: Type, n: i64) -> u64 {
+    match ty {
+        Type::F16 => f16::from_f64(n as f64).to_bits().into(),
+        Type::BF16 => bf16::from_f64(n as f64).to_bits().into(),
+        Type::F32 => (n as f32).to_bits().into(),
+        Type::F64 => (n as f64).to_bits(),
+        _ => n as u64 & ty.mask(),
+    }
+}
+
+fn pairs(types: &[Type]) -> impl Iterator<Item = [Vec<u64>; 2]> {
+    let all = move |n: i64| types.iter().map(|&ty| small(ty, n)).collect::<Vec<_>>();
+    let one_bit = [0, 1, 2, 3, -1].into_iter().flat_map(move |n| {
+        types.iter().enumerate().flat_map(move |(position, ty)| {
+            let step = if types.len() <= MOST_TRIED_FULLY { 1 } else { (ty.bits() as usize - 1).max(1) };
+            (0..ty.bits()).step_by(step).map(move |bit| {
+                let mut other = all(n);
+                other[position] ^= 1 << bit;
+                [all(n), other]
+            })
+        })
+    });
+    // A linear congruential generator, with Knuth's multiplier.
+    let mut state = 0u64;
+    let mut draw = move |&ty: &Type| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        small(ty, (state >> 33) as i64 % 6 - 1)
+    };
+    let small_pairs = (0..SMALL_PAIRS).flat_map(move |_| {
+        let [a, b] = [(); 2].map(|()| types.iter().map(&mut draw).collect::<Vec<_>>());
+        [[a.clone(), a.clone()], [a, b]]
+    });
+    one_bit.chain(small_pairs)
+}

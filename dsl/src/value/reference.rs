@@ -1,0 +1,52 @@
+//! Shared references as run-time values.
+//!
+//! Nothing can change a value behind a shared reference, so a reference to an equal copy serves as well. That lets
+//! an `if` choose between references, and an iterator give references to elements that exist only as loads.
+
+use std::any::{Any, TypeId};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use super::{Leaf, Parts, Value, leaves};
+
+type Copies = FxHashMap<(TypeId, Vec<Leaf>), &'static (dyn Any + Sync)>;
+
+/// A reference to a copy of `value` that is never freed.
+///
+/// Equal values share one copy. Every capture numbers its temporaries from zero, so capturing a kernel again adds none.
+pub fn kept<V: Value>(value: V) -> &'static V {
+    static COPIES: LazyLock<Mutex<Copies>> = LazyLock::new(Mutex::default);
+    let key = (TypeId::of::<V>(), leaves(value));
+    let mut copies = COPIES.lock().unwrap_or_else(PoisonError::into_inner);
+    let copy: &dyn Any = *copies.entry(key).or_insert_with(|| Box::leak(Box::new(value)));
+    copy.downcast_ref().expect("the type is part of the key")
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, V: Value> Parts for &'a V {
+    type Written = &'a V::Host;
+    type Peeled = V;
+
+    fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
+        let mut copy = **self;
+        copy.__leaves(f);
+        if leaves(copy) != leaves(**self) {
+            *self = kept(copy);
+        }
+    }
+
+    fn __blank() -> Self {
+        kept(V::__blank())
+    }
+
+    fn __peeled(self) -> V {
+        *self
+    }
+
+    fn __normalise(&mut self) {
+        let mut copy = **self;
+        copy.__normalise();
+        *self = kept(copy);
+    }
+}
