@@ -97,7 +97,7 @@ impl<T: Element> Storage<T> {
 
     /// Memory for the current block, warp or thread. `what` names the operation in errors.
     pub fn here(len: Exp<usize>, what: &str) -> Self {
-        let capacity = capacity(len, size_of::<T>(), what);
+        let capacity = capacity(len, T::__SIZE, what);
         let first = allocate(context().level, capacity, layout::<T>().fields.into_iter().map(|field| field.ty));
         Storage { first, global: false, element: PhantomData }
     }
@@ -171,8 +171,8 @@ impl<T: Element> Storage<T> {
 
     /// A live view of the first `len` elements.
     pub fn pull(self, len: Exp<usize>) -> Pull<T> {
-        let run = 16 >> size_of::<T>().trailing_zeros().min(4);
-        self.pull_in_runs(len, if run * size_of::<T>() <= MOST_RUN_BYTES { run } else { 1 })
+        let run = 16 >> T::__SIZE.trailing_zeros().min(4);
+        self.pull_in_runs(len, if run * T::__SIZE <= MOST_RUN_BYTES { run } else { 1 })
     }
 
     /// The same, for elements that were written `run` to a thread.

@@ -7,7 +7,7 @@ use pitchstone_codegen::ir::{self, Label, Level, LoopHint, Op, Temp, Var};
 use super::arrays::{Leaving, LoopArrays, among, replaced};
 use super::{Join, State, close, count_loop, open, restore, snapshot};
 use crate::capture::recorder::{build, context, fail, line, with};
-use crate::value::{Leaf, Value, from_leaves, leaves};
+use crate::value::{Leaf, Parts, from_leaves, leaves};
 
 /// One loop that gives a `V`.
 pub struct Loop<V> {
@@ -72,7 +72,7 @@ impl Carried {
     }
 }
 
-impl<V: Value> Loop<V> {
+impl<V: Parts> Loop<V> {
     /// A `loop` or `while`.
     pub fn new(unroll: bool) -> Self {
         let stage =

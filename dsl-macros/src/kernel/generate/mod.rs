@@ -2,18 +2,21 @@
 
 mod assign;
 mod binding;
+mod both_sides;
 mod call;
 mod conditions;
 mod expr;
 mod flow;
 mod function;
 mod host;
+mod host_trait;
 mod items;
 mod macros;
 mod matching;
 mod numbers;
 mod place;
 mod scope;
+mod variants;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
@@ -44,6 +47,8 @@ struct Stager {
     function: Option<syn::Ident>,
     /// Whether a float literal may be an `f16` or a `bf16`.
     names_half: bool,
+    /// Whether a call here may be of a host function, which is then given the known values of its arguments.
+    may_call_host: bool,
 }
 
 /// A labelled block of generated code. Leaving the user's construct is an edge to its target, then a `break`
@@ -81,7 +86,7 @@ impl Stager {
             diverged: false,
             names: 0,
             function: None,
-            names_half: false,
+            names_half: false, may_call_host: false,
         }
     }
 

@@ -27,9 +27,10 @@ pub struct Local {
     pub kind: Kind,
     /// Whether a pattern may have bound a copy, where Rust binds a reference.
     pub may_be_copy: bool,
-    pub is_parameter: bool,
     /// Whether an operator takes it with no test for a reference: it is a number, or the operator may decide its type.
     pub is_taken_as_it_is: bool,
+    /// Whether an `#[unroll]` loop binds it.
+    pub is_counter: bool,
     pub alias: Option<Alias>,
 }
 
@@ -66,7 +67,7 @@ impl Scope {
             identity: identity(ident),
             kind,
             may_be_copy: false,
-            is_parameter: false,
+            is_counter: false,
             is_taken_as_it_is: false,
             alias: None,
         };
@@ -101,8 +102,8 @@ impl Scope {
     pub fn origin(&self, ident: &Ident) -> Origin {
         match self.find(ident) {
             None | Some(Local { kind: Kind::Host, .. }) => Origin::Host,
-            Some(local) if local.is_parameter => Origin::Parameter,
-            Some(_) => Origin::Unknown,
+            Some(local) if local.is_counter => Origin::Counter,
+            Some(_) => Origin::Kernel,
         }
     }
 

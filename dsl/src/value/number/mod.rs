@@ -17,15 +17,15 @@ use pitchstone_codegen::ir::{self, Binary, Expr, Scalar, Type, Unary};
 
 pub(crate) use cast::{Words, convert};
 pub use cast::{cast, float_literal, inferred_float, int_literal};
-pub use compare::{Compare, ge, gt, le, lt};
-pub(crate) use compare::{equal, same_parts, sorts_before};
+pub use compare::{Compare, Equal, ge, gt, le, lt};
+pub(crate) use compare::{equal, matches_constant, sorts_before};
 pub use methods::{Methods, receiver};
 pub(crate) use types::is_wide;
 pub use types::{Float, Int, Num, Prim};
 use wide::Wide;
 
 use crate::capture::recorder::{build, fail};
-use crate::value::{Leaf, Stage, Value};
+use crate::value::{Leaf, Parts, Stage, Value};
 
 /// Makes a handle `Sync` but not `Send`: it means something only to the thread that is capturing.
 pub(crate) type OfThisThread<T> = PhantomData<(fn() -> T, MutexGuard<'static, ()>)>;
@@ -72,6 +72,11 @@ impl<T: Prim> Stage for T {
 #[diagnostic::do_not_recommend]
 impl<T: Prim> Value for Exp<T> {
     type Host = T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Prim> Parts for Exp<T> {
+    crate::__written_as!(T);
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         // The high word comes first, so that comparing part by part orders integers of 128 bits.
