@@ -17,8 +17,7 @@ pub struct Options {
 impl Options {
     /// The options for `item`. After an error it is staged without them, so that its uses compile.
     pub fn parse(arguments: TokenStream, item: &Item) -> Result<Options, Error> {
-        const UNKNOWN: &str =
-            "the arguments of `#[kernel]` are `host` and `fused`; the threads per block are given to `capture`";
+        const UNKNOWN: &str = "the arguments of `#[kernel]` are `host` and `fused`; the threads per block are given to `capture`";
         let (start, mut options) = (arguments.span(), Options::default());
         let words = Punctuated::<Ident, Token![,]>::parse_terminated.parse2(arguments);
         for word in words.map_err(|_| Error::new(start, UNKNOWN))? {
@@ -26,7 +25,10 @@ impl Options {
                 _ if word == "host" => options.host = true,
                 Item::Fn(_) if word == "fused" => options.fused = Some(word.span()),
                 _ if word == "fused" => {
-                    return Err(Error::new(word.span(), "`fused` goes on the function that is the kernel's entry point"));
+                    return Err(Error::new(
+                        word.span(),
+                        "`fused` goes on the function that is the kernel's entry point",
+                    ));
                 }
                 _ => return Err(Error::new(word.span(), UNKNOWN)),
             }

@@ -56,15 +56,15 @@ pub mod __private {
     pub use crate::capture::staging::*;
     pub use crate::control::{Branch, For, Join, Loop, never_ends, range, range_inclusive};
     pub use crate::value::number::{Compare, Equal, cast, float_literal, ge, gt, int_literal, le, lit, lt};
-    
+
     pub use crate::value::element::derived::{require_derived_eq, require_derived_order};
     pub use crate::value::element::placement::{Extent, Placement};
-    pub use crate::value::side::{InKernel, OnHost, Side, Sided};
     pub use crate::value::enums::{
         Fieldless, NamedField, OptionExp, Record, ResultExp, discriminant, err, field_scalars, is_tag, none,
         normalise_field, ok, samples, some,
     };
+    pub use crate::value::number::{inferred_float, receiver};
+    pub use crate::value::side::{InKernel, OnHost, Side, Sided};
     pub use crate::value::{Staged, blank, kept, staged};
     pub use crate::{__written_as as written_as, Element, Exp, Leaf, Parts, Stage, Value};
-    pub use crate::value::number::{inferred_float, receiver};
 }

@@ -35,7 +35,9 @@ impl Lengths {
     /// The least that is allowed from `len` on, or else the greatest.
     pub fn at_least(&self, len: usize) -> usize {
         match self {
-            Lengths::Listed(lengths) => lengths[lengths.partition_point(|&it| it < len).min(lengths.len() - 1)],
+            Lengths::Listed(lengths) => {
+                lengths[lengths.partition_point(|&it| it < len).min(lengths.len() - 1)]
+            }
             Lengths::MultiplesOf(chunk) => len.next_multiple_of(*chunk),
         }
     }

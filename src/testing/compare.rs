@@ -49,7 +49,10 @@ fn scalars<T: Element>(element: &T) -> Vec<Scalar> {
 fn sort_key<T: Element>(element: &T) -> Vec<i128> {
     let mut scalars = scalars(element);
     scalars.sort_by_key(|scalar| scalar.ty().is_float());
-    scalars.into_iter().map(|x| if x.ty().is_float() && x.float().is_nan() { i128::MAX } else { rank(x) }).collect()
+    scalars
+        .into_iter()
+        .map(|x| if x.ty().is_float() && x.float().is_nan() { i128::MAX } else { rank(x) })
+        .collect()
 }
 
 impl Comparison {
@@ -59,7 +62,8 @@ impl Comparison {
 
     /// How the kernel's `name` differs from plain Rust's, if it does.
     pub fn difference<T: Element + Debug>(self, name: &str, got: &[T], wanted: &[T]) -> Option<String> {
-        if T::__bytes(got).is_some_and(|bytes| Some(bytes) == T::__bytes(wanted)) && got.len() == wanted.len() {
+        if T::__bytes(got).is_some_and(|bytes| Some(bytes) == T::__bytes(wanted)) && got.len() == wanted.len()
+        {
             return None;
         }
         let (len, expected) = (got.len(), wanted.len());

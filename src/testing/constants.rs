@@ -29,7 +29,9 @@ impl Constants {
     pub fn of(kernel: &Kernel) -> Constants {
         let (mut found, mut offsets) = (Constants::default(), HashMap::new());
         ir::walk(&kernel.body, &mut |stmt| match stmt.op {
-            Op::Let(_, Expr::Binary(op, a, b)) if op.is_comparison() || matches!(op, Binary::Min | Binary::Max) => {
+            Op::Let(_, Expr::Binary(op, a, b))
+                if op.is_comparison() || matches!(op, Binary::Min | Binary::Max) =>
+            {
                 for (bound, other) in [(a, b), (b, a)] {
                     let Some(bound) = constant(bound) else { continue };
                     note(&mut found.compared, bound);
@@ -39,12 +41,15 @@ impl Constants {
                     }
                 }
             }
-            Op::Let(to, Expr::Binary(op @ (Binary::Add | Binary::Sub), _, Value::Const(term))) if !term.ty().is_half() => {
+            Op::Let(to, Expr::Binary(op @ (Binary::Add | Binary::Sub), _, Value::Const(term)))
+                if !term.ty().is_half() =>
+            {
                 let negated = ir::Unary::Neg.eval(term);
                 offsets.insert(Value::from(to), if op == Binary::Add { term } else { negated });
                 [term, negated].into_iter().for_each(|term| note(&mut found.others, term));
             }
-            ref op => op.operands(|operand| constant(operand).into_iter().for_each(|it| note(&mut found.others, it))),
+            ref op => op
+                .operands(|operand| constant(operand).into_iter().for_each(|it| note(&mut found.others, it))),
         });
         kernel.tables.iter().flat_map(|table| table.iter()).for_each(|&entry| note(&mut found.others, entry));
         found

@@ -95,7 +95,8 @@ pub fn all_cases<S: Testable<K>, K>(
             outcome.map_err(|failure| judge.describe(&failure, seed))?;
         }
         if let Some(recorded) = check.strategy.is_none().then(|| (check.record)(threads)).flatten() {
-            let outcome = judge.constants(&Constants::of(&recorded), &mut columns, position, &mut for_constants);
+            let outcome =
+                judge.constants(&Constants::of(&recorded), &mut columns, position, &mut for_constants);
             outcome.map_err(|failure| judge.describe(&failure, seed))?;
         }
     }
@@ -188,7 +189,10 @@ impl<S: Testable<K>, K> Judge<'_, S, K> {
             cases.extend(own.take(MOST_LENGTHS).map(|len| lengths.at_least(len)));
         }
         for (turn, len) in cases.into_iter().enumerate().skip(position).step_by(threads.len()) {
-            columns.iter_mut().zip(&values).for_each(|(column, values)| column.fill_from(values, turn, len, rng));
+            columns
+                .iter_mut()
+                .zip(&values)
+                .for_each(|(column, values)| column.fill_from(values, turn, len, rng));
             self.generated(columns, Shape::of_case(turn, rng))?;
         }
         Ok(())

@@ -8,7 +8,9 @@ use std::fmt::Debug;
 
 use pitchstone_dsl::{Element, Mutable, Pull, Push};
 use pitchstone_runtime::debugging::{Arg, Args, Signature};
-use pitchstone_runtime::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Kernel, Sampler, Surface, Texel, Texture, Uniform};
+use pitchstone_runtime::{
+    CUDASlice, CUDASliceMut, CUDAVector, Cuda, Kernel, Sampler, Surface, Texel, Texture, Uniform,
+};
 
 use super::cases::Shape;
 use super::compare::{Comparison, shown};
@@ -225,7 +227,12 @@ impl<T: Texel + Debug> Param<OnDevice> for Surface<T> {
     type Lent<'a> = &'a mut Image<T>;
     type Passed<'a> = &'a mut Texture<T>;
 
-    fn difference(got: &Texture<T>, wanted: &Image<T>, position: usize, comparison: Comparison) -> Difference {
+    fn difference(
+        got: &Texture<T>,
+        wanted: &Image<T>,
+        position: usize,
+        comparison: Comparison,
+    ) -> Difference {
         let in_order = Comparison { in_any_order: false, ..comparison };
         Ok(in_order.difference(&format!("argument {}", position + 1), &got.copy_out()?, &wanted.texels))
     }

@@ -143,11 +143,20 @@ impl Domain {
             // An integer may also be the bits of this one, after a cast.
             let recast = (x.ty().is_int() && x.ty().bits() == self.ty.bits() && x.bits() & sign != 0)
                 .then(|| rank(Scalar::new(self.ty, x.bits())));
-            let same = if self.ty.is_float() { rank(cast(cast(x, Type::F64), self.ty)) } else if x.ty().is_float() { x.float() as i128 } else { x.int() };
+            let same = if self.ty.is_float() {
+                rank(cast(cast(x, Type::F64), self.ty))
+            } else if x.ty().is_float() {
+                x.float() as i128
+            } else {
+                x.int()
+            };
             recast.into_iter().chain([same])
         });
         let ranks = centres.flat_map(|centre| [0, -1, 1].map(|step| centre.saturating_add(step)));
-        ranks.filter(|&rank| (self.low..=self.high).contains(&rank) && seen.insert(rank)).map(|rank| self.clamped(rank)).collect()
+        ranks
+            .filter(|&rank| (self.low..=self.high).contains(&rank) && seen.insert(rank))
+            .map(|rank| self.clamped(rank))
+            .collect()
     }
 
     /// Its values shrink towards zero.
@@ -224,7 +233,8 @@ impl Column {
         for (at, bits) in self.bits.iter_mut().enumerate().filter(|(at, _)| !values[at % width].is_empty()) {
             let (values, step) = (&values[at % width], turn * self.len + at / width);
             let is_in_order = step % width == at % width;
-            let value = values[if is_in_order { step / width % values.len() } else { rng.random_range(0..values.len()) }];
+            let value = values
+                [if is_in_order { step / width % values.len() } else { rng.random_range(0..values.len()) }];
             if self.role != Role::Size || value <= len as u64 {
                 *bits = value;
             }

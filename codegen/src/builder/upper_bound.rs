@@ -26,7 +26,11 @@ impl Builder {
             Expr::Binary(Binary::Sub, x, y) if self.is_at_most(y, x) => (Binary::Min, x, MAX),
             Expr::Binary(Binary::Div, x, y) if y.known().is_none() => (Binary::Min, x, MAX),
             Expr::Binary(Binary::Rem, x, y) if self.bounds(y).low > 0 => (Binary::Min, x, y),
-            Expr::Binary(op @ (Binary::Min | Binary::Max | Binary::Add | Binary::Mul | Binary::Div), x, y) => (op, x, y),
+            Expr::Binary(
+                op @ (Binary::Min | Binary::Max | Binary::Add | Binary::Mul | Binary::Div),
+                x,
+                y,
+            ) => (op, x, y),
             _ => return greatest,
         };
         let [x, y] = [x, y].map(|operand| self.bound_within(operand, depth - 1));

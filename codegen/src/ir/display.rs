@@ -45,7 +45,9 @@ impl fmt::Display for super::Space {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Global(_) => write!(f, "global"),
-            Self::Group { level, launch_len: Some(_), .. } => write!(f, "each {}[planned]", lower_case(level)),
+            Self::Group { level, launch_len: Some(_), .. } => {
+                write!(f, "each {}[planned]", lower_case(level))
+            }
             Self::SizedAtLaunch { .. } => write!(f, "shared[planned]"),
             Self::Group { level, len, .. } => write!(f, "each {}[{len}]", lower_case(level)),
             Self::Shared { offset, len } => write!(f, "shared[{len}] at {offset}"),

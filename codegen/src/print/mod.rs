@@ -45,7 +45,10 @@ pub(crate) fn source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
         format!("// Made by Pitchstone. Launch it on any number of blocks of {} threads", kernel.threads);
     match kernel.shared_bytes {
         bytes if kernel.has_buffers_sized_at_launch() => {
-            _ = writeln!(source, ", with {bytes} bytes of shared memory and more that the arguments decide.\n")
+            _ = writeln!(
+                source,
+                ", with {bytes} bytes of shared memory and more that the arguments decide.\n"
+            )
         }
         0 => source += ".\n\n",
         bytes => _ = writeln!(source, ", with {bytes} bytes of shared memory.\n"),

@@ -75,7 +75,9 @@ fn retried(ty: Type, new: &str) -> Vec<String> {
             "const u32 shift = 8 * ((u32)(u64)at & 3);",
             "for (u32 seen = 0;;) {",
             &format!("    const {c} old = ({c})(seen >> shift);"),
-            &format!("    const u32 guess = seen, next = guess & ~(0xffu << shift) | (u32)(u8)({new}) << shift;"),
+            &format!(
+                "    const u32 guess = seen, next = guess & ~(0xffu << shift) | (u32)(u8)({new}) << shift;"
+            ),
             r#"    asm volatile("{ .reg .b64 onlyByte, word; mov.b64 onlyByte, %1; and.b64 word, onlyByte, -4; ""#,
             r#"        "atom.cas.b32 %0, [word], %2, %3; }" : "=r"(seen) : "l"(at), "r"(guess), "r"(next) : "memory");"#,
             "    if (seen == guess) return old;",

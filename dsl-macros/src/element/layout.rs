@@ -39,8 +39,10 @@ impl Record<'_> {
 
     fn struct_layout(&self) -> TokenStream {
         let (p, fields) = (private(Span::call_site()), self.fields());
-        let is_fixed = self.hints.iter().any(|hint| hint.path().is_ident("C") || hint.path().is_ident("transparent"));
-        let (members, types): (Vec<_>, Vec<_>) = fields.iter().map(|field| (&field.member, field.as_element())).unzip();
+        let is_fixed =
+            self.hints.iter().any(|hint| hint.path().is_ident("C") || hint.path().is_ident("transparent"));
+        let (members, types): (Vec<_>, Vec<_>) =
+            fields.iter().map(|field| (&field.member, field.as_element())).unzip();
         let positions: Vec<_> = (0..fields.len()).collect();
         let placement = quote! {
             #p::Placement::of_record(
@@ -75,9 +77,12 @@ impl Record<'_> {
     fn enum_layout(&self, tag: &TokenStream) -> TokenStream {
         let (p, fields, count) = (private(Span::call_site()), self.fields(), self.variants.len());
         let types: Vec<_> = fields.iter().map(Field::as_element).collect();
-        let placement = quote!(#p::Placement::in_order([<#tag as #p::Element>::__EXTENT #(, #types::__EXTENT)*]));
-        let (numbers, paths): (Vec<_>, Vec<_>) = (0..count).map(|variant| (variant, self.path(variant))).unzip();
-        let (positions, names): (Vec<_>, Vec<_>) = (1usize..).zip(fields.iter().map(|field| &field.staged)).unzip();
+        let placement =
+            quote!(#p::Placement::in_order([<#tag as #p::Element>::__EXTENT #(, #types::__EXTENT)*]));
+        let (numbers, paths): (Vec<_>, Vec<_>) =
+            (0..count).map(|variant| (variant, self.path(variant))).unzip();
+        let (positions, names): (Vec<_>, Vec<_>) =
+            (1usize..).zip(fields.iter().map(|field| &field.staged)).unzip();
         let held = fields.iter().map(|Field { variant, member, .. }| {
             let path = self.path(*variant);
             quote!(match self {
@@ -88,7 +93,8 @@ impl Record<'_> {
         });
         let literals = (0..count).map(|variant| {
             let own = fields.iter().filter(|field| field.variant == variant);
-            let (path, own) = (self.path(variant), own.map(|Field { member, staged, .. }| quote!(#member: #staged)));
+            let (path, own) =
+                (self.path(variant), own.map(|Field { member, staged, .. }| quote!(#member: #staged)));
             quote!(#path { #(#own),* })
         });
         quote! {

@@ -40,16 +40,19 @@ impl<'a> Record<'a> {
     fn new(input: &'a DeriveInput) -> Result<Record<'a>> {
         let variants = match &input.data {
             Data::Struct(data) => vec![Variant { name: None, fields: &data.fields }],
-            Data::Enum(data) if !data.variants.is_empty() => {
-                data.variants.iter().map(|each| Variant { name: Some(&each.ident), fields: &each.fields }).collect()
-            }
+            Data::Enum(data) if !data.variants.is_empty() => data
+                .variants
+                .iter()
+                .map(|each| Variant { name: Some(&each.ident), fields: &each.fields })
+                .collect(),
             _ => {
                 let message = "only a struct, or an enum with at least one variant, can be an `Element`";
                 return Err(Error::new(input.ident.span(), message));
             }
         };
         if let Some(lifetime) = input.generics.lifetimes().next() {
-            let message = "a kernel's struct or enum cannot borrow; give it a copy, or a `Pull` in place of a slice";
+            let message =
+                "a kernel's struct or enum cannot borrow; give it a copy, or a `Pull` in place of a slice";
             return Err(Error::new(lifetime.span(), message));
         }
         let (p, mut generics) = (private(Span::call_site()), input.generics.clone());
@@ -97,7 +100,8 @@ impl<'a> Record<'a> {
             self.input.generics.params.is_empty() && !bare_name(ty).is_some_and(|name| types.is_number(name))
         };
         let assumed: Vec<_> = self.fields().iter().map(|field| &field.written.ty).filter(is_plain).collect();
-        let predicates = assumed.iter().map(|ty| -> syn::WherePredicate { parse_quote!(for<'any> #ty: #bound) });
+        let predicates =
+            assumed.iter().map(|ty| -> syn::WherePredicate { parse_quote!(for<'any> #ty: #bound) });
         self.generics.make_where_clause().predicates.extend(predicates);
         quote! {
             const _: () = {

@@ -14,9 +14,11 @@ const REPRESENTATIONS: [&str; 10] = ["u8", "u16", "u32", "u64", "usize", "i8", "
 impl Record<'_> {
     pub(super) fn twin(&self) -> TokenStream {
         let (p, fields) = (private(Span::call_site()), self.fields());
-        let (name, twin, vis, generics) = (&self.input.ident, twin(&self.input.ident), &self.input.vis, &self.generics);
+        let (name, twin, vis, generics) =
+            (&self.input.ident, twin(&self.input.ident), &self.input.vis, &self.generics);
         let (for_impl, arguments, bounds) = generics.split_for_impl();
-        let (tag, is_tuple) = (self.tag(), !self.is_enum() && matches!(self.variants[0].fields, Fields::Unnamed(_)));
+        let (tag, is_tuple) =
+            (self.tag(), !self.is_enum() && matches!(self.variants[0].fields, Fields::Unnamed(_)));
         let declarations = fields.iter().map(|Field { staged, written, .. }| {
             let (vis, name, ty) = (&written.vis, (!is_tuple).then(|| quote!(#staged:)), &written.ty);
             quote_spanned!(ty.span()=> #vis #name #p::Staged<#ty>)
@@ -123,7 +125,8 @@ impl Record<'_> {
                 }
             }
         });
-        let cast = (self.is_enum() && self.fields().is_empty() && self.generics.params.is_empty()).then(|| self.cast());
+        let cast = (self.is_enum() && self.fields().is_empty() && self.generics.params.is_empty())
+            .then(|| self.cast());
         quote! {
             #[automatically_derived]
             impl #for_impl #p::Comptime<#name #arguments> for #twin #arguments #bounds {

@@ -50,7 +50,14 @@ impl<T: Num> Storage<T> {
 fn instruction(op: AtomicOp, place: Place, operand: ir::Value, order: Ordering) -> ir::Value {
     build(|builder| {
         let old = (op != AtomicOp::Store).then(|| builder.temp(operand.ty()));
-        builder.push(Op::Atomic { old, op, place, operand, ordering: ordering(order), guard: ir::Value::TRUE });
+        builder.push(Op::Atomic {
+            old,
+            op,
+            place,
+            operand,
+            ordering: ordering(order),
+            guard: ir::Value::TRUE,
+        });
         old.map_or(operand, Into::into)
     })
 }
@@ -83,9 +90,8 @@ impl Cells {
             build(|builder| builder.store(place, new, ir::Value::TRUE));
             return old;
         }
-        let exchange = |old, new| {
-            from_bits(instruction(AtomicOp::CompareExchange(bits(old)), place, bits(new), order))
-        };
+        let exchange =
+            |old, new| from_bits(instruction(AtomicOp::CompareExchange(bits(old)), place, bits(new), order));
         match op {
             AtomicOp::CompareExchange(expected) => exchange(Exp::new(expected), x),
             // The hardware has no minimum or maximum of floats.
@@ -121,7 +127,9 @@ impl<T: Summand + Stage<Exp = V>, V: Value<Host = T>> Mutable<T> {
     #[track_caller]
     pub fn atomic_add(self, index: Exp<usize>, x: V) -> V {
         let (ok, memory) = (in_bounds(index, self.len()), self.writable());
-        predicated(ok & memory.guard, || memory.access(index, |storage, at| T::__atomic_add(&mut storage.cells(at), x)))
+        predicated(ok & memory.guard, || {
+            memory.access(index, |storage, at| T::__atomic_add(&mut storage.cells(at), x))
+        })
     }
 }
 

@@ -116,7 +116,13 @@ impl GridUses {
     }
 
     /// The line of an access that this one conflicts with.
-    fn conflict(&mut self, builder: &Builder, buffer: BufferId, access: Access, at: ir::Location) -> Option<ir::Location> {
+    fn conflict(
+        &mut self,
+        builder: &Builder,
+        buffer: BufferId,
+        access: Access,
+        at: ir::Location,
+    ) -> Option<ir::Location> {
         let mine = self.current.clone().unwrap_or_else(|| self.start());
         let uses = self.uses.entry(buffer).or_default();
         if mine.in_loop && access == Access::Write {
@@ -135,10 +141,11 @@ impl GridUses {
         );
         let conflict = conflict.map(|found| found.at);
         // One use of each kind on each path is enough to find every later conflict.
-        if !uses
-            .iter()
-            .any(|earlier| !earlier.left && (earlier.access, earlier.extent) == (access, extent) && earlier.statement.arms == mine.arms)
-        {
+        if !uses.iter().any(|earlier| {
+            !earlier.left
+                && (earlier.access, earlier.extent) == (access, extent)
+                && earlier.statement.arms == mine.arms
+        }) {
             uses.push(Use { statement: mine, access, extent, at, left: false });
         }
         conflict
@@ -170,9 +177,9 @@ pub(super) fn reaching<R>(extent: Option<Extent>, f: impl FnOnce() -> R) -> R {
 /// Notes an access to global memory that the kernel may write.
 pub(super) fn note(buffer: BufferId, access: Access) {
     let at = line();
-    if let Some(other) =
-        with(|recorder| (!recorder.grid.paused).then(|| recorder.grid.conflict(&recorder.builder, buffer, access, at))?)
-    {
+    if let Some(other) = with(|recorder| {
+        (!recorder.grid.paused).then(|| recorder.grid.conflict(&recorder.builder, buffer, access, at))?
+    }) {
         fail(format!(
             "statements at the grid run in no order, and nor do the iterations of a loop there, but this one uses a \
              `Mutable` that the one at {other} also uses, and one of them writes; launch two kernels, use atomics \

@@ -126,15 +126,20 @@ impl Shape {
     }
 
     pub fn reads(&self, home: &Home) -> bool {
-        self.reads.iter().any(|buffer| (home.first.0..home.first.0 + home.shape.scalars.len() as u32).contains(&buffer.0))
+        self.reads
+            .iter()
+            .any(|buffer| (home.first.0..home.first.0 + home.shape.scalars.len() as u32).contains(&buffer.0))
     }
 }
 
 /// Whether a buffer belongs to a block, warp or thread, and is not a `Mutable`'s.
 fn is_settled(buffer: BufferId) -> bool {
     with(|recorder| {
-        let changes = |entry: &Entry| entry.stored.is_some_and(|it| it.mutable.is_some()) && entry.buffers.contains(&buffer);
-        matches!(recorder.builder.kernel.buffer(buffer).space, Space::Group { .. }) && !recorder.arrays.iter().any(changes)
+        let changes = |entry: &Entry| {
+            entry.stored.is_some_and(|it| it.mutable.is_some()) && entry.buffers.contains(&buffer)
+        };
+        matches!(recorder.builder.kernel.buffer(buffer).space, Space::Group { .. })
+            && !recorder.arrays.iter().any(changes)
     })
 }
 
@@ -158,14 +163,16 @@ impl Home {
             count = count.saturating_mul(*len);
             counts.push(count);
         }
-        let (first, scalars) = (allocate(shape.level, count, shape.scalars.iter().copied()), shape.scalars.clone());
+        let (first, scalars) =
+            (allocate(shape.level, count, shape.scalars.iter().copied()), shape.scalars.clone());
         let buffers: Vec<BufferId> = (first.0..).take(scalars.len()).map(BufferId).collect();
         let load = move |i| {
             let load = |(n, &ty)| build(|builder| builder.load(ty, place(first, n, i), ir::Value::TRUE));
             scalars.iter().enumerate().map(load).map(Leaf::Scalar).collect()
         };
         let flat = (shape.dimensions[counts.len() - 1].0.make)(count, shape.run, Box::new(load));
-        let mut base = Entry { buffers, stored: Some(Stored::of_group(first, shape.mutable)), ..flat }.register();
+        let mut base =
+            Entry { buffers, stored: Some(Stored::of_group(first, shape.mutable)), ..flat }.register();
         for (pair, &count) in shape.dimensions.windows(2).zip(&counts).rev() {
             let (whole, len) = (Slice::of(base), pair[1].1);
             let row = move |i| vec![Leaf::Array(Slice { start: i * len, len, ..whole.clone() }.array())];
@@ -187,7 +194,9 @@ impl Home {
                 outer = outer.binary(Binary::Div, len);
             }
             let mut element = vec![Leaf::Array(Some(base))];
-            for ((untyped, _), i) in dimensions.iter().zip([outer].into_iter().chain(indices.into_iter().rev())) {
+            for ((untyped, _), i) in
+                dimensions.iter().zip([outer].into_iter().chain(indices.into_iter().rev()))
+            {
                 let [Leaf::Array(Some(id))] = element[..] else { unreachable!("it has this shape") };
                 element = (untyped.read)(id, i);
             }

@@ -91,10 +91,7 @@ impl<T: Stage> Pull<T> {
     /// ```
     #[track_caller]
     #[doc(alias = "asGrid", alias = "asGridMap", alias = "liftGridMap", alias = "pConcat")]
-    pub fn per_block<V: Yield>(
-        self,
-        f: impl Fn(T::Exp) -> V + Sync + 'static,
-    ) -> V::Output {
+    pub fn per_block<V: Yield>(self, f: impl Fn(T::Exp) -> V + Sync + 'static) -> V::Output {
         here();
         self.per(Level::Block, f)
     }
@@ -102,10 +99,7 @@ impl<T: Stage> Pull<T> {
     /// As [`per_block`](Pull::per_block), but for warps, from a block or from the grid.
     #[track_caller]
     #[doc(alias = "asBlock", alias = "asBlockMap", alias = "liftBlockMap")]
-    pub fn per_warp<V: Yield>(
-        self,
-        f: impl Fn(T::Exp) -> V + Sync + 'static,
-    ) -> V::Output {
+    pub fn per_warp<V: Yield>(self, f: impl Fn(T::Exp) -> V + Sync + 'static) -> V::Output {
         here();
         self.per(Level::Warp, f)
     }
@@ -113,10 +107,7 @@ impl<T: Stage> Pull<T> {
     /// As [`per_block`](Pull::per_block), but for threads. `f` may have effects.
     #[track_caller]
     #[doc(alias = "tConcat")]
-    pub fn per_thread<V: Yield>(
-        self,
-        f: impl Fn(T::Exp) -> V + Sync + 'static,
-    ) -> V::Output {
+    pub fn per_thread<V: Yield>(self, f: impl Fn(T::Exp) -> V + Sync + 'static) -> V::Output {
         here();
         self.per(Level::Thread, f)
     }

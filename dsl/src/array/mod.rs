@@ -34,14 +34,14 @@ use rustc_hash::FxHashMap;
 
 pub use atomic::Cells;
 pub(crate) use atomic::ordering;
+pub(crate) use grid::{GridUses, UseId, statement};
 pub(crate) use home::{Home, Shape};
+pub use mutable::Mutable;
 pub(crate) use once::{Effects, Visit, note_write};
 pub(crate) use outputs::{Together, together};
-pub(crate) use room::capacity;
-pub(crate) use grid::{GridUses, UseId, statement};
-pub use mutable::Mutable;
 pub use pull::Pull;
 pub use push::{Push, Writer};
+pub(crate) use room::capacity;
 pub(crate) use rows::Chunk;
 pub(crate) use slice::{Slice, either, one_array};
 use storage::Stored;
@@ -176,7 +176,10 @@ pub(crate) fn name(id: u32, name: &'static str) {
 
 /// Runs the closure of a view. It may run any number of times for one element, so it must have no effect.
 pub(crate) fn view<R>(f: impl FnOnce() -> R) -> R {
-    within(|context| (context.level, context.views, context.visit) = (Level::Thread, context.views + 1, None), f)
+    within(
+        |context| (context.level, context.views, context.visit) = (Level::Thread, context.views + 1, None),
+        f,
+    )
 }
 
 /// Makes `$Handle<T>` a `Copy` value of kernels.

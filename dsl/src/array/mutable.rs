@@ -106,7 +106,8 @@ impl<T: Element> Mutable<T> {
         };
         Memory {
             choices: slice.choices().into_iter().map(choice).collect(),
-            start: slice.start, extent: slice.extent,
+            start: slice.start,
+            extent: slice.extent,
             guard: slice.guard,
         }
     }

@@ -127,7 +127,9 @@ impl Once {
     fn run<R>(&self, by: Use, read: u32, f: impl FnOnce() -> R) -> R {
         let (result, written) = watched(f);
         also_written(written);
-        if written.is_none_or(|array| array >= self.first_inner.into()) || with(|recorder| recorder.grid.paused) {
+        if written.is_none_or(|array| array >= self.first_inner.into())
+            || with(|recorder| recorder.grid.paused)
+        {
             return result;
         }
         let mut spent = self.spent.borrow_mut();
@@ -144,7 +146,11 @@ impl Once {
             });
         }
         spent.retain(|earlier| earlier.by != by.number);
-        spent.push(Spent { by: by.number, last_read: read, arms: with(|recorder| recorder.grid.arms().to_vec()) });
+        spent.push(Spent {
+            by: by.number,
+            last_read: read,
+            arms: with(|recorder| recorder.grid.arms().to_vec()),
+        });
         result
     }
 }

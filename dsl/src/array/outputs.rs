@@ -55,9 +55,12 @@ struct Pass {
 impl Pass {
     fn run(&self, wanted: Vec<(usize, AnySink)>) {
         let joined = |part| {
-            let sinks: Vec<AnySink> = wanted.iter().filter(|it| it.0 == part).map(|it| it.1.clone()).collect();
+            let sinks: Vec<AnySink> =
+                wanted.iter().filter(|it| it.0 == part).map(|it| it.1.clone()).collect();
             let is_wanted = !sinks.is_empty();
-            is_wanted.then(|| Rc::new(move |i, x: Vec<Leaf>| sinks.iter().for_each(|sink| sink(i, x.clone()))) as AnySink)
+            is_wanted.then(|| {
+                Rc::new(move |i, x: Vec<Leaf>| sinks.iter().for_each(|sink| sink(i, x.clone()))) as AnySink
+            })
         };
         let run = || self.once.write((0..self.parts).map(joined).collect(), &self.write);
         within(|context| context.may_defer &= self.forwards, || at_line(self.at, run));
@@ -95,7 +98,8 @@ impl Together {
     /// A pass may use the parts of an older one, which must therefore wait for it.
     fn take_newest(&mut self) -> Option<(Rc<Pass>, Vec<(usize, AnySink)>)> {
         let pass = self.waiting.iter().map(|it| &it.0).max_by_key(|pass| pass.once.first_inner)?.clone();
-        let wanted = self.waiting.extract_if(.., |it| Rc::ptr_eq(&it.0, &pass)).map(|it| (it.1, it.2)).collect();
+        let wanted =
+            self.waiting.extract_if(.., |it| Rc::ptr_eq(&it.0, &pass)).map(|it| (it.1, it.2)).collect();
         Some((pass, wanted))
     }
 }
@@ -110,14 +114,22 @@ pub(super) fn parts(
         let write = Box::new(move |sink| write(vec![Some(sink)]));
         return vec![Part { len, may_have_holes, shares_pass: false, write }];
     }
-    let pass = Rc::new(Pass { parts: shapes.len(), write: Box::new(write), forwards, once: Once::new(), at: line() });
+    let pass = Rc::new(Pass {
+        parts: shapes.len(),
+        write: Box::new(write),
+        forwards,
+        once: Once::new(),
+        at: line(),
+    });
     let part = |(position, (len, may_have_holes))| {
         let pass = pass.clone();
         let write = move |sink| {
             let (here, may_defer) = (place(), context().may_defer);
             let mut wanted = Some((pass.clone(), position, sink));
             with(|recorder| {
-                if let Some(group) = recorder.together.as_mut().filter(|group| may_defer && group.place == here) {
+                if let Some(group) =
+                    recorder.together.as_mut().filter(|group| may_defer && group.place == here)
+                {
                     group.waiting.extend(wanted.take());
                 }
             });

@@ -94,7 +94,8 @@ impl<T: Element> Push<T> {
         descend();
         let entry = self.entry();
         let Source { write, once, .. } = entry.body::<Source<T::Exp>>();
-        let run = || once.write(vec![Some(Rc::new(sink))], |sinks| sinks.into_iter().flatten().for_each(write));
+        let run =
+            || once.write(vec![Some(Rc::new(sink))], |sinks| sinks.into_iter().flatten().for_each(write));
         within(
             |context| context.may_defer &= entry.shares_pass,
             || at_line(entry.at, || predicated(entry.guard, run)),
@@ -173,7 +174,7 @@ impl<T: Element> Push<T> {
         here();
         let last = self.len() - lit(1);
         Push::make(self.len(), self.may_have_holes(), move |sink| self.run(move |i, x| sink(last - i, x)))
-        .sharing_pass(self.shares_pass())
+            .sharing_pass(self.shares_pass())
     }
 
     /// Elements from this array and from `other` in turn. It panics unless `other` has as many, or one fewer.

@@ -50,13 +50,20 @@ pub(crate) fn capacity(len: Exp<usize>, size: usize, what: &str) -> Exp<usize> {
 fn launch_reaches_here() -> Exp<bool> {
     let arms = with(|recorder| recorder.grid.arms().to_vec());
     let fixed = arms.into_iter().filter(|&(cond, _)| build(|builder| builder.is_launch_constant(cond)));
-    fixed.fold(lit(true), |all, (cond, arm)| all & if arm == 0 { Exp::new(cond) } else { !Exp::<bool>::new(cond) })
+    fixed.fold(lit(true), |all, (cond, arm)| {
+        all & if arm == 0 { Exp::new(cond) } else { !Exp::<bool>::new(cond) }
+    })
 }
 
 /// Starts the lives of neighbouring buffers, one of each type, and gives the first.
-pub(super) fn allocate(level: Level, capacity: Exp<usize>, types: impl Iterator<Item = ir::Type>) -> BufferId {
+pub(super) fn allocate(
+    level: Level,
+    capacity: Exp<usize>,
+    types: impl Iterator<Item = ir::Type>,
+) -> BufferId {
     let (len, launch_len) = capacity.known().map_or((0, Some(capacity.word())), |len| (len, None));
-    let space = Space::Group { level, len: len.try_into().unwrap_or(u32::MAX), launch_len, in_registers: None };
+    let space =
+        Space::Group { level, len: len.try_into().unwrap_or(u32::MAX), launch_len, in_registers: None };
     build(|builder| {
         let first = BufferId(builder.kernel.buffers.len() as u32);
         for ty in types {

@@ -57,7 +57,10 @@ impl Slice {
     }
 
     /// The inverse of [`Slice::words`].
-    pub fn from_words(bases: impl IntoIterator<Item = u32>, [which, start, len, guard]: [ir::Value; 4]) -> Slice {
+    pub fn from_words(
+        bases: impl IntoIterator<Item = u32>,
+        [which, start, len, guard]: [ir::Value; 4],
+    ) -> Slice {
         let bases: BTreeSet<u32> = bases.into_iter().filter(|&base| !is_discarded(base)).collect();
         let which = bases.first().filter(|_| bases.len() == 1).map_or(Exp::new(which), |&only| lit(only));
         let (start, len, guard) = (Exp::new(start), Exp::new(len), Exp::new(guard));
@@ -67,7 +70,9 @@ impl Slice {
     /// The array that it describes.
     pub fn array(self) -> Option<u32> {
         let Some(of_slice) = Entry::of(Some(*self.bases.first()?)).of_slice else {
-            fail("which `Writer` this is depends on a run-time condition; write to each under its own condition")
+            fail(
+                "which `Writer` this is depends on a run-time condition; write to each under its own condition",
+            )
         };
         Entry { guard: self.guard, slice: Some(self.clone()), ..of_slice(self) }.register()
     }
@@ -119,12 +124,20 @@ impl<T: Stage> Pull<T> {
     }
 
     /// The same, for a length that is `most` or zero.
-    fn window_within(self, guard: Exp<bool>, start: Exp<usize>, len: Exp<usize>, most: Exp<usize>) -> Pull<T> {
+    fn window_within(
+        self,
+        guard: Exp<bool>,
+        start: Exp<usize>,
+        len: Exp<usize>,
+        most: Exp<usize>,
+    ) -> Pull<T> {
         let whole = Slice::of(self.0);
-        let is_vector = |&base: &u32| Entry::of(Some(base)).stored.is_some_and(|stored| stored.is_mutable_vector());
+        let is_vector =
+            |&base: &u32| Entry::of(Some(base)).stored.is_some_and(|stored| stored.is_mutable_vector());
         let first = whole.start + start;
         let own = whole.bases.iter().all(is_vector).then(|| Extent::of(first, first + most)).flatten();
-        let slice = Slice { start: first, len, guard: whole.guard & guard, extent: own.or(whole.extent), ..whole };
+        let slice =
+            Slice { start: first, len, guard: whole.guard & guard, extent: own.or(whole.extent), ..whole };
         let entry = Pull::<T>::entry_for(len, self.run(), move |i| reaching(own, || self.at(start + i)));
         Pull::of(Entry { guard, slice: Some(slice), ..entry })
     }

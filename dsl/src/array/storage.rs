@@ -4,9 +4,7 @@
 use std::marker::PhantomData;
 
 use pitchstone_codegen::builder::Builder;
-use pitchstone_codegen::ir::{
-    self, Buffer, BufferId, Contents, Level, Param, Place, Role, Space,
-};
+use pitchstone_codegen::ir::{self, Buffer, BufferId, Contents, Level, Param, Place, Role, Space};
 use rustc_hash::FxHashMap;
 
 use super::grid::{self, Access};
@@ -98,7 +96,8 @@ impl<T: Element> Storage<T> {
     /// Memory for the current block, warp or thread. `what` names the operation in errors.
     pub fn here(len: Exp<usize>, what: &str) -> Self {
         let capacity = capacity(len, T::__SIZE, what);
-        let first = allocate(context().level, capacity, layout::<T>().fields.into_iter().map(|field| field.ty));
+        let first =
+            allocate(context().level, capacity, layout::<T>().fields.into_iter().map(|field| field.ty));
         Storage { first, global: false, element: PhantomData }
     }
 

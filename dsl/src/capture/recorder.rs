@@ -74,7 +74,13 @@ pub(crate) fn record(
         let start = builder.mark();
         RECORDER.set(Some(Recorder {
             builder,
-            context: Context { level: Level::Grid, running: Level::Grid, views: 0, visit: None, may_defer: false },
+            context: Context {
+                level: Level::Grid,
+                running: Level::Grid,
+                views: 0,
+                visit: None,
+                may_defer: false,
+            },
             arrays: Vec::new(),
             grid: GridUses::default(),
             effects: Effects::default(),

@@ -76,7 +76,8 @@ impl Leaving {
         }
         let word = |at: usize| {
             let word = slice.outer_words()[at];
-            let is_common = is_visible(word) && edges.clone().all(|(_, other)| other.outer_words()[at] == word);
+            let is_common =
+                is_visible(word) && edges.clone().all(|(_, other)| other.outer_words()[at] == word);
             if is_common { word } else { build(|builder| builder.get(vars[at])) }
         };
         let bases = edges.clone().flat_map(|(_, slice)| slice.bases.iter().copied());
@@ -127,7 +128,8 @@ pub(super) struct LoopArrays {
 
 impl LoopArrays {
     pub fn new(state: &[Leaf]) -> LoopArrays {
-        let arrays = among(state).into_iter().map(|before| Carried { before, ..Carried::default() }).collect();
+        let arrays =
+            among(state).into_iter().map(|before| Carried { before, ..Carried::default() }).collect();
         LoopArrays { arrays, homes: Vec::new(), wanted: Vec::new(), first_inner: 0, is_stale: false }
     }
 
@@ -137,7 +139,9 @@ impl LoopArrays {
         for (shape, users) in std::mem::take(&mut self.wanted) {
             self.homes.push((Home::new(shape), users));
         }
-        for (position, array) in self.arrays.iter_mut().enumerate().filter(|(_, array)| array.before.is_some()) {
+        for (position, array) in
+            self.arrays.iter_mut().enumerate().filter(|(_, array)| array.before.is_some())
+        {
             if has_new_homes {
                 // An array that starts in its home has one base fewer, so what was learnt may be too much.
                 *array = Carried { before: array.before, entering: array.entering, ..Carried::default() };
@@ -182,8 +186,12 @@ impl LoopArrays {
     pub fn edge(&mut self, state: &[Leaf], goes_round: bool) {
         let mut slices = Vec::new();
         for (array, id) in self.arrays.iter_mut().zip(among(state)) {
-            let is_lasting = |base: &u32| *base < self.first_inner && self.homes.iter().all(|it| it.0.base != *base);
-            if array.before.is_none() && id.is_some() && (!goes_round || Slice::of(id).bases.iter().all(is_lasting)) {
+            let is_lasting =
+                |base: &u32| *base < self.first_inner && self.homes.iter().all(|it| it.0.base != *base);
+            if array.before.is_none()
+                && id.is_some()
+                && (!goes_round || Slice::of(id).bases.iter().all(is_lasting))
+            {
                 array.unset.edge(id);
             }
             slices.push(array.at_top.map(|at_top| Slice::of(id.or(Some(at_top)))));
@@ -242,7 +250,8 @@ impl LoopArrays {
             let which = which.reduce(|(_, later), (cond, base)| (cond, select(cond, base, later)));
             for slice in slices.iter_mut().flatten().filter(|slice| slice.bases.contains(&base)) {
                 let mut words = slice.words();
-                words[0] = which.map_or(slice.which, |which| select(slice.is_in(base), which.1, slice.which)).word();
+                words[0] =
+                    which.map_or(slice.which, |which| select(slice.is_in(base), which.1, slice.which)).word();
                 let others = slice.bases.iter().copied().filter(|&other| other != base);
                 *slice = Slice::from_words(others.chain(homes.iter().map(|home| home.1)), words);
             }
@@ -266,7 +275,9 @@ impl LoopArrays {
             .filter_map(|at| slices[at].as_ref())
             .filter(|slice| homes.iter().any(|home| slice.bases.contains(&home.base)))
             .collect();
-        if let Some(home) = homes.iter().find(|home| others.iter().all(|slice| !slice.bases.contains(&home.base))) {
+        if let Some(home) =
+            homes.iter().find(|home| others.iter().all(|slice| !slice.bases.contains(&home.base)))
+        {
             return vec![(lit(true), home)];
         } else if homes.len() <= others.len() {
             return Vec::new();
@@ -288,7 +299,10 @@ impl LoopArrays {
 fn moved(array: Option<u32>, home: &Home) -> Option<u32> {
     let slice = Slice::of(array);
     match slice.bases[..] {
-        [base] if !home.shape.is_mutable() && Shape::of(base).is_some_and(|shape| shape.matches(&home.shape)) => {
+        [base]
+            if !home.shape.is_mutable()
+                && Shape::of(base).is_some_and(|shape| shape.matches(&home.shape)) =>
+        {
             predicated(slice.guard, || home.fill(base));
             Slice::from_words([home.base], slice.words()).array()
         }

@@ -39,8 +39,17 @@ struct Arms {
 impl<V: Parts> Branch<V> {
     pub fn new(cond: Exp<bool>, state: State<'_, '_>) -> Self {
         let before = snapshot((), state);
-        let arms =
-            Arms { cond, at: line(), before, first_array: array::count(), open: None, blocks: Vec::new(), edges: [None, None], arm: 0, unread: 0 };
+        let arms = Arms {
+            cond,
+            at: line(),
+            before,
+            first_array: array::count(),
+            open: None,
+            blocks: Vec::new(),
+            edges: [None, None],
+            arm: 0,
+            unread: 0,
+        };
         Branch { arms, result: PhantomData }
     }
 
@@ -113,7 +122,8 @@ impl Arms {
     /// Whether the arms end with different arrays, of which one is a view that needs its arm's values to stay in scope.
     fn gives_view(&self, first: &[Leaf], second: &[Leaf]) -> bool {
         arrays::among(first).into_iter().zip(arrays::among(second)).any(|(a, b)| {
-            array::one_array(&[a, b]).is_none() && [a, b].into_iter().any(|id| has_view_from(id, self.first_array))
+            array::one_array(&[a, b]).is_none()
+                && [a, b].into_iter().any(|id| has_view_from(id, self.first_array))
         })
     }
 

@@ -191,7 +191,12 @@ impl<V: Parts> Loop<V> {
 }
 
 impl Rolled {
-    fn start(range: Option<[ir::Value; 2]>, before: Vec<Leaf>, mut arrays: LoopArrays, state: State<'_, '_>) -> Box<Rolled> {
+    fn start(
+        range: Option<[ir::Value; 2]>,
+        before: Vec<Leaf>,
+        mut arrays: LoopArrays,
+        state: State<'_, '_>,
+    ) -> Box<Rolled> {
         arrays.enter();
         let mut carried: Vec<Carried> = before.into_iter().map(Carried::new).collect();
         carried.iter_mut().for_each(|carried| carried.assign(carried.outside));
@@ -209,7 +214,16 @@ impl Rolled {
         let (label, rest, scope) =
             build(|builder| (builder.kernel.new_label(), builder.kernel.new_label(), builder.mark()));
         let nesting = with(|recorder| recorder.nesting);
-        Box::new(Rolled { label, rest, nesting, marks: Some([body, scope]), index, carried, arrays, result: None })
+        Box::new(Rolled {
+            label,
+            rest,
+            nesting,
+            marks: Some([body, scope]),
+            index,
+            carried,
+            arrays,
+            result: None,
+        })
     }
 
     fn assign(&mut self, state: State<'_, '_>, goes_round: bool) {

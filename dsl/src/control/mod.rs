@@ -84,7 +84,10 @@ fn merge(edges: &[&[Leaf]]) -> (Vec<Block>, impl FnOnce() -> Vec<Leaf> + use<>) 
             Merged::Same(same)
         } else {
             let (bases, words) = arrays::on_each_edge(&ids);
-            Merged::Slice(bases, std::array::from_fn(|at| scalar(words.iter().map(|edge| edge[at]).collect())))
+            Merged::Slice(
+                bases,
+                std::array::from_fn(|at| scalar(words.iter().map(|edge| edge[at]).collect())),
+            )
         });
     }
     let read = |word: Word| word.unwrap_or_else(|var| build(|builder| builder.get(var)));

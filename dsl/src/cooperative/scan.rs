@@ -109,7 +109,7 @@ fn of_any_length<T: Element>(
     inclusive: bool,
     size: usize,
 ) -> (Pull<T>, T::Exp) {
-    let (len, room) = (xs.len(), capacity(xs.len(), size_of::<T>(), "scan"));
+    let (len, room) = (xs.len(), capacity(xs.len(), T::__SIZE, "scan"));
     if room.known().is_some() {
         let (padded, total) = scan(xs.resize(room, monoid.identity), monoid, inclusive);
         return (padded.window(lit(0), len), total);

@@ -94,7 +94,11 @@ impl<T: Num> Summand for T {
     }
 
     fn __grid_sum(xs: Pull<T>) -> Push<T> {
-        if Self::HAS_HALVES { grid_total(xs.map(Exp::cast::<f32>)).map(Exp::cast::<T>) } else { grid_total(xs) }
+        if Self::HAS_HALVES {
+            grid_total(xs.map(Exp::cast::<f32>)).map(Exp::cast::<T>)
+        } else {
+            grid_total(xs)
+        }
     }
 }
 

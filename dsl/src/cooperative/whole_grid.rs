@@ -85,8 +85,7 @@ impl<T: Element> Pull<T> {
                 let t = status.ticket();
                 let start = t * tile;
                 let count = (len - start).binary(Binary::Min, tile);
-                let (local, total) =
-                    scan(xs.window(start, count).resize(tile, identity), monoid, inclusive);
+                let (local, total) = scan(xs.window(start, count).resize(tile, identity), monoid, inclusive);
                 let before = Storage::<T>::here(lit(1), "grid_scan").named("earlier");
                 par(Level::Warp, lit(1), |_| {
                     before.store(lit(0), lanes(WARP, |lane| status.exchange(t, total, lane, monoid)))

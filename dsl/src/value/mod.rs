@@ -77,7 +77,9 @@ pub trait Parts: Copy {
     note = "references, closures and other host values exist only at capture; dereference it, use `copied()`, or \
             derive `Element` for a struct or an enum"
 )]
-pub trait Value: Parts<Written = <Self as Value>::Host, Peeled = Self> + side::Sided<Side = side::InKernel> + Sync + 'static {
+pub trait Value:
+    Parts<Written = <Self as Value>::Host, Peeled = Self> + side::Sided<Side = side::InKernel> + Sync + 'static
+{
     /// The type as the user writes it.
     type Host: Stage<Exp = Self>;
 }

@@ -36,10 +36,17 @@ pub(super) fn cast<T: Element, U: Element>(slice: CUDASlice<'_, T>) -> Result<CU
     require_plain::<U>()?;
     let (span, name, size, align) = (slice.span, type_name::<U>(), size_of::<U>(), align_of::<U>());
     if !span.bytes.is_multiple_of(size) {
-        refuse!(InvalidInput, "cannot cast {} bytes to `{name}`, which has {size}; slice it first", span.bytes);
+        refuse!(
+            InvalidInput,
+            "cannot cast {} bytes to `{name}`, which has {size}; slice it first",
+            span.bytes
+        );
     }
     if span.bytes > 0 && !span.address().is_multiple_of(align as u64) {
-        refuse!(InvalidInput, "cannot cast to `{name}` a slice that does not start at a multiple of {align} bytes");
+        refuse!(
+            InvalidInput,
+            "cannot cast to `{name}` a slice that does not start at a multiple of {align} bytes"
+        );
     }
     Ok(CUDASlice::over(span, span.bytes / size))
 }

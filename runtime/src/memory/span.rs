@@ -82,7 +82,7 @@ impl Memory {
     }
 }
 
-impl<T> CUDAVector<T> {
+impl<T: Element> CUDAVector<T> {
     /// Another library's memory, with the default pool for whatever is made from it.
     ///
     /// # Safety
@@ -134,7 +134,7 @@ pub(super) fn bounded(range: impl RangeBounds<usize>, len: usize) -> Result<Rang
 
 impl<'a> Span<'a> {
     /// The part that holds these elements, which must be in it.
-    pub(super) fn part<T>(self, range: Range<usize>) -> Span<'a> {
+    pub(super) fn part<T: Element>(self, range: Range<usize>) -> Span<'a> {
         let (start, bytes) = (range.start * T::__SIZE, range.len() * T::__SIZE);
         assert!(start + bytes <= self.bytes);
         Span { memory: self.memory, offset: self.offset + start, bytes }

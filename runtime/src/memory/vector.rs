@@ -46,8 +46,9 @@ impl<T> CUDAVector<T> {
 
     /// Keeps at most `len` elements. It holds on to all of its memory until it is dropped.
     pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
-        self.memory.bytes = self.len * T::__SIZE;
+        if len < self.len {
+            (self.memory.bytes, self.len) = (self.memory.bytes / self.len * len, len);
+        }
     }
 }
 

@@ -47,7 +47,8 @@ fn cross_entropy_replaces_each_row_by_its_gradient() -> Result<()> {
     let (cuda, vocab, targets) = (cuda(), 301, [7u32, 300, 0]);
     let host = signed(3 * vocab, bf16::from_f32);
     let mut logits = cuda.copy_in(&host)?;
-    let losses = cuda.capture(64, cross_entropy)?.call((&mut logits, &cuda.copy_in(&targets)?, vocab, 50.0))?;
+    let losses =
+        cuda.capture(64, cross_entropy)?.call((&mut logits, &cuda.copy_in(&targets)?, vocab, 50.0))?;
     let (losses, gradients) = (losses.copy_out()?, floats(&logits.copy_out()?));
     for (n, row) in floats(&host).chunks(vocab).enumerate() {
         let (mut expected, target) = (softmax(row), targets[n] as usize);
@@ -207,7 +208,8 @@ fn the_gradient_of_rmsnorm_sums_pairs() -> Result<()> {
     let [dy, x, w] = [cuda.copy_in(&host[0])?, cuda.copy_in(&host[1])?, cuda.copy_in(&host[2])?];
     let mut dw = cuda.vector(n)?;
     let dx = cuda.capture(64, rmsnorm_bwd::<bf16>)?.call((&mut dw, &dy, &x, &w, 1e-5))?.copy_out()?;
-    let ([dy, x, w], mut expected_dx, mut expected_dw) = (host.map(|xs| floats(&xs)), Vec::new(), vec![0.0; n]);
+    let ([dy, x, w], mut expected_dx, mut expected_dw) =
+        (host.map(|xs| floats(&xs)), Vec::new(), vec![0.0; n]);
     for (x, dy) in x.chunks(n).zip(dy.chunks(n)) {
         let r = (x.iter().map(|x| x * x).sum::<f32>() / n as f32 + 1e-5).sqrt().recip();
         let dot: f32 = (0..n).map(|i| x[i] * w[i] * dy[i]).sum();
@@ -236,7 +238,8 @@ fn route<const E: usize, const K: usize>(
 fn routing_takes_one_ticket_for_each_pick() -> Result<()> {
     let (cuda, host) = (cuda(), signed(40 * 64, |x| x));
     let mut counts = cuda.vector(64)?;
-    let (experts, weights, tickets) = cuda.capture(64, route::<64, 2>)?.call((&mut counts, &cuda.copy_in(&host)?))?;
+    let (experts, weights, tickets) =
+        cuda.capture(64, route::<64, 2>)?.call((&mut counts, &cuda.copy_in(&host)?))?;
     let (mut expected_experts, mut expected_weights) = (Vec::new(), Vec::new());
     for row in host.chunks(64) {
         let mut order: Vec<u32> = (0..64).collect();
@@ -248,7 +251,8 @@ fn routing_takes_one_ticket_for_each_pick() -> Result<()> {
     assert_eq!(experts, expected_experts);
     assert_near(&weights.copy_out()?, &expected_weights, 1e-5);
     for (expert, count) in (0..).zip(counts.copy_out()?) {
-        let mut own: Vec<u32> = experts.iter().zip(&tickets).filter(|it| *it.0 == expert).map(|it| *it.1).collect();
+        let mut own: Vec<u32> =
+            experts.iter().zip(&tickets).filter(|it| *it.0 == expert).map(|it| *it.1).collect();
         own.sort();
         assert_eq!(own, (0..count).collect::<Vec<_>>());
     }

@@ -221,6 +221,9 @@ fn a_thread_carries_its_own_array() -> Result<()> {
     }));
     let (cuda, host) = (cuda(), random_vec::<u32>(400));
     let expected = host.chunks(4).flat_map(|row| (0..row[0] % 5).fold(row.to_vec(), |a, _| mix(&a, row)));
-    assert_eq!(cuda.capture(64, kernel)?.call((&cuda.copy_in(&host)?,))?.copy_out()?, expected.collect::<Vec<_>>());
+    assert_eq!(
+        cuda.capture(64, kernel)?.call((&cuda.copy_in(&host)?,))?.copy_out()?,
+        expected.collect::<Vec<_>>()
+    );
     Ok(())
 }

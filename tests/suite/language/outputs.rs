@@ -32,7 +32,10 @@ fn one_pass_serves_all_the_parts_however_they_are_used() -> Result<()> {
     let cuda = cuda();
     let (xs, mut runs, mut to) = (cuda.copy_in(&[1, 2, 3, 4, 5])?, cuda.vector(1)?, cuda.vector(5)?);
     let (rows, both, sums) = cuda.capture(64, wrapped)?.call((&mut runs, &xs))?;
-    assert_eq!([rows.copy_out()?, both.copy_out()?, sums.copy_out()?], [&[4, 5, 1, 2][..], &[12, 18, 3, 4], &[6, 9]]);
+    assert_eq!(
+        [rows.copy_out()?, both.copy_out()?, sums.copy_out()?],
+        [&[4, 5, 1, 2][..], &[12, 18, 3, 4], &[6, 9]]
+    );
     assert_eq!(runs.copy_out()?, [2]);
     assert_eq!(cuda.capture(64, written)?.call((&mut runs, &xs, &mut to))?.copy_out()?, [6, 9]);
     assert_eq!((to.copy_out()?, runs.copy_out()?), (vec![3, 2, 1, 5, 4], vec![4]));
@@ -58,7 +61,8 @@ fn tuples_pass_up_through_the_levels_and_plain_ones_stay_whole() -> Result<()> {
     assert_eq!(ends.copy_out()?, [(1, 2), (3, 4), (5, 5)]);
     assert_eq!((squares.copy_out()?, runs.copy_out()?), (vec![1, 4, 9, 16, 25], vec![3]));
 
-    let carried = kernel_fn!(|xs: Pull<u32>| xs.chunks(2).scan_with(0, |sum, c| (sum + c.sum(), (sum, c.rev()))));
+    let carried =
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(2).scan_with(0, |sum, c| (sum + c.sum(), (sum, c.rev()))));
     let (before, rows) = cuda.capture(64, carried)?.call((&xs,))?;
     assert_eq!((before.copy_out()?, rows.copy_out()?), (vec![0, 3, 10], vec![2, 1, 4, 3, 5]));
     Ok(())

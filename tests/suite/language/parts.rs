@@ -27,9 +27,11 @@ fn segments_check_their_offsets() -> Result<()> {
 #[test]
 fn indices_3d_count_as_nested_loops_do() -> Result<()> {
     let cuda = cuda();
-    let kernel = cuda.capture(64, kernel_fn!(|d: usize, r: usize, c: usize| Pull::indices_3d(d, r, c).push()))?;
+    let kernel =
+        cuda.capture(64, kernel_fn!(|d: usize, r: usize, c: usize| Pull::indices_3d(d, r, c).push()))?;
     for (depth, rows, cols) in [(2, 3, 50), (4, 0, 2), (1, 1, 1)] {
-        let expected = (0..depth).flat_map(|d| (0..rows).flat_map(move |r| (0..cols).map(move |c| (d, r, c))));
+        let expected =
+            (0..depth).flat_map(|d| (0..rows).flat_map(move |r| (0..cols).map(move |c| (d, r, c))));
         assert_eq!(kernel.call((depth, rows, cols))?.copy_out()?, expected.collect::<Vec<_>>());
     }
     assert_panics(kernel.call((1 << 32, 1 << 31, 2)), "more than a `usize` can count");
@@ -80,9 +82,13 @@ changes! {
 #[test]
 fn a_part_cannot_reach_its_neighbour() -> Result<()> {
     let cuda = cuda();
-    let kernel = kernel_fn!(|m: Mutable<u32>, at: Pull<[usize; 2]>| at.for_each(|[row, i]| m.split_up(2)[row].swap(0, i)));
+    let kernel = kernel_fn!(
+        |m: Mutable<u32>, at: Pull<[usize; 2]>| at.for_each(|[row, i]| m.split_up(2)[row].swap(0, i))
+    );
     let kernel = cuda.capture(32, kernel)?;
-    for (at, words) in [([0, 2], "the len is 2 but the index is 2"), ([3, 1], "the len is 3 but the index is 3")] {
+    for (at, words) in
+        [([0, 2], "the len is 2 but the index is 2"), ([3, 1], "the len is 3 but the index is 3")]
+    {
         let mut m = cuda.copy_in(&[1, 2, 3, 4, 5, 6, 7, 8])?;
         let outcome = kernel.exec((&mut m.slice_mut(..6)?, &cuda.copy_in(&[at])?));
         assert_panics(outcome.and_then(|()| m.copy_out()), words);

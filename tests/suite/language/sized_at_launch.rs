@@ -22,9 +22,12 @@ fn tally(counts: Mutable<u32>, keys: Pull<u32>) {
 fn each_launch_sizes_its_bins_and_too_many_are_an_error() -> Result<()> {
     let (cuda, host) = (cuda(), (0..10_000u32).map(|i| i * i % 37).collect::<Vec<_>>());
     let (tally, keys) = (cuda.capture(256, tally)?, cuda.copy_in(&host)?);
-    let expected = |bins, times| (0..bins).map(|b| times * host.iter().filter(|&&k| k == b).count() as u32).collect::<Vec<_>>();
+    let expected = |bins, times| {
+        (0..bins).map(|b| times * host.iter().filter(|&&k| k == b).count() as u32).collect::<Vec<_>>()
+    };
     let (mut few, mut many) = (cuda.vector::<u32>(37)?, cuda.vector::<u32>(13_000)?);
-    let graph = cuda.record(|| tally.exec((&mut few, &keys)).and_then(|()| tally.exec((&mut many, &keys))))?;
+    let graph =
+        cuda.record(|| tally.exec((&mut few, &keys)).and_then(|()| tally.exec((&mut many, &keys))))?;
     graph.launch()?;
     tally.exec((&mut few, &keys))?;
     assert_eq!((few.copy_out()?, many.copy_out()?), (expected(37, 2), expected(13_000, 1)));
@@ -38,7 +41,8 @@ fn each_launch_sizes_its_bins_and_too_many_are_an_error() -> Result<()> {
 
 #[kernel]
 fn scanned_and_sorted(row: Pull<u32>) -> Pull<(u32, u32, u32, u8)> {
-    let scans = row.scan(affine::IDENTITY, affine::then).zip(row.exclusive_scan(affine::IDENTITY, affine::then));
+    let scans =
+        row.scan(affine::IDENTITY, affine::then).zip(row.exclusive_scan(affine::IDENTITY, affine::then));
     let bytes = row.map(|x| x as u8).compute().rev();
     scans.zip(row.sort_by_key(|x| x % 16).zip(bytes)).map(|((a, b), (c, d))| (a, b, c, d))
 }
@@ -46,14 +50,19 @@ fn scanned_and_sorted(row: Pull<u32>) -> Pull<(u32, u32, u32, u8)> {
 #[test]
 fn rows_of_any_width_are_scanned_and_sorted_at_each_level() -> Result<()> {
     let cuda = cuda();
-    let in_blocks = cuda.capture(64, kernel_fn!(|xs: Pull<u32>, n: usize| xs.chunks(n).per_block(scanned_and_sorted)))?;
-    let in_warps = cuda.capture(64, kernel_fn!(|xs: Pull<u32>, n: usize| xs.chunks(n).per_warp(scanned_and_sorted)))?;
-    let in_threads = cuda.capture(32, kernel_fn!(|xs: Pull<u32>, n: usize| xs.chunks(n).per_thread(scanned_and_sorted)))?;
+    let in_blocks =
+        cuda.capture(64, kernel_fn!(|xs: Pull<u32>, n: usize| xs.chunks(n).per_block(scanned_and_sorted)))?;
+    let in_warps =
+        cuda.capture(64, kernel_fn!(|xs: Pull<u32>, n: usize| xs.chunks(n).per_warp(scanned_and_sorted)))?;
+    let in_threads =
+        cuda.capture(32, kernel_fn!(|xs: Pull<u32>, n: usize| xs.chunks(n).per_thread(scanned_and_sorted)))?;
     let bounded = kernel_fn!(|xs: Pull<u32>, n: usize| xs.chunks(n.min(100)).per_block(scanned_and_sorted));
     let bounded = cuda.capture(64, bounded)?;
     let host = affine::random(700);
     let xs = cuda.copy_in(&host)?;
-    for (kernel, widths) in [(in_blocks, [31, 601]), (in_warps, [33, 300]), (in_threads, [1, 13]), (bounded, [67, 100])] {
+    for (kernel, widths) in
+        [(in_blocks, [31, 601]), (in_warps, [33, 300]), (in_threads, [1, 13]), (bounded, [67, 100])]
+    {
         for width in widths {
             let mut expected = Vec::new();
             for row in host.chunks(width) {
@@ -73,9 +82,9 @@ fn rows_of_any_width_are_scanned_and_sorted_at_each_level() -> Result<()> {
 
 #[test]
 fn a_branch_that_the_arguments_rule_out_takes_no_room() -> Result<()> {
-    let kernel = kernel_fn!(|xs: Pull<u64>, n: usize| xs.chunks(n).per_block(|row| {
-        if n <= 1000 { row.sort()[0] } else { row.reduce(u64::MAX, u64::min) }
-    }));
+    let kernel = kernel_fn!(|xs: Pull<u64>, n: usize| xs
+        .chunks(n)
+        .per_block(|row| { if n <= 1000 { row.sort()[0] } else { row.reduce(u64::MAX, u64::min) } }));
     let (cuda, host) = (cuda(), random_vec::<u64>(90));
     let (kernel, xs) = (cuda.capture(64, kernel)?, cuda.copy_in(&host)?);
     for n in [50, 1 << 40] {
@@ -104,7 +113,8 @@ fn arrays_that_are_never_live_together_share_their_room() -> Result<()> {
 
 #[test]
 fn a_length_that_overflows_in_bytes_is_an_error() -> Result<()> {
-    let kernel = kernel_fn!(|n: usize| Pull::once(n).per_warp(|_| Mutable::filled(n, 1u64).pull().rev().sum()));
+    let kernel =
+        kernel_fn!(|n: usize| Pull::once(n).per_warp(|_| Mutable::filled(n, 1u64).pull().rev().sum()));
     let kernel = cuda().capture(64, kernel)?;
     assert_eq!((kernel.call((0,))?.copy_out()?, kernel.call((77,))?.copy_out()?), (vec![0], vec![77]));
     for n in [1 << 29, 1 << 61, usize::MAX] {

@@ -15,9 +15,11 @@ fn tuples_and_arrays_are_added_part_by_part() -> Result<()> {
         (xs.grid_sum(), xs.chunks(2500).per_block(|part| part.sum()))
     }
     // Added as `f16`, ones would stall at 2048.
-    let host: Vec<Parts> = random_vec::<(u8, [i64; 2])>(3000).into_iter().map(|(a, b)| (a, b, f16::ONE)).collect();
+    let host: Vec<Parts> =
+        random_vec::<(u8, [i64; 2])>(3000).into_iter().map(|(a, b)| (a, b, f16::ONE)).collect();
     let sum = |xs: &mut dyn Iterator<Item = &Parts>| {
-        let (a, b, count) = xs.fold((0, [0; 2], 0.0), |(a, [b, c], n), x| (a + x.0, [b + x.1[0], c + x.1[1]], n + 1.0));
+        let (a, b, count) =
+            xs.fold((0, [0; 2], 0.0), |(a, [b, c], n), x| (a + x.0, [b + x.1[0], c + x.1[1]], n + 1.0));
         (a, b, f16::from_f32(count))
     };
     let cuda = cuda();

@@ -21,7 +21,11 @@ pub(super) struct Wanted {
 }
 
 /// Places the buffers. It gives those of which a block has several copies.
-pub(super) fn place(b: &mut Builder, planner: &mut Planner, mut wanted: Vec<Wanted>) -> Vec<(BufferId, Copies)> {
+pub(super) fn place(
+    b: &mut Builder,
+    planner: &mut Planner,
+    mut wanted: Vec<Wanted>,
+) -> Vec<(BufferId, Copies)> {
     wanted.sort_by_key(|buffer| *buffer.life.start());
     let mut areas: Vec<Vec<Wanted>> = Vec::new();
     for next in wanted {

@@ -130,7 +130,9 @@ impl Stager {
                 if binder.may_be_host && name.by_ref.is_none() {
                     let (ident, mutability) = (&name.ident, name.mutability);
                     let constant = as_constant(ident);
-                    rest.extend(quote_spanned!(generated(ident.span())=> let #mutability #ident = #constant;));
+                    rest.extend(
+                        quote_spanned!(generated(ident.span())=> let #mutability #ident = #constant;),
+                    );
                 }
                 rest.extend(binder.typed.then(|| named(&name.ident, &name.ident)));
                 let inner = inner.as_ref().map(|inner| self.staged_pattern(inner, binder, rest)).into_iter();
@@ -146,7 +148,8 @@ impl Stager {
                     }
                 };
                 let named = binder.typed.then(|| named(&variable, name));
-                let part = if binder.may_be_host { as_constant(&variable) } else { variable.to_token_stream() };
+                let part =
+                    if binder.may_be_host { as_constant(&variable) } else { variable.to_token_stream() };
                 rest.extend(quote_spanned!(span=> let #variable = #meaning.value(#part); #named));
                 let local = self.scope.declare(name, binder.kind);
                 (local.may_be_copy, local.alias) =

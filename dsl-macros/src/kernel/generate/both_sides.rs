@@ -7,8 +7,8 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Attribute, FnArg, GenericParam, Generics, ImplItem, ItemFn, ItemImpl, ReturnType, Signature, Type, Visibility,
-    parse_quote,
+    Attribute, FnArg, GenericParam, Generics, ImplItem, ItemFn, ItemImpl, ReturnType, Signature, Type,
+    Visibility, parse_quote,
 };
 
 use super::function;
@@ -28,7 +28,8 @@ impl VisitMut for ForHost {
 
     fn visit_generics_mut(&mut self, generics: &mut Generics) {
         let (p, types) = (private(Span::mixed_site()), Types::default().with(generics));
-        let sided: Vec<_> = generics.type_params().filter(|param| types.has_own_trait(&param.ident)).cloned().collect();
+        let sided: Vec<_> =
+            generics.type_params().filter(|param| types.has_own_trait(&param.ident)).cloned().collect();
         for name in sided.iter().map(|param| &param.ident) {
             generics.make_where_clause().predicates.push(parse_quote!(#name: #p::Sided<Side = #p::OnHost>));
         }
@@ -103,7 +104,8 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
     let mut host = item.clone();
     ForHost.visit_item_impl_mut(&mut host);
     let (staged, _) = items::implementation(item.clone());
-    let (mut types, written_trait) = (Types::default().with(&item.generics), item.trait_.as_ref().map(|each| &each.1));
+    let (mut types, written_trait) =
+        (Types::default().with(&item.generics), item.trait_.as_ref().map(|each| &each.1));
     let twin_type = types.stage_self(&item.self_ty, written_trait.is_some());
     types.host_self = Some((*item.self_ty).clone());
     let (mut staged_generics, mut staged_trait) = (item.generics.clone(), written_trait.cloned());
@@ -116,12 +118,18 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
     let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
     let twins = item.items.iter().zip(&host.items).filter_map(|members| {
         let (ImplItem::Fn(method), ImplItem::Fn(on_host)) = members else { return None };
-        let (name, mut sig, is_method) = (&method.sig.ident, method.sig.clone(), method.sig.receiver().is_some());
+        let (name, mut sig, is_method) =
+            (&method.sig.ident, method.sig.clone(), method.sig.receiver().is_some());
         // A trait's method is found on its receiver, even as `Trait::method(x)`. `default` can run at capture.
         if written_trait.is_some() && (is_method || name == "default") {
             return None;
         }
-        function::stage(&types, if is_method || written_trait.is_some() { &[] } else { &params }, &mut sig, None);
+        function::stage(
+            &types,
+            if is_method || written_trait.is_some() { &[] } else { &params },
+            &mut sig,
+            None,
+        );
         let side = |ty: &Type, path: Option<&syn::Path>, mut sig: Signature| {
             let path = path.into_iter();
             let qualified = quote!(<#ty #(as #path)*>);
@@ -142,7 +150,7 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
         Some(quote!(const _: () = { #registered };))
     });
     let twins: TokenStream = twins.collect();
-    
+
     quote!(#[allow(dead_code, unused_parens)] #host #[allow(dead_code)] #staged #twins)
 }
 
@@ -158,7 +166,11 @@ impl VisitMut for WithoutSelf<'_> {
         match ty {
             Type::Path(path) if path.qself.is_none() && path.path.segments[0].ident == "Self" => {
                 let (qualified, rest) = (self.qualified, path.path.segments.iter().skip(1));
-                *ty = if path.path.segments.len() == 1 { self.ty.clone() } else { parse_quote!(#qualified #(::#rest)*) };
+                *ty = if path.path.segments.len() == 1 {
+                    self.ty.clone()
+                } else {
+                    parse_quote!(#qualified #(::#rest)*)
+                };
             }
             _ => visit_mut::visit_type_mut(self, ty),
         }
@@ -212,8 +224,14 @@ fn unbounded<'a>(params: impl Iterator<Item = &'a GenericParam>) -> Generics {
 impl Twin<'_> {
     /// The marker and the implementations of `Twin`, and the marker's parameters.
     fn register(&self) -> (TokenStream, Generics) {
-        let Twin { marker, vis, cfgs, owner, host: (host_path, host, of_host), staged: (staged_path, staged, of_staged) } =
-            self;
+        let Twin {
+            marker,
+            vis,
+            cfgs,
+            owner,
+            host: (host_path, host, of_host),
+            staged: (staged_path, staged, of_staged),
+        } = self;
         let p = private(Span::mixed_site());
         // A function pointer cannot be given a type that has no name, so only the host can call such a function.
         let mut is_anonymous = false;
@@ -223,10 +241,14 @@ impl Twin<'_> {
         })
         .visit_return_type_mut(&mut staged.output.clone());
         let types = Types::default().with(of_host).with(&host.generics);
-        let mut params: Vec<GenericParam> = of_staged.params.iter().chain(&staged.generics.params).cloned().collect();
+        let mut params: Vec<GenericParam> =
+            of_staged.params.iter().chain(&staged.generics.params).cloned().collect();
         let clauses = [*of_staged, &staged.generics].into_iter().flat_map(|generics| &generics.where_clause);
-        let mut bounds: Vec<_> = clauses.flat_map(|clause| &clause.predicates).map(ToTokens::to_token_stream).collect();
-        bounds.extend([*of_host, &host.generics].into_iter().flat_map(|generics| types.host_predicates(generics)));
+        let mut bounds: Vec<_> =
+            clauses.flat_map(|clause| &clause.predicates).map(ToTokens::to_token_stream).collect();
+        bounds.extend(
+            [*of_host, &host.generics].into_iter().flat_map(|generics| types.host_predicates(generics)),
+        );
         // The host's function is never called, so a pointer can stand for each of its closures.
         let pointer = |ty: &Type| bare_name(ty).and_then(|name| types.as_pointer(name));
         let (mut host_inputs, mut staged_inputs) = (input_types(host), input_types(staged));
@@ -267,17 +289,18 @@ impl Twin<'_> {
         }
         let own_params = || {
             staged.generics.params.iter().filter_map(|param| match param {
-                GenericParam::Type(syn::TypeParam { ident, .. }) | GenericParam::Const(syn::ConstParam { ident, .. }) => {
-                    Some(ident)
-                }
+                GenericParam::Type(syn::TypeParam { ident, .. })
+                | GenericParam::Const(syn::ConstParam { ident, .. }) => Some(ident),
                 GenericParam::Lifetime(_) => None,
             })
         };
-        let for_host = own_params().map(|name| types.as_pointer(name).map_or(quote!(#name), |ty| quote!(#ty)));
+        let for_host =
+            own_params().map(|name| types.as_pointer(name).map_or(quote!(#name), |ty| quote!(#ty)));
         let (for_staged, declarations) = (own_params(), declarations.iter().collect::<Vec<_>>());
         let (host_output, staged_output): (&ReturnType, &ReturnType) = (&host.output, &staged.output);
         let (key, function) = (name_key(&host.ident), quote!(fn(#(#staged_inputs),*) #staged_output));
-        let (lints, of_key) = (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marker #arguments, __F>));
+        let (lints, of_key) =
+            (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marker #arguments, __F>));
         let bounds = quote!(where __F: ::core::ops::Fn(#(#host_inputs),*) #host_output, #(#bounds,)*);
         let registered = quote! {
             #definition

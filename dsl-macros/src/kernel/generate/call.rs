@@ -12,8 +12,8 @@ use super::scope::Kind;
 use crate::kernel::parse::convention::{is_capitalised, is_owned_by_type, is_variant};
 use crate::kernel::parse::library::{clash, is_conversion, is_in_std, prelude_variant, std_function};
 use crate::kernel::parse::place::Place;
-use crate::kernel::parse::{name, peeled};
 use crate::kernel::parse::subject::{Origin, chain_root, is_host_code};
+use crate::kernel::parse::{name, peeled};
 use crate::paths::{generated, name_key, private};
 
 /// The most fields of a tuple struct whose constructor the library can tell from a function.
@@ -59,8 +59,9 @@ impl Stager {
         let path = self.types.expr_path(path);
         let segments: Vec<_> = path.path.segments.iter().collect();
         match (&segments[..], &self.types.host_self) {
-            
-            ([first, last], Some(host)) if first.ident == "Self" && (self.types.constants_on_host || is_variant(&path.path)) => {
+            ([first, last], Some(host))
+                if first.ident == "Self" && (self.types.constants_on_host || is_variant(&path.path)) =>
+            {
                 quote!(<#host>::#last)
             }
             ([first, last], _) if self.types.is_value_param(&first.ident) => {
@@ -79,15 +80,19 @@ impl Stager {
                 let (span, function) = (generated(name.span()), self.prelude_function(path, name));
                 if name == "None" { quote_spanned!(span=> #function()) } else { function }
             }
-            Some(last) if !is_capitalised(&last.ident) => self.resolved(path, self.function_path(path), false),
+            Some(last) if !is_capitalised(&last.ident) => {
+                self.resolved(path, self.function_path(path), false)
+            }
             _ => self.host_path(path),
         }
     }
 
     /// The library's function for `Some`, `None`, `Ok` or `Err`.
     fn prelude_function(&self, path: &ExprPath, name: &Ident) -> TokenStream {
-        let (p, function) = (private(generated(name.span())), Ident::new(&name.to_string().to_lowercase(), name.span()));
-        let mut arguments = path.path.segments.iter().map(|segment| segment.arguments.clone()).find(|each| !each.is_none());
+        let (p, function) =
+            (private(generated(name.span())), Ident::new(&name.to_string().to_lowercase(), name.span()));
+        let mut arguments =
+            path.path.segments.iter().map(|segment| segment.arguments.clone()).find(|each| !each.is_none());
         arguments.iter_mut().for_each(|arguments| self.types.stage_arguments(arguments, false));
         quote!(#p::#function #arguments)
     }
@@ -95,17 +100,21 @@ impl Stager {
     /// Whether a path may name a function of the user's or of the host's.
     fn may_be_users(&self, path: &ExprPath) -> bool {
         let owner = path.path.segments.iter().rev().nth(1).map(|owner| &owner.ident);
-        let is_library = |owner: &Ident| ["Self", "Pull", "Push", "Mutable", "Exp"].iter().any(|name| owner == name);
+        let is_library =
+            |owner: &Ident| ["Self", "Pull", "Push", "Mutable", "Exp"].iter().any(|name| owner == name);
         path.qself.is_none()
             && !is_in_std(&path.path)
-            && owner.is_none_or(|owner| !is_library(owner) && !self.types.is_number(owner) && !self.types.is_param(owner))
+            && owner.is_none_or(|owner| {
+                !is_library(owner) && !self.types.is_number(owner) && !self.types.is_param(owner)
+            })
     }
 
     /// The function `staged`, or its twin if `path` names one that is marked `#[kernel(host)]`. If `strict`, it is an
     /// error that the function is the host's and takes numbers.
     fn resolved(&self, path: &ExprPath, staged: TokenStream, strict: bool) -> TokenStream {
         let mut keys = path.path.segments.iter().rev().map(|segment| name_key(&segment.ident));
-        let (Some(name), owner, true) = (keys.next(), keys.next().unwrap_or(0), self.may_be_users(path)) else {
+        let (Some(name), owner, true) = (keys.next(), keys.next().unwrap_or(0), self.may_be_users(path))
+        else {
             return staged;
         };
         let (span, p) = (generated(path.span()), private(generated(path.span())));
@@ -115,7 +124,11 @@ impl Stager {
     }
 
     /// The arguments of a call that may be of a host function or method. See the library's `staging::arguments`.
-    fn arguments_for_either_side(&mut self, exprs: &Punctuated<Expr, Token![,]>, is_method: bool) -> Vec<TokenStream> {
+    fn arguments_for_either_side(
+        &mut self,
+        exprs: &Punctuated<Expr, Token![,]>,
+        is_method: bool,
+    ) -> Vec<TokenStream> {
         let argument = |expr: &Expr| {
             let (span, p) = (generated(expr.span()), private(generated(expr.span())));
             let is_of_host = match peeled(expr) {
@@ -130,7 +143,8 @@ impl Stager {
                 let value = self.expr(expr);
                 quote_spanned!(span=> match #value { __value => (&&#p::probe(&__value)).__side()#pass })
             } else if is_of_host {
-                let value = if let Expr::Lit(_) = expr { expr.to_token_stream() } else { self.unlifted(expr) };
+                let value =
+                    if let Expr::Lit(_) = expr { expr.to_token_stream() } else { self.unlifted(expr) };
                 quote_spanned!(span=> match #value { __value => (&&&&#p::probe(&__value)).__passer()#pass })
             } else {
                 self.expr(expr)
@@ -223,7 +237,8 @@ impl Stager {
             }
             _ if is_capitalised(last) => {
                 let is_own_variant = segments[0].ident == "Self" && is_variant(&path.path);
-                let func = if is_own_variant { self.constant_path(path) } else { self.resolved(path, func, false) };
+                let func =
+                    if is_own_variant { self.constant_path(path) } else { self.resolved(path, func, false) };
                 quote_spanned!(span=> (match #func { __callee => (&&&#p::probe(&__callee)).__callee(__callee) }))
             }
             // Its owner may be an alias of a number.
@@ -267,8 +282,13 @@ impl Stager {
     pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
         let ExprMethodCall { dot_token, method, paren_token, .. } = call;
         let (span, mut receiver) = (generated(method.span()), self.receiver(&call.receiver));
-        let may_be_host = name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) == Origin::Host);
-        let args = if may_be_host { self.arguments_for_either_side(&call.args, true) } else { self.arguments(&call.args) };
+        let may_be_host =
+            name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) == Origin::Host);
+        let args = if may_be_host {
+            self.arguments_for_either_side(&call.args, true)
+        } else {
+            self.arguments(&call.args)
+        };
         let turbofish = self.types.turbofish(call.turbofish.as_ref());
         let place = Place::of(&call.receiver);
         // A temporary can be moved. A place must stay one, so it is written a second time, where that never runs.
@@ -307,7 +327,9 @@ impl Stager {
     /// Fills in a blank staged struct, whose type comes from a literal of the struct itself that is never run.
     pub(super) fn struct_literal(&mut self, literal: &ExprStruct) -> TokenStream {
         if is_owned_by_type(&literal.path) {
-            if literal.rest.is_some() || is_host_code(&Expr::Struct(literal.clone()), &|name| self.scope.origin(name)) {
+            if literal.rest.is_some()
+                || is_host_code(&Expr::Struct(literal.clone()), &|name| self.scope.origin(name))
+            {
                 return self.comptime(&literal.to_token_stream());
             }
             let fields = literal.fields.iter().map(|field| (field.member.clone(), &field.expr));

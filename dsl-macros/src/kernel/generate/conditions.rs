@@ -49,9 +49,9 @@ impl Stager {
             Pattern::Wild | Pattern::Rest | Pattern::Binding(_, None) => {}
             // Every test sees through references.
             Pattern::Binding(_, Some(inner)) | Pattern::Typed(inner, _) | Pattern::Reference(_, inner) => {
- self.tests(at, inner, place, meanings, tests)
+                self.tests(at, inner, place, meanings, tests)
             }
-            
+
             Pattern::Literal(literal) => {
                 let constant = self.expr(&Expr::Lit(literal.clone()));
                 tests.push(
@@ -87,7 +87,9 @@ impl Stager {
                     }
                 }
             }
-            Pattern::Variant(path, fields) => tests.push(self.variant_condition(at, path, fields, place, meanings)),
+            Pattern::Variant(path, fields) => {
+                tests.push(self.variant_condition(at, path, fields, place, meanings))
+            }
             // rustc takes these apart, since only it knows how many parts a `..` stands for.
             Pattern::Tuple(parts) | Pattern::Array(parts) => {
                 let (mut names, mut inner) = (Vec::new(), Vec::new());
@@ -147,7 +149,7 @@ impl Stager {
                 list(pattern, &parts.iter().map(|part| self.way_to(part, target)).collect::<Vec<_>>())
             }
             Pattern::Struct(path, fields) | Pattern::Variant(path, fields) => {
- let path = self.types.struct_path(path);
+                let path = self.types.struct_path(path);
                 let fields = fields.iter().filter_map(|(member, part)| {
                     let (member, part) = (member.as_ref().ok()?, self.way_to(part, target));
                     Some(quote!(#member: #part))

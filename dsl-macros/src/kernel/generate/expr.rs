@@ -279,7 +279,7 @@ impl Stager {
                 self.block(&block)
             }
             // Anything but the result of an operator may be an enum, or a host value.
- (_, operand) if !matches!(operand, Expr::Binary(_) | Expr::Cast(_)) => {
+            (_, operand) if !matches!(operand, Expr::Binary(_) | Expr::Cast(_)) => {
                 let value = self.expr(value);
                 quote_spanned!(span=> match #value {
                     __value => match (&&&&&#p::probe(&__value)).__caster().operand(__value) {

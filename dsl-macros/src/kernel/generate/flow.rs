@@ -291,7 +291,10 @@ impl Stager {
     }
 
     /// `value?`, for an `Option` or a `Result`.
-    pub(super) fn try_operator(&mut self, syn::ExprTry { expr, question_token, .. }: &syn::ExprTry) -> TokenStream {
+    pub(super) fn try_operator(
+        &mut self,
+        syn::ExprTry { expr, question_token, .. }: &syn::ExprTry,
+    ) -> TokenStream {
         let (at, span, value) = (question_token.span, generated(question_token.span), self.expr(expr));
         let name = self.fresh("tried", at);
         let failure = Expr::Verbatim(quote_spanned!(span=> #name.__failure()));

@@ -95,9 +95,10 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             types.keep_on_host(name);
         }
         // rustc cannot infer `T` from `T::Exp`.
-        let inferred =
-            uses().any(|input| {
- matches!(&*input.ty, Type::Path(_)) && bare_name(&input.ty).or(option_payload(&input.ty).and_then(bare_name)).is_none() });
+        let inferred = uses().any(|input| {
+            matches!(&*input.ty, Type::Path(_))
+                && bare_name(&input.ty).or(option_payload(&input.ty).and_then(bare_name)).is_none()
+        });
         if types.is_value_param(name) && !inferred {
             uninferable.push(name.clone());
         }
@@ -159,11 +160,7 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
     }
 
     let Some(block) = block else { return quote!(;) };
-    let unsupported = [
-        sig.asyncness.map(|token| token.span),
-        
-        sig.unsafety.map(|token| token.span),
-    ];
+    let unsupported = [sig.asyncness.map(|token| token.span), sig.unsafety.map(|token| token.span)];
     if let Some(span) = unsupported.into_iter().flatten().next() {
         let error = refuse(span, "a kernel function cannot be `async` or `unsafe`; remove this");
         return quote!({ #error });
@@ -257,7 +254,8 @@ impl Stager {
         }
         let mut output = closure.output.clone();
         self.types.stage_output(&mut output);
-        let body = self.allowing_host_calls(false, |stager| stager.body(start, &prologue, &closure.body, &output));
+        let body =
+            self.allowing_host_calls(false, |stager| stager.body(start, &prologue, &closure.body, &output));
         self.scope.truncate(depth);
         self.scope.captured = outer;
 

@@ -8,7 +8,9 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{FnArg, GenericArgument, ItemTrait, PathArguments, ReturnType, Signature, TraitItem, Type, parse_quote};
+use syn::{
+    FnArg, GenericArgument, ItemTrait, PathArguments, ReturnType, Signature, TraitItem, Type, parse_quote,
+};
 
 use super::both_sides::ForHost;
 use super::function::{self, allowed_lints};
@@ -37,7 +39,7 @@ fn on_side(ty: &mut Type, side: &TokenStream) {
             *ty = parse_quote!(#side::Of<#ty>);
         }
         _ => {
- let message = "a method of a `#[kernel(host)]` trait takes and gives elements, and references to them; \
+            let message = "a method of a `#[kernel(host)]` trait takes and gives elements, and references to them; \
                            write a `#[kernel(host)]` function for this";
             *ty = Type::Verbatim(refuse_all(&*ty, message));
         }
@@ -69,7 +71,8 @@ fn signature(sig: &Signature, side: &TokenStream) -> (Signature, Vec<TokenStream
 
 pub fn definition(mut item: ItemTrait) -> TokenStream {
     if let Some(param) = item.generics.params.first() {
-        let error = refuse(param.span(), "a `#[kernel(host)]` trait cannot have parameters; use an associated type");
+        let error =
+            refuse(param.span(), "a `#[kernel(host)]` trait cannot have parameters; use an associated type");
         return quote!(#error; #item);
     }
     let (p, defaults) = (private(Span::mixed_site()), format_ident!("__DefaultsOf{}", item.ident));

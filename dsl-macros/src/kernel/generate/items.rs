@@ -4,16 +4,18 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, Expr, FnArg, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote};
+use syn::{
+    Attribute, Expr, FnArg, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote,
+};
 
 use super::call::witness;
+use super::function::{self, allowed_lints};
 use super::{both_sides, host_trait};
 use crate::element;
-use crate::options::Options;
-use super::function::{self, allowed_lints};
 use crate::kernel::parse::library::clash;
 use crate::kernel::refuse;
 use crate::kernel::types::{Types, bare_name, replace_self};
+use crate::options::Options;
 use crate::paths::private;
 
 pub fn item(item: Item, options: Options) -> TokenStream {
@@ -29,7 +31,8 @@ pub fn item(item: Item, options: Options) -> TokenStream {
         Item::Trait(item) if options.host => host_trait::definition(item),
         Item::Trait(item) => definition(item),
         Item::Struct(item) => {
-            let twin = element::of_arrays(&item.clone().into()).unwrap_or_else(syn::Error::into_compile_error);
+            let twin =
+                element::of_arrays(&item.clone().into()).unwrap_or_else(syn::Error::into_compile_error);
             quote!(#[allow(dead_code)] #item #twin)
         }
         other => {
@@ -155,8 +158,10 @@ fn forwarder(sig: &Signature, twin: &syn::Type) -> TokenStream {
 
 /// The method that goes beside a trait's, if a number's own may hide that.
 pub fn witness_method(method: &syn::TraitItemFn) -> Option<TokenStream> {
-    let (p, name, cfgs) = (private(Span::mixed_site()), witness(&method.sig.ident), method.attrs.iter().filter(is_cfg));
-    clash(&method.sig.ident).map(|_| quote!(#(#cfgs)* #[doc(hidden)] fn #name(&self) -> #p::InTrait { #p::InTrait }))
+    let (p, name, cfgs) =
+        (private(Span::mixed_site()), witness(&method.sig.ident), method.attrs.iter().filter(is_cfg));
+    clash(&method.sig.ident)
+        .map(|_| quote!(#(#cfgs)* #[doc(hidden)] fn #name(&self) -> #p::InTrait { #p::InTrait }))
 }
 
 fn definition(mut item: ItemTrait) -> TokenStream {

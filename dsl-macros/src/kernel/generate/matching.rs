@@ -103,7 +103,16 @@ impl Stager {
         let copy = self.fresh("subject", span);
         let written =
             written(span, Some(place.root).filter(|_| place.steps.is_empty()), &copy.to_token_stream());
-        let subject = Subject { place, route, borrow, held, copy, written, stale: false, has_variants: subject::has_variants(arms) };
+        let subject = Subject {
+            place,
+            route,
+            borrow,
+            held,
+            copy,
+            written,
+            stale: false,
+            has_variants: subject::has_variants(arms),
+        };
         let (names, values): (Vec<_>, Vec<_>) = operands.into_iter().unzip();
         let (copy, view) = (&subject.copy, subject.view());
         let mut setup =
@@ -266,7 +275,8 @@ impl Stager {
             TokenStream::new()
         });
         let mut mentioned = self.scope.mentioned();
-        let names_something = |node: &Pattern| matches!(node, Pattern::Name(_) | Pattern::Constant(_) | Pattern::Variant(..));
+        let names_something =
+            |node: &Pattern| matches!(node, Pattern::Name(_) | Pattern::Constant(_) | Pattern::Variant(..));
         let kind = match cases.iter().any(|case| case.pattern.any(names_something)) {
             true => kind_of(at, &subject.copy.to_token_stream()),
             false => quote_spanned!(span=> #p::AsStaged),
@@ -350,8 +360,15 @@ impl Stager {
     }
 
     /// A `let` whose pattern has alternatives or variants, as a `let` of a `match` that gives the values of all its names.
-    pub(super) fn let_of_match(&mut self, at: Span, arm: &Arm<'_>, value: &Expr, otherwise: Option<&Expr>) -> TokenStream {
-        let (span, pat, names, otherwise) = (generated(at), arm.written, arm.pattern.names(), otherwise.into_iter());
+    pub(super) fn let_of_match(
+        &mut self,
+        at: Span,
+        arm: &Arm<'_>,
+        value: &Expr,
+        otherwise: Option<&Expr>,
+    ) -> TokenStream {
+        let (span, pat, names, otherwise) =
+            (generated(at), arm.written, arm.pattern.names(), otherwise.into_iter());
         let values = self.match_arms(
             &syn::parse_quote_spanned!(span=> match (#value) { #pat => (#(#names,)*), #(_ => #otherwise)* }),
         );

@@ -86,7 +86,8 @@ impl Stager {
             diverged: false,
             names: 0,
             function: None,
-            names_half: false, may_call_host: false,
+            names_half: false,
+            may_call_host: false,
         }
     }
 

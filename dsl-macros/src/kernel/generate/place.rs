@@ -8,8 +8,8 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 use syn::spanned::Spanned;
 
-use super::scope::Kind;
 use super::Stager;
+use super::scope::Kind;
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::place::{Place, Step};
 use crate::kernel::parse::{name, peeled};

@@ -75,13 +75,21 @@ impl Stager {
     }
 
     /// The statements that bind the fields of the variant in the variable `whole`, which has been tested.
-    pub(super) fn bind_variant(&mut self, path: &Path, fields: &[Field], whole: &Ident, binder: Binder<'_>) -> TokenStream {
+    pub(super) fn bind_variant(
+        &mut self,
+        path: &Path,
+        fields: &[Field],
+        whole: &Ident,
+        binder: Binder<'_>,
+    ) -> TokenStream {
         let (span, p) = (generated(path.span()), private(generated(path.span())));
-        let mut statements =
-            quote_spanned!(span=> #[allow(unused_mut)] let mut #whole = (&&&#p::probe(&#whole)).__opener().open(#whole););
+        let mut statements = quote_spanned!(span=> #[allow(unused_mut)] let mut #whole = (&&&#p::probe(&#whole)).__opener().open(#whole););
         for (member, pattern) in fields.iter().filter(|(_, pattern)| !pattern.names().is_empty()) {
-            let way = member.as_ref().map_or_else(|dots| misplaced_rest(*dots), |member| self.way_to_field(path, member));
-            let method = if pattern.has_ref_mut() || self.may_lend(pattern) { quote!(take) } else { quote!(copy) };
+            let way = member
+                .as_ref()
+                .map_or_else(|dots| misplaced_rest(*dots), |member| self.way_to_field(path, member));
+            let method =
+                if pattern.has_ref_mut() || self.may_lend(pattern) { quote!(take) } else { quote!(copy) };
             let (field, star) = (self.fresh("field", span), pattern.has_ref_mut().then(|| quote!(*)));
             statements.extend(quote_spanned! {span=>
                 let #field = #whole.#method(#way);
@@ -103,9 +111,11 @@ impl Stager {
 
     /// Makes the variant on the host, with zeros for the fields that are not known, and then fills those in.
     pub(super) fn variant_literal(&mut self, path: &Path, fields: Vec<(Member, &Expr)>) -> TokenStream {
-        let (span, p, pending) = (generated(path.span()), private(generated(path.span())), self.fresh("pending", path.span()));
+        let (span, p, pending) =
+            (generated(path.span()), private(generated(path.span())), self.fresh("pending", path.span()));
         let fields = fields.into_iter().map(|(member, expr)| {
-            let (name, value) = (field_name(&member), self.allowing_host_calls(true, |stager| stager.expr(expr)));
+            let (name, value) =
+                (field_name(&member), self.allowing_host_calls(true, |stager| stager.expr(expr)));
             quote_spanned!(generated(expr.span())=> #member: match #value {
                 __value => (&&#p::probe(&__value)).__side().field(__value, #name, &mut #pending)
             })

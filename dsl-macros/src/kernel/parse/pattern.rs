@@ -67,7 +67,9 @@ impl Pattern {
 
     fn parse(pat: &Pat, refutable: bool) -> Pattern {
         let part = |pat: &Pat| Pattern::parse(pat, refutable);
-        let record = |path: &Path, fields| match refutable && (is_owned_by_type(path) || prelude_variant(path).is_some()) {
+        let record = |path: &Path, fields| match refutable
+            && (is_owned_by_type(path) || prelude_variant(path).is_some())
+        {
             true => Pattern::Variant(path.clone(), fields),
             false => Pattern::Struct(path.clone(), fields),
         };
@@ -97,7 +99,7 @@ impl Pattern {
             Pat::Tuple(tuple) => Pattern::Tuple(tuple.elems.iter().map(part).collect()),
             Pat::Slice(slice) => Pattern::Array(slice.elems.iter().map(part).collect()),
             Pat::Struct(pat) => record(
- &pat.path,
+                &pat.path,
                 pat.fields.iter().map(|field| (Ok(field.member.clone()), part(&field.pat))).collect(),
             ),
             Pat::TupleStruct(pat) => {
@@ -139,7 +141,9 @@ impl Pattern {
                 vec![inner]
             }
             Pattern::Or(parts) | Pattern::Tuple(parts) | Pattern::Array(parts) => parts.iter().collect(),
-            Pattern::Struct(_, fields) | Pattern::Variant(_, fields) => fields.iter().map(|(_, part)| part).collect(),
+            Pattern::Struct(_, fields) | Pattern::Variant(_, fields) => {
+                fields.iter().map(|(_, part)| part).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -150,7 +154,9 @@ impl Pattern {
                 vec![inner]
             }
             Pattern::Or(parts) | Pattern::Tuple(parts) | Pattern::Array(parts) => parts.iter_mut().collect(),
-            Pattern::Struct(_, fields) | Pattern::Variant(_, fields) => fields.iter_mut().map(|(_, part)| part).collect(),
+            Pattern::Struct(_, fields) | Pattern::Variant(_, fields) => {
+                fields.iter_mut().map(|(_, part)| part).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -198,7 +204,10 @@ impl Pattern {
     /// Whether it matches every value, if each of its structs is one.
     fn always_matches(&self) -> bool {
         !self.any(|node| {
-            matches!(node, Pattern::Constant(_) | Pattern::Literal(_) | Pattern::Range(_) | Pattern::Variant(..))
+            matches!(
+                node,
+                Pattern::Constant(_) | Pattern::Literal(_) | Pattern::Range(_) | Pattern::Variant(..)
+            )
         })
     }
 

@@ -61,7 +61,7 @@ fn is_only_for_host(node: &Pattern) -> bool {
             .into_iter()
             .flatten()
             .any(|bound| matches!(peeled(bound), Expr::Lit(ExprLit { lit: Lit::Char(_), .. }))),
-        
+
         _ => false,
     }
 }
@@ -80,10 +80,14 @@ fn looks_like_variant(node: &Pattern) -> bool {
 /// Whether the subject consists of places of the host's.
 fn is_host_place(subject: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     match peeled(subject) {
-        Expr::Tuple(tuple) => !tuple.elems.is_empty() && tuple.elems.iter().all(|elem| is_host_place(elem, origin)),
+        Expr::Tuple(tuple) => {
+            !tuple.elems.is_empty() && tuple.elems.iter().all(|elem| is_host_place(elem, origin))
+        }
         other => {
             let place = Place::of(other);
-            place.is_named() && !place.is_indexed() && name(place.root).is_none_or(|root| origin(root) == Origin::Host)
+            place.is_named()
+                && !place.is_indexed()
+                && name(place.root).is_none_or(|root| origin(root) == Origin::Host)
         }
     }
 }
@@ -116,7 +120,11 @@ pub fn is_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
                 Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) | Expr::Macro(_) => self.only_for_host = true,
                 Expr::Closure(_) => self.has_closure = true,
                 Expr::Call(call) => {
-                    let last = if let Expr::Path(path) = peeled(&call.func) { path.path.segments.last() } else { None };
+                    let last = if let Expr::Path(path) = peeled(&call.func) {
+                        path.path.segments.last()
+                    } else {
+                        None
+                    };
                     self.calls_function |= last.is_none_or(|last| !is_capitalised(&last.ident));
                 }
                 _ => {}

@@ -69,7 +69,9 @@ pub fn option_payload(ty: &Type) -> Option<&Type> {
 
 /// The function pointer with the signature of an `Fn` among these bounds.
 pub fn function_pointer<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Option<Type> {
-    let TypeParamBound::Trait(bound) = bounds.into_iter().find(|bound| bound_is(bound, FUNCTIONS))? else { return None };
+    let TypeParamBound::Trait(bound) = bounds.into_iter().find(|bound| bound_is(bound, FUNCTIONS))? else {
+        return None;
+    };
     let (lifetimes, signature) = (&bound.lifetimes, &bound.path.segments.last()?.arguments);
     Some(parse_quote!(#lifetimes fn #signature))
 }
@@ -164,8 +166,12 @@ impl Types {
                 () => Param::Value,
             };
             types.params.push((param.ident.clone(), kind));
-            types.pointers.extend(function_pointer(bounds.iter().copied()).map(|ty| (param.ident.clone(), ty)));
-            types.with_own_trait.extend(bounds.iter().copied().any(Types::is_own_trait).then(|| param.ident.clone()));
+            types
+                .pointers
+                .extend(function_pointer(bounds.iter().copied()).map(|ty| (param.ident.clone(), ty)));
+            types
+                .with_own_trait
+                .extend(bounds.iter().copied().any(Types::is_own_trait).then(|| param.ident.clone()));
             let moves =
                 |bound: &&&TypeParamBound| !bound_is(bound, HOST_BOUNDS) && !bound_is(bound, COMPARISONS);
             if let [TypeParamBound::Trait(only)] = bounds.iter().filter(moves).collect::<Vec<_>>()[..] {
@@ -187,7 +193,8 @@ impl Types {
 
     /// Whether a bound may be a trait of the user's.
     pub fn is_own_trait(bound: &TypeParamBound) -> bool {
-        let is_known = [HOST_BOUNDS, COMPARISONS, FUNCTIONS, OF_STD].iter().any(|names| bound_is(bound, names));
+        let is_known =
+            [HOST_BOUNDS, COMPARISONS, FUNCTIONS, OF_STD].iter().any(|names| bound_is(bound, names));
         matches!(bound, TypeParamBound::Trait(_)) && !is_known
     }
 
@@ -302,7 +309,7 @@ impl Types {
                 function.inputs.iter_mut().for_each(|input| input.ty = self.stage(&input.ty));
                 self.stage_output(&mut function.output);
             }
-            
+
             Type::Path(path) if path.path.segments[0].ident == "Self" => {}
             Type::Path(path) if let Some(staged) = self.associated_type(path) => return staged,
             Type::Path(path) => {
@@ -417,11 +424,15 @@ impl Types {
                     let number = kind == Some(Param::Number);
                     let (mut host, mut moved) = (Bounds::new(), Bounds::new());
                     for mut bound in bounds {
-                        let [element, comparison, orders, stays] = ["Element", COMPARISONS, "PartialOrd Ord", HOST_BOUNDS].map(|names| bound_is(&bound, names));
+                        let [element, comparison, orders, stays] =
+                            ["Element", COMPARISONS, "PartialOrd Ord", HOST_BOUNDS]
+                                .map(|names| bound_is(&bound, names));
                         match &mut bound {
                             // Said twice, it would hide that a number's twin is `Exp`.
                             _ if number && element => {}
-                            TypeParamBound::Trait(_) if comparison && !orders => moved.push(parse_quote!(#p::Equal)),
+                            TypeParamBound::Trait(_) if comparison && !orders => {
+                                moved.push(parse_quote!(#p::Equal))
+                            }
                             _ if comparison => moved.push(parse_quote!(#p::Compare)),
                             TypeParamBound::Trait(found) if !stays => {
                                 self.stage_trait(&mut found.path, false);

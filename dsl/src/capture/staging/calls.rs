@@ -4,12 +4,12 @@ use std::any::{TypeId, type_name};
 use std::ops::Deref;
 
 use super::tiers::{AsHost, AsStaged, Probe, tier};
+use super::variants::Pending;
 use crate::capture::recorder::{build, fail};
 use crate::value::element::Element;
-use crate::value::number::{Exp, Prim, Words, convert, lit};
-use crate::value::{Parts, Value, from_leaves, leaves, words};
 use crate::value::enums::Record;
-use super::variants::Pending;
+use crate::value::number::{Exp, Prim, Words, convert};
+use crate::value::{Parts, Value, words};
 
 pub(super) fn not_marked<F>() -> ! {
     fail(format!(

@@ -55,9 +55,10 @@ fn replace<V: Value>(elements: &mut [V], index: Exp<usize>, old: V, new: V) {
                 .into_iter()
                 .map(Leaf::Scalar)
                 .collect(),
-            (Err(arrays), _) => {
-                (0..).zip(arrays).map(|(at, old)| select_leaf(index.equals(lit(at)).word(), new, old)).collect()
-            }
+            (Err(arrays), _) => (0..)
+                .zip(arrays)
+                .map(|(at, old)| select_leaf(index.equals(lit(at)).word(), new, old))
+                .collect(),
             _ => unreachable!("values of one type have the same parts"),
         };
         rows.iter_mut().zip(changed).for_each(|(row, leaf)| row[at] = leaf);

@@ -34,7 +34,8 @@ pub(crate) use report::panic_with_text;
 pub use report::{Shown, panic_unless, print};
 pub use signature::{Argument, Namesake, StandsFor};
 pub use tiers::{
-    AsHost, AsStaged, Comptime, Operand, OwnDefault, Probe, probe_type, host, never_run, nothing, probe, probe_pair, twin_of,
+    AsHost, AsStaged, Comptime, Operand, OwnDefault, Probe, host, never_run, nothing, probe, probe_pair,
+    probe_type, twin_of,
 };
 pub use trail::Trail;
 pub use twins::{Callee, Key, Twin, callee, name_key, require_marked};
@@ -43,12 +44,8 @@ pub use variants::{Failure, Named, Pending, Success};
 
 /// The traits whose methods the macro's output calls.
 pub mod methods {
-    pub use super::arguments::{PassedEitherWay as _, PassedElement as _, PassedHost as _, PassedScalar as _};
-    pub use super::twins::{AnyFunction as _, TakesValue as _, TwinByName as _, TwinByPath as _, Unmarked as _};
-    pub use super::variants::{
-        BuiltElement as _, BuiltHost as _, NamedElement as _, NamedHost as _, NamedReference as _, NamedValue as _,
-        OpenedHost as _, OpenedMutable as _, OpenedValue as _, TakenBorrowed as _, TakenCopy as _, TakenMutable as _,
-        TakenValue as _,
+    pub use super::arguments::{
+        PassedEitherWay as _, PassedElement as _, PassedHost as _, PassedScalar as _,
     };
     pub use super::calls::{
         AnyCallee as _, Constructor as _, Conversion as _, MeasuredHost as _, MeasuredMutable as _,
@@ -65,8 +62,17 @@ pub mod methods {
         ViewedScalar as _, ViewedShared as _, ViewedValue as _,
     };
     pub use super::tiers::{
-        CastHost as _, CastValue as _, ElementTier as _, HeldHost as _,
-        HeldReference as _, HeldValue as _, HostKind as _, HostPart as _, HostTier as _, ScalarTier as _,
-        StagedKind as _, DefaultOfKernel as _, DefaultOfHost as _, NoDefault as _, TargetCopy as _, TargetReference as _, CastNumber as _, ShownPart as _, ShownHost as _, CastEnum as _, StagedPart as _,
+        CastEnum as _, CastHost as _, CastNumber as _, CastValue as _, DefaultOfHost as _,
+        DefaultOfKernel as _, ElementTier as _, HeldHost as _, HeldReference as _, HeldValue as _,
+        HostKind as _, HostPart as _, HostTier as _, NoDefault as _, ScalarTier as _, ShownHost as _,
+        ShownPart as _, StagedKind as _, StagedPart as _, TargetCopy as _, TargetReference as _,
+    };
+    pub use super::twins::{
+        AnyFunction as _, TakesValue as _, TwinByName as _, TwinByPath as _, Unmarked as _,
+    };
+    pub use super::variants::{
+        BuiltElement as _, BuiltHost as _, NamedElement as _, NamedHost as _, NamedReference as _,
+        NamedValue as _, OpenedHost as _, OpenedMutable as _, OpenedValue as _, TakenBorrowed as _,
+        TakenCopy as _, TakenMutable as _, TakenValue as _,
     };
 }

@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 use std::{mem, slice};
 
 use super::tiers::{AsElement, AsHost, AsScalar, AsStaged, Probe, tier};
-use crate::value::{Parts, Value, words};
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, Prim, lit, matches_constant};
+use crate::value::{Parts, Value, words};
 
 // What a `match` tests is a copy: a run-time value if it can be one, and else something of the host's.
 tier!(ViewedValue::__viewer -> Copies for<T> &&&&&Probe<T> where T: Parts<Peeled = T>);

@@ -47,5 +47,3 @@ impl<T: Stage> Namesake for T {
 impl Namesake for sync::atomic::Ordering {
     type Staged = Self;
 }
-
-

@@ -229,7 +229,9 @@ impl<V: Value<Host: Element>> Comptime<Option<V::Host>> for OptionExp<V> {
     }
 }
 
-impl<V: Value<Host: Element>, E: Value<Host: Element>> Comptime<Result<V::Host, E::Host>> for ResultExp<V, E> {
+impl<V: Value<Host: Element>, E: Value<Host: Element>> Comptime<Result<V::Host, E::Host>>
+    for ResultExp<V, E>
+{
     fn __host(self) -> Result<V::Host, E::Host> {
         AsStaged.known(&self)
     }
@@ -283,7 +285,10 @@ impl<T: Element + Default> DefaultOfHost<T> for &Probe<T> {}
 
 pub trait NoDefault<T: Stage> {
     fn __default(&self) -> T::Exp {
-        fail(format!("`{}` has no default value; derive or implement `Default` for it", std::any::type_name::<T>()))
+        fail(format!(
+            "`{}` has no default value; derive or implement `Default` for it",
+            std::any::type_name::<T>()
+        ))
     }
 }
 

@@ -45,7 +45,9 @@ pub fn require_marked<F, Marked>(_: Marked) {
 /// Stands for a function `F` that a kernel names. If `STRICT`, an unmarked one that takes numbers is an error.
 pub struct Callee<F, const OWNER: u64, const NAME: u64, const STRICT: bool>(PhantomData<fn() -> F>);
 
-pub fn callee<F, const OWNER: u64, const NAME: u64, const STRICT: bool>(_: &F) -> Callee<F, OWNER, NAME, STRICT> {
+pub fn callee<F, const OWNER: u64, const NAME: u64, const STRICT: bool>(
+    _: &F,
+) -> Callee<F, OWNER, NAME, STRICT> {
     Callee(PhantomData)
 }
 
@@ -139,4 +141,7 @@ pub trait AnyFunction {
     }
 }
 
-impl<F, const OWNER: u64, const NAME: u64, const STRICT: bool> AnyFunction for Callee<F, OWNER, NAME, STRICT> {}
+impl<F, const OWNER: u64, const NAME: u64, const STRICT: bool> AnyFunction
+    for Callee<F, OWNER, NAME, STRICT>
+{
+}

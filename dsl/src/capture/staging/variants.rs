@@ -202,12 +202,20 @@ impl<V: Parts> Copied<V> {
     }
 
     /// The field, unless the variant is known not to be held.
-    pub fn get<S: Reach<V, F>, F>(&self, which: S, field: impl Fn(&V::Written) -> Option<&F>) -> Option<&S::Field> {
+    pub fn get<S: Reach<V, F>, F>(
+        &self,
+        which: S,
+        field: impl Fn(&V::Written) -> Option<&F>,
+    ) -> Option<&S::Field> {
         Some(which.get(&self.0, |sample| field(sample).is_some()))
     }
 
     /// Only a `&mut` can lend a field, so this copies it.
-    pub fn take<S: Reach<V, F, Field: Copy>, F>(&self, which: S, field: impl Fn(&V::Written) -> Option<&F>) -> S::Field {
+    pub fn take<S: Reach<V, F, Field: Copy>, F>(
+        &self,
+        which: S,
+        field: impl Fn(&V::Written) -> Option<&F>,
+    ) -> S::Field {
         self.copy(which, field)
     }
 
@@ -221,11 +229,19 @@ impl<V: Parts> Copied<V> {
 }
 
 impl<'a, V: Parts> Lent<'a, V> {
-    pub fn copy<S: Reach<V, F, Field: Copy>, F>(&self, which: S, field: impl Fn(&V::Written) -> Option<&F>) -> S::Field {
+    pub fn copy<S: Reach<V, F, Field: Copy>, F>(
+        &self,
+        which: S,
+        field: impl Fn(&V::Written) -> Option<&F>,
+    ) -> S::Field {
         Copied(self.copy).copy(which, field)
     }
 
-    pub fn take<S: Reach<V, F>, F>(&mut self, which: S, field: impl Fn(&V::Written) -> Option<&F>) -> &'a mut S::Field {
+    pub fn take<S: Reach<V, F>, F>(
+        &mut self,
+        which: S,
+        field: impl Fn(&V::Written) -> Option<&F>,
+    ) -> &'a mut S::Field {
         which.take(self, |sample| field(sample).is_some())
     }
 }
@@ -255,7 +271,12 @@ pub struct Pending(Vec<(&'static str, Box<dyn FnOnce(&mut dyn Any)>)>);
 
 impl AsStaged {
     /// The host value of a field, or zeros in its place.
-    pub fn field<V: Value<Host = T>, T: Element<Exp = V>>(self, value: V, name: &'static str, pending: &mut Pending) -> T {
+    pub fn field<V: Value<Host = T>, T: Element<Exp = V>>(
+        self,
+        value: V,
+        name: &'static str,
+        pending: &mut Pending,
+    ) -> T {
         known(value).unwrap_or_else(|| {
             pending.0.push((name, Box::new(move |field| *field.downcast_mut().expect(OWN_TYPE) = value)));
             zeroed()

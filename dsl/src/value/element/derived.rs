@@ -66,7 +66,11 @@ fn derived_order<T: Element>(a: &T, b: &T) -> Option<Ordering> {
         true => x.float().partial_cmp(&y.float()),
         false => Some(x.int().cmp(&y.int())),
     };
-    a.into_iter().zip(b).map(order).find(|order| *order != Some(Ordering::Equal)).unwrap_or(Some(Ordering::Equal))
+    a.into_iter()
+        .zip(b)
+        .map(order)
+        .find(|order| *order != Some(Ordering::Equal))
+        .unwrap_or(Some(Ordering::Equal))
 }
 
 /// The bits of a small whole number.

@@ -9,8 +9,8 @@ use std::array;
 use std::mem::{offset_of, size_of};
 
 use declared::Shape;
-use placement::{Extent, Placement};
 use pitchstone_codegen::ir::{self, Field, Layout, Scalar, Type};
+use placement::{Extent, Placement};
 
 use crate::value::number::{Prim, is_wide};
 use crate::value::{Leaf, Stage, from_leaves, normal_words};
@@ -114,7 +114,8 @@ pub fn lift<T: Element>(element: T) -> T::Exp {
 
 /// The host value of an element that is known at capture.
 pub(crate) fn known<T: Element>(value: T::Exp) -> Option<T> {
-    let mut bits = normal_words(value).into_iter().map(ir::Value::known).collect::<Option<Vec<u64>>>()?.into_iter();
+    let mut bits =
+        normal_words(value).into_iter().map(ir::Value::known).collect::<Option<Vec<u64>>>()?.into_iter();
     Some(T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0)))
 }
 

@@ -61,7 +61,7 @@ pub fn samples<T: Element>(count: usize) -> Vec<T> {
 
 /// Whether a tag is that of the variant with this number.
 pub fn is_tag<T: Int>(tag: Exp<T>, variant: usize) -> Exp<bool> {
-    tag.equals(Exp::of_bits(variant as u64))
+    tag.equals(Exp::of_bits(variant as u128))
 }
 
 /// Zeroes a field unless its variant is the one that is `held`.
@@ -72,11 +72,7 @@ pub fn normalise_field<V: Parts>(held: Exp<bool>, field: &mut V) {
 
 /// [`Element::__scalars`] for a field that starts `at` bytes. One of another variant is `None`, and gives zeros.
 #[inline]
-pub fn field_scalars<T: Element>(
-    field: Option<&T>,
-    at: u32,
-    put: &mut impl FnMut(u32, Scalar),
-) {
+pub fn field_scalars<T: Element>(field: Option<&T>, at: u32, put: &mut impl FnMut(u32, Scalar)) {
     match field {
         Some(field) => field.__scalars(at, put),
         None => fields::<T>(|field| put(at + field.offset, Scalar::new(field.ty, 0))),

@@ -1,6 +1,5 @@
 //! `Option`, with `std`'s methods.
 
-
 use std::mem;
 
 use pitchstone_codegen::ir::{Field, Scalar};
@@ -264,7 +263,8 @@ impl<T: Element> Element for Option<T> {
 
     #[inline]
     fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self {
-        bool::__from_scalars(at, get).then_some(T::__from_scalars(at + const { placement::<T>().offsets[1] }, get))
+        bool::__from_scalars(at, get)
+            .then_some(T::__from_scalars(at + const { placement::<T>().offsets[1] }, get))
     }
 
     fn __shape() -> Shape {

@@ -58,7 +58,10 @@ impl OrderingExp {
     }
 
     pub fn then(self, other: OrderingExp) -> OrderingExp {
-        OrderingExp::of(self.is_lt() | self.is_le() & other.is_lt(), self.is_gt() | self.is_ge() & other.is_gt())
+        OrderingExp::of(
+            self.is_lt() | self.is_le() & other.is_lt(),
+            self.is_gt() | self.is_ge() & other.is_gt(),
+        )
     }
 
     pub fn then_with(self, f: impl FnOnce() -> OrderingExp) -> OrderingExp {

@@ -4,9 +4,9 @@ use pitchstone_codegen::ir::{self, Binary, Expr, Type};
 
 use super::{Exp, Prim, binary_words, lit};
 use crate::capture::recorder::build;
+use crate::value::element::{Element, lift};
 use crate::value::enums::{OptionExp, OrderingExp, ResultExp};
 use crate::value::{Parts, Value, normal_words, words};
-use crate::value::element::{Element, lift};
 
 /// What has `==`. It compares scalar by scalar.
 #[diagnostic::on_unimplemented(
@@ -95,7 +95,10 @@ pub(crate) fn matches_constant<T: Element>(scalars: Vec<ir::Value>, constant: T)
     let wanted = words(lift(constant));
     let matters = |&position: &usize| {
         T::__EXTENT.is_native || {
-            let mut bits = wanted.iter().enumerate().map(|(n, word)| word.known().unwrap_or(0) ^ u64::from(n == position));
+            let mut bits = wanted
+                .iter()
+                .enumerate()
+                .map(|(n, word)| word.known().unwrap_or(0) ^ u64::from(n == position));
             words(lift(T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0)))) != wanted
         }
     };

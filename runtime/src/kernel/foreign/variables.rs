@@ -54,11 +54,7 @@ impl<S> ForeignKernel<S> {
     pub fn variable<T: Element>(&self, name: &str) -> Result<Vec<T>> {
         let ((from, bytes), resource) = (self.locate(name)?, &self.function.module.resource);
         if bytes == 0 || !bytes.is_multiple_of(T::__SIZE) {
-            refuse!(
-                InvalidInput,
-                "`{name}` has {bytes} bytes, which elements of {} do not fill",
-                T::__SIZE
-            );
+            refuse!(InvalidInput, "`{name}` has {bytes} bytes, which elements of {} do not fill", T::__SIZE);
         }
         // A launch counts as a read of its module, though it may write a variable. So this waits as a write would.
         resource.report_all()?;

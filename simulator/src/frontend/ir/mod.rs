@@ -183,8 +183,9 @@ impl Loader<'_> {
             return Ok(Preset::Constant(constant));
         }
         let mut params = self.kernel.params.iter().zip(&self.code.program.params);
-        let (_, placed) =
-            params.find(|(param, _)| param.temp().map(Value::Temp) == Some(value)).ok_or("it is no parameter")?;
+        let (_, placed) = params
+            .find(|(param, _)| param.temp().map(Value::Temp) == Some(value))
+            .ok_or("it is no parameter")?;
         Ok(Preset::Param { offset: placed.offset, size: placed.size })
     }
 

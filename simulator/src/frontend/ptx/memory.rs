@@ -202,7 +202,8 @@ impl<'u> Translator<'_, 'u> {
     /// them, or if the word does not hold the byte.
     fn exchange_byte(&mut self, access: Access, to: Reg, [byte, word, guess, next]: [Reg; 4]) {
         const NO_BYTE: u64 = 1 << 8;
-        let in_word = |byte: u64, value: u64| 0xc3a5_5a3c & !(0xff << (byte % 4 * 8)) | value << (byte % 4 * 8);
+        let in_word =
+            |byte: u64, value: u64| 0xc3a5_5a3c & !(0xff << (byte % 4 * 8)) | value << (byte % 4 * 8);
         let own = |byte: u64, word: u64| word >> (byte % 4 * 8) & 0xff;
         let expected = Compute::active(move |[byte, word, guess, next]| {
             let is_alone = [guess, next].iter().all(|&x| x == in_word(byte, own(byte, x)));
@@ -212,7 +213,11 @@ impl<'u> Translator<'_, 'u> {
         let new = self.code.value(Compute::active(move |[byte, next, ..]| own(byte, next)), &[byte, next]);
         let swap = Update::new(UpdateKind::CompareAndSwap, |old, [b, c], _| if old == b { c } else { old });
         let old = self.code.register();
-        self.code.emit(Op::Atomic(Access { width: 1, ..access }, swap), &[old], &[byte, Reg::ZERO, expected, new]);
+        self.code.emit(
+            Op::Atomic(Access { width: 1, ..access }, swap),
+            &[old],
+            &[byte, Reg::ZERO, expected, new],
+        );
         self.code.compute(Compute::active(move |[byte, old, ..]| in_word(byte, old)), to, &[byte, old]);
     }
 
