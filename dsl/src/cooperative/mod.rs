@@ -14,7 +14,7 @@ mod whole_grid;
 use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, Binary, Collective, Expr, Level};
 
-pub use sum::Summand;
+pub use sum::{SumOfParts, Summand};
 
 use crate::array::{Pull, view};
 use crate::capture::recorder::{build, context, fail, threads, trial};

@@ -6,7 +6,7 @@ use crate::array::{Cells, Pull, Push};
 use crate::capture::recorder::here;
 use crate::value::element::Element;
 use crate::value::number::{Exp, Num, lit};
-use crate::value::{Stage, Staged, Value, blank};
+use crate::value::{Staged, blank};
 
 /// A number, or a tuple or an array of such.
 #[diagnostic::on_unimplemented(
@@ -161,18 +161,38 @@ macro_rules! tuple_summand {
 
 for_tuples!(tuple_summand);
 
-/// `V` is `T` at capture. With both bounds, rustc infers either from the other.
-impl<T: Summand + Stage<Exp = V>, V: Value<Host = T>> Pull<T> {
-    /// The sum, by [`reduce_unordered`](Pull::reduce_unordered). Tuples and arrays are added part by part.
+impl<T: Num> Pull<T> {
+    /// The sum, by [`reduce_unordered`](Pull::reduce_unordered). In a kernel, a `Pull` of tuples or arrays has this
+    /// method too, and adds them part by part.
     ///
     /// The sum of nothing is zero, for floats -0.0 as in `std`. 16-bit floats are added as `f32`, and the sum is rounded
     /// once.
     #[track_caller]
-    pub fn sum(self) -> V {
+    pub fn sum(self) -> Exp<T> {
         here();
         T::__sum(self)
     }
+}
 
+/// `sum` for tuples and arrays. It is apart from that of numbers so that rustc knows a number's sum to be an `Exp` before
+/// it knows which number, as it must for `xs.map(|x| x.cast()).sum()`.
+pub trait SumOfParts {
+    type Sum;
+
+    #[track_caller]
+    fn sum(self) -> Self::Sum;
+}
+
+impl<T: Summand> SumOfParts for Pull<T> {
+    type Sum = T::Exp;
+
+    fn sum(self) -> T::Exp {
+        here();
+        T::__sum(self)
+    }
+}
+
+impl<T: Summand> Pull<T> {
     /// [`sum`](Pull::sum) by the whole grid, in one launch. The result has one element.
     #[track_caller]
     pub fn grid_sum(self) -> Push<T> {

@@ -240,7 +240,7 @@ fn routing_takes_one_ticket_for_each_pick() -> Result<()> {
     let mut counts = cuda.vector(64)?;
     let (experts, weights, tickets) =
         cuda.capture(64, route::<64, 2>)?.call((&mut counts, &cuda.copy_in(&host)?))?;
-    let (mut expected_experts, mut expected_weights) = (Vec::new(), Vec::new());
+    let (mut expected_experts, mut expected_weights) = (Vec::<u32>::new(), Vec::new());
     for row in host.chunks(64) {
         let mut order: Vec<u32> = (0..64).collect();
         order.sort_by(|&a, &b| row[b as usize].total_cmp(&row[a as usize]));

@@ -77,7 +77,7 @@ fn unzipping_reads_the_input_once() -> Result<()> {
     let ((_, halves, ..), split) = cuda.profile(|| kernel.call((&xs,)))?;
     assert_eq!(halves.copy_out()?, host.iter().map(|x| x / 2).collect::<Vec<_>>());
     let counts = split.__counters();
-    assert_eq!(counts.wide_bytes + counts.narrow_bytes, 1024 * (4 + 1 + 4 + 1 + 8));
+    assert_eq!(counts.global_bytes, 1024 * (4 + 1 + 4 + 1 + 8));
     Ok(())
 }
 

@@ -88,8 +88,8 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
         }
 
         #(#cfgs)*
-        impl<#(#declared,)* __F, const __STRICT: bool> #scoped<#marker #arguments, #function>
-            for &&&&&#p::Callee<__F, 0, #key, __STRICT>
+        impl<#(#declared,)* __F, __First> #scoped<#marker #arguments, #function>
+            for &&&&&#p::Callee<__F, __First, 0, #key>
         where
             #p::Key<0, #key>: #of_key,
         {

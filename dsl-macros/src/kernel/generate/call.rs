@@ -11,7 +11,7 @@ use super::function::Parameters;
 use super::scope::Kind;
 use crate::kernel::parse::convention::{is_capitalised, is_owned_by_type, is_variant};
 use crate::kernel::parse::library::{clash, is_conversion, is_in_std, prelude_variant, std_function};
-use crate::kernel::parse::place::Place;
+use crate::kernel::parse::place::{Place, Step};
 use crate::kernel::parse::subject::{Origin, chain_root, is_host_code};
 use crate::kernel::parse::{name, peeled};
 use crate::paths::{generated, name_key, private};
@@ -80,9 +80,7 @@ impl Stager {
                 let (span, function) = (generated(name.span()), self.prelude_function(path, name));
                 if name == "None" { quote_spanned!(span=> #function()) } else { function }
             }
-            Some(last) if !is_capitalised(&last.ident) => {
-                self.resolved(path, self.function_path(path), false)
-            }
+            Some(last) if !is_capitalised(&last.ident) => self.resolved(path, self.function_path(path), None),
             _ => self.host_path(path),
         }
     }
@@ -109,17 +107,41 @@ impl Stager {
             })
     }
 
-    /// The function `staged`, or its twin if `path` names one that is marked `#[kernel(host)]`. If `strict`, it is an
-    /// error that the function is the host's and takes numbers.
-    fn resolved(&self, path: &ExprPath, staged: TokenStream, strict: bool) -> TokenStream {
+    /// What the library may probe to learn whether a call's first argument is a run-time value, in which case a host
+    /// function is an error with a message of ours. It is `None` where only evaluating the argument would tell.
+    fn first_argument(&self, call: &ExprCall) -> Option<TokenStream> {
+        let first = peeled(call.args.first().filter(|_| !self.may_call_host)?);
+        let is_number = match first {
+            Expr::Lit(literal) => {
+                !matches!(literal.lit, syn::Lit::Str(_) | syn::Lit::ByteStr(_) | syn::Lit::CStr(_))
+            }
+            Expr::MethodCall(call) => clash(&call.method).is_some() || call.method == "len",
+            Expr::Binary(_) | Expr::Cast(_) | Expr::Index(_) => true,
+            _ => false,
+        };
+        let place = Place::of(first);
+        let local = name(place.root).and_then(|root| Some((root, self.scope.find(root)?)));
+        match local {
+            _ if is_number => Some(quote!(())),
+            Some((_, local)) if local.kind == Kind::Host => None,
+            Some((_, local)) if local.kind == Kind::Untyped && local.is_taken_as_it_is => None,
+            Some((root, _)) if place.steps.is_empty() => Some(self.scope.variable(root).into_token_stream()),
+            Some(_) if place.steps.iter().all(|step| matches!(step, Step::Field(_))) => Some(quote!(())),
+            _ => None,
+        }
+    }
+
+    /// The function `staged`, or its twin if `path` names one that is marked `#[kernel(host)]`.
+    fn resolved(&self, path: &ExprPath, staged: TokenStream, first: Option<TokenStream>) -> TokenStream {
         let mut keys = path.path.segments.iter().rev().map(|segment| name_key(&segment.ident));
         let (Some(name), owner, true) = (keys.next(), keys.next().unwrap_or(0), self.may_be_users(path))
         else {
             return staged;
         };
         let (span, p) = (generated(path.span()), private(generated(path.span())));
-        quote_spanned!(span=> (match #staged {
-            __function => (&&&&&&#p::callee::<_, #owner, #name, #strict>(&__function)).__resolve(__function)
+        let first = first.unwrap_or_else(|| quote_spanned!(span=> #p::AsHost));
+        quote_spanned!(span=> #p::function(match #staged {
+            __function => (&&&&&&#p::callee::<_, _, #owner, #name>(&__function, &#first)).__resolve(__function)
         }))
     }
 
@@ -238,12 +260,12 @@ impl Stager {
             _ if is_capitalised(last) => {
                 let is_own_variant = segments[0].ident == "Self" && is_variant(&path.path);
                 let func =
-                    if is_own_variant { self.constant_path(path) } else { self.resolved(path, func, false) };
+                    if is_own_variant { self.constant_path(path) } else { self.resolved(path, func, None) };
                 quote_spanned!(span=> (match #func { __callee => (&&&#p::probe(&__callee)).__callee(__callee) }))
             }
             // Its owner may be an alias of a number.
             Some(_) if is_conversion(last) && self.types.may_be_alias(path) => {
-                let func = self.resolved(path, func, false);
+                let func = self.resolved(path, func, None);
                 quote_spanned!(span=> (match #func { __callee => (&&#p::probe(&__callee)).__conversion(__callee) }))
             }
             // It calls its closure at capture, with indices of the host.
@@ -263,19 +285,28 @@ impl Stager {
                 // A lone name may be a closure of the host's, which a call must not move.
                 let func = match segments.len() {
                     1 => {
-                        let (key, strict) = (name_key(last), !self.may_call_host);
-                        quote_spanned!(span=> (match &#func {
-                            __function => (&&&&&&#p::callee::<_, 0, #key, #strict>(__function)).__resolve(__function)
+                        let (key, first) = (name_key(last), self.first_argument(call));
+                        let first = first.unwrap_or_else(|| quote_spanned!(span=> #p::AsHost));
+                        quote_spanned!(span=> #p::function(match &#func {
+                            __function => (&&&&&&#p::callee::<_, _, 0, #key>(__function, &#first)).__resolve(__function)
                         }))
                     }
-                    _ => self.resolved(path, func, !self.may_call_host),
+                    _ => self.resolved(path, func, self.first_argument(call)),
                 };
                 let args = self.arguments_for_either_side(&call.args, false);
                 return quote_spanned!(at=> #func(#(#args),*));
             }
             _ => func,
         };
+        let outer_literals = self.wide_literals.len();
+        if segments.len() == 2
+            && segments[0].arguments.is_none()
+            && ["Pull", "Mutable"].iter().any(|name| segments[0].ident == name)
+        {
+            call.args.iter().for_each(|argument| self.gives_element(argument));
+        }
         let args = self.arguments(&call.args);
+        self.wide_literals.truncate(outer_literals);
         quote_spanned!(at=> #func(#(#args),*))
     }
 

@@ -252,12 +252,16 @@ impl Stager {
             params.push(pat);
             prologue.extend(rest);
         }
-        let mut output = closure.output.clone();
+        let (mut output, outer_literals) = (closure.output.clone(), self.wide_literals.len());
+        if let ReturnType::Default = output {
+            self.gives_element(&closure.body);
+        }
         self.types.stage_output(&mut output);
         let body =
             self.allowing_host_calls(false, |stager| stager.body(start, &prologue, &closure.body, &output));
         self.scope.truncate(depth);
         self.scope.captured = outer;
+        self.wide_literals.truncate(outer_literals);
 
         let staged = quote_spanned!(generated(start)=> move |#(#params),*| #output { #body });
         // A closure holds copies. Binding them without `mut` makes rustc refuse a change that would be lost.

@@ -47,6 +47,8 @@ struct Stager {
     function: Option<syn::Ident>,
     /// Whether a float literal may be an `f16` or a `bf16`.
     names_half: bool,
+    /// The float literals that may not, by their addresses.
+    wide_literals: Vec<*const Expr>,
     /// Whether a call here may be of a host function, which is then given the known values of its arguments.
     may_call_host: bool,
 }
@@ -87,6 +89,7 @@ impl Stager {
             names: 0,
             function: None,
             names_half: false,
+            wide_literals: Vec::new(),
             may_call_host: false,
         }
     }

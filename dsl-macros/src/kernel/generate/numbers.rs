@@ -19,6 +19,32 @@ pub fn names_half(code: TokenStream) -> bool {
     names_in(code).iter().any(|name| name == "f16" || name == "bf16")
 }
 
+/// The literals that alone decide the type of an expression, or of a part of it.
+fn deciding_literals(expr: &Expr) -> Vec<&Expr> {
+    fn last(block: &syn::Block) -> Vec<&Expr> {
+        match block.stmts.last() {
+            Some(syn::Stmt::Expr(last, None)) => deciding_literals(last),
+            _ => Vec::new(),
+        }
+    }
+    match expr {
+        _ if literal(expr).is_some() => vec![expr],
+        Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Repeat(syn::ExprRepeat { expr, .. }) => {
+            deciding_literals(expr)
+        }
+        Expr::Tuple(tuple) => tuple.elems.iter().flat_map(deciding_literals).collect(),
+        Expr::Array(array) if array.elems.iter().all(|elem| literal(elem).is_some()) => {
+            array.elems.iter().collect()
+        }
+        Expr::Block(block) => last(&block.block),
+        Expr::If(syn::ExprIf { then_branch, else_branch: Some((_, otherwise)), .. }) => {
+            let arms = [last(then_branch), deciding_literals(otherwise)];
+            if arms.iter().any(Vec::is_empty) { Vec::new() } else { arms.concat() }
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// `value` as the right operand of `left`. A number behind a reference is copied out.
 pub fn right_operand(at: Span, left: &TokenStream, value: &Ident) -> TokenStream {
     let p = private(generated(at));
@@ -30,11 +56,21 @@ impl Stager {
     pub(super) fn constant(&self, expr: &Expr) -> TokenStream {
         let (span, p) = (generated(expr.span()), private(generated(expr.span())));
         match literal(expr) {
-            Some(Lit::Float(number)) if self.names_half && number.suffix().is_empty() => {
+            Some(Lit::Float(number))
+                if self.names_half
+                    && number.suffix().is_empty()
+                    && !self.wide_literals.contains(&std::ptr::from_ref(expr)) =>
+            {
                 quote_spanned!(span=> #p::inferred_float(#expr, #expr))
             }
             _ => quote_spanned!(span=> #p::lit(#expr)),
         }
+    }
+
+    /// Notes that an expression gives the element of a new array. rustc must know at once that a literal there is an
+    /// `f32` or an `f64`, or it could not tell what the array's methods take.
+    pub(super) fn gives_element(&mut self, expr: &Expr) {
+        self.wide_literals.extend(deciding_literals(expr).into_iter().map(std::ptr::from_ref));
     }
 
     pub(super) fn may_lend_number(&self, operand: &Expr) -> bool {

@@ -121,7 +121,8 @@ impl Stager {
             })
         });
         let (fields, path): (Vec<_>, _) = (fields.collect(), self.types.struct_path(path));
-        let build = quote_spanned!(path.span()=> .build(__variant, #pending));
+        let variant = Ident::new("__variant", span);
+        let build = quote_spanned!(path.span()=> .build(#variant, #pending));
         quote_spanned!(span=> ({
             #[allow(unused_mut)]
             let mut #pending = #p::Pending::default();

@@ -81,9 +81,7 @@ pub fn refusal(ty: &Type) -> Option<TokenStream> {
     let message = match ty {
         Type::Slice(_) => "a kernel has no slices; take a `Pull`, a `Mutable` or an array of a fixed size",
         Type::Ptr(_) => "a kernel has no pointers; use a `Mutable` and an index",
-        Type::Path(path) if path.qself.is_none() => match &*path.path.segments.last()?.ident.to_string() {
-            _ => return None,
-        },
+
         _ => return None,
     };
     Some(refuse_all(ty, message))

@@ -38,7 +38,7 @@ pub use tiers::{
     probe_type, twin_of,
 };
 pub use trail::Trail;
-pub use twins::{Callee, Key, Twin, callee, name_key, require_marked};
+pub use twins::{Callee, Key, Twin, callee, function, name_key, require_marked};
 pub use unchanged::{ArrayElement, CapturedVariable, HostValue, unchanged};
 pub use variants::{Failure, Named, Pending, Success};
 
@@ -75,4 +75,5 @@ pub mod methods {
         NamedValue as _, OpenedHost as _, OpenedMutable as _, OpenedValue as _, TakenBorrowed as _,
         TakenCopy as _, TakenMutable as _, TakenValue as _,
     };
+    pub use crate::cooperative::SumOfParts as _;
 }

@@ -42,13 +42,20 @@ pub fn require_marked<F, Marked>(_: Marked) {
     }
 }
 
-/// Stands for a function `F` that a kernel names. If `STRICT`, an unmarked one that takes numbers is an error.
-pub struct Callee<F, const OWNER: u64, const NAME: u64, const STRICT: bool>(PhantomData<fn() -> F>);
+/// Stands for a function `F` that a kernel names. If `Given`, the type of its first argument, is a run-time value, an
+/// unmarked function that takes numbers is an error.
+pub struct Callee<F, Given, const OWNER: u64, const NAME: u64>(PhantomData<fn() -> (F, Given)>);
 
-pub fn callee<F, const OWNER: u64, const NAME: u64, const STRICT: bool>(
+pub fn callee<F, Given, const OWNER: u64, const NAME: u64>(
     _: &F,
-) -> Callee<F, OWNER, NAME, STRICT> {
+    _: &Given,
+) -> Callee<F, Given, OWNER, NAME> {
     Callee(PhantomData)
+}
+
+/// The function itself. If a `match` were called directly, rustc would not tell a closure among the arguments its types.
+pub fn function<F>(function: F) -> F {
+    function
 }
 
 /// A twin whose module or type is the one that the path names. The tier above is a trait beside each function.
@@ -56,8 +63,8 @@ pub trait TwinByPath<Marker, Function> {
     fn __resolve<G>(&self, _: G) -> Function;
 }
 
-impl<F, Marker, const OWNER: u64, const NAME: u64, const STRICT: bool>
-    TwinByPath<Marker, <Key<OWNER, NAME> as Twin<Marker, F>>::Function> for &&&&Callee<F, OWNER, NAME, STRICT>
+impl<F, Given, Marker, const OWNER: u64, const NAME: u64>
+    TwinByPath<Marker, <Key<OWNER, NAME> as Twin<Marker, F>>::Function> for &&&&Callee<F, Given, OWNER, NAME>
 where
     Key<OWNER, NAME>: Twin<Marker, F>,
 {
@@ -71,8 +78,8 @@ pub trait TwinByName<Marker, Function> {
     fn __resolve<G>(&self, _: G) -> Function;
 }
 
-impl<F, Marker, const OWNER: u64, const NAME: u64, const STRICT: bool>
-    TwinByName<Marker, <Key<0, NAME> as Twin<Marker, F>>::Function> for &&&Callee<F, OWNER, NAME, STRICT>
+impl<F, Given, Marker, const OWNER: u64, const NAME: u64>
+    TwinByName<Marker, <Key<0, NAME> as Twin<Marker, F>>::Function> for &&&Callee<F, Given, OWNER, NAME>
 where
     Key<0, NAME>: Twin<Marker, F>,
 {
@@ -116,16 +123,16 @@ pub trait Unmarked<F, Kind, Arguments, Function> {
 macro_rules! by_first_parameter {
     () => {};
     ($First:ident $first:tt $(, $A:ident $i:tt)*) => {
-        impl<Function, R, $First: Parts, $($A,)* const OWNER: u64, const NAME: u64> TakesValue<($First, $($A,)*)>
-            for &&Callee<Function, OWNER, NAME, true>
+        impl<Function, Given: Parts, R, $First: Parts, $($A,)* const OWNER: u64, const NAME: u64> TakesValue<($First, $($A,)*)>
+            for &&Callee<Function, Given, OWNER, NAME>
         where
             Function: Fn($First, $($A),*) -> R,
         {
         }
 
-        impl<Function, Kind, R: Stage, $First: Stage + AlwaysStaged<Kind>, $($A: Stage,)* const OWNER: u64, const NAME: u64>
+        impl<Function, Given: Parts, Kind, R: Stage, $First: Stage + AlwaysStaged<Kind>, $($A: Stage,)* const OWNER: u64, const NAME: u64>
             Unmarked<Function, Kind, ($First, $($A,)*), fn($First::Exp, $($A::Exp),*) -> R::Exp>
-            for &Callee<Function, OWNER, NAME, true>
+            for &Callee<Function, Given, OWNER, NAME>
         where
             Function: Fn($First, $($A),*) -> R,
         {
@@ -141,7 +148,4 @@ pub trait AnyFunction {
     }
 }
 
-impl<F, const OWNER: u64, const NAME: u64, const STRICT: bool> AnyFunction
-    for Callee<F, OWNER, NAME, STRICT>
-{
-}
+impl<F, Given, const OWNER: u64, const NAME: u64> AnyFunction for Callee<F, Given, OWNER, NAME> {}
