@@ -9,9 +9,10 @@ use anyhow::{Result, anyhow, ensure};
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use pitchstone::prelude::*;
 
+use crate::effort::{ROUNDS, WARM_UPS};
 use crate::jobs::saxpy;
 use crate::report::{Figure, OURS, Report};
-use crate::time::{ROUNDS, WARM_UPS, median};
+use crate::time::median;
 
 pub const NAMES: [&str; 5] = ["launch", "call", "graph", "upload", "download"];
 

@@ -9,6 +9,7 @@
 mod algorithms;
 mod count;
 mod cublas;
+mod effort;
 mod everyday;
 mod host;
 mod jobs;

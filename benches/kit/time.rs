@@ -6,40 +6,10 @@ use anyhow::{Result, ensure};
 use pitchstone::prelude::*;
 use pitchstone_cudart_stand_in::Arrays;
 
+use crate::effort::{Effort, WARM_UPS};
 use crate::jobs::{Job, Rival, Vectors};
 use crate::report::{Figure, OURS, Report};
 use crate::rivals::Rivals;
-
-pub const WARM_UPS: usize = 3;
-pub const ROUNDS: usize = 21;
-
-/// A smaller job is queued several times between two events, up to [`MOST_CALLS`].
-const BYTES_BETWEEN_EVENTS: usize = 1 << 28;
-const MOST_CALLS: usize = 50;
-
-/// A contender comes back to a copy of its data only after it has moved this many times the L2 cache's size.
-const CACHES_BETWEEN_USES: usize = 3;
-
-/// How hard a job is timed.
-#[derive(Debug, PartialEq)]
-struct Effort {
-    rounds: usize,
-    /// Between two events.
-    calls: usize,
-    /// Of each contender's data. Its calls take them in rotation, so that none finds its data in the L2 cache.
-    copies: usize,
-}
-
-impl Effort {
-    /// On the stand-in driver the results are checked, but the events' times mean nothing.
-    const REHEARSAL: Effort = Effort { rounds: 1, calls: 2, copies: 2 };
-
-    fn new(bytes: usize, cache_bytes: usize) -> Effort {
-        let (rounds, calls) = (WARM_UPS + ROUNDS, (BYTES_BETWEEN_EVENTS / bytes).clamp(1, MOST_CALLS));
-        let copies = (CACHES_BETWEEN_USES * cache_bytes).div_ceil(bytes).clamp(1, rounds * (calls + 1));
-        Effort { rounds, calls, copies }
-    }
-}
 
 enum Code {
     Ours,
@@ -130,7 +100,7 @@ impl<'a, T: Element, U: Element> Heat<'a, T, U> {
 
     fn queue(&self, contender: &mut Contender<T, U>, calls: usize) -> Result<()> {
         let (first, half) = (contender.calls, self.bytes / 2);
-        let mut turns = (first..first + calls).map(|call| call % self.effort.copies);
+        let mut turns = (first..first + calls).map(|call| self.effort.copy_for(call));
         contender.calls += calls;
         match &mut contender.code {
             Code::Ours => turns.try_for_each(|at| (self.job.ours)(&mut contender.copies[at]))?,
@@ -148,7 +118,7 @@ impl<'a, T: Element, U: Element> Heat<'a, T, U> {
 
     /// Checks the first result and the latest.
     fn check(&self, contender: &Contender<T, U>) -> Result<()> {
-        let (latest, half) = ((contender.calls - 1) % self.effort.copies, self.bytes / 2);
+        let (latest, half) = (self.effort.copy_for(contender.calls - 1), self.bytes / 2);
         for at in [0, latest].into_iter().skip(usize::from(latest == 0)) {
             let is_right = match &contender.code {
                 Code::Copy { to, .. } => to.peek(at * half..(at + 1) * half)?.iter().all(|&byte| byte == 1),

@@ -4,10 +4,11 @@ use anyhow::Result;
 use pitchstone::prelude::*;
 use pitchstone_codegen::toolchain::{Arch, Compiler};
 
+use crate::effort::{ROUNDS, WARM_UPS};
 use crate::everyday::race::{Contender, Race, Scale};
 use crate::everyday::{Everyday, Twins};
 use crate::report::{Figure, OURS, Report, Row};
-use crate::time::{ROUNDS, WARM_UPS, take_turns};
+use crate::time::take_turns;
 
 /// The aim: the most time that a kernel should take, over its twin's.
 const AIM: f64 = 1.05;

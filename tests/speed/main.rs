@@ -2,6 +2,9 @@
 //!
 //! `cargo test --test speed basic::product -- --nocapture` runs one kernel, and prints its counts.
 
+#[allow(dead_code, reason = "the benchmark uses the rest")]
+#[path = "../../benches/kit/effort.rs"]
+mod effort;
 #[path = "../../benches/kit/everyday/mod.rs"]
 mod everyday;
 mod hot_loops;
@@ -138,3 +141,17 @@ macro_rules! tests {
     )*};
 }
 everyday::sets!(tests);
+
+#[test]
+fn no_timed_call_finds_its_data_in_the_cache() {
+    const L2_OF_AN_H100: usize = 50 << 20;
+    for bytes in [4 << 10, 3 << 18, 4 << 20, 16 << 20, 128 << 20, 2 << 30] {
+        let effort = effort::Effort::new(bytes, L2_OF_AN_H100);
+        // A round has one call ahead of its first event.
+        let mut last_use = std::collections::HashMap::new();
+        for call in 0..effort.rounds * (effort.calls + 1) {
+            let since = last_use.insert(effort.copy_for(call), call).map(|last| (call - last) * bytes);
+            assert!(since.is_none_or(|moved| moved >= 3 * L2_OF_AN_H100), "{bytes} bytes: {effort:?}");
+        }
+    }
+}

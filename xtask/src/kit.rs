@@ -51,7 +51,13 @@ fn assemble(workspace: &Workspace, bench: &Path, folder: &Path) -> Result<u64> {
 pub fn rehearse(workspace: &Workspace) -> Result<()> {
     rehearse_with(
         workspace,
-        &["--filter", "host::", "--only", "saxpy,transpose,host,basic/residual,varied/grey", "--without-cub"],
+        &[
+            "--filter",
+            "host::",
+            "--only",
+            "saxpy,scan-f32,transpose,host,basic/residual,varied/grey",
+            "--without-cub",
+        ],
     )
 }
 

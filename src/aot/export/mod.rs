@@ -79,11 +79,8 @@ impl Export {
         F: KernelFn<A, Signature: Declared>,
     {
         check_name(name)?;
-        self.with(
-            name,
-            &Capture::new(function).threads(threads).name(name).program()?,
-            F::Signature::operands(),
-        )
+        let program = Capture::new(function).threads(threads).name(name).optional_passes(true).program()?;
+        self.with(name, &program, F::Signature::operands())
     }
 
     fn with(mut self, name: &str, program: &Program, operands: [Vec<Operand>; 2]) -> Result<Export> {

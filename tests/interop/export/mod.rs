@@ -193,6 +193,22 @@ fn the_header_has_the_users_names() -> Result<()> {
     Ok(())
 }
 
+/// The test runs again in a process that has the setting.
+#[test]
+fn what_is_shipped_is_optimised_whatever_the_shell_says() -> Result<()> {
+    const SETTING: &str = "PITCHSTONE_PASSES";
+    if std::env::var(SETTING).as_deref() != Ok("required") {
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        let said = run(Path::new("."), again.arg("what_is_shipped_is_optimised").env(SETTING, "required"));
+        assert!(said.contains("1 passed"), "{said}");
+        return Ok(());
+    }
+    let has_wide_loads = |source: String| source.contains("float4");
+    assert!(!has_wide_loads(Capture::new(saxpy).source()?));
+    assert!(has_wide_loads(Export::new("demo")?.kernel("saxpy", 64, saxpy)?.source()));
+    Ok(())
+}
+
 #[derive(Clone, Copy, Element)]
 struct Loose(u8, u32);
 
