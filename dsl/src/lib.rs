@@ -22,6 +22,8 @@ mod capture;
 mod control;
 mod cooperative;
 pub mod fast;
+#[allow(missing_docs)]
+mod sequence;
 pub mod simt;
 pub mod texture;
 mod value;
@@ -54,7 +56,17 @@ pub mod __private {
 
     pub use crate::capture::recorder::{enter, fuse, here};
     pub use crate::capture::staging::*;
-    pub use crate::control::{Branch, For, Join, Loop, never_ends, range, range_inclusive};
+    pub use crate::control::{Branch, Join, Loop, never_ends};
+    pub use crate::sequence::{
+        AsMutSlice, AsSlice, For, Iterate, RangeFull, Sequence, SliceExp, SliceMutExp, range, range_from,
+        range_inclusive, range_to, range_to_inclusive,
+    };
+
+    /// The functions of `std::iter`.
+    pub mod iter {
+        pub use crate::sequence::{empty, from_fn, numbered, once, repeat, repeat_with, successors};
+    }
+
     pub use crate::value::number::{Compare, Equal, cast, float_literal, ge, gt, int_literal, le, lit, lt};
 
     pub use crate::value::element::derived::{require_derived_eq, require_derived_order};
@@ -65,6 +77,6 @@ pub mod __private {
     };
     pub use crate::value::number::{inferred_float, receiver};
     pub use crate::value::side::{InKernel, OnHost, Side, Sided};
-    pub use crate::value::{Staged, blank, kept, staged};
+    pub use crate::value::{Staged, blank, bytes, kept, staged, staged_mut, staged_ref};
     pub use crate::{__written_as as written_as, Element, Exp, Leaf, Parts, Stage, Value};
 }

@@ -1,9 +1,10 @@
 //! `#[kernel]` and `kernel_fn!`: Rust in, Rust that records out.
 //!
-//! [`parse`] reads the user's syntax into small models, and [`generate`] writes the code for them. The macro sees no
+//! [`expand`] writes out users' macros and mutable iteration as plainer Rust. [`parse`] reads the user's syntax into small models, and [`generate`] writes the code for them. The macro sees no
 //! types and resolves no names, so where the meaning depends on either, it writes code that lets rustc choose. A
 //! refusal becomes a `compile_error!` in the place of the expression, so that the rest of the item is still checked.
 
+mod expand;
 mod generate;
 mod parse;
 mod types;

@@ -10,6 +10,7 @@ mod atomic;
 mod chain;
 mod grid;
 mod home;
+mod lent;
 mod levels;
 mod mutable;
 mod nested;
@@ -36,6 +37,7 @@ pub use atomic::Cells;
 pub(crate) use atomic::ordering;
 pub(crate) use grid::{GridUses, UseId, statement};
 pub(crate) use home::{Home, Shape};
+pub(crate) use lent::LentArray;
 pub use mutable::Mutable;
 pub(crate) use once::{Effects, Visit, note_write};
 pub(crate) use outputs::{Together, together};
@@ -48,6 +50,7 @@ use storage::Stored;
 pub(crate) use storage::{Storage, hoist_lengths};
 
 use crate::capture::recorder::{build, fail, line, with, within};
+use crate::control::{WeakAmbient, sealed};
 use crate::value::number::{Exp, Prim, lit};
 use crate::value::select;
 
@@ -67,6 +70,8 @@ pub(crate) struct Entry {
     stored: Option<Stored>,
     /// What it is a slice of, unless it is a base itself.
     slice: Option<Slice>,
+    /// Its variables, if it is a `[T; N]` that is lent out as a slice.
+    lent: Option<WeakAmbient>,
     /// Makes the array of its kind that a slice describes.
     of_slice: Option<fn(Slice) -> Entry>,
     /// For a `Pull`, how to use it without its type.
@@ -91,6 +96,7 @@ impl Entry {
             halves: None,
             stored: None,
             slice: None,
+            lent: None,
             of_slice: None,
             untyped: None,
             shares_pass: false,
@@ -178,7 +184,7 @@ pub(crate) fn name(id: u32, name: &'static str) {
 pub(crate) fn view<R>(f: impl FnOnce() -> R) -> R {
     within(
         |context| (context.level, context.views, context.visit) = (Level::Thread, context.views + 1, None),
-        f,
+        || sealed(f),
     )
 }
 

@@ -88,7 +88,7 @@ impl<T: Element> Mutable<T> {
     }
 
     /// The `Mutable` that a slice of one is.
-    fn part(slice: Pull<T>) -> Mutable<T> {
+    pub(super) fn part(slice: Pull<T>) -> Mutable<T> {
         Mutable(slice.0, PhantomData)
     }
 
@@ -179,7 +179,7 @@ impl<T: Element> Mutable<T> {
 
     /// `m[start..end]`. It panics as a slice does.
     #[track_caller]
-    #[allow(dead_code)]
+
     pub(crate) fn slice_range(self, start: Exp<usize>, end: Exp<usize>) -> Mutable<T> {
         Mutable::part(self.pull().slice_range(start, end))
     }

@@ -13,6 +13,8 @@ use pitchstone_codegen::{STACK_BYTES, on_deep_stack};
 use rustc_hash::FxHashMap;
 
 use crate::array::{Chunk, Effects, Entry, GridUses, Together, Visit};
+use crate::capture::staging::Loans;
+use crate::control::{Registry, sealed};
 use crate::value::number::Exp;
 
 /// The most operations that capturing one kernel may take, folded ones included.
@@ -33,6 +35,8 @@ pub(crate) struct Context {
     pub running: Level,
     /// How many closures of views are open.
     pub views: u32,
+    /// How many regions are open that may not change the ambient variables from outside them.
+    pub seals: u32,
     /// The element that is being read, if the reader takes each exactly once.
     pub visit: Option<Visit>,
     /// Whether a part of a pass with several outputs may wait here for the other parts.
@@ -45,6 +49,8 @@ pub(crate) struct Recorder {
     pub arrays: Vec<Entry>,
     pub grid: GridUses,
     pub effects: Effects,
+    pub ambient: Registry,
+    pub loans: Loans,
     pub together: Option<Together>,
     /// The lengths of chunks, which are known to add up to their source's.
     pub chunks: FxHashMap<ir::Value, Chunk>,
@@ -78,12 +84,15 @@ pub(crate) fn record(
                 level: Level::Grid,
                 running: Level::Grid,
                 views: 0,
+                seals: 0,
                 visit: None,
                 may_defer: false,
             },
             arrays: Vec::new(),
             grid: GridUses::default(),
             effects: Effects::default(),
+            ambient: Registry::default(),
+            loans: Loans::default(),
             together: None,
             chunks: FxHashMap::default(),
             edges: FxHashMap::default(),
@@ -236,7 +245,7 @@ pub(crate) fn within<R>(change: impl FnOnce(&mut Context), f: impl FnOnce() -> R
 pub(crate) fn trial<R>(f: impl FnOnce() -> R) -> (R, Block) {
     let (at, mark) = (line(), build(|builder| builder.mark()));
     let paused = with(|recorder| std::mem::replace(&mut recorder.grid.paused, true));
-    let result = f();
+    let result = sealed(f);
     with(|recorder| (recorder.grid.paused, recorder.builder.at) = (paused, at));
     (result, build(|builder| builder.close(mark)))
 }

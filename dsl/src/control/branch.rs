@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Binary, Block, Expr, Op, Unary};
 
-use super::{State, arrays, close, merge, open, restore, snapshot};
+use super::{Ambients, State, arrays, close, merge, open, restore, snapshot};
 use crate::array::{self, has_view_from};
 use crate::capture::recorder::{build, line, with};
 use crate::value::number::Exp;
@@ -24,6 +24,7 @@ struct Arms {
     cond: Exp<bool>,
     at: ir::Location,
     before: Vec<Leaf>,
+    ambients: Ambients,
     /// The first array that an arm may have made.
     first_array: u32,
     /// The start of the arm that is being recorded, if the condition is not known.
@@ -38,11 +39,13 @@ struct Arms {
 
 impl<V: Parts> Branch<V> {
     pub fn new(cond: Exp<bool>, state: State<'_, '_>) -> Self {
-        let before = snapshot((), state);
+        let ambients = Ambients::here();
+        let before = snapshot((), state, &ambients);
         let arms = Arms {
             cond,
             at: line(),
             before,
+            ambients,
             first_array: array::count(),
             open: None,
             blocks: Vec::new(),
@@ -60,13 +63,13 @@ impl<V: Parts> Branch<V> {
 
     /// Starts the second arm, and says whether to record it.
     pub fn otherwise(&mut self, state: State<'_, '_>) -> bool {
-        restore::<()>(&self.arms.before, state);
+        restore::<()>(&self.arms.before, state, &self.arms.ambients);
         self.arms.start(1)
     }
 
     /// The current arm ends with this result.
     pub fn edge(&mut self, result: V, state: State<'_, '_>) {
-        self.arms.edges[self.arms.arm] = Some(snapshot(result, state));
+        self.arms.edges[self.arms.arm] = Some(snapshot(result, state, &self.arms.ambients));
     }
 
     /// The second arm ends, and nothing will read the result if it was taken.
@@ -77,7 +80,8 @@ impl<V: Parts> Branch<V> {
 
     /// The result, unless neither arm reaches its end.
     pub fn finish(self, state: State<'_, '_>) -> Option<V> {
-        self.arms.finish().map(|merged| restore(&merged, state))
+        let ambients = self.arms.ambients.clone();
+        self.arms.finish().map(|merged| restore(&merged, state, &ambients))
     }
 }
 

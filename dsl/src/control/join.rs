@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{Label, Op};
 
-use super::{State, merge, restore, snapshot};
+use super::{Ambients, State, merge, restore, snapshot};
 use crate::array::UseId;
 use crate::capture::recorder::{build, with};
 use crate::value::{Leaf, Parts};
@@ -13,6 +13,7 @@ use crate::value::{Leaf, Parts};
 /// The end of a stretch of code that gives a `V`.
 pub struct Join<V> {
     edges: Edges,
+    ambients: Ambients,
     result: PhantomData<V>,
 }
 
@@ -40,17 +41,17 @@ impl<V: Parts> Join<V> {
             last: None,
             uses: Vec::new(),
         };
-        Join { edges, result: PhantomData }
+        Join { edges, ambients: Ambients::here(), result: PhantomData }
     }
 
     /// Control comes here with this result. The caller records nothing more on this path.
     pub fn leave(&mut self, result: V, state: State<'_, '_>) {
-        self.edges.add(snapshot(result, state));
+        self.edges.add(snapshot(result, state, &self.ambients));
     }
 
     /// The result, unless control never comes here.
     pub fn finish(self, state: State<'_, '_>) -> Option<V> {
-        self.edges.finish().map(|merged| restore(&merged, state))
+        self.edges.finish().map(|merged| restore(&merged, state, &self.ambients))
     }
 }
 

@@ -5,7 +5,7 @@ use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Label, Level, LoopHint, Op, Temp, Var};
 
 use super::arrays::{Leaving, LoopArrays, among, replaced};
-use super::{Join, State, close, count_loop, open, restore, snapshot};
+use super::{Ambients, Join, State, close, count_loop, open, restore, snapshot};
 use crate::capture::recorder::{build, context, fail, line, with};
 use crate::value::{Leaf, Parts, from_leaves, leaves};
 
@@ -34,6 +34,7 @@ struct Rolled {
     index: Option<Temp>,
     carried: Vec<Carried>,
     arrays: LoopArrays,
+    ambients: Ambients,
     result: Option<(Vec<Carried>, Vec<Leaving>)>,
 }
 
@@ -81,7 +82,7 @@ impl<V: Parts> Loop<V> {
     }
 
     /// A `for`, whose index goes from the first of these to just before the second.
-    pub(super) fn over(range: [ir::Value; 2], unroll: bool) -> Self {
+    pub(crate) fn over(range: [ir::Value; 2], unroll: bool) -> Self {
         if unroll && range.iter().any(|bound| bound.known().is_none()) {
             fail(
                 "`#[unroll]` needs a number of iterations that is known at capture; remove it, or loop to a constant",
@@ -96,14 +97,15 @@ impl<V: Parts> Loop<V> {
         build(|builder| (builder.at, builder.steps) = (self.at, builder.steps + 1));
         match &mut self.stage {
             Stage::Ready => {
-                let before = snapshot((), state);
+                let ambients = Ambients::here();
+                let before = snapshot((), state, &ambients);
                 let arrays = LoopArrays::new(&before);
-                self.stage = Stage::Rolled(Rolled::start(self.range, before, arrays, state));
+                self.stage = Stage::Rolled(Rolled::start(self.range, before, arrays, ambients, state));
                 true
             }
             Stage::Rolled(rolled) if rolled.arrays.is_stale => {
                 let (before, arrays) = rolled.discard();
-                *rolled = Rolled::start(self.range, before, arrays, state);
+                *rolled = Rolled::start(self.range, before, arrays, rolled.ambients.clone(), state);
                 true
             }
             Stage::Rolled(rolled) => {
@@ -133,7 +135,7 @@ impl<V: Parts> Loop<V> {
     }
 
     /// The index of a `for` in this iteration.
-    pub(super) fn index(&self) -> ir::Value {
+    pub(crate) fn index(&self) -> ir::Value {
         match (&self.stage, self.range) {
             (Stage::Rolled(rolled), _) if let Some(index) = rolled.index => index.into(),
             (_, Some([index, _])) => index,
@@ -178,9 +180,13 @@ impl<V: Parts> Loop<V> {
     pub fn finish(self, state: State<'_, '_>) -> Option<V> {
         match self.stage {
             Stage::Rolled(rolled) => {
-                let Rolled { carried, arrays, result, .. } = *rolled;
+                let Rolled { carried, arrays, ambients, result, .. } = *rolled;
                 let (result, leaving) = result.or(self.range.map(|_| Default::default()))?;
-                restore::<()>(&replaced(carried.iter().map(Carried::read).collect(), arrays.after()), state);
+                restore::<()>(
+                    &replaced(carried.iter().map(Carried::read).collect(), arrays.after()),
+                    state,
+                    &ambients,
+                );
                 let scalars = result.iter().map(Carried::read).collect();
                 Some(from_leaves(replaced(scalars, leaving.iter().map(Leaving::read).collect())))
             }
@@ -195,6 +201,7 @@ impl Rolled {
         range: Option<[ir::Value; 2]>,
         before: Vec<Leaf>,
         mut arrays: LoopArrays,
+        ambients: Ambients,
         state: State<'_, '_>,
     ) -> Box<Rolled> {
         arrays.enter();
@@ -210,7 +217,7 @@ impl Rolled {
                 (*top, carried.changed) = (Some(*word), false);
             }
         }
-        restore::<()>(&replaced(at_top, arrays.at_top()), state);
+        restore::<()>(&replaced(at_top, arrays.at_top()), state, &ambients);
         let (label, rest, scope) =
             build(|builder| (builder.kernel.new_label(), builder.kernel.new_label(), builder.mark()));
         let nesting = with(|recorder| recorder.nesting);
@@ -222,12 +229,13 @@ impl Rolled {
             index,
             carried,
             arrays,
+            ambients,
             result: None,
         })
     }
 
     fn assign(&mut self, state: State<'_, '_>, goes_round: bool) {
-        let parts = snapshot((), state);
+        let parts = snapshot((), state, &self.ambients);
         self.arrays.edge(&parts, goes_round);
         self.carried.iter_mut().zip(parts).for_each(|(carried, leaf)| carried.assign(leaf));
     }

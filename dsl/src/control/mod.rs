@@ -3,20 +3,21 @@
 //! The macro passes every local that a construct mentions as its *state*. Each path out of the construct is an
 //! edge, with a result and that state. Where edges differ, a variable of the IR carries the difference.
 
+mod ambient;
 mod arrays;
 mod branch;
 mod join;
 mod loops;
 mod matching;
-mod ranges;
 
 use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Block, Level, LoopHint, Op, Stmt, Type};
 
+use ambient::Ambients;
+pub(crate) use ambient::{Ambient, Registry, WeakAmbient, refuse_change, sealed};
 pub use branch::Branch;
 pub use join::Join;
 pub use loops::Loop;
-pub use ranges::{For, range, range_inclusive};
 
 use crate::array::{self, Slice, one_array, statement};
 use crate::capture::recorder::{build, context, escape, fail, nest, with, within};
@@ -30,10 +31,11 @@ pub type State<'a, 'b> = &'a mut [&'b mut dyn Leaves];
 const MOST_UNROLLED: usize = 32;
 const UNROLLING_BUDGET: usize = 4096;
 
-/// The parts of `result`, then those of the state.
-fn snapshot(result: impl Parts, state: State<'_, '_>) -> Vec<Leaf> {
+/// The parts of `result`, then those of the state and of the ambient variables.
+fn snapshot(result: impl Parts, state: State<'_, '_>, ambients: &Ambients) -> Vec<Leaf> {
     let mut all = leaves(result);
     state.iter_mut().for_each(|local| local.visit(&mut |leaf| all.push(*leaf)));
+    ambients.visit(&mut |leaf| all.push(*leaf));
     if !build(|builder| {
         all.iter().all(|leaf| !matches!(*leaf, Leaf::Scalar(word) if !builder.is_visible(word)))
     }) {
@@ -43,10 +45,11 @@ fn snapshot(result: impl Parts, state: State<'_, '_>) -> Vec<Leaf> {
 }
 
 /// The inverse of [`snapshot`].
-fn restore<V: Parts>(all: &[Leaf], state: State<'_, '_>) -> V {
+fn restore<V: Parts>(all: &[Leaf], state: State<'_, '_>, ambients: &Ambients) -> V {
     let mut all = all.iter().copied();
     let result = from_leaves(&mut all);
     state.iter_mut().for_each(|local| local.visit(&mut |leaf| *leaf = all.next().unwrap_or(*leaf)));
+    ambients.visit(&mut |leaf| *leaf = all.next().unwrap_or(*leaf));
     result
 }
 
@@ -123,10 +126,10 @@ fn count_loop(change: i32) {
 /// Runs `f`, with its effects happening only if `cond`. Otherwise its result is arbitrary, but safe to use.
 pub(crate) fn predicated<V: Parts>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
     if cond.known() == Some(true) {
-        return f();
+        return sealed(f);
     }
     let mark = build(|builder| builder.mark());
-    let mut result = within(|context| context.may_defer = false, f);
+    let mut result = within(|context| (context.may_defer, context.seals) = (false, context.seals + 1), f);
     build(|builder| {
         let block = builder.close(mark);
         builder.splice(block, cond.word());
@@ -252,7 +255,10 @@ pub(crate) fn parallel(level: Level, len: Exp<usize>, item: impl FnOnce(Exp<usiz
     count_loop(repeats);
     let index = build(|builder| builder.index(ir::Value::u64(0), len.word(), ir::Value::u64(1)));
     statement(|| {
-        within(|context| (context.level, context.running) = (level, level), || item(Exp::new(index.into())))
+        within(
+            |context| (context.level, context.running) = (level, level),
+            || sealed(|| item(Exp::new(index.into()))),
+        )
     });
     count_loop(-repeats);
     let body = close(mark);
@@ -266,10 +272,12 @@ pub(crate) fn lanes<V: Parts>(size: usize, f: impl FnOnce(Exp<usize>) -> V) -> V
     let index = build(|builder| builder.temp(Type::U64));
     let rank = Exp::new(index.into()) % lit(size);
     count_loop(1);
-    let result =
-        within(|context| (context.level, context.running) = (Level::Thread, Level::Thread), || f(rank));
+    let result = within(
+        |context| (context.level, context.running) = (Level::Thread, Level::Thread),
+        || sealed(|| f(rank)),
+    );
     count_loop(-1);
-    let edge = snapshot(result, &mut []);
+    let edge = snapshot(result, &mut [], &Ambients::default());
     let mut body = close(mark);
     let (assignments, merged) = merge(&[&edge]);
     body.extend(assignments.into_iter().flatten());

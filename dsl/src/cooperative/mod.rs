@@ -5,6 +5,7 @@
 mod look_back;
 mod reduce;
 mod scan;
+mod search;
 mod selection;
 mod sort;
 mod sum;

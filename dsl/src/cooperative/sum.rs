@@ -176,6 +176,7 @@ impl<T: Num> Pull<T> {
 
 /// `sum` for tuples and arrays. It is apart from that of numbers so that rustc knows a number's sum to be an `Exp` before
 /// it knows which number, as it must for `xs.map(|x| x.cast()).sum()`.
+#[allow(missing_docs)]
 pub trait SumOfParts {
     type Sum;
 

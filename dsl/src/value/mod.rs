@@ -10,7 +10,7 @@ use std::array;
 
 use pitchstone_codegen::ir;
 
-pub use reference::kept;
+pub use reference::{bytes, kept};
 
 use crate::capture::recorder::build;
 use crate::value::number::Exp;
@@ -116,6 +116,16 @@ pub fn blank<V: Parts>() -> V {
 
 /// The same value, with its type spelled through its host type.
 pub fn staged<V: Value>(value: V) -> Staged<V::Host> {
+    value
+}
+
+/// [`staged`], behind a reference.
+pub fn staged_ref<V: Value>(value: &V) -> &Staged<V::Host> {
+    value
+}
+
+/// [`staged`], behind a `&mut`.
+pub fn staged_mut<V: Value>(value: &mut V) -> &mut Staged<V::Host> {
     value
 }
 

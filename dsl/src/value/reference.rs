@@ -8,6 +8,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
+use super::number::{Exp, lit};
 use super::{Leaf, Parts, Value, leaves};
 
 type Copies = FxHashMap<(TypeId, Vec<Leaf>), &'static (dyn Any + Sync)>;
@@ -15,12 +16,17 @@ type Copies = FxHashMap<(TypeId, Vec<Leaf>), &'static (dyn Any + Sync)>;
 /// A reference to a copy of `value` that is never freed.
 ///
 /// Equal values share one copy. Every capture numbers its temporaries from zero, so capturing a kernel again adds none.
-pub fn kept<V: Value>(value: V) -> &'static V {
+pub fn kept<V: Parts + Sync + 'static>(value: V) -> &'static V {
     static COPIES: LazyLock<Mutex<Copies>> = LazyLock::new(Mutex::default);
     let key = (TypeId::of::<V>(), leaves(value));
     let mut copies = COPIES.lock().unwrap_or_else(PoisonError::into_inner);
     let copy: &dyn Any = *copies.entry(key).or_insert_with(|| Box::leak(Box::new(value)));
     copy.downcast_ref().expect("the type is part of the key")
+}
+
+/// A literal such as `b"GET"`.
+pub fn bytes<const N: usize>(text: &[u8; N]) -> &'static [Exp<u8>; N] {
+    kept(text.map(lit))
 }
 
 #[diagnostic::do_not_recommend]

@@ -27,11 +27,16 @@ macro_rules! same {
     };
 }
 
+mod closures;
 mod control;
 mod items;
+mod iterators;
+mod macros;
 mod names;
+mod numbers;
 mod patterns;
 mod places;
+mod slices;
 mod staged;
 mod values;
 
@@ -39,10 +44,12 @@ use std::fmt::Debug;
 
 use pitchstone::prelude::*;
 
+use super::{agree, assert_panics, cuda, mapped};
+
 #[track_caller]
 fn check<T: Element + Debug + PartialEq>(
     host: impl Fn(i32) -> T,
     device: impl Fn(Exp<i32>) -> T::Exp + Send + Sync + 'static,
 ) {
-    super::agree::<i32, T>(host, device, &Vec::from_iter(-24..40));
+    agree::<i32, T>(host, device, &Vec::from_iter(-24..40));
 }

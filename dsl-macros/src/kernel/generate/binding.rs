@@ -6,12 +6,15 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Member, Pat};
+use syn::{Expr, Member, Pat, Type};
 
 use super::Stager;
+use super::loans::Closure;
 use super::scope::{Alias, Kind};
 use crate::kernel::parse::pattern::{Field, Pattern};
+use crate::kernel::parse::peeled;
 use crate::kernel::refuse;
+use crate::kernel::types::slice_element;
 use crate::paths::{generated, private};
 
 /// How the names of one pattern are bound.
@@ -61,6 +64,38 @@ impl Stager {
             return (pat.to_token_stream(), rest);
         }
         (self.staged_pattern(&pattern, binder, &mut rest), rest)
+    }
+
+    /// [`Stager::bind`] for the name of a closure. A kernel's closure never changes, so its `mut` means nothing.
+    pub(super) fn closure_name(&mut self, pat: &Pat, closure: Closure) -> (TokenStream, TokenStream) {
+        let Pat::Ident(syn::PatIdent { ident, by_ref: None, subpat: None, .. }) = pat else {
+            return self.bind(pat, Binder::PLAIN);
+        };
+        self.scope.declare(ident, Kind::Plain).closure = Some(closure);
+        (ident.to_token_stream(), TokenStream::new())
+    }
+
+    /// Notes what the type or the value of a name that has just been bound shows about it.
+    pub(super) fn describe(&mut self, pat: &Pat, ty: Option<&Type>, value: Option<&Expr>) {
+        let name = match pat {
+            Pat::Type(typed) => return self.describe(&typed.pat, Some(&typed.ty), value),
+            Pat::Ident(name) => &name.ident,
+            _ => return,
+        };
+        let value = value.map(peeled);
+        let is_slice = ty.and_then(slice_element).is_some()
+            || matches!(value, Some(Expr::Reference(borrow)) if self.is_slice(&borrow.expr));
+        let is_exclusive = matches!(ty, Some(Type::Reference(it)) if it.mutability.is_some())
+            || matches!(value, Some(Expr::Reference(it)) if it.mutability.is_some());
+        let is_range = matches!(value, Some(Expr::Range(_)))
+            || matches!(ty, Some(Type::Path(path)) if path.path.segments.last().is_some_and(|last| {
+                ["Range", "RangeInclusive", "RangeFrom"].iter().any(|range| last.ident == range)
+            }));
+        let Some(position) = self.scope.position(name) else { return };
+        let local = &mut self.scope.since(position)[0];
+        local.is_exclusive =
+            is_exclusive && !is_slice && local.closure.is_none() && local.kind != Kind::Mutable;
+        (local.is_range, local.may_be_copy) = (is_range, local.may_be_copy || is_slice);
     }
 
     pub(super) fn declare_on_host(&mut self, pattern: &Pattern) {

@@ -263,11 +263,15 @@ impl Twin<'_> {
                 Some(parse_quote!(#name))
             })
             .visit_type_mut(staged_input);
+
             let mut names = names.into_iter();
             Replace(|ty: &Type| {
                 let Type::ImplTrait(anonymous) = ty else { return pointer(ty) };
-                let name = names.next();
-                function_pointer(&anonymous.bounds).or_else(|| Some(parse_quote!(<#name as #p::Value>::Host)))
+                let (name, own) = (names.next(), &anonymous.bounds);
+                function_pointer(own).or_else(|| {
+                    bounds.push(quote!(<#name as #p::Value>::Host: #own));
+                    Some(parse_quote!(<#name as #p::Value>::Host))
+                })
             })
             .visit_type_mut(host_input);
         }

@@ -19,6 +19,9 @@ use crate::paths::{generated, name_key, private};
 /// The most fields of a tuple struct whose constructor the library can tell from a function.
 const MOST_ARGUMENTS: usize = 12;
 
+/// The functions of `std::iter` that kernels have.
+const ITERATORS: &str = "empty once repeat repeat_with from_fn successors";
+
 /// The method that `#[kernel]` adds to a trait, beside one that a number's own may hide.
 pub fn witness(method: &Ident) -> Ident {
     format_ident!("__own_{method}", span = generated(method.span()))
@@ -116,14 +119,15 @@ impl Stager {
                 !matches!(literal.lit, syn::Lit::Str(_) | syn::Lit::ByteStr(_) | syn::Lit::CStr(_))
             }
             Expr::MethodCall(call) => clash(&call.method).is_some() || call.method == "len",
-            Expr::Binary(_) | Expr::Cast(_) | Expr::Index(_) => true,
+            Expr::Binary(_) | Expr::Cast(_) => true,
+            Expr::Index(_) => !self.is_slice(first),
             _ => false,
         };
         let place = Place::of(first);
         let local = name(place.root).and_then(|root| Some((root, self.scope.find(root)?)));
         match local {
             _ if is_number => Some(quote!(())),
-            Some((_, local)) if local.kind == Kind::Host => None,
+            Some((_, local)) if local.kind == Kind::Host || local.closure.is_some() => None,
             Some((_, local)) if local.kind == Kind::Untyped && local.is_taken_as_it_is => None,
             Some((root, _)) if place.steps.is_empty() => Some(self.scope.variable(root).into_token_stream()),
             Some(_) if place.steps.iter().all(|step| matches!(step, Step::Field(_))) => Some(quote!(())),
@@ -161,7 +165,10 @@ impl Stager {
                 _ => false,
             };
             let pass = quote_spanned!(span=> .pass(__value, 0));
-            if self.may_call_host {
+            if self.may_call_host && !is_method {
+                let value = self.expr(expr);
+                quote_spanned!(span=> match #value { __value => (&&&#p::probe_pair(&__mode, &__value)).__argument()#pass })
+            } else if self.may_call_host {
                 let value = self.expr(expr);
                 quote_spanned!(span=> match #value { __value => (&&#p::probe(&__value)).__side()#pass })
             } else if is_of_host {
@@ -188,6 +195,9 @@ impl Stager {
             (None, [owner, function]) if owner.ident == "Self" => (quote!(Self), function),
             (None, [owner, function]) if self.types.is_value_param(&owner.ident) => {
                 return quote!(<#p::Staged<#owner>>::#function);
+            }
+            (None, _) if let Some(function) = std_function(&path.path, "iter", ITERATORS) => {
+                return quote_spanned!(span=> #p::iter::#function);
             }
             (None, _) if let Some(function) = std_function(&path.path, "cmp", "min max") => {
                 let check = require_std(written, "cmp", function);
@@ -217,6 +227,7 @@ impl Stager {
         let at = call.paren_token.span.join();
         let func = match peeled(&call.func) {
             Expr::Path(path) if self.local_kind(&call.func).is_none() => return self.named_call(path, call),
+            callee if let Some(closure) = self.closure_variable(callee, true) => closure,
             callee => {
                 name(callee).into_iter().for_each(|name| self.scope.may_change(name));
                 let callee = self.read(&Place::of(callee));
@@ -294,7 +305,14 @@ impl Stager {
                     _ => self.resolved(path, func, self.first_argument(call)),
                 };
                 let args = self.arguments_for_either_side(&call.args, false);
-                return quote_spanned!(at=> #func(#(#args),*));
+                if !self.may_call_host {
+                    return quote_spanned!(at=> #func(#(#args),*));
+                }
+                let called = quote_spanned!(span=> #p::function(__called));
+                let call = quote_spanned!(at=> #called(#(#args),*));
+                return quote_spanned!(span=> (match #func {
+                    __called => match (&&#p::probe(&__called)).__mode() { __mode => #call }
+                }));
             }
             _ => func,
         };
@@ -311,8 +329,27 @@ impl Stager {
     }
 
     pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
+        self.call_on_element(call, |stager, receiver| stager.call_on_receiver(call, receiver)).unwrap_or_else(
+            || {
+                let receiver = self.receiver(&call.receiver);
+                self.call_on_receiver(call, receiver)
+            },
+        )
+    }
+
+    fn call_on_receiver(&mut self, call: &ExprMethodCall, mut receiver: TokenStream) -> TokenStream {
         let ExprMethodCall { dot_token, method, paren_token, .. } = call;
-        let (span, mut receiver) = (generated(method.span()), self.receiver(&call.receiver));
+        let (span, p) = (generated(method.span()), private(generated(method.span())));
+        // An array's own `as_slice` would give a slice of the host's.
+        let is_of_kernel =
+            name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) != Origin::Host);
+        if method == "as_slice" && is_of_kernel {
+            return quote_spanned!(span=> #p::AsSlice::__as_slice(&#receiver));
+        } else if method == "into_iter" {
+            receiver = quote_spanned!(span=> (match #receiver {
+                __receiver => (&&#p::probe(&__receiver)).__iterator().receiver(__receiver)
+            }));
+        }
         let may_be_host =
             name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) == Origin::Host);
         let args = if may_be_host {

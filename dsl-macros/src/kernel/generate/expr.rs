@@ -13,13 +13,13 @@ use super::function::Parameters;
 use super::numbers::right_operand;
 use super::place::Operands;
 use super::scope::Kind;
-use super::{Stager, TargetKind, kind_of};
+use super::{Stager, TargetKind};
 use crate::kernel::parse::convention::is_owned_by_type;
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::place::Place;
 use crate::kernel::parse::{assigns, literal, literal_under_cast, name, peeled, sugar};
+use crate::kernel::refuse;
 use crate::kernel::types::{bare_name, is_primitive, refusal};
-use crate::kernel::{refuse, refuse_all};
 use crate::paths::{generated, private};
 
 /// A value of any type: a constant if it is an element, else as it is.
@@ -50,6 +50,19 @@ impl Stager {
 
     /// An expression, with a host value left as it is.
     pub(super) fn unlifted(&mut self, expr: &Expr) -> TokenStream {
+        match expr {
+            Expr::Call(_) | Expr::MethodCall(_) => self.lending(expr.span(), |stager| stager.staged(expr)),
+            Expr::ForLoop(_) => {
+                self.outside_calls(|stager| stager.lending(expr.span(), |stager| stager.staged(expr)))
+            }
+            Expr::Paren(_) | Expr::Group(_) | Expr::Reference(_) | Expr::Path(_) | Expr::Closure(_) => {
+                self.staged(expr)
+            }
+            _ => self.outside_calls(|stager| stager.staged(expr)),
+        }
+    }
+
+    fn staged(&mut self, expr: &Expr) -> TokenStream {
         let span = generated(expr.span());
         let p = private(span);
         match expr {
@@ -59,10 +72,12 @@ impl Stager {
                 self.constant(expr)
             }
             // Only this macro makes a `Verbatim`, of code that is staged already.
+            Expr::Lit(syn::ExprLit { lit: Lit::ByteStr(_), .. }) => quote_spanned!(span=> #p::bytes(#expr)),
             Expr::Lit(_) | Expr::Verbatim(_) => expr.to_token_stream(),
             Expr::Const(_) => self.types.host_code(&expr.to_token_stream()),
             Expr::Paren(inner) => self.expr(&inner.expr),
             Expr::Group(inner) => self.expr(&inner.expr),
+            _ if let Some(closure) = self.closure_variable(expr, false) => closure,
             Expr::Path(path) => match (self.local_kind(expr), name(expr)) {
                 (Some(kind), Some(name)) => {
                     // It may hold a `&mut`, which is lent on.
@@ -89,16 +104,18 @@ impl Stager {
                 quote_spanned!(span=> [#elem; #len])
             }
             Expr::Struct(literal) => self.struct_literal(literal),
-            Expr::Range(syn::ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
-                let make =
-                    if let RangeLimits::Closed(_) = limits { quote!(range_inclusive) } else { quote!(range) };
-                let (start, end) = (self.expr(start), self.expr(end));
-                quote_spanned!(span=> #p::#make(#start, #end))
+            Expr::Range(syn::ExprRange { start, end, limits, .. }) => {
+                let make = match (start, end, limits) {
+                    (None, None, _) => return quote_spanned!(span=> #p::RangeFull),
+                    (Some(_), None, _) => quote!(range_from),
+                    (Some(_), Some(_), RangeLimits::HalfOpen(_)) => quote!(range),
+                    (Some(_), Some(_), RangeLimits::Closed(_)) => quote!(range_inclusive),
+                    (None, Some(_), RangeLimits::HalfOpen(_)) => quote!(range_to),
+                    (None, Some(_), RangeLimits::Closed(_)) => quote!(range_to_inclusive),
+                };
+                let ends = [start, end].into_iter().flatten().map(|end| self.expr(end));
+                quote_spanned!(span=> #p::#make(#(#ends),*))
             }
-            Expr::Range(_) => refuse_all(
-                expr,
-                "a range in a kernel needs both ends; for an endless one, use `loop` and a counter",
-            ),
             Expr::Unary(syn::ExprUnary { op, expr, .. }) => {
                 let operand = self.expr(expr);
                 match self.may_lend_number(expr) {
@@ -110,6 +127,30 @@ impl Stager {
             Expr::Binary(binary) => self.binary(binary),
             Expr::Cast(cast) => self.cast(span, &cast.expr, &cast.ty),
             Expr::Assign(assign) => self.assign(&assign.left, &assign.right),
+            Expr::Reference(borrow)
+                if let Some(closure) = self.closure_variable(dereferenced(&borrow.expr), true) =>
+            {
+                quote_spanned!(span=> &#closure)
+            }
+            Expr::Reference(borrow) if let Expr::Closure(closure) = peeled(&borrow.expr) => {
+                let closure = self.closure(closure, Parameters::Inferred);
+                quote_spanned!(span=> &#closure)
+            }
+            // A slice is a reference already.
+            Expr::Reference(borrow) if self.is_slice(&borrow.expr) => match borrow.mutability {
+                Some(_) => {
+                    let slice = self.exclusive(&Place::of(&borrow.expr));
+                    quote_spanned!(span=> &mut #slice)
+                }
+                None => self.read(&Place::of(&borrow.expr)),
+            },
+            // An element is read into a temporary, which would not live as long as the array.
+            Expr::Reference(borrow)
+                if borrow.mutability.is_none() && Place::of(&borrow.expr).is_indexed() =>
+            {
+                let element = self.read(&Place::of(&borrow.expr));
+                quote_spanned!(span=> #p::kept(#element))
+            }
             Expr::Reference(borrow) => {
                 let (mutability, place) = (borrow.mutability, Place::of(&borrow.expr));
                 let place = if mutability.is_some() { self.exclusive(&place) } else { self.shared(&place) };
@@ -176,7 +217,7 @@ impl Stager {
         if assigns(op) {
             return self.update(left, op, right);
         }
-        let mut a = self.expr(left);
+        let mut a = self.operand(left);
         // `==` borrows its operands, but Rust copies a number first, so the right one may change the variable.
         if matches!(op, BinOp::Eq(_) | BinOp::Ne(_)) && self.may_change_number(right, left) {
             a = quote_spanned!(span=> { #a });
@@ -200,7 +241,7 @@ impl Stager {
             }
             _ => {}
         }
-        let mut b = self.expr(right);
+        let mut b = self.operand(right);
         let compares = matches!(
             op,
             BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Lt(_) | BinOp::Le(_) | BinOp::Gt(_) | BinOp::Ge(_)
@@ -236,6 +277,15 @@ impl Stager {
         } else {
             let result = operands.around(span, &result);
             quote_spanned!(span=> (#result))
+        }
+    }
+
+    /// An operand of an operator. The `let` ends its borrows, as that of `a` in `next(&mut a[i]) + a[j]`.
+    fn operand(&mut self, operand: &Expr) -> TokenStream {
+        let staged = self.expr(operand);
+        match Effects::of([operand]).borrows_element {
+            true => quote_spanned!(generated(operand.span())=> { let __operand = #staged; __operand }),
+            false => staged,
         }
     }
 
@@ -296,8 +346,17 @@ impl Stager {
     }
 }
 
+/// An expression without the `*`s in front of it.
+fn dereferenced(expr: &Expr) -> &Expr {
+    match peeled(expr) {
+        Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => dereferenced(expr),
+        other => other,
+    }
+}
+
 /// `a == b`, on run-time values or on host values such as enums.
 pub fn equality(at: Span, a: &TokenStream, b: &TokenStream) -> TokenStream {
-    let kind = kind_of(at, &quote_spanned!(generated(at)=> *__left));
+    let p = private(generated(at));
+    let kind = quote_spanned!(generated(at)=> (&&&&#p::probe(__left)).__comparer());
     quote_spanned!(generated(at)=> (match (&(#a), &(#b)) { (__left, __right) => #kind.equal(__left, __right) }))
 }

@@ -8,6 +8,7 @@ use syn::spanned::Spanned;
 use syn::{Attribute, Block, Expr, ExprIf, Label, Lifetime, Local, Pat, Stmt};
 
 use super::binding::Binder;
+use super::function::Parameters;
 use super::scope::{Kind, Mentioned};
 use super::{Region, Stager, Target, TargetKind, items, macros};
 use crate::kernel::parse::library::is_comptime;
@@ -15,6 +16,7 @@ use crate::kernel::parse::pattern::{Arm, Pattern};
 use crate::kernel::parse::place::Place;
 use crate::kernel::parse::{identity, name, peeled, sugar};
 use crate::kernel::refuse;
+use crate::kernel::types::slice_element;
 use crate::paths::{generated, private};
 
 /// What makes a loop go round.
@@ -34,22 +36,25 @@ pub fn here(span: Span) -> TokenStream {
 impl Stager {
     pub(super) fn block(&mut self, block: &Block) -> TokenStream {
         let depth = self.scope.depth();
-        let last = block.stmts.len().wrapping_sub(1);
+
         let stmts: Vec<_> = block
             .stmts
             .iter()
             .enumerate()
-            .map(|(position, stmt)| self.stmt(stmt, position == last))
+            .map(|(position, stmt)| {
+                self.outside_calls(|stager| stager.stmt(stmt, &block.stmts[position + 1..]))
+            })
             .collect();
         self.scope.truncate(depth);
         quote_spanned!(generated(block.span())=> { #(#stmts)* })
     }
 
-    fn stmt(&mut self, stmt: &Stmt, last: bool) -> TokenStream {
+    fn stmt(&mut self, stmt: &Stmt, later: &[Stmt]) -> TokenStream {
+        let last = later.is_empty();
         let (span, semicolon) = (generated(stmt.span()), |present: bool| present.then(|| quote!(;)));
         let staged = match stmt {
             Stmt::Item(item) => return items::nested(item),
-            Stmt::Local(local) => self.local(local),
+            Stmt::Local(local) => self.local(local, later),
             Stmt::Expr(expr, Some(_)) => {
                 let expr = self.unlifted(expr);
                 quote_spanned!(span=> #expr;)
@@ -74,7 +79,7 @@ impl Stager {
         quote!(#here #staged)
     }
 
-    fn local(&mut self, Local { attrs, pat, init, .. }: &Local) -> TokenStream {
+    fn local(&mut self, Local { attrs, pat, init, .. }: &Local, later: &[Stmt]) -> TokenStream {
         let (span, pattern) = (generated(pat.span()), Pattern::irrefutable(pat));
         let p = private(span);
         let Some(init) = init else {
@@ -89,6 +94,18 @@ impl Stager {
             }
             (Expr::Macro(call), _) if is_comptime(&call.mac) && !pattern.has_mut() => {
                 (self.comptime(&call.mac.tokens), Kind::Host)
+            }
+            (Expr::Closure(closure), Pattern::Binding(syn::PatIdent { by_ref: None, .. }, None))
+                if closure.asyncness.is_none() =>
+            {
+                let (loans, remembered) = self.loans_to_variable(closure, later);
+                let (before, closure) = self.closure_with(closure, Parameters::Inferred, loans);
+                let (name, _) = self.closure_name(pat, remembered);
+                return quote_spanned!(span=> #before #(#attrs)* let #name = #closure;);
+            }
+            (_, Pattern::Typed(_, ty)) if matches!(slice_element(ty), Some((_, false))) => {
+                let value = self.expr(&init.expr);
+                (quote_spanned!(span=> #p::AsSlice::__as_slice(&#value)), Kind::Plain)
             }
             _ if Pattern::refutable(pat).any(|node| matches!(node, Pattern::Variant(..))) => {
                 return self.let_of_match(span, &Arm::new(pat, None), &init.expr, None);
@@ -106,8 +123,9 @@ impl Stager {
             }
             _ => (self.expr(&init.expr), Kind::Plain),
         };
-        let (pat, rest) = self.bind(pat, Binder { kind, ..Binder::PLAIN });
-        quote_spanned!(span=> #(#attrs)* let #pat = #value; #rest)
+        let (staged, rest) = self.bind(pat, Binder { kind, ..Binder::PLAIN });
+        self.describe(pat, None, Some(&init.expr));
+        quote_spanned!(span=> #(#attrs)* let #staged = #value; #rest)
     }
 
     /// Stages `body` as a region.
@@ -245,14 +263,16 @@ impl Stager {
         }
         let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
         let (handle, state) = (target.handle.clone(), target.state.clone());
+        let first_loan = self.lendings.len();
         let items = self.fresh("items", if let Head::For(_, source) = head { source.span() } else { at });
+        let mut held = None;
         let start = match head {
             Head::Forever => quote_spanned!(span=> #here let mut #handle = #p::Loop::new(#unroll);),
             Head::While(_) => quote_spanned!(span=> #here let mut #handle = #p::Loop::<()>::new(#unroll);),
             Head::For(_, source) => {
-                let source = self.expr(source);
+                held = Some(self.expr(source));
                 let looping = quote_spanned!(items.span()=> #p::For::new(#items, #unroll));
-                quote_spanned!(span=> let #items = #source; #here let mut #handle = #looping;)
+                quote_spanned!(span=> #here let mut #handle = #looping;)
             }
         };
         self.scope.watch();
@@ -270,10 +290,10 @@ impl Stager {
                     quote!(#test;)
                 }
                 Head::For(pat, _) => {
-                    let depth = stager.scope.depth();
+                    let (depth, changes) = (stager.scope.depth(), stager.repay(first_loan, "show"));
                     let (pat, rest) = stager.bind(pat, Binder::PLAIN);
                     stager.scope.since(depth).iter_mut().for_each(|local| local.is_counter = unroll);
-                    quote_spanned!(items.span()=> let #pat = #handle.item(); #rest)
+                    quote_spanned!(items.span()=> #changes let #pat = #handle.item(); #rest)
                 }
             };
             let body = stager.block(body);
@@ -287,7 +307,11 @@ impl Stager {
         let rounds = Self::with_state(&target, &mentioned, &rounds);
         let endless = matches!(head, Head::Forever) && !target.left;
         let value = self.finished(at, &quote_spanned!(span=> #handle.finish(#state!())), endless);
-        quote_spanned!(span=> { #start #rounds #value })
+        match held {
+            // As in Rust, the temporaries of the head live as long as the loop.
+            Some(source) => quote_spanned!(span=> (match #source { #items => { #start #rounds #value } })),
+            None => quote_spanned!(span=> { #start #rounds #value }),
+        }
     }
 
     /// `value?`, for an `Option` or a `Result`.

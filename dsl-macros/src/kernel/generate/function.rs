@@ -6,15 +6,17 @@ use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
+use syn::visit_mut::VisitMut;
 use syn::{Attribute, Block, Expr, ExprClosure, FnArg, Pat, ReturnType, Signature, Type, parse_quote};
 
 use super::binding::Binder;
+use super::loans::Loans;
 use super::numbers::names_half;
 use super::scope::Kind;
 use super::{Stager, TargetKind};
 use crate::kernel::parse::lending::Lent;
-use crate::kernel::refuse;
-use crate::kernel::types::{Types, bare_name, is_primitive, named_element, option_payload};
+use crate::kernel::types::{Types, bare_name, is_primitive, named_element, option_payload, slice_element};
+use crate::kernel::{expand, refuse};
 use crate::paths::{generated, private};
 
 /// What rustc and clippy would say about generated code, and about signatures that staging made long.
@@ -96,8 +98,9 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         }
         // rustc cannot infer `T` from `T::Exp`.
         let inferred = uses().any(|input| {
-            matches!(&*input.ty, Type::Path(_))
-                && bare_name(&input.ty).or(option_payload(&input.ty).and_then(bare_name)).is_none()
+            slice_element(&input.ty).is_some()
+                || matches!(&*input.ty, Type::Path(_))
+                    && bare_name(&input.ty).or(option_payload(&input.ty).and_then(bare_name)).is_none()
         });
         if types.is_value_param(name) && !inferred {
             uninferable.push(name.clone());
@@ -107,8 +110,10 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
     body.into_iter().for_each(|body| types.bound_measured_params(body, &mut sig.generics));
     types.stage_output(&mut sig.output);
 
+    let exclusive: Vec<Ident> = sig.inputs.iter().filter_map(expand::exclusive_parameter).collect();
     let block =
         body.map(|body| Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() }));
+    let (block, uses) = block.map(|block| expand::body(block, &exclusive)).unzip();
     let mut stager = Stager::new(types, block.as_ref().map(Lent::in_body).unwrap_or_default());
     let host_self = &stager.types.host_self;
     (stager.names_half, stager.function) =
@@ -121,7 +126,8 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
                 let owned_and_mutable = receiver.reference.is_none() && receiver.mutability.is_some();
                 let kind = if owned_and_mutable { Kind::Mutable } else { Kind::Plain };
                 let name = Ident::new("self", receiver.self_token.span);
-                stager.scope.declare(&name, kind);
+                stager.scope.declare(&name, kind).is_exclusive =
+                    matches!(&*receiver.ty, Type::Reference(it) if it.mutability.is_some());
                 continue;
             }
         };
@@ -134,9 +140,26 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         } else if comptime {
             *input.ty = parse_quote!(impl #p::Comptime<#written>);
             quote_spanned!(span=> <_ as #p::Comptime<#written>>::__host(#argument))
+        } else if let Some((element, is_mutable)) = slice_element(&written) {
+            let mut element = element.clone();
+            stager.types.as_written().visit_type_mut(&mut element);
+            if is_mutable {
+                *input.ty = parse_quote!(impl #p::AsMutSlice<Element = #element>);
+                prologue.extend(quote_spanned!(span=> let #argument = #p::AsMutSlice::__lend(#argument);));
+                quote_spanned!(span=> *#argument)
+            } else {
+                *input.ty = parse_quote!(impl #p::AsSlice<Element = #element>);
+                quote_spanned!(span=> #p::AsSlice::__as_slice(&#argument))
+            }
         } else if bare_name(&written).is_some_and(|name| uninferable.contains(name)) {
             *input.ty = parse_quote!(#p::Argument<#written, impl #p::StandsFor<#written>>);
             quote_spanned!(span=> #p::staged(#argument))
+        } else if let Type::Reference(syn::TypeReference { lifetime, mutability, elem, .. }) = &written
+            && bare_name(elem).is_some_and(|name| uninferable.contains(name))
+        {
+            *input.ty = parse_quote!(&#lifetime #mutability #p::Argument<#elem, impl #p::StandsFor<#elem>>);
+            let convert = if mutability.is_some() { quote!(staged_mut) } else { quote!(staged_ref) };
+            quote_spanned!(span=> #p::#convert(#argument))
         } else {
             *input.ty = stager.types.stage(&written);
             // Without this, a forgotten `derive(Element)` would only show as an array that has no methods.
@@ -147,7 +170,11 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
                 prologue.extend(quote_spanned!(element.span()=> let _: #p::Staged<#element>;));
             }
             let depth = stager.scope.depth();
-            let (pat, rest) = stager.parameter(&input.pat, Kind::Plain);
+            let (pat, rest) = match stager.types.is_closure(&written) {
+                true => stager.closure_name(&input.pat, Default::default()),
+                false => stager.parameter(&input.pat, Kind::Plain),
+            };
+            stager.describe(&input.pat, Some(&written), None);
             let is_number = bare_name(&written).is_some_and(|name| stager.types.is_number(name));
             stager.scope.since(depth).iter_mut().for_each(|local| local.is_taken_as_it_is = is_number);
             *input.pat = Pat::Verbatim(pat);
@@ -155,6 +182,9 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             continue;
         };
         let (pat, rest) = stager.parameter(&input.pat, if comptime { Kind::Host } else { Kind::Plain });
+        if !comptime {
+            stager.describe(&input.pat, Some(&written), None);
+        }
         prologue.extend(quote_spanned!(span=> let #pat = #converted; #rest));
         *input.pat = parse_quote!(#argument);
     }
@@ -177,10 +207,11 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
     let (p, body) =
         (private(Span::mixed_site()), stager.body(sig.ident.span(), &prologue, &block, &sig.output));
     quote_spanned!(generated(sig.ident.span())=> {
-        #[allow(unused_imports)]
-        use #p::methods::*;
-        #body
-    })
+            #[allow(unused_imports)]
+            use #p::methods::*;
+    #uses
+    #body
+        })
 }
 
 /// What a closure's context says about its parameters.
@@ -227,13 +258,30 @@ impl Stager {
     }
 
     pub(super) fn closure(&mut self, closure: &ExprClosure, parameters: Parameters) -> TokenStream {
+        let loans = self.loans_to_argument(closure);
+        let (before, staged) = self.closure_with(closure, parameters, loans);
+        if before.is_empty() {
+            staged
+        } else {
+            quote_spanned!(generated(closure.or1_token.span)=> { #before #staged })
+        }
+    }
+
+    /// The statements that must stand before a closure, and the closure.
+    pub(super) fn closure_with(
+        &mut self,
+        closure: &ExprClosure,
+        parameters: Parameters,
+        mut loans: Loans,
+    ) -> (TokenStream, TokenStream) {
         let start = closure.or1_token.span;
         if closure.asyncness.is_some() {
-            return refuse(closure.span(), "a kernel has no `async`");
+            return (loans.before, refuse(closure.span(), "a kernel has no `async`"));
         }
         let depth = self.scope.depth();
         let outer = mem::replace(&mut self.scope.captured, depth);
         self.scope.watch();
+        self.receive(&mut loans);
         let (mut params, mut prologue) = (Vec::new(), TokenStream::new());
         for input in &closure.inputs {
             let typed = matches!(input, Pat::Type(_));
@@ -249,6 +297,7 @@ impl Stager {
             );
             let is_inferred = !typed && parameters == Parameters::Inferred;
             self.scope.since(first).iter_mut().for_each(|local| local.is_taken_as_it_is = is_inferred);
+            self.describe(input, None, None);
             params.push(pat);
             prologue.extend(rest);
         }
@@ -257,8 +306,13 @@ impl Stager {
             self.gives_element(&closure.body);
         }
         self.types.stage_output(&mut output);
-        let body =
-            self.allowing_host_calls(false, |stager| stager.body(start, &prologue, &closure.body, &output));
+        let mut body = self.outside_calls(|stager| {
+            stager.allowing_host_calls(false, |stager| stager.body(start, &prologue, &closure.body, &output))
+        });
+        let Loans { before, start: first, end, .. } = loans;
+        if !first.is_empty() {
+            body = quote_spanned!(generated(start)=> #first let __result = { #body }; #end __result);
+        }
         self.scope.truncate(depth);
         self.scope.captured = outer;
         self.wide_literals.truncate(outer_literals);
@@ -266,9 +320,11 @@ impl Stager {
         let staged = quote_spanned!(generated(start)=> move |#(#params),*| #output { #body });
         // A closure holds copies. Binding them without `mut` makes rustc refuse a change that would be lost.
         let captured = self.scope.mentioned().uses.into_iter().filter(|local| local.kind == Kind::Mutable);
-        match captured.map(|local| local.ident).filter(|ident| ident != "self").collect::<Vec<_>>()[..] {
-            [] => staged,
-            ref copies => quote_spanned!(generated(start)=> { #(let #copies = #copies;)* #staged }),
-        }
+        let staged =
+            match captured.map(|local| local.ident).filter(|ident| ident != "self").collect::<Vec<_>>()[..] {
+                [] => staged,
+                ref copies => quote_spanned!(generated(start)=> { #(let #copies = #copies;)* #staged }),
+            };
+        (before, staged)
     }
 }

@@ -69,6 +69,21 @@ fn signature(sig: &Signature, side: &TokenStream) -> (Signature, Vec<TokenStream
     (sig, names)
 }
 
+/// Writes `Self::Part` as `<Self as Trait>::Part`, for a default body that stands outside its trait.
+struct Qualify<'a>(&'a syn::Ident);
+
+impl VisitMut for Qualify<'_> {
+    fn visit_type_path_mut(&mut self, ty: &mut syn::TypePath) {
+        match ty.path.segments.iter().collect::<Vec<_>>()[..] {
+            [owner, name] if ty.qself.is_none() && owner.ident == "Self" => {
+                let own = self.0;
+                *ty = parse_quote!(<Self as #own>::#name);
+            }
+            _ => syn::visit_mut::visit_type_path_mut(self, ty),
+        }
+    }
+}
+
 pub fn definition(mut item: ItemTrait) -> TokenStream {
     if let Some(param) = item.generics.params.first() {
         let error =
@@ -78,6 +93,7 @@ pub fn definition(mut item: ItemTrait) -> TokenStream {
     let (p, defaults) = (private(Span::mixed_site()), format_ident!("__DefaultsOf{}", item.ident));
     let (own_side, mut types) = (quote!(<Self as #p::Sided>::Side), Types::default());
     types.host_self = Some(parse_quote!(<Self as #p::Value>::Host));
+    let own_name = item.ident.clone();
     let (mut declared, mut on_host, mut staged) = (Vec::new(), Vec::new(), Vec::new());
     for member in &mut item.items {
         let TraitItem::Fn(method) = member else { continue };
@@ -89,8 +105,9 @@ pub fn definition(mut item: ItemTrait) -> TokenStream {
             (default.sig.ident, default.attrs) = (name.clone(), cfgs.iter().copied().cloned().collect());
             let declaration = signature(&default.sig, &quote!(__Side)).0;
             declared.push(quote!(#(#cfgs)* #declaration;));
+            Qualify(&own_name).visit_trait_item_fn_mut(&mut default);
             let mut sig = default.sig.clone();
-            let staged_body = function::stage(&types, &[], &mut sig, method.default.as_ref());
+            let staged_body = function::stage(&types, &[], &mut sig, default.default.as_ref());
             staged.push(quote!(#(#cfgs)* #sig #staged_body));
             ForHost.visit_trait_item_fn_mut(&mut default);
             on_host.push(default);

@@ -13,6 +13,7 @@ use super::function::{self, allowed_lints};
 use super::{both_sides, host_trait};
 use crate::element;
 use crate::kernel::parse::library::clash;
+use crate::kernel::parse::sugar;
 use crate::kernel::refuse;
 use crate::kernel::types::{Types, bare_name, replace_self};
 use crate::options::Options;
@@ -80,6 +81,7 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     types.constants_on_host =
         item.trait_.is_none() || bare_name(&host).is_some_and(|name| types.is_number(name));
     types.host_self = Some(host.clone());
+    let mut assigns = false;
     if let Some((_, path, _)) = &mut item.trait_ {
         let name = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
         if ["PartialEq", "PartialOrd", "Drop"].contains(&&*name) {
@@ -94,6 +96,11 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
             let p = private(path.span());
             *path = parse_quote!(#p::OwnDefault);
         }
+        assigns = name == "IndexMut";
+        if let (true, Some(last)) = (assigns, path.segments.last()) {
+            let (p, arguments) = (private(path.span()), &last.arguments);
+            *path = parse_quote!(#p::AssignIndexed #arguments);
+        }
         types.stage_trait(path, true);
     }
     types.stage_generics(&mut item.generics);
@@ -104,6 +111,9 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     for member in &mut item.items {
         match member {
             ImplItem::Fn(method) => {
+                if assigns {
+                    sugar::index_mut_as_assignment(method);
+                }
                 let is_constructor = item.trait_.is_none() && method.sig.receiver().is_none();
                 let of_impl = if is_constructor { &params[..] } else { &[] };
                 let body = function::stage(&types, of_impl, &mut method.sig, Some(&method.block));

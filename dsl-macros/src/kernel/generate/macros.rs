@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::parse::ParseStream;
+
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Expr, Lit, LitStr, Macro, Pat, Token, parse_quote_spanned};
@@ -12,6 +12,7 @@ use super::expr::{equality, lifted};
 use crate::kernel::parse::format::captured_names;
 use crate::kernel::parse::library::is_in_std;
 use crate::kernel::parse::peeled;
+use crate::kernel::parse::subject::matches_parts;
 use crate::kernel::refuse;
 use crate::paths::{generated, private};
 
@@ -160,10 +161,11 @@ impl Stager {
             _ if name != "kernel_fn" && call.path.segments.len() > 1 && !is_in_std(&call.path) => {
                 return refuse(
                     at,
-                    "a kernel can use only the macros of `std`; write a `#[kernel]` function instead",
+                    "a kernel can use only the macros of `std`, and those of its own file by their names alone; write a \
+                     `#[kernel]` function instead",
                 );
             }
-            "matches" => return self.matches(at, call),
+            _ if let Some(parts) = matches_parts(call) => return self.matches(at, parts),
             name if CONSTANTS.contains(&name) => return lifted(at, &call.to_token_stream()),
             // A kernel means what a release build does, so these are only checked for their types.
             "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
@@ -180,9 +182,9 @@ impl Stager {
             Err(error) if known => return refuse(error.span(), &error.to_string()),
             _ => {
                 let message = format!(
-                    "a kernel cannot use `{name}!`; it has `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, \
-                     `println!`, `matches!` and `comptime!`. Write a `#[kernel]` function instead, or for a \
-                     host value `comptime!({name}!(..))`"
+                    "a kernel cannot use `{name}!`; it has `assert!`, `assert_eq!`, `assert_ne!`, `panic!`, `println!`, \
+                     `matches!`, `comptime!`, and any `macro_rules!` that is defined above it in the same file. Write a \
+                     `#[kernel]` function instead, or for a host value `comptime!({name}!(..))`"
                 );
                 return refuse(at, &message);
             }
@@ -224,19 +226,10 @@ impl Stager {
         }
     }
 
-    fn matches(&mut self, at: Span, call: &Macro) -> TokenStream {
-        let parts = call.parse_body_with(|input: ParseStream<'_>| {
-            let (subject, _, pat) = (
-                input.parse::<Expr>()?,
-                input.parse::<Token![,]>()?,
-                Pat::parse_multi_with_leading_vert(input)?,
-            );
-            let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse::<Expr>()).transpose()?;
-            input.parse::<Option<Token![,]>>()?;
-            Ok((subject, pat, guard.into_iter()))
-        });
+    fn matches(&mut self, at: Span, parts: syn::Result<(Expr, Pat, Option<Expr>)>) -> TokenStream {
         match parts {
             Ok((subject, pat, guard)) => {
+                let guard = guard.into_iter();
                 self.match_arms(&parse_quote_spanned!(generated(at)=> match (#subject) { #pat #(if #guard)* => true, _ => false }))
             }
             Err(error) => refuse(error.span(), &error.to_string()),

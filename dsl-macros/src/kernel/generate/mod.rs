@@ -11,6 +11,7 @@ mod function;
 mod host;
 mod host_trait;
 mod items;
+mod loans;
 mod macros;
 mod matching;
 mod numbers;
@@ -51,6 +52,10 @@ struct Stager {
     wide_literals: Vec<*const Expr>,
     /// Whether a call here may be of a host function, which is then given the known values of its arguments.
     may_call_host: bool,
+    /// Whether this is the receiver or an argument of a call, which can then lend variables to a closure.
+    is_in_call: bool,
+    /// The loans that the calls around this point keep open.
+    lendings: Vec<loans::Lending>,
 }
 
 /// A labelled block of generated code. Leaving the user's construct is an edge to its target, then a `break`
@@ -91,6 +96,8 @@ impl Stager {
             names_half: false,
             wide_literals: Vec::new(),
             may_call_host: false,
+            is_in_call: false,
+            lendings: Vec::new(),
         }
     }
 
@@ -112,6 +119,8 @@ fn kind_of(at: Span, place: &TokenStream) -> TokenStream {
 
 /// `kernel_fn!(|..| ..)`.
 pub fn closure(expr: &Expr) -> TokenStream {
+    let (expr, uses) = super::expand::body(expr.clone(), &[]);
+    let expr = &expr;
     let Expr::Closure(closure) = peeled(expr) else {
         return refuse(
             expr.span(),
@@ -124,9 +133,10 @@ pub fn closure(expr: &Expr) -> TokenStream {
     stager.names_half = numbers::names_half(expr.to_token_stream());
     let staged = stager.closure(closure, function::Parameters::Known);
     quote_spanned!(span=> {
-        #[allow(unused_imports)]
-        use #p::methods::*;
-        #lints
-        { #staged }
-    })
+            #[allow(unused_imports)]
+            use #p::methods::*;
+    #uses
+    #lints
+            { #staged }
+        })
 }

@@ -5,12 +5,13 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::Expr;
 use syn::spanned::Spanned;
+use syn::{Expr, ExprMethodCall};
 
 use super::Stager;
 use super::scope::Kind;
 use crate::kernel::parse::effects::Effects;
+use crate::kernel::parse::library::{changes_slice, only_reads};
 use crate::kernel::parse::place::{Place, Step};
 use crate::kernel::parse::{name, peeled};
 use crate::kernel::refuse_all;
@@ -24,6 +25,8 @@ pub struct Route<'a> {
     pub root: TokenStream,
     root_is_operand: bool,
     indices: Vec<TokenStream>,
+    /// Which of the indices are ranges.
+    ranges: Vec<bool>,
     /// Whether the root is a host value, which must become a constant before it is indexed or called on.
     on_host: bool,
     /// Whether the root may hold a copy, where Rust has a reference.
@@ -57,12 +60,15 @@ pub enum Access<'a> {
     Update,
     /// As `Update`, but the last step is an index, and is given this value.
     Set(&'a Ident),
+    /// For a method that has changed its copy of an element. It says whether the root can be changed.
+    PutBack(bool),
 }
 
 impl Route<'_> {
     /// The place, or for [`Access::Set`] the assignment.
     pub fn walk(&self, access: Access<'_>) -> TokenStream {
         let (mut place, mut indices, mut on_host) = (self.root.clone(), self.indices.iter(), self.on_host);
+        let mut ranges = self.ranges.iter();
         for (position, step) in self.steps.iter().enumerate() {
             let is_last = position + 1 == self.steps.len();
             place = match *step {
@@ -81,7 +87,14 @@ impl Route<'_> {
                     let trail =
                         self.trail.as_ref().map_or(quote!(#p::Trail::default()), Ident::to_token_stream);
                     // These can panic, and a call gives that the line of its own tokens.
+                    let is_range = ranges.next() == Some(&true);
                     let call = match access {
+                        Access::Read | Access::PutBack(false) if is_range => {
+                            quote_spanned!(at=> .__slice(#index))
+                        }
+                        _ if is_range => quote_spanned!(at=> .__slice_mut(#index)),
+                        Access::PutBack(false) => quote_spanned!(at=> .__keep(#index)),
+                        Access::PutBack(true) => quote_spanned!(at=> .__change(#index)),
                         Access::Read if self.trail.is_none() => quote_spanned!(at=> .__get(#index)),
                         Access::Read => quote_spanned!(at=> .__follow(#index, &#trail)),
                         Access::Borrow => quote_spanned!(at=> .__borrow(#index)),
@@ -91,6 +104,7 @@ impl Route<'_> {
                     match access {
                         // The `*&` makes rustc refuse a change to the copy.
                         Access::Read => quote_spanned!(span=> (*&#array #call)),
+                        Access::PutBack(false) if is_range => quote_spanned!(span=> #array #call),
                         Access::Set(_) if is_last => quote_spanned!(span=> #array #call),
                         _ => quote_spanned!(span=> (*#array #call)),
                     }
@@ -129,8 +143,8 @@ impl Stager {
                 quote_spanned!(generated(value.span())=> (#staged))
             }
         };
+        let ranges = place.indices().map(|index| self.is_range(index)).collect();
         let index = |index: &Expr| match peeled(index) {
-            Expr::Range(_) => refuse_all(index, "a kernel has no slices; use `skip` and `take` on a `Pull`"),
             // The `let` ends the index's own borrows, as that of `a` in `a[next(&mut a[i])]`.
             _ if Effects::of([index]).acts => {
                 let (staged, name) = (self.expr(index), self.fresh("index", index.span()));
@@ -140,7 +154,72 @@ impl Stager {
         };
         let (steps, indices, root_is_operand) =
             (&place.steps, place.indices().map(index).collect(), !place.is_named());
-        Route { steps, span: place.span, root, root_is_operand, indices, on_host, may_be_copy, trail: None }
+        Route {
+            steps,
+            span: place.span,
+            root,
+            root_is_operand,
+            indices,
+            ranges,
+            on_host,
+            may_be_copy,
+            trail: None,
+        }
+    }
+
+    /// Whether an index is a range, as far as its syntax or its declaration shows.
+    fn is_range(&self, index: &Expr) -> bool {
+        match peeled(index) {
+            Expr::Range(_) => true,
+            Expr::MethodCall(call) if call.method == "clone" => self.is_range(&call.receiver),
+            other => name(other).and_then(|name| self.scope.find(name)).is_some_and(|local| local.is_range),
+        }
+    }
+
+    /// Whether an expression is such as `xs[a..b]`.
+    pub(super) fn is_slice(&self, expr: &Expr) -> bool {
+        matches!(peeled(expr), Expr::Index(element) if self.is_range(&element.index))
+    }
+
+    /// A call of a method that may change the element of an array that it is called on. `call` gets the receiver. It
+    /// gives `None` for any other call.
+    pub(super) fn call_on_element(
+        &mut self,
+        ExprMethodCall { receiver, method, .. }: &ExprMethodCall,
+        call: impl FnOnce(&mut Self, TokenStream) -> TokenStream,
+    ) -> Option<TokenStream> {
+        let place = Place::of(receiver);
+        let (span, root) = (generated(place.span), name(place.root)?);
+        let is_on_slice = self.is_slice(receiver);
+        if !place.is_indexed()
+            || self.is_on_host(&place)
+            || !changes_slice(method) && (is_on_slice || only_reads(method))
+        {
+            return None;
+        } else if is_on_slice || changes_slice(method) && method.to_string().ends_with("_mut") {
+            let slice = self.exclusive(&place);
+            return Some(call(self, slice));
+        }
+        let is_variable = self.scope.is(root, Kind::Mutable) && !self.is_captured_variable(&place);
+        let may_change = is_variable || self.scope.find(root)?.is_exclusive;
+        if may_change {
+            self.scope.may_change(root);
+        }
+        let (p, called, mut route) = (private(span), self.fresh("called", span), self.route(&place));
+        let mut operands = self.hoist(&mut route);
+        operands.0.push((called.clone(), quote_spanned!(span=> &mut #p::Called::new())));
+        let (element, target) = (route.walk(Access::Read), route.walk(Access::PutBack(may_change)));
+        let call = call(self, quote_spanned!(span=> #called.element));
+        let body = quote_spanned!(span=> {
+            #called.hold(#element);
+            let __result = #call;
+            if #called.has_changed() {
+                #target = #called.element;
+            }
+            __result
+        });
+        let whole = operands.around(span, &body);
+        Some(quote_spanned!(span=> (#whole)))
     }
 
     /// Moves a route's operands into variables.
@@ -217,8 +296,8 @@ impl Stager {
             "a kernel can only change its own variables and `Mutable`s; copy this into a `let mut` first, or pass a \
              `Mutable`"
         } else if self.is_captured_variable(place) {
-            "a closure in a kernel cannot change a variable that it captures, since it may run in many threads; \
-             return the value, use `fold` or `reduce`, or write to a `Mutable`"
+            "in a kernel, a closure can change a variable that it captures only if a `let` names the closure, or if it is \
+             an argument and is not `move`; return the value, use `fold`, or write to a `Mutable`"
         } else {
             return Ok(());
         };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
 
+use super::loans::Closure;
 use crate::kernel::parse::identity;
 use crate::kernel::parse::subject::Origin;
 use crate::paths::{generated, private};
@@ -32,6 +33,13 @@ pub struct Local {
     /// Whether an `#[unroll]` loop binds it.
     pub is_counter: bool,
     pub alias: Option<Alias>,
+    /// Whether its declaration shows that it is a `&mut`.
+    pub is_exclusive: bool,
+    /// Whether it is a closure's copy of a captured variable, which goes back when the closure ends.
+    pub is_given_back: bool,
+    /// Whether its declaration shows that it is a range, so that indexing with it gives a slice.
+    pub is_range: bool,
+    pub closure: Option<Closure>,
 }
 
 /// What holds the value of a name that may be a constant, and so cannot be a variable's name.
@@ -50,6 +58,7 @@ pub struct Use {
     /// Whether it is assigned, borrowed mutably, called, called on or lent. Nothing else changes a run-time
     /// value.
     may_change: bool,
+    is_given_back: bool,
 }
 
 #[derive(Default)]
@@ -57,7 +66,7 @@ pub struct Scope {
     locals: Vec<Local>,
     /// For each open construct, how many locals lie outside it, and what it does with those that it mentions.
     watchers: Vec<(usize, BTreeMap<usize, Use>)>,
-    /// How many locals lie outside the innermost closure.
+    /// How many locals lie outside the innermost closure. It cannot change those, but for the ones that it is lent.
     pub captured: usize,
 }
 
@@ -70,6 +79,10 @@ impl Scope {
             is_counter: false,
             is_taken_as_it_is: false,
             alias: None,
+            is_exclusive: false,
+            is_given_back: false,
+            is_range: false,
+            closure: None,
         };
         self.locals.push_mut(local)
     }
@@ -86,7 +99,7 @@ impl Scope {
         &mut self.locals[depth..]
     }
 
-    fn position(&self, ident: &Ident) -> Option<usize> {
+    pub fn position(&self, ident: &Ident) -> Option<usize> {
         let identity = identity(ident);
         self.locals.iter().rposition(|local| local.identity == identity)
     }
@@ -127,10 +140,11 @@ impl Scope {
 
     fn note(&mut self, ident: &Ident, may_change: bool) -> Option<Kind> {
         let position = self.position(ident)?;
-        let (kind, variable) = (self.locals[position].kind, self.variable(ident));
+        let (Local { kind, is_given_back, .. }, variable) = (&self.locals[position], self.variable(ident));
+        let (kind, is_given_back) = (*kind, *is_given_back);
         for (_, uses) in self.watchers.iter_mut().filter(|(outside, _)| position < *outside) {
             if uses.get(&position).is_none_or(|earlier| may_change && !earlier.may_change) {
-                uses.insert(position, Use { ident: variable.clone(), kind, may_change });
+                uses.insert(position, Use { ident: variable.clone(), kind, may_change, is_given_back });
             }
         }
         Some(kind)
@@ -186,7 +200,7 @@ impl Mentioned {
 
     /// `body`, with the other locals borrowed so that they cannot change.
     pub fn frozen(&self, body: &TokenStream) -> TokenStream {
-        let borrows = self.uses.iter().filter_map(|Use { ident, kind, may_change }| {
+        let borrows = self.uses.iter().filter_map(|Use { ident, kind, may_change, .. }| {
             let span = generated(ident.span());
             let (p, side) = (private(span), self.side(span));
             let borrow = match (kind, may_change) {
@@ -211,7 +225,7 @@ impl Mentioned {
     pub fn outliving(mut self) -> Mentioned {
         self.uses
             .iter_mut()
-            .filter(|local| local.kind == Kind::Mutable)
+            .filter(|local| local.kind == Kind::Mutable && !local.is_given_back)
             .for_each(|local| local.kind = Kind::Expiring);
         self
     }

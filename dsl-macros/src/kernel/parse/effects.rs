@@ -4,6 +4,7 @@ use proc_macro2::Ident;
 use syn::visit::{self, Visit};
 use syn::{Expr, UnOp};
 
+use super::place::Place;
 use super::{assigns, name, names_in};
 
 /// What some expressions may do and read. It errs on the side of more.
@@ -11,6 +12,8 @@ use super::{assigns, name, names_in};
 pub struct Effects {
     /// Whether they may change or print something, or jump.
     pub acts: bool,
+    /// Whether they hold a `&mut a[i]`.
+    pub borrows_element: bool,
     /// Whether they read through a field, an index or a `*`, behind which something else may change.
     indirect: bool,
     names: Vec<Ident>,
@@ -47,6 +50,9 @@ impl Visit<'_> for Effects {
             Expr::Path(_) => self.names.extend(name(expr).cloned()),
             Expr::Field(_) | Expr::Index(_) => self.indirect = true,
             Expr::Unary(unary) => self.indirect |= matches!(unary.op, UnOp::Deref(_)),
+            Expr::Reference(borrow) => {
+                self.borrows_element |= borrow.mutability.is_some() && Place::of(&borrow.expr).is_indexed()
+            }
             Expr::Binary(binary) => self.acts |= assigns(&binary.op),
             Expr::Call(_) | Expr::MethodCall(_) | Expr::Assign(_) => self.acts = true,
             Expr::Try(_) | Expr::Return(_) | Expr::Break(_) | Expr::Continue(_) => self.acts = true,

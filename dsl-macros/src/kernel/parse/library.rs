@@ -114,7 +114,7 @@ const OPERATIONS: [&str; 2] = [
 
 /// The other methods of the library's `Methods`, with their arguments and whether they borrow.
 const YIELDING: [(usize, bool, &str); 6] = [
-    (0, false, "to_le to_be to_le_bytes to_be_bytes to_ne_bytes next_up next_down erf classify try_into"),
+    (0, false, "to_le to_be to_le_bytes to_be_bytes to_ne_bytes next_up next_down erf classify"),
     (1, false, "ilog then then_some"),
     (2, false, "carrying_add borrowing_sub carrying_mul"),
     (3, false, "carrying_mul_add"),
@@ -140,13 +140,31 @@ pub fn yielding_method(method: &Ident) -> Option<Signature> {
     clash(method).is_none().then_some(Signature { arguments, borrows })
 }
 
+/// The methods of `Pull`s, slices, `Option`s and `char`s that are most often called on an element or a captured variable.
+const READING: &str = "len is_empty iter into_iter map zip zip_with enumerate rev skip sum reduce fold first last get get_or \
+    contains windows chunks split_up is_some is_none is_some_and unwrap unwrap_or map_or as_ref clone into try_into to_f32 \
+    to_digit pull push compute for_each update atomic_add";
+
+/// Whether a method surely leaves its receiver as it is. If a user's method of this name changes it, that is an error.
+pub fn only_reads(method: &Ident) -> bool {
+    let is_of_number = clash(method).is_some() || yielding_method(method).is_some();
+    is_of_number && !method.to_string().starts_with("make_") || is_among(method, READING)
+}
+
+/// Whether a method of slices takes `&mut self`.
+pub fn changes_slice(method: &Ident) -> bool {
+    let names = "fill swap reverse copy_from_slice copy_within rotate_left rotate_right split_at_mut chunks_mut \
+        chunks_exact_mut sort sort_by sort_by_key sort_unstable sort_unstable_by sort_unstable_by_key";
+    is_among(method, names)
+}
+
 #[cfg(test)]
 mod tests {
     use proc_macro2::Span;
 
     use super::*;
 
-    /// `from` and `into` are `std`'s traits', so a user's trait with those names is ambiguous in plain Rust too.
+    /// These conversions are `std`'s traits', so a user's trait with those names is ambiguous in plain Rust too.
     #[test]
     fn every_generic_method_of_exp_has_a_group() {
         let api = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../public-api.txt")).unwrap();
@@ -160,6 +178,6 @@ mod tests {
         }
         assert!(methods.len() > 100, "{methods:?}");
         methods.retain(|name| clash(&Ident::new(name, Span::call_site())).is_none());
-        assert_eq!(methods, ["from", "into"]);
+        assert_eq!(methods, ["from", "into", "try_from", "try_into"]);
     }
 }

@@ -1,5 +1,6 @@
 //! What the user's syntax says, as far as that shows without types. Nothing here writes code that records.
 
+pub mod captures;
 pub mod convention;
 pub mod effects;
 pub mod format;
@@ -7,6 +8,7 @@ pub mod lending;
 pub mod library;
 pub mod pattern;
 pub mod place;
+pub mod scoped;
 pub mod subject;
 pub mod sugar;
 
@@ -89,4 +91,10 @@ pub fn assigns(op: &BinOp) -> bool {
             | ShlAssign(_)
             | ShrAssign(_)
     )
+}
+
+/// Statements as one expression.
+pub fn block_of(stmts: &[Stmt]) -> Expr {
+    let block = syn::Block { brace_token: Default::default(), stmts: stmts.to_vec() };
+    Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block })
 }

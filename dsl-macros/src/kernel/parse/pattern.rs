@@ -280,8 +280,8 @@ impl<'a> Arm<'a> {
 
 /// Finds the variants that were imported, as by `use Shape::*`, and so look like structs.
 ///
-/// They are suspected if the arms use several such names, or if an arm would leave nothing for the next. A struct that
-/// is taken for a variant still matches as it should.
+/// They are suspected if the arms use several such names, if an arm would leave nothing for the next, or if one that may
+/// fail has round brackets. A struct that is taken for a variant still matches as it should.
 pub fn find_imported_variants(arms: &mut [Arm<'_>], has_else: bool) {
     let mut names = std::collections::BTreeSet::new();
     for node in arms.iter().flat_map(|arm| arm.pattern.nodes()) {
@@ -292,7 +292,10 @@ pub fn find_imported_variants(arms: &mut [Arm<'_>], has_else: bool) {
         });
     }
     let followed = &arms[..arms.len().saturating_sub(usize::from(!has_else))];
-    if names.len() > 1 || followed.iter().any(|arm| arm.guard.is_none() && arm.pattern.always_matches()) {
+    let is_tuple = |node: &Pattern| matches!(node, Pattern::Struct(_, fields) if fields.iter().all(|field| matches!(field.0, Ok(Member::Unnamed(_)))));
+    let is_suspect =
+        |arm: &Arm<'_>| arm.guard.is_none() && arm.pattern.always_matches() || arm.pattern.any(is_tuple);
+    if names.len() > 1 || followed.iter().any(is_suspect) {
         for arm in arms.iter_mut().filter(|arm| !arm.pattern.has_ref_mut()) {
             arm.pattern.change(&mut |node| {
                 if let Pattern::Struct(path, fields) = node {

@@ -6,8 +6,9 @@
 
 use proc_macro2::Ident;
 use quote::ToTokens;
+use syn::parse::ParseStream;
 use syn::visit::{self, Visit};
-use syn::{Expr, ExprLit, Lit};
+use syn::{Expr, ExprLit, Lit, Macro, Pat, Token};
 
 use super::convention::{is_camel, is_capitalised, is_variant};
 use super::library::is_comptime;
@@ -55,15 +56,7 @@ pub fn is_on_host(subject: &Expr, arms: &[Arm<'_>], origin: &dyn Fn(&Ident) -> O
 }
 
 fn is_only_for_host(node: &Pattern) -> bool {
-    match node {
-        Pattern::Literal(ExprLit { lit, .. }) => matches!(lit, Lit::Str(_) | Lit::Char(_)),
-        Pattern::Range(range) => [&range.start, &range.end]
-            .into_iter()
-            .flatten()
-            .any(|bound| matches!(peeled(bound), Expr::Lit(ExprLit { lit: Lit::Char(_), .. }))),
-
-        _ => false,
-    }
+    matches!(node, Pattern::Literal(ExprLit { lit: Lit::Str(_), .. }))
 }
 
 fn looks_like_variant(node: &Pattern) -> bool {
@@ -141,4 +134,16 @@ pub fn is_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     };
     is_known(expr, origin)
         && (survey.only_for_host || !survey.calls_function && (!survey.has_closure || has_host_methods))
+}
+
+/// The subject, the pattern and the guard, if a macro is `matches!`.
+pub fn matches_parts(call: &Macro) -> Option<syn::Result<(Expr, Pat, Option<Expr>)>> {
+    call.path.segments.last().filter(|last| last.ident == "matches")?;
+    Some(call.parse_body_with(|input: ParseStream<'_>| {
+        let (subject, _, pat) =
+            (input.parse()?, input.parse::<Token![,]>()?, Pat::parse_multi_with_leading_vert(input)?);
+        let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse()).transpose()?;
+        input.parse::<Option<Token![,]>>()?;
+        Ok((subject, pat, guard))
+    }))
 }

@@ -3,7 +3,9 @@
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Block, Expr, ExprBinary, ExprIf, ExprLet, Lifetime, Pat, PatIdent, parse_quote_spanned};
+use syn::{
+    BinOp, Block, Expr, ExprBinary, ExprIf, ExprLet, Lifetime, Pat, PatIdent, Stmt, parse_quote_spanned,
+};
 
 use super::effects::Effects;
 use super::pattern::{Arm, Pattern};
@@ -72,4 +74,49 @@ pub fn all_mutable(pat: &Pat) -> Pat {
     let mut pat = pat.clone();
     AddMut.visit_pat_mut(&mut pat);
     pat
+}
+
+/// Turns `fn index_mut(&mut self, i: I) -> &mut T` into a function that assigns its last parameter to that place.
+pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
+    struct Assign(Ident);
+
+    impl Assign {
+        fn block(&self, block: &mut Block) {
+            if let Some(Stmt::Expr(last, None)) = block.stmts.last_mut() {
+                self.result(last);
+            }
+        }
+
+        fn result(&self, expr: &mut Expr) {
+            let value = &self.0;
+            match expr {
+                Expr::Block(block) if block.label.is_none() => self.block(&mut block.block),
+                Expr::Match(choice) => choice.arms.iter_mut().for_each(|arm| self.result(&mut arm.body)),
+                Expr::If(branch) => {
+                    self.block(&mut branch.then_branch);
+                    branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.result(otherwise));
+                }
+                Expr::Macro(_) | Expr::Return(_) => {}
+                Expr::Reference(syn::ExprReference { expr: place, .. }) => {
+                    *expr = syn::parse_quote!(#place = #value)
+                }
+                other => *other = syn::parse_quote!(*#other = #value),
+            }
+        }
+    }
+
+    impl VisitMut for Assign {
+        fn visit_expr_closure_mut(&mut self, _: &mut syn::ExprClosure) {}
+
+        fn visit_expr_return_mut(&mut self, jump: &mut syn::ExprReturn) {
+            jump.expr.iter_mut().for_each(|place| self.result(place));
+        }
+    }
+
+    let mut assign = Assign(Ident::new("__assigned", generated(method.sig.ident.span())));
+    let value = &assign.0;
+    method.sig.inputs.push(syn::parse_quote!(#value: Self::Output));
+    method.sig.output = syn::ReturnType::Default;
+    assign.visit_block_mut(&mut method.block);
+    assign.block(&mut method.block);
 }

@@ -31,10 +31,11 @@ const HOST_BOUNDS: &str = "Element Num Int Float Copy Clone Send Sync Sized Debu
 
 const COMPARISONS: &str = "PartialEq Eq PartialOrd Ord";
 const FUNCTIONS: &str = "Fn FnMut FnOnce";
+const ITERATORS: &str = "Iterator DoubleEndedIterator ExactSizeIterator IntoIterator";
 
 /// The other traits of `std`'s that kernels use as bounds.
 const OF_STD: &str = "Add Sub Mul Div Rem Neg Not BitAnd BitOr BitXor Shl Shr AddAssign SubAssign MulAssign DivAssign \
-                      RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign From Into Iterator IntoIterator";
+                      RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign From Into";
 
 fn is_among(ident: &Ident, names: &str) -> bool {
     names.split(' ').any(|name| ident == name)
@@ -67,6 +68,17 @@ pub fn option_payload(ty: &Type) -> Option<&Type> {
     if let GenericArgument::Type(payload) = arguments.args.first()? { Some(payload) } else { None }
 }
 
+/// The element of `&[T]` or `&mut [T]`, and whether it is the second.
+pub fn slice_element(ty: &Type) -> Option<(&Type, bool)> {
+    match ty {
+        Type::Group(inner) => slice_element(&inner.elem),
+        Type::Reference(reference) if let Type::Slice(slice) = &*reference.elem => {
+            Some((&slice.elem, reference.mutability.is_some()))
+        }
+        _ => None,
+    }
+}
+
 /// The function pointer with the signature of an `Fn` among these bounds.
 pub fn function_pointer<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Option<Type> {
     let TypeParamBound::Trait(bound) = bounds.into_iter().find(|bound| bound_is(bound, FUNCTIONS))? else {
@@ -79,7 +91,7 @@ pub fn function_pointer<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>
 /// The error for a type that is common in Rust, but that no run-time value can have.
 pub fn refusal(ty: &Type) -> Option<TokenStream> {
     let message = match ty {
-        Type::Slice(_) => "a kernel has no slices; take a `Pull`, a `Mutable` or an array of a fixed size",
+        Type::Slice(_) => "in a kernel a slice must stand behind a `&` or a `&mut`",
         Type::Ptr(_) => "a kernel has no pointers; use a `Mutable` and an index",
 
         _ => return None,
@@ -120,6 +132,7 @@ fn take_predicates(generics: &mut Generics) -> Vec<(Type, Bounds)> {
 enum Param {
     Number,
     Function,
+    Iterator,
     /// Any other run-time type.
     Value,
     /// One that only `#[comptime]` parameters use.
@@ -161,6 +174,7 @@ impl Types {
             let kind = match () {
                 () if has("Num Int Float") => Param::Number,
                 () if has(FUNCTIONS) => Param::Function,
+                () if has(ITERATORS) => Param::Iterator,
                 () => Param::Value,
             };
             types.params.push((param.ident.clone(), kind));
@@ -191,8 +205,9 @@ impl Types {
 
     /// Whether a bound may be a trait of the user's.
     pub fn is_own_trait(bound: &TypeParamBound) -> bool {
-        let is_known =
-            [HOST_BOUNDS, COMPARISONS, FUNCTIONS, OF_STD].iter().any(|names| bound_is(bound, names));
+        let is_known = [HOST_BOUNDS, COMPARISONS, FUNCTIONS, ITERATORS, OF_STD]
+            .iter()
+            .any(|names| bound_is(bound, names));
         matches!(bound, TypeParamBound::Trait(_)) && !is_known
     }
 
@@ -222,6 +237,20 @@ impl Types {
             quote!(#ty: #(#bounds)+*)
         });
         written.chain(others.map(|other| quote!(#other))).chain(lifetimes).collect()
+    }
+
+    /// Whether a type is a closure, or a reference to one.
+    pub fn is_closure(&self, ty: &Type) -> bool {
+        match ty {
+            Type::Reference(syn::TypeReference { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) => {
+                self.is_closure(elem)
+            }
+            Type::ImplTrait(syn::TypeImplTrait { bounds, .. })
+            | Type::TraitObject(syn::TypeTraitObject { bounds, .. }) => {
+                bounds.iter().any(|bound| bound_is(bound, FUNCTIONS))
+            }
+            _ => bare_name(ty).is_some_and(|name| self.param(name) == Some(Param::Function)),
+        }
     }
 
     pub fn has_generic_number(&self) -> bool {
@@ -282,6 +311,15 @@ impl Types {
         if let Some(payload) = option_payload(&ty).map(|payload| self.staged(payload, header)) {
             return parse_quote_spanned!(span=> #p::OptionExp<#payload>);
         }
+        if let Some((element, is_mutable)) = slice_element(&ty) {
+            let (mut element, name) =
+                (element.clone(), if is_mutable { quote!(SliceMutExp) } else { quote!(SliceExp) });
+            self.as_written().visit_type_mut(&mut element);
+            return parse_quote_spanned!(span=> #p::#name<#element>);
+        }
+        if let (true, Type::Reference(reference)) = (self.is_closure(&ty), &mut ty) {
+            reference.mutability = None;
+        }
         match &mut ty {
             Type::Tuple(tuple) => tuple.elems.iter_mut().for_each(|elem| *elem = self.staged(elem, header)),
             // It gains bounds, and `&impl A + B` does not parse.
@@ -316,10 +354,15 @@ impl Types {
                 let Some(last) = path.path.segments.last_mut() else { return ty };
                 match kind {
                     _ if self.is_number(&last.ident) => return parse_quote_spanned!(span=> #p::Exp<#ty>),
-                    Some(Param::Function | Param::Host | Param::Staged) => {}
+                    Some(Param::Function | Param::Iterator | Param::Host | Param::Staged) => {}
                     None if is_among(&last.ident, UNCHANGED) && !last.arguments.is_empty() => {}
                     None if is_among(&last.ident, NAMESAKES) && (!header || last.arguments.is_empty()) => {
                         return parse_quote_spanned!(span=> <#ty as #p::Namesake>::Staged);
+                    }
+                    None if header && last.ident == "Result" && !last.arguments.is_empty() => {
+                        let mut arguments = last.arguments.clone();
+                        self.stage_arguments(&mut arguments, header);
+                        return parse_quote_spanned!(span=> #p::ResultExp #arguments);
                     }
                     None if header && last.ident != "Lane" => last.ident = twin(&last.ident),
                     _ => return parse_quote_spanned!(span=> #p::Staged<#ty>),
@@ -393,16 +436,36 @@ impl Types {
         for bound in bounds {
             if let TypeParamBound::Trait(bound) = bound {
                 self.stage_trait(&mut bound.path, false);
+                let (p, Some(last)) = (private(generated(bound.span())), bound.path.segments.last()) else {
+                    continue;
+                };
+                let arguments = last.arguments.clone();
+                bound.path = match () {
+                    // A closure's changes go through its loans.
+                    () if last.ident == "FnMut" => parse_quote!(::core::ops::Fn),
+                    () if last.ident == "IntoIterator" => parse_quote!(#p::Iterate),
+                    () if is_among(&last.ident, ITERATORS) => parse_quote!(#p::Sequence),
+                    () => continue,
+                };
+                bound
+                    .path
+                    .segments
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|last| last.arguments = arguments.clone());
             }
         }
     }
 
     /// Stages the bounds of a type that is itself staged: a closure, an `impl Trait`, or a trait's `Self`.
     pub fn stage_anonymous(&self, bounds: &mut Bounds) {
-        let is_function = bounds.iter().any(|bound| bound_is(bound, FUNCTIONS));
+        let [is_function, may_borrow, is_iterator] =
+            [FUNCTIONS, "FnMut", ITERATORS].map(|names| bounds.iter().any(|bound| bound_is(bound, names)));
         self.stage_traits(bounds);
         let p = private(generated(bounds.span()));
         let extra: Bounds = match is_function {
+            _ if is_iterator => return,
+            true if may_borrow => parse_quote!(::core::marker::Copy + ::core::marker::Sync),
             true => parse_quote!(::core::marker::Copy + ::core::marker::Sync + 'static),
             false => parse_quote!(#p::Value),
         };
@@ -416,8 +479,10 @@ impl Types {
         for (ty, mut bounds) in predicates {
             let (p, kind) = (private(generated(ty.span())), bare_name(&ty).and_then(|name| self.param(name)));
             match kind {
-                Some(Param::Function) if !bounds.is_empty() => self.stage_anonymous(&mut bounds),
-                Some(Param::Function | Param::Host | Param::Staged) => {}
+                Some(Param::Function | Param::Iterator) if !bounds.is_empty() => {
+                    self.stage_anonymous(&mut bounds)
+                }
+                Some(Param::Function | Param::Iterator | Param::Host | Param::Staged) => {}
                 _ => {
                     let number = kind == Some(Param::Number);
                     let (mut host, mut moved) = (Bounds::new(), Bounds::new());

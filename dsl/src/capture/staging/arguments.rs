@@ -37,6 +37,11 @@ tier!(PassedEitherWay::__passer -> EitherWay for<T> &&Probe<T> where T: SharedWi
 tier!(PassedElement::__passer -> AsElement for<T> &Probe<T> where T: Element);
 tier!(PassedHost::__passer -> AsHost for<T> Probe<T>);
 
+// An argument of a function that may be the host's. One that gives a run-time value is not.
+tier!(GivenAsItIs::__argument -> AsHost for<T> &&Probe<(AsStaged, T)>);
+tier!(GivenEitherWay::__argument -> AsStaged for<Mode, T> &Probe<(Mode, T)> where T: Value<Host: Element>);
+tier!(GivenOnHost::__argument -> AsHost for<T> Probe<T>);
+
 pub struct EitherWay;
 
 /// A host value, or a run-time one.

@@ -27,12 +27,20 @@ pub trait AnyCallee {
     fn __conversion<F>(&self, callee: F) -> F {
         callee
     }
+
+    fn __mode(&self) -> AsHost {
+        AsHost
+    }
 }
 
 impl<F> AnyCallee for Probe<F> {}
 
 /// A function that gives a run-time value.
 pub trait StagedCallee<Arguments> {
+    fn __mode(&self) -> AsStaged {
+        AsStaged
+    }
+
     fn __callee<F>(&self, callee: F) -> F {
         callee
     }

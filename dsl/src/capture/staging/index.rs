@@ -1,7 +1,7 @@
 //! `a[i]` on arrays of a fixed size. The builder decides whether an index that is not known becomes selects, a
 //! table or local memory.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Index};
 use std::thread;
 
 use pitchstone_codegen::ir::{self, CheckKind};
@@ -9,8 +9,9 @@ use pitchstone_codegen::ir::{self, CheckKind};
 use super::Trail;
 use crate::capture::recorder::{build, check, here};
 use crate::value::element::{Element, lift};
+use crate::value::enums::Record;
 use crate::value::number::{Exp, lit};
-use crate::value::{Leaf, Value, from_leaves, leaves, select_leaf};
+use crate::value::{Leaf, Parts, Value, from_leaves, leaves, select_leaf};
 
 /// Whether `index < len`. If not, the kernel panics.
 #[track_caller]
@@ -22,7 +23,7 @@ pub fn in_bounds(index: Exp<usize>, len: Exp<usize>) -> Exp<bool> {
 }
 
 /// The elements' parts at each position: scalars, or else arrays.
-fn columns(elements: impl Iterator<Item = impl Value>) -> Vec<Result<Vec<ir::Value>, Vec<Leaf>>> {
+fn columns(elements: impl Iterator<Item = impl Parts>) -> Vec<Result<Vec<ir::Value>, Vec<Leaf>>> {
     let rows: Vec<Vec<Leaf>> = elements.map(leaves).collect();
     let column = |at: usize| {
         let scalar = |row: &Vec<Leaf>| if let Leaf::Scalar(word) = row[at] { Some(word) } else { None };
@@ -31,7 +32,7 @@ fn columns(elements: impl Iterator<Item = impl Value>) -> Vec<Result<Vec<ir::Val
     (0..rows.first().map_or(0, Vec::len)).map(column).collect()
 }
 
-fn choose<V: Value>(len: usize, index: Exp<usize>, element: impl Fn(usize) -> V) -> V {
+fn choose<V: Parts>(len: usize, index: Exp<usize>, element: impl Fn(usize) -> V) -> V {
     if let Some(known) = index.known() {
         return if known < len { element(known) } else { V::__blank() };
     }
@@ -40,6 +41,16 @@ fn choose<V: Value>(len: usize, index: Exp<usize>, element: impl Fn(usize) -> V)
         (1..len).fold(arrays[0], |others, at| select_leaf(index.equals(lit(at)).word(), arrays[at], others))
     };
     from_leaves(columns((0..len).map(element)).into_iter().map(|column| column.map_or_else(among, pick)))
+}
+
+/// An element that is known to exist.
+pub(crate) fn element_at<V: Parts>(elements: &[V], index: Exp<usize>) -> V {
+    choose(elements.len(), index, |at| elements[at])
+}
+
+/// Replaces an element that is known to exist.
+pub(crate) fn replace_element<V: Value>(elements: &mut [V], index: Exp<usize>, new: V) {
+    replace(elements, index, element_at(elements, index), new);
 }
 
 /// Makes `elements[index]` be `new`. Only the parts in which that differs from `old` are written.
@@ -111,6 +122,47 @@ impl<T: Element> GetFromHost for [T] {
     fn __get(&self, index: Exp<usize>) -> T::Exp {
         in_bounds(index, lit(self.len()));
         choose(self.len(), index, |at| lift(self[at]))
+    }
+}
+
+/// Reads an element of a struct that has a `#[kernel] impl Index`.
+pub trait GetIndexed<I>: Index<I, Output: Copy> {
+    fn __get(&self, index: I) -> Self::Output {
+        self[index]
+    }
+
+    fn __follow(&self, index: I, _: &Trail) -> Self::Output {
+        self[index]
+    }
+
+    fn __slice(&self, index: I) -> Self::Output {
+        self[index]
+    }
+}
+
+impl<V: Record + Index<I, Output: Copy>, I> GetIndexed<I> for V {}
+
+/// What `#[kernel] impl IndexMut` implements. A `&mut` cannot be chosen at run time, so the macro makes each place that
+/// `index_mut` gives the target of an assignment.
+pub trait AssignIndexed<I>: Index<I, Output: Parts> {
+    fn index_mut(&mut self, index: I, value: Self::Output);
+
+    fn __set(&mut self, index: I, value: Self::Output, _: &Trail) {
+        self.index_mut(index, value);
+    }
+
+    fn __slot<'a>(&'a mut self, index: I, _: &Trail) -> Slot<'a, Self::Output>
+    where
+        I: Copy + 'a,
+    {
+        self.__borrow(index)
+    }
+
+    fn __borrow<'a>(&'a mut self, index: I) -> Slot<'a, Self::Output>
+    where
+        I: Copy + 'a,
+    {
+        Slot::new(self[index], move |new| self.index_mut(index, new))
     }
 }
 

@@ -12,10 +12,12 @@ mod arguments;
 mod calls;
 mod clashes;
 mod index;
+mod loans;
 mod locals;
 mod operands;
 mod order;
 mod patterns;
+mod receivers;
 mod report;
 mod signature;
 mod tiers;
@@ -25,11 +27,14 @@ mod unchanged;
 mod variants;
 
 pub use clashes::{InNoTrait, InTrait, group};
-pub(crate) use index::Slot;
-pub use index::{Get, in_bounds};
+pub use index::{AssignIndexed, Get, in_bounds};
+pub(crate) use index::{Slot, element_at, replace_element};
+pub use loans::Lending;
+pub(crate) use loans::Loans;
 pub use locals::{Tracked, keep};
 pub use order::Order;
 pub use patterns::{Name, Tests, Variable, behind_reference, peeled, written};
+pub use receivers::Called;
 pub(crate) use report::panic_with_text;
 pub use report::{Shown, panic_unless, print};
 pub use signature::{Argument, Namesake, StandsFor};
@@ -45,14 +50,15 @@ pub use variants::{Failure, Named, Pending, Success};
 /// The traits whose methods the macro's output calls.
 pub mod methods {
     pub use super::arguments::{
-        PassedEitherWay as _, PassedElement as _, PassedHost as _, PassedScalar as _,
+        GivenAsItIs as _, GivenEitherWay as _, GivenOnHost as _, PassedEitherWay as _, PassedElement as _,
+        PassedHost as _, PassedScalar as _,
     };
     pub use super::calls::{
         AnyCallee as _, Constructor as _, Conversion as _, MeasuredHost as _, MeasuredMutable as _,
         MeasuredShared as _, StagedCallee as _,
     };
     pub use super::clashes::{CoveredReceiver as _, OtherReceiver as _};
-    pub use super::index::{Get as _, GetFromHost as _, Slots as _};
+    pub use super::index::{AssignIndexed as _, Get as _, GetFromHost as _, GetIndexed as _, Slots as _};
     pub use super::locals::{ByReference as _, ByValue as _};
     pub use super::operands::{BorrowedOperand as _, OtherOperand as _, ValueOperand as _};
     pub use super::order::{BuiltIn as _, Overloaded as _};
@@ -61,11 +67,15 @@ pub mod methods {
         NamesVariable as _, ViewedCopy as _, ViewedElement as _, ViewedHost as _, ViewedMutable as _,
         ViewedScalar as _, ViewedShared as _, ViewedValue as _,
     };
+    pub use super::receivers::{
+        ChangeElement as _, IteratedArray as _, IteratedOther as _, KeepElement as _,
+    };
     pub use super::tiers::{
-        CastEnum as _, CastHost as _, CastNumber as _, CastValue as _, DefaultOfHost as _,
-        DefaultOfKernel as _, ElementTier as _, HeldHost as _, HeldReference as _, HeldValue as _,
-        HostKind as _, HostPart as _, HostTier as _, NoDefault as _, ScalarTier as _, ShownHost as _,
-        ShownPart as _, StagedKind as _, StagedPart as _, TargetCopy as _, TargetReference as _,
+        CastEnum as _, CastHost as _, CastNumber as _, CastValue as _, ComparedHost as _, ComparedOther as _,
+        ComparedSlice as _, ComparedValue as _, DefaultOfHost as _, DefaultOfKernel as _, ElementTier as _,
+        HeldHost as _, HeldReference as _, HeldValue as _, HostKind as _, HostPart as _, HostTier as _,
+        NoDefault as _, ScalarTier as _, ShownHost as _, ShownPart as _, StagedKind as _, StagedPart as _,
+        TargetCopy as _, TargetReference as _,
     };
     pub use super::twins::{
         AnyFunction as _, TakesValue as _, TwinByName as _, TwinByPath as _, Unmarked as _,
@@ -76,4 +86,6 @@ pub mod methods {
         TakenCopy as _, TakenMutable as _, TakenValue as _,
     };
     pub use crate::cooperative::SumOfParts as _;
+    pub use crate::sequence::{Adapters as _, ArrayMethods as _, Consumers as _, SliceMethods as _};
+    pub use crate::value::number::{PartiallyOrdered as _, TotallyOrdered as _};
 }

@@ -7,6 +7,7 @@ use std::ops::Deref;
 use super::locals::Frozen;
 use crate::array;
 use crate::capture::recorder::{build, fail, here};
+use crate::sequence::{AsSlice, Consumers};
 use crate::value::element::{Element, known, lift};
 use crate::value::enums::{Fieldless, OptionExp, OrderingExp, ResultExp};
 use crate::value::number::{Equal, Exp, Prim, equal, lit};
@@ -57,6 +58,11 @@ tier!(HostPart::__side -> AsHost for<T> Probe<T>);
 tier!(StagedKind::__kind -> AsStaged for<T> &Probe<T> where T: Parts);
 tier!(HostKind::__kind -> AsHost for<T> Probe<T>);
 
+// Slices are compared element by element. The third tier only gives other run-time values their error.
+tier!(ComparedValue::__comparer -> AsStaged for<T> &&&Probe<T> where T: Equal);
+tier!(ComparedSlice::__comparer -> AsElements for<T> &&Probe<T> where T: AsSlice + Parts);
+tier!(ComparedOther::__comparer -> AsStaged for<T> &Probe<T> where T: Parts);
+tier!(ComparedHost::__comparer -> AsHost for<T> Probe<T>);
 tier!(TargetCopy::__targeter -> AsStaged for<T> &Probe<T> where T: Parts<Peeled = T>);
 tier!(TargetReference::__targeter -> AsHost for<T> Probe<T>);
 
@@ -73,6 +79,7 @@ tier!(CastHost::__caster -> AsHost for<T> Probe<T>);
 pub struct AsScalar;
 pub struct AsElement;
 pub struct AsDiscriminant;
+pub struct AsElements;
 #[derive(Clone, Copy)]
 pub struct AsStaged;
 #[derive(Clone, Copy)]
@@ -95,6 +102,17 @@ impl AsScalar {
 
     pub fn view<T: Prim>(self, x: &T) -> Exp<T> {
         lit(*x)
+    }
+}
+
+impl AsElements {
+    #[track_caller]
+    pub fn equal<T: Stage<Exp: Equal>>(
+        self,
+        a: &impl AsSlice<Element = T>,
+        b: &impl AsSlice<Element = T>,
+    ) -> Exp<bool> {
+        a.__pull().iter().eq(b.__pull().iter())
     }
 }
 

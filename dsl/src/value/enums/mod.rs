@@ -3,12 +3,14 @@
 //! The fields of the variants that a value does not hold are arbitrary. Nothing reads them but a comparison, which
 //! zeroes them first.
 
+mod category;
 mod option;
 mod ordering;
 mod result;
 
 use std::any::Any;
 
+pub use category::CategoryExp;
 pub use option::{OptionExp, none, some};
 pub use ordering::OrderingExp;
 use pitchstone_codegen::ir::Scalar;

@@ -7,6 +7,7 @@ use pitchstone_codegen::ir::{Field, Scalar};
 use super::{ResultExp, field_scalars, normalise_field};
 use crate::capture::staging::panic_with_text;
 use crate::control::{choose, provided};
+use crate::sequence::{Iter, Iterate};
 use crate::value::element::Element;
 use crate::value::element::declared::Shape;
 use crate::value::element::placement::{Extent, Placement};
@@ -170,6 +171,13 @@ impl<V: Parts> OptionExp<V> {
         V: Value,
     {
         OptionExp::when(self.is_some, kept(self.value))
+    }
+
+    pub fn iter<'a>(&self) -> Iter<'a, &'a V>
+    where
+        V: Value,
+    {
+        OptionExp::when(self.is_some, kept(self.value) as &V).__iter()
     }
 
     pub fn copied(self) -> OptionExp<V::Peeled> {

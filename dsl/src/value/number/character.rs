@@ -8,6 +8,7 @@ use super::int::like_std;
 use super::operators::require;
 use super::{Exp, cast, lit};
 use crate::capture::recorder::{build, here};
+use crate::value::enums::OptionExp;
 use crate::value::select;
 
 /// A Unicode property, as the host's `std` has it.
@@ -36,6 +37,13 @@ fn changes(holds: fn(char) -> bool) -> Vec<u32> {
     changes
 }
 
+impl Exp<u32> {
+    /// Whether it is a Unicode scalar value.
+    pub(super) fn is_char(self) -> Exp<bool> {
+        self.below(lit(0xD800)) | lit(0xE000).at_most(self) & self.at_most(lit(char::MAX.into()))
+    }
+}
+
 impl Exp<char> {
     properties!(is_alphabetic is_alphanumeric is_lowercase is_uppercase is_numeric);
 
@@ -47,10 +55,28 @@ impl Exp<char> {
             ranges.fold(lit(false), |any, (first, last)| any | self.is_between(first, last))
         }
         fn is_digit(self, radix: Exp<u32>) -> Exp<bool> { self.digit(radix).below(radix) }
+        fn to_digit(self, radix: Exp<u32>) -> OptionExp<Exp<u32>> {
+            let digit = self.digit(radix);
+            OptionExp::when(digit.below(radix), digit)
+        }
         fn len_utf8(self) -> Exp<usize> {
             ['\u{80}', '\u{800}', '\u{10000}'].into_iter().fold(lit(1), |len, first| len + cast(lit(first).at_most(self)))
         }
         fn len_utf16(self) -> Exp<usize> { lit(1) + cast(lit('\u{10000}').at_most(self)) }
+    }
+
+    /// As [`char::from_u32`].
+    pub fn from_u32(code: Exp<u32>) -> OptionExp<Exp<char>> {
+        Exp::<char>::try_from(code).ok()
+    }
+
+    /// As [`char::from_digit`].
+    #[track_caller]
+    pub fn from_digit(digit: Exp<u32>, radix: Exp<u32>) -> OptionExp<Exp<char>> {
+        here();
+        require(CheckKind::Domain, radix.at_most(lit(36)), "from_digit: radix is too high (maximum 36)");
+        let code = digit + select(digit.below(lit(10)), lit('0'.into()), lit('a' as u32 - 10));
+        OptionExp::when(digit.below(radix), Exp::new(code.word()))
     }
 
     fn is_between(self, first: char, last: char) -> Exp<bool> {

@@ -5,8 +5,8 @@ use pitchstone_codegen::ir::{self, Binary, Expr, Type};
 use super::{Exp, Prim, binary_words, lit};
 use crate::capture::recorder::build;
 use crate::value::element::{Element, lift};
-use crate::value::enums::{OptionExp, OrderingExp, ResultExp};
-use crate::value::{Parts, Value, normal_words, words};
+use crate::value::enums::{OptionExp, OrderingExp, Record, ResultExp};
+use crate::value::{Parts, Value, map_words, normal_words, select, words};
 
 /// What has `==`. It compares scalar by scalar.
 #[diagnostic::on_unimplemented(
@@ -59,6 +59,8 @@ part_by_part!([V, E] [] ResultExp<V, E>);
 macro_rules! tuple_compare {
     ($($T:ident $i:tt),*) => {
         part_by_part!([$($T),*] [] ($($T,)*));
+
+        impl<$($T),*> Composite for ($($T,)*) {}
     };
 }
 for_tuples!(tuple_compare);
@@ -130,6 +132,68 @@ pub(crate) fn sorts_before<V: Compare>(a: V, b: V) -> Exp<bool> {
     let [a, b] = [a, b].map(|value| key(value).into_iter().map(total_order).collect());
     lexicographic(a, b, Binary::Lt)
 }
+
+/// `a.cmp(&b)`, with floats ordered as by `total_cmp`.
+pub(crate) fn total_cmp<V: Compare>(a: V, b: V) -> OrderingExp {
+    OrderingExp::of(sorts_before(a, b), sorts_before(b, a))
+}
+
+pub(crate) fn partial_cmp<V: Compare>(a: V, b: V) -> OptionExp<OrderingExp> {
+    let has_floats = words(a).iter().any(|word| word.ty().is_float());
+    OptionExp::when(lit(!has_floats) | le(a, b) | gt(a, b), OrderingExp::of(lt(a, b), gt(a, b)))
+}
+
+/// `Ord::min`, which gives the first of equals.
+pub(crate) fn least<V: Compare>(a: V, b: V) -> V {
+    of_integers(Binary::Min, a, b).unwrap_or_else(|| select(sorts_before(b, a), b, a))
+}
+
+/// `Ord::max`, which gives the last of equals.
+pub(crate) fn greatest<V: Compare>(a: V, b: V) -> V {
+    of_integers(Binary::Max, a, b).unwrap_or_else(|| select(sorts_before(b, a), a, b))
+}
+
+/// The one instruction for `op`, if the values are single integers.
+fn of_integers<V: Compare>(op: Binary, a: V, b: V) -> Option<V> {
+    let (&[x], &[y]) = (&key(a)[..], &key(b)[..]) else { return None };
+    x.ty().is_int().then(|| map_words(a, |_| binary_words(op, x, y)))
+}
+
+/// `PartialOrd`'s method, for what is made of several parts.
+pub trait PartiallyOrdered: Compare {
+    #[allow(missing_docs)]
+    fn partial_cmp(&self, other: &Self) -> OptionExp<OrderingExp> {
+        partial_cmp(*self, *other)
+    }
+}
+
+/// `Ord`'s methods, for what is made of several parts.
+#[allow(missing_docs)]
+pub trait TotallyOrdered: Compare {
+    fn cmp(&self, other: &Self) -> OrderingExp {
+        total_cmp(*self, *other)
+    }
+
+    fn min(self, other: Self) -> Self {
+        least(self, other)
+    }
+
+    fn max(self, other: Self) -> Self {
+        greatest(self, other)
+    }
+}
+
+/// What is not a number, and so does not have those methods already.
+pub trait Composite {}
+
+impl<V: Record> Composite for V {}
+impl<V, const N: usize> Composite for [V; N] {}
+impl<V> Composite for OptionExp<V> {}
+impl<V, E> Composite for ResultExp<V, E> {}
+impl Composite for OrderingExp {}
+
+impl<V: Composite + Compare> PartiallyOrdered for V {}
+impl<V: Composite + Compare<Written: Ord>> TotallyOrdered for V {}
 
 /// An integer that orders as `total_cmp` orders this scalar.
 fn total_order(word: ir::Value) -> ir::Value {

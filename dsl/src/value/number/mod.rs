@@ -10,6 +10,7 @@ mod operators;
 mod types;
 mod wide;
 
+use std::any::TypeId;
 use std::marker::PhantomData;
 use std::sync::MutexGuard;
 
@@ -17,14 +18,15 @@ use pitchstone_codegen::ir::{self, Binary, Expr, Scalar, Type, Unary};
 
 pub(crate) use cast::{Words, convert};
 pub use cast::{cast, float_literal, inferred_float, int_literal};
-pub use compare::{Compare, Equal, ge, gt, le, lt};
-pub(crate) use compare::{equal, matches_constant, sorts_before};
+pub use compare::{Compare, Equal, PartiallyOrdered, TotallyOrdered, ge, gt, le, lt};
+pub(crate) use compare::{equal, greatest, least, matches_constant, partial_cmp, sorts_before, total_cmp};
 pub use methods::{Methods, receiver};
 pub(crate) use types::is_wide;
 pub use types::{Float, Int, Num, Prim};
 use wide::Wide;
 
 use crate::capture::recorder::{build, fail};
+use crate::value::enums::ResultExp;
 use crate::value::{Leaf, Parts, Stage, Value};
 
 /// Makes a handle `Sync` but not `Send`: it means something only to the thread that is capturing.
@@ -169,6 +171,29 @@ impl<T: Prim> Exp<T> {
     #[allow(clippy::should_implement_trait)]
     pub fn into<U: Prim + From<T>>(self) -> Exp<U> {
         Exp::<U>::from(self)
+    }
+
+    /// A conversion that fails if the value does not fit, as in `u8::try_from(x)`. The error is `()`.
+    pub fn try_from<U: Prim>(x: Exp<U>) -> ResultExp<Exp<T>, ()>
+    where
+        T: TryFrom<U>,
+    {
+        let result: Exp<T> = convert(x.0.words);
+        let fits = match () {
+            () if TypeId::of::<T>() == TypeId::of::<char>() => convert::<u32>(x.0.words).is_char(),
+            () if T::TYPE.is_float() => lit(true),
+            () if T::TYPE == Type::Bool => {
+                lit(U::TYPE == Type::Bool) | convert::<u128>(x.0.words).at_most(lit(1))
+            }
+            () if U::TYPE == Type::Bool => lit(true),
+            () => convert::<U>(result.0.words).equals(x) & result.is_below_zero().equals(x.is_below_zero()),
+        };
+        ResultExp::when(fits, result, ())
+    }
+
+    /// As [`try_from`](Exp::try_from).
+    pub fn try_into<U: Prim + TryFrom<T>>(self) -> ResultExp<Exp<U>, ()> {
+        Exp::<U>::try_from(self)
     }
 
     pub(crate) fn known(self) -> Option<T> {

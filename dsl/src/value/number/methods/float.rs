@@ -1,8 +1,12 @@
-//! The neighbours of a float, and the error function.
+//! The category and the neighbours of a float, and the error function.
+
+use std::num::FpCategory::{Infinite, Nan, Normal, Subnormal, Zero};
 
 use pitchstone_codegen::ir::{Math, Unary};
 
 use super::Methods;
+use crate::value::element::lift;
+use crate::value::enums::CategoryExp;
 use crate::value::number::{Exp, Float, Num, lit};
 use crate::value::select;
 
@@ -12,6 +16,10 @@ impl<T: Float> Methods<T> {
             let (bits, one) = (x.to_bits(), lit(T::Bits::ONE));
             let next = select(x.is_zero(), one, select(x.is_below_zero(), bits - one, bits + one));
             select(x.below(lit(T::INFINITY)), Exp::from_bits(next), x)
+        }
+        fn classify(x) -> CategoryExp {
+            let kinds = [(x.is_nan(), Nan), (x.is_infinite(), Infinite), (x.is_zero(), Zero), (x.is_subnormal(), Subnormal)];
+            kinds.into_iter().fold(lift(Normal), |other, (is_it, kind)| select(is_it, lift(kind), other))
         }
         fn next_down(x) -> Exp<T> { -(-x).next_up() }
     }

@@ -17,6 +17,7 @@ macro_rules! methods {
 
 mod ascii;
 mod bytes;
+mod checked;
 mod float;
 mod order;
 mod overflow;

@@ -1,11 +1,14 @@
-//! The methods of `PartialEq`, `PartialOrd` and `Ord`.
+//! The methods of `PartialEq`, `PartialOrd` and `Ord`, and those that turn a `bool` into an `Option`.
 
 use pitchstone_codegen::ir::CheckKind;
 
 use super::Methods;
 use crate::capture::recorder::here;
+use crate::control::provided;
+use crate::value::Parts;
+use crate::value::enums::{OptionExp, OrderingExp};
 use crate::value::number::operators::require;
-use crate::value::number::{Exp, Prim};
+use crate::value::number::{Exp, Float, Prim, partial_cmp, total_cmp};
 
 #[allow(clippy::should_implement_trait)]
 impl<T: Prim> Methods<T> {
@@ -19,6 +22,28 @@ impl<T: Prim> Methods<T> {
         fn le(x, y: &Exp<T>) -> Exp<bool> { x.at_most(*y) }
         fn gt(x, y: &Exp<T>) -> Exp<bool> { y.below(x) }
         fn ge(x, y: &Exp<T>) -> Exp<bool> { y.at_most(x) }
+        fn partial_cmp(x, y: &Exp<T>) -> OptionExp<OrderingExp> { partial_cmp(x, *y) }
+    }
+}
+
+#[allow(clippy::should_implement_trait)]
+impl<T: Prim + Ord> Methods<T> {
+    methods! { Ord; fn cmp(x, y: &Exp<T>) -> OrderingExp { total_cmp(x, *y) } }
+}
+
+impl<T: Float> Methods<T> {
+    methods! { f32; fn total_cmp(x, y: &Exp<T>) -> OrderingExp { total_cmp(x, *y) } }
+}
+
+impl Methods<bool> {
+    /// As [`bool::then_some`].
+    pub fn then_some<V>(self, value: V) -> OptionExp<V> {
+        OptionExp::when(Exp(self), value)
+    }
+
+    /// As [`bool::then`].
+    pub fn then<V: Parts>(self, f: impl FnOnce() -> V) -> OptionExp<V> {
+        self.then_some(provided(Exp(self), f))
     }
 }
 

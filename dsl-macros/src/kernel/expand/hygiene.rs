@@ -1,0 +1,113 @@
+//! Keeps a macro's own variables and labels apart from those of its caller.
+//!
+//! Stable Rust cannot make a new hygiene context, so a name from a template carries the number of its expansion in its
+//! spelling: `x` becomes `x_of_macro_3`. Afterwards the mark is taken off everything but variables and labels.
+
+use proc_macro2::{Group, Ident, TokenStream, TokenTree};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Expr, FieldPat, FieldValue, Label, Lifetime, Macro, PatIdent};
+
+use crate::kernel::parse::name;
+
+const MARK: &str = "_of_macro_";
+
+/// A name from the template of expansion `number`. A keyword, or a name that cannot be a variable's, stays as it is.
+pub fn marked(name: &Ident, number: usize) -> Ident {
+    let text = name.to_string();
+    let may_be_variable = !text.starts_with(char::is_uppercase)
+        && !text.starts_with("r#")
+        && text != "macro_rules"
+        && syn::parse_str::<Ident>(&text).is_ok();
+    if may_be_variable {
+        Ident::new(&format!("{}{MARK}{number}", unmarked(name)), name.span())
+    } else {
+        name.clone()
+    }
+}
+
+/// The expansion that a name comes from.
+pub fn mark(name: &Ident) -> Option<usize> {
+    name.to_string().rsplit_once(MARK)?.1.parse().ok()
+}
+
+pub fn unmarked(name: &Ident) -> String {
+    let text = name.to_string();
+    text.rsplit_once(MARK).filter(|_| mark(name).is_some()).map_or(&*text, |(plain, _)| plain).to_owned()
+}
+
+pub fn plain(name: &Ident) -> Ident {
+    if mark(name).is_some() { Ident::new(&unmarked(name), name.span()) } else { name.clone() }
+}
+
+/// Takes the marks off all but the `variables` and the labels that are defined.
+pub struct Unmark {
+    pub variables: Vec<Ident>,
+}
+
+impl Unmark {
+    fn tokens(&self, tokens: TokenStream) -> TokenStream {
+        let mut dots = 0;
+        let token = |token: TokenTree| {
+            let is_member = dots == 1;
+            dots = if matches!(&token, TokenTree::Punct(dot) if dot.as_char() == '.') { dots + 1 } else { 0 };
+            match token {
+                TokenTree::Ident(name) if is_member || !self.variables.contains(&name) => plain(&name).into(),
+                TokenTree::Group(group) => {
+                    let mut inner = Group::new(group.delimiter(), self.tokens(group.stream()));
+                    inner.set_span(group.span());
+                    inner.into()
+                }
+                other => other,
+            }
+        };
+        tokens.into_iter().map(token).collect()
+    }
+}
+
+impl VisitMut for Unmark {
+    fn visit_ident_mut(&mut self, name: &mut Ident) {
+        *name = plain(name);
+    }
+
+    fn visit_label_mut(&mut self, label: &mut Label) {
+        self.variables.push(label.name.ident.clone());
+    }
+
+    fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+        if !self.variables.contains(&lifetime.ident) {
+            self.visit_ident_mut(&mut lifetime.ident);
+        }
+    }
+
+    fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
+        if !self.variables.contains(&binding.ident) {
+            self.visit_ident_mut(&mut binding.ident);
+        }
+        binding.subpat.iter_mut().for_each(|(_, inner)| self.visit_pat_mut(inner));
+    }
+
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if !(matches!(expr, Expr::Path(_)) && name(expr).is_some_and(|name| self.variables.contains(name))) {
+            visit_mut::visit_expr_mut(self, expr);
+        }
+    }
+
+    fn visit_field_value_mut(&mut self, field: &mut FieldValue) {
+        if matches!(&field.member, syn::Member::Named(name) if mark(name).is_some()) {
+            field.colon_token.get_or_insert_default();
+        }
+        visit_mut::visit_field_value_mut(self, field);
+    }
+
+    fn visit_field_pat_mut(&mut self, field: &mut FieldPat) {
+        if matches!(&field.member, syn::Member::Named(name) if mark(name).is_some()) {
+            field.colon_token.get_or_insert_default();
+        }
+        visit_mut::visit_field_pat_mut(self, field);
+    }
+
+    fn visit_macro_mut(&mut self, call: &mut Macro) {
+        self.visit_path_mut(&mut call.path);
+        call.tokens = self.tokens(call.tokens.clone());
+    }
+}

@@ -1,0 +1,288 @@
+//! The methods of `Iterator` that take its items.
+
+use pitchstone_codegen::ir::Binary;
+
+use super::driver::Turn;
+use super::{Adapters, Iter, Iterate, Sequence, moved, once, widened};
+use crate::capture::recorder::{fail, here};
+use crate::control::{choose, provided, repeat};
+use crate::cooperative::Summand;
+use crate::value::enums::{OptionExp, OrderingExp, none, some};
+use crate::value::number::{Compare, Equal, Exp, Num, equal, greatest, le, least, lit, total_cmp};
+use crate::value::{Parts, Value, kept, select};
+
+/// Each is as `std`'s method of its name. Floats have a `min` and a `max` too, in the order of `total_cmp`.
+pub trait Consumers: Sequence + Iterate<Item: Parts> {
+    #[track_caller]
+    fn fold<S: Parts>(self, init: S, f: impl Fn(S, Self::Item) -> S) -> S {
+        here();
+        let items = self.__iter();
+        match items.dense().filter(|_| items.traits.is_array) {
+            // A short array is folded at capture, so that a result of constants is a constant.
+            Some(leg) => repeat(leg.len(), init, |position, state| f(state, leg.nth(position))),
+            None => items.fold_until(init, |state, item| Turn {
+                last: OptionExp::when(lit(false), state),
+                next: f(state, item),
+            }),
+        }
+    }
+
+    #[track_caller]
+    fn rfold<S: Parts>(self, init: S, f: impl Fn(S, Self::Item) -> S) -> S {
+        self.rev().fold(init, f)
+    }
+
+    #[track_caller]
+    fn for_each(self, f: impl Fn(Self::Item)) {
+        self.fold((), |(), item| f(item));
+    }
+
+    #[track_caller]
+    fn reduce(self, f: impl Fn(Self::Item, Self::Item) -> Self::Item) -> OptionExp<Self::Item> {
+        here();
+        let mut items = self.__iter();
+        if !items.traits.is_dense {
+            return items.fold(none(), |so_far, item| some(so_far.map_or(item, |so_far| f(so_far, item))));
+        }
+        let first = items.next();
+        OptionExp::when(first.is_some, items.fold(first.value, f))
+    }
+
+    #[track_caller]
+    fn sum<T>(self) -> <Self::Item as Parts>::Peeled
+    where
+        Self::Item: Parts<Peeled: Value<Host = T>>,
+        T: Summand<Exp = <Self::Item as Parts>::Peeled>,
+    {
+        let items = self.copied();
+        match T::HAS_HALVES {
+            true => T::__narrow(items.converted(T::__widen).fold(T::Wide::__zero(), T::Wide::__add)),
+            false => items.fold(T::__zero(), T::__add),
+        }
+    }
+
+    #[track_caller]
+    fn product<T: Num>(self) -> Exp<T>
+    where
+        Self::Item: Parts<Peeled = Exp<T>>,
+    {
+        match T::TYPE.is_half() {
+            true => self.fold(lit(1f32), |product, item| product * item.__peeled().cast()).cast(),
+            false => self.fold(lit(T::ONE), |product, item| product * item.__peeled()),
+        }
+    }
+
+    #[track_caller]
+    fn count(self) -> Exp<usize> {
+        let items = self.__iter();
+        match items.dense().filter(|_| !items.traits.has_closure) {
+            Some(leg) => leg.len(),
+            None => items.fold(lit(0), |count, _| count + lit(1)),
+        }
+    }
+
+    #[track_caller]
+    fn len(&self) -> Exp<usize> {
+        here();
+        self.__rest().exact("len").len()
+    }
+
+    #[track_caller]
+    fn last(self) -> OptionExp<Self::Item> {
+        let mut items = self.__iter();
+        match items.traits.is_dense && !items.traits.has_closure {
+            true => items.next_back(),
+            false => items.fold(none(), |_, item| some(item)),
+        }
+    }
+
+    #[track_caller]
+    fn next(&mut self) -> OptionExp<Self::Item> {
+        here();
+        self.__resume(|items| match items.dense().cloned() {
+            Some(leg) => {
+                items.legs[0].start = moved(Binary::Add, leg.start, leg.is_open().cast());
+                OptionExp::when(leg.is_open(), provided(leg.is_open(), || leg.item(leg.start)))
+            }
+            None => items.find_map(some),
+        })
+    }
+
+    #[track_caller]
+    fn next_back(&mut self) -> OptionExp<Self::Item> {
+        here();
+        self.__resume(|items| {
+            let mut backwards = items.backwards("next_back");
+            let item = backwards.next();
+            items.drop_back(&backwards);
+            item
+        })
+    }
+
+    #[track_caller]
+    fn peek(&mut self) -> OptionExp<&'static Self::Item>
+    where
+        Self::Item: Sync + 'static,
+        &'static Self::Item: Parts,
+    {
+        here();
+        let mut items = self.__rest();
+        if items.exact("peek").len().known() != Some(0) && items.has_effects() {
+            fail(
+                "a kernel cannot `peek` past a `map` that may panic or have effects; apply that to the item instead",
+            );
+        }
+        let item = items.next();
+        OptionExp::when(item.is_some, kept(item.value))
+    }
+
+    #[track_caller]
+    fn nth(&mut self, n: Exp<usize>) -> OptionExp<Self::Item> {
+        here();
+        self.__resume(|items| {
+            if let Some(leg) = items.dense().filter(|_| !items.has_effects()) {
+                items.legs[0].start = moved(Binary::Add, leg.start, leg.len().min(n));
+                return items.next();
+            }
+            let step = |(nothing, left): (OptionExp<Self::Item>, Exp<usize>), item| Turn {
+                last: OptionExp::when(left.is_zero(), (some(item), left)),
+                next: (nothing, left - lit(1)),
+            };
+            items.search((none(), n), step).0
+        })
+    }
+
+    #[track_caller]
+    fn find_map<U: Parts>(&mut self, f: impl Fn(Self::Item) -> OptionExp<U>) -> OptionExp<U> {
+        here();
+        self.__resume(|items| {
+            items.search(none(), |nothing, item| {
+                let found = f(item);
+                Turn { last: OptionExp::when(found.is_some, some(found.value)), next: nothing }
+            })
+        })
+    }
+
+    #[track_caller]
+    fn find(&mut self, wanted: impl Fn(&Self::Item) -> Exp<bool>) -> OptionExp<Self::Item> {
+        self.find_map(|item| OptionExp::when(wanted(&item), item))
+    }
+
+    #[track_caller]
+    fn any(&mut self, holds: impl Fn(Self::Item) -> Exp<bool>) -> Exp<bool> {
+        self.find_map(|item| OptionExp::when(holds(item), ())).is_some
+    }
+
+    #[track_caller]
+    fn all(&mut self, holds: impl Fn(Self::Item) -> Exp<bool>) -> Exp<bool> {
+        !self.any(|item| !holds(item))
+    }
+
+    #[track_caller]
+    fn position(&mut self, wanted: impl Fn(Self::Item) -> Exp<bool>) -> OptionExp<Exp<usize>> {
+        here();
+        self.__resume(|items| {
+            let Some(before) = items.dense().cloned() else {
+                let step = |found: OptionExp<Exp<usize>>, item| {
+                    let next = OptionExp { value: found.value + lit(1), ..found };
+                    Turn { last: OptionExp::when(wanted(item), some(found.value)), next }
+                };
+                return items.search(OptionExp::when(lit(false), lit(0)), step);
+            };
+            let is_found = items.any(&wanted);
+            let taken = widened(items.legs[0].start) - widened(before.start);
+            OptionExp::when(is_found, taken - lit(1))
+        })
+    }
+
+    #[track_caller]
+    fn rposition(&mut self, wanted: impl Fn(Self::Item) -> Exp<bool>) -> OptionExp<Exp<usize>> {
+        here();
+        self.__resume(|items| {
+            let mut backwards = items.backwards("rposition");
+            let is_found = backwards.any(wanted);
+            items.drop_back(&backwards);
+            OptionExp::when(is_found, items.legs[0].len())
+        })
+    }
+
+    #[track_caller]
+    fn min_by(self, compare: impl Fn(&Self::Item, &Self::Item) -> OrderingExp) -> OptionExp<Self::Item> {
+        self.reduce(|best, item| select(compare(&best, &item).is_gt(), item, best))
+    }
+
+    #[track_caller]
+    fn max_by(self, compare: impl Fn(&Self::Item, &Self::Item) -> OrderingExp) -> OptionExp<Self::Item> {
+        self.reduce(|best, item| select(compare(&best, &item).is_gt(), best, item))
+    }
+
+    #[track_caller]
+    fn min_by_key<K: Compare>(self, key: impl Fn(&Self::Item) -> K) -> OptionExp<Self::Item> {
+        self.map(|item| (key(&item), item)).min_by(|a, b| total_cmp(a.0, b.0)).map(|(_, item)| item)
+    }
+
+    #[track_caller]
+    fn max_by_key<K: Compare>(self, key: impl Fn(&Self::Item) -> K) -> OptionExp<Self::Item> {
+        self.map(|item| (key(&item), item)).max_by(|a, b| total_cmp(a.0, b.0)).map(|(_, item)| item)
+    }
+
+    #[track_caller]
+    fn min(self) -> OptionExp<Self::Item>
+    where
+        Self::Item: Compare,
+    {
+        self.reduce(least)
+    }
+
+    #[track_caller]
+    fn max(self) -> OptionExp<Self::Item>
+    where
+        Self::Item: Compare,
+    {
+        self.reduce(greatest)
+    }
+
+    #[track_caller]
+    fn is_sorted(self) -> Exp<bool>
+    where
+        Self::Item: Compare,
+    {
+        here();
+        let step = |(is_sorted, last): (Exp<bool>, OptionExp<Self::Item>), item| {
+            let is_unsorted = last.is_some & !le(last.value, item);
+            Turn { last: OptionExp::when(is_unsorted, (lit(false), last)), next: (is_sorted, some(item)) }
+        };
+        self.__iter().fold_until((lit(true), none()), step).0
+    }
+
+    #[track_caller]
+    fn eq<I: Iterate<Item = Self::Item>>(self, other: I) -> Exp<bool>
+    where
+        Self::Item: Equal,
+    {
+        let (mine, theirs) = (self.__iter(), other.__iter());
+        if let (Some(a), Some(b), false) =
+            (mine.dense(), theirs.dense(), mine.has_effects() || theirs.has_effects())
+        {
+            let is_as_long = a.len().equals(b.len());
+            return choose(is_as_long, || mine.zip(theirs).all(|(a, b)| equal(a, b)), || lit(false));
+        }
+        let [mine, theirs] = [mine, theirs].map(|items| items.converted(some).chain(once(none())));
+        mine.zip(theirs).all(|(a, b)| equal(a, b))
+    }
+}
+
+impl<S: Sequence + Iterate<Item: Parts>> Consumers for S {}
+
+impl<'a, V: Parts + 'a> Iter<'a, V> {
+    /// The reverse of a dense iterator, for [`Iter::drop_back`].
+    fn backwards(&self, method: &str) -> Self {
+        self.exact(method);
+        self.copy().reversed()
+    }
+
+    /// Drops the items that have been taken from its reverse.
+    fn drop_back(&mut self, backwards: &Self) {
+        self.legs[0].end = moved(Binary::Sub, self.legs[0].end, Exp::new(backwards.legs[0].start));
+    }
+}

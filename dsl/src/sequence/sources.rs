@@ -1,0 +1,131 @@
+//! What can be iterated over besides ranges, and the functions of `std::iter`.
+
+use std::{ops, slice};
+
+use super::{Adapters, AsSlice, Iter, Iterate, SliceExp, SliceMutExp, range};
+use crate::array::{Mutable, Pull};
+use crate::capture::staging::element_at;
+use crate::control::{Ambient, provided};
+use crate::value::element::{Element, lift};
+use crate::value::enums::OptionExp;
+use crate::value::number::{Exp, Int, lit};
+use crate::value::{Leaf, Parts, Stage, Value, kept};
+
+/// Each line is the generics, the type, its item, and how to get its iterator.
+macro_rules! iterate {
+    ($([$($generics:tt)*] $Source:ty => $Item:ty, |$source:ident| $items:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Iterate for $Source {
+            type Item = $Item;
+
+            fn __iter<'a>(self) -> Iter<'a, $Item>
+            where
+                Self: 'a,
+            {
+                let $source = self;
+                $items
+            }
+        }
+    )*};
+}
+
+iterate! {
+    [T: Stage] Pull<T> => T::Exp, |xs| Iter::indexed(xs.len(), move |i| xs.at(i));
+    [T: Element] Mutable<T> => T::Exp, |m| m.pull().__iter();
+    [V: Parts, const N: usize] [V; N] => V, |array| {
+        Iter::indexed(lit(N), move |i| element_at(&array, i)).with(|traits| traits.is_array = true)
+    };
+    [V: Parts] OptionExp<V> => V, |option| Iter::indexed(option.is_some.cast(), move |_| option.value);
+    ['r, T: Stage] &'r Pull<T> => &'r T::Exp, |xs| references(*xs);
+    ['r, T: Element] &'r Mutable<T> => &'r T::Exp, |m| references(*m);
+    ['r, V: Value, const N: usize] &'r [V; N] => &'r V, |array| references(*array);
+    ['r, V: Value] &'r OptionExp<V> => &'r V, |option| references(*option);
+    [T: Stage] SliceExp<T> => &'static T::Exp, |xs| references(xs.__pull());
+    ['r, T: Stage] &'r SliceExp<T> => &'r T::Exp, |xs| references(xs.__pull());
+    ['r, T: Element] &'r SliceMutExp<T> => &'r T::Exp, |xs| references(xs.__pull());
+    // Host values are tables of constants.
+    [T: Element] Vec<T> => T::Exp, |host| table(&host);
+    ['r, T: Element] &'r Vec<T> => &'r T::Exp, |host| references(table(host));
+    ['r, T: Element] &'r [T] => &'r T::Exp, |host| references(table(host));
+    ['r, T: Element] slice::Iter<'r, T> => &'r T::Exp, |host| references(table(host.as_slice()));
+    [T: Int] ops::Range<T> => Exp<T>, |host| range(lit(host.start), lit(host.end)).__iter();
+}
+
+/// References to the items.
+pub(super) fn references<'a, 'r: 'a, V: Value>(items: impl Iterate<Item = V> + 'a) -> Iter<'a, &'r V> {
+    items.__iter().converted(|item| kept(item))
+}
+
+fn table<'a, T: Element>(host: &[T]) -> Iter<'a, T::Exp> {
+    let values: Vec<T::Exp> = host.iter().copied().map(lift).collect();
+    Iter::indexed(lit(values.len()), move |i| element_at(&values, i))
+}
+
+pub fn empty<'a, V: Parts + 'a>() -> Iter<'a, V> {
+    Iter::indexed(lit(0), |_| V::__blank())
+}
+
+pub fn once<'a, V: Parts + 'a>(item: V) -> Iter<'a, V> {
+    Iter::indexed(lit(1), move |_| item)
+}
+
+pub fn repeat<'a, V: Parts + 'a>(item: V) -> Iter<'a, V> {
+    Iter::indexed(lit(usize::MAX), move |_| item)
+}
+
+pub fn repeat_with<'a, V: 'a>(f: impl Fn() -> V + 'a) -> Iter<'a, V> {
+    repeat(()).map(move |()| f())
+}
+
+pub fn from_fn<'a, V: 'a>(f: impl Fn() -> OptionExp<V> + 'a) -> Iter<'a, V> {
+    repeat(()).map_while(move |()| f())
+}
+
+pub fn successors<'a, V: Parts + 'a>(
+    first: OptionExp<V>,
+    f: impl Fn(&V) -> OptionExp<V> + 'a,
+) -> Iter<'a, V> {
+    let next = Ambient::new(first);
+    from_fn(move || {
+        let item: OptionExp<V> = next.get();
+        next.set(item.and(provided(item.is_some, || f(&item.value))));
+        item
+    })
+}
+
+/// What stands for a `&mut` to an element while it passes through adapters. The loop's body uses only its index.
+#[derive(Clone, Copy)]
+pub struct Numbered<V> {
+    pub __index: Exp<usize>,
+    element: V,
+}
+
+impl<V> ops::Deref for Numbered<V> {
+    type Target = V;
+
+    fn deref(&self) -> &V {
+        &self.element
+    }
+}
+
+impl<V: Parts> Parts for Numbered<V> {
+    crate::__written_as!(V::Written);
+
+    fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
+        self.__index.__leaves(f);
+        self.element.__leaves(f);
+    }
+
+    fn __blank() -> Self {
+        Numbered { __index: lit(0), element: V::__blank() }
+    }
+}
+
+/// `iter_mut`, for a slice that starts at the index `first` of its array.
+pub fn numbered<'a, T: Stage>(
+    slice: impl AsSlice<Element = T>,
+    first: Exp<usize>,
+) -> Iter<'a, Numbered<T::Exp>> {
+    let xs = slice.__pull();
+    Iter::indexed(xs.len(), move |i| Numbered { __index: first + i, element: xs.at(i) })
+}
