@@ -7,6 +7,7 @@
 mod effort;
 #[path = "../../benches/kit/everyday/mod.rs"]
 mod everyday;
+mod forms;
 mod hot_loops;
 mod loops;
 #[allow(dead_code, reason = "the suite uses the rest")]

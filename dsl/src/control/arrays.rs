@@ -32,6 +32,12 @@ pub(super) fn replaced(mut parts: Vec<Leaf>, arrays: Vec<Option<u32>>) -> Vec<Le
     parts
 }
 
+/// Whether the numbers that describe an array were computed by code that has not ended.
+pub(super) fn is_in_scope(array: Option<u32>) -> bool {
+    array.is_none()
+        || Slice::of(array).words().into_iter().all(|word| build(|builder| builder.is_visible(word)))
+}
+
 /// The bases of the arrays that meet at a join, and the numbers of each edge's. An edge without an array gets an inert one.
 pub(super) fn on_each_edge(arrays: &[Option<u32>]) -> (Vec<u32>, Vec<[ir::Value; 4]>) {
     let slices: Vec<Option<Slice>> = arrays.iter().map(|id| id.is_some().then(|| Slice::of(*id))).collect();
@@ -40,7 +46,7 @@ pub(super) fn on_each_edge(arrays: &[Option<u32>]) -> (Vec<u32>, Vec<[ir::Value;
         true => word,
         false => ir::Value::int(word.ty(), 0),
     };
-    let [which, start, len, _] = words.iter().flatten().next().expect("the arrays differ").map(or_zero);
+    let [which, start, len, _] = words.iter().flatten().next().expect("some edge has an array").map(or_zero);
     let bases = slices.iter().flatten().flat_map(|slice| slice.bases.iter().copied()).collect();
     (bases, words.into_iter().map(|words| words.unwrap_or([which, start, len, ir::Value::FALSE])).collect())
 }

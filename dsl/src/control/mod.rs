@@ -83,7 +83,7 @@ fn merge(edges: &[&[Leaf]]) -> (Vec<Block>, impl FnOnce() -> Vec<Leaf> + use<>) 
         parts.push(if ids.is_empty() {
             let word = |leaf| if let Leaf::Scalar(word) = leaf { Some(word) } else { None };
             Merged::Scalar(scalar(column.into_iter().filter_map(word).collect()))
-        } else if let Some(same) = one_array(&ids) {
+        } else if let Some(same) = one_array(&ids).filter(|&same| arrays::is_in_scope(same)) {
             Merged::Same(same)
         } else {
             let (bases, words) = arrays::on_each_edge(&ids);

@@ -1,15 +1,15 @@
 //! The methods of `Iterator` that take its items.
 
-use pitchstone_codegen::ir::Binary;
+use pitchstone_codegen::ir::{self, Binary};
 
 use super::driver::Turn;
-use super::{Adapters, Iter, Iterate, Sequence, moved, once, widened};
+use super::{Adapters, Iter, Iterate, Sequence, moved, once};
 use crate::capture::recorder::{fail, here};
 use crate::control::{choose, provided, repeat};
 use crate::cooperative::Summand;
 use crate::value::enums::{OptionExp, OrderingExp, none, some};
 use crate::value::number::{Compare, Equal, Exp, Num, equal, greatest, le, least, lit, total_cmp};
-use crate::value::{Parts, Value, kept, select};
+use crate::value::{Parts, Referent, Value, map_words, select, words};
 
 /// Each is as `std`'s method of its name. Floats have a `min` and a `max` too, in the order of `total_cmp`.
 pub trait Consumers: Sequence + Iterate<Item: Parts> {
@@ -41,7 +41,7 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     fn reduce(self, f: impl Fn(Self::Item, Self::Item) -> Self::Item) -> OptionExp<Self::Item> {
         here();
         let mut items = self.__iter();
-        if !items.traits.is_dense {
+        if items.traits.is_nested {
             return items.fold(none(), |so_far, item| some(so_far.map_or(item, |so_far| f(so_far, item))));
         }
         let first = items.next();
@@ -120,20 +120,20 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     }
 
     #[track_caller]
-    fn peek(&mut self) -> OptionExp<&'static Self::Item>
+    fn peek<'a>(&mut self) -> OptionExp<&'a Self::Item>
     where
-        Self::Item: Sync + 'static,
-        &'static Self::Item: Parts,
+        Self::Item: Referent<<Self::Item as Parts>::Kind>,
     {
         here();
         let mut items = self.__rest();
-        if items.exact("peek").len().known() != Some(0) && items.has_effects() {
+        items.exact("peek");
+        if items.has_effects() {
             fail(
                 "a kernel cannot `peek` past a `map` that may panic or have effects; apply that to the item instead",
             );
         }
         let item = items.next();
-        OptionExp::when(item.is_some, kept(item.value))
+        OptionExp::when(item.is_some, item.value.keep())
     }
 
     #[track_caller]
@@ -182,16 +182,17 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     fn position(&mut self, wanted: impl Fn(Self::Item) -> Exp<bool>) -> OptionExp<Exp<usize>> {
         here();
         self.__resume(|items| {
-            let Some(before) = items.dense().cloned() else {
+            if !items.traits.is_dense {
                 let step = |found: OptionExp<Exp<usize>>, item| {
                     let next = OptionExp { value: found.value + lit(1), ..found };
                     Turn { last: OptionExp::when(wanted(item), some(found.value)), next }
                 };
                 return items.search(OptionExp::when(lit(false), lit(0)), step);
-            };
-            let is_found = items.any(&wanted);
-            let taken = widened(items.legs[0].start) - widened(before.start);
-            OptionExp::when(is_found, taken - lit(1))
+            }
+            let mut numbered = items.copy().enumerate();
+            let found = numbered.find_map(|(position, item)| OptionExp::when(wanted(item), position));
+            items.legs[0].start = numbered.legs[0].start;
+            found
         })
     }
 
@@ -231,7 +232,7 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     where
         Self::Item: Compare,
     {
-        self.reduce(least)
+        self.__iter().extreme(Binary::Min, least)
     }
 
     #[track_caller]
@@ -239,7 +240,7 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     where
         Self::Item: Compare,
     {
-        self.reduce(greatest)
+        self.__iter().extreme(Binary::Max, greatest)
     }
 
     #[track_caller]
@@ -256,6 +257,34 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     }
 
     #[track_caller]
+    fn next_if(&mut self, wanted: impl FnOnce(&Self::Item) -> Exp<bool>) -> OptionExp<Self::Item>
+    where
+        Self::Item: Referent<<Self::Item as Parts>::Kind>,
+    {
+        let peeked = self.peek();
+        let is_taken = peeked.is_some & provided(peeked.is_some, || wanted(peeked.value));
+        self.__resume(|items| items.legs[0].start = moved(Binary::Add, items.legs[0].start, is_taken.cast()));
+        OptionExp::when(is_taken, *peeked.value)
+    }
+
+    #[track_caller]
+    fn cmp<I: Iterate<Item = Self::Item>>(self, other: I) -> OrderingExp
+    where
+        Self::Item: Compare,
+    {
+        let [mine, theirs] = [self.__iter(), other.__iter()];
+        let differs = |order: OrderingExp| OptionExp::when(order.is_ne(), order);
+        if let (Some(a), Some(b), false) =
+            (mine.dense(), theirs.dense(), mine.has_effects() || theirs.has_effects())
+        {
+            let by_length = total_cmp(a.len(), b.len());
+            return mine.zip(theirs).find_map(|(a, b)| differs(total_cmp(a, b))).unwrap_or(by_length);
+        }
+        let mut pairs = mine.with_end().zip(theirs.with_end());
+        pairs.find_map(|(a, b)| differs(total_cmp(a, b))).unwrap_or(OrderingExp::of(lit(false), lit(false)))
+    }
+
+    #[track_caller]
     fn eq<I: Iterate<Item = Self::Item>>(self, other: I) -> Exp<bool>
     where
         Self::Item: Equal,
@@ -267,14 +296,34 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
             let is_as_long = a.len().equals(b.len());
             return choose(is_as_long, || mine.zip(theirs).all(|(a, b)| equal(a, b)), || lit(false));
         }
-        let [mine, theirs] = [mine, theirs].map(|items| items.converted(some).chain(once(none())));
-        mine.zip(theirs).all(|(a, b)| equal(a, b))
+        mine.with_end().zip(theirs.with_end()).all(|(a, b)| equal(a, b))
     }
 }
 
 impl<S: Sequence + Iterate<Item: Parts>> Consumers for S {}
 
 impl<'a, V: Parts + 'a> Iter<'a, V> {
+    /// `min` or `max`. An integer starts from the far end of its type, so that the first item needs no loop of its own.
+    fn extreme(self, op: Binary, better: fn(V, V) -> V) -> OptionExp<V> {
+        let (&[word], false) = (&words(V::__blank())[..], self.traits.is_dense) else {
+            return self.reduce(better);
+        };
+        let ty = word.ty();
+        if !ty.is_int() {
+            return self.reduce(better);
+        }
+        let (least, greatest) = ty.limits();
+        let start = map_words(V::__blank(), |_| {
+            ir::Value::int(ty, if op == Binary::Min { greatest } else { least } as u64)
+        });
+        self.fold(OptionExp::when(lit(false), start), |best, item| some(better(best.value, item)))
+    }
+
+    /// The results of `next`, up to the first `None`.
+    fn with_end(self) -> Iter<'a, OptionExp<V>> {
+        self.converted(some).chain(once(none()))
+    }
+
     /// The reverse of a dense iterator, for [`Iter::drop_back`].
     fn backwards(&self, method: &str) -> Self {
         self.exact(method);

@@ -16,6 +16,7 @@
 mod adapters;
 mod consumers;
 mod driver;
+mod lookup;
 mod mutable_slices;
 mod ranges;
 mod slices;

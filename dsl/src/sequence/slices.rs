@@ -1,17 +1,19 @@
 //! `&[T]`, and the methods of slices that only read.
 
-use pitchstone_codegen::ir::{Binary, CheckKind};
+use pitchstone_codegen::ir::CheckKind;
 
+use super::lookup::Position;
 use super::sources::references;
-use super::{Bounds, Consumers, Iter, Iterate};
+use super::{Adapters, Bounds, Consumers, Iter, Iterate, repeat};
 use crate::array::{Mutable, Pull};
 use crate::capture::recorder::{check, here};
 use crate::capture::staging::{Trail, element_at};
-use crate::control::{choose, predicated, provided, until};
+use crate::control::Ambient;
 use crate::value::element::{Element, lift};
 use crate::value::enums::{OptionExp, OrderingExp, ResultExp};
 use crate::value::number::{Compare, Equal, Exp, equal, lit, total_cmp};
-use crate::value::{Leaf, Parts, Stage, Value, kept, select};
+use crate::value::side::{InKernel, OnHost, Sided};
+use crate::value::{Leaf, Parts, Stage, Value};
 
 /// What a `&[T]` is inside a kernel. It differs from a `Pull` in having `std`'s methods, and only those.
 pub struct SliceExp<T>(pub(super) Pull<T>);
@@ -96,6 +98,14 @@ pub(super) use slice_value;
 
 slice_value!(SliceExp<T: Stage>, &'static [T]);
 
+impl<T: Stage<Exp: Compare>> SliceExp<T> {
+    #[track_caller]
+    #[allow(clippy::should_implement_trait)]
+    pub fn cmp(self, other: impl AsSlice<Element = T>) -> OrderingExp {
+        self.iter().cmp(other.__pull().iter())
+    }
+}
+
 /// What a `&[T]` parameter takes.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a slice in a kernel",
@@ -129,11 +139,34 @@ macro_rules! as_slice {
 as_slice! {
     [T: Stage] Pull<T> => T, |xs| *xs;
     [T: Element] Mutable<T> => T, |m| m.pull();
-    [V: Value, const N: usize] [V; N] => V::Host, |array| table(array.to_vec());
+    [E: Sided<Side: Holds<E>>, const N: usize] [E; N] => <E::Side as Holds<E>>::Element, |array| table(array.iter().map(E::Side::staged).collect());
     [T: Element] [T] => T, |host| table(host.iter().copied().map(lift).collect());
     [T: Element] Vec<T> => T, |host| host[..].__pull();
     [S: AsSlice + ?Sized] &S => S::Element, |inner| S::__pull(inner);
     [S: AsSlice + ?Sized] &mut S => S::Element, |inner| S::__pull(inner);
+}
+
+/// A side on which `E` is an element of arrays. A constant such as `b"GET"` is an array of the host's.
+pub trait Holds<E> {
+    type Element: Stage;
+
+    fn staged(element: &E) -> <Self::Element as Stage>::Exp;
+}
+
+impl<V: Value> Holds<V> for InKernel {
+    type Element = V::Host;
+
+    fn staged(element: &V) -> V {
+        *element
+    }
+}
+
+impl<T: Element> Holds<T> for OnHost {
+    type Element = T;
+
+    fn staged(element: &T) -> T::Exp {
+        lift(*element)
+    }
 }
 
 fn table<V: Value>(values: Vec<V>) -> Pull<V::Host> {
@@ -227,6 +260,83 @@ pub trait SliceMethods: AsSlice {
     }
 
     #[track_caller]
+    fn strip_prefix(&self, prefix: impl AsSlice<Element = Self::Element>) -> OptionExp<Slice<Self>>
+    where
+        <Self::Element as Stage>::Exp: Equal,
+    {
+        OptionExp::when(self.starts_with(&prefix), SliceExp(self.__pull().skip(prefix.__pull().len())))
+    }
+
+    #[track_caller]
+    fn strip_suffix(&self, suffix: impl AsSlice<Element = Self::Element>) -> OptionExp<Slice<Self>>
+    where
+        <Self::Element as Stage>::Exp: Equal,
+    {
+        let xs = self.__pull();
+        OptionExp::when(
+            self.ends_with(&suffix),
+            SliceExp(xs.take(xs.len().saturating_sub(suffix.__pull().len()))),
+        )
+    }
+
+    #[track_caller]
+    fn split<'a>(
+        &self,
+        separates: impl Fn(&<Self::Element as Stage>::Exp) -> Exp<bool> + 'a,
+    ) -> Iter<'a, Slice<Self>> {
+        let (xs, next) = (self.__pull(), Ambient::new(lit(0usize)));
+        let start = next.clone();
+        repeat(()).take_while(move |()| start.get::<Exp<usize>>().at_most(xs.len())).map(move |()| {
+            let (start, rest) = (next.get::<Exp<usize>>(), xs.skip(next.get()));
+            let len = rest.iter().position(&separates).unwrap_or(rest.len());
+            next.set(start + len + lit(1));
+            SliceExp(rest.take(len))
+        })
+    }
+
+    #[track_caller]
+    fn is_ascii(&self) -> Exp<bool>
+    where
+        Self: AsSlice<Element = u8>,
+    {
+        self.iter().all(|byte| byte.is_ascii())
+    }
+
+    #[track_caller]
+    fn eq_ignore_ascii_case(&self, other: impl AsSlice<Element = u8>) -> Exp<bool>
+    where
+        Self: AsSlice<Element = u8>,
+    {
+        let lower = |xs: Pull<u8>| xs.iter().converted(|byte| byte.to_ascii_lowercase());
+        lower(self.__pull()).eq(lower(other.__pull()))
+    }
+
+    #[track_caller]
+    fn trim_ascii_start(&self) -> SliceExp<u8>
+    where
+        Self: AsSlice<Element = u8>,
+    {
+        SliceExp(self.__pull().skip(self.iter().take_while(|byte| byte.is_ascii_whitespace()).count()))
+    }
+
+    #[track_caller]
+    fn trim_ascii_end(&self) -> SliceExp<u8>
+    where
+        Self: AsSlice<Element = u8>,
+    {
+        let blanks = self.iter().rev().take_while(|byte| byte.is_ascii_whitespace()).count();
+        SliceExp(self.__pull().take(self.__pull().len() - blanks))
+    }
+
+    #[track_caller]
+    fn trim_ascii(&self) -> SliceExp<u8>
+    where
+        Self: AsSlice<Element = u8>,
+    {
+        self.trim_ascii_start().trim_ascii_end()
+    }
+
+    #[track_caller]
     fn is_sorted(&self) -> Exp<bool>
     where
         <Self::Element as Stage>::Exp: Compare,
@@ -268,153 +378,5 @@ pub trait SliceMethods: AsSlice {
 impl<V: Value, const N: usize> SliceMethods for [V; N] {
     fn iter<'a>(&self) -> Iter<'a, &'a V> {
         references(*self)
-    }
-}
-
-/// What `get` takes: an index, or a range.
-#[diagnostic::on_unimplemented(message = "`get` takes a `usize` or a range of them, not a `{Self}`")]
-pub trait Position<T: Stage> {
-    /// What it finds in a `Pull`, and in a slice.
-    type InPull;
-    type InSlice;
-
-    fn of(self, xs: Pull<T>) -> OptionExp<Self::InPull>;
-
-    fn in_slice(found: Self::InPull) -> Self::InSlice;
-}
-
-impl<T: Stage> Position<T> for Exp<usize> {
-    type InPull = &'static T::Exp;
-    type InSlice = &'static T::Exp;
-
-    fn of(self, xs: Pull<T>) -> OptionExp<&'static T::Exp> {
-        let exists = self.below(xs.len());
-        OptionExp::when(exists, kept(provided(exists, || xs.at(self))))
-    }
-
-    fn in_slice(found: &'static T::Exp) -> &'static T::Exp {
-        found
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Stage, R: Bounds> Position<T> for R {
-    type InPull = Pull<T>;
-    type InSlice = SliceExp<T>;
-
-    fn of(self, xs: Pull<T>) -> OptionExp<Pull<T>> {
-        let (start, end, fits) = self.__ends(xs.len());
-        let exists = fits & start.at_most(end) & end.at_most(xs.len());
-        OptionExp::when(exists, predicated(exists, || xs.slice_range(start, end)))
-    }
-
-    fn in_slice(found: Pull<T>) -> SliceExp<T> {
-        SliceExp(found)
-    }
-}
-
-impl<T: Stage> Pull<T> {
-    /// An iterator over references to the elements, with `std`'s adapters and their sequential meaning.
-    ///
-    /// ```
-    /// # use pitchstone::prelude::*;
-    /// #[kernel]
-    /// fn rising_steps(xs: Pull<i32>) -> Push<usize> {
-    ///     xs.chunks(4).per_thread(|row| row.iter().zip(row.iter().skip(1)).filter(|(a, b)| a < b).count())
-    /// }
-    ///
-    /// # let cuda = Cuda::new()?;
-    /// let xs = cuda.copy_in(&[1, 2, 0, 5, 9, 8])?;
-    /// assert_eq!(cuda.capture(64, rising_steps)?.call((&xs,))?.copy_out()?, [2, 0]);
-    /// # Ok::<(), pitchstone::Error>(())
-    /// ```
-    pub fn iter<'a>(self) -> Iter<'a, &'a T::Exp> {
-        references(self)
-    }
-
-    /// A reference to an element, or a view of a range; `None` if there is none. It is as on a slice.
-    #[track_caller]
-    pub fn get<I: Position<T>>(self, index: I) -> OptionExp<I::InPull> {
-        here();
-        index.of(self)
-    }
-
-    /// The elements as an array, if there are exactly `N`.
-    #[track_caller]
-    pub fn try_into<const N: usize>(self) -> ResultExp<[T::Exp; N], ()> {
-        here();
-        let fits = self.len().equals(lit(N));
-        ResultExp::when(fits, provided(fits, || std::array::from_fn(|n| self.at(lit(n)))), ())
-    }
-
-    /// The index of the first element for which `is_before` fails, if it holds for all before that and for none after.
-    /// It is as on a slice.
-    #[track_caller]
-    pub fn partition_point(self, is_before: impl Fn(&T::Exp) -> Exp<bool>) -> Exp<usize> {
-        self.binary_search_by(|x| {
-            let is_before = is_before(x);
-            OrderingExp::of(is_before, !is_before)
-        })
-        .error
-    }
-
-    /// `Ok` with the index of `x` among sorted elements, or `Err` with the index at which it would go. It is as on a slice,
-    /// and floats are ordered as by `total_cmp`.
-    #[track_caller]
-    pub fn binary_search(self, x: &T::Exp) -> ResultExp<Exp<usize>, Exp<usize>>
-    where
-        T::Exp: Compare,
-    {
-        self.binary_search_by(|element| total_cmp(*element, *x))
-    }
-
-    /// [`binary_search`](Pull::binary_search), for a `compare` that says how an element stands to what is wanted.
-    #[track_caller]
-    pub fn binary_search_by(
-        self,
-        compare: impl Fn(&T::Exp) -> OrderingExp,
-    ) -> ResultExp<Exp<usize>, Exp<usize>> {
-        here();
-        // The number of steps depends only on the length, so the threads of a warp stay together.
-        let halve = |(base, size): (Exp<usize>, Exp<usize>)| {
-            let half = size / lit(2);
-            let base = select(compare(&self.at(base + half)).is_gt(), base, base + half);
-            ((base, size - half), (size - half).at_most(lit(1)))
-        };
-        let search = || {
-            let base = choose(self.len().at_most(lit(1)), || lit(0), || until((lit(0), self.len()), halve).0);
-            let order = compare(&self.at(base));
-            ResultExp::when(order.is_eq(), base, base + order.is_lt().cast())
-        };
-        choose(self.is_empty(), || ResultExp::when(lit(false), lit(0), lit(0)), search)
-    }
-
-    #[track_caller]
-    pub(super) fn whole_chunks<'a>(self, size: Exp<usize>) -> Iter<'a, Pull<T>> {
-        here();
-        check(CheckKind::Shape, !size.is_zero(), [size; 2], "chunk size must be non-zero");
-        let count = self.len().binary(Binary::Div, size);
-        Iter::indexed(count, move |i| self.window(i * size, size))
-    }
-
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn __slice(self, range: impl Bounds) -> Pull<T> {
-        let (start, end) = range.__bounds(self.len());
-        self.slice_range(start, end)
-    }
-}
-
-impl<T: Element> Mutable<T> {
-    /// An iterator over references to the elements. See [`Pull::iter`].
-    pub fn iter<'a>(self) -> Iter<'a, &'a T::Exp> {
-        references(self)
-    }
-
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn __slice(self, range: impl Bounds) -> Mutable<T> {
-        let (start, end) = range.__bounds(self.len());
-        self.slice_range(start, end)
     }
 }

@@ -10,6 +10,7 @@ use std::array;
 
 use pitchstone_codegen::ir;
 
+pub(crate) use reference::Referent;
 pub use reference::{bytes, kept};
 
 use crate::capture::recorder::build;
@@ -54,6 +55,10 @@ pub trait Parts: Copy {
     #[doc(hidden)]
     type Peeled: Parts;
 
+    /// Whether it is a reference, as a type.
+    #[doc(hidden)]
+    type Kind;
+
     /// Calls `f` on each part, in the order of declaration.
     #[doc(hidden)]
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf));
@@ -78,7 +83,10 @@ pub trait Parts: Copy {
             derive `Element` for a struct or an enum"
 )]
 pub trait Value:
-    Parts<Written = <Self as Value>::Host, Peeled = Self> + side::Sided<Side = side::InKernel> + Sync + 'static
+    Parts<Written = <Self as Value>::Host, Peeled = Self, Kind = ()>
+    + side::Sided<Side = side::InKernel>
+    + Sync
+    + 'static
 {
     /// The type as the user writes it.
     type Host: Stage<Exp = Self>;
@@ -91,6 +99,7 @@ macro_rules! __written_as {
     ($Written:ty) => {
         type Written = $Written;
         type Peeled = Self;
+        type Kind = ();
 
         fn __peeled(self) -> Self {
             self

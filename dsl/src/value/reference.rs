@@ -29,30 +29,61 @@ pub fn bytes<const N: usize>(text: &[u8; N]) -> &'static [Exp<u8>; N] {
     kept(text.map(lit))
 }
 
+/// What a run-time reference can point to: a value, or a reference to one. `Kind` only keeps the two apart.
+#[diagnostic::on_unimplemented(
+    message = "a reference to `{Self}` cannot be a run-time value in a kernel",
+    note = "dereference it, or use `copied()`"
+)]
+pub trait Referent<Kind>: Parts {
+    fn keep<'a>(self) -> &'a Self
+    where
+        Self: 'a;
+}
+
+pub struct Reference;
+
 #[diagnostic::do_not_recommend]
-impl<'a, V: Value> Parts for &'a V {
-    type Written = &'a V::Host;
-    type Peeled = V;
+impl<V: Value> Referent<()> for V {
+    fn keep<'a>(self) -> &'a V {
+        kept(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Value> Referent<Reference> for &V {
+    fn keep<'a>(self) -> &'a Self
+    where
+        Self: 'a,
+    {
+        kept(kept(*self))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, V: Parts + Referent<<V as Parts>::Kind>> Parts for &'a V {
+    type Written = &'a V::Written;
+    type Peeled = V::Peeled;
+    type Kind = Reference;
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         let mut copy = **self;
         copy.__leaves(f);
         if leaves(copy) != leaves(**self) {
-            *self = kept(copy);
+            *self = copy.keep();
         }
     }
 
     fn __blank() -> Self {
-        kept(V::__blank())
+        V::__blank().keep()
     }
 
-    fn __peeled(self) -> V {
-        *self
+    fn __peeled(self) -> V::Peeled {
+        (*self).__peeled()
     }
 
     fn __normalise(&mut self) {
         let mut copy = **self;
         copy.__normalise();
-        *self = kept(copy);
+        *self = copy.keep();
     }
 }

@@ -31,6 +31,7 @@ mod cases;
 mod cliffs;
 mod cooperative;
 mod ending;
+mod fields;
 mod floats;
 mod generated;
 mod integers;

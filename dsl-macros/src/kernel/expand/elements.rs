@@ -22,13 +22,18 @@ use crate::kernel::parse::format::captured_names;
 use crate::kernel::parse::pattern::Pattern;
 use crate::kernel::parse::place::Place;
 use crate::kernel::parse::scoped::{self, Bound, Visitor};
-use crate::kernel::parse::{block_of, identity, name, names_in, peeled};
+use crate::kernel::parse::{block_of, identity, literal, name, names_in, peeled};
 use crate::kernel::refuse;
+use crate::kernel::types::slice_element;
 use crate::paths::{generated, private};
 
 /// The adapters whose items are those of their receiver.
 const KEEPING: [&str; 8] =
     ["rev", "skip", "take", "step_by", "filter", "take_while", "skip_while", "into_iter"];
+
+/// The methods besides `for_each` whose closure takes the item by value, as its last parameter.
+const TAKING: [&str; 9] =
+    ["map", "filter_map", "flat_map", "map_while", "fold", "any", "all", "find_map", "position"];
 
 /// Where the `&mut`s are in an item.
 enum Shape {
@@ -62,16 +67,27 @@ pub fn rewrite(body: &mut Expr, exclusive: &[Ident]) {
 
 impl Visitor for Loops<'_> {
     fn stmt(&mut self, stmt: &mut Stmt, later: &mut VecDeque<Stmt>, _: &Bound) -> Option<Vec<Stmt>> {
-        let Stmt::Local(syn::Local { pat, init: Some(syn::LocalInit { expr, diverge: None, .. }), .. }) =
-            stmt
+        let Stmt::Local(syn::Local { pat, init: Some(syn::LocalInit { expr, diverge, .. }), .. }) = stmt
         else {
             return None;
         };
+        if diverge.is_some() {
+            *later = self.bind_found(pat, expr, later.make_contiguous())?.into();
+            return None;
+        }
+        unwrap_found(expr);
         let Expr::Reference(syn::ExprReference { mutability: Some(_), expr: place, .. }) = peeled(expr)
         else {
             return None;
         };
         let (mut place, mut before, mut aliases) = (peeled(place).clone(), Vec::new(), Vec::new());
+        let mut pat = &*pat;
+        if let Pat::Type(typed) = pat {
+            pat = &typed.pat;
+            if slice_element(&typed.ty).is_some() {
+                place = parse_quote_spanned!(place.span()=> (#place)[..]);
+            }
+        }
         name(Place::of(&place).root).filter(|_| Place::of(&place).is_indexed())?;
         self.hoist(&mut place, &mut before);
         // The indices are checked here, as in Rust.
@@ -82,6 +98,33 @@ impl Visitor for Loops<'_> {
     }
 
     fn expr(&mut self, expr: &mut Expr, bound: &Bound) -> bool {
+        match expr {
+            Expr::If(branch) => {
+                if let Expr::Let(test) = &mut *branch.cond
+                    && let Some(stmts) =
+                        self.bind_found(&mut test.pat, &mut test.expr, &branch.then_branch.stmts)
+                {
+                    branch.then_branch.stmts = stmts;
+                }
+            }
+            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr: inner, .. })
+                if let Some(place) = unwrapped(inner) =>
+            {
+                *expr = place
+            }
+            Expr::Field(syn::ExprField { base: inner, .. })
+            | Expr::Index(syn::ExprIndex { expr: inner, .. })
+            | Expr::MethodCall(ExprMethodCall { receiver: inner, .. })
+                if let Some(place) = unwrapped(inner) =>
+            {
+                **inner = place
+            }
+            Expr::MethodCall(call) if self.may_lend(&call.receiver) => {
+                self.bind_closure(call, bound).into_iter().for_each(|rewritten| *call = rewritten);
+                unwrap_found(expr);
+            }
+            _ => unwrap_found(expr),
+        }
         let looping = match &*expr {
             Expr::ForLoop(looping) if self.may_lend(&looping.expr) => Some(looping.clone()),
             Expr::MethodCall(call) if call.method == "for_each" && self.may_lend(&call.receiver) => {
@@ -169,27 +212,43 @@ impl Loops<'_> {
             Expr::Path(_) if name(items).is_some_and(is_exclusive) => items.clone(),
             _ => return Shape::Other,
         };
-        let span = generated(items.span());
-        if !Place::of(&array).is_named() {
-            let held = self.fresh("array", span);
-            before.push(parse_quote_spanned!(span=> #[allow(unused_mut)] let mut #held = #array;));
-            array = parse_quote_spanned!(span=> #held);
-        }
         self.hoist(&mut array, before);
-        let (p, whole) = (private(span), array.clone());
-        // The elements of `a[start..end]` are those of `a` from `start` on.
-        let mut first = Vec::new();
-        while let Expr::Index(part) = peeled(&array).clone()
-            && let Expr::Range(range) = peeled(&part.index)
-        {
-            first.extend(range.start.clone());
-            array = *part.expr;
-        }
-        *items = parse_quote_spanned!(span=> #p::iter::numbered(&#whole, 0usize #(+ #first)*));
+        (*items, array) = numbered(array);
         Shape::Element(array)
     }
 
-    /// Moves the indices of a place into variables.
+    /// For such as `a.iter_mut().map(|x| ..)`, whose closure then changes `a`.
+    fn bind_closure(&mut self, call: &ExprMethodCall, bound: &Bound) -> Option<ExprMethodCall> {
+        TAKING.iter().find(|name| call.method == name)?;
+        let (mut call, mut before, mut aliases) = (call.clone(), Vec::new(), Vec::new());
+        let shape = self.shape(&mut call.receiver, bound, &mut before);
+        let Some(Expr::Closure(closure)) =
+            call.args.last_mut().filter(|_| shape.has_element() && before.is_empty())
+        else {
+            return None;
+        };
+        self.bind(closure.inputs.last_mut()?, &shape, &mut aliases).ok()?;
+        let inputs = closure.inputs.iter();
+        let body = substituted(
+            &syn::parse_quote!((#(#inputs,)*)),
+            &[Stmt::Expr((*closure.body).clone(), None)],
+            aliases,
+        );
+        *closure.body = block_of(&body.ok()?);
+        Some(call)
+    }
+
+    /// For `Some(x) = a.get_mut(i)`: rewrites both sides, and gives the statements in which `x` is in scope.
+    fn bind_found(&mut self, pat: &mut Pat, value: &mut Expr, stmts: &[Stmt]) -> Option<Vec<Stmt>> {
+        let ((found, array), mut aliases) = (found(value)?, Vec::new());
+        let Pat::TupleStruct(mut some) = pat.clone() else { return None };
+        self.bind(some.elems.first_mut()?, &Shape::Element(array), &mut aliases).ok()?;
+        let stmts = substituted(&syn::parse_quote!(_), stmts, aliases).ok()?;
+        (*pat, *value) = (some.into(), found);
+        Some(stmts)
+    }
+
+    /// Moves the operands of a place into variables.
     fn hoist(&mut self, place: &mut Expr, before: &mut Vec<Stmt>) {
         let indices: Vec<&mut Expr> = match place {
             Expr::Paren(syn::ExprParen { expr, .. })
@@ -205,9 +264,11 @@ impl Loops<'_> {
                     index => vec![index],
                 }
             }
-            _ => return,
+            Expr::Path(_) => return,
+            // A call, which gives a `&mut` or a `Mutable`.
+            root => vec![root],
         };
-        for index in indices {
+        for index in indices.into_iter().filter(|index| literal(index).is_none()) {
             let held = self.fresh("at", index.span());
             before.push(parse_quote_spanned!(held.span()=> let #held = #index;));
             *index = syn::parse_quote!(#held);
@@ -232,13 +293,62 @@ impl Loops<'_> {
                 .try_for_each(|(pat, shape)| self.bind(pat, shape, aliases)),
             (_, Shape::Element(array)) => {
                 let item = self.fresh("element", pat.span());
-                let place = parse_quote_spanned!(pat.span()=> #array[#item.__index]);
+                let place = parse_quote_spanned!(pat.span()=> (#array)[#item.__index]);
                 name_parts(&Pattern::irrefutable(pat), place, aliases).ok_or_else(|| unnamed(pat))?;
                 *pat = syn::parse_quote!(#item);
                 Ok(())
             }
             _ => Err(unnamed(pat)),
         }
+    }
+}
+
+/// The numbered elements of an array or of a range of one, and the array that the numbers index.
+fn numbered(mut array: Expr) -> (Expr, Expr) {
+    let (span, whole, mut first) = (generated(array.span()), array.clone(), Vec::new());
+    while let Expr::Index(part) = peeled(&array).clone()
+        && let Expr::Range(range) = peeled(&part.index)
+    {
+        first.extend(range.start.clone());
+        array = *part.expr;
+    }
+    let p = private(span);
+    (parse_quote_spanned!(span=> #p::iter::numbered(&#whole, 0usize #(+ (#first))*)), array)
+}
+
+/// For `a.get_mut(i)`, `a.first_mut()` or `a.last_mut()`: an `Option` of the numbered element, and the array.
+fn found(expr: &Expr) -> Option<(Expr, Expr)> {
+    let Expr::MethodCall(ExprMethodCall { receiver, method, args, .. }) = peeled(expr) else { return None };
+    let take = [("get_mut", "nth"), ("first_mut", "next"), ("last_mut", "next_back")]
+        .into_iter()
+        .find(|it| method == it.0)?;
+    // The array is named again wherever the element is used, so its own indices must be constants.
+    let place = Place::of(receiver);
+    let is_fixed = |index: &Expr| match index {
+        Expr::Range(range) => range.start.as_deref().is_none_or(|start| literal(start).is_some()),
+        other => literal(other).is_some(),
+    };
+    (place.is_named() && place.indices().all(is_fixed)).then_some(())?;
+    let (take, (items, array)) = (Ident::new(take.1, method.span()), numbered((**receiver).clone()));
+    Some((parse_quote_spanned!(method.span()=> #items.#take(#args)), array))
+}
+
+/// The element that such as `a.get_mut(i)?` or `a.last_mut().unwrap()` points to.
+fn unwrapped(expr: &Expr) -> Option<Expr> {
+    let mut taken = peeled(expr).clone();
+    let option = match &mut taken {
+        Expr::Try(tried) => &mut tried.expr,
+        Expr::MethodCall(call) if call.method == "unwrap" || call.method == "expect" => &mut call.receiver,
+        _ => return None,
+    };
+    let array;
+    (**option, array) = found(option)?;
+    Some(parse_quote_spanned!(expr.span()=> (#array)[#taken.__index]))
+}
+
+fn unwrap_found(expr: &mut Expr) {
+    if let Some(place) = unwrapped(expr) {
+        *expr = parse_quote_spanned!(generated(expr.span())=> &mut #place);
     }
 }
 

@@ -9,8 +9,10 @@ use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, ExprStruct, Member, Token};
 use super::Stager;
 use super::function::Parameters;
 use super::scope::Kind;
-use crate::kernel::parse::convention::{is_capitalised, is_owned_by_type, is_variant};
-use crate::kernel::parse::library::{clash, is_conversion, is_in_std, prelude_variant, std_function};
+use crate::kernel::parse::convention::{is_camel, is_capitalised, is_owned_by_type, is_variant};
+use crate::kernel::parse::library::{
+    clash, is_conversion, is_in_std, prelude_variant, std_function, takes_slice,
+};
 use crate::kernel::parse::place::{Place, Step};
 use crate::kernel::parse::subject::{Origin, chain_root, is_host_code};
 use crate::kernel::parse::{name, peeled};
@@ -42,9 +44,37 @@ impl Stager {
     pub(super) fn arguments(&mut self, exprs: &Punctuated<Expr, Token![,]>) -> Vec<TokenStream> {
         let argument = |expr: &Expr| match peeled(expr) {
             Expr::Closure(closure) => self.closure(closure, Parameters::Known),
+            _ if let Some(reborrow) = self.reborrow(expr) => reborrow,
+            // It may be a constructor, as in `map(Shape::Circle)`.
+            Expr::Path(path) if self.may_be_constructor(path) => {
+                let (span, p, value) =
+                    (generated(path.span()), private(generated(path.span())), self.expr(expr));
+                quote_spanned!(span=> match #value { __callee => (&&&#p::probe(&__callee)).__callee(__callee) })
+            }
             _ => self.expr(expr),
         };
         exprs.iter().map(argument).collect()
+    }
+
+    /// An argument that is a `&mut`. rustc would move it into a parameter that is a slice, since that is generic here.
+    fn reborrow(&mut self, argument: &Expr) -> Option<TokenStream> {
+        let name =
+            name(argument).filter(|name| self.scope.find(name).is_some_and(|local| local.is_exclusive))?;
+        self.scope.may_change(name);
+        let variable = self.scope.variable(name);
+        Some(quote_spanned!(generated(name.span())=> &mut *#variable))
+    }
+
+    /// Whether a path is spelled as a constant is.
+    fn is_constant(&self, path: &ExprPath) -> bool {
+        let last = path.path.segments.last().map(|last| &last.ident);
+        last.is_some_and(|last| is_capitalised(last) && !is_camel(last) && self.scope.find(last).is_none())
+    }
+
+    fn may_be_constructor(&self, path: &ExprPath) -> bool {
+        let last = path.path.segments.last().map(|last| &last.ident);
+        last.is_some_and(|last| is_camel(last) && self.scope.find(last).is_none())
+            && prelude_variant(&path.path).is_none()
     }
 
     /// A path to a local, a constant or a host value.
@@ -159,6 +189,7 @@ impl Stager {
             let (span, p) = (generated(expr.span()), private(generated(expr.span())));
             let is_of_host = match peeled(expr) {
                 Expr::Closure(closure) => return self.closure(closure, Parameters::Known),
+                _ if let Some(reborrow) = self.reborrow(expr) => return reborrow,
                 Expr::Path(path) if prelude_variant(&path.path).is_some() => false,
                 Expr::Path(_) => matches!(self.local_kind(expr), None | Some(Kind::Host)),
                 Expr::Lit(literal) => is_method && matches!(literal.lit, syn::Lit::Char(_)),
@@ -345,6 +376,13 @@ impl Stager {
             name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) != Origin::Host);
         if method == "as_slice" && is_of_kernel {
             return quote_spanned!(span=> #p::AsSlice::__as_slice(&#receiver));
+        } else if takes_slice(method)
+            && matches!(peeled(&call.receiver), Expr::Path(path) if self.is_constant(path))
+        {
+            let constant = self.expr(&call.receiver);
+            receiver = quote_spanned!(span=> (match #constant {
+                __receiver => (&&#p::probe(&__receiver)).__table().receiver(__receiver)
+            }));
         } else if method == "into_iter" {
             receiver = quote_spanned!(span=> (match #receiver {
                 __receiver => (&&#p::probe(&__receiver)).__iterator().receiver(__receiver)

@@ -157,6 +157,7 @@ impl Stager {
         match &*name {
             // Its type comes from the context, so it cannot be probed.
             "comptime" if call.tokens.to_string() == "None" => return call.tokens.clone(),
+            "compile_error" => return call.to_token_stream(),
             "comptime" => return lifted(at, &self.comptime(&call.tokens)),
             _ if name != "kernel_fn" && call.path.segments.len() > 1 && !is_in_std(&call.path) => {
                 return refuse(

@@ -151,6 +151,11 @@ pub fn only_reads(method: &Ident) -> bool {
     is_of_number && !method.to_string().starts_with("make_") || is_among(method, READING)
 }
 
+/// Whether a method of slices takes or gives run-time values.
+pub fn takes_slice(method: &Ident) -> bool {
+    is_among(method, "iter get contains windows chunks chunks_exact split_at binary_search partition_point")
+}
+
 /// Whether a method of slices takes `&mut self`.
 pub fn changes_slice(method: &Ident) -> bool {
     let names = "fill swap reverse copy_from_slice copy_within rotate_left rotate_right split_at_mut chunks_mut \

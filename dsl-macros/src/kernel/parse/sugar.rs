@@ -76,7 +76,8 @@ pub fn all_mutable(pat: &Pat) -> Pat {
     pat
 }
 
-/// Turns `fn index_mut(&mut self, i: I) -> &mut T` into a function that assigns its last parameter to that place.
+/// Turns `fn index_mut(&mut self, i: I) -> &mut T` into a function that assigns its last parameter to that place, and
+/// gives what was there.
 pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
     struct Assign(Ident);
 
@@ -97,10 +98,14 @@ pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
                     branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.result(otherwise));
                 }
                 Expr::Macro(_) | Expr::Return(_) => {}
-                Expr::Reference(syn::ExprReference { expr: place, .. }) => {
-                    *expr = syn::parse_quote!(#place = #value)
+                place => {
+                    *place = parse_quote_spanned!(value.span()=> {
+                        let __place = #place;
+                        let __old = *__place;
+                        *__place = #value;
+                        __old
+                    })
                 }
-                other => *other = syn::parse_quote!(*#other = #value),
             }
         }
     }
@@ -116,7 +121,7 @@ pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
     let mut assign = Assign(Ident::new("__assigned", generated(method.sig.ident.span())));
     let value = &assign.0;
     method.sig.inputs.push(syn::parse_quote!(#value: Self::Output));
-    method.sig.output = syn::ReturnType::Default;
+    method.sig.output = syn::parse_quote!(-> Self::Output);
     assign.visit_block_mut(&mut method.block);
     assign.block(&mut method.block);
 }

@@ -60,9 +60,9 @@ macro_rules! callees {
         #[allow(non_snake_case)]
         impl<Callee, R: Element<Exp: Record>, $($A: Value<Host: Element<Exp = $A>>),*> Constructor<Callee, ($($A::Host,)*), ($($A,)*)> for &Probe<Callee>
         where
-            Callee: Fn($($A::Host),*) -> R + 'static,
+            Callee: Fn($($A::Host),*) -> R + Sync + 'static,
         {
-            type Function = Box<dyn Fn($($A),*) -> R::Exp>;
+            type Function = Box<dyn Fn($($A),*) -> R::Exp + Sync>;
 
             #[allow(unused_mut)]
             fn __callee(&self, callee: Callee) -> Self::Function {

@@ -8,6 +8,7 @@ use pitchstone_codegen::ir::{self, CheckKind};
 
 use super::Trail;
 use crate::capture::recorder::{build, check, here};
+use crate::sequence::{AsSlice, Bounds, SliceExp};
 use crate::value::element::{Element, lift};
 use crate::value::enums::Record;
 use crate::value::number::{Exp, lit};
@@ -113,6 +114,14 @@ pub trait GetFromHost {
     fn __follow(&self, index: Exp<usize>, _: &Trail) -> Self::Output {
         self.__get(index)
     }
+
+    #[track_caller]
+    fn __slice(&self, range: impl Bounds) -> SliceExp<Self::Element>
+    where
+        Self: AsSlice,
+    {
+        self.__as_slice().__slice(range)
+    }
 }
 
 impl<T: Element> GetFromHost for [T] {
@@ -144,8 +153,9 @@ impl<V: Record + Index<I, Output: Copy>, I> GetIndexed<I> for V {}
 
 /// What `#[kernel] impl IndexMut` implements. A `&mut` cannot be chosen at run time, so the macro makes each place that
 /// `index_mut` gives the target of an assignment.
-pub trait AssignIndexed<I>: Index<I, Output: Parts> {
-    fn index_mut(&mut self, index: I, value: Self::Output);
+pub trait AssignIndexed<I>: Index<I, Output: Parts> + Copy {
+    /// Gives what the place held.
+    fn index_mut(&mut self, index: I, value: Self::Output) -> Self::Output;
 
     fn __set(&mut self, index: I, value: Self::Output, _: &Trail) {
         self.index_mut(index, value);
@@ -162,7 +172,9 @@ pub trait AssignIndexed<I>: Index<I, Output: Parts> {
     where
         I: Copy + 'a,
     {
-        Slot::new(self[index], move |new| self.index_mut(index, new))
+        // The place is read through a copy, so that anything else which `index_mut` changes is changed once.
+        let old = { *self }.index_mut(index, Parts::__blank());
+        Slot::new(old, move |new| _ = self.index_mut(index, new))
     }
 }
 

@@ -68,7 +68,8 @@ pub mod methods {
         ViewedScalar as _, ViewedShared as _, ViewedValue as _,
     };
     pub use super::receivers::{
-        ChangeElement as _, IteratedArray as _, IteratedOther as _, KeepElement as _,
+        ChangeElement as _, IteratedArray as _, IteratedOther as _, KeepElement as _, TableArray as _,
+        TableOther as _, TableSlice as _,
     };
     pub use super::tiers::{
         CastEnum as _, CastHost as _, CastNumber as _, CastValue as _, ComparedHost as _, ComparedOther as _,

@@ -4,10 +4,10 @@ use std::ops::Index;
 
 use super::Trail;
 use super::index::{Slot, Slots};
-use super::tiers::{AsHost, Probe, tier};
+use super::tiers::{AsElements, AsHost, Probe, tier};
 use crate::array::{Mutable, Pull};
 use crate::capture::recorder::{fail, here};
-use crate::sequence::{Iter, Iterate, SliceExp, SliceMutExp};
+use crate::sequence::{AsSlice, Iter, Iterate, SliceExp, SliceMutExp};
 use crate::value::element::Element;
 use crate::value::enums::Record;
 use crate::value::number::Exp;
@@ -16,6 +16,24 @@ use crate::value::{Parts, Stage, Value, leaves};
 // `std`'s `into_iter` would be found on an array before any of ours.
 tier!(IteratedArray::__iterator -> AsIterator for<T> &Probe<T> where T: Iterate + Parts);
 tier!(IteratedOther::__iterator -> AsHost for<T> Probe<T>);
+
+// A constant that is a slice would have `std`'s iterators, which take host values.
+tier!(TableSlice::__table -> AsElements for<T> &Probe<&[T]> where T: Element);
+tier!(TableOther::__table -> AsHost for<T> Probe<T>);
+
+pub trait TableArray {
+    fn __table(&self) -> AsElements {
+        AsElements
+    }
+}
+
+impl<T: Element, const N: usize> TableArray for &Probe<&[T; N]> {}
+
+impl AsElements {
+    pub fn receiver<T: Element>(self, table: &[T]) -> SliceExp<T> {
+        table.__as_slice()
+    }
+}
 
 pub struct AsIterator;
 

@@ -6,7 +6,7 @@ use super::{Exp, Prim, binary_words, lit};
 use crate::capture::recorder::build;
 use crate::value::element::{Element, lift};
 use crate::value::enums::{OptionExp, OrderingExp, Record, ResultExp};
-use crate::value::{Parts, Value, map_words, normal_words, select, words};
+use crate::value::{Parts, Referent, map_words, normal_words, select, words};
 
 /// What has `==`. It compares scalar by scalar.
 #[diagnostic::on_unimplemented(
@@ -32,7 +32,7 @@ pub trait Compare: Equal {
 
 /// Implements both traits for a type that is made of the types `$V`.
 macro_rules! part_by_part {
-    ([$($V:ident $(: $Bound:ident)?),*] [$($extra:tt)*] $Whole:ty) => {
+    ([$($V:ident $(: $Bound:path)?),*] [$($extra:tt)*] $Whole:ty) => {
         #[diagnostic::do_not_recommend]
         impl<$($V: Equal $(+ $Bound)?,)* $($extra)*> Equal for $Whole {
             fn __require_derived_eq() {
@@ -52,7 +52,7 @@ macro_rules! part_by_part {
 part_by_part!([] [T: Prim] Exp<T>);
 part_by_part!([] [] OrderingExp);
 part_by_part!([V] [const N: usize] [V; N]);
-part_by_part!([V: Value] [] &V);
+part_by_part!([V: Referent<<V as Parts>::Kind>] [] &V);
 part_by_part!([V] [] OptionExp<V>);
 part_by_part!([V, E] [] ResultExp<V, E>);
 

@@ -140,6 +140,82 @@ same!(users_index {
     }
 );
 
+same!(index_mut_has_its_effects_once {
+    #[derive(Clone, Copy, Element)]
+    pub struct Ring(pub [i32; 3]);
+}:
+    impl std::ops::Index<i32> for Ring {
+        type Output = i32;
+        fn index(&self, at: i32) -> &i32 {
+            &self.0[at.rem_euclid(3) as usize]
+        }
+    }
+    impl std::ops::IndexMut<i32> for Ring {
+        fn index_mut(&mut self, at: i32) -> &mut i32 {
+            self.0[0] += 1;
+            &mut self.0[at.rem_euclid(3) as usize]
+        }
+    }
+    pub fn f(x: i32) -> [i32; 3] {
+        let mut ring = Ring([0, 3, 5]);
+        ring[x] *= 7;
+        ring.0
+    }
+);
+
+same!(references_to_elements:
+    fn same(a: &mut [i32; 4]) -> &mut [i32; 4] {
+        a
+    }
+    fn total(xs: &[i32]) -> i32 {
+        xs.iter().sum()
+    }
+    fn twice(a: &mut [i32; 4]) -> Option<i32> {
+        let first = total(a);
+        *a.get_mut(first.unsigned_abs() as usize % 6)? += 1;
+        Some(first + total(a))
+    }
+    pub fn f(x: i32) -> ([[i32; 4]; 2], Option<i32>, i32) {
+        let (i, mut a, mut grid) = (x.unsigned_abs() as usize, [x, 2, 3, 4], [[1, 2, 3, 4]; 2]);
+        let cell = &mut grid[i % 2][i % 4];
+        *cell += x;
+        if *cell > 5 {
+            *cell = cell.pow(2);
+        }
+        let tail: &mut [i32] = &mut a[1..];
+        tail[i % 3] = grid[1][1];
+        for v in &mut *same(&mut a) {
+            *v += 1;
+        }
+        if let Some(v) = a.get_mut(i % 7) {
+            *v = -*v;
+        }
+        *a.last_mut().unwrap() += 9;
+        let sum = a.iter_mut().skip(1).map(|v| {
+            *v *= 2;
+            *v
+        }).sum();
+        let found = twice(&mut a);
+        grid[0] = a;
+        (grid, found, sum)
+    }
+);
+
+same!(text {
+    pub const WEIGHTS: &[u32] = &[3, 1, 4];
+}:
+    pub fn f(x: i32) -> (u32, [bool; 2], std::cmp::Ordering) {
+        let text = *b" ab,,c d,e ";
+        let part = &text[x.unsigned_abs() as usize % 12..];
+        let fields = part.split(|&b| b == b',').zip(WEIGHTS.iter().cycle());
+        (
+            fields.map(|(field, weight)| weight * field.trim_ascii().len() as u32 + 10).sum(),
+            [part.strip_prefix(b"b,").is_some_and(|rest| rest.len() == 7), part.strip_suffix(b"e ").is_some()],
+            part.cmp(&text[2..]),
+        )
+    }
+);
+
 same!(a_method_changes_an_element {
     #[derive(Clone, Copy, Element)]
     pub struct Counter(pub i32);
