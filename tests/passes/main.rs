@@ -103,11 +103,17 @@ cases! {
     registers registers_keeps_what_no_thread_shares: "each block" 1 => 0;
         kernel_fn!(|xs: Pull<u32>| xs.split_up(64).per_block(|row| row.compute().map(|x| x + 1)));
 
+    registers registers_selects_no_zero_that_nothing_sees: "load " 4 => 2, "select " 0 => 0;
+        kernel_fn!(|xs: Pull<u8>, n: usize| xs.split_up(128).per_block(|row| row.compute().take(n)));
+
     halves halves_adds_without_widening: "f32" 3 => 0;
         kernel_fn!(|xs: Pull<f16>, y: f16| xs.take(1).per_thread(|x| x + y));
 
     vectorise vectorise_merges_neighbours: "store " 3 => 2;
         kernel_fn!(|n: usize| Pull::indices(n).push());
+
+    vectorise vectorise_coalesces_the_runs_of_a_scan: "load " 3 => 6, "ballot " 0 => 1;
+        kernel_fn!(|xs: Pull<u32>| xs.split_up(64).per_warp(|row| row.scan(0, |a, b| a + b).last()));
 
     pad pad_spreads_a_column_over_the_banks: "[128]" 1 => 0;
         kernel_fn!(|xs: Pull<u32>| xs.split_up(128).per_block(|tile| tile.compute().step_by(32)));

@@ -7,11 +7,13 @@
 //! | what interval does it lie in, whatever the context? | [`bounds`] |
 //! | does it stay in range here, or what would a launch have to satisfy? | [`prove`], with [`facts`] |
 //! | how far apart are neighbouring items, and how are they aligned? | [`stride`] |
+//! | which accesses are neighbours, in one thread or across a warp? | [`runs`] |
 //! | which elements can each thread touch? | [`threads`], which falls back on evaluating every thread |
 
 pub(crate) mod affine;
 pub(crate) mod bounds;
 pub(crate) mod condition;
+pub(crate) mod demand;
 pub(crate) mod facts;
 pub(crate) mod footprint;
 #[cfg(test)]

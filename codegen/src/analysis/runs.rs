@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::affine::{Poly, term_zeros};
 use super::sectors::VECTOR_BYTES;
+use super::threads::Threads;
 use crate::builder::Builder;
-use crate::ir::{Binary, BufferId, Expr, Level, Op, Place, Space, Stmt, Type, Value};
+use crate::ir::{self, Binary, BufferId, Expr, Level, Op, Place, Role, Space, Stmt, Type, Value, WARP};
 
 /// Accesses that fill `bytes` bytes between them.
 pub(crate) struct Run {
@@ -28,11 +29,27 @@ pub(crate) struct Run {
 struct Family {
     buffer: BufferId,
     base: Value,
+    is_guarded: bool,
     by_offset: BTreeMap<i64, (usize, Type)>,
 }
 
 /// `guard_of` gives the parts of a guard that matter; only accesses that agree on them are merged.
 pub(crate) fn find(b: &Builder, stmts: &[Stmt], guard_of: impl Fn(Value) -> Vec<Value>) -> Vec<Run> {
+    families(b, stmts, guard_of).iter().flat_map(|family| family.runs(b)).collect()
+}
+
+/// The unguarded runs of 2 or 4 whole elements of inputs and outputs, at any alignment, that seem to start in each lane
+/// where they end in the lane before. That is a guess, which the device must confirm.
+pub(crate) fn find_across_lanes(
+    b: &Builder,
+    stmts: &[Stmt],
+    guard_of: impl Fn(Value) -> Vec<Value>,
+) -> Vec<Run> {
+    let mut threads = Threads::guessing(WARP);
+    families(b, stmts, guard_of).iter().flat_map(|family| family.across_lanes(b, &mut threads)).collect()
+}
+
+fn families(b: &Builder, stmts: &[Stmt], guard_of: impl Fn(Value) -> Vec<Value>) -> Vec<Family> {
     let mut families: Vec<Family> = Vec::new();
     let mut open = FxHashMap::<BufferId, FxHashMap<(Value, Vec<Value>, bool), usize>>::default();
     for (position, Stmt { op, .. }) in stmts.iter().enumerate() {
@@ -58,16 +75,53 @@ pub(crate) fn find(b: &Builder, stmts: &[Stmt], guard_of: impl Fn(Value) -> Vec<
         if stores || open.keys().next().is_some_and(|other| other.2) {
             open.retain(|other, _| *other == key && !repeats);
         }
+        let is_guarded = key.1.iter().any(|&part| part != Value::TRUE);
         let at = *open.entry(key).or_insert_with(|| {
-            families.push(Family { buffer, base, by_offset: BTreeMap::new() });
+            families.push(Family { buffer, base, is_guarded, by_offset: BTreeMap::new() });
             families.len() - 1
         });
         families[at].by_offset.entry(offset).or_insert((position, ty));
     }
-    families.iter().flat_map(|family| family.runs(b)).collect()
+    families
 }
 
 impl Family {
+    /// How many elements lie between the bases of neighbouring lanes, if that seems to be 2 or 4.
+    fn lane_stride(&self, b: &Builder, threads: &mut Threads) -> Option<u32> {
+        let bases = threads.values(b, self.base)?;
+        [2, 4]
+            .into_iter()
+            .find(|&len| bases.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == len.into()))
+    }
+
+    fn across_lanes(&self, b: &Builder, threads: &mut Threads) -> Vec<Run> {
+        let (buffer, base, mut runs) = (self.buffer, self.base, Vec::<Run>::new());
+        let ir::Buffer { layout, space, .. } = b.kernel.buffer(buffer);
+        // Nothing else touches these while the lanes trade places, as a read of a `Mutable` might.
+        let is_one_way = matches!(space, Space::Global(Role::Input(_) | Role::Output { .. }));
+        let may_have = is_one_way && !self.is_guarded && self.by_offset.len() > 1;
+        let Some(len) = may_have.then(|| self.lane_stride(b, threads)).flatten() else { return runs };
+        let (size, bytes) = (i64::from(layout.size), layout.size.saturating_mul(len));
+        if bytes > VECTOR_BYTES {
+            return runs;
+        }
+        let fields = |start: i64| {
+            self.by_offset.range(start..start + size).map(move |(at, &(_, ty))| (at - start, ty))
+        };
+        for (&offset, &(_, word)) in &self.by_offset {
+            let is_new = runs.last().is_none_or(|last| last.offset + i64::from(bytes) <= offset);
+            let is_whole =
+                offset % size == 0 && fields(offset).map(|(_, ty)| ty.size()).sum::<u32>() == layout.size;
+            if is_new && is_whole && (1..len).all(|n| fields(offset + i64::from(n) * size).eq(fields(offset)))
+            {
+                let accesses = self.by_offset.range(offset..offset + i64::from(bytes));
+                let members = accesses.map(|(at, &(position, _))| (position, (at - offset) as u32)).collect();
+                runs.push(Run { buffer, base, offset, bytes, follows_buffer: false, members, word });
+            }
+        }
+        runs
+    }
+
     fn runs(&self, b: &Builder) -> Vec<Run> {
         let (mut runs, mut covered) = (Vec::new(), i64::MIN);
         if self.by_offset.len() < 2 {

@@ -40,7 +40,8 @@ fn a_misaligned_operand_is_still_read_in_whole_sectors() {
         let (sums, sectors) =
             with_sectors(&cuda, || add.call((&xs.slice(shift..shift + len)?, &xs.slice(..len)?)));
         assert_eq!(sums.copy_out().unwrap(), (0..len).map(|i| x[i + shift] + x[i]).collect::<Vec<_>>());
-        assert_coalesced(sectors, 3 * 4 * len);
+        // The other input and the output ask for just the sectors that they fill.
+        assert_eq!(sectors as usize, 3 * len / 8 + if shift == 0 { 0 } else { len / 32 });
     }
 }
 
@@ -78,6 +79,116 @@ fn rows_of_an_odd_width_are_read_in_whole_sectors() {
         assert_eq!(got.copy_out().unwrap(), expected.collect::<Vec<_>>());
         assert_coalesced(sectors, 4 * rows * width);
     }
+}
+
+/// Runs `scan` from and to slices at several alignments. All must give the same, which is returned, and be coalesced.
+#[track_caller]
+fn scanned_at_any_alignment<T: Element + PartialEq>(
+    x: &[T],
+    scan: impl KernelFn<(Pull<T>,), Signature = fn(Pull<T>) -> Push<T>>,
+) -> Vec<T> {
+    let (cuda, len) = (Cuda::simulator().unwrap(), x.len());
+    let scan = cuda.capture(128, scan).unwrap();
+    let results = [(0, 0), (1, 0), (0, 1), (3, 2)].map(|(from, to)| {
+        let xs = cuda.copy_in(&[&x[..from], x].concat()).unwrap();
+        let mut out = cuda.vector::<T>(to + len).unwrap();
+        let ((), sectors) =
+            with_sectors(&cuda, || scan.launch((&xs.slice(from..)?,), &mut out.slice_mut(to..)?));
+        // A warp's access of 32 elements may straddle one more sector. The look-back and a ragged end take a few too.
+        let most = 2 * (size_of_val(x) / 32 + len / 32) * 9 / 8;
+        assert!(sectors as usize <= most, "from {from} to {to}: {sectors} sectors, and not {most}");
+        out.peek(to..).unwrap()
+    });
+    assert!(results.iter().all(|result| *result == results[0]));
+    results.into_iter().next().unwrap()
+}
+
+/// The running sums of each `width` elements.
+fn running<T: Copy>(xs: &[T], width: usize, add: impl Fn(T, T) -> T) -> Vec<T> {
+    let mut sums = xs.to_vec();
+    (0..xs.len()).filter(|at| at % width > 0).for_each(|at| sums[at] = add(sums[at - 1], xs[at]));
+    sums
+}
+
+#[test]
+fn a_misaligned_scan_of_the_grid_is_coalesced() {
+    let x = random_vec::<u32>(2 * 4096 + 37);
+    let sums = kernel_fn!(|xs: Pull<u32>| xs.grid_scan(0, |a, b| a + b));
+    assert!(scanned_at_any_alignment(&x, sums) == running(&x, x.len(), u32::wrapping_add));
+}
+
+#[test]
+fn a_misaligned_scan_of_any_element_is_coalesced() {
+    let x = random_vec::<u8>(2048);
+    let sums = kernel_fn!(|xs: Pull<u8>| xs.split_up(512).per_block(|row| row.scan(0, |a, b| a + b)));
+    assert!(scanned_at_any_alignment(&x, sums) == running(&x, 512, u8::wrapping_add));
+
+    let x = random_vec::<u64>(1024);
+    let sums = kernel_fn!(|xs: Pull<u64>| xs.split_up(64).per_warp(|row| row.scan(0, |a, b| a + b)));
+    assert!(scanned_at_any_alignment(&x, sums) == running(&x, 64, u64::wrapping_add));
+
+    // Small whole numbers, whose sums are exact.
+    let x: Vec<f32> = random_vec::<u8>(1024).into_iter().map(f32::from).collect();
+    let sums = kernel_fn!(|xs: Pull<f32>| xs.split_up(256).per_warp(|row| row.scan(0.0, |a, b| a + b)));
+    assert!(scanned_at_any_alignment(&x, sums) == running(&x, 256, |a, b| a + b));
+}
+
+#[test]
+fn a_misaligned_scan_of_pairs_keeps_their_fields_apart() {
+    let sums = kernel_fn!(|xs: Pull<(u32, i32)>| xs
+        .split_up(128)
+        .per_warp(|row| row.scan((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))));
+    let (cuda, x) = (cuda(), random_vec::<(u32, i32)>(513));
+    let (xs, mut out) = (cuda.copy_in(&x).unwrap(), cuda.vector(513).unwrap());
+    let (from, mut to) = (xs.slice(1..).unwrap(), out.slice_mut(1..).unwrap());
+    cuda.capture(64, sums).unwrap().launch((&from,), &mut to).unwrap();
+    let expected = running(&x[1..], 128, |a, b| (a.0.wrapping_add(b.0), a.1.wrapping_add(b.1)));
+    assert_eq!(out.peek(1..).unwrap(), expected);
+}
+
+#[test]
+fn a_scan_of_a_shifted_read_is_coalesced() {
+    let x = random_vec::<u32>(1024 + 1);
+    let sums = kernel_fn!(|xs: Pull<u32>| {
+        let rows = xs.skip(1).split_up(256);
+        Pull::once(0).push().chain(rows.per_warp(|row| row.scan(0, |a, b| a + b)))
+    });
+    assert!(scanned_at_any_alignment(&x, sums)[1..] == running(&x[1..], 256, u32::wrapping_add));
+}
+
+#[test]
+fn each_aligned_operand_of_a_scan_stays_wide() {
+    let (cuda, len) = (Cuda::simulator().unwrap(), 1024);
+    let sums = kernel_fn!(|xs: Pull<u32>, ys: Pull<u32>| {
+        xs.zip_with(ys, |x, y| x - y).split_up(256).per_warp(|row| row.scan(0, |a, b| a + b))
+    });
+    let (sums, x) = (cuda.capture(64, sums).unwrap(), random_vec::<u32>(2 * len + 1));
+    let (xs, mut out) = (cuda.copy_in(&x).unwrap(), cuda.vector::<u32>(len + 1).unwrap());
+    for starts @ [first, second, to] in [[0, len, 0], [1, len, 0], [0, len + 1, 1], [1, len + 1, 0]] {
+        let inputs = [first, second].map(|start| xs.slice(start..start + len).unwrap());
+        let launch = || sums.launch((&inputs[0], &inputs[1]), &mut out.slice_mut(to..to + len)?);
+        let ((), profile) = cuda.profile(launch).unwrap();
+        let terms: Vec<u32> = (0..len).map(|i| x[first + i].wrapping_sub(x[second + i])).collect();
+        assert_eq!(out.peek(to..to + len).unwrap(), running(&terms, 256, u32::wrapping_add));
+        let aligned = starts.iter().filter(|&start| start % 4 == 0).count();
+        assert_eq!(profile.__counters().wide_bytes as usize, aligned * 4 * len, "{starts:?}");
+        assert_coalesced(profile.sectors(), 3 * 4 * len);
+    }
+}
+
+#[test]
+fn lanes_trade_elements_only_if_their_runs_follow_each_other() {
+    let sums = kernel_fn!(|xs: Pull<u32>, gap: usize| Pull::indices(1)
+        .per_warp(|_| { Pull::from_fn(128, |i| xs[i / 64 * gap + i]).scan(0, |a, b| a + b) }));
+    let (cuda, x) = (Cuda::simulator().unwrap(), random_vec::<u32>(140));
+    let (sums, xs) = (cuda.capture(32, sums).unwrap(), cuda.copy_in(&x).unwrap());
+    let [adjacent, apart] = [0, 8].map(|gap| {
+        let (got, sectors) = with_sectors(&cuda, || sums.call((&xs.slice(1..)?, gap)));
+        let terms: Vec<u32> = (0..128).map(|i| x[1 + i / 64 * gap + i]).collect();
+        assert_eq!(got.copy_out().unwrap(), running(&terms, 128, u32::wrapping_add));
+        sectors
+    });
+    assert!(adjacent < apart, "the lanes never traded: {adjacent} and {apart} sectors");
 }
 
 /// Reduces rows of an odd width and of a round one, from an aligned and a misaligned start.
@@ -335,6 +446,25 @@ fn only_a_fused_kernel_rounds_a_product_and_its_sum_once() {
     assert_eq!(cuda.capture(64, fused).unwrap().call((&xs, a, c)).unwrap().copy_out().unwrap(), once);
     let plain = kernel_fn!(|xs: Pull<f32>, a: f32, c: f32| xs.map(|x| scale_and_shift(x, a, c)).push());
     assert_eq!(cuda.capture(64, plain).unwrap().call((&xs, a, c)).unwrap().copy_out().unwrap(), twice);
+}
+
+#[kernel(fused)]
+fn fused_norms(xs: Pull<f32>) -> Push<f32> {
+    xs.split_up(128).per_warp(|row| row.map(|x| x * x).sum())
+}
+
+#[test]
+fn a_fused_sum_of_products_has_the_same_bits_at_any_alignment() {
+    let (cuda, x) = (cuda(), random_vec::<f32>(200 * 128));
+    let norms = cuda.capture(64, fused_norms).unwrap();
+    let [aligned, misaligned] = [0, 1].map(|start| {
+        let xs = cuda.copy_in(&[&x[..start], &x].concat()).unwrap();
+        norms.call((&xs.slice(start..).unwrap(),)).unwrap().copy_out().unwrap()
+    });
+    assert_eq!(aligned, misaligned);
+    for (got, row) in aligned.into_iter().zip(x.chunks(128)) {
+        assert!((got - row.iter().map(|x| x * x).sum::<f32>()).abs() <= 1e-5 * got);
+    }
 }
 
 #[test]

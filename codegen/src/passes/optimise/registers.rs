@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::demand::Demand;
 use crate::analysis::threads::{Active, PerThread, Threads};
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{Block, BufferId, Fault, Level, Location, Op, Space, Stmt, Value, Var, WARP};
@@ -79,12 +80,14 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
             registers.extend(slots.by_index.into_iter().map(|(index, slot)| ((id, index), vars[slot])));
         }
     }
-    Ok(Registers { b, registers }.run(body))
+    let demand = Demand::of(b, if registers.is_empty() { &[] } else { body });
+    Ok(Registers { b, registers, demand }.run(body))
 }
 
 struct Registers<'a> {
     b: &'a mut Builder,
     registers: FxHashMap<(BufferId, Value), Var>,
+    demand: Demand,
 }
 
 impl Rewrite for Registers<'_> {
@@ -97,6 +100,9 @@ impl Rewrite for Registers<'_> {
             Some((*self.registers.get(&(place.buffer, place.index))?, access.guard))
         });
         let Some((var, guard)) = register else { return self.copy(stmt) };
+        // A load whose guard is false gives zero. Where nothing can see that, the select would only take a register.
+        let is_unseen = |&to| self.demand.is_only_under(self.b, to, guard);
+        let guard = if stmt.op.results().first().is_some_and(is_unseen) { Value::TRUE } else { guard };
         let (guard, held) = (self.b.renamed(guard), self.b.get(var));
         match &stmt.op {
             Op::Load { to, .. } => {

@@ -1,22 +1,27 @@
 //! Gives straight-line code a fast path: no test for each element, and accesses of up to 16 bytes.
 //!
 //! One test lets through a thread whose elements are all in range and whose addresses are aligned. Any other thread
-//! runs the code as it was, with the same result.
+//! runs the code as it was, with the same result. Where the runs of a whole warp are in range but misaligned, a third
+//! path [coalesces them](exchange).
+
+use std::{mem, slice};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::exchange::{self, Company};
 use super::halves;
 use crate::analysis::runs::{self, Run};
 use crate::builder::{Builder, Rewrite};
-use crate::ir::{self, Binary, Block, Expr, Op, Place, Space, Stmt, Temp, Type, Unary, Value};
+use crate::ir::{self, Binary, Block, Expr, Op, Place, Space, Stmt, Temp, Type, Unary, Value, Var};
 use crate::passes::Context;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     let (b, body) = (&mut cx.b, &body);
     let mut uses = FxHashMap::default();
     ir::walk(body, &mut |stmt| count_uses(&stmt.op, &mut uses));
-    let mut pass = Vectorise { b, uses, lost: FxHashSet::default(), fast_paths: Vec::new() };
+    let company = Company::of_kernel(body);
+    let mut pass = Vectorise { b, uses, lost: FxHashSet::default(), fast_paths: Vec::new(), company };
     let body = pass.run(body);
     cx.fast_paths = pass.fast_paths;
     body
@@ -91,11 +96,28 @@ impl<'a> Stretch<'a> {
         }
         let kept = |value: Value| value.temp().is_none_or(|temp| !lost.contains(&temp));
         stretch.spans.retain(|span| span.first < span.last && kept(span.base) && kept(span.len));
-        let mut runs = runs::find(b, stmts, |guard| {
-            b.conjuncts(guard).into_iter().filter(|&part| stretch.settles(b, part) != Some(true)).collect()
-        });
+        let mut runs = runs::find(b, stmts, |guard| stretch.unsettled(b, guard));
         runs.retain(|run| kept(run.base) && (run.follows_buffer || stretch.is_early(run.base)));
         Stretch { runs, ..stretch }
+    }
+
+    /// The parts of a guard that remain on the fast path.
+    fn unsettled(&self, b: &Builder, guard: Value) -> Vec<Value> {
+        b.conjuncts(guard).into_iter().filter(|&part| self.settles(b, part) != Some(true)).collect()
+    }
+
+    /// For each of `runs`, the wide access that has just its members, if all have one.
+    fn wide_forms(&self, runs: &[Run]) -> Option<Vec<&Run>> {
+        runs.iter().map(|run| self.runs.iter().find(|wide| wide.members == run.members)).collect()
+    }
+
+    /// The positions of the members of `runs`, which all load or all store, and the one at which all can be made.
+    fn positions(&self, runs: &[Run]) -> (Vec<usize>, usize) {
+        let mut positions: Vec<usize> = runs.iter().flat_map(|run| &run.members).map(|it| it.0).collect();
+        positions.sort_unstable();
+        let loads = matches!(self.stmts[positions[0]].op, Op::Load { .. });
+        let together = positions[if loads { 0 } else { positions.len() - 1 }];
+        (positions, together)
     }
 
     fn is_early(&self, value: Value) -> bool {
@@ -135,12 +157,29 @@ impl<'a> Stretch<'a> {
     }
 }
 
+/// Whether a wide access is aligned in every launch of this version.
+fn is_aligned(b: &Builder, run: &Run) -> bool {
+    let is_global = matches!(b.kernel.buffer(run.buffer).space, Space::Global(_));
+    !is_global || run.follows_buffer && b.address_zeros(run.buffer) >= run.bytes.ilog2()
+}
+
+/// What the fast path makes of an access that belongs to a run.
+#[derive(Clone, Copy)]
+enum Merged<'a> {
+    Wide(&'a Run),
+    /// All the exchanged runs of one buffer.
+    Exchanged(&'a [Run]),
+    /// It is made in the place of another member.
+    Elsewhere,
+}
+
 struct Vectorise<'a> {
     b: &'a mut Builder,
     uses: FxHashMap<Temp, u32>,
     /// Values that were read inside an earlier pair of paths, and not passed out of it.
     lost: FxHashSet<Temp>,
     fast_paths: Vec<Value>,
+    company: Company,
 }
 
 impl Vectorise<'_> {
@@ -161,14 +200,19 @@ impl Vectorise<'_> {
         rest.extend_from_slice(&stmts[first_set..]);
         self.b.stmts(&gets);
         let stretch = Stretch::new(self.b, &rest, &self.lost);
-        if stretch.spans.is_empty() && stretch.runs.is_empty() {
+        let exchanged = self.exchangeable(&stretch);
+        if stretch.spans.is_empty() && stretch.runs.is_empty() && exchanged.is_empty() {
             return self.b.stmts(&rest);
         }
         self.b.at = rest[0].at;
-        let cond = self.fast_path_condition(&stretch);
-        match cond {
-            Value::TRUE => return self.fast(&stretch),
-            Value::FALSE => return self.b.stmts(&rest),
+        let in_range = self.in_range(&stretch);
+        let has_wide = stretch.wide_forms(&exchanged).is_some();
+        let aligned = if has_wide { self.aligned(&stretch.runs) } else { Value::FALSE };
+        let cond = self.b.and(in_range, aligned);
+        match (cond, in_range) {
+            (Value::TRUE, _) => return self.fast(&stretch, &[]),
+            (Value::FALSE, _) if exchanged.is_empty() => return self.b.stmts(&rest),
+            (_, Value::FALSE) => return self.b.stmts(&rest),
             _ => {}
         }
         let mut inside = FxHashMap::default();
@@ -177,29 +221,87 @@ impl Vectorise<'_> {
         let exported =
             results.filter(|temp| stretch.read.contains(temp) && self.uses.get(temp) != inside.get(temp));
         let exports: Vec<_> = exported.map(|&temp| (temp, self.b.var_for(temp.into()))).collect();
-        let export = |pass: &mut Self| {
-            for &(temp, var) in &exports {
-                let value = pass.b.renamed(temp.into());
-                pass.b.push(Op::Set(var, value));
+        let fast = |pass: &mut Self, exchanged: &[Run]| {
+            pass.fast(&stretch, exchanged);
+            pass.export(&exports);
+        };
+        // This copy comes last, so that later statements recompute values which take nothing for granted.
+        let slow = |pass: &mut Self| {
+            pass.b.stmts(&rest);
+            pass.export(&exports);
+        };
+        let by_thread = |pass: &mut Self| match cond {
+            Value::FALSE => slow(pass),
+            _ => {
+                pass.branch(cond, |pass| fast(pass, &[]), slow);
+                pass.fast_paths.push(cond);
             }
         };
-        let then = self.nested(|pass| {
-            pass.fast(&stretch);
-            export(pass);
-        });
-        // This copy comes last, so that later statements recompute values which take nothing for granted.
-        let otherwise = self.nested(|pass| {
-            pass.b.stmts(&rest);
-            export(pass);
-        });
-        self.b.push(Op::If { cond, then, otherwise });
-        self.fast_paths.push(cond);
+        if exchanged.is_empty() {
+            by_thread(self);
+        } else {
+            // The warp's branches come first, so that ptxas can see that its lanes are together at the shuffles.
+            let label = self.b.kernel.new_label();
+            let by_warp = |pass: &mut Self| {
+                fast(pass, &exchanged);
+                pass.b.push(Op::Break(label));
+            };
+            let body = self.nested(|pass| {
+                let misaligned = pass.warp_is_misaligned(&stretch, &exchanged);
+                pass.when(misaligned, |pass| {
+                    let agreed = exchange::vote(pass.b, &exchanged, in_range);
+                    pass.when(agreed, by_warp);
+                });
+                by_thread(pass);
+            });
+            self.b.push(Op::Scope { label, body });
+        }
         self.lost.extend(&stretch.read);
-        for (temp, var) in exports {
-            self.lost.remove(&temp);
+        exports.iter().for_each(|(temp, _)| _ = self.lost.remove(temp));
+        self.import(&exports);
+    }
+
+    /// At the end of each arm of a branch: passes values out through variables.
+    fn export(&mut self, exports: &[(Temp, Var)]) {
+        for &(temp, var) in exports {
+            let value = self.b.renamed(temp.into());
+            self.b.push(Op::Set(var, value));
+        }
+    }
+
+    /// After the branch: reads those variables.
+    fn import(&mut self, exports: &[(Temp, Var)]) {
+        for &(temp, var) in exports {
             let value = self.b.get(var);
             self.b.bind(temp, value);
         }
+    }
+
+    fn branch(&mut self, cond: Value, then: impl FnOnce(&mut Self), otherwise: impl FnOnce(&mut Self)) {
+        let (then, otherwise) = (self.nested(then), self.nested(otherwise));
+        self.b.push(Op::If { cond, then, otherwise });
+    }
+
+    /// The runs that may be misaligned and that a warp can access together, sorted by their buffers.
+    fn exchangeable(&self, stretch: &Stretch<'_>) -> Vec<Run> {
+        let (b, Company::Lanes(accesses)) = (&*self.b, &self.company) else { return Vec::new() };
+        let mut runs = runs::find_across_lanes(b, stretch.stmts, |guard| stretch.unsettled(b, guard));
+        runs.retain(|run| {
+            let is_kept = run.base.temp().is_none_or(|temp| !self.lost.contains(&temp));
+            let is_wide = stretch.wide_forms(slice::from_ref(run)).is_some_and(|wide| is_aligned(b, wide[0]));
+            is_kept && stretch.is_early(run.base) && !is_wide
+        });
+        exchange::keep_unordered(b, &mut runs, stretch.stmts, accesses);
+        runs.sort_by_key(|run| run.buffer);
+        runs
+    }
+
+    /// Whether no lane of this warp can make all of `runs` wide. That takes a vote, unless the pointers decide.
+    fn warp_is_misaligned(&mut self, stretch: &Stretch<'_>, runs: &[Run]) -> Value {
+        let Some(wide) = stretch.wide_forms(runs) else { return Value::TRUE };
+        let (by_pointers, aligned) = (wide.iter().all(|run| run.follows_buffer), self.aligned(wide));
+        let misaligned = self.b.not(aligned);
+        if by_pointers { misaligned } else { exchange::in_all_lanes(self.b, misaligned) }
     }
 
     /// A loop whose fast path depends on its pointers alone is copied whole, and tests them once.
@@ -209,7 +311,7 @@ impl Vectorise<'_> {
             && let stretch = Stretch::new(self.b, body, &self.lost)
             && stretch.spans.is_empty()
             && stretch.runs.iter().all(|run| run.follows_buffer)
-            && let cond @ Value::Temp(_) = self.fast_path_condition(&stretch)
+            && let cond @ Value::Temp(_) = self.aligned(&stretch.runs)
         {
             let [then, otherwise] = [Value::TRUE, Value::FALSE].map(|holds| {
                 self.nested(|pass| {
@@ -223,8 +325,8 @@ impl Vectorise<'_> {
         self.copy(stmt);
     }
 
-    /// Whether this thread may take the fast path.
-    fn fast_path_condition(&mut self, stretch: &Stretch<'_>) -> Value {
+    /// Whether all of this thread's elements are in range.
+    fn in_range(&mut self, stretch: &Stretch<'_>) -> Value {
         let b = &mut *self.b;
         let early =
             stretch.stmts.iter().filter(|stmt| stmt.op.results().iter().any(|&x| stretch.is_early(x.into())));
@@ -245,9 +347,13 @@ impl Vectorise<'_> {
             };
             cond = b.and(cond, inside);
         }
-        let mut tested = FxHashSet::default();
-        let mut stray = Value::u32(0);
-        for run in &stretch.runs {
+        cond
+    }
+
+    /// Whether `runs` are aligned in this thread.
+    fn aligned<'r>(&mut self, runs: impl IntoIterator<Item = &'r Run>) -> Value {
+        let (b, mut tested, mut stray) = (&mut *self.b, FxHashSet::default(), Value::u32(0));
+        for run in runs {
             let buffer = b.kernel.buffer(run.buffer);
             let (size, global) = (buffer.layout.size, matches!(buffer.space, Space::Global(_)));
             let tested_offset =
@@ -268,16 +374,21 @@ impl Vectorise<'_> {
         }
         let aligned = b.eq(stray, Value::u32(0));
         b.name(aligned, Some("aligned"));
-        b.and(cond, aligned)
+        aligned
     }
 
-    fn fast(&mut self, stretch: &Stretch<'_>) {
+    /// A path for threads whose elements are all in range. With no runs to exchange, all its runs are aligned.
+    fn fast(&mut self, stretch: &Stretch<'_>, exchanged: &[Run]) {
         let mut merged = FxHashMap::default();
-        for run in &stretch.runs {
-            let positions = run.members.iter().map(|&(position, _)| position);
-            let loads = matches!(stretch.stmts[run.members[0].0].op, Op::Load { .. });
-            let stands_at = if loads { positions.clone().min() } else { positions.clone().max() };
-            merged.extend(positions.map(|position| (position, (Some(position) == stands_at).then_some(run))));
+        let groups =
+            exchanged.chunk_by(|a, b| a.buffer == b.buffer).map(|runs| (runs, Merged::Exchanged(runs)));
+        let wide = stretch.runs.iter().filter(|run| exchanged.is_empty() || is_aligned(self.b, run));
+        for (runs, access) in groups.chain(wide.map(|run| (slice::from_ref(run), Merged::Wide(run)))) {
+            let (positions, together) = stretch.positions(runs);
+            if !positions.iter().any(|position| merged.contains_key(position)) {
+                merged.extend(positions.into_iter().map(|position| (position, Merged::Elsewhere)));
+                merged.insert(together, access);
+            }
         }
         for (position, stmt) in stretch.stmts.iter().enumerate() {
             self.b.at = stmt.at;
@@ -285,10 +396,38 @@ impl Vectorise<'_> {
             settled.op.map_operands(|operand| self.settled(stretch, operand, 6).unwrap_or(operand));
             match merged.get(&position) {
                 None => self.b.copy(&settled),
-                Some(Some(run)) => self.merge(stretch, run, &settled.op),
-                Some(None) => {}
+                Some(Merged::Wide(run)) => {
+                    let guard = settled.op.places().next().map_or(Value::TRUE, |(_, access)| access.guard);
+                    self.merge(stretch, run, guard)
+                }
+                // The only buffer is the misaligned one.
+                Some(Merged::Exchanged(runs)) if runs.len() == exchanged.len() => {
+                    exchange::emit(self.b, runs, stretch.stmts)
+                }
+                Some(Merged::Exchanged(runs)) => self.merge_or_exchange(stretch, runs),
+                Some(Merged::Elsewhere) => {}
             }
         }
+    }
+
+    /// Tests the pointer of one buffer, so that its `runs` stay wide when only another buffer is misaligned.
+    fn merge_or_exchange(&mut self, stretch: &Stretch<'_>, runs: &[Run]) {
+        let Some(wide) = stretch.wide_forms(runs).filter(|wide| wide.iter().all(|run| run.follows_buffer))
+        else {
+            return exchange::emit(self.b, runs, stretch.stmts);
+        };
+        let loaded = stretch.positions(runs).0.into_iter().flat_map(|at| stretch.stmts[at].op.results());
+        let exports: Vec<_> = loaded.map(|&temp| (temp, self.b.var_for(temp.into()))).collect();
+        let aligned = self.aligned(wide.iter().copied());
+        let merge = |pass: &mut Self| {
+            wide.iter().for_each(|run| pass.merge(stretch, run, Value::TRUE));
+            pass.export(&exports);
+        };
+        self.branch(aligned, merge, |pass| {
+            exchange::emit(pass.b, runs, stretch.stmts);
+            pass.export(&exports);
+        });
+        self.import(&exports);
     }
 
     /// The new value of an old condition, if the fast path simplifies it.
@@ -314,14 +453,11 @@ impl Vectorise<'_> {
         (changed && simpler.operands().all(|part| self.b.is_visible(part))).then(|| self.b.expr(simpler))
     }
 
-    /// Emits the wide access of `run`, in the place of its member `op`.
-    fn merge(&mut self, stretch: &Stretch<'_>, run: &Run, op: &Op) {
+    /// Emits the wide access of `run`.
+    fn merge(&mut self, stretch: &Stretch<'_>, run: &Run, guard: Value) {
         let b = &mut *self.b;
         let size = i64::from(b.kernel.buffer(run.buffer).layout.size);
-        let (base, guard) = (
-            b.renamed(run.base),
-            b.renamed(op.places().next().map_or(Value::TRUE, |(_, access)| access.guard)),
-        );
+        let (base, guard) = (b.renamed(run.base), b.renamed(guard));
         let index = b.add(base, Value::int(base.ty(), run.offset.div_euclid(size) as u64));
         let place = Place { buffer: run.buffer, index, offset: run.offset.rem_euclid(size) as i32 };
         let (word, count) = (run.word, (run.bytes / run.word.size()) as usize);
@@ -332,7 +468,7 @@ impl Vectorise<'_> {
                 Value::u32(within % word.size() * 8),
             )
         });
-        if let Op::Load { .. } = op {
+        if let Op::Load { .. } = stretch.stmts[run.members[0].0].op {
             let words: SmallVec<[Temp; 1]> = (0..count).map(|_| b.temp(word)).collect();
             b.push(Op::Load { to: words.clone(), from: place, guard });
             for (member, at, shift) in members {
@@ -382,7 +518,10 @@ impl Rewrite for Vectorise<'_> {
             if is_straight(&group[0].op) {
                 self.straight(group)
             } else {
-                self.structured(&group[0])
+                let inside = self.company.inside(&group[0].op);
+                let outside = mem::replace(&mut self.company, inside);
+                self.structured(&group[0]);
+                self.company = outside;
             }
             if self.b.has_left() {
                 break;

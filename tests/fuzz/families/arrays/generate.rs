@@ -178,6 +178,12 @@ impl Generator<'_> {
             5 => End::Product,
             6 => End::Scan,
             7 => End::Count,
+            // Rows so long that each lane takes a run, which its warp must coalesce where it is misaligned.
+            8 | 9 => {
+                let (level, size) = self.pick(&[(0, 256), (0, 512), (1, 64), (1, 128), (1, 256)]);
+                let (view, scan) = (self.step(Level::Grid, 0), leak(Step::Scan(size, self.below(2) == 0)));
+                End::Per(level, size, self.pick(&[scan, leak(Step::Then(view, scan))]), None)
+            }
             _ => {
                 let (number, level) =
                     self.pick(&[(0, Level::Block), (0, Level::Block), (1, Level::Warp), (2, Level::Thread)]);

@@ -1,0 +1,196 @@
+//! Coalesces runs of neighbours that cannot be one wide access. This is part of `vectorise`.
+//!
+//! A scan needs each lane to hold a run of neighbouring elements. On a misaligned slice every element is then an access
+//! of its own, whose lanes are a run apart, and a warp asks for each sector several times. So the warp accesses 32
+//! neighbours at a time instead, and shuffles take the elements to or from the lanes that own them.
+//!
+//! With runs of `n`, the warp is cut into `n` *teams*, and the elements of team `j` are those of access `j`. In that
+//! access, lane `m` of team `q` takes element `q ^ j` of the run of lane `m` of team `j`. So element `r` of every run
+//! travels between teams that differ by `r`, which is one shuffle. For `n = 4` a run costs 3 shuffles and 8 selects.
+//!
+//! With runs of 2, lane `l` owns the elements `2l` and `2l + 1`:
+//!
+//! ```text
+//!            lane 0   1  ..  15  |  16  17  ..  31
+//! access 0        0   2      30  |   1   3      31      the runs of lanes 0 to 15
+//! access 1       33  35      63  |  32  34      62      the runs of lanes 16 to 31
+//! ```
+//!
+//! Each lane now has its even element, and gets its odd one from the lane 16 away.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::runs::Run;
+use crate::builder::Builder;
+use crate::ir::{self, Binary, BufferId, Collective, Expr, Level, Op, Place, Stmt, Value, WARP};
+
+/// Which threads reach some code together.
+pub(super) enum Company {
+    /// It is the code of the grid.
+    Grid,
+    /// It is the code of a block or a warp.
+    Group,
+    /// It is the code of a thread, and all lanes of a warp reach it. The map counts the accesses to each buffer in the
+    /// whole region.
+    Lanes(FxHashMap<BufferId, usize>),
+    /// Some lanes may be elsewhere.
+    Unknown,
+}
+
+impl Company {
+    /// Only a kernel whose lanes already work together gets shuffles. In one with no collective at all, they would keep
+    /// threads from leaving at a failed check.
+    pub fn of_kernel(body: &[Stmt]) -> Company {
+        let has_warp_collective = ir::any(body, &|op| op.effects().team == Some(Level::Warp));
+        if has_warp_collective { Company::Grid } else { Company::Unknown }
+    }
+
+    /// The company of the blocks that `op` holds.
+    pub fn inside(&self, op: &Op) -> Company {
+        match (self, op) {
+            (Company::Grid | Company::Group, Op::Region { level: Level::Warp | Level::Block, .. }) => {
+                Company::Group
+            }
+            (Company::Group, Op::Region { body, .. }) => {
+                let mut accesses = FxHashMap::default();
+                ir::walk(body, &mut |stmt| {
+                    stmt.op.places().for_each(|(place, _)| *accesses.entry(place.buffer).or_default() += 1)
+                });
+                Company::Lanes(accesses)
+            }
+            (_, Op::Region { .. }) | (Company::Lanes(_) | Company::Unknown, _) => Company::Unknown,
+            (Company::Grid, _) => Company::Grid,
+            (Company::Group, _) => Company::Group,
+        }
+    }
+}
+
+/// How the lanes of a warp share the accesses of one run.
+#[derive(Clone, Copy)]
+struct Exchange<'a> {
+    run: &'a Run,
+    /// The elements in the run, and the lanes in a team.
+    len: u32,
+    team_size: u32,
+    lane: Value,
+    /// What the run's base is in lane 0, if the runs of the lanes follow each other.
+    origin: Value,
+}
+
+impl<'a> Exchange<'a> {
+    fn new(b: &mut Builder, run: &'a Run) -> Exchange<'a> {
+        let (len, thread) = (run.bytes / b.kernel.buffer(run.buffer).layout.size, b.expr(Expr::ThreadIndex));
+        let lane = b.rem(thread, Value::u32(WARP));
+        let (base, skipped) = (b.renamed(run.base), b.mul(lane, Value::u32(len)));
+        let skipped = b.cast(skipped, base.ty());
+        Exchange { run, len, team_size: WARP / len, lane, origin: b.sub(base, skipped) }
+    }
+
+    fn team(&self, b: &mut Builder) -> Value {
+        b.div(self.lane, Value::u32(self.team_size))
+    }
+
+    /// Where this lane goes in access `nth`, for the field that is `within` bytes into the run's first element.
+    fn place(&self, b: &mut Builder, nth: u32, within: u32) -> Place {
+        let (team, member) = (self.team(b), b.rem(self.lane, Value::u32(self.team_size)));
+        let (run, element) =
+            (b.mul(member, Value::u32(self.len)), b.binary(Binary::Xor, team, Value::u32(nth)));
+        let own = b.add(run, element);
+        let own = b.cast(own, self.origin.ty());
+        let size = i64::from(b.kernel.buffer(self.run.buffer).layout.size);
+        let bytes = self.run.offset + i64::from(within);
+        let (index, further) = (b.add(self.origin, own), bytes.div_euclid(size) + i64::from(nth * WARP));
+        let index = b.add(index, Value::int(index.ty(), further as u64));
+        Place { buffer: self.run.buffer, index, offset: bytes.rem_euclid(size) as i32 }
+    }
+
+    /// Moves the value at each position to that position xor this lane's team.
+    fn permuted(&self, b: &mut Builder, mut values: Vec<Value>) -> Vec<Value> {
+        for bit in (0..self.len.ilog2()).map(|level| 1 << level) {
+            let masked = b.and(self.lane, Value::u32(bit as u32 * self.team_size));
+            let stays = b.eq(masked, Value::u32(0));
+            values = (0..values.len()).map(|at| b.select(stays, values[at], values[at ^ bit])).collect();
+        }
+        values
+    }
+
+    /// Swaps the value at each position with the team that differs from this lane's by that position.
+    fn swapped(&self, b: &mut Builder, mut values: Vec<Value>) -> Vec<Value> {
+        for (position, value) in (0..).zip(&mut values).skip(1) {
+            let partner = b.binary(Binary::Xor, self.lane, Value::u32(position * self.team_size));
+            *value = b.shuffle(Collective::Shuffle(partner), *value);
+        }
+        values
+    }
+}
+
+/// Drops the runs of stores whose order may matter. `accesses` counts those of the region that `stmts` are part of.
+///
+/// Two stores of one item to one element stay in order only if one lane makes both. There are no such two if all the
+/// region's stores to a buffer are here, at different distances from one base.
+pub(super) fn keep_unordered(
+    b: &Builder,
+    runs: &mut Vec<Run>,
+    stmts: &[Stmt],
+    accesses: &FxHashMap<BufferId, usize>,
+) {
+    let mut distances = FxHashMap::<_, FxHashSet<_>>::default();
+    for (place, _) in stmts.iter().flat_map(|stmt| stmt.op.places()) {
+        let (base, elements) = b.split(place.index);
+        distances.entry((place.buffer, base)).or_default().insert((elements, place.offset));
+    }
+    runs.retain(|run| {
+        matches!(stmts[run.members[0].0].op, Op::Load { .. })
+            || distances[&(run.buffer, run.base)].len() == accesses[&run.buffer]
+    });
+}
+
+/// Whether `holds` in all lanes, and each of `runs` starts in every lane where it ends in the lane before.
+pub(super) fn vote(b: &mut Builder, runs: &[Run], mut holds: Value) -> Value {
+    let mut origins: Vec<Value> = runs.iter().map(|run| Exchange::new(b, run).origin).collect();
+    origins.dedup();
+    for origin in origins {
+        let first = b.shuffle(Collective::Shuffle(Value::u32(0)), origin);
+        let follows = b.eq(first, origin);
+        holds = b.and(holds, follows);
+    }
+    in_all_lanes(b, holds)
+}
+
+pub(super) fn in_all_lanes(b: &mut Builder, holds: Value) -> Value {
+    let lanes = b.collective(Collective::Ballot, holds);
+    b.eq(lanes, Value::u32(u32::MAX))
+}
+
+/// Emits the accesses of `runs`, whose members are among `stmts`. Their warp must have passed [`vote`].
+pub(super) fn emit(b: &mut Builder, runs: &[Run], stmts: &[Stmt]) {
+    let mut in_flight = Vec::new();
+    for run in runs {
+        let exchange = Exchange::new(b, run);
+        let fields = run.members.len() / exchange.len as usize;
+        for (field, &(first, within)) in run.members[..fields].iter().enumerate() {
+            let members =
+                run.members[field..].iter().step_by(fields).map(|&(position, _)| &stmts[position].op);
+            let places: Vec<Place> = (0..exchange.len).map(|nth| exchange.place(b, nth, within)).collect();
+            if let Op::Load { to, .. } = &stmts[first].op {
+                let loaded = places.into_iter().map(|place| b.load(to[0].ty, place, Value::TRUE)).collect();
+                in_flight.push((exchange, members, loaded));
+                continue;
+            }
+            let own = members.map(|member| match member {
+                Op::Store { values, .. } => b.renamed(values[0]),
+                _ => unreachable!("a run is all loads or all stores"),
+            });
+            let own = own.collect();
+            let received = exchange.swapped(b, own);
+            for (place, value) in places.into_iter().zip(exchange.permuted(b, received)) {
+                b.store(place, value, Value::TRUE);
+            }
+        }
+    }
+    // A shuffle waits for its load, so all loads start before the first.
+    for (exchange, members, loaded) in in_flight {
+        let sent = exchange.permuted(b, loaded);
+        members.zip(exchange.swapped(b, sent)).for_each(|(load, own)| b.bind(load.results()[0], own));
+    }
+}
