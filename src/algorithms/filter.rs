@@ -90,7 +90,7 @@ fn compact<T: Element, U: Element>(
         let counts = Mutable::filled(warps, 0u32);
         let packed = Push::from_fn(tile_len, |out| {
             Pull::indices(warps).for_each_warp(|warp| {
-                let rest = xs.skip(t * tile_len + warp * part_len);
+                let rest = xs.skip(t * tile_len + warp * part_len).take(part_len);
                 if rest.len() >= part_len {
                     counts[warp] =
                         pack(rest.resize(part_len, rest.first()), items, keep, out, warp * part_len);

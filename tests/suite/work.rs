@@ -85,14 +85,28 @@ fn a_sum() {
 #[test]
 fn a_scan() {
     let limits =
-        Limits { calls: 2, read: 1.005, written: 1.005, instructions: 0.45, wavefronts: 0.02, registers: 64 };
+        Limits { calls: 2, read: 1.005, written: 1.005, instructions: 0.41, wavefronts: 0.02, registers: 56 };
     within(limits, &random_vec::<u32>(LEN), inclusive_sum);
+}
+
+#[test]
+fn a_softmax() {
+    let softmax = kernel_fn!(|xs: Pull<f32>| xs.split_up(1024).per_warp(|row| {
+        let row = row.compute();
+        let peak = row.reduce_unordered(f32::NEG_INFINITY, |a, b| a.max(b));
+        let weights = row.map(|x| (x - peak).exp()).compute();
+        let total = weights.sum();
+        weights.map(|weight| weight / total)
+    }));
+    let limits =
+        Limits { calls: 1, read: 1.0, written: 1.0, instructions: 0.624, wavefronts: 0.0, registers: 56 };
+    within(limits, &random_vec::<f32>(LEN / 8), |xs| xs.cuda().capture_once((), 128, softmax)?.call((xs,)));
 }
 
 #[test]
 fn a_filter_that_keeps_half() {
     let limits =
-        Limits { calls: 2, read: 1.005, written: 0.505, instructions: 0.85, wavefronts: 0.07, registers: 56 };
+        Limits { calls: 2, read: 1.005, written: 0.505, instructions: 0.85, wavefronts: 0.07, registers: 48 };
     let below = kernel_fn!(|x: u32, limit: u32| x < limit);
     within(limits, &[0u32, 1].repeat(LEN / 2), |xs| filter_with(xs, 1, below));
 }

@@ -1,4 +1,4 @@
-//! Algebra on expressions. Floats are only ever evaluated, since almost no identity holds for all of them.
+//! Algebra on expressions. There is little for floats, since almost no identity holds for all of them.
 //!
 //! Indices are kept in the form `something + constant`, so that neighbouring accesses share their `something`.
 
@@ -20,6 +20,13 @@ impl Builder {
             Expr::Unary(Unary::Not, a) => self.fold_not(a),
             Expr::Binary(op, a, b) if !a.ty().is_float() => self.fold_binary(op, a, b),
             Expr::Binary(op @ (Binary::Add | Binary::Sub), a, b) if self.fuses => self.fuse(op, a, b),
+            // Every float sum starts from -0.0, which changes no number and neither zero. This rule comes after fusing:
+            // a product that it laid bare would fuse with the next term in only one of a sum's layouts.
+            Expr::Binary(Binary::Add, x, zero) | Expr::Binary(Binary::Add, zero, x)
+                if zero.known() == Some(1 << (zero.ty().bits() - 1)) =>
+            {
+                Some(x)
+            }
             Expr::Lookup(table, _, Value::Const(index)) => {
                 self.kernel.tables[table.0 as usize].get(index.bits() as usize).copied().map(Value::Const)
             }

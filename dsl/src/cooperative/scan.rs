@@ -40,7 +40,7 @@ pub(super) fn scan<T: Element>(
     let (run, warps) = (run_for(xs, size), size / WARP);
     let strips = len.div_ceil(size * run);
     let out = Storage::<T>::here(lit(strips * size * run), "scan");
-    let in_warp = Storage::<T>::here(lit(strips * size), "scan").named("before");
+    let in_warp = Storage::<T>::here(lit(strips * size), "scan").named("through");
     let totals = Storage::<T>::here(lit(strips * warps), "scan").named("totals");
     let index = |strip: Exp<usize>, rank: Exp<usize>, offset: usize| {
         strip * lit(size * run) + rank * lit(run) + lit(offset)
@@ -57,14 +57,22 @@ pub(super) fn scan<T: Element>(
                 .enumerate()
                 .for_each(|(offset, &value)| out.store(index(strip, rank, offset), value));
             let through = monoid.warp_scan(values[run - 1], lane, WARP);
-            in_warp.store(strip * lit(size) + rank, monoid.exclusive(through, lane));
-            predicated(lane.equals(lit(WARP - 1)), || totals.store(strip * lit(warps) + warp, through));
+            in_warp.store(strip * lit(size) + rank, through);
+            (strip, through)
+        };
+        // The stores of all strips stand together, so that they share one branch.
+        let publish = |scanned: &[(Exp<usize>, T::Exp)]| {
+            predicated(lane.equals(lit(WARP - 1)), || {
+                scanned.iter().for_each(|&(strip, through)| totals.store(strip * lit(warps) + warp, through))
+            })
         };
         if strips <= MOST_READ_AHEAD {
             let read_ahead: Vec<_> = (0..strips).map(|strip| read(lit(strip))).collect();
-            read_ahead.into_iter().enumerate().for_each(|(strip, values)| scan_strip(lit(strip), values));
+            let scanned =
+                read_ahead.into_iter().enumerate().map(|(strip, values)| scan_strip(lit(strip), values));
+            publish(&scanned.collect::<Vec<_>>());
         } else {
-            repeat(lit(strips), (), |strip, ()| scan_strip(strip, read(strip)));
+            repeat(lit(strips), (), |strip, ()| publish(&[scan_strip(strip, read(strip))]));
         }
     });
 
@@ -84,7 +92,8 @@ pub(super) fn scan<T: Element>(
             let position = strip * lit(warps) + warp;
             let of_warp =
                 scanned.map_or_else(|| from_lane(own, position), |(scanned, _)| scanned.at(position));
-            let before = monoid.apply(of_warp, in_warp.load(strip * lit(size) + rank));
+            let before =
+                monoid.apply(of_warp, monoid.exclusive(in_warp.load(strip * lit(size) + rank), lane));
             for offset in (0..run).rev() {
                 let (i, through) = (index(strip, rank, offset), offset.checked_sub(usize::from(!inclusive)));
                 let value = through
