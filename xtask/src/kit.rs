@@ -113,17 +113,28 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
         ensure!(right, "{arguments:?} with {variable}={value} gave {status} and: {summary}");
     }
 
-    // Without nvcc there are no rivals, but NVRTC compiles ours.
-    let mut alone = script(&["alone", "bench", "--only", "saxpy", "--log2", "12", "--without-cub"])?;
-    alone.env("PITCHSTONE_COMPILER", "nvrtc").env("NVCC_CCBIN", "/no/such/g++");
-    fs::read_dir(host.path().join("kit"))?.flatten().try_for_each(|entry| match entry.path().is_dir() {
-        true => fs::remove_dir_all(entry.path()),
-        false => Ok(()),
-    })?;
-    let (status, measured) = (alone.output()?.status, read("alone", "bench.json")?);
-    let rows = serde_json::from_str::<serde_json::Value>(&measured)?["results"].to_string();
-    let is_ours_kept = rows.contains("Pitchstone") && !rows.contains("float4");
-    ensure!(!status.success() && is_ours_kept, "a rival that does not compile gave {status} and: {measured}");
+    // NVRTC compiles ours, so these settings of nvcc break only the rival.
+    let breakages = [
+        (("NVCC_CCBIN", "/no/such/g++"), "could not compile"),
+        (("NVCC_APPEND_FLAGS", "-DblockIdx=threadIdx"), "result is wrong"),
+    ];
+    for ((variable, value), why) in breakages {
+        let mut alone = script(&["alone", "bench", "--only", "saxpy", "--log2", "12", "--without-cub"])?;
+        alone.env("PITCHSTONE_COMPILER", "nvrtc").env(variable, value);
+        fs::read_dir(host.path().join("kit"))?.flatten().try_for_each(|entry| {
+            match entry.path().is_dir() {
+                true => fs::remove_dir_all(entry.path()),
+                false => Ok(()),
+            }
+        })?;
+        let (status, measured) = (alone.output()?.status, read("alone", "bench.json")?);
+        let rows = serde_json::from_str::<serde_json::Value>(&measured)?["results"].to_string();
+        let is_ours_kept = rows.contains("Pitchstone") && !rows.contains("float4");
+        ensure!(
+            !status.success() && is_ours_kept && measured.contains(why),
+            "a rival built with {variable}={value} gave {status} and: {measured}"
+        );
+    }
 
     let mut managed = script(&["asked", "managed", "--only", "call", "--log2", "12"])?;
     let status = managed.env_remove("PITCHSTONE_STAND_IN").output()?.status;
