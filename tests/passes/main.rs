@@ -41,6 +41,23 @@ cases! {
     simplify simplify_drops_a_repeated_load: "load " 2 => 1;
         kernel_fn!(|xs: Pull<u32>| xs.zip_with(xs, |a, b| a * b).push());
 
+    shortcuts shortcuts_remove_the_flag_of_an_early_none: "bool = $" 1 => 0;
+        kernel_fn!(|xs: Pull<u32>, out: Mutable<u32>| xs.for_each(|x| {
+            let halved = |x: u32| Some(x.checked_sub(7)? / 2).filter(|&half| half > 9);
+            if let Some(half) = halved(x) {
+                out.atomic_add(0, half);
+            }
+        }));
+
+    variables variables_hold_an_index_and_a_flag_in_32_bits: "u64 = $" 3 => 1, "bool = $" 2 => 0;
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(1000).per_thread(|row| {
+            let mut last = None;
+            for (i, x) in row.enumerate() {
+                last = if x > 9 { Some(i) } else { last };
+            }
+            last
+        }));
+
     prove prove_removes_a_guarded_check: "check " 1 => 0;
         kernel_fn!(|xs: Pull<u32>| Pull::from_fn(xs.len(), |i| if i > 0 { xs[i - 1] } else { 0 }).push());
 

@@ -71,6 +71,7 @@ const COMMON: &[Pass] = passes! {
     "record"        Always     Levelled    false |_, body| Ok(body);
     "simplify"      Always     Levelled    false |cx, body| Ok(optimise::simplify::first(cx, body));
     "uniform"       Always     Levelled    false |cx, body| uniform::analyse(&cx.b, &body).map(|_| body);
+    "shortcuts"     Optimising Levelled    true  |_, body| Ok(optimise::shortcuts::run(body));
     "prove"         Optimising Levelled    true  |cx, body| Ok(optimise::ranges::prove(cx, body));
     "unroll"        Optimising Levelled    true  |cx, body| Ok(optimise::unroll::run(cx, body));
 };
@@ -92,6 +93,7 @@ const FOR_LAYOUT: &[Pass] = passes! {
     "synchronise"   Always     Placed      false |cx, body| Ok(lower::synchronise::run(&cx.b, body));
     "group_checks"  Optimising Placed      false |cx, body| Ok(optimise::group_checks::run(cx, body));
     "addresses"     Optimising Placed      false |cx, body| Ok(optimise::addresses::run(cx, body));
+    "variables"     Optimising Placed      false |cx, body| Ok(optimise::variables::run(cx, body));
     "narrow"        Optimising Placed      true  |cx, body| Ok(optimise::narrow::run(cx, body));
     "conditions"    Hot        Placed      true  |cx, body| Ok(optimise::conditions::run(cx, body));
     "precompute"    Optimising Placed      false |cx, body| Ok(optimise::precompute::run(cx, body));

@@ -190,9 +190,15 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
                 return items.search(OptionExp::when(lit(false), lit(0)), step);
             }
             let mut numbered = items.copy().enumerate();
-            let found = numbered.find_map(|(position, item)| OptionExp::when(wanted(item), position));
+            // The loop gives how many items were left, and so needs no flag: zero stands for `None`.
+            let len = items.legs[0].len();
+            let step = |next, (position, item)| Turn {
+                last: OptionExp::when(wanted(item), len.saturating_sub(position)),
+                next,
+            };
+            let left = numbered.search(lit(0), step);
             items.legs[0].start = numbered.legs[0].start;
-            found
+            OptionExp::when(!left.is_zero(), len - left)
         })
     }
 

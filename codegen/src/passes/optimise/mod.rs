@@ -13,6 +13,8 @@ pub(super) mod pad;
 pub(super) mod precompute;
 pub(super) mod ranges;
 pub(super) mod registers;
+pub(super) mod shortcuts;
 pub(super) mod simplify;
 pub(super) mod unroll;
+pub(super) mod variables;
 pub(super) mod vectorise;
