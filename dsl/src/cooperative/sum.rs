@@ -177,8 +177,10 @@ impl<T: Num> Pull<T> {
 /// `sum` for tuples and arrays. It is apart from that of numbers so that rustc knows a number's sum to be an `Exp` before
 /// it knows which number, as it must for `xs.map(|x| x.cast()).sum()`.
 pub trait SumOfParts {
+    /// The element, as a kernel has it.
     type Sum;
 
+    /// See [`Pull::sum`].
     #[track_caller]
     fn sum(self) -> Self::Sum;
 }

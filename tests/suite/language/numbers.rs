@@ -49,6 +49,7 @@ macro_rules! integer_table {
         fn $name() {
             integer_table!(@kernel $Bound, $a, $b, $Type, $all);
             $({
+                #[allow(dead_code)]
                 type $Type = $T;
                 let host = |($a, $b): ($T, $T)| integer_table!(@host $all);
                 agree_on_each(NAMES, host, device::<$T>, &pairs!($T, $random));

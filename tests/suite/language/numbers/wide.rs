@@ -110,7 +110,10 @@ fn a_product_is_reduced_by_an_argument_without_dividing() {
     );
     let found = operations(reduce);
     assert!(!found.contains(&Binary::Div) && !found.contains(&Binary::Rem), "{found:?}");
-    assert_eq!(found.iter().filter(|&&op| op == Binary::MulHigh).count(), 3);
+    // Each version of the kernel has three, where this has one `^`.
+    let plain = operations(kernel_fn!(|x: Pull<u64>, m: Mutable<u64>| m[0] = x[0] ^ x[1]));
+    let count = |all: &[Binary], wanted| all.iter().filter(|&&op| op == wanted).count();
+    assert_eq!(count(&found, Binary::MulHigh), 3 * count(&plain, Binary::Xor));
 }
 
 #[test]

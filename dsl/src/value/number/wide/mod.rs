@@ -29,6 +29,11 @@ fn sign_of(word: Exp<u64>) -> Exp<u64> {
     cast(cast::<i64>(word) >> lit(63))
 }
 
+/// The same count for one word. A known one is reduced, so that a shift by 64 folds away.
+fn in_word(count: Exp<u32>) -> Exp<u32> {
+    count.known().map_or(count, |known| lit(known % 64))
+}
+
 impl Wide {
     pub fn of(Words { high, low }: Words) -> Option<Wide> {
         let high = Words { high: None, low: high? };
@@ -180,17 +185,17 @@ impl Wide {
     // A word's shift takes its count modulo 64. The bits that change words move in two steps, so that none move for a
     // count of zero.
     fn shl(self, count: Exp<u32>) -> Wide {
-        let low = self.low << count;
-        let within = self.with(self.high << count | self.low >> lit(1) >> !count, low);
+        let (low, high) = (self.low << in_word(count), self.high << in_word(count));
+        let within = self.with(high | self.low >> lit(1) >> !count, low);
         within.or_else((count & lit(64)).is_zero(), self.with(low, lit(0)))
     }
 
     fn shr(self, count: Exp<u32>) -> Wide {
         let (high, fill) = match self.signed {
-            true => (cast(cast::<i64>(self.high) >> count), sign_of(self.high)),
-            false => (self.high >> count, lit(0)),
+            true => (cast(cast::<i64>(self.high) >> in_word(count)), sign_of(self.high)),
+            false => (self.high >> in_word(count), lit(0)),
         };
-        let within = self.with(high, self.low >> count | self.high << lit(1) << !count);
+        let within = self.with(high, self.low >> in_word(count) | self.high << lit(1) << !count);
         within.or_else((count & lit(64)).is_zero(), self.with(fill, high))
     }
 
