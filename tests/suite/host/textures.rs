@@ -118,7 +118,7 @@ fn a_kernel_writes_a_surface_that_the_next_samples() -> Result<()> {
 fn a_write_in_a_view_and_a_texture_chosen_at_run_time_are_refused() {
     #[kernel]
     fn in_view(image: Surface<f32>, xs: Pull<f32>) -> Push<()> {
-        xs.map(|x| image.write(0, 0, x)).push()
+        xs.map(|x| image.write(0, 0, x)).take(3).push()
     }
     #[kernel]
     fn chosen(a: Texture<f32>, b: Texture<f32>, xs: Pull<f32>) -> Push<f32> {
