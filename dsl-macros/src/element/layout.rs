@@ -97,6 +97,11 @@ impl Record<'_> {
                 (self.path(variant), own.map(|Field { member, staged, .. }| quote!(#member: #staged)));
             quote!(#path { #(#own),* })
         });
+        let representation = self.discriminant_type();
+        let discriminants = self.variants.iter().map(|variant| match variant.discriminant {
+            Some(written) => quote!(::core::option::Option::Some(#written)),
+            None => quote!(::core::option::Option::None),
+        });
         quote! {
             const __EXTENT: #p::Extent = #placement.extent;
 
@@ -120,7 +125,8 @@ impl Record<'_> {
             }
 
             fn __shape() -> #p::Shape {
-                #p::Shape::record::<Self>(false, &[])
+                let __tag = #p::Shape::tag::<#tag, #representation>(&[#(#discriminants),*]);
+                #p::Shape::of_enum::<Self>(&[__tag #(, #types::__shape())*])
             }
         }
     }

@@ -25,6 +25,7 @@ struct Record<'a> {
 struct Variant<'a> {
     name: Option<&'a Ident>,
     fields: &'a Fields,
+    discriminant: Option<&'a syn::Expr>,
 }
 
 /// One field of one variant.
@@ -39,11 +40,11 @@ struct Field<'a> {
 impl<'a> Record<'a> {
     fn new(input: &'a DeriveInput) -> Result<Record<'a>> {
         let variants = match &input.data {
-            Data::Struct(data) => vec![Variant { name: None, fields: &data.fields }],
+            Data::Struct(data) => vec![Variant { name: None, fields: &data.fields, discriminant: None }],
             Data::Enum(data) if !data.variants.is_empty() => data
                 .variants
                 .iter()
-                .map(|each| Variant { name: Some(&each.ident), fields: &each.fields })
+                .map(|each| Variant { name: Some(&each.ident), fields: &each.fields, discriminant: each.discriminant.as_ref().map(|(_, value)| value) })
                 .collect(),
             _ => {
                 let message = "only a struct, or an enum with at least one variant, can be an `Element`";
@@ -70,6 +71,14 @@ impl<'a> Record<'a> {
     /// The type of an enum's tag, which is the position of its variant.
     fn tag(&self) -> Option<TokenStream> {
         self.is_enum().then(|| if self.variants.len() <= 256 { quote!(u8) } else { quote!(u32) })
+    }
+
+    /// The type of an enum's discriminants.
+    fn discriminant_type(&self) -> TokenStream {
+        const INTEGERS: [&str; 12] =
+            ["u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize"];
+        let mut hints = self.hints.iter().map(|hint| hint.path());
+        hints.find(|hint| INTEGERS.iter().any(|name| hint.is_ident(name))).map_or(quote!(isize), |ty| quote!(#ty))
     }
 
     fn fields(&self) -> Vec<Field<'a>> {

@@ -8,9 +8,6 @@ use syn::{Fields, parse_quote};
 use super::{Field, Record};
 use crate::paths::{private, twin};
 
-/// The types that `#[repr(..)]` can give a discriminant, and that kernels can convert from.
-const REPRESENTATIONS: [&str; 10] = ["u8", "u16", "u32", "u64", "usize", "i8", "i16", "i32", "i64", "isize"];
-
 impl Record<'_> {
     pub(super) fn twin(&self) -> TokenStream {
         let (p, fields) = (private(Span::call_site()), self.fields());
@@ -170,8 +167,7 @@ impl Record<'_> {
         {
             return None;
         }
-        let ty = hints().find(|hint| REPRESENTATIONS.iter().any(|name| hint.is_ident(name)));
-        let ty = ty.map_or(quote!(isize), ToTokens::to_token_stream);
+        let ty = self.discriminant_type();
         let variants = self.variants.iter().map(|variant| variant.name);
         Some(quote! {
             #[automatically_derived]

@@ -27,7 +27,7 @@ pub fn scalar(ty: Type) -> &'static str {
 /// Its size and its alignment.
 pub fn measure(shape: &Shape) -> (usize, usize) {
     match shape {
-        Shape::Scalar(ty, _) => (ty.size() as usize, ty.size() as usize),
+        Shape::Scalar(ty, _) | Shape::Tag(ty, _) => (ty.size() as usize, ty.size() as usize),
         Shape::Array(element, len) => (measure(element).0 * len, measure(element).1),
         Shape::Record(record) => (record.size, record.align),
     }
@@ -60,7 +60,7 @@ impl Types {
         let ty = match shape {
             Shape::Scalar(_, "usize") => "size_t".to_owned(),
             Shape::Scalar(_, "isize") => "ptrdiff_t".to_owned(),
-            Shape::Scalar(ty, _) => scalar(*ty).to_owned(),
+            Shape::Scalar(ty, _) | Shape::Tag(ty, _) => scalar(*ty).to_owned(),
             Shape::Record(record) => self.name(record),
             Shape::Array(element, len) if name.starts_with('*') => {
                 return self.declare(element, &format!("({name})[{len}]"));

@@ -1,6 +1,8 @@
 //! Elements and signatures as data, for code on the other side of a C interface.
 
-use pitchstone_codegen::ir::{Layout, Type};
+use std::any::type_name;
+
+use pitchstone_codegen::ir::{Field, Layout, Type};
 
 use super::{Element, layout};
 use crate::{Mutable, Pull, Push};
@@ -12,8 +14,37 @@ pub enum Shape {
     Scalar(Type, &'static str),
     /// This many of one element.
     Array(Box<Shape>, usize),
-    /// A struct or a tuple.
+    /// A struct, a tuple or an enum.
     Record(Record),
+    /// The first field of a derived enum.
+    Tag(Type, Variants),
+}
+
+/// What is known of a derived enum's variants. Its tag is the position of one of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Variants {
+    /// How many there are.
+    pub count: usize,
+    /// Whether each has a greater discriminant than the one before, so that tags order as `PartialOrd`'s derive does.
+    pub ascend: bool,
+}
+
+/// What one scalar of an element stands for, where its type does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meaning {
+    /// A number or a `bool`.
+    Plain,
+    /// A `char`, which not every `u32` is.
+    Char,
+    /// Which variant a derived enum holds.
+    Tag(Variants),
+    /// The high word of a 128-bit integer. The next scalar is its low word.
+    High,
+}
+
+/// Each scalar of a `T`, in the order of its [`Layout`].
+pub fn meanings<T: Element>() -> Vec<(Field, Meaning)> {
+    layout::<T>().fields.into_iter().zip(T::__shape().meanings()).collect()
 }
 
 /// A struct or a tuple.
@@ -32,17 +63,48 @@ pub struct Record {
 }
 
 impl Shape {
-    /// The shape of a struct or a tuple `T`. That of an enum has no fields.
+    /// The shape of a struct or a tuple `T`.
     pub fn record<T: Element>(is_fixed: bool, fields: &[(&'static str, usize, Shape)]) -> Shape {
-        let (name, size, align) = (std::any::type_name::<T>(), T::__SIZE, T::__EXTENT.align);
+        let (name, size, align) = (type_name::<T>(), T::__SIZE, T::__EXTENT.align);
         let is_fixed = is_fixed && T::__EXTENT.is_native;
         Shape::Record(Record { name, size, align, is_fixed, fields: fields.to_vec() })
     }
 
-    /// The first struct or tuple in it whose layout is the compiler's to choose.
+    /// The shape of an enum `T`, from its tag and the fields of all its variants. They get no names and no offsets, since
+    /// no other code may use them.
+    pub fn of_enum<T: Element>(parts: &[Shape]) -> Shape {
+        Shape::record::<T>(false, &parts.iter().map(|part| ("", 0, part.clone())).collect::<Vec<_>>())
+    }
+
+    /// The tag of an enum, given each variant's discriminant where one is written.
+    pub fn tag<Tag: Element, D: Copy + TryInto<i128>>(written: &[Option<D>]) -> Shape {
+        let mut next = 0;
+        let ascend = written.iter().enumerate().all(|(position, written)| {
+            let own = written.map_or(next, |own| own.try_into().unwrap_or(i128::MAX));
+            let ascends = position == 0 || own >= next && own < i128::MAX;
+            next = own.saturating_add(1);
+            ascends
+        });
+        Shape::Tag(layout::<Tag>().fields[0].ty, Variants { count: written.len(), ascend })
+    }
+
+    fn meanings(&self) -> Vec<Meaning> {
+        match self {
+            Shape::Scalar(_, name) if *name == type_name::<char>() => vec![Meaning::Char],
+            Shape::Scalar(..) => vec![Meaning::Plain],
+            Shape::Tag(_, variants) => vec![Meaning::Tag(*variants)],
+            Shape::Array(element, len) => element.meanings().repeat(*len),
+            Shape::Record(record) if [type_name::<u128>(), type_name::<i128>()].contains(&record.name) => {
+                vec![Meaning::High, Meaning::Plain]
+            }
+            Shape::Record(record) => record.fields.iter().flat_map(|(.., field)| field.meanings()).collect(),
+        }
+    }
+
+    /// The first struct, tuple or enum in it whose layout is not fixed.
     pub fn unfixed(&self) -> Option<&Record> {
         match self {
-            Shape::Scalar(..) => None,
+            Shape::Scalar(..) | Shape::Tag(..) => None,
             Shape::Array(element, _) => element.unfixed(),
             Shape::Record(record) if !record.is_fixed => Some(record),
             Shape::Record(record) => record.fields.iter().find_map(|(.., shape)| shape.unfixed()),

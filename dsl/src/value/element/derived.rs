@@ -14,7 +14,8 @@ use half::{bf16, f16};
 use pitchstone_codegen::ir::{Scalar, Type};
 use rustc_hash::FxHashSet;
 
-use super::{Element, layout};
+use super::Element;
+use super::declared::{Meaning, meanings};
 use crate::capture::recorder::fail;
 
 /// The most scalars of an element whose every bit is tried. In a larger one, only the lowest and the highest are.
@@ -28,6 +29,13 @@ pub fn require_derived_eq<T: Element + PartialEq>() {
 
 /// Refuses the kernel unless `T`'s `<` compares field by field.
 pub fn require_derived_order<T: Element + PartialOrd>() {
+    if meanings::<T>().iter().any(|(_, meaning)| matches!(meaning, Meaning::Tag(variants) if !variants.ascend)) {
+        fail(format!(
+            "a kernel orders an enum's variants as they are listed, but `{}` has discriminants that do not ascend; list \
+             the variants in their order, or compare `a as isize` with `b as isize`",
+            type_name::<T>()
+        ));
+    }
     require::<T>("PartialOrd", |a, b, order| a.partial_cmp(b) == order);
 }
 
@@ -37,7 +45,8 @@ fn require<T: Element>(name: &'static str, agrees: impl Fn(&T, &T, Option<Orderi
     if passed().contains(&(TypeId::of::<T>(), name)) {
         return;
     }
-    let types: Vec<Type> = layout::<T>().fields.iter().map(|field| field.ty).collect();
+    let (types, meanings): (Vec<Type>, Vec<Meaning>) =
+        meanings::<T>().into_iter().map(|(field, meaning)| (field.ty, meaning)).unzip();
     let try_pair = |pair: [Vec<u64>; 2]| {
         let [a, b] = pair.map(|bits| {
             let mut bits = bits.into_iter();
@@ -46,7 +55,7 @@ fn require<T: Element>(name: &'static str, agrees: impl Fn(&T, &T, Option<Orderi
         agrees(&a, &b, derived_order(&a, &b)) && agrees(&b, &a, derived_order(&b, &a))
     };
     // A derived comparison never panics.
-    if !panic::catch_unwind(AssertUnwindSafe(|| pairs(&types).all(try_pair))).unwrap_or(false) {
+    if !panic::catch_unwind(AssertUnwindSafe(|| pairs(&types, &meanings).all(try_pair))).unwrap_or(false) {
         fail(format!(
             "a kernel compares `{}` field by field, but its `{name}` does something else; derive `{name}`, or write \
              the comparison as a method in a `#[kernel] impl`",
@@ -84,9 +93,11 @@ fn small(ty: Type, n: i64) -> u64 {
     }
 }
 
-fn pairs(types: &[Type]) -> impl Iterator<Item = [Vec<u64>; 2]> {
+fn pairs(types: &[Type], meanings: &[Meaning]) -> impl Iterator<Item = [Vec<u64>; 2]> {
     let all = move |n: i64| types.iter().map(|&ty| small(ty, n)).collect::<Vec<_>>();
-    let one_bit = [0, 1, 2, 3, -1].into_iter().flat_map(move |n| {
+    // Counting up to the number of variants reaches the fields of each.
+    let count = |meaning: &Meaning| if let Meaning::Tag(variants) = meaning { variants.count as i64 } else { 0 };
+    let one_bit = (-1..meanings.iter().map(count).fold(4, i64::max)).flat_map(move |n| {
         types.iter().enumerate().flat_map(move |(position, ty)| {
             let step = if types.len() <= MOST_TRIED_FULLY { 1 } else { (ty.bits() as usize - 1).max(1) };
             (0..ty.bits()).step_by(step).map(move |bit| {

@@ -11,7 +11,7 @@ pub struct Extent {
     pub size: usize,
     /// In bytes.
     pub align: usize,
-    /// Whether the host has the same layout, and any bytes but those of a `bool` are a valid value.
+    /// Whether the host has the same layout, and any bytes but those of a `bool` or a `char` are a valid value.
     pub is_native: bool,
 }
 

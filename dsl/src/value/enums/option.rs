@@ -268,6 +268,6 @@ impl<T: Element> Element for Option<T> {
     }
 
     fn __shape() -> Shape {
-        Shape::record::<Self>(false, &[])
+        Shape::of_enum::<Self>(&[bool::__shape(), T::__shape()])
     }
 }

@@ -118,6 +118,6 @@ impl Element for Ordering {
     }
 
     fn __shape() -> Shape {
-        Shape::record::<Self>(false, &[])
+        Shape::of_enum::<Self>(&[<[bool; 2]>::__shape()])
     }
 }

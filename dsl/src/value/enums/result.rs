@@ -199,6 +199,6 @@ impl<T: Element, E: Element> Element for Result<T, E> {
     }
 
     fn __shape() -> Shape {
-        Shape::record::<Self>(false, &[])
+        Shape::of_enum::<Self>(&[bool::__shape(), T::__shape(), E::__shape()])
     }
 }
