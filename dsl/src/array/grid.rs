@@ -80,6 +80,16 @@ impl GridUses {
         &self.arms
     }
 
+    /// How many arms have ended in a jump.
+    pub fn left_arms(&self) -> usize {
+        self.left_arms.len()
+    }
+
+    /// Control comes to the target of some jumps. What follows may run after all but the first `count` of those arms.
+    pub fn rejoin(&mut self, count: usize) {
+        self.left_arms.truncate(count);
+    }
+
     /// Whether the current code can run after some that stood in these arms.
     pub fn may_follow(&self, earlier: &[(ir::Value, usize)]) -> bool {
         !earlier.iter().any(|&(cond, arm)| {

@@ -43,7 +43,7 @@ pub use pull::Pull;
 pub use push::{Push, Writer};
 pub(crate) use room::capacity;
 pub(crate) use rows::Chunk;
-pub(crate) use slice::{Slice, either, one_array};
+pub(crate) use slice::{Slice, either, inert, is_new_on_some, one_array};
 use storage::Stored;
 pub(crate) use storage::{Storage, hoist_lengths};
 
@@ -81,6 +81,16 @@ pub(crate) struct Entry {
     body: Rc<dyn Any>,
 }
 
+/// Stands for an array that an earlier iteration of a loop made, and that could not be kept. Only using it is refused.
+pub(crate) const LOST: u32 = u32::MAX;
+
+pub(crate) fn refuse_lost() -> ! {
+    fail(
+        "this array changes in a loop, so the next iteration needs it stored; end it with `compute()` in a block, warp \
+         or thread, keep the data in a `Mutable`, or mark the loop `#[unroll]`",
+    )
+}
+
 impl Entry {
     fn new(len: Exp<usize>, body: impl Any) -> Entry {
         Entry {
@@ -109,8 +119,14 @@ impl Entry {
 
     fn of(id: Option<u32>) -> Entry {
         let Some(id) = id else {
-            fail("this array has no value: it was never assigned, or it came from a `panic!`")
+            fail(
+                "this array has no value: it came from a `panic!`, or from a `None` that only a later iteration fills; \
+                 start the loop with an array, or keep the array's index in the `Option`",
+            )
         };
+        if id == LOST {
+            refuse_lost();
+        }
         with(|recorder| recorder.arrays[id as usize].clone())
     }
 
@@ -130,13 +146,13 @@ pub(crate) fn discard_from(first: u32) {
 }
 
 pub(crate) fn is_discarded(id: u32) -> bool {
-    with(|recorder| recorder.arrays[id as usize].is_discarded)
+    id != LOST && with(|recorder| recorder.arrays[id as usize].is_discarded)
 }
 
 /// Whether an array may need a value that was computed after the array `first` was made, besides those of its slice.
 pub(crate) fn has_view_from(id: Option<u32>, first: u32) -> bool {
     let is_new_view = |&base: &u32| base >= first && Entry::of(Some(base)).stored.is_none();
-    id.is_some() && Slice::of(id).bases.iter().any(is_new_view)
+    id.is_some_and(|id| id != LOST) && Slice::of(id).bases.iter().any(is_new_view)
 }
 
 /// A launch constant, computed again if the code that computed it has ended.
@@ -149,6 +165,9 @@ fn hoisted<T: Prim>(value: Exp<T>) -> Option<Exp<T>> {
 
 /// The same array, but inert unless `cond`.
 pub(crate) fn guarded(id: u32, cond: Exp<bool>) -> u32 {
+    if id == LOST {
+        return id;
+    }
     let (entry, whole) = (Entry::of(Some(id)), Slice::of(Some(id)));
     let len = guarded_len(entry.len, cond);
     let slice = Some(Slice { len, guard: whole.guard & cond, ..whole });
@@ -169,7 +188,7 @@ fn guarded_len(len: Exp<usize>, cond: Exp<bool>) -> Exp<usize> {
 
 /// Gives an array's memory the user's name.
 pub(crate) fn name(id: u32, name: &'static str) {
-    for buffer in Entry::of(Some(id)).buffers {
+    for buffer in (id != LOST).then(|| Entry::of(Some(id)).buffers).into_iter().flatten() {
         with(|recorder| _ = recorder.builder.kernel.buffers[buffer.0 as usize].name.get_or_insert(name));
     }
 }

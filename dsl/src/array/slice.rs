@@ -11,7 +11,7 @@ use pitchstone_codegen::ir::{self, CheckKind};
 
 use super::grid::{Extent, reaching};
 use super::views::common_run;
-use super::{Entry, Pull, guarded_len, hoisted, is_discarded};
+use super::{Entry, LOST, Pull, guarded_len, hoisted, is_discarded};
 use crate::capture::recorder::{at_line, build, check, fail, here, line};
 use crate::control::predicated;
 use crate::value::number::{Exp, Int, lit};
@@ -90,9 +90,28 @@ impl Slice {
 
 /// The array that all paths have, but for those that have none; `None` if they differ.
 pub(crate) fn one_array(arrays: &[Option<u32>]) -> Option<Option<u32>> {
+    if arrays.contains(&Some(LOST)) {
+        return Some(Some(LOST));
+    }
     let mut live = arrays.iter().flatten().filter(|&&id| !is_discarded(id));
     let first = live.next();
     live.all(|other| Some(other) == first).then_some(first.copied())
+}
+
+/// Whether some paths have no array, and another has one that was made from entry `first` on. Its values and its memory
+/// exist only on that path, so it must be inert on the others: an `unwrap` of `None` panics, and then reads on.
+pub(crate) fn is_new_on_some(arrays: &[Option<u32>], first: u32) -> bool {
+    let is_new = |&id: &u32| id >= first && !is_discarded(id) && Entry::of(Some(id)).of_slice.is_some();
+    arrays.contains(&None) && !arrays.contains(&Some(LOST)) && arrays.iter().flatten().any(is_new)
+}
+
+/// An array of the same kind as `like` that is in no base, and touches no memory. It has the same length if that is a launch
+/// constant, so that a variable which may hold either has a length that the launch knows. There is none for a `Writer`.
+pub(crate) fn inert(like: u32) -> Option<u32> {
+    let (Entry { of_slice, len, .. }, guard) = (Entry::of(Some(like)), lit(false));
+    let len = hoisted(len).unwrap_or(lit(0));
+    let slice = Slice { bases: Rc::new([]), which: lit(0), start: lit(0), len, guard, extent: None };
+    Entry { guard, slice: Some(slice.clone()), ..of_slice?(slice) }.register()
 }
 
 /// `if cond { a } else { b }`.

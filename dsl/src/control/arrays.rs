@@ -9,14 +9,18 @@
 //!
 //! An array that the body makes cannot go round in its own memory, since the next iteration makes it again. It is copied
 //! to a [`Home`] that was allocated before the loop, and that no other array of the state is in at that moment.
+//!
+//! A local may have no array before the loop: it is `None`, or not yet assigned. Once a recording shows that it gets one, it
+//! starts as an inert array and travels like the others. If what it gets cannot be kept, it is [`LOST`] at the top, since a
+//! local that each iteration assigns before use needs nothing kept.
 
 use std::collections::BTreeSet;
 
 use pitchstone_codegen::ir::{self, Op, Var};
 
 use super::{predicated, when};
-use crate::array::{self, Home, Shape, Slice};
-use crate::capture::recorder::{build, fail};
+use crate::array::{self, Home, LOST, Shape, Slice};
+use crate::capture::recorder::build;
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, select};
 
@@ -49,36 +53,52 @@ fn set(var: Var, word: ir::Value) {
     build(|builder| builder.push(Op::Set(var, word)));
 }
 
-/// An array that only leaves a loop: part of its result, or a local that has no value before it.
+/// An array that only leaves a loop: part of its result, or a local that is lost at the top.
 #[derive(Default)]
 pub(super) struct Leaving {
     vars: Option<[Var; 4]>,
     edges: Vec<(u32, Slice)>,
+    /// Whether some edge has no array, or a lost one.
+    has_gap: bool,
+    is_lost: bool,
 }
 
 impl Leaving {
     pub fn edge(&mut self, id: Option<u32>) {
-        let Some(id) = id else { return };
-        let slice = Slice::of(Some(id));
-        let words = slice.words();
+        self.is_lost |= id == Some(LOST);
+        let edge = id.filter(|&id| id != LOST).map(|id| (id, Slice::of(Some(id))));
+        let inert = [ir::Value::u32(0), ir::Value::u64(0), ir::Value::u64(0), ir::Value::FALSE];
+        let words = edge.as_ref().map_or(inert, |(_, slice)| slice.words());
         let vars = self.vars.get_or_insert_with(|| words.map(|word| build(|builder| builder.var_for(word))));
         vars.iter().zip(words).for_each(|(&var, word)| set(var, word));
-        self.edges.push((id, slice));
+        self.has_gap |= edge.is_none();
+        self.edges.extend(edge);
     }
 
     /// The array, after the loop.
     pub fn read(&self) -> Option<u32> {
+        if self.is_lost {
+            return Some(LOST);
+        }
         let (vars, edges) = (self.vars?, self.edges.iter().filter(|(id, _)| !array::is_discarded(*id)));
         let (first, slice) = edges.clone().next()?;
         let is_visible = |word| build(|builder| builder.is_visible(word));
-        if edges.clone().all(|(id, _)| id == first) && slice.words().into_iter().all(is_visible) {
+        if !self.has_gap
+            && edges.clone().all(|(id, _)| id == first)
+            && slice.words().into_iter().all(is_visible)
+        {
             return Some(*first);
         }
         let word = |at: usize| {
             let word = slice.outer_words()[at];
             let is_common =
                 is_visible(word) && edges.clone().all(|(_, other)| other.outer_words()[at] == word);
-            if is_common { word } else { build(|builder| builder.get(vars[at])) }
+            let is_guard = at == 3;
+            if is_common && !(is_guard && self.has_gap) {
+                word
+            } else {
+                build(|builder| builder.get(vars[at]))
+            }
         };
         let bases = edges.clone().flat_map(|(_, slice)| slice.bases.iter().copied());
         Slice::from_words(bases, std::array::from_fn(word)).array()
@@ -98,8 +118,10 @@ struct Carried {
     vars: [Option<Var>; 4],
     /// The bases that it has only where the loop is left.
     last_bases: BTreeSet<u32>,
-    /// Stands in for all of that if it has no value before the loop.
-    unset: Leaving,
+    /// If it has no value before the loop, the first array that it was seen to get.
+    first_seen: Option<u32>,
+    /// Stands in for all of that if it is lost at the top.
+    lost: Option<Leaving>,
 }
 
 impl Carried {
@@ -110,7 +132,12 @@ impl Carried {
         }
         let words = Slice::of(self.entering).words();
         let word = |at: usize| self.vars[at].map_or(words[at], |var| build(|builder| builder.get(var)));
-        Slice::from_words(self.bases.union(more_bases).copied(), std::array::from_fn(word)).array()
+        let slice = Slice::from_words(self.bases.union(more_bases).copied(), std::array::from_fn(word));
+        slice.array().or(self.entering)
+    }
+
+    fn lost() -> Carried {
+        Carried { lost: Some(Leaving::default()), ..Carried::default() }
     }
 }
 
@@ -128,8 +155,11 @@ pub(super) struct LoopArrays {
 
 impl LoopArrays {
     pub fn new(state: &[Leaf]) -> LoopArrays {
-        let arrays =
-            among(state).into_iter().map(|before| Carried { before, ..Carried::default() }).collect();
+        let carried = |before| match before {
+            Some(LOST) => Carried::lost(),
+            _ => Carried { before, ..Carried::default() },
+        };
+        let arrays = among(state).into_iter().map(carried).collect();
         LoopArrays { arrays, homes: Vec::new(), wanted: Vec::new(), first_inner: 0, is_stale: false }
     }
 
@@ -139,12 +169,19 @@ impl LoopArrays {
         for (shape, users) in std::mem::take(&mut self.wanted) {
             self.homes.push((Home::new(shape), users));
         }
+        for array in self.arrays.iter_mut().filter(|array| array.before.is_none()) {
+            match array.first_seen.map(array::inert) {
+                Some(None) => *array = Carried::lost(),
+                inert => array.before = inert.flatten(),
+            }
+        }
         for (position, array) in
             self.arrays.iter_mut().enumerate().filter(|(_, array)| array.before.is_some())
         {
             if has_new_homes {
                 // An array that starts in its home has one base fewer, so what was learnt may be too much.
-                *array = Carried { before: array.before, entering: array.entering, ..Carried::default() };
+                let Carried { before, entering, first_seen, .. } = *array;
+                *array = Carried { before, entering, first_seen, ..Carried::default() };
                 let own = self.homes.iter().find(|(_, users)| users[0] == position);
                 if array.entering == array.before
                     && let Some((home, _)) = own
@@ -165,16 +202,25 @@ impl LoopArrays {
     /// The arrays at the top of the body.
     pub fn at_top(&mut self) -> Vec<Option<u32>> {
         let at_top = |array: &mut Carried| {
-            (array.last_bases, array.unset) = Default::default();
+            array.last_bases.clear();
+            if array.lost.is_some() {
+                *array = Carried::lost();
+                return Some(LOST);
+            }
             array.at_top = array.read(&BTreeSet::new());
             array.at_top
         };
         self.arrays.iter_mut().map(at_top).collect()
     }
 
-    /// The arrays after the loop.
-    pub fn after(&self) -> Vec<Option<u32>> {
-        self.arrays.iter().map(|array| array.read(&array.last_bases).or_else(|| array.unset.read())).collect()
+    /// The arrays after the loop. A `for` also ends at its top.
+    pub fn after(&self, ends_at_top: bool) -> Vec<Option<u32>> {
+        let after = |array: &Carried| match &array.lost {
+            Some(_) if ends_at_top => Some(LOST),
+            Some(leaving) => leaving.read(),
+            None => array.read(&array.last_bases),
+        };
+        self.arrays.iter().map(after).collect()
     }
 
     /// Gives up the arrays that a stale recording made.
@@ -186,13 +232,17 @@ impl LoopArrays {
     pub fn edge(&mut self, state: &[Leaf], goes_round: bool) {
         let mut slices = Vec::new();
         for (array, id) in self.arrays.iter_mut().zip(among(state)) {
-            let is_lasting =
-                |base: &u32| *base < self.first_inner && self.homes.iter().all(|it| it.0.base != *base);
-            if array.before.is_none()
-                && id.is_some()
-                && (!goes_round || Slice::of(id).bases.iter().all(is_lasting))
-            {
-                array.unset.edge(id);
+            let can_go_round = |&base: &u32| base < self.first_inner || Shape::of(base).is_some();
+            if let Some(leaving) = &mut array.lost {
+                if !goes_round {
+                    leaving.edge(id);
+                }
+            } else if id.is_some() && (array.before.is_none() || array.first_seen.is_some()) {
+                if id == Some(LOST) || goes_round && !Slice::of(id).bases.iter().all(can_go_round) {
+                    (*array, self.is_stale) = (Carried::lost(), true);
+                } else if array.first_seen.is_none() {
+                    (array.first_seen, self.is_stale) = (id, true);
+                }
             }
             slices.push(array.at_top.map(|at_top| Slice::of(id.or(Some(at_top)))));
         }
@@ -223,12 +273,7 @@ impl LoopArrays {
         let inner: BTreeSet<u32> = all.filter(|&base| base >= self.first_inner).collect();
         let mut leaving = Vec::new();
         for base in inner {
-            let shape = Shape::of(base).unwrap_or_else(|| {
-                fail(
-                    "this array changes in a loop, so the next iteration needs it stored; end it with `compute()` in \
-                     a block, warp or thread, keep the data in a `Mutable`, or mark the loop `#[unroll]`",
-                )
-            });
+            let shape = Shape::of(base).unwrap_or_else(|| array::refuse_lost());
             let held = slices.iter().flatten().fold(lit(false), |any, slice| any | slice.is_in(base));
             // A view of a home is read before any home is overwritten.
             let source = self.homes.iter().any(|(home, _)| shape.reads(home)).then(|| {

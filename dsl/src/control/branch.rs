@@ -122,7 +122,7 @@ impl Arms {
     /// Whether the arms end with different arrays, of which one is a view that needs its arm's values to stay in scope.
     fn gives_view(&self, first: &[Leaf], second: &[Leaf]) -> bool {
         arrays::among(first).into_iter().zip(arrays::among(second)).any(|(a, b)| {
-            array::one_array(&[a, b]).is_none()
+            (array::one_array(&[a, b]).is_none() || array::is_new_on_some(&[a, b], self.first_array))
                 && [a, b].into_iter().any(|id| has_view_from(id, self.first_array))
         })
     }
@@ -142,11 +142,21 @@ impl Arms {
             (Some(first), Some(second)) if simple || self.gives_view(&first, &second) => {
                 splice(then, cond);
                 splice(otherwise, (!self.cond).word());
-                let merged = |(n, (a, b))| if n < self.unread { a } else { select_leaf(cond, a, b) };
+                let is_new = |id| !simple && array::is_new_on_some(&[Some(id), None], self.first_array);
+                let merged = |(n, pair)| match pair {
+                    (Leaf::Array(Some(id)), Leaf::Array(None)) if is_new(id) => {
+                        Leaf::Array(Some(array::guarded(id, self.cond)))
+                    }
+                    (Leaf::Array(None), Leaf::Array(Some(id))) if is_new(id) => {
+                        Leaf::Array(Some(array::guarded(id, !self.cond)))
+                    }
+                    (a, _) if n < self.unread => a,
+                    (a, b) => select_leaf(cond, a, b),
+                };
                 Some(first.into_iter().zip(second).enumerate().map(merged).collect())
             }
             (Some(first), Some(second)) => {
-                let (assignments, merged) = merge(&[&first, &second]);
+                let (assignments, merged) = merge(&[&first, &second], self.first_array);
                 [&mut then, &mut otherwise]
                     .into_iter()
                     .zip(assignments)

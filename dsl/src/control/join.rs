@@ -6,7 +6,7 @@ use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{Label, Op};
 
 use super::{State, merge, restore, snapshot};
-use crate::array::UseId;
+use crate::array::{self, UseId};
 use crate::capture::recorder::{build, with};
 use crate::value::{Leaf, Parts};
 
@@ -26,6 +26,9 @@ struct Edges {
     last: Option<Vec<Leaf>>,
     /// The grid's uses of `Mutable`s on the paths that have jumped here.
     uses: Vec<UseId>,
+    /// How many arrays had been made at the start, and how many arms had ended in a jump.
+    first_array: u32,
+    left_arms: usize,
 }
 
 impl<V: Parts> Join<V> {
@@ -39,6 +42,8 @@ impl<V: Parts> Join<V> {
             jumps: Vec::new(),
             last: None,
             uses: Vec::new(),
+            first_array: array::count(),
+            left_arms: with(|recorder| recorder.grid.left_arms()),
         };
         Join { edges, result: PhantomData }
     }
@@ -82,10 +87,11 @@ impl Edges {
         }
         with(|recorder| recorder.awaited.retain(|&other| other != self.label));
         with(|recorder| recorder.grid.arrive(&self.uses));
+        with(|recorder| recorder.grid.rejoin(self.left_arms));
         let mut body = build(|builder| builder.close(self.start));
         let edges: Vec<&[Leaf]> =
             self.jumps.iter().map(|jump| &jump.1).chain(&self.last).map(Vec::as_slice).collect();
-        let (assignments, merged) = merge(&edges);
+        let (assignments, merged) = merge(&edges, self.first_array);
         let mut assignments = assignments.into_iter();
         with(|recorder| recorder.edges.extend(self.jumps.iter().map(|jump| jump.0).zip(&mut assignments)));
         body.extend(assignments.flatten());

@@ -29,6 +29,8 @@ struct Rolled {
     /// The scope that `continue` leaves.
     rest: Label,
     nesting: u32,
+    /// How many arms had ended in a jump before the loop.
+    left_arms: usize,
     /// The starts of the body and of that scope, until they are closed.
     marks: Option<[Mark; 2]>,
     index: Option<Temp>,
@@ -180,7 +182,8 @@ impl<V: Parts> Loop<V> {
             Stage::Rolled(rolled) => {
                 let Rolled { carried, arrays, result, .. } = *rolled;
                 let (result, leaving) = result.or(self.range.map(|_| Default::default()))?;
-                restore::<()>(&replaced(carried.iter().map(Carried::read).collect(), arrays.after()), state);
+                let arrays = arrays.after(self.range.is_some());
+                restore::<()>(&replaced(carried.iter().map(Carried::read).collect(), arrays), state);
                 let scalars = result.iter().map(Carried::read).collect();
                 Some(from_leaves(replaced(scalars, leaving.iter().map(Leaving::read).collect())))
             }
@@ -218,6 +221,7 @@ impl Rolled {
             label,
             rest,
             nesting,
+            left_arms: with(|recorder| recorder.grid.left_arms()),
             marks: Some([body, scope]),
             index,
             carried,
@@ -235,6 +239,7 @@ impl Rolled {
     /// Throws the body away. It gives the state before the loop, and what has been learnt about its arrays.
     fn discard(&mut self) -> (Vec<Leaf>, LoopArrays) {
         self.marks.take().into_iter().for_each(|[body, _]| drop(close(body)));
+        with(|recorder| recorder.grid.rejoin(self.left_arms));
         count_rolled_loop(-1);
         self.arrays.discard();
         let before = self.carried.iter().map(|carried| carried.outside).collect();
@@ -248,6 +253,7 @@ impl Rolled {
             builder.push(Op::Scope { label: self.rest, body });
         });
         let (label, body) = (self.label, close(body));
+        with(|recorder| recorder.grid.rejoin(self.left_arms));
         count_rolled_loop(-1);
         let op = match (self.index, range) {
             (Some(index), Some([start, end])) => {

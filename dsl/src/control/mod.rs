@@ -51,8 +51,8 @@ fn restore<V: Parts>(all: &[Leaf], state: State<'_, '_>) -> V {
 }
 
 /// Merges edges whose blocks are closed. It gives what each must assign, and then, once the construct has been
-/// emitted, the merged parts.
-fn merge(edges: &[&[Leaf]]) -> (Vec<Block>, impl FnOnce() -> Vec<Leaf> + use<>) {
+/// emitted, the merged parts. `first_array` is the first that the construct may have made.
+fn merge(edges: &[&[Leaf]], first_array: u32) -> (Vec<Block>, impl FnOnce() -> Vec<Leaf> + use<>) {
     enum Merged {
         Scalar(Word),
         Same(Option<u32>),
@@ -80,7 +80,7 @@ fn merge(edges: &[&[Leaf]]) -> (Vec<Block>, impl FnOnce() -> Vec<Leaf> + use<>) 
         parts.push(if ids.is_empty() {
             let word = |leaf| if let Leaf::Scalar(word) = leaf { Some(word) } else { None };
             Merged::Scalar(scalar(column.into_iter().filter_map(word).collect()))
-        } else if let Some(same) = one_array(&ids) {
+        } else if let Some(same) = one_array(&ids).filter(|_| !array::is_new_on_some(&ids, first_array)) {
             Merged::Same(same)
         } else {
             let (bases, words) = arrays::on_each_edge(&ids);
@@ -271,7 +271,7 @@ pub(crate) fn lanes<V: Parts>(size: usize, f: impl FnOnce(Exp<usize>) -> V) -> V
     count_loop(-1);
     let edge = snapshot(result, &mut []);
     let mut body = close(mark);
-    let (assignments, merged) = merge(&[&edge]);
+    let (assignments, merged) = merge(&[&edge], array::count());
     body.extend(assignments.into_iter().flatten());
     build(|builder| builder.push(Op::Lanes { index, body }));
     from_leaves(merged())

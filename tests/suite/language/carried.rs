@@ -3,7 +3,7 @@
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::cuda;
+use super::{assert_panics, cuda};
 
 /// A step in which each element depends on another thread's.
 #[kernel]
@@ -191,6 +191,169 @@ rows! {
         }
         rest[1..].to_vec()
     }
+
+    an_optional_array_is_kept_from_an_earlier_iteration: |row, n| {
+        let (mut last, mut sorted, mut now) = (None, None, row.compute());
+        for k in 0..n {
+            now = mixed(last.unwrap_or(row), now).compute();
+            if k % 3 != 1 {
+                last = Some(now);
+            }
+            if now[1] % 4 == 0 {
+                sorted = Some(row.skip(k));
+                break;
+            } else if now[0] % 2 == 0 {
+                sorted = Some(now.sort());
+            }
+        }
+        sorted.unwrap_or(now).take(40).chain(last.map_or(row, |last| last.rev()))
+    } => {
+        let (mut last, mut sorted, mut now) = (row.to_vec(), None, row.to_vec());
+        for k in 0..n {
+            now = mix(&last, &now);
+            if k % 3 != 1 {
+                last = now.clone();
+            }
+            if now[1] % 4 == 0 {
+                sorted = Some(row[k..].to_vec());
+                break;
+            } else if now[0] % 2 == 0 {
+                sorted.insert(now.clone()).sort();
+            }
+        }
+        if n > 0 {
+            last.reverse();
+        }
+        [&sorted.unwrap_or(now)[..40], &last].concat()
+    }
+
+    an_array_is_made_on_only_some_paths: |row, n| {
+        fn after_even(row: Pull<u32>, tries: usize) -> Option<Pull<u32>> {
+            for i in 0..tries {
+                if row[i] % 2 == 0 {
+                    return Some(row.skip(i + 1));
+                }
+            }
+            None
+        }
+        let stored = if n > 1 { Some(row.sort()) } else { None };
+        let viewed = Some(row[0]).filter(|&x| x % 2 == 0).map(|_| { let total = row.sum(); row.map(|x| x ^ total) });
+        // No iteration reads what the one before gave this, so it need not be stored.
+        let backwards = row.rev();
+        let mut unstored;
+        let mut k = 0;
+        loop {
+            unstored = backwards;
+            unstored = unstored.map(|x| x + 1);
+            k += 1 + unstored[k] as usize % 2;
+            if k > n {
+                break;
+            }
+        }
+        let part = |xs: Option<Pull<u32>>| xs.unwrap_or(row).take(20);
+        part(after_even(row, n)).chain(part(stored)).chain(part(viewed)).chain(unstored)
+    } => {
+        let (mut sorted, total) = (row.to_vec(), row.iter().fold(0, |sum, x| sum + x));
+        if n > 1 {
+            sorted.sort();
+        }
+        let rest = &row[row[..n].iter().position(|x| x % 2 == 0).map_or(0, |i| i + 1)..];
+        let viewed = row[..20].iter().map(|x| if row[0] % 2 == 0 { x ^ total } else { *x });
+        rest[..20].iter().chain(&sorted[..20]).copied().chain(viewed).chain(row.iter().rev().map(|x| x + 1)).collect()
+    }
+}
+
+/// Each row is a program for a machine whose registers are arrays. `$fresh` makes a new one of a view, and `$read` reads one.
+macro_rules! machine {
+    ($name:ident, $fresh:expr, $read:expr, |$x:ident| $touch:expr) => {
+        #[kernel]
+        fn $name(program: Pull<u32>, data: Pull<u32>) -> Pull<u32> {
+            let (fresh, read) = ($fresh, $read);
+            let (mut a, mut b, mut c) = (fresh(data), fresh(data.rev()), fresh(mixed(data, data)));
+            for word in program {
+                match word % 8 {
+                    0 => (a, b, c) = (b, c, a),
+                    1 => a = fresh(mixed(read(b), read(a))),
+                    2 => b = a,
+                    3 => (b, c) = (fresh(mixed(read(c), read(a))), fresh(mixed(read(b), read(b)))),
+                    4 => {
+                        for _ in 0..word / 8 % 3 {
+                            (a, c) = (fresh(mixed(read(a), read(c))), a);
+                        }
+                        continue;
+                    }
+                    5 if word / 8 % 8 == 0 => {
+                        c = fresh(mixed(read(a), read(b)));
+                        break;
+                    }
+                    _ => {
+                        let $x = b;
+                        $touch
+                    }
+                }
+                std::mem::swap(&mut a, &mut c);
+            }
+            read(a).chain(read(b)).chain(read(c))
+        }
+    };
+}
+
+#[test]
+fn any_sequence_of_swaps_aliases_and_new_arrays_keeps_each_array_apart() -> Result<()> {
+    machine!(of_pulls, |xs: Pull<u32>| xs.compute(), |xs: Pull<u32>| xs, |x| _ = x);
+    machine!(of_mutables, |xs: Pull<u32>| xs.compute_mut(), |m: Mutable<u32>| m.pull(), |x| x[3] += 1);
+    let plain = |program: &[u32], data: &[u32], step: u32| {
+        let mut all = vec![data.to_vec(), data.iter().rev().copied().collect(), mix(data, data)];
+        let fresh =
+            |all: &mut Vec<Vec<u32>>, x: usize, y: usize| (all.push(mix(&all[x], &all[y])), all.len() - 1).1;
+        let (mut a, mut b, mut c) = (0, 1, 2);
+        for word in program {
+            match word % 8 {
+                0 => (a, b, c) = (b, c, a),
+                1 => a = fresh(&mut all, b, a),
+                2 => b = a,
+                3 => (b, c) = (fresh(&mut all, c, a), fresh(&mut all, b, b)),
+                4 => {
+                    (0..word / 8 % 3).for_each(|_| (a, c) = (fresh(&mut all, a, c), a));
+                    continue;
+                }
+                5 if word / 8 % 8 == 0 => {
+                    c = fresh(&mut all, a, b);
+                    break;
+                }
+                _ => all[b][3] += step,
+            }
+            (a, c) = (c, a);
+        }
+        [a, b, c].map(|at| &all[at][..]).concat()
+    };
+    let (cuda, programs, data) = (cuda(), random_vec::<u32>(24 * 12), random_vec::<u32>(67));
+    let in_blocks = kernel_fn!(|programs: Pull<u32>, data: Pull<u32>| {
+        programs.split_up(12).per_block(|it| of_pulls(it, data).resize(201, 0))
+    });
+    let in_warps = kernel_fn!(|programs: Pull<u32>, data: Pull<u32>| {
+        programs.split_up(12).per_warp(|it| of_mutables(it, data.resize(67, 0)))
+    });
+    for (kernel, step) in [(cuda.capture(64, in_blocks)?, 0), (cuda.capture(64, in_warps)?, 1)] {
+        let got = kernel.call((&cuda.copy_in(&programs)?, &cuda.copy_in(&data)?))?.copy_out()?;
+        for (program, got) in programs.chunks(12).zip(got.chunks(201)) {
+            assert_eq!(got, plain(program, &data, step), "for {program:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn unwrapping_an_array_that_was_never_made_reads_no_memory() -> Result<()> {
+    let kernel = kernel_fn!(|xs: Pull<u32>, stores: bool| Pull::once(xs).per_block(|xs| {
+        let stored = if stores { Some(xs.compute()) } else { None };
+        stored.unwrap().rev().sum()
+    }));
+    let (cuda, host) = (cuda(), random_vec::<u32>(9001));
+    let (kernel, xs) = (cuda.capture(64, kernel)?, cuda.copy_in(&host)?);
+    assert_eq!(kernel.call((&xs, true))?.copy_out()?, [host.iter().fold(0, |sum, x| sum + x)]);
+    assert_panics(kernel.call((&xs, false)).and_then(|sum| sum.copy_out()), "on a `None` value");
+    Ok(())
 }
 
 #[test]

@@ -104,30 +104,54 @@ fn one_pass_updates_a_vector_and_reduces_it() -> Result<()> {
     Ok(())
 }
 
+/// Adds 14 to each element.
+#[kernel]
+fn whole_readers(hits: Mutable<u32>, flag: bool) -> u32 {
+    let hit = || Pull::from_fn(hits.len(), |i| hits.atomic_add(i, 1));
+    let either = hit().push();
+    if flag {
+        either.for_each(|_, _| {});
+    } else {
+        _ = either.compute();
+    }
+    hit().zip(hit()).enumerate().for_each(|_| {});
+    hit().scan_with(0, |sum, x| (sum + x, sum)).for_each(|_, _| {});
+    hit().scatter(hits.len(), |i, _| i).for_each(|_, _| {});
+    hit().sum()
+        + hit().map(|x| x as f32).sum() as u32
+        + hit().reduce(0, |_, b| b)
+        + hit().reduce(0, |a, b| a * 3 + b)
+        + hit().scan(0, |a, b| a + b)[0]
+        + hit().exclusive_scan(0, |a, b| a + b)[0]
+        + hit().sort()[0]
+        + hit().sort_by_key(|x| x % 2)[0]
+        + hit().fold(0, |a, b| a + b)
+}
+
 #[test]
 fn each_whole_reader_runs_an_effect_once_for_each_element() -> Result<()> {
     #[kernel]
-    fn readers(hits: Mutable<u32>, flag: bool) -> Push<u32> {
-        hits.chunks(200).per_block(|hits| {
-            let hit = || Pull::from_fn(hits.len(), |i| hits.atomic_add(i, 1));
-            let either = hit().push();
-            if flag {
-                either.for_each(|_, _| {});
-            } else {
-                _ = either.compute();
-            }
-            hit().zip(hit()).enumerate().for_each(|_| {});
-            hit().sum()
-                + hit().reduce(0, |_, b| b)
-                + hit().reduce(0, |a, b| a * 3 + b)
-                + hit().scan(0, |a, b| a + b)[0]
-                + hit().sort()[0]
-                + hit().fold(0, |a, b| a + b)
-        })
+    fn readers(
+        blocks: Mutable<u32>,
+        warps: Mutable<u32>,
+        threads: Mutable<u32>,
+        whole: Mutable<u32>,
+        flag: bool,
+    ) {
+        blocks.chunks(200).for_each_block(|hits| _ = whole_readers(hits, flag));
+        warps.split_up(111).for_each_warp(|hits| _ = whole_readers(hits, !flag));
+        threads.chunks(2).for_each(|hits| _ = whole_readers(hits, flag));
+        let hit = || Pull::from_fn(whole.len(), |i| whole.atomic_add(i, 1));
+        hit().for_each_block(|_| {});
+        hit().per_warp(|x| Pull::repeat(x, 40)).for_each(|_, _| {});
+        hit().grid_scan(0, |a, b| a + b).for_each(|_, _| {});
+        hit().grid_reduce(0, |a, b| a * 3 + b).for_each(|_, _| {});
     }
     let cuda = cuda();
-    let mut hits = cuda.vector(333)?;
-    cuda.capture(64, readers)?.call((&mut hits, true))?;
-    assert_eq!(hits.copy_out()?, [9; 333]);
+    let [mut a, mut b, mut c, mut d] = [(); 4].map(|()| cuda.vector(333).unwrap());
+    cuda.capture(64, readers)?.exec((&mut a, &mut b, &mut c, &mut d, true))?;
+    for (hits, count) in [(a, 14), (b, 14), (c, 14), (d, 4)] {
+        assert_eq!(hits.copy_out()?, [count; 333]);
+    }
     Ok(())
 }
