@@ -44,7 +44,11 @@ impl<'a> Record<'a> {
             Data::Enum(data) if !data.variants.is_empty() => data
                 .variants
                 .iter()
-                .map(|each| Variant { name: Some(&each.ident), fields: &each.fields, discriminant: each.discriminant.as_ref().map(|(_, value)| value) })
+                .map(|each| Variant {
+                    name: Some(&each.ident),
+                    fields: &each.fields,
+                    discriminant: each.discriminant.as_ref().map(|(_, value)| value),
+                })
                 .collect(),
             _ => {
                 let message = "only a struct, or an enum with at least one variant, can be an `Element`";
@@ -78,7 +82,9 @@ impl<'a> Record<'a> {
         const INTEGERS: [&str; 12] =
             ["u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize"];
         let mut hints = self.hints.iter().map(|hint| hint.path());
-        hints.find(|hint| INTEGERS.iter().any(|name| hint.is_ident(name))).map_or(quote!(isize), |ty| quote!(#ty))
+        hints
+            .find(|hint| INTEGERS.iter().any(|name| hint.is_ident(name)))
+            .map_or(quote!(isize), |ty| quote!(#ty))
     }
 
     fn fields(&self) -> Vec<Field<'a>> {

@@ -223,16 +223,14 @@ impl<T: Prim> Comptime<T> for Exp<T> {
     }
 }
 
-impl<V: Value<Host: Element>> Comptime<Option<V::Host>> for OptionExp<V> {
-    fn __host(self) -> Option<V::Host> {
+impl<T: Element> Comptime<Option<T>> for OptionExp<T::Exp> {
+    fn __host(self) -> Option<T> {
         AsStaged.known(&self)
     }
 }
 
-impl<V: Value<Host: Element>, E: Value<Host: Element>> Comptime<Result<V::Host, E::Host>>
-    for ResultExp<V, E>
-{
-    fn __host(self) -> Result<V::Host, E::Host> {
+impl<T: Element, E: Element> Comptime<Result<T, E>> for ResultExp<T::Exp, E::Exp> {
+    fn __host(self) -> Result<T, E> {
         AsStaged.known(&self)
     }
 }

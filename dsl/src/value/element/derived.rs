@@ -29,7 +29,10 @@ pub fn require_derived_eq<T: Element + PartialEq>() {
 
 /// Refuses the kernel unless `T`'s `<` compares field by field.
 pub fn require_derived_order<T: Element + PartialOrd>() {
-    if meanings::<T>().iter().any(|(_, meaning)| matches!(meaning, Meaning::Tag(variants) if !variants.ascend)) {
+    if meanings::<T>()
+        .iter()
+        .any(|(_, meaning)| matches!(meaning, Meaning::Tag(variants) if !variants.ascend))
+    {
         fail(format!(
             "a kernel orders an enum's variants as they are listed, but `{}` has discriminants that do not ascend; list \
              the variants in their order, or compare `a as isize` with `b as isize`",
@@ -96,7 +99,8 @@ fn small(ty: Type, n: i64) -> u64 {
 fn pairs(types: &[Type], meanings: &[Meaning]) -> impl Iterator<Item = [Vec<u64>; 2]> {
     let all = move |n: i64| types.iter().map(|&ty| small(ty, n)).collect::<Vec<_>>();
     // Counting up to the number of variants reaches the fields of each.
-    let count = |meaning: &Meaning| if let Meaning::Tag(variants) = meaning { variants.count as i64 } else { 0 };
+    let count =
+        |meaning: &Meaning| if let Meaning::Tag(variants) = meaning { variants.count as i64 } else { 0 };
     let one_bit = (-1..meanings.iter().map(count).fold(4, i64::max)).flat_map(move |n| {
         types.iter().enumerate().flat_map(move |(position, ty)| {
             let step = if types.len() <= MOST_TRIED_FULLY { 1 } else { (ty.bits() as usize - 1).max(1) };

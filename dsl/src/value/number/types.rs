@@ -1,6 +1,7 @@
 //! The scalar types, and the bounds that generic kernels put on them.
 
 use std::fmt::{Debug, Display};
+use std::ops;
 
 use half::{bf16, f16};
 use pitchstone_codegen::ir::Type;
@@ -42,7 +43,7 @@ pub trait Prim:
     message = "`{Self}` is not a number that kernels have",
     note = "kernels have integers, `f16`, `bf16`, `f32` and `f64`; bound a generic type by `Num`"
 )]
-pub trait Num: Prim {
+pub trait Num: Prim + Arithmetic {
     /// Zero.
     const ZERO: Self;
     /// One.
@@ -58,7 +59,7 @@ pub trait Num: Prim {
     message = "`{Self}` is not an integer",
     note = "bound a generic type by `Int`"
 )]
-pub trait Int: Num + Ord + Bitwise {
+pub trait Int: Num + Ord + Bitwise + BitOperators + ops::Not<Output = Self> {
     /// The unsigned integer of the same width.
     type Unsigned: Int;
     /// The signed integer of the same width.
@@ -69,7 +70,7 @@ pub trait Int: Num + Ord + Bitwise {
 
 /// A float. In a kernel it has the methods of `std`'s floats.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a float", note = "bound a generic type by `Float`")]
-pub trait Float: Num {
+pub trait Float: Num + ops::Neg<Output = Self> {
     /// The unsigned integer of the same width.
     type Bits: Int;
     /// Infinity.
@@ -82,6 +83,24 @@ pub trait Float: Num {
     const EPSILON: Self;
     /// The least positive normal value.
     const MIN_POSITIVE: Self;
+}
+
+/// Defines a trait that stands for some of `std`'s operators, so that generic `#[kernel(host)]` code has them on the host.
+macro_rules! operators {
+    ($(#[$doc:meta])* $Name:ident: $($Op:ident $Assign:ident $Rhs:ty),*) => {
+        $(#[$doc])*
+        pub trait $Name: Sized $(+ ops::$Op<$Rhs, Output = Self> + ops::$Assign<$Rhs>)* {}
+    };
+}
+
+operators! {
+    /// `+`, `-`, `*`, `/` and `%`.
+    Arithmetic: Add AddAssign Self, Sub SubAssign Self, Mul MulAssign Self, Div DivAssign Self, Rem RemAssign Self
+}
+
+operators! {
+    /// `&`, `|` and `^`, and shifts by a `u32`.
+    BitOperators: BitAnd BitAndAssign Self, BitOr BitOrAssign Self, BitXor BitXorAssign Self, Shl ShlAssign u32, Shr ShrAssign u32
 }
 
 /// What `&`, `|`, `^` and `!` apply to.
@@ -141,6 +160,7 @@ pub(crate) const fn is_wide<T: Prim>() -> bool {
 macro_rules! number {
     ($T:ident $ty:ident, $zero:expr, $one:expr, |$x:ident| $to_word:expr, |$word:ident| $from_word:expr) => {
         impl sealed::Sealed for $T {}
+        impl Arithmetic for $T {}
 
         #[diagnostic::do_not_recommend]
         impl Prim for $T {
@@ -180,6 +200,7 @@ macro_rules! integers {
         number!($T $ty, 0, 1, |x| x as u128, |word| word as $T);
 
         impl Bitwise for $T {}
+        impl BitOperators for $T {}
 
         #[diagnostic::do_not_recommend]
         impl Int for $T {
