@@ -7,8 +7,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use pitchstone_codegen::ir::{self, Field, Type};
 use pitchstone_dsl::Element;
+use pitchstone_dsl::element::declared::{Meaning, meanings};
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::{Rng, SeedableRng};
+use rand::{Rng, RngExt, SeedableRng};
 
 thread_local!(static GENERATOR: RefCell<Xoshiro256PlusPlus> = RefCell::new(generator()));
 
@@ -36,8 +37,10 @@ fn generator() -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::seed_from_u64(hasher.finish())
 }
 
-fn scalar(generator: &mut Xoshiro256PlusPlus, ty: Type) -> u64 {
+fn scalar(generator: &mut Xoshiro256PlusPlus, ty: Type, meaning: Meaning) -> u64 {
     let digits = match ty {
+        _ if meaning == Meaning::Char => return generator.random::<char>().into(),
+        _ if let Meaning::Tag(variants) = meaning => return generator.random_range(0..variants.count as u64),
         Type::BF16 => 8,
         Type::F16 => 11,
         Type::F32 => f32::MANTISSA_DIGITS,
@@ -49,12 +52,21 @@ fn scalar(generator: &mut Xoshiro256PlusPlus, ty: Type) -> u64 {
     ir::cast(fraction.into(), ty).bits()
 }
 
-/// `len` random elements: integers over their whole range, and floats from 0 up to but not including 1.
+/// `len` random elements: integers and `char`s over their whole range, floats from 0 up to but not including 1, and each
+/// variant of an enum equally often.
 ///
 /// Every run has other numbers, unless `PITCHSTONE_SEED` is set; see [`random_seed`].
 #[doc(alias = "mkRandomVec")]
 pub fn random_vec<T: Element>(len: usize) -> Vec<T> {
+    let meanings: Vec<Meaning> = meanings::<T>().into_iter().map(|(_, meaning)| meaning).collect();
     GENERATOR.with_borrow_mut(|generator| {
-        (0..len).map(|_| T::__from_scalars(0, &mut |Field { ty, .. }| scalar(generator, ty))).collect()
+        let element = |_| {
+            let mut next = 0;
+            T::__from_scalars(0, &mut |Field { ty, .. }| {
+                next += 1;
+                scalar(generator, ty, meanings[next - 1])
+            })
+        };
+        (0..len).map(element).collect()
     })
 }

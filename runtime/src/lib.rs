@@ -34,7 +34,7 @@ pub mod prelude {
     };
     pub use crate::memory::{
         Arena, BoundArena, CUDASlice, CUDASliceMut, CUDAVector, HostSlice, HostSliceMut, HostVector,
-        ManagedPoolOptions, Placement, Pool, Readable, Slot, Texture, Uniform, Writable,
+        ManagedPoolOptions, Placement, Pool, Readable, Slot, Texture, Uniform, Writable, device_size_of,
     };
     pub use crate::profile::Profile;
     pub use crate::properties::{Capabilities, Properties, SharedMemConfig};

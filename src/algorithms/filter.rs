@@ -169,9 +169,10 @@ pub(crate) fn tiled<T: Element, A: Element>(
     kept: CUDASliceMut<'_, T>,
     mut count: CUDASliceMut<'_, usize>,
 ) -> Result<()> {
-    let (items, indices) = (tiling.items_of(size_of::<T>()), tiling.items_of(size_of::<usize>()));
+    let (items, indices) = (tiling.items_of(device_size_of::<T>()), tiling.items_of(size_of::<usize>()));
+    let is_held = (1..=MOST_HELD_BYTES).contains(&device_size_of::<T>());
     let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>| Push::from_fn(1, |count| {
-        if size_of::<T>() > 0 && size_of::<T>() <= MOST_HELD_BYTES {
+        if is_held {
             compact((xs, items), |x: T| keep(x, arg), |x: T| x, kept, count);
         } else {
             let all = Pull::indices(xs.len());

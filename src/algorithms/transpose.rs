@@ -50,7 +50,7 @@ pub(crate) fn tiled<T: Element>(
     (rows, cols): (usize, usize),
     mut out: CUDASliceMut<'_, T>,
 ) -> Result<()> {
-    let side = 1usize << ((tiling.threads as usize * tiling.items_of(size_of::<T>())).ilog2() / 2);
+    let side = 1usize << ((tiling.threads as usize * tiling.items_of(device_size_of::<T>())).ilog2() / 2);
     let transpose = kernel_fn!(|xs: Pull<T>, rows: usize, cols: usize| transposed(xs, rows, cols, side));
     xs.cuda().capture_once(side, tiling.threads, transpose)?.launch((xs, rows, cols), &mut out)
 }

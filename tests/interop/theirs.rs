@@ -85,6 +85,7 @@ fn the_host_sets_and_reads_variables_in_order_with_launches_on_any_stream() {
         // SAFETY: the kernel is safe with any weights.
         unsafe {
             weigh.set_variable("weights", &[7, 8])?;
+            assert_error(weigh.set_variable("weights", &[Some(1)]), ErrorKind::Unsupported, &["an enum"]);
             assert_error(
                 weigh.set_variable("weights", &[0; 4]),
                 ErrorKind::InvalidInput,
@@ -94,6 +95,7 @@ fn the_host_sets_and_reads_variables_in_order_with_launches_on_any_stream() {
         stream.run(|| launch!(after <== weigh))?;
         assert_eq!(weigh.variable::<i32>("tables::calls")?, [2]);
         assert_eq!((before.copy_out()?, after.copy_out()?), (vec![31], vec![37]));
+        assert_error(weigh.variable::<Option<u8>>("weights"), ErrorKind::Unsupported, &["an enum"]);
         assert_error(weigh.variable::<u64>("weights"), ErrorKind::InvalidInput, &["12 bytes"]);
         assert_error(
             weigh.variable::<i32>("absent"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
-use cudarc::driver::{CudaContext, CudaSlice, CudaStream};
+use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DeviceRepr};
 use pitchstone::algorithms;
 use pitchstone::interop::{self, Foreign, raw};
 
@@ -401,6 +401,44 @@ fn what_cannot_be_shared_is_refused() {
             &["simulator"],
         );
         assert_error(raw::context(&simulator), ErrorKind::Unsupported, &["simulator"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn enums_are_not_shared_and_cudarc_gets_no_unchecked_char() {
+    /// It has 4 bytes here, and 8 on the device.
+    #[derive(Clone, Copy, Element)]
+    #[repr(C)]
+    struct Hidden(Option<char>);
+    #[derive(Clone, Copy, Element)]
+    #[repr(C)]
+    struct Letter(char);
+    // SAFETY: neither is ever downloaded.
+    unsafe impl DeviceRepr for Hidden {}
+    // SAFETY: as above.
+    unsafe impl DeviceRepr for Letter {}
+
+    alone(|context, driver| {
+        let (cuda, stream, unsupported) =
+            (separate(driver)?, context.default_stream(), ErrorKind::Unsupported);
+        let (hidden, mut letters) = (stream.clone_htod(&[Hidden(None)])?, stream.clone_htod(&[Letter('a')])?);
+        let reveal = kernel_fn!(|xs: Pull<Hidden>| xs.map(|x| Letter(x.0.unwrap_or('?'))).push());
+        let (reveal, ours, mut out) = (cuda.capture(32, reveal)?, cuda.vector::<Hidden>(1)?, cuda.vector(1)?);
+        assert_error(launch!(out <== reveal <> hidden), unsupported, &["argument 1", "holds an enum"]);
+        assert_error(launch!(letters <== reveal <> ours), unsupported, &["output 1", "`char`"]);
+        assert_error(interop::borrow(&cuda, hidden.as_view(), |_| Ok(())), unsupported, &["holds an enum"]);
+        assert_error(interop::lend(&out, &stream, |_| ()), unsupported, &["`char`"]);
+        // SAFETY: the address is not used.
+        assert_error(
+            unsafe { raw::lend(&ours, std::ptr::null_mut(), drop) },
+            unsupported,
+            &["holds an enum"],
+        );
+        assert_eq!(interop::borrow(&cuda, letters.as_view(), |it| it.copy_out())?[0].0, 'a');
+        // SAFETY: it is refused.
+        let foreign = unsafe { Foreign::ptx("").load::<fn(Pull<Hidden>)>(&cuda, "any") };
+        assert_error(foreign, ErrorKind::InvalidInput, &["no layout that other code can rely on"]);
         Ok(())
     });
 }

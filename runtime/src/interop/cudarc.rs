@@ -6,14 +6,14 @@
 use std::sync::Arc;
 
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtrMut};
-use pitchstone_codegen::ir::Type;
-use pitchstone_dsl::{Element, element};
+use pitchstone_dsl::Element;
 
 use super::raw;
 use crate::device::{Device, Slice, StreamId, Visit, check_context, convert};
 use crate::driver::Handle;
 use crate::driver::cuda::Gpu;
 use crate::error::refuse;
+use crate::memory::bytes::{self, Picky};
 use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream, Writable};
 
 impl Cuda {
@@ -35,16 +35,15 @@ impl Device {
     }
 }
 
-/// cudarc takes any byte that it downloads for a valid `bool`, and our vectors promise no such thing.
-fn refuse_bools<T: Element>() -> Result<()> {
-    crate::memory::bytes::require_native::<T>("give cudarc plain numbers")?;
-    let mut has_bools = false;
-    element::fields::<T>(|field| has_bools |= field.ty == Type::Bool);
-    if has_bools {
-        let name = std::any::type_name::<T>();
+/// cudarc takes any bytes that it downloads for a valid value, and our vectors promise no such thing for these `kinds`.
+pub(super) fn refuse_picky<T: Element>(kinds: &[Picky]) -> Result<()> {
+    bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
+    if let Some((kind, _)) = Picky::of::<T>().find(|(kind, _)| kinds.contains(kind)) {
+        let (name, instead) = (std::any::type_name::<T>(), if kind == Picky::Bool { "u8" } else { "u32" });
         refuse!(
             Unsupported,
-            "cudarc cannot safely receive `{name}`, since it never checks a `bool`; use `u8`"
+            "cudarc cannot safely receive `{name}`, since it never checks a `{}`; use `{instead}`",
+            kind.name()
         );
     }
     Ok(())
@@ -83,7 +82,7 @@ pub fn borrow<T: Element, R>(
     visit(cuda, &mut view, |vector| body(vector.view()))
 }
 
-/// As [`borrow`], for a slice to read and write. `T` must hold no `bool`.
+/// As [`borrow`], for a slice to read and write. `T` must hold no `bool` or `char`.
 ///
 /// cudarc cannot be told of a panic. So if what `body` wrote depends on a launch that can panic, this waits for that
 /// launch, and returns its panic.
@@ -92,7 +91,7 @@ pub fn borrow_mut<T: Element, R>(
     mut view: CudaViewMut<'_, T>,
     body: impl FnOnce(CUDASliceMut<'_, T>) -> Result<R>,
 ) -> Result<R> {
-    refuse_bools::<T>()?;
+    refuse_picky::<T>(&[Picky::Bool, Picky::Char])?;
     visit(cuda, &mut view, |vector| body(vector.view_mut()))
 }
 
@@ -123,7 +122,8 @@ unsafe fn with_slice<T, R>(
     body(slice)
 }
 
-/// Lends `body` a vector or slice as a `CudaSlice` of `stream`, to read, without a copy. `T` must hold no `bool`.
+/// Lends `body` a vector or slice as a `CudaSlice` of `stream`, to read, without a copy. `T` must hold no `bool` or
+/// `char`.
 ///
 /// What cudarc queues on it comes after the writes that are queued so far, and before later writes and the vector's
 /// release. The host waits only if the contents depend on a launch that can panic, and then that panic is the error.
@@ -133,7 +133,7 @@ pub fn lend<T: Element, R>(
     body: impl FnOnce(&CudaSlice<T>) -> R,
 ) -> Result<R> {
     let CUDASlice { span, len, .. } = vector.view();
-    refuse_bools::<T>()?;
+    refuse_picky::<T>(&[Picky::Bool, Picky::Char])?;
     check_context(span.device(), stream)?;
     // SAFETY: the stream is of the vector's context, and in the end follows every use that cudarc knows of.
     let result = unsafe {
@@ -151,7 +151,7 @@ pub fn lend_mut<T: Element, R>(
     body: impl FnOnce(CudaViewMut<'_, T>) -> R,
 ) -> Result<R> {
     let CUDASlice { span, len, .. } = Readable::view(&*vector);
-    refuse_bools::<T>()?;
+    refuse_picky::<T>(&[Picky::Bool, Picky::Char])?;
     check_context(span.device(), stream)?;
     // SAFETY: as in `lend`. With only a view, `body` cannot swap the slice for another and keep it.
     let result = unsafe {

@@ -5,8 +5,19 @@ use std::sync::Arc;
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice};
 use pitchstone_dsl::{Element, Mutable, Pull, Push};
 
+use super::cudarc::refuse_picky;
+use crate::Result;
 use crate::device::{Access, Slice};
 use crate::kernel::args::{Arg, Outputs, Passed};
+use crate::memory::bytes::{self, Picky};
+
+/// A kernel writes only 0 or 1 for a `bool`, but passes on a `char` as it found it.
+fn admit<T: Element>(access: Access) -> Result<()> {
+    match access {
+        Access::Read => bytes::require_native::<T>(bytes::SHARE_NUMBERS),
+        _ => refuse_picky::<T>(&[Picky::Char]),
+    }
+}
 
 /// Lets each type be passed as each `$Trait<$parameter>`. `$slice` finds cudarc's own type in `$this`.
 macro_rules! operands {
@@ -34,7 +45,7 @@ macro_rules! operands {
         #[diagnostic::do_not_recommend]
         impl<T: Element> $Trait<$parameter> for $type {
             fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
-                to.visitor(self, Access::$access);
+                to.visitor(self, Access::$access, admit::<T>);
             }
         }
     )*};

@@ -11,10 +11,15 @@ use pitchstone_dsl::Element;
 
 use crate::device::{Access, Borrowed, gpu};
 use crate::driver::Handle;
+use crate::memory::{Span, bytes};
 use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream, Writable};
 
 fn pointer(handle: Handle) -> *mut c_void {
     std::ptr::with_exposed_provenance_mut(handle.0)
+}
+
+fn shareable<T: Element>(slice: CUDASlice<'_, T>) -> Result<Span<'_>> {
+    bytes::require_native::<T>(bytes::SHARE_NUMBERS).map(|()| slice.span)
 }
 
 /// The `CUcontext` of a [`Cuda`]. It is valid while that lives.
@@ -110,7 +115,7 @@ pub unsafe fn borrow_mut<T: Element, R>(
 /// - `stream` must be a stream of the vector's context during the call.
 /// - When `body` returns, every use of the address must have ended, or be ordered before the end of `stream`.
 pub unsafe fn lend<R>(vector: &impl Readable, stream: *mut c_void, body: impl FnOnce(u64) -> R) -> Result<R> {
-    let span = vector.view().span;
+    let span = shareable(vector.view())?;
     gpu(span.device())?;
     // SAFETY: the caller vouches for the stream, and borrows the vector.
     unsafe { span.memory.resource.lend(Handle::of(stream), Access::Read, || body(span.address())) }
@@ -126,7 +131,7 @@ pub unsafe fn lend_mut<R>(
     stream: *mut c_void,
     body: impl FnOnce(u64) -> R,
 ) -> Result<R> {
-    let span = Readable::view(&*vector).span;
+    let span = shareable(Readable::view(&*vector))?;
     gpu(span.device())?;
     // SAFETY: the caller vouches for the stream, and borrows the vector mutably.
     unsafe { span.memory.resource.lend(Handle::of(stream), Access::Modify, || body(span.address())) }

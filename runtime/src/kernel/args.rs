@@ -98,6 +98,8 @@ impl<'a> Passed<'a> {
 pub(crate) struct Visitor<'a> {
     slice: &'a mut dyn Slice,
     access: Access,
+    /// Refuses an element that cannot be shared in that way.
+    admit: fn(Access) -> Result<()>,
     /// Its position among the operands.
     position: usize,
     /// Where its address goes: among the outputs if it is overwritten, else among the words.
@@ -115,7 +117,12 @@ impl Visits<'_> {
 
 impl<'a> Passed<'a> {
     /// One of cudarc's slices as an operand.
-    pub(crate) fn visitor(&mut self, slice: &'a mut dyn Slice, access: Access) {
+    pub(crate) fn visitor(
+        &mut self,
+        slice: &'a mut dyn Slice,
+        access: Access,
+        admit: fn(Access) -> Result<()>,
+    ) {
         let len = slice.len() as u64;
         let index = if access == Access::Overwrite {
             self.outputs.push((0, len));
@@ -124,15 +131,16 @@ impl<'a> Passed<'a> {
             self.words.extend([0, len]);
             self.words.len() - 2
         };
-        self.visitors.push(Visitor { slice, access, position: self.count, index });
+        self.visitors.push(Visitor { slice, access, admit, position: self.count, index });
         self.count += 1;
     }
 
     /// Begins the visit of each of cudarc's slices, and fills in its address.
     pub(crate) fn receive(&mut self, cuda: &Cuda) -> Result<Visits<'a>> {
         let mut visits = Vec::new();
-        for Visitor { slice, access, position, index } in std::mem::take(&mut self.visitors) {
-            let visit = Visit::new(cuda.device_state(), slice)
+        for Visitor { slice, access, admit, position, index } in std::mem::take(&mut self.visitors) {
+            let visit = admit(access)
+                .and_then(|()| Visit::new(cuda.device_state(), slice))
                 .map_err(|error| error.context(self.operand(position)))?;
             *(if access == Access::Overwrite {
                 &mut self.outputs[index].0

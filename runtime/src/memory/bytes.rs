@@ -1,17 +1,33 @@
-//! Elements as bytes. Padding is never read, and a `bool` or an enum from the device is never trusted.
+//! Elements as bytes. Padding is never read, and a `bool`, a `char` or an enum from the device is never trusted.
 
 use std::borrow::Cow;
 use std::ptr;
 
 use pitchstone_codegen::ir::Type;
+use pitchstone_dsl::element::declared::{Meaning, meanings};
 use pitchstone_dsl::{Element, element};
 
 use crate::Result;
 use crate::error::refuse;
 
+/// How many bytes one `T` takes in a vector.
+///
+/// That is `size_of::<T>()`, unless `T` is or holds an enum. On the device an enum has a tag, and the fields of all its
+/// variants side by side.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// assert_eq!(device_size_of::<(u8, f32)>(), size_of::<(u8, f32)>());
+/// assert_eq!(device_size_of::<Result<f32, u32>>(), 12);
+/// ```
+pub const fn device_size_of<T: Element>() -> usize {
+    T::__SIZE
+}
+
 /// The bytes of some elements, with zeros for padding.
 pub(crate) fn of_slice<T: Element>(data: &[T]) -> Cow<'_, [u8]> {
-    T::__bytes(data).map(Cow::Borrowed).unwrap_or_else(|| {
+    // An enum of one variant has no bytes on the host, but has a tag on the device.
+    T::__bytes(data).filter(|_| T::__EXTENT.is_native).map(Cow::Borrowed).unwrap_or_else(|| {
         let mut bytes = vec![0; data.len() * T::__SIZE];
         let places = bytes.chunks_exact_mut(T::__SIZE.max(1));
         data.iter().zip(places).for_each(|(value, place)| element::encode(value, place));
@@ -23,22 +39,60 @@ pub(crate) fn of<T: Element>(value: &T) -> Cow<'_, [u8]> {
     of_slice(std::slice::from_ref(value))
 }
 
+/// The remedy for an enum that other code would see.
+pub(crate) const SHARE_NUMBERS: &str = "share numbers with other code, or `#[repr(C)]` structs of them";
+
 /// Refuses an element whose bytes on the device are not those of a host value. `remedy` says what to do instead.
 pub(crate) fn require_native<T: Element>(remedy: &str) -> Result<()> {
     if !T::__EXTENT.is_native {
         let name = std::any::type_name::<T>();
-        refuse!(Unsupported, "`{name}` is converted when it is copied to or from the device; {remedy}");
+        refuse!(
+            Unsupported,
+            "`{name}` is or holds an enum, which has another layout on the device; {remedy}"
+        );
     }
     Ok(())
 }
 
-/// Where each `bool` of these elements lies. Every other scalar is valid whatever its bits.
-pub(crate) fn bools<T: Element>(elements: *mut [T]) -> impl Iterator<Item = *mut u8> {
-    let mut offsets = Vec::new();
-    element::fields::<T>(|field| offsets.extend((field.ty == Type::Bool).then_some(field.offset as usize)));
-    offsets.into_iter().flat_map(move |offset| {
-        (0..elements.len())
-            .map(move |index| elements.cast::<T>().wrapping_add(index).cast::<u8>().wrapping_add(offset))
+/// A scalar that is not valid whatever its bits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Picky {
+    Bool,
+    Char,
+}
+
+impl Picky {
+    /// Those of a `T`, with their offsets.
+    pub fn of<T: Element>() -> impl Iterator<Item = (Picky, usize)> {
+        meanings::<T>().into_iter().filter_map(|(field, meaning)| match (field.ty, meaning) {
+            (Type::Bool, _) => Some((Picky::Bool, field.offset as usize)),
+            (_, Meaning::Char) => Some((Picky::Char, field.offset as usize)),
+            _ => None,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        if self == Picky::Bool { "bool" } else { "char" }
+    }
+}
+
+/// Each `bool` and `char` of these elements that holds no valid value.
+///
+/// # Safety
+///
+/// `T` must have the host's layout. While the result is used the elements must be readable and aligned, and their bytes
+/// initialised but for padding.
+pub(crate) unsafe fn invalid<T: Element>(elements: *mut [T]) -> impl Iterator<Item = (Picky, *mut u8)> {
+    Picky::of::<T>().flat_map(move |(kind, offset)| {
+        let place = move |index| elements.cast::<T>().wrapping_add(index).cast::<u8>().wrapping_add(offset);
+        // SAFETY: each place is a scalar of that kind in the elements.
+        let is_invalid = move |&place: &*mut u8| unsafe {
+            match kind {
+                Picky::Bool => *place > 1,
+                Picky::Char => char::from_u32(*place.cast()).is_none(),
+            }
+        };
+        (0..elements.len()).map(place).filter(is_invalid).map(move |place| (kind, place))
     })
 }
 
@@ -46,10 +100,15 @@ pub(crate) fn bools<T: Element>(elements: *mut [T]) -> impl Iterator<Item = *mut
 ///
 /// # Safety
 ///
-/// The elements must be writable, and their bytes initialised but for padding.
+/// As for [`invalid`], and the elements must be writable.
 unsafe fn mend<T: Element>(elements: *mut [T]) {
-    // SAFETY: each byte lies in the elements.
-    bools(elements).for_each(|byte| unsafe { *byte = u8::from(*byte != 0) });
+    // SAFETY: the caller's promise, and each place is a scalar of that kind in the elements.
+    unsafe {
+        invalid(elements).for_each(|(kind, place)| match kind {
+            Picky::Bool => *place = 1,
+            Picky::Char => *place.cast() = char::REPLACEMENT_CHARACTER,
+        });
+    }
 }
 
 /// Replaces `elements` with the bytes that `copy` writes at the host address that it is given. They stay valid even if
@@ -92,7 +151,7 @@ pub(crate) unsafe fn receive<T: Element>(len: usize, copy: impl FnOnce(u64) -> R
     }
     let first = elements.as_mut_ptr();
     copy(first.expose_provenance() as u64)?;
-    // SAFETY: there is room for `len` elements and it has been written, so with its `bool`s mended each is valid.
+    // SAFETY: there is room for `len` elements and it has been written, so once mended each is valid.
     unsafe {
         mend(ptr::slice_from_raw_parts_mut(first, len));
         elements.set_len(len);

@@ -21,7 +21,7 @@ fn plain_bytes(shape: &Shape) -> Option<usize> {
 
 /// Padding may be uninitialised, and the host could read it through the other type.
 fn require_plain<T: Element>() -> Result<()> {
-    if size_of::<T>() == 0 || plain_bytes(&T::__shape()) != Some(size_of::<T>()) {
+    if !T::__EXTENT.is_native || size_of::<T>() == 0 || plain_bytes(&T::__shape()) != Some(size_of::<T>()) {
         refuse!(
             InvalidInput,
             "`{}` cannot be cast; both types must be numbers, or arrays, tuples and structs of them without padding",

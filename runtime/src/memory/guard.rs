@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 
 use pitchstone_dsl::Element;
 
-use super::bytes;
+use super::bytes::{self, Picky};
 use super::span::Span;
 use crate::device::Loan;
 use crate::error::refuse;
@@ -49,13 +49,17 @@ impl<'a, T: Element> HostSlice<'a, T> {
             span.host().and_then(|host| NonNull::new(ptr::with_exposed_provenance_mut(host as usize)));
         let elements = NonNull::slice_from_raw_parts(first.unwrap_or(NonNull::dangling()), len);
         // SAFETY: the span holds that many, and the loan has waited for every writer.
-        if unsafe { bytes::bools(elements.as_ptr()).any(|byte| *byte > 1) } {
-            refuse!(
+        match unsafe { bytes::invalid(elements.as_ptr()) }.next() {
+            None => Ok(HostSlice { elements, _loan: loan }),
+            Some((Picky::Bool, _)) => refuse!(
                 InvalidInput,
                 "a `bool` in this vector holds neither 0 nor 1; `copy_out` reads those as true"
-            );
+            ),
+            Some((Picky::Char, _)) => refuse!(
+                InvalidInput,
+                "a `char` in this vector is no Unicode scalar value; `copy_out` reads those as U+FFFD"
+            ),
         }
-        Ok(HostSlice { elements, _loan: loan })
     }
 }
 

@@ -8,6 +8,7 @@ use pitchstone_dsl::Element;
 use super::Store;
 use super::span::Memory;
 use super::vector::{reading, writing};
+use crate::device::Loan;
 use crate::sealed::Sealed;
 use crate::{CUDASlice, CUDAVector, Cuda, Location, Pool, Readable, Result, Writable};
 
@@ -104,9 +105,16 @@ impl<T: Element> HostVector<T> {
     /// The elements move to new memory, placed afresh: with [`Placement::Local`], on this thread's node. A graph
     /// that was recorded before keeps the old memory.
     pub fn resize(&mut self, len: usize) -> Result<()> {
-        let mut resized = self.cuda().host_vector(len, self.placement)?;
-        let kept = len.min(self.len());
-        resized.as_mut_slice()?[..kept].copy_from_slice(&self.as_slice()?[..kept]);
+        let resized = self.cuda().host_vector::<T>(len, self.placement)?;
+        let (from, to) = (&self.vector.memory, &resized.vector.memory);
+        let loans = (Loan::new(&to.resource, true)?, Loan::new(&from.resource, false)?);
+        if let (Some(source), Some(target)) = (from.host, to.host) {
+            let [source, target] =
+                [source, target].map(|at| std::ptr::with_exposed_provenance_mut::<u8>(at as usize));
+            // SAFETY: they are two blocks of at least that size, and the loans have waited for the work on both.
+            unsafe { target.copy_from_nonoverlapping(source, from.bytes.min(to.bytes)) };
+        }
+        drop(loans);
         *self = resized;
         Ok(())
     }

@@ -20,12 +20,14 @@ mod uniform;
 mod vector;
 
 pub use arena::{Arena, BoundArena, Slot};
+pub use bytes::device_size_of;
 pub use guard::{HostSlice, HostSliceMut};
 pub(crate) use host_vector::HostHeaps;
 pub use host_vector::{HostVector, Placement};
 pub use managed::ManagedPoolOptions;
 pub use numa::{System, Topology};
 pub use pool::Pool;
+pub(crate) use span::Span;
 use store::Allocation;
 pub(crate) use store::Store;
 pub use texture::Texture;

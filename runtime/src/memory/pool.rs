@@ -133,7 +133,7 @@ impl Pool {
         self.store.heap().is_none()
     }
 
-    /// A vector of `len` zeros.
+    /// A vector of `len` zeros. An enum has its first variant, and an `Option` is `None`.
     pub fn vector<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
         self.with_pattern(len, &[0], len.saturating_mul(T::__SIZE))
     }

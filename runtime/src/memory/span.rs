@@ -94,6 +94,7 @@ impl<T: Element> CUDAVector<T> {
         address: u64,
         len: usize,
     ) -> Result<Self> {
+        bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
         let (bytes, pool) = (size_of_many::<T>(len)?, cuda.pool());
         if bytes > 0 && (address == 0 || !address.is_multiple_of(T::__EXTENT.align as u64)) {
             let name = std::any::type_name::<T>();

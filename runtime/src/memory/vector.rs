@@ -227,7 +227,7 @@ macro_rules! reading {
             }
 
             /// Waits as [`copy_out`](Self::copy_out) does, and lends the elements in place. The memory must be
-            /// managed or pinned.
+            /// managed or pinned, and the element must hold no enum.
             pub fn as_slice(&self) -> $crate::Result<$crate::HostSlice<$lent, T>> {
                 $crate::HostSlice::new($view(self).span, self.len(), false)
             }
@@ -291,7 +291,7 @@ macro_rules! writing {
             }
 
             /// Waits for all work that uses it, and lends the elements in place. The memory must be managed or
-            /// pinned.
+            /// pinned, and the element must hold no enum.
             pub fn as_mut_slice(&mut self) -> $crate::Result<$crate::HostSliceMut<'_, T>> {
                 $crate::HostSliceMut::new($crate::Readable::view(self).span, self.len())
             }

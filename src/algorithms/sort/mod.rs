@@ -11,7 +11,7 @@ use pitchstone::prelude::*;
 /// A long tile makes the statuses a small part of the traffic.
 pub(crate) const TILING: Tiling = Tiling { threads: 384, items: 20 };
 
-/// What can be sorted: every integer and float. Floats are ordered as by `total_cmp`.
+/// What can be sorted: every float, and every integer of up to 64 bits. Floats are ordered as by `total_cmp`.
 pub trait Key: Num {
     /// A key that no other follows.
     #[doc(hidden)]
@@ -95,7 +95,7 @@ fn by_words<K: Key, V: Element, Word: Int>(
     mut output: PairsMut<'_, K, V>,
 ) -> Result<()> {
     let (pool, cuda, passes) = (output.0.pool().clone(), output.0.cuda().clone(), size_of::<K>());
-    let items = tiling.items_of(size_of::<K>() + size_of::<V>());
+    let items = tiling.items_of(size_of::<K>() + device_size_of::<V>());
     let count = kernel_fn!(|keys: Pull<K>, words: Mutable<Word>| count_digits(keys, words, K::__digit));
     let sweep = kernel_fn!(|keys: Pull<K>,
                             values: Pull<V>,

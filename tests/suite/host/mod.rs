@@ -2,6 +2,7 @@
 
 mod arena;
 mod capture;
+mod elements;
 mod graphs;
 mod host_vectors;
 mod launches;

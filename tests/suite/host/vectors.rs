@@ -1,5 +1,6 @@
 //! Making, filling, slicing and copying vectors.
 
+use super::elements::{Event, Marked, Only};
 use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
@@ -46,6 +47,11 @@ fn every_kind_of_element_survives_copies_and_fills() -> Result<()> {
     round_trip(&cuda, [7u32, 7, 8, 7, 7])?;
     round_trip(&cuda, (1u8, 2u32, 3u8))?;
     round_trip(&cuda, Padded { flag: true, wide: 1 << 40, small: [4, 5, 6] })?;
+    round_trip(&cuda, ('é', -2i128))?;
+    round_trip(&cuda, [Some(7u8), None, Some(0)])?;
+    round_trip(&cuda, (1u8, Event::Move { by: [-1, 2], is_fast: true }))?;
+    round_trip(&cuda, [Only::One; 3])?;
+    round_trip(&cuda, Marked { count: 5, mark: Only::One })?;
     round_trip(&cuda, [0u32; 0])
 }
 

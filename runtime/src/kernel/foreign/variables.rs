@@ -39,6 +39,7 @@ impl<S> ForeignKernel<S> {
     ///
     /// With these values, later launches must still keep the promises that were made to [`Foreign::load`](super::Foreign::load).
     pub unsafe fn set_variable<T: Element>(&self, name: &str, values: &[T]) -> Result<()> {
+        bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
         let ((to, room), data) = (self.locate(name)?, bytes::of_slice(values));
         let (from, bytes) = (data.as_ptr().expose_provenance() as u64, data.len());
         if bytes > room {
@@ -52,6 +53,7 @@ impl<S> ForeignKernel<S> {
     /// Waits for the launches that are queued, and copies a `__device__` or `__constant__` variable of its code to the
     /// host. The variable's size must be a multiple of `T`'s.
     pub fn variable<T: Element>(&self, name: &str) -> Result<Vec<T>> {
+        bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
         let ((from, bytes), resource) = (self.locate(name)?, &self.function.module.resource);
         if bytes == 0 || !bytes.is_multiple_of(T::__SIZE) {
             refuse!(InvalidInput, "`{name}` has {bytes} bytes, which elements of {} do not fill", T::__SIZE);
