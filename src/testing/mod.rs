@@ -57,8 +57,8 @@ where
 
 /// Any element, often with edge values in its numbers: a strategy for [`Check::inputs`], or for `proptest!`.
 pub fn any_element<T: Element + Debug>() -> impl Strategy<Value = T> + Clone {
-    let mut fields = Vec::new();
-    pitchstone_dsl::element::fields::<T>(|field| fields.push(Domain::whole(field.ty).strategy()));
+    let domains = Domain::all_of::<T>(&Ranges::default()).expect("every type has values");
+    let fields: Vec<_> = domains.into_iter().map(Domain::strategy).collect();
     fields.prop_map(|bits| values::element(&bits))
 }
 
@@ -68,6 +68,7 @@ pub fn any_element<T: Element + Debug>() -> impl Strategy<Value = T> + Clone {
 ///
 /// - lengths of 0, 1, and around a warp, a block and the tiles of a block
 /// - numbers of every size, with their types' limits, and for floats infinities, NaN and subnormals
+/// - every variant of an enum, and for a `char` mostly ASCII
 /// - the kernel's own constants and their neighbours, as numbers and as lengths
 /// - for a `usize` argument, which is taken for a size, numbers up to that length or 300, whichever is less
 /// - arrays that are aligned, and slices that are not
@@ -175,7 +176,8 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
-    /// Keeps every integer of the inputs in `range`, as far as its type reaches.
+    /// Keeps every integer of the inputs in `range`, as far as its type reaches. It does not limit `char`s, or the
+    /// variants of enums.
     ///
     /// # Panics
     ///

@@ -15,7 +15,7 @@ use pitchstone_runtime::{
 use super::cases::Shape;
 use super::compare::{Comparison, shown};
 use super::image::Image;
-use super::values::{Column, Ranges, Role, element};
+use super::values::{Column, Ranges, Role};
 use crate::Result;
 
 /// How the kernel's result differs from plain Rust's, if it does.
@@ -97,7 +97,7 @@ macro_rules! one_element {
         }
 
         fn owned(column: &Column) -> T {
-            element(&column.bits)
+            column.elements()[0]
         }
 
         fn lend(owned: &mut T) -> T {

@@ -1,10 +1,12 @@
 //! Random inputs, as the bits of their scalars.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use pitchstone_codegen::ir::{Scalar, Type, cast};
 use pitchstone_dsl::Element;
+use pitchstone_dsl::element::declared::{Meaning, meanings};
 use proptest::sample::select;
 use proptest::strategy::{BoxedStrategy, Strategy, Union};
 use rand::{Rng, RngExt};
@@ -13,6 +15,10 @@ use super::constants::Constants;
 
 /// The greatest `usize` argument that is tried, unless a range is given.
 pub const LARGEST_SIZE: usize = 300;
+
+/// The characters at which a class or a length in UTF-8 or UTF-16 begins or ends, and a few letters beyond ASCII.
+const EDGE_CHARS: &str =
+    "\0\t\n\r\x1f /09:@AZ[`az{~\x7f\u{80}\u{a0}Éß\u{7ff}\u{800}\u{d7ff}\u{e000}\u{ffff}\u{10000}\u{10ffff}";
 
 /// The user's limits on numbers.
 #[derive(Clone, Debug, Default)]
@@ -56,11 +62,48 @@ pub struct Domain {
     low: i128,
     high: i128,
     edges: Vec<u64>,
+    meaning: Meaning,
+    /// For the high word of a 128-bit integer, the user's range for both words together.
+    joint: Option<RangeInclusive<i128>>,
 }
 
 impl Domain {
-    pub fn whole(ty: Type) -> Domain {
-        Domain::new(ty, &Ranges::default()).expect("every type has values")
+    /// One for each scalar of a `T`. The user's ranges are for numbers, and not for tags or `char`s.
+    pub fn all_of<T: Element>(ranges: &Ranges) -> Result<Vec<Domain>, String> {
+        let (mut domains, mut scalars) = (Vec::new(), meanings::<T>().into_iter());
+        while let Some((field, meaning)) = scalars.next() {
+            let listed =
+                |high: i128, edges| Domain { ty: field.ty, low: 0, high, edges, meaning, joint: None };
+            match meaning {
+                Meaning::Char => domains
+                    .push(listed(u32::from(char::MAX).into(), EDGE_CHARS.chars().map(u64::from).collect())),
+                Meaning::Tag(variants) => {
+                    domains.push(listed(variants.count as i128 - 1, (0..variants.count as u64).collect()))
+                }
+                Meaning::High if let Some(range) = &ranges.integers => {
+                    domains.extend(Domain::words(field.ty, range)?);
+                    scalars.next();
+                }
+                Meaning::High | Meaning::Plain => domains.push(Domain::new(field.ty, ranges)?),
+            }
+        }
+        Ok(domains)
+    }
+
+    /// The two words of a 128-bit integer in `range`. Where an `i64` holds that, the low word is one, and stands for the whole.
+    fn words(ty: Type, range: &RangeInclusive<i128>) -> Result<[Domain; 2], String> {
+        let (low, high) = (if ty.is_signed() { *range.start() } else { 0.max(*range.start()) }, *range.end());
+        let word = |ty, range| Domain::new(ty, &Ranges { integers: Some(range), floats: None });
+        let (upper, lower) = if low > high {
+            return Err("no u128 lies in the range given to `integers`".to_owned());
+        } else if i64::try_from(low).is_ok() && i64::try_from(high).is_ok() {
+            (word(ty, 0..=0)?, word(Type::I64, low..=high)?)
+        } else if low >> 64 == high >> 64 {
+            (word(ty, low >> 64..=low >> 64)?, word(Type::U64, (low as u64).into()..=(high as u64).into())?)
+        } else {
+            (word(ty, low >> 64..=high >> 64)?, word(Type::U64, 0..=u64::MAX.into())?)
+        };
+        Ok([Domain { joint: Some(low..=high), ..upper }, lower])
     }
 
     fn new(ty: Type, ranges: &Ranges) -> Result<Domain, String> {
@@ -92,7 +135,7 @@ impl Domain {
         let ranks =
             ranks.into_iter().flat_map(|x| [x, -x]).chain([0, 0, low, low, low + 1, high - 1, high, high]);
         edges.extend(ranks.filter(|x| (low..=high).contains(x)).map(|x| with_rank(ty, x).bits()));
-        Ok(Domain { ty, low, high, edges })
+        Ok(Domain { ty, low, high, edges, meaning: Meaning::Plain, joint: None })
     }
 
     fn clamped(&self, rank: i128) -> u64 {
@@ -125,6 +168,9 @@ impl Domain {
         let word = rng.next_u64();
         match style {
             Style::Edges => self.edges[word as usize % self.edges.len()],
+            // Most text is ASCII, and most `u32`s are no character at all.
+            Style::Even if self.meaning == Meaning::Char => word % 128,
+            Style::Few if self.meaning == Meaning::Char => b"ab A0.\n"[word as usize % 7].into(),
             Style::Few => self.nearest(i128::from(word % 7) - 2),
             Style::Even if self.ty.is_float() => {
                 let ((low, high), along) = (self.ordinary(), (word >> 11) as f64 / (1u64 << 53) as f64);
@@ -205,15 +251,24 @@ pub struct Column {
 impl Column {
     /// One with no elements yet.
     pub fn of<T: Element>(role: Role, ranges: &Ranges) -> Result<Column, String> {
-        let types = pitchstone_dsl::element::layout::<T>().fields.into_iter().map(|field| field.ty);
-        let fields = types.map(|ty| Domain::new(ty, ranges)).collect::<Result<_, _>>()?;
+        let fields = Domain::all_of::<T>(ranges)?;
         let role = if role == Role::Size && ranges.integers.is_some() { Role::Value } else { role };
         Ok(Column { role, fields, least: 0, len: 0, bits: Vec::new() })
     }
 
     pub fn elements<T: Element>(&self) -> Vec<T> {
-        let width = self.fields.len();
-        (0..self.len).map(|index| element(&self.bits[index * width..])).collect()
+        let (width, mut bits) = (self.fields.len(), Cow::Borrowed(&self.bits[..]));
+        for (position, field) in self.fields.iter().enumerate() {
+            let Some(range) = &field.joint else { continue };
+            let is_short = self.fields[position + 1].ty == Type::I64;
+            for words in bits.to_mut()[position..].chunks_mut(width) {
+                let (high, low) = (i128::from(words[0] as i64), words[1]);
+                let whole = if is_short { (low as i64).into() } else { high << 64 | i128::from(low) };
+                let whole = whole.clamp(*range.start(), *range.end());
+                (words[0], words[1]) = ((whole >> 64) as u64, whole as u64);
+            }
+        }
+        (0..self.len).map(|index| element(&bits[index * width..])).collect()
     }
 
     /// For each scalar of an element, its values at and next to the constants.

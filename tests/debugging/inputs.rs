@@ -90,3 +90,49 @@ fn textures_are_made_and_surfaces_compared() {
     assert_has(&text, &["of argument 2 is 1, but plain Rust gives 0", "argument 1: 1 x 1, [1]\n"]);
     assert!(sizes.iter().any(|&(w, h)| w > h && h > 1) && sizes.iter().any(|&(w, h)| h > w && w > 1));
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+enum Order {
+    Hold,
+    Cancel,
+    Buy { price: u16, limit: Option<u16> },
+    Note(char),
+}
+
+#[test]
+fn every_variant_is_tried_whatever_the_range_and_a_failure_shrinks() {
+    let kernel = kernel_fn!(|orders: Pull<Order>, last: Option<Order>| {
+        orders.map(|order| if let Order::Note('0'..='9') = order { last } else { Some(order) }).push()
+    });
+    let start = || check(kernel).on(&cuda()).seed(1).threads([32]).integers(1000..2000);
+    let plain = |is_replaced: fn(Order) -> bool| {
+        move |orders: &[Order], last| {
+            let is_outside = |order: &Order| matches!(order, Order::Buy { price: ..1000 | 2000.., .. });
+            assert!(!orders.iter().any(is_outside));
+            orders.iter().map(|&order| if is_replaced(order) { last } else { Some(order) }).collect()
+        }
+    };
+    start().against(plain(|order| matches!(order, Order::Note(c) if c.is_ascii_digit())));
+    let text = failure(|| start().against(plain(|order| matches!(order, Order::Note('0'..=':')))));
+    assert_has(&text, &["argument 1: [Note(':')]\n", "argument 2: None\n"]);
+    let wrong = |order| matches!(order, Order::Note('0'..='9') | Order::Buy { limit: Some(_), .. });
+    assert_has(&failure(|| start().against(plain(wrong))), &["[Buy { price: 1000, limit: Some(1000) }]"]);
+}
+
+#[test]
+fn characters_are_varied_and_wide_integers_keep_to_their_range() {
+    let same = kernel_fn!(|xs: Pull<(char, i128, u128)>, _: i128| xs.push());
+    for range in [-5..=100, 1 << 63..=(1 << 63) + 9, -1 << 70..=1 << 90] {
+        let mut seen = Vec::new();
+        check(same).on(&cuda()).seed(1).threads([32]).integers::<i128>(range.clone()).against(|xs, n| {
+            assert!(range.contains(&n));
+            seen.extend_from_slice(xs);
+            xs.to_vec()
+        });
+        let ends = |all: Vec<i128>| [all.iter().min(), all.iter().max()].map(|end| *end.unwrap());
+        assert_eq!(ends(seen.iter().map(|x| x.1).collect()), [*range.start(), *range.end()]);
+        assert_eq!(ends(seen.iter().map(|x| x.2 as i128).collect()), [0.max(*range.start()), *range.end()]);
+        let count = |test: fn(char) -> bool| seen.iter().filter(|x| test(x.0)).count();
+        assert!(count(|c| c.is_ascii_alphabetic()) > seen.len() / 10 && count(|c| c.len_utf8() == 4) > 0);
+    }
+}
