@@ -156,6 +156,29 @@ fn flash_attention_carries_its_accumulators_round_the_loop() -> Result<()> {
 }
 
 #[kernel]
+fn gelu(x: Pull<bf16>) -> Push<bf16> {
+    x.map(|x| {
+        let x = x as f32;
+        (0.5 * x * (1.0 + (x * std::f32::consts::FRAC_1_SQRT_2).erf())) as bf16
+    })
+    .push()
+}
+
+#[test]
+fn gelu_weighs_by_the_normal_distribution() -> Result<()> {
+    // The integral of the density from 0, by the midpoint rule.
+    let below = |x: f64| {
+        let heights = (0..200).map(|i| (-(x * (f64::from(i) + 0.5) / 200.0).powi(2) / 2.0).exp());
+        0.5 + heights.sum::<f64>() * x / 200.0 / std::f64::consts::TAU.sqrt()
+    };
+    let (cuda, host) = (cuda(), signed(301, |x| bf16::from_f32(5.0 * x)));
+    let got = cuda.capture(64, gelu)?.call((&cuda.copy_in(&host)?,))?.copy_out()?;
+    let expected: Vec<f32> = floats(&host).into_iter().map(|x| x * below(x.into()) as f32).collect();
+    assert_near(&floats(&got), &expected, 5e-3);
+    Ok(())
+}
+
+#[kernel]
 fn layernorm_fwd<T: Float>(x: Pull<T>, w: Pull<T>, b: Pull<T>, eps: f32) -> (Push<T>, Push<f32>, Push<f32>) {
     let n = w.len();
     x.split_up(n).per_block(|row| {

@@ -26,11 +26,13 @@ macro_rules! both {
 
 mod applications;
 mod arrays;
+mod both_sides;
 mod carried;
 mod cases;
 mod cliffs;
 mod cooperative;
 mod ending;
+mod enums;
 mod floats;
 mod generated;
 mod integers;

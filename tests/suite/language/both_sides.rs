@@ -1,0 +1,126 @@
+//! `#[kernel(host)]`, whose one definition is its own reference, and `#[kernel] struct`.
+
+use pitchstone::prelude::*;
+use pitchstone_geometry::{self as geometry, Area, Point, Rect, Shape};
+
+use super::{agree, assert_panics, cuda};
+
+#[kernel(host)]
+const fn mix(mut x: u32) -> u32 {
+    while x > 1000 {
+        x = x / 7 + 1;
+    }
+    x
+}
+
+const MIXED: u32 = mix(123_456);
+
+#[kernel(host)]
+fn product<T: Num, const N: usize>(factors: [T; N]) -> T {
+    let mut product = T::ONE;
+    #[unroll]
+    for i in 0..N {
+        product *= factors[i];
+    }
+    product
+}
+
+#[kernel(host)]
+fn gray<T: Int>(x: T) -> T {
+    !(x ^ x >> 1)
+}
+
+#[kernel(host)]
+fn twice(x: u32, f: impl Fn(u32) -> u32) -> u32 {
+    f(f(x))
+}
+
+#[kernel(host)]
+fn functions(x: u32) -> ([u32; 6], f32) {
+    let step = x % 5;
+    let all = [
+        mix(x),
+        geometry::mix(x),
+        MIXED,
+        gray(product::<u32, 3>([x; 3])),
+        twice(x, |y| y * 3 + step),
+        twice(x, geometry::mix),
+    ];
+    (all, product([x as f32; 2]))
+}
+
+#[test]
+fn functions_may_be_const_generic_or_namesakes_and_take_closures() {
+    agree(functions, kernel_fn!(|x: u32| functions(x)), &random_vec(200));
+    assert_eq!(functions(2), ([2, 64 ^ 0x9e37, 361, !12, 26, (64u32 ^ 0x9e37) << 5 ^ 0x9e37], 4.0));
+}
+
+#[kernel(host)]
+fn operators((a, b, c): (Point<i32>, Point<i32>, Point<f64>)) -> (Point<i32>, i32, f64, bool) {
+    let mut p = -(a + 3 * b) + Point::new(1, 2);
+    p += a.dot(&b);
+    if p.x > 0 {
+        p.turn();
+    }
+    (p, Point::dot(&p, &a), (c + c).dot(&Point::new(0.5, 2.0)), a + -a == Point::new(0, 0))
+}
+
+#[test]
+fn methods_constructors_and_operators_serve_both_sides() {
+    agree(operators, kernel_fn!(|x: (Point<i32>, Point<i32>, Point<f64>)| operators(x)), &random_vec(200));
+}
+
+#[kernel(host)]
+fn larger<A: Area + Element>(a: A, limit: Option<u32>) -> (u32, bool) {
+    (a.area(), a.is_larger_than(limit))
+}
+
+#[kernel(host)]
+fn traits((shape, rect, limit): (Shape, Rect, Option<u16>)) -> ([(u32, bool); 2], Shape, u32) {
+    let limit = limit.map(|limit| limit as u32 / 4);
+    ([larger(shape, limit), larger(rect, limit)], Shape::from(rect), Area::area(&shape))
+}
+
+#[test]
+fn a_trait_has_defaults_and_bounds_on_both_sides() {
+    agree(traits, kernel_fn!(|x: (Shape, Rect, Option<u16>)| traits(x)), &random_vec(200));
+}
+
+#[kernel]
+#[derive(Clone, Copy)]
+struct Csr<T: Num> {
+    offsets: Pull<u32>,
+    entries: Pull<(u32, T)>,
+    scale: T,
+}
+
+#[kernel]
+impl<T: Num> Csr<T> {
+    fn row_times(self, row: usize, x: Pull<T>) -> T {
+        let Csr { offsets, entries, scale } = self;
+        entries.segments(offsets)[row].map(|(col, value)| value * x[col as usize]).sum() * scale
+    }
+}
+
+#[test]
+fn a_struct_of_arrays_is_passed_chosen_and_taken_apart() -> pitchstone::Result<()> {
+    #[kernel]
+    fn spmv(offsets: Pull<u32>, entries: Pull<(u32, i32)>, x: Pull<i32>) -> Push<i32> {
+        let a = Csr { offsets, entries, scale: 1 };
+        let b = Csr { entries: entries.rev(), scale: -2, ..a };
+        Pull::indices(offsets.len() - 1).per_warp(|row| if row % 2 == 0 { a } else { b }.row_times(row, x))
+    }
+    let (cuda, offsets, x) = (cuda(), [0, 3, 3, 50, 91], random_vec::<i32>(9));
+    let entries: Vec<_> =
+        random_vec::<(u32, i32)>(91).into_iter().map(|(col, value)| (col % 9, value)).collect();
+    let (spmv, on_device) = (cuda.capture(64, spmv)?, (cuda.copy_in(&entries)?, cuda.copy_in(&x)?));
+    let run = |offsets: &[u32]| spmv.call((&cuda.copy_in(offsets)?, &on_device.0, &on_device.1))?.copy_out();
+    let expected = offsets.windows(2).enumerate().map(|(row, ends)| {
+        let entry = |k: u32| if row % 2 == 0 { entries[k as usize] } else { entries[90 - k as usize] };
+        let sum = (ends[0]..ends[1]).map(entry).fold(0, |sum, (col, value)| sum + value * x[col as usize]);
+        sum * [1, -2][row % 2]
+    });
+    assert_eq!(run(&offsets)?, expected.collect::<Vec<_>>());
+    assert_panics(run(&[0, 92]), "range end index 92 out of range");
+    Ok(())
+}
