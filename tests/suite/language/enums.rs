@@ -157,6 +157,66 @@ both! {
     }
 }
 
+/// A lexer, written with imported variants, methods, and `Option`s that change in place.
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+pub enum State {
+    Start,
+    Word { first: char, len: u8 },
+    Number(u32),
+    Failed(Option<char>),
+}
+
+#[kernel(host)]
+impl State {
+    const EMPTY: State = State::Word { first: '_', len: 0 };
+
+    fn feed(&mut self, c: char) -> Option<State> {
+        use State::*;
+        let (next, done) = match (*self, c) {
+            (Failed(_), _) => return None,
+            (Start, 'a'..='z' | 'é') => (State::Word { first: c, len: 1 }, None),
+            (Start, '_') => (Self::EMPTY, None),
+            (Start, digit @ '0'..='9') => (Number(digit as u32 - '0' as u32), None),
+            (Word { first, len }, 'a'..='z' | '0'..='9') => (Self::Word { first, len: len + 1 }, None),
+            (Number(n), '0'..='9') if n < 100 => (Number(10 * n + c as u32 - 48), None),
+            (Start, ' ') => (Start, None),
+            (other, ' ') => (Start, Some(other)),
+            _ => (Failed(Some(c).filter(|c| c.is_ascii())), None),
+        };
+        *self = next;
+        done
+    }
+}
+
+#[kernel(host)]
+fn lex(text: [char; 9]) -> ([Option<State>; 3], State, Option<char>, u32) {
+    let (mut tokens, mut count, mut state) = ([None; 3], 0, State::Start);
+    let (mut previous, mut score) = (None, 0);
+    for c in text {
+        if let Some(token) = state.feed(c) {
+            tokens[count % 3] = Some(token);
+            count += 1;
+        }
+        score += match previous.replace(c) {
+            Some(' ') => *previous.get_or_insert('?') as u32,
+            Some(same) if same == c => previous.take().is_some() as u32,
+            _ => matches!(c, 'a' | '1') as u32,
+        };
+    }
+    if let Some(State::Number(n)) = &mut tokens[0] {
+        *n += 1000;
+    }
+    (tokens, state, previous, score)
+}
+
+#[test]
+fn a_lexer_matches_characters_and_keeps_its_state_in_an_enum() {
+    let letter = |n: u8| "az109   _é+€a1a1 9  ".chars().nth(n as usize % 20).unwrap();
+    let texts: Vec<[char; 9]> =
+        random_vec::<[u8; 9]>(1000).into_iter().map(|text| text.map(letter)).collect();
+    agree(lex, kernel_fn!(|text: [char; 9]| lex(text)), &texts);
+}
+
 fn pairs() -> Vec<(Token, Token)> {
     tokens(1500).into_iter().zip(tokens(1500)).collect()
 }
@@ -316,11 +376,17 @@ fn an_enum_that_is_known_at_capture_keeps_one_arm() {
         Named(&'static str),
     }
 
+    const OPERATOR: char = '*';
+
     #[kernel]
     fn scaled(x: u32, #[comptime] mode: Mode, #[comptime] limit: Option<u32>, suit: Suit) -> u32 {
         let factor = match mode {
             Mode::Plain => 1,
             Mode::Named(name) => comptime!(name.len() as u32),
+        };
+        let factor = match OPERATOR {
+            '+' | '-' => 1,
+            _ => factor,
         };
         let bound = if let Some(limit) = limit { limit } else { u32::MAX };
         // An `Element` that is known can go back to the host.

@@ -33,7 +33,10 @@ pub fn has_variants(arms: &[Arm<'_>]) -> bool {
 
 pub fn is_on_host(subject: &Expr, arms: &[Arm<'_>], origin: &dyn Fn(&Ident) -> Origin) -> bool {
     let any = |test: &dyn Fn(&Pattern) -> bool| arms.iter().any(|arm| arm.pattern.any(test));
-    if matches!(peeled(subject), Expr::Macro(call) if is_comptime(&call.mac)) || any(&is_only_for_host) {
+    if matches!(peeled(subject), Expr::Macro(call) if is_comptime(&call.mac)) || any(&is_text) {
+        return true;
+    }
+    if any(&has_char) && is_host_code(subject, origin) && arms.iter().all(|arm| arm.guard.is_none()) {
         return true;
     }
     if arms.iter().any(|arm| arm.pattern.has_mut()) {
@@ -54,9 +57,13 @@ pub fn is_on_host(subject: &Expr, arms: &[Arm<'_>], origin: &dyn Fn(&Ident) -> O
         && arms.iter().all(|arm| arm.guard.is_none())
 }
 
-fn is_only_for_host(node: &Pattern) -> bool {
+fn is_text(node: &Pattern) -> bool {
+    matches!(node, Pattern::Literal(ExprLit { lit: Lit::Str(_), .. }))
+}
+
+fn has_char(node: &Pattern) -> bool {
     match node {
-        Pattern::Literal(ExprLit { lit, .. }) => matches!(lit, Lit::Str(_) | Lit::Char(_)),
+        Pattern::Literal(ExprLit { lit, .. }) => matches!(lit, Lit::Char(_)),
         Pattern::Range(range) => [&range.start, &range.end]
             .into_iter()
             .flatten()
