@@ -261,7 +261,7 @@ impl Column {
         for (position, field) in self.fields.iter().enumerate() {
             let Some(range) = &field.joint else { continue };
             let is_short = self.fields[position + 1].ty == Type::I64;
-            for words in bits.to_mut()[position..].chunks_mut(width) {
+            for words in bits.to_mut().chunks_mut(width).map(|element| &mut element[position..]) {
                 let (high, low) = (i128::from(words[0] as i64), words[1]);
                 let whole = if is_short { (low as i64).into() } else { high << 64 | i128::from(low) };
                 let whole = whole.clamp(*range.start(), *range.end());

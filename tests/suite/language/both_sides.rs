@@ -1,7 +1,7 @@
 //! `#[kernel(host)]`, whose one definition is its own reference, and `#[kernel] struct`.
 
 use pitchstone::prelude::*;
-use pitchstone_geometry::{self as geometry, Area, Point, Rect, Shape};
+use pitchstone_geometry::{Area, Point, Rect, Shape};
 
 use super::{agree, assert_panics, cuda};
 
@@ -40,11 +40,11 @@ fn functions(x: u32) -> ([u32; 6], f32) {
     let step = x % 5;
     let all = [
         mix(x),
-        geometry::mix(x),
+        pitchstone_geometry::mix(x),
         MIXED,
         gray(product::<u32, 3>([x; 3])),
         twice(x, |y| y * 3 + step),
-        twice(x, geometry::mix),
+        twice(x, pitchstone_geometry::mix),
     ];
     (all, product([x as f32; 2]))
 }
@@ -67,7 +67,10 @@ fn operators((a, b, c): (Point<i32>, Point<i32>, Point<f64>)) -> (Point<i32>, i3
 
 #[test]
 fn methods_constructors_and_operators_serve_both_sides() {
-    agree(operators, kernel_fn!(|x: (Point<i32>, Point<i32>, Point<f64>)| operators(x)), &random_vec(200));
+    // The library is built with overflow checks.
+    let small = |p: Point<i8>| Point::new(p.x.into(), p.y.into());
+    let input: Vec<_> = random_vec(200).into_iter().map(|(a, b, c)| (small(a), small(b), c)).collect();
+    agree(operators, kernel_fn!(|x: (Point<i32>, Point<i32>, Point<f64>)| operators(x)), &input);
 }
 
 #[kernel(host)]
