@@ -17,9 +17,12 @@ pub(crate) struct Planner {
 }
 
 impl Planner {
-    pub fn check(&mut self, b: &Builder, ok: Value, site: Site, details: [Value; 2]) {
-        if ok != Value::TRUE {
-            let check = (self.import(b, ok), site, details.map(|detail| self.import(b, detail)));
+    /// Refuses a launch for which all the conditions of `reached` hold, and `ok` does not.
+    pub fn check(&mut self, b: &Builder, reached: &[Value], ok: Value, site: Site, details: [Value; 2]) {
+        if ok != Value::TRUE && !reached.contains(&Value::FALSE) {
+            let (reached, ok) = (self.all(b, reached), self.import(b, ok));
+            let skipped = self.unless(reached, Value::TRUE);
+            let check = (self.either(skipped, ok), site, details.map(|detail| self.import(b, detail)));
             self.plan.checks.push(check);
         }
     }

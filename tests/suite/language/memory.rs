@@ -233,3 +233,32 @@ fn println_formats_as_rust_does_and_once_for_each_item() {
     let printed = String::from_utf8_lossy(&child.stdout);
     assert!(printed.contains(expected) && printed.matches("next").count() == 1, "{printed}");
 }
+
+#[test]
+fn the_launch_refuses_only_for_a_check_in_an_arm_that_it_takes() -> pitchstone::Result<()> {
+    // The loops keep both arms from being computed together.
+    #[kernel]
+    fn arms(xs: Pull<u32>, mode: usize, at: usize) -> Push<u32> {
+        Pull::once(xs).per_block(|xs| {
+            if mode > 8 {
+                for i in 0..99 {
+                    assert!(xs[i] > 0);
+                }
+            }
+            if mode < 2 {
+                if mode == 1 { Pull::indices(at).map(|i| xs[i]).sum() } else { xs.sum() }
+            } else {
+                xs.sum() + xs[at - 1] + if mode < 3 { xs.sum() } else { panic!("no such mode") }
+            }
+        })
+    }
+    let cuda = cuda();
+    let (arms, xs) = (cuda.capture(32, arms)?, cuda.copy_in(&[1, 20, 300])?);
+    let run = |mode, at| arms.call((&xs, mode, at))?.copy_out();
+    assert_eq!([run(0, 9)?, run(1, 2)?, run(2, 2)?], [[321], [21], [662]]);
+    assert_panics(run(1, 9), "the len is 3");
+    assert_panics(run(2, 9), "the len is 3");
+    assert_panics(run(3, 2), "no such mode");
+    assert_panics(run(9, 2), "the len is 3");
+    Ok(())
+}

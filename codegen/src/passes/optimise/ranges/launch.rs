@@ -12,7 +12,8 @@ use crate::ir::{Binary, Expr, SiteId, Temp, Value};
 impl Ranges<'_> {
     /// Hands a check to the launch, if that would fail exactly when the kernel would.
     pub(super) fn move_to_launch(&mut self, ok: Value, site: SiteId, details: [Value; 2]) -> Option<()> {
-        let reached = self.reached.filter(|_| self.left.is_empty())?;
+        let is_decided = self.reached.iter().all(|&cond| self.b.is_launch_constant(cond));
+        (self.planner.is_some() && is_decided && self.left.is_empty()).then_some(())?;
         let mut worst =
             if self.b.is_launch_constant(ok) { FxHashMap::default() } else { self.worst_indices(ok)? };
         let [at_worst, first, second] = [ok, details[0], details[1]].map(|value| {
@@ -20,11 +21,10 @@ impl Ranges<'_> {
             again.filter(|&again| self.b.is_launch_constant(again))
         });
         let (at_worst, details) = (at_worst?, [first?, second?]);
-        let skipped = self.b.not(reached);
-        let at_launch = self.b.or(skipped, at_worst);
         self.planner.as_mut()?.check(
             self.b,
-            at_launch,
+            &self.reached,
+            at_worst,
             self.b.kernel.sites[site.0 as usize].clone(),
             details,
         );

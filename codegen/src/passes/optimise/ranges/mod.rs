@@ -61,8 +61,9 @@ struct Ranges<'a> {
     facts: Facts,
     passed: Passed,
     digits: digits::Digits,
-    /// A launch-constant condition under which this point is certain to be reached, unless something in `left` skips it.
-    reached: Option<Value>,
+    /// The conditions under which this point is certain to be reached, unless something in `left` skips it. Only the plan
+    /// may combine them: in here the builder assumes that they hold, and would fold them away.
+    reached: Vec<Value>,
     /// The enclosing labels that an earlier `Break` may have gone to.
     left: FxHashSet<Label>,
     /// The first and last value of each enclosing index that is certain to take them all.
@@ -95,7 +96,7 @@ impl Target {
 impl<'a> Ranges<'a> {
     fn new(b: &'a mut Builder, planner: Option<&'a mut Planner>, small: bool) -> Ranges<'a> {
         let (facts, passed, digits, left, indices, hypotheses, targets) = Default::default();
-        let (level, reached) = (Level::Grid, planner.is_some().then_some(Value::TRUE));
+        let (level, reached) = (Level::Grid, Vec::new());
         let in_fallback = false;
         Ranges {
             b,
@@ -116,11 +117,11 @@ impl<'a> Ranges<'a> {
 
     /// Runs `emit` for code that is reached if `cond`, and then forgets what it learnt.
     fn inside<R>(&mut self, cond: Value, emit: impl FnOnce(&mut Self) -> R) -> R {
-        let (outer, facts, passed) = (self.reached, self.facts.count(), self.passed.count());
+        let (outer, facts, passed) = (self.reached.len(), self.facts.count(), self.passed.count());
         let hypotheses = self.hypotheses.len();
-        self.reached = outer.filter(|_| self.b.is_launch_constant(cond)).map(|outer| self.b.and(outer, cond));
+        self.reached.extend(Some(cond).filter(|&cond| cond != Value::TRUE));
         let result = emit(self);
-        self.reached = outer;
+        self.reached.truncate(outer);
         self.facts.forget_since(facts);
         self.passed.forget_since(passed);
         self.hypotheses.truncate(hypotheses);
