@@ -77,6 +77,9 @@ impl Shape {
 
     fn of_view(base: u32) -> Option<Shape> {
         let level = Some(context().level).filter(|&level| level < Level::Grid)?;
+        // Its elements exist only below its length, so the copy must know that.
+        let len = Entry::of(Some(base)).len;
+        (build(|builder| builder.is_visible(len.word())) || hoisted(len).is_some()).then_some(())?;
         let (mut dimensions, mut run) = (Vec::new(), None);
         let (element, statements) = trial(|| {
             let mut element = vec![Leaf::Array(Some(base))];

@@ -315,20 +315,24 @@ fn enums_are_arguments_uniforms_and_parts_of_a_mutable() -> pitchstone::Result<(
 }
 
 #[test]
-fn a_block_stores_sorts_scans_and_reduces_enums() -> pitchstone::Result<()> {
+fn enums_are_stored_sorted_scanned_and_reduced() -> pitchstone::Result<()> {
     type Span = Option<(u32, u32)>;
 
     #[kernel]
-    fn rows(xs: Pull<Token>) -> (Push<Token>, Push<(Span, Span)>) {
-        xs.chunks(75).per_block(|row| {
+    fn rows(xs: Pull<Token>) -> (Push<Token>, Push<(Span, Span)>, Push<Token>) {
+        let latest = xs.grid_scan(Token::End, |a, b| if b == Token::End { a } else { b });
+        let (sorted, spans) = xs.chunks(75).per_block(|row| {
             let moved = row.map(device::next).compute().rev();
             let spans = row.enumerate().map(|(i, x)| device::value(x).map(|_| (i as u32, i as u32)));
             let scanned = spans.scan(None, device::join);
             (moved.sort(), (spans.reduce(None, device::join), scanned[row.len() / 2]))
-        })
+        });
+        (sorted, spans, latest)
     }
-    let (cuda, host) = (cuda(), tokens(200));
-    let (sorted, spans) = cuda.capture(64, rows)?.call((&cuda.copy_in(&host)?,))?;
+    let (cuda, host) = (cuda(), tokens(700));
+    let (sorted, spans, latest) = cuda.capture(64, rows)?.call((&cuda.copy_in(&host)?,))?;
+    let last_of = |end| host[..=end].iter().copied().rfind(|&x| x != Token::End).unwrap_or_default();
+    assert_eq!(latest.copy_out()?, (0..host.len()).map(last_of).collect::<Vec<_>>());
     let (sorted, spans) = (sorted.copy_out()?, spans.copy_out()?);
     for ((row, sorted), spans) in host.chunks(75).zip(sorted.chunks(75)).zip(spans) {
         let mut expected: Vec<Token> = row.iter().copied().map(host::next).collect();

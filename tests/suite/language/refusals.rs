@@ -65,6 +65,8 @@ refused! {
         kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>, c: bool| { let p = xs.per_thread(|x| m.atomic_add(0, x)); 'a: { if c { p.for_each(|_, _| {}); break 'a } } p });
     optional_view_from_an_earlier_iteration "changes in a loop":
         kernel_fn!(|xs: Pull<u32>| xs.per_thread(|n| { let mut last = None; for _ in 0..n { last = Some(last.unwrap_or(xs).rev()) } last.unwrap_or(xs)[0] }));
+    carrying_a_view_whose_length_has_gone "changes in a loop":
+        kernel_fn!(|xs: Pull<u8>| Pull::once(xs).per_block(|xs| { let s = xs.compute(); let mut a = s; for k in xs { a = 'a: { if k == 0 { break 'a s } s.take(k as usize / 2).map(|x| x + 1) } } a.sum() }));
     parts_with_effects_stored_apart "used twice":
         kernel_fn!(|m: Mutable<u32>, xs: Pull<u32>| xs.split_up(4).per_block(|c| { let (a, b) = c.per_thread(|x| (x, m.atomic_add(0, x))).unzip(); a.compute().zip(b.compute()) }));
     overlapping_parts_at_the_grid "run in no order":
