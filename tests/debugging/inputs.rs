@@ -8,6 +8,7 @@ use crate::check::{cuda, failure};
 
 #[test]
 fn a_fault_at_one_of_the_kernels_constants_is_found() {
+    type Tests<'a> = dyn Fn(&(u32, f32)) -> (bool, bool) + 'a;
     let in_array = kernel_fn!(|xs: Pull<(u32, f32)>| {
         xs.map(|(n, x)| (n + 1000 < 48_271_000) as u8 + (x >= 0.7315) as u8).push()
     });
@@ -15,7 +16,7 @@ fn a_fault_at_one_of_the_kernels_constants_is_found() {
     let in_argument = kernel_fn!(|xs: Pull<u8>, key: i64| xs.map(|x| x ^ (key == -987_654_321) as u8).push());
     let in_length = kernel_fn!(|xs: Pull<u8>| xs.map(|x| if xs.len() > 1234 { 0 } else { x }).push());
     for seed in 0..3 {
-        let check_array = |plain: &dyn Fn(&(u32, f32)) -> (bool, bool)| {
+        let check_array = |plain: &Tests<'_>| {
             let plain = |xs: &[(u32, f32)]| xs.iter().map(plain).map(|(a, b)| a as u8 + b as u8).collect();
             check(in_array).on(&cuda()).seed(seed).threads([32]).lengths([200]).against(plain)
         };

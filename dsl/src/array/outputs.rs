@@ -42,6 +42,9 @@ impl Part {
     }
 }
 
+/// Sinks, each with the position of its part.
+type Wanted = Vec<(usize, AnySink)>;
+
 struct Pass {
     parts: usize,
     /// Takes the sink of each part that is wanted.
@@ -53,7 +56,7 @@ struct Pass {
 }
 
 impl Pass {
-    fn run(&self, wanted: Vec<(usize, AnySink)>) {
+    fn run(&self, wanted: Wanted) {
         let joined = |part| {
             let sinks: Vec<AnySink> =
                 wanted.iter().filter(|it| it.0 == part).map(|it| it.1.clone()).collect();
@@ -96,7 +99,7 @@ pub(crate) fn together(f: impl FnOnce()) {
 
 impl Together {
     /// A pass may use the parts of an older one, which must therefore wait for it.
-    fn take_newest(&mut self) -> Option<(Rc<Pass>, Vec<(usize, AnySink)>)> {
+    fn take_newest(&mut self) -> Option<(Rc<Pass>, Wanted)> {
         let pass = self.waiting.iter().map(|it| &it.0).max_by_key(|pass| pass.once.first_inner)?.clone();
         let wanted =
             self.waiting.extract_if(.., |it| Rc::ptr_eq(&it.0, &pass)).map(|it| (it.1, it.2)).collect();

@@ -74,14 +74,17 @@ fn methods_constructors_and_operators_serve_both_sides() {
 }
 
 #[kernel(host)]
-fn larger<A: Area + Element>(a: A, limit: Option<u32>) -> (u32, bool) {
+fn measured<A>(a: A, limit: Option<u32>) -> (u32, bool)
+where
+    A: Area + Element,
+{
     (a.area(), a.is_larger_than(limit))
 }
 
 #[kernel(host)]
 fn traits((shape, rect, limit): (Shape, Rect, Option<u16>)) -> ([(u32, bool); 2], Shape, u32) {
     let limit = limit.map(|limit| limit as u32 / 4);
-    ([larger(shape, limit), larger(rect, limit)], Shape::from(rect), Area::area(&shape))
+    ([measured(shape, limit), measured(rect, limit)], Shape::from(rect), Area::area(&shape))
 }
 
 #[test]
