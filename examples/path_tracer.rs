@@ -151,18 +151,11 @@ fn through_glass(along: Vec3, outward: Vec3, index: f32, random: &mut Random) ->
 
 /// The light that arrives backwards along one random path.
 #[kernel(host)]
-fn trace(scene: [Sphere; 8], mut ray: Ray, random: &mut Random) -> Vec3 {
+fn trace(scene: &[Sphere], mut ray: Ray, random: &mut Random) -> Vec3 {
     let mut filter = Vec3::splat(1.0);
     for _ in 0..MOST_BOUNCES {
-        let mut nearest: Option<(f32, usize)> = None;
-        for i in 0..scene.len() {
-            if let Some(distance) = scene[i].hit(ray)
-                && nearest.is_none_or(|(least, _)| distance < least)
-            {
-                nearest = Some((distance, i));
-            }
-        }
-        let Some((distance, i)) = nearest else {
+        let hits = scene.iter().enumerate().filter_map(|(i, sphere)| Some((sphere.hit(ray)?, i)));
+        let Some((distance, i)) = hits.min_by(|a, b| a.0.total_cmp(&b.0)) else {
             let height = ray.along.1.max(0.0).sqrt();
             return filter * ((1.0 - height) * Vec3(1.0, 0.85, 0.7) + height * Vec3(0.25, 0.45, 0.95));
         };
@@ -190,7 +183,7 @@ struct Film {
 }
 
 #[kernel(host)]
-fn pixel(scene: [Sphere; 8], film: Film, row: usize, col: usize) -> [u8; 3] {
+fn pixel(scene: &[Sphere], film: Film, row: usize, col: usize) -> [u8; 3] {
     let mut random = Random(((row * film.width + col) as u32).wrapping_mul(0x9e37_79b9));
     let (mut total, step) = (Vec3::splat(0.0), 1.0 / film.width as f32);
     for _ in 0..film.samples {
@@ -204,8 +197,8 @@ fn pixel(scene: [Sphere; 8], film: Film, row: usize, col: usize) -> [u8; 3] {
 }
 
 #[kernel]
-fn render(scene: Uniform<[Sphere; 8]>, film: Film) -> Push<[u8; 3]> {
-    Pull::indices_2d(film.height, film.width).per_thread(|(row, col)| pixel(scene.get(), film, row, col))
+fn render(scene: Pull<Sphere>, film: Film) -> Push<[u8; 3]> {
+    Pull::indices_2d(film.height, film.width).per_thread(|(row, col)| pixel(&scene, film, row, col))
 }
 
 fn scene() -> [Sphere; 8] {
@@ -233,11 +226,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         (scene(), Film { width: width.into(), height: height.into(), samples: samples.into() });
 
     let cuda = Cuda::new()?;
-    let pixels = cuda.capture(128, render)?.call((&cuda.uniform(scene)?, film))?.copy_out()?;
+    let pixels = cuda.capture(128, render)?.call((&cuda.copy_in(&scene)?, film))?.copy_out()?;
 
     // A kernel rounds as Rust does, so every path takes the same turns.
     for i in (0..pixels.len()).step_by(pixels.len() / 200 + 1) {
-        assert_eq!(pixels[i], pixel(scene, film, i / film.width, i % film.width), "pixel {i}");
+        assert_eq!(pixels[i], pixel(&scene, film, i / film.width, i % film.width), "pixel {i}");
     }
 
     let mut file = Vec::new();

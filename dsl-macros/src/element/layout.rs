@@ -114,6 +114,7 @@ impl Record<'_> {
             }
 
             #[inline]
+            #[allow(clippy::modulo_one)]
             fn __from_scalars(__at: u32, __get: &mut impl ::core::ops::FnMut(#p::Field) -> u64) -> Self {
                 let _offsets = const { #placement.offsets };
                 let __tag = <#tag as #p::Element>::__from_scalars(__at, __get) as usize;

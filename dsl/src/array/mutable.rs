@@ -179,7 +179,6 @@ impl<T: Element> Mutable<T> {
 
     /// `m[start..end]`. It panics as a slice does.
     #[track_caller]
-
     pub(crate) fn slice_range(self, start: Exp<usize>, end: Exp<usize>) -> Mutable<T> {
         Mutable::part(self.pull().slice_range(start, end))
     }

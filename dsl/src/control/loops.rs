@@ -18,6 +18,7 @@ pub struct Loop<V> {
     pub(super) hint: LoopHint,
 }
 
+#[allow(clippy::large_enum_variant)]
 enum Stage<V> {
     Ready,
     Rolled(Box<Rolled>),

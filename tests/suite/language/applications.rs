@@ -109,8 +109,8 @@ fn flash<const D: usize>(q: Pull<f16>, k: Pull<f16>, v: Pull<f16>, seq: usize, s
         let mut l = Pull::repeat(0.0f32, B).compute();
         let mut acc = Pull::repeat(0.0f32, B * D).compute();
         for k0 in (0..q0 + B).step_by(B) {
-            let kt = k.skip((head * seq + k0) * D).resize(B * D, 0.0 as f16).compute().split_up(D);
-            let vt = v.skip((head * seq + k0) * D).resize(B * D, 0.0 as f16).compute().split_up(D);
+            let kt = k[(head * seq + k0) * D..][..B * D].compute().split_up(D);
+            let vt = v[(head * seq + k0) * D..][..B * D].compute().split_up(D);
             let s = Pull::indices_2d(B, B)
                 .map(|(i, j)| {
                     if k0 + j <= q0 + i {

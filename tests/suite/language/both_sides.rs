@@ -19,8 +19,8 @@ const MIXED: u32 = mix(123_456);
 fn product<T: Num, const N: usize>(factors: [T; N]) -> T {
     let mut product = T::ONE;
     #[unroll]
-    for i in 0..N {
-        product *= factors[i];
+    for factor in factors {
+        product *= factor;
     }
     product
 }

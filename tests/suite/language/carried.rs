@@ -111,7 +111,7 @@ rows! {
         match n {
             0 => {}
             1 => { chosen.sort(); chosen.drain(..3); }
-            2 => chosen.iter_mut().for_each(|x| *x ^= row.iter().fold(0, |sum, x| sum + x)),
+            2 => chosen.iter_mut().for_each(|x| *x ^= row.iter().sum::<u32>()),
             _ => chosen.reverse(),
         }
         mix(&chosen, &chosen)
@@ -138,7 +138,7 @@ rows! {
         let mut a = row.to_vec();
         'outer: for i in 0..n {
             for j in 0..i {
-                if (a[0] ^ j as u32) % 4 == 0 {
+                if (a[0] ^ j as u32).is_multiple_of(4) {
                     a = mix(row, &a);
                     continue 'outer;
                 }
@@ -227,6 +227,17 @@ rows! {
         [&sorted.unwrap_or(now)[..40], &last].concat()
     }
 
+    an_iterator_finds_a_row: |row, n| {
+        let rows = row.split_up(8).take(n);
+        let heaviest = rows.iter().copied().max_by_key(|part| part.sum());
+        let even = rows.iter().copied().find(|part| part[0] % 2 == 0);
+        heaviest.unwrap_or(row[..3]).chain(even.map_or(row[3..5], |part| part[1..]))
+    } => {
+        let heaviest = row.chunks(8).take(n).max_by_key(|part| part.iter().sum::<u32>());
+        let even = row.chunks(8).take(n).find(|part| part[0] % 2 == 0);
+        [heaviest.unwrap_or(&row[..3]), even.map_or(&row[3..5], |part| &part[1..])].concat()
+    }
+
     an_array_is_made_on_only_some_paths: |row, n| {
         fn after_even(row: Pull<u32>, tries: usize) -> Option<Pull<u32>> {
             for i in 0..tries {
@@ -237,7 +248,7 @@ rows! {
             None
         }
         let stored = if n > 1 { Some(row.sort()) } else { None };
-        let viewed = Some(row[0]).filter(|&x| x % 2 == 0).map(|_| { let total = row.sum(); row.map(|x| x ^ total) });
+        let viewed = (row[0] % 2 == 0).then(|| { let total = row.sum(); row.map(|x| x ^ total) });
         // No iteration reads what the one before gave this, so it need not be stored.
         let backwards = row.rev();
         let mut unstored;
@@ -253,7 +264,7 @@ rows! {
         let part = |xs: Option<Pull<u32>>| xs.unwrap_or(row).take(20);
         part(after_even(row, n)).chain(part(stored)).chain(part(viewed)).chain(unstored)
     } => {
-        let (mut sorted, total) = (row.to_vec(), row.iter().fold(0, |sum, x| sum + x));
+        let (mut sorted, total) = (row.to_vec(), row.iter().sum::<u32>());
         if n > 1 {
             sorted.sort();
         }
@@ -351,7 +362,7 @@ fn unwrapping_an_array_that_was_never_made_reads_no_memory() -> Result<()> {
     }));
     let (cuda, host) = (cuda(), random_vec::<u32>(9001));
     let (kernel, xs) = (cuda.capture(64, kernel)?, cuda.copy_in(&host)?);
-    assert_eq!(kernel.call((&xs, true))?.copy_out()?, [host.iter().fold(0, |sum, x| sum + x)]);
+    assert_eq!(kernel.call((&xs, true))?.copy_out()?, [host.iter().sum::<u32>()]);
     assert_panics(kernel.call((&xs, false)).and_then(|sum| sum.copy_out()), "on a `None` value");
     Ok(())
 }

@@ -116,7 +116,7 @@ both! {
             other => *other = a,
         }
         // The division must not run for a `None`, and what is stored for one must have been written.
-        let lazy = Some(total).filter(|&total| total > 0).map(|total| { let mut n = 9999 / total; while n > 20 { n /= 3 } n });
+        let lazy = (total > 0).then(|| { let mut n = 9999 / total; while n > 20 { n /= 3 } n });
         ([quotient(a, b), lazy], checked(a, b), [chained, total], changed)
     }
 

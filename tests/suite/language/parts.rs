@@ -76,8 +76,11 @@ changes! {
         |m, n| m.segments(Pull::from([0, n, 30, 60])).for_each_block(|row| row.pull().take(64).sort().push().write_to(row))
         => [0..n, n..30, 30..60].into_iter().for_each(|row| m[row].sort());
     a_loop_reads_a_part_as_it_is_then:
-        |m, n| m.chunks(n + 2).for_each_warp(|row| { let mut sum = 0; for x in row.pull() { sum += x; row[row.len() - 1] = sum } })
+        |m, n| m.chunks(n + 2).for_each_warp(|row| { let mut sum = 0; for x in row { sum += x; row[row.len() - 1] = sum } })
         => m.chunks_mut(n + 2).for_each(|row| { let mut sum = 0; for i in 0..row.len() { sum += row[i]; row[row.len() - 1] = sum } });
+    ranges_of_a_mutable_are_mutables:
+        |m, n| { m[..n].update(|_, x| x / 2); m[n..][1..=2 * n].split_up(2).for_each(|pair| pair.swap(0, 1)) }
+        => { m[..n].iter_mut().for_each(|x| *x /= 2); m[n..][1..=2 * n].chunks_mut(2).for_each(|pair| pair.swap(0, 1)) };
     an_atomic_finds_its_row: |m, n| Pull::indices(100).for_each(|i| _ = m.split_up(n)[i % 3].atomic_add(1, 2))
         => (0..100).for_each(|i| m[i % 3 * n + 1] += 2);
 }

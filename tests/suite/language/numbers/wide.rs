@@ -1,5 +1,5 @@
 //! `u128` and `i128`.
-#![allow(clippy::unnecessary_cast)]
+#![allow(clippy::unnecessary_cast, clippy::unnecessary_min_or_max)]
 
 use pitchstone_codegen::ir::{self, Binary, Expr, Op};
 use pitchstone_dsl::KernelFn;
