@@ -83,7 +83,10 @@ fn merge(edges: &[&[Leaf]], first_array: u32) -> (Vec<Block>, impl FnOnce() -> V
         parts.push(if ids.is_empty() {
             let word = |leaf| if let Leaf::Scalar(word) = leaf { Some(word) } else { None };
             Merged::Scalar(scalar(column.into_iter().filter_map(word).collect()))
-        } else if let Some(same) = one_array(&ids).filter(|_| !array::is_new_on_some(&ids, first_array)) {
+        } else if let Some(same) = one_array(&ids)
+            && arrays::is_in_scope(same)
+            && !array::is_new_on_some(&ids, first_array)
+        {
             Merged::Same(same)
         } else {
             let (bases, words) = arrays::on_each_edge(&ids);

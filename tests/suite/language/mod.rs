@@ -33,6 +33,7 @@ mod cliffs;
 mod cooperative;
 mod ending;
 mod enums;
+mod fields;
 mod floats;
 mod generated;
 mod integers;
