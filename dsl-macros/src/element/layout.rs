@@ -97,6 +97,11 @@ impl Record<'_> {
                 (self.path(variant), own.map(|Field { member, staged, .. }| quote!(#member: #staged)));
             quote!(#path { #(#own),* })
         });
+        let representation = self.discriminant_type();
+        let discriminants = self.variants.iter().map(|variant| match variant.discriminant {
+            Some(written) => quote!(::core::option::Option::Some(#written)),
+            None => quote!(::core::option::Option::None),
+        });
         quote! {
             const __EXTENT: #p::Extent = #placement.extent;
 
@@ -109,6 +114,7 @@ impl Record<'_> {
             }
 
             #[inline]
+            #[allow(clippy::modulo_one)]
             fn __from_scalars(__at: u32, __get: &mut impl ::core::ops::FnMut(#p::Field) -> u64) -> Self {
                 let _offsets = const { #placement.offsets };
                 let __tag = <#tag as #p::Element>::__from_scalars(__at, __get) as usize;
@@ -120,7 +126,8 @@ impl Record<'_> {
             }
 
             fn __shape() -> #p::Shape {
-                #p::Shape::record::<Self>(false, &[])
+                let __tag = #p::Shape::tag::<#tag, #representation>(&[#(#discriminants),*]);
+                #p::Shape::of_enum::<Self>(&[__tag #(, #types::__shape())*])
             }
         }
     }

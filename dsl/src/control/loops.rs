@@ -18,6 +18,7 @@ pub struct Loop<V> {
     pub(super) hint: LoopHint,
 }
 
+#[allow(clippy::large_enum_variant)]
 enum Stage<V> {
     Ready,
     Rolled(Box<Rolled>),
@@ -29,6 +30,8 @@ struct Rolled {
     /// The scope that `continue` leaves.
     rest: Label,
     nesting: u32,
+    /// How many arms had ended in a jump before the loop.
+    left_arms: usize,
     /// The starts of the body and of that scope, until they are closed.
     marks: Option<[Mark; 2]>,
     index: Option<Temp>,
@@ -182,8 +185,9 @@ impl<V: Parts> Loop<V> {
             Stage::Rolled(rolled) => {
                 let Rolled { carried, arrays, ambients, result, .. } = *rolled;
                 let (result, leaving) = result.or(self.range.map(|_| Default::default()))?;
+                let arrays = arrays.after(self.range.is_some());
                 restore::<()>(
-                    &replaced(carried.iter().map(Carried::read).collect(), arrays.after()),
+                    &replaced(carried.iter().map(Carried::read).collect(), arrays),
                     state,
                     &ambients,
                 );
@@ -225,6 +229,7 @@ impl Rolled {
             label,
             rest,
             nesting,
+            left_arms: with(|recorder| recorder.grid.left_arms()),
             marks: Some([body, scope]),
             index,
             carried,
@@ -243,6 +248,7 @@ impl Rolled {
     /// Throws the body away. It gives the state before the loop, and what has been learnt about its arrays.
     fn discard(&mut self) -> (Vec<Leaf>, LoopArrays) {
         self.marks.take().into_iter().for_each(|[body, _]| drop(close(body)));
+        with(|recorder| recorder.grid.rejoin(self.left_arms));
         count_rolled_loop(-1);
         self.arrays.discard();
         let before = self.carried.iter().map(|carried| carried.outside).collect();
@@ -256,6 +262,7 @@ impl Rolled {
             builder.push(Op::Scope { label: self.rest, body });
         });
         let (label, body) = (self.label, close(body));
+        with(|recorder| recorder.grid.rejoin(self.left_arms));
         count_rolled_loop(-1);
         let op = match (self.index, range) {
             (Some(index), Some([start, end])) => {
