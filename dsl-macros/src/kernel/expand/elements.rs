@@ -12,7 +12,7 @@
 use std::collections::VecDeque;
 
 use proc_macro2::{Ident, Span};
-use quote::{ToTokens, format_ident};
+use quote::{ToTokens, format_ident, quote_spanned};
 use syn::spanned::Spanned;
 
 use syn::{Expr, ExprForLoop, ExprMethodCall, Lit, Member, Pat, Stmt, UnOp, parse_quote_spanned};
@@ -399,8 +399,9 @@ fn substituted(pat: &Pat, stmts: &[Stmt], aliases: Vec<(Ident, Expr)>) -> Result
     scoped::walk(&mut substitute, &mut whole);
     match (substitute.refusal, &whole) {
         (Some(refusal), _) => Err(refusal),
-        (None, Expr::Closure(closure)) if let Expr::Block(body) = &*closure.body => {
-            Ok(body.block.stmts.clone())
+        (None, Expr::Closure(closure)) => {
+            let body = syn::parse2::<syn::Block>(closure.body.to_token_stream());
+            body.map(|body| body.stmts).map_err(|error| (error.span(), error.to_string()))
         }
         _ => unreachable!("only names are replaced"),
     }
@@ -424,7 +425,8 @@ impl Substitute {
             );
             self.refusal.get_or_insert((used.span(), message));
         }
-        Some(place.clone())
+        // As tokens, it is not searched for aliases again: it may name an array that has the name of one.
+        Some(Expr::Verbatim(place.to_token_stream()))
     }
 
     /// Gives a macro's format string the aliases that it names.
@@ -437,9 +439,9 @@ impl Substitute {
         });
         if let Some(format) = format {
             for shown in captured_names(&format.value()).iter().map(|name| Ident::new(name, format.span())) {
-                if let Some(place) = self.place(&syn::parse_quote!(#shown), bound) {
+                if self.place(&syn::parse_quote!(#shown), bound).is_some() {
                     let label = Ident::new(&shown.to_string(), generated(format.span()));
-                    arguments.push(syn::parse_quote!(#label = #place));
+                    arguments.push(syn::parse_quote!(#label = *#shown));
                     call.tokens = arguments.to_token_stream();
                 }
             }
@@ -473,7 +475,7 @@ impl Visitor for Substitute {
             Expr::Macro(call) => self.show(&mut call.mac, bound),
             _ => {
                 if let Some(place) = self.place(expr, bound) {
-                    *expr = parse_quote_spanned!(span=> (&mut #place));
+                    *expr = Expr::Verbatim(quote_spanned!(span=> (&mut #place)));
                     return false;
                 }
             }

@@ -388,8 +388,11 @@ impl Stager {
                 __receiver => (&&#p::probe(&__receiver)).__iterator().receiver(__receiver)
             }));
         }
-        let may_be_host =
-            name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) == Origin::Host);
+        let may_be_host = name(chain_root(&call.receiver)).is_some_and(|root| {
+            // A constant's iterators are the kernel's.
+            self.scope.origin(root) == Origin::Host
+                && (!is_capitalised(root) || name(&call.receiver).is_some())
+        });
         let args = if may_be_host {
             self.arguments_for_either_side(&call.args, true)
         } else {

@@ -70,15 +70,17 @@ impl Stager {
             let (Some(local), Some(position)) = (self.scope.find(&name), self.scope.position(&name)) else {
                 continue;
             };
+            // Only a `&mut` can be changed without being `mut`.
+            let is_reference = local.is_exclusive
+                || (local.kind, capture) == (Kind::Plain, Capture::Changed) && local.closure.is_none();
             let own = match (local.kind, capture) {
-                _ if local.is_exclusive => true,
+                _ if is_reference => true,
                 // In plain Rust a closure that changed it would forbid the assignment.
                 (Kind::Mutable, Capture::CalledOn) => closure.capture.is_some() || !is_replaced(&name, later),
-                (Kind::Mutable, Capture::Changed) => true,
+                (Kind::Mutable, Capture::ChangedElement | Capture::Changed) => true,
                 _ => false,
             };
-            let own =
-                own.then(|| Debt { ticket: name.clone(), name, position, is_reference: local.is_exclusive });
+            let own = own.then(|| Debt { ticket: name.clone(), name, position, is_reference });
             for debt in own.into_iter().chain(local.closure.iter().flat_map(|closure| closure.debts.clone()))
             {
                 let is_visible = self.scope.position(&debt.name) == Some(debt.position);
@@ -119,7 +121,7 @@ impl Stager {
             copies
                 .extend(quote_spanned!(copy.span()=> #[allow(unused_mut)] let mut #copy = *&mut #variable;));
             has_own_state |= changes.iter().any(|(name, capture)| {
-                identity(name) == identity(&debt.name) && *capture == Capture::Changed
+                identity(name) == identity(&debt.name) && *capture >= Capture::ChangedElement
             });
             (debt.position, debt.name) = (self.scope.depth(), copy.clone());
             self.scope.declare(&copy, Kind::Mutable);

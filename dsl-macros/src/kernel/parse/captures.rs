@@ -18,7 +18,9 @@ pub enum Capture {
     Read,
     /// It calls a method that may take `&mut self`.
     CalledOn,
-    /// It assigns to it, or borrows it mutably.
+    /// It assigns to an element of it, or borrows one mutably. A `Mutable` allows that without changing itself.
+    ChangedElement,
+    /// It assigns to it or to a field, or borrows either mutably.
     Changed,
 }
 
@@ -39,6 +41,11 @@ impl Captures {
             }
             place => {
                 let Some(root) = name(Place::of(place).root).filter(|root| !bound.has(root)) else { return };
+                let capture = if Place::of(place).is_indexed() {
+                    capture.min(Capture::ChangedElement)
+                } else {
+                    capture
+                };
 
                 match self.found.iter_mut().find(|(other, _)| identity(other) == identity(root)) {
                     Some((_, most)) => *most = capture.max(*most),

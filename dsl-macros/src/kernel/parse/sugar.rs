@@ -8,7 +8,8 @@ use syn::{
 };
 
 use super::effects::Effects;
-use super::pattern::{Arm, Pattern};
+use super::pattern::{Arm, Pattern, has_ref_mut};
+use super::peeled;
 use crate::paths::generated;
 
 /// The conditions that `&&` joins.
@@ -45,6 +46,20 @@ pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
             if branch.else_branch.is_none() {
                 let tests = nest(then.to_token_stream());
                 return Some(parse_quote_spanned!(span=> #tests));
+            }
+            // A jump would have to end the `&mut`s that the chain binds.
+            let lends = |cond: &&Expr| {
+                matches!(cond, Expr::Let(test) if has_ref_mut(&test.pat)
+                    || matches!(peeled(&test.expr), Expr::Reference(borrow) if borrow.mutability.is_some()))
+            };
+            if chain.iter().any(lends) {
+                let result = label();
+                let tests = nest(quote_spanned!(span=> { #result = Some(#then); }));
+                return Some(parse_quote_spanned!(span=> {
+                    let mut #result = None;
+                    #tests;
+                    match #result { Some(__value) => __value, None => #otherwise }
+                }));
             }
             let label = Lifetime { apostrophe: span, ident: label() };
             let tests = nest(quote_spanned!(span=> { break #label (#then); }));

@@ -201,6 +201,32 @@ same!(references_to_elements:
     }
 );
 
+same!(an_element_may_have_the_name_of_its_array:
+    pub fn f(x: i32) -> ([[i32; 3]; 2], Option<i32>) {
+        let (i, mut row, mut found) = (x.unsigned_abs() as usize % 2, [[x, 1, 2]; 2], (x > 0).then_some(x));
+        {
+            let row = &mut row[i];
+            let row = &mut row[1..];
+            row[i] += row.len() as i32;
+            for row in row.iter_mut() {
+                *row *= 3;
+                assert!(*row != 1000, "{row}");
+            }
+        }
+        let [first, _] = &mut row;
+        (0..2).for_each(|n| *first = first.map(|v| v + n));
+        row[1][0] = if let Some(v) = &mut found
+            && let Some(by) = v.checked_rem(x - 7)
+        {
+            *v += by;
+            by
+        } else {
+            found.unwrap_or(-1)
+        };
+        (row, found)
+    }
+);
+
 same!(text {
     pub const WEIGHTS: &[u32] = &[3, 1, 4];
 }:
