@@ -2,7 +2,7 @@ use pitchstone::prelude::*;
 
 #[derive(Clone, Copy, Element)]
 struct Letter {
-    code: char,
+    code: &'static str,
 }
 
 fn main() {}

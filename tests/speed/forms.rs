@@ -7,8 +7,8 @@ use pitchstone_codegen::toolchain::nvcc_for_test;
 const MOST: f64 = 1.1;
 
 /// An `Option` that goes round a loop is a flag more than a sentinel, and costs up to two instructions in each iteration.
-/// That shows in a loop of six.
-const MOST_FOR_A_CARRIED_FLAG: f64 = 1.3;
+/// A search has one more `mov` in its PTX. Either shows in a loop of six instructions.
+const MOST_IN_A_TINY_LOOP: f64 = 1.3;
 
 type Rows = fn(Pull<u32>, Pull<u32>) -> Push<u32>;
 
@@ -102,7 +102,7 @@ pairs! {
         sum
     }
 
-    position: |xs, start, end| { xs[start..end].iter().position(|&x| x < 20).map_or(u32::MAX, |at| at as u32) }, {
+    position within MOST_IN_A_TINY_LOOP: |xs, start, end| { xs[start..end].iter().position(|&x| x < 20).map_or(u32::MAX, |at| at as u32) }, {
         let mut found = u32::MAX;
         for i in start..end {
             if xs[i] < 20 {
@@ -123,7 +123,7 @@ pairs! {
         at as u32
     }
 
-    filtered_minimum within MOST_FOR_A_CARRIED_FLAG: |xs, start, end| {
+    filtered_minimum within MOST_IN_A_TINY_LOOP: |xs, start, end| {
         xs[start..end].iter().filter_map(|x| x.checked_sub(500)).min().unwrap_or(u32::MAX)
     }, {
         let mut best = u32::MAX;
@@ -135,7 +135,7 @@ pairs! {
         best
     }
 
-    best_so_far within MOST_FOR_A_CARRIED_FLAG: |xs, start, end| {
+    best_so_far within MOST_IN_A_TINY_LOOP: |xs, start, end| {
         let mut best: Option<(u32, usize)> = None;
         for i in start..end {
             if let Some(score) = (xs[i] > 100).then(|| xs[i] ^ 77)

@@ -41,9 +41,9 @@ handle!(Mutable<T: Element>);
 
 /// Never implemented; it only gives `&mut m[i]` its error.
 #[diagnostic::on_unimplemented(
-    message = "an element of a `Mutable` cannot be borrowed",
+    message = "an element of a `Mutable` cannot be borrowed here",
     label = "other threads would see the change only when the borrow ends",
-    note = "copy it to a `let mut`, change that, and assign it back"
+    note = "make the call a statement of its own, or copy the element to a `let mut`, change that, and assign it back"
 )]
 pub trait Borrowable {}
 

@@ -151,7 +151,11 @@ impl<V: Parts> Loop<V> {
         match &mut self.stage {
             Stage::Rolled(rolled) => {
                 rolled.assign(state, true);
-                if with(|recorder| recorder.nesting) != rolled.nesting {
+                // More code may follow under a condition, or after a jump to a label inside the body.
+                let (nesting, rest) = (rolled.nesting, rolled.rest.0);
+                if with(|recorder| {
+                    recorder.nesting != nesting || recorder.awaited.iter().any(|label| label.0 > rest)
+                }) {
                     build(|builder| builder.push(Op::Break(rolled.rest)));
                 }
             }

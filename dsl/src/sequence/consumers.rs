@@ -12,6 +12,7 @@ use crate::value::number::{Compare, Equal, Exp, Num, equal, greatest, le, least,
 use crate::value::{Parts, Referent, Value, map_words, select, words};
 
 /// Each is as `std`'s method of its name. Floats have a `min` and a `max` too, in the order of `total_cmp`.
+#[allow(clippy::len_without_is_empty, clippy::wrong_self_convention)]
 pub trait Consumers: Sequence + Iterate<Item: Parts> {
     #[track_caller]
     fn fold<S: Parts>(self, init: S, f: impl Fn(S, Self::Item) -> S) -> S {

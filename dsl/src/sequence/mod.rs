@@ -93,7 +93,10 @@ struct Traits {
 }
 
 /// Gets from an index to what it gives. `None` means that control never gets that far.
-type Step<'a, V> = Rc<dyn Fn(ir::Value, &mut dyn Jumps) -> Option<Next<'a, V>> + 'a>;
+type Step<'a, V> = Stage<'a, ir::Value, V>;
+
+/// What one adapter makes of an item.
+type Stage<'a, From, To> = Rc<dyn Fn(From, &mut dyn Jumps) -> Option<Next<'a, To>> + 'a>;
 
 enum Next<'a, V: 'a> {
     Item(V),
@@ -214,11 +217,7 @@ impl<'a, V: 'a> Iter<'a, V> {
     }
 
     /// [`Iter::then`], for an adapter that may end early.
-    fn passed_to<U: 'a>(
-        self,
-        f: Rc<dyn Fn(V, &mut dyn Jumps) -> Option<Next<'a, U>> + 'a>,
-        ending: Option<Ending>,
-    ) -> Iter<'a, U> {
+    fn passed_to<U: 'a>(self, f: Stage<'a, V, U>, ending: Option<Ending>) -> Iter<'a, U> {
         let is_nested = self.traits.is_nested;
         let leg = |Leg { start, end, step, mut endings }: Leg<'a, V>| {
             endings.extend(ending.clone().map(|it| Ending { is_polled: it.is_polled || is_nested, ..it }));
@@ -299,6 +298,7 @@ impl<V> Leaves for Iter<'_, V> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<V> Tracked for Iter<'_, V> {}
 
 #[diagnostic::do_not_recommend]

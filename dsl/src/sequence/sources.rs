@@ -108,6 +108,7 @@ impl<V> ops::Deref for Numbered<V> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<V: Parts> Parts for Numbered<V> {
     crate::__written_as!(V::Written);
 

@@ -12,13 +12,13 @@
 use std::collections::VecDeque;
 
 use proc_macro2::{Ident, Span};
-use quote::{ToTokens, format_ident, quote_spanned};
+use quote::{ToTokens, format_ident};
 use syn::spanned::Spanned;
 
-use syn::{Expr, ExprForLoop, ExprMethodCall, Lit, Member, Pat, Stmt, UnOp, parse_quote_spanned};
+use syn::{Expr, ExprForLoop, ExprMethodCall, Pat, Stmt, UnOp, parse_quote_spanned};
 
-use crate::kernel::parse::captures::is_replaced;
-use crate::kernel::parse::format::captured_names;
+use super::aliases::{Refusal, name_parts, substituted};
+
 use crate::kernel::parse::pattern::Pattern;
 use crate::kernel::parse::place::Place;
 use crate::kernel::parse::scoped::{self, Bound, Visitor};
@@ -56,21 +56,25 @@ impl Shape {
 struct Loops<'a> {
     /// The parameters that are `&mut`s to arrays or slices.
     exclusive: &'a [Ident],
+    /// The variables that hold parts of such slices, each with its position among the bound names.
+    parts: Vec<(Ident, usize)>,
     count: u32,
 }
 
 pub fn rewrite(body: &mut Expr, exclusive: &[Ident]) {
     if !exclusive.is_empty() || body.to_token_stream().to_string().contains("mut") {
-        scoped::walk(&mut Loops { exclusive, count: 0 }, body);
+        scoped::walk(&mut Loops { exclusive, parts: Vec::new(), count: 0 }, body);
     }
 }
 
 impl Visitor for Loops<'_> {
-    fn stmt(&mut self, stmt: &mut Stmt, later: &mut VecDeque<Stmt>, _: &Bound) -> Option<Vec<Stmt>> {
+    fn stmt(&mut self, stmt: &mut Stmt, later: &mut VecDeque<Stmt>, bound: &Bound) -> Option<Vec<Stmt>> {
+        self.parts.retain(|&(_, position)| position < bound.depth());
         let Stmt::Local(syn::Local { pat, init: Some(syn::LocalInit { expr, diverge, .. }), .. }) = stmt
         else {
             return None;
         };
+        self.note_parts(pat, expr, bound);
         if diverge.is_some() {
             *later = self.bind_found(pat, expr, later.make_contiguous())?.into();
             return None;
@@ -99,6 +103,7 @@ impl Visitor for Loops<'_> {
 
     fn expr(&mut self, expr: &mut Expr, bound: &Bound) -> bool {
         match expr {
+            Expr::ForLoop(looping) => self.note_parts(&looping.pat, &looping.expr, bound),
             Expr::If(branch) => {
                 if let Expr::Let(test) = &mut *branch.cond
                     && let Some(stmts) =
@@ -176,11 +181,36 @@ fn as_loop(call: &ExprMethodCall) -> Option<ExprForLoop> {
 }
 
 impl Loops<'_> {
+    /// Notes the names that a pattern is about to bind, if they are to be mutable slices.
+    fn note_parts(&mut self, pat: &Pat, value: &Expr, bound: &Bound) {
+        let (pattern, mut value) = (Pattern::irrefutable(pat), peeled(value));
+        while let Expr::MethodCall(call) = value {
+            if ["split_at_mut", "chunks_mut", "chunks_exact_mut"].iter().any(|name| call.method == name) {
+                return self.parts.extend(pattern.names().into_iter().cloned().zip(bound.depth()..));
+            } else if call.method != "enumerate" && !KEEPING.iter().any(|name| call.method == name) {
+                return;
+            }
+            value = peeled(&call.receiver);
+        }
+    }
+
+    /// Whether a name is of a `&mut` to an array or a slice, as far as its declaration shows.
+    fn is_exclusive(&self, name: &Ident, bound: &Bound) -> bool {
+        match bound.position(name) {
+            Some(position) => {
+                self.parts.iter().any(|(part, at)| *at == position && identity(part) == identity(name))
+            }
+            None => self.exclusive.iter().any(|parameter| identity(parameter) == identity(name)),
+        }
+    }
+
     /// A quick test, which spares most loops a copy of their bodies.
     fn may_lend(&self, items: &Expr) -> bool {
         let tokens = items.to_token_stream();
         tokens.to_string().contains("mut")
-            || names_in(tokens).iter().any(|name| self.exclusive.contains(name))
+            || names_in(tokens)
+                .iter()
+                .any(|name| self.exclusive.contains(name) || self.parts.iter().any(|(part, _)| part == name))
     }
 
     fn fresh(&mut self, stem: &str, at: Span) -> Ident {
@@ -191,8 +221,6 @@ impl Loops<'_> {
     /// Makes each source of `&mut`s in an iterator give numbered elements. `before` gets the statements that evaluate the
     /// sources' indices.
     fn shape(&mut self, items: &mut Expr, bound: &Bound, before: &mut Vec<Stmt>) -> Shape {
-        let is_exclusive =
-            |name: &Ident| !bound.has(name) && self.exclusive.iter().any(|it| identity(it) == identity(name));
         let mut array = match items {
             Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
                 return self.shape(expr, bound, before);
@@ -209,7 +237,7 @@ impl Loops<'_> {
                 return Shape::Pair(Box::new([first, self.shape(&mut call.args[0], bound, before)]));
             }
             Expr::Reference(borrow) if borrow.mutability.is_some() => (*borrow.expr).clone(),
-            Expr::Path(_) if name(items).is_some_and(is_exclusive) => items.clone(),
+            Expr::Path(_) if name(items).is_some_and(|name| self.is_exclusive(name, bound)) => items.clone(),
             _ => return Shape::Other,
         };
         self.hoist(&mut array, before);
@@ -352,134 +380,9 @@ fn unwrap_found(expr: &mut Expr) {
     }
 }
 
-type Refusal = (Span, String);
-
 fn unnamed(pat: &Pat) -> Refusal {
     (
         pat.span(),
         "in a kernel, each `&mut` of this loop's item needs a plain name of its own, as in `(i, x)`".into(),
     )
-}
-
-/// The place that each name of a pattern on a `&mut` refers to.
-fn name_parts(pattern: &Pattern, place: Expr, aliases: &mut Vec<(Ident, Expr)>) -> Option<()> {
-    let mut field = |member: Member, part| name_parts(part, syn::parse_quote!(#place.#member), aliases);
-    match pattern {
-        Pattern::Wild => Some(()),
-        Pattern::Tuple(parts) => parts.iter().enumerate().try_for_each(|(n, part)| field(n.into(), part)),
-        Pattern::Struct(_, fields) => {
-            fields.iter().try_for_each(|(member, part)| field(member.clone().ok()?, part))
-        }
-        Pattern::Array(parts) => parts
-            .iter()
-            .enumerate()
-            .try_for_each(|(n, part)| name_parts(part, syn::parse_quote!(#place[#n]), aliases)),
-        Pattern::Binding(syn::PatIdent { ident, by_ref: None, mutability: None, .. }, None) => {
-            aliases.push((ident.clone(), place));
-            Some(())
-        }
-        _ => None,
-    }
-}
-
-/// Some statements, with each alias's place written where they name it. `pat` binds names round them.
-fn substituted(pat: &Pat, stmts: &[Stmt], aliases: Vec<(Ident, Expr)>) -> Result<Vec<Stmt>, Refusal> {
-    let last_use = stmts.iter().rposition(|stmt| {
-        names_in(stmt.to_token_stream()).iter().any(|name| aliases.iter().any(|alias| alias.0 == *name))
-    });
-    let meanwhile = &stmts[..last_use.map_or(0, |last| last + 1)];
-    let is_moving = aliases
-        .iter()
-        .filter_map(|alias| name(Place::of(&alias.1).root))
-        .any(|root| is_replaced(root, meanwhile));
-    let mut substitute = Substitute { aliases, is_moving, refusal: None };
-    let mut whole = syn::parse_quote!(|#pat| {});
-    let Expr::Closure(closure) = &mut whole else { unreachable!("it was written as one") };
-    *closure.body = block_of(stmts);
-    scoped::walk(&mut substitute, &mut whole);
-    match (substitute.refusal, &whole) {
-        (Some(refusal), _) => Err(refusal),
-        (None, Expr::Closure(closure)) => {
-            let body = syn::parse2::<syn::Block>(closure.body.to_token_stream());
-            body.map(|body| body.stmts).map_err(|error| (error.span(), error.to_string()))
-        }
-        _ => unreachable!("only names are replaced"),
-    }
-}
-
-struct Substitute {
-    aliases: Vec<(Ident, Expr)>,
-    /// Whether the variable that holds an array, which may be a reference, is assigned while an alias is in use.
-    is_moving: bool,
-    refusal: Option<Refusal>,
-}
-
-impl Substitute {
-    /// The place that an expression points to, if it is an alias.
-    fn place(&mut self, expr: &Expr, bound: &Bound) -> Option<Expr> {
-        let used = name(expr).filter(|name| !bound.has(name))?;
-        let (_, place) = self.aliases.iter().find(|(alias, _)| identity(alias) == identity(used))?;
-        if let Some(array) = name(Place::of(place).root).filter(|array| bound.has(array) || self.is_moving) {
-            let message = format!(
-                "`{used}` is an element of `{array}`, but `{array}` may mean another array here; rename one"
-            );
-            self.refusal.get_or_insert((used.span(), message));
-        }
-        // As tokens, it is not searched for aliases again: it may name an array that has the name of one.
-        Some(Expr::Verbatim(place.to_token_stream()))
-    }
-
-    /// Gives a macro's format string the aliases that it names.
-    fn show(&mut self, call: &mut syn::Macro, bound: &Bound) {
-        type Arguments = syn::punctuated::Punctuated<Expr, syn::Token![,]>;
-        let Ok(mut arguments) = call.parse_body_with(Arguments::parse_terminated) else { return };
-        let format = arguments.iter().find_map(|argument| match argument {
-            Expr::Lit(syn::ExprLit { lit: Lit::Str(format), .. }) => Some(format.clone()),
-            _ => None,
-        });
-        if let Some(format) = format {
-            for shown in captured_names(&format.value()).iter().map(|name| Ident::new(name, format.span())) {
-                if self.place(&syn::parse_quote!(#shown), bound).is_some() {
-                    let label = Ident::new(&shown.to_string(), generated(format.span()));
-                    arguments.push(syn::parse_quote!(#label = *#shown));
-                    call.tokens = arguments.to_token_stream();
-                }
-            }
-        }
-    }
-}
-
-impl Visitor for Substitute {
-    fn stmt(&mut self, stmt: &mut Stmt, _: &mut VecDeque<Stmt>, bound: &Bound) -> Option<Vec<Stmt>> {
-        if let Stmt::Macro(stmt) = stmt {
-            self.show(&mut stmt.mac, bound);
-        }
-        None
-    }
-
-    fn expr(&mut self, expr: &mut Expr, bound: &Bound) -> bool {
-        let span = generated(expr.span());
-        match expr {
-            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr: inner, .. }) => {
-                if let Some(place) = self.place(inner, bound) {
-                    *expr = place;
-                    return false;
-                }
-            }
-            // These dereference by themselves.
-            Expr::Field(syn::ExprField { base: inner, .. })
-            | Expr::Index(syn::ExprIndex { expr: inner, .. })
-            | Expr::MethodCall(ExprMethodCall { receiver: inner, .. }) => {
-                self.place(inner, bound).into_iter().for_each(|place| **inner = place);
-            }
-            Expr::Macro(call) => self.show(&mut call.mac, bound),
-            _ => {
-                if let Some(place) = self.place(expr, bound) {
-                    *expr = Expr::Verbatim(quote_spanned!(span=> (&mut #place)));
-                    return false;
-                }
-            }
-        }
-        true
-    }
 }

@@ -53,7 +53,7 @@ struct Expander {
     used: Vec<Ident>,
 }
 
-/// Expands the macros in `body`. It gives items that use those of the file, or rustc would call them unused.
+/// Expands the macros in `body`. It gives imports of those from the file, so that rustc checks that they are in scope.
 pub fn expand(body: &mut Expr) -> TokenStream {
     if !body.to_token_stream().to_string().contains('!') {
         return TokenStream::new();

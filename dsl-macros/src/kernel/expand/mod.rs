@@ -1,5 +1,6 @@
 //! Rewrites a body as plainer Rust, before it is staged.
 
+mod aliases;
 mod definitions;
 mod elements;
 mod hygiene;
@@ -17,8 +18,8 @@ pub fn exclusive_parameter(input: &FnArg) -> Option<Ident> {
         .then(|| name.ident.clone())
 }
 
-/// A function's or a closure's body without users' macros and loops over `iter_mut`. It also gives the items that tell
-/// rustc that those macros are used.
+/// A function's or a closure's body without users' macros and loops over `iter_mut`. It also gives items that check
+/// that those macros are in scope.
 pub fn body(mut body: Expr, exclusive: &[Ident]) -> (Expr, TokenStream) {
     let uses = macros::expand(&mut body);
     elements::rewrite(&mut body, exclusive);

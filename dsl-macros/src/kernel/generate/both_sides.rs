@@ -70,8 +70,9 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
         staged: (quote!(#definition #name), item.sig, &Generics::default()),
     };
     let (implementation, declared) = twin.register();
-    let (declared, arguments, key) = (&declared.params, declared.split_for_impl().1, name_key(name));
-    let (declared, of_key) = (declared.iter(), quote!(#p::Twin<#marker #arguments, __F>));
+    let (marker, declared, key) =
+        (marker_type(&marker, &declared, &quote!(__Signature)), &declared.params, name_key(name));
+    let (declared, of_key) = (declared.iter(), quote!(#p::Twin<#marker, __F>));
     let function = quote!(<#p::Key<0, #key> as #of_key>::Function);
     quote! {
         #[allow(unused_parens)]
@@ -88,7 +89,7 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
         }
 
         #(#cfgs)*
-        impl<#(#declared,)* __F, __First> #scoped<#marker #arguments, #function>
+        impl<#(#declared,)* __F, __First, __Signature> #scoped<#marker, #function>
             for &&&&&#p::Callee<__F, __First, 0, #key>
         where
             #p::Key<0, #key>: #of_key,
@@ -221,6 +222,16 @@ fn unbounded<'a>(params: impl Iterator<Item = &'a GenericParam>) -> Generics {
     parse_quote!(<#(#params),*>)
 }
 
+/// A marker with its own parameters, and then a signature.
+fn marker_type(marker: &Ident, declared: &Generics, signature: &TokenStream) -> TokenStream {
+    let arguments = declared.params.iter().map(|param| match param {
+        GenericParam::Lifetime(param) => param.lifetime.to_token_stream(),
+        GenericParam::Type(syn::TypeParam { ident, .. })
+        | GenericParam::Const(syn::ConstParam { ident, .. }) => quote!(#ident),
+    });
+    quote!(#marker<#(#arguments,)* #signature>)
+}
+
 impl Twin<'_> {
     /// The marker and the implementations of `Twin`, and the marker's parameters.
     fn register(&self) -> (TokenStream, Generics) {
@@ -276,7 +287,7 @@ impl Twin<'_> {
             .visit_type_mut(host_input);
         }
         let declared = unbounded(params.iter());
-        let (declarations, arguments) = (&declared.params, declared.split_for_impl().1);
+        let (declarations, params) = (&declared.params, declared.params.iter());
         let mentions = declared.params.iter().filter_map(|param| match param {
             GenericParam::Lifetime(param) => Some(quote!(&#param ())),
             GenericParam::Type(param) => Some(quote!(#param)),
@@ -286,7 +297,7 @@ impl Twin<'_> {
             #(#cfgs)*
             #[doc(hidden)]
             #[allow(non_camel_case_types, dead_code, missing_debug_implementations)]
-            #vis struct #marker #declared(::core::marker::PhantomData<(#(#mentions,)*)>);
+            #vis struct #marker<#(#params,)* __Signature>(::core::marker::PhantomData<(#(#mentions,)* __Signature,)>);
         };
         if is_anonymous {
             return (definition, declared.clone());
@@ -303,8 +314,9 @@ impl Twin<'_> {
         let (for_staged, declarations) = (own_params(), declarations.iter().collect::<Vec<_>>());
         let (host_output, staged_output): (&ReturnType, &ReturnType) = (&host.output, &staged.output);
         let (key, function) = (name_key(&host.ident), quote!(fn(#(#staged_inputs),*) #staged_output));
-        let (lints, of_key) =
-            (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marker #arguments, __F>));
+        let marked = marker_type(marker, &declared, &function);
+        // With the signature among the trait's parameters, the implementation is as private as the types in that.
+        let (lints, of_key) = (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marked, __F>));
         let bounds = quote!(where __F: ::core::ops::Fn(#(#host_inputs),*) #host_output, #(#bounds,)*);
         let registered = quote! {
             #definition

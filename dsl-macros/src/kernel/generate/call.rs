@@ -1,20 +1,18 @@
 //! Paths, calls and struct literals.
 
-use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, ExprStruct, Member, Token};
+use syn::{Expr, ExprCall, ExprPath, ExprStruct, Member, Token};
 
 use super::Stager;
 use super::function::Parameters;
 use super::scope::Kind;
 use crate::kernel::parse::convention::{is_camel, is_capitalised, is_owned_by_type, is_variant};
-use crate::kernel::parse::library::{
-    clash, is_conversion, is_in_std, prelude_variant, std_function, takes_slice,
-};
+use crate::kernel::parse::library::{clash, is_conversion, is_in_std, prelude_variant, std_function};
 use crate::kernel::parse::place::{Place, Step};
-use crate::kernel::parse::subject::{Origin, chain_root, is_host_code};
+use crate::kernel::parse::subject::is_host_code;
 use crate::kernel::parse::{name, peeled};
 use crate::paths::{generated, name_key, private};
 
@@ -23,11 +21,6 @@ const MOST_ARGUMENTS: usize = 12;
 
 /// The functions of `std::iter` that kernels have.
 const ITERATORS: &str = "empty once repeat repeat_with from_fn successors";
-
-/// The method that `#[kernel]` adds to a trait, beside one that a number's own may hide.
-pub fn witness(method: &Ident) -> Ident {
-    format_ident!("__own_{method}", span = generated(method.span()))
-}
 
 /// Code that does not compile unless `path` is this function of `std`'s, and not the user's own of that name.
 fn require_std(path: &ExprPath, module: &str, function: &Ident) -> TokenStream {
@@ -66,7 +59,7 @@ impl Stager {
     }
 
     /// Whether a path is spelled as a constant is.
-    fn is_constant(&self, path: &ExprPath) -> bool {
+    pub(super) fn is_constant(&self, path: &ExprPath) -> bool {
         let last = path.path.segments.last().map(|last| &last.ident);
         last.is_some_and(|last| is_capitalised(last) && !is_camel(last) && self.scope.find(last).is_none())
     }
@@ -180,7 +173,7 @@ impl Stager {
     }
 
     /// The arguments of a call that may be of a host function or method. See the library's `staging::arguments`.
-    fn arguments_for_either_side(
+    pub(super) fn arguments_for_either_side(
         &mut self,
         exprs: &Punctuated<Expr, Token![,]>,
         is_method: bool,
@@ -357,80 +350,6 @@ impl Stager {
         let args = self.arguments(&call.args);
         self.wide_literals.truncate(outer_literals);
         quote_spanned!(at=> #func(#(#args),*))
-    }
-
-    pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> TokenStream {
-        self.call_on_element(call, |stager, receiver| stager.call_on_receiver(call, receiver)).unwrap_or_else(
-            || {
-                let receiver = self.receiver(&call.receiver);
-                self.call_on_receiver(call, receiver)
-            },
-        )
-    }
-
-    fn call_on_receiver(&mut self, call: &ExprMethodCall, mut receiver: TokenStream) -> TokenStream {
-        let ExprMethodCall { dot_token, method, paren_token, .. } = call;
-        let (span, p) = (generated(method.span()), private(generated(method.span())));
-        // An array's own `as_slice` would give a slice of the host's.
-        let is_of_kernel =
-            name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) != Origin::Host);
-        if method == "as_slice" && is_of_kernel {
-            return quote_spanned!(span=> #p::AsSlice::__as_slice(&#receiver));
-        } else if takes_slice(method)
-            && matches!(peeled(&call.receiver), Expr::Path(path) if self.is_constant(path))
-        {
-            let constant = self.expr(&call.receiver);
-            receiver = quote_spanned!(span=> (match #constant {
-                __receiver => (&&#p::probe(&__receiver)).__table().receiver(__receiver)
-            }));
-        } else if method == "into_iter" {
-            receiver = quote_spanned!(span=> (match #receiver {
-                __receiver => (&&#p::probe(&__receiver)).__iterator().receiver(__receiver)
-            }));
-        }
-        let may_be_host = name(chain_root(&call.receiver)).is_some_and(|root| {
-            // A constant's iterators are the kernel's.
-            self.scope.origin(root) == Origin::Host
-                && (!is_capitalised(root) || name(&call.receiver).is_some())
-        });
-        let args = if may_be_host {
-            self.arguments_for_either_side(&call.args, true)
-        } else {
-            self.arguments(&call.args)
-        };
-        let turbofish = self.types.turbofish(call.turbofish.as_ref());
-        let place = Place::of(&call.receiver);
-        // A temporary can be moved. A place must stay one, so it is written a second time, where that never runs.
-        let mut check = None;
-        if place.is_named() || !place.steps.is_empty() {
-            check = self.hiding_check(method, &receiver);
-        } else if let Some(check) = self.hiding_check(method, &quote_spanned!(span=> __receiver)) {
-            receiver = quote_spanned!(span=> (match #receiver { __receiver => { #check; __receiver } }));
-        }
-        let receiver = self.delegate(call, receiver);
-        let call =
-            quote_spanned!(paren_token.span.join()=> #receiver #dot_token #method #turbofish(#(#args),*));
-        match check {
-            Some(check) => quote_spanned!(span=> (#check, #call).1),
-            None => call,
-        }
-    }
-
-    /// Code that does not compile if a number's method of this name would hide a trait's. It never runs.
-    fn hiding_check(&self, method: &Ident, receiver: &TokenStream) -> Option<TokenStream> {
-        let clash =
-            clash(method).filter(|clash| !clash.only_if_generic || self.types.has_generic_number())?;
-        let (span, witness) = (generated(method.span()), witness(method));
-        let (p, group) = (private(span), Ident::new(clash.group, Span::mixed_site()));
-        Some(quote_spanned!(span=> if false {
-            trait __NoTrait {
-                fn #witness(&self) -> #p::InNoTrait { #p::InNoTrait }
-            }
-            impl<T> __NoTrait for &T {}
-            #p::never_run();
-            let __number = (&&#p::probe_pair(&#receiver, &#p::group::#group)).__number();
-            (&__number).#witness().allow(__number, #p::group::#group);
-        }))
     }
 
     /// Fills in a blank staged struct, whose type comes from a literal of the struct itself that is never run.

@@ -153,7 +153,8 @@ impl Stager {
             }
             Expr::Reference(borrow) => {
                 let (mutability, place) = (borrow.mutability, Place::of(&borrow.expr));
-                let place = if mutability.is_some() { self.exclusive(&place) } else { self.shared(&place) };
+                let place =
+                    if mutability.is_some() { self.borrowed(expr, &place) } else { self.shared(&place) };
                 quote_spanned!(span=> &#mutability #place)
             }
             Expr::Call(call) => self.call(call),

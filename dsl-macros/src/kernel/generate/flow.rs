@@ -54,9 +54,11 @@ impl Stager {
         let (span, semicolon) = (generated(stmt.span()), |present: bool| present.then(|| quote!(;)));
         let staged = match stmt {
             Stmt::Item(item) => return items::nested(item),
-            Stmt::Local(local) => self.local(local, later),
+            Stmt::Local(local) => self.as_statement(local.init.as_ref().map(|init| &*init.expr), |stager| {
+                stager.local(local, later)
+            }),
             Stmt::Expr(expr, Some(_)) => {
-                let expr = self.unlifted(expr);
+                let expr = self.as_statement(Some(expr), |stager| stager.unlifted(expr));
                 quote_spanned!(span=> #expr;)
             }
             Stmt::Expr(expr, None) if last => self.expr(expr),

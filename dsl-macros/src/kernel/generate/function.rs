@@ -249,7 +249,7 @@ impl Stager {
             };
             self.join(TargetKind::Function, None, start, &result, |stager| stager.expr(body))
         } else {
-            self.expr(body)
+            self.as_statement(Some(body), |stager| stager.expr(body))
         };
         (self.regions, self.diverged) = outer;
         let p = private(start);

@@ -8,8 +8,8 @@ use syn::{
     Attribute, Expr, FnArg, ImplItem, Item, ItemFn, ItemImpl, ItemTrait, Signature, TraitItem, parse_quote,
 };
 
-use super::call::witness;
 use super::function::{self, allowed_lints};
+use super::methods::witness;
 use super::{both_sides, host_trait};
 use crate::element;
 use crate::kernel::parse::library::clash;

@@ -14,6 +14,7 @@ mod items;
 mod loans;
 mod macros;
 mod matching;
+mod methods;
 mod numbers;
 mod place;
 mod scope;
@@ -54,6 +55,9 @@ struct Stager {
     may_call_host: bool,
     /// Whether this is the receiver or an argument of a call, which can then lend variables to a closure.
     is_in_call: bool,
+    /// The arguments of the calls that are whole statements, by their addresses. Such a `&mut` ends before anything else
+    /// happens, so it may be to an element of a `Mutable`.
+    last_borrows: Vec<*const Expr>,
     /// The loans that the calls around this point keep open.
     lendings: Vec<loans::Lending>,
 }
@@ -97,6 +101,7 @@ impl Stager {
             wide_literals: Vec::new(),
             may_call_host: false,
             is_in_call: false,
+            last_borrows: Vec::new(),
             lendings: Vec::new(),
         }
     }

@@ -6,7 +6,7 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprMethodCall};
+use syn::{Expr, ExprCall, ExprMethodCall};
 
 use super::Stager;
 use super::scope::Kind;
@@ -302,6 +302,29 @@ impl Stager {
             return Ok(());
         };
         Err(refuse_all(place.root, message))
+    }
+
+    /// Stages code in which the value of `whole` is the last thing to be computed before a statement ends.
+    pub(super) fn as_statement<R>(&mut self, whole: Option<&Expr>, stage: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = self.last_borrows.len();
+        if let Some(Expr::Call(ExprCall { args, .. }) | Expr::MethodCall(ExprMethodCall { args, .. })) =
+            whole.map(peeled)
+        {
+            self.last_borrows.extend(args.iter().map(std::ptr::from_ref));
+        }
+        let staged = stage(self);
+        self.last_borrows.truncate(outer);
+        staged
+    }
+
+    /// [`Stager::exclusive`], for the operand of the `&mut` expression `borrow`.
+    pub(super) fn borrowed(&mut self, borrow: &Expr, place: &Place<'_>) -> TokenStream {
+        let access = if self.last_borrows.contains(&std::ptr::from_ref(borrow)) {
+            Access::Update
+        } else {
+            Access::Borrow
+        };
+        self.change(place).map_or_else(|error| error, |()| self.route(place).walk(access))
     }
 
     /// A place that is borrowed mutably. Its operands stay where they are, since a block around it would end the

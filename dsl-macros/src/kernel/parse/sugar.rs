@@ -10,7 +10,8 @@ use syn::{
 use super::effects::Effects;
 use super::pattern::{Arm, Pattern, has_ref_mut};
 use super::peeled;
-use crate::paths::generated;
+use super::place::Place;
+use crate::paths::{generated, private};
 
 /// The conditions that `&&` joins.
 fn conjuncts(cond: &Expr) -> Vec<&Expr> {
@@ -91,10 +92,10 @@ pub fn all_mutable(pat: &Pat) -> Pat {
     pat
 }
 
-/// Turns `fn index_mut(&mut self, i: I) -> &mut T` into a function that assigns its last parameter to that place, and
-/// gives what was there.
+/// Turns `fn index_mut(&mut self, i: I) -> &mut T` into a function that assigns its last parameter to that place.
 pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
-    struct Assign(Ident);
+    /// The new value, and `self`.
+    struct Assign(Ident, Ident);
 
     impl Assign {
         fn block(&self, block: &mut Block) {
@@ -114,12 +115,13 @@ pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
                 }
                 Expr::Macro(_) | Expr::Return(_) => {}
                 place => {
-                    *place = parse_quote_spanned!(value.span()=> {
-                        let __place = #place;
-                        let __old = *__place;
-                        *__place = #value;
-                        __old
-                    })
+                    let (span, p) = (value.span(), private(value.span()));
+                    let this = &self.1;
+                    let check = quote_spanned!(span=> #p::require_same_for_index(__before, *#this););
+                    // The indices of a place may have effects. A `&mut` without any holds `self`.
+                    let is_indexed = matches!(peeled(place), Expr::Reference(borrow) if Place::of(&borrow.expr).is_indexed());
+                    let (early, late) = if is_indexed { (None, Some(check)) } else { (Some(check), None) };
+                    *place = parse_quote_spanned!(span=> { #early let __place = #place; #late *__place = #value; });
                 }
             }
         }
@@ -133,10 +135,13 @@ pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
         }
     }
 
-    let mut assign = Assign(Ident::new("__assigned", generated(method.sig.ident.span())));
+    let this =
+        Ident::new("self", method.sig.receiver().map_or_else(Span::call_site, |it| it.self_token.span));
+    let mut assign = Assign(Ident::new("__assigned", generated(method.sig.ident.span())), this.clone());
     let value = &assign.0;
     method.sig.inputs.push(syn::parse_quote!(#value: Self::Output));
-    method.sig.output = syn::parse_quote!(-> Self::Output);
+    method.sig.output = syn::ReturnType::Default;
     assign.visit_block_mut(&mut method.block);
     assign.block(&mut method.block);
+    method.block.stmts.insert(0, parse_quote_spanned!(assign.0.span()=> let __before = *#this;));
 }

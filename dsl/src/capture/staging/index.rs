@@ -7,7 +7,7 @@ use std::thread;
 use pitchstone_codegen::ir::{self, CheckKind};
 
 use super::Trail;
-use crate::capture::recorder::{build, check, here};
+use crate::capture::recorder::{build, check, fail, here};
 use crate::sequence::{AsSlice, Bounds, SliceExp};
 use crate::value::element::{Element, lift};
 use crate::value::enums::Record;
@@ -153,9 +153,8 @@ impl<V: Record + Index<I, Output: Copy>, I> GetIndexed<I> for V {}
 
 /// What `#[kernel] impl IndexMut` implements. A `&mut` cannot be chosen at run time, so the macro makes each place that
 /// `index_mut` gives the target of an assignment.
-pub trait AssignIndexed<I>: Index<I, Output: Parts> + Copy {
-    /// Gives what the place held.
-    fn index_mut(&mut self, index: I, value: Self::Output) -> Self::Output;
+pub trait AssignIndexed<I>: Index<I, Output: Parts> {
+    fn index_mut(&mut self, index: I, value: Self::Output);
 
     fn __set(&mut self, index: I, value: Self::Output, _: &Trail) {
         self.index_mut(index, value);
@@ -172,9 +171,16 @@ pub trait AssignIndexed<I>: Index<I, Output: Parts> + Copy {
     where
         I: Copy + 'a,
     {
-        // The place is read through a copy, so that anything else which `index_mut` changes is changed once.
-        let old = { *self }.index_mut(index, Parts::__blank());
-        Slot::new(old, move |new| _ = self.index_mut(index, new))
+        Slot::new(self[index], move |new| self.index_mut(index, new))
+    }
+}
+
+/// Refuses an `index_mut` that does more than choose a place, since a kernel may run it any number of times.
+pub fn require_same_for_index<V: Parts>(before: V, now: V) {
+    if leaves(before) != leaves(now) {
+        fail(
+            "in a kernel, `index_mut` may only choose a place, but this one also changes `self`; write a method instead",
+        );
     }
 }
 

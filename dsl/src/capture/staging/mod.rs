@@ -27,7 +27,7 @@ mod unchanged;
 mod variants;
 
 pub use clashes::{InNoTrait, InTrait, group};
-pub use index::{AssignIndexed, Get, in_bounds};
+pub use index::{AssignIndexed, Get, in_bounds, require_same_for_index};
 pub(crate) use index::{Slot, element_at, replace_element};
 pub use loans::Lending;
 pub(crate) use loans::Loans;

@@ -28,7 +28,7 @@ pub const fn name_key(path: &str) -> u64 {
 /// A function's name, and that of its module or type. An `OWNER` of zero stands for any.
 pub struct Key<const OWNER: u64, const NAME: u64>;
 
-/// The twin of the host's function `F`. `Marker` is a type that `#[kernel(host)]` made for it, with its generics.
+/// The twin of the host's function `F`. `Marker` holds a type that `#[kernel(host)]` made for it, with its generics.
 pub trait Twin<Marker, F> {
     type Function;
 

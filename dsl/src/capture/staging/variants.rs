@@ -56,7 +56,7 @@ pub trait Variant<V: Parts> {
 pub trait Reach<V: Parts, F> {
     type Field;
 
-    fn get<'a>(self, value: &'a V, is_it: impl Fn(&V::Written) -> bool) -> &'a Self::Field;
+    fn get(self, value: &V, is_it: impl Fn(&V::Written) -> bool) -> &Self::Field;
 
     fn take<'a>(self, lent: &mut Lent<'a, V>, is_it: impl Fn(&V::Written) -> bool) -> &'a mut Self::Field;
 }
@@ -117,7 +117,7 @@ macro_rules! built_in {
         impl<$($V: Parts,)* F> Reach<$Enum, F> for $Which {
             type Field = $Field;
 
-            fn get<'a>(self, value: &'a $Enum, _: impl Fn(&<$Enum as Parts>::Written) -> bool) -> &'a $Field {
+            fn get(self, value: &$Enum, _: impl Fn(&<$Enum as Parts>::Written) -> bool) -> &$Field {
                 &value.$field
             }
 
@@ -155,7 +155,7 @@ const OWN_TYPE: &str = "a field's staged type is that of its written one";
 impl<V: Record, F: Stage> Reach<V, F> for Named {
     type Field = F::Exp;
 
-    fn get<'a>(self, value: &'a V, is_it: impl Fn(&V::Host) -> bool) -> &'a F::Exp {
+    fn get(self, value: &V, is_it: impl Fn(&V::Host) -> bool) -> &F::Exp {
         let mut copy = *value;
         kept(*remove(&mut copy.__fields(), variant_of::<V>(is_it), self.0).downcast_ref().expect(OWN_TYPE))
     }
@@ -267,7 +267,9 @@ impl<T> Hosted<T> {
 
 /// The fields of a new variant that are known only at run time, each with the way to put it in its place.
 #[derive(Default)]
-pub struct Pending(Vec<(&'static str, Box<dyn FnOnce(&mut dyn Any)>)>);
+pub struct Pending(Vec<(&'static str, Put)>);
+
+type Put = Box<dyn FnOnce(&mut dyn Any)>;
 
 impl AsStaged {
     /// The host value of a field, or zeros in its place.

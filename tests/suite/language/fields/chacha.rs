@@ -4,6 +4,7 @@ use pitchstone::prelude::*;
 
 const SIGMA: &[u8; 16] = b"expand 32-byte k";
 
+#[allow(unused_macros, reason = "rustc does not see a kernel's use")]
 macro_rules! quarter {
     ($x:ident: $($a:literal $b:literal $c:literal $d:literal),+) => {$(
         for (left, right) in [(16, 12), (8, 7)] {

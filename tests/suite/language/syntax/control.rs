@@ -211,3 +211,21 @@ same! {
         (calls, all, early(x) + first_factor(x), rest)
     }
 }
+
+same!(a_certain_continue_after_a_break_to_an_inner_label:
+    pub fn f(x: i32) -> i32 {
+        let mut sum = 0;
+        'rounds: for n in 0..x % 4 {
+            sum = sum * 3 + n;
+            'block: {
+                if (x / 4 + n) % 2 == 0 {
+                    break 'block;
+                }
+                sum += 7;
+                continue 'rounds;
+            }
+            sum += 100;
+        }
+        sum
+    }
+);

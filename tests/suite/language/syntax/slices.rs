@@ -140,28 +140,33 @@ same!(users_index {
     }
 );
 
-same!(index_mut_has_its_effects_once {
+#[test]
+fn an_index_mut_that_changes_more_is_refused() {
     #[derive(Clone, Copy, Element)]
-    pub struct Ring(pub [i32; 3]);
-}:
-    impl std::ops::Index<i32> for Ring {
+    struct Counted([i32; 2], i32);
+    #[kernel]
+    impl std::ops::Index<usize> for Counted {
         type Output = i32;
-        fn index(&self, at: i32) -> &i32 {
-            &self.0[at.rem_euclid(3) as usize]
+        fn index(&self, at: usize) -> &i32 {
+            &self.0[at]
         }
     }
-    impl std::ops::IndexMut<i32> for Ring {
-        fn index_mut(&mut self, at: i32) -> &mut i32 {
-            self.0[0] += 1;
-            &mut self.0[at.rem_euclid(3) as usize]
+    #[kernel]
+    impl std::ops::IndexMut<usize> for Counted {
+        fn index_mut(&mut self, at: usize) -> &mut i32 {
+            self.1 += 1;
+            &mut self.0[at]
         }
     }
-    pub fn f(x: i32) -> [i32; 3] {
-        let mut ring = Ring([0, 3, 5]);
-        ring[x] *= 7;
-        ring.0
+    #[kernel]
+    fn writes(at: usize) -> i32 {
+        let mut counted = Counted([0; 2], 0);
+        counted[at] += 1;
+        counted.1
     }
-);
+    let error = mapped::<usize, i32>(writes, &[1]).unwrap_err().to_string();
+    assert!(error.contains("may only choose a place"), "{error}");
+}
 
 same!(references_to_elements:
     fn same(a: &mut [i32; 4]) -> &mut [i32; 4] {
@@ -306,6 +311,24 @@ fn one_helper_takes_slices_arrays_pulls_and_mutables() -> Result<()> {
         clip(row, limit % 9);
     }
     assert_eq!(m.copy_out()?, host);
+    Ok(())
+}
+
+#[test]
+fn an_element_of_a_mutable_is_lent_to_a_statement() -> Result<()> {
+    #[kernel(host)]
+    fn fibonacci(pair: &mut (u32, u32), steps: u32) {
+        (0..steps).for_each(|_| *pair = (pair.1, pair.0 + pair.1));
+    }
+    let kernel = kernel_fn!(|m: Mutable<(u32, u32)>| Pull::indices(m.len()).for_each(|i| {
+        fibonacci(&mut m[i], i as u32);
+        let pair = &mut m[i];
+        pair.0 += 100;
+    }));
+    let cuda = cuda();
+    let mut pairs = cuda.filled(7, (0, 1))?;
+    cuda.capture(32, kernel)?.exec((&mut pairs,))?;
+    assert_eq!(pairs.copy_out()?[4..], [(103, 5), (105, 8), (108, 13)]);
     Ok(())
 }
 

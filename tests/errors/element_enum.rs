@@ -1,9 +1,0 @@
-use pitchstone::prelude::*;
-
-#[derive(Clone, Copy, Element)]
-enum Side {
-    Left,
-    Right,
-}
-
-fn main() {}

@@ -1,8 +1,0 @@
-use pitchstone::prelude::*;
-
-#[kernel]
-struct Point {
-    x: f32,
-}
-
-fn main() {}

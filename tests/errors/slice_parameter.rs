@@ -1,8 +1,0 @@
-use pitchstone::prelude::*;
-
-#[kernel]
-fn first(xs: &[f32]) -> f32 {
-    xs[0]
-}
-
-fn main() {}
