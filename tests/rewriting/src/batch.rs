@@ -1,128 +1,155 @@
-//! Builds and runs the functions of some seeds. Each stands on one line, so an error's line says whose it is.
+//! Builds some functions as one program, and runs it. Each stands on one line, so an error's line says whose it is.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs, io};
+use std::{fs, io};
 
-use crate::generate;
+use crate::generate::Function;
+use crate::rustc::{self, Rustc, complaints, without_details};
+use crate::tally::{Outcome, Verdict};
 
-#[derive(Clone, PartialEq, Eq)]
-pub enum Verdict {
-    Same,
-    Different(String),
-    Refused(String),
-    /// rustc refuses the plain function, which is the generator's mistake.
-    Invalid(String),
+const MAIN: &str = include_str!("../program/main.rs");
+const MACROS: &str = include_str!("../program/macros.rs");
+
+/// How a batch's program treats a panic.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Panics {
+    /// This builds a quarter faster, but a refusal at capture ends the program with no message.
+    Abort,
+    Unwind,
 }
 
-const MAIN: &str = r#"
-#![allow(warnings, arithmetic_overflow, unconditional_panic)]
-include!("library.rs");
-include!("compare.rs");
-
-mod plain {
-    library!();
-    include!("plain.rs");
+pub struct Batch<'a> {
+    rustc: &'a Rustc,
+    folder: &'a Path,
+    outcomes: Vec<Outcome>,
 }
 
-#[cfg(staged)]
-mod staged {
-    library!(#[kernel]);
-    include!("staged.rs");
-}
-
-fn main() {
-    #[cfg(staged)]
-    compare_all(&include!("functions.rs"));
-}
-"#;
-
-pub fn run(seeds: Range<u64>, library: &Path, folder: &Path) -> io::Result<Vec<(u64, Verdict)>> {
-    fs::create_dir_all(folder)?;
-    fs::write(folder.join("main.rs"), MAIN)?;
-    fs::write(folder.join("library.rs"), include_str!("../program/library.rs"))?;
-    fs::write(folder.join("compare.rs"), include_str!("../program/compare.rs"))?;
-    let mut functions: BTreeMap<u64, String> = seeds.map(|seed| (seed, generate::function(seed))).collect();
-    let mut verdicts = Vec::new();
-    let passes = [
-        ("plain.rs", "--emit=metadata", Verdict::Invalid as fn(String) -> Verdict),
-        ("staged.rs", "--cfg=staged", |why| Verdict::Refused(format!("by rustc: {why}"))),
-    ];
-    for (file, option, verdict) in passes {
-        while let Some(errors) = build(&functions, option, library, folder)? {
-            let (seeds, before): (Vec<u64>, _) = (functions.keys().copied().collect(), functions.len());
-            for (line, why) in errors.lines().filter_map(|error| parse_error(error, file)) {
-                verdicts
-                    .extend(functions.remove_entry(&seeds[line - 1]).map(|(seed, _)| (seed, verdict(why))));
-            }
-            if functions.len() == before {
-                return Err(io::Error::other(format!("rustc failed in {}:\n{errors}", folder.display())));
-            }
-        }
+impl<'a> Batch<'a> {
+    pub fn judge(functions: &[Function], rustc: &'a Rustc, folder: &'a Path) -> io::Result<Vec<Outcome>> {
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("main.rs"), MAIN)?;
+        let mut batch = Batch { rustc, folder, outcomes: Vec::new() };
+        let again = batch.attempt(functions.iter().collect(), Panics::Abort)?;
+        batch.attempt(again, Panics::Unwind)?;
+        Ok(batch.outcomes)
     }
 
-    let output = Command::new(folder.join("main")).env("PITCHSTONE_COMPILER", "none").output()?;
-    for line in String::from_utf8_lossy(&output.stdout).lines() {
-        let mut words = line.splitn(3, ' ');
-        let Some((seed, _)) = words.next().and_then(|seed| functions.remove_entry(&seed.parse().ok()?))
+    fn attempt<'f>(
+        &mut self,
+        mut functions: Vec<&'f Function>,
+        panics: Panics,
+    ) -> io::Result<Vec<&'f Function>> {
+        self.build(&mut functions, panics)?;
+        self.run(&functions, panics)
+    }
+
+    fn record(&mut self, function: &Function, verdict: Verdict, details: &str) {
+        self.outcomes.push(Outcome { function: function.clone(), verdict, details: details.to_owned() });
+    }
+
+    /// Builds the program, without the functions that rustc refuses.
+    fn build(&mut self, functions: &mut Vec<&Function>, panics: Panics) -> io::Result<()> {
+        let strategy = if panics == Panics::Abort { "-Cpanic=abort" } else { "-Cpanic=unwind" };
+        while let Some(errors) = self.compile(functions, &["--cfg=staged", strategy])? {
+            let mut refused = blame(functions, &errors, &["plain.rs", "staged.rs"]);
+            if refused.is_empty() {
+                return Err(rustc::failure(self.folder, &errors));
+            }
+            // One kind of error hides another, so only a check of the plain functions alone shows which are valid.
+            let mut suspects: Vec<&Function> = refused.iter().map(|(function, ..)| *function).collect();
+            while let Some(errors) = self.compile(&suspects, &["--emit=metadata"])? {
+                let invalid = blame(&mut suspects, &errors, &["plain.rs"]);
+                if invalid.is_empty() {
+                    return Err(rustc::failure(self.folder, &errors));
+                }
+                for (function, kind, text) in invalid {
+                    refused.retain(|(other, ..)| other.seed != function.seed);
+                    self.record(function, Verdict::Invalid(kind), &text);
+                }
+            }
+            for (function, kind, text) in refused {
+                self.record(function, Verdict::Refused(format!("by rustc: {kind}")), &text);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs rustc on these functions, and gives its errors if it fails.
+    fn compile(&self, functions: &[&Function], options: &[&str]) -> io::Result<Option<String>> {
+        if functions.is_empty() {
+            return Ok(None);
+        }
+        let write = |file: &str, library: &str, line: fn(&Function) -> String| {
+            let lines: String = functions.iter().map(|function| line(function) + "\n").collect();
+            fs::write(self.folder.join(file), format!("use support::{library}::*;\n{MACROS}{lines}"))
+        };
+        write("plain.rs", "plain", |function| function.text.clone())?;
+        write("staged.rs", "staged", |Function { seed, text, is_shared, .. }| match is_shared {
+            false => format!("#[kernel] {text}"),
+            true => format!(
+                "pub mod m{seed} {{ use support::shared::*; #[kernel(host)] {text} }} \
+                 #[kernel] pub fn f{seed}(x: u32, y: u32) -> u32 {{ m{seed}::f{seed}(x, y) }}"
+            ),
+        })?;
+        let row = |Function { seed, is_shared, .. }: &&Function| match is_shared {
+            false => format!("(plain::f{seed}, None, staged::f{seed}),\n"),
+            true => format!("(plain::f{seed}, Some(staged::m{seed}::f{seed}), staged::f{seed}),\n"),
+        };
+        fs::write(
+            self.folder.join("functions.rs"),
+            format!("[{}]", String::from_iter(functions.iter().map(row))),
+        )?;
+        self.rustc.run(self.folder, &[&["main.rs"], options].concat())
+    }
+
+    /// Runs the program, again after each function that ends it. Gives those to try with unwinding.
+    fn run<'f>(&mut self, functions: &[&'f Function], panics: Panics) -> io::Result<Vec<&'f Function>> {
+        let (mut next, mut again) = (0, Vec::new());
+        while next < functions.len() {
+            let mut program = Command::new(self.folder.join("main"));
+            let output = program.arg(next.to_string()).env("PITCHSTONE_COMPILER", "none").output()?;
+            for line in String::from_utf8_lossy(&output.stdout).lines() {
+                let (word, details) = line.split_once(' ').unwrap_or((line, ""));
+                let verdict = match word {
+                    "same" => Verdict::Same { panics: details == "panics" },
+                    "refused" => Verdict::Refused(without_details(details)),
+                    _ => Verdict::Different,
+                };
+                self.record(functions[next], verdict, details);
+                next += 1;
+            }
+            match functions.get(next) {
+                Some(function) if panics == Panics::Abort => again.push(*function),
+                Some(function) => {
+                    let said = String::from_utf8_lossy(&output.stderr);
+                    let details = format!("the program ended with {}: {}", output.status, said.trim());
+                    self.record(function, Verdict::Different, &details);
+                }
+                None => {}
+            }
+            next += 1;
+        }
+        Ok(again)
+    }
+}
+
+/// Takes out the functions that have errors in these files. Each comes with the kind and the text of its first.
+fn blame<'f>(
+    functions: &mut Vec<&'f Function>,
+    errors: &str,
+    files: &[&str],
+) -> Vec<(&'f Function, String, String)> {
+    let (lines, mut blamed) = (functions.clone(), Vec::new());
+    for complaint in files.iter().flat_map(|file| complaints(errors, file)) {
+        let Some(&function) =
+            complaint.line.checked_sub(MACROS.lines().count() + 2).and_then(|at| lines.get(at))
         else {
             continue;
         };
-        verdicts.push(match (words.next(), words.next().unwrap_or_default()) {
-            (Some("same"), _) => (seed, Verdict::Same),
-            (Some("refused"), why) => (seed, Verdict::Refused(without_details(why))),
-            (_, details) => (seed, Verdict::Different(details.to_owned())),
-        });
+        if let Some(at) = functions.iter().position(|other| other.seed == function.seed) {
+            blamed.push((functions.remove(at), complaint.kind, complaint.text.to_owned()));
+        }
     }
-    let ended = || Verdict::Different(format!("its batch ended with {} before this was done", output.status));
-    verdicts.extend(functions.into_keys().map(|seed| (seed, ended())));
-    Ok(verdicts)
-}
-
-/// Runs rustc, and gives its errors if it fails.
-fn build(
-    functions: &BTreeMap<u64, String>,
-    option: &str,
-    library: &Path,
-    folder: &Path,
-) -> io::Result<Option<String>> {
-    let lines = |line: fn(&u64, &String) -> String| {
-        functions.iter().map(|(seed, code)| line(seed, code)).collect::<String>()
-    };
-    fs::write(folder.join("plain.rs"), lines(|_, code| format!("{code}\n")))?;
-    fs::write(folder.join("staged.rs"), lines(|_, code| format!("#[kernel] {code}\n")))?;
-    let table = lines(|seed, _| format!("({seed}, plain::f{seed}, staged::f{seed}),\n"));
-    fs::write(folder.join("functions.rs"), format!("[{table}]"))?;
-
-    let library = library.canonicalize()?;
-    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
-    // A kernel means what a release build does.
-    rustc.args([
-        "main.rs",
-        "--edition=2024",
-        "--error-format=short",
-        "-Cdebug-assertions=off",
-        "-Cstrip=debuginfo",
-        option,
-    ]);
-    rustc.arg("--extern").arg(format!("pitchstone={}", library.display()));
-    rustc.arg("-L").arg(format!("dependency={}", library.parent().unwrap_or(&library).display()));
-    let output = rustc.current_dir(folder).output()?;
-    Ok((!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned()))
-}
-
-/// The line and the message of `file:line:column: error[..]: message: label`.
-fn parse_error(error: &str, file: &str) -> Option<(usize, String)> {
-    let (line, rest) = error.strip_prefix(file)?.strip_prefix(':')?.split_once(':')?;
-    let (_, message) = rest.split_once(": error")?;
-    let (code, message) = message.split_once(": ")?;
-    Some((line.parse().ok()?, format!("{code} {}", without_details(message).split(": ").next()?)))
-}
-
-/// A message without its names and numbers, so that those of one kind are counted together.
-fn without_details(message: &str) -> String {
-    let outside_quotes: Vec<&str> = message.split('`').step_by(2).collect();
-    outside_quotes.join("`_`").replace(|c: char| c.is_ascii_digit(), "")
+    blamed
 }

@@ -6,26 +6,32 @@
 mod batch;
 mod dice;
 mod generate;
+mod rustc;
+mod tally;
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Mutex;
-use std::{env, io, thread};
+use std::{env, thread};
 
-use batch::Verdict;
+use batch::Batch;
+use generate::Function;
+use rustc::Rustc;
+use tally::{Tally, Verdict};
 
 const USAGE: &str = "\
 Usage: pitchstone-rewriting-fuzzer START..END [LIBRARY FOLDER]
 
 Builds the functions of these seeds in FOLDER, against the rlib of pitchstone at LIBRARY. Without those it prints them.";
 
-/// How many functions rustc builds at a time.
-const BATCH: u64 = 50;
+/// The most functions that rustc builds at a time. More would share its fixed costs, but be built again more often.
+const BATCH: usize = 50;
 
-/// The run fails if more than this percentage is no valid Rust, or is refused, since it would then show too little.
-const MOST_INVALID: usize = 5;
-const MOST_REFUSED: usize = 8;
+/// How many seeds are sorted into batches at a time.
+const STRETCH: usize = 1000;
 
 fn main() -> io::Result<ExitCode> {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -33,68 +39,65 @@ fn main() -> io::Result<ExitCode> {
         let (start, end) = seeds.split_once("..")?;
         Some(start.parse::<u64>().ok()?..end.parse().ok()?).filter(|seeds| !seeds.is_empty())
     });
-    let (seeds, library, folder) = match (seeds, &arguments[..]) {
-        (Some(seeds), [_, library, folder]) => (seeds, PathBuf::from(library), PathBuf::from(folder)),
+    match (seeds, &arguments[..]) {
+        (Some(seeds), [_, library, folder]) => match fuzz(seeds, Path::new(library), Path::new(folder)) {
+            Ok(true) => Ok(ExitCode::SUCCESS),
+            Ok(false) => Ok(ExitCode::FAILURE),
+            Err(error) => {
+                eprintln!("{error}");
+                Ok(ExitCode::FAILURE)
+            }
+        },
         (Some(seeds), [_]) => {
-            seeds.for_each(|seed| println!("{}", generate::function(seed)));
-            return Ok(ExitCode::SUCCESS);
+            seeds
+                .map(generate::function)
+                .try_for_each(|function| writeln!(io::stdout(), "{}", function.text))?;
+            Ok(ExitCode::SUCCESS)
         }
         _ => {
             eprintln!("{USAGE}");
-            return Ok(ExitCode::from(2));
+            Ok(ExitCode::from(2))
         }
-    };
-
-    let starts = Mutex::new(seeds.clone().step_by(BATCH as usize));
-    let work = |worker: usize| -> io::Result<Vec<(u64, Verdict)>> {
-        let mut verdicts = Vec::new();
-        while let Some(start) = { starts.lock().expect("no worker panics").next() } {
-            let batch = start..seeds.end.min(start + BATCH);
-            let found = batch::run(batch.clone(), &library, &folder.join(worker.to_string()))?;
-            eprintln!(
-                "{batch:?}: {} the same",
-                found.iter().filter(|(_, verdict)| *verdict == Verdict::Same).count()
-            );
-            for (seed, verdict) in &found {
-                if let Verdict::Different(details) = verdict {
-                    println!("seed {seed}: {details}\n{}\n", generate::function(*seed));
-                }
-            }
-            verdicts.extend(found);
-        }
-        Ok(verdicts)
-    };
-    let verdicts = thread::scope(|scope| {
-        let workers: Vec<_> =
-            (0..thread::available_parallelism()?.get()).map(|n| scope.spawn(move || work(n))).collect();
-        workers
-            .into_iter()
-            .map(|worker| worker.join().expect("no worker panics"))
-            .collect::<io::Result<Vec<_>>>()
-    })?;
-    Ok(if report(&verdicts.concat()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
 }
 
-/// Prints how many functions had each verdict, and says whether the run passed.
-fn report(verdicts: &[(u64, Verdict)]) -> bool {
-    let mut reasons = BTreeMap::<String, Vec<u64>>::new();
-    let [mut same, mut different, mut refused, mut invalid] = [0; 4];
-    for (seed, verdict) in verdicts {
-        let (count, reason) = match verdict {
-            Verdict::Same => (&mut same, None),
-            Verdict::Different(_) => (&mut different, None),
-            Verdict::Refused(why) => (&mut refused, Some(format!("refused {why}"))),
-            Verdict::Invalid(why) => (&mut invalid, Some(format!("not valid Rust: {why}"))),
-        };
-        *count += 1;
-        reason.into_iter().for_each(|reason| reasons.entry(reason).or_default().push(*seed));
-    }
-    for (reason, seeds) in &mut reasons {
-        seeds.sort_unstable();
-        println!("{:6}  {reason}; seeds {:?}", seeds.len(), &seeds[..seeds.len().min(4)]);
-    }
-    println!("{same} the same, {different} different, {refused} refused, {invalid} not valid Rust");
-    different == 0
-        && 100 * invalid <= MOST_INVALID * verdicts.len()
-        && 100 * refused <= MOST_REFUSED * verdicts.len()
+/// One refusal makes rustc build its whole batch again, so the functions that risk one are kept together.
+fn batches(seeds: Range<u64>) -> impl Iterator<Item = Vec<Function>> {
+    seeds.clone().step_by(STRETCH).flat_map(move |start| {
+        let mut functions: Vec<_> = (start..seeds.end).take(STRETCH).map(generate::function).collect();
+        functions.sort_by_key(|function| function.is_risky);
+        functions.chunks(BATCH).map(<[_]>::to_vec).collect::<Vec<_>>()
+    })
+}
+
+/// Says whether the run passed. The files `report.txt` and `functions.txt` in `folder` are current after each batch.
+fn fuzz(seeds: Range<u64>, library: &Path, folder: &Path) -> io::Result<bool> {
+    let (rustc, batches) = (Rustc::new(library, folder)?, Mutex::new(batches(seeds)));
+    let results = Mutex::new((Tally::default(), File::create(folder.join("functions.txt"))?));
+    let work = |worker: usize| -> io::Result<()> {
+        while let Some(functions) = { batches.lock().expect("no worker panics").next() } {
+            let outcomes = Batch::judge(&functions, &rustc, &folder.join(worker.to_string()))?;
+            let (tally, log) = &mut *results.lock().expect("no worker panics");
+            for outcome in outcomes {
+                tally.add(&outcome);
+                if outcome.verdict == Verdict::Different {
+                    println!("{outcome}");
+                }
+                if !matches!(outcome.verdict, Verdict::Same { .. }) {
+                    writeln!(log, "{outcome}")?;
+                }
+            }
+            fs::write(folder.join("report.txt"), tally.to_string())?;
+            eprintln!("so far {}", tally.totals());
+        }
+        Ok(())
+    };
+    let ended = thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..thread::available_parallelism()?.get()).map(|n| scope.spawn(move || work(n))).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().expect("no worker panics"))
+    });
+    let (tally, _) = results.into_inner().expect("no worker panics");
+    print!("{tally}");
+    ended.map(|()| tally.passes())
 }

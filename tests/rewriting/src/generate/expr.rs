@@ -1,8 +1,8 @@
 //! Expressions. Each can be an operand as it is, and has its type whatever stands around it.
 
 use super::place::Usage;
-use super::types::{INTEGERS, Type};
-use super::{Generator, NAMES, Right, Target};
+use super::types::{Layout, Type};
+use super::{Generator, Target, numbers};
 
 impl Generator {
     pub(super) fn expr(&mut self, ty: Type) -> String {
@@ -10,18 +10,30 @@ impl Generator {
             return self.leaf(ty);
         }
         let special = match ty {
-            _ if self.dice.chance(35) => None,
-            Type::U32 if self.dice.chance(70) => self.word(),
-            Type::U32 | Type::U8 | Type::I64 => Some(self.arithmetic(ty)),
-            Type::Bool => Some(self.condition()),
+            _ if self.dice.chance(30) => None,
+            Type::U32 if self.dice.chance(75) => self.word(),
+            _ if ty.is_integer() => self.arithmetic(ty),
+            _ if ty.is_enum() => self.enum_value(ty),
+            Type::Bool => self.condition(),
+            Type::Char => self.one_of(numbers::CHAR, ty),
+            Type::Flagged => self.one_of(numbers::FLAGGED, ty),
             Type::Point if self.dice.chance(60) => Some(self.point()),
-            _ => Some(self.aggregate(ty, Self::expr)),
+            _ => Some(self.aggregate(ty.layout(), Self::expr)),
         };
         special.unwrap_or_else(|| self.of_any_type(ty))
     }
 
-    /// A value with no compound expression in it, apart from indices.
+    /// A value with no compound expression in it, apart from indices, a `?` or an operator on a reference.
     pub(super) fn leaf(&mut self, ty: Type) -> String {
+        let special = match self.dice.below(10) {
+            0..4 => self.question(ty),
+            4..7 if ty.is_integer() => self.on_reference(ty),
+            _ => None,
+        };
+        special.unwrap_or_else(|| self.plain_leaf(ty))
+    }
+
+    pub(super) fn plain_leaf(&mut self, ty: Type) -> String {
         let place = if self.dice.chance(75) { self.place(Some(ty), Usage::Read) } else { None };
         match (place, ty) {
             // The braces end the borrow of a place that goes through a call.
@@ -31,26 +43,45 @@ impl Generator {
             (None, Type::U32) if self.dice.chance(25) => {
                 self.dice.pick(&["LIMIT", "floor", "Rgb::R", "ORIGIN.y", "TABLE[2]"]).into()
             }
-            (None, Type::U32 | Type::U8 | Type::I64) => format!("{}{}", self.dice.below(5), ty.name()),
-            (None, _) => self.aggregate(ty, Self::leaf),
+            (None, Type::Maybe) if self.dice.chance(5) => "SOME".into(),
+            (None, Type::Shape) if self.dice.chance(5) => "UNIT".into(),
+            (None, Type::Char) if self.dice.chance(50) => {
+                self.dice.pick(&["'a'", "'7'", "'Z'", "'é'"]).into()
+            }
+            (None, Type::Char) => format!("(({} as u8 * 16 + b'1') as char)", self.plain_leaf(Type::U32)),
+            (None, Type::U128 | Type::I128) if self.dice.chance(50) => {
+                format!("({} as {} * 0x7_0000_0000_F000_0001)", self.plain_leaf(Type::U32), ty.name())
+            }
+            (None, _) if ty.is_integer() && ty != Type::U32 && self.dice.chance(40) => {
+                format!("({} as {})", self.plain_leaf(Type::U32), ty.name())
+            }
+            (None, _) if ty.is_integer() => format!("{}{}", self.dice.below(5), ty.name()),
+            (None, _) if ty.is_enum() && self.dice.chance(70) => {
+                let number = self.plain_leaf(Type::U32);
+                self.chosen(ty, &number)
+            }
+            (None, _) if ty.is_enum() => self.variant(ty, Self::plain_leaf),
+            (None, _) => self.aggregate(ty.layout(), Self::plain_leaf),
         }
     }
 
     /// A value whose numbers are small, so that patterns often match it.
     pub(super) fn small(&mut self, ty: Type) -> String {
         match ty {
-            Type::U32 | Type::U8 | Type::I64 => format!("({} % 4)", self.expr(ty)),
-            Type::Bool => self.expr(ty),
-            _ => self.aggregate(ty, Self::small),
+            _ if ty.is_integer() => format!("({} % 4)", self.expr(ty)),
+            _ if ty.parts().is_empty() || ty == Type::Long => self.expr(ty),
+            _ => self.aggregate(ty.layout(), Self::small),
         }
     }
 
-    fn aggregate(&mut self, ty: Type, part: fn(&mut Self, Type) -> String) -> String {
-        format!("({})", ty.assemble(&ty.parts().iter().map(|&ty| part(self, ty)).collect::<Vec<_>>()))
+    pub(super) fn aggregate(&mut self, layout: Layout, part: fn(&mut Self, Type) -> String) -> String {
+        format!("({})", layout.assemble(&layout.1.iter().map(|&ty| part(self, ty)).collect::<Vec<_>>()))
     }
 
     fn point(&mut self) -> String {
-        match self.dice.below(4) {
+        match self.dice.below(6) {
+            4 => format!("({} * {})", self.expr(Type::Point), self.expr(Type::U32)),
+            5 => format!("(Point {{ x: {}, ..Default::default() }})", self.expr(Type::U32)),
             0 => format!("({} + {})", self.expr(Type::Point), self.expr(Type::Point)),
             1 => format!("Point::new({}, {})", self.expr(Type::U32), self.expr(Type::U32)),
             2 => format!("(Point {{ y: {}, x: {} }})", self.expr(Type::U32), self.expr(Type::U32)),
@@ -58,38 +89,10 @@ impl Generator {
         }
     }
 
-    fn arithmetic(&mut self, ty: Type) -> String {
-        let name = ty.name();
-        match self.dice.below(12) {
-            0 => format!("(!{})", self.expr(ty)),
-            1 | 2 => {
-                let from = self.dice.pick(&[Type::U32, Type::U8, Type::I64, Type::Bool]);
-                format!("({} as {name})", self.expr(from))
-            }
-            3 => {
-                let operand =
-                    ["!0x7F", "{ !1 }", "Mode::DOWN", "Mode::flat", "'a'", "!0", "{ let _ = 1; !2 }"];
-                format!("({} as {name})", self.dice.pick(&operand))
-            }
-            4 => format!("({} {} ({} | 1))", self.expr(ty), self.dice.pick(&["/", "%"]), self.expr(ty)),
-            5 if self.dice.chance(20) => format!("({} / {})", self.expr(ty), self.expr(ty)),
-            5 | 6 => {
-                let method = self.dice.pick(&["min", "max", "wrapping_sub", "saturating_add"]);
-                format!("{}.{method}({})", self.expr(ty), self.expr(ty))
-            }
-            _ => format!(
-                "({} {} {})",
-                self.expr(ty),
-                self.dice.pick(&["+", "-", "*", "^", "&", "|"]),
-                self.expr(ty)
-            ),
-        }
-    }
-
     /// A `u32` from a call of some kind, if the variables allow one.
     fn word(&mut self) -> Option<String> {
         let ty = self.any_type();
-        Some(match self.dice.below(16) {
+        Some(match self.dice.below(36) {
             0..5 => format!("next(&mut {})", self.place(Some(Type::U32), Usage::Borrow)?.text),
             5 | 6 => {
                 let point = self.place(Some(Type::Point), Usage::Call)?;
@@ -101,62 +104,43 @@ impl Generator {
                 let by = self.borrowing(point.root, point.is_called, |this| this.expr(Type::U32));
                 format!("{}.dot({by})", point.text)
             }
+            8..11 if ty == Type::Order => return None,
             8 => format!("{}.salted({})", self.expr(ty), self.expr(Type::U32)),
+            // Such a function has one `Mix` for each side, and so cannot name it.
+            9 | 10 if self.is_shared => return None,
             9 => format!("<{} as Mix>::mix({})", ty.name(), self.expr(ty)),
             10 => format!("weigh({}, {})", self.expr(ty), self.expr(Type::Point)),
             11 => format!("Phi({})", self.expr(Type::U32)),
             12 => format!("TABLE[{} as usize % 3]", self.expr(Type::U32)),
             13 if self.dice.chance(50) => format!("(size_of_val(&{}) as u32)", self.expr(ty)),
             13 => format!("Word::from({})", self.expr(Type::U8)),
-            _ => format!("twice({}, {})", self.closure(true), self.expr(Type::U32)),
+            14 | 15 => format!("twice({}, {})", self.pure_closure(), self.expr(Type::U32)),
+            16 => self.one_of(&["$@Bag.put($U32)"], Type::U32)?,
+            17..22 => self.word_of_enum()?,
+            22 | 23 => self.expr(Type::Maybe) + ".mix()",
+            24..29 => self.consumed(Type::U32)?,
+            29..32 => self.of_slice(Type::U32)?,
+            32 | 33 if super::later("fnmut") => self.changing_closure(),
+            _ => self.macro_value()?,
         })
     }
 
-    /// A closure from `u32` to `u32`. It captures no reference, and changes nothing that it captures.
-    pub(super) fn closure(&mut self, moves: bool) -> String {
-        let (references, values): (Vec<usize>, Vec<usize>) =
-            (0..self.variables.len()).partition(|&at| self.variables[at].is_reference);
-        let name = self.dice.pick(&NAMES);
-        let body = |this: &mut Self| {
-            this.declare(name, Type::U32, false, Right::Write);
-            this.jumping_to(vec![Target::Function], |this| this.block(Type::U32))
-        };
-        let body = self.limited(&references, Right::Nothing, |this| {
-            this.limited(&values, Right::Read, |this| this.scoped(body))
-        });
-        format!("{}|mut {name}: u32| -> u32 {body}", if moves { "move " } else { "" })
-    }
-
-    fn condition(&mut self) -> String {
-        match self.dice.below(10) {
-            0 | 1 => format!(
-                "({} {} {})",
-                self.expr(Type::Bool),
-                self.dice.pick(&["&&", "||", "&", "^"]),
-                self.expr(Type::Bool)
-            ),
-            2 | 3 => self.matches(),
-            4 => format!(
-                "({} {} {})",
-                self.small(Type::Couple),
-                self.dice.pick(&["==", "<", ">="]),
-                self.small(Type::Couple)
-            ),
-            _ => {
-                let ty = self.dice.pick(&INTEGERS);
-                format!(
-                    "({} {} {})",
-                    self.expr(ty),
-                    self.dice.pick(&["==", "!=", "<", "<=", ">", ">="]),
-                    self.expr(ty)
-                )
-            }
+    fn condition(&mut self) -> Option<String> {
+        match self.dice.below(16) {
+            0..3 => self.one_of(&["($Bool $(&& || & ^) $Bool)"], Type::Bool),
+            3..6 => Some(self.matches()),
+            6 | 7 => self.comparison(),
+            8 | 9 => self.test_of_enum(),
+            10 => self.consumed(Type::Bool),
+            11 if let Some(test) = self.of_slice(Type::Bool) => Some(test),
+            _ => self.test_of_numbers(),
         }
     }
 
     /// A condition that is seldom a constant.
     pub(super) fn varying(&mut self) -> String {
-        if self.dice.chance(50) { self.condition() } else { format!("({} % 2 == 0)", self.expr(Type::U32)) }
+        let condition = if self.dice.chance(50) && self.spend() { self.condition() } else { None };
+        condition.unwrap_or_else(|| format!("({} % 2 == 0)", self.expr(Type::U32)))
     }
 
     pub(super) fn block(&mut self, ty: Type) -> String {
@@ -165,7 +149,9 @@ impl Generator {
 
     fn of_any_type(&mut self, ty: Type) -> String {
         match self.dice.below(12) {
-            0 | 1 => format!("(if {} {{ {} }} else {{ {} }})", self.varying(), self.expr(ty), self.expr(ty)),
+            0 | 1 => {
+                format!("(if {} {{ {} }} else {{ {} }})", self.varying(), self.expr(ty), self.inferred(ty))
+            }
             2 | 3 => format!("({})", self.choice(&|this| this.expr(ty))),
             4 => format!("pick({}, {}, {})", self.varying(), self.expr(ty), self.expr(ty)),
             5 => {
@@ -201,7 +187,8 @@ impl Generator {
         Some(match self.dice.pick_any(&self.targets)? {
             Target::Loop(label) => format!("{} {label}", self.dice.pick(&["break", "continue"])),
             Target::Block(label, ty) => format!("break {label} ({})", self.expr(ty)),
-            Target::Function => format!("return {}", self.checksum(0)),
+            Target::Return(Type::U32) => format!("return {}", self.checksum(0)),
+            Target::Return(ty) => format!("return {}", self.without_jumps(|this| this.plain_leaf(ty))),
         })
     }
 }

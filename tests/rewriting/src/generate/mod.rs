@@ -3,13 +3,20 @@
 //! The generator knows each variable's type, and roughly what is borrowed. rustc drops the few functions that it gets
 //! wrong. Values are mostly small, so that patterns match, and effects stand everywhere, so that their order shows.
 
+mod closure;
+mod enums;
 mod expr;
+mod iterators;
+mod macros;
+mod numbers;
 mod pattern;
 mod place;
+mod slices;
 mod stmt;
+mod template;
 mod types;
 
-use types::{AGGREGATES, INTEGERS, Type};
+use types::{AGGREGATES, ENUMS, INTEGERS, Type};
 
 use crate::dice::Dice;
 
@@ -30,6 +37,8 @@ struct Variable {
     ty: Type,
     /// Whether it holds a reference to a `ty`.
     is_reference: bool,
+    /// Whether that is a shared one, which operators take.
+    is_shared: bool,
     right: Right,
 }
 
@@ -38,7 +47,8 @@ struct Variable {
 enum Target {
     Loop(String),
     Block(String, Type),
-    Function,
+    /// The end of the function or closure, which gives this type.
+    Return(Type),
 }
 
 struct Generator {
@@ -48,23 +58,45 @@ struct Generator {
     /// How many more compound expressions and statements the function may have.
     fuel: usize,
     labels: u32,
+    /// The positions of the variables that the next closures may change, one each.
+    aside: Vec<usize>,
+    is_shared: bool,
+    is_risky: bool,
 }
 
-/// `pub fn fSEED(x: u32, y: u32) -> u32 { .. }`, on one line.
-pub fn function(seed: u64) -> String {
+pub fn later(feature: &str) -> bool {
+    std::env::var("LATER").is_ok_and(|all| all.contains(feature))
+}
+
+#[derive(Clone)]
+pub struct Function {
+    pub seed: u64,
+    /// `pub fn fSEED(x: u32, y: u32) -> u32 { .. }`, on one line.
+    pub text: String,
+    /// Whether it is to be marked `#[kernel(host)]`.
+    pub is_shared: bool,
+    /// Whether it does something that kernels often refuse.
+    pub is_risky: bool,
+}
+
+pub fn function(seed: u64) -> Function {
+    let mut dice = Dice(seed);
     let mut generator = Generator {
-        dice: Dice(seed),
+        is_shared: dice.chance(12),
+        is_risky: false,
+        dice,
         variables: Vec::new(),
-        targets: vec![Target::Function],
+        targets: vec![Target::Return(Type::U32)],
         fuel: 0,
         labels: 0,
+        aside: Vec::new(),
     };
     let mut body = String::new();
     for (name, right) in [("x", Right::Write), ("y", Right::Read), ("log", Right::Write)] {
         generator.declare(name, Type::U32, false, right);
     }
     for name in ["p", "t"] {
-        let ty = generator.dice.pick(&AGGREGATES);
+        let ty = if name == "p" { generator.dice.pick(AGGREGATES) } else { generator.compound_type() };
         body += &format!("let mut {name} = {}; ", generator.leaf(ty));
         generator.declare(name, ty, false, Right::Write);
     }
@@ -72,15 +104,33 @@ pub fn function(seed: u64) -> String {
         generator.fuel = 3 + generator.dice.below(6);
         body += &generator.statement();
     }
-    format!(
-        "pub fn f{seed}(mut x: u32, y: u32) -> u32 {{ let mut log = y; {body}{} }}",
-        generator.checksum(0)
-    )
+    let result = generator.checksum(0);
+    let text = format!("pub fn f{seed}(mut x: u32, y: u32) -> u32 {{ let mut log = y; {body}{result} }}");
+    Function { seed, text, is_shared: generator.is_shared, is_risky: generator.is_risky }
+}
+
+impl Variable {
+    fn new(name: &str, ty: Type, is_reference: bool, right: Right) -> Variable {
+        Variable {
+            name: name.to_owned(),
+            ty,
+            is_reference,
+            is_shared: is_reference && right == Right::Read,
+            right,
+        }
+    }
 }
 
 impl Generator {
     fn declare(&mut self, name: &str, ty: Type, is_reference: bool, right: Right) {
-        self.variables.push(Variable { name: name.to_owned(), ty, is_reference, right });
+        self.variables.push(Variable::new(name, ty, is_reference, right));
+    }
+
+    /// Whether to try something that kernels often refuse.
+    fn risk(&mut self, percent: usize) -> bool {
+        let is_tried = self.dice.chance(percent);
+        self.is_risky |= is_tried;
+        is_tried
     }
 
     /// The positions of the variables that are not shadowed, and allow this.
@@ -92,14 +142,33 @@ impl Generator {
             .collect()
     }
 
-    /// A `u32` that depends on every usable variable from position `first` on.
+    /// A `u32` that depends on every usable variable from position `first` on, but for the constant `y`.
     fn checksum(&self, first: usize) -> String {
         let variables = self.usable(Right::Read).into_iter().filter(|&at| at >= first);
-        variables.fold("0u32".into(), |sum, at| format!("{}.onto({sum})", self.variables[at].name))
+        let variables = variables.map(|at| &self.variables[at]).filter(|variable| variable.name != "y");
+        let (words, others): (Vec<_>, Vec<_>) =
+            variables.partition(|each| each.ty == Type::U32 && !each.is_reference);
+        // rustc takes much longer over a method call in a kernel than over an operator.
+        let start =
+            words.iter().map(|word| word.name.clone()).reduce(|sum, name| format!("({sum} * 31 + {name})"));
+        let sum = others.iter().fold(start, |sum, Variable { name, ty, .. }| {
+            let value = if *ty == Type::Slice { format!("digest({name})") } else { name.clone() };
+            Some(sum.map_or_else(|| format!("{value}.mix()"), |sum| format!("{value}.onto({sum})")))
+        });
+        sum.unwrap_or_else(|| "0u32".into())
+    }
+
+    fn compound_type(&mut self) -> Type {
+        let types = if self.dice.chance(55) { AGGREGATES } else { ENUMS };
+        self.dice.pick(types)
     }
 
     fn any_type(&mut self) -> Type {
-        if self.dice.chance(50) { self.dice.pick(&INTEGERS) } else { self.dice.pick(&AGGREGATES) }
+        match self.dice.below(20) {
+            0 => self.dice.pick(&[Type::Char, Type::Flagged]),
+            1..9 => self.dice.pick(INTEGERS),
+            _ => self.compound_type(),
+        }
     }
 
     /// Takes one unit of fuel, if there is any.
@@ -129,11 +198,19 @@ impl Generator {
         result
     }
 
-    /// Runs `f` while a variable is borrowed. A kernel mostly refuses a jump there, so few are tried.
+    /// Runs `f` while a variable is borrowed.
     fn borrowing<R>(&mut self, root: usize, mutably: bool, f: impl FnOnce(&mut Self) -> R) -> R {
-        let targets = if self.dice.chance(3) { self.targets.clone() } else { Vec::new() };
         let right = if mutably { Right::Nothing } else { Right::Read };
-        self.limited(&[root], right, |this| this.jumping_to(targets, f))
+        self.limited(&[root], right, |this| this.lending(f))
+    }
+
+    /// Runs `f` while some borrow is alive. A kernel mostly refuses a jump there, so few are tried.
+    fn lending<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
+        if !self.targets.is_empty() && self.risk(3) { f(self) } else { self.without_jumps(f) }
+    }
+
+    fn without_jumps<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
+        self.jumping_to(Vec::new(), f)
     }
 
     fn jumping_to<R>(&mut self, targets: Vec<Target>, f: impl FnOnce(&mut Self) -> R) -> R {

@@ -1,7 +1,7 @@
 //! Patterns, and the `match`, `if let` and `let` that use them.
 
 use super::place::Usage;
-use super::types::{AGGREGATES, Form, Type};
+use super::types::{Form, Layout, Type};
 use super::{Generator, NAMES, Right, Variable};
 
 /// How a pattern is reached, which decides what its names hold.
@@ -28,11 +28,17 @@ struct Draft {
     refutable: bool,
     binds: bool,
     bound: Vec<Variable>,
+    /// The position from which the names of variables are taken.
+    taken: usize,
 }
 
 impl Generator {
     pub(super) fn subject(&mut self) -> Subject {
-        let ty = if self.dice.chance(30) { Type::U32 } else { self.dice.pick(&AGGREGATES) };
+        let ty = match self.dice.below(20) {
+            0..4 => Type::U32,
+            4 => self.dice.pick(&[Type::Char, Type::U128, Type::Flagged]),
+            _ => self.compound_type(),
+        };
         let (mode, usage, prefix) = match self.dice.below(10) {
             0..3 => (Mode::Exclusive, Usage::Borrow, "&mut "),
             3 => (Mode::Shared, Usage::Borrow, "&"),
@@ -41,7 +47,8 @@ impl Generator {
             _ => return Subject { text: format!("({})", self.small(ty)), ty, mode: Mode::Value, root: None },
         };
         // A constant cannot match a reference, so a number is not borrowed.
-        match self.place(None, usage).filter(|place| prefix.is_empty() || !place.ty.parts().is_empty()) {
+        let can_borrow = |ty: Type| ty.is_enum() || !ty.parts().is_empty();
+        match self.place(None, usage).filter(|place| prefix.is_empty() || can_borrow(place.ty)) {
             Some(place) => {
                 let (text, ty) = (format!("{prefix}{}", place.text), place.ty);
                 let is_passed_on = mode == Mode::Exclusive && !place.is_indexed && self.dice.chance(25);
@@ -62,8 +69,9 @@ impl Generator {
 
     /// A pattern, whose names are declared.
     pub(super) fn pattern(&mut self, ty: Type, mode: Mode, refutable: bool) -> String {
-        let mut draft = Draft { mode, refutable, binds: true, bound: Vec::new() };
-        let text = if refutable && ty.contains(Type::U32) && ty != Type::U32 && self.dice.chance(20) {
+        let mut draft =
+            Draft { mode, refutable, binds: true, bound: Vec::new(), taken: self.variables.len() };
+        let text = if refutable && ty.holds_word() && ty != Type::U32 && self.dice.chance(20) {
             let name = self.binding(Type::U32, &mut draft);
             draft.binds = false;
             let cases = [(); 2].map(|()| self.around_name(ty, &name, &mut draft));
@@ -75,20 +83,34 @@ impl Generator {
         text
     }
 
+    /// The pattern of a closure's parameter or a loop's item, which is a reference unless the mode is `Value`. Its names
+    /// differ from those from position `taken` on.
+    pub(super) fn parameter(&mut self, ty: Type, mode: Mode, taken: usize) -> String {
+        let is_peeled = mode == Mode::Shared && ty != Type::Slice && self.dice.chance(50);
+        let mode = if is_peeled { Mode::Value } else { mode };
+        let mut draft = Draft { mode, refutable: false, binds: true, bound: Vec::new(), taken };
+        let is_whole = ty == Type::Slice || self.dice.chance(60);
+        let text = if is_whole { self.binding(ty, &mut draft) } else { self.compound(ty, &mut draft) };
+        self.variables.extend(draft.bound);
+        if is_peeled { format!("&({text})") } else { text }
+    }
+
     /// A pattern that has `name` at one of its `u32`s.
     fn around_name(&mut self, ty: Type, name: &str, draft: &mut Draft) -> String {
-        let holders: Vec<usize> =
-            (0..ty.parts().len()).filter(|&at| ty.parts()[at].contains(Type::U32)).collect();
+        let variants: Vec<Layout> = ty.variants().iter().copied().filter(|each| each.holds_word()).collect();
+        let layout = self.dice.pick_any(&variants).unwrap_or(ty.layout());
+        let holders: Vec<usize> = (0..layout.1.len()).filter(|&at| layout.1[at].holds_word()).collect();
         let Some(holder) = self.dice.pick_any(&holders) else { return name.to_owned() };
         let part =
             |(at, &ty)| if at == holder { self.around_name(ty, name, draft) } else { self.part(ty, draft) };
-        ty.assemble(&ty.parts().iter().enumerate().map(part).collect::<Vec<_>>())
+        layout.assemble(&layout.1.iter().enumerate().map(part).collect::<Vec<_>>())
     }
 
     fn binding(&mut self, ty: Type, draft: &mut Draft) -> String {
+        let taken = || draft.bound.iter().chain(&self.variables[draft.taken..]);
         let free: Vec<_> =
-            NAMES.into_iter().filter(|name| draft.bound.iter().all(|bound| bound.name != *name)).collect();
-        let name = self.dice.pick(&free);
+            NAMES.into_iter().filter(|name| taken().all(|bound| bound.name != *name)).collect();
+        let Some(name) = self.dice.pick_any(&free) else { return "_".into() };
         let (prefix, is_reference, right) = match (draft.mode, self.dice.below(10)) {
             (Mode::Shared, _) => ("", true, Right::Read),
             (Mode::Exclusive, _) => ("", true, Right::Write),
@@ -96,7 +118,7 @@ impl Generator {
             (_, 7..) => ("mut ", false, Right::Write),
             _ => ("", false, Right::Read),
         };
-        draft.bound.push(Variable { name: name.to_owned(), ty, is_reference, right });
+        draft.bound.push(Variable::new(name, ty, is_reference, right));
         format!("{prefix}{name}")
     }
 
@@ -110,7 +132,7 @@ impl Generator {
 
     /// A pattern that looks inside its value, where the type allows that.
     fn compound(&mut self, ty: Type, draft: &mut Draft) -> String {
-        if ty.parts().is_empty() {
+        if ty.parts().is_empty() && !(ty.is_enum() && draft.refutable) {
             return match self.dice.below(10) {
                 0..2 if draft.binds && draft.refutable => {
                     format!("{} @ {}", self.binding(ty, draft), self.test(ty))
@@ -126,22 +148,26 @@ impl Generator {
             draft.binds = binds;
             return format!("({})", cases.join(" | "));
         }
-        if draft.refutable && ty == Type::Point && draft.mode == Mode::Value && self.dice.chance(10) {
-            return "ORIGIN".into();
+        if draft.refutable && draft.mode == Mode::Value && self.dice.chance(10) {
+            match ty {
+                Type::Point => return "ORIGIN".into(),
+                Type::Maybe => return "SOME".into(),
+                Type::Shape => return "UNIT".into(),
+                _ => {}
+            }
         }
-        let count = ty.parts().len();
-        let skipped = self.dice.chance(25).then(|| match ty.form() {
+        let layout = self.dice.pick_any(ty.variants()).unwrap_or(ty.layout());
+        self.fields(layout, draft)
+    }
+
+    fn fields(&mut self, layout: Layout, draft: &mut Draft) -> String {
+        let count = layout.1.len();
+        let skipped = (count > 0 && self.dice.chance(25)).then(|| match layout.0 {
             Form::Array | Form::Numbered("") => self.dice.below(count),
             _ => count - 1,
         });
         let part = |(at, &ty)| if Some(at) == skipped { "..".into() } else { self.part(ty, draft) };
-        let text = ty.assemble(&ty.parts().iter().enumerate().map(part).collect::<Vec<_>>());
-        match (ty.form(), skipped) {
-            (Form::Named(_, fields), Some(last)) => {
-                format!("{} .. }}", text.strip_suffix(&format!("{}: .. }}", fields[last])).unwrap_or(&text))
-            }
-            _ => text,
-        }
+        layout.assemble(&layout.1.iter().enumerate().map(part).collect::<Vec<_>>())
     }
 
     /// A pattern that some values of a scalar type match.
@@ -149,6 +175,7 @@ impl Generator {
         let (low, other) = (self.dice.below(4), self.dice.below(5));
         match (ty, self.dice.below(10)) {
             (Type::Bool, _) => low.is_multiple_of(2).to_string(),
+            (Type::Char, _) => self.dice.pick(&["'a'", "('a'..='z')", "('0'..='9' | 'A')", "('Q'..)"]).into(),
             (Type::U32, 0..3) => {
                 self.dice.pick(&["LIMIT", "floor", "Rgb::RED", "(floor | LIMIT)", "(floor..=LIMIT)"]).into()
             }
@@ -173,8 +200,11 @@ impl Generator {
     /// `body`, after a statement that shows the names from position `bound` on.
     pub(super) fn after_showing(&mut self, bound: usize, body: impl FnOnce(&mut Self) -> String) -> String {
         let can_log = self.usable(Right::Write).iter().any(|&at| self.variables[at].name == "log");
-        let mut shown =
-            if can_log { format!("log = log * 3 + {}; ", self.checksum(bound)) } else { String::new() };
+        let mut shown = match (can_log, self.variables.len() > bound) {
+            (true, true) => format!("log = log * 3 + {}; ", self.checksum(bound)),
+            (true, false) => "log += 5; ".into(),
+            (false, _) => String::new(),
+        };
         if self.variables[bound..]
             .iter()
             .any(|variable| variable.is_reference && variable.right == Right::Write)
@@ -195,18 +225,30 @@ impl Generator {
             })
         };
         if self.dice.chance(30) {
-            let (pattern, guard, then) = arm(self);
-            let guard = guard.map(|guard| format!(" && ({guard})")).unwrap_or_default();
-            let otherwise = self.holding(&subject, body);
-            return format!("if let {pattern} = {}{guard} {then} else {{ {otherwise} }}", subject.text);
+            let (conditions, then) = self.let_chain(&subject, &|this, bound| this.after_showing(bound, body));
+            return format!("if {conditions} {then} else {{ {} }}", self.holding(&subject, body));
         }
         let mut arms = String::new();
-        for _ in 0..1 + self.dice.below(2) {
+        let is_by_variant = subject.ty.is_enum() && self.dice.chance(50);
+        for _ in 0..usize::from(!is_by_variant) + self.dice.below(2) {
             let (pattern, guard, body) = arm(self);
             arms += &format!(
                 "{pattern}{} => {body}, ",
                 guard.map(|guard| format!(" if {guard}")).unwrap_or_default()
             );
+        }
+        if is_by_variant {
+            for &variant in subject.ty.variants() {
+                arms += &self.holding(&subject, |this| {
+                    let taken = this.variables.len();
+                    let mut draft =
+                        Draft { mode: subject.mode, refutable: false, binds: true, bound: Vec::new(), taken };
+                    let pattern = this.fields(variant, &mut draft);
+                    this.variables.extend(draft.bound);
+                    format!("{pattern} => {}, ", this.after_showing(taken, body))
+                });
+            }
+            return format!("match {} {{ {arms}}}", subject.text);
         }
         self.holding(&subject, |this| {
             let (bound, pattern) = (this.variables.len(), this.pattern(subject.ty, subject.mode, false));
@@ -214,12 +256,32 @@ impl Generator {
         })
     }
 
+    /// The conditions of an `if let` or a `while let`, and its body. That gets the position of the first name bound.
+    pub(super) fn let_chain(
+        &mut self,
+        subject: &Subject,
+        body: &dyn Fn(&mut Self, usize) -> String,
+    ) -> (String, String) {
+        self.holding(subject, |this| {
+            let (bound, pattern) = (this.variables.len(), this.pattern(subject.ty, subject.mode, true));
+            let mut conditions = format!("let {pattern} = {}", subject.text);
+            if this.dice.chance(45) {
+                conditions += &format!(" && ({})", this.guard(subject, bound));
+            }
+            if !(this.dice.chance(30) && this.spend()) {
+                return (conditions, body(this, bound));
+            }
+            let next = this.subject();
+            let (more, body) = this.let_chain(&next, &|this, _| body(this, bound));
+            (format!("{conditions} && {more}"), body)
+        })
+    }
+
     pub(super) fn matches(&mut self) -> String {
-        let subject = self.subject();
+        let subject = self.in_std_macro(Self::subject);
         self.holding(&subject, |this| {
             let (bound, pattern) = (this.variables.len(), this.pattern(subject.ty, subject.mode, true));
-            let guard =
-                this.dice.chance(50).then(|| this.jumping_to(Vec::new(), |this| this.guard(&subject, bound)));
+            let guard = this.dice.chance(50).then(|| this.without_jumps(|this| this.guard(&subject, bound)));
             format!(
                 "matches!({}, {pattern}{})",
                 subject.text,

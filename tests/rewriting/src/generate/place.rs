@@ -19,7 +19,7 @@ pub enum Usage {
     Read,
     Assign,
     Borrow,
-    /// A `&mut self` method is called on it, which a kernel refuses for an element of an array.
+    /// A `&mut self` method is called on it.
     Call,
 }
 
@@ -36,27 +36,40 @@ impl Generator {
             Place { text: variable.name, ty: variable.ty, root, is_indexed: false, is_called: false };
         let mut is_reference = variable.is_reference;
         loop {
-            if variable.right == Right::Write && !place.is_indexed && self.dice.chance(12) && self.spend() {
+            let is_sized = place.ty != Type::Slice;
+            if variable.right == Right::Write
+                && is_sized
+                && !place.is_indexed
+                && self.dice.chance(12)
+                && self.spend()
+            {
                 self.through_call(&mut place, is_reference, fits);
                 is_reference = true;
             }
-            let is_done = wanted
-                .map_or_else(|| place.ty.parts().is_empty() || self.dice.chance(45), |ty| ty == place.ty);
+            let is_done = wanted.map_or_else(
+                || place.ty.parts().is_empty() || is_sized && self.dice.chance(45),
+                |ty| ty == place.ty,
+            );
             if is_reference && (is_done || self.dice.chance(25)) {
                 place.text = format!("(*{})", place.text);
             }
             if is_done {
-                return (usage != Usage::Call || !place.is_indexed).then_some(place);
+                return (usage != Usage::Call || !place.is_indexed || super::later("bump")).then_some(place);
+            }
+            if place.ty == Type::Ring && fits(Type::U32) && super::later("index") && self.dice.chance(75) {
+                let index = self.borrowing(root, true, Self::operand);
+                let text = format!("{}[{index}]", place.text);
+                return Some(Place { text, ty: Type::U32, root, is_indexed: true, is_called: true });
             }
             let parts: Vec<usize> =
                 (0..place.ty.parts().len()).filter(|&at| fits(place.ty.parts()[at])).collect();
             let part = self.dice.pick(&parts);
-            place.text += &match place.ty.form() {
+            place.text += &match place.ty.layout().0 {
                 Form::Named(_, fields) => format!(".{}", fields[part]),
-                Form::Numbered(_) | Form::Scalar => format!(".{part}"),
                 Form::Array => format!("[{}]", self.index(&place, usage)),
+                _ => format!(".{part}"),
             };
-            place.is_indexed |= matches!(place.ty.form(), Form::Array);
+            place.is_indexed |= matches!(place.ty.layout().0, Form::Array);
             (place.ty, is_reference) = (place.ty.parts()[part], false);
         }
     }
@@ -81,26 +94,31 @@ impl Generator {
     }
 
     /// A `u32` variable that can be changed.
-    fn counter(&mut self) -> Option<String> {
+    pub(super) fn counter(&mut self) -> Option<String> {
         let mut counters = self.usable(Right::Write);
         counters.retain(|&at| self.variables[at].ty == Type::U32 && !self.variables[at].is_reference);
         self.dice.pick_any(&counters).map(|at| self.variables[at].name.clone())
     }
 
+    /// A `u32` for an index. Even a leaf may have indices of its own, so each level must cost something.
+    fn operand(&mut self) -> String {
+        if self.spend() { self.expr(Type::U32) } else { self.counter().unwrap_or("LIMIT".into()) }
+    }
+
     fn index(&mut self, array: &Place, usage: Usage) -> String {
-        let len = array.ty.parts().len();
+        // A slice is often as short as this.
+        let len = if array.ty == Type::Slice && self.dice.chance(70) { 1 } else { array.ty.parts().len() };
         if self.dice.chance(25) {
             return self.dice.below(len).to_string();
         }
-        let modulus = if self.dice.chance(2) { len + 1 } else { len };
-        let index = |this: &mut Self| {
-            // Even a leaf may have indices of its own, so each level must cost something.
-            let value =
-                if this.spend() { this.expr(Type::U32) } else { this.counter().unwrap_or("LIMIT".into()) };
-            format!("{value} as usize % {modulus}")
+        let modulus = match array.ty {
+            Type::Slice if usage == Usage::Read && len == 1 => format!("{}.len()", array.text),
+            _ => (len + usize::from(self.dice.chance(2))).to_string(),
         };
+        let index = |this: &mut Self| format!("{} as usize % {modulus}", this.operand());
         // A kernel mostly refuses an index that uses the array which it borrows from.
-        if array.is_called || usage == Usage::Borrow && self.dice.chance(95) {
+        let is_borrowed = matches!(usage, Usage::Borrow | Usage::Call) && !self.risk(5);
+        if array.is_called || is_borrowed || array.ty == Type::Slice {
             self.borrowing(array.root, true, index)
         } else {
             index(self)

@@ -2,7 +2,7 @@
 
 use super::pattern::Mode;
 use super::place::Usage;
-use super::types::{AGGREGATES, Type};
+use super::types::Type;
 use super::{Generator, NAMES, Right, Target};
 
 impl Generator {
@@ -10,7 +10,7 @@ impl Generator {
         if !self.spend() {
             return self.assignment();
         }
-        match self.dice.below(26) {
+        match self.dice.below(35) {
             0..3 => self.declaration(),
             3 | 4 => self.destructuring(),
             5 | 6 => format!("if {} {} else {} ", self.varying(), self.body(), self.body()),
@@ -20,11 +20,54 @@ impl Generator {
             14 | 15 if let Some(jump) = self.jump() => format!("if {} {{ {jump}; }} ", self.varying()),
             16 => self.local_function(),
             17 if let Some(exchange) = self.exchange() => exchange,
+            18..22 if let Some(iteration) = self.iteration() => iteration,
+            22 if let Some(block) = self.slice_variable() => block,
+            23 if let Some(call) = self.macro_statement() => call,
+            24 if let Some(jump) = self.late_jump() => jump,
+            25 => self.while_let(),
+            26 | 27 if let Some(counter) = self.counter() => {
+                let ty = self.dice.pick(&[Type::Maybe, Type::Maybe, Type::Parsed, Type::Order, Type::Bool]);
+                format!("{counter} += {}.mix(); ", self.expr(ty))
+            }
             _ => self.assignment(),
         }
     }
 
-    fn body(&mut self) -> String {
+    /// A jump that is certain, unless a run-time `break` to a label inside its target has come first.
+    fn late_jump(&mut self) -> Option<String> {
+        let (jump, label) = (self.jump()?, self.label());
+        let (cond, between) =
+            (self.varying(), if self.dice.chance(50) { self.assignment() } else { String::new() });
+        let early = format!("if {cond} {{ break {label}; }} {between}");
+        Some(match self.dice.below(4) {
+            0 => format!("{label}: loop {{ {early}{jump}; }} "),
+            1 => format!("{label}: for _ in 0..2 {{ {early}{jump}; }} "),
+            2 => format!("{label}: {{ for _ in 0..2 {{ {early}}} {jump}; }} "),
+            _ => format!("{label}: {{ {early}{jump} }} "),
+        })
+    }
+
+    fn while_let(&mut self) -> String {
+        let (label, left) = (self.label(), format!("left{}", self.labels));
+        let start = self.small(Type::U32);
+        let body = |this: &mut Self, bound| {
+            this.inside(Target::Loop(label.clone()), |this| this.after_showing(bound, Self::statement))
+        };
+        let (conditions, body) = self.scoped(|this| {
+            let (bound, name) = (this.variables.len(), this.dice.pick(&NAMES));
+            this.declare(name, Type::U32, false, Right::Read);
+            let first = format!("let Some({name}) = pop(&mut {left})");
+            if this.dice.chance(50) {
+                return (first, body(this, bound));
+            }
+            let subject = this.subject();
+            let (more, body) = this.let_chain(&subject, &|this, _| body(this, bound));
+            (format!("{first} && {more}"), body)
+        });
+        format!("let mut {left} = {start}; {label}: while {conditions} {body} ")
+    }
+
+    pub(super) fn body(&mut self) -> String {
         self.scoped(|this| {
             format!("{{ {}}}", (0..1 + this.dice.below(2)).map(|_| this.statement()).collect::<String>())
         })
@@ -44,7 +87,7 @@ impl Generator {
                 );
                 (text, Right::Read)
             }
-            _ => (format!("let mut {name}: {} = {}; ", ty.name(), self.expr(ty)), Right::Write),
+            _ => (format!("let mut {name}: {} = {}; ", ty.name(), self.inferred(ty)), Right::Write),
         };
         self.declare(name, ty, false, right);
         text
@@ -68,15 +111,20 @@ impl Generator {
 
     pub(super) fn assignment(&mut self) -> String {
         let Some(place) = self.place(None, Usage::Assign) else { return String::new() };
+        if place.ty.is_integer() && self.dice.chance(5) {
+            let value = self.borrowing(place.root, true, |this| this.expr(place.ty));
+            return format!("{} += &{{ {value} }}; ", place.text);
+        }
         let (op, ty) = match (place.ty, self.dice.below(10)) {
             (Type::U32, 0) => ("+=", Type::Pair),
-            (Type::U32 | Type::U8 | Type::I64, 1..8) => (self.dice.pick(&["+=", "-=", "*=", "^="]), place.ty),
+            (ty, 1..8) if ty.is_integer() => (self.dice.pick(&["+=", "-=", "*=", "^="]), place.ty),
             (Type::Point, 0..7) => ("+=", Type::Point),
             (Type::Pair, 0..7) => ("+=", Type::U32),
             _ => ("=", place.ty),
         };
         // An operator of the user's has borrowed the place by the time that it gets its value.
         let value = match op == "=" || ty == place.ty && ty != Type::Point {
+            true if op == "=" => self.inferred(ty),
             true => self.expr(ty),
             false => self.borrowing(place.root, place.is_called, |this| this.expr(ty)),
         };
@@ -125,11 +173,11 @@ impl Generator {
                 0 | 1 => (format!("0..{}", this.small(Type::U32)), Type::U32),
                 2 => (format!("({}..={}).rev()", this.small(Type::U8), this.small(Type::U8)), Type::U8),
                 3 => {
-                    let array = this.dice.pick(&[Type::Row, Type::Points, Type::Grid]);
+                    let array = this.dice.pick(&[Type::Row, Type::Points, Type::Grid, Type::Maybes]);
                     (this.expr(array), array.parts()[0])
                 }
                 _ => {
-                    let (turns, cond) = (format!("turns{}", this.labels), this.jumping_to(Vec::new(), Self::varying));
+                    let (turns, cond) = (format!("turns{}", this.labels), this.without_jumps(Self::varying));
                     let body = body(this, bound);
                     return match this.dice.chance(50) {
                         true => format!("let mut {turns} = 0; {label}: while {turns} < 3 && {cond} {{ {turns} += 1; {body} }} "),
@@ -144,26 +192,34 @@ impl Generator {
     /// A block that declares a closure or a function, and calls it.
     fn local_function(&mut self) -> String {
         let Some(result) = self.place(Some(Type::U32), Usage::Assign) else { return String::new() };
-        let argument = if self.dice.chance(60) { self.place(None, Usage::Borrow) } else { None };
-        let Some(argument) = argument else {
-            // What a `move` closure captures may change before it is called.
-            let (closure, between) = (self.closure(true), self.assignment());
-            let operand = self.expr(Type::U32);
-            return format!("{{ let call = {closure}; {between}{} ^= call({operand}); }} ", result.text);
-        };
-        let (outer, ty) = (std::mem::take(&mut self.variables), self.dice.pick(&AGGREGATES));
+        if self.dice.chance(60)
+            && let Some(call) = self.inner_function(Type::U32)
+        {
+            return format!("{} ^= {call}; ", result.text);
+        }
+        // What a `move` closure captures may change before it is called.
+        let (closure, between) = (self.pure_closure(), self.assignment());
+        let operand = self.expr(Type::U32);
+        format!("{{ let call = {closure}; {between}{} ^= call({operand}); }} ", result.text)
+    }
+
+    /// A block that declares a function with this result, and calls it on a `&mut`.
+    pub(super) fn inner_function(&mut self, result: Type) -> Option<String> {
+        let argument = self.place(None, Usage::Borrow)?;
+        let (name, ty) = (format!("inner{}", &self.label()[2..]), self.compound_type());
+        let outer = (std::mem::take(&mut self.variables), std::mem::take(&mut self.aside));
         let first = self.pattern(argument.ty, Mode::Exclusive, false);
         self.declare("other", ty, false, Right::Read);
-        let body = self
-            .jumping_to(vec![Target::Function], |this| this.after_showing(0, |this| this.block(Type::U32)));
-        self.variables = outer;
+        let body = self.jumping_to(vec![Target::Return(result)], |this| {
+            this.after_showing(0, |this| this.block(result))
+        });
+        (self.variables, self.aside) = outer;
         let other = self.borrowing(argument.root, true, |this| this.expr(ty));
-        format!(
-            "{{ fn inner({first}: &mut {}, other: {}) -> u32 {body} let got = inner(&mut {}, {other}); {} ^= got; }} ",
-            argument.ty.name(),
-            ty.name(),
+        let [first_type, ty, result] = [argument.ty, ty, result].map(Type::name);
+        Some(format!(
+            "({{ fn {name}({first}: &mut {first_type}, other: {ty}) -> {result} {body} \
+             let got = {name}(&mut {}, {other}); got }})",
             argument.text,
-            result.text,
-        )
+        ))
     }
 }

@@ -1,0 +1,63 @@
+//! Calls of macros: those of `program/macros.rs`, one that the function defines, and std's that panic.
+
+use super::place::Usage;
+use super::types::Type;
+use super::{Generator, Right};
+
+const WORD: &[&str] =
+    &["squared!($U32 + $U32)", "total!($U32, $U32 ^ 1, 2,)", "larger!($U32, $U32, 1)", "hiding!($U32)"];
+
+impl Generator {
+    pub(super) fn macro_value(&mut self) -> Option<String> {
+        if !super::later("macros") {
+            return None;
+        }
+        match self.dice.below(6) {
+            0 | 1 => Some(self.local_macro()),
+            2 if let Some(jump) = self.jump() => {
+                Some(format!("or_else!({}, {jump})", self.expr(Type::Maybe)))
+            }
+            _ => self.one_of(WORD, Type::U32),
+        }
+    }
+
+    /// A macro's variables are those at its definition, whatever hides them where it is called.
+    fn local_macro(&mut self) -> String {
+        let (name, body) = (format!("local{}", &self.label()[2..]), self.expr(Type::U32));
+        let call = self.scoped(|this| {
+            let (hidden, value) = (this.dice.pick(&["x", "log", "p"]), this.leaf(Type::U32));
+            this.declare(hidden, Type::U32, false, Right::Write);
+            format!("let mut {hidden} = {value}; {name}!({}) + {hidden}", this.expr(Type::U32))
+        });
+        format!("({{ macro_rules! {name} {{ ($e:expr) => {{ {body} * 3 - $e }}; }} {call} }})")
+    }
+
+    pub(super) fn macro_statement(&mut self) -> Option<String> {
+        Some(match self.dice.below(6) {
+            0 => self.in_std_macro(|this| format!("assert!({} || {}); ", this.varying(), this.varying())),
+            1 => self.in_std_macro(|this| {
+                format!("assert_ne!({{ {} }}, {}); ", this.expr(Type::U32), this.small(Type::U32))
+            }),
+            _ if !super::later("macros") => return None,
+            2 => format!("unless!({} => {}); ", self.varying(), self.body()),
+            3 => {
+                let (end, bound) = (self.small(Type::U32), self.variables.len());
+                let body = self.scoped(|this| {
+                    this.declare("a", Type::U32, false, Right::Read);
+                    this.after_showing(bound, Self::statement)
+                });
+                format!("each!(a < {end} => {body}); ")
+            }
+            _ => format!(
+                "add_to!({}, {}); ",
+                self.place(Some(Type::U32), Usage::Assign)?.text,
+                self.expr(Type::U32)
+            ),
+        })
+    }
+
+    /// A kernel refuses a jump out of the arguments of std's macros, so few are tried.
+    pub(super) fn in_std_macro<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
+        if self.risk(3) { f(self) } else { self.without_jumps(f) }
+    }
+}

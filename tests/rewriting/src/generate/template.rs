@@ -1,0 +1,79 @@
+//! Expressions that are written as text with holes. The holes are filled from left to right.
+//!
+//! | Hole | Is filled with |
+//! |---|---|
+//! | `$Maybe` | an expression of that `Type`; `$T` is of the type that the template is used for |
+//! | `$~U32` | one whose numbers are small |
+//! | `$?U32` | one that may need its context to have a type |
+//! | `$=Point` | a place that is read, and stays borrowed |
+//! | `$@Maybe` | a place on which a `&mut self` method is called |
+//! | `$#T` | the name of the type |
+//! | `$!` | nothing, but the later holes change no variable, since a borrow may be alive |
+//! | `$[U32, &Point > Bool]` | a closure with these parameters and this result |
+//! | `$(add sub)` | one of these words |
+
+use super::pattern::Mode;
+use super::place::Usage;
+use super::types::Type;
+use super::{Generator, Right};
+
+impl Generator {
+    /// One of these templates, unless it needs a place that there is not.
+    pub(super) fn one_of(&mut self, templates: &[&str], ty: Type) -> Option<String> {
+        let mut template = self.dice.pick(templates);
+        while template.starts_with('%') && !super::later("methods") {
+            template = self.dice.pick(templates);
+        }
+        self.fill(template.trim_start_matches('%'), ty, false)
+    }
+
+    fn fill(&mut self, template: &str, own: Type, is_sharing: bool) -> Option<String> {
+        let Some((text, hole)) = template.split_once('$') else { return Some(template.to_owned()) };
+        let called = |name: &str| if name == "T" { own } else { Type::called(name) };
+        let (sign, hole) = hole.split_at(usize::from(hole.starts_with(|c: char| !c.is_alphabetic())));
+        let (name, rest) = match sign {
+            "[" => hole.split_once(']')?,
+            "(" => hole.split_once(')')?,
+            "!" => ("", hole),
+            _ => hole.split_at(hole.find(|c: char| !c.is_alphanumeric()).unwrap_or(hole.len())),
+        };
+        let finish = |this: &mut Self, filled: &str| {
+            Some(format!("{text}{filled}{}", this.fill(rest, own, is_sharing)?))
+        };
+        let filled = match sign {
+            "!" => return self.reading(|this| finish(this, "")),
+            "[" if !is_sharing => {
+                return self.sharing(|this| this.without_jumps(|this| this.fill(template, own, true)));
+            }
+            "@" | "=" => {
+                let place =
+                    self.place(Some(called(name)), if sign == "@" { Usage::Call } else { Usage::Read })?;
+                return self.borrowing(place.root, place.is_called, |this| finish(this, &place.text));
+            }
+            "[" => {
+                let (parameters, result) = name.split_once("> ")?;
+                let parameters = parameters.split([',', ' ']).filter(|parameter| !parameter.is_empty());
+                let parameters = |this: &mut Self| {
+                    let bound = this.variables.len();
+                    let patterns = parameters.map(|parameter| match parameter.strip_prefix('&') {
+                        Some(name) => this.parameter(called(name), Mode::Shared, bound),
+                        None => this.parameter(called(parameter), Mode::Value, bound),
+                    });
+                    patterns.collect::<Vec<_>>().join(", ")
+                };
+                self.closure(Some(called(result)), parameters, |this| this.expr(called(result)))
+            }
+            "(" => self.dice.pick(&name.split(' ').collect::<Vec<_>>()).to_owned(),
+            "#" => called(name).name().to_owned(),
+            "~" => self.small(called(name)),
+            "?" => self.inferred(called(name)),
+            _ => self.expr(called(name)),
+        };
+        finish(self, &filled)
+    }
+
+    /// Runs `f` while no variable may change.
+    pub(super) fn reading<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
+        self.limited(&Vec::from_iter(0..self.variables.len()), Right::Read, f)
+    }
+}
