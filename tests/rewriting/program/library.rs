@@ -29,7 +29,7 @@ macro_rules! library {
 
         /// Its discriminants, which decide its order, are not in the order of its variants.
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Element)]
-        pub enum Suit { Clubs = 3, Hearts = -2, #[default] Spades }
+        pub enum Suit { Clubs = -3, Hearts = 2, #[default] Spades }
 
         #[derive(Clone, Copy, PartialEq, PartialOrd, Default, Element)]
         pub enum Shape { #[default] Dot, Line(u32), Rect { w: u32, h: u8 }, At(Point, Option<u32>) }

@@ -28,7 +28,7 @@ Usage: pitchstone-rewriting-fuzzer START..END [LIBRARY FOLDER]
 Builds the functions of these seeds in FOLDER, against the rlib of pitchstone at LIBRARY. Without those it prints them.";
 
 /// The most functions that rustc builds at a time. More would share its fixed costs, but be built again more often.
-const BATCH: usize = 50;
+const BATCH: usize = 100;
 
 /// How many seeds are sorted into batches at a time.
 const STRETCH: usize = 1000;
@@ -49,9 +49,14 @@ fn main() -> io::Result<ExitCode> {
             }
         },
         (Some(seeds), [_]) => {
-            seeds
-                .map(generate::function)
-                .try_for_each(|function| writeln!(io::stdout(), "{}", function.text))?;
+            seeds.map(generate::function).try_for_each(|function| {
+                writeln!(
+                    io::stdout(),
+                    "{}{}",
+                    function.text,
+                    if function.is_risky { " // risky" } else { "" }
+                )
+            })?;
             Ok(ExitCode::SUCCESS)
         }
         _ => {
@@ -62,17 +67,20 @@ fn main() -> io::Result<ExitCode> {
 }
 
 /// One refusal makes rustc build its whole batch again, so the functions that risk one are kept together.
-fn batches(seeds: Range<u64>) -> impl Iterator<Item = Vec<Function>> {
+fn batches(seeds: Range<u64>, workers: usize) -> impl Iterator<Item = Vec<Function>> {
     seeds.clone().step_by(STRETCH).flat_map(move |start| {
-        let mut functions: Vec<_> = (start..seeds.end).take(STRETCH).map(generate::function).collect();
-        functions.sort_by_key(|function| function.is_risky);
-        functions.chunks(BATCH).map(<[_]>::to_vec).collect::<Vec<_>>()
+        let functions = (start..seeds.end).take(STRETCH).map(generate::function);
+        let (risky, safe): (Vec<_>, Vec<_>) = functions.partition(|function| function.is_risky);
+        // Even a short run has a batch for each core.
+        let size = safe.len().div_ceil(safe.len().div_ceil(BATCH).max(workers)).max(1);
+        safe.chunks(size).chain(risky.chunks(2 * BATCH)).map(<[_]>::to_vec).collect::<Vec<_>>()
     })
 }
 
 /// Says whether the run passed. The files `report.txt` and `functions.txt` in `folder` are current after each batch.
 fn fuzz(seeds: Range<u64>, library: &Path, folder: &Path) -> io::Result<bool> {
-    let (rustc, batches) = (Rustc::new(library, folder)?, Mutex::new(batches(seeds)));
+    let workers = thread::available_parallelism()?.get();
+    let (rustc, batches) = (Rustc::new(library, folder)?, Mutex::new(batches(seeds, workers)));
     let results = Mutex::new((Tally::default(), File::create(folder.join("functions.txt"))?));
     let work = |worker: usize| -> io::Result<()> {
         while let Some(functions) = { batches.lock().expect("no worker panics").next() } {
@@ -93,8 +101,7 @@ fn fuzz(seeds: Range<u64>, library: &Path, folder: &Path) -> io::Result<bool> {
         Ok(())
     };
     let ended = thread::scope(|scope| {
-        let workers: Vec<_> =
-            (0..thread::available_parallelism()?.get()).map(|n| scope.spawn(move || work(n))).collect();
+        let workers: Vec<_> = (0..workers).map(|n| scope.spawn(move || work(n))).collect();
         workers.into_iter().try_for_each(|worker| worker.join().expect("no worker panics"))
     });
     let (tally, _) = results.into_inner().expect("no worker panics");

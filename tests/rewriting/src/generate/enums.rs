@@ -69,7 +69,7 @@ const WORD: &[&str] = &[
     "next($@Maybe.get_or_insert(2))",
     "$@Shape.grow($U32)",
     "$Shape.volume($!$U32)",
-    "areas($Shape, &$Point)",
+    "areas::<_, Point>($Shape, &$Point)",
 ];
 
 const CONDITION: &[&str] = &[

@@ -6,6 +6,14 @@ use super::{Generator, Target, numbers};
 
 impl Generator {
     pub(super) fn expr(&mut self, ty: Type) -> String {
+        let outer = std::mem::take(&mut self.borrows_element);
+        let text = self.open_expr(ty);
+        // In a kernel, the borrow of an element lasts until its statement or block ends.
+        let is_closed = std::mem::replace(&mut self.borrows_element, outer) && !self.risk(3);
+        if is_closed { format!("({{ {text} }})") } else { text }
+    }
+
+    fn open_expr(&mut self, ty: Type) -> String {
         if self.dice.chance(25) || !self.spend() {
             return self.leaf(ty);
         }
@@ -153,7 +161,9 @@ impl Generator {
                 format!("(if {} {{ {} }} else {{ {} }})", self.varying(), self.expr(ty), self.inferred(ty))
             }
             2 | 3 => format!("({})", self.choice(&|this| this.expr(ty))),
-            4 => format!("pick({}, {}, {})", self.varying(), self.expr(ty), self.expr(ty)),
+            4 if super::later("fixed") => {
+                format!("pick({}, {}, {})", self.varying(), self.expr(ty), self.expr(ty))
+            }
             5 => {
                 let label = self.label();
                 format!("({label}: {})", self.inside(Target::Block(label.clone(), ty), |this| this.block(ty)))

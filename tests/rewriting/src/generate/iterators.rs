@@ -3,7 +3,7 @@
 use super::pattern::Mode;
 use super::place::Usage;
 use super::types::Type;
-use super::{Generator, Target};
+use super::{Generator, Right, Target};
 
 #[derive(Clone, PartialEq)]
 enum Item {
@@ -208,6 +208,19 @@ impl Generator {
         })
     }
 
+    /// As `with_chain`. `f` also gets the position of a `u32` variable that the chain leaves alone, to hold results.
+    fn with_chain_beside<R>(
+        &mut self,
+        mutably: bool,
+        f: impl FnOnce(&mut Self, Chain, usize) -> R,
+    ) -> Option<R> {
+        let mut counters = self.counters().into_iter();
+        let kept = counters.clone().find(|&at| self.variables[at].name == "log").or(counters.next())?;
+        Some(self.limited(&[kept], Right::Nothing, |this| {
+            this.with_chain(mutably, |this, chain| f(this, chain, kept))
+        }))
+    }
+
     /// A consumer that gives a `u32`, a `bool` or an `Option<u32>`.
     pub(super) fn consumed(&mut self, ty: Type) -> Option<String> {
         let mutably = self.dice.chance(10);
@@ -294,39 +307,28 @@ impl Generator {
                 };
                 for_loop(this, &text, &chain.item)
             }),
-            3..7 => self.with_chain(mutably, |this, chain| {
+            3..7 => self.with_chain_beside(mutably, |this, chain, kept| {
+                this.variables[kept].right = Right::Write;
                 this.lending(|this| for_loop(this, &chain.text, &chain.item))
-            }),
-            7 | 8 => self.with_chain(mutably, |this, Chain { text, item, .. }| {
+            })?,
+            7 | 8 => self.with_chain_beside(mutably, |this, Chain { text, item, .. }, kept| {
                 let bound = this.variables.len();
                 let body = |this: &mut Self| this.after_showing(bound, Self::statement);
+                this.aside.push(kept);
                 format!(
                     "{text}.for_each({}); ",
                     this.closure(None, |this| this.item_pattern(&item, false, bound), body)
                 )
-            }),
-            _ => {
-                let (counter, uses) = (self.counter()?, self.dice.below(3));
-                let mut hidden = self.usable(super::Right::Read);
-                hidden.retain(|&at| self.variables[at].name == counter);
-                let words = |this: &mut Self, Chain { text, item, .. }| {
-                    format!("{text}.map({})", this.on_item(&item, false, Type::U32))
-                };
-                let items =
-                    self.limited(&hidden, super::Right::Nothing, |this| this.with_chain(false, words));
-                let uses = match uses {
-                    0 => {
-                        format!("while let Some(item) = items.next() {{ {counter} = {counter} * 3 + item; }}")
-                    }
-                    1 => {
-                        format!("if {counter} % 2 == 0 {{ items.next(); }} {counter} += items.sum::<u32>();")
-                    }
-                    _ => format!(
-                        "{counter} += items.find(|item| item % 2 == 1).mix() * 3 + items.next().mix();"
-                    ),
-                };
-                format!("let mut items = {items}; {uses} ")
-            }
+            })?,
+            _ => self.with_chain_beside(false, |this, Chain { text, item, .. }, kept| {
+                let uses = this.dice.pick(&[
+                    "while let Some(item) = items.next() { SUM = SUM * 3 + item; }",
+                    "if SUM % 2 == 0 { items.next(); } SUM += items.sum::<u32>();",
+                    "SUM += items.find(|item| item % 2 == 1).mix() * 3 + items.next().mix();",
+                ]);
+                let uses = uses.replace("SUM", &this.variables[kept].name);
+                format!("let mut items = {text}.map({}); {uses} ", this.on_item(&item, false, Type::U32))
+            })?,
         };
         Some(format!("{{ {text}}} "))
     }

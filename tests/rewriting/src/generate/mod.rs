@@ -60,6 +60,8 @@ struct Generator {
     labels: u32,
     /// The positions of the variables that the next closures may change, one each.
     aside: Vec<usize>,
+    /// Whether the expression being written has borrowed an element of an array mutably.
+    borrows_element: bool,
     is_shared: bool,
     is_risky: bool,
 }
@@ -90,6 +92,7 @@ pub fn function(seed: u64) -> Function {
         fuel: 0,
         labels: 0,
         aside: Vec::new(),
+        borrows_element: false,
     };
     let mut body = String::new();
     for (name, right) in [("x", Right::Write), ("y", Right::Read), ("log", Right::Write)] {
@@ -106,6 +109,7 @@ pub fn function(seed: u64) -> Function {
     }
     let result = generator.checksum(0);
     let text = format!("pub fn f{seed}(mut x: u32, y: u32) -> u32 {{ let mut log = y; {body}{result} }}");
+    let text = if later("fixed") { text } else { text.replace("Left(", "Either::Left(") }; // TEMP
     Function { seed, text, is_shared: generator.is_shared, is_risky: generator.is_risky }
 }
 

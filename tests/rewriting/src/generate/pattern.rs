@@ -19,7 +19,7 @@ pub struct Subject {
     pub ty: Type,
     pub mode: Mode,
     /// The variable that it is part of.
-    root: Option<usize>,
+    pub root: Option<usize>,
 }
 
 /// What one pattern may do, and what it has bound so far.
@@ -48,10 +48,11 @@ impl Generator {
         };
         // A constant cannot match a reference, so a number is not borrowed.
         let can_borrow = |ty: Type| ty.is_enum() || !ty.parts().is_empty();
-        match self.place(None, usage).filter(|place| prefix.is_empty() || can_borrow(place.ty)) {
+        let place = self.place(None, usage).filter(|place| prefix.is_empty() || can_borrow(place.ty));
+        match place.filter(|place| matches!(mode, Mode::Value | Mode::Shared) || self.can_bind(place)) {
             Some(place) => {
                 let (text, ty) = (format!("{prefix}{}", place.text), place.ty);
-                let is_passed_on = mode == Mode::Exclusive && !place.is_indexed && self.dice.chance(25);
+                let is_passed_on = mode == Mode::Exclusive && place.indices == 0 && self.dice.chance(25);
                 let text = if is_passed_on { format!("same::<{}>({text})", ty.name()) } else { text };
                 Subject { text, ty, mode, root: Some(place.root) }
             }
@@ -175,6 +176,7 @@ impl Generator {
         let (low, other) = (self.dice.below(4), self.dice.below(5));
         match (ty, self.dice.below(10)) {
             (Type::Bool, _) => low.is_multiple_of(2).to_string(),
+            (Type::Char, _) if !super::later("chars") => "_".into(),
             (Type::Char, _) => self.dice.pick(&["'a'", "('a'..='z')", "('0'..='9' | 'A')", "('Q'..)"]).into(),
             (Type::U32, 0..3) => {
                 self.dice.pick(&["LIMIT", "floor", "Rgb::RED", "(floor | LIMIT)", "(floor..=LIMIT)"]).into()
@@ -265,13 +267,19 @@ impl Generator {
         self.holding(subject, |this| {
             let (bound, pattern) = (this.variables.len(), this.pattern(subject.ty, subject.mode, true));
             let mut conditions = format!("let {pattern} = {}", subject.text);
-            if this.dice.chance(45) {
+            let is_guarded = this.dice.chance(45);
+            if is_guarded {
                 conditions += &format!(" && ({})", this.guard(subject, bound));
             }
-            if !(this.dice.chance(30) && this.spend()) {
+            let is_last = !(this.dice.chance(30) && this.spend());
+            // A kernel leaves a chain by a jump, which it mostly refuses while a `&mut` is alive.
+            this.is_risky |=
+                matches!(subject.mode, Mode::Place | Mode::Exclusive) && (is_guarded || !is_last);
+            if is_last {
                 return (conditions, body(this, bound));
             }
             let next = this.subject();
+            this.is_risky |= matches!(next.mode, Mode::Place | Mode::Exclusive);
             let (more, body) = this.let_chain(&next, &|this, _| body(this, bound));
             (format!("{conditions} && {more}"), body)
         })

@@ -8,7 +8,8 @@ pub struct Place {
     pub ty: Type,
     /// The position of the variable that it is part of.
     pub root: usize,
-    pub is_indexed: bool,
+    /// How many indices it goes through.
+    pub indices: usize,
     /// Whether it goes through a call, whose borrow of the root cannot wait for other operands.
     pub is_called: bool,
 }
@@ -32,14 +33,13 @@ impl Generator {
         // The newest variables are those that patterns and borrows have just made.
         let root = if self.dice.chance(35) { *roots.last()? } else { self.dice.pick_any(&roots)? };
         let variable = self.variables[root].clone();
-        let mut place =
-            Place { text: variable.name, ty: variable.ty, root, is_indexed: false, is_called: false };
+        let mut place = Place { text: variable.name, ty: variable.ty, root, indices: 0, is_called: false };
         let mut is_reference = variable.is_reference;
         loop {
             let is_sized = place.ty != Type::Slice;
             if variable.right == Right::Write
                 && is_sized
-                && !place.is_indexed
+                && place.indices == 0
                 && self.dice.chance(12)
                 && self.spend()
             {
@@ -54,12 +54,19 @@ impl Generator {
                 place.text = format!("(*{})", place.text);
             }
             if is_done {
-                return (usage != Usage::Call || !place.is_indexed || super::later("bump")).then_some(place);
+                self.borrows_element |= place.indices > 0 && matches!(usage, Usage::Borrow | Usage::Call);
+                return (usage != Usage::Call || place.indices == 0 || super::later("bump")).then_some(place);
             }
             if place.ty == Type::Ring && fits(Type::U32) && super::later("index") && self.dice.chance(75) {
                 let index = self.borrowing(root, true, Self::operand);
                 let text = format!("{}[{index}]", place.text);
-                return Some(Place { text, ty: Type::U32, root, is_indexed: true, is_called: true });
+                return Some(Place {
+                    text,
+                    ty: Type::U32,
+                    root,
+                    indices: place.indices + 1,
+                    is_called: true,
+                });
             }
             let parts: Vec<usize> =
                 (0..place.ty.parts().len()).filter(|&at| fits(place.ty.parts()[at])).collect();
@@ -69,9 +76,14 @@ impl Generator {
                 Form::Array => format!("[{}]", self.index(&place, usage)),
                 _ => format!(".{part}"),
             };
-            place.is_indexed |= matches!(place.ty.layout().0, Form::Array);
+            place.indices += usize::from(matches!(place.ty.layout().0, Form::Array));
             (place.ty, is_reference) = (place.ty.parts()[part], false);
         }
+    }
+
+    /// Whether to give a name a `&mut` to this place. A kernel refuses one that goes through several indices.
+    pub(super) fn can_bind(&mut self, place: &Place) -> bool {
+        place.indices < 2 || self.risk(10)
     }
 
     /// Passes a place through a function that returns a `&mut` to it or to a part of it.
@@ -93,11 +105,15 @@ impl Generator {
         place.is_called = true;
     }
 
-    /// A `u32` variable that can be changed.
-    pub(super) fn counter(&mut self) -> Option<String> {
+    /// The positions of the `u32` variables that can be changed.
+    pub(super) fn counters(&self) -> Vec<usize> {
         let mut counters = self.usable(Right::Write);
         counters.retain(|&at| self.variables[at].ty == Type::U32 && !self.variables[at].is_reference);
-        self.dice.pick_any(&counters).map(|at| self.variables[at].name.clone())
+        counters
+    }
+
+    pub(super) fn counter(&mut self) -> Option<String> {
+        self.dice.pick_any(&self.counters()).map(|at| self.variables[at].name.clone())
     }
 
     /// A `u32` for an index. Even a leaf may have indices of its own, so each level must cost something.

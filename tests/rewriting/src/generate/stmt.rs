@@ -61,6 +61,7 @@ impl Generator {
                 return (first, body(this, bound));
             }
             let subject = this.subject();
+            this.is_risky |= matches!(subject.mode, Mode::Place | Mode::Exclusive);
             let (more, body) = this.let_chain(&subject, &|this, _| body(this, bound));
             (format!("{first} && {more}"), body)
         });
@@ -96,7 +97,10 @@ impl Generator {
     /// A block that starts with a `let` of a pattern, or a `let .. else`.
     fn destructuring(&mut self) -> String {
         let subject = self.subject();
-        let jump = if self.dice.chance(40) { self.jump() } else { None };
+
+        let can_jump =
+            self.dice.chance(40) && (subject.root.is_none() || subject.mode == Mode::Value || self.risk(20));
+        let jump = if can_jump { self.jump() } else { None };
         self.holding(&subject, |this| {
             let (bound, pattern) =
                 (this.variables.len(), this.pattern(subject.ty, subject.mode, jump.is_some()));
@@ -152,6 +156,9 @@ impl Generator {
     fn borrow(&mut self) -> Option<String> {
         let (place, name, mutably) =
             (self.place(None, Usage::Borrow)?, self.dice.pick(&NAMES), self.dice.chance(80));
+        if mutably && !self.can_bind(&place) {
+            return None;
+        }
         let (mark, right) = if mutably { ("&mut ", Right::Write) } else { ("&", Right::Read) };
         let body = |this: &mut Self| {
             let bound = this.variables.len();
