@@ -189,7 +189,6 @@ macro_rules! library {
             }
         }
 
-        #[cfg(later)]
         $(#[$mark])?
         impl Index<u32> for Ring {
             type Output = u32;
@@ -200,7 +199,6 @@ macro_rules! library {
         }
 
         // It has an effect, so that a read through it shows.
-        #[cfg(later)]
         $(#[$mark])?
         impl IndexMut<u32> for Ring {
             fn index_mut(&mut self, at: u32) -> &mut u32 {
@@ -263,7 +261,6 @@ macro_rules! library {
             Some(*left)
         }
 
-        #[cfg(later)]
         $(#[$mark])?
         pub fn digest(numbers: &[u32]) -> u32 {
             let mut sum = numbers.len() as u32;
@@ -273,7 +270,6 @@ macro_rules! library {
             sum
         }
 
-        #[cfg(later)]
         $(#[$mark])?
         pub fn spread(numbers: &mut [u32], by: u32) -> u32 {
             for i in 1..numbers.len() {
@@ -314,7 +310,6 @@ macro_rules! library {
             f(f(n))
         }
 
-        #[cfg(later)]
         $(#[$mark])?
         pub fn until_odd(mut f: impl FnMut(u32) -> u32, n: u32) -> u32 {
             let first = f(n);

@@ -35,26 +35,33 @@ impl<'a> Batch<'a> {
         Ok(batch.outcomes)
     }
 
+    /// Gives the functions to try again with unwinding. If rustc crashes, it halves the batch to find the cause.
     fn attempt<'f>(
         &mut self,
         mut functions: Vec<&'f Function>,
         panics: Panics,
     ) -> io::Result<Vec<&'f Function>> {
-        self.build(&mut functions, panics)?;
-        self.run(&functions, panics)
+        let Some(errors) = self.build(&mut functions, panics)? else { return self.run(&functions, panics) };
+        if let [function] = functions[..] {
+            let first = errors.lines().find(|line| line.contains("error")).unwrap_or_default();
+            self.record(function, Verdict::Different, &format!("rustc failed outside the function: {first}"));
+            return Ok(Vec::new());
+        }
+        let second = functions.split_off(functions.len() / 2);
+        Ok([self.attempt(functions, panics)?, self.attempt(second, panics)?].concat())
     }
 
     fn record(&mut self, function: &Function, verdict: Verdict, details: &str) {
         self.outcomes.push(Outcome { function: function.clone(), verdict, details: details.to_owned() });
     }
 
-    /// Builds the program, without the functions that rustc refuses.
-    fn build(&mut self, functions: &mut Vec<&Function>, panics: Panics) -> io::Result<()> {
+    /// Builds the program, without the functions that rustc refuses. Gives any errors that name no function.
+    fn build(&mut self, functions: &mut Vec<&Function>, panics: Panics) -> io::Result<Option<String>> {
         let strategy = if panics == Panics::Abort { "-Cpanic=abort" } else { "-Cpanic=unwind" };
         while let Some(errors) = self.compile(functions, &["--cfg=staged", strategy])? {
             let mut refused = blame(functions, &errors, &["plain.rs", "staged.rs"]);
             if refused.is_empty() {
-                return Err(rustc::failure(self.folder, &errors));
+                return Ok(Some(errors));
             }
             // One kind of error hides another, so only a check of the plain functions alone shows which are valid.
             let mut suspects: Vec<&Function> = refused.iter().map(|(function, ..)| *function).collect();
@@ -72,7 +79,7 @@ impl<'a> Batch<'a> {
                 self.record(function, Verdict::Refused(format!("by rustc: {kind}")), &text);
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Runs rustc on these functions, and gives its errors if it fails.

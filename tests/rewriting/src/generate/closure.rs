@@ -8,8 +8,8 @@ impl Generator {
     /// set aside for one closure each to change.
     pub(super) fn sharing<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
         let (mut free, mut aside) = (self.usable(Right::Write), Vec::new());
-        free.retain(|&at| !self.variables[at].is_reference);
-        while !free.is_empty() && aside.len() < 2 && super::later("fnmut") && self.dice.chance(65) {
+        free.retain(|&at| self.variables[at].ty != Type::Slice);
+        while !free.is_empty() && aside.len() < 2 && self.dice.chance(65) {
             aside.push(free.remove(self.dice.below(free.len())));
         }
         let outer = std::mem::replace(&mut self.aside, aside.clone());
@@ -28,6 +28,12 @@ impl Generator {
         let own = self.aside.pop();
         let mut references = self.usable(Right::Read);
         references.retain(|&at| self.variables[at].is_reference);
+        // A kernel mostly refuses a `move` closure that changes its own copy.
+        let moves = match own {
+            Some(at) => !self.variables[at].is_reference && self.risk(1),
+            None => self.dice.chance(15),
+        };
+        self.is_risky |= own.is_some_and(|at| self.variables[at].is_reference);
         own.inspect(|&at| self.variables[at].right = Right::Write);
         let text = self.limited(&references, Right::Nothing, |this| {
             this.scoped(|this| {
@@ -42,7 +48,7 @@ impl Generator {
             })
         });
         own.inspect(|&at| self.variables[at].right = Right::Nothing);
-        text
+        if moves { format!("move {text}") } else { text }
     }
 
     /// A change that shows how often it ran, and with what.
@@ -69,23 +75,33 @@ impl Generator {
         let outer = std::mem::take(&mut self.aside);
         let closure = self.reading(Self::word_closure);
         self.aside = outer;
-        format!("move {closure}")
+        moving(&closure)
     }
 
     /// A block that calls a closure which changes what it captures: in turn, in a branch, in a loop or in a helper.
     pub(super) fn changing_closure(&mut self) -> String {
-        let (calls, moves) = (self.dice.below(5), if self.dice.chance(15) { "move " } else { "" });
+        let calls = self.dice.below(8);
+        let moves = calls < 3 && self.dice.chance(30);
         let block = self.sharing(|this| {
+            let moves = moves && this.aside.iter().all(|&at| !this.variables[at].is_reference);
             let (closure, first) = (this.word_closure(), this.leaf(Type::U32));
+            let closure = if moves { moving(&closure) } else { closure };
             let calls = match calls {
                 0 => format!("call({first}) + call({})", this.leaf(Type::U32)),
                 1 => format!("if {} {{ call({first}) }} else {{ 0 }}", this.without_jumps(Self::varying)),
                 2 => format!("let mut got = 0; for turn in 0..{first} % 4 {{ got += call(turn); }} got"),
                 3 => format!("until_odd(&mut call, {first}) ^ call(1)"),
+                4 => format!("(0..{first} % 4).map(call).sum::<u32>()"),
+                5 => format!("maybe({first}).map(&mut call).mix() + call(2)"),
+                6 => format!("let mut again = |n: u32| call(n) + call(n + 1); again({first}) * again(1)"),
                 _ => format!("until_odd(call, {first})"),
             };
-            format!("let mut call = {moves}{closure}; {calls}")
+            format!("let mut call = {closure}; {calls}")
         });
         format!("({{ {block} }})")
     }
+}
+
+fn moving(closure: &str) -> String {
+    format!("move {}", closure.trim_start_matches("move "))
 }

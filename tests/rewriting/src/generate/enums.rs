@@ -17,14 +17,14 @@ const MAYBE: &[&str] = &[
     "$Parsed.ok()",
     "$@Maybe.take()",
     "$@Maybe.replace($U32)",
-    "%$Bool.then($[> U32])",
-    "%$Bool.then_some($U32)",
-    "%$U32.$(checked_add checked_sub checked_mul checked_div checked_rem checked_shl)($U32)",
-    "%$U32.$(checked_ilog2 checked_next_power_of_two checked_neg)()",
-    "%u32::try_from($I64 - 2).ok()",
-    "%({ let got: Option<u32> = ($I128 - 1).try_into().ok(); got })",
-    "%$Char.to_digit(36)",
-    "%$Maybe.$(min max)($Maybe)",
+    "$Bool.then($[> U32])",
+    "$Bool.then_some($U32)",
+    "$U32.$(checked_add checked_sub checked_mul checked_div checked_rem checked_shl)($U32)",
+    "$U32.$(checked_ilog2 checked_next_power_of_two checked_neg)()",
+    "u32::try_from($I64 - 2).ok()",
+    "({ let got: Option<u32> = ($I128 - 1).try_into().ok(); got })",
+    "$Char.to_digit(36)",
+    "$Maybe.$(min max)($Maybe)",
 ];
 
 const SPOT: &[&str] = &["$Maybe.map($[U32 > Point])", "$Spot.filter($[&Point > Bool])", "$@Spot.take()"];
@@ -37,22 +37,22 @@ const PARSED: &[&str] = &[
     "$Parsed.and_then($[U32 > Parsed])",
     "$Parsed.or_else($[U8 > Parsed])",
     "$Parsed.$(and or)($Parsed)",
-    "%u32::try_from($I64 - 2).map_err(|_| 9u8)",
+    "u32::try_from($I64 - 2).map_err(|_| 9u8)",
 ];
 
 const ORDER: &[&str] = &[
     "$Order.reverse()",
     "$Order.then($Order)",
     "$Order.then_with($[> Order])",
-    "%$U32.cmp($!&$U32)",
-    "%({ $I128 }).cmp(&$I128)",
-    "%$~Couple.cmp(&$~Couple)",
-    "%$~Point.cmp(&$~Point)",
-    "%$Suit.cmp($!&$Suit)",
-    "%({ $Maybe }).cmp(&$Maybe)",
-    "%({ $Shape }).partial_cmp(&$Shape).unwrap()",
-    "%($~U32 as f32 / $~U32 as f32).partial_cmp(&1.0).unwrap_or($Order)",
-    "%(-($~U32 as f32)).total_cmp(&($~U32 as f32 - 1.0))",
+    "$U32.cmp($!&$U32)",
+    "({ $I128 }).cmp(&$I128)",
+    "$~Couple.cmp(&$~Couple)",
+    "$~Point.cmp(&$~Point)",
+    "$Suit.cmp($!&$Suit)",
+    "({ $Maybe }).cmp(&$Maybe)",
+    "({ $Shape }).partial_cmp(&$Shape).unwrap()",
+    "($~U32 as f32 / $~U32 as f32).partial_cmp(&1.0).unwrap_or($Order)",
+    "(-($~U32 as f32)).total_cmp(&($~U32 as f32 - 1.0))",
 ];
 
 const WORD: &[&str] = &[
@@ -124,7 +124,7 @@ impl Generator {
     pub(super) fn enum_value(&mut self, ty: Type) -> Option<String> {
         let templates = match (ty, self.dice.below(10)) {
             (_, 0 | 1) => return Some(self.variant(ty, Self::expr)),
-            (Type::Maybe, 2..4) if let Some(found) = self.consumed(ty) => return Some(found),
+            (Type::Maybe, 2..4) => return Some(self.consumed(ty)),
             (Type::Maybe, 4) if let Some(found) = self.of_slice(ty) => return Some(found),
             (Type::Maybe | Type::Parsed, 5) => return self.attempt(ty),
             (Type::Maybe, _) => MAYBE,
@@ -162,6 +162,7 @@ impl Generator {
             (Target::Return(Type::Parsed), Type::U32) => Type::Parsed,
             _ => return None,
         };
+        self.is_risky |= self.is_jump_risky;
         Some(format!("{}?", if self.spend() { self.expr(operand) } else { self.plain_leaf(operand) }))
     }
 

@@ -126,9 +126,9 @@ impl Generator {
             16 => self.one_of(&["$@Bag.put($U32)"], Type::U32)?,
             17..22 => self.word_of_enum()?,
             22 | 23 => self.expr(Type::Maybe) + ".mix()",
-            24..29 => self.consumed(Type::U32)?,
+            24..29 => self.consumed(Type::U32),
             29..32 => self.of_slice(Type::U32)?,
-            32 | 33 if super::later("fnmut") => self.changing_closure(),
+            32 | 33 => self.changing_closure(),
             _ => self.macro_value()?,
         })
     }
@@ -139,7 +139,7 @@ impl Generator {
             3..6 => Some(self.matches()),
             6 | 7 => self.comparison(),
             8 | 9 => self.test_of_enum(),
-            10 => self.consumed(Type::Bool),
+            10 => Some(self.consumed(Type::Bool)),
             11 if let Some(test) = self.of_slice(Type::Bool) => Some(test),
             _ => self.test_of_numbers(),
         }
@@ -175,6 +175,7 @@ impl Generator {
             7 if let Some(jump) = self.jump() => {
                 format!("(if {} {{ {jump} }} else {{ {} }})", self.varying(), self.expr(ty))
             }
+            10 if !self.targets.is_empty() => self.late_break(ty),
             8 => {
                 let mode = self.dice.pick(&["Mode::Up", "Mode::DOWN", "Mode::flat"]);
                 let arms = [(); 3].map(|()| self.expr(ty));
@@ -193,7 +194,17 @@ impl Generator {
         }
     }
 
+    /// A block that ends in a jump out of it, unless a run-time `break` has given it a value.
+    fn late_break(&mut self, ty: Type) -> String {
+        let (label, cond, value) = (self.label(), self.varying(), self.expr(ty));
+        format!(
+            "({label}: {{ if {cond} {{ break {label} ({value}); }} {} }})",
+            self.jump().unwrap_or_default()
+        )
+    }
+
     pub(super) fn jump(&mut self) -> Option<String> {
+        self.is_risky |= self.is_jump_risky;
         Some(match self.dice.pick_any(&self.targets)? {
             Target::Loop(label) => format!("{} {label}", self.dice.pick(&["break", "continue"])),
             Target::Block(label, ty) => format!("break {label} ({})", self.expr(ty)),

@@ -46,11 +46,15 @@ impl Generator {
         if mutably || self.dice.chance(50) {
             let usage = if mutably { Usage::Borrow } else { Usage::Read };
             if let Some(place) = self.place(Some(array), usage) {
+                self.is_risky |= mutably && place.is_called;
                 let chain =
                     Chain::new(format!("{}.{method}()", place.text), Item::One(array.parts()[0], mode));
                 return self.borrowing(place.root, mutably || place.is_called, |this| f(this, chain));
             }
-            if let Some(slice) = self.slice(mutably) {
+            // A kernel mostly refuses `iter_mut` on part of an array.
+            if (!mutably || self.risk(30))
+                && let Some(slice) = self.slice(mutably)
+            {
                 let (call, ty) = match self.dice.below(8) {
                     0 if !mutably => (format!("windows({})", 1 + self.dice.below(2)), Type::Slice),
                     1 if !mutably => (format!("chunks({})", 1 + self.dice.below(3)), Type::Slice),
@@ -176,6 +180,7 @@ impl Generator {
             (12..17, &Item::One(ty, Mode::Shared)) if ty != Type::Slice => {
                 (self.dice.pick(&["copied()", "cloned()"]).into(), Item::One(ty, Mode::Value), double, exact)
             }
+            _ if is_exclusive(&item) && self.dice.chance(80) => return,
             _ => {
                 let ty = self.dice.pick(&[Type::U32, Type::U32, Type::U32, Type::Point, Type::Maybe]);
                 (
@@ -186,7 +191,10 @@ impl Generator {
                 )
             }
         };
-        chain.has_closure |= call.contains("(|");
+        let has_closure = call.contains("(|") || call.contains("(move ");
+        // A kernel has only those adapters of `iter_mut` that take no closure.
+        self.is_risky |= has_closure && is_exclusive(&chain.item);
+        chain.has_closure |= has_closure;
         chain.text += &format!(".{call}");
         (chain.item, chain.is_double_ended, chain.has_exact_size) = (item, double, exact);
     }
@@ -214,21 +222,18 @@ impl Generator {
         mutably: bool,
         f: impl FnOnce(&mut Self, Chain, usize) -> R,
     ) -> Option<R> {
-        let mut counters = self.counters().into_iter();
-        let kept = counters.clone().find(|&at| self.variables[at].name == "log").or(counters.next())?;
+        let kept = self.spare_counter()?;
         Some(self.limited(&[kept], Right::Nothing, |this| {
             this.with_chain(mutably, |this, chain| f(this, chain, kept))
         }))
     }
 
     /// A consumer that gives a `u32`, a `bool` or an `Option<u32>`.
-    pub(super) fn consumed(&mut self, ty: Type) -> Option<String> {
-        let mutably = self.dice.chance(10);
-        super::later("iter").then(|| {
-            let text =
-                self.with_chain(mutably, |this, chain| this.without_jumps(|this| this.consume(chain, ty)));
-            format!("({{ {text} }})")
-        })
+    pub(super) fn consumed(&mut self, ty: Type) -> String {
+        let mutably = self.risk(2);
+
+        let text = self.with_chain(mutably, |this, chain| this.without_jumps(|this| this.consume(chain, ty)));
+        format!("({{ {text} }})")
     }
 
     fn consume(&mut self, Chain { mut text, item, .. }: Chain, ty: Type) -> String {
@@ -281,12 +286,33 @@ impl Generator {
         if *item == WORD { call } else { call + ".copied()" }
     }
 
-    /// A `for` loop, a `for_each`, or calls on an iterator in a variable.
+    /// An iterator in a variable. A kernel refuses one whose closures change what they capture.
+    fn stored_iterator(&mut self) -> Option<String> {
+        let (counter, mut others) = (self.spare_counter()?, Vec::from_iter(0..self.variables.len()));
+        others.retain(|&at| at != counter);
+        let right = if self.risk(5) { Right::Write } else { Right::Read };
+        let words = |this: &mut Self, Chain { text, item, .. }, _| {
+            format!("{text}.map({})", this.on_item(&item, false, Type::U32))
+        };
+        let items = self.limited(&others, right, |this| this.with_chain_beside(false, words))?;
+        let uses = self.dice.pick(&[
+            "while let Some(item) = items.next() { SUM = SUM * 3 + item; }",
+            "if SUM % 2 == 0 { items.next(); } SUM += items.sum::<u32>();",
+            "SUM += items.find(|item| item % 2 == 1).mix() * 3 + items.next().mix();",
+        ]);
+        Some(format!("let mut items = {items}; {} ", uses.replace("SUM", &self.variables[counter].name)))
+    }
+
+    /// The position of a `u32` variable to hold results.
+    fn spare_counter(&self) -> Option<usize> {
+        let mut counters = self.counters().into_iter();
+        counters.clone().find(|&at| self.variables[at].name == "log").or(counters.next())
+    }
+
+    /// A `for` loop, a `for_each`, or a stored iterator.
     pub(super) fn iteration(&mut self) -> Option<String> {
         let (mutably, label) = (self.dice.chance(40), self.label());
-        if !super::later("iter") {
-            return None;
-        }
+
         let for_loop = |this: &mut Self, source: &str, item: &Item| {
             this.scoped(|this| {
                 let bound = this.variables.len();
@@ -309,7 +335,7 @@ impl Generator {
             }),
             3..7 => self.with_chain_beside(mutably, |this, chain, kept| {
                 this.variables[kept].right = Right::Write;
-                this.lending(|this| for_loop(this, &chain.text, &chain.item))
+                this.seldom_jumping(|this| for_loop(this, &chain.text, &chain.item))
             })?,
             7 | 8 => self.with_chain_beside(mutably, |this, Chain { text, item, .. }, kept| {
                 let bound = this.variables.len();
@@ -320,15 +346,7 @@ impl Generator {
                     this.closure(None, |this| this.item_pattern(&item, false, bound), body)
                 )
             })?,
-            _ => self.with_chain_beside(false, |this, Chain { text, item, .. }, kept| {
-                let uses = this.dice.pick(&[
-                    "while let Some(item) = items.next() { SUM = SUM * 3 + item; }",
-                    "if SUM % 2 == 0 { items.next(); } SUM += items.sum::<u32>();",
-                    "SUM += items.find(|item| item % 2 == 1).mix() * 3 + items.next().mix();",
-                ]);
-                let uses = uses.replace("SUM", &this.variables[kept].name);
-                format!("let mut items = {text}.map({}); {uses} ", this.on_item(&item, false, Type::U32))
-            })?,
+            _ => self.stored_iterator()?,
         };
         Some(format!("{{ {text}}} "))
     }

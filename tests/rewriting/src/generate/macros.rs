@@ -9,9 +9,6 @@ const WORD: &[&str] =
 
 impl Generator {
     pub(super) fn macro_value(&mut self) -> Option<String> {
-        if !super::later("macros") {
-            return None;
-        }
         match self.dice.below(6) {
             0 | 1 => Some(self.local_macro()),
             2 if let Some(jump) = self.jump() => {
@@ -26,6 +23,9 @@ impl Generator {
         let (name, body) = (format!("local{}", &self.label()[2..]), self.expr(Type::U32));
         let call = self.scoped(|this| {
             let (hidden, value) = (this.dice.pick(&["x", "log", "p"]), this.leaf(Type::U32));
+            // A kernel refuses a macro that names a variable which has been hidden since.
+            let is_named = body.split(|c: char| !c.is_alphanumeric()).any(|word| word == hidden);
+            let hidden = if is_named && !this.risk(10) { "own" } else { hidden };
             this.declare(hidden, Type::U32, false, Right::Write);
             format!("let mut {hidden} = {value}; {name}!({}) + {hidden}", this.expr(Type::U32))
         });
@@ -34,11 +34,11 @@ impl Generator {
 
     pub(super) fn macro_statement(&mut self) -> Option<String> {
         Some(match self.dice.below(6) {
-            0 => self.in_std_macro(|this| format!("assert!({} || {}); ", this.varying(), this.varying())),
-            1 => self.in_std_macro(|this| {
+            0 => self.seldom_jumping(|this| format!("assert!({} || {}); ", this.varying(), this.varying())),
+            1 => self.seldom_jumping(|this| {
                 format!("assert_ne!({{ {} }}, {}); ", this.expr(Type::U32), this.small(Type::U32))
             }),
-            _ if !super::later("macros") => return None,
+
             2 => format!("unless!({} => {}); ", self.varying(), self.body()),
             3 => {
                 let (end, bound) = (self.small(Type::U32), self.variables.len());
@@ -54,10 +54,5 @@ impl Generator {
                 self.expr(Type::U32)
             ),
         })
-    }
-
-    /// A kernel refuses a jump out of the arguments of std's macros, so few are tried.
-    pub(super) fn in_std_macro<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
-        if self.risk(3) { f(self) } else { self.without_jumps(f) }
     }
 }

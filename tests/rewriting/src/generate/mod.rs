@@ -62,6 +62,7 @@ struct Generator {
     aside: Vec<usize>,
     /// Whether the expression being written has borrowed an element of an array mutably.
     borrows_element: bool,
+    is_jump_risky: bool,
     is_shared: bool,
     is_risky: bool,
 }
@@ -93,6 +94,7 @@ pub fn function(seed: u64) -> Function {
         labels: 0,
         aside: Vec::new(),
         borrows_element: false,
+        is_jump_risky: false,
     };
     let mut body = String::new();
     for (name, right) in [("x", Right::Write), ("y", Right::Read), ("log", Right::Write)] {
@@ -205,12 +207,19 @@ impl Generator {
     /// Runs `f` while a variable is borrowed.
     fn borrowing<R>(&mut self, root: usize, mutably: bool, f: impl FnOnce(&mut Self) -> R) -> R {
         let right = if mutably { Right::Nothing } else { Right::Read };
-        self.limited(&[root], right, |this| this.lending(f))
+        self.limited(&[root], right, |this| this.seldom_jumping(f))
     }
 
-    /// Runs `f` while some borrow is alive. A kernel mostly refuses a jump there, so few are tried.
-    fn lending<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
-        if !self.targets.is_empty() && self.risk(3) { f(self) } else { self.without_jumps(f) }
+    /// Runs `f` where a kernel mostly refuses a jump, so that few are tried: while a borrow is alive, or in the
+    /// arguments of one of std's macros.
+    fn seldom_jumping<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
+        if !self.dice.chance(3) {
+            return self.without_jumps(f);
+        }
+        let outer = std::mem::replace(&mut self.is_jump_risky, true);
+        let result = f(self);
+        self.is_jump_risky = outer;
+        result
     }
 
     fn without_jumps<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {

@@ -20,10 +20,10 @@ const INTEGER: &[&str] = &[
     "($Suit as $#T)",
     "($Order as $#T)",
     "($Char as $#T)",
-    "%$T.$(checked_add checked_sub checked_mul checked_div checked_rem)($T).unwrap_or($T)",
-    "%$T.$(checked_shl checked_pow)($U32).unwrap_or_default()",
-    "%$#T::try_from($I64 - 2).unwrap_or($T)",
-    "%$#T::try_from($U128).map_or($T, $[T > T])",
+    "$T.$(checked_add checked_sub checked_mul checked_div checked_rem)($T).unwrap_or($T)",
+    "$T.$(checked_shl checked_pow)($U32).unwrap_or_default()",
+    "$#T::try_from($I64 - 2).unwrap_or($T)",
+    "$#T::try_from($U128).map_or($T, $[T > T])",
 ];
 
 const WORD: &[&str] = &[
@@ -48,8 +48,8 @@ pub(super) const CHAR: &[&str] = &[
     "char::from($U8 * 16 + b'1')",
     "$Char.$(to_ascii_uppercase to_ascii_lowercase)()",
     "$Char.$(min max)($Char)",
-    "%char::from_u32($U32 * 0x6C00).unwrap_or($Char)",
-    "%char::from_digit($U32, 16).unwrap_or('é')",
+    "char::from_u32($U32 * 0x6C00).unwrap_or($Char)",
+    "char::from_digit($U32, 16).unwrap_or('é')",
 ];
 
 pub(super) const FLAGGED: &[&str] = &[
@@ -65,8 +65,8 @@ const CONDITION: &[&str] = &[
     "$T.$(eq lt ge)($!&$T)",
     "(&$=T $(== < >=) &$T)",
     "$U32.$(carrying_add borrowing_sub)($U32, $Bool).1",
-    "%$T.$(checked_sub checked_div)($T).is_some()",
-    "%u8::try_from($T * 100).is_ok()",
+    "$T.$(checked_sub checked_div)($T).is_some()",
+    "u8::try_from($T * 100).is_ok()",
 ];
 
 impl Generator {

@@ -286,7 +286,7 @@ impl Generator {
     }
 
     pub(super) fn matches(&mut self) -> String {
-        let subject = self.in_std_macro(Self::subject);
+        let subject = self.seldom_jumping(Self::subject);
         self.holding(&subject, |this| {
             let (bound, pattern) = (this.variables.len(), this.pattern(subject.ty, subject.mode, true));
             let guard = this.dice.chance(50).then(|| this.without_jumps(|this| this.guard(&subject, bound)));

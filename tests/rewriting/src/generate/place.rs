@@ -50,14 +50,20 @@ impl Generator {
                 || place.ty.parts().is_empty() || is_sized && self.dice.chance(45),
                 |ty| ty == place.ty,
             );
-            if is_reference && (is_done || self.dice.chance(25)) {
+            // A kernel refuses a `*` on some slices.
+            if is_reference && (is_sized || self.risk(3)) && (is_done || self.dice.chance(25)) {
                 place.text = format!("(*{})", place.text);
             }
             if is_done {
+                self.is_risky |= usage == Usage::Call && place.is_called && place.indices > 0;
                 self.borrows_element |= place.indices > 0 && matches!(usage, Usage::Borrow | Usage::Call);
-                return (usage != Usage::Call || place.indices == 0 || super::later("bump")).then_some(place);
+                return Some(place);
             }
-            if place.ty == Type::Ring && fits(Type::U32) && super::later("index") && self.dice.chance(75) {
+            if place.ty == Type::Ring
+                && (usage == Usage::Read || super::later("fixed"))
+                && fits(Type::U32)
+                && self.dice.chance(75)
+            {
                 let index = self.borrowing(root, true, Self::operand);
                 let text = format!("{}[{index}]", place.text);
                 return Some(Place {

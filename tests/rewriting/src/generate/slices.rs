@@ -8,6 +8,7 @@ use super::{Generator, NAMES, Right};
 pub struct Sliced {
     pub text: String,
     pub root: usize,
+    has_range: bool,
     /// Whether it is borrowed mutably even to be read.
     pub is_called: bool,
 }
@@ -15,13 +16,11 @@ pub struct Sliced {
 impl Generator {
     /// An array or a slice, often with a range that is seldom out of its bounds.
     pub(super) fn slice(&mut self, mutably: bool) -> Option<Sliced> {
-        if !super::later("slices") {
-            return None;
-        }
         let usage = if mutably { Usage::Borrow } else { Usage::Read };
         let mut types = [Type::Slice, Type::Long, Type::Row, Type::Cells].into_iter();
         let place =
             types.find_map(|ty| if self.dice.chance(85) { self.place(Some(ty), usage) } else { None })?;
+        self.is_risky |= mutably && place.is_called;
         let len = place.ty.parts().len();
         let range = self.borrowing(place.root, true, |this| {
             let slack = usize::from(this.dice.chance(5));
@@ -40,7 +39,13 @@ impl Generator {
                 _ => format!("[{}..{}]", bound(this, 0, middle + 1), bound(this, middle, len - middle + 1)),
             }
         });
-        Some(Sliced { text: place.text + &range, root: place.root, is_called: place.is_called })
+        let range = if range.is_empty() && place.ty == Type::Slice { "[..]".into() } else { range };
+        Some(Sliced {
+            has_range: !range.is_empty(),
+            text: place.text + &range,
+            root: place.root,
+            is_called: place.is_called,
+        })
     }
 
     /// A value of this type that is read from a slice.
@@ -69,14 +74,17 @@ impl Generator {
     pub(super) fn slice_variable(&mut self) -> Option<String> {
         let (mutably, name) = (self.dice.chance(60), self.dice.pick(&NAMES));
         let (slice, mark) = (self.slice(mutably)?, if mutably { "&mut " } else { "&" });
+        let name =
+            if name == self.variables[slice.root].name && !super::later("fixed") { "own" } else { name };
         let body = |this: &mut Self| {
             let bound = this.variables.len();
             this.declare(name, Type::Slice, true, if mutably { Right::Write } else { Right::Read });
             this.after_showing(bound, Self::statement)
         };
         let body = self.borrowing(slice.root, mutably || slice.is_called, |this| this.scoped(body));
-        let is_typed = !slice.text.contains("..") || self.dice.chance(30);
+        let is_typed = if mutably { self.risk(10) } else { self.dice.chance(50) };
+        let whole = if is_typed || slice.has_range { "" } else { "[..]" };
         let ty = if is_typed { format!(": {mark}[u32]") } else { String::new() };
-        Some(format!("{{ let {name}{ty} = {mark}{}; {body} }} ", slice.text))
+        Some(format!("{{ let {name}{ty} = {mark}{}{whole}; {body} }} ", slice.text))
     }
 }

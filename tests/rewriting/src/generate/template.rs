@@ -20,11 +20,8 @@ use super::{Generator, Right};
 impl Generator {
     /// One of these templates, unless it needs a place that there is not.
     pub(super) fn one_of(&mut self, templates: &[&str], ty: Type) -> Option<String> {
-        let mut template = self.dice.pick(templates);
-        while template.starts_with('%') && !super::later("methods") {
-            template = self.dice.pick(templates);
-        }
-        self.fill(template.trim_start_matches('%'), ty, false)
+        let template = self.dice.pick(templates);
+        self.fill(template, ty, false)
     }
 
     fn fill(&mut self, template: &str, own: Type, is_sharing: bool) -> Option<String> {
