@@ -27,7 +27,6 @@ macro_rules! library {
         #[derive(Clone, Copy, PartialEq, PartialOrd, Default, Element)]
         pub struct Ring { pub cells: [u32; 3] }
 
-        /// Its discriminants, which decide its order, are not in the order of its variants.
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Element)]
         pub enum Suit { Clubs = -3, Hearts = 2, #[default] Spades }
 

@@ -91,7 +91,7 @@ impl<'a> Batch<'a> {
             let lines: String = functions.iter().map(|function| line(function) + "\n").collect();
             fs::write(self.folder.join(file), format!("use support::{library}::*;\n{MACROS}{lines}"))
         };
-        write("plain.rs", "plain", |function| function.text.clone())?;
+        write("plain.rs", "plain", Function::reference)?;
         write("staged.rs", "staged", |Function { seed, text, is_shared, .. }| match is_shared {
             false => format!("#[kernel] {text}"),
             true => format!(

@@ -90,6 +90,7 @@ impl Generator {
         match self.dice.pick_any(ty.variants()) {
             Some(variant) if self.dice.chance(50) => self.aggregate(variant, Self::expr),
             None if !ty.parts().is_empty() && ty != Type::Bag && self.dice.chance(4) => {
+                self.is_risky |= ty == Type::Two;
                 "Default::default()".into()
             }
             _ => self.expr(ty),

@@ -161,7 +161,8 @@ impl Generator {
                 format!("(if {} {{ {} }} else {{ {} }})", self.varying(), self.expr(ty), self.inferred(ty))
             }
             2 | 3 => format!("({})", self.choice(&|this| this.expr(ty))),
-            4 if super::later("fixed") => {
+            // A kernel refuses a generic function in the subject or the guards of a `match` on an enum.
+            4 if self.risk(25) => {
                 format!("pick({}, {}, {})", self.varying(), self.expr(ty), self.expr(ty))
             }
             5 => {

@@ -69,7 +69,8 @@ impl Generator {
                 format!("{}.into_iter()", self.expr(array)),
                 Item::One(array.parts()[0], Mode::Value),
             ),
-            2 => Chain::new("TABLE.iter()".into(), Item::One(Type::U32, Mode::Shared)),
+            // A kernel refuses this in some constructors.
+            2 if self.risk(40) => Chain::new("TABLE.iter()".into(), Item::One(Type::U32, Mode::Shared)),
             3 => {
                 let text = format!("({}..)", self.small(Type::U32));
                 Chain {
@@ -261,6 +262,10 @@ impl Generator {
                         WORD
                     }
                 };
+                // As in `Function::reference`. A closure keeps the host's copy from std's instances in other crates.
+                if self.is_shared && ty == Type::U32 {
+                    text += ".map(|n| n)";
+                }
                 self.consume_words(&item, ty)
             }
         };
@@ -295,6 +300,8 @@ impl Generator {
             format!("{text}.map({})", this.on_item(&item, false, Type::U32))
         };
         let items = self.limited(&others, right, |this| this.with_chain_beside(false, words))?;
+        // A kernel can consume these only in one go.
+        self.is_risky |= items.contains(".chain(") || items.contains(".flat_map(");
         let uses = self.dice.pick(&[
             "while let Some(item) = items.next() { SUM = SUM * 3 + item; }",
             "if SUM % 2 == 0 { items.next(); } SUM += items.sum::<u32>();",

@@ -67,10 +67,6 @@ struct Generator {
     is_risky: bool,
 }
 
-pub fn later(feature: &str) -> bool {
-    std::env::var("LATER").is_ok_and(|all| all.contains(feature))
-}
-
 #[derive(Clone)]
 pub struct Function {
     pub seed: u64,
@@ -111,8 +107,16 @@ pub fn function(seed: u64) -> Function {
     }
     let result = generator.checksum(0);
     let text = format!("pub fn f{seed}(mut x: u32, y: u32) -> u32 {{ let mut log = y; {body}{result} }}");
-    let text = if later("fixed") { text } else { text.replace("Left(", "Either::Left(") }; // TEMP
     Function { seed, text, is_shared: generator.is_shared, is_risky: generator.is_risky }
+}
+
+impl Function {
+    /// The text to build plain. rustc may take std's `sum` and `product` from a crate that has instantiated them with
+    /// overflow checks, so this has the folds that they are in a release build.
+    pub fn reference(&self) -> String {
+        let text = self.text.replace(".sum::<u32>()", ".fold(0u32, |a, b| a + b)");
+        text.replace(".product::<u32>()", ".fold(1u32, |a, b| a * b)")
+    }
 }
 
 impl Variable {

@@ -22,6 +22,12 @@ pub struct Subject {
     pub root: Option<usize>,
 }
 
+impl Subject {
+    fn is_exclusive(&self) -> bool {
+        matches!(self.mode, Mode::Place | Mode::Exclusive)
+    }
+}
+
 /// What one pattern may do, and what it has bound so far.
 struct Draft {
     mode: Mode,
@@ -58,6 +64,12 @@ impl Generator {
             }
             None => Subject { text: format!("({})", self.small(ty)), ty, mode: Mode::Value, root: None },
         }
+    }
+
+    /// The subject of a `let` that is not the first of its chain.
+    pub(super) fn later_subject(&mut self) -> Subject {
+        let subject = self.subject();
+        if subject.is_exclusive() && !self.risk(25) { self.later_subject() } else { subject }
     }
 
     /// Runs `f` while the names of a pattern may borrow from its subject.
@@ -157,6 +169,8 @@ impl Generator {
                 _ => {}
             }
         }
+        // A kernel may take an imported variant for a struct.
+        self.is_risky |= ty == Type::Either;
         let layout = self.dice.pick_any(ty.variants()).unwrap_or(ty.layout());
         self.fields(layout, draft)
     }
@@ -176,7 +190,8 @@ impl Generator {
         let (low, other) = (self.dice.below(4), self.dice.below(5));
         match (ty, self.dice.below(10)) {
             (Type::Bool, _) => low.is_multiple_of(2).to_string(),
-            (Type::Char, _) if !super::later("chars") => "_".into(),
+            // A kernel takes a `match` with such patterns for host code.
+            (Type::Char, _) if !self.risk(20) => "_".into(),
             (Type::Char, _) => self.dice.pick(&["'a'", "('a'..='z')", "('0'..='9' | 'A')", "('Q'..)"]).into(),
             (Type::U32, 0..3) => {
                 self.dice.pick(&["LIMIT", "floor", "Rgb::RED", "(floor | LIMIT)", "(floor..=LIMIT)"]).into()
@@ -267,19 +282,15 @@ impl Generator {
         self.holding(subject, |this| {
             let (bound, pattern) = (this.variables.len(), this.pattern(subject.ty, subject.mode, true));
             let mut conditions = format!("let {pattern} = {}", subject.text);
-            let is_guarded = this.dice.chance(45);
-            if is_guarded {
+            // A kernel leaves a chain by a jump, which it mostly refuses while a `&mut` is alive.
+            let can_go_on = !subject.is_exclusive() || this.risk(25);
+            if can_go_on && this.dice.chance(45) {
                 conditions += &format!(" && ({})", this.guard(subject, bound));
             }
-            let is_last = !(this.dice.chance(30) && this.spend());
-            // A kernel leaves a chain by a jump, which it mostly refuses while a `&mut` is alive.
-            this.is_risky |=
-                matches!(subject.mode, Mode::Place | Mode::Exclusive) && (is_guarded || !is_last);
-            if is_last {
+            if !(can_go_on && this.dice.chance(30) && this.spend()) {
                 return (conditions, body(this, bound));
             }
-            let next = this.subject();
-            this.is_risky |= matches!(next.mode, Mode::Place | Mode::Exclusive);
+            let next = this.later_subject();
             let (more, body) = this.let_chain(&next, &|this, _| body(this, bound));
             (format!("{conditions} && {more}"), body)
         })

@@ -59,11 +59,7 @@ impl Generator {
                 self.borrows_element |= place.indices > 0 && matches!(usage, Usage::Borrow | Usage::Call);
                 return Some(place);
             }
-            if place.ty == Type::Ring
-                && (usage == Usage::Read || super::later("fixed"))
-                && fits(Type::U32)
-                && self.dice.chance(75)
-            {
+            if place.ty == Type::Ring && fits(Type::U32) && self.dice.chance(75) {
                 let index = self.borrowing(root, true, Self::operand);
                 let text = format!("{}[{index}]", place.text);
                 return Some(Place {

@@ -74,8 +74,7 @@ impl Generator {
     pub(super) fn slice_variable(&mut self) -> Option<String> {
         let (mutably, name) = (self.dice.chance(60), self.dice.pick(&NAMES));
         let (slice, mark) = (self.slice(mutably)?, if mutably { "&mut " } else { "&" });
-        let name =
-            if name == self.variables[slice.root].name && !super::later("fixed") { "own" } else { name };
+
         let body = |this: &mut Self| {
             let bound = this.variables.len();
             this.declare(name, Type::Slice, true, if mutably { Right::Write } else { Right::Read });

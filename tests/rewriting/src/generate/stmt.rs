@@ -60,8 +60,7 @@ impl Generator {
             if this.dice.chance(50) {
                 return (first, body(this, bound));
             }
-            let subject = this.subject();
-            this.is_risky |= matches!(subject.mode, Mode::Place | Mode::Exclusive);
+            let subject = this.later_subject();
             let (more, body) = this.let_chain(&subject, &|this, _| body(this, bound));
             (format!("{first} && {more}"), body)
         });
