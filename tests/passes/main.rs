@@ -41,6 +41,23 @@ cases! {
     simplify simplify_drops_a_repeated_load: "load " 2 => 1;
         kernel_fn!(|xs: Pull<u32>| xs.zip_with(xs, |a, b| a * b).push());
 
+    shortcuts shortcuts_remove_the_flag_of_an_early_none: "bool = $" 1 => 0;
+        kernel_fn!(|xs: Pull<u32>, out: Mutable<u32>| xs.for_each(|x| {
+            let halved = |x: u32| Some(x.checked_sub(7)? / 2).filter(|&half| half > 9);
+            if let Some(half) = halved(x) {
+                out.atomic_add(0, half);
+            }
+        }));
+
+    variables variables_hold_an_index_and_a_flag_in_32_bits: "u64 = $" 3 => 1, "bool = $" 2 => 0;
+        kernel_fn!(|xs: Pull<u32>| xs.chunks(1000).per_thread(|row| {
+            let mut last = None;
+            for (i, x) in row.enumerate() {
+                last = if x > 9 { Some(i) } else { last };
+            }
+            last
+        }));
+
     prove prove_removes_a_guarded_check: "check " 1 => 0;
         kernel_fn!(|xs: Pull<u32>| Pull::from_fn(xs.len(), |i| if i > 0 { xs[i - 1] } else { 0 }).push());
 
@@ -103,11 +120,17 @@ cases! {
     registers registers_keeps_what_no_thread_shares: "each block" 1 => 0;
         kernel_fn!(|xs: Pull<u32>| xs.split_up(64).per_block(|row| row.compute().map(|x| x + 1)));
 
+    registers registers_selects_no_zero_that_nothing_sees: "load " 4 => 2, "select " 0 => 0;
+        kernel_fn!(|xs: Pull<u8>, n: usize| xs.split_up(128).per_block(|row| row.compute().take(n)));
+
     halves halves_adds_without_widening: "f32" 3 => 0;
         kernel_fn!(|xs: Pull<f16>, y: f16| xs.take(1).per_thread(|x| x + y));
 
     vectorise vectorise_merges_neighbours: "store " 3 => 2;
         kernel_fn!(|n: usize| Pull::indices(n).push());
+
+    vectorise vectorise_coalesces_the_runs_of_a_scan: "load " 3 => 6, "ballot " 0 => 1;
+        kernel_fn!(|xs: Pull<u32>| xs.split_up(64).per_warp(|row| row.scan(0, |a, b| a + b).last()));
 
     pad pad_spreads_a_column_over_the_banks: "[128]" 1 => 0;
         kernel_fn!(|xs: Pull<u32>| xs.split_up(128).per_block(|tile| tile.compute().step_by(32)));

@@ -178,8 +178,10 @@ impl<T: Num> Pull<T> {
 /// it knows which number, as it must for `xs.map(|x| x.cast()).sum()`.
 #[allow(missing_docs)]
 pub trait SumOfParts {
+    /// The element, as a kernel has it.
     type Sum;
 
+    /// See [`Pull::sum`].
     #[track_caller]
     fn sum(self) -> Self::Sum;
 }

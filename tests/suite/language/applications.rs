@@ -109,8 +109,8 @@ fn flash<const D: usize>(q: Pull<f16>, k: Pull<f16>, v: Pull<f16>, seq: usize, s
         let mut l = Pull::repeat(0.0f32, B).compute();
         let mut acc = Pull::repeat(0.0f32, B * D).compute();
         for k0 in (0..q0 + B).step_by(B) {
-            let kt = k.skip((head * seq + k0) * D).resize(B * D, 0.0 as f16).compute().split_up(D);
-            let vt = v.skip((head * seq + k0) * D).resize(B * D, 0.0 as f16).compute().split_up(D);
+            let kt = k[(head * seq + k0) * D..][..B * D].compute().split_up(D);
+            let vt = v[(head * seq + k0) * D..][..B * D].compute().split_up(D);
             let s = Pull::indices_2d(B, B)
                 .map(|(i, j)| {
                     if k0 + j <= q0 + i {
@@ -153,6 +153,29 @@ fn flash_attention_carries_its_accumulators_round_the_loop() -> Result<()> {
     }
     assert_near(&floats(&got), &expected, 2e-3);
     Capture::new(flash::<64>).source().map(drop)
+}
+
+#[kernel]
+fn gelu(x: Pull<bf16>) -> Push<bf16> {
+    x.map(|x| {
+        let x = x as f32;
+        (0.5 * x * (1.0 + (x * std::f32::consts::FRAC_1_SQRT_2).erf())) as bf16
+    })
+    .push()
+}
+
+#[test]
+fn gelu_weighs_by_the_normal_distribution() -> Result<()> {
+    // The integral of the density from 0, by the midpoint rule.
+    let below = |x: f64| {
+        let heights = (0..200).map(|i| (-(x * (f64::from(i) + 0.5) / 200.0).powi(2) / 2.0).exp());
+        0.5 + heights.sum::<f64>() * x / 200.0 / std::f64::consts::TAU.sqrt()
+    };
+    let (cuda, host) = (cuda(), signed(301, |x| bf16::from_f32(5.0 * x)));
+    let got = cuda.capture(64, gelu)?.call((&cuda.copy_in(&host)?,))?.copy_out()?;
+    let expected: Vec<f32> = floats(&host).into_iter().map(|x| x * below(x.into()) as f32).collect();
+    assert_near(&floats(&got), &expected, 5e-3);
+    Ok(())
 }
 
 #[kernel]
