@@ -1,8 +1,9 @@
 // What the random functions use.
 
-/// Takes the marks for most items, for those that are always for both sides, and for those that only take `#[kernel]`.
+/// Takes the marks for most items, for those that are always for both sides, and for those that only take `#[kernel]`;
+/// then the derive for elements.
 macro_rules! library {
-    ([$(#[$mark:meta])?] [$(#[$both:meta])?] [$(#[$kernel:meta])?]) => {
+    ([$(#[$mark:meta])?] [$(#[$both:meta])?] [$(#[$kernel:meta])?] $($Element:ident)?) => {
         pub use std::cmp::Ordering;
         pub use std::mem;
         use std::ops::{Add, AddAssign, Index, IndexMut, Mul};
@@ -12,31 +13,31 @@ macro_rules! library {
         pub use self::Either::{Left, Right};
         pub use self::Suit::*;
 
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Element)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default $(, $Element)?)]
         pub struct Point { pub x: u32, pub y: u32 }
 
-        #[derive(Clone, Copy, PartialEq, PartialOrd, Default, Element)]
+        #[derive(Clone, Copy, PartialEq, PartialOrd, Default $(, $Element)?)]
         pub struct Pair(pub u32, pub u8);
 
-        #[derive(Clone, Copy, PartialEq, PartialOrd, Default, Element)]
+        #[derive(Clone, Copy, PartialEq, PartialOrd, Default $(, $Element)?)]
         pub struct Nest { pub point: Point, pub cells: [u32; 2], pub flag: bool }
 
-        #[derive(Clone, Copy, PartialEq, PartialOrd, Default, Element)]
+        #[derive(Clone, Copy, PartialEq, PartialOrd, Default $(, $Element)?)]
         pub struct Two<T> { pub a: T, pub b: T }
 
-        #[derive(Clone, Copy, PartialEq, PartialOrd, Default, Element)]
+        #[derive(Clone, Copy, PartialEq, PartialOrd, Default $(, $Element)?)]
         pub struct Ring { pub cells: [u32; 3] }
 
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Element)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default $(, $Element)?)]
         pub enum Suit { Clubs = -3, Hearts = 2, #[default] Spades }
 
-        #[derive(Clone, Copy, PartialEq, PartialOrd, Default, Element)]
+        #[derive(Clone, Copy, PartialEq, PartialOrd, Default $(, $Element)?)]
         pub enum Shape { #[default] Dot, Line(u32), Rect { w: u32, h: u8 }, At(Point, Option<u32>) }
 
-        #[derive(Clone, Copy, PartialEq, PartialOrd, Element)]
+        #[derive(Clone, Copy, PartialEq, PartialOrd $(, $Element)?)]
         pub enum Either<A, B> { Left(A), Right(B) }
 
-        #[derive(Clone, Copy, PartialEq, PartialOrd, Default, Element)]
+        #[derive(Clone, Copy, PartialEq, PartialOrd, Default $(, $Element)?)]
         pub struct Slot { pub key: Option<u32>, pub suit: Suit, pub count: u32 }
 
         $(#[$kernel])?

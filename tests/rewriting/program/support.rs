@@ -12,13 +12,13 @@ pub mod plain {
 }
 
 pub mod staged {
-    library! { [#[kernel]] [#[kernel(host)]] [#[kernel]] }
+    library! { [#[kernel]] [#[kernel(host)]] [#[kernel]] Element }
     mix! { #[kernel] }
 }
 
 /// For functions that are marked `#[kernel(host)]`, and so may call nothing else.
 pub mod shared {
-    library! { [#[kernel(host)]] [#[kernel(host)]] [#[kernel]] }
+    library! { [#[kernel(host)]] [#[kernel(host)]] [#[kernel]] Element }
 
     // `Mix` needs more than a `#[kernel(host)]` trait can do, so each side has its own.
     pub use self::in_kernel::{Mix as _, MixOrder as _};

@@ -33,6 +33,8 @@ impl Generator {
             Some(at) => !self.variables[at].is_reference && self.risk(1),
             None => self.dice.chance(15),
         };
+
+        // A kernel refuses to lend a closure a `&mut` that a parameter's pattern has bound.
         self.is_risky |= own.is_some_and(|at| self.variables[at].is_reference);
         own.inspect(|&at| self.variables[at].right = Right::Write);
         let text = self.limited(&references, Right::Nothing, |this| {

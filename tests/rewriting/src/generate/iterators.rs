@@ -155,7 +155,7 @@ impl Generator {
             }
             (8, _) => (format!("skip({})", self.count()), item, is_reversible, exact),
             (9, _) => {
-                let least = usize::from(self.dice.chance(95));
+                let least = usize::from(!self.risk(5));
                 (format!("step_by({} + {least})", self.count()), item, is_reversible, exact)
             }
             (10 | 11, _) if !(chain.has_closure && exact) => {

@@ -23,6 +23,10 @@ use crate::dice::Dice;
 /// Few, so that they shadow each other, and spelled in every way.
 const NAMES: [&str; 9] = ["a", "b", "c", "p", "t", "x", "N", "TOTAL", "n_2"];
 
+/// The most characters in a function. rustc's time grows with the length, and so does the chance of a refusal, which
+/// wastes the whole function.
+const LONGEST: usize = 1000;
+
 /// What the code being written may do with a variable.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Right {
@@ -79,7 +83,16 @@ pub struct Function {
 }
 
 pub fn function(seed: u64) -> Function {
-    let mut dice = Dice(seed);
+    let mut seeds = Dice(seed);
+    loop {
+        let function = draft(seed, Dice(seeds.below(usize::MAX) as u64));
+        if function.text.len() <= LONGEST {
+            return function;
+        }
+    }
+}
+
+fn draft(seed: u64, mut dice: Dice) -> Function {
     let mut generator = Generator {
         is_shared: dice.chance(12),
         is_risky: false,

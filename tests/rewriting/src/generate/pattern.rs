@@ -50,7 +50,7 @@ impl Generator {
             3 => (Mode::Shared, Usage::Borrow, "&"),
             4 => (Mode::Place, Usage::Borrow, ""),
             5 | 6 => (Mode::Value, Usage::Read, ""),
-            _ => return Subject { text: format!("({})", self.small(ty)), ty, mode: Mode::Value, root: None },
+            _ => return self.temporary(ty),
         };
         // A constant cannot match a reference, so a number is not borrowed.
         let can_borrow = |ty: Type| ty.is_enum() || !ty.parts().is_empty();
@@ -62,8 +62,15 @@ impl Generator {
                 let text = if is_passed_on { format!("same::<{}>({text})", ty.name()) } else { text };
                 Subject { text, ty, mode, root: Some(place.root) }
             }
-            None => Subject { text: format!("({})", self.small(ty)), ty, mode: Mode::Value, root: None },
+            None => self.temporary(ty),
         }
+    }
+
+    fn temporary(&mut self, ty: Type) -> Subject {
+        let value = self.small(ty);
+        // Without braces it may be a place, which a guard could not change.
+        let text = if value.ends_with(')') { format!("({value})") } else { format!("({{ {value} }})") };
+        Subject { text, ty, mode: Mode::Value, root: None }
     }
 
     /// The subject of a `let` that is not the first of its chain.
@@ -103,6 +110,8 @@ impl Generator {
         let mode = if is_peeled { Mode::Value } else { mode };
         let mut draft = Draft { mode, refutable: false, binds: true, bound: Vec::new(), taken };
         let is_whole = ty == Type::Slice || self.dice.chance(60);
+        // A kernel mostly refuses to take an item of `iter_mut` apart.
+        self.is_risky |= mode == Mode::Exclusive && !is_whole;
         let text = if is_whole { self.binding(ty, &mut draft) } else { self.compound(ty, &mut draft) };
         self.variables.extend(draft.bound);
         if is_peeled { format!("&({text})") } else { text }

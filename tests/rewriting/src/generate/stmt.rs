@@ -116,6 +116,7 @@ impl Generator {
         let Some(place) = self.place(None, Usage::Assign) else { return String::new() };
         if place.ty.is_integer() && self.dice.chance(5) {
             let value = self.borrowing(place.root, true, |this| this.expr(place.ty));
+            self.is_risky |= value.contains("&mut ");
             return format!("{} += &{{ {value} }}; ", place.text);
         }
         let (op, ty) = match (place.ty, self.dice.below(10)) {

@@ -45,6 +45,8 @@ impl Generator {
             "@" | "=" => {
                 let place =
                     self.place(Some(called(name)), if sign == "@" { Usage::Call } else { Usage::Read })?;
+                // A kernel refuses a method on an element that returns a reference.
+                self.is_risky |= place.indices > 0 && rest.contains("insert");
                 return self.borrowing(place.root, place.is_called, |this| finish(this, &place.text));
             }
             "[" => {
@@ -66,6 +68,8 @@ impl Generator {
             "?" => self.inferred(called(name)),
             _ => self.expr(called(name)),
         };
+        // A kernel may drop the borrow of an element too soon under a `&`.
+        self.is_risky |= text.contains('&') && filled.contains("&mut ");
         finish(self, &filled)
     }
 
