@@ -8,7 +8,8 @@ pub struct Place {
     pub ty: Type,
     /// The position of the variable that it is part of.
     pub root: usize,
-    pub is_indexed: bool,
+    /// How many indices it goes through.
+    pub indices: usize,
     /// Whether it goes through a call, whose borrow of the root cannot wait for other operands.
     pub is_called: bool,
 }
@@ -19,7 +20,7 @@ pub enum Usage {
     Read,
     Assign,
     Borrow,
-    /// A `&mut self` method is called on it, which a kernel refuses for an element of an array.
+    /// A `&mut self` method is called on it.
     Call,
 }
 
@@ -32,33 +33,59 @@ impl Generator {
         // The newest variables are those that patterns and borrows have just made.
         let root = if self.dice.chance(35) { *roots.last()? } else { self.dice.pick_any(&roots)? };
         let variable = self.variables[root].clone();
-        let mut place =
-            Place { text: variable.name, ty: variable.ty, root, is_indexed: false, is_called: false };
+        let mut place = Place { text: variable.name, ty: variable.ty, root, indices: 0, is_called: false };
         let mut is_reference = variable.is_reference;
         loop {
-            if variable.right == Right::Write && !place.is_indexed && self.dice.chance(12) && self.spend() {
+            let is_sized = place.ty != Type::Slice;
+            if variable.right == Right::Write
+                && is_sized
+                && place.indices == 0
+                && self.dice.chance(12)
+                && self.spend()
+            {
                 self.through_call(&mut place, is_reference, fits);
                 is_reference = true;
             }
-            let is_done = wanted
-                .map_or_else(|| place.ty.parts().is_empty() || self.dice.chance(45), |ty| ty == place.ty);
-            if is_reference && (is_done || self.dice.chance(25)) {
+            let is_done = wanted.map_or_else(
+                || place.ty.parts().is_empty() || is_sized && self.dice.chance(45),
+                |ty| ty == place.ty,
+            );
+            // A kernel refuses a `*` on some slices.
+            if is_reference && (is_sized || self.risk(3)) && (is_done || self.dice.chance(25)) {
                 place.text = format!("(*{})", place.text);
             }
             if is_done {
-                return (usage != Usage::Call || !place.is_indexed).then_some(place);
+                self.is_risky |= usage == Usage::Call && place.is_called && place.indices > 0;
+                self.borrows_element |= place.indices > 0 && matches!(usage, Usage::Borrow | Usage::Call);
+                return Some(place);
+            }
+            if place.ty == Type::Ring && fits(Type::U32) && self.dice.chance(75) {
+                let index = self.borrowing(root, true, Self::operand);
+                let text = format!("{}[{index}]", place.text);
+                return Some(Place {
+                    text,
+                    ty: Type::U32,
+                    root,
+                    indices: place.indices + 1,
+                    is_called: true,
+                });
             }
             let parts: Vec<usize> =
                 (0..place.ty.parts().len()).filter(|&at| fits(place.ty.parts()[at])).collect();
             let part = self.dice.pick(&parts);
-            place.text += &match place.ty.form() {
+            place.text += &match place.ty.layout().0 {
                 Form::Named(_, fields) => format!(".{}", fields[part]),
-                Form::Numbered(_) | Form::Scalar => format!(".{part}"),
                 Form::Array => format!("[{}]", self.index(&place, usage)),
+                _ => format!(".{part}"),
             };
-            place.is_indexed |= matches!(place.ty.form(), Form::Array);
+            place.indices += usize::from(matches!(place.ty.layout().0, Form::Array));
             (place.ty, is_reference) = (place.ty.parts()[part], false);
         }
+    }
+
+    /// Whether to give a name a `&mut` to this place. A kernel refuses one that goes through several indices.
+    pub(super) fn can_bind(&mut self, place: &Place) -> bool {
+        place.indices < 2 || self.risk(10)
     }
 
     /// Passes a place through a function that returns a `&mut` to it or to a part of it.
@@ -80,27 +107,36 @@ impl Generator {
         place.is_called = true;
     }
 
-    /// A `u32` variable that can be changed.
-    fn counter(&mut self) -> Option<String> {
+    /// The positions of the `u32` variables that can be changed.
+    pub(super) fn counters(&self) -> Vec<usize> {
         let mut counters = self.usable(Right::Write);
         counters.retain(|&at| self.variables[at].ty == Type::U32 && !self.variables[at].is_reference);
-        self.dice.pick_any(&counters).map(|at| self.variables[at].name.clone())
+        counters
+    }
+
+    pub(super) fn counter(&mut self) -> Option<String> {
+        self.dice.pick_any(&self.counters()).map(|at| self.variables[at].name.clone())
+    }
+
+    /// A `u32` for an index. Even a leaf may have indices of its own, so each level must cost something.
+    fn operand(&mut self) -> String {
+        if self.spend() { self.expr(Type::U32) } else { self.counter().unwrap_or("LIMIT".into()) }
     }
 
     fn index(&mut self, array: &Place, usage: Usage) -> String {
-        let len = array.ty.parts().len();
+        // A slice is often as short as this.
+        let len = if array.ty == Type::Slice && self.dice.chance(70) { 1 } else { array.ty.parts().len() };
         if self.dice.chance(25) {
             return self.dice.below(len).to_string();
         }
-        let modulus = if self.dice.chance(2) { len + 1 } else { len };
-        let index = |this: &mut Self| {
-            // Even a leaf may have indices of its own, so each level must cost something.
-            let value =
-                if this.spend() { this.expr(Type::U32) } else { this.counter().unwrap_or("LIMIT".into()) };
-            format!("{value} as usize % {modulus}")
+        let modulus = match array.ty {
+            Type::Slice if usage == Usage::Read && len == 1 => format!("{}.len()", array.text),
+            _ => (len + usize::from(self.dice.chance(2))).to_string(),
         };
+        let index = |this: &mut Self| format!("{} as usize % {modulus}", this.operand());
         // A kernel mostly refuses an index that uses the array which it borrows from.
-        if array.is_called || usage == Usage::Borrow && self.dice.chance(95) {
+        let is_borrowed = matches!(usage, Usage::Borrow | Usage::Call) && !self.risk(5);
+        if array.is_called || is_borrowed || array.ty == Type::Slice {
             self.borrowing(array.root, true, index)
         } else {
             index(self)
