@@ -202,7 +202,6 @@ macro_rules! library {
         $(#[$mark])?
         impl IndexMut<u32> for Ring {
             fn index_mut(&mut self, at: u32) -> &mut u32 {
-                self.cells[0] += 1;
                 &mut self.cells[at as usize % 3]
             }
         }

@@ -314,7 +314,7 @@ impl Twin<'_> {
         let (for_staged, declarations) = (own_params(), declarations.iter().collect::<Vec<_>>());
         let (host_output, staged_output): (&ReturnType, &ReturnType) = (&host.output, &staged.output);
         let (key, function) = (name_key(&host.ident), quote!(fn(#(#staged_inputs),*) #staged_output));
-        let marked = marker_type(marker, &declared, &function);
+        let marked = marker_type(marker, &declared, &quote!(fn(#(#host_inputs),*) #host_output));
         // With the signature among the trait's parameters, the implementation is as private as the types in that.
         let (lints, of_key) = (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marked, __F>));
         let bounds = quote!(where __F: ::core::ops::Fn(#(#host_inputs),*) #host_output, #(#bounds,)*);

@@ -161,8 +161,7 @@ impl Generator {
                 format!("(if {} {{ {} }} else {{ {} }})", self.varying(), self.expr(ty), self.inferred(ty))
             }
             2 | 3 => format!("({})", self.choice(&|this| this.expr(ty))),
-            // A kernel refuses a generic function in the subject or the guards of a `match` on an enum.
-            4 if self.risk(25) => {
+            4 => {
                 format!("pick({}, {}, {})", self.varying(), self.expr(ty), self.expr(ty))
             }
             5 => {

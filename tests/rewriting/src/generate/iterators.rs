@@ -69,8 +69,7 @@ impl Generator {
                 format!("{}.into_iter()", self.expr(array)),
                 Item::One(array.parts()[0], Mode::Value),
             ),
-            // A kernel refuses this in some constructors.
-            2 if self.risk(40) => Chain::new("TABLE.iter()".into(), Item::One(Type::U32, Mode::Shared)),
+            2 => Chain::new("TABLE.iter()".into(), Item::One(Type::U32, Mode::Shared)),
             3 => {
                 let text = format!("({}..)", self.small(Type::U32));
                 Chain {

@@ -178,8 +178,7 @@ impl Generator {
                 _ => {}
             }
         }
-        // A kernel may take an imported variant for a struct.
-        self.is_risky |= ty == Type::Either;
+
         let layout = self.dice.pick_any(ty.variants()).unwrap_or(ty.layout());
         self.fields(layout, draft)
     }
@@ -199,8 +198,7 @@ impl Generator {
         let (low, other) = (self.dice.below(4), self.dice.below(5));
         match (ty, self.dice.below(10)) {
             (Type::Bool, _) => low.is_multiple_of(2).to_string(),
-            // A kernel takes a `match` with such patterns for host code.
-            (Type::Char, _) if !self.risk(20) => "_".into(),
+
             (Type::Char, _) => self.dice.pick(&["'a'", "('a'..='z')", "('0'..='9' | 'A')", "('Q'..)"]).into(),
             (Type::U32, 0..3) => {
                 self.dice.pick(&["LIMIT", "floor", "Rgb::RED", "(floor | LIMIT)", "(floor..=LIMIT)"]).into()
