@@ -58,13 +58,15 @@ pub mod __private {
     pub use crate::capture::staging::*;
     pub use crate::control::{Branch, Join, Loop, never_ends};
     pub use crate::sequence::{
-        AsMutSlice, AsSlice, For, Iterate, RangeFull, Sequence, SliceExp, SliceMutExp, range, range_from,
-        range_inclusive, range_to, range_to_inclusive,
+        AsMutSlice, AsSlice, For, Iter, Iterate, OwnIterator, Product, RangeFull, Sequence, SliceExp,
+        SliceMutExp, Sum, array_from, range, range_from, range_inclusive, range_to, range_to_inclusive,
     };
 
     /// The functions of `std::iter`.
     pub mod iter {
-        pub use crate::sequence::{empty, from_fn, numbered, once, repeat, repeat_with, successors};
+        pub use crate::sequence::{
+            cells, empty, from_fn, numbered, once, repeat, repeat_with, stepped_by, successors,
+        };
     }
 
     pub use crate::value::number::{Compare, Equal, cast, float_literal, ge, gt, int_literal, le, lit, lt};

@@ -49,7 +49,7 @@ cases! {
             }
         }));
 
-    variables variables_hold_an_index_and_a_flag_in_32_bits: "u64 = $" 3 => 1, "bool = $" 2 => 0;
+    variables variables_hold_an_index_and_a_flag_in_32_bits: "u64 = $" 4 => 2, "bool = $" 2 => 0;
         kernel_fn!(|xs: Pull<u32>| xs.chunks(1000).per_thread(|row| {
             let mut last = None;
             for (i, x) in row.enumerate() {

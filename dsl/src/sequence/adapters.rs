@@ -1,11 +1,11 @@
 //! The methods of `Iterator` that give another iterator.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use pitchstone_codegen::ir::Binary;
 
-use super::{Consumers, Ending, Iter, Iterate, Jumps, Leg, Next, Sequence, Traits, moved, widened};
+use super::cursor::Cursor;
+use super::{Ending, Iter, Iterate, Jumps, Leg, Next, Sequence, Traits, from_fn, moved, widened};
 use crate::capture::recorder::{check_shape, fail, here};
 use crate::control::Ambient;
 use crate::value::enums::OptionExp;
@@ -148,25 +148,26 @@ pub trait Adapters: Sequence {
     where
         Self: 'a,
     {
-        let (mine, mut theirs) = (self.__iter(), other.__iter());
+        let (mine, theirs) = (self.__iter(), other.__iter());
         let both = mine.traits.joined(theirs.traits);
         if let (Some(a), Some(b)) = (mine.dense().cloned(), theirs.dense().cloned()) {
             let pairs =
                 Iter::indexed(a.len().min(b.len()), move |position| (a.nth(position), b.nth(position)));
             return pairs.with(|traits| *traits = Traits { hides_items: both.has_closure, ..both });
         }
-        let mut parts = Vec::new();
-        theirs.cursors(&mut |leaf| parts.push(*leaf));
-        let (cursors, theirs) = (Ambient::of_parts(parts), RefCell::new(theirs));
+        let theirs = Cursor::<Iter<'a, I::Item>, _>::new(theirs);
         mine.map_while(move |item| {
-            let (mut theirs, mut before, mut after) =
-                (theirs.borrow_mut(), cursors.parts().into_iter(), Vec::new());
-            theirs.cursors(&mut |leaf| *leaf = before.next().unwrap_or(*leaf));
             let partner = theirs.next();
-            theirs.cursors(&mut |leaf| after.push(*leaf));
-            cursors.set_parts(after);
             OptionExp::when(partner.is_some, (item, partner.value))
         })
+    }
+
+    fn by_ref(&mut self) -> Iter<'_, Self::Item>
+    where
+        Self::Item: Parts,
+    {
+        let cursor = Cursor::<Self, _>::new(self);
+        from_fn(move || cursor.next())
     }
 
     fn chain<'a, I: Iterate<Item = Self::Item> + 'a>(self, other: I) -> Iter<'a, Self::Item>
@@ -178,6 +179,7 @@ pub trait Adapters: Sequence {
         Iter {
             traits: Traits { is_dense: false, ..first.traits.joined(second.traits) },
             identity: None,
+            remainder: None,
             ..first
         }
     }
@@ -326,6 +328,7 @@ impl<'a, V: 'a> Iter<'a, V> {
             legs: self.legs.into_iter().rev().map(reversed).collect(),
             traits: self.traits,
             identity: None,
+            remainder: None,
         }
     }
 }

@@ -3,12 +3,12 @@
 use pitchstone_codegen::ir::{self, Binary};
 
 use super::driver::Turn;
-use super::{Adapters, Iter, Iterate, Sequence, moved, once};
+use super::{Adapters, Iter, Iterate, Product, Sequence, Sum, moved, once};
 use crate::capture::recorder::{fail, here};
 use crate::control::{choose, provided, repeat};
-use crate::cooperative::Summand;
-use crate::value::enums::{OptionExp, OrderingExp, none, some};
-use crate::value::number::{Compare, Equal, Exp, Num, equal, greatest, le, least, lit, total_cmp};
+
+use crate::value::enums::{OptionExp, OrderingExp, ResultExp, none, ok, some};
+use crate::value::number::{Compare, Equal, Exp, equal, greatest, le, least, lit, total_cmp};
 use crate::value::{Parts, Referent, Value, map_words, select, words};
 
 /// Each is as `std`'s method of its name. Floats have a `min` and a `max` too, in the order of `total_cmp`.
@@ -52,25 +52,34 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     #[track_caller]
     fn sum<T>(self) -> <Self::Item as Parts>::Peeled
     where
-        Self::Item: Parts<Peeled: Value<Host = T>>,
-        T: Summand<Exp = <Self::Item as Parts>::Peeled>,
+        Self::Item: Parts<Peeled: Value<Host = T> + Sum<Self::Item>>,
     {
-        let items = self.copied();
-        match T::HAS_HALVES {
-            true => T::__narrow(items.converted(T::__widen).fold(T::Wide::__zero(), T::Wide::__add)),
-            false => items.fold(T::__zero(), T::__add),
-        }
+        here();
+        Sum::sum(self)
     }
 
     #[track_caller]
-    fn product<T: Num>(self) -> Exp<T>
+    fn product<T>(self) -> <Self::Item as Parts>::Peeled
     where
-        Self::Item: Parts<Peeled = Exp<T>>,
+        Self::Item: Parts<Peeled: Value<Host = T> + Product<Self::Item>>,
     {
-        match T::TYPE.is_half() {
-            true => self.fold(lit(1f32), |product, item| product * item.__peeled().cast()).cast(),
-            false => self.fold(lit(T::ONE), |product, item| product * item.__peeled()),
-        }
+        here();
+        Product::product(self)
+    }
+
+    #[track_caller]
+    fn try_fold<S: Parts, R: Outcome<S>>(&mut self, init: S, f: impl Fn(S, Self::Item) -> R) -> R {
+        here();
+        let step = |so_far: R, item| {
+            let result = f(so_far.parts().1, item);
+            Turn { last: OptionExp::when(!result.parts().0, result), next: R::success(result.parts().1) }
+        };
+        self.__resume(|items| items.search(R::success(init), step))
+    }
+
+    #[track_caller]
+    fn try_for_each<R: Outcome<()>>(&mut self, f: impl Fn(Self::Item) -> R) -> R {
+        self.try_fold((), |(), item| f(item))
     }
 
     #[track_caller]
@@ -308,6 +317,34 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
 }
 
 impl<S: Sequence + Iterate<Item: Parts>> Consumers for S {}
+
+/// An `Option<V>` or a `Result<V, E>`.
+pub trait Outcome<V>: Parts {
+    fn success(value: V) -> Self;
+
+    /// Whether it is a success, and its value if so.
+    fn parts(self) -> (Exp<bool>, V);
+}
+
+impl<V: Parts> Outcome<V> for OptionExp<V> {
+    fn success(value: V) -> Self {
+        some(value)
+    }
+
+    fn parts(self) -> (Exp<bool>, V) {
+        (self.is_some, self.value)
+    }
+}
+
+impl<V: Parts, E: Parts> Outcome<V> for ResultExp<V, E> {
+    fn success(value: V) -> Self {
+        ok(value)
+    }
+
+    fn parts(self) -> (Exp<bool>, V) {
+        (self.is_ok(), self.value)
+    }
+}
 
 impl<'a, V: Parts + 'a> Iter<'a, V> {
     /// `min` or `max`. An integer starts from the far end of its type, so that the first item needs no loop of its own.

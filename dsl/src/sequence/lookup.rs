@@ -3,7 +3,7 @@
 use pitchstone_codegen::ir::{Binary, CheckKind};
 
 use super::sources::references;
-use super::{Bounds, Iter, SliceExp};
+use super::{AsSlice, Bounds, Iter, SliceExp};
 use crate::array::{Mutable, Pull};
 use crate::capture::recorder::{check, here};
 use crate::control::{choose, predicated, provided, until};
@@ -158,4 +158,10 @@ impl<T: Element> Mutable<T> {
         let (start, end) = range.__bounds(self.len());
         self.slice_range(start, end)
     }
+}
+
+/// `<[T; N]>::try_from(slice)`.
+#[track_caller]
+pub fn array_from<S: AsSlice, const N: usize>(slice: S) -> ResultExp<[<S::Element as Stage>::Exp; N], ()> {
+    slice.__pull().try_into()
 }

@@ -15,12 +15,14 @@
 
 mod adapters;
 mod consumers;
+mod cursor;
 mod driver;
 mod lookup;
 mod mutable_slices;
 mod ranges;
 mod slices;
 mod sources;
+mod totals;
 
 use std::rc::Rc;
 
@@ -28,16 +30,19 @@ pub use adapters::Adapters;
 pub use consumers::Consumers;
 pub use driver::For;
 use driver::{Jumps, NoJumps};
+pub use lookup::array_from;
 pub use mutable_slices::{ArrayMethods, AsMutSlice, SliceMutExp};
 use pitchstone_codegen::ir::{self, Binary, Op, Type};
 pub use ranges::{Bounds, RangeFull, range, range_from, range_inclusive, range_to, range_to_inclusive};
 pub use slices::{AsSlice, SliceExp, SliceMethods};
-pub use sources::{empty, from_fn, numbered, once, repeat, repeat_with, successors};
+pub use sources::{cells, empty, from_fn, numbered, once, repeat, repeat_with, stepped_by, successors};
+pub use totals::{Product, Sum};
 
 use crate::array::Pull;
 use crate::capture::recorder::{build, fail, trial, with};
 use crate::capture::staging::Tracked;
 use crate::control::Ambient;
+use crate::value::enums::OptionExp;
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Leaves, Parts, leaves};
 
@@ -64,6 +69,11 @@ pub trait Sequence: Iterate + Tracked + Sized {
     fn __rest(&self) -> Iter<'_, Self::Item>;
 }
 
+/// What `#[kernel] impl Iterator` implements.
+pub trait OwnIterator: Iterate {
+    fn next(&mut self) -> OptionExp<Self::Item>;
+}
+
 /// What a kernel's iterator is at capture.
 #[must_use = "an iterator does nothing until it is consumed"]
 pub struct Iter<'a, V: 'a> {
@@ -71,6 +81,8 @@ pub struct Iter<'a, V: 'a> {
     traits: Traits,
     /// An array that stands for it in the state of a loop or an `if`, to show if it is replaced there.
     identity: Option<Pull<()>>,
+    /// What `chunks_exact` leaves out.
+    remainder: Option<Rc<V>>,
 }
 
 /// What is known about an iterator as a whole.
@@ -167,7 +179,12 @@ impl<'a, V: 'a> Iter<'a, V> {
         let step: Step<'a, V> = Rc::new(move |index, _| Some(Next::Item(item(index))));
         let traits =
             Traits { is_dense: true, loops: with(|recorder| recorder.effects.loops), ..Traits::default() };
-        Iter { legs: vec![Leg { start, end, step, endings: Vec::new() }], traits, identity: None }
+        Iter {
+            legs: vec![Leg { start, end, step, endings: Vec::new() }],
+            traits,
+            identity: None,
+            remainder: None,
+        }
     }
 
     pub(crate) fn indexed(len: Exp<usize>, item: impl Fn(Exp<usize>) -> V + 'a) -> Iter<'a, V> {
@@ -228,7 +245,12 @@ impl<'a, V: 'a> Iter<'a, V> {
             });
             Leg { start, end, step, endings }
         };
-        Iter { legs: self.legs.into_iter().map(leg).collect(), traits: self.traits, identity: None }
+        Iter {
+            legs: self.legs.into_iter().map(leg).collect(),
+            traits: self.traits,
+            identity: None,
+            remainder: None,
+        }
     }
 
     /// The same, for a shorter time. Its steps give iterators, so rustc does not see that this is sound by itself.
@@ -243,11 +265,24 @@ impl<'a, V: 'a> Iter<'a, V> {
             });
             Leg { start, end, step, endings }
         };
-        Iter { legs: self.legs.into_iter().map(leg).collect(), traits: self.traits, identity: None }
+        Iter {
+            legs: self.legs.into_iter().map(leg).collect(),
+            traits: self.traits,
+            identity: None,
+            remainder: None,
+        }
     }
 
     fn copy(&self) -> Self {
-        Iter { legs: self.legs.clone(), identity: None, ..*self }
+        Iter { legs: self.legs.clone(), identity: None, remainder: self.remainder.clone(), ..*self }
+    }
+
+    /// The elements that `chunks_exact` leaves out.
+    pub fn remainder(&self) -> V
+    where
+        V: Copy,
+    {
+        **self.remainder.as_ref().unwrap_or_else(|| fail("`remainder` must directly follow `chunks_exact`"))
     }
 
     /// Itself, as every iterator's `into_iter` gives.

@@ -1,5 +1,7 @@
 //! `&[T]`, and the methods of slices that only read.
 
+use std::rc::Rc;
+
 use pitchstone_codegen::ir::CheckKind;
 
 use super::lookup::Position;
@@ -231,7 +233,9 @@ pub trait SliceMethods: AsSlice {
 
     #[track_caller]
     fn chunks_exact<'a>(&self, size: Exp<usize>) -> Iter<'a, Slice<Self>> {
-        self.__pull().whole_chunks(size).converted(SliceExp)
+        let (xs, chunks) = (self.__pull(), self.__pull().whole_chunks(size));
+        let remainder = Some(Rc::new(SliceExp(xs.skip(chunks.legs[0].len() * size))));
+        Iter { remainder, ..chunks.converted(SliceExp) }
     }
 
     #[track_caller]

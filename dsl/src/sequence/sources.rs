@@ -96,6 +96,8 @@ pub fn successors<'a, V: Parts + 'a>(
 /// What stands for a `&mut` to an element while it passes through adapters. The loop's body uses only its index.
 #[derive(Clone, Copy)]
 pub struct Numbered<V> {
+    /// The index of its row, after `flatten`.
+    pub __row: Exp<usize>,
     pub __index: Exp<usize>,
     element: V,
 }
@@ -113,12 +115,13 @@ impl<V: Parts> Parts for Numbered<V> {
     crate::__written_as!(V::Written);
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
+        self.__row.__leaves(f);
         self.__index.__leaves(f);
         self.element.__leaves(f);
     }
 
     fn __blank() -> Self {
-        Numbered { __index: lit(0), element: V::__blank() }
+        Numbered { __row: lit(0), __index: lit(0), element: V::__blank() }
     }
 }
 
@@ -128,5 +131,30 @@ pub fn numbered<'a, T: Stage>(
     first: Exp<usize>,
 ) -> Iter<'a, Numbered<T::Exp>> {
     let xs = slice.__pull();
-    Iter::indexed(xs.len(), move |i| Numbered { __index: first + i, element: xs.at(i) })
+    Iter::indexed(xs.len(), move |i| Numbered { __row: lit(0), __index: first + i, element: xs.at(i) })
+}
+
+/// `iter_mut().flatten()`.
+pub fn cells<'a, R: AsSlice + 'a>(
+    rows: Iter<'a, Numbered<R>>,
+) -> Iter<'a, Numbered<<R::Element as Stage>::Exp>> {
+    rows.flat_map(|row| {
+        numbered(row.element, lit(0)).converted(move |cell| Numbered { __row: row.__index, ..cell })
+    })
+}
+
+/// The iterator of a struct that has a `#[kernel] impl Iterator`, and a way to read the struct as it then is.
+pub fn stepped_by<'a, S: Parts + 'a, V: 'a>(
+    state: S,
+    next: fn(&mut S) -> OptionExp<V>,
+) -> (Iter<'a, V>, impl Fn() -> S) {
+    let variable = Ambient::new(state);
+    let shared = variable.clone();
+    let items = from_fn(move || {
+        let mut state = shared.get();
+        let item = next(&mut state);
+        shared.set(state);
+        item
+    });
+    (items, move || variable.get())
 }

@@ -4,6 +4,7 @@ pub mod element;
 pub mod enums;
 pub mod number;
 mod reference;
+pub mod reverse;
 pub mod side;
 
 use std::array;
@@ -43,8 +44,8 @@ pub enum Leaf {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a run-time value in a kernel",
     label = "this must be a number, an array or another element",
-    note = "closures, `&mut`s and host values exist only at capture; choose among them with `comptime!`, or derive \
-            `Element` for a struct or an enum"
+    note = "closures, iterators and `&mut`s exist only at capture, so use one in each branch, or choose an index",
+    note = "derive `Element` for a struct or an enum; choose among other host values with `comptime!`"
 )]
 pub trait Parts: Copy {
     /// The type that the user's patterns have.

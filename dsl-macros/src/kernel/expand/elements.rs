@@ -17,6 +17,7 @@ use syn::spanned::Spanned;
 
 use syn::{Expr, ExprForLoop, ExprMethodCall, Pat, Stmt, UnOp, parse_quote_spanned};
 
+use super::Exclusive;
 use super::aliases::{Refusal, name_parts, substituted};
 
 use crate::kernel::parse::pattern::Pattern;
@@ -35,11 +36,20 @@ const KEEPING: [&str; 8] =
 const TAKING: [&str; 9] =
     ["map", "filter_map", "flat_map", "map_while", "fold", "any", "all", "find_map", "position"];
 
+/// The methods of slices that may give an element, each with the iterator's that does the same.
+const TAKEN_BY_INDEX: [(&str, &str); 3] =
+    [("get_mut", "nth"), ("first_mut", "next"), ("last_mut", "next_back")];
+
+/// The methods of iterators that may give an item.
+const FINDING: [&str; 8] = ["find", "min_by", "max_by", "min_by_key", "max_by_key", "next", "nth", "last"];
+
 /// Where the `&mut`s are in an item.
 enum Shape {
     Other,
     /// One, to an element of this array.
     Element(Expr),
+    /// One, to an element of a row of this array.
+    Cell(Expr),
     Pair(Box<[Shape; 2]>),
 }
 
@@ -47,7 +57,7 @@ impl Shape {
     fn has_element(&self) -> bool {
         match self {
             Shape::Other => false,
-            Shape::Element(_) => true,
+            Shape::Element(_) | Shape::Cell(_) => true,
             Shape::Pair(parts) => parts.iter().any(Shape::has_element),
         }
     }
@@ -55,13 +65,13 @@ impl Shape {
 
 struct Loops<'a> {
     /// The parameters that are `&mut`s to arrays or slices.
-    exclusive: &'a [Ident],
+    exclusive: &'a [Exclusive],
     /// The variables that hold parts of such slices, each with its position among the bound names.
     parts: Vec<(Ident, usize)>,
     count: u32,
 }
 
-pub fn rewrite(body: &mut Expr, exclusive: &[Ident]) {
+pub fn rewrite(body: &mut Expr, exclusive: &[Exclusive]) {
     if !exclusive.is_empty() || body.to_token_stream().to_string().contains("mut") {
         scoped::walk(&mut Loops { exclusive, parts: Vec::new(), count: 0 }, body);
     }
@@ -76,10 +86,14 @@ impl Visitor for Loops<'_> {
         };
         self.note_parts(pat, expr, bound);
         if diverge.is_some() {
-            *later = self.bind_found(pat, expr, later.make_contiguous())?.into();
+            *later = self.bind_found(pat, expr, later.make_contiguous(), bound)?.into();
             return None;
         }
-        unwrap_found(expr);
+        if let Some((before, rest)) = self.bind_halves(pat, expr, later.make_contiguous()) {
+            *later = rest.into();
+            return Some(before);
+        }
+        self.unwrap_found(expr, bound);
         let Expr::Reference(syn::ExprReference { mutability: Some(_), expr: place, .. }) = peeled(expr)
         else {
             return None;
@@ -107,28 +121,28 @@ impl Visitor for Loops<'_> {
             Expr::If(branch) => {
                 if let Expr::Let(test) = &mut *branch.cond
                     && let Some(stmts) =
-                        self.bind_found(&mut test.pat, &mut test.expr, &branch.then_branch.stmts)
+                        self.bind_found(&mut test.pat, &mut test.expr, &branch.then_branch.stmts, bound)
                 {
                     branch.then_branch.stmts = stmts;
                 }
             }
             Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr: inner, .. })
-                if let Some(place) = unwrapped(inner) =>
+                if let Some(place) = self.unwrapped(inner, bound) =>
             {
                 *expr = place
             }
             Expr::Field(syn::ExprField { base: inner, .. })
             | Expr::Index(syn::ExprIndex { expr: inner, .. })
             | Expr::MethodCall(ExprMethodCall { receiver: inner, .. })
-                if let Some(place) = unwrapped(inner) =>
+                if let Some(place) = self.unwrapped(inner, bound) =>
             {
                 **inner = place
             }
             Expr::MethodCall(call) if self.may_lend(&call.receiver) => {
                 self.bind_closure(call, bound).into_iter().for_each(|rewritten| *call = rewritten);
-                unwrap_found(expr);
+                self.unwrap_found(expr, bound);
             }
-            _ => unwrap_found(expr),
+            _ => self.unwrap_found(expr, bound),
         }
         let looping = match &*expr {
             Expr::ForLoop(looping) if self.may_lend(&looping.expr) => Some(looping.clone()),
@@ -200,7 +214,7 @@ impl Loops<'_> {
             Some(position) => {
                 self.parts.iter().any(|(part, at)| *at == position && identity(part) == identity(name))
             }
-            None => self.exclusive.iter().any(|parameter| identity(parameter) == identity(name)),
+            None => self.exclusive.iter().any(|parameter| identity(&parameter.name) == identity(name)),
         }
     }
 
@@ -208,9 +222,10 @@ impl Loops<'_> {
     fn may_lend(&self, items: &Expr) -> bool {
         let tokens = items.to_token_stream();
         tokens.to_string().contains("mut")
-            || names_in(tokens)
-                .iter()
-                .any(|name| self.exclusive.contains(name) || self.parts.iter().any(|(part, _)| part == name))
+            || names_in(tokens).iter().any(|name| {
+                self.exclusive.iter().any(|it| it.name == *name)
+                    || self.parts.iter().any(|(part, _)| part == name)
+            })
     }
 
     fn fresh(&mut self, stem: &str, at: Span) -> Ident {
@@ -228,6 +243,13 @@ impl Loops<'_> {
             Expr::MethodCall(call) if call.method == "iter_mut" => (*call.receiver).clone(),
             Expr::MethodCall(call) if KEEPING.iter().any(|name| call.method == name) => {
                 return self.shape(&mut call.receiver, bound, before);
+            }
+            Expr::MethodCall(call) if call.method == "flatten" => {
+                let mut rows = (*call.receiver).clone();
+                let Shape::Element(array) = self.shape(&mut rows, bound, before) else { return Shape::Other };
+                let p = private(generated(call.method.span()));
+                *items = parse_quote_spanned!(generated(call.method.span())=> #p::iter::cells(#rows));
+                return Shape::Cell(array);
             }
             Expr::MethodCall(call) if call.method == "enumerate" => {
                 return Shape::Pair(Box::new([Shape::Other, self.shape(&mut call.receiver, bound, before)]));
@@ -266,11 +288,87 @@ impl Loops<'_> {
         Some(call)
     }
 
+    /// For `let (front, back) = a.split_at_mut(mid)`: the statements that take its place, and those after it.
+    fn bind_halves(&mut self, pat: &Pat, value: &Expr, later: &[Stmt]) -> Option<(Vec<Stmt>, Vec<Stmt>)> {
+        let (Pat::Tuple(halves), Expr::MethodCall(call)) = (pat, peeled(value)) else { return None };
+        let (array, mid, span) = (&call.receiver, call.args.first()?, generated(call.method.span()));
+        // The parts of a slice are values, and can be lent at the same time.
+        (call.method == "split_at_mut" && name(array).is_none_or(|name| !self.is_slice(name)))
+            .then_some(())?;
+        let (mut back, mut before, mut aliases) =
+            (parse_quote_spanned!(span=> (#array)[#mid..]), Vec::new(), Vec::new());
+        self.hoist(&mut back, &mut before);
+        before.push(parse_quote_spanned!(span=> let _ = &#back;));
+        let mut front = back.clone();
+        if let Expr::Index(part) = &mut front
+            && let Expr::Range(range) = &mut *part.index
+        {
+            range.end = range.start.take();
+        }
+        for (half, place) in halves.elems.iter().zip([front, back]) {
+            name_parts(&Pattern::irrefutable(half), place, &mut aliases)?;
+        }
+        Some((before, substituted(&syn::parse_quote!(_), later, aliases).ok()?))
+    }
+
+    fn is_slice(&self, name: &Ident) -> bool {
+        self.exclusive.iter().any(|it| it.name == *name && it.is_slice)
+            || self.parts.iter().any(|(part, _)| part == name)
+    }
+
+    /// For such as `a.get_mut(i)` or `a.iter_mut().find(..)`: an `Option` of the numbered element, and its shape.
+    fn found(&mut self, expr: &Expr, bound: &Bound) -> Option<(Expr, Shape)> {
+        let Expr::MethodCall(call) = peeled(expr) else { return None };
+        let take = TAKEN_BY_INDEX.into_iter().find(|(written, _)| call.method == written);
+        (take.is_some() || FINDING.iter().any(|name| call.method == name) && self.may_lend(&call.receiver))
+            .then_some(())?;
+        let (mut call, mut before) = (call.clone(), Vec::new());
+        if let Some((_, method)) = take {
+            let array = &call.receiver;
+            *call.receiver = parse_quote_spanned!(call.method.span()=> (#array).iter_mut());
+            call.method = Ident::new(method, call.method.span());
+        }
+        let shape = self.shape(&mut call.receiver, bound, &mut before);
+        // The array is named again wherever the element is used, so its own indices must be constants.
+        (shape.has_element() && before.is_empty()).then(|| (call.into(), shape))
+    }
+
+    /// The element that such as `a.get_mut(i)?` or `a.last_mut().unwrap()` points to.
+    fn unwrapped(&mut self, expr: &Expr, bound: &Bound) -> Option<Expr> {
+        let option = match peeled(expr) {
+            Expr::Try(tried) => &tried.expr,
+            Expr::MethodCall(call) if call.method == "unwrap" || call.method == "expect" => &call.receiver,
+            _ => return None,
+        };
+        let ((found, Shape::Element(array)), mut taken) = (self.found(option, bound)?, peeled(expr).clone())
+        else {
+            return None;
+        };
+        if let Expr::Try(syn::ExprTry { expr: option, .. })
+        | Expr::MethodCall(ExprMethodCall { receiver: option, .. }) = &mut taken
+        {
+            **option = found;
+        }
+        Some(parse_quote_spanned!(expr.span()=> (#array)[#taken.__index]))
+    }
+
+    fn unwrap_found(&mut self, expr: &mut Expr, bound: &Bound) {
+        if let Some(place) = self.unwrapped(expr, bound) {
+            *expr = parse_quote_spanned!(generated(expr.span())=> &mut #place);
+        }
+    }
+
     /// For `Some(x) = a.get_mut(i)`: rewrites both sides, and gives the statements in which `x` is in scope.
-    fn bind_found(&mut self, pat: &mut Pat, value: &mut Expr, stmts: &[Stmt]) -> Option<Vec<Stmt>> {
-        let ((found, array), mut aliases) = (found(value)?, Vec::new());
+    fn bind_found(
+        &mut self,
+        pat: &mut Pat,
+        value: &mut Expr,
+        stmts: &[Stmt],
+        bound: &Bound,
+    ) -> Option<Vec<Stmt>> {
+        let ((found, shape), mut aliases) = (self.found(value, bound)?, Vec::new());
         let Pat::TupleStruct(mut some) = pat.clone() else { return None };
-        self.bind(some.elems.first_mut()?, &Shape::Element(array), &mut aliases).ok()?;
+        self.bind(some.elems.first_mut()?, &shape, &mut aliases).ok()?;
         let stmts = substituted(&syn::parse_quote!(_), stmts, aliases).ok()?;
         (*pat, *value) = (some.into(), found);
         Some(stmts)
@@ -319,9 +417,10 @@ impl Loops<'_> {
                 .iter_mut()
                 .zip(&**parts)
                 .try_for_each(|(pat, shape)| self.bind(pat, shape, aliases)),
-            (_, Shape::Element(array)) => {
+            (_, Shape::Element(array) | Shape::Cell(array)) => {
                 let item = self.fresh("element", pat.span());
-                let place = parse_quote_spanned!(pat.span()=> (#array)[#item.__index]);
+                let row = matches!(shape, Shape::Cell(_)).then_some(&item).into_iter();
+                let place = parse_quote_spanned!(pat.span()=> (#array) #([#row.__row])* [#item.__index]);
                 name_parts(&Pattern::irrefutable(pat), place, aliases).ok_or_else(|| unnamed(pat))?;
                 *pat = syn::parse_quote!(#item);
                 Ok(())
@@ -342,42 +441,6 @@ fn numbered(mut array: Expr) -> (Expr, Expr) {
     }
     let p = private(span);
     (parse_quote_spanned!(span=> #p::iter::numbered(&#whole, 0usize #(+ (#first))*)), array)
-}
-
-/// For `a.get_mut(i)`, `a.first_mut()` or `a.last_mut()`: an `Option` of the numbered element, and the array.
-fn found(expr: &Expr) -> Option<(Expr, Expr)> {
-    let Expr::MethodCall(ExprMethodCall { receiver, method, args, .. }) = peeled(expr) else { return None };
-    let take = [("get_mut", "nth"), ("first_mut", "next"), ("last_mut", "next_back")]
-        .into_iter()
-        .find(|it| method == it.0)?;
-    // The array is named again wherever the element is used, so its own indices must be constants.
-    let place = Place::of(receiver);
-    let is_fixed = |index: &Expr| match index {
-        Expr::Range(range) => range.start.as_deref().is_none_or(|start| literal(start).is_some()),
-        other => literal(other).is_some(),
-    };
-    (place.is_named() && place.indices().all(is_fixed)).then_some(())?;
-    let (take, (items, array)) = (Ident::new(take.1, method.span()), numbered((**receiver).clone()));
-    Some((parse_quote_spanned!(method.span()=> #items.#take(#args)), array))
-}
-
-/// The element that such as `a.get_mut(i)?` or `a.last_mut().unwrap()` points to.
-fn unwrapped(expr: &Expr) -> Option<Expr> {
-    let mut taken = peeled(expr).clone();
-    let option = match &mut taken {
-        Expr::Try(tried) => &mut tried.expr,
-        Expr::MethodCall(call) if call.method == "unwrap" || call.method == "expect" => &mut call.receiver,
-        _ => return None,
-    };
-    let array;
-    (**option, array) = found(option)?;
-    Some(parse_quote_spanned!(expr.span()=> (#array)[#taken.__index]))
-}
-
-fn unwrap_found(expr: &mut Expr) {
-    if let Some(place) = unwrapped(expr) {
-        *expr = parse_quote_spanned!(generated(expr.span())=> &mut #place);
-    }
 }
 
 fn unnamed(pat: &Pat) -> Refusal {

@@ -10,17 +10,23 @@ mod matcher;
 use proc_macro2::{Ident, TokenStream};
 use syn::{Expr, FnArg, Pat, Type};
 
-/// The name of a parameter that is a `&mut` to an array or a slice.
-pub fn exclusive_parameter(input: &FnArg) -> Option<Ident> {
+/// A parameter that is a `&mut` to an array or a slice.
+pub struct Exclusive {
+    name: Ident,
+    is_slice: bool,
+}
+
+pub fn exclusive_parameter(input: &FnArg) -> Option<Exclusive> {
     let FnArg::Typed(input) = input else { return None };
     let (Pat::Ident(name), Type::Reference(reference)) = (&*input.pat, &*input.ty) else { return None };
-    (reference.mutability.is_some() && matches!(*reference.elem, Type::Array(_) | Type::Slice(_)))
-        .then(|| name.ident.clone())
+    let is_slice = matches!(*reference.elem, Type::Slice(_));
+    (reference.mutability.is_some() && (is_slice || matches!(*reference.elem, Type::Array(_))))
+        .then(|| Exclusive { name: name.ident.clone(), is_slice })
 }
 
 /// A function's or a closure's body without users' macros and loops over `iter_mut`. It also gives items that check
 /// that those macros are in scope.
-pub fn body(mut body: Expr, exclusive: &[Ident]) -> (Expr, TokenStream) {
+pub fn body(mut body: Expr, exclusive: &[Exclusive]) -> (Expr, TokenStream) {
     let uses = macros::expand(&mut body);
     elements::rewrite(&mut body, exclusive);
     (body, uses)

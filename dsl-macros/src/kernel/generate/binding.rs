@@ -9,6 +9,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, Member, Pat, Type};
 
 use super::Stager;
+use super::conditions::{is_rest, layout};
 use super::loans::Closure;
 use super::scope::{Alias, Kind};
 use crate::kernel::parse::pattern::{Field, Pattern};
@@ -145,6 +146,30 @@ impl Stager {
                 let parts = all(self, parts);
                 quote!((#(#parts,)*))
             }
+            // In a `match` it may be a slice's.
+            Pattern::Array(parts)
+                if binder.may_be_copy && !pattern.has_ref_mut() && !pattern.names().is_empty() =>
+            {
+                let (span, (named, position)) = (generated(pattern.names()[0].span()), layout(parts));
+                let [list, lister, whole] = ["list", "lister", "whole"].map(|stem| self.fresh(stem, span));
+                let (p, mut after) = (private(span), TokenStream::new());
+                let staged: Vec<_> =
+                    parts.iter().map(|part| self.staged_pattern(part, binder, &mut after)).collect();
+                rest.extend(quote_spanned! {span=>
+                    let #lister = (&&&#p::probe(&#list)).__lister();
+                    let #whole = #lister.whole(&#list);
+                    #[allow(unused_mut, irrefutable_let_patterns)]
+                    let [#(#staged),*] = #lister.list::<_, #named>(#list, #position);
+                });
+                if let Some(at) = parts.iter().position(is_rest)
+                    && let Pattern::Binding(syn::PatIdent { ident, mutability, .. }, _) = &parts[at]
+                {
+                    rest.extend(quote_spanned!(span=> let #mutability #ident = #lister.rest(#ident, #whole, #named, #at);));
+                }
+                rest.extend(after);
+                list.into_token_stream()
+            }
+            Pattern::Array(_) if binder.may_be_copy && pattern.names().is_empty() => quote!(_),
             Pattern::Array(parts) => {
                 let parts = all(self, parts);
                 quote!([#(#parts),*])

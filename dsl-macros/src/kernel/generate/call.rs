@@ -124,8 +124,9 @@ impl Stager {
     /// Whether a path may name a function of the user's or of the host's.
     fn may_be_users(&self, path: &ExprPath) -> bool {
         let owner = path.path.segments.iter().rev().nth(1).map(|owner| &owner.ident);
-        let is_library =
-            |owner: &Ident| ["Self", "Pull", "Push", "Mutable", "Exp"].iter().any(|name| owner == name);
+        let is_library = |owner: &Ident| {
+            ["Self", "Pull", "Push", "Mutable", "Exp", "Option", "Result"].iter().any(|name| owner == name)
+        };
         path.qself.is_none()
             && !is_in_std(&path.path)
             && owner.is_none_or(|owner| {
@@ -217,6 +218,21 @@ impl Stager {
                 (quote!(#p::Exp<#(#prefix::)* #owner>), function)
             }
             (None, [owner, function]) if owner.ident == "Self" => (quote!(Self), function),
+            (None, [owner, function])
+                if function.ident == "default" && self.types.defaults.contains(&owner.ident) =>
+            {
+                return quote_spanned!(span=> <#owner as ::core::default::Default>::default);
+            }
+            (None, [owner, function]) if owner.ident == "Option" || owner.ident == "Result" => {
+                let twin = crate::paths::twin(&owner.ident);
+                return quote!(#p::#twin::#function);
+            }
+            (Some(qself), [function])
+                if let (syn::Type::Array(array), true) = (&*qself.ty, function.ident == "try_from") =>
+            {
+                let len = &array.len;
+                return quote_spanned!(span=> #p::array_from::<_, { #len }>);
+            }
             (None, [owner, function]) if self.types.is_value_param(&owner.ident) => {
                 return quote!(<#p::Staged<#owner>>::#function);
             }
@@ -296,7 +312,9 @@ impl Stager {
                 let is_own_variant = segments[0].ident == "Self" && is_variant(&path.path);
                 let func =
                     if is_own_variant { self.constant_path(path) } else { self.resolved(path, func, None) };
-                quote_spanned!(span=> (match #func { __callee => (&&&#p::probe(&__callee)).__callee(__callee) }))
+                // One more reference reaches the tier of `cmp::Reverse`, which would take any generic function.
+                let reverse = (last == "Reverse").then(|| quote!(&));
+                quote_spanned!(span=> (match #func { __callee => (#reverse &&&#p::probe(&__callee)).__callee(__callee) }))
             }
             // Its owner may be an alias of a number.
             Some(_) if is_conversion(last) && self.types.may_be_alias(path) => {

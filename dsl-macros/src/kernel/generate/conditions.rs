@@ -102,8 +102,14 @@ impl Stager {
                     self.tests(at, part, &quote_spanned!(span=> (*#name)), meanings, &mut inner);
                     names.push(name.into_token_stream());
                 }
-                let shape = list(pattern, &names);
-                tests.push(quote_spanned!(span=> (match &#place {
+                let (shape, mut whole) = (list(pattern, &names), quote_spanned!(span=> &#place));
+                if let Pattern::Array(_) = pattern {
+                    let (named, rest) = layout(parts);
+                    let lister = quote_spanned!(span=> (&&&#p::probe(&#place)).__lister());
+                    tests.push(quote_spanned!(span=> #lister.fits(&#place, #named, #rest)));
+                    whole = quote_spanned!(span=> &#lister.list::<_, #named>(#whole, #rest));
+                }
+                tests.push(quote_spanned!(span=> (match #whole {
                     #shape => #p::lit(true) #(& #inner)*,
                     #[allow(unreachable_patterns)]
                     _ => #p::lit(false),
@@ -204,10 +210,18 @@ impl Stager {
 }
 
 /// Whether a part of a list is `..` or `name @ ..`.
-fn is_rest(part: &Pattern) -> bool {
+pub fn is_rest(part: &Pattern) -> bool {
     match part {
         Pattern::Binding(_, Some(inner)) => is_rest(inner),
         other => matches!(other, Pattern::Rest),
+    }
+}
+
+/// How many elements a pattern in square brackets names, and an expression for the position of its `..`.
+pub fn layout(parts: &[Pattern]) -> (usize, TokenStream) {
+    match parts.iter().position(is_rest) {
+        Some(rest) => (parts.len() - 1, quote!(::core::option::Option::Some(#rest))),
+        None => (parts.len(), quote!(::core::option::Option::None)),
     }
 }
 

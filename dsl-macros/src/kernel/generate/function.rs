@@ -106,11 +106,23 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             uninferable.push(name.clone());
         }
     }
+    // The host's `default` is called, and its value becomes a constant.
+    let code = body.to_token_stream().to_string().replace(' ', "");
+    for name in sig.generics.type_params().map(|param| param.ident.clone()).collect::<Vec<_>>() {
+        if types.is_value_param(&name)
+            && !types.has_own_trait(&name)
+            && code.contains(&format!("{name}::default("))
+        {
+            let p = private(generated(name.span()));
+            sig.generics.make_where_clause().predicates.push(parse_quote!(#name: #p::Element));
+            types.defaults.push(name);
+        }
+    }
     types.stage_generics(&mut sig.generics);
     body.into_iter().for_each(|body| types.bound_measured_params(body, &mut sig.generics));
     types.stage_output(&mut sig.output);
 
-    let exclusive: Vec<Ident> = sig.inputs.iter().filter_map(expand::exclusive_parameter).collect();
+    let exclusive: Vec<_> = sig.inputs.iter().filter_map(expand::exclusive_parameter).collect();
     let block =
         body.map(|body| Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() }));
     let (block, uses) = block.map(|block| expand::body(block, &exclusive)).unzip();

@@ -1,6 +1,6 @@
 //! The items that `#[kernel]` goes on: functions, `impl`s and traits.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
@@ -78,10 +78,10 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     let mut types = Types::default().with(&item.generics);
     let host = (*item.self_ty).clone();
     *item.self_ty = types.stage_self(&host, item.trait_.is_some());
-    types.constants_on_host =
-        item.trait_.is_none() || bare_name(&host).is_some_and(|name| types.is_number(name));
+    types.constants_on_host = item.trait_.as_ref().is_none_or(|(_, path, _)| Types::has_no_constants(path))
+        || bare_name(&host).is_some_and(|name| types.is_number(name));
     types.host_self = Some(host.clone());
-    let mut assigns = false;
+    let (mut assigns, mut iterates) = (false, false);
     if let Some((_, path, _)) = &mut item.trait_ {
         let name = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
         if ["PartialEq", "PartialOrd", "Drop"].contains(&&*name) {
@@ -96,10 +96,16 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
             let p = private(path.span());
             *path = parse_quote!(#p::OwnDefault);
         }
-        assigns = name == "IndexMut";
-        if let (true, Some(last)) = (assigns, path.segments.last()) {
-            let (p, arguments) = (private(path.span()), &last.arguments);
-            *path = parse_quote!(#p::AssignIndexed #arguments);
+        (assigns, iterates) = (name == "IndexMut", name == "Iterator");
+        let own = [("IndexMut", "AssignIndexed"), ("Sum", "Sum"), ("Product", "Product")]
+            .into_iter()
+            .find(|it| it.0 == name);
+        let is_of_std = own.is_some_and(|(name, _)| {
+            name == "IndexMut" || item.items.iter().any(|member| takes_iterator(member, &name.to_lowercase()))
+        });
+        if let (Some((_, own)), Some(last), true) = (own, path.segments.last(), is_of_std) {
+            let (p, own, arguments) = (private(path.span()), Ident::new(own, path.span()), &last.arguments);
+            *path = parse_quote!(#p::#own #arguments);
         }
         types.stage_trait(path, true);
     }
@@ -108,6 +114,9 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     // `Complex::new` and `Complex::ZERO` are found on the struct as written, so they need no rewriting.
     let (mut on_host, twin) = (Vec::new(), item.self_ty.clone());
     let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
+    item.items.retain(|member| {
+        !iterates || !matches!(member, ImplItem::Fn(method) if method.sig.ident == "size_hint")
+    });
     for member in &mut item.items {
         match member {
             ImplItem::Fn(method) => {
@@ -129,7 +138,17 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
             ImplItem::Type(alias) => alias.ty = types.stage(&alias.ty),
             ImplItem::Const(constant) if item.trait_.is_none() => {
                 on_host.push(constant.to_token_stream());
-                *member = ImplItem::Verbatim(TokenStream::new());
+                // In the `impl` of a trait, `Self` is the twin.
+                let (cfgs, vis, name, mut ty) = (
+                    constant.attrs.iter().filter(is_cfg),
+                    &constant.vis,
+                    &constant.ident,
+                    constant.ty.clone(),
+                );
+                types.as_written().visit_type_mut(&mut ty);
+                *member = ImplItem::Verbatim(
+                    quote!(#(#cfgs)* #[allow(dead_code)] #[doc(hidden)] #vis const #name: #ty = <#host>::#name;),
+                );
             }
             ImplItem::Const(constant) => {
                 types.as_written().visit_type_mut(&mut constant.ty);
@@ -142,7 +161,51 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     let cfgs = item.attrs.iter().filter(is_cfg);
     let on_host =
         (!on_host.is_empty()).then(|| quote!(#(#cfgs)* #lints impl #generics #host #bounds { #(#on_host)* }));
+    let item = if iterates { iterator(&item) } else { item.to_token_stream() };
     (quote!(#lints #item), on_host)
+}
+
+/// Whether a member is `fn name<I: Iterator<..>>(items: I)`, as in `std`'s `Sum` and `Product` but not in a user's.
+fn takes_iterator(member: &ImplItem, name: &str) -> bool {
+    matches!(member, ImplItem::Fn(method) if method.sig.ident == name && method.sig.receiver().is_none()
+        && method.sig.generics.to_token_stream().to_string().contains("Iterator"))
+}
+
+/// A staged `impl Iterator`, as the library's traits round its `next`.
+fn iterator(staged: &ItemImpl) -> TokenStream {
+    let (p, twin, (generics, _, bounds)) =
+        (private(Span::mixed_site()), &staged.self_ty, staged.generics.split_for_impl());
+    let lints = allowed_lints(Span::mixed_site());
+    let is_item = |member: &&ImplItem| matches!(member, ImplItem::Type(_));
+    let item = staged.items.iter().filter(is_item);
+
+    let next = staged.items.iter().filter(|member| !is_item(member));
+    quote! {
+            impl #generics #p::Iterate for #twin #bounds {
+                #(#item)*
+
+                fn __iter<'__a>(self) -> #p::Iter<'__a, Self::Item> where Self: '__a {
+                    #p::iter::stepped_by(self, <Self as #p::OwnIterator>::next).0
+                }
+            }
+
+            impl #generics #p::Sequence for #twin #bounds {
+                fn __resume<__R>(&mut self, f: impl FnOnce(&mut #p::Iter<'_, Self::Item>) -> __R) -> __R {
+                    let (mut items, state) = #p::iter::stepped_by(*self, <Self as #p::OwnIterator>::next);
+                    let result = f(&mut items);
+                    *self = state();
+                    result
+                }
+
+                fn __rest(&self) -> #p::Iter<'_, Self::Item> {
+                    #p::Iterate::__iter(*self)
+                }
+            }
+
+            #lints
+    impl #generics #p::OwnIterator for #twin #bounds {
+                #(#next)* }
+        }
 }
 
 /// A function with this staged signature that calls its namesake on `twin`.

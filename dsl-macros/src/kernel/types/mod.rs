@@ -152,6 +152,8 @@ pub struct Types {
     pointers: Vec<(Ident, Type)>,
     /// The parameters that a trait of the user's bounds.
     with_own_trait: Vec<Ident>,
+    /// The parameters whose `Default` the body calls.
+    pub defaults: Vec<Ident>,
     /// What `Self` is as written. In the generated item it is the twin.
     pub host_self: Option<Type>,
     /// Whether `Self`'s constants are those of `host_self`.
@@ -209,6 +211,12 @@ impl Types {
             .iter()
             .any(|names| bound_is(bound, names));
         matches!(bound, TypeParamBound::Trait(_)) && !is_known
+    }
+
+    /// Whether a trait is one of `std`'s, so that `Self::NAME` in its `impl` is a constant of the type.
+    pub fn has_no_constants(path: &Path) -> bool {
+        let names = [OF_STD, ITERATORS, "Default Index IndexMut Sum Product"];
+        path.segments.last().is_some_and(|last| names.iter().any(|names| is_among(&last.ident, names)))
     }
 
     pub fn has_own_trait(&self, param: &Ident) -> bool {

@@ -1,6 +1,7 @@
 //! Calls whose meaning depends on what the name turns out to be.
 
 use std::any::{TypeId, type_name};
+use std::cmp::Reverse;
 use std::ops::Deref;
 
 use super::tiers::{AsHost, AsStaged, Probe, tier};
@@ -8,7 +9,8 @@ use super::variants::Pending;
 use crate::capture::recorder::{build, fail};
 use crate::value::element::Element;
 use crate::value::enums::Record;
-use crate::value::number::{Exp, Prim, Words, convert};
+use crate::value::number::{Compare, Exp, Prim, Words, convert};
+use crate::value::reverse::{ReverseExp, reversed};
 use crate::value::{Parts, Value, words};
 
 pub(super) fn not_marked<F>() -> ! {
@@ -43,6 +45,17 @@ pub trait StagedCallee<Arguments> {
 
     fn __callee<F>(&self, callee: F) -> F {
         callee
+    }
+}
+
+/// `cmp::Reverse`.
+pub trait Reversal<V> {
+    fn __callee<F>(&self, _: F) -> fn(V) -> ReverseExp<V>;
+}
+
+impl<Callee: Fn(V) -> Reverse<V>, V: Compare> Reversal<V> for &&&Probe<Callee> {
+    fn __callee<F>(&self, _: F) -> fn(V) -> ReverseExp<V> {
+        reversed
     }
 }
 

@@ -12,6 +12,7 @@ mod arguments;
 mod calls;
 mod clashes;
 mod index;
+mod lists;
 mod loans;
 mod locals;
 mod operands;
@@ -55,10 +56,11 @@ pub mod methods {
     };
     pub use super::calls::{
         AnyCallee as _, Constructor as _, Conversion as _, MeasuredHost as _, MeasuredMutable as _,
-        MeasuredShared as _, StagedCallee as _,
+        MeasuredShared as _, Reversal as _, StagedCallee as _,
     };
     pub use super::clashes::{CoveredReceiver as _, OtherReceiver as _};
     pub use super::index::{AssignIndexed as _, Get as _, GetFromHost as _, GetIndexed as _, Slots as _};
+    pub use super::lists::{ListedArray as _, ListedOther as _, ListedSlice as _};
     pub use super::locals::{ByReference as _, ByValue as _};
     pub use super::operands::{BorrowedOperand as _, OtherOperand as _, ValueOperand as _};
     pub use super::order::{BuiltIn as _, Overloaded as _};

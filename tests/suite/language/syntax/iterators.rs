@@ -234,3 +234,52 @@ fn what_an_iterator_cannot_do_is_refused() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+same!(users_iterators_and_sums {
+    #[derive(Clone, Copy, Element)]
+    pub struct Digits(pub u32);
+    #[derive(Clone, Copy, Element)]
+    pub struct Money(pub u32);
+}:
+    impl Money {
+        const NONE: Money = Money(0);
+    }
+    impl std::iter::Sum for Money {
+        fn sum<I: Iterator<Item = Money>>(items: I) -> Money {
+            items.fold(Self::NONE, |a, b| Money(a.0 + b.0))
+        }
+    }
+    impl Iterator for Digits {
+        type Item = u32;
+        fn next(&mut self) -> Option<Self::Item> {
+            let digit = (self.0 > 0).then_some(self.0 % 10);
+            self.0 /= 10;
+            digit
+        }
+    }
+    fn total<T: Copy + Default + std::ops::Add<Output = T>>(xs: &[T]) -> T {
+        xs.iter().fold(T::default(), |sum, &x| sum + x)
+    }
+    pub fn f(x: i32) -> (u32, Option<u32>, Option<u8>, u32, [i32; 2]) {
+        let mut digits = Digits(x.unsigned_abs().pow(4));
+        let low = digits.by_ref().take(2).map(Money).sum::<Money>();
+        let even = digits.find(|digit| digit % 2 == 0);
+        let small = Digits(x.unsigned_abs().pow(2)).try_fold(0u8, |sum, digit| sum.checked_mul(20)?.checked_add(digit as u8));
+        let mut items = (0..x).filter(|i| i % 3 != 0);
+        let front: i32 = items.by_ref().take_while(|&i| i < 7).sum();
+        (low.0, even, small, digits.fold(0, |a, b| a * 10 + b), [Some(total(&[front, x])), Some(items.sum())].map(Option::unwrap))
+    }
+);
+
+#[test]
+fn a_pull_is_sorted_by_a_reversed_key() -> pitchstone::Result<()> {
+    use std::cmp::Reverse;
+    let (cuda, mut host) = (cuda(), random_vec::<(u8, i16)>(100));
+    let kernel = kernel_fn!(|xs: Pull<(u8, i16)>| xs
+        .chunks(100)
+        .per_block(|xs| xs.sort_by_key(|(a, b)| (a % 4, Reverse(b)))));
+    let sorted = cuda.capture(64, kernel)?.call((&cuda.copy_in(&host)?,))?.copy_out()?;
+    host.sort_by_key(|&(a, b)| (a % 4, Reverse(b)));
+    assert_eq!(sorted, host);
+    Ok(())
+}

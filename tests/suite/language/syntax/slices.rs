@@ -380,3 +380,43 @@ fn searches_of_a_pull_agree_with_std_at_every_level() -> Result<()> {
     }
     Ok(())
 }
+
+same!(slice_patterns:
+    fn describe(xs: &[i32]) -> i32 {
+        match xs {
+            [] => -1,
+            [0] | [_, 0] => 0,
+            [only] => *only,
+            [first, middle @ .., last] if first < last => middle.iter().sum::<i32>() + last,
+            [.., a, b] => a * b,
+        }
+    }
+    pub fn f(x: i32) -> (i32, usize, i32) {
+        let a = [x / 4, x % 3, 5, -x, 9];
+        let [head, tail @ ..] = <[i32; 3]>::try_from(&a[1..4]).unwrap();
+        let peaks = a.windows(3).filter(|w| matches!(w, [a, b, c] if b > a && b > c)).count();
+        let chunks = a.chunks_exact(x.unsigned_abs() as usize % 3 + 1);
+        (describe(&a[..x.unsigned_abs() as usize % 6]), peaks + chunks.remainder().len(), head * tail[1])
+    }
+);
+
+same!(halves_and_cells_of_an_array:
+    pub fn f(x: i32) -> [[i32; 3]; 3] {
+        let (k, mut rows) = (x.unsigned_abs() as usize % 2, [[x, 2, 3], [4, -x, 6], [7, 8, x % 5]]);
+        let (above, below) = rows.split_at_mut(k + 1);
+        for row in below.iter_mut() {
+            for (cell, pivot) in row.iter_mut().zip(&above[k]) {
+                *cell -= 2 * pivot;
+            }
+        }
+        for (n, cell) in rows.iter_mut().flatten().enumerate() {
+            *cell += n as i32;
+        }
+        if let Some(cell) = rows[2].iter_mut().find(|cell| **cell < 4) {
+            *cell = 99;
+        }
+        rows.iter_mut().max_by_key(|row| row[1]).unwrap()[0] = 77;
+        rows.sort_by_key(|row| (std::cmp::Reverse(row[2] > 3), std::cmp::Reverse(row[1])));
+        rows
+    }
+);
