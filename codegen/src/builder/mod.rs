@@ -68,6 +68,8 @@ pub struct Builder {
     live: Vec<Temp>,
     shared: FxHashMap<Expr, Temp>,
     assumed: FxHashMap<Temp, Value>,
+    /// What [`Builder::declare_upper_bound`] was told.
+    upper_bounds: FxHashMap<Temp, Value>,
     assumptions: Vec<Temp>,
     pub(crate) renames: Renames,
 }
@@ -106,6 +108,7 @@ impl Builder {
             live: Vec::new(),
             shared: FxHashMap::default(),
             assumed: FxHashMap::default(),
+            upper_bounds: FxHashMap::default(),
             assumptions: Vec::new(),
             renames: Renames::default(),
         };

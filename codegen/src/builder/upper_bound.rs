@@ -6,6 +6,9 @@ use crate::ir::{Binary, Expr, Type, Value};
 /// How many operations, one inside another, are looked into.
 const MOST_NESTED: u32 = 8;
 
+/// The depth to which two values are compared. Each step has up to four branches.
+const MOST_COMPARED: u32 = 4;
+
 const MAX: Value = Value::u64(u64::MAX);
 
 impl Builder {
@@ -15,9 +18,17 @@ impl Builder {
         self.bound_within(value, MOST_NESTED)
     }
 
+    /// Tells [`Builder::upper_bound`] that `value`, which was read from a variable, is at most the launch constant `bound`.
+    pub fn declare_upper_bound(&mut self, value: Value, bound: Value) {
+        self.upper_bounds.extend(value.temp().map(|temp| (temp, bound)));
+    }
+
     fn bound_within(&mut self, value: Value, depth: u32) -> Value {
         if self.is_launch_constant(value) {
             return self.in_scope(value);
+        }
+        if let Some(&bound) = value.temp().and_then(|temp| self.upper_bounds.get(&temp)) {
+            return self.in_scope(bound);
         }
         let greatest = Value::u64(self.bounds(value).high as u64);
         let Some(def) = self.def(value).filter(|_| depth > 0) else { return greatest };
@@ -49,13 +60,28 @@ impl Builder {
         }
     }
 
-    /// Whether `low <= high` is plain from how they are computed, so that their difference does not wrap.
-    fn is_at_most(&self, low: Value, high: Value) -> bool {
-        match (self.def(low), self.def(high)) {
-            (Some(Expr::Binary(Binary::Min, x, y)), _) if x == high || y == high => true,
-            (Some(Expr::Binary(Binary::Div, x, _)), _) if x == high => true,
-            (_, Some(Expr::Binary(Binary::Max, x, y))) if x == low || y == low => true,
-            _ => self.bounds(low).high <= self.bounds(high).low,
+    /// Whether `low <= high` is plain from how the two `U64`s are computed, so that their difference does not wrap.
+    pub fn is_at_most(&self, low: Value, high: Value) -> bool {
+        self.is_at_most_within(low, high, MOST_COMPARED)
+    }
+
+    fn is_at_most_within(&self, low: Value, high: Value, depth: u32) -> bool {
+        if low == high || self.bounds(low).high <= self.bounds(high).low {
+            return true;
         }
+        let holds = |low, high| depth > 0 && self.is_at_most_within(low, high, depth - 1);
+        let by_low = match self.def(low) {
+            Some(Expr::Binary(Binary::Min, x, y)) => holds(x, high) || holds(y, high),
+            Some(Expr::Binary(Binary::Max, x, y) | Expr::Select(_, x, y)) => holds(x, high) && holds(y, high),
+            Some(Expr::Binary(Binary::Div, x, _)) => holds(x, high),
+            Some(Expr::Binary(Binary::Sub, x, y)) => holds(y, x) && holds(x, high),
+            _ => false,
+        };
+        by_low
+            || match self.def(high) {
+                Some(Expr::Binary(Binary::Max, x, y)) => holds(low, x) || holds(low, y),
+                Some(Expr::Binary(Binary::Min, x, y)) => holds(low, x) && holds(low, y),
+                _ => false,
+            }
     }
 }

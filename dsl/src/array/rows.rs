@@ -53,20 +53,28 @@ impl Rows {
 
     /// The same for rows of several arrays, which one piece of code makes.
     pub fn measure_all(count: Exp<usize>, row_lens: impl FnOnce(Exp<usize>) -> Vec<Exp<usize>>) -> Vec<Rows> {
+        let earlier = with(|recorder| recorder.expected_lengths.len());
         let ((index, lens), _) = trial(|| {
             let index = build(|builder| builder.index(ir::Value::u64(0), count.word(), ir::Value::u64(1)));
             (index, row_lens(Exp::new(index.into())))
         });
-        lens.into_iter().map(|len| Rows::of(count, index, len)).collect()
+        let expected = with(|recorder| recorder.expected_lengths.split_off(earlier));
+        lens.into_iter().map(|len| Rows::of(count, index, len, &expected)).collect()
     }
 
-    /// The shape in which row `index` has `len` elements.
-    fn of(count: Exp<usize>, index: ir::Temp, len: Exp<usize>) -> Rows {
+    /// The shape in which row `index` has `len` elements. Each length in `expected` is taken to have the value beside it, which
+    /// [`Rows::admits`] checks.
+    fn of(count: Exp<usize>, index: ir::Temp, len: Exp<usize>, expected: &[(ir::Temp, ir::Value)]) -> Rows {
         let at = line();
         let again = |value: Exp<usize>, row: Option<Exp<usize>>| {
             let mut given = FxHashMap::from_iter(row.map(|row| (index, row.word())));
-            build(|builder| builder.recompute(value.word(), &mut given, Builder::is_visible))
-                .map(Exp::<usize>::new)
+            build(|builder| {
+                for &(len, expected) in expected {
+                    let expected = builder.recompute(expected, &mut given, Builder::is_visible);
+                    given.extend(expected.map(|expected| (len, expected)));
+                }
+                builder.recompute(value.word(), &mut given, Builder::is_visible).map(Exp::<usize>::new)
+            })
         };
         if let Some(stride) = again(len, None) {
             let (total, valid) = area(count, stride);

@@ -191,11 +191,14 @@ impl<T: Stage> Pull<T> {
             Some(false) if start.at_most(end).known() == Some(false) => lit(0),
             _ => Exp::new(build(|builder| builder.distance(start.word(), end.word()))),
         };
-        // The bound shows the compiler that a loop over the slice needs no wider counter than one over the whole.
+        // The bound shows the compiler that a loop over the slice needs no wider counter than one over the whole,
+        // and that a copy of it needs no more room.
         let len = if build(|builder| builder.is_data(len.word())) {
             end.min(self.len()).saturating_sub(start)
-        } else {
+        } else if build(|builder| builder.is_launch_constant(len.word())) {
             len
+        } else {
+            len.min(self.len())
         };
         match guarded_len(len, ok) {
             kept if kept.word() == len.word() => self.window_if(ok, start, len),

@@ -3,12 +3,12 @@
 //! A tuple of plain values is one element, and gives one `Push`. A tuple with an array in it gives a `Push` for each part.
 
 use super::outputs::Part;
-use super::{Pull, Push};
+use super::{Mutable, Pull, Push};
 use crate::value::Value;
 use crate::value::element::Element;
 use crate::value::number::lit;
 
-/// What one item may give: a value, a `Pull` or a `Push`, or a tuple of them.
+/// What one item may give: a value, a `Pull`, `Push` or `Mutable`, or a tuple of them.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be laid end to end",
     note = "return an element, a `Pull` or `Push` of elements, or a tuple of up to 8 of those; `flatten` a nested \
@@ -60,6 +60,19 @@ impl<T: Element> Yield for Pull<T> {
 }
 
 #[diagnostic::do_not_recommend]
+impl<T: Element> Yield for Mutable<T> {
+    type Output = Push<T>;
+
+    fn parts(self) -> Vec<Part> {
+        self.pull().parts()
+    }
+
+    fn output(parts: &mut dyn Iterator<Item = Part>) -> Push<T> {
+        next(parts)
+    }
+}
+
+#[diagnostic::do_not_recommend]
 impl<T: Element> Yield for Push<T> {
     type Output = Push<T>;
 
@@ -78,6 +91,7 @@ macro_rules! tuples {
     ([$($V:ident $v:tt)*] $First:ident $first:tt $($Y:ident $y:tt)*) => {
         tuples!(@with Pull [$($V $v)*] $first [$($Y $y)*]);
         tuples!(@with Push [$($V $v)*] $first [$($Y $y)*]);
+        tuples!(@with Mutable [$($V $v)*] $first [$($Y $y)*]);
         tuples!([$($V $v)* $First $first] $($Y $y)*);
     };
     (@with $Array:ident [$($V:ident $v:tt)*] $first:tt [$($Y:ident $y:tt)*]) => {

@@ -54,6 +54,8 @@ pub(crate) struct Recorder {
     pub together: Option<Together>,
     /// The lengths of chunks, which are known to add up to their source's.
     pub chunks: FxHashMap<ir::Value, Chunk>,
+    /// Lengths that come out of loops, each with the value that it is expected to have.
+    pub expected_lengths: Vec<(ir::Temp, ir::Value)>,
     /// The assignments that each placeholder scope stands for.
     pub edges: FxHashMap<Label, Block>,
     pub log: Option<BufferId>,
@@ -95,6 +97,7 @@ pub(crate) fn record(
             loans: Loans::default(),
             together: None,
             chunks: FxHashMap::default(),
+            expected_lengths: Vec::new(),
             edges: FxHashMap::default(),
             log: None,
             nesting: 0,

@@ -18,6 +18,7 @@ use std::collections::BTreeSet;
 
 use pitchstone_codegen::ir::{self, Op, Var};
 
+use super::lengths::Length;
 use super::{predicated, when};
 use crate::array::{self, Home, LOST, Shape, Slice};
 use crate::capture::recorder::build;
@@ -111,6 +112,9 @@ impl Leaving {
     }
 }
 
+/// The place of the length among a slice's words.
+const LEN: usize = 2;
+
 /// An array of a loop's state.
 #[derive(Default)]
 struct Carried {
@@ -118,6 +122,7 @@ struct Carried {
     /// The bases that it is known to have at the top of the body, and which of its numbers are known to change.
     bases: BTreeSet<u32>,
     changes: [bool; 4],
+    length: Length,
     /// What it is on the way in, and at the top of the body.
     entering: Option<u32>,
     at_top: Option<u32>,
@@ -138,8 +143,11 @@ impl Carried {
         }
         let words = Slice::of(self.entering).words();
         let word = |at: usize| self.vars[at].map_or(words[at], |var| build(|builder| builder.get(var)));
-        let slice = Slice::from_words(self.bases.union(more_bases).copied(), std::array::from_fn(word));
-        slice.array().or(self.entering)
+        let now: [ir::Value; 4] = std::array::from_fn(word);
+        if self.changes[LEN] {
+            self.length.read(now[LEN]);
+        }
+        Slice::from_words(self.bases.union(more_bases).copied(), now).array().or(self.entering)
     }
 
     fn lost() -> Carried {
@@ -198,6 +206,7 @@ impl LoopArrays {
             array.entering = array.entering.or(array.before);
             let slice = Slice::of(array.entering);
             array.bases.extend(slice.bases.iter());
+            array.length.enter(slice.len.word());
             for (at, word) in slice.words().into_iter().enumerate().filter(|&(at, _)| array.changes[at]) {
                 set(*array.vars[at].insert(build(|builder| builder.var_for(word))), word);
             }
@@ -224,7 +233,15 @@ impl LoopArrays {
         let after = |array: &Carried| match &array.lost {
             Some(_) if ends_at_top => Some(LOST),
             Some(leaving) => leaving.read(),
-            None => array.read(&array.last_bases),
+            None => {
+                let after = array.read(&array.last_bases);
+                if array.changes[LEN] {
+                    array
+                        .length
+                        .expect([array.entering, array.at_top, after].map(|id| Slice::of(id).len.word()));
+                }
+                after
+            }
         };
         self.arrays.iter().map(after).collect()
     }
@@ -259,6 +276,7 @@ impl LoopArrays {
             let Some(slice) = slice else { continue };
             let words = slice.words().into_iter().zip(Slice::of(array.at_top).words()).enumerate();
             for (at, (word, _)) in words.filter(|(_, (word, at_top))| word != at_top) {
+                self.is_stale |= at == LEN && !array.length.edge(word, goes_round);
                 match array.vars[at] {
                     Some(var) => set(var, word),
                     None => (array.changes[at], self.is_stale) = (true, true),

@@ -1,4 +1,4 @@
-//! `loop`, `while` and `for`. A rolled loop's body is recorded once, unless it changes an array, and an unrolled one's once
+//! `loop`, `while` and `for`. A rolled loop's body is recorded once, unless its state has an array, and an unrolled one's once
 //! per iteration.
 
 use pitchstone_codegen::builder::Mark;
@@ -48,16 +48,31 @@ struct Carried {
     /// The variable, and its value at the top of the body.
     var: Option<(Var, Option<ir::Value>)>,
     changed: bool,
+    /// Whether the body is recorded on the assumption that it does not change this part.
+    is_assumed_fixed: bool,
 }
 
 impl Carried {
+    /// The parts of a loop's state. A size in a struct, next to an array that the loop replaces, must stay a launch
+    /// constant if it can. So such a size is assumed to be fixed until a recording of the body changes it.
+    fn all(state: &[Leaf]) -> Vec<Carried> {
+        let has_arrays = !among(state).is_empty();
+        let is_size = |leaf: Leaf| {
+            matches!(leaf, Leaf::Scalar(word @ ir::Value::Temp(_))
+                if word.ty() == ir::Type::U64 && build(|builder| builder.is_launch_constant(word)))
+        };
+        let part =
+            |&leaf: &Leaf| Carried { is_assumed_fixed: has_arrays && is_size(leaf), ..Carried::new(leaf) };
+        state.iter().map(part).collect()
+    }
+
     fn new(outside: Leaf) -> Carried {
         let var = if let Leaf::Scalar(word) = outside {
             Some((build(|builder| builder.var_for(word)), None))
         } else {
             None
         };
-        Carried { outside, var, changed: false }
+        Carried { outside, var, changed: false, is_assumed_fixed: false }
     }
 
     fn assign(&mut self, leaf: Leaf) {
@@ -67,6 +82,10 @@ impl Carried {
             build(|builder| builder.push(Op::Set(var, word)));
             self.changed = true;
         }
+    }
+
+    fn is_stale(&self) -> bool {
+        self.is_assumed_fixed && self.changed
     }
 
     fn read(&self) -> Leaf {
@@ -102,13 +121,15 @@ impl<V: Parts> Loop<V> {
             Stage::Ready => {
                 let ambients = Ambients::here();
                 let before = snapshot((), state, &ambients);
-                let arrays = LoopArrays::new(&before);
-                self.stage = Stage::Rolled(Rolled::start(self.range, before, arrays, ambients, state));
+                let (carried, arrays) = (Carried::all(&before), LoopArrays::new(&before));
+                self.stage = Stage::Rolled(Rolled::start(self.range, carried, arrays, ambients, state));
                 true
             }
-            Stage::Rolled(rolled) if rolled.arrays.is_stale => {
-                let (before, arrays) = rolled.discard();
-                *rolled = Rolled::start(self.range, before, arrays, rolled.ambients.clone(), state);
+            Stage::Rolled(rolled)
+                if rolled.arrays.is_stale || rolled.carried.iter().any(Carried::is_stale) =>
+            {
+                let (carried, arrays) = rolled.discard();
+                *rolled = Rolled::start(self.range, carried, arrays, rolled.ambients.clone(), state);
                 true
             }
             Stage::Rolled(rolled) => {
@@ -207,14 +228,15 @@ impl<V: Parts> Loop<V> {
 impl Rolled {
     fn start(
         range: Option<[ir::Value; 2]>,
-        before: Vec<Leaf>,
+        mut carried: Vec<Carried>,
         mut arrays: LoopArrays,
         ambients: Ambients,
         state: State<'_, '_>,
     ) -> Box<Rolled> {
         arrays.enter();
-        let mut carried: Vec<Carried> = before.into_iter().map(Carried::new).collect();
-        carried.iter_mut().for_each(|carried| carried.assign(carried.outside));
+        for carried in carried.iter_mut().filter(|carried| !carried.is_assumed_fixed) {
+            carried.assign(carried.outside);
+        }
         count_rolled_loop(1);
         let body = open();
         let index = range
@@ -250,13 +272,21 @@ impl Rolled {
     }
 
     /// Throws the body away. It gives the state before the loop, and what has been learnt about its arrays.
-    fn discard(&mut self) -> (Vec<Leaf>, LoopArrays) {
+    fn discard(&mut self) -> (Vec<Carried>, LoopArrays) {
         self.marks.take().into_iter().for_each(|[body, _]| drop(close(body)));
         with(|recorder| recorder.grid.rejoin(self.left_arms));
         count_rolled_loop(-1);
         self.arrays.discard();
-        let before = self.carried.iter().map(|carried| carried.outside).collect();
-        (before, std::mem::replace(&mut self.arrays, LoopArrays::new(&[])))
+        let before: Vec<Leaf> = self.carried.iter().map(|carried| carried.outside).collect();
+        let learnt = std::mem::replace(&mut self.arrays, LoopArrays::new(&[]));
+        // The shapes of the arrays may have come from a size that was wrongly taken to be fixed.
+        let arrays =
+            if self.carried.iter().any(Carried::is_stale) { LoopArrays::new(&before) } else { learnt };
+        let again = |old: &Carried| Carried {
+            is_assumed_fixed: old.is_assumed_fixed && !old.changed,
+            ..Carried::new(old.outside)
+        };
+        (self.carried.iter().map(again).collect(), arrays)
     }
 
     fn end(&mut self, range: Option<[ir::Value; 2]>, hint: LoopHint) {

@@ -7,6 +7,7 @@ mod ambient;
 mod arrays;
 mod branch;
 mod join;
+mod lengths;
 mod loops;
 mod matching;
 

@@ -28,6 +28,7 @@ mod applications;
 mod arrays;
 mod both_sides;
 mod carried;
+mod carried_lengths;
 mod cases;
 mod cliffs;
 mod cooperative;
