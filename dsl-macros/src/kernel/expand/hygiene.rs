@@ -4,10 +4,12 @@
 //! spelling: `x` becomes `x_of_macro_3`. Afterwards the mark is taken off everything but variables and labels.
 
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
+use quote::quote;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, FieldPat, FieldValue, Label, Lifetime, Macro, PatIdent};
 
 use crate::kernel::parse::name;
+use crate::kernel::parse::pattern::Pattern;
 
 const MARK: &str = "_of_macro_";
 
@@ -37,6 +39,16 @@ pub fn unmarked(name: &Ident) -> String {
 
 pub fn plain(name: &Ident) -> Ident {
     if mark(name).is_some() { Ident::new(&unmarked(name), name.span()) } else { name.clone() }
+}
+
+/// Statements that rustc refuses if a marked name in a refutable pattern was really a constant's, such as a lower-case
+/// `const floor`. With the mark it would be a new variable, and match every value.
+pub fn require_variables(pattern: &Pattern) -> TokenStream {
+    let names = pattern.nodes().into_iter().filter_map(|node| match node {
+        Pattern::Name(name) if mark(name).is_some() => Some(plain(name)),
+        _ => None,
+    });
+    quote!(#({ #[allow(unused_variables, clippy::redundant_pattern)] let #names @ _ = (); })*)
 }
 
 /// Takes the marks off all but the `variables` and the labels that are defined.

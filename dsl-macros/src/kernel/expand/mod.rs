@@ -10,6 +10,8 @@ mod matcher;
 use proc_macro2::{Ident, TokenStream};
 use syn::{Expr, FnArg, Pat, Type};
 
+pub use hygiene::require_variables;
+
 /// A parameter that is a `&mut` to an array or a slice.
 pub struct Exclusive {
     name: Ident,

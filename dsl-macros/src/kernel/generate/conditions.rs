@@ -8,6 +8,7 @@ use syn::{Expr, Pat, RangeLimits};
 
 use super::binding::misplaced_rest;
 use super::{Stager, kind_of};
+use crate::kernel::expand::require_variables;
 use crate::kernel::parse::pattern::Pattern;
 use crate::kernel::refuse;
 use crate::paths::{generated, private};
@@ -124,7 +125,7 @@ impl Stager {
     /// Asks rustc which of a pattern's names are constants. `written` has the type that the user's pattern matches.
     /// It gives the answers, and the statements that define them.
     pub(super) fn meanings(&mut self, pattern: &Pattern, written: &TokenStream) -> (Meanings, TokenStream) {
-        let (mut meanings, mut definitions) = (Meanings::new(), TokenStream::new());
+        let (mut meanings, mut definitions) = (Meanings::new(), require_variables(pattern));
         for node in pattern.nodes() {
             let Pattern::Name(name) = node else { continue };
             let (span, meaning) = (generated(name.span()), self.fresh("meaning", name.span()));

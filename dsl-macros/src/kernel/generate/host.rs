@@ -8,6 +8,7 @@ use syn::visit::{self, Visit};
 
 use super::Stager;
 use super::scope::{Alias, Kind};
+use crate::kernel::expand::require_variables;
 use crate::kernel::parse::library::is_comptime;
 use crate::kernel::parse::pattern::Arm;
 use crate::kernel::parse::{identity, name, names_in, peeled};
@@ -75,6 +76,7 @@ impl Stager {
         let arms = arms.iter().enumerate().map(|(position, Arm { written, pattern, guard })| {
             let depth = self.scope.depth();
             self.declare_on_host(pattern);
+            let checks = require_variables(pattern);
             let guard = guard.map(|guard| self.comptime(&guard.to_token_stream())).into_iter();
             self.diverged = false;
             let body = body(self, position);
@@ -82,7 +84,7 @@ impl Stager {
             self.scope.truncate(depth);
             quote!(#written #(if #guard)*)
                 .into_iter()
-                .chain(quote_spanned!(generated(at)=> => { #body }))
+                .chain(quote_spanned!(generated(at)=> => { #checks #body }))
                 .collect()
         });
         let arms: Vec<TokenStream> = arms.collect();

@@ -95,3 +95,20 @@ fn the_definition_in_scope_is_the_one_expanded() {
     }
     check(|x| largest!(scaled!(x)), kernel_fn!(|x: i32| largest!(scaled!(x))));
 }
+
+#[test]
+fn a_macro_matches_a_lower_case_constant_by_its_path() {
+    #[kernel(host)]
+    fn is_at_floor(x: i32) -> bool {
+        macro_rules! at_floor {
+            ($x:expr) => {
+                matches!($x, self::floor)
+            };
+        }
+        at_floor!(x)
+    }
+    check(is_at_floor, kernel_fn!(|x: i32| is_at_floor(x)));
+}
+
+#[allow(non_upper_case_globals)]
+const floor: i32 = 1;
