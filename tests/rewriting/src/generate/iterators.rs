@@ -20,8 +20,10 @@ struct Chain {
     is_double_ended: bool,
     has_exact_size: bool,
     is_endless: bool,
-    /// How often std's `zip` calls an earlier closure depends on specialisations that it does not document.
+    /// std's `zip` calls an earlier closure "at most" once for an item that has no partner. Whether it does depends on
+    /// specialisations for iterators of a known length, so such a chain is zipped only after a filter.
     has_closure: bool,
+    is_filtered: bool,
 }
 
 impl Chain {
@@ -33,6 +35,7 @@ impl Chain {
             has_exact_size: true,
             is_endless: false,
             has_closure: false,
+            is_filtered: false,
         }
     }
 }
@@ -134,12 +137,15 @@ impl Generator {
         let (double, exact) = (chain.is_double_ended, chain.has_exact_size);
         let (call, item, double, exact) = match (self.dice.below(18), &item) {
             (0 | 1, _) if can_test => {
+                chain.is_filtered = true;
                 (format!("filter({})", self.on_item(&item, true, Type::Bool)), item, double, false)
             }
             (2, _) if is_finite => {
+                chain.is_filtered = true;
                 (format!("filter_map({})", self.on_item(&item, false, Type::Maybe)), WORD, double, false)
             }
             (3, _) if can_test => {
+                chain.is_filtered = true;
                 let method = self.dice.pick(&["take_while", "skip_while"]);
                 (format!("{method}({})", self.on_item(&item, true, Type::Bool)), item, false, false)
             }
@@ -157,7 +163,7 @@ impl Generator {
                 let least = usize::from(!self.risk(5));
                 (format!("step_by({} + {least})", self.count()), item, is_reversible, exact)
             }
-            (10 | 11, _) if !(chain.has_closure && exact) => {
+            (10 | 11, _) if !chain.has_closure || chain.is_filtered => {
                 let other = self.with_source(false, |_, other| other);
                 chain.is_endless &= other.is_endless;
                 let (both, pair) =
