@@ -39,16 +39,19 @@ extern crate self as pitchstone;
 
 pub mod algorithms;
 pub mod aot;
+mod fused;
 pub mod interop;
 mod random;
 #[cfg(feature = "report")]
 pub mod report;
+pub mod rng;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod tune;
 
+pub use fused::Filtered;
 #[doc(inline)]
-pub use pitchstone_dsl::Methods;
+pub use pitchstone_dsl::{Methods, Stage, Value, order};
 #[doc(inline)]
 pub use pitchstone_runtime::{Error, ErrorKind, Result};
 
@@ -75,6 +78,7 @@ pub mod prelude {
     #[doc(inline)]
     pub use pitchstone_runtime::prelude::*;
 
+    pub use crate::fused::{GridFilter, GridReduceByKey};
     pub use crate::random::{random_seed, random_vec};
 }
 

@@ -8,19 +8,16 @@ mod passes;
 mod plan;
 mod print;
 mod source_map;
+mod stack;
 mod target;
 pub mod toolchain;
-
-use std::{panic, thread};
 
 use ir::{Fault, Kernel};
 pub use passes::pass_names;
 pub use plan::{Plan, Shape};
 pub use source_map::{RustLine, SourceMap};
+pub use stack::{STACK_BYTES, on_deep_stack, on_kept_stack};
 pub use target::Target;
-
-/// The stack of the thread that records or lowers a kernel. Only what is touched costs memory.
-pub const STACK_BYTES: usize = 256 << 20;
 
 /// How to lower a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,13 +84,4 @@ pub enum Linkage {
 /// The CUDA C of a kernel that has been lowered.
 pub fn cuda_source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
     on_deep_stack(|| print::source(kernel, linkage))
-}
-
-/// Runs `work` on a thread with [`STACK_BYTES`] of stack, since recursion follows the user's kernel.
-pub fn on_deep_stack<R: Send>(work: impl FnOnce() -> R + Send) -> R {
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().name("pitchstone-capture".to_owned()).stack_size(STACK_BYTES);
-        let running = thread.spawn_scoped(scope, work).expect("the system refused a thread for capture");
-        running.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
-    })
 }

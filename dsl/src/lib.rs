@@ -22,6 +22,7 @@ mod capture;
 mod control;
 mod cooperative;
 pub mod fast;
+pub mod order;
 #[allow(missing_docs)]
 mod sequence;
 pub mod simt;

@@ -1,12 +1,13 @@
-//! For experts: code that each lane of a warp runs for itself, with the warp's own instructions.
+//! For experts: code that each lane of a warp runs for itself, tiles that wait for earlier ones, and occupancy.
 
 use std::sync::atomic::Ordering;
 
 use pitchstone_codegen::ir::{Collective, Level, Op, Type};
 
 use crate::array::{Pull, Storage, ordering};
-use crate::capture::recorder::{self, build, context, escape, fail, here};
+use crate::capture::recorder::{self, build, context, escape, fail, here, with};
 use crate::control;
+pub use crate::cooperative::{Tile, count_before, for_each_tile, publish_count};
 use crate::cooperative::{WARP, ballot, from_lane};
 use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
@@ -57,6 +58,31 @@ pub fn lanes<V: Value<Host: Element>>(f: impl Fn(Lane) -> V + Sync) -> Pull<V::H
 /// The threads in each block, known at capture.
 pub fn threads() -> Exp<usize> {
     lit(recorder::threads())
+}
+
+/// A setting of the whole kernel.
+#[track_caller]
+fn setting(name: &str, value: Exp<u32>) -> u32 {
+    here();
+    value.known().unwrap_or_else(|| fail(format!("`simt::{name}` takes a number that is known at capture")))
+}
+
+/// Makes the compiler use so few registers that `blocks` blocks of this kernel fit on a multiprocessor at once. It spills
+/// what does not fit. This is the second number of `__launch_bounds__`, and a GPU that cannot hold that many threads ignores it.
+#[track_caller]
+#[doc(alias = "launch_bounds", alias = "occupancy")]
+pub fn min_blocks(blocks: Exp<u32>) {
+    let blocks = setting("min_blocks", blocks);
+    build(|builder| builder.kernel.min_blocks = blocks);
+}
+
+/// Sets how long this kernel's look-backs sleep before they read an empty status again. The default is 350 ns, and zero
+/// never sleeps. Call it first in the entry point.
+#[track_caller]
+#[doc(alias = "nanosleep", alias = "backoff")]
+pub fn poll_delay(nanoseconds: Exp<u32>) {
+    let delay = setting("poll_delay", nanoseconds);
+    with(|recorder| recorder.poll_delay = Some(delay));
 }
 
 /// Orders the memory accesses before it and after it, across the device, as `std::sync::atomic::fence` does.

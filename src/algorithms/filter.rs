@@ -1,123 +1,34 @@
-//! Compaction, in one pass. Each warp packs what it keeps into shared memory, the block learns by decoupled look-back
-//! how many earlier tiles kept, and then each warp copies its elements out together.
+//! Keeping some elements of a vector, in order.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::{Tiling, fingerprint, written};
+use super::compact::{TILING, compact, keep_some, place};
+use super::{Tiling, awaited, fingerprint, reduce, set_delay, written};
 
-pub(crate) const TILING: Tiling = Tiling { threads: 256, items: 24 };
-
-/// A larger element is read a second time, rather than held in shared memory.
-const MOST_HELD_BYTES: usize = 16;
-
-/// The flags of a tile's status: that the rest of it is the tile's own count, or else that of all tiles up to it.
-const PARTIAL: usize = 1 << 62;
-const DONE: usize = 1 << 63;
-
-/// For one warp: publishes how many elements tile `t` keeps, and gives how many the tiles before it keep.
-#[kernel]
-fn look_back(statuses: Mutable<usize>, t: usize, own: usize) -> usize {
-    statuses.atomic_store(t, PARTIAL | own, Relaxed);
-    let sums = simt::lanes(|lane| {
-        let (mut sum, mut end) = (0, t);
-        loop {
-            let mut status = if lane.index() < end { 0 } else { DONE };
-            while status == 0 {
-                status = statuses.atomic_load(end - 1 - lane.index(), Relaxed);
-            }
-            let nearest_done = lane.ballot(status >= DONE).trailing_zeros() as usize;
-            if lane.index() <= nearest_done {
-                sum += status % PARTIAL;
-            }
-            if nearest_done < 32 {
-                return sum;
-            }
-            end -= 32;
-        }
-    });
-    let before = sums.sum();
-    statuses.atomic_store(t, DONE | (before + own), Relaxed);
-    before
+/// Whether elements wait in shared memory. For larger ones only the index does, and they are read a second time.
+fn is_held<T: Element>() -> bool {
+    (1..=16).contains(&device_size_of::<T>())
 }
 
-/// For one warp: writes the elements of `part` that it keeps to `out`, from `first` on, and counts them.
+/// Writes each element of `xs` whose entry in `tested` passes `keep` to `kept`, and counts them.
 #[kernel]
-fn pack<T: Element>(
-    part: Pull<T>,
-    items: usize,
-    keep: impl Fn(T) -> bool,
-    out: Writer<T>,
-    first: usize,
-) -> u32 {
-    let held = part.resize(32 * items, part.first()).compute().in_registers();
-    let counts = simt::lanes(|lane| {
-        let mut count = 0;
-        #[unroll]
-        for n in 0..items {
-            let at = 32 * n + lane.index();
-            let kept = at < part.len() && keep(held[at]);
-            let votes = lane.ballot(kept);
-            if kept {
-                out.write(
-                    first + (count + (votes & ((1 << lane.index()) - 1)).count_ones()) as usize,
-                    held[at],
-                );
-            }
-            count += votes.count_ones();
-        }
-        count
-    });
-    counts[0]
-}
-
-/// Writes `value(x)` to `kept` for each `x` that it keeps.
-#[kernel]
-fn compact<T: Element, U: Element>(
-    (xs, items): (Pull<T>, usize),
-    keep: impl Fn(T) -> bool,
-    value: impl Fn(T) -> U,
-    kept: Mutable<U>,
-    count: Writer<usize>,
-) {
-    let (warps, part_len) = (simt::threads() / 32, 32 * items);
-    let (tile_len, tiles) = (warps * part_len, xs.len().div_ceil(warps * part_len).max(1));
-    // The ticket counter comes after the statuses, so that one fill clears both.
-    let statuses = Mutable::filled(tiles + 1, 0usize);
-    Pull::indices(tiles).for_each_block(|_| {
-        // A tile waits only for earlier tickets, whose blocks have started.
-        let t = statuses.atomic_add(tiles, 1) % tiles;
-        let counts = Mutable::filled(warps, 0u32);
-        let packed = Push::from_fn(tile_len, |out| {
-            Pull::indices(warps).for_each_warp(|warp| {
-                let rest = xs.skip(t * tile_len + warp * part_len).take(part_len);
-                if rest.len() >= part_len {
-                    counts[warp] =
-                        pack(rest.resize(part_len, rest.first()), items, keep, out, warp * part_len);
-                } else if !rest.is_empty() {
-                    counts[warp] = pack(rest, items, keep, out, warp * part_len);
-                }
-            });
-        });
-        let packed = packed.compute().split_up(part_len);
-
-        let starts = Pull::once(t).per_warp(|t| {
-            let through = counts.pull().scan(0, |a, b| a + b);
-            let before = look_back(statuses, t, through.last() as usize);
-            if t == tiles - 1 {
-                count.write(0, before + through.last() as usize);
-            }
-            through.zip_with(counts.pull(), |through, own| before + (through - own) as usize)
-        });
-        packed.zip(starts.compute()).zip(counts.pull()).for_each_warp(|((part, start), count)| {
-            let (part, start) = (part.take(count as usize), start % PARTIAL);
-            if start + part.len() <= kept.len() {
-                part.enumerate().for_each(|(i, x)| kept[start + i] = value(x));
-            } else {
-                assert!(count == 0, "more elements are kept than the {} that there is room for", kept.len());
-            }
-        });
-    });
+fn keep_where<T: Element, F: Element>(
+    (xs, tested): (Pull<T>, Pull<F>),
+    #[comptime] tiling: Tiling,
+    keep: impl Fn(F) -> bool,
+    kept: Mutable<T>,
+) -> Push<usize> {
+    set_delay(tiling);
+    if comptime!(is_held::<T>()) {
+        let value = |(x, test): (T, F)| keep(test).then_some(x);
+        let items = comptime!(tiling.items_of(device_size_of::<T>()));
+        keep_some((xs.zip(tested), items), value, |start: usize, part: Pull<T>| place(part, kept, start))
+    } else {
+        let index = |i: usize| keep(tested[i]).then_some(i);
+        let write = |start: usize, part: Pull<usize>| place(xs.gather(part), kept, start);
+        keep_some((Pull::indices(xs.len()), comptime!(tiling.items_of(size_of::<usize>()))), index, write)
+    }
 }
 
 /// The elements for which `keep` holds, in order. It waits, to learn how many they are.
@@ -145,9 +56,9 @@ pub fn filter_with<T: Element, A: Element>(
     arg: A,
     keep: impl Fn(T::Exp, A::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
 ) -> Result<CUDAVector<T>> {
-    let mut kept = xs.view().pool().unfilled(xs.view().len())?;
-    let count = written(xs.view(), 1, |count| filter_with_into(xs, arg, keep, &mut kept, count))?;
-    kept.truncate(count.copy_out()?[0]);
+    let mut kept = xs.view().pool().unfilled(xs.len())?;
+    let count = awaited(xs.view().pool(), |count| filter_with_into(xs, arg, keep, &mut kept, count))?;
+    kept.truncate(count);
     Ok(kept)
 }
 
@@ -169,16 +80,89 @@ pub(crate) fn tiled<T: Element, A: Element>(
     kept: CUDASliceMut<'_, T>,
     mut count: CUDASliceMut<'_, usize>,
 ) -> Result<()> {
-    let (items, indices) = (tiling.items_of(device_size_of::<T>()), tiling.items_of(size_of::<usize>()));
-    let is_held = (1..=MOST_HELD_BYTES).contains(&device_size_of::<T>());
-    let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>| Push::from_fn(1, |count| {
-        if is_held {
-            compact((xs, items), |x: T| keep(x, arg), |x: T| x, kept, count);
-        } else {
-            let all = Pull::indices(xs.len());
-            compact((all, indices), |i: usize| keep(xs[i], arg), |i: usize| xs[i], kept, count);
-        }
-    }));
+    let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>| keep_where(
+        (xs, xs),
+        tiling,
+        |x: T| keep(x, arg),
+        kept
+    ));
     let key = (tiling, fingerprint::<T, A, bool>(tiling.threads, &keep)?);
     xs.cuda().capture_once(key, tiling.threads, filter)?.launch((xs, arg, kept), &mut count)
+}
+
+/// The elements whose flag is set, in order. It waits, to learn how many they are.
+#[doc(alias = "flagged", alias = "compress")]
+pub fn select<T: Element>(
+    xs: &impl Readable<Item = T>,
+    flags: &impl Readable<Item = bool>,
+) -> Result<CUDAVector<T>> {
+    let mut kept = xs.view().pool().unfilled(xs.len())?;
+    let count = awaited(xs.view().pool(), |count| select_into(xs, flags, &mut kept, count))?;
+    kept.truncate(count);
+    Ok(kept)
+}
+
+/// Queues [`select`], with outputs like those of [`filter_into`].
+pub fn select_into<T: Element>(
+    xs: &impl Readable<Item = T>,
+    flags: &impl Readable<Item = bool>,
+    kept: &mut impl Writable<Item = T>,
+    count: &mut impl Writable<Item = usize>,
+) -> Result<()> {
+    let kernel = xs.view().cuda().capture_once((), TILING.threads, flagged::<T>)?;
+    kernel.launch((xs, flags, kept.view_mut()), count)
+}
+
+#[kernel]
+fn flagged<T: Element>(xs: Pull<T>, flags: Pull<bool>, kept: Mutable<T>) -> Push<usize> {
+    assert!(xs.len() == flags.len(), "there are {} elements, but {} flags", xs.len(), flags.len());
+    keep_where((xs, flags), comptime!(TILING), |flag: bool| flag, kept)
+}
+
+/// The elements for which `keep` holds and then the rest, both in order; and how many the first are. It waits for that number.
+#[doc(alias = "stable_partition")]
+pub fn partition<T: Element>(
+    xs: &impl Readable<Item = T>,
+    keep: impl Fn(T::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
+) -> Result<(CUDAVector<T>, usize)> {
+    let mut count = xs.view().pool().unfilled(1)?;
+    let parts = written(xs.view().pool(), xs.len(), |parts| partition_into(xs, keep, parts, &mut count))?;
+    Ok((parts, count.copy_out()?[0]))
+}
+
+/// Queues [`partition`], into a vector of the same length and one of a single `usize`.
+///
+/// The rest start where the kept end, so a first launch counts those.
+pub fn partition_into<T: Element>(
+    xs: &impl Readable<Item = T>,
+    keep: impl Fn(T::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
+    parts: &mut impl Writable<Item = T>,
+    count: &mut impl Writable<Item = usize>,
+) -> Result<()> {
+    let (xs, key) = (xs.view(), fingerprint::<T, (), bool>(TILING.threads, &|x, ()| keep(x))?);
+    let counter = kernel_fn!(|xs: Pull<T>| xs.map(|x| keep(x) as usize).grid_sum());
+    let splitter = kernel_fn!(|xs: Pull<T>, count: Pull<usize>| split(xs, count[0], keep));
+    xs.cuda().capture_once(key.clone(), reduce::THREADS, counter)?.launch((xs,), &mut count.view_mut())?;
+    xs.cuda().capture_once(key, TILING.threads, splitter)?.launch((xs, count.view()), parts)
+}
+
+#[kernel]
+fn split<T: Element>(xs: Pull<T>, kept: usize, keep: impl Fn(T) -> bool) -> Push<T> {
+    Push::from_fn(xs.len(), |out| {
+        let write = |class: usize, start: usize, part: Pull<T>| {
+            let start = start + class * kept.min(xs.len());
+            if start + part.len() <= xs.len() {
+                part.enumerate().for_each(|(i, x)| out.write(start + i, x));
+            }
+        };
+        let ignore = |_: [usize; 2]| {};
+        if comptime!(is_held::<T>()) {
+            let items = comptime!(TILING.items_of(device_size_of::<T>()));
+            compact::<T, T, 2>((xs, items), |x: T| Some((!keep(x), x)), write, ignore);
+        } else {
+            let all = (Pull::indices(xs.len()), comptime!(TILING.items_of(size_of::<usize>())));
+            let gather = |class: usize, start: usize, part: Pull<usize>| write(class, start, xs.gather(part));
+            compact::<usize, usize, 2>(all, |i: usize| Some((!keep(xs[i]), i)), gather, ignore);
+        }
+    })
 }

@@ -1,17 +1,53 @@
 //! Histograms. Each block counts in shared memory where the bins fit, and adds its counts to the whole once.
 
-use super::{Tiling, written};
-
-pub(crate) const TILING: Tiling = Tiling { threads: 256, items: 64 };
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-/// The sizes of a block's own counts. Every byte has a bin in the smaller, so it needs no check there.
+use super::{Tiling, checked, written};
+
+pub(crate) const TILING: Tiling = Tiling::new(256, 64);
+
+/// Up to this many bins, a block has this many counts, so that a byte needs no check.
 const FEW_BINS: usize = 256;
+
+/// The most bins that a block counts in shared memory.
 const MANY_BINS: usize = 8192;
+
+/// A chunk is a multiple of this many keys, so that each is as aligned as the first.
+pub(super) const UNIT: usize = 1024;
 
 /// Longer input gets longer chunks, which keeps the global atomics few.
 const MOST_CHUNKS: usize = 4096;
+
+/// How many units of keys a block counts. That is `usual` keys, or fewer if there would not be two blocks for each multiprocessor.
+pub(super) fn chunk_units(cuda: &Cuda, len: usize, usual: usize) -> usize {
+    let share = len.div_ceil(2 * cuda.properties().multiprocessors as usize);
+    share.min(usual).max(len.div_ceil(MOST_CHUNKS)).div_ceil(UNIT).max(1)
+}
+
+/// Where the keys are counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Counts {
+    Few,
+    Many,
+    Global,
+}
+
+impl Counts {
+    /// The place for this many bins, and the units in a chunk.
+    pub fn plan<T: Element>(tiling: Tiling, keys: CUDASlice<'_, T>, bins: usize) -> (Counts, usize) {
+        let units = chunk_units(
+            keys.cuda(),
+            keys.len(),
+            (tiling.threads as usize * tiling.items).max(8 * bins.min(MANY_BINS)),
+        );
+        match bins {
+            ..=FEW_BINS => (Counts::Few, units),
+            _ if bins <= MANY_BINS => (Counts::Many, units),
+            _ => (Counts::Global, units),
+        }
+    }
+}
 
 #[kernel]
 fn check_key<T: Int>(key: T, limit: usize, bins: usize) {
@@ -23,41 +59,42 @@ fn check_key<T: Int>(key: T, limit: usize, bins: usize) {
     }
 }
 
+/// Adds each key to the total of its bin. `bin(key, limit)` gives one below `limit`, or none.
 #[kernel]
-fn count_in_blocks<T: Int>(keys: Pull<T>, totals: Mutable<u32>, capacity: usize, items: usize) {
-    let unit = (simt::threads() * items).max(8 * capacity);
-    keys.chunks(keys.len().div_ceil(unit * MOST_CHUNKS).max(1) * unit).for_each_block(|chunk| {
-        let counts = Mutable::filled(capacity, 0u32);
-        chunk.for_each(|key| {
-            check_key(key, capacity, totals.len());
-            counts.atomic_add(key as usize, 1);
-        });
-        counts.pull().enumerate().for_each(|(bin, count)| {
-            if count > 0 {
-                check_key(bin, totals.len(), totals.len());
-                totals.atomic_add(bin, count);
+pub(super) fn tally<T: Element, N: Int>(
+    (keys, units): (Pull<T>, usize),
+    totals: Mutable<N>,
+    #[comptime] place: Counts,
+    bin: impl Fn(T, usize) -> Option<usize>,
+) {
+    if comptime!(place == Counts::Global) {
+        keys.for_each(|key| {
+            if let Some(bin) = bin(key, totals.len()) {
+                totals.atomic_add(bin, N::ONE);
             }
         });
-    });
-}
-
-#[kernel]
-fn count_globally<T: Int>(keys: Pull<T>, totals: Mutable<u32>) {
-    keys.for_each(|key| {
-        check_key(key, totals.len(), totals.len());
-        totals.atomic_add(key as usize, 1);
-    });
+    } else {
+        let capacity = if comptime!(place == Counts::Few) { FEW_BINS } else { totals.len() };
+        keys.chunks(units * UNIT).for_each_block(|chunk| {
+            let counts = Mutable::filled(capacity, 0u32);
+            chunk.for_each(|key| {
+                if let Some(bin) = bin(key, capacity) {
+                    counts.atomic_add(bin, 1);
+                }
+            });
+            counts.pull().enumerate().for_each(|(bin, count)| {
+                if count > 0 {
+                    check_key(bin, totals.len(), totals.len());
+                    totals.atomic_add(bin, count as N);
+                }
+            });
+        });
+    }
 }
 
 /// How often each key below `bins` occurs; a count wraps at 2^32. It waits, since any other key is an error.
 pub fn histogram<T: Int>(keys: &impl Readable<Item = T>, bins: usize) -> Result<CUDAVector<u32>> {
-    let counts = written(keys.view(), bins, |counts| histogram_into(keys, counts))?;
-    if bins == 0 {
-        counts.cuda().sync()?
-    } else {
-        drop(counts.peek(..1)?)
-    }
-    Ok(counts)
+    checked(written(keys.view().pool(), bins, |counts| histogram_into(keys, counts))?)
 }
 
 /// Queues [`histogram`], with a bin for each element of `counts`. The kernel panics on a key beyond them.
@@ -69,19 +106,18 @@ pub fn histogram_into<T: Int>(
 }
 
 pub(crate) fn tiled<T: Int>(
-    Tiling { threads, items }: Tiling,
+    tiling: Tiling,
     keys: CUDASlice<'_, T>,
     mut counts: CUDASliceMut<'_, u32>,
 ) -> Result<()> {
-    let kernel = match [FEW_BINS, MANY_BINS].into_iter().find(|&capacity| counts.len() <= capacity) {
-        Some(capacity) => {
-            let histogram = kernel_fn!(|keys: Pull<T>, totals: Mutable<u32>| count_in_blocks(
-                keys, totals, capacity, items
-            ));
-            keys.cuda().capture_once((capacity, items), threads, histogram)?
-        }
-        None => keys.cuda().capture_once((), threads, count_globally::<T>)?,
-    };
+    let (place, units) = Counts::plan(tiling, keys, counts.len());
+    let histogram = kernel_fn!(|keys: Pull<T>, units: usize, totals: Mutable<u32>| {
+        tally((keys, units), totals, place, |key: T, limit: usize| {
+            check_key(key, limit, totals.len());
+            Some(key as usize)
+        })
+    });
+    let kernel = keys.cuda().capture_once(place, tiling.threads, histogram)?;
     counts.fill(0)?;
-    kernel.exec((keys, counts))
+    kernel.exec((keys, units, counts))
 }

@@ -85,7 +85,7 @@ pub fn matmul(
     n: usize,
     k: usize,
 ) -> Result<CUDAVector<f32>> {
-    written(a.view(), m.saturating_mul(n), |out| matmul_into(a, b, m, n, k, out))
+    written(a.view().pool(), m.saturating_mul(n), |out| matmul_into(a, b, m, n, k, out))
 }
 
 /// Queues [`matmul`], into a vector of `m * n` elements.

@@ -1,10 +1,11 @@
 //! Reductions, in one launch.
 
-use super::{fingerprint, written};
-
-pub(crate) const THREADS: u32 = 256;
 use pitchstone::Result;
 use pitchstone::prelude::*;
+
+use super::{awaited, fingerprint};
+
+pub(crate) const THREADS: u32 = 256;
 
 #[kernel]
 pub(crate) fn total<T: Num>(xs: Pull<T>) -> Push<T> {
@@ -13,7 +14,7 @@ pub(crate) fn total<T: Num>(xs: Pull<T>) -> Push<T> {
 
 /// The sum. Integers wrap, a float sum repeats bit for bit, and the sum of nothing is zero.
 pub fn sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<T> {
-    Ok(written(xs.view(), 1, |out| sum_into(xs, out))?.copy_out()?[0])
+    awaited(xs.view().pool(), |out| sum_into(xs, out))
 }
 
 /// Queues [`sum`], into a vector of one element.
@@ -27,7 +28,7 @@ pub fn reduce<T: Element>(
     identity: T,
     op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
 ) -> Result<T> {
-    Ok(written(xs.view(), 1, |out| reduce_into(xs, identity, op, out))?.copy_out()?[0])
+    awaited(xs.view().pool(), |out| reduce_into(xs, identity, op, out))
 }
 
 /// Queues [`reduce`], into a vector of one element.

@@ -1,10 +1,11 @@
 //! Scans, in one pass.
 
+use pitchstone::Result;
+use pitchstone::prelude::*;
+
 use super::{fingerprint, written};
 
 pub(crate) const THREADS: u32 = 128;
-use pitchstone::Result;
-use pitchstone::prelude::*;
 
 #[kernel]
 pub(crate) fn sums<T: Num, const INCLUSIVE: bool>(xs: Pull<T>) -> Push<T> {
@@ -18,7 +19,7 @@ pub(crate) fn sums<T: Num, const INCLUSIVE: bool>(xs: Pull<T>) -> Push<T> {
 
 /// The sum of each element and all before it.
 pub fn inclusive_sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
-    written(xs.view(), xs.view().len(), |out| inclusive_sum_into(xs, out))
+    written(xs.view().pool(), xs.len(), |out| inclusive_sum_into(xs, out))
 }
 
 /// Queues [`inclusive_sum`], into a vector of the same length.
@@ -31,7 +32,7 @@ pub fn inclusive_sum_into<T: Num>(
 
 /// For each element, the sum of all before it.
 pub fn exclusive_sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
-    written(xs.view(), xs.view().len(), |out| exclusive_sum_into(xs, out))
+    written(xs.view().pool(), xs.len(), |out| exclusive_sum_into(xs, out))
 }
 
 /// Queues [`exclusive_sum`], into a vector of the same length.
@@ -48,7 +49,7 @@ pub fn scan<T: Element>(
     identity: T,
     op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
 ) -> Result<CUDAVector<T>> {
-    written(xs.view(), xs.view().len(), |out| scan_into(xs, identity, op, out))
+    written(xs.view().pool(), xs.len(), |out| scan_into(xs, identity, op, out))
 }
 
 /// Queues [`scan`], into a vector of the same length.

@@ -6,7 +6,7 @@ use pitchstone::prelude::*;
 use super::{Tiling, written};
 
 /// A square of 32 by 32, for which each thread has two loads in flight.
-pub(crate) const TILING: Tiling = Tiling { threads: 128, items: 8 };
+pub(crate) const TILING: Tiling = Tiling::new(128, 8);
 
 #[kernel]
 fn transposed<T: Element>(xs: Pull<T>, rows: usize, cols: usize, side: usize) -> Push<T> {
@@ -31,7 +31,7 @@ pub fn transpose<T: Element>(
     rows: usize,
     cols: usize,
 ) -> Result<CUDAVector<T>> {
-    written(xs.view(), xs.view().len(), |out| transpose_into(xs, rows, cols, out))
+    written(xs.view().pool(), xs.len(), |out| transpose_into(xs, rows, cols, out))
 }
 
 /// Queues [`transpose`], into a vector of the same length.

@@ -7,6 +7,7 @@ mod algorithms;
 mod host;
 mod language;
 mod profile;
+mod rng;
 mod sass;
 mod tune;
 mod work;

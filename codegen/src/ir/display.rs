@@ -232,6 +232,7 @@ impl<'a> Text<'a> {
             Op::Break(label) => format!("break {}", self.label(label)),
             Op::Barrier(level) => format!("barrier {}", lower_case(level)),
             Op::Boundary(level, of) => format!("boundary {} {}", lower_case(level), lower_case(of)),
+            Op::Sleep(nanoseconds) => format!("sleep {nanoseconds}"),
             Op::Fence(ordering) => format!("fence {}", lower_case(ordering)),
             Op::Collective { op: Collective::Shuffle(lane), operand, .. } => {
                 format!("shuffle {} from {}", self.value(operand), self.value(lane))

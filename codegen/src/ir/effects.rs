@@ -120,7 +120,7 @@ impl Op {
             Op::Faulted(_) => only(Target::FaultRecord, Read, true, Value::TRUE, 0),
             Op::Alloc(buffer) => only(Target::Fresh(buffer), Write, false, Value::TRUE, 0),
             Op::Barrier(level) => together(level, true),
-            Op::Fence(_) | Op::Boundary(..) => Effects { orders: true, ..Effects::default() },
+            Op::Fence(_) | Op::Sleep(_) | Op::Boundary(..) => Effects { orders: true, ..Effects::default() },
             Op::Collective { op: Collective::BlockAny, .. } => together(Level::Block, false),
             Op::Collective { .. } => together(Level::Warp, false),
             Op::If { .. } | Op::Scope { .. } | Op::Lanes { .. } | Op::Region { .. } => {

@@ -3,7 +3,7 @@
 use super::{Level, Type, Value};
 
 /// How an element lies in memory: as it does on the host.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// Bytes from one element to the next. It may be zero.
     pub size: u32,
@@ -12,7 +12,7 @@ pub struct Layout {
 }
 
 /// One scalar of an element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
     /// Bytes from the start of the element; a multiple of the type's size.
     pub offset: u32,
@@ -49,7 +49,7 @@ pub struct BufferId(pub u32);
 pub struct TableId(pub u32);
 
 /// An array in memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Buffer {
     /// What the user calls it.
     pub name: Option<&'static str>,
@@ -60,7 +60,7 @@ pub struct Buffer {
 }
 
 /// Where a buffer lives.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     /// Global memory, behind a pointer parameter.
     Global(Role),
@@ -95,7 +95,7 @@ pub enum Space {
 }
 
 /// What a global buffer is to the host.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// The `Pull` parameter at this position. Never written.
     Input(usize),
@@ -116,7 +116,7 @@ pub enum Role {
 }
 
 /// What a launch expects to find in scratch memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Contents {
     /// Anything: it writes before it reads.
     Any,

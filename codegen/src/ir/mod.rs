@@ -14,6 +14,7 @@
 mod display;
 mod effects;
 mod fault;
+mod fingerprint;
 mod log;
 mod memory;
 mod ops;
@@ -41,7 +42,7 @@ pub use walk::{any, can_leave, size, walk, walk_mut};
 pub const WARP: u32 = 32;
 
 /// One parameter of the CUDA function. Each is aligned to its size, which is 8 bytes for an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Param {
     /// One scalar of an element argument.
     Field {
@@ -94,6 +95,8 @@ pub struct Kernel {
     pub name: String,
     /// Threads in each block, a multiple of [`WARP`].
     pub threads: u32,
+    /// How many blocks must fit on a multiprocessor at once, which limits the registers. Zero leaves that to ptxas.
+    pub min_blocks: u32,
     /// The CUDA function's parameters, in order.
     pub params: Vec<Param>,
     /// Every buffer. Those that are not global and have no [`Op::Alloc`] are unused.

@@ -160,7 +160,7 @@ pub enum LoopHint {
 }
 
 /// What an [`Op::Boundary`] marks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Boundary {
     /// The start or the end of a `Par`.
     Statement,
@@ -172,7 +172,7 @@ pub enum Boundary {
 pub type Block = Vec<Stmt>;
 
 /// An operation, and the line that it came from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Stmt {
     /// What it does.
     pub op: Op,
@@ -181,7 +181,7 @@ pub struct Stmt {
 }
 
 /// What a statement does. An access whose `guard` is false touches no memory, and reads zeros.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 #[allow(missing_docs)]
 pub enum Op {
     /// Defines a value.
@@ -225,6 +225,8 @@ pub enum Op {
     Barrier(Level),
     /// Orders this thread's memory accesses.
     Fence(Ordering),
+    /// Suspends the thread for about this many nanoseconds.
+    Sleep(u32),
     /// Tells the sanitizer where the items of this level lie. Only the form of a kernel that it tries has these.
     Boundary(Level, Boundary),
     /// Defines a value from the operands of several threads.

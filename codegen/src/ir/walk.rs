@@ -121,7 +121,13 @@ macro_rules! on_memory {
 /// The pattern for the operations that have no result, guard or nested block.
 macro_rules! without_results {
     () => {
-        Op::Check { .. } | Op::Break(_) | Op::Barrier(_) | Op::Fence(_) | Op::Boundary(..) | Op::Alloc(_)
+        Op::Check { .. }
+            | Op::Break(_)
+            | Op::Barrier(_)
+            | Op::Fence(_)
+            | Op::Sleep(_)
+            | Op::Boundary(..)
+            | Op::Alloc(_)
     };
 }
 
@@ -169,6 +175,7 @@ macro_rules! each_operand {
             | Op::Alloc(_)
             | Op::Barrier(_)
             | Op::Fence(_)
+            | Op::Sleep(_)
             | Op::Boundary(..) => {}
             Op::Break(_) | Op::Scope { .. } | Op::Loop { .. } | Op::Lanes { .. } | Op::Region { .. } => {}
         }

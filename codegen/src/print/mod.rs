@@ -59,12 +59,14 @@ pub(crate) fn source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
         source += &printer.element_struct(id);
     }
     source += &printer.table_definitions();
-    let (name, threads, params) = (&kernel.name, kernel.threads, params.join(",\n    "));
+    let (name, params) = (&kernel.name, params.join(",\n    "));
+    let bounds = match kernel.min_blocks {
+        0 => kernel.threads.to_string(),
+        blocks => format!("{}, {blocks}", kernel.threads),
+    };
     let linkage = if linkage == Linkage::C { "extern \"C\" " } else { "" };
-    let _ = write!(
-        source,
-        "\n{linkage}__global__ void __launch_bounds__({threads}) {name}(\n    {params})\n{{\n"
-    );
+    let _ =
+        write!(source, "\n{linkage}__global__ void __launch_bounds__({bounds}) {name}(\n    {params})\n{{\n");
     let map = SourceMap::new(&source, &printer.text, &printer.citations);
     (source + &printer.text + "}\n", map)
 }

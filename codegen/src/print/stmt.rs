@@ -142,6 +142,7 @@ impl Printer<'_> {
             Op::Barrier(Level::Warp) => self.emit("__syncwarp();"),
             Op::Barrier(_) => self.emit("__syncthreads();"),
             Op::Boundary(..) => {}
+            Op::Sleep(nanoseconds) => self.emit(&format!("__nanosleep({nanoseconds});")),
             Op::Fence(ordering) => self.emit(helpers::fence(ordering)),
             Op::Collective { to, op, operand } => {
                 let x = self.value(operand);

@@ -137,8 +137,19 @@ impl<T: Summand + Stage<Exp = V>, V: Value<Host = T>> Mutable<T> {
 impl<T: Num> Mutable<T> {
     #[track_caller]
     fn atomic(self, op: AtomicOp, index: Exp<usize>, x: Exp<T>, order: Ordering) -> Exp<T> {
-        let (ok, memory) = (in_bounds(index, self.len()), self.writable());
-        predicated(ok & memory.guard, || memory.access(index, |storage, at| storage.atomic(op, at, x, order)))
+        predicated(in_bounds(index, self.len()), || self.atomic_in_range(op, index, x, order))
+    }
+
+    /// Applies `op` to an element that is known to exist.
+    pub(crate) fn atomic_in_range(
+        self,
+        op: AtomicOp,
+        index: Exp<usize>,
+        x: Exp<T>,
+        order: Ordering,
+    ) -> Exp<T> {
+        let memory = self.writable();
+        predicated(memory.guard, || memory.access(index, |storage, at| storage.atomic(op, at, x, order)))
     }
 
     relaxed! {

@@ -6,7 +6,7 @@ use std::panic::Location;
 use pitchstone_codegen::ir::{self, Buffer, Fault, Kernel, Param, Role, Space};
 
 use crate::array::{Mutable, Pull, Push, Storage, hoist_lengths, together};
-use crate::capture::recorder::{self, build, fail};
+use crate::capture::recorder::{self, Purpose, build, fail};
 use crate::value::element::{Element, layout};
 use crate::value::number::Exp;
 use crate::value::{Leaf, Stage, Value, from_leaves};
@@ -26,7 +26,17 @@ pub trait KernelFn<Args>: Send {
 
     /// Runs it, and gives what it recorded.
     #[doc(hidden)]
-    fn record(self, threads: u32) -> Result<Kernel, Fault>;
+    #[track_caller]
+    fn record(self, threads: u32) -> Result<Kernel, Fault>
+    where
+        Self: Sized,
+    {
+        self.record_to(Purpose::Run, threads)
+    }
+
+    /// Runs it for this purpose, and gives what it recorded.
+    #[doc(hidden)]
+    fn record_to(self, purpose: Purpose, threads: u32) -> Result<Kernel, Fault>;
 }
 
 /// A type that an entry point may take.
@@ -138,12 +148,12 @@ macro_rules! kernel_fn {
             type Signature = fn($($A::Host),*) -> R;
 
             #[track_caller]
-            fn record(self, threads: u32) -> Result<Kernel, Fault> {
+            fn record_to(self, purpose: Purpose, threads: u32) -> Result<Kernel, Fault> {
                 let run = || {
                     together(|| self($(<$A::Host>::declare($i)),*).write());
                     hoist_lengths();
                 };
-                recorder::record(name_of::<Function>(), threads, Location::caller(), run)
+                recorder::record(name_of::<Function>(), (threads, purpose), Location::caller(), run)
             }
         }
     };

@@ -9,7 +9,7 @@ use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{
     self, Block, BufferId, CheckKind, Fault, Kernel, Label, Level, Message, Op, Site, SiteId,
 };
-use pitchstone_codegen::{STACK_BYTES, on_deep_stack};
+use pitchstone_codegen::{STACK_BYTES, on_deep_stack, on_kept_stack};
 use rustc_hash::FxHashMap;
 
 use crate::array::{Chunk, Effects, Entry, GridUses, Together, Visit};
@@ -62,6 +62,8 @@ pub(crate) struct Recorder {
     pub nesting: u32,
     /// The unfinished joins that some path has jumped to.
     pub awaited: Vec<Label>,
+    /// The nanoseconds for which a look-back sleeps between polls, if the kernel has chosen them.
+    pub poll_delay: Option<u32>,
     calls: u32,
     stack_start: usize,
 }
@@ -70,17 +72,27 @@ thread_local! {
     static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) };
 }
 
-/// Runs `kernel` with a fresh recorder, on a thread of its own.
+/// What a recording is for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// It will be lowered and run. It is made on a thread of its own.
+    Run,
+    /// It will only be compared with others, perhaps at every call of an algorithm. It is made on the caller's thread.
+    Compare,
+}
+
+/// Runs `kernel` with a fresh recorder.
 pub(crate) fn record(
     name: &str,
-    threads: u32,
+    (threads, purpose): (u32, Purpose),
     at: ir::Location,
     kernel: impl FnOnce() + Send,
 ) -> Result<Kernel, Fault> {
     let builder = Builder::new(Kernel { name: name.to_owned(), threads, ..Kernel::default() }, at);
-    on_deep_stack(move || {
+    let work = move || {
         let start = builder.mark();
-        RECORDER.set(Some(Recorder {
+        // A host function that a kernel calls may itself call an algorithm.
+        let outer = RECORDER.replace(Some(Recorder {
             builder,
             context: Context {
                 level: Level::Grid,
@@ -102,11 +114,12 @@ pub(crate) fn record(
             log: None,
             nesting: 0,
             awaited: Vec::new(),
+            poll_delay: None,
             calls: 0,
             stack_start: stack_position(),
         }));
         let outcome = panic::catch_unwind(AssertUnwindSafe(kernel));
-        let Recorder { mut builder, mut edges, .. } = RECORDER.take().expect("it was set above");
+        let Recorder { mut builder, mut edges, .. } = RECORDER.replace(outer).expect("it was set above");
         if let Err(payload) = outcome {
             return Err(*payload.downcast::<Fault>().unwrap_or_else(|other| panic::resume_unwind(other)));
         }
@@ -117,7 +130,11 @@ pub(crate) fn record(
             }
         });
         Ok(Kernel { body, ..builder.kernel })
-    })
+    };
+    match purpose {
+        Purpose::Run => on_deep_stack(work),
+        Purpose::Compare => on_kept_stack(work),
+    }
 }
 
 fn stack_position() -> usize {

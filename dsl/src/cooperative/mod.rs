@@ -9,6 +9,7 @@ mod search;
 mod selection;
 mod sort;
 mod sum;
+mod tiles;
 mod unordered;
 mod whole_grid;
 
@@ -16,6 +17,7 @@ use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, Binary, Collective, Expr, Level};
 
 pub use sum::{SumOfParts, Summand};
+pub use tiles::{Tile, count_before, for_each_tile, publish_count};
 
 use crate::array::{Pull, view};
 use crate::capture::recorder::{build, context, fail, threads, trial};

@@ -4,14 +4,14 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, Level};
 
-use super::look_back::Status;
 use super::reduce::{ordered, unordered};
 use super::scan::scan;
+use super::tiles::each_tile;
 use super::unordered::STRIPS_IN_FLIGHT;
-use super::{Monoid, WARP, run_for};
+use super::{Monoid, run_for};
 use crate::array::{Pull, Push, Storage};
 use crate::capture::recorder::{context, fail, here, threads};
-use crate::control::{lanes, par, when};
+use crate::control::{par, when};
 use crate::value::Staged;
 use crate::value::element::Element;
 use crate::value::number::lit;
@@ -79,18 +79,11 @@ impl<T: Element> Pull<T> {
             require_grid();
             let (monoid, xs, len) = (Monoid { identity, op: &op }, self.visited(), self.len());
             let tile = lit(threads() << (scan_bytes() / T::__SIZE.max(4)).max(1).ilog2());
-            let tiles = len.ceiling(tile);
-            let status = Status::<T>::new(tiles);
-            par(Level::Block, tiles, |_| {
-                let t = status.ticket();
-                let start = t * tile;
+            each_tile::<T>(len.ceiling(tile), |own| {
+                let start = own.index() * tile;
                 let count = (len - start).binary(Binary::Min, tile);
                 let (local, total) = scan(xs.window(start, count).resize(tile, identity), monoid, inclusive);
-                let before = Storage::<T>::here(lit(1), "grid_scan").named("earlier");
-                par(Level::Warp, lit(1), |_| {
-                    before.store(lit(0), lanes(WARP, |lane| status.exchange(t, total, lane, monoid)))
-                });
-                let before = before.load(lit(0));
+                let before = own.before(total, monoid);
                 par(Level::Thread, count, |i| sink(start + i, monoid.apply(before, local.at(i))));
             });
         })

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pitchstone_codegen::Program;
 use pitchstone_dsl::KernelFn;
+use pitchstone_dsl::recorder::Purpose;
 
 use super::launch::Loaded;
 use super::{Kernel, Resources, block_size, count};
@@ -85,18 +86,17 @@ impl Cuda {
 
 /// All that a kernel function does, with the host values that it holds: a key for [`Cuda::capture_once`].
 ///
-/// Taking one runs the function as a capture does, but generates no code.
+/// Taking one runs the function as a capture does, but on the calling thread, and generates no code. For a small function
+/// that takes a few microseconds.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Fingerprint(String);
+pub struct Fingerprint(Vec<u8>);
 
 impl Fingerprint {
     /// The fingerprint of `function` in blocks of `threads`.
     pub fn of<A>(threads: u32, function: impl KernelFn<A>) -> Result<Fingerprint> {
-        let kernel = function.record(block_size(threads.into())?);
+        let kernel = function.record_to(Purpose::Compare, block_size(threads.into())?);
         let kernel = kernel.map_err(|fault| Error::new(ErrorKind::Capture, fault.to_string()))?;
-        // Constants may stand in the text of a `println!` and nowhere else.
-        let prints = kernel.prints.iter().map(|print| (print.format)(&vec![0; print.words]));
-        Ok(Fingerprint(format!("{kernel:?}{:?}", prints.collect::<Vec<_>>())))
+        Ok(Fingerprint(kernel.fingerprint()))
     }
 }
 

@@ -87,7 +87,7 @@ pub trait Readable: Sealed {
         self.view().len == 0
     }
 
-    #[doc(hidden)]
+    /// All of it as a slice, through which generic code reaches its `pool` and its `cuda`.
     fn view(&self) -> CUDASlice<'_, Self::Item>;
 }
 
@@ -97,7 +97,7 @@ pub trait Readable: Sealed {
     note = "pass a `CUDAVector` that is declared `mut`, or a `slice_mut` of one"
 )]
 pub trait Writable: Readable {
-    #[doc(hidden)]
+    /// All of it as a mutable slice.
     fn view_mut(&mut self) -> CUDASliceMut<'_, Self::Item> {
         CUDASliceMut(self.view(), PhantomData)
     }

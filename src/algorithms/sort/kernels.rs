@@ -5,17 +5,23 @@
 
 use pitchstone::prelude::*;
 
+use super::super::histogram::UNIT;
+
 pub const DIGITS: usize = 256;
 
+/// Counts each pass's digits. `digit(key, pass)` is called with a `pass` that is known at capture.
 #[kernel]
-pub fn count_digits<K: Num, Word: Int>(keys: Pull<K>, words: Mutable<Word>, digit: impl Fn(K, u32) -> usize) {
-    let unit = 16 * 1024;
-    keys.chunks(keys.len().div_ceil(unit * 4096).max(1) * unit).for_each_block(|chunk| {
-        let counts = Mutable::filled(size_of::<K>() * DIGITS, 0u32);
+pub fn count_digits<K: Element, Word: Int>(
+    (keys, units): (Pull<K>, usize),
+    (words, passes): (Mutable<Word>, usize),
+    digit: impl Fn(K, usize) -> usize,
+) {
+    keys.chunks(units * UNIT).for_each_block(|chunk| {
+        let counts = Mutable::filled(passes * DIGITS, 0u32);
         chunk.for_each(|key| {
             #[unroll]
-            for pass in 0..size_of::<K>() {
-                counts.atomic_add(pass * DIGITS + digit(key, 8 * pass as u32), 1);
+            for pass in 0..passes {
+                counts.atomic_add(pass * DIGITS + digit(key, pass), 1);
             }
         });
         counts.pull().enumerate().for_each(|(at, count)| {
@@ -24,27 +30,6 @@ pub fn count_digits<K: Num, Word: Int>(keys: Pull<K>, words: Mutable<Word>, digi
             }
         });
     });
-}
-
-/// The flags of a status: that it holds the tile's own count, or else where the next tile's keys go.
-#[kernel]
-fn flags<Word: Int>() -> (Word, Word) {
-    (Word::ONE << (Word::BITS - 2), Word::ONE << (Word::BITS - 1))
-}
-
-/// Where the keys of one digit of a later tile go. `status` is the index of that tile's status for the digit.
-#[kernel]
-fn look_back<Word: Int>(words: Mutable<Word>, mut status: usize) -> Word {
-    let ((partial, done), mut start) = (flags::<Word>(), Word::ZERO);
-    loop {
-        let word = words.atomic_load(status - DIGITS, Relaxed);
-        start += word % partial;
-        if word >= done {
-            return start;
-        } else if word >= partial {
-            status -= DIGITS;
-        }
-    }
 }
 
 /// The place after the last that its warp took for this digit, with earlier lanes first. The warp's last places
@@ -58,38 +43,49 @@ fn take_place(lane: simt::Lane, taken: Mutable<u32>, first: usize, digit: usize)
     lane.shuffle(before, last as usize) + rank
 }
 
-/// Moves each key, with its value, to its place by one byte. A thread holds `items` of them.
+/// A tile's elements in the registers of the warps that rank them, with copies of the first as padding.
 #[kernel]
-pub fn sweep<K: Num, V: Element, Word: Int>(
-    (keys, values): (Pull<K>, Pull<V>),
+fn held_by_warps<T: Element>(tile: Pull<T>, items: usize) -> Pull<Pull<T>> {
+    let parts = tile.resize(simt::threads() * items, tile.first()).split_up(32 * items);
+    parts.per_warp(|part| part).compute().in_registers().split_up(32 * items)
+}
+
+/// Runs `f` on each position of a sorted tile of `len`, but for the `padding` from `hole` on.
+#[kernel]
+fn for_each_real(len: usize, (hole, padding): (u32, u32), f: impl Fn(usize)) {
+    if padding == 0 {
+        Pull::indices(len).for_each(|i| f(i));
+    } else {
+        Pull::indices(len).for_each(|i| {
+            if i as u32 - hole >= padding {
+                f(i);
+            }
+        });
+    }
+}
+
+/// Moves each key, with its value, to its place by the digit at `shift`. A thread holds `items` of them. The keys go through shared
+/// memory first and the values after them, so that a tile of pairs is as long as one of keys.
+#[kernel]
+pub fn sweep<K: Element, V: Element, Word: Int>(
+    (keys, values, items): (Pull<K>, Pull<V>, usize),
     (keys_to, values_to): (Writer<K>, Mutable<V>),
     words: Mutable<Word>,
-    (pass, items): (usize, usize),
+    (pass, passes, shift): (usize, usize, u32),
     digit: impl Fn(K, u32) -> usize,
-    last: K,
 ) {
-    assert!(keys.len() == values.len(), "there are {} keys, but {} values", keys.len(), values.len());
-    assert!(
-        keys.len() == values_to.len(),
-        "there are {} values, but room for {}",
-        keys.len(),
-        values_to.len()
-    );
-    let (warps, len, passes) = (simt::threads() / 32, simt::threads() * items, size_of::<K>());
-    let (tiles, shift) = (keys.len().div_ceil(len), 8 * pass as u32);
-    let (partial, done) = flags::<Word>();
+    let (warps, len) = (simt::threads() / 32, simt::threads() * items);
+    let tiles = keys.len().div_ceil(len);
     Pull::indices(tiles).for_each_block(|_| {
         // A tile waits only for earlier tickets, whose blocks have started.
-        let t = words.atomic_add(passes * DIGITS * (1 + tiles) + pass, Word::ONE) as usize;
-        let (tile, statuses) =
-            (keys.zip(values).skip(t * len).take(len), (passes + pass * tiles + t) * DIGITS);
+        let t = (words.atomic_add(passes * DIGITS * (1 + tiles) + pass, Word::ONE) as usize).min(tiles - 1);
+        let statuses = words[(passes + pass * tiles) * DIGITS..(passes + pass * tiles + tiles) * DIGITS];
+        let tile = keys.skip(t * len).take(len);
 
-        // The padding sorts after every key, and is never written out.
-        let parts = tile.resize(len, (last, values.first())).split_up(32 * items);
-        let held = parts.per_warp(|part| part).compute().in_registers().split_up(32 * items).enumerate();
+        let held = held_by_warps(tile, items).enumerate();
         let counts = Mutable::filled(warps * DIGITS, 0u32);
         held.for_each_warp(|(warp, part)| {
-            part.for_each(|(key, _)| _ = counts.atomic_add(warp * DIGITS + digit(key, shift), 1));
+            part.for_each(|key| _ = counts.atomic_add(warp * DIGITS + digit(key, shift), 1));
         });
         // A copy that nvcc cannot see through. It would otherwise hold each digit and its address in registers.
         let shift = Pull::once(shift).compute();
@@ -97,7 +93,7 @@ pub fn sweep<K: Num, V: Element, Word: Int>(
         let totals = Pull::indices(DIGITS).per_thread(|d| {
             let total = Pull::from_fn(warps, |warp| counts[warp * DIGITS + d]).sum();
             if t > 0 {
-                words.atomic_store(statuses + d, partial | total as Word, Relaxed);
+                simt::publish_count(statuses, t * DIGITS + d, total as Word);
             }
             total
         });
@@ -114,35 +110,57 @@ pub fn sweep<K: Num, V: Element, Word: Int>(
                 (counts[warp * DIGITS + d], place) = (place, place + counts[warp * DIGITS + d]);
             }
         });
-        let sorted = Push::<(K, V)>::from_fn(len, |out| {
-            held.for_each_warp(|(warp, part)| {
+        let places =
+            Pull::indices(warps).per_warp(|_| Pull::repeat(0u32, 32 * items)).compute_mut().in_registers();
+        let sorted = Push::<K>::from_fn(len, |out| {
+            held.zip(places.split_up(32 * items)).for_each_warp(|((warp, part), places)| {
                 _ = simt::lanes(|lane| {
                     #[unroll]
                     for n in 0..items {
-                        let (key, value) = part[32 * n + lane.index()];
+                        let key = part[32 * n + lane.index()];
                         let place = take_place(lane, counts, warp * DIGITS, digit(key));
+                        places[32 * n + lane.index()] = place;
                         // No place is past the end, and saying so is cheaper than a check.
-                        out.write((place as usize).min(len - 1), (key, value));
+                        out.write((place as usize).min(len - 1), key);
                     }
                 });
             });
         });
         let sorted = sorted.compute();
 
+        // The first tile's counts start from where each digit's keys begin.
         let targets = Mutable::filled(DIGITS, Word::ZERO);
         if t == 0 {
             let counts = Pull::indices(DIGITS).per_thread(|d| words.atomic_load(pass * DIGITS + d, Relaxed));
             counts.compute().exclusive_scan(Word::ZERO, |a, b| a + b).push().write_to(targets);
         }
         targets.update(|d, first| {
-            let start = if t == 0 { first } else { look_back(words, statuses + d) };
-            words.atomic_store(statuses + d, done | (start + totals[d] as Word), Relaxed);
-            start - starts[d] as Word
+            let before = simt::count_before(statuses, t * DIGITS + d, DIGITS, first + totals[d] as Word);
+            before + first - starts[d] as Word
         });
-        sorted.take(tile.len()).enumerate().for_each(|(i, (key, value))| {
-            let to = (targets[digit(key)] + i as Word) as usize;
-            keys_to.write(to, key);
-            values_to[to] = value;
+
+        // The sort is stable, so the padding comes last among the keys of its digit. Only the last tile has any.
+        let padding = (len - tile.len()) as u32;
+        let hole =
+            if padding > 0 { counts[(warps - 1) * DIGITS + digit(tile.first())] + 1 - padding } else { 0 };
+        let destinations = Mutable::filled(len, Word::ZERO).in_registers();
+        let end = keys.len().max(1) - 1;
+        for_each_real(len, (hole, padding), |i: usize| {
+            destinations[i] = targets[digit(sorted[i])] + i as Word;
+            keys_to.write((destinations[i] as usize).min(end), sorted[i]);
         });
+        if size_of::<V>() > 0 {
+            let held = held_by_warps(values.skip(t * len).take(len), items);
+            let sorted = Push::<V>::from_fn(len, |out| {
+                held.zip(places.split_up(32 * items)).for_each_warp(|(part, places)| {
+                    part.zip(places.pull())
+                        .for_each(|(value, place)| out.write((place as usize).min(len - 1), value));
+                });
+            });
+            let sorted = sorted.compute();
+            for_each_real(len, (hole, padding), |i: usize| {
+                values_to[(destinations[i] as usize).min(end)] = sorted[i]
+            });
+        }
     });
 }

@@ -1,138 +1,161 @@
-//! A stable radix sort: one launch counts every digit, and then one launch for each byte moves every key once.
+//! The sorts. All are stable. Those by a key are radix sorts, and the one by a comparison is a merge sort.
 
+mod closures;
 mod kernels;
+pub(crate) mod radix;
 
-use kernels::{DIGITS, count_digits, sweep};
+use std::cmp::Reverse;
 
-use super::Tiling;
+pub use closures::{Comparison, KeyFunction};
 use pitchstone::Result;
+use pitchstone::order::Ordered;
 use pitchstone::prelude::*;
+use radix::{ByKey, PairsMut};
 
-/// A long tile makes the statuses a small part of the traffic.
-pub(crate) const TILING: Tiling = Tiling { threads: 384, items: 20 };
+use super::even_bins::Binned;
+use super::{fingerprint, merge, written};
 
-/// What can be sorted: every float, and every integer of up to 64 bits. Floats are ordered as by `total_cmp`.
-pub trait Key: Num {
-    /// A key that no other follows.
-    #[doc(hidden)]
-    const __LAST: Self;
+/// A number: any integer or float. Every one is [`Ordered`], so generic code with this bound can sort.
+pub trait Key: Num + Binned {}
 
-    /// The byte at `shift` of an unsigned number that orders as the key does.
-    #[doc(hidden)]
-    fn __digit(key: Exp<Self>, shift: Exp<u32>) -> Exp<usize>;
+impl<T: Binned> Key for T {}
+
+#[kernel]
+pub(crate) fn itself<T: Element>(x: T) -> T {
+    x
 }
 
-macro_rules! keys {
-    ($($($T:ident)*: $last:expr, |$key:ident| $bits:expr;)*) => {$($(
-        impl Key for $T {
-            const __LAST: $T = { type K = $T; $last };
-
-            fn __digit(key: Exp<$T>, shift: Exp<u32>) -> Exp<usize> {
-                type K = $T;
-                kernel_fn!(|$key: K, shift: u32| ($bits >> shift) as u8 as usize)(key, shift)
-            }
-        }
-    )*)*};
-}
-
-keys! {
-    u8 u16 u32 u64 usize i8 i16 i32 i64 isize: K::MAX, |key| key ^ K::MIN;
-    f16 bf16 f32 f64: K::from_bits(!0 >> 1), |key| {
-        let (bits, top) = (key.to_bits(), 8 * size_of::<K>() - 1);
-        bits ^ ((bits.cast_signed() >> top).cast_unsigned() | 1 << top)
-    };
+#[kernel]
+fn reversed<T: Element + PartialOrd>(x: T) -> Reverse<T> {
+    Reverse(x)
 }
 
 /// Queues an ascending sort, in place. It borrows as much memory again from the pool while it runs.
-pub fn sort<K: Key>(keys: &mut impl Writable<Item = K>) -> Result<()> {
-    let mut nothing = keys.view().pool().unfilled::<()>(keys.view().len())?;
-    sort_pairs(keys, &mut nothing)
+pub fn sort<K: Ordered>(keys: &mut impl Writable<Item = K>) -> Result<()> {
+    ByKey::new(itself::<K>).sort(None, keys.view_mut())
 }
 
-/// As [`sort`], but it leaves `keys` alone, and writes to a vector of the same length.
-pub fn sort_into<K: Key>(keys: &impl Readable<Item = K>, sorted: &mut impl Writable<Item = K>) -> Result<()> {
-    let nothing = || keys.view().pool().unfilled::<()>(keys.view().len());
-    sort_pairs_into(keys, &nothing()?, sorted, &mut nothing()?)
+/// Queues [`sort`] of a copy of `keys`, into a vector of the same length.
+pub fn sort_into<K: Ordered>(
+    keys: &impl Readable<Item = K>,
+    sorted: &mut impl Writable<Item = K>,
+) -> Result<()> {
+    ByKey::new(itself::<K>).sort(Some(keys.view()), sorted.view_mut())
 }
 
-/// As [`sort`], and each value moves with its key. Values with equal keys keep their order.
-pub fn sort_pairs<K: Key, V: Element>(
+/// Queues a [`sort`] in which each value moves with its key. Values with equal keys keep their order.
+pub fn sort_pairs<K: Ordered, V: Element>(
     keys: &mut impl Writable<Item = K>,
     values: &mut impl Writable<Item = V>,
 ) -> Result<()> {
-    tiled(TILING, None, (keys.view_mut(), values.view_mut()))
+    ByKey::new(itself::<K>).sort_pairs(None, (keys.view_mut(), values.view_mut()))
 }
 
-/// As [`sort_pairs`], but it leaves `keys` and `values` alone, and writes to vectors of the same length.
-pub fn sort_pairs_into<K: Key, V: Element>(
+/// Queues [`sort_pairs`] of copies of `keys` and `values`, into vectors of the same length.
+pub fn sort_pairs_into<K: Ordered, V: Element>(
     keys: &impl Readable<Item = K>,
     values: &impl Readable<Item = V>,
     sorted_keys: &mut impl Writable<Item = K>,
     sorted_values: &mut impl Writable<Item = V>,
 ) -> Result<()> {
-    tiled(TILING, Some((keys.view(), values.view())), (sorted_keys.view_mut(), sorted_values.view_mut()))
+    let sorted = (sorted_keys.view_mut(), sorted_values.view_mut());
+    ByKey::new(itself::<K>).sort_pairs(Some((keys.view(), values.view())), sorted)
 }
 
-type Pairs<'a, K, V> = (CUDASlice<'a, K>, CUDASlice<'a, V>);
-type PairsMut<'a, K, V> = (CUDASliceMut<'a, K>, CUDASliceMut<'a, V>);
-
-/// Sorts `input`, or with none what `output` holds.
-pub(crate) fn tiled<K: Key, V: Element>(
-    tiling: Tiling,
-    input: Option<Pairs<'_, K, V>>,
-    output: PairsMut<'_, K, V>,
-) -> Result<()> {
-    // Two bits of a word are flags.
-    match input.map_or(output.0.len(), |(keys, _)| keys.len()) {
-        ..0x4000_0000 => by_words::<K, V, u32>(tiling, input, output),
-        _ => by_words::<K, V, u64>(tiling, input, output),
-    }
+/// Queues a [`sort`] from the greatest element to the least.
+pub fn sort_descending<K: Ordered>(keys: &mut impl Writable<Item = K>) -> Result<()> {
+    ByKey::new(reversed::<K>).sort(None, keys.view_mut())
 }
 
-fn by_words<K: Key, V: Element, Word: Int>(
-    tiling: Tiling,
-    input: Option<Pairs<'_, K, V>>,
-    mut output: PairsMut<'_, K, V>,
+/// Queues [`sort_descending`] of a copy of `keys`, into a vector of the same length.
+pub fn sort_descending_into<K: Ordered>(
+    keys: &impl Readable<Item = K>,
+    sorted: &mut impl Writable<Item = K>,
 ) -> Result<()> {
-    let (pool, cuda, passes) = (output.0.pool().clone(), output.0.cuda().clone(), size_of::<K>());
-    let items = tiling.items_of(size_of::<K>() + device_size_of::<V>());
-    let count = kernel_fn!(|keys: Pull<K>, words: Mutable<Word>| count_digits(keys, words, K::__digit));
-    let sweep = kernel_fn!(|keys: Pull<K>,
-                            values: Pull<V>,
-                            values_to: Mutable<V>,
-                            words: Mutable<Word>,
-                            pass: usize| {
-        Push::from_fn(keys.len(), |to| {
-            sweep((keys, values), (to, values_to), words, (pass, items), K::__digit, K::__LAST)
-        })
-    });
-    let (count, sweep) =
-        (cuda.capture_once((), 256, count)?, cuda.capture_once(items, tiling.threads, sweep)?);
+    ByKey::new(reversed::<K>).sort(Some(keys.view()), sorted.view_mut())
+}
 
-    let len = input.map_or(output.0.len(), |(keys, _)| keys.len());
-    let tiles = len.div_ceil(tiling.threads as usize * items);
-    // One vector, so that one fill clears it all.
-    let mut words = pool.vector::<Word>(passes * (DIGITS + 1 + DIGITS * tiles))?;
-    // As long as the output, so that the first pass refuses a wrong length whichever of the two it writes.
-    let mut spare = (pool.unfilled::<K>(output.0.len())?, pool.unfilled::<V>(output.1.len())?);
-    let (mut output, mut spare) =
-        ((output.0.view_mut(), output.1.view_mut()), (spare.0.view_mut(), spare.1.view_mut()));
-    count.exec((input.map_or(output.0.view(), |(keys, _)| keys), &mut words))?;
+/// Queues [`sort_pairs`] from the greatest key to the least.
+pub(super) fn sort_pairs_descending<K: Ordered, V: Element>(pairs: PairsMut<'_, K, V>) -> Result<()> {
+    ByKey::new(reversed::<K>).sort_pairs(None, pairs)
+}
 
-    // The passes write to the output and to the spare in turn, and end in the output if they can.
-    let ends_in_spare = input.is_none() && passes % 2 == 1;
-    let (mut from, mut to) = (&mut output, &mut spare);
-    if input.is_some() && passes % 2 == 1 {
-        (from, to) = (to, from);
-    }
-    for pass in 0..passes {
-        let (keys, values) = input.filter(|_| pass == 0).unwrap_or((from.0.view(), from.1.view()));
-        sweep.launch((keys, values, &mut to.1, &mut words, pass), &mut to.0)?;
-        (from, to) = (to, from);
-    }
-    if ends_in_spare {
-        output.0.copy_from_async(&spare.0)?;
-        output.1.copy_from_async(&spare.1)?;
-    }
-    Ok(())
+fn by_key<T: Element, Form, F: KeyFunction<T, Form>>(
+    function: F,
+    input: Option<CUDASlice<'_, T>>,
+    output: CUDASliceMut<'_, T>,
+) -> Result<()> {
+    let key = move |x: T::Exp| function.key(x);
+    let record = kernel_fn!(|xs: Pull<T>| xs.map(key).push());
+    ByKey { key, id: Some(Fingerprint::of(radix::TILING.threads, record)?), tiling: None }.sort(input, output)
+}
+
+/// Queues a stable [`sort`] by what `key` gives: a number, a tuple of numbers, or any other [`Ordered`] element. There is a pass
+/// for each byte of the key, and each computes the key again.
+pub fn sort_by_key<T: Element, Form>(
+    xs: &mut impl Writable<Item = T>,
+    key: impl KeyFunction<T, Form>,
+) -> Result<()> {
+    by_key(key, None, xs.view_mut())
+}
+
+/// Queues [`sort_by_key`] of a copy of `xs`, into a vector of the same length.
+pub fn sort_by_key_into<T: Element, Form>(
+    xs: &impl Readable<Item = T>,
+    key: impl KeyFunction<T, Form>,
+    sorted: &mut impl Writable<Item = T>,
+) -> Result<()> {
+    by_key(key, Some(xs.view()), sorted.view_mut())
+}
+
+fn by_comparison<T: Element, Form>(
+    compare: impl Comparison<T, Form>,
+    input: Option<CUDASlice<'_, T>>,
+    output: CUDASliceMut<'_, T>,
+) -> Result<()> {
+    let less = move |a: T::Exp, b: T::Exp| compare.is_less(a, b);
+    merge::sort(
+        merge::TILING,
+        (less, fingerprint::<T, T, bool>(merge::TILING.threads, &less)?),
+        input,
+        output,
+    )
+}
+
+/// Queues a stable [`sort`] by `compare`, which gives an `Ordering`. If that is no order, the values are unspecified.
+#[doc(alias = "merge_sort")]
+pub fn sort_by<T: Element, Form>(
+    xs: &mut impl Writable<Item = T>,
+    compare: impl Comparison<T, Form>,
+) -> Result<()> {
+    by_comparison(compare, None, xs.view_mut())
+}
+
+/// Queues [`sort_by`] of a copy of `xs`, into a vector of the same length.
+pub fn sort_by_into<T: Element, Form>(
+    xs: &impl Readable<Item = T>,
+    compare: impl Comparison<T, Form>,
+    sorted: &mut impl Writable<Item = T>,
+) -> Result<()> {
+    by_comparison(compare, Some(xs.view()), sorted.view_mut())
+}
+
+/// The indices of `xs` in the order in which a stable [`sort`] would put its elements.
+pub fn argsort<K: Ordered>(xs: &impl Readable<Item = K>) -> Result<CUDAVector<usize>> {
+    written(xs.view().pool(), xs.len(), |indices| argsort_into(xs, indices))
+}
+
+/// Queues [`argsort`], into a vector of the same length.
+pub fn argsort_into<K: Ordered>(
+    xs: &impl Readable<Item = K>,
+    indices: &mut impl Writable<Item = usize>,
+) -> Result<()> {
+    let (mut keys, unsorted) = (xs.view().pool().unfilled(xs.len())?, numbers(xs.view())?);
+    sort_pairs_into(xs, &unsorted, &mut keys, indices)
+}
+
+/// The index of each element.
+pub(super) fn numbers<T: Element>(xs: CUDASlice<'_, T>) -> Result<CUDAVector<usize>> {
+    let count = xs.cuda().capture_once((), 256, kernel_fn!(|len: usize| Pull::indices(len).push()))?;
+    written(xs.pool(), xs.len(), |indices| count.launch((xs.len(),), indices))
 }

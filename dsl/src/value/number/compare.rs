@@ -129,8 +129,12 @@ pub fn ge<V: Compare>(a: V, b: V) -> Exp<bool> {
 
 /// `a < b`, with floats ordered as by `total_cmp`.
 pub(crate) fn sorts_before<V: Compare>(a: V, b: V) -> Exp<bool> {
-    let [a, b] = [a, b].map(|value| key(value).into_iter().map(total_order).collect());
-    lexicographic(a, b, Binary::Lt)
+    lexicographic(sort_words(a), sort_words(b), Binary::Lt)
+}
+
+/// The integers and `bool`s by which a value sorts, from the most significant.
+pub(crate) fn sort_words<V: Compare>(value: V) -> Vec<ir::Value> {
+    key(value).into_iter().map(total_order).collect()
 }
 
 /// `a.cmp(&b)`, with floats ordered as by `total_cmp`.

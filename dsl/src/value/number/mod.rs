@@ -19,7 +19,9 @@ use pitchstone_codegen::ir::{self, Binary, Expr, Scalar, Type, Unary};
 pub(crate) use cast::{Words, convert};
 pub use cast::{cast, float_literal, inferred_float, int_literal};
 pub use compare::{Compare, Equal, PartiallyOrdered, TotallyOrdered, ge, gt, le, lt};
-pub(crate) use compare::{equal, greatest, least, matches_constant, partial_cmp, sorts_before, total_cmp};
+pub(crate) use compare::{
+    equal, greatest, least, matches_constant, partial_cmp, sort_words, sorts_before, total_cmp,
+};
 pub use methods::{Methods, receiver};
 pub(crate) use types::is_wide;
 pub use types::{Float, Int, Num, Prim};

@@ -366,6 +366,7 @@ impl Loader<'_> {
             }
             &ir::Op::Barrier(level @ (Level::Warp | Level::Block)) => self.meet(level),
             ir::Op::Barrier(level) => return Err(format!("there is no barrier for a {level:?}")),
+            ir::Op::Sleep(_) => self.code.emit(Op::Sleep, &[], &[]),
             ir::Op::Fence(ordering) => self.code.emit(Op::Fence(order(*ordering)), &[], &[]),
             &ir::Op::Boundary(level, boundary) => self.boundary(level, boundary),
             ir::Op::Collective { to, op, operand } => self.collective(*to, *op, *operand)?,

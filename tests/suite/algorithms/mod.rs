@@ -1,5 +1,15 @@
 //! The ready-made algorithms, against `std`.
 
+mod catalogue;
+mod edges;
+mod fused;
+
+mod of_u32 {
+    use super::catalogue::catalogue;
+
+    catalogue!(u32, |check: fn(&_)| check(&pitchstone::prelude::Cuda::new().unwrap()));
+}
+
 use std::cmp::Ordering;
 use std::fmt::Debug;
 

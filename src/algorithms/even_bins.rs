@@ -1,0 +1,163 @@
+//! Histograms over bins of equal width.
+//!
+//! The bin of `x` is `(x - low) * bins / (high - low)`, rounded down. A multiplication by a scale that the host has computed gives
+//! that for nearly every `x`, and the rest are corrected, so that a value on the edge of a bin is never counted in the one before.
+
+use std::ops::{Bound, RangeBounds};
+
+use pitchstone::prelude::*;
+use pitchstone::{Error, ErrorKind, Result};
+
+use super::histogram::{Counts, TILING, tally};
+use super::sort::Key;
+use super::written;
+
+/// The bins of a range of integers. The scale is `bins / width` in fixed point, with 64 bits after the point, rounded up.
+#[derive(Clone, Copy, Element)]
+pub struct IntegerBins {
+    /// One less than the width.
+    last: u64,
+    scale: [u64; 2],
+    bins: u64,
+}
+
+/// The bins of a range of floats.
+#[derive(Clone, Copy, Element)]
+pub struct FloatBins {
+    low: f64,
+    width: f64,
+    bins: f64,
+    /// The scale for an estimate in `f32`, and how far from a whole number that must be to be trusted.
+    scale: f32,
+    margin: f32,
+    includes_high: bool,
+}
+
+#[kernel]
+fn integer_bin<T: Int>(x: T, (low, high): (T, T), edges: IntegerBins) -> Option<usize> {
+    // The difference wraps in `T`, so it is cut to that many bits.
+    let distance = (x - low) as u64 & u64::MAX >> 64u32.saturating_sub(T::BITS);
+    let mut bin = distance * edges.scale[1] + ((distance as u128 * edges.scale[0] as u128) >> 64) as u64;
+    // The scale's error adds less than `distance / 2^64`, which reaches the next bin only for a range wider than 2^32.
+    if T::BITS > 32 && bin as u128 * edges.last as u128 + bin as u128 > distance as u128 * edges.bins as u128
+    {
+        bin -= 1;
+    }
+    (low <= x && x <= high).then_some(bin as usize)
+}
+
+#[kernel]
+fn float_bin<T: Float>(x: T, (low, high): (T, T), edges: FloatBins) -> Option<usize> {
+    if !(low <= x && (x < high || edges.includes_high && x == high)) {
+        return None;
+    }
+    let estimate = (x as f32 - low as f32) * edges.scale;
+    if size_of::<T>() <= 4 && (estimate - estimate.round_ties_even()).abs() > edges.margin {
+        return Some(estimate as u32 as usize);
+    }
+    Some(((x as f64 - edges.low) * edges.bins / edges.width).min(edges.bins - 1.0) as usize)
+}
+
+fn refusal(why: &str) -> Error {
+    Error::new(ErrorKind::InvalidInput, format!("the range of `histogram_even` {why}"))
+}
+
+/// A number that can be counted in bins. It seals [`Key`].
+pub trait Binned: Num {
+    /// Queues the count of `xs` from `low` to `high`, into zeros.
+    fn count(xs: CUDASlice<'_, Self>, range: (Self, Self, bool), counts: CUDASliceMut<'_, u32>)
+    -> Result<()>;
+}
+
+fn launch<T: Num, E: Element>(
+    (xs, ends, edges): (CUDASlice<'_, T>, (T, T), E),
+    bin: impl Fn(Exp<T>, (Exp<T>, Exp<T>), E::Exp) -> <Option<usize> as pitchstone::Stage>::Exp
+    + Copy
+    + Send
+    + Sync
+    + 'static,
+    mut counts: CUDASliceMut<'_, u32>,
+) -> Result<()> {
+    if counts.is_empty() {
+        return Ok(());
+    }
+    let (place, units) = Counts::plan(TILING, xs, counts.len());
+    let histogram = kernel_fn!(|xs: Pull<T>, units: usize, ends: (T, T), edges: E, totals: Mutable<u32>| {
+        tally((xs, units), totals, place, |x: T, limit: usize| bin(x, ends, edges).filter(|&bin| bin < limit))
+    });
+    let kernel = xs.cuda().capture_once(place, TILING.threads, histogram)?;
+    counts.fill(0)?;
+    kernel.exec((xs, units, ends, edges, counts))
+}
+
+macro_rules! integers {
+    ($($T:ty)*) => {$(
+        impl Binned for $T {
+            fn count(xs: CUDASlice<'_, $T>, (low, high, includes_high): ($T, $T, bool), counts: CUDASliceMut<'_, u32>) -> Result<()> {
+                let high = high.checked_sub(<$T>::from(!includes_high)).filter(|&high| low <= high);
+                let high = high.ok_or_else(|| refusal("is empty"))?;
+                let last = u64::try_from(high.abs_diff(low) as u128).map_err(|_| refusal("holds more than 2^64 integers"))?;
+                let scale = ((counts.len() as u128) << 64).div_ceil(u128::from(last) + 1);
+                let edges = IntegerBins { last, scale: [scale as u64, (scale >> 64) as u64], bins: counts.len() as u64 };
+                launch((xs, (low, high), edges), integer_bin::<$T>, counts)
+            }
+        }
+    )*};
+}
+
+macro_rules! floats {
+    ($($T:ty)*) => {$(
+        impl Binned for $T {
+            fn count(xs: CUDASlice<'_, $T>, (low, high, includes_high): ($T, $T, bool), counts: CUDASliceMut<'_, u32>) -> Result<()> {
+                let edges = FloatBins::new(f64::from(low), f64::from(high), includes_high, counts.len())?;
+                launch((xs, (low, high), edges), float_bin::<$T>, counts)
+            }
+        }
+    )*};
+}
+
+integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+floats!(f16 bf16 f32 f64);
+
+impl FloatBins {
+    fn new(low: f64, high: f64, includes_high: bool, bins: usize) -> Result<FloatBins> {
+        let (width, bins) = (high - low, bins as f64);
+        if !(width * bins).is_finite() {
+            return Err(refusal("must have finite ends, and a width that an `f64` can multiply by the bins"));
+        }
+        if width <= 0.0 {
+            return Err(refusal("is empty"));
+        }
+        // The estimate is rounded three times, by at most 2^-24 of itself each time.
+        let scale = (bins / width) as f32;
+        let margin = if scale.is_normal() { bins as f32 / (1 << 22) as f32 } else { 1.0 };
+        Ok(FloatBins { low, width, bins, scale, margin, includes_high })
+    }
+}
+
+/// How many values fall in each of `bins` bins of equal width, which divide `low..high` or `low..=high`. Values outside the range,
+/// and NaNs, are left out. A count wraps at 2^32.
+///
+/// The bin of `x` is `(x - low) * bins / (high - low)`, rounded down. That is exact for integers, and computed in `f64` for floats.
+/// An empty range is an error.
+pub fn histogram_even<T: Key>(
+    xs: &impl Readable<Item = T>,
+    bins: usize,
+    range: impl RangeBounds<T>,
+) -> Result<CUDAVector<u32>> {
+    written(xs.view().pool(), bins, |counts| histogram_even_into(xs, range, counts))
+}
+
+/// Queues [`histogram_even`], with a bin for each element of `counts`.
+pub fn histogram_even_into<T: Key>(
+    xs: &impl Readable<Item = T>,
+    range: impl RangeBounds<T>,
+    counts: &mut impl Writable<Item = u32>,
+) -> Result<()> {
+    let range = match (range.start_bound(), range.end_bound()) {
+        (Bound::Included(&low), Bound::Excluded(&high)) => (low, high, false),
+        (Bound::Included(&low), Bound::Included(&high)) => (low, high, true),
+        _ => return Err(refusal("must be `low..high` or `low..=high`")),
+    };
+    T::count(xs.view(), range, counts.view_mut())
+}

@@ -1,0 +1,162 @@
+//! The greatest elements, by radix select.
+//!
+//! Each pass takes a histogram of one digit of the candidates, from the most significant, and keeps as candidates those whose digit is
+//! that of the `k`th greatest element. After the last pass that element is known. A compaction gathers all that are greater and the
+//! first of those that are equal, and only those `k` are sorted.
+
+use pitchstone::order::{Ordered, part_bits, part_sizes, precedes};
+use pitchstone::prelude::*;
+use pitchstone::{Error, ErrorKind, Result};
+
+use super::compact::{self, compact};
+use super::histogram::{self, Counts, tally};
+use super::merge::tile::sort_tile;
+use super::sort::radix::one_block;
+use super::sort::{numbers, sort_pairs_descending};
+
+const DIGIT_BITS: u32 = 11;
+const BINS: usize = 1 << DIGIT_BITS;
+
+/// An unsigned number that orders as `x` does.
+#[kernel]
+fn bits<T: Element + PartialOrd, Word: Int>(x: T) -> Word {
+    let mut all = Word::ZERO;
+    #[unroll]
+    for part in 0..comptime!(part_sizes::<T>().len()) {
+        all = all.unbounded_shl(comptime!(8 * part_sizes::<T>()[part] as u32)) | part_bits(x, part) as Word;
+    }
+    all
+}
+
+/// Counts the candidates' digits. The state is the least candidate that there could be, and how many elements exceed all candidates.
+#[kernel]
+fn count_candidates<T: Element + PartialOrd, Word: Int>(
+    xs: Pull<T>,
+    (units, shift): (usize, u32),
+    state: Pull<(Word, usize)>,
+    counts: Mutable<usize>,
+) {
+    let low = state[0].0;
+    tally((xs, units), counts, comptime!(Counts::Many), |x: T, _: usize| {
+        let digit = (bits::<T, Word>(x) - low) >> shift;
+        (digit < BINS as Word).then_some(digit as usize)
+    });
+}
+
+/// Finds the digit of the `k`th greatest element, and clears the counts.
+#[kernel]
+fn narrow<Word: Int>(counts: Mutable<usize>, (k, shift): (usize, u32), state: Mutable<(Word, usize)>) {
+    Pull::indices(1).for_each_block(|_| {
+        let (low, above) = state[0];
+        let falling = counts[..BINS].pull().rev().compute();
+        falling.zip(falling.scan(0, |a, b| a + b)).enumerate().for_each(|(n, (count, through))| {
+            if above + through - count < k && k <= above + through {
+                state[0] = (low + (((BINS - 1 - n) as Word) << shift), above + through - count);
+            }
+        });
+        counts.fill(0);
+    });
+}
+
+/// Gathers the elements that exceed the `k`th greatest, and then the first that equal it.
+#[kernel]
+fn gather<T: Element + PartialOrd, Word: Int>(
+    xs: Pull<T>,
+    state: Pull<(Word, usize)>,
+    values: Mutable<T>,
+    indices: Mutable<usize>,
+) {
+    let (least, above) = state[0];
+    let classify =
+        |(i, x): (usize, T)| (bits::<T, Word>(x) >= least).then_some((bits::<T, Word>(x) == least, i));
+    let write = |class: usize, start: usize, part: Pull<usize>| {
+        let start = start + class * above;
+        part.take(values.len().saturating_sub(start)).enumerate().for_each(|(n, i)| {
+            (values[start + n], indices[start + n]) = (xs[i], i);
+        });
+    };
+    let items = comptime!(compact::TILING.items_of(size_of::<usize>().max(device_size_of::<T>())));
+    compact::<(usize, T), usize, 2>((xs.enumerate(), items), classify, write, |_: [usize; 2]| {});
+}
+
+fn select<T: Ordered, Word: Int>(
+    xs: CUDASlice<'_, T>,
+    key_bits: u32,
+    (mut values, mut indices): (CUDASliceMut<'_, T>, CUDASliceMut<'_, usize>),
+) -> Result<()> {
+    let (cuda, threads, (_, units)) =
+        (xs.cuda(), histogram::TILING.threads, Counts::plan(histogram::TILING, xs, BINS));
+    let (count, narrow) = (
+        cuda.capture_once((), threads, count_candidates::<T, Word>)?,
+        cuda.capture_once((), threads, narrow::<Word>)?,
+    );
+    let (mut counts, mut state) = (xs.pool().vector(BINS)?, xs.pool().vector(1)?);
+    for shift in (0..key_bits).step_by(DIGIT_BITS as usize).rev() {
+        count.exec((xs, (units, shift), &state, &mut counts))?;
+        narrow.exec((&mut counts, (values.len(), shift), &mut state))?;
+    }
+    cuda.capture_once((), compact::TILING.threads, gather::<T, Word>)?.exec((
+        xs,
+        &state,
+        &mut values,
+        &mut indices,
+    ))?;
+    sort_pairs_descending((values, indices))
+}
+
+/// The `k` greatest elements and their indices, or all if there are fewer. The greatest comes first, and the earlier among equals.
+pub fn top_k<T: Ordered>(
+    xs: &impl Readable<Item = T>,
+    k: usize,
+) -> Result<(CUDAVector<T>, CUDAVector<usize>)> {
+    let (xs, k) = (xs.view(), k.min(xs.len()));
+    let (mut values, mut indices) = (xs.pool().unfilled(k)?, xs.pool().unfilled(k)?);
+    top_k_into(&xs, k, &mut values, &mut indices)?;
+    Ok((values, indices))
+}
+
+/// Queues [`top_k`], into vectors that have `k` elements, or as many as `xs` if that is fewer.
+pub fn top_k_into<T: Ordered>(
+    xs: &impl Readable<Item = T>,
+    k: usize,
+    values: &mut impl Writable<Item = T>,
+    indices: &mut impl Writable<Item = usize>,
+) -> Result<()> {
+    let (xs, k, mut values, mut indices) =
+        (xs.view(), k.min(xs.len()), values.view_mut(), indices.view_mut());
+    if (values.len(), indices.len()) != (k, k) {
+        let room = format!("there is room for {} values and {} indices", values.len(), indices.len());
+        return Err(Error::new(
+            ErrorKind::InvalidInput,
+            format!("`top_k` gives {k} elements here, but {room}"),
+        ));
+    }
+    let (threads, items) = one_block(device_size_of::<T>() + size_of::<usize>());
+    match 8 * part_sizes::<T>().iter().sum::<usize>() as u32 {
+        _ if k == 0 => Ok(()),
+        _ if xs.len() <= threads as usize * items => {
+            let sort = kernel_fn!(|xs: Pull<T>, values: Mutable<T>, indices: Mutable<usize>| {
+                Pull::indices(1).for_each_block(|_| {
+                    let numbered = xs.enumerate().map(|(i, x)| (i as u32, x));
+                    let sorted = sort_tile((numbered, items), |a: (u32, T), b: (u32, T)| precedes(b.1, a.1));
+                    sorted
+                        .take(values.len())
+                        .enumerate()
+                        .for_each(|(n, (i, x))| (values[n], indices[n]) = (x, i as usize));
+                })
+            });
+            xs.cuda().capture_once(items, threads, sort)?.exec((xs, values, indices))
+        }
+        bits @ ..=32 => select::<T, u32>(xs, bits, (values, indices)),
+        bits @ ..=64 => select::<T, u64>(xs, bits, (values, indices)),
+        bits @ ..=128 => select::<T, u128>(xs, bits, (values, indices)),
+        // No number holds such a key, so all the elements are sorted.
+        _ => {
+            let (mut all, mut order) = (xs.pool().unfilled(xs.len())?, numbers(xs)?);
+            all.copy_from_async(&xs)?;
+            sort_pairs_descending((all.view_mut(), order.view_mut()))?;
+            values.copy_from_async(&all.slice(..k)?)?;
+            indices.copy_from_async(&order.slice(..k)?)
+        }
+    }
+}
