@@ -10,7 +10,7 @@ use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use pitchstone::prelude::*;
 
 use crate::effort::{ROUNDS, WARM_UPS};
-use crate::jobs::saxpy;
+use crate::jobs::basic::saxpy;
 use crate::report::{Figure, OURS, Report};
 use crate::time::median;
 

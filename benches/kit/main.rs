@@ -12,6 +12,7 @@ mod cublas;
 mod effort;
 mod everyday;
 mod host;
+mod job;
 mod jobs;
 mod options;
 mod report;
@@ -22,13 +23,14 @@ mod twins;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, ensure};
-use bytemuck::Pod;
+use anyhow::{Result, ensure};
+
 use host::Host;
-use jobs::{Job, Rival};
+use job::Rival;
+use jobs::Entry;
 use options::Options;
 use pitchstone::prelude::*;
-use pitchstone_cudart_stand_in::{Algorithm, Cub};
+use pitchstone_cudart_stand_in::{Cub, prepare};
 use report::{OURS, Report};
 use rivals::Rivals;
 use sweep::Sweep;
@@ -40,8 +42,7 @@ const MOST_SIDE_ON_A_GPU: usize = 4096;
 const MOST_SIDE_SIMULATED: usize = 512;
 
 enum Arena {
-    /// With the rivals, or why there are none.
-    Simulator(Result<Cub>),
+    Simulator(Cub),
     Gpu(Rivals),
 }
 
@@ -53,13 +54,13 @@ struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    fn contest<T: Element + Pod, U: Element + Pod>(
-        &self,
-        name: &'static str,
-        mut job: Job<T, U>,
-        report: &mut Report,
-    ) -> Result<()> {
-        job.rivals.retain(|&rival| self.with_cub || rival == Rival::Cuda(Algorithm::Float4));
+    fn job(&self, entry: &Entry, len: usize, side: usize, report: &mut Report) -> Result<()> {
+        let (name, len) = (entry.name, if entry.name == "matmul" { side * side } else { len });
+        if report.rows.iter().any(|row| (row.job, row.len) == (name, len)) {
+            return Ok(());
+        }
+        let mut job = (entry.make)(len);
+        job.rivals.extend(entry.rival.filter(|_| self.with_cub).map(Rival::Cub));
         let no_cublas = match &self.arena {
             Arena::Simulator(_) => Some("it needs a GPU".to_owned()),
             Arena::Gpu(rivals) => rivals.cublas.as_ref().err().map(|why| format!("{why:#}")),
@@ -68,42 +69,19 @@ impl Bench<'_> {
             report.note(format!("cuBLAS did not run: {why}."));
             job.rivals.clear();
         }
-        let (cub, len) = match &self.arena {
+        let cub = match &self.arena {
             Arena::Gpu(rivals) => return Heat::new(self.cuda, rivals, &job, self.is_gpu).run(name, report),
-            Arena::Simulator(cub) => (cub, job.inputs[0].len()),
+            Arena::Simulator(cub) => cub,
         };
         report.add(name, len, OURS, count::ours(&job)?)?;
         for &rival in &job.rivals {
-            let Rival::Cuda(algorithm) = rival else { continue };
-            match cub
-                .as_ref()
-                .map_err(|why| anyhow!("{why:#}"))
-                .and_then(|cub| count::rival(&job, algorithm, cub))
-            {
+            let Some(function) = rival.function() else { continue };
+            match count::rival(&job, function, cub) {
                 Ok(figures) => report.add(name, len, rival.name(), figures)?,
                 Err(why) => report.fail(format!("{name} of {len}: {}: {why:#}", rival.name())),
             }
         }
         Ok(())
-    }
-
-    fn job(&self, name: &'static str, len: usize, side: usize, report: &mut Report) -> Result<()> {
-        match name {
-            "saxpy" => self.contest(name, jobs::saxpy_job(len), report),
-            "sum" => self.contest(name, jobs::sum_job(len), report),
-            "scan" => self.contest(name, jobs::scan_job(len), report),
-            "scan-f32" => self.contest(name, jobs::float_scan_job::<f32>(len, Algorithm::ScanF32), report),
-            "scan-f64" => self.contest(name, jobs::float_scan_job::<f64>(len, Algorithm::ScanF64), report),
-            "filter" => self.contest(name, jobs::filter_job(len), report),
-            "histogram" => self.contest(name, jobs::histogram_job(len), report),
-            "sort" => self.contest(name, jobs::sort_job(len), report),
-            "transpose" => self.contest(name, jobs::transpose_job(len), report),
-            "softmax" => self.contest(name, jobs::softmax_job(len), report),
-            "map-scan-map" => self.contest(name, jobs::map_scan_map_job(len), report),
-            "matmul" if report.rows.iter().any(|row| (row.job, row.len) == (name, side * side)) => Ok(()),
-            "matmul" => self.contest(name, jobs::matmul_job(side), report),
-            other => unreachable!("the options admit no job {other}"),
-        }
     }
 }
 
@@ -141,13 +119,12 @@ fn measure(options: &Options, report: &mut Report) -> Result<()> {
     let (default_sizes, most_side) =
         if is_gpu { (&[16, 20, 24, 28][..], MOST_SIDE_ON_A_GPU) } else { (&[22][..], MOST_SIDE_SIMULATED) };
     let sizes = if options.log2.is_empty() { default_sizes } else { &options.log2 };
-    let side = |len| jobs::shape(len).0.min(most_side);
+    let side = |len| jobs::basic::shape(len).0.min(most_side);
 
     if options.sweep {
         report.note("The first row of each job is its default.");
         let len = 1 << sizes[sizes.len() - 1];
-        return options.jobs.iter().try_for_each(|&job| {
-            let sweep = Sweep { cuda: &cuda, job, len, side: side(len), is_gpu, seen: Default::default() };
+        return options.jobs.iter().try_for_each(|&Entry { name: job, .. }| { let sweep = Sweep { cuda: &cuda, job, len, side: side(len), is_gpu, seen: Default::default() };
             attempt(&cuda, job, report, |report| sweep.run().map(|rows| report.rows.extend(rows)))
         });
     }
@@ -157,16 +134,21 @@ fn measure(options: &Options, report: &mut Report) -> Result<()> {
     }
     if !options.jobs.is_empty() {
         let with_cub = options.with_cub;
+        let functions: Vec<_> = options.jobs.iter().filter_map(|entry| entry.rival.filter(|_| with_cub)).collect();
         let arena = match cuda.is_simulator() {
-            true => Arena::Simulator(Cub::load_with(with_cub)),
-            false => Arena::Gpu(Rivals::new(&cuda, is_gpu, with_cub)?),
+            true => {
+                prepare(Cub::BUILD, &functions);
+                Arena::Simulator(Cub::default())
+            }
+            false => Arena::Gpu(Rivals::new(&cuda, is_gpu, &functions)?),
         };
         let bench = Bench { cuda: &cuda, arena, is_gpu, with_cub };
-        for &job in &options.jobs {
-            attempt(&cuda, job, report, |report| {
+        for &entry in &options.jobs {
+ let job = entry.name;
+ attempt(&cuda, job, report, |report| {
                 for &log2 in sizes {
                     eprintln!("{job}, 2^{log2}");
-                    if let Err(why) = bench.job(job, 1 << log2, side(1 << log2), report) {
+                    if let Err(why) = bench.job(entry, 1 << log2, side(1 << log2), report) {
                         report.fail(format!("{job} of 2^{log2}: {why:#}"));
                         cuda.sync().or_else(|_| cuda.sync())?;
                     }

@@ -8,27 +8,30 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::everyday::{ALL, Everyday};
 use crate::host;
-use crate::jobs::{NAMES, ROW};
+use crate::jobs::basic::ROW;
+use crate::jobs::{self, Entry};
 
 /// From one row of the softmax, to what CUB counts in an `int`.
 const LOG2: RangeInclusive<u32> = ROW.ilog2()..=30;
 
 pub fn usage() -> String {
+    let group = |all: &[Entry]| format!("  {}: {}", all[0].group, all.iter().map(|job| job.name).collect::<Vec<_>>().join(", "));
     format!(
         "Options:
-  --only JOB,...   some of the jobs below, or of their groups: algorithms, host, basic, varied, assorted
+  --only JOB,...   some of the jobs below, or of their groups: algorithms, the groups of those, host, basic, varied, assorted
   --log2 N,...     the algorithms' sizes, of 2^N elements; on a GPU 16,20,24,28 and on the simulator 22
-  --without-cub    leave out CUB and cuBLAS; CUB takes half a minute to compile
+  --without-cub    leave out CUB and cuBLAS; CUB takes minutes to compile
   --sweep          try other tilings of our algorithms instead, at the last size
   --json FILE      also write the figures there, after each contender
   --list           only name the jobs that are chosen
 
-Algorithms: {}
+Algorithms, by group:
+{}
 
 The host's costs: {}
 
 Everyday kernels, each beside plain CUDA C at a size of its own: {}",
-        NAMES.join(", "),
+        jobs::ALL.chunk_by(|a, b| a.group == b.group).map(group).collect::<Vec<_>>().join("\n"),
         host::NAMES.join(", "),
         ALL.iter().map(|kernel| kernel.name).collect::<Vec<_>>().join(", ")
     )
@@ -37,7 +40,7 @@ Everyday kernels, each beside plain CUDA C at a size of its own: {}",
 #[derive(Default)]
 pub struct Options {
     /// The algorithms.
-    pub jobs: Vec<&'static str>,
+    pub jobs: Vec<&'static Entry>,
     pub host: Vec<&'static str>,
     pub everyday: Vec<&'static Everyday>,
     /// Empty for the device's own sizes.
@@ -51,7 +54,7 @@ pub struct Options {
 impl Options {
     pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Options> {
         let mut options = Options {
-            jobs: NAMES.into(),
+            jobs: jobs::ALL.iter().collect(),
             host: host::NAMES.into(),
             everyday: ALL.iter().collect(),
             with_cub: true,
@@ -82,7 +85,7 @@ impl Options {
 
     /// The jobs that are chosen.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.jobs.iter().chain(&self.host).copied().chain(self.everyday.iter().map(|kernel| kernel.name))
+        self.jobs.iter().map(|job| job.name).chain(self.host.iter().copied()).chain(self.everyday.iter().map(|kernel| kernel.name))
     }
 
     /// Keeps only the jobs and groups in a list.
@@ -90,7 +93,7 @@ impl Options {
         (self.jobs, self.host, self.everyday) = Default::default();
         for name in list.split(',') {
             let before = self.names().count();
-            self.jobs.extend(NAMES.into_iter().filter(|&job| [job, "algorithms"].contains(&name)));
+            self.jobs.extend(jobs::ALL.iter().filter(|job| [job.name, job.group, "algorithms"].contains(&name)));
             self.host.extend(host::NAMES.into_iter().filter(|&job| [job, "host"].contains(&name)));
             self.everyday.extend(ALL.iter().filter(|kernel| [kernel.name, kernel.set()].contains(&name)));
             ensure!(self.names().count() > before, "there is no job {name:?}");

@@ -5,25 +5,51 @@ use std::ffi::c_void;
 use anyhow::{Result, anyhow};
 use pitchstone::interop::raw;
 use pitchstone::prelude::*;
-use pitchstone_cudart_stand_in::{Arrays, Build, Queued};
+use pitchstone_cudart_stand_in::{Arrays, Build, Queued, prepare};
 
 use crate::cublas::Cublas;
-use crate::jobs::{Rival, Vectors};
+use crate::job::{Job, Outcome, Rival};
+
+/// A job's vectors as bytes, for a rival.
+pub struct Buffers {
+    inputs: [CUDAVector<u8>; 2],
+    outputs: [CUDAVector<u8>; 2],
+    count: CUDAVector<usize>,
+    lens: [i32; 2],
+}
+
+impl Buffers {
+    pub fn new(cuda: &Cuda, job: &Job) -> Result<Buffers> {
+        let [a, b] = &job.inputs;
+        Ok(Buffers {
+            inputs: [cuda.copy_in(&a.bytes)?, cuda.copy_in(&b.bytes)?],
+            outputs: [cuda.vector(job.room[0])?, cuda.vector(job.room[1])?],
+            count: cuda.vector(1)?,
+            lens: [a.len.try_into()?, b.len.try_into()?],
+        })
+    }
+
+    pub fn outcome(&self) -> Result<Outcome> {
+        Ok(([self.outputs[0].copy_out()?, self.outputs[1].copy_out()?], self.count.copy_out()?[0]))
+    }
+}
 
 pub struct Rivals {
     cuda: Cuda,
     stream: *mut c_void,
-    /// Each, or why there is none.
-    compiled: Result<Queued>,
+    compiled: Queued,
+ /// It, or why there is none.
     pub cublas: Result<Cublas>,
 }
 
 impl Rivals {
-    /// Unless the GPU `is_real`, it is the stand-in driver's.
-    pub fn new(cuda: &Cuda, is_real: bool, with_cub: bool) -> Result<Rivals> {
+    /// Compiles these functions of `cuda/rivals`. Unless the GPU `is_real`, it is the stand-in driver's.
+    pub fn new(cuda: &Cuda, is_real: bool, functions: &[&str]) -> Result<Rivals> {
         let (stream, compute_capability) =
             (raw::stream(&cuda.default_stream())?, cuda.properties().compute_capability);
-        let compiled = Queued::load(Build { compute_capability, with_cub, real_runtime: is_real });
+        let build = Build { compute_capability, real_runtime: is_real };
+ prepare(build, functions);
+ let compiled = Queued::new(build);
         let cublas = match is_real {
             // SAFETY: the stream is the `Cuda`'s, which outlives the handle; `lend` makes its context current.
             true => unsafe { raw::lend(&cuda.vector::<u8>(1)?, stream, |_| Cublas::new(stream))? },
@@ -40,24 +66,19 @@ impl Rivals {
         unsafe {
             raw::lend(&anything, stream, |_| {
                 drop(cublas);
-                compiled.map_or(Ok(()), |compiled| compiled.close())
+                compiled.close()
             })?
         }
     }
 
     /// The addresses of a job's vectors. They are taken beforehand, since lending costs the host more than a launch.
-    pub fn addresses<T: Element, U: Element>(&self, vectors: &mut Vectors<T, U>) -> Result<Arrays> {
-        let (Vectors { inputs, out, count }, stream) = (vectors, self.stream);
+    pub fn addresses(&self, buffers: &mut Buffers) -> Result<Arrays> {
+        let (Buffers { inputs: [a, b], outputs: [x, y], count, lens }, stream) = (buffers, self.stream);
         // SAFETY: the stream is the vectors' own, and nothing is queued here.
         unsafe {
-            let address = |input: &CUDAVector<T>| raw::lend(input, stream, |address| address);
-            Ok(Arrays {
-                inputs: [address(&inputs[0])?, address(&inputs[inputs.len() - 1])?],
-                len: inputs[0].len().try_into()?,
-                out: raw::lend_mut(out, stream, |address| address)?,
-                kept: raw::lend_mut(count, stream, |address| address)?,
-                ..Arrays::default()
-            })
+            let [a, b, x, y] = [a, b, x, y].map(|vector| raw::lend_mut(vector, stream, |address| address));
+            let count = raw::lend_mut(count, stream, |address| address)?;
+            Ok(Arrays { inputs: [a?, b?], outputs: [x?, y?], count, lens: *lens })
         }
     }
 
@@ -77,15 +98,14 @@ impl Rivals {
         // SAFETY: the caller vouches for the arrays, `lend_mut` makes the context current, and all is queued on the stream.
         unsafe {
             raw::lend_mut(temp, self.stream, |temp| match rival {
-                Rival::Cuda(algorithm) => {
-                    let temp = if temp_bytes == 0 { 0 } else { temp };
-                    let calls = calls.map(|arrays| Arrays { temp, temp_bytes, ..arrays });
-                    self.compiled.as_ref().map_err(missing)?.queue(algorithm, calls, self.stream)
-                }
                 Rival::Cublas(_) if temp_bytes == 0 => Ok(0),
                 Rival::Cublas(side) => {
                     let cublas = self.cublas.as_ref().map_err(missing)?;
-                    calls.try_for_each(|arrays| cublas.multiply(arrays.inputs, arrays.out, side)).map(|()| 0)
+                    calls.try_for_each(|arrays| cublas.multiply(arrays.inputs, arrays.outputs[0], side)).map(|()| 0)
+                }
+                _ => {
+                    let temp = (if temp_bytes == 0 { 0 } else { temp }, temp_bytes);
+                    self.compiled.queue(rival.function().unwrap_or_default(), calls, temp, self.stream)
                 }
             })?
         }

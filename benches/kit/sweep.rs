@@ -6,9 +6,13 @@ use anyhow::Result;
 use pitchstone::prelude::*;
 use pitchstone::tune::{Trial, Tuner};
 
-use crate::algorithms::{Tiling, filter, histogram, matmul, reduce, scan, sort, transpose};
+use crate::algorithms::sort::{itself, radix};
+use crate::algorithms::{Tiling, compact, filter, fingerprint, histogram, matmul, merge, reduce, runs, scan, segments, set_delay, transpose};
 use crate::jobs;
 use crate::report::{Figure, Row};
+
+/// The nanoseconds between a look-back's polls that are tried beside the default.
+const DELAYS: &[u32] = &[0, 100, 700, 1200];
 
 pub struct Sweep<'a> {
     pub cuda: &'a Cuda,
@@ -27,64 +31,89 @@ impl Sweep<'_> {
     pub fn run(&self) -> Result<Vec<Row>> {
         let (cuda, len) = (self.cuda, self.len);
         let blocks = [128, 256, 384, 512];
-        let only_threads = |threads| Tiling { threads, items: 0 };
+        let words = || cuda.copy_in(&random_vec::<u32>(len));
+        let add = kernel_fn!(|a: u32, b: u32| a + b);
         match self.job {
             "sum" => {
                 let xs = cuda.copy_in(&random_vec::<f32>(len))?;
-                self.tune(only_threads(reduce::THREADS), &[128, 256, 512, 1024], &[0], |tiling| {
+                self.tune(Tiling::new(reduce::THREADS, 0), (&[128, 256, 512, 1024], &[0], &[]), |tiling| {
                     let (mut out, sum) = (self.output(tiling, 1)?, reduce::total::<f32>);
                     cuda.capture_once((), tiling.threads, sum)?.launch((&xs,), &mut out).map(|()| out)
                 })
             }
             "scan" => {
-                let xs = cuda.copy_in(&random_vec::<u32>(len))?;
-                self.tune(only_threads(scan::THREADS), &[64, 96, 128, 192, 256, 384, 512], &[0], |tiling| {
-                    let (mut out, scan) = (self.output(tiling, len)?, scan::sums::<u32, true>);
-                    cuda.capture_once((), tiling.threads, scan)?.launch((&xs,), &mut out).map(|()| out)
+                let (xs, threads) = (words()?, [64, 96, 128, 192, 256, 384, 512]);
+                self.tune(Tiling::new(scan::THREADS, 0), (&threads, &[0], DELAYS), |tiling| {
+                    let scan = kernel_fn!(|xs: Pull<u32>| {
+                        set_delay(tiling);
+                        scan::sums::<u32, true>(xs)
+                    });
+                    let mut out = self.output(tiling, len)?;
+                    cuda.capture_once(tiling, tiling.threads, scan)?.launch((&xs,), &mut out).map(|()| out)
                 })
             }
             "filter" => {
-                let (xs, odd) =
-                    (cuda.copy_in(&random_vec::<u32>(len))?, kernel_fn!(|x: u32, _: ()| x % 2 == 1));
-                self.tune(filter::TILING, &blocks, &[12, 16, 24, 32], |tiling| {
+                let (xs, odd) = (words()?, kernel_fn!(|x: u32, _: ()| x % 2 == 1));
+                self.tune(compact::TILING, (&blocks, &[12, 16, 24, 32], DELAYS), |tiling| {
                     let (mut kept, mut count) = (self.output(tiling, len)?, cuda.unfilled(1)?);
                     filter::tiled(tiling, (xs.view(), ()), odd, kept.view_mut(), count.view_mut())?;
                     kept.truncate(count.copy_out()?[0]);
                     Ok(kept)
                 })
             }
+            "reduce-by-key" => {
+                let (keys, values) = (cuda.copy_in(&jobs::keyed::keys(len))?, words()?);
+                self.tune(runs::TILING, (&blocks[..2], &[14, 22, 30], DELAYS), |tiling| {
+                    let (mut firsts, mut totals, mut count) = (cuda.unfilled(len)?, self.output(tiling, len)?, cuda.unfilled(1)?);
+                    runs::tiled(tiling, (keys.view(), values.view(), 0), add, (firsts.view_mut(), totals.view_mut()), count.view_mut())?;
+                    totals.truncate(count.copy_out()?[0]);
+                    Ok(totals)
+                })
+            }
+            "segmented-reduce-256" => {
+                let (xs, offsets) = (words()?, cuda.copy_in(&jobs::keyed::offsets(len, 256))?);
+                self.tune(segments::reduce::TILING, (&blocks[..2], &[11, 19, 27], DELAYS), |tiling| {
+                    let mut out = self.output(tiling, offsets.len() - 1)?;
+                    segments::reduce::tiled(tiling, (xs.view(), offsets.view(), 0), add, out.view_mut()).map(|()| out)
+                })
+            }
+            "sort-by" => {
+                let (xs, less) = (words()?, kernel_fn!(|a: u32, b: u32| a < b));
+                self.tune(merge::TILING, (&[128, 256, 512], &[11, 19], &[]), |tiling| {
+                    let (mut out, id) = (self.output(tiling, len)?, fingerprint::<u32, u32, bool>(32, &less)?);
+                    merge::sort(tiling, (less, id), Some(xs.view()), out.view_mut()).map(|()| out)
+                })
+            }
             "histogram" => {
                 let xs = cuda.copy_in(&random_vec::<u8>(len))?;
-                self.tune(histogram::TILING, &[128, 256, 512, 1024], &[64, 256, 1024], |tiling| {
+                self.tune(histogram::TILING, (&[128, 256, 512, 1024], &[64, 256, 1024], &[]), |tiling| {
                     let mut out = self.output(tiling, 256)?;
                     histogram::tiled(tiling, xs.view(), out.view_mut()).map(|()| out)
                 })
             }
             "sort" => {
-                let (xs, nothing) = (cuda.copy_in(&random_vec::<u32>(len))?, || cuda.unfilled::<()>(len));
-                self.tune(sort::TILING, &blocks[1..], &[12, 16, 20, 24, 28], |tiling| {
-                    let (values, mut sorted) = (nothing()?, nothing()?);
-                    let input = Some((xs.view(), values.view()));
-                    let mut out = self.output(tiling, len)?;
-                    sort::tiled(tiling, input, (out.view_mut(), sorted.view_mut())).map(|()| out)
+                let xs = words()?;
+                self.tune(radix::TILING, (&blocks[1..], &[12, 16, 20, 24, 28], DELAYS), |tiling| {
+                    let (mut out, by) = (self.output(tiling, len)?, radix::ByKey { key: itself::<u32>, id: None, tiling: Some(tiling) });
+                    by.sort(Some(xs.view()), out.view_mut()).map(|()| out)
                 })
             }
             "transpose" => {
                 let xs = cuda.copy_in(&random_vec::<f32>(len))?;
-                self.tune(transpose::TILING, &[64, 128, 256, 512], &[8, 16, 32], |tiling| {
+                self.tune(transpose::TILING, (&[64, 128, 256, 512], &[8, 16, 32], &[]), |tiling| {
                     let mut out = self.output(tiling, len)?;
-                    transpose::tiled(tiling, xs.view(), jobs::shape(len), out.view_mut()).map(|()| out)
+                    transpose::tiled(tiling, xs.view(), jobs::basic::shape(len), out.view_mut()).map(|()| out)
                 })
             }
             "matmul" => {
                 let (n, threads) = (self.side, matmul::THREADS);
                 let (a, b) = (cuda.copy_in(&random_vec(n * n))?, cuda.copy_in(&random_vec(n * n))?);
                 // Its items are its depth.
-                self.tune(Tiling { threads, items: matmul::DEPTH }, &[threads], &[8, 16, 32], |tiling| {
+                self.tune(Tiling::new(threads, matmul::DEPTH), (&[threads], &[8, 16, 32], &[]), |tiling| {
                     let kernel = match tiling.items {
-                        8 => cuda.capture_once((), threads, matmul::product::<8>),
-                        16 => cuda.capture_once((), threads, matmul::product::<16>),
-                        _ => cuda.capture_once((), threads, matmul::product::<32>),
+                        8 => cuda.capture_once((), threads, matmul::product::<8, 8>),
+                        16 => cuda.capture_once((), threads, matmul::product::<8, 16>),
+                        _ => cuda.capture_once((), threads, matmul::product::<8, 32>),
                     };
                     let mut out = self.output(tiling, n * n)?;
                     kernel?.launch((&a, &b, n, n, n), &mut out).map(|()| out)
@@ -104,25 +133,27 @@ impl Sweep<'_> {
         self.cuda.vector(len)
     }
 
-    /// An algorithm with no items to choose has zero.
+    /// An algorithm with no items to choose has zero. The delays are tried with the default items.
     fn tune<T: Element>(
         &self,
         default: Tiling,
-        threads: &[u32],
-        items: &[usize],
+        (threads, items, delays): (&[u32], &[usize], &[u32]),
         work: impl Fn(Tiling) -> pitchstone::Result<CUDAVector<T>>,
     ) -> Result<Vec<Row>> {
-        let (forgotten, name) = (tempfile::tempdir()?, |items| format!("{items} items"));
+        let forgotten = tempfile::tempdir()?;
         let tuner = Tuner::new(self.cuda, self.job).folder(forgotten.path());
-        let tuner = default_first(default.items, items).fold(tuner, |tuner, items| {
-            tuner.variant_with(name(items), move |threads| Ok(Tiling { threads, items }))
+        let variants = default_first(default.items, items).map(|items| (items, None));
+        let variants = variants.chain(delays.iter().map(|&delay| (default.items, Some(delay))));
+        let tuner = variants.fold(tuner, |tuner, (items, delay)| {
+            let words = [(items > 0).then(|| format!("{items} items")), delay.map(|delay| format!("{delay} ns"))];
+            let name = words.into_iter().flatten().collect::<Vec<_>>().join(", ");
+            tuner.variant_with(name, move |threads| Ok(Tiling { threads, items, delay }))
         });
         let tuned = tuner.threads(default_first(default.threads, threads)).run(|&tiling| work(tiling))?;
         let len = if self.job == "matmul" { self.side * self.side } else { self.len };
         let row = |trial: &Trial| {
             let mut contender = format!("{} threads", trial.threads);
-            if default.items > 0 {
-                contender += &format!(", {}", trial.variant);
+            if !trial.variant.is_empty() { contender += &format!(", {}", trial.variant);
             }
             if self.is_gpu && std::ptr::eq(trial, tuned.winning_trial()) {
                 contender += " (fastest)";

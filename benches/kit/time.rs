@@ -7,15 +7,15 @@ use pitchstone::prelude::*;
 use pitchstone_cudart_stand_in::Arrays;
 
 use crate::effort::{Effort, WARM_UPS};
-use crate::jobs::{Job, Rival, Vectors};
+use crate::job::{Job, Ours, Rival};
 use crate::report::{Figure, OURS, Report};
-use crate::rivals::Rivals;
+use crate::rivals::{Buffers, Rivals};
 
+/// What a contender runs, with its copies of the data.
 enum Code {
-    Ours,
+ Ours(Vec<Box<dyn Ours>>),
     Rival {
-        rival: Rival,
-        arrays: Vec<Arrays>,
+        rival: Rival, copies: Vec<Buffers>, arrays: Vec<Arrays>,
         temp: CUDAVector<u8>,
     },
     /// A copy that moves as many bytes as the job must, from and to a part of these.
@@ -25,33 +25,32 @@ enum Code {
     },
 }
 
-struct Contender<T, U> {
+struct Contender {
     name: &'static str,
     code: Code,
-    copies: Vec<Vectors<T, U>>,
+    
     /// How many calls it has made.
     calls: usize,
 }
 
 /// One job at one size.
-pub struct Heat<'a, T, U> {
+pub struct Heat<'a> {
     cuda: &'a Cuda,
     rivals: &'a Rivals,
-    job: &'a Job<T, U>,
-    effort: Effort,
+    job: &'a Job, effort: Effort,
     bytes: usize,
 }
 
-impl<'a, T: Element, U: Element> Heat<'a, T, U> {
-    pub fn new(cuda: &'a Cuda, rivals: &'a Rivals, job: &'a Job<T, U>, is_real: bool) -> Self {
-        let (bytes, cache_bytes) = (job.least_bytes().iter().sum(), cuda.properties().l2_cache_size as usize);
+impl<'a> Heat<'a> {
+    pub fn new(cuda: &'a Cuda, rivals: &'a Rivals, job: &'a Job, is_real: bool) -> Self {
+        let (bytes, cache_bytes) = (job.least_bytes(), cuda.properties().l2_cache_size as usize);
         let effort = if is_real { Effort::new(bytes, cache_bytes) } else { Effort::REHEARSAL };
         Heat { cuda, rivals, job, effort, bytes }
     }
 
     /// Ours, each rival, and a copy. Ours is timed and saved alone first, since a rival may hang or end the context.
     pub fn run(&self, name: &'static str, report: &mut Report) -> Result<()> {
-        let len = self.job.inputs[0].len();
+        let len = self.job.len;
         let mut contenders = vec![self.enter(None)?];
         let alone = self.time(&mut contenders)?.remove(0);
         self.check(&contenders[0])?;
@@ -66,7 +65,7 @@ impl<'a, T: Element, U: Element> Heat<'a, T, U> {
         }
         let half = self.bytes / 2 * self.effort.copies;
         let code = Code::Copy { from: self.cuda.filled(half, 1)?, to: self.cuda.vector(half)? };
-        contenders.push(Contender { name: "copy", code, copies: Vec::new(), calls: 0 });
+        contenders.push(Contender { name: "copy", code, calls: 0 });
         for (figures, contender) in self.time(&mut contenders)?.into_iter().zip(&contenders) {
             match self.check(contender) {
                 Ok(()) => report.add(name, len, contender.name, figures)?,
@@ -81,30 +80,30 @@ impl<'a, T: Element, U: Element> Heat<'a, T, U> {
     }
 
     /// A contender with data of its own, which has been seen to run once.
-    fn enter(&self, rival: Option<Rival>) -> Result<Contender<T, U>> {
-        let copies = (0..self.effort.copies).map(|_| self.job.upload(self.cuda));
-        let mut copies = copies.collect::<Result<Vec<_>, _>>()?;
-        let mut code = Code::Ours;
-        if let Some(rival) = rival {
-            let arrays =
-                copies.iter_mut().map(|copy| self.rivals.addresses(copy)).collect::<Result<Vec<_>>>()?;
-            // SAFETY: with no scratch memory it queues nothing.
-            let needed =
-                unsafe { self.rivals.queue(rival, arrays[..1].iter().copied(), &mut self.cuda.vector(0)?)? };
-            code = Code::Rival { rival, arrays, temp: self.cuda.vector(needed.max(1).try_into()?)? };
-        }
-        let mut contender = Contender { name: rival.map_or(OURS, Rival::name), code, copies, calls: 0 };
+    fn enter(&self, rival: Option<Rival>) -> Result<Contender> {
+        let turns = 0..self.effort.copies;
+        let code = match rival {
+            None => Code::Ours(turns.map(|_| (self.job.upload)(self.cuda)).collect::<Result<_, _>>()?),
+            Some(rival) => {
+                let mut copies = turns.map(|_| Buffers::new(self.cuda, self.job)).collect::<Result<Vec<_>>>()?;
+                let arrays = copies.iter_mut().map(|copy| self.rivals.addresses(copy)).collect::<Result<Vec<_>>>()?;
+                // SAFETY: with no scratch memory it queues nothing.
+                let needed = unsafe { self.rivals.queue(rival, arrays[..1].iter().copied(), &mut self.cuda.vector(0)?)? };
+                Code::Rival { rival, copies, arrays, temp: self.cuda.vector(needed.max(1).try_into()?)? }
+            }
+        };
+        let mut contender = Contender { name: rival.map_or(OURS, Rival::name), code, calls: 0 };
         self.queue(&mut contender, 1)?;
         self.check(&contender).map(|()| contender)
     }
 
-    fn queue(&self, contender: &mut Contender<T, U>, calls: usize) -> Result<()> {
+    fn queue(&self, contender: &mut Contender, calls: usize) -> Result<()> {
         let (first, half) = (contender.calls, self.bytes / 2);
         let mut turns = (first..first + calls).map(|call| self.effort.copy_for(call));
         contender.calls += calls;
         match &mut contender.code {
-            Code::Ours => turns.try_for_each(|at| (self.job.ours)(&mut contender.copies[at]))?,
-            Code::Rival { rival, arrays, temp } => {
+            Code::Ours(copies) => turns.try_for_each(|at| copies[at].queue())?,
+            Code::Rival { rival, arrays, temp, .. } => {
                 // SAFETY: the addresses are of the contender's own vectors, which are what the job's rivals take.
                 _ = unsafe { self.rivals.queue(*rival, turns.map(|at| arrays[at]), temp)? }
             }
@@ -117,19 +116,20 @@ impl<'a, T: Element, U: Element> Heat<'a, T, U> {
     }
 
     /// Checks the first result and the latest.
-    fn check(&self, contender: &Contender<T, U>) -> Result<()> {
+    fn check(&self, contender: &Contender) -> Result<()> {
         let (latest, half) = (self.effort.copy_for(contender.calls - 1), self.bytes / 2);
         for at in [0, latest].into_iter().skip(usize::from(latest == 0)) {
             let is_right = match &contender.code {
                 Code::Copy { to, .. } => to.peek(at * half..(at + 1) * half)?.iter().all(|&byte| byte == 1),
-                _ => self.job.wrote_right(&contender.copies[at])?,
+                Code::Ours(copies) => self.job.is_right(&copies[at].outcome()?),
+ Code::Rival { copies, .. } => self.job.is_right(&copies[at].outcome()?),
             };
             ensure!(is_right, "{}'s result is wrong", contender.name);
         }
         Ok(())
     }
 
-    fn time(&self, contenders: &mut [Contender<T, U>]) -> Result<Vec<Vec<Figure>>> {
+    fn time(&self, contenders: &mut [Contender]) -> Result<Vec<Vec<Figure>>> {
         let Effort { rounds, calls, .. } = self.effort;
         let is_real = self.effort != Effort::REHEARSAL;
         if is_real {

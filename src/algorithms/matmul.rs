@@ -5,69 +5,77 @@ use pitchstone::prelude::*;
 
 use super::written;
 
-/// One for each 8 x 8 cells of a block's square.
+/// They stand in a square of 16 by 16.
 pub(crate) const THREADS: u32 = 256;
 
-/// A block computes a square of the product with this side, and each thread 8 x 8 cells of that.
-const SIDE: usize = 128;
+/// How much of the common dimension a block multiplies in one step, if its threads have 8 x 8 cells each.
+pub(crate) const DEPTH: usize = 8;
 
-/// How much of the common dimension a block holds in shared memory at a time.
-pub(crate) const DEPTH: usize = 16;
-
-/// Row or column `n` of the 8 that one of 16 threads takes. Each four are neighbours, so one access reads them.
+/// Row or column `n` of those that one of 16 threads takes. Each four are neighbours, so one access reads them.
 #[kernel]
 fn line(thread: usize, n: usize) -> usize {
-    thread * 4 + n / 4 * (SIDE / 2) + n % 4
+    thread * 4 + n / 4 * 64 + n % 4
 }
 
+/// Each thread computes `CELLS` x `CELLS` sums, and a block a square with 16 times that side.
+///
+/// Shared memory has two stages. The tiles of the next step are loaded before one stage is multiplied, and stored in the other
+/// after that, so a step needs one barrier.
 #[kernel]
-pub(crate) fn product<const DEPTH: usize>(
+pub(crate) fn product<const CELLS: usize, const DEPTH: usize>(
     a: Pull<f32>,
     b: Pull<f32>,
     m: usize,
     n: usize,
     k: usize,
 ) -> Push<f32> {
-    let (a, b) = (a.reshape(m, k), b.reshape(k, n));
+    simt::min_blocks(2);
+    let (a, b, side) = (a.reshape(m, k), b.reshape(k, n), 16 * CELLS);
     let (len, overflows) = m.overflowing_mul(n);
     assert!(!overflows, "a product of {m} rows and {n} columns has more elements than a `usize` can count");
     Push::from_fn(len, |out| {
-        Pull::indices_2d(m.div_ceil(SIDE), n.div_ceil(SIDE)).for_each_block(|(down, across)| {
-            let (top, left) = (down * SIDE, across * SIDE);
-            let sums = Mutable::filled(THREADS as usize, [[0.0; 8]; 8]).in_registers();
+        Pull::indices_2d(m.div_ceil(side), n.div_ceil(side)).for_each_block(|(down, across)| {
+            let (top, left, area) = (down * side, across * side, side * DEPTH);
+            let sums = Mutable::filled(THREADS as usize, [[0.0; CELLS]; CELLS]).in_registers();
+            let stages = || Mutable::filled(2 * area, 0.0f32).split_up(area);
+            let (a_stages, b_stages) = (stages(), stages());
             // The padding of one times that of the other is -0.0, which changes no sum.
-            let a_at = |depth: usize| a.tile((top, depth), (SIDE, DEPTH), -0.0).flatten();
-            let b_at = |depth: usize| b.tile((depth, left), (DEPTH, SIDE), 0.0).flatten();
-            let (next_a, next_b) =
-                (a_at(0).compute_mut().in_registers(), b_at(0).compute_mut().in_registers());
-            for depth in (0..k).step_by(DEPTH) {
-                // Read along its rows, and stored by columns.
-                let a = next_a.pull().scatter(SIDE * DEPTH, |i, _| i % DEPTH * SIDE + i / DEPTH);
-                let (a, b) = (a.compute().split_up(SIDE), next_b.pull().compute().split_up(SIDE));
-                // The next tiles arrive while these are multiplied.
-                a_at(depth + DEPTH).push().write_to(next_a);
-                b_at(depth + DEPTH).push().write_to(next_b);
+            let load = |step: usize| {
+                let a = a.tile((top, step * DEPTH), (side, DEPTH), -0.0).flatten();
+                let b = b.tile((step * DEPTH, left), (DEPTH, side), 0.0).flatten();
+                (a.compute().in_registers(), b.compute().in_registers())
+            };
+            let store = |stage: usize, (a, b): (Pull<f32>, Pull<f32>)| {
+                // It is read along its rows, and stored by columns.
+                a.scatter(area, |i, _| i % DEPTH * side + i / DEPTH).write_to(a_stages[stage]);
+                b.push().write_to(b_stages[stage]);
+            };
+            store(0, load(0));
+            for step in 0..k.div_ceil(DEPTH) {
+                let next = load(step + 1);
+                let (a, b) = (a_stages[step % 2].pull().split_up(side), b_stages[step % 2].pull().split_up(side));
                 sums.update(|thread, mut sums| {
                     #[unroll]
-                    for step in 0..DEPTH {
-                        let lines = [0, 1, 2, 3, 4, 5, 6, 7];
-                        let column = lines.map(|row| a[step][line(thread / 16, row)]);
-                        let row = lines.map(|col| b[step][line(thread % 16, col)]);
+                    for depth in 0..DEPTH {
+                        let column: [f32; CELLS] = std::array::from_fn(|row| a[depth][line(thread / 16, row)]);
+                        let row: [f32; CELLS] = std::array::from_fn(|col| b[depth][line(thread % 16, col)]);
                         #[unroll]
-                        for cell in 0..64 {
-                            sums[cell / 8][cell % 8] =
-                                column[cell / 8].mul_add(row[cell % 8], sums[cell / 8][cell % 8]);
+                        for cell in 0..CELLS * CELLS {
+                            let (i, j) = (cell / CELLS, cell % CELLS);
+                            sums[i][j] = column[i].mul_add(row[j], sums[i][j]);
                         }
                     }
                     sums
                 });
+                store((step + 1) % 2, next);
             }
             sums.pull().enumerate().for_each(|(thread, sums)| {
                 #[unroll]
-                for cell in 0..64 {
-                    let (row, col) = (top + line(thread / 16, cell / 8), left + line(thread % 16, cell % 8));
+                for cell in 0..CELLS * CELLS {
+                    let (i, j) = (cell / CELLS, cell % CELLS);
+                    let (row, col) = (top + line(thread / 16, i), left + line(thread % 16, j));
                     if row < m && col < n {
-                        out.write(row * n + col, sums[cell / 8][cell % 8]);
+                        out.write(row * n + col, sums[i][j]);
                     }
                 }
             });
@@ -97,5 +105,12 @@ pub fn matmul_into(
     k: usize,
     out: &mut impl Writable<Item = f32>,
 ) -> Result<()> {
-    a.view().cuda().capture_once((), THREADS, product::<DEPTH>)?.launch((a, b, m, n, k), out)
+    let (a, large_tiles) = (a.view(), m.div_ceil(128).saturating_mul(n.div_ceil(128)));
+    // Smaller tiles take more instructions, but leave no multiprocessor idle.
+    let kernel = if large_tiles < a.cuda().properties().multiprocessors as usize {
+        a.cuda().capture_once((), THREADS, product::<4, 16>)
+    } else {
+        a.cuda().capture_once((), THREADS, product::<8, DEPTH>)
+    };
+    kernel?.launch((a, b, m, n, k), out)
 }

@@ -77,7 +77,7 @@ impl Tiling {
 
 /// Gives the kernel's look-backs the tiling's delay.
 #[kernel]
-fn set_delay(#[comptime] tiling: Tiling) {
+pub(crate) fn set_delay(#[comptime] tiling: Tiling) {
     if comptime!(tiling.delay.is_some()) {
         simt::poll_delay(comptime!(tiling.delay.unwrap_or(0)));
     }
@@ -110,7 +110,7 @@ fn checked<T: Element>(result: CUDAVector<T>) -> Result<CUDAVector<T>> {
 }
 
 /// What a caller's operation does. Its type does not say, since it may hold constants or read a static.
-fn fingerprint<A: Element, B: Element, R: Element>(
+pub(crate) fn fingerprint<A: Element, B: Element, R: Element>(
     threads: u32,
     op: &(impl Fn(A::Exp, B::Exp) -> R::Exp + Sync),
 ) -> Result<Fingerprint> {

@@ -46,13 +46,12 @@ impl Segment {
     }
 }
 
-/// The segment at each edge of a tile, and the merging blocks' words.
+/// The segment at each edge of a tile.
 #[kernel]
-fn find_edges<I: Int>(offsets: Pull<I>, len: usize, tile: usize) -> (Push<Segment>, Push<usize>) {
+fn find_edges<I: Int>(offsets: Pull<I>, len: usize, tile: usize) -> Push<Segment> {
     let offsets = check_offsets(offsets, len);
-    let edges = Pull::indices(len.div_ceil(tile) + 1)
-        .per_thread(|t| Segment::around(t * tile, offsets, (0, offsets.len())));
-    (edges, Pull::repeat(0usize, DONE + 1).push())
+    Pull::indices(len.div_ceil(tile) + 1)
+        .per_thread(|t| Segment::around(t * tile, offsets, (0, offsets.len())))
 }
 
 /// Sorts each tile of `xs`. The result goes to `sorted`, but for pieces that start in `spare`.
@@ -175,8 +174,9 @@ fn tiled<T: Ordered, I: Int>(
     let (pool, cuda, items) =
         (output.pool().clone(), output.cuda().clone(), tiling.odd_items_of(device_size_of::<T>()));
     let (len, tile) = (input.map_or(output.len(), |xs| xs.len()), tiling.threads as usize * items);
-    let (mut edges, mut words) = (pool.unfilled(len.div_ceil(tile) + 1)?, pool.unfilled(DONE + 1)?);
-    cuda.capture_once((), 128, find_edges::<I>)?.launch((offsets, len, tile), (&mut edges, &mut words))?;
+    // The words have a fill of their own, since after a bad offset a kernel might leave them unwritten, and the merge would hang.
+    let (mut edges, mut words) = (pool.unfilled(len.div_ceil(tile) + 1)?, pool.vector(DONE + 1)?);
+    cuda.capture_once((), 128, find_edges::<I>)?.launch((offsets, len, tile), &mut edges)?;
     let mut spare = pool.unfilled::<T>(if len > tile { len } else { 0 })?;
 
     if let Some(xs) = input {
@@ -197,7 +197,7 @@ fn tiled<T: Ordered, I: Int>(
             &mut words,
         ))?;
     } else {
-        words = checked(words)?;
+        edges = checked(edges)?;
         let sort = kernel_fn!(|offsets: Pull<I>,
                                edges: Pull<Segment>,
                                xs: Mutable<T>,

@@ -16,7 +16,7 @@ use super::even_bins::Binned;
 use super::{fingerprint, merge, written};
 
 /// A number: any integer or float. Every one is [`Ordered`], so generic code with this bound can sort.
-pub trait Key: Num + Binned {}
+pub trait Key: Num + Binned + Element<Exp = Exp<Self>> {}
 
 impl<T: Binned> Key for T {}
 

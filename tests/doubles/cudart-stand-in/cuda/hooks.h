@@ -15,6 +15,7 @@ struct Hooks {
                    void** arguments);
     bool (*memset)(void* device, void* to, unsigned char byte, size_t bytes);
     bool (*copy)(void* device, void* to, const void* from, size_t bytes);
+    bool (*download)(void* device, void* to, const void* from, size_t bytes);
     unsigned (*occupancy)(unsigned threads, unsigned registers, unsigned shared_bytes);
     unsigned multiprocessors, max_blocks, shared_bytes_per_block, shared_bytes_opt_in;
 };

@@ -32,7 +32,11 @@ bool copy(void*, void* to, const void* from, size_t bytes) {
     return bytes == 0 || DRIVER(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
 }
 
-const Hooks hooks{nullptr, describe, launch, fill, copy, occupancy, 132, 0x7fffffff, 48 << 10, 227 << 10};
+bool download(void*, void* to, const void* from, size_t bytes) {
+    return DRIVER(cuMemcpyDtoHAsync_v2, to, (CUdeviceptr)from, bytes, stream) && DRIVER(cuStreamSynchronize, stream);
+}
+
+const Hooks hooks{nullptr, describe, launch, fill, copy, download, occupancy, 132, 0x7fffffff, 48 << 10, 227 << 10};
 
 }  // namespace
 

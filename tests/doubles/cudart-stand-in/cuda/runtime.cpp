@@ -109,7 +109,10 @@ cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t) {
     return outcome(hooks->memset(hooks->device, to, byte, bytes));
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind, cudaStream_t) {
-    return outcome(hooks->copy(hooks->device, to, from, bytes));
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t) {
+    return outcome((kind == cudaMemcpyDeviceToHost ? hooks->download : hooks->copy)(hooks->device, to, from, bytes));
 }
+
+// CUB waits only for a download, and the hook has done that already.
+cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 }

@@ -2,9 +2,38 @@
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, pod_collect_to_vec};
-use pitchstone_cudart_stand_in::{Algorithm, Cub, Run};
+use pitchstone_cudart_stand_in::{Cub, Input, Run};
 use pitchstone_simulator::LaunchOptions;
 use rand::prelude::*;
+
+/// The rivals that are checked here. They take any length and alignment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    Reduce,
+    Scan,
+    Sort,
+    Filter,
+    Histogram,
+    /// `2 * x + y`. Its input is all the `x` and then all the `y`.
+    Transform,
+}
+
+impl Algorithm {
+    pub const ALL: [Algorithm; 6] = [Self::Reduce, Self::Scan, Self::Sort, Self::Filter, Self::Histogram, Self::Transform];
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// The bytes of input for each element.
+    fn input_bytes(self) -> usize {
+        match self {
+            Algorithm::Histogram => 1,
+            Algorithm::Transform => 8,
+            _ => 4,
+        }
+    }
+}
 
 /// The size at which the baseline was counted.
 const LARGE: usize = 1 << 22;
@@ -66,7 +95,7 @@ fn is_right(algorithm: Algorithm, input: &[u8], output: &[u8]) -> bool {
             sorted.sort_unstable();
             sorted
         }
-        Algorithm::Select => words.into_iter().filter(|x| x % 2 == 1).collect(),
+        Algorithm::Filter => words.into_iter().filter(|x| x % 2 == 1).collect(),
         Algorithm::Histogram => input.iter().fold(vec![0; 256], |mut counts, &key| {
             counts[usize::from(key)] += 1;
             counts
@@ -75,7 +104,7 @@ fn is_right(algorithm: Algorithm, input: &[u8], output: &[u8]) -> bool {
             let (xs, ys) = floats.split_at(floats.len() / 2);
             xs.iter().zip(ys).map(|(x, y)| (2.0 * x + y).to_bits()).collect()
         }
-        other => unreachable!("{other:?} is not among `Algorithm::ALL`"),
+        
     };
     cast_slice::<u32, u8>(&expected) == output
 }
@@ -83,8 +112,18 @@ fn is_right(algorithm: Algorithm, input: &[u8], output: &[u8]) -> bool {
 fn checked_run(cub: &Cub, algorithm: Algorithm, n: usize, skew: u64, options: &LaunchOptions) -> Result<Run> {
     let (input, seed) = (input(algorithm, n), options.seed);
     let case = || format!("{} of {n} elements, offset by {skew}, with schedule {seed:?}", algorithm.name());
-    let run = cub.run(algorithm, &input, skew, options).with_context(case)?;
-    ensure!(is_right(algorithm, &input, &run.output), "{} gave a wrong result", case());
+    let (xs, ys) = input.split_at(n * algorithm.input_bytes().min(4));
+    let inputs = [xs, ys].map(|bytes| Input { bytes: bytes.to_vec(), len: n });
+    let words = match algorithm {
+        Algorithm::Reduce => 1,
+        Algorithm::Histogram => 256,
+        _ => n,
+    };
+    let mut run = cub.run(&algorithm.name(), &inputs, ([4 * words, 0], 4 * skew), options).with_context(case)?;
+    if algorithm == Algorithm::Filter {
+        run.outputs[0].truncate(4 * run.count);
+    }
+    ensure!(is_right(algorithm, &input, &run.outputs[0]), "{} gave a wrong result", case());
     Ok(run)
 }
 
@@ -92,7 +131,7 @@ fn figures(algorithm: Algorithm, run: &Run) -> [f64; 11] {
     let total = run.total();
     let per_element = |count: u64| count as f64 / LARGE as f64;
     let of_input = |sectors: u64| 32.0 * per_element(sectors) / algorithm.input_bytes() as f64;
-    let of_output = |sectors: u64| 32.0 * sectors as f64 / run.output.len() as f64;
+    let of_output = |sectors: u64| 32.0 * sectors as f64 / run.outputs[0].len() as f64;
     [
         run.launches.len() as f64,
         run.memsets as f64,

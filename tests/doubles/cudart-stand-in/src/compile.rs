@@ -1,52 +1,77 @@
 //! Building the rivals and a CUDA runtime into one shared library.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
+use std::sync::Mutex;
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use pitchstone_codegen::toolchain::{Compiler, Environment};
 
 const SOURCES: [(&str, &str); 4] = [
-    ("algorithms.cu", include_str!("../cuda/algorithms.cu")),
     ("hooks.h", include_str!("../cuda/hooks.h")),
     ("over_driver.cpp", include_str!("../cuda/over_driver.cpp")),
+    ("rival.cuh", include_str!("../cuda/rivals/rival.cuh")),
     ("runtime.cpp", include_str!("../cuda/runtime.cpp")),
 ];
 
+macro_rules! units {
+    ($($name:literal)*) => { [$(include_str!(concat!("../cuda/rivals/", $name, ".cu"))),*] };
+}
+
+const UNITS: [&str; 9] = units!("plain" "reductions" "scans" "filters" "runs" "segments" "merges" "sorts" "pair_sorts");
+
+/// The source that defines a rival.
+pub fn unit_of(rival: &str) -> Result<&'static str> {
+    let defines = |line: &str| line.split_once('(').is_some_and(|(_, rest)| rest.split(',').next() == Some(rival));
+    UNITS.into_iter().find(|unit| unit.lines().any(defines)).with_context(|| format!("there is no rival `{rival}`"))
+}
+
+/// Compiles the units of these rivals side by side, on all cores. A failure shows again when the rival is run.
+pub fn prepare(build: Build, rivals: &[&str]) {
+    let units: BTreeSet<&str> = rivals.iter().filter_map(|rival| unit_of(rival).ok()).collect();
+    let waiting = Mutex::new(units.into_iter());
+    let next = || waiting.lock().ok()?.next();
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| std::iter::from_fn(next).for_each(|unit| _ = library(build, unit)));
+        }
+    });
+}
+
 /// `-Bsymbolic` keeps CUB on its own runtime even if the process has loaded another.
 const OPTIONS: &str = "-O3 -std=c++17 -lineinfo --no-compress -Xptxas=-v --cudadevrt none --no-device-link -shared \
-                       -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined -ldl -o cub.so algorithms.cu";
+                       -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined -ldl -o cub.so rivals.cu";
 
 /// What to build.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Build {
     /// The device's.
     pub compute_capability: (u32, u32),
-    /// Without CUB there is only [`Algorithm::Float4`](crate::Algorithm::Float4), and nvcc is much quicker.
-    pub with_cub: bool,
+    
     /// NVIDIA's CUDA runtime, which needs NVIDIA's driver, or else the stand-in.
     pub real_runtime: bool,
 }
 
-/// The library, and what ptxas said. Both are kept beside this program, since nvcc takes a while.
-pub fn library(build: Build) -> Result<(PathBuf, String)> {
+/// The library of one unit, and what ptxas said. Both are kept beside this program, since nvcc takes a while.
+pub fn library(build: Build, unit: &str) -> Result<(PathBuf, String)> {
     let compiler = Compiler::find(&Environment::current().with("PITCHSTONE_COMPILER", "nvcc"), None)?;
     let mut key = DefaultHasher::new();
-    (SOURCES, OPTIONS, build, compiler.to_string()).hash(&mut key);
+    (SOURCES, unit, OPTIONS, build, compiler.to_string()).hash(&mut key);
     let kept = env::current_exe()?.with_file_name(format!("cub-{:016x}", key.finish()));
     if !kept.exists() {
         let folder = tempfile::tempdir_in(kept.parent().context("this program is in no folder")?);
         let folder = folder.context("the folder of this program must be writable; copy it to one that is")?;
-        eprintln!("compiling the rivals with {compiler}");
-        SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
+        eprintln!("compiling some rivals with {compiler}");
+        SOURCES.into_iter().chain([("rivals.cu", unit)]).try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
         let path = compiler.path().context("nvcc has no path")?;
         let mut nvcc = Command::new(path);
         nvcc.current_dir(folder.path()).args(OPTIONS.split_whitespace());
         let (major, minor) = build.compute_capability;
         nvcc.args([format!("-arch=sm_{major}{minor}"), format!("-DARCH={major}{minor}")]);
-        nvcc.args(build.with_cub.then_some("-DWITH_CUB"));
+        
         match build.real_runtime {
             // nvcc looks in `lib64`, which NVIDIA's wheels call `lib`.
             true => nvcc.arg("-L").arg(path.with_file_name("../lib")),

@@ -6,11 +6,12 @@ use std::time::Instant;
 use anyhow::{Context, Error, Result};
 use pitchstone_simulator::{Dim3, Function, Grid, LaunchOptions, Memory, device, launch};
 
-use crate::{Cub, Launch, Run, compile};
+use crate::compile;
+use crate::simulated::{Launch, Loaded, Run};
 
 /// The simulated device, during one call of an algorithm.
 pub struct Device<'a> {
-    pub cub: &'a Cub,
+    pub cub: &'a Loaded,
     pub memory: &'a Memory,
     pub options: &'a LaunchOptions,
     pub run: Run,
@@ -33,6 +34,7 @@ pub struct Hooks<'d, 'a> {
     launch: unsafe extern "C" fn(&mut Device, *const c_char, &Dim3, &Dim3, u32, *const *const u8) -> bool,
     memset: extern "C" fn(&mut Device, u64, u8, u64) -> bool,
     copy: extern "C" fn(&mut Device, u64, u64, u64) -> bool,
+    download: unsafe extern "C" fn(&mut Device, *mut u8, u64, usize) -> bool,
     occupancy: extern "C" fn(u32, u32, u32) -> u32,
     limits: [u32; 4],
 }
@@ -45,7 +47,7 @@ impl<'a> Device<'a> {
             device::SHARED_BYTES_PER_BLOCK,
             device::SHARED_BYTES_PER_BLOCK_OPT_IN,
         ];
-        Hooks { device: self, describe, launch: launch_kernel, memset, copy, occupancy, limits }
+        Hooks { device: self, describe, launch: launch_kernel, memset, copy, download, occupancy, limits }
     }
 
     fn attempt(&mut self, act: impl FnOnce(&mut Self) -> Result<()>) -> bool {
@@ -114,6 +116,11 @@ extern "C" fn memset(device: &mut Device, to: u64, byte: u8, bytes: u64) -> bool
 
 extern "C" fn copy(device: &mut Device, to: u64, from: u64, bytes: u64) -> bool {
     bytes == 0 || device.attempt(|device| Ok(device.memory.copy(to, from, bytes)?))
+}
+
+unsafe extern "C" fn download(device: &mut Device, to: *mut u8, from: u64, bytes: usize) -> bool {
+    // SAFETY: CUB passes that many bytes of its own.
+    device.attempt(|device| Ok(device.memory.read(from, unsafe { std::slice::from_raw_parts_mut(to, bytes) })?))
 }
 
 extern "C" fn occupancy(threads: u32, registers: u32, shared_bytes: u32) -> u32 {

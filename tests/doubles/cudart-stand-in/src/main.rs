@@ -3,17 +3,18 @@
 mod check;
 
 use anyhow::{Context, Result, bail};
-use pitchstone_cudart_stand_in::{Algorithm, Build, Cub, Queued};
+use check::Algorithm;
+use pitchstone_cudart_stand_in::{Build, Cub, Queued};
 
 const USAGE: &str = "\
 Usage: cub COMMAND
 
 Commands:
   check               Compare results with plain Rust, and counters with the baseline.
-  link                Build and load the benchmark's rivals with NVIDIA's runtime, as a GPU host does.
+  link                Build and load some of the benchmark's rivals with NVIDIA's runtime, as a GPU host does.
   speed [ALGORITHM]   Measure the simulator's own speed.
 
-Algorithms: reduce, scan, sort, select, histogram, transform.";
+Algorithms: reduce, scan, sort, filter, histogram, transform.";
 
 fn algorithm(name: &str) -> Result<Algorithm> {
     let found = Algorithm::ALL.into_iter().find(|algorithm| algorithm.name() == name);
@@ -24,13 +25,14 @@ fn main() -> Result<()> {
     let arguments: Vec<String> =
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["check"] => check::results_and_counters(&Cub::load()?),
+        ["check"] => check::results_and_counters(&Cub::default()),
         ["link"] => {
-            let build = Build { compute_capability: (9, 0), with_cub: true, real_runtime: true };
-            Queued::load(build).map(std::mem::forget)
+            let build = Build { compute_capability: (9, 0), real_runtime: true };
+            let rivals = Queued::new(build);
+ ["float4_saxpy", "reduce", "segmented_sort"].into_iter().try_for_each(|rival| rivals.load(rival).map(drop))
         }
-        ["speed"] => check::speed(&Cub::load()?, &Algorithm::ALL),
-        ["speed", name] => algorithm(name).and_then(|one| check::speed(&Cub::load()?, &[one])),
+        ["speed"] => check::speed(&Cub::default(), &Algorithm::ALL),
+        ["speed", name] => algorithm(name).and_then(|one| check::speed(&Cub::default(), &[one])),
         _ => bail!("{USAGE}"),
     }
 }
