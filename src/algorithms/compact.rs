@@ -97,8 +97,8 @@ pub fn compact<T: Element, U: Element, const CLASSES: usize>(
             #[unroll]
             for class in 0..CLASSES {
                 let count = counts[class] as usize;
-                // No position is so large, and saying so shows that adding to one cannot overflow.
-                let start = (ends[class] - count) % (1 << 62);
+                // No position is past the end, and saying so shows that adding to one cannot overflow.
+                let start = (ends[class] - count).min(xs.len());
                 if class == 0 {
                     write(class, start, part.take(count));
                 } else {

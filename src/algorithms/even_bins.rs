@@ -30,7 +30,8 @@ pub struct FloatBins {
     /// The scale for an estimate in `f32`, and how far from a whole number that must be to be trusted.
     scale: f32,
     margin: f32,
-    includes_high: bool,
+    /// The greatest `f64` and `f32` in the range.
+    last: (f64, f32),
 }
 
 #[kernel]
@@ -47,8 +48,8 @@ fn integer_bin<T: Int>(x: T, (low, high): (T, T), edges: IntegerBins) -> Option<
 }
 
 #[kernel]
-fn float_bin<T: Float>(x: T, (low, high): (T, T), edges: FloatBins) -> Option<usize> {
-    if !(low <= x && (x < high || edges.includes_high && x == high)) {
+fn float_bin<T: Float>(x: T, (low, _): (T, T), edges: FloatBins) -> Option<usize> {
+    if !((low <= x) & if size_of::<T>() <= 4 { x as f32 <= edges.last.1 } else { x as f64 <= edges.last.0 }) {
         return None;
     }
     let estimate = (x as f32 - low as f32) * edges.scale;
@@ -131,7 +132,8 @@ impl FloatBins {
         // The estimate is rounded three times, by at most 2^-24 of itself each time.
         let scale = (bins / width) as f32;
         let margin = if scale.is_normal() { bins as f32 / (1 << 22) as f32 } else { 1.0 };
-        Ok(FloatBins { low, width, bins, scale, margin, includes_high })
+        let last = if includes_high { (high, high as f32) } else { (high.next_down(), (high as f32).next_down()) };
+ Ok(FloatBins { low, width, bins, scale, margin, last })
     }
 }
 

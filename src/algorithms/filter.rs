@@ -11,21 +11,21 @@ fn is_held<T: Element>() -> bool {
     (1..=16).contains(&device_size_of::<T>())
 }
 
-/// Writes each element of `xs` whose entry in `tested` passes `keep` to `kept`, and counts them.
+/// Writes each element `x` for which `keep(x, flag)` holds to `kept`, and counts them.
 #[kernel]
 fn keep_where<T: Element, F: Element>(
-    (xs, tested): (Pull<T>, Pull<F>),
+    (xs, flags): (Pull<T>, Pull<F>),
     #[comptime] tiling: Tiling,
-    keep: impl Fn(F) -> bool,
+    keep: impl Fn(T, F) -> bool,
     kept: Mutable<T>,
 ) -> Push<usize> {
     set_delay(tiling);
     if comptime!(is_held::<T>()) {
-        let value = |(x, test): (T, F)| keep(test).then_some(x);
+        let value = |(x, flag): (T, F)| keep(x, flag).then_some(x);
         let items = comptime!(tiling.items_of(device_size_of::<T>()));
-        keep_some((xs.zip(tested), items), value, |start: usize, part: Pull<T>| place(part, kept, start))
+        keep_some((xs.zip(flags), items), value, |start: usize, part: Pull<T>| place(part, kept, start))
     } else {
-        let index = |i: usize| keep(tested[i]).then_some(i);
+        let index = |i: usize| keep(xs[i], flags[i]).then_some(i);
         let write = |start: usize, part: Pull<usize>| place(xs.gather(part), kept, start);
         keep_some((Pull::indices(xs.len()), comptime!(tiling.items_of(size_of::<usize>()))), index, write)
     }
@@ -80,10 +80,7 @@ pub(crate) fn tiled<T: Element, A: Element>(
     kept: CUDASliceMut<'_, T>,
     mut count: CUDASliceMut<'_, usize>,
 ) -> Result<()> {
-    let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>| keep_where(
-        (xs, xs),
-        tiling,
-        |x: T| keep(x, arg),
+    let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>| keep_where((xs, Pull::repeat(arg, xs.len())), tiling, keep,
         kept
     ));
     let key = (tiling, fingerprint::<T, A, bool>(tiling.threads, &keep)?);
@@ -116,7 +113,7 @@ pub fn select_into<T: Element>(
 #[kernel]
 fn flagged<T: Element>(xs: Pull<T>, flags: Pull<bool>, kept: Mutable<T>) -> Push<usize> {
     assert!(xs.len() == flags.len(), "there are {} elements, but {} flags", xs.len(), flags.len());
-    keep_where((xs, flags), comptime!(TILING), |flag: bool| flag, kept)
+    keep_where((xs, flags), comptime!(TILING), |_: T, flag: bool| flag, kept)
 }
 
 /// The elements for which `keep` holds and then the rest, both in order; and how many the first are. It waits for that number.

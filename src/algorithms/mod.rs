@@ -19,6 +19,7 @@ pub(crate) mod scan;
 mod search;
 pub(crate) mod segments;
 pub(crate) mod sort;
+mod tiles;
 mod top_k;
 pub(crate) mod transpose;
 

@@ -89,7 +89,14 @@ pub(crate) fn choose(b: &Builder, body: &[Stmt], effort: Effort) -> Mappings {
     let (shared, in_runs, unchosen, chosen) = Default::default();
     let mut survey = Survey { b, effort, loops: Vec::new(), shared, in_runs, unchosen, chosen };
     survey.block(body, Level::Grid);
-    let Survey { mut loops, shared, mut chosen, .. } = survey;
+    let Survey { mut loops, mut shared, mut chosen, .. } = survey;
+    // If one loop takes a buffer by elements and another by rows, no one run would give an element to one thread in both.
+    let mut strides = FxHashMap::default();
+    for &(buffer, stride) in loops.iter().filter(|found| found.len.is_some()).flat_map(|found| &found.buffers) {
+        if *strides.entry(buffer).or_insert(stride.abs()) != stride.abs() {
+            shared.insert(buffer);
+        }
+    }
     let optimise = effort != Effort::None;
     let insisted =
         |buffer| matches!(b.kernel.buffer(buffer).space, Space::Group { in_registers: Some(_), .. });

@@ -132,14 +132,22 @@ impl<'a> Strides<'a> {
             match constant {
                 _ if known >= zeros => {}
                 Some(&atom) => needs.push((atom.into(), self.b.bounds(atom.into()).zeros + zeros - known)),
-                // An offset that was counted, or that steps by one, is seldom aligned.
-                None if monomial.iter().all(|&atom| self.b.def(atom.into()).is_none()) => {
-                    return Alignment::Seldom;
-                }
-                None => certain = false,
+                None if monomial.iter().any(|&atom| self.is_often_aligned(atom.into(), zeros - known, 4)) => certain = false,
+                None => return Alignment::Seldom,
             }
         }
         Alignment::Given { needs, certain }
+    }
+
+    /// Whether a value usually has so many low zeros. `min(tile * 4096, len)` has, and an offset that was counted or loaded has not.
+    fn is_often_aligned(&self, value: Value, zeros: u32, depth: u32) -> bool {
+        let often = |operand| depth > 0 && self.is_often_aligned(operand, zeros, depth - 1);
+        match self.b.def(value) {
+            _ if self.b.bounds(value).zeros >= zeros || self.b.is_launch_constant(value) => true,
+            Some(Expr::Binary(Binary::Mul, a, b)) => [a, b].into_iter().any(|factor| factor.known().is_none() && often(factor)),
+            Some(Expr::Binary(Binary::Min | Binary::Max | Binary::Add | Binary::Sub, a, b) | Expr::Select(_, a, b)) => often(a) && often(b),
+            _ => false,
+        }
     }
 }
 

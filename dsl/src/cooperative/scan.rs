@@ -9,8 +9,8 @@ use pitchstone_codegen::ir::{Level, LoopHint};
 
 use super::{Monoid, WARP, from_lane, group_size, has_floats, run_for};
 use crate::array::{Pull, Storage, capacity};
-use crate::capture::recorder::here;
-use crate::control::{lanes, par, predicated, repeat, rolled};
+use crate::capture::recorder::{here, threads};
+use crate::control::{choose, lanes, par, predicated, repeat, rolled};
 use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
 use crate::value::select;
@@ -109,6 +109,51 @@ pub(super) fn scan<T: Element>(
     });
     let result = out.pull_in_runs(lit(len), run);
     (if inclusive { result.ending_in(total) } else { result }, total)
+}
+
+/// A block's scan of up to `items` elements for each thread, in which a thread scans one row of neighbours. `before` is given the
+/// total, and gives what precedes the first element. The elements come and go through shared memory, where an odd `items` avoids bank
+/// conflicts.
+pub(super) fn scan_in_rows<T: Element>(
+    xs: Pull<T>,
+    items: usize,
+    (monoid, inclusive): (Monoid<'_, T::Exp>, bool),
+    before: impl FnOnce(T::Exp) -> T::Exp,
+    sink: impl Fn(Exp<usize>, T::Exp),
+) {
+    let array = |len, name| Storage::<T>::here(len, "scan").named(name);
+    let (len, rows) = (lit(threads() * items), lit(threads()));
+    // A full tile passes through registers, so that each thread issues all its loads before its first store.
+    let copy = |read: &dyn Fn(Exp<usize>) -> T::Exp, write: &dyn Fn(Exp<usize>, T::Exp)| {
+        let held = array(len, "held");
+        par(Level::Thread, len, |i| held.store(i, read(i)));
+        par(Level::Thread, len, |i| write(i, held.load(i)));
+    };
+    let (is_full, staged) = (len.at_most(xs.len()), array(len, "staged"));
+    let pad = || par(Level::Thread, len, |i| staged.store(i, xs.get_or(i, monoid.identity)));
+    choose(is_full, || copy(&|i| xs.at(i), &|i, x| staged.store(i, x)), pad);
+
+    let (through, totals) = (array(len, "through"), array(rows, "totals"));
+    par(Level::Thread, rows, |row| {
+        let at = |n: usize| row * lit(items) + lit(n);
+        let mut total = staged.load(at(0));
+        for n in 1..items {
+            through.store(at(n - 1), total);
+            total = monoid.apply(total, staged.load(at(n)));
+        }
+        through.store(at(items - 1), total);
+        totals.store(row, total);
+    });
+    let (earlier, total) = scan(totals.pull_in_runs(rows, 1), monoid, false);
+    let (before, out) = (before(total), array(len, "scanned"));
+    par(Level::Thread, rows, |row| {
+        let (at, before) = (|n: usize| row * lit(items) + lit(n), monoid.apply(before, earlier.at(row)));
+        for n in 0..items {
+            let own = n.checked_sub(usize::from(!inclusive)).map(|last| through.load(at(last)));
+            out.store(at(n), own.map_or(before, |own| monoid.apply(before, own)));
+        }
+    });
+    choose(is_full, || copy(&|i| out.load(i), &sink), || par(Level::Thread, xs.len(), |i| sink(i, out.load(i))));
 }
 
 /// [`scan`] by `size` threads, of a length that is not known at capture.

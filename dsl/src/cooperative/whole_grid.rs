@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use pitchstone_codegen::ir::{AtomicOp, Binary, Contents, Level};
 
 use super::reduce::{ordered, unordered};
-use super::scan::scan;
+use super::scan::{scan, scan_in_rows};
 use super::tiles::each_tile;
 use super::unordered::STRIPS_IN_FLIGHT;
-use super::{Monoid, run_for};
+use super::{Monoid, has_floats, run_for};
 use crate::array::{Pull, Push, Storage};
 use crate::capture::recorder::{context, fail, here, threads};
 use crate::control::{par, when};
@@ -23,6 +23,12 @@ const MOST_TILES: usize = 4096;
 /// as one warp can scan the totals of all its strips.
 fn scan_bytes() -> usize {
     if threads() <= 128 { 128 } else { 64 }
+}
+
+/// Whether a tile should go through shared memory, so that each thread scans a long row. Otherwise a thread keeps the 16 bytes of each
+/// load, and needs a scan across its warp for each. That costs more for wider elements, and for floats, which are shuffled as integers.
+fn suits_rows<T: Element>() -> bool {
+    threads() <= 256 && ((5..=16).contains(&T::__SIZE) || T::__SIZE == 4 && has_floats::<T>())
 }
 
 fn require_grid() {
@@ -78,10 +84,15 @@ impl<T: Element> Pull<T> {
         Push::make(self.len(), false, move |sink| {
             require_grid();
             let (monoid, xs, len) = (Monoid { identity, op: &op }, self.visited(), self.len());
-            let tile = lit(threads() << (scan_bytes() / T::__SIZE.max(4)).max(1).ilog2());
+            let (items, in_rows) = ((scan_bytes() / T::__SIZE.max(4)).max(1), suits_rows::<T>());
+            let tile = lit(threads() * if in_rows { items | 1 } else { 1 << items.ilog2() });
             each_tile::<T>(len.ceiling(tile), |own| {
                 let start = own.index() * tile;
                 let count = (len - start).binary(Binary::Min, tile);
+                if in_rows {
+                    let before = |total| own.before(total, monoid);
+                    return scan_in_rows(xs.window(start, count), items | 1, (monoid, inclusive), before, |i, x| sink(start + i, x));
+                }
                 let (local, total) = scan(xs.window(start, count).resize(tile, identity), monoid, inclusive);
                 let before = own.before(total, monoid);
                 par(Level::Thread, count, |i| sink(start + i, monoid.apply(before, local.at(i))));

@@ -10,12 +10,21 @@ use pitchstone::order::{Ordered, precedes};
 use pitchstone::prelude::*;
 use tile::{merge_path, merge_tile, sort_tile};
 
+use super::tiles::write_out;
 use super::{Tiling, written};
 
 pub(crate) const TILING: Tiling = Tiling::new(256, 19);
 
 /// The threads in a block of the launch that searches.
 const SEARCHERS: u32 = 64;
+
+/// Keeps a merging kernel to 64 registers, which is enough for elements of up to 16 bytes. ptxas would take twice that.
+#[kernel]
+pub(super) fn limit_registers<T: Element>() {
+    if comptime!(device_size_of::<T>() <= 16) {
+        simt::min_blocks(1024 / simt::threads() as u32);
+    }
+}
 
 /// How many of the first `diagonal` elements of the merge of `a` and `b` come from `a`.
 #[kernel]
@@ -27,7 +36,7 @@ pub(super) fn split_at<T: Element>(
     merge_path((a.len(), b.len()), diagonal, |i: usize, j: usize| less(b[j], a[i]))
 }
 
-/// For a block: the `count` elements of the merge of `a` and `b` from `diagonal` on. `splits` are those of its two ends.
+/// For a block: the `count` elements of the merge of `a` and `b` from `diagonal` on. `splits` are those of its two ends. Padding follows.
 ///
 /// If the inputs are not sorted, the splits need not rise. The parts are then cut to fit, so that there are `count` elements still.
 #[kernel]
@@ -64,14 +73,15 @@ fn merge_tiles<T: Element>(
     splits: Pull<usize>,
     less: impl Fn(T, T) -> bool,
 ) -> Push<T> {
-    let tile = simt::threads() * items;
-    Push::from_fn(len, |out| {
+    limit_registers::<T>();
+ let tile = simt::threads() * items;
+ Push::from_fn(len, |out| {
         Pull::indices(len.div_ceil(tile)).for_each_block(|t| {
             let ((a, b, diagonal), count) = (inputs(t * tile), (len - t * tile).min(tile));
             let end = if diagonal + count < a.len() + b.len() { splits.get_or(t + 1, 0) } else { a.len() };
             let ends = (splits[t].min(a.len()), end.min(a.len()));
             let merged = merge_part((a, b), (diagonal, count), (ends, items), less);
-            merged.take(count).enumerate().for_each(|(i, x)| out.write(t * tile + i, x));
+            write_out(merged, out, t * tile);
         });
     })
 }
@@ -140,14 +150,16 @@ pub(crate) fn sort<T: Element>(
 
     if let Some(unsorted) = input.or((passes % 2 == 1).then(|| to.view())) {
         let sort_tiles = kernel_fn!(|xs: Pull<T>| Push::from_fn(xs.len(), |out| {
-            xs.chunks(tile).enumerate().for_each_block(|(t, chunk)| {
-                sort_tile((chunk, items), less).enumerate().for_each(|(i, x)| out.write(t * tile + i, x));
+            limit_registers::<T>();
+ xs.chunks(tile).enumerate().for_each_block(|(t, chunk)| {
+                write_out(sort_tile((chunk, items), less), out, t * tile);
             });
         }));
         cuda.capture_once(key.clone(), tiling.threads, sort_tiles)?.launch((unsorted,), &mut from)?;
     } else {
         let sort_tiles = kernel_fn!(|xs: Mutable<T>| xs.chunks(tile).for_each_block(|chunk| {
-            sort_tile((chunk.pull(), items), less).enumerate().for_each(|(i, x)| chunk[i] = x);
+ limit_registers::<T>();
+            sort_tile((chunk.pull(), items), less).take(chunk.len()).enumerate().for_each(|(i, x)| chunk[i] = x);
         }));
         cuda.capture_once(key.clone(), tiling.threads, sort_tiles)?.exec((&mut from,))?;
     }

@@ -1,9 +1,11 @@
 //! Merging and sorting one tile in a block's shared memory, by merge paths (Odeh and others, 2012).
 //!
 //! A thread makes `items` neighbours of the output. A binary search tells it where they start in each of the two sorted runs, and it
-//! then merges in sequence. Every index is clamped, so a comparison that is no order only gives wrong values.
+//! then merges in sequence. A result is a whole tile, with padding after the elements. Every index is clamped, so a comparison that is no order only gives wrong values.
 
 use pitchstone::prelude::*;
+
+use super::super::tiles::staged;
 
 /// How many of the first `diagonal` elements of a merge come from its first run, of `a_len` elements. `b_first(i, j)` says whether
 /// element `j` of the second run, of `b_len`, goes before element `i` of the first.
@@ -74,7 +76,7 @@ pub fn merge_tile<T: Element>(
 ) -> Pull<T> {
     let (len, both) = (simt::threads() * items, a.chain(b));
     let (padding, count) = (both.first(), both.len().min(len));
-    let tile = both.resize(len, padding).compute();
+    let tile = staged(both, len, padding);
     let held = Pull::indices(simt::threads())
         .per_thread(|_| Pull::repeat(padding, items))
         .compute_mut()
@@ -84,8 +86,8 @@ pub fn merge_tile<T: Element>(
         if thread * items < count {
             merge_own(tile, runs, (thread * items) as u32, own, less);
         }
-    });
-    shared(held, items).take(count)
+ });
+ shared(held, items)
 }
 
 /// For a block: `xs`, with each segment sorted stably. It has at least one element, and at most `items` for each thread.
@@ -100,7 +102,7 @@ pub fn sort_segments<T: Element>(
     less: impl Fn(T, T) -> bool,
 ) -> Pull<T> {
     let (len, count) = (simt::threads() * items, xs.len().min(simt::threads() * items));
-    let rows = xs.resize(len, xs.first()).compute().split_up(items);
+    let rows = staged(xs, len, xs.first()).split_up(items);
     let held = rows.per_thread(|row| row).compute_mut().in_registers();
     // Each thread sorts its own by odd-even transposition, which is stable.
     held.split_up(items).enumerate().for_each(|(thread, own)| {
@@ -132,8 +134,8 @@ pub fn sort_segments<T: Element>(
             }
         });
         width *= 2;
-    }
-    shared(held, items).take(count)
+ }
+ shared(held, items)
 }
 
 /// For a block: `xs`, sorted stably. It has at least one element, and at most `items` for each thread.

@@ -6,6 +6,8 @@
 
 use pitchstone::prelude::*;
 
+use super::super::tiles::{staged, write_out};
+
 /// The summary of two neighbouring stretches.
 #[kernel]
 fn joined<N: Int, V: Element>(a: (N, V), b: (N, V), op: impl Fn(V, V) -> V) -> (N, V) {
@@ -14,8 +16,22 @@ fn joined<N: Int, V: Element>(a: (N, V), b: (N, V), op: impl Fn(V, V) -> V) -> (
 
 /// [`joined`], where it matters only whether a stretch has a head.
 #[kernel]
-pub fn restarted<V: Element>(a: (bool, V), b: (bool, V), op: impl Fn(V, V) -> V) -> (bool, V) {
-    (a.0 | b.0, if b.0 { b.1 } else { op(a.1, b.1) })
+pub fn restarted<N: Int, V: Element>(a: (N, V), b: (N, V), op: impl Fn(V, V) -> V) -> (N, V) {
+    (a.0 | b.0, if b.0 > N::ZERO { b.1 } else { op(a.1, b.1) })
+}
+
+/// For a block: given each thread's summary, the total that is carried into each thread, from this tile and earlier ones.
+#[kernel]
+pub fn carried_in<V: Element>(summaries: Pull<(u32, V)>, tile: simt::Tile<(u8, V)>, identity: V, op: impl Fn(V, V) -> V) -> Pull<V> {
+    let earlier = summaries.exclusive_scan((0, identity), |a, b| restarted::<u32, V>(a, b, op));
+    let own = Mutable::filled(1, (0u32, identity));
+    earlier.zip(summaries).enumerate().for_each(|(thread, (earlier, summary))| {
+        if thread == simt::threads() - 1 {
+            own[0] = restarted::<u32, V>(earlier, summary, op);
+        }
+    });
+    let before = tile.look_back(((own[0].0 > 0) as u8, own[0].1), (0, identity), |a, b| restarted::<u8, V>(a, b, op));
+    earlier.map(|earlier| restarted::<u32, V>((0, before.1), earlier, op).1)
 }
 
 /// For a block: each thread's `items` neighbours from `start` on, which must exist, in its registers, and whether each is a head.
@@ -28,7 +44,7 @@ fn load<K: Element + PartialEq, V: Element>(
 ) -> Pull<Pull<(bool, K, V)>> {
     let (len, previous) = (simt::threads() * items, pairs[start.saturating_sub(1)].0);
     let tile = pairs.skip(start).take(len);
-    let (staged, count) = (tile.resize(len, (previous, identity)).compute(), tile.len());
+    let (staged, count) = (staged(tile, len, (previous, identity)), tile.len());
     let rows = Pull::indices(simt::threads()).per_thread(|thread| {
         Pull::from_fn(items, |n| {
             let (at, (key, value)) = (thread * items + n, staged[thread * items + n]);
@@ -66,7 +82,7 @@ pub fn reduce_runs<K: Element + PartialEq, V: Element>(
     Push::from_fn(1, |count| {
         Pull::indices(pairs.is_empty() as usize).for_each(|_| count.write(0, 0));
         simt::for_each_tile(tiles, |tile: simt::Tile<(usize, V)>| {
-            let rows = load(pairs, (tile.index() * len, items), identity);
+            let rows = load(pairs, (tile.index().min(tiles - 1) * len, items), identity);
             let summaries = rows.per_thread(|row| {
                 row.fold((0u32, identity), |so_far, (is_head, _, value)| {
                     joined::<u32, V>(so_far, (is_head as u32, value), op)
@@ -93,14 +109,16 @@ pub fn reduce_runs<K: Element + PartialEq, V: Element>(
             let (packed, own) = (packed.compute(), (ending[0].0 as usize, ending[0].1));
             let before = tile.look_back(own, (0, identity), |a, b| joined::<usize, V>(a, b, op));
 
-            // No position is so large, and saying so shows that adding to one cannot overflow.
-            let (first, packed) = (before.0 % (1 << 62), packed.take(own.0));
+            let (first, packed) = (before.0.min(pairs.len()), packed.take(own.0));
             check_room(first + packed.len(), room);
             if first + packed.len() <= room {
+                let (keys, ended) = (keys[first..first + packed.len()], totals[first..first + packed.len()]);
                 packed.enumerate().for_each(|(i, (key, total))| {
-                    keys[first + i] = key;
-                    if first + i > 0 {
-                        totals[first + i - 1] = if i == 0 { op(before.1, total) } else { total };
+                    keys[i] = key;
+                    if i > 0 {
+                        ended[i - 1] = total;
+                    } else if first > 0 {
+                        totals[first - 1] = op(before.1, total);
                     }
                 });
                 if tile.index() == tiles - 1 {
@@ -118,33 +136,21 @@ pub fn scan_runs<K: Element + PartialEq, V: Element>(
     identity: V,
     op: impl Fn(V, V) -> V,
 ) -> Push<V> {
-    let (len, none) = (simt::threads() * items, (false, identity));
+    let (len, tiles) = (simt::threads() * items, pairs.len().div_ceil(simt::threads() * items));
     Push::from_fn(pairs.len(), |out| {
-        simt::for_each_tile(pairs.len().div_ceil(len), |tile: simt::Tile<(bool, V)>| {
+        simt::for_each_tile(tiles, |tile: simt::Tile<(u8, V)>| {
             let start = (tile.index() * len).min(pairs.len());
             let rows = load(pairs, (start, items), identity);
-            let step = |so_far: (bool, V), (is_head, _, value): (bool, K, V)| {
-                restarted::<V>(so_far, (is_head, value), op)
-            };
-            let summaries = rows.per_thread(|row| row.fold(none, step)).compute();
-            let earlier = summaries.exclusive_scan(none, |a, b| restarted::<V>(a, b, op));
-            let own = Mutable::filled(1, none);
-            earlier.zip(summaries).enumerate().for_each(|(thread, (earlier, summary))| {
-                if thread == simt::threads() - 1 {
-                    own[0] = restarted::<V>(earlier, summary, op);
-                }
+            let summaries = rows.per_thread(|row| {
+                row.fold((0u32, identity), |so_far, (is_head, _, value)| restarted::<u32, V>(so_far, (is_head as u32, value), op))
             });
-            let before = tile.look_back(own[0], none, |a, b| restarted::<V>(a, b, op));
-            let scanned = rows.zip(earlier).per_thread(|(row, earlier)| {
-                row.scan_with(restarted::<V>(before, earlier, op), |so_far, item| {
-                    (step(so_far, item), step(so_far, item).1)
+            let scanned = rows.zip(carried_in(summaries.compute(), tile, identity, op)).per_thread(|(row, carry)| {
+                row.scan_with(carry, |total, (is_head, _, value)| {
+                    let total = if is_head { value } else { op(total, value) };
+                    (total, total)
                 })
             });
-            scanned
-                .compute()
-                .take(pairs.len() - start)
-                .enumerate()
-                .for_each(|(i, x)| out.write(start + i, x));
+            write_out(scanned.compute(), out, start);
         });
     })
 }
@@ -176,7 +182,7 @@ pub fn reduce_sparse_runs<K: Element + PartialEq, V: Element>(
     let tiles = pairs.len().div_ceil(len).max(1);
     Push::from_fn(1, |count| {
         simt::for_each_tile(tiles, |tile: simt::Tile<Option<(K, K, usize, V)>>| {
-            let rows = pairs.skip(tile.index() * len).resize(len, None).compute().split_up(items);
+            let rows = staged(pairs.skip(tile.index() * len), len, None).split_up(items);
             let step = |so_far: Option<(K, K, usize, V)>, pair: Option<(K, V)>| {
                 linked::<K, V>(so_far, pair.map(|(key, value)| (key, key, 1, value)), op)
             };

@@ -9,7 +9,7 @@ use pitchstone::prelude::*;
 
 use super::{Tiling, awaited, fingerprint, set_delay, written};
 
-pub(crate) const TILING: Tiling = Tiling::new(256, 30);
+pub(crate) const TILING: Tiling = Tiling::new(256, 38);
 
 /// How many pairs each thread takes. More than 23 would not stay in registers with their flags.
 pub(crate) fn items<K: Element, V: Element>(tiling: Tiling) -> usize {

@@ -7,22 +7,22 @@
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::super::runs::kernels::restarted;
+use super::super::runs::kernels::{carried_in, restarted};
 use super::super::{Tiling, checked, fingerprint, set_delay, written};
+use super::super::tiles::staged;
 use super::check_offsets;
 
-pub(crate) const TILING: Tiling = Tiling::new(256, 19);
+pub(crate) const TILING: Tiling = Tiling::new(256, 27);
 
 /// For a block: reduces a tile that has ends. `ends` are their steps in the tile, and `write(k, total)` takes the total of end `k`.
 #[kernel]
 fn reduce_tile<T: Element>(
     (xs, ends, items): (Pull<T>, Pull<usize>, usize),
-    (tile, identity): (simt::Tile<(bool, T)>, T),
+    (tile, identity): (simt::Tile<(u8, T)>, T),
     op: impl Fn(T, T) -> T,
     write: impl Fn(u32, T),
 ) {
-    let (len, none) = (simt::threads() * items, (false, identity));
-    let staged = xs.resize(len, identity).compute();
+    let (len, staged) = (simt::threads() * items, staged(xs, simt::threads() * items, identity));
     // A thread's mask has a bit for each of its steps that is an end.
     let masks = Mutable::filled(simt::threads(), 0u32);
     ends.for_each(|step| {
@@ -50,20 +50,12 @@ fn reduce_tile<T: Element>(
                 (total, end) = (identity, end + 1);
             }
         }
-        (first, (mask != 0, total))
+        (first, (mask, total))
     });
     let (firsts, carries) = sums.compute().unzip();
-    let earlier = carries.exclusive_scan(none, |a, b| restarted::<T>(a, b, op));
-    let own = Mutable::filled(1, none);
-    earlier.zip(carries).enumerate().for_each(|(thread, (earlier, carry))| {
-        if thread == simt::threads() - 1 {
-            own[0] = restarted::<T>(earlier, carry, op);
-        }
-    });
-    let before = tile.look_back(own[0], none, |a, b| restarted::<T>(a, b, op));
-    masks.zip(ranks).zip(firsts.zip(earlier)).for_each(|((mask, rank), (first, earlier))| {
+    masks.zip(ranks).zip(firsts.zip(carried_in(carries, tile, identity, op))).for_each(|((mask, rank), (first, carry))| {
         if mask != 0 {
-            write(rank, op(restarted::<T>(before, earlier, op).1, first));
+            write(rank, op(carry, first));
         }
     });
 }
@@ -77,7 +69,7 @@ fn reduce_segments<T: Element, I: Int>(
     let (offsets, len) = (check_offsets(offsets, xs.len()), simt::threads() * items);
     let segments = offsets.len().saturating_sub(1);
     Push::from_fn(segments, |out| {
-        simt::for_each_tile((xs.len() + segments).div_ceil(len), |tile: simt::Tile<(bool, T)>| {
+        simt::for_each_tile((xs.len() + segments).div_ceil(len), |tile: simt::Tile<(u8, T)>| {
             let (low, high, start) = (offsets.get_or(0, 0), offsets.get_or(segments, 0), tile.index() * len);
             let steps = offsets.skip(1).enumerate().map(|(k, end)| end.saturating_sub(low) + k);
             let bounds = Pull::indices(2)
@@ -86,8 +78,7 @@ fn reduce_segments<T: Element, I: Int>(
             let (first, ends) = (bounds[0], steps.take(bounds[1]).skip(bounds[0]).take(len));
             let part = xs.take(high).skip(low + start - first).take(len - ends.len());
             if ends.is_empty() {
-                tile.look_back((false, part.reduce(identity, op)), (false, identity), |a, b| {
-                    restarted::<T>(a, b, op)
+                tile.look_back((0, part.reduce(identity, op)), (0, identity), |a, b| { restarted::<u8, T>(a, b, op)
                 });
             } else {
                 let write = |k: u32, total: T| out.write(first + k as usize, total);

@@ -1,4 +1,4 @@
-//! A stable sort of each segment, in three launches whatever the segments' sizes.
+//! A stable sort of each segment, in three launches and a fill, whatever the segments' sizes.
 //!
 //! The first launch checks the offsets, and finds the segment at the start of each tile. The second sorts all that lies in each
 //! tile. The third merges the pieces of the segments that span several tiles, in passes that each double the sorted runs. Those go to and
@@ -9,7 +9,7 @@ use pitchstone::order::{Ordered, precedes};
 use pitchstone::prelude::*;
 
 use super::super::merge::tile::sort_segments;
-use super::super::merge::{TILING, merge_part, split_at};
+use super::super::merge::{TILING, limit_registers, merge_part, split_at};
 use super::super::{Tiling, checked};
 use super::{check_offsets, clamped};
 
@@ -31,6 +31,8 @@ struct Segment {
 impl Segment {
     /// The segment of a position whose rank is known to lie between `low` and `high`.
     fn around(position: usize, offsets: Pull<usize>, (low, high): (usize, usize)) -> Segment {
+        // The next segment is usually the one, unless it is empty.
+        let high = if offsets.get_or(low + 1, usize::MAX) > position { low + 1 } else { high };
         let rank = low + offsets.take(high).skip(low).partition_point(|&offset| offset <= position);
         if rank > 0 && rank < offsets.len() {
             // Only bad offsets could put the position outside.
@@ -62,6 +64,7 @@ fn sort_tiles<T: Element + PartialOrd>(
     items: usize,
 ) {
     assert!(xs.len() == sorted.len(), "there are {} elements, but room for {}", xs.len(), sorted.len());
+    limit_registers::<T>();
     let tile = simt::threads() * items;
     xs.chunks(tile).enumerate().for_each_block(|(t, chunk)| {
         let (start, head, tail) = (t * tile, edges[t], edges[t + 1]);
@@ -82,7 +85,7 @@ fn sort_tiles<T: Element + PartialOrd>(
 
         let spare_until = if head.passes(tile) % 2 == 1 { local(head.end) } else { 0 };
         let spare_from = if tail.passes(tile) % 2 == 1 { local(tail.start) } else { tile as u32 };
-        result.enumerate().for_each(|(i, x)| {
+        result.take(chunk.len()).enumerate().for_each(|(i, x)| {
             if (i as u32) < spare_until || i as u32 >= spare_from {
                 spare[start + i] = x;
             } else {
@@ -111,7 +114,7 @@ fn merge_piece<T: Element + PartialOrd>(
     let splits = Pull::indices(2).per_thread(|n| split_at(runs, cut(t + n) - low, less)).compute();
     let (start, count) = (cut(t), cut(t + 1) - cut(t));
     let merged = merge_part(runs, (start - low, count), ((splits[0], splits[1]), items), less);
-    merged.enumerate().for_each(|(i, x)| to[start + i] = x);
+    merged.take(count).enumerate().for_each(|(i, x)| to[start + i] = x);
 }
 
 /// Runs every pass. A job is one pass over one tile. Blocks take jobs in order, and start one when all earlier passes are done.
@@ -121,7 +124,8 @@ fn merge_passes<T: Element + PartialOrd>(
     (sorted, spare, words): (Mutable<T>, Mutable<T>, Mutable<usize>),
     items: usize,
 ) {
-    let (tile, tiles) = (simt::threads() * items, sorted.len().div_ceil(simt::threads() * items).max(1));
+    limit_registers::<T>();
+ let (tile, tiles) = (simt::threads() * items, sorted.len().div_ceil(simt::threads() * items).max(1));
     Pull::indices(tiles).for_each_block(|_| {
         let jobs = words.atomic_load(PASSES, Relaxed) * tiles;
         loop {

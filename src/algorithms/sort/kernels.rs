@@ -56,10 +56,8 @@ fn for_each_real(len: usize, (hole, padding): (u32, u32), f: impl Fn(usize)) {
     if padding == 0 {
         Pull::indices(len).for_each(|i| f(i));
     } else {
-        Pull::indices(len).for_each(|i| {
-            if i as u32 - hole >= padding {
-                f(i);
-            }
+        Pull::indices(len - padding as usize).take(len).for_each(|i| {
+            f((if i < hole as usize { i } else { i + padding as usize }).min(len - 1))
         });
     }
 }
@@ -141,26 +139,27 @@ pub fn sweep<K: Element, V: Element, Word: Int>(
 
         // The sort is stable, so the padding comes last among the keys of its digit. Only the last tile has any.
         let padding = (len - tile.len()) as u32;
-        let hole =
-            if padding > 0 { counts[(warps - 1) * DIGITS + digit(tile.first())] + 1 - padding } else { 0 };
-        let destinations = Mutable::filled(len, Word::ZERO).in_registers();
+        let hole = if padding > 0 { counts[(warps - 1) * DIGITS + digit(tile.first())] + 1 - padding } else { 0 };
         let end = keys.len().max(1) - 1;
-        for_each_real(len, (hole, padding), |i: usize| {
-            destinations[i] = targets[digit(sorted[i])] + i as Word;
-            keys_to.write((destinations[i] as usize).min(end), sorted[i]);
-        });
-        if size_of::<V>() > 0 {
-            let held = held_by_warps(values.skip(t * len).take(len), items);
+        let destination = |digit: usize, place: usize| ((targets[digit] + place as Word) as usize).min(end);
+        if size_of::<V>() == 0 {
+            for_each_real(len, (hole, padding), |i: usize| keys_to.write(destination(digit(sorted[i]), i), sorted[i]));
+        } else {
+            // The digits wait in shared memory, since the values need the registers.
+            let digits = Push::<u8>::from_fn(len, |digits| {
+                for_each_real(len, (hole, padding), |i: usize| {
+                    digits.write(i, digit(sorted[i]) as u8);
+                    keys_to.write(destination(digit(sorted[i]), i), sorted[i]);
+                });
+            });
+            let (digits, held) = (digits.compute(), held_by_warps(values.skip(t * len).take(len), items));
             let sorted = Push::<V>::from_fn(len, |out| {
                 held.zip(places.split_up(32 * items)).for_each_warp(|(part, places)| {
-                    part.zip(places.pull())
-                        .for_each(|(value, place)| out.write((place as usize).min(len - 1), value));
+                    part.zip(places.pull()).for_each(|(value, place)| out.write((place as usize).min(len - 1), value));
                 });
             });
             let sorted = sorted.compute();
-            for_each_real(len, (hole, padding), |i: usize| {
-                values_to[(destinations[i] as usize).min(end)] = sorted[i]
-            });
+            for_each_real(len, (hole, padding), |i: usize| values_to[destination(digits[i] as usize, i)] = sorted[i]);
         }
     });
 }

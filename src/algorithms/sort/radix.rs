@@ -112,7 +112,7 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
                     let sorted = sort_tile((keys.zip(values), items), |a: (T, V), b: (T, V)| {
                         precedes(key(a.0), key(b.0))
                     });
-                    sorted.enumerate().for_each(|(i, (key, value))| {
+                    sorted.take(keys.len()).enumerate().for_each(|(i, (key, value))| {
                         keys_to.write(i, key);
                         values_to[i] = value;
                     });
