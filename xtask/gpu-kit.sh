@@ -11,7 +11,11 @@ RESULTS_FOLDER/results.tar.gz after each step. A test or a job that does not pas
 
 Steps (with none, the first three run):
   info        the GPU, the driver and the compiler
-  bench       the benchmark against CUB, cuBLAS, cudarc, a copy and plain CUDA C
+  bench       the core of the benchmark, against CUB, cuBLAS, cudarc, a copy and plain CUDA C
+  passes      the benchmark of the other scans, filters, reductions and histograms
+  keyed       the benchmark of the algorithms over runs and segments
+  sorts       the benchmark of the other radix sorts
+  orders      the benchmark of the sorts by a closure, top-k, merge and the searches
   tests       the test suite, less the tests that need managed memory
   tune        the sweep of the algorithms' tilings
   compare     only the tests that compare the simulator's results with the GPU's
@@ -22,8 +26,8 @@ Steps (with none, the first three run):
 Options:
   --filter TEXT       only the tests whose names hold TEXT; may be repeated
   --skip TEXT         not the tests whose names hold TEXT; may be repeated
-  --log2 N,...        the algorithms' sizes, of 2^N elements, for bench (16,20,24,28) and managed (16,24); tune takes the last
-  --only JOB,...      only these jobs, such as sum,basic/product, or the groups algorithms, host, basic, varied and assorted
+  --log2 N,...        the algorithms' sizes, of 2^N elements, for the benchmark (16,20,24,28) and managed (16,24); tune takes the last
+  --only JOB,...      only these jobs, such as sum,basic/product, or the groups algorithms, core, host, basic, varied and assorted
   --without-cub       leave CUB and cuBLAS out of bench
   --deadline SECONDS  end the whole run by then (570)
   --limit SECONDS     stop a step's process that takes longer (450)
@@ -37,14 +41,14 @@ refuse() {
     exit 2
 }
 
-all_steps=(info bench tests tune compare memcheck racecheck managed)
+all_steps=(info bench passes keyed sorts orders tests tune compare memcheck racecheck managed)
 is_step() {
     [[ " ${all_steps[*]} " == *" $1 "* ]]
 }
 
 [[ ${1:-} != -h && ${1:-} != --help ]] || { usage; exit; }
-# A folder may be called `managed`, as it could be before there was such a step.
-[[ -n ${1:-} && $1 != -* ]] && { [[ $1 == managed ]] || ! is_step "$1"; } || refuse "name the folder for the results first"
+# A folder may be called as these steps are, as it could be before there were such steps.
+[[ -n ${1:-} && $1 != -* ]] && { [[ $1 =~ ^(managed|passes|keyed|sorts|orders)$ ]] || ! is_step "$1"; } || refuse "name the folder for the results first"
 out=$1
 shift
 steps=() selection=(--skip managed) measure=() limit=450 deadline=570
@@ -191,7 +195,8 @@ for step in "${steps[@]}"; do
             info) logged info ;;
             tests) suite "${selection[@]}" ;;
             compare) suite --skip managed agreement:: ;;
-            bench) bench "${measure[@]}" ;;
+            bench) bench --only core,host,basic,varied,assorted "${measure[@]}" ;;
+            passes | keyed | sorts | orders) bench --only "$step" "${measure[@]}" ;;
             tune) bench "${measure[@]}" --sweep ;;
             managed) PITCHSTONE_MEMORY=managed bench --only host,saxpy,sum --log2 16,24 --without-cub "${measure[@]}" ;;
             *) sanitize "$step" ;;

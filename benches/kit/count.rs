@@ -11,18 +11,21 @@ use crate::job::Job;
 use crate::report::Figure;
 
 /// What one call did. `kernels` gives the registers and the spilt bytes of each.
-fn figures(job: &Job,
-    calls: u64,
-    counts: Counters,
-    kernels: &[(u32, u32)],
-) -> Vec<Figure> {
+fn figures(job: &Job, calls: u64, counts: Counters, kernels: &[(u32, u32)]) -> Vec<Figure> {
     let (least, len) = (job.least_bytes(), job.len as f64);
     let over = |sectors: u64| 32.0 * sectors as f64 / least as f64;
     let conflicts = counts.wavefronts - counts.conflict_free_wavefronts;
     let mut all = vec![
         Figure::new("launches_and_memsets", "calls", calls as f64, 0).compared(),
-        Figure::new("unique_bytes_over_least", "unique bytes", over(counts.unique_load_sectors + counts.unique_store_sectors), 3).compared(),
-        Figure::new("sectors_over_least", "sectors", over(counts.load_sectors + counts.store_sectors), 3).compared(),
+        Figure::new(
+            "unique_bytes_over_least",
+            "unique bytes",
+            over(counts.unique_load_sectors + counts.unique_store_sectors),
+            3,
+        )
+        .compared(),
+        Figure::new("sectors_over_least", "sectors", over(counts.load_sectors + counts.store_sectors), 3)
+            .compared(),
         Figure::new("share_in_16_bytes", "16-byte", counts.wide_bytes as f64 / counts.global_bytes as f64, 2),
         Figure::new("instructions_per_element", "instructions", counts.instructions as f64 / len, 3)
             .compared(),

@@ -54,7 +54,9 @@ pub trait Ours {
     fn outcome(&self) -> Result<Outcome>;
 }
 
-impl<A, B, X: Plain, Y: Plain, F: Fn(&mut Vectors<A, B, X, Y>) -> Result<()>> Ours for (Vectors<A, B, X, Y>, Rc<F>) {
+impl<A, B, X: Plain, Y: Plain, F: Fn(&mut Vectors<A, B, X, Y>) -> Result<()>> Ours
+    for (Vectors<A, B, X, Y>, Rc<F>)
+{
     fn queue(&mut self) -> Result<()> {
         (self.1)(&mut self.0)
     }
@@ -147,11 +149,15 @@ impl Job {
         expected: Outcome,
         ours: impl Fn(&mut Vectors<A, B, X, Y>) -> Result<()> + 'static,
     ) -> Job {
-        let inputs = [Input { bytes: A::bytes(&a), len: a.len() }, Input { bytes: B::bytes(&b), len: b.len() }];
+        let inputs =
+            [Input { bytes: A::bytes(&a), len: a.len() }, Input { bytes: B::bytes(&b), len: b.len() }];
         let (len, ours) = (a.len(), Rc::new(ours));
         let upload: Upload = Box::new(move |cuda| {
             let (a, b, count) = (cuda.copy_in(&a)?, cuda.copy_in(&b)?, cuda.vector(1)?);
-            Ok(Box::new((Vectors { a, b, x: cuda.vector(lens[0])?, y: cuda.vector(lens[1])?, count }, ours.clone())))
+            Ok(Box::new((
+                Vectors { a, b, x: cuda.vector(lens[0])?, y: cuda.vector(lens[1])?, count },
+                ours.clone(),
+            )))
         });
         Job { len, inputs, room, upload, rivals: Vec::new(), expected, judge: None }
     }
@@ -169,7 +175,9 @@ impl Job {
 
     pub fn is_right(&self, (outputs, count): &Outcome) -> bool {
         let agrees = |n: usize| outputs[n].starts_with(&self.expected.0[n]);
-        *count == self.expected.1 && agrees(1) && self.judge.as_ref().map_or_else(|| agrees(0), |judge| judge(&outputs[0]))
+        *count == self.expected.1
+            && agrees(1)
+            && self.judge.as_ref().map_or_else(|| agrees(0), |judge| judge(&outputs[0]))
     }
 
     /// The bytes of its inputs and its results.

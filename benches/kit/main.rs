@@ -124,7 +124,8 @@ fn measure(options: &Options, report: &mut Report) -> Result<()> {
     if options.sweep {
         report.note("The first row of each job is its default.");
         let len = 1 << sizes[sizes.len() - 1];
-        return options.jobs.iter().try_for_each(|&Entry { name: job, .. }| { let sweep = Sweep { cuda: &cuda, job, len, side: side(len), is_gpu, seen: Default::default() };
+        return options.jobs.iter().try_for_each(|&Entry { name: job, .. }| {
+            let sweep = Sweep { cuda: &cuda, job, len, side: side(len), is_gpu, seen: Default::default() };
             attempt(&cuda, job, report, |report| sweep.run().map(|rows| report.rows.extend(rows)))
         });
     }
@@ -134,7 +135,8 @@ fn measure(options: &Options, report: &mut Report) -> Result<()> {
     }
     if !options.jobs.is_empty() {
         let with_cub = options.with_cub;
-        let functions: Vec<_> = options.jobs.iter().filter_map(|entry| entry.rival.filter(|_| with_cub)).collect();
+        let functions: Vec<_> =
+            options.jobs.iter().filter_map(|entry| entry.rival.filter(|_| with_cub)).collect();
         let arena = match cuda.is_simulator() {
             true => {
                 prepare(Cub::BUILD, &functions);
@@ -144,8 +146,8 @@ fn measure(options: &Options, report: &mut Report) -> Result<()> {
         };
         let bench = Bench { cuda: &cuda, arena, is_gpu, with_cub };
         for &entry in &options.jobs {
- let job = entry.name;
- attempt(&cuda, job, report, |report| {
+            let job = entry.name;
+            attempt(&cuda, job, report, |report| {
                 for &log2 in sizes {
                     eprintln!("{job}, 2^{log2}");
                     if let Err(why) = bench.job(entry, 1 << log2, side(1 << log2), report) {

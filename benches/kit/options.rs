@@ -15,7 +15,9 @@ use crate::jobs::{self, Entry};
 const LOG2: RangeInclusive<u32> = ROW.ilog2()..=30;
 
 pub fn usage() -> String {
-    let group = |all: &[Entry]| format!("  {}: {}", all[0].group, all.iter().map(|job| job.name).collect::<Vec<_>>().join(", "));
+    let group = |all: &[Entry]| {
+        format!("  {}: {}", all[0].group, all.iter().map(|job| job.name).collect::<Vec<_>>().join(", "))
+    };
     format!(
         "Options:
   --only JOB,...   some of the jobs below, or of their groups: algorithms, the groups of those, host, basic, varied, assorted
@@ -85,7 +87,11 @@ impl Options {
 
     /// The jobs that are chosen.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.jobs.iter().map(|job| job.name).chain(self.host.iter().copied()).chain(self.everyday.iter().map(|kernel| kernel.name))
+        self.jobs
+            .iter()
+            .map(|job| job.name)
+            .chain(self.host.iter().copied())
+            .chain(self.everyday.iter().map(|kernel| kernel.name))
     }
 
     /// Keeps only the jobs and groups in a list.
@@ -93,7 +99,8 @@ impl Options {
         (self.jobs, self.host, self.everyday) = Default::default();
         for name in list.split(',') {
             let before = self.names().count();
-            self.jobs.extend(jobs::ALL.iter().filter(|job| [job.name, job.group, "algorithms"].contains(&name)));
+            self.jobs
+                .extend(jobs::ALL.iter().filter(|job| [job.name, job.group, "algorithms"].contains(&name)));
             self.host.extend(host::NAMES.into_iter().filter(|&job| [job, "host"].contains(&name)));
             self.everyday.extend(ALL.iter().filter(|kernel| [kernel.name, kernel.set()].contains(&name)));
             ensure!(self.names().count() > before, "there is no job {name:?}");

@@ -38,7 +38,7 @@ pub struct Rivals {
     cuda: Cuda,
     stream: *mut c_void,
     compiled: Queued,
- /// It, or why there is none.
+    /// It, or why there is none.
     pub cublas: Result<Cublas>,
 }
 
@@ -48,8 +48,8 @@ impl Rivals {
         let (stream, compute_capability) =
             (raw::stream(&cuda.default_stream())?, cuda.properties().compute_capability);
         let build = Build { compute_capability, real_runtime: is_real };
- prepare(build, functions);
- let compiled = Queued::new(build);
+        prepare(build, functions);
+        let compiled = Queued::new(build);
         let cublas = match is_real {
             // SAFETY: the stream is the `Cuda`'s, which outlives the handle; `lend` makes its context current.
             true => unsafe { raw::lend(&cuda.vector::<u8>(1)?, stream, |_| Cublas::new(stream))? },
@@ -101,7 +101,9 @@ impl Rivals {
                 Rival::Cublas(_) if temp_bytes == 0 => Ok(0),
                 Rival::Cublas(side) => {
                     let cublas = self.cublas.as_ref().map_err(missing)?;
-                    calls.try_for_each(|arrays| cublas.multiply(arrays.inputs, arrays.outputs[0], side)).map(|()| 0)
+                    calls
+                        .try_for_each(|arrays| cublas.multiply(arrays.inputs, arrays.outputs[0], side))
+                        .map(|()| 0)
                 }
                 _ => {
                     let temp = (if temp_bytes == 0 { 0 } else { temp }, temp_bytes);

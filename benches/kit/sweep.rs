@@ -7,7 +7,10 @@ use pitchstone::prelude::*;
 use pitchstone::tune::{Trial, Tuner};
 
 use crate::algorithms::sort::{itself, radix};
-use crate::algorithms::{Tiling, compact, filter, fingerprint, histogram, matmul, merge, reduce, runs, scan, segments, set_delay, transpose};
+use crate::algorithms::{
+    Tiling, compact, filter, fingerprint, histogram, matmul, merge, reduce, runs, scan, segments, set_delay,
+    transpose,
+};
 use crate::jobs;
 use crate::report::{Figure, Row};
 
@@ -64,8 +67,15 @@ impl Sweep<'_> {
             "reduce-by-key" => {
                 let (keys, values) = (cuda.copy_in(&jobs::keyed::keys(len))?, words()?);
                 self.tune(runs::TILING, (&blocks[..2], &[14, 22, 30], DELAYS), |tiling| {
-                    let (mut firsts, mut totals, mut count) = (cuda.unfilled(len)?, self.output(tiling, len)?, cuda.unfilled(1)?);
-                    runs::tiled(tiling, (keys.view(), values.view(), 0), add, (firsts.view_mut(), totals.view_mut()), count.view_mut())?;
+                    let (mut firsts, mut totals, mut count) =
+                        (cuda.unfilled(len)?, self.output(tiling, len)?, cuda.unfilled(1)?);
+                    runs::tiled(
+                        tiling,
+                        (keys.view(), values.view(), 0),
+                        add,
+                        (firsts.view_mut(), totals.view_mut()),
+                        count.view_mut(),
+                    )?;
                     totals.truncate(count.copy_out()?[0]);
                     Ok(totals)
                 })
@@ -74,13 +84,15 @@ impl Sweep<'_> {
                 let (xs, offsets) = (words()?, cuda.copy_in(&jobs::keyed::offsets(len, 256))?);
                 self.tune(segments::reduce::TILING, (&blocks[..2], &[11, 19, 27], DELAYS), |tiling| {
                     let mut out = self.output(tiling, offsets.len() - 1)?;
-                    segments::reduce::tiled(tiling, (xs.view(), offsets.view(), 0), add, out.view_mut()).map(|()| out)
+                    segments::reduce::tiled(tiling, (xs.view(), offsets.view(), 0), add, out.view_mut())
+                        .map(|()| out)
                 })
             }
             "sort-by" => {
                 let (xs, less) = (words()?, kernel_fn!(|a: u32, b: u32| a < b));
                 self.tune(merge::TILING, (&[128, 256, 512], &[11, 19], &[]), |tiling| {
-                    let (mut out, id) = (self.output(tiling, len)?, fingerprint::<u32, u32, bool>(32, &less)?);
+                    let (mut out, id) =
+                        (self.output(tiling, len)?, fingerprint::<u32, u32, bool>(32, &less)?);
                     merge::sort(tiling, (less, id), Some(xs.view()), out.view_mut()).map(|()| out)
                 })
             }
@@ -94,7 +106,10 @@ impl Sweep<'_> {
             "sort" => {
                 let xs = words()?;
                 self.tune(radix::TILING, (&blocks[1..], &[12, 16, 20, 24, 28], DELAYS), |tiling| {
-                    let (mut out, by) = (self.output(tiling, len)?, radix::ByKey { key: itself::<u32>, id: None, tiling: Some(tiling) });
+                    let (mut out, by) = (
+                        self.output(tiling, len)?,
+                        radix::ByKey { key: itself::<u32>, id: None, tiling: Some(tiling) },
+                    );
                     by.sort(Some(xs.view()), out.view_mut()).map(|()| out)
                 })
             }
@@ -145,7 +160,8 @@ impl Sweep<'_> {
         let variants = default_first(default.items, items).map(|items| (items, None));
         let variants = variants.chain(delays.iter().map(|&delay| (default.items, Some(delay))));
         let tuner = variants.fold(tuner, |tuner, (items, delay)| {
-            let words = [(items > 0).then(|| format!("{items} items")), delay.map(|delay| format!("{delay} ns"))];
+            let words =
+                [(items > 0).then(|| format!("{items} items")), delay.map(|delay| format!("{delay} ns"))];
             let name = words.into_iter().flatten().collect::<Vec<_>>().join(", ");
             tuner.variant_with(name, move |threads| Ok(Tiling { threads, items, delay }))
         });
@@ -153,7 +169,8 @@ impl Sweep<'_> {
         let len = if self.job == "matmul" { self.side * self.side } else { self.len };
         let row = |trial: &Trial| {
             let mut contender = format!("{} threads", trial.threads);
-            if !trial.variant.is_empty() { contender += &format!(", {}", trial.variant);
+            if !trial.variant.is_empty() {
+                contender += &format!(", {}", trial.variant);
             }
             if self.is_gpu && std::ptr::eq(trial, tuned.winning_trial()) {
                 contender += " (fastest)";

@@ -13,9 +13,11 @@ use crate::rivals::{Buffers, Rivals};
 
 /// What a contender runs, with its copies of the data.
 enum Code {
- Ours(Vec<Box<dyn Ours>>),
+    Ours(Vec<Box<dyn Ours>>),
     Rival {
-        rival: Rival, copies: Vec<Buffers>, arrays: Vec<Arrays>,
+        rival: Rival,
+        copies: Vec<Buffers>,
+        arrays: Vec<Arrays>,
         temp: CUDAVector<u8>,
     },
     /// A copy that moves as many bytes as the job must, from and to a part of these.
@@ -28,7 +30,7 @@ enum Code {
 struct Contender {
     name: &'static str,
     code: Code,
-    
+
     /// How many calls it has made.
     calls: usize,
 }
@@ -37,7 +39,8 @@ struct Contender {
 pub struct Heat<'a> {
     cuda: &'a Cuda,
     rivals: &'a Rivals,
-    job: &'a Job, effort: Effort,
+    job: &'a Job,
+    effort: Effort,
     bytes: usize,
 }
 
@@ -85,10 +88,14 @@ impl<'a> Heat<'a> {
         let code = match rival {
             None => Code::Ours(turns.map(|_| (self.job.upload)(self.cuda)).collect::<Result<_, _>>()?),
             Some(rival) => {
-                let mut copies = turns.map(|_| Buffers::new(self.cuda, self.job)).collect::<Result<Vec<_>>>()?;
-                let arrays = copies.iter_mut().map(|copy| self.rivals.addresses(copy)).collect::<Result<Vec<_>>>()?;
+                let mut copies =
+                    turns.map(|_| Buffers::new(self.cuda, self.job)).collect::<Result<Vec<_>>>()?;
+                let arrays =
+                    copies.iter_mut().map(|copy| self.rivals.addresses(copy)).collect::<Result<Vec<_>>>()?;
                 // SAFETY: with no scratch memory it queues nothing.
-                let needed = unsafe { self.rivals.queue(rival, arrays[..1].iter().copied(), &mut self.cuda.vector(0)?)? };
+                let needed = unsafe {
+                    self.rivals.queue(rival, arrays[..1].iter().copied(), &mut self.cuda.vector(0)?)?
+                };
                 Code::Rival { rival, copies, arrays, temp: self.cuda.vector(needed.max(1).try_into()?)? }
             }
         };
@@ -122,7 +129,7 @@ impl<'a> Heat<'a> {
             let is_right = match &contender.code {
                 Code::Copy { to, .. } => to.peek(at * half..(at + 1) * half)?.iter().all(|&byte| byte == 1),
                 Code::Ours(copies) => self.job.is_right(&copies[at].outcome()?),
- Code::Rival { copies, .. } => self.job.is_right(&copies[at].outcome()?),
+                Code::Rival { copies, .. } => self.job.is_right(&copies[at].outcome()?),
             };
             ensure!(is_right, "{}'s result is wrong", contender.name);
         }

@@ -14,6 +14,7 @@ use std::time::Instant;
 
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use libloading::Library;
+use pitchstone::algorithms::{filter_into, reduce_into, scan_into};
 use pitchstone::prelude::*;
 use pitchstone_codegen::toolchain::{leave_out, nvcc_for_test};
 
@@ -211,6 +212,24 @@ fn time_launches(driver: &NullDriver) -> Result<()> {
     Ok(())
 }
 
+/// Calls with a closure, which is recorded each time.
+fn time_algorithms(driver: &NullDriver) -> Result<()> {
+    let cuda = driver.open(13000, PoolKind::Managed)?;
+    let (xs, limit) = (cuda.vector::<u32>(LEN)?, black_box(9));
+    let (larger, below) = (kernel_fn!(|a: u32, b: u32| a.max(b)), kernel_fn!(|x: u32| x < limit));
+    let (mut total, mut scanned, mut kept, mut count) =
+        (cuda.vector(1)?, cuda.vector(LEN)?, cuda.vector(LEN)?, cuda.vector(1)?);
+    let times = race([
+        &mut || Ok(reduce_into(&xs, 0, larger, &mut total)?),
+        &mut || Ok(scan_into(&xs, 0, larger, &mut scanned)?),
+        &mut || Ok(filter_into(&xs, below, &mut kept, &mut count)?),
+    ])?;
+    for (name, time) in ["reduce_into", "scan_into", "filter_into"].into_iter().zip(times) {
+        println!("{name:31} {time:6.1} ns   the target is 5,000");
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let has = |flag: &str| std::env::args().any(|arg| arg == flag);
     if has("--list") || nvcc_for_test().is_none() {
@@ -225,5 +244,5 @@ fn main() -> Result<()> {
     launches_do_not_allocate(&driver, if is_bench { 500_000 } else { 3000 })?;
     reductions_fill_only_when_in_doubt(&driver)?;
     vectors_neither_wait_nor_leak(&driver, if is_bench { 1_000_000 } else { 10_000 })?;
-    if is_bench { time_launches(&driver) } else { Ok(()) }
+    if is_bench { time_launches(&driver).and_then(|()| time_algorithms(&driver)) } else { Ok(()) }
 }

@@ -132,8 +132,9 @@ impl FloatBins {
         // The estimate is rounded three times, by at most 2^-24 of itself each time.
         let scale = (bins / width) as f32;
         let margin = if scale.is_normal() { bins as f32 / (1 << 22) as f32 } else { 1.0 };
-        let last = if includes_high { (high, high as f32) } else { (high.next_down(), (high as f32).next_down()) };
- Ok(FloatBins { low, width, bins, scale, margin, last })
+        let last =
+            if includes_high { (high, high as f32) } else { (high.next_down(), (high as f32).next_down()) };
+        Ok(FloatBins { low, width, bins, scale, margin, last })
     }
 }
 

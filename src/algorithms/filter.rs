@@ -80,7 +80,10 @@ pub(crate) fn tiled<T: Element, A: Element>(
     kept: CUDASliceMut<'_, T>,
     mut count: CUDASliceMut<'_, usize>,
 ) -> Result<()> {
-    let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>| keep_where((xs, Pull::repeat(arg, xs.len())), tiling, keep,
+    let filter = kernel_fn!(|xs: Pull<T>, arg: A, kept: Mutable<T>| keep_where(
+        (xs, Pull::repeat(arg, xs.len())),
+        tiling,
+        keep,
         kept
     ));
     let key = (tiling, fingerprint::<T, A, bool>(tiling.threads, &keep)?);

@@ -53,11 +53,13 @@ pub(crate) fn product<const CELLS: usize, const DEPTH: usize>(
             store(0, load(0));
             for step in 0..k.div_ceil(DEPTH) {
                 let next = load(step + 1);
-                let (a, b) = (a_stages[step % 2].pull().split_up(side), b_stages[step % 2].pull().split_up(side));
+                let (a, b) =
+                    (a_stages[step % 2].pull().split_up(side), b_stages[step % 2].pull().split_up(side));
                 sums.update(|thread, mut sums| {
                     #[unroll]
                     for depth in 0..DEPTH {
-                        let column: [f32; CELLS] = std::array::from_fn(|row| a[depth][line(thread / 16, row)]);
+                        let column: [f32; CELLS] =
+                            std::array::from_fn(|row| a[depth][line(thread / 16, row)]);
                         let row: [f32; CELLS] = std::array::from_fn(|col| b[depth][line(thread % 16, col)]);
                         #[unroll]
                         for cell in 0..CELLS * CELLS {

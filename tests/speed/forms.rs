@@ -6,13 +6,9 @@ use pitchstone_codegen::toolchain::nvcc_for_test;
 /// The most instructions that a kernel may need, over its twin.
 const MOST: f64 = 1.1;
 
-/// An `Option` that goes round a loop is a flag more than a sentinel, and costs up to two instructions in each iteration.
-/// A search has one more `mov` in its PTX. Either shows in a loop of six instructions.
-const MOST_IN_A_TINY_LOOP: f64 = 1.3;
-
 type Rows = fn(Pull<u32>, Pull<u32>) -> Push<u32>;
 
-fn assert_level(name: &str, most: f64, ours: Rows, twin: Rows) -> pitchstone::Result<()> {
+fn assert_level(name: &str, ours: Rows, twin: Rows) -> pitchstone::Result<()> {
     if nvcc_for_test().is_none() {
         return Ok(());
     }
@@ -28,13 +24,13 @@ fn assert_level(name: &str, most: f64, ours: Rows, twin: Rows) -> pitchstone::Re
     assert_eq!(ours.0, twin.0);
     let ratio = ours.1.instructions() as f64 / twin.1.instructions() as f64;
     println!("{name:24} {:6} / {:6} = {ratio:.2}", ours.1.instructions(), twin.1.instructions());
-    assert!(ratio <= most, "{name} takes {ratio:.2} times its twin's instructions");
+    assert!(ratio <= MOST, "{name} takes {ratio:.2} times its twin's instructions");
     Ok(())
 }
 
 /// Each test has two functions of a row, from `start` to `end` in `xs`: one in the new forms, and its twin.
 macro_rules! pairs {
-    ($($name:ident $(within $most:ident)?: |$xs:ident, $start:ident, $end:ident| $ours:block, $twin:block)*) => {$(
+    ($($name:ident: |$xs:ident, $start:ident, $end:ident| $ours:block, $twin:block)*) => {$(
         #[test]
         #[allow(clippy::needless_range_loop)]
         fn $name() -> pitchstone::Result<()> {
@@ -52,7 +48,7 @@ macro_rules! pairs {
                     $twin
                 })
             }
-            assert_level(stringify!($name), [$($most,)? MOST][0], ours, twin)
+            assert_level(stringify!($name), ours, twin)
         }
     )*};
 }
@@ -102,7 +98,7 @@ pairs! {
         sum
     }
 
-    position within MOST_IN_A_TINY_LOOP: |xs, start, end| { xs[start..end].iter().position(|&x| x < 20).map_or(u32::MAX, |at| at as u32) }, {
+    position: |xs, start, end| { xs[start..end].iter().position(|&x| x < 20).map_or(u32::MAX, |at| at as u32) }, {
         let mut found = u32::MAX;
         for i in start..end {
             if xs[i] < 20 {
@@ -123,7 +119,7 @@ pairs! {
         at as u32
     }
 
-    filtered_minimum within MOST_IN_A_TINY_LOOP: |xs, start, end| {
+    filtered_minimum: |xs, start, end| {
         xs[start..end].iter().filter_map(|x| x.checked_sub(500)).min().unwrap_or(u32::MAX)
     }, {
         let mut best = u32::MAX;
@@ -135,7 +131,7 @@ pairs! {
         best
     }
 
-    best_so_far within MOST_IN_A_TINY_LOOP: |xs, start, end| {
+    best_so_far: |xs, start, end| {
         let mut best: Option<(u32, usize)> = None;
         for i in start..end {
             if let Some(score) = (xs[i] > 100).then(|| xs[i] ^ 77)
@@ -146,13 +142,13 @@ pairs! {
         }
         best.map_or(0, |(_, i)| i as u32)
     }, {
-        let (mut least, mut at) = (u32::MAX, 0);
+        // A score can be any `u32`, so only the index has a value to spare.
+        let (mut least, mut at) = (0, u32::MAX);
         for i in start..end {
-            if xs[i] > 100 && xs[i] ^ 77 < least {
-                (least, at) = (xs[i] ^ 77, i);
+            if xs[i] > 100 && (at == u32::MAX || xs[i] ^ 77 < least) { (least, at) = (xs[i] ^ 77, i as u32);
             }
         }
-        at as u32
+        if at == u32::MAX { 0 } else { at }
     }
 
     nearest_hit: |xs, start, end| {

@@ -135,13 +135,14 @@ fn a_transpose() {
 }
 
 #[test]
-fn the_inner_loop_of_a_product_is_nearly_all_multiply_adds() {
+fn the_inner_loop_of_a_large_product_is_nearly_all_multiply_adds() {
     let cuda = Cuda::simulator().unwrap();
-    let one = cuda.filled(1, 1.0).unwrap();
-    matmul(&one, &one, 1, 1, 1).unwrap();
-    let (program, _) = &kept_kernels(&cuda)[0];
+    // With no terms there is little to simulate, and there are enough tiles for every multiprocessor.
+    let nothing = cuda.vector(0).unwrap();
+    matmul(&nothing, &nothing, 1, 128 * 132, 0).unwrap();
+    let (program, used) = &kept_kernels(&cuda)[0];
     let Some(sass) = program_sass_for_test(program, Arch::SM_90) else { return };
-    assert!(!sass.contains("STL"), "it spills");
+    assert!(used.is_none_or(|used| used.registers <= 128), "two blocks do not fit a multiprocessor");
     // Only a tile at an edge takes the branches of the loop that load one element at a time.
     let inner = loop_around(&sass, "FFMA");
     let is_taken =
@@ -149,6 +150,69 @@ fn the_inner_loop_of_a_product_is_nearly_all_multiply_adds() {
     let taken: Vec<_> =
         inner.split_inclusive(|text| text.contains("BRA")).filter(is_taken).flatten().collect();
     let count = |name: &str| taken.iter().filter(|text| text.contains(name)).count();
-    assert_eq!((count("FFMA"), count("LDG.E.128")), (16 * 64, 4));
+    let steps = count("FFMA") / (8 * 64);
+    assert_eq!([count("LDG.E.128"), count("BAR."), count("STL") + count("LDL")], [2 * steps, steps, 0]);
     assert!(count("FFMA") as f64 >= 0.8 * taken.len() as f64, "{} instructions", taken.len());
+}
+
+#[test]
+fn a_scan_of_wide_elements_has_no_fence() {
+    let cuda = Cuda::simulator().unwrap();
+    inclusive_sum(&cuda.filled(1, 1u128).unwrap()).unwrap();
+    let Some(sass) = program_sass_for_test(&kept_kernels(&cuda)[0].0, Arch::SM_90) else { return };
+    assert!(sass.contains("NANOSLEEP") && !sass.contains("MEMBAR") && !sass.contains("CCTL"));
+}
+
+/// These counts are the same on the IR, so they need no compiler.
+mod by_sectors {
+    use super::*;
+
+    /// Holds a call to so many launches and fills, and its sectors to a multiple of those that `LEN` words take.
+    #[track_caller]
+    fn costs<R>(cuda: &Cuda, (calls, sectors): (u64, f64), run: impl Fn() -> Result<R>) -> Profile {
+        let (_, profile) = run().and_then(|_| cuda.profile(run)).unwrap();
+        let asked = profile.sectors() as f64 / (LEN / 8) as f64;
+        assert!(profile.launches() + profile.memsets() <= calls && asked <= sectors, "{asked}: {profile}");
+        profile
+    }
+
+    fn blocks(profile: &Profile) -> u32 {
+        profile.__launches().next().unwrap().blocks
+    }
+
+    #[test]
+    fn the_algorithms_of_one_pass_read_and_write_once() {
+        let (cuda, add) = (Cuda::simulator().unwrap(), kernel_fn!(|a: u32, b: u32| a + b));
+        let keys: Vec<u32> = (0..LEN as u32).map(|i| i / 8).collect();
+        let offsets: Vec<u32> = (0..=LEN as u32).step_by(256).collect();
+        let [xs, keys, offsets] = [random_vec(LEN), keys, offsets].map(|host| cuda.copy_in(&host).unwrap());
+        costs(&cuda, (1, 1.05), || argmin(&xs));
+        costs(&cuda, (2, 1.7), || filter(&xs, kernel_fn!(|x: u32| x % 2 == 1)));
+        costs(&cuda, (2, 1.25), || unique(&keys));
+        costs(&cuda, (2, 2.4), || reduce_by_key(&keys, &xs, 0, add));
+        costs(&cuda, (2, 3.1), || scan_by_key(&keys, &xs, 0, add));
+        costs(&cuda, (2, 1.4), || segmented_reduce(&xs, &offsets, 0, add));
+        costs(&cuda, (2, 4.8), || merge(&keys, &keys));
+        let bytes = xs.cast::<u8>().unwrap();
+        costs(&cuda, (1, 2.2), || transpose(&bytes, 512, LEN / 128));
+    }
+
+    #[test]
+    fn a_short_sort_is_one_launch() {
+        let cuda = Cuda::simulator().unwrap();
+        let xs = cuda.copy_in(&random_vec::<u32>(4864)).unwrap();
+        costs(&cuda, (1, 0.16), || {
+            sort_pairs_into(&xs, &xs, &mut cuda.unfilled(4864)?, &mut cuda.unfilled(4864)?)
+        });
+    }
+
+    #[test]
+    fn small_inputs_have_a_block_for_most_multiprocessors() {
+        let cuda = Cuda::simulator().unwrap();
+        let keys = cuda.filled(LEN, 5u32).unwrap();
+        assert!(blocks(&costs(&cuda, (2, 1.0), || histogram(&keys, 4000))) >= 128);
+        assert!(blocks(&costs(&cuda, (6, 12.0), || sort_into(&keys, &mut cuda.unfilled(LEN)?))) >= 128);
+        let nothing = cuda.vector(0).unwrap();
+        assert_eq!(blocks(&costs(&cuda, (1, 8.0), || matmul(&nothing, &nothing, 1024, 1024, 0))), 256);
+    }
 }

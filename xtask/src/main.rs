@@ -1,5 +1,6 @@
 //! Developers' commands. `docs/development.md` describes them.
 
+mod algorithms;
 mod bench;
 mod debugging;
 mod full;
@@ -37,11 +38,29 @@ fn main() -> ExitCode {
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let outcome = match arguments[..] {
         ["test", ref steps @ ..] => workspace::run_steps(
-            &[test::STEPS, rewriting::TEST, debugging::TEST, interop::TEST, gpt2::TEST, users::TEST].concat(),
+            &[
+                test::STEPS,
+                algorithms::TEST,
+                rewriting::TEST,
+                debugging::TEST,
+                interop::TEST,
+                gpt2::TEST,
+                users::TEST,
+            ]
+            .concat(),
             steps,
         ),
         ["full", ref steps @ ..] => workspace::run_steps(
-            &[full::STEPS, rewriting::FULL, debugging::FULL, interop::FULL, gpt2::FULL, users::FULL].concat(),
+            &[
+                full::STEPS,
+                algorithms::FULL,
+                rewriting::FULL,
+                debugging::FULL,
+                interop::FULL,
+                gpt2::FULL,
+                users::FULL,
+            ]
+            .concat(),
             steps,
         ),
         ["bench", ref options @ ..] => bench::run(options),

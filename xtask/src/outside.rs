@@ -14,6 +14,9 @@ debug = "line-tables-only"
 
 [profile.dev.package.pitchstone-simulator]
 opt-level = 3
+
+[profile.dev.package.pitchstone-codegen]
+opt-level = 1
 "#;
 
 pub fn run_programs(workspace: &Workspace) -> Result<()> {

@@ -30,7 +30,10 @@ pub const STEPS: &[Step] = &[
 ];
 
 pub fn suite(workspace: &Workspace, way: Way) -> Result<()> {
-    run(workspace.cargo_test(way)?.args(["--test", "suite"]))
+    // nvcc takes minutes over the kernels of these, so `cargo xtask full algorithms` runs them on PTX.
+    let skipped =
+        ["algorithms::of_u32", "algorithms::edges", "work::by_sectors"].map(|name| format!("--skip={name}"));
+    run(workspace.cargo_test(way)?.args(["--test", "suite", "--"]).args(skipped))
 }
 
 /// The ways must test the same CUDA C, so after the way before it this one finds every kernel in the cache.
@@ -53,7 +56,7 @@ fn examples(workspace: &Workspace) -> Result<()> {
             run(&mut workspace.command_in(way, workspace.tests()?.find("example", &name)?)?)?;
         }
     }
-    Ok(())
+    run(&mut workspace.command_in(Way::IR, workspace.tests()?.find("example", "tpch")?)?)
 }
 
 fn cached(workspace: &Workspace) -> Result<BTreeSet<PathBuf>> {

@@ -37,7 +37,11 @@ pub fn sum_job(len: usize) -> Job {
 
 pub fn extreme_job<const GREATEST: bool>(len: usize) -> Job {
     let xs = random_vec::<f32>(len);
-    let best = xs.iter().copied().enumerate().min_by(|a, b| if GREATEST { b.1.total_cmp(&a.1) } else { a.1.total_cmp(&b.1) });
+    let best = xs
+        .iter()
+        .copied()
+        .enumerate()
+        .min_by(|a, b| if GREATEST { b.1.total_cmp(&a.1) } else { a.1.total_cmp(&b.1) });
     Job::unary(xs, vec![best], |xs, out| if GREATEST { argmax_into(xs, out) } else { argmin_into(xs, out) })
 }
 
@@ -76,7 +80,9 @@ pub fn matmul_job(len: usize) -> Job {
         (row * side + col, terms.sum())
     };
     let expected: Vec<(usize, f64)> = cells.map(exact).collect();
-    let mut job = Job::new((a, b), (vec![0.0; len], vec![(); 0]), move |v| matmul_into(&v.a, &v.b, side, side, side, &mut v.x));
+    let mut job = Job::new((a, b), (vec![0.0; len], vec![(); 0]), move |v| {
+        matmul_into(&v.a, &v.b, side, side, side, &mut v.x)
+    });
     job.rivals.push(Rival::Cublas(side));
     job.judged_by(move |got| expected.iter().all(|&(at, exact)| near(got[at], exact, 2e-5)))
 }

@@ -12,7 +12,9 @@ where
 {
     let xs = random_vec::<T>(len);
     let expected: Vec<T> = xs.iter().copied().filter(on_host).collect();
-    Job::counted((xs, vec![(); 0]), (expected, vec![(); 0]), move |v| filter_into(&v.a, keep, &mut v.x, &mut v.count))
+    Job::counted((xs, vec![(); 0]), (expected, vec![(); 0]), move |v| {
+        filter_into(&v.a, keep, &mut v.x, &mut v.count)
+    })
 }
 
 pub fn of_integers<T: Plain + Key + Int + Into<u64>>(len: usize) -> Job

@@ -44,13 +44,17 @@ pub fn run_lengths_job(len: usize) -> Job {
 pub fn reduce_by_key_job(len: usize) -> Job {
     let (keys, values) = (keys(len), random_vec::<u32>(len));
     let expected = runs(&keys, &values).map(|(key, run)| (key, total(run))).unzip();
-    Job::counted((keys, values), expected, |v| reduce_by_key_into(&v.a, &v.b, 0, add, &mut v.x, &mut v.y, &mut v.count))
+    Job::counted((keys, values), expected, |v| {
+        reduce_by_key_into(&v.a, &v.b, 0, add, &mut v.x, &mut v.y, &mut v.count)
+    })
 }
 
 pub fn scan_by_key_job(len: usize) -> Job {
     let (keys, values) = (keys(len), random_vec::<u32>(len));
     let mut expected = values.clone();
-    (1..len).filter(|&i| keys[i] == keys[i - 1]).for_each(|i| expected[i] = expected[i].wrapping_add(expected[i - 1]));
+    (1..len)
+        .filter(|&i| keys[i] == keys[i - 1])
+        .for_each(|i| expected[i] = expected[i].wrapping_add(expected[i - 1]));
     Job::new((keys, values), (expected, vec![(); 0]), |v| scan_by_key_into(&v.a, &v.b, 0, add, &mut v.x))
 }
 
@@ -70,7 +74,8 @@ pub fn offsets(len: usize, mean: u32) -> Vec<u32> {
 
 pub fn segmented_reduce_job<const MEAN: u32>(len: usize) -> Job {
     let (xs, offsets) = (random_vec::<u32>(len), offsets(len, MEAN));
-    let expected: Vec<u32> = offsets.windows(2).map(|ends| total(&xs[ends[0] as usize..ends[1] as usize])).collect();
+    let expected: Vec<u32> =
+        offsets.windows(2).map(|ends| total(&xs[ends[0] as usize..ends[1] as usize])).collect();
     Job::new((xs, offsets), (expected, vec![(); 0]), |v| segmented_reduce_into(&v.a, &v.b, 0, add, &mut v.x))
 }
 

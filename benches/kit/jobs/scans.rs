@@ -33,7 +33,9 @@ pub fn of_floats<T: Plain + Num + From<u8> + Add<Output = T>>(len: usize) -> Job
 pub fn of_pairs(len: usize) -> Job {
     let xs = random_vec::<[u32; 2]>(len);
     let expected = running(xs.clone(), |a, b| [0, 1].map(|n| a[n].wrapping_add(b[n])));
-    Job::unary(xs, expected, |xs, out| scan_into(xs, [0; 2], kernel_fn!(|a: [u32; 2], b: [u32; 2]| [a[0] + b[0], a[1] + b[1]]), out))
+    Job::unary(xs, expected, |xs, out| {
+        scan_into(xs, [0; 2], kernel_fn!(|a: [u32; 2], b: [u32; 2]| [a[0] + b[0], a[1] + b[1]]), out)
+    })
 }
 
 #[kernel]

@@ -57,7 +57,9 @@ pub fn by_key_job(len: usize) -> Job {
 
 pub fn by_comparison_job(len: usize) -> Job {
     let xs = random_vec::<u32>(len);
-    Job::unary(xs.clone(), sorted(xs), |xs, out| sort_by_into(xs, kernel_fn!(|a: u32, b: u32| a.cmp(&b)), out))
+    Job::unary(xs.clone(), sorted(xs), |xs, out| {
+        sort_by_into(xs, kernel_fn!(|a: u32, b: u32| a.cmp(&b)), out)
+    })
 }
 
 pub fn argsort_job(len: usize) -> Job {
@@ -86,7 +88,8 @@ pub fn merge_job(len: usize) -> Job {
 /// A 16th as many random queries as elements.
 pub fn bound_job<const UPPER: bool>(len: usize) -> Job {
     let (xs, queries) = (sorted(random_vec::<u32>(len)), random_vec::<u32>(len / 16));
-    let expected: Vec<usize> = queries.iter().map(|query| xs.partition_point(|x| x < query || UPPER && x == query)).collect();
+    let expected: Vec<usize> =
+        queries.iter().map(|query| xs.partition_point(|x| x < query || UPPER && x == query)).collect();
     Job::new((xs, queries), (expected, vec![(); 0]), |v| match UPPER {
         true => upper_bound_into(&v.a, &v.b, &mut v.x),
         false => lower_bound_into(&v.a, &v.b, &mut v.x),

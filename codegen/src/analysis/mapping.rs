@@ -92,7 +92,8 @@ pub(crate) fn choose(b: &Builder, body: &[Stmt], effort: Effort) -> Mappings {
     let Survey { mut loops, mut shared, mut chosen, .. } = survey;
     // If one loop takes a buffer by elements and another by rows, no one run would give an element to one thread in both.
     let mut strides = FxHashMap::default();
-    for &(buffer, stride) in loops.iter().filter(|found| found.len.is_some()).flat_map(|found| &found.buffers) {
+    for &(buffer, stride) in loops.iter().filter(|found| found.len.is_some()).flat_map(|found| &found.buffers)
+    {
         if *strides.entry(buffer).or_insert(stride.abs()) != stride.abs() {
             shared.insert(buffer);
         }

@@ -132,7 +132,9 @@ impl<'a> Strides<'a> {
             match constant {
                 _ if known >= zeros => {}
                 Some(&atom) => needs.push((atom.into(), self.b.bounds(atom.into()).zeros + zeros - known)),
-                None if monomial.iter().any(|&atom| self.is_often_aligned(atom.into(), zeros - known, 4)) => certain = false,
+                None if monomial.iter().any(|&atom| self.is_often_aligned(atom.into(), zeros - known, 4)) => {
+                    certain = false
+                }
                 None => return Alignment::Seldom,
             }
         }
@@ -144,8 +146,13 @@ impl<'a> Strides<'a> {
         let often = |operand| depth > 0 && self.is_often_aligned(operand, zeros, depth - 1);
         match self.b.def(value) {
             _ if self.b.bounds(value).zeros >= zeros || self.b.is_launch_constant(value) => true,
-            Some(Expr::Binary(Binary::Mul, a, b)) => [a, b].into_iter().any(|factor| factor.known().is_none() && often(factor)),
-            Some(Expr::Binary(Binary::Min | Binary::Max | Binary::Add | Binary::Sub, a, b) | Expr::Select(_, a, b)) => often(a) && often(b),
+            Some(Expr::Binary(Binary::Mul, a, b)) => {
+                [a, b].into_iter().any(|factor| factor.known().is_none() && often(factor))
+            }
+            Some(
+                Expr::Binary(Binary::Min | Binary::Max | Binary::Add | Binary::Sub, a, b)
+                | Expr::Select(_, a, b),
+            ) => often(a) && often(b),
             _ => false,
         }
     }

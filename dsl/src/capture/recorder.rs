@@ -10,7 +10,7 @@ use pitchstone_codegen::ir::{
     self, Block, BufferId, CheckKind, Fault, Kernel, Label, Level, Message, Op, Site, SiteId,
 };
 use pitchstone_codegen::{STACK_BYTES, on_deep_stack, on_kept_stack};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::array::{Chunk, Effects, Entry, GridUses, Together, Visit};
 use crate::capture::staging::Loans;
@@ -56,6 +56,8 @@ pub(crate) struct Recorder {
     pub chunks: FxHashMap<ir::Value, Chunk>,
     /// Lengths that come out of loops, each with the value that it is expected to have.
     pub expected_lengths: Vec<(ir::Temp, ir::Value)>,
+    /// The flags and payloads of `Option`s, each with the constant that the payload is known to hold when the flag is false.
+    pub payloads_of_none: FxHashSet<[ir::Value; 3]>,
     /// The assignments that each placeholder scope stands for.
     pub edges: FxHashMap<Label, Block>,
     pub log: Option<BufferId>,
@@ -110,6 +112,7 @@ pub(crate) fn record(
             together: None,
             chunks: FxHashMap::default(),
             expected_lengths: Vec::new(),
+            payloads_of_none: FxHashSet::default(),
             edges: FxHashMap::default(),
             log: None,
             nesting: 0,

@@ -153,7 +153,11 @@ pub(super) fn scan_in_rows<T: Element>(
             out.store(at(n), own.map_or(before, |own| monoid.apply(before, own)));
         }
     });
-    choose(is_full, || copy(&|i| out.load(i), &sink), || par(Level::Thread, xs.len(), |i| sink(i, out.load(i))));
+    choose(
+        is_full,
+        || copy(&|i| out.load(i), &sink),
+        || par(Level::Thread, xs.len(), |i| sink(i, out.load(i))),
+    );
 }
 
 /// [`scan`] by `size` threads, of a length that is not known at capture.

@@ -91,7 +91,13 @@ impl<T: Element> Pull<T> {
                 let count = (len - start).binary(Binary::Min, tile);
                 if in_rows {
                     let before = |total| own.before(total, monoid);
-                    return scan_in_rows(xs.window(start, count), items | 1, (monoid, inclusive), before, |i, x| sink(start + i, x));
+                    return scan_in_rows(
+                        xs.window(start, count),
+                        items | 1,
+                        (monoid, inclusive),
+                        before,
+                        |i, x| sink(start + i, x),
+                    );
                 }
                 let (local, total) = scan(xs.window(start, count).resize(tile, identity), monoid, inclusive);
                 let before = own.before(total, monoid);

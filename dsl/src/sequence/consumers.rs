@@ -4,7 +4,7 @@ use pitchstone_codegen::ir::{self, Binary};
 
 use super::driver::Turn;
 use super::{Adapters, Iter, Iterate, Product, Sequence, Sum, moved, once};
-use crate::capture::recorder::{fail, here};
+use crate::capture::recorder::{fail, here, with};
 use crate::control::{choose, provided, repeat};
 
 use crate::value::enums::{OptionExp, OrderingExp, ResultExp, none, ok, some};
@@ -200,13 +200,14 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
                 return items.search(OptionExp::when(lit(false), lit(0)), step);
             }
             let mut numbered = items.copy().enumerate();
-            // The loop gives how many items were left, and so needs no flag: zero stands for `None`.
+            // The loop gives one more than the number of items that were left, and so needs no flag: one stands for `None`.
+            // With zero, nvcc would set that again in each iteration.
             let len = items.legs[0].len();
             let step = |next, (position, item)| Turn {
-                last: OptionExp::when(wanted(item), len.saturating_sub(position)),
+                last: OptionExp::when(wanted(item), len.saturating_sub(position) + lit(1)),
                 next,
             };
-            let left = numbered.search(lit(0), step);
+            let left = numbered.search(lit(1), step) - lit(1);
             items.legs[0].start = numbered.legs[0].start;
             OptionExp::when(!left.is_zero(), len - left)
         })
@@ -360,7 +361,12 @@ impl<'a, V: Parts + 'a> Iter<'a, V> {
         let start = map_words(V::__blank(), |_| {
             ir::Value::int(ty, if op == Binary::Min { greatest } else { least } as u64)
         });
-        self.fold(OptionExp::when(lit(false), start), |best, item| some(better(best.value, item)))
+        let result =
+            self.fold(OptionExp::when(lit(false), start), |best, item| some(better(best.value, item)));
+        // So `max().unwrap_or(0)` needs no flag.
+        let fact = [result.is_some.word(), words(result.value)[0], words(start)[0]];
+        with(|recorder| recorder.payloads_of_none.insert(fact));
+        result
     }
 
     /// The results of `next`, up to the first `None`.

@@ -14,7 +14,7 @@ use pitchstone_codegen::ir;
 pub(crate) use reference::Referent;
 pub use reference::{bytes, kept};
 
-use crate::capture::recorder::build;
+use crate::capture::recorder::{build, with};
 use crate::value::number::Exp;
 
 /// A type that may be written in a kernel.
@@ -193,6 +193,11 @@ pub(crate) fn select<V: Parts>(cond: Exp<bool>, a: V, b: V) -> V {
 
 pub(crate) fn select_leaf(cond: ir::Value, a: Leaf, b: Leaf) -> Leaf {
     match (a, b) {
+        (Leaf::Scalar(a), Leaf::Scalar(b))
+            if with(|recorder| recorder.payloads_of_none.contains(&[cond, a, b])) =>
+        {
+            Leaf::Scalar(a)
+        }
         (Leaf::Scalar(a), Leaf::Scalar(b)) => Leaf::Scalar(build(|builder| builder.select(cond, a, b))),
         (Leaf::Array(a), Leaf::Array(b)) => Leaf::Array(crate::array::either(cond, a, b)),
         _ => unreachable!("values of one type have the same parts"),

@@ -74,8 +74,8 @@ fn merge_tiles<T: Element>(
     less: impl Fn(T, T) -> bool,
 ) -> Push<T> {
     limit_registers::<T>();
- let tile = simt::threads() * items;
- Push::from_fn(len, |out| {
+    let tile = simt::threads() * items;
+    Push::from_fn(len, |out| {
         Pull::indices(len.div_ceil(tile)).for_each_block(|t| {
             let ((a, b, diagonal), count) = (inputs(t * tile), (len - t * tile).min(tile));
             let end = if diagonal + count < a.len() + b.len() { splits.get_or(t + 1, 0) } else { a.len() };
@@ -151,15 +151,18 @@ pub(crate) fn sort<T: Element>(
     if let Some(unsorted) = input.or((passes % 2 == 1).then(|| to.view())) {
         let sort_tiles = kernel_fn!(|xs: Pull<T>| Push::from_fn(xs.len(), |out| {
             limit_registers::<T>();
- xs.chunks(tile).enumerate().for_each_block(|(t, chunk)| {
+            xs.chunks(tile).enumerate().for_each_block(|(t, chunk)| {
                 write_out(sort_tile((chunk, items), less), out, t * tile);
             });
         }));
         cuda.capture_once(key.clone(), tiling.threads, sort_tiles)?.launch((unsorted,), &mut from)?;
     } else {
         let sort_tiles = kernel_fn!(|xs: Mutable<T>| xs.chunks(tile).for_each_block(|chunk| {
- limit_registers::<T>();
-            sort_tile((chunk.pull(), items), less).take(chunk.len()).enumerate().for_each(|(i, x)| chunk[i] = x);
+            limit_registers::<T>();
+            sort_tile((chunk.pull(), items), less)
+                .take(chunk.len())
+                .enumerate()
+                .for_each(|(i, x)| chunk[i] = x);
         }));
         cuda.capture_once(key.clone(), tiling.threads, sort_tiles)?.exec((&mut from,))?;
     }

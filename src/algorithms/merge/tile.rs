@@ -86,8 +86,8 @@ pub fn merge_tile<T: Element>(
         if thread * items < count {
             merge_own(tile, runs, (thread * items) as u32, own, less);
         }
- });
- shared(held, items)
+    });
+    shared(held, items)
 }
 
 /// For a block: `xs`, with each segment sorted stably. It has at least one element, and at most `items` for each thread.
@@ -134,8 +134,8 @@ pub fn sort_segments<T: Element>(
             }
         });
         width *= 2;
- }
- shared(held, items)
+    }
+    shared(held, items)
 }
 
 /// For a block: `xs`, sorted stably. It has at least one element, and at most `items` for each thread.

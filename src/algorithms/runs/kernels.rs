@@ -22,7 +22,12 @@ pub fn restarted<N: Int, V: Element>(a: (N, V), b: (N, V), op: impl Fn(V, V) -> 
 
 /// For a block: given each thread's summary, the total that is carried into each thread, from this tile and earlier ones.
 #[kernel]
-pub fn carried_in<V: Element>(summaries: Pull<(u32, V)>, tile: simt::Tile<(u8, V)>, identity: V, op: impl Fn(V, V) -> V) -> Pull<V> {
+pub fn carried_in<V: Element>(
+    summaries: Pull<(u32, V)>,
+    tile: simt::Tile<(u8, V)>,
+    identity: V,
+    op: impl Fn(V, V) -> V,
+) -> Pull<V> {
     let earlier = summaries.exclusive_scan((0, identity), |a, b| restarted::<u32, V>(a, b, op));
     let own = Mutable::filled(1, (0u32, identity));
     earlier.zip(summaries).enumerate().for_each(|(thread, (earlier, summary))| {
@@ -30,7 +35,8 @@ pub fn carried_in<V: Element>(summaries: Pull<(u32, V)>, tile: simt::Tile<(u8, V
             own[0] = restarted::<u32, V>(earlier, summary, op);
         }
     });
-    let before = tile.look_back(((own[0].0 > 0) as u8, own[0].1), (0, identity), |a, b| restarted::<u8, V>(a, b, op));
+    let before =
+        tile.look_back(((own[0].0 > 0) as u8, own[0].1), (0, identity), |a, b| restarted::<u8, V>(a, b, op));
     earlier.map(|earlier| restarted::<u32, V>((0, before.1), earlier, op).1)
 }
 
@@ -142,14 +148,17 @@ pub fn scan_runs<K: Element + PartialEq, V: Element>(
             let start = (tile.index() * len).min(pairs.len());
             let rows = load(pairs, (start, items), identity);
             let summaries = rows.per_thread(|row| {
-                row.fold((0u32, identity), |so_far, (is_head, _, value)| restarted::<u32, V>(so_far, (is_head as u32, value), op))
-            });
-            let scanned = rows.zip(carried_in(summaries.compute(), tile, identity, op)).per_thread(|(row, carry)| {
-                row.scan_with(carry, |total, (is_head, _, value)| {
-                    let total = if is_head { value } else { op(total, value) };
-                    (total, total)
+                row.fold((0u32, identity), |so_far, (is_head, _, value)| {
+                    restarted::<u32, V>(so_far, (is_head as u32, value), op)
                 })
             });
+            let scanned =
+                rows.zip(carried_in(summaries.compute(), tile, identity, op)).per_thread(|(row, carry)| {
+                    row.scan_with(carry, |total, (is_head, _, value)| {
+                        let total = if is_head { value } else { op(total, value) };
+                        (total, total)
+                    })
+                });
             write_out(scanned.compute(), out, start);
         });
     })

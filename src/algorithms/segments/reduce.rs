@@ -8,8 +8,8 @@ use pitchstone::Result;
 use pitchstone::prelude::*;
 
 use super::super::runs::kernels::{carried_in, restarted};
-use super::super::{Tiling, checked, fingerprint, set_delay, written};
 use super::super::tiles::staged;
+use super::super::{Tiling, checked, fingerprint, set_delay, written};
 use super::check_offsets;
 
 pub(crate) const TILING: Tiling = Tiling::new(256, 27);
@@ -53,11 +53,13 @@ fn reduce_tile<T: Element>(
         (first, (mask, total))
     });
     let (firsts, carries) = sums.compute().unzip();
-    masks.zip(ranks).zip(firsts.zip(carried_in(carries, tile, identity, op))).for_each(|((mask, rank), (first, carry))| {
-        if mask != 0 {
-            write(rank, op(carry, first));
-        }
-    });
+    masks.zip(ranks).zip(firsts.zip(carried_in(carries, tile, identity, op))).for_each(
+        |((mask, rank), (first, carry))| {
+            if mask != 0 {
+                write(rank, op(carry, first));
+            }
+        },
+    );
 }
 
 #[kernel]
@@ -78,7 +80,8 @@ fn reduce_segments<T: Element, I: Int>(
             let (first, ends) = (bounds[0], steps.take(bounds[1]).skip(bounds[0]).take(len));
             let part = xs.take(high).skip(low + start - first).take(len - ends.len());
             if ends.is_empty() {
-                tile.look_back((0, part.reduce(identity, op)), (0, identity), |a, b| { restarted::<u8, T>(a, b, op)
+                tile.look_back((0, part.reduce(identity, op)), (0, identity), |a, b| {
+                    restarted::<u8, T>(a, b, op)
                 });
             } else {
                 let write = |k: u32, total: T| out.write(first + k as usize, total);

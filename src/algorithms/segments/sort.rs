@@ -125,7 +125,7 @@ fn merge_passes<T: Element + PartialOrd>(
     items: usize,
 ) {
     limit_registers::<T>();
- let (tile, tiles) = (simt::threads() * items, sorted.len().div_ceil(simt::threads() * items).max(1));
+    let (tile, tiles) = (simt::threads() * items, sorted.len().div_ceil(simt::threads() * items).max(1));
     Pull::indices(tiles).for_each_block(|_| {
         let jobs = words.atomic_load(PASSES, Relaxed) * tiles;
         loop {

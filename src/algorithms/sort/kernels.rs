@@ -50,14 +50,25 @@ fn held_by_warps<T: Element>(tile: Pull<T>, items: usize) -> Pull<Pull<T>> {
     parts.per_warp(|part| part).compute().in_registers().split_up(32 * items)
 }
 
-/// Runs `f` on each position of a sorted tile of `len`, but for the `padding` from `hole` on.
+/// For a block: the sum of the counts before each digit's. One warp finds them, which takes fewer instructions than if all did.
 #[kernel]
-fn for_each_real(len: usize, (hole, padding): (u32, u32), f: impl Fn(usize)) {
+fn starts_of(counts: Pull<u32>) -> Pull<u32> {
+    let starts = Pull::once(counts.split_up(DIGITS / 32)).per_warp(|rows| {
+        let earlier = rows.per_thread(|row| row.sum()).compute().exclusive_scan(0, |a, b| a + b);
+        rows.zip(earlier).per_thread(|(row, earlier)| row.scan_with(earlier, |sum, count| (sum + count, sum)))
+    });
+    starts.compute()
+}
+
+/// Runs `f` on each position and element of a sorted tile, but for the `padding` from `hole` on.
+#[kernel]
+fn for_each_real<T: Element>(tile: Pull<T>, (hole, padding): (u32, u32), f: impl Fn(usize, T)) {
     if padding == 0 {
-        Pull::indices(len).for_each(|i| f(i));
+        tile.compute().in_registers().enumerate().for_each(|(i, x)| f(i, x));
     } else {
-        Pull::indices(len - padding as usize).take(len).for_each(|i| {
-            f((if i < hole as usize { i } else { i + padding as usize }).min(len - 1))
+        Pull::indices(tile.len() - padding as usize).take(tile.len()).for_each(|i| {
+            let i = (if i < hole as usize { i } else { i + padding as usize }).min(tile.len() - 1);
+            f(i, tile[i])
         });
     }
 }
@@ -74,6 +85,9 @@ pub fn sweep<K: Element, V: Element, Word: Int>(
 ) {
     let (warps, len) = (simt::threads() / 32, simt::threads() * items);
     let tiles = keys.len().div_ceil(len);
+    if keys.is_empty() || values_to.is_empty() {
+        return;
+    }
     Pull::indices(tiles).for_each_block(|_| {
         // A tile waits only for earlier tickets, whose blocks have started.
         let t = (words.atomic_add(passes * DIGITS * (1 + tiles) + pass, Word::ONE) as usize).min(tiles - 1);
@@ -96,7 +110,8 @@ pub fn sweep<K: Element, V: Element, Word: Int>(
             total
         });
         let totals = totals.compute();
-        let starts = totals.exclusive_scan(0, |a, b| a + b);
+
+        let starts = starts_of(totals);
         let shift = shift[0];
         let digit = |key: K| digit(key, shift);
 
@@ -139,27 +154,35 @@ pub fn sweep<K: Element, V: Element, Word: Int>(
 
         // The sort is stable, so the padding comes last among the keys of its digit. Only the last tile has any.
         let padding = (len - tile.len()) as u32;
-        let hole = if padding > 0 { counts[(warps - 1) * DIGITS + digit(tile.first())] + 1 - padding } else { 0 };
-        let end = keys.len().max(1) - 1;
+        let hole =
+            if padding > 0 { counts[(warps - 1) * DIGITS + digit(tile.first())] + 1 - padding } else { 0 };
+        // No destination is past the end, and saying so is cheaper than a check.
+        let room = keys.len().min(values_to.len());
+        let end = (room - 1).min(room);
         let destination = |digit: usize, place: usize| ((targets[digit] + place as Word) as usize).min(end);
         if size_of::<V>() == 0 {
-            for_each_real(len, (hole, padding), |i: usize| keys_to.write(destination(digit(sorted[i]), i), sorted[i]));
+            for_each_real(sorted, (hole, padding), |i: usize, key: K| {
+                keys_to.write(destination(digit(key), i), key)
+            });
         } else {
             // The digits wait in shared memory, since the values need the registers.
             let digits = Push::<u8>::from_fn(len, |digits| {
-                for_each_real(len, (hole, padding), |i: usize| {
-                    digits.write(i, digit(sorted[i]) as u8);
-                    keys_to.write(destination(digit(sorted[i]), i), sorted[i]);
+                for_each_real(sorted, (hole, padding), |i: usize, key: K| {
+                    digits.write(i, digit(key) as u8);
+                    keys_to.write(destination(digit(key), i), key);
                 });
             });
             let (digits, held) = (digits.compute(), held_by_warps(values.skip(t * len).take(len), items));
             let sorted = Push::<V>::from_fn(len, |out| {
                 held.zip(places.split_up(32 * items)).for_each_warp(|(part, places)| {
-                    part.zip(places.pull()).for_each(|(value, place)| out.write((place as usize).min(len - 1), value));
+                    part.zip(places.pull())
+                        .for_each(|(value, place)| out.write((place as usize).min(len - 1), value));
                 });
             });
             let sorted = sorted.compute();
-            for_each_real(len, (hole, padding), |i: usize| values_to[destination(digits[i] as usize, i)] = sorted[i]);
+            for_each_real(sorted, (hole, padding), |i: usize, value: V| {
+                values_to[destination(digits[i] as usize, i)] = value
+            });
         }
     });
 }

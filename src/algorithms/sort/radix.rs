@@ -38,7 +38,7 @@ fn check_lengths(keys: usize, values: usize, room: usize) {
 /// The byte at `shift` of the bits of a part of `size` bytes.
 #[kernel]
 fn byte(bits: u64, size: usize, shift: u32) -> usize {
-    if size <= 4 { (bits as u32 >> shift) as u8 as usize } else { (bits >> shift) as u8 as usize }
+    if size <= 4 { (bits as u32 >> shift & 255) as usize } else { (bits >> shift & 255) as usize }
 }
 
 /// For each pass, from the least significant digit: the part of the key that holds it, that part's size, and the digit's shift.

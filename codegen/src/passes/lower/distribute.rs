@@ -273,7 +273,14 @@ impl Distribute<'_> {
                 copies.push((renames, inside));
             }
         }
-        for stmts in items.body.chunks(if interleave { 1 } else { items.body.len().max(1) }) {
+        // The stores of one element's fields stay together. Another item's might overlap them, and keep them from being merged.
+        let is_same_element = |first: &Op, second: &Op| match (first, second) {
+            (Op::Store { to: a, .. }, Op::Store { to: b, .. }) => (a.buffer, a.index) == (b.buffer, b.index),
+            _ => false,
+        };
+        for stmts in
+            items.body.chunk_by(|first, second| !interleave || is_same_element(&first.op, &second.op))
+        {
             for (renames, inside) in &mut copies {
                 mem::swap(&mut self.b.renames, renames);
                 let copy = self.nested(|pass| pass.at_level(Level::Thread, stmts));

@@ -19,7 +19,8 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    pub const ALL: [Algorithm; 6] = [Self::Reduce, Self::Scan, Self::Sort, Self::Filter, Self::Histogram, Self::Transform];
+    pub const ALL: [Algorithm; 6] =
+        [Self::Reduce, Self::Scan, Self::Sort, Self::Filter, Self::Histogram, Self::Transform];
 
     pub fn name(self) -> String {
         format!("{self:?}").to_lowercase()
@@ -104,7 +105,6 @@ fn is_right(algorithm: Algorithm, input: &[u8], output: &[u8]) -> bool {
             let (xs, ys) = floats.split_at(floats.len() / 2);
             xs.iter().zip(ys).map(|(x, y)| (2.0 * x + y).to_bits()).collect()
         }
-        
     };
     cast_slice::<u32, u8>(&expected) == output
 }
@@ -119,7 +119,8 @@ fn checked_run(cub: &Cub, algorithm: Algorithm, n: usize, skew: u64, options: &L
         Algorithm::Histogram => 256,
         _ => n,
     };
-    let mut run = cub.run(&algorithm.name(), &inputs, ([4 * words, 0], 4 * skew), options).with_context(case)?;
+    let mut run =
+        cub.run(&algorithm.name(), &inputs, ([4 * words, 0], 4 * skew), options).with_context(case)?;
     if algorithm == Algorithm::Filter {
         run.outputs[0].truncate(4 * run.count);
     }

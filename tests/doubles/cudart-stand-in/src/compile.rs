@@ -21,12 +21,17 @@ macro_rules! units {
     ($($name:literal)*) => { [$(include_str!(concat!("../cuda/rivals/", $name, ".cu"))),*] };
 }
 
-const UNITS: [&str; 9] = units!("plain" "reductions" "scans" "filters" "runs" "segments" "merges" "sorts" "pair_sorts");
+const UNITS: [&str; 10] =
+    units!("plain" "reductions" "scans" "filters" "runs" "segments" "merges" "sorts" "pair_sorts" "curand");
 
 /// The source that defines a rival.
 pub fn unit_of(rival: &str) -> Result<&'static str> {
-    let defines = |line: &str| line.split_once('(').is_some_and(|(_, rest)| rest.split(',').next() == Some(rival));
-    UNITS.into_iter().find(|unit| unit.lines().any(defines)).with_context(|| format!("there is no rival `{rival}`"))
+    let defines =
+        |line: &str| line.split_once('(').is_some_and(|(_, rest)| rest.split(',').next() == Some(rival));
+    UNITS
+        .into_iter()
+        .find(|unit| unit.lines().any(defines))
+        .with_context(|| format!("there is no rival `{rival}`"))
 }
 
 /// Compiles the units of these rivals side by side, on all cores. A failure shows again when the rival is run.
@@ -50,7 +55,7 @@ const OPTIONS: &str = "-O3 -std=c++17 -lineinfo --no-compress -Xptxas=-v --cudad
 pub struct Build {
     /// The device's.
     pub compute_capability: (u32, u32),
-    
+
     /// NVIDIA's CUDA runtime, which needs NVIDIA's driver, or else the stand-in.
     pub real_runtime: bool,
 }
@@ -65,13 +70,16 @@ pub fn library(build: Build, unit: &str) -> Result<(PathBuf, String)> {
         let folder = tempfile::tempdir_in(kept.parent().context("this program is in no folder")?);
         let folder = folder.context("the folder of this program must be writable; copy it to one that is")?;
         eprintln!("compiling some rivals with {compiler}");
-        SOURCES.into_iter().chain([("rivals.cu", unit)]).try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
+        SOURCES
+            .into_iter()
+            .chain([("rivals.cu", unit)])
+            .try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
         let path = compiler.path().context("nvcc has no path")?;
         let mut nvcc = Command::new(path);
         nvcc.current_dir(folder.path()).args(OPTIONS.split_whitespace());
         let (major, minor) = build.compute_capability;
         nvcc.args([format!("-arch=sm_{major}{minor}"), format!("-DARCH={major}{minor}")]);
-        
+
         match build.real_runtime {
             // nvcc looks in `lib64`, which NVIDIA's wheels call `lib`.
             true => nvcc.arg("-L").arg(path.with_file_name("../lib")),

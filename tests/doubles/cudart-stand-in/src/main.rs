@@ -29,7 +29,9 @@ fn main() -> Result<()> {
         ["link"] => {
             let build = Build { compute_capability: (9, 0), real_runtime: true };
             let rivals = Queued::new(build);
- ["float4_saxpy", "reduce", "segmented_sort"].into_iter().try_for_each(|rival| rivals.load(rival).map(drop))
+            ["float4_saxpy", "reduce", "segmented_sort"]
+                .into_iter()
+                .try_for_each(|rival| rivals.load(rival).map(drop))
         }
         ["speed"] => check::speed(&Cub::default(), &Algorithm::ALL),
         ["speed", name] => algorithm(name).and_then(|one| check::speed(&Cub::default(), &[one])),

@@ -95,7 +95,13 @@ impl Cub {
     /// Runs a rival, with `room` bytes for each result. Each array starts `skew` bytes past an aligned address.
     ///
     /// CUB chooses the tile of `transform` by the first input that a process gives it, so count the largest first.
-    pub fn run(&self, rival: &str, inputs: &[Input; 2], (room, skew): ([usize; 2], u64), options: &LaunchOptions) -> Result<Run> {
+    pub fn run(
+        &self,
+        rival: &str,
+        inputs: &[Input; 2],
+        (room, skew): ([usize; 2], u64),
+        options: &LaunchOptions,
+    ) -> Result<Run> {
         let (unit, mut units, memory) = (compile::unit_of(rival)?, self.0.borrow_mut(), Memory::new());
         let cub: &Loaded = match units.entry(unit) {
             Slot::Occupied(loaded) => loaded.into_mut(),
@@ -104,7 +110,8 @@ impl Cub {
         let mut arrays = Arrays { count: memory.allocate(8)?, ..Arrays::default() };
         memory.write(arrays.count, &[0; 8])?;
         for (n, input) in inputs.iter().enumerate() {
-            let array = |bytes: usize| memory.allocate((skew + bytes as u64).max(1)).map(|address| address + skew);
+            let array =
+                |bytes: usize| memory.allocate((skew + bytes as u64).max(1)).map(|address| address + skew);
             (arrays.inputs[n], arrays.outputs[n]) = (array(input.bytes.len())?, array(room[n])?);
             arrays.lens[n] = input.len.try_into().context("the input has too many elements for an `int`")?;
             memory.write(arrays.inputs[n], &input.bytes)?;
@@ -124,8 +131,15 @@ impl Cub {
             // SAFETY: both are declared so in `cuda/`. The hooks outlive the call, and only the simulator follows
             // the addresses.
             let code = unsafe {
-                cub.library.get::<unsafe extern "C" fn(*const c_void)>("stand_in_attach")?((&raw const hooks).cast());
-                cub.library.get::<Entry>(&*format!("run_{rival}"))?(temp, bytes, &arrays, std::ptr::null_mut())
+                cub.library.get::<unsafe extern "C" fn(*const c_void)>("stand_in_attach")?(
+                    (&raw const hooks).cast(),
+                );
+                cub.library.get::<Entry>(&*format!("run_{rival}"))?(
+                    temp,
+                    bytes,
+                    &arrays,
+                    std::ptr::null_mut(),
+                )
             };
             device.error.take().map_or(Ok(()), Err)?;
             ensure!(code == 0, "CUB's {rival} failed with CUDA error {code}");
@@ -136,7 +150,10 @@ impl Cub {
         call(memory.allocate(temp_bytes.max(1))?, &mut temp_bytes)?;
 
         let (mut outputs, mut count) = (room.map(|bytes| vec![0; bytes]), [0; 8]);
-        outputs.iter_mut().zip(arrays.outputs).try_for_each(|(bytes, address)| memory.read(address, bytes))?;
+        outputs
+            .iter_mut()
+            .zip(arrays.outputs)
+            .try_for_each(|(bytes, address)| memory.read(address, bytes))?;
         memory.read(arrays.count, &mut count)?;
         Ok(Run { outputs, count: usize::from_le_bytes(count), ..device.run })
     }
