@@ -66,8 +66,11 @@ fn refusal(why: &str) -> Error {
 /// A number that can be counted in bins. It seals [`Key`].
 pub trait Binned: Num {
     /// Queues the count of `xs` from `low` to `high`, into zeros.
-    fn count(xs: CUDASlice<'_, Self>, range: (Self, Self, bool), counts: CUDASliceMut<'_, u32>)
-    -> Result<()>;
+    fn count_in_even_bins(
+        xs: CUDASlice<'_, Self>,
+        range: (Self, Self, bool),
+        counts: CUDASliceMut<'_, u32>,
+    ) -> Result<()>;
 }
 
 fn launch<T: Num, E: Element>(
@@ -94,7 +97,7 @@ fn launch<T: Num, E: Element>(
 macro_rules! integers {
     ($($T:ty)*) => {$(
         impl Binned for $T {
-            fn count(xs: CUDASlice<'_, $T>, (low, high, includes_high): ($T, $T, bool), counts: CUDASliceMut<'_, u32>) -> Result<()> {
+            fn count_in_even_bins(xs: CUDASlice<'_, $T>, (low, high, includes_high): ($T, $T, bool), counts: CUDASliceMut<'_, u32>) -> Result<()> {
                 let high = high.checked_sub(<$T>::from(!includes_high)).filter(|&high| low <= high);
                 let high = high.ok_or_else(|| refusal("is empty"))?;
                 let last = u64::try_from(high.abs_diff(low) as u128).map_err(|_| refusal("holds more than 2^64 integers"))?;
@@ -109,7 +112,7 @@ macro_rules! integers {
 macro_rules! floats {
     ($($T:ty)*) => {$(
         impl Binned for $T {
-            fn count(xs: CUDASlice<'_, $T>, (low, high, includes_high): ($T, $T, bool), counts: CUDASliceMut<'_, u32>) -> Result<()> {
+            fn count_in_even_bins(xs: CUDASlice<'_, $T>, (low, high, includes_high): ($T, $T, bool), counts: CUDASliceMut<'_, u32>) -> Result<()> {
                 let edges = FloatBins::new(f64::from(low), f64::from(high), includes_high, counts.len())?;
                 launch((xs, (low, high), edges), float_bin::<$T>, counts)
             }
@@ -162,5 +165,5 @@ pub fn histogram_even_into<T: Key>(
         (Bound::Included(&low), Bound::Included(&high)) => (low, high, true),
         _ => return Err(refusal("must be `low..high` or `low..=high`")),
     };
-    T::count(xs.view(), range, counts.view_mut())
+    T::count_in_even_bins(xs.view(), range, counts.view_mut())
 }

@@ -150,6 +150,9 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
         let tiling = self.tiling.unwrap_or(default);
         let (items, min_blocks) =
             (tiling.items_of(bytes), (min_blocks * default.threads / tiling.threads).max(1));
+        // The counts take up to 20 KiB, and some GPUs allow a block only 64.
+        let room = cuda.properties().shared_mem_config().bytes_per_block as usize - (20 << 10);
+        let items = items.min(room / tiling.threads as usize / bytes.max(1)).max(1);
         let digits = digits::<K>();
         let (passes, len) = (digits.len(), input.map_or(output.0.len(), |(keys, _)| keys.len()));
         if passes == 0 {
