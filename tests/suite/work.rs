@@ -200,10 +200,10 @@ mod by_sectors {
     #[test]
     fn a_short_sort_is_one_launch() {
         let cuda = Cuda::simulator().unwrap();
-        let xs = cuda.copy_in(&random_vec::<u32>(4864)).unwrap();
-        costs(&cuda, (1, 0.16), || {
-            sort_pairs_into(&xs, &xs, &mut cuda.unfilled(4864)?, &mut cuda.unfilled(4864)?)
-        });
+        // CUB takes one launch for up to this many.
+        let [mut keys, mut values] = [(); 2].map(|()| cuda.copy_in(&random_vec::<u32>(4864)).unwrap());
+        let ((), profile) = cuda.profile(|| sort_pairs(&mut keys, &mut values)).unwrap();
+        assert_eq!((profile.launches(), profile.memsets()), (1, 0));
     }
 
     #[test]

@@ -85,7 +85,9 @@ impl<T: Element> Pull<T> {
             require_grid();
             let (monoid, xs, len) = (Monoid { identity, op: &op }, self.visited(), self.len());
             let (items, in_rows) = ((scan_bytes() / T::__SIZE.max(4)).max(1), suits_rows::<T>());
-            let tile = lit(threads() * if in_rows { items | 1 } else { 1 << items.ilog2() });
+            // Wide elements take a quarter more, to share the cost of their look-back.
+            let row = (items + if T::__SIZE > 4 { items / 4 } else { 0 }) | 1;
+            let tile = lit(threads() * if in_rows { row } else { 1 << items.ilog2() });
             each_tile::<T>(len.ceiling(tile), |own| {
                 let start = own.index() * tile;
                 let count = (len - start).binary(Binary::Min, tile);
@@ -93,7 +95,7 @@ impl<T: Element> Pull<T> {
                     let before = |total| own.before(total, monoid);
                     return scan_in_rows(
                         xs.window(start, count),
-                        items | 1,
+                        row,
                         (monoid, inclusive),
                         before,
                         |i, x| sink(start + i, x),

@@ -124,7 +124,8 @@ fn merge_passes<T: Element + PartialOrd>(
     (sorted, spare, words): (Mutable<T>, Mutable<T>, Mutable<usize>),
     items: usize,
 ) {
-    limit_registers::<T>();
+    // Choosing between the two vectors takes more registers than a plain merge has.
+    simt::min_blocks(2);
     let (tile, tiles) = (simt::threads() * items, sorted.len().div_ceil(simt::threads() * items).max(1));
     Pull::indices(tiles).for_each_block(|_| {
         let jobs = words.atomic_load(PASSES, Relaxed) * tiles;

@@ -106,17 +106,21 @@ fn operands<T: Sample>(len: usize) -> Vec<T> {
 }
 
 pub fn scans<T: Sample>(cuda: &Cuda) {
-    for_inputs::<T>(cuda, &[tile::<T>(128, 32)], |host, _, turn| {
-        let values = operands::<T>(host.len());
-        let running =
-            values.iter().scan(T::of(0), |sum, x| Some(*sum = restart_on_host(*sum, x)).map(|()| *sum));
-        let (expected, mut xs): (Vec<T>, _) = (running.collect(), Placed::new(cuda, &values, turn));
-        assert_holds(&scan(&xs.get(), T::of(0), restart::<T>).unwrap(), &expected);
-        assert_eq!(
-            reduce(&xs.get(), T::of(0), restart::<T>).unwrap(),
-            expected.last().copied().unwrap_or(T::of(0))
-        );
-    });
+    for_inputs::<T>(
+        cuda,
+        &[if size_of::<T>() > 4 { odd_tile(128, 40, size_of::<T>()) } else { 4096 }],
+        |host, _, turn| {
+            let values = operands::<T>(host.len());
+            let running =
+                values.iter().scan(T::of(0), |sum, x| Some(*sum = restart_on_host(*sum, x)).map(|()| *sum));
+            let (expected, mut xs): (Vec<T>, _) = (running.collect(), Placed::new(cuda, &values, turn));
+            assert_holds(&scan(&xs.get(), T::of(0), restart::<T>).unwrap(), &expected);
+            assert_eq!(
+                reduce(&xs.get(), T::of(0), restart::<T>).unwrap(),
+                expected.last().copied().unwrap_or(T::of(0))
+            );
+        },
+    );
 }
 
 pub fn extremes<T: Sample>(cuda: &Cuda) {

@@ -36,6 +36,20 @@ fn floats_are_ordered_by_total_cmp_and_runs_are_found_by_equality() -> pitchston
     Ok(())
 }
 
+#[test]
+fn a_key_may_hold_a_bool_a_reversed_float_and_an_option() -> pitchstone::Result<()> {
+    let cuda = Cuda::new()?;
+    let key = kernel_fn!(|x: i16| (x % 2 == 0, Reverse((x / 512) as f16), (x as u8).checked_sub(200)));
+    for len in [500, 9000] {
+        let mut host = random_vec::<i16>(len);
+        let mut xs = cuda.copy_in(&host)?;
+        sort_by_key(&mut xs, key)?;
+        host.sort_by_key(|&x| (x % 2 == 0, Reverse(x / 512), (x as u8).checked_sub(200)));
+        assert_eq!(xs.copy_out()?, host);
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Element)]
 struct Reading {
     station: u16,
