@@ -39,6 +39,7 @@ extern crate self as pitchstone;
 
 pub mod algorithms;
 pub mod aot;
+pub mod collective;
 mod fused;
 pub mod interop;
 mod random;
@@ -112,4 +113,6 @@ mod manual {
     mod interop {}
     #[doc = include_str!("../docs/ahead-of-time.md")]
     mod ahead_of_time {}
+    #[doc = include_str!("../docs/collectives.md")]
+    mod collectives {}
 }

@@ -32,6 +32,9 @@ pub enum ErrorKind {
     Driver,
     /// It is the caller's own, from [`Error::other`].
     Other,
+    /// The ranks of a communicator made different calls, or one is missing, or NCCL failed. The communicator is of no
+    /// more use.
+    Collective,
 }
 
 /// What went wrong, where, and what to do about it.
@@ -44,6 +47,8 @@ struct Details {
     kind: ErrorKind,
     message: String,
     code: Option<u32>,
+    /// For a panic that came from another rank: the first rank that sent it on, and its error there.
+    origin: Option<(usize, Error)>,
 }
 
 /// Whether CUDA's context is lost after this `CUresult`.
@@ -55,12 +60,12 @@ impl Error {
     /// An error of this kind, for an algorithm of your own to refuse its input with.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error(Arc::new(Details { kind, message: message.into(), code: None }))
+        Error(Arc::new(Details { kind, message: message.into(), code: None, origin: None }))
     }
 
     #[cold]
     pub(crate) fn from_driver(kind: ErrorKind, message: String, code: u32) -> Error {
-        Error(Arc::new(Details { kind, message, code: Some(code) }))
+        Error(Arc::new(Details { kind, message, code: Some(code), origin: None }))
     }
 
     pub(crate) fn toolchain(error: toolchain::Error) -> Error {
@@ -74,7 +79,15 @@ impl Error {
         if self.0.code.is_some_and(is_sticky) {
             return self;
         }
-        Error(Arc::new(Details { message: format!("{doing}: {}", self.0.message), ..*self.0 }))
+        Error(Arc::new(Details { message: format!("{doing}: {}", self.0.message), origin: None, ..*self.0 }))
+    }
+
+    /// The same error, for a `call` that took the data of rank `sender`. However many ranks pass it on, it names the first.
+    #[cold]
+    pub(crate) fn received(self, call: impl fmt::Display, sender: usize) -> Error {
+        let (rank, cause) = self.0.origin.clone().unwrap_or((sender, self));
+        let message = format!("{call} took data that came from rank {rank}: {cause}");
+        Error(Arc::new(Details { kind: ErrorKind::Panic, message, code: None, origin: Some((rank, cause)) }))
     }
 
     /// An error with the text of any other, for a closure that must return this type.

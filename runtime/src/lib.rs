@@ -1,9 +1,10 @@
 //! Pitchstone's devices, vectors and launches. Not for direct use: depend on `pitchstone`.
 //!
 //! From the bottom up: `error`, `properties`, `settings` and `types` hold plain values; `driver` is a thin trait over
-//! CUDA or the simulator, and imports only those; `device` orders work on it and follows faults; `memory`, `kernel`
-//! and `stream` are what users hold.
+//! CUDA or the simulator, and imports only those; `device` orders work on it and follows faults; `memory`, `kernel`,
+//! `stream` and `collective` are what users hold.
 
+pub mod collective;
 mod cuda;
 #[doc(hidden)]
 pub mod debugging;
@@ -54,6 +55,7 @@ pub mod aot {
 pub mod __private {
     pub use pitchstone_dsl::element::declared::Shape;
 
+    pub use crate::driver::nccl::describe_nccl;
     pub use crate::error::new_error;
     pub use crate::kernel::args::Reborrow;
     pub use crate::kernel::{kept_kernels, load_program};

@@ -1,6 +1,7 @@
 //! Settings from the environment. They ignore case and outer spaces, and a blank one is unset.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pitchstone_codegen::pass_names;
 use pitchstone_codegen::toolchain::{Environment, Kind};
@@ -26,16 +27,20 @@ pub fn check_settings(environment: &Environment) -> Vec<(&'static str, Result<()
         ("PITCHSTONE_DRIVER", Ok(())),
         ("PITCHSTONE_DUMP", dump(environment).map(drop)),
         ("PITCHSTONE_MEMORY", memory(environment).map(drop)),
+        ("PITCHSTONE_NCCL", Ok(())),
         ("PITCHSTONE_PASSES", optional_passes(environment).map(drop)),
+        ("PITCHSTONE_RENDEZVOUS", rendezvous(environment).map(drop)),
         ("PITCHSTONE_SANITIZER", sanitizer(environment).map(drop)),
         ("PITCHSTONE_SCHEDULE", schedule(environment).map(drop)),
         ("PITCHSTONE_SEED", random_seed_in(environment).map(drop)),
+        ("PITCHSTONE_TIMEOUT", timeout(environment).map(drop)),
+        ("PITCHSTONE_TOKEN", Ok(())),
         ("PITCHSTONE_TUNING", Ok(())),
     ]
 }
 
 /// Reads a variable. If `parse` refuses it, the error says that `good` would do.
-fn parsed<T>(
+pub(crate) fn parsed<T>(
     environment: &Environment,
     variable: &str,
     good: &str,
@@ -104,6 +109,27 @@ pub(crate) fn sanitizer(environment: &Environment) -> Result<Sanitizer> {
 pub(crate) fn budget(environment: &Environment) -> Result<Option<u64>> {
     let positive = |text: &str| text.parse().ok().filter(|&budget| budget > 0);
     parsed(environment, "PITCHSTONE_BUDGET", "a whole number from 1 to 2^64 - 1", positive)
+}
+
+/// How long a rank waits for the others.
+pub(crate) fn timeout(environment: &Environment) -> Result<Option<Duration>> {
+    let positive = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|it| !it.is_zero());
+    parsed(environment, "PITCHSTONE_TIMEOUT", "a positive number of seconds, such as 60 or 0.5", positive)
+}
+
+/// The host and the port at which rank 0 meets the others.
+pub(crate) fn rendezvous(environment: &Environment) -> Result<Option<(String, u16)>> {
+    parsed(environment, "PITCHSTONE_RENDEZVOUS", ADDRESS_FORM, host_and_port)
+}
+
+pub(crate) const ADDRESS_FORM: &str = "HOST:PORT, such as node01:29400 or [::1]:29400";
+
+pub(crate) fn host_and_port(text: &str) -> Option<(String, u16)> {
+    let (host, port) = text.trim().rsplit_once(':')?;
+    let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    let host = bracketed.or((!host.contains(':')).then_some(host))?;
+    let is_name = !host.is_empty() && !host.contains(|c: char| c.is_whitespace() || c == '/');
+    Some((host.to_owned(), port.parse().ok().filter(|&port| is_name && port > 0)?))
 }
 
 /// The seed of the simulator's schedule.

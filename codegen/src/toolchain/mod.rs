@@ -12,6 +12,7 @@ mod environment;
 mod error;
 mod headers;
 mod lines;
+pub mod nccl;
 mod nvcc;
 mod nvrtc;
 mod scratch;

@@ -100,32 +100,57 @@ pub(super) fn roots(environment: &Environment) -> impl Iterator<Item = PathBuf> 
 pub fn install(
     environment: &Environment,
     toolkit: Toolkit,
-    mut progress: impl FnMut(&str),
+    progress: impl FnMut(&str),
 ) -> Result<PathBuf, Error> {
-    let no_home = || Error::Setup("this user has no cache folder; set HOME".to_owned());
-    let destination = toolkit.destination(environment).ok_or_else(no_home)?;
-    let parent = destination.parent().ok_or_else(no_home)?;
-    fs::create_dir_all(parent).map_err(Error::io("create", parent))?;
-    let lock = parent.join("setup.lock");
-    let _lock =
-        File::create(&lock).and_then(|file| file.lock().map(|()| file)).map_err(Error::io("lock", &lock))?;
-    if toolkit.verify(&destination).is_ok() {
-        return Ok(toolkit.root(&destination));
-    }
+    let wheels = Wheels {
+        title: format!("CUDA {}'s compilers", toolkit.version()),
+        requirements: toolkit.wheels(),
+        destination: toolkit.destination(environment),
+    };
+    Ok(toolkit.root(&wheels.install(environment, |folder| toolkit.verify(folder), progress)?))
+}
 
-    // The name is fixed, so that what an interrupted run left is removed by the next.
-    let staging = parent.join("setup.unfinished");
-    remove(&staging)?;
-    progress(&format!("Installing CUDA {}'s compilers into {}", toolkit.version(), destination.display()));
-    let outcome =
-        download(environment, toolkit, &staging, &mut progress).and_then(|()| toolkit.verify(&staging));
-    if let Err(why) = outcome {
+/// What pip is to put in one folder.
+pub(super) struct Wheels<'a> {
+    pub title: String,
+    pub requirements: &'a [&'a str],
+    /// `None` if the user has no cache folder.
+    pub destination: Option<PathBuf>,
+}
+
+impl Wheels<'_> {
+    /// Installs them, unless `verify` accepts the destination already, and gives that folder.
+    pub fn install(
+        self,
+        environment: &Environment,
+        verify: impl Fn(&Path) -> Result<(), String>,
+        mut progress: impl FnMut(&str),
+    ) -> Result<PathBuf, Error> {
+        let no_home = || Error::Setup("this user has no cache folder; set HOME".to_owned());
+        let destination = self.destination.ok_or_else(no_home)?;
+        let parent = destination.parent().ok_or_else(no_home)?;
+        fs::create_dir_all(parent).map_err(Error::io("create", parent))?;
+        let lock = parent.join("setup.lock");
+        let _lock =
+            File::create(&lock).and_then(|file| file.lock().map(|()| file)).map_err(Error::io("lock", &lock))?;
+        if verify(&destination).is_ok() {
+            return Ok(destination);
+        }
+
+        // The name is fixed, so that what an interrupted run left is removed by the next.
+        let staging = parent.join("setup.unfinished");
         remove(&staging)?;
-        return Err(Error::Setup(why));
+        progress(&format!("Installing {} into {}", self.title, destination.display()));
+        let outcome =
+            download(environment, self.requirements, &staging, &mut progress).and_then(|()| verify(&staging));
+        if let Err(why) = outcome {
+            remove(&staging)?;
+            return Err(Error::Setup(why));
+        }
+        remove(&destination)?;
+        fs::rename(&staging, &destination).map_err(Error::io("create", &destination))?;
+        Ok(destination)
     }
-    remove(&destination)?;
-    fs::rename(&staging, &destination).map_err(Error::io("create", &destination))?;
-    Ok(toolkit.root(&destination))
 }
 
 fn remove(folder: &Path) -> Result<(), Error> {
@@ -153,13 +178,13 @@ fn find_pip(environment: &Environment) -> Result<Command, String> {
 
 fn download(
     environment: &Environment,
-    toolkit: Toolkit,
+    requirements: &[&str],
     target: &Path,
     progress: &mut impl FnMut(&str),
 ) -> Result<(), String> {
     let mut pip = find_pip(environment)?;
     pip.args(["install", "--only-binary=:all:", "--no-compile", "--target"]).arg(target);
-    pip.args(toolkit.wheels());
+    pip.args(requirements);
     let description = format!("{pip:?}");
     let mut output = String::new();
     let run = || {

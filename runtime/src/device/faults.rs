@@ -4,7 +4,8 @@
 //! read the record. Meanwhile each resource has one bit for every record that its contents depend on. When a
 //! record is read, its bit is cleared everywhere, and turns into poison if the launch did panic.
 //!
-//! A replay borrows the records of all its launches at once, so a large graph makes the table grow.
+//! A replay borrows the records of all its launches at once, so a large graph makes the table grow. A collective on
+//! NCCL borrows records too, in which it receives the status of the other ranks.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use pitchstone_codegen::Program;
 use pitchstone_codegen::ir::FaultRecord;
 use smallvec::SmallVec;
 
+use super::collective::Receipt;
 use super::order::Streams;
 use super::table::{PAGE_RECORDS, Table};
 use super::{Access, Mark, StreamId, Use};
@@ -21,7 +23,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// A set of records, as bits. It allocates only for those past the table's first page.
 #[derive(Clone, Default)]
-struct RecordSet(SmallVec<[u64; PAGE_RECORDS / 64]>);
+pub(super) struct RecordSet(SmallVec<[u64; PAGE_RECORDS / 64]>);
 
 impl RecordSet {
     fn words(&mut self, len: usize) -> &mut [u64] {
@@ -31,8 +33,13 @@ impl RecordSet {
         &mut self.0
     }
 
-    fn insert(&mut self, record: usize) {
+    pub fn insert(&mut self, record: usize) {
         self.words(record / 64 + 1)[record / 64] |= 1 << (record % 64);
+    }
+
+    /// Each page of the table that has some of the records, with their bits.
+    pub fn pages(&self) -> impl Iterator<Item = (usize, &[u64])> {
+        self.0.chunks(PAGE_RECORDS / 64).enumerate().filter(|(_, words)| words.iter().any(|&word| word != 0))
     }
 
     fn contains(&self, record: usize) -> bool {
@@ -63,13 +70,17 @@ pub(super) struct Failure {
 /// The launches behind a resource's contents that may have panicked, and the first that did.
 #[derive(Clone, Default)]
 pub(super) struct Taint {
-    suspects: RecordSet,
+    pub suspects: RecordSet,
     poison: Option<Failure>,
 }
 
 impl Taint {
     pub fn poisoned(error: Error) -> Taint {
         Taint { poison: Some(Failure { sequence: 0, error }), ..Taint::default() }
+    }
+
+    pub fn poison(&self) -> Option<&Error> {
+        self.poison.as_ref().map(|failure| &failure.error)
     }
 
     fn is_clean(&self) -> bool {
@@ -88,9 +99,18 @@ impl Taint {
     }
 }
 
-/// A launch whose record has not been read yet.
+/// What wrote a record, and so tells what its contents mean.
+#[derive(Clone)]
+pub(super) enum Source {
+    Kernel(Arc<Program>),
+    Collective(Arc<Receipt>),
+}
+
+/// A launch or a collective whose record has not been read yet.
 struct Pending {
-    program: Arc<Program>,
+    source: Source,
+    /// For a collective, its number among its rank's calls.
+    ticket: u64,
     mark: Mark,
     sequence: u64,
     /// Whether its stream was closed, so that the default stream reports it.
@@ -102,6 +122,8 @@ struct Record {
     pending: Option<Pending>,
     /// Whether it still holds an old fault.
     dirty: bool,
+    /// The `sequence` of the last collective that reads it on the device. Until that has ended it is not lent again.
+    held_by: u64,
 }
 
 #[derive(Default)]
@@ -111,6 +133,8 @@ pub(super) struct Faults {
     pending: usize,
     next: usize,
     sequence: u64,
+    /// The `sequence` of the last collective that is known to have ended. Collectives end in order.
+    ended_collective: u64,
     /// For each resource that is not clean, its place in `tainted`.
     places: Vec<Option<u32>>,
     /// It has room for every resource, so that a launch never allocates.
@@ -146,7 +170,8 @@ impl Faults {
         let search = |start: usize| {
             let mut run = 0;
             let is_last = |record: &usize| {
-                run = if self.records[*record].pending.is_none() { run + 1 } else { 0 };
+                let Record { pending, held_by, .. } = &self.records[*record];
+                run = if pending.is_none() && *held_by <= self.ended_collective { run + 1 } else { 0 };
                 run == count
             };
             Some((start..end).find(is_last)? + 1 - count)
@@ -162,14 +187,34 @@ impl Faults {
     }
 
     /// Lends a free record to the launch at `mark`, and returns the doubt that this casts on its outputs.
-    pub fn watch(&mut self, record: usize, program: &Arc<Program>, mark: Mark) -> Taint {
+    pub fn watch(&mut self, record: usize, source: Source, mark: Mark) -> Taint {
         self.sequence += 1;
-        let pending = Pending { program: program.clone(), mark, sequence: self.sequence, disowned: false };
+        let ticket = if let Source::Collective(receipt) = &source { receipt.ticket() } else { 0 };
+        let pending = Pending { source, ticket, mark, sequence: self.sequence, disowned: false };
         self.records[record].pending = Some(pending);
         (self.pending, self.next) = (self.pending + 1, record + 1);
         let mut taint = Taint::default();
         taint.suspects.insert(record);
         taint
+    }
+
+    /// Keeps records as they are until the last collective that has a record has ended, since its rank reads them.
+    pub fn hold(&mut self, held: &RecordSet) {
+        if held.first().is_none() {
+            return;
+        }
+        let pending = self.records.iter().filter_map(|record| record.pending.as_ref());
+        let last = pending.filter(|it| matches!(it.source, Source::Collective(_))).map(|it| it.sequence).max();
+        for (_, record) in self.records.iter_mut().enumerate().filter(|(index, _)| held.contains(*index)) {
+            record.held_by = last.unwrap_or(0);
+        }
+    }
+
+    /// The taints of some resources, as one.
+    pub fn taint_of(&self, ids: impl Iterator<Item = u32>) -> Taint {
+        let mut all = Taint::default();
+        ids.filter_map(|id| self.taint(id)).for_each(|taint| all.add(taint));
+        all
     }
 
     /// Notes that the launch at `mark` is known to have gone wrong.
@@ -187,7 +232,7 @@ impl Faults {
 
     /// Passes `taint`, and that of all that a piece of work reads, on to all that it writes.
     pub fn spread<'a>(&mut self, uses: impl Iterator<Item = Use<'a>> + Clone, mut taint: Taint) {
-        for read in uses.clone().filter(|it| matches!(it.access, Access::Read | Access::Modify)) {
+        for read in uses.clone().filter(Use::reads) {
             self.taint(read.resource.id).into_iter().for_each(|other| taint.add(other));
         }
         for written in uses.filter(|it| it.access != Access::Read) {
@@ -225,7 +270,7 @@ impl Faults {
     }
 
     pub fn poison(&self, id: u32) -> Option<Error> {
-        Some(self.taint(id)?.poison.as_ref()?.error.clone())
+        self.taint(id)?.poison().cloned()
     }
 
     fn is_pending_before(&self, record: usize, mark: Mark) -> bool {
@@ -254,9 +299,14 @@ impl Faults {
             };
             self.pending -= 1;
             record.dirty = contents.site != 0;
-            let failure = record
-                .dirty
-                .then(|| Failure { sequence: pending.sequence, error: panic(&pending, contents) });
+            let error = match &pending.source {
+                Source::Kernel(program) => record.dirty.then(|| panic(program, contents)),
+                Source::Collective(receipt) => {
+                    self.ended_collective = self.ended_collective.max(pending.sequence);
+                    receipt.verdict(pending.ticket, contents)
+                }
+            };
+            let failure = error.map(|error| Failure { sequence: pending.sequence, error });
             settled.insert(index);
             match failure {
                 Some(failure) => {
@@ -281,8 +331,8 @@ impl Faults {
     }
 }
 
-fn panic(pending: &Pending, record: FaultRecord) -> Error {
-    let kernel = &pending.program.kernel;
+fn panic(program: &Program, record: FaultRecord) -> Error {
+    let kernel = &program.kernel;
     let message = match kernel.fault(record) {
         Some(fault) => format!("kernel `{}` panicked at {}: {}", kernel.name, fault.at, fault.message),
         None => format!("kernel `{}` left a damaged fault record: {record:?}", kernel.name),

@@ -16,7 +16,7 @@ use crate::error::refuse;
 const WHAT: &str = "memory that is shared with another library";
 
 /// `CU_STREAM_PER_THREAD`.
-const PER_THREAD: Handle = Handle(2);
+pub(crate) const PER_THREAD: Handle = Handle(2);
 
 /// Another library's stream, while it stands in for one of ours.
 pub(super) struct Guest {

@@ -10,6 +10,7 @@
 //! One lock guards all of this, and is held while work is queued, so that marks and streams agree. It is not
 //! held while the host waits for results.
 
+pub(crate) mod collective;
 mod faults;
 mod guest;
 mod host;
@@ -28,7 +29,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use faults::Faults;
-pub(crate) use guest::Borrowed;
+pub(crate) use guest::{Borrowed, PER_THREAD};
 pub(crate) use host::Loan;
 use order::Streams;
 pub(crate) use order::{Mark, Marks, StreamId};
@@ -64,6 +65,8 @@ struct State {
     usage: Vec<Usage>,
     free_ids: Vec<u32>,
     faults: Faults,
+    /// The last collective. NCCL needs all of a device's in one order, whatever their streams and communicators.
+    collective: Marks,
     /// The streams that threads have chosen, innermost last.
     chosen: Vec<(Thread, StreamId)>,
     recordings: Vec<(Thread, Recording)>,

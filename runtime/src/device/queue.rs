@@ -4,7 +4,7 @@ use std::sync::{Arc, MutexGuard};
 
 use pitchstone_codegen::Program;
 
-use super::faults::Taint;
+use super::faults::{Source, Taint};
 use super::recording::{Command, Recording};
 use super::scratch::Scratch;
 use super::table::RECORD_BYTES;
@@ -246,7 +246,7 @@ impl<'a> Queue<'a> {
                 if caught.is_some() {
                     self.scratch().spoil();
                 }
-                self.conclude(uses.iter().copied(), checked, caught);
+                self.conclude(uses.iter().copied(), checked.cloned().map(Source::Kernel), caught);
             }
         }
         Ok(())
@@ -256,13 +256,13 @@ impl<'a> Queue<'a> {
     pub(super) fn conclude<'u>(
         &mut self,
         uses: impl Iterator<Item = Use<'u>> + Clone,
-        checked: Option<&Arc<Program>>,
+        checked: Option<Source>,
         caught: Option<Error>,
     ) {
         let State { faults, streams, .. } = &mut *self.state;
-        let mut taint =
-            checked.map_or_else(Taint::default, |program| faults.watch(self.record, program, self.mark));
+        let record = self.record;
         self.record += usize::from(checked.is_some());
+        let mut taint = checked.map_or_else(Taint::default, |source| faults.watch(record, source, self.mark));
         if let Some(error) = caught {
             faults.caught(error, self.mark, &mut taint, streams);
         }

@@ -3,23 +3,33 @@
 //! Work is first recorded in a list of our own, and only then captured by the driver, in one burst on a private
 //! stream. So none of the user's code runs while CUDA is capturing, and it may allocate and drop as it likes.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError};
 
 use pitchstone_codegen::Program;
 
 use super::Parts;
+use super::collective::{Collective, Order, Recorded};
+use super::faults::{RecordSet, Source, Taint};
 use super::queue::caught;
 use super::scratch::Scratch;
-use super::table::Table;
+use super::table::{RECORD_BYTES, Table};
 use super::tenancy::Lodgings;
 use super::{Access, Device, Finally, Marks, Objects, Queue, Resource, Thread, Use};
-use crate::Result;
+use crate::{Error, Result};
 use crate::driver::{Driver, Grid, Handle, Launch, Object, Transfer, twice};
 use crate::error::refuse;
 
 pub(super) enum Command {
     Transfer(Transfer),
     Launch { grid: Grid, words: Vec<u64>, starts: Vec<usize>, lens: Vec<u64> },
+    Nccl(Order),
+}
+
+impl Command {
+    pub fn of(&Launch { grid, words, starts, lens }: &Launch<'_>) -> Command {
+        Command::Launch { grid, words: words.into(), starts: starts.into(), lens: lens.into() }
+    }
 }
 
 /// One piece of work. It keeps what it uses alive.
@@ -27,8 +37,10 @@ pub(super) enum Command {
 struct Step {
     uses: Vec<(Arc<Resource>, Access)>,
     commands: Vec<Command>,
-    /// The program of its launch, if that has a fault record.
-    checked: Option<Arc<Program>>,
+    /// Its launch or its collective, if that has a fault record.
+    checked: Option<Source>,
+    /// Set in place of commands, if it is a collective between simulators.
+    meeting: Option<Arc<Collective>>,
 }
 
 impl Step {
@@ -47,6 +59,7 @@ impl Step {
                 Command::Launch { grid, words, starts, lens } => {
                     driver.launch(&Launch { grid: *grid, words, starts, lens }, stream)
                 }
+                Command::Nccl(order) => order.issue(stream),
             }
         })
     }
@@ -57,18 +70,24 @@ pub(super) struct Recording {
     steps: Vec<Step>,
     pub scratch: Scratch,
     /// The graph's own fault records, which each replay copies to the device's.
-    table: Table,
+    pub table: Table,
     records: usize,
+    pub collectives: Recorded,
 }
 
 impl Recording {
-    pub fn begin(&mut self, uses: &[Use<'_>]) -> Result<()> {
+    pub fn admit(&self, uses: &[Use<'_>]) -> Result<()> {
         if uses.iter().any(|it| it.resource.is_borrowed) {
             refuse!(
                 InvalidInput,
                 "a graph cannot use borrowed memory, which it would outlive; copy it to a vector"
             );
         }
+        Ok(())
+    }
+
+    pub fn begin(&mut self, uses: &[Use<'_>]) -> Result<()> {
+        self.admit(uses)?;
         let uses = uses.iter().map(|it| (it.resource.clone(), it.access)).collect();
         self.steps.push(Step { uses, ..Step::default() });
         Ok(())
@@ -83,18 +102,42 @@ impl Recording {
     }
 
     pub fn launch(&mut self, launch: &Launch<'_>, checked: Option<&Arc<Program>>) {
-        self.push(Command::Launch {
-            grid: launch.grid,
-            words: launch.words.into(),
-            starts: launch.starts.into(),
-            lens: launch.lens.into(),
-        });
-        self.step().checked = checked.cloned();
-        self.records += usize::from(checked.is_some());
+        self.push(Command::of(launch));
+        checked.into_iter().for_each(|program| self.check(Source::Kernel(program.clone())));
+    }
+
+    /// Gives the step that has begun the record of `next_record`.
+    pub fn check(&mut self, source: Source) {
+        self.step().checked = Some(source);
+        self.records += 1;
+    }
+
+    pub fn meet(&mut self, collective: Arc<Collective>) {
+        self.step().meeting = Some(collective);
+    }
+
+    /// What the present contents of some resources come from: the records of the steps so far that lead to them, and the
+    /// resources whose contents from before the replay do.
+    pub fn origins(&self, mut ids: BTreeSet<u32>) -> (RecordSet, BTreeSet<u32>) {
+        let (mut records, mut record) = (RecordSet::default(), self.records);
+        for step in self.steps.iter().rev() {
+            record -= usize::from(step.checked.is_some());
+            if step.uses().any(|it| it.access != Access::Read && ids.contains(&it.resource.id)) {
+                step.checked.iter().for_each(|_| records.insert(record));
+                step.uses().filter(|it| it.access == Access::Overwrite).for_each(|it| _ = ids.remove(&it.resource.id));
+                ids.extend(step.uses().filter(Use::reads).map(|it| it.resource.id));
+            }
+        }
+        (records, ids)
+    }
+
+    /// Makes room for this many more records.
+    pub fn reserve(&mut self, driver: &dyn Driver, count: usize) -> Result<()> {
+        self.table.reserve(driver, self.records + count)
     }
 
     pub fn next_record(&mut self, driver: &dyn Driver) -> Result<u64> {
-        self.table.reserve(driver, self.records + 1)?;
+        self.reserve(driver, 1)?;
         Ok(self.table.address(self.records))
     }
 }
@@ -111,6 +154,7 @@ pub(crate) struct Replay {
     table: Table,
     records: usize,
     lodgings: Lodgings,
+    collectives: Recorded,
 }
 
 impl Device {
@@ -139,7 +183,7 @@ impl Device {
         Ok(replay)
     }
 
-    fn reserve_records(&self, count: usize) -> Result<()> {
+    pub(super) fn reserve_records(&self, count: usize) -> Result<()> {
         let state = &mut *self.lock();
         if count > state.faults.capacity() {
             self.driver.bind()?;
@@ -151,8 +195,9 @@ impl Device {
 }
 
 impl Replay {
-    fn new(device: &Arc<Device>, Recording { mut steps, scratch, table, records }: Recording) -> Replay {
-        let objects = scratch.objects().chain(table.objects()).collect();
+    fn new(device: &Arc<Device>, recording: Recording) -> Replay {
+        let Recording { mut steps, scratch, table, records, collectives } = recording;
+        let objects = scratch.objects().chain(table.objects()).chain(collectives.objects()).collect();
         // SAFETY: the recording allocated them, and only replays use them.
         let own = Resource::new(device, Marks::default(), unsafe { Objects::new(objects) });
         if records > 0 {
@@ -167,7 +212,7 @@ impl Replay {
         uses.dedup_by_key(|(resource, _)| resource.whole);
         let (resources, lodgings) =
             (Step { uses, ..Step::default() }, Lodgings::of(steps.iter().map(Step::uses)));
-        Replay { own, steps, resources, executable: None, table, records, lodgings }
+        Replay { own, steps, resources, executable: None, table, records, lodgings, collectives }
     }
 
     fn instantiate(&mut self) -> Result<()> {
@@ -222,9 +267,9 @@ impl Replay {
         }
     }
 
-    fn parts(&self) -> Parts {
+    fn parts(steps: &[Step]) -> Parts {
         let count = |test: fn(&&Command) -> bool| {
-            self.steps.iter().flat_map(|step| &step.commands).filter(test).count() as u64
+            steps.iter().flat_map(|step| &step.commands).filter(test).count() as u64
         };
         Parts {
             launches: count(|command| matches!(command, Command::Launch { .. })),
@@ -235,9 +280,14 @@ impl Replay {
     pub fn launch(&self) -> Result<()> {
         let mut queue = self.queue()?;
         let (driver, stream) = (queue.driver(), queue.handle());
+        self.collectives.refuse_failed()?;
         self.lodgings.move_in()?;
         queue.begin(&[self.own.used(Access::Modify)])?;
         queue.order(self.resources.uses())?;
+        if self.collectives.are_simulated() {
+            return self.step_by_step(&mut queue).inspect_err(|error| self.poison(&mut queue, error));
+        }
+        let held = self.collectives.before_replay(&mut queue)?;
 
         // For each step that the simulator caught misbehaving, its index.
         let mut misdeeds = Vec::new();
@@ -246,7 +296,7 @@ impl Replay {
             queue
                 .measured(
                     "graph",
-                    || self.parts(),
+                    || Replay::parts(&self.steps),
                     || match self.executable {
                         Some(executable) => driver.launch_graph(executable, stream),
                         None => self.steps.iter().enumerate().try_for_each(|(index, step)| {
@@ -260,19 +310,43 @@ impl Replay {
                     copies.try_for_each(|copy| driver.transfer(copy, stream))
                 })
         };
-        if let Err(error) = queued {
-            // Some steps may run, and nobody would learn of their panics.
-            let written = self.steps.iter().flat_map(Step::uses).filter(|it| it.access != Access::Read);
-            queue.state.faults.spread(written, super::faults::Taint::poisoned(error.clone()));
-            return Err(error);
-        }
+        self.collectives.after_replay(&queue, queued).inspect_err(|error| self.poison(&mut queue, error))?;
         if self.records > 0 || !misdeeds.is_empty() || !queue.state.faults.all_clean() {
             let mut misdeeds = misdeeds.into_iter().peekable();
             for (index, step) in self.steps.iter().enumerate() {
                 let caught = misdeeds.next_if(|(at, _)| *at == index).map(|(_, error)| error);
-                queue.conclude(step.uses(), step.checked.as_ref(), caught);
+                queue.conclude(step.uses(), step.checked.clone(), caught);
             }
+            queue.state.faults.hold(&held);
         }
         Ok(())
+    }
+
+    /// A replay on the simulator that concludes each step before the next, since a collective tells the other ranks of
+    /// the panics so far.
+    fn step_by_step(&self, queue: &mut Queue<'_>) -> Result<()> {
+        let (driver, stream, first) = (queue.driver(), queue.handle(), queue.record);
+        for step in &self.steps {
+            if let Some(collective) = &step.meeting {
+                collective.meet(queue)?;
+                continue;
+            }
+            let parts = || Replay::parts(std::slice::from_ref(step));
+            // SAFETY: the stream is ordered for every resource of the graph.
+            let caught = caught(queue.measured("graph", parts, || unsafe { step.issue(driver, stream) }))?;
+            if step.checked.is_some() {
+                let (to, from) = (queue.state.faults.table.address(queue.record), self.table.address(queue.record - first));
+                // SAFETY: both are records, and the device's was free when it was asked for.
+                unsafe { driver.transfer(Transfer::Copy { to, from, bytes: RECORD_BYTES }, stream)? };
+            }
+            queue.conclude(step.uses(), step.checked.clone(), caught);
+        }
+        Ok(())
+    }
+
+    /// After a replay that failed, some steps may run, and nobody would learn of their panics.
+    fn poison(&self, queue: &mut Queue<'_>, error: &Error) {
+        let written = self.steps.iter().flat_map(Step::uses).filter(|it| it.access != Access::Read);
+        queue.state.faults.spread(written, Taint::poisoned(error.clone()));
     }
 }

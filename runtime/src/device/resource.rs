@@ -165,3 +165,10 @@ pub(crate) struct Use<'a> {
     pub resource: &'a Arc<Resource>,
     pub access: Access,
 }
+
+impl Use<'_> {
+    /// Whether the work depends on the resource's contents.
+    pub fn reads(&self) -> bool {
+        matches!(self.access, Access::Read | Access::Modify)
+    }
+}

@@ -3,6 +3,7 @@
 
 pub(crate) mod cuda;
 mod gate;
+pub(crate) mod nccl;
 pub(crate) mod simulator;
 mod transfer;
 

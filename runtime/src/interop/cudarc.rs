@@ -9,7 +9,7 @@ use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtrMut}
 use pitchstone_dsl::Element;
 
 use super::raw;
-use crate::device::{Device, Slice, StreamId, Visit, check_context, convert};
+use crate::device::{Device, PER_THREAD, Slice, StreamId, Visit, check_context, convert};
 use crate::driver::Handle;
 use crate::driver::cuda::Gpu;
 use crate::error::refuse;
@@ -19,18 +19,24 @@ use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream,
 impl Cuda {
     /// Opens the context of a cudarc stream, with that stream as the default one.
     ///
-    /// The `Cuda` keeps both alive. `PITCHSTONE_DEVICE` and `PITCHSTONE_DRIVER` have no say.
+    /// The per-thread default stream, which candle uses, is another stream in each thread. Given that, the `Cuda` has a
+    /// default stream of its own, and each use of a slice is ordered with the calling thread's stream by events.
+    ///
+    /// The `Cuda` keeps the context and the stream alive. `PITCHSTONE_DEVICE` and `PITCHSTONE_DRIVER` have no say.
     pub fn from_cudarc(stream: &Arc<CudaStream>) -> Result<Cuda> {
         Cuda::builder().cudarc(stream).build()
     }
 }
 
 impl Device {
-    /// A device in the context of `stream`, which is its default stream.
+    /// A device in the context of `stream`, which is its default stream if it can be.
     pub(crate) fn on_cudarc(stream: &Arc<CudaStream>) -> Result<Arc<Device>> {
         let device = Device::new(Box::new(Gpu::in_context(stream.context())?))?;
-        // SAFETY: the stream is of that context, and lives as long as its `Arc`.
-        unsafe { device.share_stream(StreamId::DEFAULT, Handle::of(stream.cu_stream()), stream.clone())? };
+        let handle = Handle::of(stream.cu_stream());
+        if handle != PER_THREAD {
+            // SAFETY: the stream is of that context, and lives as long as its `Arc`.
+            unsafe { device.share_stream(StreamId::DEFAULT, handle, stream.clone())? };
+        }
         Ok(device)
     }
 }

@@ -1,8 +1,8 @@
 //! Opening the driver's library, and asking it about its devices.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, OsString, c_char};
-use std::path::Path;
+use std::ffi::{CStr, OsStr, OsString, c_char, c_void};
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cudarc::driver::sys;
@@ -70,13 +70,13 @@ pub struct Api {
 }
 
 /// Opens a library for good: a driver starts threads, and cannot be unloaded.
-fn open(name: &OsStr) -> Result<&'static Library, String> {
+pub fn open(name: &OsStr) -> Result<&'static Library, String> {
     static OPEN: Mutex<BTreeMap<OsString, &'static Library>> = Mutex::new(BTreeMap::new());
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(library) = open.get(name) {
         return Ok(library);
     }
-    // SAFETY: this runs the library's initialisers. It is the system's driver, or the one that the user named.
+    // SAFETY: this runs the library's initialisers. It is NVIDIA's, or the one that the user named.
     match unsafe { Library::new(name) } {
         Ok(library) => Ok(open.entry(name.into()).or_insert(Box::leak(Box::new(library)))),
         Err(error) => Err(std::error::Error::source(&error).map_or(error.to_string(), |why| why.to_string())),
@@ -84,25 +84,40 @@ fn open(name: &OsStr) -> Result<&'static Library, String> {
 }
 
 /// Whether the loader's complaint means that there is no such library, rather than a broken one.
-fn is_absent(name: &str, complaint: &str) -> bool {
+pub fn is_absent(name: &str, complaint: &str) -> bool {
     !cfg!(target_os = "linux") || complaint.contains(name) && complaint.contains("No such file")
 }
 
-/// The file of a driver that is open.
+/// The file of the loaded library that holds an address.
 #[cfg(target_os = "linux")]
-fn path_of(library: &'static Library) -> Option<String> {
-    let entry = Start::resolve(library).ok()?.cuInit as *const std::ffi::c_void;
+pub fn path_at(address: *const c_void) -> Option<PathBuf> {
+    use std::os::unix::ffi::OsStrExt;
     // SAFETY: zeros are a valid `Dl_info`, and the name that it is given lives as long as the library.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        let is_named = libc::dladdr(entry, &mut info) != 0 && !info.dli_fname.is_null();
-        is_named.then(|| CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned())
+        let is_named = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
+        is_named.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn path_of(_: &'static Library) -> Option<String> {
+pub fn path_at(_: *const c_void) -> Option<PathBuf> {
     None
+}
+
+/// The library that cudarc calls, and its file. cudarc must have opened a context.
+///
+/// cudarc has a handle to show only when it loads the driver itself, and not when it is linked to it, as under candle.
+/// Either way the name of an error is a string inside the driver, so the loader can tell which file that is in.
+fn cudarcs_library() -> &'static Result<(&'static Library, PathBuf), String> {
+    static FOUND: OnceLock<Result<(&'static Library, PathBuf), String>> = OnceLock::new();
+    FOUND.get_or_init(|| {
+        let mut name = std::ptr::null();
+        // SAFETY: it writes one pointer.
+        let _ = unsafe { sys::cuGetErrorName(sys::CUresult::CUDA_SUCCESS, &mut name) };
+        let path = path_at(name.cast()).unwrap_or(NAMES[0].into());
+        Ok((open(path.as_os_str())?, path))
+    })
 }
 
 impl Api {
@@ -124,9 +139,12 @@ impl Api {
         // The toolkit's stub is a file `libcuda.so` with the SONAME `libcuda.so.1`. Once cudarc has opened it, the
         // loader gives it to all who ask for the driver's name, so the driver is opened first. An error is met below.
         let _ = open(NAMES[0].as_ref());
-        // cudarc's choice comes first, so that a program which also uses cudarc has only one driver.
-        // SAFETY: as in `open`.
-        let mut outcome = unsafe { sys::is_culib_present() }.then(Api::of_cudarc);
+        // cudarc asks for the name without a version first. So do we, so that a program with both has only one driver.
+        let mut outcome = NAMES.iter().rev().find_map(|name| {
+            let library = open(name.as_ref()).ok()?;
+            let path = Start::resolve(library).ok().and_then(|start| path_at(start.cuInit as *const c_void));
+            Some(Api::start(library, &path.unwrap_or(name.into()).to_string_lossy()))
+        });
         for name in NAMES {
             // A toolkit's stub on the search path may hide a real driver.
             if outcome.as_ref().is_some_and(|api| !is_stub(api)) {
@@ -156,18 +174,18 @@ impl Api {
             .find(|api| !is_stub(api))
     }
 
-    /// The library that cudarc uses. It panics if there is none.
+    /// The library that cudarc uses.
     pub fn of_cudarc() -> Result<Api> {
-        // SAFETY: as in `open`.
-        let library = unsafe { sys::culib() };
-        Api::start(library, &path_of(library).unwrap_or("found by cudarc".into()))
+        match cudarcs_library() {
+            Ok((library, path)) => Api::start(library, &path.to_string_lossy()),
+            Err(why) => refuse!(Driver, "cannot open the CUDA driver that cudarc uses: {why}"),
+        }
     }
 
-    /// The `identity` of the library that cudarc uses. It panics if there is none.
+    /// The `identity` of the library that cudarc uses.
     pub fn cudarc_identity() -> Option<usize> {
         static IDENTITY: OnceLock<Option<usize>> = OnceLock::new();
-        // SAFETY: as in `open`.
-        *IDENTITY.get_or_init(|| Some(Start::resolve(unsafe { sys::culib() }).ok()?.cuInit as usize))
+        *IDENTITY.get_or_init(|| Some(Start::resolve(cudarcs_library().as_ref().ok()?.0).ok()?.cuInit as usize))
     }
 
     fn start(library: &'static Library, name: &str) -> Result<Api> {

@@ -10,9 +10,10 @@ use std::sync::{Arc, OnceLock};
 
 use context::Retained;
 use cudarc::driver::CudaContext;
-pub(crate) use library::Api;
+pub(crate) use library::{Api, is_absent, open, path_at};
 use pitchstone_codegen::toolchain::Compiled;
 use smallvec::SmallVec;
+pub(super) use symbols::groups;
 use symbols::{AccessDesc, Graphs, PoolProps, Pools, Textures};
 
 use super::{ArrayShape, Code, Driver, Gate, Handle, Launch, Object, PoolAttribute, Transfer, lacks};

@@ -76,8 +76,9 @@ macro_rules! groups {
                 whole().ok_or_else(|| found.iter().filter(|(_, found)| !found).map(|(name, _)| *name).collect())
             }
         }
-    )*};
+        )*};
 }
+pub(crate) use groups;
 
 groups! {
     /// Resolved and called first, so that a stub is known for what it is.

@@ -9,7 +9,8 @@ use pitchstone_simulator::Memory;
 use crate::allocation::{Allocation, Reach};
 use crate::api::{Array, Event, Executable, Function, Module, Pool};
 use crate::capture::Capture;
-use crate::order::{Lifetime, Stream};
+use crate::nccl::Nccl;
+use crate::order::{Clock, Lifetime, Stream};
 use crate::status::{Code, Result, fail, require, violation};
 use crate::work::Step;
 use crate::{Failure, Pose, Received};
@@ -40,7 +41,7 @@ pub struct Table<T> {
 }
 
 impl<T> Table<T> {
-    fn new(kind: &'static str) -> Table<T> {
+        pub fn new(kind: &'static str) -> Table<T> {
         Table { kind, live: BTreeMap::new() }
     }
 
@@ -139,6 +140,9 @@ pub struct Driver {
     pub capture_modes: BTreeMap<usize, u32>,
     pub graphs: Table<Vec<Step>>,
     pub executables: Table<Executable>,
+    pub nccl: Nccl,
+    /// What the present call must still wait for, once other ranks have done their part.
+    pub stalled: Option<Clock>,
 
     pub calls: BTreeMap<&'static str, u64>,
     pub received: VecDeque<Received>,
@@ -176,6 +180,8 @@ impl Driver {
             capture_modes: BTreeMap::new(),
             graphs: Table::new("graph"),
             executables: Table::new("executable graph"),
+ nccl: Nccl::default(),
+ stalled: None,
             calls: BTreeMap::new(),
             received: VecDeque::new(),
             failure: None,
@@ -258,7 +264,8 @@ impl Driver {
         live.extend(self.modules.names().chain(self.stream_handles.names()).chain(self.events.names()));
         live.extend(self.graphs.names().chain(self.executables.names()));
         live.extend(self.captures.values().map(|_| "capture"));
-        live.sort_unstable();
+        live.extend(self.nccl.live());
+ live.sort_unstable();
         live
     }
 }

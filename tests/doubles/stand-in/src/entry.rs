@@ -94,15 +94,25 @@ pub fn enter(name: &'static str, needs: Needs, body: impl FnOnce(&mut Driver) ->
     if needs == Needs::Work && is_idle() {
         return 0;
     }
+    perform(name, |driver| admit(driver, name, needs).and_then(|()| body(driver)))
+}
+
+/// As [`enter`], but the call is not counted, and cannot be made to fail.
+pub fn perform(name: &'static str, body: impl FnOnce(&mut Driver) -> Result) -> Code {
     if INSIDE.replace(true) {
         violate(name, "a host function may not call CUDA");
         return status::NOT_PERMITTED;
     }
-    let outcome = with_driver(|driver| {
-        let outcome = admit(driver, name, needs).and_then(|()| body(driver));
+    let conclude = |outcome: Result, driver: &mut Driver| {
         driver.guard_managed_memory();
-        outcome
-    });
+        (outcome, driver.stalled.take())
+    };
+    let (mut outcome, mut stalled) = with_driver(|driver| conclude(body(driver), driver));
+    // A wait for a collective goes on without the lock, which the other ranks need.
+    while let Some(clock) = stalled {
+        std::thread::sleep(crate::nccl::POLL);
+        (outcome, stalled) = with_driver(|driver| conclude(outcome.and(driver.await_clock(&clock)), driver));
+    }
     INSIDE.set(false);
     let Err(Refusal { code, violation }) = outcome else { return 0 };
     if let Some(why) = violation {
@@ -163,7 +173,7 @@ extern "C" fn audit() {
     }
 }
 
-fn violate(call: &str, why: &str) {
+pub fn violate(call: &str, why: &str) {
     if !STEERED.load(Ordering::Relaxed) {
         eprintln!("stand-in driver: violation in {call}: {why}");
     }

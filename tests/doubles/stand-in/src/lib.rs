@@ -8,6 +8,8 @@
 //! Point `PITCHSTONE_DRIVER` at the shared library and choose a [`Pose`] with `PITCHSTONE_STAND_IN`; or let a
 //! test load a copy of its own with [`StandIn`], to steer it and ask what it saw. `docs/development.md` lists
 //! the checks.
+//!
+//! The same library has the entry points of NCCL, so `PITCHSTONE_NCCL` may name it too.
 
 #![cfg(target_os = "linux")]
 
@@ -18,6 +20,7 @@ mod control;
 mod driver;
 mod entry;
 mod image;
+mod nccl;
 mod order;
 mod pose;
 mod status;

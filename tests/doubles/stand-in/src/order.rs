@@ -62,6 +62,8 @@ pub struct Stream {
     pub pageable: Option<u64>,
     /// Whether a query has already found it unfinished.
     pub polled: bool,
+    /// Whether it has had work of NCCL's, and so makes progress unasked.
+    pub is_shared: bool,
     /// What its next entry comes after.
     clock: Clock,
     queue: VecDeque<Entry>,
@@ -80,7 +82,8 @@ impl Stream {
             capture: None,
             pageable: None,
             polled: false,
-            clock,
+ is_shared: false,
+ clock,
             queue,
             done: 0,
             touched: 0,
@@ -165,7 +168,8 @@ impl Driver {
 
     fn push(&mut self, handle: Handle, entry: Entry) {
         let stream = self.stream_mut(handle);
-        stream.queue.push_back(entry);
+        stream.is_shared |= matches!(entry, Entry::Work(Work::Nccl(_)));
+ stream.queue.push_back(entry);
         (stream.touched, stream.polled) = (new_handle(), false);
         let last = stream.last();
         stream.clock.advance(handle, last);
@@ -242,21 +246,36 @@ impl Driver {
         Ok(())
     }
 
-    /// Runs what `clock` covers, and nothing else.
+    /// Runs what `clock` covers, and nothing else. If a collective holds that up, the present call waits for it.
     pub fn complete(&mut self, clock: &Clock) {
+        if !self.try_complete(clock) {
+            self.stalled.get_or_insert_default().join(clock);
+        }
+    }
+
+    /// Runs what `clock` covers, until a collective has to wait for other ranks. Gives whether all has run.
+    pub fn try_complete(&mut self, clock: &Clock) -> bool {
         for (&handle, &entry) in &clock.0 {
             while self.is_pending(handle, entry) {
+                let is_ready = match &self.streams[&handle].queue[0] {
+                    Entry::Wait(earlier) => self.try_complete(&earlier.clone()),
+                    Entry::Work(Work::Nccl(batch)) => self.advance(&batch.clone(), handle),
+                    Entry::Work(_) => true,
+                };
+                if !is_ready {
+                    return false;
+                }
                 let stream = self.stream_mut(handle);
                 stream.done += 1;
-                match stream.queue.pop_front().expect("a pending entry is queued") {
-                    Entry::Wait(earlier) => self.complete(&earlier),
-                    Entry::Work(work) => self.run(work),
+                if let Some(Entry::Work(work)) = stream.queue.pop_front() {
+                    self.run(work);
                 }
             }
             if self.streams.get(&handle).is_some_and(|stream| stream.destroyed && stream.queue.is_empty()) {
                 self.streams.remove(&handle);
             }
         }
+        true
     }
 
     /// What the host does when it synchronises with `clock`.

@@ -13,6 +13,8 @@ pub enum Pose {
     TwoGpus,
     /// As `TwoGpus`, but GPU 1 lacks concurrent managed access.
     MixedGpus,
+    /// Eight GPUs, for ranks.
+    EightGpus,
     /// No managed pools, and no host pools.
     Cuda12_4,
     /// Nor can advice name a NUMA node.
@@ -53,10 +55,11 @@ pub enum Pose {
     Idle,
 }
 
-const NAMES: [(&str, Pose); 21] = [
+const NAMES: [(&str, Pose); 22] = [
     ("cuda-13", Pose::Cuda13),
     ("two-gpus", Pose::TwoGpus),
     ("mixed-gpus", Pose::MixedGpus),
+    ("eight-gpus", Pose::EightGpus),
     ("cuda-12.4", Pose::Cuda12_4),
     ("cuda-12.0", Pose::Cuda12_0),
     ("cuda-12-only", Pose::Cuda12Only),
@@ -123,7 +126,11 @@ impl Pose {
     }
 
     pub(crate) fn devices(self) -> usize {
-        if matches!(self, Pose::TwoGpus | Pose::MixedGpus) { 2 } else { 1 }
+        match self {
+ Pose::EightGpus => 8,
+ Pose::TwoGpus | Pose::MixedGpus => 2,
+ _ => 1,
+ }
     }
 
     /// A system without NUMA still takes 0 as a node.

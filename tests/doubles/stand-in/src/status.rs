@@ -68,6 +68,12 @@ codes! {
     UNKNOWN = 999,
 }
 
+/// The values of `ncclResult_t`.
+pub const NCCL_SYSTEM_ERROR: Code = 2;
+pub const NCCL_INVALID_ARGUMENT: Code = 4;
+pub const NCCL_INVALID_USAGE: Code = 5;
+pub const NCCL_IN_PROGRESS: Code = 7;
+
 pub fn name(code: Code) -> Option<&'static CStr> {
     let (_, name) = NAMES.iter().find(|(known, _)| *known == code)?;
     CStr::from_bytes_with_nul(name.as_bytes()).ok()

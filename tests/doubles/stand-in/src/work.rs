@@ -6,6 +6,7 @@ use std::time::Instant;
 use pitchstone_simulator::{self as simulator, Error, FaultKind, Grid, LaunchOptions};
 
 use crate::driver::{Driver, Handle};
+use crate::nccl::Batch;
 use crate::status;
 
 /// One end of a copy.
@@ -55,6 +56,8 @@ pub enum Work {
     Free(u64),
     Stamp(Arc<OnceLock<Instant>>),
     HostFunction(unsafe extern "C" fn(usize), usize),
+    /// It has run by the time that it leaves its queue.
+    Nccl(Arc<Batch>),
     /// A prefetch, say, which changes no value.
     Hint,
 }
@@ -122,7 +125,7 @@ impl Driver {
             Work::Stamp(time) => _ = time.set(Instant::now()),
             // SAFETY: the caller of `cuLaunchHostFunc` vouched for both.
             Work::HostFunction(function, data) => unsafe { function(data) },
-            Work::Hint => {}
+            Work::Nccl(_) | Work::Hint => {}
         }
         Ok(())
     }

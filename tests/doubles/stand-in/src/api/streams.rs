@@ -28,7 +28,7 @@ fn observed(driver: &mut Driver, handle: Handle) -> Result<Handle> {
 
 /// Unfinished work is reported once. Asking again finishes it, so that a loop which polls comes to an end.
 pub(super) fn query(driver: &mut Driver, clock: &Clock, asked_before: bool) -> Result {
-    if asked_before || driver.covers(&Clock::default(), clock) {
+    if asked_before && driver.try_complete(clock) || driver.covers(&Clock::default(), clock) {
         driver.await_clock(clock)
     } else {
         fail(status::NOT_READY)

@@ -1,0 +1,300 @@
+//! Communicators. `pitchstone::collective` is the public face of this.
+
+mod exchange;
+mod join;
+mod launcher;
+mod rendezvous;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use exchange::Exchange;
+pub use join::{CommunicatorBuilder, UniqueId};
+use pitchstone_dsl::{Element, Num};
+
+use crate::device::collective::{Buffer, Collective, Endpoint, Leg, Pattern, Reducer, Site};
+pub use crate::device::collective::{Reduction, Traffic};
+use crate::device::{Access, Mark, Use};
+use crate::driver::nccl::data_type;
+use crate::error::refuse;
+use crate::{CUDASlice, CUDAVector, Cuda, Readable, Result, Writable};
+
+/// One rank of a group of devices that exchange data: through NCCL between GPUs, and directly between simulators.
+///
+/// All ranks must make the same calls in the same order, with the same lengths, types and roots. A call is queued on the
+/// current stream, ordered like a launch, and can be recorded in a graph. It may wait for the other ranks to make theirs,
+/// so each rank needs a thread or a process of its own.
+///
+/// ```
+/// use pitchstone::collective::{Communicator, Reduction};
+/// use pitchstone::prelude::*;
+///
+/// let devices = [Cuda::simulator()?, Cuda::simulator()?];
+/// let threads = Communicator::local(&devices)?.into_iter().map(|group| {
+///     std::thread::spawn(move || {
+///         let mut xs = group.cuda().copy_in(&[1, 10 * group.rank() as u32])?;
+///         group.all_reduce(&mut xs, Reduction::Sum)?;
+///         xs.copy_out()
+///     })
+/// });
+/// for thread in threads.collect::<Vec<_>>() {
+///     assert_eq!(thread.join().unwrap()?, [2, 10]);
+/// }
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
+///
+/// A kernel's panic spreads to the vectors of every rank that takes its data. After an error of the kind
+/// [`Collective`](crate::ErrorKind::Collective) every call fails. Dropping a communicator waits for its work.
+pub struct Communicator {
+    endpoint: Arc<Endpoint>,
+    cuda: Cuda,
+}
+
+fn buffer<T: Element>(slice: CUDASlice<'_, T>) -> Buffer {
+    Buffer::new::<T>(slice.span.address(), slice.len)
+}
+
+fn leg<const N: usize>(uses: [Use<'_>; N]) -> Leg {
+    uses.map(|it| (it.resource.clone(), it.access)).into()
+}
+
+fn reducer<T: Num>(site: Site, reduction: Reduction) -> Result<Reducer> {
+    if size_of::<T>() > 8 || data_type(T::TYPE).is_none() {
+        let name = std::any::type_name::<T>();
+        refuse!(
+            Unsupported,
+            "{site}: NCCL cannot reduce `{name}`; use integers of 8, 32 or 64 bits, or `all_gather` and a kernel"
+        );
+    }
+    Ok(Reducer { reduction, number: T::TYPE })
+}
+
+fn check_output(site: Site, len: usize, needed: usize) -> Result<()> {
+    if len != needed {
+        refuse!(InvalidInput, "{site}: the output has {len} elements, but must have {needed}");
+    }
+    Ok(())
+}
+
+impl Communicator {
+    /// Its number, from 0.
+    pub fn rank(&self) -> usize {
+        self.endpoint.rank
+    }
+
+    /// How many ranks there are.
+    pub fn size(&self) -> usize {
+        self.endpoint.size
+    }
+
+    /// Its device. It takes only vectors of this `Cuda`.
+    pub fn cuda(&self) -> &Cuda {
+        &self.cuda
+    }
+
+    /// How many calls this rank has made, and how many bytes they have exchanged with other ranks.
+    pub fn traffic(&self) -> Traffic {
+        self.endpoint.traffic()
+    }
+
+    /// Replaces each element with the reduction of that element over all ranks.
+    ///
+    /// NCCL has no integers of 16 or 128 bits, so those are an error, on simulators too.
+    #[track_caller]
+    pub fn all_reduce<T: Num>(&self, xs: &mut impl Writable<Item = T>, reduction: Reduction) -> Result<()> {
+        let (site, xs) = (Site::new("all_reduce"), Readable::view(xs));
+        let pattern = Pattern::AllReduce(buffer(xs), reducer::<T>(site, reduction)?);
+        // SAFETY: the buffer is the vector, which is borrowed mutably.
+        unsafe { self.queue(site, pattern, vec![leg([xs.span.used(Access::Modify)])]).map(drop) }
+    }
+
+    /// Replaces every rank's elements with those of `root`.
+    #[track_caller]
+    pub fn broadcast<T: Element>(&self, xs: &mut impl Writable<Item = T>, root: usize) -> Result<()> {
+        let (site, xs) = (Site::new("broadcast"), Readable::view(xs));
+        self.check_rank(site, root)?;
+        let used = if root == self.rank() { xs.span.used(Access::Modify) } else { xs.span.overwritten() };
+        // SAFETY: the buffer is the vector, which is borrowed mutably, and the root is a rank.
+        unsafe { self.queue(site, Pattern::Broadcast { buffer: buffer(xs), root }, vec![leg([used])]).map(drop) }
+    }
+
+    /// All ranks' vectors, end to end in the order of the ranks. They must have one length.
+    #[track_caller]
+    pub fn all_gather<T: Element>(&self, xs: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
+        let mut out = xs.view().pool().unfilled(xs.len().saturating_mul(self.size()))?;
+        self.all_gather_into(xs, &mut out).map(|()| out)
+    }
+
+    /// As [`all_gather`](Self::all_gather), into a vector that is [`size`](Self::size) times as long as `xs`.
+    #[track_caller]
+    pub fn all_gather_into<T: Element>(
+        &self,
+        xs: &impl Readable<Item = T>,
+        out: &mut impl Writable<Item = T>,
+    ) -> Result<()> {
+        let site = Site::new("all_gather");
+        check_output(site, Readable::len(out), xs.len().saturating_mul(self.size()))?;
+        self.queue_into(site, xs, out, |from, to| Pattern::AllGather { from, to })
+    }
+
+    /// This rank's part of what [`all_reduce`](Self::all_reduce) would give. The number of ranks must divide the length.
+    #[track_caller]
+    pub fn reduce_scatter<T: Num>(&self, xs: &impl Readable<Item = T>, reduction: Reduction) -> Result<CUDAVector<T>> {
+        let mut out = xs.view().pool().unfilled(xs.len() / self.size())?;
+        self.reduce_scatter_into(xs, reduction, &mut out).map(|()| out)
+    }
+
+    /// As [`reduce_scatter`](Self::reduce_scatter), into a vector of one part's length.
+    #[track_caller]
+    pub fn reduce_scatter_into<T: Num>(
+        &self,
+        xs: &impl Readable<Item = T>,
+        reduction: Reduction,
+        out: &mut impl Writable<Item = T>,
+    ) -> Result<()> {
+        let site = Site::new("reduce_scatter");
+        let reducer = reducer::<T>(site, reduction)?;
+        check_output(site, Readable::len(out), self.part_of(site, xs.len())?)?;
+        self.queue_into(site, xs, out, |from, to| Pattern::ReduceScatter { from, to, reducer })
+    }
+
+    /// Cuts `xs` into one equal part for each rank, and sends each its part. Gives the parts that this rank receives, in
+    /// the order of their senders.
+    #[track_caller]
+    pub fn all_to_all<T: Element>(&self, xs: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
+        let mut out = xs.view().pool().unfilled(xs.len())?;
+        self.all_to_all_into(xs, &mut out).map(|()| out)
+    }
+
+    /// As [`all_to_all`](Self::all_to_all), into a vector of the same length.
+    #[track_caller]
+    pub fn all_to_all_into<T: Element>(
+        &self,
+        xs: &impl Readable<Item = T>,
+        out: &mut impl Writable<Item = T>,
+    ) -> Result<()> {
+        let site = Site::new("all_to_all");
+        let lens = vec![self.part_of(site, xs.len())?; self.size()];
+        self.send_parts(site, (xs, &lens), (out, &lens))
+    }
+
+    /// As [`all_to_all_into`](Self::all_to_all_into), for parts of any lengths: `sent[r]` elements go to rank `r`, and
+    /// `received[r]` come from it. Each list must add up to the length of its vector.
+    #[track_caller]
+    #[doc(alias = "alltoallv")]
+    pub fn all_to_all_uneven_into<T: Element>(
+        &self,
+        xs: &impl Readable<Item = T>,
+        sent: &[usize],
+        out: &mut impl Writable<Item = T>,
+        received: &[usize],
+    ) -> Result<()> {
+        self.send_parts(Site::new("all_to_all_uneven_into"), (xs, sent), (out, received))
+    }
+
+    /// Sends `xs` to `peer`, which must [`recv`](Self::recv) the same length and type.
+    ///
+    /// This rank's later calls wait until then. So two ranks that both send first deadlock; use an
+    /// [`exchange`](Self::exchange).
+    #[track_caller]
+    pub fn send<T: Element>(&self, xs: &impl Readable<Item = T>, peer: usize) -> Result<()> {
+        Exchange::new(self, Site::new("send")).send(xs, peer).run()
+    }
+
+    /// Replaces the elements of `xs` with the next message that `peer` sends to this rank.
+    #[track_caller]
+    pub fn recv<T: Element>(&self, xs: &mut impl Writable<Item = T>, peer: usize) -> Result<()> {
+        Exchange::new(self, Site::new("recv")).recv(xs, peer).run()
+    }
+
+    /// Starts a set of sends and receives that make progress together, as in a ring or a halo exchange.
+    #[track_caller]
+    pub fn exchange(&self) -> Exchange<'_> {
+        Exchange::new(self, Site::new("exchange"))
+    }
+
+    /// Waits until every rank has called this, and has ended the earlier work on its current stream.
+    ///
+    /// Like [`Stream::sync`](crate::Stream::sync), it returns a panic on that stream that no call has yet returned.
+    #[track_caller]
+    pub fn barrier(&self) -> Result<()> {
+        let device = self.cuda.device_state();
+        drop(device.queue_unrecorded("a barrier")?);
+        // SAFETY: it has no buffers.
+        let mark = unsafe { self.queue(Site::new("barrier"), Pattern::Barrier, vec![Leg::new()])? };
+        device.wait(mark.stream)?;
+        device.report(mark)
+    }
+
+    fn check_rank(&self, site: Site, rank: usize) -> Result<()> {
+        if rank >= self.size() {
+            refuse!(InvalidInput, "{site}: there is no rank {rank}; use one from 0 to {}", self.size() - 1);
+        }
+        Ok(())
+    }
+
+    /// The length of each rank's part of `len` elements.
+    fn part_of(&self, site: Site, len: usize) -> Result<usize> {
+        if !len.is_multiple_of(self.size()) {
+            refuse!(InvalidInput, "{site}: {len} elements do not make equal parts for {} ranks", self.size());
+        }
+        Ok(len / self.size())
+    }
+
+    fn send_parts<T: Element>(
+        &self,
+        site: Site,
+        (xs, sent): (&impl Readable<Item = T>, &[usize]),
+        (out, received): (&mut impl Writable<Item = T>, &[usize]),
+    ) -> Result<()> {
+        for (what, lens, len) in [("input", sent, xs.len()), ("output", received, Readable::len(out))] {
+            let total: u128 = lens.iter().map(|&len| len as u128).sum();
+            if lens.len() != self.size() {
+                refuse!(InvalidInput, "{site}: the {what} has {} parts, for {} ranks", lens.len(), self.size());
+            } else if total != len as u128 {
+                refuse!(InvalidInput, "{site}: the {what} has {len} elements, but must have {total}");
+            }
+        }
+        let own = (sent[self.rank()], received[self.rank()]);
+        if own.0 != own.1 {
+            refuse!(InvalidInput, "{site}: the rank sends {} elements to itself, but receives {}", own.0, own.1);
+        }
+        self.queue_into(site, xs, out, |from, to| Pattern::AllToAll {
+            sends: from.parts(sent.iter().copied()),
+            receives: to.parts(received.iter().copied()),
+        })
+    }
+
+    /// Queues a call of all ranks that reads `xs` and writes all of `out`. The caller has checked that their lengths fit
+    /// the pattern.
+    fn queue_into<T: Element>(
+        &self,
+        site: Site,
+        xs: &impl Readable<Item = T>,
+        out: &mut impl Writable<Item = T>,
+        pattern: impl FnOnce(Buffer, Buffer) -> Pattern,
+    ) -> Result<()> {
+        let (from, to) = (xs.view(), Readable::view(out));
+        let legs = vec![leg([from.span.used(Access::Read), to.span.overwritten()])];
+        // SAFETY: the buffers lie in the two vectors, of which the second is borrowed mutably.
+        unsafe { self.queue(site, pattern(buffer(from), buffer(to)), legs).map(drop) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Collective::queue`], but this checks the resources' device.
+    unsafe fn queue(&self, site: Site, pattern: Pattern, legs: Vec<Leg>) -> Result<Mark> {
+        if legs.iter().flatten().any(|(resource, _)| !Arc::ptr_eq(&resource.device, self.cuda.device_state())) {
+            refuse!(InvalidInput, "{site}: a vector belongs to another `Cuda` than rank {}'s; make it with `cuda()`", self.rank());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { Collective { endpoint: self.endpoint.clone(), site, pattern, legs }.queue() }
+    }
+}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Communicator");
+        fields.field("rank", &self.rank()).field("size", &self.size()).field("cuda", &self.cuda).finish()
+    }
+}

@@ -1,0 +1,201 @@
+//! Rank 0 gives NCCL's id to the other ranks over TCP, and to nobody who lacks the job's token.
+//!
+//! The token is never sent. Each side proves that it has it by a tag over the other's nonce:
+//!
+//! | From | Message |
+//! |---|---|
+//! | rank 0 | [`GREETING`], and a nonce |
+//! | the other | its rank, the number of ranks, a nonce, and a tag |
+//! | rank 0 | an [`Answer`]; and if that admits it, the id and a tag |
+//!
+//! A tag is the SHA-256 of the token's hash and the messages so far. Those have fixed lengths, so a tag cannot be
+//! extended to another. Nothing is encrypted, as nothing is between NCCL's own sockets.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::thread::sleep;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use crate::device::collective::Deadline;
+use crate::driver::nccl::Id;
+use crate::error::refuse;
+use crate::{Error, ErrorKind, Result};
+
+const GREETING: &[u8; 16] = b"pitchstone join1";
+const NONCE_BYTES: usize = 16;
+const TAG_BYTES: usize = 32;
+const REQUEST_BYTES: usize = 16 + NONCE_BYTES + TAG_BYTES;
+
+/// How many connections may be open and silent. One more drops the oldest; a rank that is dropped tries again.
+const MOST_CALLERS: usize = 256;
+/// The longest that one attempt waits for rank 0.
+const ATTEMPT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Admitted,
+    WrongToken,
+    WrongSize,
+    /// That rank has the id already. It may have come early for the job's next communicator.
+    Taken,
+}
+
+pub struct Rendezvous {
+    host: String,
+    port: u16,
+    key: [u8; TAG_BYTES],
+    deadline: Deadline,
+}
+
+/// A connection to rank 0, whose request has not all arrived.
+struct Caller {
+    stream: TcpStream,
+    nonce: [u8; NONCE_BYTES],
+    request: Vec<u8>,
+}
+
+/// `RandomState`'s keys come from the operating system.
+fn nonce() -> [u8; NONCE_BYTES] {
+    bytemuck::cast([0, 1].map(|half| RandomState::new().hash_one(half)))
+}
+
+impl Rendezvous {
+    pub fn new(host: String, port: u16, token: &str, deadline: Deadline) -> Rendezvous {
+        Rendezvous { host, port, key: Sha256::digest(token).into(), deadline }
+    }
+
+    fn tag(&self, messages: &[&[u8]]) -> [u8; TAG_BYTES] {
+        messages.iter().fold(Sha256::new_with_prefix(self.key), |hash, message| hash.chain_update(message)).finalize().into()
+    }
+
+    fn error(&self, why: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Collective, format!("cannot join the communicator at {}, port {}: {why}", self.host, self.port))
+    }
+
+    fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
+        Ok((&*self.host, self.port).to_socket_addrs()?.collect())
+    }
+
+    /// A host's own name often resolves there to a loopback address, so under a name it listens on every interface.
+    fn listen(&self) -> io::Result<TcpListener> {
+        let mut addresses = self.addresses()?;
+        if self.host.parse::<IpAddr>().is_err() && self.host != "localhost" {
+            for address in &mut addresses {
+                address.set_ip(if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() });
+            }
+        }
+        let listener = TcpListener::bind(&addresses[..])?;
+        listener.set_nonblocking(true).map(|()| listener)
+    }
+
+    /// As rank 0, gives `id` to each of the other ranks, and then returns it.
+    pub fn serve(&self, size: usize, id: Id) -> Result<Id> {
+        let listener = self.listen().map_err(|why| {
+            self.error(format!("rank 0 cannot listen there: {why}; choose another with PITCHSTONE_RENDEZVOUS"))
+        })?;
+        let (mut joined, mut callers, mut strangers) = (vec![false; size], VecDeque::new(), 0);
+        joined[0] = true;
+        while let Some(absent) = joined.iter().position(|joined| !joined) {
+            if self.deadline.left().is_none() {
+                let more = match joined.iter().filter(|joined| !**joined).count() - 1 {
+                    0 => String::new(),
+                    more => format!(" and {more} more"),
+                };
+                let turned = if strangers == 0 { String::new() } else { format!("; callers turned away: {strangers}") };
+                return Err(self.error(format!("rank {absent}{more} did not join within {}{turned}", self.deadline)));
+            }
+            let accepted = std::iter::from_fn(|| listener.accept().ok()).take(MOST_CALLERS);
+            callers.extend(accepted.filter_map(|(stream, _)| greet(stream).ok()));
+            callers.drain(..callers.len().saturating_sub(MOST_CALLERS));
+            sleep(Duration::from_millis(2));
+            callers.retain_mut(|caller| {
+                let missing = (REQUEST_BYTES - caller.request.len()) as u64;
+                let outcome = (&caller.stream).take(missing).read_to_end(&mut caller.request);
+                if caller.request.len() == REQUEST_BYTES {
+                    let answer = self.answer(caller, &mut joined, id);
+                    strangers += usize::from(answer == Answer::WrongToken || answer == Answer::WrongSize);
+                }
+                outcome.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            });
+        }
+        Ok(id)
+    }
+
+    fn answer(&self, caller: &mut Caller, joined: &mut [bool], id: Id) -> Answer {
+        let (claim, tag) = caller.request.split_at(REQUEST_BYTES - TAG_BYTES);
+        let [rank, size] = [0, 8].map(|at| u64::from_le_bytes(bytemuck::pod_read_unaligned(&claim[at..][..8])));
+        // Each nonce allows one guess, so the time that the comparison takes tells nothing of use.
+        let answer = match joined.get(rank as usize) {
+            _ if tag != self.tag(&[&caller.nonce, claim]) => Answer::WrongToken,
+            Some(&has_id) if size == joined.len() as u64 => if has_id { Answer::Taken } else { Answer::Admitted },
+            _ => Answer::WrongSize,
+        };
+        let mut reply = vec![answer as u8];
+        if answer == Answer::Admitted {
+            reply.extend(id.0.into_iter().chain(self.tag(&[&caller.nonce, claim, &id.0])));
+        }
+        if caller.stream.write_all(&reply).is_ok() && answer == Answer::Admitted {
+            joined[rank as usize] = true;
+        }
+        answer
+    }
+
+    /// As another rank, gets the id from rank 0, which may not have started yet.
+    pub fn fetch(&self, rank: usize, size: usize) -> Result<Id> {
+        let mut last = String::new();
+        while let Some(left) = self.deadline.left() {
+            match self.ask(rank, size, left.min(ATTEMPT)) {
+                Ok(outcome) => return outcome.map_err(|why| self.error(why)),
+                Err(why) => last = why.to_string(),
+            }
+            sleep(left.min(Duration::from_millis(20)));
+        }
+        Err(self.error(format!("rank {rank} did not get the id from rank 0 within {}: {last}", self.deadline)))
+    }
+
+    /// One attempt. The outer error is one that another attempt may not meet.
+    fn ask(&self, rank: usize, size: usize, patience: Duration) -> io::Result<Result<Id>> {
+        let mut attempts = self.addresses()?.into_iter().map(|address| TcpStream::connect_timeout(&address, patience));
+        let first = attempts.next().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()));
+        let mut stream = first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))?;
+        stream.set_read_timeout(Some(patience))?;
+        let (greeting, theirs): ([u8; 16], [u8; NONCE_BYTES]) = (receive(&mut stream)?, receive(&mut stream)?);
+        if greeting != *GREETING {
+            return Ok(impostor());
+        }
+        let claim = [&(rank as u64).to_le_bytes()[..], &(size as u64).to_le_bytes(), &nonce()].concat();
+        stream.write_all(&[&claim[..], &self.tag(&[&theirs, &claim])].concat())?;
+        let ([code], answers) = (receive(&mut stream)?, [Answer::Admitted, Answer::WrongToken, Answer::WrongSize, Answer::Taken]);
+        let refusal = |why: String| Ok(Err(Error::new(ErrorKind::Collective, why)));
+        match answers.get(usize::from(code)) {
+            Some(Answer::Admitted) => {
+                let (id, tag) = (Id(receive(&mut stream)?), receive(&mut stream)?);
+                Ok(if tag == self.tag(&[&theirs, &claim, &id.0]) { Ok(id) } else { impostor() })
+            }
+            Some(Answer::WrongToken) => refusal(format!("rank {rank} was turned away, since rank 0 there has another token")),
+            Some(Answer::WrongSize) => refusal(format!("rank {rank} was turned away, since rank 0 does not count {size} ranks")),
+            Some(Answer::Taken) => Err(io::Error::other("another process has joined as that rank")),
+            None => Ok(impostor()),
+        }
+    }
+}
+
+fn impostor() -> Result<Id> {
+    refuse!(Collective, "what listens there is not this job's rank 0; choose another port with PITCHSTONE_RENDEZVOUS")
+}
+
+fn greet(mut stream: TcpStream) -> io::Result<Caller> {
+    let nonce = nonce();
+    stream.set_nonblocking(true)?;
+    stream.write_all(&[*GREETING, nonce].concat())?;
+    Ok(Caller { stream, nonce, request: Vec::new() })
+}
+
+fn receive<const N: usize>(stream: &mut TcpStream) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    stream.read_exact(&mut bytes).map(|()| bytes)
+}

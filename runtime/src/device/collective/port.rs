@@ -1,0 +1,221 @@
+//! One rank on NCCL: queueing its calls, each with its status.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use pitchstone_codegen::ir::Type;
+
+use super::health::{Health, Page, Progress};
+use super::status::{self, Doubts, Receipt, Reporter};
+use super::team::Team;
+use super::{Collective, Message, Pattern, Reducer, Reduction, sources, uses};
+use crate::device::faults::Source;
+use crate::device::{Device, Marks, Owner, Queue, Resource};
+use crate::driver::nccl::{Nccl, data_type, nccl};
+use crate::driver::{Handle, Launch, Object, Transfer};
+use crate::{Error, ErrorKind, Result};
+
+pub struct Port {
+    /// The status kernel and the page of progress. Every call uses it.
+    pub resource: Arc<Resource>,
+    pub reporter: Reporter,
+    /// Where the device writes the number of the last call that has ended.
+    ended: u64,
+    /// How many calls of all ranks it has made outside graphs.
+    turns: AtomicU64,
+    team: Arc<Team>,
+    member: usize,
+}
+
+/// Frees a port's objects, of which one is a page of `health`.
+struct Fittings {
+    objects: [Object; 2],
+    health: Arc<Health>,
+}
+
+impl Owner for Fittings {
+    fn release(&mut self, device: &Device, marks: Marks) {
+        // SAFETY: the port made them, and all work on them names its resource.
+        if !unsafe { device.release_after(&marks, self.objects) } {
+            // The device may still write to the page.
+            std::mem::forget(self.health.clone());
+        }
+    }
+}
+
+impl Port {
+    pub fn new(device: &Arc<Device>, team: &Arc<Team>, member: usize) -> Result<Port> {
+        let (driver, health) = (&*device.driver, team.health().clone());
+        let host = std::ptr::from_ref(&*health.members[member].page).expose_provenance() as u64;
+        let page = Object::Registration(host);
+        let load = || {
+            driver.bind()?;
+            // The record of a call that was aborted may look clean to the device, so the host reads those of earlier ports.
+            let last = device.lock().collective.write;
+            device.wait_for([last].into_iter())?;
+            // SAFETY: `Fittings` keeps the page until it is unregistered, and no work knows of it yet.
+            unsafe {
+                driver.register(host, size_of::<Page>())?;
+                let address = driver.or_discard(driver.device_address(host), page)?;
+                let halted = address + std::mem::offset_of!(Page, halted) as u64;
+                Ok((address, driver.or_discard(Reporter::load(driver, halted), page)?))
+            }
+        };
+        let (ended, reporter) = load().map_err(|error| health.fail(error))?;
+        let fittings = Fittings { objects: [Object::Module(reporter.module), page], health };
+        let resource = Resource::new(device, Marks::default(), fittings);
+        Ok(Port { resource, reporter, ended, turns: AtomicU64::new(0), team: team.clone(), member })
+    }
+
+    pub fn failure(&self) -> Option<Error> {
+        self.team.health().failure()
+    }
+
+    /// Ends the communicator, since the other ranks' calls will now have no partner. Gives the first error.
+    pub fn fail(&self, error: Error) -> Error {
+        self.team.health().fail(error)
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.team.health().members[self.member]
+    }
+
+    /// What the record of a leg of `collective` means.
+    pub fn source(&self, collective: &Collective, expected: Option<u64>) -> Source {
+        let (health, member, site) = (self.team.health().clone(), self.member, collective.site);
+        Source::Collective(Arc::new(Receipt { health, member, site, expected }))
+    }
+
+    /// Notes a collective that is being queued, alone or in a graph.
+    pub fn count(&self, collective: &Collective) {
+        collective.count();
+        self.progress().for_all.fetch_add(collective.pattern.is_for_all().into(), SeqCst);
+    }
+
+    /// Has the stream tell the watchdog when it gets past the latest call.
+    pub fn mark_end(&self, queue: &Queue<'_>) -> Result<()> {
+        let number = Transfer::Set { to: self.ended, value: self.progress().issued() as u32, width: 4, count: 1 };
+        // SAFETY: the word is the port's own, and the work that has begun uses the port's resource.
+        unsafe { queue.driver().transfer(number, queue.handle()) }
+    }
+
+    /// Queues a collective that has begun, and that has a free record for each leg.
+    pub fn queue(&self, collective: &Arc<Collective>, queue: &mut Queue<'_>) -> Result<()> {
+        let turn = 1 + self.turns.fetch_add(collective.pattern.is_for_all().into(), SeqCst);
+        let signatures = status::signatures(collective, turn);
+        let (driver, stream) = (queue.driver(), queue.handle());
+        self.count(collective);
+        self.progress().issue(collective.site);
+        let mut issue = || {
+            queue.follow_collectives()?;
+            let (faults, first) = (&queue.state.faults, queue.record);
+            let records: Vec<_> = (first..).take(signatures.len()).map(|record| faults.table.address(record)).collect();
+            for ((leg, (sent, _)), &record) in collective.legs.iter().zip(&signatures).zip(&records) {
+                let (taint, Some(signature)) = (faults.taint_of(sources(leg)), *sent) else { continue };
+                let is_known = taint.poison().is_some();
+                let doubts = Doubts { table: &faults.table, suspects: &taint.suspects, is_known, earlier: 0 };
+                // SAFETY: it writes a free record, and reads those of launches that the stream is ordered after.
+                let launch = |launch: &Launch<'_>| unsafe { driver.launch(launch, stream) };
+                self.reporter.write((record, collective.endpoint.rank, signature), doubts, launch)?;
+            }
+            // SAFETY: the stream is ordered for the legs, and the records are free.
+            unsafe { Order { collective: collective.clone(), records }.issue(stream)? };
+            self.mark_end(queue)
+        };
+        issue().map_err(|error| self.fail(error))?;
+
+        let read = queue.state.faults.taint_of(collective.legs.iter().flat_map(sources));
+        for (leg, (_, expected)) in collective.legs.iter().zip(signatures) {
+            queue.conclude(uses(leg), Some(self.source(collective, expected)), None);
+        }
+        queue.state.faults.hold(&read.suspects);
+        Ok(())
+    }
+}
+
+impl Drop for Port {
+    fn drop(&mut self) {
+        let progress = self.progress();
+        progress.has_left.store(true, SeqCst);
+        if std::thread::panicking() {
+            let message = format!("the thread of rank {} panicked", progress.rank);
+            self.fail(Error::new(ErrorKind::Collective, message));
+        }
+        // The watchdog bounds this wait.
+        let _ = self.resource.wait(true);
+    }
+}
+
+/// The calls to NCCL for one collective.
+pub struct Order {
+    pub collective: Arc<Collective>,
+    /// For each leg, the address of its status.
+    pub records: Vec<u64>,
+}
+
+impl Order {
+    /// # Safety
+    ///
+    /// The stream must be capturing, or be ordered for the collective's legs and for the records.
+    pub unsafe fn issue(&self, stream: Handle) -> Result<()> {
+        let Collective { endpoint, site, .. } = &*self.collective;
+        let port = endpoint.port().expect("an order is made for a port");
+        // SAFETY: the caller's promise.
+        let issued = port.team.group(port.member, |api, communicator| unsafe { self.call(api, communicator, stream) });
+        issued.map_err(|error| port.team.fail(error.context(format_args!("rank {}'s {site}", endpoint.rank))))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Order::issue`], with a live communicator inside a group.
+    unsafe fn call(&self, api: &Nccl, communicator: Handle, stream: Handle) -> Result<()> {
+        let code = |number| data_type(number).expect("the communicator has checked the type");
+        let codes = |Reducer { number, reduction }| (code(number), reduction as u32);
+        let (byte, word, pattern) = (code(Type::U8), code(Type::U64), &self.collective.pattern);
+        let (sends, receives) = pattern.messages();
+        
+        // SAFETY: whoever queued the collective vouched for its buffers, which have the lengths that NCCL derives from
+        // these counts. Data that is only moved goes as bytes.
+        unsafe {
+            let send = |address, count, ty, peer: usize| {
+                nccl!(api => ncclSend(address, count, ty, peer as i32, communicator, stream))
+            };
+            let receive = |address, count, ty, peer: usize| {
+                nccl!(api => ncclRecv(address, count, ty, peer as i32, communicator, stream))
+            };
+            let reduce = |address, count, (ty, op)| {
+                nccl!(api => ncclAllReduce(address, address, count, ty, op, communicator, stream))
+            };
+            match *pattern {
+                Pattern::AllReduce(buffer, reducer) if buffer.len > 0 => reduce(buffer.address, buffer.len, codes(reducer))?,
+                Pattern::ReduceScatter { from, to, reducer } if to.len > 0 => {
+                    let (ty, op) = codes(reducer);
+                    nccl!(api => ncclReduceScatter(from.address, to.address, to.len, ty, op, communicator, stream))?
+                }
+                Pattern::Broadcast { buffer, root } if buffer.bytes() > 0 => {
+                    let (address, root) = (buffer.address, root as i32);
+                    nccl!(api => ncclBroadcast(address, address, buffer.bytes(), byte, root, communicator, stream))?
+                }
+                Pattern::AllGather { from, to } if from.bytes() > 0 => {
+                    nccl!(api => ncclAllGather(from.address, to.address, from.bytes(), byte, communicator, stream))?
+                }
+                _ => {}
+            }
+            for (leg, &Message { peer, buffer }) in sends.iter().chain(receives).enumerate() {
+                let post: &dyn Fn(_, _, _, _) -> _ = if leg < sends.len() { &send } else { &receive };
+                if buffer.bytes() > 0 {
+                    post(buffer.address, buffer.bytes(), byte, peer)?;
+                }
+                // Two ranks' messages match in order, however each groups them, so a status directly follows its data.
+                if !pattern.is_for_all() {
+                    post(self.records[leg], status::WORDS, word, peer)?;
+                }
+            }
+            if pattern.is_for_all() {
+                reduce(self.records[0], status::WORDS, (word, Reduction::Sum as u32))?;
+            }
+            Ok(())
+        }
+    }
+}

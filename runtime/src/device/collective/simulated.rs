@@ -1,0 +1,124 @@
+//! Collectives between simulators: each rank copies its inputs to the host, meets the others, and copies in its results.
+
+use std::sync::Arc;
+
+use half::{bf16, f16};
+use pitchstone_codegen::ir::{FaultRecord, Type};
+
+use super::room::{Parcel, Post};
+use super::{Buffer, Collective, Leg, Pattern, Reducer, Reduction, Transport, sources, uses};
+use crate::device::{Mark, Queue, State, table};
+use crate::driver::Transfer;
+use crate::{Error, Result};
+
+impl Collective {
+    /// Runs a collective that has begun. It returns when the other ranks have made their calls.
+    pub(in crate::device) fn meet(self: &Arc<Self>, queue: &mut Queue<'_>) -> Result<()> {
+        let Transport::Simulated(seat) = &self.endpoint.transport else { unreachable!("only simulators meet") };
+        let (rank, pattern) = (self.endpoint.rank, &self.pattern);
+        let (sends, receives) = pattern.messages();
+        let inputs = match *pattern {
+            Pattern::AllReduce(from, _) | Pattern::ReduceScatter { from, .. } | Pattern::AllGather { from, .. } => vec![from],
+            Pattern::Broadcast { buffer, root } if root == rank => vec![buffer],
+            _ => sends.iter().map(|message| message.buffer).collect(),
+        };
+        let mut parcels = Vec::new();
+        for (index, buffer) in inputs.into_iter().enumerate() {
+            let panic = queue.poison_of(&self.legs[if pattern.is_for_all() { 0 } else { index }])?;
+            parcels.push(Arc::new(Parcel { rank, bytes: queue.download(buffer)?, panic }));
+        }
+        self.count();
+        let taken = seat.meet(Post { site: self.site, pattern: pattern.clone(), parcels })?;
+
+        let parts = taken.iter().map(|parcel| &parcel.bytes[..]);
+        match *pattern {
+            Pattern::AllReduce(to, reducer) => queue.upload(to, &reduce(reducer, parts))?,
+            Pattern::ReduceScatter { to, reducer, .. } => {
+                queue.upload(to, &reduce(reducer, parts.map(|all| &all[rank * to.bytes()..][..to.bytes()])))?
+            }
+            Pattern::Broadcast { root, .. } if root == rank => {}
+            Pattern::Broadcast { buffer: to, .. } | Pattern::AllGather { to, .. } => {
+                queue.upload(to, &parts.collect::<Vec<_>>().concat())?
+            }
+            _ => receives.iter().zip(parts).try_for_each(|(message, part)| queue.upload(message.buffer, part))?,
+        }
+        for (index, leg) in self.legs.iter().enumerate() {
+            let taken = match index.checked_sub(sends.len()) {
+                _ if pattern.is_for_all() => &taken[..],
+                Some(receive) => &taken[receive..=receive],
+                None => &[],
+            };
+            let panic = taken.iter().find_map(|parcel| Some(parcel.panic.clone()?.received(self.site, parcel.rank)));
+            queue.conclude(uses(leg), None, panic);
+        }
+        Ok(())
+    }
+}
+
+/// These copy at once, since the simulator does everything at once.
+impl Queue<'_> {
+    fn download(&self, buffer: Buffer) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; buffer.bytes()];
+        if !bytes.is_empty() {
+            let to = bytes.as_mut_ptr().expose_provenance() as u64;
+            // SAFETY: both ends are that long, and the buffer is in a resource of the work that has begun.
+            unsafe { self.driver().transfer(Transfer::Download { to, from: buffer.address, bytes: bytes.len() }, self.handle())? };
+        }
+        Ok(bytes)
+    }
+
+    fn upload(&self, buffer: Buffer, bytes: &[u8]) -> Result<()> {
+        assert_eq!(buffer.bytes(), bytes.len(), "the room has compared the lengths");
+        let from = bytes.as_ptr().expose_provenance() as u64;
+        let transfer = (!bytes.is_empty()).then_some(Transfer::Upload { to: buffer.address, from, bytes: bytes.len() });
+        // SAFETY: as in `download`.
+        transfer.map_or(Ok(()), |transfer| unsafe { self.driver().transfer(transfer, self.handle()) })
+    }
+
+    /// The first panic behind what a leg sends. Every launch so far has ended, so their records can be read under the lock.
+    fn poison_of(&mut self, leg: &Leg) -> Result<Option<Error>> {
+        while let Some(stream) = sources(leg).find_map(|id| self.state.faults.suspect(id)) {
+            for records in table::by_page(self.state.faults.pending_before(Mark::all(stream))) {
+                let first = self.state.faults.table.address(records.start);
+                let bytes = self.download(Buffer::new::<[u64; 3]>(first, records.len()))?;
+                let read = bytes.chunks_exact(table::RECORD_BYTES).map(bytemuck::pod_read_unaligned::<[u64; 3]>);
+                let read = read.map(|[site, details @ ..]| FaultRecord { site, details });
+                let State { faults, streams, .. } = &mut *self.state;
+                faults.settle(Mark::all(stream), records.zip(read), streams);
+            }
+        }
+        Ok(self.state.faults.taint_of(sources(leg)).poison().cloned())
+    }
+}
+
+/// Combines the ranks' arrays element by element, in the order of the ranks.
+fn reduce<'a>(Reducer { reduction, number }: Reducer, parts: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    fn fold<'a, T: bytemuck::Pod>(mut parts: impl Iterator<Item = &'a [u8]>, op: fn(T, T) -> T) -> Vec<u8> {
+        let mut totals = parts.next().unwrap_or_default().to_vec();
+        for part in parts {
+            for (total, x) in totals.chunks_exact_mut(size_of::<T>()).zip(part.chunks_exact(size_of::<T>())) {
+                let combined = op(bytemuck::pod_read_unaligned(total), bytemuck::pod_read_unaligned(x));
+                total.copy_from_slice(bytemuck::bytes_of(&combined));
+            }
+        }
+        totals
+    }
+    macro_rules! by_type {
+        ($($($Type:ident $T:ident),*: $add:ident $mul:ident;)*) => {
+            match number {
+                $($(Type::$Type => fold::<$T>(parts, match reduction {
+                    Reduction::Sum => $T::$add,
+                    Reduction::Product => $T::$mul,
+                    Reduction::Max => $T::max,
+                    Reduction::Min => $T::min,
+                }),)*)*
+                _ => unreachable!("the communicator has checked the type"),
+            }
+        };
+    }
+    use std::ops::{Add, Mul};
+    by_type! {
+        I8 i8, U8 u8, I32 i32, U32 u32, I64 i64, U64 u64: wrapping_add wrapping_mul;
+        F16 f16, BF16 bf16, F32 f32, F64 f64: add mul;
+    }
+}

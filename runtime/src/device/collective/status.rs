@@ -1,0 +1,138 @@
+//! The status that travels with each leg of a collective on NCCL.
+//!
+//! When a collective is queued, the host does not yet know whether the launches behind its input panicked. So a small
+//! kernel reads their fault records, and writes two words to the leg's own record. NCCL sends those with the data, or
+//! for a call of all ranks adds them up. The receiver's record then stands for the sender's launches, both to the host
+//! and to the status of a later collective, and nobody has waited.
+//!
+//! | Word | A rank writes | So the sum is |
+//! |---|---|---|
+//! | 0 | zero, or after a panic `1 + (rank << 32)` | how many ranks panicked and, if that is one, which |
+//! | 1 | a hash of its call | a known value, unless the calls differ |
+//!
+//! The kernel is PTX, so that a program with a bundle and no compiler has collectives too.
+
+use std::sync::Arc;
+
+use pitchstone_codegen::ir::FaultRecord;
+use pitchstone_codegen::toolchain::Compiled;
+
+use super::health::Health;
+use super::{Collective, Endpoint, Site, hash};
+use crate::device::faults::RecordSet;
+use crate::device::table::{PAGE_RECORDS, RECORD_BYTES, Table};
+use crate::driver::{Code, Driver, Grid, Handle, Launch, Object};
+use crate::{Error, ErrorKind, Result};
+
+const PTX: &str = include_str!("status.ptx");
+const NAME: &str = "pitchstone_status";
+pub const WORDS: usize = 2;
+
+// The kernel has these built in.
+const _: () = assert!(RECORD_BYTES == 24 && PAGE_RECORDS == 1024);
+
+/// The kernel, loaded for one rank.
+pub struct Reporter {
+    pub module: Handle,
+    function: Handle,
+    /// Where the device sees that the communicator has failed.
+    halted: u64,
+}
+
+/// What the data of a leg depends on.
+pub struct Doubts<'a> {
+    pub table: &'a Table,
+    pub suspects: &'a RecordSet,
+    /// Whether the host already knows that it is bad.
+    pub is_known: bool,
+    /// The address of a word that stands for more suspects, or 0.
+    pub earlier: u64,
+}
+
+impl Reporter {
+    pub fn load(driver: &(dyn Driver + 'static), halted: u64) -> Result<Reporter> {
+        let compiled = Compiled::prebuilt(PTX.into(), Some(PTX.into()), String::new());
+        let module = driver.load_module(Code { symbol: NAME, compiled: Some(&compiled), program: None, sanitized: false })?;
+        // SAFETY: the module is new.
+        let function = unsafe { driver.or_discard(driver.function(module, NAME), Object::Module(module))? };
+        Ok(Reporter { module, function, halted })
+    }
+
+    /// Gives `launch` the launches that write a status at `to`: one for each page of the table that has suspects.
+    pub fn write(
+        &self,
+        (to, rank, signature): (u64, usize, u64),
+        Doubts { table, suspects, is_known, mut earlier }: Doubts<'_>,
+        mut launch: impl FnMut(&Launch<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let marker = 1 + ((rank as u64) << 32);
+        let none = suspects.pages().next().is_none().then_some((0, &[][..]));
+        for (page, bits) in suspects.pages().chain(none) {
+            let mut words = [0; 7 + PAGE_RECORDS / 64];
+            let first = table.address(page * PAGE_RECORDS);
+            words[..7].copy_from_slice(&[to, marker, signature, is_known.into(), earlier, self.halted, first]);
+            words[7..][..bits.len()].copy_from_slice(bits);
+            let (function, threads) = (self.function, 64 * bits.len().max(1) as u32);
+            let grid = Grid { function, blocks: 1, blocks_yz: [1; 2], threads, threads_yz: [1; 2], dynamic_shared_bytes: 0 };
+            launch(&Launch { grid, words: &words, starts: &[0, 1, 2, 3, 4, 5, 6, 7], lens: &[] })?;
+            earlier = to;
+        }
+        Ok(())
+    }
+}
+
+/// For one leg: the signature that it sends, if it sends, and the one that it must receive, if it receives.
+pub type Signatures = (Option<u64>, Option<u64>);
+
+/// The signatures of each leg. `turn` tells a call of all ranks from those before it.
+pub fn signatures(collective: &Collective, turn: u64) -> Vec<Signatures> {
+    let (Endpoint { rank, size, .. }, pattern) = (&*collective.endpoint, &collective.pattern);
+    let (sends, receives) = pattern.messages();
+    let sends = sends.iter().map(|message| message.signature(*rank, message.peer));
+    let receives = receives.iter().map(|message| message.signature(message.peer, *rank));
+    if !pattern.is_for_all() {
+        return sends.map(|it| (Some(it), None)).chain(receives.map(|it| (None, Some(it)))).collect();
+    }
+    // The two ends of each message cancel in the sum.
+    let common = hash([pattern.signature(), turn]);
+    let own = receives.fold(sends.fold(common, u64::wrapping_add), u64::wrapping_sub);
+    vec![(Some(own), Some(common.wrapping_mul(*size as u64)))]
+}
+
+/// What the host needs to read the record of a leg.
+pub struct Receipt {
+    pub health: Arc<Health>,
+    pub member: usize,
+    pub site: Site,
+    /// The signature that it must receive. A send receives none.
+    pub expected: Option<u64>,
+}
+
+impl Receipt {
+    /// The number of its call, which must be its rank's latest.
+    pub fn ticket(&self) -> u64 {
+        self.health.members[self.member].issued()
+    }
+
+    /// What went wrong with the call that has ended and left this record, if anything.
+    pub fn verdict(&self, ticket: u64, record: FaultRecord) -> Option<Error> {
+        let (site, rank) = (self.site, self.health.members[self.member].rank);
+        if let Some(error) = self.health.failure_of(self.member, ticket) {
+            return Some(error);
+        }
+        if record.details[0] != self.expected? {
+            let message = format!(
+                "rank {rank}'s {site} does not match the other ranks' calls in kind, length, type or root, or one of them \
+                 has failed; on simulators the error names both calls"
+            );
+            return Some(self.health.fail(Error::new(ErrorKind::Collective, message)));
+        }
+        let culprits = match record.site as u32 {
+            0 => return None,
+            1 => format!("rank {}", record.site >> 32),
+            count => format!("{count} ranks"),
+        };
+        let message = format!("{site} took data that came from {culprits}, where a kernel panicked or a call failed");
+        Some(Error::new(ErrorKind::Panic, message))
+    }
+}

@@ -1,0 +1,182 @@
+//! Running the operations of one group, when their stream gets to them.
+
+use std::sync::Arc;
+
+use half::{bf16, f16};
+
+use super::mailbox::Mailbox;
+use super::State;
+use crate::driver::{Driver, Handle};
+use crate::entry;
+use crate::status::{Result, require};
+
+/// The size of each `ncclDataType_t`, with its name.
+pub const TYPES: [(u64, &str); 10] = [
+    (1, "ncclInt8"),
+    (1, "ncclUint8"),
+    (4, "ncclInt32"),
+    (4, "ncclUint32"),
+    (8, "ncclInt64"),
+    (8, "ncclUint64"),
+    (2, "ncclFloat16"),
+    (4, "ncclFloat32"),
+    (8, "ncclFloat64"),
+    (2, "ncclBfloat16"),
+];
+
+/// The name of each `ncclRedOp_t`.
+pub const REDUCTIONS: [&str; 4] = ["ncclSum", "ncclProd", "ncclMax", "ncclMin"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    AllReduce(&'static str),
+    ReduceScatter(&'static str),
+    Broadcast { root: usize },
+    AllGather,
+    Send { peer: usize },
+    Recv { peer: usize },
+}
+
+pub struct Operation {
+    pub kind: Kind,
+    pub count: u64,
+    pub ty: (u64, &'static str),
+    /// Each is an address and a size, which is zero if it has no such buffer.
+    pub from: (u64, u64),
+    pub to: (u64, u64),
+}
+
+pub struct Batch {
+    pub communicator: Handle,
+    pub operations: Vec<Operation>,
+    /// Set if it was captured.
+    pub graph: Option<Arc<()>>,
+}
+
+/// The batch that a communicator has begun.
+pub struct Running {
+    stream: Handle,
+    /// The operations that have not ended, each with the name of its files.
+    open: Vec<(usize, String)>,
+}
+
+impl Batch {
+    /// What the ranks must agree on. It starts each file.
+    fn terms(&self, Operation { kind, count, ty, .. }: &Operation) -> String {
+        let kind = if matches!(kind, Kind::Send { .. } | Kind::Recv { .. }) { "a message".into() } else { format!("{kind:?}") };
+        format!("{kind} of {count} {}{}\n", ty.1, if self.graph.is_some() { " in a graph" } else { "" })
+    }
+}
+
+impl Driver {
+    /// Takes the batch at the head of `stream` as far as the other ranks allow, and gives whether it has ended.
+    pub fn advance(&mut self, batch: &Batch, stream: Handle) -> bool {
+        self.set_guard(false);
+        self.try_advance(batch, stream).unwrap_or_else(|refusal| {
+            refusal.violation.iter().for_each(|why| entry::violate("NCCL's work", why));
+            // It hangs until it is aborted.
+            self.nccl.communicators.find(batch.communicator).into_iter().for_each(|it| it.state = State::Failed(refusal.code));
+            false
+        })
+    }
+
+    fn try_advance(&mut self, batch: &Batch, stream: Handle) -> Result<bool> {
+        let communicator = self.nccl.communicators.find(batch.communicator).filter(|_| self.sticky.is_none());
+        let Some(communicator) = communicator.filter(|it| !matches!(it.state, State::Aborted)) else { return Ok(true) };
+        if matches!(communicator.state, State::Failed(_)) || communicator.running.as_ref().is_some_and(|it| it.stream != stream) {
+            return Ok(false);
+        }
+        let (mailbox, memory) = (&mut communicator.mailbox, &self.memory);
+        let mut open = match communicator.running.take() {
+            Some(running) => running.open,
+            None => {
+                let mut open = Vec::new();
+                for (index, operation) in batch.operations.iter().enumerate() {
+                    let mut data = vec![0; operation.from.1 as usize];
+                    if !data.is_empty() {
+                        memory.read(operation.from.0, &mut data)?;
+                    }
+                    open.push((index, post(mailbox, operation.kind, &[batch.terms(operation).as_bytes(), &data].concat())?));
+                }
+                open
+            }
+        };
+        for (index, name) in std::mem::take(&mut open) {
+            let operation = &batch.operations[index];
+            match collect(mailbox, operation, &name, &batch.terms(operation))? {
+                Some(result) if result.is_empty() => {}
+                Some(result) => memory.write(operation.to.0, &result)?,
+                None => open.push((index, name)),
+            }
+        }
+        communicator.running = (!open.is_empty()).then_some(Running { stream, open });
+        Ok(communicator.running.is_none())
+    }
+}
+
+/// Writes this rank's part of an operation, and gives the name of its files.
+fn post(mailbox: &mut Mailbox, kind: Kind, contents: &[u8]) -> Result<String> {
+    let rank = mailbox.rank;
+    match kind {
+        Kind::Send { peer } => {
+            let name = mailbox.next(format!("send {rank} to {peer}"));
+            mailbox.write(&name, contents).map(|()| name)
+        }
+        // A rank counts its sends and its receives apart, even those to itself.
+        Kind::Recv { peer } => Ok(mailbox.next(format!("recv {peer} to {rank}")).replacen("recv", "send", 1)),
+        _ => {
+            let name = mailbox.next("all".into());
+            mailbox.share(&name, contents).map(|()| name)
+        }
+    }
+}
+
+/// The result of an operation, once the other ranks have done their part.
+fn collect(mailbox: &Mailbox, operation: &Operation, name: &str, terms: &str) -> Result<Option<Vec<u8>>> {
+    let files = match operation.kind {
+        Kind::Send { .. } => return Ok((!mailbox.has(name)).then(Vec::new)),
+        Kind::Recv { .. } => mailbox.take(name).map(|file| vec![file]),
+        _ => mailbox.gather(name),
+    };
+    let Some(files) = files else { return Ok(None) };
+    for file in &files {
+        let theirs = String::from_utf8_lossy(file.split(|&byte| byte == b'\n').next().unwrap_or_default());
+        require!(theirs == terms.trim_end(), NCCL_INVALID_USAGE, "the ranks' calls differ: {} and {theirs}", terms.trim_end());
+    }
+    let (parts, bytes): (Vec<_>, _) = (files.iter().map(|file| &file[terms.len()..]).collect(), operation.to.1 as usize);
+    Ok(Some(match operation.kind {
+        Kind::AllReduce(reduction) => reduce(&parts, operation.ty, reduction),
+        Kind::ReduceScatter(reduction) => reduce(&parts, operation.ty, reduction)[mailbox.rank * bytes..][..bytes].to_vec(),
+        _ => parts.concat(),
+    }))
+}
+
+/// As in a ring, the rank at which the reduction starts depends on the element.
+fn reduce(parts: &[&[u8]], (size, ty): (u64, &str), reduction: &str) -> Vec<u8> {
+    let size = size as usize;
+    let element = |index: usize| {
+        let ring = parts.iter().rev().cycle().skip(index % parts.len()).take(parts.len());
+        let words = ring.map(|part| part[index * size..][..size].iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+        words.reduce(|a, b| combine(a, b, (size, ty), reduction)).unwrap_or(0).to_le_bytes().into_iter().take(size)
+    };
+    (0..parts[0].len() / size).flat_map(element).collect()
+}
+
+/// Combines the bits of two numbers.
+fn combine(a: u64, b: u64, (size, ty): (usize, &str), reduction: &str) -> u64 {
+    type Conversions = (fn(u64) -> f64, fn(f64) -> u64);
+    let which = REDUCTIONS.iter().position(|name| *name == reduction).unwrap_or(0);
+    let (widen, narrow): Conversions = match ty {
+        "ncclFloat16" => (|x| f16::from_bits(x as u16).into(), |x| f16::from_f64(x).to_bits().into()),
+        "ncclBfloat16" => (|x| bf16::from_bits(x as u16).into(), |x| bf16::from_f64(x).to_bits().into()),
+        "ncclFloat32" => (|x| f32::from_bits(x as u32).into(), |x| (x as f32).to_bits().into()),
+        "ncclFloat64" => (f64::from_bits, f64::to_bits),
+        _ => {
+            let unused = if ty.starts_with("ncclInt") { 128 - 8 * size } else { 0 };
+            let [a, b] = [a, b].map(|x| i128::from(x) << unused >> unused);
+            return [a + b, a.wrapping_mul(b), a.max(b), a.min(b)][which] as u64;
+        }
+    };
+    let (a, b) = (widen(a), widen(b));
+    narrow([a + b, a * b, a.max(b), a.min(b)][which])
+}
