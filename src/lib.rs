@@ -30,6 +30,9 @@
 //! | `cuda-13000` (default) | selects cudarc's bindings; turn it off if your own cudarc dependency selects others |
 //! | `testing` | the module `testing`, which compares a kernel with plain Rust |
 //! | `report` | the module `report`, which writes a page of HTML about a kernel |
+//! | `num-complex` | `Complex<T>` as an element, with its arithmetic in kernels |
+//! | `mint` | mint's vectors, points, quaternions and matrices as elements; glam and nalgebra convert to those |
+//! | `ndarray` | the module `interop::ndarray`, which copies to and from its arrays |
 //!
 //! The macros find this crate under whatever name `[dependencies]` or `[dev-dependencies]` gives it. If it is renamed
 //! anywhere else, add `extern crate that_name as pitchstone;` to the crate's root.

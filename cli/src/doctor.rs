@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use pitchstone::__private::check_settings;
+use pitchstone::__private::{check_settings, describe_nccl};
 use pitchstone::ErrorKind;
 use pitchstone::prelude::*;
 use pitchstone_codegen::toolchain::{self, Environment, Gpu, Scratch};
@@ -48,6 +48,7 @@ pub fn run(environment: &Environment, out: &mut dyn Write) -> Result<ExitCode> {
     settings(report, environment)?;
     let gpus = gpus(report)?;
     compilers(report, environment, &gpus)?;
+    collectives(report, environment, &gpus)?;
     caches(report, environment)?;
     // Otherwise it would only meet a problem that is already listed.
     if report.problems == 0 {
@@ -73,6 +74,8 @@ fn settings(report: &mut Report, environment: &Environment) -> io::Result<()> {
     }
     for (value, name) in set {
         match known.iter().find(|(known, _)| *known == name) {
+            // People paste this report in public.
+            Some(_) if name == "PITCHSTONE_TOKEN" => report.ok(format!("{name} is set"))?,
             Some((_, Ok(()))) => report.ok(format!("{name}={}", value.display()))?,
             Some((_, Err(error))) => report.problem(error)?,
             None => {
@@ -200,6 +203,16 @@ fn compilers(report: &mut Report, environment: &Environment, gpus: &[Gpu]) -> io
     match run::cargo_version() {
         Ok(version) => report.ok(format!("{version}, for scripts")),
         Err(error) => report.note(error),
+    }
+}
+
+fn collectives(report: &mut Report, environment: &Environment, gpus: &[Gpu]) -> io::Result<()> {
+    report.heading("Collectives")?;
+    match describe_nccl(environment, gpus.first().copied()) {
+        Ok(found) => report.ok(found),
+        // Most programs do not use NCCL, so it is a problem only if the user has asked for one.
+        Err(error) if environment.var("PITCHSTONE_NCCL").is_none() => report.note(error),
+        Err(error) => report.problem(error),
     }
 }
 

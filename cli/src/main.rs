@@ -35,6 +35,9 @@ enum Command {
         /// Install them even if this machine has other compilers
         #[arg(long)]
         force: bool,
+        /// Install NCCL instead, which collectives between GPUs need. It takes 300 MB
+        #[arg(long)]
+        nccl: bool,
     },
     /// Show what the cache holds, or clear it
     Cache {
@@ -48,7 +51,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => run::run(environment, &options),
         Command::Doctor => doctor::run(environment, out),
-        Command::Setup { force } => setup::run(environment, force, out).map(|()| ExitCode::SUCCESS),
+        Command::Setup { force, nccl } => setup::run(environment, force, nccl, out).map(|()| ExitCode::SUCCESS),
         Command::Cache { action } => cache::run(environment, action, out).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

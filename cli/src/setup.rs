@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
+use pitchstone::__private::describe_nccl;
 use pitchstone::prelude::*;
-use pitchstone_codegen::toolchain::{Arch, Compiler, Environment, Gpu, Scratch, Toolkit, install};
+use pitchstone_codegen::toolchain::{Arch, Compiler, Environment, Gpu, Scratch, Toolkit, install, nccl};
 
 use crate::tell;
 
-pub fn run(environment: &Environment, force: bool, out: &mut impl Write) -> Result<()> {
+pub fn run(environment: &Environment, force: bool, nccl: bool, out: &mut impl Write) -> Result<()> {
     for (toolkit, gpu) in needed()? {
-        set_up(environment, toolkit, gpu, force, out)?;
+        match nccl {
+            true => set_up_nccl(environment, toolkit, gpu, force, out)?,
+            false => set_up(environment, toolkit, gpu, force, out)?,
+        }
     }
     Ok(())
 }
@@ -73,6 +77,30 @@ fn set_up(
         && first.path() != compiler.path()
     {
         writeln!(out, "Pitchstone still takes {first}, unless you set CUDA_HOME to that folder")?;
+    }
+    Ok(())
+}
+
+fn set_up_nccl(
+    environment: &Environment,
+    toolkit: Toolkit,
+    gpu: Option<Gpu>,
+    force: bool,
+    out: &mut impl Write,
+) -> Result<()> {
+    if !force && let Ok(found) = describe_nccl(environment, gpu) {
+        return Ok(writeln!(out, "Nothing to install. This works: {found}")?);
+    }
+    ensure!(cfg!(target_os = "linux"), "NVIDIA's wheel of NCCL is for Linux; simulated ranks need none");
+    let library = nccl::install(environment, toolkit, tell)?;
+    // The search comes first, since the loader gives a library that is open already to all who ask for its name.
+    let first = describe_nccl(environment, gpu);
+    let own = describe_nccl(&environment.clone().with("PITCHSTONE_NCCL", library), gpu)?;
+    writeln!(out, "Installed {own}")?;
+    match first {
+        Ok(first) if first == own => {}
+        Ok(first) => writeln!(out, "Pitchstone still takes {first}, unless you set PITCHSTONE_NCCL to the new one")?,
+        Err(why) => writeln!(out, "Set PITCHSTONE_NCCL to that file, since otherwise Pitchstone {why}")?,
     }
     Ok(())
 }

@@ -107,6 +107,14 @@ pub fn derive_element(input: TokenStream) -> TokenStream {
     element::derive(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
 }
 
+/// What `derive(Element)` gives, for another crate's struct of this name and these fields. Only the crate that has
+/// the trait can use it.
+#[doc(hidden)]
+#[proc_macro]
+pub fn foreign_element(definition: TokenStream) -> TokenStream {
+    derive_element(definition)
+}
+
 /// Queues a launch: `launch!(out <== kernel <> a <> xs)`. It returns a `Result<()>`.
 ///
 /// `<>` passes an element or lends a vector, and `<:>` lends one to a `Mutable` parameter. Write

@@ -16,12 +16,17 @@ macro_rules! for_tuples {
     };
 }
 
+// What the macros write names the facade, and needs only this crate's part of its `__private`.
+#[cfg(any(feature = "mint", feature = "num-complex"))]
+extern crate self as pitchstone;
+
 mod array;
 mod capture;
 #[allow(missing_docs)]
 mod control;
 mod cooperative;
 pub mod fast;
+mod foreign;
 pub mod order;
 #[allow(missing_docs)]
 mod sequence;
@@ -72,6 +77,7 @@ pub mod __private {
 
     pub use crate::value::number::{Compare, Equal, cast, float_literal, ge, gt, int_literal, le, lit, lt};
 
+    pub use crate::value::element::declared::Shape;
     pub use crate::value::element::derived::{require_derived_eq, require_derived_order};
     pub use crate::value::element::placement::{Extent, Placement};
     pub use crate::value::enums::{

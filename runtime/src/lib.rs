@@ -53,7 +53,7 @@ pub mod aot {
 /// What only macros, tests and benchmarks use.
 #[doc(hidden)]
 pub mod __private {
-    pub use pitchstone_dsl::element::declared::Shape;
+    
 
     pub use crate::driver::nccl::describe_nccl;
     pub use crate::error::new_error;

@@ -41,6 +41,12 @@
 //! }
 //! ```
 
+#[cfg(feature = "ndarray")]
+pub mod ndarray;
+mod rustc;
+
+pub use rustc::PtxBuilder;
+
 #[doc(inline)]
 pub use pitchstone_runtime::interop::{
     Foreign, ForeignKernel, borrow, borrow_mut, lend, lend_mut, raw, share_stream,

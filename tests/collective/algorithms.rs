@@ -74,6 +74,7 @@ fn the_sort_is_balanced_and_moves_each_key_at_most_once_on_8_ranks() {
 }
 
 #[test]
+#[ignore = "each rank captures the kernels; `cargo xtask full ranks` runs it"]
 fn the_sort_is_balanced_and_moves_each_key_at_most_once_on_64_ranks() {
     sort_on(64);
 }

@@ -1,5 +1,7 @@
 //! What reaches NCCL, and an NCCL that fails or is missing.
 
+use std::time::Instant;
+
 use pitchstone::__private::describe_nccl;
 use pitchstone::collective::UniqueId;
 use pitchstone_codegen::toolchain::Environment;
@@ -7,10 +9,12 @@ use pitchstone_stand_in::Failure;
 
 use super::*;
 
+const PATIENCE: Duration = Duration::from_secs(20);
+
 /// Uses every entry point but the abort, on two ranks. If a rank gets through, its values are right.
 fn tour(driver: &StandIn) -> Result<()> {
     let devices = (0..2).map(|ordinal| gpu(driver, ordinal).build()).collect::<Result<Vec<_>>>()?;
-    let groups = Communicator::builder().timeout(LONG).local(&devices)?;
+    let groups = Communicator::builder().timeout(PATIENCE).local(&devices)?;
     let outcomes = on_threads(groups, |group| {
         let (cuda, peer) = (group.cuda(), 1 - group.rank());
         let (mut xs, mut theirs) = (cuda.copy_in(&[1u32, 2 + peer as u32])?, cuda.vector::<u32>(2)?);
@@ -36,8 +40,9 @@ fn each_call_of_nccls_fails_in_turn_and_nothing_hangs_panics_or_leaks() {
         // How often it is polled depends on the time. There are at least this many polls.
         for skip in 0..if call == "ncclCommGetAsyncError" { 20 } else { count } {
             driver.fail(Failure { call: Some(call), skip, code: SYSTEM_ERROR });
-            let (outcome, report) = (tour(&driver), driver.report());
-            let is_told = outcome.as_ref().err().is_none_or(|error| error.to_string().contains("unhandled system error"));
+            let (start, outcome, report) = (Instant::now(), tour(&driver), driver.report());
+ assert!(start.elapsed() < PATIENCE, "{call}, after {skip}, held on until the deadline: {outcome:?}");
+ let is_told = outcome.as_ref().err().is_none_or(|error| error.to_string().contains("unhandled system error"));
             // Only a failure after the last result may go unreported.
             let may_pass = ["Finalize", "Destroy", "AsyncError"].iter().any(|name| call.ends_with(name))
                 || call.starts_with("ncclGroup") && skip + 1 == count;
@@ -48,7 +53,9 @@ fn each_call_of_nccls_fails_in_turn_and_nothing_hangs_panics_or_leaks() {
     }
     // An abort that fails, after a rank has left.
     driver.fail(Failure { call: Some("ncclCommAbort"), skip: 0, code: SYSTEM_ERROR });
-    assert_fails(Communicator::local(&gpus(&driver, 2)).unwrap().into_iter().next().map(|it| it.barrier()).unwrap(), ErrorKind::Collective, &[]);
+    let first = Communicator::local(&gpus(&driver, 2)).unwrap().swap_remove(0);
+    assert_fails(first.barrier(), ErrorKind::Collective, &["dropped"]);
+ drop(first);
     let report = driver.report();
     assert!(report.failed.is_some() && report.live.is_empty(), "{report:?}");
 }

@@ -36,7 +36,7 @@ fn separate(driver: &StandIn) -> Result<Cuda> {
 /// Runs `test` with each kind of cudarc stream, shared with the `Cuda` and not.
 fn each_way(test: impl Fn(&Cuda, &Theirs) -> Outcome) {
     for kind in ["legacy", "created", "untracked", "per-thread"] {
-        for is_shared in [false, true].into_iter().filter(|&is_shared| !is_shared || kind != "per-thread") {
+        for is_shared in [false, true] {
             println!("cudarc's stream is {kind}; shared: {is_shared}");
             alone(|context, driver| {
                 if kind == "untracked" {
@@ -366,7 +366,7 @@ fn what_cannot_be_shared_is_refused() {
         assert_error(interop::lend(&ours, &far, |_| ()), invalid, &["device 1", "from_cudarc"]);
         assert_error(interop::share_stream(&cuda, &far), invalid, &["device 1"]);
         assert_eq!(builder().cudarc(&far).build()?.properties().ordinal, 1);
-        assert_error(Cuda::from_cudarc(&context.per_thread_stream()), invalid, &["per-thread"]);
+        assert_error(interop::share_stream(&cuda, &context.per_thread_stream()), invalid, &["per-thread"]);
 
         // cudarc frees on stream 0 of whichever context is current.
         drop((there, far));

@@ -125,3 +125,26 @@ fn setup_asks_for_the_compiler_that_the_driver_and_the_gpu_can_use() {
         );
     }
 }
+
+#[test]
+fn setup_installs_the_nccl_that_fits_the_driver_and_doctor_then_finds_it() {
+    use std::os::unix::fs::PermissionsExt;
+    let (user, driver) = (User::new(), pitchstone_stand_in::StandIn::new(pitchstone_stand_in::Pose::Cuda13));
+    let pip = r#"#!/bin/sh
+        [ $1 = --version ] && exit
+        echo Wanted $6; /bin/mkdir -p "$5/nvidia/nccl/lib"; /bin/cp "$PITCHSTONE_DRIVER" "$5/nvidia/nccl/lib/libnccl.so.2""#;
+    fs::set_permissions(user.write("bin/pip", pip), fs::Permissions::from_mode(0o755)).unwrap();
+    let command = |machine: &str, arguments: &[&str]| {
+        let mut command = user.command(arguments);
+        command.env("PATH", user.path("bin")).env("XDG_CACHE_HOME", user.path("cache"));
+        command.env("PITCHSTONE_DRIVER", driver.path()).env("PITCHSTONE_STAND_IN", machine);
+        command.env("PITCHSTONE_COMPILER", "none").env("PITCHSTONE_TOKEN", "sesame");
+        command
+    };
+    expect(&mut command("cuda-12.4", &["setup", "--nccl", "--force"]), 0, &["nvidia-nccl-cu12==", "Installed NCCL 2."]);
+    expect(&mut command("no-device", &["setup", "--nccl", "--force"]), 0, &["nvidia-nccl-cu13=="]);
+    expect(&mut command("no-device", &["setup", "--nccl"]), 0, &["Nothing to install"]);
+    let report = expect(&mut command("no-device", &["doctor"]), 0, &["ok       NCCL 2.", "nccl: ", "TOKEN is set"]);
+    assert!(!report.contains("sesame"), "{report}");
+    expect(command("no-device", &["doctor"]).env("PITCHSTONE_NCCL", "/no/such"), 1, &["PROBLEM  cannot use /no/such"]);
+}

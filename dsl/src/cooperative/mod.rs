@@ -8,7 +8,7 @@ mod scan;
 mod search;
 mod selection;
 mod sort;
-mod sum;
+pub(crate) mod sum;
 mod tiles;
 mod unordered;
 mod whole_grid;

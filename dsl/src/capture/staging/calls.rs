@@ -13,7 +13,7 @@ use crate::value::number::{Compare, Exp, Prim, Words, convert};
 use crate::value::reverse::{ReverseExp, reversed};
 use crate::value::{Parts, Value, words};
 
-pub(super) fn not_marked<F>() -> ! {
+pub(crate) fn not_marked<F>() -> ! {
     fail(format!(
         "`{}` is a host function; mark it `#[kernel]`, or call it inside `comptime!`",
         type_name::<F>()

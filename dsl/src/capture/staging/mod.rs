@@ -27,6 +27,8 @@ mod twins;
 mod unchanged;
 mod variants;
 
+#[cfg(feature = "num-complex")]
+pub(crate) use calls::not_marked;
 pub use clashes::{InNoTrait, InTrait, group};
 pub use index::{AssignIndexed, Get, in_bounds, require_same_for_index};
 pub(crate) use index::{Slot, element_at, replace_element};
