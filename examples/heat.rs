@@ -78,8 +78,12 @@ fn main() -> Result<()> {
         let devices = (0..size).map(open).collect::<Result<Vec<_>>>()?;
         let (groups, plate) = (Communicator::local(&devices)?, &plate);
         let parts = thread::scope(|scope| {
-            let threads: Vec<_> = groups.into_iter().map(|group| scope.spawn(move || solve(group, plate))).collect();
-            threads.into_iter().map(|thread| thread.join().expect("no rank panics")).collect::<Result<Vec<_>>>()
+            let threads: Vec<_> =
+                groups.into_iter().map(|group| scope.spawn(move || solve(group, plate))).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().expect("no rank panics"))
+                .collect::<Result<Vec<_>>>()
         })?;
         assert!(bits(parts.concat()) == expected, "{size} ranks differ from plain Rust");
         println!("{size} x {}: the same bits as plain Rust", devices[0].properties().name);

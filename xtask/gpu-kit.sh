@@ -9,14 +9,15 @@ Usage: run.sh RESULTS_FOLDER [STEP...] [OPTION...]
 Runs the steps on plain device memory. Their logs and figures go to RESULTS_FOLDER as they come, and to
 RESULTS_FOLDER/results.tar.gz after each step. A test or a job that does not pass is run again in a process of its own.
 
-Steps (with none, the first three run):
+Steps (with none, info, bench, tests and nccl run):
   info        the GPU, the driver and the compiler
   bench       the core of the benchmark, against CUB, cuBLAS, cudarc, a copy and plain CUDA C
   passes      the benchmark of the other scans, filters, reductions and histograms
   keyed       the benchmark of the algorithms over runs and segments
   sorts       the benchmark of the other radix sorts
   orders      the benchmark of the sorts by a closure, top-k, merge and the searches
-  tests       the test suite, less the tests that need managed memory
+  tests       the test suite, less the tests that need managed memory or NCCL
+  nccl        collectives on NVIDIA's NCCL: one rank, and then all GPUs if there are several
   tune        the sweep of the algorithms' tilings
   compare     only the tests that compare the simulator's results with the GPU's
   memcheck    the suite under compute-sanitizer's memcheck
@@ -32,7 +33,8 @@ Options:
   --deadline SECONDS  end the whole run by then (570)
   --limit SECONDS     stop a step's process that takes longer (450)
 
-CUDA_HOME names the toolkit, and COMPUTE_SANITIZER that tool, if they are not on PATH.
+CUDA_HOME names the toolkit, and COMPUTE_SANITIZER that tool, if they are not on PATH. PITCHSTONE_NCCL names
+libnccl.so.2, if the loader does not find it.
 END
 }
 
@@ -41,17 +43,17 @@ refuse() {
     exit 2
 }
 
-all_steps=(info bench passes keyed sorts orders tests tune compare memcheck racecheck managed)
+all_steps=(info bench passes keyed sorts orders tests nccl tune compare memcheck racecheck managed)
 is_step() {
     [[ " ${all_steps[*]} " == *" $1 "* ]]
 }
 
 [[ ${1:-} != -h && ${1:-} != --help ]] || { usage; exit; }
 # A folder may be called as these steps are, as it could be before there were such steps.
-[[ -n ${1:-} && $1 != -* ]] && { [[ $1 =~ ^(managed|passes|keyed|sorts|orders)$ ]] || ! is_step "$1"; } || refuse "name the folder for the results first"
+[[ -n ${1:-} && $1 != -* ]] && { [[ $1 =~ ^(managed|passes|keyed|sorts|orders|nccl)$ ]] || ! is_step "$1"; } || refuse "name the folder for the results first"
 out=$1
 shift
-steps=() selection=(--skip managed) measure=() limit=450 deadline=570
+steps=() selection=(--skip managed --skip nccl::) measure=() limit=450 deadline=570
 while (($#)); do
     is_step "$1" && { steps+=("$1"); shift; continue; }
     case $1 in
@@ -70,7 +72,7 @@ while (($#)); do
     esac
     shift 2
 done
-((${#steps[@]})) || steps=(info bench tests)
+((${#steps[@]})) || steps=(info bench tests nccl)
 # Whoever allows a step longer than the default deadline means the run to take that long.
 [[ -n ${deadline_given:-} ]] || ((limit <= 450)) || deadline=$((limit * ${#steps[@]} + 120))
 
@@ -145,6 +147,11 @@ one_test() {
     bounded "$ALONE" "${wrapper[@]}" "$kit/suite" --exact "$1"
 }
 
+nccl() {
+    NCCL_DEBUG=${NCCL_DEBUG:-VERSION} suite --nocapture nccl:: || return
+    ! grep -q 'left out: ' "$out/$step.log" || return 77
+}
+
 sanitize() {
     command -v "$sanitizer" >/dev/null || { logged echo "There is no $sanitizer."; return 77; }
     # Tests make driver calls fail on purpose, and nvcc needs no watching.
@@ -194,6 +201,7 @@ for step in "${steps[@]}"; do
         case $step in
             info) logged info ;;
             tests) suite "${selection[@]}" ;;
+            nccl) nccl ;;
             compare) suite --skip managed agreement:: ;;
             bench) bench --only core,host,basic,varied,assorted "${measure[@]}" ;;
             passes | keyed | sorts | orders) bench --only "$step" "${measure[@]}" ;;

@@ -59,11 +59,14 @@ pub fn rows(environment: &Environment) -> Result<Vec<(&'static str, String)>> {
     for folder in installed(environment) {
         let bytes = amount(size(&folder));
         rows.push(("compilers", format!("{bytes} at {}; delete it to uninstall", folder.display())));
-        }
+    }
     let libraries = [Toolkit::Cuda13, Toolkit::Cuda12].map(|toolkit| nccl::installed(environment, toolkit));
     // The wheel has its library in `nvidia/nccl/lib`.
     for folder in libraries.iter().flatten().filter_map(|library| library.ancestors().nth(4)) {
-        rows.push(("nccl", format!("{} at {}; delete it to uninstall", amount(size(folder)), folder.display())));
+        rows.push((
+            "nccl",
+            format!("{} at {}; delete it to uninstall", amount(size(folder)), folder.display()),
+        ));
     }
     Ok(rows)
 }

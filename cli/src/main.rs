@@ -51,7 +51,9 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => run::run(environment, &options),
         Command::Doctor => doctor::run(environment, out),
-        Command::Setup { force, nccl } => setup::run(environment, force, nccl, out).map(|()| ExitCode::SUCCESS),
+        Command::Setup { force, nccl } => {
+            setup::run(environment, force, nccl, out).map(|()| ExitCode::SUCCESS)
+        }
         Command::Cache { action } => cache::run(environment, action, out).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

@@ -99,7 +99,9 @@ fn set_up_nccl(
     writeln!(out, "Installed {own}")?;
     match first {
         Ok(first) if first == own => {}
-        Ok(first) => writeln!(out, "Pitchstone still takes {first}, unless you set PITCHSTONE_NCCL to the new one")?,
+        Ok(first) => {
+            writeln!(out, "Pitchstone still takes {first}, unless you set PITCHSTONE_NCCL to the new one")?
+        }
         Err(why) => writeln!(out, "Set PITCHSTONE_NCCL to that file, since otherwise Pitchstone {why}")?,
     }
     Ok(())

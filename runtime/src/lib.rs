@@ -53,7 +53,6 @@ pub mod aot {
 /// What only macros, tests and benchmarks use.
 #[doc(hidden)]
 pub mod __private {
-    
 
     pub use crate::driver::nccl::describe_nccl;
     pub use crate::error::new_error;

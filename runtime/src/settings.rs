@@ -113,7 +113,8 @@ pub(crate) fn budget(environment: &Environment) -> Result<Option<u64>> {
 
 /// How long a rank waits for the others.
 pub(crate) fn timeout(environment: &Environment) -> Result<Option<Duration>> {
-    let positive = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|it| !it.is_zero());
+    let positive =
+        |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|it| !it.is_zero());
     parsed(environment, "PITCHSTONE_TIMEOUT", "a positive number of seconds, such as 60 or 0.5", positive)
 }
 

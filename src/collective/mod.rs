@@ -10,6 +10,8 @@ mod sort;
 mod sums;
 
 #[doc(inline)]
-pub use pitchstone_runtime::collective::{Communicator, CommunicatorBuilder, Exchange, Reduction, Traffic, UniqueId};
+pub use pitchstone_runtime::collective::{
+    Communicator, CommunicatorBuilder, Exchange, Reduction, Traffic, UniqueId,
+};
 pub use sort::sort;
 pub use sums::{inclusive_sum, sum};

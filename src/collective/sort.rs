@@ -70,17 +70,28 @@ impl Cuts {
     fn nearest(&self) -> impl Iterator<Item = (Cut, Option<Range<usize>>)> {
         (0..=self.size).map(|rank| {
             let place = (rank as u128 * self.total as u128 / self.size as u128) as usize;
-            let cut = |found: Option<(&usize, &usize)>| found.map(|(all, own)| (*all, *own)).expect("both ends are cuts");
-            let (low, high) = (cut(self.known.range(..=place).next_back()), cut(self.known.range(place..).next()));
+            let cut = |found: Option<(&usize, &usize)>| {
+                found.map(|(all, own)| (*all, *own)).expect("both ends are cuts")
+            };
+            let (low, high) =
+                (cut(self.known.range(..=place).next_back()), cut(self.known.range(place..).next()));
             let nearest = if place - low.0 <= high.0 - place { low } else { high };
-            (nearest, (nearest.0.abs_diff(place) > self.total / self.size / TOLERANCE).then_some(low.1..high.1))
+            (
+                nearest,
+                (nearest.0.abs_diff(place) > self.total / self.size / TOLERANCE).then_some(low.1..high.1),
+            )
         })
     }
 }
 
 /// Draws `count` of the ranks' candidates: one at random from each of as many equal runs. Every rank draws the same.
 /// Gives the first sample that is one of `rank`'s candidates, and the positions of all such among those.
-fn choose(candidates: &[usize], rank: usize, count: usize, random: &mut Xoshiro256PlusPlus) -> (usize, Vec<usize>) {
+fn choose(
+    candidates: &[usize],
+    rank: usize,
+    count: usize,
+    random: &mut Xoshiro256PlusPlus,
+) -> (usize, Vec<usize>) {
     let (start, total) = (candidates[..rank].iter().sum::<usize>(), candidates.iter().sum::<usize>());
     let edge = |run: usize| (run as u128 * total as u128 / count as u128) as usize;
     let drawn: Vec<_> = (0..count).map(|run| random.random_range(edge(run)..edge(run + 1))).collect();
@@ -122,7 +133,8 @@ impl Reader {
 #[track_caller]
 pub fn sort<K: Key>(group: &Communicator, keys: &impl Readable<Item = K>) -> Result<CUDAVector<K>> {
     let (cuda, pool, mut reader) = (group.cuda(), keys.view().pool().clone(), Reader::default());
-    let (tell, draw) = (cuda.capture_once((), THREADS, tell::<K>)?, cuda.capture_once((), THREADS, draw::<K>)?);
+    let (tell, draw) =
+        (cuda.capture_once((), THREADS, tell::<K>)?, cuda.capture_once((), THREADS, draw::<K>)?);
     let count_before = cuda.capture_once((), THREADS, count_before::<K>)?;
     let mut sorted = pool.unfilled(keys.len())?;
     algorithms::sort_into(keys, &mut sorted)?;
@@ -150,7 +162,8 @@ pub fn sort<K: Key>(group: &Communicator, keys: &impl Readable<Item = K>) -> Res
         let mut samples = pool.vector::<K>(count)?;
         draw.launch((&sorted, &own), &mut samples.slice_mut(first..first + own.len())?)?;
         group.all_reduce(&mut samples.cast_mut::<u8>()?, Reduction::Sum)?;
-        let (here, mut everywhere) = (count_before.call((&sorted, &samples, &own, first))?, pool.unfilled(count)?);
+        let (here, mut everywhere) =
+            (count_before.call((&sorted, &samples, &own, first))?, pool.unfilled(count)?);
         everywhere.copy_from_async(&here)?;
         group.all_reduce(&mut everywhere, Reduction::Sum)?;
         cuts.known.extend(reader.read(&everywhere)?.into_iter().zip(reader.read(&here)?));

@@ -29,7 +29,10 @@ fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T
     // A broadcast view may stand for far more elements than there is memory for.
     let mut elements = Vec::new();
     elements.try_reserve_exact(array.len()).map_err(|why| {
-        new_error(ErrorKind::OutOfMemory, format!("cannot repack an array of shape {:?}: {why}", array.shape()))
+        new_error(
+            ErrorKind::OutOfMemory,
+            format!("cannot repack an array of shape {:?}: {why}", array.shape()),
+        )
     })?;
     elements.extend(array.iter());
     Ok(elements.into())
@@ -38,7 +41,10 @@ fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T
 fn check_shape(shape: &impl Dimension, len: usize) -> Result<()> {
     match shape.size_checked() {
         Some(size) if size == len => Ok(()),
-        _ => Err(new_error(ErrorKind::InvalidInput, format!("a vector of {len} elements does not have the shape {shape:?}"))),
+        _ => Err(new_error(
+            ErrorKind::InvalidInput,
+            format!("a vector of {len} elements does not have the shape {shape:?}"),
+        )),
     }
 }
 
@@ -48,20 +54,30 @@ pub fn copy_in<T: Element, D: Dimension>(cuda: &Cuda, array: &ArrayRef<T, D>) ->
 }
 
 /// Copies an array or a view to a vector of as many elements, and waits until that is done.
-pub fn copy_from<T: Element, D: Dimension>(vector: &mut impl Writable<Item = T>, array: &ArrayRef<T, D>) -> Result<()> {
+pub fn copy_from<T: Element, D: Dimension>(
+    vector: &mut impl Writable<Item = T>,
+    array: &ArrayRef<T, D>,
+) -> Result<()> {
     check_shape(&array.raw_dim(), vector.len())?;
     vector.view_mut().copy_from(&packed(array)?)
 }
 
 /// Waits as [`CUDAVector::copy_out`] does, and gives the elements as an array of this shape.
-pub fn copy_out<T: Element, S: IntoDimension>(vector: &impl Readable<Item = T>, shape: S) -> Result<Array<T, S::Dim>> {
+pub fn copy_out<T: Element, S: IntoDimension>(
+    vector: &impl Readable<Item = T>,
+    shape: S,
+) -> Result<Array<T, S::Dim>> {
     let shape = shape.into_dimension();
     check_shape(&shape, vector.len())?;
-    Array::from_shape_vec(shape, vector.view().copy_out()?).map_err(|why| new_error(ErrorKind::InvalidInput, why.to_string()))
+    Array::from_shape_vec(shape, vector.view().copy_out()?)
+        .map_err(|why| new_error(ErrorKind::InvalidInput, why.to_string()))
 }
 
 /// As [`copy_out`], into an array or a view of as many elements.
-pub fn copy_to<T: Element, D: Dimension>(vector: &impl Readable<Item = T>, array: &mut ArrayRef<T, D>) -> Result<()> {
+pub fn copy_to<T: Element, D: Dimension>(
+    vector: &impl Readable<Item = T>,
+    array: &mut ArrayRef<T, D>,
+) -> Result<()> {
     check_shape(&array.raw_dim(), vector.len())?;
     match array.as_slice_mut() {
         Some(elements) => vector.view().copy_to(elements),

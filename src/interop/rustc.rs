@@ -60,14 +60,18 @@ impl PtxBuilder {
     /// Builds the crate under `OUT_DIR`, has cargo run the script again when its sources change, and gives the PTX's path.
     pub fn build(self) -> Result<PathBuf> {
         let invalid = |message: String| new_error(ErrorKind::InvalidInput, message);
-        let arch = self.arch.parse::<Arch>().map_err(|why| invalid(toolchain::Error::from(why).to_string()))?;
-        let out = env::var_os("OUT_DIR").ok_or_else(|| invalid("OUT_DIR is not set; use `PtxBuilder` in a build script".into()))?;
+        let arch =
+            self.arch.parse::<Arch>().map_err(|why| invalid(toolchain::Error::from(why).to_string()))?;
+        let out = env::var_os("OUT_DIR")
+            .ok_or_else(|| invalid("OUT_DIR is not set; use `PtxBuilder` in a build script".into()))?;
         let manifest = self.folder.join("Cargo.toml");
         let manifest = manifest.canonicalize().map_err(cannot("find", &manifest))?;
         let folder = manifest.parent().unwrap_or(&manifest);
 
         // A folder for each crate and architecture, so that none finds the PTX of another.
-        let name = format!("{folder:?}{arch}").bytes().fold(0u64, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte));
+        let name = format!("{folder:?}{arch}")
+            .bytes()
+            .fold(0u64, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte));
         let target = Path::new(&out).join(format!("nvptx-{name:016x}"));
         let ptx = target.join("kernels.ptx");
         run(cargo(&manifest, arch, &target).arg(format!("--emit=asm={}", ptx.display())), folder)?;
@@ -88,13 +92,24 @@ impl PtxBuilder {
 fn cargo(manifest: &Path, arch: Arch, target: &Path) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     // This target has no linker here. But a static library with full LTO is one module, which holds all that it calls.
-    cargo.args(["rustc", "--lib", "--release", "--crate-type=staticlib", "-Zbuild-std=core", "--target", TARGET]);
+    cargo.args([
+        "rustc",
+        "--lib",
+        "--release",
+        "--crate-type=staticlib",
+        "-Zbuild-std=core",
+        "--target",
+        TARGET,
+    ]);
     cargo.args(["--config=profile.release.lto='fat'", "--config=profile.release.codegen-units=1"]);
     cargo.arg("--manifest-path").arg(manifest).arg("--target-dir").arg(target).arg("--");
     // The flags of the outer build are for the host. Without `immediate-abort` a panic would need a handler, and would bring
     // all of `core::fmt` with it.
     let flags = format!("-Zunstable-options\x1f-Cpanic=immediate-abort\x1f-Ctarget-cpu={arch}");
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags).env("RUSTC_BOOTSTRAP", "1").env_remove("RUSTC_WORKSPACE_WRAPPER");
+    cargo
+        .env("CARGO_ENCODED_RUSTFLAGS", flags)
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER");
     // The outer cargo holds the lock on its own.
     cargo.env("CARGO_BUILD_BUILD_DIR", target);
     cargo
@@ -133,7 +148,10 @@ fn check(ptx: &str) -> Result<(), String> {
     });
     let missing: Vec<_> = names.filter(|name| !SYSTEM_CALLS.contains(name)).collect();
     if !missing.is_empty() {
-        return Err(format!("calls {}, which nothing defines: there is no C library and no libdevice", missing.join(", ")));
+        return Err(format!(
+            "calls {}, which nothing defines: there is no C library and no libdevice",
+            missing.join(", ")
+        ));
     }
     if !ptx.contains(".entry ") {
         return Err("has no kernel; write `#[unsafe(no_mangle)] pub unsafe extern \"ptx-kernel\" fn`".into());

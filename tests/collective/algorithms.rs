@@ -8,7 +8,9 @@ use super::*;
 /// `lens[rank]` keys for each rank, from the key's index among all and a random number.
 fn keys<K>(lens: &[usize], key: impl Fn(usize, u32) -> K) -> Vec<Vec<K>> {
     let (mut random, mut indices) = (Xoshiro256PlusPlus::seed_from_u64(1), 0..);
-    lens.iter().map(|&len| indices.by_ref().take(len).map(|index| key(index, random.random())).collect()).collect()
+    lens.iter()
+        .map(|&len| indices.by_ref().take(len).map(|index| key(index, random.random())).collect())
+        .collect()
 }
 
 /// Sorts, checks the order and the balance, and gives each rank's share and traffic.
@@ -17,7 +19,8 @@ fn check_sort(devices: &[Cuda], inputs: &[Vec<u32>]) -> Vec<(Vec<u32>, collectiv
         let share = collective::sort(&group, &group.cuda().copy_in(&inputs[group.rank()])?)?;
         Ok((share.copy_out()?, group.traffic()))
     });
-    let (outcomes, mut expected) = (outcomes.into_iter().collect::<Result<Vec<_>>>().unwrap(), inputs.concat());
+    let (outcomes, mut expected) =
+        (outcomes.into_iter().collect::<Result<Vec<_>>>().unwrap(), inputs.concat());
     expected.sort();
     assert!(outcomes.iter().flat_map(|(share, _)| share).eq(&expected));
     let even = expected.len() as f64 / devices.len() as f64;
@@ -35,7 +38,8 @@ fn overhead(size: u64) -> u64 {
 
 fn sort_on(size: usize) {
     // The sanitizer would take most of the time, and the other sizes have the same kernels.
-    let builder = Cuda::builder().simulator().setting("PITCHSTONE_SANITIZER", if size > 2 { "off" } else { "on" });
+    let builder =
+        Cuda::builder().simulator().setting("PITCHSTONE_SANITIZER", if size > 2 { "off" } else { "on" });
     let (devices, share): (Vec<_>, _) = ((0..size).map(|_| builder.clone().build().unwrap()).collect(), 200);
     let (even, total) = (vec![share; size], share * size);
     let mut lopsided = vec![0; size];
@@ -48,7 +52,9 @@ fn sort_on(size: usize) {
         assert_eq!((traffic.calls, traffic.bytes_received), (5, 4 * arrived + overhead(size as u64)));
     }
     // Sorted keys stay where they are, but for those next to a cut.
-    let moved = check_sort(&devices, &keys(&even, |index, _| index as u32)).into_iter().map(|(_, it)| it.bytes_received);
+    let moved = check_sort(&devices, &keys(&even, |index, _| index as u32))
+        .into_iter()
+        .map(|(_, it)| it.bytes_received);
     assert!(moved.max() <= Some(4 * share as u64 / 8 + overhead(size as u64)));
 
     let hard = [
@@ -58,7 +64,10 @@ fn sort_on(size: usize) {
     ];
     for inputs in hard {
         for (share, traffic) in check_sort(&devices, &inputs) {
-            assert!(traffic.calls == 5 && traffic.bytes_received <= 4 * share.len() as u64 + overhead(size as u64));
+            assert!(
+                traffic.calls == 5
+                    && traffic.bytes_received <= 4 * share.len() as u64 + overhead(size as u64)
+            );
         }
     }
 }
@@ -93,7 +102,9 @@ fn the_sort_takes_few_keys_or_none() {
 fn floats_are_sorted_as_by_total_cmp() {
     let special = [f32::NAN, -f32::NAN, 0.0, -0.0, f32::INFINITY, -1.5];
     let inputs = keys(&[100, 300, 200], |_, random| special[random as usize % 6]);
-    let sort = |group: Communicator| collective::sort(&group, &group.cuda().copy_in(&inputs[group.rank()])?)?.copy_out();
+    let sort = |group: Communicator| {
+        collective::sort(&group, &group.cuda().copy_in(&inputs[group.rank()])?)?.copy_out()
+    };
     let shares = on_ranks(&simulators(3), LONG, sort).into_iter().collect::<Result<Vec<_>>>().unwrap();
     let mut expected = inputs.concat();
     expected.sort_by(f32::total_cmp);
@@ -110,7 +121,8 @@ fn sums_run_over_ranks_of_any_lengths() {
         let (own, start) = (&inputs[group.rank()], inputs[..group.rank()].concat().len());
         let (xs, mut sums) = (group.cuda().copy_in(own)?, None);
         assert_eq!(collective::sum(group, &xs)?, expected[700]);
-        let graph = group.cuda().record(|| collective::inclusive_sum(group, &xs).map(|it| sums = Some(it)))?;
+        let graph =
+            group.cuda().record(|| collective::inclusive_sum(group, &xs).map(|it| sums = Some(it)))?;
         graph.launch()?;
         assert_eq!(sums.unwrap().copy_out()?, expected[start..][..own.len()]);
         assert_eq!(group.traffic().bytes_received, 2 * 3 * 4);
@@ -123,10 +135,15 @@ fn float_sums_have_the_same_bits_on_every_rank_and_keep_a_negative_zero() {
     let inputs = keys(&[100, 0, 300], |index, random| if index == 0 { -0.0 } else { random as f32 / 4e9 });
     let sums = on_ranks(&simulators(3), LONG, |group| {
         let xs = group.cuda().copy_in(&inputs[group.rank()]).unwrap();
-        (collective::sum(&group, &xs).unwrap(), collective::inclusive_sum(&group, &xs).unwrap().copy_out().unwrap())
+        (
+            collective::sum(&group, &xs).unwrap(),
+            collective::inclusive_sum(&group, &xs).unwrap().copy_out().unwrap(),
+        )
     });
     let exact: f64 = inputs.concat().into_iter().map(f64::from).sum();
-    assert!(sums.iter().all(|(sum, _)| sum.to_bits() == sums[0].0.to_bits()) && sums[0].1[0].is_sign_negative());
+    assert!(
+        sums.iter().all(|(sum, _)| sum.to_bits() == sums[0].0.to_bits()) && sums[0].1[0].is_sign_negative()
+    );
     assert!([sums[0].0, sums[2].1[299]].into_iter().all(|sum| (f64::from(sum) - exact).abs() < 1e-3));
 }
 
@@ -136,10 +153,15 @@ fn a_panic_behind_one_ranks_input_fails_all_and_an_unrelated_one_strands_none() 
         let (cuda, is_culprit) = (group.cuda(), group.rank() == 1);
         assert_fails(collective::sort(group, &looked_up(cuda, is_culprit)?), ErrorKind::Panic, &[]);
         assert_fails(collective::sum(group, &looked_up(cuda, is_culprit)?), ErrorKind::Panic, &[]);
-        assert_fails(collective::inclusive_sum(group, &looked_up(cuda, is_culprit)?)?.copy_out(), ErrorKind::Panic, &[]);
+        assert_fails(
+            collective::inclusive_sum(group, &looked_up(cuda, is_culprit)?)?.copy_out(),
+            ErrorKind::Panic,
+            &[],
+        );
 
         looked_up(cuda, is_culprit)?;
-        let share = collective::sort(group, &cuda.copy_in(&[2 - group.rank() as u32])?).and_then(|it| it.copy_out());
+        let share =
+            collective::sort(group, &cuda.copy_in(&[2 - group.rank() as u32])?).and_then(|it| it.copy_out());
         assert_eq!(share.ok(), (!is_culprit).then(|| vec![group.rank() as u32]));
         group.barrier()
     });

@@ -53,13 +53,16 @@ fn any_element_moves_in_slices_of_any_length_and_alignment() {
             for part in [0, 1, 5] {
                 let len = part * size;
                 let data = |rank| (0..len).map(move |at| of(rank, at));
-                let mut padded = cuda.copy_in(&[Particle::Gone].into_iter().chain(data(rank)).collect::<Vec<_>>())?;
+                let mut padded =
+                    cuda.copy_in(&[Particle::Gone].into_iter().chain(data(rank)).collect::<Vec<_>>())?;
                 let mut xs = padded.slice_mut(1..)?;
                 assert!(group.all_gather(&xs)?.copy_out()?.into_iter().eq((0..size).flat_map(data)));
                 let parts = (0..size).flat_map(|from| data(from).skip(rank * part).take(part));
                 assert!(group.all_to_all(&xs)?.copy_out()?.into_iter().eq(parts));
                 group.broadcast(&mut xs, size - 1)?;
-                assert!(padded.copy_out()?.into_iter().eq([Particle::Gone].into_iter().chain(data(size - 1))));
+                assert!(
+                    padded.copy_out()?.into_iter().eq([Particle::Gone].into_iter().chain(data(size - 1)))
+                );
             }
             assert_eq!(group.all_gather(&cuda.vector::<()>(2)?)?.len(), 2 * size);
             group.barrier()
@@ -75,11 +78,20 @@ fn uneven_parts_reach_their_ranks_and_are_counted() {
         let (sent, received) = ([0, 1, 2].map(|to| part(rank, to)), [0, 1, 2].map(|from| part(from, rank)));
         let lens = |parts: &[Vec<u16>; 3]| parts.each_ref().map(Vec::len);
         let mut out = cuda.vector(received.concat().len())?;
-        group.all_to_all_uneven_into(&cuda.copy_in(&sent.concat())?, &lens(&sent), &mut out, &lens(&received))?;
+        group.all_to_all_uneven_into(
+            &cuda.copy_in(&sent.concat())?,
+            &lens(&sent),
+            &mut out,
+            &lens(&received),
+        )?;
         assert_eq!(out.copy_out()?, received.concat());
 
-        let (traffic, remote) = (group.traffic(), |parts: &[Vec<u16>; 3]| 2 * (parts.concat().len() - parts[rank].len()) as u64);
-        assert_eq!((traffic.calls, traffic.bytes_sent, traffic.bytes_received), (1, remote(&sent), remote(&received)));
+        let (traffic, remote) =
+            (group.traffic(), |parts: &[Vec<u16>; 3]| 2 * (parts.concat().len() - parts[rank].len()) as u64);
+        assert_eq!(
+            (traffic.calls, traffic.bytes_sent, traffic.bytes_received),
+            (1, remote(&sent), remote(&received))
+        );
         Ok(())
     });
 }
@@ -133,7 +145,8 @@ fn a_graph_replays_its_collectives_and_outlives_the_communicator() {
     each_way(2, |devices| {
         let outcomes = on_ranks(devices, LONG, |group| -> Result<_> {
             let (cuda, peer) = (group.cuda().clone(), 1 - group.rank());
-            let (mut xs, mut theirs, mut all) = (cuda.copy_in(&[1u32, peer as u32])?, cuda.vector::<u32>(2)?, None);
+            let (mut xs, mut theirs, mut all) =
+                (cuda.copy_in(&[1u32, peer as u32])?, cuda.vector::<u32>(2)?, None);
             let graph = cuda.record(|| {
                 group.exchange().send(&xs, peer).recv(&mut theirs, peer).run()?;
                 group.all_reduce(&mut xs, Reduction::Sum)?;
@@ -150,7 +163,8 @@ fn a_graph_replays_its_collectives_and_outlives_the_communicator() {
             graph.launch()?;
             Ok((xs.copy_out()?, all.unwrap().copy_out()?))
         });
-        let right = |outcome: &Result<_>| outcome.as_ref().is_ok_and(|it| *it == (vec![8, 4], vec![4, 2, 4, 2]));
+        let right =
+            |outcome: &Result<_>| outcome.as_ref().is_ok_and(|it| *it == (vec![8, 4], vec![4, 2, 4, 2]));
         assert!(outcomes.iter().all(right), "{outcomes:?}");
     });
 }
@@ -167,13 +181,22 @@ fn bad_arguments_are_refused_before_anything_is_sent() {
         assert_fails(group.reduce_scatter_into(&four, Reduction::Sum, &mut three), invalid, &["must have 2"]);
         assert_fails(group.all_to_all(&three), invalid, &["equal parts"]);
         assert_fails(group.all_to_all_into(&four, &mut three), invalid, &["must have 4"]);
-        let mut uneven = |sent: &[usize], received| group.all_to_all_uneven_into(&four, sent, &mut three, received);
+        let mut uneven =
+            |sent: &[usize], received| group.all_to_all_uneven_into(&four, sent, &mut three, received);
         assert_fails(uneven(&[4], &[1, 2]), invalid, &["1 parts, for 2 ranks"]);
         assert_fails(uneven(&[usize::MAX, 5], &[1, 2]), invalid, &["input has 4 elements"]);
         assert_fails(uneven(&[3, 1], &[1, 2]), invalid, &["to itself"]);
         assert_fails(group.all_gather(&Cuda::simulator()?.vector::<u8>(1)?), invalid, &["another `Cuda`"]);
-        assert_fails(group.all_reduce(&mut cuda.vector::<u16>(1)?, Reduction::Sum), ErrorKind::Unsupported, &["u16"]);
-        assert_fails(group.all_reduce(&mut cuda.vector::<u128>(1)?, Reduction::Sum), ErrorKind::Unsupported, &["u128"]);
+        assert_fails(
+            group.all_reduce(&mut cuda.vector::<u16>(1)?, Reduction::Sum),
+            ErrorKind::Unsupported,
+            &["u16"],
+        );
+        assert_fails(
+            group.all_reduce(&mut cuda.vector::<u128>(1)?, Reduction::Sum),
+            ErrorKind::Unsupported,
+            &["u128"],
+        );
         assert_eq!(group.traffic().calls, 0);
         group.barrier()
     });

@@ -29,7 +29,8 @@ fn a_panic_reaches_each_rank_that_takes_its_data_and_no_other() {
         assert_eq!((cuda.sync().is_err(), xs.copy_out()?), (rank == 1, vec![10, 20]));
 
         // A ring, in which rank 2 takes from rank 1. The host of rank 1 knows of the panic by now.
-        let (xs, mut theirs, mut others) = (looked_up(cuda, rank == 1)?, cuda.vector::<u32>(2)?, cuda.vector::<u32>(2)?);
+        let (xs, mut theirs, mut others) =
+            (looked_up(cuda, rank == 1)?, cuda.vector::<u32>(2)?, cuda.vector::<u32>(2)?);
         assert_eq!(cuda.sync().is_err(), rank == 1);
         let (next, previous, clean) = ((rank + 1) % 3, (rank + 2) % 3, cuda.filled(2, 7u32)?);
         let exchange = group.exchange().send(&xs, next).send(&clean, previous);
@@ -53,7 +54,11 @@ fn a_panic_is_passed_on_by_ranks_whose_hosts_never_waited() {
             return group.send(&copy, rank + 1);
         }
         // Between simulators the first error goes along, and through NCCL only that there was one.
-        let words: &[_] = if cuda.is_simulator() { &["from rank 0: kernel `look_up_kernel` panicked"] } else { &["from rank 2"] };
+        let words: &[_] = if cuda.is_simulator() {
+            &["from rank 0: kernel `look_up_kernel` panicked"]
+        } else {
+            &["from rank 2"]
+        };
         assert_fails(copy.copy_out(), PANIC, words);
         Ok(())
     });
@@ -65,7 +70,8 @@ fn a_panic_crosses_in_a_graph_from_its_own_launches_and_from_its_inputs() {
         let (cuda, is_first) = (group.cuda(), group.rank() == 0);
         let kernel = cuda.capture_once((), 32, look_up)?;
         let (mut table, mut indices) = (cuda.copy_in(&[10, 20])?, cuda.copy_in(&[0, 1])?);
-        let (mut sums, mut aside, wild) = (cuda.vector(2)?, cuda.vector(2)?, cuda.copy_in(&[0, 9 * u32::from(is_first)])?);
+        let (mut sums, mut aside, wild) =
+            (cuda.vector(2)?, cuda.vector(2)?, cuda.copy_in(&[0, 9 * u32::from(is_first)])?);
         let graph = cuda.record(|| {
             // On rank 0 this always panics, but nothing is sent that comes of it.
             launch!(aside <== kernel <> table <> wild)?;
@@ -94,7 +100,9 @@ fn a_panic_crosses_after_a_long_graph() {
         let (kernel, table) = (cuda.capture_once((), 32, look_up)?, cuda.copy_in(&[0])?);
         let (mut xs, mut ys) = (cuda.copy_in(&[group.rank() as u32])?, cuda.vector(1)?);
         let graph = cuda.record(|| {
-            (0..520).try_for_each(|_| launch!(ys <== kernel <> table <> xs).and(launch!(xs <== kernel <> table <> ys)))?;
+            (0..520).try_for_each(|_| {
+                launch!(ys <== kernel <> table <> xs).and(launch!(xs <== kernel <> table <> ys))
+            })?;
             group.broadcast(&mut xs, 1)
         })?;
         graph.launch()?;
@@ -140,7 +148,11 @@ fn a_late_rank_fails_the_others_at_the_deadline_and_then_every_call() {
                 let outcome = group.all_reduce(&mut xs, Reduction::Sum).and_then(|()| xs.copy_out());
                 let (waited, again) = (start.elapsed(), xs.copy_out());
                 done.wait();
-                assert_fails(outcome, ErrorKind::Collective, &["`all_reduce` at", file!(), "timeout of 400ms"]);
+                assert_fails(
+                    outcome,
+                    ErrorKind::Collective,
+                    &["`all_reduce` at", file!(), "timeout of 400ms"],
+                );
                 assert!(waited < 20 * SHORT && again.is_err(), "{waited:?}, {again:?}");
             } else {
                 done.wait();
@@ -161,7 +173,8 @@ fn a_replay_that_waits_for_ever_is_ended_too() {
         let outcomes = on_ranks(devices, SHORT, |group| {
             let mut xs = group.cuda().filled(4, 1u32)?;
             let graph = group.cuda().record(|| group.all_reduce(&mut xs, Reduction::Sum))?;
-            let outcome = if group.rank() == 0 { graph.launch().and_then(|()| xs.copy_out()) } else { Ok(vec![]) };
+            let outcome =
+                if group.rank() == 0 { graph.launch().and_then(|()| xs.copy_out()) } else { Ok(vec![]) };
             done.wait();
             assert_fails(graph.launch(), ErrorKind::Collective, &["timeout"]);
             outcome
@@ -174,7 +187,8 @@ fn a_replay_that_waits_for_ever_is_ended_too() {
 fn a_rank_that_leaves_or_panics_fails_the_others_at_once_but_not_their_earlier_results() {
     for panics in [false, true] {
         each_way(2, |devices| {
-            let [stays, leaves] = Communicator::builder().timeout(LONG).local(devices).unwrap().try_into().unwrap();
+            let [stays, leaves] =
+                Communicator::builder().timeout(LONG).local(devices).unwrap().try_into().unwrap();
             let gather = |group: &Communicator| group.all_gather(&group.cuda().filled(1, group.rank())?);
             let leaving = thread::spawn(move || {
                 gather(&leaves).and_then(|all| all.copy_out()).unwrap();
@@ -185,7 +199,11 @@ fn a_rank_that_leaves_or_panics_fails_the_others_at_once_but_not_their_earlier_r
             assert_eq!(leaving.join().is_err(), panics);
             assert_eq!(earlier.copy_out().unwrap(), [0, 1]);
             let how = if panics { "panicked" } else { "dropped its communicator" };
-            assert_fails(gather(&stays).and_then(|all| all.copy_out()), ErrorKind::Collective, &["rank 1", how]);
+            assert_fails(
+                gather(&stays).and_then(|all| all.copy_out()),
+                ErrorKind::Collective,
+                &["rank 1", how],
+            );
         });
     }
 }
@@ -198,6 +216,10 @@ fn what_an_aborted_call_left_does_not_pass_through_another_communicator_as_good(
     let join = |timeout| Communicator::builder().timeout(timeout).local(&devices).unwrap();
     let (stuck, sound) = (join(SHORT), join(LONG));
     let [mut xs, mut ys] = [0, 1].map(|rank| devices[rank].vector::<u32>(1).unwrap());
-    stuck[0].recv(&mut xs, 1).and_then(|()| sound[0].send(&xs, 1)).and_then(|()| sound[1].recv(&mut ys, 0)).unwrap();
+    stuck[0]
+        .recv(&mut xs, 1)
+        .and_then(|()| sound[0].send(&xs, 1))
+        .and_then(|()| sound[1].recv(&mut ys, 0))
+        .unwrap();
     assert_fails(ys.copy_out(), ErrorKind::Collective, &["another communicator", "timeout"]);
 }

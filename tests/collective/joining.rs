@@ -33,7 +33,11 @@ fn users_can_carry_the_id_themselves() {
         assert!(outcomes.iter().all(|it| it.as_ref().is_ok_and(|ranks| *ranks == [0, 1, 2])), "{outcomes:?}");
 
         let alone = Communicator::builder().cuda(&devices[0]).rank(0, 2).timeout(SHORT / 2);
-        assert_fails(alone.id(UniqueId::new(&devices[0]).unwrap()).join(), FAILED, &["join", "timeout of 200ms"]);
+        assert_fails(
+            alone.id(UniqueId::new(&devices[0]).unwrap()).join(),
+            FAILED,
+            &["join", "timeout of 200ms"],
+        );
     });
 }
 
@@ -54,7 +58,11 @@ fn strangers_are_turned_away_with_nothing_and_hold_up_nobody() {
     let (devices, address) = (simulators(2), free_address());
     thread::scope(|scope| {
         let first = scope.spawn(|| ranks_of(rank(&devices[0], 0, 2, &address).join()));
-        assert_fails(rank(&devices[1], 1, 2, &address).token("guess").join(), FAILED, &["turned away", "token"]);
+        assert_fails(
+            rank(&devices[1], 1, 2, &address).token("guess").join(),
+            FAILED,
+            &["turned away", "token"],
+        );
         assert_fails(rank(&devices[1], 2, 3, &address).join(), FAILED, &["turned away", "3 ranks"]);
 
         let _silent: Vec<_> = (0..20).map(|_| TcpStream::connect(&address).unwrap()).collect();
@@ -86,19 +94,29 @@ fn a_rank_neither_tells_its_token_to_an_impostor_nor_takes_its_id() {
 fn a_rank_that_never_comes_fails_the_others_at_the_deadline() {
     each_way(2, |devices| {
         let address = free_address();
-        let outcomes = on_threads(devices.iter().enumerate(), |(own, cuda)| rank(cuda, own, 3, &address).timeout(SHORT).join());
+        let outcomes = on_threads(devices.iter().enumerate(), |(own, cuda)| {
+            rank(cuda, own, 3, &address).timeout(SHORT).join()
+        });
         let [first, second] = outcomes.try_into().unwrap();
         assert_fails(first, FAILED, &["rank 2 did not join", "timeout of 400ms"]);
         assert_fails(second, FAILED, &["join", "timeout of 400ms"]);
     });
-    assert_fails(rank(&simulators(1)[0], 1, 2, &free_address()).timeout(SHORT / 4).join(), FAILED, &["did not get the id"]);
+    assert_fails(
+        rank(&simulators(1)[0], 1, 2, &free_address()).timeout(SHORT / 4).join(),
+        FAILED,
+        &["did not get the id"],
+    );
 }
 
 #[test]
 fn bad_choices_are_refused() {
     let cuda = Cuda::simulator().unwrap();
     assert_fails(Communicator::local(&[]), INVALID, &["at least one"]);
-    assert_fails(Communicator::local(&[cuda.clone(), cuda.clone()]), INVALID, &["ranks 0 and 1 have the same device"]);
+    assert_fails(
+        Communicator::local(&[cuda.clone(), cuda.clone()]),
+        INVALID,
+        &["ranks 0 and 1 have the same device"],
+    );
     let builder = || Communicator::builder().cuda(&cuda);
     assert_fails(builder().rank(2, 2).join(), INVALID, &["rank 2 of 2"]);
     assert_fails(builder().rank(0, usize::MAX).join(), INVALID, &["1048576"]);
@@ -109,17 +127,29 @@ fn bad_choices_are_refused() {
         assert_fails(rank(&cuda, 0, 2, address).join(), INVALID, &[address, "HOST:PORT"]);
     }
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    assert_fails(rank(&cuda, 0, 2, &taken.local_addr().unwrap().to_string()).join(), FAILED, &["cannot listen"]);
+    assert_fails(
+        rank(&cuda, 0, 2, &taken.local_addr().unwrap().to_string()).join(),
+        FAILED,
+        &["cannot listen"],
+    );
     assert!(!format!("{:?}", builder().token("sesame")).contains("sesame"));
     assert_eq!(ranks_of(builder().timeout(Duration::MAX).join()).unwrap(), [0]);
 
     let with = |settings: &[(&str, &str)]| {
-        let cuda = settings.iter().fold(Cuda::builder().simulator(), |all, (name, value)| all.setting(name, value));
+        let cuda =
+            settings.iter().fold(Cuda::builder().simulator(), |all, (name, value)| all.setting(name, value));
         Communicator::builder().cuda(&cuda.build()?).join()
     };
-    assert_fails(with(&[("RANK", "0"), ("WORLD_SIZE", "2")]), ErrorKind::Unsupported, &["Communicator::local"]);
+    assert_fails(
+        with(&[("RANK", "0"), ("WORLD_SIZE", "2")]),
+        ErrorKind::Unsupported,
+        &["Communicator::local"],
+    );
     for timeout in ["0", "-1", "5s", "1,5", "nan", "1e99"] {
         assert_fails(with(&[("PITCHSTONE_TIMEOUT", timeout)]), INVALID, &["PITCHSTONE_TIMEOUT", "seconds"]);
     }
-    assert_eq!(ranks_of(with(&[("PITCHSTONE_TIMEOUT", " 2.5\r"), ("RANK", "0"), ("WORLD_SIZE", " 1 ")])).unwrap(), [0]);
+    assert_eq!(
+        ranks_of(with(&[("PITCHSTONE_TIMEOUT", " 2.5\r"), ("RANK", "0"), ("WORLD_SIZE", " 1 ")])).unwrap(),
+        [0]
+    );
 }

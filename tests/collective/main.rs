@@ -83,5 +83,9 @@ fn as_each_rank(size: usize, body: impl Fn(&Communicator) -> Result<()> + Sync) 
 fn assert_fails<T: Debug>(outcome: Result<T>, kind: ErrorKind, parts: &[&str]) {
     let error = outcome.expect_err(&parts.join(", "));
     let text = error.to_string();
-    assert!(error.kind() == kind && parts.iter().all(|part| text.contains(part)), "{:?}: {text}", error.kind());
+    assert!(
+        error.kind() == kind && parts.iter().all(|part| text.contains(part)),
+        "{:?}: {text}",
+        error.kind()
+    );
 }

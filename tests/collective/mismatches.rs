@@ -16,7 +16,9 @@ macro_rules! call {
 fn assert_reported(calls: &[(u32, Attempt)], words: &[&str]) {
     let lines: Vec<_> = calls.iter().map(|(line, _)| format!("{}:{line}", file!())).collect();
     let parts: Vec<_> = lines.iter().map(String::as_str).chain(words.iter().copied()).collect();
-    let outcomes = on_ranks(&simulators(calls.len()), LONG, |group| calls[group.rank()].1(&group, &mut group.cuda().vector(4)?));
+    let outcomes = on_ranks(&simulators(calls.len()), LONG, |group| {
+        calls[group.rank()].1(&group, &mut group.cuda().vector(4)?)
+    });
     outcomes.into_iter().for_each(|outcome| assert_fails(outcome, ErrorKind::Collective, &parts));
 }
 
@@ -34,15 +36,27 @@ fn calls_that_differ_in_kind_length_type_reduction_or_root() {
         (call!(|group, xs| collective::sort(group, xs)), "`all_gather` of 1"),
     ];
     for (other, words) in differing {
-        assert_reported(&[sum, other], &["calls differ", "rank 0 calls `all_reduce` of 4 `u32` by `Sum`", words]);
+        assert_reported(
+            &[sum, other],
+            &["calls differ", "rank 0 calls `all_reduce` of 4 `u32` by `Sum`", words],
+        );
     }
     let first = call!(|group, xs| group.broadcast(xs, 0));
     assert_reported(&[first, call!(|group, xs| group.broadcast(xs, 1))], &["root 0", "root 1"]);
     let whole = call!(|group, xs| group.all_to_all(xs));
-    assert_reported(&[whole, call!(|group, xs| group.all_to_all(&xs.slice(2..)?))], &["sends 1 `u32`", "receives 2"]);
+    assert_reported(
+        &[whole, call!(|group, xs| group.all_to_all(&xs.slice(2..)?))],
+        &["sends 1 `u32`", "receives 2"],
+    );
     let send = call!(|group, xs| group.send(xs, 1));
-    assert_reported(&[send, call!(|group, xs| group.recv(&mut xs.slice_mut(1..)?, 0))], &["sends 4", "receives 3"]);
-    assert_reported(&[send, call!(|group, xs| group.recv(&mut xs.cast_mut::<i32>()?, 0))], &["`u32`", "`i32`"]);
+    assert_reported(
+        &[send, call!(|group, xs| group.recv(&mut xs.slice_mut(1..)?, 0))],
+        &["sends 4", "receives 3"],
+    );
+    assert_reported(
+        &[send, call!(|group, xs| group.recv(&mut xs.cast_mut::<i32>()?, 0))],
+        &["`u32`", "`i32`"],
+    );
 }
 
 #[test]
@@ -52,7 +66,10 @@ fn deadlocks_of_any_number_of_ranks() {
     let recv = call!(|group, xs| group.recv(xs, (group.rank() + 1) % group.size()));
     let gather = call!(|group, xs| group.all_gather(xs));
     assert_reported(&[send], &["deadlock", "itself"]);
-    assert_reported(&[send, also_send], &["deadlock", "rank 0 waits in `send`", "rank 1 waits in `send`", "`exchange`"]);
+    assert_reported(
+        &[send, also_send],
+        &["deadlock", "rank 0 waits in `send`", "rank 1 waits in `send`", "`exchange`"],
+    );
     assert_reported(&[recv, recv], &["deadlock"]);
     assert_reported(&[gather, recv], &["deadlock", "`all_gather`", "`recv`"]);
     assert_reported(&[send, also_send, recv], &["deadlock", "rank 2 waits in `recv`"]);
@@ -77,8 +94,12 @@ fn ranks_that_share_a_thread_are_told_so() {
 fn through_nccl_a_mismatch_that_does_not_hang_is_an_error_too() {
     let Some(_) = nvrtc_for_test() else { return };
     let driver = StandIn::new(Pose::EightGpus);
-    let broadcast = [call!(|group, xs| group.broadcast(xs, 0)), call!(|group, xs| group.broadcast(&mut xs.cast_mut::<f32>()?, 0))];
-    let message = [call!(|group, xs| group.send(xs, 1)), call!(|group, xs| group.recv(&mut xs.cast_mut::<u64>()?, 0))];
+    let broadcast = [
+        call!(|group, xs| group.broadcast(xs, 0)),
+        call!(|group, xs| group.broadcast(&mut xs.cast_mut::<f32>()?, 0)),
+    ];
+    let message =
+        [call!(|group, xs| group.send(xs, 1)), call!(|group, xs| group.recv(&mut xs.cast_mut::<u64>()?, 0))];
     for calls in [broadcast, message] {
         let mut outcomes = on_ranks(&gpus(&driver, 2), LONG, |group| {
             let mut xs = group.cuda().vector(4)?;

@@ -34,15 +34,22 @@ fn each_call_of_nccls_fails_in_turn_and_nothing_hangs_panics_or_leaks() {
     const SYSTEM_ERROR: u32 = 2;
     let driver = StandIn::new(Pose::EightGpus);
     tour(&driver).unwrap();
-    let calls: Vec<_> = driver.report().calls.into_iter().filter(|(name, _)| name.starts_with("nccl")).collect();
+    let calls: Vec<_> =
+        driver.report().calls.into_iter().filter(|(name, _)| name.starts_with("nccl")).collect();
     assert_eq!(calls.len(), 14, "{calls:?}");
     for (call, count) in calls {
         // How often it is polled depends on the time. There are at least this many polls.
         for skip in 0..if call == "ncclCommGetAsyncError" { 20 } else { count } {
             driver.fail(Failure { call: Some(call), skip, code: SYSTEM_ERROR });
             let (start, outcome, report) = (Instant::now(), tour(&driver), driver.report());
- assert!(start.elapsed() < PATIENCE, "{call}, after {skip}, held on until the deadline: {outcome:?}");
- let is_told = outcome.as_ref().err().is_none_or(|error| error.to_string().contains("unhandled system error"));
+            assert!(
+                start.elapsed() < PATIENCE,
+                "{call}, after {skip}, held on until the deadline: {outcome:?}"
+            );
+            let is_told = outcome
+                .as_ref()
+                .err()
+                .is_none_or(|error| error.to_string().contains("unhandled system error"));
             // Only a failure after the last result may go unreported.
             let may_pass = ["Finalize", "Destroy", "AsyncError"].iter().any(|name| call.ends_with(name))
                 || call.starts_with("ncclGroup") && skip + 1 == count;
@@ -55,7 +62,7 @@ fn each_call_of_nccls_fails_in_turn_and_nothing_hangs_panics_or_leaks() {
     driver.fail(Failure { call: Some("ncclCommAbort"), skip: 0, code: SYSTEM_ERROR });
     let first = Communicator::local(&gpus(&driver, 2)).unwrap().swap_remove(0);
     assert_fails(first.barrier(), ErrorKind::Collective, &["dropped"]);
- drop(first);
+    drop(first);
     let report = driver.report();
     assert!(report.failed.is_some() && report.live.is_empty(), "{report:?}");
 }
@@ -64,12 +71,16 @@ fn each_call_of_nccls_fails_in_turn_and_nothing_hangs_panics_or_leaks() {
 fn the_drivers_calls_for_a_communicator_fail_in_turn_too() {
     const UNKNOWN: u32 = 999;
     let driver = StandIn::new(Pose::EightGpus);
-    let calls = ["cuMemHostRegister_v2", "cuMemHostGetDevicePointer_v2", "cuModuleLoadData", "cuModuleGetFunction"];
+    let calls =
+        ["cuMemHostRegister_v2", "cuMemHostGetDevicePointer_v2", "cuModuleLoadData", "cuModuleGetFunction"];
     for call in calls.into_iter().chain(["cuLaunchKernel", "cuGraphLaunch"]) {
         for skip in 0..2 {
             driver.fail(Failure { call: Some(call), skip, code: UNKNOWN });
             let (outcome, report) = (tour(&driver), driver.report());
-            assert!(outcome.is_err() && report.live.is_empty(), "{call}, after {skip}: {outcome:?}, {report:?}");
+            assert!(
+                outcome.is_err() && report.live.is_empty(),
+                "{call}, after {skip}: {outcome:?}, {report:?}"
+            );
         }
     }
 }
@@ -84,16 +95,33 @@ fn a_call_waits_for_nothing_and_adds_one_launch_one_fill_and_one_small_reduction
     group.all_reduce(&mut xs, Reduction::Sum).unwrap();
     let mut calls = driver.report().calls;
     calls.retain(|name, _| !["cuCtxGetCurrent", "ncclCommGetAsyncError"].contains(name));
-    let expected = [("cuLaunchKernel", 1), ("cuMemsetD32Async", 1), ("ncclAllReduce", 2), ("ncclGroupEnd", 1), ("ncclGroupStart", 1)];
+    let expected = [
+        ("cuLaunchKernel", 1),
+        ("cuMemsetD32Async", 1),
+        ("ncclAllReduce", 2),
+        ("ncclGroupEnd", 1),
+        ("ncclGroupStart", 1),
+    ];
     assert_eq!(calls, expected.into());
 }
 
 #[test]
 fn a_library_that_is_missing_or_too_old_is_named() {
-    let (driver, old) = (StandIn::new(Pose::EightGpus), StandIn::lacking(Pose::Cuda13, &["ncclCommFinalize"]));
-    let with = |path: &std::path::Path| Communicator::local(&[gpu(&driver, 0).setting("PITCHSTONE_NCCL", path).build()?]);
-    assert_fails(with("/no/such/libnccl.so.2".as_ref()), ErrorKind::Collective, &["cannot use /no/such/libnccl.so.2"]);
-    assert_fails(with(old.path()), ErrorKind::Collective, &["lacks ncclCommFinalize", "2.14", "setup --nccl"]);
+    let (driver, old) =
+        (StandIn::new(Pose::EightGpus), StandIn::lacking(Pose::Cuda13, &["ncclCommFinalize"]));
+    let with = |path: &std::path::Path| {
+        Communicator::local(&[gpu(&driver, 0).setting("PITCHSTONE_NCCL", path).build()?])
+    };
+    assert_fails(
+        with("/no/such/libnccl.so.2".as_ref()),
+        ErrorKind::Collective,
+        &["cannot use /no/such/libnccl.so.2"],
+    );
+    assert_fails(
+        with(old.path()),
+        ErrorKind::Collective,
+        &["lacks ncclCommFinalize", "2.14", "setup --nccl"],
+    );
 
     let devices = [gpus(&driver, 1), gpus(&driver, 1), simulators(1)].concat();
     assert_fails(Communicator::local(&devices[..2]), ErrorKind::InvalidInput, &["same device"]);
@@ -105,7 +133,13 @@ fn nvidias_assembler_takes_the_status_kernel() {
     let Some(nvcc) = pitchstone_codegen::toolchain::nvcc_for_test() else { return };
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/runtime/src/device/collective/status.ptx");
     let mut ptxas = std::process::Command::new(nvcc.path().unwrap().with_file_name("ptxas"));
-    assert!(ptxas.args(["--gpu-name=sm_90", "--warning-as-error", "--output-file=/dev/null", source]).status().unwrap().success());
+    assert!(
+        ptxas
+            .args(["--gpu-name=sm_90", "--warning-as-error", "--output-file=/dev/null", source])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 /// The real library cannot run on the stand-in, so this goes as far as its refusal.
@@ -113,7 +147,10 @@ fn nvidias_assembler_takes_the_status_kernel() {
 #[ignore = "needs NVIDIA's wheel; `cargo xtask full nccl` runs it"]
 fn the_real_library_loads_gives_its_version_and_makes_an_id() {
     let (environment, driver) = (Environment::current(), StandIn::new(Pose::Cuda13));
-    assert!(environment.var("NCCL_SOCKET_IFNAME").is_some_and(|name| name == "=lo"), "its sockets must stay on loopback");
+    assert!(
+        environment.var("NCCL_SOCKET_IFNAME").is_some_and(|name| name == "=lo"),
+        "its sockets must stay on loopback"
+    );
     assert!(describe_nccl(&environment, None).unwrap().starts_with("NCCL 2.32.7 at "));
     let cuda = Cuda::builder().driver(driver.path()).device(0).build().unwrap();
     let [first, second] = [(); 2].map(|()| UniqueId::new(&cuda).unwrap());

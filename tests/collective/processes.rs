@@ -35,7 +35,8 @@ fn one_rank() {
     if victim == rank.to_string() {
         thread::spawn(|| Command::new("sh").args(["-c", "sleep 0.1; kill -KILL $PPID"]).status());
     }
-    let (error, start) = std::iter::repeat_with(Instant::now).find_map(|start| Some((sort().err()?, start))).unwrap();
+    let (error, start) =
+        std::iter::repeat_with(Instant::now).find_map(|start| Some((sort().err()?, start))).unwrap();
     let report = format!("{} {:?} {error}", start.elapsed().as_millis(), error.kind());
     fs::write(reports.join(format!("error {rank}")), report).unwrap();
 }
@@ -49,18 +50,31 @@ fn run_job(victim: Option<usize>, launch: impl Fn() -> Vec<Command>) {
     on_ranks(&gpus(&driver, 1), LONG, sort).remove(0).unwrap();
 
     let start = |mut command: Command| {
-        command.arg(std::env::current_exe().unwrap()).args(["--ignored", "--nocapture", "--exact", "processes::one_rank"]);
-        command.env("PITCHSTONE_DRIVER", driver.path()).env("PITCHSTONE_NCCL", driver.path()).env_remove("PITCHSTONE_DEVICE");
+        command.arg(std::env::current_exe().unwrap()).args([
+            "--ignored",
+            "--nocapture",
+            "--exact",
+            "processes::one_rank",
+        ]);
+        command
+            .env("PITCHSTONE_DRIVER", driver.path())
+            .env("PITCHSTONE_NCCL", driver.path())
+            .env_remove("PITCHSTONE_DEVICE");
         command.env("PITCHSTONE_STAND_IN", "eight-gpus").env("PITCHSTONE_COMPILER", "nvrtc");
-        command.env("PITCHSTONE_TIMEOUT", DEADLINE.as_secs().to_string()).env(REPORTS, folder.path()).env("TMPDIR", folder.path());
+        command
+            .env("PITCHSTONE_TIMEOUT", DEADLINE.as_secs().to_string())
+            .env(REPORTS, folder.path())
+            .env("TMPDIR", folder.path());
         command.envs(victim.map(|rank| (VICTIM, rank.to_string()))).stdout(Stdio::null()).spawn().unwrap()
     };
     let children: Vec<_> = launch().into_iter().map(start).collect();
-    let failures = children.into_iter().filter_map(|mut child| (!child.wait().unwrap().success()).then_some(())).count();
+    let failures =
+        children.into_iter().filter_map(|mut child| (!child.wait().unwrap().success()).then_some(())).count();
     assert!(failures <= usize::from(victim.is_some()), "{failures} processes failed");
 
     let read = |name: &str, rank| fs::read(folder.path().join(format!("{name} {rank}"))).unwrap();
-    let shares: Vec<Vec<u32>> = (0..RANKS).map(|rank| bytemuck::pod_collect_to_vec(&read("share", rank))).collect();
+    let shares: Vec<Vec<u32>> =
+        (0..RANKS).map(|rank| bytemuck::pod_collect_to_vec(&read("share", rank))).collect();
     let mut expected: Vec<_> = (0..RANKS).flat_map(keys_of).collect();
     expected.sort();
     assert!(shares.concat() == expected && shares.iter().all(|share| share.len() * 5 <= KEYS * 6));
@@ -79,7 +93,10 @@ fn four_processes_with_torchruns_variables_sort_and_outlive_one_that_is_killed()
     let address = joining::free_address();
     let launch = |rank: usize| {
         let mut command = Command::new("env");
-        command.envs([("RANK", rank), ("LOCAL_RANK", rank), ("WORLD_SIZE", RANKS)].map(|(name, n)| (name, n.to_string())));
+        command.envs(
+            [("RANK", rank), ("LOCAL_RANK", rank), ("WORLD_SIZE", RANKS)]
+                .map(|(name, n)| (name, n.to_string())),
+        );
         command.env("PITCHSTONE_RENDEZVOUS", &address).env("TORCHELASTIC_RUN_ID", "a job");
         command
     };
@@ -90,10 +107,28 @@ fn four_processes_with_torchruns_variables_sort_and_outlive_one_that_is_killed()
 #[ignore = "needs Open MPI; `cargo xtask full mpirun` runs it"]
 fn four_processes_under_mpirun_sort_and_outlive_one_that_is_killed() {
     let launch = || {
-        let mut command = Command::new("mpirun");
+        // mpirun listens on every interface whatever it is told, so it gets a network that has only loopback.
+        let mut command = Command::new("unshare");
+        command.args([
+            "--net",
+            "--map-root-user",
+            "sh",
+            "-c",
+            r#"ip link set lo up && exec mpirun "$@""#,
+            "sh",
+        ]);
         // Without recovery, mpirun would end the others itself.
-        command.args(["-np", "4", "--host", "localhost:4", "--bind-to", "none", "--allow-run-as-root", "--enable-recovery"]);
-        command.args(["--mca", "oob_tcp_if_include", "lo"]);
+        command.args([
+            "-np",
+            "4",
+            "--host",
+            "localhost:4",
+            "--bind-to",
+            "none",
+            "--allow-run-as-root",
+            "--enable-recovery",
+        ]);
+
         vec![command]
     };
     run_job(None, launch);

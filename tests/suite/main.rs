@@ -6,6 +6,7 @@ mod agreement;
 mod algorithms;
 mod host;
 mod language;
+mod nccl;
 mod profile;
 mod rng;
 mod sass;

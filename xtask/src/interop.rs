@@ -9,7 +9,11 @@ use anyhow::{Result, ensure};
 use crate::workspace::{Artifacts, Step, Way, Workspace, run};
 
 pub const TEST: &[Step] = &[
-    Step { name: "cudarc", about: "a crate with cudarc's `cuda-12080`, on the stand-in driver", run: cudarc },
+    Step {
+        name: "cudarc",
+        about: "a crate with cudarc's `cuda-12080` and `dynamic-linking`, on the stand-in driver",
+        run: |workspace| cudarc(workspace, &["--features=cudarc/dynamic-linking"]),
+    },
     Step { name: "cust", about: "a crate with cust, on the stand-in driver", run: cust },
     Step {
         name: "bundle",
@@ -18,15 +22,22 @@ pub const TEST: &[Step] = &[
     },
 ];
 
-pub const FULL: &[Step] = &[Step {
-    name: "bundle",
-    about: "the same bundle in a release build, whose build script is not optimised",
-    run: |workspace| bundle(workspace, "release"),
-}];
+pub const FULL: &[Step] = &[
+    Step {
+        name: "cudarc",
+        about: "the crate with cudarc's `cuda-12080`, loading the driver at run time",
+        run: |workspace| cudarc(workspace, &[]),
+    },
+    Step {
+        name: "bundle",
+        about: "the same bundle in a release build, whose build script is not optimised",
+        run: |workspace| bundle(workspace, "release"),
+    },
+];
 
 /// A folder that passes for a CUDA installation, whose `lib64` has the stand-in as `libcuda.so.1`, and the
 /// usual link to it.
-fn installation(workspace: &Workspace) -> Result<PathBuf> {
+pub fn installation(workspace: &Workspace) -> Result<PathBuf> {
     let root = workspace.target.join("stand-in-cuda");
     fs::create_dir_all(root.join("lib64"))?;
     fs::copy(workspace.stand_in()?, root.join("lib64/libcuda.so.1"))?;
@@ -44,10 +55,14 @@ pub fn cargo_in(workspace: &Workspace, name: &str) -> Result<Command> {
     Ok(cargo)
 }
 
-fn build(workspace: &Workspace, name: &str, profile: &str) -> Result<PathBuf> {
+fn build(workspace: &Workspace, name: &str, options: &[&str]) -> Result<PathBuf> {
     let mut cargo = cargo_in(workspace, name)?;
-    cargo.args(["build", "--profile", profile, "--target-dir"]).arg(&workspace.target);
+    cargo.arg("build").args(options).arg("--target-dir").arg(&workspace.target);
     cargo.env("CUDA_LIBRARY_PATH", installation(workspace)?);
+    if options.iter().any(|option| option.ends_with("dynamic-linking")) {
+        // cudarc is built again whenever this changes, so only the build that needs it has it.
+        cargo.env("CUDA_ROOT", installation(workspace)?);
+    }
     Ok(Artifacts::build(&mut cargo)?.find("bin", &format!("with-{name}"))?.to_owned())
 }
 
@@ -58,19 +73,19 @@ fn run_beside(workspace: &Workspace, program: &Path, pose: &str) -> Result<()> {
     run(command.env("PITCHSTONE_STAND_IN", pose))
 }
 
-fn cudarc(workspace: &Workspace) -> Result<()> {
-    let program = build(workspace, "cudarc-12080", "dev")?;
+fn cudarc(workspace: &Workspace, options: &[&str]) -> Result<()> {
+    let program = build(workspace, "cudarc-12080", options)?;
     ["cuda-13", "cuda-12.4", "no-pools"]
         .into_iter()
         .try_for_each(|pose| run_beside(workspace, &program, pose))
 }
 
 fn cust(workspace: &Workspace) -> Result<()> {
-    run_beside(workspace, &build(workspace, "cust", "dev")?, "cuda-13")
+    run_beside(workspace, &build(workspace, "cust", &[])?, "cuda-13")
 }
 
 fn bundle(workspace: &Workspace, profile: &str) -> Result<()> {
-    let (program, home) = (build(workspace, "bundle", profile)?, tempfile::tempdir()?);
+    let (program, home) = (build(workspace, "bundle", &["--profile", profile])?, tempfile::tempdir()?);
     let mut command = workspace.command(program);
     command.env_clear().current_dir(&home).env("HOME", home.path());
     run(command.env("PITCHSTONE_DEVICE", "cuda:0").env("PITCHSTONE_DRIVER", workspace.stand_in()?))?;

@@ -94,6 +94,13 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
         "bench.json is wrong: {measured}"
     );
 
+    run(script(&["ranks", "nccl"])?.env("PITCHSTONE_STAND_IN", "two-gpus"))?;
+    let log = read("ranks", "nccl.log")?;
+    ensure!(
+        log.contains("of 1 x") && log.contains("of 2 x"),
+        "the step `nccl` left out a communicator: {log}"
+    );
+
     // No run that lacks what it is to test may pass for one that had it.
     let mishaps: [(&[&str], _, _); 5] = [
         (&["bench"], ("PITCHSTONE_STAND_IN", "no-device"), "FAILED"),

@@ -7,7 +7,9 @@ mod full;
 mod gpt2;
 mod interop;
 mod kit;
+mod neighbours;
 mod outside;
+mod ranks;
 mod rewriting;
 mod test;
 mod timing;
@@ -57,6 +59,8 @@ fn main() -> ExitCode {
                 rewriting::FULL,
                 debugging::FULL,
                 interop::FULL,
+                neighbours::FULL,
+                ranks::FULL,
                 gpt2::FULL,
                 users::FULL,
             ]

@@ -96,6 +96,7 @@ impl Workspace {
         command.env("PITCHSTONE_COMPILER", way.compiler).env("PITCHSTONE_DEVICE", "sim");
         if way.stand_in {
             command.env("PITCHSTONE_DEVICE", "cuda:0").env("PITCHSTONE_DRIVER", self.stand_in()?);
+            command.env("PITCHSTONE_NCCL", self.stand_in()?);
         }
         Ok(command)
     }

@@ -141,10 +141,19 @@ fn setup_installs_the_nccl_that_fits_the_driver_and_doctor_then_finds_it() {
         command.env("PITCHSTONE_COMPILER", "none").env("PITCHSTONE_TOKEN", "sesame");
         command
     };
-    expect(&mut command("cuda-12.4", &["setup", "--nccl", "--force"]), 0, &["nvidia-nccl-cu12==", "Installed NCCL 2."]);
+    expect(
+        &mut command("cuda-12.4", &["setup", "--nccl", "--force"]),
+        0,
+        &["nvidia-nccl-cu12==", "Installed NCCL 2."],
+    );
     expect(&mut command("no-device", &["setup", "--nccl", "--force"]), 0, &["nvidia-nccl-cu13=="]);
     expect(&mut command("no-device", &["setup", "--nccl"]), 0, &["Nothing to install"]);
-    let report = expect(&mut command("no-device", &["doctor"]), 0, &["ok       NCCL 2.", "nccl: ", "TOKEN is set"]);
+    let report =
+        expect(&mut command("no-device", &["doctor"]), 0, &["ok       NCCL 2.", "nccl: ", "TOKEN is set"]);
     assert!(!report.contains("sesame"), "{report}");
-    expect(command("no-device", &["doctor"]).env("PITCHSTONE_NCCL", "/no/such"), 1, &["PROBLEM  cannot use /no/such"]);
+    expect(
+        command("no-device", &["doctor"]).env("PITCHSTONE_NCCL", "/no/such"),
+        1,
+        &["PROBLEM  cannot use /no/such"],
+    );
 }

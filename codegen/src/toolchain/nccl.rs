@@ -33,7 +33,11 @@ pub fn installed(environment: &Environment, toolkit: Toolkit) -> Option<PathBuf>
 
 /// Installs NCCL for the GPUs that `toolkit` serves, as [`install`](super::install) does the compilers. Gives the
 /// library's path; `nccl.h` is in `../include` from its folder.
-pub fn install(environment: &Environment, toolkit: Toolkit, progress: impl FnMut(&str)) -> Result<PathBuf, Error> {
+pub fn install(
+    environment: &Environment,
+    toolkit: Toolkit,
+    progress: impl FnMut(&str),
+) -> Result<PathBuf, Error> {
     let wheels = Wheels {
         title: format!("NCCL {VERSION}"),
         requirements: &[&format!("nvidia-nccl-{}=={VERSION}", flavour(toolkit))],

@@ -131,8 +131,9 @@ impl Wheels<'_> {
         let parent = destination.parent().ok_or_else(no_home)?;
         fs::create_dir_all(parent).map_err(Error::io("create", parent))?;
         let lock = parent.join("setup.lock");
-        let _lock =
-            File::create(&lock).and_then(|file| file.lock().map(|()| file)).map_err(Error::io("lock", &lock))?;
+        let _lock = File::create(&lock)
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(Error::io("lock", &lock))?;
         if verify(&destination).is_ok() {
             return Ok(destination);
         }

@@ -192,7 +192,11 @@ impl<T: Float> Complex<T> {
     }
 
     pub fn powf(self, exponent: T) -> Self {
-        if exponent == T::ZERO { complex(T::ONE, T::ZERO) } else { polar(self.norm().powf(exponent), self.arg() * exponent) }
+        if exponent == T::ZERO {
+            complex(T::ONE, T::ZERO)
+        } else {
+            polar(self.norm().powf(exponent), self.arg() * exponent)
+        }
     }
 
     pub fn powc(self, exponent: Self) -> Self {

@@ -68,6 +68,9 @@ impl<'a> Exchange<'a> {
 impl fmt::Debug for Exchange<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let peers = |messages: &[(Message, Leg)]| messages.iter().map(|(it, _)| it.peer).collect::<Vec<_>>();
-        f.debug_struct("Exchange").field("to", &peers(&self.sends)).field("from", &peers(&self.receives)).finish()
+        f.debug_struct("Exchange")
+            .field("to", &peers(&self.sends))
+            .field("from", &peers(&self.receives))
+            .finish()
     }
 }

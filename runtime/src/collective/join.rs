@@ -51,7 +51,9 @@ impl fmt::Debug for UniqueId {
 
 /// NCCL, unless the device is a simulator.
 fn load_nccl(cuda: &Cuda) -> Result<Option<Nccl>> {
-    (!cuda.is_simulator()).then(|| Nccl::load(cuda.environment(), Some(cuda.properties().__gpu()))).transpose()
+    (!cuda.is_simulator())
+        .then(|| Nccl::load(cuda.environment(), Some(cuda.properties().__gpu())))
+        .transpose()
 }
 
 fn new_id(nccl: Option<Nccl>) -> Result<Id> {
@@ -132,7 +134,9 @@ impl CommunicatorBuilder {
 
     /// As [`Communicator::local`]. Of the choices, only the timeout counts.
     pub fn local(self, devices: &[Cuda]) -> Result<Vec<Communicator>> {
-        let Some(first) = devices.first() else { refuse!(InvalidInput, "a communicator needs at least one device") };
+        let Some(first) = devices.first() else {
+            refuse!(InvalidInput, "a communicator needs at least one device")
+        };
         let driver = |cuda: &Cuda| cuda.device_state().driver.context().map(|(library, _)| library);
         for (rank, cuda) in devices.iter().enumerate() {
             let is_same = |other: &Cuda| match cuda.is_simulator() {
@@ -140,7 +144,10 @@ impl CommunicatorBuilder {
                 false => other.properties().ordinal == cuda.properties().ordinal,
             };
             if driver(cuda) != driver(first) {
-                refuse!(InvalidInput, "the devices of ranks 0 and {rank} must be simulators, or GPUs of one driver");
+                refuse!(
+                    InvalidInput,
+                    "the devices of ranks 0 and {rank} must be simulators, or GPUs of one driver"
+                );
             } else if let Some(other) = devices[..rank].iter().position(is_same) {
                 refuse!(
                     InvalidInput,
@@ -154,12 +161,17 @@ impl CommunicatorBuilder {
 
     /// As [`Communicator::from_env`], with these choices.
     pub fn join(self) -> Result<Communicator> {
-        let environment = self.cuda.as_ref().map_or_else(Environment::current, |cuda| cuda.environment().clone());
+        let environment =
+            self.cuda.as_ref().map_or_else(Environment::current, |cuda| cuda.environment().clone());
         let deadline = self.deadline(&environment)?;
-        let job = self.rank.map_or_else(|| Job::find(&environment), |(rank, size)| Ok(Job::given(rank, size)))?;
+        let job =
+            self.rank.map_or_else(|| Job::find(&environment), |(rank, size)| Ok(Job::given(rank, size)))?;
         let Job { rank, size, .. } = job;
         if rank >= size || size > MOST_RANKS {
-            refuse!(InvalidInput, "cannot be rank {rank} of {size}: ranks count from 0, and there can be {MOST_RANKS}");
+            refuse!(
+                InvalidInput,
+                "cannot be rank {rank} of {size}: ranks count from 0, and there can be {MOST_RANKS}"
+            );
         }
         let cuda = self.cuda.clone().map_or_else(|| job.open_device(&environment), Ok)?;
         if cuda.is_simulator() && self.rank.is_none() && size > 1 {
@@ -186,11 +198,16 @@ impl CommunicatorBuilder {
         let set = environment.var("PITCHSTONE_TOKEN").map(|token| token.to_string_lossy().into_owned());
         let token = self.token.clone().or(set).or(job.key.clone());
         let Some(token) = token.as_deref().map(str::trim).filter(|token| !token.is_empty()) else {
-            refuse!(InvalidInput, "this job has no token; set PITCHSTONE_TOKEN to the same secret for all its ranks");
+            refuse!(
+                InvalidInput,
+                "this job has no token; set PITCHSTONE_TOKEN to the same secret for all its ranks"
+            );
         };
         let chosen = match &self.address {
             Some(address) => match settings::host_and_port(address) {
-                None => refuse!(InvalidInput, "the rendezvous is {address:?}; use {}", settings::ADDRESS_FORM),
+                None => {
+                    refuse!(InvalidInput, "the rendezvous is {address:?}; use {}", settings::ADDRESS_FORM)
+                }
                 address => address,
             },
             None => settings::rendezvous(environment)?,
@@ -224,6 +241,10 @@ impl fmt::Debug for CommunicatorBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let CommunicatorBuilder { timeout, rank, address, .. } = self;
         let mut fields = f.debug_struct("CommunicatorBuilder");
-        fields.field("timeout", timeout).field("rank", rank).field("rendezvous", address).finish_non_exhaustive()
+        fields
+            .field("timeout", timeout)
+            .field("rank", rank)
+            .field("rendezvous", address)
+            .finish_non_exhaustive()
     }
 }

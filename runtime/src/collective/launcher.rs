@@ -87,7 +87,8 @@ impl Job {
 
     pub fn find(environment: &Environment) -> Result<Job> {
         let text = |name: &str| environment.var(name).map(|value| value.to_string_lossy().trim().to_owned());
-        let number = |name| settings::parsed(environment, name, "a whole number", |text| text.parse::<usize>().ok());
+        let number =
+            |name| settings::parsed(environment, name, "a whole number", |text| text.parse::<usize>().ok());
         for launcher in LAUNCHERS.iter().filter(|launcher| text(launcher.sign).is_some()) {
             let (Some(rank), Some(size)) = (number(launcher.rank)?, number(launcher.size)?) else { continue };
             let hosts = launcher.hosts.and_then(text);
@@ -97,7 +98,8 @@ impl Job {
             };
             let host = if is_one_host { Some("127.0.0.1".into()) } else { hosts.as_deref().map(first_host) };
             // "none" is torchrun's word for a job that was given no id.
-            let key: Vec<_> = launcher.key.iter().filter_map(|name| text(name)).filter(|it| it != "none").collect();
+            let key: Vec<_> =
+                launcher.key.iter().filter_map(|name| text(name)).filter(|it| it != "none").collect();
             let key = (!key.is_empty()).then(|| key.join("."));
             return Ok(Job { rank, size, local_rank: number(launcher.local_rank)?, host, key });
         }
@@ -171,11 +173,18 @@ mod tests {
         assert_eq!(find(slurm)?, Job::given(0, 1), "a batch script is one process");
 
         let torch = format!("{step} RANK=9 WORLD_SIZE=16 LOCAL_RANK=1 LOCAL_WORLD_SIZE=8 MASTER_ADDR=head");
-        assert_eq!(find(&format!("{torch} TORCHELASTIC_RUN_ID=abc"))?, job(9, 16, 1, Some("head"), Some("abc")));
+        assert_eq!(
+            find(&format!("{torch} TORCHELASTIC_RUN_ID=abc"))?,
+            job(9, 16, 1, Some("head"), Some("abc"))
+        );
         assert_eq!(find(&format!("{torch} TORCHELASTIC_RUN_ID=none"))?.key, None);
 
-        let open_mpi = "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=2 PMIX_NAMESPACE=n";
-        assert_eq!(find(&format!("{step} {open_mpi} OMPI_COMM_WORLD_LOCAL_SIZE=3"))?, job(2, 4, 2, None, Some("n")));
+        let open_mpi =
+            "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=2 PMIX_NAMESPACE=n";
+        assert_eq!(
+            find(&format!("{step} {open_mpi} OMPI_COMM_WORLD_LOCAL_SIZE=3"))?,
+            job(2, 4, 2, None, Some("n"))
+        );
         let mpich = "PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2";
         assert_eq!(find(mpich)?, job(1, 2, 1, Some("127.0.0.1"), None));
         Ok(())
@@ -191,7 +200,13 @@ mod tests {
 
     #[test]
     fn the_first_host_of_a_list() {
-        let lists = [("a", "a"), ("a-1,b", "a-1"), ("n[01-04,07],m3", "n01"), ("r[2,3]n[5-6]-ib", "r2n5-ib"), ("::1", "::1")];
+        let lists = [
+            ("a", "a"),
+            ("a-1,b", "a-1"),
+            ("n[01-04,07],m3", "n01"),
+            ("r[2,3]n[5-6]-ib", "r2n5-ib"),
+            ("::1", "::1"),
+        ];
         lists.into_iter().for_each(|(list, first)| assert_eq!(first_host(list), first));
     }
 }

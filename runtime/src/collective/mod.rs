@@ -115,7 +115,9 @@ impl Communicator {
         self.check_rank(site, root)?;
         let used = if root == self.rank() { xs.span.used(Access::Modify) } else { xs.span.overwritten() };
         // SAFETY: the buffer is the vector, which is borrowed mutably, and the root is a rank.
-        unsafe { self.queue(site, Pattern::Broadcast { buffer: buffer(xs), root }, vec![leg([used])]).map(drop) }
+        unsafe {
+            self.queue(site, Pattern::Broadcast { buffer: buffer(xs), root }, vec![leg([used])]).map(drop)
+        }
     }
 
     /// All ranks' vectors, end to end in the order of the ranks. They must have one length.
@@ -139,7 +141,11 @@ impl Communicator {
 
     /// This rank's part of what [`all_reduce`](Self::all_reduce) would give. The number of ranks must divide the length.
     #[track_caller]
-    pub fn reduce_scatter<T: Num>(&self, xs: &impl Readable<Item = T>, reduction: Reduction) -> Result<CUDAVector<T>> {
+    pub fn reduce_scatter<T: Num>(
+        &self,
+        xs: &impl Readable<Item = T>,
+        reduction: Reduction,
+    ) -> Result<CUDAVector<T>> {
         let mut out = xs.view().pool().unfilled(xs.len() / self.size())?;
         self.reduce_scatter_into(xs, reduction, &mut out).map(|()| out)
     }
@@ -250,14 +256,24 @@ impl Communicator {
         for (what, lens, len) in [("input", sent, xs.len()), ("output", received, Readable::len(out))] {
             let total: u128 = lens.iter().map(|&len| len as u128).sum();
             if lens.len() != self.size() {
-                refuse!(InvalidInput, "{site}: the {what} has {} parts, for {} ranks", lens.len(), self.size());
+                refuse!(
+                    InvalidInput,
+                    "{site}: the {what} has {} parts, for {} ranks",
+                    lens.len(),
+                    self.size()
+                );
             } else if total != len as u128 {
                 refuse!(InvalidInput, "{site}: the {what} has {len} elements, but must have {total}");
             }
         }
         let own = (sent[self.rank()], received[self.rank()]);
         if own.0 != own.1 {
-            refuse!(InvalidInput, "{site}: the rank sends {} elements to itself, but receives {}", own.0, own.1);
+            refuse!(
+                InvalidInput,
+                "{site}: the rank sends {} elements to itself, but receives {}",
+                own.0,
+                own.1
+            );
         }
         self.queue_into(site, xs, out, |from, to| Pattern::AllToAll {
             sends: from.parts(sent.iter().copied()),
@@ -284,8 +300,13 @@ impl Communicator {
     ///
     /// As for [`Collective::queue`], but this checks the resources' device.
     unsafe fn queue(&self, site: Site, pattern: Pattern, legs: Vec<Leg>) -> Result<Mark> {
-        if legs.iter().flatten().any(|(resource, _)| !Arc::ptr_eq(&resource.device, self.cuda.device_state())) {
-            refuse!(InvalidInput, "{site}: a vector belongs to another `Cuda` than rank {}'s; make it with `cuda()`", self.rank());
+        if legs.iter().flatten().any(|(resource, _)| !Arc::ptr_eq(&resource.device, self.cuda.device_state()))
+        {
+            refuse!(
+                InvalidInput,
+                "{site}: a vector belongs to another `Cuda` than rank {}'s; make it with `cuda()`",
+                self.rank()
+            );
         }
         // SAFETY: the caller's promise.
         unsafe { Collective { endpoint: self.endpoint.clone(), site, pattern, legs }.queue() }

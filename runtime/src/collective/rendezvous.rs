@@ -69,11 +69,18 @@ impl Rendezvous {
     }
 
     fn tag(&self, messages: &[&[u8]]) -> [u8; TAG_BYTES] {
-        messages.iter().fold(Sha256::new_with_prefix(self.key), |hash, message| hash.chain_update(message)).finalize().into()
+        messages
+            .iter()
+            .fold(Sha256::new_with_prefix(self.key), |hash, message| hash.chain_update(message))
+            .finalize()
+            .into()
     }
 
     fn error(&self, why: impl std::fmt::Display) -> Error {
-        Error::new(ErrorKind::Collective, format!("cannot join the communicator at {}, port {}: {why}", self.host, self.port))
+        Error::new(
+            ErrorKind::Collective,
+            format!("cannot join the communicator at {}, port {}: {why}", self.host, self.port),
+        )
     }
 
     fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
@@ -85,7 +92,11 @@ impl Rendezvous {
         let mut addresses = self.addresses()?;
         if self.host.parse::<IpAddr>().is_err() && self.host != "localhost" {
             for address in &mut addresses {
-                address.set_ip(if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() });
+                address.set_ip(if address.is_ipv4() {
+                    Ipv4Addr::UNSPECIFIED.into()
+                } else {
+                    Ipv6Addr::UNSPECIFIED.into()
+                });
             }
         }
         let listener = TcpListener::bind(&addresses[..])?;
@@ -95,7 +106,9 @@ impl Rendezvous {
     /// As rank 0, gives `id` to each of the other ranks, and then returns it.
     pub fn serve(&self, size: usize, id: Id) -> Result<Id> {
         let listener = self.listen().map_err(|why| {
-            self.error(format!("rank 0 cannot listen there: {why}; choose another with PITCHSTONE_RENDEZVOUS"))
+            self.error(format!(
+                "rank 0 cannot listen there: {why}; choose another with PITCHSTONE_RENDEZVOUS"
+            ))
         })?;
         let (mut joined, mut callers, mut strangers) = (vec![false; size], VecDeque::new(), 0);
         joined[0] = true;
@@ -105,8 +118,14 @@ impl Rendezvous {
                     0 => String::new(),
                     more => format!(" and {more} more"),
                 };
-                let turned = if strangers == 0 { String::new() } else { format!("; callers turned away: {strangers}") };
-                return Err(self.error(format!("rank {absent}{more} did not join within {}{turned}", self.deadline)));
+                let turned = if strangers == 0 {
+                    String::new()
+                } else {
+                    format!("; callers turned away: {strangers}")
+                };
+                return Err(
+                    self.error(format!("rank {absent}{more} did not join within {}{turned}", self.deadline))
+                );
             }
             let accepted = std::iter::from_fn(|| listener.accept().ok()).take(MOST_CALLERS);
             callers.extend(accepted.filter_map(|(stream, _)| greet(stream).ok()));
@@ -127,11 +146,18 @@ impl Rendezvous {
 
     fn answer(&self, caller: &mut Caller, joined: &mut [bool], id: Id) -> Answer {
         let (claim, tag) = caller.request.split_at(REQUEST_BYTES - TAG_BYTES);
-        let [rank, size] = [0, 8].map(|at| u64::from_le_bytes(bytemuck::pod_read_unaligned(&claim[at..][..8])));
+        let [rank, size] =
+            [0, 8].map(|at| u64::from_le_bytes(bytemuck::pod_read_unaligned(&claim[at..][..8])));
         // Each nonce allows one guess, so the time that the comparison takes tells nothing of use.
         let answer = match joined.get(rank as usize) {
             _ if tag != self.tag(&[&caller.nonce, claim]) => Answer::WrongToken,
-            Some(&has_id) if size == joined.len() as u64 => if has_id { Answer::Taken } else { Answer::Admitted },
+            Some(&has_id) if size == joined.len() as u64 => {
+                if has_id {
+                    Answer::Taken
+                } else {
+                    Answer::Admitted
+                }
+            }
             _ => Answer::WrongSize,
         };
         let mut reply = vec![answer as u8];
@@ -154,30 +180,38 @@ impl Rendezvous {
             }
             sleep(left.min(Duration::from_millis(20)));
         }
-        Err(self.error(format!("rank {rank} did not get the id from rank 0 within {}: {last}", self.deadline)))
+        Err(self
+            .error(format!("rank {rank} did not get the id from rank 0 within {}: {last}", self.deadline)))
     }
 
     /// One attempt. The outer error is one that another attempt may not meet.
     fn ask(&self, rank: usize, size: usize, patience: Duration) -> io::Result<Result<Id>> {
-        let mut attempts = self.addresses()?.into_iter().map(|address| TcpStream::connect_timeout(&address, patience));
+        let mut attempts =
+            self.addresses()?.into_iter().map(|address| TcpStream::connect_timeout(&address, patience));
         let first = attempts.next().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()));
         let mut stream = first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))?;
         stream.set_read_timeout(Some(patience))?;
-        let (greeting, theirs): ([u8; 16], [u8; NONCE_BYTES]) = (receive(&mut stream)?, receive(&mut stream)?);
+        let (greeting, theirs): ([u8; 16], [u8; NONCE_BYTES]) =
+            (receive(&mut stream)?, receive(&mut stream)?);
         if greeting != *GREETING {
             return Ok(impostor());
         }
         let claim = [&(rank as u64).to_le_bytes()[..], &(size as u64).to_le_bytes(), &nonce()].concat();
         stream.write_all(&[&claim[..], &self.tag(&[&theirs, &claim])].concat())?;
-        let ([code], answers) = (receive(&mut stream)?, [Answer::Admitted, Answer::WrongToken, Answer::WrongSize, Answer::Taken]);
+        let ([code], answers) =
+            (receive(&mut stream)?, [Answer::Admitted, Answer::WrongToken, Answer::WrongSize, Answer::Taken]);
         let refusal = |why: String| Ok(Err(Error::new(ErrorKind::Collective, why)));
         match answers.get(usize::from(code)) {
             Some(Answer::Admitted) => {
                 let (id, tag) = (Id(receive(&mut stream)?), receive(&mut stream)?);
                 Ok(if tag == self.tag(&[&theirs, &claim, &id.0]) { Ok(id) } else { impostor() })
             }
-            Some(Answer::WrongToken) => refusal(format!("rank {rank} was turned away, since rank 0 there has another token")),
-            Some(Answer::WrongSize) => refusal(format!("rank {rank} was turned away, since rank 0 does not count {size} ranks")),
+            Some(Answer::WrongToken) => {
+                refusal(format!("rank {rank} was turned away, since rank 0 there has another token"))
+            }
+            Some(Answer::WrongSize) => {
+                refusal(format!("rank {rank} was turned away, since rank 0 does not count {size} ranks"))
+            }
             Some(Answer::Taken) => Err(io::Error::other("another process has joined as that rank")),
             None => Ok(impostor()),
         }
@@ -185,7 +219,10 @@ impl Rendezvous {
 }
 
 fn impostor() -> Result<Id> {
-    refuse!(Collective, "what listens there is not this job's rank 0; choose another port with PITCHSTONE_RENDEZVOUS")
+    refuse!(
+        Collective,
+        "what listens there is not this job's rank 0; choose another port with PITCHSTONE_RENDEZVOUS"
+    )
 }
 
 fn greet(mut stream: TcpStream) -> io::Result<Caller> {

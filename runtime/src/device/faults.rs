@@ -204,7 +204,8 @@ impl Faults {
             return;
         }
         let pending = self.records.iter().filter_map(|record| record.pending.as_ref());
-        let last = pending.filter(|it| matches!(it.source, Source::Collective(_))).map(|it| it.sequence).max();
+        let last =
+            pending.filter(|it| matches!(it.source, Source::Collective(_))).map(|it| it.sequence).max();
         for (_, record) in self.records.iter_mut().enumerate().filter(|(index, _)| held.contains(*index)) {
             record.held_by = last.unwrap_or(0);
         }

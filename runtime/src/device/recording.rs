@@ -16,9 +16,9 @@ use super::scratch::Scratch;
 use super::table::{RECORD_BYTES, Table};
 use super::tenancy::Lodgings;
 use super::{Access, Device, Finally, Marks, Objects, Queue, Resource, Thread, Use};
-use crate::{Error, Result};
 use crate::driver::{Driver, Grid, Handle, Launch, Object, Transfer, twice};
 use crate::error::refuse;
+use crate::{Error, Result};
 
 pub(super) enum Command {
     Transfer(Transfer),
@@ -124,7 +124,9 @@ impl Recording {
             record -= usize::from(step.checked.is_some());
             if step.uses().any(|it| it.access != Access::Read && ids.contains(&it.resource.id)) {
                 step.checked.iter().for_each(|_| records.insert(record));
-                step.uses().filter(|it| it.access == Access::Overwrite).for_each(|it| _ = ids.remove(&it.resource.id));
+                step.uses()
+                    .filter(|it| it.access == Access::Overwrite)
+                    .for_each(|it| _ = ids.remove(&it.resource.id));
                 ids.extend(step.uses().filter(Use::reads).map(|it| it.resource.id));
             }
         }
@@ -335,7 +337,10 @@ impl Replay {
             // SAFETY: the stream is ordered for every resource of the graph.
             let caught = caught(queue.measured("graph", parts, || unsafe { step.issue(driver, stream) }))?;
             if step.checked.is_some() {
-                let (to, from) = (queue.state.faults.table.address(queue.record), self.table.address(queue.record - first));
+                let (to, from) = (
+                    queue.state.faults.table.address(queue.record),
+                    self.table.address(queue.record - first),
+                );
                 // SAFETY: both are records, and the device's was free when it was asked for.
                 unsafe { driver.transfer(Transfer::Copy { to, from, bytes: RECORD_BYTES }, stream)? };
             }

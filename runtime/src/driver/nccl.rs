@@ -37,8 +37,13 @@ pub struct Config {
 }
 
 impl Config {
-    pub const NON_BLOCKING: Config =
-        Config { size: size_of::<Config>(), magic: 0xcafe_beef, version: LEAST_VERSION, blocking: 0, unset: i32::MIN };
+    pub const NON_BLOCKING: Config = Config {
+        size: size_of::<Config>(),
+        magic: 0xcafe_beef,
+        version: LEAST_VERSION,
+        blocking: 0,
+        unset: i32::MIN,
+    };
 }
 
 groups! {
@@ -74,7 +79,10 @@ pub(crate) use nccl;
 /// The `ncclDataType_t` of a number, if NCCL has it.
 pub fn data_type(number: Type) -> Option<u32> {
     use Type::*;
-    [I8, U8, I32, U32, I64, U64, F16, F32, F64, BF16].iter().position(|&it| it == number).map(|code| code as u32)
+    [I8, U8, I32, U32, I64, U64, F16, F32, F64, BF16]
+        .iter()
+        .position(|&it| it == number)
+        .map(|code| code as u32)
 }
 
 /// A loaded NCCL.
@@ -97,19 +105,26 @@ impl Nccl {
             (None, name) if open(name.as_ref()).is_err_and(|why| is_absent(name, &why)) => {
                 match installed(environment, toolkit) {
                     Some(installed) => installed,
-                    None => refuse!(Unsupported, "collectives on GPUs need {name}, which was not found; {ADVICE}"),
+                    None => {
+                        refuse!(Unsupported, "collectives on GPUs need {name}, which was not found; {ADVICE}")
+                    }
                 }
             }
             (None, name) => PathBuf::from(name),
         };
         let library = open(path.as_os_str()).map_err(|why| Error::new(ErrorKind::Collective, why));
-        library.and_then(Nccl::start).map_err(|error| error.context(format!("cannot use {} as NCCL", path.display())))
+        library
+            .and_then(Nccl::start)
+            .map_err(|error| error.context(format!("cannot use {} as NCCL", path.display())))
     }
 
     fn start(library: &'static Library) -> Result<Nccl> {
         let lacking = |names: Vec<&str>| {
             let names = names.join(", ");
-            Error::new(ErrorKind::Collective, format!("it lacks {names}, which NCCL has since 2.14; {ADVICE}"))
+            Error::new(
+                ErrorKind::Collective,
+                format!("it lacks {names}, which NCCL has since 2.14; {ADVICE}"),
+            )
         };
         let symbols = Symbols::resolve(library).map_err(lacking)?;
         // SAFETY: the types are those that nccl.h gives the symbols, and the library stays open.
@@ -163,7 +178,11 @@ impl Nccl {
             [(self.error_string)(code), (self.last_error)(Handle(0))]
                 .map(|text| if text.is_null() { "".into() } else { CStr::from_ptr(text).to_string_lossy() })
         };
-        let last = if last.is_empty() { String::new() } else { format!("; NCCL's last warning was: {}", last.trim()) };
+        let last = if last.is_empty() {
+            String::new()
+        } else {
+            format!("; NCCL's last warning was: {}", last.trim())
+        };
         refuse!(Collective, "{what} failed with {meaning} ({code}){last}")
     }
 }

@@ -19,7 +19,9 @@ fn assert_close(ours: &Tensor, theirs: &Tensor) -> Result<()> {
 
 /// candle's kernels come before and after the op, and the op's input starts in the middle of its storage.
 fn forward(xs: &Tensor, device: &Device) -> Result<()> {
-    let model = |xs: &Tensor, op: &dyn Fn(&Tensor) -> Result<Tensor>| op(&xs.affine(2.0, 1.0)?.narrow(0, 1, 3)?)?.affine(3.0, 0.0);
+    let model = |xs: &Tensor, op: &dyn Fn(&Tensor) -> Result<Tensor>| {
+        op(&xs.affine(2.0, 1.0)?.narrow(0, 1, 3)?)?.affine(3.0, 0.0)
+    };
     let on_device = xs.to_device(device)?;
     assert_close(&model(&on_device, &|xs| xs.apply_op1(Softmax))?, &model(xs, &reference)?)?;
     assert!(on_device.t()?.apply_op1(Softmax).is_err_and(|error| error.to_string().contains("contiguous")));
@@ -32,8 +34,12 @@ fn main() -> Result<()> {
     forward(&xs, &Device::Cpu)?;
 
     let variable = Var::from_tensor(&xs)?;
-    let [ours, theirs] = [variable.apply_op1(Softmax)?, reference(&variable)?].map(|out| out.sqr()?.sum_all()?.backward());
-    assert_close(ours?.get(&variable).expect("it has a gradient"), theirs?.get(&variable).expect("it has a gradient"))?;
+    let [ours, theirs] =
+        [variable.apply_op1(Softmax)?, reference(&variable)?].map(|out| out.sqr()?.sum_all()?.backward());
+    assert_close(
+        ours?.get(&variable).expect("it has a gradient"),
+        theirs?.get(&variable).expect("it has a gradient"),
+    )?;
     println!("backward: as candle's own");
 
     if cfg!(feature = "cuda") {

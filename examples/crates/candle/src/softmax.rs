@@ -49,12 +49,17 @@ impl CustomOp1 for Softmax {
 
     /// The kernel reads candle's memory and writes candle's memory, in order with candle's stream.
     #[cfg(feature = "cuda")]
-    fn cuda_fwd(&self, storage: &candle_core::CudaStorage, layout: &Layout) -> Result<(candle_core::CudaStorage, Shape)> {
+    fn cuda_fwd(
+        &self,
+        storage: &candle_core::CudaStorage,
+        layout: &Layout,
+    ) -> Result<(candle_core::CudaStorage, Shape)> {
         let ((range, width), device) = (rows(layout)?, &storage.device);
         let xs = storage.as_cuda_slice::<f32>()?.slice(range);
         // SAFETY: the kernel writes every element, and after an error the slice is dropped unread.
         let mut out = unsafe { device.alloc::<f32>(xs.len())? };
-        let kernel = open(device).and_then(|cuda| cuda.capture_once((), THREADS, softmax)).map_err(Error::wrap)?;
+        let kernel =
+            open(device).and_then(|cuda| cuda.capture_once((), THREADS, softmax)).map_err(Error::wrap)?;
         launch!(out <== kernel <> xs <> width).map_err(Error::wrap)?;
         Ok((candle_core::CudaStorage::wrap_cuda_slice(out, device.clone()), layout.shape().clone()))
     }

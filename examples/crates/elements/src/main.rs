@@ -13,7 +13,9 @@ use pitchstone::prelude::*;
 #[kernel]
 fn transform(xs: Pull<Complex64>, width: usize) -> Push<Complex64> {
     let term = |k: usize, n: usize, x: Complex64| x * Complex64::cis(-TAU * (k * n) as f64 / width as f64);
-    xs.split_up(width).per_block(|row| Pull::indices(width).map(|k| (0..width).map(|n| term(k, n, row[n])).sum::<Complex64>()))
+    xs.split_up(width).per_block(|row| {
+        Pull::indices(width).map(|k| (0..width).map(|n| term(k, n, row[n])).sum::<Complex64>())
+    })
 }
 
 #[kernel]
@@ -37,7 +39,9 @@ fn main() -> pitchstone::Result<()> {
     println!("{:.1}", spectra.mapv(Complex64::norm));
 
     let (by, points) = (glam::Mat3::from_rotation_z(1.0), [glam::vec3(1.0, 2.0, 3.0), glam::Vec3::X]);
-    let rotated = cuda.capture(32, rotate)?.call((ColumnMatrix3::from(by), &cuda.copy_in(&points.map(Vector3::from))?))?;
+    let rotated = cuda
+        .capture(32, rotate)?
+        .call((ColumnMatrix3::from(by), &cuda.copy_in(&points.map(Vector3::from))?))?;
     for (ours, point) in rotated.copy_out()?.into_iter().zip(points) {
         assert!(glam::Vec3::from(ours).abs_diff_eq(by * point, 1e-6));
         println!("{point} -> {ours:?}");

@@ -17,13 +17,19 @@ fn pairs() -> Vec<(Complex32, Complex32)> {
 macro_rules! compare {
     ($function:ident, $tolerance:expr) => {{
         let (cuda, pairs) = (Cuda::new()?, pairs());
-        let kernel = kernel_fn!(|pairs: Pull<(Complex32, Complex32)>| pairs.map(|(z, w)| $function(z, w)).push());
+        let kernel =
+            kernel_fn!(|pairs: Pull<(Complex32, Complex32)>| pairs.map(|(z, w)| $function(z, w)).push());
         let found = cuda.capture(64, kernel)?.call((&cuda.copy_in(&pairs)?,))?.copy_out()?;
         for ((z, w), ours) in pairs.into_iter().zip(found) {
             for (index, (ours, theirs)) in ours.into_iter().zip($function(z, w)).enumerate() {
-                let is_near = |a: f32, b: f32| b != 0.0 && b.is_finite() && (a - b).abs() < $tolerance * theirs.norm();
-                let agree = |a: f32, b: f32| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan() || is_near(a, b);
-                assert!(agree(ours.re, theirs.re) && agree(ours.im, theirs.im), "{index} of {z}, {w}: {ours:?}, {theirs:?}");
+                let is_near =
+                    |a: f32, b: f32| b != 0.0 && b.is_finite() && (a - b).abs() < $tolerance * theirs.norm();
+                let agree =
+                    |a: f32, b: f32| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan() || is_near(a, b);
+                assert!(
+                    agree(ours.re, theirs.re) && agree(ours.im, theirs.im),
+                    "{index} of {z}, {w}: {ours:?}, {theirs:?}"
+                );
             }
         }
         Ok(())
@@ -56,7 +62,13 @@ fn arithmetic(z: Complex32, w: Complex32) -> [Complex32; 24] {
         z.scale(x) + w.unscale(2.0),
         assigned,
         z.powu(5),
-        z.powi(if x > 0.5 { 0 } else if x > 0.0 { 1 } else { -6 }),
+        z.powi(if x > 0.5 {
+            0
+        } else if x > 0.0 {
+            1
+        } else {
+            -6
+        }),
         Complex::new(z.norm_sqr(), z.l1_norm()) * Complex::i(),
         Complex { re: (z == w) as u8 as f32, im: (z.is_nan() as u8 + 2 * z.is_finite() as u8) as f32 },
         [z, w].iter().sum(),
@@ -78,7 +90,18 @@ fn complex_arithmetic_has_the_hosts_bits() -> Result<()> {
 fn functions(z: Complex32, w: Complex32) -> [Complex32; 10] {
     let (length, angle) = z.to_polar();
     let from_polar = Complex::from_polar(w.re, w.im);
-    [z.exp(), z.ln(), z.sqrt(), z.powf(w.re), z.powc(w), z.sin(), z.cos(), Complex::new(length, angle), from_polar, Complex::cis(z.re)]
+    [
+        z.exp(),
+        z.ln(),
+        z.sqrt(),
+        z.powf(w.re),
+        z.powc(w),
+        z.sin(),
+        z.cos(),
+        Complex::new(length, angle),
+        from_polar,
+        Complex::cis(z.re),
+    ]
 }
 
 #[test]
@@ -93,7 +116,8 @@ fn complex_integers_are_summed_and_a_division_by_zero_panics() -> Result<()> {
     let quotients = kernel_fn!(|zs: Pull<Complex<i32>>, by: Complex<i32>| zs.map(|z| z / by).grid_sum());
     let (quotients, by) = (cuda.capture(64, quotients)?, Complex::new(2, -1));
     assert_eq!(quotients.call((&zs, by))?.copy_out()?, [data.iter().map(|z| z / by).sum()]);
-    let error = quotients.call((&zs, Complex::new(0, 0))).and_then(|sum| sum.copy_out()).unwrap_err().to_string();
+    let error =
+        quotients.call((&zs, Complex::new(0, 0))).and_then(|sum| sum.copy_out()).unwrap_err().to_string();
     assert!(error.contains("divide by zero") && error.contains(file!()), "{error}");
     assert_eq!(zs.cast::<i32>()?.peek(2..4)?, [1, 5]);
     Ok(())
@@ -139,7 +163,13 @@ fn each_type_of_mints_is_copied_whole_by_a_kernel() -> Result<()> {
 fn arrays_of_any_layout_are_copied_in_row_major_order() -> Result<()> {
     let (cuda, cube) = (Cuda::new()?, Array3::from_shape_fn((2, 3, 4), |(i, j, k)| 100 * i + 10 * j + k));
     let row = arr1(&[1, 2]);
-    let views = [cube.view(), cube.t(), cube.slice(s![..;-1, 1.., ..;2]), cube.slice(s![.., ..0, ..]), row.broadcast((2, 2, 2)).unwrap()];
+    let views = [
+        cube.view(),
+        cube.t(),
+        cube.slice(s![..;-1, 1.., ..;2]),
+        cube.slice(s![.., ..0, ..]),
+        row.broadcast((2, 2, 2)).unwrap(),
+    ];
     for view in views {
         let mut xs = copy_in(&cuda, &view)?;
         assert!(xs.copy_out()?.iter().eq(&view) && copy_out(&xs, view.raw_dim())? == view);
@@ -163,7 +193,10 @@ fn a_shape_that_does_not_fit_is_refused_and_nothing_is_written() -> Result<()> {
         copy_from(&mut xs, &array),
         copy_to(&xs, &mut array),
     ];
-    assert!(refusals.iter().all(|it| it.as_ref().is_err_and(|error| error.to_string().contains("shape"))), "{refusals:?}");
+    assert!(
+        refusals.iter().all(|it| it.as_ref().is_err_and(|error| error.to_string().contains("shape"))),
+        "{refusals:?}"
+    );
     assert!(array.sum() == 6 && xs.copy_out()? == [0; 5]);
     let huge = copy_in(&cuda, &arr0(1u32).broadcast((1 << 30, 1 << 30)).unwrap());
     assert_eq!(huge.unwrap_err().kind(), ErrorKind::OutOfMemory);

@@ -1,5 +1,6 @@
 //! What the builder says when it cannot build.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -27,21 +28,33 @@ fn assert_says(outcome: pitchstone::Result<PathBuf>, words: &str) {
 fn each_mistake_is_named_and_an_edit_is_seen() {
     assert_says(PtxBuilder::new("nowhere").build(), "nowhere/Cargo.toml");
     assert_says(PtxBuilder::new("gpu").arch("sm_80 -O0").build(), "sm_80 -O0");
-    let kernel = |body| format!("#[unsafe(no_mangle)] pub unsafe extern \"ptx-kernel\" fn k(x: *mut f32) {{ unsafe {{ {body} }} }}");
+    let kernel = |body| {
+        format!(
+            "#[unsafe(no_mangle)] pub unsafe extern \"ptx-kernel\" fn k(x: *mut f32) {{ unsafe {{ {body} }} }}"
+        )
+    };
     assert_says(build("pub fn helper() {}"), "has no kernel");
     assert_says(build(&kernel("*x = 1")), "mismatched types");
-    assert_says(build(&kernel("unsafe extern \"C\" { fn erfcf(x: f32) -> f32; } *x = erfcf(*x)")), "calls erfcf,");
+    assert_says(
+        build(&kernel("unsafe extern \"C\" { fn erfcf(x: f32) -> f32; } *x = erfcf(*x)")),
+        "calls erfcf,",
+    );
     let ptx = fs::read_to_string(build(&kernel("*x *= *x")).unwrap()).unwrap();
     assert!(ptx.contains(".target sm_80") && ptx.contains("mul.rn.f32"), "{ptx}");
 }
 
-/// It runs again in a process whose cargo looks for the library's source in an empty folder.
+/// It runs again in a process whose rustc has an empty folder for its sysroot.
 #[test]
 fn it_says_what_to_install_when_rust_src_is_missing() {
-    const SOURCE: &str = "__CARGO_TESTS_ONLY_SRC_ROOT";
-    let nowhere = Path::new(env!("CARGO_TARGET_TMPDIR")).join("no source");
-    if env::var_os(SOURCE).is_some_and(|folder| folder == nowhere) {
-        return assert_says(PtxBuilder::new("gpu").build(), "install it with `rustup component add rust-src`");
+    let rustc = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bare-rustc");
+    if env::var_os("RUSTC").is_some_and(|program| program == rustc) {
+        return assert_says(
+            PtxBuilder::new("gpu").build(),
+            "install it with `rustup component add rust-src`",
+        );
     }
-    assert!(Command::new(env::current_exe().unwrap()).arg("it_says_what").env(SOURCE, nowhere).status().unwrap().success());
+    fs::write(&rustc, "#!/bin/sh\nexec rustc --sysroot \"$0.sysroot\" \"$@\"").unwrap();
+    fs::set_permissions(&rustc, fs::Permissions::from_mode(0o755)).unwrap();
+    let mut again = Command::new(env::current_exe().unwrap());
+    assert!(again.arg("it_says_what").env("RUSTC", rustc).status().unwrap().success());
 }

@@ -128,13 +128,29 @@ pub(crate) struct Reducer {
 pub(crate) enum Pattern {
     Barrier,
     AllReduce(Buffer, Reducer),
-    ReduceScatter { from: Buffer, to: Buffer, reducer: Reducer },
-    Broadcast { buffer: Buffer, root: usize },
-    AllGather { from: Buffer, to: Buffer },
+    ReduceScatter {
+        from: Buffer,
+        to: Buffer,
+        reducer: Reducer,
+    },
+    Broadcast {
+        buffer: Buffer,
+        root: usize,
+    },
+    AllGather {
+        from: Buffer,
+        to: Buffer,
+    },
     /// Each list has a message for every rank, in order.
-    AllToAll { sends: Vec<Message>, receives: Vec<Message> },
+    AllToAll {
+        sends: Vec<Message>,
+        receives: Vec<Message>,
+    },
     /// The one pattern in which only the ranks that are named take part.
-    Exchange { sends: Vec<Message>, receives: Vec<Message> },
+    Exchange {
+        sends: Vec<Message>,
+        receives: Vec<Message>,
+    },
 }
 
 impl Pattern {
@@ -145,7 +161,9 @@ impl Pattern {
     /// Its sends and its receives, if it is made of those.
     pub fn messages(&self) -> (&[Message], &[Message]) {
         match self {
-            Pattern::AllToAll { sends, receives } | Pattern::Exchange { sends, receives } => (sends, receives),
+            Pattern::AllToAll { sends, receives } | Pattern::Exchange { sends, receives } => {
+                (sends, receives)
+            }
             _ => (&[], &[]),
         }
     }

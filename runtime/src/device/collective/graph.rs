@@ -47,7 +47,8 @@ pub fn record(collective: &Arc<Collective>, queue: &mut Queue<'_>) -> Result<()>
 
     let mut records = Vec::new();
     for (leg, (sent, expected)) in collective.legs.iter().zip(status::signatures(collective, 0)) {
-        let (record, (suspects, inputs)) = (recording.next_record(driver)?, recording.origins(sources(leg).collect()));
+        let (record, (suspects, inputs)) =
+            (recording.next_record(driver)?, recording.origins(sources(leg).collect()));
         recording.collectives.inputs.extend(inputs);
         recording.begin(&uses(leg).collect::<Vec<_>>())?;
         if let Some(signature) = sent {
@@ -110,10 +111,15 @@ impl Recorded {
 
     /// Ends the calls of [`Recorded::before_replay`], given whether the replay was `queued`.
     pub fn after_replay(&self, queue: &Queue<'_>, queued: Result<()>) -> Result<()> {
-        self.fail_on(queued.and_then(|()| Recorded::ports(&self.firsts).try_for_each(|(_, port)| port.mark_end(queue))))
+        self.fail_on(
+            queued
+                .and_then(|()| Recorded::ports(&self.firsts).try_for_each(|(_, port)| port.mark_end(queue))),
+        )
     }
 
     fn fail_on(&self, outcome: Result<()>) -> Result<()> {
-        outcome.inspect_err(|error| Recorded::ports(&self.firsts).for_each(|(_, port)| drop(port.fail(error.clone()))))
+        outcome.inspect_err(|error| {
+            Recorded::ports(&self.firsts).for_each(|(_, port)| drop(port.fail(error.clone())))
+        })
     }
 }

@@ -113,7 +113,8 @@ impl Health {
     }
 
     fn halt(&self, error: &Error) -> Error {
-        let (first, _) = self.failure.get_or_init(|| (error.clone(), self.members.iter().map(Progress::ended).collect()));
+        let (first, _) =
+            self.failure.get_or_init(|| (error.clone(), self.members.iter().map(Progress::ended).collect()));
         self.members.iter().for_each(|member| member.page.halted.store(1, SeqCst));
         first.clone()
     }

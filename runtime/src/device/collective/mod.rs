@@ -92,7 +92,9 @@ impl Endpoint {
             None => Seat::take(ranks, size, id, deadline)?.into_iter().map(Transport::Simulated).collect(),
             Some(nccl) => {
                 let team = Team::join(nccl, id, ranks, size, deadline)?;
-                let port = |(member, (_, device)): (_, &(_, _))| Port::new(device, &team, member).map(Transport::Nccl);
+                let port = |(member, (_, device)): (_, &(_, _))| {
+                    Port::new(device, &team, member).map(Transport::Nccl)
+                };
                 ranks.iter().enumerate().map(port).collect::<Result<_>>()?
             }
         };
@@ -176,7 +178,10 @@ impl Collective {
 
     /// A call that fails half way may have written anything.
     fn poison(&self, queue: &mut Queue<'_>, error: &Error) {
-        queue.state.faults.spread(self.uses().filter(|it| it.access != Access::Read), Taint::poisoned(error.clone()));
+        queue
+            .state
+            .faults
+            .spread(self.uses().filter(|it| it.access != Access::Read), Taint::poisoned(error.clone()));
     }
 
     /// Adds it to its rank's traffic.

@@ -95,7 +95,8 @@ impl Port {
 
     /// Has the stream tell the watchdog when it gets past the latest call.
     pub fn mark_end(&self, queue: &Queue<'_>) -> Result<()> {
-        let number = Transfer::Set { to: self.ended, value: self.progress().issued() as u32, width: 4, count: 1 };
+        let number =
+            Transfer::Set { to: self.ended, value: self.progress().issued() as u32, width: 4, count: 1 };
         // SAFETY: the word is the port's own, and the work that has begun uses the port's resource.
         unsafe { queue.driver().transfer(number, queue.handle()) }
     }
@@ -110,7 +111,8 @@ impl Port {
         let mut issue = || {
             queue.follow_collectives()?;
             let (faults, first) = (&queue.state.faults, queue.record);
-            let records: Vec<_> = (first..).take(signatures.len()).map(|record| faults.table.address(record)).collect();
+            let records: Vec<_> =
+                (first..).take(signatures.len()).map(|record| faults.table.address(record)).collect();
             for ((leg, (sent, _)), &record) in collective.legs.iter().zip(&signatures).zip(&records) {
                 let (taint, Some(signature)) = (faults.taint_of(sources(leg)), *sent) else { continue };
                 let is_known = taint.poison().is_some();
@@ -162,7 +164,8 @@ impl Order {
         let Collective { endpoint, site, .. } = &*self.collective;
         let port = endpoint.port().expect("an order is made for a port");
         // SAFETY: the caller's promise.
-        let issued = port.team.group(port.member, |api, communicator| unsafe { self.call(api, communicator, stream) });
+        let issued =
+            port.team.group(port.member, |api, communicator| unsafe { self.call(api, communicator, stream) });
         issued.map_err(|error| port.team.fail(error.context(format_args!("rank {}'s {site}", endpoint.rank))))
     }
 
@@ -174,21 +177,17 @@ impl Order {
         let codes = |Reducer { number, reduction }| (code(number), reduction as u32);
         let (byte, word, pattern) = (code(Type::U8), code(Type::U64), &self.collective.pattern);
         let (sends, receives) = pattern.messages();
-        
+
         // SAFETY: whoever queued the collective vouched for its buffers, which have the lengths that NCCL derives from
         // these counts. Data that is only moved goes as bytes.
         unsafe {
-            let send = |address, count, ty, peer: usize| {
-                nccl!(api => ncclSend(address, count, ty, peer as i32, communicator, stream))
-            };
-            let receive = |address, count, ty, peer: usize| {
-                nccl!(api => ncclRecv(address, count, ty, peer as i32, communicator, stream))
-            };
-            let reduce = |address, count, (ty, op)| {
-                nccl!(api => ncclAllReduce(address, address, count, ty, op, communicator, stream))
-            };
+            let send = |address, count, ty, peer: usize| nccl!(api => ncclSend(address, count, ty, peer as i32, communicator, stream));
+            let receive = |address, count, ty, peer: usize| nccl!(api => ncclRecv(address, count, ty, peer as i32, communicator, stream));
+            let reduce = |address, count, (ty, op)| nccl!(api => ncclAllReduce(address, address, count, ty, op, communicator, stream));
             match *pattern {
-                Pattern::AllReduce(buffer, reducer) if buffer.len > 0 => reduce(buffer.address, buffer.len, codes(reducer))?,
+                Pattern::AllReduce(buffer, reducer) if buffer.len > 0 => {
+                    reduce(buffer.address, buffer.len, codes(reducer))?
+                }
                 Pattern::ReduceScatter { from, to, reducer } if to.len > 0 => {
                     let (ty, op) = codes(reducer);
                     nccl!(api => ncclReduceScatter(from.address, to.address, to.len, ty, op, communicator, stream))?

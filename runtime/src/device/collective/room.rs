@@ -89,7 +89,10 @@ fn failure(message: String) -> Error {
 }
 
 /// Checks that a send fits a receive. Each comes with its rank and its call.
-fn compare((from, sender, send): (usize, Site, Message), (to, receiver, receive): (usize, Site, Message)) -> Result<()> {
+fn compare(
+    (from, sender, send): (usize, Site, Message),
+    (to, receiver, receive): (usize, Site, Message),
+) -> Result<()> {
     if !send.buffer.matches(receive.buffer) {
         refuse!(
             Collective,
@@ -117,7 +120,13 @@ impl Room {
         if let Some(Waiting { post, sent, received, .. }) = self.call(rank, false) {
             let (sends, receives) = post.pattern.messages();
             let done = sent.iter().copied().chain(received.iter().map(Option::is_some));
-            return sends.iter().chain(receives).zip(done).filter(|(_, done)| !done).map(|(it, _)| it.peer).collect();
+            return sends
+                .iter()
+                .chain(receives)
+                .zip(done)
+                .filter(|(_, done)| !done)
+                .map(|(it, _)| it.peer)
+                .collect();
         }
         let absent = (0..self.places.len()).filter(|&other| self.call(other, true).is_none());
         if self.call(rank, true).is_some() { absent.collect() } else { Vec::new() }
@@ -155,7 +164,9 @@ impl Room {
             }
             deliveries.push(parcels);
         }
-        for (waiting, parcels) in self.places.iter_mut().filter_map(|place| place.waiting.as_mut()).zip(deliveries) {
+        for (waiting, parcels) in
+            self.places.iter_mut().filter_map(|place| place.waiting.as_mut()).zip(deliveries)
+        {
             (waiting.received, waiting.is_matched) = (parcels, true);
         }
         self.changed.notify_all();
@@ -167,12 +178,16 @@ impl Room {
         while let (Some(sender), Some(receiver)) = (self.call(from, false), self.call(to, false)) {
             let (sends, receives) = (sender.post.pattern.messages().0, receiver.post.pattern.messages().1);
             let send = (0..sends.len()).find(|&at| sends[at].peer == to && !sender.sent[at]);
-            let receive = (0..receives.len()).find(|&at| receives[at].peer == from && receiver.received[at].is_none());
+            let receive =
+                (0..receives.len()).find(|&at| receives[at].peer == from && receiver.received[at].is_none());
             let Some((send, receive)) = send.zip(receive) else { break };
             compare((from, sender.post.site, sends[send]), (to, receiver.post.site, receives[receive]))?;
             let parcel = sender.post.parcels[send].clone();
             self.places[from].waiting.iter_mut().for_each(|waiting| waiting.sent[send] = true);
-            self.places[to].waiting.iter_mut().for_each(|waiting| waiting.received[receive] = Some(parcel.clone()));
+            self.places[to]
+                .waiting
+                .iter_mut()
+                .for_each(|waiting| waiting.received[receive] = Some(parcel.clone()));
         }
         Ok(())
     }
@@ -216,11 +231,17 @@ impl Room {
 
 /// Follows the waits from the last rank of `path` back to its first, and says whether there is such a cycle. A rank is
 /// its room and its number. `blocked` gives where each device waits, and loses those that are tried.
-fn find_cycle(rooms: &Rooms, blocked: &mut BTreeMap<usize, (u64, usize)>, path: &mut Vec<(u64, usize)>) -> bool {
+fn find_cycle(
+    rooms: &Rooms,
+    blocked: &mut BTreeMap<usize, (u64, usize)>,
+    path: &mut Vec<(u64, usize)>,
+) -> bool {
     let (key, rank) = path[path.len() - 1];
     for other in rooms[&key].awaited(rank) {
         let Place { device, left, .. } = rooms[&key].places[other];
-        let Some(next) = device.filter(|_| left.is_none()).and_then(|device| blocked.remove(&device)) else { continue };
+        let Some(next) = device.filter(|_| left.is_none()).and_then(|device| blocked.remove(&device)) else {
+            continue;
+        };
         if next == path[0] {
             return true;
         }
@@ -251,7 +272,9 @@ fn refuse_deadlock(rooms: &mut Rooms, start: (u64, usize)) {
     });
     let advice = match path.len() {
         1 => "for itself. Put a rank's send to itself and its receive in one `exchange`",
-        _ => "each for the next. A send waits for its receive, so put calls that must overlap in one `exchange`",
+        _ => {
+            "each for the next. A send waits for its receive, so put calls that must overlap in one `exchange`"
+        }
     };
     let error = failure(format!("deadlock: {}, {advice}", waits.collect::<Vec<_>>().join(", and ")));
     for (key, _) in path {
@@ -268,10 +291,19 @@ pub struct Seat {
 
 impl Seat {
     /// Seats some ranks, and waits for the others.
-    pub fn take(ranks: &[(usize, Arc<Device>)], size: usize, id: Id, deadline: Deadline) -> Result<Vec<Seat>> {
-        let [process, key] = [8, 16].map(|at| u64::from_le_bytes(bytemuck::pod_read_unaligned(&id.0[at..][..8])));
+    pub fn take(
+        ranks: &[(usize, Arc<Device>)],
+        size: usize,
+        id: Id,
+        deadline: Deadline,
+    ) -> Result<Vec<Seat>> {
+        let [process, key] =
+            [8, 16].map(|at| u64::from_le_bytes(bytemuck::pod_read_unaligned(&id.0[at..][..8])));
         if !is_simulated(id) || process != u64::from(std::process::id()) {
-            refuse!(Unsupported, "simulated ranks are threads of one process, and this id is from a GPU or another process");
+            refuse!(
+                Unsupported,
+                "simulated ranks are threads of one process, and this id is from a GPU or another process"
+            );
         }
         // It is declared first, so that after an error the seats are dropped without the lock.
         let mut seats = Vec::new();
@@ -297,9 +329,13 @@ impl Seat {
             refuse!(InvalidInput, "cannot join the communicator: {why}");
         }
         room.changed.notify_all();
-        seats[0].wait(rooms, deadline, |room, is_late| match room.places.iter().position(|it| it.device.is_none()) {
-            None => Some(Ok(())),
-            Some(absent) => is_late.then(|| Err(failure(format!("rank {absent} did not join within {deadline}")))),
+        seats[0].wait(rooms, deadline, |room, is_late| {
+            match room.places.iter().position(|it| it.device.is_none()) {
+                None => Some(Ok(())),
+                Some(absent) => {
+                    is_late.then(|| Err(failure(format!("rank {absent} did not join within {deadline}"))))
+                }
+            }
         })?;
         Ok(seats)
     }
@@ -326,14 +362,18 @@ impl Seat {
                 return outcome.map_err(|error| room.fail(error));
             }
             let changed = room.changed.clone();
-            rooms = changed.wait_timeout(rooms, left.unwrap_or_default()).unwrap_or_else(PoisonError::into_inner).0;
+            rooms = changed
+                .wait_timeout(rooms, left.unwrap_or_default())
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
     }
 
     /// Makes a call, and waits until it is matched. Gives a parcel for each of its receives, or else the input of each
     /// rank that has one.
     pub fn meet(&self, post: Post) -> Result<Vec<Arc<Parcel>>> {
-        let (rank, site, for_all, deadline) = (self.rank, post.site, post.pattern.is_for_all(), Deadline::after(self.timeout));
+        let (rank, site, for_all, deadline) =
+            (self.rank, post.site, post.pattern.is_for_all(), Deadline::after(self.timeout));
         let mut rooms = lock(&ROOMS);
         let room = self.room(&mut rooms);
         room.failure.clone().map_or(Ok(()), Err)?;
@@ -349,7 +389,10 @@ impl Seat {
             if let Some(matched) = room.places[rank].waiting.take_if(|waiting| waiting.is_matched) {
                 return Some(Ok(matched.received.into_iter().flatten().collect()));
             }
-            room.refuse_departed(rank).err().or_else(|| is_late.then(|| room.timed_out(rank, site, deadline))).map(Err)
+            room.refuse_departed(rank)
+                .err()
+                .or_else(|| is_late.then(|| room.timed_out(rank, site, deadline)))
+                .map(Err)
         })
     }
 }
@@ -358,7 +401,8 @@ impl Drop for Seat {
     fn drop(&mut self) {
         let mut rooms = lock(&ROOMS);
         let room = self.room(&mut rooms);
-        let how = if std::thread::panicking() { "panicked on the host" } else { "has dropped its communicator" };
+        let how =
+            if std::thread::panicking() { "panicked on the host" } else { "has dropped its communicator" };
         room.places[self.rank].left = Some(how);
         room.changed.notify_all();
         if room.places.iter().all(|place| place.device.is_none() || place.left.is_some()) {

@@ -14,11 +14,15 @@ use crate::{Error, Result};
 impl Collective {
     /// Runs a collective that has begun. It returns when the other ranks have made their calls.
     pub(in crate::device) fn meet(self: &Arc<Self>, queue: &mut Queue<'_>) -> Result<()> {
-        let Transport::Simulated(seat) = &self.endpoint.transport else { unreachable!("only simulators meet") };
+        let Transport::Simulated(seat) = &self.endpoint.transport else {
+            unreachable!("only simulators meet")
+        };
         let (rank, pattern) = (self.endpoint.rank, &self.pattern);
         let (sends, receives) = pattern.messages();
         let inputs = match *pattern {
-            Pattern::AllReduce(from, _) | Pattern::ReduceScatter { from, .. } | Pattern::AllGather { from, .. } => vec![from],
+            Pattern::AllReduce(from, _)
+            | Pattern::ReduceScatter { from, .. }
+            | Pattern::AllGather { from, .. } => vec![from],
             Pattern::Broadcast { buffer, root } if root == rank => vec![buffer],
             _ => sends.iter().map(|message| message.buffer).collect(),
         };
@@ -33,14 +37,16 @@ impl Collective {
         let parts = taken.iter().map(|parcel| &parcel.bytes[..]);
         match *pattern {
             Pattern::AllReduce(to, reducer) => queue.upload(to, &reduce(reducer, parts))?,
-            Pattern::ReduceScatter { to, reducer, .. } => {
-                queue.upload(to, &reduce(reducer, parts.map(|all| &all[rank * to.bytes()..][..to.bytes()])))?
-            }
+            Pattern::ReduceScatter { to, reducer, .. } => queue
+                .upload(to, &reduce(reducer, parts.map(|all| &all[rank * to.bytes()..][..to.bytes()])))?,
             Pattern::Broadcast { root, .. } if root == rank => {}
             Pattern::Broadcast { buffer: to, .. } | Pattern::AllGather { to, .. } => {
                 queue.upload(to, &parts.collect::<Vec<_>>().concat())?
             }
-            _ => receives.iter().zip(parts).try_for_each(|(message, part)| queue.upload(message.buffer, part))?,
+            _ => receives
+                .iter()
+                .zip(parts)
+                .try_for_each(|(message, part)| queue.upload(message.buffer, part))?,
         }
         for (index, leg) in self.legs.iter().enumerate() {
             let taken = match index.checked_sub(sends.len()) {
@@ -48,7 +54,8 @@ impl Collective {
                 Some(receive) => &taken[receive..=receive],
                 None => &[],
             };
-            let panic = taken.iter().find_map(|parcel| Some(parcel.panic.clone()?.received(self.site, parcel.rank)));
+            let panic =
+                taken.iter().find_map(|parcel| Some(parcel.panic.clone()?.received(self.site, parcel.rank)));
             queue.conclude(uses(leg), None, panic);
         }
         Ok(())
@@ -62,7 +69,12 @@ impl Queue<'_> {
         if !bytes.is_empty() {
             let to = bytes.as_mut_ptr().expose_provenance() as u64;
             // SAFETY: both ends are that long, and the buffer is in a resource of the work that has begun.
-            unsafe { self.driver().transfer(Transfer::Download { to, from: buffer.address, bytes: bytes.len() }, self.handle())? };
+            unsafe {
+                self.driver().transfer(
+                    Transfer::Download { to, from: buffer.address, bytes: bytes.len() },
+                    self.handle(),
+                )?
+            };
         }
         Ok(bytes)
     }
@@ -70,7 +82,8 @@ impl Queue<'_> {
     fn upload(&self, buffer: Buffer, bytes: &[u8]) -> Result<()> {
         assert_eq!(buffer.bytes(), bytes.len(), "the room has compared the lengths");
         let from = bytes.as_ptr().expose_provenance() as u64;
-        let transfer = (!bytes.is_empty()).then_some(Transfer::Upload { to: buffer.address, from, bytes: bytes.len() });
+        let transfer =
+            (!bytes.is_empty()).then_some(Transfer::Upload { to: buffer.address, from, bytes: bytes.len() });
         // SAFETY: as in `download`.
         transfer.map_or(Ok(()), |transfer| unsafe { self.driver().transfer(transfer, self.handle()) })
     }
@@ -81,7 +94,8 @@ impl Queue<'_> {
             for records in table::by_page(self.state.faults.pending_before(Mark::all(stream))) {
                 let first = self.state.faults.table.address(records.start);
                 let bytes = self.download(Buffer::new::<[u64; 3]>(first, records.len()))?;
-                let read = bytes.chunks_exact(table::RECORD_BYTES).map(bytemuck::pod_read_unaligned::<[u64; 3]>);
+                let read =
+                    bytes.chunks_exact(table::RECORD_BYTES).map(bytemuck::pod_read_unaligned::<[u64; 3]>);
                 let read = read.map(|[site, details @ ..]| FaultRecord { site, details });
                 let State { faults, streams, .. } = &mut *self.state;
                 faults.settle(Mark::all(stream), records.zip(read), streams);

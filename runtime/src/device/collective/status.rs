@@ -52,7 +52,12 @@ pub struct Doubts<'a> {
 impl Reporter {
     pub fn load(driver: &(dyn Driver + 'static), halted: u64) -> Result<Reporter> {
         let compiled = Compiled::prebuilt(PTX.into(), Some(PTX.into()), String::new());
-        let module = driver.load_module(Code { symbol: NAME, compiled: Some(&compiled), program: None, sanitized: false })?;
+        let module = driver.load_module(Code {
+            symbol: NAME,
+            compiled: Some(&compiled),
+            program: None,
+            sanitized: false,
+        })?;
         // SAFETY: the module is new.
         let function = unsafe { driver.or_discard(driver.function(module, NAME), Object::Module(module))? };
         Ok(Reporter { module, function, halted })
@@ -70,10 +75,25 @@ impl Reporter {
         for (page, bits) in suspects.pages().chain(none) {
             let mut words = [0; 7 + PAGE_RECORDS / 64];
             let first = table.address(page * PAGE_RECORDS);
-            words[..7].copy_from_slice(&[to, marker, signature, is_known.into(), earlier, self.halted, first]);
+            words[..7].copy_from_slice(&[
+                to,
+                marker,
+                signature,
+                is_known.into(),
+                earlier,
+                self.halted,
+                first,
+            ]);
             words[7..][..bits.len()].copy_from_slice(bits);
             let (function, threads) = (self.function, 64 * bits.len().max(1) as u32);
-            let grid = Grid { function, blocks: 1, blocks_yz: [1; 2], threads, threads_yz: [1; 2], dynamic_shared_bytes: 0 };
+            let grid = Grid {
+                function,
+                blocks: 1,
+                blocks_yz: [1; 2],
+                threads,
+                threads_yz: [1; 2],
+                dynamic_shared_bytes: 0,
+            };
             launch(&Launch { grid, words: &words, starts: &[0, 1, 2, 3, 4, 5, 6, 7], lens: &[] })?;
             earlier = to;
         }
@@ -132,7 +152,8 @@ impl Receipt {
             1 => format!("rank {}", record.site >> 32),
             count => format!("{count} ranks"),
         };
-        let message = format!("{site} took data that came from {culprits}, where a kernel panicked or a call failed");
+        let message =
+            format!("{site} took data that came from {culprits}, where a kernel panicked or a call failed");
         Some(Error::new(ErrorKind::Panic, message))
     }
 }

@@ -50,7 +50,13 @@ enum Stage {
 }
 
 impl Team {
-    pub fn join(nccl: Nccl, id: Id, ranks: &[(usize, Arc<Device>)], size: usize, deadline: Deadline) -> Result<Arc<Team>> {
+    pub fn join(
+        nccl: Nccl,
+        id: Id,
+        ranks: &[(usize, Arc<Device>)],
+        size: usize,
+        deadline: Deadline,
+    ) -> Result<Arc<Team>> {
         let members = ranks.iter().map(|(rank, device)| Progress::new(*rank, Arc::as_ptr(device).addr()));
         let shared = Arc::new(Shared {
             nccl,
@@ -63,10 +69,12 @@ impl Team {
         });
         let mut team = Team { shared: shared.clone(), watchdog: None };
         let started = shared.start(id, size, deadline).and_then(|()| {
-            let spawned = thread::Builder::new().name("pitchstone watchdog".into()).spawn(move || shared.watch());
+            let spawned =
+                thread::Builder::new().name("pitchstone watchdog".into()).spawn(move || shared.watch());
             spawned.map_err(|why| Error::new(ErrorKind::Collective, format!("cannot start a thread: {why}")))
         });
-        team.watchdog = Some(started.map_err(|error| team.health().fail(error.context("cannot join the communicator")))?);
+        team.watchdog =
+            Some(started.map_err(|error| team.health().fail(error.context("cannot join the communicator")))?);
         Ok(Arc::new(team))
     }
 
@@ -160,11 +168,14 @@ impl Shared {
         // For each member, the call that it is waiting for, and since when.
         let mut waits = vec![(0, Deadline::after(self.timeout)); self.devices.len()];
         loop {
-            let waited = self.changed.wait_timeout_while(lock(&self.stage), ROUND, |stage| *stage == Stage::Watched);
+            let waited =
+                self.changed.wait_timeout_while(lock(&self.stage), ROUND, |stage| *stage == Stage::Watched);
             if *waited.unwrap_or_else(PoisonError::into_inner).0 == Stage::Dropped {
                 return;
             }
-            if let Err(error) = waits.iter_mut().enumerate().try_for_each(|(member, wait)| self.inspect(member, wait)) {
+            if let Err(error) =
+                waits.iter_mut().enumerate().try_for_each(|(member, wait)| self.inspect(member, wait))
+            {
                 self.health.fail(error);
                 self.abort();
                 return self.enter(Stage::Aborted);
@@ -177,8 +188,14 @@ impl Shared {
         self.health.failure().map_or(Ok(()), Err)?;
         if let Some((call, site)) = own.waiting() {
             let (rank, for_all) = (own.rank, own.for_all.load(SeqCst));
-            if let Some(gone) = members.iter().find(|it| it.has_left.load(SeqCst) && it.for_all.load(SeqCst) < for_all) {
-                refuse!(Collective, "rank {rank} waits in {site}, but rank {} has dropped its communicator", gone.rank);
+            if let Some(gone) =
+                members.iter().find(|it| it.has_left.load(SeqCst) && it.for_all.load(SeqCst) < for_all)
+            {
+                refuse!(
+                    Collective,
+                    "rank {rank} waits in {site}, but rank {} has dropped its communicator",
+                    gone.rank
+                );
             }
             if std::mem::replace(awaited, call) != call {
                 *deadline = Deadline::after(self.timeout);
@@ -217,7 +234,9 @@ impl Shared {
         let abort = |communicator: &Mutex<Option<Handle>>| {
             let taken = lock(communicator).take();
             // SAFETY: nothing else has it any more.
-            taken.into_iter().for_each(|communicator| _ = unsafe { nccl!(self.nccl => ncclCommAbort(communicator)) });
+            taken
+                .into_iter()
+                .for_each(|communicator| _ = unsafe { nccl!(self.nccl => ncclCommAbort(communicator)) });
         };
         thread::scope(|scope| {
             for communicator in self.communicators.iter().filter(|it| lock(it).is_some()) {

@@ -185,7 +185,8 @@ impl Api {
     /// The `identity` of the library that cudarc uses.
     pub fn cudarc_identity() -> Option<usize> {
         static IDENTITY: OnceLock<Option<usize>> = OnceLock::new();
-        *IDENTITY.get_or_init(|| Some(Start::resolve(cudarcs_library().as_ref().ok()?.0).ok()?.cuInit as usize))
+        *IDENTITY
+            .get_or_init(|| Some(Start::resolve(cudarcs_library().as_ref().ok()?.0).ok()?.cuInit as usize))
     }
 
     fn start(library: &'static Library, name: &str) -> Result<Api> {

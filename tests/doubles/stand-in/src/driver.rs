@@ -41,7 +41,7 @@ pub struct Table<T> {
 }
 
 impl<T> Table<T> {
-        pub fn new(kind: &'static str) -> Table<T> {
+    pub fn new(kind: &'static str) -> Table<T> {
         Table { kind, live: BTreeMap::new() }
     }
 
@@ -180,8 +180,8 @@ impl Driver {
             capture_modes: BTreeMap::new(),
             graphs: Table::new("graph"),
             executables: Table::new("executable graph"),
- nccl: Nccl::default(),
- stalled: None,
+            nccl: Nccl::default(),
+            stalled: None,
             calls: BTreeMap::new(),
             received: VecDeque::new(),
             failure: None,
@@ -265,7 +265,7 @@ impl Driver {
         live.extend(self.graphs.names().chain(self.executables.names()));
         live.extend(self.captures.values().map(|_| "capture"));
         live.extend(self.nccl.live());
- live.sort_unstable();
+        live.sort_unstable();
         live
     }
 }

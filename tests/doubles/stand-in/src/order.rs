@@ -82,8 +82,8 @@ impl Stream {
             capture: None,
             pageable: None,
             polled: false,
- is_shared: false,
- clock,
+            is_shared: false,
+            clock,
             queue,
             done: 0,
             touched: 0,
@@ -169,7 +169,7 @@ impl Driver {
     fn push(&mut self, handle: Handle, entry: Entry) {
         let stream = self.stream_mut(handle);
         stream.is_shared |= matches!(entry, Entry::Work(Work::Nccl(_)));
- stream.queue.push_back(entry);
+        stream.queue.push_back(entry);
         (stream.touched, stream.polled) = (new_handle(), false);
         let last = stream.last();
         stream.clock.advance(handle, last);

@@ -127,10 +127,10 @@ impl Pose {
 
     pub(crate) fn devices(self) -> usize {
         match self {
- Pose::EightGpus => 8,
- Pose::TwoGpus | Pose::MixedGpus => 2,
- _ => 1,
- }
+            Pose::EightGpus => 8,
+            Pose::TwoGpus | Pose::MixedGpus => 2,
+            _ => 1,
+        }
     }
 
     /// A system without NUMA still takes 0 as a node.

@@ -42,6 +42,11 @@ exports!(
         violation!(NOT_PERMITTED, "resetting device {ordinal} would destroy other libraries' resources")
     }
 
+    // cudarc links to it.
+    fn cuCtxDestroy_v2(_: Init, context: Handle) {
+        violation!(INVALID_CONTEXT, "{context:#x} is a primary context or none, so it cannot be destroyed")
+    }
+
     // The flags choose how a thread waits, which changes nothing here.
     fn cuDevicePrimaryCtxSetFlags_v2(driver: Init, ordinal: i32, _flags: u32) {
         driver.device(ordinal).map(drop)

@@ -27,7 +27,9 @@ pub struct Config {
 type Arguments = ((u64, u64), u64, u32, Handle, Handle);
 
 fn reduction(op: u32) -> Result<&'static str> {
-    let Some(name) = REDUCTIONS.get(op as usize) else { violation!(NCCL_INVALID_ARGUMENT, "{op} is no reduction") };
+    let Some(name) = REDUCTIONS.get(op as usize) else {
+        violation!(NCCL_INVALID_ARGUMENT, "{op} is no reduction")
+    };
     Ok(name)
 }
 
@@ -37,10 +39,15 @@ fn rank(driver: &mut Driver, communicator: Handle, rank: i32) -> Result<usize> {
     Ok(rank as usize)
 }
 
-fn operation(driver: &mut Driver, kind: Kind, ((from, to), count, ty, communicator, stream): Arguments) -> Result {
+fn operation(
+    driver: &mut Driver,
+    kind: Kind,
+    ((from, to), count, ty, communicator, stream): Arguments,
+) -> Result {
     let Some(&ty) = TYPES.get(ty as usize) else { violation!(NCCL_INVALID_ARGUMENT, "{ty} is no type") };
     let Communicator { device, mailbox, .. } = driver.ready(communicator)?;
-    let (device, rank, size, part) = (*device, mailbox.rank as u64, mailbox.size as u64, count.saturating_mul(ty.0));
+    let (device, rank, size, part) =
+        (*device, mailbox.rank as u64, mailbox.size as u64, count.saturating_mul(ty.0));
     let stream = driver.stream(stream)?;
     require!(driver.streams[&stream].device == device, NCCL_INVALID_USAGE, "the stream is of another device");
     // The sizes of the two buffers, and how far the first lies past the second if the call is in place.
@@ -53,10 +60,21 @@ fn operation(driver: &mut Driver, kind: Kind, ((from, to), count, ty, communicat
         Kind::Recv { .. } => (0, part, 0),
     };
     let buffers = [(from, read), (to, written)].into_iter().filter(|(_, bytes)| *bytes > 0);
-    let uses = buffers.clone().map(|(address, bytes)| driver.reached(stream, address, bytes)).collect::<Result<Vec<_>>>()?;
-    require!(buffers.into_iter().all(|(address, _)| address % ty.0 == 0), NCCL_INVALID_ARGUMENT, "a buffer is misaligned");
+    let uses = buffers
+        .clone()
+        .map(|(address, bytes)| driver.reached(stream, address, bytes))
+        .collect::<Result<Vec<_>>>()?;
+    require!(
+        buffers.into_iter().all(|(address, _)| address % ty.0 == 0),
+        NCCL_INVALID_ARGUMENT,
+        "a buffer is misaligned"
+    );
     let is_apart = uses.len() < 2 || from + read <= to || to + written <= from;
-    require!(is_apart || from.wrapping_sub(to) == in_place, NCCL_INVALID_ARGUMENT, "the buffers overlap, but not in place");
+    require!(
+        is_apart || from.wrapping_sub(to) == in_place,
+        NCCL_INVALID_ARGUMENT,
+        "the buffers overlap, but not in place"
+    );
     let operation = Operation { kind, count, ty, from: (from, read), to: (to, written) };
     driver.request(communicator, Request::Operation(operation, stream, uses))
 }
@@ -70,14 +88,26 @@ exports!(
         out.set(Id::new()?)
     }
 
-    fn ncclCommInitRankConfig(driver: Context, out: Out<Handle>, size: i32, id: Id, rank: i32, config: In<Config>) {
+    fn ncclCommInitRankConfig(
+        driver: Context,
+        out: Out<Handle>,
+        size: i32,
+        id: Id,
+        rank: i32,
+        config: In<Config>,
+    ) {
         let Config { size: bytes, magic, version, blocking } = config.get()?;
         let is_initialised = bytes >= size_of::<Config>() && magic == MAGIC && version >= 2_14_00;
-        require!(is_initialised, NCCL_INVALID_ARGUMENT, "the configuration is not from NCCL_CONFIG_INITIALIZER");
+        require!(
+            is_initialised,
+            NCCL_INVALID_ARGUMENT,
+            "the configuration is not from NCCL_CONFIG_INITIALIZER"
+        );
         require!(blocking == 0, NOT_SUPPORTED, "the stand-in has no blocking communicators");
         require!((0..size).contains(&rank), NCCL_INVALID_ARGUMENT, "there is no rank {rank} of {size}");
         let (device, mailbox) = (driver.current()?, Mailbox::new(id, rank as usize, size as usize)?);
-        let communicator = Communicator { device, mailbox, state: State::Joining, running: None, captured: Arc::new(()) };
+        let communicator =
+            Communicator { device, mailbox, state: State::Joining, running: None, captured: Arc::new(()) };
         let handle = driver.nccl.communicators.add(None, communicator);
         std::thread::spawn(move || run_unasked(handle));
         out.set(handle)?;
@@ -98,15 +128,42 @@ exports!(
         Ok(())
     }
 
-    fn ncclAllReduce(driver: Nothing, from: u64, to: u64, count: u64, ty: u32, op: u32, comm: Handle, stream: Handle) {
+    fn ncclAllReduce(
+        driver: Nothing,
+        from: u64,
+        to: u64,
+        count: u64,
+        ty: u32,
+        op: u32,
+        comm: Handle,
+        stream: Handle,
+    ) {
         operation(driver, Kind::AllReduce(reduction(op)?), ((from, to), count, ty, comm, stream))
     }
 
-    fn ncclReduceScatter(driver: Nothing, from: u64, to: u64, count: u64, ty: u32, op: u32, comm: Handle, stream: Handle) {
+    fn ncclReduceScatter(
+        driver: Nothing,
+        from: u64,
+        to: u64,
+        count: u64,
+        ty: u32,
+        op: u32,
+        comm: Handle,
+        stream: Handle,
+    ) {
         operation(driver, Kind::ReduceScatter(reduction(op)?), ((from, to), count, ty, comm, stream))
     }
 
-    fn ncclBroadcast(driver: Nothing, from: u64, to: u64, count: u64, ty: u32, root: i32, comm: Handle, stream: Handle) {
+    fn ncclBroadcast(
+        driver: Nothing,
+        from: u64,
+        to: u64,
+        count: u64,
+        ty: u32,
+        root: i32,
+        comm: Handle,
+        stream: Handle,
+    ) {
         let root = rank(driver, comm, root)?;
         operation(driver, Kind::Broadcast { root }, ((from, to), count, ty, comm, stream))
     }
@@ -138,7 +195,14 @@ extern "C" fn ncclGroupEnd() -> Code {
         group.depth -= 1;
         if injected != 0 {
             let failed = group.requests.iter().map(|(communicator, _)| *communicator);
-            failed.for_each(|it| driver.nccl.communicators.find(it).into_iter().for_each(|it| it.state = State::Failed(injected)));
+            failed.for_each(|it| {
+                driver
+                    .nccl
+                    .communicators
+                    .find(it)
+                    .into_iter()
+                    .for_each(|it| it.state = State::Failed(injected))
+            });
             return status::fail(injected);
         } else if group.depth == 0 {
             return driver.start(group.requests);
@@ -153,8 +217,16 @@ extern "C" fn ncclCommDestroy(handle: Handle) -> Code {
     let injected = entry::enter("ncclCommDestroy", Needs::Nothing, |_| Ok(()));
     injected.max(entry::perform("ncclCommDestroy", |driver| {
         let Communicator { state, captured, .. } = driver.communicator(handle)?;
-        require!(matches!(state, State::Finalized), NCCL_INVALID_USAGE, "it may block, unless it has been finalized");
-        require!(Arc::strong_count(captured) == 1, NCCL_INVALID_USAGE, "it would wait for a graph that has its work");
+        require!(
+            matches!(state, State::Finalized),
+            NCCL_INVALID_USAGE,
+            "it may block, unless it has been finalized"
+        );
+        require!(
+            Arc::strong_count(captured) == 1,
+            NCCL_INVALID_USAGE,
+            "it would wait for a graph that has its work"
+        );
         driver.nccl.communicators.remove(handle).map(drop)
     }))
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 
-use super::mailbox::Mailbox;
 use super::State;
+use super::mailbox::Mailbox;
 use crate::driver::{Driver, Handle};
 use crate::entry;
 use crate::status::{Result, require};
@@ -63,7 +63,11 @@ pub struct Running {
 impl Batch {
     /// What the ranks must agree on. It starts each file.
     fn terms(&self, Operation { kind, count, ty, .. }: &Operation) -> String {
-        let kind = if matches!(kind, Kind::Send { .. } | Kind::Recv { .. }) { "a message".into() } else { format!("{kind:?}") };
+        let kind = if matches!(kind, Kind::Send { .. } | Kind::Recv { .. }) {
+            "a message".into()
+        } else {
+            format!("{kind:?}")
+        };
         format!("{kind} of {count} {}{}\n", ty.1, if self.graph.is_some() { " in a graph" } else { "" })
     }
 }
@@ -75,15 +79,23 @@ impl Driver {
         self.try_advance(batch, stream).unwrap_or_else(|refusal| {
             refusal.violation.iter().for_each(|why| entry::violate("NCCL's work", why));
             // It hangs until it is aborted.
-            self.nccl.communicators.find(batch.communicator).into_iter().for_each(|it| it.state = State::Failed(refusal.code));
+            self.nccl
+                .communicators
+                .find(batch.communicator)
+                .into_iter()
+                .for_each(|it| it.state = State::Failed(refusal.code));
             false
         })
     }
 
     fn try_advance(&mut self, batch: &Batch, stream: Handle) -> Result<bool> {
         let communicator = self.nccl.communicators.find(batch.communicator).filter(|_| self.sticky.is_none());
-        let Some(communicator) = communicator.filter(|it| !matches!(it.state, State::Aborted)) else { return Ok(true) };
-        if matches!(communicator.state, State::Failed(_)) || communicator.running.as_ref().is_some_and(|it| it.stream != stream) {
+        let Some(communicator) = communicator.filter(|it| !matches!(it.state, State::Aborted)) else {
+            return Ok(true);
+        };
+        if matches!(communicator.state, State::Failed(_))
+            || communicator.running.as_ref().is_some_and(|it| it.stream != stream)
+        {
             return Ok(false);
         }
         let (mailbox, memory) = (&mut communicator.mailbox, &self.memory);
@@ -96,7 +108,10 @@ impl Driver {
                     if !data.is_empty() {
                         memory.read(operation.from.0, &mut data)?;
                     }
-                    open.push((index, post(mailbox, operation.kind, &[batch.terms(operation).as_bytes(), &data].concat())?));
+                    open.push((
+                        index,
+                        post(mailbox, operation.kind, &[batch.terms(operation).as_bytes(), &data].concat())?,
+                    ));
                 }
                 open
             }
@@ -141,12 +156,20 @@ fn collect(mailbox: &Mailbox, operation: &Operation, name: &str, terms: &str) ->
     let Some(files) = files else { return Ok(None) };
     for file in &files {
         let theirs = String::from_utf8_lossy(file.split(|&byte| byte == b'\n').next().unwrap_or_default());
-        require!(theirs == terms.trim_end(), NCCL_INVALID_USAGE, "the ranks' calls differ: {} and {theirs}", terms.trim_end());
+        require!(
+            theirs == terms.trim_end(),
+            NCCL_INVALID_USAGE,
+            "the ranks' calls differ: {} and {theirs}",
+            terms.trim_end()
+        );
     }
-    let (parts, bytes): (Vec<_>, _) = (files.iter().map(|file| &file[terms.len()..]).collect(), operation.to.1 as usize);
+    let (parts, bytes): (Vec<_>, _) =
+        (files.iter().map(|file| &file[terms.len()..]).collect(), operation.to.1 as usize);
     Ok(Some(match operation.kind {
         Kind::AllReduce(reduction) => reduce(&parts, operation.ty, reduction),
-        Kind::ReduceScatter(reduction) => reduce(&parts, operation.ty, reduction)[mailbox.rank * bytes..][..bytes].to_vec(),
+        Kind::ReduceScatter(reduction) => {
+            reduce(&parts, operation.ty, reduction)[mailbox.rank * bytes..][..bytes].to_vec()
+        }
         _ => parts.concat(),
     }))
 }
@@ -156,8 +179,15 @@ fn reduce(parts: &[&[u8]], (size, ty): (u64, &str), reduction: &str) -> Vec<u8> 
     let size = size as usize;
     let element = |index: usize| {
         let ring = parts.iter().rev().cycle().skip(index % parts.len()).take(parts.len());
-        let words = ring.map(|part| part[index * size..][..size].iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
-        words.reduce(|a, b| combine(a, b, (size, ty), reduction)).unwrap_or(0).to_le_bytes().into_iter().take(size)
+        let words = ring.map(|part| {
+            part[index * size..][..size].iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
+        });
+        words
+            .reduce(|a, b| combine(a, b, (size, ty), reduction))
+            .unwrap_or(0)
+            .to_le_bytes()
+            .into_iter()
+            .take(size)
     };
     (0..parts[0].len() / size).flat_map(element).collect()
 }

@@ -22,7 +22,8 @@ extern \"C\" __global__ void nothing() {}
 #[ignore = "needs NVIDIA's wheel; `cargo xtask full nccl` runs it"]
 fn the_interface_is_that_of_nccl_h() {
     let Some(nvcc) = nvcc_for_test() else { return };
-    let library = Environment::current().path("PITCHSTONE_NCCL").expect("PITCHSTONE_NCCL names the wheel's library");
+    let library =
+        Environment::current().path("PITCHSTONE_NCCL").expect("PITCHSTONE_NCCL names the wheel's library");
     let header = library.with_file_name("../include/nccl.h");
     let mut source = std::fs::read_to_string(header).expect("the wheel has its header") + PRELUDE;
     let by_hand: [(&str, &[usize]); 5] = [

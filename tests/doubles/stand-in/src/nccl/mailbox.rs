@@ -20,7 +20,11 @@ impl Id {
     pub fn new() -> Result<Id> {
         let path = std::env::temp_dir().join(format!("{PREFIX}{:016x}", RandomState::new().hash_one(0)));
         let (mut id, bytes) = (Id([0; _]), path.as_os_str().as_bytes());
-        require!(bytes.len() < 128, NCCL_SYSTEM_ERROR, "the path of the temporary folder is too long for an id");
+        require!(
+            bytes.len() < 128,
+            NCCL_SYSTEM_ERROR,
+            "the path of the temporary folder is too long for an id"
+        );
         id.0[..bytes.len()].copy_from_slice(bytes);
         Ok(id)
     }
@@ -36,7 +40,8 @@ pub struct Mailbox {
 
 impl Mailbox {
     pub fn new(id: Id, rank: usize, size: usize) -> Result<Mailbox> {
-        let folder = PathBuf::from(OsStr::from_bytes(id.0.split(|&byte| byte == 0).next().unwrap_or_default()));
+        let folder =
+            PathBuf::from(OsStr::from_bytes(id.0.split(|&byte| byte == 0).next().unwrap_or_default()));
         let is_ours = folder.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()));
         require!(is_ours, NCCL_INVALID_ARGUMENT, "the id did not come from ncclGetUniqueId");
         Ok(Mailbox { folder, rank, size, counts: BTreeMap::new() })
@@ -69,7 +74,10 @@ impl Mailbox {
     /// The file that each rank has written under this name, once all have.
     pub fn gather(&self, name: &str) -> Option<Vec<Vec<u8>>> {
         let names = (0..self.size).map(|rank| format!("{name}.{rank}"));
-        names.clone().all(|name| self.has(&name)).then(|| names.map(|name| fs::read(self.folder.join(name)).ok()).collect())?
+        names
+            .clone()
+            .all(|name| self.has(&name))
+            .then(|| names.map(|name| fs::read(self.folder.join(name)).ok()).collect())?
     }
 
     pub fn share(&self, name: &str, contents: &[u8]) -> Result {
@@ -78,7 +86,12 @@ impl Mailbox {
 
     pub fn join(&self, device: usize) -> Result {
         fs::create_dir_all(&self.folder).or_else(|_| fail(status::NCCL_SYSTEM_ERROR))?;
-        require!(!self.has(&format!("joined.{}", self.rank)), NCCL_INVALID_USAGE, "rank {} has joined already", self.rank);
+        require!(
+            !self.has(&format!("joined.{}", self.rank)),
+            NCCL_INVALID_USAGE,
+            "rank {} has joined already",
+            self.rank
+        );
         self.share("joined", &[device, self.size].map(usize::to_le_bytes).concat())
     }
 
@@ -106,7 +119,9 @@ impl Mailbox {
 impl Drop for Mailbox {
     fn drop(&mut self) {
         let _ = self.finalize().and_then(|()| self.share("left", &[]));
-        if (0..self.size).all(|rank| self.has(&format!("left.{rank}")) || !self.has(&format!("joined.{rank}"))) {
+        if (0..self.size)
+            .all(|rank| self.has(&format!("left.{rank}")) || !self.has(&format!("joined.{rank}")))
+        {
             let _ = fs::remove_dir_all(&self.folder);
         }
     }

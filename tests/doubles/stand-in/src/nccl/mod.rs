@@ -69,7 +69,11 @@ enum State {
     Joining,
     Ready,
     /// A batch is on its way to this stream.
-    Launching { stream: Handle, step: Step, polled: bool },
+    Launching {
+        stream: Handle,
+        step: Step,
+        polled: bool,
+    },
     Finalizing,
     Finalized,
     Failed(Code),
@@ -123,7 +127,11 @@ impl Driver {
     /// Starts the requests of one group.
     fn start(&mut self, requests: Vec<(Handle, Request)>) -> Result {
         let joins = requests.iter().filter(|(_, request)| matches!(request, Request::Join)).count();
-        require!(joins == 0 || joins == requests.len(), NCCL_INVALID_USAGE, "a group mixes joining with other calls");
+        require!(
+            joins == 0 || joins == requests.len(),
+            NCCL_INVALID_USAGE,
+            "a group mixes joining with other calls"
+        );
         let (mut batches, is_empty) = (BTreeMap::new(), requests.is_empty());
         for (handle, request) in requests {
             let communicator = self.communicator(handle)?;
@@ -134,8 +142,13 @@ impl Driver {
                     communicator.state = State::Finalizing;
                 }
                 Request::Operation(operation, stream, uses) => {
-                    let (own, operations, all) = batches.entry(handle).or_insert((stream, Vec::new(), Vec::new()));
-                    require!(*own == stream, NOT_SUPPORTED, "the stand-in takes one stream for each communicator of a group");
+                    let (own, operations, all) =
+                        batches.entry(handle).or_insert((stream, Vec::new(), Vec::new()));
+                    require!(
+                        *own == stream,
+                        NOT_SUPPORTED,
+                        "the stand-in takes one stream for each communicator of a group"
+                    );
                     operations.push(operation);
                     all.extend(uses);
                 }
@@ -145,7 +158,8 @@ impl Driver {
             let is_captured = self.streams[&stream].capture.is_some();
             let communicator = self.communicator(handle)?;
             let graph = is_captured.then(|| communicator.captured.clone());
-            let step = Step { work: Work::Nccl(Arc::new(Batch { communicator: handle, operations, graph })), uses };
+            let step =
+                Step { work: Work::Nccl(Arc::new(Batch { communicator: handle, operations, graph })), uses };
             communicator.state = State::Launching { stream, step, polled: false };
         }
         if is_empty { Ok(()) } else { fail(status::NCCL_IN_PROGRESS) }
@@ -164,7 +178,9 @@ impl Driver {
                 }
             },
             State::Finalizing if communicator.mailbox.have_all_ended() => State::Finalized,
-            State::Launching { stream, step, polled: false } => State::Launching { stream, step, polled: true },
+            State::Launching { stream, step, polled: false } => {
+                State::Launching { stream, step, polled: true }
+            }
             State::Launching { stream, step, .. } => return self.launch(handle, stream, step).map(|()| 0),
             state => state,
         };
@@ -184,7 +200,11 @@ impl Driver {
         }
         if let Some((other, end)) = self.nccl.last.get(&device).cloned() {
             let is_ordered = other == communicator || self.covers(&self.clock_of(stream), &end);
-            require!(is_ordered, NCCL_INVALID_USAGE, "two communicators of one device have calls in no order");
+            require!(
+                is_ordered,
+                NCCL_INVALID_USAGE,
+                "two communicators of one device have calls in no order"
+            );
             self.wait(stream, &end);
         }
         self.submit(stream, step)?;

@@ -7,6 +7,7 @@ mod capture;
 mod kernels;
 mod machines;
 mod memory;
+mod nccl;
 mod ordering;
 
 use libloading::Library;
