@@ -132,12 +132,21 @@ impl Reader {
 /// and twice its share.
 #[track_caller]
 pub fn sort<K: Key>(group: &Communicator, keys: &impl Readable<Item = K>) -> Result<CUDAVector<K>> {
-    let (cuda, pool, mut reader) = (group.cuda(), keys.view().pool().clone(), Reader::default());
+    sort_drawing(group, keys.view(), SAMPLES)
+}
+
+#[track_caller]
+fn sort_drawing<K: Key>(
+    group: &Communicator,
+    keys: CUDASlice<'_, K>,
+    samples: usize,
+) -> Result<CUDAVector<K>> {
+    let (cuda, pool, mut reader) = (group.cuda(), keys.pool().clone(), Reader::default());
     let (tell, draw) =
         (cuda.capture_once((), THREADS, tell::<K>)?, cuda.capture_once((), THREADS, draw::<K>)?);
     let count_before = cuda.capture_once((), THREADS, count_before::<K>)?;
     let mut sorted = pool.unfilled(keys.len())?;
-    algorithms::sort_into(keys, &mut sorted)?;
+    algorithms::sort_into(&keys, &mut sorted)?;
 
     let mut candidates = reader.read(&group.all_gather(&tell.call((&sorted, sorted.len()))?)?)?;
     let total = candidates.iter().sum();
@@ -154,7 +163,7 @@ pub fn sort<K: Key>(group: &Communicator, keys: &impl Readable<Item = K>) -> Res
             let own: usize = gaps.iter().map(Range::len).sum();
             candidates = reader.read(&group.all_gather(&tell.call((&sorted, own))?)?)?;
         }
-        let count = (SAMPLES * missing).min(candidates.iter().sum());
+        let count = (samples * missing).min(candidates.iter().sum());
         let (first, positions) = choose(&candidates, group.rank(), count, &mut random);
         let own = pool.copy_in(&indices_at(&gaps, &positions))?;
 
@@ -177,4 +186,32 @@ pub fn sort<K: Key>(group: &Communicator, keys: &impl Readable<Item = K>) -> Res
     drop(sorted);
     algorithms::sort(&mut share)?;
     reader.unrelated.map_or(Ok(share), Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With 64 samples for each cut, a second round is too rare for a test to meet.
+    #[test]
+    fn with_too_few_samples_more_rounds_reach_the_same_balance() -> Result<()> {
+        let inputs =
+            [700, 0, 100, 480].map(|len| (0..len).map(|n: u32| n.pow(3) % 11 * (n % 2)).collect::<Vec<_>>());
+        let devices = inputs.iter().map(|_| Cuda::simulator()).collect::<Result<Vec<_>>>()?;
+        let start = |(group, keys): (Communicator, Vec<u32>)| {
+            std::thread::spawn(move || {
+                let share = sort_drawing(&group, group.cuda().copy_in(&keys)?.view(), 1)?.copy_out()?;
+                assert!((280..=360).contains(&share.len()), "{} keys, where 320 are even", share.len());
+                assert!(group.traffic().calls > 5 && (group.traffic().calls - 5).is_multiple_of(3));
+                Ok(share)
+            })
+        };
+        let threads: Vec<_> =
+            Communicator::local(&devices)?.into_iter().zip(inputs.clone()).map(start).collect();
+        let shares = threads.into_iter().map(|thread| thread.join().unwrap()).collect::<Result<Vec<_>>>()?;
+        let mut expected = inputs.concat();
+        expected.sort();
+        assert_eq!(shares.concat(), expected);
+        Ok(())
+    }
 }

@@ -121,7 +121,6 @@ fn a_record_is_not_lent_again_while_a_queued_send_needs_it() {
         let (cuda, mut first) = (group.cuda(), group.cuda().vector::<u32>(1)?);
         if group.rank() == 1 {
             late.wait();
-            thread::sleep(SHORT);
             let mut second = cuda.vector::<u32>(2)?;
             group.recv(&mut first, 0).and_then(|()| group.recv(&mut second, 0))?;
             return second.copy_out().map(drop);
@@ -130,8 +129,9 @@ fn a_record_is_not_lent_again_while_a_queued_send_needs_it() {
         let bad = looked_up(cuda, true)?;
         sends.run(|| group.send(&first, 1).and_then(|()| group.send(&bad, 1)))?;
         assert_fails(cuda.default_stream().sync(), PANIC, &[]);
+        let more = (0..1100).try_for_each(|_| kernel.call((&zero, &zero))?.copy_out().map(drop));
         late.wait();
-        (0..1100).try_for_each(|_| kernel.call((&zero, &zero)).map(drop))
+        more
     });
     assert!(outcomes[0].is_ok(), "{outcomes:?}");
     assert_fails(outcomes[1].clone(), PANIC, &["came from rank 0"]);

@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use super::{Site, lock};
 use crate::Error;
 
-/// Words that the host and the device share.
-#[repr(C, align(4096))]
+/// Words that the host and the device share. They have a page to themselves, even where pages are of 64 KiB.
+#[repr(C, align(65536))]
 pub struct Page {
     /// The low bits of the number of the last call that has ended. The device writes it.
     pub ended: AtomicU32,
