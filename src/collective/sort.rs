@@ -13,13 +13,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use pitchstone::order::{Ordered, precedes};
 use pitchstone::prelude::*;
 use pitchstone::{Error, ErrorKind, Result};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::{Communicator, Reduction};
-use crate::algorithms::{self, Key};
+use crate::algorithms;
 
 const THREADS: u32 = 256;
 
@@ -31,25 +32,26 @@ const TOLERANCE: usize = 16;
 
 /// It takes the keys, so that a panic behind them goes to every rank with their number.
 #[kernel]
-fn tell<K: Num>(_keys: Pull<K>, number: usize) -> Push<usize> {
+fn tell<K: Element>(_keys: Pull<K>, number: usize) -> Push<usize> {
     Pull::once(number).push()
 }
 
 #[kernel]
-fn draw<K: Num>(keys: Pull<K>, indices: Pull<usize>) -> Push<K> {
+fn draw<K: Element>(keys: Pull<K>, indices: Pull<usize>) -> Push<K> {
     keys.gather(indices).push()
 }
 
 /// How many of the sorted `keys` come before each sample. The samples are in the order of their ranks, and those from
 /// `first` on are this rank's own, at the indices `own`.
 #[kernel]
-fn count_before<K: Num>(keys: Pull<K>, samples: Pull<K>, own: Pull<usize>, first: usize) -> Push<usize> {
+fn count_before<K: Element + PartialOrd>(
+    keys: Pull<K>,
+    samples: Pull<K>,
+    own: Pull<usize>,
+    first: usize,
+) -> Push<usize> {
     let count = |(slot, sample): (usize, K)| {
-        let is_before = |key: &K| {
-            // An iterator's `cmp` orders floats as `total_cmp` does.
-            let order = [*key].into_iter().cmp([sample]);
-            order.is_lt() || order.is_eq() && slot >= first
-        };
+        let is_before = |&key: &K| if slot >= first { !precedes(sample, key) } else { precedes(key, sample) };
         if slot - first < own.len() { own[slot - first] } else { keys.partition_point(is_before) }
     };
     samples.enumerate().map(count).push()
@@ -125,18 +127,19 @@ impl Reader {
     }
 }
 
-/// This rank's share of all ranks' keys in ascending order. Floats are ordered as by `total_cmp`.
+/// This rank's share of all ranks' keys in ascending order, which is that of [`algorithms::sort`]. To sort values with
+/// their keys, sort tuples.
 ///
 /// Whatever the keys, and however unevenly they start, a rank ends with its even share give or take an eighth. A key moves
 /// between ranks at most once. The call waits for the device, and needs room for twice its input, and then for its input
 /// and twice its share.
 #[track_caller]
-pub fn sort<K: Key>(group: &Communicator, keys: &impl Readable<Item = K>) -> Result<CUDAVector<K>> {
+pub fn sort<K: Ordered>(group: &Communicator, keys: &impl Readable<Item = K>) -> Result<CUDAVector<K>> {
     sort_drawing(group, keys.view(), SAMPLES)
 }
 
 #[track_caller]
-fn sort_drawing<K: Key>(
+fn sort_drawing<K: Ordered>(
     group: &Communicator,
     keys: CUDASlice<'_, K>,
     samples: usize,
@@ -170,7 +173,7 @@ fn sort_drawing<K: Key>(
         // One rank has each sample, and the others have zeros there, so the sum of their bytes is the samples.
         let mut samples = pool.vector::<K>(count)?;
         draw.launch((&sorted, &own), &mut samples.slice_mut(first..first + own.len())?)?;
-        group.all_reduce(&mut samples.cast_mut::<u8>()?, Reduction::Sum)?;
+        group.__add_bytes(&mut samples)?;
         let (here, mut everywhere) =
             (count_before.call((&sorted, &samples, &own, first))?, pool.unfilled(count)?);
         everywhere.copy_from_async(&here)?;

@@ -17,9 +17,8 @@
 use std::borrow::Cow;
 
 use ::ndarray::{Array, ArrayRef, Dimension, IntoDimension};
-use pitchstone::__private::new_error;
 use pitchstone::prelude::*;
-use pitchstone::{ErrorKind, Result};
+use pitchstone::{Error, ErrorKind, Result};
 
 /// Its elements in row-major order.
 fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T]>> {
@@ -29,7 +28,7 @@ fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T
     // A broadcast view may stand for far more elements than there is memory for.
     let mut elements = Vec::new();
     elements.try_reserve_exact(array.len()).map_err(|why| {
-        new_error(
+        Error::new(
             ErrorKind::OutOfMemory,
             format!("cannot repack an array of shape {:?}: {why}", array.shape()),
         )
@@ -41,7 +40,7 @@ fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T
 fn check_shape(shape: &impl Dimension, len: usize) -> Result<()> {
     match shape.size_checked() {
         Some(size) if size == len => Ok(()),
-        _ => Err(new_error(
+        _ => Err(Error::new(
             ErrorKind::InvalidInput,
             format!("a vector of {len} elements does not have the shape {shape:?}"),
         )),
@@ -70,7 +69,7 @@ pub fn copy_out<T: Element, S: IntoDimension>(
     let shape = shape.into_dimension();
     check_shape(&shape, vector.len())?;
     Array::from_shape_vec(shape, vector.view().copy_out()?)
-        .map_err(|why| new_error(ErrorKind::InvalidInput, why.to_string()))
+        .map_err(|why| Error::new(ErrorKind::InvalidInput, why.to_string()))
 }
 
 /// As [`copy_out`], into an array or a view of as many elements.

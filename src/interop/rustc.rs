@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use pitchstone::__private::new_error;
 use pitchstone::{Error, ErrorKind, Result};
 use pitchstone_codegen::toolchain::{self, Arch};
 
@@ -34,7 +33,7 @@ pub struct PtxBuilder {
 }
 
 fn failure(message: String) -> Error {
-    new_error(ErrorKind::Compiler, message)
+    Error::new(ErrorKind::Compiler, message)
 }
 
 fn cannot(action: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
@@ -59,7 +58,7 @@ impl PtxBuilder {
 
     /// Builds the crate under `OUT_DIR`, has cargo run the script again when its sources change, and gives the PTX's path.
     pub fn build(self) -> Result<PathBuf> {
-        let invalid = |message: String| new_error(ErrorKind::InvalidInput, message);
+        let invalid = |message: String| Error::new(ErrorKind::InvalidInput, message);
         let arch =
             self.arch.parse::<Arch>().map_err(|why| invalid(toolchain::Error::from(why).to_string()))?;
         let out = env::var_os("OUT_DIR")

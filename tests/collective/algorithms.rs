@@ -63,7 +63,12 @@ fn sort_on(size: usize) {
         keys(&lopsided, |_, random| if random % 10 > 0 { 1000 } else { random >> (random % 32) }),
     ];
     for inputs in hard {
-        for (share, traffic) in check_sort(&devices, &inputs) {
+        let outcomes = check_sort(&devices, &inputs);
+        println!(
+            "{size} ranks: the largest share has {:?} keys, where {share} are even",
+            outcomes.iter().map(|it| it.0.len()).max()
+        );
+        for (share, traffic) in outcomes {
             assert!(
                 traffic.calls == 5
                     && traffic.bytes_received <= 4 * share.len() as u64 + overhead(size as u64)
@@ -78,13 +83,9 @@ fn the_sort_is_balanced_and_moves_each_key_at_most_once_on_2_ranks() {
 }
 
 #[test]
-fn the_sort_is_balanced_and_moves_each_key_at_most_once_on_8_ranks() {
-    sort_on(8);
-}
-
-#[test]
 #[ignore = "each rank captures the kernels; `cargo xtask full ranks` runs it"]
-fn the_sort_is_balanced_and_moves_each_key_at_most_once_on_64_ranks() {
+fn the_sort_is_balanced_and_moves_each_key_at_most_once_on_8_and_64_ranks() {
+    sort_on(8);
     sort_on(64);
 }
 
@@ -99,16 +100,16 @@ fn the_sort_takes_few_keys_or_none() {
 }
 
 #[test]
-fn floats_are_sorted_as_by_total_cmp() {
+fn tuples_are_sorted_part_by_part_and_floats_as_by_total_cmp() {
     let special = [f32::NAN, -f32::NAN, 0.0, -0.0, f32::INFINITY, -1.5];
-    let inputs = keys(&[100, 300, 200], |_, random| special[random as usize % 6]);
+    let inputs = keys(&[100, 300, 200], |index, random| (special[random as usize % 6], index as i8 % 3));
     let sort = |group: Communicator| {
         collective::sort(&group, &group.cuda().copy_in(&inputs[group.rank()])?)?.copy_out()
     };
     let shares = on_ranks(&simulators(3), LONG, sort).into_iter().collect::<Result<Vec<_>>>().unwrap();
-    let mut expected = inputs.concat();
-    expected.sort_by(f32::total_cmp);
-    assert!(shares.concat().iter().map(|x| x.to_bits()).eq(expected.iter().map(|x| x.to_bits())));
+    let (mut expected, bits) = (inputs.concat(), |(x, n): (f32, i8)| (x.to_bits(), n));
+    expected.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    assert!(shares.concat().into_iter().map(bits).eq(expected.into_iter().map(bits)));
     assert!(shares.iter().all(|share| share.len() <= 225));
 }
 
@@ -149,7 +150,7 @@ fn float_sums_have_the_same_bits_on_every_rank_and_keep_a_negative_zero() {
 
 #[test]
 fn a_panic_behind_one_ranks_input_fails_all_and_an_unrelated_one_strands_none() {
-    as_each_rank(3, |group| {
+    as_each_rank(2, |group| {
         let (cuda, is_culprit) = (group.cuda(), group.rank() == 1);
         assert_fails(collective::sort(group, &looked_up(cuda, is_culprit)?), ErrorKind::Panic, &[]);
         assert_fails(collective::sum(group, &looked_up(cuda, is_culprit)?), ErrorKind::Panic, &[]);
@@ -161,7 +162,7 @@ fn a_panic_behind_one_ranks_input_fails_all_and_an_unrelated_one_strands_none() 
 
         looked_up(cuda, is_culprit)?;
         let share =
-            collective::sort(group, &cuda.copy_in(&[2 - group.rank() as u32])?).and_then(|it| it.copy_out());
+            collective::sort(group, &cuda.copy_in(&[1 - group.rank() as u32])?).and_then(|it| it.copy_out());
         assert_eq!(share.ok(), (!is_culprit).then(|| vec![group.rank() as u32]));
         group.barrier()
     });

@@ -10,8 +10,8 @@ use crate::workspace::{Step, Way, Workspace, output, run};
 pub const FULL: &[Step] = &[
     Step {
         name: "ranks",
-        about: "the sort across 64 simulated ranks",
-        run: |workspace| ignored(&mut tests(workspace, "test", "collective")?, "on_64_ranks"),
+        about: "the sort across 8 and 64 simulated ranks",
+        run: |workspace| ignored(&mut tests(workspace, "test", "collective")?, "and_64_ranks"),
     },
     Step {
         name: "nccl",

@@ -18,7 +18,7 @@ use crate::{Readable, Result, Writable};
 /// # use pitchstone::prelude::*;
 /// # let group = Communicator::local(&[Cuda::simulator()?])?.remove(0);
 /// let (rank, size) = (group.rank(), group.size());
-/// let (mine, mut theirs) = (group.cuda().copy_in(&[rank])?, group.cuda().vector(1)?);
+/// let (mine, mut theirs) = (group.cuda().copy_in(&[rank])?, group.cuda().vector::<usize>(1)?);
 /// group.exchange().send(&mine, (rank + 1) % size).recv(&mut theirs, (rank + size - 1) % size).run()?;
 /// assert_eq!(theirs.copy_out()?, [(rank + size - 1) % size]);
 /// # Ok::<(), pitchstone::Error>(())

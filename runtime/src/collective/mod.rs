@@ -108,6 +108,17 @@ impl Communicator {
         unsafe { self.queue(site, pattern, vec![leg([xs.span.used(Access::Modify)])]).map(drop) }
     }
 
+    /// Sums the bytes of any elements. Where one rank has an element and the others have zeros, all get that element.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn __add_bytes<T: Element>(&self, xs: &mut impl Writable<Item = T>) -> Result<()> {
+        let (site, xs) = (Site::new("all_reduce"), Readable::view(xs));
+        let bytes = Buffer::new::<u8>(xs.span.address(), buffer(xs).bytes());
+        let pattern = Pattern::AllReduce(bytes, reducer::<u8>(site, Reduction::Sum)?);
+        // SAFETY: the buffer is the vector, which is borrowed mutably, and whose bytes are never trusted to be valid.
+        unsafe { self.queue(site, pattern, vec![leg([xs.span.used(Access::Modify)])]).map(drop) }
+    }
+
     /// Replaces every rank's elements with those of `root`.
     #[track_caller]
     pub fn broadcast<T: Element>(&self, xs: &mut impl Writable<Item = T>, root: usize) -> Result<()> {
