@@ -91,6 +91,24 @@ fn a_rank_neither_tells_its_token_to_an_impostor_nor_takes_its_id() {
 }
 
 #[test]
+fn a_listener_that_drips_bytes_does_not_stretch_the_deadline() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        while stream.write_all(b"?").is_ok() {
+            thread::sleep(SHORT / 4);
+        }
+    });
+    // With a timeout for each read alone, it would hear the whole greeting out, and complain of that.
+    assert_fails(
+        rank(&simulators(1)[0], 1, 2, &address).timeout(SHORT).join(),
+        FAILED,
+        &["did not get the id"],
+    );
+}
+
+#[test]
 fn a_rank_that_never_comes_fails_the_others_at_the_deadline() {
     each_way(2, |devices| {
         let address = free_address();

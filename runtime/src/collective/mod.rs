@@ -44,7 +44,8 @@ use crate::{CUDASlice, CUDAVector, Cuda, Readable, Result, Writable};
 /// ```
 ///
 /// A kernel's panic spreads to the vectors of every rank that takes its data. After an error of the kind
-/// [`Collective`](crate::ErrorKind::Collective) every call fails. Dropping a communicator waits for its work.
+/// [`Collective`](crate::ErrorKind::Collective) every call fails. Dropping a communicator waits for its work, and NCCL
+/// may then wait for the other processes to drop theirs, up to the timeout.
 pub struct Communicator {
     endpoint: Arc<Endpoint>,
     cuda: Cuda,

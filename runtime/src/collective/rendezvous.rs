@@ -190,20 +190,22 @@ impl Rendezvous {
             self.addresses()?.into_iter().map(|address| TcpStream::connect_timeout(&address, patience));
         let first = attempts.next().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()));
         let mut stream = first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))?;
-        stream.set_read_timeout(Some(patience))?;
+        let attempt = Deadline::after(patience);
         let (greeting, theirs): ([u8; 16], [u8; NONCE_BYTES]) =
-            (receive(&mut stream)?, receive(&mut stream)?);
+            (receive(&mut stream, attempt)?, receive(&mut stream, attempt)?);
         if greeting != *GREETING {
             return Ok(impostor());
         }
         let claim = [&(rank as u64).to_le_bytes()[..], &(size as u64).to_le_bytes(), &nonce()].concat();
         stream.write_all(&[&claim[..], &self.tag(&[&theirs, &claim])].concat())?;
-        let ([code], answers) =
-            (receive(&mut stream)?, [Answer::Admitted, Answer::WrongToken, Answer::WrongSize, Answer::Taken]);
+        let ([code], answers) = (
+            receive(&mut stream, attempt)?,
+            [Answer::Admitted, Answer::WrongToken, Answer::WrongSize, Answer::Taken],
+        );
         let refusal = |why: String| Ok(Err(Error::new(ErrorKind::Collective, why)));
         match answers.get(usize::from(code)) {
             Some(Answer::Admitted) => {
-                let (id, tag) = (Id(receive(&mut stream)?), receive(&mut stream)?);
+                let (id, tag) = (Id(receive(&mut stream, attempt)?), receive(&mut stream, attempt)?);
                 Ok(if tag == self.tag(&[&theirs, &claim, &id.0]) { Ok(id) } else { impostor() })
             }
             Some(Answer::WrongToken) => {
@@ -232,7 +234,12 @@ fn greet(mut stream: TcpStream) -> io::Result<Caller> {
     Ok(Caller { stream, nonce, request: Vec::new() })
 }
 
-fn receive<const N: usize>(stream: &mut TcpStream) -> io::Result<[u8; N]> {
+/// As `read_exact`, with one deadline for all the bytes however slowly they come.
+fn receive<const N: usize>(stream: &mut TcpStream, deadline: Deadline) -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
-    stream.read_exact(&mut bytes).map(|()| bytes)
+    for byte in bytes.chunks_mut(1) {
+        stream.set_read_timeout(Some(deadline.left().ok_or(io::ErrorKind::TimedOut)?))?;
+        stream.read_exact(byte)?;
+    }
+    Ok(bytes)
 }

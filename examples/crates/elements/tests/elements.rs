@@ -119,6 +119,14 @@ fn complex_integers_are_summed_and_a_division_by_zero_panics() -> Result<()> {
     let error =
         quotients.call((&zs, Complex::new(0, 0))).and_then(|sum| sum.copy_out()).unwrap_err().to_string();
     assert!(error.contains("divide by zero") && error.contains(file!()), "{error}");
+    let add = kernel_fn!(|total: Mutable<Complex<i32>>, zs: Pull<Complex<i32>>| zs.chunks(64).for_each_warp(
+        |part| {
+            total.atomic_add(0, part.sum());
+        }
+    ));
+    let mut total = cuda.vector::<Complex<i32>>(1)?;
+    cuda.capture(64, add)?.exec((&mut total, &zs))?;
+    assert_eq!(total.copy_out()?, [data.iter().sum::<Complex<i32>>()]);
     assert_eq!(zs.cast::<i32>()?.peek(2..4)?, [1, 5]);
     Ok(())
 }

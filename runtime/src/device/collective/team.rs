@@ -232,11 +232,9 @@ impl Shared {
     /// Aborts each communicator on a thread of its own, since one abort may wait for the others.
     fn abort(&self) {
         let abort = |communicator: &Mutex<Option<Handle>>| {
-            let taken = lock(communicator).take();
+            let Some(communicator) = lock(communicator).take() else { return };
             // SAFETY: nothing else has it any more.
-            taken
-                .into_iter()
-                .for_each(|communicator| _ = unsafe { nccl!(self.nccl => ncclCommAbort(communicator)) });
+            let _ = unsafe { nccl!(self.nccl => ncclCommAbort(communicator)) };
         };
         thread::scope(|scope| {
             for communicator in self.communicators.iter().filter(|it| lock(it).is_some()) {

@@ -55,6 +55,7 @@ fn a_path_names_a_method() {
 }
 
 #[test]
+#[cfg(not(feature = "num-complex"))] // There the right operand may also be a `Complex`.
 fn an_operator_still_decides_the_type_of_its_right_operand() {
     let device = kernel_fn!(|x: f32| {
         let halved = |y| 0.5 * y * (1.0 + y.abs());
