@@ -194,7 +194,8 @@ fn the_algorithms_in_a_steady_state_only_queue_their_work() {
     let Some(_) = nvcc_for_test() else { return };
     let driver = StandIn::new(Pose::Cuda13);
     let cuda = builder(&driver).device(0).memory(PoolKind::Device).build().unwrap();
-    let (xs, mut out) = (cuda.filled(100, 1u32).unwrap(), cuda.vector::<u32>(100).unwrap());
+    // Too many for the sort of one block, which borrows nothing.
+    let (xs, mut out) = (cuda.filled(6000, 1u32).unwrap(), cuda.vector::<u32>(6000).unwrap());
     let (mut total, mut count) = (cuda.vector::<u32>(1).unwrap(), cuda.vector::<usize>(1).unwrap());
     let mut calls = |sorts: bool, limit: u32| {
         if sorts {
@@ -205,7 +206,7 @@ fn the_algorithms_in_a_steady_state_only_queue_their_work() {
             filter_with_into(&xs, limit, kernel_fn!(|x: u32, limit: u32| x < limit), &mut out, &mut count)
                 .unwrap();
             histogram_into(&xs, &mut out).unwrap();
-            transpose_into(&xs, 4, 25, &mut out).unwrap();
+            transpose_into(&xs, 4, 1500, &mut out).unwrap();
         }
         let report = driver.report();
         let made = ["cuLaunchKernel", "cuModule", "Synchronize", "cuMemAlloc_v2", "cuMemAllocFromPoolAsync"];

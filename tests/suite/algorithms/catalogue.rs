@@ -42,12 +42,13 @@ fn tile<T>(threads: usize, items: usize) -> usize {
 
 /// The same tile, with an odd number of elements for each thread.
 fn odd_tile(threads: usize, items: usize, bytes: usize) -> usize {
-    threads * (4 * items / bytes.max(4) | 1).min(23)
+    threads * ((4 * items / bytes.max(4)) | 1).min(23)
 }
 
 /// Runs of 1 to 8 equal elements, and now and then one of thousands.
 fn skewed<T: Sample>(len: usize) -> Vec<T> {
-    let run = |x: u128| vec![T::of(x >> (x % 128)); if x % 499 == 0 { 7000 } else { x as usize % 8 + 1 }];
+    let run =
+        |x: u128| vec![T::of(x >> (x % 128)); if x.is_multiple_of(499) { 7000 } else { x as usize % 8 + 1 }];
     random_vec::<u128>(len).into_iter().flat_map(run).take(len).collect()
 }
 
@@ -111,8 +112,10 @@ pub fn scans<T: Sample>(cuda: &Cuda) {
         &[if size_of::<T>() > 4 { odd_tile(128, 40, size_of::<T>()) } else { 4096 }],
         |host, _, turn| {
             let values = operands::<T>(host.len());
-            let running =
-                values.iter().scan(T::of(0), |sum, x| Some(*sum = restart_on_host(*sum, x)).map(|()| *sum));
+            let running = values.iter().scan(T::of(0), |sum, x| {
+                *sum = restart_on_host(*sum, x);
+                Some(*sum)
+            });
             let (expected, mut xs): (Vec<T>, _) = (running.collect(), Placed::new(cuda, &values, turn));
             assert_holds(&scan(&xs.get(), T::of(0), restart::<T>).unwrap(), &expected);
             assert_eq!(
@@ -194,7 +197,10 @@ pub fn by_key<T: Sample>(cuda: &Cuda) {
 /// Ways to cut `len` elements: whole; into tiny and empty segments; into very unequal ones; with elements outside; and not at all.
 fn cuts(len: usize, turn: usize) -> Vec<Vec<u32>> {
     let rising = |size: fn(u32) -> u32| {
-        let ends = random_vec::<u32>(len).into_iter().scan(0, |end, x| Some(*end += size(x)).map(|()| *end));
+        let ends = random_vec::<u32>(len).into_iter().scan(0, |end, x| {
+            *end += size(x);
+            Some(*end)
+        });
         [0].into_iter().chain(ends.take_while(|&end| (end as usize) < len)).chain([len as u32]).collect()
     };
     let (len, third) = (len as u32, len as u32 / 3);
@@ -202,7 +208,7 @@ fn cuts(len: usize, turn: usize) -> Vec<Vec<u32>> {
         [vec![0, len], vec![third, third, len - third], [vec![0; 6000], vec![len; 3]].concat(), vec![third]];
     vec![
         fixed[turn % 4].clone(),
-        rising(if turn % 3 == 0 { |x| x % 4 } else { |x| (x >> 8) % (1 << (x % 15)) }),
+        rising(if turn.is_multiple_of(3) { |x| x % 4 } else { |x| (x >> 8) % (1 << (x % 15)) }),
     ]
 }
 

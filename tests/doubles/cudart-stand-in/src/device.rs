@@ -120,9 +120,8 @@ extern "C" fn copy(device: &mut Device, to: u64, from: u64, bytes: u64) -> bool 
 
 unsafe extern "C" fn download(device: &mut Device, to: *mut u8, from: u64, bytes: usize) -> bool {
     // SAFETY: CUB passes that many bytes of its own.
-    device.attempt(|device| {
-        Ok(device.memory.read(from, unsafe { std::slice::from_raw_parts_mut(to, bytes) })?)
-    })
+    let to = unsafe { std::slice::from_raw_parts_mut(to, bytes) };
+    device.attempt(|device| Ok(device.memory.read(from, to)?))
 }
 
 extern "C" fn occupancy(threads: u32, registers: u32, shared_bytes: u32) -> u32 {
