@@ -55,7 +55,7 @@ pub mod tune;
 
 pub use fused::Filtered;
 #[doc(inline)]
-pub use pitchstone_dsl::{Methods, Stage, Value, order};
+pub use pitchstone_dsl::{Methods, Stage, Value, order, tile};
 #[doc(inline)]
 pub use pitchstone_runtime::{Error, ErrorKind, Result};
 
@@ -104,6 +104,8 @@ mod manual {
     mod language {}
     #[doc = include_str!("../docs/algorithms.md")]
     mod algorithms {}
+    #[doc = include_str!("../docs/tensor-cores.md")]
+    mod tensor_cores {}
     #[doc = include_str!("../docs/host.md")]
     mod host {}
     #[doc = include_str!("../docs/memory.md")]

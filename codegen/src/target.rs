@@ -32,6 +32,22 @@ impl Target {
     /// The first architecture with instructions that add and multiply `bf16`s.
     pub const BF16_ARITHMETIC: u32 = 90;
 
+    /// The first architecture with `cp.async`, and with `mma` for all the factors of a tile's product.
+    pub const TENSOR_CORES: u32 = 80;
+
+    /// The most shared memory that a block can have, in bytes.
+    pub fn shared_bytes(self) -> u64 {
+        let kibibytes = match self {
+            Target::Arch(Arch { number: ..70, .. }) => 48,
+            Target::Arch(Arch { number: 70..75, .. }) => 96,
+            Target::Arch(Arch { number: 75, .. }) => 64,
+            Target::Arch(Arch { number: 80 | 87, .. }) => 163,
+            Target::Arch(Arch { number: 86 | 89 | 120 | 121, .. }) => 99,
+            _ => 227,
+        };
+        kibibytes << 10
+    }
+
     /// Whether it has the instructions that came with the architecture of this number.
     pub fn has(self, first: u32) -> bool {
         match self {

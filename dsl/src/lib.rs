@@ -32,6 +32,7 @@ pub mod order;
 mod sequence;
 pub mod simt;
 pub mod texture;
+pub mod tile;
 mod value;
 
 pub use array::{Mutable, Pull, Push, Writer};

@@ -32,12 +32,14 @@ pub fn version_for(kernel: &ir::Kernel, words: &[u64]) -> ir::Kernel {
 }
 
 /// The level and the line of each barrier of a kernel that has one version, in the order of its code.
+///
+/// A wait for asynchronous copies counts as a barrier of one thread.
 pub fn barriers(kernel: &ir::Kernel) -> Vec<(ir::Level, ir::Location)> {
     let mut found = Vec::new();
-    ir::walk(&kernel.body, &mut |stmt| {
-        if let Op::Barrier(level) = stmt.op {
-            found.push((level, stmt.at));
-        }
+    ir::walk(&kernel.body, &mut |stmt| match stmt.op {
+        Op::Barrier(level) => found.push((level, stmt.at)),
+        Op::AwaitCopies(_) => found.push((ir::Level::Thread, stmt.at)),
+        _ => {}
     });
     found
 }
@@ -46,7 +48,7 @@ pub fn barriers(kernel: &ir::Kernel) -> Vec<(ir::Level, ir::Location)> {
 fn remove(block: &mut ir::Block, before: &mut isize) {
     block.retain_mut(|stmt| {
         stmt.op.blocks_mut().for_each(|inner| remove(inner, before));
-        !matches!(stmt.op, Op::Barrier(_)) || std::mem::replace(before, *before - 1) != 0
+        !matches!(stmt.op, Op::Barrier(_) | Op::AwaitCopies(_)) || std::mem::replace(before, *before - 1) != 0
     });
 }
 

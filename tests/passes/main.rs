@@ -3,6 +3,7 @@
 //! `INSTA_UPDATE=always cargo test --test passes` rewrites the snapshots. Read their diff before you commit it.
 
 use pitchstone::prelude::*;
+use pitchstone::tile::Tile;
 use pitchstone_codegen::{Options, lower, pass_names};
 use pitchstone_dsl::KernelFn;
 
@@ -35,6 +36,16 @@ macro_rules! cases {
             }
         )*
     };
+}
+
+#[kernel]
+fn first_of_each(rows: Pull<Pull<u32>>) -> u32 {
+    let mut total = 0;
+    #[pipeline(3)]
+    for row in rows {
+        total += row.compute()[0];
+    }
+    total
 }
 
 cases! {
@@ -158,6 +169,17 @@ cases! {
 
     precompute precompute_leaves_a_quotient_to_the_host: "div " 1 => 0;
         kernel_fn!(|xs: Pull<u32>, width: usize| xs.split_up(width).per_block(|row| row.len()));
+
+    pipeline pipeline_starts_copies_two_iterations_ahead: "copy 16 bytes" 0 => 3, "await copies but 1" 0 => 1;
+        kernel_fn!(|xs: Pull<u32>, rows: usize| Pull::once(()).per_block(|()| first_of_each(xs.reshape(rows, 256))));
+
+    pin pin_hides_the_invariant_part_of_an_address: "opaque " 0 => 1;
+        kernel_fn!(|xs: Pull<u32>, rows: usize| Pull::once(()).per_block(|()| first_of_each(xs.reshape(rows, 256))));
+
+    tiles tiles_gives_each_lane_four_sums: "tile 16x8" 3 => 0, "mma.f16" 0 => 1;
+        kernel_fn!(|xs: Pull<f16>| xs.split_up(256).per_warp(|xs| {
+            Tile::filled(16, 8, 0.0f32).add_product(xs.split_up(16), xs.take(128).split_up(8)).push()
+        }));
 
     safe_division safe_division_replaces_a_zero_divisor: "select " 0 => 2;
         kernel_fn!(|xs: Pull<u32>| xs.split_up(32).per_warp(|row| row.map(|x| 100 / x).sum()));

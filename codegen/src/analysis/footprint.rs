@@ -130,9 +130,13 @@ impl Footprint {
                     {
                         footprint.columns(b, threads, start, (place, access), active)
                     }
-                    Target::Memory(place) => {
-                        footprint.shared(b, threads, (place, access), active, &mut swept)
-                    }
+                    Target::Memory(place) => footprint.shared(
+                        b,
+                        threads,
+                        (place, access, effects.team.is_some()),
+                        active,
+                        &mut swept,
+                    ),
                     // A thread's variables are its own, and the fault record is only ever claimed atomically.
                     Target::Image(_) | Target::Fresh(_) | Target::Variable(_) | Target::FaultRecord => {}
                 }
@@ -142,11 +146,12 @@ impl Footprint {
     }
 
     /// Adds an access, if it is to shared memory. `swept` holds the patterns that have already been laid over a buffer.
+    /// In an access that is `collective`, any lane may get the bytes that another names.
     fn shared(
         &mut self,
         b: &Builder,
         threads: &mut Threads,
-        (place, access): (Place, Access),
+        (place, access, collective): (Place, Access, bool),
         active: &Active,
         swept: &mut FxHashSet<Sweep>,
     ) {
@@ -154,15 +159,14 @@ impl Footprint {
         let Space::Shared { offset, len } = buffer.space else { return };
         let start =
             |index: u64| (offset + index as u32 * buffer.layout.size).wrapping_add_signed(place.offset);
+        let who = |thread: usize| match collective {
+            true => Who::Warp(thread as u16 / WARP as u16),
+            false => Who::Thread(thread as u16),
+        };
         self.buffers.insert(place.buffer);
         if let Some(indices) = threads.values(b, place.index) {
             for thread in executing(active).filter(|&thread| indices[thread] < len.into()) {
-                self.touch_shared(
-                    start(indices[thread]),
-                    access.bytes,
-                    access.kind,
-                    Who::Thread(thread as u16),
-                );
+                self.touch_shared(start(indices[thread]), access.bytes, access.kind, who(thread));
             }
             return;
         }
@@ -170,13 +174,16 @@ impl Footprint {
         let mut owners = BTreeMap::<u64, Who>::new();
         for thread in executing(active) {
             let owner = owners.entry(columns.residues[thread]).or_default();
-            *owner = owner.and(Who::Thread(thread as u16));
+            *owner = owner.and(who(thread));
         }
         let range = bounds.low as u64..bounds.high.min(i128::from(len) - 1) as u64 + 1;
         let whole = (place.buffer, place.offset, access.kind, access.bytes);
         if swept.insert((whole, range.clone(), columns.modulus, owners.clone())) {
-            for index in range {
-                if let Some(&who) = owners.get(&(index % columns.modulus)) {
+            for (residue, who) in owners {
+                let skipped = (residue + columns.modulus - range.start % columns.modulus) % columns.modulus;
+                for index in
+                    (range.start.saturating_add(skipped)..range.end).step_by(columns.modulus as usize)
+                {
                     self.touch_shared(start(index), access.bytes, access.kind, who);
                 }
             }

@@ -8,6 +8,7 @@
 //! | does it stay in range here, or what would a launch have to satisfy? | [`prove`], with [`facts`] |
 //! | how far apart are neighbouring items, and how are they aligned? | [`stride`] |
 //! | which accesses are neighbours, in one thread or across a warp? | [`runs`] |
+//! | can a run of items be sure to make one wide access? | [`neighbours`] |
 //! | which elements can each thread touch? | [`threads`], which falls back on evaluating every thread |
 
 pub(crate) mod affine;
@@ -19,6 +20,7 @@ pub(crate) mod footprint;
 #[cfg(test)]
 mod fuzz;
 pub(crate) mod mapping;
+pub(crate) mod neighbours;
 pub(crate) mod passed;
 pub(crate) mod prove;
 pub(crate) mod runs;

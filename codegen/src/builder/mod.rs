@@ -7,6 +7,7 @@ mod arrays;
 mod constants;
 mod fold;
 mod rewrite;
+mod tiles;
 mod upper_bound;
 
 use rustc_hash::FxHashMap;
@@ -72,6 +73,7 @@ pub struct Builder {
     upper_bounds: FxHashMap<Temp, Value>,
     assumptions: Vec<Temp>,
     pub(crate) renames: Renames,
+    shapes: tiles::Shapes,
 }
 
 macro_rules! binary_shorthands {
@@ -111,6 +113,7 @@ impl Builder {
             upper_bounds: FxHashMap::default(),
             assumptions: Vec::new(),
             renames: Renames::default(),
+            shapes: tiles::Shapes::default(),
         };
         for position in 0..builder.kernel.params.len() {
             builder.admit(position);
@@ -287,7 +290,9 @@ impl Builder {
         let data = expr.operands().any(|operand| self.is_data(operand));
         let temp = self.define(ty, Info { def: Some(expr), bounds, constant, age, data, visible: true });
         self.shared.insert(expr, temp);
-        self.stmts.push(Stmt { op: Op::Let(temp, expr), at: self.at });
+        let op = Op::Let(temp, expr);
+        self.follow_shapes(&op);
+        self.stmts.push(Stmt { op, at: self.at });
         temp.into()
     }
 
@@ -343,6 +348,7 @@ impl Builder {
             _ => false,
         };
         if !idle {
+            self.follow_shapes(&op);
             self.stmts.push(Stmt { op, at: self.at });
         }
     }

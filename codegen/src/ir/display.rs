@@ -150,6 +150,7 @@ impl<'a> Text<'a> {
             Expr::Unary(op, _) => lower_case(op),
             Expr::Binary(op, ..) => lower_case(op),
             Expr::Packed(op, ty, ..) => format!("{}.{}x2", lower_case(op), lower_case(ty)),
+            Expr::NarrowPair(ty, ..) => format!("cast.{}x2", lower_case(ty)),
             Expr::MulAdd(..) => "mul_add".to_owned(),
             Expr::Dot4(..) => "dot4".to_owned(),
             Expr::Select(..) => "select".to_owned(),
@@ -157,6 +158,7 @@ impl<'a> Text<'a> {
             Expr::Bitcast(..) => "bitcast".to_owned(),
             Expr::Lookup(table, ..) => format!("lookup table{}", table.0),
             Expr::Blocked(_) => "blocked".to_owned(),
+            Expr::Opaque(_) => "opaque".to_owned(),
             Expr::ThreadIndex => "thread_index".to_owned(),
             Expr::BlockIndex => "block_index".to_owned(),
             Expr::BlockCount => "block_count".to_owned(),
@@ -208,6 +210,32 @@ impl<'a> Text<'a> {
                 };
                 let (ordering, operand) = (lower_case(ordering), self.value(operand));
                 format!("atomic {ordering} {name} {operand} at {}", self.place(place, guard))
+            }
+            Op::CopyAsync { to, from, bytes, guard } => {
+                format!(
+                    "copy {bytes} bytes to {} from {}",
+                    self.place(to, Value::TRUE),
+                    self.place(from, guard)
+                )
+            }
+            Op::CommitCopies => "commit copies".to_owned(),
+            Op::AwaitCopies(left) => format!("await copies but {left}"),
+            Op::LoadMatrices { from, transposed, .. } => {
+                format!(
+                    "load {}matrices {}",
+                    if transposed { "transposed " } else { "" },
+                    self.place(from, Value::TRUE)
+                )
+            }
+            Op::Mma { factors, ref operands, .. } => {
+                format!("mma.{} {}", lower_case(factors), self.values(operands.iter().copied()))
+            }
+            Op::Tile(ref tile) => {
+                let mut operands: Vec<String> = tile.tiles.iter().map(|&tile| self.value(tile)).collect();
+                operands.extend(tile.staged.iter().map(|staged| self.place(staged.place, Value::TRUE)));
+                let kind = lower_case(tile.kind);
+                let name = kind.split(' ').next().unwrap_or_default();
+                format!("tile {}x{} {name} {}", tile.shape.rows, tile.shape.cols, operands.join(", "))
             }
             Op::Sample { texture, x, y, .. } => {
                 format!("sample {}", self.values([texture, x].into_iter().chain(y)))

@@ -17,6 +17,8 @@ pub struct Effects {
     pub team: Option<Level>,
     /// Whether it orders the accesses around it, so that none may move past it.
     pub orders: bool,
+    /// Whether it starts or ends accesses that go on beside the thread's later statements.
+    pub is_asynchronous: bool,
     /// What it does to control flow.
     pub control: Control,
 }
@@ -86,6 +88,13 @@ impl Op {
             accesses: smallvec![Access { target, kind, atomic, guard, bytes }],
             ..Effects::default()
         };
+        let plain = |place, kind, guard, bytes| Access {
+            target: Target::Memory(place),
+            kind,
+            atomic: false,
+            guard,
+            bytes,
+        };
         let control = |control| Effects { control, ..Effects::default() };
         let together = |level, orders| Effects { team: Some(level), orders, ..Effects::default() };
         let loaded = |temps: &[Temp]| temps.iter().map(|temp| temp.ty.size()).sum();
@@ -110,6 +119,27 @@ impl Op {
                 let effects = only(Target::Memory(place), kind, true, guard, operand.ty().size());
                 Effects { orders: ordering != Ordering::Relaxed, ..effects }
             }
+            Op::CopyAsync { to, from, bytes, guard } => Effects {
+                accesses: smallvec![plain(to, Write, Value::TRUE, bytes), plain(from, Read, guard, bytes)],
+                is_asynchronous: true,
+                ..Effects::default()
+            },
+            Op::CommitCopies | Op::AwaitCopies(_) => Effects { is_asynchronous: true, ..Effects::default() },
+            Op::LoadMatrices { from, .. } => Effects {
+                accesses: smallvec![plain(from, Read, Value::TRUE, 16)],
+                ..together(Level::Warp, false)
+            },
+            Op::Mma { .. } => together(Level::Warp, false),
+            // Until it is lowered, only the buffer of such an access counts.
+            Op::Tile(ref tile) => Effects {
+                accesses: tile
+                    .staged
+                    .iter()
+                    .map(|staged| plain(staged.place, Read, Value::TRUE, 0))
+                    .collect(),
+                team: tile.gives_tile().then_some(tile.shape.level),
+                ..Effects::default()
+            },
             Op::Sample { ref to, texture, .. } => {
                 only(Target::Image(texture), Read, false, Value::TRUE, loaded(to))
             }
@@ -161,7 +191,8 @@ impl Effects {
     /// Such code may be copied into both arms of a branch that threads disagree on.
     pub fn is_straight(&self) -> bool {
         let starts_buffer = self.accesses.iter().any(|access| matches!(access.target, Target::Fresh(_)));
-        self.control == Control::Straight && self.team.is_none() && !self.orders && !starts_buffer
+        let is_alone = self.team.is_none() && !self.orders && !self.is_asynchronous;
+        self.control == Control::Straight && is_alone && !starts_buffer
     }
 
     /// Whether the operation is straight and changes nothing, so that it may be skipped, repeated or delayed.

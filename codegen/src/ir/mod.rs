@@ -3,7 +3,7 @@
 //! # Two forms
 //!
 //! As recorded, a kernel has levels. Its body runs once for the grid, and [`Op::Par`] steps down. After the
-//! passes it is thread-level: every thread runs the whole body, and there is no `Par`, `Lanes`, `Region`, `Pick`, `Put`
+//! passes it is thread-level: every thread runs the whole body, and there is no `Par`, `Lanes`, `Region`, `Pick`, `Put`, `Tile`
 //! or [`Space::Group`]. The printer and the simulator take only that form.
 //!
 //! # Memory safety
@@ -20,6 +20,7 @@ mod memory;
 mod ops;
 mod scalar;
 mod stmt;
+mod tile;
 mod verify;
 mod walk;
 
@@ -30,11 +31,12 @@ pub use log::{Format, LOG_WORDS, Print};
 pub use memory::{
     AtomicOp, Buffer, BufferId, Contents, Field, Layout, Ordering, Place, Role, Space, TableId,
 };
-pub use ops::{Binary, Math, Unary, cast, dot4, mul_add, packed};
+pub use ops::{Binary, Math, Unary, cast, dot4, mul_add, narrow_pair, packed};
 pub use scalar::{Scalar, Type};
 pub use stmt::{
     Block, Boundary, Collective, Expr, Label, Level, Location, LoopHint, Op, Stmt, Temp, Value, Var,
 };
+pub use tile::{Staged, TileKind, TileOp, TileShape};
 pub use verify::{Form, verify};
 pub use walk::{any, can_leave, size, walk, walk_mut};
 

@@ -315,6 +315,13 @@ pub fn packed(op: Binary, ty: Type, a: u64, b: u64) -> Scalar {
     Scalar::new(Type::U32, half(0) | half(16))
 }
 
+/// Two `F32`s rounded to the 16-bit float `ty`, with the first in the low half.
+#[inline]
+pub fn narrow_pair(ty: Type, low: u64, high: u64) -> Scalar {
+    let [low, high] = [low, high].map(|bits| cast(Scalar::new(Type::F32, bits), ty).bits());
+    Scalar::new(Type::U32, low | high << 16)
+}
+
 /// Rust's `a as to`. Nothing is cast to `Bool`, and `Bool` only to integers.
 #[inline]
 pub fn cast(a: Scalar, to: Type) -> Scalar {

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{AtomicOp, Binary, BufferId, Ordering, Place, Scalar, SiteId, TableId, Type, Unary};
+use super::{AtomicOp, Binary, BufferId, Ordering, Place, Scalar, SiteId, TableId, TileOp, Type, Unary};
 
 /// A line of the user's Rust.
 pub type Location = &'static std::panic::Location<'static>;
@@ -111,12 +111,16 @@ pub enum Expr {
     Bitcast(Value, Type),
     /// An operation on both halves of two `U32`s, each of which holds two 16-bit floats of this type.
     Packed(Binary, Type, Value, Value),
+    /// Two `F32`s rounded to this type of 16-bit float, as a `U32` with the first in its low half.
+    NarrowPair(Type, Value, Value),
     /// An element of a constant table of this type. The index is below the table's length.
     Lookup(TableId, Type, Value),
     /// The condition of an `If` whose arms give the same results. The first arm has each thread read neighbouring
     /// elements, and the second has neighbouring threads read them. The compiler takes the first if its accesses can be
     /// wide and the operand, which says whether there are enough elements, may be true. Lowered away.
     Blocked(Value),
+    /// Its `U32` operand. nvcc cannot see that, so it keeps the value in a register and does not compute it again.
+    Opaque(Value),
     /// `threadIdx.x`, a `U32`.
     ThreadIndex,
     /// `blockIdx.x`, a `U32`.
@@ -136,6 +140,8 @@ pub enum Collective {
     ShuffleDown(u32),
     /// The `U32` operand of the lane this many below, or the thread's own if there is none.
     ShuffleUp(u32),
+    /// The `U32` operand of the lane whose number differs in these bits, which are below 32.
+    ShuffleXor(u32),
     /// A `U32` with a bit set for each lane whose `Bool` operand is true.
     Ballot,
     /// A `U32` with a bit set for each lane whose `U8`, `U32` or `U64` operand equals this lane's.
@@ -157,6 +163,8 @@ pub enum LoopHint {
     Rolled,
     /// It is a fallback that seldom runs, so unrolling it would only cost code and registers.
     Cold,
+    /// The user asks for its tile loads to run ahead, in this many stages.
+    Pipelined(u32),
 }
 
 /// What an [`Op::Boundary`] marks.
@@ -200,6 +208,20 @@ pub enum Op {
     Store { to: Place, values: SmallVec<[Value; 1]>, guard: Value },
     /// An atomic access of `operand`'s type to global or shared memory. `old` is what was there before.
     Atomic { old: Option<Temp>, op: AtomicOp, place: Place, operand: Value, ordering: Ordering, guard: Value },
+    /// Starts to copy 4, 8 or 16 bytes from an input to shared memory. Both addresses are multiples of that. Unless `guard`
+    /// it writes zeros. Nothing may touch the target until an `AwaitCopies` has covered it.
+    CopyAsync { to: Place, from: Place, bytes: u32, guard: Value },
+    /// Makes a group of the thread's copies since the last one.
+    CommitCopies,
+    /// Waits for all the thread's groups of copies but this many of the latest.
+    AwaitCopies(u32),
+    /// PTX's `ldmatrix`: a warp reads 2 or 4 matrices of 8 rows of 16 bytes, each into one `U32` of every lane. Lane
+    /// `8 * j + r` names row `r` of matrix `j`.
+    LoadMatrices { to: Vec<Temp>, from: Place, transposed: bool },
+    /// PTX's `mma` with 16 rows, 8 columns and a depth of 32 bytes. The operands are 4 `U32`s of A, 2 of B, and 4 sums.
+    Mma { to: [Temp; 4], factors: Type, operands: Vec<Value> },
+    /// An operation on tiles. Lowered away.
+    Tile(TileOp),
     /// Samples the texture object `texture`, a `U64`, at `F32` coordinates. It reads the first 1, 2 or 4
     /// channels as `F32`, `U32` or `I32`.
     Sample { to: SmallVec<[Temp; 1]>, texture: Value, x: Value, y: Option<Value> },

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashSet;
 
 use super::{
-    Binary, Collective, Expr, Kernel, Label, Level, Op, Param, Place, Role, Space, Stmt, Temp, Type,
+    Access, AccessKind, Binary, Collective, Expr, Kernel, Label, Level, Op, Param, Place, Role, Space, Stmt,
+    Temp, Type,
 };
 
 /// How far a kernel has been lowered.
@@ -75,7 +76,7 @@ impl Verifier<'_> {
         require(visible, "an operand is out of scope")?;
         for (place, access) in op.places() {
             require(access.guard.ty() == Type::Bool, "a guard is not Bool")?;
-            self.place(place, op)?;
+            self.place(place, access)?;
         }
         let typed = match op {
             Op::Let(temp, expr) => temp.ty == expr.ty() && well_typed(*expr),
@@ -94,6 +95,11 @@ impl Verifier<'_> {
             }
             Op::Check { ok, details, .. } => {
                 ok.ty() == Type::Bool && details.iter().all(|x| x.ty() == Type::U64)
+            }
+            Op::CopyAsync { bytes, .. } => matches!(bytes, 4 | 8 | 16),
+            Op::LoadMatrices { to, .. } => is_vector(to.iter().map(|temp| temp.ty)) && to[0].ty == Type::U32,
+            Op::Mma { to, operands, .. } => {
+                operands.iter().map(|x| x.ty()).eq([Type::U32; 6].into_iter().chain(to.map(|temp| temp.ty)))
             }
             Op::If { cond, .. } => cond.ty() == Type::Bool,
             Op::For { index, start, end, step, .. } => [start, end, step].iter().all(|x| x.ty() == index.ty),
@@ -115,7 +121,7 @@ impl Verifier<'_> {
             Op::Lanes { .. } => {
                 require(matches!(level, Level::Warp | Level::Block), "Lanes are out of place")
             }
-            Op::Pick { .. } | Op::Put { .. } | Op::Let(_, Expr::Blocked(_)) => {
+            Op::Pick { .. } | Op::Put { .. } | Op::Tile(_) | Op::Let(_, Expr::Blocked(_)) => {
                 require(self.form == Form::Levelled, "an operation was not lowered")
             }
             Op::Region { .. } => require(self.form == Form::Distributed, "a region is out of place"),
@@ -126,20 +132,19 @@ impl Verifier<'_> {
         }
     }
 
-    fn place(&self, place: Place, op: &Op) -> Result<(), String> {
+    fn place(&self, place: Place, access: Access) -> Result<(), String> {
         require(
             matches!(place.index.ty(), Type::U32 | Type::I32 | Type::U64),
             "an index has the wrong type",
         )?;
-        match (&self.kernel.buffer(place.buffer).space, op) {
+        let is_load = access.kind == AccessKind::Read && !access.atomic;
+        match (&self.kernel.buffer(place.buffer).space, is_load) {
             (Space::Group { .. }, _) => {
                 require(matches!(self.form, Form::Levelled | Form::Distributed), "a buffer was not placed")
             }
-            (Space::Global(Role::Input(_)), _) => {
-                require(matches!(op, Op::Load { .. }), "an input is written")
-            }
-            (Space::Global(Role::Output { .. }), Op::Load { .. }) => Err("an output is read".to_owned()),
-            (Space::Local { .. }, Op::Atomic { .. }) => Err("an atomic on a thread's own memory".to_owned()),
+            (Space::Global(Role::Input(_)), _) => require(is_load, "an input is written"),
+            (Space::Global(Role::Output { .. }), true) => Err("an output is read".to_owned()),
+            (Space::Local { .. }, _) if access.atomic => Err("an atomic on a thread's own memory".to_owned()),
             _ => Ok(()),
         }
     }
@@ -169,6 +174,8 @@ fn well_typed(expr: Expr) -> bool {
             }
         }
         Expr::Packed(op, ty, a, b) => ty.is_half() && op.accepts(ty) && [a.ty(), b.ty()] == [Type::U32; 2],
+        Expr::NarrowPair(ty, a, b) => ty.is_half() && [a.ty(), b.ty()] == [Type::F32; 2],
+        Expr::Opaque(a) => a.ty() == Type::U32,
         Expr::Bitcast(a, to) => a.ty().bits() == to.bits(),
         _ => true,
     }

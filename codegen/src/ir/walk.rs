@@ -5,8 +5,9 @@
 use std::slice;
 
 use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 
-use super::{AtomicOp, Block, Collective, Expr, Label, Op, Place, Stmt, Temp, Type, Value};
+use super::{AtomicOp, Block, Collective, Expr, Label, Op, Place, Staged, Stmt, Temp, TileOp, Type, Value};
 
 impl Value {
     /// The temporary, unless it is a constant.
@@ -27,7 +28,8 @@ impl Expr {
             Expr::MulAdd(a, ..) | Expr::Dot4(a, ..) | Expr::Select(_, a, _) => a.ty(),
             Expr::Cast(_, ty) | Expr::Bitcast(_, ty) | Expr::Lookup(_, ty, _) => ty,
             Expr::Blocked(_) => Type::Bool,
-            Expr::Packed(..) | Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount => Type::U32,
+            Expr::Packed(..) | Expr::NarrowPair(..) | Expr::Opaque(_) => Type::U32,
+            Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount => Type::U32,
             Expr::Address(_) => Type::U64,
         }
     }
@@ -38,8 +40,8 @@ impl Expr {
             Expr::Unary(op, _) => op.is_exact(),
             Expr::Binary(op, ..) => op.is_exact(),
             Expr::MulAdd(..) | Expr::Select(..) | Expr::Cast(..) | Expr::Bitcast(..) => true,
-            Expr::Packed(..) | Expr::Dot4(..) => true,
-            Expr::Lookup(..) | Expr::Blocked(_) => false,
+            Expr::Packed(..) | Expr::NarrowPair(..) | Expr::Dot4(..) => true,
+            Expr::Lookup(..) | Expr::Blocked(_) | Expr::Opaque(_) => false,
             Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => false,
         }
     }
@@ -56,8 +58,10 @@ impl Expr {
             Expr::Cast(a, ty) => Expr::Cast(f(a), ty),
             Expr::Bitcast(a, ty) => Expr::Bitcast(f(a), ty),
             Expr::Packed(op, ty, a, b) => Expr::Packed(op, ty, f(a), f(b)),
+            Expr::NarrowPair(ty, a, b) => Expr::NarrowPair(ty, f(a), f(b)),
             Expr::Lookup(table, ty, index) => Expr::Lookup(table, ty, f(index)),
             Expr::Blocked(enough) => Expr::Blocked(f(enough)),
+            Expr::Opaque(a) => Expr::Opaque(f(a)),
             Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => self,
         }
     }
@@ -66,8 +70,10 @@ impl Expr {
     pub fn operands(self) -> impl Iterator<Item = Value> {
         let operands = match self {
             Expr::Unary(_, a) | Expr::Cast(a, _) | Expr::Bitcast(a, _) => [Some(a), None, None],
-            Expr::Lookup(.., a) | Expr::Blocked(a) => [Some(a), None, None],
-            Expr::Binary(_, a, b) | Expr::Packed(.., a, b) => [Some(a), Some(b), None],
+            Expr::Lookup(.., a) | Expr::Blocked(a) | Expr::Opaque(a) => [Some(a), None, None],
+            Expr::Binary(_, a, b) | Expr::Packed(.., a, b) | Expr::NarrowPair(_, a, b) => {
+                [Some(a), Some(b), None]
+            }
             Expr::MulAdd(a, b, c) | Expr::Dot4(a, b, c) | Expr::Select(a, b, c) => {
                 [Some(a), Some(b), Some(c)]
             }
@@ -91,7 +97,8 @@ impl Expr {
             Expr::Cast(a, ty) => super::cast(value(a), ty),
             Expr::Bitcast(a, ty) => super::Scalar::new(ty, value(a).bits()),
             Expr::Packed(op, ty, a, b) => super::packed(op, ty, value(a).bits(), value(b).bits()),
-            Expr::Lookup(..) | Expr::Blocked(_) => return None,
+            Expr::NarrowPair(ty, a, b) => super::narrow_pair(ty, value(a).bits(), value(b).bits()),
+            Expr::Lookup(..) | Expr::Blocked(_) | Expr::Opaque(_) => return None,
             Expr::ThreadIndex | Expr::BlockIndex | Expr::BlockCount | Expr::Address(_) => return None,
         })
     }
@@ -108,13 +115,19 @@ macro_rules! on_values {
             | Op::Sample { .. }
             | Op::Faulted(_)
             | Op::Collective { .. }
+            | Op::Mma { .. }
     };
 }
 
 /// The pattern for the operations that have a [`Place`].
 macro_rules! on_memory {
     () => {
-        Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. }
+        Op::Load { .. }
+            | Op::Store { .. }
+            | Op::Atomic { .. }
+            | Op::CopyAsync { .. }
+            | Op::LoadMatrices { .. }
+            | Op::Tile(_)
     };
 }
 
@@ -128,6 +141,8 @@ macro_rules! without_results {
             | Op::Sleep(_)
             | Op::Boundary(..)
             | Op::Alloc(_)
+            | Op::CommitCopies
+            | Op::AwaitCopies(_)
     };
 }
 
@@ -157,6 +172,16 @@ macro_rules! each_operand {
                 let expected = if let AtomicOp::CompareExchange(value) = op { Some(value) } else { None };
                 [index, operand, guard].into_iter().chain(expected).for_each($f)
             }
+            Op::CopyAsync { to: Place { index: to, .. }, from: Place { index: from, .. }, guard, .. } => {
+                [to, from, guard].into_iter().for_each($f)
+            }
+            Op::LoadMatrices { from: Place { index, .. }, .. } => $f(index),
+            Op::Mma { operands, .. } => operands.into_iter().for_each($f),
+            Op::Tile(TileOp { tiles, staged, .. }) => {
+                let indices = staged.into_iter().map(|Staged { place: Place { index, .. }, .. }| index);
+                tiles.into_iter().chain(indices).for_each($f)
+            }
+            Op::CommitCopies | Op::AwaitCopies(_) => {}
             Op::Sample { texture, x, y, .. } => [texture, x].into_iter().chain(y).for_each($f),
             Op::StoreTexel { surface, x, y, values, guard } => {
                 [surface, x, guard].into_iter().chain(y).chain(values).for_each($f)
@@ -228,10 +253,14 @@ impl Op {
             Op::Load { to, .. } | Op::Sample { to, .. } => to,
             Op::Atomic { old, .. } => old.as_slice(),
             Op::Pick { to, .. } => slice::from_ref(to),
-            Op::Put { to, .. } => to,
-            Op::Set(..) | Op::Store { .. } | Op::StoreTexel { .. } | without_results!() | structured!() => {
-                &[]
-            }
+            Op::Put { to, .. } | Op::LoadMatrices { to, .. } | Op::Tile(TileOp { to, .. }) => to,
+            Op::Mma { to, .. } => to,
+            Op::Set(..)
+            | Op::Store { .. }
+            | Op::CopyAsync { .. }
+            | Op::StoreTexel { .. }
+            | without_results!()
+            | structured!() => &[],
         }
     }
 
@@ -244,10 +273,14 @@ impl Op {
             Op::Load { to, .. } | Op::Sample { to, .. } => to,
             Op::Atomic { old, .. } => old.as_mut_slice(),
             Op::Pick { to, .. } => slice::from_mut(to),
-            Op::Put { to, .. } => to,
-            Op::Set(..) | Op::Store { .. } | Op::StoreTexel { .. } | without_results!() | structured!() => {
-                &mut []
-            }
+            Op::Put { to, .. } | Op::LoadMatrices { to, .. } | Op::Tile(TileOp { to, .. }) => to,
+            Op::Mma { to, .. } => to,
+            Op::Set(..)
+            | Op::Store { .. }
+            | Op::CopyAsync { .. }
+            | Op::StoreTexel { .. }
+            | without_results!()
+            | structured!() => &mut [],
         }
     }
 
@@ -277,13 +310,16 @@ impl Op {
 
     /// The places that it accesses, in the order of [`Op::places`].
     pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Place> {
-        match self {
+        let places: SmallVec<[&mut Place; 2]> = match self {
             Op::Load { from: place, .. } | Op::Store { to: place, .. } | Op::Atomic { place, .. } => {
-                Some(place)
+                smallvec![place]
             }
-            on_values!() | Op::StoreTexel { .. } | without_results!() | structured!() => None,
-        }
-        .into_iter()
+            Op::CopyAsync { to, from, .. } => smallvec![to, from],
+            Op::LoadMatrices { from, .. } => smallvec![from],
+            Op::Tile(tile) => tile.staged.iter_mut().map(|staged| &mut staged.place).collect(),
+            on_values!() | Op::StoreTexel { .. } | without_results!() | structured!() => smallvec![],
+        };
+        places.into_iter()
     }
 
     /// The guard that can switch it off.
@@ -293,6 +329,7 @@ impl Op {
             | Op::Store { guard, .. }
             | Op::Atomic { guard, .. }
             | Op::StoreTexel { guard, .. } => Some(guard),
+            Op::CopyAsync { .. } | Op::LoadMatrices { .. } | Op::Tile(_) => None,
             on_values!() | without_results!() | structured!() => None,
         }
     }

@@ -6,6 +6,7 @@
 
 mod lower;
 mod optimise;
+mod staging;
 mod versions;
 
 use std::mem;
@@ -31,6 +32,8 @@ struct Context<'a> {
     effort: Effort,
     /// Whether other versions will take the launches that this one does not suit, so that it may require alignment.
     specialises: bool,
+    /// Whether this version requires the factors of tensor cores to be aligned, although it requires nothing else to be.
+    aligns_factors: bool,
     /// The items of each statement at the grid, and how many of them one block takes.
     work: Vec<(Value, u64)>,
     /// The condition of each fast path that `vectorise` made.
@@ -84,6 +87,8 @@ const FOR_SIZES: &[Pass] = passes! {
 };
 
 const FOR_LAYOUT: &[Pass] = passes! {
+    "pipeline"      Optimising Levelled    false optimise::pipeline::run;
+    "tiles"         Always     Levelled    false lower::tiles::run;
     "distribute"    Always     Distributed true  lower::distribute::run;
     "registers"     Always     Distributed true  optimise::registers::run;
     "halves"        Optimising Distributed false |cx, body| Ok(optimise::halves::run(cx, body));
@@ -98,6 +103,7 @@ const FOR_LAYOUT: &[Pass] = passes! {
     "conditions"    Hot        Placed      true  |cx, body| Ok(optimise::conditions::run(cx, body));
     "precompute"    Optimising Placed      false |cx, body| Ok(optimise::precompute::run(cx, body));
     "safe_division" Always     Placed      true  |cx, body| Ok(lower::safe_division::run(cx, body));
+    "pin"           Hot        Placed      false |cx, body| Ok(optimise::pin::run(cx, body));
 };
 
 /// The name of each pass, in order.

@@ -6,6 +6,9 @@
 //! | small | that sizes are below 2^31, and that the hoisted checks hold | 32-bit indices, no checks, coalesced accesses |
 //! | general | nothing | |
 //!
+//! In a kernel that feeds tensor cores, `small` still assumes that their factors are aligned. So an odd width of the output
+//! does not cost the product its asynchronous copies.
+//!
 //! A version that would assume nothing more than the next is left out. A large kernel has only one version, in which the
 //! fast paths of `vectorise` test alignment: its index arithmetic is a small share, and each copy would cost compile time.
 
@@ -46,6 +49,7 @@ pub(crate) fn lower(
         small: false,
         effort: if options.optimise { Effort::Blocked } else { Effort::None },
         specialises: false,
+        aligns_factors: false,
         work: Vec::new(),
         fast_paths: Vec::new(),
         dumps,
@@ -82,9 +86,17 @@ impl Context<'_> {
         let mut versions = vec![self.layout(&sized).ok()?];
         if versions[0].assumed.count() > of_size.count() {
             (self.b.launch, self.version, self.effort) = (of_size.clone(), name, Effort::Striped);
-            versions.push(self.layout(&sized).ok()?);
+            self.aligns_factors = ir::any(&sized, &|op| matches!(op, Op::Tile(_)));
+            let second = self.layout(&sized);
+            let is_repeat = |second: &Lowered| second.assumed.count() >= versions[0].assumed.count();
+            if mem::take(&mut self.aligns_factors) && second.as_ref().is_ok_and(is_repeat) {
+                self.b.launch = of_size.clone();
+                versions.push(self.layout(&sized).ok()?);
+            } else {
+                versions.push(second.ok()?);
+            }
         }
-        if of_size.count() > 0 {
+        if versions.last()?.assumed.count() > 0 {
             (self.b.launch, self.version) = (Assumed::default(), "all launches");
             (self.small, self.effort) = (false, Effort::Lean);
             let general = self.run(FOR_SIZES, body.clone()).ok()?;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::helpers::Helper;
 use super::inline::Inline;
+use super::matrix::Instruction;
 use super::{Printer, type_name};
 use crate::ir::{Binary, Expr, Math, Scalar, Type, Unary, Value};
 
@@ -163,6 +164,10 @@ impl Printer<'_> {
                 if a.ty() == Type::F32 { "__fmaf_rn" } else { "__fma_rn" },
                 [a, b, c].map(|x| self.value(x)),
             ),
+            Expr::NarrowPair(ty, a, b) => {
+                call(&self.helper(Helper::Matrix(Instruction::NarrowPair(ty))), [a, b].map(|x| self.value(x)))
+            }
+            Expr::Opaque(a) => call(&self.helper(Helper::Opaque), [self.value(a)]),
             Expr::Dot4(a, b, c) => call(&self.helper(Helper::Dot4), [a, b, c].map(|x| self.value(x))),
             Expr::Select(cond, a, b) => {
                 let [cond, a, b] = [cond, a, b].map(|x| self.value(x).at_least(Binding::Sum));

@@ -2,6 +2,7 @@
 //!
 //! Their names have capitals, which no name of the user's keeps.
 
+use super::matrix::Instruction;
 use super::memory::{LANES, vector_type};
 use super::narrow_atomics::Update;
 use super::type_name;
@@ -47,6 +48,10 @@ pub(super) enum Helper {
     MatchByte,
     /// `threadIdx` in a block of this size, read where it stands.
     ThreadIndex(u32),
+    /// See [`Expr::Opaque`](crate::ir::Expr::Opaque).
+    Opaque,
+    /// One of the instructions that feed and use tensor cores.
+    Matrix(Instruction),
 }
 
 /// Where a wide access goes.
@@ -123,6 +128,7 @@ impl Helper {
             Helper::Halves(_, Type::BF16, _) | Helper::NarrowAtomic(Update::Add, Type::BF16) => {
                 vec![Helper::Convert(Type::BF16, Type::F32), Helper::Convert(Type::F32, Type::BF16)]
             }
+            Helper::Matrix(instruction) => instruction.needs(),
             _ => Vec::new(),
         }
     }
@@ -142,6 +148,8 @@ impl Helper {
             Helper::Dot4 => "dotBytes".to_owned(),
             Helper::ThreadIndex(_) => "readThreadIdx".to_owned(),
             Helper::MatchByte => "matchByte".to_owned(),
+            Helper::Opaque => "keepInRegister".to_owned(),
+            Helper::Matrix(instruction) => instruction.name(),
         }
     }
 
@@ -302,6 +310,8 @@ impl Helper {
                     "return peers;",
                 ],
             ),
+            Helper::Opaque => function("u32", "u32 x", &[r#"asm volatile("" : "+r"(x));"#, "return x;"]),
+            Helper::Matrix(instruction) => instruction.source(),
             Helper::FastTanh => {
                 let native =
                     format!("float y; {} return y;", assembly(Type::F32, Type::F32, "tanh.approx.f32"));

@@ -135,7 +135,7 @@ impl Printer<'_> {
     }
 
     /// Defines `to` from an expression of `vector_type`, or as zeros unless `guard`.
-    fn define(&mut self, to: &[Temp], source: String, guard: Value) {
+    pub(super) fn define(&mut self, to: &[Temp], source: String, guard: Value) {
         let (ty, vector) = (to[0].ty, vector_type(to[0].ty, to.len()));
         let source = match guard {
             Value::TRUE => source,
@@ -154,7 +154,7 @@ impl Printer<'_> {
         self.emit(&line);
     }
 
-    fn list(&mut self, values: &[Value]) -> String {
+    pub(super) fn list(&mut self, values: &[Value]) -> String {
         values.iter().map(|&value| self.value(value).to_string()).collect::<Vec<_>>().join(", ")
     }
 

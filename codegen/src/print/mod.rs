@@ -4,6 +4,7 @@ mod cursors;
 mod expr;
 mod helpers;
 mod inline;
+mod matrix;
 mod memory;
 mod names;
 mod narrow_atomics;

@@ -77,6 +77,11 @@ impl Printer<'_> {
             Op::Atomic { old, op, place, operand, ordering, guard } => {
                 self.atomic(old, op, place, operand, ordering, guard)
             }
+            Op::CopyAsync { to, from, bytes, guard } => self.copy_async(to, from, bytes, guard),
+            Op::CommitCopies => self.commit_copies(),
+            Op::AwaitCopies(left) => self.await_copies(left),
+            Op::LoadMatrices { ref to, from, transposed } => self.load_matrices(to, from, transposed),
+            Op::Mma { ref to, factors, ref operands } => self.mma(to, factors, operands),
             Op::Sample { ref to, texture, x, y } => self.sample(to, texture, x, y),
             Op::StoreTexel { surface, x, y, ref values, guard } => {
                 self.store_texel(surface, x, y, values, guard)
@@ -126,7 +131,9 @@ impl Printer<'_> {
                 match hint {
                     LoopHint::None => {}
                     LoopHint::Gathers => self.emit("#pragma unroll 8"),
-                    LoopHint::Grid | LoopHint::Rolled | LoopHint::Cold => self.emit("#pragma unroll 1"),
+                    LoopHint::Grid | LoopHint::Rolled | LoopHint::Cold | LoopHint::Pipelined(_) => {
+                        self.emit("#pragma unroll 1")
+                    }
                 }
                 self.repeat(&head, label, body);
             }
@@ -152,6 +159,7 @@ impl Printer<'_> {
                     }
                     Collective::ShuffleDown(by) => format!("__shfl_down_sync({ALL_LANES}, {x}, {by})"),
                     Collective::ShuffleUp(by) => format!("__shfl_up_sync({ALL_LANES}, {x}, {by})"),
+                    Collective::ShuffleXor(bits) => format!("__shfl_xor_sync({ALL_LANES}, {x}, {bits})"),
                     Collective::Ballot => format!("__ballot_sync({ALL_LANES}, {x})"),
                     Collective::MatchAny if operand.ty() == Type::U8 => {
                         format!("{}({x})", self.helper(Helper::MatchByte))
@@ -164,6 +172,7 @@ impl Printer<'_> {
             Op::Alloc(_)
             | Op::Pick { .. }
             | Op::Put { .. }
+            | Op::Tile(_)
             | Op::Par { .. }
             | Op::Lanes { .. }
             | Op::Region { .. } => {

@@ -15,7 +15,7 @@ pub struct Loop<V> {
     range: Option<[ir::Value; 2]>,
     at: ir::Location,
     stage: Stage<V>,
-    pub(super) hint: LoopHint,
+    pub(crate) hint: LoopHint,
 }
 
 #[allow(clippy::large_enum_variant)]

@@ -72,6 +72,7 @@ fn merge(edges: &[&[Leaf]], first_array: u32) -> (Vec<Block>, impl FnOnce() -> V
             }
             let var = builder.var_for(column[0]);
             for (block, word) in assignments.iter_mut().zip(column) {
+                builder.note_assignment(var, word);
                 block.push(Stmt { op: Op::Set(var, word), at: builder.at });
             }
             Err(var)

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use pitchstone_codegen::ir::Binary;
+use pitchstone_codegen::ir::{Binary, Level as Team, LoopHint};
 
 use super::{Iter, Iterate, Leg, Next, moved};
-use crate::capture::recorder::{build, fail, with};
+use crate::capture::recorder::{build, context, fail, with};
 use crate::control::{Ambient, Branch, Join, Loop, State};
 use crate::value::enums::OptionExp;
 use crate::value::number::{Exp, lit};
@@ -71,6 +71,7 @@ pub struct For<'a, V> {
     /// Where `break` goes, if there are several loops.
     exit: Option<Join<()>>,
     unroll: bool,
+    hint: LoopHint,
     item: Option<V>,
     /// Whether control comes past the loop that ended last.
     goes_on: bool,
@@ -84,9 +85,29 @@ impl<'a, V> For<'a, V> {
             levels: vec![Level { waiting: legs.into(), open: None }],
             exit,
             unroll,
+            hint: LoopHint::None,
             item: None,
             goes_on: true,
         }
+    }
+
+    /// `#[pipeline(stages)]`.
+    pub fn pipelined(self, stages: Exp<usize>) -> Self {
+        let stages = match stages.known() {
+            Some(stages @ 1..) => stages.try_into().unwrap_or(u32::MAX),
+            _ => fail("`#[pipeline(..)]` needs a number of stages that is known at capture, and at least 1"),
+        };
+        if !matches!(context().level, Team::Warp | Team::Block) {
+            fail(
+                "a pipeline fills the shared memory of a block or a warp; put this loop inside `per_block` or `per_warp`",
+            );
+        }
+        if self.exit.is_some() {
+            fail(
+                "a pipeline needs one counted loop, but a `chain` or a `flat_map` makes several; write each as a `for`",
+            );
+        }
+        For { hint: if stages > 1 { LoopHint::Pipelined(stages) } else { LoopHint::None }, ..self }
     }
 
     /// Ends the iteration that was being recorded, if any, and says whether to record the body again.
@@ -94,7 +115,10 @@ impl<'a, V> For<'a, V> {
         while let Some(level) = self.levels.last_mut() {
             let Some((leg, looping)) = &mut level.open else {
                 match level.waiting.pop_front().filter(|_| self.goes_on) {
-                    Some(leg) => level.open = Some((leg.clone(), leg.start_loop(self.unroll))),
+                    Some(leg) => {
+                        let (_, looping) = level.open.insert((leg.clone(), leg.start_loop(self.unroll)));
+                        looping.hint = self.hint;
+                    }
                     None => {
                         self.levels.pop();
                         if self.goes_on && !self.levels.is_empty() {

@@ -1,7 +1,7 @@
 //! Loads, stores and atomics: from addresses to bytes, in every space.
 
 use super::{Step, Turn};
-use crate::FaultKind;
+
 use crate::lanes::{LANES, Mask, Row, each, first, sign_extend, those};
 use crate::program::{Access, Inst, Op, Order, Reg, Space, Update, UpdateKind};
 use crate::sanitizer::Class;
@@ -119,19 +119,19 @@ fn class(order: Order, writes: bool) -> Class {
 }
 
 impl Turn<'_, '_> {
-    /// Works out the addresses, and calls `act` for each space that they lie in, once they have been reached.
+    /// Works out the addresses from the register `base`. They have not been reached.
     #[inline(always)]
-    fn access(
+    pub(super) fn request(
         &mut self,
         pc: usize,
-        (inst, access): (&Inst, &Access),
+        base: Reg,
+        access: &Access,
         writes: bool,
         on: Mask,
-        mut act: impl FnMut(&mut Self, &Request) -> Step,
-    ) -> Step {
-        self.check_defined(pc, inst.src[0], on, access.address_mask, "is used as an address")?;
+    ) -> Step<Request> {
+        self.check_defined(pc, base, on, access.address_mask, "is used as an address")?;
         let (size, class) = (access.bytes(), class(access.order, writes));
-        let mut request = Request::new(pc, access.space, size, class, on, *self.warp.row(inst.src[0]));
+        let mut request = Request::new(pc, access.space, size, class, on, *self.warp.row(base));
         let addresses = &mut request.addresses.0;
         if access.scale != 1 {
             addresses.iter_mut().for_each(|address| *address = address.wrapping_mul(access.scale.into()));
@@ -147,6 +147,20 @@ impl Turn<'_, '_> {
             }
             addresses.iter_mut().for_each(|address| *address = address.wrapping_add(span.base));
         }
+        Ok(request)
+    }
+
+    /// Calls `act` for each space that the addresses lie in, once they have been reached.
+    #[inline(always)]
+    pub(super) fn access(
+        &mut self,
+        pc: usize,
+        (inst, access): (&Inst, &Access),
+        writes: bool,
+        on: Mask,
+        mut act: impl FnMut(&mut Self, &Request) -> Step,
+    ) -> Step {
+        let mut request = self.request(pc, inst.src[0], access, writes, on)?;
         let mut rest = on;
         while rest != 0 {
             if access.space == Space::Generic {
@@ -255,6 +269,9 @@ impl Turn<'_, '_> {
             if access.order.strong {
                 turn.poll(request);
             }
+            if !access.metered {
+                each(request.lanes).for_each(|lane| turn.block.copies.see_wait(request.addresses[lane]));
+            }
             if turn.machine.sanitize {
                 turn.taint_loaded(request, inst.src[1], to, access.signed);
                 turn.synchronise(request, access.order, false);
@@ -289,6 +306,9 @@ impl Turn<'_, '_> {
                 let operands = [2, 3].map(|i| turn.warp.row(inst.src[i])[lane]);
                 let (old, new) = request.modify(lane, |old| (update.apply)(old, operands, request.space));
                 olds[lane] = old;
+                if !access.metered {
+                    turn.block.copies.see_update(request.addresses[lane], (old ^ new) >> 63 != 0);
+                }
                 turn.machine.epoch += u64::from(old != new);
                 turn.machine.global_epoch += u64::from(old != new && request.space == Space::Global);
             }
@@ -299,44 +319,5 @@ impl Turn<'_, '_> {
             }
             Ok(())
         })
-    }
-
-    /// It completes at once, and counts as the issuing thread's own accesses.
-    pub fn bulk_copy(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
-        const PIECE: u64 = 16;
-        self.machine.epoch += 1;
-        for lane in each(on) {
-            let [to, from, bytes] = [0, 2, 3].map(|i| self.warp.row(inst.src[i])[lane]);
-            let (to, bytes) = (u64::from(to as u32), u64::from(bytes as u32));
-            if bytes % PIECE != 0 {
-                let why = format!("a bulk copy of {bytes} bytes is no multiple of {PIECE}");
-                return Err(self.fault(FaultKind::Misaligned, why, pc, lane, "copies"));
-            }
-            for done in (0..bytes).step_by(PIECE as usize * LANES) {
-                let pieces = Mask::MAX >> (LANES as u64).saturating_sub((bytes - done) / PIECE);
-                let request = |space, class, base: u64| {
-                    let addresses = Row(std::array::from_fn(|i| base.wrapping_add(done + i as u64 * PIECE)));
-                    Request {
-                        owner: Some(lane),
-                        ..Request::new(pc, space, PIECE as usize, class, pieces, addresses)
-                    }
-                };
-                let mut source = request(Space::Global, Class::Read, from);
-                let mut target = request(Space::Shared, Class::Write, to);
-                self.reach(&mut source)?;
-                self.reach(&mut target)?;
-                self.count_bulk(&source, done == 0);
-                for half in 0..2 {
-                    let mut data = Row::ZERO;
-                    source.gather(8, half, &mut data);
-                    target.scatter(8, half, &data);
-                }
-                for piece in each(if self.machine.sanitize { pieces } else { 0 }) {
-                    let unwritten = self.unwritten(&source, piece, Reg::ZERO);
-                    self.mark(&target, piece, inst.src[1], unwritten);
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -90,6 +90,9 @@ impl Turn<'_, '_> {
     }
 
     fn exchange(&mut self, op: Collective, parts: &[Part], members: Mask) {
+        if op == Collective::Converge {
+            return;
+        }
         if op == Collective::Sync {
             let whole = members == self.warp.alive;
             if self.machine.sanitize {
@@ -114,7 +117,7 @@ impl Turn<'_, '_> {
         // For a shuffle, the lane that each one reads.
         let (mut sources, mut strays) = ([0; LANES], false);
         match op {
-            Collective::Sync => {}
+            Collective::Sync | Collective::Converge => {}
             Collective::Shuffle(mode) => {
                 let (b, c) = (gather(2), gather(3));
                 for lane in each(members) {

@@ -6,12 +6,15 @@
 mod access;
 mod barrier;
 mod collective;
+mod copies;
 mod count;
 mod global;
+mod matrix;
 mod print;
 mod report;
 mod schedule;
 mod stall;
+mod tensor_core;
 mod texel;
 mod turn;
 mod warp;
@@ -77,6 +80,7 @@ pub struct Block {
     pub shared: Scratchpad,
     pub shadow: Shadow,
     pub order: BlockOrder,
+    pub copies: copies::Copies,
     gates: [barrier::Gate; 16],
     /// Sees its state at each barrier of the whole block.
     stall: stall::Stall,

@@ -34,6 +34,8 @@ impl Machine<'_> {
     pub fn name(&self, space: Space, address: u64, pc: usize) -> String {
         let named = match &self.program.code[pc].op {
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => access.buffer as usize,
+            Op::Matrices(matrices) => matrices.access.buffer as usize,
+            Op::CopyAsync(accesses) => accesses[usize::from(space == Space::Global)].buffer as usize,
             _ => 0,
         };
         let buffers = || self.program.buffers.iter().zip(&self.spans);

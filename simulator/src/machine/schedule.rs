@@ -74,6 +74,7 @@ impl Resident {
         block.shared.reset(machine.shared_bytes(), machine.sanitize);
         block.shadow.reset(block.shared.tags.len());
         block.order = BlockOrder::new(serial as u32);
+        block.copies.reset();
         (block.gates, block.stall) = Default::default();
         self.warps.iter_mut().for_each(|warp| warp.start(machine, block.index));
     }

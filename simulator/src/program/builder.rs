@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Buffer, Inst, Op, Origin, Preset, Program, Reg, Space, recycle};
+use super::{Buffer, Collective, Inst, Op, Origin, Preset, Program, Reg, Space, recycle};
 use crate::lanes::Compute;
 use crate::{Param, device};
 
@@ -122,6 +122,13 @@ impl Builder {
 
     pub fn copy(&mut self, to: Reg, from: Reg) {
         self.emit(Op::Move, &[to], &[from]);
+    }
+
+    /// Makes all lanes meet before the next instruction. This is not counted.
+    pub fn converge(&mut self) {
+        let (everyone, counted) = (self.constant(u32::MAX.into()), std::mem::take(&mut self.counted));
+        self.emit(Op::Collective(Collective::Converge), &[], &[everyone]);
+        self.counted = counted;
     }
 
     pub fn branch(&mut self, to: Label) {

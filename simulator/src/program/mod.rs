@@ -4,12 +4,14 @@
 //! filled in. Calls are inlined, so there is no stack.
 
 mod builder;
+mod matrix;
 mod recycle;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use builder::{Builder, Label};
+pub use matrix::{Format, Fragment, Generation, Matrices, Mma};
 
 use pitchstone_codegen::ir::{Boundary, Level};
 
@@ -213,6 +215,8 @@ impl Fold {
 pub enum Collective {
     /// The only one that orders memory.
     Sync,
+    /// Only brings the lanes together, for an instruction of the whole warp.
+    Converge,
     /// `src[2]` and `src[3]` are PTX's `b` and `c`. `dst[1]` is whether the source lane was in range.
     Shuffle(Shuffle),
     Ballot,
@@ -262,6 +266,17 @@ pub struct Surface {
     pub outside: Outside,
 }
 
+/// What a thread does about the asynchronous copies that it has issued.
+#[derive(Clone, Copy, Debug)]
+pub enum CopyGroups {
+    /// Closes a group, which may be empty.
+    Commit,
+    /// Waits for all but this many of the latest groups.
+    Wait(u32),
+    /// Hands them all to the mbarrier that the next instruction updates.
+    Arrive,
+}
+
 #[derive(Clone)]
 pub enum Op {
     /// `dst[0]` from `src[0..4]`.
@@ -273,8 +288,15 @@ pub enum Op {
     Store(Access),
     /// Its operands are `src[2]` and `src[3]`.
     Atomic(Access, Update),
-    /// Copies `src[3]` bytes from the global address `src[2]` to the shared address `src[0]`.
+    /// Copies `src[3]` bytes from the global address `src[2]` to the shared address `src[0]`. The next instruction
+    /// updates its mbarrier.
     BulkCopy,
+    /// Starts to copy to the first access from the second, whose address is in `src[2]`. Only `src[3]` bytes are read,
+    /// and zeros follow them.
+    CopyAsync(Box<[Access; 2]>),
+    CopyGroups(CopyGroups),
+    Matrices(Matrices),
+    Mma(Mma),
     Fence(Order),
     /// Tells the sanitizer where items lie.
     Boundary(Level, Boundary),
@@ -307,7 +329,7 @@ pub struct Inst {
     /// Whether it counts as an integer division. One by a constant does not, since a GPU multiplies instead.
     pub divides: bool,
     pub dst: [Reg; 4],
-    pub src: [Reg; 7],
+    pub src: [Reg; 10],
 }
 
 /// Where an instruction came from.

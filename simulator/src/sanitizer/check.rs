@@ -84,6 +84,11 @@ impl Turn<'_, '_> {
         if each(request.lanes).all(|lane| self.is_reserved(request, lane)) {
             return Ok(());
         }
+        if !self.block.copies.is_empty()
+            && let Some((lane, pc, thread)) = self.block.copies.conflict(request)
+        {
+            return self.report_pending(request, lane, pc, thread);
+        }
         // Each kind of access gets a loop of its own, with only the tests that it needs.
         let found = match request.class {
             Class::Read => self.find_race(request, Class::Read),
@@ -97,6 +102,24 @@ impl Turn<'_, '_> {
         }
     }
 
+    /// Reports that a lane's access disturbs the copy that `thread` issued at `pc`.
+    #[cold]
+    fn report_pending(&mut self, request: &Request, lane: usize, pc: usize, thread: u32) -> Step {
+        let (machine, block) = (&*self.machine, self.block.index);
+        let place = machine.name(request.space, request.addresses[lane], request.pc);
+        let (end, action) = match request.space {
+            Space::Shared => ("target", "starts a copy to it"),
+            _ => ("source", "starts a copy from it"),
+        };
+        let message = format!("{place} is the {end} of an asynchronous copy that no wait has covered");
+        let intruder = self.warp.thread(request.owner.unwrap_or(lane));
+        let sides = vec![
+            machine.side(block, thread, pc, action),
+            machine.side(block, intruder, request.pc, request.class.action()),
+        ];
+        self.report(machine.fault(FaultKind::Race, message, sides))
+    }
+
     /// The level of the code that made the array that is accessed, where items are marked.
     #[inline(always)]
     fn owner(&self, request: &Request) -> Level {
@@ -105,6 +128,7 @@ impl Turn<'_, '_> {
             Some(Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) => {
                 program.buffers[access.buffer as usize].owner
             }
+            Some(Op::Matrices(matrices)) => program.buffers[matrices.access.buffer as usize].owner,
             _ => Level::Grid,
         }
     }

@@ -7,3 +7,4 @@ pub(super) mod exit_on_panic;
 pub(super) mod safe_division;
 mod sized_at_launch;
 pub(super) mod synchronise;
+pub(super) mod tiles;

@@ -20,6 +20,12 @@ pub(in crate::passes) fn run(b: &Builder, mut body: Block) -> Block {
     without_regions(body)
 }
 
+/// Whether this is the code by which a pipeline fills a stage. The pipeline's own wait and barrier order that before
+/// whatever follows.
+fn is_prefetch(op: &Op) -> bool {
+    matches!(op, Op::Region { level: Level::Thread, body } if matches!(body.last(), Some(Stmt { op: Op::CommitCopies, .. })))
+}
+
 fn without_regions(block: Block) -> Block {
     let mut flat = Vec::with_capacity(block.len());
     for mut stmt in block {
@@ -140,7 +146,9 @@ impl<'a> Walk<'a> {
                 }
                 let next = self.footprint(slice::from_ref(stmt));
                 let barrier = self.place(pending.barrier_before(self.b, &next), pending);
-                pending.add(&next);
+                if !is_prefetch(&stmt.op) {
+                    pending.add(&next);
+                }
                 return barrier;
             }
         }

@@ -185,7 +185,9 @@ impl Rewrite for Addresses<'_> {
                 let outer = self.innermost.take();
                 let is_innermost = !op.blocks().any(|body| ir::any(body, &|op| op.effects().is_loop()));
                 match op {
-                    Op::For { hint: LoopHint::None | LoopHint::Gathers, .. } if is_innermost => {
+                    Op::For { hint: LoopHint::None | LoopHint::Gathers | LoopHint::Pipelined(_), .. }
+                        if is_innermost =>
+                    {
                         self.stepping(stmt)
                     }
                     _ => self.copy(stmt),
@@ -197,7 +199,8 @@ impl Rewrite for Addresses<'_> {
                 self.copy(stmt);
                 self.innermost.iter_mut().for_each(|it| it.is_reached = was_reached == Some(true));
             }
-            ref op if let Some((_, access)) = op.places().next() => {
+            // The last access of a copy is its source, which alone is in global memory.
+            ref op if let Some((_, access)) = op.places().last() => {
                 let (guard, mut op) = (self.b.renamed(access.guard), self.b.renamed_op(op));
                 op.places_mut().for_each(|place| *place = self.place(*place, guard));
                 self.b.push(op);

@@ -52,6 +52,7 @@ impl Live<'_> {
         let effects = op.effects();
         // A `Loop` may never end, or may be waiting for something.
         effects.orders
+            || effects.is_asynchronous
             || effects.control == Control::Repeats
             || matches!(*op, Op::Break(label) if live(Thing::Label(label)))
             || effects.accesses.iter().any(matters)

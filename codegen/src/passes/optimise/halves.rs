@@ -61,7 +61,7 @@ impl Rewrite for Halves<'_> {
 }
 
 /// The `U32` that holds two 16-bit floats, the first in its low half.
-pub(super) fn pack(b: &mut Builder, low: Value, high: Value) -> Value {
+pub(in crate::passes) fn pack(b: &mut Builder, low: Value, high: Value) -> Value {
     pack_within(b, low, high, MOST_DEPTH)
 }
 
@@ -82,6 +82,12 @@ fn pack_within(b: &mut Builder, low: Value, high: Value, depth: u32) -> Value {
     {
         let (left, right) = (pack_within(b, a, x, depth - 1), pack_within(b, c, z, depth - 1));
         return b.expr(Expr::Packed(op, low.ty(), left, right));
+    }
+    if let (Some(Expr::Cast(x, ty)), Some(Expr::Cast(y, _))) = (b.def(low), b.def(high))
+        && [x.ty(), y.ty()] == [Type::F32; 2]
+        && ty.is_half()
+    {
+        return b.expr(Expr::NarrowPair(ty, x, y));
     }
     let (low, high) = (b.to_bits(low, Type::U32), b.to_bits(high, Type::U32));
     let high = b.binary(Binary::Shl, high, Value::u32(16));

@@ -10,6 +10,8 @@ pub(super) mod halves;
 pub(super) mod limit;
 pub(super) mod narrow;
 pub(super) mod pad;
+pub(super) mod pin;
+pub(super) mod pipeline;
 pub(super) mod precompute;
 pub(super) mod ranges;
 pub(super) mod registers;

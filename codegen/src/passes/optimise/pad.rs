@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::threads::{Active, PerThread, Threads};
 use crate::builder::{Builder, Rewrite};
-use crate::ir::{Block, BufferId, Level, Op, Place, Space, Stmt, Value, WARP};
+use crate::ir::{self, Block, BufferId, Level, Op, Place, Space, Stmt, Value, WARP};
 use crate::passes::Context;
 
 const BANKS: u64 = 32;
@@ -85,6 +85,13 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
                     packed,
                 });
             }
+        }
+    });
+
+    // Asynchronous copies and tensor cores need whole rows of 16 bytes, and their factors have a swizzle instead.
+    ir::walk(body, &mut |Stmt { op, .. }| {
+        if let Op::CopyAsync { to: place, .. } | Op::LoadMatrices { from: place, .. } = op {
+            accesses.remove(&place.buffer);
         }
     });
 

@@ -86,6 +86,7 @@ impl Unroll<'_> {
         };
         if has_threads(body) {
             let stages = self.stages_in(index, body);
+            let stages = if let LoopHint::Pipelined(_) = hint { Vec::new() } else { stages };
             let period =
                 (2..=MOST_STAGES).find(|period| stages.iter().all(|stage| period % stage.count == 0));
             return match period

@@ -513,6 +513,13 @@ impl Rewrite for Vectorise<'_> {
     }
 
     fn stmts(&mut self, stmts: &[Stmt]) {
+        // Nothing here can touch the memory of these copies, so they too may be tested together.
+        let is_copy = |stmt: &Stmt| matches!(stmt.op, Op::CopyAsync { .. });
+        if stmts.iter().any(is_copy)
+            && stmts.iter().all(|stmt| is_copy(stmt) || matches!(stmt.op, Op::Let(..)))
+        {
+            return self.stretch(stmts);
+        }
         for group in stmts.chunk_by(|a, b| is_straight(&a.op) && is_straight(&b.op)) {
             self.b.at = group[0].at;
             if is_straight(&group[0].op) {

@@ -23,7 +23,9 @@ pub struct ForHost;
 
 impl VisitMut for ForHost {
     fn visit_attributes_mut(&mut self, attrs: &mut Vec<Attribute>) {
-        attrs.retain(|attr| !["unroll", "comptime", "kernel"].iter().any(|name| attr.path().is_ident(name)));
+        attrs.retain(|attr| {
+            !["unroll", "pipeline", "comptime", "kernel"].iter().any(|name| attr.path().is_ident(name))
+        });
     }
 
     fn visit_generics_mut(&mut self, generics: &mut Generics) {

@@ -263,6 +263,15 @@ impl Stager {
         {
             return refuse(attr.path().span(), "`#[unroll]` takes no arguments: it unrolls the whole loop");
         }
+        let pipeline = attrs.iter().find(|attr| attr.path().is_ident("pipeline"));
+        let stages = match pipeline.map(|attr| (attr.path().span(), attr.parse_args::<Expr>())) {
+            Some((_, Ok(stages))) if !unroll && matches!(head, Head::For(..)) => Some(stages),
+            Some((at, _)) => {
+                let message = "`#[pipeline(stages)]` takes a number of stages, and goes on a `for` that is not unrolled";
+                return refuse(at, message);
+            }
+            None => None,
+        };
         let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
         let (handle, state) = (target.handle.clone(), target.state.clone());
         let first_loan = self.lendings.len();
@@ -273,7 +282,9 @@ impl Stager {
             Head::While(_) => quote_spanned!(span=> #here let mut #handle = #p::Loop::<()>::new(#unroll);),
             Head::For(_, source) => {
                 held = Some(self.expr(source));
-                let looping = quote_spanned!(items.span()=> #p::For::new(#items, #unroll));
+                let stages = stages.map(|stages| self.expr(&stages)).into_iter();
+                let looping =
+                    quote_spanned!(items.span()=> #p::For::new(#items, #unroll)#(.pipelined(#stages))*);
                 quote_spanned!(span=> #here let mut #handle = #looping;)
             }
         };

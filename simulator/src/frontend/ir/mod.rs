@@ -1,5 +1,6 @@
 //! The loader for thread-level IR.
 
+mod matrix;
 mod ops;
 
 use std::collections::HashMap;
@@ -10,8 +11,8 @@ use pitchstone_codegen::ir::{self, AtomicOp, Binary, Expr, Level, Ordering, Type
 use crate::lanes::Compute;
 use crate::launch::buffer_name;
 use crate::program::{
-    Access, Barrier, Buffer, Builder, Collective, Fold, Label, MOST_INSTRUCTIONS, Op, Order, Origin, Outside,
-    Preset, Program, Reg, Sample, Shuffle, Space, Surface,
+    Access, Barrier, Buffer, Builder, Collective, CopyGroups, Fold, Label, MOST_INSTRUCTIONS, Op, Order,
+    Origin, Outside, Preset, Program, Reg, Sample, Shuffle, Space, Surface,
 };
 use crate::{Error, Result, SourceLine, device};
 
@@ -317,6 +318,12 @@ impl Loader<'_> {
                 let store = Surface { stores: true, width, count, outside: Outside::Trap };
                 self.guarded(*guard, Op::Surface(store), &[], &src)?;
             }
+            ir::Op::CopyAsync { to, from, bytes, guard } => self.copy_async(*to, *from, *bytes, *guard)?,
+            ir::Op::CommitCopies => self.code.emit(Op::CopyGroups(CopyGroups::Commit), &[], &[]),
+            &ir::Op::AwaitCopies(left) => self.code.emit(Op::CopyGroups(CopyGroups::Wait(left)), &[], &[]),
+            ir::Op::LoadMatrices { to, from, transposed } => self.load_matrices(to, *from, *transposed)?,
+            ir::Op::Mma { to, factors, operands } => self.mma(to, *factors, operands)?,
+            ir::Op::Tile(_) => return Err("it still has tiles: lower it".into()),
             ir::Op::Check { ok, site, details } => self.check(*ok, *site, *details)?,
             ir::Op::Faulted(temp) => {
                 let (access, to) = (self.fault_access(0, Order::RELAXED)?, self.define(*temp));
@@ -419,6 +426,10 @@ impl Loader<'_> {
                 typed(ty.is_half() && op.accepts(ty) && [a.ty(), b.ty(), temp.ty] == [Type::U32; 3])?;
                 (Op::Compute(Compute::active(move |[a, b, ..]| ir::packed(op, ty, a, b).bits())), vec![a, b])
             }
+            Expr::NarrowPair(ty, a, b) => {
+                typed(ty.is_half() && [a.ty(), b.ty(), temp.ty] == [Type::F32, Type::F32, Type::U32])?;
+                (Op::Compute(Compute::active(move |[a, b, ..]| ir::narrow_pair(ty, a, b).bits())), vec![a, b])
+            }
             Expr::Lookup(table, ty, index) => {
                 let entries =
                     self.kernel.tables.get(table.0 as usize).ok_or("a table does not exist")?.clone();
@@ -444,6 +455,7 @@ impl Loader<'_> {
                 typed(to == temp.ty)?;
                 (Op::Compute(ops::cast(a.ty(), to)), vec![a])
             }
+            Expr::Opaque(a) => (Op::Move, vec![a]),
             Expr::Bitcast(a, to) => {
                 typed(to == temp.ty && a.ty().bits() == to.bits())?;
                 (Op::Move, vec![a])
@@ -546,6 +558,9 @@ impl Loader<'_> {
             }
             ir::Collective::ShuffleDown(by) => (Collective::Shuffle(Shuffle::Down), Value::u32(by), 31),
             ir::Collective::ShuffleUp(by) => (Collective::Shuffle(Shuffle::Up), Value::u32(by), 0),
+            ir::Collective::ShuffleXor(bits) => {
+                (Collective::Shuffle(Shuffle::Butterfly), Value::u32(bits), 31)
+            }
             ir::Collective::Ballot => (Collective::Ballot, Value::FALSE, 0),
             ir::Collective::MatchAny => (Collective::MatchAny(operand.ty().mask()), Value::FALSE, 0),
             ir::Collective::BlockAny => {

@@ -101,9 +101,31 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
+    /// Rounds an `f32` to 10 bits of fraction. `.rna` sends a tie away from zero.
+    fn convert_to_tf32(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
+        const DROPPED: u32 = 0x1fff;
+        let (bias, ties_to_even) = form.need(&[("rna", (0x1000, 0)), ("rn", (0xfff, 1)), ("rz", (0, 0))])?;
+        let (from, finite, relu) =
+            (form.ty(|ty| ty == Type::F32)?, form.take("satfinite"), form.take("relu"));
+        let round = move |[a, ..]: [u64; 4]| {
+            let (bits, x) = (a as u32, f32::from_bits(a as u32));
+            let rounded = bits.wrapping_add(bias + (bits >> 13 & ties_to_even)) & !DROPPED;
+            u64::from(match f32::from_bits(rounded) {
+                _ if x.is_nan() => u32::MAX >> 1,
+                _ if relu && x.is_sign_negative() => 0,
+                y if y.is_infinite() && finite => rounded - (DROPPED + 1),
+                _ => rounded,
+            })
+        };
+        self.pure(form, &[from], Compute::active(round))
+    }
+
     pub fn convert(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         if form.take("pack") {
             return self.pack_integers(form);
+        }
+        if form.take("tf32") {
+            return self.convert_to_tf32(form);
         }
         if let Some(quarter) = form.quarter() {
             return self.convert_quarters(form, quarter);

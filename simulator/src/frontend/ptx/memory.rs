@@ -1,15 +1,15 @@
-//! Loads, stores, atomics, asynchronous copies, textures and surfaces.
+//! Loads, stores, atomics, mbarriers, textures and surfaces.
 
 use super::form::{Form, Refusal, require};
 use super::operand::elements;
 use super::real::{Exact, Real, Round};
-use super::syntax::{Kind, Literal, Operand, Type};
+use super::syntax::{Kind, Operand, Type};
 use super::translate::Translator;
 use crate::lanes::Compute;
 use crate::program::{Access, Op, Order, Outside, Preset, Reg, Sample, Space, Surface, Update, UpdateKind};
 
 /// Advice to caches, which the simulator does not have.
-const HINTS: [&str; 21] = [
+pub const HINTS: [&str; 21] = [
     "ca",
     "cg",
     "cs",
@@ -62,7 +62,7 @@ impl Form<'_, '_> {
     }
 
     /// Takes all that a load or store says about its access.
-    fn access(&mut self, default: Order) -> Refusal<(Access, Type)> {
+    pub fn access(&mut self, default: Order) -> Refusal<(Access, Type)> {
         let (count, ty) = (self.vector(), self.ty(|ty| ty != Type::PREDICATE)?);
         self.ignore(&HINTS);
         let access = Access::new(self.space().unwrap_or(Space::Generic), ty.bits / 8, count);
@@ -116,7 +116,7 @@ const COUNT_BITS: u32 = 20;
 const COUNT: u64 = (1 << COUNT_BITS) - 1;
 
 /// Its operands are how many arrive, and a number of bytes that counts with this sign.
-fn mbarrier_update(sign: i64) -> Update {
+pub fn mbarrier_update(sign: i64) -> Update {
     Update::new(UpdateKind::Arithmetic, move |word, [arrivals, bytes], _| {
         let needed = word >> (2 * COUNT_BITS) & COUNT;
         let missing = (word >> COUNT_BITS).wrapping_sub(arrivals) & COUNT;
@@ -138,7 +138,7 @@ impl<'u> Translator<'_, 'u> {
                 Ok(())
             }
             "atom" | "red" => self.atomic(form),
-            "cp" => self.copy_async(form),
+
             "mbarrier" => self.mbarrier(form),
             "tex" => self.texture(form),
             "suld" | "sust" => self.surface(form),
@@ -219,79 +219,6 @@ impl<'u> Translator<'_, 'u> {
             &[byte, Reg::ZERO, expected, new],
         );
         self.code.compute(Compute::active(move |[byte, old, ..]| in_word(byte, old)), to, &[byte, old]);
-    }
-
-    /// An address as one register.
-    fn pointer(&mut self, operand: &Operand<'u>, space: Space) -> Refusal<Reg> {
-        let mut access = Access::new(space, 1, 1);
-        let base = self.address(operand, &mut access)?;
-        let Access { offset, address_mask, .. } = access;
-        Ok(self.code.value(Compute::active(move |[a, ..]| a.wrapping_add(offset) & address_mask), &[base]))
-    }
-
-    /// Copies complete at once, so there is never anything to wait for.
-    fn copy_async(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
-        form.need(&[("async", ())])?;
-        if form.take("mbarrier") {
-            return self.arrive_after_copies(form);
-        }
-        let bulk = form.take("bulk");
-        if let Some(operands) = form.choose(&[("commit_group", 0), ("wait_all", 0), ("wait_group", 1)]) {
-            require(form.operands.len() == operands, "it has the wrong number of operands")?;
-            self.code.emit(Op::Nothing, &[], &[]);
-            return Ok(());
-        }
-        let spaces = [form.space(), form.space()];
-        require(
-            spaces == [Some(Space::Shared), Some(Space::Global)],
-            "the simulator copies only from global to shared",
-        )?;
-        if bulk {
-            form.need(&[("mbarrier::complete_tx::bytes", ())])?;
-            let [to, from, bytes, mbarrier] = form.exactly()?;
-            let (to, from) = (self.pointer(to, Space::Shared)?, self.pointer(from, Space::Global)?);
-            let bytes = self.source(bytes, Type::U32)?;
-            self.code.emit(Op::BulkCopy, &[], &[to, Reg::ZERO, from, bytes]);
-            let mut access = Access {
-                order: Order { release: true, ..Order::RELAXED },
-                metered: false,
-                ..Access::new(Space::Shared, 8, 1)
-            };
-            let base = self.address(mbarrier, &mut access)?;
-            self.code.emit(
-                Op::Atomic(access, mbarrier_update(-1)),
-                &[],
-                &[base, Reg::ZERO, Reg::ZERO, bytes],
-            );
-            return Ok(());
-        }
-        form.ignore(&HINTS);
-        let [to, from, Operand::Literal(Literal::Int(bytes @ (4 | 8 | 16))), rest @ ..] = form.operands
-        else {
-            return Err("it copies 4, 8 or 16 bytes".into());
-        };
-        let whole = |rest: &Operand| matches!(rest, Operand::Literal(Literal::Int(read)) if read == bytes);
-        require(rest.len() <= 1 && rest.iter().all(whole), "the simulator does not know partial copies")?;
-        let words: Vec<Reg> = (0..bytes / 4).map(|_| self.code.register()).collect();
-        let [mut load, mut store] =
-            [Space::Global, Space::Shared].map(|space| Access::new(space, 4, words.len()));
-        let (from, to) = (self.address(from, &mut load)?, self.address(to, &mut store)?);
-        self.code.emit(Op::Load(load), &words, &[from]);
-        self.code.emit(Op::Store(store), &[], &[&[to, Reg::ZERO], &words[..]].concat());
-        Ok(())
-    }
-
-    /// `cp.async.mbarrier.arrive`. Unless it has `.noinc` it first adds the arrival that it then makes, so all that
-    /// remains is that it releases the copies.
-    fn arrive_after_copies(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
-        form.need(&[("arrive", ())])?;
-        let arrivals = self.code.constant(form.take("noinc").into());
-        let (mut access, _) = form.access(Order { release: true, ..Order::RELAXED })?;
-        require(access.bytes() == 8 && access.count == 1, "an mbarrier is one `.b64`")?;
-        access.metered = false;
-        let base = self.address(&form.exactly::<1>()?[0], &mut access)?;
-        self.code.emit(Op::Atomic(access, mbarrier_update(0)), &[], &[base, Reg::ZERO, arrivals, Reg::ZERO]);
-        Ok(())
     }
 
     fn mbarrier(&mut self, form: &mut Form<'u, 'u>) -> Refusal {

@@ -4,12 +4,14 @@ mod call;
 mod compare;
 mod control;
 mod convert;
+mod copies;
 mod float;
 mod form;
 mod image;
 mod integer;
 mod lex;
 mod logic;
+mod matrix;
 mod memory;
 mod operand;
 mod packed;
@@ -17,6 +19,7 @@ mod parse;
 mod real;
 mod syntax;
 mod translate;
+mod wmma;
 
 use std::collections::{BTreeMap, HashMap};
 

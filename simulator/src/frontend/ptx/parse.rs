@@ -201,7 +201,13 @@ impl<'a> Parser<'a> {
         }
         match self.take()? {
             ".visible" | ".extern" | ".weak" | ".common" => {}
-            ".target" => while self.name().map(|_| self.eat(","))? {},
+            ".target" => loop {
+                let number = self.name()?.strip_prefix("sm_").map(|rest| rest.trim_end_matches(['a', 'f']));
+                unit.target = unit.target.or(number.and_then(|number| number.parse().ok()));
+                if !self.eat(",") {
+                    break;
+                }
+            },
             ".address_size" => self.expect("64")?,
             ".file" => {
                 let number = self.number()?;

@@ -214,4 +214,6 @@ pub struct Unit<'a> {
     /// The other names that the module declares.
     pub unknown: HashMap<&'a str, Error>,
     pub files: HashMap<u64, &'a str>,
+    /// The number of the architecture that `.target` names.
+    pub target: Option<u32>,
 }

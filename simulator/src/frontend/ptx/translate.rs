@@ -23,7 +23,7 @@ static RESERVED: Variable = Variable {
     initial: Vec::new(),
 };
 
-/// Bounds the work that inlining can make of a kernel. No statement becomes more than eight instructions.
+/// Bounds the work that inlining can make of a kernel. A statement that becomes many instructions is charged for each.
 const MOST_STATEMENTS: usize = MOST_INSTRUCTIONS / 4;
 
 #[derive(Clone, Copy)]
@@ -380,8 +380,12 @@ impl<'u> Translator<'_, 'u> {
             "mov" => self.mov(form),
             "cvt" => self.convert(form),
             "cvta" | "isspacep" => self.convert_address(form),
-            "ld" | "ldu" | "st" | "atom" | "red" | "cp" | "mbarrier" | "prefetch" | "prefetchu" | "tex"
-            | "suld" | "sust" => self.memory(form),
+            "ld" | "ldu" | "st" | "atom" | "red" | "mbarrier" | "prefetch" | "prefetchu" | "tex" | "suld"
+            | "sust" => self.memory(form),
+            "cp" => self.copy_async(form),
+            "mma" => self.mma(form),
+            "ldmatrix" | "stmatrix" => self.move_matrices(form),
+            "wmma" => self.wmma(form),
             _ => self.control(form),
         }
     }

@@ -108,11 +108,12 @@ fn collectives_exchange_within_a_warp() {
         (0..32).map(|lane| u32::from(keep(warp[lane])) << lane).sum()
     }
     let data: Vec<u32> = (0..64).map(|i| i * i % 41).collect();
-    let cases: [Case; 6] = [
+    let cases: [Case; 7] = [
         (Collective::Shuffle, |warp, lane| warp[warp[lane] as usize % 32]),
         (|_| Collective::ShuffleDown(5), |warp, lane| *warp.get(lane + 5).unwrap_or(&warp[lane])),
         (|_| Collective::ShuffleUp(3), |warp, lane| warp[lane.checked_sub(3).unwrap_or(lane)]),
         (|_| Collective::ShuffleDown(33), |warp, lane| warp[lane]),
+        (|_| Collective::ShuffleXor(5), |warp, lane| warp[lane ^ 5]),
         (|_| Collective::MatchAny, |warp, lane| lanes(warp, |x| x == warp[lane])),
         (|_| Collective::Ballot, |warp, _| lanes(warp, |x| x < 20)),
     ];

@@ -1,10 +1,12 @@
 //! Kernels in CUDA C, as nvcc compiles them, and PTX written out.
 
+mod copies;
 mod floats;
 mod integers;
 mod kernels;
 mod libraries;
 mod math;
+mod matrices;
 mod packed;
 mod text;
 mod textures;

@@ -1,0 +1,253 @@
+//! The `Par`s that hold the user's closures: maps, epilogues, and the operators of reductions.
+
+use std::rc::Rc;
+
+use super::Tiles;
+use crate::analysis::neighbours::Neighbours;
+use crate::builder::Rewrite;
+use crate::ir::{
+    self, Binary, Buffer, BufferId, Collective, Expr, Layout, Op, Place, Space, Stmt, Temp, TileKind, TileOp,
+    TileShape, Value, Var, WARP,
+};
+use crate::passes::staging::{in_each_thread, require};
+
+/// A `Par` over the elements or the rows of a tile.
+#[derive(Clone, Copy)]
+pub(super) struct Items<'a> {
+    index: Temp,
+    body: &'a [Stmt],
+    /// With a column for each item of a row.
+    shape: TileShape,
+    /// The buffer of the tile that it makes, unless it is an epilogue.
+    target: Option<BufferId>,
+    /// The tile whose rows it reduces.
+    reduces: Option<(Value, TileShape)>,
+}
+
+/// The copy of a body that is being emitted.
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    index: Temp,
+    cols: u64,
+    position: (Value, Value),
+    slot: (usize, usize),
+    /// The operands of a reduction's operator.
+    pair: [Value; 2],
+    /// Where its result goes, and what that was.
+    var: Option<Var>,
+    result: Option<Value>,
+}
+
+/// A tile that a `Par` has made, and that has yet to be collected.
+pub(super) struct Made {
+    pub vars: Vec<Var>,
+    /// What those hold, if that is known.
+    pub values: Vec<Value>,
+}
+
+/// Whether threads can run a body side by side in the code of their block, where its values stay in scope.
+fn only_computes(items: &Items<'_>) -> bool {
+    items.body.iter().all(|stmt| match stmt.op {
+        Op::Store { to, .. } => Some(to.buffer) == items.target,
+        ref op => op.effects().is_pure(),
+    })
+}
+
+impl Tiles<'_> {
+    pub(super) fn items_of<'a>(&self, stmt: &'a Stmt) -> Option<Items<'a>> {
+        let Op::Par { level: ir::Level::Thread, index, len, ref body } = stmt.op else { return None };
+        let (mut shape, mut target, mut reduces) = (None, None, None);
+        ir::walk(body, &mut |stmt| match stmt.op {
+            Op::Store { to, .. } if let Some(&made) = self.targets.get(&to.buffer) => {
+                (shape, target) = (Some(made), Some(to.buffer));
+            }
+            Op::Tile(ref tile) => {
+                shape = shape.or(Some(tile.shape));
+                reduces = reduces.or((tile.kind == TileKind::Pair).then(|| (tile.tiles[0], tile.shape)));
+            }
+            _ => {}
+        });
+        let shape =
+            shape.map(|shape| TileShape { cols: self.b.bounds(len).high as u32 / shape.rows, ..shape })?;
+        Some(Items { index, body, shape, target, reduces })
+    }
+
+    /// Emits the body for one slot, and gives what it stores in its tile.
+    fn item(
+        &mut self,
+        items: &Items<'_>,
+        slot: (usize, usize),
+        pair: [Value; 2],
+        var: Option<Var>,
+    ) -> Option<Value> {
+        let (position, cols) =
+            (self.spreads.of(items.shape).position(self.b, items.shape, slot), items.shape.cols.into());
+        let start = self.b.mul(position.0, Value::u64(cols));
+        let index = self.b.add(start, position.1);
+        self.b.bind(items.index, index);
+        self.item = Some(Item { index: items.index, cols, position, slot, pair, var, result: None });
+        let at = self.b.at;
+        self.stmts(items.body);
+        self.b.at = at;
+        let result = self.item.take()?.result;
+        if only_computes(items) { result } else { Some(self.b.get(var?)) }
+    }
+
+    /// Emits a statement of an item's body, and says whether it needed to be changed.
+    pub(super) fn in_item(&mut self, item: Item, op: &Op) -> bool {
+        match *op {
+            Op::Let(to, Expr::Binary(op @ (Binary::Div | Binary::Rem), x, cols))
+                if x == item.index.into() && cols.known() == Some(item.cols) =>
+            {
+                self.b.bind(to, if op == Binary::Div { item.position.0 } else { item.position.1 });
+            }
+            Op::Tile(TileOp { kind: TileKind::Pair, ref to, .. }) => {
+                to.iter().zip(item.pair).for_each(|(&to, value)| self.b.bind(to, value));
+            }
+            Op::Tile(TileOp { shape, ref to, ref tiles, .. }) => {
+                let (_, cols) = self.spreads.of(shape).slots(shape);
+                let element = self.slots(tiles[0], shape)[item.slot.0 * cols + item.slot.1 % cols];
+                self.b.bind(to[0], element);
+            }
+            Op::Store { to, ref values, .. }
+                if let Some(var) = item.var.filter(|_| self.targets.contains_key(&to.buffer)) =>
+            {
+                let value = self.b.renamed(values[0]);
+                self.b.push(Op::Set(var, value));
+                self.item = Some(Item { result: Some(value), ..item });
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    pub(super) fn items(&mut self, items: &Items<'_>) {
+        let spread = self.spreads.of(items.shape);
+        let (rows, cols) = spread.slots(items.shape);
+        let count = if items.target.is_some() { rows * cols } else { 0 };
+        let vars: Vec<Var> = (0..count).map(|_| self.b.kernel.new_var(items.shape.ty, None)).collect();
+        self.align_pairs(items);
+        let values = match items.reduces {
+            Some((tile, shape)) if cols == 1 => self.reduce(items, self.slots(tile, shape), &vars),
+            Some((tile, shape)) => self.in_threads(items, |pass| {
+                let slots = pass.slots(tile, shape);
+                let partial = |(slot, &var): (usize, &Var)| {
+                    let row = slots.chunks(slots.len() / rows).nth(slot / cols).unwrap_or_default();
+                    let own: Vec<Value> = row.iter().copied().skip(slot % cols).step_by(cols).collect();
+                    pass.combine(items, slot / cols, &own, var)
+                };
+                vars.iter().enumerate().map(partial).collect()
+            }),
+            None => self.in_threads(items, |pass| {
+                let each = |pass: &mut Self| {
+                    let slots =
+                        (0..rows * cols).map(|slot| ((slot / cols, slot % cols), vars.get(slot).copied()));
+                    slots.filter_map(|(slot, var)| pass.item(items, slot, [Value::FALSE; 2], var)).collect()
+                };
+                if items.target.is_some() || items.shape.cols > 1 {
+                    return each(pass);
+                }
+                // Several threads have each row, but an effect must happen once.
+                let (lane, warp) = (spread.digit(pass.b, 1, 4), spread.digit(pass.b, WARP, spread.across));
+                let other = pass.b.or(lane, warp);
+                let is_first = pass.b.eq(other, Value::u64(0));
+                pass.when(is_first, |pass| drop(each(pass)));
+                Vec::new()
+            }),
+        };
+        self.made.extend(items.target.map(|buffer| (buffer, Made { vars, values })));
+    }
+
+    /// Emits code that has copies of a body, and gives its values if they stay in scope.
+    fn in_threads(&mut self, items: &Items<'_>, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
+        if only_computes(items) {
+            return emit(self);
+        }
+        let body = self.nested(|pass| drop(emit(pass)));
+        in_each_thread(self.b, body);
+        Vec::new()
+    }
+
+    /// A thread has pairs of neighbouring columns. This requires what `vectorise` needs to make one access for each pair.
+    fn align_pairs(&mut self, items: &Items<'_>) {
+        let (b, mut wanted) = (&*self.b, Vec::new());
+        let body = if self.staging.is_aligned_version() && items.shape.cols > 1 { items.body } else { &[] };
+        for (place, access) in body.iter().flat_map(|stmt| stmt.op.places()) {
+            let mut pairs = Neighbours::new(b, items.index, body, 2);
+            let is_global = matches!(b.kernel.buffer(place.buffer).space, Space::Global(_));
+            if is_global && !access.atomic && pairs.is_one_access(place) {
+                // Where a guard keeps a pair apart, what it asks for does no harm.
+                pairs.is_steady(access.guard);
+                wanted.extend(pairs.needs());
+            }
+        }
+        wanted.iter().for_each(|needs| _ = require(self.b, needs));
+    }
+
+    /// Combines `values` in a tree, and leaves the result in `var` too.
+    fn combine(&mut self, items: &Items<'_>, row: usize, values: &[Value], var: Var) -> Value {
+        if let [only] = *values {
+            return only;
+        }
+        let (first, second) = values.split_at(values.len() / 2);
+        let pair = [first, second].map(|half| self.combine(items, row, half, var));
+        self.item(items, (row, 0), pair, Some(var)).expect("an operator stores its result")
+    }
+
+    /// Reduces each row within its threads, then within their quad, and then across the warps that share it.
+    fn reduce(&mut self, items: &Items<'_>, slots: Rc<[Value]>, vars: &[Var]) -> Vec<Value> {
+        let (shape, spread) = (items.shape, self.spreads.of(items.shape));
+        let in_warps = self.in_threads(items, |pass| {
+            let in_warp = |(row, own): (usize, &[Value])| {
+                let mut total = pass.combine(items, row, own, vars[row]);
+                for distance in [1, 2] {
+                    let theirs = pass.b.shuffle(Collective::ShuffleXor(distance), total);
+                    total = pass.combine(items, row, &[total, theirs], vars[row]);
+                }
+                total
+            };
+            slots.chunks(slots.len() / vars.len()).enumerate().map(in_warp).collect()
+        });
+        if spread.across == 1 {
+            return in_warps;
+        }
+
+        let space = Space::Group {
+            level: shape.level,
+            len: spread.across * shape.rows,
+            launch_len: None,
+            in_registers: None,
+        };
+        let buffer = self.b.kernel.new_buffer(Buffer {
+            name: Some("partials"),
+            layout: Layout::scalar(shape.ty),
+            space,
+        });
+        let place = |pass: &mut Self, warp: Value, row: usize| {
+            let (start, (row, _)) =
+                (pass.b.mul(warp, Value::u64(shape.rows.into())), spread.position(pass.b, shape, (row, 0)));
+            Place { buffer, index: pass.b.add(start, row), offset: 0 }
+        };
+        self.b.push(Op::Alloc(buffer));
+        let share = self.nested(|pass| {
+            let (lane, warp) = (spread.digit(pass.b, 1, 4), spread.digit(pass.b, WARP, spread.across));
+            let is_first = pass.b.eq(lane, Value::u64(0));
+            for (row, &var) in vars.iter().enumerate() {
+                let (to, total) = (place(pass, warp, row), pass.b.get(var));
+                pass.b.store(to, total, is_first);
+            }
+        });
+        in_each_thread(self.b, share);
+        let gather = self.nested(|pass| {
+            for (row, &var) in vars.iter().enumerate() {
+                let places: Vec<Place> =
+                    (0..spread.across).map(|warp| place(pass, Value::u64(warp.into()), row)).collect();
+                let totals: Vec<Value> =
+                    places.into_iter().map(|from| pass.b.load(shape.ty, from, Value::TRUE)).collect();
+                pass.combine(items, row, &totals, var);
+            }
+        });
+        in_each_thread(self.b, gather);
+        Vec::new()
+    }
+}

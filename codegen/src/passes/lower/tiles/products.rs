@@ -1,0 +1,133 @@
+//! Products of tiles, as `ldmatrix` and `mma`.
+//!
+//! Both factors are seen as *lines* along the depth: rows of the left one, and columns of the right one. One register of all
+//! lanes holds 8 lines by one chunk of 16 bytes. An `mma` takes 16 lines by 2 chunks on the left, and 8 by 2 on the right.
+
+use super::spread::Spread;
+use crate::builder::Builder;
+use crate::ir::{Binary, Buffer, Layout, Op, Place, Space, Staged, Temp, TileShape, Type, Value};
+use crate::passes::optimise::halves::pack;
+use crate::passes::staging::{CHUNK_BYTES, Swizzle, in_each_thread};
+
+/// A position in a factor: lines in units of 8, and chunks of the depth.
+type Position<T> = (T, T);
+
+/// The order in which one `ldmatrix` takes its matrices.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum First {
+    Lines,
+    Depth,
+}
+
+/// Loads 2 or 4 neighbouring registers of a staged factor, from the warp's `corner` plus `offset` on.
+fn load(
+    b: &mut Builder,
+    (spread, staged): (Spread, &Staged),
+    corner: Position<Value>,
+    offset: Position<usize>,
+    (first, count): (First, usize),
+) -> Vec<Value> {
+    let (minor, major) = (spread.digit(b, 8, 2), spread.digit(b, 16, count as u32 / 2));
+    let (line, depth) = if first == First::Lines { (minor, major) } else { (major, minor) };
+    let [line, depth] = [(b.add(corner.0, line), offset.0 as u64), (b.add(corner.1, depth), offset.1 as u64)];
+    let ((eights, more), column) = if staged.depth_major { (depth, line) } else { (line, depth) };
+    let (start, within) = (b.mul(eights, Value::u64(8)), spread.digit(b, 1, 8));
+    let row = b.add(start, within);
+    let index = Swizzle::of(b, staged).chunk_at(b, (row, 8 * more), column);
+    let from = Place { index: b.add(staged.place.index, index), ..staged.place };
+    let to: Vec<Temp> = (0..count).map(|_| b.temp(Type::U32)).collect();
+    b.push(Op::LoadMatrices { to: to.clone(), from, transposed: staged.depth_major });
+    to.into_iter().map(Value::from).collect()
+}
+
+/// The slots of a staged matrix of 16-bit elements.
+pub(super) fn load_tile(b: &mut Builder, spread: Spread, shape: TileShape, staged: &Staged) -> Vec<Value> {
+    let ((rows, cols), corner) = (spread.slots(shape), spread.corner(b, shape));
+    let mut slots = vec![Value::FALSE; rows * cols];
+    for (row, chunk) in
+        (0..rows).step_by(2).flat_map(|row| (0..cols / 2).step_by(2).map(move |chunk| (row, chunk)))
+    {
+        let count = 2 * (cols / 2 - chunk).min(2);
+        for (at, word) in
+            load(b, (spread, staged), corner, (row, chunk), (First::Lines, count)).into_iter().enumerate()
+        {
+            let (slot, high) =
+                ((row + at % 2) * cols + 2 * (chunk + at / 2), b.binary(Binary::Shr, word, Value::u32(16)));
+            (slots[slot], slots[slot + 1]) = (b.with_bits(word, shape.ty), b.with_bits(high, shape.ty));
+        }
+    }
+    slots
+}
+
+/// The left factor of a product.
+pub(super) enum Left<'a> {
+    Staged(Staged),
+    /// Whole rows of 16-bit elements. Two neighbouring squares of sums lie as `mma` wants this factor.
+    Slots(&'a [Value]),
+}
+
+impl<'a> Left<'a> {
+    /// A tile as a factor. It passes through shared memory unless it already lies as one.
+    pub fn of_tile(b: &mut Builder, spread: Spread, shape: TileShape, slots: &'a [Value]) -> Left<'a> {
+        if spread.across == 1 && shape.ty.is_half() {
+            return Left::Slots(slots);
+        }
+        let TileShape { level, rows, cols, ty } = shape;
+        let space = Space::Group { level, len: rows * cols, launch_len: None, in_registers: None };
+        let buffer = b.kernel.new_buffer(Buffer { name: Some("factor"), layout: Layout::scalar(ty), space });
+        let staged = Staged {
+            place: Place { buffer, index: Value::u64(0), offset: 0 },
+            rows,
+            cols,
+            depth_major: false,
+        };
+        b.push(Op::Alloc(buffer));
+        let (swizzle, (_, own_cols)) = (Swizzle::of(b, &staged), spread.slots(shape));
+        let body = b.block(|b| {
+            for (slot, &value) in slots.iter().enumerate() {
+                let (row, col) = spread.position(b, shape, (slot / own_cols, slot % own_cols));
+                let start = b.mul(row, Value::u64(cols.into()));
+                let index = b.add(start, col);
+                let index = swizzle.index(b, index);
+                b.store(Place { index, ..staged.place }, value, Value::TRUE);
+            }
+        });
+        in_each_thread(b, body);
+        Left::Staged(staged)
+    }
+}
+
+/// Adds a product to the slots `sums` of a tile of this shape.
+pub(super) fn add_product(
+    b: &mut Builder,
+    (spread, shape): (Spread, TileShape),
+    sums: &mut [Value],
+    (left, right): (Left<'_>, &Staged),
+    (factors, depth): (Type, u32),
+) {
+    let ((rows, cols), (top, leftmost), zero) = (spread.slots(shape), spread.corner(b, shape), Value::u64(0));
+    let chunks = (depth * factors.size() / CHUNK_BYTES) as usize;
+    for chunk in (0..chunks).step_by(2) {
+        let mut left_at = |row: usize| match &left {
+            Left::Staged(staged) => load(b, (spread, staged), (top, zero), (row, chunk), (First::Lines, 4)),
+            Left::Slots(slots) => {
+                let pairs = (0..4).map(|at| 2 * ((row + at % 2) * chunks + chunk + at / 2));
+                pairs.map(|slot| pack(b, slots[slot], slots[slot + 1])).collect()
+            }
+        };
+        let lefts: Vec<Vec<Value>> = (0..rows).step_by(2).map(&mut left_at).collect();
+        for line in (0..cols / 2).step_by(2) {
+            let count = 2 * (cols / 2 - line).min(2);
+            let rights = load(b, (spread, right), (leftmost, zero), (line, chunk), (First::Depth, count));
+            for (line, right) in (line..).zip(rights.chunks(2)) {
+                for (pair, left) in lefts.iter().enumerate() {
+                    let slots = [0, 1, cols, cols + 1].map(|at| 2 * pair * cols + 2 * line + at);
+                    let operands = [left, right, &slots.map(|slot| sums[slot])].concat();
+                    let to = slots.map(|_| b.temp(shape.ty));
+                    b.push(Op::Mma { to, factors, operands });
+                    slots.into_iter().zip(to).for_each(|(slot, sum)| sums[slot] = sum.into());
+                }
+            }
+        }
+    }
+}

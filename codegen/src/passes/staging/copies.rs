@@ -1,0 +1,257 @@
+//! Recognises a `Par` that only copies a tile from an input, and emits it as wide or asynchronous copies.
+//!
+//! The source may be any view that does not change the elements: it may be cut, transposed, gathered or padded.
+//!
+//! ```text
+//! par thread %i < 1024 {                             lanes {
+//!   %x = load @xs[%start + %i] if %start + %i < %n     %i = 4 * thread
+//!   store %x to @tile[%i]                              copy 16 bytes to @tile[%i] from @xs[%start + %i] if %start + %i < %n
+//! }                                                  }
+//! ```
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{CHUNK_BYTES, rank, team_size};
+use crate::analysis::facts::Literal;
+use crate::analysis::neighbours::Neighbours;
+use crate::analysis::sectors::Needs;
+use crate::builder::{Builder, Rewrite};
+use crate::ir::{Binary, BufferId, Expr, Level, LoopHint, Op, Place, Role, Space, Stmt, Temp, Type, Value};
+
+/// The fewest bytes that an asynchronous copy moves.
+const LEAST_ASYNC_BYTES: u32 = 4;
+
+/// The most accesses that a thread makes without a loop.
+const MOST_UNROLLED: u64 = 16;
+
+/// How many selects may stand between a load and its store.
+const MOST_SELECTS: u32 = 8;
+
+/// How many bytes a thread copies at once.
+pub(in crate::passes) enum Width {
+    /// One scalar.
+    Narrow,
+    /// 16 bytes.
+    Wide,
+    /// 16 bytes if the launch satisfies this, which the kernel tests.
+    Tested(Needs),
+}
+
+/// One scalar that each item copies.
+struct Transfer {
+    to: Place,
+    from: Place,
+    ty: Type,
+    /// Unless this holds, nothing is stored.
+    guard: Value,
+    /// Unless these hold, `pad` is stored.
+    inside: Vec<Literal>,
+    pad: Option<Value>,
+    /// Unless these hold, zero is stored.
+    reads: Vec<Literal>,
+}
+
+/// A `Par` that stores what it loads from inputs, and has no other effect but its checks.
+pub(in crate::passes) struct TileLoad<'a> {
+    pub stmt: &'a Stmt,
+    pub level: Level,
+    index: Temp,
+    len: Value,
+    pub body: &'a [Stmt],
+    transfers: Vec<Transfer>,
+}
+
+fn all(b: &mut Builder, literals: &[Literal]) -> Value {
+    let mut parts = Vec::new();
+    for &(cond, holds) in literals {
+        let cond = b.renamed(cond);
+        let cond = if holds { cond } else { b.not(cond) };
+        parts.extend(b.conjuncts(cond));
+    }
+    let is_new = |&(at, part): &(usize, &Value)| !parts[..at].contains(part);
+    parts.iter().enumerate().filter(is_new).fold(Value::TRUE, |all, (_, &part)| b.and(all, part))
+}
+
+impl Transfer {
+    /// The transfer of `value` to `to`, if it is one of `loads` or else padding.
+    fn of(
+        b: &Builder,
+        to: Place,
+        value: Value,
+        loads: &FxHashMap<Value, (Place, Value)>,
+        depth: u32,
+    ) -> Option<Transfer> {
+        if let Some(&(from, guard)) = loads.get(&value) {
+            let (ty, reads) = (value.ty(), vec![(guard, true)]);
+            return Some(Transfer { to, from, ty, guard: Value::TRUE, inside: Vec::new(), pad: None, reads });
+        }
+        let Some(Expr::Select(cond, x, y)) = b.def(value).filter(|_| depth > 0) else { return None };
+        [(x, y, true), (y, x, false)].into_iter().find_map(|(data, pad, holds)| {
+            let mut transfer =
+                Transfer::of(b, to, data, loads, depth - 1).filter(|_| !loads.contains_key(&pad))?;
+            match transfer.pad {
+                None if pad.known() == Some(0) => transfer.reads.push((cond, holds)),
+                Some(inner) if inner != pad => return None,
+                _ => {
+                    transfer.inside.push((cond, holds));
+                    transfer.pad = Some(pad);
+                }
+            }
+            Some(transfer)
+        })
+    }
+
+    /// Emits the copy of `run` neighbours to the new place `to`.
+    fn emit(&self, b: &mut Builder, to: Place, run: u32, asynchronous: bool) {
+        let (from, bytes) = (Place { index: b.renamed(self.from.index), ..self.from }, run * self.ty.size());
+        let (guard, inside, reads) = (b.renamed(self.guard), all(b, &self.inside), all(b, &self.reads));
+        let word = if self.ty.size() < 4 && run > 1 { Type::U32 } else { self.ty };
+        let words = (bytes / word.size()) as usize;
+        if let Some(pad) = self.pad {
+            let mut pad = b.renamed(pad);
+            if word != self.ty {
+                let bits = b.to_bits(pad, word);
+                pad = b.mul(bits, Value::u32(u32::MAX / self.ty.mask() as u32));
+            }
+            let outside = b.not(inside);
+            let guard = b.and(guard, outside);
+            b.push(Op::Store { to, values: SmallVec::from_elem(pad, words), guard });
+        }
+        let guard = b.and(guard, inside);
+        if asynchronous && bytes >= LEAST_ASYNC_BYTES {
+            return under(b, guard, |b| b.push(Op::CopyAsync { to, from, bytes, guard: reads }));
+        }
+        let loaded: SmallVec<[Temp; 1]> = (0..words).map(|_| b.temp(word)).collect();
+        let values = loaded.iter().map(|&temp| temp.into()).collect();
+        b.push(Op::Load { to: loaded, from, guard: reads });
+        b.push(Op::Store { to, values, guard });
+    }
+}
+
+fn under(b: &mut Builder, cond: Value, emit: impl FnOnce(&mut Builder)) {
+    if cond == Value::TRUE { emit(b) } else { b.when(cond, emit) }
+}
+
+impl<'a> TileLoad<'a> {
+    pub fn of(b: &Builder, stmt: &'a Stmt) -> Option<TileLoad<'a>> {
+        let Op::Par { level: Level::Thread, index, len, ref body } = stmt.op else { return None };
+        let (mut loads, mut transfers, mut team) = (FxHashMap::default(), Vec::new(), None);
+        for Stmt { op, .. } in body {
+            match (op, op.places().next().map(|(place, _)| &b.kernel.buffer(place.buffer).space)) {
+                (Op::Let(..) | Op::Check { .. }, _) => {}
+                (&Op::Load { ref to, from, guard }, Some(Space::Global(Role::Input(_)))) => {
+                    // A `bool` changes on its way, since any byte but zero loads as true.
+                    loads.extend((to[0].ty != Type::Bool).then_some((Value::from(to[0]), (from, guard))));
+                }
+                (
+                    &Op::Store { to, ref values, guard },
+                    Some(&Space::Group { level, len: 1.., in_registers: None, .. }),
+                ) => {
+                    transfers
+                        .push(Transfer { guard, ..Transfer::of(b, to, values[0], &loads, MOST_SELECTS)? });
+                    team = Some(level);
+                }
+                _ => return None,
+            }
+        }
+        let level = team.filter(|&level| level > Level::Thread && b.bounds(len).high <= u32::MAX.into())?;
+        Some(TileLoad { stmt, level, index, len, body, transfers })
+    }
+
+    /// The buffer of each of its stores.
+    pub fn targets(&self) -> impl Iterator<Item = BufferId> {
+        self.transfers.iter().map(|transfer| transfer.to.buffer)
+    }
+
+    /// Whether some launches can make it with asynchronous copies.
+    pub fn can_be_asynchronous(&self, width: &Width) -> bool {
+        !matches!(width, Width::Narrow)
+            || self.transfers.iter().any(|transfer| transfer.ty.size() >= LEAST_ASYNC_BYTES)
+    }
+
+    /// The items of a wide access.
+    fn run(&self) -> u32 {
+        CHUNK_BYTES / self.transfers[0].ty.size()
+    }
+
+    /// What a launch must satisfy for the accesses to be wide, if any can.
+    pub(super) fn needs(&self, b: &Builder) -> Option<Needs> {
+        let mut runs = Neighbours::new(b, self.index, self.body, self.run());
+        let is_wide = |transfer: &Transfer| {
+            let conditions = transfer.inside.iter().chain(&transfer.reads).map(|literal| literal.0);
+            transfer.ty.size() * self.run() == CHUNK_BYTES
+                && [transfer.from, transfer.to].into_iter().all(|place| runs.is_one_access(place))
+                && conditions.chain([transfer.guard]).chain(transfer.pad).all(|value| runs.is_steady(value))
+        };
+        (self.transfers.iter().all(is_wide) && runs.ends_run(self.len)).then(|| runs.needs())?
+    }
+
+    /// Emits one thread's share of it, without the checks. `place` says where a store goes.
+    pub fn emit(
+        &self,
+        b: &mut Builder,
+        width: &Width,
+        asynchronous: bool,
+        place: &dyn Fn(&mut Builder, Place) -> Place,
+    ) {
+        b.at = self.stmt.at;
+        let in_runs = |b: &mut Builder, run| self.in_runs(b, run, asynchronous, place);
+        let needs = match width {
+            Width::Narrow => return in_runs(b, 1),
+            Width::Wide => return in_runs(b, self.run()),
+            Width::Tested(needs) => needs,
+        };
+        let mut tested: Vec<_> =
+            needs.multiples.iter().map(|&(value, zeros)| (b.renamed(value), zeros)).collect();
+        tested.extend(needs.addresses.iter().map(|&(buffer, zeros)| (b.expr(Expr::Address(buffer)), zeros)));
+        let stray = tested.into_iter().fold(Value::u32(0), |stray, (value, zeros)| {
+            let low = b.cast(value, Type::U32);
+            let low = b.and(low, Value::u32((1 << zeros) - 1));
+            b.binary(Binary::Or, stray, low)
+        });
+        let cond = b.eq(stray, Value::u32(0));
+        let [then, otherwise] = [self.run(), 1].map(|run| b.nested(|b| in_runs(b, run)));
+        b.push(Op::If { cond, then, otherwise });
+    }
+
+    fn in_runs(
+        &self,
+        b: &mut Builder,
+        run: u32,
+        asynchronous: bool,
+        place: &dyn Fn(&mut Builder, Place) -> Place,
+    ) {
+        let (len, rank) = (b.renamed(self.len), rank(b, self.level));
+        let (own, step) = (b.mul(rank, Value::u64(run.into())), u64::from(team_size(b, self.level) * run));
+        let copy = |b: &mut Builder, first: Value| {
+            b.bind(self.index, first);
+            // The loads that are copied instead become dead code.
+            self.body.iter().filter(|stmt| !stmt.op.results().is_empty()).for_each(|stmt| b.copy(stmt));
+            for transfer in &self.transfers {
+                let index = b.renamed(transfer.to.index);
+                let to = place(b, Place { index, ..transfer.to });
+                transfer.emit(b, to, run, asynchronous);
+            }
+        };
+        let passes = (b.bounds(self.len).high as u64).div_ceil(step);
+        if passes > MOST_UNROLLED || run == 1 && !asynchronous {
+            return b.for_loop([own, len, Value::u64(step)], LoopHint::None, copy);
+        }
+        for pass in 0..passes {
+            let first = b.add(own, Value::u64(pass * step));
+            let exists = b.lt(first, len);
+            under(b, exists, |b| copy(b, first));
+        }
+    }
+
+    /// Emits its checks alone, so that they fail in the same iteration as before.
+    pub fn emit_checks(&self, b: &mut Builder) {
+        if self.body.iter().any(|stmt| matches!(stmt.op, Op::Check { .. })) {
+            let body =
+                self.body.iter().filter(|stmt| !matches!(stmt.op, Op::Store { .. })).cloned().collect();
+            let op = Op::Par { level: Level::Thread, index: self.index, len: self.len, body };
+            b.copy(&Stmt { op, at: self.stmt.at });
+        }
+    }
+}

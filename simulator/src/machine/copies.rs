@@ -1,0 +1,347 @@
+//! Asynchronous copies from global to shared memory.
+//!
+//! A copy is *pending* from its issue to the wait that covers it. In that time a GPU may move the bytes at any moment. So
+//! the sanitizer reports any access to the target and any write to the source, even by the thread that issued the copy.
+//! When the copy completes it counts as that thread's own accesses, so other threads still need a barrier after the wait.
+//!
+//! The target of a `cp.async` changes as late as it may, so a missing wait gives wrong values without the sanitizer too.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::{Request, Step, Turn};
+use crate::FaultKind;
+use crate::lanes::{LANES, Mask, Row, each, those};
+use crate::program::{Access, CopyGroups, Inst, Reg, Space};
+use crate::sanitizer::Class;
+
+const WORD: usize = 4;
+
+/// The copies of one instruction of one warp.
+#[derive(Clone)]
+struct Pending {
+    pc: usize,
+    warp: u32,
+    lanes: Mask,
+    /// The thread's lane, if one thread makes all the copies.
+    owner: Option<usize>,
+    /// The bytes that each lane writes.
+    size: usize,
+    targets: Row,
+    sources: Row,
+    /// The bytes that each lane reads.
+    lens: [u8; LANES],
+    /// Addresses that include all the sources. It is empty if they cannot be written.
+    watched: Range<u64>,
+    /// How many groups each lane had committed.
+    groups: [u32; LANES],
+    /// What was read, until it is written.
+    data: Option<Box<Data>>,
+    /// The mbarriers that track it, each with whether its phase has ended since.
+    mbarriers: SmallVec<[(u64, bool); 1]>,
+    /// Whether the next mbarrier to be updated joins those.
+    arrives: bool,
+}
+
+#[derive(Clone)]
+struct Data {
+    words: [Row; 4],
+    /// For each lane, a bit for each byte that was never written.
+    unwritten: [u32; LANES],
+}
+
+/// The pending copies of a block.
+#[derive(Default)]
+pub struct Copies {
+    pending: Vec<Pending>,
+    /// How many groups each lane of each warp has committed.
+    committed: Vec<[u32; LANES]>,
+    /// Whether each word of shared memory is the target of a pending copy.
+    awaited: Vec<bool>,
+}
+
+fn overlap(first: u64, len: usize, second: u64, other_len: usize) -> bool {
+    first.max(second) < (first + len as u64).min(second + other_len as u64)
+}
+
+impl Pending {
+    /// The copies of the lanes that write `target`, of which those in `source` read all their bytes.
+    fn new(warp: u32, target: &Request, source: &Request) -> Pending {
+        Pending {
+            pc: target.pc,
+            warp,
+            lanes: target.lanes,
+            owner: target.owner,
+            size: target.size,
+            targets: target.addresses,
+            sources: source.addresses,
+            lens: std::array::from_fn(|lane| (source.lanes >> lane & 1) as u8 * source.size as u8),
+            watched: 0..0,
+            groups: [u32::MAX; LANES],
+            data: None,
+            mbarriers: SmallVec::new(),
+            arrives: false,
+        }
+    }
+
+    fn set_awaited(&self, awaited: &mut Vec<bool>, is_awaited: bool) {
+        for lane in each(self.lanes) {
+            let words = self.targets[lane] as usize / WORD..(self.targets[lane] as usize + self.size) / WORD;
+            awaited.resize(awaited.len().max(words.end), false);
+            awaited[words].fill(is_awaited);
+        }
+    }
+
+    /// The lane whose copy an access to these bytes disturbs.
+    fn disturbed(&self, space: Space, address: u64, size: usize) -> Option<usize> {
+        match space {
+            Space::Shared => {
+                each(self.lanes).find(|&lane| overlap(self.targets[lane], self.size, address, size))
+            }
+            _ if address >= self.watched.end || address + size as u64 <= self.watched.start => None,
+            _ => each(self.lanes)
+                .find(|&lane| overlap(self.sources[lane], self.lens[lane].into(), address, size)),
+        }
+    }
+}
+
+impl Copies {
+    pub fn reset(&mut self) {
+        self.pending.clear();
+        self.committed.clear();
+        self.awaited.clear();
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    fn committed(&mut self, warp: u32) -> &mut [u32; LANES] {
+        self.committed.resize(self.committed.len().max(warp as usize + 1), [0; LANES]);
+        &mut self.committed[warp as usize]
+    }
+
+    fn start(&mut self, copy: Pending) {
+        copy.set_awaited(&mut self.awaited, true);
+        self.pending.push(copy);
+    }
+
+    /// Takes out the copies of the lanes that `chosen` gives, which are then no longer pending.
+    fn take(&mut self, chosen: impl Fn(&Pending) -> Mask) -> Vec<Pending> {
+        let mut taken: Vec<Pending> =
+            self.pending.extract_if(.., |copy| chosen(copy) == copy.lanes).collect();
+        for copy in &mut self.pending {
+            if let lanes @ 1.. = chosen(copy) {
+                copy.lanes &= !lanes;
+                taken.push(Pending { lanes, ..copy.clone() });
+            }
+        }
+        taken.iter().for_each(|copy| copy.set_awaited(&mut self.awaited, false));
+        taken
+    }
+
+    /// A thread has updated the mbarrier at `address`.
+    pub fn see_update(&mut self, address: u64, ends_phase: bool) {
+        for copy in &mut self.pending {
+            copy.mbarriers.extend(std::mem::take(&mut copy.arrives).then_some((address, false)));
+            copy.mbarriers.iter_mut().for_each(|(at, has_ended)| *has_ended |= ends_phase && *at == address);
+        }
+    }
+
+    /// A thread has tested the phase of the mbarrier at `address`.
+    pub fn see_wait(&mut self, address: u64) {
+        self.take(|copy| if copy.mbarriers.contains(&(address, true)) { copy.lanes } else { 0 });
+    }
+
+    /// The first lane of `request` that disturbs a pending copy, with that copy's instruction and thread.
+    pub fn conflict(&self, request: &Request) -> Option<(usize, usize, u32)> {
+        let is_awaited = |lane: usize| {
+            let words = self.awaited.iter().skip(request.addresses[lane] as usize / WORD);
+            words.take(request.size.div_ceil(WORD)).any(|&awaited| awaited)
+        };
+        let suspects = match request.space {
+            Space::Shared => those(request.lanes, is_awaited),
+            Space::Global if request.class.writes() => request.lanes,
+            _ => 0,
+        };
+        each(suspects).find_map(|lane| {
+            self.pending.iter().find_map(|copy| {
+                let copier = copy.disturbed(request.space, request.addresses[lane], request.size)?;
+                Some((lane, copy.pc, copy.warp * LANES as u32 + copy.owner.unwrap_or(copier) as u32))
+            })
+        })
+    }
+}
+
+impl Turn<'_, '_> {
+    /// Has the sanitizer watch the bytes that `source` read, unless nothing can write them.
+    fn watch(&self, copy: &mut Pending, source: &Request) {
+        let may_change = |&lane: &usize| !self.machine.global.pages[source.pages[lane] as usize].read_only;
+        for start in each(source.lanes).filter(may_change).map(|lane| source.addresses[lane]) {
+            let (end, so_far) = (start + source.size as u64, &copy.watched);
+            copy.watched =
+                if so_far.is_empty() { start..end } else { so_far.start.min(start)..so_far.end.max(end) };
+        }
+    }
+
+    pub fn copy_async(&mut self, pc: usize, inst: &Inst, [to, from]: &[Access; 2], on: Mask) -> Step {
+        self.check_defined(pc, inst.src[3], on, u32::MAX.into(), "is the size of a copy")?;
+        let (size, lens) = (to.bytes(), self.warp.row(inst.src[3]).0.map(|len| len as u32 as usize));
+        if let Some(lane) = each(on).find(|&lane| lens[lane] > size) {
+            let why = format!("a copy of {size} bytes cannot read {}", lens[lane]);
+            return Err(self.fault(FaultKind::Trap, why, pc, lane, "copies"));
+        }
+        let mut source = self.request(pc, inst.src[2], from, false, those(on, |lane| lens[lane] > 0))?;
+        let partial = those(source.lanes, |lane| lens[lane] < size);
+        if each(partial).any(|lane| !source.addresses[lane].is_multiple_of(size as u64)) {
+            return Err(self.misaligned(&source));
+        }
+        let mut target = self.request(pc, inst.src[0], to, true, on)?;
+        self.reach(&mut target)?;
+        self.count(&target);
+
+        let mut copy = Pending::new(self.warp.index, &target, &source);
+        let mut data = Box::new(Data { words: [Row::ZERO; 4], unwritten: [0; LANES] });
+        source.lanes &= !partial;
+        self.read_source(&mut source, 0, &mut copy, &mut data)?;
+        // A source that is cut short may end with its allocation, so it is read byte by byte.
+        for byte in 0..if partial == 0 { 0 } else { size } {
+            let addresses = Row(source.addresses.0.map(|address| address.wrapping_add(byte as u64)));
+            let lanes = those(partial, |lane| byte < lens[lane]);
+            let mut part = Request::new(pc, Space::Global, 1, Class::Read, lanes, addresses);
+            self.read_source(&mut part, byte, &mut copy, &mut data)?;
+        }
+        let groups = *self.block.copies.committed(self.warp.index);
+        self.block.copies.start(Pending {
+            lens: lens.map(|len| len as u8),
+            groups,
+            data: Some(data),
+            ..copy
+        });
+        Ok(())
+    }
+
+    /// Reads the part of each lane's source that starts `offset` bytes into it.
+    fn read_source(
+        &mut self,
+        part: &mut Request,
+        offset: usize,
+        copy: &mut Pending,
+        data: &mut Data,
+    ) -> Step {
+        if part.lanes == 0 {
+            return Ok(());
+        }
+        self.reach(part)?;
+        if offset == 0 {
+            self.count(part);
+        }
+        for (index, word) in data.words[offset / WORD..][..part.size.div_ceil(WORD)].iter_mut().enumerate() {
+            let mut read = Row::ZERO;
+            part.gather(part.size.min(WORD), index, &mut read);
+            each(part.lanes).for_each(|lane| word[lane] |= read[lane] << (offset % WORD * 8));
+        }
+        if self.machine.sanitize {
+            each(part.lanes)
+                .for_each(|lane| data.unwritten[lane] |= self.unwritten(part, lane, Reg::ZERO) << offset);
+            self.watch(copy, part);
+        }
+        Ok(())
+    }
+
+    pub fn copy_groups(&mut self, what: CopyGroups, on: Mask) -> Step {
+        let warp = self.warp.index;
+        let committed = *self.block.copies.committed(warp);
+        let is_covered = |copy: &Pending, lane: usize| match what {
+            CopyGroups::Wait(left) => copy.groups[lane].saturating_add(left) < committed[lane],
+            _ => copy.owner.is_none(),
+        };
+        if let CopyGroups::Commit = what {
+            let counts = self.block.copies.committed(warp);
+            each(on).for_each(|lane| counts[lane] = counts[lane].saturating_add(1));
+            return Ok(());
+        }
+        let covered = |copy: &Pending| {
+            those(if copy.warp == warp { copy.lanes & on } else { 0 }, |lane| is_covered(copy, lane))
+        };
+        for mut copy in self.block.copies.take(covered) {
+            self.complete(&mut copy)?;
+            // The arrival releases the bytes, but they may not be used until somebody has waited for it.
+            if let CopyGroups::Arrive = what {
+                self.block.copies.start(Pending { arrives: true, ..copy });
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the target, and shows the race detector that both ends were in use until now.
+    fn complete(&mut self, copy: &mut Pending) -> Step {
+        let Some(data) = copy.data.take() else { return Ok(()) };
+        self.machine.epoch += 1;
+        let mut target =
+            Request::new(copy.pc, Space::Shared, copy.size, Class::Write, copy.lanes, copy.targets);
+        self.reach(&mut target)?;
+        (0..copy.size / WORD).for_each(|index| target.scatter(WORD, index, &data.words[index]));
+        let tag = self.machine.program.code[copy.pc].src[1];
+        for lane in each(if self.machine.sanitize { copy.lanes } else { 0 }) {
+            self.mark(&target, lane, tag, data.unwritten[lane]);
+        }
+        match those(copy.lanes, |lane| usize::from(copy.lens[lane]) == copy.size) {
+            whole if whole == 0 || copy.watched.is_empty() => Ok(()),
+            whole => self.reach(&mut Request::new(
+                copy.pc,
+                Space::Global,
+                copy.size,
+                Class::Read,
+                whole,
+                copy.sources,
+            )),
+        }
+    }
+
+    /// The bytes move at once, as the issuing thread's own accesses. The copy is pending until its mbarrier is waited for.
+    pub fn bulk_copy(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
+        const PIECE: u64 = 16;
+        self.machine.epoch += 1;
+        for lane in each(on) {
+            let [to, from, bytes] = [0, 2, 3].map(|i| self.warp.row(inst.src[i])[lane]);
+            let (to, bytes) = (u64::from(to as u32), u64::from(bytes as u32));
+            if bytes % PIECE != 0 {
+                let why = format!("a bulk copy of {bytes} bytes is no multiple of {PIECE}");
+                return Err(self.fault(FaultKind::Misaligned, why, pc, lane, "copies"));
+            }
+            for done in (0..bytes).step_by(PIECE as usize * LANES) {
+                let pieces = Mask::MAX >> (LANES as u64).saturating_sub((bytes - done) / PIECE);
+                let request = |space, class, base: u64| {
+                    let addresses = Row(std::array::from_fn(|i| base.wrapping_add(done + i as u64 * PIECE)));
+                    let mut request = Request::new(pc, space, PIECE as usize, class, pieces, addresses);
+                    request.owner = Some(lane);
+                    request
+                };
+                let mut source = request(Space::Global, Class::Read, from);
+                let mut target = request(Space::Shared, Class::Write, to);
+                self.reach(&mut source)?;
+                self.reach(&mut target)?;
+                self.count_bulk(&source, done == 0);
+                for half in 0..2 {
+                    let mut data = Row::ZERO;
+                    source.gather(8, half, &mut data);
+                    target.scatter(8, half, &data);
+                }
+                if self.machine.sanitize {
+                    for piece in each(pieces) {
+                        let unwritten = self.unwritten(&source, piece, Reg::ZERO);
+                        self.mark(&target, piece, inst.src[1], unwritten);
+                    }
+                    let mut copy =
+                        Pending { arrives: true, ..Pending::new(self.warp.index, &target, &source) };
+                    self.watch(&mut copy, &source);
+                    self.block.copies.start(copy);
+                }
+            }
+        }
+        Ok(())
+    }
+}
