@@ -101,6 +101,11 @@ impl Error {
         Error::new(ErrorKind::Other, why.to_string())
     }
 
+    /// An error of the kind [`ErrorKind::InvalidInput`], for a function of your own that refuses its arguments.
+    pub fn invalid_input(why: impl fmt::Display) -> Error {
+        Error::new(ErrorKind::InvalidInput, why.to_string())
+    }
+
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -6,10 +6,12 @@
 //! An operation is a `#[kernel]` function or a `kernel_fn!`. It is recorded at each call, but compiled only when it
 //! records something new. Indices and counts are `usize`, and floats are ordered as by `total_cmp`.
 
+pub(crate) mod attention;
 pub(crate) mod compact;
 mod even_bins;
 pub(crate) mod extremes;
 pub(crate) mod filter;
+pub(crate) mod gemm;
 pub(crate) mod histogram;
 pub(crate) mod matmul;
 pub(crate) mod merge;
@@ -19,15 +21,18 @@ pub(crate) mod scan;
 mod search;
 pub(crate) mod segments;
 pub(crate) mod sort;
+pub(crate) mod tensor;
 mod tiles;
 mod top_k;
 pub(crate) mod transpose;
 
+pub use attention::Attention;
 pub use even_bins::{histogram_even, histogram_even_into};
 pub use extremes::{argmax, argmax_into, argmin, argmin_into};
 pub use filter::{
     filter, filter_into, filter_with, filter_with_into, partition, partition_into, select, select_into,
 };
+pub use gemm::Gemm;
 pub use histogram::{histogram, histogram_into};
 pub use matmul::{matmul, matmul_into};
 pub use merge::{merge, merge_into};

@@ -7,6 +7,7 @@ use std::fmt::Debug;
 
 use pitchstone::prelude::*;
 use pitchstone::testing::check;
+use pitchstone::tile::Tile;
 use pitchstone::{Result, algorithms};
 
 /// One that runs the IR, and one that runs what the device's compiler makes.
@@ -108,6 +109,33 @@ fn warps_shared_memory_and_atomics_give_the_same_results() {
         let mixed = cuda.capture(64, kernel)?.call((&mut counts, &cuda.copy_in(&input)?))?;
         Ok([mixed.copy_out()?, counts.copy_out()?].concat())
     });
+}
+
+/// Each generation rounds in its own way, and the simulator rounds as the one that the PTX was made for.
+#[test]
+fn tensor_cores_give_the_same_bits() {
+    let kernel = kernel_fn!(|xs: Pull<f32>| xs.split_up(3 * 256).per_warp(|xs| {
+        let [a, b, c] = [0, 1, 2].map(|n| xs.split_up(256)[n]);
+        let sums = Tile::load(c.split_up(16));
+        let halves = sums.add_product(a.map(|x| x as f16).split_up(16), b.map(|x| x as f16).split_up(16));
+        halves.add_product(b.map(|x| x as bf16).split_up(16), a.map(|x| x as bf16).split_up(16)).push()
+    }));
+    // The exponents of a warp's numbers spread ever wider, until some are subnormal as `f16`s.
+    let number = |(at, (x, exponent)): (usize, (f32, u8))| {
+        (x - 0.5) / 2f32.powi(i32::from(exponent) % (1 + at as i32 / 768))
+    };
+    let input: Vec<f32> = random_vec(24 * 768).into_iter().enumerate().map(number).collect();
+    let (device, [_, simulator]) = (Cuda::new().unwrap(), simulators());
+    let (major, minor) = device.properties().compute_capability.min((9, 0));
+    let [on_device, simulated] =
+        [(&device, device.properties().arch()), (&simulator, format!("sm_{major}{minor}"))].map(
+            |(cuda, arch)| {
+                let kernel = Capture::new(kernel).threads(64).arch(arch).load(cuda).unwrap();
+                kernel.call((&cuda.copy_in(&input).unwrap(),)).unwrap().copy_out().unwrap()
+            },
+        );
+    let differing = on_device.iter().zip(&simulated).filter(|(a, b)| a.to_bits() != b.to_bits()).count();
+    assert_eq!((differing, simulated.len()), (0, 24 * 256), "at PITCHSTONE_SEED={}", random_seed());
 }
 
 #[test]

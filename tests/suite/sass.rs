@@ -1,5 +1,7 @@
 //! Reading what `cuobjdump -sass` prints.
 
+use std::ops::RangeInclusive;
+
 /// The instructions, with their addresses.
 pub fn instructions(sass: &str) -> Vec<(u64, &str)> {
     let lines = sass.lines().filter_map(|line| line.trim_start().strip_prefix("/*")?.split_once("*/"));
@@ -10,12 +12,26 @@ pub fn instructions(sass: &str) -> Vec<(u64, &str)> {
         .collect()
 }
 
+/// The addresses that each backward branch goes round. That of a forward branch is empty.
+fn loops(code: &[(u64, &str)]) -> impl Iterator<Item = RangeInclusive<u64>> {
+    let target = |text: &str| u64::from_str_radix(text.split_once("BRA")?.1.rsplit_once("0x")?.1, 16).ok();
+    code.iter().filter_map(move |&(end, branch)| Some(target(branch)?..=end))
+}
+
 /// The instructions of the innermost loop around the first that holds `text`.
 pub fn loop_around<'a>(sass: &'a str, text: &str) -> Vec<&'a str> {
     let code = instructions(sass);
     let inside = code.iter().find(|(_, instruction)| instruction.contains(text)).expect(sass).0;
-    let target = |text: &str| u64::from_str_radix(text.split_once("BRA")?.1.rsplit_once("0x")?.1, 16).ok();
-    let mut loops = code.iter().filter_map(|&(end, branch)| Some(target(branch)?..=end));
-    let span = loops.find(|span| span.contains(&inside)).expect(sass);
+    let span = loops(&code).find(|span| span.contains(&inside)).expect(sass);
     code.iter().filter(|(at, _)| span.contains(at)).map(|found| found.1).collect()
+}
+
+/// The instructions of the shortest loop that has one which holds `text`.
+pub fn shortest_loop_with<'a>(sass: &'a str, text: &str) -> Vec<&'a str> {
+    let code = instructions(sass);
+    let body = |span: RangeInclusive<u64>| {
+        code.iter().filter(|(at, _)| span.contains(at)).map(|found| found.1).collect()
+    };
+    let bodies = loops(&code).map(body).filter(|body: &Vec<&str>| body.iter().any(|it| it.contains(text)));
+    bodies.min_by_key(Vec::len).expect("no loop has it")
 }
