@@ -11,6 +11,7 @@ mod neighbours;
 mod outside;
 mod ranks;
 mod rewriting;
+mod tensor;
 mod test;
 mod timing;
 mod users;
@@ -28,6 +29,7 @@ Commands:
   full [STEP...]      Do the long runs that CI leaves out.
   bench [OPTION...]   Run our algorithms beside CUB, and everyday kernels beside plain CUDA C:
                       timed on a GPU, counted on the simulator.
+  records FOLDER      Check the tensor cores' rounding against results that were recorded on GPUs.
   api                 Write the public API to public-api.txt.
   gpu-kit             Fill gpu-kit/ with what a GPU host needs to test and benchmark without Rust.
   setup               Only install the CUDA compilers.
@@ -62,12 +64,14 @@ fn main() -> ExitCode {
                 neighbours::FULL,
                 ranks::FULL,
                 gpt2::FULL,
+                tensor::FULL,
                 users::FULL,
             ]
             .concat(),
             steps,
         ),
         ["bench", ref options @ ..] => bench::run(options),
+        ["records", folder] => tensor::records(folder),
         ["api"] => users::write_api(),
         ["gpu-kit"] => kit::build(),
         ["setup"] => Workspace::with_toolkit().map(drop),
