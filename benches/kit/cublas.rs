@@ -1,4 +1,4 @@
-//! cuBLAS's single-precision product, from whichever library is installed.
+//! cuBLAS's products, from whichever library is installed.
 
 use std::ffi::c_void;
 use std::path::PathBuf;
@@ -12,6 +12,16 @@ type Handle = *mut c_void;
 /// The handle, two transpositions, the three sizes, and then each factor and matrix with its leading dimension.
 type Sgemm =
     unsafe extern "C" fn(Handle, i32, i32, i32, i32, i32, &f32, u64, i32, u64, i32, &f32, u64, i32) -> i32;
+
+/// The same, with each matrix's type after its address, and then the type of the sums and the algorithm.
+#[rustfmt::skip]
+type GemmEx = unsafe extern "C" fn(
+    Handle, i32, i32, i32, i32, i32, &f32, u64, i32, i32, u64, i32, i32, &f32, u64, i32, i32, i32, i32,
+) -> i32;
+
+const CUDA_R_16F: i32 = 2;
+const CUBLAS_COMPUTE_32F: i32 = 68;
+const CUBLAS_GEMM_DEFAULT: i32 = -1;
 
 /// A new handle has the default math mode, in which `cublasSgemm` does not use TF32.
 pub struct Cublas {
@@ -80,6 +90,25 @@ impl Cublas {
             )
         };
         succeeded("cublasSgemm", status)
+    }
+
+    /// Queues the product of two `f16` matrices that are stored row by row, with sums in `f32`.
+    ///
+    /// # Safety
+    ///
+    /// The addresses must be of `m * k`, `k * n` and `m * n` elements that outlive the work.
+    pub unsafe fn multiply_halves(&self, [a, b]: [u64; 2], out: u64, shape: [usize; 3]) -> Result<()> {
+        let [m, n, k] = shape.map(i32::try_from);
+        let (m, n, k, half) = (m?, n?, k?, CUDA_R_16F);
+        // SAFETY: as above. The factors change places as in `multiply`.
+        #[rustfmt::skip]
+        let status = unsafe {
+            self.library.get::<GemmEx>("cublasGemmEx")?(
+                self.handle, 0, 0, n, m, k, &1.0, b, half, n, a, half, k, &0.0, out, half, n,
+                CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT,
+            )
+        };
+        succeeded("cublasGemmEx", status)
     }
 }
 

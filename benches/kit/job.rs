@@ -21,7 +21,7 @@ macro_rules! plain {
     )*};
 }
 
-plain!(bool, u8, u32, u64, usize, f32, f64, [u32; 2]);
+plain!(bool, u8, u32, u64, usize, f16, f32, f64, [u32; 2]);
 
 impl Plain for () {
     fn bytes(_: &[()]) -> Vec<u8> {
@@ -75,6 +75,8 @@ pub enum Rival {
     Float4,
     /// The product of square matrices with this side.
     Cublas(usize),
+    /// The product of `f16` matrices with these rows, columns and depth.
+    CublasHalf([usize; 3]),
 }
 
 impl Rival {
@@ -82,7 +84,7 @@ impl Rival {
         match self {
             Rival::Cub(_) => "CUB",
             Rival::Float4 => "float4 by hand",
-            Rival::Cublas(_) => "cuBLAS",
+            Rival::Cublas(_) | Rival::CublasHalf(_) => "cuBLAS",
         }
     }
 
@@ -91,7 +93,7 @@ impl Rival {
         match self {
             Rival::Cub(name) => Some(name),
             Rival::Float4 => Some("float4_saxpy"),
-            Rival::Cublas(_) => None,
+            Rival::Cublas(_) | Rival::CublasHalf(_) => None,
         }
     }
 }
@@ -170,6 +172,11 @@ impl Job {
 
     /// The same job, whose `f32` result need only satisfy `judge`.
     pub fn judged_by(self, judge: impl Fn(&[f32]) -> bool + 'static) -> Job {
+        self.judged_as(judge)
+    }
+
+    /// The same, for a result of any type.
+    pub fn judged_as<X: bytemuck::Pod>(self, judge: impl Fn(&[X]) -> bool + 'static) -> Job {
         Job { judge: Some(Box::new(move |bytes| judge(&bytemuck::pod_collect_to_vec(bytes)))), ..self }
     }
 

@@ -18,6 +18,7 @@ mod options;
 mod report;
 mod rivals;
 mod sweep;
+mod tensor_sweep;
 mod time;
 mod twins;
 
@@ -55,7 +56,8 @@ struct Bench<'a> {
 
 impl Bench<'_> {
     fn job(&self, entry: &Entry, len: usize, side: usize, report: &mut Report) -> Result<()> {
-        let (name, len) = (entry.name, if entry.name == "matmul" { side * side } else { len });
+        let (name, len) =
+            (entry.name, if entry.name == "matmul" || entry.group == "tensor" { side * side } else { len });
         if report.rows.iter().any(|row| (row.job, row.len) == (name, len)) {
             return Ok(());
         }
@@ -65,7 +67,7 @@ impl Bench<'_> {
             Arena::Simulator(_) => Some("it needs a GPU".to_owned()),
             Arena::Gpu(rivals) => rivals.cublas.as_ref().err().map(|why| format!("{why:#}")),
         };
-        if let (Some(why), [Rival::Cublas(_)]) = (no_cublas, &job.rivals[..]) {
+        if let (Some(why), [Rival::Cublas(_) | Rival::CublasHalf(_)]) = (no_cublas, &job.rivals[..]) {
             report.note(format!("cuBLAS did not run: {why}."));
             job.rivals.clear();
         }

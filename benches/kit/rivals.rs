@@ -98,11 +98,19 @@ impl Rivals {
         // SAFETY: the caller vouches for the arrays, `lend_mut` makes the context current, and all is queued on the stream.
         unsafe {
             raw::lend_mut(temp, self.stream, |temp| match rival {
-                Rival::Cublas(_) if temp_bytes == 0 => Ok(0),
+                Rival::Cublas(_) | Rival::CublasHalf(_) if temp_bytes == 0 => Ok(0),
                 Rival::Cublas(side) => {
                     let cublas = self.cublas.as_ref().map_err(missing)?;
                     calls
                         .try_for_each(|arrays| cublas.multiply(arrays.inputs, arrays.outputs[0], side))
+                        .map(|()| 0)
+                }
+                Rival::CublasHalf(shape) => {
+                    let cublas = self.cublas.as_ref().map_err(missing)?;
+                    calls
+                        .try_for_each(|arrays| {
+                            cublas.multiply_halves(arrays.inputs, arrays.outputs[0], shape)
+                        })
                         .map(|()| 0)
                 }
                 _ => {

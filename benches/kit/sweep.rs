@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use anyhow::Result;
 use pitchstone::prelude::*;
-use pitchstone::tune::{Trial, Tuner};
+use pitchstone::tune::{Trial, Tuned, Tuner};
 
 use crate::algorithms::sort::{itself, radix};
 use crate::algorithms::{
@@ -134,6 +134,9 @@ impl Sweep<'_> {
                     kernel?.launch((&a, &b, n, n, n), &mut out).map(|()| out)
                 })
             }
+            "gemm" | "gemm-thin" => self.gemm(self.job == "gemm-thin"),
+            "attention-64" => self.attention(false, 64),
+            "attention-128" | "attention-decode" => self.attention(self.job == "attention-decode", 128),
             _ => Ok(Vec::new()),
         }
     }
@@ -166,7 +169,11 @@ impl Sweep<'_> {
             tuner.variant_with(name, move |threads| Ok(Tiling { threads, items, delay }))
         });
         let tuned = tuner.threads(default_first(default.threads, threads)).run(|&tiling| work(tiling))?;
-        let len = if self.job == "matmul" { self.side * self.side } else { self.len };
+        Ok(self.rows(&tuned, if self.job == "matmul" { self.side * self.side } else { self.len }))
+    }
+
+    /// A row for each candidate that ran.
+    pub fn rows<C>(&self, tuned: &Tuned<C>, len: usize) -> Vec<Row> {
         let row = |trial: &Trial| {
             let mut contender = format!("{} threads", trial.threads);
             if !trial.variant.is_empty() {
@@ -190,10 +197,10 @@ impl Sweep<'_> {
                 figures: figures.into_iter().flatten().map(Figure::compared).collect(),
             }
         };
-        Ok(tuned.trials().iter().map(row).collect())
+        tuned.trials().iter().filter(|trial| trial.refusal.is_none()).map(row).collect()
     }
 }
 
-fn default_first<T: Copy + PartialEq>(default: T, all: &[T]) -> impl Iterator<Item = T> {
+pub fn default_first<T: Copy + PartialEq>(default: T, all: &[T]) -> impl Iterator<Item = T> {
     [default].into_iter().chain(all.iter().copied().filter(move |&other| other != default))
 }

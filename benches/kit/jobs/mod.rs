@@ -5,6 +5,7 @@ mod filters;
 pub mod keyed;
 mod scans;
 mod sorts;
+pub mod tensor;
 
 use crate::job::Job;
 
@@ -88,5 +89,12 @@ pub const ALL: &[Entry] = entries! {
         "merge" "merge" sorts::merge_job,
         "lower-bound" "lower_bound" sorts::bound_job::<false>,
         "upper-bound" "upper_bound" sorts::bound_job::<true>,
+    }
+    "tensor" {
+        "gemm" "" tensor::gemm_job::<false>,
+        "gemm-thin" "" tensor::gemm_job::<true>,
+        "attention-64" "" tensor::attention_job::<false, 64>,
+        "attention-128" "" tensor::attention_job::<false, 128>,
+        "attention-decode" "" tensor::attention_job::<true, 128>,
     }
 };
