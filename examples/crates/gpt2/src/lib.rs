@@ -1,9 +1,10 @@
 //! GPT-2 in plain Pitchstone kernels.
 //!
-//! [`kernels`] has all that runs on the device, and [`Model`] strings it together. The rest reads a model's
+//! [`kernels`] has all that runs on the device in `f32`, and [`Model`] strings it together. The rest reads a model's
 //! files, as Hugging Face's transformers saves them.
 
 mod config;
+mod half;
 pub mod hub;
 pub mod kernels;
 mod model;

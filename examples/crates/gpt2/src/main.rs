@@ -24,6 +24,9 @@ struct Options {
     /// List the K greatest logits for each new token, on standard error
     #[arg(long, value_name = "K")]
     logits: Option<usize>,
+    /// Run the products and attention on tensor cores, with matrices and caches in f16
+    #[arg(long)]
+    half: bool,
     /// The text to continue
     prompt: String,
 }
@@ -54,6 +57,7 @@ fn run(options: &Options) -> Result<()> {
         options.tokens
     );
     let weights = Weights::read(&file("model.safetensors")?, config)?;
+    let weights = if options.half { weights.in_half()? } else { weights };
 
     let cuda = Cuda::new()?;
     eprintln!(

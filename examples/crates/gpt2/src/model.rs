@@ -1,13 +1,13 @@
 //! The forward pass: the host code that launches the kernels, one token at a time.
 //!
-//! Each layer keeps the vector that it writes, so a token allocates nothing.
+//! Each layer keeps the vector that it writes, so a token allocates nothing but the scratch memory of a thin `Gemm`.
 
 use pitchstone::algorithms::transpose;
 use pitchstone::prelude::*;
 use pitchstone::{Error, Result};
 
 use crate::weights::{Affine, LayerWeights};
-use crate::{Config, Weights, kernels};
+use crate::{Config, Weights, half, kernels};
 
 const THREADS: u32 = 256;
 
@@ -94,48 +94,106 @@ impl Transform {
     }
 }
 
+/// A linear layer in either precision.
+enum Linear {
+    Single(Transform),
+    Half { matrix: half::Matrix, bias: Vector, out: Vector },
+}
+
+impl Linear {
+    fn new(kernel: &OfThree, affine: &Affine, is_half: bool) -> Result<Linear> {
+        let (Affine { weight, bias }, cuda) = (affine, kernel.cuda());
+        if !is_half {
+            return Transform::linear(kernel, affine).map(Linear::Single);
+        }
+        let matrix = half::Matrix::new(cuda, weight, weight.len() / bias.len())?;
+        Ok(Linear::Half { matrix, bias: cuda.copy_in(bias)?, out: cuda.vector(bias.len())? })
+    }
+
+    fn apply(&mut self, kernels: &Kernels, xs: &Vector) -> Result<&mut Vector> {
+        match self {
+            Linear::Single(transform) => transform.apply(xs),
+            Linear::Half { matrix, bias, out } => {
+                matrix.apply(xs, out)?;
+                kernels.add.exec((&mut *out, &*bias))?;
+                Ok(out)
+            }
+        }
+    }
+}
+
+/// The keys and values of the tokens so far.
+enum Cache {
+    Single { keys: Vector, values: Vector },
+    Half(half::Cache),
+}
+
+impl Cache {
+    fn new(cuda: &Cuda, config: Config, is_half: bool) -> Result<Cache> {
+        let rows = || cuda.vector(config.context * config.width);
+        Ok(if is_half {
+            Cache::Half(half::Cache::new(cuda, config)?)
+        } else {
+            Cache::Single { keys: rows()?, values: rows()? }
+        })
+    }
+
+    /// `all` is the query, the key and the value of the token at `position`.
+    fn attend(&mut self, kernels: &Kernels, all: &Vector, position: usize, out: &mut Vector) -> Result<()> {
+        let width = out.len();
+        let (query, key, value) =
+            (all.slice(..width)?, all.slice(width..2 * width)?, all.slice(2 * width..)?);
+        match self {
+            Cache::Single { keys, values } => {
+                kernels.remember.exec((&mut *keys, &mut *values, &key, &value, position))?;
+                let seen = (position + 1) * width;
+                kernels.attend.launch((&query, &keys.slice(..seen)?, &values.slice(..seen)?), out)
+            }
+            Cache::Half(cache) => cache.attend([query, key, value], position, out),
+        }
+    }
+}
+
 /// Attention with its key-value cache, and then a feed-forward network.
 struct Layer {
     attention_norm: Transform,
-    query_key_value: Transform,
-    keys: Vector,
-    values: Vector,
+    query_key_value: Linear,
+    cache: Cache,
     attended: Vector,
-    attention_out: Transform,
+    attention_out: Linear,
     feed_forward_norm: Transform,
-    expand: Transform,
-    contract: Transform,
+    expand: Linear,
+    contract: Linear,
 }
 
 impl Layer {
-    fn new(cuda: &Cuda, kernels: &Kernels, config: Config, weights: &LayerWeights) -> Result<Layer> {
+    fn new(
+        cuda: &Cuda,
+        kernels: &Kernels,
+        config: Config,
+        weights: &LayerWeights,
+        is_half: bool,
+    ) -> Result<Layer> {
         Ok(Layer {
             attention_norm: Transform::norm(&kernels.layer_norm, &weights.attention_norm)?,
-            query_key_value: Transform::linear(&kernels.linear, &weights.query_key_value)?,
-            keys: cuda.vector(config.context * config.width)?,
-            values: cuda.vector(config.context * config.width)?,
+            query_key_value: Linear::new(&kernels.linear, &weights.query_key_value, is_half)?,
+            cache: Cache::new(cuda, config, is_half)?,
             attended: cuda.vector(config.width)?,
-            attention_out: Transform::linear(&kernels.linear, &weights.attention_out)?,
+            attention_out: Linear::new(&kernels.linear, &weights.attention_out, is_half)?,
             feed_forward_norm: Transform::norm(&kernels.layer_norm, &weights.feed_forward_norm)?,
-            expand: Transform::linear(&kernels.linear, &weights.expand)?,
-            contract: Transform::linear(&kernels.linear_from_inner, &weights.contract)?,
+            expand: Linear::new(&kernels.linear, &weights.expand, is_half)?,
+            contract: Linear::new(&kernels.linear_from_inner, &weights.contract, is_half)?,
         })
     }
 
     fn apply(&mut self, kernels: &Kernels, state: &mut Vector, position: usize) -> Result<()> {
-        let width = state.len();
-        let all = self.query_key_value.apply(self.attention_norm.apply(state)?)?;
-        let (query, key, value) =
-            (all.slice(..width)?, all.slice(width..2 * width)?, all.slice(2 * width..)?);
-        kernels.remember.exec((&mut self.keys, &mut self.values, &key, &value, position))?;
-        let seen = (position + 1) * width;
-        let (keys, values) = (self.keys.slice(..seen)?, self.values.slice(..seen)?);
-        kernels.attend.launch((&query, &keys, &values), &mut self.attended)?;
-        kernels.add.exec((&mut *state, &*self.attention_out.apply(&self.attended)?))?;
+        let all = self.query_key_value.apply(kernels, self.attention_norm.apply(state)?)?;
+        self.cache.attend(kernels, all, position, &mut self.attended)?;
+        kernels.add.exec((&mut *state, &*self.attention_out.apply(kernels, &self.attended)?))?;
 
-        let inner = self.expand.apply(self.feed_forward_norm.apply(state)?)?;
+        let inner = self.expand.apply(kernels, self.feed_forward_norm.apply(state)?)?;
         kernels.gelu.exec((&mut *inner,))?;
-        kernels.add.exec((state, &*self.contract.apply(inner)?))
+        kernels.add.exec((state, &*self.contract.apply(kernels, inner)?))
     }
 }
 
@@ -143,6 +201,8 @@ impl Layer {
 pub struct Model {
     kernels: Kernels,
     tokens: Vector,
+    /// The same table in `f16`, for the logits of a model in half precision.
+    half_tokens: Option<half::Matrix>,
     positions: Vector,
     layers: Vec<Layer>,
     final_norm: Transform,
@@ -159,9 +219,12 @@ impl Model {
     pub fn new(cuda: &Cuda, weights: &Weights) -> Result<Model> {
         let config = weights.config;
         let kernels = Kernels::capture(cuda, config)?;
-        let layers = weights.layers.iter().map(|layer| Layer::new(cuda, &kernels, config, layer));
+        let layers =
+            weights.layers.iter().map(|layer| Layer::new(cuda, &kernels, config, layer, weights.is_half));
+        let half_tokens = weights.is_half.then(|| half::Matrix::new(cuda, &weights.tokens, config.width));
         Ok(Model {
             tokens: cuda.copy_in(&weights.tokens)?,
+            half_tokens: half_tokens.transpose()?.map(half::Matrix::transposed),
             positions: cuda.copy_in(&weights.positions)?,
             layers: layers.collect::<Result<_>>()?,
             final_norm: Transform::norm(&kernels.layer_norm, &weights.final_norm)?,
@@ -186,12 +249,17 @@ impl Model {
 
     /// Computes the logits of what follows the tokens that were read, and waits for the likeliest token.
     pub fn predict(&mut self) -> Result<u32> {
-        self.kernels
-            .logits
-            .launch((&self.tokens, &*self.final_norm.apply(&self.state)?), &mut self.logits)?;
+        let normed = self.final_norm.apply(&self.state)?;
+        match &mut self.half_tokens {
+            Some(tokens) => tokens.apply(normed, &mut self.logits)?,
+            None => self.kernels.logits.launch((&self.tokens, &*normed), &mut self.logits)?,
+        }
         self.kernels.argmax.launch((&self.logits,), &mut self.best)?;
         match self.best.copy_out()?[0] {
             (logit, token) if logit.is_finite() => Ok(token),
+            (logit, _) if self.half_tokens.is_some() => Err(Error::other(format!(
+                "a logit is {logit}, so a layer overflows an `f16` or the weights are damaged"
+            ))),
             (logit, _) => Err(Error::other(format!("a logit is {logit}, so the weights are damaged"))),
         }
     }

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use pitchstone::prelude::f16;
 use safetensors::{Dtype, SafeTensors};
 
 use crate::Config;
@@ -15,6 +16,8 @@ pub struct Weights {
     pub(crate) positions: Vec<f32>,
     pub(crate) layers: Vec<LayerWeights>,
     pub(crate) final_norm: Affine,
+    /// Whether the device holds the matrices as `f16`.
+    pub(crate) is_half: bool,
 }
 
 pub(crate) struct LayerWeights {
@@ -73,7 +76,24 @@ impl Weights {
             positions: tensor(&file, "wpe.weight", &[config.context, width])?,
             layers: (0..layers).map(layer).collect::<Result<_>>()?,
             final_norm: affine("ln_f".into(), &[width])?,
+            is_half: false,
         })
+    }
+
+    /// The same weights, for a model whose products and attention run on tensor cores in `f16`.
+    pub fn in_half(self) -> Result<Weights> {
+        if let Some(x) = self.matrices().flatten().find(|&&x| f16::from_f32(x).is_infinite()) {
+            bail!("the weight {x} is too large for the `f16` of --half");
+        }
+        Ok(Weights { is_half: true, ..self })
+    }
+
+    fn matrices(&self) -> impl Iterator<Item = &Vec<f32>> {
+        let linear = self
+            .layers
+            .iter()
+            .flat_map(|it| [&it.query_key_value, &it.attention_out, &it.expand, &it.contract]);
+        linear.map(|it| &it.weight).chain([&self.tokens])
     }
 
     /// The bytes of weights that go into one new token: all but the table of positions.
@@ -90,7 +110,8 @@ impl Weights {
         });
         let numbers: usize =
             affines.chain([&self.final_norm]).map(|it| it.weight.len() + it.bias.len()).sum();
-        (self.tokens.len() + numbers) * size_of::<f32>()
+        let halved: usize = self.matrices().filter(|_| self.is_half).map(Vec::len).sum();
+        (self.tokens.len() + numbers - halved) * size_of::<f32>() + halved * size_of::<f16>()
     }
 }
 

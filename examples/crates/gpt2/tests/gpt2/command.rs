@@ -82,6 +82,26 @@ fn it_continues_as_plain_rust_does_up_to_the_end_of_the_context() {
 }
 
 #[test]
+fn with_half_the_logits_are_close_and_the_weights_take_half_the_sectors() {
+    let (mut tiny, prompt) = (Tiny::random(), "Ti");
+    let (_, log) = succeeds(with_model(&tiny.save(), 2, prompt).args(["--half", "--logits=257"]));
+    let (listed, mut text) = (listed_logits(&log), prompt.bytes().map(u32::from).collect::<Vec<_>>());
+    assert_eq!(listed.len(), 2 * 257, "{log}");
+    for ranked in listed.chunks(257) {
+        let expected = plain::logits(&tiny, &text);
+        let errors = ranked.iter().map(|&(token, logit)| (logit - expected[token as usize]).abs());
+        let worst = errors.fold(0.0, f64::max);
+        assert!((2e-4..0.05).contains(&worst), "the greatest error is {worst}");
+        text.push(ranked[0].0);
+    }
+    let single = listed_sectors(&succeeds(&mut with_model(&tiny.save(), 2, prompt)).1).1;
+    assert!(3 * listed_sectors(&log).1 < 2 * single, "{single} in `f32`, and: {log}");
+
+    tiny.tensor("h.1.mlp.c_fc.weight").numbers[5] = 65536.0;
+    refuses(with_model(&tiny.save(), 1, prompt).arg("--half"), &["65536", "too large", "f16"]);
+}
+
+#[test]
 fn it_joins_split_characters_and_stops_at_the_end_of_text() {
     let script = "é🦀".bytes().map(u32::from).chain([END_OF_TEXT, b'!'.into()]);
     let folder = Tiny::reciting(script).save();
