@@ -187,6 +187,9 @@ impl Instruction {
                 }
             }
         };
+        // Only the older code calls its helpers, and nvcc warns of a function that nothing names.
+        let native =
+            self.needs().iter().fold(native, |rest, helper| format!("(void){};\n    {rest}", helper.name()));
         let template = if template.is_empty() { String::new() } else { format!("template <{template}>\n") };
         let older = if older.is_empty() { older } else { format!("    #else\n    {older}\n") };
         format!(
