@@ -57,9 +57,8 @@ pub(crate) fn is_sticky(code: u32) -> bool {
 }
 
 impl Error {
-    /// An error of this kind, for an algorithm of your own to refuse its input with.
     #[cold]
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         Error(Arc::new(Details { kind, message: message.into(), code: None, origin: None }))
     }
 

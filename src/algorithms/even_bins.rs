@@ -6,7 +6,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use pitchstone::prelude::*;
-use pitchstone::{Error, ErrorKind, Result};
+use pitchstone::{Error, Result};
 
 use super::histogram::{Counts, TILING, tally};
 use super::sort::Key;
@@ -60,7 +60,7 @@ fn float_bin<T: Float>(x: T, (low, _): (T, T), edges: FloatBins) -> Option<usize
 }
 
 fn refusal(why: &str) -> Error {
-    Error::new(ErrorKind::InvalidInput, format!("the range of `histogram_even` {why}"))
+    Error::invalid_input(format!("the range of `histogram_even` {why}"))
 }
 
 /// A number that can be counted in bins. It seals [`Key`].

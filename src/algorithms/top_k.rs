@@ -6,7 +6,7 @@
 
 use pitchstone::order::{Ordered, part_bits, part_sizes, precedes};
 use pitchstone::prelude::*;
-use pitchstone::{Error, ErrorKind, Result};
+use pitchstone::{Error, Result};
 
 use super::compact::{self, compact};
 use super::histogram::{self, Counts, tally};
@@ -126,10 +126,7 @@ pub fn top_k_into<T: Ordered>(
         (xs.view(), k.min(xs.len()), values.view_mut(), indices.view_mut());
     if (values.len(), indices.len()) != (k, k) {
         let room = format!("there is room for {} values and {} indices", values.len(), indices.len());
-        return Err(Error::new(
-            ErrorKind::InvalidInput,
-            format!("`top_k` gives {k} elements here, but {room}"),
-        ));
+        return Err(Error::invalid_input(format!("`top_k` gives {k} elements here, but {room}")));
     }
     let (threads, items) = one_block(device_size_of::<T>() + size_of::<usize>());
     match 8 * part_sizes::<T>().iter().sum::<usize>() as u32 {

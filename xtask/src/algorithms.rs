@@ -56,9 +56,10 @@ fn marks_of_hidden_items<'a>(library: impl Iterator<Item = &'a str>) -> BTreeSet
     let items = library.flat_map(|text| text.split("#[doc(hidden)]").skip(1));
     let names =
         items.filter_map(|item| item.split(['{', ';']).next()?.split_once("fn ")?.1.split(['(', '<']).next());
-    // Other types have a `new` that is not hidden.
-    let calls = names.map(|name| if name == "new" { "Exp::new(".to_owned() } else { format!(".{name}(") });
-    calls.chain(["__", "doc(hidden)", "pitchstone_", "crate::"].map(String::from)).collect()
+    // Other types have public functions of these names.
+    let calls =
+        names.filter(|name| !["new", "compute", "write"].contains(name)).map(|name| format!(".{name}("));
+    calls.chain(["__", "Exp::new(", "doc(hidden)", "pitchstone_", "crate::"].map(String::from)).collect()
 }
 
 fn only_public_items(workspace: &Workspace) -> Result<()> {

@@ -12,6 +12,11 @@ pub const STEPS: &[Step] = &[
         run: |workspace| test::suite(workspace, Way::NVRTC),
     },
     Step {
+        name: "kit-script",
+        about: "the GPU kit's script with a few tests, on the stand-in driver",
+        run: kit::rehearse,
+    },
+    Step {
         name: "kit",
         about: "the GPU kit's script with all its tests, on the stand-in driver",
         run: |workspace| kit::rehearse_with(workspace, &["tune", "compare"]),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::outside;
 use crate::workspace::{Step, Way, Workspace, run};
-use crate::{kit, outside};
 
 pub const STEPS: &[Step] = &[
     Step {
@@ -26,7 +26,6 @@ pub const STEPS: &[Step] = &[
         run: outside::run_programs,
     },
     Step { name: "examples", about: "every example, as IR and as nvcc's PTX", run: examples },
-    Step { name: "kit", about: "the GPU kit's script, on the stand-in driver", run: kit::rehearse },
 ];
 
 pub fn suite(workspace: &Workspace, way: Way) -> Result<()> {

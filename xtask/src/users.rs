@@ -19,10 +19,10 @@ pub const TEST: &[Step] = &[
         about: "what each package holds, and what a plain build needs",
         run: crates::contents,
     },
-    Step { name: "script", about: "`pitchstone run`, with the library that it carries", run: script::built },
 ];
 
 pub const FULL: &[Step] = &[
+    Step { name: "script", about: "`pitchstone run`, with the library that it carries", run: script::built },
     Step {
         name: "git",
         about: "a new crate with a git dependency, plain and renamed",

@@ -27,6 +27,7 @@ impl Record<'_> {
         let constructors = (0..self.variants.len()).filter(is_tuple).map(|variant| self.path(variant));
         quote! {
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl #for_impl #p::Element for #name #arguments #bounds {
                 #items
 

@@ -63,16 +63,19 @@ impl Record<'_> {
             impl #for_impl ::core::marker::Copy for #twin #arguments #bounds {}
 
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl #for_impl #p::Stage for #name #arguments #bounds {
                 type Exp = #twin #arguments;
             }
 
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl #for_impl #p::Value for #twin #arguments #bounds {
                 type Host = #name #arguments;
             }
 
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl #for_impl #p::Parts for #twin #arguments #bounds {
                 #p::written_as!(#name #arguments);
 
