@@ -18,7 +18,9 @@ use std::borrow::Cow;
 
 use ::ndarray::{Array, ArrayRef, Dimension, IntoDimension};
 use pitchstone::prelude::*;
-use pitchstone::{Error, ErrorKind, Result};
+use pitchstone::{ErrorKind, Result};
+
+use crate::__private::new_error;
 
 /// Its elements in row-major order.
 fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T]>> {
@@ -28,7 +30,7 @@ fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T
     // A broadcast view may stand for far more elements than there is memory for.
     let mut elements = Vec::new();
     elements.try_reserve_exact(array.len()).map_err(|why| {
-        Error::new(
+        new_error(
             ErrorKind::OutOfMemory,
             format!("cannot repack an array of shape {:?}: {why}", array.shape()),
         )
@@ -40,7 +42,7 @@ fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T
 fn check_shape(shape: &impl Dimension, len: usize) -> Result<()> {
     match shape.size_checked() {
         Some(size) if size == len => Ok(()),
-        _ => Err(Error::new(
+        _ => Err(new_error(
             ErrorKind::InvalidInput,
             format!("a vector of {len} elements does not have the shape {shape:?}"),
         )),
@@ -69,7 +71,7 @@ pub fn copy_out<T: Element, S: IntoDimension>(
     let shape = shape.into_dimension();
     check_shape(&shape, vector.len())?;
     Array::from_shape_vec(shape, vector.view().copy_out()?)
-        .map_err(|why| Error::new(ErrorKind::InvalidInput, why.to_string()))
+        .map_err(|why| new_error(ErrorKind::InvalidInput, why.to_string()))
 }
 
 /// As [`copy_out`], into an array or a view of as many elements.

@@ -7,6 +7,8 @@ use std::{env, fs};
 use pitchstone::{Error, ErrorKind, Result};
 use pitchstone_codegen::toolchain::{self, Arch};
 
+use crate::__private::new_error;
+
 const TARGET: &str = "nvptx64-nvidia-cuda";
 
 /// The functions that the driver supplies to any module.
@@ -33,7 +35,7 @@ pub struct PtxBuilder {
 }
 
 fn failure(message: String) -> Error {
-    Error::new(ErrorKind::Compiler, message)
+    new_error(ErrorKind::Compiler, message)
 }
 
 fn cannot(action: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
@@ -58,7 +60,7 @@ impl PtxBuilder {
 
     /// Builds the crate under `OUT_DIR`, has cargo run the script again when its sources change, and gives the PTX's path.
     pub fn build(self) -> Result<PathBuf> {
-        let invalid = |message: String| Error::new(ErrorKind::InvalidInput, message);
+        let invalid = |message: String| new_error(ErrorKind::InvalidInput, message);
         let arch =
             self.arch.parse::<Arch>().map_err(|why| invalid(toolchain::Error::from(why).to_string()))?;
         let out = env::var_os("OUT_DIR")
