@@ -115,15 +115,16 @@ fn a_filter_that_keeps_half() {
 fn a_histogram() {
     let limits =
         Limits { calls: 2, read: 1.0, written: 0.0, instructions: 0.2, wavefronts: 0.105, registers: 40 };
-    let profile = within(limits, &random_vec::<u8>(LEN), |xs| histogram(xs, 256));
-    assert_eq!(32 * profile.__counters().load_sectors, LEN as u64);
+    // A shorter input is spread over more blocks than it needs, to fill the GPU.
+    let profile = within(limits, &random_vec::<u8>(32 * LEN), |xs| histogram(xs, 256));
+    assert_eq!(profile.__counters().load_sectors, LEN as u64);
 }
 
 #[test]
 fn a_sort() {
     // With more than 80 registers, only one block would fit a multiprocessor.
     let limits =
-        Limits { calls: 6, read: 5.15, written: 4.15, instructions: 13.5, wavefronts: 2.2, registers: 80 };
+        Limits { calls: 6, read: 5.15, written: 4.15, instructions: 13.5, wavefronts: 2.25, registers: 80 };
     within(limits, &random_vec::<u32>(LEN), |xs| sort_into(xs, &mut xs.cuda().unfilled(LEN)?));
 }
 

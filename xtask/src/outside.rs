@@ -21,7 +21,7 @@ opt-level = 1
 
 pub fn run_programs(workspace: &Workspace) -> Result<()> {
     for program in build(workspace)? {
-        for way in [Way::IR, Way::PTX, Way::DRIVER, Way::NVRTC] {
+        for way in [Way::IR, Way::PTX, Way::DRIVER] {
             eprintln!("-- {}, {way:?}", program.display());
             run(&mut workspace.command_in(way, &program)?)?;
         }

@@ -18,8 +18,9 @@ pub const FULL: &[Step] = &[
     },
     Step {
         name: "tiles",
-        about: "tiles, pipelines, `Gemm` and `Attention` at many shapes, on nvcc's PTX",
+        about: "tiles, pipelines, `Gemm` and `Attention` as IR, and at many shapes on nvcc's PTX",
         run: |workspace| {
+            run(workspace.cargo_test(Way::IR)?.args(["--test", "tiles"]))?;
             run(workspace.cargo_test(Way::PTX)?.args(["--test", "tiles"]).env("PITCHSTONE_TEST_LONG", "1"))
         },
     },

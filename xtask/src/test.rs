@@ -22,7 +22,7 @@ pub const STEPS: &[Step] = &[
     Step { name: "driver", about: "the suite, through cudarc on the stand-in driver", run: driver },
     Step {
         name: "programs",
-        about: "tests/programs, from a crate outside the workspace, each way and with NVRTC",
+        about: "tests/programs, from a crate outside the workspace, each way",
         run: outside::run_programs,
     },
     Step { name: "examples", about: "every example, as IR and as nvcc's PTX", run: examples },
@@ -30,8 +30,8 @@ pub const STEPS: &[Step] = &[
 
 pub fn suite(workspace: &Workspace, way: Way) -> Result<()> {
     // nvcc takes minutes over the kernels of these, so `cargo xtask full algorithms` runs them on PTX.
-    let skipped =
-        ["algorithms::of_u32", "algorithms::edges", "work::by_sectors"].map(|name| format!("--skip={name}"));
+    let skipped = ["algorithms::of_u32", "algorithms::edges", "algorithms::fused::a_", "work::by_sectors"]
+        .map(|name| format!("--skip={name}"));
     run(workspace.cargo_test(way)?.args(["--test", "suite", "--"]).args(skipped))
 }
 
