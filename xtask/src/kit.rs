@@ -32,7 +32,7 @@ fn assemble(workspace: &Workspace, bench: &Path, folder: &Path) -> Result<u64> {
     fs::create_dir_all(folder)?;
     for (name, binary) in [("suite", workspace.tests()?.find("test", "suite")?), ("bench", bench)] {
         run(workspace.command("strip").arg("-o").arg(folder.join(name)).arg(binary))?;
-        run(workspace.command("gzip").args(["--fast", "--force"]).arg(folder.join(name)))?;
+        run(workspace.command("gzip").arg("--force").arg(folder.join(name)))?;
     }
     let script = fs::read_to_string(workspace.root.join("xtask/gpu-kit.sh"))?;
     let revision = output(workspace.command("git").args(["describe", "--always", "--dirty"]));
