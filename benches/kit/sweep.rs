@@ -17,6 +17,9 @@ use crate::report::{Figure, Row};
 /// The nanoseconds between a look-back's polls that are tried beside the default.
 const DELAYS: &[u32] = &[0, 100, 700, 1200];
 
+/// The name of the variant that has neither items nor a delay to show.
+const PLAIN: &str = "plain";
+
 pub struct Sweep<'a> {
     pub cuda: &'a Cuda,
     pub job: &'static str,
@@ -166,6 +169,7 @@ impl Sweep<'_> {
             let words =
                 [(items > 0).then(|| format!("{items} items")), delay.map(|delay| format!("{delay} ns"))];
             let name = words.into_iter().flatten().collect::<Vec<_>>().join(", ");
+            let name = if name.is_empty() { PLAIN.to_owned() } else { name };
             tuner.variant_with(name, move |threads| Ok(Tiling { threads, items, delay }))
         });
         let tuned = tuner.threads(default_first(default.threads, threads)).run(|&tiling| work(tiling))?;
@@ -176,7 +180,7 @@ impl Sweep<'_> {
     pub fn rows<C>(&self, tuned: &Tuned<C>, len: usize) -> Vec<Row> {
         let row = |trial: &Trial| {
             let mut contender = format!("{} threads", trial.threads);
-            if !trial.variant.is_empty() {
+            if trial.variant != PLAIN {
                 contender += &format!(", {}", trial.variant);
             }
             if self.is_gpu && std::ptr::eq(trial, tuned.winning_trial()) {
