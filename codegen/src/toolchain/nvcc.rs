@@ -71,6 +71,7 @@ pub(super) fn try_host_compiler(nvcc: &Path, environment: &Environment) -> Resul
 }
 
 /// A name for an include folder that nvcc passes on as it is.
+#[cfg_attr(not(unix), allow(unused_variables))]
 fn include_option(folder: &Path, index: usize, scratch: &Scratch) -> Result<OsString, Error> {
     let mut name = folder.to_owned();
     if cfg!(unix) && !is_plain(&folder.to_string_lossy()) {
