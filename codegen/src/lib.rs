@@ -2,6 +2,8 @@
 
 mod analysis;
 pub mod builder;
+pub mod image;
+pub mod intervals;
 pub mod ir;
 mod items;
 mod passes;
@@ -15,6 +17,7 @@ pub mod toolchain;
 use ir::{Fault, Kernel};
 pub use passes::pass_names;
 pub use plan::{Plan, Shape};
+pub use print::{HostPrinter, host_intrinsics, is_reserved_in_c};
 pub use source_map::{RustLine, SourceMap};
 pub use stack::{STACK_BYTES, on_deep_stack, on_kept_stack};
 pub use target::Target;

@@ -1,20 +1,26 @@
-//! Expressions. Each has exactly the C type of its IR type, and none has undefined behaviour.
+//! Prints the IR's operations as C expressions.
+//!
+//! Each expression has exactly the C type of its IR type, so that C's implicit conversions never change a result, and
+//! none has undefined behaviour. For example, signed overflow is undefined in C and wraps in the IR, so the sum of two
+//! `i32`s is printed as `(i32)((u32)a + (u32)b)`. The one exception is integer division: the pass `safe_division` has
+//! already guarded it in a kernel, and the plan's printer guards it on the host.
 
 use std::fmt;
 
 use super::helpers::Helper;
-use super::inline::Inline;
-use super::matrix::Instruction;
-use super::{Printer, type_name};
-use crate::ir::{Binary, Expr, Math, Scalar, Type, Unary, Value};
 
-/// A C expression.
+use super::matrix::Instruction;
+use super::type_name;
+use crate::ir::{Binary, BufferId, Expr, Math, Scalar, TableId, Type, Unary, Value};
+
+/// The text of a C expression, and how tightly it binds.
 pub(super) struct Code {
     text: String,
     binding: Binding,
 }
 
-/// How tightly an expression holds together. Whatever is looser than arithmetic is bracketed as an operand.
+/// The precedence of an expression's outermost operator. All operators below `+` count as `Loose`, and get brackets
+/// whenever they are operands, so that a reader need not remember their order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Binding {
     Loose,
@@ -35,11 +41,12 @@ impl Code {
         Code { text, binding: Binding::Atom }
     }
 
+    /// Returns the text, in brackets if it binds less tightly than `binding`.
     fn at_least(self, binding: Binding) -> String {
         if self.binding >= binding { self.text } else { format!("({})", self.text) }
     }
 
-    /// As an operand of any operator.
+    /// Returns the text in a form that is safe as an operand of `+`, `<` or `?:`.
     pub fn operand(self) -> String {
         self.at_least(Binding::Product)
     }
@@ -53,11 +60,11 @@ impl Code {
         self.prefixed("!")
     }
 
-    fn cast(self, to: Type) -> Code {
+    pub fn cast(self, to: Type) -> Code {
         self.prefixed(&format!("({})", type_name(to)))
     }
 
-    /// As the type `to`, given that it has type `from`.
+    /// Casts an expression of type `from` to `to`, unless both have the same C type.
     fn retyped(self, from: Type, to: Type) -> Code {
         if type_name(from) == type_name(to) { self } else { self.cast(to) }
     }
@@ -76,11 +83,12 @@ impl Code {
     }
 }
 
-fn call<const N: usize>(function: &str, arguments: [Code; N]) -> Code {
+pub(super) fn call<const N: usize>(function: &str, arguments: [Code; N]) -> Code {
     Code::atom(format!("{function}({})", arguments.map(|argument| argument.text).join(", ")))
 }
 
-fn constant(scalar: Scalar) -> Code {
+/// Prints a literal. Infinities and NaNs have none in C, so they are printed as bits.
+pub(super) fn constant(scalar: Scalar) -> Code {
     let (ty, bits, number) = (scalar.ty(), scalar.bits(), scalar.int());
     let suffix = match ty {
         Type::U32 => "u",
@@ -102,16 +110,17 @@ fn constant(scalar: Scalar) -> Code {
     Code { binding: if text.starts_with(['-', '(']) { Binding::Prefix } else { Binding::Atom }, text }
 }
 
-/// The unsigned type in which arithmetic on `ty` wraps without promotion to `int`.
+/// Returns the unsigned type in which arithmetic on `ty` wraps without promotion to `int`.
 fn wrapping(ty: Type) -> Type {
     if ty.size() == 8 { Type::U64 } else { Type::U32 }
 }
 
+/// Returns the name of a function of C's math library for `ty`, such as `floorf`.
 fn library(name: &str, ty: Type) -> String {
     if ty == Type::F32 { format!("{name}f") } else { name.to_owned() }
 }
 
-/// The intrinsic that rounds to nearest, which `ptxas` never fuses with its neighbour.
+/// Returns the name of an intrinsic that rounds to nearest, such as `__fmul_rn`. ptxas never fuses these into an FMA.
 fn rounded(name: &str, ty: Type) -> String {
     format!("__{}{name}_rn", if ty == Type::F32 { 'f' } else { 'd' })
 }
@@ -124,26 +133,25 @@ fn math_name(function: Math) -> String {
     }
 }
 
-impl Printer<'_> {
-    pub(super) fn value(&mut self, value: Value) -> Code {
-        match value {
-            Value::Const(scalar) => constant(scalar),
-            Value::Temp(temp) if let Some(index) = self.distance(temp) => index,
-            Value::Temp(temp) => match self.inlined.get(temp) {
-                Some(Inline::Expr(expr)) => self.expr(expr),
-                Some(Inline::Var(var)) => Code::atom(self.names.var(var)),
-                None => Code::atom(self.names.temp(temp)),
-            },
-        }
-    }
+/// Prints operations as C, given a way to print their operands.
+///
+/// The kernel's printer and the launch plan's printer both implement this, so the host and the device evaluate the
+/// same text for an operation.
+pub(super) trait PrintExpr {
+    /// Prints an operand.
+    fn value(&mut self, value: Value) -> Code;
 
-    pub(super) fn helper(&mut self, helper: Helper) -> String {
-        self.helpers.extend(helper.needs());
-        self.helpers.insert(helper);
-        helper.name()
-    }
+    /// Notes that the code calls `helper`, so that its definition gets printed, and returns its name.
+    fn helper(&mut self, helper: Helper) -> String;
 
-    pub(super) fn expr(&mut self, expr: Expr) -> Code {
+    /// Returns the name of the array that holds a constant table.
+    fn table(&mut self, table: TableId) -> String;
+
+    /// Returns the name of the pointer to a buffer.
+    fn buffer(&mut self, buffer: BufferId) -> String;
+
+    /// Prints an operation.
+    fn expr(&mut self, expr: Expr) -> Code {
         match expr {
             Expr::Unary(op, a) => self.unary(op, a),
             Expr::Binary(op, a, b) if a.ty().is_half() => {
@@ -153,11 +161,11 @@ impl Printer<'_> {
                 call(&self.helper(Helper::Halves(operator(op), ty, 2)), [a, b].map(|x| self.value(x)))
             }
             Expr::Lookup(table, ty, index) => {
-                let name = self.tables.entry(table.0).or_insert_with(|| self.names.fresh("table")).clone();
+                let name = self.table(table);
                 let bits = Code::atom(format!("{name}[{}]", self.value(index)));
                 if ty == Type::Bool { bits.cast(ty) } else { bitcast(bits, ty.unsigned(), ty) }
             }
-            Expr::Blocked(_) => unreachable!("the verifier admits no choice of layout in final IR"),
+            Expr::Blocked(_) => unreachable!("the verifier allows no choice of layout in final IR"),
             Expr::Binary(op, a, b) if a.ty().is_float() => self.float_binary(op, a, b),
             Expr::Binary(op, a, b) => self.int_binary(op, a, b),
             Expr::MulAdd(a, b, c) => call(
@@ -178,10 +186,11 @@ impl Printer<'_> {
             Expr::ThreadIndex => Code::atom("threadIdx.x".to_owned()),
             Expr::BlockIndex => Code::atom("blockIdx.x".to_owned()),
             Expr::BlockCount => Code::atom("gridDim.x".to_owned()),
-            Expr::Address(buffer) => Code::atom(self.names.buffer(buffer)).cast(Type::U64),
+            Expr::Address(buffer) => Code::atom(self.buffer(buffer)).cast(Type::U64),
         }
     }
 
+    /// Prints Rust's `as`. From a float to an integer that saturates, and turns NaN into zero.
     fn convert(&mut self, a: Value, to: Type) -> Code {
         let (from, x) = (a.ty(), self.value(a));
         if from == Type::I32 && to.is_int() && to.size() == 8 {
@@ -268,12 +277,13 @@ impl Printer<'_> {
 
     fn int_binary(&mut self, op: Binary, a: Value, b: Value) -> Code {
         let (ty, wide) = (a.ty(), wrapping(a.ty()));
-        // Narrow operands become `int`, which holds them all.
+        // C promotes 8- and 16-bit operands to `int`, so the result must be cast back.
         let narrowed = |code: Code| if ty.size() < 4 { code.cast(ty) } else { code };
         let widened = |printer: &mut Self, value: Value| match value {
             Value::Const(scalar) => constant(Scalar::new(wide, scalar.int() as u64)),
             _ => printer.value(value).retyped(ty, wide),
         };
+        // A sum with a small negative constant reads better as a difference.
         let negative = b
             .known()
             .filter(|bits| bits >> (ty.bits() - 1) == 1 && bits.wrapping_neg() & ty.mask() < 1 << 24);
@@ -348,6 +358,7 @@ fn operator(op: Binary) -> &'static str {
     }
 }
 
+/// Reinterprets the bits of `x`, which has type `from`, as type `to`.
 pub(super) fn bitcast(x: Code, from: Type, to: Type) -> Code {
     match (from, to) {
         _ if from == to => x,

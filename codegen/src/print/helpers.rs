@@ -1,6 +1,6 @@
-//! The few functions that generated code may call. Each is printed only if it is used.
+//! The helper functions that generated code may call, mostly wrappers of inline PTX. Each is printed only if it is used.
 //!
-//! Their names have capitals, which no name of the user's keeps.
+//! Their names have capitals and users' names are printed in lower case, so the two never clash.
 
 use super::matrix::Instruction;
 use super::memory::{LANES, vector_type};
@@ -21,32 +21,32 @@ typedef long long i64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Helper {
-    /// The fault record, and the function that claims it.
+    /// The struct in which a launch records its first panic, and the function that writes it.
     Fault,
-    /// Rust's `as`, where C's differs, does not exist, or is compiled wrongly.
+    /// Rust's `as` from one type to another, where C's cast differs, does not exist, or is compiled wrongly.
     Convert(Type, Type),
     /// An atomic load, and whether it acquires.
     Load(Type, bool),
     /// An atomic store, and whether it releases.
     Store(Type, bool),
-    /// Any other atomic on 1 or 2 bytes.
+    /// An atomic read-modify-write on 1 or 2 bytes.
     NarrowAtomic(Update, Type),
-    /// A store of this many scalars. Written in C, nvcc often splits it, and never joins it again.
+    /// A vector store of this many scalars. nvcc often splits such a store if it is written in C.
     StoreWide(Target, Type, usize),
-    /// A load of this many words, from memory that holds narrower scalars.
+    /// A load of this many words from memory that is declared with another type, which C++ does not allow.
     LoadWide(Target, Type, usize),
-    /// Arithmetic on one or two 16-bit floats, by its operator.
+    /// `+`, `-` or `*` on 16-bit floats, with the number of lanes: one, or two that are packed in a word.
     Halves(&'static str, Type, usize),
-    /// An approximation that CUDA C has no intrinsic for, by its PTX instruction.
+    /// The `.approx` form of this PTX instruction, which CUDA C has no intrinsic for.
     Approximate(&'static str),
     /// `tanh.approx`, which came with Turing.
     FastTanh,
     /// `dp4a`, which came with the later Pascal GPUs.
     Dot4,
-    /// `__match_any_sync` by a ballot for each bit, which CUB found faster for so few. Written in C, nvcc tests each
-    /// bit twice.
+    /// `__match_any_sync` on a byte, done with a ballot for each bit, which CUB found faster for so few bits. It is PTX
+    /// because nvcc tests each bit twice if it is written in C.
     MatchByte,
-    /// `threadIdx` in a block of this size, read where it stands.
+    /// A read of `threadIdx` that nvcc cannot hoist out of a loop, in a block of this many threads.
     ThreadIndex(u32),
     /// See [`Expr::Opaque`](crate::ir::Expr::Opaque).
     Opaque,
@@ -54,7 +54,7 @@ pub(super) enum Helper {
     Matrix(Instruction),
 }
 
-/// Where a wide access goes.
+/// The memory that a vector load or store accesses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Target {
     /// Global memory that the kernel never reads, so that nvcc may move loads past the store.
@@ -63,7 +63,7 @@ pub(super) enum Target {
     Shared,
 }
 
-/// The letter of an `asm` operand.
+/// Returns the constraint letter of an `asm` operand of this type.
 fn constraint(ty: Type) -> char {
     match (ty, ty.size()) {
         (Type::F32, _) => 'f',
@@ -85,7 +85,7 @@ fn ptx_type(ty: Type) -> String {
     format!("{kind}{}", ty.bits())
 }
 
-/// The fence that an ordering needs, as a statement.
+/// Returns the statement of the fence that an ordering needs.
 pub(super) fn fence(ordering: Ordering) -> &'static str {
     match ordering {
         Ordering::SeqCst => "__threadfence();",
@@ -102,7 +102,7 @@ fn mnemonic(operator: &str) -> &'static str {
 }
 
 impl Target {
-    /// The state space, the `asm` operand for the address `at`, and what the statement clobbers.
+    /// Returns the PTX state space, the `asm` operand for the address `at`, and what the statement clobbers.
     fn assembly(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Target::Output => ("global", r#""l"(__cvta_generic_to_global(at))"#, ""),
@@ -112,7 +112,8 @@ impl Target {
     }
 }
 
-/// The suffix of an access of `lanes` scalars, and its registers, which are the `asm` operands from `first` on.
+/// Returns the type suffix and the registers of a PTX access of `lanes` scalars, such as `v2.f32` and `{%1, %2}`. The
+/// registers are the `asm` operands from `first` on.
 fn vector(ty: Type, lanes: usize, first: usize) -> (String, String) {
     let registers: Vec<String> = (first..first + lanes).map(|n| format!("%{n}")).collect();
     match lanes {
@@ -122,7 +123,7 @@ fn vector(ty: Type, lanes: usize, first: usize) -> (String, String) {
 }
 
 impl Helper {
-    /// The helpers that it calls. They sort before it.
+    /// Returns the helpers that this one calls. They sort before it, so their definitions are printed first.
     pub fn needs(self) -> Vec<Helper> {
         match self {
             Helper::Halves(_, Type::BF16, _) | Helper::NarrowAtomic(Update::Add, Type::BF16) => {
@@ -153,6 +154,7 @@ impl Helper {
         }
     }
 
+    /// Returns the helper's definition in CUDA C.
     pub fn source(self) -> String {
         let name = self.name();
         let function = |result: &str, params: &str, lines: &[&str]| {
@@ -201,13 +203,13 @@ impl Helper {
                         function(result, &param, &lines)
                     }
                     (_, Type::BF16) => {
-                        // An inexact result is made odd, so that rounding it again is right.
+                        // Round to odd: setting the last bit of an inexact result makes the second rounding right.
                         let odd = "u32 bits = __float_as_uint(y) | ((double)y != x);";
                         function(result, &param, &["float y = __double2float_rz(x);", odd, rounded])
                     }
                     (Type::F16, _) | (Type::I32, Type::I64) => through(&format!("cvt.{types}"), "return y;"),
                     (_, Type::F16) => through(&format!("cvt.rn.{types}"), "return y;"),
-                    // The instruction saturates, but for these types alone does it turn NaN into zero.
+                    // The instruction always saturates, but it turns NaN into zero only for these types.
                     (Type::F32, Type::I32 | Type::U32) => through(&format!("cvt.rzi.{types}"), "return y;"),
                     _ => through(&format!("cvt.rzi.{types}"), "return x != x ? 0 : y;"),
                 }

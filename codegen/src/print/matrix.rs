@@ -1,7 +1,9 @@
-//! Asynchronous copies and matrix instructions. They came with sm_80, so each helper has ordinary code for older GPUs.
+//! Prints asynchronous copies (`cp.async`) and the tensor cores' instructions (`ldmatrix` and `mma`). They came with
+//! sm_80, so each helper function also has ordinary code for older GPUs.
 //!
 //! The constant part of an address is a template argument, which puts it in the instruction.
 
+use super::expr::PrintExpr;
 use super::helpers::Helper;
 use super::memory::{LANES, vector_type};
 use super::{Printer, type_name};
@@ -10,15 +12,15 @@ use crate::ir::{Place, Temp, Type, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Instruction {
-    /// Of this many bytes.
+    /// A `cp.async` of this many bytes.
     CopyAsync(u32),
     CommitCopies,
     AwaitCopies,
-    /// How many, and whether they are transposed.
+    /// An `ldmatrix` of this many 8x8 matrices, and whether it transposes them.
     LoadMatrices(usize, bool),
-    /// On factors of this type.
+    /// An `mma` whose factors have this type.
     Mma(Type),
-    /// To this type.
+    /// A conversion of two `f32`s to this 16-bit type, packed in one word.
     NarrowPair(Type),
 }
 
@@ -27,19 +29,21 @@ struct Function {
     template: &'static str,
     result: String,
     params: String,
+    /// The body for sm_80 and later.
     native: String,
+    /// The body for older GPUs.
     older: String,
 }
 
 const SHARED_AT: &str = "(u32)__cvta_generic_to_shared(at)";
 
-/// `item` for each number below `count`, with commas between.
+/// Joins `item(0)` to `item(count - 1)` with commas.
 fn listed(count: usize, item: impl Fn(usize) -> String) -> String {
     (0..count).map(item).collect::<Vec<_>>().join(", ")
 }
 
 fn copy_async(bytes: u32) -> Function {
-    // Only the widest copy can pass by the L1 cache. A generic address of global memory is also its global address.
+    // Only the widest copy can bypass the L1 cache. A generic address of global memory is also its global address.
     let (cache, words) = (if bytes == 16 { "cg" } else { "ca" }, bytes as usize / 4);
     let native = format!(
         r#"asm volatile("cp.async.{cache}.shared.global.L2::128B [%0+%1], [%2+%3], {bytes}, %4;"
@@ -201,7 +205,7 @@ impl Instruction {
 }
 
 impl Printer<'_> {
-    /// A pointer to the element of a place, without its offset.
+    /// Returns a pointer to the element that `place` indexes, without the place's constant offset.
     fn element_pointer(&mut self, place: Place) -> String {
         self.pointer(place.buffer, place.index)
             .unwrap_or_else(|| format!("&{}[{}]", self.names.buffer(place.buffer), self.value(place.index)))

@@ -1,8 +1,8 @@
-//! Loads, stores, atomics and textures.
+//! Prints loads, stores, atomics and texture accesses.
 
 use std::fmt::Write;
 
-use super::expr::{Code, bitcast};
+use super::expr::{Code, PrintExpr, bitcast};
 use super::helpers::{self, Helper, Target};
 use super::narrow_atomics::Update;
 use super::{Printer, type_name};
@@ -10,12 +10,12 @@ use crate::ir::{AtomicOp, BufferId, Ordering, Place, Role, Space, Temp, Type, Va
 
 pub(super) const LANES: [char; 4] = ['x', 'y', 'z', 'w'];
 
-/// How a scalar is declared in memory, where a `bool` may hold any byte.
+/// Returns the C type of a scalar in memory. A `bool` is a `u8` there, since memory may hold any byte.
 fn stored_type(ty: Type) -> &'static str {
     type_name(if ty == Type::Bool { Type::U8 } else { ty })
 }
 
-/// CUDA's type for `lanes` scalars.
+/// Returns CUDA's vector type for `lanes` scalars, such as `float4`.
 pub(super) fn vector_type(ty: Type, lanes: usize) -> String {
     let stem = match ty {
         _ if lanes == 1 => return stored_type(ty).to_owned(),
@@ -41,7 +41,7 @@ impl Printer<'_> {
         }
     }
 
-    /// The definition of a buffer's element, unless that is a scalar. Its fields are named by their offsets.
+    /// Returns the struct of a buffer's element, or nothing for a scalar. The fields are named by their offsets.
     pub(super) fn element_struct(&mut self, id: BufferId) -> String {
         let layout = &self.kernel.buffer(id).layout;
         if layout.as_scalar().is_some() {
@@ -64,7 +64,7 @@ impl Printer<'_> {
         format!("\nstruct {} {{{members} }};\n", self.element_type(id))
     }
 
-    /// The scalar that starts at `place`.
+    /// Returns the C lvalue of the scalar that starts at `place`.
     fn scalar_at(&mut self, place: Place) -> String {
         let layout = &self.kernel.buffer(place.buffer).layout;
         let (name, index) = (self.names.buffer(place.buffer), self.value(place.index));
@@ -73,7 +73,8 @@ impl Printer<'_> {
                 format!("{pointer}[{further}]")
             }
             0 => format!("{name}[{index}]"),
-            // Added to the pointer, where it cannot wrap, it becomes part of the instruction.
+            // The constant is added to the pointer and not to the index, which could wrap. nvcc can then fold it into
+            // the instruction's address.
             further => format!("({name} + {})[{further}]", index.operand()),
         };
         match layout.as_scalar() {
@@ -82,15 +83,16 @@ impl Printer<'_> {
         }
     }
 
-    /// Whether the buffer declares a scalar of this type there.
+    /// Returns whether the buffer's element has a field of type `ty` at `place`.
     fn is_declared(&self, place: Place, ty: Type) -> bool {
         let layout = &self.kernel.buffer(place.buffer).layout;
         let offset = place.offset.rem_euclid(layout.size as i32) as u32;
         layout.fields.iter().any(|field| field.offset == offset && stored_type(field.ty) == stored_type(ty))
     }
 
-    /// Where an access goes, if it must be written in PTX: C++ may reorder two accesses of different types, so memory that
-    /// is both read and written cannot be accessed by words of another type.
+    /// Returns the memory that an access goes to, if the access must be written in PTX to avoid type punning. Under
+    /// strict aliasing C++ may reorder two accesses of different types, which matters for memory that is both read and
+    /// written.
     fn punned(&self, place: Place, ty: Type) -> Option<Target> {
         match self.kernel.buffer(place.buffer).space {
             _ if self.is_declared(place, ty) => None,
@@ -100,7 +102,8 @@ impl Printer<'_> {
         }
     }
 
-    /// The tables that the kernel reads, as bits. They are in global memory, where lanes may read different entries at once.
+    /// Returns the definitions of the constant tables that the kernel reads, with entries as bits. They are in global
+    /// memory, since constant memory would serialise lanes that read different entries.
     pub(super) fn table_definitions(&self) -> String {
         let mut text = String::new();
         for (&id, name) in &self.tables {
@@ -116,7 +119,7 @@ impl Printer<'_> {
         text
     }
 
-    /// `lanes` scalars of type `ty` at `place`.
+    /// Returns the C lvalue of `lanes` scalars of type `ty` at `place`.
     fn lvalue(&mut self, place: Place, ty: Type, lanes: usize, constant: bool) -> String {
         let scalar = self.scalar_at(place);
         if lanes == 1 && self.is_declared(place, ty) {
@@ -134,7 +137,7 @@ impl Printer<'_> {
         self.emit(&line);
     }
 
-    /// Defines `to` from an expression of `vector_type`, or as zeros unless `guard`.
+    /// Defines the values `to` as the lanes of the vector expression `source`, or as zeros where `guard` is false.
     pub(super) fn define(&mut self, to: &[Temp], source: String, guard: Value) {
         let (ty, vector) = (to[0].ty, vector_type(to[0].ty, to.len()));
         let source = match guard {
@@ -172,7 +175,7 @@ impl Printer<'_> {
             return self.define(to, source, guard);
         }
         let mut source = self.lvalue(from, to[0].ty, to.len(), true);
-        // Beside any assembly, nvcc no longer sees for itself that an input cannot change.
+        // In a kernel with any inline assembly, nvcc does not infer that an input is read-only.
         if to.len() > 1 && matches!(self.kernel.buffer(from.buffer).space, Space::Global(Role::Input(_))) {
             source = format!("__ldg({})", source.trim_start_matches('*'));
         }

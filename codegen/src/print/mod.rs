@@ -1,8 +1,14 @@
-//! Prints thread-level IR as CUDA C that needs no header and no flag.
+//! Prints thread-level IR as CUDA C.
+//!
+//! The source includes no header and needs no compiler flag, so nvcc and NVRTC both take it as it is. It is meant to be
+//! read: values keep the user's names, small expressions are nested, and a comment cites the line of Rust whenever
+//! that changes. A file has the typedefs, the helper functions that the kernel calls, the structs of its elements, its
+//! constant tables, and then the kernel.
 
 mod cursors;
 mod expr;
 mod helpers;
+mod host;
 mod inline;
 mod matrix;
 mod memory;
@@ -13,14 +19,20 @@ mod stmt;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+pub use host::{HostPrinter, host_intrinsics};
+pub use names::is_reserved_in_c;
 pub(crate) use names::symbol;
 
-use crate::ir::{self, BufferId, Kernel, Label, Location, Op, Param, Role, Space, Stmt, Temp, Type};
+use crate::ir::{
+    self, BufferId, Kernel, Label, Location, Op, Param, Role, Space, Stmt, TableId, Temp, Type, Value,
+};
 use crate::{Linkage, RustLine, SourceMap};
+use expr::{Code, PrintExpr};
 use helpers::Helper;
-use inline::Inlined;
+use inline::{Inline, Inlined};
 use names::Names;
 
+/// Returns the CUDA C of a lowered kernel, and the line of Rust that each of its lines came from.
 pub(crate) fn source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
     let body = kernel.all_versions();
     let mut printer = Printer {
@@ -76,26 +88,29 @@ struct Printer<'a> {
     kernel: &'a Kernel,
     names: Names<'a>,
     inlined: Inlined,
+    /// The helper functions that the body calls.
     helpers: BTreeSet<Helper>,
     /// The name of each table that is read, by its number.
     tables: BTreeMap<u32, String>,
-    /// The buffer of each value that was read from a cursor.
+    /// The values that were read from a cursor, and are therefore printed as pointers, each with its buffer.
     pointers: BTreeMap<Temp, BufferId>,
+    /// The kernel's body so far.
     text: String,
+    /// The level of indentation.
     depth: usize,
-    /// The line of Rust that the last comment named.
+    /// The line of Rust that the last `// file:line` comment cited.
     line: Option<Location>,
-    /// Each such comment, with the byte of `text` at which its line starts.
+    /// Each `// file:line` comment so far, with the offset in `text` at which it starts.
     citations: Vec<(usize, RustLine)>,
-    /// The first lines of the next block.
+    /// Lines to print at the top of the next block that opens.
     opening: Vec<String>,
-    /// The enclosing loops: the labels that `break` and `continue` reach.
+    /// For each enclosing loop, the labels whose `Break` can be printed as C's `break` and as `continue`.
     loops: Vec<(Label, Option<Label>)>,
     /// The number of each label that a `goto` names.
     targets: BTreeMap<Label, usize>,
 }
 
-/// The C name of a value's type. The 16-bit floats are only bits.
+/// Returns the C name of a type. The 16-bit floats are held as their bits, since their types need a header.
 fn type_name(ty: Type) -> &'static str {
     match ty {
         Type::Bool => "bool",
@@ -112,7 +127,36 @@ fn type_name(ty: Type) -> &'static str {
     }
 }
 
+impl PrintExpr for Printer<'_> {
+    fn value(&mut self, value: Value) -> Code {
+        match value {
+            Value::Const(scalar) => expr::constant(scalar),
+            Value::Temp(temp) if let Some(index) = self.distance(temp) => index,
+            Value::Temp(temp) => match self.inlined.get(temp) {
+                Some(Inline::Expr(expr)) => self.expr(expr),
+                Some(Inline::Var(var)) => Code::atom(self.names.var(var)),
+                None => Code::atom(self.names.temp(temp)),
+            },
+        }
+    }
+
+    fn helper(&mut self, helper: Helper) -> String {
+        self.helpers.extend(helper.needs());
+        self.helpers.insert(helper);
+        helper.name()
+    }
+
+    fn table(&mut self, table: TableId) -> String {
+        self.tables.entry(table.0).or_insert_with(|| self.names.fresh("table")).clone()
+    }
+
+    fn buffer(&mut self, buffer: BufferId) -> String {
+        self.names.buffer(buffer)
+    }
+}
+
 impl Printer<'_> {
+    /// Appends one line to the kernel's body, indented.
     fn emit(&mut self, line: &str) {
         let _ = writeln!(self.text, "{:1$}{line}", "", 4 * self.depth.min(24));
     }
@@ -128,7 +172,8 @@ impl Printer<'_> {
             }
             Param::Pointer(id) => {
                 let (element, name) = (self.element_type(id), self.names.buffer(id));
-                // Memory through which threads talk is not `__restrict__`, or accesses could cross a barrier.
+                // Memory that threads both read and write is not `__restrict__`, or nvcc could move an access across a
+                // barrier.
                 match self.kernel.buffer(id).space {
                     Space::Global(Role::Input(_)) => format!("const {element}* __restrict__ {name}"),
                     Space::Global(Role::Output { .. }) => format!("{element}* __restrict__ {name}"),
@@ -138,7 +183,7 @@ impl Printer<'_> {
         }
     }
 
-    /// Declares memory and variables. They come first, so that no `goto` passes an initialisation.
+    /// Declares the kernel's buffers and variables. They come first, since C++ forbids a `goto` past an initialisation.
     fn declarations(&mut self, body: &[Stmt]) {
         let (mut buffers, mut vars) = (BTreeSet::new(), BTreeSet::new());
         ir::walk(body, &mut |stmt| match stmt.op {
@@ -149,7 +194,8 @@ impl Printer<'_> {
             Op::Set(var, _) => _ = vars.insert(var),
             ref op => buffers.extend(op.places().map(|(place, _)| place.buffer)),
         });
-        // Given the array's size, nvcc would run guarded loads from it unguarded. Race detectors report those.
+        // Shared memory is always dynamic. If nvcc knew the array's size, it would run guarded loads from it
+        // speculatively, and race detectors would report those.
         if self.kernel.shared_bytes > 0 || self.kernel.has_buffers_sized_at_launch() {
             self.emit("extern __shared__ __align__(16) u8 shared[];");
         }

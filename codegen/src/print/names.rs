@@ -1,14 +1,14 @@
-//! C identifiers for the user's names.
+//! Chooses the C identifiers for a kernel's values, variables and buffers, from the user's names.
 //!
 //! All are in lower case and start with a letter, which keeps them apart from most of what nvcc's own headers
-//! define. [`TAKEN`] lists the rest.
+//! define. [`RESERVED`] lists the rest.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{BufferId, Kernel, Param, Role, Space, Temp, Var};
 
-/// Keywords, lower-case macros of the implicit headers, and what generated code itself uses.
-const TAKEN: &str = "\
+/// The keywords of C and C++, and the lower-case macros of the headers that nvcc always includes.
+const RESERVED: &str = "\
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class \
     co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype \
     default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline \
@@ -16,15 +16,24 @@ const TAKEN: &str = "\
     reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch \
     template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void \
     volatile wchar_t while xor xor_eq \
-    errno far i386 linux math_errhandling near stderr stdin stdout unix \
+    errno far i386 linux math_errhandling near stderr stdin stdout unix";
+
+/// The types and names that generated code itself uses.
+const GENERATED: &str = "\
     u8 u16 u32 u64 i8 i16 i32 i64 int2 int4 uint2 uint4 float2 float4 double2 longlong2 ulonglong2 shared fault \
     char2 char4 uchar2 uchar4 short2 short4 ushort2 ushort4 min max";
 
-/// The same with and without a last `f`.
+/// The math functions that generated code calls. Each also has a form for `float`, whose name ends in `f`.
 const MATH: &str = "\
     fabs fmin fmax fmod floor ceil trunc round rint copysign pow atan2 hypot exp exp2 expm1 log log1p log2 log10 \
     sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh cbrt rsqrt erf";
 
+/// Returns whether `name` is a keyword of C or C++, or a lower-case macro that nvcc always defines.
+pub fn is_reserved_in_c(name: &str) -> bool {
+    RESERVED.split_whitespace().any(|word| word == name)
+}
+
+/// Turns a Rust name into lower-case ASCII words joined by `_`. `fallback` goes before one that starts with no letter.
 fn identifier(name: &str, fallback: &str) -> String {
     let name = name.strip_prefix("r#").unwrap_or(name).to_ascii_lowercase();
     let words: Vec<&str> =
@@ -35,7 +44,7 @@ fn identifier(name: &str, fallback: &str) -> String {
     }
 }
 
-/// The symbol of a kernel. The suffix keeps it apart from the C library's functions.
+/// Returns the symbol of a kernel. The suffix keeps it apart from the C library's functions.
 pub(crate) fn symbol(name: &str) -> String {
     let name = identifier(name, "inline");
     if name.ends_with("_kernel") { name } else { name + "_kernel" }
@@ -59,7 +68,12 @@ pub(super) struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new(kernel: &'a Kernel) -> Names<'a> {
         let math = MATH.split_whitespace().flat_map(|name| [name.to_owned(), format!("{name}f")]);
-        let used = TAKEN.split_whitespace().map(str::to_owned).chain(math).collect();
+        let used = [RESERVED, GENERATED]
+            .into_iter()
+            .flat_map(str::split_whitespace)
+            .map(str::to_owned)
+            .chain(math)
+            .collect();
         let mut names = Names { kernel, given: FxHashMap::default(), used, counts: FxHashMap::default() };
         for pair in kernel.params.windows(2) {
             if let [Param::Pointer(buffer), Param::Len { temp, .. }] = *pair {
@@ -70,9 +84,9 @@ impl<'a> Names<'a> {
         names
     }
 
-    /// A name that nothing else has.
-    pub fn fresh(&mut self, wish: &str) -> String {
-        let stem = identifier(wish, "t");
+    /// Returns an unused name that is close to `preferred`: `x`, then `x_2`, and so on.
+    pub fn fresh(&mut self, preferred: &str) -> String {
+        let stem = identifier(preferred, "t");
         let count = self.counts.entry(stem.clone()).or_default();
         loop {
             *count += 1;
@@ -87,11 +101,11 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn of(&mut self, named: Named, wish: &str) -> String {
+    fn of(&mut self, named: Named, preferred: &str) -> String {
         if let Some(name) = self.given.get(&named) {
             return name.clone();
         }
-        let name = self.fresh(wish);
+        let name = self.fresh(preferred);
         self.given.insert(named, name.clone());
         name
     }

@@ -1,5 +1,5 @@
-//! Atomics on 8 and 16 bits, which CUDA C lacks. Each is a loop round a compare-and-swap, but for the addition of 16-bit
-//! floats where the GPU has that.
+//! Prints atomics on 8 and 16 bits, which CUDA C lacks. Each is a compare-and-swap loop, except for the addition of
+//! 16-bit floats on GPUs that have an instruction for it.
 //!
 //! The narrowest compare-and-swap has 16 bits, so a byte is changed through the aligned word that holds it. That word lies
 //! in the byte's own page, and its other bytes are only ever replaced by what they hold. The register `onlyByte` tells the
@@ -36,13 +36,13 @@ impl Update {
         })
     }
 
-    /// The parameters of its function.
+    /// Returns the parameter list of the atomic's helper function.
     pub fn params(self, ty: Type) -> String {
         let c = type_name(ty);
         if self == Update::Cas { format!("{c}* at, {c} expected, {c} x") } else { format!("{c}* at, {c} x") }
     }
 
-    /// The lines of its function, which gives the old value.
+    /// Returns the body of the atomic's helper function, which returns the old value.
     pub fn lines(self, ty: Type) -> Vec<String> {
         let native = format!(
             r#"u16 old; asm volatile("atom.add.noftz.{} %0, [%1], %2;" : "=h"(old) : "l"(at), "h"(x) : "memory"); return old;"#,
@@ -67,7 +67,8 @@ impl Update {
     }
 }
 
-/// A loop that replaces `old` by `new`. Its first guess is that memory holds zero, and each failure gives the next.
+/// Returns a compare-and-swap loop that replaces `old` by the expression `new`. The loop first guesses that memory
+/// holds zero, and takes each later guess from the swap that failed.
 fn retried(ty: Type, new: &str) -> Vec<String> {
     let c = type_name(ty);
     let lines: &[&str] = match ty.size() {

@@ -1,5 +1,6 @@
-//! Statements and control flow.
+//! Prints statements and control flow.
 
+use super::expr::PrintExpr;
 use super::helpers::{self, Helper};
 use super::{Printer, type_name};
 use crate::RustLine;
@@ -21,7 +22,7 @@ impl Printer<'_> {
         }
     }
 
-    /// Names the line of Rust, if it is not the last one named.
+    /// Prints a `// file:line` comment for a line of Rust, unless the last such comment cited the same line.
     fn cite(&mut self, at: Location) {
         if self.line.replace(at).is_none_or(|last| (last.line(), last.file()) != (at.line(), at.file())) {
             let file: String = at.file().chars().map(|c| if c.is_control() { '?' } else { c }).collect();
@@ -115,13 +116,14 @@ impl Printer<'_> {
                     self.value(start),
                     self.value(end).operand()
                 );
-                // At the grid a block usually takes one item. What nvcc hoists out of that loop only holds registers.
+                // A block usually runs one iteration of the grid-stride loop. Hoisting values out of it saves nothing and
+                // lengthens their live ranges, so each iteration reads `threadIdx` anew.
                 if hint == LoopHint::Grid && ir::any(body, &|op| op.effects().team.is_some()) {
                     let fresh = self.helper(Helper::ThreadIndex(self.kernel.threads));
                     self.opening.push(format!("const uint3 threadIdx = {fresh}();"));
                 }
-                // Nor is it worth stepping pointers from one such item to the next, which nvcc cannot do for an index
-                // that it does not understand.
+                // Strength reduction across iterations of the grid-stride loop also only costs registers. The empty
+                // `asm` hides the induction variable from nvcc.
                 if hint == LoopHint::Grid
                     && index.ty.size() == 4
                     && ir::any(body, &|op| op.effects().is_loop())
@@ -176,7 +178,7 @@ impl Printer<'_> {
             | Op::Par { .. }
             | Op::Lanes { .. }
             | Op::Region { .. } => {
-                unreachable!("the verifier admits no levels in final IR")
+                unreachable!("the verifier allows no levels in final IR")
             }
         }
     }
@@ -195,6 +197,7 @@ impl Printer<'_> {
         self.emit("}");
     }
 
+    /// Prints a loop. If its body ends in a `Scope`, a break out of that scope is C's `continue`.
     fn repeat(&mut self, head: &str, label: Label, body: &[Stmt]) {
         let rest =
             body.last().filter(|last| matches!(last.op, Op::Scope { .. })).and_then(|last| last.op.label());
@@ -204,7 +207,7 @@ impl Printer<'_> {
         self.land(label);
     }
 
-    /// Prints the target of a `goto`, if there was one.
+    /// Prints the C label for `label`, if a `goto` has named it.
     fn land(&mut self, label: Label) {
         if let Some(number) = self.targets.get(&label) {
             self.emit(&format!("Done{number}:;"));

@@ -1,10 +1,11 @@
-//! The disk cache.
+//! The disk cache of `.cu` files and compiled images.
 //!
-//! # Model
-//! One flat folder of files that are named by a hash of what they depend on. A file appears by a rename and
-//! is never changed, so processes share the folder without locks. Nothing in it is trusted: an entry that
-//! fails its checksum is a miss, and a write that fails is forgotten. A file's date is its last use, and the
-//! oldest go first.
+//! The cache is one flat folder. Each file is named by a hash of everything that it depends on. A file appears by a
+//! rename and is never changed, so processes share the folder without locks. Nothing in it is trusted: an entry that
+//! fails its checksum is a miss, and a write that fails is ignored. A hit sets the file's date, and the least recently
+//! used files are evicted first.
+//!
+//! An entry is a list of byte strings, each after its length as a little-endian `u64`, and then a SHA-256 checksum.
 
 use std::fmt::Write as _;
 use std::fs::{self, File};
@@ -40,12 +41,12 @@ impl Key {
         Key(hash.finalize().into())
     }
 
-    /// Covers the key too, so that a whole entry under another's name is a miss.
+    /// Returns the checksum of an entry. It covers the key, so an intact entry under the wrong name is a miss.
     fn checksum(&self, body: &[u8]) -> [u8; 32] {
         Key::of([&self.0[..], body]).0
     }
 
-    /// A name that any file system takes, and that a person can pick out.
+    /// Returns a portable file name that starts with `label`, so that a person can find a kernel's files.
     fn file_name(&self, label: &str, extension: &str) -> String {
         let portable = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
         let mut name: String = label.chars().take(48).map(portable).chain(['-']).collect();
@@ -62,7 +63,7 @@ pub struct Cache {
     /// `None` for a user who has no cache folder.
     folder: Option<PathBuf>,
     limit: u64,
-    /// How much more may be written before the folder is measured again.
+    /// How many more bytes may be written before the folder is measured again.
     allowance: Arc<AtomicU64>,
 }
 
@@ -70,9 +71,9 @@ pub struct Cache {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Sources and entries.
+    /// The number of `.cu` files and entries.
     pub files: usize,
-    /// Their size on disk.
+    /// The size of those files on disk.
     pub bytes: u64,
 }
 
@@ -83,7 +84,7 @@ struct Stored {
 }
 
 impl Cache {
-    /// The cache under `PITCHSTONE_CACHE`, else in the user's cache folder. Nothing is created yet.
+    /// Returns the cache under `PITCHSTONE_CACHE`, or else in the user's cache folder. Nothing is created yet.
     pub fn locate(environment: &Environment) -> Cache {
         Cache {
             folder: environment.cache().map(|root| root.join("kernels")),
@@ -92,13 +93,13 @@ impl Cache {
         }
     }
 
-    /// The same, kept to about `bytes` instead of 256 MiB.
-    #[must_use]
-    pub fn with_limit(self, bytes: u64) -> Cache {
+    /// Limits the cache to about `bytes`.
+    #[cfg(all(test, unix))]
+    pub(super) fn with_limit(self, bytes: u64) -> Cache {
         Cache { limit: bytes, allowance: Arc::default(), ..self }
     }
 
-    /// Where the files are.
+    /// Returns the cache's folder, or `None` if the user has no cache folder.
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
     }
@@ -119,7 +120,8 @@ impl Cache {
         })
     }
 
-    /// Writes a `.cu` file, unless it is there already, and gives its path.
+    /// Writes a `.cu` file, unless it is there already, and returns its path. If the cache cannot be written,
+    /// the file goes in a temporary folder.
     pub(super) fn write_source(
         &self,
         label: &str,
@@ -139,6 +141,7 @@ impl Cache {
         Ok(path)
     }
 
+    /// Returns the parts of the entry for `key`, or `None` if it is missing or damaged.
     pub(super) fn load<const N: usize>(&self, label: &str, key: &Key) -> Option<[Vec<u8>; N]> {
         let file = read_and_mark(&self.folder.as_ref()?.join(key.file_name(label, ENTRY)))?;
         let (mut body, checksum) = file.split_last_chunk::<32>()?;
@@ -178,6 +181,7 @@ impl Cache {
         write_whole(path, bytes)
     }
 
+    /// Evicts the least recently used files until at most `bytes` remain.
     fn trim_to(&self, bytes: u64) {
         let mut files = self.files();
         files.sort_unstable_by_key(|file| std::cmp::Reverse(file.used));
@@ -202,6 +206,8 @@ impl Cache {
     }
 }
 
+/// Returns whether the cache wrote a file of this name.
+///
 /// `PITCHSTONE_CACHE` may name a project that has a `kernels` folder of its own, whose files must survive.
 fn is_ours(name: &str) -> bool {
     let stem = name.strip_suffix(ENTRY).or_else(|| name.strip_suffix(SOURCE));
@@ -210,6 +216,7 @@ fn is_ours(name: &str) -> bool {
         || hash.is_some_and(|hash| hash.len() == 24 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
+/// Reads a file, and sets its date to mark it as recently used.
 fn read_and_mark(path: &Path) -> Option<Vec<u8>> {
     let bytes = fs::read(path).ok()?;
     // In a read-only cache nothing is evicted either.
@@ -217,6 +224,7 @@ fn read_and_mark(path: &Path) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
+/// Writes a file atomically, by renaming a temporary one.
 fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
@@ -228,8 +236,8 @@ fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// A private folder for sources that the cache cannot take. It stays until a later process needs one, since errors
-/// name its files.
+/// Returns a temporary folder for sources that the cache cannot take. Errors name its files, so it outlives this
+/// process, and a later one removes it.
 fn spare_folder(environment: &Environment) -> Result<PathBuf, Error> {
     static SPARE: Mutex<Option<PathBuf>> = Mutex::new(None);
     let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,4 +1,4 @@
-//! What a compiler gives back.
+//! The output of a compiler: the image, its PTX, and ptxas's report.
 
 use std::path::PathBuf;
 
@@ -6,8 +6,8 @@ use std::path::PathBuf;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Compiled {
-    /// For `cuModuleLoadData`. From nvcc, a fat binary with SASS and plain PTX. From NVRTC, a cubin; or, for
-    /// a GPU that is newer than NVRTC, PTX that ends in NUL.
+    /// The bytes for `cuModuleLoadData`. nvcc writes a fat binary with SASS and uncompressed PTX. NVRTC writes a cubin,
+    /// or PTX that ends in NUL if the GPU is newer than NVRTC.
     pub image: Vec<u8>,
     /// The PTX, with no NUL.
     pub ptx: String,
@@ -19,7 +19,7 @@ pub struct Compiled {
     pub cached: bool,
 }
 
-/// What ptxas says that a kernel uses.
+/// The registers and memory that a kernel uses, as ptxas reports them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Resources {
@@ -29,21 +29,21 @@ pub struct Resources {
     pub shared_bytes: u32,
     /// Local memory for each thread.
     pub stack_bytes: u32,
-    /// Bytes stored because registers ran out.
+    /// Bytes of register spill stores.
     pub spill_store_bytes: u32,
-    /// Bytes loaded because registers ran out.
+    /// Bytes of register spill loads.
     pub spill_load_bytes: u32,
 }
 
 impl Compiled {
-    /// An image that was compiled elsewhere, and has no `.cu` file here. Unless its PTX is given, it has what the
-    /// image holds as plain text, which may be nothing.
+    /// Wraps an image that was compiled elsewhere, and so has no `.cu` file. If `ptx` is `None`, the PTX is whatever the
+    /// image holds uncompressed, which may be nothing.
     pub fn prebuilt(image: Vec<u8>, ptx: Option<String>, log: String) -> Compiled {
-        let ptx = ptx.unwrap_or_else(|| super::nvcc::embedded_ptx(&image).unwrap_or_default().to_owned());
+        let ptx = ptx.unwrap_or_else(|| crate::image::plain_ptx(&image).unwrap_or_default().to_owned());
         Output { image, ptx, log }.finish(PathBuf::new(), false)
     }
 
-    /// ptxas's report on the kernel whose symbol is `entry`, if there is one.
+    /// Returns ptxas's report on the kernel whose symbol is `entry`, if there is one.
     pub fn resources(&self, entry: &str) -> Option<Resources> {
         let (_, rest) = self.log.split_once(&format!("Compiling entry function '{entry}'"))?;
         let report = rest.split("Compiling entry function").next()?;

@@ -1,4 +1,4 @@
-//! What can go wrong on the way from CUDA C to an image.
+//! The errors of finding, installing and running a compiler.
 
 use std::io;
 use std::path::PathBuf;
@@ -55,7 +55,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// For `map_err`.
+    /// Returns a function for `map_err` that wraps an I/O error with what was being done, and to which path.
     pub(super) fn io(action: &'static str, path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Error {
         move |cause| Error::Io { action, path: path.into(), cause }
     }

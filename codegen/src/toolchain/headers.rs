@@ -1,7 +1,8 @@
-//! Include folders and macros for other people's CUDA C, and which headers it may read.
+//! Include folders and macros for users' own CUDA C, and the search for the headers that it may include.
 //!
-//! A cached result must not outlive a change to a header, and a hit must start no process. So the headers are found by
-//! following each `#include` here, whatever `#if` it stands under. That finds too many at worst.
+//! A change to a header must cause a recompile, so the headers are part of the cache's key. A cache hit must start no
+//! process, so we cannot ask the preprocessor for them. Instead this module follows every `#include`, whatever `#if` it
+//! stands under. That may find too many headers, which costs at most a needless recompile.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -10,31 +11,32 @@ use std::path::{Path, PathBuf};
 /// What the preprocessor is given beside the source.
 #[derive(Clone, Debug, Default)]
 pub struct Preprocessing {
-    /// Whole paths, in the order of the search.
+    /// The include folders, as absolute paths, in the order in which they are searched.
     pub folders: Vec<PathBuf>,
     /// Each macro's name, and its value, which is one line.
     pub definitions: Vec<(String, String)>,
 }
 
 impl Preprocessing {
-    /// The definitions as lines of source, which unlike options may hold any character.
+    /// Returns the definitions as `#define` lines, which may hold any character, unlike nvcc's options.
     pub(super) fn prologue(&self) -> String {
         self.definitions.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect()
     }
 
-    /// Those definitions as options that can be, so that they also reach the headers which nvcc includes unasked.
+    /// Returns `-D` options for the definitions that nvcc can pass on unchanged. Unlike the prologue, options also
+    /// reach the headers that nvcc includes before the source.
     pub(super) fn options(&self) -> impl Iterator<Item = String> {
         let plain = self.definitions.iter().filter(|(name, value)| is_plain(name) && is_plain(value));
         plain.map(|(name, value)| format!("-D{name}={value}"))
     }
 }
 
-/// Whether nvcc passes this on as it is. It splits options at commas, and hands them to a shell.
+/// Returns whether nvcc passes `text` on unchanged. nvcc splits options at commas, and hands them to a shell.
 pub(super) fn is_plain(text: &str) -> bool {
     text.chars().all(|c| c.is_alphanumeric() || "_-+./".contains(c))
 }
 
-/// The header that each `#include` or `__has_include` names. `None` stands for one whose name a macro gives.
+/// Returns the header that each `#include` or `__has_include` names. `None` stands for one whose name a macro gives.
 fn includes(text: &str) -> impl Iterator<Item = Option<&str>> {
     text.match_indices("include").filter_map(|(at, word)| {
         let before = text[..at].trim_end_matches([' ', '\t']);
@@ -49,7 +51,7 @@ fn includes(text: &str) -> impl Iterator<Item = Option<&str>> {
     })
 }
 
-/// The contents of every file that `source` may include from `folders`, or by a whole path.
+/// Returns the contents of every file that `source` may include from `folders`, or by a whole path.
 pub(super) fn reachable(source: &str, folders: &[PathBuf]) -> BTreeMap<PathBuf, Vec<u8>> {
     let (mut found, mut listed) = (BTreeMap::new(), BTreeSet::new());
     let mut follow = |text: &str, beside: Option<&Path>, waiting: &mut Vec<PathBuf>| {
@@ -98,7 +100,7 @@ fn list_all(folder: &Path, listed: &mut BTreeSet<PathBuf>, files: &mut Vec<PathB
     }
 }
 
-/// The folders that `-I` names in some of nvcc's options.
+/// Returns the folders that `-I` names in some of nvcc's options.
 pub(super) fn folders_in(options: &str) -> Vec<PathBuf> {
     let mut words = options.split_whitespace();
     let mut folders = Vec::new();

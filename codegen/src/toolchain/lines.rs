@@ -1,4 +1,4 @@
-//! Line information that names Rust's lines, in files that a profiler can open.
+//! Adds `#line` directives, so that a profiler such as Nsight Compute shows a kernel's Rust source.
 //!
 //! The `.cu` file that users read has no `#line` directives. They are made from the [`SourceMap`], and only the copy
 //! that the compiler reads has them.
@@ -8,12 +8,12 @@ use std::path::Path;
 
 use crate::{RustLine, SourceMap};
 
-/// A path for the inside of a directive. ptxas cannot read a quote there, even an escaped one.
+/// Escapes a path for a `#line` directive. ptxas cannot read a quote there, even an escaped one.
 fn escaped(path: &Path) -> String {
     path.to_string_lossy().replace(|c: char| c == '"' || c.is_control(), "?").replace('\\', "\\\\")
 }
 
-/// Each file in `map`, as a `#line` is to name it.
+/// Returns, for each Rust file in `map`, the path that its `#line` directives should have.
 ///
 /// rustc names files from their workspace's root, which a CUDA compiler would take for its own folder. So a
 /// file that is found from `here`, or from a folder above, gets its whole path.
@@ -28,7 +28,8 @@ pub(super) fn cited_files(map: &SourceMap, here: &Path) -> BTreeMap<&'static str
     files
 }
 
-/// `source`, with a directive before each line that came from Rust. Its other lines are those of `path`.
+/// Returns `source` with a directive before each line that came from Rust. All other lines are attributed to `path`,
+/// which is the `.cu` file.
 pub(super) fn with_directives(
     source: &str,
     map: &SourceMap,

@@ -1,4 +1,4 @@
-//! Installing NCCL from NVIDIA's wheel, and finding it again.
+//! Installs NCCL from NVIDIA's Python wheel, and finds it again.
 
 use std::path::{Path, PathBuf};
 
@@ -26,13 +26,13 @@ fn library_in(folder: &Path) -> PathBuf {
     folder.join("nvidia/nccl/lib").join(LIBRARY)
 }
 
-/// The library that [`install`] has installed for the GPUs that `toolkit` serves, if it has.
+/// Returns the path of the library that [`install`] has installed for `toolkit`, if there is one.
 pub fn installed(environment: &Environment, toolkit: Toolkit) -> Option<PathBuf> {
     Some(library_in(&destination(environment, toolkit)?)).filter(|library| library.is_file())
 }
 
-/// Installs NCCL for the GPUs that `toolkit` serves, as [`install`](super::install) does the compilers. Gives the
-/// library's path; `nccl.h` is in `../include` from its folder.
+/// Installs the NCCL that goes with `toolkit` into the user's cache folder, unless it is there, and returns the
+/// library's path. `nccl.h` is in `../include` from that library's folder.
 pub fn install(
     environment: &Environment,
     toolkit: Toolkit,

@@ -1,4 +1,4 @@
-//! Running nvcc and the tools beside it.
+//! Runs nvcc and the tools beside it.
 
 use std::env::consts::EXE_SUFFIX;
 use std::ffi::{OsStr, OsString};
@@ -7,70 +7,84 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::compiled::Output;
-use super::compiler::Facts;
 use super::headers::is_plain;
+use super::version::Capabilities;
 use super::{Arch, Environment, Error, Preprocessing, Scratch, Version};
+use crate::image::plain_ptx;
 
-/// The PTX stays plain, so that one image serves a driver and the simulator.
-pub(super) const OPTIONS: &[&str] = &["-fatbin", "--no-compress", "-lineinfo", "-std=c++17", "-Xptxas=-v"];
+/// The fat binary is not compressed, so that the simulator can read the PTX in the image that a driver would load.
+pub(super) const OPTIONS: &[&str] = &["-fatbin", "--no-compress", "-lineinfo", "-Xptxas=-v"];
 
-/// nvcc includes `<cmath>` unasked, and spends a quarter of a small compile on libstdc++'s Bessel functions
-/// and their kind, which no kernel can call. This is that header's guard. Code that needs the header fails to
-/// compile, and is then compiled without this.
-const SHORTCUT: &str = "-D_GLIBCXX_BITS_SPECFUN_H";
+/// The version of C++ to compile as.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Standard {
+    /// For generated kernels, which need nothing newer. nvcc always includes `<cmath>`, and C++17 adds Bessel functions
+    /// and the like to that, which take over a quarter of the time of a small compile.
+    Cpp14,
+    /// For users' own CUDA C.
+    Cpp17,
+}
+
+impl Standard {
+    fn option(self) -> &'static str {
+        match self {
+            Standard::Cpp14 => "-std=c++14",
+            Standard::Cpp17 => "-std=c++17",
+        }
+    }
+}
 
 const SOURCE: &str = "kernel.cu";
 
-/// What nvcc reads from its environment.
+/// The environment variables that change what nvcc does.
 const VARIABLES: &[&str] = &["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
 
-/// The files whose change makes this another compiler. pip upgrades them one by one.
+/// Returns the programs that make up this nvcc. pip upgrades them one by one, so the cache's keys cover all three.
 pub(super) fn files(nvcc: &Path) -> [PathBuf; 3] {
     let beside = |name: &str| nvcc.with_file_name(format!("{name}{EXE_SUFFIX}"));
     [nvcc.to_owned(), beside("ptxas"), beside("../nvvm/bin/cicc")]
 }
 
-pub(super) fn probe(nvcc: &Path) -> Result<Facts, String> {
+/// Runs nvcc to learn its version and its architectures.
+pub(super) fn probe(nvcc: &Path) -> Result<Capabilities, String> {
     let banner = run(Command::new(nvcc).arg("--version"))?;
     let version = banner.split(", V").nth(1).and_then(|rest| Version::parse(rest.split_whitespace().next()?));
     let version = version.ok_or_else(|| format!("--version printed no version: {:?}", banner.trim()))?;
     let listing = run(Command::new(nvcc).arg("--list-gpu-code"))?;
     let archs = listing.lines().filter_map(|line| line.parse().ok()).map(Arch::number).collect();
-    Ok(Facts { version, archs })
+    Ok(Capabilities { version, archs })
 }
 
-/// nvcc's variables that are set.
+/// Returns those of [`VARIABLES`] that are set, with their values.
 pub(super) fn variables(environment: &Environment) -> Vec<(&'static str, OsString)> {
     VARIABLES.iter().filter_map(|&variable| Some((variable, environment.var(variable)?))).collect()
 }
 
-/// nvcc, in a folder that holds `source` as [`SOURCE`].
+/// Writes `source` to [`SOURCE`] in `scratch`, and returns a command that runs nvcc in that folder.
 ///
 /// nvcc hands its arguments to a shell, which would expand `$` and quotes in a path, and it splits some at commas. So all
 /// its files, the temporary ones too, have plain names in its working folder.
-fn prepare<'a>(
-    nvcc: &'a Path,
-    environment: &'a Environment,
-    scratch: &'a Scratch,
+fn command(
+    nvcc: &Path,
+    environment: &Environment,
+    scratch: &Scratch,
     source: &str,
-) -> Result<impl Fn() -> Command + use<'a>, Error> {
+) -> Result<Command, Error> {
     let copy = scratch.path().join(SOURCE);
     fs::write(&copy, source).map_err(Error::io("write", &copy))?;
-    Ok(move || {
-        let mut command = Command::new(nvcc);
-        command.current_dir(scratch.path()).env("TMPDIR", ".").envs(variables(environment));
-        command
-    })
+    let mut command = Command::new(nvcc);
+    command.current_dir(scratch.path()).env("TMPDIR", ".").envs(variables(environment));
+    Ok(command)
 }
 
-/// The inner error says why nvcc has no host compiler that it can use.
+/// Preprocesses an empty file, for which nvcc needs a host compiler. The inner error is what nvcc printed if it has none.
 pub(super) fn try_host_compiler(nvcc: &Path, environment: &Environment) -> Result<Result<(), String>, Error> {
     let scratch = Scratch::new(environment)?;
-    let command = prepare(nvcc, environment, &scratch, "")?;
-    Ok(run(command().args(["-E", SHORTCUT, "-o", "image", SOURCE])).map(drop))
+    let mut command = command(nvcc, environment, &scratch, "")?;
+    Ok(run(command.args(["-E", Standard::Cpp14.option(), "-o", "image", SOURCE])).map(drop))
 }
 
-/// A name for an include folder that nvcc passes on as it is.
+/// Returns the `-I` option for `folder`. If nvcc would mangle the folder's name, the option names a link to it.
 #[cfg_attr(not(unix), allow(unused_variables))]
 fn include_option(folder: &Path, index: usize, scratch: &Scratch) -> Result<OsString, Error> {
     let mut name = folder.to_owned();
@@ -83,33 +97,31 @@ fn include_option(folder: &Path, index: usize, scratch: &Scratch) -> Result<OsSt
     Ok([OsStr::new("-I"), name.as_os_str()].into_iter().collect())
 }
 
-/// The inner error is what nvcc printed.
+/// Compiles `source`. The outer error is from the file system, and the inner one is what nvcc printed.
 pub(super) fn compile(
     nvcc: &Path,
     environment: &Environment,
     source: &str,
     preprocessing: &Preprocessing,
+    standard: Standard,
     arch: Arch,
 ) -> Result<Result<Output, String>, Error> {
     let scratch = Scratch::new(environment)?;
-    let command = prepare(nvcc, environment, &scratch, source)?;
+    let mut command = command(nvcc, environment, &scratch, source)?;
     let folders = preprocessing.folders.iter().enumerate();
     let folders: Vec<_> =
         folders.map(|(index, folder)| include_option(folder, index, &scratch)).collect::<Result<_, _>>()?;
-    let attempt = |extra: &[&str]| {
-        let mut command = command();
-        command.args(OPTIONS).args(extra).args(&folders).args(preprocessing.options());
-        run(command.arg(format!("-arch={arch}")).args(["-o", "image", SOURCE]))
-    };
-    let log = attempt(&[SHORTCUT]).or_else(|_| attempt(&[]));
+    command.args(OPTIONS).arg(standard.option()).args(folders).args(preprocessing.options());
+    let log = run(command.arg(format!("-arch={arch}")).args(["-o", "image", SOURCE]));
     Ok(log.map_err(with_advice).and_then(|log| {
         let image =
             fs::read(scratch.path().join("image")).map_err(|error| format!("no output: {error}\n{log}"))?;
-        let ptx = embedded_ptx(&image).ok_or_else(|| format!("its output holds no plain PTX\n{log}"))?;
+        let ptx = plain_ptx(&image).ok_or_else(|| format!("its output holds no plain PTX\n{log}"))?;
         Ok(Output { ptx: ptx.to_owned(), image, log })
     }))
 }
 
+/// Adds a remedy to nvcc's output if that complains about the host compiler.
 fn with_advice(output: String) -> String {
     let signs = ["host compiler", "cc1plus", "unsupported GNU version", "cl.exe"];
     if signs.iter().any(|sign| output.contains(sign)) {
@@ -117,12 +129,6 @@ fn with_advice(output: String) -> String {
     } else {
         output
     }
-}
-
-/// In a fat binary that is not compressed, PTX is a C string.
-pub(super) fn embedded_ptx(image: &[u8]) -> Option<&str> {
-    let mut texts = image.split(|&byte| byte == 0).filter_map(|piece| std::str::from_utf8(piece).ok());
-    texts.rfind(|text| text.contains("\n.version ") && text.contains("\n.target "))
 }
 
 pub(super) fn disassemble(
@@ -142,7 +148,7 @@ pub(super) fn disassemble(
     run(&mut command).map_err(|output| Error::Disassembly(format!("{}: {output}", cuobjdump.display())))
 }
 
-/// Everything that the command printed, whether it worked or not.
+/// Runs a command, and returns all that it printed: as `Ok` if it succeeded, and as `Err` if it failed.
 pub(super) fn run(command: &mut Command) -> Result<String, String> {
     let output =
         command.stdin(Stdio::null()).output().map_err(|error| format!("it did not start: {error}"))?;

@@ -1,4 +1,4 @@
-//! NVRTC, loaded at run time.
+//! Loads NVRTC, NVIDIA's compiler library, at run time and compiles with it.
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
@@ -9,8 +9,8 @@ use std::sync::{Mutex, PoisonError};
 use libloading::Library;
 
 use super::compiled::Output;
-use super::compiler::Facts;
 use super::search::newest_first;
+use super::version::Capabilities;
 use super::{Arch, Version};
 
 pub(super) const OPTIONS: &[&str] = &["-lineinfo", "-std=c++17", "--ptxas-options=-v"];
@@ -37,7 +37,7 @@ struct Api {
     cubin: (Size, Get),
 }
 
-/// The copies of NVRTC in `folder`, newest first.
+/// Returns the copies of NVRTC in `folder`, newest first.
 pub(super) fn candidates(folder: &Path) -> Vec<PathBuf> {
     newest_first(folder, LIBRARY)
 }
@@ -89,7 +89,7 @@ fn check(what: &str, status: c_int) -> Result<(), String> {
     if status == 0 { Ok(()) } else { Err(format!("{what} failed with nvrtcResult {status}")) }
 }
 
-pub(super) fn probe(path: &Path) -> Result<Facts, String> {
+pub(super) fn probe(path: &Path) -> Result<Capabilities, String> {
     let api = load(path)?;
     let (mut major, mut minor, mut count) = (0, 0, 0);
     // SAFETY: each pointer is to one `int`.
@@ -100,13 +100,14 @@ pub(super) fn probe(path: &Path) -> Result<Facts, String> {
     let mut archs = vec![0; usize::try_from(count).unwrap_or(0)];
     // SAFETY: there is room for as many as NVRTC said.
     check("nvrtcGetSupportedArchs", unsafe { (api.archs)(archs.as_mut_ptr()) })?;
-    Ok(Facts { version: Version { major: major as u32, minor: minor as u32, patch: None }, archs })
+    Ok(Capabilities { version: Version { major: major as u32, minor: minor as u32, patch: None }, archs })
 }
 
 /// A live `nvrtcProgram`.
 struct Unit(Api, Program);
 
 impl Unit {
+    /// Reads one output of the program, with NVRTC's pair of functions for its size and its bytes.
     fn fetch(&self, what: &str, (size, get): (Size, Get)) -> Result<Vec<u8>, String> {
         let mut len = 0;
         // SAFETY: the program is live, and `len` is a `size_t`.
@@ -131,7 +132,8 @@ impl Drop for Unit {
     }
 }
 
-/// `exact` says that `arch` is the GPU's own, so that a cubin will run on it.
+/// Compiles `source` for `arch`. If `exact`, that is the GPU's own architecture and the image is a cubin. Otherwise the
+/// image is PTX, which the driver compiles.
 pub(super) fn compile(
     path: &Path,
     source: &str,

@@ -1,4 +1,4 @@
-//! Temporary folders that do not pile up.
+//! Temporary folders that are removed even if their process is killed.
 //!
 //! A process that is killed cannot remove its folder, and one whose error names a file there must not. So a folder holds
 //! a lock while its process lives, and each process first removes the folders whose locks are free.
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::{Environment, Error};
 
-/// The simulator knows these folders by this name, in the paths that nvcc writes into PTX.
+/// The start of each folder's name. The simulator recognises it in the paths that nvcc writes into PTX.
 const PREFIX: &str = "pitchstone-";
 const LOCK: &str = "in-use.lock";
 
@@ -25,7 +25,7 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Makes one.
+    /// Creates a folder. The first call in a process also removes the folders that dead processes left.
     pub fn new(environment: &Environment) -> Result<Scratch, Error> {
         let root = root(environment);
         static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
@@ -44,12 +44,12 @@ impl Scratch {
         Ok(Scratch { _lock: lock, folder })
     }
 
-    /// Its whole path.
+    /// Returns the folder's absolute path.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
 
-    /// Leaves it for a later process to remove, so that the user can read the files that an error names.
+    /// Leaves the folder for a later process to remove, so that the user can read the files that an error names.
     pub fn keep(self) -> PathBuf {
         let path = self.path().to_owned();
         std::mem::forget(self);
@@ -69,6 +69,7 @@ fn root(environment: &Environment) -> PathBuf {
     environment.path("TMPDIR").filter(is_quotable).unwrap_or("/tmp".into())
 }
 
+/// Removes each of our folders under `root` whose lock no process holds.
 fn sweep(root: &Path) {
     let entries = fs::read_dir(root).into_iter().flatten().flatten();
     let ours = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));

@@ -1,23 +1,23 @@
-//! Where CUDA's tools may be.
+//! Lists the folders where CUDA's programs and libraries may be installed, in the order in which they are tried.
 
 use std::env::consts::{ARCH, EXE_SUFFIX};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Environment, setup};
+use super::{Environment, toolkit};
 
-/// The toolkits that the user named.
+/// Returns the toolkits that the user named in environment variables.
 fn named_roots(environment: &Environment) -> impl Iterator<Item = PathBuf> + '_ {
     ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(|variable| environment.path(variable))
 }
 
-/// Whether `folder` lies in a toolkit that the user named.
+/// Returns whether `folder` lies in a toolkit that the user named.
 pub(super) fn is_named(environment: &Environment, folder: &Path) -> bool {
     named_roots(environment).any(|root| folder.starts_with(root))
 }
 
-/// Other folders that may hold a toolkit's `bin` and `lib`, best first. No folder is read before it is
-/// needed.
+/// Returns the usual folders that may hold a toolkit's `bin` and `lib`, best first. The file system is read only if
+/// the caller gets as far as these.
 fn usual_roots(environment: &Environment) -> impl Iterator<Item = PathBuf> + '_ {
     std::iter::once_with(|| list_usual_roots(environment)).flatten()
 }
@@ -47,11 +47,11 @@ fn list_usual_roots(environment: &Environment) -> Vec<PathBuf> {
     }
     // CUDA 13's wheels share `nvidia/cu13`; CUDA 12's have a folder each, such as `nvidia/cuda_nvrtc`.
     roots.extend(packages.iter().flat_map(|packages| newest_first(&packages.join("nvidia"), "cu")));
-    roots.extend(setup::roots(environment));
+    roots.extend(toolkit::roots(environment));
     roots
 }
 
-/// Every path where the program `name` may be, best first.
+/// Returns every path where the program `name` may be, best first.
 pub(super) fn programs<'a>(environment: &'a Environment, name: &str) -> impl Iterator<Item = PathBuf> + 'a {
     let in_bin = |root: PathBuf| root.join("bin");
     let named = named_roots(environment);
@@ -61,7 +61,7 @@ pub(super) fn programs<'a>(environment: &'a Environment, name: &str) -> impl Ite
     unique(folders).map(move |folder| folder.join(&file))
 }
 
-/// Every folder where a shared library may be, best first.
+/// Returns every folder where a shared library may be, best first.
 pub fn library_folders(environment: &Environment) -> impl Iterator<Item = PathBuf> + '_ {
     let inside = |root: PathBuf| {
         let folders = if cfg!(windows) {
@@ -76,7 +76,8 @@ pub fn library_folders(environment: &Environment) -> impl Iterator<Item = PathBu
     unique(named.flat_map(inside).chain(loader).chain(usual_roots(environment).flat_map(inside)))
 }
 
-/// What `folder` holds under names that start with `prefix`, ordered by the numbers in those names.
+/// Returns the entries of `folder` whose names start with `prefix`, by falling version number: `cuda-13.0` comes
+/// before `cuda-12.9`.
 pub(super) fn newest_first(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let names = fs::read_dir(folder).into_iter().flatten().flatten();
     let names = names.filter_map(|entry| entry.file_name().into_string().ok());

@@ -1,4 +1,4 @@
-//! Installing NVIDIA's compilers from their wheels, which needs neither root nor a GPU.
+//! Installs NVIDIA's compilers from their Python wheels. That needs neither root nor a GPU.
 
 use std::env::consts::EXE_SUFFIX;
 use std::fs::{self, File};
@@ -6,93 +6,29 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Environment, Error, Gpu, nvcc, nvrtc};
+use super::{Environment, Error, Toolkit, nvcc, nvrtc};
 
 /// The ways to start pip, best first.
 const INSTALLERS: [&[&str]; 4] = [&["python3", "-m", "pip"], &["python", "-m", "pip"], &["pip3"], &["pip"]];
 
-/// What [`install`] can install.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Toolkit {
-    /// nvcc, NVRTC, cuobjdump and the headers. They need a driver of CUDA 13, and a GPU from `sm_75` on.
-    Cuda13,
-    /// NVRTC alone, since no wheel of CUDA 12 holds nvcc.
-    Cuda12,
-}
-
-impl Toolkit {
-    const ALL: [Toolkit; 2] = [Toolkit::Cuda13, Toolkit::Cuda12];
-
-    /// The newest that can serve `gpu`. There is none for a driver before CUDA 12.
-    pub fn serving(gpu: Gpu) -> Option<Toolkit> {
-        match (gpu.driver.0, gpu.arch.number()) {
-            (13.., 75..) => Some(Toolkit::Cuda13),
-            (12.., _) => Some(Toolkit::Cuda12),
-            _ => None,
-        }
+/// Checks that pip has put a working toolkit in `folder`.
+fn verify(toolkit: Toolkit, folder: &Path) -> Result<(), String> {
+    let root = toolkit.root(folder);
+    if toolkit == Toolkit::Cuda12 {
+        // Loading NVRTC to try it would pin it at this temporary path, since we never unload it.
+        let folder = root.join(if cfg!(windows) { "bin" } else { "lib" });
+        let is_there = !nvrtc::candidates(&folder).is_empty();
+        return is_there.then_some(()).ok_or(format!("pip did not install NVRTC in {}", folder.display()));
     }
-
-    fn version(self) -> &'static str {
-        match self {
-            Toolkit::Cuda13 => "13.0.2",
-            Toolkit::Cuda12 => "12.9.1",
-        }
-    }
-
-    fn wheels(self) -> &'static [&'static str] {
-        match self {
-            // Without `nvvm` and `crt`, pip takes later ones, whose PTX this ptxas rejects.
-            Toolkit::Cuda13 => &[
-                "cuda-toolkit[nvcc,nvrtc,cccl,cudart,nvvm,crt]==13.0.2",
-                "nvidia-cuda-cuobjdump==13.2.86",
-                "nvidia-cuda-nvdisasm==13.2.86",
-            ],
-            Toolkit::Cuda12 => &["nvidia-cuda-nvrtc-cu12==12.9.86"],
-        }
-    }
-
-    /// Where the wheels put it.
-    fn root(self, folder: &Path) -> PathBuf {
-        folder.join(match self {
-            Toolkit::Cuda13 => "nvidia/cu13",
-            Toolkit::Cuda12 => "nvidia/cuda_nvrtc",
-        })
-    }
-
-    fn destination(self, environment: &Environment) -> Option<PathBuf> {
-        Some(environment.user_cache()?.join(format!("cuda-{}", self.version())))
-    }
-
-    fn verify(self, folder: &Path) -> Result<(), String> {
-        let root = self.root(folder);
-        if self == Toolkit::Cuda12 {
-            // A library that is loaded stays so, and this one is yet to be moved.
-            let folder = root.join(if cfg!(windows) { "bin" } else { "lib" });
-            let is_there = !nvrtc::candidates(&folder).is_empty();
-            return is_there
-                .then_some(())
-                .ok_or(format!("pip did not install NVRTC in {}", folder.display()));
-        }
-        let [nvcc, cuobjdump, nvdisasm] = ["nvcc", "cuobjdump", "nvdisasm"]
-            .map(|name| root.join("bin").join(format!("{name}{EXE_SUFFIX}")));
-        match nvcc::files(&nvcc).into_iter().chain([cuobjdump, nvdisasm]).find(|file| !file.is_file()) {
-            Some(file) => Err(format!("pip did not install {}", file.display())),
-            None => nvcc::probe(&nvcc).map(drop).map_err(|why| format!("{}: {why}", nvcc.display())),
-        }
+    let [nvcc, cuobjdump, nvdisasm] =
+        ["nvcc", "cuobjdump", "nvdisasm"].map(|name| root.join("bin").join(format!("{name}{EXE_SUFFIX}")));
+    match nvcc::files(&nvcc).into_iter().chain([cuobjdump, nvdisasm]).find(|file| !file.is_file()) {
+        Some(file) => Err(format!("pip did not install {}", file.display())),
+        None => nvcc::probe(&nvcc).map(drop).map_err(|why| format!("{}: {why}", nvcc.display())),
     }
 }
 
-/// The folders that [`install`] has made.
-pub fn installed(environment: &Environment) -> impl Iterator<Item = PathBuf> {
-    Toolkit::ALL.into_iter().filter_map(|it| it.destination(environment)).filter(|folder| folder.is_dir())
-}
-
-/// Where [`install`] puts each toolkit, newest first.
-pub(super) fn roots(environment: &Environment) -> impl Iterator<Item = PathBuf> {
-    Toolkit::ALL.into_iter().filter_map(|it| Some(it.root(&it.destination(environment)?)))
-}
-
-/// Installs a toolkit into the user's cache folder, unless it is there, and gives its folder.
+/// Installs a toolkit into the user's cache folder, unless it is there, and returns its folder.
 /// [`Compiler::from_env`](super::Compiler::from_env) finds it from then on.
 ///
 /// pip downloads it, under its own configuration; `progress` gets each line that it prints. The folder
@@ -107,10 +43,10 @@ pub fn install(
         requirements: toolkit.wheels(),
         destination: toolkit.destination(environment),
     };
-    Ok(toolkit.root(&wheels.install(environment, |folder| toolkit.verify(folder), progress)?))
+    Ok(toolkit.root(&wheels.install(environment, |folder| verify(toolkit, folder), progress)?))
 }
 
-/// What pip is to put in one folder.
+/// A set of wheels, and the folder that pip is to install them into.
 pub(super) struct Wheels<'a> {
     pub title: String,
     pub requirements: &'a [&'a str],
@@ -119,7 +55,7 @@ pub(super) struct Wheels<'a> {
 }
 
 impl Wheels<'_> {
-    /// Installs them, unless `verify` accepts the destination already, and gives that folder.
+    /// Installs the wheels, unless `verify` accepts the destination already, and returns the destination.
     pub fn install(
         self,
         environment: &Environment,

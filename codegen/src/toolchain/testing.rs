@@ -1,11 +1,14 @@
-//! For Pitchstone's own tests that need NVIDIA's tools.
+//! Helpers for Pitchstone's own tests that need NVIDIA's tools. A user's build does not have this module.
+//!
+//! Plain `cargo test` passes without a CUDA toolkit, and prints a line for each test that it leaves out. `cargo xtask
+//! test` installs the toolkit, and sets `PITCHSTONE_TEST_ALL=1` so that leaving a test out is a failure.
 
 use std::io::Write;
 
 use super::{Arch, Compiled, Compiler, Environment, Error};
 use crate::Program;
 
-/// Says that the calling test leaves out what needs `what`.
+/// Prints that the calling test is left out because `what` is missing.
 ///
 /// # Panics
 /// Under `PITCHSTONE_TEST_ALL=1`, where nothing may be left out.
@@ -20,17 +23,17 @@ pub fn leave_out(what: &str) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-/// nvcc, whatever `PITCHSTONE_COMPILER` says; or `None`, after [`leave_out`].
+/// Returns nvcc, whatever `PITCHSTONE_COMPILER` says. If there is none, it calls [`leave_out`].
 pub fn nvcc_for_test() -> Option<Compiler> {
     for_test("nvcc")
 }
 
-/// NVRTC, whatever `PITCHSTONE_COMPILER` says; or `None`, after [`leave_out`].
+/// Returns NVRTC, whatever `PITCHSTONE_COMPILER` says. If there is none, it calls [`leave_out`].
 pub fn nvrtc_for_test() -> Option<Compiler> {
     for_test("nvrtc")
 }
 
-/// The SASS that nvcc makes of `source`; or `None`, after [`leave_out`].
+/// Returns the SASS that nvcc makes of `source`. If nvcc or cuobjdump is missing, it calls [`leave_out`].
 ///
 /// # Panics
 /// If `source` does not compile.
@@ -38,7 +41,8 @@ pub fn sass_for_test(name: &str, source: &str, arch: Arch) -> Option<String> {
     sass(|nvcc| nvcc.compile(name, source, arch))
 }
 
-/// As [`sass_for_test`], for a kernel of ours. If a capture has compiled it with nvcc, it comes from the cache.
+/// Returns the SASS of a generated kernel, from the cache if a capture has compiled it. If nvcc or cuobjdump is
+/// missing, it calls [`leave_out`].
 pub fn program_sass_for_test(program: &Program, arch: Arch) -> Option<String> {
     sass(|nvcc| nvcc.compile_program(program, arch))
 }

@@ -1,4 +1,4 @@
-//! Vectors that are declared first, and bound to memory later.
+//! Arenas: vectors that are declared first with their live ranges, and then bound to one allocation.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,26 +7,28 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use pitchstone_codegen::intervals::{Interval, Order, Placement, first_fit};
 use pitchstone_dsl::Element;
 
 use super::ALIGNMENT;
-use super::placing::{self, Part};
+
 use super::span::{Memory, size_of_many};
 use crate::device::{Tenancy, Tenants};
 use crate::error::refuse;
 use crate::{CUDAVector, Result};
 
-/// A plan for several vectors in one allocation, in which those that never live together share memory.
+/// A plan for several vectors in one allocation. Vectors that are never live at the same time share memory.
 ///
 /// Time is counted in steps of your choosing, such as the layers of a network.
 #[derive(Debug)]
 pub struct Arena {
     id: u64,
-    parts: Vec<Part>,
-    /// What the parts would take if none shared memory.
+    /// The size and the live range of each declared vector.
+    parts: Vec<Interval>,
+    /// The bytes that the vectors would take if none shared memory.
     total: usize,
-    /// Worked out when first needed.
-    offsets: OnceLock<Vec<usize>>,
+    /// Computed when first needed, and forgotten by each declaration.
+    placement: OnceLock<Placement>,
 }
 
 /// Names one vector of an [`Arena`].
@@ -50,7 +52,7 @@ struct Shared {
     tenants: Arc<Tenants>,
 }
 
-/// The slots that are taken, in the order of their first steps, and of their ends.
+/// The slots whose vectors exist now, as `(step, slot)` pairs, sorted by their first step and by their end.
 #[derive(Default)]
 struct Live {
     starts: BTreeSet<(usize, usize)>,
@@ -58,7 +60,8 @@ struct Live {
 }
 
 impl Live {
-    /// The slot itself if it is taken, or one that is taken and was declared never to live beside it.
+    /// Returns a slot that stops slot `index` from being taken: that slot itself if it is taken already, or a taken
+    /// slot whose declared steps do not meet `steps`, and which may therefore use the same bytes.
     fn clash(&self, index: usize, steps: &Range<usize>) -> Option<usize> {
         let earlier = self.ends.first().filter(|(end, _)| *end <= steps.start);
         let later = self.starts.last().filter(|(start, _)| *start >= steps.end);
@@ -66,7 +69,7 @@ impl Live {
     }
 }
 
-/// Keeps a slot taken while its vector lives. A graph may keep the memory for longer, but not the slot.
+/// Marks a slot as taken until its vector is dropped. A graph may keep the memory for longer, but not the slot.
 pub(super) struct Lease {
     shared: Arc<Shared>,
     index: usize,
@@ -96,14 +99,14 @@ impl Default for Arena {
 }
 
 impl Arena {
-    /// A plan with no vectors.
+    /// Returns a plan with no vectors.
     pub fn new() -> Arena {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Arena {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
             parts: Vec::new(),
             total: 0,
-            offsets: OnceLock::new(),
+            placement: OnceLock::new(),
         }
     }
 
@@ -115,26 +118,26 @@ impl Arena {
         let bytes = size_of_many::<T>(len)?.next_multiple_of(ALIGNMENT);
         // With this, no offset can overflow.
         self.total = size_of_many::<u8>(self.total.saturating_add(bytes))?;
-        self.offsets.take();
-        self.parts.push(Part { bytes, steps });
+        self.placement.take();
+        self.parts.push(Interval { bytes: bytes as u64, live: steps });
         Ok(Slot { arena: self.id, index: self.parts.len() - 1, len, element: PhantomData })
     }
 
-    fn offsets(&self) -> &[usize] {
-        self.offsets.get_or_init(|| placing::offsets(&self.parts))
+    fn placement(&self) -> &Placement {
+        self.placement.get_or_init(|| first_fit(&self.parts, Order::LargestFirst))
     }
 
-    /// The bytes that it needs.
+    /// Returns the bytes of memory that the arena needs.
     pub fn size(&self) -> usize {
-        self.offsets().iter().zip(&self.parts).map(|(offset, part)| offset + part.bytes).max().unwrap_or(0)
+        self.placement().size as usize
     }
 
-    /// The alignment that it needs, which every [`CUDAVector`] has.
+    /// Returns the alignment that the arena's memory needs, which every [`CUDAVector`] has.
     pub fn align(&self) -> usize {
         ALIGNMENT
     }
 
-    /// Gives it memory, from any pool, of at least [`size`](Arena::size) bytes.
+    /// Binds the arena to `memory`, which may come from any pool and must have at least [`size`](Arena::size) bytes.
     pub fn bind(self, memory: CUDAVector<u8>) -> Result<BoundArena> {
         let (needed, given) = (self.size(), memory.len());
         if given < needed {
@@ -147,9 +150,9 @@ impl Arena {
 }
 
 impl BoundArena {
-    /// Starts the life of a vector, as zeros. Dropping it ends that life, and the slot can then be taken again.
+    /// Returns the vector of `slot`, filled with zeros. Once that is dropped, the slot can be taken again.
     ///
-    /// It is an error while a vector lives that was declared never to live beside this one.
+    /// Fails while another vector of the arena exists whose declared steps do not meet this one's.
     pub fn vector<T: Element>(&self, slot: Slot<T>) -> Result<CUDAVector<T>> {
         if slot.arena != self.arena.id {
             refuse!(InvalidInput, "this slot was declared in another arena");
@@ -157,21 +160,22 @@ impl BoundArena {
         let (Slot { index, len, .. }, parts) = (slot, &self.arena.parts);
         let mut live = self.shared.live();
         // The declared steps decide, so that a mistake shows whether or not the two happen to share memory.
-        if let Some(other) = live.clash(index, &parts[index].steps) {
-            let (steps, others) = (&parts[index].steps, &parts[other].steps);
+        if let Some(other) = live.clash(index, &parts[index].live) {
+            let (steps, others) = (&parts[index].live, &parts[other].live);
             refuse!(
                 InUse,
                 "cannot take the vector for steps {steps:?} while that for steps {others:?} lives; drop it first"
             );
         }
-        live.starts.insert((parts[index].steps.start, index));
-        live.ends.insert((parts[index].steps.end, index));
+        live.starts.insert((parts[index].live.start, index));
+        live.ends.insert((parts[index].live.end, index));
         drop(live);
 
-        let (whole, offset, bytes) = (&self.shared.memory, self.arena.offsets()[index], len * T::__SIZE);
+        let (whole, offset, bytes) =
+            (&self.shared.memory, self.arena.placement().offsets[index] as usize, len * T::__SIZE);
         let tenancy =
             Tenancy::begin(&self.shared.tenants, offset..offset + bytes, whole.resource.tenancy.clone());
-        let (steps, offset) = (parts[index].steps.clone(), offset as u64);
+        let (steps, offset) = (parts[index].live.clone(), offset as u64);
         let memory = Memory {
             _lease: Some(Lease { shared: self.shared.clone(), index, steps, tenancy: tenancy.clone() }),
             resource: whole.resource.part(tenancy),

@@ -9,7 +9,7 @@ mod heap;
 mod host_vector;
 mod managed;
 mod numa;
-mod placing;
+
 mod pool;
 mod residence;
 mod span;

@@ -1,10 +1,10 @@
-//! One kernel with its C functions.
+//! Prints the C functions of one exported kernel: its launcher, and the function that returns the lengths of its outputs.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use pitchstone_codegen::ir::{self, BufferId, Contents, Kernel, Op, Param, Role, Space};
-use pitchstone_codegen::{Linkage, Program, cuda_source};
+use pitchstone_codegen::{HostPrinter, Linkage, Program, cuda_source};
 use pitchstone_dsl::element::declared::Operand;
 
 use super::names::literal;
@@ -14,14 +14,15 @@ use super::{message, plan};
 
 #[derive(Clone)]
 pub struct Launcher {
-    /// The names of its C functions.
+    /// The names of the C functions.
     pub functions: Vec<String>,
-    /// For the header.
+    /// The declarations of those functions, for the header.
     pub declarations: String,
     /// The device's code, in a namespace of its own.
     pub kernel: String,
-    /// The host's code.
+    /// The host's code: the plan, and the definitions of the C functions.
     pub definitions: String,
+    /// Whether the plan computes with 16-bit floats, and so needs CUDA's headers for them.
     pub plans_halves: bool,
 }
 
@@ -29,11 +30,13 @@ struct Printer<'a> {
     symbol: &'a str,
     /// The namespace of the export's support code.
     support: String,
-    /// That of this kernel and its plan.
-    own: String,
+    /// The namespace of the kernel.
+    of_kernel: String,
+    /// The namespace of the plan. It is not the kernel's, since both have helper functions of the same names.
+    of_plan: String,
     kernel: &'a Kernel,
     operands: Vec<Described>,
-    /// How many of the operands are arguments.
+    /// How many of the operands are arguments. The rest are outputs.
     arguments: usize,
 }
 
@@ -49,18 +52,19 @@ impl Launcher {
             return Err("it prints, and only a Rust host can format that; take out its `println!`".to_owned());
         }
         let (support, arguments) = (format!("pitchstone_{export}"), operands[0].len());
-        let (own, operands) =
-            (format!("{support}::of_{symbol}"), operands::describe(kernel, operands, types)?);
-        let printer = Printer { symbol, support, own, kernel, operands, arguments };
+        let [of_kernel, of_plan] = ["of", "plan_of"].map(|stem| format!("{support}::{stem}_{symbol}"));
+        let operands = operands::describe(kernel, operands, types)?;
+        let printer = Printer { symbol, support, of_kernel, of_plan, kernel, operands, arguments };
 
-        let plan = plan::print(plan);
+        let mut host = HostPrinter::default();
+        let statements = plan::statements(plan, &mut host);
         let mut launcher = Launcher {
             functions: Vec::new(),
             declarations: String::new(),
             // Without C's linkage, kernels of one name in several exports stay apart.
-            kernel: printer.in_namespace(&cuda_source(kernel, Linkage::Cpp).0),
-            definitions: printer.in_namespace(&printer.plan(&plan)),
-            plans_halves: plan.has_halves,
+            kernel: in_namespace(&printer.of_kernel, &cuda_source(kernel, Linkage::Cpp).0),
+            definitions: in_namespace(&printer.of_plan, &printer.plan(&statements, &host)),
+            plans_halves: host.needs_half_headers(),
         };
         printer.launch(&mut launcher);
         if printer.operands.len() > arguments {
@@ -70,21 +74,22 @@ impl Launcher {
     }
 }
 
+/// Returns a parameter that has the same name in the header and in the definition.
 fn fixed(declaration: &str) -> Parameter {
     Parameter { declared: declaration.into(), defined: declaration.into(), name: String::new() }
 }
 
-impl Printer<'_> {
-    fn in_namespace(&self, code: &str) -> String {
-        format!("\nnamespace {0} {{\n\n{code}\n}}  // namespace {0}\n", self.own)
-    }
+fn in_namespace(namespace: &str, code: &str) -> String {
+    format!("\nnamespace {namespace} {{\n\n{code}\n}}  // namespace {namespace}\n")
+}
 
-    /// All that the plan takes.
+impl Printer<'_> {
+    /// Returns the parameters that the plan reads: the arguments' scalars and lengths.
     fn values(&self) -> impl Iterator<Item = &Parameter> {
         self.operands[..self.arguments].iter().flat_map(|operand| &operand.values)
     }
 
-    /// The place of a buffer among the plan's lengths.
+    /// Returns the position of a buffer among the plan's lengths.
     fn planned(&self, buffer: BufferId) -> usize {
         self.kernel
             .lens
@@ -93,7 +98,7 @@ impl Printer<'_> {
             .expect("the plan has each length but an argument's")
     }
 
-    /// Each output, with its place among the plan's lengths.
+    /// Returns each output, with its position among the plan's lengths.
     fn outputs(&self) -> impl Iterator<Item = (&Described, usize)> {
         self.kernel.lens.iter().enumerate().filter_map(|(place, (id, _))| {
             match self.kernel.buffer(*id).space {
@@ -105,21 +110,22 @@ impl Printer<'_> {
         })
     }
 
-    fn plan(&self, plan: &plan::Printed) -> String {
+    /// Returns the C++ function `plan`, whose `statements` `host` has printed.
+    fn plan(&self, statements: &str, host: &HostPrinter) -> String {
         let fixed = ["Call& call", "uint64_t& blocks", "uint64_t* lens", "uint64_t* planned"].into_iter();
         let all = fixed.chain(self.values().map(|value| &*value.defined));
         let parameters: String = all.map(|it| format!("\n    [[maybe_unused]] {it},")).collect();
         let scalars =
-            plan.params.iter().filter_map(|&position| define_scalar(self.kernel, position, &self.operands));
+            host.params().filter_map(|position| define_scalar(self.kernel, position, &self.operands));
         let scalars: String = scalars.map(|line| format!("    const {line}\n")).collect();
         format!(
-            "static bool plan({}) {{\n{scalars}{}    return true;\n}}\n",
-            parameters.trim_end_matches(','),
-            plan.text
+            "{}static bool plan({}) {{\n{scalars}{statements}    return true;\n}}\n",
+            host.helper_definitions(),
+            parameters.trim_end_matches(',')
         )
     }
 
-    /// Adds a C function that first runs the plan.
+    /// Adds a C function that runs the plan and then `body`. `about` is its comment in the header.
     fn function(
         &self,
         to: &mut Launcher,
@@ -146,11 +152,12 @@ impl Printer<'_> {
             literal(self.symbol),
             room.max(1),
             self.kernel.params.len().max(1),
-            self.own,
+            self.of_plan,
         );
         to.functions.push(name);
     }
 
+    /// Adds the C function that reports how long each output must be.
     fn lengths(&self, to: &mut Launcher) {
         let pointer = |len: &Parameter| Parameter {
             declared: len.declared.replacen(' ', "* ", 1),
@@ -170,6 +177,7 @@ impl Printer<'_> {
         self.function(to, format!("{}_lengths", self.symbol), &about, "nullptr", &parameters, &body);
     }
 
+    /// Adds the C function that checks the operands and launches the kernel.
     fn launch(&self, to: &mut Launcher) {
         let (kernel, mut body) = (self.kernel, String::new());
         for (output, place) in self.outputs() {
@@ -187,7 +195,7 @@ impl Printer<'_> {
             let _ = writeln!(body, "        {line}");
         }
         let addresses: String = (0..kernel.params.len()).map(|position| format!("&p{position}, ")).collect();
-        let (own, Kernel { name, threads, shared_bytes, .. }) = (&self.own, kernel);
+        let (own, Kernel { name, threads, shared_bytes, .. }) = (&self.of_kernel, kernel);
         let _ = writeln!(body, "        void* arguments[] = {{{addresses}nullptr}};");
         let (function, shape) = match kernel.has_buffers_sized_at_launch() {
             true => ("launchSized", format!("blocks, {threads}")),
@@ -207,7 +215,7 @@ impl Printer<'_> {
         self.function(to, self.symbol.to_owned(), about, "stream", &parameters, &body);
     }
 
-    /// The lines that define `p` and the position of a kernel's parameter.
+    /// Returns the lines that define the kernel's parameter at `position`, as the variable `p{position}`.
     fn define(&self, position: usize) -> Vec<String> {
         let pointer = |to: &str| format!("const void* p{position} = {to};");
         let scratch = |len: &str, size: &str, fill: &[String]| {
@@ -250,7 +258,7 @@ impl Printer<'_> {
         }
     }
 
-    /// The lines that read the fault record, which is the parameter at `position`.
+    /// Returns the lines that read the fault record and report a panic. The record is the parameter at `position`.
     fn report(&self, position: usize) -> String {
         let mut sites = BTreeSet::new();
         ir::walk(&self.kernel.all_versions(), &mut |stmt| {

@@ -1,13 +1,17 @@
-//! A check's message as C++.
+//! Prints the message of a failed check as C++.
 //!
-//! The library's messages are already text and details. A user's format is Rust code, which an export cannot run. So
-//! it is called here with telling values of its operands' types, to find where in the text those stand.
+//! A kernel records at most two values with a panic, the *details*. The library's own messages are data: pieces of
+//! text, and places for the details. A user's message, such as `assert!(ok, "{x} is over {}", LIMIT)`, is a Rust closure,
+//! since it may call any `Display` on any host value. C++ cannot run that. So this module calls the closure with probe
+//! values and looks for them in the result: `-1234.625 is over 9` gives the pieces `x` and ` is over 9`. It checks the
+//! pieces on further values. If they do not reproduce the closure's text, the message shows dots for all that varies.
 
 use pitchstone_codegen::ir::{Message, Piece, Site, Type};
 
 use super::names::literal;
 
-/// Values of a type for the detail at `index`. The first is unlike the other detail's, and unlikely in any text.
+/// Returns three probe values for the detail at `index`. The first differs from the other detail's, and is unlikely to
+/// occur in a message's own text.
 fn probes(ty: Type, index: usize) -> [u64; 3] {
     let reals = [[-1234.625, 0.375, 96.5], [-8765.125, 6.25, 0.75]][index];
     match ty {
@@ -18,7 +22,7 @@ fn probes(ty: Type, index: usize) -> [u64; 3] {
     }
 }
 
-/// A user's format in pieces, if it shows each detail as `{}` does, or not at all.
+/// Splits a user's format into pieces. Returns `None` unless it shows each detail as `{}` does, or not at all.
 fn reproduce(say: &impl Fn([u64; 2]) -> String, types: [Type; 2]) -> Option<Vec<Piece>> {
     let details = |probe: usize| [0, 1].map(|index| probes(types[index], index)[probe]);
     let mut pieces = vec![Piece::Text(say(details(0)))];
@@ -48,7 +52,7 @@ fn reproduce(say: &impl Fn([u64; 2]) -> String, types: [Type; 2]) -> Option<Vec<
     (explains(details(1)) && explains(details(2))).then_some(pieces)
 }
 
-/// What a format says as the detail at `index` takes many values, while the other stays the same.
+/// Returns the texts of a format for many values of the detail at `index`, with the other detail held constant.
 fn variations(say: &impl Fn([u64; 2]) -> String, types: [Type; 2], index: usize) -> Vec<String> {
     let (ty, other) = (types[index], probes(types[1 - index], 1 - index)[1]);
     // Each first and last digit occurs, in any radix, so that no digit is taken for a part of the text.
@@ -57,7 +61,7 @@ fn variations(say: &impl Fn([u64; 2]) -> String, types: [Type; 2], index: usize)
     values.map(|value| say(if index == 0 { [value, other] } else { [other, value] })).collect()
 }
 
-/// The start and the end that a format always has, with dots for all that varies.
+/// Returns the prefix and the suffix that all of a format's texts share, with dots between them.
 fn abridge(say: &impl Fn([u64; 2]) -> String, types: [Type; 2]) -> Piece {
     let said = (0..2).flat_map(|index| variations(say, types, index));
     let texts: Vec<Vec<char>> = said.map(|text| text.chars().collect()).collect();
@@ -79,7 +83,7 @@ fn pieces(message: &Message) -> Vec<Piece> {
     }
 }
 
-/// The list that `Call::fail` takes. `details` are expressions of type `uint64_t`. Where the message shows a value in
+/// Returns the C++ initialiser list of strings that `Call::fail` takes. `details` are expressions of type `uint64_t`. Where the message shows a value in
 /// some other way than `{}` does for a number, it has dots for all that varies.
 pub fn list(site: &Site, details: [&str; 2]) -> String {
     let piece = |piece: &Piece| match *piece {

@@ -1,4 +1,4 @@
-//! Kernels as a `.cu` file and a C header.
+//! Exports kernels to C and C++ projects, as a `.cu` file and a C header.
 
 mod launcher;
 mod message;
@@ -11,7 +11,7 @@ use std::fmt;
 use std::path::Path;
 
 use launcher::Launcher;
-use pitchstone_codegen::Program;
+use pitchstone_codegen::{Program, host_intrinsics};
 use pitchstone_dsl::KernelFn;
 use pitchstone_dsl::element::declared::{Declared, Operand};
 use pitchstone_runtime::__private::new_error;
@@ -71,9 +71,10 @@ impl Export {
         Ok(Export { name: name.to_owned(), types: Types::new(name), launchers: Vec::new() })
     }
 
-    /// Adds what `cuda.capture(threads, function)` would compile, with a launcher that has `name` after the export's.
+    /// Adds the kernel that `cuda.capture(threads, function)` would compile. Its launcher is called `EXPORT_NAME`,
+    /// after the export's name and `name`.
     ///
-    /// Its structs must be `#[repr(C)]`. It can neither take a tuple nor print.
+    /// The kernel's structs must be `#[repr(C)]`, and the kernel may neither take a tuple nor print.
     pub fn kernel<F, A>(self, name: &str, threads: impl TryInto<i64>, function: F) -> Result<Export>
     where
         F: KernelFn<A, Signature: Declared>,
@@ -97,7 +98,7 @@ impl Export {
         }
     }
 
-    /// The header, which is C11 and C++11, and includes nothing of CUDA's.
+    /// Returns the header, which is C11 and C++11, and includes nothing of CUDA's.
     pub fn header(&self) -> String {
         let (name, structs) = (&self.name, self.types.definitions());
         let functions: String = self.launchers.iter().map(|launcher| &*launcher.declarations).collect();
@@ -108,19 +109,21 @@ impl Export {
         )
     }
 
-    /// The `.cu` file, which includes the header.
+    /// Returns the `.cu` file, which includes the header.
     pub fn source(&self) -> String {
         let name = &self.name;
         let all = |part: fn(&Launcher) -> &str| self.launchers.iter().map(part).collect::<String>();
         let halves = self.launchers.iter().any(|launcher| launcher.plans_halves);
         let halves = if halves { "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n" } else { "" };
-        // The kernels come first, since their names were chosen to miss only the macros that nvcc always has.
+        // The kernels come before the includes. Their names avoid the macros that nvcc always defines, but not those
+        // of other headers.
         format!(
             "// Made by Pitchstone. It needs C++17, and no other option.\n{}\n\
              #include \"{name}.h\"\n\n{halves}#include <cuda_runtime.h>\n#include <math.h>\n#include <stdio.h>\n\
              #include <stdlib.h>\n#include <string.h>\n\n#include <initializer_list>\n#include <limits>\n\
-             #include <type_traits>\n\nnamespace pitchstone_{name} {{\n\n{SUPPORT}\n}}  // namespace pitchstone_{name}\n{}",
+             #include <type_traits>\n\nnamespace pitchstone_{name} {{\n\n{}\n{SUPPORT}\n}}  // namespace pitchstone_{name}\n{}",
             all(|launcher| &launcher.kernel),
+            host_intrinsics(),
             all(|launcher| &launcher.definitions),
         )
     }

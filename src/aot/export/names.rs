@@ -1,40 +1,35 @@
-//! Rust's names and texts in C.
+//! Turns the user's names into C identifiers, and text into C string literals.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-/// The keywords of C and C++, and the lower-case macros and types that a header may meet.
-const RESERVED: &str = "\
-    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await co_return \
-    co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default delete do \
-    double dynamic_cast else enum errno explicit export extern false far float for friend goto i386 if inline int \
-    linux long mutable namespace near new noexcept not not_eq nullptr operator or or_eq private protected public \
-    register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast stderr \
-    stdin stdout struct switch template this thread_local throw true try typedef typeid typename typeof union unix \
-    unsigned using virtual void volatile while xor xor_eq";
+use pitchstone_codegen::is_reserved_in_c;
 
+/// Returns whether `name` may mean something else in a C project that includes the exported header.
+fn is_reserved(name: &str) -> bool {
+    is_reserved_in_c(name) || name.ends_with("_t") || ["assert", "complex"].contains(&name)
+}
+
+/// Returns whether `name` is a C identifier that starts with a letter.
 pub fn is_plain(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// The names of one scope.
+/// The names that are taken in one C scope.
 #[derive(Clone, Default)]
 pub struct Scope(BTreeSet<String>);
 
 impl Scope {
-    /// A name that is as like `wish` as C and the earlier names allow.
-    pub fn fresh(&mut self, wish: &str) -> String {
-        let wish = wish.strip_prefix("r#").unwrap_or(wish);
+    /// Returns an unused identifier that is as close to `preferred` as C allows.
+    pub fn fresh(&mut self, preferred: &str) -> String {
+        let preferred = preferred.strip_prefix("r#").unwrap_or(preferred);
         let mut name: String =
-            wish.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+            preferred.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
         if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
             name.insert(0, '_');
         }
-        while RESERVED.split_whitespace().any(|word| word == name)
-            || name.ends_with("_t")
-            || self.0.contains(&name)
-        {
+        while is_reserved(&name) || self.0.contains(&name) {
             name.push('_');
         }
         self.0.insert(name.clone());
@@ -42,7 +37,7 @@ impl Scope {
     }
 }
 
-/// `text` as a string literal.
+/// Returns `text` as a C string literal.
 pub fn literal(text: &str) -> String {
     let mut quoted = String::from('"');
     for byte in text.bytes() {

@@ -1,4 +1,4 @@
-//! A kernel's arguments and outputs as the parameters of its C functions.
+//! Turns a kernel's arguments and outputs into the parameters of its C functions.
 
 use pitchstone_codegen::ir::{Kernel, Param, Role, Space};
 use pitchstone_dsl::element::declared::{Operand, Passing, Shape};
@@ -9,26 +9,26 @@ use super::types::{Types, measure, scalar};
 /// One parameter of a C function.
 #[derive(Clone)]
 pub struct Parameter {
-    /// As the header has it, with the user's name.
+    /// The declaration in the header, which has the user's name.
     pub declared: String,
-    /// As the definition has it, with a name that can clash with nothing there.
+    /// The declaration in the function's definition, which has a generated name so that it cannot clash there.
     pub defined: String,
-    /// That name.
+    /// The generated name.
     pub name: String,
 }
 
-/// An argument or an output. Its parameters in a definition are `x` and its position, with `_len` or the like after it.
+/// An argument or an output, with its C parameters. In a definition those of operand 2 are `x2`, `x2_len` and so on.
 pub struct Described {
     operand: Operand,
-    /// What the header and the messages call it.
+    /// The operand's name in the header and in messages.
     pub name: String,
-    /// Its address, if it is in device memory.
+    /// The parameter for the operand's address, if the operand is in device memory.
     pub pointer: Option<Parameter>,
-    /// All that the plan may read of it.
+    /// The parameters that the plan may read: the operand's value, or its length or dimensions.
     pub values: Vec<Parameter>,
 }
 
-/// What the kernel's own text calls an argument.
+/// Returns the name that the argument at `position` has in the kernel's Rust source.
 fn name_of(kernel: &Kernel, position: usize) -> Option<&'static str> {
     kernel.params.iter().find_map(|param| match *param {
         Param::Field { temp, arg, .. } if arg == position => kernel.temps[temp.id as usize],
@@ -40,7 +40,7 @@ fn name_of(kernel: &Kernel, position: usize) -> Option<&'static str> {
     })
 }
 
-/// The arguments, and then the outputs.
+/// Describes the arguments, and then the outputs. The error says why one of them has no form in C.
 pub fn describe(
     kernel: &Kernel,
     [arguments, outputs]: [Vec<Operand>; 2],
@@ -101,7 +101,7 @@ impl Described {
         self.values.first().map_or("1", |len| &len.name)
     }
 
-    /// It as a `Vector`, if it is in device memory.
+    /// Returns an initialiser of the support code's `Vector` for this operand, if the operand is in device memory.
     pub fn vector(&self) -> Option<String> {
         let (pointer, (size, align)) = (&self.pointer.as_ref()?.name, measure(&self.operand.shape));
         let is_written = self.operand.passing == Passing::SliceMut;
@@ -109,7 +109,7 @@ impl Described {
     }
 }
 
-/// Defines `p` and the position of a kernel's parameter, if that is a scalar or a length.
+/// Returns the definition of the variable `p{position}`, if the kernel's parameter there is a scalar or a length.
 pub fn define_scalar(kernel: &Kernel, position: usize, operands: &[Described]) -> Option<String> {
     let (ty, value) = match kernel.params[position] {
         Param::Len { temp, arg } => (scalar(temp.ty), operands[arg].len().to_owned()),

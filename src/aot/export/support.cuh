@@ -1,54 +1,4 @@
-// Rust's arithmetic, where C's differs.
-
-template <class T> T read(const void* value, size_t offset) {
-    T part;
-    return memcpy(&part, (const char*)value + offset, sizeof part), part;
-}
-
-template <class T, class U> T bitcast(U x) { return read<T>(&x, 0); }
-
-template <class T> uint64_t bitsOf(T x) { return (typename std::make_unsigned<T>::type)x; }
-
-template <class T> T divide(T a, T b) {
-    return b == 0 ? 0 : std::is_signed<T>::value && b == (T)-1 ? (T)(0 - (uint64_t)a) : (T)(a / b);
-}
-
-template <class T> T modulo(T a, T b) { return b == 0 ? 0 : (T)((uint64_t)a - (uint64_t)divide(a, b) * (uint64_t)b); }
-
-template <class T> T mulHigh(T a, T b) {
-    const uint64_t x = (uint64_t)a, y = (uint64_t)b, low = 0xffffffffu;
-    if (sizeof(T) < 8) return (T)(x * y >> 8 * sizeof(T) % 64);
-    const uint64_t first = (x >> 32) * (y & low) + ((x & low) * (y & low) >> 32);
-    const uint64_t second = (x & low) * (y >> 32) + (first & low);
-    const uint64_t high = (x >> 32) * (y >> 32) + (first >> 32) + (second >> 32);
-    return (T)(std::is_signed<T>::value ? high - (x >> 63) * y - (y >> 63) * x : high);
-}
-
-template <class T> uint32_t countOnes(T x) {
-    uint32_t count = 0;
-    for (uint64_t bits = bitsOf(x); bits; bits &= bits - 1) ++count;
-    return count;
-}
-
-template <class T> uint32_t leadingZeros(T x) {
-    uint32_t count = 8 * sizeof(T);
-    for (uint64_t bits = bitsOf(x); bits; bits >>= 1) --count;
-    return count;
-}
-
-template <class T> T reverseBits(T x) {
-    uint64_t reversed = 0;
-    for (size_t bit = 0; bit < 8 * sizeof(T); ++bit) reversed = reversed << 1 | (bitsOf(x) >> bit & 1);
-    return (T)reversed;
-}
-
-template <class T> uint32_t trailingZeros(T x) { return leadingZeros(reverseBits(x)); }
-
-template <class T> T saturate(double x) {
-    const T least = (std::numeric_limits<T>::min)(), greatest = (std::numeric_limits<T>::max)();
-    return x != x ? 0 : x <= (double)least ? least : x >= (double)greatest ? greatest : (T)x;
-}
-
+// Returns `blocks`, or the blocks that `items` need at `each` to a block if that is more.
 inline uint64_t blocksFor(uint64_t blocks, uint64_t items, uint64_t each) {
     const uint64_t needed = items / each + (items % each != 0);
     return needed > blocks ? needed : blocks;
@@ -128,7 +78,7 @@ struct Call {
                     {"`", output, "` has ", Number(len), " elements, but must have ", Number(needed)});
     }
 
-    // What Rust's types and borrows rule out.
+    // Refuses what Rust's types and borrows would rule out: null, misaligned, oversized and overlapping operands.
     bool vectors(std::initializer_list<Vector> all) {
         for (const Vector& it : all) {
             if (it.len == 0) continue;
@@ -169,7 +119,7 @@ struct Call {
                cuda("cudaLaunchKernel", cudaLaunchKernel(kernel, grid, dim3(threads), arguments, shared_bytes, stream));
     }
 
-    // Waits for the stream, and gives the record at `from`.
+    // Waits for the stream, and returns the record at `from`.
     Fault fault(const void* from) {
         Fault fault = {};
         if (ok()) {

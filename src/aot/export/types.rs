@@ -1,4 +1,4 @@
-//! Elements as C's types.
+//! Declares element types in C, with a struct for each `#[repr(C)]` struct.
 
 use std::fmt::Write;
 
@@ -7,7 +7,7 @@ use pitchstone_dsl::element::declared::{Record, Shape};
 
 use super::names::Scope;
 
-/// The 16-bit floats are only bits, since C has neither.
+/// Returns the standard C name of a scalar type. The 16-bit floats are passed as their bits, since C has neither.
 pub fn scalar(ty: Type) -> &'static str {
     match ty {
         Type::Bool => "bool",
@@ -24,7 +24,7 @@ pub fn scalar(ty: Type) -> &'static str {
     }
 }
 
-/// Its size and its alignment.
+/// Returns the size and the alignment of an element, in bytes.
 pub fn measure(shape: &Shape) -> (usize, usize) {
     match shape {
         Shape::Scalar(ty, _) | Shape::Tag(ty, _) => (ty.size() as usize, ty.size() as usize),
@@ -38,7 +38,7 @@ pub fn measure(shape: &Shape) -> (usize, usize) {
 pub struct Types {
     prefix: String,
     scope: Scope,
-    /// Each with its name and its definition.
+    /// Each struct, with its C name and its definition.
     structs: Vec<(Record, String, String)>,
 }
 

@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use super::sized_at_launch::{self, Wanted};
 use crate::analysis::sectors::VECTOR_BYTES;
 use crate::builder::{Builder, Rewrite};
+use crate::intervals::{self, Interval, Order};
 use crate::ir::{Block, BufferId, Expr, Fault, Level, Location, Op, Space, Stmt, Type, Value, WARP};
 use crate::passes::Context;
 
@@ -81,21 +82,12 @@ impl Lives {
 
 /// The lowest offset for each of `wanted` at which it meets nothing that is live with it, and the total size.
 fn first_fit(wanted: &[(Life, u64)]) -> (Vec<u64>, u64) {
-    let mut order: Vec<usize> = (0..wanted.len()).collect();
-    order.sort_by_key(|&at| *wanted[at].0.start());
-    let (mut offsets, mut total) = (vec![0; wanted.len()], 0);
-    let mut taken: Vec<(u64, u64, usize)> = Vec::new();
-    for at in order {
-        let (life, bytes) = (&wanted[at].0, wanted[at].1.next_multiple_of(VECTOR_BYTES.into()));
-        taken.retain(|&(_, _, until)| until >= *life.start());
-        taken.sort_unstable();
-        let offset = taken
-            .iter()
-            .fold(0, |free, &(start, end, _)| if free + bytes > start { end.max(free) } else { free });
-        taken.push((offset, offset + bytes, *life.end()));
-        (offsets[at], total) = (offset, total.max(offset + bytes));
-    }
-    (offsets, total)
+    let interval = |(life, bytes): &(Life, u64)| Interval {
+        bytes: bytes.next_multiple_of(VECTOR_BYTES.into()),
+        live: *life.start()..life.end().saturating_add(1),
+    };
+    let placed = intervals::first_fit(&Vec::from_iter(wanted.iter().map(interval)), Order::EarliestFirst);
+    (placed.offsets, placed.size)
 }
 
 pub(in crate::passes) fn run(cx: &mut Context, mut body: Block) -> Result<Block, Fault> {

@@ -1,6 +1,7 @@
 use std::os::unix::fs::symlink;
 
 use super::*;
+use crate::toolchain::nvcc::Standard;
 use crate::toolchain::{Kind, nvcc_for_test, nvrtc_for_test, sass_for_test};
 use crate::{RustLine, SourceMap};
 
@@ -81,7 +82,7 @@ fn the_image_holds_sass() {
 }
 
 #[test]
-fn source_that_needs_the_header_which_nvcc_first_skips_still_compiles() {
+fn a_users_source_may_use_cpp17() {
     let Some(nvcc) = nvcc_for_test() else { return };
     let source = "double f(double x) { return std::riemann_zeta(x); }\nextern \"C\" __global__ void k() {}";
     assert!(nvcc.compile("special", source, Arch::SM_90).unwrap().ptx.contains(".entry k("));
@@ -100,8 +101,9 @@ fn line_information_names_the_cited_lines_in_files_that_open() {
         (RustLine { file: file!(), line: 700 }, RustLine { file: "a \"lost\" file.rs", line: 800 });
     let map = SourceMap::new(head, &body, &[(0, found), (first.len(), lost)]);
     for compiler in [nvcc_for_test(), nvrtc_for_test()].into_iter().flatten() {
-        let compiled =
-            compiler.compile_mapped("k", &source, &map, &Preprocessing::default(), Arch::SM_90).unwrap();
+        let compiled = compiler
+            .compile_mapped("k", &source, &map, &Preprocessing::default(), Standard::Cpp14, Arch::SM_90)
+            .unwrap();
         let lines = || compiled.ptx.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
         let mut stores = Vec::new();
         let mut place = String::new();
