@@ -8,16 +8,7 @@ use super::*;
 
 /// Version 1 of the format, and the name of its file: the first 32 digits that `sha256sum` gives of lines 2 and 3.
 const FILE: &str = "969d275480a5e45cbb375e3c6bd4ff8d.txt";
-const VERSION_1: &str = "\
-pitchstone tuning 1
-name row sums, 2^20
-device Pitchstone simulator 0 behind the stand-in driver (sm_90)
-trial 64 2000 a block a row
-trial 128 - a block a row
-trial 64 1500 a warp a row
-trial 128 1700 a warp a row
-end
-";
+const VERSION_1: &str = include_str!("../released/a613517/tuning.txt");
 
 /// It launches nothing, so only a stored result can make it succeed.
 fn recall(text: impl AsRef<[u8]>) -> Result<Tuned<(&'static str, u32)>> {

@@ -1,6 +1,7 @@
 //! Developers' commands. `docs/development.md` describes them.
 
 mod algorithms;
+mod api;
 mod bench;
 mod debugging;
 mod full;
@@ -10,6 +11,7 @@ mod kit;
 mod neighbours;
 mod outside;
 mod ranks;
+mod release;
 mod rewriting;
 mod tensor;
 mod test;
@@ -31,6 +33,7 @@ Commands:
                       timed on a GPU, counted on the simulator.
   records FOLDER      Check the tensor cores' rounding against results that were recorded on GPUs.
   api                 Write the public API to public-api.txt.
+  release COMMIT      Record in tests/released what COMMIT promises to users.
   gpu-kit             Fill gpu-kit/ with what a GPU host needs to test and benchmark without Rust.
   setup               Only install the CUDA compilers.
 
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
                 debugging::TEST,
                 interop::TEST,
                 gpt2::TEST,
+                release::TEST,
                 users::TEST,
             ]
             .concat(),
@@ -72,7 +76,8 @@ fn main() -> ExitCode {
         ),
         ["bench", ref options @ ..] => bench::run(options),
         ["records", folder] => tensor::records(folder),
-        ["api"] => users::write_api(),
+        ["api"] => release::write_api(),
+        ["release", commit] => release::record(commit),
         ["gpu-kit"] => kit::build(),
         ["setup"] => Workspace::with_toolkit().map(drop),
         ["help" | "--help" | "-h"] => {

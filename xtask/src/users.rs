@@ -1,6 +1,5 @@
-//! The steps for what a new user does: packages, the command and the public API.
+//! The steps that do what a new user does: depend on the packages, and install the command.
 
-mod api;
 mod crates;
 mod script;
 
@@ -8,18 +7,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-pub use api::write as write_api;
 
 use crate::workspace::{Step, Workspace};
 
-pub const TEST: &[Step] = &[
-    Step { name: "api", about: "the public API, against public-api.txt", run: api::compare },
-    Step {
-        name: "contents",
-        about: "what each package holds, and what a plain build needs",
-        run: crates::contents,
-    },
-];
+pub const TEST: &[Step] = &[Step {
+    name: "contents",
+    about: "what each package holds, and what a plain build needs",
+    run: crates::contents,
+}];
 
 pub const FULL: &[Step] = &[
     Step { name: "script", about: "`pitchstone run`, with the library that it carries", run: script::built },
@@ -50,7 +45,7 @@ pub const FULL: &[Step] = &[
 const RENAMED: &str = include_str!("users/renamed.rs");
 
 /// An empty folder. Its path is the same from run to run, so that cargo can reuse what it built there.
-fn fresh_folder(workspace: &Workspace, name: &str) -> Result<PathBuf> {
+pub fn fresh_folder(workspace: &Workspace, name: &str) -> Result<PathBuf> {
     let folder = workspace.target.join("users").join(name);
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
@@ -59,11 +54,11 @@ fn fresh_folder(workspace: &Workspace, name: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn read(path: &Path) -> Result<String> {
+pub fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).with_context(|| format!("could not read {}", path.display()))
 }
 
-fn write(path: &Path, text: &str) -> Result<()> {
+pub fn write(path: &Path, text: &str) -> Result<()> {
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
     written.with_context(|| format!("could not write {}", path.display()))
 }
