@@ -1,7 +1,8 @@
-//! The time and memory of capture, without the CUDA compiler: at two sizes, and for kernels that never end.
-//! With the argument `warm`, the time of a capture from the disk cache instead.
+//! Measures the time and memory that capture takes, without the CUDA compiler: for one kernel at several
+//! sizes, and for kernels whose capture would never end. With the argument `warm`, it times a capture from
+//! the disk cache instead.
 //!
-//! Each case runs in a process of its own, so that its peak memory is its own.
+//! Each case runs in a process of its own, so that peak memory is measured separately.
 
 use std::process::Command;
 use std::time::Instant;
@@ -9,7 +10,8 @@ use std::{env, fs};
 
 use pitchstone::prelude::*;
 
-/// Rounds of mixing, each with a branch, a checked read, a loop, and an exchange through shared memory.
+/// Mixes `xs` for `count` unrolled rounds. Each has a branch, a checked read, a loop, and an exchange through
+/// shared memory.
 #[kernel]
 fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
     xs.split_up(256).per_block(|mut tile| {
@@ -27,11 +29,13 @@ fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
     })
 }
 
+/// Recurses on a run-time value, so its capture never ends.
 #[kernel]
 fn factorial(n: u32) -> u32 {
     if n == 0 { 1 } else { n * factorial(n - 1) }
 }
 
+/// Unrolls a loop on a run-time condition, so its capture never ends.
 #[kernel]
 fn unrolled(mut n: u32) {
     #[unroll]
@@ -40,6 +44,7 @@ fn unrolled(mut n: u32) {
     }
 }
 
+/// Chains 30 views that each read their source twice, which would take 2^30 reads.
 #[kernel]
 fn doubling(mut xs: Pull<u32>) -> Push<u32> {
     #[unroll]
@@ -67,7 +72,8 @@ fn measure(case: &str) {
     println!("{case:>10} {outcome:>14} {seconds:8.2} s {peak:>12}");
 }
 
-/// A process's first capture, which finds the compiler, and a kernel in the disk cache if an earlier one left it there.
+/// Times a process's first capture, which must find the compiler. The kernel comes from the disk cache if an
+/// earlier process left it there.
 fn warm(case: &str) -> pitchstone::Result<()> {
     let cuda = Cuda::new()?;
     let (mut nothing, start) = (cuda.vector::<u32>(0)?, Instant::now());

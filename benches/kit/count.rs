@@ -1,4 +1,4 @@
-//! A job on the simulator, where its work is counted.
+//! Runs a job on the simulator, and counts the work of our code and of a baseline.
 
 use anyhow::{Result, ensure};
 
@@ -10,7 +10,8 @@ use pitchstone_simulator::{Counters, LaunchOptions};
 use crate::job::Job;
 use crate::report::Figure;
 
-/// What one call did. `kernels` gives the registers and the spilt bytes of each.
+/// Turns the counters of one run of `job` into its figures. `calls` is the number of launches and memsets,
+/// and `kernels` holds the registers and the spilled bytes of each kernel.
 fn figures(job: &Job, calls: u64, counts: Counters, kernels: &[(u32, u32)]) -> Vec<Figure> {
     let (least, len) = (job.least_bytes(), job.len as f64);
     let over = |sectors: u64| 32.0 * sectors as f64 / least as f64;
@@ -40,10 +41,11 @@ fn figures(job: &Job, calls: u64, counts: Counters, kernels: &[(u32, u32)]) -> V
     all
 }
 
+/// Runs our code for `job` and returns its figures. Fails if the result is wrong.
 pub fn ours(job: &Job) -> Result<Vec<Figure>> {
-    // A device of its own, which has loaded only this job's kernels.
+    // A fresh simulator, so that `kept_kernels` lists only this job's kernels.
     let cuda = Cuda::simulator()?;
-    // The first call of all also clears the stream's scratch memory.
+    // A stream's first call also clears its scratch memory, so that call is not counted.
     (job.upload)(&cuda)?.queue()?;
     let mut ours = (job.upload)(&cuda)?;
     let ((), profile) = cuda.profile(|| ours.queue())?;
@@ -53,9 +55,10 @@ pub fn ours(job: &Job) -> Result<Vec<Figure>> {
     Ok(figures(job, profile.launches() + profile.memsets(), profile.__counters(), &kernels))
 }
 
-pub fn rival(job: &Job, function: &str, cub: &Cub) -> Result<Vec<Figure>> {
+/// Runs the baseline `function` for `job` and returns its figures. Fails if the result is wrong.
+pub fn baseline(job: &Job, function: &str, cub: &Cub) -> Result<Vec<Figure>> {
     let options = LaunchOptions { count: true, sanitize: false, ..LaunchOptions::default() };
-    let mut run = cub.run(function, &job.inputs, (job.room, 0), &options)?;
+    let mut run = cub.run(function, &job.inputs, (job.output_bytes, 0), &options)?;
     ensure!(job.is_right(&(std::mem::take(&mut run.outputs), run.count)), "its result is wrong");
     let kernels: Vec<_> = run.launches.iter().map(|launch| (launch.registers, launch.spill_bytes)).collect();
     Ok(figures(job, run.launches.len() as u64 + run.memsets, run.total(), &kernels))

@@ -1,4 +1,4 @@
-//! cuBLAS's products, from whichever library is installed.
+//! Matrix products by cuBLAS, which is loaded at run time if it is installed.
 
 use std::ffi::c_void;
 use std::path::PathBuf;
@@ -9,11 +9,13 @@ use pitchstone_codegen::toolchain::{Environment, library_folders};
 
 type Handle = *mut c_void;
 
-/// The handle, two transpositions, the three sizes, and then each factor and matrix with its leading dimension.
+/// The type of `cublasSgemm_v2`: the handle, two transpose flags, m, n, k, alpha, A, lda, B, ldb, beta, C,
+/// ldc.
 type Sgemm =
     unsafe extern "C" fn(Handle, i32, i32, i32, i32, i32, &f32, u64, i32, u64, i32, &f32, u64, i32) -> i32;
 
-/// The same, with each matrix's type after its address, and then the type of the sums and the algorithm.
+/// The type of `cublasGemmEx`. It takes `cublasSgemm`'s parameters, with a data type after each matrix's
+/// address, and then the compute type and the algorithm.
 #[rustfmt::skip]
 type GemmEx = unsafe extern "C" fn(
     Handle, i32, i32, i32, i32, i32, &f32, u64, i32, i32, u64, i32, i32, &f32, u64, i32, i32, i32, i32,
@@ -23,7 +25,7 @@ const CUDA_R_16F: i32 = 2;
 const CUBLAS_COMPUTE_32F: i32 = 68;
 const CUBLAS_GEMM_DEFAULT: i32 = -1;
 
-/// A new handle has the default math mode, in which `cublasSgemm` does not use TF32.
+/// A cuBLAS handle on one stream. It has the default math mode, in which `cublasSgemm` does not use TF32.
 pub struct Cublas {
     library: Library,
     handle: Handle,
@@ -49,10 +51,11 @@ fn open() -> Result<Library> {
 impl Cublas {
     /// # Safety
     ///
-    /// The stream's context must be current, here and when it is dropped, and the stream must outlive it.
+    /// The stream's context must be current, both here and when the handle is dropped. The stream must
+    /// outlive the handle.
     pub unsafe fn new(stream: *mut c_void) -> Result<Cublas> {
         let (library, mut handle) = (open()?, std::ptr::null_mut());
-        // SAFETY: `cublas_api.h` declares them so, and the caller answers for the stream.
+        // SAFETY: these types match `cublas_api.h`, and the caller guarantees that the stream is valid.
         unsafe {
             let create = library.get::<unsafe extern "C" fn(&mut Handle) -> i32>("cublasCreate_v2")?;
             succeeded("cublasCreate", create(&mut handle))?;
@@ -67,10 +70,11 @@ impl Cublas {
     ///
     /// # Safety
     ///
-    /// Each address must be of `side * side` floats that outlive the work.
+    /// Each address must point to `side * side` floats that stay allocated until the work ends.
     pub unsafe fn multiply(&self, [a, b]: [u64; 2], out: u64, side: usize) -> Result<()> {
         let n = side.try_into()?;
-        // SAFETY: as above. cuBLAS goes by columns, so it sees each matrix transposed, and the factors change places.
+        // SAFETY: the type matches `cublas_api.h`, and the caller guarantees the addresses. cuBLAS is
+        // column-major, so it sees each matrix transposed, and the factors are swapped.
         let status = unsafe {
             self.library.get::<Sgemm>("cublasSgemm_v2")?(
                 self.handle,
@@ -96,11 +100,13 @@ impl Cublas {
     ///
     /// # Safety
     ///
-    /// The addresses must be of `m * k`, `k * n` and `m * n` elements that outlive the work.
+    /// The addresses must point to `m * k`, `k * n` and `m * n` elements that stay allocated until the work
+    /// ends.
     pub unsafe fn multiply_halves(&self, [a, b]: [u64; 2], out: u64, shape: [usize; 3]) -> Result<()> {
         let [m, n, k] = shape.map(i32::try_from);
         let (m, n, k, half) = (m?, n?, k?, CUDA_R_16F);
-        // SAFETY: as above. The factors change places as in `multiply`.
+        // SAFETY: the type matches `cublas_api.h`, and the caller guarantees the addresses. The factors are
+        // swapped because cuBLAS is column-major.
         #[rustfmt::skip]
         let status = unsafe {
             self.library.get::<GemmEx>("cublasGemmEx")?(
@@ -114,7 +120,7 @@ impl Cublas {
 
 impl Drop for Cublas {
     fn drop(&mut self) {
-        // SAFETY: `cublas_api.h` declares it so, and the handle is used no more.
+        // SAFETY: the type matches `cublas_api.h`, and the handle is not used again.
         unsafe {
             if let Ok(destroy) = self.library.get::<unsafe extern "C" fn(Handle) -> i32>("cublasDestroy_v2") {
                 destroy(self.handle);

@@ -1,6 +1,6 @@
-//! What the host pays: for a launch, a `call`, a graph, and copies to and from its own memory.
+//! Measures the host's overhead: of a launch, a `call`, a graph, and copies to and from host memory.
 //!
-//! These are timed by the host's clock, from the first call to the end of the last one's work.
+//! The host's clock times each, from the first call until the last call's work has ended.
 
 use std::panic::catch_unwind;
 use std::time::Instant;
@@ -9,23 +9,25 @@ use anyhow::{Result, anyhow, ensure};
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use pitchstone::prelude::*;
 
-use crate::effort::{ROUNDS, WARM_UPS};
 use crate::jobs::basic::saxpy;
 use crate::report::{Figure, OURS, Report};
 use crate::time::median;
+use crate::timing_plan::{ROUNDS, WARM_UPS};
 
 pub const NAMES: [&str; 5] = ["launch", "call", "graph", "upload", "download"];
 
-/// The elements of a launch, so few that the GPU keeps up with the host.
+/// The length of a small launch: so short that the GPU keeps up with the host.
 const FEW: usize = 256;
 
-/// The launches of the graph.
+/// The number of launches in the graph.
 const STEPS: usize = 32;
 
+/// One of the jobs in [`NAMES`], and the report that receives its figures.
 pub struct Host<'a> {
     pub cuda: &'a Cuda,
     pub job: &'static str,
-    /// Whether the times mean anything. If not, each contender only runs and is checked.
+    /// Whether the device is a real GPU. On any other, each contender runs and is checked, but has no
+    /// figures.
     pub is_gpu: bool,
     pub report: &'a mut Report,
 }
@@ -41,7 +43,8 @@ impl Host<'_> {
         }
     }
 
-    /// The median time of one of `calls` calls, with a wait after the last. A copy of `bytes` also has a bandwidth.
+    /// Returns the median time of one call. Each round makes `calls` calls, and then waits. For a copy of
+    /// `bytes`, the figures include the bandwidth.
     fn time(
         &self,
         (calls, bytes): (u32, Option<usize>),
@@ -62,10 +65,10 @@ impl Host<'_> {
 
     fn time_ours(
         &self,
-        effort: (u32, Option<usize>),
+        workload: (u32, Option<usize>),
         mut call: impl FnMut() -> pitchstone::Result<()>,
     ) -> Result<Vec<Figure>> {
-        self.time(effort, || Ok(call()?), || Ok(self.cuda.sync()?))
+        self.time(workload, || Ok(call()?), || Ok(self.cuda.sync()?))
     }
 
     fn add(&mut self, contender: &str, len: usize, figures: Vec<Figure>, is_right: bool) -> Result<()> {
@@ -87,7 +90,8 @@ impl Host<'_> {
         outcome.unwrap_or_else(|_| Err(anyhow!("cudarc panicked")))
     }
 
-    /// On stream 0, where cudarc records no events, and so is at its fastest.
+    /// Times cudarc's launch of saxpy. It uses stream 0, where cudarc records no events and so is at its
+    /// fastest.
     fn launch_with_cudarc(&mut self) -> Result<()> {
         const SOURCE: &str = r#"extern "C" __global__ void saxpy(float a, const float* xs, const float* ys, float* out) {
             out[threadIdx.x] = a * xs[threadIdx.x] + ys[threadIdx.x];
@@ -109,7 +113,8 @@ impl Host<'_> {
         let launch = || {
             let mut launch = stream.launch_builder(&function);
             launch.arg(&2.0f32).arg(&xs).arg(&xs).arg(&mut out);
-            // SAFETY: those are its parameters, and each array has an element for each thread.
+            // SAFETY: the arguments match the kernel's parameters, and each array has an element for each
+            // thread.
             unsafe { launch.launch(shape) }?;
             Ok(())
         };
@@ -119,7 +124,7 @@ impl Host<'_> {
         self.add("cudarc", FEW, figures, result == [3.0; FEW])
     }
 
-    /// A launch that allocates its output, which is then dropped. At the larger size, page faults would show.
+    /// Times `call`, which allocates its output, beside `launch`. The larger size would reveal page faults.
     fn call(&mut self) -> Result<()> {
         let kernel = self.cuda.capture(256, saxpy)?;
         for (len, calls) in [(FEW, 500), (self.large(), 10)] {
@@ -134,7 +139,7 @@ impl Host<'_> {
         Ok(())
     }
 
-    /// A chain of launches, each of which adds one, as a graph and one by one.
+    /// Times a chain of launches, each of which adds one, both as a graph and launched one by one.
     fn graph(&mut self) -> Result<()> {
         let (cuda, kernel) = (self.cuda, self.cuda.capture(256, saxpy)?);
         let ones = cuda.filled(FEW, 1.0)?;
@@ -154,24 +159,24 @@ impl Host<'_> {
         self.add("one by one", STEPS, figures, direct[0].copy_out()? == [STEPS as f32; FEW])
     }
 
-    /// The elements of a large vector: 64 MiB of them on a GPU.
+    /// Returns the length of a large vector, which takes 64 MiB on a GPU.
     fn large(&self) -> usize {
         if self.is_gpu { 1 << 24 } else { 1 << 10 }
     }
 
     fn upload(&mut self) -> Result<()> {
         for (len, calls) in [(FEW, 100), (self.large(), 1)] {
-            let (cuda, data, effort) = (self.cuda, random_vec::<u32>(len), (calls, Some(4 * len)));
-            let figures = self.time_ours(effort, || cuda.copy_in(&data).map(drop))?;
+            let (cuda, data, workload) = (self.cuda, random_vec::<u32>(len), (calls, Some(4 * len)));
+            let figures = self.time_ours(workload, || cuda.copy_in(&data).map(drop))?;
             self.add("`copy_in`", len, figures, cuda.copy_in(&data)?.copy_out()? == data)?;
 
             let mut xs = cuda.vector(len)?;
-            let figures = self.time_ours(effort, || xs.copy_from(&data))?;
+            let figures = self.time_ours(workload, || xs.copy_from(&data))?;
             self.add("`copy_from`", len, figures, xs.copy_out()? == data)?;
 
             let (mut xs, mut pinned) = (cuda.vector(len)?, cuda.host_vector(len, Placement::NearDevice)?);
             pinned.as_mut_slice()?.copy_from_slice(&data);
-            let figures = self.time_ours(effort, || xs.copy_from_async(&pinned))?;
+            let figures = self.time_ours(workload, || xs.copy_from_async(&pinned))?;
             self.add("a `HostVector`", len, figures, xs.copy_out()? == data)?;
         }
         Ok(())
@@ -179,16 +184,16 @@ impl Host<'_> {
 
     fn download(&mut self) -> Result<()> {
         for (len, calls) in [(FEW, 100), (self.large(), 1)] {
-            let (data, effort) = (random_vec::<u32>(len), (calls, Some(4 * len)));
+            let (data, workload) = (random_vec::<u32>(len), (calls, Some(4 * len)));
             let (xs, mut target) = (self.cuda.copy_in(&data)?, vec![0; len]);
-            let figures = self.time_ours(effort, || xs.copy_out().map(drop))?;
+            let figures = self.time_ours(workload, || xs.copy_out().map(drop))?;
             self.add("`copy_out`", len, figures, xs.copy_out()? == data)?;
 
-            let figures = self.time_ours(effort, || xs.copy_to(&mut target))?;
+            let figures = self.time_ours(workload, || xs.copy_to(&mut target))?;
             self.add("`copy_to`", len, figures, target == data)?;
 
             let mut pinned = self.cuda.host_vector(len, Placement::NearDevice)?;
-            let figures = self.time_ours(effort, || pinned.copy_from_async(&xs))?;
+            let figures = self.time_ours(workload, || pinned.copy_from_async(&xs))?;
             self.add("a `HostVector`", len, figures, *pinned.as_slice()? == data)?;
         }
         Ok(())

@@ -1,4 +1,8 @@
-//! What a job is: its input, our code, its rivals, and what plain Rust says of a result.
+//! Defines a *job*: one algorithm at one size, with its inputs, our code, its baselines and the expected
+//! result.
+//!
+//! A *baseline* is another library's code for the job, such as CUB's. Our code and each baseline are the
+//! job's *contenders*. Baselines have a C interface, so inputs and results are compared as bytes.
 
 use std::rc::Rc;
 
@@ -6,14 +10,14 @@ use pitchstone::Result;
 use pitchstone::prelude::*;
 use pitchstone_cudart_stand_in::Input;
 
-/// An element that a rival can be given, or can give, as bytes.
-pub trait Plain: Element {
+/// An element that can be converted to the bytes that a baseline reads or writes.
+pub trait AsBytes: Element {
     fn bytes(xs: &[Self]) -> Vec<u8>;
 }
 
-macro_rules! plain {
+macro_rules! as_bytes {
     ($($T:ty),*) => {$(
-        impl Plain for $T {
+        impl AsBytes for $T {
             fn bytes(xs: &[$T]) -> Vec<u8> {
                 bytemuck::cast_slice(xs).to_vec()
             }
@@ -21,22 +25,23 @@ macro_rules! plain {
     )*};
 }
 
-plain!(bool, u8, u32, u64, usize, f16, f32, f64, [u32; 2]);
+as_bytes!(bool, u8, u32, u64, usize, f16, f32, f64, [u32; 2]);
 
-impl Plain for () {
+impl AsBytes for () {
     fn bytes(_: &[()]) -> Vec<u8> {
         Vec::new()
     }
 }
 
-/// The index and then the value.
-impl Plain for Option<(usize, f32)> {
+/// An argmin's or argmax's result is laid out as the index and then the value.
+impl AsBytes for Option<(usize, f32)> {
     fn bytes(xs: &[Self]) -> Vec<u8> {
         xs.iter().flatten().flat_map(|(at, x)| [&at.to_le_bytes()[..], &x.to_le_bytes()].concat()).collect()
     }
 }
 
-/// A job's vectors on the device: two inputs, two results, and how many elements those have. Most jobs use only some.
+/// A job's vectors on the device: the inputs `a` and `b`, the outputs `x` and `y`, and the `count` of
+/// results. Most jobs use only some of them.
 pub struct Vectors<A, B, X, Y> {
     pub a: CUDAVector<A>,
     pub b: CUDAVector<B>,
@@ -45,16 +50,16 @@ pub struct Vectors<A, B, X, Y> {
     pub count: CUDAVector<usize>,
 }
 
-/// What a contender wrote: all the room for its results, and their count or zero.
+/// A contender's results: the bytes of both whole outputs, and the count, which is zero if the job has none.
 pub type Outcome = ([Vec<u8>; 2], usize);
 
-/// Our code for a job, with data of its own.
+/// Our code for a job, together with its own copy of the data on the device.
 pub trait Ours {
     fn queue(&mut self) -> Result<()>;
     fn outcome(&self) -> Result<Outcome>;
 }
 
-impl<A, B, X: Plain, Y: Plain, F: Fn(&mut Vectors<A, B, X, Y>) -> Result<()>> Ours
+impl<A, B, X: AsBytes, Y: AsBytes, F: Fn(&mut Vectors<A, B, X, Y>) -> Result<()>> Ours
     for (Vectors<A, B, X, Y>, Rc<F>)
 {
     fn queue(&mut self) -> Result<()> {
@@ -67,77 +72,80 @@ impl<A, B, X: Plain, Y: Plain, F: Fn(&mut Vectors<A, B, X, Y>) -> Result<()>> Ou
     }
 }
 
+/// Another library's code for a job, to compare ours with.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rival {
-    /// A function of `cuda/rivals`, by its name.
+pub enum Baseline {
+    /// A call of CUB, by the name of its function in the cudart stand-in's `cuda/rivals`.
     Cub(&'static str),
-    /// saxpy, written by hand.
+    /// A saxpy in CUDA C that uses `float4`.
     Float4,
-    /// The product of square matrices with this side.
+    /// cuBLAS's product of square `f32` matrices with this side.
     Cublas(usize),
-    /// The product of `f16` matrices with these rows, columns and depth.
+    /// cuBLAS's product of `f16` matrices with this `[m, n, k]`.
     CublasHalf([usize; 3]),
 }
 
-impl Rival {
+impl Baseline {
     pub fn name(self) -> &'static str {
         match self {
-            Rival::Cub(_) => "CUB",
-            Rival::Float4 => "float4 by hand",
-            Rival::Cublas(_) | Rival::CublasHalf(_) => "cuBLAS",
+            Baseline::Cub(_) => "CUB",
+            Baseline::Float4 => "float4 by hand",
+            Baseline::Cublas(_) | Baseline::CublasHalf(_) => "cuBLAS",
         }
     }
 
-    /// Its function in `cuda/rivals`.
+    /// Returns the name of the baseline's function in `cuda/rivals`, or `None` for cuBLAS.
     pub fn function(self) -> Option<&'static str> {
         match self {
-            Rival::Cub(name) => Some(name),
-            Rival::Float4 => Some("float4_saxpy"),
-            Rival::Cublas(_) | Rival::CublasHalf(_) => None,
+            Baseline::Cub(name) => Some(name),
+            Baseline::Float4 => Some("float4_saxpy"),
+            Baseline::Cublas(_) | Baseline::CublasHalf(_) => None,
         }
     }
 }
 
 type Upload = Box<dyn Fn(&Cuda) -> Result<Box<dyn Ours>>>;
-type Judge = Box<dyn Fn(&[u8]) -> bool>;
+type Validator = Box<dyn Fn(&[u8]) -> bool>;
 
 pub struct Job {
-    /// The size that its figures are for.
+    /// The number of elements that the figures are divided by.
     pub len: usize,
     pub inputs: [Input; 2],
-    /// The bytes that each result has room for.
-    pub room: [usize; 2],
+    /// The size of each output, in bytes.
+    pub output_bytes: [usize; 2],
+    /// Copies the inputs to a device, and returns our code bound to those copies.
     pub upload: Upload,
-    pub rivals: Vec<Rival>,
+    pub baselines: Vec<Baseline>,
     expected: Outcome,
-    /// Judges the first result, where that need not have exactly the expected bytes.
-    judge: Option<Judge>,
+    /// Checks the first output, for a job whose result need not equal the expected bytes exactly.
+    validator: Option<Validator>,
 }
 
 impl Job {
-    /// A job whose results must be `x` and `y`.
-    pub fn new<A: Plain, B: Plain, X: Plain, Y: Plain>(
+    /// Makes a job whose outputs must equal `x` and `y`.
+    pub fn new<A: AsBytes, B: AsBytes, X: AsBytes, Y: AsBytes>(
         inputs: (Vec<A>, Vec<B>),
         (x, y): (Vec<X>, Vec<Y>),
         ours: impl Fn(&mut Vectors<A, B, X, Y>) -> Result<()> + 'static,
     ) -> Job {
         let bytes = [X::bytes(&x), Y::bytes(&y)];
-        Job::with_room(inputs, ([x.len(), y.len()], bytes.each_ref().map(Vec::len)), (bytes, 0), ours)
+        Job::with_outputs(inputs, ([x.len(), y.len()], bytes.each_ref().map(Vec::len)), (bytes, 0), ours)
     }
 
-    /// A job that must also count its results, and has room for as many as it has elements.
-    pub fn counted<A: Plain, B: Plain, X: Plain, Y: Plain>(
+    /// Makes a job that must also count its results, as a filter does. Its outputs are as long as its first
+    /// input.
+    pub fn counted<A: AsBytes, B: AsBytes, X: AsBytes, Y: AsBytes>(
         inputs: (Vec<A>, Vec<B>),
         (x, y): (Vec<X>, Vec<Y>),
         ours: impl Fn(&mut Vectors<A, B, X, Y>) -> Result<()> + 'static,
     ) -> Job {
         let len = inputs.0.len();
-        let room = ([len; 2], [len * size_of::<X>(), len * size_of::<Y>()]);
-        Job::with_room(inputs, room, ([X::bytes(&x), Y::bytes(&y)], x.len()), ours)
+        let output_bytes = ([len; 2], [len * size_of::<X>(), len * size_of::<Y>()]);
+        Job::with_outputs(inputs, output_bytes, ([X::bytes(&x), Y::bytes(&y)], x.len()), ours)
     }
 
-    /// A job from one vector to another.
-    pub fn unary<A: Plain, X: Plain>(
+    /// Makes a job with one input and one output.
+    pub fn unary<A: AsBytes, X: AsBytes>(
         xs: Vec<A>,
         expected: Vec<X>,
         ours: impl Fn(&CUDAVector<A>, &mut CUDAVector<X>) -> Result<()> + 'static,
@@ -145,9 +153,9 @@ impl Job {
         Job::new::<A, (), X, ()>((xs, vec![]), (expected, vec![]), move |v| ours(&v.a, &mut v.x))
     }
 
-    fn with_room<A: Plain, B: Plain, X: Plain, Y: Plain>(
+    fn with_outputs<A: AsBytes, B: AsBytes, X: AsBytes, Y: AsBytes>(
         (a, b): (Vec<A>, Vec<B>),
-        (lens, room): ([usize; 2], [usize; 2]),
+        (lens, output_bytes): ([usize; 2], [usize; 2]),
         expected: Outcome,
         ours: impl Fn(&mut Vectors<A, B, X, Y>) -> Result<()> + 'static,
     ) -> Job {
@@ -161,33 +169,36 @@ impl Job {
                 ours.clone(),
             )))
         });
-        Job { len, inputs, room, upload, rivals: Vec::new(), expected, judge: None }
+        Job { len, inputs, output_bytes, upload, baselines: Vec::new(), expected, validator: None }
     }
 
-    /// The same job, which must also give this count.
+    /// Requires the job to report `count` results.
     pub fn with_count(mut self, count: usize) -> Job {
         self.expected.1 = count;
         self
     }
 
-    /// The same job, whose `f32` result need only satisfy `judge`.
-    pub fn judged_by(self, judge: impl Fn(&[f32]) -> bool + 'static) -> Job {
-        self.judged_as(judge)
+    /// Replaces the exact comparison of the first output, which holds `f32`s, with a predicate.
+    pub fn validated_by(self, validator: impl Fn(&[f32]) -> bool + 'static) -> Job {
+        self.validated_as(validator)
     }
 
-    /// The same, for a result of any type.
-    pub fn judged_as<X: bytemuck::Pod>(self, judge: impl Fn(&[X]) -> bool + 'static) -> Job {
-        Job { judge: Some(Box::new(move |bytes| judge(&bytemuck::pod_collect_to_vec(bytes)))), ..self }
+    /// Replaces the exact comparison of the first output, which holds `X`s, with a predicate.
+    pub fn validated_as<X: bytemuck::Pod>(self, validator: impl Fn(&[X]) -> bool + 'static) -> Job {
+        Job {
+            validator: Some(Box::new(move |bytes| validator(&bytemuck::pod_collect_to_vec(bytes)))),
+            ..self
+        }
     }
 
     pub fn is_right(&self, (outputs, count): &Outcome) -> bool {
         let agrees = |n: usize| outputs[n].starts_with(&self.expected.0[n]);
         *count == self.expected.1
             && agrees(1)
-            && self.judge.as_ref().map_or_else(|| agrees(0), |judge| judge(&outputs[0]))
+            && self.validator.as_ref().map_or_else(|| agrees(0), |validator| validator(&outputs[0]))
     }
 
-    /// The bytes of its inputs and its results.
+    /// Returns the bytes of the inputs and the results, which is the least that any contender must move.
     pub fn least_bytes(&self) -> usize {
         self.inputs.iter().map(|input| &input.bytes).chain(&self.expected.0).map(Vec::len).sum()
     }

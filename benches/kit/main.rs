@@ -1,60 +1,65 @@
-//! The benchmark: our algorithms beside CUB's, everyday kernels beside plain CUDA C, and the host's costs, on the same
-//! random data in one run, with every result checked.
+//! The GPU kit's benchmark. It compares our algorithms with CUB and cuBLAS, compares everyday kernels with
+//! plain CUDA C, and measures the host's overhead. All contenders get the same random data, and every result
+//! is checked.
 //!
-//! A GPU times them. The simulator counts their work.
+//! On a GPU the jobs are timed. On the simulator their work is counted.
 
-// A copy of the library's module, whose tilings are not public. It also shows that a user could have written it.
+// The library's module is compiled again here, because the sweep needs its private tilings. That also shows
+// that the algorithms use only the public API.
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/algorithms/mod.rs"]
 mod algorithms;
+mod baselines;
 mod count;
 mod cublas;
-mod effort;
 mod everyday;
+mod everyday_bench;
 mod host;
 mod job;
 mod jobs;
 mod options;
 mod report;
-mod rivals;
 mod sweep;
 mod tensor_sweep;
 mod time;
-mod twins;
+mod timing_plan;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use baselines::Baselines;
+use everyday_bench::EverydayBench;
 use host::Host;
-use job::Rival;
+use job::Baseline;
 use jobs::Entry;
 use options::Options;
 use pitchstone::prelude::*;
 use pitchstone_cudart_stand_in::{Cub, prepare};
 use report::{OURS, Report};
-use rivals::Rivals;
 use sweep::Sweep;
-use time::Heat;
-use twins::Races;
+use time::TimedJob;
 
-/// The largest products, which take about as long as the other jobs do.
+/// The largest side of a matrix product, chosen so that it takes about as long as the other jobs.
 const MOST_SIDE_ON_A_GPU: usize = 4096;
 const MOST_SIDE_SIMULATED: usize = 512;
 
-enum Arena {
+/// Runs the baselines: directly on the simulator, or through a driver, which may be the stand-in.
+enum BaselineRunner {
     Simulator(Cub),
-    Gpu(Rivals),
+    Gpu(Baselines),
 }
 
 struct Bench<'a> {
     cuda: &'a Cuda,
-    arena: Arena,
+    runner: BaselineRunner,
     is_gpu: bool,
     with_cub: bool,
 }
 
 impl Bench<'_> {
+    /// Runs one algorithm and its baselines at one size, unless the report has that size already. A matrix
+    /// product or an attention uses `side` in place of `len`.
     fn job(&self, entry: &Entry, len: usize, side: usize, report: &mut Report) -> Result<()> {
         let (name, len) =
             (entry.name, if entry.name == "matmul" || entry.group == "tensor" { side * side } else { len });
@@ -62,33 +67,36 @@ impl Bench<'_> {
             return Ok(());
         }
         let mut job = (entry.make)(len);
-        job.rivals.extend(entry.rival.filter(|_| self.with_cub).map(Rival::Cub));
-        let no_cublas = match &self.arena {
-            Arena::Simulator(_) => Some("it needs a GPU".to_owned()),
-            Arena::Gpu(rivals) => rivals.cublas.as_ref().err().map(|why| format!("{why:#}")),
+        job.baselines.extend(entry.baseline.filter(|_| self.with_cub).map(Baseline::Cub));
+        let no_cublas = match &self.runner {
+            BaselineRunner::Simulator(_) => Some("it needs a GPU".to_owned()),
+            BaselineRunner::Gpu(baselines) => baselines.cublas.as_ref().err().map(|why| format!("{why:#}")),
         };
-        if let (Some(why), [Rival::Cublas(_) | Rival::CublasHalf(_)]) = (no_cublas, &job.rivals[..]) {
+        if let (Some(why), [Baseline::Cublas(_) | Baseline::CublasHalf(_)]) = (no_cublas, &job.baselines[..])
+        {
             report.note(format!("cuBLAS did not run: {why}."));
-            job.rivals.clear();
+            job.baselines.clear();
         }
-        let cub = match &self.arena {
-            Arena::Gpu(rivals) => return Heat::new(self.cuda, rivals, &job, self.is_gpu).run(name, report),
-            Arena::Simulator(cub) => cub,
+        let cub = match &self.runner {
+            BaselineRunner::Gpu(baselines) => {
+                return TimedJob::new(self.cuda, baselines, &job, self.is_gpu).run(name, report);
+            }
+            BaselineRunner::Simulator(cub) => cub,
         };
         report.add(name, len, OURS, count::ours(&job)?)?;
-        for &rival in &job.rivals {
-            let Some(function) = rival.function() else { continue };
-            match count::rival(&job, function, cub) {
-                Ok(figures) => report.add(name, len, rival.name(), figures)?,
-                Err(why) => report.fail(format!("{name} of {len}: {}: {why:#}", rival.name())),
+        for &baseline in &job.baselines {
+            let Some(function) = baseline.function() else { continue };
+            match count::baseline(&job, function, cub) {
+                Ok(figures) => report.add(name, len, baseline.name(), figures)?,
+                Err(why) => report.fail(format!("{name} of {len}: {}: {why:#}", baseline.name())),
             }
         }
         Ok(())
     }
 }
 
-/// Runs one job, and prints its verdict as a test's is printed, for the kit's script to read. It is an error only if
-/// nothing more can run in this process.
+/// Runs one job, and prints its verdict in the style of a test, for the kit's script to read. Returns an
+/// error only if nothing more can run in this process.
 fn attempt(
     cuda: &Cuda,
     name: &str,
@@ -101,7 +109,8 @@ fn attempt(
     }
     eprintln!("job {name} ... {}", if report.failures.len() == before { "ok" } else { "FAILED" });
     report.save()?;
-    // The first wait may only return a kernel's panic. An error that lasts has ended the context.
+    // The first wait may just return a kernel's panic. An error from the second means that the context is
+    // lost.
     Ok(cuda.sync().or_else(|_| cuda.sync())?)
 }
 
@@ -131,22 +140,22 @@ fn measure(options: &Options, report: &mut Report) -> Result<()> {
             attempt(&cuda, job, report, |report| sweep.run().map(|rows| report.rows.extend(rows)))
         });
     }
-    // These come first, since they are quick and need no rival to be compiled.
+    // The host's jobs come first, since they are quick and need no baseline to be compiled.
     for &job in &options.host {
         attempt(&cuda, job, report, |report| Host { cuda: &cuda, job, is_gpu, report }.run())?;
     }
     if !options.jobs.is_empty() {
         let with_cub = options.with_cub;
         let functions: Vec<_> =
-            options.jobs.iter().filter_map(|entry| entry.rival.filter(|_| with_cub)).collect();
-        let arena = match cuda.is_simulator() {
+            options.jobs.iter().filter_map(|entry| entry.baseline.filter(|_| with_cub)).collect();
+        let runner = match cuda.is_simulator() {
             true => {
                 prepare(Cub::BUILD, &functions);
-                Arena::Simulator(Cub::default())
+                BaselineRunner::Simulator(Cub::default())
             }
-            false => Arena::Gpu(Rivals::new(&cuda, is_gpu, &functions)?),
+            false => BaselineRunner::Gpu(Baselines::new(&cuda, is_gpu, &functions)?),
         };
-        let bench = Bench { cuda: &cuda, arena, is_gpu, with_cub };
+        let bench = Bench { cuda: &cuda, runner, is_gpu, with_cub };
         for &entry in &options.jobs {
             let job = entry.name;
             attempt(&cuda, job, report, |report| {
@@ -160,14 +169,14 @@ fn measure(options: &Options, report: &mut Report) -> Result<()> {
                 Ok(())
             })?;
         }
-        if let Arena::Gpu(rivals) = bench.arena {
-            rivals.close()?;
+        if let BaselineRunner::Gpu(baselines) = bench.runner {
+            baselines.close()?;
         }
     }
     if !options.everyday.is_empty() {
-        let races = Races::new(&cuda, is_gpu, report)?;
+        let bench = EverydayBench::new(&cuda, is_gpu, report)?;
         for kernel in &options.everyday {
-            attempt(&cuda, kernel.name, report, |report| races.run(kernel, report))?;
+            attempt(&cuda, kernel.name, report, |report| bench.run(kernel, report))?;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The command line.
+//! Parses the benchmark's command line.
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
@@ -11,7 +11,8 @@ use crate::host;
 use crate::jobs::basic::ROW;
 use crate::jobs::{self, Entry};
 
-/// From one row of the softmax, to what CUB counts in an `int`.
+/// The allowed sizes, as powers of two: from one row of the softmax, to the most that fits CUB's `int`
+/// lengths.
 const LOG2: RangeInclusive<u32> = ROW.ilog2()..=30;
 
 pub fn usage() -> String {
@@ -41,11 +42,11 @@ Everyday kernels, each beside plain CUDA C at a size of its own: {}",
 
 #[derive(Default)]
 pub struct Options {
-    /// The algorithms.
+    /// The chosen algorithms.
     pub jobs: Vec<&'static Entry>,
     pub host: Vec<&'static str>,
     pub everyday: Vec<&'static Everyday>,
-    /// Empty for the device's own sizes.
+    /// The sizes from `--log2`. If there are none, the device's default sizes are used.
     pub log2: Vec<u32>,
     pub with_cub: bool,
     pub sweep: bool,
@@ -85,7 +86,7 @@ impl Options {
         Ok(options)
     }
 
-    /// The jobs that are chosen.
+    /// Returns the names of all chosen jobs.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         self.jobs
             .iter()
@@ -94,7 +95,7 @@ impl Options {
             .chain(self.everyday.iter().map(|kernel| kernel.name))
     }
 
-    /// Keeps only the jobs and groups in a list.
+    /// Chooses only the jobs and groups in a comma-separated list.
     fn choose(&mut self, list: &str) -> Result<()> {
         (self.jobs, self.host, self.everyday) = Default::default();
         for name in list.split(',') {

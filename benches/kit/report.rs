@@ -1,4 +1,4 @@
-//! Figures, as a table and as JSON.
+//! Collects the benchmark's figures, and writes them as a table and as JSON.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -12,20 +12,22 @@ pub struct Row {
     pub job: &'static str,
     pub len: usize,
     pub contender: String,
-    /// Whether its result was found right. A wrong one has no row, so otherwise there was nothing to compare it with.
+    /// Whether the result was checked. A wrong result gets no row, so `false` means that there was nothing to
+    /// compare it with.
     pub is_checked: bool,
     pub figures: Vec<Figure>,
 }
 
+/// One measured or counted number: a cell of the table.
 #[derive(Clone, Copy)]
 pub struct Figure {
-    /// Its key in the JSON.
+    /// The figure's key in the JSON.
     pub key: &'static str,
-    /// Its column's head in the table.
+    /// The heading of the figure's column in the table.
     pub head: &'static str,
     pub value: f64,
     pub decimals: usize,
-    /// Whether ours over a rival's is worth showing.
+    /// Whether to show the ratio of our figure to a baseline's.
     pub compared: bool,
 }
 
@@ -49,21 +51,23 @@ impl Figure {
 
 pub const OURS: &str = "Pitchstone";
 
-/// Our row of a job comes before its rivals'.
+/// All the results of a run. Within a job, our row comes before the baselines' rows.
 #[derive(Default)]
 pub struct Report {
     /// The device, the compiler and the like.
     pub setting: Vec<(&'static str, String)>,
     pub rows: Vec<Row>,
     pub notes: Vec<String>,
-    /// The contenders that have no rows, and why. One does not stop the others, since time on a GPU is scarce.
+    /// The reason for each contender that failed. A failure does not stop the others, since GPU time is
+    /// scarce.
     pub failures: Vec<String>,
     /// Where [`Report::save`] writes.
     pub path: Option<PathBuf>,
 }
 
 impl Report {
-    /// The figure of the job's first row, over that of a later one.
+    /// Returns the figure in the job's first row divided by `figure`, if `row` is a later row and the figure
+    /// is one to compare.
     fn ratio(&self, row: &Row, figure: &Figure) -> Option<f64> {
         let first = self.rows.iter().find(|first| (first.job, first.len) == (row.job, row.len))?;
         let ours = first.figures.iter().find(|ours| ours.key == figure.key)?;
@@ -83,7 +87,8 @@ impl Report {
         self.failures.push(why);
     }
 
-    /// Gives a contender its row, in place of an earlier one, and saves, so that a run which is cut short keeps it.
+    /// Adds a contender's row, replacing any earlier one. It also saves, so that an interrupted run keeps the
+    /// row.
     pub fn add(
         &mut self,
         job: &'static str,
@@ -102,7 +107,7 @@ impl Report {
 
     pub fn save(&self) -> Result<()> {
         let Some(path) = &self.path else { return Ok(()) };
-        // By a rename, since the run may be stopped at any moment.
+        // A regular file is replaced by a rename, since the run may be stopped at any moment.
         let unfinished = path.with_added_extension("unfinished");
         let written = match path.symlink_metadata() {
             Ok(existing) if !existing.is_file() => std::fs::write(path, self.json()),

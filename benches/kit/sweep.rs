@@ -1,4 +1,4 @@
-//! Tunes the algorithms' own tilings, to find their defaults.
+//! Implements `--sweep`: tries other tilings of each algorithm, to help choose its default.
 
 use std::cell::RefCell;
 
@@ -14,26 +14,28 @@ use crate::algorithms::{
 use crate::jobs;
 use crate::report::{Figure, Row};
 
-/// The nanoseconds between a look-back's polls that are tried beside the default.
+/// The delays between a look-back's polls, in nanoseconds, that are tried besides the default.
 const DELAYS: &[u32] = &[0, 100, 700, 1200];
 
 /// The name of the variant that has neither items nor a delay to show.
 const PLAIN: &str = "plain";
 
+/// The sweep of one job at one size.
 pub struct Sweep<'a> {
     pub cuda: &'a Cuda,
     pub job: &'static str,
     pub len: usize,
-    /// The side of the product.
+    /// The side of the matrices, for a product or an attention.
     pub side: usize,
     /// Whether the device's times mean anything.
     pub is_gpu: bool,
-    /// The tilings that have run.
+    /// The tilings that have run at least once.
     pub seen: RefCell<Vec<Tiling>>,
 }
 
 impl Sweep<'_> {
-    /// A row for each tiling, the default first. A job that has no tiling has none.
+    /// Runs the sweep, and returns a row for each tiling with the default first. A job without a tiling has
+    /// no rows.
     pub fn run(&self) -> Result<Vec<Row>> {
         let (cuda, len) = (self.cuda, self.len);
         let blocks = [128, 256, 384, 512];
@@ -126,7 +128,7 @@ impl Sweep<'_> {
             "matmul" => {
                 let (n, threads) = (self.side, matmul::THREADS);
                 let (a, b) = (cuda.copy_in(&random_vec(n * n))?, cuda.copy_in(&random_vec(n * n))?);
-                // Its items are its depth.
+                // For the product, the tiling's `items` is the depth of a step.
                 self.tune(Tiling::new(threads, matmul::DEPTH), (&[threads], &[8, 16, 32], &[]), |tiling| {
                     let kernel = match tiling.items {
                         8 => cuda.capture_once((), threads, matmul::product::<8, 8>),
@@ -144,7 +146,8 @@ impl Sweep<'_> {
         }
     }
 
-    /// A tiling's first result is the one that is checked, so it must not start as another's. Later ones save the fill.
+    /// Allocates an output for a run of `tiling`. The tuner checks a tiling's first result, so that output is
+    /// zeroed, lest it still hold another tiling's result. Later runs skip the fill.
     fn output<T: Element>(&self, tiling: Tiling, len: usize) -> pitchstone::Result<CUDAVector<T>> {
         let mut seen = self.seen.borrow_mut();
         if seen.contains(&tiling) {
@@ -154,15 +157,16 @@ impl Sweep<'_> {
         self.cuda.vector(len)
     }
 
-    /// An algorithm with no items to choose has zero. The delays are tried with the default items.
+    /// Tunes `work` over the given block sizes, items for each thread and poll delays. `items` is `[0]` for
+    /// an algorithm that has no such choice. The delays are tried only with the default items.
     fn tune<T: Element>(
         &self,
         default: Tiling,
         (threads, items, delays): (&[u32], &[usize], &[u32]),
         work: impl Fn(Tiling) -> pitchstone::Result<CUDAVector<T>>,
     ) -> Result<Vec<Row>> {
-        let forgotten = tempfile::tempdir()?;
-        let tuner = Tuner::new(self.cuda, self.job).folder(forgotten.path());
+        let throwaway = tempfile::tempdir()?;
+        let tuner = Tuner::new(self.cuda, self.job).folder(throwaway.path());
         let variants = default_first(default.items, items).map(|items| (items, None));
         let variants = variants.chain(delays.iter().map(|&delay| (default.items, Some(delay))));
         let tuner = variants.fold(tuner, |tuner, (items, delay)| {
@@ -176,7 +180,7 @@ impl Sweep<'_> {
         Ok(self.rows(&tuned, if self.job == "matmul" { self.side * self.side } else { self.len }))
     }
 
-    /// A row for each candidate that ran.
+    /// Returns a row for each candidate that ran.
     pub fn rows<C>(&self, tuned: &Tuned<C>, len: usize) -> Vec<Row> {
         let row = |trial: &Trial| {
             let mut contender = format!("{} threads", trial.threads);
@@ -205,6 +209,7 @@ impl Sweep<'_> {
     }
 }
 
+/// Yields `default`, and then the other values of `all`.
 pub fn default_first<T: Copy + PartialEq>(default: T, all: &[T]) -> impl Iterator<Item = T> {
     [default].into_iter().chain(all.iter().copied().filter(move |&other| other != default))
 }

@@ -1,4 +1,4 @@
-//! Tunes the blockings of `Gemm` and `Attention`, to find their defaults.
+//! Implements `--sweep` for `Gemm` and `Attention`: tries other blockings, to help choose their defaults.
 
 use anyhow::Result;
 use pitchstone::prelude::*;
@@ -10,7 +10,7 @@ use crate::jobs::tensor::{Heads, halves, product_shape};
 use crate::report::Row;
 use crate::sweep::{Sweep, default_first};
 
-/// The rows, the columns, the step and the stages.
+/// A blocking's tile rows, tile columns, step in depth and pipeline stages.
 type Shape = [usize; 4];
 
 const PRODUCTS: &[Shape] = &[
@@ -61,15 +61,15 @@ impl Sweep<'_> {
             let mut out = self.cuda.vector(len)?;
             queue(blocking, out.view_mut()).map(|()| out)
         };
-        let forgotten = tempfile::tempdir()?;
-        // Blockings bracket their sums differently, so the last bit of an `f16` may differ.
+        let throwaway = tempfile::tempdir()?;
+        // Blockings add in different orders, so the last bit of an `f16` may differ.
         let tuner = Tuner::new(self.cuda, self.job)
-            .folder(forgotten.path())
+            .folder(throwaway.path())
             .within_relative(2e-3)
             .within_absolute(2e-3);
         let shapes = default_first([default.rows, default.cols, default.step, default.stages], shapes);
         let tuner = shapes.fold(tuner, |tuner, [rows, cols, step, stages]| {
-            // A first run captures the kernel, so the tuner passes over one that this GPU cannot hold.
+            // This first run captures the kernel, so the tuner skips a blocking that does not fit this GPU.
             tuner.variant_with(format!("{rows} x {cols} x {step}, {stages} stages"), move |threads| {
                 let blocking = Blocking { threads, rows, cols, step, stages };
                 work(blocking).map(|_| blocking)

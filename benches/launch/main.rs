@@ -1,4 +1,4 @@
-//! What the host pays for a launch and for a vector, against a driver that does nothing.
+//! Measures the host's overhead for a launch and for allocating a vector, against a driver that does nothing.
 //!
 //! `cargo bench --bench launch` checks the counts, and times our launch beside cudarc's. `cargo test` checks only
 //! the counts. Both need a CUDA compiler, since a driver takes only compiled kernels.
@@ -28,6 +28,7 @@ thread_local! {
     static HEAP_BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
+/// An allocator that counts each thread's allocations and live bytes.
 struct Counting;
 
 // SAFETY: it passes every call on to the system's allocator.
@@ -35,20 +36,20 @@ unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         HEAP_BYTES.set(HEAP_BYTES.get().wrapping_add(layout.size()));
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller upholds `GlobalAlloc`'s contract.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         HEAP_BYTES.set(HEAP_BYTES.get().wrapping_sub(layout.size()));
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller upholds `GlobalAlloc`'s contract.
         unsafe { System.dealloc(pointer, layout) }
     }
 
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         HEAP_BYTES.set(HEAP_BYTES.get().wrapping_sub(layout.size()).wrapping_add(size));
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller upholds `GlobalAlloc`'s contract.
         unsafe { System.realloc(pointer, layout, size) }
     }
 }
@@ -56,13 +57,15 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+/// The library that is built from `null_driver.rs`.
 struct NullDriver {
     path: PathBuf,
     library: Library,
 }
 
 impl NullDriver {
-    /// With this SONAME, cudarc takes the library that is already open.
+    /// Builds the driver in `folder`, and loads it. Its SONAME is `libcuda.so`, so cudarc finds it already
+    /// loaded.
     fn build(folder: &Path) -> Result<NullDriver> {
         let (source, path) = (folder.join("null_driver.rs"), folder.join("libcuda.so"));
         std::fs::write(&source, include_str!("null_driver.rs"))?;
@@ -75,7 +78,7 @@ impl NullDriver {
             "-o",
         ]);
         assert!(rustc.args([&path, &source]).status()?.success(), "the null driver did not compile");
-        // SAFETY: it has no initialisers.
+        // SAFETY: the library has no initialisers.
         Ok(NullDriver { library: unsafe { Library::new(&path)? }, path })
     }
 
@@ -100,7 +103,7 @@ fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
     xs.zip_with(ys, |x, y| a * x + y).push()
 }
 
-/// It can panic and has scratch memory, so a launch does all that the runtime can ask of it.
+/// A kernel that can panic and needs scratch memory, so that its launch takes the runtime's costliest path.
 #[kernel]
 fn gather_counting(xs: Pull<f32>, indices: Pull<usize>) -> Push<(f32, u32)> {
     let tickets = Mutable::filled(1, 0u32);
@@ -125,8 +128,9 @@ fn launches_do_not_allocate(driver: &NullDriver, rounds: u64) -> Result<()> {
     Ok(())
 }
 
-/// Self-resetting scratch is zeroed only while a launch that may have panicked has not been waited for.
-fn reductions_fill_only_when_in_doubt(driver: &NullDriver) -> Result<()> {
+/// Checks that a reduction's scratch memory, which the kernel resets itself, is zeroed again only after a
+/// launch that may have panicked and has not been waited for.
+fn reductions_fill_only_after_a_possible_panic(driver: &NullDriver) -> Result<()> {
     let cuda = driver.open(13000, PoolKind::Device)?;
     let safe = cuda.capture(256, kernel_fn!(|xs: Pull<u32>| xs.grid_sum()))?;
     let risky = cuda.capture(256, kernel_fn!(|xs: Pull<u32>| xs.map(|x| 100 / x).grid_sum()))?;
@@ -167,8 +171,8 @@ fn vectors_neither_wait_nor_leak(driver: &NullDriver, cycles: usize) -> Result<(
     Ok(())
 }
 
-/// The least time, in nanoseconds, that each takes in several turns.
-fn race<const N: usize>(mut contenders: [&mut dyn FnMut() -> Result<()>; N]) -> Result<[f64; N]> {
+/// Returns the time of one call of each contender in nanoseconds, as the best of several interleaved rounds.
+fn best_times<const N: usize>(mut contenders: [&mut dyn FnMut() -> Result<()>; N]) -> Result<[f64; N]> {
     const CALLS: u32 = 20_000;
     let mut best = [f64::INFINITY; N];
     for _ in 0..100 {
@@ -181,7 +185,8 @@ fn race<const N: usize>(mut contenders: [&mut dyn FnMut() -> Result<()>; N]) -> 
     Ok(best)
 }
 
-/// cudarc's launch of the same saxpy. It orders work across streams only once a stream has been made.
+/// Returns a closure that launches saxpy through cudarc. cudarc orders work across streams only once a stream
+/// has been made, so `makes_stream` changes its cost.
 fn cudarc_launch(makes_stream: bool) -> Result<impl FnMut() -> Result<()>> {
     let context = CudaContext::new(0)?;
     let stream = if makes_stream { context.new_stream()? } else { context.default_stream() };
@@ -204,7 +209,7 @@ fn time_launches(driver: &NullDriver) -> Result<()> {
     let mut ours = || Ok(launch!(out <== saxpy <> black_box(2.0) <> xs <> ys)?);
     let mut vector = || Ok(black_box(cuda.vector::<f32>(LEN)).map(drop)?);
     let [ours, alone, tracked, vector] =
-        race([&mut ours, &mut cudarc_launch(false)?, &mut cudarc_launch(true)?, &mut vector])?;
+        best_times([&mut ours, &mut cudarc_launch(false)?, &mut cudarc_launch(true)?, &mut vector])?;
     println!("our launch                      {ours:6.1} ns");
     println!("cudarc's, default stream only   {alone:6.1} ns   ours takes {:.2} of this", ours / alone);
     println!("cudarc's, once it has a stream  {tracked:6.1} ns   ours takes {:.2} of this", ours / tracked);
@@ -212,14 +217,14 @@ fn time_launches(driver: &NullDriver) -> Result<()> {
     Ok(())
 }
 
-/// Calls with a closure, which is recorded each time.
+/// Times the algorithms that take a closure, which they must record at every call.
 fn time_algorithms(driver: &NullDriver) -> Result<()> {
     let cuda = driver.open(13000, PoolKind::Managed)?;
     let (xs, limit) = (cuda.vector::<u32>(LEN)?, black_box(9));
     let (larger, below) = (kernel_fn!(|a: u32, b: u32| a.max(b)), kernel_fn!(|x: u32| x < limit));
     let (mut total, mut scanned, mut kept, mut count) =
         (cuda.vector(1)?, cuda.vector(LEN)?, cuda.vector(LEN)?, cuda.vector(1)?);
-    let times = race([
+    let times = best_times([
         &mut || Ok(reduce_into(&xs, 0, larger, &mut total)?),
         &mut || Ok(scan_into(&xs, 0, larger, &mut scanned)?),
         &mut || Ok(filter_into(&xs, below, &mut kept, &mut count)?),
@@ -242,7 +247,7 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let (driver, is_bench) = (NullDriver::build(folder.path())?, has("--bench"));
     launches_do_not_allocate(&driver, if is_bench { 500_000 } else { 3000 })?;
-    reductions_fill_only_when_in_doubt(&driver)?;
+    reductions_fill_only_after_a_possible_panic(&driver)?;
     vectors_neither_wait_nor_leak(&driver, if is_bench { 1_000_000 } else { 10_000 })?;
     if is_bench { time_launches(&driver).and_then(|()| time_algorithms(&driver)) } else { Ok(()) }
 }

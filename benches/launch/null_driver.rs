@@ -1,6 +1,8 @@
-//! A CUDA driver that does nothing, so that what remains is the cost of its caller. `main.rs` builds it with rustc.
+//! A CUDA driver that does nothing, so that a benchmark measures only its caller. `main.rs` builds it with
+//! rustc.
 //!
-//! It hands out made-up handles and addresses, and counts waits and live allocations. It is for one thread.
+//! It returns made-up handles and addresses, and counts launches, fills, waits and live allocations. It is
+//! not thread-safe.
 
 #![allow(non_snake_case, missing_docs)]
 
@@ -17,12 +19,14 @@ pub static LAUNCHES: AtomicU64 = AtomicU64::new(0);
 #[unsafe(no_mangle)]
 pub static FILLS: AtomicU64 = AtomicU64::new(0);
 
-/// Without a locked instruction, which would cost as much as what is being measured.
+/// Adds to a counter without a locked instruction, which would cost as much as the launch that is being
+/// measured.
 fn add(counter: &AtomicU64, change: i64) {
     counter.store(counter.load(Relaxed).wrapping_add_signed(change), Relaxed);
 }
 
-/// Each function declares only the leading parameters that it uses, which C's calling conventions allow.
+/// Defines driver functions that return success. Each declares only the leading parameters that it uses,
+/// which C's calling conventions allow.
 macro_rules! define {
     ($($($name:ident)+ => $params:tt $body:block)*) => {$($(
         #[unsafe(no_mangle)]
@@ -61,7 +65,7 @@ define! {
     cuDeviceTotalMem_v2 cuMemGetInfo_v2 => (bytes: &mut usize) { *bytes = 80 << 30 }
     cuFuncGetAttribute => (value: &mut i32) { *value = 1024 }
     cuDeviceGetAttribute => (value: &mut i32, attribute: u32) {
-        // Compute capability 9.0, memory of its own, NUMA node 0, and yes or plenty for all the rest.
+        // Compute capability 9.0, not integrated, and NUMA node 0. Every other attribute is "yes" or huge.
         *value = match attribute {
             75 => 9,
             18 | 76 | 134 => 0,

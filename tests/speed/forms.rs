@@ -1,14 +1,15 @@
-//! Iterators, `Option` and slices cost no more than the loops and sentinels that they replace.
+//! Checks that iterators, `Option` and slices cost no more than the explicit loops and sentinels that they
+//! replace.
 
 use pitchstone::prelude::*;
 use pitchstone_codegen::toolchain::nvcc_for_test;
 
-/// The most instructions that a kernel may need, over its twin.
+/// The greatest allowed ratio of a kernel's instructions to those of its reference, which has explicit loops.
 const MOST: f64 = 1.1;
 
 type Rows = fn(Pull<u32>, Pull<u32>) -> Push<u32>;
 
-fn assert_level(name: &str, ours: Rows, twin: Rows) -> pitchstone::Result<()> {
+fn assert_within_limits(name: &str, ours: Rows, reference: Rows) -> pitchstone::Result<()> {
     if nvcc_for_test().is_none() {
         return Ok(());
     }
@@ -20,17 +21,18 @@ fn assert_level(name: &str, ours: Rows, twin: Rows) -> pitchstone::Result<()> {
         let kernel = cuda.capture(128, kernel)?;
         cuda.profile(|| kernel.call((&values, &offsets))?.copy_out())
     };
-    let (ours, twin) = (run(ours)?, run(twin)?);
-    assert_eq!(ours.0, twin.0);
-    let ratio = ours.1.instructions() as f64 / twin.1.instructions() as f64;
-    println!("{name:24} {:6} / {:6} = {ratio:.2}", ours.1.instructions(), twin.1.instructions());
-    assert!(ratio <= MOST, "{name} takes {ratio:.2} times its twin's instructions");
+    let (ours, reference) = (run(ours)?, run(reference)?);
+    assert_eq!(ours.0, reference.0);
+    let ratio = ours.1.instructions() as f64 / reference.1.instructions() as f64;
+    println!("{name:24} {:6} / {:6} = {ratio:.2}", ours.1.instructions(), reference.1.instructions());
+    assert!(ratio <= MOST, "{name} takes {ratio:.2} times its reference's instructions");
     Ok(())
 }
 
-/// Each test has two functions of a row, from `start` to `end` in `xs`: one in the new forms, and its twin.
+/// Defines a test for each pair of function bodies. Both compute one row, from `start` to `end` in `xs`: the
+/// first with iterators, `Option` or slices, and the second, the reference, with loops and sentinels.
 macro_rules! pairs {
-    ($($name:ident: |$xs:ident, $start:ident, $end:ident| $ours:block, $twin:block)*) => {$(
+    ($($name:ident: |$xs:ident, $start:ident, $end:ident| $ours:block, $reference:block)*) => {$(
         #[test]
         #[allow(clippy::needless_range_loop)]
         fn $name() -> pitchstone::Result<()> {
@@ -42,13 +44,13 @@ macro_rules! pairs {
                 })
             }
             #[kernel]
-            fn twin($xs: Pull<u32>, offsets: Pull<u32>) -> Push<u32> {
+            fn reference($xs: Pull<u32>, offsets: Pull<u32>) -> Push<u32> {
                 offsets.windows(2).per_thread(|ends| {
                     let ($start, $end) = (ends[0] as usize, ends[1] as usize);
-                    $twin
+                    $reference
                 })
             }
-            assert_level(stringify!($name), ours, twin)
+            assert_within_limits(stringify!($name), ours, reference)
         }
     )*};
 }

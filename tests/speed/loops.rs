@@ -1,13 +1,14 @@
-//! The loops of one function's SASS, and which of them are hot.
+//! Finds the loops in one function's SASS, and decides which of them are hot.
 //!
-//! ptxas moves rare paths to the end of a function and branches back from there, so a backward branch alone does not
-//! make a loop. These are natural loops: a branch to an instruction that dominates it closes one.
+//! ptxas moves rare paths to the end of a function and branches back from there, so a backward branch alone
+//! does not make a loop. This module finds natural loops: those closed by a branch to an instruction that
+//! dominates it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::sass::instructions;
 
-/// One instruction.
+/// One SASS instruction.
 #[derive(Clone, Copy)]
 pub struct Instruction<'a> {
     address: u64,
@@ -15,12 +16,12 @@ pub struct Instruction<'a> {
 }
 
 impl<'a> Instruction<'a> {
-    /// With its modifiers, such as `LDG.E.128`.
+    /// Returns the opcode with its modifiers, such as `LDG.E.128`.
     fn opcode(self) -> &'a str {
         self.text.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default()
     }
 
-    /// Whether its opcode is `name`, with any modifiers.
+    /// Returns whether the opcode is `name`, ignoring modifiers.
     pub fn is(self, name: &str) -> bool {
         self.opcode().split('.').next() == Some(name)
     }
@@ -29,23 +30,26 @@ impl<'a> Instruction<'a> {
         self.opcode().split('.').skip(1).any(|own| own == modifier)
     }
 
-    /// The address that a branch or a call goes to.
+    /// Returns the target address of a branch or a call.
     fn target(self) -> Option<u64> {
         u64::from_str_radix(self.text.rsplit_once("0x")?.1, 16).ok()
     }
 
-    /// Whether the next instruction can follow it. A branch may have a predicate before it, or as an operand.
+    /// Returns whether control can fall through to the next instruction. A branch's predicate may be a prefix
+    /// or an operand.
     fn falls_through(self) -> bool {
         let ends = self.is("BRA") || self.is("EXIT") || self.is("RET");
         !ends || self.text.starts_with('@') || (self.is("BRA") && self.text.contains(','))
     }
 
-    /// The compare-and-swap that claims the fault record. These kernels have no other.
+    /// Returns whether this is the compare-and-swap that claims the fault record. The everyday kernels have
+    /// no other compare-and-swap.
     fn reports_fault(self) -> bool {
         (self.is("ATOMG") || self.is("ATOM")) && self.has("CAS")
     }
 
-    /// A division starts by converting its divisor to a float, rounded up, to take the reciprocal of that.
+    /// Returns whether this starts an integer division, which converts its divisor to a float, rounded up, in
+    /// order to take the reciprocal.
     fn starts_division(self) -> bool {
         self.is("I2F") && self.has("RP")
     }
@@ -56,11 +60,11 @@ impl<'a> Instruction<'a> {
 }
 
 pub struct Loop<'a> {
-    /// Its own instructions, without those of the loops inside it.
+    /// The loop's instructions, without those of its inner loops.
     pub body: Vec<Instruction<'a>>,
-    /// Whether those hold a division's sequence, or call one.
+    /// Whether the body contains an integer division's sequence, or calls one.
     pub divides: bool,
-    /// Whether those can report a fault.
+    /// Whether the body can report a failed check.
     pub is_checked: bool,
 }
 
@@ -77,7 +81,7 @@ struct Graph<'a> {
     predecessors: Vec<Vec<usize>>,
 }
 
-/// The nodes that `edges` lead to from `start`, never entering `barrier`.
+/// Returns the nodes that are reachable from `start` along `edges` without entering `barrier`.
 fn reach(edges: &[Vec<usize>], start: usize, barrier: Option<usize>) -> BTreeSet<usize> {
     let (mut seen, mut pending) = (BTreeSet::new(), vec![start]);
     while let Some(node) = pending.pop() {
@@ -115,14 +119,14 @@ impl<'a> Graph<'a> {
         found.unwrap_or_else(|| panic!("{} goes to no instruction", jump.text))
     }
 
-    /// Whether an instruction passes `test`, or calls a subroutine of which one does.
+    /// Returns whether `instruction` passes `test`, or calls a subroutine with an instruction that does.
     fn does(&self, instruction: Instruction<'a>, test: fn(Instruction<'a>) -> bool) -> bool {
         let called = || reach(&self.successors, self.target(instruction), None);
         test(instruction)
             || (instruction.is("CALL") && called().into_iter().any(|node| test(self.code[node])))
     }
 
-    /// The nodes of each natural loop, by its header.
+    /// Returns the nodes of each natural loop, keyed by the loop's header.
     fn natural_loops(&self) -> BTreeMap<usize, BTreeSet<usize>> {
         let live = reach(&self.successors, 0, None);
         let mut loops: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
@@ -140,10 +144,11 @@ impl<'a> Graph<'a> {
     }
 }
 
-/// The loops that a launch with no fault spends its time in.
+/// Returns the hot loops: those in which a launch spends its time when no check fails.
 ///
-/// The compiler keeps a checked copy of a loop for launches in which a check may fail. So a loop with checks is taken
-/// to be cold if the kernel has one without them that could be its fast copy: any that does not enclose it.
+/// The compiler keeps a checked copy of a loop for launches in which a check may fail. So a checked loop
+/// counts as cold if the kernel has an unchecked loop that could be its fast copy, which is any that does not
+/// enclose it.
 pub fn hot(sass: &str) -> Vec<Loop<'_>> {
     let graph = Graph::new(sass);
     let loops = graph.natural_loops();
@@ -173,7 +178,7 @@ mod tests {
 
     use super::*;
 
-    /// Numbers lines as `cuobjdump` does, 0x10 apart.
+    /// Formats instructions as `cuobjdump` does, at addresses 0x10 apart.
     fn listing(lines: &[&str]) -> String {
         lines
             .iter()

@@ -1,10 +1,8 @@
-//! Everyday kernels need no more work than their twins in plain CUDA C, on nvcc's PTX in the simulator.
+//! Checks that everyday kernels do about as much work as their reference kernels in plain CUDA C. The
+//! simulator counts the work of both, on nvcc's PTX.
 //!
 //! `cargo test --test speed basic::product -- --nocapture` runs one kernel, and prints its counts.
 
-#[allow(dead_code, reason = "the benchmark uses the rest")]
-#[path = "../../benches/kit/effort.rs"]
-mod effort;
 #[path = "../../benches/kit/everyday/mod.rs"]
 mod everyday;
 mod forms;
@@ -13,27 +11,31 @@ mod loops;
 #[allow(dead_code, reason = "the suite uses the rest")]
 #[path = "../suite/sass.rs"]
 mod sass;
+#[allow(dead_code, reason = "the benchmark uses the rest")]
+#[path = "../../benches/kit/timing_plan.rs"]
+mod timing_plan;
 
 use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use everyday::race::Scale;
-use everyday::{ALL, Everyday, Twins};
+use everyday::pair::Scale;
+use everyday::{ALL, Everyday, ReferenceKernels};
 use pitchstone::__private::kept_kernels;
 use pitchstone::prelude::*;
 use pitchstone_codegen::Program;
 use pitchstone_codegen::toolchain::{Arch, nvcc_for_test};
 use pitchstone_simulator::Counters;
 
-/// The most that a kernel may need, over its twin.
+/// The greatest allowed ratios of a kernel's counts to its reference kernel's.
 const MOST_INSTRUCTIONS: f64 = 1.5;
 const MOST_SECTORS: f64 = 1.15;
 
-/// The most for the geometric mean of a set's instructions, over its twins'.
+/// The greatest allowed geometric mean of the instruction ratios in a set.
 const MOST_MEAN: f64 = 1.0;
 
-/// One kernel, whose results agree with its twin's. Each pair of counts has ours first.
+/// The counts of a kernel whose result agreed with its reference kernel's. Each array of two has our count
+/// first.
 struct Measured {
     name: &'static str,
     elements: usize,
@@ -42,32 +44,32 @@ struct Measured {
     counters: Counters,
     program: Arc<Program>,
     resources: Resources,
-    /// Disassembled when it is first wanted, which takes a second.
+    /// The kernel's SASS. Disassembly takes a second, so it happens on first use.
     sass: OnceLock<Option<String>>,
 }
 
-fn ratio([ours, twin]: [u64; 2]) -> f64 {
-    ours as f64 / twin as f64
+fn ratio([ours, reference]: [u64; 2]) -> f64 {
+    ours as f64 / reference as f64
 }
 
 impl Measured {
-    fn new(kernel: &Everyday, twins: &Twins) -> anyhow::Result<Measured> {
+    fn new(kernel: &Everyday, references: &ReferenceKernels) -> anyhow::Result<Measured> {
         let cuda = Cuda::builder().simulator().setting("PITCHSTONE_COMPILER", "nvcc").build()?;
-        let mut race = kernel.prepare(&cuda, twins, Scale::Counted)?;
-        let profiles = race.check(&cuda)?;
+        let mut pair = kernel.prepare(&cuda, references, Scale::Counted)?;
+        let profiles = pair.check(&cuda)?;
         Ok(Measured {
             name: kernel.name,
-            elements: race.len,
+            elements: pair.len,
             instructions: profiles.each_ref().map(Profile::instructions),
             sectors: profiles.each_ref().map(Profile::sectors),
             counters: profiles[0].__counters(),
             program: kept_kernels(&cuda).remove(0).0,
-            resources: race.resources.expect("nvcc reports them"),
+            resources: pair.resources.expect("nvcc reports them"),
             sass: OnceLock::new(),
         })
     }
 
-    fn is_level(&self) -> bool {
+    fn is_within_limits(&self) -> bool {
         ratio(self.instructions) <= MOST_INSTRUCTIONS && ratio(self.sectors) <= MOST_SECTORS
     }
 }
@@ -82,44 +84,47 @@ impl fmt::Display for Measured {
             f,
             "   registers {:3}{}",
             self.resources.registers,
-            if self.is_level() { "" } else { "   over" }
+            if self.is_within_limits() { "" } else { "   over" }
         )
     }
 }
 
-/// Runs a kernel the first time that any test asks for it. `None` without nvcc.
+/// Returns a kernel's counts, running it the first time that any test asks. Returns `None` without nvcc.
 fn measure(name: &str) -> Option<&'static Measured> {
-    static TWINS: OnceLock<Twins> = OnceLock::new();
+    static REFERENCES: OnceLock<ReferenceKernels> = OnceLock::new();
     static MEASURED: LazyLock<Vec<OnceLock<Measured>>> =
         LazyLock::new(|| ALL.iter().map(|_| OnceLock::new()).collect());
     let nvcc = nvcc_for_test()?;
-    let twins =
-        TWINS.get_or_init(|| Twins::compile(&nvcc, Arch::SM_90).unwrap_or_else(|error| panic!("{error}")));
+    let references = REFERENCES.get_or_init(|| {
+        ReferenceKernels::compile(&nvcc, Arch::SM_90).unwrap_or_else(|error| panic!("{error}"))
+    });
     let index = ALL.iter().position(|kernel| kernel.name == name).expect(name);
-    let run = || Measured::new(&ALL[index], twins).unwrap_or_else(|error| panic!("{name}: {error:#}"));
+    let run = || Measured::new(&ALL[index], references).unwrap_or_else(|error| panic!("{name}: {error:#}"));
     Some(MEASURED[index].get_or_init(run))
 }
 
-fn assert_level(name: &str) {
+fn assert_within_limits(name: &str) {
     let Some(measured) = measure(name) else { return };
     println!("{measured}");
     assert!(
-        measured.is_level(),
-        "{name} may need {MOST_INSTRUCTIONS} times its twin's instructions, and {MOST_SECTORS} times its sectors"
+        measured.is_within_limits(),
+        "{name} may need {MOST_INSTRUCTIONS} times its reference kernel's instructions, and {MOST_SECTORS} times its sectors"
     );
 }
 
-fn assert_level_on_average(set: &str) {
+fn assert_mean_within_limit(set: &str) {
     let kernels = ALL.iter().filter(|kernel| kernel.set() == set);
     let Some(all) = kernels.map(|kernel| measure(kernel.name)).collect::<Option<Vec<_>>>() else { return };
     let mean = (all.iter().map(|it| ratio(it.instructions).ln()).sum::<f64>() / all.len() as f64).exp();
-    let (rows, level): (String, _) =
-        (all.iter().map(|it| format!("{it}\n")).collect(), all.iter().filter(|it| it.is_level()).count());
+    let (rows, within): (String, _) = (
+        all.iter().map(|it| format!("{it}\n")).collect(),
+        all.iter().filter(|it| it.is_within_limits()).count(),
+    );
     let table = format!(
-        "\n{rows}{set}: {level} of {} are level with their twins; instructions, geometric mean {mean:.3}\n\n",
+        "\n{rows}{set}: {within} of {} are within the limits; instructions, geometric mean {mean:.3}\n\n",
         all.len()
     );
-    // The test harness hides what `print!` prints in a test that passes, but not this.
+    // The harness hides a passing test's `print!`, but not a direct write to standard error.
     std::io::stderr().write_all(table.as_bytes()).unwrap();
     assert!(mean <= MOST_MEAN, "the geometric mean of {set} is {mean:.3}, and may be {MOST_MEAN}");
 }
@@ -130,13 +135,13 @@ macro_rules! tests {
             $(
                 #[test]
                 fn $kernel() {
-                    super::assert_level(concat!(stringify!($set), "/", stringify!($kernel)));
+                    super::assert_within_limits(concat!(stringify!($set), "/", stringify!($kernel)));
                 }
             )*
 
             #[test]
             fn whole_set() {
-                super::assert_level_on_average(stringify!($set));
+                super::assert_mean_within_limit(stringify!($set));
             }
         }
     )*};
@@ -147,12 +152,12 @@ everyday::sets!(tests);
 fn no_timed_call_finds_its_data_in_the_cache() {
     const L2_OF_AN_H100: usize = 50 << 20;
     for bytes in [4 << 10, 3 << 18, 4 << 20, 16 << 20, 128 << 20, 2 << 30] {
-        let effort = effort::Effort::new(bytes, L2_OF_AN_H100);
-        // A round has one call ahead of its first event.
+        let plan = timing_plan::TimingPlan::new(bytes, L2_OF_AN_H100);
+        // Each round makes one extra call before its first event.
         let mut last_use = std::collections::HashMap::new();
-        for call in 0..effort.rounds * (effort.calls + 1) {
-            let since = last_use.insert(effort.copy_for(call), call).map(|last| (call - last) * bytes);
-            assert!(since.is_none_or(|moved| moved >= 3 * L2_OF_AN_H100), "{bytes} bytes: {effort:?}");
+        for call in 0..plan.rounds * (plan.calls + 1) {
+            let since = last_use.insert(plan.copy_for(call), call).map(|last| (call - last) * bytes);
+            assert!(since.is_none_or(|moved| moved >= 3 * L2_OF_AN_H100), "{bytes} bytes: {plan:?}");
         }
     }
 }

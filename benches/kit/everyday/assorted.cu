@@ -1,4 +1,4 @@
-// The twins of assorted.rs. They are compiled after common.cuh.
+// The reference kernels for assorted.rs. They are compiled after common.cuh.
 
 KERNEL sobel(IN(u8, image), size_t rows_, size_t cols_, OUT(u8)) {
     int rows = rows_, cols = cols_, i = Y * cols + X;

@@ -1,8 +1,9 @@
-//! The assorted set: borders, searches, loops that end early, and changes of layout. Their twins are in `assorted.cu`.
+//! The assorted set: borders, searches, loops that end early, and changes of layout. The reference kernels
+//! are in `assorted.cu`.
 
 use pitchstone::prelude::*;
 
-/// The strength of an edge at each pixel, and zero on the border.
+/// Computes the Sobel edge strength at each pixel, and zero on the border.
 #[kernel]
 fn sobel(image: Pull<u8>, rows: usize, cols: usize) -> Push<u8> {
     let image = image.reshape(rows, cols);
@@ -17,7 +18,7 @@ fn sobel(image: Pull<u8>, rows: usize, cols: usize) -> Push<u8> {
     })
 }
 
-/// A square filter over an image that is padded with zeros.
+/// Applies a square filter to an image that is padded with zeros.
 #[kernel]
 fn padded_filter(xs: Pull<f32>, weights: Pull<f32>, rows: i32, cols: i32, radius: i32) -> Push<f32> {
     Pull::from_fn(xs.len(), |i| {
@@ -38,13 +39,13 @@ fn padded_filter(xs: Pull<f32>, weights: Pull<f32>, rows: i32, cols: i32, radius
     .push()
 }
 
-/// To twice the size, by the nearest pixel.
+/// Scales an image to twice its size, by the nearest pixel.
 #[kernel]
 fn upsample(xs: Pull<f32>, rows: usize, cols: usize) -> Push<f32> {
     Pull::indices_2d(2 * rows, 2 * cols).per_thread(|(r, c)| xs[r / 2 * cols + c / 2])
 }
 
-/// Interleaved bytes to one plane of floats for each of three channels.
+/// Converts three interleaved channels of bytes to three planes of floats.
 #[kernel]
 fn planar(bytes: Pull<u8>) -> Push<f32> {
     let pixels = bytes.len() / 3;
@@ -61,7 +62,7 @@ fn batch_norm(xs: Pull<f32>, scale: Pull<f32>, shift: Pull<f32>, pixels: usize) 
     normalised.push()
 }
 
-/// Two matrices side by side.
+/// Joins two matrices side by side.
 #[kernel]
 fn concatenate(left: Pull<f32>, right: Pull<f32>, rows: usize) -> Push<f32> {
     let (a, b) = (left.len() / rows, right.len() / rows);
@@ -69,7 +70,7 @@ fn concatenate(left: Pull<f32>, right: Pull<f32>, rows: usize) -> Push<f32> {
         .per_thread(|(r, c)| if c < a { left[r * a + c] } else { right[r * b + c - a] })
 }
 
-/// One step of Conway's game on a torus.
+/// Computes one step of Conway's Game of Life on a torus.
 #[kernel]
 fn life(cells: Pull<u8>, n: usize) -> Push<u8> {
     Pull::indices_2d(n, n).per_thread(|(r, c)| {
@@ -83,7 +84,7 @@ fn life(cells: Pull<u8>, n: usize) -> Push<u8> {
     })
 }
 
-/// One step of diffusion into the inside of `next`, a block for each row.
+/// Writes one step of diffusion to the interior of `next`, with a block for each row.
 #[kernel]
 fn diffuse(next: Mutable<f32>, xs: Pull<f32>, n: usize) {
     Pull::indices(n - 2).for_each_block(|r| {
@@ -99,7 +100,7 @@ fn moving_average(xs: Pull<f32>, window: usize) -> Push<f32> {
     xs.windows(window).per_thread(|values| values.sum() / window as f32)
 }
 
-/// A sparse matrix in CSR times a vector, with a warp for each row.
+/// Multiplies a sparse matrix in CSR format by a vector, with a warp for each row.
 #[kernel]
 fn warp_spmv(starts: Pull<u32>, cols: Pull<u32>, values: Pull<f32>, xs: Pull<f32>) -> Push<f32> {
     starts.windows(2).per_warp(|ends| {
@@ -108,7 +109,7 @@ fn warp_spmv(starts: Pull<u32>, cols: Pull<u32>, values: Pull<f32>, xs: Pull<f32
     })
 }
 
-/// Where each key would go in a sorted table.
+/// Finds each key's insertion point in a sorted table, by binary search.
 #[kernel]
 fn search(keys: Pull<u32>, table: Pull<u32>) -> Push<u32> {
     keys.per_thread(|key| {
@@ -121,7 +122,7 @@ fn search(keys: Pull<u32>, table: Pull<u32>) -> Push<u32> {
     })
 }
 
-/// The nearest centre to each point.
+/// Finds the index of the nearest centre to each point.
 #[kernel]
 fn nearest(points: Pull<f32>, centres: Pull<f32>, dim: usize) -> Push<u32> {
     let centres = centres.split_up(dim);
@@ -147,7 +148,7 @@ const CRC: [u32; 256] = {
     table
 };
 
-/// The CRC-32 of each packet.
+/// Computes the CRC-32 of each packet.
 #[kernel]
 fn checksum(bytes: Pull<u8>, packet: usize) -> Push<u32> {
     bytes
@@ -164,7 +165,7 @@ fn rms_norm(xs: Pull<f16>, gain: Pull<f16>) -> Push<f16> {
     })
 }
 
-/// The position of the first greatest element in each row.
+/// Finds the position of the first greatest element in each row.
 #[kernel]
 fn arg_max(xs: Pull<f32>, width: usize) -> Push<u32> {
     xs.split_up(width).per_block(|row| {
@@ -173,121 +174,121 @@ fn arg_max(xs: Pull<f32>, width: usize) -> Push<u32> {
     })
 }
 
-/// The mean of each pair of neighbours.
+/// Averages each pair of neighbouring samples.
 #[kernel]
 fn mono(stereo: Pull<f32>) -> Push<f32> {
     stereo.evens().zip_with(stereo.odds(), |left, right| 0.5 * (left + right)).push()
 }
 
-/// For each kernel, its inputs and its twin's grid.
-pub mod races {
+/// One function for each kernel, which makes its inputs and chooses the reference kernel's grid.
+pub mod pairs {
     use pitchstone::Result;
     use pitchstone::prelude::*;
 
-    use super::super::race::{Race, Track, flat, race, tiled};
+    use super::super::pair::{KernelPair, Setup, flat, pair, tiled};
 
-    pub fn sobel(track: &Track) -> Result<Race> {
-        let (rows, cols) = track.size((121, 161), (8641, 15_361));
-        let image = track.random::<u8>(rows * cols)?;
-        race!(track, sobel, tiled(rows, cols, 1), (&image, rows, cols))
+    pub fn sobel(setup: &Setup) -> Result<KernelPair> {
+        let (rows, cols) = setup.size((121, 161), (8641, 15_361));
+        let image = setup.random::<u8>(rows * cols)?;
+        pair!(setup, sobel, tiled(rows, cols, 1), (&image, rows, cols))
     }
 
-    pub fn padded_filter(track: &Track) -> Result<Race> {
-        let (rows, cols) = track.size((48, 96), (4320, 7680));
-        let (xs, weights) = (track.random::<f32>(rows * cols)?, track.random::<f32>(25)?);
-        race!(track, padded_filter, tiled(rows, cols, 1), (&xs, &weights, rows as i32, cols as i32, 2))
+    pub fn padded_filter(setup: &Setup) -> Result<KernelPair> {
+        let (rows, cols) = setup.size((48, 96), (4320, 7680));
+        let (xs, weights) = (setup.random::<f32>(rows * cols)?, setup.random::<f32>(25)?);
+        pair!(setup, padded_filter, tiled(rows, cols, 1), (&xs, &weights, rows as i32, cols as i32, 2))
     }
 
-    pub fn upsample(track: &Track) -> Result<Race> {
-        let (rows, cols) = track.size((90, 160), (2880, 5120));
-        let xs = track.random::<f32>(rows * cols)?;
-        race!(track, upsample, tiled(2 * rows, 2 * cols, 1), (&xs, rows, cols))
+    pub fn upsample(setup: &Setup) -> Result<KernelPair> {
+        let (rows, cols) = setup.size((90, 160), (2880, 5120));
+        let xs = setup.random::<f32>(rows * cols)?;
+        pair!(setup, upsample, tiled(2 * rows, 2 * cols, 1), (&xs, rows, cols))
     }
 
-    pub fn planar(track: &Track) -> Result<Race> {
-        let pixels = track.size(150 * 150, 5000 * 5000);
-        let bytes = track.random::<u8>(3 * pixels)?;
-        race!(track, planar, ((pixels.div_ceil(256), 3), 256), (&bytes,))
+    pub fn planar(setup: &Setup) -> Result<KernelPair> {
+        let pixels = setup.size(150 * 150, 5000 * 5000);
+        let bytes = setup.random::<u8>(3 * pixels)?;
+        pair!(setup, planar, ((pixels.div_ceil(256), 3), 256), (&bytes,))
     }
 
-    pub fn batch_norm(track: &Track) -> Result<Race> {
-        let (planes, pixels) = (track.size(2, 2048) * 24, 35 * 35);
-        let xs = track.random::<f32>(planes * pixels)?;
-        let (scale, shift) = (track.random::<f32>(24)?, track.random::<f32>(24)?);
-        race!(track, batch_norm, flat(planes * pixels), (&xs, &scale, &shift, pixels))
+    pub fn batch_norm(setup: &Setup) -> Result<KernelPair> {
+        let (planes, pixels) = (setup.size(2, 2048) * 24, 35 * 35);
+        let xs = setup.random::<f32>(planes * pixels)?;
+        let (scale, shift) = (setup.random::<f32>(24)?, setup.random::<f32>(24)?);
+        pair!(setup, batch_norm, flat(planes * pixels), (&xs, &scale, &shift, pixels))
     }
 
-    pub fn concatenate(track: &Track) -> Result<Race> {
-        let rows = track.size(128, 1 << 17);
-        let (left, right) = (track.random::<f32>(rows * 301)?, track.random::<f32>(rows * 211)?);
-        race!(track, concatenate, tiled(rows, 512, 1), (&left, &right, rows))
+    pub fn concatenate(setup: &Setup) -> Result<KernelPair> {
+        let rows = setup.size(128, 1 << 17);
+        let (left, right) = (setup.random::<f32>(rows * 301)?, setup.random::<f32>(rows * 211)?);
+        pair!(setup, concatenate, tiled(rows, 512, 1), (&left, &right, rows))
     }
 
-    pub fn life(track: &Track) -> Result<Race> {
-        let n = track.size(160, 12_000);
-        let cells = track.converted(n * n, |x: u8| x % 2)?;
-        race!(track, life, tiled(n, n, 1), (&cells, n))
+    pub fn life(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(160, 12_000);
+        let cells = setup.converted(n * n, |x: u8| x % 2)?;
+        pair!(setup, life, tiled(n, n, 1), (&cells, n))
     }
 
-    pub fn diffuse(track: &Track) -> Result<Race> {
-        let n = track.size(400, 8000);
-        let xs = track.random::<f32>(n * n)?;
-        race!(track, diffuse, (n - 2, 256), in_place vec![0.0f32; n * n], (&xs, n))
+    pub fn diffuse(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(400, 8000);
+        let xs = setup.random::<f32>(n * n)?;
+        pair!(setup, diffuse, (n - 2, 256), in_place vec![0.0f32; n * n], (&xs, n))
     }
 
-    pub fn moving_average(track: &Track) -> Result<Race> {
-        let n = track.size(10_000, 1 << 25);
-        let xs = track.random::<f32>(n + 20)?;
-        race!(track, moving_average, flat(n), (&xs, 21))
+    pub fn moving_average(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(10_000, 1 << 25);
+        let xs = setup.random::<f32>(n + 20)?;
+        pair!(setup, moving_average, flat(n), (&xs, 21))
     }
 
-    pub fn warp_spmv(track: &Track) -> Result<Race> {
-        let (rows, width) = track.size((256, 1000), (1 << 19, 1 << 20));
+    pub fn warp_spmv(setup: &Setup) -> Result<KernelPair> {
+        let (rows, width) = setup.size((256, 1000), (1 << 19, 1 << 20));
         let mut starts = vec![0];
         for len in random_vec::<u8>(rows) {
             starts.push(starts[starts.len() - 1] + u32::from(len));
         }
         let entries = starts[rows] as usize;
-        let (cols, values) = (track.indices(entries, width)?, track.random::<f32>(entries)?);
-        let (starts, xs) = (track.cuda.copy_in(&starts)?, track.random::<f32>(width)?);
-        race!(track, warp_spmv, flat(rows * 32), (&starts, &cols, &values, &xs))
+        let (cols, values) = (setup.indices(entries, width)?, setup.random::<f32>(entries)?);
+        let (starts, xs) = (setup.cuda.copy_in(&starts)?, setup.random::<f32>(width)?);
+        pair!(setup, warp_spmv, flat(rows * 32), (&starts, &cols, &values, &xs))
     }
 
-    pub fn search(track: &Track) -> Result<Race> {
-        let (n, mut table) = (track.size(8192, 1 << 25), random_vec::<u32>(track.size(5000, 1 << 20)));
+    pub fn search(setup: &Setup) -> Result<KernelPair> {
+        let (n, mut table) = (setup.size(8192, 1 << 25), random_vec::<u32>(setup.size(5000, 1 << 20)));
         table.sort_unstable();
-        let (keys, table) = (track.random::<u32>(n)?, track.cuda.copy_in(&table)?);
-        race!(track, search, flat(n), (&keys, &table))
+        let (keys, table) = (setup.random::<u32>(n)?, setup.cuda.copy_in(&table)?);
+        pair!(setup, search, flat(n), (&keys, &table))
     }
 
-    pub fn nearest(track: &Track) -> Result<Race> {
-        let (n, dim) = (track.size(2048, 1 << 22), 10);
-        let (points, centres) = (track.random::<f32>(n * dim)?, track.random::<f32>(16 * dim)?);
-        race!(track, nearest, flat(n), (&points, &centres, dim))
+    pub fn nearest(setup: &Setup) -> Result<KernelPair> {
+        let (n, dim) = (setup.size(2048, 1 << 22), 10);
+        let (points, centres) = (setup.random::<f32>(n * dim)?, setup.random::<f32>(16 * dim)?);
+        pair!(setup, nearest, flat(n), (&points, &centres, dim))
     }
 
-    pub fn checksum(track: &Track) -> Result<Race> {
-        let (n, packet) = (track.size(1024, 1 << 20), 188);
-        let bytes = track.random::<u8>(n * packet)?;
-        race!(track, checksum, flat(n), (&bytes, packet))
+    pub fn checksum(setup: &Setup) -> Result<KernelPair> {
+        let (n, packet) = (setup.size(1024, 1 << 20), 188);
+        let bytes = setup.random::<u8>(n * packet)?;
+        pair!(setup, checksum, flat(n), (&bytes, packet))
     }
 
-    pub fn rms_norm(track: &Track) -> Result<Race> {
-        let (rows, width) = (track.size(64, 1 << 17), 897);
+    pub fn rms_norm(setup: &Setup) -> Result<KernelPair> {
+        let (rows, width) = (setup.size(64, 1 << 17), 897);
         let (xs, gain) =
-            (track.converted(rows * width, f16::from_f32)?, track.converted(width, f16::from_f32)?);
-        race!(track, rms_norm, flat(rows * 32), (&xs, &gain))
+            (setup.converted(rows * width, f16::from_f32)?, setup.converted(width, f16::from_f32)?);
+        pair!(setup, rms_norm, flat(rows * 32), (&xs, &gain))
     }
 
-    pub fn arg_max(track: &Track) -> Result<Race> {
-        let (rows, width) = (track.size(8, 2112), 32_003);
-        let xs = track.random::<f32>(rows * width)?;
-        race!(track, arg_max, (rows, 256), (&xs, width))
+    pub fn arg_max(setup: &Setup) -> Result<KernelPair> {
+        let (rows, width) = (setup.size(8, 2112), 32_003);
+        let xs = setup.random::<f32>(rows * width)?;
+        pair!(setup, arg_max, (rows, 256), (&xs, width))
     }
 
-    pub fn mono(track: &Track) -> Result<Race> {
-        let n = track.size(1 << 15, 1 << 25);
-        let stereo = track.random::<f32>(2 * n)?;
-        race!(track, mono, flat(n), (&stereo,))
+    pub fn mono(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(1 << 15, 1 << 25);
+        let stereo = setup.random::<f32>(2 * n)?;
+        pair!(setup, mono, flat(n), (&stereo,))
     }
 }

@@ -1,4 +1,4 @@
-// The twins of basic.rs. They are compiled after common.cuh.
+// The reference kernels for basic.rs. They are compiled after common.cuh.
 
 KERNEL axpy_shifted(IN(u8, xs), IN(u8, ys), OUT(u8)) { if (X < (int)len) out[X] = 3 * xs[X] + ys[X]; }
 

@@ -1,4 +1,5 @@
-//! The basic set: maps, stencils, loops over a row, tables and reductions. Their twins are in `basic.cu`.
+//! The basic set: maps, stencils, loops over a row, tables and reductions. The reference kernels are in
+//! `basic.cu`.
 
 use pitchstone::prelude::*;
 
@@ -164,114 +165,114 @@ fn quantised_gemv(weights: Pull<Quantised>, xs: Pull<Quantised>) -> Push<f32> {
     })
 }
 
-/// For each kernel, its inputs and its twin's grid.
-pub mod races {
+/// One function for each kernel, which makes its inputs and chooses the reference kernel's grid.
+pub mod pairs {
     use pitchstone::Result;
     use pitchstone::prelude::*;
 
-    use super::super::race::{Race, Track, flat, race, tiled};
+    use super::super::pair::{KernelPair, Setup, flat, pair, tiled};
     use super::Quantised;
 
-    /// The length of a flat array.
-    fn len(track: &Track) -> usize {
-        track.size(1 << 16, 1 << 26)
+    /// Returns the length of a one-dimensional input.
+    fn len(setup: &Setup) -> usize {
+        setup.size(1 << 16, 1 << 26)
     }
 
-    pub fn axpy_shifted(track: &Track) -> Result<Race> {
-        let n = track.size(1 << 16, 1 << 27);
-        let bytes = track.random::<u8>(n + 1)?;
-        race!(track, axpy_shifted, flat(n), (bytes.slice(1..)?, bytes.slice(..n)?))
+    pub fn axpy_shifted(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(1 << 16, 1 << 27);
+        let bytes = setup.random::<u8>(n + 1)?;
+        pair!(setup, axpy_shifted, flat(n), (bytes.slice(1..)?, bytes.slice(..n)?))
     }
 
-    pub fn delay(track: &Track) -> Result<Race> {
-        let xs = track.random::<f32>(len(track))?;
-        race!(track, delay, flat(len(track)), (&xs,))
+    pub fn delay(setup: &Setup) -> Result<KernelPair> {
+        let xs = setup.random::<f32>(len(setup))?;
+        pair!(setup, delay, flat(len(setup)), (&xs,))
     }
 
-    pub fn stencil_2d(track: &Track) -> Result<Race> {
-        let n = track.size(256, 8192);
-        let xs = track.random::<f32>(n * n)?;
-        race!(track, stencil_2d, tiled(n, n, 1), (&xs, n, n))
+    pub fn stencil_2d(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(256, 8192);
+        let xs = setup.random::<f32>(n * n)?;
+        pair!(setup, stencil_2d, tiled(n, n, 1), (&xs, n, n))
     }
 
-    pub fn stencil_3d(track: &Track) -> Result<Race> {
-        let n = track.size(64, 384);
-        let xs = track.random::<f32>(n * n * n)?;
-        race!(track, stencil_3d, tiled(n, n, n), (&xs, n))
+    pub fn stencil_3d(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(64, 384);
+        let xs = setup.random::<f32>(n * n * n)?;
+        pair!(setup, stencil_3d, tiled(n, n, n), (&xs, n))
     }
 
-    pub fn bias(track: &Track) -> Result<Race> {
-        let (xs, offsets) = (track.random::<f32>(len(track))?, track.random::<f32>(1000)?);
-        race!(track, bias, flat(len(track)), (&xs, &offsets))
+    pub fn bias(setup: &Setup) -> Result<KernelPair> {
+        let (xs, offsets) = (setup.random::<f32>(len(setup))?, setup.random::<f32>(1000)?);
+        pair!(setup, bias, flat(len(setup)), (&xs, &offsets))
     }
 
-    pub fn swiglu(track: &Track) -> Result<Race> {
-        let (rows, hidden) = (track.size(16, 16_384), 4096);
-        let xs = track.converted(rows * 2 * hidden, f16::from_f32)?;
-        race!(track, swiglu, ((hidden / 256, rows), 256), (&xs, hidden))
+    pub fn swiglu(setup: &Setup) -> Result<KernelPair> {
+        let (rows, hidden) = (setup.size(16, 16_384), 4096);
+        let xs = setup.converted(rows * 2 * hidden, f16::from_f32)?;
+        pair!(setup, swiglu, ((hidden / 256, rows), 256), (&xs, hidden))
     }
 
-    pub fn product(track: &Track) -> Result<Race> {
-        let (n, k) = track.size((64, 256), (2048, 2048));
-        let (a, b) = (track.random::<f32>(n * k)?, track.random::<f32>(k * n)?);
-        race!(track, product, tiled(n, n, 1), (&a, &b, n, n, k))
+    pub fn product(setup: &Setup) -> Result<KernelPair> {
+        let (n, k) = setup.size((64, 256), (2048, 2048));
+        let (a, b) = (setup.random::<f32>(n * k)?, setup.random::<f32>(k * n)?);
+        pair!(setup, product, tiled(n, n, 1), (&a, &b, n, n, k))
     }
 
-    pub fn convolve(track: &Track) -> Result<Race> {
-        let n = track.size(8192, 1 << 24);
-        let (signal, taps) = (track.random::<f32>(n + 63)?, track.random::<f32>(64)?);
-        race!(track, convolve, flat(n), (&signal, &taps))
+    pub fn convolve(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(8192, 1 << 24);
+        let (signal, taps) = (setup.random::<f32>(n + 63)?, setup.random::<f32>(64)?);
+        pair!(setup, convolve, flat(n), (&signal, &taps))
     }
 
-    pub fn spmv(track: &Track) -> Result<Race> {
-        let (rows, width) = track.size((2048, 1000), (1 << 21, 1 << 20));
-        let starts = track.cuda.copy_in(&(0..=rows as u32).map(|row| row * 32).collect::<Vec<_>>())?;
-        let (cols, values) = (track.indices(rows * 32, width)?, track.random::<f32>(rows * 32)?);
-        let xs = track.random::<f32>(width)?;
-        race!(track, spmv, flat(rows), (&starts, &cols, &values, &xs))
+    pub fn spmv(setup: &Setup) -> Result<KernelPair> {
+        let (rows, width) = setup.size((2048, 1000), (1 << 21, 1 << 20));
+        let starts = setup.cuda.copy_in(&(0..=rows as u32).map(|row| row * 32).collect::<Vec<_>>())?;
+        let (cols, values) = (setup.indices(rows * 32, width)?, setup.random::<f32>(rows * 32)?);
+        let xs = setup.random::<f32>(width)?;
+        pair!(setup, spmv, flat(rows), (&starts, &cols, &values, &xs))
     }
 
-    pub fn look_up(track: &Track) -> Result<Race> {
-        let bytes = track.random::<u8>(len(track))?;
-        race!(track, look_up, flat(len(track)), (&bytes,))
+    pub fn look_up(setup: &Setup) -> Result<KernelPair> {
+        let bytes = setup.random::<u8>(len(setup))?;
+        pair!(setup, look_up, flat(len(setup)), (&bytes,))
     }
 
-    pub fn walk(track: &Track) -> Result<Race> {
-        let n = track.size(4096, 1 << 24);
-        let roots = track.indices(n, 1000)?;
-        race!(track, walk, flat(n), (&roots,))
+    pub fn walk(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(4096, 1 << 24);
+        let roots = setup.indices(n, 1000)?;
+        pair!(setup, walk, flat(n), (&roots,))
     }
 
-    pub fn residual(track: &Track) -> Result<Race> {
-        let state: Vec<f16> = random_vec(len(track)).into_iter().map(f16::from_f32).collect();
-        let update = track.converted(len(track), f16::from_f32)?;
-        race!(track, residual, flat(len(track)), in_place state, (&update))
+    pub fn residual(setup: &Setup) -> Result<KernelPair> {
+        let state: Vec<f16> = random_vec(len(setup)).into_iter().map(f16::from_f32).collect();
+        let update = setup.converted(len(setup), f16::from_f32)?;
+        pair!(setup, residual, flat(len(setup)), in_place state, (&update))
     }
 
-    pub fn softmax(track: &Track) -> Result<Race> {
-        let (rows, width) = (track.size(32, 65_536), 1001);
-        let xs = track.random::<f32>(rows * width)?;
-        race!(track, softmax, (rows, 256), (&xs, width))
+    pub fn softmax(setup: &Setup) -> Result<KernelPair> {
+        let (rows, width) = (setup.size(32, 65_536), 1001);
+        let xs = setup.random::<f32>(rows * width)?;
+        pair!(setup, softmax, (rows, 256), (&xs, width))
     }
 
-    pub fn row_sums(track: &Track) -> Result<Race> {
-        let (rows, width) = (track.size(8, 2112), 50_257);
-        let logits = track.converted(rows * width, bf16::from_f32)?;
-        race!(track, row_sums, (rows, 256), (&logits, width))
+    pub fn row_sums(setup: &Setup) -> Result<KernelPair> {
+        let (rows, width) = (setup.size(8, 2112), 50_257);
+        let logits = setup.converted(rows * width, bf16::from_f32)?;
+        pair!(setup, row_sums, (rows, 256), (&logits, width))
     }
 
-    pub fn column_sums(track: &Track) -> Result<Race> {
-        let (rows, cols) = (256, track.size(256, 1 << 18));
-        let xs = track.random::<f32>(rows * cols)?;
-        race!(track, column_sums, flat(cols), (&xs, rows, cols))
+    pub fn column_sums(setup: &Setup) -> Result<KernelPair> {
+        let (rows, cols) = (256, setup.size(256, 1 << 18));
+        let xs = setup.random::<f32>(rows * cols)?;
+        pair!(setup, column_sums, flat(cols), (&xs, rows, cols))
     }
 
-    pub fn quantised_gemv(track: &Track) -> Result<Race> {
-        // The twin has no test of its row, so the rows must fill its blocks of 8 warps.
-        let (rows, blocks) = (8 * track.size(2, 4096), 128);
+    pub fn quantised_gemv(setup: &Setup) -> Result<KernelPair> {
+        // The reference kernel does not check its row's index, so the rows must fill whole blocks of 8 warps.
+        let (rows, blocks) = (8 * setup.size(2, 4096), 128);
         let block =
             |values: [i8; 32]| Quantised { scale: f16::from_f32(0.01), values: values.map(|v| v & 127) };
-        let (weights, xs) = (track.converted(rows * blocks, block)?, track.converted(blocks, block)?);
-        race!(track, quantised_gemv, flat(rows * 32), (&weights, &xs))
+        let (weights, xs) = (setup.converted(rows * blocks, block)?, setup.converted(blocks, block)?);
+        pair!(setup, quantised_gemv, flat(rows * 32), (&weights, &xs))
     }
 }

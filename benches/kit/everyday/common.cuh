@@ -1,5 +1,6 @@
-// What the twins have in common. A twin is what a competent person would write in CUDA C for a kernel: 32-bit indices, no
-// bounds checks and no tuning. It has the name of that kernel, and its parameters as `Foreign::load` lays them out.
+// Shared by the reference kernels. A reference kernel is what a competent CUDA programmer would first write:
+// 32-bit indices, no bounds checks and no tuning. It has the name of our kernel for the same job, and the
+// parameters that `Foreign::load` passes for that kernel's signature.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <initializer_list>

@@ -1,21 +1,24 @@
-//! Everyday kernels as people first write them, each beside a *twin*: the plain CUDA C that does the same job.
+//! Everyday kernels as people first write them, each with a *reference kernel*: plain CUDA C for the same
+//! job.
 //!
-//! `tests/speed` counts their work on the simulator, and the benchmark also times them on a GPU. They measure what the
-//! compiler makes of untuned code, so a kernel here is never rewritten to suit the compiler.
+//! `tests/speed` counts their work on the simulator, and the benchmark also times them on a GPU. They measure
+//! what the compiler makes of untuned code, so a kernel here is never rewritten to suit the compiler.
 //!
-//! To add one, write the kernel, its twin and its function in `races`, all under one name, and list that in `sets!`.
+//! To add one, write the kernel in a set's `.rs` file, its reference kernel in the set's `.cu` file, and a
+//! function in the set's module `pairs` that makes their inputs. Give all three one name, and list it in
+//! `sets!`.
 
 mod assorted;
 mod basic;
-pub mod race;
+pub mod pair;
 mod varied;
 
+use pair::{KernelPair, Scale, Setup};
 use pitchstone::Result;
 use pitchstone::prelude::Cuda;
 use pitchstone_codegen::toolchain::{self, Arch, Compiler};
-use race::{Race, Scale, Track};
 
-/// Calls `$each!` with the name of each set and those of its kernels.
+/// Invokes `$each!` with the name of each set and the names of its kernels.
 macro_rules! sets {
     ($each:ident) => {
         $each! {
@@ -37,17 +40,17 @@ macro_rules! sets {
 #[allow(unused_imports, reason = "only the tests make items of the list")]
 pub(crate) use sets;
 
-/// One kernel and its twin.
+/// An everyday kernel and its reference kernel, not yet loaded.
 pub struct Everyday {
-    /// The name of its set, a slash, and the kernel's.
+    /// The name, as `set/kernel`.
     pub name: &'static str,
-    prepare: fn(&Track) -> Result<Race>,
+    prepare: fn(&Setup) -> Result<KernelPair>,
 }
 
 macro_rules! list {
     ($($set:ident: [$($kernel:ident)*])*) => {
         pub const ALL: &[Everyday] = &[$($(
-            Everyday { name: concat!(stringify!($set), "/", stringify!($kernel)), prepare: $set::races::$kernel },
+            Everyday { name: concat!(stringify!($set), "/", stringify!($kernel)), prepare: $set::pairs::$kernel },
         )*)*];
     };
 }
@@ -59,16 +62,16 @@ impl Everyday {
     }
 
     /// Makes random inputs, and loads both kernels.
-    pub fn prepare(&self, cuda: &Cuda, twins: &Twins, scale: Scale) -> Result<Race> {
-        (self.prepare)(&Track::new(cuda, &twins.0, scale))
+    pub fn prepare(&self, cuda: &Cuda, references: &ReferenceKernels, scale: Scale) -> Result<KernelPair> {
+        (self.prepare)(&Setup::new(cuda, &references.0, scale))
     }
 }
 
-/// The image of all the twins, compiled together. The default holds none.
+/// The compiled image of all reference kernels. The default is empty, so that loading any of them fails.
 #[derive(Default)]
-pub struct Twins(Vec<u8>);
+pub struct ReferenceKernels(Vec<u8>);
 
-impl Twins {
+impl ReferenceKernels {
     pub const SOURCE: &str = concat!(
         include_str!("common.cuh"),
         include_str!("basic.cu"),
@@ -76,7 +79,9 @@ impl Twins {
         include_str!("assorted.cu")
     );
 
-    pub fn compile(compiler: &Compiler, arch: Arch) -> Result<Twins, toolchain::Error> {
-        compiler.compile("twins", Twins::SOURCE, arch).map(|compiled| Twins(compiled.image))
+    pub fn compile(compiler: &Compiler, arch: Arch) -> Result<ReferenceKernels, toolchain::Error> {
+        compiler
+            .compile("reference_kernels", ReferenceKernels::SOURCE, arch)
+            .map(|compiled| ReferenceKernels(compiled.image))
     }
 }

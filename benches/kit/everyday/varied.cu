@@ -1,4 +1,4 @@
-// The twins of varied.rs. They are compiled after common.cuh.
+// The reference kernels for varied.rs. They are compiled after common.cuh.
 
 struct Rgb { u8 r, g, b; };
 KERNEL grey(IN(Rgb, pixels), OUT(u8)) {
@@ -80,7 +80,7 @@ KERNEL histogram(unsigned* bins, size_t bins_len, IN(float, xs), float low, floa
     if (x >= low && x < high) atomicAdd(bins + min((int)((x - low) * scale), count - 1), 1);
 }
 
-// Like its kernel, it has no tile in shared memory: the stores are coalesced, and the loads are not.
+// Like our kernel, this has no tile in shared memory: its stores are coalesced, and its loads are not.
 KERNEL transpose(IN(float, xs), size_t rows_, size_t cols_, OUT(float)) {
     int rows = rows_, cols = cols_;
     if (Y < cols && X < rows) out[Y * rows + X] = xs[X * cols + Y];

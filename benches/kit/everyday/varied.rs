@@ -1,4 +1,5 @@
-//! The varied set: images, pooling, sparse formats, odd widths and a model's layers. Their twins are in `varied.cu`.
+//! The varied set: images, pooling, sparse formats, odd widths and a model's layers. The reference kernels
+//! are in `varied.cu`.
 
 use pitchstone::prelude::*;
 
@@ -15,7 +16,7 @@ fn grey(pixels: Pull<Rgb>) -> Push<u8> {
     pixels.map(|p| ((77 * p.r as u32 + 150 * p.g as u32 + 29 * p.b as u32) >> 8) as u8).push()
 }
 
-/// The mean of 3 x 3 pixels, with clamped edges.
+/// Replaces each pixel by the mean of the 3 x 3 pixels around it, with clamped edges.
 #[kernel]
 fn blur(image: Pull<u8>, rows: usize, cols: usize) -> Push<u8> {
     Pull::indices_2d(rows, cols).per_thread(|(r, c)| {
@@ -31,7 +32,7 @@ fn blur(image: Pull<u8>, rows: usize, cols: usize) -> Push<u8> {
     })
 }
 
-/// Bilinear.
+/// Resizes an image by bilinear interpolation.
 #[kernel]
 fn resize(image: Pull<f32>, rows: usize, cols: usize, new_rows: usize, new_cols: usize) -> Push<f32> {
     let image = image.reshape(rows, cols);
@@ -54,7 +55,7 @@ fn tone_curve(image: Pull<u8>, curve: Uniform<[f32; 256]>) -> Push<f32> {
     image.map(|x| curve[x as usize]).push()
 }
 
-/// Windows of 3 x 3 with a stride of 2, in square planes.
+/// Takes the maximum of each 3 x 3 window, with a stride of 2, in square planes.
 #[kernel]
 fn max_pool(xs: Pull<f32>, planes: usize, side: usize) -> Push<f32> {
     let n = (side - 3) / 2 + 1;
@@ -71,7 +72,7 @@ fn max_pool(xs: Pull<f32>, planes: usize, side: usize) -> Push<f32> {
     .push()
 }
 
-/// Square windows that do not overlap.
+/// Takes the mean of each square window. The windows do not overlap.
 #[kernel]
 fn average_pool(xs: Pull<f32>, rows: usize, cols: usize, window: usize) -> Push<f32> {
     let xs = xs.reshape(rows, cols);
@@ -86,7 +87,8 @@ fn average_pool(xs: Pull<f32>, rows: usize, cols: usize, window: usize) -> Push<
     })
 }
 
-/// Direct, with no padding: `filters` of `channels` x `k` x `k` weights, over `channels` square planes.
+/// Convolves `channels` square planes with `filters` filters of `channels` x `k` x `k` weights, without
+/// padding.
 #[kernel]
 fn conv2d(
     xs: Pull<f32>,
@@ -112,7 +114,8 @@ fn conv2d(
     })
 }
 
-/// A sparse matrix in ELLPACK's format: slot `j` of row `r` is at `j * rows + r`, and an empty one has column -1.
+/// Multiplies a sparse matrix in ELLPACK format by a vector. Slot `j` of row `r` is at `j * rows + r`, and an
+/// empty slot has the column -1.
 #[kernel]
 fn ell_spmv(cols: Pull<i32>, values: Pull<f32>, xs: Pull<f32>, rows: usize) -> Push<f32> {
     Pull::indices(rows).per_thread(|r| {
@@ -127,7 +130,7 @@ fn ell_spmv(cols: Pull<i32>, values: Pull<f32>, xs: Pull<f32>, rows: usize) -> P
     })
 }
 
-/// A sparse matrix as coordinates. It adds the product to `ys`.
+/// Multiplies a sparse matrix in coordinate format by a vector, and adds the product to `ys`.
 #[kernel]
 fn coo_spmv(ys: Mutable<f32>, rows: Pull<u32>, cols: Pull<u32>, values: Pull<f32>, xs: Pull<f32>) {
     Pull::indices(values.len()).for_each(|i| {
@@ -135,7 +138,7 @@ fn coo_spmv(ys: Mutable<f32>, rows: Pull<u32>, cols: Pull<u32>, values: Pull<f32
     })
 }
 
-/// Equal bins from `low` to `high`. What lies outside is left out.
+/// Counts values into equal bins from `low` to `high`, ignoring those outside that range.
 #[kernel]
 fn histogram(bins: Mutable<u32>, xs: Pull<f32>, low: f32, high: f32) {
     let scale = bins.len() as f32 / (high - low);
@@ -167,7 +170,8 @@ fn embed(tokens: Pull<u32>, table: Pull<f16>, width: usize) -> Push<f16> {
     Pull::indices_2d(tokens.len(), width).per_thread(|(t, i)| table[tokens[t] as usize * width + i])
 }
 
-/// Rotary position embedding. Each position has `heads` vectors, whose halves are paired, and a row of angles.
+/// Applies a rotary position embedding. Each position has a row of angles, and `heads` vectors whose first
+/// and second halves are paired.
 #[kernel]
 fn rope(xs: Pull<f32>, cos: Pull<f32>, sin: Pull<f32>, heads: usize, dim: usize) -> Push<f32> {
     let half = dim / 2;
@@ -194,7 +198,7 @@ struct Body {
     mass: f32,
 }
 
-/// The acceleration of each body by all the others.
+/// Computes the acceleration of each body due to all the others.
 #[kernel]
 fn n_body(bodies: Pull<Body>) -> Push<[f32; 3]> {
     bodies.per_thread(|own| {
@@ -211,64 +215,65 @@ fn n_body(bodies: Pull<Body>) -> Push<[f32; 3]> {
     })
 }
 
-/// For each kernel, its inputs and its twin's grid.
-pub mod races {
+/// One function for each kernel, which makes its inputs and chooses the reference kernel's grid.
+pub mod pairs {
     use pitchstone::Result;
     use pitchstone::prelude::*;
 
-    use super::super::race::{Race, Track, flat, race, tiled};
+    use super::super::pair::{KernelPair, Setup, flat, pair, tiled};
     use super::{Body, Rgb};
 
-    pub fn grey(track: &Track) -> Result<Race> {
-        let n = track.size(1 << 16, 1 << 26);
-        let pixels = track.random::<Rgb>(n)?;
-        race!(track, grey, flat(n), (&pixels,))
+    pub fn grey(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(1 << 16, 1 << 26);
+        let pixels = setup.random::<Rgb>(n)?;
+        pair!(setup, grey, flat(n), (&pixels,))
     }
 
-    pub fn blur(track: &Track) -> Result<Race> {
-        let (rows, cols) = track.size((120, 160), (8640, 15_360));
-        let image = track.random::<u8>(rows * cols)?;
-        race!(track, blur, tiled(rows, cols, 1), (&image, rows, cols))
+    pub fn blur(setup: &Setup) -> Result<KernelPair> {
+        let (rows, cols) = setup.size((120, 160), (8640, 15_360));
+        let image = setup.random::<u8>(rows * cols)?;
+        pair!(setup, blur, tiled(rows, cols, 1), (&image, rows, cols))
     }
 
-    pub fn resize(track: &Track) -> Result<Race> {
-        let (rows, cols) = track.size((90, 160), (2880, 5120));
+    pub fn resize(setup: &Setup) -> Result<KernelPair> {
+        let (rows, cols) = setup.size((90, 160), (2880, 5120));
         let (new_rows, new_cols) = (rows * 3 / 2, cols * 3 / 2);
-        // The twin fuses products, so its weights differ in their last bits. Far from zero that is within the tolerance.
-        let image = track.converted(rows * cols, |x: f32| x + 1.0)?;
-        race!(track, resize, tiled(new_rows, new_cols, 1), (&image, rows, cols, new_rows, new_cols))
+        // The reference kernel fuses multiply-adds, so its weights differ in their last bits. Pixels far from
+        // zero keep that within the relative tolerance.
+        let image = setup.converted(rows * cols, |x: f32| x + 1.0)?;
+        pair!(setup, resize, tiled(new_rows, new_cols, 1), (&image, rows, cols, new_rows, new_cols))
     }
 
-    pub fn tone_curve(track: &Track) -> Result<Race> {
-        let n = track.size(1 << 16, 1 << 26);
-        let (image, curve) = (track.random::<u8>(n)?, track.cuda.uniform(random_vec::<[f32; 256]>(1)[0])?);
-        race!(track, tone_curve, flat(n), (&image, &curve))
+    pub fn tone_curve(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(1 << 16, 1 << 26);
+        let (image, curve) = (setup.random::<u8>(n)?, setup.cuda.uniform(random_vec::<[f32; 256]>(1)[0])?);
+        pair!(setup, tone_curve, flat(n), (&image, &curve))
     }
 
-    pub fn max_pool(track: &Track) -> Result<Race> {
-        let (planes, side) = (track.size(4, 4096), 113);
-        let xs = track.random::<f32>(planes * side * side)?;
-        race!(track, max_pool, tiled(side / 2, side / 2, planes), (&xs, planes, side))
+    pub fn max_pool(setup: &Setup) -> Result<KernelPair> {
+        let (planes, side) = (setup.size(4, 4096), 113);
+        let xs = setup.random::<f32>(planes * side * side)?;
+        pair!(setup, max_pool, tiled(side / 2, side / 2, planes), (&xs, planes, side))
     }
 
-    pub fn average_pool(track: &Track) -> Result<Race> {
-        let (n, window) = (track.size(96, 2720), 3);
+    pub fn average_pool(setup: &Setup) -> Result<KernelPair> {
+        let (n, window) = (setup.size(96, 2720), 3);
         let side = n * window;
-        let xs = track.random::<f32>(side * side)?;
-        race!(track, average_pool, tiled(n, n, 1), (&xs, side, side, window))
+        let xs = setup.random::<f32>(side * side)?;
+        pair!(setup, average_pool, tiled(n, n, 1), (&xs, side, side, window))
     }
 
-    pub fn conv2d(track: &Track) -> Result<Race> {
-        let ((filters, channels, n), k) = (track.size((4, 8, 32), (64, 64, 256)), 3);
+    pub fn conv2d(setup: &Setup) -> Result<KernelPair> {
+        let ((filters, channels, n), k) = (setup.size((4, 8, 32), (64, 64, 256)), 3);
         let side = n + k - 1;
-        let xs = track.random::<f32>(channels * side * side)?;
-        let weights = track.random::<f32>(filters * channels * k * k)?;
-        race!(track, conv2d, tiled(n, n, filters), (&xs, &weights, filters, channels, side, k))
+        let xs = setup.random::<f32>(channels * side * side)?;
+        let weights = setup.random::<f32>(filters * channels * k * k)?;
+        pair!(setup, conv2d, tiled(n, n, filters), (&xs, &weights, filters, channels, side, k))
     }
 
-    pub fn ell_spmv(track: &Track) -> Result<Race> {
-        let (rows, slots) = (track.size(4000, 4_000_000), 12);
-        // A band round the diagonal, in which a row fills from 8 to all of its slots.
+    pub fn ell_spmv(setup: &Setup) -> Result<KernelPair> {
+        let (rows, slots) = (setup.size(4000, 4_000_000), 12);
+        // The entries lie in a band around the diagonal, and each row fills from 8 to all of its slots.
         let filled = random_vec::<u8>(rows);
         let col = |(i, offset): (usize, u8)| {
             let (slot, row) = (i / rows, i % rows);
@@ -279,66 +284,66 @@ pub mod races {
             }
         };
         let cols: Vec<i32> = random_vec(rows * slots).into_iter().enumerate().map(col).collect();
-        let (cols, values) = (track.cuda.copy_in(&cols)?, track.random::<f32>(rows * slots)?);
-        let xs = track.random::<f32>(rows)?;
-        race!(track, ell_spmv, flat(rows), (&cols, &values, &xs, rows))
+        let (cols, values) = (setup.cuda.copy_in(&cols)?, setup.random::<f32>(rows * slots)?);
+        let xs = setup.random::<f32>(rows)?;
+        pair!(setup, ell_spmv, flat(rows), (&cols, &values, &xs, rows))
     }
 
-    pub fn coo_spmv(track: &Track) -> Result<Race> {
-        let side = track.size(3000, 3_000_000);
+    pub fn coo_spmv(setup: &Setup) -> Result<KernelPair> {
+        let side = setup.size(3000, 3_000_000);
         let n = 10 * side;
-        let rows = track.cuda.copy_in(&(0..n as u32).map(|i| i / 10).collect::<Vec<_>>())?;
+        let rows = setup.cuda.copy_in(&(0..n as u32).map(|i| i / 10).collect::<Vec<_>>())?;
         let (cols, values, xs) =
-            (track.indices(n, side)?, track.random::<f32>(n)?, track.random::<f32>(side)?);
-        race!(track, coo_spmv, flat(n), in_place vec![0.0f32; side], (&rows, &cols, &values, &xs))
+            (setup.indices(n, side)?, setup.random::<f32>(n)?, setup.random::<f32>(side)?);
+        pair!(setup, coo_spmv, flat(n), in_place vec![0.0f32; side], (&rows, &cols, &values, &xs))
     }
 
-    pub fn histogram(track: &Track) -> Result<Race> {
-        let n = track.size(1 << 16, 1 << 26);
-        let xs = track.random::<f32>(n)?;
-        race!(track, histogram, flat(n), in_place vec![0u32; 1000], (&xs, 0.05, 0.95))
+    pub fn histogram(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(1 << 16, 1 << 26);
+        let xs = setup.random::<f32>(n)?;
+        pair!(setup, histogram, flat(n), in_place vec![0u32; 1000], (&xs, 0.05, 0.95))
     }
 
-    pub fn transpose(track: &Track) -> Result<Race> {
-        let n = track.size(257, 8193);
-        let xs = track.random::<f32>(n * n)?;
-        race!(track, transpose, tiled(n, n, 1), (&xs, n, n))
+    pub fn transpose(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(257, 8193);
+        let xs = setup.random::<f32>(n * n)?;
+        pair!(setup, transpose, tiled(n, n, 1), (&xs, n, n))
     }
 
-    pub fn layer_norm(track: &Track) -> Result<Race> {
-        let (rows, width) = (track.size(32, 65_536), 770);
-        let xs = track.random::<f32>(rows * width)?;
-        let (gain, shift) = (track.random::<f32>(width)?, track.random::<f32>(width)?);
-        race!(track, layer_norm, (rows, 256), (&xs, &gain, &shift))
+    pub fn layer_norm(setup: &Setup) -> Result<KernelPair> {
+        let (rows, width) = (setup.size(32, 65_536), 770);
+        let xs = setup.random::<f32>(rows * width)?;
+        let (gain, shift) = (setup.random::<f32>(width)?, setup.random::<f32>(width)?);
+        pair!(setup, layer_norm, (rows, 256), (&xs, &gain, &shift))
     }
 
-    pub fn embed(track: &Track) -> Result<Race> {
-        let ((n, vocabulary), width) = (track.size((64, 200), (131_072, 50_257)), 768);
-        let (tokens, table) = (track.indices(n, vocabulary)?, track.random::<f16>(vocabulary * width)?);
-        race!(track, embed, (n, 256), (&tokens, &table, width))
+    pub fn embed(setup: &Setup) -> Result<KernelPair> {
+        let ((n, vocabulary), width) = (setup.size((64, 200), (131_072, 50_257)), 768);
+        let (tokens, table) = (setup.indices(n, vocabulary)?, setup.random::<f16>(vocabulary * width)?);
+        pair!(setup, embed, (n, 256), (&tokens, &table, width))
     }
 
-    pub fn rope(track: &Track) -> Result<Race> {
-        let (positions, heads, dim) = (track.size(32, 32_768), 12, 128);
-        let xs = track.random::<f32>(positions * heads * dim)?;
+    pub fn rope(setup: &Setup) -> Result<KernelPair> {
+        let (positions, heads, dim) = (setup.size(32, 32_768), 12, 128);
+        let xs = setup.random::<f32>(positions * heads * dim)?;
         let angles: Vec<f32> = (0..positions * dim / 2)
             .map(|i| (i / (dim / 2)) as f32 * 1e4f32.powf(-2.0 * (i % (dim / 2)) as f32 / dim as f32))
             .collect();
         let table =
-            |f: fn(f32) -> f32| track.cuda.copy_in(&angles.iter().copied().map(f).collect::<Vec<_>>());
+            |f: fn(f32) -> f32| setup.cuda.copy_in(&angles.iter().copied().map(f).collect::<Vec<_>>());
         let (cos, sin) = (table(f32::cos)?, table(f32::sin)?);
-        race!(track, rope, ((positions, heads), dim), (&xs, &cos, &sin, heads, dim))
+        pair!(setup, rope, ((positions, heads), dim), (&xs, &cos, &sin, heads, dim))
     }
 
-    pub fn gemv(track: &Track) -> Result<Race> {
-        let (rows, cols) = (track.size(64, 65_536), 1001);
-        let (matrix, xs) = (track.random::<f32>(rows * cols)?, track.random::<f32>(cols)?);
-        race!(track, gemv, flat(rows * 32), (&matrix, &xs))
+    pub fn gemv(setup: &Setup) -> Result<KernelPair> {
+        let (rows, cols) = (setup.size(64, 65_536), 1001);
+        let (matrix, xs) = (setup.random::<f32>(rows * cols)?, setup.random::<f32>(cols)?);
+        pair!(setup, gemv, flat(rows * 32), (&matrix, &xs))
     }
 
-    pub fn n_body(track: &Track) -> Result<Race> {
-        let n = track.size(512, 1 << 17);
-        let bodies = track.converted(n, |body: Body| Body { mass: body.mass / n as f32, ..body })?;
-        race!(track, n_body, flat(n), (&bodies,))
+    pub fn n_body(setup: &Setup) -> Result<KernelPair> {
+        let n = setup.size(512, 1 << 17);
+        let bodies = setup.converted(n, |body: Body| Body { mass: body.mass / n as f32, ..body })?;
+        pair!(setup, n_body, flat(n), (&bodies,))
     }
 }

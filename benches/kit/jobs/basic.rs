@@ -1,10 +1,10 @@
-//! Maps, reductions, histograms and matrices.
+//! The jobs for maps, reductions, histograms and matrices.
 
 use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 use rand::distr::{Distribution, StandardUniform};
 
-use crate::job::{Job, Plain, Rival};
+use crate::job::{AsBytes, Baseline, Job};
 
 /// The length of a row of the softmax.
 pub const ROW: usize = 1024;
@@ -18,21 +18,22 @@ pub fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
     xs.zip_with(ys, |x, y| a * x + y).push()
 }
 
-/// Doubling is exact, so it does not matter whether a rival rounds once or twice.
+/// Makes the saxpy job. Its factor is 2, so the product is exact whether or not a baseline fuses it with the
+/// sum.
 pub fn saxpy_job(len: usize) -> Job {
     let (xs, ys) = (random_vec::<f32>(len), random_vec::<f32>(len));
     let expected: Vec<f32> = xs.iter().zip(&ys).map(|(x, y)| 2.0 * x + y).collect();
     let mut job = Job::new((xs, ys), (expected, vec![(); 0]), |v| {
         v.a.cuda().capture_once((), 256, saxpy)?.launch((2.0, &v.a, &v.b), &mut v.x)
     });
-    job.rivals.push(Rival::Float4);
+    job.baselines.push(Baseline::Float4);
     job
 }
 
 pub fn sum_job(len: usize) -> Job {
     let xs = random_vec::<f32>(len);
     let exact: f64 = xs.iter().map(|&x| f64::from(x)).sum();
-    Job::unary(xs, vec![0.0], sum_into).judged_by(move |got| near(got[0], exact, 1e-5))
+    Job::unary(xs, vec![0.0], sum_into).validated_by(move |got| near(got[0], exact, 1e-5))
 }
 
 pub fn extreme_job<const GREATEST: bool>(len: usize) -> Job {
@@ -57,12 +58,12 @@ pub fn histogram_even_job(len: usize) -> Job {
     Job::unary(xs, expected, |xs, counts| histogram_even_into(xs, 0.0..1.0, counts))
 }
 
-/// The rows and columns of the squarest matrix of `len` elements, which is a power of two.
+/// Returns the rows and columns of the squarest matrix with `len` elements. `len` is a power of two.
 pub fn shape(len: usize) -> (usize, usize) {
     (1 << (len.ilog2() / 2), len >> (len.ilog2() / 2))
 }
 
-pub fn transpose_job<T: Plain>(len: usize) -> Job
+pub fn transpose_job<T: AsBytes>(len: usize) -> Job
 where
     StandardUniform: Distribution<T>,
 {
@@ -71,7 +72,8 @@ where
     Job::unary(xs, expected, move |xs, out| transpose_into(xs, rows, cols, out))
 }
 
-/// Plain Rust would take minutes over a large product, so it checks some elements of every row and column.
+/// Makes the job for a square `f32` product. A whole reference product would take minutes, so only three
+/// elements of each row are checked, which between them cover every column.
 pub fn matmul_job(len: usize) -> Job {
     let (side, a, b) = (len.isqrt(), random_vec::<f32>(len), random_vec::<f32>(len));
     let cells = (0..side).flat_map(|row| [row, (7 * row + 3) % side, side - 1 - row].map(|col| (row, col)));
@@ -83,8 +85,8 @@ pub fn matmul_job(len: usize) -> Job {
     let mut job = Job::new((a, b), (vec![0.0; len], vec![(); 0]), move |v| {
         matmul_into(&v.a, &v.b, side, side, side, &mut v.x)
     });
-    job.rivals.push(Rival::Cublas(side));
-    job.judged_by(move |got| expected.iter().all(|&(at, exact)| near(got[at], exact, 2e-5)))
+    job.baselines.push(Baseline::Cublas(side));
+    job.validated_by(move |got| expected.iter().all(|&(at, exact)| near(got[at], exact, 2e-5)))
 }
 
 #[kernel]
@@ -106,5 +108,5 @@ pub fn softmax_job(len: usize) -> Job {
     });
     let expected: Vec<f32> = rows.collect();
     Job::unary(xs, vec![0.0; len], |xs, out| xs.cuda().capture_once((), 128, softmax)?.launch((xs,), out))
-        .judged_by(move |got| got.iter().zip(&expected).all(|(&got, &e)| near(got, e.into(), 1e-5)))
+        .validated_by(move |got| got.iter().zip(&expected).all(|(&got, &e)| near(got, e.into(), 1e-5)))
 }

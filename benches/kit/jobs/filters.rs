@@ -1,12 +1,12 @@
-//! Filters and their kin. Each keeps about half.
+//! The jobs for `filter`, `select` and `partition`. Each keeps about half of its input.
 
 use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 use rand::distr::{Distribution, StandardUniform};
 
-use crate::job::{Job, Plain};
+use crate::job::{AsBytes, Job};
 
-fn job<T: Plain>(len: usize, on_host: fn(&T) -> bool, keep: fn(T::Exp) -> Exp<bool>) -> Job
+fn job<T: AsBytes>(len: usize, on_host: fn(&T) -> bool, keep: fn(T::Exp) -> Exp<bool>) -> Job
 where
     StandardUniform: Distribution<T>,
 {
@@ -17,14 +17,14 @@ where
     })
 }
 
-pub fn of_integers<T: Plain + Key + Int + Into<u64>>(len: usize) -> Job
+pub fn of_integers<T: AsBytes + Key + Int + Into<u64>>(len: usize) -> Job
 where
     StandardUniform: Distribution<T>,
 {
     job::<T>(len, |&x| x.into() % 2 == 1, kernel_fn!(|x: T| x & T::ONE == T::ONE))
 }
 
-pub fn of_floats<T: Plain + Key + Float + Into<f64>>(len: usize) -> Job
+pub fn of_floats<T: AsBytes + Key + Float + Into<f64>>(len: usize) -> Job
 where
     StandardUniform: Distribution<T>,
 {

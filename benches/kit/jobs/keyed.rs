@@ -1,4 +1,4 @@
-//! Algorithms over runs of keys, and over segments.
+//! The jobs for algorithms over runs of equal keys, and over segments.
 
 use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
@@ -14,7 +14,7 @@ fn total(xs: &[u32]) -> u32 {
     xs.iter().fold(0, |sum, &x| sum.wrapping_add(x))
 }
 
-/// Keys whose runs have 8 elements on average.
+/// Returns sorted random keys, in runs of 8 equal keys on average.
 pub fn keys(len: usize) -> Vec<u32> {
     let mut key = 0;
     let next = |x: u32| {
@@ -24,7 +24,7 @@ pub fn keys(len: usize) -> Vec<u32> {
     random_vec(len).into_iter().map(next).collect()
 }
 
-/// Each run's key, and its part of `values`.
+/// Yields the key of each run of equal keys, with the run's part of `values`.
 fn runs<'a>(keys: &'a [u32], mut values: &'a [u32]) -> impl Iterator<Item = (u32, &'a [u32])> {
     keys.chunk_by(u32::eq).map(move |run| (run[0], values.split_off(..run.len()).unwrap_or_default()))
 }
@@ -58,7 +58,7 @@ pub fn scan_by_key_job(len: usize) -> Job {
     Job::new((keys, values), (expected, vec![(); 0]), |v| scan_by_key_into(&v.a, &v.b, 0, add, &mut v.x))
 }
 
-/// Segments of any length up to twice `mean`.
+/// Returns the offsets that cut `len` elements into segments, with random lengths from 0 to twice `mean`.
 pub fn offsets(len: usize, mean: u32) -> Vec<u32> {
     let mut all = vec![0];
     for x in random_vec::<u32>(len / mean as usize * 2 + 1) {

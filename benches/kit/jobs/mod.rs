@@ -1,4 +1,4 @@
-//! The jobs, each on random input.
+//! The table of the algorithms' jobs. Each runs on random input.
 
 pub mod basic;
 mod filters;
@@ -9,27 +9,28 @@ pub mod tensor;
 
 use crate::job::Job;
 
-/// A job as the command line knows it.
+/// A job's name and group on the command line, and the function that makes it.
 pub struct Entry {
     pub name: &'static str,
     pub group: &'static str,
-    /// Its rival's function in `cuda/rivals`, if CUB has one.
-    pub rival: Option<&'static str>,
-    /// Makes it for a number of elements, which is a power of two.
+    /// The name of the CUB baseline's function in `cuda/rivals`, if there is one.
+    pub baseline: Option<&'static str>,
+    /// Makes the job for a number of elements, which is a power of two.
     pub make: fn(usize) -> Job,
 }
 
 macro_rules! entries {
-    ($($group:literal { $($name:literal $rival:literal $make:expr,)* })*) => {
+    ($($group:literal { $($name:literal $baseline:literal $make:expr,)* })*) => {
         &[$($(Entry {
             name: $name,
             group: $group,
-            rival: if $rival.is_empty() { None } else { Some($rival) },
+            baseline: if $baseline.is_empty() { None } else { Some($baseline) },
             make: $make,
         },)*)*]
     };
 }
 
+/// Every job, by group. A line has the job's name, its CUB baseline or `""`, and the function that makes it.
 pub const ALL: &[Entry] = entries! {
     "core" {
         "saxpy" "transform" basic::saxpy_job,

@@ -1,4 +1,4 @@
-//! Scans.
+//! The jobs for scans.
 
 use std::num::Wrapping;
 use std::ops::Add;
@@ -7,14 +7,14 @@ use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 use rand::distr::{Distribution, StandardUniform};
 
-use crate::job::{Job, Plain};
+use crate::job::{AsBytes, Job};
 
 fn running<T: Copy>(mut xs: Vec<T>, add: impl Fn(T, T) -> T) -> Vec<T> {
     (1..xs.len()).for_each(|i| xs[i] = add(xs[i - 1], xs[i]));
     xs
 }
 
-pub fn of_integers<T: Plain + Int>(len: usize) -> Job
+pub fn of_integers<T: AsBytes + Int>(len: usize) -> Job
 where
     StandardUniform: Distribution<T>,
     Wrapping<T>: Add<Output = Wrapping<T>>,
@@ -23,8 +23,9 @@ where
     Job::unary(xs.clone(), running(xs, |a, b| (Wrapping(a) + Wrapping(b)).0), inclusive_sum_into)
 }
 
-/// Zeros and ones, with so few ones that every sum is exact, in whatever order it is added.
-pub fn of_floats<T: Plain + Num + From<u8> + Add<Output = T>>(len: usize) -> Job {
+/// Makes a job that scans floats. The input is zeros and ones, with so few ones that every sum is exact in
+/// any order of addition.
+pub fn of_floats<T: AsBytes + Num + From<u8> + Add<Output = T>>(len: usize) -> Job {
     let rarity = (len >> 22).max(2) as u32;
     let xs: Vec<T> = random_vec::<u32>(len).into_iter().map(|x| u8::from(x % rarity == 0).into()).collect();
     Job::unary(xs.clone(), running(xs, |a, b| a + b), inclusive_sum_into)

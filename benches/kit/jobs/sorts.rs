@@ -1,4 +1,4 @@
-//! Sorts, and what rests on order.
+//! The jobs for sorts, `top_k`, `merge` and binary searches.
 
 use std::cmp::Reverse;
 
@@ -6,9 +6,9 @@ use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 use rand::distr::{Distribution, StandardUniform};
 
-use crate::job::{Job, Plain};
+use crate::job::{AsBytes, Job};
 
-/// How many `top-k` takes. Its rival has the same number.
+/// The number of elements that `top-k` selects. Its baseline has the same constant.
 const K: usize = 1000;
 
 fn sorted<T: Ord>(mut xs: Vec<T>) -> Vec<T> {
@@ -16,12 +16,12 @@ fn sorted<T: Ord>(mut xs: Vec<T>) -> Vec<T> {
     xs
 }
 
-/// Each key with its index.
+/// Pairs each key with its index.
 fn numbered(keys: &[u32]) -> Vec<[u32; 2]> {
     keys.iter().zip(0..).map(|(&key, i)| [key, i]).collect()
 }
 
-pub fn of_integers<T: Plain + Key + Ord>(len: usize) -> Job
+pub fn of_integers<T: AsBytes + Key + Ord>(len: usize) -> Job
 where
     StandardUniform: Distribution<T>,
 {
@@ -29,7 +29,7 @@ where
     Job::unary(xs.clone(), sorted(xs), sort_into)
 }
 
-pub fn of_floats<T: Plain + Key + Into<f64>>(len: usize) -> Job
+pub fn of_floats<T: AsBytes + Key + Into<f64>>(len: usize) -> Job
 where
     StandardUniform: Distribution<T>,
 {
@@ -85,7 +85,7 @@ pub fn merge_job(len: usize) -> Job {
     job
 }
 
-/// A 16th as many random queries as elements.
+/// Makes the job for `upper_bound` or `lower_bound`, with one random query for every 16 elements.
 pub fn bound_job<const UPPER: bool>(len: usize) -> Job {
     let (xs, queries) = (sorted(random_vec::<u32>(len)), random_vec::<u32>(len / 16));
     let expected: Vec<usize> =

@@ -1,11 +1,12 @@
-//! The jobs on tensor cores, all on `f16`. Each is made for the square of a side, which is the length of its long dimensions.
+//! The jobs on tensor cores, all with `f16` inputs. A job's `len` is the square of its long dimensions'
+//! length.
 
 use pitchstone::algorithms::{Attention, Gemm};
 use pitchstone::prelude::*;
 
-use crate::job::{Job, Rival};
+use crate::job::{Baseline, Job};
 
-/// Numbers from -1 to 1.
+/// Returns random numbers from -1 to 1.
 pub fn halves(len: usize) -> Vec<f16> {
     random_vec::<f32>(len).into_iter().map(|x| f16::from_f32(2.0 * x - 1.0)).collect()
 }
@@ -14,16 +15,17 @@ fn dot<'a>(xs: &[f16], ys: impl IntoIterator<Item = &'a f16>) -> f64 {
     xs.iter().zip(ys).map(|(x, y)| x.to_f64() * y.to_f64()).sum()
 }
 
-/// Plain Rust would take minutes over a large job, so it gives only some `cells` of the result, as indices and values.
-fn judged_at(job: Job, len: usize, cells: Vec<(usize, f64)>, tolerance: f64) -> Job {
-    let mut job = job.judged_as(move |got: &[f16]| {
+/// Makes `job` check only a sample of its result, since a whole reference would take minutes. `cells` holds
+/// the index and the exact value of each sampled element.
+fn validated_at(job: Job, len: usize, cells: Vec<(usize, f64)>, tolerance: f64) -> Job {
+    let mut job = job.validated_as(move |got: &[f16]| {
         cells.iter().all(|&(at, exact)| (got[at].to_f64() - exact).abs() <= tolerance)
     });
     job.len = len;
     job
 }
 
-/// The rows, the columns and the depth of a job's product.
+/// Returns the `[m, n, k]` of a job's product.
 pub fn product_shape(is_thin: bool, side: usize) -> [usize; 3] {
     [if is_thin { 8 } else { side }, side, side]
 }
@@ -38,9 +40,9 @@ pub fn gemm_job<const IS_THIN: bool>(len: usize) -> Job {
     let mut job = Job::new((a, b), (vec![f16::ZERO; m * n], vec![(); 0]), move |v| {
         Gemm::new(m, n, k).run_into(&v.a, &v.b, &mut v.x)
     });
-    job.rivals.push(Rival::CublasHalf(shape));
+    job.baselines.push(Baseline::CublasHalf(shape));
     // A sum stays below twice the root of its depth, and an `f16` keeps 11 bits of that.
-    judged_at(job, len, cells, (k as f64).sqrt() / 512.0)
+    validated_at(job, len, cells, (k as f64).sqrt() / 512.0)
 }
 
 /// The shape of a job's causal attention.
@@ -54,19 +56,20 @@ pub struct Heads {
 }
 
 impl Heads {
-    /// A step of decoding has one query in each of four heads that share their keys.
+    /// Chooses the shape for a sequence of `side` keys. A decoding step has one query for each head, and four
+    /// heads share each head of keys.
     pub fn new(is_decoding: bool, side: usize, width: usize) -> Heads {
         let key_heads = side.div_ceil(256);
         let (heads, queries) = if is_decoding { (4 * key_heads, 1) } else { (key_heads, side) };
         Heads { heads, key_heads, queries, keys: side, width }
     }
 
-    /// Random queries, and keys that are followed by as many values.
+    /// Returns random queries, and a cache that holds the keys followed by the values.
     pub fn inputs(self) -> (Vec<f16>, Vec<f16>) {
         (halves(self.heads * self.queries * self.width), halves(2 * self.key_heads * self.keys * self.width))
     }
 
-    /// One row of the result.
+    /// Computes one row of the result in plain Rust.
     fn plain(self, (q, cache): &(Vec<f16>, Vec<f16>), row: usize) -> Vec<f64> {
         let Heads { heads, key_heads, queries, keys, width } = self;
         let (start, seen) = (row / queries / (heads / key_heads) * keys, keys - queries + row % queries + 1);
@@ -92,5 +95,5 @@ pub fn attention_job<const IS_DECODING: bool, const WIDTH: usize>(len: usize) ->
         let half = v.b.len() / 2;
         attention.run_into(&v.a, &v.b.slice(..half)?, &v.b.slice(half..)?, &mut v.x)
     });
-    judged_at(job, len, cells, 3e-3)
+    validated_at(job, len, cells, 3e-3)
 }

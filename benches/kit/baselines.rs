@@ -1,4 +1,4 @@
-//! CUB, cuBLAS and a hand-written kernel, on a GPU's stream.
+//! Runs the baselines (CUB, cuBLAS and a `float4` saxpy) on a GPU's stream.
 
 use std::ffi::c_void;
 
@@ -8,9 +8,9 @@ use pitchstone::prelude::*;
 use pitchstone_cudart_stand_in::{Arrays, Build, Queued, prepare};
 
 use crate::cublas::Cublas;
-use crate::job::{Job, Outcome, Rival};
+use crate::job::{Baseline, Job, Outcome};
 
-/// A job's vectors as bytes, for a rival.
+/// One copy of a job's inputs and outputs as bytes on the device, for a baseline.
 pub struct Buffers {
     inputs: [CUDAVector<u8>; 2],
     outputs: [CUDAVector<u8>; 2],
@@ -23,7 +23,7 @@ impl Buffers {
         let [a, b] = &job.inputs;
         Ok(Buffers {
             inputs: [cuda.copy_in(&a.bytes)?, cuda.copy_in(&b.bytes)?],
-            outputs: [cuda.vector(job.room[0])?, cuda.vector(job.room[1])?],
+            outputs: [cuda.vector(job.output_bytes[0])?, cuda.vector(job.output_bytes[1])?],
             count: cuda.vector(1)?,
             lens: [a.len.try_into()?, b.len.try_into()?],
         })
@@ -34,17 +34,19 @@ impl Buffers {
     }
 }
 
-pub struct Rivals {
+/// The compiled baselines, bound to the default stream of a `Cuda`.
+pub struct Baselines {
     cuda: Cuda,
     stream: *mut c_void,
     compiled: Queued,
-    /// It, or why there is none.
+    /// The cuBLAS handle, or the reason why there is none.
     pub cublas: Result<Cublas>,
 }
 
-impl Rivals {
-    /// Compiles these functions of `cuda/rivals`. Unless the GPU `is_real`, it is the stand-in driver's.
-    pub fn new(cuda: &Cuda, is_real: bool, functions: &[&str]) -> Result<Rivals> {
+impl Baselines {
+    /// Compiles these functions of `cuda/rivals`. `is_real` is false on the stand-in driver, which needs the
+    /// stand-in for CUDA's runtime and cannot run cuBLAS.
+    pub fn new(cuda: &Cuda, is_real: bool, functions: &[&str]) -> Result<Baselines> {
         let (stream, compute_capability) =
             (raw::stream(&cuda.default_stream())?, cuda.properties().compute_capability);
         let build = Build { compute_capability, real_runtime: is_real };
@@ -55,11 +57,12 @@ impl Rivals {
             true => unsafe { raw::lend(&cuda.vector::<u8>(1)?, stream, |_| Cublas::new(stream))? },
             false => Err(anyhow!("it needs NVIDIA's driver")),
         };
-        Ok(Rivals { cuda: cuda.clone(), stream, compiled, cublas })
+        Ok(Baselines { cuda: cuda.clone(), stream, compiled, cublas })
     }
 
+    /// Waits for all work, and unloads the baselines.
     pub fn close(self) -> Result<()> {
-        let Rivals { cuda, stream, compiled, cublas } = self;
+        let Baselines { cuda, stream, compiled, cublas } = self;
         let anything = cuda.vector::<u8>(1)?;
         cuda.sync()?;
         // SAFETY: all work has ended, and `lend` makes the context current.
@@ -71,7 +74,8 @@ impl Rivals {
         }
     }
 
-    /// The addresses of a job's vectors. They are taken beforehand, since lending costs the host more than a launch.
+    /// Returns the device addresses of a job's vectors. They are taken before the timing starts, since
+    /// lending a vector costs the host more than a launch does.
     pub fn addresses(&self, buffers: &mut Buffers) -> Result<Arrays> {
         let (Buffers { inputs: [a, b], outputs: [x, y], count, lens }, stream) = (buffers, self.stream);
         // SAFETY: the stream is the vectors' own, and nothing is queued here.
@@ -82,30 +86,32 @@ impl Rivals {
         }
     }
 
-    /// Queues a rival once for each of `calls`, and gives how many bytes of `temp` it needs. It queues nothing while `temp`
-    /// is empty.
+    /// Queues a baseline once for each of `calls`, and returns the bytes of `temp` that it needs. As in CUB,
+    /// an empty `temp` only asks for that size, and queues nothing.
     ///
     /// # Safety
     ///
-    /// The addresses must be those of vectors that suit the rival, and that stay alive, and on the default stream.
+    /// The addresses must belong to vectors of the types and lengths that the baseline expects. Those vectors
+    /// must outlive the work, and be used only on the default stream.
     pub unsafe fn queue(
         &self,
-        rival: Rival,
+        baseline: Baseline,
         mut calls: impl Iterator<Item = Arrays>,
         temp: &mut CUDAVector<u8>,
     ) -> Result<u64> {
         let (temp_bytes, missing) = (temp.len() as u64, |why| anyhow!("{why:#}"));
-        // SAFETY: the caller vouches for the arrays, `lend_mut` makes the context current, and all is queued on the stream.
+        // SAFETY: the caller guarantees the arrays, `lend_mut` makes the context current, and all work is
+        // queued on `self.stream`.
         unsafe {
-            raw::lend_mut(temp, self.stream, |temp| match rival {
-                Rival::Cublas(_) | Rival::CublasHalf(_) if temp_bytes == 0 => Ok(0),
-                Rival::Cublas(side) => {
+            raw::lend_mut(temp, self.stream, |temp| match baseline {
+                Baseline::Cublas(_) | Baseline::CublasHalf(_) if temp_bytes == 0 => Ok(0),
+                Baseline::Cublas(side) => {
                     let cublas = self.cublas.as_ref().map_err(missing)?;
                     calls
                         .try_for_each(|arrays| cublas.multiply(arrays.inputs, arrays.outputs[0], side))
                         .map(|()| 0)
                 }
-                Rival::CublasHalf(shape) => {
+                Baseline::CublasHalf(shape) => {
                     let cublas = self.cublas.as_ref().map_err(missing)?;
                     calls
                         .try_for_each(|arrays| {
@@ -115,7 +121,7 @@ impl Rivals {
                 }
                 _ => {
                     let temp = (if temp_bytes == 0 { 0 } else { temp }, temp_bytes);
-                    self.compiled.queue(rival.function().unwrap_or_default(), calls, temp, self.stream)
+                    self.compiled.queue(baseline.function().unwrap_or_default(), calls, temp, self.stream)
                 }
             })?
         }
