@@ -1,10 +1,12 @@
-//! Obsidian's histogram, and the two sorts that are built on it.
+//! Obsidian's histogram, and the two sorts that are built on it: counting sort, and occurrence sort, which
+//! also removes duplicates.
 
 use pitchstone::prelude::*;
 
-/// Every key is below this.
+/// The number of possible keys. Every key is less than this.
 const KEYS: usize = 1000;
 
+/// Counts how often each key occurs.
 #[kernel]
 fn histogram(counts: Mutable<u32>, keys: Pull<u32>) {
     keys.for_each(|key| {
@@ -12,20 +14,20 @@ fn histogram(counts: Mutable<u32>, keys: Pull<u32>) {
     });
 }
 
-/// As [`histogram`], but a key counts once however often it occurs.
+/// Sets a key's count to 1 if the key occurs at all.
 #[kernel]
 fn occurrences(counts: Mutable<u32>, keys: Pull<u32>) {
-    // Threads that meet one key all store the same value. Without the atomic, that would still be a race.
+    // Threads with equal keys all store the same value. Without the atomic, that would still be a race.
     keys.for_each(|key| counts.atomic_store(key as usize, 1, Relaxed));
 }
 
-/// Where the run of each key starts, and then the total.
+/// Computes where each key's run starts in the sorted array. One more element at the end holds the total.
 #[kernel]
 fn starts(counts: Pull<u32>) -> Push<u32> {
     counts.chain(Pull::once(0)).grid_exclusive_scan(0, |a, b| a + b)
 }
 
-/// One thread for each possible key writes the run of that key.
+/// Writes the sorted array. Each thread takes one possible key, and writes that key's run.
 #[kernel]
 fn reconstruct(starts: Pull<u32>, len: usize) -> Push<u32> {
     Push::from_fn(len, |out| {

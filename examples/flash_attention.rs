@@ -4,7 +4,7 @@ use pitchstone::prelude::*;
 use pitchstone::tile::Tile;
 
 const WIDTH: usize = 32;
-/// The queries of a block, and the keys of a step.
+/// The number of queries that a block takes, and of keys in each step of its loop.
 const SIDE: usize = 32;
 
 #[kernel]
@@ -25,7 +25,7 @@ fn flash_attention(q: Pull<f16>, k: Pull<f16>, v: Pull<f16>) -> Push<f32> {
             let higher = scores.reduce_rows(|a, b| a.max(b)).zip_with(peaks, |a, b| a.max(b));
             let weights = scores.zip_with(higher, |x, peak| fast::exp(x - peak));
 
-            // What has been summed so far was weighted against the old peak.
+            // The sums so far were weighted relative to the old maximum, so rescale them to the new one.
             let fading = peaks.zip_with(higher, |old, new| fast::exp(old - new));
             let faded = |tile: Tile<f32>| tile.zip_with(fading, |x, fade| x * fade);
             totals = faded(totals).zip_with(weights.reduce_rows(|a, b| a + b), |a, b| a + b);

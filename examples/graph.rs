@@ -1,4 +1,4 @@
-//! Recording several launches once, and replaying them with a value that changes.
+//! CUDA graphs: records several launches once, and replays them with a value that changes.
 
 use pitchstone::prelude::*;
 

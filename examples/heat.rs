@@ -1,7 +1,8 @@
-//! The heat equation on a plate whose rows are shared out among ranks. Each step exchanges halo rows on one stream while
-//! another updates the inner rows. The result has the same bits on any number of ranks.
+//! Solves the heat equation on several GPUs. Each rank owns some rows of a plate. In each step one stream
+//! exchanges the halo rows with the neighbouring ranks, while another updates the inner rows. The result has
+//! the same bits on any number of ranks.
 //!
-//! It takes GPUs where there are enough, and otherwise simulators.
+//! The example uses GPUs if there are enough, and otherwise simulators.
 
 use std::thread;
 
@@ -18,7 +19,8 @@ fn relax(centre: f32, above: f32, below: f32, left: f32, right: f32) -> f32 {
     centre + 0.2 * (above + below + left + right - 4.0 * centre)
 }
 
-/// One step for some whole rows, given the row above and the row below each. Outside the plate it is zero degrees.
+/// Computes one time step for some whole rows. `above` and `below` hold the row above and the row below each
+/// of `rows`. The temperature outside the plate is zero.
 #[kernel]
 fn step(above: Pull<f32>, rows: Pull<f32>, below: Pull<f32>) -> Push<f32> {
     let cell = |(i, (centre, (above, below))): (usize, (f32, (f32, f32)))| {
@@ -29,7 +31,7 @@ fn step(above: Pull<f32>, rows: Pull<f32>, below: Pull<f32>) -> Push<f32> {
     rows.zip(above.zip(below)).enumerate().map(cell).push()
 }
 
-/// One rank's rows at the end. It must have at least two.
+/// Runs all the steps on one rank, and returns that rank's rows. A rank must have at least two rows.
 fn solve(group: Communicator, plate: &[f32]) -> Result<Vec<f32>> {
     let (cuda, rank, size) = (group.cuda(), group.rank(), group.size());
     let (step, halos) = (cuda.capture(128, step)?, cuda.stream()?);

@@ -20,7 +20,7 @@ fn shade(re: f32, im: f32) -> u8 {
     (count % 16 * 16) as u8
 }
 
-/// A block for each row, and a thread for each pixel.
+/// Draws the set, with a block for each row and a thread for each pixel.
 #[kernel]
 fn mandelbrot(size: usize) -> Push<u8> {
     let steps = Pull::from_fn(size, |i| i as f32 / size as f32);

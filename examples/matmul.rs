@@ -11,13 +11,15 @@ fn dot(xs: Pull<f32>, ys: Pull<f32>) -> f32 {
     xs.zip(ys).fold(0.0, |sum, (x, y)| sum + x * y)
 }
 
-/// A block for each row, and a thread for each column. The transpose is a view, so it moves nothing.
+/// Multiplies with a block for each row and a thread for each column. The transpose is a view, so it moves no
+/// data.
 #[kernel]
 fn matmul(a: Pull<f32>, b: Pull<f32>) -> Push<f32> {
     a.reshape(M, K).per_block(|row| b.reshape(K, N).transpose().map(|column| dot(row, column)))
 }
 
-/// Every thread of a block reads the whole row, so store that in shared memory.
+/// Multiplies as [`matmul`] does, but first stores the row in shared memory, since every thread of the block
+/// reads all of it.
 #[kernel]
 fn matmul_shared(a: Pull<f32>, b: Pull<f32>) -> Push<f32> {
     a.reshape(M, K).per_block(|row| {

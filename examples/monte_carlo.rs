@@ -1,5 +1,5 @@
-//! The price of a European call option by Monte Carlo, beside the formula of Black and Scholes:
-//! `cargo run --example monte_carlo [PATHS]`.
+//! Prices a European call option by Monte Carlo, and compares that with the Black-Scholes formula: `cargo run
+//! --example monte_carlo [PATHS]`.
 
 use std::error::Error;
 
@@ -11,10 +11,11 @@ const STRIKE: f32 = 105.0;
 const RATE: f32 = 0.03;
 const VOLATILITY: f32 = 0.2;
 
-/// The option expires in a year, of this many steps.
+/// The number of time steps in the year before the option expires.
 const STEPS: u32 = 12;
 
-/// The discounted payoff of one path of the share's price. Each path has a stream of its own, so no generator is stored.
+/// Simulates one path of the share's price, and returns the discounted payoff. Each path has its own stream
+/// of random numbers, so no generator's state is kept in memory.
 #[kernel(host)]
 fn payoff(seed: u64, path: usize) -> f32 {
     let (mut philox, step) = (Philox::new(seed, path as u64), 1.0 / STEPS as f32);
@@ -25,7 +26,7 @@ fn payoff(seed: u64, path: usize) -> f32 {
     (SPOT * growth.exp() - STRIKE).max(0.0) * (-RATE).exp()
 }
 
-/// The sums of the payoffs and of their squares.
+/// Sums the payoffs and their squares, for the mean and the standard error.
 #[kernel]
 fn moments(seed: u64, paths: usize) -> Push<(f64, f64)> {
     Pull::from_fn(paths, |path| payoff(seed, path) as f64).map(|x| (x, x * x)).grid_sum()
@@ -33,7 +34,7 @@ fn moments(seed: u64, paths: usize) -> Push<(f64, f64)> {
 
 fn black_scholes() -> f64 {
     let [spot, strike, rate, volatility] = [SPOT, STRIKE, RATE, VOLATILITY].map(f64::from);
-    // The normal distribution, by the midpoint rule from 0 to `x`.
+    // The normal distribution function, integrated by the midpoint rule from 0 to `x`.
     let density = |x: f64| (-x * x / 2.0).exp() / std::f64::consts::TAU.sqrt();
     let normal = |x: f64| {
         0.5 + (0..1000).map(|i| density((f64::from(i) + 0.5) * x / 1000.0) * x / 1000.0).sum::<f64>()

@@ -1,4 +1,5 @@
-//! Copies overlapped with compute: while one stream's chunk is in the kernel, the others' are on the bus.
+//! Overlaps copies with compute: while one stream runs the kernel on its chunk, the other streams transfer
+//! theirs.
 
 use pitchstone::prelude::*;
 
@@ -14,7 +15,7 @@ fn main() -> pitchstone::Result<()> {
     let cuda = Cuda::new()?;
     let polynomial = cuda.capture(256, polynomial)?;
 
-    // Only pinned memory can be copied while the host goes on.
+    // An asynchronous copy needs pinned host memory.
     let mut inputs = cuda.host_vector::<f32>(CHUNK * CHUNKS, Placement::NearDevice)?;
     let mut results = cuda.host_vector::<f32>(CHUNK * CHUNKS, Placement::NearDevice)?;
     inputs.as_mut_slice()?.copy_from_slice(&random_vec(CHUNK * CHUNKS));

@@ -1,7 +1,8 @@
 //! A path tracer of spheres, as a PNG: `cargo run --example path_tracer [PATH] [WIDTH] [SAMPLES]`.
 //!
-//! All but the entry point is `#[kernel(host)]`, so the host checks the picture with the very functions that drew it.
-//! Without a path it writes to the temporary folder. The defaults suit the simulator; on a GPU try `1920 1000`.
+//! Everything but the entry point is `#[kernel(host)]`, so the host checks the picture with the same
+//! functions that drew it. Without a path, the picture goes to the temporary folder. The defaults suit the
+//! simulator; on a GPU try a width of 1920 and 1000 samples.
 
 use std::error::Error;
 use std::ops::{Add, Mul, Sub};
@@ -77,7 +78,7 @@ struct Random(u32);
 
 #[kernel(host)]
 impl Random {
-    /// From 0 up to but not including 1.
+    /// Returns a random number from 0 up to but not including 1.
     fn fraction(&mut self) -> f32 {
         self.0 = self.0.wrapping_mul(747_796_405).wrapping_add(2_891_336_453);
         let word = ((self.0 >> ((self.0 >> 28) + 4)) ^ self.0).wrapping_mul(277_803_737);
@@ -97,7 +98,7 @@ impl Random {
 #[derive(Clone, Copy, Element)]
 struct Ray {
     from: Vec3,
-    /// Of length 1.
+    /// The direction, as a unit vector.
     along: Vec3,
 }
 
@@ -119,7 +120,7 @@ struct Sphere {
 
 #[kernel(host)]
 impl Sphere {
-    /// How far the ray goes before it meets the surface, from outside or from inside.
+    /// Returns the distance at which the ray meets the surface, from outside or from inside.
     fn hit(&self, ray: Ray) -> Option<f32> {
         let to_centre = self.centre - ray.from;
         let middle = to_centre.dot(ray.along);
@@ -128,12 +129,13 @@ impl Sphere {
             return None;
         }
         let (near, far) = (middle - square.sqrt(), middle + square.sqrt());
-        // A ray that starts on the surface must not meet it there.
+        // A ray that starts on the surface must not hit it again at its origin.
         Some(if near > 0.01 { near } else { far }).filter(|&distance| distance > 0.01)
     }
 }
 
-/// Snell's law, with Schlick's approximation for the share that is reflected.
+/// Returns a ray's direction after it meets glass: refracted by Snell's law, or reflected with the
+/// probability from Schlick's approximation.
 #[kernel(host)]
 fn through_glass(along: Vec3, outward: Vec3, index: f32, random: &mut Random) -> Vec3 {
     let (normal, ratio) =
@@ -149,7 +151,7 @@ fn through_glass(along: Vec3, outward: Vec3, index: f32, random: &mut Random) ->
     }
 }
 
-/// The light that arrives backwards along one random path.
+/// Follows one random path from the camera, and returns the light that arrives along it.
 #[kernel(host)]
 fn trace(scene: &[Sphere], mut ray: Ray, random: &mut Random) -> Vec3 {
     let mut filter = Vec3::splat(1.0);
@@ -228,7 +230,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let cuda = Cuda::new()?;
     let pixels = cuda.capture(128, render)?.call((&cuda.copy_in(&scene)?, film))?.copy_out()?;
 
-    // A kernel rounds as Rust does, so every path takes the same turns.
+    // A kernel rounds as Rust does, so every path bounces exactly as it does on the host.
     for i in (0..pixels.len()).step_by(pixels.len() / 200 + 1) {
         assert_eq!(pixels[i], pixel(&scene, film, i / film.width, i % film.width), "pixel {i}");
     }

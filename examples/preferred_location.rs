@@ -1,4 +1,5 @@
-//! Managed pools that prefer different places. The same kernel works on all of them.
+//! Pools of managed (unified) memory with different preferred locations. The same kernel works on all of
+//! them.
 //!
 //! `cargo run --example preferred_location -- host_numa:0` tries only the location that you name.
 

@@ -1,11 +1,13 @@
-//! Obsidian's reduction study, red1 to red7. Each rung changes one thing.
+//! Obsidian's study of a block reduction, in seven versions called red1 to red7. Each version, or *rung* of
+//! the ladder, changes one thing.
 
 use pitchstone::prelude::*;
 
 /// How many elements one block reduces.
 const CHUNK: usize = 256;
 
-/// Combines neighbours, and stores every round. It alone keeps the order, so `op` need not commute.
+/// Combines neighbours, and stores every round. Only this version keeps the order, so its `op` need not
+/// commute.
 #[kernel]
 fn red1<T: Element>(xs: Pull<T>, op: impl Fn(T, T) -> T) -> T {
     let (evens, odds) = xs.even_odds();
@@ -19,20 +21,21 @@ fn red2<T: Element>(xs: Pull<T>, op: impl Fn(T, T) -> T) -> T {
     if xs.len() == 1 { xs[0] } else { red2(low.zip_with(high, op).compute(), op) }
 }
 
-/// Does not store the last round.
+/// Combines the halves as [`red2`] does, but does not store the last round.
 #[kernel]
 fn red3<T: Element>(xs: Pull<T>, op: impl Fn(T, T) -> T) -> T {
     let (low, high) = xs.halve();
     if xs.len() == 2 { op(xs[0], xs[1]) } else { red3(low.zip_with(high, op).compute(), op) }
 }
 
-/// Has one thread fold each run first. The runs are all that red4 to red7 differ in.
+/// Folds each run in one thread, and then reduces the results with [`red3`]. red4 to red7 differ only in how
+/// they cut a chunk into runs.
 #[kernel]
 fn runs_first<T: Element>(runs: Pull<Pull<T>>, op: impl Fn(T, T) -> T) -> T {
     red3(runs.map(|run| run.skip(1).fold(run[0], op)).compute(), op)
 }
 
-/// The sum of each chunk. `rung` is known at capture, so one arm is left.
+/// Sums each chunk. `rung` is known at capture, so the kernel has only one arm of the `match`.
 #[kernel]
 fn sums(xs: Pull<u32>, #[comptime] rung: u32) -> Push<u32> {
     let add = |a: u32, b: u32| a + b;
@@ -40,13 +43,13 @@ fn sums(xs: Pull<u32>, #[comptime] rung: u32) -> Push<u32> {
         1 => red1(chunk, add),
         2 => red2(chunk, add),
         3 => red3(chunk, add),
-        // A thread takes eight neighbours, so the loads of a warp lie far apart.
+        // A thread takes eight neighbours, so a warp's loads are not coalesced.
         4 => runs_first(chunk.split_up(8), add),
-        // A thread takes a strided run, so the loads of a warp lie side by side.
+        // A thread takes a strided run, so a warp's loads are coalesced.
         5 => runs_first(chunk.coalesce(8), add),
         6 => runs_first(chunk.coalesce(16), add),
         7 => runs_first(chunk.coalesce(32), add),
-        // What a program would write.
+        // The library's reduction, which a real program would use.
         _ => chunk.sum(),
     })
 }

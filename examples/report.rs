@@ -1,6 +1,6 @@
-//! Why red5 beats red4, as a page of HTML: `cargo run --example report --features report [PATH]`.
+//! Shows why red5 beats red4, in a kernel report: `cargo run --example report --features report [PATH]`.
 //!
-//! The two are rungs of `reduce.rs`. Without a path it writes to the temporary folder.
+//! Both reductions are from `reduce.rs`. Without a path, the page goes to the temporary folder.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ fn red3(xs: Pull<u32>) -> u32 {
     if xs.len() == 2 { sums[0] } else { red3(sums.compute()) }
 }
 
-/// A thread takes eight neighbours, so the loads of a warp lie far apart.
+/// Not coalesced: a thread takes eight neighbours.
 #[kernel]
 fn red4(xs: Pull<u32>) -> Push<u32> {
     xs.split_up(256).per_block(|chunk| {
@@ -26,7 +26,7 @@ fn red4(xs: Pull<u32>) -> Push<u32> {
     })
 }
 
-/// A thread takes a strided run, so the loads of a warp lie side by side.
+/// Coalesced: a thread takes a strided run.
 #[kernel]
 fn red5(xs: Pull<u32>) -> Push<u32> {
     xs.split_up(256).per_block(|chunk| {

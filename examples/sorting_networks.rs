@@ -6,9 +6,11 @@ use pitchstone::prelude::*;
 const K: u32 = 8;
 const CHUNK: usize = 1 << K;
 
-/// One column of comparators, each in one thread. An index meets the one with bits `i..=i + j` flipped, and
-/// the lower of the two gets the lesser key. So `j = 0` pairs keys 2^i apart, and `i = 0` mirrors groups of
-/// 2^(j+1).
+/// Applies one column of a sorting network, with a thread for each comparator.
+///
+/// Each index is paired with the index that has bits `i..=i + j` flipped, and the lower of the two gets the
+/// lesser key. So `j = 0` pairs keys that are 2^i apart (Obsidian's "interleave"), and `i = 0` pairs mirror
+/// images in groups of 2^(j+1) (its "vee").
 #[kernel]
 fn ilv_vee<T: Num>(xs: Pull<T>, i: u32, j: u32) -> Push<T> {
     Push::from_fn(xs.len(), |out| {
@@ -21,7 +23,7 @@ fn ilv_vee<T: Num>(xs: Pull<T>, i: u32, j: u32) -> Push<T> {
     })
 }
 
-/// Sorts each group of 2^m keys that rises and then falls, or is a rotation of such a group.
+/// Sorts each bitonic group of 2^m keys: one that rises and then falls, or is a rotation of such a group.
 #[kernel]
 fn bmerge<T: Num>(xs: Pull<T>, m: u32) -> Pull<T> {
     if m == 0 { xs } else { bmerge(ilv_vee(xs, m - 1, 0).compute(), m - 1) }
@@ -38,7 +40,7 @@ fn bitonic<T: Num>(xs: Pull<T>, m: u32) -> Pull<T> {
     bmerge(bitonic(xs, m - 1).gather(up_and_down), m)
 }
 
-/// The same, but a mirrored column takes the place of the reversal, so no thread tests its index.
+/// Sorts as [`bitonic`] does, but a mirrored column replaces the reversal, so no thread tests its index.
 #[kernel]
 fn tsort<T: Num>(xs: Pull<T>, m: u32) -> Pull<T> {
     if m == 0 { xs } else { bmerge(ilv_vee(tsort(xs, m - 1), 0, m - 1).compute(), m - 1) }
@@ -57,14 +59,15 @@ fn vsort<T: Num>(mut xs: Pull<T>, k: u32) -> Pull<T> {
     xs
 }
 
-/// Sorts each chunk by itself. `rung` is known at capture, so one arm is left.
+/// Sorts each chunk separately. `rung` chooses the network at capture, so the kernel has only one arm of the
+/// `match`.
 #[kernel]
 fn sort_chunks(xs: Pull<i32>, #[comptime] rung: u32) -> Push<i32> {
     xs.split_up(CHUNK).per_block(|chunk| match rung {
         1 => bitonic(chunk, K),
         2 => tsort(chunk, K),
         3 => vsort(chunk, K),
-        // What a program would write.
+        // The library's sort, which a real program would use.
         _ => chunk.sort(),
     })
 }
@@ -81,7 +84,8 @@ fn main() -> pitchstone::Result<()> {
         println!("{name}: sorted chunks of {CHUNK}");
     }
 
-    // This is `tsort` again. A column that reaches beyond a chunk is a launch, and the same function serves.
+    // This is `tsort` across the whole array. A column that reaches beyond one chunk becomes a launch of the
+    // same `ilv_vee`, run at the grid.
     let column = cuda.capture(128, ilv_vee::<i32>)?;
     let sort =
         cuda.capture(128, kernel_fn!(|xs: Pull<i32>| xs.split_up(CHUNK).per_block(|c| tsort(c, K))))?;

@@ -22,13 +22,13 @@ use tpchgen::text::TextPool;
 /// 2 September 1998, in days since 1970.
 const LAST_DAY: i32 = 10_471;
 
-/// The most at which the sums fit in an `i64`.
+/// The greatest scale at which the sums fit in an `i64`.
 const MOST_SCALE: f64 = 50.0;
 
 /// The return flag and the line status.
 type Group = [u8; 2];
 
-/// The price is in cents, and the discount and the tax in hundredths.
+/// One row of `lineitem`. The price is in cents, and the discount and the tax are in hundredths.
 #[derive(Clone, Copy, Element)]
 struct Line {
     shipped: i32,
@@ -38,7 +38,7 @@ struct Line {
     tax: i16,
 }
 
-/// A row's quantity, price, discounted price, charge, discount and count.
+/// Returns a row's terms of the six sums: quantity, price, discounted price, charge, discount and count.
 #[kernel]
 fn terms(line: Line) -> [i64; 6] {
     let discounted = line.price as i64 * (100 - line.discount as i64);
@@ -52,6 +52,7 @@ fn terms(line: Line) -> [i64; 6] {
     ]
 }
 
+/// Writes each group's key and sums, and returns the number of groups. `order` sorts the rows by group.
 #[kernel]
 fn summary(
     groups: Pull<Group>,
@@ -70,7 +71,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     if !(0.001..=MOST_SCALE).contains(&scale) {
         return Err(format!("the scale must be from 0.001 to {MOST_SCALE}").into());
     }
-    // The query reads no comments, so a small pool of text will do.
+    // The query does not read the table's comment column, so a small pool of text will do.
     let distributions = Distributions::static_default();
     let text = TextPool::new(1 << 16, distributions);
     let (mut groups, mut lines, mut expected) = (Vec::new(), Vec::new(), BTreeMap::<Group, [i64; 6]>::new());

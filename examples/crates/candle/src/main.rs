@@ -1,11 +1,12 @@
-//! Runs a custom op among candle's own, and checks it against those. With the feature `cuda` it also does so on GPU 0.
+//! Runs a custom op among candle's own ops, and checks it against a softmax made of those. With the feature
+//! `cuda` it also runs on GPU 0.
 
 mod softmax;
 
 use candle_core::{D, Device, Result, Tensor, Var};
 use softmax::Softmax;
 
-/// The same function in candle's own operations.
+/// Computes the softmax with candle's own operations.
 fn reference(xs: &Tensor) -> Result<Tensor> {
     let weights = xs.broadcast_sub(&xs.max_keepdim(D::Minus1)?)?.exp()?;
     weights.broadcast_div(&weights.sum_keepdim(D::Minus1)?)
@@ -17,7 +18,8 @@ fn assert_close(ours: &Tensor, theirs: &Tensor) -> Result<()> {
     Ok(())
 }
 
-/// candle's kernels come before and after the op, and the op's input starts in the middle of its storage.
+/// Checks the forward pass, with candle's kernels before and after the op, on an input that starts in the
+/// middle of its storage.
 fn forward(xs: &Tensor, device: &Device) -> Result<()> {
     let model = |xs: &Tensor, op: &dyn Fn(&Tensor) -> Result<Tensor>| {
         op(&xs.affine(2.0, 1.0)?.narrow(0, 1, 3)?)?.affine(3.0, 0.0)
@@ -43,7 +45,7 @@ fn main() -> Result<()> {
     println!("backward: as candle's own");
 
     if cfg!(feature = "cuda") {
-        // This device has the per-thread stream, so each thread has another.
+        // This device uses CUDA's per-thread default stream, so each host thread has a different stream.
         let device = Device::new_cuda(0)?;
         forward(&xs, &device)?;
         std::thread::scope(|scope| scope.spawn(|| forward(&xs, &device)).join().expect("it does not panic"))?;

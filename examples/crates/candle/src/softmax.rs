@@ -21,7 +21,8 @@ fn softmax(xs: Pull<f32>, width: usize) -> Push<f32> {
 /// The softmax of each row along the last dimension, for a contiguous tensor of `f32`.
 pub struct Softmax;
 
-/// A tensor's elements in its storage, which it may share with others, and the width of its rows.
+/// Returns the range of a tensor's elements in its storage, which other tensors may share, and the width of
+/// its rows.
 fn rows(layout: &Layout) -> Result<(Range<usize>, usize)> {
     match (layout.contiguous_offsets(), layout.dims().last()) {
         (Some((start, end)), Some(&width)) if width > 0 => Ok((start..end, width)),
@@ -35,7 +36,7 @@ impl CustomOp1 for Softmax {
         "pitchstone-softmax"
     }
 
-    /// The same kernel on the simulator, with its sanitizer. So the op can be tested where there is no GPU.
+    /// Runs the kernel on the simulator, with its sanitizer, so that the op can be tested without a GPU.
     fn cpu_fwd(&self, storage: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
         static SIMULATOR: LazyLock<pitchstone::Result<Cuda>> = LazyLock::new(Cuda::simulator);
         let ((range, width), xs) = (rows(layout)?, storage.as_slice::<f32>()?);
@@ -47,7 +48,7 @@ impl CustomOp1 for Softmax {
         Ok((CpuStorage::F32(out), layout.shape().clone()))
     }
 
-    /// The kernel reads candle's memory and writes candle's memory, in order with candle's stream.
+    /// Runs the kernel directly on candle's memory, ordered with the other work on candle's stream.
     #[cfg(feature = "cuda")]
     fn cuda_fwd(
         &self,
@@ -70,7 +71,7 @@ impl CustomOp1 for Softmax {
     }
 }
 
-/// The one `Cuda` for a device of candle's. It keeps the kernels that have been loaded.
+/// Returns the `Cuda` for one of candle's devices. It is opened once, so that its loaded kernels are reused.
 #[cfg(feature = "cuda")]
 fn open(device: &candle_core::CudaDevice) -> pitchstone::Result<Cuda> {
     use std::collections::hash_map::{Entry, HashMap};

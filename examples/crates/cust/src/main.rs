@@ -1,4 +1,4 @@
-//! cust's buffers and streams beside Pitchstone's, through raw handles.
+//! Shares cust's buffers and streams with Pitchstone, through raw handles.
 
 use cust::context::Context;
 use cust::device::Device;
@@ -18,7 +18,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let theirs = cust::stream::Stream::new(StreamFlags::NON_BLOCKING, None)?;
     let stream = theirs.as_inner().cast();
 
-    // Both take the device's primary context.
+    // cust and Pitchstone both use the device's primary context.
     let cuda = Cuda::device(0)?;
     assert_eq!(raw::context(&cuda)?, context.as_raw().cast());
     let saxpy = cuda.capture(256, saxpy)?;
@@ -26,11 +26,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (source, mut xs) =
         (DeviceBuffer::from_slice(&[1.0f32, 2.0])?, DeviceBuffer::from_slice(&[0.0f32; 2])?);
     let mut out = DeviceBuffer::from_slice(&[0.0f32; 2])?;
-    // Those uploads are on stream 0, which `theirs` does not follow.
+    // Those uploads ran on stream 0, and `theirs` does not wait for that stream.
     cust::context::CurrentContext::synchronize()?;
     let mut ys = cuda.filled(2, 10.0f32)?;
 
-    // SAFETY: all of cust's work is on `theirs`, and its buffers are dropped only after a wait for that.
+    // SAFETY: all of cust's work is on `theirs`, and its buffers are dropped only after that stream has been
+    // waited for.
     unsafe {
         // cust writes `xs`, and our kernel reads it and writes `out`.
         xs.async_copy_from(&source, &theirs)?;
@@ -44,7 +45,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             )
         })?;
 
-        // cust copies that into our vector.
+        // cust copies `out` into our vector.
         raw::lend_mut(&mut ys, stream, |address| {
             DeviceSlice::from_raw_parts(DevicePointer::<f32>::from_raw(address), 2)
                 .async_copy_from(&out, &theirs)

@@ -9,7 +9,7 @@ use num_complex::Complex64;
 use pitchstone::interop::ndarray::{copy_in, copy_out};
 use pitchstone::prelude::*;
 
-/// The discrete Fourier transform of each row.
+/// Computes the discrete Fourier transform of each row.
 #[kernel]
 fn transform(xs: Pull<Complex64>, width: usize) -> Push<Complex64> {
     let term = |k: usize, n: usize, x: Complex64| x * Complex64::cis(-TAU * (k * n) as f64 / width as f64);

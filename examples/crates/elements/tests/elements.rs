@@ -1,4 +1,4 @@
-//! Each of the features against its crate's own results on the host.
+//! Checks the features `num-complex`, `mint` and `ndarray` against those crates' own results on the host.
 
 use ndarray::{Array2, Array3, arr0, arr1, s};
 use num_complex::{Complex, Complex32};
@@ -6,7 +6,7 @@ use pitchstone::interop::ndarray::{copy_from, copy_in, copy_out, copy_to};
 use pitchstone::prelude::*;
 use pitchstone::{ErrorKind, Result};
 
-/// Every pair of some awkward numbers.
+/// Returns every pair of complex numbers whose parts are edge cases.
 fn pairs() -> Vec<(Complex32, Complex32)> {
     let parts = [0.0, -0.0, 1.0, -2.5, 0.3, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
     let numbers: Vec<_> = parts.iter().flat_map(|&re| parts.map(|im| Complex::new(re, im))).collect();

@@ -12,20 +12,20 @@ use crate::text::read_text;
 /// The sizes of a model.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Config {
-    /// How many numbers stand for a token between the layers.
+    /// The width of the hidden state, which is also that of an embedding.
     pub width: usize,
     /// The width inside the feed-forward layers.
     pub inner_width: usize,
     pub heads: usize,
     pub layers: usize,
-    /// The most tokens in a text.
+    /// The greatest number of tokens in a text.
     pub context: usize,
     pub vocabulary: usize,
     pub epsilon: f32,
     pub end_of_text: Option<u32>,
 }
 
-/// The settings under transformers' names.
+/// The settings as `config.json` names them.
 #[derive(Deserialize)]
 struct Saved {
     n_embd: NonZeroU32,
@@ -45,7 +45,8 @@ impl Config {
 
     fn parse(text: &str) -> Result<Config> {
         let settings: Value = serde_json::from_str(text).context("it is not valid JSON")?;
-        // Other values ask for layers that the kernels do not have. These are also transformers' defaults.
+        // Any other value needs a layer that the kernels do not implement. These values are also
+        // transformers' defaults.
         for (name, supported) in [
             ("model_type", json!("gpt2")),
             ("activation_function", json!("gelu_new")),

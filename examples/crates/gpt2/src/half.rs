@@ -41,14 +41,14 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    /// `weight` has a row for each of the `inputs`.
+    /// Uploads a matrix as `f16`. `weight` has a row for each of the `inputs`.
     pub fn new(cuda: &Cuda, weight: &[f32], inputs: usize) -> Result<Matrix> {
         let product = Gemm::new(1, weight.len() / inputs, inputs);
         let weight: Vec<f16> = weight.iter().copied().map(f16::from_f32).collect();
         Ok(Matrix { product, weight: cuda.copy_in(&weight)?, input: cuda.vector(inputs)? })
     }
 
-    /// Says that the matrix has a row for each output instead.
+    /// Treats the stored matrix as having a row for each output, without moving any data.
     pub fn transposed(self) -> Matrix {
         Matrix { product: self.product.transpose_b(), ..self }
     }

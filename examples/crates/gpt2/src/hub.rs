@@ -8,10 +8,11 @@ use anyhow::{Context, Result, ensure};
 use ureq::tls::{RootCerts, TlsConfig};
 
 const MODEL: &str = "distilbert/distilgpt2";
-/// A commit's files never change, so a file in the cache is used without asking the hub.
+/// The model's commit on the hub. A commit's files never change, so a cached file is used without asking the
+/// hub.
 const COMMIT: &str = "2290a62682d06624634c1f46a6ad5be0f47f38aa";
 
-/// The path of one of the model's files, which is downloaded if the cache lacks it.
+/// Returns the path of one of the model's files, after downloading it if it is not cached.
 pub fn fetch(name: &str) -> Result<PathBuf> {
     let folder =
         cache()?.join(format!("models--{}", MODEL.replace('/', "--"))).join("snapshots").join(COMMIT);
@@ -62,7 +63,7 @@ fn download(url: &str, folder: &Path, name: &str) -> Result<()> {
         body.content_length().map_or(String::new(), |bytes| format!(" ({:.1} MB)", bytes as f64 / 1e6));
     eprintln!("Downloading {name}{size} into {}", folder.display());
     fs::create_dir_all(folder)?;
-    // A download that is cut short must not pass for the file.
+    // Download to a temporary file, so that an interrupted download is not taken for the whole file.
     let mut partial = tempfile::NamedTempFile::new_in(folder)?;
     io::copy(&mut body.into_reader(), &mut partial)?;
     partial.persist(folder.join(name))?;

@@ -1,7 +1,6 @@
 //! The layers of GPT-2, for one token at a time. None is tuned.
 //!
-//! A `#[comptime]` size comes from the model's configuration. `compute` needs it at capture, to set shared
-//! memory aside.
+//! Each `#[comptime]` size comes from the model's configuration, and is a constant of the compiled kernel.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
@@ -10,7 +9,7 @@ use pitchstone::prelude::*;
 /// How many rows of a matrix share one copy of the vector that they multiply.
 const ROWS_PER_BLOCK: usize = 16;
 
-/// The sum of a token's row of one table and its position's row of the other.
+/// Adds a token's embedding to its position's embedding.
 #[kernel]
 pub fn embed(
     tokens: Pull<f32>,
@@ -47,7 +46,7 @@ fn dot(xs: Pull<f32>, ys: Pull<f32>) -> f32 {
     xs.zip_with(ys, |x, y| x * y).sum()
 }
 
-/// A matrix with `width` columns times a vector. A warp takes a row, and a block shares the vector.
+/// Multiplies a matrix with `width` columns by a vector. A warp takes a row, and a block shares the vector.
 #[kernel]
 pub fn product(matrix: Pull<f32>, xs: Pull<f32>, #[comptime] width: usize) -> Push<f32> {
     matrix.split_up(width).chunks(ROWS_PER_BLOCK).per_block(|rows| {
@@ -56,7 +55,7 @@ pub fn product(matrix: Pull<f32>, xs: Pull<f32>, #[comptime] width: usize) -> Pu
     })
 }
 
-/// [`product`], plus a bias for each row.
+/// Multiplies as [`product`] does, and adds a bias to each row's result.
 #[kernel]
 pub fn linear(matrix: Pull<f32>, bias: Pull<f32>, xs: Pull<f32>, #[comptime] width: usize) -> Push<f32> {
     matrix.split_up(width).zip(bias).chunks(ROWS_PER_BLOCK).per_block(|rows| {
@@ -65,13 +64,13 @@ pub fn linear(matrix: Pull<f32>, bias: Pull<f32>, xs: Pull<f32>, #[comptime] wid
     })
 }
 
-/// The Gaussian error linear unit, in the approximation by `tanh` that GPT-2 was trained with.
+/// Applies GELU in place, in the `tanh` approximation that GPT-2 was trained with.
 #[kernel]
 pub fn gelu(xs: Mutable<f32>) {
     xs.update(|_, x| 0.5 * x * (1.0 + (FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x)).tanh()));
 }
 
-/// A residual connection.
+/// Adds `ys` to `xs`, for a residual connection.
 #[kernel]
 pub fn add(xs: Mutable<f32>, ys: Pull<f32>) {
     xs.update(|i, x| x + ys[i]);
@@ -86,8 +85,9 @@ pub fn remember(keys: Mutable<f32>, values: Mutable<f32>, key: Pull<f32>, value:
     });
 }
 
-/// Scaled dot-product attention of one token's query to the rows of `keys` and `values`, of which there are
-/// at most `context`. A block takes a head; in it a warp takes a key, and then a thread a column of values.
+/// Computes scaled dot-product attention of one token's query to the rows of `keys` and `values`, of which
+/// there are at most `context`. A block takes a head. Within it a warp takes each key, and then a thread
+/// takes each column of the values.
 #[kernel]
 pub fn attend(
     query: Pull<f32>,
@@ -116,7 +116,7 @@ pub fn attend(
     })
 }
 
-/// The greatest logit and its token. Of equals it is the first, and a NaN beats every number.
+/// Finds the greatest logit and its token. Among equals the first wins, and a NaN beats every number.
 #[kernel]
 pub fn argmax(logits: Pull<f32>) -> Push<(f32, u32)> {
     logits

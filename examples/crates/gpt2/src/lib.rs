@@ -1,7 +1,7 @@
 //! GPT-2 in plain Pitchstone kernels.
 //!
-//! [`kernels`] has all that runs on the device in `f32`, and [`Model`] strings it together. The rest reads a model's
-//! files, as Hugging Face's transformers saves them.
+//! [`kernels`] has all the `f32` kernels, and [`Model`] launches them. The other modules add half precision,
+//! measure speed, and read a model's files as Hugging Face's transformers saves them.
 
 mod config;
 mod half;

@@ -42,7 +42,7 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    // All that can be wrong with the input shows before the slow steps: the big download, and the device.
+    // Check the input before the slow steps, which are the big download and opening the device.
     ensure!(!options.prompt.is_empty(), "the prompt is empty; give some text to continue");
     let file = |name| options.model.as_ref().map_or_else(|| hub::fetch(name), |folder| Ok(folder.join(name)));
     let config = Config::read(&file("config.json")?)?;
@@ -73,7 +73,7 @@ fn run(options: &Options) -> Result<()> {
         sectors.count(&cuda, || model.read(token).and_then(|()| cuda.sync()))?;
     }
 
-    // Where both streams go to one terminal, lines of progress would cut into the text, which shows it anyway.
+    // If standard output is a terminal, progress lines would interrupt the text, which shows progress anyway.
     let show_progress = options.logits.is_some() || !io::stdout().is_terminal();
     let mut decoder = Decoder::new(&tokenizer);
     let mut times = Vec::new();
@@ -114,7 +114,8 @@ fn list_greatest(logits: &[f32], most: usize, tokenizer: &Tokenizer) -> Result<(
     Ok(())
 }
 
-/// `times` has one for each new token but the first, which came out of the prompt's work.
+/// Prints the run's sectors or its speed. `times` has an entry for each new token but the first, whose work
+/// belongs to the prompt.
 fn report(cuda: &Cuda, sectors: Sectors, times: &[Duration], weights: &Weights) -> Result<()> {
     let device = &cuda.properties().name;
     if cuda.is_simulator() {

@@ -77,7 +77,8 @@ impl Transform {
         Transform::new(kernel, kernel.cuda().copy_in(weight)?, bias)
     }
 
-    /// The file has a column for each output, and the kernel wants a row.
+    /// Uploads a linear layer, and transposes its matrix: the file has a column for each output, and the
+    /// kernel needs a row.
     fn linear(kernel: &OfThree, Affine { weight, bias }: &Affine) -> Result<Transform> {
         let matrix = transpose(&kernel.cuda().copy_in(weight)?, weight.len() / bias.len(), bias.len())?;
         Transform::new(kernel, matrix, bias)
@@ -138,7 +139,8 @@ impl Cache {
         })
     }
 
-    /// `all` is the query, the key and the value of the token at `position`.
+    /// Stores the key and the value of the token at `position`, and attends from its query. `all` holds the
+    /// query, the key and the value, in that order.
     fn attend(&mut self, kernels: &Kernels, all: &Vector, position: usize, out: &mut Vector) -> Result<()> {
         let width = out.len();
         let (query, key, value) =
@@ -201,12 +203,12 @@ impl Layer {
 pub struct Model {
     kernels: Kernels,
     tokens: Vector,
-    /// The same table in `f16`, for the logits of a model in half precision.
+    /// The token embeddings in `f16`, which give the logits of a model in half precision.
     half_tokens: Option<half::Matrix>,
     positions: Vector,
     layers: Vec<Layer>,
     final_norm: Transform,
-    /// What the layers have made of the last token.
+    /// The hidden state of the last token.
     state: Vector,
     logits: Vector,
     best: CUDAVector<(f32, u32)>,
@@ -264,7 +266,7 @@ impl Model {
         }
     }
 
-    /// The logits of the last prediction, one for each token.
+    /// Returns the logits of the last prediction, one for each token.
     pub fn logits(&self) -> Result<Vec<f32>> {
         self.logits.copy_out()
     }

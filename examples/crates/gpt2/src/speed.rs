@@ -1,4 +1,4 @@
-//! What a run cost: time on a GPU, and sectors on the simulator.
+//! Measures a run: its time on a GPU, and its sectors on the simulator.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,9 +9,9 @@ use pitchstone::prelude::*;
 /// The 32-byte sectors of global memory that kernels touched on the simulator.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sectors {
-    /// By every load and store, repeats included.
+    /// The sectors of every load and store, repeats included.
     pub asked: u64,
-    /// Each once in a launch.
+    /// The distinct sectors of each launch.
     pub needed: u64,
 }
 
@@ -36,13 +36,13 @@ impl fmt::Display for Sectors {
     }
 }
 
-/// How fast tokens came. Each reads the weights once, so a copy's bandwidth is the most to hope for.
+/// The rate of generation. Each token reads all the weights once, so a copy's bandwidth is the upper limit.
 #[derive(Clone, Copy, Debug)]
 pub struct Speed {
     pub tokens: usize,
     pub time: Duration,
     pub bytes_per_token: usize,
-    /// In bytes a second, as [`copy_bandwidth`] gives it.
+    /// The result of [`copy_bandwidth`], in bytes a second.
     pub copy_bandwidth: f64,
 }
 
@@ -60,7 +60,7 @@ impl fmt::Display for Speed {
     }
 }
 
-/// The bytes that a copy on the device reads and writes in a second, at the best of a few tries.
+/// Returns the bytes that a device-to-device copy reads and writes in a second, as the best of a few tries.
 ///
 /// `bytes` should be well beyond the size of the device's L2 cache.
 pub fn copy_bandwidth(cuda: &Cuda, bytes: usize) -> Result<f64> {

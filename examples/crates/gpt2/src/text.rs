@@ -1,4 +1,4 @@
-//! From text to tokens and back, by a model's `tokenizer.json`.
+//! Converts text to tokens and back, by a model's `tokenizer.json`.
 
 use std::path::Path;
 
@@ -56,7 +56,7 @@ impl<'a> Decoder<'a> {
         Decoder { tokenizer, held_back: Vec::new() }
     }
 
-    /// The text that `token` completes, which is empty while a character lacks bytes.
+    /// Returns the text that `token` completes, which is empty while a character still lacks bytes.
     pub fn push(&mut self, token: u32) -> Result<String> {
         self.held_back.push(token);
         let text = self.tokenizer.decode(&self.held_back)?;
@@ -67,7 +67,7 @@ impl<'a> Decoder<'a> {
         Ok(text)
     }
 
-    /// What is still held back, with U+FFFD for the unfinished character.
+    /// Returns the text that is still held back, with U+FFFD for an unfinished character.
     pub fn finish(self) -> Result<String> {
         self.tokenizer.decode(&self.held_back)
     }

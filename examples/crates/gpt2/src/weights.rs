@@ -11,7 +11,8 @@ use crate::Config;
 /// The parameters of a model, each of the shape that its configuration asks for.
 pub struct Weights {
     pub(crate) config: Config,
-    /// A row for each token. It both embeds a token and gives its logit.
+    /// The token embeddings, with a row for each token. The output layer uses the same matrix to compute the
+    /// logits.
     pub(crate) tokens: Vec<f32>,
     pub(crate) positions: Vec<f32>,
     pub(crate) layers: Vec<LayerWeights>,
@@ -80,7 +81,8 @@ impl Weights {
         })
     }
 
-    /// The same weights, for a model whose products and attention run on tensor cores in `f16`.
+    /// Marks the weights for a model whose products and attention run on tensor cores. Fails if a matrix has
+    /// a value that overflows an `f16`.
     pub fn in_half(self) -> Result<Weights> {
         if let Some(x) = self.matrices().flatten().find(|&&x| f16::from_f32(x).is_infinite()) {
             bail!("the weight {x} is too large for the `f16` of --half");
@@ -96,7 +98,7 @@ impl Weights {
         linear.map(|it| &it.weight).chain([&self.tokens])
     }
 
-    /// The bytes of weights that go into one new token: all but the table of positions.
+    /// Returns the bytes of weights that are read for one new token: all but the position embeddings.
     pub fn bytes_per_token(&self) -> usize {
         let affines = self.layers.iter().flat_map(|it| {
             [

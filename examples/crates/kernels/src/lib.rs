@@ -10,7 +10,7 @@ pub struct Item {
     pub count: u32,
 }
 
-/// What each item costs. It panics on a kind that has no price.
+/// Computes each item's cost. Panics on a kind that has no price.
 #[kernel]
 pub fn costs(prices: Pull<u32>, items: Pull<Item>) -> Push<u32> {
     items.map(|item| item.count * prices[item.kind as usize]).push()

@@ -10,7 +10,7 @@ type Parse = ForeignKernel<fn(Pull<[u8; 4]>) -> Push<u32>>;
 
 fn main() -> pitchstone::Result<()> {
     let cuda = Cuda::new()?;
-    // SAFETY: those are their signatures, and they check every index against its length.
+    // SAFETY: the types match the kernels' signatures, and both kernels check every index against its length.
     let (gather, parse): (Gather, Parse) =
         unsafe { (Foreign::ptx(PTX).load(&cuda, "gather")?, Foreign::ptx(PTX).load(&cuda, "parse")?) };
     let halve = cuda.capture(64, kernel_fn!(|xs: Pull<u32>| xs.map(|x| x / 2).push()))?;

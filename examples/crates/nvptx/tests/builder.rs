@@ -1,4 +1,4 @@
-//! What the builder says when it cannot build.
+//! Checks `PtxBuilder`'s error messages.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -43,7 +43,7 @@ fn each_mistake_is_named_and_an_edit_is_seen() {
     assert!(ptx.contains(".target sm_80") && ptx.contains("mul.rn.f32"), "{ptx}");
 }
 
-/// It runs again in a process whose rustc has an empty folder for its sysroot.
+/// The test runs itself again, in a process whose rustc has an empty sysroot.
 #[test]
 fn it_says_what_to_install_when_rust_src_is_missing() {
     let rustc = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bare-rustc");

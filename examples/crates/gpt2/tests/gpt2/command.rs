@@ -25,7 +25,7 @@ fn with_model(folder: &TempDir, tokens: usize, prompt: &str) -> Command {
     command
 }
 
-/// Standard output and standard error.
+/// Runs a command that must succeed, and returns its standard output and standard error.
 #[track_caller]
 pub fn succeeds(command: &mut Command) -> (String, String) {
     let output = command.output().unwrap();
@@ -34,7 +34,7 @@ pub fn succeeds(command: &mut Command) -> (String, String) {
     (String::from_utf8(output.stdout).unwrap(), log)
 }
 
-/// The error must have all of `words`, and come before the device is opened.
+/// Runs a command that must fail before it opens the device, with all of `words` in its error.
 #[track_caller]
 pub fn refuses(command: &mut Command, words: &[&str]) {
     let output = command.env("PITCHSTONE_DEVICE", "not to be opened").output().unwrap();
@@ -47,7 +47,7 @@ pub fn refuses(command: &mut Command, words: &[&str]) {
     assert_eq!((output.status.code(), &*output.stdout), (Some(1), &b""[..]));
 }
 
-/// The tokens and logits that `--logits` listed.
+/// Parses the tokens and logits that `--logits` listed.
 pub fn listed_logits(log: &str) -> Vec<(u32, f64)> {
     let parse = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["token", token, "logit", logit, ..] => Some((token.parse().unwrap(), logit.parse().unwrap())),
@@ -56,7 +56,7 @@ pub fn listed_logits(log: &str) -> Vec<(u32, f64)> {
     log.lines().filter_map(parse).collect()
 }
 
-/// The sectors that were asked for, and those that were needed.
+/// Parses the report of sectors: those that were asked for, and those that were needed.
 pub fn listed_sectors(log: &str) -> (u64, u64) {
     let line = log.lines().find(|line| line.starts_with("Sectors: ")).expect("no sectors were counted");
     let numbers: Vec<u64> = line.split(' ').filter_map(|word| word.parse().ok()).collect();

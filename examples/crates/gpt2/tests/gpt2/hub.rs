@@ -1,4 +1,4 @@
-//! Downloads, from a hub of the test's own.
+//! Tests downloads, from a mock hub on the loopback interface.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -11,11 +11,12 @@ use tempfile::TempDir;
 use crate::command::{gpt2, refuses, succeeds};
 use crate::tiny::Tiny;
 
-/// Serves the files in `folder`, and gives its address. The weights lack their last `lost` bytes.
+/// Serves the files in `folder`, and returns the server's address. The weights lack their last `lost` bytes.
 fn serve(folder: TempDir, lost: usize) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
-    // The thread never ends, so it takes the files' contents and lets the folder go.
+    // The server's thread never ends, so it owns the files' contents and not the folder, which can then be
+    // deleted.
     let files = ["config.json", "tokenizer.json", "model.safetensors"]
         .map(|name| (format!("/{name} "), fs::read(folder.path().join(name)).ok()));
     thread::spawn(move || {

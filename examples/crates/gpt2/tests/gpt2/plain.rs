@@ -38,7 +38,7 @@ pub fn argmax(xs: &[f64]) -> u32 {
     (0..xs.len()).rev().max_by(|&a, &b| xs[a].total_cmp(&xs[b])).unwrap() as u32
 }
 
-/// The logits of the token after `text`.
+/// Returns the logits of the token after `text`.
 pub fn logits(model: &Tiny, text: &[u32]) -> Vec<f64> {
     let tensor = |name: &str| &model.tensors[name].numbers[..];
     let pair = |name: &str| (tensor(&format!("{name}.weight")), tensor(&format!("{name}.bias")));

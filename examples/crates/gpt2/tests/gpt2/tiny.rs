@@ -14,10 +14,10 @@ pub const HEADS: usize = 3;
 pub const LAYERS: usize = 2;
 pub const CONTEXT: usize = 11;
 pub const END_OF_TEXT: u32 = 256;
-/// Large enough to show in the results.
+/// The layer norm's epsilon, which is large enough to affect the results.
 pub const EPSILON: f64 = 0.03125;
 
-/// Numbers from -1 to 1 that an `f32` holds exactly, by a linear congruential generator.
+/// Returns numbers from -1 to 1 that an `f32` holds exactly, from a linear congruential generator.
 pub fn noise(len: usize, seed: u64) -> Vec<f64> {
     let step = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
     let states = std::iter::successors(Some(seed), step).skip(2);
@@ -66,8 +66,8 @@ impl Tiny {
         Tiny { config, tokenizer: tokenizer(), tensors }
     }
 
-    /// A model that continues any one token with `script`: each position's row is a huge multiple of the row
-    /// of the token that is to follow, and drowns out the rest.
+    /// Makes a model that continues any one token with `script`. Each position's embedding is a huge multiple
+    /// of the embedding of the token that is to follow, and so outweighs everything else.
     pub fn reciting(script: impl IntoIterator<Item = u32>) -> Tiny {
         let mut model = Tiny::random();
         model.tensor("ln_f.weight").numbers.fill(1.0);
@@ -106,7 +106,7 @@ impl Tiny {
     }
 }
 
-/// GPT-2's tokenizer with no merges. It spells a byte that does not print as a character from U+0100 on.
+/// Returns GPT-2's tokenizer with no merges. It spells each unprintable byte as a character from U+0100 on.
 fn tokenizer() -> Value {
     let mut spare = '\u{100}'..;
     let mut spell = |byte| match byte {

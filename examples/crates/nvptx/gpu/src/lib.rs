@@ -7,11 +7,11 @@
 use core::arch::nvptx::{_block_dim_x, _block_idx_x, _thread_idx_x};
 
 fn index() -> usize {
-    // SAFETY: they only read special registers.
+    // SAFETY: these intrinsics only read special registers.
     unsafe { _block_idx_x() as usize * _block_dim_x() as usize + _thread_idx_x() as usize }
 }
 
-/// `table[indices[i]]`, with Rust's bounds check. A panic is a trap.
+/// Writes `table[indices[i]]` to `out[i]`, with Rust's bounds check. A panic becomes a trap.
 ///
 /// # Safety
 ///
@@ -20,12 +20,13 @@ fn index() -> usize {
 pub unsafe extern "ptx-kernel" fn gather(table: &[f32], indices: &[u32], out: *mut f32, len: usize) {
     let i = index();
     if i < len {
-        // SAFETY: it is in range, and no other thread has this `i`.
+        // SAFETY: `i` is less than `len`, and no other thread has the same `i`.
         unsafe { out.add(i).write(table[indices[i] as usize]) };
     }
 }
 
-/// For each row of four bytes, the number that it spells. `from_utf8` is a function of `core`'s that is not inlined.
+/// Parses each row of four bytes as a number. It calls `from_utf8`, to show that a kernel can call a function
+/// of `core` that is not inlined.
 ///
 /// # Safety
 ///
@@ -35,7 +36,7 @@ pub unsafe extern "ptx-kernel" fn parse(rows: &[[u8; 4]], out: *mut u32, len: us
     let i = index();
     if i < len {
         let number = core::str::from_utf8(&rows[i]).ok().and_then(|text| text.parse().ok());
-        // SAFETY: it is in range, and no other thread has this `i`.
+        // SAFETY: `i` is less than `len`, and no other thread has the same `i`.
         unsafe { out.add(i).write(number.unwrap_or(u32::MAX)) };
     }
 }
