@@ -1,4 +1,5 @@
-//! Causal attention on tensor cores, by the online softmax of FlashAttention. The scores never leave the registers.
+//! Causal attention on tensor cores, by the online softmax of FlashAttention. The scores never leave the
+//! registers.
 
 use pitchstone::prelude::*;
 use pitchstone::tile::Tile;

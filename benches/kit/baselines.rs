@@ -53,7 +53,8 @@ impl Baselines {
         prepare(build, functions);
         let compiled = Queued::new(build);
         let cublas = match is_real {
-            // SAFETY: the stream is the `Cuda`'s, which outlives the handle; `lend` makes its context current.
+            // SAFETY: the stream is the `Cuda`'s, which outlives the handle; `lend` makes its context
+            // current.
             true => unsafe { raw::lend(&cuda.vector::<u8>(1)?, stream, |_| Cublas::new(stream))? },
             false => Err(anyhow!("it needs NVIDIA's driver")),
         };

@@ -1,7 +1,7 @@
 //! Measures the host's overhead for a launch and for allocating a vector, against a driver that does nothing.
 //!
-//! `cargo bench --bench launch` checks the counts, and times our launch beside cudarc's. `cargo test` checks only
-//! the counts. Both need a CUDA compiler, since a driver takes only compiled kernels.
+//! `cargo bench --bench launch` checks the counts, and times our launch beside cudarc's. `cargo test` checks
+//! only the counts. Both need a CUDA compiler, since a driver takes only compiled kernels.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;

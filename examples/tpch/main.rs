@@ -7,8 +7,8 @@
 //! group by l_returnflag, l_linestatus order by l_returnflag, l_linestatus
 //! ```
 //!
-//! `argsort` brings each group's rows together. One kernel then gathers them, filters them, and reduces them by key.
-//! A scale of 1 has six million rows. Money is counted in integers, so the sums are exact.
+//! `argsort` brings each group's rows together. One kernel then gathers them, filters them, and reduces them
+//! by key. A scale of 1 has six million rows. Money is counted in integers, so the sums are exact.
 
 use std::collections::BTreeMap;
 use std::error::Error;

@@ -16,7 +16,8 @@ pub const THREADS: u32 = 256;
 pub enum Scale {
     /// Small enough to count on the simulator in about a second.
     Counted,
-    /// Large enough to fill an H100's multiprocessors, and to overflow its 50 MB of L2 cache if memory is the limit.
+    /// Large enough to fill an H100's multiprocessors, and to overflow its 50 MB of L2 cache if memory is the
+    /// limit.
     #[allow(dead_code, reason = "the tests never time")]
     Timed,
 }
@@ -75,8 +76,8 @@ pub fn tiled(rows: usize, cols: usize, planes: usize) -> ((usize, usize, usize),
     ((cols.div_ceil(32), rows.div_ceil(8), planes), (32, 8))
 }
 
-/// Makes a [`KernelPair`], as in `pair!(setup, kernel, (blocks, threads), arguments)`. The blocks and threads are
-/// the reference kernel's. The macro must be used in a child of the module that defines the kernel.
+/// Makes a [`KernelPair`], as in `pair!(setup, kernel, (blocks, threads), arguments)`. The blocks and threads
+/// are the reference kernel's. The macro must be used in a child of the module that defines the kernel.
 ///
 /// With `in_place data,` before the arguments, the kernel has no output. Its first parameter is then a
 /// `Mutable`, which starts as a copy of `data`.

@@ -1,5 +1,5 @@
-//! Other crates' types in kernels: a Fourier transform of num-complex's numbers in ndarray's arrays, and glam's vectors by
-//! way of mint.
+//! Other crates' types in kernels: a Fourier transform of num-complex's numbers in ndarray's arrays, and
+//! glam's vectors by way of mint.
 
 use std::f64::consts::TAU;
 

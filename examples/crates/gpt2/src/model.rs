@@ -1,6 +1,7 @@
 //! The forward pass: the host code that launches the kernels, one token at a time.
 //!
-//! Each layer keeps the vector that it writes, so a token allocates nothing but the scratch memory of a thin `Gemm`.
+//! Each layer keeps the vector that it writes, so a token allocates nothing but the scratch memory of a thin
+//! `Gemm`.
 
 use pitchstone::algorithms::transpose;
 use pitchstone::prelude::*;
