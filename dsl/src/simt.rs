@@ -1,4 +1,8 @@
-//! For experts: code that each lane of a warp runs for itself, tiles that wait for earlier ones, and occupancy.
+//! Low-level CUDA features: warp intrinsics, memory fences, decoupled look-back and launch bounds.
+//!
+//! [`lanes`] runs SIMT code, in which each lane of a warp has its own values and can shuffle and vote.
+//! [`for_each_tile`] runs blocks that can wait for earlier ones. [`min_blocks`] trades registers for
+//! occupancy.
 
 use std::sync::atomic::Ordering;
 
@@ -13,10 +17,10 @@ use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Parts, Stage, Value, normal_words};
 
-/// One of the 32 threads inside [`lanes`].
+/// One of the 32 threads of a warp, inside [`lanes`].
 ///
-/// All lanes must reach each of its collectives together. One under a condition that may differ between lanes is
-/// refused at capture.
+/// All lanes must reach each shuffle, vote and `sync` together. Capture fails if one of those is under a
+/// condition that may differ between lanes.
 #[derive(Clone, Copy)]
 pub struct Lane(Exp<usize>);
 
@@ -43,7 +47,24 @@ impl Parts for Lane {
     }
 }
 
-/// Runs `f` in all 32 lanes of the current warp at once, and gives each lane's result.
+/// Runs `f` in all 32 lanes of the current warp at once, and returns an array of the 32 results.
+///
+/// The compiler places no barriers inside `f`, so use [`Lane::sync`] where lanes communicate through memory.
+/// Capture fails outside warp code.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[kernel]
+/// fn rotate(xs: Pull<u32>) -> Push<u32> {
+///     xs.split_up(32).per_warp(|row| simt::lanes(|lane| lane.shuffle(row[lane.index()], lane.index() + 1)))
+/// }
+///
+/// # let cuda = Cuda::new()?;
+/// let xs: Vec<u32> = (0..32).collect();
+/// let rotated = cuda.capture(64, rotate)?.call((&cuda.copy_in(&xs)?,))?.copy_out()?;
+/// assert_eq!((rotated[0], rotated[31]), (1, 0));
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[track_caller]
 pub fn lanes<V: Value<Host: Element>>(f: impl Fn(Lane) -> V + Sync) -> Pull<V::Host> {
     here();
@@ -55,20 +76,23 @@ pub fn lanes<V: Value<Host: Element>>(f: impl Fn(Lane) -> V + Sync) -> Pull<V::H
     results.pull_in_runs(lit(WARP), 1)
 }
 
-/// The threads in each block, known at capture.
+/// Returns the number of threads in each block, like `blockDim.x`. It is known at capture.
 pub fn threads() -> Exp<usize> {
     lit(recorder::threads())
 }
 
-/// A setting of the whole kernel.
+/// Returns the argument of the kernel-wide setting `name`. Refuses the kernel unless it is known at capture.
 #[track_caller]
 fn setting(name: &str, value: Exp<u32>) -> u32 {
     here();
     value.known().unwrap_or_else(|| fail(format!("`simt::{name}` takes a number that is known at capture")))
 }
 
-/// Makes the compiler use so few registers that `blocks` blocks of this kernel fit on a multiprocessor at once. It spills
-/// what does not fit. This is the second number of `__launch_bounds__`, and a GPU that cannot hold that many threads ignores it.
+/// Limits the kernel's registers so that `blocks` blocks fit on a multiprocessor at once. Values that do not
+/// fit are spilled.
+///
+/// This is the second argument of `__launch_bounds__`, and a GPU that cannot hold that many threads ignores
+/// it. Capture fails unless `blocks` is known at capture.
 #[track_caller]
 #[doc(alias = "launch_bounds", alias = "occupancy")]
 pub fn min_blocks(blocks: Exp<u32>) {
@@ -76,8 +100,11 @@ pub fn min_blocks(blocks: Exp<u32>) {
     build(|builder| builder.kernel.min_blocks = blocks);
 }
 
-/// Sets how long this kernel's look-backs sleep before they read an empty status again. The default is 350 ns, and zero
-/// never sleeps. Call it first in the entry point.
+/// Sets how long this kernel's look-backs sleep before they poll an empty status again. The default is 350
+/// ns, and zero means no sleep.
+///
+/// It applies to the look-backs that are recorded after it, so call it first in the entry point. Capture
+/// fails unless `nanoseconds` is known at capture.
 #[track_caller]
 #[doc(alias = "nanosleep", alias = "backoff")]
 pub fn poll_delay(nanoseconds: Exp<u32>) {
@@ -85,7 +112,8 @@ pub fn poll_delay(nanoseconds: Exp<u32>) {
     with(|recorder| recorder.poll_delay = Some(delay));
 }
 
-/// Orders the memory accesses before it and after it, across the device, as `std::sync::atomic::fence` does.
+/// Issues a memory fence at device scope, with the meaning of `std::sync::atomic::fence`. It is the
+/// counterpart of `__threadfence()`. Capture fails if `order` is `Relaxed`.
 #[track_caller]
 pub fn fence(order: Ordering) {
     here();
@@ -96,6 +124,7 @@ pub fn fence(order: Ordering) {
 }
 
 impl Lane {
+    /// Sets the current source line. Refuses the kernel if this `Lane` has escaped from its `lanes` closure.
     #[track_caller]
     fn enter(self) {
         here();
@@ -104,26 +133,29 @@ impl Lane {
         }
     }
 
-    /// Its number, from 0 to 31.
+    /// Returns the lane's number, from 0 to 31.
     pub fn index(self) -> Exp<usize> {
         self.0
     }
 
-    /// The `value` of the lane numbered `source`, modulo 32.
+    /// Returns `value` as the lane numbered `source % 32` has it, like `__shfl_sync`. The value may be any
+    /// element.
     #[track_caller]
     pub fn shuffle<V: Value<Host: Element>>(self, value: V, source: Exp<usize>) -> V {
         self.enter();
         from_lane(value, source)
     }
 
-    /// A bit for each lane, set if its `vote` is true. The result is the same in all lanes.
+    /// Returns a mask in which bit `n` is set if the `vote` of lane `n` is true, like `__ballot_sync`. All
+    /// lanes get the same mask.
     #[track_caller]
     pub fn ballot(self, vote: Exp<bool>) -> Exp<u32> {
         self.enter();
         ballot(vote)
     }
 
-    /// A bit for each lane, set if its `value` has the same bits as this lane's.
+    /// Returns a mask in which bit `n` is set if the `value` of lane `n` has the same bits as this lane's,
+    /// like `__match_any_sync`. The value may be any element.
     #[track_caller]
     pub fn match_any<V: Value<Host: Element>>(self, value: V) -> Exp<u32> {
         self.enter();
@@ -140,7 +172,7 @@ impl Lane {
         })
     }
 
-    /// Waits for all lanes, and orders their memory accesses.
+    /// Waits for all lanes of the warp and orders their memory accesses, like `__syncwarp()`.
     #[track_caller]
     pub fn sync(self) {
         self.enter();

@@ -1,11 +1,15 @@
-//! Atomic operations on a [`Mutable`].
+//! Atomic operations on the elements of a [`Mutable`].
+//!
+//! Most become one IR `Atomic` statement. There are two exceptions. In an array that belongs to one thread,
+//! an atomic is a plain load and store. The minimum and maximum of floats, which the hardware lacks, are a
+//! compare-and-swap loop.
 
 use std::sync::atomic::Ordering;
 use std::vec;
 
 use pitchstone_codegen::ir::{self, AtomicOp, Binary, Op, Place};
 
-use super::grid::Access;
+use super::grid::UseKind;
 use super::{Mutable, Storage};
 use crate::capture::recorder::{build, fail};
 use crate::capture::staging::in_bounds;
@@ -15,6 +19,7 @@ use crate::value::element::Element;
 use crate::value::number::{Exp, Int, Num, binary_words};
 use crate::value::{Stage, Value, select};
 
+/// Converts a `std` memory ordering to the IR's.
 pub(crate) fn ordering(ordering: Ordering) -> ir::Ordering {
     match ordering {
         Ordering::Relaxed => ir::Ordering::Relaxed,
@@ -25,28 +30,31 @@ pub(crate) fn ordering(ordering: Ordering) -> ir::Ordering {
     }
 }
 
-/// The scalars of an element that exists, which atomics take one after another.
+/// The addresses of the scalars of one in-bounds element. Each atomic operation consumes the next address,
+/// which is how a tuple or an array is added field by field.
 pub struct Cells {
     places: vec::IntoIter<(Place, ir::Type)>,
-    /// Whether no other thread can reach them.
+    /// Whether the element belongs to a single thread, so that plain loads and stores suffice.
     is_private: bool,
 }
 
 impl<T: Element> Storage<T> {
+    /// Returns the addresses of element `index`, and notes an atomic access for the grid's conflict check.
     fn cells(self, index: Exp<usize>) -> Cells {
-        self.note(Access::Atomic);
+        self.note(UseKind::Atomic);
         Cells { places: self.places(index).into_iter(), is_private: self.is_private() }
     }
 }
 
 impl<T: Num> Storage<T> {
-    /// Applies `op` to an element that exists, and gives what it was.
+    /// Applies `op` atomically to element `index`, which must be in bounds, and returns the old value.
     pub(crate) fn atomic(self, op: AtomicOp, index: Exp<usize>, x: Exp<T>, order: Ordering) -> Exp<T> {
         self.cells(index).apply(op, x, order)
     }
 }
 
-/// One atomic instruction. `operand` may be the element's bits.
+/// Emits one atomic instruction and returns the old value, or `operand` for a store. `operand` has the
+/// element's type, or is the element's bits as an unsigned integer.
 fn instruction(op: AtomicOp, place: Place, operand: ir::Value, order: Ordering) -> ir::Value {
     build(|builder| {
         let old = (op != AtomicOp::Store).then(|| builder.temp(operand.ty()));
@@ -63,11 +71,12 @@ fn instruction(op: AtomicOp, place: Place, operand: ir::Value, order: Ordering) 
 }
 
 impl Cells {
+    /// Adds `x` to the next scalar with a relaxed atomic, and returns the old value.
     pub(crate) fn add<T: Num>(&mut self, x: Exp<T>) -> Exp<T> {
         self.apply(AtomicOp::Add, x, Ordering::Relaxed)
     }
 
-    /// Applies `op` to the next scalar, and gives what it was.
+    /// Applies `op` atomically to the next scalar, and returns the old value.
     fn apply<T: Num>(&mut self, op: AtomicOp, x: Exp<T>, order: Ordering) -> Exp<T> {
         let (place, ty) = self.places.next().expect("an element has a place for each number");
         let bits = |x: Exp<T>| build(|builder| builder.to_bits(x.word(), T::TYPE.unsigned()));
@@ -94,7 +103,8 @@ impl Cells {
             |old, new| from_bits(instruction(AtomicOp::CompareExchange(bits(old)), place, bits(new), order));
         match op {
             AtomicOp::CompareExchange(expected) => exchange(Exp::new(expected), x),
-            // The hardware has no minimum or maximum of floats.
+            // The hardware has no atomic minimum or maximum of floats, so this is a compare-and-swap loop. It
+            // skips the write when the element already has the winning value.
             AtomicOp::Min | AtomicOp::Max if T::TYPE.is_float() => {
                 until(Exp::new(instruction(AtomicOp::Load, place, x.word(), order)), |seen| {
                     let new = applied(seen);
@@ -108,9 +118,12 @@ impl Cells {
     }
 }
 
+/// Defines relaxed read-modify-write methods, each from its name, its `AtomicOp` and the new value in words.
 macro_rules! relaxed {
     ($($name:ident $op:ident $what:literal,)*) => {$(
-        #[doc = concat!($what, " element `index` atomically, and gives what it was. The ordering is relaxed.")]
+        #[doc = concat!("Atomically replaces element `index` with ", $what, ", and returns the old value.")]
+        ///
+        /// The ordering is relaxed. Panics if `index` is out of bounds.
         #[track_caller]
         pub fn $name(self, index: Exp<usize>, x: Exp<T>) -> Exp<T> {
             self.atomic(AtomicOp::$op, index, x, Ordering::Relaxed)
@@ -118,12 +131,15 @@ macro_rules! relaxed {
     )*};
 }
 
-/// `V` is `T` at capture. With both bounds, rustc infers either from the other.
+/// `V` is the staged type of `T`. Having both bounds lets rustc infer either type from the other.
 impl<T: Summand + Stage<Exp = V>, V: Value<Host = T>> Mutable<T> {
-    /// Adds `x` to element `index` atomically, and gives what it was. The ordering is relaxed, and float addition may flush
-    /// subnormals to zero.
+    /// Atomically adds `x` to element `index`, and returns the old value.
     ///
-    /// A tuple or an array is added part by part. Each part is atomic, but other threads' additions may come between.
+    /// The ordering is relaxed, and float addition may flush subnormals to zero. A tuple or an array is added
+    /// field by field: each field's addition is atomic, but other threads' additions may come between them.
+    ///
+    /// Like every atomic, it works at any level. In block or warp code it happens once, and all the threads
+    /// get its result. Panics if `index` is out of bounds.
     #[track_caller]
     pub fn atomic_add(self, index: Exp<usize>, x: V) -> V {
         let (ok, memory) = (in_bounds(index, self.len()), self.writable());
@@ -133,14 +149,16 @@ impl<T: Summand + Stage<Exp = V>, V: Value<Host = T>> Mutable<T> {
     }
 }
 
-/// Most atomics on 8 or 16 bits are a loop round a compare-and-swap, which is slow where many threads meet.
+/// Most atomics on 8-bit or 16-bit numbers compile to a compare-and-swap loop, which is slow under
+/// contention.
 impl<T: Num> Mutable<T> {
+    /// Checks `index`, applies `op` atomically to that element, and returns the old value.
     #[track_caller]
     fn atomic(self, op: AtomicOp, index: Exp<usize>, x: Exp<T>, order: Ordering) -> Exp<T> {
         predicated(in_bounds(index, self.len()), || self.atomic_in_range(op, index, x, order))
     }
 
-    /// Applies `op` to an element that is known to exist.
+    /// Applies `op` atomically to element `index` without a bounds check, and returns the old value.
     pub(crate) fn atomic_in_range(
         self,
         op: AtomicOp,
@@ -153,25 +171,31 @@ impl<T: Num> Mutable<T> {
     }
 
     relaxed! {
-        atomic_min Min "Keeps the lesser of `x` and",
-        atomic_max Max "Keeps the greater of `x` and",
-        atomic_swap Swap "Writes `x` to",
+        atomic_min Min "the lesser of itself and `x`",
+        atomic_max Max "the greater of itself and `x`",
+        atomic_swap Swap "`x`",
     }
 
-    /// Subtracts `x` from element `index` atomically, and gives what it was. The ordering is relaxed.
+    /// Atomically subtracts `x` from element `index`, and returns the old value.
+    ///
+    /// The ordering is relaxed. Panics if `index` is out of bounds.
     #[track_caller]
     pub fn atomic_sub(self, index: Exp<usize>, x: Exp<T>) -> Exp<T> {
         self.atomic_add(index, -x)
     }
 
-    /// Writes `new` to element `index` if that has the bits of `current`, and gives what it was either way.
-    /// The ordering is relaxed.
+    /// Atomically writes `new` to element `index` if the element has the same bits as `current`, like CUDA's
+    /// `atomicCAS`. Returns the old value whether or not it was replaced.
+    ///
+    /// The ordering is relaxed. Panics if `index` is out of bounds.
     #[track_caller]
     pub fn atomic_compare_exchange(self, index: Exp<usize>, current: Exp<T>, new: Exp<T>) -> Exp<T> {
         self.atomic(AtomicOp::CompareExchange(current.word()), index, new, Ordering::Relaxed)
     }
 
-    /// Reads element `index` atomically. The ordering holds across the device.
+    /// Atomically reads element `index`, with the memory ordering `order` at device scope.
+    ///
+    /// Panics if `index` is out of bounds. Capture fails if `order` is `Release` or `AcqRel`.
     #[track_caller]
     pub fn atomic_load(self, index: Exp<usize>, order: Ordering) -> Exp<T> {
         let old = self.atomic(AtomicOp::Load, index, Exp::default(), order);
@@ -181,7 +205,9 @@ impl<T: Num> Mutable<T> {
         old
     }
 
-    /// Writes element `index` atomically. The ordering holds across the device.
+    /// Atomically writes `x` to element `index`, with the memory ordering `order` at device scope.
+    ///
+    /// Panics if `index` is out of bounds. Capture fails if `order` is `Acquire` or `AcqRel`.
     #[track_caller]
     pub fn atomic_store(self, index: Exp<usize>, x: Exp<T>, order: Ordering) {
         self.atomic(AtomicOp::Store, index, x, order);
@@ -193,8 +219,8 @@ impl<T: Num> Mutable<T> {
 
 impl<T: Int> Mutable<T> {
     relaxed! {
-        atomic_and And "Applies `& x` to",
-        atomic_or Or "Applies `| x` to",
-        atomic_xor Xor "Applies `^ x` to",
+        atomic_and And "its bitwise AND with `x`",
+        atomic_or Or "its bitwise OR with `x`",
+        atomic_xor Xor "its bitwise XOR with `x`",
     }
 }

@@ -1,11 +1,12 @@
-//! `chain`, for pull and push arrays.
+//! Concatenation: `chain` on a [`Pull`] and on a [`Push`].
 //!
-//! A chain of chains is read as one list of pieces. If each link were read by itself, the first of `n` pieces would
-//! stand under `n` conditions and offsets, and capture would take time in proportion to `n * n`.
+//! Nested chains are flattened into one list of pieces when they are used. Otherwise, in
+//! `a.chain(b).chain(c)..` of `n` arrays, a read of `a` would be recorded under `n` conditions and offsets,
+//! and capture would take quadratic time.
 
 use std::marker::PhantomData;
 
-use super::views::{common_run, joined_len};
+use super::views::{common_run_len, joined_len};
 use super::{Entry, Pull, Push};
 use crate::capture::recorder::here;
 use crate::control::predicated;
@@ -13,11 +14,11 @@ use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
 use crate::value::{Stage, select};
 
-/// The most pieces that are listed at once. An array that is chained to itself again and again has too many to list,
-/// so the rest stay chains, and are listed when they are read.
+/// The most pieces that one chain is flattened into. Chaining an array to itself repeatedly makes
+/// exponentially many, so beyond this limit a piece stays a chain, and is flattened in turn when it is read.
 const MOST_PIECES: usize = 4096;
 
-/// The entries of the arrays that a chain of these two is made of, in order, each with the index at which it starts.
+/// Flattens the chain of the two arrays `halves`. Returns the start index and the id of each piece, in order.
 fn pieces(halves: [Option<u32>; 2]) -> Vec<(Exp<usize>, Option<u32>)> {
     let (mut pieces, mut start) = (Vec::new(), lit(0));
     let mut pending = vec![halves[1], halves[0]];
@@ -36,8 +37,8 @@ fn pieces(halves: [Option<u32>; 2]) -> Vec<(Exp<usize>, Option<u32>)> {
     pieces
 }
 
-/// Finds element `i` by bisection. The piece that it reads starts at or before `i` and ends after it, so the read is in
-/// bounds even if the lengths overflowed.
+/// Reads element `i` of a flattened chain, finding its piece by binary search. The chosen piece starts at or
+/// before `i` and ends after it, so the read is in bounds even if the sum of the lengths overflowed.
 fn read<T: Stage>(pieces: &[(Exp<usize>, Option<u32>)], i: Exp<usize>) -> T::Exp {
     if let [(start, id)] = *pieces {
         return Pull::<T>(id, PhantomData).at(i - start);
@@ -55,20 +56,27 @@ fn read<T: Stage>(pieces: &[(Exp<usize>, Option<u32>)], i: Exp<usize>) -> T::Exp
 }
 
 impl<T: Stage> Pull<T> {
-    /// These elements, then those of `other`.
+    /// Returns a view of this array followed by `other`.
+    ///
+    /// Each read tests which of the two arrays its index falls in; [`Push::chain`] avoids that test. Panics
+    /// if the total length overflows a `usize`.
     #[track_caller]
     #[doc(alias = "append", alias = "conc")]
     pub fn chain(self, other: Pull<T>) -> Pull<T> {
         here();
         let (halves, (len, _)) = ([self.0, other.0], joined_len(self.len(), other.len()));
-        let whole =
-            Pull::<T>::make(len, common_run(self.run(), other.run()), move |i| read::<T>(&pieces(halves), i));
+        let whole = Pull::<T>::make(len, common_run_len(self.run_len(), other.run_len()), move |i| {
+            read::<T>(&pieces(halves), i)
+        });
         Pull::of(Entry { halves: Some(halves), ..whole.entry() })
     }
 }
 
 impl<T: Element> Push<T> {
-    /// These elements, then those of `other`. No thread tests which array an element is from.
+    /// Returns this array followed by `other`.
+    ///
+    /// Each of the two is written by its own loop, so no thread tests which array an element is from. Panics
+    /// if the total length overflows a `usize`.
     #[track_caller]
     #[doc(alias = "append", alias = "concP")]
     pub fn chain(self, other: Push<T>) -> Push<T> {

@@ -1,4 +1,8 @@
-//! Handing the elements of a [`Pull`] to blocks, warps and threads, or to one loop.
+//! Distributing the elements of a [`Pull`] over blocks, warps or threads: the `per_*` and `for_each*`
+//! methods. `scan_with`, which runs them through one sequential loop, is here because it also concatenates
+//! results.
+//!
+//! Each element is an *item* of a parallel loop, which the IR calls `Par`.
 
 use std::rc::Rc;
 
@@ -13,43 +17,49 @@ use crate::control::{par, parallel, predicated, repeat};
 use crate::value::number::{Exp, lit};
 use crate::value::{Stage, Value, map_words};
 
-/// The results of `count` items, laid end to end. `any` records the result for any index. `each` records all items, and
-/// gives its argument each index with its result.
-fn laid<V: Yield>(
+/// Returns the concatenation of the results of `count` items, as one `Push` for each part of a result.
+///
+/// `probe` records the result of one item, for a symbolic index. It is only used to measure the result's
+/// lengths, and its code is thrown away. `each` records the real loop, and calls its argument with each
+/// item's index and result.
+fn concatenate<V: Yield>(
     count: Exp<usize>,
-    any: impl FnOnce(Exp<usize>) -> V,
+    probe: impl FnOnce(Exp<usize>) -> V,
     each: impl Fn(&dyn Fn(Exp<usize>, V)) + 'static,
 ) -> V::Output {
     let mut may_have_holes = vec![false];
     let shapes = match V::HAS_ARRAY {
         false => vec![Rows::singles(count)],
         true => Rows::measure_all(count, |i| {
-            let rows = any(i).parts();
+            let rows = probe(i).parts();
             may_have_holes = rows.iter().map(|row| row.may_have_holes).collect();
             rows.iter().map(|row| row.len).collect()
         }),
     };
     let wholes = shapes.iter().map(|rows| rows.total).zip(may_have_holes).collect();
-    let write = move |sinks: Vec<_>| each(&|index, result| lay(&shapes, index, result.parts(), &sinks));
+    let write =
+        move |sinks: Vec<_>| each(&|index, result| write_result(&shapes, index, result.parts(), &sinks));
     V::output(&mut parts(wholes, false, write).into_iter())
 }
 
-/// Writes the wanted parts of result `index` to their places.
-fn lay(shapes: &[Rows], index: Exp<usize>, result: Vec<Part>, sinks: &[Option<AnySink>]) {
+/// Writes each part of the result of item `index` to that part's sink, at the item's offset. A part whose
+/// sink is `None` is unused, and is skipped.
+fn write_result(shapes: &[Rows], index: Exp<usize>, result: Vec<Part>, sinks: &[Option<AnySink>]) {
     let (mut wanted, mut ok) = (Vec::new(), lit(true));
     for ((rows, row), sink) in shapes.iter().zip(result).zip(sinks) {
         let Some(sink) = sink.clone() else { continue };
         let start = index * rows.stride;
-        ok &= rows.admits(index, row.len);
+        ok &= rows.check_len(index, row.len);
         wanted.push(move || (row.write)(Rc::new(move |i, x| sink(start + i, x))));
     }
     predicated(ok, || together(|| wanted.into_iter().for_each(|write| write())));
 }
 
 impl<T: Stage> Pull<T> {
+    /// Returns the concatenated results of `f`, run for each element in one block, warp or thread.
     fn per<V: Yield>(self, level: Level, f: impl Fn(T::Exp) -> V + 'static) -> V::Output {
         let f = Rc::new(f);
-        let any = {
+        let probe = {
             let f = f.clone();
             move |i| {
                 within(
@@ -58,21 +68,28 @@ impl<T: Stage> Pull<T> {
                 )
             }
         };
-        laid(self.len(), any, move |lay| {
+        concatenate(self.len(), probe, move |write_result| {
             let xs = self.visited();
-            par(level, xs.len(), |i| lay(i, f(xs.at(i))));
+            par(level, xs.len(), |i| write_result(i, f(xs.at(i))));
         })
     }
 
+    /// Records a parallel loop that runs `f` for each element in one block, warp or thread.
     fn each(self, level: Level, f: impl Fn(T::Exp)) {
         let xs = self.visited();
         par(level, xs.len(), |i| f(xs.at(i)));
     }
 
-    /// Gives each element to one block. `f` returns a value, a `Pull` or a `Push`, and the results are laid end to
-    /// end. They must have one length, but the last may be shorter.
+    /// Runs `f` in one block for each element, and returns the results, concatenated, as a
+    /// [`Push`](super::Push).
     ///
-    /// A tuple with an array in it gives a tuple of `Push`es, which one pass writes.
+    /// `f` returns a value, a `Pull` or a `Push`. All results must have the same length, except that the last
+    /// may be shorter; otherwise the kernel panics. Capture fails if that length depends on data.
+    ///
+    /// If `f` returns a tuple that contains an array, the result is a tuple of `Push`es, and one pass writes
+    /// them all.
+    ///
+    /// Nothing runs until the result is used, which must happen at the grid level.
     ///
     /// ```
     /// # use pitchstone::prelude::*;
@@ -96,7 +113,11 @@ impl<T: Stage> Pull<T> {
         self.per(Level::Block, f)
     }
 
-    /// As [`per_block`](Pull::per_block), but for warps, from a block or from the grid.
+    /// Runs `f` in one warp for each element, and returns the results, concatenated, as a
+    /// [`Push`](super::Push).
+    ///
+    /// The result must be used at the grid or block level. [`per_block`](Pull::per_block) describes what `f`
+    /// may return.
     #[track_caller]
     #[doc(alias = "asBlock", alias = "asBlockMap", alias = "liftBlockMap")]
     pub fn per_warp<V: Yield>(self, f: impl Fn(T::Exp) -> V + Sync + 'static) -> V::Output {
@@ -104,7 +125,11 @@ impl<T: Stage> Pull<T> {
         self.per(Level::Warp, f)
     }
 
-    /// As [`per_block`](Pull::per_block), but for threads. `f` may have effects.
+    /// Runs `f` in one thread for each element, and returns the results, concatenated, as a
+    /// [`Push`](super::Push).
+    ///
+    /// It works at any level, and `f` may write to a `Mutable` or use atomics. [`per_block`](Pull::per_block)
+    /// describes what `f` may return.
     #[track_caller]
     #[doc(alias = "tConcat")]
     pub fn per_thread<V: Yield>(self, f: impl Fn(T::Exp) -> V + Sync + 'static) -> V::Output {
@@ -112,7 +137,10 @@ impl<T: Stage> Pull<T> {
         self.per(Level::Thread, f)
     }
 
-    /// Runs `f` in one thread for each element, in no order.
+    /// Runs `f` in one thread for each element, in no particular order.
+    ///
+    /// It works at any level: the threads of the current grid, block or warp share the elements, and a single
+    /// thread loops over them.
     #[track_caller]
     #[doc(alias = "forAll")]
     pub fn for_each(self, f: impl Fn(T::Exp) + Sync) {
@@ -120,14 +148,18 @@ impl<T: Stage> Pull<T> {
         self.each(Level::Thread, f);
     }
 
-    /// Runs `f` in one warp for each element, in no order.
+    /// Runs `f` in one warp for each element, in no particular order.
+    ///
+    /// It works at the grid and block levels. Capture fails in warp or thread code.
     #[track_caller]
     pub fn for_each_warp(self, f: impl Fn(T::Exp) + Sync) {
         here();
         self.each(Level::Warp, f);
     }
 
-    /// Runs `f` in one block for each element, in no order.
+    /// Runs `f` in one block for each element, in no particular order.
+    ///
+    /// It works only at the grid level. Capture fails anywhere else.
     #[track_caller]
     #[doc(alias = "distrPar", alias = "forAllBlocks")]
     pub fn for_each_block(self, f: impl Fn(T::Exp) + Sync) {
@@ -135,9 +167,28 @@ impl<T: Stage> Pull<T> {
         self.each(Level::Block, f);
     }
 
-    /// Runs through the elements in order at the current level, or in one block if that is the grid. `f`
-    /// gives the next state and a value, a `Pull` or a `Push`, and those are laid end to end. On chunks it
-    /// carries from chunk to chunk.
+    /// Runs through the elements in order with a running state, and returns the results, concatenated, as a
+    /// [`Push`](super::Push).
+    ///
+    /// `f` takes the state and an element. It returns the next state and a result, which is a value, a `Pull`
+    /// or a `Push`, as for [`per_block`](Pull::per_block). `f` runs at the current level, so on an array of
+    /// chunks it can process each chunk in parallel and pass a carry to the next. At the grid level, the
+    /// whole loop runs in one block.
+    ///
+    /// ```
+    /// # use pitchstone::prelude::*;
+    /// #[kernel]
+    /// fn running_sums(xs: Pull<u32>) -> Push<u32> {
+    ///     xs.chunks(2).scan_with(0, |carry: u32, chunk| {
+    ///         (carry + chunk.sum(), chunk.scan(0, |a, b| a + b).map(|x| carry + x))
+    ///     })
+    /// }
+    ///
+    /// # let cuda = Cuda::new()?;
+    /// let xs = cuda.copy_in(&[1, 2, 3, 4, 5])?;
+    /// assert_eq!(cuda.capture(64, running_sums)?.call((&xs,))?.copy_out()?, [1, 3, 6, 10, 15]);
+    /// # Ok::<(), pitchstone::Error>(())
+    /// ```
     #[track_caller]
     #[doc(alias = "seqScan", alias = "seqScanCin", alias = "sMapAccum", alias = "mapAccumL")]
     pub fn scan_with<S: Value, V: Yield>(
@@ -147,7 +198,7 @@ impl<T: Stage> Pull<T> {
     ) -> V::Output {
         here();
         let f = Rc::new(f);
-        let any = {
+        let probe = {
             let f = f.clone();
             move |i| {
                 let any_state = map_words(state, |word| build(|builder| builder.temp(word.ty()).into()));
@@ -157,16 +208,16 @@ impl<T: Stage> Pull<T> {
                 )
             }
         };
-        laid(self.len(), any, move |lay| {
+        concatenate(self.len(), probe, move |write_result| {
             let xs = self.visited();
             let run = || {
                 repeat(xs.len(), state, |i, state| {
                     let (next, result) = f(state, xs.at(i));
-                    lay(i, result);
+                    write_result(i, result);
                     next
                 });
             };
-            // The grid has no order, and one block is the most that can keep one.
+            // Blocks cannot wait for each other, so one block is the widest group that can run in order.
             if context().level == Level::Grid { parallel(Level::Block, lit(1), |_| run()) } else { run() }
         })
     }

@@ -1,25 +1,42 @@
-//! Pull, push and mutable arrays. Each is a `Copy` handle to an entry in the recorder.
+//! The arrays of kernels: [`Pull`], [`Push`] and [`Mutable`].
+//!
+//! Each is a `Copy` handle that holds an *id*: the index of an [`Entry`] in the recorder's table of arrays.
+//! The entry has the length and a closure. A `Pull`'s closure records the code that reads element `i`, and a
+//! `Push`'s records the code that writes every element. A *view*, such as `map` or `rev`, is a new entry
+//! whose closure calls its source's. So views fuse, and only a *stored* array (a parameter, or the result of
+//! `compute`) has memory. An id of `None` stands for an array on a path that produced no value, such as the
+//! payload of a `None`.
+//!
+//! Other terms that these modules use:
+//!
+//! - A *base* is an array that is not a slice of another. See [`Slice`].
+//! - A *sink* is the callback to which a `Push` hands each index and element.
+//! - A *run* is a group of consecutive elements that one thread reads with vectorised loads.
+//! - A *launch constant* is a value that depends only on scalar arguments and lengths, so that the host can
+//!   compute it before the launch.
+//! - A *trial* records code only to inspect it, and then throws it away.
 //!
 //! # Memory safety
 //!
 //! Inside this crate an array is only read or written at an index below its length, and every view keeps that
-//! promise to its source. An index of the user's is checked, and the access is predicated on the check. So is every
-//! access that relies on a checked shape, since a kernel goes on after a panic.
+//! promise to its source. An index from the user is checked, and the access is predicated on the check. So is
+//! every access that relies on a checked shape, because a failed check only records the panic, and the kernel
+//! may keep running.
 
+mod allocation;
 mod atomic;
+mod borrowed;
+mod carried;
 mod chain;
+mod effects;
 mod grid;
-mod home;
-mod lent;
 mod levels;
 mod mutable;
 mod nested;
-mod once;
 mod outputs;
 mod pull;
 mod push;
 mod refused;
-mod room;
 mod rows;
 mod slice;
 mod storage;
@@ -33,17 +50,17 @@ use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, BufferId, Level};
 use rustc_hash::FxHashMap;
 
+pub(crate) use allocation::capacity;
 pub use atomic::Cells;
 pub(crate) use atomic::ordering;
+pub(crate) use borrowed::BorrowedArray;
+pub(crate) use carried::{Home, Shape};
+pub(crate) use effects::{Effects, Visit, note_write};
 pub(crate) use grid::{GridUses, UseId, statement};
-pub(crate) use home::{Home, Shape};
-pub(crate) use lent::LentArray;
 pub use mutable::Mutable;
-pub(crate) use once::{Effects, Visit, note_write};
 pub(crate) use outputs::{Together, together};
 pub use pull::Pull;
 pub use push::{Push, Writer};
-pub(crate) use room::capacity;
 pub(crate) use rows::Chunk;
 pub(crate) use slice::{Slice, either, inert, is_new_on_some, one_array};
 use storage::Stored;
@@ -54,41 +71,46 @@ use crate::control::{WeakAmbient, sealed};
 use crate::value::number::{Exp, Prim, lit};
 use crate::value::select;
 
-/// What the recorder keeps of an array.
+/// The recorder's description of one array.
 #[derive(Clone)]
 pub(crate) struct Entry {
     len: Exp<usize>,
-    /// Unless this holds, the array came from an index out of range, and must touch no memory.
+    /// A predicate on every access. It is false if the array came from an out-of-bounds index, as `rows[i]`
+    /// may.
     guard: Exp<bool>,
-    /// How many neighbouring elements fill one wide access to its source; `None` if it reads no memory.
+    /// The run length: how many consecutive elements one thread should read so that its loads of the source
+    /// are vectorised. `None` if the array reads no memory.
     run: Option<usize>,
-    /// The buffers that it is the whole of.
+    /// The buffers that hold the array, if it is the whole of them. `in_registers` and [`name`] apply to
+    /// these.
     buffers: Vec<BufferId>,
-    /// If it is a chain, the entries of its two parts.
+    /// The ids of the two operands, if the array is the result of `chain`.
     halves: Option<[Option<u32>; 2]>,
-    /// Its memory, if it is the whole of a parameter or of a stored array.
+    /// The array's memory, if it is a whole parameter or a whole stored array.
     stored: Option<Stored>,
-    /// What it is a slice of, unless it is a base itself.
+    /// The base and range of the array, if it is a slice. `None` if it is a base.
     slice: Option<Slice>,
-    /// Its variables, if it is a `[T; N]` that is lent out as a slice.
-    lent: Option<WeakAmbient>,
-    /// Makes the array of its kind that a slice describes.
+    /// The variables that hold the elements, if the array is a local `[T; N]` that is borrowed as a slice.
+    borrowed: Option<WeakAmbient>,
+    /// Makes an entry of the same handle and element type from a [`Slice`]. `None` for a `Writer`.
     of_slice: Option<fn(Slice) -> Entry>,
-    /// For a `Pull`, how to use it without its type.
-    untyped: Option<home::Untyped>,
-    /// For a `Push`, whether it only passes on what a pass with several outputs gives it.
+    /// Type-erased operations on the array, if it is a `Pull`.
+    erased: Option<carried::ErasedPull>,
+    /// Whether the array is a `Push` that only forwards an output of a multi-output pass. See [`outputs`].
     shares_pass: bool,
-    /// Whether the code that made it has been thrown away.
+    /// Whether the array was made by a recording of a loop's body that has been thrown away.
     is_discarded: bool,
-    /// The line that made it.
+    /// The source line that made the array.
     at: ir::Location,
-    /// Whatever its kind needs.
+    /// The typed part: a `Pull`'s reader, a `Push`'s producer, or a `Writer`'s sink.
     body: Rc<dyn Any>,
 }
 
-/// Stands for an array that an earlier iteration of a loop made, and that could not be kept. Only using it is refused.
+/// The id of an array that an earlier iteration of a loop made, and that could not be carried to this one. A
+/// variable may hold it, and the kernel is refused only if the array is used.
 pub(crate) const LOST: u32 = u32::MAX;
 
+/// Refuses the kernel for using an array that a loop could not carry.
 pub(crate) fn refuse_lost() -> ! {
     fail(
         "this array changes in a loop, so the next iteration needs it stored; end it with `compute()` in a block, warp \
@@ -106,9 +128,9 @@ impl Entry {
             halves: None,
             stored: None,
             slice: None,
-            lent: None,
+            borrowed: None,
             of_slice: None,
-            untyped: None,
+            erased: None,
             shares_pass: false,
             is_discarded: false,
             at: line(),
@@ -116,6 +138,7 @@ impl Entry {
         }
     }
 
+    /// Adds the entry to the recorder's table, and returns its id, which is never `None`.
     fn register(self) -> Option<u32> {
         with(|recorder| {
             recorder.arrays.push(self);
@@ -123,6 +146,7 @@ impl Entry {
         })
     }
 
+    /// Returns the entry for `id`. Refuses the kernel if the array has no value or is [`LOST`].
     fn of(id: Option<u32>) -> Entry {
         let Some(id) = id else {
             fail(
@@ -141,27 +165,31 @@ impl Entry {
     }
 }
 
-/// How many arrays have been made, which is the number of the next.
+/// Returns how many arrays have been made, which is also the id that the next one gets.
 pub(crate) fn count() -> u32 {
     with(|recorder| recorder.arrays.len() as u32)
 }
 
-/// Notes that the code which made the arrays from `first` on has been thrown away.
+/// Marks the arrays with ids from `first` on as discarded, because the code that made them has been thrown
+/// away.
 pub(crate) fn discard_from(first: u32) {
     with(|recorder| recorder.arrays[first as usize..].iter_mut().for_each(|entry| entry.is_discarded = true));
 }
 
+/// Returns whether [`discard_from`] has marked the array `id`.
 pub(crate) fn is_discarded(id: u32) -> bool {
     id != LOST && with(|recorder| recorder.arrays[id as usize].is_discarded)
 }
 
-/// Whether an array may need a value that was computed after the array `first` was made, besides those of its slice.
+/// Returns whether some base of the array `id` is a view with an id of `first` or later. The closure of such
+/// a view may refer to IR values that were defined after that point, which a [`Slice`] does not carry.
 pub(crate) fn has_view_from(id: Option<u32>, first: u32) -> bool {
     let is_new_view = |&base: &u32| base >= first && Entry::of(Some(base)).stored.is_none();
     id.is_some_and(|id| id != LOST) && Slice::of(id).bases.iter().any(is_new_view)
 }
 
-/// A launch constant, computed again if the code that computed it has ended.
+/// Returns a launch constant as a value that is in scope here, recomputing it if the block that defined it
+/// has ended. Returns `None` if `value` is not a launch constant.
 fn hoisted<T: Prim>(value: Exp<T>) -> Option<Exp<T>> {
     build(|builder| {
         builder.is_launch_constant(value.word()).then_some(())?;
@@ -169,7 +197,7 @@ fn hoisted<T: Prim>(value: Exp<T>) -> Option<Exp<T>> {
     })
 }
 
-/// The same array, but inert unless `cond`.
+/// Returns the id of a new handle to the array `id`, whose accesses are all predicated on `cond`.
 pub(crate) fn guarded(id: u32, cond: Exp<bool>) -> u32 {
     if id == LOST {
         return id;
@@ -182,24 +210,30 @@ pub(crate) fn guarded(id: u32, cond: Exp<bool>) -> u32 {
         .unwrap_or(id)
 }
 
-/// The length of an array that exists only if `cond`.
+/// Returns the length to use for an array that is valid only if `cond` holds.
 ///
-/// An arbitrary length could keep a loop running for ever, so it becomes zero otherwise. But one that is known at capture
-/// or at the launch must stay so, since outputs and stored arrays are sized by it.
+/// Where `cond` is false, `len` is arbitrary and could keep a loop running almost for ever, so it is replaced
+/// by zero. But a length that is known at capture or at the launch must stay so, because outputs and stored
+/// arrays are sized by it.
 fn guarded_len(len: Exp<usize>, cond: Exp<bool>) -> Exp<usize> {
-    let [fixed_len, fixed_cond] =
+    let [is_constant_len, is_constant_cond] =
         build(|builder| [len.word(), cond.word()].map(|x| builder.is_launch_constant(x)));
-    if len.known().is_some() || fixed_len && !fixed_cond { len } else { select(cond, len, lit(0)) }
+    if len.known().is_some() || is_constant_len && !is_constant_cond {
+        len
+    } else {
+        select(cond, len, lit(0))
+    }
 }
 
-/// Gives an array's memory the user's name.
+/// Names the buffers of the array `id` after the user's variable, unless they have a name already.
 pub(crate) fn name(id: u32, name: &'static str) {
     for buffer in (id != LOST).then(|| Entry::of(Some(id)).buffers).into_iter().flatten() {
         with(|recorder| _ = recorder.builder.kernel.buffers[buffer.0 as usize].name.get_or_insert(name));
     }
 }
 
-/// Runs the closure of a view. It may run any number of times for one element, so it must have no effect.
+/// Records `f` as the closure of a view: at the thread level, and with side effects refused, because it may
+/// run any number of times for one element.
 pub(crate) fn view<R>(f: impl FnOnce() -> R) -> R {
     within(
         |context| (context.level, context.views, context.visit) = (Level::Thread, context.views + 1, None),
@@ -207,7 +241,7 @@ pub(crate) fn view<R>(f: impl FnOnce() -> R) -> R {
     )
 }
 
-/// Makes `$Handle<T>` a `Copy` value of kernels.
+/// Implements `Copy`, the staging traits, `len` and `is_empty` for the array handle `$Handle<T>`.
 macro_rules! handle {
     ($Handle:ident<T: $Bound:path>) => {
         impl<T> Clone for $Handle<T> {
@@ -246,12 +280,12 @@ macro_rules! handle {
         }
 
         impl<T: $Bound> $Handle<T> {
-            /// How many elements it has.
+            /// Returns the number of elements.
             pub fn len(self) -> Exp<usize> {
                 self.entry().len
             }
 
-            /// Whether it has no elements.
+            /// Returns whether the length is zero.
             pub fn is_empty(self) -> Exp<bool> {
                 self.len().is_zero()
             }

@@ -1,12 +1,15 @@
 //! [`Mutable`]: an array that a kernel reads and writes in place.
+//!
+//! A `Mutable` shares its entry with the `Pull` that reads it. A write cannot go through the entry's closure,
+//! so it finds the memory from the array's [`Slice`].
 
 use std::marker::PhantomData;
 
 use pitchstone_codegen::ir::{Contents, Level};
 
-use super::grid::{Extent, reaching};
+use super::grid::{IndexRange, with_extent};
 use super::slice::chosen;
-use super::storage::{Stored, insist_on_registers};
+use super::storage::{Stored, require_registers};
 use super::{Entry, Pull, Slice, Storage, handle, note_write};
 use crate::capture::recorder::{context, fail, here};
 use crate::capture::staging::{Slot, Trail, in_bounds};
@@ -15,10 +18,15 @@ use crate::value::element::{Element, encode, known};
 use crate::value::number::{Exp, Int, OfThisThread};
 use crate::value::{Value, staged};
 
-/// An array that can be changed in place: `m[i]`, `m[i] = x`, `m[i] += x`, and atomics.
+/// An array that a kernel can change in place, with `m[i] = x`, `m[i] += x` and atomics. `m[i]` reads an
+/// element. An index that is out of bounds panics.
 ///
-/// As a parameter it is a vector in global memory. Made inside a kernel, it belongs to the block, warp or thread
-/// that made it. An index out of range panics.
+/// As a kernel parameter, it is a vector in global memory. One that is made inside a kernel, by
+/// [`filled`](Mutable::filled) or [`compute_mut`](Pull::compute_mut), belongs to the current block, warp or
+/// thread, and the compiler places the barriers that it needs.
+///
+/// Statements at the grid level run in no order. So capture fails if two of them use the same `Mutable`,
+/// unless both only read it, both only use atomics, or each has its own part of it.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -39,7 +47,7 @@ pub struct Mutable<T>(Option<u32>, OfThisThread<T>);
 
 handle!(Mutable<T: Element>);
 
-/// Never implemented; it only gives `&mut m[i]` its error.
+/// A bound that no type meets. It exists to give an unsupported `&mut m[i]` a clear compile error.
 #[diagnostic::on_unimplemented(
     message = "an element of a `Mutable` cannot be borrowed here",
     label = "other threads would see the change only when the borrow ends",
@@ -47,28 +55,33 @@ handle!(Mutable<T: Element>);
 )]
 pub trait Borrowable {}
 
-/// The memory behind a [`Mutable`].
+/// The memory that a [`Mutable`] refers to.
 pub(super) struct Memory<T> {
-    /// Each storage that it may be in, with the condition under which it is.
+    /// Each storage that the array may be in, with the run-time condition under which it is that one.
     choices: Vec<(Exp<bool>, Storage<T>)>,
+    /// The index of the array's first element within the storage.
     start: Exp<usize>,
-    extent: Option<Extent>,
-    /// Unless this holds, it must not be touched.
+    /// The range of the storage that the array lies in, if the launch knows it.
+    extent: Option<IndexRange>,
+    /// The predicate that callers must put on every access.
     pub guard: Exp<bool>,
 }
 
 impl<T: Element> Memory<T> {
-    /// Gives `f` the storage and the position there of an element that exists.
+    /// Calls `f` with the storage and the storage index of element `index`, which must be in bounds. If there
+    /// are several possible storages, `f` is recorded for each, under its condition.
     pub fn access<V: Value>(&self, index: Exp<usize>, f: impl Fn(Storage<T>, Exp<usize>) -> V) -> V {
         let index = self.start + index;
-        reaching(self.extent, || chosen(&self.choices, |storage| f(storage, index)))
+        with_extent(self.extent, || chosen(&self.choices, |storage| f(storage, index)))
     }
 
+    /// Writes element `index`, which must be in bounds.
     pub fn store(&self, index: Exp<usize>, x: T::Exp) {
         self.access(index, |storage, index| storage.store(index, x));
     }
 
-    /// Reads an element if `guard` holds, and tells `trail` where its words are.
+    /// Reads element `index` under the predicate `guard`, and records in `trail` the address that each of its
+    /// scalars came from.
     fn follow(&self, index: Exp<usize>, guard: Exp<bool>, trail: &Trail) -> T::Exp {
         let element = predicated(guard, || self.access(index, Storage::load));
         for &(cond, storage) in &self.choices {
@@ -79,24 +92,25 @@ impl<T: Element> Memory<T> {
     }
 }
 
-/// A `Mutable` has the same entry as the `Pull` that reads it. Each of its bases is stored.
 impl<T: Element> Mutable<T> {
+    /// Returns a `Mutable` of the first `len` elements of `storage`, owned by the current context.
     pub(crate) fn over(storage: Storage<T>, len: Exp<usize>) -> Mutable<T> {
         let mut entry = storage.pull(len).entry();
         entry.stored.iter_mut().for_each(|stored| stored.mutable = Some(context()));
         Mutable::of(entry)
     }
 
-    /// The `Mutable` that a slice of one is.
+    /// Converts a slice of a `Mutable`'s `pull()` back to a `Mutable`.
     pub(super) fn part(slice: Pull<T>) -> Mutable<T> {
         Mutable(slice.0, PhantomData)
     }
 
+    /// Converts each row, which must be a slice of a `Mutable`, back to a `Mutable`.
     fn parts(rows: Pull<Pull<T>>) -> Pull<Mutable<T>> {
-        Pull::make(rows.len(), rows.run(), move |i| Mutable::part(rows.at(i)))
+        Pull::make(rows.len(), rows.run_len(), move |i| Mutable::part(rows.at(i)))
     }
 
-    /// Its memory. `visit` sees each base.
+    /// Returns the array's memory, and calls `visit` with each base that it may be in.
     fn memory(self, visit: impl Fn(u32, Stored)) -> Memory<T> {
         let slice = Slice::of(self.0);
         let choice = |(cond, base)| {
@@ -112,7 +126,8 @@ impl<T: Element> Mutable<T> {
         }
     }
 
-    /// Its memory, after making sure that this is a place where it may be written.
+    /// Returns the array's memory for a write. Refuses the kernel if the current code may not write to it:
+    /// inside a view's closure, or in another thread than the one that owns it.
     pub(super) fn writable(self) -> Memory<T> {
         self.memory(|base, stored| {
             let made = stored.mutable.expect("the bases of a `Mutable` are mutable");
@@ -127,11 +142,13 @@ impl<T: Element> Mutable<T> {
         })
     }
 
-    /// `len` copies of `x`, for the current block, warp or thread; there `len` must have a bound that is known at the
-    /// launch.
+    /// Returns a new array of `len` copies of `x`.
     ///
-    /// At the grid it is scratch memory that each launch finds freshly filled. There `x` must be known at capture,
-    /// and `len` may depend on scalar arguments and lengths.
+    /// In block, warp or thread code, the array belongs to that block, warp or thread. Capture fails unless
+    /// `len` has an upper bound that is known at the launch.
+    ///
+    /// At the grid level, it is scratch space in global memory, which is filled afresh for each launch. There
+    /// capture fails unless `x` is known at capture, and `len` depends only on scalar arguments and lengths.
     #[track_caller]
     #[doc(alias = "newS")]
     pub fn filled<V: Value<Host = T>>(len: Exp<usize>, x: V) -> Mutable<T> {
@@ -150,13 +167,17 @@ impl<T: Element> Mutable<T> {
         Mutable::over(Storage::scratch(Contents::Filled(bytes), len), len)
     }
 
-    /// A live view: reading it gives what the array holds at that moment.
+    /// Returns a [`Pull`] that reads this array. It is not a snapshot: each read sees what the array holds at
+    /// that moment.
     #[doc(alias = "toPull", alias = "pullFrom")]
     pub fn pull(self) -> Pull<T> {
         Pull(self.0, PhantomData)
     }
 
-    /// Replaces each element `x` with `f(i, x)`, each in one thread. `f` may have effects.
+    /// Replaces each element `x`, at index `i`, with `f(i, x)`.
+    ///
+    /// It works at any level. Each element is updated by one thread, in no particular order, and `f` may have
+    /// side effects.
     #[track_caller]
     pub fn update(self, f: impl Fn(Exp<usize>, T::Exp) -> T::Exp + Sync) {
         here();
@@ -166,7 +187,7 @@ impl<T: Element> Mutable<T> {
         });
     }
 
-    /// Exchanges two elements. It panics if either does not exist.
+    /// Exchanges elements `a` and `b`, not atomically. Panics if either index is out of bounds.
     #[track_caller]
     pub fn swap(self, a: Exp<usize>, b: Exp<usize>) {
         let (ok, memory) = (in_bounds(a, self.len()) & in_bounds(b, self.len()), self.writable());
@@ -177,26 +198,28 @@ impl<T: Element> Mutable<T> {
         });
     }
 
-    /// `m[start..end]`. It panics as a slice does.
+    /// Implements `m[start..end]`, which panics as it does on a `std` slice.
     #[track_caller]
     pub(crate) fn slice_range(self, start: Exp<usize>, end: Exp<usize>) -> Mutable<T> {
         Mutable::part(self.pull().slice_range(start, end))
     }
 
-    /// The first `mid` elements, and the rest. It panics if there are fewer.
+    /// Returns the first `mid` elements and the rest, as two `Mutable`s. Panics if `mid` exceeds the length.
     #[track_caller]
     pub fn split_at(self, mid: Exp<usize>) -> (Mutable<T>, Mutable<T>) {
         let (first, rest) = self.pull().split_at(mid);
         (Mutable::part(first), Mutable::part(rest))
     }
 
-    /// Runs of `n` neighbours, of which the last may be short. It panics if `n` is zero.
+    /// Splits the array into chunks of `n` consecutive elements, each a `Mutable`. The last may be shorter.
+    /// Panics if `n` is zero.
     #[track_caller]
     pub fn chunks(self, n: Exp<usize>) -> Pull<Mutable<T>> {
         Mutable::parts(self.pull().chunks(n))
     }
 
-    /// Runs of exactly `n` neighbours. It panics unless `n` divides the length.
+    /// Splits the array into chunks of exactly `n` consecutive elements, each a `Mutable`. Panics if `n` is
+    /// zero or does not divide the length.
     ///
     /// ```
     /// # use pitchstone::prelude::*;
@@ -219,32 +242,40 @@ impl<T: Element> Mutable<T> {
         Mutable::parts(self.pull().split_up(n))
     }
 
-    /// A matrix, row by row, so that `m[row][col] = x` writes to it. It panics unless the length is `rows * cols`.
+    /// Returns the rows of a row-major matrix, so that `m[row][col] = x` writes an element. Panics unless the
+    /// length is `rows * cols`.
     #[track_caller]
     pub fn reshape(self, rows: Exp<usize>, cols: Exp<usize>) -> Pull<Mutable<T>> {
         Mutable::parts(self.pull().reshape(rows, cols))
     }
 
-    /// The rows between neighbouring offsets. See [`Pull::segments`].
+    /// Splits the array at `offsets`, as in a CSR matrix: row `i` is the `Mutable`
+    /// `self[offsets[i]..offsets[i + 1]]`. Using a row panics if its offsets decrease or are out of bounds.
     #[track_caller]
     pub fn segments<I: Int>(self, offsets: Pull<I>) -> Pull<Mutable<T>> {
         Mutable::parts(self.pull().segments(offsets))
     }
 
-    /// Insists that it stays in registers. Capture fails if one thread uses another's element.
+    /// Requires the array to be kept in registers, and returns it.
+    ///
+    /// Call it directly on the result of `filled` or `compute_mut` in block, warp or thread code. Capture
+    /// fails if one thread uses an element that another holds, which would need shared memory.
     #[track_caller]
     pub fn in_registers(self) -> Mutable<T> {
         here();
-        insist_on_registers(&self.entry());
+        require_registers(&self.entry());
         self
     }
 
+    /// Implements the read `m[index]`.
     #[doc(hidden)]
     #[track_caller]
     pub fn __get(self, index: Exp<usize>) -> T::Exp {
         self.pull().__get(index)
     }
 
+    /// Reads `m[index]` as the start of a longer place, such as `m[index][j]`, and records its addresses in
+    /// `trail`.
     #[doc(hidden)]
     #[track_caller]
     pub fn __follow(self, index: Exp<usize>, trail: &Trail) -> T::Exp {
@@ -252,6 +283,7 @@ impl<T: Element> Mutable<T> {
         memory.follow(index, ok & memory.guard, trail)
     }
 
+    /// Implements the assignment `m[index] = x`.
     #[doc(hidden)]
     #[track_caller]
     pub fn __set(self, index: Exp<usize>, x: T::Exp, _: &Trail) {
@@ -259,6 +291,8 @@ impl<T: Element> Mutable<T> {
         predicated(ok & memory.guard, || memory.store(index, x));
     }
 
+    /// Implements a partial or compound assignment to `m[index]`. The slot writes back only the scalars that
+    /// changed.
     #[doc(hidden)]
     #[track_caller]
     pub fn __slot(self, index: Exp<usize>, trail: &Trail) -> Slot<'static, T::Exp> {
@@ -272,6 +306,7 @@ impl<T: Element> Mutable<T> {
         })
     }
 
+    /// Makes an unsupported `&mut m[index]` a compile error. See [`Borrowable`].
     #[doc(hidden)]
     pub fn __borrow(self, index: Exp<usize>) -> Slot<'static, T::Exp>
     where

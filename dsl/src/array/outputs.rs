@@ -1,24 +1,34 @@
-//! Several `Push`es that one pass writes: the parts of a tuple that `per_block` and its kin give, and those of `unzip`.
+//! Multi-output passes: several `Push`es that one loop writes. They come from `unzip`, and from a `per_*`
+//! closure that returns a tuple.
 //!
-//! Each part is an ordinary `Push`, and by itself it runs the whole pass and keeps only its own elements. But where parts
-//! are used [`together`], each only hands in its sink, and the pass then runs once for all of them. The results of a
-//! kernel and its statements at the grid are used together, and so are the parts of one item's result.
+//! Each output is an ordinary `Push`. Used alone, it runs the whole pass and keeps only its own elements.
+//! Inside [`together`], using an output only queues its sink, and the pass runs once at the end with all the
+//! queued sinks:
+//!
+//! ```text
+//! let (a, b) = pairs.unzip();
+//! together(|| { a.write_to(x); b.write_to(y); })     // one loop stores to both x and y
+//! ```
+//!
+//! A kernel's results and its grid-level statements are recorded inside one `together`, and so are the parts
+//! of one item's result.
 
 use std::rc::Rc;
 
 use pitchstone_codegen::ir::{self, Level};
 
 use super::Push;
-use super::once::Once;
+use super::effects::RunOnce;
 use super::push::Sink;
 use crate::capture::recorder::{at_line, context, here, line, with, within};
 use crate::value::element::Element;
 use crate::value::number::Exp;
 use crate::value::{Leaf, from_leaves, leaves};
 
+/// A sink that takes a type-erased element.
 pub(super) type AnySink = Sink<Vec<Leaf>>;
 
-/// A `Push` without its type.
+/// A type-erased `Push`.
 pub struct Part {
     pub(super) len: Exp<usize>,
     pub(super) may_have_holes: bool,
@@ -42,20 +52,24 @@ impl Part {
     }
 }
 
-/// Sinks, each with the position of its part.
+/// The sinks of the outputs that are in use, each with its output's position in the pass.
 type Wanted = Vec<(usize, AnySink)>;
 
+/// A loop that writes several outputs.
 struct Pass {
+    /// The number of outputs.
     parts: usize,
-    /// Takes the sink of each part that is wanted.
+    /// Records the loop, given a sink for each output that is in use.
     write: Box<dyn Fn(Vec<Option<AnySink>>)>,
-    /// Whether all that it does is to run another `Push`.
+    /// Whether the pass only runs another `Push`, as `unzip` does. That `Push` may then be queued in its
+    /// turn.
     forwards: bool,
-    once: Once,
+    once: RunOnce,
     at: ir::Location,
 }
 
 impl Pass {
+    /// Records the pass once. An output with several sinks hands each element to all of them.
     fn run(&self, wanted: Wanted) {
         let joined = |part| {
             let sinks: Vec<AnySink> =
@@ -70,18 +84,23 @@ impl Pass {
     }
 }
 
-/// The parts that have been used together so far, and where.
+/// The state of the innermost [`together`].
 pub(crate) struct Together {
+    /// The [`place`] where it started. An output can be queued only from the same place, since its write must
+    /// not move out of a condition or a loop.
     place: (Level, u32, usize, bool),
+    /// The queued uses: each one's pass, output position and sink.
     waiting: Vec<(Rc<Pass>, usize, AnySink)>,
 }
 
-/// Changes inside any condition, loop or trial, and after a jump that may skip the code that follows.
+/// Returns a key for the current position in the control flow. The key differs inside any condition, loop or
+/// trial, and after a jump that may skip the code that follows.
 fn place() -> (Level, u32, usize, bool) {
     with(|recorder| (recorder.context.level, recorder.nesting, recorder.awaited.len(), recorder.grid.paused))
 }
 
-/// Runs `f`, and then each pass of which it used a part. `f` must not rely on the order of those uses.
+/// Runs `f` with uses of multi-output passes queued, and then records each of those passes once. `f` must not
+/// depend on the order in which its uses run.
 pub(crate) fn together(f: impl FnOnce()) {
     let own = Together { place: place(), waiting: Vec::new() };
     let outer = with(|recorder| recorder.together.replace(own));
@@ -98,7 +117,8 @@ pub(crate) fn together(f: impl FnOnce()) {
 }
 
 impl Together {
-    /// A pass may use the parts of an older one, which must therefore wait for it.
+    /// Removes the most recently made pass from the queue, and returns it with its sinks. The newest goes
+    /// first because running it may queue more outputs of an older pass.
     fn take_newest(&mut self) -> Option<(Rc<Pass>, Wanted)> {
         let pass = self.waiting.iter().map(|it| &it.0).max_by_key(|pass| pass.once.first_inner)?.clone();
         let wanted =
@@ -107,7 +127,8 @@ impl Together {
     }
 }
 
-/// The parts of one pass, from their lengths and whether they may have holes.
+/// Makes a pass from the function `write`, and returns its outputs. `shapes` has each output's length, and
+/// whether it may leave elements unwritten. For `forwards`, see [`Pass::forwards`].
 pub(super) fn parts(
     shapes: Vec<(Exp<usize>, bool)>,
     forwards: bool,
@@ -121,7 +142,7 @@ pub(super) fn parts(
         parts: shapes.len(),
         write: Box::new(write),
         forwards,
-        once: Once::new(),
+        once: RunOnce::new(),
         at: line(),
     });
     let part = |(position, (len, may_have_holes))| {
@@ -148,8 +169,10 @@ macro_rules! unzip {
     ($A:ident $a:tt) => {};
     ($($T:ident $i:tt),*) => {
         impl<$($T: Element),*> Push<($($T,)*)> {
-            /// An array for each part of the tuples. One pass writes all those that a kernel returns, or uses in its
-            /// statements at the grid.
+            /// Splits a `Push` of tuples into a tuple of `Push`es.
+            ///
+            /// One pass writes all the parts that a kernel returns or uses in grid-level statements. Parts
+            /// that are stored one by one each run the pass again.
             #[track_caller]
             pub fn unzip(self) -> ($(Push<$T>,)*) {
                 here();

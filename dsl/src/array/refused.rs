@@ -1,5 +1,8 @@
-//! Indexing that an array does not have. The methods exist so that the error speaks of `xs[i]`, not of them.
-//! The `for` in their bounds stops rustc from checking those before a call.
+//! Clear compile errors for assigning to an element of a `Pull`, and for indexing a `Push`.
+//!
+//! The macro turns indexing into calls of methods such as `__set`. If those were missing, rustc's error would
+//! name them. So they exist, with a bound that nothing meets and that carries our own message. The
+//! `for<'any>` in such a bound stops rustc from checking it until the method is called.
 
 use super::{Mutable, Pull, Push};
 use crate::capture::recorder::fail;
@@ -12,9 +15,11 @@ use crate::value::{Stage, leaves};
     label = "a `Pull` is only a way to read",
     note = "take a `Mutable` instead, make one with `compute_mut()`, or return a `Push` with the new elements"
 )]
+/// An item type of a `Pull` through which an assignment is allowed.
 pub trait Assignable {}
 
-/// `rows[i][j] = x` changes an element of the row, and not the `Pull` of rows.
+/// `rows[i][j] = x` is allowed on a `Pull` of `Mutable`s, because it changes an element of a row, and not the
+/// `Pull`.
 #[diagnostic::do_not_recommend]
 impl<T> Assignable for Mutable<T> {}
 
@@ -26,6 +31,7 @@ impl<T: Assignable> Assignable for Pull<T> {}
     label = "a `Push` is only a way to write",
     note = "store it with `compute()`, which gives a `Pull`"
 )]
+/// A bound that no type meets. It exists to give indexing a `Push` a clear compile error.
 pub trait Indexable {}
 
 const NEVER: &str = "nothing meets the bound";

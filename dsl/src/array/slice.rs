@@ -1,7 +1,11 @@
-//! Runs of neighbours in another array: `xs[a..b]`, `segments`, and what they share with `take` and `chunks`.
+//! Slices: views of consecutive elements of another array, such as `xs[a..b]` and the results of `take`,
+//! `chunks` and `segments`.
 //!
-//! Each such view is also described by a [`Slice`], which is four numbers. That lets a write to part of a
-//! [`Mutable`](super::Mutable) find its memory, and lets control flow carry an array in variables.
+//! Besides its closure, each such view has a [`Slice`], which describes it by four run-time values: which
+//! base, the start, the length and a guard. That description lets a write to part of a
+//! [`Mutable`](super::Mutable) find its memory. It also lets an `if` or a loop carry an array in IR
+//! variables: after `let c = if p { a } else { b }`, `c` is a slice with the bases `a` and `b`, and a read of
+//! it tests `which`.
 
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
@@ -9,30 +13,33 @@ use std::rc::Rc;
 
 use pitchstone_codegen::ir::{self, CheckKind};
 
-use super::grid::{Extent, reaching};
-use super::views::common_run;
+use super::grid::{IndexRange, with_extent};
+use super::views::common_run_len;
 use super::{Entry, LOST, Pull, guarded_len, hoisted, is_discarded};
 use crate::capture::recorder::{at_line, build, check, fail, here, line};
 use crate::control::predicated;
 use crate::value::number::{Exp, Int, lit};
 use crate::value::{Stage, Value, blank, select};
 
-/// `len` elements from `start` on, of one of several *bases*: arrays that are not slices themselves.
+/// A description of an array as `len` elements, from `start` on, of a *base*: an array that is not itself a
+/// slice. The base may be selected at run time.
 #[derive(Clone)]
 pub(crate) struct Slice {
-    /// The entries that `which` may name, in ascending order.
+    /// The ids of all possible bases, in ascending order.
     pub bases: Rc<[u32]>,
+    /// The id of the actual base.
     pub which: Exp<u32>,
     pub start: Exp<usize>,
     pub len: Exp<usize>,
-    /// Unless this holds, the elements may not exist.
+    /// The predicate on every access. If it is false, the range may be out of bounds.
     pub guard: Exp<bool>,
-    /// Bounds on its elements that the launch knows, if it is part of a vector that the kernel may write.
-    pub(super) extent: Option<Extent>,
+    /// A launch-constant range that contains the slice, if it is part of a writable global buffer. The grid's
+    /// conflict check uses it to tell disjoint parts apart.
+    pub(super) extent: Option<IndexRange>,
 }
 
 impl Slice {
-    /// The slice that an array is. A base is all of itself.
+    /// Returns the description of the array `id`. A base is described as the whole of itself.
     pub fn of(id: Option<u32>) -> Slice {
         let (entry, id) = (Entry::of(id), id.unwrap_or_default());
         entry.slice.unwrap_or_else(|| Slice {
@@ -45,18 +52,19 @@ impl Slice {
         })
     }
 
-    /// `which`, `start`, `len` and `guard`.
+    /// Returns the four IR values `which`, `start`, `len` and `guard`, in that order.
     pub fn words(&self) -> [ir::Value; 4] {
         [self.which.word(), self.start.word(), self.len.word(), self.guard.word()]
     }
 
-    /// The same, for use after the code that made it has ended. Each launch constant is in scope again.
+    /// Returns [`Slice::words`] for use after the block that made the slice has ended. Each word that is a
+    /// launch constant is recomputed, so that it is in scope.
     pub fn outer_words(&self) -> [ir::Value; 4] {
         let [start, len] = [self.start, self.len].map(|x| hoisted(x).unwrap_or(x).word());
         [self.which.word(), start, len, hoisted(self.guard).unwrap_or(self.guard).word()]
     }
 
-    /// The inverse of [`Slice::words`].
+    /// Builds a slice from its possible bases and its [`Slice::words`]. Discarded bases are dropped.
     pub fn from_words(
         bases: impl IntoIterator<Item = u32>,
         [which, start, len, guard]: [ir::Value; 4],
@@ -67,7 +75,8 @@ impl Slice {
         Slice { bases: bases.into_iter().collect(), which, start, len, guard, extent: None }
     }
 
-    /// The array that it describes.
+    /// Registers the array that this slice describes, and returns its id, or `None` if there are no bases.
+    /// Refuses the kernel if the bases are `Writer`s.
     pub fn array(self) -> Option<u32> {
         let Some(of_slice) = Entry::of(Some(*self.bases.first()?)).of_slice else {
             fail(
@@ -77,18 +86,19 @@ impl Slice {
         Entry { guard: self.guard, slice: Some(self.clone()), ..of_slice(self) }.register()
     }
 
-    /// Whether this is its base.
+    /// Returns whether the actual base is `base`.
     pub fn is_in(&self, base: u32) -> Exp<bool> {
         if self.bases.contains(&base) { self.which.equals(lit(base)) } else { lit(false) }
     }
 
-    /// Each base, with the condition under which it is the one.
+    /// Returns each possible base, with the condition under which it is the actual one.
     pub fn choices(&self) -> Vec<(Exp<bool>, u32)> {
         self.bases.iter().map(|&base| (self.is_in(base), base)).collect()
     }
 }
 
-/// The array that all paths have, but for those that have none; `None` if they differ.
+/// Returns the one array that all merging paths have, ignoring paths without an array, or `None` if the paths
+/// have different arrays. If any path has a [`LOST`] array, so does the result.
 pub(crate) fn one_array(arrays: &[Option<u32>]) -> Option<Option<u32>> {
     if arrays.contains(&Some(LOST)) {
         return Some(Some(LOST));
@@ -98,15 +108,21 @@ pub(crate) fn one_array(arrays: &[Option<u32>]) -> Option<Option<u32>> {
     live.all(|other| Some(other) == first).then_some(first.copied())
 }
 
-/// Whether some paths have no array, and another has one that was made from entry `first` on. Its values and its memory
-/// exist only on that path, so it must be inert on the others: an `unwrap` of `None` panics, and then reads on.
+/// Returns whether some of the merging paths have no array, while another has one with an id of `first` or
+/// later.
+///
+/// The values and memory of such an array exist only on its own path, so its guard must be false on the
+/// others. They can still reach a read: an `unwrap` of `None` records a panic, and the kernel keeps running.
 pub(crate) fn is_new_on_some(arrays: &[Option<u32>], first: u32) -> bool {
     let is_new = |&id: &u32| id >= first && !is_discarded(id) && Entry::of(Some(id)).of_slice.is_some();
     arrays.contains(&None) && !arrays.contains(&Some(LOST)) && arrays.iter().flatten().any(is_new)
 }
 
-/// An array of the same kind as `like` that is in no base, and touches no memory. It has the same length if that is a launch
-/// constant, so that a variable which may hold either has a length that the launch knows. There is none for a `Writer`.
+/// Returns a placeholder array of the same type as `like`, which has no base and never touches memory.
+/// Returns `None` for a `Writer`.
+///
+/// The placeholder has the length of `like` if that is a launch constant, and otherwise zero. So a variable
+/// that may hold either array still has a length that the launch knows.
 pub(crate) fn inert(like: u32) -> Option<u32> {
     let (Entry { of_slice, len, .. }, guard) = (Entry::of(Some(like)), lit(false));
     let len = hoisted(len).unwrap_or(lit(0));
@@ -114,7 +130,7 @@ pub(crate) fn inert(like: u32) -> Option<u32> {
     Entry { guard, slice: Some(slice.clone()), ..of_slice?(slice) }.register()
 }
 
-/// `if cond { a } else { b }`.
+/// Returns the array `if cond { a } else { b }`, by selecting between the two descriptions.
 pub(crate) fn either(cond: ir::Value, a: Option<u32>, b: Option<u32>) -> Option<u32> {
     one_array(&[a, b]).unwrap_or_else(|| {
         let (a, b) = (Slice::of(a), Slice::of(b));
@@ -123,7 +139,8 @@ pub(crate) fn either(cond: ir::Value, a: Option<u32>, b: Option<u32>) -> Option<
     })
 }
 
-/// The result of `f` for the one choice whose condition holds. Only that has its effects.
+/// Records `f` for each choice, predicated on that choice's condition, and returns the result of the choice
+/// whose condition holds.
 pub(super) fn chosen<C: Copy, V: Value>(choices: &[(Exp<bool>, C)], f: impl Fn(C) -> V) -> V {
     let results = choices.iter().map(|&(cond, choice)| (cond, predicated(cond, || f(choice))));
     results
@@ -132,17 +149,19 @@ pub(super) fn chosen<C: Copy, V: Value>(choices: &[(Exp<bool>, C)], f: impl Fn(C
 }
 
 impl<T: Stage> Pull<T> {
-    /// `len` elements from `start` on, all of which are known to exist.
+    /// Returns the slice of `len` elements from `start` on, without a bounds check.
     pub(crate) fn window(self, start: Exp<usize>, len: Exp<usize>) -> Pull<T> {
         self.window_if(lit(true), start, len)
     }
 
-    /// The same, for elements that exist if `guard` holds.
+    /// Returns the slice of `len` elements from `start` on, with its accesses predicated on `guard`. The
+    /// range must be in bounds whenever `guard` holds.
     pub(super) fn window_if(self, guard: Exp<bool>, start: Exp<usize>, len: Exp<usize>) -> Pull<T> {
         self.window_within(guard, start, len, len)
     }
 
-    /// The same, for a length that is `most` or zero.
+    /// Implements [`Pull::window_if`] for a `len` that is either `most` or zero. The slice's extent is
+    /// computed from `most`, which may be a launch constant when `len` is not.
     fn window_within(
         self,
         guard: Exp<bool>,
@@ -154,24 +173,25 @@ impl<T: Stage> Pull<T> {
         let is_vector =
             |&base: &u32| Entry::of(Some(base)).stored.is_some_and(|stored| stored.is_mutable_vector());
         let first = whole.start + start;
-        let own = whole.bases.iter().all(is_vector).then(|| Extent::of(first, first + most)).flatten();
+        let own = whole.bases.iter().all(is_vector).then(|| IndexRange::of(first, first + most)).flatten();
         let slice =
             Slice { start: first, len, guard: whole.guard & guard, extent: own.or(whole.extent), ..whole };
-        let entry = Pull::<T>::entry_for(len, self.run(), move |i| reaching(own, || self.at(start + i)));
+        let entry =
+            Pull::<T>::entry_for(len, self.run_len(), move |i| with_extent(own, || self.at(start + i)));
         Pull::of(Entry { guard, slice: Some(slice), ..entry })
     }
 
-    /// The entry of a slice whose guard holds.
+    /// Returns an entry that reads `slice` through its bases. The caller adds the slice's guard.
     pub(super) fn of_slice(slice: Slice) -> Entry {
         let base = |id| Pull::<T>(Some(id), PhantomData);
-        let run = slice.bases.iter().map(|&id| base(id).run()).fold(None, common_run);
+        let run = slice.bases.iter().map(|&id| base(id).run_len()).fold(None, common_run_len);
         Pull::<T>::entry_for(slice.len, run, move |i| {
             let index = slice.start + i;
             chosen(&slice.choices(), |id| base(id).at(index))
         })
     }
 
-    /// `xs[start..end]`. It panics as a slice does.
+    /// Implements `xs[start..end]`, which panics as it does on a `std` slice.
     #[track_caller]
     pub(crate) fn slice_range(self, start: Exp<usize>, end: Exp<usize>) -> Pull<T> {
         here();
@@ -186,13 +206,13 @@ impl<T: Stage> Pull<T> {
             require(end, self.len(), "range end index {0} out of range for slice of length {1}")
                 & require(start, end, "slice index starts at {0} but ends at {1}")
         };
-        // Reversed constants would give a length that no loop should be unrolled for.
+        // With constant bounds in the wrong order the length would wrap, and a loop might be unrolled for it.
         let len = match ok.known() {
             Some(false) if start.at_most(end).known() == Some(false) => lit(0),
             _ => Exp::new(build(|builder| builder.distance(start.word(), end.word()))),
         };
-        // The bound shows the compiler that a loop over the slice needs no wider counter than one over the whole,
-        // and that a copy of it needs no more room.
+        // Clamping to the array's length shows the compiler that a loop over the slice needs no wider a
+        // counter than a loop over the whole array, and that a copy of it needs no more memory.
         let len = if build(|builder| builder.is_data(len.word())) {
             end.min(self.len()).saturating_sub(start)
         } else if build(|builder| builder.is_launch_constant(len.word())) {
@@ -206,8 +226,10 @@ impl<T: Stage> Pull<T> {
         }
     }
 
-    /// The rows between neighbouring offsets, as in a CSR matrix: `n + 1` offsets bound `n` rows. Reading a row panics
-    /// if its offsets decrease, or lie outside the array.
+    /// Splits the array at `offsets`, as in a CSR matrix: row `i` is `self[offsets[i]..offsets[i + 1]]`, so
+    /// `n + 1` offsets make `n` rows.
+    ///
+    /// Reading a row panics if its offsets decrease or are out of bounds.
     ///
     /// ```
     /// # use pitchstone::prelude::*;

@@ -1,5 +1,8 @@
-//! Elements in memory. Global memory has the host's layout; elsewhere each scalar of an element has its own buffer,
-//! so that the passes can place and pad each by itself.
+//! Typed loads and stores of elements in IR buffers.
+//!
+//! In global memory, an array is one buffer of whole elements (an array of structs). An array that is stored
+//! for a block, warp or thread has one buffer for each scalar of an element (a struct of arrays), so that the
+//! compiler can place and pad each buffer separately.
 
 use std::marker::PhantomData;
 
@@ -7,38 +10,42 @@ use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{self, Buffer, BufferId, Contents, Level, Param, Place, Role, Space};
 use rustc_hash::FxHashMap;
 
-use super::grid::{self, Access};
-use super::room::{allocate, capacity};
+use super::allocation::{allocate, capacity};
+use super::grid::{self, UseKind};
 use super::{Entry, Pull};
 use crate::capture::recorder::{Context, build, context, fail, line, with};
 use crate::value::element::{Element, layout};
 use crate::value::number::Exp;
 use crate::value::{Leaf, from_leaves, words};
 
-/// The most bytes that a thread reads in one run of neighbours, for the sake of accesses that are aligned to 16 bytes.
+/// The most bytes in one run. A run is long enough to be a multiple of 16 bytes, for the sake of aligned
+/// vector accesses; if that takes more than this, a thread reads single elements.
 const MOST_RUN_BYTES: usize = 64;
 
+/// The buffers that hold an array of `T`. Accesses through it are not bounds-checked.
 pub(crate) struct Storage<T> {
-    /// The only buffer if `global`, else the first of one for each scalar.
+    /// The only buffer if `global`. Otherwise the first of consecutive buffers, one for each scalar of `T`.
     first: BufferId,
     global: bool,
     element: PhantomData<fn() -> T>,
 }
 
-/// What an [`Entry`] keeps of its [`Storage`].
+/// A [`Storage`] without its element type, as an [`Entry`] holds it.
 #[derive(Clone, Copy)]
 pub(super) struct Stored {
     first: BufferId,
     global: bool,
-    /// Where it was made, if it is a [`Mutable`](super::Mutable).
+    /// The context in which the array was made, if it is a [`Mutable`](super::Mutable).
     pub mutable: Option<Context>,
 }
 
 impl Stored {
+    /// Describes consecutive buffers that belong to a block, warp or thread.
     pub fn of_group(first: BufferId, mutable: Option<Context>) -> Stored {
         Stored { first, global: false, mutable }
     }
 
+    /// Returns whether this is a `Mutable` in global memory.
     pub fn is_mutable_vector(self) -> bool {
         self.global && self.mutable.is_some()
     }
@@ -61,7 +68,8 @@ impl<T: Element> Storage<T> {
         Storage { first: buffer, global: true, element: PhantomData }
     }
 
-    /// Global memory that the runtime provides; `None` unless the host can compute `len`.
+    /// Adds a global buffer of `len` elements, which the runtime allocates for the launch. Returns `None`
+    /// unless `len` is a launch constant.
     pub fn allocate(role: Role, len: Exp<usize>) -> Option<Self> {
         build(|builder| {
             builder.is_launch_constant(len.word()).then(|| {
@@ -77,7 +85,8 @@ impl<T: Element> Storage<T> {
         })
     }
 
-    /// Global memory for one launch.
+    /// Adds a global scratch buffer that starts each launch with `contents`. Refuses the kernel inside a
+    /// grid-level loop, or unless `len` is a launch constant.
     pub fn scratch(contents: Contents, len: Exp<usize>) -> Self {
         if with(|recorder| recorder.grid.loops > 0) {
             fail(
@@ -93,7 +102,8 @@ impl<T: Element> Storage<T> {
         })
     }
 
-    /// Memory for the current block, warp or thread. `what` names the operation in errors.
+    /// Allocates storage for `len` elements that belongs to the current block, warp or thread. `what` names
+    /// the operation in errors.
     pub fn here(len: Exp<usize>, what: &str) -> Self {
         let capacity = capacity(len, T::__SIZE, what);
         let first =
@@ -101,7 +111,7 @@ impl<T: Element> Storage<T> {
         Storage { first, global: false, element: PhantomData }
     }
 
-    /// Gives it a name in the generated code.
+    /// Sets the name that the buffers have in the generated code.
     pub fn named(self, name: &'static str) -> Self {
         let buffers = self.buffers();
         build(|builder| {
@@ -110,7 +120,7 @@ impl<T: Element> Storage<T> {
         self
     }
 
-    /// Where each scalar of an element is.
+    /// Returns the address and type of each scalar of element `index`.
     pub fn places(self, index: Exp<usize>) -> Vec<(Place, ir::Type)> {
         let fields = layout::<T>().fields.into_iter().zip(0..);
         let place = |(field, n): (ir::Field, u32)| match self.global {
@@ -127,7 +137,7 @@ impl<T: Element> Storage<T> {
         (0..count).map(|n| BufferId(self.first.0 + n)).collect()
     }
 
-    /// Whether each thread has a copy of its own.
+    /// Returns whether the storage belongs to a single thread.
     pub fn is_private(self) -> bool {
         let private = |builder: &mut Builder, id| {
             matches!(builder.kernel.buffer(id).space, Space::Group { level: Level::Thread, .. })
@@ -135,7 +145,8 @@ impl<T: Element> Storage<T> {
         self.buffers().first().is_some_and(|&id| build(|builder| private(builder, id)))
     }
 
-    pub(super) fn note(self, access: Access) {
+    /// Logs an access for the grid's conflict check, if this is writable global memory.
+    pub(super) fn note(self, access: UseKind) {
         let written = |builder: &mut Builder| {
             matches!(
                 builder.kernel.buffer(self.first).space,
@@ -148,7 +159,7 @@ impl<T: Element> Storage<T> {
     }
 
     pub fn load(self, index: Exp<usize>) -> T::Exp {
-        self.note(Access::Read);
+        self.note(UseKind::Read);
         let load = |(place, ty)| Leaf::Scalar(build(|builder| builder.load(ty, place, ir::Value::TRUE)));
         from_leaves(self.places(index).into_iter().map(load))
     }
@@ -157,9 +168,10 @@ impl<T: Element> Storage<T> {
         self.store_changes(index, None, value);
     }
 
-    /// Writes the scalars in which `new` differs from `old`, so that threads can update different fields.
+    /// Writes those scalars of `new` that are different IR values from the ones in `old`, or all if there is
+    /// no `old`. So threads can update different fields of one element without a race.
     pub fn store_changes(self, index: Exp<usize>, old: Option<T::Exp>, new: T::Exp) {
-        self.note(Access::Write);
+        self.note(UseKind::Write);
         let old = old.map(words).unwrap_or_default();
         for (position, ((place, _), word)) in self.places(index).into_iter().zip(words(new)).enumerate() {
             if old.get(position) != Some(&word) {
@@ -168,13 +180,15 @@ impl<T: Element> Storage<T> {
         }
     }
 
-    /// A live view of the first `len` elements.
+    /// Returns a `Pull` that loads the first `len` elements. Its run length is the fewest elements that make
+    /// a multiple of 16 bytes.
     pub fn pull(self, len: Exp<usize>) -> Pull<T> {
         let run = 16 >> T::__SIZE.trailing_zeros().min(4);
         self.pull_in_runs(len, if run * T::__SIZE <= MOST_RUN_BYTES { run } else { 1 })
     }
 
-    /// The same, for elements that were written `run` to a thread.
+    /// Returns a `Pull` that loads the first `len` elements, which were written as `run` consecutive elements
+    /// by each thread.
     pub fn pull_in_runs(self, len: Exp<usize>, run: usize) -> Pull<T> {
         let stored = Some(Stored { first: self.first, global: self.global, mutable: None });
         let entry = Pull::<T>::entry_for(len, Some(run), move |i| self.load(i));
@@ -182,8 +196,9 @@ impl<T: Element> Storage<T> {
     }
 }
 
-/// Insists that these buffers stay in registers.
-pub(super) fn insist_on_registers(entry: &Entry) {
+/// Marks the buffers of `entry` as required to stay in registers. Refuses the kernel unless the array is
+/// stored for a block, warp or thread.
+pub(super) fn require_registers(entry: &Entry) {
     let at = line();
     let stored = build(|builder| {
         entry.buffers.iter().all(|id| match &mut builder.kernel.buffers[id.0 as usize].space {
@@ -202,7 +217,8 @@ pub(super) fn insist_on_registers(entry: &Entry) {
     }
 }
 
-/// Makes every length that the host needs a value of the body's top level.
+/// Recomputes, at the top level of the kernel's body, every buffer length that the host must evaluate. Such a
+/// length may have been defined inside a branch.
 pub(crate) fn hoist_lengths() {
     build(|builder| {
         let hoisted = |builder: &mut Builder, len| {

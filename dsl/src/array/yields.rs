@@ -1,6 +1,7 @@
-//! What the closure of `per_block` and its kin may return.
+//! [`Yield`]: the types that the closure of `per_block`, `per_warp`, `per_thread` or `scan_with` may return.
 //!
-//! A tuple of plain values is one element, and gives one `Push`. A tuple with an array in it gives a `Push` for each part.
+//! A tuple of plain values is one element, and makes one `Push`. A tuple that contains an array makes one
+//! `Push` for each of its fields.
 
 use super::outputs::Part;
 use super::{Mutable, Pull, Push};
@@ -8,22 +9,26 @@ use crate::value::Value;
 use crate::value::element::Element;
 use crate::value::number::lit;
 
-/// What one item may give: a value, a `Pull`, `Push` or `Mutable`, or a tuple of them.
+/// The result of one item of `per_block` or a similar method: a value, a `Pull`, a `Push`, a `Mutable`, or a
+/// tuple of those.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be laid end to end",
     note = "return an element, a `Pull` or `Push` of elements, or a tuple of up to 8 of those; `flatten` a nested \
             `Pull` first"
 )]
 pub trait Yield: Value {
-    /// All items' results, laid end to end.
+    /// The concatenation of all items' results: a `Push`, or a tuple of them.
     type Output;
 
+    /// Whether the result contains an array, so that its length must be measured.
     #[doc(hidden)]
     const HAS_ARRAY: bool = true;
 
+    /// Splits one item's result into a type-erased `Push` for each output.
     #[doc(hidden)]
     fn parts(self) -> Vec<Part>;
 
+    /// Assembles the typed outputs from the next of `parts`.
     #[doc(hidden)]
     fn output(parts: &mut dyn Iterator<Item = Part>) -> Self::Output;
 }
@@ -85,7 +90,8 @@ impl<T: Element> Yield for Push<T> {
     }
 }
 
-/// The implementations for one length of tuple. They differ in where the first array is, so none overlap.
+/// Implements [`Yield`] for the tuples of one length that contain an array. There is one implementation for
+/// each position and type of the first array, so that none overlap.
 macro_rules! tuples {
     ([$($V:ident $v:tt)*]) => {};
     ([$($V:ident $v:tt)*] $First:ident $first:tt $($Y:ident $y:tt)*) => {

@@ -1,13 +1,31 @@
-//! Scans by one thread, warp or block.
+//! Prefix scan by a warp or a block, as a scan-then-propagate over runs, lanes and warps. A single thread
+//! runs a plain loop.
 //!
-//! Each thread scans a run of neighbours, and each warp scans its threads' totals by shuffles. Then the warps' totals
-//! are scanned, and each thread adds what precedes its run. The elements never leave their thread's registers.
+//! ```text
+//! for (strip) {
+//!     v[strip][0..run] = serial scan of this thread's run;
+//!     through[strip] = warp_scan(v[strip][run - 1]);          // Kogge-Stone, by shuffles
+//!     if (lane == 31) totals[strip * warps + warp] = through[strip];
+//! }
+//! __syncthreads();                                            // inserted by the compiler
+//! offsets = exclusive scan of totals;                         // in each warp, or recursively if over 32
+//! for (strip) {
+//!     before = op(offsets[strip * warps + warp], shfl_up(through[strip], 1));
+//!     for (k in 0..run) v[strip][k] = op(before, v[strip][k]);
+//! }
+//! ```
 //!
-//! An array whose length only the launch knows is scanned tile by tile, and a running total is added to each.
+//! An array whose length only the launch knows is scanned tile by tile, with a running total that is applied
+//! to each tile.
+//!
+//! # Memory ordering
+//!
+//! A thread reads back only its own elements of `v` and `through`, so they can stay in registers. `totals` is
+//! written in one `lanes` region and read after it, so the compiler puts a barrier between the two.
 
 use pitchstone_codegen::ir::{Level, LoopHint};
 
-use super::{Monoid, WARP, from_lane, group_size, has_floats, run_for};
+use super::{Monoid, WARP, from_lane, group_size, has_floats, run_len_for};
 use crate::array::{Pull, Storage, capacity};
 use crate::capture::recorder::{here, threads};
 use crate::control::{choose, lanes, par, predicated, repeat, rolled};
@@ -15,10 +33,10 @@ use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
 use crate::value::select;
 
-/// The most runs that a thread reads before it uses any, so that the loads overlap.
+/// The most strips that a thread loads before it scans any, so that the loads overlap. More take a loop.
 const MOST_READ_AHEAD: usize = 8;
 
-/// The scan, and the total.
+/// Scans `xs` at the current level. Returns the stored result, and the total of all elements.
 pub(super) fn scan<T: Element>(
     xs: Pull<T>,
     monoid: Monoid<'_, T::Exp>,
@@ -26,7 +44,7 @@ pub(super) fn scan<T: Element>(
 ) -> (Pull<T>, T::Exp) {
     let size = group_size("scan", ", or use `grid_scan`");
     if size > 1 && xs.len().known().is_none() {
-        return of_any_length(xs, monoid, inclusive, size);
+        return scan_dynamic_len(xs, monoid, inclusive, size);
     }
     let Some(len @ 1..) = xs.len().known().filter(|_| size > 1) else {
         let out = Storage::<T>::here(xs.len(), "scan");
@@ -37,7 +55,7 @@ pub(super) fn scan<T: Element>(
         });
         return (out.pull(xs.len()), total);
     };
-    let (run, warps) = (run_for(xs, size), size / WARP);
+    let (run, warps) = (run_len_for(xs, size), size / WARP);
     let strips = len.div_ceil(size * run);
     let out = Storage::<T>::here(lit(strips * size * run), "scan");
     let in_warp = Storage::<T>::here(lit(strips * size), "scan").named("through");
@@ -60,7 +78,7 @@ pub(super) fn scan<T: Element>(
             in_warp.store(strip * lit(size) + rank, through);
             (strip, through)
         };
-        // The stores of all strips stand together, so that they share one branch.
+        // The stores for all strips are recorded together, so that they share one branch.
         let publish = |scanned: &[(Exp<usize>, T::Exp)]| {
             predicated(lane.equals(lit(WARP - 1)), || {
                 scanned.iter().for_each(|&(strip, through)| totals.store(strip * lit(warps) + warp, through))
@@ -76,7 +94,7 @@ pub(super) fn scan<T: Element>(
         }
     });
 
-    // Each warp scans a few totals for itself, which saves a barrier.
+    // If the totals fit in a warp, each warp scans them for itself, which saves a barrier.
     let (count, totals) = (strips * warps, totals.pull_in_runs(lit(strips * warps), 1));
     let scanned = (count > WARP).then(|| scan(totals, monoid, false));
     let total = lanes(size, |rank| {
@@ -98,7 +116,8 @@ pub(super) fn scan<T: Element>(
                 let (i, through) = (index(strip, rank, offset), offset.checked_sub(usize::from(!inclusive)));
                 let value = through
                     .map_or(before, |through| monoid.apply(before, out.load(index(strip, rank, through))));
-                // The total is bracketed in another way, and must not differ from the last element by a rounding.
+                // The total is bracketed differently from the last element. Store it there, so that the two
+                // cannot differ by a rounding error.
                 out.store(
                     i,
                     select(lit(inclusive && has_floats::<T>()) & i.equals(lit(len - 1)), total, value),
@@ -111,9 +130,12 @@ pub(super) fn scan<T: Element>(
     (if inclusive { result.ending_in(total) } else { result }, total)
 }
 
-/// A block's scan of up to `items` elements for each thread, in which a thread scans one row of neighbours. `before` is given the
-/// total, and gives what precedes the first element. The elements come and go through shared memory, where an odd `items` avoids bank
-/// conflicts.
+/// Scans a tile of up to `items` elements for each thread of the block, and hands each index and result to
+/// `sink`.
+///
+/// The tile is transposed through shared memory, so that global accesses are coalesced while each thread
+/// scans one row of `items` consecutive elements. An odd `items` avoids bank conflicts. `before` is called
+/// with the tile's total, and returns the prefix that precedes the tile.
 pub(super) fn scan_in_rows<T: Element>(
     xs: Pull<T>,
     items: usize,
@@ -160,19 +182,20 @@ pub(super) fn scan_in_rows<T: Element>(
     );
 }
 
-/// [`scan`] by `size` threads, of a length that is not known at capture.
-fn of_any_length<T: Element>(
+/// Implements [`scan()`] by `size` threads for a length that is not known at capture. An array with a small
+/// constant bound is padded to that bound, and any other is scanned tile by tile.
+fn scan_dynamic_len<T: Element>(
     xs: Pull<T>,
     monoid: Monoid<'_, T::Exp>,
     inclusive: bool,
     size: usize,
 ) -> (Pull<T>, T::Exp) {
-    let (len, room) = (xs.len(), capacity(xs.len(), T::__SIZE, "scan"));
-    if room.known().is_some() {
-        let (padded, total) = scan(xs.resize(room, monoid.identity), monoid, inclusive);
+    let (len, padded_len) = (xs.len(), capacity(xs.len(), T::__SIZE, "scan"));
+    if padded_len.known().is_some() {
+        let (padded, total) = scan(xs.resize(padded_len, monoid.identity), monoid, inclusive);
         return (padded.window(lit(0), len), total);
     }
-    let (out, tile) = (Storage::<T>::here(len, "scan"), lit(size * run_for(xs, size)));
+    let (out, tile) = (Storage::<T>::here(len, "scan"), lit(size * run_len_for(xs, size)));
     let total = rolled(lit(0), len.ceiling(tile), LoopHint::None, monoid.identity, |n, before| {
         let start = n * tile;
         let count = (len - start).min(tile);
@@ -184,10 +207,25 @@ fn of_any_length<T: Element>(
 }
 
 impl<T: Element> Pull<T> {
-    /// Each element combined with all before it, by the threads of the current block, warp or thread.
+    /// Returns the inclusive prefix scan: element `i` of the result combines elements `0..=i` with `op`. All
+    /// threads of the current block, warp or thread take part.
     ///
-    /// `op` must be associative, and `identity` must leave any element as it is. The result is stored, so the
-    /// length must have a bound that is known at the launch.
+    /// `op` must be associative, and `identity` must be its identity element. The result is stored, so
+    /// capture fails unless the length has an upper bound that is known at the launch. It also fails at the
+    /// grid level; use [`grid_scan`](Pull::grid_scan) there.
+    ///
+    /// ```
+    /// # use pitchstone::prelude::*;
+    /// #[kernel]
+    /// fn row_prefixes(xs: Pull<u32>) -> Push<u32> {
+    ///     xs.split_up(3).per_warp(|row| row.scan(0, |a, b| a + b))
+    /// }
+    ///
+    /// # let cuda = Cuda::new()?;
+    /// let xs = cuda.copy_in(&[1, 2, 3, 4, 5, 6])?;
+    /// assert_eq!(cuda.capture(64, row_prefixes)?.call((&xs,))?.copy_out()?, [1, 3, 6, 4, 9, 15]);
+    /// # Ok::<(), pitchstone::Error>(())
+    /// ```
     #[track_caller]
     #[doc(alias = "sklansky")]
     pub fn scan(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> Pull<T> {
@@ -195,7 +233,8 @@ impl<T: Element> Pull<T> {
         scan(self.visited(), Monoid { identity, op: &op }, true).0
     }
 
-    /// As [`scan`](Pull::scan), but each result leaves its own element out. The first is `identity`.
+    /// Returns the exclusive prefix scan: element `i` of the result combines elements `0..i` with `op`, so
+    /// the first is `identity`. It has the requirements and levels of [`scan`](Pull::scan).
     #[track_caller]
     pub fn exclusive_scan(self, identity: T::Exp, op: impl Fn(T::Exp, T::Exp) -> T::Exp + Sync) -> Pull<T> {
         here();

@@ -1,4 +1,13 @@
-//! `std`'s searches and extremes, by one thread, warp or block. One thread runs the iterator's loop, and stops early.
+//! `any`, `all`, `position`, `min` and `max` on a [`Pull`], with the results that `std`'s iterators give.
+//!
+//! A single thread runs the iterator's loop, which stops early where it can. A warp or a block evaluates
+//! every element, in a shuffle reduction whose memory ordering is that of `reduce`:
+//!
+//! ```text
+//! any:       reduce(holds(x), |)
+//! position:  reduce(wanted(x) ? i : SIZE_MAX, min)
+//! min, max:  reduce(Some(x), keep the better operand, settling ties by order)
+//! ```
 
 use pitchstone_codegen::ir::Level;
 
@@ -12,36 +21,44 @@ use crate::value::enums::{OptionExp, OrderingExp, none, some};
 use crate::value::number::{Compare, Exp, lit, total_cmp};
 use crate::value::{Stage, Value, select};
 
-/// Whether one thread runs the current code. It refuses the kernel at the grid.
+/// Returns whether a single thread runs the current code. Refuses the kernel at the grid level, naming the
+/// operation `what`.
 #[track_caller]
-fn is_alone(what: &str) -> bool {
+fn is_thread_level(what: &str) -> bool {
     here();
     group_size(what, ", or use `grid_reduce`");
     context().level == Level::Thread
 }
 
 impl<T: Stage> Pull<T> {
-    /// Whether `holds` is true of some element, by the threads of the current block, warp or thread.
+    /// Returns whether `holds` is true for at least one element.
     ///
-    /// A block or a warp tests every element. A thread stops at the first that decides.
+    /// A block or a warp tests every element in parallel, and a single thread stops at the first match.
+    /// Capture fails at the grid level.
     #[track_caller]
     pub fn any(self, holds: impl Fn(T::Exp) -> Exp<bool> + Sync + 'static) -> Exp<bool> {
-        match is_alone("any` or `all") {
+        match is_thread_level("any` or `all") {
             true => self.__iter().any(|x| view(|| holds(x))),
             false => self.map(move |x| view(|| holds(x))).reduce_unordered(lit(false), |a, b| a | b),
         }
     }
 
-    /// Whether `holds` is true of every element. See [`any`](Pull::any).
+    /// Returns whether `holds` is true for every element, which it is for an empty array.
+    ///
+    /// A block or a warp tests every element in parallel, and a single thread stops at the first failure.
+    /// Capture fails at the grid level.
     #[track_caller]
     pub fn all(self, holds: impl Fn(T::Exp) -> Exp<bool> + Sync + 'static) -> Exp<bool> {
         !self.any(move |x| !holds(x))
     }
 
-    /// The index of the first element that is `wanted`. See [`any`](Pull::any).
+    /// Returns the index of the first element for which `wanted` is true, or `None`.
+    ///
+    /// A block or a warp tests every element in parallel, and a single thread stops at the first match.
+    /// Capture fails at the grid level.
     #[track_caller]
     pub fn position(self, wanted: impl Fn(T::Exp) -> Exp<bool> + Sync + 'static) -> OptionExp<Exp<usize>> {
-        if is_alone("position") {
+        if is_thread_level("position") {
             return self.__iter().position(|x| view(|| wanted(x)));
         }
         let indices = self.enumerate().map(move |(i, x)| select(view(|| wanted(x)), i, lit(usize::MAX)));
@@ -51,10 +68,11 @@ impl<T: Stage> Pull<T> {
 }
 
 impl<T: Element> Pull<T> {
-    /// The element that remains if each is dropped when `takes_later` holds of it and a later one.
+    /// Reduces the array to one of its elements, or `None` if it is empty. `takes_later(a, b)` says whether
+    /// the later element `b` beats the earlier `a`.
     #[track_caller]
-    fn best(self, takes_later: impl Fn(&T::Exp, &T::Exp) -> Exp<bool> + Sync) -> OptionExp<T::Exp> {
-        if is_alone("min` or `max") {
+    fn extremum(self, takes_later: impl Fn(&T::Exp, &T::Exp) -> Exp<bool> + Sync) -> OptionExp<T::Exp> {
+        if is_thread_level("min` or `max") {
             return self.visited().__iter().reduce(|a, b| select(view(|| takes_later(&a, &b)), b, a));
         }
         self.map(some).reduce(none(), |a, b| {
@@ -63,7 +81,10 @@ impl<T: Element> Pull<T> {
         })
     }
 
-    /// The least element by `compare`, and the first among equals, by the threads of the current block, warp or thread.
+    /// Returns the least element according to `compare`, or `None` if the array is empty. Of equal elements
+    /// it returns the first.
+    ///
+    /// All threads of the current block, warp or thread take part. Capture fails at the grid level.
     ///
     /// ```
     /// # use pitchstone::prelude::*;
@@ -79,16 +100,18 @@ impl<T: Element> Pull<T> {
     /// ```
     #[track_caller]
     pub fn min_by(self, compare: impl Fn(&T::Exp, &T::Exp) -> OrderingExp + Sync) -> OptionExp<T::Exp> {
-        self.best(|a, b| compare(a, b).is_gt())
+        self.extremum(|a, b| compare(a, b).is_gt())
     }
 
-    /// The greatest element by `compare`, and the last among equals. See [`min_by`](Pull::min_by).
+    /// Returns the greatest element according to `compare`, or `None` if the array is empty. Of equal
+    /// elements it returns the last. It works in block, warp and thread code.
     #[track_caller]
     pub fn max_by(self, compare: impl Fn(&T::Exp, &T::Exp) -> OrderingExp + Sync) -> OptionExp<T::Exp> {
-        self.best(|a, b| compare(a, b).is_le())
+        self.extremum(|a, b| compare(a, b).is_le())
     }
 
-    /// The least element. Floats are ordered as by `total_cmp`. See [`min_by`](Pull::min_by).
+    /// Returns the least element, or `None` if the array is empty. Floats are ordered as by `total_cmp`. It
+    /// works in block, warp and thread code.
     #[track_caller]
     pub fn min(self) -> OptionExp<T::Exp>
     where
@@ -97,7 +120,8 @@ impl<T: Element> Pull<T> {
         self.min_by(|a, b| total_cmp(*a, *b))
     }
 
-    /// The greatest element. Floats are ordered as by `total_cmp`. See [`min_by`](Pull::min_by).
+    /// Returns the greatest element, or `None` if the array is empty. Floats are ordered as by `total_cmp`.
+    /// It works in block, warp and thread code.
     #[track_caller]
     pub fn max(self) -> OptionExp<T::Exp>
     where
@@ -106,7 +130,8 @@ impl<T: Element> Pull<T> {
         self.max_by(|a, b| total_cmp(*a, *b))
     }
 
-    /// The first element with the least key. See [`min_by`](Pull::min_by).
+    /// Returns the first element with the least key, or `None` if the array is empty. Float keys are ordered
+    /// as by `total_cmp`. It works in block, warp and thread code.
     #[track_caller]
     pub fn min_by_key<K: Compare + Value<Host: Element>>(
         self,
@@ -115,7 +140,8 @@ impl<T: Element> Pull<T> {
         self.map(move |x| (key(&x), x)).min_by(|a, b| total_cmp(a.0, b.0)).map(|(_, x)| x)
     }
 
-    /// The last element with the greatest key. See [`min_by`](Pull::min_by).
+    /// Returns the last element with the greatest key, or `None` if the array is empty. Float keys are
+    /// ordered as by `total_cmp`. It works in block, warp and thread code.
     #[track_caller]
     pub fn max_by_key<K: Compare + Value<Host: Element>>(
         self,

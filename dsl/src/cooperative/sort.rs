@@ -1,7 +1,24 @@
-//! Sorting by one thread, warp or block.
+//! Bitonic sort by a thread, a warp or a block.
 //!
-//! It is a bitonic network whose comparators all point one way, so a length that is no power of two only
-//! leaves some out.
+//! This is the form of the network in which every comparator puts the lesser element at the lower index. So a
+//! length that is not a power of two needs no padding: comparators that reach past the end are skipped.
+//!
+//! ```text
+//! s[i] = keys[i];
+//! for (merge = 0; merge < log2(next_power_of_two(len)); merge++)
+//!     for (bit = 1 << merge; bit >= 1; bit /= 2) {
+//!         __syncthreads();                                    // inserted by the compiler
+//!         parallel for (each low whose `bit` is clear) {
+//!             high = low ^ (bit == 1 << merge ? 2 * bit - 1 : bit);
+//!             if (high < len && s[high] < s[low]) swap(s[low], s[high]);
+//!         }
+//!     }
+//! ```
+//!
+//! # Memory ordering
+//!
+//! The comparators of one stage touch disjoint pairs, so they do not race. Each stage is a parallel loop of
+//! its own, and the compiler puts a barrier between two stages that share elements across threads.
 
 use pitchstone_codegen::ir::Level;
 
@@ -15,11 +32,12 @@ use crate::value::element::Element;
 use crate::value::number::{Compare, Exp, lit, sorts_before};
 use crate::value::{Value, select};
 
-fn network<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {
+/// Stores `keys` for the current block, warp or thread, and returns them sorted. The sort is not stable.
+fn bitonic_sort<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {
     let (size, len) = (group_size("sort", ", or use `pitchstone::algorithms::sort`"), keys.len());
     let stored = Storage::<K>::here(len, "sort").named("sorted");
     par(Level::Thread, len, |i| stored.store(i, keys.at(i)));
-    // One thread's small network is unrolled, which keeps it in registers.
+    // A short network in a single thread is unrolled, which keeps the array in registers.
     let each = |count: Exp<usize>, f: &dyn Fn(Exp<usize>)| match size {
         1 => repeat(count, (), |i, ()| f(i)),
         _ => rolled(lit(0), count, LoopHint::None, (), |i, ()| f(i)),
@@ -42,27 +60,30 @@ fn network<K: Element<Exp: Compare>>(keys: Pull<K>) -> Pull<K> {
             let bit = one << (merge - stage);
             column(bit, select(stage.is_zero(), bit + bit - one, bit));
         });
-        // Outside that loop the compiler sees who holds which elements, and what follows may need no barrier.
+        // The last stage is peeled out of that loop. With constant strides the compiler sees which thread
+        // holds which elements, so the code that follows may need no barrier.
         column(one, one);
     });
     stored.pull(len)
 }
 
 impl<T: Element> Pull<T> {
-    /// The elements in ascending order, by the threads of the current block, warp or thread.
+    /// Returns the elements in ascending order. Floats are ordered as by `total_cmp`.
     ///
-    /// Floats are ordered as by `total_cmp`. The result is stored, so the length must have a bound that is known at
-    /// the launch.
+    /// All threads of the current block, warp or thread take part, in a bitonic sort. The result is stored,
+    /// so capture fails unless the length has an upper bound that is known at the launch. It also fails at
+    /// the grid level; `pitchstone::algorithms::sort` sorts a whole vector.
     #[track_caller]
     pub fn sort(self) -> Pull<T>
     where
         T::Exp: Compare,
     {
         here();
-        network(self.visited())
+        bitonic_sort(self.visited())
     }
 
-    /// As [`sort`](Pull::sort), but by a key. Elements with equal keys keep their order.
+    /// Returns the elements in ascending order of `key`. The sort is stable: elements with equal keys keep
+    /// their order. It has the limits and levels of [`sort`](Pull::sort).
     #[track_caller]
     pub fn sort_by_key<K: Compare + Value<Host: Element>>(
         self,
@@ -71,11 +92,12 @@ impl<T: Element> Pull<T> {
         here();
         group_size("sort_by_key", "");
         let values = self.compute();
+        // Sorting by (key, index) makes the order stable, and leaves the values where they are.
         let keyed = Pull::<(K::Host, u32)>::make(self.len(), None, move |i| {
             let value = values.at(i);
             (view(|| key(value)), i.cast())
         });
-        let order = network(keyed);
+        let order = bitonic_sort(keyed);
         Pull::make(self.len(), Some(1), move |i| values.at(order.at(i).1.cast()))
     }
 }

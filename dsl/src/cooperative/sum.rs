@@ -1,4 +1,11 @@
-//! Sums of numbers, and of tuples and arrays of them, part by part.
+//! `sum` and `grid_sum`, for numbers, and field by field for tuples and arrays of numbers.
+//!
+//! A sum is an unordered reduction with `+`, and has that reduction's memory ordering. 16-bit floats are
+//! accumulated as `f32`, and rounded once:
+//!
+//! ```text
+//! (half) reduce_unordered((float) xs[i], -0.0f, +)
+//! ```
 
 use std::array;
 
@@ -8,16 +15,17 @@ use crate::value::element::Element;
 use crate::value::number::{Exp, Num, lit};
 use crate::value::{Staged, blank};
 
-/// A number, or a tuple or an array of such.
+/// An element that can be summed and atomically added: a number, or a tuple or an array of such elements.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be added up",
     note = "numbers can, and tuples and arrays of them; for anything else use `reduce`"
 )]
 pub trait Summand: Element {
-    /// What a running total is kept as if some part has 16 bits and is a float.
+    /// The accumulator type that is used when `HAS_HALVES` is true. It has an `f32` for each 16-bit float.
     #[doc(hidden)]
     type Wide: Summand;
 
+    /// Whether some field is an `f16` or a `bf16`.
     #[doc(hidden)]
     const HAS_HALVES: bool;
 
@@ -33,7 +41,7 @@ pub trait Summand: Element {
     #[doc(hidden)]
     fn __narrow(total: Staged<Self::Wide>) -> Self::Exp;
 
-    /// Adds each part of `x` to the next of `cells`, and gives what those held.
+    /// Atomically adds each scalar of `x` to the next of `cells`, and returns the old values.
     #[doc(hidden)]
     fn __atomic_add(cells: &mut Cells, x: Self::Exp) -> Self::Exp;
 
@@ -64,11 +72,12 @@ fn grid_total<T: Summand>(xs: Pull<T>) -> Push<T> {
 
 #[diagnostic::do_not_recommend]
 impl<T: Num> Summand for T {
-    /// A 16-bit float uses the second, and any other number the first.
+    /// A blanket implementation cannot choose a type for each number, so this has both candidates. A 16-bit
+    /// float uses the `f32`, any other number uses the `T`, and the unused field is dead code.
     type Wide = (T, f32);
     const HAS_HALVES: bool = T::TYPE.is_half();
 
-    /// For floats that is -0.0, which `std` also sums from.
+    /// For floats the identity of addition is -0.0, which `std` also starts from.
     fn __zero() -> Exp<T> {
         lit(-0.0f32).cast()
     }
@@ -162,11 +171,15 @@ macro_rules! tuple_summand {
 for_tuples!(tuple_summand);
 
 impl<T: Num> Pull<T> {
-    /// The sum, by [`reduce_unordered`](Pull::reduce_unordered). In a kernel, a `Pull` of tuples or arrays has this
-    /// method too, and adds them part by part.
+    /// Returns the sum of the elements to every thread of the current block, warp or thread. In a kernel, a
+    /// `Pull` of tuples or arrays has this method too, and adds them field by field.
     ///
-    /// The sum of nothing is zero, for floats -0.0 as in `std`. 16-bit floats are added as `f32`, and the sum is rounded
-    /// once.
+    /// Integers wrap. Floats are added in the order of [`reduce_unordered`](Pull::reduce_unordered), so the
+    /// result may differ from a sequential sum by rounding, but is the same in every run. 16-bit floats are
+    /// added as `f32`, and the sum is rounded once. An empty array sums to zero, which for floats is -0.0, as
+    /// in `std`.
+    ///
+    /// Capture fails at the grid level; use [`grid_sum`](Pull::grid_sum) there.
     #[track_caller]
     pub fn sum(self) -> Exp<T> {
         here();
@@ -174,14 +187,16 @@ impl<T: Num> Pull<T> {
     }
 }
 
-/// `sum` for tuples and arrays. It is apart from that of numbers so that rustc knows a number's sum to be an `Exp` before
-/// it knows which number, as it must for `xs.map(|x| x.cast()).sum()`.
+/// Provides `sum` for a `Pull` of tuples or arrays.
+///
+/// It is separate from [`Pull::sum`] so that rustc knows that a sum of numbers is an `Exp` before it knows
+/// the number's type. Inference needs that for `xs.map(|x| x.cast()).sum()`.
 #[allow(missing_docs)]
 pub trait SumOfParts {
-    /// The element, as a kernel has it.
+    /// The staged type of the element.
     type Sum;
 
-    /// See [`Pull::sum`].
+    /// Returns the sum of the elements, field by field. It has the levels and rounding of [`Pull::sum`].
     #[track_caller]
     fn sum(self) -> Self::Sum;
 }
@@ -196,7 +211,22 @@ impl<T: Summand> SumOfParts for Pull<T> {
 }
 
 impl<T: Summand> Pull<T> {
-    /// [`sum`](Pull::sum) by the whole grid, in one launch. The result has one element.
+    /// Sums the whole array with all blocks, in one launch, and returns a [`Push`] of one element.
+    ///
+    /// It adds as [`sum`](Pull::sum) does, and works only at the grid level.
+    ///
+    /// ```
+    /// # use pitchstone::prelude::*;
+    /// #[kernel]
+    /// fn dot(xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
+    ///     xs.zip_with(ys, |x, y| x * y).grid_sum()
+    /// }
+    ///
+    /// # let cuda = Cuda::new()?;
+    /// let (xs, ys) = (cuda.copy_in(&[1.0, 2.0])?, cuda.copy_in(&[3.0, 4.0])?);
+    /// assert_eq!(cuda.capture(64, dot)?.call((&xs, &ys))?.copy_out()?, [11.0]);
+    /// # Ok::<(), pitchstone::Error>(())
+    /// ```
     #[track_caller]
     pub fn grid_sum(self) -> Push<T> {
         here();

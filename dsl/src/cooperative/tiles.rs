@@ -1,4 +1,19 @@
-//! Decoupled look-back for users' own single-pass algorithms.
+//! The public interface to decoupled look-back, for users' own single-pass algorithms. `simt` re-exports it.
+//!
+//! ```text
+//! parallel for (count blocks) {
+//!     tile = atomicAdd(&ticket, 1);
+//!     ..                                                  // the user's code computes `total`
+//!     if (warp == 0) earlier = look_back(tile, total);
+//!     __syncthreads();                                    // inserted by the compiler
+//!     ..                                                  // the user's code reads `earlier`
+//! }
+//! ```
+//!
+//! # Memory ordering
+//!
+//! The statuses are relaxed atomics, as `look_back` explains. So a look-back passes on the totals and nothing
+//! else: it does not make an earlier tile's other writes visible.
 
 use std::marker::PhantomData;
 
@@ -14,7 +29,8 @@ use crate::value::element::Element;
 use crate::value::number::{Exp, Int, lit};
 use crate::value::{Leaf, Parts, Stage, Value, blank};
 
-/// One of the items of [`for_each_tile`]. `T` is the total that it passes on to later tiles.
+/// The tile that a block is working on, inside [`for_each_tile`]. `T` is the type of the total that it passes
+/// on to later tiles.
 pub struct Tile<T>(Exp<usize>, Statuses<T>);
 
 impl<T: Element> Clone for Tile<T> {
@@ -50,8 +66,10 @@ impl<T: Element> Parts for Tile<T> {
     }
 }
 
-/// At the grid: runs `f` in one block for each of `count` tiles. They start in order, so a tile can wait for the total of
-/// all earlier ones with [`Tile::look_back`].
+/// Runs `f` in one block for each of `count` tiles. The tiles start in order, so a tile can wait for the
+/// total of all earlier ones with [`Tile::look_back`].
+///
+/// Capture fails unless this is at the grid level, and `count` depends only on scalar arguments and lengths.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -81,17 +99,20 @@ pub fn for_each_tile<T: Element>(count: Exp<usize>, f: impl Fn(Tile<T>) + Sync) 
     each_tile(count, f);
 }
 
+/// Implements [`for_each_tile`]. A block ignores its loop index, and takes its tile from the ticket counter.
 pub(super) fn each_tile<T: Element>(count: Exp<usize>, f: impl Fn(Tile<T>)) {
     let statuses = Statuses::<T>::new(count);
     par(Level::Block, count, |_| f(Tile(statuses.ticket(), statuses)));
 }
 
 impl<T: Element> Tile<T> {
-    /// Its position among the tiles.
+    /// Returns the tile's number, counting from 0 in the order in which the tiles started.
     pub fn index(self) -> Exp<usize> {
         self.0
     }
 
+    /// Implements [`Tile::look_back`]. In block code, one warp looks back and shares the result through
+    /// memory.
     pub(super) fn before(self, total: T::Exp, monoid: Monoid<'_, T::Exp>) -> T::Exp {
         let in_warp = || lanes(WARP, |lane| self.1.exchange(self.0, total, lane, monoid));
         match context().level {
@@ -106,13 +127,16 @@ impl<T: Element> Tile<T> {
     }
 }
 
-/// `V` is `T` at capture. With both bounds, rustc infers either from the other.
+/// `V` is the staged type of `T`. Having both bounds lets rustc infer either type from the other.
 impl<T: Element + Stage<Exp = V>, V: Value<Host = T>> Tile<T> {
-    /// Publishes this tile's `total`, and gives those of all earlier tiles, combined in order. It runs in the block, or in one
-    /// of its warps. Every tile must call it exactly once, since later tiles wait for that.
+    /// Publishes this tile's `total`, waits for the earlier tiles, and returns their totals combined in
+    /// order. Tile 0 gets `identity`.
     ///
-    /// `op` must be associative, and `identity` must leave any element as it is. The bracketing of floats depends only on the
-    /// tile's index.
+    /// Every tile must call it exactly once, because later tiles wait for its total. Capture fails unless the
+    /// call is in the code of the tile's block or of one of its warps.
+    ///
+    /// `op` must be associative, and `identity` must be its identity element. The bracketing of floats
+    /// depends only on the tile's index, so results repeat bit for bit.
     #[track_caller]
     pub fn look_back(self, total: V, identity: V, op: impl Fn(V, V) -> V + Sync) -> V {
         here();
@@ -120,17 +144,25 @@ impl<T: Element + Stage<Exp = V>, V: Value<Host = T>> Tile<T> {
     }
 }
 
-/// Lets later tiles add this tile's `count` before it has [looked back](count_before) itself.
+/// Publishes this tile's own `count` at `statuses[at]`, so that later tiles can add it without waiting for
+/// this tile's [`count_before`] to finish. Panics if `at` is out of bounds.
 #[track_caller]
 pub fn publish_count<W: Int>(statuses: Mutable<W>, at: Exp<usize>, count: Exp<W>) {
     predicated(in_bounds(at, statuses.len()), || look_back::publish_count(statuses, at, count));
 }
 
-/// [`Tile::look_back`] by one thread, for a tile that has many counts, as one of a radix sort has.
+/// Runs a decoupled look-back in a single thread, for a tile that has many counts, such as one for each digit
+/// in a radix sort.
 ///
-/// `statuses` starts as zeros, and has a word for each tile and count. This gives the sum of the counts at `at - stride`,
-/// `at - 2 * stride` and so on, for which it waits, and publishes that plus `count` at `at`. Two bits of a word are its state, so
-/// `W` is unsigned, and every sum must fit in the rest. Tiles must be numbered by tickets, so that earlier ones have started.
+/// It waits for the counts at `at - stride`, `at - 2 * stride` and so on, and returns their sum. It then
+/// publishes that sum plus `count` at `at`.
+///
+/// `statuses` must start as zeros, with one word for each tile and count. The top two bits of a word hold its
+/// state, so every sum must fit in the rest. Tiles must be numbered by an atomic ticket, so that the earlier
+/// ones have started.
+///
+/// Panics if `at` is out of bounds or `stride` is zero. Capture fails outside thread code, or if `W` is
+/// signed.
 #[track_caller]
 pub fn count_before<W: Int>(
     statuses: Mutable<W>,

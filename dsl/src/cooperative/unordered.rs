@@ -1,18 +1,32 @@
-//! Each lane's share of a reduction whose operation commutes.
+//! The first phase of a reduction with a commutative operation: a strided loop in each thread, and then a
+//! warp shuffle reduction.
 //!
-//! The array is cut into *strips* of `run` elements for each thread. There is one running total for each position in a
-//! strip, and at the end a fixed tree combines each `run` neighbouring totals. That defines the bracketing, and two layouts
-//! compute it with the same bits:
+//! The array is cut into *strips* of `run` elements for each thread. There is one running total for each
+//! position in a strip, and at the end a balanced tree combines the totals of a warp's positions. That
+//! defines the bracketing, and two layouts compute it with the same bits:
 //!
-//! - *blocked*: a lane holds `run` neighbouring positions, which it can read with one wide access;
-//! - *striped*: a lane holds every 32nd position of its warp's, so its narrow accesses are coalesced. A few shuffles at the
-//!   end bring neighbouring totals together.
+//! - *blocked*: a lane holds `run` consecutive positions, which it reads with vectorised loads;
+//! - *striped*: a lane holds every 32nd of its warp's positions, so its scalar loads are coalesced. A few
+//!   more shuffles at the end bring neighbouring totals together.
 //!
-//! Both are recorded, and the compiler chooses. So a misaligned row is read at full speed, and its sum is the same.
+//! ```text
+//! first = blocked ? rank * run : warp * 32 * run + lane;
+//! step  = blocked ? 1 : 32;
+//! for (base = 0; base < len; base += threads * run)       // up to 4 strips in each iteration
+//!     for (p in 0..run) total[p] = op(total[p], xs[base + first + p * step]);
+//! return balanced tree over all lanes' total[0..run];     // by shuffles, in lane 0
+//! ```
+//!
+//! Both layouts are recorded, and the compiler chooses. So a misaligned row is still read with coalesced
+//! loads, and has the same sum as an aligned one.
+//!
+//! # Memory ordering
+//!
+//! The totals are in registers and lanes exchange them by shuffles, so this phase needs no barrier.
 
 use pitchstone_codegen::ir::{self, Expr, LoopHint};
 
-use super::{Monoid, WARP, either_layout, has_floats, longest, run_for};
+use super::{Monoid, WARP, either_layout, has_floats, max_len, run_len_for};
 use crate::array::Pull;
 use crate::capture::recorder::{build, trial};
 use crate::control::{choose, predicated, repeat, repeat_with};
@@ -20,38 +34,48 @@ use crate::value::element::{Element, layout};
 use crate::value::number::{Exp, lit};
 use crate::value::select;
 
-/// The most strips that a thread has in flight, and the most scalars that it keeps in its totals.
+/// The most strips that a thread loads in one iteration of the main loop. Together they are called a tile.
 pub(super) const STRIPS_IN_FLIGHT: usize = 4;
+/// The most scalars that a thread keeps in its running totals.
 const MOST_TOTALS: usize = 16;
 
-/// From these many operations on, an element is read one strip at a time, and then one element at a time.
+/// From this many IR operations for each element on, the main loop handles one strip in each iteration.
 const COSTLY: usize = 40;
+/// From this many IR operations for each element on, a run is a single element.
 const VERY_COSTLY: usize = 200;
 
+/// The plan for one thread's part of a reduction.
 #[derive(Clone, Copy)]
-struct Share<'a, T: Element> {
+struct PartialReduction<'a, T: Element> {
     xs: Pull<T>,
     monoid: Monoid<'a, T::Exp>,
+    /// The operation to use where the first operand is known to come earlier in the array.
     in_order: Monoid<'a, T::Exp>,
-    /// How many threads share the array, and which of them this is.
+    /// How many threads share the array. `rank` is this thread's number among them.
     size: usize,
     rank: Exp<usize>,
+    /// How many elements of each strip this thread reads.
     run: usize,
-    /// How many totals a lane keeps: one for each position, unless the bracketing and the order cannot show.
+    /// How many running totals the thread keeps: one for each of its positions, or just one if neither
+    /// bracketing nor order can change the result.
     count: usize,
+    /// Whether an element takes so much code that the main loop should not be unrolled.
     costly: bool,
 }
 
-/// What the warp of this rank contributes, among `size` threads. The result is in its lane 0.
+/// Records the partial reduction of `xs` by the warp of thread `rank`, one of `size` threads that share the
+/// array. Returns the warp's result in its lane 0.
 ///
-/// `in_order` may give a cheaper form of the operation, for a first operand that comes from earlier in the array.
-pub(super) fn share<T: Element>(
+/// `in_order` is an optional cheaper form of the operation, which is valid when the first operand comes
+/// earlier in the array.
+pub(super) fn warp_partial<T: Element>(
     xs: Pull<T>,
     monoid: Monoid<'_, T::Exp>,
     in_order: Option<Monoid<'_, T::Exp>>,
     size: usize,
     rank: Exp<usize>,
 ) -> T::Exp {
+    // Record one element as a trial, to estimate its cost and to see whether it is a gather.
     let len = xs.len().word();
     let (index, statements) = trial(|| {
         let index = build(|builder| builder.index(ir::Value::u64(0), len, ir::Value::u64(1))).into();
@@ -66,25 +90,35 @@ pub(super) fn share<T: Element>(
             |op: &ir::Op| op.places().any(|(place, _)| builder.age(place.index) > builder.age(index));
         builder.is_data(len) || ir::any(&statements, &gathers)
     });
-    let apart = has_floats::<T>() || in_order.is_some();
-    let most = if apart { (MOST_TOTALS / layout::<T>().fields.len()).max(1) } else { MOST_TOTALS };
-    let run = if cost >= VERY_COSTLY || has_loop { 1 } else { run_for(xs, size).min(1 << most.ilog2()) };
+    let per_position = has_floats::<T>() || in_order.is_some();
+    let most = if per_position { (MOST_TOTALS / layout::<T>().fields.len()).max(1) } else { MOST_TOTALS };
+    let run = if cost >= VERY_COSTLY || has_loop { 1 } else { run_len_for(xs, size).min(1 << most.ilog2()) };
     let (in_order, costly) = (in_order.unwrap_or(monoid), cost >= COSTLY || has_loop);
-    let share = Share { xs, monoid, in_order, size, rank, run, count: if apart { run } else { 1 }, costly };
+    let partial = PartialReduction {
+        xs,
+        monoid,
+        in_order,
+        size,
+        rank,
+        run,
+        count: if per_position { run } else { 1 },
+        costly,
+    };
     if is_irregular {
-        return share.irregular();
+        return partial.irregular();
     } else if run == 1 {
-        return share.striped();
+        return partial.striped();
     }
-    // In a row too short for a warp's runs, the blocked layout would leave lanes idle.
+    // If the array is shorter than one run for each lane, the blocked layout would leave lanes idle.
     let enough = if costly { lit(WARP * run).at_most(xs.len()) } else { lit(true) };
-    either_layout(enough, || share.blocked(), || share.striped())
+    either_layout(enough, || partial.blocked(), || partial.striped())
 }
 
-impl<T: Element> Share<'_, T> {
-    /// This lane's totals, given where its first position lies in a strip and how far apart its positions are.
+impl<T: Element> PartialReduction<'_, T> {
+    /// Records the loops over the array, and returns this thread's running totals. Its positions in a strip
+    /// start at `first`, and are `step` apart.
     fn totals(self, first: Exp<usize>, step: usize) -> Vec<T::Exp> {
-        let Share { xs, in_order: monoid, run, count, .. } = self;
+        let PartialReduction { xs, in_order: monoid, run, count, .. } = self;
         let in_flight = if self.costly {
             1
         } else if step == 1 && count == 1 {
@@ -106,23 +140,23 @@ impl<T: Element> Share<'_, T> {
             totals
         });
 
-        let rest = || self.with_rest(totals, first, step, in_flight);
-        // A long array is often a whole number of tiles.
+        let rest = || self.add_remainder(totals, first, step, in_flight);
+        // A long array is often a whole number of tiles, so it pays to branch round the remainder.
         let may_skip = in_flight > 1 && self.size > WARP && step == 1;
         let totals = if may_skip { choose((len % lit(tile)).is_zero(), || totals, rest) } else { rest() };
         totals[..count].to_vec()
     }
 
-    /// Adds what the whole tiles leave, strip by strip. A warp stops at the last strip in which it has an element, and
-    /// only there does it test each position.
-    fn with_rest(
+    /// Adds the elements after the last whole tile to `totals`, strip by strip. A warp stops at the last
+    /// strip in which it has an element, and tests each index against the length only in that strip.
+    fn add_remainder(
         self,
         totals: [T::Exp; MOST_TOTALS],
         first: Exp<usize>,
         step: usize,
         in_flight: usize,
     ) -> [T::Exp; MOST_TOTALS] {
-        let Share { xs, in_order: monoid, run, count, .. } = self;
+        let PartialReduction { xs, in_order: monoid, run, count, .. } = self;
         let (len, strip) = (xs.len(), self.size * run);
         let (tile, tiles) = (strip * in_flight, len / lit(strip * in_flight));
         let (skipped, own) = match len.known() {
@@ -155,21 +189,24 @@ impl<T: Element> Share<'_, T> {
         choose((whole * lit(strip)).below(left), last_strip, || totals)
     }
 
+    /// Records the reduction in the blocked layout.
     fn blocked(self) -> T::Exp {
         let total = self.monoid.tree(self.totals(self.rank * lit(self.run), 1));
         self.monoid.warp_reduce(total, self.rank % lit(WARP), WARP)
     }
 
+    /// Records the reduction in the striped layout.
     fn striped(self) -> T::Exp {
         let (lane, run) = (self.rank % lit(WARP), self.run);
         let first = if run == 1 { self.rank } else { self.rank / lit(WARP) * lit(WARP * run) + lane };
         self.monoid.warp_tree(self.totals(first, WARP), lane)
     }
 
-    /// One plain loop, which suits an array that is often short and cannot have wide reads.
+    /// Records the reduction as one plain strided loop. That suits a gather, or an array whose length comes
+    /// from data, which is often short and cannot use vectorised loads.
     fn irregular(self) -> T::Exp {
-        let Share { xs, monoid, in_order, size, rank, .. } = self;
-        let count = match longest(xs).checked_add(size) {
+        let PartialReduction { xs, monoid, in_order, size, rank, .. } = self;
+        let count = match max_len(xs).checked_add(size) {
             Some(_) => (xs.len() + (lit(size - 1) - rank)) / lit(size),
             None => xs.len().saturating_sub(rank).ceiling(lit(size)),
         };

@@ -1,4 +1,7 @@
-//! num-complex's `Complex`. Each operation rounds where num-complex's does, so `+`, `-`, `*` and `/` give the host's bits.
+//! `num_complex::Complex` as an element, with its arithmetic and methods in kernels.
+//!
+//! Each operation is the same sequence of roundings as in num-complex, so `+`, `-`, `*` and `/` give the same
+//! bits as on the host.
 
 use std::any::type_name;
 use std::ops;
@@ -26,7 +29,8 @@ fn polar<T: Float>(length: Exp<T>, angle: Exp<T>) -> ComplexExp<T> {
     complex(length * angle.cos(), length * angle.sin())
 }
 
-/// Implements an operator between two complex numbers `z` and `w`, between `z` and a real `x`, and between `x` and `z`.
+/// Implements each operator from three bodies: for two complex numbers `z` and `w`, for `z` and a real `x`,
+/// and for `x` and `z`.
 macro_rules! operators {
     ($z:ident $w:ident $x:ident: $($Op:ident $op:ident $Assign:ident $assign:ident $both:block $right:block $left:block)*) => {$(
         operators!(@one $Op $op ($z: ComplexExp<T>, $w: ComplexExp<T>) $both);
@@ -60,7 +64,8 @@ macro_rules! operators {
     };
 }
 
-// A real on the left counts as having zero for its imaginary part, which decides the sign of a zero.
+// A real number on the left has an imaginary part of zero, which is subtracted from and not negated. That
+// decides the sign of a zero result.
 operators! {
     z w x:
     Add add AddAssign add_assign
@@ -89,7 +94,7 @@ impl<T: Num> ops::Neg for ComplexExp<T> {
     }
 }
 
-/// Each is as num-complex's method of its name.
+/// Each method has the meaning of num-complex's method with the same name.
 impl<T: Num> ComplexExp<T> {
     pub fn norm_sqr(&self) -> Exp<T> {
         self.re * self.re + self.im * self.im
@@ -116,7 +121,8 @@ impl<T: Num> ComplexExp<T> {
 
 #[kernel]
 impl<T: Num> Complex<T> {
-    /// By repeated squaring. The first factor is taken as it is, since a product with one would spoil an infinity.
+    /// Raises the number to an integer power, by repeated squaring. The first factor is not multiplied by
+    /// one, because that would turn an infinite part into a NaN.
     pub fn powu(&self, mut exponent: u32) -> Self {
         let (mut square, mut product) = (*self, None);
         while exponent > 0 {
@@ -159,7 +165,8 @@ impl<T: Float> Complex<T> {
         self.re.is_finite() && self.im.is_finite()
     }
 
-    /// The first three cases are those of C's `cexp` in which the polar form would multiply zero or infinity badly.
+    /// Returns `e` to the power of this number. The first three branches are the special cases of C's `cexp`,
+    /// in which the polar form would give a NaN by multiplying zero and infinity.
     pub fn exp(self) -> Self {
         if self.re == T::NEG_INFINITY && !self.im.is_finite() {
             complex(T::ZERO, T::ZERO)
@@ -176,7 +183,8 @@ impl<T: Float> Complex<T> {
         complex(self.norm().ln(), self.arg())
     }
 
-    /// It is exact where it can be on the two axes, and keeps the sign of the imaginary part.
+    /// Returns the principal square root. Numbers on the two axes avoid the polar form, so that exact roots
+    /// stay exact. The imaginary part keeps its sign.
     pub fn sqrt(self) -> Self {
         let two = T::ONE + T::ONE;
         let (re, im) = if self.im == T::ZERO {
@@ -213,7 +221,8 @@ impl<T: Float> Complex<T> {
     }
 }
 
-/// Makes a constructor of num-complex's callable in kernels, as `#[kernel(host)]` would. The key 0 finds it through an alias.
+/// Makes constructors of num-complex callable in kernels, as `#[kernel(host)]` would. Each is registered
+/// under the type name `Complex`, and under the key 0, which a call through a type alias looks up.
 macro_rules! constructors {
     ($($name:ident <T: $Bound:ident> ($($argument:ident: $T:ident),*) $body:block)*) => {$(
         const _: () = {
@@ -227,7 +236,7 @@ macro_rules! constructors {
             type Function = fn($(Exp<$T>),*) -> ComplexExp<T>;
 
             fn twin() -> Self::Function {
-                // A function of the user's may have the same name and signature.
+                // A user's function may have the same name and signature.
                 if !type_name::<F>().starts_with("num_complex::") {
                     not_marked::<F>();
                 }
@@ -250,7 +259,7 @@ impl<T: Num> ComplexExp<T> {
     }
 }
 
-/// Its parts are summed as those of an array are.
+/// A complex number is summed as the array `[re, im]` is.
 #[diagnostic::do_not_recommend]
 impl<T: Num> Summand for Complex<T> {
     type Wide = <[T; 2] as Summand>::Wide;

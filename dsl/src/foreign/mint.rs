@@ -1,4 +1,5 @@
-//! mint's vectors, points, quaternions and matrices. As on the host they have fields, and no arithmetic.
+//! The vectors, points, quaternions and matrices of the `mint` crate, as elements. As on the host, they have
+//! fields but no arithmetic.
 
 use mint::*;
 use pitchstone_macros::foreign_element;

@@ -1,4 +1,5 @@
-//! Other crates' types as elements. Rust's orphan rule keeps users from adding them, so each is a feature here.
+//! Implementations of `Element` for other crates' types. Rust's orphan rule stops users from writing these,
+//! so each crate has a Cargo feature here.
 
 #[cfg(feature = "num-complex")]
 mod complex;

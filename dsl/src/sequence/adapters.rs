@@ -1,26 +1,34 @@
-//! The methods of `Iterator` that give another iterator.
+//! Iterator adapters: the methods of `Iterator` that return another iterator.
+//!
+//! Most have two implementations. On a dense iterator they are arithmetic on the loop's index. On any other
+//! they keep a counter or a flag in an [`Ambient`] variable.
 
 use std::rc::Rc;
 
 use pitchstone_codegen::ir::Binary;
 
 use super::cursor::Cursor;
-use super::{Ending, Iter, Iterate, Jumps, Leg, Next, Sequence, Traits, from_fn, moved, widened};
+use super::{
+    CountedLoop, EndFlag, Iter, Iterate, Jumps, Next, Properties, Sequence, from_fn, offset_index, to_usize,
+};
 use crate::capture::recorder::{check_shape, fail, here};
 use crate::control::Ambient;
 use crate::value::enums::OptionExp;
 use crate::value::number::{Exp, lit};
 use crate::value::{Parts, select};
 
-/// Each is as `std`'s method of its name.
+/// The adapters of a kernel's iterators. Each has the meaning of the `Iterator` method with the same name,
+/// and works at any level.
 pub trait Adapters: Sequence {
+    /// Applies `f` to each item.
     fn map<'a, U: 'a>(self, f: impl Fn(Self::Item) -> U + 'a) -> Iter<'a, U>
     where
         Self: 'a,
     {
-        self.__iter().converted(f).with(|traits| traits.has_closure = true)
+        self.__iter().map_pure(f).with(|properties| properties.has_closure = true)
     }
 
+    /// Calls `f` on a reference to each item, and passes the item on.
     fn inspect<'a>(self, f: impl Fn(&Self::Item) + 'a) -> Iter<'a, Self::Item>
     where
         Self: 'a,
@@ -31,13 +39,15 @@ pub trait Adapters: Sequence {
         })
     }
 
+    /// Turns references to items into copies of them.
     fn copied<'a>(self) -> Iter<'a, <Self::Item as Parts>::Peeled>
     where
         Self: Iterate<Item: Parts> + 'a,
     {
-        self.__iter().converted(Parts::__peeled)
+        self.__iter().map_pure(Parts::__peeled)
     }
 
+    /// Turns references to items into copies of them, since every run-time value is `Copy`.
     fn cloned<'a>(self) -> Iter<'a, <Self::Item as Parts>::Peeled>
     where
         Self: Iterate<Item: Parts> + 'a,
@@ -45,6 +55,7 @@ pub trait Adapters: Sequence {
         self.copied()
     }
 
+    /// Keeps the items for which `keep` is true. It records a `continue` for the others.
     fn filter<'a>(self, keep: impl Fn(&Self::Item) -> Exp<bool> + 'a) -> Iter<'a, Self::Item>
     where
         Self: 'a,
@@ -52,15 +63,17 @@ pub trait Adapters: Sequence {
         self.filter_map(move |item| OptionExp::when(keep(&item), item))
     }
 
+    /// Applies `f` to each item, and keeps the values of the results that are `Some`.
     fn filter_map<'a, U: 'a>(self, f: impl Fn(Self::Item) -> OptionExp<U> + 'a) -> Iter<'a, U>
     where
         Self: 'a,
     {
         let kept =
             self.map(f).then(|item, jumps| jumps.skip_if(!item.is_some).map(|()| Next::Item(item.value)));
-        kept.with(|traits| traits.is_dense = false)
+        kept.with(|properties| properties.is_dense = false)
     }
 
+    /// Yields items until `keep` is first false. It records a `break` there.
     fn take_while<'a>(self, keep: impl Fn(&Self::Item) -> Exp<bool> + 'a) -> Iter<'a, Self::Item>
     where
         Self: 'a,
@@ -68,18 +81,20 @@ pub trait Adapters: Sequence {
         self.map_while(move |item| OptionExp::when(keep(&item), item))
     }
 
+    /// Applies `f` to each item, and yields the values of the results until the first `None`.
     fn map_while<'a, U: 'a>(self, f: impl Fn(Self::Item) -> OptionExp<U> + 'a) -> Iter<'a, U>
     where
         Self: 'a,
     {
         let has_ended = Ambient::new(lit(false));
-        let ending = Ending { has_ended: has_ended.clone(), is_polled: false };
+        let end_flag = EndFlag { has_ended: has_ended.clone(), is_polled: false };
         let step = move |item: OptionExp<U>, jumps: &mut dyn Jumps| {
             jumps.end_if(!item.is_some, &has_ended).map(|()| Next::Item(item.value))
         };
-        self.map(f).passed_to(Rc::new(step), Some(ending)).with(Traits::add_state)
+        self.map(f).then_with_end_flag(Rc::new(step), Some(end_flag)).with(Properties::add_state)
     }
 
+    /// Drops items until `skip` is first false, and yields all items from there on.
     fn skip_while<'a>(self, skip: impl Fn(&Self::Item) -> Exp<bool> + 'a) -> Iter<'a, Self::Item>
     where
         Self: 'a,
@@ -90,9 +105,11 @@ pub trait Adapters: Sequence {
             is_skipping.set(skips);
             !skips
         };
-        self.filter(keep).with(Traits::add_state)
+        self.filter(keep).with(Properties::add_state)
     }
 
+    /// Passes a mutable state and each item to `f`, and yields the values of the results until the first
+    /// `None`.
     fn scan<'a, S: Parts, U: 'a>(
         self,
         state: S,
@@ -110,14 +127,19 @@ pub trait Adapters: Sequence {
         })
     }
 
+    /// Yields all items of the iterator that `f` returns for each item. It records nested loops.
+    ///
+    /// The result can be consumed only in one go: capture fails if it is resumed after `next` or `find`, or
+    /// is the argument of `zip`.
     fn flat_map<'a, I: Iterate + 'a>(self, f: impl Fn(Self::Item) -> I + 'a) -> Iter<'a, I::Item>
     where
         Self: 'a,
     {
         let nested = self.map(f).then(|items, _| Some(Next::Inner(items.__iter())));
-        nested.with(|traits| (traits.is_dense, traits.is_nested) = (false, true))
+        nested.with(|properties| (properties.is_dense, properties.is_nested) = (false, true))
     }
 
+    /// Yields the items of each item in turn. It has the limits of [`flat_map`](Adapters::flat_map).
     fn flatten<'a>(self) -> Iter<'a, <Self::Item as Iterate>::Item>
     where
         Self: Iterate<Item: Iterate> + 'a,
@@ -125,15 +147,16 @@ pub trait Adapters: Sequence {
         self.flat_map(|items| items)
     }
 
+    /// Pairs each item with its position, counting from 0.
     fn enumerate<'a>(self) -> Iter<'a, (Exp<usize>, Self::Item)>
     where
         Self: 'a,
     {
         let items = self.__iter();
-        if let Some(leg) = items.dense().cloned() {
-            let range = [leg.start, leg.end];
-            let numbered = move |index| (widened(index) - widened(leg.start), leg.item(index));
-            return Iter::counting(range, numbered).with(|traits| *traits = items.traits);
+        if let Some(counted) = items.dense().cloned() {
+            let range = [counted.start, counted.end];
+            let numbered = move |index| (to_usize(index) - to_usize(counted.start), counted.item(index));
+            return Iter::counting(range, numbered).with(|properties| *properties = items.properties);
         }
         let count = Ambient::new(lit(0usize));
         let numbered = move |item| {
@@ -141,19 +164,22 @@ pub trait Adapters: Sequence {
             count.set(position + lit(1));
             (position, item)
         };
-        items.converted(numbered).with(Traits::add_state)
+        items.map_pure(numbered).with(Properties::add_state)
     }
 
+    /// Pairs each item with the next item of `other`, and ends when either iterator does.
     fn zip<'a, I: Iterate<Item: Parts> + 'a>(self, other: I) -> Iter<'a, (Self::Item, I::Item)>
     where
         Self: 'a,
     {
         let (mine, theirs) = (self.__iter(), other.__iter());
-        let both = mine.traits.joined(theirs.traits);
+        let both = mine.properties.joined(theirs.properties);
         if let (Some(a), Some(b)) = (mine.dense().cloned(), theirs.dense().cloned()) {
             let pairs =
                 Iter::indexed(a.len().min(b.len()), move |position| (a.nth(position), b.nth(position)));
-            return pairs.with(|traits| *traits = Traits { hides_items: both.has_closure, ..both });
+            return pairs.with(|properties| {
+                *properties = Properties { skips_mapped_items: both.has_closure, ..both }
+            });
         }
         let theirs = Cursor::<Iter<'a, I::Item>, _>::new(theirs);
         mine.map_while(move |item| {
@@ -162,6 +188,7 @@ pub trait Adapters: Sequence {
         })
     }
 
+    /// Borrows the iterator, so that an adapter can consume some items and leave the rest.
     fn by_ref(&mut self) -> Iter<'_, Self::Item>
     where
         Self::Item: Parts,
@@ -170,52 +197,58 @@ pub trait Adapters: Sequence {
         from_fn(move || cursor.next())
     }
 
+    /// Yields these items and then those of `other`. It records one loop after the other.
     fn chain<'a, I: Iterate<Item = Self::Item> + 'a>(self, other: I) -> Iter<'a, Self::Item>
     where
         Self: 'a,
     {
         let (mut first, second) = (self.__iter(), other.__iter());
-        first.legs.extend(second.legs);
+        first.loops.extend(second.loops);
         Iter {
-            traits: Traits { is_dense: false, ..first.traits.joined(second.traits) },
+            properties: Properties { is_dense: false, ..first.properties.joined(second.properties) },
             identity: None,
             remainder: None,
             ..first
         }
     }
 
+    /// Yields at most the first `n` items.
     fn take<'a>(self, n: Exp<usize>) -> Iter<'a, Self::Item>
     where
         Self: 'a,
     {
         let mut items = self.__iter();
-        if let Some(end) = items.dense().map(|leg| moved(Binary::Add, leg.start, leg.len().min(n))) {
-            items.legs[0].end = end;
-            return items.with(|traits| traits.hides_items |= traits.has_closure);
+        if let Some(end) =
+            items.dense().map(|counted| offset_index(Binary::Add, counted.start, counted.len().min(n)))
+        {
+            items.loops[0].end = end;
+            return items.with(|properties| properties.skips_mapped_items |= properties.has_closure);
         }
         let (left, has_ended) = (Ambient::new(n), Ambient::new(n.is_zero()));
-        let ending = Ending { has_ended: has_ended.clone(), is_polled: true };
-        let counted = move |item, _: &mut dyn Jumps| {
+        let end_flag = EndFlag { has_ended: has_ended.clone(), is_polled: true };
+        let count_down = move |item, _: &mut dyn Jumps| {
             let rest = left.get::<Exp<usize>>() - lit(1);
             left.set(rest);
             has_ended.set(rest.is_zero());
             Some(Next::Item(item))
         };
-        items.passed_to(Rc::new(counted), Some(ending)).with(Traits::add_state)
+        items.then_with_end_flag(Rc::new(count_down), Some(end_flag)).with(Properties::add_state)
     }
 
+    /// Drops the first `n` items, and yields the rest.
     fn skip<'a>(self, n: Exp<usize>) -> Iter<'a, Self::Item>
     where
         Self: 'a,
     {
         let mut items = self.__iter();
-        if let Some(leg) = items.dense().filter(|_| !items.has_effects()) {
-            items.legs[0].start = moved(Binary::Add, leg.start, leg.len().min(n));
+        if let Some(counted) = items.dense().filter(|_| !items.has_effects()) {
+            items.loops[0].start = offset_index(Binary::Add, counted.start, counted.len().min(n));
             return items;
         }
         items.kept_by_count(n, lit(0))
     }
 
+    /// Yields the first item, and every `step`th after it. Panics if `step` is zero.
     #[track_caller]
     fn step_by<'a>(self, step: Exp<usize>) -> Iter<'a, Self::Item>
     where
@@ -225,12 +258,18 @@ pub trait Adapters: Sequence {
         check_shape(!step.is_zero(), [step; 2], "`step_by` needs a step of at least 1");
         let items = self.__iter();
         match items.dense().filter(|_| !items.has_effects()).cloned() {
-            Some(leg) => Iter::indexed(leg.len().ceiling(step), move |position| leg.nth(position * step))
-                .with(|traits| *traits = items.traits),
+            Some(counted) => {
+                Iter::indexed(counted.len().ceiling(step), move |position| counted.nth(position * step))
+                    .with(|properties| *properties = items.properties)
+            }
             None => items.kept_by_count(lit(0), step - lit(1)),
         }
     }
 
+    /// Yields the items from the last to the first.
+    ///
+    /// Capture fails after an adapter that needs a counter or a flag, such as `take_while`, or `enumerate`
+    /// after `filter`. It also fails after a `take` or a `zip` that drops items of a `map` with side effects.
     #[track_caller]
     fn rev<'a>(self) -> Iter<'a, Self::Item>
     where
@@ -240,6 +279,8 @@ pub trait Adapters: Sequence {
         self.__iter().reversed()
     }
 
+    /// Repeats the items for ever. Capture fails unless the iterator can reach any item by its index, which
+    /// it cannot after `filter` or `chain`.
     #[track_caller]
     fn cycle<'a>(self) -> Iter<'a, Self::Item>
     where
@@ -247,13 +288,14 @@ pub trait Adapters: Sequence {
     {
         here();
         let items = self.__iter();
-        let leg = items.exact("cycle").clone();
-        let len = leg.len();
+        let counted = items.require_dense("cycle").clone();
+        let len = counted.len();
         let endless = select(len.is_zero(), lit(0), lit(usize::MAX));
-        Iter::indexed(endless, move |position| leg.nth(position.binary(Binary::Rem, len)))
-            .with(|traits| *traits = items.traits)
+        Iter::indexed(endless, move |position| counted.nth(position.binary(Binary::Rem, len)))
+            .with(|properties| *properties = items.properties)
     }
 
+    /// Returns the iterator unchanged, since `peek` and `next_if` need no buffer in a kernel.
     fn peekable<'a>(self) -> Iter<'a, Self::Item>
     where
         Self: 'a,
@@ -261,6 +303,7 @@ pub trait Adapters: Sequence {
         self.__iter()
     }
 
+    /// Returns the iterator unchanged, since a kernel's iterators never resume after they have ended.
     fn fuse<'a>(self) -> Iter<'a, Self::Item>
     where
         Self: 'a,
@@ -271,62 +314,67 @@ pub trait Adapters: Sequence {
 
 impl<S: Sequence> Adapters for S {}
 
-impl Traits {
+impl Properties {
+    /// Notes that an adapter has added a counter or a flag.
     fn add_state(&mut self) {
         (self.is_dense, self.has_state) = (false, true);
     }
 
-    /// Those of an iterator that is made of two.
-    fn joined(self, other: Traits) -> Traits {
-        Traits {
+    /// Returns the properties of an iterator that combines two, as `zip` and `chain` do.
+    fn joined(self, other: Properties) -> Properties {
+        Properties {
             is_dense: self.is_dense && other.is_dense,
             has_closure: self.has_closure || other.has_closure,
             has_state: self.has_state || other.has_state,
-            hides_items: self.hides_items || other.hides_items,
+            skips_mapped_items: self.skips_mapped_items || other.skips_mapped_items,
             is_nested: self.is_nested || other.is_nested,
             is_array: self.is_array || other.is_array,
-            loops: self.loops.min(other.loops),
+            loop_depth: self.loop_depth.min(other.loop_depth),
         }
     }
 }
 
 impl<'a, V: 'a> Iter<'a, V> {
-    /// `map`, for a function that has no effect.
-    pub(super) fn converted<U: 'a>(self, f: impl Fn(V) -> U + 'a) -> Iter<'a, U> {
+    /// Applies `f` to each item. Unlike `map`, it assumes that `f` has no side effects, so items may later be
+    /// skipped without calling it.
+    pub(super) fn map_pure<U: 'a>(self, f: impl Fn(V) -> U + 'a) -> Iter<'a, U> {
         self.then(move |item, _| Some(Next::Item(f(item))))
     }
 
-    /// Computes every item, but drops the `first` ones, and `between` more after each that it keeps.
+    /// Drops the `first` items, and then `between` items after each one that it keeps, by counting. Every
+    /// item is still computed, so its side effects happen.
     fn kept_by_count(self, first: Exp<usize>, between: Exp<usize>) -> Self {
         let to_drop = Ambient::new(first);
-        let counted = self.then(move |item, jumps| {
+        let kept = self.then(move |item, jumps| {
             let left: Exp<usize> = to_drop.get();
             to_drop.set(select(left.is_zero(), between, left - lit(1)));
             jumps.skip_if(!left.is_zero()).map(|()| Next::Item(item))
         });
-        counted.with(Traits::add_state)
+        kept.with(Properties::add_state)
     }
 
+    /// Returns the iterator with its loops, and each loop's indices, in reverse order. Refuses the kernel if
+    /// that would differ from `std`'s `rev`.
     pub(super) fn reversed(self) -> Self {
-        if self.traits.has_state || self.traits.hides_items && self.has_effects() {
+        if self.properties.has_state || self.properties.skips_mapped_items && self.has_effects() {
             fail(
                 "a kernel cannot reverse this iterator, since it leaves out items of a `map` that may panic or have \
                  effects, or counts its items; put `rev` earlier in the chain, or `map` later",
             );
         }
-        let reversed = |leg: Leg<'a, V>| {
-            let (last, step) = (moved(Binary::Sub, leg.end, lit(1)), leg.step.clone());
+        let reversed = |counted: CountedLoop<'a, V>| {
+            let (last, step) = (offset_index(Binary::Sub, counted.end, lit(1)), counted.step.clone());
             let step = Rc::new(move |position, jumps: &mut dyn Jumps| {
-                Some(match step(moved(Binary::Sub, last, Exp::new(position)), jumps)? {
+                Some(match step(offset_index(Binary::Sub, last, Exp::new(position)), jumps)? {
                     Next::Inner(inner) => Next::Inner(inner.reversed()),
                     item => item,
                 })
             });
-            Leg { start: lit(0usize).word(), end: leg.len().word(), step, endings: Vec::new() }
+            CountedLoop { start: lit(0usize).word(), end: counted.len().word(), step, end_flags: Vec::new() }
         };
         Iter {
-            legs: self.legs.into_iter().rev().map(reversed).collect(),
-            traits: self.traits,
+            loops: self.loops.into_iter().rev().map(reversed).collect(),
+            properties: self.properties,
             identity: None,
             remainder: None,
         }

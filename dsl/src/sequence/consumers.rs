@@ -1,9 +1,10 @@
-//! The methods of `Iterator` that take its items.
+//! Iterator consumers: the methods of `Iterator` that take items and return a result. Most are built on
+//! [`Iter::fold_until`] or [`Iter::search`], which record the loops.
 
 use pitchstone_codegen::ir::{self, Binary};
 
-use super::driver::Turn;
-use super::{Adapters, Iter, Iterate, Product, Sequence, Sum, moved, once};
+use super::driver::FoldStep;
+use super::{Adapters, Iter, Iterate, Product, Sequence, Sum, offset_index, once};
 use crate::capture::recorder::{fail, here, with};
 use crate::control::{choose, provided, repeat};
 
@@ -11,44 +12,52 @@ use crate::value::enums::{OptionExp, OrderingExp, ResultExp, none, ok, some};
 use crate::value::number::{Compare, Equal, Exp, equal, greatest, le, least, lit, total_cmp};
 use crate::value::{Parts, Referent, Value, map_words, select, words};
 
-/// Each is as `std`'s method of its name. Floats have a `min` and a `max` too, in the order of `total_cmp`.
+/// The consumers of a kernel's iterators. Each has the meaning of the `Iterator` method with the same name,
+/// and records a sequential loop at the current level.
+///
+/// Unlike in `std`, floats also have `min`, `max` and `cmp`, in the order of `total_cmp`.
 #[allow(clippy::len_without_is_empty, clippy::wrong_self_convention)]
 pub trait Consumers: Sequence + Iterate<Item: Parts> {
+    /// Folds the items into a state from the first to the last, and returns the final state.
     #[track_caller]
     fn fold<S: Parts>(self, init: S, f: impl Fn(S, Self::Item) -> S) -> S {
         here();
         let items = self.__iter();
-        match items.dense().filter(|_| items.traits.is_array) {
-            // A short array is folded at capture, so that a result of constants is a constant.
-            Some(leg) => repeat(leg.len(), init, |position, state| f(state, leg.nth(position))),
-            None => items.fold_until(init, |state, item| Turn {
+        match items.dense().filter(|_| items.properties.is_array) {
+            // The loop over a short array is unrolled at capture, so that constants fold to a constant.
+            Some(counted) => repeat(counted.len(), init, |position, state| f(state, counted.nth(position))),
+            None => items.fold_until(init, |state, item| FoldStep {
                 last: OptionExp::when(lit(false), state),
                 next: f(state, item),
             }),
         }
     }
 
+    /// Folds the items from the last to the first. It has the limits of [`rev`](Adapters::rev).
     #[track_caller]
     fn rfold<S: Parts>(self, init: S, f: impl Fn(S, Self::Item) -> S) -> S {
         self.rev().fold(init, f)
     }
 
+    /// Calls `f` on each item, in order.
     #[track_caller]
     fn for_each(self, f: impl Fn(Self::Item)) {
         self.fold((), |(), item| f(item));
     }
 
+    /// Folds the items, starting from the first one. Returns `None` if there are no items.
     #[track_caller]
     fn reduce(self, f: impl Fn(Self::Item, Self::Item) -> Self::Item) -> OptionExp<Self::Item> {
         here();
         let mut items = self.__iter();
-        if items.traits.is_nested {
+        if items.properties.is_nested {
             return items.fold(none(), |so_far, item| some(so_far.map_or(item, |so_far| f(so_far, item))));
         }
         let first = items.next();
         OptionExp::when(first.is_some, items.fold(first.value, f))
     }
 
+    /// Returns the sum of the items, added in order.
     #[track_caller]
     fn sum<T>(self) -> <Self::Item as Parts>::Peeled
     where
@@ -58,6 +67,7 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         Sum::sum(self)
     }
 
+    /// Returns the product of the items, multiplied in order.
     #[track_caller]
     fn product<T>(self) -> <Self::Item as Parts>::Peeled
     where
@@ -67,57 +77,69 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         Product::product(self)
     }
 
+    /// Folds the items until `f` returns `None` or an `Err`, and returns that or the final state.
     #[track_caller]
     fn try_fold<S: Parts, R: Outcome<S>>(&mut self, init: S, f: impl Fn(S, Self::Item) -> R) -> R {
         here();
         let step = |so_far: R, item| {
             let result = f(so_far.parts().1, item);
-            Turn { last: OptionExp::when(!result.parts().0, result), next: R::success(result.parts().1) }
+            FoldStep { last: OptionExp::when(!result.parts().0, result), next: R::success(result.parts().1) }
         };
         self.__resume(|items| items.search(R::success(init), step))
     }
 
+    /// Calls `f` on each item until it returns `None` or an `Err`, and returns that or success.
     #[track_caller]
     fn try_for_each<R: Outcome<()>>(&mut self, f: impl Fn(Self::Item) -> R) -> R {
         self.try_fold((), |(), item| f(item))
     }
 
+    /// Returns the number of items.
     #[track_caller]
     fn count(self) -> Exp<usize> {
         let items = self.__iter();
-        match items.dense().filter(|_| !items.traits.has_closure) {
-            Some(leg) => leg.len(),
+        match items.dense().filter(|_| !items.properties.has_closure) {
+            Some(counted) => counted.len(),
             None => items.fold(lit(0), |count, _| count + lit(1)),
         }
     }
 
+    /// Returns the number of items that are left, without consuming them. Capture fails unless the iterator
+    /// can reach any item by its index, which it cannot after `filter` or `chain`.
     #[track_caller]
     fn len(&self) -> Exp<usize> {
         here();
-        self.__rest().exact("len").len()
+        self.__rest().require_dense("len").len()
     }
 
+    /// Returns the last item, or `None` if there are no items.
     #[track_caller]
     fn last(self) -> OptionExp<Self::Item> {
         let mut items = self.__iter();
-        match items.traits.is_dense && !items.traits.has_closure {
+        match items.properties.is_dense && !items.properties.has_closure {
             true => items.next_back(),
             false => items.fold(none(), |_, item| some(item)),
         }
     }
 
+    /// Removes and returns the first item, or `None` if no items are left.
     #[track_caller]
     fn next(&mut self) -> OptionExp<Self::Item> {
         here();
         self.__resume(|items| match items.dense().cloned() {
-            Some(leg) => {
-                items.legs[0].start = moved(Binary::Add, leg.start, leg.is_open().cast());
-                OptionExp::when(leg.is_open(), provided(leg.is_open(), || leg.item(leg.start)))
+            Some(counted) => {
+                items.loops[0].start = offset_index(Binary::Add, counted.start, counted.has_items().cast());
+                OptionExp::when(
+                    counted.has_items(),
+                    provided(counted.has_items(), || counted.item(counted.start)),
+                )
             }
             None => items.find_map(some),
         })
     }
 
+    /// Removes and returns the last item, or `None` if no items are left. It has the limits of
+    /// [`len`](Consumers::len) and of [`rev`](Adapters::rev).
     #[track_caller]
     fn next_back(&mut self) -> OptionExp<Self::Item> {
         here();
@@ -129,6 +151,10 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         })
     }
 
+    /// Returns a reference to the next item without removing it.
+    ///
+    /// The item is computed again when it is taken. So capture fails after a `map` that may panic or has side
+    /// effects, as well as wherever [`len`](Consumers::len) fails.
     #[track_caller]
     fn peek<'a>(&mut self) -> OptionExp<&'a Self::Item>
     where
@@ -136,7 +162,7 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     {
         here();
         let mut items = self.__rest();
-        items.exact("peek");
+        items.require_dense("peek");
         if items.has_effects() {
             fail(
                 "a kernel cannot `peek` past a `map` that may panic or have effects; apply that to the item instead",
@@ -146,15 +172,16 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         OptionExp::when(item.is_some, item.value.keep())
     }
 
+    /// Drops `n` items, and then removes and returns the next one, or `None` if there is none.
     #[track_caller]
     fn nth(&mut self, n: Exp<usize>) -> OptionExp<Self::Item> {
         here();
         self.__resume(|items| {
-            if let Some(leg) = items.dense().filter(|_| !items.has_effects()) {
-                items.legs[0].start = moved(Binary::Add, leg.start, leg.len().min(n));
+            if let Some(counted) = items.dense().filter(|_| !items.has_effects()) {
+                items.loops[0].start = offset_index(Binary::Add, counted.start, counted.len().min(n));
                 return items.next();
             }
-            let step = |(nothing, left): (OptionExp<Self::Item>, Exp<usize>), item| Turn {
+            let step = |(nothing, left): (OptionExp<Self::Item>, Exp<usize>), item| FoldStep {
                 last: OptionExp::when(left.is_zero(), (some(item), left)),
                 next: (nothing, left - lit(1)),
             };
@@ -162,57 +189,65 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         })
     }
 
+    /// Applies `f` to the items until it returns `Some`, and returns that, or else `None`.
     #[track_caller]
     fn find_map<U: Parts>(&mut self, f: impl Fn(Self::Item) -> OptionExp<U>) -> OptionExp<U> {
         here();
         self.__resume(|items| {
             items.search(none(), |nothing, item| {
                 let found = f(item);
-                Turn { last: OptionExp::when(found.is_some, some(found.value)), next: nothing }
+                FoldStep { last: OptionExp::when(found.is_some, some(found.value)), next: nothing }
             })
         })
     }
 
+    /// Returns the first item for which `wanted` is true, or `None`.
     #[track_caller]
     fn find(&mut self, wanted: impl Fn(&Self::Item) -> Exp<bool>) -> OptionExp<Self::Item> {
         self.find_map(|item| OptionExp::when(wanted(&item), item))
     }
 
+    /// Returns whether `holds` is true for some item. It stops at the first match.
     #[track_caller]
     fn any(&mut self, holds: impl Fn(Self::Item) -> Exp<bool>) -> Exp<bool> {
         self.find_map(|item| OptionExp::when(holds(item), ())).is_some
     }
 
+    /// Returns whether `holds` is true for every item. It stops at the first failure.
     #[track_caller]
     fn all(&mut self, holds: impl Fn(Self::Item) -> Exp<bool>) -> Exp<bool> {
         !self.any(|item| !holds(item))
     }
 
+    /// Returns the position of the first item for which `wanted` is true, or `None`.
     #[track_caller]
     fn position(&mut self, wanted: impl Fn(Self::Item) -> Exp<bool>) -> OptionExp<Exp<usize>> {
         here();
         self.__resume(|items| {
-            if !items.traits.is_dense {
+            if !items.properties.is_dense {
                 let step = |found: OptionExp<Exp<usize>>, item| {
                     let next = OptionExp { value: found.value + lit(1), ..found };
-                    Turn { last: OptionExp::when(wanted(item), some(found.value)), next }
+                    FoldStep { last: OptionExp::when(wanted(item), some(found.value)), next }
                 };
                 return items.search(OptionExp::when(lit(false), lit(0)), step);
             }
             let mut numbered = items.copy().enumerate();
-            // The loop gives one more than the number of items that were left, and so needs no flag: one stands for `None`.
-            // With zero, nvcc would set that again in each iteration.
-            let len = items.legs[0].len();
-            let step = |next, (position, item)| Turn {
+            // The loop's only state is one more than the number of items that were left at the match, so it
+            // needs no separate flag: 1 means no match. If 0 meant that, nvcc would assign it again in each
+            // iteration.
+            let len = items.loops[0].len();
+            let step = |next, (position, item)| FoldStep {
                 last: OptionExp::when(wanted(item), len.saturating_sub(position) + lit(1)),
                 next,
             };
             let left = numbered.search(lit(1), step) - lit(1);
-            items.legs[0].start = numbered.legs[0].start;
+            items.loops[0].start = numbered.loops[0].start;
             OptionExp::when(!left.is_zero(), len - left)
         })
     }
 
+    /// Returns the position, counted from the front, of the last item for which `wanted` is true, or `None`.
+    /// It has the limits of [`next_back`](Consumers::next_back).
     #[track_caller]
     fn rposition(&mut self, wanted: impl Fn(Self::Item) -> Exp<bool>) -> OptionExp<Exp<usize>> {
         here();
@@ -220,30 +255,35 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
             let mut backwards = items.backwards("rposition");
             let is_found = backwards.any(wanted);
             items.drop_back(&backwards);
-            OptionExp::when(is_found, items.legs[0].len())
+            OptionExp::when(is_found, items.loops[0].len())
         })
     }
 
+    /// Returns the first of the least items according to `compare`, or `None` if there are no items.
     #[track_caller]
     fn min_by(self, compare: impl Fn(&Self::Item, &Self::Item) -> OrderingExp) -> OptionExp<Self::Item> {
         self.reduce(|best, item| select(compare(&best, &item).is_gt(), item, best))
     }
 
+    /// Returns the last of the greatest items according to `compare`, or `None` if there are no items.
     #[track_caller]
     fn max_by(self, compare: impl Fn(&Self::Item, &Self::Item) -> OrderingExp) -> OptionExp<Self::Item> {
         self.reduce(|best, item| select(compare(&best, &item).is_gt(), best, item))
     }
 
+    /// Returns the first item with the least key, or `None` if there are no items.
     #[track_caller]
     fn min_by_key<K: Compare>(self, key: impl Fn(&Self::Item) -> K) -> OptionExp<Self::Item> {
         self.map(|item| (key(&item), item)).min_by(|a, b| total_cmp(a.0, b.0)).map(|(_, item)| item)
     }
 
+    /// Returns the last item with the greatest key, or `None` if there are no items.
     #[track_caller]
     fn max_by_key<K: Compare>(self, key: impl Fn(&Self::Item) -> K) -> OptionExp<Self::Item> {
         self.map(|item| (key(&item), item)).max_by(|a, b| total_cmp(a.0, b.0)).map(|(_, item)| item)
     }
 
+    /// Returns the least item, or `None` if there are no items.
     #[track_caller]
     fn min(self) -> OptionExp<Self::Item>
     where
@@ -252,6 +292,7 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         self.__iter().extreme(Binary::Min, least)
     }
 
+    /// Returns the greatest item, or `None` if there are no items.
     #[track_caller]
     fn max(self) -> OptionExp<Self::Item>
     where
@@ -260,6 +301,7 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         self.__iter().extreme(Binary::Max, greatest)
     }
 
+    /// Returns whether each item is `<=` the next one.
     #[track_caller]
     fn is_sorted(self) -> Exp<bool>
     where
@@ -268,11 +310,13 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         here();
         let step = |(is_sorted, last): (Exp<bool>, OptionExp<Self::Item>), item| {
             let is_unsorted = last.is_some & !le(last.value, item);
-            Turn { last: OptionExp::when(is_unsorted, (lit(false), last)), next: (is_sorted, some(item)) }
+            FoldStep { last: OptionExp::when(is_unsorted, (lit(false), last)), next: (is_sorted, some(item)) }
         };
         self.__iter().fold_until((lit(true), none()), step).0
     }
 
+    /// Removes and returns the next item if `wanted` is true for it, and otherwise returns `None`. It has the
+    /// limits of [`peek`](Consumers::peek).
     #[track_caller]
     fn next_if(&mut self, wanted: impl FnOnce(&Self::Item) -> Exp<bool>) -> OptionExp<Self::Item>
     where
@@ -280,10 +324,13 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
     {
         let peeked = self.peek();
         let is_taken = peeked.is_some & provided(peeked.is_some, || wanted(peeked.value));
-        self.__resume(|items| items.legs[0].start = moved(Binary::Add, items.legs[0].start, is_taken.cast()));
+        self.__resume(|items| {
+            items.loops[0].start = offset_index(Binary::Add, items.loops[0].start, is_taken.cast())
+        });
         OptionExp::when(is_taken, *peeked.value)
     }
 
+    /// Compares these items with those of `other` lexicographically.
     #[track_caller]
     fn cmp<I: Iterate<Item = Self::Item>>(self, other: I) -> OrderingExp
     where
@@ -301,6 +348,7 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
         pairs.find_map(|(a, b)| differs(total_cmp(a, b))).unwrap_or(OrderingExp::of(lit(false), lit(false)))
     }
 
+    /// Returns whether `other` has equal items, and as many.
     #[track_caller]
     fn eq<I: Iterate<Item = Self::Item>>(self, other: I) -> Exp<bool>
     where
@@ -319,11 +367,12 @@ pub trait Consumers: Sequence + Iterate<Item: Parts> {
 
 impl<S: Sequence + Iterate<Item: Parts>> Consumers for S {}
 
-/// An `Option<V>` or a `Result<V, E>`.
+/// The result of a `try_fold` step: the staged type of an `Option<V>` or of a `Result<V, E>`.
 pub trait Outcome<V>: Parts {
+    /// Returns `Some(value)` or `Ok(value)`.
     fn success(value: V) -> Self;
 
-    /// Whether it is a success, and its value if so.
+    /// Returns whether this is `Some` or `Ok`, and the value, which is arbitrary if not.
     fn parts(self) -> (Exp<bool>, V);
 }
 
@@ -348,9 +397,12 @@ impl<V: Parts, E: Parts> Outcome<V> for ResultExp<V, E> {
 }
 
 impl<'a, V: Parts + 'a> Iter<'a, V> {
-    /// `min` or `max`. An integer starts from the far end of its type, so that the first item needs no loop of its own.
+    /// Implements `min` or `max`, where `better` picks one of two items.
+    ///
+    /// Taking the first item of a non-dense iterator would need a loop of its own. So for a single integer,
+    /// the fold starts from the opposite limit of its type instead.
     fn extreme(self, op: Binary, better: fn(V, V) -> V) -> OptionExp<V> {
-        let (&[word], false) = (&words(V::__blank())[..], self.traits.is_dense) else {
+        let (&[word], false) = (&words(V::__blank())[..], self.properties.is_dense) else {
             return self.reduce(better);
         };
         let ty = word.ty();
@@ -363,25 +415,29 @@ impl<'a, V: Parts + 'a> Iter<'a, V> {
         });
         let result =
             self.fold(OptionExp::when(lit(false), start), |best, item| some(better(best.value, item)));
-        // So `max().unwrap_or(0)` needs no flag.
+        // Tell `select` what the payload is when the result is `None`, so that `max().unwrap_or(0)` needs no
+        // flag.
         let fact = [result.is_some.word(), words(result.value)[0], words(start)[0]];
         with(|recorder| recorder.payloads_of_none.insert(fact));
         result
     }
 
-    /// The results of `next`, up to the first `None`.
+    /// Yields each item as `Some`, followed by one `None`. Comparing two such iterators also compares their
+    /// lengths.
     fn with_end(self) -> Iter<'a, OptionExp<V>> {
-        self.converted(some).chain(once(none()))
+        self.map_pure(some).chain(once(none()))
     }
 
-    /// The reverse of a dense iterator, for [`Iter::drop_back`].
+    /// Returns a reversed copy of this iterator, to pass to [`Iter::drop_back`] later. Refuses the kernel,
+    /// naming `method`, unless the iterator is dense.
     fn backwards(&self, method: &str) -> Self {
-        self.exact(method);
+        self.require_dense(method);
         self.copy().reversed()
     }
 
-    /// Drops the items that have been taken from its reverse.
+    /// Drops from the back of this iterator as many items as have been taken from its reversed copy
+    /// `backwards`.
     fn drop_back(&mut self, backwards: &Self) {
-        self.legs[0].end = moved(Binary::Sub, self.legs[0].end, Exp::new(backwards.legs[0].start));
+        self.loops[0].end = offset_index(Binary::Sub, self.loops[0].end, Exp::new(backwards.loops[0].start));
     }
 }

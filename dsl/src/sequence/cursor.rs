@@ -1,4 +1,5 @@
-//! An iterator that another takes items from, one at a time.
+//! [`Cursor`]: an iterator that is advanced one item at a time from inside another iterator's loop, as the
+//! second argument of a non-dense `zip` is.
 
 use std::borrow::BorrowMut;
 use std::cell::RefCell;
@@ -10,20 +11,23 @@ use crate::control::Ambient;
 use crate::value::enums::OptionExp;
 use crate::value::{Leaf, Parts};
 
-/// Keeps the position of an `S` in an ambient variable, so that the other iterator's loops carry it. `Holder` is the `S`
-/// or a `&mut` to it.
+/// Keeps the position of an iterator `S` in an [`Ambient`] variable, so that the loops of the consuming
+/// iterator carry it from one iteration to the next. `Holder` is the `S` or a `&mut` to it, which gets the
+/// final position when the cursor is dropped.
 pub(super) struct Cursor<S: Sequence, Holder: BorrowMut<S>> {
     holder: RefCell<Holder>,
     position: Ambient,
     sequence: PhantomData<S>,
 }
 
+/// Returns the run-time state of an iterator.
 fn position(items: &mut impl Sequence) -> Vec<Leaf> {
     let mut parts = Vec::new();
     items.visit(&mut |leaf| parts.push(*leaf));
     parts
 }
 
+/// Sets the run-time state of an iterator to the current value of `position`.
 fn move_to(items: &mut impl Sequence, position: &Ambient) {
     let mut parts = position.parts().into_iter();
     items.visit(&mut |leaf| *leaf = parts.next().unwrap_or(*leaf));
@@ -35,6 +39,7 @@ impl<S: Sequence<Item: Parts>, Holder: BorrowMut<S>> Cursor<S, Holder> {
         Cursor { holder: RefCell::new(holder), position, sequence: PhantomData }
     }
 
+    /// Records the code that takes the next item.
     pub fn next(&self) -> OptionExp<S::Item> {
         let mut holder = self.holder.borrow_mut();
         let items: &mut S = (*holder).borrow_mut();

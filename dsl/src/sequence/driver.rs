@@ -1,27 +1,41 @@
-//! Records the loops of an iterator round a body: that of a `for`, or of a method such as `sum`.
+//! Records an iterator's loops round a body, which is that of a `for` or of a consumer such as `sum`.
+//!
+//! The caller drives the recording, since the body must stay inline in the user's function for `break` and
+//! `return` to work. In outline:
+//!
+//! ```text
+//! let mut looping = For::new(items, unroll);
+//! while looping.next(state) {         // once for each copy of the body that must be recorded
+//!     let item = looping.item();
+//!     ..                              // the body, which calls `leave` for a `break`
+//!     looping.again(state);
+//! }
+//! looping.finish(state);
+//! ```
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use pitchstone_codegen::ir::{Binary, Level as Team, LoopHint};
+use pitchstone_codegen::ir::{Binary, Level, LoopHint};
 
-use super::{Iter, Iterate, Leg, Next, moved};
+use super::{CountedLoop, Iter, Iterate, Next, offset_index};
 use crate::capture::recorder::{build, context, fail, with};
 use crate::control::{Ambient, Branch, Join, Loop, State};
 use crate::value::enums::OptionExp;
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Parts};
 
-/// The ways in which an adapter can leave an iteration. Each gives `None` if it is certain to.
+/// The jumps by which an adapter can leave an iteration. Each method returns `None` if the jump is known at
+/// capture to be taken, so that the rest of the iteration is unreachable.
 pub(super) trait Jumps {
-    /// `if cond { continue }`.
+    /// Records `if cond { continue }`.
     fn skip_if(&mut self, cond: Exp<bool>) -> Option<()>;
 
-    /// `if cond { has_ended = true; break }`.
+    /// Records `if cond { has_ended = true; break }`.
     fn end_if(&mut self, cond: Exp<bool>, has_ended: &Ambient) -> Option<()>;
 }
 
-/// For the items of a dense iterator.
+/// The [`Jumps`] for computing an item of a dense iterator outside a loop. Such an item never jumps.
 pub(super) struct NoJumps;
 
 impl Jumps for NoJumps {
@@ -34,7 +48,7 @@ impl Jumps for NoJumps {
     }
 }
 
-/// `if cond { jump }`. It gives `None` if control never comes past.
+/// Records `if cond { jump }`. Returns `None` if the code after it is unreachable.
 fn jump_if(cond: Exp<bool>, state: State<'_, '_>, jump: impl FnOnce(State<'_, '_>)) -> Option<()> {
     let mut branch = Branch::<()>::new(cond, state);
     if branch.then() {
@@ -59,45 +73,51 @@ impl Jumps for (&mut Loop<()>, State<'_, '_>) {
     }
 }
 
-/// The loops of one iterator. Those of a `flat_map`'s result are inside those of its source.
-struct Level<'a, V> {
-    waiting: VecDeque<Leg<'a, V>>,
-    open: Option<(Leg<'a, V>, Loop<()>)>,
+/// One level of a loop nest: the loops of one iterator. A `flat_map` adds a level for its inner iterator.
+struct LoopLevel<'a, V> {
+    /// The loops that have not been recorded yet.
+    waiting: VecDeque<CountedLoop<'a, V>>,
+    /// The loop that is being recorded.
+    open: Option<(CountedLoop<'a, V>, Loop<()>)>,
 }
 
-/// A `for`. Its body is recorded once for each of the iterator's innermost loops.
+/// A `for` loop that is being recorded. Its body is recorded once for each of the iterator's innermost loops,
+/// or once for each item if it is unrolled.
 pub struct For<'a, V> {
-    levels: Vec<Level<'a, V>>,
-    /// Where `break` goes, if there are several loops.
+    /// The open levels of the loop nest, outermost first.
+    levels: Vec<LoopLevel<'a, V>>,
+    /// The target of `break`, if there are several loops to leave.
     exit: Option<Join<()>>,
     unroll: bool,
     hint: LoopHint,
     item: Option<V>,
-    /// Whether control comes past the loop that ended last.
-    goes_on: bool,
+    /// Whether the code after the loop that ended last is reachable.
+    falls_through: bool,
 }
 
 impl<'a, V> For<'a, V> {
+    /// Starts recording a loop over `items`. `unroll` is true for an `#[unroll]` loop.
     pub fn new<I: Iterate<Item = V> + 'a>(items: I, unroll: bool) -> Self {
-        let Iter { legs, traits, .. } = items.__iter();
-        let exit = (legs.len() > 1 || traits.is_nested).then(Join::new);
+        let Iter { loops, properties, .. } = items.__iter();
+        let exit = (loops.len() > 1 || properties.is_nested).then(Join::new);
         For {
-            levels: vec![Level { waiting: legs.into(), open: None }],
+            levels: vec![LoopLevel { waiting: loops.into(), open: None }],
             exit,
             unroll,
             hint: LoopHint::None,
             item: None,
-            goes_on: true,
+            falls_through: true,
         }
     }
 
-    /// `#[pipeline(stages)]`.
+    /// Applies `#[pipeline(stages)]`. Refuses the kernel unless this is a single counted loop in block or
+    /// warp code.
     pub fn pipelined(self, stages: Exp<usize>) -> Self {
         let stages = match stages.known() {
             Some(stages @ 1..) => stages.try_into().unwrap_or(u32::MAX),
             _ => fail("`#[pipeline(..)]` needs a number of stages that is known at capture, and at least 1"),
         };
-        if !matches!(context().level, Team::Warp | Team::Block) {
+        if !matches!(context().level, Level::Warp | Level::Block) {
             fail(
                 "a pipeline fills the shared memory of a block or a warp; put this loop inside `per_block` or `per_warp`",
             );
@@ -110,18 +130,20 @@ impl<'a, V> For<'a, V> {
         For { hint: if stages > 1 { LoopHint::Pipelined(stages) } else { LoopHint::None }, ..self }
     }
 
-    /// Ends the iteration that was being recorded, if any, and says whether to record the body again.
+    /// Advances to the next copy of the body, closing and opening loops on the way. Returns false when no
+    /// more copies are needed.
     pub fn next(&mut self, state: State<'_, '_>) -> bool {
         while let Some(level) = self.levels.last_mut() {
-            let Some((leg, looping)) = &mut level.open else {
-                match level.waiting.pop_front().filter(|_| self.goes_on) {
-                    Some(leg) => {
-                        let (_, looping) = level.open.insert((leg.clone(), leg.start_loop(self.unroll)));
+            let Some((counted, looping)) = &mut level.open else {
+                match level.waiting.pop_front().filter(|_| self.falls_through) {
+                    Some(counted) => {
+                        let (_, looping) =
+                            level.open.insert((counted.clone(), counted.start_loop(self.unroll)));
                         looping.hint = self.hint;
                     }
                     None => {
                         self.levels.pop();
-                        if self.goes_on && !self.levels.is_empty() {
+                        if self.falls_through && !self.levels.is_empty() {
                             self.again(state);
                         }
                     }
@@ -129,17 +151,18 @@ impl<'a, V> For<'a, V> {
                 continue;
             };
             if !looping.next(state) {
-                self.goes_on = level.open.take().and_then(|(_, looping)| looping.finish(state)).is_some();
+                self.falls_through =
+                    level.open.take().and_then(|(_, looping)| looping.finish(state)).is_some();
                 continue;
             }
-            self.goes_on = true;
-            match leg.enter(looping, state) {
+            self.falls_through = true;
+            match counted.enter(looping, state) {
                 Some(Next::Item(item)) => {
                     self.item = Some(item);
                     return true;
                 }
                 Some(Next::Inner(inner)) => {
-                    self.levels.push(Level { waiting: inner.legs.into(), open: None })
+                    self.levels.push(LoopLevel { waiting: inner.loops.into(), open: None })
                 }
                 None => {}
             }
@@ -147,7 +170,7 @@ impl<'a, V> For<'a, V> {
         false
     }
 
-    /// The item of this iteration.
+    /// Takes the item for the copy of the body that [`For::next`] has just started.
     pub fn item(&mut self) -> V {
         self.item.take().expect("an iteration has just started")
     }
@@ -157,12 +180,12 @@ impl<'a, V> For<'a, V> {
         &mut open.expect("an iteration is open").1
     }
 
-    /// `continue`, or the end of the body.
+    /// Records a `continue`, or the end of the body.
     pub fn again(&mut self, state: State<'_, '_>) {
         self.innermost().again(state);
     }
 
-    /// `break`.
+    /// Records a `break`.
     pub fn leave(&mut self, result: (), state: State<'_, '_>) {
         match &mut self.exit {
             Some(exit) => exit.leave(result, state),
@@ -170,50 +193,54 @@ impl<'a, V> For<'a, V> {
         }
     }
 
-    /// `None` if control never comes past the loop.
+    /// Ends the loop. Returns `None` if the code after it is unreachable.
     pub fn finish(self, state: State<'_, '_>) -> Option<()> {
-        let Some(mut exit) = self.exit else { return self.goes_on.then_some(()) };
-        if self.goes_on {
+        let Some(mut exit) = self.exit else { return self.falls_through.then_some(()) };
+        if self.falls_through {
             exit.leave((), state);
         }
         exit.finish(state)
     }
 }
 
-impl<'a, V> Leg<'a, V> {
+impl<'a, V> CountedLoop<'a, V> {
+    /// Opens the IR loop. It has no iterations if an adapter has already ended, as `take_while` may have in
+    /// the first half of a `chain`.
     fn start_loop(&self, unroll: bool) -> Loop<()> {
-        let flags = self.endings.iter().filter(|ending| !ending.is_polled);
-        let has_ended = flags.fold(lit(false), |any, ending| any | ending.has_ended.get()).word();
+        let flags = self.end_flags.iter().filter(|end_flag| !end_flag.is_polled);
+        let has_ended = flags.fold(lit(false), |any, end_flag| any | end_flag.has_ended.get()).word();
         Loop::over([self.start, build(|builder| builder.select(has_ended, self.start, self.end))], unroll)
     }
 
-    /// Records the start of an iteration, up to its item.
+    /// Records the start of an iteration: the tests of the end flags, and then the code that computes the
+    /// item. Returns `None` if the body is unreachable.
     fn enter(&self, looping: &mut Loop<()>, state: State<'_, '_>) -> Option<Next<'a, V>> {
         let (index, mut jumps) = (looping.index(), (looping, state));
-        for ending in self.endings.iter().filter(|ending| ending.is_polled) {
-            jumps.end_if(ending.has_ended.get(), &ending.has_ended)?;
+        for end_flag in self.end_flags.iter().filter(|end_flag| end_flag.is_polled) {
+            jumps.end_if(end_flag.has_ended.get(), &end_flag.has_ended)?;
         }
         (self.step)(index, &mut jumps)
     }
 }
 
-/// What one item makes of a fold's state. With the two apart, a search assigns its result only on the way out.
-pub(super) struct Turn<S> {
-    /// The result, if the fold ends here.
+/// The outcome of one step of a fold that may end early. The result is kept apart from the next state, so
+/// that a search assigns its result only on the path that leaves the loop.
+pub(super) struct FoldStep<S> {
+    /// The final result, if the fold ends at this item.
     pub last: OptionExp<S>,
-    /// The state for the next item otherwise.
+    /// The state for the next item, if the fold goes on.
     pub next: S,
 }
 
 impl<'a, V: 'a> Iter<'a, V> {
-    /// Folds the items until `f` gives the result.
-    pub(super) fn fold_until<S: Parts>(self, mut state: S, f: impl Fn(S, V) -> Turn<S>) -> S {
+    /// Records a fold over all items, which ends early when `f` returns a final result.
+    pub(super) fn fold_until<S: Parts>(self, mut state: S, f: impl Fn(S, V) -> FoldStep<S>) -> S {
         let mut looping = For::new(self, false);
         while looping.next(&mut [&mut state]) {
-            let Turn { mut last, next } = f(state, looping.item());
-            let goes_on = jump_if(last.is_some, &mut [], |_| looping.leave((), &mut [&mut last.value]));
+            let FoldStep { mut last, next } = f(state, looping.item());
+            let falls_through = jump_if(last.is_some, &mut [], |_| looping.leave((), &mut [&mut last.value]));
             state = next;
-            if goes_on.is_some() {
+            if falls_through.is_some() {
                 looping.again(&mut [&mut state]);
             }
         }
@@ -221,29 +248,31 @@ impl<'a, V: 'a> Iter<'a, V> {
         state
     }
 
-    /// [`Iter::fold_until`], which leaves the items that it did not take.
-    pub(super) fn search<S: Parts>(&mut self, state: S, f: impl Fn(S, V) -> Turn<S>) -> S {
+    /// Records a fold like [`Iter::fold_until`], and leaves this iterator positioned after the last item that
+    /// was taken, so that it can be resumed.
+    pub(super) fn search<S: Parts>(&mut self, state: S, f: impl Fn(S, V) -> FoldStep<S>) -> S {
         let mut items = self.copy();
-        if self.traits.is_nested {
-            if with(|recorder| recorder.effects.loops) > self.traits.loops {
+        // The position inside an inner loop cannot be saved, so any later use of this iterator is refused.
+        if self.properties.is_nested {
+            if with(|recorder| recorder.effects.loops) > self.properties.loop_depth {
                 refuse_resuming();
             }
-            self.legs.iter_mut().for_each(|leg| leg.step = Rc::new(|_, _| refuse_resuming()));
+            self.loops.iter_mut().for_each(|counted| counted.step = Rc::new(|_, _| refuse_resuming()));
             return items.fold_until(state, f);
         }
         let cursors: Vec<_> =
-            self.legs.iter().map(|leg| Ambient::of_parts(vec![Leaf::Scalar(leg.start)])).collect();
-        for (leg, cursor) in items.legs.iter_mut().zip(cursors.clone()) {
-            let step = leg.step.clone();
-            leg.step = Rc::new(move |index, jumps| {
-                cursor.set_parts(vec![Leaf::Scalar(moved(Binary::Add, index, lit(1)))]);
+            self.loops.iter().map(|counted| Ambient::of_parts(vec![Leaf::Scalar(counted.start)])).collect();
+        for (counted, cursor) in items.loops.iter_mut().zip(cursors.clone()) {
+            let step = counted.step.clone();
+            counted.step = Rc::new(move |index, jumps| {
+                cursor.set_parts(vec![Leaf::Scalar(offset_index(Binary::Add, index, lit(1)))]);
                 step(index, jumps)
             });
         }
         let result = items.fold_until(state, f);
-        for (leg, cursor) in self.legs.iter_mut().zip(cursors) {
+        for (counted, cursor) in self.loops.iter_mut().zip(cursors) {
             if let [Leaf::Scalar(start)] = cursor.parts()[..] {
-                leg.start = start;
+                counted.start = start;
             }
         }
         result

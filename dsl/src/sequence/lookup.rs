@@ -1,4 +1,5 @@
-//! The methods that a `Pull` and a `Mutable` share with slices: `iter`, `get`, ranges as indices, and binary search.
+//! The methods that a `Pull` shares with `std`'s slices: `iter`, `get`, indexing by a range, and binary
+//! search.
 
 use pitchstone_codegen::ir::{Binary, CheckKind};
 
@@ -12,15 +13,18 @@ use crate::value::enums::{OptionExp, OrderingExp, ResultExp};
 use crate::value::number::{Compare, Exp, lit, total_cmp};
 use crate::value::{Stage, kept, select};
 
-/// What `get` takes: an index, or a range.
+/// An argument of `get`: an index or a range, like `std`'s `SliceIndex`.
 #[diagnostic::on_unimplemented(message = "`get` takes a `usize` or a range of them, not a `{Self}`")]
 pub trait Position<T: Stage> {
-    /// What it finds in a `Pull`, and in a slice.
+    /// The result of `get` on a `Pull`.
     type InPull;
+    /// The result of `get` on a slice.
     type InSlice;
 
+    /// Returns the element or the range of `xs` at this position, or `None` if it is out of bounds.
     fn of(self, xs: Pull<T>) -> OptionExp<Self::InPull>;
 
+    /// Converts the result for a `Pull` to the result for a slice.
     fn in_slice(found: Self::InPull) -> Self::InSlice;
 }
 
@@ -55,7 +59,10 @@ impl<T: Stage, R: Bounds> Position<T> for R {
 }
 
 impl<T: Stage> Pull<T> {
-    /// An iterator over references to the elements, with `std`'s adapters and their sequential meaning.
+    /// Returns a sequential iterator over references to the elements.
+    ///
+    /// It has `std`'s adapters and consumers, and records an ordinary loop at the current level. That differs
+    /// from a `Pull`'s own `sum`, `reduce` and `for_each`, which share the elements among threads.
     ///
     /// ```
     /// # use pitchstone::prelude::*;
@@ -73,14 +80,15 @@ impl<T: Stage> Pull<T> {
         references(self)
     }
 
-    /// A reference to an element, or a view of a range; `None` if there is none. It is as on a slice.
+    /// Returns a reference to the element at an index, or a view of the elements in a range. Returns `None`
+    /// if the index or the range is out of bounds.
     #[track_caller]
     pub fn get<I: Position<T>>(self, index: I) -> OptionExp<I::InPull> {
         here();
         index.of(self)
     }
 
-    /// The elements as an array, if there are exactly `N`.
+    /// Returns the elements as a fixed-size array, or `Err(())` unless there are exactly `N`.
     #[track_caller]
     pub fn try_into<const N: usize>(self) -> ResultExp<[T::Exp; N], ()> {
         here();
@@ -88,8 +96,10 @@ impl<T: Stage> Pull<T> {
         ResultExp::when(fits, provided(fits, || std::array::from_fn(|n| self.at(lit(n)))), ())
     }
 
-    /// The index of the first element for which `is_before` fails, if it holds for all before that and for none after.
-    /// It is as on a slice.
+    /// Returns the index of the first element for which `is_before` is false, or the length if there is none.
+    ///
+    /// The array must be partitioned: `is_before` is true for a prefix, and false for the rest. This is a
+    /// sequential binary search, and works at any level.
     #[track_caller]
     pub fn partition_point(self, is_before: impl Fn(&T::Exp) -> Exp<bool>) -> Exp<usize> {
         self.binary_search_by(|x| {
@@ -99,8 +109,10 @@ impl<T: Stage> Pull<T> {
         .error
     }
 
-    /// `Ok` with the index of `x` among sorted elements, or `Err` with the index at which it would go. It is as on a slice,
-    /// and floats are ordered as by `total_cmp`.
+    /// Searches a sorted array for `x`. Returns `Ok` with the index of an equal element, or `Err` with the
+    /// index at which `x` could be inserted.
+    ///
+    /// Floats are ordered as by `total_cmp`. The search is sequential, and works at any level.
     #[track_caller]
     pub fn binary_search(self, x: &T::Exp) -> ResultExp<Exp<usize>, Exp<usize>>
     where
@@ -109,14 +121,18 @@ impl<T: Stage> Pull<T> {
         self.binary_search_by(|element| total_cmp(*element, *x))
     }
 
-    /// [`binary_search`](Pull::binary_search), for a `compare` that says how an element stands to what is wanted.
+    /// Searches a sorted array with `compare`, which returns whether an element is less than, equal to or
+    /// greater than the target. Returns `Ok` with the index of an equal element, or `Err` with the index at
+    /// which one could be inserted.
+    ///
+    /// The search is sequential, and works at any level.
     #[track_caller]
     pub fn binary_search_by(
         self,
         compare: impl Fn(&T::Exp) -> OrderingExp,
     ) -> ResultExp<Exp<usize>, Exp<usize>> {
         here();
-        // The number of steps depends only on the length, so the threads of a warp stay together.
+        // The number of steps depends only on the length, so the threads of a warp do not diverge.
         let halve = |(base, size): (Exp<usize>, Exp<usize>)| {
             let half = size / lit(2);
             let base = select(compare(&self.at(base + half)).is_gt(), base, base + half);
@@ -130,6 +146,8 @@ impl<T: Stage> Pull<T> {
         choose(self.is_empty(), || ResultExp::when(lit(false), lit(0), lit(0)), search)
     }
 
+    /// Implements `chunks_exact`: iterates over the whole chunks of `size` elements. Panics if `size` is
+    /// zero.
     #[track_caller]
     pub(super) fn whole_chunks<'a>(self, size: Exp<usize>) -> Iter<'a, Pull<T>> {
         here();
@@ -138,6 +156,7 @@ impl<T: Stage> Pull<T> {
         Iter::indexed(count, move |i| self.window(i * size, size))
     }
 
+    /// Implements `xs[range]`.
     #[doc(hidden)]
     #[track_caller]
     pub fn __slice(self, range: impl Bounds) -> Pull<T> {
@@ -147,11 +166,13 @@ impl<T: Stage> Pull<T> {
 }
 
 impl<T: Element> Mutable<T> {
-    /// An iterator over references to the elements. See [`Pull::iter`].
+    /// Returns a sequential iterator over references to the elements, as [`Pull::iter`] does. Each element is
+    /// read when the loop reaches it.
     pub fn iter<'a>(self) -> Iter<'a, &'a T::Exp> {
         references(self)
     }
 
+    /// Implements `m[range]`.
     #[doc(hidden)]
     #[track_caller]
     pub fn __slice(self, range: impl Bounds) -> Mutable<T> {
@@ -160,7 +181,7 @@ impl<T: Element> Mutable<T> {
     }
 }
 
-/// `<[T; N]>::try_from(slice)`.
+/// Implements `<[T; N]>::try_from(slice)`.
 #[track_caller]
 pub fn array_from<S: AsSlice, const N: usize>(slice: S) -> ResultExp<[<S::Element as Stage>::Exp; N], ()> {
     slice.__pull().try_into()

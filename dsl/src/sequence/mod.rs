@@ -1,11 +1,21 @@
-//! Iterators and slices, with `std`'s sequential meaning.
+//! Iterators and slices in kernels, with the sequential meaning that they have in `std`.
 //!
-//! An [`Iter`] describes the loops that a person would write for it. It has one [`Leg`] for each counted loop, so a `chain`
-//! is two loops. Each adapter adds to the code that gets from a loop's index to its item: `map` adds a call, `filter` a
-//! `continue`, and `take_while` a `break`. So
+//! An [`Iter`] exists only at capture, and describes the loops that a person would write for it. It has one
+//! [`CountedLoop`] for each source, so a `chain` is two loops. Each adapter adds to the code that turns a
+//! loop's index into an item: `map` adds a call, `filter` a `continue`, and `take_while` a `break`. So these
+//! two record the same IR:
 //!
 //! ```text
 //! xs.iter().filter(|x| **x > 0).map(|x| x * x).sum()
+//!
+//! for i in 0..xs.len() { let x = xs[i]; if !(x > 0) { continue } sum += x * x }
+//! ```
+//!
+//! An iterator is *dense* if it is one loop in which each index yields exactly one item. On a dense iterator,
+//! `zip`, `enumerate`, `skip` and similar adapters are arithmetic on the index. After a `filter` they need
+//! counters. Those are [`Ambient`] variables, which every enclosing loop and `if` carries without the macro
+//! having to name them.
+//!
 //! ```
 //!
 //! records what `for i in 0..xs.len() { let x = xs[i]; if !(x > 0) { continue } sum += x * x }` does.
@@ -46,7 +56,7 @@ use crate::value::enums::OptionExp;
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Leaves, Parts, leaves};
 
-/// What `for` can run over, as `IntoIterator` is on the host.
+/// A value that a kernel's `for` loop can iterate over: the counterpart of `IntoIterator`.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot iterate over `{Self}`",
     note = "it iterates over ranges of integers, arrays, slices, `Pull`s, `Mutable`s and `Option`s, and their iterators",
@@ -60,107 +70,115 @@ pub trait Iterate {
         Self: 'a;
 }
 
-/// What has the methods of an `Iterator`.
+/// An iterator in a kernel: the counterpart of `Iterator`. It gets its methods from [`Adapters`] and
+/// [`Consumers`].
 pub trait Sequence: Iterate + Tracked + Sized {
-    /// Lets `f` take items, and keeps the rest.
+    /// Calls `f` with the remaining items, and advances this iterator past those that `f` takes.
     fn __resume<R>(&mut self, f: impl FnOnce(&mut Iter<'_, Self::Item>) -> R) -> R;
 
-    /// The items that are left, without taking them.
+    /// Returns the remaining items, without advancing this iterator.
     fn __rest(&self) -> Iter<'_, Self::Item>;
 }
 
-/// What `#[kernel] impl Iterator` implements.
+/// The trait that a user's `#[kernel] impl Iterator` is rewritten to implement.
 pub trait OwnIterator: Iterate {
     fn next(&mut self) -> OptionExp<Self::Item>;
 }
 
-/// What a kernel's iterator is at capture.
+/// The staged type of an iterator with items `V`: a description of the loops that consuming it will record.
 #[must_use = "an iterator does nothing until it is consumed"]
 pub struct Iter<'a, V: 'a> {
-    legs: Vec<Leg<'a, V>>,
-    traits: Traits,
-    /// An array that stands for it in the state of a loop or an `if`, to show if it is replaced there.
+    /// The loops, in the order in which they run.
+    loops: Vec<CountedLoop<'a, V>>,
+    properties: Properties,
+    /// A dummy array that represents this iterator in the state of an `if` or a loop. If the array differs
+    /// between paths, the variable was assigned another iterator, which is refused.
     identity: Option<Pull<()>>,
-    /// What `chunks_exact` leaves out.
+    /// The elements that `chunks_exact` leaves over, if that made this iterator.
     remainder: Option<Rc<V>>,
 }
 
-/// What is known about an iterator as a whole.
+/// Facts about a whole iterator, which decide how adapters are recorded and which ones are allowed.
 #[derive(Clone, Copy, Default)]
-struct Traits {
-    /// It has one leg, and each index of that gives one item.
+struct Properties {
+    /// Whether the iterator is one loop, in which each index yields exactly one item.
     is_dense: bool,
-    /// It calls a closure of the user's.
+    /// Whether computing an item calls a user's closure, which may have side effects.
     has_closure: bool,
-    /// It has counters or flags, so it runs only forwards, and only once.
+    /// Whether some adapter has a counter or a flag, so that the iterator can be neither reversed nor cloned.
     has_state: bool,
-    /// It leaves out items of a closure's that `std` would compute if it ran backwards.
-    hides_items: bool,
-    /// It has a `flat_map`.
+    /// Whether `take` or `zip` has cut off items of a `map`. When `std` reverses such an iterator it still
+    /// computes those items, so their side effects would be missing here.
+    skips_mapped_items: bool,
+    /// Whether the iterator has a `flat_map`, and so nested loops.
     is_nested: bool,
-    /// Its source is a `[T; N]`.
+    /// Whether the source is a `[T; N]`.
     is_array: bool,
-    /// How many loops were open where it was made.
-    loops: u32,
+    /// How many loops were open where the iterator was made.
+    loop_depth: u32,
 }
 
-/// Gets from an index to what it gives. `None` means that control never gets that far.
-type Step<'a, V> = Stage<'a, ir::Value, V>;
+/// Records the code that turns a loop's index into its item.
+type Step<'a, V> = Adapter<'a, ir::Value, V>;
 
-/// What one adapter makes of an item.
-type Stage<'a, From, To> = Rc<dyn Fn(From, &mut dyn Jumps) -> Option<Next<'a, To>> + 'a>;
+/// Records one adapter's code for an item. Returns `None` if the code always jumps, so that what follows is
+/// unreachable.
+type Adapter<'a, From, To> = Rc<dyn Fn(From, &mut dyn Jumps) -> Option<Next<'a, To>> + 'a>;
 
+/// What one index of a loop yields.
 enum Next<'a, V: 'a> {
     Item(V),
-    /// The items of an inner loop.
+    /// An inner iterator, from `flat_map`, whose loops go inside this one.
     Inner(Iter<'a, V>),
 }
 
-/// One counted loop.
-struct Leg<'a, V: 'a> {
+/// A loop over the indices `start..end`. Taking items from the iterator moves `start` or `end`.
+struct CountedLoop<'a, V: 'a> {
     start: ir::Value,
     end: ir::Value,
     step: Step<'a, V>,
-    endings: Vec<Ending>,
+    end_flags: Vec<EndFlag>,
 }
 
-/// A flag that is set once an adapter gives no more items.
+/// A run-time flag that an adapter such as `take_while` sets when it will yield no more items.
 #[derive(Clone)]
-struct Ending {
+struct EndFlag {
     has_ended: Ambient,
-    /// Whether it may be set without leaving this loop, so that each iteration must test it.
+    /// Whether each iteration must test the flag, because it can be set without leaving this loop. Otherwise
+    /// it is tested once, before the loop.
     is_polled: bool,
 }
 
-impl<V> Clone for Leg<'_, V> {
+impl<V> Clone for CountedLoop<'_, V> {
     fn clone(&self) -> Self {
-        Leg { step: self.step.clone(), endings: self.endings.clone(), ..*self }
+        CountedLoop { step: self.step.clone(), end_flags: self.end_flags.clone(), ..*self }
     }
 }
 
-fn widened(index: ir::Value) -> Exp<usize> {
+/// Casts a loop index of any integer type to `usize`.
+fn to_usize(index: ir::Value) -> Exp<usize> {
     Exp::new(build(|builder| builder.cast(index, Type::U64)))
 }
 
-/// `index + count` or `index - count`, in the index's type.
-fn moved(op: Binary, index: ir::Value, count: Exp<usize>) -> ir::Value {
+/// Returns `index + count` or `index - count`, according to `op`, in the type of `index`.
+fn offset_index(op: Binary, index: ir::Value, count: Exp<usize>) -> ir::Value {
     build(|builder| {
         let count = builder.cast(count.word(), index.ty());
         builder.binary(op, index, count)
     })
 }
 
-impl<V> Leg<'_, V> {
-    fn is_open(&self) -> Exp<bool> {
+impl<V> CountedLoop<'_, V> {
+    fn has_items(&self) -> Exp<bool> {
         Exp::new(build(|builder| builder.lt(self.start, self.end)))
     }
 
-    /// How many indices it has.
+    /// Returns the number of indices that are left.
     fn len(&self) -> Exp<usize> {
-        widened(self.end) - widened(build(|builder| builder.binary(Binary::Min, self.end, self.start)))
+        to_usize(self.end) - to_usize(build(|builder| builder.binary(Binary::Min, self.end, self.start)))
     }
 
-    /// The item at an index of a dense iterator.
+    /// Records the item at `index`. The iterator must be dense.
     fn item(&self, index: ir::Value) -> V {
         match (self.step)(index, &mut NoJumps) {
             Some(Next::Item(item)) => item,
@@ -168,41 +186,47 @@ impl<V> Leg<'_, V> {
         }
     }
 
+    /// Records the item `position` places after the start. The iterator must be dense.
     fn nth(&self, position: Exp<usize>) -> V {
-        self.item(moved(Binary::Add, self.start, position))
+        self.item(offset_index(Binary::Add, self.start, position))
     }
 }
 
 impl<'a, V: 'a> Iter<'a, V> {
-    /// The dense iterator whose index goes from `start` to just before `end`.
+    /// Returns the dense iterator that yields `item(index)` for each index in `start..end`.
     fn counting([start, end]: [ir::Value; 2], item: impl Fn(ir::Value) -> V + 'a) -> Iter<'a, V> {
         let step: Step<'a, V> = Rc::new(move |index, _| Some(Next::Item(item(index))));
-        let traits =
-            Traits { is_dense: true, loops: with(|recorder| recorder.effects.loops), ..Traits::default() };
+        let properties = Properties {
+            is_dense: true,
+            loop_depth: with(|recorder| recorder.effects.loops),
+            ..Properties::default()
+        };
         Iter {
-            legs: vec![Leg { start, end, step, endings: Vec::new() }],
-            traits,
+            loops: vec![CountedLoop { start, end, step, end_flags: Vec::new() }],
+            properties,
             identity: None,
             remainder: None,
         }
     }
 
+    /// Returns the dense iterator that yields `item(i)` for each `i` in `0..len`.
     pub(crate) fn indexed(len: Exp<usize>, item: impl Fn(Exp<usize>) -> V + 'a) -> Iter<'a, V> {
         Iter::counting([lit(0), len].map(Exp::word), move |index| item(Exp::new(index)))
     }
 
-    /// The same items, with other traits.
-    fn with(mut self, change: impl FnOnce(&mut Traits)) -> Self {
-        change(&mut self.traits);
+    /// Returns this iterator with `change` applied to its properties.
+    fn with(mut self, change: impl FnOnce(&mut Properties)) -> Self {
+        change(&mut self.properties);
         self
     }
 
-    fn dense(&self) -> Option<&Leg<'a, V>> {
-        self.legs.first().filter(|_| self.traits.is_dense)
+    /// Returns the iterator's only loop if it is dense.
+    fn dense(&self) -> Option<&CountedLoop<'a, V>> {
+        self.loops.first().filter(|_| self.properties.is_dense)
     }
 
-    /// Its only leg. It refuses the kernel unless the iterator is dense, as `std` does unless it has an exact size.
-    fn exact(&self, method: &str) -> &Leg<'a, V> {
+    /// Returns the iterator's only loop. Refuses the kernel, naming `method`, unless the iterator is dense.
+    fn require_dense(&self, method: &str) -> &CountedLoop<'a, V> {
         self.dense().unwrap_or_else(|| {
             fail(format!(
                 "in a kernel `{method}` needs an iterator that reaches any item by its index, so it cannot follow \
@@ -211,73 +235,83 @@ impl<'a, V: 'a> Iter<'a, V> {
         })
     }
 
-    /// Whether leaving out an item of a dense iterator could show: computing one may panic, write, print or change a
-    /// variable.
+    /// Returns whether computing an item may have a side effect: a panic, a write, a print or a change to a
+    /// variable. If not, an adapter may skip items without computing them.
+    ///
+    /// For a dense iterator it records one item as a trial. For any other, it assumes that every closure has
+    /// side effects.
     fn has_effects(&self) -> bool {
-        let Some(leg) = self.dense().filter(|_| self.traits.has_closure) else {
-            return self.traits.has_closure;
+        let Some(counted) = self.dense().filter(|_| self.properties.has_closure) else {
+            return self.properties.has_closure;
         };
         let outer = with(|recorder| std::mem::take(&mut recorder.ambient.changed_in_trial));
-        let one = ir::Value::int(leg.start.ty(), 1);
+        let one = ir::Value::int(counted.start.ty(), 1);
         let (_, statements) =
-            trial(|| leg.item(build(|builder| builder.index(leg.start, leg.end, one)).into()));
+            trial(|| counted.item(build(|builder| builder.index(counted.start, counted.end, one)).into()));
         let changed = with(|recorder| std::mem::replace(&mut recorder.ambient.changed_in_trial, outer));
-        let acts = |op: &Op| {
+        let is_effect = |op: &Op| {
             matches!(op, Op::Check { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::StoreTexel { .. })
         };
-        changed || ir::any(&statements, &acts)
+        changed || ir::any(&statements, &is_effect)
     }
 
-    /// Passes each item through `f`, which may jump.
+    /// Adds an adapter: `f` records the code for each item, and may jump.
     fn then<U: 'a>(self, f: impl Fn(V, &mut dyn Jumps) -> Option<Next<'a, U>> + 'a) -> Iter<'a, U> {
-        self.passed_to(Rc::new(f), None)
+        self.then_with_end_flag(Rc::new(f), None)
     }
 
-    /// [`Iter::then`], for an adapter that may end early.
-    fn passed_to<U: 'a>(self, f: Stage<'a, V, U>, ending: Option<Ending>) -> Iter<'a, U> {
-        let is_nested = self.traits.is_nested;
-        let leg = |Leg { start, end, step, mut endings }: Leg<'a, V>| {
-            endings.extend(ending.clone().map(|it| Ending { is_polled: it.is_polled || is_nested, ..it }));
-            let (f, ending) = (f.clone(), ending.clone());
+    /// Adds the adapter `f`, which sets `end_flag` if it may end the iterator early. In a nested iterator,
+    /// `f` applies to the items of the innermost loops.
+    fn then_with_end_flag<U: 'a>(self, f: Adapter<'a, V, U>, end_flag: Option<EndFlag>) -> Iter<'a, U> {
+        let is_nested = self.properties.is_nested;
+        let counted = |CountedLoop { start, end, step, mut end_flags }: CountedLoop<'a, V>| {
+            end_flags
+                .extend(end_flag.clone().map(|it| EndFlag { is_polled: it.is_polled || is_nested, ..it }));
+            let (f, end_flag) = (f.clone(), end_flag.clone());
             let step: Step<'a, U> = Rc::new(move |index, jumps| match step(index, jumps)? {
                 Next::Item(item) => f(item, jumps),
-                Next::Inner(inner) => Some(Next::Inner(inner.passed_to(f.clone(), ending.clone()))),
+                Next::Inner(inner) => {
+                    Some(Next::Inner(inner.then_with_end_flag(f.clone(), end_flag.clone())))
+                }
             });
-            Leg { start, end, step, endings }
+            CountedLoop { start, end, step, end_flags }
         };
         Iter {
-            legs: self.legs.into_iter().map(leg).collect(),
-            traits: self.traits,
+            loops: self.loops.into_iter().map(counted).collect(),
+            properties: self.properties,
             identity: None,
             remainder: None,
         }
     }
 
-    /// The same, for a shorter time. Its steps give iterators, so rustc does not see that this is sound by itself.
+    /// Returns the iterator with a shorter lifetime. `Iter` is invariant in its lifetime, so rustc cannot do
+    /// this by subtyping, and each step is wrapped again.
     fn shortened<'b>(self) -> Iter<'b, V>
     where
         'a: 'b,
     {
-        let leg = |Leg { start, end, step, endings }: Leg<'a, V>| {
+        let counted = |CountedLoop { start, end, step, end_flags }: CountedLoop<'a, V>| {
             let step: Step<'b, V> = Rc::new(move |index, jumps| match step(index, jumps)? {
                 Next::Item(item) => Some(Next::Item(item)),
                 Next::Inner(inner) => Some(Next::Inner(inner.shortened())),
             });
-            Leg { start, end, step, endings }
+            CountedLoop { start, end, step, end_flags }
         };
         Iter {
-            legs: self.legs.into_iter().map(leg).collect(),
-            traits: self.traits,
+            loops: self.loops.into_iter().map(counted).collect(),
+            properties: self.properties,
             identity: None,
             remainder: None,
         }
     }
 
+    /// Returns a copy that shares this iterator's counters and flags.
     fn copy(&self) -> Self {
-        Iter { legs: self.legs.clone(), identity: None, remainder: self.remainder.clone(), ..*self }
+        Iter { loops: self.loops.clone(), identity: None, remainder: self.remainder.clone(), ..*self }
     }
 
-    /// The elements that `chunks_exact` leaves out.
+    /// Returns the elements that `chunks_exact` leaves over. Capture fails unless this iterator came directly
+    /// from `chunks_exact`.
     pub fn remainder(&self) -> V
     where
         V: Copy,
@@ -285,19 +319,20 @@ impl<'a, V: 'a> Iter<'a, V> {
         **self.remainder.as_ref().unwrap_or_else(|| fail("`remainder` must directly follow `chunks_exact`"))
     }
 
-    /// Itself, as every iterator's `into_iter` gives.
+    /// Returns the iterator itself.
     #[allow(clippy::should_implement_trait)]
     pub fn into_iter(self) -> Self {
         self
     }
 
-    /// An iterator that is not `mut` cannot change, so no `if` or loop need hold it.
+    /// Does nothing. It replaces the macro's usual `__freeze` for an iterator that is not `mut`, which cannot
+    /// change, and so need not be tracked by an `if` or a loop.
     pub fn __freeze(&self) {}
 }
 
 impl<'a, V: 'a> Clone for Iter<'a, V> {
     fn clone(&self) -> Self {
-        if self.traits.has_state {
+        if self.properties.has_state {
             fail(
                 "a kernel cannot clone an iterator that counts its items or may end early; make it a second time",
             );
@@ -307,9 +342,10 @@ impl<'a, V: 'a> Clone for Iter<'a, V> {
 }
 
 impl<V> Iter<'_, V> {
-    /// Visits where each leg starts and ends, which is what taking items changes.
+    /// Calls `f` on the start and the end of each loop. They are the run-time state that taking items
+    /// changes.
     fn cursors(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
-        for word in self.legs.iter_mut().flat_map(|leg| [&mut leg.start, &mut leg.end]) {
+        for word in self.loops.iter_mut().flat_map(|counted| [&mut counted.start, &mut counted.end]) {
             let mut leaf = Leaf::Scalar(*word);
             f(&mut leaf);
             if let Leaf::Scalar(changed) = leaf {

@@ -1,4 +1,7 @@
-//! `&mut [T]`, and the methods of slices and arrays that change them.
+//! `&mut [T]` in kernels, and the methods that change a slice or an array.
+//!
+//! A mutable slice is a `Pull` whose bases are `Mutable`s or borrowed local arrays, and a write goes through
+//! `Pull::write_through`.
 
 use std::ops::{Deref, DerefMut};
 use std::thread;
@@ -7,7 +10,7 @@ use pitchstone_codegen::ir::{CheckKind, LoopHint};
 
 use super::slices::slice_value;
 use super::{AsSlice, Bounds, Iter, Iterate, SliceMethods};
-use crate::array::{LentArray, Mutable, Pull};
+use crate::array::{BorrowedArray, Mutable, Pull};
 use crate::capture::recorder::{check, here};
 use crate::capture::staging::{Slot, Trail, in_bounds};
 use crate::control::{choose, repeat, rolled, until, when};
@@ -16,18 +19,19 @@ use crate::value::enums::{OrderingExp, ResultExp};
 use crate::value::number::{Compare, Exp, lit, total_cmp};
 use crate::value::{Leaf, Parts, Stage, Value, leaves, select};
 
-/// The longest array that is sorted in registers, by a network.
-const MOST_IN_NETWORK: usize = 32;
+/// The longest array that is sorted by an unrolled sorting network, which keeps it in registers.
+const MOST_SORTED_IN_REGISTERS: usize = 32;
 
-/// What a `&mut [T]` is inside a kernel: part of a `Mutable`, or of an array that is lent out.
+/// The staged type of `&mut [T]`: a range of a `Mutable`, or of a borrowed local array.
 pub struct SliceMutExp<T>(Pull<T>);
 
 slice_value!(SliceMutExp<T: Element>, &'static mut [T]);
 
-/// A slice that may be changed. If it is of an array, that gets the changes when this is dropped.
+/// A guard for a mutable borrow of a slice. If the slice is of a local array, dropping the guard writes the
+/// changed elements back to that array.
 pub struct Borrowed<'a, V: Value<Host: Element>> {
     slice: SliceMutExp<V::Host>,
-    array: Option<(&'a mut [V], LentArray<V>)>,
+    array: Option<(&'a mut [V], BorrowedArray<V>)>,
 }
 
 impl<V: Value<Host: Element>> Deref for Borrowed<'_, V> {
@@ -46,13 +50,13 @@ impl<V: Value<Host: Element>> DerefMut for Borrowed<'_, V> {
 
 impl<V: Value<Host: Element>> Drop for Borrowed<'_, V> {
     fn drop(&mut self) {
-        if let Some((array, lent)) = self.array.as_mut().filter(|_| !thread::panicking()) {
-            array.copy_from_slice(&lent.elements());
+        if let Some((array, borrowed_array)) = self.array.as_mut().filter(|_| !thread::panicking()) {
+            array.copy_from_slice(&borrowed_array.elements());
         }
     }
 }
 
-/// What a `&mut [T]` parameter takes.
+/// An argument that can be passed to a `&mut [T]` parameter.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a `&mut [T]` in a kernel",
     note = "a `&mut` to an array, a `Mutable`, or a range of either can"
@@ -60,12 +64,13 @@ impl<V: Value<Host: Element>> Drop for Borrowed<'_, V> {
 pub trait AsMutSlice: Sized {
     type Element: Element;
 
+    /// Starts the mutable borrow.
     fn __lend<'a>(self) -> Borrowed<'a, <Self::Element as Stage>::Exp>
     where
         Self: 'a;
 }
 
-/// Implements [`AsMutSlice`] for a handle, and for a `&mut` to it.
+/// Implements [`AsMutSlice`] for types that already refer to writable memory, and so need no write-back.
 macro_rules! handles {
     ($($Handle:ty),*) => {$(
         #[diagnostic::do_not_recommend]
@@ -92,32 +97,34 @@ impl<V: Value<Host: Element>, const N: usize> AsMutSlice for &mut [V; N] {
     where
         Self: 'a,
     {
-        let lent = LentArray::new(self);
-        Borrowed { slice: SliceMutExp(lent.base), array: Some((self, lent)) }
+        let borrowed_array = BorrowedArray::new(self);
+        Borrowed { slice: SliceMutExp(borrowed_array.base), array: Some((self, borrowed_array)) }
     }
 }
 
 impl<T: Element> Mutable<T> {
+    /// Implements `&mut m[range]`. The box gives the macro a place to borrow.
     #[doc(hidden)]
     #[track_caller]
     pub fn __slice_mut(self, range: impl Bounds) -> Box<Mutable<T>> {
         Box::new(self.__slice(range))
     }
 
-    /// Gives every element this value, each in one thread.
+    /// Sets every element to `x`. It works at any level, and the threads of that level share the elements.
     #[track_caller]
     pub fn fill(self, x: T::Exp) {
         self.update(|_, _| x);
     }
 
-    /// Copies the elements of an array or a `Pull`, each in one thread. It panics unless the lengths are equal.
+    /// Copies the elements of `source`, which is an array, a slice or a `Pull`. It works at any level, and
+    /// the threads of that level share the elements. Panics unless the lengths are equal.
     #[track_caller]
     pub fn copy_from_slice(self, source: impl AsSlice<Element = T>) {
         source.__pull().push().write_to(self);
     }
 }
 
-/// Those that `std` has are as its methods of their names. They run in order, at the current level.
+/// The methods of `std`'s mutable slices. Each records a sequential loop at the current level.
 impl<T: Element> SliceMutExp<T> {
     #[track_caller]
     pub fn __slice_mut(self, range: impl Bounds) -> Box<Self> {
@@ -142,23 +149,27 @@ impl<T: Element> SliceMutExp<T> {
         self.__slot(index, &Trail::default())
     }
 
+    /// Swaps two elements, without bounds checks.
     fn exchange(self, a: Exp<usize>, b: Exp<usize>) {
         let (first, second) = (self.0.at(a), self.0.at(b));
         self.0.write_through(a, second);
         self.0.write_through(b, first);
     }
 
+    /// Swaps elements `a` and `b`. Panics if either index is out of bounds.
     #[track_caller]
     pub fn swap(self, a: Exp<usize>, b: Exp<usize>) {
         when(in_bounds(a, self.len()) & in_bounds(b, self.len()), || self.exchange(a, b));
     }
 
+    /// Sets every element to `x`.
     #[track_caller]
     pub fn fill(self, x: T::Exp) {
         here();
         repeat(self.len(), (), |i, ()| self.0.write_through(i, x));
     }
 
+    /// Copies the elements of `source`. Panics unless the lengths are equal.
     #[track_caller]
     pub fn copy_from_slice(self, source: impl AsSlice<Element = T>) {
         here();
@@ -170,6 +181,8 @@ impl<T: Element> SliceMutExp<T> {
         when(source.len().equals(len), || repeat(count, (), |i, ()| self.0.write_through(i, source.at(i))));
     }
 
+    /// Copies the elements in the range `source` to the index `destination`; the two may overlap. Panics if
+    /// either range is out of bounds.
     #[track_caller]
     pub fn copy_within(self, source: impl Bounds, destination: Exp<usize>) {
         let (start, end, _) = source.__ends(self.len());
@@ -184,40 +197,48 @@ impl<T: Element> SliceMutExp<T> {
         when(is_valid & fits, || repeat(len, (), copy));
     }
 
+    /// Reverses the order of the elements.
     #[track_caller]
     pub fn reverse(self) {
         here();
         repeat(self.len() / lit(2), (), |i, ()| self.exchange(i, self.len() - i - lit(1)));
     }
 
+    /// Rotates the elements so that the one at `mid` comes first. Panics if `mid` exceeds the length.
     #[track_caller]
     pub fn rotate_left(self, mid: Exp<usize>) {
         let (front, back) = self.split_at_mut(mid);
         [front, back, self].into_iter().for_each(Self::reverse);
     }
 
+    /// Rotates the elements so that the last `count` come first. Panics if `count` exceeds the length.
     #[track_caller]
     pub fn rotate_right(self, count: Exp<usize>) {
         self.rotate_left(self.len() - count);
     }
 
+    /// Returns the first `mid` elements and the rest. Panics if `mid` exceeds the length.
     #[track_caller]
     pub fn split_at_mut(self, mid: Exp<usize>) -> (Self, Self) {
         let (front, back) = self.split_at(mid);
         (SliceMutExp(front.0), SliceMutExp(back.0))
     }
 
+    /// Iterates over chunks of `size` elements, of which the last may be shorter. Panics if `size` is zero.
     #[track_caller]
     pub fn chunks_mut<'a>(self, size: Exp<usize>) -> Iter<'a, Self> {
-        self.0.chunks(size).__iter().converted(SliceMutExp)
+        self.0.chunks(size).__iter().map_pure(SliceMutExp)
     }
 
+    /// Iterates over chunks of exactly `size` elements, and leaves out any remainder. Panics if `size` is
+    /// zero.
     #[track_caller]
     pub fn chunks_exact_mut<'a>(self, size: Exp<usize>) -> Iter<'a, Self> {
-        self.0.whole_chunks(size).converted(SliceMutExp)
+        self.0.whole_chunks(size).map_pure(SliceMutExp)
     }
 
-    /// An insertion sort, which suits the few elements that one thread has.
+    /// Sorts the elements by `compare`, keeping equal ones in order. It is an insertion sort, which suits the
+    /// few elements of one thread; [`Pull::sort`] is for more.
     #[track_caller]
     pub fn sort_by(self, compare: impl Fn(&T::Exp, &T::Exp) -> OrderingExp) {
         here();
@@ -236,7 +257,8 @@ impl<T: Element> SliceMutExp<T> {
     }
 }
 
-/// The other sorts, in terms of `sort_by`.
+/// Defines the rest of `std`'s sort methods in terms of `sort_by`. All are stable, and order floats as
+/// `total_cmp` does.
 macro_rules! sorts {
     ($vis:vis [$($receiver:tt)*] $this:ident, $V:ty) => {
         #[track_caller]
@@ -267,10 +289,13 @@ impl<T: Element> SliceMutExp<T> {
     sorts!(pub [] self, T::Exp);
 }
 
-/// The methods of a slice that an array has in a kernel, where `std`'s would take host values.
+/// The mutating slice methods of an array `[T; N]` in a kernel. They replace those of `std`, which would take
+/// host values for their indices and comparisons. Each has the meaning of the [`SliceMutExp`] method with the
+/// same name.
 pub trait ArrayMethods<V: Value<Host: Element>> {
     fn __elements(&mut self) -> &mut [V];
 
+    /// Borrows the whole array as a mutable slice.
     fn __whole(&mut self) -> Borrowed<'_, V>;
 
     #[track_caller]
@@ -303,22 +328,23 @@ pub trait ArrayMethods<V: Value<Host: Element>> {
     #[track_caller]
     fn chunks_mut(&mut self, size: Exp<usize>) -> Iter<'_, SliceMutExp<V::Host>> {
         let whole = self.__whole();
-        whole.chunks_mut(size).converted(move |chunk| (&whole, chunk).1)
+        // The closure owns `whole`, so that the borrow lasts as long as the iterator.
+        whole.chunks_mut(size).map_pure(move |chunk| (&whole, chunk).1)
     }
 
     #[track_caller]
     fn chunks_exact_mut(&mut self, size: Exp<usize>) -> Iter<'_, SliceMutExp<V::Host>> {
         let whole = self.__whole();
-        whole.chunks_exact_mut(size).converted(move |chunk| (&whole, chunk).1)
+        whole.chunks_exact_mut(size).map_pure(move |chunk| (&whole, chunk).1)
     }
 
     #[track_caller]
     fn sort_by(&mut self, compare: impl Fn(&V, &V) -> OrderingExp) {
         here();
-        if self.__elements().len() > MOST_IN_NETWORK {
+        if self.__elements().len() > MOST_SORTED_IN_REGISTERS {
             return self.__whole().sort_by(compare);
         }
-        // Only neighbours are exchanged, so equal elements keep their order.
+        // An odd-even transposition sort. It only swaps neighbours, so it is stable.
         let elements = self.__elements();
         for round in 0..elements.len() {
             for pair in elements[round % 2..].chunks_exact_mut(2) {

@@ -1,38 +1,45 @@
-//! Ranges: as iterators, as tests, and as the bounds of a slice.
+//! The staged types of ranges, and their three uses: as iterators, in `contains`, and as the bounds of a
+//! slice.
+//!
+//! The macro rewrites `a..b` to a call of [`range`], and the other forms likewise.
 
 use std::ops;
 
 use pitchstone_codegen::ir::{Binary, CheckKind};
 
-use super::{Iter, Iterate, Sequence, widened};
+use super::{Iter, Iterate, Sequence, to_usize};
 use crate::capture::recorder::{check, check_shape, here};
 use crate::value::number::{Exp, Int, Prim, cast, is_wide, lit};
 use crate::value::{Leaf, Parts, Stage, Value, kept, select};
 
-/// `start..end`, or `start..=end`.
+/// The staged type of `start..end`, or of `start..=end` if `INCLUSIVE`.
 #[derive(Clone, Copy)]
 pub struct Range<T, const INCLUSIVE: bool> {
     pub start: Exp<T>,
     pub end: Exp<T>,
 }
 
-/// `start..`. As in a release build, it wraps.
+/// The staged type of `start..`. Iterating over it wraps, as in a release build.
 #[derive(Clone, Copy)]
 pub struct RangeFrom<T> {
     pub start: Exp<T>,
 }
 
-/// `..end`, or `..=end`.
+/// The staged type of `..end`, or of `..=end` if `INCLUSIVE`.
 #[derive(Clone, Copy)]
 pub struct RangeTo<T, const INCLUSIVE: bool> {
     pub end: Exp<T>,
 }
 
-/// `..`.
+/// The staged type of `..`.
 #[derive(Clone, Copy)]
 pub struct RangeFull;
 
-/// A range after `rev` or `step_by`. It counts to its last position, since its length may not fit in 64 bits.
+/// A range after `rev` or `step_by`. It yields `first + position * step` for each position in `0..=last`,
+/// unless it is `empty`.
+///
+/// It stores its last position and not its length, because the length of `0..=u64::MAX` does not fit in 64
+/// bits.
 #[derive(Clone, Copy)]
 pub struct Stepped<T> {
     first: Exp<T>,
@@ -94,18 +101,22 @@ impl<T: Prim> Range<T, true> {
 }
 
 impl<T: Int, const INCLUSIVE: bool> Range<T, INCLUSIVE> {
+    /// Returns `end - start` as an unsigned number, which is arbitrary if the range is empty.
     fn span(&self) -> Exp<T::Unsigned> {
-        // Neither subtraction wraps for an empty range, so the last position is known to be no greater than the end.
+        // Clamping an unsigned start stops the subtraction from wrapping for an empty range. So the compiler
+        // knows that the last position is no greater than the end.
         let start = if T::TYPE.is_signed() { self.start } else { self.end.min(self.start) };
         (self.end - start).cast_unsigned()
     }
 
+    /// Returns the range as a [`Stepped`] with a step of one. A 128-bit range is cut off after 2^64 items.
     fn stepped(&self) -> Stepped<T> {
         let last = self.span().to_index().saturating_sub(lit(usize::from(!INCLUSIVE)));
         Stepped { first: self.start, step: lit(T::ONE), last, empty: self.is_empty() }
     }
 
-    /// The same, for a caller that needs the last position to be exact.
+    /// Returns the range as a [`Stepped`] whose last position is exact. Records a check that panics if a
+    /// 128-bit range has more than 2^64 items.
     #[track_caller]
     fn counted(&self) -> Stepped<T> {
         here();
@@ -117,11 +128,13 @@ impl<T: Int, const INCLUSIVE: bool> Range<T, INCLUSIVE> {
         self.stepped()
     }
 
+    /// Returns the range's numbers in descending order.
     #[track_caller]
     pub fn rev(self) -> Stepped<T> {
         self.counted().rev()
     }
 
+    /// Returns every `step`th number of the range. Panics if `step` is zero.
     #[track_caller]
     pub fn step_by(self, step: Exp<usize>) -> Stepped<T> {
         self.counted().step_by(step)
@@ -166,7 +179,7 @@ impl<T: Int, const INCLUSIVE: bool> Iterate for Range<T, INCLUSIVE> {
     fn __iter<'a>(self) -> Iter<'a, Exp<T>> {
         match INCLUSIVE {
             false if !is_wide::<T>() => Iter::counting([self.start, self.end].map(Exp::word), Exp::new),
-            // In a wider type the end has a successor.
+            // In `i64` the end of a narrower type has a successor, so this can be a half-open loop.
             true if size_of::<T>() < 8 => {
                 let range = [cast::<i64>(self.start), cast::<i64>(self.end) + lit(1)];
                 Iter::counting(range.map(Exp::word), |index| cast(Exp::<i64>::new(index)))
@@ -180,7 +193,7 @@ impl<T: Int, const INCLUSIVE: bool> Iterate for Range<T, INCLUSIVE> {
 impl<T: Int> Iterate for Stepped<T> {
     type Item = Exp<T>;
 
-    /// A loop of 2^64 iterations loses its last, which no device would live to reach.
+    /// A range of 2^64 items loses its last one, which no device could run long enough to reach.
     fn __iter<'a>(self) -> Iter<'a, Exp<T>> {
         let len = select(self.empty, lit(0), self.last.min(lit(usize::MAX - 1)) + lit(1));
         Iter::indexed(len, move |position| self.nth_item(position))
@@ -196,24 +209,26 @@ impl<T: Int> Iterate for RangeFrom<T> {
     }
 }
 
-/// How many items were taken from the front of a range and from its back, and whether none are left.
+/// How many items were taken from the front of a range and from its back, and whether that was all of them.
 struct Taken {
     front: Exp<usize>,
     back: Exp<usize>,
     is_all: Exp<bool>,
 }
 
-/// Makes a range an iterator that can be resumed. `$shorten` drops what was taken.
+/// Implements [`Sequence`] for a range. `$shorten` computes the range that is left after the [`Taken`] items.
 macro_rules! sequence {
     ($Range:ty, |$range:ident, $taken:ident| $shorten:expr) => {
         impl<T: Int> Sequence for $Range {
             fn __resume<R>(&mut self, f: impl FnOnce(&mut Iter<'_, Exp<T>>) -> R) -> R {
                 let mut items = self.__iter();
-                let before = items.legs[0].clone();
-                let (result, after) = (f(&mut items), &items.legs[0]);
-                let (front, back) =
-                    (widened(after.start) - widened(before.start), widened(before.end) - widened(after.end));
-                let ($range, $taken) = (*self, Taken { front, back, is_all: !after.is_open() });
+                let before = items.loops[0].clone();
+                let (result, after) = (f(&mut items), &items.loops[0]);
+                let (front, back) = (
+                    to_usize(after.start) - to_usize(before.start),
+                    to_usize(before.end) - to_usize(after.end),
+                );
+                let ($range, $taken) = (*self, Taken { front, back, is_all: !after.has_items() });
                 *self = $shorten;
                 result
             }
@@ -224,7 +239,7 @@ macro_rules! sequence {
         }
 
         impl<T: Int> $Range {
-            /// Itself, as every iterator's `into_iter` gives.
+            /// Returns the range itself.
             #[allow(clippy::should_implement_trait)]
             pub fn into_iter(self) -> Self {
                 self
@@ -247,7 +262,8 @@ sequence!(Stepped<T>, |range, taken| Stepped {
     ..range
 });
 
-/// Lets control flow carry a range, which is written as `$Written`.
+/// Implements [`Parts`] for a range, so that an `if` or a loop can carry it. `$Written` is its type in the
+/// user's source.
 macro_rules! parts {
     ($Range:ty, $Written:ty, $($field:ident)*) => {
         #[diagnostic::do_not_recommend]
@@ -265,7 +281,7 @@ macro_rules! parts {
     };
 }
 
-/// Makes a range a value of kernels.
+/// Implements [`Parts`], [`Value`] and [`Stage`] for each staged range and its `std` counterpart.
 macro_rules! values {
     ($($Range:ty, $Host:ty, $($field:ident)*;)*) => {$(
         parts!($Range, $Host, $($field)*);
@@ -289,16 +305,17 @@ values! {
     RangeFrom<T>, ops::RangeFrom<T>, start;
 }
 
-/// A range that can index a slice.
+/// A range of `usize`, which can index a slice.
 #[diagnostic::on_unimplemented(
     message = "a slice cannot be indexed by `{Self}`",
     note = "its ranges are of `usize`"
 )]
 pub trait Bounds: Sized {
-    /// The first index and the one after the last, in a slice of this length, and whether that one fits in a `usize`.
+    /// Returns the start and the exclusive end in a slice of `len` elements, and whether the end fits in a
+    /// `usize`, which that of `..=usize::MAX` does not.
     fn __ends(self, len: Exp<usize>) -> (Exp<usize>, Exp<usize>, Exp<bool>);
 
-    /// The two ends. It panics unless they fit.
+    /// Returns the start and the exclusive end, and records a check that panics if the end overflows.
     #[track_caller]
     fn __bounds(self, len: Exp<usize>) -> (Exp<usize>, Exp<usize>) {
         here();

@@ -1,4 +1,4 @@
-//! `&[T]`, and the methods of slices that only read.
+//! `&[T]` in kernels, and the methods that read a slice or an array.
 
 use std::rc::Rc;
 
@@ -17,10 +17,14 @@ use crate::value::number::{Compare, Equal, Exp, equal, lit, total_cmp};
 use crate::value::side::{InKernel, OnHost, Sided};
 use crate::value::{Leaf, Parts, Stage, Value};
 
-/// What a `&[T]` is inside a kernel. It differs from a `Pull` in having `std`'s methods, and only those.
+/// The staged type of `&[T]`.
+///
+/// It wraps a `Pull`, to hide the `Pull`'s own methods. So `first`, `chunks` and the like have the meanings
+/// that they have in `std`.
 pub struct SliceExp<T>(pub(super) Pull<T>);
 
-/// Makes a wrapper of a `Pull` a value of kernels, which is written as `$Written`.
+/// Implements the staging traits, indexing and the read-only methods for a slice type that wraps a `Pull`.
+/// `$Written` is its type in the user's source.
 macro_rules! slice_value {
     ($Slice:ident<T: $Bound:ident>, $Written:ty) => {
         impl<T> Clone for $Slice<T> {
@@ -101,6 +105,7 @@ pub(super) use slice_value;
 slice_value!(SliceExp<T: Stage>, &'static [T]);
 
 impl<T: Stage<Exp: Compare>> SliceExp<T> {
+    /// Compares this slice with `other` lexicographically. Floats are ordered as by `total_cmp`.
     #[track_caller]
     #[allow(clippy::should_implement_trait)]
     pub fn cmp(self, other: impl AsSlice<Element = T>) -> OrderingExp {
@@ -108,7 +113,7 @@ impl<T: Stage<Exp: Compare>> SliceExp<T> {
     }
 }
 
-/// What a `&[T]` parameter takes.
+/// An argument that can be passed to a `&[T]` parameter.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a slice in a kernel",
     note = "an array, a `Pull`, a `Mutable` or a range of one can"
@@ -116,6 +121,7 @@ impl<T: Stage<Exp: Compare>> SliceExp<T> {
 pub trait AsSlice {
     type Element: Stage;
 
+    /// Returns the elements as a `Pull`.
     fn __pull(&self) -> Pull<Self::Element>;
 
     fn __as_slice(&self) -> SliceExp<Self::Element> {
@@ -123,7 +129,8 @@ pub trait AsSlice {
     }
 }
 
-/// Each line is the generics, the type, its element, and how to read it.
+/// Implements [`AsSlice`]. Each line has the generics, the type, its element type, and the conversion to a
+/// `Pull`.
 macro_rules! as_slice {
     ($([$($generics:tt)*] $Source:ty => $Element:ty, |$source:ident| $pull:expr;)*) => {$(
         #[diagnostic::do_not_recommend]
@@ -148,7 +155,8 @@ as_slice! {
     [S: AsSlice + ?Sized] &mut S => S::Element, |inner| S::__pull(inner);
 }
 
-/// A side on which `E` is an element of arrays. A constant such as `b"GET"` is an array of the host's.
+/// Converts the element `E` of an array to a staged value. `Self` says whether the array is a kernel's, whose
+/// elements are staged already, or a host constant, whose elements must be lifted.
 pub trait Holds<E> {
     type Element: Stage;
 
@@ -171,6 +179,7 @@ impl<T: Element> Holds<T> for OnHost {
     }
 }
 
+/// Returns a `Pull` that selects among `values` by its index.
 fn table<V: Value>(values: Vec<V>) -> Pull<V::Host> {
     Pull::make(lit(values.len()), None, move |i| element_at(&values, i))
 }
@@ -178,41 +187,51 @@ fn table<V: Value>(values: Vec<V>) -> Pull<V::Host> {
 type Ref<S> = &'static <<S as AsSlice>::Element as Stage>::Exp;
 type Slice<S> = SliceExp<<S as AsSlice>::Element>;
 
-/// Each is as `std`'s method of its name.
+/// The read-only methods of slices and arrays in a kernel. Each has the meaning of `std`'s slice method with
+/// the same name, and runs sequentially at the current level.
 pub trait SliceMethods: AsSlice {
+    /// Implements `xs[range]`.
     #[track_caller]
     fn __slice(&self, range: impl Bounds) -> Slice<Self> {
         SliceExp(self.__pull().__slice(range))
     }
 
+    /// Iterates over references to the elements.
     fn iter<'a>(&self) -> Iter<'a, &'a <Self::Element as Stage>::Exp> {
         self.__pull().iter()
     }
 
+    /// Returns a reference to the element at an index, or the slice in a range, or `None` if that is out of
+    /// bounds.
     #[track_caller]
     fn get<I: Position<Self::Element>>(&self, index: I) -> OptionExp<I::InSlice> {
         let found = index.of(self.__pull());
         OptionExp::when(found.is_some, I::in_slice(found.value))
     }
 
+    /// Returns a reference to the first element, or `None` if the slice is empty.
     fn first(&self) -> OptionExp<Ref<Self>> {
         self.__pull().get(lit(0))
     }
 
+    /// Returns a reference to the last element, or `None` if the slice is empty.
     fn last(&self) -> OptionExp<Ref<Self>> {
         self.iter().next_back()
     }
 
+    /// Returns the first element and the rest, or `None` if the slice is empty.
     fn split_first(&self) -> OptionExp<(Ref<Self>, Slice<Self>)> {
         let first = self.first();
         OptionExp::when(first.is_some, (first.value, SliceExp(self.__pull().skip(lit(1)))))
     }
 
+    /// Returns the last element and the rest, or `None` if the slice is empty.
     fn split_last(&self) -> OptionExp<(Ref<Self>, Slice<Self>)> {
         let (last, xs) = (self.last(), self.__pull());
         OptionExp::when(last.is_some, (last.value, SliceExp(xs.take(xs.len().saturating_sub(lit(1))))))
     }
 
+    /// Returns the first `mid` elements and the rest. Panics if `mid` exceeds the length.
     #[track_caller]
     fn split_at(&self, mid: Exp<usize>) -> (Slice<Self>, Slice<Self>) {
         here();
@@ -221,23 +240,28 @@ pub trait SliceMethods: AsSlice {
         (SliceExp(xs.take(mid)), SliceExp(xs.skip(mid)))
     }
 
+    /// Iterates over all overlapping windows of `size` elements. Panics if `size` is zero.
     #[track_caller]
     fn windows<'a>(&self, size: Exp<usize>) -> Iter<'a, Slice<Self>> {
-        self.__pull().windows(size).__iter().converted(SliceExp)
+        self.__pull().windows(size).__iter().map_pure(SliceExp)
     }
 
+    /// Iterates over chunks of `size` elements, of which the last may be shorter. Panics if `size` is zero.
     #[track_caller]
     fn chunks<'a>(&self, size: Exp<usize>) -> Iter<'a, Slice<Self>> {
-        self.__pull().chunks(size).__iter().converted(SliceExp)
+        self.__pull().chunks(size).__iter().map_pure(SliceExp)
     }
 
+    /// Iterates over chunks of exactly `size` elements; [`Iter::remainder`] returns those left over. Panics
+    /// if `size` is zero.
     #[track_caller]
     fn chunks_exact<'a>(&self, size: Exp<usize>) -> Iter<'a, Slice<Self>> {
         let (xs, chunks) = (self.__pull(), self.__pull().whole_chunks(size));
-        let remainder = Some(Rc::new(SliceExp(xs.skip(chunks.legs[0].len() * size))));
-        Iter { remainder, ..chunks.converted(SliceExp) }
+        let remainder = Some(Rc::new(SliceExp(xs.skip(chunks.loops[0].len() * size))));
+        Iter { remainder, ..chunks.map_pure(SliceExp) }
     }
 
+    /// Returns whether some element equals `x`.
     #[track_caller]
     fn contains(&self, x: &<Self::Element as Stage>::Exp) -> Exp<bool>
     where
@@ -246,6 +270,7 @@ pub trait SliceMethods: AsSlice {
         self.iter().any(|item| equal(*item, *x))
     }
 
+    /// Returns whether the slice begins with the elements of `prefix`.
     #[track_caller]
     fn starts_with(&self, prefix: impl AsSlice<Element = Self::Element>) -> Exp<bool>
     where
@@ -254,6 +279,7 @@ pub trait SliceMethods: AsSlice {
         self.__pull().take(prefix.__pull().len()).iter().eq(prefix.__pull().iter())
     }
 
+    /// Returns whether the slice ends with the elements of `suffix`.
     #[track_caller]
     fn ends_with(&self, suffix: impl AsSlice<Element = Self::Element>) -> Exp<bool>
     where
@@ -263,6 +289,7 @@ pub trait SliceMethods: AsSlice {
         xs.skip(xs.len().saturating_sub(suffix.len())).iter().eq(suffix.iter())
     }
 
+    /// Returns the slice after `prefix`, or `None` if it does not begin with that.
     #[track_caller]
     fn strip_prefix(&self, prefix: impl AsSlice<Element = Self::Element>) -> OptionExp<Slice<Self>>
     where
@@ -271,6 +298,7 @@ pub trait SliceMethods: AsSlice {
         OptionExp::when(self.starts_with(&prefix), SliceExp(self.__pull().skip(prefix.__pull().len())))
     }
 
+    /// Returns the slice before `suffix`, or `None` if it does not end with that.
     #[track_caller]
     fn strip_suffix(&self, suffix: impl AsSlice<Element = Self::Element>) -> OptionExp<Slice<Self>>
     where
@@ -283,6 +311,7 @@ pub trait SliceMethods: AsSlice {
         )
     }
 
+    /// Iterates over the subslices between the elements for which `separates` is true.
     #[track_caller]
     fn split<'a>(
         &self,
@@ -298,6 +327,7 @@ pub trait SliceMethods: AsSlice {
         })
     }
 
+    /// Returns whether every byte is ASCII.
     #[track_caller]
     fn is_ascii(&self) -> Exp<bool>
     where
@@ -306,15 +336,17 @@ pub trait SliceMethods: AsSlice {
         self.iter().all(|byte| byte.is_ascii())
     }
 
+    /// Returns whether two byte slices are equal, ignoring the case of ASCII letters.
     #[track_caller]
     fn eq_ignore_ascii_case(&self, other: impl AsSlice<Element = u8>) -> Exp<bool>
     where
         Self: AsSlice<Element = u8>,
     {
-        let lower = |xs: Pull<u8>| xs.iter().converted(|byte| byte.to_ascii_lowercase());
+        let lower = |xs: Pull<u8>| xs.iter().map_pure(|byte| byte.to_ascii_lowercase());
         lower(self.__pull()).eq(lower(other.__pull()))
     }
 
+    /// Returns the bytes without leading ASCII whitespace.
     #[track_caller]
     fn trim_ascii_start(&self) -> SliceExp<u8>
     where
@@ -323,6 +355,7 @@ pub trait SliceMethods: AsSlice {
         SliceExp(self.__pull().skip(self.iter().take_while(|byte| byte.is_ascii_whitespace()).count()))
     }
 
+    /// Returns the bytes without trailing ASCII whitespace.
     #[track_caller]
     fn trim_ascii_end(&self) -> SliceExp<u8>
     where
@@ -332,6 +365,7 @@ pub trait SliceMethods: AsSlice {
         SliceExp(self.__pull().take(self.__pull().len() - blanks))
     }
 
+    /// Returns the bytes without leading or trailing ASCII whitespace.
     #[track_caller]
     fn trim_ascii(&self) -> SliceExp<u8>
     where
@@ -340,6 +374,7 @@ pub trait SliceMethods: AsSlice {
         self.trim_ascii_start().trim_ascii_end()
     }
 
+    /// Returns whether each element is `<=` the next one.
     #[track_caller]
     fn is_sorted(&self) -> Exp<bool>
     where
@@ -348,11 +383,15 @@ pub trait SliceMethods: AsSlice {
         self.iter().is_sorted()
     }
 
+    /// Returns the index of the first element for which `is_before` is false, by binary search in a
+    /// partitioned slice.
     #[track_caller]
     fn partition_point(&self, is_before: impl Fn(&<Self::Element as Stage>::Exp) -> Exp<bool>) -> Exp<usize> {
         self.__pull().partition_point(is_before)
     }
 
+    /// Searches a sorted slice for `x`. Returns `Ok` with its index, or `Err` with the index at which it
+    /// could be inserted.
     #[track_caller]
     fn binary_search(&self, x: &<Self::Element as Stage>::Exp) -> ResultExp<Exp<usize>, Exp<usize>>
     where
@@ -361,6 +400,8 @@ pub trait SliceMethods: AsSlice {
         self.__pull().binary_search(x)
     }
 
+    /// Searches a sorted slice with `compare`, which orders an element against the target. The result is that
+    /// of [`binary_search`](SliceMethods::binary_search).
     #[track_caller]
     fn binary_search_by(
         &self,
@@ -369,6 +410,8 @@ pub trait SliceMethods: AsSlice {
         self.__pull().binary_search_by(compare)
     }
 
+    /// Searches a slice that is sorted by `key` for the key `wanted`. The result is that of
+    /// [`binary_search`](SliceMethods::binary_search).
     #[track_caller]
     fn binary_search_by_key<K: Compare>(
         &self,

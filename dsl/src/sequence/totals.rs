@@ -1,9 +1,11 @@
-//! `Sum` and `Product`, for numbers and for the types that a `#[kernel] impl` gives them to.
+//! The counterparts of `std::iter::Sum` and `Product`, with their implementations for numbers. A user's
+//! `#[kernel] impl Sum` is rewritten to implement the trait here.
 
 use super::{Adapters, Consumers, Sequence};
 use crate::value::Parts;
 use crate::value::number::{Exp, Num, lit};
 
+/// A staged type that can be the sum of items of type `A`.
 #[diagnostic::on_unimplemented(
     message = "items of `{A}` cannot be added up",
     note = "write a `#[kernel] impl Sum`, or use `fold`"
@@ -12,6 +14,7 @@ pub trait Sum<A = Self>: Sized {
     fn sum<I: Sequence<Item = A>>(items: I) -> Self;
 }
 
+/// A staged type that can be the product of items of type `A`.
 #[diagnostic::on_unimplemented(
     message = "items of `{A}` cannot be multiplied",
     note = "write a `#[kernel] impl Product`, or use `fold`"

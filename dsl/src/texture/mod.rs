@@ -1,7 +1,7 @@
-//! Textures, surfaces and uniforms as a kernel sees them.
+//! The kernel side of textures, surfaces and uniforms.
 //!
-//! The runtime owns the host's `Texture` and `Uniform`, so it also declares the types that stand for them in a
-//! kernel. Those only forward to this module.
+//! The runtime crate defines the host's `Texture` and `Uniform`, so it must also define their staged types.
+//! Those only forward to this module, which records the IR.
 
 mod surface;
 mod texel;
@@ -17,45 +17,47 @@ use crate::value::element::{Element, layout};
 use crate::value::number::Exp;
 use crate::value::{Leaf, Parts, Staged, blank, from_leaves};
 
-/// Adds the parameters of the `Uniform<T>` at position `arg`, and gives its value.
+/// Declares the kernel parameters for the `Uniform<T>` at argument position `arg`, and returns its value.
 ///
-/// It is an array of one. Read at the start, its bounds check moves to the launch, and unused loads go.
+/// A uniform is passed as an array of one element. That is read at the start of the kernel, so its bounds
+/// check moves to the launch, and the loads of unused fields are removed.
 #[track_caller]
 pub fn declare_uniform<T: Element>(arg: usize) -> T::Exp {
     Pull::<T>::declare(arg).first()
 }
 
-/// A texture object or a surface object, with its size.
+/// A CUDA texture object or surface object in a kernel, with its size.
 #[derive(Clone, Copy)]
 pub struct Image {
     object: Exp<u64>,
-    /// The texels in each row.
+    /// The number of texels in each row.
     pub width: Exp<usize>,
-    /// How many rows it has.
+    /// The number of rows.
     pub height: Exp<usize>,
 }
 
 impl Image {
-    /// Adds the parameters of the image at position `arg`.
+    /// Declares the kernel parameters for the image at argument position `arg`: its object, width and height.
     pub fn declare(arg: usize) -> Image {
         let (object, width, height) = <(u64, usize, usize)>::declare(arg);
         Image { object, width, height }
     }
 
-    /// An image for a path that never uses it, as [`Parts::__blank`] gives.
+    /// Returns a placeholder for a path that never uses the image. It implements [`Parts::__blank`].
     pub fn blank() -> Image {
         Image { object: blank(), width: blank(), height: blank() }
     }
 
-    /// Visits its scalars, as [`Parts::__leaves`] does.
+    /// Calls `f` on each of the image's scalars. It implements [`Parts::__leaves`].
     pub fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
         self.object.__leaves(f);
         self.width.__leaves(f);
         self.height.__leaves(f);
     }
 
-    /// The object, which must be a parameter. One merged from several paths could be no object at all, and using
-    /// that would end the context.
+    /// Returns the object's handle. Refuses the kernel unless that is directly a kernel parameter: a handle
+    /// that was merged from several paths might be a placeholder, and using an invalid handle destroys the
+    /// CUDA context.
     fn object(self) -> ir::Value {
         let object = self.object.word();
         let is_it = |param: &ir::Param| param.temp().map(ir::Value::from) == Some(object);
@@ -65,7 +67,7 @@ impl Image {
         object
     }
 
-    /// The value at a point of a texture of `T`s.
+    /// Samples a texture of `T`s at the coordinates `x` and `y`, like `tex2D`.
     #[track_caller]
     pub fn sample<T: Texel>(self, x: Exp<f32>, y: Exp<f32>) -> Staged<T::Sample> {
         here();

@@ -1,4 +1,4 @@
-//! Writing to a texture.
+//! [`Surface`]: writing to a texture from a kernel.
 
 use std::marker::PhantomData;
 
@@ -11,7 +11,9 @@ use crate::value::element::declared::{Operand, Passing, Taken};
 use crate::value::number::{Exp, lt};
 use crate::value::{Leaf, Parts, Stage, Value, words};
 
-/// A kernel's parameter for writing to a `Texture<T>`, which the host passes as `&mut texture` or `<:> texture`.
+/// A kernel parameter through which the kernel writes to a `Texture<T>`. It cannot be read.
+///
+/// The host passes the texture as `&mut texture`, or as `<:> texture` in a launch macro.
 pub struct Surface<T>(Image, PhantomData<T>);
 
 impl<T: Texel> Clone for Surface<T> {
@@ -58,25 +60,26 @@ impl<T: Texel> Taken for Surface<T> {
 }
 
 impl<T: Texel> Surface<T> {
-    /// The texels in each row.
+    /// Returns the number of texels in each row.
     pub fn width(self) -> Exp<usize> {
         self.0.width
     }
 
-    /// How many rows it has.
+    /// Returns the number of rows.
     pub fn height(self) -> Exp<usize> {
         self.0.height
     }
 
-    /// Replaces the texel in column `x` of row `y`. It panics if there is none.
+    /// Writes the texel in column `x` of row `y`. Panics if that is outside the texture.
     ///
-    /// Statements at the grid run in no order, so two of them may write to one surface only at different texels.
+    /// It works at any level, but capture fails in the closure of a view. Statements at the grid level run in
+    /// no order, so two of them must not write the same texel; capture does not check that.
     #[track_caller]
     pub fn write(self, x: Exp<usize>, y: Exp<usize>, texel: T::Exp) {
         here();
         effect();
-        // Unlike a `Mutable`, a surface is not noted for the grid's ordering check. A kernel cannot read it, so the
-        // only conflict is between two writes, and that check could not tell whether their texels differ.
+        // Unlike a `Mutable`, a surface is left out of the grid's conflict check. A kernel cannot read it, so
+        // the only conflict is between two writes, and the check could not tell whether their texels differ.
         let inside = lt(x, self.width()) & lt(y, self.height());
         check(CheckKind::Bounds, inside, [x, y], "({0}, {1}) is outside the texture");
         let (surface, values) = (self.0.object(), words(texel).into_iter().collect());

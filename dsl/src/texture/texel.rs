@@ -1,17 +1,17 @@
-//! The types of texels.
+//! [`Texel`]: the element types of textures.
 
 use crate::value::element::Element;
 
-/// What a `Texture` can hold: one channel, or an array of two or four.
+/// An element type of a `Texture`: one channel, or an array of two or four channels.
 ///
-/// | Channel | A sample of it is |
+/// | Channel | Sampling it returns |
 /// |---|---|
-/// | `f32`, `f16` | `f32` |
-/// | `u8`, `u16` | `f32`, from 0 to 1 |
-/// | `i8`, `i16` | `f32`, from -1 to 1 |
-/// | `u32`, `i32` | itself, and cannot be filtered |
+/// | `f32`, `f16` | an `f32` |
+/// | `u8`, `u16` | an `f32`, normalised to the range 0 to 1 |
+/// | `i8`, `i16` | an `f32`, normalised to the range -1 to 1 |
+/// | `u32`, `i32` | the same type; it cannot be filtered |
 pub trait Texel: Element + sealed::Sealed {
-    /// What sampling it gives.
+    /// The type that sampling returns, with as many channels as the texel.
     type Sample: Element;
 }
 

@@ -1,7 +1,7 @@
-//! Matrices in registers, and their products on tensor cores.
+//! Matrix tiles in registers, and their products on tensor cores.
 //!
-//! A product on tensor cores does not round as Rust does, so only [`Tile::add_product`] ever uses them. The manual's page
-//! `tensor-cores.md` gives its error bound.
+//! A product on tensor cores does not round as Rust's arithmetic does, so they are used only where a kernel
+//! calls [`Tile::add_product`]. The manual's page `tensor-cores.md` gives the error bound.
 
 mod product;
 mod shape;
@@ -18,11 +18,15 @@ use crate::control::par;
 use crate::value::number::{Exp, Num, lit};
 use crate::value::{Leaf, Parts, Stage, Value};
 
-/// A matrix that the threads of a block or a warp hold between them, in registers.
+/// A matrix that is distributed over the registers of a block's or a warp's threads, like an `mma`
+/// accumulator fragment.
 ///
-/// Its shape is known at capture: a multiple of 16 rows, by a multiple of 8 columns or by one. Like a number, it is a value
-/// that a `let mut`, an `if` or a loop can carry. Each method computes its result at once, and runs its closure once for each
-/// element, in some thread.
+/// Its shape is known at capture: a multiple of 16 rows, by a multiple of 8 columns or by one column. It is a
+/// value, which a `let mut`, an `if` or a loop can carry. Unlike a view of a `Pull`, each method computes its
+/// result at once, and runs its closure once for each element, in the thread that holds that element.
+///
+/// A tile belongs to the block or the warp whose code made it, and capture fails if code at another level
+/// operates on it.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -43,6 +47,8 @@ use crate::value::{Leaf, Parts, Stage, Value};
 /// ```
 #[must_use = "a `Tile`'s methods give a new tile, and leave the old one as it was"]
 #[doc(alias = "fragment", alias = "accumulator", alias = "mma")]
+// The `u32` is a symbolic IR value that names the tile, so that control flow carries it like any scalar. The
+// compiler chooses which thread holds which element, and replaces the value with registers.
 pub struct Tile<T>(Exp<u32>, PhantomData<fn() -> T>);
 
 impl<T> Clone for Tile<T> {
@@ -76,13 +82,15 @@ impl<T: Num> Parts for Tile<T> {
     }
 }
 
-/// The row and the column of an item.
+/// Returns the row and the column of element `index` of a row-major matrix with `cols` columns.
 fn position(index: Exp<usize>, cols: u32) -> (Exp<usize>, Exp<usize>) {
     let cols = lit(cols as usize);
     (index.binary(Binary::Div, cols), index.binary(Binary::Rem, cols))
 }
 
 impl<T: Num> Tile<T> {
+    /// Returns the tile's shape. Refuses the kernel if the value is a placeholder, or has passed through
+    /// memory.
     fn shape(self) -> TileShape {
         build(|builder| builder.tile_shape(self.0.word())).unwrap_or_else(|| match self.0.known() {
             Some(_) => fail("this tile has no value yet; start it with `Tile::filled`"),
@@ -93,14 +101,16 @@ impl<T: Num> Tile<T> {
         })
     }
 
-    /// Its shape, for an operation that all its threads take part in.
+    /// Returns the tile's shape, for an operation in which all its threads take part. Refuses the kernel
+    /// unless the current level is the tile's.
     fn shape_here(self) -> TileShape {
         let shape = self.shape();
         require_level(shape);
         shape
     }
 
-    /// Inside the `Par` of a tile, what an operation of this `kind` gives the item.
+    /// Reads `N` of the tile's elements for the current item of a parallel loop over a tile's positions.
+    /// `kind` says which elements.
     fn read<const N: usize>(self, kind: TileKind) -> [Exp<T>; N] {
         let shape = self.shape();
         build(|builder| {
@@ -116,11 +126,13 @@ impl<T: Num> Tile<T> {
         })
     }
 
+    /// Reads the element at the current item's position.
     fn element(self) -> Exp<T> {
         self.read::<1>(TileKind::Element)[0]
     }
 
-    /// The tile whose elements `f` gives from their positions.
+    /// Returns the tile whose element at each position is `f(position)`. It records a parallel loop that
+    /// stores the elements, and a `Collect` that turns the stored array into a tile.
     fn make(rows: usize, cols: usize, f: impl Fn((Exp<usize>, Exp<usize>)) -> Exp<T>) -> Tile<T> {
         let (shape, len) = (checked::<T>(rows, cols), lit(rows * cols));
         let storage = Storage::<T>::here(len, "Tile");
@@ -133,13 +145,17 @@ impl<T: Num> Tile<T> {
         Tile(Exp::new(word), PhantomData)
     }
 
-    /// A tile with `x` in every element.
+    /// Returns a tile of `rows` by `cols` in which every element is `x`. It has the limits of
+    /// [`from_fn`](Tile::from_fn).
     #[track_caller]
     pub fn filled(rows: Exp<usize>, cols: Exp<usize>, x: Exp<T>) -> Tile<T> {
         Tile::from_fn(rows, cols, move |_| x)
     }
 
-    /// The tile whose element at `(row, col)` is `f((row, col))`.
+    /// Returns a tile of `rows` by `cols` whose element at `(row, col)` is `f((row, col))`.
+    ///
+    /// Capture fails outside block or warp code. It also fails unless the shape is known at capture, is one
+    /// that a tile may have, and fits in the registers.
     #[track_caller]
     pub fn from_fn(
         rows: Exp<usize>,
@@ -151,13 +167,15 @@ impl<T: Num> Tile<T> {
         Tile::make(rows, cols, f)
     }
 
-    /// The elements of a matrix, such as a [`tile`](Pull::tile) of a larger one.
+    /// Returns a tile with the elements of `matrix`, which is often a [`tile`](Pull::tile) of a larger one.
+    /// Its shape has the limits of [`from_fn`](Tile::from_fn).
     #[track_caller]
     pub fn load(matrix: Pull<Pull<T>>) -> Tile<T> {
         here();
         let (rows, cols) = sides(matrix);
         let shape = checked::<T>(rows, cols);
-        // A thread's pair of such elements is too little to fetch by itself.
+        // A thread's pair of 16-bit elements is too small for an efficient load, so they are staged in shared
+        // memory.
         if T::TYPE.size() == 2 && cols > 1 {
             let staged = vec![product::stage(matrix, false)];
             return Tile::of(build(|builder| builder.tile(TileKind::Load, shape, Vec::new(), staged)));
@@ -165,23 +183,23 @@ impl<T: Num> Tile<T> {
         Tile::make(rows, cols, |(row, col)| matrix.at(row).at(col))
     }
 
-    /// How many rows it has, which is known at capture.
+    /// Returns the number of rows, which is known at capture.
     pub fn rows(self) -> Exp<usize> {
         lit(self.shape().rows as usize)
     }
 
-    /// How many columns it has, which is known at capture.
+    /// Returns the number of columns, which is known at capture.
     pub fn cols(self) -> Exp<usize> {
         lit(self.shape().cols as usize)
     }
 
-    /// Applies `f` to each element.
+    /// Returns the tile of `f(x)` for each element `x`.
     #[track_caller]
     pub fn map<U: Num>(self, f: impl Fn(Exp<T>) -> Exp<U> + Sync) -> Tile<U> {
         self.map_indexed(move |_, x| f(x))
     }
 
-    /// Applies `f` to each element, with its `(row, col)`.
+    /// Returns the tile of `f((row, col), x)` for each element `x`.
     #[track_caller]
     pub fn map_indexed<U: Num>(
         self,
@@ -192,7 +210,11 @@ impl<T: Num> Tile<T> {
         Tile::make(shape.rows as usize, shape.cols as usize, |at| f(at, self.element()))
     }
 
-    /// Combines each element with that of `other`. If `other` has one column, each of its elements serves a whole row.
+    /// Returns the tile of `f(x, y)`, for each element `x` and the element `y` at the same position of
+    /// `other`.
+    ///
+    /// If `other` has one column, it is broadcast along each row. Capture fails if it has any other shape
+    /// than that or this tile's.
     #[track_caller]
     pub fn zip_with<U: Num, V: Num>(
         self,
@@ -210,24 +232,26 @@ impl<T: Num> Tile<T> {
         Tile::make(mine.rows as usize, mine.cols as usize, |_| f(self.element(), other.element()))
     }
 
-    /// Combines the elements of each row, and gives a tile with one column. `op` must be associative and commute.
+    /// Reduces each row with `op`, and returns a tile with one column. `op` must be associative and
+    /// commutative.
     #[track_caller]
     pub fn reduce_rows(self, op: impl Fn(Exp<T>, Exp<T>) -> Exp<T> + Sync) -> Tile<T> {
         here();
         self.reduce_to(1, op)
     }
 
-    /// Combines the elements of each row whose columns are equal modulo 8, and gives a tile with 8 columns.
+    /// Reduces each row to 8 partial results, by combining the columns that are equal modulo 8, and returns a
+    /// tile with 8 columns. `op` must be associative and commutative.
     ///
-    /// Threads exchange nothing for this. So a loop can keep such partial results, and call [`reduce_rows`](Tile::reduce_rows)
-    /// once after its end.
+    /// This needs no exchange between threads. So a loop can accumulate such partial results, and call
+    /// [`reduce_rows`](Tile::reduce_rows) once after its end.
     #[track_caller]
     pub fn reduce_rows_partly(self, op: impl Fn(Exp<T>, Exp<T>) -> Exp<T> + Sync) -> Tile<T> {
         here();
         self.reduce_to(8, op)
     }
 
-    /// A tile that is no wider stays as it is.
+    /// Reduces each row to `cols` columns. A tile that is no wider than that is returned unchanged.
     fn reduce_to(self, cols: u32, op: impl Fn(Exp<T>, Exp<T>) -> Exp<T>) -> Tile<T> {
         match self.shape_here() {
             shape if shape.cols <= cols => self,
@@ -238,7 +262,8 @@ impl<T: Num> Tile<T> {
         }
     }
 
-    /// Its elements, row by row, each written by the thread that holds it.
+    /// Returns the elements in row-major order, as a [`Push`] in which each is written by the thread that
+    /// holds it. The `Push` must be used at the tile's level.
     #[track_caller]
     pub fn push(self) -> Push<T> {
         here();
@@ -249,7 +274,7 @@ impl<T: Num> Tile<T> {
         })
     }
 
-    /// Runs `f` for each element with its `(row, col)`, in no order. `f` may have effects.
+    /// Calls `f((row, col), x)` for each element `x`, in no particular order. `f` may have side effects.
     #[track_caller]
     pub fn for_each(self, f: impl Fn((Exp<usize>, Exp<usize>), Exp<T>) + Sync) {
         here();

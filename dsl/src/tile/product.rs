@@ -9,7 +9,7 @@ use crate::capture::recorder::{build, fail, here, trial};
 use crate::control::par;
 use crate::value::number::{Exp, Num, lit};
 
-/// The bytes of a factor's line that one instruction takes.
+/// The bytes of a factor, along the inner dimension `k`, that one `mma` instruction consumes.
 const DEPTH_BYTES: usize = 32;
 
 mod sealed {
@@ -49,11 +49,14 @@ impl<T> Sealed<T> for Tile<T> {
     }
 }
 
+/// Describes all of `storage` as a row-major matrix for a tile operation. `depth_major` says that its stored
+/// rows are indexed by the inner dimension `k`.
 pub(super) fn whole<T: Num>(storage: Storage<T>, (rows, cols): (u32, u32), depth_major: bool) -> Staged {
     Staged { place: storage.places(lit(0))[0].0, rows, cols, depth_major }
 }
 
-/// Whether neighbours in memory lie down the columns of a view, as they do after `transpose`.
+/// Returns whether a view's columns are contiguous in memory, as they are after `transpose`. It records one
+/// read as a trial, and inspects the addresses.
 fn is_column_major<T: Num>(matrix: Pull<Pull<T>>, (rows, cols): (usize, usize)) -> bool {
     let ([row, col], statements) = trial(|| {
         let index =
@@ -70,7 +73,11 @@ fn is_column_major<T: Num>(matrix: Pull<Pull<T>>, (rows, cols): (usize, usize)) 
     })
 }
 
-/// Stores a matrix in the order in which its source can be read fastest. `depth_is_down` says that it is a right factor.
+/// Copies a matrix to shared memory, and describes the copy. `depth_is_down` says that the inner dimension
+/// `k` indexes its rows, as in a right factor.
+///
+/// A 16-bit matrix is copied in the order of its source, so that the reads are coalesced. Any other is stored
+/// with `k` contiguous.
 pub(super) fn stage<T: Num>(matrix: Pull<Pull<T>>, depth_is_down: bool) -> Staged {
     let (rows, cols) = sides(matrix);
     // `ldmatrix` transposes only 16-bit elements.
@@ -87,11 +94,14 @@ pub(super) fn stage<T: Num>(matrix: Pull<Pull<T>>, depth_is_down: bool) -> Stage
 }
 
 impl<T: Num> Tile<T> {
-    /// This tile plus the matrix product of `left` and `right`, computed on tensor cores.
+    /// Returns this tile plus the matrix product of `left` and `right`, computed on tensor cores.
     ///
-    /// The factors are `f16` or `bf16` for a tile of `f32`, or `i8` for a tile of `i32`, whose sums wrap. Their common side is
-    /// a multiple of 16, or for `i8` of 32. A view is read once and passes through shared memory. In a `#[pipeline(n)]` loop
-    /// that happens ahead of time, unless the view changes its elements.
+    /// For a tile of m by n, `left` is m by k and `right` is k by n. The factors are `f16` or `bf16` for a
+    /// tile of `f32`, or `i8` for a tile of `i32`, whose sums wrap. k is a multiple of 16, or of 32 for `i8`.
+    /// Capture fails for any other types or shapes.
+    ///
+    /// A factor that is a view is read once, and staged in shared memory. In a `#[pipeline(n)]` loop that
+    /// copy runs ahead of time, unless the view transforms its elements.
     ///
     /// Float sums are not rounded as in Rust, and their last bits depend on the GPU.
     #[track_caller]

@@ -1,4 +1,4 @@
-//! The shapes that a tile may have, and the refusals of all others.
+//! The checks on a tile's shape and level.
 
 use pitchstone_codegen::ir::{Level, TileShape, WARP};
 
@@ -6,26 +6,30 @@ use crate::array::Pull;
 use crate::capture::recorder::{context, fail, threads};
 use crate::value::number::{Exp, Num};
 
-/// The registers of one thread and of one block, and how many a thread needs besides a tile.
+/// The most registers that one thread can have.
 const THREAD_REGISTERS: usize = 255;
+/// The most registers that one block can have.
 const BLOCK_REGISTERS: usize = 1 << 16;
+/// How many registers of each thread are reserved for values other than the tile.
 const OTHER_REGISTERS: usize = 31;
 
 fn name(level: Level) -> String {
     format!("{level:?}").to_lowercase()
 }
 
+/// Returns `rows` and `cols` as host numbers. Refuses the kernel unless both are known at capture.
 pub(super) fn known(rows: Exp<usize>, cols: Exp<usize>) -> (usize, usize) {
     rows.known().zip(cols.known()).unwrap_or_else(|| {
         fail("a tile's rows and columns must be known at capture; cut one out with `tile(origin, (rows, cols), pad)`")
     })
 }
 
-/// The rows and the columns of a view.
+/// Returns the numbers of rows and columns of a view. Refuses the kernel unless both are known at capture.
 pub(super) fn sides<T: Num>(matrix: Pull<Pull<T>>) -> (usize, usize) {
     known(matrix.len(), matrix.transpose().len())
 }
 
+/// Refuses the kernel unless the current level is the one that holds the tile.
 pub(super) fn require_level(shape: TileShape) {
     if context().level != shape.level {
         let [holder, user] = [shape.level, context().level].map(name);
@@ -35,7 +39,8 @@ pub(super) fn require_level(shape: TileShape) {
     }
 }
 
-/// The shape of a new tile at the current level, unless the hardware cannot hold it.
+/// Returns the shape of a new tile at the current level. Refuses the kernel if the hardware cannot hold such
+/// a tile.
 pub(super) fn checked<T: Num>(rows: usize, cols: usize) -> TileShape {
     let level = context().level;
     let holders = match level {
@@ -56,7 +61,7 @@ pub(super) fn checked<T: Num>(rows: usize, cols: usize) -> TileShape {
         ));
     }
     let spare = THREAD_REGISTERS.min(BLOCK_REGISTERS / threads()) - OTHER_REGISTERS;
-    // The four lanes of a quad each hold the element of a row.
+    // In a one-column tile, all four lanes of a quad hold a copy of their row's element.
     let (held, most) = (rows.saturating_mul(cols.max(4)), spare * holders * 4 / size_of::<T>().max(2));
     if held > most {
         let side = most.isqrt() / 16 * 16;

@@ -1,7 +1,8 @@
 //! Shared references as run-time values.
 //!
-//! Nothing can change a value behind a shared reference, so a reference to an equal copy serves as well. That lets
-//! an `if` choose between references, and an iterator give references to elements that exist only as loads.
+//! A value cannot change behind a shared reference, so a reference to an equal copy is just as good. That
+//! lets an `if` choose between two references, by selecting between their targets and referring to the
+//! result. It also lets an iterator yield references to elements that exist only as loads.
 
 use std::any::{Any, TypeId};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -11,11 +12,13 @@ use rustc_hash::FxHashMap;
 use super::number::{Exp, lit};
 use super::{Leaf, Parts, Value, leaves};
 
+/// The interned copies, by their type and their leaves.
 type Copies = FxHashMap<(TypeId, Vec<Leaf>), &'static (dyn Any + Sync)>;
 
-/// A reference to a copy of `value` that is never freed.
+/// Returns a `'static` reference to an interned copy of `value`.
 ///
-/// Equal values share one copy. Every capture numbers its temporaries from zero, so capturing a kernel again adds none.
+/// The copies are never freed, but equal values share one. Every capture numbers its IR values from zero, so
+/// capturing the same kernel again leaks nothing more.
 pub fn kept<V: Parts + Sync + 'static>(value: V) -> &'static V {
     static COPIES: LazyLock<Mutex<Copies>> = LazyLock::new(Mutex::default);
     let key = (TypeId::of::<V>(), leaves(value));
@@ -24,22 +27,25 @@ pub fn kept<V: Parts + Sync + 'static>(value: V) -> &'static V {
     copy.downcast_ref().expect("the type is part of the key")
 }
 
-/// A literal such as `b"GET"`.
+/// Implements a byte string literal such as `b"GET"`.
 pub fn bytes<const N: usize>(text: &[u8; N]) -> &'static [Exp<u8>; N] {
     kept(text.map(lit))
 }
 
-/// What a run-time reference can point to: a value, or a reference to one. `Kind` only keeps the two apart.
+/// A type that a run-time reference can point to: a value, or a reference to one. `Kind` only keeps those two
+/// implementations from overlapping.
 #[diagnostic::on_unimplemented(
     message = "a reference to `{Self}` cannot be a run-time value in a kernel",
     note = "dereference it, or use `copied()`"
 )]
 pub trait Referent<Kind>: Parts {
+    /// Returns a reference to an interned copy of `self`.
     fn keep<'a>(self) -> &'a Self
     where
         Self: 'a;
 }
 
+/// The `Parts::Kind` of a reference.
 pub struct Reference;
 
 #[diagnostic::do_not_recommend]

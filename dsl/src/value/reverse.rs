@@ -1,4 +1,4 @@
-//! `cmp::Reverse`, as a key.
+//! The staged type of `cmp::Reverse`, for use as a sort key.
 
 use std::cmp::Reverse;
 
@@ -11,11 +11,12 @@ use super::number::{Compare, Equal};
 use super::{Leaf, Parts, Stage, Value, map_words};
 use crate::capture::recorder::build;
 
-/// What a `Reverse` is inside a kernel. It holds each integer complemented and each float negated, so that comparing it
-/// scalar by scalar gives the reverse order.
+/// The staged type of `Reverse`. It holds each integer complemented and each float negated, so that the usual
+/// scalar-by-scalar comparison gives the reverse order.
 #[derive(Clone, Copy)]
 pub struct ReverseExp<V>(V);
 
+/// Implements `Reverse(value)`.
 pub(crate) fn reversed<V: Compare>(mut value: V) -> ReverseExp<V> {
     value.__normalise();
     let flip = |word: ir::Value| {
@@ -29,7 +30,8 @@ pub(crate) fn reversed<V: Compare>(mut value: V) -> ReverseExp<V> {
     ReverseExp(map_words(value, flip))
 }
 
-/// The bits of a scalar that reverse its order.
+/// Returns the bits to flip to reverse the order of a scalar: a float's sign bit, or all bits of anything
+/// else.
 fn mask(ty: Type) -> u64 {
     if ty.is_float() { 1 << (ty.bits() - 1) } else { ty.mask() }
 }

@@ -1,22 +1,26 @@
-//! Which side a type is on, so that one `#[kernel(host)]` trait can be implemented for a type and for its twin.
+//! Type-level markers for host code and kernel code.
+//!
+//! A `#[kernel(host)]` trait is one trait that is implemented both for a type and for its staged type. Its
+//! methods' signatures must differ between the two, so they are written in terms of the implementing type's
+//! [`Side`]: a parameter of type `f32` is an `f32` for a host type, and an `Exp<f32>` for a staged one.
 
 use half::{bf16, f16};
 
 use super::enums::OptionExp;
 use super::{Parts, Stage};
 
-/// The host, or a kernel.
+/// Where code runs: [`OnHost`] or [`InKernel`].
 pub trait Side {
-    /// What is written `T` there.
+    /// The type that a `T` in the source has on this side: `T` itself, or its staged type.
     type Of<T: Stage>;
-    /// An `Option` of a type of that side.
+    /// This side's form of `Option<T>`, where `T` is a type of this side already.
     type Option<T>;
 }
 
-/// The side of plain Rust.
+/// The side of ordinary Rust, which computes with host values.
 pub struct OnHost;
 
-/// The side of code that records.
+/// The side of kernel code, which records operations on staged values.
 pub struct InKernel;
 
 impl Side for OnHost {
@@ -35,7 +39,7 @@ impl Side for InKernel {
     note = "numbers can, and structs and enums with `#[derive(Element)]`"
 )]
 pub trait Sided {
-    /// The side that it is on.
+    /// Whether this is a host type or a staged type.
     type Side: Side;
 }
 

@@ -1,4 +1,5 @@
-//! Elements and signatures as data, for code on the other side of a C interface.
+//! Run-time descriptions of element types and of kernel signatures. They are used where code on the other
+//! side of a C interface must agree with ours: foreign kernels and exported ones.
 
 use std::any::type_name;
 
@@ -7,76 +8,78 @@ use pitchstone_codegen::ir::{Field, Layout, Type};
 use super::{Element, layout};
 use crate::{Mutable, Pull, Push};
 
-/// How an element is built, with the names that its [`Layout`] has lost.
+/// The structure of an element type. Unlike its [`Layout`], which is a flat list of scalars, it keeps the
+/// nesting and the names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
-    /// With its name in Rust, which tells `usize` from `u64`.
+    /// A scalar, with its Rust type's name, which tells `usize` from `u64` and `char` from `u32`.
     Scalar(Type, &'static str),
-    /// This many of one element.
+    /// An array, with its element's shape and its length.
     Array(Box<Shape>, usize),
     /// A struct, a tuple or an enum.
     Record(Record),
-    /// The first field of a derived enum.
+    /// The tag of a derived enum, which is its first field.
     Tag(Type, Variants),
 }
 
-/// What is known of a derived enum's variants. Its tag is the position of one of them.
+/// The variants of a derived enum. The enum's tag is the position of a variant in the declaration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variants {
-    /// How many there are.
+    /// The number of variants.
     pub count: usize,
-    /// Whether each has a greater discriminant than the one before, so that tags order as `PartialOrd`'s derive does.
+    /// Whether the discriminants ascend, so that comparing tags gives the order of a derived `PartialOrd`.
     pub ascend: bool,
 }
 
-/// What one scalar of an element stands for, where its type does not say.
+/// The role of one scalar of an element, where its IR type does not tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
     /// A number or a `bool`.
     Plain,
-    /// A `char`, which not every `u32` is.
+    /// A `char`. Not every `u32` is a valid one.
     Char,
-    /// Which variant a derived enum holds.
+    /// The tag of a derived enum.
     Tag(Variants),
     /// The high word of a 128-bit integer. The next scalar is its low word.
     High,
 }
 
-/// Each scalar of a `T`, in the order of its [`Layout`].
+/// Returns each scalar of a `T` with its role, in the order of its [`Layout`].
 pub fn meanings<T: Element>() -> Vec<(Field, Meaning)> {
     layout::<T>().fields.into_iter().zip(T::__shape().meanings()).collect()
 }
 
-/// A struct or a tuple.
+/// The shape of a struct, a tuple or an enum.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    /// As [`std::any::type_name`] gives it.
+    /// The type's name, from [`std::any::type_name`].
     pub name: &'static str,
-    /// In bytes.
+    /// The size on the device, in bytes.
     pub size: usize,
-    /// In bytes.
+    /// The alignment on the device, in bytes.
     pub align: usize,
-    /// Whether its `repr` is `C` or `transparent`, so that no compiler may rearrange it.
+    /// Whether the layout is guaranteed: the type is `repr(C)` or `repr(transparent)`, and contains no enum.
     pub is_fixed: bool,
     /// The name, the offset and the shape of each field.
     pub fields: Vec<(&'static str, usize, Shape)>,
 }
 
 impl Shape {
-    /// The shape of a struct or a tuple `T`.
+    /// Returns the shape of the struct or tuple `T`. `is_fixed` says that it is `repr(C)` or
+    /// `repr(transparent)`.
     pub fn record<T: Element>(is_fixed: bool, fields: &[(&'static str, usize, Shape)]) -> Shape {
         let (name, size, align) = (type_name::<T>(), T::__SIZE, T::__EXTENT.align);
         let is_fixed = is_fixed && T::__EXTENT.is_native;
         Shape::Record(Record { name, size, align, is_fixed, fields: fields.to_vec() })
     }
 
-    /// The shape of an enum `T`, from its tag and the fields of all its variants. They get no names and no offsets, since
-    /// no other code may use them.
+    /// Returns the shape of the enum `T`, from those of its tag and of all its variants' fields. The fields
+    /// get no names or offsets, because foreign code may not rely on an enum's layout.
     pub fn of_enum<T: Element>(parts: &[Shape]) -> Shape {
         Shape::record::<T>(false, &parts.iter().map(|part| ("", 0, part.clone())).collect::<Vec<_>>())
     }
 
-    /// The tag of an enum, given each variant's discriminant where one is written.
+    /// Returns the shape of an enum's tag. `written` has each variant's explicit discriminant, if it has one.
     pub fn tag<Tag: Element, D: Copy + TryInto<i128>>(written: &[Option<D>]) -> Shape {
         let mut next = 0;
         let ascend = written.iter().enumerate().all(|(position, written)| {
@@ -101,7 +104,7 @@ impl Shape {
         }
     }
 
-    /// The first struct, tuple or enum in it whose layout is not fixed.
+    /// Returns the first struct, tuple or enum within this shape whose layout is not guaranteed.
     pub fn unfixed(&self) -> Option<&Record> {
         match self {
             Shape::Scalar(..) | Shape::Tag(..) => None,
@@ -115,7 +118,7 @@ impl Shape {
 /// How a parameter or an output is passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passing {
-    /// An element.
+    /// An element, by value.
     Value,
     /// A `Pull`.
     Slice,
@@ -129,35 +132,35 @@ pub enum Passing {
     Image,
 }
 
-/// One parameter or output.
+/// The description of one parameter or output of a kernel.
 #[derive(Clone, Debug)]
 pub struct Operand {
-    /// How it is passed.
+    /// How the operand is passed.
     pub passing: Passing,
-    /// Its element.
+    /// The structure of the element type.
     pub shape: Shape,
-    /// The same element.
+    /// The memory layout of the element type.
     pub layout: Layout,
 }
 
 impl Operand {
-    /// One whose element is `T`.
+    /// Describes an operand with the element type `T`.
     pub fn of<T: Element>(passing: Passing) -> Operand {
         Operand { passing, shape: T::__shape(), layout: layout::<T>() }
     }
 }
 
-/// A type that a signature may take.
+/// A type that can be a parameter in a declared kernel signature.
 #[diagnostic::on_unimplemented(
     message = "a kernel's signature cannot take `{Self}`",
     note = "it takes elements, `Pull<T>`, `Mutable<T>`, `*const T`, `*mut T`, `Uniform<T>`, `Texture<T>` and `Surface<T>`"
 )]
 pub trait Taken {
-    /// Describes it.
+    /// Describes the parameter.
     fn operand() -> Operand;
 }
 
-/// What a signature may return.
+/// A type that can be the result in a declared kernel signature.
 #[diagnostic::on_unimplemented(
     message = "a kernel's signature cannot return `{Self}`",
     note = "it returns `Push<T>`, `*mut T`, a tuple of those, or nothing"
@@ -167,13 +170,13 @@ pub trait Returned {
     fn operands() -> Vec<Operand>;
 }
 
-/// A signature, written as a function pointer.
+/// A kernel's signature, written as a function pointer type such as `fn(f32, Pull<f32>) -> Push<f32>`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a kernel's signature",
     note = "write it as a function pointer with up to 16 parameters, such as `fn(f32, Pull<f32>) -> Push<f32>`"
 )]
 pub trait Declared {
-    /// Its parameters, and its outputs.
+    /// Returns the descriptions of the parameters, and those of the outputs.
     fn operands() -> [Vec<Operand>; 2];
 }
 

@@ -1,9 +1,12 @@
-//! Whether a user's `PartialEq` or `PartialOrd` is the derived one, which a kernel reproduces scalar by scalar.
+//! The check that a user's `PartialEq` or `PartialOrd` behaves like the derived one.
 //!
-//! Stable Rust cannot ask that of a type, and a derive macro does not see the other derives beside it. So the host's
-//! implementation is run on pairs of values, and must agree with the derived one on all of them: pairs that differ in
-//! one bit, which expose an ignored field or a tolerance, and pairs of small numbers, which expose a normal form such as
-//! that of fractions.
+//! A kernel compares structs and enums scalar by scalar, so a hand-written comparison would silently be
+//! ignored. Stable Rust cannot ask whether an implementation is derived, and a derive macro does not see the
+//! other derives beside it. So this module tests the host's implementation on many pairs of values, and
+//! refuses the kernel if it ever disagrees with the derived one.
+//!
+//! Pairs that differ in one bit expose an ignored field or a tolerance. Pairs of small numbers expose a
+//! comparison of normal forms, such as that of fractions.
 
 use std::any::{TypeId, type_name};
 use std::cmp::Ordering;
@@ -18,8 +21,10 @@ use super::Element;
 use super::declared::{Meaning, meanings};
 use crate::capture::recorder::fail;
 
-/// The most scalars of an element whose every bit is tried. In a larger one, only the lowest and the highest are.
+/// The most scalars in an element for which every bit is flipped. In a larger element, only the lowest and
+/// the highest bit of each scalar are.
 const MOST_TRIED_FULLY: usize = 64;
+/// How many random pairs of small numbers are tested.
 const SMALL_PAIRS: usize = 1024;
 
 /// Refuses the kernel unless `T`'s `==` compares field by field.
@@ -42,6 +47,8 @@ pub fn require_derived_order<T: Element + PartialOrd>() {
     require::<T>("PartialOrd", |a, b, order| a.partial_cmp(b) == order);
 }
 
+/// Refuses the kernel unless `agrees` holds for all test pairs. It receives two values, and the order that
+/// the derived comparison gives them. `name` is the trait's name, and a pass is cached for the process.
 fn require<T: Element>(name: &'static str, agrees: impl Fn(&T, &T, Option<Ordering>) -> bool) {
     static PASSED: LazyLock<Mutex<FxHashSet<(TypeId, &str)>>> = LazyLock::new(Mutex::default);
     let passed = || PASSED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -57,7 +64,7 @@ fn require<T: Element>(name: &'static str, agrees: impl Fn(&T, &T, Option<Orderi
         });
         agrees(&a, &b, derived_order(&a, &b)) && agrees(&b, &a, derived_order(&b, &a))
     };
-    // A derived comparison never panics.
+    // A derived comparison never panics, so a panic counts as a disagreement.
     if !panic::catch_unwind(AssertUnwindSafe(|| pairs(&types, &meanings).all(try_pair))).unwrap_or(false) {
         fail(format!(
             "a kernel compares `{}` field by field, but its `{name}` does something else; derive `{name}`, or write \
@@ -68,6 +75,7 @@ fn require<T: Element>(name: &'static str, agrees: impl Fn(&T, &T, Option<Orderi
     passed().insert((TypeId::of::<T>(), name));
 }
 
+/// Compares two values scalar by scalar, as a derived `PartialOrd` would.
 fn derived_order<T: Element>(a: &T, b: &T) -> Option<Ordering> {
     let [a, b] = [a, b].map(|value| {
         let mut scalars = Vec::new();
@@ -85,7 +93,7 @@ fn derived_order<T: Element>(a: &T, b: &T) -> Option<Ordering> {
         .unwrap_or(Some(Ordering::Equal))
 }
 
-/// The bits of a small whole number.
+/// Returns the bits of the small integer `n` as a scalar of type `ty`.
 fn small(ty: Type, n: i64) -> u64 {
     match ty {
         Type::F16 => f16::from_f64(n as f64).to_bits().into(),
@@ -96,9 +104,11 @@ fn small(ty: Type, n: i64) -> u64 {
     }
 }
 
+/// Returns the test pairs for an element with these scalars. Each value is the bits of its scalars.
 fn pairs(types: &[Type], meanings: &[Meaning]) -> impl Iterator<Item = [Vec<u64>; 2]> {
     let all = move |n: i64| types.iter().map(|&ty| small(ty, n)).collect::<Vec<_>>();
-    // Counting up to the number of variants reaches the fields of each.
+    // Every scalar is set to `n`, tags included. So counting up to the number of variants tests the fields of
+    // each.
     let count =
         |meaning: &Meaning| if let Meaning::Tag(variants) = meaning { variants.count as i64 } else { 0 };
     let one_bit = (-1..meanings.iter().map(count).fold(4, i64::max)).flat_map(move |n| {

@@ -1,4 +1,8 @@
-//! Plain data that can cross between host and device, and its layout.
+//! [`Element`]: plain data that can be copied between the host and the device.
+//!
+//! An element is a fixed list of scalars, each at a byte offset. The trait's two main methods take a host
+//! value apart into its scalars, and put one together. Layouts, encoding, and the conversion of host values
+//! to constants of a kernel are all built on those.
 
 pub mod declared;
 pub mod derived;
@@ -15,11 +19,32 @@ use placement::{Extent, Placement};
 use crate::value::number::{Prim, is_wide};
 use crate::value::{Leaf, Stage, from_leaves, normal_words};
 
-/// A type that can be a kernel's scalar argument and live in a `CUDAVector`.
+/// Plain data that can be a kernel's scalar argument, and be stored in a `CUDAVector` or a kernel's arrays.
 ///
-/// These are `bool`, `char`, the integers, `f16`, `bf16`, `f32` and `f64`; tuples and arrays of
-/// elements; `Option`, `Result` and `cmp::Ordering`; and structs and enums with `#[derive(Element)]`. Implement it only
-/// by deriving it.
+/// Elements are `bool`, `char`, the integers, `f16`, `bf16`, `f32` and `f64`; tuples and arrays of elements;
+/// `Option`, `Result`, `cmp::Ordering` and `cmp::Reverse`; and structs and enums with `#[derive(Element)]`.
+/// Implement it only by deriving it.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[derive(Clone, Copy, Element)]
+/// struct Particle {
+///     mass: f32,
+///     speed: f32,
+/// }
+///
+/// #[kernel]
+/// fn momenta(particles: Pull<Particle>) -> Push<f32> {
+///     particles.map(|p| p.mass * p.speed).push()
+/// }
+///
+/// # fn main() -> pitchstone::Result<()> {
+/// # let cuda = Cuda::new()?;
+/// let particles = cuda.copy_in(&[Particle { mass: 2.0, speed: 3.0 }])?;
+/// assert_eq!(cuda.capture(64, momenta)?.call((&particles,))?.copy_out()?, [6.0]);
+/// # Ok(())
+/// # }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an `Element`",
     label = "only plain data can be stored on the device",
@@ -27,45 +52,46 @@ use crate::value::{Leaf, Stage, from_leaves, normal_words};
             `#[derive(Element)]`"
 )]
 pub trait Element: Stage + Copy + Send + Sync {
-    /// Its size and alignment on the device.
+    /// The type's size and alignment on the device.
     #[doc(hidden)]
     const __EXTENT: Extent = Extent::native::<Self>();
 
-    /// Its size on the device, in bytes.
+    /// The type's size on the device, in bytes.
     #[doc(hidden)]
     const __SIZE: usize = Self::__EXTENT.size;
-    /// Gives `put` each scalar with its offset, for an element that starts `at` bytes.
+    /// Calls `put` with the byte offset and the value of each scalar, for an element that starts at offset `at`.
     #[doc(hidden)]
     fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar));
 
-    /// Asks `get` for the bits of each scalar, in the same order.
+    /// Builds a value by calling `get` for the bits of each scalar, in the order of `__scalars`.
     #[doc(hidden)]
     fn __from_scalars(at: u32, get: &mut impl FnMut(Field) -> u64) -> Self;
 
-    /// Its parts, with their names.
+    /// Returns the type's structure, with its fields' names.
     #[doc(hidden)]
     fn __shape() -> Shape;
 
-    /// Whether this is the type of the function that has the name of the tuple struct, or of one of its variants.
+    /// Returns whether the `TypeId` is that of this tuple struct's constructor function, or of a tuple
+    /// variant's.
     #[doc(hidden)]
     fn __is_constructor(_: TypeId) -> bool {
         false
     }
 
-    /// The bytes of a slice, if the type has no padding.
+    /// Returns the bytes of a slice, if the type has no padding and so can be copied to the device directly.
     #[doc(hidden)]
     fn __bytes(_: &[Self]) -> Option<&[u8]> {
         None
     }
 
-    /// The bytes of a slice, if the type has no padding and any bytes are a valid value.
+    /// Returns the bytes of a slice for writing, if the type has no padding and any bytes are a valid value.
     #[doc(hidden)]
     fn __bytes_mut(_: &mut [Self]) -> Option<&mut [u8]> {
         None
     }
 }
 
-/// Calls `f` on each scalar of a `T`, without allocating.
+/// Calls `f` with the offset and type of each scalar of a `T`, without allocating.
 #[inline]
 pub fn fields<T: Element>(mut f: impl FnMut(Field)) {
     T::__from_scalars(0, &mut |field| {
@@ -74,14 +100,14 @@ pub fn fields<T: Element>(mut f: impl FnMut(Field)) {
     });
 }
 
-/// How a `T` lies in the device's memory.
+/// Returns the layout of a `T` in device memory.
 pub fn layout<T: Element>() -> Layout {
     let mut layout = Layout { size: T::__SIZE as u32, fields: Vec::new() };
     fields::<T>(|field| layout.fields.push(field));
     layout
 }
 
-/// Writes an element's scalars to as many bytes as it has on the device, and leaves its padding as it is.
+/// Writes `element` to `bytes` in the device's layout. Padding bytes are left unchanged.
 #[inline]
 pub fn encode<T: Element>(element: &T, bytes: &mut [u8]) {
     element.__scalars(0, &mut |offset, scalar| {
@@ -90,7 +116,7 @@ pub fn encode<T: Element>(element: &T, bytes: &mut [u8]) {
     });
 }
 
-/// Reads an element from the bytes that it has on the device. Any bytes give a valid value.
+/// Reads an element from `bytes` in the device's layout. Any bytes give a valid value.
 #[inline]
 pub fn decode<T: Element>(bytes: &[u8]) -> T {
     T::__from_scalars(0, &mut |Field { offset, ty }| {
@@ -100,19 +126,20 @@ pub fn decode<T: Element>(bytes: &[u8]) -> T {
     })
 }
 
-/// The element whose scalars are all zero. An enum has its first variant.
+/// Returns the element whose scalars are all zero. For an enum, that is its first variant.
 pub fn zeroed<T: Element>() -> T {
     T::__from_scalars(0, &mut |_| 0)
 }
 
-/// A host value as a constant of the kernel.
+/// Converts a host value to a constant of the kernel.
 pub fn lift<T: Element>(element: T) -> T::Exp {
     let mut leaves = Vec::new();
     element.__scalars(0, &mut |_, scalar| leaves.push(Leaf::Scalar(ir::Value::Const(scalar))));
     from_leaves(leaves)
 }
 
-/// The host value of an element that is known at capture.
+/// Converts a staged element back to a host value. Returns `None` unless all its scalars are known at
+/// capture.
 pub(crate) fn known<T: Element>(value: T::Exp) -> Option<T> {
     let mut bits =
         normal_words(value).into_iter().map(ir::Value::known).collect::<Option<Vec<u64>>>()?.into_iter();

@@ -1,37 +1,39 @@
-//! Where the fields of an element lie in the device's memory.
+//! The offsets of an element's fields in device memory.
 //!
-//! A struct or a tuple has the host's layout, so that a vector is copied as bytes. Rust does not specify the layout of
-//! an enum, so on the device an enum has a layout of ours: its tag, and then the fields of every variant side by side.
-//! Whatever holds an enum has its fields in the order of declaration, and is converted when it is copied.
+//! A struct or a tuple has the host's layout, so a vector of them is copied as bytes. Rust does not specify
+//! the layout of an enum, so on the device an enum has our own: its tag, and then the fields of all its
+//! variants side by side. A type that contains an enum has its fields in declaration order, and is converted
+//! element by element when it is copied.
 
-/// The room that an element takes on the device.
+/// The size and alignment of an element on the device.
 #[derive(Clone, Copy)]
 pub struct Extent {
-    /// In bytes.
+    /// The size in bytes.
     pub size: usize,
-    /// In bytes.
+    /// The alignment in bytes.
     pub align: usize,
-    /// Whether the host has the same layout, and any bytes but those of a `bool` or a `char` are a valid value.
+    /// Whether the layout is the host's, and any bytes are a valid value, apart from those of a `bool` or a
+    /// `char`.
     pub is_native: bool,
 }
 
 impl Extent {
-    /// That of a type which has the host's layout.
+    /// Returns the extent of a `T` that has the host's layout.
     pub const fn native<T>() -> Extent {
         Extent { size: size_of::<T>(), align: align_of::<T>(), is_native: true }
     }
 }
 
-/// An element's extent, and the offset of each of its `N` fields.
+/// The extent of an element, and the offsets of its `N` fields.
 pub struct Placement<const N: usize> {
-    /// That of the whole element.
+    /// The size and alignment of the whole element.
     pub extent: Extent,
-    /// In bytes.
+    /// The offset of each field, in bytes.
     pub offsets: [u32; N],
 }
 
 impl<const N: usize> Placement<N> {
-    /// Each field at the first aligned offset after the one before.
+    /// Lays the fields out in order, each at the next aligned offset, as `repr(C)` does.
     pub const fn in_order(fields: [Extent; N]) -> Placement<N> {
         let (mut offsets, mut end, mut align, mut n) = ([0; N], 0usize, 1, 0);
         while n < N {
@@ -43,7 +45,8 @@ impl<const N: usize> Placement<N> {
         Placement { extent: Extent { size: end.next_multiple_of(align), align, is_native: false }, offsets }
     }
 
-    /// A struct or a tuple. Each field comes with its offset on the host.
+    /// Lays out a struct or a tuple, given its extent on the host, and each field's host offset and device
+    /// extent. It keeps the host's layout if all the fields do.
     pub const fn of_record(on_host: Extent, fields: [(usize, Extent); N]) -> Placement<N> {
         let (mut offsets, mut extents, mut is_native, mut n) = ([0; N], [on_host; N], true, 0);
         while n < N {

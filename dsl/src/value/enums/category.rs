@@ -1,4 +1,4 @@
-//! `FpCategory`, which `classify` gives.
+//! The staged type of `FpCategory`, which a float's `classify` returns.
 
 use std::num::FpCategory::{self, Infinite, Nan, Normal, Subnormal, Zero};
 
@@ -12,7 +12,7 @@ use crate::value::{Leaf, Parts, Stage, Value};
 
 const ALL: [FpCategory; 5] = [Nan, Infinite, Zero, Subnormal, Normal];
 
-/// What an `FpCategory` is inside a kernel: its position in `ALL`.
+/// The staged type of `FpCategory`. It holds the variant's position in `ALL`.
 #[derive(Clone, Copy)]
 pub struct CategoryExp(Exp<u8>);
 

@@ -1,4 +1,4 @@
-//! `Option`, with `std`'s methods.
+//! The staged type of `Option`, with `std`'s methods.
 
 use std::mem;
 
@@ -14,25 +14,28 @@ use crate::value::element::placement::{Extent, Placement};
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Parts, Stage, Value, kept, select};
 
-/// What an `Option` is inside a kernel. Its methods are those of `std`.
+/// The staged type of `Option`: a flag and a payload, which is arbitrary for a `None`.
+///
+/// Each method has the meaning of the `Option` method with the same name. A closure that it takes runs only
+/// where `std`'s would, and `unwrap` or `expect` on a `None` panics the kernel.
 #[derive(Clone, Copy)]
 pub struct OptionExp<V> {
     pub(crate) is_some: Exp<bool>,
     pub(crate) value: V,
 }
 
-/// `Some(value)`.
+/// Returns `Some(value)`.
 pub fn some<V>(value: V) -> OptionExp<V> {
     OptionExp::when(lit(true), value)
 }
 
-/// `None`.
+/// Returns `None`.
 pub fn none<V: Parts>() -> OptionExp<V> {
     OptionExp::__blank()
 }
 
 impl<V> OptionExp<V> {
-    /// `is_some.then_some(value)`.
+    /// Returns `Some(value)` if `is_some` holds at run time, and otherwise `None`.
     pub(crate) fn when(is_some: Exp<bool>, value: V) -> Self {
         OptionExp { is_some, value }
     }
@@ -188,19 +191,19 @@ impl<V: Parts> OptionExp<V> {
         self.copied()
     }
 
-    /// For `?`: whether the function returns.
+    /// Implements `?`: returns whether the function must return early.
     #[doc(hidden)]
     pub fn __fails(self) -> Exp<bool> {
         !self.is_some
     }
 
-    /// For `?`: what the function returns.
+    /// Implements `?`: returns the value that the function returns early with.
     #[doc(hidden)]
     pub fn __failure<U: Parts>(self) -> OptionExp<U> {
         none()
     }
 
-    /// For `?`: its value.
+    /// Implements `?`: returns the value of the expression when the function goes on.
     #[doc(hidden)]
     pub fn __success(self) -> V {
         self.value

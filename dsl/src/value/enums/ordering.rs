@@ -1,4 +1,4 @@
-//! `cmp::Ordering`, with `std`'s methods.
+//! The staged type of `cmp::Ordering`, with `std`'s methods.
 
 use std::cmp::Ordering;
 
@@ -12,10 +12,11 @@ use crate::value::element::placement::{Extent, Placement};
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Parts, Stage, Value};
 
-/// What a `cmp::Ordering` is inside a kernel. Its methods are those of `std`.
+/// The staged type of `cmp::Ordering`. Each method has the meaning of the `Ordering` method with the same
+/// name.
 ///
-/// It holds two comparisons and no tag, so that `a.cmp(&b).is_lt()` costs what `a < b` does. Compared in this order,
-/// they also order the three variants.
+/// It holds the results of `>=` and `>` in place of a tag, so that `a.cmp(&b).is_lt()` costs no more than
+/// `a < b`. Comparing the two flags in that order also gives `Less < Equal < Greater`.
 #[derive(Clone, Copy)]
 pub struct OrderingExp {
     at_least: Exp<bool>,
@@ -24,7 +25,7 @@ pub struct OrderingExp {
 
 #[allow(missing_docs, clippy::wrong_self_convention)]
 impl OrderingExp {
-    /// At most one of the two may hold.
+    /// Returns the ordering with these results of `<` and `>`, of which at most one may be true.
     pub(crate) fn of(less: Exp<bool>, greater: Exp<bool>) -> OrderingExp {
         OrderingExp { at_least: !less, greater }
     }

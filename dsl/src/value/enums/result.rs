@@ -1,4 +1,4 @@
-//! `Result`, with `std`'s methods.
+//! The staged type of `Result`, with `std`'s methods.
 
 use pitchstone_codegen::ir::{Field, Scalar};
 
@@ -11,7 +11,10 @@ use crate::value::element::placement::{Extent, Placement};
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Parts, Stage, Value, select};
 
-/// What a `Result` is inside a kernel. Its methods are those of `std`.
+/// The staged type of `Result`: a flag and both payloads, of which the inactive one is arbitrary.
+///
+/// Each method has the meaning of the `Result` method with the same name. A closure that it takes runs only
+/// where `std`'s would. The panic message of `unwrap` or `expect` does not show the error's value.
 #[derive(Clone, Copy)]
 pub struct ResultExp<V, E> {
     pub(crate) is_err: Exp<bool>,
@@ -19,18 +22,18 @@ pub struct ResultExp<V, E> {
     pub(crate) error: E,
 }
 
-/// `Ok(value)`.
+/// Returns `Ok(value)`.
 pub fn ok<V, E: Parts>(value: V) -> ResultExp<V, E> {
     ResultExp::when(lit(true), value, E::__blank())
 }
 
-/// `Err(error)`.
+/// Returns `Err(error)`.
 pub fn err<V: Parts, E>(error: E) -> ResultExp<V, E> {
     ResultExp::when(lit(false), V::__blank(), error)
 }
 
 impl<V, E> ResultExp<V, E> {
-    /// `if is_ok { Ok(value) } else { Err(error) }`.
+    /// Returns `Ok(value)` if `is_ok` holds at run time, and otherwise `Err(error)`.
     pub(crate) fn when(is_ok: Exp<bool>, value: V, error: E) -> Self {
         ResultExp { is_err: !is_ok, value, error }
     }
@@ -125,19 +128,19 @@ impl<V: Parts, E: Parts> ResultExp<V, E> {
         self.map_or_else(f, ok)
     }
 
-    /// For `?`: whether the function returns.
+    /// Implements `?`: returns whether the function must return early.
     #[doc(hidden)]
     pub fn __fails(self) -> Exp<bool> {
         self.is_err
     }
 
-    /// For `?`: what the function returns.
+    /// Implements `?`: returns the value that the function returns early with.
     #[doc(hidden)]
     pub fn __failure<U: Parts>(self) -> ResultExp<U, E> {
         err(self.error)
     }
 
-    /// For `?`: its value.
+    /// Implements `?`: returns the value of the expression when the function goes on.
     #[doc(hidden)]
     pub fn __success(self) -> V {
         self.value

@@ -1,4 +1,4 @@
-//! `as`, and literals whose type is decided later.
+//! Numeric conversions with `as`, and literals whose type is generic or inferred.
 
 use half::{bf16, f16};
 use pitchstone_codegen::builder::Builder;
@@ -7,7 +7,7 @@ use pitchstone_codegen::ir::{self, Type};
 use super::{Exp, Float, Num, Prim, Wide, is_wide, lit};
 use crate::capture::recorder::build;
 
-/// The values of the IR that stand for a number. Only an integer of 128 bits has a high one.
+/// The IR values that hold a number. Only a 128-bit integer has a `high` word.
 #[derive(Clone, Copy)]
 pub(crate) struct Words {
     pub high: Option<ir::Value>,
@@ -15,23 +15,23 @@ pub(crate) struct Words {
 }
 
 impl Words {
-    /// From the scalars of a number, in their order.
+    /// Returns the words of a number, given its scalar leaves: one, or the high word and then the low.
     pub fn of(scalars: &[ir::Value]) -> Words {
         Words { high: (scalars.len() == 2).then(|| scalars[0]), low: scalars[scalars.len() - 1] }
     }
 
-    /// As `Prim::TYPE`.
+    /// Returns the IR type of the most significant word, which is the number's `Prim::TYPE`.
     pub fn ty(self) -> Type {
         self.high.unwrap_or(self.low).ty()
     }
 }
 
-/// `x as U`.
+/// Implements `x as U`.
 pub fn cast<U: Num>(x: Exp<impl Prim>) -> Exp<U> {
     convert(x.0.words)
 }
 
-/// `as`, from a number of any type.
+/// Converts a number of any type to `U`, with the semantics of `as`.
 pub(crate) fn convert<U: Prim>(x: Words) -> Exp<U> {
     let narrow = |word| build(|builder| convert_word(builder, word, U::TYPE));
     let signed = U::TYPE.is_signed();
@@ -50,7 +50,8 @@ pub(crate) fn convert<U: Prim>(x: Words) -> Exp<U> {
     }
 }
 
-/// The IR converts the 16-bit floats to and from the wider floats only.
+/// Converts one word to the type `to`. The IR converts 16-bit floats only to and from wider floats, so other
+/// conversions go through `f32` or `f64`.
 fn convert_word(builder: &mut Builder, x: ir::Value, to: Type) -> ir::Value {
     let x = match x.ty() {
         from if from == to => x,
@@ -67,19 +68,22 @@ fn convert_word(builder: &mut Builder, x: ir::Value, to: Type) -> ir::Value {
     builder.cast(x, to)
 }
 
-/// An integer literal `as T`.
+/// Implements an integer literal `as T`.
 pub fn int_literal<T: Num>(x: i128) -> Exp<T> {
     i64::try_from(x).map_or_else(|_| cast(lit(x)), |x| cast(lit(x)))
 }
 
-/// A float literal `as T`, given as both widths so that it is rounded once.
+/// Implements a float literal `as T`. The literal is passed both as an `f32` and as an `f64`, so that an
+/// `f32` is not rounded twice.
 pub fn float_literal<T: Num>(narrow: f32, wide: f64) -> Exp<T> {
     if T::TYPE == Type::F32 { cast(lit(narrow)) } else { cast(lit(wide)) }
 }
 
-/// The type that rustc gives a float literal that stands for a `T`.
+/// Relates a float literal's Rust type, `Self`, to the type `T` that it has in the kernel. An `f32` literal
+/// can also be an `f16` or a `bf16`.
 ///
-/// Only `f64` stands for itself alone, so a literal that nothing else constrains falls back to `f64`, as in Rust.
+/// An `f64` literal can only be an `f64`, so a literal that nothing constrains falls back to `f64`, as in
+/// Rust.
 #[diagnostic::on_unimplemented(
     message = "a float literal cannot be a `{T}`",
     note = "cast it, as in `0.5 as {T}`, if this is a generic type"
@@ -95,7 +99,8 @@ impl Literal<f16> for f32 {}
 #[diagnostic::do_not_recommend]
 impl Literal<bf16> for f32 {}
 
-/// A float literal that may also be a 16-bit float. It is given twice, so that it is rounded once.
+/// Implements a float literal whose inferred type may be a 16-bit float. The literal is also passed as an
+/// `f64`, so that a 16-bit float is not rounded twice.
 pub fn inferred_float<T: Prim, L: Literal<T>>(x: L, wide: f64) -> Exp<T> {
     convert(if T::TYPE.is_half() { lit(wide).0.words } else { lit(x).0.words })
 }

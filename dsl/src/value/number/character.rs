@@ -1,4 +1,4 @@
-//! The methods of `char`. The ASCII ones, which it shares with `u8`, are in `methods`.
+//! The methods of `char`. The ASCII methods, which `char` shares with `u8`, are in `methods::ascii`.
 
 use std::sync::LazyLock;
 
@@ -11,13 +11,14 @@ use crate::capture::recorder::{build, here};
 use crate::value::enums::OptionExp;
 use crate::value::select;
 
-/// A Unicode property, as the host's `std` has it.
+/// A Unicode property such as `is_alphabetic`, as the host's `std` defines it.
 struct Property {
     holds: fn(char) -> bool,
-    /// The code points at which it changes, in order. It does not hold for the first code point.
+    /// The code points at which the property changes, in ascending order. It is false before the first.
     changes: LazyLock<Vec<u32>>,
 }
 
+/// Defines a method for each of `char`'s Unicode properties, with a table that is built on first use.
 macro_rules! properties {
     ($($name:ident)*) => {
         like_std! { char; $(fn $name(self) -> Exp<bool> {
@@ -27,6 +28,7 @@ macro_rules! properties {
     };
 }
 
+/// Returns the code points at which `holds` changes its result.
 fn changes(holds: fn(char) -> bool) -> Vec<u32> {
     let mut changes = Vec::new();
     for c in char::MIN..=char::MAX {
@@ -38,7 +40,7 @@ fn changes(holds: fn(char) -> bool) -> Vec<u32> {
 }
 
 impl Exp<u32> {
-    /// Whether it is a Unicode scalar value.
+    /// Returns whether this is a Unicode scalar value, and so a valid `char`.
     pub(super) fn is_char(self) -> Exp<bool> {
         self.below(lit(0xD800)) | lit(0xE000).at_most(self) & self.at_most(lit(char::MAX.into()))
     }
@@ -65,12 +67,13 @@ impl Exp<char> {
         fn len_utf16(self) -> Exp<usize> { lit(1) + cast(lit('\u{10000}').at_most(self)) }
     }
 
-    /// As [`char::from_u32`].
+    /// Returns the `char` with this code point, or `None` if there is none, like [`char::from_u32`].
     pub fn from_u32(code: Exp<u32>) -> OptionExp<Exp<char>> {
         Exp::<char>::try_from(code).ok()
     }
 
-    /// As [`char::from_digit`].
+    /// Returns the `char` for a digit in base `radix`, or `None` if `digit` is too large, like
+    /// [`char::from_digit`]. Panics if `radix` exceeds 36.
     #[track_caller]
     pub fn from_digit(digit: Exp<u32>, radix: Exp<u32>) -> OptionExp<Exp<char>> {
         here();
@@ -83,7 +86,8 @@ impl Exp<char> {
         (cast::<u32>(self) - lit(first.into())).at_most(lit(last as u32 - first as u32))
     }
 
-    /// Its value as a digit, which is at least `radix` if it is not one.
+    /// Returns the character's value as a digit, or a number of at least `radix` if it is not one. Panics
+    /// unless `radix` is from 2 to 36.
     #[track_caller]
     fn digit(self, radix: Exp<u32>) -> Exp<u32> {
         here();
@@ -94,7 +98,8 @@ impl Exp<char> {
         select(self.is_ascii_digit(), cast::<u32>(self) - lit('0'.into()), other)
     }
 
-    /// A binary search of a table, for how many times the property has changed up to this code point.
+    /// Returns whether the character has `property`. A branch-free binary search of a constant table counts
+    /// the changes up to this code point, and an odd count means true.
     fn has(self, property: &Property) -> Exp<bool> {
         if let Some(known) = self.known() {
             return lit((property.holds)(known));

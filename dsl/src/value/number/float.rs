@@ -1,4 +1,6 @@
-//! The methods of `std`'s floats. The 16-bit floats compute in `f32` and round the result, as `half` does.
+//! The methods of `std`'s floats that are inherent in `Exp`. The others are in `methods`.
+//!
+//! The 16-bit floats compute in `f32` and round the result, as the `half` crate does.
 
 use std::f64::consts::PI;
 
@@ -10,12 +12,15 @@ use super::{Exp, Float, cast, compute, float_literal, lit};
 use crate::capture::recorder::build;
 use crate::value::select;
 
+/// Defines each method as one unary IR operation.
 macro_rules! unary_methods {
     ($($name:ident $op:expr),* $(,)?) => {
         like_std! { f32; $(fn $name(self) -> Self { self.unary($op) })* }
     };
 }
 
+/// The methods of floats. Transcendental functions such as `exp` and `sin` are within CUDA's documented error
+/// bounds, so their last bits may differ from the host's.
 impl<T: Float> Exp<T> {
     unary_methods! {
         floor Unary::Floor, ceil Unary::Ceil, trunc Unary::Trunc, round Unary::Round,
@@ -58,7 +63,7 @@ impl<T: Float> Exp<T> {
         fn to_bits(self) -> Exp<T::Bits> { Exp::new(build(|builder| builder.to_bits(self.word(), T::TYPE.unsigned()))) }
     }
 
-    /// As [`f32::from_bits`].
+    /// Returns the float with these bits, like [`f32::from_bits`].
     pub fn from_bits(bits: Exp<T::Bits>) -> Self {
         Exp::new(build(|builder| builder.with_bits(bits.word(), T::TYPE)))
     }
@@ -67,22 +72,22 @@ impl<T: Float> Exp<T> {
 macro_rules! conversions {
     ($($T:ident)*) => {$(
         impl Exp<$T> {
-            /// The nearest value.
+            /// Rounds an `f32` to the nearest value of this type.
             pub fn from_f32(x: Exp<f32>) -> Self {
                 cast(x)
             }
 
-            /// The nearest value.
+            /// Rounds an `f64` to the nearest value of this type.
             pub fn from_f64(x: Exp<f64>) -> Self {
                 cast(x)
             }
 
-            /// The same value.
+            /// Converts the value to an `f32`, exactly.
             pub fn to_f32(self) -> Exp<f32> {
                 cast(self)
             }
 
-            /// The same value.
+            /// Converts the value to an `f64`, exactly.
             pub fn to_f64(self) -> Exp<f64> {
                 cast(self)
             }

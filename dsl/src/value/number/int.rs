@@ -8,10 +8,10 @@ use crate::capture::recorder::{build, here};
 use crate::control::until;
 use crate::value::select;
 
-/// Methods that are short enough for one line, each documented as the method of `std`'s with its name.
+/// Defines inherent methods of `Exp`, each documented by a link to the method of `$Std` with the same name.
 macro_rules! like_std {
     ($Std:ident; $(fn $name:ident($this:ident $(, $arg:ident: $Arg:ty)*) -> $Result:ty $body:block)*) => {$(
-        #[doc = concat!("As [`", stringify!($Std), "::", stringify!($name), "`].")]
+        #[doc = concat!("Computes [`", stringify!($Std), "::", stringify!($name), "`] in a kernel.")]
         #[track_caller]
         pub fn $name($this $(, $arg: $Arg)*) -> $Result $body
     )*};
@@ -19,6 +19,8 @@ macro_rules! like_std {
 
 pub(super) use like_std;
 
+/// The methods of integers. Each has the result and the panics of `std`'s method in a release build, at this
+/// type's width.
 impl<T: Int> Exp<T> {
     like_std! { i32;
         fn wrapping_add(self, other: Self) -> Self { self + other }
@@ -121,7 +123,8 @@ impl<T: Int> Exp<T> {
         }
     }
 
-    /// `div_ceil`, but zero for a zero divisor.
+    /// Returns `self / other` rounded up, like `div_ceil` but without a check. The result is zero for a zero
+    /// divisor.
     pub(crate) fn ceiling(self, other: Self) -> Self {
         let cannot_wrap = || {
             let (x, y) = build(|builder| (builder.bounds(self.word()), builder.bounds(other.word())));
@@ -135,27 +138,29 @@ impl<T: Int> Exp<T> {
             + cast(!remainder.is_zero() & !(remainder ^ other).is_below_zero())
     }
 
-    /// `self as usize`, except that an integer of 128 bits that does not fit is beyond every array.
+    /// Converts an index to `usize`. A 128-bit integer that does not fit saturates, so that it fails any
+    /// bounds check and does not wrap into range.
     pub(crate) fn to_index(self) -> Exp<usize> {
         if is_wide::<T>() { cast(cast::<u128>(self).min(lit(u64::MAX.into()))) } else { cast(self) }
     }
 
-    /// `isqrt`, with any result for a negative number.
+    /// Returns the integer square root, without a check. The result is arbitrary for a negative number.
     pub(super) fn root(self) -> Self {
         let estimate = cast::<u64>(cast::<f64>(self).sqrt());
         if is_wide::<T>() {
-            // After one step of Newton's method it is at most one too large, and never too small.
+            // After one step of Newton's method, the estimate is at most one too large, and never too small.
             let (x, estimate) = (cast::<u128>(self), cast::<u128>(estimate.max(lit(1))));
             let closer = (estimate + x.binary(Binary::Div, estimate)) >> lit(1);
             let root = cast::<u128>(cast::<u64>(closer.min(lit(u64::MAX.into()))));
             return cast(root - cast(x.below(root * root)));
         }
-        // A double's root is at most one too large, and never too small.
+        // The `f64` square root is at most one too large, and never too small.
         let root = estimate.min(lit(u32::MAX.into()));
         cast(root - cast(cast::<u64>(self).below(root * root)))
     }
 
-    /// `ilog`, with any result unless `self` is positive and `base` is at least 2.
+    /// Returns the integer logarithm, without checks. The result is arbitrary unless `self` is positive and
+    /// `base` is at least 2.
     pub(super) fn logarithm(self, base: Self) -> Exp<u32> {
         match base.known().map(T::to_word) {
             Some(base @ 2..) if base.is_power_of_two() => {
@@ -178,6 +183,7 @@ impl<T: Int> Exp<T> {
         }
     }
 
+    /// Records the check that the argument of an integer logarithm is positive.
     #[track_caller]
     pub(super) fn require_positive(self) {
         here();
@@ -185,7 +191,8 @@ impl<T: Int> Exp<T> {
     }
 }
 
-/// The result of an overflowing operation, or else the least value if `downwards` and the greatest if not.
+/// Turns the result of an `overflowing_` operation into that of a `saturating_` one. On overflow it returns
+/// `T::MIN` if `downwards`, and otherwise `T::MAX`.
 pub(super) fn saturate<T: Int>((result, overflowed): (Exp<T>, Exp<bool>), downwards: Exp<bool>) -> Exp<T> {
     select(overflowed, select(downwards, lit(T::MIN), lit(T::MAX)), result)
 }

@@ -1,4 +1,9 @@
-//! Numbers, `bool` and `char`, with the operators and methods that `std` gives them.
+//! [`Exp`], the staged type of numbers, `bool` and `char`, with the operators and methods that `std` gives
+//! them.
+//!
+//! An `Exp` holds one IR value, or two for a 128-bit integer. An operation adds an expression to the IR
+//! builder, which folds constants, so an `Exp` may be *known* at capture. The IR has few operations, and most
+//! methods are written here in terms of them.
 
 mod cast;
 mod character;
@@ -31,14 +36,18 @@ use crate::capture::recorder::{build, fail};
 use crate::value::enums::ResultExp;
 use crate::value::{Leaf, Parts, Stage, Value};
 
-/// Makes a handle `Sync` but not `Send`: it means something only to the thread that is capturing.
+/// A marker that makes a handle `Sync` but not `Send`. A handle refers to the recorder of the thread that is
+/// capturing, and means nothing on another.
 pub(crate) type OfThisThread<T> = PhantomData<(fn() -> T, MutexGuard<'static, ()>)>;
 
-/// A number, `bool` or `char` of a kernel, as it is at capture.
+/// A number, `bool` or `char` in a kernel.
 ///
-/// In a kernel you write `f32`, and `#[kernel]` turns that into `Exp<f32>`, so the name appears only in
-/// compiler messages and here. Its methods are those of `std`, and compute what they do in a release build.
-/// They are listed here and under [`Methods`].
+/// You write `f32` in a kernel, and `#[kernel]` replaces that with `Exp<f32>`, whose operations record code
+/// for the GPU. So you meet this name only in compiler messages and in these pages: read `Exp<T>` in a
+/// signature as `T`.
+///
+/// Its operators and methods are those of `std`, with the results of a release build: integers wrap, and
+/// division by zero panics. All work at any level. The methods are listed here and under [`Methods`].
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -83,7 +92,7 @@ impl<T: Prim> Parts for Exp<T> {
     crate::__written_as!(T);
 
     fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
-        // The high word comes first, so that comparing part by part orders integers of 128 bits.
+        // The high word comes first, so that comparing leaves lexicographically orders 128-bit integers.
         let Words { high, low } = &mut self.0.words;
         for word in high.iter_mut().chain([low]) {
             let mut leaf = Leaf::Scalar(*word);
@@ -99,12 +108,13 @@ impl<T: Prim> Parts for Exp<T> {
     }
 }
 
-/// A constant.
+/// Returns the host value `x` as a constant of the kernel.
 pub fn lit<T: Prim>(x: T) -> Exp<T> {
     Exp::of_bits(x.to_word())
 }
 
-/// `make`'s expression, with 16-bit floats computed as `via` and rounded back.
+/// Records the expression that `make` builds from `operands`. 16-bit float operands are widened to `via`
+/// first, and a float result is rounded back.
 fn compute<const N: usize>(
     operands: [ir::Value; N],
     via: Type,
@@ -118,11 +128,12 @@ fn compute<const N: usize>(
     })
 }
 
+/// Records a binary operation on two IR values. 16-bit floats are computed as `f32`.
 pub(crate) fn binary_words(op: Binary, a: ir::Value, b: ir::Value) -> ir::Value {
     compute([a, b], Type::F32, |[a, b]| Expr::Binary(op, a, b))
 }
 
-/// Refuses an operation that works on one word of the IR.
+/// Refuses the kernel for using a 128-bit integer in an operation that takes a single IR value.
 fn not_for_wide() -> ! {
     fail(
         "this operation takes numbers of up to 64 bits; keep the halves of a `u128` or an `i128` in two `u64`s",
@@ -130,6 +141,7 @@ fn not_for_wide() -> ! {
 }
 
 impl<T: Prim> Exp<T> {
+    /// Wraps an IR value of type `T`. Refuses the kernel if `T` has 128 bits.
     #[doc(hidden)]
     pub fn new(word: ir::Value) -> Exp<T> {
         if is_wide::<T>() {
@@ -138,6 +150,7 @@ impl<T: Prim> Exp<T> {
         Exp::of_words(Words { high: None, low: word })
     }
 
+    /// Returns the IR value. Refuses the kernel if `T` has 128 bits.
     #[doc(hidden)]
     pub fn word(self) -> ir::Value {
         if is_wide::<T>() {
@@ -155,12 +168,12 @@ impl<T: Prim> Exp<T> {
         Exp(Methods::new(words))
     }
 
-    /// `self as U`.
+    /// Converts the value to `U`, as `self as U` does. Unlike `as`, it can infer `U`.
     pub fn cast<U: Num>(self) -> Exp<U> {
         cast(self)
     }
 
-    /// A conversion that loses nothing, as in `u64::from(x)`.
+    /// Converts `x` without loss, as in `u64::from(x)`.
     #[allow(clippy::should_implement_trait)]
     pub fn from<U: Prim>(x: Exp<U>) -> Exp<T>
     where
@@ -169,13 +182,14 @@ impl<T: Prim> Exp<T> {
         convert(x.0.words)
     }
 
-    /// A conversion that loses nothing.
+    /// Converts the value without loss, as in `let y: u64 = x.into()`.
     #[allow(clippy::should_implement_trait)]
     pub fn into<U: Prim + From<T>>(self) -> Exp<U> {
         Exp::<U>::from(self)
     }
 
-    /// A conversion that fails if the value does not fit, as in `u8::try_from(x)`. The error is `()`.
+    /// Converts `x`, or returns `Err(())` if it does not fit, as in `u8::try_from(x)`. Unlike in `std`, the
+    /// error type is `()`.
     pub fn try_from<U: Prim>(x: Exp<U>) -> ResultExp<Exp<T>, ()>
     where
         T: TryFrom<U>,
@@ -193,18 +207,20 @@ impl<T: Prim> Exp<T> {
         ResultExp::when(fits, result, ())
     }
 
-    /// As [`try_from`](Exp::try_from).
+    /// Converts the value to `U`, or returns `Err(())` if it does not fit. Unlike in `std`, the error type is
+    /// `()`.
     pub fn try_into<U: Prim + TryFrom<T>>(self) -> ResultExp<Exp<U>, ()> {
         Exp::<U>::try_from(self)
     }
 
+    /// Returns the host value, if it is known at capture.
     pub(crate) fn known(self) -> Option<T> {
         let Words { high, low } = self.0.words;
         let high = high.map_or(Some(0), ir::Value::known)?;
         Some(T::from_word(u128::from(high) << 64 | u128::from(low.known()?)))
     }
 
-    /// The constant with the low bits of `bits`.
+    /// Returns the constant whose bits are the low bits of `bits`.
     pub(crate) fn of_bits(bits: u128) -> Exp<T> {
         let word = |ty, bits: u128| ir::Value::Const(Scalar::new(ty, bits as u64));
         Exp::of_words(match is_wide::<T>() {
@@ -220,6 +236,7 @@ impl<T: Prim> Exp<T> {
         }
     }
 
+    /// Records the IR operation `op`, without any of the checks that Rust's operator would add.
     pub(crate) fn binary<U: Prim>(self, op: Binary, other: Exp<impl Prim>) -> Exp<U> {
         match Wide::of(self.0.words) {
             Some(wide) => Exp::of_words(wide.binary(op, other.0.words)),
@@ -227,14 +244,17 @@ impl<T: Prim> Exp<T> {
         }
     }
 
+    /// Returns `self == other`.
     pub(crate) fn equals(self, other: Self) -> Exp<bool> {
         self.binary(Binary::Eq, other)
     }
 
+    /// Returns `self < other`.
     pub(crate) fn below(self, other: Self) -> Exp<bool> {
         self.binary(Binary::Lt, other)
     }
 
+    /// Returns `self <= other`.
     pub(crate) fn at_most(self, other: Self) -> Exp<bool> {
         self.binary(Binary::Le, other)
     }

@@ -1,4 +1,4 @@
-//! Rust's operators, and the methods that integers and floats share.
+//! The arithmetic and bitwise operators of `Exp`, and the methods that integers and floats share.
 
 use std::ops;
 
@@ -10,12 +10,13 @@ use crate::capture::recorder::{check, here};
 use crate::control::until;
 use crate::value::{Value, select};
 
-/// Panics on the device with a fixed message unless `ok`.
+/// Records a check that panics with the constant `message` unless `ok` holds.
 pub(super) fn require(kind: CheckKind, ok: Exp<bool>, message: &str) {
     check(kind, ok, [lit(0); 2], message);
 }
 
-/// `base` to the power of `exponent`, by repeated squaring.
+/// Returns `base` to the power of `exponent`, by repeated squaring with the product `times`. The loop is
+/// unrolled if the exponent is known at capture.
 pub(super) fn by_squaring<V: Value>(base: V, exponent: Exp<u32>, one: V, times: impl Fn(V, V) -> V) -> V {
     let step = |(result, base, rest): (V, V, Exp<u32>)| {
         (select((rest & lit(1)).is_zero(), result, times(result, base)), times(base, base), rest >> lit(1))
@@ -46,8 +47,8 @@ macro_rules! operators {
             }
         }
 
-        // A second implementation for `Exp<T>` would stop rustc from inferring the right operand. So the macro copies
-        // a number out of a reference there.
+        // There is no implementation with a reference on the right, because a second one for `Exp<T>` would
+        // stop rustc from inferring the right operand's type. `#[kernel]` dereferences that operand instead.
         impl<T: $Bound $(, $U: Int)?> ops::$Op<$Rhs> for &Exp<T> {
             type Output = Exp<T>;
 
@@ -112,19 +113,20 @@ impl<T: Bitwise> ops::Not for Exp<T> {
 }
 
 impl<T: Prim> Exp<T> {
-    /// The lesser. For floats a NaN is ignored.
+    /// Returns the lesser of the two values. If one is a NaN, it returns the other.
     pub fn min(self, other: Self) -> Self {
         self.binary(if T::TYPE.bits() == 1 { Binary::And } else { Binary::Min }, other)
     }
 
-    /// The greater. For floats a NaN is ignored.
+    /// Returns the greater of the two values. If one is a NaN, it returns the other.
     pub fn max(self, other: Self) -> Self {
         self.binary(if T::TYPE.bits() == 1 { Binary::Or } else { Binary::Max }, other)
     }
 }
 
 impl<T: Num> Exp<T> {
-    /// `op` is `Div` or `Rem`.
+    /// Records `op`, which is `Div` or `Rem`, with Rust's checks on integers: for a zero divisor, and unless
+    /// `wrapping`, for `MIN / -1`.
     #[track_caller]
     pub(super) fn divide(self, op: Binary, divisor: Self, wrapping: bool) -> Self {
         here();
@@ -152,12 +154,13 @@ impl<T: Num> Exp<T> {
         by_squaring(self, exponent, lit(T::ONE), |a, b| a * b)
     }
 
-    /// The magnitude. The least integer stays as it is.
+    /// Returns the absolute value. `MIN` of a signed integer wraps, and is returned unchanged.
     pub fn abs(self) -> Self {
         if T::TYPE.is_float() { self.unary(Unary::Abs) } else { select(self.is_below_zero(), -self, self) }
     }
 
-    /// For integers -1, 0 or 1. For floats one with the same sign, or NaN.
+    /// Returns the sign. For an integer that is -1, 0 or 1. For a float it is 1.0 with the value's sign, or
+    /// NaN for a NaN.
     pub fn signum(self) -> Self {
         let one = lit(T::ONE);
         match T::TYPE.is_float() {
@@ -166,7 +169,7 @@ impl<T: Num> Exp<T> {
         }
     }
 
-    /// The nearest value from `min` to `max`. It panics unless `min <= max`.
+    /// Returns the value restricted to the range from `min` to `max`. Panics unless `min <= max`.
     #[track_caller]
     pub fn clamp(self, min: Self, max: Self) -> Self {
         here();
@@ -177,7 +180,8 @@ impl<T: Num> Exp<T> {
         select(self.below(min), min, select(max.below(self), max, self))
     }
 
-    /// The quotient that leaves a remainder which is not negative.
+    /// Returns the quotient of Euclidean division, which leaves a remainder that is not negative. For
+    /// integers, it panics if `divisor` is zero or the division overflows.
     #[track_caller]
     pub fn div_euclid(self, divisor: Self) -> Self {
         let (quotient, one) = (self / divisor, lit(T::ONE));
@@ -186,14 +190,15 @@ impl<T: Num> Exp<T> {
         select(self.binary::<T>(Binary::Rem, divisor).is_below_zero(), adjusted, quotient)
     }
 
-    /// The remainder that is not negative.
+    /// Returns the remainder of Euclidean division, which is never negative. For integers, it panics if
+    /// `divisor` is zero or the division overflows.
     #[track_caller]
     pub fn rem_euclid(self, divisor: Self) -> Self {
         let remainder = self % divisor;
         select(remainder.is_below_zero(), remainder + divisor.abs(), remainder)
     }
 
-    /// The mean, without overflow. For integers it is rounded towards zero.
+    /// Returns the mean of the two values, without overflow. An integer mean is rounded towards zero.
     pub fn midpoint(self, other: Self) -> Self {
         let (one, two) = (lit(T::ONE), lit(T::ONE) + lit(T::ONE));
         if T::TYPE.is_int() {

@@ -1,4 +1,5 @@
-//! The scalar types, and the bounds that generic kernels put on them.
+//! The traits that classify scalar types: [`Prim`], and the bounds [`Num`], [`Int`] and [`Float`] for generic
+//! kernels.
 
 use std::fmt::{Debug, Display};
 use std::ops;
@@ -10,7 +11,7 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// `bool`, `char`, or a [`Num`].
+/// A primitive scalar type: `bool`, `char`, or a [`Num`].
 // rustc also reports this bound for any type that is not `Stage`, so its message must suit those.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a run-time value in a kernel",
@@ -22,23 +23,39 @@ mod sealed {
 pub trait Prim:
     sealed::Sealed + bytemuck::NoUninit + Default + PartialOrd + Debug + Display + Send + Sync
 {
-    /// The type of its word in the IR. For an integer of 128 bits, that is the high word.
+    /// The IR type that holds a value. For a 128-bit integer, it is the type of the high word.
     #[doc(hidden)]
     const TYPE: Type;
 
-    /// Its bits, with the sign of an integer extended.
+    /// Returns the value's bits, sign-extended for a signed integer.
     #[doc(hidden)]
     fn to_word(self) -> u128;
 
-    /// The value with the low bits of `word`. Any bits give a valid value.
+    /// Returns the value with the low bits of `word`. Any bits give a valid value.
     #[doc(hidden)]
     fn from_word(word: u128) -> Self;
 
+    /// Returns the bytes of a slice for writing, or `None` for a type in which some bytes are not a valid
+    /// value.
     #[doc(hidden)]
     fn bytes_mut(slice: &mut [Self]) -> Option<&mut [u8]>;
 }
 
-/// An integer or a float. In a kernel it has arithmetic, comparisons, and `as` from any number.
+/// An integer or float type. As a bound, it gives a generic kernel arithmetic, comparisons, and `as` from any
+/// number.
+///
+/// ```
+/// # use pitchstone::prelude::*;
+/// #[kernel]
+/// fn halves<T: Num>(xs: Pull<T>) -> Push<T> {
+///     xs.map(|x| x / 2 as T).push()
+/// }
+///
+/// # let cuda = Cuda::new()?;
+/// let xs = cuda.copy_in(&[6u8, 9])?;
+/// assert_eq!(cuda.capture(64, halves::<u8>)?.call((&xs,))?.copy_out()?, [3, 4]);
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a number that kernels have",
     note = "kernels have integers, `f16`, `bf16`, `f32` and `f64`; bound a generic type by `Num`"
@@ -54,7 +71,8 @@ pub trait Num: Prim + Arithmetic {
     const MAX: Self;
 }
 
-/// An integer. In a kernel it has bitwise operators, shifts, and the methods of `std`'s integers.
+/// An integer type. As a bound, it adds bitwise operators, shifts and the methods of `std`'s integers to what
+/// [`Num`] gives.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an integer",
     note = "bound a generic type by `Int`"
@@ -64,11 +82,12 @@ pub trait Int: Num + Ord + Bitwise + BitOperators + ops::Not<Output = Self> {
     type Unsigned: Int;
     /// The signed integer of the same width.
     type Signed: Int;
-    /// Its width.
+    /// The width in bits.
     const BITS: u32;
 }
 
-/// A float. In a kernel it has the methods of `std`'s floats.
+/// A float type: `f16`, `bf16`, `f32` or `f64`. As a bound, it adds the methods of `std`'s floats to what
+/// [`Num`] gives.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a float", note = "bound a generic type by `Float`")]
 pub trait Float: Num + ops::Neg<Output = Self> {
     /// The unsigned integer of the same width.
@@ -85,7 +104,8 @@ pub trait Float: Num + ops::Neg<Output = Self> {
     const MIN_POSITIVE: Self;
 }
 
-/// Defines a trait that stands for some of `std`'s operators, so that generic `#[kernel(host)]` code has them on the host.
+/// Defines a trait whose supertraits are some of `std`'s operators, so that generic `#[kernel(host)]` code
+/// has those operators on the host too.
 macro_rules! operators {
     ($(#[$doc:meta])* $Name:ident: $($Op:ident $Assign:ident $Rhs:ty),*) => {
         $(#[$doc])*
@@ -103,7 +123,7 @@ operators! {
     BitOperators: BitAnd BitAndAssign Self, BitOr BitOrAssign Self, BitXor BitXorAssign Self, Shl ShlAssign u32, Shr ShrAssign u32
 }
 
-/// What `&`, `|`, `^` and `!` apply to.
+/// A type that has `&`, `|`, `^` and `!`: an integer or `bool`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an integer or `bool`, so it has no bitwise operators"
 )]
@@ -152,7 +172,7 @@ impl Prim for char {
     }
 }
 
-/// Whether `T` has 128 bits, which take two words of the IR.
+/// Returns whether `T` is a 128-bit integer, which takes two IR values.
 pub(crate) const fn is_wide<T: Prim>() -> bool {
     size_of::<T>() == 16
 }

@@ -4,7 +4,7 @@ use super::Methods;
 use crate::value::number::{Exp, Prim, cast, convert, lit};
 use crate::value::select;
 
-/// `u8` and `char`.
+/// A type with `std`'s ASCII methods: `u8` or `char`.
 pub trait Ascii: Prim {}
 
 impl Ascii for u8 {}
@@ -38,12 +38,12 @@ impl<T: Ascii> Methods<T> {
         fn eq_ignore_ascii_case(x, y: &Exp<T>) -> Exp<bool> { x.to_ascii_lowercase().equals(y.to_ascii_lowercase()) }
     }
 
-    /// As [`u8::make_ascii_uppercase`].
+    /// Converts an ASCII letter to upper case in place, like [`u8::make_ascii_uppercase`].
     pub fn make_ascii_uppercase(&mut self) {
         *self = *self.to_ascii_uppercase();
     }
 
-    /// As [`u8::make_ascii_lowercase`].
+    /// Converts an ASCII letter to lower case in place, like [`u8::make_ascii_lowercase`].
     pub fn make_ascii_lowercase(&mut self) {
         *self = *self.to_ascii_lowercase();
     }

@@ -1,4 +1,5 @@
-//! Numbers as bytes. GPUs are little-endian, and so is every host that CUDA runs on.
+//! Conversions between numbers and their bytes. GPUs are little-endian, and so is every host that CUDA runs
+//! on.
 
 use std::array;
 
@@ -9,7 +10,7 @@ use crate::capture::recorder::build;
 use crate::value::number::{Exp, Int, Prim, cast, convert, lit};
 
 impl<T: Prim> Exp<T> {
-    /// The number with these bytes, the least significant first.
+    /// Returns the number with these bytes, least significant first.
     pub(crate) fn of_bytes(bytes: impl Iterator<Item = Exp<u8>>) -> Self {
         fn join<U: Int>(bytes: impl Iterator<Item = Exp<u8>>) -> Exp<U> {
             bytes.zip(0u32..).fold(lit(U::ZERO), |whole, (byte, n)| whole | cast::<U>(byte) << lit(8 * n))
@@ -36,16 +37,17 @@ fn big_endian<T: Int, const N: usize>(bits: Exp<T>) -> [Exp<u8>; N] {
     array::from_fn(|n| cast(bits >> lit(8 * (N - 1 - n))))
 }
 
-/// `$Owner` has `to_le_bytes` and `to_be_bytes`, and `$bits` gives the integer that has a number's bits.
+/// Defines the byte conversions of each `$T`. `$Owner` is the type that gets `to_le_bytes` and `to_be_bytes`,
+/// and `$bits` converts a number to the integer with the same bits.
 macro_rules! bytes {
     ($Owner:ident, $bits:expr; $($T:ident)*) => {$(
         impl $Owner<$T> {
-            /// Its bytes, the least significant first.
+            /// Returns the number's bytes, least significant first.
             pub fn to_le_bytes(self) -> [Exp<u8>; size_of::<$T>()] {
                 little_endian($bits(Exp::<$T>::of_words(self.words)))
             }
 
-            /// Its bytes, the most significant first.
+            /// Returns the number's bytes, most significant first.
             pub fn to_be_bytes(self) -> [Exp<u8>; size_of::<$T>()] {
                 big_endian($bits(Exp::<$T>::of_words(self.words)))
             }
@@ -56,17 +58,17 @@ macro_rules! bytes {
         }
 
         impl Exp<$T> {
-            /// The number with these bytes, the least significant first.
+            /// Returns the number with these bytes, least significant first.
             pub fn from_le_bytes(bytes: [Exp<u8>; size_of::<$T>()]) -> Self {
                 Self::of_bytes(bytes.into_iter())
             }
 
-            /// The number with these bytes, the most significant first.
+            /// Returns the number with these bytes, most significant first.
             pub fn from_be_bytes(bytes: [Exp<u8>; size_of::<$T>()]) -> Self {
                 Self::of_bytes(bytes.into_iter().rev())
             }
 
-            /// The number with these bytes, in the order that they have in memory.
+            /// Returns the number with these bytes in the device's byte order, which is little-endian.
             pub fn from_ne_bytes(bytes: [Exp<u8>; size_of::<$T>()]) -> Self {
                 Self::from_le_bytes(bytes)
             }
@@ -85,16 +87,17 @@ impl<T: Int> Methods<T> {
     }
 }
 
-// For a generic integer these names are left to the user's traits.
+// These are defined for each integer type and not for `T: Int`, so that in generic code they do not hide a
+// user's trait functions with the same names.
 macro_rules! from_either_order {
     ($($T:ident)*) => {$(
         impl Exp<$T> {
-            #[doc = concat!("As [`", stringify!($T), "::from_le`].")]
+            /// Converts a little-endian integer to the device's byte order, which leaves it unchanged.
             pub fn from_le(x: Self) -> Self {
                 x
             }
 
-            #[doc = concat!("As [`", stringify!($T), "::from_be`].")]
+            /// Converts a big-endian integer to the device's byte order, which reverses its bytes.
             pub fn from_be(x: Self) -> Self {
                 x.swap_bytes()
             }

@@ -1,4 +1,4 @@
-//! The methods of integers that give `None` where a result does not exist.
+//! The `checked_` methods of integers, which return `None` on overflow or for an invalid argument.
 
 use pitchstone_codegen::ir::Binary;
 
@@ -9,12 +9,13 @@ use crate::value::select;
 
 type Checked<T> = OptionExp<Exp<T>>;
 
+/// Turns the result of an `overflowing_` operation into that of a `checked_` one.
 fn checked<T>((result, overflowed): (Exp<T>, Exp<bool>)) -> Checked<T> {
     OptionExp::when(!overflowed, result)
 }
 
 impl<T: Int> Exp<T> {
-    /// `result`, if dividing by `divisor` is defined.
+    /// Returns `Some(result)`, unless dividing by `divisor` is a division by zero or overflows.
     fn divided(self, divisor: Self, result: Self) -> Checked<T> {
         checked((result, divisor.is_zero() | self.quotient_overflows(divisor)))
     }

@@ -1,4 +1,4 @@
-//! The category and the neighbours of a float, and the error function.
+//! The float methods `classify`, `next_up`, `next_down` and `erf`.
 
 use std::num::FpCategory::{Infinite, Nan, Normal, Subnormal, Zero};
 
@@ -24,7 +24,7 @@ impl<T: Float> Methods<T> {
         fn next_down(x) -> Exp<T> { -(-x).next_up() }
     }
 
-    /// The error function, within the bounds that CUDA documents for its `erf`.
+    /// Returns the error function of the value, within the bounds that CUDA documents for its `erf`.
     pub fn erf(self) -> Exp<T> {
         Exp(self).unary(Unary::Math(Math::Erf))
     }

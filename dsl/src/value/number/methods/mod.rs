@@ -1,12 +1,14 @@
-//! The methods of numbers that a trait's method of the same name takes precedence over.
+//! [`Methods`]: the methods of numbers that give way to a user's trait method with the same name.
 //!
-//! Method lookup tries everything that applies to an `Exp` before it dereferences. So a kernel's own `erf` or
-//! `checked_add` is never hidden by one here, and a method can be added here without changing any program.
+//! An inherent method of `Exp` would hide a trait's method. These are behind a `Deref`, and method lookup
+//! tries everything that applies to an `Exp` before it dereferences. So a user's own `erf` or `checked_add`
+//! still wins, and a method can be added here without changing any existing program.
 
-/// Methods that are documented as those of `std`'s with their names. The first parameter is the receiver, as an `Exp`.
+/// Defines methods of `Methods`, each documented by a link to the method of `$Std` with the same name. The
+/// first parameter names the receiver, converted to an `Exp`.
 macro_rules! methods {
     ($Std:ident; $(fn $name:ident($this:ident $(, $arg:ident: $Arg:ty)*) -> $Result:ty $body:block)*) => {$(
-        #[doc = concat!("As [`", stringify!($Std), "::", stringify!($name), "`].")]
+        #[doc = concat!("Computes [`", stringify!($Std), "::", stringify!($name), "`] in a kernel.")]
         #[track_caller]
         pub fn $name(self $(, $arg: $Arg)*) -> $Result {
             let $this = Exp(self);
@@ -28,9 +30,11 @@ use std::ops::{Deref, DerefMut};
 
 use super::{Exp, OfThisThread, Words};
 
-/// More of `std`'s methods on numbers. An [`Exp`] dereferences to this, so a kernel calls them as usual.
+/// More of `std`'s methods on numbers. An [`Exp`] dereferences to this type, so a kernel calls them as usual:
+/// `x.checked_add(y)`.
 ///
-/// If a trait in scope gives a number a method with one of these names, a kernel calls the trait's.
+/// Each has the result and the panics of `std`'s method in a release build, and works at any level. If a
+/// trait in scope gives a number a method with one of these names, a kernel calls the trait's.
 pub struct Methods<T> {
     pub(super) words: Words,
     ty: OfThisThread<T>,
@@ -41,7 +45,8 @@ impl<T> Methods<T> {
         Methods { words, ty: PhantomData }
     }
 
-    /// What to call a method on, so that no trait's takes precedence.
+    /// Returns `self`. The macro calls this on an `Exp` to reach a method here when no trait's method may
+    /// take precedence.
     #[doc(hidden)]
     pub fn __methods(self) -> Methods<T> {
         self
@@ -70,7 +75,7 @@ impl<T> DerefMut for Exp<T> {
     }
 }
 
-/// An `Exp<T>`, or a reference to one.
+/// A valid first argument of `T::method(..)`: an `Exp<T>`, or a reference to one.
 #[diagnostic::on_unimplemented(message = "the first argument must be a `{T}`, not a `{Self}`")]
 pub trait Receiver<T> {}
 
@@ -78,7 +83,8 @@ impl<T> Receiver<T> for Exp<T> {}
 impl<T> Receiver<T> for &Exp<T> {}
 impl<T> Receiver<T> for &mut Exp<T> {}
 
-/// The first argument of `T::method(..)`. A path finds nothing behind a `Deref`, so the macro calls the method on this.
+/// Returns `x`, after checking that it is a `T`. A path such as `u32::checked_add` does not look behind a
+/// `Deref`, so the macro rewrites `T::method(x, ..)` to a method call on this function's result.
 pub fn receiver<T, R: Receiver<T>>(x: R) -> R {
     x
 }

@@ -1,4 +1,4 @@
-//! The methods of `PartialEq`, `PartialOrd` and `Ord`, and those that turn a `bool` into an `Option`.
+//! The methods of `PartialEq`, `PartialOrd` and `Ord` on numbers, and `then` and `then_some` on `bool`.
 
 use pitchstone_codegen::ir::CheckKind;
 
@@ -36,12 +36,12 @@ impl<T: Float> Methods<T> {
 }
 
 impl Methods<bool> {
-    /// As [`bool::then_some`].
+    /// Returns `Some(value)` if this is true, and otherwise `None`, like [`bool::then_some`].
     pub fn then_some<V>(self, value: V) -> OptionExp<V> {
         OptionExp::when(Exp(self), value)
     }
 
-    /// As [`bool::then`].
+    /// Returns `Some(f())` if this is true, and otherwise `None` without running `f`, like [`bool::then`].
     pub fn then<V: Parts>(self, f: impl FnOnce() -> V) -> OptionExp<V> {
         self.then_some(provided(Exp(self), f))
     }

@@ -1,4 +1,5 @@
-//! The `overflowing_`, `wrapping_` and `saturating_` methods of integers, and those with a carry.
+//! The `overflowing_`, `wrapping_` and `saturating_` methods of integers that are not inherent in `Exp`, and
+//! arithmetic with a carry.
 
 use pitchstone_codegen::ir::Binary;
 
@@ -11,18 +12,18 @@ use crate::value::select;
 type Overflowing<T> = (Exp<T>, Exp<bool>);
 
 impl<T: Int> Exp<T> {
-    /// Whether this is `MIN / -1`.
+    /// Returns whether `self / divisor` is `MIN / -1`, the one division that overflows.
     pub(super) fn quotient_overflows(self, divisor: Self) -> Exp<bool> {
         lit(T::TYPE.is_signed()) & self.equals(lit(T::MIN)) & divisor.equals(!lit(T::ZERO))
     }
 
-    /// `div_euclid`, given the truncated quotient.
+    /// Returns `self.div_euclid(divisor)`, given the truncated `quotient`.
     pub(super) fn euclidean_quotient(self, divisor: Self, quotient: Self) -> Self {
         let is_short = self.binary::<T>(Binary::Rem, divisor).is_below_zero();
         select(is_short, quotient - divisor.signum(), quotient)
     }
 
-    /// `rem_euclid`, given the remainder that has the dividend's sign.
+    /// Returns the Euclidean remainder, where `self` is the result of `%`, which has the dividend's sign.
     pub(super) fn euclidean_remainder(self, divisor: Self) -> Self {
         select(self.is_below_zero(), self + divisor.abs(), self)
     }
@@ -40,7 +41,7 @@ impl<T: Int> Methods<T> {
         fn overflowing_shl(x, count: Exp<u32>) -> Overflowing<T> { (x << count, lit(T::BITS).at_most(count)) }
         fn overflowing_shr(x, count: Exp<u32>) -> Overflowing<T> { (x >> count, lit(T::BITS).at_most(count)) }
         fn overflowing_pow(x, exponent: Exp<u32>) -> Overflowing<T> {
-            // A square that overflows counts only once it is a factor of the result.
+            // An overflow in a square counts only if that square becomes a factor of the result.
             by_squaring((x, lit(false)), exponent, (lit(T::ONE), lit(false)), |(a, a_wrapped), (b, b_wrapped)| {
                 let (product, wraps) = a.overflowing_mul(b);
                 (product, a_wrapped | b_wrapped | wraps)

@@ -1,4 +1,4 @@
-//! The methods of integers that panic where a result does not exist, with `std`'s messages.
+//! The `strict_` methods of integers, which panic on overflow with `std`'s messages, and `ilog`.
 
 use pitchstone_codegen::ir::CheckKind;
 
@@ -7,6 +7,7 @@ use crate::capture::recorder::here;
 use crate::value::number::operators::require;
 use crate::value::number::{Exp, Int};
 
+/// Returns the result of an `overflowing_` operation, and records a check that panics if it overflowed.
 #[track_caller]
 fn strict<T>((result, overflowed): (Exp<T>, Exp<bool>), verb: &str) -> Exp<T> {
     here();

@@ -1,7 +1,8 @@
-//! Integers of 128 bits, as pairs of 64-bit words.
+//! 128-bit integers, as pairs of 64-bit words.
 //!
-//! The IR knows nothing of them. Its folding removes what a known word makes needless, so the product of two widened
-//! `u64`s is one `mul.lo` and one `mul.hi`, and either goes if nothing reads it.
+//! The IR has no 128-bit type, so every operation is expanded here. Constant folding then removes the terms
+//! with a known word. For example, the product of two widened `u64`s is one `mul.lo` and one `mul.hi`, and
+//! either is dropped if nothing reads it.
 
 mod division;
 
@@ -10,7 +11,7 @@ use pitchstone_codegen::ir::{Binary, Unary};
 use super::{Exp, Float, Prim, Words, cast, convert, lit};
 use crate::value::select;
 
-/// A `u128` or an `i128`.
+/// A staged `u128` or `i128`, according to `signed`.
 #[derive(Clone, Copy)]
 pub(super) struct Wide {
     high: Exp<u64>,
@@ -24,17 +25,19 @@ fn words(x: Exp<impl Prim>) -> Words {
     x.0.words
 }
 
-/// Ones if the top bit is set, and otherwise zeros.
+/// Returns all ones if the top bit of `word` is set, and otherwise zero.
 fn sign_of(word: Exp<u64>) -> Exp<u64> {
     cast(cast::<i64>(word) >> lit(63))
 }
 
-/// The same count for one word. A known one is reduced, so that a shift by 64 folds away.
+/// Returns the shift count to use within one word. A known count is reduced modulo 64, so that a shift by 64
+/// folds away; the IR masks any other at run time.
 fn in_word(count: Exp<u32>) -> Exp<u32> {
     count.known().map_or(count, |known| lit(known % 64))
 }
 
 impl Wide {
+    /// Returns the number in these words, or `None` if it has only one.
     pub fn of(Words { high, low }: Words) -> Option<Wide> {
         let high = Words { high: None, low: high? };
         Some(Wide { high: convert(high), low: Exp::new(low), signed: high.ty().is_signed() })
@@ -53,7 +56,7 @@ impl Wide {
         Wide { high: sign_of(cast(x)), low: cast(x), signed: true }
     }
 
-    /// The same bits as an `i128`, or as a `u128`.
+    /// Reinterprets the bits as an `i128` if `signed`, and otherwise as a `u128`.
     pub fn with_sign(self, signed: bool) -> Wide {
         Wide { signed, ..self }
     }
@@ -62,11 +65,13 @@ impl Wide {
         Wide { high, low, ..self }
     }
 
-    fn or_else(self, keep: Exp<bool>, other: Wide) -> Wide {
+    /// Returns `if keep { self } else { other }`, without a branch.
+    fn if_else(self, keep: Exp<bool>, other: Wide) -> Wide {
         self.with(select(keep, self.high, other.high), select(keep, self.low, other.low))
     }
 
-    /// Whether it is known to be a widened `i64`. The builder gives equal expressions one value.
+    /// Returns whether the value is known at capture to be a sign-extended `i64`. Comparing IR values is
+    /// enough, because the builder gives equal expressions the same value.
     fn is_extended(self) -> bool {
         self.high.word() == sign_of(self.low).word()
     }
@@ -88,6 +93,7 @@ impl Wide {
         }
     }
 
+    /// Records a binary operation. `other` has two words, except for a shift, where it is the count.
     pub fn binary(self, op: Binary, other: Words) -> Words {
         let Some(other) = Wide::of(other) else {
             let count = Exp::new(other.low);
@@ -103,8 +109,8 @@ impl Wide {
             Binary::And | Binary::Or | Binary::Xor => {
                 self.with(self.high.binary(op, other.high), self.low.binary(op, other.low))
             }
-            Binary::Min => self.or_else(self.below(other), other),
-            Binary::Max => other.or_else(self.below(other), self),
+            Binary::Min => self.if_else(self.below(other), other),
+            Binary::Max => other.if_else(self.below(other), self),
             Binary::Eq => return words(self.equals(other)),
             Binary::Ne => return words(!self.equals(other)),
             Binary::Lt => return words(self.below(other)),
@@ -130,7 +136,7 @@ impl Wide {
         if self.signed { cast::<i64>(self.high).is_below_zero() } else { lit(false) }
     }
 
-    /// Its absolute value, as a `u128`.
+    /// Returns the absolute value, as a `u128`.
     fn magnitude(self) -> Wide {
         match self.signed {
             false => self,
@@ -144,7 +150,7 @@ impl Wide {
     }
 
     fn negated_if(self, negate: Exp<bool>) -> Wide {
-        self.neg().or_else(negate, self)
+        self.neg().if_else(negate, self)
     }
 
     fn add(self, other: Wide) -> Wide {
@@ -156,6 +162,7 @@ impl Wide {
         self.with(self.high - other.high - cast(self.low.below(other.low)), self.low - other.low)
     }
 
+    /// Returns the full 128-bit product of two words.
     fn product(a: Exp<u64>, b: Exp<u64>) -> Wide {
         Wide { high: a.binary(Binary::MulHigh, b), low: a * b, signed: false }
     }
@@ -169,25 +176,25 @@ impl Wide {
         self.with(high + self.low * other.high + self.high * other.low, low)
     }
 
-    /// The high half of the product of 256 bits.
+    /// Returns the high half of the 256-bit product.
     fn mul_high(self, other: Wide) -> Wide {
-        // A product of two words leaves room to add two more.
+        // A product of two words plus two more words cannot overflow 128 bits.
         let first =
             Wide::product(self.high, other.low).add(Wide::of_u64(Wide::product(self.low, other.low).high));
         let second = Wide::product(self.low, other.high).add(Wide::of_u64(first.low));
         let unsigned =
             Wide::product(self.high, other.high).add(Wide::of_u64(first.high)).add(Wide::of_u64(second.high));
-        // Read as unsigned, a negative factor is 2^128 too great.
-        let excess = |factor: Wide, other: Wide| other.or_else(factor.is_negative(), Wide::of_u64(lit(0)));
+        // A negative factor, read as unsigned, is too great by 2^128.
+        let excess = |factor: Wide, other: Wide| other.if_else(factor.is_negative(), Wide::of_u64(lit(0)));
         unsigned.sub(excess(self, other)).sub(excess(other, self)).with_sign(self.signed)
     }
 
-    // A word's shift takes its count modulo 64. The bits that change words move in two steps, so that none move for a
-    // count of zero.
+    // A 64-bit shift takes its count modulo 64. The bits that cross between the words are shifted in two
+    // steps, by 1 and by `63 - count`, so that none cross for a count of zero.
     fn shl(self, count: Exp<u32>) -> Wide {
         let (low, high) = (self.low << in_word(count), self.high << in_word(count));
         let within = self.with(high | self.low >> lit(1) >> !count, low);
-        within.or_else((count & lit(64)).is_zero(), self.with(low, lit(0)))
+        within.if_else((count & lit(64)).is_zero(), self.with(low, lit(0)))
     }
 
     fn shr(self, count: Exp<u32>) -> Wide {
@@ -196,14 +203,15 @@ impl Wide {
             false => (self.high >> in_word(count), lit(0)),
         };
         let within = self.with(high, self.low >> in_word(count) | self.high << lit(1) << !count);
-        within.or_else((count & lit(64)).is_zero(), self.with(fill, high))
+        within.if_else((count & lit(64)).is_zero(), self.with(fill, high))
     }
 
-    /// The nearest `f32` or `f64`.
+    /// Returns the nearest `f32` or `f64`.
     pub fn to_float<F: Float>(self) -> Exp<F> {
         let magnitude = self.magnitude();
         let dropped = lit(64) - magnitude.high.leading_zeros();
-        // The lowest bit of the top 64 records whether any below them is set, which is all that rounding needs.
+        // Keep the top 64 bits. The lowest of them is a sticky bit, which records whether any dropped bit was
+        // set; rounding needs no more.
         let top = magnitude.shr(dropped).low;
         let is_exact = Wide::of_u64(top).shl(dropped).equals(magnitude);
         let scale = Exp::<f64>::from_bits(cast::<u64>(dropped + lit(1023)) << lit(52));
@@ -211,18 +219,18 @@ impl Wide {
         select(self.is_negative(), -rounded, rounded)
     }
 
-    /// `x as i128` or `x as u128`, which saturate.
+    /// Returns `x as i128` if `signed`, and otherwise `x as u128`. Both saturate.
     pub fn of_float(x: Exp<f64>, signed: bool) -> Wide {
         let size = if signed { x.abs() } else { x };
         let high = cast::<u64>(size * lit(TWO_TO_64.recip()));
         let low = cast::<u64>(size - cast::<f64>(high) * lit(TWO_TO_64));
         let (magnitude, ones) = (Wide { high, low, signed }, lit(u64::MAX));
         if !signed {
-            return magnitude.with(ones, ones).or_else(lit(TWO_TO_64 * TWO_TO_64).at_most(x), magnitude);
+            return magnitude.with(ones, ones).if_else(lit(TWO_TO_64 * TWO_TO_64).at_most(x), magnitude);
         }
         let negative = x.is_below_zero();
         let limit =
-            magnitude.with(lit(1 << 63), lit(0)).or_else(negative, magnitude.with(ones >> lit(1), ones));
-        limit.or_else(lit(TWO_TO_64 * TWO_TO_64 / 2.0).at_most(size), magnitude.negated_if(negative))
+            magnitude.with(lit(1 << 63), lit(0)).if_else(negative, magnitude.with(ones >> lit(1), ones));
+        limit.if_else(lit(TWO_TO_64 * TWO_TO_64 / 2.0).at_most(size), magnitude.negated_if(negative))
     }
 }

@@ -1,4 +1,4 @@
-//! Memory for the current block, warp or thread: how much a length needs, and the buffers that hold it.
+//! Sizing and allocating the buffers of an array that is stored for a block, warp or thread.
 
 use pitchstone_codegen::ir::{self, Buffer, BufferId, Layout, Level, Op, Space};
 
@@ -6,17 +6,23 @@ use crate::capture::recorder::{build, context, fail, with};
 use crate::value::number::{Exp, lit};
 use crate::value::select;
 
-/// The most bytes of one array that a thread, or else a warp or block, may store.
+/// The most bytes in one stored array of a thread, where its capacity is known at capture.
 const MOST_PRIVATE_BYTES: usize = 64 << 10;
+/// The most bytes in one stored array of a warp or a block, where its capacity is known at capture. The
+/// device's own limit on shared memory is checked later.
 const MOST_SHARED_BYTES: usize = 1 << 20;
 
-/// An array whose length is not known, but cannot exceed this many bytes, gets them all. It can then stay in registers.
+/// Returns the size up to which an array of run-time length simply gets the most that it could need. A
+/// constant capacity lets the array stay in registers.
 fn small_bytes(level: Level) -> usize {
     if level == Level::Block { 16 << 10 } else { 1 << 10 }
 }
 
-/// How many elements of `size` bytes to set aside for `len`: a number that is known at capture or at the launch. `what`
-/// names the operation in errors.
+/// Returns how many elements, of `size` bytes each, to allocate for an array of `len` elements at the current
+/// level. The result is a constant or a launch constant.
+///
+/// Refuses the kernel at the grid level, or if `len` has no bound within the limits. `what` names the
+/// operation in errors.
 pub(crate) fn capacity(len: Exp<usize>, size: usize, what: &str) -> Exp<usize> {
     let level = context().level;
     if level == Level::Grid {
@@ -32,7 +38,7 @@ pub(crate) fn capacity(len: Exp<usize>, size: usize, what: &str) -> Exp<usize> {
     let bound = Exp::<usize>::new(build(|builder| builder.upper_bound(len.word())));
     let most = if level == Level::Thread { MOST_PRIVATE_BYTES } else { MOST_SHARED_BYTES };
     match (bound.known(), len.known()) {
-        // A launch that skips this code needs no room for it.
+        // A launch whose arguments skip this code needs no memory for it.
         (None, _) => select(launch_reaches_here(), bound, lit(0)),
         (Some(known), _) if known.saturating_mul(size) <= most => bound,
         (_, Some(len)) => fail(format!(
@@ -46,16 +52,18 @@ pub(crate) fn capacity(len: Exp<usize>, size: usize, what: &str) -> Exp<usize> {
     }
 }
 
-/// False if the arguments alone rule out one of the branches that are open.
+/// Returns a launch constant that is false if the arguments alone rule out one of the enclosing `if` arms.
 fn launch_reaches_here() -> Exp<bool> {
     let arms = with(|recorder| recorder.grid.arms().to_vec());
-    let fixed = arms.into_iter().filter(|&(cond, _)| build(|builder| builder.is_launch_constant(cond)));
-    fixed.fold(lit(true), |all, (cond, arm)| {
+    let launch_constant =
+        arms.into_iter().filter(|&(cond, _)| build(|builder| builder.is_launch_constant(cond)));
+    launch_constant.fold(lit(true), |all, (cond, arm)| {
         all & if arm == 0 { Exp::new(cond) } else { !Exp::<bool>::new(cond) }
     })
 }
 
-/// Starts the lives of neighbouring buffers, one of each type, and gives the first.
+/// Allocates consecutive buffers of `capacity` elements at `level`, one for each of `types`, and returns the
+/// id of the first.
 pub(super) fn allocate(
     level: Level,
     capacity: Exp<usize>,
