@@ -149,8 +149,8 @@ impl<T: Summand + Stage<Exp = V>, V: Value<Host = T>> Mutable<T> {
     }
 }
 
-/// Most atomics on 8-bit or 16-bit numbers compile to a compare-and-swap loop, which is slow under
-/// contention.
+/// Atomics take numbers of up to 64 bits. Most of those on 8 or 16 bits compile to a compare-and-swap loop,
+/// which is slow under contention.
 impl<T: Num> Mutable<T> {
     /// Checks `index`, applies `op` atomically to that element, and returns the old value.
     #[track_caller]

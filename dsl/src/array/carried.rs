@@ -109,19 +109,7 @@ impl Shape {
         });
         let scalar = |leaf| if let Leaf::Scalar(word) = leaf { Some(word.ty()) } else { None };
         let scalars: Vec<Type> = element?.into_iter().map(scalar).collect::<Option<_>>()?;
-
-        let (mut reads, mut only_reads) = (Vec::new(), true);
-        ir::walk(&statements, &mut |stmt| {
-            for access in stmt.op.effects().accesses {
-                match (access.target, access.kind) {
-                    (Target::Memory(place), AccessKind::Read) => reads.push(place.buffer),
-                    (target, _) => only_reads &= matches!(target, Target::Variable(_)),
-                }
-            }
-        });
-        if !only_reads || !reads.iter().all(|&buffer| is_immutable_group_buffer(buffer)) {
-            return None;
-        }
+        let reads = immutable_reads(&statements)?;
         for (_, len) in &mut dimensions[1..] {
             *len = hoisted(*len)?;
         }
@@ -149,6 +137,21 @@ impl Shape {
             .iter()
             .any(|buffer| (home.first.0..home.first.0 + home.shape.scalars.len() as u32).contains(&buffer.0))
     }
+}
+
+/// Returns the buffers that `statements` read. Returns `None` if they have any other effect than on variables,
+/// or read a buffer that is global or may change.
+fn immutable_reads(statements: &ir::Block) -> Option<Vec<BufferId>> {
+    let (mut reads, mut only_reads) = (Vec::new(), true);
+    ir::walk(statements, &mut |stmt| {
+        for access in stmt.op.effects().accesses {
+            match (access.target, access.kind) {
+                (Target::Memory(place), AccessKind::Read) => reads.push(place.buffer),
+                (target, _) => only_reads &= matches!(target, Target::Variable(_)),
+            }
+        }
+    });
+    (only_reads && reads.iter().all(|&buffer| is_immutable_group_buffer(buffer))).then_some(reads)
 }
 
 /// Returns whether `buffer` belongs to a block, warp or thread, and no `Mutable` is stored in it.

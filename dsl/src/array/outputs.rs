@@ -86,23 +86,44 @@ impl Pass {
 
 /// The state of the innermost [`together`].
 pub(crate) struct Together {
-    /// The [`place`] where it started. An output can be queued only from the same place, since its write must
-    /// not move out of a condition or a loop.
-    place: (Level, u32, usize, bool),
-    /// The queued uses: each one's pass, output position and sink.
-    waiting: Vec<(Rc<Pass>, usize, AnySink)>,
+    /// Where it started. An output can be queued only from the same point, since its write must not move out
+    /// of a condition or a loop.
+    start: ControlPoint,
+    waiting: Vec<QueuedUse>,
 }
 
-/// Returns a key for the current position in the control flow. The key differs inside any condition, loop or
-/// trial, and after a jump that may skip the code that follows.
-fn place() -> (Level, u32, usize, bool) {
-    with(|recorder| (recorder.context.level, recorder.nesting, recorder.awaited.len(), recorder.grid.paused))
+/// A use of one output, which waits for its pass to run.
+struct QueuedUse {
+    pass: Rc<Pass>,
+    position: usize,
+    sink: AnySink,
+}
+
+/// A position in the control flow. It differs inside any condition, loop or trial, and after a jump that may
+/// skip the code that follows.
+#[derive(PartialEq)]
+struct ControlPoint {
+    level: Level,
+    nesting: u32,
+    pending_jumps: usize,
+    is_trial: bool,
+}
+
+impl ControlPoint {
+    fn here() -> ControlPoint {
+        with(|recorder| ControlPoint {
+            level: recorder.context.level,
+            nesting: recorder.nesting,
+            pending_jumps: recorder.awaited.len(),
+            is_trial: recorder.grid.paused,
+        })
+    }
 }
 
 /// Runs `f` with uses of multi-output passes queued, and then records each of those passes once. `f` must not
 /// depend on the order in which its uses run.
 pub(crate) fn together(f: impl FnOnce()) {
-    let own = Together { place: place(), waiting: Vec::new() };
+    let own = Together { start: ControlPoint::here(), waiting: Vec::new() };
     let outer = with(|recorder| recorder.together.replace(own));
     within(
         |context| context.may_defer = true,
@@ -120,9 +141,12 @@ impl Together {
     /// Removes the most recently made pass from the queue, and returns it with its sinks. The newest goes
     /// first because running it may queue more outputs of an older pass.
     fn take_newest(&mut self) -> Option<(Rc<Pass>, Wanted)> {
-        let pass = self.waiting.iter().map(|it| &it.0).max_by_key(|pass| pass.once.first_inner)?.clone();
-        let wanted =
-            self.waiting.extract_if(.., |it| Rc::ptr_eq(&it.0, &pass)).map(|it| (it.1, it.2)).collect();
+        let pass = self.waiting.iter().map(|it| &it.pass).max_by_key(|pass| pass.once.first_inner)?.clone();
+        let wanted = self
+            .waiting
+            .extract_if(.., |it| Rc::ptr_eq(&it.pass, &pass))
+            .map(|it| (it.position, it.sink))
+            .collect();
         Some((pass, wanted))
     }
 }
@@ -148,16 +172,18 @@ pub(super) fn parts(
     let part = |(position, (len, may_have_holes))| {
         let pass = pass.clone();
         let write = move |sink| {
-            let (here, may_defer) = (place(), context().may_defer);
-            let mut wanted = Some((pass.clone(), position, sink));
+            let (here, may_defer) = (ControlPoint::here(), context().may_defer);
+            let mut wanted = Some(QueuedUse { pass: pass.clone(), position, sink });
             with(|recorder| {
                 if let Some(group) =
-                    recorder.together.as_mut().filter(|group| may_defer && group.place == here)
+                    recorder.together.as_mut().filter(|group| may_defer && group.start == here)
                 {
                     group.waiting.extend(wanted.take());
                 }
             });
-            wanted.into_iter().for_each(|(pass, position, sink)| pass.run(vec![(position, sink)]));
+            wanted
+                .into_iter()
+                .for_each(|QueuedUse { pass, position, sink }| pass.run(vec![(position, sink)]));
         };
         Part { len, may_have_holes, shares_pass: true, write: Box::new(write) }
     };

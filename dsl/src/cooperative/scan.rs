@@ -43,91 +43,141 @@ pub(super) fn scan<T: Element>(
     inclusive: bool,
 ) -> (Pull<T>, T::Exp) {
     let size = group_size("scan", ", or use `grid_scan`");
-    if size > 1 && xs.len().known().is_none() {
-        return scan_dynamic_len(xs, monoid, inclusive, size);
-    }
-    let Some(len @ 1..) = xs.len().known().filter(|_| size > 1) else {
-        let out = Storage::<T>::here(xs.len(), "scan");
-        let total = repeat(xs.len(), monoid.identity, |i, before| {
-            let after = monoid.apply(before, xs.at(i));
-            out.store(i, if inclusive { after } else { before });
-            after
-        });
-        return (out.pull(xs.len()), total);
-    };
-    let (run, warps) = (run_len_for(xs, size), size / WARP);
-    let strips = len.div_ceil(size * run);
-    let out = Storage::<T>::here(lit(strips * size * run), "scan");
-    let in_warp = Storage::<T>::here(lit(strips * size), "scan").named("through");
-    let totals = Storage::<T>::here(lit(strips * warps), "scan").named("totals");
-    let index = |strip: Exp<usize>, rank: Exp<usize>, offset: usize| {
-        strip * lit(size * run) + rank * lit(run) + lit(offset)
-    };
-
-    lanes(size, |rank| {
-        let (warp, lane) = (rank / lit(WARP), rank % lit(WARP));
-        let read =
-            |strip| (0..run).map(|offset| xs.get_or(index(strip, rank, offset), monoid.identity)).collect();
-        let scan_strip = |strip: Exp<usize>, mut values: Vec<T::Exp>| {
-            (1..run).for_each(|at| values[at] = monoid.apply(values[at - 1], values[at]));
-            values
-                .iter()
-                .enumerate()
-                .for_each(|(offset, &value)| out.store(index(strip, rank, offset), value));
-            let through = monoid.warp_scan(values[run - 1], lane, WARP);
-            in_warp.store(strip * lit(size) + rank, through);
-            (strip, through)
-        };
-        // The stores for all strips are recorded together, so that they share one branch.
-        let publish = |scanned: &[(Exp<usize>, T::Exp)]| {
-            predicated(lane.equals(lit(WARP - 1)), || {
-                scanned.iter().for_each(|&(strip, through)| totals.store(strip * lit(warps) + warp, through))
-            })
-        };
-        if strips <= MOST_READ_AHEAD {
-            let read_ahead: Vec<_> = (0..strips).map(|strip| read(lit(strip))).collect();
-            let scanned =
-                read_ahead.into_iter().enumerate().map(|(strip, values)| scan_strip(lit(strip), values));
-            publish(&scanned.collect::<Vec<_>>());
-        } else {
-            repeat(lit(strips), (), |strip, ()| publish(&[scan_strip(strip, read(strip))]));
+    match xs.len().known() {
+        None if size > 1 => scan_dynamic_len(xs, monoid, inclusive, size),
+        Some(len @ 1..) if size > 1 => {
+            let plan = StripScan::new(xs, len, size);
+            plan.scan_within_warps(xs, monoid);
+            let total = plan.propagate(monoid, inclusive);
+            let result = plan.out.pull_in_runs(lit(len), plan.run);
+            (if inclusive { result.ending_in(total) } else { result }, total)
         }
-    });
+        _ => scan_sequentially(xs, monoid, inclusive),
+    }
+}
 
-    // If the totals fit in a warp, each warp scans them for itself, which saves a barrier.
-    let (count, totals) = (strips * warps, totals.pull_in_runs(lit(strips * warps), 1));
-    let scanned = (count > WARP).then(|| scan(totals, monoid, false));
-    let total = lanes(size, |rank| {
-        let (warp, lane) = (rank / lit(WARP), rank % lit(WARP));
-        let (own, total) = match scanned {
-            Some((_, total)) => (monoid.identity, total),
-            None => {
-                let through = monoid.warp_scan(totals.get_or(lane, monoid.identity), lane, count);
-                (monoid.exclusive(through, lane), from_lane(through, lit(count - 1)))
-            }
-        };
-        repeat(lit(strips), (), |strip, ()| {
-            let position = strip * lit(warps) + warp;
-            let of_warp =
-                scanned.map_or_else(|| from_lane(own, position), |(scanned, _)| scanned.at(position));
-            let before =
-                monoid.apply(of_warp, monoid.exclusive(in_warp.load(strip * lit(size) + rank), lane));
-            for offset in (0..run).rev() {
-                let (i, through) = (index(strip, rank, offset), offset.checked_sub(usize::from(!inclusive)));
-                let value = through
-                    .map_or(before, |through| monoid.apply(before, out.load(index(strip, rank, through))));
-                // The total is bracketed differently from the last element. Store it there, so that the two
-                // cannot differ by a rounding error.
-                out.store(
-                    i,
-                    select(lit(inclusive && has_floats::<T>()) & i.equals(lit(len - 1)), total, value),
-                );
+/// Implements [`scan()`] with a plain loop, for a single thread or an empty array.
+fn scan_sequentially<T: Element>(
+    xs: Pull<T>,
+    monoid: Monoid<'_, T::Exp>,
+    inclusive: bool,
+) -> (Pull<T>, T::Exp) {
+    let out = Storage::<T>::here(xs.len(), "scan");
+    let total = repeat(xs.len(), monoid.identity, |i, before| {
+        let after = monoid.apply(before, xs.at(i));
+        out.store(i, if inclusive { after } else { before });
+        after
+    });
+    (out.pull(xs.len()), total)
+}
+
+/// The layout and the storage of a scan by `size` threads, of a length that is known at capture.
+#[derive(Clone, Copy)]
+struct StripScan<T> {
+    len: usize,
+    size: usize,
+    run: usize,
+    warps: usize,
+    strips: usize,
+    /// The elements: scanned within each run after the first phase, and the result after the second.
+    out: Storage<T>,
+    /// For each strip and thread, the inclusive scan of the runs' totals within its warp.
+    in_warp: Storage<T>,
+    /// For each strip and warp, the total of that warp's runs.
+    totals: Storage<T>,
+}
+
+impl<T: Element> StripScan<T> {
+    fn new(xs: Pull<T>, len: usize, size: usize) -> Self {
+        let (run, warps) = (run_len_for(xs, size), size / WARP);
+        let strips = len.div_ceil(size * run);
+        let out = Storage::<T>::here(lit(strips * size * run), "scan");
+        let in_warp = Storage::<T>::here(lit(strips * size), "scan").named("through");
+        let totals = Storage::<T>::here(lit(strips * warps), "scan").named("totals");
+        StripScan { len, size, run, warps, strips, out, in_warp, totals }
+    }
+
+    /// Returns the array index of element `offset` of the run that thread `rank` has in `strip`.
+    fn index(self, strip: Exp<usize>, rank: Exp<usize>, offset: usize) -> Exp<usize> {
+        strip * lit(self.size * self.run) + rank * lit(self.run) + lit(offset)
+    }
+
+    /// Records the first phase, which scans each run and each warp, and stores the warps' totals.
+    fn scan_within_warps(self, xs: Pull<T>, monoid: Monoid<'_, T::Exp>) {
+        let StripScan { size, run, warps, strips, out, in_warp, totals, .. } = self;
+        lanes(size, |rank| {
+            let (warp, lane) = (rank / lit(WARP), rank % lit(WARP));
+            let read = |strip| {
+                (0..run).map(|offset| xs.get_or(self.index(strip, rank, offset), monoid.identity)).collect()
+            };
+            let scan_strip = |strip: Exp<usize>, mut values: Vec<T::Exp>| {
+                (1..run).for_each(|at| values[at] = monoid.apply(values[at - 1], values[at]));
+                values
+                    .iter()
+                    .enumerate()
+                    .for_each(|(offset, &value)| out.store(self.index(strip, rank, offset), value));
+                let through = monoid.warp_scan(values[run - 1], lane, WARP);
+                in_warp.store(strip * lit(size) + rank, through);
+                (strip, through)
+            };
+            // The stores for all strips are recorded together, so that they share one branch.
+            let publish = |scanned: &[(Exp<usize>, T::Exp)]| {
+                predicated(lane.equals(lit(WARP - 1)), || {
+                    scanned
+                        .iter()
+                        .for_each(|&(strip, through)| totals.store(strip * lit(warps) + warp, through))
+                })
+            };
+            if strips <= MOST_READ_AHEAD {
+                let read_ahead: Vec<_> = (0..strips).map(|strip| read(lit(strip))).collect();
+                let scanned =
+                    read_ahead.into_iter().enumerate().map(|(strip, values)| scan_strip(lit(strip), values));
+                publish(&scanned.collect::<Vec<_>>());
+            } else {
+                repeat(lit(strips), (), |strip, ()| publish(&[scan_strip(strip, read(strip))]));
             }
         });
-        total
-    });
-    let result = out.pull_in_runs(lit(len), run);
-    (if inclusive { result.ending_in(total) } else { result }, total)
+    }
+
+    /// Records the second phase, which scans the warps' totals and applies its prefix to each run. Returns
+    /// the total of all elements.
+    fn propagate(self, monoid: Monoid<'_, T::Exp>, inclusive: bool) -> T::Exp {
+        let StripScan { len, size, run, warps, strips, out, in_warp, totals } = self;
+        // If the totals fit in a warp, each warp scans them for itself, which saves a barrier.
+        let (count, totals) = (strips * warps, totals.pull_in_runs(lit(strips * warps), 1));
+        let scanned = (count > WARP).then(|| scan(totals, monoid, false));
+        lanes(size, |rank| {
+            let (warp, lane) = (rank / lit(WARP), rank % lit(WARP));
+            let (own, total) = match scanned {
+                Some((_, total)) => (monoid.identity, total),
+                None => {
+                    let through = monoid.warp_scan(totals.get_or(lane, monoid.identity), lane, count);
+                    (monoid.exclusive(through, lane), from_lane(through, lit(count - 1)))
+                }
+            };
+            repeat(lit(strips), (), |strip, ()| {
+                let position = strip * lit(warps) + warp;
+                let of_warp =
+                    scanned.map_or_else(|| from_lane(own, position), |(scanned, _)| scanned.at(position));
+                let before =
+                    monoid.apply(of_warp, monoid.exclusive(in_warp.load(strip * lit(size) + rank), lane));
+                for offset in (0..run).rev() {
+                    let (i, through) =
+                        (self.index(strip, rank, offset), offset.checked_sub(usize::from(!inclusive)));
+                    let value = through.map_or(before, |through| {
+                        monoid.apply(before, out.load(self.index(strip, rank, through)))
+                    });
+                    // The total is bracketed differently from the last element. Store it there, so that the two
+                    // cannot differ by a rounding error.
+                    out.store(
+                        i,
+                        select(lit(inclusive && has_floats::<T>()) & i.equals(lit(len - 1)), total, value),
+                    );
+                }
+            });
+            total
+        })
+    }
 }
 
 /// Scans a tile of up to `items` elements for each thread of the block, and hands each index and result to

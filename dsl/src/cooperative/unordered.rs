@@ -44,6 +44,36 @@ const COSTLY: usize = 40;
 /// From this many IR operations for each element on, a run is a single element.
 const VERY_COSTLY: usize = 200;
 
+/// What it takes to read one element and combine it with a running total.
+struct ReadCost {
+    /// About how many IR operations that takes. A math function adds [`COSTLY`].
+    cost: usize,
+    has_loop: bool,
+    /// Whether the read is a gather, or the array's length comes from data.
+    is_irregular: bool,
+}
+
+impl ReadCost {
+    /// Measures the cost by recording one element as a trial.
+    fn of<T: Element>(xs: Pull<T>, monoid: Monoid<'_, T::Exp>) -> ReadCost {
+        let len = xs.len().word();
+        let (index, statements) = trial(|| {
+            let index = build(|builder| builder.index(ir::Value::u64(0), len, ir::Value::u64(1))).into();
+            monoid.apply(monoid.identity, xs.at(Exp::new(index)));
+            index
+        });
+        let is_math = |op: &ir::Op| matches!(op, ir::Op::Let(_, Expr::Unary(ir::Unary::Math(_), _)));
+        let cost = ir::size(&statements) + if ir::any(&statements, &is_math) { COSTLY } else { 0 };
+        let has_loop = ir::any(&statements, &|op| op.effects().is_loop());
+        let is_irregular = build(|builder| {
+            let gathers =
+                |op: &ir::Op| op.places().any(|(place, _)| builder.age(place.index) > builder.age(index));
+            builder.is_data(len) || ir::any(&statements, &gathers)
+        });
+        ReadCost { cost, has_loop, is_irregular }
+    }
+}
+
 /// The plan for one thread's part of a reduction.
 #[derive(Clone, Copy)]
 struct PartialReduction<'a, T: Element> {
@@ -75,21 +105,7 @@ pub(super) fn warp_partial<T: Element>(
     size: usize,
     rank: Exp<usize>,
 ) -> T::Exp {
-    // Record one element as a trial, to estimate its cost and to see whether it is a gather.
-    let len = xs.len().word();
-    let (index, statements) = trial(|| {
-        let index = build(|builder| builder.index(ir::Value::u64(0), len, ir::Value::u64(1))).into();
-        in_order.unwrap_or(monoid).apply(monoid.identity, xs.at(Exp::new(index)));
-        index
-    });
-    let is_math = |op: &ir::Op| matches!(op, ir::Op::Let(_, Expr::Unary(ir::Unary::Math(_), _)));
-    let cost = ir::size(&statements) + if ir::any(&statements, &is_math) { COSTLY } else { 0 };
-    let has_loop = ir::any(&statements, &|op| op.effects().is_loop());
-    let is_irregular = build(|builder| {
-        let gathers =
-            |op: &ir::Op| op.places().any(|(place, _)| builder.age(place.index) > builder.age(index));
-        builder.is_data(len) || ir::any(&statements, &gathers)
-    });
+    let ReadCost { cost, has_loop, is_irregular } = ReadCost::of(xs, in_order.unwrap_or(monoid));
     let per_position = has_floats::<T>() || in_order.is_some();
     let most = if per_position { (MOST_TOTALS / layout::<T>().fields.len()).max(1) } else { MOST_TOTALS };
     let run = if cost >= VERY_COSTLY || has_loop { 1 } else { run_len_for(xs, size).min(1 << most.ilog2()) };

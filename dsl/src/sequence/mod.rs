@@ -15,13 +15,6 @@
 //! `zip`, `enumerate`, `skip` and similar adapters are arithmetic on the index. After a `filter` they need
 //! counters. Those are [`Ambient`] variables, which every enclosing loop and `if` carries without the macro
 //! having to name them.
-//!
-//! ```
-//!
-//! records what `for i in 0..xs.len() { let x = xs[i]; if !(x > 0) { continue } sum += x * x }` does.
-//!
-//! While each index gives exactly one item, the iterator is *dense*, and `zip`, `enumerate`, `skip` and their kin are
-//! arithmetic on indices. After a `filter` they need counters, which are ambient variables.
 
 mod adapters;
 mod consumers;
