@@ -139,8 +139,8 @@ impl Shape {
     }
 }
 
-/// Returns the buffers that `statements` read. Returns `None` if they have any other effect than on variables,
-/// or read a buffer that is global or may change.
+/// Returns the buffers that `statements` read. Returns `None` if they have any other effect than on
+/// variables, or read a buffer that is global or may change.
 fn immutable_reads(statements: &ir::Block) -> Option<Vec<BufferId>> {
     let (mut reads, mut only_reads) = (Vec::new(), true);
     ir::walk(statements, &mut |stmt| {

@@ -167,8 +167,8 @@ impl<T: Element> StripScan<T> {
                     let value = through.map_or(before, |through| {
                         monoid.apply(before, out.load(self.index(strip, rank, through)))
                     });
-                    // The total is bracketed differently from the last element. Store it there, so that the two
-                    // cannot differ by a rounding error.
+                    // The total is bracketed differently from the last element. Store it there, so that
+                    // the two cannot differ by a rounding error.
                     out.store(
                         i,
                         select(lit(inclusive && has_floats::<T>()) & i.equals(lit(len - 1)), total, value),

@@ -175,6 +175,8 @@ impl<T: Element> PartialReduction<'_, T> {
         let PartialReduction { xs, in_order: monoid, run, count, .. } = self;
         let (len, strip) = (xs.len(), self.size * run);
         let (tile, tiles) = (strip * in_flight, len / lit(strip * in_flight));
+        // With a run-time length each warp counts for itself: `skipped` is the part of a strip that earlier
+        // warps take, and `own` is this warp's part. `whole` is how many strips it can read without a test.
         let (skipped, own) = match len.known() {
             Some(_) => (lit(0), strip),
             None => (self.rank / lit(WARP) * lit(WARP * run), WARP * run),

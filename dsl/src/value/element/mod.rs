@@ -59,7 +59,8 @@ pub trait Element: Stage + Copy + Send + Sync {
     /// The type's size on the device, in bytes.
     #[doc(hidden)]
     const __SIZE: usize = Self::__EXTENT.size;
-    /// Calls `put` with the byte offset and the value of each scalar, for an element that starts at offset `at`.
+    /// Calls `put` with the byte offset and the value of each scalar, for an element that starts at
+    /// offset `at`.
     #[doc(hidden)]
     fn __scalars(&self, at: u32, put: &mut impl FnMut(u32, Scalar));
 
