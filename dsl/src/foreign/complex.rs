@@ -236,7 +236,7 @@ macro_rules! constructors {
             type Function = fn($(Exp<$T>),*) -> ComplexExp<T>;
 
             fn twin() -> Self::Function {
-                // A user's function may have the same name and signature.
+                // A function of the user's may have the same name and signature.
                 if !type_name::<F>().starts_with("num_complex::") {
                     not_marked::<F>();
                 }
