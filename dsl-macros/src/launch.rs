@@ -1,4 +1,9 @@
-//! `launch!` and `exec!`: Obsidian's operators, as calls to `Kernel::launch` and `Kernel::exec`.
+//! `launch!` and `exec!`, which write a launch with Obsidian's operators.
+//!
+//! ```text
+//! launch!(out <== k <> a <> xs)     =>   k.launch((&a, &xs), &mut out)
+//! exec!((blocks, k) <:> m <> xs)    =>   k.with_blocks(blocks).exec((&mut m, &xs))
+//! ```
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{quote, quote_spanned};
@@ -20,14 +25,15 @@ enum Operator {
 const OPERATORS: [(&str, Operator); 3] =
     [("<==", Operator::Assign), ("<>", Operator::Read), ("<:>", Operator::Write)];
 
-/// An operator, where it stands, and the expression after it.
+/// An operator, its span, and the expression after it.
 struct Operand {
     operator: Operator,
     at: Span,
     expr: Expr,
 }
 
-/// The operator that `tokens` start with. None of them can occur in an expression, so spacing does not matter.
+/// Returns the operator that `tokens` start with, if any. No operator can occur in a Rust expression, so the
+/// spacing between its characters is ignored.
 fn operator(tokens: &[TokenTree]) -> Option<(&'static str, Operator)> {
     let is =
         |token: &TokenTree, wanted| matches!(token, TokenTree::Punct(punct) if punct.as_char() == wanted);
@@ -36,7 +42,8 @@ fn operator(tokens: &[TokenTree]) -> Option<(&'static str, Operator)> {
     })
 }
 
-/// Parses the expression before the next operator, and leaves that operator first in `rest`.
+/// Parses the expression before the next operator, and advances `rest` to that operator. If there is no
+/// expression, fails with the message `missing`.
 fn expression(rest: &mut &[TokenTree], at: Span, missing: &str) -> Result<Expr> {
     let end = (0..rest.len()).find(|&at| operator(&rest[at..]).is_some()).unwrap_or(rest.len());
     let (tokens, after) = rest.split_at(end);
@@ -52,6 +59,7 @@ fn expression(rest: &mut &[TokenTree], at: Span, missing: &str) -> Result<Expr> 
     })
 }
 
+/// Splits a macro's input into its first expression and the operands that follow.
 fn split(input: TokenStream, usage: &str) -> Result<(Expr, Vec<Operand>)> {
     let tokens: Vec<TokenTree> = input.into_iter().collect();
     let (mut rest, mut operands) = (&tokens[..], Vec::new());
@@ -65,7 +73,8 @@ fn split(input: TokenStream, usage: &str) -> Result<(Expr, Vec<Operand>)> {
     Ok((first, operands))
 }
 
-/// Looks through the invisible group in which `macro_rules!` passes an expression.
+/// Returns the elements of `expr` if it is a tuple. It looks through the invisible group in which
+/// `macro_rules!` passes an expression.
 fn tuple(expr: &Expr) -> Option<Vec<&Expr>> {
     match expr {
         Expr::Group(group) => tuple(&group.expr),
@@ -74,12 +83,13 @@ fn tuple(expr: &Expr) -> Option<Vec<&Expr>> {
     }
 }
 
-/// A method call borrows a `mut` variable and reborrows a `&mut` one, where `&mut x` would do only the first.
+/// Generates a mutable borrow of `expr`. A method call both borrows a `mut` variable and reborrows a `&mut`,
+/// whereas `&mut x` would do only the first.
 fn borrow_mut(expr: &Expr) -> TokenStream {
     quote_spanned!(generated(expr.span())=> (#expr).__reborrow())
 }
 
-/// The call of `method` on `kernel` or `(blocks, kernel)`.
+/// Generates the call of `method` on `target`, which is `kernel` or `(blocks, kernel)`.
 fn call(
     target: &Expr,
     method: TokenStream,

@@ -1,4 +1,7 @@
 //! Pitchstone's procedural macros. Not for direct use: depend on `pitchstone`.
+//!
+//! `#[kernel]` rewrites a function so that running it records IR. `derive(Element)` defines the staged type
+//! that stands for a struct or an enum meanwhile. `docs/staging.md` explains both, with examples.
 
 mod element;
 mod kernel;
@@ -9,16 +12,17 @@ mod paths;
 use proc_macro::TokenStream;
 use syn::{Error, parse_macro_input};
 
-/// Makes a function, an `impl` or a trait part of a kernel. An entry point and a helper are marked alike.
+/// Marks a function, an `impl` or a trait as kernel code. Entry points and helpers take the same attribute.
 ///
-/// The body is ordinary Rust. It runs once, at capture, and what it records becomes CUDA C, so it cannot be
-/// called on the host. `#[unroll]` on a loop unrolls it, and `#[comptime]` on a parameter makes that an ordinary
-/// host value.
+/// The body is ordinary Rust. It runs once, at capture, and the operations that it records become CUDA C, so
+/// the host cannot call the function. `#[unroll]` on a loop unrolls the loop, and `#[comptime]` on a
+/// parameter makes the parameter an ordinary host value.
 ///
-/// `#[kernel(host)]` keeps the item for the host as well, under the same name. On a struct, `#[kernel]` allows fields
-/// that are `Pull`s and `Mutable`s, for use inside kernels.
+/// `#[kernel(host)]` also keeps the item for the host, under the same name. On a struct, `#[kernel]` allows
+/// fields that are `Pull`s and `Mutable`s, for use inside kernels.
 ///
-/// `#[kernel(fused)]` on an entry point lets `a * b + c` round once, there and in all that it calls.
+/// `#[kernel(fused)]` on an entry point lets `a * b + c` become a fused multiply-add, which rounds once. It
+/// applies to the entry point and to every function that it calls.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -107,8 +111,8 @@ pub fn derive_element(input: TokenStream) -> TokenStream {
     element::derive(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
 }
 
-/// What `derive(Element)` gives, for another crate's struct of this name and these fields. Only the crate that has
-/// the trait can use it.
+/// Generates what `derive(Element)` would, for a struct of another crate whose definition is repeated as the
+/// input. The orphan rule lets only the crate that defines `Element` use this macro.
 #[doc(hidden)]
 #[proc_macro]
 pub fn foreign_element(definition: TokenStream) -> TokenStream {

@@ -1,4 +1,8 @@
-//! The arguments of `#[kernel(..)]`.
+//! Parses the arguments of `#[kernel(..)]`.
+//!
+//! ```text
+//! #[kernel(host, fused)]   =>   Options { host: true, fused: Some(span) }
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use syn::parse::Parser;
@@ -8,14 +12,15 @@ use syn::{Error, Item, Token};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
-    /// Where `fused` is written, if it is.
+    /// The span of `fused`, if it is given.
     pub fused: Option<Span>,
     /// Whether the host can call the item too.
     pub host: bool,
 }
 
 impl Options {
-    /// The options for `item`. After an error it is staged without them, so that its uses compile.
+    /// Parses the attribute's `arguments` for `item`. After an error the caller stages the item with the
+    /// default options, so that its uses cause no further errors.
     pub fn parse(arguments: TokenStream, item: &Item) -> Result<Options, Error> {
         const UNKNOWN: &str = "the arguments of `#[kernel]` are `host` and `fused`; the threads per block are given to `capture`";
         let (start, mut options) = (arguments.span(), Options::default());

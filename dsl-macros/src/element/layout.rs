@@ -1,4 +1,17 @@
-//! The `Element` implementation of a struct or an enum: its scalars, and where they lie on the device.
+//! Generates the `Element` implementation of a struct or an enum, which lists its scalars and their offsets
+//! in device memory.
+//!
+//! ```text
+//! struct Point { x: f32, y: f32 }
+//!
+//! impl Element for Point {
+//!     fn __scalars(&self, at, put) {
+//!         f32::__scalars(&self.x, at + offsets[0], put);
+//!         f32::__scalars(&self.y, at + offsets[1], put);
+//!     }
+//!     fn __from_scalars(at, get) -> Self { Self { x: f32::__from_scalars(at + offsets[0], get), .. } }
+//! }
+//! ```
 
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -9,6 +22,7 @@ use super::{Field, Record};
 use crate::paths::private;
 
 impl Field<'_> {
+    /// Generates `<Type as Element>`, with the span of the field's type.
     fn as_element(&self) -> TokenStream {
         let (p, ty) = (private(Span::call_site()), &self.written.ty);
         quote_spanned!(ty.span()=> <#ty as #p::Element>)
@@ -16,6 +30,7 @@ impl Field<'_> {
 }
 
 impl Record<'_> {
+    /// Generates the `Element` implementation.
     pub(super) fn layout(&self) -> TokenStream {
         let (p, name) = (private(Span::call_site()), &self.input.ident);
         let (for_impl, arguments, bounds) = self.generics.split_for_impl();
@@ -74,7 +89,8 @@ impl Record<'_> {
         }
     }
 
-    /// The tag comes first, and then the fields of every variant. Any tag is valid, since it counts modulo the variants.
+    /// Generates an enum's layout: the tag, and then the fields of every variant, without overlap. The tag is
+    /// read modulo the number of variants, so any bits from the device give a valid value.
     fn enum_layout(&self, tag: &TokenStream) -> TokenStream {
         let (p, fields, count) = (private(Span::call_site()), self.fields(), self.variants.len());
         let types: Vec<_> = fields.iter().map(Field::as_element).collect();

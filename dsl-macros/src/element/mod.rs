@@ -1,4 +1,14 @@
-//! `#[derive(Element)]` and `#[kernel] struct`: the twin that stands for a type at capture, and an element's layout.
+//! `#[derive(Element)]` and `#[kernel] struct`.
+//!
+//! ```text
+//! #[derive(Element)]                    struct PointExp { x: Exp<f32>, y: Exp<f32> }
+//! struct Point { x: f32, y: f32 }  =>   impl Stage for Point { type Exp = PointExp; }
+//!                                       impl Element for Point { .. }
+//! ```
+//!
+//! [`staged`] generates the staged type, which stands for the user's type at capture. [`layout`] generates
+//! the `Element` implementation. A `#[kernel] struct` may hold arrays and cannot be stored in memory, so it
+//! gets only a staged type.
 
 mod layout;
 mod twin;
@@ -12,13 +22,13 @@ use syn::{Attribute, Data, DeriveInput, Error, Fields, Generics, Member, Meta, R
 use crate::kernel::{Types, bare_name};
 use crate::paths::private;
 
-/// A struct or an enum. A struct has one variant, without a name.
+/// A struct or an enum. A struct is treated as an enum with one unnamed variant.
 struct Record<'a> {
     input: &'a DeriveInput,
-    /// Its generics, with the bounds that the generated items need.
+    /// The type's generics, with the bounds that the generated items need.
     generics: Generics,
     variants: Vec<Variant<'a>>,
-    /// The hints in all its `#[repr(..)]`s.
+    /// The arguments of all the type's `#[repr(..)]` attributes.
     hints: Vec<Meta>,
 }
 
@@ -32,7 +42,7 @@ struct Variant<'a> {
 struct Field<'a> {
     variant: usize,
     member: Member,
-    /// Its name in the twin, which has the fields of all variants.
+    /// The field's name in the staged type, which has the fields of all variants.
     staged: Member,
     written: &'a syn::Field,
 }
@@ -72,12 +82,13 @@ impl<'a> Record<'a> {
         matches!(self.input.data, Data::Enum(_))
     }
 
-    /// The type of an enum's tag, which is the position of its variant.
+    /// Returns the type of an enum's tag, which holds the position of the variant. Returns `None` for a
+    /// struct.
     fn tag(&self) -> Option<TokenStream> {
         self.is_enum().then(|| if self.variants.len() <= 256 { quote!(u8) } else { quote!(u32) })
     }
 
-    /// The type of an enum's discriminants.
+    /// Returns the type of an enum's discriminants: the integer in its `#[repr]`, or `isize`.
     fn discriminant_type(&self) -> TokenStream {
         const INTEGERS: [&str; 12] =
             ["u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize"];
@@ -87,6 +98,7 @@ impl<'a> Record<'a> {
             .map_or(quote!(isize), |ty| quote!(#ty))
     }
 
+    /// Returns the fields of all variants, in order.
     fn fields(&self) -> Vec<Field<'a>> {
         let mut all = Vec::new();
         for (variant, Variant { fields, .. }) in self.variants.iter().enumerate() {
@@ -101,14 +113,17 @@ impl<'a> Record<'a> {
         all
     }
 
-    /// The path of a variant, or of the struct, inside an `impl` for the host's type.
+    /// Returns the path of a variant, or of the struct, for use inside an `impl` for the host type.
     fn path(&self, variant: usize) -> TokenStream {
         let name = self.variants[variant].name.into_iter();
         quote!(Self #(::#name)*)
     }
 
-    /// A field that lacks `bound` would fail every generated item. So they assume that it has it, by a bound that rustc
-    /// does not check ahead because of its `for`. This gives the one constant that checks it.
+    /// Makes the generated items assume that each field's type meets `bound`, and returns a constant that
+    /// checks it.
+    ///
+    /// A field that lacks the bound would otherwise cause an error in every generated item. The assumptions
+    /// are `where` clauses with a `for<'any>`, which stops rustc from checking them at the definition.
     fn assume(&mut self, bound: &TokenStream) -> TokenStream {
         let types = Types::default();
         let is_plain = |ty: &&syn::Type| {
@@ -127,6 +142,7 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Returns the arguments of all the `#[repr(..)]` attributes among `attrs`.
 fn representation(attrs: &[Attribute]) -> Result<Vec<Meta>> {
     let mut hints = Vec::new();
     for attr in attrs.iter().filter(|attr| attr.path().is_ident("repr")) {
@@ -135,7 +151,7 @@ fn representation(attrs: &[Attribute]) -> Result<Vec<Meta>> {
     Ok(hints)
 }
 
-/// `#[derive(Element)]`.
+/// Expands `#[derive(Element)]`.
 pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
     let (p, mut record) = (private(Span::call_site()), Record::new(input)?);
     if let Some(packed) = record.hints.iter().find(|hint| hint.path().is_ident("packed")) {
@@ -145,7 +161,7 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
     Ok([check, record.twin(), record.conversions(), record.layout()].into_iter().collect())
 }
 
-/// `#[kernel] struct`, whose fields may be arrays. It has a twin and no layout.
+/// Expands `#[kernel] struct`, whose fields may be arrays. It gets a staged type, but no memory layout.
 pub fn of_arrays(input: &DeriveInput) -> Result<TokenStream> {
     let (p, mut record) = (private(Span::call_site()), Record::new(input)?);
     Ok([record.assume(&quote!(#p::Stage)), record.twin()].into_iter().collect())

@@ -1,4 +1,13 @@
-//! The type that stands for a struct or an enum at capture, and its traits.
+//! Generates the staged type of a struct or an enum, and its trait implementations.
+//!
+//! The staged type is always a struct. For an enum it holds a tag and the fields of all variants side by
+//! side:
+//!
+//! ```text
+//! enum Shape { Circle(f32), Grid { n: u32 } }
+//!
+//! struct ShapeExp { __tag: Exp<u8>, __field0: Exp<f32>, __field1: Exp<u32> }
+//! ```
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -9,6 +18,7 @@ use super::{Field, Record};
 use crate::paths::{private, twin};
 
 impl Record<'_> {
+    /// Generates the staged type, with the traits that tie it to the host type and list its leaves.
     pub(super) fn twin(&self) -> TokenStream {
         let (p, fields) = (private(Span::call_site()), self.fields());
         let (name, twin, vis, generics) =
@@ -103,7 +113,8 @@ impl Record<'_> {
         }
     }
 
-    /// What an element's twin takes from the host's type: constants, `==`, `<`, `Default` and `as`.
+    /// Generates the traits that an element's staged type derives from its host type: `#[comptime]`
+    /// arguments, `==`, `<`, `Default` and `as`.
     pub(super) fn conversions(&self) -> TokenStream {
         let (p, name, twin) = (private(Span::call_site()), &self.input.ident, twin(&self.input.ident));
         let (for_impl, arguments, bounds) = self.generics.split_for_impl();
@@ -112,7 +123,7 @@ impl Record<'_> {
             clause.predicates.push(parse_quote!(for<'any> #name #arguments: ::core::cmp::#bound));
             clause
         });
-        // Which `Default` applies is found by method lookup, which needs to know the type.
+        // Autoref specialisation selects the `Default` to use, and it works only on a concrete type.
         let default = self.generics.params.is_empty().then(|| {
             quote! {
                 #[automatically_derived]
@@ -161,7 +172,8 @@ impl Record<'_> {
         }
     }
 
-    /// `as`, for an enum without fields. Rust has it only if no variant has brackets.
+    /// Generates support for `as` on an enum, if all its variants are unit variants and its discriminants fit
+    /// in 64 bits.
     fn cast(&self) -> Option<TokenStream> {
         let (p, name, twin) = (private(Span::call_site()), &self.input.ident, twin(&self.input.ident));
         let hints = || self.hints.iter().map(|hint| hint.path());

@@ -1,4 +1,8 @@
-//! Entry points: what their parameters and results are to the CUDA function.
+//! Entry points: binds a kernel function's parameters and results to the parameters of the CUDA function.
+//!
+//! An element parameter becomes one CUDA parameter for each of its scalars. A `Pull` or a `Mutable` becomes a
+//! pointer and a length. Each returned `Push` is written to an output buffer, whose length the host must be
+//! able to compute before the launch.
 
 use std::any::type_name;
 use std::panic::Location;
@@ -21,10 +25,11 @@ use crate::value::{Leaf, Stage, Value, from_leaves};
             `Pull::once(x).push()` for one value"
 )]
 pub trait KernelFn<Args>: Send {
-    /// Its signature as written, such as `fn(f32, Pull<f32>) -> Push<f32>`.
+    /// The function's signature as the user wrote it, such as `fn(f32, Pull<f32>) -> Push<f32>`.
     type Signature;
 
-    /// Runs it, and gives what it recorded.
+    /// Runs the function on staged arguments, and returns the IR that it recorded for blocks of `threads`
+    /// threads.
     #[doc(hidden)]
     #[track_caller]
     fn record(self, threads: u32) -> Result<Kernel, Fault>
@@ -34,7 +39,7 @@ pub trait KernelFn<Args>: Send {
         self.record_to(Purpose::Run, threads)
     }
 
-    /// Runs it for this purpose, and gives what it recorded.
+    /// Records the function as `record` does, on the thread that suits `purpose`.
     #[doc(hidden)]
     fn record_to(self, purpose: Purpose, threads: u32) -> Result<Kernel, Fault>;
 }
@@ -45,7 +50,8 @@ pub trait KernelFn<Args>: Send {
     note = "its parameters are elements, and `Pull`s and `Mutable`s of elements"
 )]
 pub trait Parameter: Stage {
-    /// Adds the CUDA parameters of the argument at position `arg`.
+    /// Adds the CUDA parameters for the argument at position `arg`, and returns the staged value that reads
+    /// them.
     #[doc(hidden)]
     fn declare(arg: usize) -> Self::Exp;
 }
@@ -62,6 +68,7 @@ impl<T: Element> Parameter for T {
     }
 }
 
+/// Adds the pointer and length parameters of an array argument, and returns its storage and length.
 fn array<T: Element>(role: Role, arg: usize) -> (Storage<T>, Exp<usize>) {
     build(|builder| {
         let buffer = builder.kernel.new_buffer(Buffer {
@@ -90,18 +97,19 @@ impl<T: Element> Parameter for Mutable<T> {
     }
 }
 
-/// What an entry point may return.
+/// A type that an entry point may return.
 #[diagnostic::on_unimplemented(
     message = "an entry point cannot return `{Self}`",
     note = "return a `Push`, a tuple of them, or nothing: call `.push()` on a `Pull`, or \
             `Pull::once(x).push()` on one value"
 )]
 pub trait Results {
-    /// Writes each result to an output.
+    /// Records the stores of each result to its output buffer.
     #[doc(hidden)]
     fn write(self);
 }
 
+/// Allocates output number `index`, and records the stores of `push` to it.
 fn write_output<T: Element>(push: Push<T>, index: usize) {
     push.blame();
     let role = Role::Output { index, may_have_holes: push.may_have_holes() };
@@ -132,13 +140,14 @@ macro_rules! tuple_results {
 
 for_tuples!(tuple_results);
 
-/// The name of a function, or of the function around a closure.
+/// Returns the name of the function `F`, or of the enclosing function if `F` is a closure.
 fn name_of<F>() -> &'static str {
     let path = type_name::<F>().trim_start_matches('<');
     let path = path.split('<').next().unwrap_or(path);
     path.rsplit("::").find(|segment| !segment.starts_with('{')).unwrap_or(path)
 }
 
+/// Implements `KernelFn` for functions of each number of parameters from 0 to 16.
 macro_rules! kernel_fn {
     ([$($A:ident $i:tt)*]) => {
         impl<Function, R: Results, $($A: Value<Host: Parameter>),*> KernelFn<($($A,)*)> for Function

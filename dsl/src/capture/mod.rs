@@ -1,7 +1,8 @@
 //! Capture: running a kernel's Rust once on the host, to record its IR.
 //!
-//! `entry` binds a function's parameters and results, `recorder` holds the IR while it grows, and `staging` is
-//! what `#[kernel]` calls in place of syntax that Rust cannot overload.
+//! - `entry` binds the kernel function's parameters and results.
+//! - `recorder` holds the IR while it grows.
+//! - `staging` holds the functions that `#[kernel]` calls in place of syntax that Rust cannot overload.
 
 pub mod entry;
 pub mod recorder;

@@ -1,6 +1,11 @@
-//! The state of the capture that this thread is running, and the way out of it when the kernel is refused.
+//! The recorder: the thread-local state of the capture in progress.
 //!
-//! A refusal unwinds to `record` without running the panic hook, so that no operation has to return a `Result`.
+//! Staged values are small `Copy` handles with no pointer to the kernel, so that `a + b` needs no context
+//! argument. Each operation finds the IR builder here, through [`build`].
+//!
+//! A kernel that cannot be compiled is *refused*: [`fail`] unwinds to the start of the capture, which returns
+//! the message as an error. The unwinding skips the panic hook, and it spares every operation from returning
+//! a `Result`.
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe, Location};
@@ -17,56 +22,74 @@ use crate::capture::staging::Loans;
 use crate::control::{Registry, sealed};
 use crate::value::number::Exp;
 
-/// The most operations that capturing one kernel may take, folded ones included.
+/// The most operations that capturing one kernel may take, including those that fold to constants. This limit
+/// stops an endless `#[unroll]` loop.
 const MOST_STEPS: usize = 400_000;
 
-/// The most calls of kernel functions and closures that may be open at once.
+/// The deepest nesting of calls to kernel functions and closures. This limit stops an endless recursion.
 const MOST_CALLS: u32 = 2_000;
 
-/// The most run-time conditions and loops that may be open at once.
+/// The deepest nesting of run-time conditions and loops.
 const MOST_NESTING: u32 = 500;
 
-/// Where in the kernel the recorder is. Whatever changes it for a while puts it back through [`within`].
+/// The properties of the code that is being recorded. Change them only through [`within`], which restores
+/// them.
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
-    /// The level as the user sees it.
+    /// The level (grid, block, warp or thread) that the user's code is written at.
     pub level: Level,
-    /// The level of the innermost `Par` or `Lanes`. It is higher when every thread evaluates one closure alike.
+    /// The level of the innermost `Par` or `Lanes` statement. It is higher than `level` while all the threads
+    /// of a group evaluate one element's closure with the same arguments.
     pub running: Level,
-    /// How many closures of views are open.
+    /// How many closures of views (such as that of `map`) are being evaluated. They must not write memory.
     pub views: u32,
-    /// How many regions are open that may not change the ambient variables from outside them.
+    /// How many sealed regions are open. Code in one may not change an ambient variable from outside it.
     pub seals: u32,
-    /// The element that is being read, if the reader takes each exactly once.
+    /// The array element that is being read, if its reader reads each element exactly once.
     pub visit: Option<Visit>,
-    /// Whether a part of a pass with several outputs may wait here for the other parts.
+    /// Whether a loop that writes one output may be put off here, to be fused with the loops for other
+    /// outputs.
     pub may_defer: bool,
 }
 
+/// The state of one capture. A staged value is only a handle, so each module that needs to know more about
+/// its values keeps a table here.
 pub(crate) struct Recorder {
     pub builder: Builder,
     pub context: Context,
+    /// The definition of every array. A `Pull` or a `Mutable` is an index into this table.
     pub arrays: Vec<Entry>,
+    /// The accesses to `Mutable`s by grid-level statements, which are checked for races.
     pub grid: GridUses,
     pub effects: Effects,
+    /// The live ambient variables.
     pub ambient: Registry,
+    /// The variables that have been lent to closures.
     pub loans: Loans,
+    /// The loops that have been put off to be fused.
     pub together: Option<Together>,
-    /// The lengths of chunks, which are known to add up to their source's.
+    /// The chunk that each chunk length belongs to. The lengths of an array's chunks are known to sum to its
+    /// length.
     pub chunks: FxHashMap<ir::Value, Chunk>,
-    /// Lengths that come out of loops, each with the value that it is expected to have.
+    /// The array lengths that are read after a loop, each with the value that it is expected to have.
     pub expected_lengths: Vec<(ir::Temp, ir::Value)>,
-    /// The flags and payloads of `Option`s, each with the constant that the payload is known to hold when the flag is false.
+    /// Triples of an `Option`'s flag, a scalar of its payload, and the constant that the scalar is known to
+    /// hold when the flag is false.
     pub payloads_of_none: FxHashSet<[ir::Value; 3]>,
-    /// The assignments that each placeholder scope stands for.
+    /// The assignments to insert before each jump to a `Join`, by the label of the empty scope that marks the
+    /// spot.
     pub edges: FxHashMap<Label, Block>,
+    /// The buffer that `println!` appends to, once the kernel has printed.
     pub log: Option<BufferId>,
+    /// How many run-time conditions and loops are open.
     pub nesting: u32,
-    /// The unfinished joins that some path has jumped to.
+    /// The labels of the open `Join`s that some path has jumped to.
     pub awaited: Vec<Label>,
-    /// The nanoseconds for which a look-back sleeps between polls, if the kernel has chosen them.
+    /// The nanoseconds for which a decoupled look-back sleeps between polls, if the kernel has set them.
     pub poll_delay: Option<u32>,
+    /// How many calls of kernel functions and closures are open.
     calls: u32,
+    /// The address of the host's stack when the capture began.
     stack_start: usize,
 }
 
@@ -74,16 +97,17 @@ thread_local! {
     static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) };
 }
 
-/// What a recording is for.
+/// Why a kernel is being recorded, which decides the thread that records it.
 #[derive(Clone, Copy)]
 pub enum Purpose {
-    /// It will be lowered and run. It is made on a thread of its own.
+    /// The IR will be lowered and run. It is recorded on a new thread with a large stack.
     Run,
-    /// It will only be compared with others, perhaps at every call of an algorithm. It is made on the caller's thread.
+    /// The IR will only be compared with other IR, perhaps at every call of an algorithm. To be cheap, it is
+    /// recorded on the caller's thread, on a large stack that is reused.
     Compare,
 }
 
-/// Runs `kernel` with a fresh recorder.
+/// Runs `kernel` with a fresh recorder, and returns the IR that it recorded or the reason why it was refused.
 pub(crate) fn record(
     name: &str,
     (threads, purpose): (u32, Purpose),
@@ -93,7 +117,7 @@ pub(crate) fn record(
     let builder = Builder::new(Kernel { name: name.to_owned(), threads, ..Kernel::default() }, at);
     let work = move || {
         let start = builder.mark();
-        // A host function that a kernel calls may itself call an algorithm.
+        // Captures can nest, since a host function that a kernel calls may itself call an algorithm.
         let outer = RECORDER.replace(Some(Recorder {
             builder,
             context: Context {
@@ -127,6 +151,7 @@ pub(crate) fn record(
             return Err(*payload.downcast::<Fault>().unwrap_or_else(|other| panic::resume_unwind(other)));
         }
         let mut body = builder.close(start);
+        // The assignments that a jump needs were unknown when it was recorded. Fill in their placeholders.
         ir::walk_mut(&mut body, &mut |stmt| {
             if let Op::Scope { label, body } = &mut stmt.op {
                 body.extend(edges.remove(label).unwrap_or_default());
@@ -140,12 +165,13 @@ pub(crate) fn record(
     }
 }
 
+/// Returns an address near the top of the current thread's stack.
 fn stack_position() -> usize {
     let marker = 0u8;
     std::hint::black_box(&raw const marker).addr()
 }
 
-/// Gives `f` the recorder. `f` must not come back here.
+/// Calls `f` with the current recorder. The recorder is in a `RefCell`, so `f` must not call `with` again.
 pub(crate) fn with<R>(f: impl FnOnce(&mut Recorder) -> R) -> R {
     RECORDER.with_borrow_mut(|recorder| {
         f(recorder
@@ -154,7 +180,10 @@ pub(crate) fn with<R>(f: impl FnOnce(&mut Recorder) -> R) -> R {
     })
 }
 
-/// Emits IR. `f` must call nothing else of this crate's.
+/// Calls `f` with the IR builder, and refuses the kernel if `f` used a value that is out of scope or exceeded
+/// the limit on operations.
+///
+/// The recorder is borrowed meanwhile, so `f` must not run any staged operation.
 pub fn build<R>(f: impl FnOnce(&mut Builder) -> R) -> R {
     let (result, escaped, steps) =
         with(|Recorder { builder, .. }| (f(builder), builder.escaped, builder.steps));
@@ -171,6 +200,7 @@ pub fn build<R>(f: impl FnOnce(&mut Builder) -> R) -> R {
     result
 }
 
+/// Refuses the kernel because it uses a value outside the IR block that defines the value.
 pub(crate) fn escape() -> ! {
     fail(
         "this uses a value from inside a run-time condition, loop or closure that has ended; \
@@ -178,7 +208,7 @@ pub(crate) fn escape() -> ! {
     )
 }
 
-/// Refuses the kernel, at the current line.
+/// Refuses the kernel with `message`, at the current source line.
 pub fn fail(message: impl Into<String>) -> ! {
     let fault = Fault { at: with(|recorder| recorder.builder.at), message: message.into() };
     if cfg!(panic = "abort") {
@@ -187,12 +217,17 @@ pub fn fail(message: impl Into<String>) -> ! {
     panic::resume_unwind(Box::new(fault))
 }
 
-/// Refuses the kernel if this is a view's closure, which must write nothing.
+/// Notes that the code being recorded has a side effect. Refuses the kernel if that code is the closure of a
+/// view, which may be evaluated any number of times.
 pub fn effect() {
     crate::array::note_write(None, 0);
 }
 
-/// Makes the caller's line the current one, unless the caller is this library or `std`.
+/// Makes the caller's location the current source line, which new IR statements and errors are given.
+///
+/// A caller inside this library or `std` is ignored, so the user's last line stays current. Such callers
+/// cannot be avoided: the library's operations call each other, and `#[track_caller]` does not pass through
+/// closures.
 #[track_caller]
 pub fn here() {
     let at = Location::caller();
@@ -201,11 +236,12 @@ pub fn here() {
     }
 }
 
-/// An open call of a kernel function or closure.
+/// A guard for an open call of a kernel function or closure. Dropping it restores the caller's source line.
 #[must_use]
 pub struct Frame(ir::Location);
 
-/// Opens a call at the caller's line. When it ends, the line before it is current again.
+/// Opens a call of a kernel function or closure, and makes its first line current. Refuses the kernel if
+/// calls nest too deeply.
 #[track_caller]
 pub fn enter() -> Frame {
     let (frame, calls) = with(|recorder| {
@@ -229,7 +265,8 @@ impl Drop for Frame {
     }
 }
 
-/// Counts a step that deepens the host's stack.
+/// Counts one operation, and refuses the kernel if it has used half of the host's stack. Recursive code calls
+/// this so that the user gets an error in place of a stack overflow.
 pub(crate) fn descend() {
     build(|builder| builder.steps += 1);
     if with(|recorder| recorder.stack_start.abs_diff(stack_position())) > STACK_BYTES / 2 {
@@ -237,7 +274,7 @@ pub(crate) fn descend() {
     }
 }
 
-/// Counts the opening (1) or closing (-1) of a run-time condition or loop.
+/// Adds `change` to the count of open run-time conditions and loops: 1 on opening one, and -1 on closing it.
 pub(crate) fn nest(change: i32) {
     let nesting = with(|recorder| {
         recorder.nesting = recorder.nesting.wrapping_add_signed(change);
@@ -255,7 +292,7 @@ pub(crate) fn context() -> Context {
     with(|recorder| recorder.context)
 }
 
-/// Runs `f` in a changed context.
+/// Runs `f` with `change` applied to the context, and then restores the context.
 pub(crate) fn within<R>(change: impl FnOnce(&mut Context), f: impl FnOnce() -> R) -> R {
     let outer = context();
     with(|recorder| change(&mut recorder.context));
@@ -264,7 +301,8 @@ pub(crate) fn within<R>(change: impl FnOnce(&mut Context), f: impl FnOnce() -> R
     result
 }
 
-/// Records `f` only to look at it. Its statements are returned and not emitted, and its values are then out of scope.
+/// Dry-runs `f`: returns its result and the statements that it recorded, without adding them to the kernel.
+/// The IR values in the result are out of scope, so they may be inspected but not used.
 pub(crate) fn trial<R>(f: impl FnOnce() -> R) -> (R, Block) {
     let (at, mark) = (line(), build(|builder| builder.mark()));
     let paused = with(|recorder| std::mem::replace(&mut recorder.grid.paused, true));
@@ -273,7 +311,8 @@ pub(crate) fn trial<R>(f: impl FnOnce() -> R) -> (R, Block) {
     (result, build(|builder| builder.close(mark)))
 }
 
-/// Lets the kernel round `a * b + c` once, from here on. `#[kernel(fused)]` calls it first.
+/// Allows the kernel to contract `a * b + c` into a fused multiply-add from here on. A `#[kernel(fused)]`
+/// function starts with this call.
 #[track_caller]
 pub fn fuse() {
     here();
@@ -286,19 +325,20 @@ pub fn fuse() {
     build(|builder| builder.fuses = true);
 }
 
-/// The threads in each block.
+/// Returns the number of threads in each block.
 pub(crate) fn threads() -> usize {
     with(|recorder| recorder.builder.kernel.threads as usize)
 }
 
-/// The current line.
+/// Returns the current source line.
 pub(crate) fn line() -> ir::Location {
     with(|recorder| recorder.builder.at)
 }
 
-/// Panics on the device unless `ok`. Execution goes on, so the caller must stay safe either way.
+/// Records a run-time check that reports a panic unless `ok`. The thread may continue after a failed check,
+/// so the caller must predicate any access that relies on `ok`.
 ///
-/// In `message`, `{0}` and `{1}` stand for the details.
+/// In `message`, `{0}` and `{1}` stand for the two `details`.
 pub fn check(kind: CheckKind, ok: Exp<bool>, details: [Exp<usize>; 2], message: &str) {
     if ok.known() != Some(true) {
         check_site(
@@ -309,6 +349,7 @@ pub fn check(kind: CheckKind, ok: Exp<bool>, details: [Exp<usize>; 2], message: 
     }
 }
 
+/// Records a check of `ok` that reports the message and location in `site`.
 pub(crate) fn check_site(ok: Exp<bool>, details: [ir::Value; 2], site: Site) {
     build(|builder| {
         builder.kernel.sites.push(site);
@@ -320,7 +361,8 @@ pub(crate) fn check_site(ok: Exp<bool>, details: [ir::Value; 2], site: Site) {
     });
 }
 
-/// [`check`] for the shape of an array. If that is known to be wrong, the kernel is refused at once.
+/// Records a [`check`] on an array's shape. If the check is known at capture to fail, refuses the kernel
+/// instead.
 pub(crate) fn check_shape(ok: Exp<bool>, details: [Exp<usize>; 2], message: &str) {
     match (ok.known(), details.map(|detail| detail.word().known())) {
         (Some(false), [Some(a), Some(b)]) => fail(Message::template(message).show([a, b])),
@@ -328,7 +370,8 @@ pub(crate) fn check_shape(ok: Exp<bool>, details: [Exp<usize>; 2], message: &str
     }
 }
 
-/// Runs `f` with `at` as the current line, for work that a view puts off until it is read.
+/// Runs `f` with `at` as the current source line. A view is evaluated only when it is read, and uses this to
+/// attribute that work to the line that made the view.
 pub(crate) fn at_line<R>(at: ir::Location, f: impl FnOnce() -> R) -> R {
     let outer = with(|recorder| std::mem::replace(&mut recorder.builder.at, at));
     let result = f();

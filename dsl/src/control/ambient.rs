@@ -1,11 +1,14 @@
-//! Variables that control flow carries although the macro cannot name them.
+//! Ambient variables: state that control flow carries although the macro cannot name it.
 //!
-//! In `xs.iter().for_each(|x| total += x)` the loop is the library's, and `total` is the caller's. So for the length of
-//! that call `total` is an [`Ambient`] variable, and each `if` or loop that starts meanwhile adds it to its state. The
-//! counter of `filter(..).enumerate()` and an array behind a `&mut [T]` are ambient variables too.
+//! The macro passes each `if` and loop the locals that its source mentions. That is not enough for
+//! `xs.iter().for_each(|x| total += x)`, where the loop is in the library and `total` belongs to the caller.
+//! So for the duration of that call, `total` is registered with the recorder as an [`Ambient`] variable, and
+//! every `if` or loop that starts meanwhile adds it to its state. The counter of `filter(..).enumerate()` and
+//! an array behind a `&mut [T]` are ambient variables too.
 //!
-//! Code that does not run exactly once and in order is [`sealed`]: the closure of a view, a parallel loop, or code under a
-//! predicate. It may read the ambient variables from outside it, but not change them.
+//! Code that does not run exactly once and in program order is *sealed*: the closure of a view, the body of a
+//! parallel loop, or predicated code. It may read the ambient variables from outside it, but may not change
+//! them.
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
@@ -13,21 +16,23 @@ use std::rc::{Rc, Weak};
 use crate::capture::recorder::{context, fail, with, within};
 use crate::value::{Leaf, Parts, from_leaves, leaves};
 
+/// The current value of an ambient variable.
 pub(crate) struct Variable {
     parts: RefCell<Vec<Leaf>>,
-    /// How many sealed regions were open where it was made.
+    /// How many sealed regions were open when the variable was created.
     seals: u32,
 }
 
-/// What the recorder keeps for this module.
+/// The recorder's table of ambient variables.
 #[derive(Default)]
 pub(crate) struct Registry {
     variables: Vec<Weak<Variable>>,
-    /// Whether code that was recorded only to be looked at has tried to change a variable from outside it.
+    /// Whether a dry run (`recorder::trial`) has tried to change an ambient variable from outside it.
     pub changed_in_trial: bool,
 }
 
-/// A variable that is carried for as long as any clone of this handle lives.
+/// A handle to an ambient variable. Control flow carries the variable for as long as any clone of the handle
+/// lives.
 #[derive(Clone)]
 pub(crate) struct Ambient(Rc<Variable>);
 
@@ -35,12 +40,12 @@ pub(crate) struct Ambient(Rc<Variable>);
 #[derive(Clone)]
 pub(crate) struct WeakAmbient(Weak<Variable>);
 
-/// Runs `f`, which may not change the ambient variables that exist now.
+/// Runs `f` as a sealed region, in which the ambient variables that already exist cannot change.
 pub(crate) fn sealed<R>(f: impl FnOnce() -> R) -> R {
     within(|context| context.seals += 1, f)
 }
 
-/// Refuses a change that would not happen exactly once and in order.
+/// Refuses the kernel for changing a variable from a sealed region. In a dry run, only notes the attempt.
 pub(crate) fn refuse_change() {
     if !with(|recorder| recorder.grid.paused) {
         fail(
@@ -71,6 +76,7 @@ impl Ambient {
         from_leaves(self.parts())
     }
 
+    /// Returns whether a sealed region lies between the variable's creation and the current point.
     pub fn is_sealed(&self) -> bool {
         self.0.seals != context().seals
     }
@@ -94,11 +100,12 @@ impl WeakAmbient {
     }
 }
 
-/// The ambient variables that one `if`, loop or join carries: those that could change where it started.
+/// The ambient variables that one `if`, loop or join carries.
 #[derive(Clone, Default)]
 pub(super) struct Ambients(Vec<Rc<Variable>>);
 
 impl Ambients {
+    /// Returns the live ambient variables that may change at the current point.
     pub fn here() -> Ambients {
         with(|recorder| {
             let (all, seals) = (&mut recorder.ambient.variables, recorder.context.seals);

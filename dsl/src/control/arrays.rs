@@ -1,18 +1,26 @@
-//! Arrays that differ from path to path, or from one iteration to the next.
+//! Arrays that differ between control-flow paths, or from one iteration of a loop to the next.
 //!
-//! Such an array travels as the four numbers of its [`Slice`], one of which says which base it is in. An access then goes
-//! to each base that is possible, under the condition that it is the one. So a swap or a rotation copies nothing, and the
-//! pass that places barriers sees every buffer that may be touched.
+//! IR variables hold only scalars. So such an array is carried as the four words of its [`Slice`]: `which`
+//! *base* (underlying array) it lies in, its start, its length, and a guard that says whether it exists. An
+//! access goes to every possible base, predicated on `which`. Thus double buffering copies nothing, and
+//! barrier insertion sees every buffer that may be touched:
 //!
-//! A loop's body must be recorded for all the bases that can reach its top, but only recording it shows which those are.
-//! So it is recorded again until it shows nothing new. A loop that changes no array is recorded once.
+//! ```text
+//! for _ in 0..n { step(a, b); (a, b) = (b, a); }   // swaps two `which` variables
+//! ```
 //!
-//! An array that the body makes cannot go round in its own memory, since the next iteration makes it again. It is copied
-//! to a [`Home`] that was allocated before the loop, and that no other array of the state is in at that moment.
+//! A loop's body must be recorded for all the bases that can reach its top, but only recording the body shows
+//! which those are. So the body is recorded repeatedly, to a fixed point. A recording that finds something it
+//! did not allow for is *stale*, and is discarded. A loop that changes no array is recorded once.
 //!
-//! A local may have no array before the loop: it is `None`, or not yet assigned. Once a recording shows that it gets one, it
-//! starts as an inert array and travels like the others. If what it gets cannot be kept, it is [`LOST`] at the top, since a
-//! local that each iteration assigns before use needs nothing kept.
+//! An array that the body creates cannot stay in its own memory, which the next iteration overwrites. On the
+//! back edge it is copied to a [`Home`]: a buffer that was allocated before the loop, and that no other array
+//! of the state occupies at that moment.
+//!
+//! A local may have no array before the loop, because it is `None` or not yet assigned. Once a recording
+//! shows that it gets one, it starts as an *inert* array, whose guard is false, and is carried like the
+//! others. If the array that it gets cannot be kept across the back edge, the local is [`LOST`] at the top of
+//! the body. That is an error only if the body reads the local before assigning it.
 
 use std::collections::BTreeSet;
 
@@ -25,25 +33,26 @@ use crate::capture::recorder::build;
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, select};
 
-/// The arrays among some parts.
+/// Returns the arrays among `parts`, in order.
 pub(super) fn among(parts: &[Leaf]) -> Vec<Option<u32>> {
     parts.iter().filter_map(|&leaf| if let Leaf::Array(id) = leaf { Some(id) } else { None }).collect()
 }
 
-/// The same parts, with these arrays.
+/// Returns `parts` with its arrays replaced by `arrays`, in order.
 pub(super) fn replaced(mut parts: Vec<Leaf>, arrays: Vec<Option<u32>>) -> Vec<Leaf> {
     let slots = parts.iter_mut().filter(|leaf| matches!(leaf, Leaf::Array(_)));
     slots.zip(arrays).for_each(|(slot, id)| *slot = Leaf::Array(id));
     parts
 }
 
-/// Whether the numbers that describe an array were computed by code that has not ended.
+/// Returns whether the words that describe `array` are all in scope at the current point.
 pub(super) fn is_in_scope(array: Option<u32>) -> bool {
     array.is_none_or(|id| id == LOST)
         || Slice::of(array).words().into_iter().all(|word| build(|builder| builder.is_visible(word)))
 }
 
-/// The bases of the arrays that meet at a join, and the numbers of each edge's. An edge without an array gets an inert one.
+/// Describes the arrays that meet at a merge point. Returns all their bases, and the four words of each
+/// edge's array. An edge without an array gets a false guard.
 pub(super) fn on_each_edge(arrays: &[Option<u32>]) -> (Vec<u32>, Vec<[ir::Value; 4]>) {
     let slices: Vec<Option<Slice>> = arrays.iter().map(|id| id.is_some().then(|| Slice::of(*id))).collect();
     let words: Vec<_> = slices.iter().map(|slice| slice.as_ref().map(Slice::outer_words)).collect();
@@ -60,17 +69,22 @@ fn set(var: Var, word: ir::Value) {
     build(|builder| builder.push(Op::Set(var, word)));
 }
 
-/// An array that only leaves a loop: part of its result, or a local that is lost at the top.
+/// An array that is carried only on a loop's exit edges: a part of the loop's result, or a local that is lost
+/// at the top of the body.
 #[derive(Default)]
 pub(super) struct Leaving {
+    /// The IR variables for the slice's four words, created at the first exit.
     vars: Option<[Var; 4]>,
+    /// The array on each exit edge that has one.
     edges: Vec<(u32, Slice)>,
-    /// Whether some edge has no array, or a lost one.
+    /// Whether some exit edge has no array, or a lost one.
     has_gap: bool,
+    /// Whether some exit edge has a lost array.
     is_lost: bool,
 }
 
 impl Leaving {
+    /// Records an exit edge on which the array is `id`.
     pub fn edge(&mut self, id: Option<u32>) {
         self.is_lost |= id == Some(LOST);
         let edge = id.filter(|&id| id != LOST).map(|id| (id, Slice::of(Some(id))));
@@ -82,7 +96,8 @@ impl Leaving {
         self.edges.extend(edge);
     }
 
-    /// The array, after the loop.
+    /// Returns the array after the loop. A word that is the same on every exit edge is used directly, so that
+    /// it can stay a launch constant.
     pub fn read(&self) -> Option<u32> {
         if self.is_lost {
             return Some(LOST);
@@ -112,31 +127,36 @@ impl Leaving {
     }
 }
 
-/// The place of the length among a slice's words.
+/// The position of the length among a slice's words.
 const LEN: usize = 2;
 
-/// An array of a loop's state.
+/// One array of a loop's state, and what the recordings of the body have shown about it.
 #[derive(Default)]
 struct Carried {
+    /// The array before the loop.
     before: Option<u32>,
-    /// The bases that it is known to have at the top of the body, and which of its numbers are known to change.
+    /// The bases that the array may have at the top of the body.
     bases: BTreeSet<u32>,
+    /// Which of the slice's four words the body changes.
     changes: [bool; 4],
     length: Length,
-    /// What it is on the way in, and at the top of the body.
+    /// The array on entry to the loop: `before`, or a copy of it in a [`Home`].
     entering: Option<u32>,
+    /// The array at the top of the body.
     at_top: Option<u32>,
+    /// The IR variable for each word that changes.
     vars: [Option<Var>; 4],
-    /// The bases that it has only where the loop is left.
+    /// The bases that the array may have on the loop's exit edges.
     last_bases: BTreeSet<u32>,
-    /// If it has no value before the loop, the first array that it was seen to get.
+    /// The first array that the body assigned, if the local has none before the loop.
     first_seen: Option<u32>,
-    /// Stands in for all of that if it is lost at the top.
+    /// Set if the array is lost at the top of the body. The other fields are then unused.
     lost: Option<Leaving>,
 }
 
 impl Carried {
-    /// The array that the variables describe now.
+    /// Returns the array that the IR variables describe at the current point. It may also lie in
+    /// `more_bases`.
     fn read(&self, more_bases: &BTreeSet<u32>) -> Option<u32> {
         if self.changes == [false; 4] {
             return self.entering;
@@ -158,12 +178,14 @@ impl Carried {
 /// The arrays of a rolled loop's state, and what the recordings of its body have shown so far.
 pub(super) struct LoopArrays {
     arrays: Vec<Carried>,
-    /// Each with the arrays that asked for it.
+    /// The buffers that outlive an iteration, each with the positions of the arrays that it was allocated
+    /// for.
     homes: Vec<(Home, Vec<usize>)>,
+    /// The buffers to allocate before the next recording, in the same form.
     wanted: Vec<(Shape, Vec<usize>)>,
-    /// The first entry that this recording of the body made.
+    /// The number of the first array that the current recording of the body created.
     first_inner: u32,
-    /// Whether this recording has shown something that it did not allow for.
+    /// Whether the current recording has found something that it did not allow for, and so must be repeated.
     pub is_stale: bool,
 }
 
@@ -177,7 +199,8 @@ impl LoopArrays {
         LoopArrays { arrays, homes: Vec::new(), wanted: Vec::new(), first_inner: 0, is_stale: false }
     }
 
-    /// Records what comes before the loop.
+    /// Starts a recording: emits the code before the loop, which allocates buffers and initialises the IR
+    /// variables.
     pub fn enter(&mut self) {
         let has_new_homes = !self.wanted.is_empty();
         for (shape, users) in std::mem::take(&mut self.wanted) {
@@ -193,7 +216,8 @@ impl LoopArrays {
             self.arrays.iter_mut().enumerate().filter(|(_, array)| array.before.is_some())
         {
             if has_new_homes {
-                // An array that starts in its home has one base fewer, so what was learnt may be too much.
+                // An array that is copied to its buffer before the loop has one base fewer, so forget the
+                // bases found so far.
                 let Carried { before, entering, first_seen, .. } = *array;
                 *array = Carried { before, entering, first_seen, ..Carried::default() };
                 let own = self.homes.iter().find(|(_, users)| users[0] == position);
@@ -214,7 +238,7 @@ impl LoopArrays {
         (self.first_inner, self.is_stale) = (array::count(), false);
     }
 
-    /// The arrays at the top of the body.
+    /// Returns the arrays at the top of the body.
     pub fn at_top(&mut self) -> Vec<Option<u32>> {
         let at_top = |array: &mut Carried| {
             array.last_bases.clear();
@@ -228,7 +252,8 @@ impl LoopArrays {
         self.arrays.iter_mut().map(at_top).collect()
     }
 
-    /// The arrays after the loop. A `for` also ends at its top.
+    /// Returns the arrays after the loop. `ends_at_top` is true for a `for`, which also exits from its
+    /// header.
     pub fn after(&self, ends_at_top: bool) -> Vec<Option<u32>> {
         let after = |array: &Carried| match &array.lost {
             Some(_) if ends_at_top => Some(LOST),
@@ -246,12 +271,12 @@ impl LoopArrays {
         self.arrays.iter().map(after).collect()
     }
 
-    /// Gives up the arrays that a stale recording made.
+    /// Discards the arrays that a stale recording created.
     pub fn discard(&self) {
         array::discard_from(self.first_inner);
     }
 
-    /// Control leaves the body with this state, for the next iteration or for good.
+    /// Records an edge out of the body with this `state`: a back edge, or else an exit from the loop.
     pub fn edge(&mut self, state: &[Leaf], goes_round: bool) {
         let mut slices = Vec::new();
         for (array, id) in self.arrays.iter_mut().zip(among(state)) {
@@ -291,7 +316,8 @@ impl LoopArrays {
         }
     }
 
-    /// Copies each base that the body made to a home, and points the slices there.
+    /// On a back edge, copies each base that the body created to a buffer that outlives the iteration, and
+    /// points `slices` at the copies. If no such buffer is free, requests one and marks the recording stale.
     fn send_home(&mut self, slices: &mut [Option<Slice>]) {
         let all = slices.iter().flatten().flat_map(|slice| slice.bases.iter().copied());
         let inner: BTreeSet<u32> = all.filter(|&base| base >= self.first_inner).collect();
@@ -299,7 +325,8 @@ impl LoopArrays {
         for base in inner {
             let shape = Shape::of(base).unwrap_or_else(|| array::refuse_lost());
             let held = slices.iter().flatten().fold(lit(false), |any, slice| any | slice.is_in(base));
-            // A view of a home is read before any home is overwritten.
+            // A view that reads one of these buffers is copied to a temporary first, before any of them is
+            // overwritten.
             let source = self.homes.iter().any(|(home, _)| shape.reads(home)).then(|| {
                 let copy = Home::new(shape.clone());
                 predicated(held, || copy.fill(base));
@@ -333,12 +360,14 @@ impl LoopArrays {
         }
     }
 
-    /// The homes that may take the base of these `users`, each with its condition. None, if another is needed.
+    /// Chooses the buffer to copy a base to, given the positions `users` of the slices that lie in that base.
+    /// Returns the possible buffers, each with the run-time condition under which it is chosen, or none if
+    /// another must be allocated.
     fn free_home(&self, shape: &Shape, slices: &[Option<Slice>], users: &[usize]) -> Vec<(Exp<bool>, &Home)> {
         let mut homes: Vec<_> = self.homes.iter().filter(|(home, _)| home.shape.matches(shape)).collect();
         homes.sort_by_key(|(_, theirs)| theirs != users);
         let homes: Vec<&Home> = homes.into_iter().map(|(home, _)| home).collect();
-        // A lone user that is in the base is in no home.
+        // A sole user occupies no buffer whenever the copy happens, since it then lies in the base.
         let others: Vec<&Slice> = (0..slices.len())
             .filter(|&at| users != [at])
             .filter_map(|at| slices[at].as_ref())
@@ -351,7 +380,8 @@ impl LoopArrays {
         } else if homes.len() <= others.len() {
             return Vec::new();
         }
-        // There are more homes than arrays that can be in them, so one is free.
+        // There are more buffers than arrays that can occupy them, so at run time one is free. Take the
+        // first.
         let mut is_open = lit(true);
         let first_free = |home| {
             let home: &Home = home;
@@ -364,7 +394,8 @@ impl LoopArrays {
     }
 }
 
-/// An array that has been copied to `home` if nothing can tell, so that the loop reads it from one place only.
+/// Copies `array` to `home` and returns the copy, so that the loop reads from one base only. Returns `array`
+/// itself if the copy could be observed, or does not fit.
 fn moved(array: Option<u32>, home: &Home) -> Option<u32> {
     let slice = Slice::of(array);
     match slice.bases[..] {

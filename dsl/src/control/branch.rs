@@ -1,4 +1,17 @@
-//! `if`. The macro writes `match`, `&&` and `||` with it too.
+//! Records an `if`. `match`, `&&` and `||` are built from it too.
+//!
+//! For `if cond { a } else { b }` the macro writes:
+//!
+//! ```text
+//! let mut branch = Branch::new(cond, state);
+//! if branch.then() { let value = a; branch.edge(value, state); }
+//! if branch.otherwise(state) { let value = b; branch.edge(value, state); }
+//! branch.finish(state)
+//! ```
+//!
+//! If the condition is a constant, only one arm runs. Otherwise both run, one after the other, each from the
+//! same state. Cheap arms are if-converted: both are emitted, with predicated memory accesses, and selects
+//! merge their results. Other arms become an `If` statement that assigns IR variables.
 
 use std::marker::PhantomData;
 
@@ -11,29 +24,34 @@ use crate::capture::recorder::{build, line, with};
 use crate::value::number::Exp;
 use crate::value::{Leaf, Parts, leaves, select_leaf};
 
-/// The most statements that both arms together may have if both are computed, in place of a branch.
+/// The most statements that the two arms together may have and still be if-converted.
 const MOST_SPECULATED: usize = 24;
 
-/// One `if` whose arms give a `V`.
+/// One `if` whose arms have the staged type `V`.
 pub struct Branch<V> {
     arms: Arms,
     result: PhantomData<V>,
 }
 
+/// The part of a [`Branch`] that does not depend on its result type.
 struct Arms {
     cond: Exp<bool>,
     at: ir::Location,
+    /// The leaves of the state before the `if`.
     before: Vec<Leaf>,
     ambients: Ambients,
-    /// The first array that an arm may have made.
+    /// The number of the first array that an arm may have created.
     first_array: u32,
-    /// The start of the arm that is being recorded, if the condition is not known.
+    /// The start of the arm that is being recorded, if the condition is not a constant.
     open: Option<Mark>,
+    /// The statements of the arms that have been recorded.
     blocks: Vec<Block>,
-    /// How each arm ends, unless it jumps elsewhere.
+    /// The result and the state at the end of each arm, or `None` if the arm jumps elsewhere or is not
+    /// recorded.
     edges: [Option<Vec<Leaf>>; 2],
+    /// The current arm: 0 for `then`, and 1 for `else`.
     arm: usize,
-    /// How many parts of the second edge, from its start, may have any value.
+    /// How many leading leaves of the `else` edge are never read, and so need no select.
     unread: usize,
 }
 
@@ -56,29 +74,32 @@ impl<V: Parts> Branch<V> {
         Branch { arms, result: PhantomData }
     }
 
-    /// Starts the first arm, and says whether to record it.
+    /// Starts the `then` arm. Returns whether to record it, which is so unless the condition is constantly
+    /// false.
     pub fn then(&mut self) -> bool {
         self.arms.start(0)
     }
 
-    /// Starts the second arm, and says whether to record it.
+    /// Restores the state and starts the `else` arm. Returns whether to record it.
     pub fn otherwise(&mut self, state: State<'_, '_>) -> bool {
         restore::<()>(&self.arms.before, state, &self.arms.ambients);
         self.arms.start(1)
     }
 
-    /// The current arm ends with this result.
+    /// Ends the current arm with `result`.
     pub fn edge(&mut self, result: V, state: State<'_, '_>) {
         self.arms.edges[self.arms.arm] = Some(snapshot(result, state, &self.arms.ambients));
     }
 
-    /// The second arm ends, and nothing will read the result if it was taken.
+    /// Ends the `else` arm with an arbitrary result, for a caller that reads the result only if the condition
+    /// holds.
     pub(super) fn edge_without_result(&mut self, state: State<'_, '_>) {
         self.arms.unread = leaves(V::__blank()).len();
         self.edge(V::__blank(), state);
     }
 
-    /// The result, unless neither arm reaches its end.
+    /// Emits the `if`, and sets `state` to the merged state. Returns the merged result, or `None` if neither
+    /// arm reaches its end.
     pub fn finish(self, state: State<'_, '_>) -> Option<V> {
         let ambients = self.arms.ambients.clone();
         self.arms.finish().map(|merged| restore(&merged, state, &ambients))
@@ -104,8 +125,8 @@ impl Arms {
         }
     }
 
-    /// Whether computing both arms, with their effects guarded, beats a branch. It keeps code straight, so that
-    /// accesses can be merged, and keeps lengths computable by the host.
+    /// Returns whether to if-convert. Straight-line code lets later passes merge accesses, and keeps lengths
+    /// computable by the host. Arms that compute only launch constants are converted whatever their size.
     fn is_simple(&self, blocks: &[Block; 2]) -> bool {
         let ops = || blocks.iter().flatten().map(|stmt| &stmt.op);
         let cheap = |op: &Op| match op {
@@ -123,7 +144,9 @@ impl Arms {
         ops().all(cheap) && (fixed || ops().count() <= MOST_SPECULATED)
     }
 
-    /// Whether the arms end with different arrays, of which one is a view that needs its arm's values to stay in scope.
+    /// Returns whether the arms end with different arrays, of which one is a view that was created inside an
+    /// arm. The view is evaluated later and needs its arm's values in scope, so the `if` must be
+    /// if-converted.
     fn gives_view(&self, first: &[Leaf], second: &[Leaf]) -> bool {
         arrays::among(first).into_iter().zip(arrays::among(second)).any(|(a, b)| {
             (array::one_array(&[a, b]).is_none() || array::is_new_on_some(&[a, b], self.first_array))
@@ -131,6 +154,7 @@ impl Arms {
         })
     }
 
+    /// Emits the recorded arms, and returns the merged leaves.
     fn finish(mut self) -> Option<Vec<Leaf>> {
         self.end_arm();
         let [first, second] = std::mem::take(&mut self.edges);
@@ -168,7 +192,7 @@ impl Arms {
                 branch(then, otherwise);
                 Some(merged())
             }
-            // The arm that goes on follows the branch, so that all that it made stays in scope.
+            // Only one arm reaches its end. Emit that arm after the `If`, so that its values stay in scope.
             (Some(first), None) => {
                 branch(Vec::new(), otherwise);
                 splice(then, ir::Value::TRUE);

@@ -1,4 +1,14 @@
-//! A place that control can jump forward to: the end of a function, a labelled block or an unrolled iteration.
+//! Records forward jumps: to the end of a function, of a labelled block, or of an unrolled iteration.
+//!
+//! A jump under a run-time condition becomes a `Break` out of a labelled `Scope`. Which IR variables it must
+//! assign is known only when all the edges have been seen, so each jump leaves an empty scope as a
+//! placeholder, which is filled in when the capture ends:
+//!
+//! ```text
+//! if c { return a; } b   =>   scope 'end { if c { { v = a } break 'end }  v = b }  v
+//! ```
+//!
+//! If no jump is conditional, no scope is emitted.
 
 use std::marker::PhantomData;
 
@@ -10,25 +20,28 @@ use crate::array::{self, UseId};
 use crate::capture::recorder::{build, with};
 use crate::value::{Leaf, Parts};
 
-/// The end of a stretch of code that gives a `V`.
+/// The merge point at the end of some code whose result has the staged type `V`.
 pub struct Join<V> {
     edges: Edges,
     ambients: Ambients,
     result: PhantomData<V>,
 }
 
+/// The part of a [`Join`] that does not depend on its result type.
 struct Edges {
     start: Mark,
+    /// How many run-time conditions and loops were open at the start.
     nesting: u32,
     label: Label,
-    /// The edges from under run-time conditions, each with the empty scope that its assignments will fill.
+    /// The conditional jumps: the label of the placeholder for each one's assignments, and its leaves.
     jumps: Vec<(Label, Vec<Leaf>)>,
-    /// The edge that is taken if no other was.
+    /// The leaves of the fall-through edge, which is taken if no jump was.
     last: Option<Vec<Leaf>>,
-    /// The grid's uses of `Mutable`s on the paths that have jumped here.
+    /// The grid-level accesses to `Mutable`s on the paths that have jumped here.
     uses: Vec<UseId>,
-    /// How many arrays had been made at the start, and how many arms had ended in a jump.
+    /// The number of the first array that was created after the start.
     first_array: u32,
+    /// How many `if` arms had ended in a jump at the start.
     left_arms: usize,
 }
 
@@ -49,12 +62,12 @@ impl<V: Parts> Join<V> {
         Join { edges, ambients: Ambients::here(), result: PhantomData }
     }
 
-    /// Control comes here with this result. The caller records nothing more on this path.
+    /// Records an edge to the merge point with `result`. The caller must record nothing more on this path.
     pub fn leave(&mut self, result: V, state: State<'_, '_>) {
         self.edges.add(snapshot(result, state, &self.ambients));
     }
 
-    /// The result, unless control never comes here.
+    /// Merges the edges into `state`. Returns the merged result, or `None` if there is no edge.
     pub fn finish(self, state: State<'_, '_>) -> Option<V> {
         self.edges.finish().map(|merged| restore(&merged, state, &self.ambients))
     }
@@ -62,7 +75,8 @@ impl<V: Parts> Join<V> {
 
 impl Edges {
     fn add(&mut self, edge: Vec<Leaf>) {
-        // After a jump to an inner join, only some paths come here, as in `'a: { if c { break 'a } return }`.
+        // An edge is unconditional if it is under no new condition and no path has jumped to an inner join.
+        // In `'a: { if c { break 'a } return }` the `return` is conditional for the second reason.
         let is_certain = with(|recorder| {
             recorder.nesting == self.nesting && recorder.awaited.iter().all(|other| other.0 <= self.label.0)
         });

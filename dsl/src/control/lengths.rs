@@ -1,13 +1,16 @@
-//! What is known about the length of an array that goes round a loop, when that length is a variable.
+//! Bounds and predicts the length of a loop-carried array, when that length changes from iteration to
+//! iteration.
 //!
-//! Storing an array needs a launch constant that bounds its length. The bound is found by induction. Assume that the length
-//! never exceeds what it was before the loop, record the body, and see whether each edge keeps that true. If one does not,
-//! raise the bound to that edge's and record again; if that fails too, there is no bound. So `v = v.skip(1).compute()` is
-//! bounded, and `v = v.chain(v).compute()` is not.
+//! To store an array, the recorder needs a launch constant that bounds its length. The bound is found by
+//! induction: assume that the length never exceeds its bound before the loop, record the body, and check that
+//! each edge preserves this. If an edge does not, raise the bound to that edge's and record again. If that
+//! fails too, there is no bound. So `v = v.skip(1).compute()` is bounded, and `v = v.chain(v).compute()` is
+//! not.
 //!
-//! Laying results end to end needs the length itself. Often the body gives the length that it got, but spelt another way, such
-//! as `n * n / n` for `n`. If a second iteration would not change the length that the first gives, that is the expected
-//! length after the loop. The code that relies on it checks it at run time.
+//! To concatenate the results of several blocks or threads, the recorder needs the length itself. Often the
+//! body returns the length that it was given, written another way, such as `n * n / n` for `n`. If a second
+//! iteration would not change the length that the first produces, that is the *expected* length after the
+//! loop. Code that relies on an expected length checks it at run time.
 
 use pitchstone_codegen::builder::Builder;
 use pitchstone_codegen::ir::{Binary, Value};
@@ -15,22 +18,24 @@ use rustc_hash::FxHashMap;
 
 use crate::capture::recorder::{build, with};
 
+/// The induction hypothesis about a length.
 #[derive(Clone, Copy, Default)]
 enum Bound {
-    /// The bound of the length before the loop.
+    /// The length stays within its bound before the loop.
     #[default]
     First,
-    /// The greater of that and this launch constant.
+    /// The length stays within the greater of that bound and this launch constant.
     Raised(Value),
     Unbounded,
 }
 
+/// What the recordings of a loop's body have shown about the length of one array.
 #[derive(Default)]
 pub(super) struct Length {
     bound: Bound,
-    /// The value of the bound that this recording of the body assumes.
+    /// The value of the bound that the current recording assumes.
     assumed: Option<Value>,
-    /// The length that the body last handed to the next iteration.
+    /// The length on the most recent back edge.
     next: Option<Value>,
 }
 
@@ -51,12 +56,14 @@ impl Length {
         });
     }
 
-    /// Notes that `len` was read from the variable.
+    /// Tells the builder that `len`, which was read from the length's IR variable, is within the assumed
+    /// bound.
     pub fn read(&self, len: Value) {
         self.assumed.into_iter().for_each(|bound| build(|builder| builder.declare_upper_bound(len, bound)));
     }
 
-    /// Control leaves the body with a new length. Returns false if that breaks what the recording assumed.
+    /// Notes an edge out of the body on which the length is `len`. Returns false if `len` may exceed the
+    /// assumed bound.
     pub fn edge(&mut self, len: Value, goes_round: bool) -> bool {
         self.next = goes_round.then_some(len).or(self.next);
         let Some(assumed) = self.assumed else { return true };
@@ -69,12 +76,13 @@ impl Length {
             Bound::First if is_useful => Bound::Raised(bound),
             _ => Bound::Unbounded,
         };
-        // The other edges of this recording no longer matter.
+        // This recording will be discarded, so its other edges need no check.
         self.assumed = None;
         false
     }
 
-    /// Tells the recorder which length to expect `after` the loop, if the body settles on one.
+    /// Registers the expected value of `after`, the length after the loop, if one iteration reaches a fixed
+    /// point. `before` is the length on entry, and `at_top` the length at the top of the body.
     pub fn expect(&self, [before, at_top, after]: [Value; 3]) {
         let settled = build(|builder| {
             let (next, at_top) = (self.next?, at_top.temp()?);

@@ -1,5 +1,16 @@
-//! `loop`, `while` and `for`. A rolled loop's body is recorded once, unless its state has an array, and an unrolled one's once
-//! per iteration.
+//! Records `loop`, `while` and `for`.
+//!
+//! The macro turns a loop into a host loop that runs the body as many times as the recorder asks:
+//!
+//! ```text
+//! let mut looping = Loop::new(unroll);
+//! while looping.next(state) { body; looping.again(state); }   // `break` is `looping.leave(..)`
+//! looping.finish(state)
+//! ```
+//!
+//! An *unrolled* loop runs its body once for each iteration. A *rolled* loop becomes a loop of the IR, with
+//! an IR variable for each scalar of its state. Its body is recorded once, unless the state has an array,
+//! which may need several recordings (see `arrays`).
 
 use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Label, Level, LoopHint, Op, Temp, Var};
@@ -9,52 +20,64 @@ use super::{Ambients, Join, State, close, count_loop, open, restore, snapshot};
 use crate::capture::recorder::{build, context, fail, line, with};
 use crate::value::{Leaf, Parts, from_leaves, leaves};
 
-/// One loop that gives a `V`.
+/// One loop whose `break` value has the staged type `V`.
 pub struct Loop<V> {
-    /// The start and end of the index, for a `for`.
+    /// The start and end of the induction variable, for a `for`. In an unrolled loop the start advances.
     range: Option<[ir::Value; 2]>,
     at: ir::Location,
     stage: Stage<V>,
     pub(crate) hint: LoopHint,
 }
 
+/// How far the recording of a loop has come.
 #[allow(clippy::large_enum_variant)]
 enum Stage<V> {
+    /// A rolled loop whose body has not been started.
     Ready,
     Rolled(Box<Rolled>),
+    /// `exit` is the target of `break`, and `iteration` the target of `continue` in the current iteration.
     Unrolled { exit: Join<V>, iteration: Option<Join<()>> },
 }
 
+/// The current recording of a rolled loop's body.
 struct Rolled {
+    /// The label that `break` leaves.
     label: Label,
-    /// The scope that `continue` leaves.
+    /// The label of the scope around the body, which `continue` leaves.
     rest: Label,
+    /// How many run-time conditions and loops are open at the top of the body.
     nesting: u32,
-    /// How many arms had ended in a jump before the loop.
+    /// How many `if` arms had ended in a jump before the loop.
     left_arms: usize,
-    /// The starts of the body and of that scope, until they are closed.
+    /// The starts of the loop's block and of the scope `rest`, until they are closed.
     marks: Option<[Mark; 2]>,
     index: Option<Temp>,
     carried: Vec<Carried>,
     arrays: LoopArrays,
     ambients: Ambients,
+    /// The leaves and the arrays of the `break` value, once a `break` has been recorded.
     result: Option<(Vec<Carried>, Vec<Leaving>)>,
 }
 
-/// One part of the state or the result. A scalar travels in a variable; arrays are left to [`LoopArrays`] and
-/// [`Leaving`].
+/// One leaf of a loop's state or result. A scalar is carried in an IR variable. Arrays are left to
+/// [`LoopArrays`] and [`ExitArray`].
 struct Carried {
+    /// The leaf's value before the loop.
     outside: Leaf,
-    /// The variable, and its value at the top of the body.
+    /// The IR variable, and its value at the top of the body.
     var: Option<(Var, Option<ir::Value>)>,
+    /// Whether the variable has been assigned: before the loop at first, and then within the body.
     changed: bool,
-    /// Whether the body is recorded on the assumption that it does not change this part.
+    /// Whether the body is recorded on the assumption that this leaf is loop-invariant.
     is_assumed_fixed: bool,
 }
 
 impl Carried {
-    /// The parts of a loop's state. A size in a struct, next to an array that the loop replaces, must stay a launch
-    /// constant if it can. So such a size is assumed to be fixed until a recording of the body changes it.
+    /// Prepares each leaf of a loop's state.
+    ///
+    /// A struct may hold a size next to an array that the loop replaces. Reading the size from an IR variable
+    /// would stop it from being a launch constant, which allocation needs. So such a size is assumed to be
+    /// loop-invariant until a recording of the body changes it.
     fn all(state: &[Leaf]) -> Vec<Carried> {
         let has_arrays = !among(state).is_empty();
         let is_size = |leaf: Leaf| {
@@ -75,6 +98,7 @@ impl Carried {
         Carried { outside, var, changed: false, is_assumed_fixed: false }
     }
 
+    /// Assigns `leaf` to the IR variable, unless it is the value from the top of the body.
     fn assign(&mut self, leaf: Leaf) {
         if let (Leaf::Scalar(word), Some((var, at_top))) = (leaf, self.var)
             && at_top != Some(word)
@@ -84,6 +108,7 @@ impl Carried {
         }
     }
 
+    /// Returns whether the body has changed a leaf that was assumed to be loop-invariant.
     fn is_stale(&self) -> bool {
         self.is_assumed_fixed && self.changed
     }
@@ -96,14 +121,14 @@ impl Carried {
 }
 
 impl<V: Parts> Loop<V> {
-    /// A `loop` or `while`.
+    /// Creates a `loop` or a `while`.
     pub fn new(unroll: bool) -> Self {
         let stage =
             if unroll { Stage::Unrolled { exit: Join::new(), iteration: None } } else { Stage::Ready };
         Loop { range: None, at: line(), stage, hint: LoopHint::None }
     }
 
-    /// A `for`, whose index goes from the first of these to just before the second.
+    /// Creates a `for` over the half-open range `range[0]..range[1]`.
     pub(crate) fn over(range: [ir::Value; 2], unroll: bool) -> Self {
         if unroll && range.iter().any(|bound| bound.known().is_none()) {
             fail(
@@ -114,7 +139,7 @@ impl<V: Parts> Loop<V> {
         Loop { range: Some(if empty { [ir::Value::u64(0); 2] } else { range }), ..Loop::new(unroll || empty) }
     }
 
-    /// Ends the iteration that was being recorded, if any, and says whether to record another.
+    /// Ends the current recording of the body, if any. Returns whether the caller must run the body again.
     pub fn next(&mut self, state: State<'_, '_>) -> bool {
         build(|builder| (builder.at, builder.steps) = (self.at, builder.steps + 1));
         match &mut self.stage {
@@ -158,7 +183,7 @@ impl<V: Parts> Loop<V> {
         }
     }
 
-    /// The index of a `for` in this iteration.
+    /// Returns the induction variable of a `for` in the current iteration.
     pub(crate) fn index(&self) -> ir::Value {
         match (&self.stage, self.range) {
             (Stage::Rolled(rolled), _) if let Some(index) = rolled.index => index.into(),
@@ -167,12 +192,13 @@ impl<V: Parts> Loop<V> {
         }
     }
 
-    /// `continue`, or the end of the body.
+    /// Records a back edge: a `continue`, or the end of the body.
     pub fn again(&mut self, state: State<'_, '_>) {
         match &mut self.stage {
             Stage::Rolled(rolled) => {
                 rolled.assign(state, true);
-                // More code may follow under a condition, or after a jump to a label inside the body.
+                // At the end of the body no jump is needed. It is needed under a condition, or if a path has
+                // jumped to a label inside the body, since more code may then follow.
                 let (nesting, rest) = (rolled.nesting, rolled.rest.0);
                 if with(|recorder| {
                     recorder.nesting != nesting || recorder.awaited.iter().any(|label| label.0 > rest)
@@ -185,7 +211,7 @@ impl<V: Parts> Loop<V> {
         }
     }
 
-    /// `break`.
+    /// Records a `break` with the value `result`.
     pub fn leave(&mut self, result: V, state: State<'_, '_>) {
         match &mut self.stage {
             Stage::Rolled(rolled) => {
@@ -204,7 +230,7 @@ impl<V: Parts> Loop<V> {
         }
     }
 
-    /// The result, unless control never comes past the loop.
+    /// Sets `state` to the state after the loop. Returns the loop's value, or `None` if the loop never exits.
     pub fn finish(self, state: State<'_, '_>) -> Option<V> {
         match self.stage {
             Stage::Rolled(rolled) => {
@@ -226,6 +252,7 @@ impl<V: Parts> Loop<V> {
 }
 
 impl Rolled {
+    /// Initialises the IR variables, opens the body, and sets `state` to the values at the top of the body.
     fn start(
         range: Option<[ir::Value; 2]>,
         mut carried: Vec<Carried>,
@@ -265,13 +292,15 @@ impl Rolled {
         })
     }
 
+    /// Assigns the current state to the loop's IR variables, on an edge out of the body.
     fn assign(&mut self, state: State<'_, '_>, goes_round: bool) {
         let parts = snapshot((), state, &self.ambients);
         self.arrays.edge(&parts, goes_round);
         self.carried.iter_mut().zip(parts).for_each(|(carried, leaf)| carried.assign(leaf));
     }
 
-    /// Throws the body away. It gives the state before the loop, and what has been learnt about its arrays.
+    /// Discards a stale recording of the body. Returns the leaves and the arrays to start the next recording
+    /// with.
     fn discard(&mut self) -> (Vec<Carried>, LoopArrays) {
         self.marks.take().into_iter().for_each(|[body, _]| drop(close(body)));
         with(|recorder| recorder.grid.rejoin(self.left_arms));
@@ -279,7 +308,8 @@ impl Rolled {
         self.arrays.discard();
         let before: Vec<Leaf> = self.carried.iter().map(|carried| carried.outside).collect();
         let learnt = std::mem::replace(&mut self.arrays, LoopArrays::new(&[]));
-        // The shapes of the arrays may have come from a size that was wrongly taken to be fixed.
+        // If a size was wrongly assumed to be loop-invariant, the arrays' shapes may depend on it, so start
+        // afresh.
         let arrays =
             if self.carried.iter().any(Carried::is_stale) { LoopArrays::new(&before) } else { learnt };
         let again = |old: &Carried| Carried {
@@ -289,6 +319,7 @@ impl Rolled {
         (self.carried.iter().map(again).collect(), arrays)
     }
 
+    /// Closes the body, and emits the loop.
     fn end(&mut self, range: Option<[ir::Value; 2]>, hint: LoopHint) {
         let Some([body, scope]) = self.marks.take() else { return };
         build(|builder| {
@@ -308,6 +339,7 @@ impl Rolled {
     }
 }
 
+/// Adds `change` to the counts of open loops: 1 on opening a rolled loop, and -1 on closing it.
 fn count_rolled_loop(change: i32) {
     count_loop(change);
     if context().level == Level::Grid {

@@ -1,13 +1,15 @@
-//! `match`, on a run-time value or on a host value.
+//! Records a `match`, whose scrutinee may be staged or a host value.
 //!
-//! The macro cannot tell which it is, so it writes one loop that serves both. Each turn tries one arm:
+//! The macro cannot tell which it is, so it writes one host loop that serves both. Each iteration tries one
+//! arm:
 //!
 //! ```text
+//! let mut arms = side.arms();   // `side` is `AsStaged` or `AsHost`
 //! loop {
 //!     'arm: {
 //!         let value = match arms.next() {
 //!             0 => { if !arms.enter(test, state) { continue } body }
-//!             _ => last_body,
+//!             1 => last_body,
 //!         };
 //!         arms.give(value);
 //!     }
@@ -18,7 +20,8 @@
 //! arms.finish()
 //! ```
 //!
-//! A run-time value makes it a chain of `if`s. A host value runs one body, which may give, move and change what it likes.
+//! A staged scrutinee makes this a chain of `if`s. A host scrutinee runs exactly one body. The gate
+//! `if_staged` then shows rustc that no body runs twice, so a body may move and change host values.
 
 use std::convert::Infallible;
 
@@ -28,11 +31,11 @@ use crate::capture::staging::{AsHost, AsStaged};
 use crate::value::Parts;
 use crate::value::number::Exp;
 
-/// A `match` on a run-time value, whose arms give a `V`.
+/// A `match` on a staged value, whose arms have the staged type `V`.
 pub struct Arms<V> {
-    /// One for each arm that has been tested. Each later one is inside the `else` of the one before.
+    /// An `if` for each arm that has been tested. Each is nested in the `else` of the one before.
     branches: Vec<Branch<V>>,
-    /// Whether the first arm of the last branch is being recorded.
+    /// Whether the `then` arm of the last branch is being recorded.
     entered: bool,
     value: Option<V>,
 }
@@ -44,12 +47,12 @@ impl AsStaged {
 }
 
 impl<V> Arms<V> {
-    /// The arm to try.
+    /// Returns the number of the arm to try next.
     pub fn next(&self) -> usize {
         self.branches.len()
     }
 
-    /// Says whether to record the arm's body, which runs if `cond`.
+    /// Starts an arm that is taken if `cond` holds. Returns whether to record its body.
     pub fn enter(&mut self, cond: Exp<bool>, state: State<'_, '_>) -> bool
     where
         V: Parts,
@@ -63,7 +66,7 @@ impl<V> Arms<V> {
         self.entered
     }
 
-    /// The arm ends with this result.
+    /// Sets the result of the current arm.
     pub fn give(&mut self, value: V) {
         self.value = Some(value);
     }
@@ -72,10 +75,10 @@ impl<V> Arms<V> {
         false
     }
 
-    /// A gate.
+    /// An open gate: the code after it runs.
     pub fn if_staged(&self) {}
 
-    /// Ends the arm, and says whether that ends the `match`.
+    /// Ends the current arm. Returns true, after emitting all the `if`s, if no later arm can be reached.
     pub fn end(&mut self, state: State<'_, '_>) -> bool
     where
         V: Parts,
@@ -93,13 +96,13 @@ impl<V> Arms<V> {
         true
     }
 
-    /// The result, unless no arm reaches its end.
+    /// Returns the merged result, or `None` if no arm reaches its end.
     pub fn finish(self) -> Option<V> {
         self.value
     }
 }
 
-/// A `match` on a host value. Its methods are those of [`Arms`].
+/// A `match` on a host value. It has the same methods as [`Arms`], but selects one arm at capture.
 pub struct HostArms<V> {
     next: usize,
     value: Option<V>,
@@ -134,6 +137,7 @@ impl<V> HostArms<V> {
         true
     }
 
+    /// A closed gate: rustc treats the code after it as unreachable.
     pub fn if_staged(&self) -> Infallible {
         unreachable!("it is on the host")
     }

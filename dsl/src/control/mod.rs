@@ -1,7 +1,21 @@
-//! Staged control flow.
+//! Records control flow: `if`, `match`, loops and jumps.
 //!
-//! The macro passes every local that a construct mentions as its *state*. Each path out of the construct is an
-//! edge, with a result and that state. Where edges differ, a variable of the IR carries the difference.
+//! A staged value is a list of *leaves*, each an IR scalar or an array handle. Assigning to a local only
+//! replaces its leaves on the host, and emits nothing. So where paths merge, the recorder must find out what
+//! each path assigned, much as SSA construction does.
+//!
+//! The macro passes each construct its *state*: a `&mut` to every local that the construct may change. Each
+//! path out of the construct is an *edge*, which holds the leaves of the result and of the state. A leaf that
+//! is the same on all edges is kept. For a leaf that differs, each edge assigns an IR variable, which takes
+//! the place of a phi node:
+//!
+//! ```text
+//! let (mut a, mut b) = (x, y);          if c { ..; v = x + 1 } else { v = x }
+//! if c { ..; a += 1; b = y; }      =>   // afterwards `a` is a read of `v`, and `b` is still `y`
+//! ```
+//!
+//! This file also has the control flow that the library's own code uses, such as [`choose`], [`repeat`] and
+//! [`par`].
 
 mod ambient;
 mod arrays;
@@ -25,14 +39,16 @@ use crate::capture::recorder::{build, context, escape, fail, nest, with, within}
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Leaves, Parts, from_leaves, leaves};
 
-/// The locals that a construct mentions.
+/// The locals that a construct may change.
 pub type State<'a, 'b> = &'a mut [&'b mut dyn Leaves];
 
-/// The most iterations that [`repeat`] unrolls, and the most operations that they may take in all.
+/// The most iterations that [`repeat`] unrolls.
 const MOST_UNROLLED: usize = 32;
+/// The most operations that the iterations which [`repeat`] unrolls may take in all.
 const UNROLLING_BUDGET: usize = 4096;
 
-/// The parts of `result`, then those of the state and of the ambient variables.
+/// Returns the leaves of `result`, of the state and of the ambient variables, in that order. Refuses the
+/// kernel if a scalar among them is out of scope.
 fn snapshot(result: impl Parts, state: State<'_, '_>, ambients: &Ambients) -> Vec<Leaf> {
     let mut all = leaves(result);
     state.iter_mut().for_each(|local| local.visit(&mut |leaf| all.push(*leaf)));
@@ -45,7 +61,7 @@ fn snapshot(result: impl Parts, state: State<'_, '_>, ambients: &Ambients) -> Ve
     all
 }
 
-/// The inverse of [`snapshot`].
+/// Writes the leaves from a [`snapshot`] back to the state and the ambient variables, and returns the result.
 fn restore<V: Parts>(all: &[Leaf], state: State<'_, '_>, ambients: &Ambients) -> V {
     let mut all = all.iter().copied();
     let result = from_leaves(&mut all);
@@ -54,8 +70,11 @@ fn restore<V: Parts>(all: &[Leaf], state: State<'_, '_>, ambients: &Ambients) ->
     result
 }
 
-/// Merges edges whose blocks are closed. It gives what each must assign, and then, once the construct has been
-/// emitted, the merged parts. `first_array` is the first that the construct may have made.
+/// Merges the leaves of several edges, whose blocks must be closed already. `first_array` is the number of
+/// the first array that the construct may have created.
+///
+/// Returns the assignments to append to each edge, and a closure that returns the merged leaves. The closure
+/// reads IR variables, so call it only after emitting the construct.
 fn merge(edges: &[&[Leaf]], first_array: u32) -> (Vec<Block>, impl FnOnce() -> Vec<Leaf> + use<>) {
     enum Merged {
         Scalar(Word),
@@ -107,28 +126,30 @@ fn merge(edges: &[&[Leaf]], first_array: u32) -> (Vec<Block>, impl FnOnce() -> V
     (assignments, move || parts.into_iter().map(part).collect())
 }
 
-/// What a function does when no path leaves it.
+/// Refuses the kernel because no path reaches the end of a function.
 pub fn never_ends() -> ! {
     fail("this never ends; a `loop` in a kernel needs a `break` or a `return` that can be reached")
 }
 
-/// Starts a block that runs under a run-time condition or in a loop.
+/// Opens an IR block that runs under a run-time condition or in a loop.
 fn open() -> Mark {
     nest(1);
     build(|builder| builder.mark())
 }
 
+/// Closes the block that [`open`] opened, and returns its statements.
 fn close(mark: Mark) -> Block {
     nest(-1);
     build(|builder| builder.close(mark))
 }
 
-/// Counts the opening (1) or closing (-1) of code that may run more than once.
+/// Adds `change` to the count of open constructs that may run their code more than once.
 fn count_loop(change: i32) {
     with(|recorder| recorder.effects.loops = recorder.effects.loops.wrapping_add_signed(change));
 }
 
-/// Runs `f`, with its effects happening only if `cond`. Otherwise its result is arbitrary, but safe to use.
+/// Records `f` without a branch, with its memory accesses and checks predicated on `cond`. If `cond` is
+/// false, the result is arbitrary but safe to use.
 pub(crate) fn predicated<V: Parts>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
     if cond.known() == Some(true) {
         return sealed(f);
@@ -147,7 +168,7 @@ pub(crate) fn predicated<V: Parts>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V 
     result
 }
 
-/// `if cond { then() } else { otherwise() }`.
+/// Records `if cond { then() } else { otherwise() }`.
 pub(crate) fn choose<V: Parts>(
     cond: Exp<bool>,
     then: impl FnOnce() -> V,
@@ -163,8 +184,10 @@ pub(crate) fn choose<V: Parts>(
     branch.finish(&mut []).expect("both arms reach their ends")
 }
 
-/// `if cond { f() }`, with a result that is arbitrary unless `cond`. It suits the user's closures better than
-/// [`predicated`], since costly code is branched round and a condition that is known to fail records nothing.
+/// Records `if cond { f() }`, and returns a result that is arbitrary unless `cond` holds.
+///
+/// Prefer this to [`predicated`] for a user's closure: it branches around costly code, and records nothing if
+/// `cond` is constantly false.
 pub(crate) fn provided<V: Parts>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
     let mut branch = Branch::<V>::new(cond, &mut []);
     if branch.then() {
@@ -176,12 +199,12 @@ pub(crate) fn provided<V: Parts>(cond: Exp<bool>, f: impl FnOnce() -> V) -> V {
     branch.finish(&mut []).expect("both arms reach their ends")
 }
 
-/// `if cond { f() }`.
+/// Records `if cond { f() }`.
 pub(crate) fn when(cond: Exp<bool>, f: impl FnOnce()) {
     choose(cond, f, || ())
 }
 
-/// Runs `step` on the state until it says that it is done.
+/// Records a do-while loop. `step` maps the state to the next state, and to a condition that ends the loop.
 pub(crate) fn until<V: Parts>(mut state: V, step: impl FnOnce(V) -> (V, Exp<bool>)) -> V {
     let mut looping = Loop::<()>::new(false);
     looping.next(&mut [&mut state]);
@@ -197,7 +220,7 @@ pub(crate) fn until<V: Parts>(mut state: V, step: impl FnOnce(V) -> (V, Exp<bool
     state
 }
 
-/// Runs `step` for each index from `start` to `end`, in a loop of the IR.
+/// Records a rolled loop that folds `step` over the indices `start..end`.
 pub(crate) fn rolled<V: Parts>(
     start: Exp<usize>,
     end: Exp<usize>,
@@ -215,12 +238,13 @@ pub(crate) fn rolled<V: Parts>(
     state
 }
 
-/// Runs `step` for each index below `count`. A short loop is unrolled, which keeps small arrays in registers.
+/// Folds `step` over the indices `0..count`. A short loop with a constant count is unrolled, which lets small
+/// arrays stay in registers.
 pub(crate) fn repeat<V: Parts>(count: Exp<usize>, state: V, step: impl Fn(Exp<usize>, V) -> V) -> V {
     repeat_with(count, LoopHint::None, state, step)
 }
 
-/// [`repeat`], with a hint for the loop if it is not unrolled.
+/// Folds as [`repeat`] does, and gives the loop `hint` if it is not unrolled.
 pub(crate) fn repeat_with<V: Parts>(
     count: Exp<usize>,
     hint: LoopHint,
@@ -230,6 +254,8 @@ pub(crate) fn repeat_with<V: Parts>(
     let (mut done, steps) = (0, || build(|builder| builder.steps));
     if let Some(count @ ..=MOST_UNROLLED) = count.known() {
         let before = steps();
+        // The first iteration measures the body. If it is too large, the other iterations go in a rolled
+        // loop.
         while done < count && (done != 1 || (steps() - before) * count <= UNROLLING_BUDGET) {
             state = step(lit(done), state);
             done += 1;
@@ -238,7 +264,9 @@ pub(crate) fn repeat_with<V: Parts>(
     rolled(lit(done), count, hint, state, step)
 }
 
-/// Runs `item` for each index below `len`, in no order, each in one thread, warp or block.
+/// Records a parallel loop: `item` runs for each index below `len`, in no particular order, each in one
+/// thread, warp or block as `level` says. Inside a single thread the loop is sequential. Refuses the kernel
+/// if `level` is not otherwise below the current level.
 pub(crate) fn par(level: Level, len: Exp<usize>, item: impl Fn(Exp<usize>)) {
     let outer = context().level;
     if (level, outer) == (Level::Thread, Level::Thread) {
@@ -254,7 +282,7 @@ pub(crate) fn par(level: Level, len: Exp<usize>, item: impl Fn(Exp<usize>)) {
     parallel(level, len, item);
 }
 
-/// Emits a `Par`, whatever the level seems to the user.
+/// Emits a `Par` statement at `level`, without checking that against the level of the user's code.
 pub(crate) fn parallel(level: Level, len: Exp<usize>, item: impl FnOnce(Exp<usize>)) {
     let (mark, repeats) = (open(), i32::from(len.known().is_none_or(|len| len > 1)));
     count_loop(repeats);
@@ -270,8 +298,8 @@ pub(crate) fn parallel(level: Level, len: Exp<usize>, item: impl FnOnce(Exp<usiz
     build(|builder| builder.push(Op::Par { level, index, len: len.word(), body }));
 }
 
-/// Runs `f` in each of the `size` threads of the current warp or block at once, with its rank. The result must
-/// be the same in all of them.
+/// Records `f` as SIMT code: all `size` threads of the current warp or block run it together, each with its
+/// own rank. The result must be uniform across those threads.
 pub(crate) fn lanes<V: Parts>(size: usize, f: impl FnOnce(Exp<usize>) -> V) -> V {
     let mark = open();
     let index = build(|builder| builder.temp(Type::U64));

@@ -1,4 +1,12 @@
-//! Writes a place wherever a name that refers to it is used.
+//! Replaces each use of an *alias*, a name for a `&mut` to an array element, with the place that it refers
+//! to.
+//!
+//! With `p` as an alias of `a[i]`:
+//!
+//! ```text
+//! *p = p.x + 1;   =>   a[i] = a[i].x + 1;
+//! bump(p);        =>   bump(&mut a[i]);
+//! ```
 
 use std::collections::VecDeque;
 
@@ -15,10 +23,12 @@ use crate::kernel::parse::scoped::{self, Bound, Visitor};
 use crate::kernel::parse::{block_of, identity, name, names_in};
 use crate::paths::generated;
 
-/// An error, and where it is.
+/// The span and the message of a compile error.
 pub type Refusal = (Span, String);
 
-/// The place that each name of a pattern on a `&mut` refers to.
+/// Adds to `aliases` each name that `pattern` binds when it is matched against `&mut place`, with the part of
+/// `place` that the name refers to. Returns `None` if the pattern is not made of plain names, tuples, arrays
+/// and structs.
 pub fn name_parts(pattern: &Pattern, place: Expr, aliases: &mut Vec<(Ident, Expr)>) -> Option<()> {
     let mut field = |member: Member, part| name_parts(part, syn::parse_quote!(#place.#member), aliases);
     match pattern {
@@ -39,7 +49,8 @@ pub fn name_parts(pattern: &Pattern, place: Expr, aliases: &mut Vec<(Ident, Expr
     }
 }
 
-/// Some statements, with each alias's place written where they name it. `pat` binds names round them.
+/// Returns `stmts` with each alias replaced by its place. The names that `pat` binds are in scope in `stmts`.
+/// Fails if an alias is used where the name of its array may mean another array.
 pub fn substituted(pat: &Pat, stmts: &[Stmt], aliases: Vec<(Ident, Expr)>) -> Result<Vec<Stmt>, Refusal> {
     let last_use = stmts.iter().rposition(|stmt| {
         names_in(stmt.to_token_stream()).iter().any(|name| aliases.iter().any(|alias| alias.0 == *name))
@@ -50,6 +61,7 @@ pub fn substituted(pat: &Pat, stmts: &[Stmt], aliases: Vec<(Ident, Expr)>) -> Re
         .filter_map(|alias| name(Place::of(&alias.1).root))
         .any(|root| is_replaced(root, meanwhile));
     let mut substitute = Substitute { aliases, is_moving, refusal: None };
+    // Wrapping the statements in a closure makes the walk bind the names of `pat`.
     let mut whole = syn::parse_quote!(|#pat| {});
     let Expr::Closure(closure) = &mut whole else { unreachable!("it was written as one") };
     *closure.body = block_of(stmts);
@@ -66,13 +78,13 @@ pub fn substituted(pat: &Pat, stmts: &[Stmt], aliases: Vec<(Ident, Expr)>) -> Re
 
 struct Substitute {
     aliases: Vec<(Ident, Expr)>,
-    /// Whether the variable that holds an array, which may be a reference, is assigned while an alias is in use.
+    /// Whether a variable that an alias is rooted in is reassigned while an alias is still in use.
     is_moving: bool,
     refusal: Option<Refusal>,
 }
 
 impl Substitute {
-    /// The place that an expression points to, if it is an alias.
+    /// Returns the place that `expr` refers to, if `expr` is an alias.
     fn place(&mut self, expr: &Expr, bound: &Bound) -> Option<Expr> {
         let used = name(expr).filter(|name| !bound.has(name))?;
         let (_, place) = self.aliases.iter().find(|(alias, _)| identity(alias) == identity(used))?;
@@ -82,11 +94,12 @@ impl Substitute {
             );
             self.refusal.get_or_insert((used.span(), message));
         }
-        // As tokens, it is not searched for aliases again: it may name an array that has the name of one.
+        // `Verbatim` keeps the walk out of the place, whose array may have the same name as an alias.
         Some(Expr::Verbatim(place.to_token_stream()))
     }
 
-    /// Gives a macro's format string the aliases that it names.
+    /// Adds a named argument to a formatting macro for each alias that its format string captures, as in
+    /// `{p}`.
     fn show(&mut self, call: &mut syn::Macro, bound: &Bound) {
         type Arguments = syn::punctuated::Punctuated<Expr, syn::Token![,]>;
         let Ok(mut arguments) = call.parse_body_with(Arguments::parse_terminated) else { return };
@@ -123,7 +136,7 @@ impl Visitor for Substitute {
                     return false;
                 }
             }
-            // These dereference by themselves.
+            // Fields, indices and method calls dereference automatically.
             Expr::Field(syn::ExprField { base: inner, .. })
             | Expr::Index(syn::ExprIndex { expr: inner, .. })
             | Expr::MethodCall(ExprMethodCall { receiver: inner, .. }) => {

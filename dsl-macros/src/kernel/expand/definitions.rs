@@ -1,13 +1,21 @@
-//! Finds the `macro_rules!` that are in scope above a kernel, by reading its source file.
+//! Finds the `macro_rules!` definitions that are in scope at an invocation, by reading its source file.
 //!
-//! A procedural macro sees its input before any macro in that is expanded, and stable Rust has no way to ask for more.
+//! A procedural macro sees its input before the macros in it are expanded, and stable Rust has no way to
+//! expand them or to look them up. So this module inserts a marker before the invocation, tokenises the file,
+//! and collects the definitions that precede the marker in the enclosing blocks:
+//!
+//! ```text
+//! macro_rules! sq { ($x:expr) => { $x * $x } }   =>   [("sq", `($x:expr) => { $x * $x }`)]
+//! #[kernel] fn f(x: f32) -> f32 { sq!(x) }
+//! ```
 
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 
-/// What takes the place of the macro's name in the source, to find it again among the tokens.
+/// The identifier that is inserted before the invocation, to find it again among the file's tokens.
 const MARKER: &str = "__pitchstone_invocation";
 
-/// The rules of each definition that is in scope where `invocation` is written, the innermost last.
+/// Returns the name and the rules of each definition in scope at `invocation`, innermost last. Returns none
+/// if the source file cannot be read, or does not have the invocation where its span says.
 pub fn above(invocation: &Ident) -> Vec<(String, TokenStream)> {
     let (mut found, span) = (Vec::new(), invocation.span().unwrap());
     let Some(source) = span.local_file().and_then(|path| std::fs::read_to_string(path).ok()) else {
@@ -25,10 +33,11 @@ pub fn above(invocation: &Ident) -> Vec<(String, TokenStream)> {
     found
 }
 
-/// Collects definitions up to the marker, and says whether that is among the tokens.
+/// Adds to `found` the definitions that are in scope at the marker. Returns whether the marker is among
+/// `tokens`.
 fn search(tokens: TokenStream, found: &mut Vec<(String, TokenStream)>) -> bool {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
-    // The attributes since the last item ended.
+    // The text of the attributes since the last item ended.
     let mut attributes = String::new();
     for (position, token) in tokens.iter().enumerate() {
         let group = match token {
@@ -54,7 +63,8 @@ fn search(tokens: TokenStream, found: &mut Vec<(String, TokenStream)>) -> bool {
             [.., TokenTree::Ident(keyword), TokenTree::Punct(_), TokenTree::Ident(name)]
                 if keyword == "macro_rules" =>
             {
-                // Only rustc knows which of several conditional definitions holds, so such a one has no rules.
+                // Only rustc can evaluate a `#[cfg]`. Such a definition gets no rules, which makes its use an
+                // error.
                 let rules = if attributes.contains("[cfg") { TokenStream::new() } else { group.stream() };
                 found.push((name.to_string(), rules));
                 attributes.clear();

@@ -1,13 +1,15 @@
-//! `&mut`s to an array's elements, as indices.
+//! Rewrites `&mut` references to array elements as indices.
 //!
-//! A kernel's array lives in registers, so no `&mut` can point to an element that is chosen at run time. So
+//! A kernel's array lives in registers, so no `&mut` can point to an element that is chosen at run time. Each
+//! such reference becomes an index, and each use of it becomes the indexed place:
 //!
 //! ```text
-//! for (x, y) in a.iter_mut().zip(&b) { *x += y; }
+//! for x in a.iter_mut() { *x += 1; }   =>   for e in numbered(&a, 0) { a[e.__index] += 1; }
+//! let p = &mut a[f()]; p.x = 1;        =>   let at = f(); let _ = &a[at]; a[at].x = 1;
 //! ```
 //!
-//! becomes a loop that numbers the elements of `a`, and in which `*x` is written `a[index]`. Likewise after
-//! `let p = &mut a[i]`, `p.x` is written `a[i].x`.
+//! `numbered` is the library's iterator over *numbered elements*, which carry their index. The rewrite is
+//! syntactic, so it follows only the adapters and methods that are listed here.
 
 use std::collections::VecDeque;
 
@@ -28,28 +30,31 @@ use crate::kernel::refuse;
 use crate::kernel::types::slice_element;
 use crate::paths::{generated, private};
 
-/// The adapters whose items are those of their receiver.
+/// The iterator adapters that yield their receiver's items unchanged.
 const KEEPING: [&str; 8] =
     ["rev", "skip", "take", "step_by", "filter", "take_while", "skip_while", "into_iter"];
 
-/// The methods besides `for_each` whose closure takes the item by value, as its last parameter.
+/// The iterator methods, other than `for_each`, whose closure takes the item by value as its last parameter.
 const TAKING: [&str; 9] =
     ["map", "filter_map", "flat_map", "map_while", "fold", "any", "all", "find_map", "position"];
 
-/// The methods of slices that may give an element, each with the iterator's that does the same.
+/// The slice methods that return an `Option<&mut T>`, each with the method of `iter_mut()` that does the
+/// same.
 const TAKEN_BY_INDEX: [(&str, &str); 3] =
     [("get_mut", "nth"), ("first_mut", "next"), ("last_mut", "next_back")];
 
-/// The methods of iterators that may give an item.
+/// The iterator methods that return an `Option` of an item.
 const FINDING: [&str; 8] = ["find", "min_by", "max_by", "min_by_key", "max_by_key", "next", "nth", "last"];
 
-/// Where the `&mut`s are in an item.
+/// Where the `&mut`s to elements are within an iterator's item.
 enum Shape {
+    /// The item has none.
     Other,
-    /// One, to an element of this array.
+    /// The item is a `&mut` to an element of this array.
     Element(Expr),
-    /// One, to an element of a row of this array.
+    /// The item is a `&mut` to an element of a row of this array, from `flatten`.
     Cell(Expr),
+    /// The item is a pair, from `zip` or `enumerate`.
     Pair(Box<[Shape; 2]>),
 }
 
@@ -63,14 +68,19 @@ impl Shape {
     }
 }
 
+/// The visitor that does the rewriting.
 struct Loops<'a> {
-    /// The parameters that are `&mut`s to arrays or slices.
+    /// The function's parameters that are `&mut`s to arrays or slices.
     exclusive: &'a [Exclusive],
-    /// The variables that hold parts of such slices, each with its position among the bound names.
+    /// The variables that hold mutable subslices, such as the chunks of `chunks_mut`, each with its position
+    /// among the bound names.
     parts: Vec<(Ident, usize)>,
+    /// How many fresh names have been made.
     count: u32,
 }
 
+/// Rewrites the `&mut`s to elements in `body`. `exclusive` lists the parameters that are `&mut`s to arrays or
+/// slices.
 pub fn rewrite(body: &mut Expr, exclusive: &[Exclusive]) {
     if !exclusive.is_empty() || body.to_token_stream().to_string().contains("mut") {
         scoped::walk(&mut Loops { exclusive, parts: Vec::new(), count: 0 }, body);
@@ -108,7 +118,7 @@ impl Visitor for Loops<'_> {
         }
         name(Place::of(&place).root).filter(|_| Place::of(&place).is_indexed())?;
         self.hoist(&mut place, &mut before);
-        // The indices are checked here, as in Rust.
+        // Rust checks the bounds where the reference is taken, even if it is never used.
         before.push(parse_quote_spanned!(generated(pat.span())=> let _ = &#place;));
         name_parts(&Pattern::irrefutable(pat), place, &mut aliases)?;
         *later = substituted(&syn::parse_quote!(_), later.make_contiguous(), aliases).ok()?.into();
@@ -171,7 +181,8 @@ impl Visitor for Loops<'_> {
     }
 }
 
-/// `items.for_each(|pattern| body)` as a `for`. A `return` in the closure ends one iteration.
+/// Rewrites `items.for_each(|pattern| body)` as a `for` loop. A `return` in the closure becomes a `break` out
+/// of one iteration.
 fn as_loop(call: &ExprMethodCall) -> Option<ExprForLoop> {
     struct Returns(syn::Lifetime, bool);
     impl Visitor for Returns {
@@ -195,7 +206,8 @@ fn as_loop(call: &ExprMethodCall) -> Option<ExprForLoop> {
 }
 
 impl Loops<'_> {
-    /// Notes the names that a pattern is about to bind, if they are to be mutable slices.
+    /// Remembers the names that `pat` binds as mutable subslices, if `value` comes from `split_at_mut` or
+    /// `chunks_mut`.
     fn note_parts(&mut self, pat: &Pat, value: &Expr, bound: &Bound) {
         let (pattern, mut value) = (Pattern::irrefutable(pat), peeled(value));
         while let Expr::MethodCall(call) = value {
@@ -208,7 +220,7 @@ impl Loops<'_> {
         }
     }
 
-    /// Whether a name is of a `&mut` to an array or a slice, as far as its declaration shows.
+    /// Returns whether `name` is a `&mut` to an array or a slice, as far as its declaration shows.
     fn is_exclusive(&self, name: &Ident, bound: &Bound) -> bool {
         match bound.position(name) {
             Some(position) => {
@@ -218,7 +230,8 @@ impl Loops<'_> {
         }
     }
 
-    /// A quick test, which spares most loops a copy of their bodies.
+    /// Returns whether the iterator `items` may yield `&mut`s. This quick test spares most loops a clone of
+    /// their bodies.
     fn may_lend(&self, items: &Expr) -> bool {
         let tokens = items.to_token_stream();
         tokens.to_string().contains("mut")
@@ -233,8 +246,8 @@ impl Loops<'_> {
         format_ident!("__{stem}_{}", self.count, span = generated(at))
     }
 
-    /// Makes each source of `&mut`s in an iterator give numbered elements. `before` gets the statements that evaluate the
-    /// sources' indices.
+    /// Replaces each source of `&mut`s in the iterator `items` with numbered elements, and returns where they
+    /// are in its item. Adds to `before` the statements that evaluate the indices in those sources.
     fn shape(&mut self, items: &mut Expr, bound: &Bound, before: &mut Vec<Stmt>) -> Shape {
         let mut array = match items {
             Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
@@ -267,7 +280,8 @@ impl Loops<'_> {
         Shape::Element(array)
     }
 
-    /// For such as `a.iter_mut().map(|x| ..)`, whose closure then changes `a`.
+    /// Rewrites a call such as `a.iter_mut().map(|x| ..)`, so that its closure indexes `a`. Returns `None`
+    /// for other calls.
     fn bind_closure(&mut self, call: &ExprMethodCall, bound: &Bound) -> Option<ExprMethodCall> {
         TAKING.iter().find(|name| call.method == name)?;
         let (mut call, mut before, mut aliases) = (call.clone(), Vec::new(), Vec::new());
@@ -288,11 +302,13 @@ impl Loops<'_> {
         Some(call)
     }
 
-    /// For `let (front, back) = a.split_at_mut(mid)`: the statements that take its place, and those after it.
+    /// Rewrites `let (front, back) = a.split_at_mut(mid)`, making the names aliases of `a[..mid]` and
+    /// `a[mid..]`. Returns the statements that replace the `let`, and the rewritten `later` statements.
     fn bind_halves(&mut self, pat: &Pat, value: &Expr, later: &[Stmt]) -> Option<(Vec<Stmt>, Vec<Stmt>)> {
         let (Pat::Tuple(halves), Expr::MethodCall(call)) = (pat, peeled(value)) else { return None };
         let (array, mid, span) = (&call.receiver, call.args.first()?, generated(call.method.span()));
-        // The parts of a slice are values, and can be lent at the same time.
+        // The halves of a slice need no rewriting: they are staged values, which can both be borrowed at
+        // once.
         (call.method == "split_at_mut" && name(array).is_none_or(|name| !self.is_slice(name)))
             .then_some(())?;
         let (mut back, mut before, mut aliases) =
@@ -316,7 +332,8 @@ impl Loops<'_> {
             || self.parts.iter().any(|(part, _)| part == name)
     }
 
-    /// For such as `a.get_mut(i)` or `a.iter_mut().find(..)`: an `Option` of the numbered element, and its shape.
+    /// Rewrites a call such as `a.get_mut(i)` or `a.iter_mut().find(..)` to return an `Option` of a numbered
+    /// element. Returns the new call and the shape of its payload, or `None` for other expressions.
     fn found(&mut self, expr: &Expr, bound: &Bound) -> Option<(Expr, Shape)> {
         let Expr::MethodCall(call) = peeled(expr) else { return None };
         let take = TAKEN_BY_INDEX.into_iter().find(|(written, _)| call.method == written);
@@ -329,11 +346,13 @@ impl Loops<'_> {
             call.method = Ident::new(method, call.method.span());
         }
         let shape = self.shape(&mut call.receiver, bound, &mut before);
-        // The array is named again wherever the element is used, so its own indices must be constants.
+        // The array's expression is repeated at each use of the element, so any indices in it must be
+        // literals.
         (shape.has_element() && before.is_empty()).then(|| (call.into(), shape))
     }
 
-    /// The element that such as `a.get_mut(i)?` or `a.last_mut().unwrap()` points to.
+    /// Returns the indexed place that an expression such as `a.get_mut(i)?` or `a.last_mut().unwrap()` points
+    /// to.
     fn unwrapped(&mut self, expr: &Expr, bound: &Bound) -> Option<Expr> {
         let option = match peeled(expr) {
             Expr::Try(tried) => &tried.expr,
@@ -352,13 +371,15 @@ impl Loops<'_> {
         Some(parse_quote_spanned!(expr.span()=> (#array)[#taken.__index]))
     }
 
+    /// Replaces an expression such as `a.last_mut().unwrap()` with a `&mut` to the indexed place.
     fn unwrap_found(&mut self, expr: &mut Expr, bound: &Bound) {
         if let Some(place) = self.unwrapped(expr, bound) {
             *expr = parse_quote_spanned!(generated(expr.span())=> &mut #place);
         }
     }
 
-    /// For `Some(x) = a.get_mut(i)`: rewrites both sides, and gives the statements in which `x` is in scope.
+    /// Rewrites both sides of a test such as `Some(x) = a.get_mut(i)`, in place. Returns `stmts`, in which
+    /// `x` is in scope, with `x` replaced.
     fn bind_found(
         &mut self,
         pat: &mut Pat,
@@ -374,7 +395,8 @@ impl Loops<'_> {
         Some(stmts)
     }
 
-    /// Moves the operands of a place into variables.
+    /// Moves the operands of `place` into variables, whose `let`s are added to `before`, so that repeating
+    /// the place does not evaluate them again.
     fn hoist(&mut self, place: &mut Expr, before: &mut Vec<Stmt>) {
         let indices: Vec<&mut Expr> = match place {
             Expr::Paren(syn::ExprParen { expr, .. })
@@ -391,7 +413,7 @@ impl Loops<'_> {
                 }
             }
             Expr::Path(_) => return,
-            // A call, which gives a `&mut` or a `Mutable`.
+            // The root is a call, which returns a `&mut` or a `Mutable`.
             root => vec![root],
         };
         for index in indices.into_iter().filter(|index| literal(index).is_none()) {
@@ -401,7 +423,8 @@ impl Loops<'_> {
         }
     }
 
-    /// Makes a pattern bind numbered elements. `aliases` gets the names that it had for `&mut`s, each with its place.
+    /// Rewrites `pat` to bind numbered elements in place of `&mut`s. Adds to `aliases` the names that it had
+    /// for those `&mut`s, each with its place.
     fn bind(
         &mut self,
         pat: &mut Pat,
@@ -430,7 +453,8 @@ impl Loops<'_> {
     }
 }
 
-/// The numbered elements of an array or of a range of one, and the array that the numbers index.
+/// Returns an iterator over the numbered elements of `array`, which may be a range such as `a[2..]`, and the
+/// array that their indices refer to.
 fn numbered(mut array: Expr) -> (Expr, Expr) {
     let (span, whole, mut first) = (generated(array.span()), array.clone(), Vec::new());
     while let Expr::Index(part) = peeled(&array).clone()

@@ -1,7 +1,14 @@
-//! Keeps a macro's own variables and labels apart from those of its caller.
+//! Emulates `macro_rules!` hygiene, which keeps a macro's own variables and labels apart from its caller's.
 //!
-//! Stable Rust cannot make a new hygiene context, so a name from a template carries the number of its expansion in its
-//! spelling: `x` becomes `x_of_macro_3`. Afterwards the mark is taken off everything but variables and labels.
+//! Stable Rust cannot create a hygiene context. So each name in a macro's template is *marked* with the
+//! number of its expansion. When all macros are expanded, the mark is removed from everything but variables
+//! and labels:
+//!
+//! ```text
+//! template   let t = f($x); t
+//! marked     let t_of_macro_3 = f_of_macro_3(t); t_of_macro_3
+//! finally    let t_of_macro_3 = f(t); t_of_macro_3
+//! ```
 
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use quote::quote;
@@ -13,7 +20,8 @@ use crate::kernel::parse::pattern::Pattern;
 
 const MARK: &str = "_of_macro_";
 
-/// A name from the template of expansion `number`. A keyword, or a name that cannot be a variable's, stays as it is.
+/// Returns `name` marked as coming from expansion `number`. A keyword, a raw identifier or a capitalised name
+/// is returned unchanged.
 pub fn marked(name: &Ident, number: usize) -> Ident {
     let text = name.to_string();
     let may_be_variable = !text.starts_with(char::is_uppercase)
@@ -27,22 +35,25 @@ pub fn marked(name: &Ident, number: usize) -> Ident {
     }
 }
 
-/// The expansion that a name comes from.
+/// Returns the number of the expansion that `name` is marked with, if any.
 pub fn mark(name: &Ident) -> Option<usize> {
     name.to_string().rsplit_once(MARK)?.1.parse().ok()
 }
 
+/// Returns the text of `name` without its mark.
 pub fn unmarked(name: &Ident) -> String {
     let text = name.to_string();
     text.rsplit_once(MARK).filter(|_| mark(name).is_some()).map_or(&*text, |(plain, _)| plain).to_owned()
 }
 
+/// Returns `name` without its mark.
 pub fn plain(name: &Ident) -> Ident {
     if mark(name).is_some() { Ident::new(&unmarked(name), name.span()) } else { name.clone() }
 }
 
-/// Statements that rustc refuses if a marked name in a refutable pattern was really a constant's, such as a lower-case
-/// `const floor`. With the mark it would be a new variable, and match every value.
+/// Generates statements that do not compile if a marked name in a refutable pattern is really a constant,
+/// such as a lower-case `const floor`. With its mark, the name would silently bind a new variable and match
+/// every value.
 pub fn require_variables(pattern: &Pattern) -> TokenStream {
     let names = pattern.nodes().into_iter().filter_map(|node| match node {
         Pattern::Name(name) if mark(name).is_some() => Some(plain(name)),
@@ -51,12 +62,14 @@ pub fn require_variables(pattern: &Pattern) -> TokenStream {
     quote!(#({ #[allow(unused_variables, clippy::redundant_pattern)] let #names @ _ = (); })*)
 }
 
-/// Takes the marks off all but the `variables` and the labels that are defined.
+/// A visitor that removes the marks from all names, except `variables` and the labels that are defined.
 pub struct Unmark {
     pub variables: Vec<Ident>,
 }
 
 impl Unmark {
+    /// Removes the marks from the unparsed arguments of a macro. A name after a single `.` is a field or a
+    /// method.
     fn tokens(&self, tokens: TokenStream) -> TokenStream {
         let mut dots = 0;
         let token = |token: TokenTree| {
@@ -105,6 +118,7 @@ impl VisitMut for Unmark {
     }
 
     fn visit_field_value_mut(&mut self, field: &mut FieldValue) {
+        // The shorthand `S { x }` must become `S { x: x_of_macro_3 }`.
         if matches!(&field.member, syn::Member::Named(name) if mark(name).is_some()) {
             field.colon_token.get_or_insert_default();
         }

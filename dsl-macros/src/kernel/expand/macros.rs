@@ -1,4 +1,13 @@
-//! Expands users' `macro_rules!`, since rustc would do so only after the kernel has been rewritten.
+//! Expands the user's `macro_rules!` macros in a kernel's body.
+//!
+//! rustc would expand them only after `#[kernel]` has run, which would leave their literals and control flow
+//! unstaged.
+//!
+//! ```text
+//! macro_rules! clip { ($x:expr) => { if $x < 0 { 0 } else { $x } } }
+//!
+//! clip!(a + b)   =>   (if (a + b) < 0 { 0 } else { (a + b) })
+//! ```
 
 use std::collections::VecDeque;
 
@@ -16,44 +25,49 @@ use crate::kernel::parse::pattern::Pattern;
 use crate::kernel::parse::scoped::{self, Bound, Visitor};
 use crate::paths::generated;
 
-/// The most expansions in one function, and the most that may nest. The second is rustc's default.
+/// The most expansions in one function.
 const MOST_EXPANSIONS: usize = 20_000;
+/// The deepest nesting of expansions, which is rustc's default recursion limit.
 const MOST_NESTED: usize = 128;
 
-/// The macros that are never looked for in the source file.
+/// The macros of `std` and of this library, which are never looked for in the source file.
 const BUILT_IN: &str = "assert assert_eq assert_ne debug_assert debug_assert_eq debug_assert_ne panic unreachable todo \
     unimplemented print println matches comptime kernel_fn cfg line column file module_path stringify concat env";
 
 struct Definition {
     name: String,
     rules: TokenStream,
-    /// For one inside the body, how many variables of the body were bound there.
+    /// How many of the body's variables are in scope at the definition, or `None` if it is outside the body.
     bound: Option<usize>,
 }
 
-/// What is known of one expansion, by the number that marks its names.
+/// One expansion of a macro. Its position in `Expander::expansions` is the number that marks its names.
 struct Expansion {
-    /// As its definition's.
+    /// The `bound` of the macro's [`Definition`].
     bound: Option<usize>,
+    /// How many expansions enclose this one.
     depth: usize,
-    /// The invocation in the user's code that it comes from.
+    /// The name of the outermost invocation, which is in the user's own code.
     origin: Ident,
 }
 
 #[derive(Default)]
 struct Expander {
-    /// Those of the body that are in scope, and how many there were at the start of each open block.
+    /// The definitions inside the body that are in scope.
     definitions: Vec<Definition>,
+    /// The length of `definitions` at the start of each open block.
     blocks: Vec<usize>,
-    /// Those of the file, once one has been needed.
+    /// The definitions above the kernel in its source file, which is read on first need.
     of_file: Option<Vec<Definition>>,
     expansions: Vec<Expansion>,
-    /// The marked names that patterns bind.
+    /// The marked names that patterns bind, which keep their marks.
     variables: Vec<Ident>,
+    /// The macros from the source file that have been expanded.
     used: Vec<Ident>,
 }
 
-/// Expands the macros in `body`. It gives imports of those from the file, so that rustc checks that they are in scope.
+/// Expands the user's macros in `body`, in place. Returns a `use` for each macro that was found in the source
+/// file, so that rustc checks that it is really in scope.
 pub fn expand(body: &mut Expr) -> TokenStream {
     if !body.to_token_stream().to_string().contains('!') {
         return TokenStream::new();
@@ -68,7 +82,7 @@ pub fn expand(body: &mut Expr) -> TokenStream {
 }
 
 impl Expander {
-    /// The tokens that an invocation stands for, or `None` if the macro is not one of the user's.
+    /// Returns the expansion of `call`, or `None` if the macro is not one of the user's.
     fn tokens(&mut self, call: &Macro) -> Option<Result<TokenStream>> {
         let written = call.path.get_ident()?;
         let (name, outer) = (plain(written), mark(written).and_then(|number| self.expansions.get(number)));
@@ -100,7 +114,8 @@ impl Expander {
         let own = |token: &TokenTree| {
             let mut token =
                 if let TokenTree::Ident(name) = token { marked(name, number).into() } else { token.clone() };
-            // Tokens from the file have no place of their own. Their names must not see the kernel's variables.
+            // Tokens that were read from the file have no span of their own. Their names get a hygienic one,
+            // so that they cannot refer to the kernel's variables.
             if bound.is_none() {
                 token.set_span(if matches!(&token, TokenTree::Ident(_)) { generated(at) } else { at });
             }
@@ -111,7 +126,8 @@ impl Expander {
         Some(tokens)
     }
 
-    /// A name that a template uses without binding it, as its definition sees it.
+    /// Resolves a name that a template uses without binding it. It must mean what it means at the macro's
+    /// definition, so the result is a compile error if a later variable shadows it.
     fn free_name(&self, name: &Ident, bound: &Bound) -> Expr {
         let (name, at_definition) =
             (plain(name), mark(name).and_then(|number| self.expansions.get(number)?.bound));
@@ -160,7 +176,7 @@ impl Visitor for Expander {
             .tokens(&call.mac)?
             .and_then(|tokens| Block::parse_within.parse2(tokens))
             .unwrap_or_else(|error| vec![Stmt::Expr(refusal(&error), None)]);
-        // `parse_within` keeps an empty statement as an empty expression.
+        // `parse_within` returns a lone `;` as an empty expression.
         stmts.retain(|stmt| !matches!(stmt, Stmt::Expr(Expr::Verbatim(nothing), _) if nothing.is_empty()));
         if let Some(Stmt::Expr(_, end @ None) | Stmt::Macro(syn::StmtMacro { semi_token: end @ None, .. })) =
             stmts.last_mut()

@@ -1,4 +1,11 @@
-//! Macros by example: matching an invocation against rules, and filling in the template of the one that fits.
+//! An interpreter for `macro_rules!`: matches an invocation against each rule, and fills in the template of
+//! the first rule that matches.
+//!
+//! ```text
+//! rule        ($($x:expr),*) => { 0 $(+ $x)* }
+//! input       a, b * c
+//! expansion   0 + a + (b * c)
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -15,12 +22,13 @@ use super::hygiene::unmarked;
 enum Piece {
     Token(TokenTree),
     Group(Group, Vec<Piece>),
-    /// `$name`, or in a pattern `$name:kind`.
+    /// A metavariable: `$name` in a template, or `$name:kind` in a pattern.
     Variable(Ident, Option<Ident>),
-    /// `$(..) separator operator`.
+    /// A repetition `$(..) separator operator`, where the operator is `*`, `+` or `?`.
     Repeated(Vec<Piece>, Vec<TokenTree>, char),
 }
 
+/// The input that a metavariable has matched, with one level of `Repeated` for each repetition around it.
 #[derive(Clone)]
 enum Matched {
     Fragment(TokenStream),
@@ -33,6 +41,7 @@ fn is_punct(token: Option<&TokenTree>, among: &str) -> bool {
     matches!(token, Some(TokenTree::Punct(punct)) if among.contains(punct.as_char()))
 }
 
+/// Parses a rule's pattern or template.
 fn pieces(tokens: TokenStream, is_pattern: bool) -> Vec<Piece> {
     let (mut tokens, mut all) = (tokens.into_iter().peekable(), Vec::new());
     while let Some(token) = tokens.next() {
@@ -66,6 +75,7 @@ fn pieces(tokens: TokenStream, is_pattern: bool) -> Vec<Piece> {
     all
 }
 
+/// Returns the names of the metavariables in `pieces`, at any depth.
 fn variables(pieces: &[Piece]) -> Vec<String> {
     let of_piece = |piece: &Piece| match piece {
         Piece::Token(_) => Vec::new(),
@@ -75,7 +85,7 @@ fn variables(pieces: &[Piece]) -> Vec<String> {
     pieces.iter().flat_map(of_piece).collect()
 }
 
-/// One token as `macro_rules!` counts them: `=>` and `'a` are one each.
+/// Parses one token tree as `macro_rules!` counts them: `=>` and `'a` are one token each.
 fn token_tree(input: ParseStream<'_>) -> Result<TokenStream> {
     const OPERATORS: &str = "== != <= >= && || += -= *= /= %= ^= &= |= << >> <<= >>= .. ..= ... :: -> => <-";
     if input.peek(syn::Lifetime) {
@@ -97,8 +107,9 @@ fn token_tree(input: ParseStream<'_>) -> Result<TokenStream> {
     Ok(tokens.into_iter().collect())
 }
 
+/// Parses the input for a metavariable whose fragment specifier is `kind`.
 fn fragment(kind: &Ident, input: ParseStream<'_>) -> Result<TokenStream> {
-    // Brackets keep an expression whole, as in `2 * $x`.
+    // Parentheses keep an expression together, as in `2 * $x`.
     let whole = |tokens| TokenTree::from(Group::new(Delimiter::Parenthesis, tokens)).into();
     Ok(match &*kind.to_string() {
         "expr" | "expr_2021" => match input.parse::<syn::Expr>()? {
@@ -124,7 +135,7 @@ fn fragment(kind: &Ident, input: ParseStream<'_>) -> Result<TokenStream> {
         "meta" => input.parse::<syn::Meta>()?.into_token_stream(),
         "vis" => input.parse::<syn::Visibility>()?.into_token_stream(),
         "lifetime" => input.parse::<syn::Lifetime>()?.into_token_stream(),
-        // A statement ends before its semicolon, and is complete without one.
+        // A `stmt` fragment does not include its semicolon, but is a complete statement in the template.
         "stmt" => {
             let keyword = input.parse::<Option<Token![let]>>()?;
             let mut tokens = keyword.into_token_stream();
@@ -143,6 +154,7 @@ fn fragment(kind: &Ident, input: ParseStream<'_>) -> Result<TokenStream> {
     })
 }
 
+/// Parses one token, and fails unless it equals `wanted`. Hygiene marks are ignored.
 fn expect(wanted: &TokenTree, input: ParseStream<'_>) -> Result<()> {
     let text = |token: &TokenTree| {
         if let TokenTree::Ident(name) = token { unmarked(name) } else { token.to_string() }
@@ -154,6 +166,8 @@ fn expect(wanted: &TokenTree, input: ParseStream<'_>) -> Result<()> {
     }
 }
 
+/// Matches `pattern` against the start of `input`, and adds its metavariables to `bindings`. Repetitions are
+/// greedy, and never give back an iteration.
 fn take(pattern: &[Piece], input: ParseStream<'_>, bindings: &mut Bindings) -> Result<()> {
     for piece in pattern {
         match piece {
@@ -195,6 +209,8 @@ fn take(pattern: &[Piece], input: ParseStream<'_>, bindings: &mut Bindings) -> R
     Ok(())
 }
 
+/// Fills in `template`. `own` maps each token that comes from the template itself. Returns `None` if a
+/// metavariable is unbound, or is used at the wrong depth of repetition.
 fn fill(
     template: &[Piece],
     bindings: &Bindings,
@@ -237,7 +253,8 @@ fn fill(
     Some(tokens)
 }
 
-/// The expansion of `input` by the first of `rules` that matches it. `own` sees each token that the template adds.
+/// Returns the expansion of `input` by the first of `rules` that matches it. `own` maps each token that comes
+/// from the template, which lets the caller apply hygiene.
 pub fn expansion(
     name: &Ident,
     rules: &TokenStream,

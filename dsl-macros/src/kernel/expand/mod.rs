@@ -1,4 +1,13 @@
-//! Rewrites a body as plainer Rust, before it is staged.
+//! Rewrites a kernel's body as plainer Rust, before it is staged.
+//!
+//! [`macros`] expands the user's `macro_rules!`, and [`elements`] then turns `&mut`s to array elements into
+//! indices:
+//!
+//! ```text
+//! for x in &mut a { *x = sq!(*x); }
+//! =>   for x in &mut a { *x = (*x) * (*x); }
+//! =>   for e in numbered(&a, 0) { a[e.__index] = a[e.__index] * a[e.__index]; }
+//! ```
 
 mod aliases;
 mod definitions;
@@ -18,6 +27,7 @@ pub struct Exclusive {
     is_slice: bool,
 }
 
+/// Describes `input` if it is a `&mut` to an array or a slice.
 pub fn exclusive_parameter(input: &FnArg) -> Option<Exclusive> {
     let FnArg::Typed(input) = input else { return None };
     let (Pat::Ident(name), Type::Reference(reference)) = (&*input.pat, &*input.ty) else { return None };
@@ -26,8 +36,8 @@ pub fn exclusive_parameter(input: &FnArg) -> Option<Exclusive> {
         .then(|| Exclusive { name: name.ident.clone(), is_slice })
 }
 
-/// A function's or a closure's body without users' macros and loops over `iter_mut`. It also gives items that check
-/// that those macros are in scope.
+/// Returns the body of a function or a closure, with the user's macros expanded and `&mut`s to elements
+/// rewritten. Also returns `use` items that make rustc check that those macros are in scope.
 pub fn body(mut body: Expr, exclusive: &[Exclusive]) -> (Expr, TokenStream) {
     let uses = macros::expand(&mut body);
     elements::rewrite(&mut body, exclusive);

@@ -1,4 +1,10 @@
-//! `=`, `+=` and their kin, in Rust's order of evaluation.
+//! Generates assignments and compound assignments, in Rust's order of evaluation.
+//!
+//! ```text
+//! a[i] = f()        =>   let value = f(); a.__set(i, value, &trail);
+//! (x, y) = (y, x)   =>   let value = (y, x); let (p, q) = value; x = p; y = q;
+//! a[i] += f()       =>   let value = f(); *a.__slot(i, &trail) += value;
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -16,7 +22,7 @@ use crate::kernel::refuse_all;
 use crate::paths::{generated, private};
 
 impl Stager {
-    /// `target = value`. The value comes first, and then the target's operands.
+    /// Stages `target = value`. The value is evaluated first, and then the target's operands.
     pub(super) fn assign(&mut self, target: &Expr, value: &Expr) -> TokenStream {
         let span = generated(target.span());
         let (value, name) = (self.expr(value), self.fresh("value", span));
@@ -24,6 +30,8 @@ impl Stager {
         quote_spanned!(span=> { let #name = #value; #assignment })
     }
 
+    /// Generates the assignment of the variable `value` to `target`, which may be a tuple or an array of
+    /// places.
     fn assign_to(&mut self, target: &Expr, value: &Ident) -> TokenStream {
         let span = generated(target.span());
         let assignment = match peeled(target) {
@@ -52,6 +60,8 @@ impl Stager {
         quote_spanned!(span=> #assignment;)
     }
 
+    /// Generates the assignment of the variable `value` to one place, or the error if the place cannot
+    /// change.
     fn store(&mut self, place: &Place<'_>, value: &Ident) -> Result<TokenStream, TokenStream> {
         self.change(place)?;
         let (span, mut route) = (generated(place.span), self.route(place));
@@ -66,7 +76,10 @@ impl Stager {
         Ok(operands.around(span, &quote_spanned!(span=> { #assignment; })))
     }
 
-    /// `target op= value`. For primitive types the value comes first, and for others the target's operands.
+    /// Stages `target op= value`.
+    ///
+    /// Rust evaluates the value first for primitive types, and the target's operands first for others. If the
+    /// order can matter, both are generated, and the library's `staging::order` selects one.
     pub(super) fn update(&mut self, target: &Expr, op: &BinOp, value: &Expr) -> TokenStream {
         let place = Place::of(target);
         let (span, staged, name) = (generated(place.span), self.expr(value), self.fresh("value", place.span));
@@ -121,9 +134,10 @@ impl Stager {
     }
 }
 
+/// Generates `target op= value` on operands that are staged already.
 fn apply(span: Span, target: &TokenStream, op: &BinOp, value: &Ident) -> TokenStream {
     match op {
-        // These can panic, and a call gives that the line of its own tokens.
+        // Division can panic. As a call with the operator's span, it reports the operator's line.
         BinOp::DivAssign(op) => {
             quote_spanned!(op.span()=> ::core::ops::DivAssign::div_assign(&mut #target, #value))
         }

@@ -1,7 +1,12 @@
-//! Binding the names of a pattern that cannot fail, or that has been tested already.
+//! Generates the bindings of a pattern that is irrefutable, or that has been tested already.
 //!
-//! Tuples, arrays and references are the same at capture, so their patterns stay, and rustc binds by them. A struct's
-//! pattern names the type as written, and not its staged type. It becomes one variable, whose fields are read afterwards.
+//! Staged tuples, arrays and references are still tuples, arrays and references, so their patterns are kept.
+//! A struct pattern names the host type, and cannot match the staged type. It becomes one variable, whose
+//! fields are read afterwards:
+//!
+//! ```text
+//! let (Point { x, .. }, n) = pair;   =>   let (whole, n) = pair; let x = whole.x;
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -18,17 +23,18 @@ use crate::kernel::refuse;
 use crate::kernel::types::slice_element;
 use crate::paths::{generated, private};
 
-/// How the names of one pattern are bound.
+/// The options for binding the names of one pattern.
 #[derive(Clone, Copy)]
 pub struct Binder<'a> {
     pub kind: Kind,
-    /// Whether rustc knows the variables' types by now, so that the generated CUDA C can be given their names.
+    /// Whether rustc knows the variables' types at this point, which it must if they are to be named in the
+    /// CUDA C.
     pub typed: bool,
-    /// Whether a variable may hold a copy, where Rust binds a reference.
+    /// Whether a variable may hold a copy where Rust would bind a reference.
     pub may_be_copy: bool,
-    /// Whether a variable may be a part of a host enum, which must then become a constant.
+    /// Whether a variable may be a field of a host enum, which must then be lifted.
     pub may_be_host: bool,
-    /// The names that may be constants, each with its `Variable` or `Constant`.
+    /// The names that may be constants, each with an expression for its `Variable` or `Constant`.
     pub meanings: &'a [(Ident, TokenStream)],
 }
 
@@ -37,13 +43,13 @@ impl Binder<'_> {
         Binder { kind: Kind::Plain, typed: true, may_be_copy: false, may_be_host: false, meanings: &[] };
 }
 
-/// `Lends` if `holder` is a `&mut`, and else `Copies`.
+/// Generates an expression that is the tag `Lends` if `holder` is a `&mut`, and otherwise `Copies`.
 pub fn lender(at: Span, holder: &TokenStream) -> TokenStream {
     let p = private(generated(at));
     quote_spanned!(generated(at)=> (&&&#p::probe(&#holder)).__binder())
 }
 
-/// `lent` or `copied`, as a [`lender`] says.
+/// Generates an expression that evaluates `lent` if the [`lender`] is `Lends`, and otherwise `copied`.
 pub fn lent_or_copied(
     at: Span,
     lender: &TokenStream,
@@ -57,7 +63,8 @@ pub fn lent_or_copied(
 }
 
 impl Stager {
-    /// Declares what a pattern binds. It gives the staged pattern, and statements to follow it.
+    /// Declares the variables that `pat` binds. Returns the staged pattern, and the statements that must
+    /// follow it.
     pub(super) fn bind(&mut self, pat: &Pat, binder: Binder<'_>) -> (TokenStream, TokenStream) {
         let (pattern, mut rest) = (Pattern::irrefutable(pat), TokenStream::new());
         if binder.kind == Kind::Host {
@@ -67,7 +74,8 @@ impl Stager {
         (self.staged_pattern(&pattern, binder, &mut rest), rest)
     }
 
-    /// [`Stager::bind`] for the name of a closure. A kernel's closure never changes, so its `mut` means nothing.
+    /// Binds the name of a closure, as [`Stager::bind`] does. A staged closure never changes, so a `mut` on
+    /// its name is dropped.
     pub(super) fn closure_name(&mut self, pat: &Pat, closure: Closure) -> (TokenStream, TokenStream) {
         let Pat::Ident(syn::PatIdent { ident, by_ref: None, subpat: None, .. }) = pat else {
             return self.bind(pat, Binder::PLAIN);
@@ -76,7 +84,8 @@ impl Stager {
         (ident.to_token_stream(), TokenStream::new())
     }
 
-    /// Notes what the type or the value of a name that has just been bound shows about it.
+    /// Notes whether the variable that `pat` has just bound is a `&mut`, a slice or a range, as far as its
+    /// type annotation or its initialiser shows.
     pub(super) fn describe(&mut self, pat: &Pat, ty: Option<&Type>, value: Option<&Expr>) {
         let name = match pat {
             Pat::Type(typed) => return self.describe(&typed.pat, Some(&typed.ty), value),
@@ -103,7 +112,8 @@ impl Stager {
         pattern.names().into_iter().for_each(|name| _ = self.scope.declare(name, Kind::Host));
     }
 
-    /// The statements that bind a pattern to a place, which is not moved unless the pattern moves it.
+    /// Generates the statements that bind `pattern` to `place`. The place is moved only if the pattern moves
+    /// it.
     pub(super) fn bind_to(
         &mut self,
         pattern: &Pattern,
@@ -115,7 +125,8 @@ impl Stager {
         quote_spanned!(generated(place.span())=> #[allow(unused_mut, irrefutable_let_patterns)] let #pat = #place; #rest)
     }
 
-    /// Whether the function may write through one of these names, if they are references.
+    /// Returns whether the function may write through a name that `pattern` binds, if that name is a
+    /// reference.
     pub(super) fn may_lend(&self, pattern: &Pattern) -> bool {
         pattern.any(|node| match node {
             Pattern::Name(name) => self.lent.contains(name),
@@ -124,6 +135,8 @@ impl Stager {
         })
     }
 
+    /// Declares the variables of `pattern`, and returns its staged form. Appends to `rest` the statements
+    /// that finish the binding.
     fn staged_pattern(
         &mut self,
         pattern: &Pattern,
@@ -146,7 +159,7 @@ impl Stager {
                 let parts = all(self, parts);
                 quote!((#(#parts,)*))
             }
-            // In a `match` it may be a slice's.
+            // In a `match`, the subject may be a slice, whose elements must be copied into an array first.
             Pattern::Array(parts)
                 if binder.may_be_copy && !pattern.has_ref_mut() && !pattern.names().is_empty() =>
             {
@@ -234,14 +247,14 @@ impl Stager {
         }
     }
 
-    /// The statements that bind the fields of the struct at `whole`, which may be behind a reference.
+    /// Generates the statements that bind the fields of the struct `whole`, which may be behind a reference.
     pub(super) fn bind_fields(
         &mut self,
         fields: &[Field],
         whole: &TokenStream,
         binder: Binder<'_>,
     ) -> TokenStream {
-        // All are read before any is bound, since a name may shadow the struct's.
+        // All fields are read before any is bound, since a binding may shadow the struct's name.
         let (mut reads, mut bindings) = (TokenStream::new(), TokenStream::new());
         let lends = self.fresh("lender", whole.span()).into_token_stream();
         if fields.iter().any(|(_, pattern)| self.may_lend(pattern)) {
@@ -276,17 +289,18 @@ impl Stager {
     }
 }
 
-/// A variable's value, as a constant if it is an element of the host's.
+/// Generates an expression that lifts `variable` if it is a host element, and otherwise leaves it unchanged.
 fn as_constant(variable: &Ident) -> TokenStream {
     let (span, p) = (generated(variable.span()), private(generated(variable.span())));
     quote_spanned!(span=> (&&&&#p::probe(&#variable)).__constant().lift(#variable))
 }
 
+/// Generates the error for a field that follows a `..` in a tuple struct's pattern.
 pub fn misplaced_rest(dots: Span) -> TokenStream {
     refuse(dots, "here `..` may only end a pattern; write `_` for each part that it stands for")
 }
 
-/// The statement that gives a variable's value the user's name in the generated CUDA C.
+/// Generates the statement that gives the value of `variable` the user's `name` in the CUDA C.
 fn named(variable: &Ident, name: &Ident) -> TokenStream {
     let (kind, text) = (super::kind_of(name.span(), &variable.to_token_stream()), name.to_string());
     quote_spanned!(generated(name.span())=> #kind.name(&#variable, #text);)

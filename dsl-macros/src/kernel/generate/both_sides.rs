@@ -1,7 +1,16 @@
-//! `#[kernel(host)]` on a function or an `impl`: the item as it was written, and a staged twin beside it.
+//! `#[kernel(host)]` on a function or an `impl`: keeps the item for the host, and adds a staged version.
 //!
-//! A method needs nothing more, since its receiver's type decides which is called. A function that a kernel names by a
-//! path gets an implementation of `Twin`, which the library explains.
+//! ```text
+//! #[kernel(host)] fn sq(x: f32) -> f32 { x * x }
+//!
+//! fn sq(x: f32) -> f32 { x * x }
+//! impl<F: Fn(f32) -> f32> StagedVersion<Marker, F> for Key<0, hash("sq")> {
+//!     fn staged_version() -> fn(Exp<f32>) -> Exp<f32> { fn sq(x: Exp<f32>) -> Exp<f32> { x * x } sq }
+//! }
+//! ```
+//!
+//! A method call needs no such registration, since the receiver's type selects the version. The library's
+//! `staging::both_sides` explains how a call by path finds the `StagedVersion`.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -17,8 +26,8 @@ use crate::kernel::types::{Types, bare_name, function_pointer};
 use crate::options::Options;
 use crate::paths::{name_key, private};
 
-/// Makes an item plain Rust: it drops the attributes that only kernels have, and lets generic code call the methods
-/// of `#[kernel(host)]` traits.
+/// A visitor that makes an item plain Rust. It drops the attributes that only kernels have, and adds the
+/// `Sided` bounds that generic code needs to call the methods of `#[kernel(host)]` traits.
 pub struct ForHost;
 
 impl VisitMut for ForHost {
@@ -55,6 +64,7 @@ impl VisitMut for ForHost {
     }
 }
 
+/// Expands `#[kernel(host)]` on a function.
 pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
     let mut host = item.clone();
     ForHost.visit_item_fn_mut(&mut host);
@@ -82,7 +92,7 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
 
         #implementation
 
-        // While it is in scope, this function comes before others of its name.
+        // Where this trait is in scope, the function takes precedence over others with its name.
         #(#cfgs)*
         #[doc(hidden)]
         #[allow(non_camel_case_types, dead_code)]
@@ -103,6 +113,7 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
     }
 }
 
+/// Expands `#[kernel(host)]` on an `impl`.
 pub fn implementation(item: ItemImpl) -> TokenStream {
     let mut host = item.clone();
     ForHost.visit_item_impl_mut(&mut host);
@@ -123,7 +134,8 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
         let (ImplItem::Fn(method), ImplItem::Fn(on_host)) = members else { return None };
         let (name, mut sig, is_method) =
             (&method.sig.ident, method.sig.clone(), method.sig.receiver().is_some());
-        // A trait's method is found on its receiver, even as `Trait::method(x)`. `default` can run at capture.
+        // A trait's method is found through its receiver, even as `Trait::method(x)`. The host's `default`
+        // can simply run at capture.
         if written_trait.is_some() && (is_method || name == "default") {
             return None;
         }
@@ -157,10 +169,10 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
     quote!(#[allow(dead_code, unused_parens)] #host #[allow(dead_code)] #staged #twins)
 }
 
-/// Makes a signature stand outside its `impl`.
+/// A visitor that replaces `Self`, so that a signature can be used outside its `impl`.
 struct WithoutSelf<'a> {
     ty: &'a Type,
-    /// The type with its trait, which associated types need.
+    /// `<Type as Trait>`, for the paths of associated types.
     qualified: &'a TokenStream,
 }
 
@@ -180,12 +192,13 @@ impl VisitMut for WithoutSelf<'_> {
     }
 }
 
-/// One function on both sides. Each side has the path that names it, its signature, and its `impl`'s generics.
+/// A function that exists on both sides, with what is needed to register its staged version.
 struct Twin<'a> {
+    /// The name of the marker type to define for the function.
     marker: &'a Ident,
     vis: &'a Visibility,
     cfgs: &'a [&'a Attribute],
-    /// The key of its module or type.
+    /// An expression for the hash of the name of the function's module or type.
     owner: TokenStream,
     host: (TokenStream, Signature, &'a Generics),
     staged: (TokenStream, Signature, &'a Generics),
@@ -199,7 +212,8 @@ fn input_types(sig: &Signature) -> Vec<Type> {
     sig.inputs.iter().map(ty).collect()
 }
 
-/// Calls a closure on each type inside a type, outermost first. If it gives another, that takes the type's place.
+/// A visitor that calls a closure on each type, outermost first. If the closure returns a type, that type
+/// replaces the visited one.
 struct Replace<F>(F);
 
 impl<F: FnMut(&Type) -> Option<Type>> VisitMut for Replace<F> {
@@ -211,7 +225,7 @@ impl<F: FnMut(&Type) -> Option<Type>> VisitMut for Replace<F> {
     }
 }
 
-/// The same parameters, without bounds or defaults and with the lifetimes first.
+/// Returns `params` without bounds or defaults, and with the lifetimes first.
 fn unbounded<'a>(params: impl Iterator<Item = &'a GenericParam>) -> Generics {
     let mut params: Vec<GenericParam> = params
         .map(|param| match param {
@@ -224,7 +238,7 @@ fn unbounded<'a>(params: impl Iterator<Item = &'a GenericParam>) -> Generics {
     parse_quote!(<#(#params),*>)
 }
 
-/// A marker with its own parameters, and then a signature.
+/// Generates the marker type, applied to the `declared` parameters and then to `signature`.
 fn marker_type(marker: &Ident, declared: &Generics, signature: &TokenStream) -> TokenStream {
     let arguments = declared.params.iter().map(|param| match param {
         GenericParam::Lifetime(param) => param.lifetime.to_token_stream(),
@@ -235,7 +249,8 @@ fn marker_type(marker: &Ident, declared: &Generics, signature: &TokenStream) -> 
 }
 
 impl Twin<'_> {
-    /// The marker and the implementations of `Twin`, and the marker's parameters.
+    /// Generates the marker type and the implementations of `StagedVersion`. Also returns the marker's
+    /// generic parameters.
     fn register(&self) -> (TokenStream, Generics) {
         let Twin {
             marker,
@@ -246,7 +261,8 @@ impl Twin<'_> {
             staged: (staged_path, staged, of_staged),
         } = self;
         let p = private(Span::mixed_site());
-        // A function pointer cannot be given a type that has no name, so only the host can call such a function.
+        // A function pointer cannot return `impl Trait`, so such a function is not registered, and only the
+        // host can call it.
         let mut is_anonymous = false;
         Replace(|ty: &Type| {
             is_anonymous |= matches!(ty, Type::ImplTrait(_));
@@ -262,7 +278,8 @@ impl Twin<'_> {
         bounds.extend(
             [*of_host, &host.generics].into_iter().flat_map(|generics| types.host_predicates(generics)),
         );
-        // The host's function is never called, so a pointer can stand for each of its closures.
+        // The host function is only named and never called, so a function pointer can stand for each closure
+        // type.
         let pointer = |ty: &Type| bare_name(ty).and_then(|name| types.as_pointer(name));
         let (mut host_inputs, mut staged_inputs) = (input_types(host), input_types(staged));
         for (host_input, staged_input) in host_inputs.iter_mut().zip(&mut staged_inputs) {
@@ -317,7 +334,8 @@ impl Twin<'_> {
         let (host_output, staged_output): (&ReturnType, &ReturnType) = (&host.output, &staged.output);
         let (key, function) = (name_key(&host.ident), quote!(fn(#(#staged_inputs),*) #staged_output));
         let marked = marker_type(marker, &declared, &quote!(fn(#(#host_inputs),*) #host_output));
-        // With the signature among the trait's parameters, the implementation is as private as the types in that.
+        // The signature is among the trait's arguments, so the implementation is no more public than the
+        // signature's types.
         let (lints, of_key) = (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marked, __F>));
         let bounds = quote!(where __F: ::core::ops::Fn(#(#host_inputs),*) #host_output, #(#bounds,)*);
         let registered = quote! {

@@ -1,4 +1,14 @@
-//! Paths, calls and struct literals.
+//! Generates paths, calls and struct literals.
+//!
+//! The macro cannot see what a path names, so it wraps the callee in a probe that rustc resolves. Numbers'
+//! functions and a few functions of `std` are replaced by name:
+//!
+//! ```text
+//! area(r)             =>   callee(&area, &r).__resolve(area)(r)
+//! f32::from_bits(n)   =>   <Exp<f32>>::from_bits(n)
+//! Some(x)             =>   some(x)
+//! Point { x, y }      =>   { let mut s = blank_staged(|| Point { .. }); s.x = x; s.y = y; s }
+//! ```
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -16,13 +26,14 @@ use crate::kernel::parse::subject::is_host_code;
 use crate::kernel::parse::{name, peeled};
 use crate::paths::{generated, name_key, private};
 
-/// The most fields of a tuple struct whose constructor the library can tell from a function.
+/// The most arguments for which the library can tell a tuple struct's constructor from a function.
 const MOST_ARGUMENTS: usize = 12;
 
-/// The functions of `std::iter` that kernels have.
+/// The functions of `std::iter` that have staged versions.
 const ITERATORS: &str = "empty once repeat repeat_with from_fn successors";
 
-/// Code that does not compile unless `path` is this function of `std`'s, and not the user's own of that name.
+/// Generates code that compiles only if `path` is `core::module::function`, and not a user's function of that
+/// name.
 fn require_std(path: &ExprPath, module: &str, function: &Ident) -> TokenStream {
     let module = Ident::new(module, function.span());
     match is_in_std(&path.path) {
@@ -34,11 +45,12 @@ fn require_std(path: &ExprPath, module: &str, function: &Ident) -> TokenStream {
 }
 
 impl Stager {
+    /// Stages the arguments of a call, or the elements of a tuple or an array.
     pub(super) fn arguments(&mut self, exprs: &Punctuated<Expr, Token![,]>) -> Vec<TokenStream> {
         let argument = |expr: &Expr| match peeled(expr) {
             Expr::Closure(closure) => self.closure(closure, Parameters::Known),
             _ if let Some(reborrow) = self.reborrow(expr) => reborrow,
-            // It may be a constructor, as in `map(Shape::Circle)`.
+            // The path may be a constructor that is passed as a function, as in `map(Shape::Circle)`.
             Expr::Path(path) if self.may_be_constructor(path) => {
                 let (span, p, value) =
                     (generated(path.span()), private(generated(path.span())), self.expr(expr));
@@ -49,7 +61,8 @@ impl Stager {
         exprs.iter().map(argument).collect()
     }
 
-    /// An argument that is a `&mut`. rustc would move it into a parameter that is a slice, since that is generic here.
+    /// Generates an explicit reborrow if `argument` is a variable that holds a `&mut`. A slice parameter
+    /// becomes generic when it is staged, so rustc would move the reference instead of reborrowing it.
     fn reborrow(&mut self, argument: &Expr) -> Option<TokenStream> {
         let name =
             name(argument).filter(|name| self.scope.find(name).is_some_and(|local| local.is_exclusive))?;
@@ -58,19 +71,21 @@ impl Stager {
         Some(quote_spanned!(generated(name.span())=> &mut *#variable))
     }
 
-    /// Whether a path is spelled as a constant is.
+    /// Returns whether `path` is spelled like a constant, and is not a local.
     pub(super) fn is_constant(&self, path: &ExprPath) -> bool {
         let last = path.path.segments.last().map(|last| &last.ident);
         last.is_some_and(|last| is_capitalised(last) && !is_camel(last) && self.scope.find(last).is_none())
     }
 
+    /// Returns whether `path` is spelled like a tuple struct or a variant, other than those of `Option` and
+    /// `Result`.
     fn may_be_constructor(&self, path: &ExprPath) -> bool {
         let last = path.path.segments.last().map(|last| &last.ident);
         last.is_some_and(|last| is_camel(last) && self.scope.find(last).is_none())
             && prelude_variant(&path.path).is_none()
     }
 
-    /// A path to a local, a constant or a host value.
+    /// Generates a path to a local, a constant or a host value, without lifting it.
     pub(super) fn host_path(&self, path: &ExprPath) -> TokenStream {
         match path.path.get_ident() {
             Some(local) if path.qself.is_none() && self.scope.find(local).is_some() => {
@@ -80,7 +95,8 @@ impl Stager {
         }
     }
 
-    /// A path to a constant or a host value.
+    /// Generates a path to a constant or a host value, without lifting it. An associated constant is looked
+    /// up on the host type or the staged type, whichever has it.
     pub(super) fn constant_path(&self, path: &ExprPath) -> TokenStream {
         let path = self.types.expr_path(path);
         let segments: Vec<_> = path.path.segments.iter().collect();
@@ -98,7 +114,8 @@ impl Stager {
         }
     }
 
-    /// A path that is not called. After a type's name, only its own shows whether it is a constant or a function.
+    /// Stages a path that is used as a value, and is not a local. Only the capitalisation of its last segment
+    /// tells a constant from a function.
     pub(super) fn value_path(&self, path: &ExprPath) -> TokenStream {
         match path.path.segments.last() {
             _ if let Some(closure) = self.number_function(path) => closure,
@@ -111,7 +128,7 @@ impl Stager {
         }
     }
 
-    /// The library's function for `Some`, `None`, `Ok` or `Err`.
+    /// Generates the path of the library's function that replaces `Some`, `None`, `Ok` or `Err`.
     fn prelude_function(&self, path: &ExprPath, name: &Ident) -> TokenStream {
         let (p, function) =
             (private(generated(name.span())), Ident::new(&name.to_string().to_lowercase(), name.span()));
@@ -121,7 +138,8 @@ impl Stager {
         quote!(#p::#function #arguments)
     }
 
-    /// Whether a path may name a function of the user's or of the host's.
+    /// Returns whether `path` may name a user's function, and not one of `std`, of the library or of a type
+    /// parameter.
     fn may_be_users(&self, path: &ExprPath) -> bool {
         let owner = path.path.segments.iter().rev().nth(1).map(|owner| &owner.ident);
         let is_library = |owner: &Ident| {
@@ -134,8 +152,9 @@ impl Stager {
             })
     }
 
-    /// What the library may probe to learn whether a call's first argument is a run-time value, in which case a host
-    /// function is an error with a message of ours. It is `None` where only evaluating the argument would tell.
+    /// Returns an expression that is staged if the call's first argument is, for the library to probe. A call
+    /// of a host function with a staged argument then gets our own error message. Returns `None` if only
+    /// evaluating the argument would tell.
     fn first_argument(&self, call: &ExprCall) -> Option<TokenStream> {
         let first = peeled(call.args.first().filter(|_| !self.may_call_host)?);
         let is_number = match first {
@@ -159,7 +178,8 @@ impl Stager {
         }
     }
 
-    /// The function `staged`, or its twin if `path` names one that is marked `#[kernel(host)]`.
+    /// Generates an expression for the function `staged`, or for its staged version if `path` names a
+    /// `#[kernel(host)]` function. `first` comes from [`Stager::first_argument`].
     fn resolved(&self, path: &ExprPath, staged: TokenStream, first: Option<TokenStream>) -> TokenStream {
         let mut keys = path.path.segments.iter().rev().map(|segment| name_key(&segment.ident));
         let (Some(name), owner, true) = (keys.next(), keys.next().unwrap_or(0), self.may_be_users(path))
@@ -173,7 +193,8 @@ impl Stager {
         }))
     }
 
-    /// The arguments of a call that may be of a host function or method. See the library's `staging::arguments`.
+    /// Stages the arguments of a call that may be to a host function or method. The library's
+    /// `staging::arguments` converts each to the side that its parameter needs.
     pub(super) fn arguments_for_either_side(
         &mut self,
         exprs: &Punctuated<Expr, Token![,]>,
@@ -207,13 +228,14 @@ impl Stager {
         exprs.iter().map(argument).collect()
     }
 
-    /// A path to a function. A number's functions, such as `f32::from_bits`, are those of its staged type.
+    /// Stages a path to a function. The functions of a number, such as `f32::from_bits`, are looked up on its
+    /// staged type.
     fn function_path(&self, written: &ExprPath) -> TokenStream {
         let (path, span) = (self.types.expr_path(written), generated(written.span()));
         let (p, segments) = (private(span), path.path.segments.iter().collect::<Vec<_>>());
         let (owner, function) = match (&written.qself, &segments[..]) {
             (None, [prefix @ .., owner, function]) if self.types.is_number(&owner.ident) => {
-                // `std::char` is a module with the same functions.
+                // In `std::char::from_u32`, `char` is a module, which has the same functions as the type.
                 let prefix = if is_in_std(&path.path) { &[] } else { prefix };
                 (quote!(#p::Exp<#(#prefix::)* #owner>), function)
             }
@@ -263,6 +285,7 @@ impl Stager {
         }
     }
 
+    /// Stages a call whose callee is any expression.
     pub(super) fn call(&mut self, call: &ExprCall) -> TokenStream {
         let at = call.paren_token.span.join();
         let func = match peeled(&call.func) {
@@ -278,7 +301,7 @@ impl Stager {
         quote_spanned!(at=> #func(#(#args),*))
     }
 
-    /// A call of a function, or of a tuple struct's or a variant's constructor.
+    /// Stages a call by path: of a function, or of the constructor of a tuple struct or a variant.
     fn named_call(&mut self, path: &ExprPath, call: &ExprCall) -> TokenStream {
         let (at, span) = (call.paren_token.span.join(), generated(path.span()));
         let (p, segments) = (private(span), &path.path.segments);
@@ -312,16 +335,17 @@ impl Stager {
                 let is_own_variant = segments[0].ident == "Self" && is_variant(&path.path);
                 let func =
                     if is_own_variant { self.constant_path(path) } else { self.resolved(path, func, None) };
-                // One more reference reaches the tier of `cmp::Reverse`, which would take any generic function.
+                // One more `&` reaches the candidate for `cmp::Reverse`. Other callees must skip it, since it
+                // would match any generic function.
                 let reverse = (last == "Reverse").then(|| quote!(&));
                 quote_spanned!(span=> (match #func { __callee => (#reverse &&&#p::probe(&__callee)).__callee(__callee) }))
             }
-            // Its owner may be an alias of a number.
+            // The path's type may be an alias of a number.
             Some(_) if is_conversion(last) && self.types.may_be_alias(path) => {
                 let func = self.resolved(path, func, None);
                 quote_spanned!(span=> (match #func { __callee => (&&#p::probe(&__callee)).__conversion(__callee) }))
             }
-            // It calls its closure at capture, with indices of the host.
+            // `array::from_fn` runs at capture, and passes its closure host indices.
             Some(Expr::Closure(closure))
                 if call.args.len() == 1 && std_function(&path.path, "array", "from_fn").is_some() =>
             {
@@ -335,7 +359,7 @@ impl Stager {
                 });
             }
             _ if self.may_be_users(path) => {
-                // A lone name may be a closure of the host's, which a call must not move.
+                // A lone name may be a closure of the host, so borrow it: a call must not move it.
                 let func = match segments.len() {
                     1 => {
                         let (key, first) = (name_key(last), self.first_argument(call));
@@ -370,7 +394,8 @@ impl Stager {
         quote_spanned!(at=> #func(#(#args),*))
     }
 
-    /// Fills in a blank staged struct, whose type comes from a literal of the struct itself that is never run.
+    /// Stages a struct literal, as assignments to the fields of a blank staged struct. The macro cannot name
+    /// the staged type, so rustc infers it from a copy of the literal that never runs.
     pub(super) fn struct_literal(&mut self, literal: &ExprStruct) -> TokenStream {
         if is_owned_by_type(&literal.path) {
             if literal.rest.is_some()
@@ -406,10 +431,10 @@ impl Stager {
         quote_spanned!(span=> { #(let #names = #values;)* #start #(__twin.#members = #names;)* __twin })
     }
 
-    /// Whether a call's result may be a host value, which must then become a constant.
+    /// Returns whether a call may return a host value, which must then be lifted.
     pub(super) fn may_give_host_value(&mut self, call: &ExprCall) -> bool {
         match peeled(&call.func) {
-            // Its type comes from the context, so it cannot be probed.
+            // The type of `Default::default()` is inferred from its context, so it cannot be probed.
             Expr::Path(path) if path.path.segments[0].ident == "Default" => false,
             func => matches!(self.local_kind(func), None | Some(Kind::Host)),
         }

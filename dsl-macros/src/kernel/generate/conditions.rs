@@ -1,4 +1,11 @@
-//! The condition under which a value matches a pattern, and the code that makes rustc check the patterns.
+//! Generates the condition under which a value matches a pattern.
+//!
+//! ```text
+//! (0, 1..=9, x)   =>   match &value { (a, b, c) => equal(a, lit(0)) & le(lit(1), b) & le(b, lit(9)) }
+//! ```
+//!
+//! This module also generates the code that asks rustc which of a pattern's names are constants, and the host
+//! form of the pattern, which rustc checks for exhaustiveness.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -13,11 +20,13 @@ use crate::kernel::parse::pattern::Pattern;
 use crate::kernel::refuse;
 use crate::paths::{generated, private};
 
-/// The names of a pattern that may be constants, each with the variable that holds its `Variable` or `Constant`.
+/// The names in a pattern that may be constants. Each has a *meaning*: a generated variable that holds the
+/// library's `Variable` or `Constant`, according to what rustc resolved the name to.
 pub type Meanings = Vec<(Ident, TokenStream)>;
 
 impl Stager {
-    /// Whether the value at `place` matches. No test has an effect, so they are all made.
+    /// Generates the condition that the value at `place` matches `pattern`. The tests have no side effects,
+    /// so they are joined with `&`, without short-circuiting.
     pub(super) fn condition(
         &mut self,
         at: Span,
@@ -30,6 +39,7 @@ impl Stager {
         quote_spanned!(span=> (#p::lit(true) #(& #tests)*))
     }
 
+    /// Appends to `tests` the conditions that must all hold for `place` to match `pattern`.
     fn tests(
         &mut self,
         at: Span,
@@ -48,7 +58,7 @@ impl Stager {
         };
         match pattern {
             Pattern::Wild | Pattern::Rest | Pattern::Binding(_, None) => {}
-            // Every test sees through references.
+            // The tests look through references, so `&` needs no code.
             Pattern::Binding(_, Some(inner)) | Pattern::Typed(inner, _) | Pattern::Reference(_, inner) => {
                 self.tests(at, inner, place, meanings, tests)
             }
@@ -91,7 +101,7 @@ impl Stager {
             Pattern::Variant(path, fields) => {
                 tests.push(self.variant_condition(at, path, fields, place, meanings))
             }
-            // rustc takes these apart, since only it knows how many parts a `..` stands for.
+            // A real pattern destructures these, since only rustc knows how many parts a `..` stands for.
             Pattern::Tuple(parts) | Pattern::Array(parts) => {
                 let (mut names, mut inner) = (Vec::new(), Vec::new());
                 for part in parts {
@@ -122,8 +132,8 @@ impl Stager {
         }
     }
 
-    /// Asks rustc which of a pattern's names are constants. `written` has the type that the user's pattern matches.
-    /// It gives the answers, and the statements that define them.
+    /// Asks rustc which of the names in `pattern` are constants. `written` is an expression of the host type
+    /// that the pattern is for. Returns the meanings, and the statements that define them.
     pub(super) fn meanings(&mut self, pattern: &Pattern, written: &TokenStream) -> (Meanings, TokenStream) {
         let (mut meanings, mut definitions) = (Meanings::new(), require_variables(pattern));
         for node in pattern.nodes() {
@@ -143,7 +153,8 @@ impl Stager {
         (meanings, definitions)
     }
 
-    /// A pattern that leads to the name `target`, and ignores all else.
+    /// Generates a host pattern that binds `__part` at the position of the name `target`, and ignores
+    /// everything else.
     fn way_to(&self, pattern: &Pattern, target: &Pattern) -> TokenStream {
         match pattern {
             _ if is_rest(pattern) => quote!(..),
@@ -167,7 +178,8 @@ impl Stager {
         }
     }
 
-    /// The user's pattern, for a value of the type as written. A `&` in front is left out, as it is from the subject.
+    /// Returns the user's pattern in a form that matches the host type. Leading `&`s are dropped, as they are
+    /// from the subject.
     pub(super) fn written_pattern(&self, pat: &Pat) -> Pat {
         struct Rewrite<'a>(&'a Stager);
 
@@ -210,7 +222,7 @@ impl Stager {
     }
 }
 
-/// Whether a part of a list is `..` or `name @ ..`.
+/// Returns whether `part` is `..` or `name @ ..`.
 pub fn is_rest(part: &Pattern) -> bool {
     match part {
         Pattern::Binding(_, Some(inner)) => is_rest(inner),
@@ -218,7 +230,7 @@ pub fn is_rest(part: &Pattern) -> bool {
     }
 }
 
-/// How many elements a pattern in square brackets names, and an expression for the position of its `..`.
+/// Returns how many elements a slice pattern names, and an `Option` expression for the position of its `..`.
 pub fn layout(parts: &[Pattern]) -> (usize, TokenStream) {
     match parts.iter().position(is_rest) {
         Some(rest) => (parts.len() - 1, quote!(::core::option::Option::Some(#rest))),
@@ -226,7 +238,7 @@ pub fn layout(parts: &[Pattern]) -> (usize, TokenStream) {
     }
 }
 
-/// A tuple or an array like `pattern`, with these parts.
+/// Generates a tuple or an array of `parts`, whichever `pattern` is.
 fn list(pattern: &Pattern, parts: &[TokenStream]) -> TokenStream {
     if let Pattern::Tuple(_) = pattern { quote!((#(#parts,)*)) } else { quote!([#(#parts),*]) }
 }

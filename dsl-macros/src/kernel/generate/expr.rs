@@ -1,4 +1,14 @@
-//! Expressions that are not control flow.
+//! Stages an expression. This module dispatches on its kind, and generates operators, ranges and casts.
+//!
+//! Arithmetic operators are overloaded for staged types, so they stay. The rest becomes calls:
+//!
+//! ```text
+//! a * 2 + b   =>   a * lit(2) + b
+//! a < b       =>   lt(a, b)
+//! a && b      =>   the code for `if a { b } else { false }`
+//! x as f32    =>   cast::<f32>(x)
+//! 0..n        =>   range(lit(0), n)
+//! ```
 
 use std::mem;
 
@@ -22,21 +32,23 @@ use crate::kernel::refuse;
 use crate::kernel::types::{bare_name, is_primitive, refusal};
 use crate::paths::{generated, private};
 
-/// A value of any type: a constant if it is an element, else as it is.
+/// Generates code that lifts `value` to a constant of the kernel if it is a host element, and otherwise
+/// leaves it unchanged.
 pub fn lifted(at: Span, value: &TokenStream) -> TokenStream {
     let p = private(generated(at));
-    // With the `let`, a value of the wrong type is not reported as a wrong argument of `lift`.
+    // The `let` keeps rustc from reporting a type mismatch as a wrong argument to `lift`.
     quote_spanned!(generated(at)=> match #value {
         __value => { let __lifted = (&&&#p::probe(&__value)).__lifter().lift(__value); __lifted }
     })
 }
 
 impl Stager {
+    /// Stages an expression, and lifts its value if that may be a host element.
     pub(super) fn expr(&mut self, expr: &Expr) -> TokenStream {
         let may_be_host = match expr {
             Expr::Path(_) => matches!(self.local_kind(expr), None | Some(Kind::Host)),
             Expr::Call(call) => self.may_give_host_value(call),
-            // The type of `x.into()` comes from the context, so it cannot be probed.
+            // The type of `x.into()` is inferred from its context, so it cannot be probed.
             Expr::MethodCall(call) => call.method != "into",
             Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => self.is_on_host(&Place::of(expr)),
             Expr::Struct(literal) => is_owned_by_type(&literal.path),
@@ -48,7 +60,7 @@ impl Stager {
         if may_be_host { lifted(at, &value) } else { value }
     }
 
-    /// An expression, with a host value left as it is.
+    /// Stages an expression, without lifting a host value.
     pub(super) fn unlifted(&mut self, expr: &Expr) -> TokenStream {
         match expr {
             Expr::Call(_) | Expr::MethodCall(_) => self.lending(expr.span(), |stager| stager.staged(expr)),
@@ -62,6 +74,7 @@ impl Stager {
         }
     }
 
+    /// Generates the code for one kind of expression. [`Stager::unlifted`] has set up the loans around it.
     fn staged(&mut self, expr: &Expr) -> TokenStream {
         let span = generated(expr.span());
         let p = private(span);
@@ -71,8 +84,8 @@ impl Stager {
             {
                 self.constant(expr)
             }
-            // Only this macro makes a `Verbatim`, of code that is staged already.
             Expr::Lit(syn::ExprLit { lit: Lit::ByteStr(_), .. }) => quote_spanned!(span=> #p::bytes(#expr)),
+            // A `Verbatim` comes only from this macro, and holds code that needs no more staging.
             Expr::Lit(_) | Expr::Verbatim(_) => expr.to_token_stream(),
             Expr::Const(_) => self.types.host_code(&expr.to_token_stream()),
             Expr::Paren(inner) => self.expr(&inner.expr),
@@ -80,7 +93,7 @@ impl Stager {
             _ if let Some(closure) = self.closure_variable(expr, false) => closure,
             Expr::Path(path) => match (self.local_kind(expr), name(expr)) {
                 (Some(kind), Some(name)) => {
-                    // It may hold a `&mut`, which is lent on.
+                    // The variable may hold a `&mut`, which is being passed on.
                     if kind == Kind::Plain {
                         self.scope.may_change(name);
                     }
@@ -119,7 +132,7 @@ impl Stager {
             Expr::Unary(syn::ExprUnary { op, expr, .. }) => {
                 let operand = self.expr(expr);
                 match self.may_lend_number(expr) {
-                    // rustc would expect the operand to have the result's type.
+                    // The `match` keeps rustc from expecting the operand to have the result's type.
                     true => quote_spanned!(span=> (match #operand { __operand => #op __operand })),
                     false => quote_spanned!(span=> #op(#operand)),
                 }
@@ -136,7 +149,7 @@ impl Stager {
                 let closure = self.closure(closure, Parameters::Inferred);
                 quote_spanned!(span=> &#closure)
             }
-            // A slice is a reference already.
+            // A staged slice stands for the reference, so it needs no `&`.
             Expr::Reference(borrow) if self.is_slice(&borrow.expr) => match borrow.mutability {
                 Some(_) => {
                     let slice = self.exclusive(&Place::of(&borrow.expr));
@@ -144,7 +157,7 @@ impl Stager {
                 }
                 None => self.read(&Place::of(&borrow.expr)),
             },
-            // An element is read into a temporary, which would not live as long as the array.
+            // Indexing returns a temporary copy, but the reference must live as long as the array.
             Expr::Reference(borrow)
                 if borrow.mutability.is_none() && Place::of(&borrow.expr).is_indexed() =>
             {
@@ -212,6 +225,7 @@ impl Stager {
         }
     }
 
+    /// Stages a binary operator or a compound assignment.
     fn binary(&mut self, ExprBinary { left, op, right, .. }: &ExprBinary) -> TokenStream {
         let (at, span) = (op.span(), generated(op.span()));
         let p = private(span);
@@ -219,7 +233,8 @@ impl Stager {
             return self.update(left, op, right);
         }
         let mut a = self.operand(left);
-        // `==` borrows its operands, but Rust copies a number first, so the right one may change the variable.
+        // The staged `==` borrows its operands, but Rust copies a primitive first, which lets the right
+        // operand change the left one's variable. The block makes that copy.
         if matches!(op, BinOp::Eq(_) | BinOp::Ne(_)) && self.may_change_number(right, left) {
             a = quote_spanned!(span=> { #a });
         }
@@ -264,7 +279,7 @@ impl Stager {
             BinOp::Le(_) => quote_spanned!(span=> #p::le(#a, #b)),
             BinOp::Gt(_) => quote_spanned!(span=> #p::gt(#a, #b)),
             BinOp::Ge(_) => quote_spanned!(span=> #p::ge(#a, #b)),
-            // These can panic, and a call gives that the line of its own tokens.
+            // Division can panic. As a call with the operator's span, it reports the operator's line.
             BinOp::Div(_) => quote_spanned!(at=> ::core::ops::Div::div(#a, #b)),
             BinOp::Rem(_) => quote_spanned!(at=> ::core::ops::Rem::rem(#a, #b)),
             _ => {
@@ -281,7 +296,8 @@ impl Stager {
         }
     }
 
-    /// An operand of an operator. The `let` ends its borrows, as that of `a` in `next(&mut a[i]) + a[j]`.
+    /// Stages an operand. If it borrows an element, a `let` ends the borrow before the next operand, as
+    /// `next(&mut a[i]) + a[j]` needs.
     fn operand(&mut self, operand: &Expr) -> TokenStream {
         let staged = self.expr(operand);
         match Effects::of([operand]).borrows_element {
@@ -290,6 +306,7 @@ impl Stager {
         }
     }
 
+    /// Returns whether evaluating `later` may change the variable that the place `variable` is rooted in.
     fn may_change_number(&self, later: &Expr, variable: &Expr) -> bool {
         let place = Place::of(variable);
         name(place.root).is_some_and(|root| {
@@ -299,6 +316,7 @@ impl Stager {
         })
     }
 
+    /// Stages `value as written`.
     fn cast(&mut self, span: Span, value: &Expr, written: &Type) -> TokenStream {
         let (p, mut ty) = (private(span), written.clone());
         self.types.as_written().visit_type_mut(&mut ty);
@@ -307,7 +325,7 @@ impl Stager {
         }
         let native =
             bare_name(&ty).is_some_and(|name| is_primitive(name) && !name.to_string().ends_with("f16"));
-        // The cast decides a literal's own type, as in `0xFF00_0000 as u32`.
+        // A cast determines the type of an unsuffixed literal, as in `0xFF00_0000 as u32`.
         match (literal_under_cast(value), peeled(value)) {
             (Some(_), _) if native => quote_spanned!(span=> #p::lit(#value as #ty)),
             _ if bare_name(&ty).is_some_and(|name| name == "char") => {
@@ -329,7 +347,8 @@ impl Stager {
                 block.stmts.push(Stmt::Expr(syn::parse_quote_spanned!(span=> (#last) as #written), None));
                 self.block(&block)
             }
-            // Anything but the result of an operator may be an enum, or a host value.
+            // The result of an operator or a cast is a staged number. Any other operand may be an enum or a
+            // host value.
             (_, operand) if !matches!(operand, Expr::Binary(_) | Expr::Cast(_)) => {
                 let value = self.expr(value);
                 quote_spanned!(span=> match #value {
@@ -347,7 +366,7 @@ impl Stager {
     }
 }
 
-/// An expression without the `*`s in front of it.
+/// Returns `expr` without its leading `*`s.
 fn dereferenced(expr: &Expr) -> &Expr {
     match peeled(expr) {
         Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => dereferenced(expr),
@@ -355,7 +374,7 @@ fn dereferenced(expr: &Expr) -> &Expr {
     }
 }
 
-/// `a == b`, on run-time values or on host values such as enums.
+/// Generates `a == b` for operands that may be staged values or host values.
 pub fn equality(at: Span, a: &TokenStream, b: &TokenStream) -> TokenStream {
     let p = private(generated(at));
     let kind = quote_spanned!(generated(at)=> (&&&&#p::probe(__left)).__comparer());

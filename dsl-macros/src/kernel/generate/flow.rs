@@ -1,4 +1,22 @@
-//! Blocks, conditions, loops and jumps.
+//! Generates blocks, `if`s, loops and jumps, as calls to the library's `control` module.
+//!
+//! ```text
+//! loop {                      let mut target = Loop::new(false);
+//!     if n > 9 { break }      while target.next(state) {
+//!     n += 1;            =>       'body: {
+//! }                                   let mut branch = Branch::new(gt(n, lit(9)), ..);
+//!                                     if branch.then() { 'arm: { target.leave((), state); break 'arm } }
+//!                                     ..
+//!                                     n += lit(1);
+//!                                     target.again(state);
+//!                                 }
+//!                             }
+//!                             target.finish(state)
+//! ```
+//!
+//! `state` is `&mut [&mut n]`, the locals that the construct may change. A jump does not leave the host's
+//! loop: it records an edge, and then skips only the rest of the innermost *region*, so that the other paths
+//! are still recorded.
 
 use std::mem;
 
@@ -19,15 +37,15 @@ use crate::kernel::refuse;
 use crate::kernel::types::slice_element;
 use crate::paths::{generated, private};
 
-/// What makes a loop go round.
+/// The header of a loop.
 pub enum Head<'a> {
     Forever,
     While(&'a Expr),
     For(&'a Pat, &'a Expr),
 }
 
-/// Makes `span`'s line the current one. It needs the user's own span, or the line would be that of
-/// `#[kernel]`.
+/// Generates a statement that makes the line of `span` the recorder's current line. It needs the user's own
+/// span, or the line would be that of the `#[kernel]` attribute.
 pub fn here(span: Span) -> TokenStream {
     let p = private(span);
     quote_spanned!(span=> #p::here();)
@@ -49,6 +67,7 @@ impl Stager {
         quote_spanned!(generated(block.span())=> { #(#stmts)* })
     }
 
+    /// Stages a statement. `later` is the rest of its block.
     fn stmt(&mut self, stmt: &Stmt, later: &[Stmt]) -> TokenStream {
         let last = later.is_empty();
         let (span, semicolon) = (generated(stmt.span()), |present: bool| present.then(|| quote!(;)));
@@ -66,7 +85,8 @@ impl Stager {
                 let expr = self.expr(expr);
                 quote_spanned!(span=> let () = #expr;)
             }
-            // A panic that ends a block gives it whatever type it needs.
+            // A panic has whatever type its context needs. Before the end of a block, that must be pinned to
+            // `()`.
             Stmt::Macro(stmt) if macros::panics(&stmt.mac) && !last => {
                 let call = self.macro_call(&stmt.mac);
                 quote_spanned!(span=> let () = #call;)
@@ -81,11 +101,13 @@ impl Stager {
         quote!(#here #staged)
     }
 
+    /// Stages a `let`. `later` is the rest of its block.
     fn local(&mut self, Local { attrs, pat, init, .. }: &Local, later: &[Stmt]) -> TokenStream {
         let (span, pattern) = (generated(pat.span()), Pattern::irrefutable(pat));
         let p = private(span);
         let Some(init) = init else {
-            // Rust's own check that it is assigned before use cannot see through staged conditions.
+            // rustc's check for definite initialisation cannot see through staged conditions, so start with a
+            // blank value.
             let (pat, rest) = self.bind(&sugar::all_mutable(pat), Binder { typed: false, ..Binder::PLAIN });
             return quote_spanned!(span=> #[allow(unused_mut, unused_assignments)] let #pat = #p::blank(); #rest);
         };
@@ -113,7 +135,7 @@ impl Stager {
                 return self.let_of_match(span, &Arm::new(pat, None), &init.expr, None);
             }
             _ if pattern.has_ref_mut() => (self.exclusive(&place), Kind::Plain),
-            // The variable may hold a `&mut`, which must not be moved.
+            // The variable may hold a `&mut`, so read its fields without moving it.
             (Expr::Path(_), Pattern::Struct(_, fields))
                 if let Some(whole) = name(place.root).filter(|_| !self.is_on_host(&place)) =>
             {
@@ -130,8 +152,7 @@ impl Stager {
         quote_spanned!(span=> #(#attrs)* let #staged = #value; #rest)
     }
 
-    /// Stages `body` as a region.
-    /// It gives the label, the code, the target as it was left, and whether the body diverges.
+    /// Stages `body` as a region, which is the destination of jumps if it has a `target`.
     pub(super) fn region(
         &mut self,
         at: Span,
@@ -147,7 +168,9 @@ impl Stager {
         (label, body, target, mem::replace(&mut self.diverged, outer))
     }
 
-    /// The value of a construct whose `finish` is given. If control never comes past it, the path ends.
+    /// Generates the value of a construct from `finish`, the call that ends it. That call returns `None` if
+    /// control never gets past the construct, and the rest of the enclosing region is then skipped.
+    /// `diverges` says that the syntax already shows this.
     pub(super) fn finished(&mut self, at: Span, finish: &TokenStream, diverges: bool) -> TokenStream {
         let p = private(generated(at));
         let end = match self.regions.last() {
@@ -166,7 +189,8 @@ impl Stager {
         }
     }
 
-    /// `if cond { then } else { otherwise }`, where `cond` is already staged.
+    /// Generates `if cond { then } else { otherwise }`. `cond` is staged already, and the closures stage the
+    /// arms.
     pub(super) fn branch(
         &mut self,
         at: Span,
@@ -178,7 +202,8 @@ impl Stager {
         let arms = [self.region(at, None, then), self.region(at, None, otherwise)];
         let mentioned = self.scope.mentioned();
         let (span, state, diverges) = (generated(at), mentioned.state(), arms.iter().all(|arm| arm.3));
-        // As methods, its functions would each be reported missing when the arms give a host value.
+        // `Branch`'s functions are called by path. As methods, each would get its own error if the arms
+        // returned a host value.
         let (p, branch) = (private(span), self.fresh("branch", at));
         let [then, otherwise] = arms.map(|(label, body, _, diverges)| match diverges {
             true => quote_spanned!(span=> #label: { #body; }),
@@ -215,13 +240,14 @@ impl Stager {
         Target { kind, user_label: label.map(|label| label.name.clone()), handle, state, left: false }
     }
 
-    /// `body`, inside the definition of its target's state.
+    /// Generates `body` with its other locals frozen, preceded by the macro that lists the state of `target`.
     fn with_state(target: &Target, mentioned: &Mentioned, body: &TokenStream) -> TokenStream {
         let (name, state, body) = (&target.state, mentioned.state(), mentioned.frozen(body));
         quote_spanned!(name.span()=> macro_rules! #name { () => { #state } } #body)
     }
 
-    /// A function with a `return`, or a block with a label.
+    /// Stages a labelled block, or the body of a function with a `return`. `result` is its staged type, or
+    /// `_`.
     pub(super) fn join(
         &mut self,
         kind: TargetKind,
@@ -249,6 +275,7 @@ impl Stager {
         quote_spanned!(span=> { #body #value })
     }
 
+    /// Stages a `loop`, a `while` or a `for`.
     pub(super) fn looping(
         &mut self,
         at: Span,
@@ -321,13 +348,14 @@ impl Stager {
         let endless = matches!(head, Head::Forever) && !target.left;
         let value = self.finished(at, &quote_spanned!(span=> #handle.finish(#state!())), endless);
         match held {
-            // As in Rust, the temporaries of the head live as long as the loop.
+            // The `match` keeps the temporaries of the iterator expression alive for the whole loop, as Rust
+            // does.
             Some(source) => quote_spanned!(span=> (match #source { #items => { #start #rounds #value } })),
             None => quote_spanned!(span=> { #start #rounds #value }),
         }
     }
 
-    /// `value?`, for an `Option` or a `Result`.
+    /// Stages `value?`, for an `Option` or a `Result`.
     pub(super) fn try_operator(
         &mut self,
         syn::ExprTry { expr, question_token, .. }: &syn::ExprTry,
@@ -340,6 +368,8 @@ impl Stager {
         quote_spanned!(span=> (match #value { #name => { #test; #name.__success() } }))
     }
 
+    /// Stages a `return`, a `break` or a `continue`: records an edge to its target, and leaves the innermost
+    /// region.
     pub(super) fn jump(&mut self, at: Span, jump: Jump<'_>, label: Option<&Lifetime>) -> TokenStream {
         let (span, kind) =
             (generated(at), if let Jump::Return(_) = jump { TargetKind::Function } else { TargetKind::Loop });

@@ -1,4 +1,17 @@
-//! Functions and closures: their parameters, and `return`.
+//! Stages the signatures and bodies of functions and closures.
+//!
+//! ```text
+//! fn f(x: f32, xs: &[u8], #[comptime] n: usize) -> f32 { .. }
+//!
+//! fn f(x: Exp<f32>, a1: impl AsSlice<Element = u8>, a2: impl Comptime<usize>) -> Exp<f32> {
+//!     let frame = enter();
+//!     let xs = a1.__as_slice();
+//!     let n = a2.__host();
+//!     ..
+//! }
+//! ```
+//!
+//! A closure becomes a `move` closure, which holds copies of the staged values that it captures.
 
 use std::mem;
 
@@ -19,7 +32,7 @@ use crate::kernel::types::{Types, bare_name, is_primitive, named_element, option
 use crate::kernel::{expand, refuse};
 use crate::paths::{generated, private};
 
-/// What rustc and clippy would say about generated code, and about signatures that staging made long.
+/// Generates an `#[allow]` for the lints that generated code and staged signatures would trigger.
 pub fn allowed_lints(span: Span) -> TokenStream {
     quote_spanned!(span=> #[allow(
         unreachable_code, unused_braces, unused_labels, unused_macros, unused_parens,
@@ -28,6 +41,7 @@ pub fn allowed_lints(span: Span) -> TokenStream {
     )])
 }
 
+/// Returns whether `name` occurs anywhere in `tokens`.
 fn mentions(tokens: TokenStream, name: &Ident) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Ident(ident) => ident == *name,
@@ -36,6 +50,7 @@ fn mentions(tokens: TokenStream, name: &Ident) -> bool {
     })
 }
 
+/// Returns whether a type has a reference or a lifetime in it.
 fn borrows(ty: TokenStream) -> bool {
     ty.into_iter().any(|token| match token {
         TokenTree::Punct(punct) => matches!(punct.as_char(), '&' | '\''),
@@ -48,9 +63,10 @@ fn is_comptime(attr: &Attribute) -> bool {
     attr.path().is_ident("comptime")
 }
 
-/// Finds `return`s of the function itself, and the first `#[cfg]`.
+/// A visitor that finds whether a body has a `return` or a `?` outside its closures, and its first `#[cfg]`.
 #[derive(Default)]
 struct Survey {
+    /// How many closures enclose the current point.
     closures: u32,
     returns: bool,
     cfg: Option<Span>,
@@ -75,11 +91,13 @@ impl Visit<'_> for Survey {
     }
 }
 
-/// Stages a signature in place, and gives the body, or a semicolon if there is none. A call infers the type
-/// parameters in `of_impl` from its arguments, as it does the function's own.
+/// Stages a signature in place. Returns the staged body, or a semicolon if there is no body.
+///
+/// `of_impl` lists the type parameters of the enclosing `impl` that a call must infer from its arguments, as
+/// it does the function's own.
 pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option<&Block>) -> TokenStream {
     let mut types = outer.with(&sig.generics);
-    // Recording is never `const`. With `#[kernel(host)]`, the function that the host calls still is.
+    // A staged function is never `const`. With `#[kernel(host)]`, the host's version still is.
     sig.constness = None;
     let typed = || {
         sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None })
@@ -96,7 +114,7 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         {
             types.keep_on_host(name);
         }
-        // rustc cannot infer `T` from `T::Exp`.
+        // rustc cannot infer `T` from `Staged<T>`, but it can from a type such as `Pull<T>` or `&[T]`.
         let inferred = uses().any(|input| {
             slice_element(&input.ty).is_some()
                 || matches!(&*input.ty, Type::Path(_))
@@ -106,7 +124,7 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             uninferable.push(name.clone());
         }
     }
-    // The host's `default` is called, and its value becomes a constant.
+    // `T::default()` calls the host's `default` and lifts the result, which needs `T: Element`.
     let code = body.to_token_stream().to_string().replace(' ', "");
     for name in sig.generics.type_params().map(|param| param.ident.clone()).collect::<Vec<_>>() {
         if types.is_value_param(&name)
@@ -147,7 +165,8 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         let (p, argument) = (private(span), stager.fresh("argument", span));
         let comptime = input.attrs.extract_if(.., |attr| is_comptime(attr)).count() > 0;
         let converted = if comptime && borrows(written.to_token_stream()) {
-            // Nothing makes a constant of it, and `impl Trait` could not leave its lifetime out.
+            // A borrowed value is never lifted, so it needs no conversion. `impl Trait` could not elide its
+            // lifetime anyway.
             argument.to_token_stream()
         } else if comptime {
             *input.ty = parse_quote!(impl #p::Comptime<#written>);
@@ -174,7 +193,8 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             quote_spanned!(span=> #p::#convert(#argument))
         } else {
             *input.ty = stager.types.stage(&written);
-            // Without this, a forgotten `derive(Element)` would only show as an array that has no methods.
+            // Report a missing `derive(Element)` here. It would otherwise show only as an array without
+            // methods.
             if let Some(element) =
                 named_element(&input.ty).filter(|name| !stager.types.is_param(name) && !is_primitive(name))
             {
@@ -207,7 +227,8 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         let error = refuse(span, "a kernel function cannot be `async` or `unsafe`; remove this");
         return quote!({ #error });
     }
-    // rustc takes a refused type for `()`, and would complain of each use.
+    // rustc treats a type that is a `compile_error!` as `()`, and would report every use of it, so drop the
+    // body.
     if mentions(sig.to_token_stream(), &Ident::new("compile_error", Span::call_site())) {
         return quote!(
             {
@@ -226,14 +247,14 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         })
 }
 
-/// What a closure's context says about its parameters.
+/// What the context of a closure implies about its parameters.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parameters {
-    /// rustc will know their types when it reaches the body.
+    /// rustc knows their types when it reaches the body, as for a closure that is an argument.
     Known,
-    /// rustc may learn their types only later.
+    /// rustc may infer their types only later, from a call.
     Inferred,
-    /// They are host values.
+    /// The parameters are host values.
     OfHost,
 }
 
@@ -242,7 +263,8 @@ impl Stager {
         self.bind(pat, Binder { kind, ..Binder::PLAIN })
     }
 
-    /// The statements of a function or closure that starts at `start`.
+    /// Generates the statements of a function or a closure: the call of `enter` at `start`, then `prologue`,
+    /// and then the staged `body`.
     fn body(&mut self, start: Span, prologue: &TokenStream, body: &Expr, output: &ReturnType) -> TokenStream {
         let mut survey = Survey::default();
         survey.visit_expr(body);
@@ -269,6 +291,7 @@ impl Stager {
         quote_spanned!(generated(start)=> let __frame = #enter; #prologue #value)
     }
 
+    /// Stages a closure that no `let` names.
     pub(super) fn closure(&mut self, closure: &ExprClosure, parameters: Parameters) -> TokenStream {
         let loans = self.loans_to_argument(closure);
         let (before, staged) = self.closure_with(closure, parameters, loans);
@@ -279,7 +302,7 @@ impl Stager {
         }
     }
 
-    /// The statements that must stand before a closure, and the closure.
+    /// Stages a closure with the given loans. Returns the statements that must precede it, and the closure.
     pub(super) fn closure_with(
         &mut self,
         closure: &ExprClosure,
@@ -330,7 +353,8 @@ impl Stager {
         self.wide_literals.truncate(outer_literals);
 
         let staged = quote_spanned!(generated(start)=> move |#(#params),*| #output { #body });
-        // A closure holds copies. Binding them without `mut` makes rustc refuse a change that would be lost.
+        // The closure holds copies, so a change to one would be lost. Rebinding them without `mut` makes
+        // rustc reject it.
         let captured = self.scope.mentioned().uses.into_iter().filter(|local| local.kind == Kind::Mutable);
         let staged =
             match captured.map(|local| local.ident).filter(|ident| ident != "self").collect::<Vec<_>>()[..] {

@@ -1,4 +1,10 @@
-//! Host code inside a kernel: `comptime!`, and a `match` that keeps one arm.
+//! Generates host code inside a kernel: `comptime!`, and a `match` that selects its arm at capture.
+//!
+//! The code is left as written. Each staged local that it mentions is first shadowed by its host value:
+//!
+//! ```text
+//! comptime!(table(i) + 1)   =>   { let i = known(&i); table(i) + 1 }
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -14,7 +20,7 @@ use crate::kernel::parse::pattern::Arm;
 use crate::kernel::parse::{identity, name, names_in, peeled};
 use crate::paths::{generated, private};
 
-/// The names that stand directly after a unary `*`.
+/// A visitor that collects the names that are dereferenced, as `x` is in `*x`.
 #[derive(Default)]
 struct Dereferenced(Vec<Ident>);
 
@@ -26,7 +32,8 @@ impl Visit<'_> for Dereferenced {
 }
 
 impl Stager {
-    /// Host code. A local of the kernel that it mentions becomes its value, which must be known at capture.
+    /// Generates host code from `tokens`. The kernel is refused at capture if the code mentions a local whose
+    /// value is not known then.
     pub(super) fn comptime(&mut self, tokens: &TokenStream) -> TokenStream {
         let (span, mut seen) = (generated(tokens.span()), std::collections::BTreeSet::new());
         let (p, mut lets) = (private(span), TokenStream::new());
@@ -60,7 +67,8 @@ impl Stager {
         }
     }
 
-    /// A `match` whose subject and guards are host code. `body` stages the arm at a position.
+    /// Generates a plain `match`, whose subject and guards are host code. `body` stages the body of the arm
+    /// at a given position.
     pub(super) fn host_match(
         &mut self,
         at: Span,

@@ -1,7 +1,18 @@
-//! `#[kernel(host)]` on a trait. One trait serves both sides, so that a bound means the same in any kernel.
+//! `#[kernel(host)]` on a trait. One trait serves both the host type and the staged type, so that a bound
+//! means the same in host code and in any kernel.
 //!
-//! Each type in a method's signature is chosen by the side that `Self` is on: `f32` for `Circle`, and `Exp<f32>` for
-//! its twin. A default body cannot be written once for both, so it calls a hidden supertrait, which has one
+//! Each type in a method's signature is chosen by the *side* of `Self`. It is `f32` for `Circle`, and
+//! `Exp<f32>` for `CircleExp`:
+//!
+//! ```text
+//! trait Shape { fn area(&self) -> f32; }
+//!
+//! trait Shape: Copy + Sided + __DefaultsOfShape<Self::Side> {
+//!     fn area(&self) -> <Self::Side as Side>::Of<f32>;
+//! }
+//! ```
+//!
+//! One default body cannot serve both sides. So it forwards to a hidden supertrait, which has a blanket
 //! implementation for each side.
 
 use proc_macro2::{Span, TokenStream};
@@ -19,7 +30,7 @@ use crate::kernel::types::Types;
 use crate::kernel::{refuse, refuse_all};
 use crate::paths::private;
 
-/// What `ty` is on the side `side`.
+/// Rewrites `ty` to the type that it is on the side `side`.
 fn on_side(ty: &mut Type, side: &TokenStream) {
     match ty {
         Type::Reference(syn::TypeReference { elem, .. })
@@ -46,7 +57,8 @@ fn on_side(ty: &mut Type, side: &TokenStream) {
     }
 }
 
-/// The signature for a side, with plain names for its parameters. It also gives those names.
+/// Returns `sig` with its types on the side `side`, and with plain names in place of its parameters'
+/// patterns. Also returns those names.
 fn signature(sig: &Signature, side: &TokenStream) -> (Signature, Vec<TokenStream>) {
     let (mut sig, mut names) = (sig.clone(), Vec::new());
     for input in &mut sig.inputs {
@@ -69,7 +81,8 @@ fn signature(sig: &Signature, side: &TokenStream) -> (Signature, Vec<TokenStream
     (sig, names)
 }
 
-/// Writes `Self::Part` as `<Self as Trait>::Part`, for a default body that stands outside its trait.
+/// A visitor that rewrites `Self::Part` as `<Self as Trait>::Part`, for a default body that is moved out of
+/// its trait.
 struct Qualify<'a>(&'a syn::Ident);
 
 impl VisitMut for Qualify<'_> {
@@ -84,6 +97,7 @@ impl VisitMut for Qualify<'_> {
     }
 }
 
+/// Expands `#[kernel(host)]` on a trait.
 pub fn definition(mut item: ItemTrait) -> TokenStream {
     if let Some(param) = item.generics.params.first() {
         let error =

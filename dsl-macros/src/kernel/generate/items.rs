@@ -1,4 +1,14 @@
-//! The items that `#[kernel]` goes on: functions, `impl`s and traits.
+//! Expands `#[kernel]` on each kind of item: functions, `impl`s, traits and structs.
+//!
+//! An `impl` moves to the staged type. Its constructors and constants also appear on the host type, so that
+//! the path `Point::new` needs no rewriting in a kernel:
+//!
+//! ```text
+//! impl Point { fn new(x: f32) -> Self { .. }  fn norm(self) -> f32 { .. } }
+//!
+//! impl PointExp { fn new(x: Exp<f32>) -> Self { .. }  fn norm(self) -> Exp<f32> { .. } }
+//! impl Point { fn new(x: Exp<f32>) -> PointExp { PointExp::new(x) } }
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -19,9 +29,10 @@ use crate::kernel::types::{Types, bare_name, replace_self};
 use crate::options::Options;
 use crate::paths::private;
 
+/// Expands `#[kernel]` on `item`.
 pub fn item(item: Item, options: Options) -> TokenStream {
     match item {
-        // A `const fn` is for the host too, or it would have no reason to be `const`.
+        // A `const fn` is kept for the host too, since it would otherwise have no reason to be `const`.
         Item::Fn(item) if options.host || item.sig.constness.is_some() => both_sides::function(item, options),
         Item::Fn(mut item) => staged_function(&mut item, options),
         Item::Impl(item) if options.host => both_sides::implementation(item),
@@ -46,7 +57,7 @@ pub fn item(item: Item, options: Options) -> TokenStream {
     }
 }
 
-/// A function for kernels alone. It leaves the staged signature in `item`.
+/// Generates the staged version of a function, and leaves the staged signature in `item`.
 pub fn staged_function(item: &mut ItemFn, options: Options) -> TokenStream {
     let mut body = function::stage(&Types::default(), &[], &mut item.sig, Some(&item.block));
     if let Some(at) = options.fused {
@@ -57,8 +68,8 @@ pub fn staged_function(item: &mut ItemFn, options: Options) -> TokenStream {
     quote!(#(#attrs)* #lints #vis #sig #body)
 }
 
-/// An item inside a kernel. A function there is part of the kernel, unless it is `const` or is marked
-/// already.
+/// Expands an item that is nested in a kernel's body. A function is staged, unless it is `const` or has its
+/// own `#[kernel]`. Other items are left unchanged.
 pub fn nested(inner: &Item) -> TokenStream {
     let is_mark = |attr: &Attribute| attr.path().segments.last().is_some_and(|last| last.ident == "kernel");
     match inner {
@@ -73,7 +84,8 @@ pub fn is_cfg(attr: &&Attribute) -> bool {
     attr.path().is_ident("cfg")
 }
 
-/// The `impl` for the twin, and one that lets kernels find its constants and constructors on the type as written.
+/// Stages an `impl`. Returns the `impl` for the staged type, and an `impl` for the host type with its
+/// constants and constructors, if it has any.
 pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) {
     let mut types = Types::default().with(&item.generics);
     let host = (*item.self_ty).clone();
@@ -91,7 +103,7 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
             );
             return (quote!(#error;), None);
         }
-        // The twin has a `Default` already, which looks for this one first.
+        // The staged type has a `Default` already, which calls `OwnDefault` if that is implemented.
         if name == "Default" && item.generics.params.is_empty() && bare_name(&host).is_some() {
             let p = private(path.span());
             *path = parse_quote!(#p::OwnDefault);
@@ -111,7 +123,7 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     }
     types.stage_generics(&mut item.generics);
 
-    // `Complex::new` and `Complex::ZERO` are found on the struct as written, so they need no rewriting.
+    // Paths such as `Complex::new` and `Complex::ZERO` name the host type, so those members go there too.
     let (mut on_host, twin) = (Vec::new(), item.self_ty.clone());
     let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
     item.items.retain(|member| {
@@ -138,7 +150,7 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
             ImplItem::Type(alias) => alias.ty = types.stage(&alias.ty),
             ImplItem::Const(constant) if item.trait_.is_none() => {
                 on_host.push(constant.to_token_stream());
-                // In the `impl` of a trait, `Self` is the twin.
+                // Keep the constant on the staged type as well, which is `Self` in the `impl` of a trait.
                 let (cfgs, vis, name, mut ty) = (
                     constant.attrs.iter().filter(is_cfg),
                     &constant.vis,
@@ -165,13 +177,15 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     (quote!(#lints #item), on_host)
 }
 
-/// Whether a member is `fn name<I: Iterator<..>>(items: I)`, as in `std`'s `Sum` and `Product` but not in a user's.
+/// Returns whether `member` is `fn name<I: Iterator<..>>(items: I)`. This tells `std`'s `Sum` and `Product`
+/// from a user's traits of those names.
 fn takes_iterator(member: &ImplItem, name: &str) -> bool {
     matches!(member, ImplItem::Fn(method) if method.sig.ident == name && method.sig.receiver().is_none()
         && method.sig.generics.to_token_stream().to_string().contains("Iterator"))
 }
 
-/// A staged `impl Iterator`, as the library's traits round its `next`.
+/// Turns a staged `impl Iterator` into implementations of the library's iterator traits, which drive the
+/// user's `next`.
 fn iterator(staged: &ItemImpl) -> TokenStream {
     let (p, twin, (generics, _, bounds)) =
         (private(Span::mixed_site()), &staged.self_ty, staged.generics.split_for_impl());
@@ -208,7 +222,8 @@ fn iterator(staged: &ItemImpl) -> TokenStream {
         }
 }
 
-/// A function with this staged signature that calls its namesake on `twin`.
+/// Generates a function with the staged signature `sig` that calls the function of the same name on
+/// `staged_type`.
 fn forwarder(sig: &Signature, twin: &syn::Type) -> TokenStream {
     let mut sig = sig.clone();
     replace_self(twin).visit_signature_mut(&mut sig);
@@ -229,7 +244,8 @@ fn forwarder(sig: &Signature, twin: &syn::Type) -> TokenStream {
     quote!(#sig { <#twin>::#name::<#(#generics),*>(#(#arguments),*) })
 }
 
-/// The method that goes beside a trait's, if a number's own may hide that.
+/// Generates the witness for a trait's method, if an inherent method of `Exp` may hide that method. See the
+/// library's `staging::clashes`.
 pub fn witness_method(method: &syn::TraitItemFn) -> Option<TokenStream> {
     let (p, name, cfgs) =
         (private(Span::mixed_site()), witness(&method.sig.ident), method.attrs.iter().filter(is_cfg));
@@ -237,13 +253,14 @@ pub fn witness_method(method: &syn::TraitItemFn) -> Option<TokenStream> {
         .map(|_| quote!(#(#cfgs)* #[doc(hidden)] fn #name(&self) -> #p::InTrait { #p::InTrait }))
 }
 
+/// Expands `#[kernel]` on a trait. The trait will be implemented by staged types.
 fn definition(mut item: ItemTrait) -> TokenStream {
     let p = private(Span::mixed_site());
     let mut types = Types::default().with(&item.generics);
     types.host_self = Some(parse_quote!(<Self as #p::Value>::Host));
     types.stage_anonymous(&mut item.supertraits);
     item.colon_token.get_or_insert_default();
-    // A trait's own parameters are staged where it is used.
+    // The arguments for a trait's parameters are staged wherever the trait is named.
     let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
     params.iter().for_each(|param| types.already_staged(param));
     for member in &mut item.items {

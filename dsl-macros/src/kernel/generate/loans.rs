@@ -1,7 +1,21 @@
-//! Closures that change the variables which they capture. The library's `staging::loans` shows what they become.
+//! Generates *loans*, which let a closure change a variable that it captures. The library's `staging::loans`
+//! implements them.
 //!
-//! A closure is lent its variables by the nest of calls that it stands in, or that its name stands in. After each of
-//! those calls the variables get what the closure has changed, so that later arguments see it.
+//! ```text
+//! xs.iter().for_each(|x| n += x)
+//!
+//! let guard = LoanGuard::default();
+//! xs.iter().for_each({
+//!     let loan = AsStaged.loan(n);
+//!     guard.open(loan.id(), &n);
+//!     move |x| { let before = loan.get(); let mut n = before; n += x; loan.set(before, n); }
+//! });
+//! guard.write_back(&mut n);
+//! ```
+//!
+//! A loan is open for the whole *nest* of calls in which the closure, or its name, is an argument: for
+//! example, all of `xs.iter().map(f).sum()`. The closure's changes are written back after each call of the
+//! nest, so that later arguments see them.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -14,45 +28,49 @@ use crate::kernel::parse::{identity, name};
 use crate::kernel::refuse;
 use crate::paths::{generated, private};
 
-/// A variable that a closure may change.
+/// A captured variable that a closure may change.
 #[derive(Clone)]
 pub struct Debt {
-    /// The variable's name, and its position among the locals, which shows if it has been shadowed.
+    /// The variable's name.
     name: Ident,
+    /// The variable's position among the locals, which shows whether its name has been shadowed.
     position: usize,
-    /// Whether it is a `&mut`, whose target is what may change.
+    /// Whether the variable is a `&mut`, in which case the closure changes its target.
     is_reference: bool,
-    /// The local that holds the loan's `Ticket`.
+    /// The generated local that holds the `LoanId`.
     ticket: Ident,
 }
 
-/// What is known of a local that holds a closure.
+/// What the macro knows about a local that holds a closure.
 #[derive(Clone, Default)]
 pub struct Closure {
     debts: Vec<Debt>,
-    /// Whether it changes copies of its own, which would be copied again if the closure were.
+    /// Whether this is a `move` closure that changes its own copies. Copying it would duplicate that state,
+    /// so it may only be called.
     has_own_state: bool,
 }
 
 /// A loan that the current nest of calls keeps open.
 pub struct Lending {
+    /// The generated local that holds the `LoanGuard`.
     variable: Ident,
     debt: Debt,
 }
 
-/// What a closure's own code needs for its loans.
+/// The generated code that one closure needs for its loans.
 #[derive(Default)]
 pub struct Loans {
-    /// Statements that stand before the closure.
+    /// The statements that precede the closure.
     pub before: TokenStream,
-    /// Statements for the start and the end of its body.
+    /// The statements that start the closure's body, which read the variables.
     pub start: TokenStream,
+    /// The statements that end the closure's body, which store the variables.
     pub end: TokenStream,
     debts: Vec<Debt>,
 }
 
 impl Stager {
-    /// The place that a debt is of.
+    /// Generates the place that is lent, and notes that it may change.
     fn lent_place(&mut self, debt: &Debt) -> TokenStream {
         self.scope.may_change(&debt.name);
         let variable = self.scope.variable(&debt.name);
@@ -63,19 +81,21 @@ impl Stager {
         }
     }
 
-    /// The variables that a closure must be lent. `later` are the statements after its `let`, if it has one.
+    /// Returns the variables that must be lent to a closure, including those of the closures that it calls.
+    /// `later` holds the statements after the closure's `let`, if it has one.
     fn debts(&mut self, closure: &ExprClosure, later: &[Stmt]) -> Vec<Debt> {
         let mut debts: Vec<Debt> = Vec::new();
         for (name, capture) in captures(closure) {
             let (Some(local), Some(position)) = (self.scope.find(&name), self.scope.position(&name)) else {
                 continue;
             };
-            // Only a `&mut` can be changed without being `mut`.
+            // A variable that is changed without being declared `mut` must hold a `&mut`.
             let is_reference = local.is_exclusive
                 || (local.kind, capture) == (Kind::Plain, Capture::Changed) && local.closure.is_none();
             let own = match (local.kind, capture) {
                 _ if is_reference => true,
-                // In plain Rust a closure that changed it would forbid the assignment.
+                // If the variable is assigned later, the closure is taken only to read it: plain Rust forbids
+                // the assignment while a closure borrows the variable mutably.
                 (Kind::Mutable, Capture::CalledOn) => closure.capture.is_some() || !is_replaced(&name, later),
                 (Kind::Mutable, Capture::ChangedElement | Capture::Changed) => true,
                 _ => false,
@@ -96,13 +116,14 @@ impl Stager {
         debts
     }
 
-    /// The loans of a closure that is an argument, which the calls around it keep open.
+    /// Generates the loans for a closure that is an argument. The enclosing calls keep them open.
     pub(super) fn loans_to_argument(&mut self, closure: &ExprClosure) -> Loans {
         if !self.is_in_call {
             return Loans::default();
         }
         let mut debts = self.debts(closure, &[]);
-        // A `move` closure would change its own copy, and go on with that if it were copied.
+        // A `move` closure changes its own copy and not the variable, so only a `&mut` that it captures is
+        // lent.
         debts.retain(|debt| closure.capture.is_none() || debt.is_reference);
         let mut loans = self.loans(debts);
         let opening = self.open(&loans.debts.clone());
@@ -110,11 +131,14 @@ impl Stager {
         loans
     }
 
-    /// The loans of a closure that a `let` names, and what to remember of it.
+    /// Generates the loans for a closure that a `let` names, which are opened wherever the name is used. Also
+    /// returns what to remember about that name.
     pub(super) fn loans_to_variable(&mut self, closure: &ExprClosure, later: &[Stmt]) -> (Loans, Closure) {
         let (mut debts, mut copies) = (self.debts(closure, later), TokenStream::new());
         let (outer, changes) = (debts.clone(), captures(closure));
         let mut has_own_state = false;
+        // A `move` closure changes its own copies. Each becomes a hidden variable, which is lent in place of
+        // the original.
         for debt in debts.iter_mut().filter(|debt| closure.capture.is_some() && !debt.is_reference) {
             let (variable, copy) = (self.scope.variable(&debt.name), self.fresh("own", debt.name.span()));
             self.scope.mention(&debt.name);
@@ -127,11 +151,12 @@ impl Stager {
             self.scope.declare(&copy, Kind::Mutable);
         }
         let mut loans = self.loans(debts.clone());
-        // Inside the closure the variables have the names that the user wrote.
+        // Inside the closure, the variables keep the names that the user wrote.
         (loans.debts, loans.before) = (outer, [copies, loans.before].into_iter().collect());
         (loans, Closure { debts, has_own_state })
     }
 
+    /// Generates the statements that create a `Loan` for each variable.
     fn loans(&mut self, debts: Vec<Debt>) -> Loans {
         let mut before = TokenStream::new();
         for debt in &debts {
@@ -146,7 +171,8 @@ impl Stager {
         Loans { before, debts, ..Loans::default() }
     }
 
-    /// Declares a closure's copies of the variables that it is lent, inside the closure's scope.
+    /// Declares the closure's own copies of its lent variables, and adds the code that reads and stores them
+    /// to `loans`. Call it inside the closure's scope.
     pub(super) fn receive(&mut self, loans: &mut Loans) {
         for debt in &loans.debts {
             let (span, loan) = (generated(debt.name.span()), loan_of(debt));
@@ -176,7 +202,7 @@ impl Stager {
         }
     }
 
-    /// Statements that open these loans until the current nest of calls ends.
+    /// Generates the statements that open a loan of each variable, until the current nest of calls ends.
     fn open(&mut self, debts: &[Debt]) -> TokenStream {
         let opening = |debt: &Debt| {
             let span = generated(debt.name.span());
@@ -188,7 +214,8 @@ impl Stager {
         debts.iter().map(opening).collect()
     }
 
-    /// A local that holds a closure, with its loans opened. `None` for any other expression.
+    /// Stages a use of a local that holds a closure, which opens the closure's loans. Returns `None` for any
+    /// other expression.
     pub(super) fn closure_variable(&mut self, expr: &Expr, is_called: bool) -> Option<TokenStream> {
         let name = name(expr)?;
         let Closure { debts, has_own_state } = self.scope.find(name)?.closure.clone()?;
@@ -220,7 +247,8 @@ impl Stager {
         Some(quote_spanned!(generated(name.span())=> ({ #opening #name })))
     }
 
-    /// Statements that give the variables of the loans from `first` on what their closures have changed.
+    /// Generates a call of the guard's `method`, which writes the closure's changes back, for each open loan
+    /// from position `first` on.
     pub(super) fn repay(&mut self, first: usize, method: &str) -> TokenStream {
         let lendings = self.lendings.split_off(first);
         let repayment = |Lending { variable, debt }: &Lending| {
@@ -233,7 +261,8 @@ impl Stager {
         repayments
     }
 
-    /// Stages a call or a `for`, which may be lent closures. The loans end with the outermost of a nest of calls.
+    /// Stages a call or a `for` with `stage`, and then writes back the loans that were opened inside it. The
+    /// outermost call of a nest also declares their guards.
     pub(super) fn lending(&mut self, at: Span, stage: impl FnOnce(&mut Self) -> TokenStream) -> TokenStream {
         let (first, is_nested) = (self.lendings.len(), std::mem::replace(&mut self.is_in_call, true));
         let call = stage(self);
@@ -252,7 +281,8 @@ impl Stager {
         quote_spanned!(span=> (match (#(#news,)*) { (#(#variables,)*) => #call }))
     }
 
-    /// Stages code that is no direct part of the calls around it.
+    /// Runs `stage` for code that is not directly a receiver or an argument of the enclosing calls, and so
+    /// cannot join their nest.
     pub(super) fn outside_calls<R>(&mut self, stage: impl FnOnce(&mut Self) -> R) -> R {
         let outer = std::mem::replace(&mut self.is_in_call, false);
         let staged = stage(self);
@@ -261,7 +291,7 @@ impl Stager {
     }
 }
 
-/// The local that holds a debt's `Loan`, until the closure takes that.
+/// Returns the name of the generated local that holds a variable's `Loan`, until the closure captures it.
 fn loan_of(debt: &Debt) -> Ident {
     Ident::new(&format!("{}_loan", debt.ticket), debt.ticket.span())
 }

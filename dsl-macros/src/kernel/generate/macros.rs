@@ -1,4 +1,15 @@
-//! The macros that a kernel may use. Any other could hide control flow, so it is refused.
+//! Stages the macros of `std` that a kernel may use, and `comptime!`. The user's own macros have been
+//! expanded already. Any other macro could hide control flow, so it is an error.
+//!
+//! ```text
+//! assert!(i < n, "bad {i}")
+//!
+//! if i < n {} else {   // staged as any other `if`
+//!     let mut shown = Shown::default();
+//!     let i = AsStaged.show(&i, &mut shown);
+//!     panic_unless(lit(false), shown, "bad {i}", move |words| format!("bad {}", i(words)))
+//! }
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -16,14 +27,14 @@ use crate::kernel::parse::subject::matches_parts;
 use crate::kernel::refuse;
 use crate::paths::{generated, private};
 
-/// Macros that give a host value from nothing of the kernel's.
+/// The macros that expand to a host constant, and evaluate none of the kernel's code.
 const CONSTANTS: [&str; 8] = ["cfg", "line", "column", "file", "module_path", "stringify", "concat", "env"];
 
 fn name(call: &Macro) -> String {
     call.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default()
 }
 
-/// What a macro that always panics says before its arguments.
+/// Returns the text that starts the message, if `name` is a macro that always panics.
 fn panic_prefix(name: &str) -> Option<&'static str> {
     match name {
         "panic" => Some(""),
@@ -38,14 +49,14 @@ pub fn panics(call: &Macro) -> bool {
     panic_prefix(&name(call)).is_some()
 }
 
-/// A message, made on the host from words of the device.
+/// The code for a message, which the host formats from the words that the device records.
 #[derive(Default)]
 struct Message {
-    /// Statements that add arguments to `__shown`.
+    /// The statements that add the message's arguments to `__shown`.
     setup: TokenStream,
-    /// The pieces of the text, as expressions of `__words`.
+    /// The pieces of the text, as expressions that may use `__words`.
     pieces: Vec<TokenStream>,
-    /// The text without any value.
+    /// The text without its values, for a panic that has too many of them to record.
     plain: String,
 }
 
@@ -55,7 +66,8 @@ impl Message {
         self.plain += text;
     }
 
-    /// `call(__shown, .., format)`.
+    /// Generates the whole message. `call` is given the `Shown` and the formatting closure, and generates the
+    /// call that takes them.
     fn send(self, at: Span, call: impl FnOnce(TokenStream, TokenStream) -> TokenStream) -> TokenStream {
         let (span, Message { setup, pieces, .. }) = (generated(at), self);
         let p = private(span);
@@ -74,7 +86,8 @@ impl Message {
 }
 
 impl Stager {
-    /// Adds a staged value to a message, and gives the expression for it there.
+    /// Adds a staged `value` to a message. Returns the expression for its host value inside the formatting
+    /// closure.
     fn show(&mut self, at: Span, value: &TokenStream, message: &mut Message) -> TokenStream {
         let (span, name) = (generated(at), self.fresh("argument", at));
         let p = private(span);
@@ -84,7 +97,7 @@ impl Stager {
         quote_spanned!(span=> #name(__words))
     }
 
-    /// Adds the arguments of `format!` to a message.
+    /// Adds a format string and its arguments to a message.
     fn format(&mut self, arguments: &[Expr], message: &mut Message) {
         let Some((first, rest)) = arguments.split_first() else { return };
         let Expr::Lit(syn::ExprLit { lit: Lit::Str(format), .. }) = peeled(first) else {
@@ -112,7 +125,8 @@ impl Stager {
         message.pieces.push(quote_spanned!(generated(format.span())=> ::std::format!(#format #(, #staged)*)));
     }
 
-    /// Panics unless `cond`. The message's arguments are evaluated only then.
+    /// Generates a panic unless `cond` holds. The message's arguments are evaluated only on failure, as in
+    /// Rust.
     fn assert(
         &mut self,
         at: Span,
@@ -127,6 +141,7 @@ impl Stager {
         self.branch(at, cond, |_| quote!(()), fail)
     }
 
+    /// Stages `assert_eq!` if `equal`, and otherwise `assert_ne!`. `rest` is the optional message.
     fn assert_comparison(
         &mut self,
         at: Span,
@@ -155,7 +170,7 @@ impl Stager {
         let (name, at) = (name(call), call.path.span());
         let (p, span) = (private(at), generated(at));
         match &*name {
-            // Its type comes from the context, so it cannot be probed.
+            // The type of `None` is inferred from its context, so it cannot be probed.
             "comptime" if call.tokens.to_string() == "None" => return call.tokens.clone(),
             "compile_error" => return call.to_token_stream(),
             "comptime" => return lifted(at, &self.comptime(&call.tokens)),
@@ -168,7 +183,7 @@ impl Stager {
             }
             _ if let Some(parts) = matches_parts(call) => return self.matches(at, parts),
             name if CONSTANTS.contains(&name) => return lifted(at, &call.to_token_stream()),
-            // A kernel means what a release build does, so these are only checked for their types.
+            // A kernel behaves as a release build does, so debug assertions are only type-checked.
             "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
                 let (plain, tokens) = (Ident::new(&name["debug_".len()..], at), &call.tokens);
                 return self.expr(&parse_quote_spanned!(at=> if false { #plain!(#tokens); }));

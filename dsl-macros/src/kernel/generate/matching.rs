@@ -1,4 +1,22 @@
-//! `match` and `let .. else`. The loop that a `match` becomes is explained beside `Arms`, in the library.
+//! Generates `match` and `let .. else`.
+//!
+//! A `match` copies its *subject* (the scrutinee), and then tries each arm in a host loop, which the
+//! library's `control::matching` explains:
+//!
+//! ```text
+//! match x { 0 => a, n if n > k => b, _ => c }
+//!
+//! let copy = view(&x);
+//! let _ = || match written(&copy) { 0 => (), n if false => (), _ => () };   // exhaustiveness
+//! loop {
+//!     match arms.next() {
+//!         0 => { if !arms.enter(equal(copy, lit(0)), state) { continue } a }
+//!         1 => { if !arms.enter({ let n = copy; gt(n, k) }, state) { continue } let n = copy; b }
+//!         2 => c,
+//!     }
+//!     ..
+//! }
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -18,16 +36,18 @@ use crate::kernel::parse::{name, peeled, subject};
 use crate::kernel::{last_span, refuse_all};
 use crate::paths::{generated, private};
 
-/// What is matched. The patterns are tested against a copy of it, and most names are bound to parts of that.
+/// The scrutinee of a `match`. The patterns are tested against a copy of it, and most names are bound to
+/// parts of that copy.
 struct Subject<'a> {
     place: &'a Place<'a>,
     route: Route<'a>,
-    /// The `&` or `&mut` in front of the place.
+    /// The `&` or `&mut` in front of the place, if any.
     borrow: Option<&'a syn::ExprReference>,
-    /// The variable that holds the root, if that is not a path.
+    /// The generated variable that holds the place's root, if the root is not a path.
     held: Option<Ident>,
+    /// The generated variable that holds the copy.
     copy: Ident,
-    /// An expression with the type that the user's patterns have.
+    /// An expression of the host type that the user's patterns are written for. It is never evaluated.
     written: TokenStream,
     /// Whether a guard may have changed the place since it was copied.
     stale: bool,
@@ -35,7 +55,7 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// The place's value: a run-time value if it can be one, and without a reference around it.
+    /// Generates a copy of the place's value, which is staged if it can be and has no reference around it.
     fn view(&self) -> TokenStream {
         let (span, place) = (generated(self.place.span), self.route.walk(Access::Read));
         let p = private(span);
@@ -43,14 +63,14 @@ impl Subject<'_> {
     }
 }
 
-/// One pattern that is tried, from the arm at `position`.
+/// One pattern to try: the arm at `position`, or one of the cases that its alternatives multiply out to.
 struct Case {
     position: usize,
     pattern: Pattern,
     meanings: Meanings,
 }
 
-/// A subject without its `&` or `&mut`, and that.
+/// Splits a subject into its place and the `&` or `&mut` in front of it, if any.
 fn unborrowed(expr: &Expr) -> (Place<'_>, Option<&syn::ExprReference>) {
     match peeled(expr) {
         Expr::Reference(borrow) => (Place::of(&borrow.expr), Some(borrow)),
@@ -58,12 +78,14 @@ fn unborrowed(expr: &Expr) -> (Place<'_>, Option<&syn::ExprReference>) {
     }
 }
 
-/// Whether a subject is such as `part(&mut p).x`. Its names are bound to copies, so that the arms may use `p` again.
+/// Returns whether a subject is a field of a temporary, such as `part(&mut p).x`. Names are then bound to
+/// copies, so that the arms may use `p` again.
 fn is_field_of_value(place: &Place<'_>) -> bool {
     !place.is_named() && !place.is_indexed() && matches!(place.steps.last(), Some(Step::Field(_)))
 }
 
-/// `place`, with each part's type as it is written. `shape` is its expression: a tuple's parts may differ in side.
+/// Generates a never-evaluated expression with the host type of `place`. `shape` is the subject's expression.
+/// If that is a tuple, each element is mapped separately, since some may be staged and others host values.
 fn written(at: Span, shape: Option<&Expr>, place: &TokenStream) -> TokenStream {
     let (span, p) = (generated(at), private(generated(at)));
     let Some(Expr::Tuple(tuple)) = shape.map(peeled) else {
@@ -82,7 +104,7 @@ impl Stager {
         subject::is_on_host(subject, arms, &|name| self.scope.origin(name))
     }
 
-    /// Evaluates a subject's operands and copies it. It gives the statements that do so.
+    /// Returns the subject of a `match`, and the statements that evaluate its operands and copy it.
     fn subject<'a>(
         &mut self,
         place: &'a Place<'a>,
@@ -125,7 +147,8 @@ impl Stager {
         (subject, setup)
     }
 
-    /// The patterns to try, and the statements that find out what their names are.
+    /// Returns the cases to try, and the statements that find out which of their names are constants. Fails
+    /// if an arm has too many cases.
     fn cases(
         &mut self,
         subject: &Subject<'_>,
@@ -147,7 +170,8 @@ impl Stager {
         Ok((cases, definitions))
     }
 
-    /// The statements that bind a case's names. Only those of an arm that `may_write` can be `&mut`s.
+    /// Generates the statements that bind the names of a case. They can be `&mut`s into the subject only if
+    /// `may_write`, which is false for a guard.
     fn bind_case(
         &mut self,
         subject: &Subject<'_>,
@@ -192,7 +216,8 @@ impl Stager {
         )
     }
 
-    /// Whether a place may hold a `&mut` that can be lent on. An element of an array never does.
+    /// Returns whether `place` may hold a `&mut` that a pattern can reborrow. An element of an array never
+    /// does.
     fn may_be_reference(&mut self, place: &Place<'_>) -> bool {
         match place.root {
             _ if place.is_indexed() || matches!(place.steps.last(), Some(Step::Deref(_))) => false,
@@ -202,6 +227,7 @@ impl Stager {
         }
     }
 
+    /// Stages a `match`.
     pub(super) fn match_arms(&mut self, choice: &ExprMatch) -> TokenStream {
         let (at, bodies) =
             (choice.match_token.span, choice.arms.iter().map(|arm| &*arm.body).collect::<Vec<_>>());
@@ -220,7 +246,7 @@ impl Stager {
         let shapes = arms.iter().zip(&bodies).map(|(arm, body)| {
             let (pat, guard) =
                 (self.written_pattern(arm.written), arm.guard.map(|_| quote_spanned!(span=> if false)));
-            // rustc suggests a missing arm where the last one ends.
+            // With this span, rustc suggests a missing arm where the user's last arm ends.
             quote_spanned!(last_span(body)=> #pat #guard => (),)
         });
         let (shapes, written): (TokenStream, _) = (shapes.collect(), subject.written.clone());
@@ -234,7 +260,7 @@ impl Stager {
         self.scope.truncate(depth);
         quote_spanned!(span=> {
             #setup
-            // Never called: it makes rustc check that the arms cover every value.
+            // This closure is never called. It makes rustc check that the patterns are exhaustive.
             #[allow(unused_variables, unused_mut)]
             let _ = || match #written { #shapes };
             #turns
@@ -246,7 +272,7 @@ impl Stager {
         quote!(#here #body)
     }
 
-    /// The loop that tries each case in turn, and the value that it gives.
+    /// Generates the host loop that tries each case in order, followed by the value of the `match`.
     fn turns(
         &mut self,
         at: Span,
@@ -258,7 +284,7 @@ impl Stager {
         let (span, p) = (generated(at), private(generated(at)));
         let (handle, side, again) =
             (self.fresh("arms", at), self.fresh("side", at), self.fresh_label("turn", at));
-        // rustc has checked that the arms up to this one cover every value.
+        // rustc checks that the arms are exhaustive, so the last case without a guard needs no test.
         let last = cases.iter().rposition(|case| arms[case.position].guard.is_none());
         let mut turns = Vec::new();
         self.scope.watch();
@@ -305,7 +331,7 @@ impl Stager {
         quote_spanned!(span=> let #side = #kind; let mut #handle = #side.arms(); #turns #value)
     }
 
-    /// Whether a case matches, and its arm's guard then holds.
+    /// Generates the condition that a case matches and that its arm's guard then holds.
     fn guarded_condition(&mut self, subject: &mut Subject<'_>, arm: &Arm<'_>, case: &Case) -> TokenStream {
         let (at, copy) = (arm.written.span(), subject.copy.to_token_stream());
         let (p, cond) = (private(generated(at)), self.condition(at, &case.pattern, &copy, &case.meanings));
@@ -316,7 +342,8 @@ impl Stager {
             quote_spanned!(generated(at)=> { #bindings #guard })
         };
         let cond = self.branch(at, &cond, evaluate, |_| quote!(#p::lit(false)));
-        // A guard may change the parts that no pattern tests. An element of a `Mutable` is read only once.
+        // A guard may change parts of the subject, so later cases must bind from a new copy. An element of a
+        // `Mutable` is the exception: it is loaded only once.
         subject.stale |= name(subject.place.root).is_some_and(|root| {
             Effects::of([guard]).may_change(root)
                 && (self.scope.is(root, Kind::Mutable) || !subject.place.is_indexed())
@@ -324,7 +351,7 @@ impl Stager {
         cond
     }
 
-    /// `let pat = value else { otherwise };`
+    /// Stages `let pat = value else { otherwise };`.
     pub(super) fn let_else(&mut self, at: Span, pat: &Pat, value: &Expr, otherwise: &Expr) -> TokenStream {
         let span = generated(at);
         if let Pat::Type(syn::PatType { pat, ty, .. }) = pat {
@@ -344,7 +371,8 @@ impl Stager {
             (&subject.written, self.written_pattern(pat), arms[0].pattern.clone().dereferenced());
         let (meanings, definitions) = self.meanings(&pattern, written);
         let cond = self.condition(at, &pattern, &subject.copy.to_token_stream(), &meanings);
-        // Only a jump or a panic gives an array of no elements.
+        // The `else` must diverge. Requiring the type `[(); 0]` checks that, since in practice only a jump or
+        // a panic has it.
         let leave = |stager: &mut Self| {
             let otherwise = stager.expr(otherwise);
             quote_spanned!(span=> { let _: [(); 0] = #otherwise; })
@@ -359,7 +387,8 @@ impl Stager {
         }
     }
 
-    /// A `let` whose pattern has alternatives or variants, as a `let` of a `match` that gives the values of all its names.
+    /// Stages a `let` whose pattern has alternatives or variants, by rewriting it as `let (a, b) = match
+    /// value { pattern => (a, b), _ => otherwise }`.
     pub(super) fn let_of_match(
         &mut self,
         at: Span,

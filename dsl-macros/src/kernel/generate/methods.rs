@@ -1,4 +1,12 @@
-//! Method calls.
+//! Generates method calls.
+//!
+//! Most stay as they are, since the staged type has a method of the same name. Some receivers are converted
+//! first, and a method of `Exp` that could hide a trait's gets a check:
+//!
+//! ```text
+//! x.mul_add(2.0, y)   =>   (if false { /* hiding check */ }, x.mul_add(lit(2.0), y)).1
+//! a.into_iter()       =>   (&&probe(&a)).__iterator().receiver(a).into_iter()
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote_spanned};
@@ -12,7 +20,8 @@ use crate::kernel::parse::subject::{Origin, chain_root};
 use crate::kernel::parse::{name, peeled};
 use crate::paths::{generated, private};
 
-/// The method that `#[kernel]` adds to a trait, beside one that a number's own may hide.
+/// Returns the name of the *witness* for `method`: a second method that `#[kernel]` adds to a trait, and that
+/// no inherent method of `Exp` hides.
 pub fn witness(method: &Ident) -> Ident {
     format_ident!("__own_{method}", span = generated(method.span()))
 }
@@ -27,10 +36,11 @@ impl Stager {
         )
     }
 
+    /// Generates a method call, given its staged receiver.
     fn call_on_receiver(&mut self, call: &ExprMethodCall, mut receiver: TokenStream) -> TokenStream {
         let ExprMethodCall { dot_token, method, paren_token, .. } = call;
         let (span, p) = (generated(method.span()), private(generated(method.span())));
-        // An array's own `as_slice` would give a slice of the host's.
+        // An array's own `as_slice` would return a host slice.
         let is_of_kernel =
             name(chain_root(&call.receiver)).is_some_and(|root| self.scope.origin(root) != Origin::Host);
         if method == "as_slice" && is_of_kernel {
@@ -48,7 +58,8 @@ impl Stager {
             }));
         }
         let may_be_host = name(chain_root(&call.receiver)).is_some_and(|root| {
-            // A constant's iterators are the kernel's.
+            // The iterators of a constant are staged, so only a method directly on the constant may be a host
+            // method.
             self.scope.origin(root) == Origin::Host
                 && (!is_capitalised(root) || name(&call.receiver).is_some())
         });
@@ -59,7 +70,8 @@ impl Stager {
         };
         let turbofish = self.types.turbofish(call.turbofish.as_ref());
         let place = Place::of(&call.receiver);
-        // A temporary can be moved. A place must stay one, so it is written a second time, where that never runs.
+        // The check needs the receiver's type. A temporary can be moved into a variable for that. A place
+        // must stay a place, so it is repeated inside the check, which never runs.
         let mut check = None;
         if place.is_named() || !place.steps.is_empty() {
             check = self.hiding_check(method, &receiver);
@@ -75,7 +87,8 @@ impl Stager {
         }
     }
 
-    /// Code that does not compile if a number's method of this name would hide a trait's. It never runs.
+    /// Generates code that never runs, and that does not compile if the inherent `method` of `Exp` would hide
+    /// a trait's. Returns `None` if no check is needed. See the library's `staging::clashes`.
     pub(super) fn hiding_check(&self, method: &Ident, receiver: &TokenStream) -> Option<TokenStream> {
         let clash =
             clash(method).filter(|clash| !clash.only_if_generic || self.types.has_generic_number())?;

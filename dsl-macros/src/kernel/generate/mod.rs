@@ -1,4 +1,15 @@
-//! Writes the code that records. It rewrites only what Rust cannot overload, and leaves most calls alone.
+//! Generates the staged code: Rust that records IR when it runs.
+//!
+//! Staged types overload the arithmetic operators and have methods of the usual names, so much of a body
+//! stays as it is. [`Stager`] rewrites what Rust cannot overload, such as literals, comparisons, casts,
+//! indexing, patterns and control flow:
+//!
+//! ```text
+//! (a[i] * 2.0).sqrt() < limit   =>   lt((a.__get(i) * lit(2.0)).sqrt(), limit)
+//! ```
+//!
+//! The examples in these modules are simplified. They leave out the path `::pitchstone::__private` (`#p` in
+//! the templates), most probes, and the `__` and the number in generated names.
 
 mod assign;
 mod binding;
@@ -33,50 +44,55 @@ use super::{Types, refuse};
 use crate::paths::{generated, private};
 use scope::Scope;
 
-/// Stages one function, with the closures inside it.
+/// The state for staging one function, with the closures inside it.
 struct Stager {
     types: Types,
     scope: Scope,
+    /// The names that the function may write through.
     lent: Lent,
-    /// The constructs around the current point that control can leave, within the current function or
-    /// closure.
+    /// The regions around the current point, innermost last, within the current function or closure.
     regions: Vec<Region>,
-    /// Whether control cannot reach the current point.
+    /// Whether the syntax shows that the current point is unreachable.
     diverged: bool,
-    /// How many names have been made.
+    /// How many fresh names have been made.
     names: u32,
     /// The name of the function, unless this is a `kernel_fn!`.
     function: Option<syn::Ident>,
-    /// Whether a float literal may be an `f16` or a `bf16`.
+    /// Whether the function mentions `f16` or `bf16`, so that a float literal may have one of those types.
     names_half: bool,
-    /// The float literals that may not, by their addresses.
+    /// The float literals that must be `f32` or `f64` even so, identified by their addresses in the syntax
+    /// tree.
     wide_literals: Vec<*const Expr>,
-    /// Whether a call here may be of a host function, which is then given the known values of its arguments.
+    /// Whether a call at this point may be to a host function, which is then passed the host values of its
+    /// arguments.
     may_call_host: bool,
-    /// Whether this is the receiver or an argument of a call, which can then lend variables to a closure.
+    /// Whether this point is the receiver or an argument of a call, which can lend variables to a closure.
     is_in_call: bool,
-    /// The arguments of the calls that are whole statements, by their addresses. Such a `&mut` ends before anything else
-    /// happens, so it may be to an element of a `Mutable`.
+    /// The arguments of the calls that are whole statements, identified by their addresses. A `&mut` among
+    /// them ends before anything else happens, so it may point to an element of a `Mutable`.
     last_borrows: Vec<*const Expr>,
     /// The loans that the calls around this point keep open.
     lendings: Vec<loans::Lending>,
 }
 
-/// A labelled block of generated code. Leaving the user's construct is an edge to its target, then a `break`
-/// of the innermost such block, since nothing more must be recorded on that path.
+/// A labelled block of generated code that holds one path: an arm, a loop's body, or the body of a function
+/// or a labelled block. A jump records an edge to its target, and then breaks out of the innermost region,
+/// since nothing more may be recorded on that path.
 struct Region {
     label: Lifetime,
     target: Option<Target>,
 }
 
-/// Where `return`, `break` or `continue` goes.
+/// A construct that `return`, `break` or `continue` can jump to.
 struct Target {
     kind: TargetKind,
     user_label: Option<Lifetime>,
-    /// The local that holds its `Join` or `Loop`.
+    /// The generated local that holds the construct's `Join` or `Loop`.
     handle: syn::Ident,
-    /// The local macro that lists its state, and finds the right variables however they are shadowed later.
+    /// The name of a local `macro_rules!` that lists the construct's state. The list is not known yet when a
+    /// jump is staged, and hygiene makes the macro name the right variables even where they are shadowed.
     state: syn::Ident,
+    /// Whether any `break` or `return` jumps to this target.
     left: bool,
 }
 
@@ -106,6 +122,7 @@ impl Stager {
         }
     }
 
+    /// Returns a new hygienic name, such as `__value3`.
     fn fresh(&mut self, stem: &str, at: Span) -> syn::Ident {
         self.names += 1;
         syn::Ident::new(&format!("__{stem}{}", self.names), generated(at))
@@ -116,13 +133,14 @@ impl Stager {
     }
 }
 
-/// `AsStaged` if the place holds a run-time value, and else `AsHost`.
+/// Generates an expression that is the tag `AsStaged` if `place` holds a staged value, and otherwise
+/// `AsHost`.
 fn kind_of(at: Span, place: &TokenStream) -> TokenStream {
     let p = private(generated(at));
     quote_spanned!(generated(at)=> (&&#p::probe(&#place)).__kind())
 }
 
-/// `kernel_fn!(|..| ..)`.
+/// Expands `kernel_fn!(|..| ..)`.
 pub fn closure(expr: &Expr) -> TokenStream {
     let (expr, uses) = super::expand::body(expr.clone(), &[]);
     let expr = &expr;

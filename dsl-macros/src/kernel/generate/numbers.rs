@@ -1,4 +1,11 @@
-//! Literals, operands that may be references, and the methods that an `Exp` has by way of `Deref`.
+//! Generates literals, operands that may be references, and paths to the methods that `Exp` has through
+//! `Deref`.
+//!
+//! ```text
+//! 1.5                      =>   lit(1.5)
+//! 1.5                      =>   inferred_float(1.5, 1.5)   // in a function that mentions `f16`
+//! u32::checked_add(a, b)   =>   receiver::<u32, _>(a).checked_add(b)
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -13,13 +20,15 @@ use crate::kernel::parse::{literal, name, names_in, peeled};
 use crate::kernel::types::bare_name;
 use crate::paths::{generated, private};
 
-/// Whether code names a 16-bit float. Only there may a float literal be one, since rustc then knows less about the
-/// literal, and cannot choose between a trait's implementations for `f32` and `i32`.
+/// Returns whether `code` mentions `f16` or `bf16`.
+///
+/// Only such code may use a float literal as a 16-bit float. Allowing that has a cost: rustc knows less about
+/// the literal's type, and can no longer choose between a trait's implementations for `f32` and `i32`.
 pub fn names_half(code: TokenStream) -> bool {
     names_in(code).iter().any(|name| name == "f16" || name == "bf16")
 }
 
-/// The literals that alone decide the type of an expression, or of a part of it.
+/// Returns the literals that alone determine the type of `expr`, or of a part of it.
 fn deciding_literals(expr: &Expr) -> Vec<&Expr> {
     fn last(block: &syn::Block) -> Vec<&Expr> {
         match block.stmts.last() {
@@ -45,14 +54,14 @@ fn deciding_literals(expr: &Expr) -> Vec<&Expr> {
     }
 }
 
-/// `value` as the right operand of `left`. A number behind a reference is copied out.
+/// Generates `value` as the right operand of `left`, copied out of its reference if it is a borrowed number.
 pub fn right_operand(at: Span, left: &TokenStream, value: &Ident) -> TokenStream {
     let p = private(generated(at));
     quote_spanned!(generated(at)=> (&&&#p::probe_pair(&#left, &#value)).__operand().of(#value))
 }
 
 impl Stager {
-    /// A literal of a number, a `bool` or a `char`, with or without a minus sign.
+    /// Stages a literal number, `bool` or `char`, with or without a minus sign.
     pub(super) fn constant(&self, expr: &Expr) -> TokenStream {
         let (span, p) = (generated(expr.span()), private(generated(expr.span())));
         match literal(expr) {
@@ -67,12 +76,14 @@ impl Stager {
         }
     }
 
-    /// Notes that an expression gives the element of a new array. rustc must know at once that a literal there is an
-    /// `f32` or an `f64`, or it could not tell what the array's methods take.
+    /// Notes that `expr` is the element of a new array, so that the float literals that determine its type
+    /// stay `f32` or `f64`. rustc must know the element type at once, to resolve the array's methods.
     pub(super) fn gives_element(&mut self, expr: &Expr) {
         self.wide_literals.extend(deciding_literals(expr).into_iter().map(std::ptr::from_ref));
     }
 
+    /// Returns whether `operand` may be a reference to a number, as far as its syntax and its declaration
+    /// show.
     pub(super) fn may_lend_number(&self, operand: &Expr) -> bool {
         match peeled(operand) {
             Expr::Lit(_) | Expr::Binary(_) | Expr::Cast(_) => false,
@@ -84,7 +95,8 @@ impl Stager {
         }
     }
 
-    /// The number and the method that a path such as `u32::checked_add` names.
+    /// Splits a path such as `u32::checked_add` into the number type, the method and its signature. Returns
+    /// `None` unless `Exp` has the method through `Deref`.
     fn number_method<'a>(&self, path: &'a ExprPath) -> Option<(TokenStream, &'a Ident, Signature)> {
         let segments: Vec<_> = path.path.segments.iter().map(|segment| &segment.ident).collect();
         let (owner, method) = match (&path.qself, &segments[..]) {
@@ -104,14 +116,16 @@ impl Stager {
         Some((written, method, signature))
     }
 
-    /// Whether this is a number's own implementation of a trait's method of this name. To call the method on that
-    /// number again would never end, so there the name means `std`'s, as in plain Rust.
+    /// Returns whether the function being staged implements a trait's `method` for `number`. Inside it, the
+    /// same name means the method of `std`, as in plain Rust. Calling the trait's method would recurse
+    /// forever.
     fn implements(&self, method: &Ident, number: &TokenStream) -> bool {
         let own = self.types.host_self.as_ref().and_then(bare_name).filter(|own| self.types.is_number(own));
         self.function.as_ref() == Some(method)
             && own.is_some_and(|own| *own == number.to_string() || number.to_string() == "Self")
     }
 
+    /// Generates a call of `method` on the first of `arguments`, which has the type `number`.
     fn call_on(&self, number: &TokenStream, method: &Ident, arguments: &[TokenStream]) -> TokenStream {
         let (span, p) = (generated(method.span()), private(generated(method.span())));
         let (first, rest) = (&arguments[0], &arguments[1..]);
@@ -122,14 +136,15 @@ impl Stager {
         quote_spanned!(method.span()=> #receiver.#method(#(#rest),*))
     }
 
-    /// `u32::checked_add(a, b)` as `a.checked_add(b)`.
+    /// Stages a call such as `u32::checked_add(a, b)` as `a.checked_add(b)`. Returns `None` for other calls.
     pub(super) fn number_call(&mut self, path: &ExprPath, call: &ExprCall) -> Option<TokenStream> {
         let (number, method, _) = self.number_method(path).filter(|_| !call.args.is_empty())?;
         let arguments = self.arguments(&call.args);
         Some(self.call_on(&number, method, &arguments))
     }
 
-    /// `u32::checked_add` as `|a: u32, b| a.checked_add(b)`.
+    /// Stages a path such as `u32::checked_add` as `|a: u32, b| a.checked_add(b)`. Returns `None` for other
+    /// paths.
     pub(super) fn number_function(&self, path: &ExprPath) -> Option<TokenStream> {
         let (number, method, Signature { arguments, borrows }) = self.number_method(path)?;
         let (span, p) = (generated(path.span()), private(generated(path.span())));
@@ -146,7 +161,8 @@ impl Stager {
         })
     }
 
-    /// What `self.checked_add(..)` is called on, inside a number's own `checked_add`.
+    /// Returns the receiver for a method call. Inside a number's implementation of a trait's `checked_add`,
+    /// it redirects `self.checked_add(..)` to the library's method.
     pub(super) fn delegate(&self, call: &ExprMethodCall, receiver: TokenStream) -> TokenStream {
         let is_on_self = name(Place::of(&call.receiver).root).is_some_and(|root| root == "self");
         match is_on_self

@@ -1,7 +1,15 @@
-//! Reading, borrowing and calling on places.
+//! Generates reads, borrows and method calls on places.
 //!
-//! Fields and dereferences stay as they are. An index becomes a call, since it may be known only at run time: for
-//! reading it gives a copy of the element, and for changing a `Slot`, which writes its copy back when it is dropped.
+//! Fields and dereferences stay as they are. An index becomes a method call, since it may be known only at
+//! run time. A read returns a copy of the element. A write goes through a `Slot`, which holds a copy and
+//! writes it back when it is dropped:
+//!
+//! ```text
+//! p.rows[i].x        =>   p.rows.__get(i).x
+//! p.rows[i].x += 1   =>   (*p.rows.__slot(i, &trail)).x += lit(1)
+//! &mut a[i]          =>   &mut *a.__borrow(i)
+//! &a[i..j]           =>   a.__slice(range(i, j))
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -17,30 +25,33 @@ use crate::kernel::parse::{name, peeled};
 use crate::kernel::refuse_all;
 use crate::paths::{generated, private};
 
-/// A place whose operands have been staged.
+/// A place whose root and indices have been staged. It can be emitted several times, for different kinds of
+/// access.
 #[derive(Clone)]
 pub struct Route<'a> {
     steps: &'a [Step<'a>],
     span: Span,
     pub root: TokenStream,
+    /// Whether the root is an expression to evaluate, and not a path.
     root_is_operand: bool,
     indices: Vec<TokenStream>,
-    /// Which of the indices are ranges.
+    /// Whether each index is a range.
     ranges: Vec<bool>,
-    /// Whether the root is a host value, which must become a constant before it is indexed or called on.
+    /// Whether the root is a host value, which must be lifted before it is indexed.
     on_host: bool,
-    /// Whether the root may hold a copy, where Rust has a reference.
+    /// Whether the root may hold a copy where Rust would have a reference.
     may_be_copy: bool,
-    /// The variable that holds the `Trail` of its indices, if it has several.
+    /// The generated variable that holds the `Trail` which the indices share, if there are several.
     trail: Option<Ident>,
 }
 
-/// Variables, each with the operand that it holds.
+/// Generated variables, each with the expression that initialises it.
 #[derive(Default)]
 pub struct Operands(pub Vec<(Ident, TokenStream)>);
 
 impl Operands {
-    /// Evaluates them in order, and then `body`. Their temporaries live until that ends.
+    /// Generates code that evaluates the operands in order, and then `body`. Their temporaries live until
+    /// `body` ends.
     pub fn around(&self, span: Span, body: &TokenStream) -> TokenStream {
         let (names, values): (Vec<_>, Vec<_>) = self.0.iter().map(|(name, value)| (name, value)).unzip();
         match names.is_empty() {
@@ -52,20 +63,23 @@ impl Operands {
     }
 }
 
-/// What an index becomes.
+/// How a place is accessed, which selects the method that each index becomes.
 #[derive(Clone, Copy)]
 pub enum Access<'a> {
     Read,
+    /// The place is borrowed mutably, for any length of time.
     Borrow,
+    /// The place is changed within one statement.
     Update,
-    /// As `Update`, but the last step is an index, and is given this value.
+    /// The place ends in an index, and is assigned the value of this variable.
     Set(&'a Ident),
-    /// For a method that has changed its copy of an element. It says whether the root can be changed.
+    /// An element that a method has changed is assigned back. The flag says whether the root may be borrowed
+    /// mutably.
     PutBack(bool),
 }
 
 impl Route<'_> {
-    /// The place, or for [`Access::Set`] the assignment.
+    /// Generates the place for the given access. For [`IndexAccess::Set`], generates the whole assignment.
     pub fn walk(&self, access: Access<'_>) -> TokenStream {
         let (mut place, mut indices, mut on_host) = (self.root.clone(), self.indices.iter(), self.on_host);
         let mut ranges = self.ranges.iter();
@@ -86,8 +100,8 @@ impl Route<'_> {
                         if std::mem::take(&mut on_host) { lifted_place(self.span, &place) } else { place };
                     let trail =
                         self.trail.as_ref().map_or(quote!(#p::Trail::default()), Ident::to_token_stream);
-                    // These can panic, and a call gives that the line of its own tokens.
                     let is_range = ranges.next() == Some(&true);
+                    // Indexing can panic. With the span of the user's bracket, the call reports that line.
                     let call = match access {
                         Access::Read | Access::PutBack(false) if is_range => {
                             quote_spanned!(at=> .__slice(#index))
@@ -102,7 +116,7 @@ impl Route<'_> {
                         Access::Update | Access::Set(_) => quote_spanned!(at=> .__slot(#index, &#trail)),
                     };
                     match access {
-                        // The `*&` makes rustc refuse a change to the copy.
+                        // The `*&` makes rustc reject a change to the copy, which would be lost.
                         Access::Read => quote_spanned!(span=> (*&#array #call)),
                         Access::PutBack(false) if is_range => quote_spanned!(span=> #array #call),
                         Access::Set(_) if is_last => quote_spanned!(span=> #array #call),
@@ -115,23 +129,25 @@ impl Route<'_> {
     }
 }
 
-/// A host place as a constant, if it is an element. Nothing may change either.
+/// Generates a read-only place that holds the lifted value of a host place if that is an element, and
+/// otherwise a reference to it.
 fn lifted_place(at: Span, place: &TokenStream) -> TokenStream {
     let (span, p) = (generated(at), private(generated(at)));
     quote_spanned!(span=> (*&match &#place { __place => (&&&#p::probe(__place)).__lifter().lift_place(__place) }))
 }
 
 impl Stager {
-    /// What kind of local an expression is, if it is one.
+    /// Returns the kind of the local that `expr` names, if any, and notes the mention.
     pub(super) fn local_kind(&mut self, expr: &Expr) -> Option<Kind> {
         self.scope.mention(name(expr)?)
     }
 
-    /// Whether a place is, or is part of, a constant or a variable of the host.
+    /// Returns whether `place` is rooted in a constant or a host variable.
     pub(super) fn is_on_host(&mut self, place: &Place<'_>) -> bool {
         place.is_named() && matches!(self.local_kind(place.root), None | Some(Kind::Host))
     }
 
+    /// Stages the root and the indices of `place`.
     pub(super) fn route<'a>(&mut self, place: &'a Place<'a>) -> Route<'a> {
         let (on_host, local) =
             (self.is_on_host(place), name(place.root).and_then(|name| self.scope.find(name)));
@@ -145,7 +161,7 @@ impl Stager {
         };
         let ranges = place.indices().map(|index| self.is_range(index)).collect();
         let index = |index: &Expr| match peeled(index) {
-            // The `let` ends the index's own borrows, as that of `a` in `a[next(&mut a[i])]`.
+            // The `let` ends the index's own borrows, such as the borrow of `a` in `a[next(&mut a[i])]`.
             _ if Effects::of([index]).acts => {
                 let (staged, name) = (self.expr(index), self.fresh("index", index.span()));
                 quote_spanned!(generated(index.span())=> { let #name = #staged; #name })
@@ -167,7 +183,7 @@ impl Stager {
         }
     }
 
-    /// Whether an index is a range, as far as its syntax or its declaration shows.
+    /// Returns whether `index` is a range, as far as its syntax or its declaration shows.
     fn is_range(&self, index: &Expr) -> bool {
         match peeled(index) {
             Expr::Range(_) => true,
@@ -176,13 +192,13 @@ impl Stager {
         }
     }
 
-    /// Whether an expression is such as `xs[a..b]`.
+    /// Returns whether `expr` is indexing by a range, such as `xs[a..b]`.
     pub(super) fn is_slice(&self, expr: &Expr) -> bool {
         matches!(peeled(expr), Expr::Index(element) if self.is_range(&element.index))
     }
 
-    /// A call of a method that may change the element of an array that it is called on. `call` gets the receiver. It
-    /// gives `None` for any other call.
+    /// Stages a call such as `a[i].method()`, whose method may change the element. `call` generates the call
+    /// from a staged receiver. Returns `None` if the receiver is not an element, or if the method only reads.
     pub(super) fn call_on_element(
         &mut self,
         ExprMethodCall { receiver, method, .. }: &ExprMethodCall,
@@ -222,7 +238,8 @@ impl Stager {
         Some(quote_spanned!(span=> (#whole)))
     }
 
-    /// Moves a route's operands into variables.
+    /// Moves the operands of `route` into fresh variables, so that they are evaluated once and in order.
+    /// Returns those variables.
     pub(super) fn hoist(&mut self, route: &mut Route<'_>) -> Operands {
         let mut operands = Operands::default();
         let root = route.root_is_operand.then_some(&mut route.root);
@@ -238,10 +255,11 @@ impl Stager {
         operands
     }
 
-    /// A place that is only read, as it is: neither moved nor made a constant.
+    /// Stages a place that is only read. It is neither moved nor lifted.
     pub(super) fn read(&mut self, place: &Place<'_>) -> TokenStream {
         let mut route = self.route(place);
-        // A lone index that does nothing can stay where it is. Otherwise the array would be read too early.
+        // A single index without side effects can stay inline. Other indices are evaluated first, or the
+        // array would be read before they have run.
         if route.indices.len() < 2 && !(place.is_named() && Effects::of(place.indices()).acts) {
             return route.walk(Access::Read);
         }
@@ -254,16 +272,18 @@ impl Stager {
         Route { steps: beyond, root, on_host: false, may_be_copy: false, ..route }.walk(Access::Read)
     }
 
-    /// A place that is borrowed or called on. A host value becomes a constant, which nothing may change.
+    /// Stages a place that is borrowed or is a receiver. A host value is lifted, and cannot be changed.
     pub(super) fn shared(&mut self, place: &Place<'_>) -> TokenStream {
         let staged = self.read(place);
         if self.is_on_host(place) && !place.is_indexed() { lifted_place(place.span, &staged) } else { staged }
     }
 
-    /// What a method is called on, with the reason, if there is one, why the method must not change it.
+    /// Stages the receiver of a method call. If the receiver must not change, wraps it so that a `&mut self`
+    /// method gets an error that says why.
     pub(super) fn receiver(&mut self, expr: &Expr) -> TokenStream {
         let mut place = Place::of(expr);
-        // The call dereferences it anyway, if it is a reference.
+        // Drop the `*` from a variable that may hold a copy. If it holds a reference, the call dereferences
+        // it anyway.
         if matches!(place.steps[..], [Step::Deref(_)])
             && name(place.root).and_then(|name| self.scope.find(name)).is_some_and(|local| local.may_be_copy)
         {
@@ -283,13 +303,15 @@ impl Stager {
         quote_spanned!(span=> (**#p::unchanged(&#staged, #p::#why, 0)))
     }
 
+    /// Returns whether `place` is part of a `mut` variable that the current closure has captured by copy.
     pub(super) fn is_captured_variable(&self, place: &Place<'_>) -> bool {
         !place.is_dereferenced()
             && name(place.root)
                 .is_some_and(|name| self.scope.is(name, Kind::Mutable) && self.scope.is_captured(name))
     }
 
-    /// Notes that a place changes. It gives the error if that would not do what it does in Rust.
+    /// Notes that `place` changes. Returns a compile error if the change would be lost, because the place is
+    /// a host value or a closure's copy.
     pub(super) fn change(&mut self, place: &Place<'_>) -> Result<(), TokenStream> {
         name(place.root).into_iter().for_each(|name| self.scope.may_change(name));
         let message = if self.is_on_host(place) {
@@ -304,7 +326,8 @@ impl Stager {
         Err(refuse_all(place.root, message))
     }
 
-    /// Stages code in which the value of `whole` is the last thing to be computed before a statement ends.
+    /// Runs `stage` for a statement whose last step is to evaluate `whole`. If `whole` is a call, the `&mut`s
+    /// among its arguments end with the statement.
     pub(super) fn as_statement<R>(&mut self, whole: Option<&Expr>, stage: impl FnOnce(&mut Self) -> R) -> R {
         let outer = self.last_borrows.len();
         if let Some(Expr::Call(ExprCall { args, .. }) | Expr::MethodCall(ExprMethodCall { args, .. })) =
@@ -317,7 +340,8 @@ impl Stager {
         staged
     }
 
-    /// [`Stager::exclusive`], for the operand of the `&mut` expression `borrow`.
+    /// Stages `place` as the operand of the `&mut` expression `borrow`. Unlike [`Stager::exclusive`], it
+    /// allows an element of a `Mutable` if the borrow ends with the statement.
     pub(super) fn borrowed(&mut self, borrow: &Expr, place: &Place<'_>) -> TokenStream {
         let access = if self.last_borrows.contains(&std::ptr::from_ref(borrow)) {
             Access::Update
@@ -327,8 +351,10 @@ impl Stager {
         self.change(place).map_or_else(|error| error, |()| self.route(place).walk(access))
     }
 
-    /// A place that is borrowed mutably. Its operands stay where they are, since a block around it would end the
-    /// life of an element's `Slot`. If an index uses an array that an earlier index has borrowed, rustc refuses it.
+    /// Stages a place that is borrowed mutably.
+    ///
+    /// The operands stay inline, since a block around the place would drop an element's `Slot` too early. So
+    /// rustc rejects an index that uses an array which an earlier index has borrowed.
     pub(super) fn exclusive(&mut self, place: &Place<'_>) -> TokenStream {
         self.change(place).map_or_else(|error| error, |()| self.route(place).walk(Access::Borrow))
     }

@@ -1,4 +1,13 @@
-//! The user's locals, and which of them each construct mentions.
+//! Tracks the user's locals, and which of them each `if`, loop or closure uses.
+//!
+//! The locals that a construct may change become its state. The others are frozen by a shared borrow. The
+//! library's `staging::locals` explains why:
+//!
+//! ```text
+//! if c { n += k; }   =>   let frozen = (freeze(&k),);
+//!                         .. Branch::new(c, &mut [track(&mut n)]) ..
+//!                         keep(frozen);
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -10,63 +19,72 @@ use crate::kernel::parse::identity;
 use crate::kernel::parse::subject::Origin;
 use crate::paths::{generated, private};
 
+/// How a local was declared.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
+    /// Declared without `mut`. It may still hold a `&mut`.
     Plain,
     /// Declared `mut`.
     Mutable,
-    /// An ordinary host value, which becomes a constant wherever it is used.
+    /// A host value, which is lifted wherever it is used.
     Host,
-    /// A closure's parameter, whose type rustc may not know yet.
+    /// A closure's parameter without a type annotation, whose type rustc may not have inferred yet.
     Untyped,
-    /// Declared `mut`, and seen from the end of its function, where only what it refers to still matters.
+    /// Declared `mut`, but seen from a `return`. The variable dies there, so only the target of a `&mut` in
+    /// it is part of the state.
     Expiring,
 }
 
+/// What the macro knows about one local.
 pub struct Local {
     identity: String,
     pub kind: Kind,
-    /// Whether a pattern may have bound a copy, where Rust binds a reference.
+    /// Whether a pattern may have bound a copy where Rust would bind a reference.
     pub may_be_copy: bool,
-    /// Whether an operator takes it with no test for a reference: it is a number, or the operator may decide its type.
+    /// Whether the local is passed to operators without a probe for a reference: either it is declared as a
+    /// number, or rustc may need the operator to infer its type.
     pub is_taken_as_it_is: bool,
     /// Whether an `#[unroll]` loop binds it.
     pub is_counter: bool,
     pub alias: Option<Alias>,
-    /// Whether its declaration shows that it is a `&mut`.
+    /// Whether the declaration shows that the local is a `&mut`.
     pub is_exclusive: bool,
-    /// Whether it is a closure's copy of a captured variable, which goes back when the closure ends.
+    /// Whether the local is a closure's copy of a lent variable, which is stored back when the closure
+    /// returns.
     pub is_given_back: bool,
-    /// Whether its declaration shows that it is a range, so that indexing with it gives a slice.
+    /// Whether the declaration shows that the local is a range, so that indexing with it gives a slice.
     pub is_range: bool,
     pub closure: Option<Closure>,
 }
 
-/// What holds the value of a name that may be a constant, and so cannot be a variable's name.
+/// The generated variable that stands in for a user's name. A name in a pattern needs one, because it may be
+/// a constant, which a `let` cannot bind.
 #[derive(Clone)]
 pub struct Alias {
     pub variable: Ident,
-    /// An expression for its `Variable` or `Constant`.
+    /// An expression for the name's `Variable` or `Constant`.
     pub meaning: TokenStream,
 }
 
-/// What a construct does with a local from outside it.
+/// How a construct uses a local that is declared outside it.
 pub struct Use {
-    /// The variable, at its first mention or at the first that may change it.
+    /// The variable, with the span of the first use that may change it, or else of its first use.
     pub ident: Ident,
     pub kind: Kind,
-    /// Whether it is assigned, borrowed mutably, called, called on or lent. Nothing else changes a run-time
-    /// value.
+    /// Whether the local is assigned, borrowed mutably, called, used as a receiver or passed on. Nothing else
+    /// can change a staged value.
     may_change: bool,
     is_given_back: bool,
 }
 
+/// The locals in scope, and their uses by each open construct.
 #[derive(Default)]
 pub struct Scope {
     locals: Vec<Local>,
-    /// For each open construct, how many locals lie outside it, and what it does with those that it mentions.
+    /// For each open construct, the number of locals declared outside it, and its uses of them by position.
     watchers: Vec<(usize, BTreeMap<usize, Use>)>,
-    /// How many locals lie outside the innermost closure. It cannot change those, but for the ones that it is lent.
+    /// The number of locals declared outside the innermost closure. The closure can change only those that it
+    /// is lent.
     pub captured: usize,
 }
 
@@ -95,6 +113,7 @@ impl Scope {
         self.locals.truncate(depth);
     }
 
+    /// Returns the locals that were declared since the scope had this `depth`.
     pub fn since(&mut self, depth: usize) -> &mut [Local] {
         &mut self.locals[depth..]
     }
@@ -120,7 +139,7 @@ impl Scope {
         }
     }
 
-    /// The variable that holds a name's value.
+    /// Returns the variable that holds the value of `ident`: its alias, if it has one.
     pub fn variable(&self, ident: &Ident) -> Ident {
         let Some(Alias { variable, .. }) = self.find(ident).and_then(|local| local.alias.as_ref()) else {
             return ident.clone();
@@ -128,12 +147,12 @@ impl Scope {
         Ident::new(&variable.to_string(), generated(ident.span()))
     }
 
-    /// Notes that a name is read, and says what it is if it is a local.
+    /// Notes that `ident` is read, and returns its kind if it is a local.
     pub fn mention(&mut self, ident: &Ident) -> Option<Kind> {
         self.note(ident, false)
     }
 
-    /// Notes that a name, if it is a local, may change here.
+    /// Notes that `ident` may change here, if it is a local.
     pub fn may_change(&mut self, ident: &Ident) {
         self.note(ident, true);
     }
@@ -154,21 +173,23 @@ impl Scope {
         self.position(ident).is_some_and(|position| position < self.captured)
     }
 
-    /// Starts to collect what a construct mentions.
+    /// Opens a construct, and starts to collect the locals that it uses.
     pub fn watch(&mut self) {
         self.watchers.push((self.depth(), BTreeMap::new()));
     }
 
-    /// The outer locals that were mentioned since the matching [`Scope::watch`].
+    /// Closes the construct that [`Scope::watch`] opened, and returns its uses of outer locals.
     pub fn mentioned(&mut self) -> Mentioned {
         let uses = self.watchers.pop().unwrap_or_default().1.into_values().collect();
         Mentioned { uses, side: None }
     }
 }
 
+/// The outer locals that one construct uses.
 pub struct Mentioned {
     pub uses: Vec<Use>,
-    /// For a `match` that may be on a host value, the variable that holds its `AsStaged` or `AsHost`.
+    /// The generated variable that holds `AsStaged` or `AsHost`, for a `match` whose subject may be a host
+    /// value.
     pub side: Option<Ident>,
 }
 
@@ -181,7 +202,7 @@ impl Mentioned {
         }
     }
 
-    /// The locals that may change inside the construct.
+    /// Generates the construct's state: a `&mut` slice of the locals that it may change.
     pub fn state(&self) -> TokenStream {
         let parts =
             self.uses.iter().filter(|local| local.may_change).filter_map(|Use { ident, kind, .. }| {
@@ -198,7 +219,8 @@ impl Mentioned {
         quote_spanned!(Span::mixed_site()=> &mut [#(#parts),*])
     }
 
-    /// `body`, with the other locals borrowed so that they cannot change.
+    /// Generates `body` between statements that borrow the locals outside the state, so that they cannot
+    /// change.
     pub fn frozen(&self, body: &TokenStream) -> TokenStream {
         let borrows = self.uses.iter().filter_map(|Use { ident, kind, may_change, .. }| {
             let span = generated(ident.span());
@@ -221,7 +243,8 @@ impl Mentioned {
         }
     }
 
-    /// The same, seen from the end of a function.
+    /// Adapts the uses for the `Join` at the end of a function, where the function's own `mut` variables are
+    /// dead.
     pub fn outliving(mut self) -> Mentioned {
         self.uses
             .iter_mut()

@@ -1,4 +1,14 @@
-//! Variants of enums, in patterns and in expressions. The library's `staging::variants` explains the calls.
+//! Generates the tests, bindings and constructors of enum variants. The library's `staging::variants`
+//! explains the calls.
+//!
+//! ```text
+//! // The pattern `Shape::Circle(r)`
+//! whole.is(Named(""), |s| matches!(s, Shape::Circle { .. }))
+//! let r = whole.copy(Named("0"), |s| match s { Shape::Circle { 0: f, .. } => Some(f), _ => None });
+//!
+//! // The expression `Shape::Circle(x)`
+//! AsStaged.build(Shape::Circle { 0: AsStaged.field(x, "0", &mut pending) }, pending)
+//! ```
 
 use std::mem;
 
@@ -14,7 +24,7 @@ use crate::kernel::parse::library::prelude_variant;
 use crate::kernel::parse::pattern::{Field, Pattern};
 use crate::paths::{field_name, generated, private};
 
-/// What tells the library which variant, and which of its fields, is meant.
+/// Generates the selector that tells the library which variant is meant, and which of its fields.
 fn selector(path: &Path, member: Option<&Member>) -> TokenStream {
     let (span, p) = (generated(path.span()), private(generated(path.span())));
     match prelude_variant(path) {
@@ -28,7 +38,8 @@ fn selector(path: &Path, member: Option<&Member>) -> TokenStream {
 }
 
 impl Stager {
-    /// The arguments that reach one field of a variant.
+    /// Generates the two arguments that identify a field of a variant: a selector, and a closure that returns
+    /// the field of a host value.
     fn way_to_field(&self, path: &Path, member: &Member) -> TokenStream {
         let (selector, path) = (selector(path, Some(member)), self.types.struct_path(path));
         quote_spanned! {generated(path.span())=>
@@ -41,7 +52,7 @@ impl Stager {
         }
     }
 
-    /// Whether the value at `place` is this variant, and its fields match.
+    /// Generates the condition that the value at `place` is the variant `path`, and that its fields match.
     pub(super) fn variant_condition(
         &mut self,
         at: Span,
@@ -74,7 +85,8 @@ impl Stager {
         }))
     }
 
-    /// The statements that bind the fields of the variant in the variable `whole`, which has been tested.
+    /// Generates the statements that bind the fields of the variant in the variable `whole`, which has been
+    /// tested already.
     pub(super) fn bind_variant(
         &mut self,
         path: &Path,
@@ -101,7 +113,7 @@ impl Stager {
         statements
     }
 
-    /// Stages code in which a call may be of a host function.
+    /// Runs `stage` with calls to host functions allowed or not.
     pub(super) fn allowing_host_calls<R>(&mut self, allowed: bool, stage: impl FnOnce(&mut Self) -> R) -> R {
         let outer = mem::replace(&mut self.may_call_host, allowed);
         let staged = stage(self);
@@ -109,7 +121,8 @@ impl Stager {
         staged
     }
 
-    /// Makes the variant on the host, with zeros for the fields that are not known, and then fills those in.
+    /// Stages the construction of a variant. It is built on the host, with zeros for the run-time fields, and
+    /// those are filled in after lifting.
     pub(super) fn variant_literal(&mut self, path: &Path, fields: Vec<(Member, &Expr)>) -> TokenStream {
         let (span, p, pending) =
             (generated(path.span()), private(generated(path.span())), self.fresh("pending", path.span()));

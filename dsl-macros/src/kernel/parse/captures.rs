@@ -1,4 +1,9 @@
-//! What a closure does with the variables that it captures, as far as its syntax shows.
+//! Finds what a closure does with the variables that it captures, as far as its syntax shows.
+//!
+//! ```text
+//! |x| { n += x * k; a[0] = x; p.bump(); }
+//! =>   n: Changed, k: Read, a: ChangedElement, p: CalledOn
+//! ```
 
 use std::collections::VecDeque;
 
@@ -12,26 +17,28 @@ use super::place::Place;
 use super::scoped::{self, Bound, Visitor};
 use super::{assigns, block_of, identity, name, names_in, peeled};
 
-/// From the least to the most that a closure may do with a variable.
+/// What a closure does with a captured variable, ordered from the weakest use to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Capture {
     Read,
-    /// It calls a method that may take `&mut self`.
+    /// The closure calls a method on the variable that may take `&mut self`.
     CalledOn,
-    /// It assigns to an element of it, or borrows one mutably. A `Mutable` allows that without changing itself.
+    /// The closure assigns to an element of the variable, or borrows one mutably. If the variable is a
+    /// `Mutable`, this does not change the variable itself.
     ChangedElement,
-    /// It assigns to it or to a field, or borrows either mutably.
+    /// The closure assigns to the variable or to one of its fields, or borrows either mutably.
     Changed,
 }
 
 #[derive(Default)]
 struct Captures {
     found: Vec<(Ident, Capture)>,
-    /// The names that are assigned as a whole.
+    /// The free variables that are assigned as a whole.
     replaced: Vec<Ident>,
 }
 
 impl Captures {
+    /// Notes a use of the variable that `place` is rooted in, unless the closure itself binds that variable.
     fn note(&mut self, place: &Expr, capture: Capture, bound: &Bound) {
         match peeled(place) {
             Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. })
@@ -96,14 +103,14 @@ impl Visitor for Captures {
     }
 }
 
-/// The names that a closure uses without binding them, each with the most that it does to it.
+/// Returns the free names of a closure, each with its strongest use.
 pub fn captures(closure: &ExprClosure) -> Vec<(Ident, Capture)> {
     let mut captures = Captures::default();
     scoped::walk(&mut captures, &mut Expr::Closure(closure.clone()));
     captures.found
 }
 
-/// Whether some statements give a variable from before them a new value as a whole.
+/// Returns whether `stmts` assign to `variable` as a whole. `variable` is declared before them.
 pub fn is_replaced(variable: &Ident, stmts: &[syn::Stmt]) -> bool {
     let mut captures = Captures::default();
     scoped::walk(&mut captures, &mut block_of(stmts));

@@ -1,7 +1,12 @@
-//! Rust's naming convention, for the few choices that cannot be left to rustc.
+//! Guesses what a path names from Rust's naming conventions, for the few choices that cannot be left to
+//! rustc.
 //!
-//! The macro must choose before any name is resolved whether `Mode::Scale { by }` makes a variant or a struct, and
-//! whether `T::ZERO` or `T::zero` is a constant or a function where neither is called. A wrong guess is always an error, never another result.
+//! ```text
+//! Mode::Scale { by }   =>   a variant       shapes::Scale { by }   =>   a struct
+//! T::ZERO              =>   a constant      T::zero                =>   a function
+//! ```
+//!
+//! A wrong guess always causes an error, and never a different result.
 
 use proc_macro2::Ident;
 use syn::Path;
@@ -10,17 +15,17 @@ pub fn is_capitalised(ident: &Ident) -> bool {
     ident.to_string().starts_with(char::is_uppercase)
 }
 
-/// Whether a name is in `CamelCase`, as a type or variant is and a constant is not.
+/// Returns whether a name is in `CamelCase`, as a type or a variant is and a constant is not.
 pub fn is_camel(ident: &Ident) -> bool {
     is_capitalised(ident) && ident.to_string().contains(char::is_lowercase)
 }
 
-/// Whether the name before a path's last is capitalised, as that of an enum is and that of a module is not.
+/// Returns whether the second-last segment of `path` is capitalised, as an enum is and a module is not.
 pub fn is_owned_by_type(path: &Path) -> bool {
     path.segments.iter().rev().nth(1).is_some_and(|owner| is_capitalised(&owner.ident))
 }
 
-/// Whether a path looks like `Enum::Variant`.
+/// Returns whether `path` looks like `Enum::Variant`.
 pub fn is_variant(path: &Path) -> bool {
     let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
     match (names.next(), names.next()) {

@@ -1,4 +1,10 @@
-//! Whether the order in which two expressions are evaluated can matter.
+//! A conservative, syntactic analysis of side effects, which tells whether the order of two expressions can
+//! matter.
+//!
+//! ```text
+//! a[i] += x * 2          =>   either order will do
+//! a[i] += next(&mut i)   =>   the order matters, so the macro must reproduce Rust's
+//! ```
 
 use proc_macro2::Ident;
 use syn::visit::{self, Visit};
@@ -7,15 +13,17 @@ use syn::{Expr, UnOp};
 use super::place::Place;
 use super::{assigns, name, names_in};
 
-/// What some expressions may do and read. It errs on the side of more.
+/// What some expressions may do and read. It is an over-approximation.
 #[derive(Default)]
 pub struct Effects {
-    /// Whether they may change or print something, or jump.
+    /// Whether the expressions may have a side effect: a call, a macro, an assignment or a jump.
     pub acts: bool,
-    /// Whether they hold a `&mut a[i]`.
+    /// Whether the expressions contain a borrow such as `&mut a[i]`.
     pub borrows_element: bool,
-    /// Whether they read through a field, an index or a `*`, behind which something else may change.
+    /// Whether the expressions read through a field, an index or a `*`, and so may see changes made under
+    /// another name.
     indirect: bool,
+    /// The variables that the expressions mention.
     names: Vec<Ident>,
 }
 
@@ -30,7 +38,7 @@ impl Effects {
         self.acts && self.names.contains(name)
     }
 
-    /// Whether evaluating these first may change what `other` gives or does.
+    /// Returns whether evaluating these expressions first may change the value or the effects of `other`.
     pub fn disturb(&self, other: &Effects, is_mutable: impl Fn(&Ident) -> bool) -> bool {
         let shares_variable = || other.names.iter().any(|name| self.names.contains(name) && is_mutable(name));
         self.acts && (other.acts || other.indirect || shares_variable())

@@ -1,8 +1,12 @@
-//! Format strings.
+//! Finds the variables that a format string captures.
+//!
+//! ```text
+//! "{x} of {:width$} {0} {{y}}"   =>   ["x", "width"]
+//! ```
 
 use proc_macro2::Ident;
 
-/// The names in `{name}` and `{:name$}`.
+/// Returns the names that `format` uses as `{name}` or `{:name$}`, each once.
 pub fn captured_names(format: &str) -> Vec<String> {
     let (format, mut names) = (format.replace("{{", ""), Vec::new());
     for hole in format.split('{').skip(1).filter_map(|rest| rest.split('}').next()) {

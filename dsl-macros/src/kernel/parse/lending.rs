@@ -1,8 +1,13 @@
-//! Which names a function may write through.
+//! Finds the names that a function may write through.
 //!
-//! In Rust a pattern on a reference binds references. In a kernel it binds copies wherever nobody could tell, since
-//! a copy can be used in a view's closure and be chosen by an `if`, and a reference cannot. That is so for every
-//! shared reference, and for a `&mut` that is only read.
+//! In Rust, a pattern on a reference binds references. In a kernel it binds copies wherever the difference
+//! cannot be observed, because a copy can be captured by a view's closure or chosen by an `if`, and a
+//! reference cannot. Only a `&mut` that may be written through has to be a real reference:
+//!
+//! ```text
+//! let Point { x, y } = p;   // p: &mut Point
+//! *x += *y;                 =>   `x` is bound to `&mut p.x`, and `y` to a copy of `p.y`
+//! ```
 
 use std::collections::BTreeSet;
 
@@ -15,8 +20,8 @@ use super::pattern::has_ref_mut;
 use super::place::Place;
 use super::{assigns, library, name, names_in};
 
-/// The names that are assigned through, borrowed mutably, called on or handed on. Scopes are ignored, since a real
-/// `&mut` is never wrong.
+/// The names that are assigned through, borrowed mutably, used as a receiver, or passed on. Scopes are
+/// ignored, since binding a real `&mut` is always correct.
 #[derive(Default)]
 pub struct Lent(BTreeSet<Ident>);
 
@@ -31,9 +36,10 @@ impl Lent {
         self.0.contains(name)
     }
 
+    /// Notes that the place `expr` may be written.
     fn change(&mut self, expr: &Expr) {
         match super::peeled(expr) {
-            // The target of an assignment may be a pattern.
+            // A destructuring assignment writes each of its parts.
             Expr::Tuple(syn::ExprTuple { elems, .. }) | Expr::Array(syn::ExprArray { elems, .. }) => {
                 elems.iter().for_each(|elem| self.change(elem))
             }
@@ -44,7 +50,7 @@ impl Lent {
         }
     }
 
-    /// A place whose value is copied or only looked at.
+    /// Visits a place that is only read: its root variable is not noted, but its operands are visited.
     fn read(&mut self, expr: &Expr) {
         Place::of(expr).operands().for_each(|operand| self.visit_expr(operand));
     }

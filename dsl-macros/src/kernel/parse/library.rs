@@ -1,4 +1,9 @@
-//! The names of `std` and of this library that a kernel treats specially.
+//! The names from `std` and from this library that the macro recognises by their spelling.
+//!
+//! ```text
+//! Option::Some    =>   a variant of the prelude      x.is_negative()   =>   may hide a trait's method
+//! std::cmp::min   =>   has a staged replacement      xs.len()          =>   never changes its receiver
+//! ```
 
 use proc_macro2::Ident;
 use syn::{Macro, Path};
@@ -12,13 +17,13 @@ pub fn is_comptime(call: &Macro) -> bool {
     call.path.segments.last().is_some_and(|last| last.ident == "comptime")
 }
 
-/// Whether a path starts with `std::` or `core::`.
+/// Returns whether `path` starts with `std::` or `core::`.
 pub fn is_in_std(path: &Path) -> bool {
     path.segments.len() > 1 && is_among(&path.segments[0].ident, "std core")
 }
 
-/// The function, if a path may name one of these in a module of `std`. Unless it [`is_in_std`], it may also be the
-/// user's own.
+/// Returns the function's name if `path` may name one of the space-separated `functions` in `std`'s `module`.
+/// Unless the path [`is_in_std`], it may also be a user's function of that name.
 pub fn std_function<'a>(path: &'a Path, module: &str, functions: &str) -> Option<&'a Ident> {
     let names: Vec<_> = path.segments.iter().map(|segment| &segment.ident).collect();
     let (function, owners) = names.split_last()?;
@@ -31,7 +36,7 @@ pub fn std_function<'a>(path: &'a Path, module: &str, functions: &str) -> Option
     (is_there && is_among(function, functions)).then_some(*function)
 }
 
-/// The name, if a path is a variant of `Option` or `Result`.
+/// Returns the variant's name if `path` is `Some`, `None`, `Ok` or `Err`, with or without its enum.
 pub fn prelude_variant(path: &Path) -> Option<&Ident> {
     let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
     let (last, owner) = (names.next()?, names.next());
@@ -39,13 +44,14 @@ pub fn prelude_variant(path: &Path) -> Option<&Ident> {
     (of("Option", "Some None") || of("Result", "Ok Err")).then_some(last)
 }
 
-/// Whether `std`'s numbers have a function of this name that makes one.
+/// Returns whether `name` is an associated function that constructs a number, such as `from_bits`.
 pub fn is_conversion(name: &Ident) -> bool {
     is_among(name, "from from_bits from_le_bytes from_be_bytes from_ne_bytes from_f32 from_f64")
 }
 
-/// The methods and functions of `Exp<T>` that `T` may lack. Each group is named as in `staging::group`, and says
-/// whether every concrete `T` has it, so that only a generic one can lack it.
+/// The inherent methods and functions of `Exp<T>` that `T` itself may lack. Each entry has the name of a
+/// group in the library's `staging::group`, whether only a generic `T` can lack the group's methods, and the
+/// methods.
 const GROUPS: [(&str, bool, &str); 10] = [
     (
         "Signed",
@@ -84,35 +90,38 @@ const GROUPS: [(&str, bool, &str); 10] = [
     ("OnlyStaged", false, "cast word"),
 ];
 
-/// A method of `Exp<T>` that may hide a trait's.
+/// Describes an inherent method of `Exp<T>` that may hide a trait's method.
 pub struct Clash {
     pub group: &'static str,
+    /// Whether every concrete number has the method in plain Rust, so that only generic code needs a check.
     pub only_if_generic: bool,
 }
 
+/// Returns the group of `method`, if it is an inherent method of `Exp<T>`.
 pub fn clash(method: &Ident) -> Option<Clash> {
     let (group, only_if_generic, _) = GROUPS.into_iter().find(|(.., names)| is_among(method, names))?;
     Some(Clash { group, only_if_generic })
 }
 
-/// How a method is called.
+/// The shape of a method's parameter list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signature {
-    /// How many it takes after the receiver.
+    /// How many arguments the method takes after the receiver.
     pub arguments: usize,
-    /// Whether it takes them and the receiver by reference.
+    /// Whether the method takes the receiver and the arguments by reference.
     pub borrows: bool,
 }
 
-/// The operations that have `checked_`, `strict_`, `overflowing_`, `saturating_` or `wrapping_` forms, by how many
-/// arguments they take.
+/// The operations that have `checked_`, `strict_`, `overflowing_`, `saturating_` or `wrapping_` forms,
+/// indexed by how many arguments they take.
 const OPERATIONS: [&str; 2] = [
     "neg abs ilog2 ilog10 isqrt next_power_of_two",
     "add sub mul div rem div_euclid rem_euclid pow shl shr ilog add_signed sub_signed add_unsigned sub_unsigned \
      signed_diff next_multiple_of",
 ];
 
-/// The other methods of the library's `Methods`, with their arguments and whether they borrow.
+/// The other methods of the library's `Methods` type: the number of arguments, whether they are borrowed, and
+/// the names.
 const YIELDING: [(usize, bool, &str); 6] = [
     (0, false, "to_le to_be to_le_bytes to_be_bytes to_ne_bytes next_up next_down erf classify"),
     (1, false, "ilog then then_some"),
@@ -128,7 +137,8 @@ const YIELDING: [(usize, bool, &str); 6] = [
     (1, true, "eq ne lt le gt ge cmp partial_cmp total_cmp eq_ignore_ascii_case"),
 ];
 
-/// The signature of a method that `Exp<T>` has by way of `Deref`, and that therefore yields to a trait's.
+/// Returns the signature of `method` if `Exp<T>` has it through `Deref`. A trait's method of the same name
+/// takes precedence over such a method, and a path such as `Exp::<u32>::checked_add` does not find it.
 pub fn yielding_method(method: &Ident) -> Option<Signature> {
     let name = method.to_string();
     let in_family = name.split_once('_').and_then(|(family, operation)| {
@@ -140,23 +150,25 @@ pub fn yielding_method(method: &Ident) -> Option<Signature> {
     clash(method).is_none().then_some(Signature { arguments, borrows })
 }
 
-/// The methods of `Pull`s, slices, `Option`s and `char`s that are most often called on an element or a captured variable.
+/// Common methods of `Pull`s, slices, `Option`s and `char`s that do not take `&mut self`.
 const READING: &str = "len is_empty iter into_iter map zip zip_with enumerate rev skip sum reduce fold first last get get_or \
     contains windows chunks split_up is_some is_none is_some_and unwrap unwrap_or map_or as_ref clone into try_into to_f32 \
     to_digit pull push compute for_each update atomic_add";
 
-/// Whether a method surely leaves its receiver as it is. If a user's method of this name changes it, that is an error.
+/// Returns whether `method` is assumed not to change its receiver. If a user's method of the same name takes
+/// `&mut self`, calling it on an element or a captured variable is a compile error.
 pub fn only_reads(method: &Ident) -> bool {
     let is_of_number = clash(method).is_some() || yielding_method(method).is_some();
     is_of_number && !method.to_string().starts_with("make_") || is_among(method, READING)
 }
 
-/// Whether a method of slices takes or gives run-time values.
+/// Returns whether `method` is a slice method that takes or returns staged values, so that a constant
+/// receiver must become a staged slice.
 pub fn takes_slice(method: &Ident) -> bool {
     is_among(method, "iter get contains windows chunks chunks_exact split_at binary_search partition_point")
 }
 
-/// Whether a method of slices takes `&mut self`.
+/// Returns whether `method` is a slice method that takes `&mut self`.
 pub fn changes_slice(method: &Ident) -> bool {
     let names = "fill swap reverse copy_from_slice copy_within rotate_left rotate_right split_at_mut chunks_mut \
         chunks_exact_mut sort sort_by sort_by_key sort_unstable sort_unstable_by sort_unstable_by_key";
@@ -169,7 +181,8 @@ mod tests {
 
     use super::*;
 
-    /// These conversions are `std`'s traits', so a user's trait with those names is ambiguous in plain Rust too.
+    /// The conversions need no group: they belong to traits of `std`, so a user's trait with the same names
+    /// is ambiguous in plain Rust too.
     #[test]
     fn every_generic_method_of_exp_has_a_group() {
         let api = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../public-api.txt")).unwrap();

@@ -1,4 +1,11 @@
-//! What the user's syntax says, as far as that shows without types. Nothing here writes code that records.
+//! Analyses of the user's syntax, which use no type information and generate no staged code.
+//!
+//! They reduce `syn`'s trees to the small models that `generate` works from. For example:
+//!
+//! ```text
+//! (*p).rows[i]        =>   Place { root: p, steps: [Deref, Field(rows), Index(i)] }
+//! Some(1 | 2) | None  =>   Or([Variant(Some, [Or([Literal(1), Literal(2)])]), Variant(None, [])])
+//! ```
 
 pub mod captures;
 pub mod convention;
@@ -15,7 +22,7 @@ pub mod sugar;
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use syn::{BinOp, Expr, ExprUnary, Lit, Stmt, UnOp};
 
-/// The expression inside any brackets.
+/// Returns `expr` without the parentheses and invisible groups around it.
 pub fn peeled(expr: &Expr) -> &Expr {
     match expr {
         Expr::Paren(inner) => peeled(&inner.expr),
@@ -24,7 +31,7 @@ pub fn peeled(expr: &Expr) -> &Expr {
     }
 }
 
-/// The name that is all of an expression.
+/// Returns the identifier if `expr` is a single identifier.
 pub fn name(expr: &Expr) -> Option<&Ident> {
     match peeled(expr) {
         Expr::Path(path) if path.qself.is_none() => path.path.get_ident(),
@@ -32,12 +39,13 @@ pub fn name(expr: &Expr) -> Option<&Ident> {
     }
 }
 
-/// Tells apart names that `macro_rules!` hygiene keeps apart. Only `Debug` shows a span's hygiene.
+/// Returns a key that is equal for two identifiers only if they have the same spelling and the same hygiene
+/// context. On stable Rust, only a span's `Debug` text shows its context.
 pub fn identity(ident: &Ident) -> String {
     format!("{ident} {:?}", ident.span().located_at(Span::call_site()))
 }
 
-/// The names in some tokens, apart from those of fields and methods.
+/// Returns the identifiers in `tokens`, except for the names of fields and methods.
 pub fn names_in(tokens: TokenStream) -> Vec<Ident> {
     let (mut names, mut dots) = (Vec::new(), 0);
     for token in tokens {
@@ -52,7 +60,7 @@ pub fn names_in(tokens: TokenStream) -> Vec<Ident> {
     names
 }
 
-/// The literal, if this is one, with or without a minus sign.
+/// Returns the literal if `expr` is a literal, with or without a minus sign.
 pub fn literal(expr: &Expr) -> Option<&Lit> {
     match peeled(expr) {
         Expr::Lit(literal) => Some(&literal.lit),
@@ -61,7 +69,7 @@ pub fn literal(expr: &Expr) -> Option<&Lit> {
     }
 }
 
-/// The literal that gets its type from a cast of this expression, as in `!0xFFFF_FFFF as u64`.
+/// Returns the literal that would take its type from a cast of `expr`, as in `!0xFFFF_FFFF as u64`.
 pub fn literal_under_cast(expr: &Expr) -> Option<&Lit> {
     match peeled(expr) {
         Expr::Lit(literal) => Some(&literal.lit),
@@ -75,7 +83,7 @@ pub fn literal_under_cast(expr: &Expr) -> Option<&Lit> {
     }
 }
 
-/// Whether an operator is `+=` or one of its kin.
+/// Returns whether `op` is a compound assignment, such as `+=`.
 pub fn assigns(op: &BinOp) -> bool {
     use BinOp::*;
     matches!(
@@ -93,7 +101,7 @@ pub fn assigns(op: &BinOp) -> bool {
     )
 }
 
-/// Statements as one expression.
+/// Wraps `stmts` in a block expression.
 pub fn block_of(stmts: &[Stmt]) -> Expr {
     let block = syn::Block { brace_token: Default::default(), stmts: stmts.to_vec() };
     Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block })

@@ -1,4 +1,11 @@
-//! Patterns, with each alternative that must be tried by itself written out.
+//! The macro's model of a pattern.
+//!
+//! A staged `match` tests a pattern with one boolean expression, and binds its names separately. Alternatives
+//! that bind names cannot share those bindings, so they are multiplied out into *cases*:
+//!
+//! ```text
+//! (0 | 1, A(x) | B(x))   =>   (0 | 1, A(x))   and   (0 | 1, B(x))
+//! ```
 
 use proc_macro2::{Ident, Span};
 use syn::spanned::Spanned;
@@ -8,11 +15,11 @@ use syn::{Expr, ExprLit, ExprPath, Index, Lit, Member, Pat, PatIdent, PatRange, 
 use super::convention::{is_camel, is_owned_by_type};
 use super::library::prelude_variant;
 
-/// The most cases that one pattern is written out as.
+/// The most cases that one pattern may be multiplied out to.
 const MOST_CASES: usize = 256;
 
-/// A field and its pattern. The fields after a `..` cannot be numbered without knowing the type, so they have the span
-/// of the `..` instead.
+/// A field of a struct pattern, and the field's own pattern. A tuple field after a `..` cannot be numbered
+/// without knowing the type, which is an error at the span of the `..`.
 pub type Field = (Result<Member, Span>, Pattern);
 
 #[derive(Clone)]
@@ -20,11 +27,11 @@ pub enum Pattern {
     Wild,
     /// `..` in a tuple or an array.
     Rest,
-    /// A variable for certain, and the pattern after its `@`.
+    /// A name that certainly binds a variable, and the pattern after its `@`.
     Binding(PatIdent, Option<Box<Pattern>>),
-    /// A lone name where a pattern may fail: a constant if one is in scope, and otherwise a variable.
+    /// A lone name in a refutable pattern. It is a constant if one is in scope, and otherwise a new variable.
     Name(Ident),
-    /// A constant, or a variant without fields.
+    /// A path to a constant, or to a variant without fields.
     Constant(ExprPath),
     Literal(ExprLit),
     Range(PatRange),
@@ -33,13 +40,16 @@ pub enum Pattern {
     Tuple(Vec<Pattern>),
     Array(Vec<Pattern>),
     Struct(Path, Vec<Field>),
-    /// What may be a variant with fields, or `None`. It is tested and bound in a way that also suits a struct.
+    /// A variant with fields, or `None`. This is a guess from the spelling, so the generated code also works
+    /// for a struct.
     Variant(Path, Vec<Field>),
     Typed(Box<Pattern>, Box<Type>),
-    /// What the macro cannot see into, or a test where the pattern may not fail.
+    /// A pattern that the macro does not analyse, or a refutable pattern where only an irrefutable one is
+    /// allowed.
     Other(Box<Pat>),
 }
 
+/// Returns whether `pat` has a `ref mut` binding.
 pub fn has_ref_mut(pat: &Pat) -> bool {
     struct Finder(bool);
 
@@ -56,11 +66,13 @@ pub fn has_ref_mut(pat: &Pat) -> bool {
 }
 
 impl Pattern {
-    /// The pattern of a `let`, a parameter or a `for`, in which every name binds.
+    /// Parses the pattern of a `let`, a parameter or a `for`, in which every name binds a variable.
     pub fn irrefutable(pat: &Pat) -> Pattern {
         Pattern::parse(pat, false)
     }
 
+    /// Parses the pattern of a `match` arm, an `if let` or a `let .. else`, in which a name may be a
+    /// constant.
     pub fn refutable(pat: &Pat) -> Pattern {
         Pattern::parse(pat, true)
     }
@@ -120,7 +132,8 @@ impl Pattern {
         }
     }
 
-    /// Every alternative binds the same variables, so a name that one of them lacks is a constant.
+    /// Builds an or-pattern. Every alternative must bind the same variables, so a name that some alternative
+    /// lacks is a constant.
     fn alternatives(mut cases: Vec<Pattern>) -> Pattern {
         let names: Vec<Vec<Ident>> =
             cases.iter().map(|case| case.names().into_iter().cloned().collect()).collect();
@@ -161,12 +174,13 @@ impl Pattern {
         }
     }
 
+    /// Applies `f` to this pattern and to each pattern inside it.
     fn change(&mut self, f: &mut impl FnMut(&mut Pattern)) {
         f(self);
         self.parts_mut().into_iter().for_each(|part| part.change(f));
     }
 
-    /// It and everything inside it, from left to right.
+    /// Returns this pattern and all the patterns inside it, in pre-order.
     pub fn nodes(&self) -> Vec<&Pattern> {
         [self].into_iter().chain(self.parts().into_iter().flat_map(Pattern::nodes)).collect()
     }
@@ -175,7 +189,7 @@ impl Pattern {
         self.nodes().into_iter().any(test)
     }
 
-    /// The names that it may bind, each once.
+    /// Returns the names that the pattern may bind, each once.
     pub fn names(&self) -> Vec<&Ident> {
         let mut names = Vec::new();
         for node in self.nodes() {
@@ -201,7 +215,8 @@ impl Pattern {
         })
     }
 
-    /// Whether it matches every value, if each of its structs is one.
+    /// Returns whether the pattern matches every value, assuming that no `Struct` is really a variant and no
+    /// `Name` a constant.
     fn always_matches(&self) -> bool {
         !self.any(|node| {
             matches!(
@@ -211,7 +226,7 @@ impl Pattern {
         })
     }
 
-    /// The same, without the `&`s in front.
+    /// Returns the pattern without its leading `&`s.
     pub fn dereferenced(self) -> Pattern {
         match self {
             Pattern::Reference(_, inner) => inner.dereferenced(),
@@ -220,8 +235,11 @@ impl Pattern {
         }
     }
 
-    /// The patterns that Rust tries in turn, or `None` if there are too many. Alternatives stay together, unless they
-    /// bind, which each does in its own way, or unless a guard with effects would run again for each that matches.
+    /// Multiplies out the pattern's alternatives, in the order in which Rust tries them. Returns `None` if
+    /// there would be more than [`MOST_CASES`].
+    ///
+    /// An or-pattern stays whole if it binds no names. The exception is an arm whose guard has side effects
+    /// (`guard_acts`), since Rust runs the guard again for each alternative that matches.
     pub fn cases(&self, guard_acts: bool) -> Option<Vec<Pattern>> {
         let cases = match self {
             Pattern::Or(cases) if !self.names().is_empty() || guard_acts && !are_exclusive(cases) => {
@@ -254,7 +272,7 @@ fn constant(name: &Ident) -> Pattern {
     Pattern::Constant(ExprPath { attrs: Vec::new(), qself: None, path: name.clone().into() })
 }
 
-/// Whether the alternatives are different integers.
+/// Returns whether the alternatives are distinct integer literals, so that at most one can match.
 fn are_exclusive(cases: &[Pattern]) -> bool {
     let mut seen = std::collections::BTreeSet::new();
     cases.iter().all(|case| match case {
@@ -278,10 +296,11 @@ impl<'a> Arm<'a> {
     }
 }
 
-/// Finds the variants that were imported, as by `use Shape::*`, and so look like structs.
+/// Reclassifies struct patterns as variants if they may have been imported, as by `use Shape::*`. `has_else`
+/// says that an `else` follows the last arm.
 ///
-/// They are suspected if the arms use several such names, if an arm would leave nothing for the next, or if one that may
-/// fail has round brackets. A struct that is taken for a variant still matches as it should.
+/// They are reclassified if the arms use several such names, or if an arm before the last would otherwise
+/// match everything or has a tuple struct. A struct that is mistaken for a variant still matches correctly.
 pub fn find_imported_variants(arms: &mut [Arm<'_>], has_else: bool) {
     let mut names = std::collections::BTreeSet::new();
     for node in arms.iter().flat_map(|arm| arm.pattern.nodes()) {

@@ -1,4 +1,8 @@
-//! Places: a root, and the fields, indices and dereferences that lead on from it.
+//! The macro's model of a place expression: a root, followed by fields, indices and dereferences.
+//!
+//! ```text
+//! f().rows[i].x   =>   Place { root: f(), steps: [Field(rows), Index(i), Field(x)] }
+//! ```
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
@@ -6,8 +10,10 @@ use syn::{Expr, ExprField, ExprIndex, ExprUnary, UnOp};
 
 use super::peeled;
 
-/// Any expression, read as a place. Rust evaluates its *operands* from left to right: the root, unless that is a
-/// path, and then each index. Only after them does it touch the place.
+/// An expression, viewed as a place. Any expression is one, with no steps at the least.
+///
+/// The place's *operands* are its root, unless that is a path, and then each index. Rust evaluates them from
+/// left to right, before it accesses the place.
 pub struct Place<'a> {
     /// A path, or an expression whose value is held in a temporary. That value may be a reference.
     pub root: &'a Expr,
@@ -39,7 +45,7 @@ impl<'a> Place<'a> {
         Place { root, steps, span: expr.span() }
     }
 
-    /// Whether it starts from a variable, a constant or a static.
+    /// Returns whether the root is a variable, a constant or a static.
     pub fn is_named(&self) -> bool {
         matches!(self.root, Expr::Path(_))
     }

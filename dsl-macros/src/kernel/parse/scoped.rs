@@ -1,4 +1,10 @@
-//! A walk over code that knows which names are bound at each point.
+//! A walk over an expression that tracks which names are bound at each point.
+//!
+//! A visitor uses it to tell a free variable from one that shadows it:
+//!
+//! ```text
+//! { f(x); let x = 1; |y| g(x, y) }   =>   at `f(x)`: []    at `g(x, y)`: [x, y]
+//! ```
 
 use std::collections::VecDeque;
 
@@ -11,7 +17,7 @@ use syn::{Arm, Block, Expr, Item, Local, Macro, Pat, PatIdent, Stmt, Token};
 use super::identity;
 use super::subject::matches_parts;
 
-/// The names that the code bound on the way to a point, the innermost last.
+/// The names that the walked code has bound at the current point, innermost last.
 #[derive(Default)]
 pub struct Bound(Vec<String>);
 
@@ -20,7 +26,7 @@ impl Bound {
         self.0.len()
     }
 
-    /// Where the binding that a name means stands among all.
+    /// Returns the position of the innermost binding of `name`.
     pub fn position(&self, name: &Ident) -> Option<usize> {
         let name = identity(name);
         self.0.iter().rposition(|bound| *bound == name)
@@ -31,17 +37,18 @@ impl Bound {
     }
 }
 
-/// What to do on the way. Each method sees a node before its parts.
+/// The callbacks of [`walk`]. Each sees a node before the node's children.
 pub trait Visitor {
-    /// Returns whether to go on into the expression's parts.
+    /// Visits an expression. Returns whether to walk into its children.
     fn expr(&mut self, expr: &mut Expr, bound: &Bound) -> bool;
 
-    /// May replace a statement by any number of others, which are then visited, and may change the later ones.
+    /// Visits a statement. Returning `Some` replaces it with other statements, which are visited in turn. The
+    /// visitor may also change `later`, the rest of the block.
     fn stmt(&mut self, _stmt: &mut Stmt, _later: &mut VecDeque<Stmt>, _bound: &Bound) -> Option<Vec<Stmt>> {
         None
     }
 
-    /// Sees each pattern before its names are bound.
+    /// Visits a pattern, before its names are bound.
     fn pat(&mut self, _pat: &mut Pat) {}
 
     fn block_starts(&mut self) {}
@@ -49,7 +56,7 @@ pub trait Visitor {
     fn block_ends(&mut self) {}
 }
 
-/// Walks an expression, and the arguments of the macros in it that take expressions. It leaves out nested items.
+/// Walks `expr`, including the arguments of macros that take expressions. It skips nested items and types.
 pub fn walk(visitor: &mut impl Visitor, expr: &mut Expr) {
     Walk { visitor, bound: Bound::default() }.visit_expr_mut(expr);
 }
@@ -72,7 +79,7 @@ impl<V: Visitor> Walk<'_, V> {
         Names(&mut self.bound).visit_pat_mut(pat);
     }
 
-    /// Runs `f`, and then forgets the names that it bound.
+    /// Runs `f`, and then unbinds the names that `f` bound.
     fn scoped(&mut self, f: impl FnOnce(&mut Self)) {
         let depth = self.bound.depth();
         f(self);
@@ -115,6 +122,7 @@ impl<V: Visitor> VisitMut for Walk<'_, V> {
     fn visit_field_value_mut(&mut self, field: &mut syn::FieldValue) {
         let before = field.expr.to_token_stream().to_string();
         self.visit_expr_mut(&mut field.expr);
+        // If the visitor has replaced the `x` of the shorthand `S { x }`, the field must be written out.
         if field.colon_token.is_none() && before != field.expr.to_token_stream().to_string() {
             field.colon_token = Some(Default::default());
         }

@@ -1,8 +1,12 @@
-//! Whether a `match`, or the making of a variant, is host code.
+//! Decides from the syntax whether a `match`, or the construction of a variant, is left as host code.
 //!
-//! Most are written so that types decide. That cannot work where an expression compiles only as host code, as in
-//! `match names.iter().position(|name| *name == "x") { Some(..) => .. }`. So one that depends on nothing of the kernel's
-//! runs on the host.
+//! Most are generated so that the types decide. That cannot work for an expression that compiles only as host
+//! code. So a `match` whose *subject* (its scrutinee) depends on no run-time variable is left to the host:
+//!
+//! ```text
+//! match names.iter().position(|name| *name == "x") { Some(..) => .. }   =>   host code
+//! match xs.get(i) { Some(..) => .. }   // `xs` is a parameter            =>   staged
+//! ```
 
 use proc_macro2::Ident;
 use quote::ToTokens;
@@ -16,22 +20,23 @@ use super::pattern::{Arm, Pattern};
 use super::place::Place;
 use super::{name, names_in, peeled};
 
-/// What is known of a name from its declaration.
+/// Whether a name's value is known at capture, as far as its declaration shows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
-    /// A `#[comptime]` parameter or its kin, a constant, or a variable of the host.
+    /// A host value: a `#[comptime]` parameter, a constant, or a variable from outside the kernel.
     Host,
-    /// The variable of an `#[unroll]` loop.
+    /// The variable of an `#[unroll]` loop, which is staged but has a known value.
     Counter,
     /// Any other variable of the kernel.
     Kernel,
 }
 
-/// Whether the patterns take an enum apart, as far as their spelling shows.
+/// Returns whether any pattern looks like a variant of an enum.
 pub fn has_variants(arms: &[Arm<'_>]) -> bool {
     arms.iter().any(|arm| arm.pattern.any(looks_like_variant))
 }
 
+/// Returns whether a `match` of `subject` against `arms` is left as host code.
 pub fn is_on_host(subject: &Expr, arms: &[Arm<'_>], origin: &dyn Fn(&Ident) -> Origin) -> bool {
     let any = |test: &dyn Fn(&Pattern) -> bool| arms.iter().any(|arm| arm.pattern.any(test));
     if matches!(peeled(subject), Expr::Macro(call) if is_comptime(&call.mac)) || any(&is_only_for_host) {
@@ -43,13 +48,13 @@ pub fn is_on_host(subject: &Expr, arms: &[Arm<'_>], origin: &dyn Fn(&Ident) -> O
     let has_host_guard = |arm: &Arm<'_>| {
         let bound = arm.pattern.names();
         let origin = |name: &Ident| if bound.contains(&name) { Origin::Host } else { origin(name) };
-        // A guard with no variable of the kernel in it may call anything.
+        // A guard that mentions no run-time variable may call any function.
         arm.guard.is_none_or(|guard| is_known(guard, &origin))
     };
     if has_variants(arms) {
         return is_host_code(subject, origin) && arms.iter().all(has_host_guard);
     }
-    // A struct's pattern may be a variant's, whatever its name. Host code is right for both.
+    // What looks like a struct pattern may be a variant. Host code is correct for both.
     is_host_place(subject, origin)
         && any(&|node| matches!(node, Pattern::Struct(..)))
         && arms.iter().all(|arm| arm.guard.is_none())
@@ -70,7 +75,7 @@ fn looks_like_variant(node: &Pattern) -> bool {
     }
 }
 
-/// Whether the subject consists of places of the host's.
+/// Returns whether `subject` is an unindexed place in a host value, or a tuple of such places.
 fn is_host_place(subject: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     match peeled(subject) {
         Expr::Tuple(tuple) => {
@@ -85,12 +90,12 @@ fn is_host_place(subject: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     }
 }
 
-/// Whether the declarations show that all the variables in an expression are known at capture.
+/// Returns whether every variable in `expr` is known at capture, as far as the declarations show.
 fn is_known(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     names_in(expr.to_token_stream()).iter().all(|name| name != "Self" && origin(name) != Origin::Kernel)
 }
 
-/// What a chain of method calls, fields and indices starts from.
+/// Returns the expression that a chain of method calls, fields and indices starts from.
 pub fn chain_root(expr: &Expr) -> &Expr {
     match Place::of(expr).root {
         Expr::MethodCall(call) => chain_root(&call.receiver),
@@ -98,11 +103,11 @@ pub fn chain_root(expr: &Expr) -> &Expr {
     }
 }
 
-/// Whether an expression is known at capture, and calls nothing that is likely to be a `#[kernel]` function.
+/// Returns whether `expr` is known at capture, and calls nothing that is likely to be a `#[kernel]` function.
 pub fn is_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     #[derive(Default)]
     struct Survey {
-        /// Whether it has text or a macro, which kernels have little use for.
+        /// Whether the expression has a string literal or a macro, which suggest host code.
         only_for_host: bool,
         calls_function: bool,
         has_closure: bool,
@@ -127,7 +132,7 @@ pub fn is_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     }
     let mut survey = Survey::default();
     survey.visit_expr(expr);
-    // A constant or a range has the kernel's iterators. A variable of the host, such as a `Vec`, has only `std`'s.
+    // A constant or a range has the library's iterators. A host variable, such as a `Vec`, has only `std`'s.
     let has_host_methods = match chain_root(expr) {
         Expr::Call(_) | Expr::Struct(_) => true,
         root => name(root).is_some_and(|root| !is_capitalised(root)),
@@ -136,7 +141,7 @@ pub fn is_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
         && (survey.only_for_host || !survey.calls_function && (!survey.has_closure || has_host_methods))
 }
 
-/// The subject, the pattern and the guard, if a macro is `matches!`.
+/// Parses the subject, the pattern and the guard of a `matches!`. Returns `None` for any other macro.
 pub fn matches_parts(call: &Macro) -> Option<syn::Result<(Expr, Pat, Option<Expr>)>> {
     call.path.segments.last().filter(|last| last.ident == "matches")?;
     Some(call.parse_body_with(|input: ParseStream<'_>| {

@@ -1,4 +1,9 @@
-//! Rust that is short for other Rust. It is written out before it is staged.
+//! Desugars Rust into simpler Rust, which is then staged.
+//!
+//! ```text
+//! if let P = x { a } else { b }   =>   match x { P => a, _ => b }
+//! while let P = x { a }           =>   loop { if let P = x { a } else { break } }
+//! ```
 
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote, quote_spanned};
@@ -13,7 +18,7 @@ use super::peeled;
 use super::place::Place;
 use crate::paths::{generated, private};
 
-/// The conditions that `&&` joins.
+/// Splits a condition at its top-level `&&`s.
 fn conjuncts(cond: &Expr) -> Vec<&Expr> {
     match cond {
         Expr::Binary(ExprBinary { left, op: BinOp::And(_), right, .. }) => {
@@ -23,7 +28,8 @@ fn conjuncts(cond: &Expr) -> Vec<&Expr> {
     }
 }
 
-/// An `if` whose condition holds a `let`, as a `match`, or as nested `if`s in a block labelled `label()`.
+/// Desugars an `if` whose condition has a `let`, and returns `None` for any other `if`. A single `let`
+/// becomes a `match`. A let chain becomes nested `if`s, for which `label` may be called to make a fresh name.
 pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
     let (span, then) = (generated(branch.if_token.span), &branch.then_branch);
     let otherwise =
@@ -32,7 +38,8 @@ pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
         [Expr::Let(ExprLet { pat, expr, .. })] => {
             Some(parse_quote_spanned!(span=> match (#expr) { #pat => #then, _ => #otherwise }))
         }
-        // A guard means the same if it only reads, and is tried once. It needs no jump, which would have to end a `&mut`.
+        // The rest of the chain can be a guard if it has no side effects and is tried only once. A guard
+        // needs no jump, which would conflict with the `&mut` that the pattern binds.
         [Expr::Let(ExprLet { pat, expr, .. }), rest @ ..]
             if matches!(&**expr, Expr::Reference(borrow) if borrow.mutability.is_some())
                 && !rest.iter().any(|cond| matches!(cond, Expr::Let(_)))
@@ -48,7 +55,8 @@ pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
                 let tests = nest(then.to_token_stream());
                 return Some(parse_quote_spanned!(span=> #tests));
             }
-            // A jump would have to end the `&mut`s that the chain binds.
+            // A jump borrows the whole state, which conflicts with any `&mut` that the chain binds. So such a
+            // chain passes its result out in a variable.
             let lends = |cond: &&Expr| {
                 matches!(cond, Expr::Let(test) if has_ref_mut(&test.pat)
                     || matches!(peeled(&test.expr), Expr::Reference(borrow) if borrow.mutability.is_some()))
@@ -70,13 +78,13 @@ pub fn if_let(branch: &ExprIf, label: impl FnOnce() -> Ident) -> Option<Expr> {
     }
 }
 
-/// The body of the `loop` that a `while` is, if its condition holds a `let`.
+/// Returns the body of the `loop` that a `while` desugars to, if its condition has a `let`.
 pub fn while_let(at: Span, cond: &Expr, body: &Block) -> Option<Block> {
     let has_let = conjuncts(cond).iter().any(|cond| matches!(cond, Expr::Let(_)));
     has_let.then(|| parse_quote_spanned!(generated(at)=> { if #cond #body else { break; } }))
 }
 
-/// The pattern of a `let` without a value, whose variables are all assigned later.
+/// Returns `pat` with every binding made `mut`, for a `let` without an initialiser.
 pub fn all_mutable(pat: &Pat) -> Pat {
     struct AddMut;
 
@@ -92,9 +100,10 @@ pub fn all_mutable(pat: &Pat) -> Pat {
     pat
 }
 
-/// Turns `fn index_mut(&mut self, i: I) -> &mut T` into a function that assigns its last parameter to that place.
+/// Rewrites `fn index_mut(&mut self, i: I) -> &mut T` to take a value as its last parameter, and to assign
+/// that value to the place that it would have returned.
 pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
-    /// The new value, and `self`.
+    /// The rewriting visitor. It holds the name of the new parameter, and `self`.
     struct Assign(Ident, Ident);
 
     impl Assign {
@@ -118,7 +127,9 @@ pub fn index_mut_as_assignment(method: &mut syn::ImplItemFn) {
                     let (span, p) = (value.span(), private(value.span()));
                     let this = &self.1;
                     let check = quote_spanned!(span=> #p::require_same_for_index(__before, *#this););
-                    // The indices of a place may have effects. A `&mut` without any holds `self`.
+                    // The check that `self` is unchanged must follow any indices, which may have side
+                    // effects. A `&mut` without an index borrows `self` itself, so there the check must come
+                    // first.
                     let is_indexed = matches!(peeled(place), Expr::Reference(borrow) if Place::of(&borrow.expr).is_indexed());
                     let (early, late) = if is_indexed { (None, Some(check)) } else { (Some(check), None) };
                     *place = parse_quote_spanned!(span=> { #early let __place = #place; #late *__place = #value; });

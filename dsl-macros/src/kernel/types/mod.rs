@@ -1,4 +1,15 @@
-//! Types and bounds as the user writes them, and what they are at capture.
+//! Maps the types and bounds that the user writes to their staged forms.
+//!
+//! ```text
+//! f32              =>   Exp<f32>
+//! (Point, &[u8])   =>   (Staged<Point>, SliceExp<u8>)
+//! Pull<f32>        =>   Pull<f32>
+//! T: Copy + Shape  =>   T: Copy + Stage, Staged<T>: Shape
+//! ```
+//!
+//! How a type is staged depends on the generic parameters in scope, which [`Types`] classifies. [`syntax`]
+//! recognises types and bounds by their spelling, [`stage`] maps types, [`bounds`] maps bounds, and
+//! [`written`] maps staged types back to host types.
 
 mod written;
 
@@ -19,24 +30,25 @@ use crate::paths::{generated, private, twin};
 
 const PRIMITIVES: &str = "bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f16 bf16 f32 f64";
 
-/// Generic types that are the same at capture. They stay as they are written, so that rustc can infer their
-/// arguments, and so that an `impl` can name them.
+/// The library's generic types that are their own staged types. They are left as written, so that rustc can
+/// infer their arguments and an `impl` can name them.
 const UNCHANGED: &str = "Pull Push Mutable Writer Exp";
 
-/// Types of `std`'s that a user may also have. The library tells them apart.
+/// Names that may be a type of `std` or the user's own. The library's `Namesake` trait tells which.
 const NAMESAKES: &str = "Ordering Vec";
 
-/// Bounds that speak of the type as written.
+/// The bounds that stay on the host type. Any other bound moves to the staged type.
 const HOST_BOUNDS: &str = "Element Num Int Float Copy Clone Send Sync Sized Debug Display Default";
 
 const COMPARISONS: &str = "PartialEq Eq PartialOrd Ord";
 const FUNCTIONS: &str = "Fn FnMut FnOnce";
 const ITERATORS: &str = "Iterator DoubleEndedIterator ExactSizeIterator IntoIterator";
 
-/// The other traits of `std`'s that kernels use as bounds.
+/// The operator and conversion traits of `std`.
 const OF_STD: &str = "Add Sub Mul Div Rem Neg Not BitAnd BitOr BitXor Shl Shr AddAssign SubAssign MulAssign DivAssign \
                       RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign From Into";
 
+/// Returns whether `ident` is one of the space-separated `names`.
 fn is_among(ident: &Ident, names: &str) -> bool {
     names.split(' ').any(|name| ident == name)
 }
@@ -45,12 +57,12 @@ pub fn is_primitive(ident: &Ident) -> bool {
     is_among(ident, PRIMITIVES)
 }
 
-/// Whether a bound is a trait with one of these names.
+/// Returns whether `bound` is a trait with one of the space-separated `names`.
 fn bound_is(bound: &TypeParamBound, names: &str) -> bool {
     matches!(bound, TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|last| is_among(&last.ident, names)))
 }
 
-/// The name that is all of a type.
+/// Returns the identifier if `ty` is a single identifier, such as `T` or `f32`.
 pub fn bare_name(ty: &Type) -> Option<&Ident> {
     match ty {
         Type::Path(path) if path.qself.is_none() => path.path.get_ident(),
@@ -60,7 +72,7 @@ pub fn bare_name(ty: &Type) -> Option<&Ident> {
     }
 }
 
-/// The payload, if a type is an `Option`.
+/// Returns `T` if `ty` is `Option<T>`.
 pub fn option_payload(ty: &Type) -> Option<&Type> {
     let Type::Path(path) = ty else { return None };
     let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
@@ -68,7 +80,7 @@ pub fn option_payload(ty: &Type) -> Option<&Type> {
     if let GenericArgument::Type(payload) = arguments.args.first()? { Some(payload) } else { None }
 }
 
-/// The element of `&[T]` or `&mut [T]`, and whether it is the second.
+/// Returns `T` if `ty` is `&[T]` or `&mut [T]`, and whether the reference is mutable.
 pub fn slice_element(ty: &Type) -> Option<(&Type, bool)> {
     match ty {
         Type::Group(inner) => slice_element(&inner.elem),
@@ -79,7 +91,7 @@ pub fn slice_element(ty: &Type) -> Option<(&Type, bool)> {
     }
 }
 
-/// The function pointer with the signature of an `Fn` among these bounds.
+/// Returns the function pointer type `fn(A) -> R` if `bounds` include `Fn(A) -> R`, `FnMut` or `FnOnce`.
 pub fn function_pointer<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Option<Type> {
     let TypeParamBound::Trait(bound) = bounds.into_iter().find(|bound| bound_is(bound, FUNCTIONS))? else {
         return None;
@@ -88,7 +100,7 @@ pub fn function_pointer<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>
     Some(parse_quote!(#lifetimes fn #signature))
 }
 
-/// The error for a type that is common in Rust, but that no run-time value can have.
+/// Returns a compile error if `ty` is a bare slice or a raw pointer, which have no staged form.
 pub fn refusal(ty: &Type) -> Option<TokenStream> {
     let message = match ty {
         Type::Slice(_) => "in a kernel a slice must stand behind a `&` or a `&mut`",
@@ -99,7 +111,7 @@ pub fn refusal(ty: &Type) -> Option<TokenStream> {
     Some(refuse_all(ty, message))
 }
 
-/// The element of `Pull<Name>`, `Push<Name>` or `Mutable<Name>`.
+/// Returns `Name` if `ty` is `Pull<Name>`, `Push<Name>` or `Mutable<Name>`.
 pub fn named_element(ty: &Type) -> Option<&Ident> {
     let Type::Path(path) = ty else { return None };
     let last = path.path.segments.last().filter(|last| is_among(&last.ident, "Pull Push Mutable"))?;
@@ -109,7 +121,8 @@ pub fn named_element(ty: &Type) -> Option<&Ident> {
 
 type Bounds = Punctuated<TypeParamBound, Token![+]>;
 
-/// Takes the bounds on types out of `generics`, wherever they are written.
+/// Removes the bounds on types from `generics`, both inline and in the `where` clause, and returns them.
+/// Higher-ranked predicates stay.
 fn take_predicates(generics: &mut Generics) -> Vec<(Type, Bounds)> {
     let mut predicates: Vec<(Type, Bounds)> = Vec::new();
     for param in generics.type_params_mut() {
@@ -128,39 +141,46 @@ fn take_predicates(generics: &mut Generics) -> Vec<(Type, Bounds)> {
     predicates
 }
 
+/// How a type parameter is staged, as far as its bounds and uses show.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Param {
+    /// Bounded by `Num`, `Int` or `Float`. It is staged as `Exp<T>`.
     Number,
+    /// A closure. The parameter stays, and the signature in its bound is staged.
     Function,
+    /// An iterator. The parameter stays, and its bound becomes the library's iterator trait.
     Iterator,
-    /// Any other run-time type.
+    /// Any other run-time type. It is staged as `Staged<T>`.
     Value,
-    /// One that only `#[comptime]` parameters use.
+    /// Used only by `#[comptime]` parameters, and left as written.
     Host,
-    /// A trait's own, which is staged where the trait is used.
+    /// A parameter of a trait. Its argument is staged where the trait is named, so it is a staged type
+    /// already.
     Staged,
 }
 
-/// What is known about the generic parameters in scope.
+/// What the macro knows about the generic parameters and the `Self` type in scope.
 #[derive(Clone, Default)]
 pub struct Types {
+    /// The type parameters, innermost last.
     params: Vec<(Ident, Param)>,
-    /// The parameters that have just one bound that moves, which must then be where their associated types
-    /// are.
+    /// The type parameters with exactly one bound that moves to the staged type, each with that trait.
+    /// `T::Assoc` is resolved through it.
     only_bounds: Vec<(Ident, Path)>,
-    /// The parameters that are closures, each with a function pointer of its signature.
+    /// The type parameters that are closures, each with the function pointer type of its signature.
     pointers: Vec<(Ident, Type)>,
-    /// The parameters that a trait of the user's bounds.
+    /// The type parameters that are bounded by a user's trait.
     with_own_trait: Vec<Ident>,
-    /// The parameters whose `Default` the body calls.
+    /// The type parameters for which the body calls `T::default()`.
     pub defaults: Vec<Ident>,
-    /// What `Self` is as written. In the generated item it is the twin.
+    /// The host type of `Self`. In the generated item, `Self` is the staged type.
     pub host_self: Option<Type>,
-    /// Whether `Self`'s constants are those of `host_self`.
+    /// Whether `Self::CONSTANT` is looked up on `host_self`, and not on the staged type.
     pub constants_on_host: bool,
 }
 
 impl Types {
+    /// Returns a copy of `self` with the type parameters of `generics` added.
     pub fn with(&self, generics: &Generics) -> Types {
         let mut types = self.clone();
         for param in generics.type_params() {
@@ -195,17 +215,17 @@ impl Types {
         types
     }
 
-    /// Leaves a parameter and its bounds as they are written.
+    /// Marks a type parameter as a host type, so that it and its bounds are left as written.
     pub fn keep_on_host(&mut self, ident: &Ident) {
         self.params.push((ident.clone(), Param::Host));
     }
 
-    /// The same, for a parameter whose arguments are staged types.
+    /// Marks a type parameter as a staged type already, so that it and its bounds are left as written.
     pub fn already_staged(&mut self, ident: &Ident) {
         self.params.push((ident.clone(), Param::Staged));
     }
 
-    /// Whether a bound may be a trait of the user's.
+    /// Returns whether `bound` may be a user's trait, because its name is none that the macro knows.
     pub fn is_own_trait(bound: &TypeParamBound) -> bool {
         let is_known = [HOST_BOUNDS, COMPARISONS, FUNCTIONS, ITERATORS, OF_STD]
             .iter()
@@ -213,7 +233,8 @@ impl Types {
         matches!(bound, TypeParamBound::Trait(_)) && !is_known
     }
 
-    /// Whether a trait is one of `std`'s, so that `Self::NAME` in its `impl` is a constant of the type.
+    /// Returns whether `path` is a trait of `std` without constants. In an `impl` of such a trait,
+    /// `Self::NAME` must be an inherent constant.
     pub fn has_no_constants(path: &Path) -> bool {
         let names = [OF_STD, ITERATORS, "Default Index IndexMut Sum Product"];
         path.segments.last().is_some_and(|last| names.iter().any(|names| is_among(&last.ident, names)))
@@ -223,12 +244,12 @@ impl Types {
         self.with_own_trait.contains(param)
     }
 
-    /// A function pointer that can stand for a parameter, if that is a closure.
+    /// Returns the function pointer type with the signature of `param`, if `param` is a closure.
     pub fn as_pointer(&self, param: &Ident) -> Option<Type> {
         self.pointers.iter().rfind(|(name, _)| name == param).map(|(_, pointer)| pointer.clone())
     }
 
-    /// The bounds of these generics as they are written, but for those of closures.
+    /// Returns the bounds of `generics` as unstaged `where` predicates, leaving out those on closures.
     pub fn host_predicates(&self, generics: &Generics) -> Vec<TokenStream> {
         let mut generics = generics.clone();
         let mut predicates = take_predicates(&mut generics);
@@ -239,7 +260,7 @@ impl Types {
             _ => None,
         });
         let written = predicates.into_iter().map(|(ty, bounds)| {
-            // Said twice, it would hide that a number's twin is `Exp`.
+            // `Num` implies `Element`. Repeating it would hide from rustc that the staged type is `Exp<T>`.
             let is_number = bare_name(&ty).is_some_and(|name| self.is_number(name));
             let bounds = bounds.into_iter().filter(|bound| !(is_number && bound_is(bound, "Element")));
             quote!(#ty: #(#bounds)+*)
@@ -247,7 +268,7 @@ impl Types {
         written.chain(others.map(|other| quote!(#other))).chain(lifetimes).collect()
     }
 
-    /// Whether a type is a closure, or a reference to one.
+    /// Returns whether `ty` is a closure, or a reference to one.
     pub fn is_closure(&self, ty: &Type) -> bool {
         match ty {
             Type::Reference(syn::TypeReference { elem, .. }) | Type::Paren(syn::TypeParen { elem, .. }) => {
@@ -265,7 +286,7 @@ impl Types {
         self.params.iter().any(|(_, kind)| *kind == Param::Number)
     }
 
-    /// Whether a function's path may start with an alias of a number.
+    /// Returns whether the type in a path such as `Real::from_bits` may be an alias of a number.
     pub fn may_be_alias(&self, function: &syn::ExprPath) -> bool {
         let owner = function.path.segments.iter().rev().nth(1).map(|owner| &owner.ident);
         function.qself.is_none()
@@ -278,6 +299,7 @@ impl Types {
         self.params.iter().rev().find(|(name, _)| name == ident).map(|&(_, kind)| kind)
     }
 
+    /// Returns whether `ident` is a primitive, or a type parameter that is bounded to be a number.
     pub fn is_number(&self, ident: &Ident) -> bool {
         self.param(ident).map_or(is_primitive(ident), |kind| kind == Param::Number)
     }
@@ -290,12 +312,16 @@ impl Types {
         self.param(ident) == Some(Param::Value)
     }
 
+    /// Returns the staged form of `ty`.
     pub fn stage(&self, ty: &Type) -> Type {
         self.staged(ty, false)
     }
 
-    /// [`Types::stage`] for the type that an `impl` is for. A struct's twin must be named outright there, but only a
-    /// trait can be implemented for the library's `Lane` or `std`'s `Ordering`.
+    /// Returns the staged form of the type that an `impl` is for.
+    ///
+    /// An inherent `impl` cannot be for a projection such as `Staged<Point>`, so it names `PointExp`
+    /// directly. The type is then always the user's own, even if it is called `Lane` or `Ordering`. In a
+    /// trait `impl`, those names may be the library's or `std`'s.
     pub fn stage_self(&self, ty: &Type, of_trait: bool) -> Type {
         match ty {
             Type::Path(path)
@@ -310,6 +336,8 @@ impl Types {
         }
     }
 
+    /// Returns the staged form of `ty`. In the `header` of an `impl`, a user's type is named directly, as
+    /// `PointExp`, and not by a projection.
     fn staged(&self, ty: &Type, header: bool) -> Type {
         if let Some(error) = refusal(ty) {
             return Type::Verbatim(error);
@@ -330,7 +358,7 @@ impl Types {
         }
         match &mut ty {
             Type::Tuple(tuple) => tuple.elems.iter_mut().for_each(|elem| *elem = self.staged(elem, header)),
-            // It gains bounds, and `&impl A + B` does not parse.
+            // Staging adds bounds, and `&impl A + B` does not parse without parentheses.
             Type::Reference(syn::TypeReference { elem, .. })
                 if matches!(**elem, Type::ImplTrait(_) | Type::TraitObject(_)) =>
             {
@@ -381,7 +409,8 @@ impl Types {
         ty
     }
 
-    /// `T::Name` or `<T as Trait>::Name`, if the bound that gives it has moved to what stands for `T`.
+    /// Stages `T::Name` or `<T as Trait>::Name` as `<Staged<T> as Trait>::Name`, since the bound has moved to
+    /// the staged type. Returns `None` for any other path, or if the trait is not known.
     fn associated_type(&self, ty: &syn::TypePath) -> Option<Type> {
         let (mut path, name) = (ty.path.clone(), ty.path.segments.last()?);
         path.segments.pop();
@@ -407,7 +436,7 @@ impl Types {
         Some(parse_quote!(<#p::Staged<#owner> as #bound>::#name))
     }
 
-    /// Stages the types among the arguments of a trait.
+    /// Stages the generic arguments of a trait's path, in place.
     pub fn stage_trait(&self, path: &mut Path, header: bool) {
         path.segments
             .last_mut()
@@ -440,6 +469,7 @@ impl Types {
         }
     }
 
+    /// Stages the arguments of each trait in `bounds`, and replaces `FnMut` and the iterator traits.
     fn stage_traits(&self, bounds: &mut Bounds) {
         for bound in bounds {
             if let TypeParamBound::Trait(bound) = bound {
@@ -449,7 +479,7 @@ impl Types {
                 };
                 let arguments = last.arguments.clone();
                 bound.path = match () {
-                    // A closure's changes go through its loans.
+                    // A staged closure changes its captured variables through loans, so it is always `Fn`.
                     () if last.ident == "FnMut" => parse_quote!(::core::ops::Fn),
                     () if last.ident == "IntoIterator" => parse_quote!(#p::Iterate),
                     () if is_among(&last.ident, ITERATORS) => parse_quote!(#p::Sequence),
@@ -465,7 +495,8 @@ impl Types {
         }
     }
 
-    /// Stages the bounds of a type that is itself staged: a closure, an `impl Trait`, or a trait's `Self`.
+    /// Stages the bounds on a type that is a staged type itself: a closure, an `impl Trait`, or a trait's
+    /// `Self`.
     pub fn stage_anonymous(&self, bounds: &mut Bounds) {
         let [is_function, may_borrow, is_iterator] =
             [FUNCTIONS, "FnMut", ITERATORS].map(|names| bounds.iter().any(|bound| bound_is(bound, names)));
@@ -480,7 +511,8 @@ impl Types {
         bounds.extend(extra);
     }
 
-    /// Moves each bound that speaks of operations from a type to what stands for it.
+    /// Stages the bounds of `generics`, in place. A bound that provides operations moves from `T` to the
+    /// staged type of `T`.
     pub fn stage_generics(&self, generics: &mut Generics) {
         let predicates = take_predicates(generics);
         let clause = generics.make_where_clause();
@@ -499,7 +531,8 @@ impl Types {
                             ["Element", COMPARISONS, "PartialOrd Ord", HOST_BOUNDS]
                                 .map(|names| bound_is(&bound, names));
                         match &mut bound {
-                            // Said twice, it would hide that a number's twin is `Exp`.
+                            // `Num` implies `Element`. Repeating it would hide from rustc that the staged
+                            // type is `Exp<T>`.
                             _ if number && element => {}
                             TypeParamBound::Trait(_) if comparison && !orders => {
                                 moved.push(parse_quote!(#p::Equal))

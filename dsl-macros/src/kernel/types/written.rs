@@ -1,7 +1,12 @@
-//! Types in the places that speak of them as they are written, such as the argument of `size_of`.
+//! Maps staged types back to host types, where the user's code means the type as written.
 //!
-//! Inside a `#[kernel]` item, `Self`, associated types and a trait's parameters are all staged types. Here each is
-//! turned back.
+//! Inside a `#[kernel]` item, `Self`, associated types and a trait's parameters are all staged types. But
+//! generic arguments, casts and patterns need the host types. In an `impl` for `Point`:
+//!
+//! ```text
+//! size_of::<Self>()         =>   size_of::<Point>()
+//! size_of::<Self::Part>()   =>   size_of::<<Self::Part as Value>::Host>()
+//! ```
 
 use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
@@ -20,7 +25,7 @@ fn is_self(ty: &Type) -> bool {
     bare_name(ty).is_some_and(|name| name == "Self")
 }
 
-/// Replaces the type `Self`.
+/// Returns a visitor that replaces the type `Self` with `with`.
 pub fn replace_self(with: &Type) -> impl VisitMut {
     struct Replace<'a>(&'a Type);
 
@@ -33,9 +38,11 @@ pub fn replace_self(with: &Type) -> impl VisitMut {
     Replace(with)
 }
 
+/// A visitor that replaces each staged type with its host type.
 struct AsWritten<'a> {
     types: &'a Types,
-    /// Whether a trait's parameters are turned back too. That needs a bound, which only a body can ask for.
+    /// Whether a trait's type parameters are replaced too. That needs a `Value` bound, which is added only to
+    /// functions with a body.
     with_params: bool,
 }
 
@@ -65,8 +72,8 @@ impl VisitMut for AsWritten<'_> {
     }
 }
 
-/// In host code, only the generic arguments of a function or a method are types as written. Anywhere else `Self` may
-/// be wanted for its staged traits, as in `<Self as Shape>::CORNERS`.
+/// A visitor for host code, which replaces staged types only in the generic arguments of functions and
+/// methods. Elsewhere `Self` may be needed for its staged traits, as in `<Self as Shape>::CORNERS`.
 struct HostCode<'a>(&'a Types);
 
 impl VisitMut for HostCode<'_> {
@@ -88,7 +95,7 @@ impl VisitMut for HostCode<'_> {
 }
 
 impl Types {
-    /// Rewrites syntax that speaks of types as written.
+    /// Returns a visitor that replaces staged types with their host types.
     pub fn as_written(&self) -> impl VisitMut {
         AsWritten { types: self, with_params: false }
     }
@@ -97,7 +104,7 @@ impl Types {
         AsWritten { types: self, with_params: true }
     }
 
-    /// A path in an expression. The arguments of a function are types as written.
+    /// Returns an expression's path with host types as its generic arguments.
     pub fn expr_path(&self, path: &ExprPath) -> ExprPath {
         let mut path = path.clone();
         let last = path.path.segments.pop().map(|last| last.into_value());
@@ -109,6 +116,7 @@ impl Types {
         path
     }
 
+    /// Returns a method call's turbofish with host types as its arguments.
     pub fn turbofish(
         &self,
         written: Option<&AngleBracketedGenericArguments>,
@@ -118,7 +126,7 @@ impl Types {
         Some(arguments)
     }
 
-    /// An expression that the host evaluates.
+    /// Returns an expression that the host evaluates, with host types as the generic arguments of its calls.
     pub fn host_code(&self, tokens: &TokenStream) -> TokenStream {
         let is_staged = |name: &Ident| name == "Self" || self.is_param(name);
         match names_in(tokens.clone()).iter().any(is_staged).then(|| syn::parse2::<Expr>(tokens.clone())) {
@@ -130,7 +138,8 @@ impl Types {
         }
     }
 
-    /// The path of a struct or a variant, in a pattern or a literal.
+    /// Returns the path of a struct or a variant for a pattern or a literal, with a leading `Self` replaced
+    /// by the host type.
     pub fn struct_path(&self, path: &Path) -> Path {
         let mut path = match &self.host_self {
             Some(Type::Path(host)) if path.segments[0].ident == "Self" && host.qself.is_none() => {
@@ -148,7 +157,8 @@ impl Types {
         path
     }
 
-    /// Adds the bound that turning back a trait's parameter needs, for each that `body` passes as a generic argument.
+    /// Adds `T: Value` to `generics` for each trait parameter `T` that `body` uses as a generic argument, so
+    /// that its host type can be named.
     pub fn bound_measured_params(&self, body: &Block, generics: &mut Generics) {
         struct Arguments(Vec<Ident>);
 

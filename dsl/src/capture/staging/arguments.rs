@@ -1,10 +1,20 @@
-//! Arguments that may be for a host function, and that take the side which its parameter has.
+//! Asks rustc: does this parameter take a host value or a staged one?
 //!
-//! An `Option` of the host's is a constant of the kernel wherever it is used, but a host function must still be able to
-//! take it. Likewise `match pick(i) { Mode::Flat => .. }` may call a host function with a value that is known.
+//! The macro cannot tell a `#[kernel]` function from a host function, so some arguments must be able to go
+//! either way. A host `Option` normally becomes a constant of the kernel, but a host function must still be
+//! able to take it. In the other direction, `match pick(i) { Mode::Flat => .. }` may call a host function
+//! with a staged `i` whose value is known at capture.
 //!
-//! Each conversion is an implementation of [`Becomes`], with its own type for an integer literal. The parameter's type
-//! leaves one of them. If it is generic, the literal falls back to `i32`, which leaves the argument as it is.
+//! Autoref specialisation on the argument's type selects a tag, and the tag's `pass` converts the argument:
+//!
+//! ```text
+//! f(x)   =>   f((&&&&probe(&x)).__passer().pass(x, 0))
+//! ```
+//!
+//! The parameter's type then selects the conversion, through integer literal fallback. Each conversion is an
+//! implementation of [`Becomes`] with its own type for the literal `0`. A concrete parameter type leaves only
+//! one implementation. A generic parameter leaves both, so the literal falls back to `i32`, whose
+//! implementation passes the argument unchanged.
 
 use std::cmp::Ordering;
 
@@ -13,7 +23,7 @@ use crate::value::Value;
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, Prim, lit};
 
-/// An element that a host function may take from a kernel's code.
+/// An element type that stays a host value when it is passed to a parameter of its own type.
 pub trait SharedWithHost {}
 impl<T> SharedWithHost for Option<T> {}
 impl<T, E> SharedWithHost for Result<T, E> {}
@@ -23,7 +33,8 @@ impl SharedWithHost for u128 {}
 impl SharedWithHost for i128 {}
 impl<T: SharedWithHost, const N: usize> SharedWithHost for [T; N] {}
 
-/// Every number that is not [`SharedWithHost`]. An unsuffixed literal is one of these.
+/// A number that is always lifted when it is an argument: any that is not [`SharedWithHost`]. An unsuffixed
+/// literal matches this trait.
 pub trait Narrow {}
 
 macro_rules! narrow {
@@ -31,23 +42,29 @@ macro_rules! narrow {
 }
 narrow!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
 
-// An argument that may be a host value.
+// `__passer`: how to pass an argument that may be a host value.
 tier!(PassedScalar::__passer -> AsScalar for<T> &&&Probe<T> where T: Narrow);
 tier!(PassedEitherWay::__passer -> EitherWay for<T> &&Probe<T> where T: SharedWithHost + Element);
 tier!(PassedElement::__passer -> AsElement for<T> &Probe<T> where T: Element);
 tier!(PassedHost::__passer -> AsHost for<T> Probe<T>);
 
-// An argument of a function that may be the host's. One that gives a run-time value is not.
+// `__argument`: how to pass a staged argument to a function that may be a host function. The first type is
+// the result of `__mode`, which is `AsStaged` if the function returns a staged value and so is no host
+// function.
 tier!(GivenAsItIs::__argument -> AsHost for<T> &&Probe<(AsStaged, T)>);
 tier!(GivenEitherWay::__argument -> AsStaged for<Mode, T> &Probe<(Mode, T)> where T: Value<Host: Element>);
 tier!(GivenOnHost::__argument -> AsHost for<T> Probe<T>);
 
+/// The tag for a host value that is lifted only if the parameter needs a staged value.
 pub struct EitherWay;
 
-/// A host value, or a run-time one.
+/// An argument that is a host value.
 pub struct Hosted<T>(T);
+/// An argument that is a staged value.
 pub struct Recorded<V>(V);
 
+/// Converts an argument to the parameter type `To`. `Choice` is `i32` for the identity, and `u8` for a change
+/// of side.
 #[diagnostic::on_unimplemented(message = "this argument cannot be a `{To}`", label = "its type is another")]
 pub trait Becomes<To, Choice> {
     #[track_caller]

@@ -1,4 +1,16 @@
-//! Calls whose meaning depends on what the name turns out to be.
+//! Asks rustc: is this callee a tuple constructor, `cmp::Reverse`, a number's conversion, or an ordinary
+//! function?
+//!
+//! `Rgb(r, g, b)` and `Phi(x)` look alike to the macro, but a constructor takes host values and must be
+//! wrapped. Autoref specialisation on the callee's `Fn` signature selects the wrapper:
+//!
+//! ```text
+//! Rgb(r, g, b)         =>   (&&&probe(&Rgb)).__callee(Rgb)(r, g, b)
+//! Real::from_bits(x)   =>   (&&probe(&Real::from_bits)).__conversion(Real::from_bits)(x)
+//! ```
+//!
+//! A host function can have the same signature as a constructor or a conversion. The wrappers tell them apart
+//! at capture, by `TypeId` or `type_name`, and refuse the host function.
 
 use std::any::{TypeId, type_name};
 use std::cmp::Reverse;
@@ -13,6 +25,7 @@ use crate::value::number::{Compare, Exp, Prim, Words, convert};
 use crate::value::reverse::{ReverseExp, reversed};
 use crate::value::{Parts, Value, words};
 
+/// Refuses the kernel because it calls the host function `F`.
 pub(crate) fn not_marked<F>() -> ! {
     fail(format!(
         "`{}` is a host function; mark it `#[kernel]`, or call it inside `comptime!`",
@@ -20,7 +33,7 @@ pub(crate) fn not_marked<F>() -> ! {
     ))
 }
 
-/// Any callee that stays as it is.
+/// The last candidate, for any callee: leaves the callee unchanged.
 pub trait AnyCallee {
     fn __callee<F>(&self, callee: F) -> F {
         callee
@@ -30,6 +43,7 @@ pub trait AnyCallee {
         callee
     }
 
+    /// Returns `AsHost`, since the callee may be a host function.
     fn __mode(&self) -> AsHost {
         AsHost
     }
@@ -37,7 +51,7 @@ pub trait AnyCallee {
 
 impl<F> AnyCallee for Probe<F> {}
 
-/// A function that gives a run-time value.
+/// The candidate for a function that returns a staged value: leaves the callee unchanged.
 pub trait StagedCallee<Arguments> {
     fn __mode(&self) -> AsStaged {
         AsStaged
@@ -48,7 +62,7 @@ pub trait StagedCallee<Arguments> {
     }
 }
 
-/// `cmp::Reverse`.
+/// The candidate for `cmp::Reverse`: replaces the callee with the staged constructor.
 pub trait Reversal<V> {
     fn __callee<F>(&self, _: F) -> fn(V) -> ReverseExp<V>;
 }
@@ -59,7 +73,8 @@ impl<Callee: Fn(V) -> Reverse<V>, V: Compare> Reversal<V> for &&&Probe<Callee> {
     }
 }
 
-/// A function that makes an element of elements, as the name of a tuple struct or of a variant does.
+/// The candidate for a function from elements to a struct or an enum, such as a tuple constructor: wraps the
+/// callee in a function on staged values.
 pub trait Constructor<Callee, Arguments, Staged> {
     type Function;
 
@@ -94,7 +109,8 @@ macro_rules! callees {
 
 for_tuples!(callees);
 
-/// A function of `std`'s or `half`'s that makes a number, as in `Real::from_bits(x)` for an alias `Real`.
+/// The candidate for a function of `std` or `half` that makes a number, such as `Real::from_bits` where
+/// `Real` is an alias of `f32`: replaces the callee with the staged conversion of the same name.
 pub trait Conversion<From, To> {
     fn __conversion<F, V: Value<Host = From>>(&self, callee: F) -> fn(V) -> Exp<To>;
 }
@@ -120,13 +136,14 @@ impl<Callee: Fn(From) -> To, From, To: Prim> Conversion<From, To> for &Probe<Cal
     }
 }
 
-/// Whether a type is one of Rust's or `half`'s, so that no user can have written its `From`.
+/// Returns whether `T` is a primitive or a type of `half`, in which case no user can have written its `From`.
 fn is_number<T>() -> bool {
     let name = type_name::<T>();
     name.starts_with("half::") || name.chars().all(|c| c.is_ascii_alphanumeric())
 }
 
-// `size_of_val` and its kin must see the type as it is written.
+// `__measurer`: `size_of_val`, `align_of_val` and `type_name_of_val` of a staged value must report on its
+// host type.
 tier!(MeasuredShared::__measurer -> AsStaged for<T> &Probe<&T> where T: Value);
 tier!(MeasuredMutable::__measurer -> AsStaged for<T> &Probe<&mut T> where T: Value);
 tier!(MeasuredHost::__measurer -> AsHost for<T> Probe<T>);

@@ -1,18 +1,29 @@
-//! Methods that `Exp<T>` has and `T` lacks, such as `is_negative` on a `u64`.
+//! Asks rustc: does an inherent method of `Exp<T>` hide a trait method that plain Rust would call?
 //!
-//! Plain Rust would call a trait's method of that name, but in a kernel the inherent one wins. So `#[kernel]` gives
-//! such a trait a second method, `__own_is_negative`, which nothing hides. Beside each `x.is_negative()` the macro
-//! looks that up on `x`. If rustc finds it, and `T` lacks the method, the call is refused.
+//! `Exp<T>` has some methods that `T` lacks. For example, every integer `Exp` has `is_negative`, but `u64`
+//! does not. If a user's trait gives `u64` an `is_negative`, plain Rust calls the trait's method, while a
+//! kernel would silently call the inherent one. This module makes that a compile error.
+//!
+//! `#[kernel]` adds a *witness* method `__own_is_negative` to such a trait, which no inherent method hides.
+//! Beside each `x.is_negative()`, the macro looks the witness up in code that never runs:
+//!
+//! ```text
+//! let number = (&&probe_pair(&x, &group::Signed)).__number();
+//! (&number).__own_is_negative().allow(number, group::Signed);
+//! ```
+//!
+//! Method lookup finds the user's trait, whose witness returns [`InTrait`], or else a local fallback that
+//! returns [`InNoTrait`]. `InTrait::allow` compiles only if `T` has the method in plain Rust too.
 
 use half::{bf16, f16};
 
 use super::tiers::Probe;
 use crate::value::number::{Exp, Float, Int, Num, Prim};
 
-/// `Exp<T>` has the methods of this group.
+/// Implemented by a group of methods if `Exp<T>` has them.
 pub trait Covers<T> {}
 
-/// This type has the methods of `Group` in plain Rust, where they also win over a trait's.
+/// Implemented by a number that has the methods of `Group` in plain Rust, where they also hide a trait's.
 #[diagnostic::on_unimplemented(
     message = "in a kernel every `{Self}` has a method of this name, which hides the trait's",
     label = "plain Rust would call the trait's method",
@@ -22,7 +33,8 @@ pub trait Native<Group> {}
 
 macro_rules! groups {
     ($($Group:ident: $Bound:ident, native to [$($T:ty)*];)*) => {
-        /// The methods of `Exp`, by the types that have them.
+        /// Groups of `Exp`'s methods. The methods of one group exist on the same types in plain Rust. The
+        /// macro's `parse::library` lists the members.
         pub mod group {
             $(pub struct $Group;)*
         }
@@ -50,7 +62,7 @@ groups! {
     OnlyStaged: Prim, native to [];
 }
 
-/// A receiver whose `Exp` has the methods of a group.
+/// The candidate for a receiver that is an `Exp<T>` with the group's methods, or a reference to one.
 pub trait CoveredReceiver<T> {
     fn __number(&self) -> Exp<T> {
         unreachable!("only the type is wanted")
@@ -61,7 +73,7 @@ impl<T, Group: Covers<T>> CoveredReceiver<T> for &Probe<(Exp<T>, Group)> {}
 impl<T, Group: Covers<T>> CoveredReceiver<T> for &Probe<(&Exp<T>, Group)> {}
 impl<T, Group: Covers<T>> CoveredReceiver<T> for &Probe<(&mut Exp<T>, Group)> {}
 
-/// Any other receiver.
+/// The candidate for any other receiver, which cannot have a clash.
 pub trait OtherReceiver {
     fn __number(&self) -> NoNumber {
         NoNumber
@@ -70,11 +82,13 @@ pub trait OtherReceiver {
 
 impl<T> OtherReceiver for Probe<T> {}
 
+/// The receiver is not a number, so no user's witness applies to it.
 pub struct NoNumber;
 
-/// A trait in scope has the method, and the receiver implements it.
+/// The result of a witness if a trait in scope has the method and the receiver implements the trait.
 pub struct InTrait;
 
+/// The result of a witness if no trait provides the method.
 pub struct InNoTrait;
 
 impl InTrait {

@@ -1,5 +1,18 @@
-//! `a[i]` on arrays of a fixed size. The builder decides whether an index that is not known becomes selects, a
-//! table or local memory.
+//! Asks rustc: what does `a[i]` do for this type of `a`?
+//!
+//! `Index` must return a reference, but there is none to an element that is chosen at run time. So the macro
+//! turns indexing into method calls, and ordinary method lookup finds them on arrays, host slices, `Pull`s,
+//! `Mutable`s and users' structs:
+//!
+//! ```text
+//! a[i]        =>   a.__get(i)
+//! a[i] = x    =>   a.__set(i, x, &trail)
+//! a[i] += x   =>   *a.__slot(i, &trail) += x
+//! &mut a[i]   =>   &mut *a.__borrow(i)
+//! ```
+//!
+//! This module implements them for fixed-size arrays, host slices and structs. The IR builder decides whether
+//! a run-time index becomes selects, a constant table or local memory.
 
 use std::ops::{Deref, DerefMut, Index};
 use std::thread;
@@ -14,7 +27,8 @@ use crate::value::enums::Record;
 use crate::value::number::{Exp, lit};
 use crate::value::{Leaf, Parts, Value, from_leaves, leaves, select_leaf};
 
-/// Whether `index < len`. If not, the kernel panics.
+/// Records a bounds check of `index < len`, and returns that condition for the caller to predicate its access
+/// on.
 #[track_caller]
 pub fn in_bounds(index: Exp<usize>, len: Exp<usize>) -> Exp<bool> {
     here();
@@ -23,7 +37,7 @@ pub fn in_bounds(index: Exp<usize>, len: Exp<usize>) -> Exp<bool> {
     ok
 }
 
-/// The elements' parts at each position: scalars, or else arrays.
+/// Transposes the leaves of `elements`: returns one column for each leaf of the element type.
 fn columns(elements: impl Iterator<Item = impl Parts>) -> Vec<Result<Vec<ir::Value>, Vec<Leaf>>> {
     let rows: Vec<Vec<Leaf>> = elements.map(leaves).collect();
     let column = |at: usize| {
@@ -33,6 +47,8 @@ fn columns(elements: impl Iterator<Item = impl Parts>) -> Vec<Result<Vec<ir::Val
     (0..rows.first().map_or(0, Vec::len)).map(column).collect()
 }
 
+/// Returns `element(index)` for an index that may be known only at run time. The result is arbitrary if the
+/// index is out of bounds.
 fn choose<V: Parts>(len: usize, index: Exp<usize>, element: impl Fn(usize) -> V) -> V {
     if let Some(known) = index.known() {
         return if known < len { element(known) } else { V::__blank() };
@@ -44,17 +60,17 @@ fn choose<V: Parts>(len: usize, index: Exp<usize>, element: impl Fn(usize) -> V)
     from_leaves(columns((0..len).map(element)).into_iter().map(|column| column.map_or_else(among, pick)))
 }
 
-/// An element that is known to exist.
+/// Returns `elements[index]`, without a bounds check.
 pub(crate) fn element_at<V: Parts>(elements: &[V], index: Exp<usize>) -> V {
     choose(elements.len(), index, |at| elements[at])
 }
 
-/// Replaces an element that is known to exist.
+/// Assigns `new` to `elements[index]`, without a bounds check.
 pub(crate) fn replace_element<V: Value>(elements: &mut [V], index: Exp<usize>, new: V) {
     replace(elements, index, element_at(elements, index), new);
 }
 
-/// Makes `elements[index]` be `new`. Only the parts in which that differs from `old` are written.
+/// Assigns `new` to `elements[index]`, whose current value is `old`. Only the leaves that differ are written.
 fn replace<V: Value>(elements: &mut [V], index: Exp<usize>, old: V, new: V) {
     if let Some(known) = index.known() {
         return elements.get_mut(known).into_iter().for_each(|element| *element = new);
@@ -78,13 +94,14 @@ fn replace<V: Value>(elements: &mut [V], index: Exp<usize>, old: V, new: V) {
     elements.iter_mut().zip(rows).for_each(|(element, row)| *element = from_leaves(row));
 }
 
-/// Reads an element of an array of run-time values.
+/// Reads an element of an array of staged values.
 pub trait Get {
     type Output;
 
+    /// Returns a copy of `self[index]`.
     fn __get(&self, index: Exp<usize>) -> Self::Output;
 
-    /// The same, as one of several indices of a place.
+    /// Returns a copy of `self[index]`, as one step of a place with several indices, which share `trail`.
     fn __follow(&self, index: Exp<usize>, trail: &Trail) -> Self::Output;
 }
 
@@ -104,7 +121,7 @@ impl<V: Value, const N: usize> Get for [V; N] {
     }
 }
 
-/// Reads an element of a host slice or `Vec`.
+/// Reads an element of a host slice or `Vec`, whose elements become constants of the kernel.
 pub trait GetFromHost {
     type Output;
 
@@ -151,8 +168,10 @@ pub trait GetIndexed<I>: Index<I, Output: Copy> {
 
 impl<V: Record + Index<I, Output: Copy>, I> GetIndexed<I> for V {}
 
-/// What `#[kernel] impl IndexMut` implements. A `&mut` cannot be chosen at run time, so the macro makes each place that
-/// `index_mut` gives the target of an assignment.
+/// The trait that `#[kernel] impl IndexMut` implements in place of `IndexMut`.
+///
+/// A `&mut` cannot be chosen at run time. So the macro rewrites the user's `index_mut` to take a value, and
+/// to assign it to each place that the original would have returned.
 pub trait AssignIndexed<I>: Index<I, Output: Parts> {
     fn index_mut(&mut self, index: I, value: Self::Output);
 
@@ -175,7 +194,8 @@ pub trait AssignIndexed<I>: Index<I, Output: Parts> {
     }
 }
 
-/// Refuses an `index_mut` that does more than choose a place, since a kernel may run it any number of times.
+/// Refuses the kernel if a user's `index_mut` has changed `self` from `before` to `now`. A kernel may run
+/// `index_mut` any number of times, so it may do nothing but choose a place.
 pub fn require_same_for_index<V: Parts>(before: V, now: V) {
     if leaves(before) != leaves(now) {
         fail(
@@ -184,21 +204,21 @@ pub fn require_same_for_index<V: Parts>(before: V, now: V) {
     }
 }
 
-/// Changes an element of an array of run-time values.
+/// Changes an element of an array of staged values.
 pub trait Slots<V: Value> {
-    /// `a[i]` as a place that is assigned to.
+    /// Returns `self[index]` as the target of an assignment.
     fn __slot(&mut self, index: Exp<usize>, trail: &Trail) -> Slot<'_, V>;
 
-    /// `&mut a[i]`.
+    /// Returns `self[index]` as the target of a `&mut` borrow.
     fn __borrow(&mut self, index: Exp<usize>) -> Slot<'_, V>;
 
-    /// `a[i] = value`.
+    /// Assigns `value` to `self[index]`.
     #[track_caller]
     fn __set(&mut self, index: Exp<usize>, value: V, trail: &Trail) {
         *self.__slot(index, trail) = value;
     }
 
-    /// Takes the place of the slice's method, whose indices are the host's.
+    /// Swaps two elements. This hides the slice method `swap`, which takes host indices.
     #[track_caller]
     fn swap(&mut self, a: Exp<usize>, b: Exp<usize>) {
         let first = *self.__borrow(a);
@@ -226,7 +246,7 @@ fn slot<V: Value>(array: &mut [V], index: Exp<usize>) -> Slot<'_, V> {
     Slot::new(value, move |new| replace(array, index, value, new))
 }
 
-/// A copy of an element, which is written back when it is dropped.
+/// Stands in for a `&mut` to an element: holds a copy, and writes the copy back when it is dropped.
 pub struct Slot<'a, V: Copy> {
     value: V,
     write_back: Box<dyn FnMut(V) + 'a>,
@@ -254,6 +274,7 @@ impl<V: Copy> DerefMut for Slot<'_, V> {
 
 impl<V: Copy> Drop for Slot<'_, V> {
     fn drop(&mut self) {
+        // A refusal unwinds through here, and nothing may be recorded after it.
         if !thread::panicking() {
             (self.write_back)(self.value);
         }

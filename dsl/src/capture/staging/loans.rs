@@ -1,20 +1,25 @@
-//! Closures that change a variable which they capture.
+//! Lets a closure change a variable that it captures. Asks rustc: is that variable staged, or a host value?
 //!
-//! A kernel's closure holds copies, so that it can be called any number of times. For `xs.iter().for_each(|x| n += x)` the
-//! macro therefore lends `n` to the closure for the length of the call:
+//! A kernel's closure holds copies of what it captures, so that it can be called any number of times. For
+//! `xs.iter().for_each(|x| n += x)` the macro therefore *lends* `n` to the closure for the duration of the
+//! call:
 //!
 //! ```text
-//! let lending = Lending::default();
+//! let guard = LoanGuard::default();
 //! xs.iter().for_each({
-//!     let loan = AsStaged.loan(n);
-//!     lending.open(&loan, n);
+//!     let loan = (&&probe(&n)).__kind().loan(n);
+//!     guard.open(loan.id(), &n);
 //!     move |x| { let before = loan.get(); let mut n = before; n += x; loan.set(before, n); }
 //! });
-//! lending.repay(&mut n);
+//! guard.write_back(&mut n);
 //! ```
 //!
-//! Meanwhile the value is an ambient variable, which the loop inside `for_each` carries. A closure that runs after its
-//! lending has ended reads its own copy, and is refused if it changes that.
+//! While the loan is open, the value lives in an ambient variable, which the loop inside `for_each` carries
+//! from one iteration to the next. A closure that runs after its loan has ended reads its own copy, and the
+//! kernel is refused if the closure changes that copy.
+//!
+//! Autoref specialisation (`__kind`) gives a host value a [`HostLoan`], which does nothing. The closure has
+//! then moved the value, so the macro puts its later uses of the variable behind a gate.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -28,29 +33,31 @@ use crate::capture::recorder::with;
 use crate::control::{Ambient, WeakAmbient, refuse_change};
 use crate::value::{Parts, from_leaves, leaves};
 
-/// What the recorder keeps for this module.
+/// The recorder's table of loans, which are identified by number.
 #[derive(Default)]
 pub(crate) struct Loans {
     count: u32,
-    /// The variable of each loan that has been opened.
+    /// The ambient variable of each loan that has been opened. It dies when the loan ends.
     open: FxHashMap<u32, WeakAmbient>,
-    /// The parts that each closure has changed since they were last given back. Only those are given back, since in Rust
-    /// the caller may change a struct's other fields meanwhile.
+    /// The positions of the leaves that each loan's closure has changed since the last write-back. Only these
+    /// are written back, because Rust lets the caller change a struct's other fields meanwhile.
     changed: FxHashMap<u32, BTreeSet<usize>>,
 }
 
+/// Returns the ambient variable of a loan, if the loan is open.
 fn variable(loan: u32) -> Option<Ambient> {
     with(|recorder| recorder.loans.open.get(&loan)?.upgrade())
 }
 
-/// What a closure holds of a variable that it may change.
+/// A closure's handle to a staged variable that it may change.
 #[derive(Clone, Copy)]
 pub struct Loan<V> {
     number: u32,
+    /// The variable's value when the closure was made, which is used if the loan is not open.
     copy: V,
 }
 
-/// The same for a host value, which the closure only reads.
+/// The counterpart of [`Loan`] for a host value, which the closure can only read.
 pub struct HostLoan<T>(T);
 
 impl AsStaged {
@@ -69,10 +76,13 @@ impl AsHost {
 }
 
 impl<V: Parts> Loan<V> {
+    /// Returns the variable's current value, at the start of a call of the closure.
     pub fn get(&self) -> V {
         variable(self.number).map_or(self.copy, |variable| variable.get())
     }
 
+    /// Stores the variable's value at the end of a call of the closure. Refuses the kernel if the value has
+    /// changed where the change would be lost or would race.
     pub fn set(&self, before: V, after: V) {
         let (before, after) = (leaves(before), leaves(after));
         if before == after {
@@ -103,11 +113,11 @@ impl<T> HostLoan<T> {
     }
 }
 
-/// Names a loan, after the closure has taken that.
+/// Identifies a loan to the enclosing function, after the [`Loan`] itself has moved into the closure.
 #[derive(Clone, Copy)]
 pub struct Ticket<Side>(u32, PhantomData<Side>);
 
-/// Keeps a loan open while it lives.
+/// Keeps a loan open until it is dropped. `Side` is `AsStaged` or `AsHost`, according to the variable.
 pub struct Lending<Side>(RefCell<Option<(u32, Ambient)>>, PhantomData<Side>);
 
 impl<Side> Default for Lending<Side> {
@@ -117,7 +127,7 @@ impl<Side> Default for Lending<Side> {
 }
 
 impl<Side> Lending<Side> {
-    /// Tells rustc which side it is on.
+    /// Returns `self`. The call makes rustc infer `Side` from the loan's identifier.
     pub fn of(&self, _: Ticket<Side>) -> &Self {
         self
     }
@@ -128,18 +138,20 @@ impl Lending<AsStaged> {
         true
     }
 
-    /// A gate.
+    /// An open gate: the code after it runs.
     pub fn if_staged(&self) {}
 
+    /// Opens the loan, with `value` as the variable's current value.
     pub fn open(&self, Ticket(loan, _): Ticket<AsStaged>, value: &impl Parts) {
-        // In `f(f(x))` the closure is lent its variable twice.
+        // In `f(f(x))` the same loan is opened twice. Both calls must share one ambient variable.
         let outer = variable(loan).filter(|variable| !variable.is_sealed());
         let variable = outer.inspect(|outer| outer.set(*value)).unwrap_or_else(|| Ambient::new(*value));
         with(|recorder| recorder.loans.open.insert(loan, variable.downgrade()));
         *self.0.borrow_mut() = Some((loan, variable));
     }
 
-    /// Gives the variable what the closure has changed so far, in a loop that may run the closure again.
+    /// Copies the closure's changes so far into `value`, and keeps them pending. A `for` loop whose iterator
+    /// runs the closure calls this at the top of each iteration.
     pub fn show<V: Parts>(&self, value: &mut V) {
         let Some((loan, variable)) = &*self.0.borrow() else { return };
         let (mut parts, lent) = (leaves(*value), variable.parts());
@@ -148,7 +160,7 @@ impl Lending<AsStaged> {
         *value = from_leaves(parts);
     }
 
-    /// Gives the variable what the closure has changed since the last call.
+    /// Copies the closure's changes into `value`, and marks them as written back.
     pub fn repay(&self, value: &mut impl Parts) {
         self.show(value);
         self.0.borrow().iter().for_each(|(loan, _)| _ = with(|recorder| recorder.loans.changed.remove(loan)));
@@ -160,7 +172,7 @@ impl Lending<AsHost> {
         false
     }
 
-    /// A gate.
+    /// A closed gate: rustc does not borrow-check the code after it.
     pub fn if_staged(&self) -> Infallible {
         unreachable!("it is on the host")
     }

@@ -1,12 +1,24 @@
-//! The locals that a condition or loop mentions.
+//! Asks rustc: can this local change inside a run-time `if` or loop, and is such a change safe?
 //!
-//! One that it may change is part of the construct's state. Any other is frozen by a shared borrow meanwhile,
-//! since a change to a host value would happen once, at capture, whatever the condition turned out to be.
+//! A local that the construct may change becomes part of its state, which the recorder merges at the end.
+//! Every other local that it mentions is *frozen* by a shared borrow. Otherwise a change to a host value
+//! would happen once, at capture, whatever the condition turned out to be at run time. With the borrow, such
+//! a change does not compile. For `if c { n += scale; p.bump(); }`, where only `n` is declared `mut`, the
+//! macro writes:
+//!
+//! ```text
+//! let frozen = (AsStaged.freeze(/* a borrow of scale */), AsStaged.freeze(p.__freeze()));
+//! .. &mut [AsStaged.track(&mut n), AsStaged.track(p.__state())] ..   // the state
+//! keep(frozen);
+//! ```
+//!
+//! `p` can change only if it holds a `&mut`. Method lookup tells: it finds [`ByReference`] on a `&mut T`
+//! without adding a borrow, and otherwise finds [`ByValue`] first, since it tries `&p` before `&mut p`.
 
 use super::tiers::{AsHost, AsStaged};
 use crate::value::{Leaves, Parts};
 
-/// What may change under a run-time condition.
+/// A type that may change under a run-time condition: a staged value.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is a host value, so it cannot be mutable inside an `if` or a loop of a kernel",
     label = "this would change once, at capture",
@@ -18,8 +30,8 @@ pub trait Tracked: Leaves {}
 #[diagnostic::do_not_recommend]
 impl<V: Parts> Tracked for V {}
 
-/// What a shared borrow keeps from changing. A `Mutex` of a kernel's values is not `Sync`, as they are not
-/// `Send`.
+/// A type that cannot change behind a shared borrow. `Sync` rules out `Cell` and `RefCell`. It also rules out
+/// a `Mutex` of staged values, because they are not `Send`.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot use a `Cell`, a `Mutex` or their kind here",
     label = "it would change once, at capture, whatever happens when the kernel runs",
@@ -30,7 +42,7 @@ pub trait Frozen {}
 #[diagnostic::do_not_recommend]
 impl<T: Sync + ?Sized> Frozen for T {}
 
-/// A borrow that keeps a local from changing, or `()` where none is needed.
+/// A shared borrow that freezes a local, or `()` for a local that needs no freezing.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot use a `Cell`, a `Mutex` or their kind here",
     label = "it would change once, at capture, whatever happens when the kernel runs",
@@ -44,25 +56,28 @@ impl Freezable for () {}
 #[diagnostic::do_not_recommend]
 impl<T: Frozen + ?Sized> Freezable for &T {}
 
-/// A construct that runs when the kernel does.
+/// The methods for a construct whose condition is evaluated on the device.
 impl AsStaged {
+    /// Adds a local to the construct's state.
     pub fn track<V: Tracked>(self, local: &mut V) -> &mut dyn Leaves {
         local
     }
 
+    /// Returns `borrow`, after checking that its target has no interior mutability.
     pub fn freeze<B: Freezable>(self, borrow: B) -> B {
         borrow
     }
 }
 
-/// A `match` on a host value, which runs one arm at capture. That may do anything to the locals.
+/// The methods for a `match` on a host value. Only one arm runs, at capture, so it may do anything to the
+/// locals.
 impl AsHost {
     pub fn track<T>(self, _: &mut T) {}
 
     pub fn freeze<B>(self, _: B) {}
 }
 
-/// A local that is not `mut`, but holds a `&mut`.
+/// The methods for a local that is not declared `mut`, but holds a `&mut`. Its target is part of the state.
 pub trait ByReference: Sized {
     fn __state(&mut self) -> &mut Self {
         self
@@ -73,9 +88,11 @@ pub trait ByReference: Sized {
 
 impl<T> ByReference for T {}
 
-/// Any other local.
+/// The methods for a local that is not declared `mut` and holds no `&mut`. It adds nothing to the state, and
+/// is frozen.
 pub trait ByValue {
     fn __state(&self) -> &'static mut () {
+        // `()` has no size, so this allocates nothing.
         Box::leak(Box::new(()))
     }
 
@@ -86,5 +103,5 @@ pub trait ByValue {
 
 impl<T: ?Sized> ByValue for T {}
 
-/// Holds borrows until here.
+/// Does nothing. Passing borrows to it keeps them alive up to the call.
 pub fn keep<T>(_: T) {}

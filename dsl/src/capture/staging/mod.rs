@@ -1,12 +1,26 @@
-//! What the macro calls in place of syntax that Rust cannot overload.
+//! The functions that `#[kernel]` calls in place of syntax that Rust cannot overload.
 //!
-//! The macro sees no types, so it leaves each choice that depends on one to rustc, in one of two ways.
+//! A procedural macro sees no types and resolves no names. Where the right code depends on either, the macro
+//! writes code that makes rustc decide. Each module here poses one such question, mostly with two techniques.
 //!
-//! - *Tiers.* It calls a method on a [`Probe`] behind several references. Method lookup picks the first
-//!   implementation that applies, and gives a tag such as [`AsStaged`] or [`AsHost`], whose methods do the work.
-//! - *Gates.* Where the choice is between two pieces of code, it writes both, and starts each with a call that
-//!   returns `Infallible` if the other is the right one. rustc checks the types of what follows such a call, but
-//!   not its moves and borrows.
+//! *Autoref specialisation* selects a function by type. The macro calls a method on a [`Probe`] of the type,
+//! behind several `&`s. Several traits, the *candidates*, have a method of that name, each implemented at a
+//! different number of `&`s. Method lookup removes one `&` at a time, and takes the first candidate whose
+//! bounds hold. The method returns a *tag*, such as [`AsStaged`] or [`AsHost`], whose own methods do the
+//! work:
+//!
+//! ```text
+//! (&&probe(&x)).__kind()   // AsStaged if `x` is a staged value, and otherwise AsHost
+//! ```
+//!
+//! A *gate* selects between two pieces of code that could not both pass the borrow checker. The macro writes
+//! both, and starts each with a call that returns `()` if that piece applies (the gate is open) and
+//! `Infallible` if not (it is closed). rustc type-checks the code after a closed gate, but treats it as
+//! unreachable, and so does not check its moves and borrows:
+//!
+//! ```text
+//! if order.is_place_first() { order.if_place_first(); .. } else { order.if_value_first(); .. }
+//! ```
 
 mod arguments;
 mod calls;
@@ -50,7 +64,8 @@ pub use twins::{Callee, Key, Twin, callee, function, name_key, require_marked};
 pub use unchanged::{ArrayElement, CapturedVariable, HostValue, unchanged};
 pub use variants::{Failure, Named, Pending, Success};
 
-/// The traits whose methods the macro's output calls.
+/// The traits whose methods generated code calls. Every kernel function starts with `use methods::*`. They
+/// are imported as `_`, so they cannot collide with the user's names.
 pub mod methods {
     pub use super::arguments::{
         GivenAsItIs as _, GivenEitherWay as _, GivenOnHost as _, PassedEitherWay as _, PassedElement as _,

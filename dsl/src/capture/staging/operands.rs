@@ -1,24 +1,31 @@
-//! A reference to a number as the right operand of an operator, as in `sum += &x`.
+//! Asks rustc: is the right operand of this operator a reference to a number, as in `sum + &x`?
 //!
-//! `Exp<T>` has one implementation of each operator, from which rustc infers the type of `x` in `|x| 2.0 * x`. So the
-//! number is copied out of the reference before the operator sees it.
+//! `Exp<T>` has only one implementation of each operator, so that rustc can infer the type of `x` in
+//! `|x| 2.0 * x`. A number behind a reference must therefore be copied out before the operator sees it.
+//! Autoref specialisation on both operands' types does so:
+//!
+//! ```text
+//! a + b   =>   a + (&&&probe_pair(&a, &b)).__operand().of(b)
+//! ```
 
 use super::tiers::{Probe, tier};
 use crate::value::Value;
 use crate::value::number::Exp;
 
-// The first tier takes a type that rustc does not know yet.
+// A type that rustc has not inferred yet matches the first candidate, which leaves the operand unchanged.
 tier!(ValueOperand::__operand -> AsItIs for<A, B> &&Probe<(A, B)> where B: Value);
 tier!(BorrowedOperand::__operand -> Copied for<A, B> &Probe<(A, &Exp<B>)> where A: Number);
 tier!(OtherOperand::__operand -> AsItIs for<T> Probe<T>);
 
-/// A number, or a reference to one.
+/// A staged number, or a reference to one.
 pub trait Number {}
 
 impl<T> Number for Exp<T> {}
 impl<T> Number for &Exp<T> {}
 
+/// The tag for an operand that is passed unchanged.
 pub struct AsItIs;
+/// The tag for an operand that is copied out of its reference.
 pub struct Copied;
 
 impl AsItIs {

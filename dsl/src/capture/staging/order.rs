@@ -1,7 +1,23 @@
-//! The order of evaluation of `place += value`.
+//! Asks rustc: does `place += value` evaluate the place or the value first?
 //!
-//! Rust evaluates the value first if both sides are primitive, and otherwise the place. Where that can make a
-//! difference, the macro writes both orders, and an [`Order`] leaves one of them alive.
+//! Rust evaluates the value first if both sides are primitive, and otherwise the place first. A kernel must
+//! follow the types as the user wrote them, although `Exp<u32>` is not primitive. Where the order can matter,
+//! the macro writes both orders behind gates. Autoref specialisation on the operands' types fixes the type of
+//! the [`Order`], and inference carries that type back to the gates:
+//!
+//! ```text
+//! let order = Order::new();
+//! if order.is_place_first() {
+//!     order.if_place_first();
+//!     /* the place's indices, then the value */
+//!     order.is((&&probe_pair(&place, &value)).__order());
+//!     place += value;
+//! } else {
+//!     order.if_value_first();
+//!     /* the value, then the place's indices */
+//!     place += value;
+//! }
+//! ```
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
@@ -9,7 +25,8 @@ use std::marker::PhantomData;
 use super::tiers::{Probe, tier};
 use crate::value::number::Exp;
 
-/// The types whose operators are built into Rust. Those of `f16` and `bf16` are overloaded.
+/// A type whose operators are built into Rust. `f16` and `bf16` are not such types: their operators are
+/// overloaded.
 pub trait Primitive {}
 
 macro_rules! primitive {
@@ -24,6 +41,8 @@ tier!(Overloaded::__order -> PlaceFirst for<T> Probe<T>);
 pub struct ValueFirst;
 pub struct PlaceFirst;
 
+/// An order of evaluation. The associated types are the results of the two gates: `()` for this order's, and
+/// `Infallible` for the other's.
 pub trait Sequence {
     const PLACE_FIRST: bool;
     type IfPlaceFirst;
@@ -54,7 +73,8 @@ impl Sequence for PlaceFirst {
     fn if_place_first() {}
 }
 
-/// One of the two orders. It is used before the operands are evaluated, and rustc infers which it is afterwards.
+/// The order of one compound assignment. It is used before the operands are evaluated, and rustc infers `S`
+/// from a later call of [`Order::is`].
 pub struct Order<S>(PhantomData<S>);
 
 impl<S: Sequence> Order<S> {
@@ -63,18 +83,19 @@ impl<S: Sequence> Order<S> {
         Order(PhantomData)
     }
 
+    /// Makes rustc infer `S` from the tag.
     pub fn is(&self, _: S) {}
 
     pub fn is_place_first(&self) -> bool {
         S::PLACE_FIRST
     }
 
-    /// A gate.
+    /// A gate that is open if the place is evaluated first.
     pub fn if_place_first(&self) -> S::IfPlaceFirst {
         S::if_place_first()
     }
 
-    /// A gate.
+    /// A gate that is open if the value is evaluated first.
     pub fn if_value_first(&self) -> S::IfValueFirst {
         S::if_value_first()
     }

@@ -1,5 +1,23 @@
-//! What a pattern needs to know about types: what it is matched against, whether it binds copies or `&mut`s, and
-//! whether a name in it is a variable or a constant.
+//! Asks rustc three questions about a pattern.
+//!
+//! *What is it matched against?* The tests run on a copy of the scrutinee, which is staged if it can be and
+//! has no reference around it. Autoref specialisation makes the copy:
+//!
+//! ```text
+//! let copy = (&&&&&&probe(&scrutinee)).__viewer().view(&scrutinee);
+//! ```
+//!
+//! *Does it bind copies or `&mut`s?* A pattern on a `&mut` binds `&mut`s. Autoref specialisation returns
+//! [`Lends`] or [`Copies`], and a gate keeps the `&mut` borrow from being checked where it does not apply:
+//!
+//! ```text
+//! match (&&&probe(&whole)).__binder() {
+//!     lender if lender.lends() => { lender.if_lent(); lender.lent(&mut whole.x) }
+//!     lender => lender.copied(whole.x),
+//! }
+//! ```
+//!
+//! *Is a lone name a new variable or a constant?* Default binding modes tell; see [`Name`].
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
@@ -10,7 +28,7 @@ use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, Prim, lit, matches_constant};
 use crate::value::{Parts, Value, words};
 
-// What a `match` tests is a copy: a run-time value if it can be one, and else something of the host's.
+// `__viewer`: how to copy a scrutinee. A host element is lifted, and any other host value stays on the host.
 tier!(ViewedValue::__viewer -> Copies for<T> &&&&&Probe<T> where T: Parts<Peeled = T>);
 tier!(ViewedShared::__viewer -> Peels for<T> &&&&Probe<&T> where T: Parts);
 tier!(ViewedMutable::__viewer -> Peels for<T> &&&&Probe<&mut T> where T: Parts);
@@ -19,14 +37,18 @@ tier!(ViewedElement::__viewer -> AsElement for<T> &&Probe<T> where T: Element);
 tier!(ViewedCopy::__viewer -> Copies for<T> &Probe<T> where T: Copy);
 tier!(ViewedHost::__viewer -> AsHost for<T> Probe<T>);
 
-// A pattern on a `&mut` binds `&mut`s. The first tier takes a type that rustc does not know yet.
+// `__binder`: whether a pattern binds `&mut`s. A type that rustc has not inferred yet matches the first
+// candidate.
 tier!(BoundValue::__binder -> Copies for<T> &&Probe<T> where T: Parts);
 tier!(BoundMutable::__binder -> Lends for<T> &Probe<&mut T> where T: Parts);
 tier!(BoundHost::__binder -> Copies for<T> Probe<T>);
 
+/// The tag for a value that is copied.
 #[derive(Clone, Copy)]
 pub struct Copies;
+/// The tag for a reference to a staged value, which is copied out of the reference.
 pub struct Peels;
+/// The tag for a `&mut` to a staged value, whose parts a pattern borrows mutably.
 #[derive(Clone, Copy)]
 pub struct Lends;
 
@@ -41,13 +63,14 @@ impl Copies {
         *x
     }
 
+    /// Compiles, unlike [`Lends::require_copies`].
     pub fn require_copies(&self) {}
 
     pub fn lends(&self) -> bool {
         false
     }
 
-    /// A gate.
+    /// A closed gate: rustc does not borrow-check the code after it.
     pub fn if_lent(&self) -> Infallible {
         unreachable!("it copies")
     }
@@ -61,7 +84,7 @@ impl Copies {
     }
 }
 
-/// Nothing implements this, so a method that requires it is an error with this message.
+/// No type implements this trait, so calling a method that requires it is a compile error with this message.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot match on a `&mut` that is a field of a call's result",
     label = "bind the result with `let` first"
@@ -69,6 +92,7 @@ impl Copies {
 pub trait Unnamed {}
 
 impl Lends {
+    /// Does not compile when it is called. The `for<'any>` defers the check of the bound to the call.
     pub fn require_copies(&self)
     where
         for<'any> (): Unnamed,
@@ -79,7 +103,7 @@ impl Lends {
         true
     }
 
-    /// A gate.
+    /// An open gate: the code after it runs.
     pub fn if_lent(&self) {}
 
     pub fn lent<'a, V>(&self, place: &'a mut V) -> &'a mut V {
@@ -91,7 +115,7 @@ impl Lends {
     }
 }
 
-/// The type that the user's patterns have, when they are matched against a `T` on this side.
+/// Maps the type `T` of a scrutinee on this side to the type that the user's patterns are written for.
 pub trait Matched<T> {
     type Written;
 }
@@ -100,7 +124,7 @@ impl<V: Parts> Matched<V> for AsStaged {
     type Written = <V::Peeled as Parts>::Written;
 }
 
-/// What a literal or a range is tested against.
+/// Returns a copy of `x` without any reference around it, to compare with a literal or a range pattern.
 pub fn peeled<V: Parts>(x: &V) -> V::Peeled {
     x.__peeled()
 }
@@ -109,14 +133,15 @@ impl<T> Matched<T> for AsHost {
     type Written = T;
 }
 
-/// Tests a `T` against a constant or a variant without fields.
+/// Tests a scrutinee of type `T` against a constant, or against a variant without fields.
 pub trait Tests<T, Constant>: Matched<T> {
-    /// `matches` is the user's own pattern. It gets a slice of one, so that it can neither move nor see a reference.
+    /// Returns whether `x` matches `constant`. `matches` applies the user's own pattern to a host value. It
+    /// takes a one-element slice, so that the pattern can neither move the value nor see a reference to it.
     fn test(self, x: &T, constant: Constant, matches: impl FnOnce(&[Self::Written]) -> bool) -> Exp<bool>;
 }
 
 impl<V: Parts<Peeled: Value<Host = T>>, T: Element> Tests<V, T> for AsStaged {
-    // rustc admits a constant as a pattern only if its `==` compares field by field.
+    // rustc accepts a constant as a pattern only if its `==` is derived, so comparing scalars is equivalent.
     fn test(self, x: &V, constant: T, _: impl FnOnce(&[Self::Written]) -> bool) -> Exp<bool> {
         matches_constant(words(*x), constant)
     }
@@ -128,23 +153,34 @@ impl<T, Constant> Tests<T, Constant> for AsHost {
     }
 }
 
-/// A value of the type that the user's patterns have, for code that rustc checks and nothing runs.
+/// Stands for a value of the type that the user's patterns are written for, in code that is type-checked but
+/// never run.
 pub fn written<Side: Matched<T>, T>(_: Side, _: &T) -> Side::Written {
     unreachable!("only the type is wanted")
 }
 
-/// A reference that makes a pattern bind by reference, for code that rustc checks and nothing runs.
+/// Stands for a reference to a value, so that a pattern on it binds by reference, in code that is
+/// type-checked but never run.
 pub fn behind_reference<'a, T>(_: T) -> &'a (T,) {
     unreachable!("only the type is wanted")
 }
 
-/// A lone name in a pattern, which is a constant if one is in scope, and otherwise a new variable.
+/// Finds out whether a lone name in a pattern is a constant in scope or a new variable.
 ///
-/// Only rustc can tell. The macro writes `if let (part @ NAME,) = &(..,) { name.is(part, move || NAME) }` where it
-/// never runs. A variable there is a reference, like `part`, and a constant is not.
+/// The macro matches the name through a reference, in code that never runs:
+///
+/// ```text
+/// let name = Name::new();
+/// if false && let (part @ NAME,) = behind_reference(..) { name.is(part, move || NAME); }
+/// let meaning = (&&&name).__meaning();
+/// ```
+///
+/// A new variable is then a reference, with the same type as `part`, and a constant is not. Autoref
+/// specialisation compares `Part` with `Named`, and returns [`Variable`] or [`Constant`]. `Read` is the
+/// closure's type.
 pub struct Name<Part, Named, Read>(PhantomData<(Mention<Part>, Mention<Named>, Mention<Read>)>);
 
-/// Names a type without owning a value of it.
+/// Mentions a type in a `PhantomData` without owning a value of it.
 type Mention<T> = fn() -> T;
 
 impl<Part, Named, Read> Name<Part, Named, Read> {
@@ -153,6 +189,7 @@ impl<Part, Named, Read> Name<Part, Named, Read> {
         Name(PhantomData)
     }
 
+    /// Makes rustc infer the three type parameters.
     pub fn is(&self, _: Part, _: Read)
     where
         Read: FnOnce() -> Named,
@@ -160,6 +197,7 @@ impl<Part, Named, Read> Name<Part, Named, Read> {
     }
 }
 
+/// The candidate for a name that is a new variable.
 pub trait NamesVariable {
     fn __meaning(&self) -> Variable {
         Variable
@@ -168,6 +206,7 @@ pub trait NamesVariable {
 
 impl<Part, Read> NamesVariable for &&Name<Part, Part, Read> {}
 
+/// The candidate for a constant that is an element, and so can be lifted.
 pub trait NamesElement<Named: Element> {
     fn __meaning(&self) -> Constant<Named, Named::Exp>;
 }
@@ -178,6 +217,7 @@ impl<Part, Named: Element, Read: Reads<Named>> NamesElement<Named> for &Name<Par
     }
 }
 
+/// The candidate for any other constant.
 pub trait NamesHostValue<Named> {
     fn __meaning(&self) -> Constant<Named, Named>;
 }
@@ -188,12 +228,14 @@ impl<Part, Named, Read: Reads<Named>> NamesHostValue<Named> for Name<Part, Named
     }
 }
 
-/// The type of `|| NAME` for a constant. The closure stands in code that never runs, so only its type gets out.
+/// Calls the closure `|| NAME`, given only its type. The closure is written in code that never runs, so no
+/// value of it exists.
 pub trait Reads<T>: FnOnce() -> T + Copy + 'static {
     fn read() -> T {
         assert!(size_of::<Self>() == 0, "a closure that gives a constant captures nothing");
-        // SAFETY: it has no bytes that could be invalid, and `zeroed` panics if a type has no value at all. The macro's
-        // closure captures nothing, so this makes up no value whose type guards its construction.
+        // SAFETY: the closure has no bytes that could be invalid, and `zeroed` panics if a type is
+        // uninhabited. The macro's closure captures nothing, so this forges no value of a type that guards
+        // its construction.
         let closure: Self = unsafe { mem::zeroed() };
         closure()
     }
@@ -201,11 +243,11 @@ pub trait Reads<T>: FnOnce() -> T + Copy + 'static {
 
 impl<T, F: FnOnce() -> T + Copy + 'static> Reads<T> for F {}
 
-/// The meaning of a name that binds.
+/// The meaning of a name that binds a new variable. It matches every value.
 #[derive(Clone, Copy)]
 pub struct Variable;
 
-/// The meaning of a name that is a constant: how to get it, and how to make that a value of the kernel.
+/// The meaning of a name that is a constant: a function that returns the constant, and one that lifts it.
 pub struct Constant<C, Staged>(fn() -> C, fn(C) -> Staged);
 
 impl<C, Staged> Clone for Constant<C, Staged> {
@@ -226,12 +268,12 @@ impl Variable {
         lit(true)
     }
 
-    /// What the name stands for, given the part that it matched.
+    /// Returns the value of the name in the arm: the part of the scrutinee that it matched.
     pub fn value<T>(self, part: T) -> T {
         part
     }
 
-    /// What the name stands for in host code, given that part's host value.
+    /// Returns the value of the name in host code, given the host value of the part that it matched.
     pub fn on_host<T>(self, part: T) -> T {
         part
     }
@@ -247,12 +289,12 @@ impl<C, Staged> Constant<C, Staged> {
         side.test(x, self.0(), matches)
     }
 
-    /// What the name stands for, given the part that it matched.
+    /// Returns the value of the name in the arm: the lifted constant.
     pub fn value<T>(self, _: T) -> Staged {
         self.1(self.0())
     }
 
-    /// What the name stands for in host code.
+    /// Returns the value of the name in host code: the constant.
     pub fn on_host<T>(self, _: T) -> C {
         self.0()
     }

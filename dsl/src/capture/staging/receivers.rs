@@ -1,4 +1,14 @@
-//! Receivers that need work before their method is called.
+//! Asks rustc: does this method's receiver need converting, and does the method change it?
+//!
+//! Some receivers would find a method of `std` that works on host values. Autoref specialisation converts
+//! them to the library's types first:
+//!
+//! ```text
+//! a.into_iter()   =>   (&&probe(&a)).__iterator().receiver(a).into_iter()
+//! TABLE.iter()    =>   (&&probe(&TABLE)).__table().receiver(TABLE).iter()
+//! ```
+//!
+//! Whether `a[i].method()` takes `&mut self` is not asked of rustc, but observed at capture; see [`Called`].
 
 use std::ops::Index;
 
@@ -13,14 +23,15 @@ use crate::value::enums::Record;
 use crate::value::number::Exp;
 use crate::value::{Parts, Stage, Value, leaves};
 
-// `std`'s `into_iter` would be found on an array before any of ours.
+// `__iterator`: method lookup on an array would find `std`'s `into_iter` before the library's.
 tier!(IteratedArray::__iterator -> AsIterator for<T> &Probe<T> where T: Iterate + Parts);
 tier!(IteratedOther::__iterator -> AsHost for<T> Probe<T>);
 
-// A constant that is a slice would have `std`'s iterators, which take host values.
+// `__table`: a constant slice would have `std`'s iterators, whose closures take host values.
 tier!(TableSlice::__table -> AsElements for<T> &Probe<&[T]> where T: Element);
 tier!(TableOther::__table -> AsHost for<T> Probe<T>);
 
+/// The candidate for a constant that is a reference to an array.
 pub trait TableArray {
     fn __table(&self) -> AsElements {
         AsElements
@@ -35,6 +46,7 @@ impl AsElements {
     }
 }
 
+/// The tag for a staged value that is converted to the library's iterator.
 pub struct AsIterator;
 
 impl AsIterator {
@@ -49,8 +61,14 @@ impl AsHost {
     }
 }
 
-/// The element in `a[i].method()`. The macro cannot see whether the method takes `&mut self`, so it is called on this
-/// copy, and the copy is assigned back if it has changed.
+/// Holds the receiver of `a[i].method()`. The macro cannot see whether the method takes `&mut self`, so it
+/// calls the method on this copy, and assigns the copy back if its leaves have changed:
+///
+/// ```text
+/// called.hold(a.__get(i));
+/// let result = called.element.method();
+/// if called.has_changed() { *a.__change(i) = called.element; }
+/// ```
 pub struct Called<V> {
     before: Option<V>,
     pub element: V,
@@ -71,6 +89,7 @@ impl<V: Parts> Called<V> {
     }
 }
 
+/// Refuses the kernel because a method has changed an element that cannot be assigned to.
 #[track_caller]
 fn refuse() -> ! {
     here();
@@ -80,17 +99,19 @@ fn refuse() -> ! {
     )
 }
 
-/// `a[i]` as a place for a [`Called`] to go back to. Whatever can be indexed has these methods, since most methods change
-/// nothing; so where the element cannot be changed, that is an error at capture.
+/// Provides the place that a changed [`Called`] is assigned back to, for an array that is not declared `mut`.
+///
+/// Every indexable type implements this trait, because the assignment must compile even when the method
+/// changes nothing. If the element cannot be changed, the error comes at capture.
 pub trait KeepElement<I, V: Copy> {
-    /// For an array that is not declared `mut`.
+    /// Returns `self[index]` as the target of an assignment, or refuses the kernel.
     #[track_caller]
     fn __keep(&self, _: I) -> Slot<'static, V> {
         refuse()
     }
 }
 
-/// The same, for an array that is.
+/// Provides the place that a changed [`Called`] is assigned back to, for an array that is declared `mut`.
 pub trait ChangeElement<I, V: Copy>: KeepElement<I, V> {
     #[track_caller]
     fn __change(&mut self, index: I) -> Slot<'_, V> {
@@ -113,7 +134,8 @@ impl<T: Element> ChangeElement<Exp<usize>, T::Exp> for [T] {}
 impl<S: Record + Index<I, Output = V>, I, V: Copy> KeepElement<I, V> for S {}
 impl<S: Record + Index<I, Output = V>, I, V: Copy> ChangeElement<I, V> for S {}
 
-/// Each line is a handle, and the place of its element.
+/// Implements both traits for array handles, which need not be `mut`. Each line gives a handle's type and the
+/// slot for its element.
 macro_rules! handles {
     ($($Handle:ident<T: $Bound:ident>, |$handle:ident, $index:ident| $slot:expr;)*) => {$(
         impl<T: $Bound> KeepElement<Exp<usize>, T::Exp> for $Handle<T> {
@@ -128,7 +150,8 @@ macro_rules! handles {
     )*};
 }
 
-/// An element that must stay as it is, though it may be a row whose elements change.
+/// Returns a slot that refuses the kernel if `element` is replaced. The element may be a row, whose own
+/// elements can still change.
 fn unchanging<V: Value>(element: V) -> Slot<'static, V> {
     Slot::new(element, move |new| {
         if leaves(new) != leaves(element) {

@@ -1,4 +1,15 @@
-//! `assert!`, `panic!` and `println!`. The device hands over the bits of their arguments, and the host formats.
+//! `assert!`, `panic!` and `println!`. Asks rustc: is this format argument staged, or a host value?
+//!
+//! The device formats nothing. It records the bits of the staged arguments, and the host later rebuilds the
+//! values and formats them with Rust's own `format!`. Autoref specialisation gives each argument a closure
+//! that rebuilds it:
+//!
+//! ```text
+//! // println!("{x}")
+//! let mut shown = Shown::default();
+//! let x = (&&probe(&x)).__viewed_side().show(&x, &mut shown);
+//! print(shown, move |words| format!("{}\n", x(words)));
+//! ```
 
 use std::sync::Arc;
 
@@ -14,16 +25,17 @@ use crate::value::element::Element;
 use crate::value::number::{Exp, lit};
 use crate::value::{Parts, Value, words};
 
-/// The run-time scalars among the arguments of one message, in order.
+/// The run-time scalars among the arguments of one message, in order. The device records these.
 #[derive(Default)]
 pub struct Shown {
-    /// Their bits, each as a `U64`.
+    /// The bits of each scalar, as a `U64`.
     words: Vec<ir::Value>,
     types: Vec<Type>,
 }
 
 impl AsStaged {
-    /// Adds an argument, and gives the way back from the message's words to it.
+    /// Adds the run-time scalars of `value` to `shown`. Returns a closure that rebuilds the host value from
+    /// the words that the device recorded.
     pub fn show<T: Element, V: Parts<Peeled: Value<Host = T>>>(
         self,
         value: &V,
@@ -44,6 +56,7 @@ impl AsStaged {
 }
 
 impl AsHost {
+    /// Returns a closure that returns a clone of `value`. The device records nothing for it.
     pub fn show<T: Clone + Send + Sync>(
         self,
         value: &T,
@@ -54,7 +67,8 @@ impl AsHost {
     }
 }
 
-/// Panics on the device unless `ok`. A fault carries two words, so with more the message is `plain`.
+/// Records a check that panics unless `ok`, with the message that `format` builds. A fault record holds only
+/// two words, so a message with more run-time scalars is replaced by `plain`, which shows no values.
 #[track_caller]
 pub fn panic_unless(
     ok: Exp<bool>,
@@ -74,7 +88,8 @@ pub fn panic_unless(
     check_site(ok, details, Site { at: line(), kind: CheckKind::Assertion, message });
 }
 
-/// Panics on the device with exactly this text, unless `ok`.
+/// Records a check that panics unless `ok`, with the message `text`. Braces in the text have no special
+/// meaning.
 #[track_caller]
 pub(crate) fn panic_with_text(ok: Exp<bool>, text: &str) {
     here();
@@ -84,7 +99,7 @@ pub(crate) fn panic_with_text(ok: Exp<bool>, text: &str) {
     }
 }
 
-/// Prints once.
+/// Records a `print!`. In code for a warp, a block or the grid, only one thread prints.
 #[track_caller]
 pub fn print(shown: Shown, format: impl Fn(&[u64]) -> String + Send + Sync + 'static) {
     here();
@@ -96,6 +111,8 @@ pub fn print(shown: Shown, format: impl Fn(&[u64]) -> String + Send + Sync + 'st
     if context().running == Level::Thread { append() } else { parallel(Level::Thread, lit(1), |_| append()) }
 }
 
+/// Records an append of `words` to the log buffer. The buffer's first word counts the words appended so far,
+/// and words that do not fit are dropped.
 fn append_to_log(words: &[ir::Value]) {
     let buffer = with(|recorder| {
         *recorder.log.get_or_insert_with(|| {

@@ -1,4 +1,16 @@
-//! Moving values between the host and the kernel, by their type.
+//! Asks rustc: is this value staged, or a host value?
+//!
+//! The answer decides how a value is lifted, compared, cast, dereferenced and named. Each operation has its
+//! own set of candidates, and the tag's method does the work:
+//!
+//! ```text
+//! LIMIT      =>   (&&&probe(&LIMIT)).__lifter().lift(LIMIT)
+//! a == b     =>   (&&&&probe(&a)).__comparer().equal(&a, &b)
+//! x as f32   =>   match (&&&&&probe(&x)).__caster().operand(x) { Staged(x) => .., Host(x) => .. }
+//! ```
+//!
+//! To *lift* a host value is to make it a constant of the kernel. `known` goes the other way, for a staged
+//! value that is a constant.
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
@@ -13,22 +25,26 @@ use crate::value::enums::{Fieldless, OptionExp, OrderingExp, ResultExp};
 use crate::value::number::{Equal, Exp, Prim, equal, lit};
 use crate::value::{Leaf, Parts, Stage, Value, leaves};
 
-/// Stands for the type of an expression.
+/// Carries the type of an expression, for method lookup to specialise on. It holds no value.
 pub struct Probe<T>(PhantomData<fn() -> T>);
 
+/// Returns a probe of the argument's type.
 pub fn probe<T>(_: &T) -> Probe<T> {
     Probe(PhantomData)
 }
 
+/// Returns a probe of `T`.
 pub fn probe_type<T>() -> Probe<T> {
     Probe(PhantomData)
 }
 
+/// Returns a probe of both arguments' types, as a tuple.
 pub fn probe_pair<A, B>(_: &A, _: &B) -> Probe<(A, B)> {
     Probe(PhantomData)
 }
 
-/// Declares a trait whose one method gives `$Tag`, for the probes of the types that meet the bounds.
+/// Declares one candidate: a trait whose method returns `$Tag`, implemented for `$Probe` where the bounds
+/// hold. Among the candidates for one method, more `&`s in `$Probe` mean a higher priority.
 macro_rules! tier {
     ($Trait:ident::$method:ident -> $Tag:ident for<$($T:ident),*> $Probe:ty $(where $($bounds:tt)*)?) => {
         pub trait $Trait {
@@ -43,49 +59,63 @@ macro_rules! tier {
 
 pub(super) use tier;
 
-// A scalar has a tier of its own, so that the type of a host `let n = 3` can still be inferred.
+// `__lifter`: lifts an element, and leaves any other value unchanged. Scalars have their own candidate, so
+// that rustc can still infer the type of a host `let n = 3`.
 tier!(ScalarTier::__lifter -> AsScalar for<T> &&Probe<T> where T: Prim);
 tier!(ElementTier::__lifter -> AsElement for<T> &Probe<T> where T: Element);
 tier!(HostTier::__lifter -> AsHost for<T> Probe<T>);
 
+// `__side`: whether a value is a staged element.
 tier!(StagedPart::__side -> AsStaged for<T> &Probe<T> where T: Value<Host: Element>);
 
-// What is formatted, or mentioned in host code, is also seen through a reference.
+// `__viewed_side`: whether a value is a staged element or a reference to one. It serves format arguments and
+// the variables in `comptime!`.
 tier!(ShownPart::__viewed_side -> AsStaged for<T> &Probe<T> where T: Parts<Peeled: Value<Host: Element>>);
 tier!(ShownHost::__viewed_side -> AsHost for<T> Probe<T>);
 tier!(HostPart::__side -> AsHost for<T> Probe<T>);
 
+// `__kind`: whether a value is staged, whatever its type.
 tier!(StagedKind::__kind -> AsStaged for<T> &Probe<T> where T: Parts);
 tier!(HostKind::__kind -> AsHost for<T> Probe<T>);
 
-// Slices are compared element by element. The third tier only gives other run-time values their error.
+// `__comparer`: how `==` compares. The third candidate exists so that a staged value without `==` gets the
+// error for `Equal`.
 tier!(ComparedValue::__comparer -> AsStaged for<T> &&&Probe<T> where T: Equal);
 tier!(ComparedSlice::__comparer -> AsElements for<T> &&Probe<T> where T: AsSlice + Parts);
 tier!(ComparedOther::__comparer -> AsStaged for<T> &Probe<T> where T: Parts);
 tier!(ComparedHost::__comparer -> AsHost for<T> Probe<T>);
+// `__targeter`: whether `*x` has a copy or a real reference to dereference.
 tier!(TargetCopy::__targeter -> AsStaged for<T> &Probe<T> where T: Parts<Peeled = T>);
 tier!(TargetReference::__targeter -> AsHost for<T> Probe<T>);
 
+// `__holder`: whether a local that a construct only reads must be frozen.
 tier!(HeldValue::__holder -> AsStaged for<T> &&Probe<T> where T: Parts);
 tier!(HeldReference::__holder -> AsStaged for<T> &Probe<&mut T> where T: Parts);
 tier!(HeldHost::__holder -> AsHost for<T> Probe<T>);
 
-// A host value is cast by way of `i128`, which suits an enum.
+// `__caster`: how `as` converts. A host value is cast by way of `i128`, which works for an enum.
 tier!(CastNumber::__caster -> AsStaged for<T> &&&&Probe<Exp<T>>);
 tier!(CastEnum::__caster -> AsDiscriminant for<T> &&&Probe<T> where T: Fieldless);
 tier!(CastValue::__caster -> AsStaged for<T> &&Probe<T> where T: Value);
 tier!(CastHost::__caster -> AsHost for<T> Probe<T>);
 
+/// The tag for a host number, `bool` or `char`, which is lifted.
 pub struct AsScalar;
+/// The tag for any other host element, which is lifted.
 pub struct AsElement;
+/// The tag for a staged enum without fields, which is cast by its discriminant.
 pub struct AsDiscriminant;
+/// The tag for a slice, which is treated as a sequence of elements.
 pub struct AsElements;
+/// The tag for a staged value.
 #[derive(Clone, Copy)]
 pub struct AsStaged;
+/// The tag for a host value, or for any value that is left unchanged.
 #[derive(Clone, Copy)]
 pub struct AsHost;
 
-/// The operand of `as`. The side that it is not on has a type that can be cast all the same.
+/// The operand of `as`. The macro writes a cast for both variants, so the unused variant has a placeholder
+/// type that can be cast.
 pub enum Operand<Staged, Host> {
     Staged(Staged),
     Host(Host),
@@ -137,6 +167,8 @@ impl AsElement {
 }
 
 impl AsStaged {
+    /// Returns the host value of a staged constant. Refuses the kernel if the value is known only at run
+    /// time.
     #[track_caller]
     pub fn known<V: Parts<Peeled: Value<Host = T>>, T: Element>(self, value: &V) -> T {
         here();
@@ -148,7 +180,7 @@ impl AsStaged {
         })
     }
 
-    /// The same, for host code that dereferences it.
+    /// Returns the host value of a staged constant in a `Box`, for host code that dereferences it.
     #[track_caller]
     pub fn known_behind_pointer<V: Parts<Peeled: Value<Host = T>>, T: Element>(self, value: &V) -> Box<T> {
         Box::new(self.known(value))
@@ -158,7 +190,7 @@ impl AsStaged {
         equal(*a, *b)
     }
 
-    /// `*x`, where a pattern has bound a copy in place of a reference.
+    /// Evaluates `*x` where Rust would have bound a reference, but the kernel's pattern has bound a copy.
     pub fn target<V>(self, x: &V) -> &V {
         x
     }
@@ -167,11 +199,11 @@ impl AsStaged {
         Operand::Staged(x)
     }
 
-    /// A run-time value that a construct only reads. It stays free, since a jump out of it may need all the
-    /// state.
+    /// Takes no borrow of a staged value that a construct only reads. A jump out of the construct may need to
+    /// borrow the value mutably, as part of an outer construct's state.
     pub fn hold<T>(self, _: &T) {}
 
-    /// Gives the generated code the user's name for a value.
+    /// Gives a value the name of the user's variable, for use in the generated CUDA C.
     pub fn name(self, value: &impl Parts, name: &'static str) {
         for leaf in leaves(*value) {
             match leaf {
@@ -215,7 +247,7 @@ impl AsHost {
         Operand::Host(x)
     }
 
-    /// A host value that a construct only reads, as far as the syntax shows. The borrow makes sure.
+    /// Borrows a host value that a construct appears only to read, so that rustc rejects any change to it.
     pub fn hold<T>(self, x: &T) -> &T {
         x
     }
@@ -223,9 +255,11 @@ impl AsHost {
     pub fn name<T>(self, _: &T, _: &'static str) {}
 }
 
-/// An argument for a `#[comptime]` parameter: the host value, or the constant that a caller made of it.
+/// An argument for a `#[comptime]` parameter of type `T`: either a `T`, or the staged constant that the
+/// caller's macro lifted it to.
 #[diagnostic::on_unimplemented(message = "this `#[comptime]` parameter takes a `{T}`, not a `{Self}`")]
 pub trait Comptime<T> {
+    /// Returns the host value. Refuses the kernel if a staged argument is not a constant.
     fn __host(self) -> T;
 }
 
@@ -278,11 +312,13 @@ macro_rules! tuple_comptime {
 
 for_tuples!(tuple_comptime);
 
-/// What `#[kernel] impl Default` implements, since the twin has a `Default` already.
+/// The trait that `#[kernel] impl Default` implements, since `derive(Element)` has already implemented
+/// `Default` for the staged type.
 pub trait OwnDefault {
     fn default() -> Self;
 }
 
+/// The first candidate: the user's `#[kernel] impl Default`.
 pub trait DefaultOfKernel<T: Stage<Exp: OwnDefault>> {
     fn __default(&self) -> T::Exp {
         OwnDefault::default()
@@ -291,6 +327,7 @@ pub trait DefaultOfKernel<T: Stage<Exp: OwnDefault>> {
 
 impl<T: Stage<Exp: OwnDefault>> DefaultOfKernel<T> for &&Probe<T> {}
 
+/// The second candidate: the host type's `Default`, lifted.
 pub trait DefaultOfHost<T: Element + Default> {
     fn __default(&self) -> T::Exp {
         lift(T::default())
@@ -299,6 +336,7 @@ pub trait DefaultOfHost<T: Element + Default> {
 
 impl<T: Element + Default> DefaultOfHost<T> for &Probe<T> {}
 
+/// The last candidate, which refuses the kernel.
 pub trait NoDefault<T: Stage> {
     fn __default(&self) -> T::Exp {
         fail(format!(
@@ -310,22 +348,23 @@ pub trait NoDefault<T: Stage> {
 
 impl<T: Stage> NoDefault<T> for Probe<T> {}
 
-/// A host value of the same type, for code that rustc checks and nothing runs.
+/// Stands for a value of the host type of `V`, in code that is type-checked but never run.
 pub fn host<V: Value>(_: &V) -> V::Host {
     unreachable!("only the type is wanted")
 }
 
-/// Starts code that rustc checks and nothing runs. What follows moves and borrows nothing.
+/// Starts code that is type-checked but never run. rustc does not check the moves and borrows that follow.
 pub fn never_run() -> ! {
     unreachable!("only the types are wanted")
 }
 
-/// A value of some type, for code that rustc checks and nothing runs.
+/// Stands for a value of type `T`, in code that is type-checked but never run.
 pub fn nothing<T>() -> T {
     never_run()
 }
 
-/// A blank twin of the struct that `literal` would make.
+/// Returns a blank value of the staged type of `S`. The closure holds the user's struct literal, from which
+/// rustc infers `S`. It is never called.
 pub fn twin_of<S: Stage>(_literal: impl FnOnce() -> S) -> S::Exp {
     S::Exp::__blank()
 }

@@ -1,9 +1,18 @@
-//! `m[i][j]` on a `Mutable` of arrays, which must touch only the words that it names.
+//! Makes `m[i][j]` on a `Mutable` of arrays touch only the words that it names.
 //!
-//! Indexing gives a copy of the whole element, and another index then chooses among the copy's parts. But other
-//! threads may be using the parts that are not chosen. So the steps of one place share a [`Trail`], which says
-//! where in memory each word of the copy lives. A later index reads and writes those places directly, each under
-//! the condition that it is the chosen one. Nothing then uses the loads of the whole element, so they are dropped.
+//! Indexing returns a copy of the whole element `m[i]`, and `[j]` then selects within the copy. But other
+//! threads may be using the rest of the element, so loading or storing all of it would be a data race. The
+//! indices of one place expression therefore share a [`Trail`], which records the address of each word of the
+//! copy:
+//!
+//! ```text
+//! m[i][j] = x   =>   let trail = Trail::default();
+//!                    (*m.__slot(i, &trail)).__set(j, x, &trail)
+//! ```
+//!
+//! The second index loads and stores those addresses directly, each predicated on being the one that `j`
+//! selects. The loads of the whole element are then unused, and dead code elimination removes them. No
+//! question is put to rustc here: the trail is filled in at capture.
 
 use std::cell::RefCell;
 
@@ -15,22 +24,24 @@ use crate::capture::recorder::build;
 use crate::value::number::{Exp, lit};
 use crate::value::{Value, map_words, words};
 
-/// The places where a word may live, each with its condition. At most one of the conditions holds.
+/// The addresses that a word may have been loaded from, each with its condition. At most one of the
+/// conditions holds.
 type Homes = Vec<(Exp<bool>, Place)>;
 
-/// The words of one place expression that came from a `Mutable`.
+/// The addresses of the words that one place expression has loaded from a `Mutable`.
 #[derive(Default)]
 pub struct Trail(RefCell<FxHashMap<ir::Value, Homes>>);
 
 impl Trail {
-    /// Notes that the words of `element` were loaded from `places`, if `guard` holds.
+    /// Notes that the words of `element` were loaded from `places`, under the predicate `guard`.
     pub(crate) fn start(&self, element: impl Value, places: impl Iterator<Item = Place>, guard: Exp<bool>) {
         for (word, place) in words(element).into_iter().zip(places) {
             self.0.borrow_mut().entry(word).or_default().push((guard, place));
         }
     }
 
-    /// `array[index]` as a place in memory, unless the array is not from there or the index is known.
+    /// Returns a slot that accesses `array[index]` directly in memory. Returns `None` if the array was not
+    /// loaded from a `Mutable`, or if the index is a constant.
     pub(super) fn follow<V: Value>(&self, array: &[V], index: Exp<usize>) -> Option<Slot<'static, V>> {
         if index.known().is_some() || self.0.borrow().is_empty() {
             return None;
@@ -57,6 +68,7 @@ impl Trail {
     }
 }
 
+/// Records a predicated load from each address, and returns the word whose condition holds.
 fn load(ty: ir::Type, homes: &Homes) -> ir::Value {
     build(|builder| {
         homes.iter().fold(ir::Value::int(ty, 0), |others, &(guard, place)| {

@@ -1,9 +1,25 @@
-//! Finding the staged twin of a `#[kernel(host)]` function, which has the host's function under its own name.
+//! Asks rustc: is this function marked `#[kernel(host)]`, and if so, where is its staged version?
 //!
-//! A call cannot name the twin, since the macro does not know whether there is one, and no trait can be implemented for
-//! one function's type. So each twin is an implementation of [`Twin`] for the hash of its name, and applies only to a
-//! function with its signature. That works through any path and across crates. If several functions share a name and a
-//! signature, the one that is defined in the caller's scope, or whose module or type the path names, comes first.
+//! A `#[kernel(host)]` function keeps its name for the host, so its staged version has no name that a call
+//! could use. The macro at the call does not know whether there is one, and no trait can be implemented for
+//! the type of a single function. So the staged version is registered as an implementation of
+//! [`StagedVersion`] for a hash of the function's name, which applies only to functions with the same
+//! signature. This works through any path, and across crates. A call resolves its callee by autoref
+//! specialisation:
+//!
+//! ```text
+//! shapes::area(r)   =>   (&&&&&&callee::<_, _, hash("shapes"), hash("area")>(&shapes::area, &r))
+//!                            .__resolve(shapes::area)(r)
+//! ```
+//!
+//! Several functions may share a name and a signature. The candidates are, in order:
+//!
+//! 1. a trait that the macro defines beside each function, which applies where that trait is in scope;
+//! 2. [`StagedByPath`], if the path names the function's module or type;
+//! 3. [`StagedByName`];
+//! 4. [`TakesValue`], for an ordinary `#[kernel]` function;
+//! 5. [`Unmarked`], which reports a call of a host function;
+//! 6. [`AnyFunction`].
 
 use std::any::type_name;
 use std::marker::PhantomData;
@@ -14,7 +30,8 @@ use crate::value::enums::Record;
 use crate::value::number::Num;
 use crate::value::{Parts, Stage};
 
-/// The hash of a path's last segment. The macro computes the same one, FNV-1a, for the names that it sees.
+/// Returns the FNV-1a hash of the last segment of `path`. The macro's own `name_key` must compute the same
+/// hash.
 pub const fn name_key(path: &str) -> u64 {
     const START: u64 = 0xcbf2_9ce4_8422_2325;
     let (bytes, mut hash, mut n) = (path.as_bytes(), START, 0);
@@ -25,25 +42,30 @@ pub const fn name_key(path: &str) -> u64 {
     hash
 }
 
-/// A function's name, and that of its module or type. An `OWNER` of zero stands for any.
+/// The hashes of the name of a function's module or type, and of its own name. An `OWNER` of zero matches
+/// any.
 pub struct Key<const OWNER: u64, const NAME: u64>;
 
-/// The twin of the host's function `F`. `Marker` holds a type that `#[kernel(host)]` made for it, with its generics.
+/// Implemented by a [`Key`] to register the staged version of the host function `F`. `Marker` is a type that
+/// `#[kernel(host)]` defines for the function. It keeps implementations apart, and carries their generic
+/// parameters.
 pub trait Twin<Marker, F> {
     type Function;
 
+    /// Returns the staged version, as a function pointer.
     fn twin() -> Self::Function;
 }
 
-/// Refuses the kernel unless `F` is the function that was marked, and not another with its name and signature.
+/// Refuses the kernel unless `F` is the function that was marked. Another function with the same name and
+/// signature would select the same staged version.
 pub fn require_marked<F, Marked>(_: Marked) {
     if type_name::<F>() != type_name::<Marked>() {
         not_marked::<F>();
     }
 }
 
-/// Stands for a function `F` that a kernel names. If `Given`, the type of its first argument, is a run-time value, an
-/// unmarked function that takes numbers is an error.
+/// A probe for a function `F` that a kernel names. `Given` is the type of the first argument: only if that is
+/// staged is a call of an unmarked function on numbers reported as an error.
 pub struct Callee<F, Given, const OWNER: u64, const NAME: u64>(PhantomData<fn() -> (F, Given)>);
 
 pub fn callee<F, Given, const OWNER: u64, const NAME: u64>(
@@ -53,12 +75,13 @@ pub fn callee<F, Given, const OWNER: u64, const NAME: u64>(
     Callee(PhantomData)
 }
 
-/// The function itself. If a `match` were called directly, rustc would not tell a closure among the arguments its types.
+/// Returns its argument. The macro wraps a resolved callee in this, because rustc does not infer the
+/// parameter types of a closure argument when the callee is a `match` expression.
 pub fn function<F>(function: F) -> F {
     function
 }
 
-/// A twin whose module or type is the one that the path names. The tier above is a trait beside each function.
+/// The candidate for a marked function whose module or type is named in the call's path.
 pub trait TwinByPath<Marker, Function> {
     fn __resolve<G>(&self, _: G) -> Function;
 }
@@ -73,7 +96,7 @@ where
     }
 }
 
-/// A twin with the function's name.
+/// The candidate for any marked function with the same name and signature.
 pub trait TwinByName<Marker, Function> {
     fn __resolve<G>(&self, _: G) -> Function;
 }
@@ -88,14 +111,16 @@ where
     }
 }
 
-/// A function whose first parameter is a run-time value, or is of a type that rustc does not know yet.
+/// The candidate for a function whose first parameter is staged, or has a type that rustc has not inferred
+/// yet. It leaves the function unchanged.
 pub trait TakesValue<Arguments> {
     fn __resolve<G>(&self, function: G) -> G {
         function
     }
 }
 
-/// An element that the macro always stages, so that no argument can have this type.
+/// An element type that the macro always lifts, so that no argument in a kernel can have it. `Kind` only
+/// keeps the implementations from overlapping.
 pub trait AlwaysStaged<Kind> {}
 impl<T: Num> AlwaysStaged<u8> for T {}
 impl AlwaysStaged<bool> for bool {}
@@ -108,9 +133,11 @@ impl<T: Element<Exp: Record>> AlwaysStaged<()> for T {}
             the name that it was defined with",
     note = "to run it once, at capture, put the call inside `comptime!(..)`"
 )]
+/// No type implements this trait. It carries the error message for [`Unmarked`].
 pub trait Marked {}
 
-/// A host function that takes elements. It has the staged signature, so that the error brings no others with it.
+/// The candidate for a host function on elements, which does not compile when it is selected. `__resolve`
+/// returns a function with the staged signature, so that no type errors follow the first error.
 pub trait Unmarked<F, Kind, Arguments, Function> {
     fn __resolve<G>(&self, _: G) -> Function
     where
@@ -141,7 +168,7 @@ macro_rules! by_first_parameter {
 }
 for_tuples!(by_first_parameter);
 
-/// Anything else stays as it is.
+/// The last candidate, which leaves the function unchanged.
 pub trait AnyFunction {
     fn __resolve<G>(&self, function: G) -> G {
         function

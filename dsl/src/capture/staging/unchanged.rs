@@ -1,13 +1,21 @@
-//! Receivers that a `&mut self` method must not change, each with an error that says why.
+//! Asks rustc: does this method take `&mut self`? If so, makes the call a compile error that says why the
+//! receiver cannot change.
 //!
-//! A shared borrow alone would refuse the call, but only with "cannot borrow data in a `&` reference as
-//! mutable". So the borrow is wrapped in a type whose `DerefMut` depends on the type of an integer literal.
-//! rustc takes that implementation while the literal's type is open, settles on `i32`, and reports the bound,
-//! which has our message.
+//! A shared borrow alone would reject the call, but only with "cannot borrow data in a `&` reference as
+//! mutable". So the macro wraps the borrow:
+//!
+//! ```text
+//! x.bump()   =>   (**unchanged(&x, HostValue, 0)).bump()
+//! ```
+//!
+//! The wrapper's `DerefMut` has a bound on the type of the literal `0`, and rustc needs `DerefMut` only for a
+//! `&mut self` method. It accepts the implementation while the literal's type is open, later falls back to
+//! `i32`, and then reports the unmet bound, which carries our message.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+/// A borrowed receiver that must not change, for the reason `Why`.
 pub struct Unchanged<V, Why, Literal>(V, PhantomData<(Why, Literal)>);
 
 pub fn unchanged<V, Why, Literal>(borrow: V, _: Why, _: Literal) -> Unchanged<V, Why, Literal> {
@@ -22,6 +30,7 @@ impl<V, Why, Literal> Deref for Unchanged<V, Why, Literal> {
     }
 }
 
+/// Declares each reason, with the bound that carries its error message.
 macro_rules! reasons {
     ($($Why:ident $Bound:ident: $message:literal, $label:literal, $note:literal;)*) => {$(
         pub struct $Why;
@@ -29,7 +38,7 @@ macro_rules! reasons {
         #[diagnostic::on_unimplemented(message = $message, label = $label, note = $note)]
         pub trait $Bound {}
 
-        // Two integers, since with one rustc would give the literal that type.
+        // Two implementations, because with only one rustc would infer that type for the literal.
         #[diagnostic::do_not_recommend]
         impl $Bound for u8 {}
         #[diagnostic::do_not_recommend]

@@ -1,8 +1,22 @@
-//! Taking an enum apart in a pattern, and making one, whether it is a run-time value or a host value.
+//! Asks rustc: which variant and field does this path name, and is the enum staged or a host value?
 //!
-//! For `Shape::Circle(r)` the macro writes the user's pattern twice more, as closures on the host's type: one says
-//! whether a value is that variant, and one gives the field. A host enum runs them. A run-time enum runs them on samples,
-//! to learn which variant and field they mean, and takes the field's type from the second.
+//! A staged enum is a struct that holds a tag and the fields of all variants, so the user's pattern cannot
+//! match it. Nor can the macro resolve the pattern's path. It therefore turns the pattern into closures on
+//! the host type, one that tests for the variant and one for each field:
+//!
+//! ```text
+//! // Shape::Circle(r)
+//! let whole = (&&&probe(&x)).__opener().open(x);
+//! whole.is(Named(""), |s| matches!(s, Shape::Circle { .. }))
+//! let r = whole.copy(Named("0"), |s| match s { Shape::Circle { 0: f, .. } => Some(f), _ => None });
+//! ```
+//!
+//! Autoref specialisation selects the wrapper. For a host enum, [`Hosted`] runs the closures on the value.
+//! For a staged enum, [`Copied`] or [`Lent`] runs them on a host sample of each variant, to learn which
+//! variant they mean, and takes the field's type from the closure's result.
+//!
+//! To construct a variant, the macro builds it on the host, with zeros for the run-time fields. `build` lifts
+//! it and fills those fields in.
 
 use std::any::Any;
 use std::mem;
@@ -16,20 +30,23 @@ use crate::value::enums::{NamedField, OptionExp, Record, ResultExp, variant_of};
 use crate::value::number::{Exp, lit};
 use crate::value::{Parts, Stage, Value, kept};
 
-// What a variant's pattern is matched against. The first tier takes a type that rustc does not know yet.
+// `__opener`: how to wrap the scrutinee of a variant pattern. A type that rustc has not inferred yet matches
+// the first candidate.
 tier!(OpenedValue::__opener -> AsStaged for<T> &&Probe<T> where T: Parts);
 tier!(OpenedMutable::__opener -> Lends for<T> &Probe<&mut T> where T: Parts);
 tier!(OpenedHost::__opener -> AsHost for<T> Probe<T>);
 
-// A name that is bound to an element inside a host enum becomes a constant.
+// `__constant`: lifts a name that is bound to an element inside a host enum.
 tier!(NamedValue::__constant -> AsHost for<T> &&&Probe<T> where T: Parts);
 tier!(NamedElement::__constant -> AsElement for<T> &&Probe<T> where T: Element);
 tier!(NamedReference::__constant -> BehindReference for<T> &Probe<&T> where T: Element);
 tier!(NamedHost::__constant -> AsHost for<T> Probe<T>);
 
+// `__builder`: whether a newly made variant is an element, and so is lifted.
 tier!(BuiltElement::__builder -> AsStaged for<T> &Probe<T> where T: Element<Exp: Record>);
 tier!(BuiltHost::__builder -> AsHost for<T> Probe<T>);
 
+/// The tag for a host value behind a reference.
 pub struct BehindReference;
 
 impl BehindReference {
@@ -38,47 +55,53 @@ impl BehindReference {
     }
 }
 
-/// `Some` or `Ok`.
+/// Selects `Some` or `Ok`.
 pub struct Success;
-/// `None` or `Err`.
+/// Selects `None` or `Err`.
 pub struct Failure;
-/// A variant of a user's enum, and the name of one of its fields.
+/// Selects a variant of a user's enum, and the field with this name.
 pub struct Named(pub &'static str);
 
-/// A way to tell a variant of `V`.
+/// A selector that can test for its variant in the staged enum `V`.
 #[diagnostic::on_unimplemented(message = "this pattern cannot match a `{V}`")]
 pub trait Variant<V: Parts> {
+    /// Returns whether `value` holds the variant for which `is_it` returns true on the host.
     fn holds(value: &V, is_it: impl Fn(&V::Written) -> bool) -> Exp<bool>;
 }
 
-/// A way to reach a field of `V`, which is written as an `F`.
+/// A selector that can find its field in the staged enum `V`. `F` is the field's host type.
 #[diagnostic::on_unimplemented(message = "this pattern cannot match a `{V}`")]
 pub trait Reach<V: Parts, F> {
+    /// The field's staged type.
     type Field;
 
+    /// Returns the field of the variant for which `is_it` returns true.
     fn get(self, value: &V, is_it: impl Fn(&V::Written) -> bool) -> &Self::Field;
 
+    /// Borrows the field mutably. Each field can be taken once.
     fn take<'a>(self, lent: &mut Lent<'a, V>, is_it: impl Fn(&V::Written) -> bool) -> &'a mut Self::Field;
 }
 
-/// A run-time enum that is only read.
+/// A staged enum that is only read.
 pub struct Copied<V>(V);
 
-/// A run-time enum behind a `&mut`, whose fields are lent one by one.
+/// A staged enum behind a `&mut`, whose fields are borrowed one by one.
 pub struct Lent<'a, V> {
+    /// The enum's value, for the fields that are only copied.
     copy: V,
+    /// The borrow of the whole enum, until the first field is taken.
     whole: Option<&'a mut V>,
-    /// The fields that have not been lent yet, once the first has.
+    /// The fields that have not been taken yet, once `whole` has been split into them.
     rest: Vec<NamedField<'a>>,
 }
 
-/// A host value.
+/// An enum that is a host value.
 pub struct Hosted<T>(T);
 
-/// A field of a host value.
+/// A field of a host enum.
 pub struct Borrowed<'a, F>(&'a F);
 
-// What a name is bound to, given the result of `take`.
+// `__taker`: converts the result of `take` or `copy` to the value that the pattern's name is bound to.
 tier!(TakenValue::__taker -> AsHost for<T> &&&Probe<T> where T: Parts);
 tier!(TakenCopy::__taker -> Copies for<T> &&Probe<Borrowed<'_, T>> where T: Copy);
 tier!(TakenBorrowed::__taker -> BehindReference for<T> &Probe<Borrowed<'_, T>>);
@@ -102,6 +125,7 @@ impl AsHost {
     }
 }
 
+/// Implements the selectors for `Option` and `Result`, whose variants the macro recognises by name.
 macro_rules! built_in {
     ($($Which:ident of $Enum:ty, [$($V:ident)*], |$value:ident| $holds:expr $(, $field:ident: $Field:ident)?;)*) => {$(
         impl<$($V: Parts),*> Variant<$Enum> for $Which {
@@ -145,6 +169,7 @@ impl<V: Record> Variant<V> for Named {
     }
 }
 
+/// Removes the field `name` of variant number `variant` from `fields`, and returns it.
 fn remove<'a>(fields: &mut Vec<NamedField<'a>>, variant: usize, name: &str) -> &'a mut dyn Any {
     let position = fields.iter().position(|field| (field.0, field.1) == (variant, name));
     fields.swap_remove(position.expect("rustc has checked that the variant has this field")).2
@@ -201,7 +226,8 @@ impl<V: Parts> Copied<V> {
         S::holds(&self.0, is_it)
     }
 
-    /// The field, unless the variant is known not to be held.
+    /// Returns the field. Only [`Hosted::get`] can return `None`: a staged enum has the fields of every
+    /// variant.
     pub fn get<S: Reach<V, F>, F>(
         &self,
         which: S,
@@ -210,7 +236,7 @@ impl<V: Parts> Copied<V> {
         Some(which.get(&self.0, |sample| field(sample).is_some()))
     }
 
-    /// Only a `&mut` can lend a field, so this copies it.
+    /// Returns a copy of the field, since there is no `&mut` to borrow it from.
     pub fn take<S: Reach<V, F, Field: Copy>, F>(
         &self,
         which: S,
@@ -259,20 +285,22 @@ impl<T> Hosted<T> {
         self.take(which, field)
     }
 
-    /// Nothing changes a host value, so this only borrows the field.
+    /// Borrows the field immutably, since a kernel cannot change a host value.
     pub fn take<S, F>(&self, _: S, field: impl Fn(&T) -> Option<&F>) -> Borrowed<'_, F> {
         Borrowed(field(&self.0).expect("the variant has been tested"))
     }
 }
 
-/// The fields of a new variant that are known only at run time, each with the way to put it in its place.
+/// The run-time fields of a variant under construction: each field's name, and a closure that stores its
+/// staged value.
 #[derive(Default)]
 pub struct Pending(Vec<(&'static str, Put)>);
 
 type Put = Box<dyn FnOnce(&mut dyn Any)>;
 
 impl AsStaged {
-    /// The host value of a field, or zeros in its place.
+    /// Returns the host value of a field that is a constant. For a run-time field, returns zeros and adds the
+    /// value to `pending`.
     pub fn field<V: Value<Host = T>, T: Element<Exp = V>>(
         self,
         value: V,
@@ -285,6 +313,7 @@ impl AsStaged {
         })
     }
 
+    /// Lifts `variant`, and fills in its pending fields.
     pub fn build<T: Element<Exp: Record>>(self, variant: T, pending: Pending) -> T::Exp {
         let number = variant_of::<T::Exp>(|sample| mem::discriminant(sample) == mem::discriminant(&variant));
         let mut staged = lift(variant);
@@ -299,6 +328,7 @@ impl AsHost {
         value
     }
 
+    /// Returns a variant of an enum that is not an element. Refuses the kernel if it has a run-time field.
     #[track_caller]
     pub fn build<T>(self, variant: T, pending: Pending) -> T {
         here();
