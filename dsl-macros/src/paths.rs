@@ -44,7 +44,7 @@ pub fn private(span: Span) -> TokenStream {
 }
 
 /// Returns the name of the staged type for a struct or an enum: `PointExp` for `Point`.
-pub fn twin(name: &Ident) -> Ident {
+pub fn staged_name(name: &Ident) -> Ident {
     quote::format_ident!("{}Exp", name, span = name.span())
 }
 

@@ -55,7 +55,7 @@ impl Record<'_> {
 
     fn struct_layout(&self) -> TokenStream {
         let (p, fields) = (private(Span::call_site()), self.fields());
-        let is_fixed =
+        let has_stable_layout =
             self.hints.iter().any(|hint| hint.path().is_ident("C") || hint.path().is_ident("transparent"));
         let (members, types): (Vec<_>, Vec<_>) =
             fields.iter().map(|field| (&field.member, field.as_element())).unzip();
@@ -82,7 +82,7 @@ impl Record<'_> {
             }
 
             fn __shape() -> #p::Shape {
-                #p::Shape::record::<Self>(#is_fixed, &[
+                #p::Shape::record::<Self>(#has_stable_layout, &[
                     #((::core::stringify!(#members), ::core::mem::offset_of!(Self, #members), #types::__shape())),*
                 ])
             }

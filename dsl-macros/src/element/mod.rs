@@ -11,7 +11,7 @@
 //! gets only a staged type.
 
 mod layout;
-mod twin;
+mod staged;
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
@@ -158,11 +158,11 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         return Err(Error::new_spanned(packed, "a GPU cannot read a misaligned field; remove `packed`"));
     }
     let check = record.assume(&quote!(#p::Element));
-    Ok([check, record.twin(), record.conversions(), record.layout()].into_iter().collect())
+    Ok([check, record.staged_type(), record.conversions(), record.layout()].into_iter().collect())
 }
 
 /// Expands `#[kernel] struct`, whose fields may be arrays. It gets a staged type, but no memory layout.
 pub fn of_arrays(input: &DeriveInput) -> Result<TokenStream> {
     let (p, mut record) = (private(Span::call_site()), Record::new(input)?);
-    Ok([record.assume(&quote!(#p::Stage)), record.twin()].into_iter().collect())
+    Ok([record.assume(&quote!(#p::Stage)), record.staged_type()].into_iter().collect())
 }

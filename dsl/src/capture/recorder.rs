@@ -19,7 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::array::{Chunk, Effects, Entry, GridUses, Together, Visit};
 use crate::capture::staging::Loans;
-use crate::control::{Registry, sealed};
+use crate::control::{AmbientRegistry, sealed};
 use crate::value::number::Exp;
 
 /// The most operations that capturing one kernel may take, including those that fold to constants. This limit
@@ -63,7 +63,7 @@ pub(crate) struct Recorder {
     pub grid: GridUses,
     pub effects: Effects,
     /// The live ambient variables.
-    pub ambient: Registry,
+    pub ambient: AmbientRegistry,
     /// The variables that have been lent to closures.
     pub loans: Loans,
     /// The loops that have been put off to be fused.
@@ -131,7 +131,7 @@ pub(crate) fn record(
             arrays: Vec::new(),
             grid: GridUses::default(),
             effects: Effects::default(),
-            ambient: Registry::default(),
+            ambient: AmbientRegistry::default(),
             loans: Loans::default(),
             together: None,
             chunks: FxHashMap::default(),

@@ -25,7 +25,7 @@ pub(crate) struct Variable {
 
 /// The recorder's table of ambient variables.
 #[derive(Default)]
-pub(crate) struct Registry {
+pub(crate) struct AmbientRegistry {
     variables: Vec<Weak<Variable>>,
     /// Whether a dry run (`recorder::trial`) has tried to change an ambient variable from outside it.
     pub changed_in_trial: bool,

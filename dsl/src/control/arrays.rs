@@ -72,7 +72,7 @@ fn set(var: Var, word: ir::Value) {
 /// An array that is carried only on a loop's exit edges: a part of the loop's result, or a local that is lost
 /// at the top of the body.
 #[derive(Default)]
-pub(super) struct Leaving {
+pub(super) struct ExitArray {
     /// The IR variables for the slice's four words, created at the first exit.
     vars: Option<[Var; 4]>,
     /// The array on each exit edge that has one.
@@ -83,7 +83,7 @@ pub(super) struct Leaving {
     is_lost: bool,
 }
 
-impl Leaving {
+impl ExitArray {
     /// Records an exit edge on which the array is `id`.
     pub fn edge(&mut self, id: Option<u32>) {
         self.is_lost |= id == Some(LOST);
@@ -132,7 +132,7 @@ const LEN: usize = 2;
 
 /// One array of a loop's state, and what the recordings of the body have shown about it.
 #[derive(Default)]
-struct Carried {
+struct CarriedArray {
     /// The array before the loop.
     before: Option<u32>,
     /// The bases that the array may have at the top of the body.
@@ -151,10 +151,10 @@ struct Carried {
     /// The first array that the body assigned, if the local has none before the loop.
     first_seen: Option<u32>,
     /// Set if the array is lost at the top of the body. The other fields are then unused.
-    lost: Option<Leaving>,
+    lost: Option<ExitArray>,
 }
 
-impl Carried {
+impl CarriedArray {
     /// Returns the array that the IR variables describe at the current point. It may also lie in
     /// `more_bases`.
     fn read(&self, more_bases: &BTreeSet<u32>) -> Option<u32> {
@@ -170,14 +170,14 @@ impl Carried {
         Slice::from_words(self.bases.union(more_bases).copied(), now).array().or(self.entering)
     }
 
-    fn lost() -> Carried {
-        Carried { lost: Some(Leaving::default()), ..Carried::default() }
+    fn lost() -> CarriedArray {
+        CarriedArray { lost: Some(ExitArray::default()), ..CarriedArray::default() }
     }
 }
 
 /// The arrays of a rolled loop's state, and what the recordings of its body have shown so far.
 pub(super) struct LoopArrays {
-    arrays: Vec<Carried>,
+    arrays: Vec<CarriedArray>,
     /// The buffers that outlive an iteration, each with the positions of the arrays that it was allocated
     /// for.
     homes: Vec<(Home, Vec<usize>)>,
@@ -192,8 +192,8 @@ pub(super) struct LoopArrays {
 impl LoopArrays {
     pub fn new(state: &[Leaf]) -> LoopArrays {
         let carried = |before| match before {
-            Some(LOST) => Carried::lost(),
-            _ => Carried { before, ..Carried::default() },
+            Some(LOST) => CarriedArray::lost(),
+            _ => CarriedArray { before, ..CarriedArray::default() },
         };
         let arrays = among(state).into_iter().map(carried).collect();
         LoopArrays { arrays, homes: Vec::new(), wanted: Vec::new(), first_inner: 0, is_stale: false }
@@ -208,7 +208,7 @@ impl LoopArrays {
         }
         for array in self.arrays.iter_mut().filter(|array| array.before.is_none()) {
             match array.first_seen.map(array::inert) {
-                Some(None) => *array = Carried::lost(),
+                Some(None) => *array = CarriedArray::lost(),
                 inert => array.before = inert.flatten(),
             }
         }
@@ -218,13 +218,13 @@ impl LoopArrays {
             if has_new_homes {
                 // An array that is copied to its buffer before the loop has one base fewer, so forget the
                 // bases found so far.
-                let Carried { before, entering, first_seen, .. } = *array;
-                *array = Carried { before, entering, first_seen, ..Carried::default() };
+                let CarriedArray { before, entering, first_seen, .. } = *array;
+                *array = CarriedArray { before, entering, first_seen, ..CarriedArray::default() };
                 let own = self.homes.iter().find(|(_, users)| users[0] == position);
                 if array.entering == array.before
                     && let Some((home, _)) = own
                 {
-                    array.entering = moved(array.before, home);
+                    array.entering = copied_to_home(array.before, home);
                 }
             }
             array.entering = array.entering.or(array.before);
@@ -240,10 +240,10 @@ impl LoopArrays {
 
     /// Returns the arrays at the top of the body.
     pub fn at_top(&mut self) -> Vec<Option<u32>> {
-        let at_top = |array: &mut Carried| {
+        let at_top = |array: &mut CarriedArray| {
             array.last_bases.clear();
             if array.lost.is_some() {
-                *array = Carried::lost();
+                *array = CarriedArray::lost();
                 return Some(LOST);
             }
             array.at_top = array.read(&BTreeSet::new());
@@ -255,7 +255,7 @@ impl LoopArrays {
     /// Returns the arrays after the loop. `ends_at_top` is true for a `for`, which also exits from its
     /// header.
     pub fn after(&self, ends_at_top: bool) -> Vec<Option<u32>> {
-        let after = |array: &Carried| match &array.lost {
+        let after = |array: &CarriedArray| match &array.lost {
             Some(_) if ends_at_top => Some(LOST),
             Some(leaving) => leaving.read(),
             None => {
@@ -277,38 +277,38 @@ impl LoopArrays {
     }
 
     /// Records an edge out of the body with this `state`: a back edge, or else an exit from the loop.
-    pub fn edge(&mut self, state: &[Leaf], goes_round: bool) {
+    pub fn edge(&mut self, state: &[Leaf], is_back_edge: bool) {
         let mut slices = Vec::new();
         for (array, id) in self.arrays.iter_mut().zip(among(state)) {
-            let can_go_round = |&base: &u32| base < self.first_inner || Shape::of(base).is_some();
+            let can_be_carried = |&base: &u32| base < self.first_inner || Shape::of(base).is_some();
             if let Some(leaving) = &mut array.lost {
-                if !goes_round {
+                if !is_back_edge {
                     leaving.edge(id);
                 }
             } else if id.is_some() && (array.before.is_none() || array.first_seen.is_some()) {
-                if id == Some(LOST) || goes_round && !Slice::of(id).bases.iter().all(can_go_round) {
-                    (*array, self.is_stale) = (Carried::lost(), true);
+                if id == Some(LOST) || is_back_edge && !Slice::of(id).bases.iter().all(can_be_carried) {
+                    (*array, self.is_stale) = (CarriedArray::lost(), true);
                 } else if array.first_seen.is_none() {
                     (array.first_seen, self.is_stale) = (id, true);
                 }
             }
             slices.push(array.at_top.map(|at_top| Slice::of(id.or(Some(at_top)))));
         }
-        if goes_round {
-            self.send_home(&mut slices);
+        if is_back_edge {
+            self.copy_to_homes(&mut slices);
         }
         for (array, slice) in self.arrays.iter_mut().zip(slices) {
             let Some(slice) = slice else { continue };
             let words = slice.words().into_iter().zip(Slice::of(array.at_top).words()).enumerate();
             for (at, (word, _)) in words.filter(|(_, (word, at_top))| word != at_top) {
-                self.is_stale |= at == LEN && !array.length.edge(word, goes_round);
+                self.is_stale |= at == LEN && !array.length.edge(word, is_back_edge);
                 match array.vars[at] {
                     Some(var) => set(var, word),
                     None => (array.changes[at], self.is_stale) = (true, true),
                 }
             }
             for &base in slice.bases.iter() {
-                match goes_round {
+                match is_back_edge {
                     true => self.is_stale |= array.bases.insert(base),
                     false => _ = array.last_bases.insert(base),
                 }
@@ -318,7 +318,7 @@ impl LoopArrays {
 
     /// On a back edge, copies each base that the body created to a buffer that outlives the iteration, and
     /// points `slices` at the copies. If no such buffer is free, requests one and marks the recording stale.
-    fn send_home(&mut self, slices: &mut [Option<Slice>]) {
+    fn copy_to_homes(&mut self, slices: &mut [Option<Slice>]) {
         let all = slices.iter().flatten().flat_map(|slice| slice.bases.iter().copied());
         let inner: BTreeSet<u32> = all.filter(|&base| base >= self.first_inner).collect();
         let mut leaving = Vec::new();
@@ -396,7 +396,7 @@ impl LoopArrays {
 
 /// Copies `array` to `home` and returns the copy, so that the loop reads from one base only. Returns `array`
 /// itself if the copy could be observed, or does not fit.
-fn moved(array: Option<u32>, home: &Home) -> Option<u32> {
+fn copied_to_home(array: Option<u32>, home: &Home) -> Option<u32> {
     let slice = Slice::of(array);
     match slice.bases[..] {
         [base]

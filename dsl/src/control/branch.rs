@@ -29,12 +29,12 @@ const MOST_SPECULATED: usize = 24;
 
 /// One `if` whose arms have the staged type `V`.
 pub struct Branch<V> {
-    arms: Arms,
+    arms: BranchArms,
     result: PhantomData<V>,
 }
 
 /// The part of a [`Branch`] that does not depend on its result type.
-struct Arms {
+struct BranchArms {
     cond: Exp<bool>,
     at: ir::Location,
     /// The leaves of the state before the `if`.
@@ -59,7 +59,7 @@ impl<V: Parts> Branch<V> {
     pub fn new(cond: Exp<bool>, state: State<'_, '_>) -> Self {
         let ambients = Ambients::here();
         let before = snapshot((), state, &ambients);
-        let arms = Arms {
+        let arms = BranchArms {
             cond,
             at: line(),
             before,
@@ -106,7 +106,7 @@ impl<V: Parts> Branch<V> {
     }
 }
 
-impl Arms {
+impl BranchArms {
     fn start(&mut self, arm: usize) -> bool {
         self.end_arm();
         self.arm = arm;
@@ -135,13 +135,15 @@ impl Arms {
             Op::Let(..) | Op::Check { .. } | Op::Load { .. } | Op::Store { .. } => true,
             _ => false,
         };
-        let fixed = build(|builder| {
-            let mut fixed =
+        let is_launch_constant = build(|builder| {
+            let mut is_launch_constant =
                 builder.is_launch_constant(self.cond.word()) && ops().all(|op| op.places().next().is_none());
-            ops().for_each(|op| op.operands(|operand| fixed &= builder.is_launch_constant(operand)));
-            fixed
+            ops().for_each(|op| {
+                op.operands(|operand| is_launch_constant &= builder.is_launch_constant(operand))
+            });
+            is_launch_constant
         });
-        ops().all(cheap) && (fixed || ops().count() <= MOST_SPECULATED)
+        ops().all(cheap) && (is_launch_constant || ops().count() <= MOST_SPECULATED)
     }
 
     /// Returns whether the arms end with different arrays, of which one is a view that was created inside an

@@ -64,8 +64,8 @@ impl Length {
 
     /// Notes an edge out of the body on which the length is `len`. Returns false if `len` may exceed the
     /// assumed bound.
-    pub fn edge(&mut self, len: Value, goes_round: bool) -> bool {
-        self.next = goes_round.then_some(len).or(self.next);
+    pub fn edge(&mut self, len: Value, is_back_edge: bool) -> bool {
+        self.next = is_back_edge.then_some(len).or(self.next);
         let Some(assumed) = self.assumed else { return true };
         let bound = build(|builder| builder.upper_bound(len));
         if build(|builder| builder.is_at_most(bound, assumed)) {

@@ -15,7 +15,7 @@
 use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Label, Level, LoopHint, Op, Temp, Var};
 
-use super::arrays::{Leaving, LoopArrays, among, replaced};
+use super::arrays::{ExitArray, LoopArrays, among, replaced};
 use super::{Ambients, Join, State, close, count_loop, open, restore, snapshot};
 use crate::capture::recorder::{build, context, fail, line, with};
 use crate::value::{Leaf, Parts, from_leaves, leaves};
@@ -25,18 +25,21 @@ pub struct Loop<V> {
     /// The start and end of the induction variable, for a `for`. In an unrolled loop the start advances.
     range: Option<[ir::Value; 2]>,
     at: ir::Location,
-    stage: Stage<V>,
+    phase: Phase<V>,
     pub(crate) hint: LoopHint,
 }
 
 /// How far the recording of a loop has come.
 #[allow(clippy::large_enum_variant)]
-enum Stage<V> {
+enum Phase<V> {
     /// A rolled loop whose body has not been started.
     Ready,
     Rolled(Box<Rolled>),
     /// `exit` is the target of `break`, and `iteration` the target of `continue` in the current iteration.
-    Unrolled { exit: Join<V>, iteration: Option<Join<()>> },
+    Unrolled {
+        exit: Join<V>,
+        iteration: Option<Join<()>>,
+    },
 }
 
 /// The current recording of a rolled loop's body.
@@ -52,16 +55,16 @@ struct Rolled {
     /// The starts of the loop's block and of the scope `rest`, until they are closed.
     marks: Option<[Mark; 2]>,
     index: Option<Temp>,
-    carried: Vec<Carried>,
+    carried: Vec<CarriedLeaf>,
     arrays: LoopArrays,
     ambients: Ambients,
     /// The leaves and the arrays of the `break` value, once a `break` has been recorded.
-    result: Option<(Vec<Carried>, Vec<Leaving>)>,
+    result: Option<(Vec<CarriedLeaf>, Vec<ExitArray>)>,
 }
 
 /// One leaf of a loop's state or result. A scalar is carried in an IR variable. Arrays are left to
 /// [`LoopArrays`] and [`ExitArray`].
-struct Carried {
+struct CarriedLeaf {
     /// The leaf's value before the loop.
     outside: Leaf,
     /// The IR variable, and its value at the top of the body.
@@ -69,33 +72,35 @@ struct Carried {
     /// Whether the variable has been assigned: before the loop at first, and then within the body.
     changed: bool,
     /// Whether the body is recorded on the assumption that this leaf is loop-invariant.
-    is_assumed_fixed: bool,
+    is_assumed_invariant: bool,
 }
 
-impl Carried {
+impl CarriedLeaf {
     /// Prepares each leaf of a loop's state.
     ///
     /// A struct may hold a size next to an array that the loop replaces. Reading the size from an IR variable
     /// would stop it from being a launch constant, which allocation needs. So such a size is assumed to be
     /// loop-invariant until a recording of the body changes it.
-    fn all(state: &[Leaf]) -> Vec<Carried> {
+    fn all(state: &[Leaf]) -> Vec<CarriedLeaf> {
         let has_arrays = !among(state).is_empty();
         let is_size = |leaf: Leaf| {
             matches!(leaf, Leaf::Scalar(word @ ir::Value::Temp(_))
                 if word.ty() == ir::Type::U64 && build(|builder| builder.is_launch_constant(word)))
         };
-        let part =
-            |&leaf: &Leaf| Carried { is_assumed_fixed: has_arrays && is_size(leaf), ..Carried::new(leaf) };
+        let part = |&leaf: &Leaf| CarriedLeaf {
+            is_assumed_invariant: has_arrays && is_size(leaf),
+            ..CarriedLeaf::new(leaf)
+        };
         state.iter().map(part).collect()
     }
 
-    fn new(outside: Leaf) -> Carried {
+    fn new(outside: Leaf) -> CarriedLeaf {
         let var = if let Leaf::Scalar(word) = outside {
             Some((build(|builder| builder.var_for(word)), None))
         } else {
             None
         };
-        Carried { outside, var, changed: false, is_assumed_fixed: false }
+        CarriedLeaf { outside, var, changed: false, is_assumed_invariant: false }
     }
 
     /// Assigns `leaf` to the IR variable, unless it is the value from the top of the body.
@@ -110,7 +115,7 @@ impl Carried {
 
     /// Returns whether the body has changed a leaf that was assumed to be loop-invariant.
     fn is_stale(&self) -> bool {
-        self.is_assumed_fixed && self.changed
+        self.is_assumed_invariant && self.changed
     }
 
     fn read(&self) -> Leaf {
@@ -123,9 +128,9 @@ impl Carried {
 impl<V: Parts> Loop<V> {
     /// Creates a `loop` or a `while`.
     pub fn new(unroll: bool) -> Self {
-        let stage =
-            if unroll { Stage::Unrolled { exit: Join::new(), iteration: None } } else { Stage::Ready };
-        Loop { range: None, at: line(), stage, hint: LoopHint::None }
+        let phase =
+            if unroll { Phase::Unrolled { exit: Join::new(), iteration: None } } else { Phase::Ready };
+        Loop { range: None, at: line(), phase, hint: LoopHint::None }
     }
 
     /// Creates a `for` over the half-open range `range[0]..range[1]`.
@@ -142,26 +147,26 @@ impl<V: Parts> Loop<V> {
     /// Ends the current recording of the body, if any. Returns whether the caller must run the body again.
     pub fn next(&mut self, state: State<'_, '_>) -> bool {
         build(|builder| (builder.at, builder.steps) = (self.at, builder.steps + 1));
-        match &mut self.stage {
-            Stage::Ready => {
+        match &mut self.phase {
+            Phase::Ready => {
                 let ambients = Ambients::here();
                 let before = snapshot((), state, &ambients);
-                let (carried, arrays) = (Carried::all(&before), LoopArrays::new(&before));
-                self.stage = Stage::Rolled(Rolled::start(self.range, carried, arrays, ambients, state));
+                let (carried, arrays) = (CarriedLeaf::all(&before), LoopArrays::new(&before));
+                self.phase = Phase::Rolled(Rolled::start(self.range, carried, arrays, ambients, state));
                 true
             }
-            Stage::Rolled(rolled)
-                if rolled.arrays.is_stale || rolled.carried.iter().any(Carried::is_stale) =>
+            Phase::Rolled(rolled)
+                if rolled.arrays.is_stale || rolled.carried.iter().any(CarriedLeaf::is_stale) =>
             {
                 let (carried, arrays) = rolled.discard();
                 *rolled = Rolled::start(self.range, carried, arrays, rolled.ambients.clone(), state);
                 true
             }
-            Stage::Rolled(rolled) => {
+            Phase::Rolled(rolled) => {
                 rolled.end(self.range, self.hint);
                 false
             }
-            Stage::Unrolled { exit, iteration } => {
+            Phase::Unrolled { exit, iteration } => {
                 if let Some(ended) = iteration.take() {
                     if ended.finish(state).is_none() {
                         return false;
@@ -185,8 +190,8 @@ impl<V: Parts> Loop<V> {
 
     /// Returns the induction variable of a `for` in the current iteration.
     pub(crate) fn index(&self) -> ir::Value {
-        match (&self.stage, self.range) {
-            (Stage::Rolled(rolled), _) if let Some(index) = rolled.index => index.into(),
+        match (&self.phase, self.range) {
+            (Phase::Rolled(rolled), _) if let Some(index) = rolled.index => index.into(),
             (_, Some([index, _])) => index,
             _ => unreachable!("only a `for` has an index"),
         }
@@ -194,8 +199,8 @@ impl<V: Parts> Loop<V> {
 
     /// Records a back edge: a `continue`, or the end of the body.
     pub fn again(&mut self, state: State<'_, '_>) {
-        match &mut self.stage {
-            Stage::Rolled(rolled) => {
+        match &mut self.phase {
+            Phase::Rolled(rolled) => {
                 rolled.assign(state, true);
                 // At the end of the body no jump is needed. It is needed under a condition, or if a path has
                 // jumped to a label inside the body, since more code may then follow.
@@ -206,47 +211,47 @@ impl<V: Parts> Loop<V> {
                     build(|builder| builder.push(Op::Break(rolled.rest)));
                 }
             }
-            Stage::Unrolled { iteration: Some(iteration), .. } => iteration.leave((), state),
+            Phase::Unrolled { iteration: Some(iteration), .. } => iteration.leave((), state),
             _ => unreachable!("no iteration is open"),
         }
     }
 
     /// Records a `break` with the value `result`.
     pub fn leave(&mut self, result: V, state: State<'_, '_>) {
-        match &mut self.stage {
-            Stage::Rolled(rolled) => {
+        match &mut self.phase {
+            Phase::Rolled(rolled) => {
                 rolled.assign(state, false);
                 let parts = leaves(result);
                 let (carried, arrays) = rolled.result.get_or_insert_with(|| {
-                    let arrays = among(&parts).iter().map(|_| Leaving::default()).collect();
-                    (parts.iter().copied().map(Carried::new).collect(), arrays)
+                    let arrays = among(&parts).iter().map(|_| ExitArray::default()).collect();
+                    (parts.iter().copied().map(CarriedLeaf::new).collect(), arrays)
                 });
                 arrays.iter_mut().zip(among(&parts)).for_each(|(array, id)| array.edge(id));
                 carried.iter_mut().zip(parts).for_each(|(carried, leaf)| carried.assign(leaf));
                 build(|builder| builder.push(Op::Break(rolled.label)));
             }
-            Stage::Unrolled { exit, .. } => exit.leave(result, state),
-            Stage::Ready => unreachable!("no iteration is open"),
+            Phase::Unrolled { exit, .. } => exit.leave(result, state),
+            Phase::Ready => unreachable!("no iteration is open"),
         }
     }
 
     /// Sets `state` to the state after the loop. Returns the loop's value, or `None` if the loop never exits.
     pub fn finish(self, state: State<'_, '_>) -> Option<V> {
-        match self.stage {
-            Stage::Rolled(rolled) => {
+        match self.phase {
+            Phase::Rolled(rolled) => {
                 let Rolled { carried, arrays, ambients, result, .. } = *rolled;
                 let (result, leaving) = result.or(self.range.map(|_| Default::default()))?;
                 let arrays = arrays.after(self.range.is_some());
                 restore::<()>(
-                    &replaced(carried.iter().map(Carried::read).collect(), arrays),
+                    &replaced(carried.iter().map(CarriedLeaf::read).collect(), arrays),
                     state,
                     &ambients,
                 );
-                let scalars = result.iter().map(Carried::read).collect();
-                Some(from_leaves(replaced(scalars, leaving.iter().map(Leaving::read).collect())))
+                let scalars = result.iter().map(CarriedLeaf::read).collect();
+                Some(from_leaves(replaced(scalars, leaving.iter().map(ExitArray::read).collect())))
             }
-            Stage::Unrolled { exit, .. } => exit.finish(state),
-            Stage::Ready => unreachable!("the loop was never started"),
+            Phase::Unrolled { exit, .. } => exit.finish(state),
+            Phase::Ready => unreachable!("the loop was never started"),
         }
     }
 }
@@ -255,20 +260,20 @@ impl Rolled {
     /// Initialises the IR variables, opens the body, and sets `state` to the values at the top of the body.
     fn start(
         range: Option<[ir::Value; 2]>,
-        mut carried: Vec<Carried>,
+        mut carried: Vec<CarriedLeaf>,
         mut arrays: LoopArrays,
         ambients: Ambients,
         state: State<'_, '_>,
     ) -> Box<Rolled> {
         arrays.enter();
-        for carried in carried.iter_mut().filter(|carried| !carried.is_assumed_fixed) {
+        for carried in carried.iter_mut().filter(|carried| !carried.is_assumed_invariant) {
             carried.assign(carried.outside);
         }
         count_rolled_loop(1);
         let body = open();
         let index = range
             .map(|[start, end]| build(|builder| builder.index(start, end, ir::Value::int(start.ty(), 1))));
-        let at_top: Vec<Leaf> = carried.iter().map(Carried::read).collect();
+        let at_top: Vec<Leaf> = carried.iter().map(CarriedLeaf::read).collect();
         for (carried, leaf) in carried.iter_mut().zip(&at_top) {
             if let (Some((_, top)), Leaf::Scalar(word)) = (&mut carried.var, leaf) {
                 (*top, carried.changed) = (Some(*word), false);
@@ -293,15 +298,15 @@ impl Rolled {
     }
 
     /// Assigns the current state to the loop's IR variables, on an edge out of the body.
-    fn assign(&mut self, state: State<'_, '_>, goes_round: bool) {
+    fn assign(&mut self, state: State<'_, '_>, is_back_edge: bool) {
         let parts = snapshot((), state, &self.ambients);
-        self.arrays.edge(&parts, goes_round);
+        self.arrays.edge(&parts, is_back_edge);
         self.carried.iter_mut().zip(parts).for_each(|(carried, leaf)| carried.assign(leaf));
     }
 
     /// Discards a stale recording of the body. Returns the leaves and the arrays to start the next recording
     /// with.
-    fn discard(&mut self) -> (Vec<Carried>, LoopArrays) {
+    fn discard(&mut self) -> (Vec<CarriedLeaf>, LoopArrays) {
         self.marks.take().into_iter().for_each(|[body, _]| drop(close(body)));
         with(|recorder| recorder.grid.rejoin(self.left_arms));
         count_rolled_loop(-1);
@@ -311,10 +316,10 @@ impl Rolled {
         // If a size was wrongly assumed to be loop-invariant, the arrays' shapes may depend on it, so start
         // afresh.
         let arrays =
-            if self.carried.iter().any(Carried::is_stale) { LoopArrays::new(&before) } else { learnt };
-        let again = |old: &Carried| Carried {
-            is_assumed_fixed: old.is_assumed_fixed && !old.changed,
-            ..Carried::new(old.outside)
+            if self.carried.iter().any(CarriedLeaf::is_stale) { LoopArrays::new(&before) } else { learnt };
+        let again = |old: &CarriedLeaf| CarriedLeaf {
+            is_assumed_invariant: old.is_assumed_invariant && !old.changed,
+            ..CarriedLeaf::new(old.outside)
         };
         (self.carried.iter().map(again).collect(), arrays)
     }

@@ -29,7 +29,7 @@ use pitchstone_codegen::builder::Mark;
 use pitchstone_codegen::ir::{self, Block, Level, LoopHint, Op, Stmt, Type};
 
 use ambient::Ambients;
-pub(crate) use ambient::{Ambient, Registry, WeakAmbient, refuse_change, sealed};
+pub(crate) use ambient::{Ambient, AmbientRegistry, WeakAmbient, refuse_change, sealed};
 pub use branch::Branch;
 pub use join::Join;
 pub use loops::Loop;

@@ -7,7 +7,7 @@ use num_complex::Complex;
 use pitchstone_macros::{foreign_element, kernel};
 
 use crate::array::Cells;
-use crate::capture::staging::{Key, Twin, name_key, not_marked};
+use crate::capture::staging::{Key, StagedVersion, name_key, not_marked};
 use crate::cooperative::sum::Summand;
 use crate::sequence::{Adapters, Consumers, Product, Sequence, Sum};
 use crate::value::number::lit;
@@ -223,10 +223,10 @@ macro_rules! constructors {
         };
     )*};
     (@for $owner:expr, $name:ident <T: $Bound:ident> ($($argument:ident: $T:ident),*) $body:block) => {
-        impl<T: $Bound, F: Fn($($T),*) -> Complex<T>> Twin<Marker<T>, F> for Key<{ $owner }, { name_key(stringify!($name)) }> {
+        impl<T: $Bound, F: Fn($($T),*) -> Complex<T>> StagedVersion<Marker<T>, F> for Key<{ $owner }, { name_key(stringify!($name)) }> {
             type Function = fn($(Exp<$T>),*) -> ComplexExp<T>;
 
-            fn twin() -> Self::Function {
+            fn staged_version() -> Self::Function {
                 // A function of the user's may have the same name and signature.
                 if !type_name::<F>().starts_with("num_complex::") {
                     not_marked::<F>();

@@ -56,11 +56,11 @@ pub fn substituted(pat: &Pat, stmts: &[Stmt], aliases: Vec<(Ident, Expr)>) -> Re
         names_in(stmt.to_token_stream()).iter().any(|name| aliases.iter().any(|alias| alias.0 == *name))
     });
     let meanwhile = &stmts[..last_use.map_or(0, |last| last + 1)];
-    let is_moving = aliases
+    let is_root_reassigned = aliases
         .iter()
         .filter_map(|alias| name(Place::of(&alias.1).root))
         .any(|root| is_replaced(root, meanwhile));
-    let mut substitute = Substitute { aliases, is_moving, refusal: None };
+    let mut substitute = Substitute { aliases, is_root_reassigned, refusal: None };
     // Wrapping the statements in a closure makes the walk bind the names of `pat`.
     let mut whole = syn::parse_quote!(|#pat| {});
     let Expr::Closure(closure) = &mut whole else { unreachable!("it was written as one") };
@@ -79,7 +79,7 @@ pub fn substituted(pat: &Pat, stmts: &[Stmt], aliases: Vec<(Ident, Expr)>) -> Re
 struct Substitute {
     aliases: Vec<(Ident, Expr)>,
     /// Whether a variable that an alias is rooted in is reassigned while an alias is still in use.
-    is_moving: bool,
+    is_root_reassigned: bool,
     refusal: Option<Refusal>,
 }
 
@@ -88,7 +88,9 @@ impl Substitute {
     fn place(&mut self, expr: &Expr, bound: &Bound) -> Option<Expr> {
         let used = name(expr).filter(|name| !bound.has(name))?;
         let (_, place) = self.aliases.iter().find(|(alias, _)| identity(alias) == identity(used))?;
-        if let Some(array) = name(Place::of(place).root).filter(|array| bound.has(array) || self.is_moving) {
+        if let Some(array) =
+            name(Place::of(place).root).filter(|array| bound.has(array) || self.is_root_reassigned)
+        {
             let message = format!(
                 "`{used}` is an element of `{array}`, but `{array}` may mean another array here; rename one"
             );

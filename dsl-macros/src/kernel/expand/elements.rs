@@ -31,23 +31,24 @@ use crate::kernel::types::slice_element;
 use crate::paths::{generated, private};
 
 /// The iterator adapters that yield their receiver's items unchanged.
-const KEEPING: [&str; 8] =
+const SAME_ITEM_ADAPTERS: [&str; 8] =
     ["rev", "skip", "take", "step_by", "filter", "take_while", "skip_while", "into_iter"];
 
 /// The iterator methods, other than `for_each`, whose closure takes the item by value as its last parameter.
-const TAKING: [&str; 9] =
+const ITEM_CLOSURE_METHODS: [&str; 9] =
     ["map", "filter_map", "flat_map", "map_while", "fold", "any", "all", "find_map", "position"];
 
 /// The slice methods that return an `Option<&mut T>`, each with the method of `iter_mut()` that does the
 /// same.
-const TAKEN_BY_INDEX: [(&str, &str); 3] =
+const ELEMENT_GETTERS: [(&str, &str); 3] =
     [("get_mut", "nth"), ("first_mut", "next"), ("last_mut", "next_back")];
 
 /// The iterator methods that return an `Option` of an item.
-const FINDING: [&str; 8] = ["find", "min_by", "max_by", "min_by_key", "max_by_key", "next", "nth", "last"];
+const ITEM_FINDERS: [&str; 8] =
+    ["find", "min_by", "max_by", "min_by_key", "max_by_key", "next", "nth", "last"];
 
 /// Where the `&mut`s to elements are within an iterator's item.
-enum Shape {
+enum ItemShape {
     /// The item has none.
     Other,
     /// The item is a `&mut` to an element of this array.
@@ -55,21 +56,21 @@ enum Shape {
     /// The item is a `&mut` to an element of a row of this array, from `flatten`.
     Cell(Expr),
     /// The item is a pair, from `zip` or `enumerate`.
-    Pair(Box<[Shape; 2]>),
+    Pair(Box<[ItemShape; 2]>),
 }
 
-impl Shape {
+impl ItemShape {
     fn has_element(&self) -> bool {
         match self {
-            Shape::Other => false,
-            Shape::Element(_) | Shape::Cell(_) => true,
-            Shape::Pair(parts) => parts.iter().any(Shape::has_element),
+            ItemShape::Other => false,
+            ItemShape::Element(_) | ItemShape::Cell(_) => true,
+            ItemShape::Pair(parts) => parts.iter().any(ItemShape::has_element),
         }
     }
 }
 
 /// The visitor that does the rewriting.
-struct Loops<'a> {
+struct Rewriter<'a> {
     /// The function's parameters that are `&mut`s to arrays or slices.
     exclusive: &'a [Exclusive],
     /// The variables that hold mutable subslices, such as the chunks of `chunks_mut`, each with its position
@@ -83,11 +84,11 @@ struct Loops<'a> {
 /// slices.
 pub fn rewrite(body: &mut Expr, exclusive: &[Exclusive]) {
     if !exclusive.is_empty() || body.to_token_stream().to_string().contains("mut") {
-        scoped::walk(&mut Loops { exclusive, parts: Vec::new(), count: 0 }, body);
+        scoped::walk(&mut Rewriter { exclusive, parts: Vec::new(), count: 0 }, body);
     }
 }
 
-impl Visitor for Loops<'_> {
+impl Visitor for Rewriter<'_> {
     fn stmt(&mut self, stmt: &mut Stmt, later: &mut VecDeque<Stmt>, bound: &Bound) -> Option<Vec<Stmt>> {
         self.parts.retain(|&(_, position)| position < bound.depth());
         let Stmt::Local(syn::Local { pat, init: Some(syn::LocalInit { expr, diverge, .. }), .. }) = stmt
@@ -205,7 +206,7 @@ fn as_loop(call: &ExprMethodCall) -> Option<ExprForLoop> {
     Some(parse_quote_spanned!(span=> for #pat in (#items) { #(#label:)* { #body }; }))
 }
 
-impl Loops<'_> {
+impl Rewriter<'_> {
     /// Remembers the names that `pat` binds as mutable subslices, if `value` comes from `split_at_mut` or
     /// `chunks_mut`.
     fn note_parts(&mut self, pat: &Pat, value: &Expr, bound: &Bound) {
@@ -213,7 +214,8 @@ impl Loops<'_> {
         while let Expr::MethodCall(call) = value {
             if ["split_at_mut", "chunks_mut", "chunks_exact_mut"].iter().any(|name| call.method == name) {
                 return self.parts.extend(pattern.names().into_iter().cloned().zip(bound.depth()..));
-            } else if call.method != "enumerate" && !KEEPING.iter().any(|name| call.method == name) {
+            } else if call.method != "enumerate" && !SAME_ITEM_ADAPTERS.iter().any(|name| call.method == name)
+            {
                 return;
             }
             value = peeled(&call.receiver);
@@ -248,42 +250,47 @@ impl Loops<'_> {
 
     /// Replaces each source of `&mut`s in the iterator `items` with numbered elements, and returns where they
     /// are in its item. Adds to `before` the statements that evaluate the indices in those sources.
-    fn shape(&mut self, items: &mut Expr, bound: &Bound, before: &mut Vec<Stmt>) -> Shape {
+    fn shape(&mut self, items: &mut Expr, bound: &Bound, before: &mut Vec<Stmt>) -> ItemShape {
         let mut array = match items {
             Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => {
                 return self.shape(expr, bound, before);
             }
             Expr::MethodCall(call) if call.method == "iter_mut" => (*call.receiver).clone(),
-            Expr::MethodCall(call) if KEEPING.iter().any(|name| call.method == name) => {
+            Expr::MethodCall(call) if SAME_ITEM_ADAPTERS.iter().any(|name| call.method == name) => {
                 return self.shape(&mut call.receiver, bound, before);
             }
             Expr::MethodCall(call) if call.method == "flatten" => {
                 let mut rows = (*call.receiver).clone();
-                let Shape::Element(array) = self.shape(&mut rows, bound, before) else { return Shape::Other };
+                let ItemShape::Element(array) = self.shape(&mut rows, bound, before) else {
+                    return ItemShape::Other;
+                };
                 let p = private(generated(call.method.span()));
                 *items = parse_quote_spanned!(generated(call.method.span())=> #p::iter::cells(#rows));
-                return Shape::Cell(array);
+                return ItemShape::Cell(array);
             }
             Expr::MethodCall(call) if call.method == "enumerate" => {
-                return Shape::Pair(Box::new([Shape::Other, self.shape(&mut call.receiver, bound, before)]));
+                return ItemShape::Pair(Box::new([
+                    ItemShape::Other,
+                    self.shape(&mut call.receiver, bound, before),
+                ]));
             }
             Expr::MethodCall(call) if call.method == "zip" && call.args.len() == 1 => {
                 let first = self.shape(&mut call.receiver, bound, before);
-                return Shape::Pair(Box::new([first, self.shape(&mut call.args[0], bound, before)]));
+                return ItemShape::Pair(Box::new([first, self.shape(&mut call.args[0], bound, before)]));
             }
             Expr::Reference(borrow) if borrow.mutability.is_some() => (*borrow.expr).clone(),
             Expr::Path(_) if name(items).is_some_and(|name| self.is_exclusive(name, bound)) => items.clone(),
-            _ => return Shape::Other,
+            _ => return ItemShape::Other,
         };
         self.hoist(&mut array, before);
         (*items, array) = numbered(array);
-        Shape::Element(array)
+        ItemShape::Element(array)
     }
 
     /// Rewrites a call such as `a.iter_mut().map(|x| ..)`, so that its closure indexes `a`. Returns `None`
     /// for other calls.
     fn bind_closure(&mut self, call: &ExprMethodCall, bound: &Bound) -> Option<ExprMethodCall> {
-        TAKING.iter().find(|name| call.method == name)?;
+        ITEM_CLOSURE_METHODS.iter().find(|name| call.method == name)?;
         let (mut call, mut before, mut aliases) = (call.clone(), Vec::new(), Vec::new());
         let shape = self.shape(&mut call.receiver, bound, &mut before);
         let Some(Expr::Closure(closure)) =
@@ -334,11 +341,12 @@ impl Loops<'_> {
 
     /// Rewrites a call such as `a.get_mut(i)` or `a.iter_mut().find(..)` to return an `Option` of a numbered
     /// element. Returns the new call and the shape of its payload, or `None` for other expressions.
-    fn found(&mut self, expr: &Expr, bound: &Bound) -> Option<(Expr, Shape)> {
+    fn found(&mut self, expr: &Expr, bound: &Bound) -> Option<(Expr, ItemShape)> {
         let Expr::MethodCall(call) = peeled(expr) else { return None };
-        let take = TAKEN_BY_INDEX.into_iter().find(|(written, _)| call.method == written);
-        (take.is_some() || FINDING.iter().any(|name| call.method == name) && self.may_lend(&call.receiver))
-            .then_some(())?;
+        let take = ELEMENT_GETTERS.into_iter().find(|(written, _)| call.method == written);
+        (take.is_some()
+            || ITEM_FINDERS.iter().any(|name| call.method == name) && self.may_lend(&call.receiver))
+        .then_some(())?;
         let (mut call, mut before) = (call.clone(), Vec::new());
         if let Some((_, method)) = take {
             let array = &call.receiver;
@@ -359,7 +367,8 @@ impl Loops<'_> {
             Expr::MethodCall(call) if call.method == "unwrap" || call.method == "expect" => &call.receiver,
             _ => return None,
         };
-        let ((found, Shape::Element(array)), mut taken) = (self.found(option, bound)?, peeled(expr).clone())
+        let ((found, ItemShape::Element(array)), mut taken) =
+            (self.found(option, bound)?, peeled(expr).clone())
         else {
             return None;
         };
@@ -428,21 +437,21 @@ impl Loops<'_> {
     fn bind(
         &mut self,
         pat: &mut Pat,
-        shape: &Shape,
+        shape: &ItemShape,
         aliases: &mut Vec<(Ident, Expr)>,
     ) -> Result<(), Refusal> {
         match (&mut *pat, shape) {
             (Pat::Wild(_), _) => Ok(()),
             _ if !shape.has_element() => Ok(()),
             (Pat::Paren(inner), _) => self.bind(&mut inner.pat, shape, aliases),
-            (Pat::Tuple(tuple), Shape::Pair(parts)) if tuple.elems.len() == 2 => tuple
+            (Pat::Tuple(tuple), ItemShape::Pair(parts)) if tuple.elems.len() == 2 => tuple
                 .elems
                 .iter_mut()
                 .zip(&**parts)
                 .try_for_each(|(pat, shape)| self.bind(pat, shape, aliases)),
-            (_, Shape::Element(array) | Shape::Cell(array)) => {
+            (_, ItemShape::Element(array) | ItemShape::Cell(array)) => {
                 let item = self.fresh("element", pat.span());
-                let row = matches!(shape, Shape::Cell(_)).then_some(&item).into_iter();
+                let row = matches!(shape, ItemShape::Cell(_)).then_some(&item).into_iter();
                 let place = parse_quote_spanned!(pat.span()=> (#array) #([#row.__row])* [#item.__index]);
                 name_parts(&Pattern::irrefutable(pat), place, aliases).ok_or_else(|| unnamed(pat))?;
                 *pat = syn::parse_quote!(#item);

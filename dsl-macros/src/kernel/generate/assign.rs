@@ -13,8 +13,8 @@ use syn::{BinOp, Expr};
 
 use super::Stager;
 use super::numbers::right_operand;
-use super::place::Access;
-use super::scope::Kind;
+use super::place::IndexAccess;
+use super::scope::LocalKind;
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::peeled;
 use crate::kernel::parse::place::{Place, Step};
@@ -64,12 +64,12 @@ impl Stager {
     /// change.
     fn store(&mut self, place: &Place<'_>, value: &Ident) -> Result<TokenStream, TokenStream> {
         self.change(place)?;
-        let (span, mut route) = (generated(place.span), self.route(place));
-        let operands = self.hoist(&mut route);
+        let (span, mut staged_place) = (generated(place.span), self.staged_place(place));
+        let operands = self.hoist(&mut staged_place);
         let assignment = match place.steps.last() {
-            Some(Step::Index(_)) => route.walk(Access::Set(value)),
+            Some(Step::Index(_)) => staged_place.emit(IndexAccess::Set(value)),
             _ => {
-                let target = route.walk(Access::Update);
+                let target = staged_place.emit(IndexAccess::Update);
                 quote_spanned!(span=> #target = #value)
             }
         };
@@ -86,10 +86,10 @@ impl Stager {
         if let Err(error) = self.change(&place) {
             return quote_spanned!(span=> { let #name = #staged; #error; });
         }
-        let mut route = self.route(&place);
-        let (operands, target) = (self.hoist(&mut route), route.walk(Access::Update));
+        let mut staged_place = self.staged_place(&place);
+        let (operands, target) = (self.hoist(&mut staged_place), staged_place.emit(IndexAccess::Update));
         let evaluation = quote_spanned!(span=> let #name = #staged;);
-        let (borrowed, may_lend) = (quote_spanned!(span=> (*__target)), self.may_lend_number(value));
+        let (borrowed, may_lend) = (quote_spanned!(span=> (*__target)), self.may_be_borrowed_number(value));
         let copy = may_lend.then(|| {
             let operand = right_operand(value.span(), &borrowed, &name);
             quote_spanned!(span=> let #name = #operand;)
@@ -104,7 +104,7 @@ impl Stager {
         let value_first = operands.around(span, &quote_spanned!(span=> { #update; }));
 
         let (early, late) = (Effects::of(place.operands()), Effects::of([value]));
-        let is_mutable = |name: &Ident| self.scope.is(name, Kind::Mutable);
+        let is_mutable = |name: &Ident| self.scope.is(name, LocalKind::Mutable);
         if !early.disturb(&late, is_mutable) && !late.disturb(&early, is_mutable) {
             return quote_spanned!(span=> { #evaluation #value_first; });
         }

@@ -16,7 +16,7 @@ use syn::{Expr, Member, Pat, Type};
 use super::Stager;
 use super::conditions::{is_rest, layout};
 use super::loans::Closure;
-use super::scope::{Alias, Kind};
+use super::scope::{Alias, LocalKind};
 use crate::kernel::parse::pattern::{Field, Pattern};
 use crate::kernel::parse::peeled;
 use crate::kernel::refuse;
@@ -26,7 +26,7 @@ use crate::paths::{generated, private};
 /// The options for binding the names of one pattern.
 #[derive(Clone, Copy)]
 pub struct Binder<'a> {
-    pub kind: Kind,
+    pub kind: LocalKind,
     /// Whether rustc knows the variables' types at this point, which it must if they are to be named in the
     /// CUDA C.
     pub typed: bool,
@@ -40,7 +40,7 @@ pub struct Binder<'a> {
 
 impl Binder<'_> {
     pub const PLAIN: Binder<'static> =
-        Binder { kind: Kind::Plain, typed: true, may_be_copy: false, may_be_host: false, meanings: &[] };
+        Binder { kind: LocalKind::Plain, typed: true, may_be_copy: false, may_be_host: false, meanings: &[] };
 }
 
 /// Generates an expression that is the tag `Lends` if `holder` is a `&mut`, and otherwise `Copies`.
@@ -67,7 +67,7 @@ impl Stager {
     /// follow it.
     pub(super) fn bind(&mut self, pat: &Pat, binder: Binder<'_>) -> (TokenStream, TokenStream) {
         let (pattern, mut rest) = (Pattern::irrefutable(pat), TokenStream::new());
-        if binder.kind == Kind::Host {
+        if binder.kind == LocalKind::Host {
             self.declare_on_host(&pattern);
             return (pat.to_token_stream(), rest);
         }
@@ -80,7 +80,7 @@ impl Stager {
         let Pat::Ident(syn::PatIdent { ident, by_ref: None, subpat: None, .. }) = pat else {
             return self.bind(pat, Binder::PLAIN);
         };
-        self.scope.declare(ident, Kind::Plain).closure = Some(closure);
+        self.scope.declare(ident, LocalKind::Plain).closure = Some(closure);
         (ident.to_token_stream(), TokenStream::new())
     }
 
@@ -104,12 +104,12 @@ impl Stager {
         let Some(position) = self.scope.position(name) else { return };
         let local = &mut self.scope.since(position)[0];
         local.is_exclusive =
-            is_exclusive && !is_slice && local.closure.is_none() && local.kind != Kind::Mutable;
+            is_exclusive && !is_slice && local.closure.is_none() && local.kind != LocalKind::Mutable;
         (local.is_range, local.may_be_copy) = (is_range, local.may_be_copy || is_slice);
     }
 
     pub(super) fn declare_on_host(&mut self, pattern: &Pattern) {
-        pattern.names().into_iter().for_each(|name| _ = self.scope.declare(name, Kind::Host));
+        pattern.names().into_iter().for_each(|name| _ = self.scope.declare(name, LocalKind::Host));
     }
 
     /// Generates the statements that bind `pattern` to `place`. The place is moved only if the pattern moves
@@ -129,8 +129,10 @@ impl Stager {
     /// reference.
     pub(super) fn may_lend(&self, pattern: &Pattern) -> bool {
         pattern.any(|node| match node {
-            Pattern::Name(name) => self.lent.contains(name),
-            Pattern::Binding(name, _) => name.mutability.is_none() && self.lent.contains(&name.ident),
+            Pattern::Name(name) => self.written_names.contains(name),
+            Pattern::Binding(name, _) => {
+                name.mutability.is_none() && self.written_names.contains(&name.ident)
+            }
             _ => false,
         })
     }
@@ -198,7 +200,7 @@ impl Stager {
             Pattern::Binding(name, inner) => {
                 let mutable = name.mutability.is_some() && name.by_ref.is_none();
                 let local =
-                    self.scope.declare(&name.ident, if mutable { Kind::Mutable } else { binder.kind });
+                    self.scope.declare(&name.ident, if mutable { LocalKind::Mutable } else { binder.kind });
                 local.may_be_copy = binder.may_be_copy && name.by_ref.is_none();
                 if binder.may_be_host && name.by_ref.is_none() {
                     let (ident, mutability) = (&name.ident, name.mutability);
@@ -302,6 +304,6 @@ pub fn misplaced_rest(dots: Span) -> TokenStream {
 
 /// Generates the statement that gives the value of `variable` the user's `name` in the CUDA C.
 fn named(variable: &Ident, name: &Ident) -> TokenStream {
-    let (kind, text) = (super::kind_of(name.span(), &variable.to_token_stream()), name.to_string());
+    let (kind, text) = (super::side_of(name.span(), &variable.to_token_stream()), name.to_string());
     quote_spanned!(generated(name.span())=> #kind.name(&#variable, #text);)
 }

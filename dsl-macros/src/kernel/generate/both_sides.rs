@@ -72,8 +72,9 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
     item.attrs.retain(|attr| attr.path().is_ident("allow") || attr.path().is_ident("track_caller"));
     let (p, vis, name) = (private(Span::mixed_site()), &host.vis, &host.sig.ident);
     let definition = items::staged_function(&mut item, options);
-    let (marker, scoped) = (format_ident!("__marker_of_{}", name), format_ident!("__twin_of_{}", name));
-    let twin = Twin {
+    let (marker, scoped) =
+        (format_ident!("__marker_of_{}", name), format_ident!("__staged_version_of_{}", name));
+    let both = BothSides {
         marker: &marker,
         vis,
         cfgs: &cfgs,
@@ -81,10 +82,10 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
         host: (name.to_token_stream(), host.sig.clone(), &Generics::default()),
         staged: (quote!(#definition #name), item.sig, &Generics::default()),
     };
-    let (implementation, declared) = twin.register();
+    let (implementation, declared) = both.register();
     let (marker, declared, key) =
         (marker_type(&marker, &declared, &quote!(__Signature)), &declared.params, name_key(name));
-    let (declared, of_key) = (declared.iter(), quote!(#p::Twin<#marker, __F>));
+    let (declared, of_key) = (declared.iter(), quote!(#p::StagedVersion<#marker, __F>));
     let function = quote!(<#p::Key<0, #key> as #of_key>::Function);
     quote! {
         #[allow(unused_parens)]
@@ -107,7 +108,7 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
             #p::Key<0, #key>: #of_key,
         {
             fn __resolve<__G>(&self, _: __G) -> #function {
-                <#p::Key<0, #key> as #of_key>::twin()
+                <#p::Key<0, #key> as #of_key>::staged_version()
             }
         }
     }
@@ -120,7 +121,7 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
     let (staged, _) = items::implementation(item.clone());
     let (mut types, written_trait) =
         (Types::default().with(&item.generics), item.trait_.as_ref().map(|each| &each.1));
-    let twin_type = types.stage_self(&item.self_ty, written_trait.is_some());
+    let staged_type = types.stage_self(&item.self_ty, written_trait.is_some());
     types.host_self = Some((*item.self_ty).clone());
     let (mut staged_generics, mut staged_trait) = (item.generics.clone(), written_trait.cloned());
     types.stage_generics(&mut staged_generics);
@@ -130,7 +131,7 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
         _ => 1,
     };
     let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
-    let twins = item.items.iter().zip(&host.items).filter_map(|members| {
+    let registrations = item.items.iter().zip(&host.items).filter_map(|members| {
         let (ImplItem::Fn(method), ImplItem::Fn(on_host)) = members else { return None };
         let (name, mut sig, is_method) =
             (&method.sig.ident, method.sig.clone(), method.sig.receiver().is_some());
@@ -152,8 +153,8 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
             (quote!(#qualified::#name), sig)
         };
         let (host_path, host_sig) = side(&host.self_ty, written_trait, on_host.sig.clone());
-        let (staged_path, staged_sig) = side(&twin_type, staged_trait.as_ref(), sig);
-        let twin = Twin {
+        let (staged_path, staged_sig) = side(&staged_type, staged_trait.as_ref(), sig);
+        let both = BothSides {
             marker: &Ident::new("Marker", Span::mixed_site()),
             vis: &if written_trait.is_some() { parse_quote!(pub) } else { method.vis.clone() },
             cfgs: &item.attrs.iter().chain(&method.attrs).filter(is_cfg).collect::<Vec<_>>(),
@@ -161,12 +162,12 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
             host: (host_path, host_sig, &host.generics),
             staged: (staged_path, staged_sig, &staged_generics),
         };
-        let registered = twin.register().0;
+        let registered = both.register().0;
         Some(quote!(const _: () = { #registered };))
     });
-    let twins: TokenStream = twins.collect();
+    let registrations: TokenStream = registrations.collect();
 
-    quote!(#[allow(dead_code, unused_parens)] #host #[allow(dead_code)] #staged #twins)
+    quote!(#[allow(dead_code, unused_parens)] #host #[allow(dead_code)] #staged #registrations)
 }
 
 /// A visitor that replaces `Self`, so that a signature can be used outside its `impl`.
@@ -193,7 +194,7 @@ impl VisitMut for WithoutSelf<'_> {
 }
 
 /// A function that exists on both sides, with what is needed to register its staged version.
-struct Twin<'a> {
+struct BothSides<'a> {
     /// The name of the marker type to define for the function.
     marker: &'a Ident,
     vis: &'a Visibility,
@@ -248,11 +249,11 @@ fn marker_type(marker: &Ident, declared: &Generics, signature: &TokenStream) -> 
     quote!(#marker<#(#arguments,)* #signature>)
 }
 
-impl Twin<'_> {
+impl BothSides<'_> {
     /// Generates the marker type and the implementations of `StagedVersion`. Also returns the marker's
     /// generic parameters.
     fn register(&self) -> (TokenStream, Generics) {
-        let Twin {
+        let BothSides {
             marker,
             vis,
             cfgs,
@@ -336,7 +337,8 @@ impl Twin<'_> {
         let marked = marker_type(marker, &declared, &quote!(fn(#(#host_inputs),*) #host_output));
         // The signature is among the trait's arguments, so the implementation is no more public than the
         // signature's types.
-        let (lints, of_key) = (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marked, __F>));
+        let (lints, of_key) =
+            (function::allowed_lints(Span::mixed_site()), quote!(#p::StagedVersion<#marked, __F>));
         let bounds = quote!(where __F: ::core::ops::Fn(#(#host_inputs),*) #host_output, #(#bounds,)*);
         let registered = quote! {
             #definition
@@ -346,7 +348,7 @@ impl Twin<'_> {
             impl<#(#declarations,)* __F> #of_key for #p::Key<0, #key> #bounds {
                 type Function = #function;
 
-                fn twin() -> Self::Function {
+                fn staged_version() -> Self::Function {
                     let marked = #host_path::<#(#for_host),*>;
                     let _: fn(#(#host_inputs),*) #host_output = marked;
                     #p::require_marked::<__F, _>(marked);
@@ -359,8 +361,8 @@ impl Twin<'_> {
             impl<#(#declarations,)* __F> #of_key for #p::Key<#owner, #key> #bounds {
                 type Function = #function;
 
-                fn twin() -> Self::Function {
-                    <#p::Key<0, #key> as #of_key>::twin()
+                fn staged_version() -> Self::Function {
+                    <#p::Key<0, #key> as #of_key>::staged_version()
                 }
             }
         };

@@ -18,7 +18,7 @@ use syn::{Expr, ExprCall, ExprPath, ExprStruct, Member, Token};
 
 use super::Stager;
 use super::function::Parameters;
-use super::scope::Kind;
+use super::scope::LocalKind;
 use crate::kernel::parse::convention::{is_camel, is_capitalised, is_owned_by_type, is_variant};
 use crate::kernel::parse::library::{clash, is_conversion, is_in_std, prelude_variant, std_function};
 use crate::kernel::parse::place::{Place, Step};
@@ -170,8 +170,8 @@ impl Stager {
         let local = name(place.root).and_then(|root| Some((root, self.scope.find(root)?)));
         match local {
             _ if is_number => Some(quote!(())),
-            Some((_, local)) if local.kind == Kind::Host || local.closure.is_some() => None,
-            Some((_, local)) if local.kind == Kind::Untyped && local.is_taken_as_it_is => None,
+            Some((_, local)) if local.kind == LocalKind::Host || local.closure.is_some() => None,
+            Some((_, local)) if local.kind == LocalKind::Untyped && local.is_plain_operand => None,
             Some((root, _)) if place.steps.is_empty() => Some(self.scope.variable(root).into_token_stream()),
             Some(_) if place.steps.iter().all(|step| matches!(step, Step::Field(_))) => Some(quote!(())),
             _ => None,
@@ -206,7 +206,7 @@ impl Stager {
                 Expr::Closure(closure) => return self.closure(closure, Parameters::Known),
                 _ if let Some(reborrow) = self.reborrow(expr) => return reborrow,
                 Expr::Path(path) if prelude_variant(&path.path).is_some() => false,
-                Expr::Path(_) => matches!(self.local_kind(expr), None | Some(Kind::Host)),
+                Expr::Path(_) => matches!(self.local_kind(expr), None | Some(LocalKind::Host)),
                 Expr::Lit(literal) => is_method && matches!(literal.lit, syn::Lit::Char(_)),
                 _ => false,
             };
@@ -246,8 +246,8 @@ impl Stager {
                 return quote_spanned!(span=> <#owner as ::core::default::Default>::default);
             }
             (None, [owner, function]) if owner.ident == "Option" || owner.ident == "Result" => {
-                let twin = crate::paths::twin(&owner.ident);
-                return quote!(#p::#twin::#function);
+                let staged_type = crate::paths::staged_name(&owner.ident);
+                return quote!(#p::#staged_type::#function);
             }
             (Some(qself), [function])
                 if let (syn::Type::Array(array), true) = (&*qself.ty, function.ident == "try_from") =>
@@ -387,7 +387,7 @@ impl Stager {
             && segments[0].arguments.is_none()
             && ["Pull", "Mutable"].iter().any(|name| segments[0].ident == name)
         {
-            call.args.iter().for_each(|argument| self.gives_element(argument));
+            call.args.iter().for_each(|argument| self.note_element_literals(argument));
         }
         let args = self.arguments(&call.args);
         self.wide_literals.truncate(outer_literals);
@@ -421,14 +421,14 @@ impl Stager {
         let start = match rest {
             Some(rest) => quote_spanned! {span=>
                 let __rest = #rest;
-                let mut __twin = #p::twin_of(|| #path { #(#members: #hosts,)* ..#p::host(&__rest) });
-                __twin.clone_from(&__rest);
+                let mut __staged = #p::blank_staged(|| #path { #(#members: #hosts,)* ..#p::host(&__rest) });
+                __staged.clone_from(&__rest);
             },
             None => {
-                quote_spanned!(span=> #[allow(unused_mut)] let mut __twin = #p::twin_of(|| #path { #(#members: #hosts),* });)
+                quote_spanned!(span=> #[allow(unused_mut)] let mut __staged = #p::blank_staged(|| #path { #(#members: #hosts),* });)
             }
         };
-        quote_spanned!(span=> { #(let #names = #values;)* #start #(__twin.#members = #names;)* __twin })
+        quote_spanned!(span=> { #(let #names = #values;)* #start #(__staged.#members = #names;)* __staged })
     }
 
     /// Returns whether a call may return a host value, which must then be lifted.
@@ -436,7 +436,7 @@ impl Stager {
         match peeled(&call.func) {
             // The type of `Default::default()` is inferred from its context, so it cannot be probed.
             Expr::Path(path) if path.path.segments[0].ident == "Default" => false,
-            func => matches!(self.local_kind(func), None | Some(Kind::Host)),
+            func => matches!(self.local_kind(func), None | Some(LocalKind::Host)),
         }
     }
 }

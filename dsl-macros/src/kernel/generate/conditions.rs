@@ -14,7 +14,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, Pat, RangeLimits};
 
 use super::binding::misplaced_rest;
-use super::{Stager, kind_of};
+use super::{Stager, side_of};
 use crate::kernel::expand::require_variables;
 use crate::kernel::parse::pattern::Pattern;
 use crate::kernel::refuse;
@@ -77,12 +77,12 @@ impl Stager {
                 tests.extend(end.map(|end| quote_spanned!(span=> #p::#below(#p::peeled(&#place), #end))));
             }
             Pattern::Constant(path) => {
-                let (kind, constant) = (kind_of(at, place), self.constant_path(path));
+                let (kind, constant) = (side_of(at, place), self.constant_path(path));
                 let matches = matches(&constant);
                 tests.push(quote_spanned!(span=> #p::Tests::test(#kind, &#place, #constant, #matches)));
             }
             Pattern::Name(name) => {
-                let (kind, matches) = (kind_of(at, place), matches(name));
+                let (kind, matches) = (side_of(at, place), matches(name));
                 let meaning = meanings.iter().find(|(other, _)| other == name).map(|(_, meaning)| meaning);
                 tests.push(quote_spanned!(span=> #meaning.test(#kind, &#place, #matches)));
             }
@@ -139,7 +139,7 @@ impl Stager {
         for node in pattern.nodes() {
             let Pattern::Name(name) = node else { continue };
             let (span, meaning) = (generated(name.span()), self.fresh("meaning", name.span()));
-            let (p, pat) = (private(span), self.way_to(pattern, node));
+            let (p, pat) = (private(span), self.pattern_for_name(pattern, node));
             definitions.extend(quote_spanned! {span=>
                 let #meaning = #p::Name::new();
                 #[allow(irrefutable_let_patterns, non_snake_case, non_upper_case_globals)]
@@ -155,21 +155,22 @@ impl Stager {
 
     /// Generates a host pattern that binds `__part` at the position of the name `target`, and ignores
     /// everything else.
-    fn way_to(&self, pattern: &Pattern, target: &Pattern) -> TokenStream {
+    fn pattern_for_name(&self, pattern: &Pattern, target: &Pattern) -> TokenStream {
         match pattern {
             _ if is_rest(pattern) => quote!(..),
             _ if !pattern.any(|node| std::ptr::eq(node, target)) => quote!(_),
             Pattern::Name(name) => quote_spanned!(generated(name.span())=> __part @ #name),
             Pattern::Binding(_, Some(inner)) | Pattern::Reference(_, inner) | Pattern::Typed(inner, _) => {
-                self.way_to(inner, target)
+                self.pattern_for_name(inner, target)
             }
-            Pattern::Tuple(parts) | Pattern::Array(parts) => {
-                list(pattern, &parts.iter().map(|part| self.way_to(part, target)).collect::<Vec<_>>())
-            }
+            Pattern::Tuple(parts) | Pattern::Array(parts) => list(
+                pattern,
+                &parts.iter().map(|part| self.pattern_for_name(part, target)).collect::<Vec<_>>(),
+            ),
             Pattern::Struct(path, fields) | Pattern::Variant(path, fields) => {
                 let path = self.types.struct_path(path);
                 let fields = fields.iter().filter_map(|(member, part)| {
-                    let (member, part) = (member.as_ref().ok()?, self.way_to(part, target));
+                    let (member, part) = (member.as_ref().ok()?, self.pattern_for_name(part, target));
                     Some(quote!(#member: #part))
                 });
                 quote!(#path { #(#fields,)* .. })

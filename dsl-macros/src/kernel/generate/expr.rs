@@ -22,7 +22,7 @@ use super::flow::{Head, Jump};
 use super::function::Parameters;
 use super::numbers::right_operand;
 use super::place::Operands;
-use super::scope::Kind;
+use super::scope::LocalKind;
 use super::{Stager, TargetKind};
 use crate::kernel::parse::convention::is_owned_by_type;
 use crate::kernel::parse::effects::Effects;
@@ -46,7 +46,7 @@ impl Stager {
     /// Stages an expression, and lifts its value if that may be a host element.
     pub(super) fn expr(&mut self, expr: &Expr) -> TokenStream {
         let may_be_host = match expr {
-            Expr::Path(_) => matches!(self.local_kind(expr), None | Some(Kind::Host)),
+            Expr::Path(_) => matches!(self.local_kind(expr), None | Some(LocalKind::Host)),
             Expr::Call(call) => self.may_give_host_value(call),
             // The type of `x.into()` is inferred from its context, so it cannot be probed.
             Expr::MethodCall(call) => call.method != "into",
@@ -63,9 +63,9 @@ impl Stager {
     /// Stages an expression, without lifting a host value.
     pub(super) fn unlifted(&mut self, expr: &Expr) -> TokenStream {
         match expr {
-            Expr::Call(_) | Expr::MethodCall(_) => self.lending(expr.span(), |stager| stager.staged(expr)),
+            Expr::Call(_) | Expr::MethodCall(_) => self.with_loans(expr.span(), |stager| stager.staged(expr)),
             Expr::ForLoop(_) => {
-                self.outside_calls(|stager| stager.lending(expr.span(), |stager| stager.staged(expr)))
+                self.outside_calls(|stager| stager.with_loans(expr.span(), |stager| stager.staged(expr)))
             }
             Expr::Paren(_) | Expr::Group(_) | Expr::Reference(_) | Expr::Path(_) | Expr::Closure(_) => {
                 self.staged(expr)
@@ -94,7 +94,7 @@ impl Stager {
             Expr::Path(path) => match (self.local_kind(expr), name(expr)) {
                 (Some(kind), Some(name)) => {
                     // The variable may hold a `&mut`, which is being passed on.
-                    if kind == Kind::Plain {
+                    if kind == LocalKind::Plain {
                         self.scope.may_change(name);
                     }
                     self.host_path(path)
@@ -131,7 +131,7 @@ impl Stager {
             }
             Expr::Unary(syn::ExprUnary { op, expr, .. }) => {
                 let operand = self.expr(expr);
-                match self.may_lend_number(expr) {
+                match self.may_be_borrowed_number(expr) {
                     // The `match` keeps rustc from expecting the operand to have the result's type.
                     true => quote_spanned!(span=> (match #operand { __operand => #op __operand })),
                     false => quote_spanned!(span=> #op(#operand)),
@@ -263,7 +263,7 @@ impl Stager {
             BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Lt(_) | BinOp::Le(_) | BinOp::Gt(_) | BinOp::Ge(_)
         );
         let mut operands = Operands::default();
-        if !compares && self.may_lend_number(right) {
+        if !compares && self.may_be_borrowed_number(right) {
             let [first, second] = [left, right].map(|operand| self.fresh("operand", operand.span()));
             let left = first.to_token_stream();
             let right = right_operand(right.span(), &left, &second);
@@ -310,8 +310,8 @@ impl Stager {
     fn may_change_number(&self, later: &Expr, variable: &Expr) -> bool {
         let place = Place::of(variable);
         name(place.root).is_some_and(|root| {
-            let is_number = self.scope.is(root, Kind::Mutable)
-                || self.scope.is(root, Kind::Plain) && place.is_dereferenced();
+            let is_number = self.scope.is(root, LocalKind::Mutable)
+                || self.scope.is(root, LocalKind::Plain) && place.is_dereferenced();
             is_number && Effects::of([later]).may_change(root)
         })
     }

@@ -27,7 +27,7 @@ use syn::{Attribute, Block, Expr, ExprIf, Label, Lifetime, Local, Pat, Stmt};
 
 use super::binding::Binder;
 use super::function::Parameters;
-use super::scope::{Kind, Mentioned};
+use super::scope::{LocalKind, Mentioned};
 use super::{Region, Stager, Target, TargetKind, items, macros};
 use crate::kernel::parse::library::is_comptime;
 use crate::kernel::parse::pattern::{Arm, Pattern};
@@ -117,7 +117,7 @@ impl Stager {
                 return self.let_else(token.span, pat, &init.expr, otherwise);
             }
             (Expr::Macro(call), _) if is_comptime(&call.mac) && !pattern.has_mut() => {
-                (self.comptime(&call.mac.tokens), Kind::Host)
+                (self.comptime(&call.mac.tokens), LocalKind::Host)
             }
             (Expr::Closure(closure), Pattern::Binding(syn::PatIdent { by_ref: None, .. }, None))
                 if closure.asyncness.is_none() =>
@@ -129,23 +129,23 @@ impl Stager {
             }
             (_, Pattern::Typed(_, ty)) if matches!(slice_element(ty), Some((_, false))) => {
                 let value = self.expr(&init.expr);
-                (quote_spanned!(span=> #p::AsSlice::__as_slice(&#value)), Kind::Plain)
+                (quote_spanned!(span=> #p::AsSlice::__as_slice(&#value)), LocalKind::Plain)
             }
             _ if Pattern::refutable(pat).any(|node| matches!(node, Pattern::Variant(..))) => {
                 return self.let_of_match(span, &Arm::new(pat, None), &init.expr, None);
             }
-            _ if pattern.has_ref_mut() => (self.exclusive(&place), Kind::Plain),
+            _ if pattern.has_ref_mut() => (self.exclusive(&place), LocalKind::Plain),
             // The variable may hold a `&mut`, so read its fields without moving it.
             (Expr::Path(_), Pattern::Struct(_, fields))
                 if let Some(whole) = name(place.root).filter(|_| !self.is_on_host(&place)) =>
             {
-                if self.may_lend(&pattern) && self.scope.is(whole, Kind::Plain) {
+                if self.may_lend(&pattern) && self.scope.is(whole, LocalKind::Plain) {
                     self.scope.may_change(whole);
                 }
                 let whole = self.read(&place);
                 return self.bind_fields(fields, &whole, Binder::PLAIN);
             }
-            _ => (self.expr(&init.expr), Kind::Plain),
+            _ => (self.expr(&init.expr), LocalKind::Plain),
         };
         let (staged, rest) = self.bind(pat, Binder { kind, ..Binder::PLAIN });
         self.describe(pat, None, Some(&init.expr));
@@ -262,7 +262,7 @@ impl Stager {
             unreachable!("it has a target")
         };
         let mentioned = self.scope.mentioned();
-        let mentioned = if kind == TargetKind::Function { mentioned.outliving() } else { mentioned };
+        let mentioned = if kind == TargetKind::Function { mentioned.at_function_end() } else { mentioned };
         let (p, Target { handle, state, .. }) = (private(span), &target);
         let body = match diverges {
             true => quote_spanned!(span=> #body;),
@@ -301,7 +301,7 @@ impl Stager {
         };
         let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
         let (handle, state) = (target.handle.clone(), target.state.clone());
-        let first_loan = self.lendings.len();
+        let first_loan = self.open_loans.len();
         let items = self.fresh("items", if let Head::For(_, source) = head { source.span() } else { at });
         let mut held = None;
         let start = match head {
@@ -330,7 +330,8 @@ impl Stager {
                     quote!(#test;)
                 }
                 Head::For(pat, _) => {
-                    let (depth, changes) = (stager.scope.depth(), stager.repay(first_loan, "show"));
+                    let (depth, changes) =
+                        (stager.scope.depth(), stager.write_back(first_loan, "copy_changes"));
                     let (pat, rest) = stager.bind(pat, Binder::PLAIN);
                     stager.scope.since(depth).iter_mut().for_each(|local| local.is_counter = unroll);
                     quote_spanned!(items.span()=> #changes let #pat = #handle.item(); #rest)

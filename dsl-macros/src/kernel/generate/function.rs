@@ -25,9 +25,9 @@ use syn::{Attribute, Block, Expr, ExprClosure, FnArg, Pat, ReturnType, Signature
 use super::binding::Binder;
 use super::loans::Loans;
 use super::numbers::names_half;
-use super::scope::Kind;
+use super::scope::LocalKind;
 use super::{Stager, TargetKind};
-use crate::kernel::parse::lending::Lent;
+use crate::kernel::parse::writes::WrittenNames;
 use crate::kernel::types::{Types, bare_name, is_primitive, named_element, option_payload, slice_element};
 use crate::kernel::{expand, refuse};
 use crate::paths::{generated, private};
@@ -65,14 +65,14 @@ fn is_comptime(attr: &Attribute) -> bool {
 
 /// A visitor that finds whether a body has a `return` or a `?` outside its closures, and its first `#[cfg]`.
 #[derive(Default)]
-struct Survey {
+struct BodyScan {
     /// How many closures enclose the current point.
     closures: u32,
     returns: bool,
     cfg: Option<Span>,
 }
 
-impl Visit<'_> for Survey {
+impl Visit<'_> for BodyScan {
     fn visit_item(&mut self, _: &syn::Item) {}
 
     fn visit_attribute(&mut self, attr: &Attribute) {
@@ -144,7 +144,7 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
     let block =
         body.map(|body| Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: body.clone() }));
     let (block, uses) = block.map(|block| expand::body(block, &exclusive)).unzip();
-    let mut stager = Stager::new(types, block.as_ref().map(Lent::in_body).unwrap_or_default());
+    let mut stager = Stager::new(types, block.as_ref().map(WrittenNames::in_body).unwrap_or_default());
     let host_self = &stager.types.host_self;
     (stager.names_half, stager.function) =
         (names_half(quote!(#host_self #sig #block)), Some(sig.ident.clone()));
@@ -154,7 +154,7 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             FnArg::Typed(input) => input,
             FnArg::Receiver(receiver) => {
                 let owned_and_mutable = receiver.reference.is_none() && receiver.mutability.is_some();
-                let kind = if owned_and_mutable { Kind::Mutable } else { Kind::Plain };
+                let kind = if owned_and_mutable { LocalKind::Mutable } else { LocalKind::Plain };
                 let name = Ident::new("self", receiver.self_token.span);
                 stager.scope.declare(&name, kind).is_exclusive =
                     matches!(&*receiver.ty, Type::Reference(it) if it.mutability.is_some());
@@ -204,16 +204,17 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             let depth = stager.scope.depth();
             let (pat, rest) = match stager.types.is_closure(&written) {
                 true => stager.closure_name(&input.pat, Default::default()),
-                false => stager.parameter(&input.pat, Kind::Plain),
+                false => stager.parameter(&input.pat, LocalKind::Plain),
             };
             stager.describe(&input.pat, Some(&written), None);
             let is_number = bare_name(&written).is_some_and(|name| stager.types.is_number(name));
-            stager.scope.since(depth).iter_mut().for_each(|local| local.is_taken_as_it_is = is_number);
+            stager.scope.since(depth).iter_mut().for_each(|local| local.is_plain_operand = is_number);
             *input.pat = Pat::Verbatim(pat);
             prologue.extend(rest);
             continue;
         };
-        let (pat, rest) = stager.parameter(&input.pat, if comptime { Kind::Host } else { Kind::Plain });
+        let (pat, rest) =
+            stager.parameter(&input.pat, if comptime { LocalKind::Host } else { LocalKind::Plain });
         if !comptime {
             stager.describe(&input.pat, Some(&written), None);
         }
@@ -259,23 +260,23 @@ pub enum Parameters {
 }
 
 impl Stager {
-    fn parameter(&mut self, pat: &Pat, kind: Kind) -> (TokenStream, TokenStream) {
+    fn parameter(&mut self, pat: &Pat, kind: LocalKind) -> (TokenStream, TokenStream) {
         self.bind(pat, Binder { kind, ..Binder::PLAIN })
     }
 
     /// Generates the statements of a function or a closure: the call of `enter` at `start`, then `prologue`,
     /// and then the staged `body`.
     fn body(&mut self, start: Span, prologue: &TokenStream, body: &Expr, output: &ReturnType) -> TokenStream {
-        let mut survey = Survey::default();
-        survey.visit_expr(body);
-        if let Some(span) = survey.cfg {
+        let mut scan = BodyScan::default();
+        scan.visit_expr(body);
+        if let Some(span) = scan.cfg {
             return refuse(
                 span,
                 "`#[cfg]` cannot stand inside a kernel; put it on the whole function, or write `if cfg!(..)`",
             );
         }
         let outer = (mem::take(&mut self.regions), mem::take(&mut self.diverged));
-        let value = if survey.returns {
+        let value = if scan.returns {
             let named = |ty: &Type| !mentions(ty.to_token_stream(), &Ident::new("impl", Span::call_site()));
             let result = match output {
                 ReturnType::Type(_, ty) if named(ty) => ty.to_token_stream(),
@@ -321,9 +322,9 @@ impl Stager {
         for input in &closure.inputs {
             let typed = matches!(input, Pat::Type(_));
             let kind = match parameters {
-                Parameters::OfHost => Kind::Host,
-                _ if typed => Kind::Plain,
-                _ => Kind::Untyped,
+                Parameters::OfHost => LocalKind::Host,
+                _ if typed => LocalKind::Plain,
+                _ => LocalKind::Untyped,
             };
             let first = self.scope.depth();
             let (pat, rest) = self.bind(
@@ -331,14 +332,14 @@ impl Stager {
                 Binder { kind, typed: typed || parameters == Parameters::Known, ..Binder::PLAIN },
             );
             let is_inferred = !typed && parameters == Parameters::Inferred;
-            self.scope.since(first).iter_mut().for_each(|local| local.is_taken_as_it_is = is_inferred);
+            self.scope.since(first).iter_mut().for_each(|local| local.is_plain_operand = is_inferred);
             self.describe(input, None, None);
             params.push(pat);
             prologue.extend(rest);
         }
         let (mut output, outer_literals) = (closure.output.clone(), self.wide_literals.len());
         if let ReturnType::Default = output {
-            self.gives_element(&closure.body);
+            self.note_element_literals(&closure.body);
         }
         self.types.stage_output(&mut output);
         let mut body = self.outside_calls(|stager| {
@@ -355,7 +356,8 @@ impl Stager {
         let staged = quote_spanned!(generated(start)=> move |#(#params),*| #output { #body });
         // The closure holds copies, so a change to one would be lost. Rebinding them without `mut` makes
         // rustc reject it.
-        let captured = self.scope.mentioned().uses.into_iter().filter(|local| local.kind == Kind::Mutable);
+        let captured =
+            self.scope.mentioned().uses.into_iter().filter(|local| local.kind == LocalKind::Mutable);
         let staged =
             match captured.map(|local| local.ident).filter(|ident| ident != "self").collect::<Vec<_>>()[..] {
                 [] => staged,

@@ -13,7 +13,7 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 
 use super::Stager;
-use super::scope::{Alias, Kind};
+use super::scope::{Alias, LocalKind};
 use crate::kernel::expand::require_variables;
 use crate::kernel::parse::library::is_comptime;
 use crate::kernel::parse::pattern::Arm;
@@ -41,7 +41,7 @@ impl Stager {
         syn::parse2(tokens.clone()).iter().for_each(|expr| dereferenced.visit_expr(expr));
         for ident in names_in(tokens.clone()) {
             let is_staged =
-                ident != "self" && self.scope.mention(&ident).is_some_and(|kind| kind != Kind::Host);
+                ident != "self" && self.scope.mention(&ident).is_some_and(|kind| kind != LocalKind::Host);
             if !is_staged || !seen.insert(identity(&ident)) {
                 continue;
             }

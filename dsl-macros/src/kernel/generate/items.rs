@@ -43,9 +43,9 @@ pub fn item(item: Item, options: Options) -> TokenStream {
         Item::Trait(item) if options.host => host_trait::definition(item),
         Item::Trait(item) => definition(item),
         Item::Struct(item) => {
-            let twin =
+            let staged_type =
                 element::of_arrays(&item.clone().into()).unwrap_or_else(syn::Error::into_compile_error);
-            quote!(#[allow(dead_code)] #item #twin)
+            quote!(#[allow(dead_code)] #item #staged_type)
         }
         other => {
             let error = refuse(
@@ -124,7 +124,7 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     types.stage_generics(&mut item.generics);
 
     // Paths such as `Complex::new` and `Complex::ZERO` name the host type, so those members go there too.
-    let (mut on_host, twin) = (Vec::new(), item.self_ty.clone());
+    let (mut on_host, staged_type) = (Vec::new(), item.self_ty.clone());
     let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
     item.items.retain(|member| {
         !iterates || !matches!(member, ImplItem::Fn(method) if method.sig.ident == "size_hint")
@@ -139,7 +139,8 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
                 let of_impl = if is_constructor { &params[..] } else { &[] };
                 let body = function::stage(&types, of_impl, &mut method.sig, Some(&method.block));
                 if is_constructor {
-                    let (attrs, vis, forwarder) = (&method.attrs, &method.vis, forwarder(&method.sig, &twin));
+                    let (attrs, vis, forwarder) =
+                        (&method.attrs, &method.vis, forwarder(&method.sig, &staged_type));
                     on_host.push(
                         quote!(#(#attrs)* #[allow(dead_code, clippy::new_ret_no_self)] #vis #forwarder),
                     );
@@ -187,7 +188,7 @@ fn takes_iterator(member: &ImplItem, name: &str) -> bool {
 /// Turns a staged `impl Iterator` into implementations of the library's iterator traits, which drive the
 /// user's `next`.
 fn iterator(staged: &ItemImpl) -> TokenStream {
-    let (p, twin, (generics, _, bounds)) =
+    let (p, staged_type, (generics, _, bounds)) =
         (private(Span::mixed_site()), &staged.self_ty, staged.generics.split_for_impl());
     let lints = allowed_lints(Span::mixed_site());
     let is_item = |member: &&ImplItem| matches!(member, ImplItem::Type(_));
@@ -195,7 +196,7 @@ fn iterator(staged: &ItemImpl) -> TokenStream {
 
     let next = staged.items.iter().filter(|member| !is_item(member));
     quote! {
-            impl #generics #p::Iterate for #twin #bounds {
+            impl #generics #p::Iterate for #staged_type #bounds {
                 #(#item)*
 
                 fn __iter<'__a>(self) -> #p::Iter<'__a, Self::Item> where Self: '__a {
@@ -203,7 +204,7 @@ fn iterator(staged: &ItemImpl) -> TokenStream {
                 }
             }
 
-            impl #generics #p::Sequence for #twin #bounds {
+            impl #generics #p::Sequence for #staged_type #bounds {
                 fn __resume<__R>(&mut self, f: impl FnOnce(&mut #p::Iter<'_, Self::Item>) -> __R) -> __R {
                     let (mut items, state) = #p::iter::stepped_by(*self, <Self as #p::OwnIterator>::next);
                     let result = f(&mut items);
@@ -217,16 +218,16 @@ fn iterator(staged: &ItemImpl) -> TokenStream {
             }
 
             #lints
-    impl #generics #p::OwnIterator for #twin #bounds {
+    impl #generics #p::OwnIterator for #staged_type #bounds {
                 #(#next)* }
         }
 }
 
 /// Generates a function with the staged signature `sig` that calls the function of the same name on
 /// `staged_type`.
-fn forwarder(sig: &Signature, twin: &syn::Type) -> TokenStream {
+fn forwarder(sig: &Signature, staged_type: &syn::Type) -> TokenStream {
     let mut sig = sig.clone();
-    replace_self(twin).visit_signature_mut(&mut sig);
+    replace_self(staged_type).visit_signature_mut(&mut sig);
     let mut arguments = Vec::new();
     for (position, input) in sig.inputs.iter_mut().enumerate() {
         if let FnArg::Typed(input) = input {
@@ -241,7 +242,7 @@ fn forwarder(sig: &Signature, twin: &syn::Type) -> TokenStream {
         syn::GenericParam::Lifetime(_) => None,
     });
     let name = &sig.ident;
-    quote!(#sig { <#twin>::#name::<#(#generics),*>(#(#arguments),*) })
+    quote!(#sig { <#staged_type>::#name::<#(#generics),*>(#(#arguments),*) })
 }
 
 /// Generates the witness for a trait's method, if an inherent method of `Exp` may hide that method. See the

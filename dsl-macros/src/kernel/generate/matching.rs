@@ -26,9 +26,9 @@ use syn::{Expr, ExprMatch, Pat};
 use super::binding::{Binder, lender, lent_or_copied};
 use super::conditions::Meanings;
 use super::flow::here;
-use super::place::{Access, Route};
-use super::scope::Kind;
-use super::{Stager, kind_of};
+use super::place::{IndexAccess, StagedPlace};
+use super::scope::LocalKind;
+use super::{Stager, side_of};
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::pattern::{Arm, Pattern, find_imported_variants};
 use crate::kernel::parse::place::{Place, Step};
@@ -40,7 +40,7 @@ use crate::paths::{generated, private};
 /// parts of that copy.
 struct Subject<'a> {
     place: &'a Place<'a>,
-    route: Route<'a>,
+    staged_place: StagedPlace<'a>,
     /// The `&` or `&mut` in front of the place, if any.
     borrow: Option<&'a syn::ExprReference>,
     /// The generated variable that holds the place's root, if the root is not a path.
@@ -57,7 +57,7 @@ struct Subject<'a> {
 impl Subject<'_> {
     /// Generates a copy of the place's value, which is staged if it can be and has no reference around it.
     fn view(&self) -> TokenStream {
-        let (span, place) = (generated(self.place.span), self.route.walk(Access::Read));
+        let (span, place) = (generated(self.place.span), self.staged_place.emit(IndexAccess::Read));
         let p = private(span);
         quote_spanned!(span=> match &#place { __place => (&&&&&&#p::probe(__place)).__viewer().view(__place) })
     }
@@ -89,7 +89,7 @@ fn is_field_of_value(place: &Place<'_>) -> bool {
 fn written(at: Span, shape: Option<&Expr>, place: &TokenStream) -> TokenStream {
     let (span, p) = (generated(at), private(generated(at)));
     let Some(Expr::Tuple(tuple)) = shape.map(peeled) else {
-        let kind = kind_of(at, place);
+        let kind = side_of(at, place);
         return quote_spanned!(span=> #p::written(#kind, &#place));
     };
     let parts = tuple.elems.iter().enumerate().map(|(index, elem)| {
@@ -112,14 +112,15 @@ impl Stager {
         arms: &[Arm<'_>],
     ) -> (Subject<'a>, TokenStream) {
         let span = generated(place.span);
-        let mut route = self.allowing_host_calls(subject::has_variants(arms), |stager| stager.route(place));
-        let operands = self.hoist(&mut route).0;
+        let mut staged_place =
+            self.allowing_host_calls(subject::has_variants(arms), |stager| stager.staged_place(place));
+        let operands = self.hoist(&mut staged_place).0;
         let held = operands.first().filter(|_| !place.is_named()).map(|(name, _)| name.clone());
         if let Some(held) = &held {
             let is_borrowed = borrow.is_some() || arms.iter().any(|arm| arm.pattern.has_ref_mut());
             self.scope.declare(
                 held,
-                if is_borrowed && place.steps.is_empty() { Kind::Mutable } else { Kind::Plain },
+                if is_borrowed && place.steps.is_empty() { LocalKind::Mutable } else { LocalKind::Plain },
             );
         }
         let copy = self.fresh("subject", span);
@@ -127,7 +128,7 @@ impl Stager {
             written(span, Some(place.root).filter(|_| place.steps.is_empty()), &copy.to_token_stream());
         let subject = Subject {
             place,
-            route,
+            staged_place,
             borrow,
             held,
             copy,
@@ -141,7 +142,7 @@ impl Stager {
             quote_spanned!(span=> #(#[allow(unused_mut)] let mut #names = #values;)* let #copy = #view;);
         if is_field_of_value(place) && borrow.is_none() && arms.iter().any(|arm| self.may_lend(&arm.pattern))
         {
-            let lender = lender(span, &subject.route.walk(Access::Read));
+            let lender = lender(span, &subject.staged_place.emit(IndexAccess::Read));
             setup.extend(quote_spanned!(span=> #lender.require_copies();));
         }
         (subject, setup)
@@ -179,13 +180,14 @@ impl Stager {
         case: &Case,
         may_write: bool,
     ) -> TokenStream {
-        let (span, Subject { place, route, borrow, held, .. }) = (generated(subject.place.span), subject);
+        let (span, Subject { place, staged_place, borrow, held, .. }) =
+            (generated(subject.place.span), subject);
         let copy = if subject.stale { subject.view() } else { subject.copy.to_token_stream() };
         let lends =
             may_write && self.may_lend(&case.pattern) && !matches!(arm.pattern, Pattern::Reference(..));
         let original = |stager: &mut Self| {
             held.iter().for_each(|held| stager.scope.may_change(held));
-            stager.change(place).map_or_else(|error| error, |()| route.walk(Access::Borrow))
+            stager.change(place).map_or_else(|error| error, |()| staged_place.emit(IndexAccess::Borrow))
         };
         let source = match borrow {
             _ if case.pattern.names().is_empty() => return TokenStream::new(),
@@ -204,7 +206,7 @@ impl Stager {
             }
             None if lends && self.may_be_reference(place) => {
                 name(place.root).or(held.as_ref()).into_iter().for_each(|root| self.scope.may_change(root));
-                let holder = route.walk(Access::Read);
+                let holder = staged_place.emit(IndexAccess::Read);
                 lent_or_copied(span, &lender(span, &holder), &holder, &copy)
             }
             _ => copy,
@@ -304,7 +306,7 @@ impl Stager {
         let names_something =
             |node: &Pattern| matches!(node, Pattern::Name(_) | Pattern::Constant(_) | Pattern::Variant(..));
         let kind = match cases.iter().any(|case| case.pattern.any(names_something)) {
-            true => kind_of(at, &subject.copy.to_token_stream()),
+            true => side_of(at, &subject.copy.to_token_stream()),
             false => quote_spanned!(span=> #p::AsStaged),
         };
         mentioned.side = Some(side.clone());
@@ -346,7 +348,7 @@ impl Stager {
         // `Mutable` is the exception: it is loaded only once.
         subject.stale |= name(subject.place.root).is_some_and(|root| {
             Effects::of([guard]).may_change(root)
-                && (self.scope.is(root, Kind::Mutable) || !subject.place.is_indexed())
+                && (self.scope.is(root, LocalKind::Mutable) || !subject.place.is_indexed())
         });
         cond
     }

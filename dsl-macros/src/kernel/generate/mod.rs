@@ -38,8 +38,8 @@ use syn::{Expr, Lifetime};
 
 pub use items::item;
 
-use super::parse::lending::Lent;
 use super::parse::peeled;
+use super::parse::writes::WrittenNames;
 use super::{Types, refuse};
 use crate::paths::{generated, private};
 use scope::Scope;
@@ -49,7 +49,7 @@ struct Stager {
     types: Types,
     scope: Scope,
     /// The names that the function may write through.
-    lent: Lent,
+    written_names: WrittenNames,
     /// The regions around the current point, innermost last, within the current function or closure.
     regions: Vec<Region>,
     /// Whether the syntax shows that the current point is unreachable.
@@ -70,9 +70,9 @@ struct Stager {
     is_in_call: bool,
     /// The arguments of the calls that are whole statements, identified by their addresses. A `&mut` among
     /// them ends before anything else happens, so it may point to an element of a `Mutable`.
-    last_borrows: Vec<*const Expr>,
+    statement_arguments: Vec<*const Expr>,
     /// The loans that the calls around this point keep open.
-    lendings: Vec<loans::Lending>,
+    open_loans: Vec<loans::OpenLoan>,
 }
 
 /// A labelled block of generated code that holds one path: an arm, a loop's body, or the body of a function
@@ -104,11 +104,11 @@ enum TargetKind {
 }
 
 impl Stager {
-    fn new(types: Types, lent: Lent) -> Stager {
+    fn new(types: Types, written_names: WrittenNames) -> Stager {
         Stager {
             types,
             scope: Scope::default(),
-            lent,
+            written_names,
             regions: Vec::new(),
             diverged: false,
             names: 0,
@@ -117,8 +117,8 @@ impl Stager {
             wide_literals: Vec::new(),
             may_call_host: false,
             is_in_call: false,
-            last_borrows: Vec::new(),
-            lendings: Vec::new(),
+            statement_arguments: Vec::new(),
+            open_loans: Vec::new(),
         }
     }
 
@@ -135,7 +135,7 @@ impl Stager {
 
 /// Generates an expression that is the tag `AsStaged` if `place` holds a staged value, and otherwise
 /// `AsHost`.
-fn kind_of(at: Span, place: &TokenStream) -> TokenStream {
+fn side_of(at: Span, place: &TokenStream) -> TokenStream {
     let p = private(generated(at));
     quote_spanned!(generated(at)=> (&&#p::probe(&#place)).__kind())
 }
@@ -152,7 +152,7 @@ pub fn closure(expr: &Expr) -> TokenStream {
     };
     let span = generated(closure.span());
     let (p, lints) = (private(span), function::allowed_lints(span));
-    let mut stager = Stager::new(Types::default(), Lent::in_body(expr));
+    let mut stager = Stager::new(Types::default(), WrittenNames::in_body(expr));
     stager.names_half = numbers::names_half(expr.to_token_stream());
     let staged = stager.closure(closure, function::Parameters::Known);
     quote_spanned!(span=> {

@@ -13,8 +13,8 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Lit, UnOp};
 
 use super::Stager;
-use super::scope::Kind;
-use crate::kernel::parse::library::{Signature, yielding_method};
+use super::scope::LocalKind;
+use crate::kernel::parse::library::{Signature, deref_method};
 use crate::kernel::parse::place::Place;
 use crate::kernel::parse::{literal, name, names_in, peeled};
 use crate::kernel::types::bare_name;
@@ -78,19 +78,19 @@ impl Stager {
 
     /// Notes that `expr` is the element of a new array, so that the float literals that determine its type
     /// stay `f32` or `f64`. rustc must know the element type at once, to resolve the array's methods.
-    pub(super) fn gives_element(&mut self, expr: &Expr) {
+    pub(super) fn note_element_literals(&mut self, expr: &Expr) {
         self.wide_literals.extend(deciding_literals(expr).into_iter().map(std::ptr::from_ref));
     }
 
     /// Returns whether `operand` may be a reference to a number, as far as its syntax and its declaration
     /// show.
-    pub(super) fn may_lend_number(&self, operand: &Expr) -> bool {
+    pub(super) fn may_be_borrowed_number(&self, operand: &Expr) -> bool {
         match peeled(operand) {
             Expr::Lit(_) | Expr::Binary(_) | Expr::Cast(_) => false,
             Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => false,
             Expr::Path(_) => name(operand)
                 .and_then(|name| self.scope.find(name))
-                .is_some_and(|local| local.kind != Kind::Host && !local.is_taken_as_it_is),
+                .is_some_and(|local| local.kind != LocalKind::Host && !local.is_plain_operand),
             _ => true,
         }
     }
@@ -105,7 +105,7 @@ impl Stager {
             _ => return None,
         };
         let owner = if owner == "Self" { bare_name(self.types.host_self.as_ref()?)? } else { owner };
-        let signature = yielding_method(method).filter(|_| self.types.is_number(owner))?;
+        let signature = deref_method(method).filter(|_| self.types.is_number(owner))?;
         let written = match &path.qself {
             None if segments.len() > 2 => {
                 let modules = path.path.segments.iter().take(segments.len() - 1);
@@ -166,7 +166,7 @@ impl Stager {
     pub(super) fn delegate(&self, call: &ExprMethodCall, receiver: TokenStream) -> TokenStream {
         let is_on_self = name(Place::of(&call.receiver).root).is_some_and(|root| root == "self");
         match is_on_self
-            && yielding_method(&call.method).is_some()
+            && deref_method(&call.method).is_some()
             && self.implements(&call.method, &quote!(Self))
         {
             true => quote_spanned!(generated(call.method.span())=> #receiver.__methods()),

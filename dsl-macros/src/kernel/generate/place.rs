@@ -17,7 +17,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall};
 
 use super::Stager;
-use super::scope::Kind;
+use super::scope::LocalKind;
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::library::{changes_slice, only_reads};
 use crate::kernel::parse::place::{Place, Step};
@@ -28,7 +28,7 @@ use crate::paths::{generated, private};
 /// A place whose root and indices have been staged. It can be emitted several times, for different kinds of
 /// access.
 #[derive(Clone)]
-pub struct Route<'a> {
+pub struct StagedPlace<'a> {
     steps: &'a [Step<'a>],
     span: Span,
     pub root: TokenStream,
@@ -65,7 +65,7 @@ impl Operands {
 
 /// How a place is accessed, which selects the method that each index becomes.
 #[derive(Clone, Copy)]
-pub enum Access<'a> {
+pub enum IndexAccess<'a> {
     Read,
     /// The place is borrowed mutably, for any length of time.
     Borrow,
@@ -78,9 +78,9 @@ pub enum Access<'a> {
     PutBack(bool),
 }
 
-impl Route<'_> {
+impl StagedPlace<'_> {
     /// Generates the place for the given access. For [`IndexAccess::Set`], generates the whole assignment.
-    pub fn walk(&self, access: Access<'_>) -> TokenStream {
+    pub fn emit(&self, access: IndexAccess<'_>) -> TokenStream {
         let (mut place, mut indices, mut on_host) = (self.root.clone(), self.indices.iter(), self.on_host);
         let mut ranges = self.ranges.iter();
         for (position, step) in self.steps.iter().enumerate() {
@@ -88,7 +88,9 @@ impl Route<'_> {
             place = match *step {
                 Step::Field(syn::ExprField { dot_token, member, .. }) => quote!(#place #dot_token #member),
                 Step::Deref(_) if position == 0 && self.may_be_copy && !is_last => place,
-                Step::Deref(at) if position == 0 && self.may_be_copy && matches!(access, Access::Read) => {
+                Step::Deref(at)
+                    if position == 0 && self.may_be_copy && matches!(access, IndexAccess::Read) =>
+                {
                     let p = private(generated(at));
                     quote_spanned!(generated(at)=> (*(&&#p::probe(&#place)).__targeter().target(&#place)))
                 }
@@ -103,23 +105,27 @@ impl Route<'_> {
                     let is_range = ranges.next() == Some(&true);
                     // Indexing can panic. With the span of the user's bracket, the call reports that line.
                     let call = match access {
-                        Access::Read | Access::PutBack(false) if is_range => {
+                        IndexAccess::Read | IndexAccess::PutBack(false) if is_range => {
                             quote_spanned!(at=> .__slice(#index))
                         }
                         _ if is_range => quote_spanned!(at=> .__slice_mut(#index)),
-                        Access::PutBack(false) => quote_spanned!(at=> .__keep(#index)),
-                        Access::PutBack(true) => quote_spanned!(at=> .__change(#index)),
-                        Access::Read if self.trail.is_none() => quote_spanned!(at=> .__get(#index)),
-                        Access::Read => quote_spanned!(at=> .__follow(#index, &#trail)),
-                        Access::Borrow => quote_spanned!(at=> .__borrow(#index)),
-                        Access::Set(value) if is_last => quote_spanned!(at=> .__set(#index, #value, &#trail)),
-                        Access::Update | Access::Set(_) => quote_spanned!(at=> .__slot(#index, &#trail)),
+                        IndexAccess::PutBack(false) => quote_spanned!(at=> .__keep(#index)),
+                        IndexAccess::PutBack(true) => quote_spanned!(at=> .__change(#index)),
+                        IndexAccess::Read if self.trail.is_none() => quote_spanned!(at=> .__get(#index)),
+                        IndexAccess::Read => quote_spanned!(at=> .__follow(#index, &#trail)),
+                        IndexAccess::Borrow => quote_spanned!(at=> .__borrow(#index)),
+                        IndexAccess::Set(value) if is_last => {
+                            quote_spanned!(at=> .__set(#index, #value, &#trail))
+                        }
+                        IndexAccess::Update | IndexAccess::Set(_) => {
+                            quote_spanned!(at=> .__slot(#index, &#trail))
+                        }
                     };
                     match access {
                         // The `*&` makes rustc reject a change to the copy, which would be lost.
-                        Access::Read => quote_spanned!(span=> (*&#array #call)),
-                        Access::PutBack(false) if is_range => quote_spanned!(span=> #array #call),
-                        Access::Set(_) if is_last => quote_spanned!(span=> #array #call),
+                        IndexAccess::Read => quote_spanned!(span=> (*&#array #call)),
+                        IndexAccess::PutBack(false) if is_range => quote_spanned!(span=> #array #call),
+                        IndexAccess::Set(_) if is_last => quote_spanned!(span=> #array #call),
                         _ => quote_spanned!(span=> (*#array #call)),
                     }
                 }
@@ -138,17 +144,17 @@ fn lifted_place(at: Span, place: &TokenStream) -> TokenStream {
 
 impl Stager {
     /// Returns the kind of the local that `expr` names, if any, and notes the mention.
-    pub(super) fn local_kind(&mut self, expr: &Expr) -> Option<Kind> {
+    pub(super) fn local_kind(&mut self, expr: &Expr) -> Option<LocalKind> {
         self.scope.mention(name(expr)?)
     }
 
     /// Returns whether `place` is rooted in a constant or a host variable.
     pub(super) fn is_on_host(&mut self, place: &Place<'_>) -> bool {
-        place.is_named() && matches!(self.local_kind(place.root), None | Some(Kind::Host))
+        place.is_named() && matches!(self.local_kind(place.root), None | Some(LocalKind::Host))
     }
 
     /// Stages the root and the indices of `place`.
-    pub(super) fn route<'a>(&mut self, place: &'a Place<'a>) -> Route<'a> {
+    pub(super) fn staged_place<'a>(&mut self, place: &'a Place<'a>) -> StagedPlace<'a> {
         let (on_host, local) =
             (self.is_on_host(place), name(place.root).and_then(|name| self.scope.find(name)));
         let may_be_copy = local.is_some_and(|local| local.may_be_copy);
@@ -170,7 +176,7 @@ impl Stager {
         };
         let (steps, indices, root_is_operand) =
             (&place.steps, place.indices().map(index).collect(), !place.is_named());
-        Route {
+        StagedPlace {
             steps,
             span: place.span,
             root,
@@ -216,15 +222,17 @@ impl Stager {
             let slice = self.exclusive(&place);
             return Some(call(self, slice));
         }
-        let is_variable = self.scope.is(root, Kind::Mutable) && !self.is_captured_variable(&place);
+        let is_variable = self.scope.is(root, LocalKind::Mutable) && !self.is_captured_variable(&place);
         let may_change = is_variable || self.scope.find(root)?.is_exclusive;
         if may_change {
             self.scope.may_change(root);
         }
-        let (p, called, mut route) = (private(span), self.fresh("called", span), self.route(&place));
-        let mut operands = self.hoist(&mut route);
+        let (p, called, mut staged_place) =
+            (private(span), self.fresh("called", span), self.staged_place(&place));
+        let mut operands = self.hoist(&mut staged_place);
         operands.0.push((called.clone(), quote_spanned!(span=> &mut #p::Called::new())));
-        let (element, target) = (route.walk(Access::Read), route.walk(Access::PutBack(may_change)));
+        let (element, target) =
+            (staged_place.emit(IndexAccess::Read), staged_place.emit(IndexAccess::PutBack(may_change)));
         let call = call(self, quote_spanned!(span=> #called.element));
         let body = quote_spanned!(span=> {
             #called.hold(#element);
@@ -238,38 +246,40 @@ impl Stager {
         Some(quote_spanned!(span=> (#whole)))
     }
 
-    /// Moves the operands of `route` into fresh variables, so that they are evaluated once and in order.
+    /// Moves the operands of `staged_place` into fresh variables, so that they are evaluated once and in order.
     /// Returns those variables.
-    pub(super) fn hoist(&mut self, route: &mut Route<'_>) -> Operands {
+    pub(super) fn hoist(&mut self, staged_place: &mut StagedPlace<'_>) -> Operands {
         let mut operands = Operands::default();
-        let root = route.root_is_operand.then_some(&mut route.root);
-        for operand in root.into_iter().chain(&mut route.indices) {
+        let root = staged_place.root_is_operand.then_some(&mut staged_place.root);
+        for operand in root.into_iter().chain(&mut staged_place.indices) {
             let name = self.fresh("operand", operand.span());
             operands.0.push((name.clone(), std::mem::replace(operand, name.into_token_stream())));
         }
-        if route.indices.len() > 1 {
-            let (name, p) = (self.fresh("trail", route.span), private(generated(route.span)));
+        if staged_place.indices.len() > 1 {
+            let (name, p) = (self.fresh("trail", staged_place.span), private(generated(staged_place.span)));
             operands.0.push((name.clone(), quote!(#p::Trail::default())));
-            route.trail = Some(name);
+            staged_place.trail = Some(name);
         }
         operands
     }
 
     /// Stages a place that is only read. It is neither moved nor lifted.
     pub(super) fn read(&mut self, place: &Place<'_>) -> TokenStream {
-        let mut route = self.route(place);
+        let mut staged_place = self.staged_place(place);
         // A single index without side effects can stay inline. Other indices are evaluated first, or the
         // array would be read before they have run.
-        if route.indices.len() < 2 && !(place.is_named() && Effects::of(place.indices()).acts) {
-            return route.walk(Access::Read);
+        if staged_place.indices.len() < 2 && !(place.is_named() && Effects::of(place.indices()).acts) {
+            return staged_place.emit(IndexAccess::Read);
         }
-        let (span, operands) = (generated(place.span), self.hoist(&mut route));
+        let (span, operands) = (generated(place.span), self.hoist(&mut staged_place));
         let indexed =
             place.steps.iter().rposition(|step| matches!(step, Step::Index(_))).map_or(0, |last| last + 1);
         let (to_element, beyond) = place.steps.split_at(indexed);
-        let element = operands.around(span, &Route { steps: to_element, ..route.clone() }.walk(Access::Read));
+        let element = operands
+            .around(span, &StagedPlace { steps: to_element, ..staged_place.clone() }.emit(IndexAccess::Read));
         let root = quote_spanned!(span=> (*&#element));
-        Route { steps: beyond, root, on_host: false, may_be_copy: false, ..route }.walk(Access::Read)
+        StagedPlace { steps: beyond, root, on_host: false, may_be_copy: false, ..staged_place }
+            .emit(IndexAccess::Read)
     }
 
     /// Stages a place that is borrowed or is a receiver. A host value is lifted, and cannot be changed.
@@ -307,7 +317,7 @@ impl Stager {
     pub(super) fn is_captured_variable(&self, place: &Place<'_>) -> bool {
         !place.is_dereferenced()
             && name(place.root)
-                .is_some_and(|name| self.scope.is(name, Kind::Mutable) && self.scope.is_captured(name))
+                .is_some_and(|name| self.scope.is(name, LocalKind::Mutable) && self.scope.is_captured(name))
     }
 
     /// Notes that `place` changes. Returns a compile error if the change would be lost, because the place is
@@ -329,26 +339,26 @@ impl Stager {
     /// Runs `stage` for a statement whose last step is to evaluate `whole`. If `whole` is a call, the `&mut`s
     /// among its arguments end with the statement.
     pub(super) fn as_statement<R>(&mut self, whole: Option<&Expr>, stage: impl FnOnce(&mut Self) -> R) -> R {
-        let outer = self.last_borrows.len();
+        let outer = self.statement_arguments.len();
         if let Some(Expr::Call(ExprCall { args, .. }) | Expr::MethodCall(ExprMethodCall { args, .. })) =
             whole.map(peeled)
         {
-            self.last_borrows.extend(args.iter().map(std::ptr::from_ref));
+            self.statement_arguments.extend(args.iter().map(std::ptr::from_ref));
         }
         let staged = stage(self);
-        self.last_borrows.truncate(outer);
+        self.statement_arguments.truncate(outer);
         staged
     }
 
     /// Stages `place` as the operand of the `&mut` expression `borrow`. Unlike [`Stager::exclusive`], it
     /// allows an element of a `Mutable` if the borrow ends with the statement.
     pub(super) fn borrowed(&mut self, borrow: &Expr, place: &Place<'_>) -> TokenStream {
-        let access = if self.last_borrows.contains(&std::ptr::from_ref(borrow)) {
-            Access::Update
+        let access = if self.statement_arguments.contains(&std::ptr::from_ref(borrow)) {
+            IndexAccess::Update
         } else {
-            Access::Borrow
+            IndexAccess::Borrow
         };
-        self.change(place).map_or_else(|error| error, |()| self.route(place).walk(access))
+        self.change(place).map_or_else(|error| error, |()| self.staged_place(place).emit(access))
     }
 
     /// Stages a place that is borrowed mutably.
@@ -356,6 +366,6 @@ impl Stager {
     /// The operands stay inline, since a block around the place would drop an element's `Slot` too early. So
     /// rustc rejects an index that uses an array which an earlier index has borrowed.
     pub(super) fn exclusive(&mut self, place: &Place<'_>) -> TokenStream {
-        self.change(place).map_or_else(|error| error, |()| self.route(place).walk(Access::Borrow))
+        self.change(place).map_or_else(|error| error, |()| self.staged_place(place).emit(IndexAccess::Borrow))
     }
 }

@@ -21,7 +21,7 @@ use crate::paths::{generated, private};
 
 /// How a local was declared.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum LocalKind {
     /// Declared without `mut`. It may still hold a `&mut`.
     Plain,
     /// Declared `mut`.
@@ -38,12 +38,12 @@ pub enum Kind {
 /// What the macro knows about one local.
 pub struct Local {
     identity: String,
-    pub kind: Kind,
+    pub kind: LocalKind,
     /// Whether a pattern may have bound a copy where Rust would bind a reference.
     pub may_be_copy: bool,
     /// Whether the local is passed to operators without a probe for a reference: either it is declared as a
     /// number, or rustc may need the operator to infer its type.
-    pub is_taken_as_it_is: bool,
+    pub is_plain_operand: bool,
     /// Whether an `#[unroll]` loop binds it.
     pub is_counter: bool,
     pub alias: Option<Alias>,
@@ -51,7 +51,7 @@ pub struct Local {
     pub is_exclusive: bool,
     /// Whether the local is a closure's copy of a lent variable, which is stored back when the closure
     /// returns.
-    pub is_given_back: bool,
+    pub is_written_back: bool,
     /// Whether the declaration shows that the local is a range, so that indexing with it gives a slice.
     pub is_range: bool,
     pub closure: Option<Closure>,
@@ -70,11 +70,11 @@ pub struct Alias {
 pub struct Use {
     /// The variable, with the span of the first use that may change it, or else of its first use.
     pub ident: Ident,
-    pub kind: Kind,
+    pub kind: LocalKind,
     /// Whether the local is assigned, borrowed mutably, called, used as a receiver or passed on. Nothing else
     /// can change a staged value.
     may_change: bool,
-    is_given_back: bool,
+    is_written_back: bool,
 }
 
 /// The locals in scope, and their uses by each open construct.
@@ -89,16 +89,16 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn declare(&mut self, ident: &Ident, kind: Kind) -> &mut Local {
+    pub fn declare(&mut self, ident: &Ident, kind: LocalKind) -> &mut Local {
         let local = Local {
             identity: identity(ident),
             kind,
             may_be_copy: false,
             is_counter: false,
-            is_taken_as_it_is: false,
+            is_plain_operand: false,
             alias: None,
             is_exclusive: false,
-            is_given_back: false,
+            is_written_back: false,
             is_range: false,
             closure: None,
         };
@@ -127,13 +127,13 @@ impl Scope {
         self.position(ident).map(|position| &self.locals[position])
     }
 
-    pub fn is(&self, ident: &Ident, kind: Kind) -> bool {
+    pub fn is(&self, ident: &Ident, kind: LocalKind) -> bool {
         self.find(ident).is_some_and(|local| local.kind == kind)
     }
 
     pub fn origin(&self, ident: &Ident) -> Origin {
         match self.find(ident) {
-            None | Some(Local { kind: Kind::Host, .. }) => Origin::Host,
+            None | Some(Local { kind: LocalKind::Host, .. }) => Origin::Host,
             Some(local) if local.is_counter => Origin::Counter,
             Some(_) => Origin::Kernel,
         }
@@ -148,7 +148,7 @@ impl Scope {
     }
 
     /// Notes that `ident` is read, and returns its kind if it is a local.
-    pub fn mention(&mut self, ident: &Ident) -> Option<Kind> {
+    pub fn mention(&mut self, ident: &Ident) -> Option<LocalKind> {
         self.note(ident, false)
     }
 
@@ -157,13 +157,13 @@ impl Scope {
         self.note(ident, true);
     }
 
-    fn note(&mut self, ident: &Ident, may_change: bool) -> Option<Kind> {
+    fn note(&mut self, ident: &Ident, may_change: bool) -> Option<LocalKind> {
         let position = self.position(ident)?;
-        let (Local { kind, is_given_back, .. }, variable) = (&self.locals[position], self.variable(ident));
-        let (kind, is_given_back) = (*kind, *is_given_back);
+        let (Local { kind, is_written_back, .. }, variable) = (&self.locals[position], self.variable(ident));
+        let (kind, is_written_back) = (*kind, *is_written_back);
         for (_, uses) in self.watchers.iter_mut().filter(|(outside, _)| position < *outside) {
             if uses.get(&position).is_none_or(|earlier| may_change && !earlier.may_change) {
-                uses.insert(position, Use { ident: variable.clone(), kind, may_change, is_given_back });
+                uses.insert(position, Use { ident: variable.clone(), kind, may_change, is_written_back });
             }
         }
         Some(kind)
@@ -209,11 +209,11 @@ impl Mentioned {
                 let span = generated(ident.span());
                 let side = self.side(span);
                 match kind {
-                    Kind::Mutable => Some(quote_spanned!(span=> #side.track(&mut #ident))),
-                    Kind::Plain | Kind::Expiring => {
+                    LocalKind::Mutable => Some(quote_spanned!(span=> #side.track(&mut #ident))),
+                    LocalKind::Plain | LocalKind::Expiring => {
                         Some(quote_spanned!(span=> #side.track(#ident.__state())))
                     }
-                    Kind::Host | Kind::Untyped => None,
+                    LocalKind::Host | LocalKind::Untyped => None,
                 }
             });
         quote_spanned!(Span::mixed_site()=> &mut [#(#parts),*])
@@ -226,12 +226,12 @@ impl Mentioned {
             let span = generated(ident.span());
             let (p, side) = (private(span), self.side(span));
             let borrow = match (kind, may_change) {
-                (Kind::Mutable, true) | (Kind::Expiring, _) => return None,
-                (Kind::Plain, true) => quote_spanned!(span=> #ident.__freeze()),
-                (Kind::Mutable | Kind::Plain, false) => {
+                (LocalKind::Mutable, true) | (LocalKind::Expiring, _) => return None,
+                (LocalKind::Plain, true) => quote_spanned!(span=> #ident.__freeze()),
+                (LocalKind::Mutable | LocalKind::Plain, false) => {
                     quote_spanned!(span=> (&&&#p::probe(&#ident)).__holder().hold(&#ident))
                 }
-                (Kind::Host | Kind::Untyped, _) => quote_spanned!(span=> &#ident),
+                (LocalKind::Host | LocalKind::Untyped, _) => quote_spanned!(span=> &#ident),
             };
             Some(quote_spanned!(span=> #side.freeze(#borrow)))
         });
@@ -245,11 +245,11 @@ impl Mentioned {
 
     /// Adapts the uses for the `Join` at the end of a function, where the function's own `mut` variables are
     /// dead.
-    pub fn outliving(mut self) -> Mentioned {
+    pub fn at_function_end(mut self) -> Mentioned {
         self.uses
             .iter_mut()
-            .filter(|local| local.kind == Kind::Mutable && !local.is_given_back)
-            .for_each(|local| local.kind = Kind::Expiring);
+            .filter(|local| local.kind == LocalKind::Mutable && !local.is_written_back)
+            .for_each(|local| local.kind = LocalKind::Expiring);
         self
     }
 }

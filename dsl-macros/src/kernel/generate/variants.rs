@@ -40,7 +40,7 @@ fn selector(path: &Path, member: Option<&Member>) -> TokenStream {
 impl Stager {
     /// Generates the two arguments that identify a field of a variant: a selector, and a closure that returns
     /// the field of a host value.
-    fn way_to_field(&self, path: &Path, member: &Member) -> TokenStream {
+    fn field_arguments(&self, path: &Path, member: &Member) -> TokenStream {
         let (selector, path) = (selector(path, Some(member)), self.types.struct_path(path));
         quote_spanned! {generated(path.span())=>
             #selector,
@@ -65,7 +65,7 @@ impl Stager {
         let is_tested = |pattern: &Pattern| !matches!(pattern, Pattern::Wild | Pattern::Binding(_, None));
         let tests = fields.iter().filter(|(_, pattern)| is_tested(pattern)).map(|(member, pattern)| {
             let (way, part) = match member {
-                Ok(member) => (self.way_to_field(path, member), self.fresh("part", at)),
+                Ok(member) => (self.field_arguments(path, member), self.fresh("part", at)),
                 Err(dots) => return misplaced_rest(*dots),
             };
             let cond = self.condition(at, pattern, &part.to_token_stream(), meanings);
@@ -99,7 +99,7 @@ impl Stager {
         for (member, pattern) in fields.iter().filter(|(_, pattern)| !pattern.names().is_empty()) {
             let way = member
                 .as_ref()
-                .map_or_else(|dots| misplaced_rest(*dots), |member| self.way_to_field(path, member));
+                .map_or_else(|dots| misplaced_rest(*dots), |member| self.field_arguments(path, member));
             let method =
                 if pattern.has_ref_mut() || self.may_lend(pattern) { quote!(take) } else { quote!(copy) };
             let (field, star) = (self.fresh("field", span), pattern.has_ref_mut().then(|| quote!(*)));

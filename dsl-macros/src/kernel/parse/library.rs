@@ -122,7 +122,7 @@ const OPERATIONS: [&str; 2] = [
 
 /// The other methods of the library's `Methods` type: the number of arguments, whether they are borrowed, and
 /// the names.
-const YIELDING: [(usize, bool, &str); 6] = [
+const DEREF_METHODS: [(usize, bool, &str); 6] = [
     (0, false, "to_le to_be to_le_bytes to_be_bytes to_ne_bytes next_up next_down erf classify"),
     (1, false, "ilog then then_some"),
     (2, false, "carrying_add borrowing_sub carrying_mul"),
@@ -139,13 +139,13 @@ const YIELDING: [(usize, bool, &str); 6] = [
 
 /// Returns the signature of `method` if `Exp<T>` has it through `Deref`. A trait's method of the same name
 /// takes precedence over such a method, and a path such as `Exp::<u32>::checked_add` does not find it.
-pub fn yielding_method(method: &Ident) -> Option<Signature> {
+pub fn deref_method(method: &Ident) -> Option<Signature> {
     let name = method.to_string();
     let in_family = name.split_once('_').and_then(|(family, operation)| {
         ["checked", "strict", "overflowing", "saturating", "wrapping"].contains(&family).then_some(())?;
         OPERATIONS.iter().position(|names| names.split_whitespace().any(|name| name == operation))
     });
-    let listed = YIELDING.into_iter().find(|(.., names)| is_among(method, names));
+    let listed = DEREF_METHODS.into_iter().find(|(.., names)| is_among(method, names));
     let (arguments, borrows, _) = listed.or(in_family.map(|arguments| (arguments, false, "")))?;
     clash(method).is_none().then_some(Signature { arguments, borrows })
 }
@@ -158,7 +158,7 @@ const READING: &str = "len is_empty iter into_iter map zip zip_with enumerate re
 /// Returns whether `method` is assumed not to change its receiver. If a user's method of the same name takes
 /// `&mut self`, calling it on an element or a captured variable is a compile error.
 pub fn only_reads(method: &Ident) -> bool {
-    let is_of_number = clash(method).is_some() || yielding_method(method).is_some();
+    let is_of_number = clash(method).is_some() || deref_method(method).is_some();
     is_of_number && !method.to_string().starts_with("make_") || is_among(method, READING)
 }
 

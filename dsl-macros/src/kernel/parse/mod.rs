@@ -11,13 +11,13 @@ pub mod captures;
 pub mod convention;
 pub mod effects;
 pub mod format;
-pub mod lending;
 pub mod library;
 pub mod pattern;
 pub mod place;
 pub mod scoped;
 pub mod subject;
 pub mod sugar;
+pub mod writes;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use syn::{BinOp, Expr, ExprUnary, Lit, Stmt, UnOp};

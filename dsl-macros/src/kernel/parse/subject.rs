@@ -106,13 +106,13 @@ pub fn chain_root(expr: &Expr) -> &Expr {
 /// Returns whether `expr` is known at capture, and calls nothing that is likely to be a `#[kernel]` function.
 pub fn is_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
     #[derive(Default)]
-    struct Survey {
+    struct HostCodeScan {
         /// Whether the expression has a string literal or a macro, which suggest host code.
         only_for_host: bool,
         calls_function: bool,
         has_closure: bool,
     }
-    impl Visit<'_> for Survey {
+    impl Visit<'_> for HostCodeScan {
         fn visit_expr(&mut self, expr: &Expr) {
             match expr {
                 Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) | Expr::Macro(_) => self.only_for_host = true,
@@ -130,15 +130,15 @@ pub fn is_host_code(expr: &Expr, origin: &dyn Fn(&Ident) -> Origin) -> bool {
             visit::visit_expr(self, expr);
         }
     }
-    let mut survey = Survey::default();
-    survey.visit_expr(expr);
+    let mut scan = HostCodeScan::default();
+    scan.visit_expr(expr);
     // A constant or a range has the library's iterators. A host variable, such as a `Vec`, has only `std`'s.
     let has_host_methods = match chain_root(expr) {
         Expr::Call(_) | Expr::Struct(_) => true,
         root => name(root).is_some_and(|root| !is_capitalised(root)),
     };
     is_known(expr, origin)
-        && (survey.only_for_host || !survey.calls_function && (!survey.has_closure || has_host_methods))
+        && (scan.only_for_host || !scan.calls_function && (!scan.has_closure || has_host_methods))
 }
 
 /// Parses the subject, the pattern and the guard of a `matches!`. Returns `None` for any other macro.

@@ -26,7 +26,7 @@ use syn::{
 pub use written::replace_self;
 
 use super::refuse_all;
-use crate::paths::{generated, private, twin};
+use crate::paths::{generated, private, staged_name};
 
 const PRIMITIVES: &str = "bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f16 bf16 f32 f64";
 
@@ -329,7 +329,11 @@ impl Types {
                     && path.path.segments.last().is_some_and(|last| !self.is_number(&last.ident)) =>
             {
                 let mut path = path.clone();
-                path.path.segments.last_mut().into_iter().for_each(|last| last.ident = twin(&last.ident));
+                path.path
+                    .segments
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|last| last.ident = staged_name(&last.ident));
                 Type::Path(path)
             }
             _ => self.staged(ty, true),
@@ -400,7 +404,7 @@ impl Types {
                         self.stage_arguments(&mut arguments, header);
                         return parse_quote_spanned!(span=> #p::ResultExp #arguments);
                     }
-                    None if header && last.ident != "Lane" => last.ident = twin(&last.ident),
+                    None if header && last.ident != "Lane" => last.ident = staged_name(&last.ident),
                     _ => return parse_quote_spanned!(span=> #p::Staged<#ty>),
                 }
             }

@@ -18,7 +18,7 @@
 
 use std::cmp::Ordering;
 
-use super::tiers::{AsElement, AsHost, AsScalar, AsStaged, Probe, tier};
+use super::sides::{AsElement, AsHost, AsScalar, AsStaged, Probe, candidate};
 use crate::value::Value;
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, Prim, lit};
@@ -35,33 +35,33 @@ impl<T: SharedWithHost, const N: usize> SharedWithHost for [T; N] {}
 
 /// A number that is always lifted when it is an argument: any that is not [`SharedWithHost`]. An unsuffixed
 /// literal matches this trait.
-pub trait Narrow {}
+pub trait AlwaysLifted {}
 
-macro_rules! narrow {
-    ($($T:ty)*) => {$(impl Narrow for $T {})*};
+macro_rules! always_lifted {
+    ($($T:ty)*) => {$(impl AlwaysLifted for $T {})*};
 }
-narrow!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+always_lifted!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
 
 // `__passer`: how to pass an argument that may be a host value.
-tier!(PassedScalar::__passer -> AsScalar for<T> &&&Probe<T> where T: Narrow);
-tier!(PassedEitherWay::__passer -> EitherWay for<T> &&Probe<T> where T: SharedWithHost + Element);
-tier!(PassedElement::__passer -> AsElement for<T> &Probe<T> where T: Element);
-tier!(PassedHost::__passer -> AsHost for<T> Probe<T>);
+candidate!(PassedScalar::__passer -> AsScalar for<T> &&&Probe<T> where T: AlwaysLifted);
+candidate!(PassedEitherWay::__passer -> EitherWay for<T> &&Probe<T> where T: SharedWithHost + Element);
+candidate!(PassedElement::__passer -> AsElement for<T> &Probe<T> where T: Element);
+candidate!(PassedHost::__passer -> AsHost for<T> Probe<T>);
 
 // `__argument`: how to pass a staged argument to a function that may be a host function. The first type is
 // the result of `__mode`, which is `AsStaged` if the function returns a staged value and so is no host
 // function.
-tier!(GivenAsItIs::__argument -> AsHost for<T> &&Probe<(AsStaged, T)>);
-tier!(GivenEitherWay::__argument -> AsStaged for<Mode, T> &Probe<(Mode, T)> where T: Value<Host: Element>);
-tier!(GivenOnHost::__argument -> AsHost for<T> Probe<T>);
+candidate!(GivenAsItIs::__argument -> AsHost for<T> &&Probe<(AsStaged, T)>);
+candidate!(GivenEitherWay::__argument -> AsStaged for<Mode, T> &Probe<(Mode, T)> where T: Value<Host: Element>);
+candidate!(GivenOnHost::__argument -> AsHost for<T> Probe<T>);
 
 /// The tag for a host value that is lifted only if the parameter needs a staged value.
 pub struct EitherWay;
 
 /// An argument that is a host value.
-pub struct Hosted<T>(T);
+pub struct HostArgument<T>(T);
 /// An argument that is a staged value.
-pub struct Recorded<V>(V);
+pub struct StagedArgument<V>(V);
 
 /// Converts an argument to the parameter type `To`. `Choice` is `i32` for the identity, and `u8` for a change
 /// of side.
@@ -71,25 +71,25 @@ pub trait Becomes<To, Choice> {
     fn convert(self) -> To;
 }
 
-impl<T> Becomes<T, i32> for Hosted<T> {
+impl<T> Becomes<T, i32> for HostArgument<T> {
     fn convert(self) -> T {
         self.0
     }
 }
 
-impl<T: Element> Becomes<T::Exp, u8> for Hosted<T> {
+impl<T: Element> Becomes<T::Exp, u8> for HostArgument<T> {
     fn convert(self) -> T::Exp {
         lift(self.0)
     }
 }
 
-impl<V> Becomes<V, i32> for Recorded<V> {
+impl<V> Becomes<V, i32> for StagedArgument<V> {
     fn convert(self) -> V {
         self.0
     }
 }
 
-impl<V: Value<Host = T>, T: Element> Becomes<T, u8> for Recorded<V> {
+impl<V: Value<Host = T>, T: Element> Becomes<T, u8> for StagedArgument<V> {
     fn convert(self) -> T {
         AsStaged.known(&self.0)
     }
@@ -98,9 +98,9 @@ impl<V: Value<Host = T>, T: Element> Becomes<T, u8> for Recorded<V> {
 impl EitherWay {
     pub fn pass<T, To, Choice>(self, x: T, _: Choice) -> To
     where
-        Hosted<T>: Becomes<To, Choice>,
+        HostArgument<T>: Becomes<To, Choice>,
     {
-        Hosted(x).convert()
+        HostArgument(x).convert()
     }
 }
 
@@ -108,9 +108,9 @@ impl AsStaged {
     #[track_caller]
     pub fn pass<V, To, Choice>(self, x: V, _: Choice) -> To
     where
-        Recorded<V>: Becomes<To, Choice>,
+        StagedArgument<V>: Becomes<To, Choice>,
     {
-        Recorded(x).convert()
+        StagedArgument(x).convert()
     }
 }
 

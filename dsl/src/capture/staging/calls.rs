@@ -16,7 +16,7 @@ use std::any::{TypeId, type_name};
 use std::cmp::Reverse;
 use std::ops::Deref;
 
-use super::tiers::{AsHost, AsStaged, Probe, tier};
+use super::sides::{AsHost, AsStaged, Probe, candidate};
 use super::variants::Pending;
 use crate::capture::recorder::{build, fail};
 use crate::value::element::Element;
@@ -144,9 +144,9 @@ fn is_number<T>() -> bool {
 
 // `__measurer`: `size_of_val`, `align_of_val` and `type_name_of_val` of a staged value must report on its
 // host type.
-tier!(MeasuredShared::__measurer -> AsStaged for<T> &Probe<&T> where T: Value);
-tier!(MeasuredMutable::__measurer -> AsStaged for<T> &Probe<&mut T> where T: Value);
-tier!(MeasuredHost::__measurer -> AsHost for<T> Probe<T>);
+candidate!(MeasuredShared::__measurer -> AsStaged for<T> &Probe<&T> where T: Value);
+candidate!(MeasuredMutable::__measurer -> AsStaged for<T> &Probe<&mut T> where T: Value);
+candidate!(MeasuredHost::__measurer -> AsHost for<T> Probe<T>);
 
 impl AsStaged {
     pub fn size_of_val<V: Value>(self, _: impl Deref<Target = V>) -> usize {

@@ -10,7 +10,7 @@
 //! let [a, b, ..] = lister.list::<_, 2>(xs, Some(2));
 //! ```
 
-use super::tiers::{AsHost, Probe, tier};
+use super::sides::{AsHost, Probe, candidate};
 use crate::control::provided;
 use crate::sequence::{AsSlice, SliceExp};
 use crate::value::number::{Exp, lit};
@@ -18,9 +18,9 @@ use crate::value::{Parts, Stage, Staged};
 
 // A type that rustc has not inferred yet matches the first candidate, so the candidate for arrays comes
 // first.
-tier!(ListedArray::__lister -> AsHost for<T> &&Probe<T> where T: IsArray);
-tier!(ListedSlice::__lister -> AsList for<T> &Probe<T> where T: Parts<Peeled: IsSlice>);
-tier!(ListedOther::__lister -> AsHost for<T> Probe<T>);
+candidate!(ListedArray::__lister -> AsHost for<T> &&Probe<T> where T: IsArray);
+candidate!(ListedSlice::__lister -> AsList for<T> &Probe<T> where T: Parts<Peeled: IsSlice>);
+candidate!(ListedOther::__lister -> AsHost for<T> Probe<T>);
 
 pub trait IsArray {}
 

@@ -8,7 +8,7 @@
 //! let guard = LoanGuard::default();
 //! xs.iter().for_each({
 //!     let loan = (&&probe(&n)).__kind().loan(n);
-//!     guard.open(loan.id(), &n);
+//!     guard.open(loan.loan_id(), &n);
 //!     move |x| { let before = loan.get(); let mut n = before; n += x; loan.set(before, n); }
 //! });
 //! guard.write_back(&mut n);
@@ -28,7 +28,7 @@ use std::marker::PhantomData;
 
 use rustc_hash::FxHashMap;
 
-use super::tiers::{AsHost, AsStaged};
+use super::sides::{AsHost, AsStaged};
 use crate::capture::recorder::with;
 use crate::control::{Ambient, WeakAmbient, refuse_change};
 use crate::value::{Parts, from_leaves, leaves};
@@ -96,8 +96,8 @@ impl<V: Parts> Loan<V> {
         variable.set_parts(after);
     }
 
-    pub fn ticket(&self) -> Ticket<AsStaged> {
-        Ticket(self.number, PhantomData)
+    pub fn loan_id(&self) -> LoanId<AsStaged> {
+        LoanId(self.number, PhantomData)
     }
 }
 
@@ -108,32 +108,32 @@ impl<T> HostLoan<T> {
 
     pub fn set(&self, _: &T, _: &T) {}
 
-    pub fn ticket(&self) -> Ticket<AsHost> {
-        Ticket(0, PhantomData)
+    pub fn loan_id(&self) -> LoanId<AsHost> {
+        LoanId(0, PhantomData)
     }
 }
 
 /// Identifies a loan to the enclosing function, after the [`Loan`] itself has moved into the closure.
 #[derive(Clone, Copy)]
-pub struct Ticket<Side>(u32, PhantomData<Side>);
+pub struct LoanId<Side>(u32, PhantomData<Side>);
 
 /// Keeps a loan open until it is dropped. `Side` is `AsStaged` or `AsHost`, according to the variable.
-pub struct Lending<Side>(RefCell<Option<(u32, Ambient)>>, PhantomData<Side>);
+pub struct LoanGuard<Side>(RefCell<Option<(u32, Ambient)>>, PhantomData<Side>);
 
-impl<Side> Default for Lending<Side> {
+impl<Side> Default for LoanGuard<Side> {
     fn default() -> Self {
-        Lending(RefCell::new(None), PhantomData)
+        LoanGuard(RefCell::new(None), PhantomData)
     }
 }
 
-impl<Side> Lending<Side> {
+impl<Side> LoanGuard<Side> {
     /// Returns `self`. The call makes rustc infer `Side` from the loan's identifier.
-    pub fn of(&self, _: Ticket<Side>) -> &Self {
+    pub fn of(&self, _: LoanId<Side>) -> &Self {
         self
     }
 }
 
-impl Lending<AsStaged> {
+impl LoanGuard<AsStaged> {
     pub fn is_staged(&self) -> bool {
         true
     }
@@ -142,7 +142,7 @@ impl Lending<AsStaged> {
     pub fn if_staged(&self) {}
 
     /// Opens the loan, with `value` as the variable's current value.
-    pub fn open(&self, Ticket(loan, _): Ticket<AsStaged>, value: &impl Parts) {
+    pub fn open(&self, LoanId(loan, _): LoanId<AsStaged>, value: &impl Parts) {
         // In `f(f(x))` the same loan is opened twice. Both calls must share one ambient variable.
         let outer = variable(loan).filter(|variable| !variable.is_sealed());
         let variable = outer.inspect(|outer| outer.set(*value)).unwrap_or_else(|| Ambient::new(*value));
@@ -152,7 +152,7 @@ impl Lending<AsStaged> {
 
     /// Copies the closure's changes so far into `value`, and keeps them pending. A `for` loop whose iterator
     /// runs the closure calls this at the top of each iteration.
-    pub fn show<V: Parts>(&self, value: &mut V) {
+    pub fn copy_changes<V: Parts>(&self, value: &mut V) {
         let Some((loan, variable)) = &*self.0.borrow() else { return };
         let (mut parts, lent) = (leaves(*value), variable.parts());
         let changed = with(|recorder| recorder.loans.changed.get(loan).cloned());
@@ -161,13 +161,13 @@ impl Lending<AsStaged> {
     }
 
     /// Copies the closure's changes into `value`, and marks them as written back.
-    pub fn repay(&self, value: &mut impl Parts) {
-        self.show(value);
+    pub fn write_back(&self, value: &mut impl Parts) {
+        self.copy_changes(value);
         self.0.borrow().iter().for_each(|(loan, _)| _ = with(|recorder| recorder.loans.changed.remove(loan)));
     }
 }
 
-impl Lending<AsHost> {
+impl LoanGuard<AsHost> {
     pub fn is_staged(&self) -> bool {
         false
     }
@@ -177,9 +177,9 @@ impl Lending<AsHost> {
         unreachable!("it is on the host")
     }
 
-    pub fn open<T>(&self, _: Ticket<AsHost>, _: &T) {}
+    pub fn open<T>(&self, _: LoanId<AsHost>, _: &T) {}
 
-    pub fn show<T>(&self, _: &mut T) {}
+    pub fn copy_changes<T>(&self, _: &mut T) {}
 
-    pub fn repay<T>(&self, _: &mut T) {}
+    pub fn write_back<T>(&self, _: &mut T) {}
 }

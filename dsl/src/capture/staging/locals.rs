@@ -15,7 +15,7 @@
 //! `p` can change only if it holds a `&mut`. Method lookup tells: it finds [`ByReference`] on a `&mut T`
 //! without adding a borrow, and otherwise finds [`ByValue`] first, since it tries `&p` before `&mut p`.
 
-use super::tiers::{AsHost, AsStaged};
+use super::sides::{AsHost, AsStaged};
 use crate::value::{Leaves, Parts};
 
 /// A type that may change under a run-time condition: a staged value.

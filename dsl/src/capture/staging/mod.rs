@@ -23,6 +23,7 @@
 //! ```
 
 mod arguments;
+mod both_sides;
 mod calls;
 mod clashes;
 mod index;
@@ -34,19 +35,19 @@ mod order;
 mod patterns;
 mod receivers;
 mod report;
+mod sides;
 mod signature;
-mod tiers;
 mod trail;
-mod twins;
 mod unchanged;
 mod variants;
 
+pub use both_sides::{Callee, Key, StagedVersion, callee, function, name_key, require_marked};
 #[cfg(feature = "num-complex")]
 pub(crate) use calls::not_marked;
 pub use clashes::{InNoTrait, InTrait, group};
 pub use index::{AssignIndexed, Get, in_bounds, require_same_for_index};
 pub(crate) use index::{Slot, element_at, replace_element};
-pub use loans::Lending;
+pub use loans::LoanGuard;
 pub(crate) use loans::Loans;
 pub use locals::{Tracked, keep};
 pub use order::Order;
@@ -54,13 +55,12 @@ pub use patterns::{Name, Tests, Variable, behind_reference, peeled, written};
 pub use receivers::Called;
 pub(crate) use report::panic_with_text;
 pub use report::{Shown, panic_unless, print};
-pub use signature::{Argument, Namesake, StandsFor};
-pub use tiers::{
-    AsHost, AsStaged, Comptime, Operand, OwnDefault, Probe, host, never_run, nothing, probe, probe_pair,
-    probe_type, twin_of,
+pub use sides::{
+    AsHost, AsStaged, Comptime, Operand, OwnDefault, Probe, blank_staged, host, never_run, nothing, probe,
+    probe_pair, probe_type,
 };
+pub use signature::{Argument, Namesake, StandsFor};
 pub use trail::Trail;
-pub use twins::{Callee, Key, Twin, callee, function, name_key, require_marked};
 pub use unchanged::{ArrayElement, CapturedVariable, HostValue, unchanged};
 pub use variants::{Failure, Named, Pending, Success};
 
@@ -70,6 +70,9 @@ pub mod methods {
     pub use super::arguments::{
         GivenAsItIs as _, GivenEitherWay as _, GivenOnHost as _, PassedEitherWay as _, PassedElement as _,
         PassedHost as _, PassedScalar as _,
+    };
+    pub use super::both_sides::{
+        AnyFunction as _, StagedByName as _, StagedByPath as _, TakesValue as _, Unmarked as _,
     };
     pub use super::calls::{
         AnyCallee as _, Constructor as _, Conversion as _, MeasuredHost as _, MeasuredMutable as _,
@@ -90,15 +93,12 @@ pub mod methods {
         ChangeElement as _, IteratedArray as _, IteratedOther as _, KeepElement as _, TableArray as _,
         TableOther as _, TableSlice as _,
     };
-    pub use super::tiers::{
+    pub use super::sides::{
         CastEnum as _, CastHost as _, CastNumber as _, CastValue as _, ComparedHost as _, ComparedOther as _,
-        ComparedSlice as _, ComparedValue as _, DefaultOfHost as _, DefaultOfKernel as _, ElementTier as _,
-        HeldHost as _, HeldReference as _, HeldValue as _, HostKind as _, HostPart as _, HostTier as _,
-        NoDefault as _, ScalarTier as _, ShownHost as _, ShownPart as _, StagedKind as _, StagedPart as _,
-        TargetCopy as _, TargetReference as _,
-    };
-    pub use super::twins::{
-        AnyFunction as _, TakesValue as _, TwinByName as _, TwinByPath as _, Unmarked as _,
+        ComparedSlice as _, ComparedValue as _, DefaultOfHost as _, DefaultOfKernel as _, HeldHost as _,
+        HeldReference as _, HeldValue as _, HostKind as _, HostPart as _, LiftedElement as _,
+        LiftedHost as _, LiftedScalar as _, NoDefault as _, ShownHost as _, ShownPart as _, StagedKind as _,
+        StagedPart as _, TargetCopy as _, TargetReference as _,
     };
     pub use super::variants::{
         BuiltElement as _, BuiltHost as _, NamedElement as _, NamedHost as _, NamedReference as _,

@@ -8,14 +8,14 @@
 //! a + b   =>   a + (&&&probe_pair(&a, &b)).__operand().of(b)
 //! ```
 
-use super::tiers::{Probe, tier};
+use super::sides::{Probe, candidate};
 use crate::value::Value;
 use crate::value::number::Exp;
 
 // A type that rustc has not inferred yet matches the first candidate, which leaves the operand unchanged.
-tier!(ValueOperand::__operand -> AsItIs for<A, B> &&Probe<(A, B)> where B: Value);
-tier!(BorrowedOperand::__operand -> Copied for<A, B> &Probe<(A, &Exp<B>)> where A: Number);
-tier!(OtherOperand::__operand -> AsItIs for<T> Probe<T>);
+candidate!(ValueOperand::__operand -> AsItIs for<A, B> &&Probe<(A, B)> where B: Value);
+candidate!(BorrowedOperand::__operand -> Copied for<A, B> &Probe<(A, &Exp<B>)> where A: Number);
+candidate!(OtherOperand::__operand -> AsItIs for<T> Probe<T>);
 
 /// A staged number, or a reference to one.
 pub trait Number {}

@@ -22,7 +22,7 @@
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
-use super::tiers::{Probe, tier};
+use super::sides::{Probe, candidate};
 use crate::value::number::Exp;
 
 /// A type whose operators are built into Rust. `f16` and `bf16` are not such types: their operators are
@@ -35,15 +35,15 @@ macro_rules! primitive {
 
 primitive!(bool u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
 
-tier!(BuiltIn::__order -> ValueFirst for<A, B> &Probe<(Exp<A>, Exp<B>)> where A: Primitive, B: Primitive);
-tier!(Overloaded::__order -> PlaceFirst for<T> Probe<T>);
+candidate!(BuiltIn::__order -> ValueFirst for<A, B> &Probe<(Exp<A>, Exp<B>)> where A: Primitive, B: Primitive);
+candidate!(Overloaded::__order -> PlaceFirst for<T> Probe<T>);
 
 pub struct ValueFirst;
 pub struct PlaceFirst;
 
 /// An order of evaluation. The associated types are the results of the two gates: `()` for this order's, and
 /// `Infallible` for the other's.
-pub trait Sequence {
+pub trait EvaluationOrder {
     const PLACE_FIRST: bool;
     type IfPlaceFirst;
     type IfValueFirst;
@@ -57,7 +57,7 @@ pub trait Sequence {
     }
 }
 
-impl Sequence for ValueFirst {
+impl EvaluationOrder for ValueFirst {
     const PLACE_FIRST: bool = false;
     type IfPlaceFirst = Infallible;
     type IfValueFirst = ();
@@ -65,7 +65,7 @@ impl Sequence for ValueFirst {
     fn if_value_first() {}
 }
 
-impl Sequence for PlaceFirst {
+impl EvaluationOrder for PlaceFirst {
     const PLACE_FIRST: bool = true;
     type IfPlaceFirst = ();
     type IfValueFirst = Infallible;
@@ -77,7 +77,7 @@ impl Sequence for PlaceFirst {
 /// from a later call of [`Order::is`].
 pub struct Order<S>(PhantomData<S>);
 
-impl<S: Sequence> Order<S> {
+impl<S: EvaluationOrder> Order<S> {
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         Order(PhantomData)

@@ -23,25 +23,25 @@ use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::{mem, slice};
 
-use super::tiers::{AsElement, AsHost, AsScalar, AsStaged, Probe, tier};
+use super::sides::{AsElement, AsHost, AsScalar, AsStaged, Probe, candidate};
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, Prim, lit, matches_constant};
 use crate::value::{Parts, Value, words};
 
 // `__viewer`: how to copy a scrutinee. A host element is lifted, and any other host value stays on the host.
-tier!(ViewedValue::__viewer -> Copies for<T> &&&&&Probe<T> where T: Parts<Peeled = T>);
-tier!(ViewedShared::__viewer -> Peels for<T> &&&&Probe<&T> where T: Parts);
-tier!(ViewedMutable::__viewer -> Peels for<T> &&&&Probe<&mut T> where T: Parts);
-tier!(ViewedScalar::__viewer -> AsScalar for<T> &&&Probe<T> where T: Prim);
-tier!(ViewedElement::__viewer -> AsElement for<T> &&Probe<T> where T: Element);
-tier!(ViewedCopy::__viewer -> Copies for<T> &Probe<T> where T: Copy);
-tier!(ViewedHost::__viewer -> AsHost for<T> Probe<T>);
+candidate!(ViewedValue::__viewer -> Copies for<T> &&&&&Probe<T> where T: Parts<Peeled = T>);
+candidate!(ViewedShared::__viewer -> Peels for<T> &&&&Probe<&T> where T: Parts);
+candidate!(ViewedMutable::__viewer -> Peels for<T> &&&&Probe<&mut T> where T: Parts);
+candidate!(ViewedScalar::__viewer -> AsScalar for<T> &&&Probe<T> where T: Prim);
+candidate!(ViewedElement::__viewer -> AsElement for<T> &&Probe<T> where T: Element);
+candidate!(ViewedCopy::__viewer -> Copies for<T> &Probe<T> where T: Copy);
+candidate!(ViewedHost::__viewer -> AsHost for<T> Probe<T>);
 
 // `__binder`: whether a pattern binds `&mut`s. A type that rustc has not inferred yet matches the first
 // candidate.
-tier!(BoundValue::__binder -> Copies for<T> &&Probe<T> where T: Parts);
-tier!(BoundMutable::__binder -> Lends for<T> &Probe<&mut T> where T: Parts);
-tier!(BoundHost::__binder -> Copies for<T> Probe<T>);
+candidate!(BoundValue::__binder -> Copies for<T> &&Probe<T> where T: Parts);
+candidate!(BoundMutable::__binder -> Lends for<T> &Probe<&mut T> where T: Parts);
+candidate!(BoundHost::__binder -> Copies for<T> Probe<T>);
 
 /// The tag for a value that is copied.
 #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ use std::ops::Index;
 
 use super::Trail;
 use super::index::{Slot, Slots};
-use super::tiers::{AsElements, AsHost, Probe, tier};
+use super::sides::{AsElements, AsHost, Probe, candidate};
 use crate::array::{Mutable, Pull};
 use crate::capture::recorder::{fail, here};
 use crate::sequence::{AsSlice, Iter, Iterate, SliceExp, SliceMutExp};
@@ -24,12 +24,12 @@ use crate::value::number::Exp;
 use crate::value::{Parts, Stage, Value, leaves};
 
 // `__iterator`: method lookup on an array would find `std`'s `into_iter` before the library's.
-tier!(IteratedArray::__iterator -> AsIterator for<T> &Probe<T> where T: Iterate + Parts);
-tier!(IteratedOther::__iterator -> AsHost for<T> Probe<T>);
+candidate!(IteratedArray::__iterator -> AsIterator for<T> &Probe<T> where T: Iterate + Parts);
+candidate!(IteratedOther::__iterator -> AsHost for<T> Probe<T>);
 
 // `__table`: a constant slice would have `std`'s iterators, whose closures take host values.
-tier!(TableSlice::__table -> AsElements for<T> &Probe<&[T]> where T: Element);
-tier!(TableOther::__table -> AsHost for<T> Probe<T>);
+candidate!(TableSlice::__table -> AsElements for<T> &Probe<&[T]> where T: Element);
+candidate!(TableOther::__table -> AsHost for<T> Probe<T>);
 
 /// The candidate for a constant that is a reference to an array.
 pub trait TableArray {

@@ -18,7 +18,7 @@ use pitchstone_codegen::ir::{
     Role, Site, Space, Type,
 };
 
-use super::tiers::{AsHost, AsStaged};
+use super::sides::{AsHost, AsStaged};
 use crate::capture::recorder::{build, check_site, context, here, line, with};
 use crate::control::parallel;
 use crate::value::element::Element;

@@ -26,11 +26,11 @@ use crate::value::{Value, map_words, words};
 
 /// The addresses that a word may have been loaded from, each with its condition. At most one of the
 /// conditions holds.
-type Homes = Vec<(Exp<bool>, Place)>;
+type Addresses = Vec<(Exp<bool>, Place)>;
 
 /// The addresses of the words that one place expression has loaded from a `Mutable`.
 #[derive(Default)]
-pub struct Trail(RefCell<FxHashMap<ir::Value, Homes>>);
+pub struct Trail(RefCell<FxHashMap<ir::Value, Addresses>>);
 
 impl Trail {
     /// Notes that the words of `element` were loaded from `places`, under the predicate `guard`.
@@ -46,21 +46,22 @@ impl Trail {
         if index.known().is_some() || self.0.borrow().is_empty() {
             return None;
         }
-        let mut homes = vec![Homes::new(); words(*array.first()?).len()];
+        let mut addresses = vec![Addresses::new(); words(*array.first()?).len()];
         for (position, &element) in array.iter().enumerate() {
             let chosen = index.equals(lit(position));
-            for (homes, word) in homes.iter_mut().zip(words(element)) {
-                homes.extend(
+            for (addresses, word) in addresses.iter_mut().zip(words(element)) {
+                addresses.extend(
                     self.0.borrow().get(&word)?.iter().map(|&(guard, place)| (guard & chosen, place)),
                 );
             }
         }
-        let mut next = homes.iter();
-        let old = map_words(array[0], |like| load(like.ty(), next.next().expect("each word has its homes")));
-        self.0.borrow_mut().extend(words(old).into_iter().zip(homes.clone()));
+        let mut next = addresses.iter();
+        let old =
+            map_words(array[0], |like| load(like.ty(), next.next().expect("each word has its addresses")));
+        self.0.borrow_mut().extend(words(old).into_iter().zip(addresses.clone()));
         Some(Slot::new(old, move |new| {
-            for ((old, new), homes) in words(old).into_iter().zip(words(new)).zip(&homes) {
-                for &(guard, place) in homes.iter().filter(|_| new != old) {
+            for ((old, new), addresses) in words(old).into_iter().zip(words(new)).zip(&addresses) {
+                for &(guard, place) in addresses.iter().filter(|_| new != old) {
                     build(|builder| builder.store(place, new, guard.word()));
                 }
             }
@@ -69,9 +70,9 @@ impl Trail {
 }
 
 /// Records a predicated load from each address, and returns the word whose condition holds.
-fn load(ty: ir::Type, homes: &Homes) -> ir::Value {
+fn load(ty: ir::Type, addresses: &Addresses) -> ir::Value {
     build(|builder| {
-        homes.iter().fold(ir::Value::int(ty, 0), |others, &(guard, place)| {
+        addresses.iter().fold(ir::Value::int(ty, 0), |others, &(guard, place)| {
             let word = builder.load(ty, place, guard.word());
             builder.select(guard.word(), word, others)
         })

@@ -23,7 +23,7 @@ use std::mem;
 use std::ops::Deref;
 
 use super::patterns::{Copies, Lends};
-use super::tiers::{AsElement, AsHost, AsStaged, Probe, tier};
+use super::sides::{AsElement, AsHost, AsStaged, Probe, candidate};
 use crate::capture::recorder::{fail, here};
 use crate::value::element::{Element, known, lift, zeroed};
 use crate::value::enums::{NamedField, OptionExp, Record, ResultExp, variant_of};
@@ -32,19 +32,19 @@ use crate::value::{Parts, Stage, Value, kept};
 
 // `__opener`: how to wrap the scrutinee of a variant pattern. A type that rustc has not inferred yet matches
 // the first candidate.
-tier!(OpenedValue::__opener -> AsStaged for<T> &&Probe<T> where T: Parts);
-tier!(OpenedMutable::__opener -> Lends for<T> &Probe<&mut T> where T: Parts);
-tier!(OpenedHost::__opener -> AsHost for<T> Probe<T>);
+candidate!(OpenedValue::__opener -> AsStaged for<T> &&Probe<T> where T: Parts);
+candidate!(OpenedMutable::__opener -> Lends for<T> &Probe<&mut T> where T: Parts);
+candidate!(OpenedHost::__opener -> AsHost for<T> Probe<T>);
 
 // `__constant`: lifts a name that is bound to an element inside a host enum.
-tier!(NamedValue::__constant -> AsHost for<T> &&&Probe<T> where T: Parts);
-tier!(NamedElement::__constant -> AsElement for<T> &&Probe<T> where T: Element);
-tier!(NamedReference::__constant -> BehindReference for<T> &Probe<&T> where T: Element);
-tier!(NamedHost::__constant -> AsHost for<T> Probe<T>);
+candidate!(NamedValue::__constant -> AsHost for<T> &&&Probe<T> where T: Parts);
+candidate!(NamedElement::__constant -> AsElement for<T> &&Probe<T> where T: Element);
+candidate!(NamedReference::__constant -> BehindReference for<T> &Probe<&T> where T: Element);
+candidate!(NamedHost::__constant -> AsHost for<T> Probe<T>);
 
 // `__builder`: whether a newly made variant is an element, and so is lifted.
-tier!(BuiltElement::__builder -> AsStaged for<T> &Probe<T> where T: Element<Exp: Record>);
-tier!(BuiltHost::__builder -> AsHost for<T> Probe<T>);
+candidate!(BuiltElement::__builder -> AsStaged for<T> &Probe<T> where T: Element<Exp: Record>);
+candidate!(BuiltHost::__builder -> AsHost for<T> Probe<T>);
 
 /// The tag for a host value behind a reference.
 pub struct BehindReference;
@@ -64,14 +64,14 @@ pub struct Named(pub &'static str);
 
 /// A selector that can test for its variant in the staged enum `V`.
 #[diagnostic::on_unimplemented(message = "this pattern cannot match a `{V}`")]
-pub trait Variant<V: Parts> {
+pub trait VariantSelector<V: Parts> {
     /// Returns whether `value` holds the variant for which `is_it` returns true on the host.
     fn holds(value: &V, is_it: impl Fn(&V::Written) -> bool) -> Exp<bool>;
 }
 
 /// A selector that can find its field in the staged enum `V`. `F` is the field's host type.
 #[diagnostic::on_unimplemented(message = "this pattern cannot match a `{V}`")]
-pub trait Reach<V: Parts, F> {
+pub trait FieldSelector<V: Parts, F> {
     /// The field's staged type.
     type Field;
 
@@ -102,10 +102,10 @@ pub struct Hosted<T>(T);
 pub struct Borrowed<'a, F>(&'a F);
 
 // `__taker`: converts the result of `take` or `copy` to the value that the pattern's name is bound to.
-tier!(TakenValue::__taker -> AsHost for<T> &&&Probe<T> where T: Parts);
-tier!(TakenCopy::__taker -> Copies for<T> &&Probe<Borrowed<'_, T>> where T: Copy);
-tier!(TakenBorrowed::__taker -> BehindReference for<T> &Probe<Borrowed<'_, T>>);
-tier!(TakenMutable::__taker -> AsHost for<T> Probe<T>);
+candidate!(TakenValue::__taker -> AsHost for<T> &&&Probe<T> where T: Parts);
+candidate!(TakenCopy::__taker -> Copies for<T> &&Probe<Borrowed<'_, T>> where T: Copy);
+candidate!(TakenBorrowed::__taker -> BehindReference for<T> &Probe<Borrowed<'_, T>>);
+candidate!(TakenMutable::__taker -> AsHost for<T> Probe<T>);
 
 impl Copies {
     pub fn bound<F: Copy>(self, field: Borrowed<'_, F>) -> F {
@@ -128,7 +128,7 @@ impl AsHost {
 /// Implements the selectors for `Option` and `Result`, whose variants the macro recognises by name.
 macro_rules! built_in {
     ($($Which:ident of $Enum:ty, [$($V:ident)*], |$value:ident| $holds:expr $(, $field:ident: $Field:ident)?;)*) => {$(
-        impl<$($V: Parts),*> Variant<$Enum> for $Which {
+        impl<$($V: Parts),*> VariantSelector<$Enum> for $Which {
             fn holds($value: &$Enum, _: impl Fn(&<$Enum as Parts>::Written) -> bool) -> Exp<bool> {
                 $holds
             }
@@ -138,7 +138,7 @@ macro_rules! built_in {
     )*};
     (@field $Which:ident $Enum:ty, [$($V:ident)*]) => {};
     (@field $Which:ident $Enum:ty, [$($V:ident)*] $field:ident $Field:ident) => {
-        impl<$($V: Parts,)* F> Reach<$Enum, F> for $Which {
+        impl<$($V: Parts,)* F> FieldSelector<$Enum, F> for $Which {
             type Field = $Field;
 
             fn get(self, value: &$Enum, _: impl Fn(&<$Enum as Parts>::Written) -> bool) -> &$Field {
@@ -163,7 +163,7 @@ built_in! {
     Failure of ResultExp<V, E>, [V E], |result| result.is_err(), error: E;
 }
 
-impl<V: Record> Variant<V> for Named {
+impl<V: Record> VariantSelector<V> for Named {
     fn holds(value: &V, is_it: impl Fn(&V::Host) -> bool) -> Exp<bool> {
         value.__holds(variant_of::<V>(is_it))
     }
@@ -177,7 +177,7 @@ fn remove<'a>(fields: &mut Vec<NamedField<'a>>, variant: usize, name: &str) -> &
 
 const OWN_TYPE: &str = "a field's staged type is that of its written one";
 
-impl<V: Record, F: Stage> Reach<V, F> for Named {
+impl<V: Record, F: Stage> FieldSelector<V, F> for Named {
     type Field = F::Exp;
 
     fn get(self, value: &V, is_it: impl Fn(&V::Host) -> bool) -> &F::Exp {
@@ -222,13 +222,13 @@ impl AsHost {
 }
 
 impl<V: Parts> Copied<V> {
-    pub fn is<S: Variant<V>>(&self, _: S, is_it: impl Fn(&V::Written) -> bool) -> Exp<bool> {
+    pub fn is<S: VariantSelector<V>>(&self, _: S, is_it: impl Fn(&V::Written) -> bool) -> Exp<bool> {
         S::holds(&self.0, is_it)
     }
 
     /// Returns the field. Only [`Hosted::get`] can return `None`: a staged enum has the fields of every
     /// variant.
-    pub fn get<S: Reach<V, F>, F>(
+    pub fn get<S: FieldSelector<V, F>, F>(
         &self,
         which: S,
         field: impl Fn(&V::Written) -> Option<&F>,
@@ -237,7 +237,7 @@ impl<V: Parts> Copied<V> {
     }
 
     /// Returns a copy of the field, since there is no `&mut` to borrow it from.
-    pub fn take<S: Reach<V, F, Field: Copy>, F>(
+    pub fn take<S: FieldSelector<V, F, Field: Copy>, F>(
         &self,
         which: S,
         field: impl Fn(&V::Written) -> Option<&F>,
@@ -245,7 +245,7 @@ impl<V: Parts> Copied<V> {
         self.copy(which, field)
     }
 
-    pub fn copy<S: Reach<V, F, Field: Copy>, F>(
+    pub fn copy<S: FieldSelector<V, F, Field: Copy>, F>(
         &self,
         which: S,
         field: impl Fn(&V::Written) -> Option<&F>,
@@ -255,7 +255,7 @@ impl<V: Parts> Copied<V> {
 }
 
 impl<'a, V: Parts> Lent<'a, V> {
-    pub fn copy<S: Reach<V, F, Field: Copy>, F>(
+    pub fn copy<S: FieldSelector<V, F, Field: Copy>, F>(
         &self,
         which: S,
         field: impl Fn(&V::Written) -> Option<&F>,
@@ -263,7 +263,7 @@ impl<'a, V: Parts> Lent<'a, V> {
         Copied(self.copy).copy(which, field)
     }
 
-    pub fn take<S: Reach<V, F>, F>(
+    pub fn take<S: FieldSelector<V, F>, F>(
         &mut self,
         which: S,
         field: impl Fn(&V::Written) -> Option<&F>,

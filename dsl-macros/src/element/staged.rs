@@ -15,14 +15,14 @@ use syn::spanned::Spanned;
 use syn::{Fields, parse_quote};
 
 use super::{Field, Record};
-use crate::paths::{private, twin};
+use crate::paths::{private, staged_name};
 
 impl Record<'_> {
     /// Generates the staged type, with the traits that tie it to the host type and list its leaves.
-    pub(super) fn twin(&self) -> TokenStream {
+    pub(super) fn staged_type(&self) -> TokenStream {
         let (p, fields) = (private(Span::call_site()), self.fields());
-        let (name, twin, vis, generics) =
-            (&self.input.ident, twin(&self.input.ident), &self.input.vis, &self.generics);
+        let (name, staged_type, vis, generics) =
+            (&self.input.ident, staged_name(&self.input.ident), &self.input.vis, &self.generics);
         let (for_impl, arguments, bounds) = generics.split_for_impl();
         let (tag, is_tuple) =
             (self.tag(), !self.is_enum() && matches!(self.variants[0].fields, Fields::Unnamed(_)));
@@ -60,33 +60,33 @@ impl Record<'_> {
         quote! {
             #[doc(hidden)]
             #[allow(dead_code, missing_debug_implementations)]
-            #vis struct #twin #generics #definition
+            #vis struct #staged_type #generics #definition
 
             #[automatically_derived]
-            impl #for_impl ::core::clone::Clone for #twin #arguments #bounds {
+            impl #for_impl ::core::clone::Clone for #staged_type #arguments #bounds {
                 fn clone(&self) -> Self {
                     *self
                 }
             }
 
             #[automatically_derived]
-            impl #for_impl ::core::marker::Copy for #twin #arguments #bounds {}
+            impl #for_impl ::core::marker::Copy for #staged_type #arguments #bounds {}
 
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
             impl #for_impl #p::Stage for #name #arguments #bounds {
-                type Exp = #twin #arguments;
+                type Exp = #staged_type #arguments;
             }
 
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
-            impl #for_impl #p::Value for #twin #arguments #bounds {
+            impl #for_impl #p::Value for #staged_type #arguments #bounds {
                 type Host = #name #arguments;
             }
 
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
-            impl #for_impl #p::Parts for #twin #arguments #bounds {
+            impl #for_impl #p::Parts for #staged_type #arguments #bounds {
                 #p::written_as!(#name #arguments);
 
                 fn __leaves(&mut self, _visit: &mut dyn ::core::ops::FnMut(&mut #p::Leaf)) {
@@ -103,7 +103,7 @@ impl Record<'_> {
             }
 
             #[automatically_derived]
-            impl #for_impl #p::Record for #twin #arguments #bounds {
+            impl #for_impl #p::Record for #staged_type #arguments #bounds {
                 #variants
 
                 fn __fields(&mut self) -> ::std::vec::Vec<#p::NamedField<'_>> {
@@ -116,7 +116,8 @@ impl Record<'_> {
     /// Generates the traits that an element's staged type derives from its host type: `#[comptime]`
     /// arguments, `==`, `<`, `Default` and `as`.
     pub(super) fn conversions(&self) -> TokenStream {
-        let (p, name, twin) = (private(Span::call_site()), &self.input.ident, twin(&self.input.ident));
+        let (p, name, staged_type) =
+            (private(Span::call_site()), &self.input.ident, staged_name(&self.input.ident));
         let (for_impl, arguments, bounds) = self.generics.split_for_impl();
         let [with_eq, with_order] = [quote!(PartialEq), quote!(PartialOrd)].map(|bound| {
             let mut clause = self.generics.clone().make_where_clause().clone();
@@ -127,7 +128,7 @@ impl Record<'_> {
         let default = self.generics.params.is_empty().then(|| {
             quote! {
                 #[automatically_derived]
-                impl ::core::default::Default for #twin #bounds {
+                impl ::core::default::Default for #staged_type #bounds {
                     fn default() -> Self {
                         #[allow(unused_imports)]
                         use #p::methods::*;
@@ -140,7 +141,7 @@ impl Record<'_> {
             .then(|| self.cast());
         quote! {
             #[automatically_derived]
-            impl #for_impl #p::Comptime<#name #arguments> for #twin #arguments #bounds {
+            impl #for_impl #p::Comptime<#name #arguments> for #staged_type #arguments #bounds {
                 fn __host(self) -> #name #arguments {
                     #p::AsStaged.known(&self)
                 }
@@ -153,7 +154,7 @@ impl Record<'_> {
 
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
-            impl #for_impl #p::Equal for #twin #arguments #with_eq {
+            impl #for_impl #p::Equal for #staged_type #arguments #with_eq {
                 fn __require_derived_eq() {
                     #p::require_derived_eq::<#name #arguments>();
                 }
@@ -161,7 +162,7 @@ impl Record<'_> {
 
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
-            impl #for_impl #p::Compare for #twin #arguments #with_order {
+            impl #for_impl #p::Compare for #staged_type #arguments #with_order {
                 fn __require_derived_order() {
                     #p::require_derived_order::<#name #arguments>();
                 }
@@ -175,7 +176,8 @@ impl Record<'_> {
     /// Generates support for `as` on an enum, if all its variants are unit variants and its discriminants fit
     /// in 64 bits.
     fn cast(&self) -> Option<TokenStream> {
-        let (p, name, twin) = (private(Span::call_site()), &self.input.ident, twin(&self.input.ident));
+        let (p, name, staged_type) =
+            (private(Span::call_site()), &self.input.ident, staged_name(&self.input.ident));
         let hints = || self.hints.iter().map(|hint| hint.path());
         if hints().any(|hint| hint.is_ident("u128") || hint.is_ident("i128"))
             || self.variants.iter().any(|variant| !matches!(variant.fields, Fields::Unit))
@@ -186,7 +188,7 @@ impl Record<'_> {
         let variants = self.variants.iter().map(|variant| variant.name);
         Some(quote! {
             #[automatically_derived]
-            impl #p::Fieldless for #twin {
+            impl #p::Fieldless for #staged_type {
                 type Discriminant = #ty;
 
                 fn __discriminant(self) -> #p::Exp<#ty> {

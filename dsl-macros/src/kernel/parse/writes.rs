@@ -23,13 +23,13 @@ use super::{assigns, library, name, names_in};
 /// The names that are assigned through, borrowed mutably, used as a receiver, or passed on. Scopes are
 /// ignored, since binding a real `&mut` is always correct.
 #[derive(Default)]
-pub struct Lent(BTreeSet<Ident>);
+pub struct WrittenNames(BTreeSet<Ident>);
 
-impl Lent {
-    pub fn in_body(body: &Expr) -> Lent {
-        let mut lent = Lent::default();
-        lent.visit_expr(body);
-        lent
+impl WrittenNames {
+    pub fn in_body(body: &Expr) -> WrittenNames {
+        let mut written_names = WrittenNames::default();
+        written_names.visit_expr(body);
+        written_names
     }
 
     pub fn contains(&self, name: &Ident) -> bool {
@@ -56,7 +56,7 @@ impl Lent {
     }
 }
 
-impl Visit<'_> for Lent {
+impl Visit<'_> for WrittenNames {
     fn visit_item(&mut self, _: &syn::Item) {}
 
     fn visit_local(&mut self, local: &syn::Local) {

@@ -45,7 +45,7 @@ pub fn probe_pair<A, B>(_: &A, _: &B) -> Probe<(A, B)> {
 
 /// Declares one candidate: a trait whose method returns `$Tag`, implemented for `$Probe` where the bounds
 /// hold. Among the candidates for one method, more `&`s in `$Probe` mean a higher priority.
-macro_rules! tier {
+macro_rules! candidate {
     ($Trait:ident::$method:ident -> $Tag:ident for<$($T:ident),*> $Probe:ty $(where $($bounds:tt)*)?) => {
         pub trait $Trait {
             fn $method(&self) -> $Tag {
@@ -57,47 +57,47 @@ macro_rules! tier {
     };
 }
 
-pub(super) use tier;
+pub(super) use candidate;
 
 // `__lifter`: lifts an element, and leaves any other value unchanged. Scalars have their own candidate, so
 // that rustc can still infer the type of a host `let n = 3`.
-tier!(ScalarTier::__lifter -> AsScalar for<T> &&Probe<T> where T: Prim);
-tier!(ElementTier::__lifter -> AsElement for<T> &Probe<T> where T: Element);
-tier!(HostTier::__lifter -> AsHost for<T> Probe<T>);
+candidate!(LiftedScalar::__lifter -> AsScalar for<T> &&Probe<T> where T: Prim);
+candidate!(LiftedElement::__lifter -> AsElement for<T> &Probe<T> where T: Element);
+candidate!(LiftedHost::__lifter -> AsHost for<T> Probe<T>);
 
 // `__side`: whether a value is a staged element.
-tier!(StagedPart::__side -> AsStaged for<T> &Probe<T> where T: Value<Host: Element>);
+candidate!(StagedPart::__side -> AsStaged for<T> &Probe<T> where T: Value<Host: Element>);
 
 // `__viewed_side`: whether a value is a staged element or a reference to one. It serves format arguments and
 // the variables in `comptime!`.
-tier!(ShownPart::__viewed_side -> AsStaged for<T> &Probe<T> where T: Parts<Peeled: Value<Host: Element>>);
-tier!(ShownHost::__viewed_side -> AsHost for<T> Probe<T>);
-tier!(HostPart::__side -> AsHost for<T> Probe<T>);
+candidate!(ShownPart::__viewed_side -> AsStaged for<T> &Probe<T> where T: Parts<Peeled: Value<Host: Element>>);
+candidate!(ShownHost::__viewed_side -> AsHost for<T> Probe<T>);
+candidate!(HostPart::__side -> AsHost for<T> Probe<T>);
 
 // `__kind`: whether a value is staged, whatever its type.
-tier!(StagedKind::__kind -> AsStaged for<T> &Probe<T> where T: Parts);
-tier!(HostKind::__kind -> AsHost for<T> Probe<T>);
+candidate!(StagedKind::__kind -> AsStaged for<T> &Probe<T> where T: Parts);
+candidate!(HostKind::__kind -> AsHost for<T> Probe<T>);
 
 // `__comparer`: how `==` compares. The third candidate exists so that a staged value without `==` gets the
 // error for `Equal`.
-tier!(ComparedValue::__comparer -> AsStaged for<T> &&&Probe<T> where T: Equal);
-tier!(ComparedSlice::__comparer -> AsElements for<T> &&Probe<T> where T: AsSlice + Parts);
-tier!(ComparedOther::__comparer -> AsStaged for<T> &Probe<T> where T: Parts);
-tier!(ComparedHost::__comparer -> AsHost for<T> Probe<T>);
+candidate!(ComparedValue::__comparer -> AsStaged for<T> &&&Probe<T> where T: Equal);
+candidate!(ComparedSlice::__comparer -> AsElements for<T> &&Probe<T> where T: AsSlice + Parts);
+candidate!(ComparedOther::__comparer -> AsStaged for<T> &Probe<T> where T: Parts);
+candidate!(ComparedHost::__comparer -> AsHost for<T> Probe<T>);
 // `__targeter`: whether `*x` has a copy or a real reference to dereference.
-tier!(TargetCopy::__targeter -> AsStaged for<T> &Probe<T> where T: Parts<Peeled = T>);
-tier!(TargetReference::__targeter -> AsHost for<T> Probe<T>);
+candidate!(TargetCopy::__targeter -> AsStaged for<T> &Probe<T> where T: Parts<Peeled = T>);
+candidate!(TargetReference::__targeter -> AsHost for<T> Probe<T>);
 
 // `__holder`: whether a local that a construct only reads must be frozen.
-tier!(HeldValue::__holder -> AsStaged for<T> &&Probe<T> where T: Parts);
-tier!(HeldReference::__holder -> AsStaged for<T> &Probe<&mut T> where T: Parts);
-tier!(HeldHost::__holder -> AsHost for<T> Probe<T>);
+candidate!(HeldValue::__holder -> AsStaged for<T> &&Probe<T> where T: Parts);
+candidate!(HeldReference::__holder -> AsStaged for<T> &Probe<&mut T> where T: Parts);
+candidate!(HeldHost::__holder -> AsHost for<T> Probe<T>);
 
 // `__caster`: how `as` converts. A host value is cast by way of `i128`, which works for an enum.
-tier!(CastNumber::__caster -> AsStaged for<T> &&&&Probe<Exp<T>>);
-tier!(CastEnum::__caster -> AsDiscriminant for<T> &&&Probe<T> where T: Fieldless);
-tier!(CastValue::__caster -> AsStaged for<T> &&Probe<T> where T: Value);
-tier!(CastHost::__caster -> AsHost for<T> Probe<T>);
+candidate!(CastNumber::__caster -> AsStaged for<T> &&&&Probe<Exp<T>>);
+candidate!(CastEnum::__caster -> AsDiscriminant for<T> &&&Probe<T> where T: Fieldless);
+candidate!(CastValue::__caster -> AsStaged for<T> &&Probe<T> where T: Value);
+candidate!(CastHost::__caster -> AsHost for<T> Probe<T>);
 
 /// The tag for a host number, `bool` or `char`, which is lifted.
 pub struct AsScalar;
@@ -365,6 +365,6 @@ pub fn nothing<T>() -> T {
 
 /// Returns a blank value of the staged type of `S`. The closure holds the user's struct literal, from which
 /// rustc infers `S`. It is never called.
-pub fn twin_of<S: Stage>(_literal: impl FnOnce() -> S) -> S::Exp {
+pub fn blank_staged<S: Stage>(_literal: impl FnOnce() -> S) -> S::Exp {
     S::Exp::__blank()
 }

@@ -49,11 +49,11 @@ pub struct Key<const OWNER: u64, const NAME: u64>;
 /// Implemented by a [`Key`] to register the staged version of the host function `F`. `Marker` is a type that
 /// `#[kernel(host)]` defines for the function. It keeps implementations apart, and carries their generic
 /// parameters.
-pub trait Twin<Marker, F> {
+pub trait StagedVersion<Marker, F> {
     type Function;
 
     /// Returns the staged version, as a function pointer.
-    fn twin() -> Self::Function;
+    fn staged_version() -> Self::Function;
 }
 
 /// Refuses the kernel unless `F` is the function that was marked. Another function with the same name and
@@ -82,32 +82,34 @@ pub fn function<F>(function: F) -> F {
 }
 
 /// The candidate for a marked function whose module or type is named in the call's path.
-pub trait TwinByPath<Marker, Function> {
+pub trait StagedByPath<Marker, Function> {
     fn __resolve<G>(&self, _: G) -> Function;
 }
 
 impl<F, Given, Marker, const OWNER: u64, const NAME: u64>
-    TwinByPath<Marker, <Key<OWNER, NAME> as Twin<Marker, F>>::Function> for &&&&Callee<F, Given, OWNER, NAME>
+    StagedByPath<Marker, <Key<OWNER, NAME> as StagedVersion<Marker, F>>::Function>
+    for &&&&Callee<F, Given, OWNER, NAME>
 where
-    Key<OWNER, NAME>: Twin<Marker, F>,
+    Key<OWNER, NAME>: StagedVersion<Marker, F>,
 {
-    fn __resolve<G>(&self, _: G) -> <Key<OWNER, NAME> as Twin<Marker, F>>::Function {
-        Key::<OWNER, NAME>::twin()
+    fn __resolve<G>(&self, _: G) -> <Key<OWNER, NAME> as StagedVersion<Marker, F>>::Function {
+        Key::<OWNER, NAME>::staged_version()
     }
 }
 
 /// The candidate for any marked function with the same name and signature.
-pub trait TwinByName<Marker, Function> {
+pub trait StagedByName<Marker, Function> {
     fn __resolve<G>(&self, _: G) -> Function;
 }
 
 impl<F, Given, Marker, const OWNER: u64, const NAME: u64>
-    TwinByName<Marker, <Key<0, NAME> as Twin<Marker, F>>::Function> for &&&Callee<F, Given, OWNER, NAME>
+    StagedByName<Marker, <Key<0, NAME> as StagedVersion<Marker, F>>::Function>
+    for &&&Callee<F, Given, OWNER, NAME>
 where
-    Key<0, NAME>: Twin<Marker, F>,
+    Key<0, NAME>: StagedVersion<Marker, F>,
 {
-    fn __resolve<G>(&self, _: G) -> <Key<0, NAME> as Twin<Marker, F>>::Function {
-        Key::<0, NAME>::twin()
+    fn __resolve<G>(&self, _: G) -> <Key<0, NAME> as StagedVersion<Marker, F>>::Function {
+        Key::<0, NAME>::staged_version()
     }
 }
 
