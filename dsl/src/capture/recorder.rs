@@ -19,7 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::array::{Chunk, Effects, Entry, GridUses, Together, Visit};
 use crate::capture::staging::Loans;
-use crate::control::{AmbientRegistry, sealed};
+use crate::control::{AmbientRegistry, JumpAssignments, sealed};
 use crate::value::number::Exp;
 
 /// The most operations that capturing one kernel may take, including those that fold to constants. This limit
@@ -76,9 +76,7 @@ pub(crate) struct Recorder {
     /// Triples of an `Option`'s flag, a scalar of its payload, and the constant that the scalar is known to
     /// hold when the flag is false.
     pub payloads_of_none: FxHashSet<[ir::Value; 3]>,
-    /// The assignments to insert before each jump to a `Join`, by the label of the empty scope that marks the
-    /// spot.
-    pub edges: FxHashMap<Label, Block>,
+    pub jump_assignments: JumpAssignments,
     /// The buffer that `println!` appends to, once the kernel has printed.
     pub log: Option<BufferId>,
     /// How many run-time conditions and loops are open.
@@ -91,6 +89,39 @@ pub(crate) struct Recorder {
     calls: u32,
     /// The address of the host's stack when the capture began.
     stack_start: usize,
+}
+
+impl Recorder {
+    /// Creates the state for a capture that starts at the current position of the host's stack.
+    fn new(builder: Builder) -> Recorder {
+        Recorder {
+            builder,
+            context: Context {
+                level: Level::Grid,
+                running: Level::Grid,
+                views: 0,
+                seals: 0,
+                visit: None,
+                may_defer: false,
+            },
+            arrays: Vec::new(),
+            grid: GridUses::default(),
+            effects: Effects::default(),
+            ambient: AmbientRegistry::default(),
+            loans: Loans::default(),
+            together: None,
+            chunks: FxHashMap::default(),
+            expected_lengths: Vec::new(),
+            payloads_of_none: FxHashSet::default(),
+            jump_assignments: JumpAssignments::default(),
+            log: None,
+            nesting: 0,
+            awaited: Vec::new(),
+            poll_delay: None,
+            calls: 0,
+            stack_start: stack_position(),
+        }
+    }
 }
 
 thread_local! {
@@ -118,45 +149,15 @@ pub(crate) fn record(
     let work = move || {
         let start = builder.mark();
         // Captures can nest, since a host function that a kernel calls may itself call an algorithm.
-        let outer = RECORDER.replace(Some(Recorder {
-            builder,
-            context: Context {
-                level: Level::Grid,
-                running: Level::Grid,
-                views: 0,
-                seals: 0,
-                visit: None,
-                may_defer: false,
-            },
-            arrays: Vec::new(),
-            grid: GridUses::default(),
-            effects: Effects::default(),
-            ambient: AmbientRegistry::default(),
-            loans: Loans::default(),
-            together: None,
-            chunks: FxHashMap::default(),
-            expected_lengths: Vec::new(),
-            payloads_of_none: FxHashSet::default(),
-            edges: FxHashMap::default(),
-            log: None,
-            nesting: 0,
-            awaited: Vec::new(),
-            poll_delay: None,
-            calls: 0,
-            stack_start: stack_position(),
-        }));
+        let outer = RECORDER.replace(Some(Recorder::new(builder)));
         let outcome = panic::catch_unwind(AssertUnwindSafe(kernel));
-        let Recorder { mut builder, mut edges, .. } = RECORDER.replace(outer).expect("it was set above");
+        let Recorder { mut builder, jump_assignments, .. } =
+            RECORDER.replace(outer).expect("it was set above");
         if let Err(payload) = outcome {
             return Err(*payload.downcast::<Fault>().unwrap_or_else(|other| panic::resume_unwind(other)));
         }
         let mut body = builder.close(start);
-        // The assignments that a jump needs were unknown when it was recorded. Fill in their placeholders.
-        ir::walk_mut(&mut body, &mut |stmt| {
-            if let Op::Scope { label, body } = &mut stmt.op {
-                body.extend(edges.remove(label).unwrap_or_default());
-            }
-        });
+        jump_assignments.fill_placeholders(&mut body);
         Ok(Kernel { body, ..builder.kernel })
     };
     match purpose {

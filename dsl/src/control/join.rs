@@ -13,12 +13,28 @@
 use std::marker::PhantomData;
 
 use pitchstone_codegen::builder::Mark;
-use pitchstone_codegen::ir::{Label, Op};
+use pitchstone_codegen::ir::{self, Block, Label, Op};
+use rustc_hash::FxHashMap;
 
 use super::{Ambients, State, merge, restore, snapshot};
 use crate::array::{self, UseId};
 use crate::capture::recorder::{build, with};
 use crate::value::{Leaf, Parts};
+
+/// The recorder's table of the assignments that each jump must make, by the label of the jump's placeholder.
+#[derive(Default)]
+pub(crate) struct JumpAssignments(FxHashMap<Label, Block>);
+
+impl JumpAssignments {
+    /// Moves the assignments into their placeholders in `kernel`, the body of a finished capture.
+    pub fn fill_placeholders(mut self, kernel: &mut Block) {
+        ir::walk_mut(kernel, &mut |stmt| {
+            if let Op::Scope { label, body } = &mut stmt.op {
+                body.extend(self.0.remove(label).unwrap_or_default());
+            }
+        });
+    }
+}
 
 /// The merge point at the end of some code whose result has the staged type `V`.
 pub struct Join<V> {
@@ -108,7 +124,9 @@ impl Edges {
             self.jumps.iter().map(|jump| &jump.1).chain(&self.last).map(Vec::as_slice).collect();
         let (assignments, merged) = merge(&edges, self.first_array);
         let mut assignments = assignments.into_iter();
-        with(|recorder| recorder.edges.extend(self.jumps.iter().map(|jump| jump.0).zip(&mut assignments)));
+        with(|recorder| {
+            recorder.jump_assignments.0.extend(self.jumps.iter().map(|jump| jump.0).zip(&mut assignments))
+        });
         body.extend(assignments.flatten());
         build(|builder| builder.push(Op::Scope { label: self.label, body }));
         Some(merged())

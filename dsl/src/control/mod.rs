@@ -32,6 +32,7 @@ use ambient::Ambients;
 pub(crate) use ambient::{Ambient, AmbientRegistry, WeakAmbient, refuse_change, sealed};
 pub use branch::Branch;
 pub use join::Join;
+pub(crate) use join::JumpAssignments;
 pub use loops::Loop;
 
 use crate::array::{self, Slice, one_array, statement};
@@ -81,20 +82,25 @@ fn merge(edges: &[&[Leaf]], first_array: u32) -> (Vec<Block>, impl FnOnce() -> V
         Same(Option<u32>),
         Slice(Vec<u32>, [Word; 4]),
     }
-    type Word = Result<ir::Value, ir::Var>;
+    enum Word {
+        /// Every edge has this value, and it is in scope.
+        Same(ir::Value),
+        /// Each edge assigns this variable.
+        Assigned(ir::Var),
+    }
 
     let mut assignments = vec![Block::new(); edges.len()];
     let mut scalar = |column: Vec<ir::Value>| {
         build(|builder| {
             if builder.is_visible(column[0]) && column.iter().all(|&word| word == column[0]) {
-                return Ok(column[0]);
+                return Word::Same(column[0]);
             }
             let var = builder.var_for(column[0]);
             for (block, word) in assignments.iter_mut().zip(column) {
                 builder.note_assignment(var, word);
                 block.push(Stmt { op: Op::Set(var, word), at: builder.at });
             }
-            Err(var)
+            Word::Assigned(var)
         })
     };
     let mut parts = Vec::new();
@@ -117,7 +123,10 @@ fn merge(edges: &[&[Leaf]], first_array: u32) -> (Vec<Block>, impl FnOnce() -> V
             )
         });
     }
-    let read = |word: Word| word.unwrap_or_else(|var| build(|builder| builder.get(var)));
+    let read = |word: Word| match word {
+        Word::Same(value) => value,
+        Word::Assigned(var) => build(|builder| builder.get(var)),
+    };
     let part = move |part| match part {
         Merged::Scalar(word) => Leaf::Scalar(read(word)),
         Merged::Same(id) => Leaf::Array(id),

@@ -79,8 +79,8 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
         vis,
         cfgs: &cfgs,
         owner: quote!({ #p::name_key(::core::module_path!()) }),
-        host: (name.to_token_stream(), host.sig.clone(), &Generics::default()),
-        staged: (quote!(#definition #name), item.sig, &Generics::default()),
+        host: Version { path: name.to_token_stream(), sig: host.sig.clone(), of_impl: &Generics::default() },
+        staged: Version { path: quote!(#definition #name), sig: item.sig, of_impl: &Generics::default() },
     };
     let (implementation, declared) = both.register();
     let (marker, declared, key) =
@@ -159,8 +159,8 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
             vis: &if written_trait.is_some() { parse_quote!(pub) } else { method.vis.clone() },
             cfgs: &item.attrs.iter().chain(&method.attrs).filter(is_cfg).collect::<Vec<_>>(),
             owner: quote!(#owner),
-            host: (host_path, host_sig, &host.generics),
-            staged: (staged_path, staged_sig, &staged_generics),
+            host: Version { path: host_path, sig: host_sig, of_impl: &host.generics },
+            staged: Version { path: staged_path, sig: staged_sig, of_impl: &staged_generics },
         };
         let registered = both.register().0;
         Some(quote!(const _: () = { #registered };))
@@ -201,8 +201,27 @@ struct BothSides<'a> {
     cfgs: &'a [&'a Attribute],
     /// An expression for the hash of the name of the function's module or type.
     owner: TokenStream,
-    host: (TokenStream, Signature, &'a Generics),
-    staged: (TokenStream, Signature, &'a Generics),
+    host: Version<'a>,
+    staged: Version<'a>,
+}
+
+/// The host version or the staged version of a function.
+struct Version<'a> {
+    /// An expression that names the function.
+    path: TokenStream,
+    sig: Signature,
+    /// The generics of the function's `impl`, which are empty for a free function.
+    of_impl: &'a Generics,
+}
+
+/// The parameter types of both versions of a function, without any `impl Trait`, so that they can be written in
+/// an `impl`'s header.
+struct NamedInputs {
+    host: Vec<Type>,
+    staged: Vec<Type>,
+    /// The generic parameters that the types need, and the `where` predicates on them.
+    params: Vec<GenericParam>,
+    bounds: Vec<TokenStream>,
 }
 
 fn input_types(sig: &Signature) -> Vec<Type> {
@@ -250,27 +269,12 @@ fn marker_type(marker: &Ident, declared: &Generics, signature: &TokenStream) -> 
 }
 
 impl BothSides<'_> {
-    /// Generates the marker type and the implementations of `StagedVersion`. Also returns the marker's
-    /// generic parameters.
-    fn register(&self) -> (TokenStream, Generics) {
-        let BothSides {
-            marker,
-            vis,
-            cfgs,
-            owner,
-            host: (host_path, host, of_host),
-            staged: (staged_path, staged, of_staged),
-        } = self;
+    /// Returns the parameter types of both versions, with a new type parameter in place of each `impl Trait`.
+    /// `types` describes the host version's generics.
+    fn named_inputs(&self, types: &Types) -> NamedInputs {
+        let Version { sig: host, of_impl: of_host, .. } = &self.host;
+        let Version { sig: staged, of_impl: of_staged, .. } = &self.staged;
         let p = private(Span::mixed_site());
-        // A function pointer cannot return `impl Trait`, so such a function is not registered, and only the
-        // host can call it.
-        let mut is_anonymous = false;
-        Replace(|ty: &Type| {
-            is_anonymous |= matches!(ty, Type::ImplTrait(_));
-            None
-        })
-        .visit_return_type_mut(&mut staged.output.clone());
-        let types = Types::default().with(of_host).with(&host.generics);
         let mut params: Vec<GenericParam> =
             of_staged.params.iter().chain(&staged.generics.params).cloned().collect();
         let clauses = [*of_staged, &staged.generics].into_iter().flat_map(|generics| &generics.where_clause);
@@ -306,6 +310,32 @@ impl BothSides<'_> {
             })
             .visit_type_mut(host_input);
         }
+        NamedInputs { host: host_inputs, staged: staged_inputs, params, bounds }
+    }
+
+    /// Generates the marker type and the implementations of `StagedVersion`. Also returns the marker's
+    /// generic parameters.
+    fn register(&self) -> (TokenStream, Generics) {
+        let BothSides {
+            marker,
+            vis,
+            cfgs,
+            owner,
+            host: Version { path: host_path, sig: host, of_impl: of_host },
+            staged: Version { path: staged_path, sig: staged, .. },
+        } = self;
+        let p = private(Span::mixed_site());
+        // A function pointer cannot return `impl Trait`, so such a function is not registered, and only the
+        // host can call it.
+        let mut is_anonymous = false;
+        Replace(|ty: &Type| {
+            is_anonymous |= matches!(ty, Type::ImplTrait(_));
+            None
+        })
+        .visit_return_type_mut(&mut staged.output.clone());
+        let types = Types::default().with(of_host).with(&host.generics);
+        let NamedInputs { host: host_inputs, staged: staged_inputs, params, bounds } =
+            self.named_inputs(&types);
         let declared = unbounded(params.iter());
         let (declarations, params) = (&declared.params, declared.params.iter());
         let mentions = declared.params.iter().filter_map(|param| match param {

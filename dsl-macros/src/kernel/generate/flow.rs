@@ -44,6 +44,37 @@ pub enum Head<'a> {
     For(&'a Pat, &'a Expr),
 }
 
+/// The result of staging a [`Region`].
+pub struct StagedRegion {
+    /// The label that a jump in `code` breaks to. The caller must put it on a block around `code`.
+    pub label: Lifetime,
+    code: TokenStream,
+    /// The target that the region was given, which records whether anything has jumped to it.
+    target: Option<Target>,
+    /// Whether every path through `code` ends in a jump.
+    diverges: bool,
+}
+
+/// Parses the attributes of a loop. Returns whether it has `#[unroll]` and the argument of its `#[pipeline]`, or
+/// a compile error.
+fn loop_attributes(attrs: &[Attribute], head: &Head<'_>) -> Result<(bool, Option<Expr>), TokenStream> {
+    let unrolls = || attrs.iter().filter(|attr| attr.path().is_ident("unroll"));
+    if let Some(attr) = unrolls().find(|attr| attr.meta.require_path_only().is_err()) {
+        return Err(refuse(attr.path().span(), "`#[unroll]` takes no arguments: it unrolls the whole loop"));
+    }
+    let unroll = unrolls().next().is_some();
+    let pipeline = attrs.iter().find(|attr| attr.path().is_ident("pipeline"));
+    match pipeline.map(|attr| (attr.path().span(), attr.parse_args::<Expr>())) {
+        Some((_, Ok(stages))) if !unroll && matches!(head, Head::For(..)) => Ok((unroll, Some(stages))),
+        Some((at, _)) => {
+            let message =
+                "`#[pipeline(stages)]` takes a number of stages, and goes on a `for` that is not unrolled";
+            Err(refuse(at, message))
+        }
+        None => Ok((unroll, None)),
+    }
+}
+
 /// Generates a statement that makes the line of `span` the recorder's current line. It needs the user's own
 /// span, or the line would be that of the `#[kernel]` attribute.
 pub fn here(span: Span) -> TokenStream {
@@ -158,14 +189,14 @@ impl Stager {
         at: Span,
         target: Option<Target>,
         body: impl FnOnce(&mut Self) -> TokenStream,
-    ) -> (Lifetime, TokenStream, Option<Target>, bool) {
+    ) -> StagedRegion {
         let label = self.fresh_label("region", at);
         self.regions.push(Region { label: label.clone(), target });
         let (outer, depth) = (mem::take(&mut self.diverged), self.scope.depth());
         let body = body(self);
         self.scope.truncate(depth);
         let target = self.regions.pop().and_then(|region| region.target);
-        (label, body, target, mem::replace(&mut self.diverged, outer))
+        StagedRegion { label, code: body, target, diverges: mem::replace(&mut self.diverged, outer) }
     }
 
     /// Generates the value of a construct from `finish`, the call that ends it. That call returns `None` if
@@ -201,11 +232,11 @@ impl Stager {
         self.scope.watch();
         let arms = [self.region(at, None, then), self.region(at, None, otherwise)];
         let mentioned = self.scope.mentioned();
-        let (span, state, diverges) = (generated(at), mentioned.state(), arms.iter().all(|arm| arm.3));
+        let (span, state, diverges) = (generated(at), mentioned.state(), arms.iter().all(|arm| arm.diverges));
         // `Branch`'s functions are called by path. As methods, each would get its own error if the arms
         // returned a host value.
         let (p, branch) = (private(span), self.fresh("branch", at));
-        let [then, otherwise] = arms.map(|(label, body, _, diverges)| match diverges {
+        let [then, otherwise] = arms.map(|StagedRegion { label, code: body, diverges, .. }| match diverges {
             true => quote_spanned!(span=> #label: { #body; }),
             false => quote_spanned!(span=> #label: { let __value = #body; #p::Branch::edge(&mut #branch, __value, #state); }),
         });
@@ -258,7 +289,9 @@ impl Stager {
     ) -> TokenStream {
         let (span, target) = (generated(at), self.target(kind, label, at));
         self.scope.watch();
-        let (label, body, Some(target), diverges) = self.region(at, Some(target), body) else {
+        let StagedRegion { label, code: body, target: Some(target), diverges } =
+            self.region(at, Some(target), body)
+        else {
             unreachable!("it has a target")
         };
         let mentioned = self.scope.mentioned();
@@ -284,20 +317,10 @@ impl Stager {
         head: Head<'_>,
         body: &Block,
     ) -> TokenStream {
-        let (span, unroll) = (generated(at), attrs.iter().any(|attr| attr.path().is_ident("unroll")));
-        if let Some(attr) =
-            attrs.iter().find(|attr| attr.path().is_ident("unroll") && attr.meta.require_path_only().is_err())
-        {
-            return refuse(attr.path().span(), "`#[unroll]` takes no arguments: it unrolls the whole loop");
-        }
-        let pipeline = attrs.iter().find(|attr| attr.path().is_ident("pipeline"));
-        let stages = match pipeline.map(|attr| (attr.path().span(), attr.parse_args::<Expr>())) {
-            Some((_, Ok(stages))) if !unroll && matches!(head, Head::For(..)) => Some(stages),
-            Some((at, _)) => {
-                let message = "`#[pipeline(stages)]` takes a number of stages, and goes on a `for` that is not unrolled";
-                return refuse(at, message);
-            }
-            None => None,
+        let span = generated(at);
+        let (unroll, stages) = match loop_attributes(attrs, &head) {
+            Ok(attributes) => attributes,
+            Err(error) => return error,
         };
         let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
         let (handle, state) = (target.handle.clone(), target.state.clone());
@@ -316,30 +339,32 @@ impl Stager {
             }
         };
         self.scope.watch();
-        let (label, body, Some(target), diverges) = self.region(at, Some(target), |stager| {
-            let first = match head {
-                Head::Forever => TokenStream::new(),
-                Head::While(cond) => {
-                    let cond = stager.expr(cond);
-                    let test = stager.branch(
-                        at,
-                        &cond,
-                        |_| quote!(()),
-                        |stager| stager.jump(at, Jump::Break(None), None),
-                    );
-                    quote!(#test;)
-                }
-                Head::For(pat, _) => {
-                    let (depth, changes) =
-                        (stager.scope.depth(), stager.write_back(first_loan, "copy_changes"));
-                    let (pat, rest) = stager.bind(pat, Binder::PLAIN);
-                    stager.scope.since(depth).iter_mut().for_each(|local| local.is_counter = unroll);
-                    quote_spanned!(items.span()=> #changes let #pat = #handle.item(); #rest)
-                }
-            };
-            let body = stager.block(body);
-            quote_spanned!(span=> #first let () = #body;)
-        }) else {
+        let StagedRegion { label, code: body, target: Some(target), diverges } =
+            self.region(at, Some(target), |stager| {
+                let first = match head {
+                    Head::Forever => TokenStream::new(),
+                    Head::While(cond) => {
+                        let cond = stager.expr(cond);
+                        let test = stager.branch(
+                            at,
+                            &cond,
+                            |_| quote!(()),
+                            |stager| stager.jump(at, Jump::Break(None), None),
+                        );
+                        quote!(#test;)
+                    }
+                    Head::For(pat, _) => {
+                        let (depth, changes) =
+                            (stager.scope.depth(), stager.write_back(first_loan, "copy_changes"));
+                        let (pat, rest) = stager.bind(pat, Binder::PLAIN);
+                        stager.scope.since(depth).iter_mut().for_each(|local| local.is_counter = unroll);
+                        quote_spanned!(items.span()=> #changes let #pat = #handle.item(); #rest)
+                    }
+                };
+                let body = stager.block(body);
+                quote_spanned!(span=> #first let () = #body;)
+            })
+        else {
             unreachable!("it has a target")
         };
         let mentioned = self.scope.mentioned();

@@ -91,14 +91,9 @@ impl Visit<'_> for BodyScan {
     }
 }
 
-/// Stages a signature in place. Returns the staged body, or a semicolon if there is no body.
-///
-/// `of_impl` lists the type parameters of the enclosing `impl` that a call must infer from its arguments, as
-/// it does the function's own.
-pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option<&Block>) -> TokenStream {
-    let mut types = outer.with(&sig.generics);
-    // A staged function is never `const`. With `#[kernel(host)]`, the host's version still is.
-    sig.constness = None;
+/// Finds the type parameters of `sig` that only `#[comptime]` parameters use, and marks them in `types` as host
+/// types. Returns the parameters, of `sig` or in `of_impl`, that rustc could not infer from staged arguments.
+fn classify_type_params(types: &mut Types, sig: &Signature, of_impl: &[Ident]) -> Vec<Ident> {
     let typed = || {
         sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None })
     };
@@ -124,7 +119,12 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             uninferable.push(name.clone());
         }
     }
-    // `T::default()` calls the host's `default` and lifts the result, which needs `T: Element`.
+    uninferable
+}
+
+/// Adds `T: Element` for each type parameter whose `T::default()` the body calls. That call runs the host's
+/// `default`, and its result is lifted.
+fn bound_default_params(types: &mut Types, sig: &mut Signature, body: Option<&Block>) {
     let code = body.to_token_stream().to_string().replace(' ', "");
     for name in sig.generics.type_params().map(|param| param.ident.clone()).collect::<Vec<_>>() {
         if types.is_value_param(&name)
@@ -136,6 +136,18 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
             types.defaults.push(name);
         }
     }
+}
+
+/// Stages a signature in place. Returns the staged body, or a semicolon if there is no body.
+///
+/// `of_impl` lists the type parameters of the enclosing `impl` that a call must infer from its arguments, as
+/// it does the function's own.
+pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option<&Block>) -> TokenStream {
+    let mut types = outer.with(&sig.generics);
+    // A staged function is never `const`. With `#[kernel(host)]`, the host's version still is.
+    sig.constness = None;
+    let uninferable = classify_type_params(&mut types, sig, of_impl);
+    bound_default_params(&mut types, sig, body);
     types.stage_generics(&mut sig.generics);
     body.into_iter().for_each(|body| types.bound_measured_params(body, &mut sig.generics));
     types.stage_output(&mut sig.output);
@@ -150,76 +162,10 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
         (names_half(quote!(#host_self #sig #block)), Some(sig.ident.clone()));
     let mut prologue = TokenStream::new();
     for input in &mut sig.inputs {
-        let input = match input {
-            FnArg::Typed(input) => input,
-            FnArg::Receiver(receiver) => {
-                let owned_and_mutable = receiver.reference.is_none() && receiver.mutability.is_some();
-                let kind = if owned_and_mutable { LocalKind::Mutable } else { LocalKind::Plain };
-                let name = Ident::new("self", receiver.self_token.span);
-                stager.scope.declare(&name, kind).is_exclusive =
-                    matches!(&*receiver.ty, Type::Reference(it) if it.mutability.is_some());
-                continue;
-            }
-        };
-        let (span, written) = (generated(input.pat.span()), (*input.ty).clone());
-        let (p, argument) = (private(span), stager.fresh("argument", span));
-        let comptime = input.attrs.extract_if(.., |attr| is_comptime(attr)).count() > 0;
-        let converted = if comptime && borrows(written.to_token_stream()) {
-            // A borrowed value is never lifted, so it needs no conversion. `impl Trait` could not elide its
-            // lifetime anyway.
-            argument.to_token_stream()
-        } else if comptime {
-            *input.ty = parse_quote!(impl #p::Comptime<#written>);
-            quote_spanned!(span=> <_ as #p::Comptime<#written>>::__host(#argument))
-        } else if let Some((element, is_mutable)) = slice_element(&written) {
-            let mut element = element.clone();
-            stager.types.as_written().visit_type_mut(&mut element);
-            if is_mutable {
-                *input.ty = parse_quote!(impl #p::AsMutSlice<Element = #element>);
-                prologue.extend(quote_spanned!(span=> let #argument = #p::AsMutSlice::__lend(#argument);));
-                quote_spanned!(span=> *#argument)
-            } else {
-                *input.ty = parse_quote!(impl #p::AsSlice<Element = #element>);
-                quote_spanned!(span=> #p::AsSlice::__as_slice(&#argument))
-            }
-        } else if bare_name(&written).is_some_and(|name| uninferable.contains(name)) {
-            *input.ty = parse_quote!(#p::Argument<#written, impl #p::StandsFor<#written>>);
-            quote_spanned!(span=> #p::staged(#argument))
-        } else if let Type::Reference(syn::TypeReference { lifetime, mutability, elem, .. }) = &written
-            && bare_name(elem).is_some_and(|name| uninferable.contains(name))
-        {
-            *input.ty = parse_quote!(&#lifetime #mutability #p::Argument<#elem, impl #p::StandsFor<#elem>>);
-            let convert = if mutability.is_some() { quote!(staged_mut) } else { quote!(staged_ref) };
-            quote_spanned!(span=> #p::#convert(#argument))
-        } else {
-            *input.ty = stager.types.stage(&written);
-            // Report a missing `derive(Element)` here. It would otherwise show only as an array without
-            // methods.
-            if let Some(element) =
-                named_element(&input.ty).filter(|name| !stager.types.is_param(name) && !is_primitive(name))
-            {
-                let p = private(element.span());
-                prologue.extend(quote_spanned!(element.span()=> let _: #p::Staged<#element>;));
-            }
-            let depth = stager.scope.depth();
-            let (pat, rest) = match stager.types.is_closure(&written) {
-                true => stager.closure_name(&input.pat, Default::default()),
-                false => stager.parameter(&input.pat, LocalKind::Plain),
-            };
-            stager.describe(&input.pat, Some(&written), None);
-            let is_number = bare_name(&written).is_some_and(|name| stager.types.is_number(name));
-            stager.scope.since(depth).iter_mut().for_each(|local| local.is_plain_operand = is_number);
-            *input.pat = Pat::Verbatim(pat);
-            prologue.extend(rest);
-            continue;
-        };
-        let (pat, rest) =
-            stager.parameter(&input.pat, if comptime { LocalKind::Host } else { LocalKind::Plain });
-        if !comptime {
-            stager.describe(&input.pat, Some(&written), None);
+        match input {
+            FnArg::Typed(input) => stager.typed_parameter(input, &uninferable, &mut prologue),
+            FnArg::Receiver(receiver) => stager.declare_receiver(receiver),
         }
-        prologue.extend(quote_spanned!(span=> let #pat = #converted; #rest));
-        *input.pat = parse_quote!(#argument);
     }
 
     let Some(block) = block else { return quote!(;) };
@@ -241,11 +187,11 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
     let (p, body) =
         (private(Span::mixed_site()), stager.body(sig.ident.span(), &prologue, &block, &sig.output));
     quote_spanned!(generated(sig.ident.span())=> {
-            #[allow(unused_imports)]
-            use #p::methods::*;
-    #uses
-    #body
-        })
+        #[allow(unused_imports)]
+        use #p::methods::*;
+        #uses
+        #body
+    })
 }
 
 /// What the context of a closure implies about its parameters.
@@ -260,6 +206,84 @@ pub enum Parameters {
 }
 
 impl Stager {
+    /// Declares `self` as a local.
+    fn declare_receiver(&mut self, receiver: &syn::Receiver) {
+        let owned_and_mutable = receiver.reference.is_none() && receiver.mutability.is_some();
+        let kind = if owned_and_mutable { LocalKind::Mutable } else { LocalKind::Plain };
+        let name = Ident::new("self", receiver.self_token.span);
+        self.scope.declare(&name, kind).is_exclusive =
+            matches!(&*receiver.ty, Type::Reference(it) if it.mutability.is_some());
+    }
+
+    /// Stages a function's parameter in place, and declares its names. Appends to `prologue` the statements that
+    /// convert the argument and bind those names. `uninferable` comes from [`classify_type_params`].
+    fn typed_parameter(
+        &mut self,
+        input: &mut syn::PatType,
+        uninferable: &[Ident],
+        prologue: &mut TokenStream,
+    ) {
+        let (span, written) = (generated(input.pat.span()), (*input.ty).clone());
+        let (p, argument) = (private(span), self.fresh("argument", span));
+        let comptime = input.attrs.extract_if(.., |attr| is_comptime(attr)).count() > 0;
+        let converted = if comptime && borrows(written.to_token_stream()) {
+            // A borrowed value is never lifted, so it needs no conversion. `impl Trait` could not elide its
+            // lifetime anyway.
+            argument.to_token_stream()
+        } else if comptime {
+            *input.ty = parse_quote!(impl #p::Comptime<#written>);
+            quote_spanned!(span=> <_ as #p::Comptime<#written>>::__host(#argument))
+        } else if let Some((element, is_mutable)) = slice_element(&written) {
+            let mut element = element.clone();
+            self.types.as_written().visit_type_mut(&mut element);
+            if is_mutable {
+                *input.ty = parse_quote!(impl #p::AsMutSlice<Element = #element>);
+                prologue.extend(quote_spanned!(span=> let #argument = #p::AsMutSlice::__lend(#argument);));
+                quote_spanned!(span=> *#argument)
+            } else {
+                *input.ty = parse_quote!(impl #p::AsSlice<Element = #element>);
+                quote_spanned!(span=> #p::AsSlice::__as_slice(&#argument))
+            }
+        } else if bare_name(&written).is_some_and(|name| uninferable.contains(name)) {
+            *input.ty = parse_quote!(#p::Argument<#written, impl #p::StandsFor<#written>>);
+            quote_spanned!(span=> #p::staged(#argument))
+        } else if let Type::Reference(syn::TypeReference { lifetime, mutability, elem, .. }) = &written
+            && bare_name(elem).is_some_and(|name| uninferable.contains(name))
+        {
+            *input.ty = parse_quote!(&#lifetime #mutability #p::Argument<#elem, impl #p::StandsFor<#elem>>);
+            let convert = if mutability.is_some() { quote!(staged_mut) } else { quote!(staged_ref) };
+            quote_spanned!(span=> #p::#convert(#argument))
+        } else {
+            *input.ty = self.types.stage(&written);
+            // Report a missing `derive(Element)` here. It would otherwise show only as an array without
+            // methods.
+            if let Some(element) =
+                named_element(&input.ty).filter(|name| !self.types.is_param(name) && !is_primitive(name))
+            {
+                let p = private(element.span());
+                prologue.extend(quote_spanned!(element.span()=> let _: #p::Staged<#element>;));
+            }
+            let depth = self.scope.depth();
+            let (pat, rest) = match self.types.is_closure(&written) {
+                true => self.closure_name(&input.pat, Default::default()),
+                false => self.parameter(&input.pat, LocalKind::Plain),
+            };
+            self.describe(&input.pat, Some(&written), None);
+            let is_number = bare_name(&written).is_some_and(|name| self.types.is_number(name));
+            self.scope.since(depth).iter_mut().for_each(|local| local.is_plain_operand = is_number);
+            *input.pat = Pat::Verbatim(pat);
+            prologue.extend(rest);
+            return;
+        };
+        let (pat, rest) =
+            self.parameter(&input.pat, if comptime { LocalKind::Host } else { LocalKind::Plain });
+        if !comptime {
+            self.describe(&input.pat, Some(&written), None);
+        }
+        prologue.extend(quote_spanned!(span=> let #pat = #converted; #rest));
+        *input.pat = parse_quote!(#argument);
+    }
+
     fn parameter(&mut self, pat: &Pat, kind: LocalKind) -> (TokenStream, TokenStream) {
         self.bind(pat, Binder { kind, ..Binder::PLAIN })
     }

@@ -93,33 +93,11 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     types.constants_on_host = item.trait_.as_ref().is_none_or(|(_, path, _)| Types::has_no_constants(path))
         || bare_name(&host).is_some_and(|name| types.is_number(name));
     types.host_self = Some(host.clone());
-    let (mut assigns, mut iterates) = (false, false);
-    if let Some((_, path, _)) = &mut item.trait_ {
-        let name = path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
-        if ["PartialEq", "PartialOrd", "Drop"].contains(&&*name) {
-            let error = refuse(
-                path.span(),
-                &format!("a kernel cannot use its own `{name}`; write an ordinary method instead"),
-            );
-            return (quote!(#error;), None);
-        }
-        // The staged type has a `Default` already, which calls `OwnDefault` if that is implemented.
-        if name == "Default" && item.generics.params.is_empty() && bare_name(&host).is_some() {
-            let p = private(path.span());
-            *path = parse_quote!(#p::OwnDefault);
-        }
-        (assigns, iterates) = (name == "IndexMut", name == "Iterator");
-        let own = [("IndexMut", "AssignIndexed"), ("Sum", "Sum"), ("Product", "Product")]
-            .into_iter()
-            .find(|it| it.0 == name);
-        let is_of_std = own.is_some_and(|(name, _)| {
-            name == "IndexMut" || item.items.iter().any(|member| takes_iterator(member, &name.to_lowercase()))
-        });
-        if let (Some((_, own)), Some(last), true) = (own, path.segments.last(), is_of_std) {
-            let (p, own, arguments) = (private(path.span()), Ident::new(own, path.span()), &last.arguments);
-            *path = parse_quote!(#p::#own #arguments);
-        }
-        types.stage_trait(path, true);
+    let trait_name = item.trait_.as_ref().and_then(|(_, path, _)| path.segments.last());
+    let trait_name = trait_name.map(|last| last.ident.to_string()).unwrap_or_default();
+    let (assigns, iterates) = (trait_name == "IndexMut", trait_name == "Iterator");
+    if let Err(error) = stage_implemented_trait(&mut item, &trait_name, &host, &types) {
+        return (quote!(#error;), None);
     }
     types.stage_generics(&mut item.generics);
 
@@ -178,6 +156,41 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
     (quote!(#lints #item), on_host)
 }
 
+/// Stages the trait that `item` implements, if any, whose last segment is `name`. Some traits of `std` are
+/// replaced by the library's, and some are a compile error. `host` is the type that the `impl` was written for.
+fn stage_implemented_trait(
+    item: &mut ItemImpl,
+    name: &str,
+    host: &syn::Type,
+    types: &Types,
+) -> Result<(), TokenStream> {
+    let Some((_, path, _)) = &mut item.trait_ else { return Ok(()) };
+    if ["PartialEq", "PartialOrd", "Drop"].contains(&name) {
+        let error = refuse(
+            path.span(),
+            &format!("a kernel cannot use its own `{name}`; write an ordinary method instead"),
+        );
+        return Err(error);
+    }
+    // The staged type has a `Default` already, which calls `OwnDefault` if that is implemented.
+    if name == "Default" && item.generics.params.is_empty() && bare_name(host).is_some() {
+        let p = private(path.span());
+        *path = parse_quote!(#p::OwnDefault);
+    }
+    let own = [("IndexMut", "AssignIndexed"), ("Sum", "Sum"), ("Product", "Product")]
+        .into_iter()
+        .find(|it| it.0 == name);
+    let is_of_std = own.is_some_and(|(name, _)| {
+        name == "IndexMut" || item.items.iter().any(|member| takes_iterator(member, &name.to_lowercase()))
+    });
+    if let (Some((_, own)), Some(last), true) = (own, path.segments.last(), is_of_std) {
+        let (p, own, arguments) = (private(path.span()), Ident::new(own, path.span()), &last.arguments);
+        *path = parse_quote!(#p::#own #arguments);
+    }
+    types.stage_trait(path, true);
+    Ok(())
+}
+
 /// Returns whether `member` is `fn name<I: Iterator<..>>(items: I)`. This tells `std`'s `Sum` and `Product`
 /// from a user's traits of those names.
 fn takes_iterator(member: &ImplItem, name: &str) -> bool {
@@ -196,31 +209,32 @@ fn iterator(staged: &ItemImpl) -> TokenStream {
 
     let next = staged.items.iter().filter(|member| !is_item(member));
     quote! {
-            impl #generics #p::Iterate for #staged_type #bounds {
-                #(#item)*
+        impl #generics #p::Iterate for #staged_type #bounds {
+            #(#item)*
 
-                fn __iter<'__a>(self) -> #p::Iter<'__a, Self::Item> where Self: '__a {
-                    #p::iter::stepped_by(self, <Self as #p::OwnIterator>::next).0
-                }
+            fn __iter<'__a>(self) -> #p::Iter<'__a, Self::Item> where Self: '__a {
+                #p::iter::stepped_by(self, <Self as #p::OwnIterator>::next).0
             }
-
-            impl #generics #p::Sequence for #staged_type #bounds {
-                fn __resume<__R>(&mut self, f: impl FnOnce(&mut #p::Iter<'_, Self::Item>) -> __R) -> __R {
-                    let (mut items, state) = #p::iter::stepped_by(*self, <Self as #p::OwnIterator>::next);
-                    let result = f(&mut items);
-                    *self = state();
-                    result
-                }
-
-                fn __rest(&self) -> #p::Iter<'_, Self::Item> {
-                    #p::Iterate::__iter(*self)
-                }
-            }
-
-            #lints
-    impl #generics #p::OwnIterator for #staged_type #bounds {
-                #(#next)* }
         }
+
+        impl #generics #p::Sequence for #staged_type #bounds {
+            fn __resume<__R>(&mut self, f: impl FnOnce(&mut #p::Iter<'_, Self::Item>) -> __R) -> __R {
+                let (mut items, state) = #p::iter::stepped_by(*self, <Self as #p::OwnIterator>::next);
+                let result = f(&mut items);
+                *self = state();
+                result
+            }
+
+            fn __rest(&self) -> #p::Iter<'_, Self::Item> {
+                #p::Iterate::__iter(*self)
+            }
+        }
+
+        #lints
+        impl #generics #p::OwnIterator for #staged_type #bounds {
+            #(#next)*
+        }
+    }
 }
 
 /// Generates a function with the staged signature `sig` that calls the function of the same name on

@@ -25,7 +25,7 @@ use syn::{Expr, ExprMatch, Pat};
 
 use super::binding::{Binder, lender, lent_or_copied};
 use super::conditions::Meanings;
-use super::flow::here;
+use super::flow::{StagedRegion, here};
 use super::place::{IndexAccess, StagedPlace};
 use super::scope::LocalKind;
 use super::{Stager, side_of};
@@ -68,6 +68,16 @@ struct Case {
     position: usize,
     pattern: Pattern,
     meanings: Meanings,
+}
+
+/// The generated code for one [`Case`].
+struct StagedCase {
+    /// The condition under which the case is taken, unless it needs no test.
+    cond: Option<TokenStream>,
+    /// The bindings, and the arm's body.
+    body: TokenStream,
+    /// Whether every path through `body` ends in a jump.
+    diverges: bool,
 }
 
 /// Splits a subject into its place and the `&` or `&mut` in front of it, if any.
@@ -252,11 +262,11 @@ impl Stager {
             quote_spanned!(last_span(body)=> #pat #guard => (),)
         });
         let (shapes, written): (TokenStream, _) = (shapes.collect(), subject.written.clone());
-        let turns = self.cases(&subject, &arms).map_or_else(
+        let case_loop = self.cases(&subject, &arms).map_or_else(
             |error| error,
             |(cases, definitions)| {
-                let turns = self.turns(at, &mut subject, &arms, &cases, &bodies);
-                quote!(#definitions #turns)
+                let case_loop = self.case_loop(at, &mut subject, &arms, &cases, &bodies);
+                quote!(#definitions #case_loop)
             },
         );
         self.scope.truncate(depth);
@@ -265,7 +275,7 @@ impl Stager {
             // This closure is never called. It makes rustc check that the patterns are exhaustive.
             #[allow(unused_variables, unused_mut)]
             let _ = || match #written { #shapes };
-            #turns
+            #case_loop
         })
     }
 
@@ -275,7 +285,7 @@ impl Stager {
     }
 
     /// Generates the host loop that tries each case in order, followed by the value of the `match`.
-    fn turns(
+    fn case_loop(
         &mut self,
         at: Span,
         subject: &mut Subject<'_>,
@@ -285,12 +295,12 @@ impl Stager {
     ) -> TokenStream {
         let (span, p) = (generated(at), private(generated(at)));
         let (handle, side, again) =
-            (self.fresh("arms", at), self.fresh("side", at), self.fresh_label("turn", at));
+            (self.fresh("arms", at), self.fresh("side", at), self.fresh_label("next_case", at));
         // rustc checks that the arms are exhaustive, so the last case without a guard needs no test.
         let last = cases.iter().rposition(|case| arms[case.position].guard.is_none());
-        let mut turns = Vec::new();
+        let mut staged = Vec::new();
         self.scope.watch();
-        let (label, _, _, _) = self.region(at, None, |stager| {
+        let StagedRegion { label, .. } = self.region(at, None, |stager| {
             for (number, case) in cases.iter().enumerate() {
                 let (arm, depth) = (&arms[case.position], stager.scope.depth());
                 stager.diverged = false;
@@ -298,7 +308,8 @@ impl Stager {
                 let (bindings, body) =
                     (stager.bind_case(subject, arm, case, true), stager.arm_body(bodies[case.position]));
                 stager.scope.truncate(depth);
-                turns.push((cond, quote_spanned!(span=> { #bindings #body }), stager.diverged));
+                let body = quote_spanned!(span=> { #bindings #body });
+                staged.push(StagedCase { cond, body, diverges: stager.diverged });
             }
             TokenStream::new()
         });
@@ -310,18 +321,18 @@ impl Stager {
             false => quote_spanned!(span=> #p::AsStaged),
         };
         mentioned.side = Some(side.clone());
-        let (state, diverges) = (mentioned.state(), turns.iter().all(|turn| turn.2));
-        let turns = turns.into_iter().enumerate().map(|(number, (cond, body, diverges))| {
+        let (state, diverges) = (mentioned.state(), staged.iter().all(|case| case.diverges));
+        let cases = staged.into_iter().enumerate().map(|(number, StagedCase { cond, body, diverges })| {
             let enter = cond.map(|cond| {
                 quote_spanned!(span=> let __cond = #cond; if !#handle.enter(__cond, #state) { continue #again; })
             });
             let body = if diverges { quote_spanned!(span=> #body; break #label;) } else { body };
             quote_spanned!(span=> #number => { #enter #body })
         });
-        let turns = mentioned.frozen(&quote_spanned! {span=>
+        let case_loop = mentioned.frozen(&quote_spanned! {span=>
             #again: loop {
                 #label: {
-                    let __value = match #handle.next() { #(#turns)* _ => #p::never_run() };
+                    let __value = match #handle.next() { #(#cases)* _ => #p::never_run() };
                     #handle.give(__value);
                 }
                 if #handle.is_on_host() { break; }
@@ -330,7 +341,7 @@ impl Stager {
             }
         });
         let value = self.finished(at, &quote_spanned!(span=> #handle.finish()), diverges);
-        quote_spanned!(span=> let #side = #kind; let mut #handle = #side.arms(); #turns #value)
+        quote_spanned!(span=> let #side = #kind; let mut #handle = #side.arms(); #case_loop #value)
     }
 
     /// Generates the condition that a case matches and that its arm's guard then holds.

@@ -156,10 +156,10 @@ pub fn closure(expr: &Expr) -> TokenStream {
     stager.names_half = numbers::names_half(expr.to_token_stream());
     let staged = stager.closure(closure, function::Parameters::Known);
     quote_spanned!(span=> {
-            #[allow(unused_imports)]
-            use #p::methods::*;
-    #uses
-    #lints
-            { #staged }
-        })
+        #[allow(unused_imports)]
+        use #p::methods::*;
+        #uses
+        #lints
+        { #staged }
+    })
 }

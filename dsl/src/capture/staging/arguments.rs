@@ -18,7 +18,8 @@
 
 use std::cmp::Ordering;
 
-use super::sides::{AsElement, AsHost, AsScalar, AsStaged, Probe, candidate};
+use super::probe::{Probe, candidate};
+use super::sides::{AsElement, AsHost, AsScalar, AsStaged};
 use crate::value::Value;
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, Prim, lit};

@@ -16,7 +16,8 @@ use std::any::{TypeId, type_name};
 use std::cmp::Reverse;
 use std::ops::Deref;
 
-use super::sides::{AsHost, AsStaged, Probe, candidate};
+use super::probe::{Probe, candidate};
+use super::sides::{AsHost, AsStaged};
 use super::variants::Pending;
 use crate::capture::recorder::{build, fail};
 use crate::value::element::Element;

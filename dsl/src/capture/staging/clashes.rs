@@ -17,7 +17,7 @@
 
 use half::{bf16, f16};
 
-use super::sides::Probe;
+use super::probe::Probe;
 use crate::value::number::{Exp, Float, Int, Num, Prim};
 
 /// Implemented by a group of methods if `Exp<T>` has them.

@@ -37,12 +37,21 @@ pub fn in_bounds(index: Exp<usize>, len: Exp<usize>) -> Exp<bool> {
     ok
 }
 
+/// The leaves that the elements of an array have at one position, such as the `x` of every `Point`.
+enum Column {
+    Scalars(Vec<ir::Value>),
+    Arrays(Vec<Leaf>),
+}
+
 /// Transposes the leaves of `elements`: returns one column for each leaf of the element type.
-fn columns(elements: impl Iterator<Item = impl Parts>) -> Vec<Result<Vec<ir::Value>, Vec<Leaf>>> {
+fn columns(elements: impl Iterator<Item = impl Parts>) -> Vec<Column> {
     let rows: Vec<Vec<Leaf>> = elements.map(leaves).collect();
     let column = |at: usize| {
         let scalar = |row: &Vec<Leaf>| if let Leaf::Scalar(word) = row[at] { Some(word) } else { None };
-        rows.iter().map(scalar).collect::<Option<_>>().ok_or_else(|| rows.iter().map(|row| row[at]).collect())
+        match rows.iter().map(scalar).collect() {
+            Some(scalars) => Column::Scalars(scalars),
+            None => Column::Arrays(rows.iter().map(|row| row[at]).collect()),
+        }
     };
     (0..rows.first().map_or(0, Vec::len)).map(column).collect()
 }
@@ -57,7 +66,10 @@ fn choose<V: Parts>(len: usize, index: Exp<usize>, element: impl Fn(usize) -> V)
     let among = |arrays: Vec<Leaf>| {
         (1..len).fold(arrays[0], |others, at| select_leaf(index.equals(lit(at)).word(), arrays[at], others))
     };
-    from_leaves(columns((0..len).map(element)).into_iter().map(|column| column.map_or_else(among, pick)))
+    from_leaves(columns((0..len).map(element)).into_iter().map(|column| match column {
+        Column::Scalars(values) => pick(values),
+        Column::Arrays(arrays) => among(arrays),
+    }))
 }
 
 /// Returns `elements[index]`, without a bounds check.
@@ -79,11 +91,13 @@ fn replace<V: Value>(elements: &mut [V], index: Exp<usize>, old: V, new: V) {
     let parts = columns(elements.iter().copied()).into_iter().zip(leaves(old).into_iter().zip(leaves(new)));
     for (at, (column, (_, new))) in parts.enumerate().filter(|(_, (_, (old, new)))| old != new) {
         let changed: Vec<Leaf> = match (column, new) {
-            (Ok(values), Leaf::Scalar(word)) => build(|builder| builder.put(values, index.word(), word))
-                .into_iter()
-                .map(Leaf::Scalar)
-                .collect(),
-            (Err(arrays), _) => (0..)
+            (Column::Scalars(values), Leaf::Scalar(word)) => {
+                build(|builder| builder.put(values, index.word(), word))
+                    .into_iter()
+                    .map(Leaf::Scalar)
+                    .collect()
+            }
+            (Column::Arrays(arrays), _) => (0..)
                 .zip(arrays)
                 .map(|(at, old)| select_leaf(index.equals(lit(at)).word(), new, old))
                 .collect(),

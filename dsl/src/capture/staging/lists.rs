@@ -10,7 +10,8 @@
 //! let [a, b, ..] = lister.list::<_, 2>(xs, Some(2));
 //! ```
 
-use super::sides::{AsHost, Probe, candidate};
+use super::probe::{Probe, candidate};
+use super::sides::AsHost;
 use crate::control::provided;
 use crate::sequence::{AsSlice, SliceExp};
 use crate::value::number::{Exp, lit};

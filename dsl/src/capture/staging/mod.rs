@@ -26,6 +26,8 @@ mod arguments;
 mod both_sides;
 mod calls;
 mod clashes;
+mod comptime;
+mod default;
 mod index;
 mod lists;
 mod loans;
@@ -33,6 +35,7 @@ mod locals;
 mod operands;
 mod order;
 mod patterns;
+mod probe;
 mod receivers;
 mod report;
 mod sides;
@@ -45,6 +48,8 @@ pub use both_sides::{Callee, Key, StagedVersion, callee, function, name_key, req
 #[cfg(feature = "num-complex")]
 pub(crate) use calls::not_marked;
 pub use clashes::{InNoTrait, InTrait, group};
+pub use comptime::Comptime;
+pub use default::OwnDefault;
 pub use index::{AssignIndexed, Get, in_bounds, require_same_for_index};
 pub(crate) use index::{Slot, element_at, replace_element};
 pub use loans::LoanGuard;
@@ -52,13 +57,11 @@ pub(crate) use loans::Loans;
 pub use locals::{Tracked, keep};
 pub use order::Order;
 pub use patterns::{Name, Tests, Variable, behind_reference, peeled, written};
+pub use probe::{Probe, blank_staged, host, never_run, nothing, probe, probe_pair, probe_type};
 pub use receivers::Called;
 pub(crate) use report::panic_with_text;
 pub use report::{Shown, panic_unless, print};
-pub use sides::{
-    AsHost, AsStaged, Comptime, Operand, OwnDefault, Probe, blank_staged, host, never_run, nothing, probe,
-    probe_pair, probe_type,
-};
+pub use sides::{AsHost, AsStaged, Operand};
 pub use signature::{Argument, Namesake, StandsFor};
 pub use trail::Trail;
 pub use unchanged::{ArrayElement, CapturedVariable, HostValue, unchanged};
@@ -79,6 +82,7 @@ pub mod methods {
         MeasuredShared as _, Reversal as _, StagedCallee as _,
     };
     pub use super::clashes::{CoveredReceiver as _, OtherReceiver as _};
+    pub use super::default::{DefaultOfHost as _, DefaultOfKernel as _, NoDefault as _};
     pub use super::index::{AssignIndexed as _, Get as _, GetFromHost as _, GetIndexed as _, Slots as _};
     pub use super::lists::{ListedArray as _, ListedOther as _, ListedSlice as _};
     pub use super::locals::{ByReference as _, ByValue as _};
@@ -95,10 +99,9 @@ pub mod methods {
     };
     pub use super::sides::{
         CastEnum as _, CastHost as _, CastNumber as _, CastValue as _, ComparedHost as _, ComparedOther as _,
-        ComparedSlice as _, ComparedValue as _, DefaultOfHost as _, DefaultOfKernel as _, HeldHost as _,
-        HeldReference as _, HeldValue as _, HostKind as _, HostPart as _, LiftedElement as _,
-        LiftedHost as _, LiftedScalar as _, NoDefault as _, ShownHost as _, ShownPart as _, StagedKind as _,
-        StagedPart as _, TargetCopy as _, TargetReference as _,
+        ComparedSlice as _, ComparedValue as _, HeldHost as _, HeldReference as _, HeldValue as _,
+        HostKind as _, HostPart as _, LiftedElement as _, LiftedHost as _, LiftedScalar as _, ShownHost as _,
+        ShownPart as _, StagedKind as _, StagedPart as _, TargetCopy as _, TargetReference as _,
     };
     pub use super::variants::{
         BuiltElement as _, BuiltHost as _, NamedElement as _, NamedHost as _, NamedReference as _,

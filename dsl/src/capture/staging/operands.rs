@@ -8,7 +8,7 @@
 //! a + b   =>   a + (&&&probe_pair(&a, &b)).__operand().of(b)
 //! ```
 
-use super::sides::{Probe, candidate};
+use super::probe::{Probe, candidate};
 use crate::value::Value;
 use crate::value::number::Exp;
 

@@ -22,7 +22,7 @@
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
-use super::sides::{Probe, candidate};
+use super::probe::{Probe, candidate};
 use crate::value::number::Exp;
 
 /// A type whose operators are built into Rust. `f16` and `bf16` are not such types: their operators are

@@ -23,7 +23,8 @@ use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::{mem, slice};
 
-use super::sides::{AsElement, AsHost, AsScalar, AsStaged, Probe, candidate};
+use super::probe::{Probe, candidate};
+use super::sides::{AsElement, AsHost, AsScalar, AsStaged};
 use crate::value::element::{Element, lift};
 use crate::value::number::{Exp, Prim, lit, matches_constant};
 use crate::value::{Parts, Value, words};

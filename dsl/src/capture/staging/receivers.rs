@@ -14,7 +14,8 @@ use std::ops::Index;
 
 use super::Trail;
 use super::index::{Slot, Slots};
-use super::sides::{AsElements, AsHost, Probe, candidate};
+use super::probe::{Probe, candidate};
+use super::sides::{AsElements, AsHost};
 use crate::array::{Mutable, Pull};
 use crate::capture::recorder::{fail, here};
 use crate::sequence::{AsSlice, Iter, Iterate, SliceExp, SliceMutExp};

@@ -33,6 +33,14 @@ pub struct Shown {
     types: Vec<Type>,
 }
 
+/// Where the host finds the bits of one scalar of an argument.
+enum Bits {
+    /// The scalar is a constant, with these bits.
+    Constant(u64),
+    /// The device records the scalar, at this position among the message's words.
+    Recorded(usize),
+}
+
 impl AsStaged {
     /// Adds the run-time scalars of `value` to `shown`. Returns a closure that rebuilds the host value from
     /// the words that the device recorded.
@@ -46,10 +54,14 @@ impl AsStaged {
             shown.types.push(word.ty());
             shown.words.len() - 1
         };
-        let sources: Vec<Result<u64, usize>> =
-            words(value.__peeled()).into_iter().map(|word| word.known().ok_or_else(|| place(word))).collect();
+        let source =
+            |word: ir::Value| word.known().map_or_else(|| Bits::Recorded(place(word)), Bits::Constant);
+        let sources: Vec<Bits> = words(value.__peeled()).into_iter().map(source).collect();
         move |words| {
-            let mut bits = sources.iter().map(|source| source.unwrap_or_else(|at| words[at]));
+            let mut bits = sources.iter().map(|source| match *source {
+                Bits::Constant(bits) => bits,
+                Bits::Recorded(at) => words[at],
+            });
             T::__from_scalars(0, &mut |_| bits.next().unwrap_or(0))
         }
     }

@@ -12,52 +12,17 @@
 //! To *lift* a host value is to make it a constant of the kernel. `known` goes the other way, for a staged
 //! value that is a constant.
 
-use std::cmp::Ordering;
-use std::marker::PhantomData;
 use std::ops::Deref;
 
 use super::locals::Frozen;
+use super::probe::{Probe, candidate};
 use crate::array;
 use crate::capture::recorder::{build, fail, here};
 use crate::sequence::{AsSlice, Consumers};
 use crate::value::element::{Element, known, lift};
-use crate::value::enums::{Fieldless, OptionExp, OrderingExp, ResultExp};
+use crate::value::enums::Fieldless;
 use crate::value::number::{Equal, Exp, Prim, equal, lit};
 use crate::value::{Leaf, Parts, Stage, Value, leaves};
-
-/// Carries the type of an expression, for method lookup to specialise on. It holds no value.
-pub struct Probe<T>(PhantomData<fn() -> T>);
-
-/// Returns a probe of the argument's type.
-pub fn probe<T>(_: &T) -> Probe<T> {
-    Probe(PhantomData)
-}
-
-/// Returns a probe of `T`.
-pub fn probe_type<T>() -> Probe<T> {
-    Probe(PhantomData)
-}
-
-/// Returns a probe of both arguments' types, as a tuple.
-pub fn probe_pair<A, B>(_: &A, _: &B) -> Probe<(A, B)> {
-    Probe(PhantomData)
-}
-
-/// Declares one candidate: a trait whose method returns `$Tag`, implemented for `$Probe` where the bounds
-/// hold. Among the candidates for one method, more `&`s in `$Probe` mean a higher priority.
-macro_rules! candidate {
-    ($Trait:ident::$method:ident -> $Tag:ident for<$($T:ident),*> $Probe:ty $(where $($bounds:tt)*)?) => {
-        pub trait $Trait {
-            fn $method(&self) -> $Tag {
-                $Tag
-            }
-        }
-
-        impl<$($T),*> $Trait for $Probe $(where $($bounds)*)? {}
-    };
-}
-
-pub(super) use candidate;
 
 // `__lifter`: lifts an element, and leaves any other value unchanged. Scalars have their own candidate, so
 // that rustc can still infer the type of a host `let n = 3`.
@@ -253,118 +218,4 @@ impl AsHost {
     }
 
     pub fn name<T>(self, _: &T, _: &'static str) {}
-}
-
-/// An argument for a `#[comptime]` parameter of type `T`: either a `T`, or the staged constant that the
-/// caller's macro lifted it to.
-#[diagnostic::on_unimplemented(message = "this `#[comptime]` parameter takes a `{T}`, not a `{Self}`")]
-pub trait Comptime<T> {
-    /// Returns the host value. Refuses the kernel if a staged argument is not a constant.
-    fn __host(self) -> T;
-}
-
-impl<T> Comptime<T> for T {
-    fn __host(self) -> T {
-        self
-    }
-}
-
-impl<T: Prim> Comptime<T> for Exp<T> {
-    fn __host(self) -> T {
-        AsStaged.known(&self)
-    }
-}
-
-impl<T: Element> Comptime<Option<T>> for OptionExp<T::Exp> {
-    fn __host(self) -> Option<T> {
-        AsStaged.known(&self)
-    }
-}
-
-impl<T: Element, E: Element> Comptime<Result<T, E>> for ResultExp<T::Exp, E::Exp> {
-    fn __host(self) -> Result<T, E> {
-        AsStaged.known(&self)
-    }
-}
-
-impl Comptime<Ordering> for OrderingExp {
-    fn __host(self) -> Ordering {
-        AsStaged.known(&self)
-    }
-}
-
-impl<T: Prim, const N: usize> Comptime<[T; N]> for [Exp<T>; N] {
-    fn __host(self) -> [T; N] {
-        AsStaged.known(&self)
-    }
-}
-
-macro_rules! tuple_comptime {
-    () => {};
-    ($($T:ident $i:tt),+) => {
-        impl<$($T: Prim),+> Comptime<($($T,)+)> for ($(Exp<$T>,)+) {
-            fn __host(self) -> ($($T,)+) {
-                AsStaged.known(&self)
-            }
-        }
-    };
-}
-
-for_tuples!(tuple_comptime);
-
-/// The trait that `#[kernel] impl Default` implements, since `derive(Element)` has already implemented
-/// `Default` for the staged type.
-pub trait OwnDefault {
-    fn default() -> Self;
-}
-
-/// The first candidate: the user's `#[kernel] impl Default`.
-pub trait DefaultOfKernel<T: Stage<Exp: OwnDefault>> {
-    fn __default(&self) -> T::Exp {
-        OwnDefault::default()
-    }
-}
-
-impl<T: Stage<Exp: OwnDefault>> DefaultOfKernel<T> for &&Probe<T> {}
-
-/// The second candidate: the host type's `Default`, lifted.
-pub trait DefaultOfHost<T: Element + Default> {
-    fn __default(&self) -> T::Exp {
-        lift(T::default())
-    }
-}
-
-impl<T: Element + Default> DefaultOfHost<T> for &Probe<T> {}
-
-/// The last candidate, which refuses the kernel.
-pub trait NoDefault<T: Stage> {
-    fn __default(&self) -> T::Exp {
-        fail(format!(
-            "`{}` has no default value; derive or implement `Default` for it",
-            std::any::type_name::<T>()
-        ))
-    }
-}
-
-impl<T: Stage> NoDefault<T> for Probe<T> {}
-
-/// Stands for a value of the host type of `V`, in code that is type-checked but never run.
-pub fn host<V: Value>(_: &V) -> V::Host {
-    unreachable!("only the type is wanted")
-}
-
-/// Starts code that is type-checked but never run. rustc does not check the moves and borrows that follow.
-pub fn never_run() -> ! {
-    unreachable!("only the types are wanted")
-}
-
-/// Stands for a value of type `T`, in code that is type-checked but never run.
-pub fn nothing<T>() -> T {
-    never_run()
-}
-
-/// Returns a blank value of the staged type of `S`. The closure holds the user's struct literal, from which
-/// rustc infers `S`. It is never called.
-pub fn blank_staged<S: Stage>(_literal: impl FnOnce() -> S) -> S::Exp {
-    S::Exp::__blank()
 }

@@ -23,7 +23,8 @@ use std::mem;
 use std::ops::Deref;
 
 use super::patterns::{Copies, Lends};
-use super::sides::{AsElement, AsHost, AsStaged, Probe, candidate};
+use super::probe::{Probe, candidate};
+use super::sides::{AsElement, AsHost, AsStaged};
 use crate::capture::recorder::{fail, here};
 use crate::value::element::{Element, known, lift, zeroed};
 use crate::value::enums::{NamedField, OptionExp, Record, ResultExp, variant_of};
