@@ -56,7 +56,8 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     staged.into()
 }
 
-/// A kernel written inline, as a closure. Host variables that it mentions are moved in, and become constants.
+/// Defines a kernel inline, as a closure. Host variables that the closure mentions are moved in, and become
+/// constants.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -72,9 +73,10 @@ pub fn kernel_fn(closure: TokenStream) -> TokenStream {
     kernel::closure(&parse_macro_input!(closure)).into()
 }
 
-/// Inside a kernel: ordinary host Rust, which runs once, at capture.
+/// Runs ordinary host Rust inside a kernel, once, at capture.
 ///
-/// It may mention the kernel's variables if their values are known then. Outside a kernel it is just its argument.
+/// The code may mention the kernel's variables if their values are known at capture. Outside a kernel, the
+/// macro expands to its argument.
 #[proc_macro]
 pub fn comptime(expr: TokenStream) -> TokenStream {
     expr
@@ -82,10 +84,11 @@ pub fn comptime(expr: TokenStream) -> TokenStream {
 
 /// Lets a struct or an enum of plain data be used in kernels and stored in vectors.
 ///
-/// A struct has the layout that it has on the host. An enum is converted when it is copied to or from the device.
+/// A struct has the layout that it has on the host. An enum is converted when it is copied to or from the
+/// device.
 ///
-/// For `Complex` it also makes `ComplexExp`, which stands for the struct at capture. Import that too in a module
-/// that holds a `#[kernel] impl` for the struct.
+/// For a type `Complex` it also defines `ComplexExp`, the staged type that stands for `Complex` at capture.
+/// Import that too in a module that holds a `#[kernel] impl` for the struct.
 ///
 /// ```
 /// # use pitchstone::prelude::*;

@@ -41,7 +41,8 @@ pub(crate) struct Context {
     /// The level of the innermost `Par` or `Lanes` statement. It is higher than `level` while all the threads
     /// of a group evaluate one element's closure with the same arguments.
     pub running: Level,
-    /// How many closures of views (such as that of `map`) are being evaluated. They must not write memory.
+    /// How many closures of views (such as that of `map`) are being evaluated. They must not write to outer
+    /// arrays.
     pub views: u32,
     /// How many sealed regions are open. Code in one may not change an ambient variable from outside it.
     pub seals: u32,

@@ -214,8 +214,8 @@ struct Version<'a> {
     of_impl: &'a Generics,
 }
 
-/// The parameter types of both versions of a function, without any `impl Trait`, so that they can be written in
-/// an `impl`'s header.
+/// The parameter types of both versions of a function, without any `impl Trait`, so that they can be written
+/// in an `impl`'s header.
 struct NamedInputs {
     host: Vec<Type>,
     staged: Vec<Type>,

@@ -358,28 +358,7 @@ impl Stager {
                     __value => { #check (&&#p::probe(&__value)).__measurer().#function(__value) }
                 });
             }
-            _ if self.may_be_users(path) => {
-                // A lone name may be a closure of the host, so borrow it: a call must not move it.
-                let func = match segments.len() {
-                    1 => {
-                        let (key, first) = (name_key(last), self.first_argument(call));
-                        let first = first.unwrap_or_else(|| quote_spanned!(span=> #p::AsHost));
-                        quote_spanned!(span=> #p::function(match &#func {
-                            __function => (&&&&&&#p::callee::<_, _, 0, #key>(__function, &#first)).__resolve(__function)
-                        }))
-                    }
-                    _ => self.resolved(path, func, self.first_argument(call)),
-                };
-                let args = self.arguments_for_either_side(&call.args, false);
-                if !self.may_call_host {
-                    return quote_spanned!(at=> #func(#(#args),*));
-                }
-                let called = quote_spanned!(span=> #p::function(__called));
-                let call = quote_spanned!(at=> #called(#(#args),*));
-                return quote_spanned!(span=> (match #func {
-                    __called => match (&&#p::probe(&__called)).__mode() { __mode => #call }
-                }));
-            }
+            _ if self.may_be_users(path) => return self.user_call(path, last, func, call),
             _ => func,
         };
         let outer_literals = self.wide_literals.len();
@@ -392,6 +371,39 @@ impl Stager {
         let args = self.arguments(&call.args);
         self.wide_literals.truncate(outer_literals);
         quote_spanned!(at=> #func(#(#args),*))
+    }
+
+    /// Stages a call of what may be a user's function, marked or not. `last` is the last segment of `path`,
+    /// and `func` is the staged path.
+    fn user_call(
+        &mut self,
+        path: &ExprPath,
+        last: &Ident,
+        func: TokenStream,
+        call: &ExprCall,
+    ) -> TokenStream {
+        let (at, span) = (call.paren_token.span.join(), generated(path.span()));
+        let p = private(span);
+        // A lone name may be a closure of the host, so borrow it: a call must not move it.
+        let func = match path.path.segments.len() {
+            1 => {
+                let (key, first) = (name_key(last), self.first_argument(call));
+                let first = first.unwrap_or_else(|| quote_spanned!(span=> #p::AsHost));
+                quote_spanned!(span=> #p::function(match &#func {
+                    __function => (&&&&&&#p::callee::<_, _, 0, #key>(__function, &#first)).__resolve(__function)
+                }))
+            }
+            _ => self.resolved(path, func, self.first_argument(call)),
+        };
+        let args = self.arguments_for_either_side(&call.args, false);
+        if !self.may_call_host {
+            return quote_spanned!(at=> #func(#(#args),*));
+        }
+        let called = quote_spanned!(span=> #p::function(__called));
+        let call = quote_spanned!(at=> #called(#(#args),*));
+        quote_spanned!(span=> (match #func {
+            __called => match (&&#p::probe(&__called)).__mode() { __mode => #call }
+        }))
     }
 
     /// Stages a struct literal, as assignments to the fields of a blank staged struct. The macro cannot name

@@ -55,8 +55,8 @@ pub struct StagedRegion {
     diverges: bool,
 }
 
-/// Parses the attributes of a loop. Returns whether it has `#[unroll]` and the argument of its `#[pipeline]`, or
-/// a compile error.
+/// Parses the attributes of a loop. Returns whether it has `#[unroll]` and the argument of its `#[pipeline]`,
+/// or a compile error.
 fn loop_attributes(attrs: &[Attribute], head: &Head<'_>) -> Result<(bool, Option<Expr>), TokenStream> {
     let unrolls = || attrs.iter().filter(|attr| attr.path().is_ident("unroll"));
     if let Some(attr) = unrolls().find(|attr| attr.meta.require_path_only().is_err()) {

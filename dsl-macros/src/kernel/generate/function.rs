@@ -91,8 +91,9 @@ impl Visit<'_> for BodyScan {
     }
 }
 
-/// Finds the type parameters of `sig` that only `#[comptime]` parameters use, and marks them in `types` as host
-/// types. Returns the parameters, of `sig` or in `of_impl`, that rustc could not infer from staged arguments.
+/// Finds the type parameters of `sig` that only `#[comptime]` parameters use, and marks them in `types` as
+/// host types. Returns the parameters, of `sig` or in `of_impl`, that rustc could not infer from staged
+/// arguments.
 fn classify_type_params(types: &mut Types, sig: &Signature, of_impl: &[Ident]) -> Vec<Ident> {
     let typed = || {
         sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None })
@@ -215,8 +216,8 @@ impl Stager {
             matches!(&*receiver.ty, Type::Reference(it) if it.mutability.is_some());
     }
 
-    /// Stages a function's parameter in place, and declares its names. Appends to `prologue` the statements that
-    /// convert the argument and bind those names. `uninferable` comes from [`classify_type_params`].
+    /// Stages a function's parameter in place, and declares its names. Appends to `prologue` the statements
+    /// that convert the argument and bind those names. `uninferable` comes from [`classify_type_params`].
     fn typed_parameter(
         &mut self,
         input: &mut syn::PatType,

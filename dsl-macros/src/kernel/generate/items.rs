@@ -157,7 +157,8 @@ pub fn implementation(mut item: ItemImpl) -> (TokenStream, Option<TokenStream>) 
 }
 
 /// Stages the trait that `item` implements, if any, whose last segment is `name`. Some traits of `std` are
-/// replaced by the library's, and some are a compile error. `host` is the type that the `impl` was written for.
+/// replaced by the library's, and some are a compile error. `host` is the type that the `impl` was written
+/// for.
 fn stage_implemented_trait(
     item: &mut ItemImpl,
     name: &str,

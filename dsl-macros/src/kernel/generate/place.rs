@@ -246,8 +246,8 @@ impl Stager {
         Some(quote_spanned!(span=> (#whole)))
     }
 
-    /// Moves the operands of `staged_place` into fresh variables, so that they are evaluated once and in order.
-    /// Returns those variables.
+    /// Moves the operands of `staged_place` into fresh variables, so that they are evaluated once and in
+    /// order. Returns those variables.
     pub(super) fn hoist(&mut self, staged_place: &mut StagedPlace<'_>) -> Operands {
         let mut operands = Operands::default();
         let root = staged_place.root_is_operand.then_some(&mut staged_place.root);

@@ -44,7 +44,7 @@ pub struct Local {
     /// Whether the local is passed to operators without a probe for a reference: either it is declared as a
     /// number, or rustc may need the operator to infer its type.
     pub is_plain_operand: bool,
-    /// Whether an `#[unroll]` loop binds it.
+    /// Whether the local is the variable of an `#[unroll]` loop.
     pub is_counter: bool,
     pub alias: Option<Alias>,
     /// Whether the declaration shows that the local is a `&mut`.

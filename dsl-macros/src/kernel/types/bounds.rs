@@ -1,7 +1,7 @@
 //! Maps bounds to their staged forms.
 //!
-//! A kernel's code operates on staged values, so a bound that provides operations must move to the staged type.
-//! A bound that describes the data, such as `Copy` or `Element`, stays:
+//! A kernel's code operates on staged values, so a bound that provides operations must move to the staged
+//! type. A bound that describes the data, such as `Copy` or `Element`, stays:
 //!
 //! ```text
 //! T: Copy + Add<Output = T>   =>   T: Copy + Stage, Staged<T>: Add<Output = Staged<T>>

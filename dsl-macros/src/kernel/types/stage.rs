@@ -1,7 +1,7 @@
 //! Maps a type to its staged form.
 //!
-//! Tuples, arrays and references keep their structure. For any other type that the macro does not recognise, it
-//! writes the projection `Staged<T>`, and rustc finds the staged type:
+//! Tuples, arrays and references keep their structure. For any other type that the macro does not recognise,
+//! it writes the projection `Staged<T>`, and rustc finds the staged type:
 //!
 //! ```text
 //! [f32; 4]        =>   [Exp<f32>; 4]

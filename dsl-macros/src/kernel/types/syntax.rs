@@ -12,7 +12,7 @@ use crate::kernel::refuse_all;
 
 const PRIMITIVES: &str = "bool char u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f16 bf16 f32 f64";
 
-/// The bounds that stay on the host type. Any other bound moves to the staged type.
+/// The bounds that stay on the host type. Any other trait bound moves to the staged type.
 pub const HOST_BOUNDS: &str = "Element Num Int Float Copy Clone Send Sync Sized Debug Display Default";
 
 pub const COMPARISONS: &str = "PartialEq Eq PartialOrd Ord";

@@ -10,8 +10,8 @@
 //! ```
 //!
 //! The methods take `&self`, so the receiver `&&Probe<T>` fits the first candidate exactly. If its bound does
-//! not hold, method lookup dereferences the receiver to `&Probe<T>`, which fits the second. The choice is made
-//! where the macro wrote the call, so in a generic function it follows the function's bounds.
+//! not hold, method lookup dereferences the receiver to `&Probe<T>`, which fits the second. The choice is
+//! made where the macro wrote the call, so in a generic function it follows the function's bounds.
 
 use std::marker::PhantomData;
 
