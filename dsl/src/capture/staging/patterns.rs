@@ -177,7 +177,7 @@ pub fn behind_reference<'a, T>(_: T) -> &'a (T,) {
 /// ```
 ///
 /// A new variable is then a reference, with the same type as `part`, and a constant is not. Autoref
-/// specialisation compares `Part` with `Named`, and returns [`Variable`] or [`Constant`]. `Read` is the
+/// specialisation compares `Part` with `Named`, and returns [`Variable`] or `Constant`. `Read` is the
 /// closure's type.
 pub struct Name<Part, Named, Read>(PhantomData<(Mention<Part>, Mention<Named>, Mention<Read>)>);
 

@@ -16,7 +16,7 @@ use crate::value::{Stage, Value};
 ///
 /// Inference must work in both directions. A call `f(x)` must infer `T` from the argument, which the bound on
 /// `X` allows. `capture(f::<u32>)` must infer `X` from `T`, which normalising this alias allows, through
-/// [`Tied`].
+/// `Tied`.
 pub type Argument<T, X> = <(T, X) as Tied>::Staged;
 
 /// Implemented for `(T, X)` only if `X` is the staged type of `T`, so that rustc infers `X` from `T`.
