@@ -1,4 +1,10 @@
-//! `=`, `+=` and their kin, in Rust's order of evaluation.
+//! Generates assignments and compound assignments, in Rust's order of evaluation.
+//!
+//! ```text
+//! a[i] = f()        =>   let value = f(); a.__set(i, value, &trail);
+//! (x, y) = (y, x)   =>   let value = (y, x); let (p, q) = value; x = p; y = q;
+//! a[i] += f()       =>   let value = f(); *a.__slot(i, &trail) += value;
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -7,8 +13,8 @@ use syn::{BinOp, Expr};
 
 use super::Stager;
 use super::numbers::right_operand;
-use super::place::Access;
-use super::scope::Kind;
+use super::place::IndexAccess;
+use super::scope::LocalKind;
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::peeled;
 use crate::kernel::parse::place::{Place, Step};
@@ -16,7 +22,7 @@ use crate::kernel::refuse_all;
 use crate::paths::{generated, private};
 
 impl Stager {
-    /// `target = value`. The value comes first, and then the target's operands.
+    /// Stages `target = value`. The value is evaluated first, and then the target's operands.
     pub(super) fn assign(&mut self, target: &Expr, value: &Expr) -> TokenStream {
         let span = generated(target.span());
         let (value, name) = (self.expr(value), self.fresh("value", span));
@@ -24,6 +30,8 @@ impl Stager {
         quote_spanned!(span=> { let #name = #value; #assignment })
     }
 
+    /// Generates the assignment of the variable `value` to `target`, which may be a tuple or an array of
+    /// places.
     fn assign_to(&mut self, target: &Expr, value: &Ident) -> TokenStream {
         let span = generated(target.span());
         let assignment = match peeled(target) {
@@ -52,31 +60,36 @@ impl Stager {
         quote_spanned!(span=> #assignment;)
     }
 
+    /// Generates the assignment of the variable `value` to one place, or the error if the place cannot
+    /// change.
     fn store(&mut self, place: &Place<'_>, value: &Ident) -> Result<TokenStream, TokenStream> {
         self.change(place)?;
-        let (span, mut route) = (generated(place.span), self.route(place));
-        let operands = self.hoist(&mut route);
+        let (span, mut staged_place) = (generated(place.span), self.staged_place(place));
+        let operands = self.hoist(&mut staged_place);
         let assignment = match place.steps.last() {
-            Some(Step::Index(_)) => route.walk(Access::Set(value)),
+            Some(Step::Index(_)) => staged_place.emit(IndexAccess::Set(value)),
             _ => {
-                let target = route.walk(Access::Update);
+                let target = staged_place.emit(IndexAccess::Update);
                 quote_spanned!(span=> #target = #value)
             }
         };
         Ok(operands.around(span, &quote_spanned!(span=> { #assignment; })))
     }
 
-    /// `target op= value`. For primitive types the value comes first, and for others the target's operands.
+    /// Stages `target op= value`.
+    ///
+    /// Rust evaluates the value first for primitive types, and the target's operands first for others. If the
+    /// order can matter, both are generated, and the library's `staging::order` selects one.
     pub(super) fn update(&mut self, target: &Expr, op: &BinOp, value: &Expr) -> TokenStream {
         let place = Place::of(target);
         let (span, staged, name) = (generated(place.span), self.expr(value), self.fresh("value", place.span));
         if let Err(error) = self.change(&place) {
             return quote_spanned!(span=> { let #name = #staged; #error; });
         }
-        let mut route = self.route(&place);
-        let (operands, target) = (self.hoist(&mut route), route.walk(Access::Update));
+        let mut staged_place = self.staged_place(&place);
+        let (operands, target) = (self.hoist(&mut staged_place), staged_place.emit(IndexAccess::Update));
         let evaluation = quote_spanned!(span=> let #name = #staged;);
-        let (borrowed, may_lend) = (quote_spanned!(span=> (*__target)), self.may_lend_number(value));
+        let (borrowed, may_lend) = (quote_spanned!(span=> (*__target)), self.may_be_borrowed_number(value));
         let copy = may_lend.then(|| {
             let operand = right_operand(value.span(), &borrowed, &name);
             quote_spanned!(span=> let #name = #operand;)
@@ -91,7 +104,7 @@ impl Stager {
         let value_first = operands.around(span, &quote_spanned!(span=> { #update; }));
 
         let (early, late) = (Effects::of(place.operands()), Effects::of([value]));
-        let is_mutable = |name: &Ident| self.scope.is(name, Kind::Mutable);
+        let is_mutable = |name: &Ident| self.scope.is(name, LocalKind::Mutable);
         if !early.disturb(&late, is_mutable) && !late.disturb(&early, is_mutable) {
             return quote_spanned!(span=> { #evaluation #value_first; });
         }
@@ -121,9 +134,10 @@ impl Stager {
     }
 }
 
+/// Generates `target op= value` on operands that are staged already.
 fn apply(span: Span, target: &TokenStream, op: &BinOp, value: &Ident) -> TokenStream {
     match op {
-        // These can panic, and a call gives that the line of its own tokens.
+        // Division can panic. As a call with the operator's span, it reports the operator's line.
         BinOp::DivAssign(op) => {
             quote_spanned!(op.span()=> ::core::ops::DivAssign::div_assign(&mut #target, #value))
         }

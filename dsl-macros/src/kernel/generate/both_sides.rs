@@ -1,7 +1,16 @@
-//! `#[kernel(host)]` on a function or an `impl`: the item as it was written, and a staged twin beside it.
+//! `#[kernel(host)]` on a function or an `impl`: keeps the item for the host, and adds a staged version.
 //!
-//! A method needs nothing more, since its receiver's type decides which is called. A function that a kernel names by a
-//! path gets an implementation of `Twin`, which the library explains.
+//! ```text
+//! #[kernel(host)] fn sq(x: f32) -> f32 { x * x }
+//!
+//! fn sq(x: f32) -> f32 { x * x }
+//! impl<F: Fn(f32) -> f32> StagedVersion<Marker, F> for Key<0, hash("sq")> {
+//!     fn staged_version() -> fn(Exp<f32>) -> Exp<f32> { fn sq(x: Exp<f32>) -> Exp<f32> { x * x } sq }
+//! }
+//! ```
+//!
+//! A method call needs no such registration, since the receiver's type selects the version. The library's
+//! `staging::both_sides` explains how a call by path finds the `StagedVersion`.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
@@ -17,8 +26,8 @@ use crate::kernel::types::{Types, bare_name, function_pointer};
 use crate::options::Options;
 use crate::paths::{name_key, private};
 
-/// Makes an item plain Rust: it drops the attributes that only kernels have, and lets generic code call the methods
-/// of `#[kernel(host)]` traits.
+/// A visitor that makes an item plain Rust. It drops the attributes that only kernels have, and adds the
+/// `Sided` bounds that generic code needs to call the methods of `#[kernel(host)]` traits.
 pub struct ForHost;
 
 impl VisitMut for ForHost {
@@ -55,6 +64,7 @@ impl VisitMut for ForHost {
     }
 }
 
+/// Expands `#[kernel(host)]` on a function.
 pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
     let mut host = item.clone();
     ForHost.visit_item_fn_mut(&mut host);
@@ -62,19 +72,20 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
     item.attrs.retain(|attr| attr.path().is_ident("allow") || attr.path().is_ident("track_caller"));
     let (p, vis, name) = (private(Span::mixed_site()), &host.vis, &host.sig.ident);
     let definition = items::staged_function(&mut item, options);
-    let (marker, scoped) = (format_ident!("__marker_of_{}", name), format_ident!("__twin_of_{}", name));
-    let twin = Twin {
+    let (marker, scoped) =
+        (format_ident!("__marker_of_{}", name), format_ident!("__staged_version_of_{}", name));
+    let both = BothSides {
         marker: &marker,
         vis,
         cfgs: &cfgs,
         owner: quote!({ #p::name_key(::core::module_path!()) }),
-        host: (name.to_token_stream(), host.sig.clone(), &Generics::default()),
-        staged: (quote!(#definition #name), item.sig, &Generics::default()),
+        host: Version { path: name.to_token_stream(), sig: host.sig.clone(), of_impl: &Generics::default() },
+        staged: Version { path: quote!(#definition #name), sig: item.sig, of_impl: &Generics::default() },
     };
-    let (implementation, declared) = twin.register();
+    let (implementation, declared) = both.register();
     let (marker, declared, key) =
         (marker_type(&marker, &declared, &quote!(__Signature)), &declared.params, name_key(name));
-    let (declared, of_key) = (declared.iter(), quote!(#p::Twin<#marker, __F>));
+    let (declared, of_key) = (declared.iter(), quote!(#p::StagedVersion<#marker, __F>));
     let function = quote!(<#p::Key<0, #key> as #of_key>::Function);
     quote! {
         #[allow(unused_parens)]
@@ -82,7 +93,7 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
 
         #implementation
 
-        // While it is in scope, this function comes before others of its name.
+        // Where this trait is in scope, the function takes precedence over others with its name.
         #(#cfgs)*
         #[doc(hidden)]
         #[allow(non_camel_case_types, dead_code)]
@@ -97,19 +108,20 @@ pub fn function(mut item: ItemFn, options: Options) -> TokenStream {
             #p::Key<0, #key>: #of_key,
         {
             fn __resolve<__G>(&self, _: __G) -> #function {
-                <#p::Key<0, #key> as #of_key>::twin()
+                <#p::Key<0, #key> as #of_key>::staged_version()
             }
         }
     }
 }
 
+/// Expands `#[kernel(host)]` on an `impl`.
 pub fn implementation(item: ItemImpl) -> TokenStream {
     let mut host = item.clone();
     ForHost.visit_item_impl_mut(&mut host);
     let (staged, _) = items::implementation(item.clone());
     let (mut types, written_trait) =
         (Types::default().with(&item.generics), item.trait_.as_ref().map(|each| &each.1));
-    let twin_type = types.stage_self(&item.self_ty, written_trait.is_some());
+    let staged_type = types.stage_self(&item.self_ty, written_trait.is_some());
     types.host_self = Some((*item.self_ty).clone());
     let (mut staged_generics, mut staged_trait) = (item.generics.clone(), written_trait.cloned());
     types.stage_generics(&mut staged_generics);
@@ -119,11 +131,12 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
         _ => 1,
     };
     let params: Vec<_> = item.generics.type_params().map(|param| param.ident.clone()).collect();
-    let twins = item.items.iter().zip(&host.items).filter_map(|members| {
+    let registrations = item.items.iter().zip(&host.items).filter_map(|members| {
         let (ImplItem::Fn(method), ImplItem::Fn(on_host)) = members else { return None };
         let (name, mut sig, is_method) =
             (&method.sig.ident, method.sig.clone(), method.sig.receiver().is_some());
-        // A trait's method is found on its receiver, even as `Trait::method(x)`. `default` can run at capture.
+        // A trait's method is found through its receiver, even as `Trait::method(x)`. The host's `default`
+        // can simply run at capture.
         if written_trait.is_some() && (is_method || name == "default") {
             return None;
         }
@@ -140,27 +153,27 @@ pub fn implementation(item: ItemImpl) -> TokenStream {
             (quote!(#qualified::#name), sig)
         };
         let (host_path, host_sig) = side(&host.self_ty, written_trait, on_host.sig.clone());
-        let (staged_path, staged_sig) = side(&twin_type, staged_trait.as_ref(), sig);
-        let twin = Twin {
+        let (staged_path, staged_sig) = side(&staged_type, staged_trait.as_ref(), sig);
+        let both = BothSides {
             marker: &Ident::new("Marker", Span::mixed_site()),
             vis: &if written_trait.is_some() { parse_quote!(pub) } else { method.vis.clone() },
             cfgs: &item.attrs.iter().chain(&method.attrs).filter(is_cfg).collect::<Vec<_>>(),
             owner: quote!(#owner),
-            host: (host_path, host_sig, &host.generics),
-            staged: (staged_path, staged_sig, &staged_generics),
+            host: Version { path: host_path, sig: host_sig, of_impl: &host.generics },
+            staged: Version { path: staged_path, sig: staged_sig, of_impl: &staged_generics },
         };
-        let registered = twin.register().0;
+        let registered = both.register().0;
         Some(quote!(const _: () = { #registered };))
     });
-    let twins: TokenStream = twins.collect();
+    let registrations: TokenStream = registrations.collect();
 
-    quote!(#[allow(dead_code, unused_parens)] #host #[allow(dead_code)] #staged #twins)
+    quote!(#[allow(dead_code, unused_parens)] #host #[allow(dead_code)] #staged #registrations)
 }
 
-/// Makes a signature stand outside its `impl`.
+/// A visitor that replaces `Self`, so that a signature can be used outside its `impl`.
 struct WithoutSelf<'a> {
     ty: &'a Type,
-    /// The type with its trait, which associated types need.
+    /// `<Type as Trait>`, for the paths of associated types.
     qualified: &'a TokenStream,
 }
 
@@ -180,15 +193,35 @@ impl VisitMut for WithoutSelf<'_> {
     }
 }
 
-/// One function on both sides. Each side has the path that names it, its signature, and its `impl`'s generics.
-struct Twin<'a> {
+/// A function that exists on both sides, with what is needed to register its staged version.
+struct BothSides<'a> {
+    /// The name of the marker type to define for the function.
     marker: &'a Ident,
     vis: &'a Visibility,
     cfgs: &'a [&'a Attribute],
-    /// The key of its module or type.
+    /// An expression for the hash of the name of the function's module or type.
     owner: TokenStream,
-    host: (TokenStream, Signature, &'a Generics),
-    staged: (TokenStream, Signature, &'a Generics),
+    host: Version<'a>,
+    staged: Version<'a>,
+}
+
+/// The host version or the staged version of a function.
+struct Version<'a> {
+    /// An expression that names the function.
+    path: TokenStream,
+    sig: Signature,
+    /// The generics of the function's `impl`, which are empty for a free function.
+    of_impl: &'a Generics,
+}
+
+/// The parameter types of both versions of a function, without any `impl Trait`, so that they can be written
+/// in an `impl`'s header.
+struct NamedInputs {
+    host: Vec<Type>,
+    staged: Vec<Type>,
+    /// The generic parameters that the types need, and the `where` predicates on them.
+    params: Vec<GenericParam>,
+    bounds: Vec<TokenStream>,
 }
 
 fn input_types(sig: &Signature) -> Vec<Type> {
@@ -199,7 +232,8 @@ fn input_types(sig: &Signature) -> Vec<Type> {
     sig.inputs.iter().map(ty).collect()
 }
 
-/// Calls a closure on each type inside a type, outermost first. If it gives another, that takes the type's place.
+/// A visitor that calls a closure on each type, outermost first. If the closure returns a type, that type
+/// replaces the visited one.
 struct Replace<F>(F);
 
 impl<F: FnMut(&Type) -> Option<Type>> VisitMut for Replace<F> {
@@ -211,7 +245,7 @@ impl<F: FnMut(&Type) -> Option<Type>> VisitMut for Replace<F> {
     }
 }
 
-/// The same parameters, without bounds or defaults and with the lifetimes first.
+/// Returns `params` without bounds or defaults, and with the lifetimes first.
 fn unbounded<'a>(params: impl Iterator<Item = &'a GenericParam>) -> Generics {
     let mut params: Vec<GenericParam> = params
         .map(|param| match param {
@@ -224,7 +258,7 @@ fn unbounded<'a>(params: impl Iterator<Item = &'a GenericParam>) -> Generics {
     parse_quote!(<#(#params),*>)
 }
 
-/// A marker with its own parameters, and then a signature.
+/// Generates the marker type, applied to the `declared` parameters and then to `signature`.
 fn marker_type(marker: &Ident, declared: &Generics, signature: &TokenStream) -> TokenStream {
     let arguments = declared.params.iter().map(|param| match param {
         GenericParam::Lifetime(param) => param.lifetime.to_token_stream(),
@@ -234,26 +268,13 @@ fn marker_type(marker: &Ident, declared: &Generics, signature: &TokenStream) -> 
     quote!(#marker<#(#arguments,)* #signature>)
 }
 
-impl Twin<'_> {
-    /// The marker and the implementations of `Twin`, and the marker's parameters.
-    fn register(&self) -> (TokenStream, Generics) {
-        let Twin {
-            marker,
-            vis,
-            cfgs,
-            owner,
-            host: (host_path, host, of_host),
-            staged: (staged_path, staged, of_staged),
-        } = self;
+impl BothSides<'_> {
+    /// Returns the parameter types of both versions, with a new type parameter in place of each `impl Trait`.
+    /// `types` describes the host version's generics.
+    fn named_inputs(&self, types: &Types) -> NamedInputs {
+        let Version { sig: host, of_impl: of_host, .. } = &self.host;
+        let Version { sig: staged, of_impl: of_staged, .. } = &self.staged;
         let p = private(Span::mixed_site());
-        // A function pointer cannot be given a type that has no name, so only the host can call such a function.
-        let mut is_anonymous = false;
-        Replace(|ty: &Type| {
-            is_anonymous |= matches!(ty, Type::ImplTrait(_));
-            None
-        })
-        .visit_return_type_mut(&mut staged.output.clone());
-        let types = Types::default().with(of_host).with(&host.generics);
         let mut params: Vec<GenericParam> =
             of_staged.params.iter().chain(&staged.generics.params).cloned().collect();
         let clauses = [*of_staged, &staged.generics].into_iter().flat_map(|generics| &generics.where_clause);
@@ -262,7 +283,8 @@ impl Twin<'_> {
         bounds.extend(
             [*of_host, &host.generics].into_iter().flat_map(|generics| types.host_predicates(generics)),
         );
-        // The host's function is never called, so a pointer can stand for each of its closures.
+        // The host function is only named and never called, so a function pointer can stand for each closure
+        // type.
         let pointer = |ty: &Type| bare_name(ty).and_then(|name| types.as_pointer(name));
         let (mut host_inputs, mut staged_inputs) = (input_types(host), input_types(staged));
         for (host_input, staged_input) in host_inputs.iter_mut().zip(&mut staged_inputs) {
@@ -288,6 +310,32 @@ impl Twin<'_> {
             })
             .visit_type_mut(host_input);
         }
+        NamedInputs { host: host_inputs, staged: staged_inputs, params, bounds }
+    }
+
+    /// Generates the marker type and the implementations of `StagedVersion`. Also returns the marker's
+    /// generic parameters.
+    fn register(&self) -> (TokenStream, Generics) {
+        let BothSides {
+            marker,
+            vis,
+            cfgs,
+            owner,
+            host: Version { path: host_path, sig: host, of_impl: of_host },
+            staged: Version { path: staged_path, sig: staged, .. },
+        } = self;
+        let p = private(Span::mixed_site());
+        // A function pointer cannot return `impl Trait`, so such a function is not registered, and only the
+        // host can call it.
+        let mut is_anonymous = false;
+        Replace(|ty: &Type| {
+            is_anonymous |= matches!(ty, Type::ImplTrait(_));
+            None
+        })
+        .visit_return_type_mut(&mut staged.output.clone());
+        let types = Types::default().with(of_host).with(&host.generics);
+        let NamedInputs { host: host_inputs, staged: staged_inputs, params, bounds } =
+            self.named_inputs(&types);
         let declared = unbounded(params.iter());
         let (declarations, params) = (&declared.params, declared.params.iter());
         let mentions = declared.params.iter().filter_map(|param| match param {
@@ -317,8 +365,10 @@ impl Twin<'_> {
         let (host_output, staged_output): (&ReturnType, &ReturnType) = (&host.output, &staged.output);
         let (key, function) = (name_key(&host.ident), quote!(fn(#(#staged_inputs),*) #staged_output));
         let marked = marker_type(marker, &declared, &quote!(fn(#(#host_inputs),*) #host_output));
-        // With the signature among the trait's parameters, the implementation is as private as the types in that.
-        let (lints, of_key) = (function::allowed_lints(Span::mixed_site()), quote!(#p::Twin<#marked, __F>));
+        // The signature is among the trait's arguments, so the implementation is no more public than the
+        // signature's types.
+        let (lints, of_key) =
+            (function::allowed_lints(Span::mixed_site()), quote!(#p::StagedVersion<#marked, __F>));
         let bounds = quote!(where __F: ::core::ops::Fn(#(#host_inputs),*) #host_output, #(#bounds,)*);
         let registered = quote! {
             #definition
@@ -328,7 +378,7 @@ impl Twin<'_> {
             impl<#(#declarations,)* __F> #of_key for #p::Key<0, #key> #bounds {
                 type Function = #function;
 
-                fn twin() -> Self::Function {
+                fn staged_version() -> Self::Function {
                     let marked = #host_path::<#(#for_host),*>;
                     let _: fn(#(#host_inputs),*) #host_output = marked;
                     #p::require_marked::<__F, _>(marked);
@@ -341,8 +391,8 @@ impl Twin<'_> {
             impl<#(#declarations,)* __F> #of_key for #p::Key<#owner, #key> #bounds {
                 type Function = #function;
 
-                fn twin() -> Self::Function {
-                    <#p::Key<0, #key> as #of_key>::twin()
+                fn staged_version() -> Self::Function {
+                    <#p::Key<0, #key> as #of_key>::staged_version()
                 }
             }
         };

@@ -1,4 +1,22 @@
-//! Blocks, conditions, loops and jumps.
+//! Generates blocks, `if`s, loops and jumps, as calls to the library's `control` module.
+//!
+//! ```text
+//! loop {                      let mut target = Loop::new(false);
+//!     if n > 9 { break }      while target.next(state) {
+//!     n += 1;            =>       'body: {
+//! }                                   let mut branch = Branch::new(gt(n, lit(9)), ..);
+//!                                     if branch.then() { 'arm: { target.leave((), state); break 'arm } }
+//!                                     ..
+//!                                     n += lit(1);
+//!                                     target.again(state);
+//!                                 }
+//!                             }
+//!                             target.finish(state)
+//! ```
+//!
+//! `state` is `&mut [&mut n]`, the locals that the construct may change. A jump does not leave the host's
+//! loop: it records an edge, and then skips only the rest of the innermost *region*, so that the other paths
+//! are still recorded.
 
 use std::mem;
 
@@ -9,7 +27,7 @@ use syn::{Attribute, Block, Expr, ExprIf, Label, Lifetime, Local, Pat, Stmt};
 
 use super::binding::Binder;
 use super::function::Parameters;
-use super::scope::{Kind, Mentioned};
+use super::scope::{LocalKind, Mentioned};
 use super::{Region, Stager, Target, TargetKind, items, macros};
 use crate::kernel::parse::library::is_comptime;
 use crate::kernel::parse::pattern::{Arm, Pattern};
@@ -19,15 +37,46 @@ use crate::kernel::refuse;
 use crate::kernel::types::slice_element;
 use crate::paths::{generated, private};
 
-/// What makes a loop go round.
+/// The header of a loop.
 pub enum Head<'a> {
     Forever,
     While(&'a Expr),
     For(&'a Pat, &'a Expr),
 }
 
-/// Makes `span`'s line the current one. It needs the user's own span, or the line would be that of
-/// `#[kernel]`.
+/// The result of staging a [`Region`].
+pub struct StagedRegion {
+    /// The label that a jump in `code` breaks to. The caller must put it on a block around `code`.
+    pub label: Lifetime,
+    code: TokenStream,
+    /// The target that the region was given, which records whether anything has jumped to it.
+    target: Option<Target>,
+    /// Whether every path through `code` ends in a jump.
+    diverges: bool,
+}
+
+/// Parses the attributes of a loop. Returns whether it has `#[unroll]` and the argument of its `#[pipeline]`,
+/// or a compile error.
+fn loop_attributes(attrs: &[Attribute], head: &Head<'_>) -> Result<(bool, Option<Expr>), TokenStream> {
+    let unrolls = || attrs.iter().filter(|attr| attr.path().is_ident("unroll"));
+    if let Some(attr) = unrolls().find(|attr| attr.meta.require_path_only().is_err()) {
+        return Err(refuse(attr.path().span(), "`#[unroll]` takes no arguments: it unrolls the whole loop"));
+    }
+    let unroll = unrolls().next().is_some();
+    let pipeline = attrs.iter().find(|attr| attr.path().is_ident("pipeline"));
+    match pipeline.map(|attr| (attr.path().span(), attr.parse_args::<Expr>())) {
+        Some((_, Ok(stages))) if !unroll && matches!(head, Head::For(..)) => Ok((unroll, Some(stages))),
+        Some((at, _)) => {
+            let message =
+                "`#[pipeline(stages)]` takes a number of stages, and goes on a `for` that is not unrolled";
+            Err(refuse(at, message))
+        }
+        None => Ok((unroll, None)),
+    }
+}
+
+/// Generates a statement that makes the line of `span` the recorder's current line. It needs the user's own
+/// span, or the line would be that of the `#[kernel]` attribute.
 pub fn here(span: Span) -> TokenStream {
     let p = private(span);
     quote_spanned!(span=> #p::here();)
@@ -49,6 +98,7 @@ impl Stager {
         quote_spanned!(generated(block.span())=> { #(#stmts)* })
     }
 
+    /// Stages a statement. `later` is the rest of its block.
     fn stmt(&mut self, stmt: &Stmt, later: &[Stmt]) -> TokenStream {
         let last = later.is_empty();
         let (span, semicolon) = (generated(stmt.span()), |present: bool| present.then(|| quote!(;)));
@@ -66,7 +116,8 @@ impl Stager {
                 let expr = self.expr(expr);
                 quote_spanned!(span=> let () = #expr;)
             }
-            // A panic that ends a block gives it whatever type it needs.
+            // A panic has whatever type its context needs. Before the end of a block, that must be pinned to
+            // `()`.
             Stmt::Macro(stmt) if macros::panics(&stmt.mac) && !last => {
                 let call = self.macro_call(&stmt.mac);
                 quote_spanned!(span=> let () = #call;)
@@ -81,11 +132,13 @@ impl Stager {
         quote!(#here #staged)
     }
 
+    /// Stages a `let`. `later` is the rest of its block.
     fn local(&mut self, Local { attrs, pat, init, .. }: &Local, later: &[Stmt]) -> TokenStream {
         let (span, pattern) = (generated(pat.span()), Pattern::irrefutable(pat));
         let p = private(span);
         let Some(init) = init else {
-            // Rust's own check that it is assigned before use cannot see through staged conditions.
+            // rustc's check for definite initialisation cannot see through staged conditions, so start with a
+            // blank value.
             let (pat, rest) = self.bind(&sugar::all_mutable(pat), Binder { typed: false, ..Binder::PLAIN });
             return quote_spanned!(span=> #[allow(unused_mut, unused_assignments)] let #pat = #p::blank(); #rest);
         };
@@ -95,7 +148,7 @@ impl Stager {
                 return self.let_else(token.span, pat, &init.expr, otherwise);
             }
             (Expr::Macro(call), _) if is_comptime(&call.mac) && !pattern.has_mut() => {
-                (self.comptime(&call.mac.tokens), Kind::Host)
+                (self.comptime(&call.mac.tokens), LocalKind::Host)
             }
             (Expr::Closure(closure), Pattern::Binding(syn::PatIdent { by_ref: None, .. }, None))
                 if closure.asyncness.is_none() =>
@@ -107,47 +160,48 @@ impl Stager {
             }
             (_, Pattern::Typed(_, ty)) if matches!(slice_element(ty), Some((_, false))) => {
                 let value = self.expr(&init.expr);
-                (quote_spanned!(span=> #p::AsSlice::__as_slice(&#value)), Kind::Plain)
+                (quote_spanned!(span=> #p::AsSlice::__as_slice(&#value)), LocalKind::Plain)
             }
             _ if Pattern::refutable(pat).any(|node| matches!(node, Pattern::Variant(..))) => {
                 return self.let_of_match(span, &Arm::new(pat, None), &init.expr, None);
             }
-            _ if pattern.has_ref_mut() => (self.exclusive(&place), Kind::Plain),
-            // The variable may hold a `&mut`, which must not be moved.
+            _ if pattern.has_ref_mut() => (self.exclusive(&place), LocalKind::Plain),
+            // The variable may hold a `&mut`, so read its fields without moving it.
             (Expr::Path(_), Pattern::Struct(_, fields))
                 if let Some(whole) = name(place.root).filter(|_| !self.is_on_host(&place)) =>
             {
-                if self.may_lend(&pattern) && self.scope.is(whole, Kind::Plain) {
+                if self.may_lend(&pattern) && self.scope.is(whole, LocalKind::Plain) {
                     self.scope.may_change(whole);
                 }
                 let whole = self.read(&place);
                 return self.bind_fields(fields, &whole, Binder::PLAIN);
             }
-            _ => (self.expr(&init.expr), Kind::Plain),
+            _ => (self.expr(&init.expr), LocalKind::Plain),
         };
         let (staged, rest) = self.bind(pat, Binder { kind, ..Binder::PLAIN });
         self.describe(pat, None, Some(&init.expr));
         quote_spanned!(span=> #(#attrs)* let #staged = #value; #rest)
     }
 
-    /// Stages `body` as a region.
-    /// It gives the label, the code, the target as it was left, and whether the body diverges.
+    /// Stages `body` as a region, which is the destination of jumps if it has a `target`.
     pub(super) fn region(
         &mut self,
         at: Span,
         target: Option<Target>,
         body: impl FnOnce(&mut Self) -> TokenStream,
-    ) -> (Lifetime, TokenStream, Option<Target>, bool) {
+    ) -> StagedRegion {
         let label = self.fresh_label("region", at);
         self.regions.push(Region { label: label.clone(), target });
         let (outer, depth) = (mem::take(&mut self.diverged), self.scope.depth());
         let body = body(self);
         self.scope.truncate(depth);
         let target = self.regions.pop().and_then(|region| region.target);
-        (label, body, target, mem::replace(&mut self.diverged, outer))
+        StagedRegion { label, code: body, target, diverges: mem::replace(&mut self.diverged, outer) }
     }
 
-    /// The value of a construct whose `finish` is given. If control never comes past it, the path ends.
+    /// Generates the value of a construct from `finish`, the call that ends it. That call returns `None` if
+    /// control never gets past the construct, and the rest of the enclosing region is then skipped.
+    /// `diverges` says that the syntax already shows this.
     pub(super) fn finished(&mut self, at: Span, finish: &TokenStream, diverges: bool) -> TokenStream {
         let p = private(generated(at));
         let end = match self.regions.last() {
@@ -166,7 +220,8 @@ impl Stager {
         }
     }
 
-    /// `if cond { then } else { otherwise }`, where `cond` is already staged.
+    /// Generates `if cond { then } else { otherwise }`. `cond` is staged already, and the closures stage the
+    /// arms.
     pub(super) fn branch(
         &mut self,
         at: Span,
@@ -177,10 +232,11 @@ impl Stager {
         self.scope.watch();
         let arms = [self.region(at, None, then), self.region(at, None, otherwise)];
         let mentioned = self.scope.mentioned();
-        let (span, state, diverges) = (generated(at), mentioned.state(), arms.iter().all(|arm| arm.3));
-        // As methods, its functions would each be reported missing when the arms give a host value.
+        let (span, state, diverges) = (generated(at), mentioned.state(), arms.iter().all(|arm| arm.diverges));
+        // `Branch`'s functions are called by path. As methods, each would get its own error if the arms
+        // returned a host value.
         let (p, branch) = (private(span), self.fresh("branch", at));
-        let [then, otherwise] = arms.map(|(label, body, _, diverges)| match diverges {
+        let [then, otherwise] = arms.map(|StagedRegion { label, code: body, diverges, .. }| match diverges {
             true => quote_spanned!(span=> #label: { #body; }),
             false => quote_spanned!(span=> #label: { let __value = #body; #p::Branch::edge(&mut #branch, __value, #state); }),
         });
@@ -215,13 +271,14 @@ impl Stager {
         Target { kind, user_label: label.map(|label| label.name.clone()), handle, state, left: false }
     }
 
-    /// `body`, inside the definition of its target's state.
+    /// Generates `body` with its other locals frozen, preceded by the macro that lists the state of `target`.
     fn with_state(target: &Target, mentioned: &Mentioned, body: &TokenStream) -> TokenStream {
         let (name, state, body) = (&target.state, mentioned.state(), mentioned.frozen(body));
         quote_spanned!(name.span()=> macro_rules! #name { () => { #state } } #body)
     }
 
-    /// A function with a `return`, or a block with a label.
+    /// Stages a labelled block, or the body of a function with a `return`. `result` is its staged type, or
+    /// `_`.
     pub(super) fn join(
         &mut self,
         kind: TargetKind,
@@ -232,11 +289,13 @@ impl Stager {
     ) -> TokenStream {
         let (span, target) = (generated(at), self.target(kind, label, at));
         self.scope.watch();
-        let (label, body, Some(target), diverges) = self.region(at, Some(target), body) else {
+        let StagedRegion { label, code: body, target: Some(target), diverges } =
+            self.region(at, Some(target), body)
+        else {
             unreachable!("it has a target")
         };
         let mentioned = self.scope.mentioned();
-        let mentioned = if kind == TargetKind::Function { mentioned.outliving() } else { mentioned };
+        let mentioned = if kind == TargetKind::Function { mentioned.at_function_end() } else { mentioned };
         let (p, Target { handle, state, .. }) = (private(span), &target);
         let body = match diverges {
             true => quote_spanned!(span=> #body;),
@@ -249,6 +308,7 @@ impl Stager {
         quote_spanned!(span=> { #body #value })
     }
 
+    /// Stages a `loop`, a `while` or a `for`.
     pub(super) fn looping(
         &mut self,
         at: Span,
@@ -257,24 +317,14 @@ impl Stager {
         head: Head<'_>,
         body: &Block,
     ) -> TokenStream {
-        let (span, unroll) = (generated(at), attrs.iter().any(|attr| attr.path().is_ident("unroll")));
-        if let Some(attr) =
-            attrs.iter().find(|attr| attr.path().is_ident("unroll") && attr.meta.require_path_only().is_err())
-        {
-            return refuse(attr.path().span(), "`#[unroll]` takes no arguments: it unrolls the whole loop");
-        }
-        let pipeline = attrs.iter().find(|attr| attr.path().is_ident("pipeline"));
-        let stages = match pipeline.map(|attr| (attr.path().span(), attr.parse_args::<Expr>())) {
-            Some((_, Ok(stages))) if !unroll && matches!(head, Head::For(..)) => Some(stages),
-            Some((at, _)) => {
-                let message = "`#[pipeline(stages)]` takes a number of stages, and goes on a `for` that is not unrolled";
-                return refuse(at, message);
-            }
-            None => None,
+        let span = generated(at);
+        let (unroll, stages) = match loop_attributes(attrs, &head) {
+            Ok(attributes) => attributes,
+            Err(error) => return error,
         };
         let (p, here, target) = (private(span), here(at), self.target(TargetKind::Loop, label, at));
         let (handle, state) = (target.handle.clone(), target.state.clone());
-        let first_loan = self.lendings.len();
+        let first_loan = self.open_loans.len();
         let items = self.fresh("items", if let Head::For(_, source) = head { source.span() } else { at });
         let mut held = None;
         let start = match head {
@@ -289,29 +339,32 @@ impl Stager {
             }
         };
         self.scope.watch();
-        let (label, body, Some(target), diverges) = self.region(at, Some(target), |stager| {
-            let first = match head {
-                Head::Forever => TokenStream::new(),
-                Head::While(cond) => {
-                    let cond = stager.expr(cond);
-                    let test = stager.branch(
-                        at,
-                        &cond,
-                        |_| quote!(()),
-                        |stager| stager.jump(at, Jump::Break(None), None),
-                    );
-                    quote!(#test;)
-                }
-                Head::For(pat, _) => {
-                    let (depth, changes) = (stager.scope.depth(), stager.repay(first_loan, "show"));
-                    let (pat, rest) = stager.bind(pat, Binder::PLAIN);
-                    stager.scope.since(depth).iter_mut().for_each(|local| local.is_counter = unroll);
-                    quote_spanned!(items.span()=> #changes let #pat = #handle.item(); #rest)
-                }
-            };
-            let body = stager.block(body);
-            quote_spanned!(span=> #first let () = #body;)
-        }) else {
+        let StagedRegion { label, code: body, target: Some(target), diverges } =
+            self.region(at, Some(target), |stager| {
+                let first = match head {
+                    Head::Forever => TokenStream::new(),
+                    Head::While(cond) => {
+                        let cond = stager.expr(cond);
+                        let test = stager.branch(
+                            at,
+                            &cond,
+                            |_| quote!(()),
+                            |stager| stager.jump(at, Jump::Break(None), None),
+                        );
+                        quote!(#test;)
+                    }
+                    Head::For(pat, _) => {
+                        let (depth, changes) =
+                            (stager.scope.depth(), stager.write_back(first_loan, "copy_changes"));
+                        let (pat, rest) = stager.bind(pat, Binder::PLAIN);
+                        stager.scope.since(depth).iter_mut().for_each(|local| local.is_counter = unroll);
+                        quote_spanned!(items.span()=> #changes let #pat = #handle.item(); #rest)
+                    }
+                };
+                let body = stager.block(body);
+                quote_spanned!(span=> #first let () = #body;)
+            })
+        else {
             unreachable!("it has a target")
         };
         let mentioned = self.scope.mentioned();
@@ -321,13 +374,14 @@ impl Stager {
         let endless = matches!(head, Head::Forever) && !target.left;
         let value = self.finished(at, &quote_spanned!(span=> #handle.finish(#state!())), endless);
         match held {
-            // As in Rust, the temporaries of the head live as long as the loop.
+            // The `match` keeps the temporaries of the iterator expression alive for the whole loop, as Rust
+            // does.
             Some(source) => quote_spanned!(span=> (match #source { #items => { #start #rounds #value } })),
             None => quote_spanned!(span=> { #start #rounds #value }),
         }
     }
 
-    /// `value?`, for an `Option` or a `Result`.
+    /// Stages `value?`, for an `Option` or a `Result`.
     pub(super) fn try_operator(
         &mut self,
         syn::ExprTry { expr, question_token, .. }: &syn::ExprTry,
@@ -340,6 +394,8 @@ impl Stager {
         quote_spanned!(span=> (match #value { #name => { #test; #name.__success() } }))
     }
 
+    /// Stages a `return`, a `break` or a `continue`: records an edge to its target, and leaves the innermost
+    /// region.
     pub(super) fn jump(&mut self, at: Span, jump: Jump<'_>, label: Option<&Lifetime>) -> TokenStream {
         let (span, kind) =
             (generated(at), if let Jump::Return(_) = jump { TargetKind::Function } else { TargetKind::Loop });

@@ -1,4 +1,22 @@
-//! `match` and `let .. else`. The loop that a `match` becomes is explained beside `Arms`, in the library.
+//! Generates `match` and `let .. else`.
+//!
+//! A `match` copies its *subject* (the scrutinee), and then tries each arm in a host loop, which the
+//! library's `control::matching` explains:
+//!
+//! ```text
+//! match x { 0 => a, n if n > k => b, _ => c }
+//!
+//! let copy = view(&x);
+//! let _ = || match written(&copy) { 0 => (), n if false => (), _ => () };   // exhaustiveness
+//! loop {
+//!     match arms.next() {
+//!         0 => { if !arms.enter(equal(copy, lit(0)), state) { continue } a }
+//!         1 => { if !arms.enter({ let n = copy; gt(n, k) }, state) { continue } let n = copy; b }
+//!         2 => c,
+//!     }
+//!     ..
+//! }
+//! ```
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -7,10 +25,10 @@ use syn::{Expr, ExprMatch, Pat};
 
 use super::binding::{Binder, lender, lent_or_copied};
 use super::conditions::Meanings;
-use super::flow::here;
-use super::place::{Access, Route};
-use super::scope::Kind;
-use super::{Stager, kind_of};
+use super::flow::{StagedRegion, here};
+use super::place::{IndexAccess, StagedPlace};
+use super::scope::LocalKind;
+use super::{Stager, side_of};
 use crate::kernel::parse::effects::Effects;
 use crate::kernel::parse::pattern::{Arm, Pattern, find_imported_variants};
 use crate::kernel::parse::place::{Place, Step};
@@ -18,16 +36,18 @@ use crate::kernel::parse::{name, peeled, subject};
 use crate::kernel::{last_span, refuse_all};
 use crate::paths::{generated, private};
 
-/// What is matched. The patterns are tested against a copy of it, and most names are bound to parts of that.
+/// The scrutinee of a `match`. The patterns are tested against a copy of it, and most names are bound to
+/// parts of that copy.
 struct Subject<'a> {
     place: &'a Place<'a>,
-    route: Route<'a>,
-    /// The `&` or `&mut` in front of the place.
+    staged_place: StagedPlace<'a>,
+    /// The `&` or `&mut` in front of the place, if any.
     borrow: Option<&'a syn::ExprReference>,
-    /// The variable that holds the root, if that is not a path.
+    /// The generated variable that holds the place's root, if the root is not a path.
     held: Option<Ident>,
+    /// The generated variable that holds the copy.
     copy: Ident,
-    /// An expression with the type that the user's patterns have.
+    /// An expression of the host type that the user's patterns are written for. It is never evaluated.
     written: TokenStream,
     /// Whether a guard may have changed the place since it was copied.
     stale: bool,
@@ -35,22 +55,32 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// The place's value: a run-time value if it can be one, and without a reference around it.
+    /// Generates a copy of the place's value, which is staged if it can be and has no reference around it.
     fn view(&self) -> TokenStream {
-        let (span, place) = (generated(self.place.span), self.route.walk(Access::Read));
+        let (span, place) = (generated(self.place.span), self.staged_place.emit(IndexAccess::Read));
         let p = private(span);
         quote_spanned!(span=> match &#place { __place => (&&&&&&#p::probe(__place)).__viewer().view(__place) })
     }
 }
 
-/// One pattern that is tried, from the arm at `position`.
+/// One pattern to try: the arm at `position`, or one of the cases that its alternatives multiply out to.
 struct Case {
     position: usize,
     pattern: Pattern,
     meanings: Meanings,
 }
 
-/// A subject without its `&` or `&mut`, and that.
+/// The generated code for one [`Case`].
+struct StagedCase {
+    /// The condition under which the case is taken, unless it needs no test.
+    cond: Option<TokenStream>,
+    /// The bindings, and the arm's body.
+    body: TokenStream,
+    /// Whether every path through `body` ends in a jump.
+    diverges: bool,
+}
+
+/// Splits a subject into its place and the `&` or `&mut` in front of it, if any.
 fn unborrowed(expr: &Expr) -> (Place<'_>, Option<&syn::ExprReference>) {
     match peeled(expr) {
         Expr::Reference(borrow) => (Place::of(&borrow.expr), Some(borrow)),
@@ -58,16 +88,18 @@ fn unborrowed(expr: &Expr) -> (Place<'_>, Option<&syn::ExprReference>) {
     }
 }
 
-/// Whether a subject is such as `part(&mut p).x`. Its names are bound to copies, so that the arms may use `p` again.
+/// Returns whether a subject is a field of a temporary, such as `part(&mut p).x`. Names are then bound to
+/// copies, so that the arms may use `p` again.
 fn is_field_of_value(place: &Place<'_>) -> bool {
     !place.is_named() && !place.is_indexed() && matches!(place.steps.last(), Some(Step::Field(_)))
 }
 
-/// `place`, with each part's type as it is written. `shape` is its expression: a tuple's parts may differ in side.
+/// Generates a never-evaluated expression with the host type of `place`. `shape` is the subject's expression.
+/// If that is a tuple, each element is mapped separately, since some may be staged and others host values.
 fn written(at: Span, shape: Option<&Expr>, place: &TokenStream) -> TokenStream {
     let (span, p) = (generated(at), private(generated(at)));
     let Some(Expr::Tuple(tuple)) = shape.map(peeled) else {
-        let kind = kind_of(at, place);
+        let kind = side_of(at, place);
         return quote_spanned!(span=> #p::written(#kind, &#place));
     };
     let parts = tuple.elems.iter().enumerate().map(|(index, elem)| {
@@ -82,7 +114,7 @@ impl Stager {
         subject::is_on_host(subject, arms, &|name| self.scope.origin(name))
     }
 
-    /// Evaluates a subject's operands and copies it. It gives the statements that do so.
+    /// Returns the subject of a `match`, and the statements that evaluate its operands and copy it.
     fn subject<'a>(
         &mut self,
         place: &'a Place<'a>,
@@ -90,14 +122,15 @@ impl Stager {
         arms: &[Arm<'_>],
     ) -> (Subject<'a>, TokenStream) {
         let span = generated(place.span);
-        let mut route = self.allowing_host_calls(subject::has_variants(arms), |stager| stager.route(place));
-        let operands = self.hoist(&mut route).0;
+        let mut staged_place =
+            self.allowing_host_calls(subject::has_variants(arms), |stager| stager.staged_place(place));
+        let operands = self.hoist(&mut staged_place).0;
         let held = operands.first().filter(|_| !place.is_named()).map(|(name, _)| name.clone());
         if let Some(held) = &held {
             let is_borrowed = borrow.is_some() || arms.iter().any(|arm| arm.pattern.has_ref_mut());
             self.scope.declare(
                 held,
-                if is_borrowed && place.steps.is_empty() { Kind::Mutable } else { Kind::Plain },
+                if is_borrowed && place.steps.is_empty() { LocalKind::Mutable } else { LocalKind::Plain },
             );
         }
         let copy = self.fresh("subject", span);
@@ -105,7 +138,7 @@ impl Stager {
             written(span, Some(place.root).filter(|_| place.steps.is_empty()), &copy.to_token_stream());
         let subject = Subject {
             place,
-            route,
+            staged_place,
             borrow,
             held,
             copy,
@@ -119,13 +152,14 @@ impl Stager {
             quote_spanned!(span=> #(#[allow(unused_mut)] let mut #names = #values;)* let #copy = #view;);
         if is_field_of_value(place) && borrow.is_none() && arms.iter().any(|arm| self.may_lend(&arm.pattern))
         {
-            let lender = lender(span, &subject.route.walk(Access::Read));
+            let lender = lender(span, &subject.staged_place.emit(IndexAccess::Read));
             setup.extend(quote_spanned!(span=> #lender.require_copies();));
         }
         (subject, setup)
     }
 
-    /// The patterns to try, and the statements that find out what their names are.
+    /// Returns the cases to try, and the statements that find out which of their names are constants. Fails
+    /// if an arm has too many cases.
     fn cases(
         &mut self,
         subject: &Subject<'_>,
@@ -147,7 +181,8 @@ impl Stager {
         Ok((cases, definitions))
     }
 
-    /// The statements that bind a case's names. Only those of an arm that `may_write` can be `&mut`s.
+    /// Generates the statements that bind the names of a case. They can be `&mut`s into the subject only if
+    /// `may_write`, which is false for a guard.
     fn bind_case(
         &mut self,
         subject: &Subject<'_>,
@@ -155,13 +190,14 @@ impl Stager {
         case: &Case,
         may_write: bool,
     ) -> TokenStream {
-        let (span, Subject { place, route, borrow, held, .. }) = (generated(subject.place.span), subject);
+        let (span, Subject { place, staged_place, borrow, held, .. }) =
+            (generated(subject.place.span), subject);
         let copy = if subject.stale { subject.view() } else { subject.copy.to_token_stream() };
         let lends =
             may_write && self.may_lend(&case.pattern) && !matches!(arm.pattern, Pattern::Reference(..));
         let original = |stager: &mut Self| {
             held.iter().for_each(|held| stager.scope.may_change(held));
-            stager.change(place).map_or_else(|error| error, |()| route.walk(Access::Borrow))
+            stager.change(place).map_or_else(|error| error, |()| staged_place.emit(IndexAccess::Borrow))
         };
         let source = match borrow {
             _ if case.pattern.names().is_empty() => return TokenStream::new(),
@@ -180,7 +216,7 @@ impl Stager {
             }
             None if lends && self.may_be_reference(place) => {
                 name(place.root).or(held.as_ref()).into_iter().for_each(|root| self.scope.may_change(root));
-                let holder = route.walk(Access::Read);
+                let holder = staged_place.emit(IndexAccess::Read);
                 lent_or_copied(span, &lender(span, &holder), &holder, &copy)
             }
             _ => copy,
@@ -192,7 +228,8 @@ impl Stager {
         )
     }
 
-    /// Whether a place may hold a `&mut` that can be lent on. An element of an array never does.
+    /// Returns whether `place` may hold a `&mut` that a pattern can reborrow. An element of an array never
+    /// does.
     fn may_be_reference(&mut self, place: &Place<'_>) -> bool {
         match place.root {
             _ if place.is_indexed() || matches!(place.steps.last(), Some(Step::Deref(_))) => false,
@@ -202,6 +239,7 @@ impl Stager {
         }
     }
 
+    /// Stages a `match`.
     pub(super) fn match_arms(&mut self, choice: &ExprMatch) -> TokenStream {
         let (at, bodies) =
             (choice.match_token.span, choice.arms.iter().map(|arm| &*arm.body).collect::<Vec<_>>());
@@ -220,24 +258,24 @@ impl Stager {
         let shapes = arms.iter().zip(&bodies).map(|(arm, body)| {
             let (pat, guard) =
                 (self.written_pattern(arm.written), arm.guard.map(|_| quote_spanned!(span=> if false)));
-            // rustc suggests a missing arm where the last one ends.
+            // With this span, rustc suggests a missing arm where the user's last arm ends.
             quote_spanned!(last_span(body)=> #pat #guard => (),)
         });
         let (shapes, written): (TokenStream, _) = (shapes.collect(), subject.written.clone());
-        let turns = self.cases(&subject, &arms).map_or_else(
+        let case_loop = self.cases(&subject, &arms).map_or_else(
             |error| error,
             |(cases, definitions)| {
-                let turns = self.turns(at, &mut subject, &arms, &cases, &bodies);
-                quote!(#definitions #turns)
+                let case_loop = self.case_loop(at, &mut subject, &arms, &cases, &bodies);
+                quote!(#definitions #case_loop)
             },
         );
         self.scope.truncate(depth);
         quote_spanned!(span=> {
             #setup
-            // Never called: it makes rustc check that the arms cover every value.
+            // This closure is never called. It makes rustc check that the patterns are exhaustive.
             #[allow(unused_variables, unused_mut)]
             let _ = || match #written { #shapes };
-            #turns
+            #case_loop
         })
     }
 
@@ -246,8 +284,8 @@ impl Stager {
         quote!(#here #body)
     }
 
-    /// The loop that tries each case in turn, and the value that it gives.
-    fn turns(
+    /// Generates the host loop that tries each case in order, followed by the value of the `match`.
+    fn case_loop(
         &mut self,
         at: Span,
         subject: &mut Subject<'_>,
@@ -257,12 +295,12 @@ impl Stager {
     ) -> TokenStream {
         let (span, p) = (generated(at), private(generated(at)));
         let (handle, side, again) =
-            (self.fresh("arms", at), self.fresh("side", at), self.fresh_label("turn", at));
-        // rustc has checked that the arms up to this one cover every value.
+            (self.fresh("arms", at), self.fresh("side", at), self.fresh_label("next_case", at));
+        // rustc checks that the arms are exhaustive, so the last case without a guard needs no test.
         let last = cases.iter().rposition(|case| arms[case.position].guard.is_none());
-        let mut turns = Vec::new();
+        let mut staged = Vec::new();
         self.scope.watch();
-        let (label, _, _, _) = self.region(at, None, |stager| {
+        let StagedRegion { label, .. } = self.region(at, None, |stager| {
             for (number, case) in cases.iter().enumerate() {
                 let (arm, depth) = (&arms[case.position], stager.scope.depth());
                 stager.diverged = false;
@@ -270,7 +308,8 @@ impl Stager {
                 let (bindings, body) =
                     (stager.bind_case(subject, arm, case, true), stager.arm_body(bodies[case.position]));
                 stager.scope.truncate(depth);
-                turns.push((cond, quote_spanned!(span=> { #bindings #body }), stager.diverged));
+                let body = quote_spanned!(span=> { #bindings #body });
+                staged.push(StagedCase { cond, body, diverges: stager.diverged });
             }
             TokenStream::new()
         });
@@ -278,22 +317,22 @@ impl Stager {
         let names_something =
             |node: &Pattern| matches!(node, Pattern::Name(_) | Pattern::Constant(_) | Pattern::Variant(..));
         let kind = match cases.iter().any(|case| case.pattern.any(names_something)) {
-            true => kind_of(at, &subject.copy.to_token_stream()),
+            true => side_of(at, &subject.copy.to_token_stream()),
             false => quote_spanned!(span=> #p::AsStaged),
         };
         mentioned.side = Some(side.clone());
-        let (state, diverges) = (mentioned.state(), turns.iter().all(|turn| turn.2));
-        let turns = turns.into_iter().enumerate().map(|(number, (cond, body, diverges))| {
+        let (state, diverges) = (mentioned.state(), staged.iter().all(|case| case.diverges));
+        let cases = staged.into_iter().enumerate().map(|(number, StagedCase { cond, body, diverges })| {
             let enter = cond.map(|cond| {
                 quote_spanned!(span=> let __cond = #cond; if !#handle.enter(__cond, #state) { continue #again; })
             });
             let body = if diverges { quote_spanned!(span=> #body; break #label;) } else { body };
             quote_spanned!(span=> #number => { #enter #body })
         });
-        let turns = mentioned.frozen(&quote_spanned! {span=>
+        let case_loop = mentioned.frozen(&quote_spanned! {span=>
             #again: loop {
                 #label: {
-                    let __value = match #handle.next() { #(#turns)* _ => #p::never_run() };
+                    let __value = match #handle.next() { #(#cases)* _ => #p::never_run() };
                     #handle.give(__value);
                 }
                 if #handle.is_on_host() { break; }
@@ -302,10 +341,10 @@ impl Stager {
             }
         });
         let value = self.finished(at, &quote_spanned!(span=> #handle.finish()), diverges);
-        quote_spanned!(span=> let #side = #kind; let mut #handle = #side.arms(); #turns #value)
+        quote_spanned!(span=> let #side = #kind; let mut #handle = #side.arms(); #case_loop #value)
     }
 
-    /// Whether a case matches, and its arm's guard then holds.
+    /// Generates the condition that a case matches and that its arm's guard then holds.
     fn guarded_condition(&mut self, subject: &mut Subject<'_>, arm: &Arm<'_>, case: &Case) -> TokenStream {
         let (at, copy) = (arm.written.span(), subject.copy.to_token_stream());
         let (p, cond) = (private(generated(at)), self.condition(at, &case.pattern, &copy, &case.meanings));
@@ -316,15 +355,16 @@ impl Stager {
             quote_spanned!(generated(at)=> { #bindings #guard })
         };
         let cond = self.branch(at, &cond, evaluate, |_| quote!(#p::lit(false)));
-        // A guard may change the parts that no pattern tests. An element of a `Mutable` is read only once.
+        // A guard may change parts of the subject, so later cases must bind from a new copy. An element of a
+        // `Mutable` is the exception: it is loaded only once.
         subject.stale |= name(subject.place.root).is_some_and(|root| {
             Effects::of([guard]).may_change(root)
-                && (self.scope.is(root, Kind::Mutable) || !subject.place.is_indexed())
+                && (self.scope.is(root, LocalKind::Mutable) || !subject.place.is_indexed())
         });
         cond
     }
 
-    /// `let pat = value else { otherwise };`
+    /// Stages `let pat = value else { otherwise };`.
     pub(super) fn let_else(&mut self, at: Span, pat: &Pat, value: &Expr, otherwise: &Expr) -> TokenStream {
         let span = generated(at);
         if let Pat::Type(syn::PatType { pat, ty, .. }) = pat {
@@ -344,7 +384,8 @@ impl Stager {
             (&subject.written, self.written_pattern(pat), arms[0].pattern.clone().dereferenced());
         let (meanings, definitions) = self.meanings(&pattern, written);
         let cond = self.condition(at, &pattern, &subject.copy.to_token_stream(), &meanings);
-        // Only a jump or a panic gives an array of no elements.
+        // The `else` must diverge. Requiring the type `[(); 0]` checks that, since in practice only a jump or
+        // a panic has it.
         let leave = |stager: &mut Self| {
             let otherwise = stager.expr(otherwise);
             quote_spanned!(span=> { let _: [(); 0] = #otherwise; })
@@ -359,7 +400,8 @@ impl Stager {
         }
     }
 
-    /// A `let` whose pattern has alternatives or variants, as a `let` of a `match` that gives the values of all its names.
+    /// Stages a `let` whose pattern has alternatives or variants, by rewriting it as `let (a, b) = match
+    /// value { pattern => (a, b), _ => otherwise }`.
     pub(super) fn let_of_match(
         &mut self,
         at: Span,

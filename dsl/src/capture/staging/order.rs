@@ -1,15 +1,32 @@
-//! The order of evaluation of `place += value`.
+//! Asks rustc: does `place += value` evaluate the place or the value first?
 //!
-//! Rust evaluates the value first if both sides are primitive, and otherwise the place. Where that can make a
-//! difference, the macro writes both orders, and an [`Order`] leaves one of them alive.
+//! Rust evaluates the value first if both sides are primitive, and otherwise the place first. A kernel must
+//! follow the types as the user wrote them, although `Exp<u32>` is not primitive. Where the order can matter,
+//! the macro writes both orders behind gates. Autoref specialisation on the operands' types fixes the type of
+//! the [`Order`], and inference carries that type back to the gates:
+//!
+//! ```text
+//! let order = Order::new();
+//! if order.is_place_first() {
+//!     order.if_place_first();
+//!     /* the place's indices, then the value */
+//!     order.is((&&probe_pair(&place, &value)).__order());
+//!     place += value;
+//! } else {
+//!     order.if_value_first();
+//!     /* the value, then the place's indices */
+//!     place += value;
+//! }
+//! ```
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
-use super::tiers::{Probe, tier};
+use super::probe::{Probe, candidate};
 use crate::value::number::Exp;
 
-/// The types whose operators are built into Rust. Those of `f16` and `bf16` are overloaded.
+/// A type whose operators are built into Rust. `f16` and `bf16` are not such types: their operators are
+/// overloaded.
 pub trait Primitive {}
 
 macro_rules! primitive {
@@ -18,13 +35,15 @@ macro_rules! primitive {
 
 primitive!(bool u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
 
-tier!(BuiltIn::__order -> ValueFirst for<A, B> &Probe<(Exp<A>, Exp<B>)> where A: Primitive, B: Primitive);
-tier!(Overloaded::__order -> PlaceFirst for<T> Probe<T>);
+candidate!(BuiltIn::__order -> ValueFirst for<A, B> &Probe<(Exp<A>, Exp<B>)> where A: Primitive, B: Primitive);
+candidate!(Overloaded::__order -> PlaceFirst for<T> Probe<T>);
 
 pub struct ValueFirst;
 pub struct PlaceFirst;
 
-pub trait Sequence {
+/// An order of evaluation. The associated types are the results of the two gates: `()` for this order's, and
+/// `Infallible` for the other's.
+pub trait EvaluationOrder {
     const PLACE_FIRST: bool;
     type IfPlaceFirst;
     type IfValueFirst;
@@ -38,7 +57,7 @@ pub trait Sequence {
     }
 }
 
-impl Sequence for ValueFirst {
+impl EvaluationOrder for ValueFirst {
     const PLACE_FIRST: bool = false;
     type IfPlaceFirst = Infallible;
     type IfValueFirst = ();
@@ -46,7 +65,7 @@ impl Sequence for ValueFirst {
     fn if_value_first() {}
 }
 
-impl Sequence for PlaceFirst {
+impl EvaluationOrder for PlaceFirst {
     const PLACE_FIRST: bool = true;
     type IfPlaceFirst = ();
     type IfValueFirst = Infallible;
@@ -54,27 +73,29 @@ impl Sequence for PlaceFirst {
     fn if_place_first() {}
 }
 
-/// One of the two orders. It is used before the operands are evaluated, and rustc infers which it is afterwards.
+/// The order of one compound assignment. It is used before the operands are evaluated, and rustc infers `S`
+/// from a later call of [`Order::is`].
 pub struct Order<S>(PhantomData<S>);
 
-impl<S: Sequence> Order<S> {
+impl<S: EvaluationOrder> Order<S> {
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         Order(PhantomData)
     }
 
+    /// Makes rustc infer `S` from the tag.
     pub fn is(&self, _: S) {}
 
     pub fn is_place_first(&self) -> bool {
         S::PLACE_FIRST
     }
 
-    /// A gate.
+    /// A gate that is open if the place is evaluated first.
     pub fn if_place_first(&self) -> S::IfPlaceFirst {
         S::if_place_first()
     }
 
-    /// A gate.
+    /// A gate that is open if the value is evaluated first.
     pub fn if_value_first(&self) -> S::IfValueFirst {
         S::if_value_first()
     }
