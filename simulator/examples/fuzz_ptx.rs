@@ -1,7 +1,7 @@
-//! Fuzzes the PTX loader, and runs whatever it accepts: `fuzz_ptx [SECONDS [SEED]]`.
+//! Fuzzes the PTX front end, and runs whatever it accepts: `fuzz_ptx [SECONDS [SEED]]`.
 //!
-//! Any error is a good answer. A panic, or a case that takes too long, ends the run and is saved. Case `n` of a
-//! seed is always the same text.
+//! Any error is an acceptable outcome. A panic, or a case that takes too long, ends the run, and the case is
+//! saved. A seed always gives the same sequence of cases.
 
 use std::process::{ExitCode, exit};
 use std::sync::mpsc;
@@ -17,7 +17,7 @@ use rand::prelude::*;
 /// A case that takes longer than this counts as a hang.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// Every word that the loader knows is quoted somewhere in its source.
+/// Concatenates files of the front end, whose string literals supply the fuzzer's dictionary of PTX words.
 macro_rules! sources {
     ($($name:literal)*) => { concat!($(include_str!(concat!("../src/frontend/ptx/", $name, ".rs"))),*) };
 }
@@ -66,7 +66,7 @@ impl Fuzzer {
         self.pick(list)
     }
 
-    /// A new instruction, or a known one with a part or two changed.
+    /// Returns a new instruction, or a known one with a few parts changed.
     fn instruction(&mut self) -> String {
         let known = self.instructions.choose(&mut self.rng).cloned().filter(|_| self.rng.random_bool(0.5));
         let known = known.unwrap_or_else(|| format!("{}.{} %r0", self.word(), self.pick(TYPES)));
@@ -85,7 +85,7 @@ impl Fuzzer {
         format!("{} {}", parts[0].join("."), parts[1].join(", "))
     }
 
-    /// One of nvcc's kernels, damaged in a few places.
+    /// Returns one of nvcc's kernels, mutated in a few places.
     fn mutant(&mut self) -> String {
         let module = self.modules.choose(&mut self.rng).expect("nvcc made kernels").clone();
         let mut pieces: Vec<&str> =
@@ -115,7 +115,7 @@ impl Fuzzer {
         pieces.concat()
     }
 
-    /// Loads an image and runs its kernels. Gives whether it loaded.
+    /// Loads an image and runs its kernels. Returns whether they all loaded.
     fn attempt(&mut self, image: &[u8]) -> bool {
         let Ok(module) = Module::from_image(image) else { return false };
         let memory = Memory::with_capacity(64 << 20);
@@ -159,7 +159,8 @@ fn kernels(ptx: &str) -> Vec<String> {
         .collect()
 }
 
-/// Saves the current case and ends the process, if the next does not come in time or the fuzzer panics.
+/// The watchdog. If the next case does not come in time, or the fuzzer panics, it saves the current case and
+/// exits.
 fn watch(cases: mpsc::Receiver<Option<Vec<u8>>>) {
     let mut current = Vec::new();
     loop {
@@ -243,7 +244,7 @@ fn main() -> ExitCode {
             _ = announce.send(Some(case.clone()));
             if fuzzer.attempt(&case) {
                 loaded += 1;
-                // The pool stays small, so that what the fuzzer started with is not drowned.
+                // The pool stays small, so that the seed instructions are still chosen often.
                 fuzzer.instructions.extend(found);
                 if fuzzer.instructions.len() > 8 * seeds {
                     fuzzer.instructions.swap_remove(fuzzer.rng.random_range(seeds..8 * seeds));

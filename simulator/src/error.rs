@@ -1,4 +1,4 @@
-//! What can go wrong, on the host's side and inside a kernel.
+//! Errors of calls from the host, and faults of running kernels.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,12 +12,12 @@ pub enum Error {
     /// An allocation does not fit.
     #[error("cannot allocate {requested} bytes on the simulator: {free} are free")]
     OutOfMemory {
-        /// The bytes asked for.
+        /// The bytes requested.
         requested: u64,
         /// The bytes left.
         free: u64,
     },
-    /// An address, size or handle from the host names nothing, or the wrong thing.
+    /// The host passed an invalid address, size or handle.
     #[error("{0}")]
     InvalidValue(String),
     /// An image holds no PTX that the simulator can read, or a kernel's IR is not thread-level.
@@ -26,7 +26,7 @@ pub enum Error {
     /// PTX is malformed, or uses something that the simulator does not know.
     #[error("the simulator cannot load line {line} of the PTX, which a GPU may well accept: {message}")]
     InvalidPtx {
-        /// Counted from 1.
+        /// The line of the PTX, counted from 1.
         line: u32,
         /// What is wrong, with the instruction.
         message: String,
@@ -49,26 +49,26 @@ pub enum FaultKind {
     StrayAccess,
     /// An access at an address that is no multiple of its size.
     Misaligned,
-    /// Threads that should meet at one barrier or collective do not.
+    /// Threads that must meet at one barrier or warp collective wait at different ones, or have exited.
     DivergentBarrier,
-    /// No thread can go on.
+    /// Every running thread waits for something that no other will do.
     Deadlock,
     /// A loop changes nothing, or ran past [`LaunchOptions::budget`](crate::LaunchOptions::budget).
     EndlessLoop,
     /// `trap`, a failed device-side `assert`, or an instruction used as PTX forbids.
     Trap,
-    /// Two unordered accesses to one place, of which one writes.
+    /// A data race: two conflicting accesses to one location, neither of which happens before the other.
     Race,
-    /// Never-written data reached an output, an address or a branch.
+    /// Uninitialised (never-written) data reached an output, an address or a branch condition.
     Uninitialized,
-    /// An element of an output was never written.
+    /// An element of a scattered output was never written.
     Hole,
-    /// An element of an output was written twice.
+    /// An element of a scattered output was written twice.
     Collision,
 }
 
 impl FaultKind {
-    /// Whether only the sanitizer sees it. A GPU would run on, with unspecified values.
+    /// Returns whether only the sanitizer detects this fault. A GPU would continue, with unspecified values.
     pub fn is_sanitizer_report(self) -> bool {
         matches!(self, Self::Race | Self::Uninitialized | Self::Hole | Self::Collision)
     }
@@ -91,12 +91,12 @@ impl fmt::Display for FaultKind {
     }
 }
 
-/// A line of source: the Rust of an IR statement, or what PTX's `.loc` names.
+/// A line of source: the Rust line of an IR statement, or the line that a PTX `.loc` directive names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SourceLine {
-    /// The file, as the compiler was given it.
+    /// The file's path, as the compiler was given it.
     pub file: Arc<str>,
-    /// Counted from 1.
+    /// The line number, counted from 1.
     pub line: u32,
 }
 
@@ -106,25 +106,25 @@ impl fmt::Display for SourceLine {
     }
 }
 
-/// One thread's part in a [`Fault`].
+/// What one thread did in a [`Fault`]. A race has two sides, one for each access.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Side {
-    /// What it did, such as "writes".
+    /// What the thread did, such as "writes it".
     pub action: String,
-    /// Its block's index, with x varying fastest.
+    /// The linear index of the thread's block, with x varying fastest.
     pub block: u64,
-    /// Its index in the block, with x varying fastest.
+    /// The thread's linear index in its block, with x varying fastest.
     pub thread: u32,
-    /// Where in the source, if that is known.
+    /// The line of source, if it is known.
     pub source: Option<SourceLine>,
-    /// Where in the PTX, if it ran PTX.
+    /// The line of the PTX, if the kernel was loaded from PTX.
     pub ptx_line: Option<u32>,
 }
 
-/// A report on a kernel that went wrong.
+/// A report of an error that a kernel made while it ran.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
-    /// Which kind.
+    /// The category of the error.
     pub kind: FaultKind,
     /// The kernel's name.
     pub kernel: String,
@@ -159,7 +159,8 @@ impl fmt::Display for Fault {
 }
 
 impl SourceLine {
-    /// The text of its file. rustc names files from the workspace's root, which may lie above a test's folder.
+    /// Reads the whole source file. rustc names files relative to the workspace's root, which may lie above a
+    /// test's working directory, so each ancestor of that directory is tried.
     pub fn read_file(&self) -> Option<String> {
         let here = std::env::current_dir().ok()?;
         let path = here.ancestors().map(|folder| folder.join(&*self.file)).find(|path| path.is_file())?;
@@ -167,6 +168,7 @@ impl SourceLine {
     }
 }
 
+/// Returns the trimmed text of a line of source, if its file can be read.
 fn quote(source: &SourceLine) -> Option<String> {
     Some(source.read_file()?.lines().nth(source.line.checked_sub(1)? as usize)?.trim().to_owned())
 }

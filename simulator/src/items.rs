@@ -1,14 +1,20 @@
-//! Looking for races between a kernel's items, which the threads that run it may hide.
+//! Finds races between a kernel's items, which the mapping of items to threads can hide.
+//!
+//! An *item* is one iteration of a parallel statement such as `for_each`. Items are unordered, so two that
+//! write one word race. But if the compiler gives both to the same thread, the compiled kernel has no race to
+//! find. The compiler therefore also produces a form of the kernel that marks where each item starts, and
+//! [`ItemCheck`] runs that form as a dry run before the real launch. `sanitizer::items` uses the marks.
 
 use pitchstone_codegen::Plan;
 use pitchstone_codegen::ir::{self, Param};
 
 use crate::{Error, Fault, FaultKind, Function, Grid, LaunchOptions, Memory, Result, device, launch};
 
-/// An address below every allocation. A trial may have checks where the real kernel has none, and so no record.
+/// The address of a dry run's fault record, below every allocation. The marked form may have checks that were
+/// optimised out of the real kernel, which then has no record to borrow.
 const FAULT_RECORD: u64 = 256;
 
-/// The form of a kernel that marks its items, ready to be tried.
+/// A kernel with its item boundaries marked, loaded and ready for a dry run.
 #[derive(Debug)]
 pub struct ItemCheck {
     kernel: ir::Kernel,
@@ -17,14 +23,15 @@ pub struct ItemCheck {
 }
 
 impl ItemCheck {
-    /// Loads what [`Program::with_items_marked`](pitchstone_codegen::Program::with_items_marked) gave.
+    /// Loads the result of [`Program::with_items_marked`](pitchstone_codegen::Program::with_items_marked).
     pub fn new((kernel, plan): (ir::Kernel, Plan)) -> Result<ItemCheck> {
         Ok(ItemCheck { function: Function::from_ir(&kernel)?, kernel, plan })
     }
 
-    /// Tries a launch that `real` is about to make, with these `words` for its parameters. Memory is left as it was.
+    /// Dry-runs a launch of the kernel `real`, whose parameters are `words`, and returns the first race
+    /// found.
     ///
-    /// Any other fault than a race is left for the real launch to find.
+    /// Memory is left unchanged. Faults other than races are ignored, and left for the real launch to find.
     pub fn find_race(
         &self,
         memory: &Memory,
@@ -33,7 +40,7 @@ impl ItemCheck {
         grid: Grid,
         options: &LaunchOptions,
     ) -> Result<Option<Box<Fault>>> {
-        // Lowering only appends to the recorded parameters.
+        // Lowering only appends parameters, so those recorded at capture have the same index in both forms.
         let word = |(at, param): (usize, &Param)| match param {
             Param::Fault => FAULT_RECORD,
             Param::Planned(_) => 0,
@@ -44,7 +51,7 @@ impl ItemCheck {
         };
         let mut words: Vec<u64> = self.kernel.params.iter().enumerate().map(word).collect();
         let Ok(shape) = self.plan.run(&mut words) else { return Ok(None) };
-        // With no array in registers, this form may need more shared memory than there is.
+        // The marked form keeps no array in registers, so it may need more shared memory than a block has.
         let shared_bytes = shape.shared_bytes.unwrap_or(self.kernel.shared_bytes.into());
         if shared_bytes > device::SHARED_BYTES_PER_BLOCK_OPT_IN.into() {
             return Ok(None);

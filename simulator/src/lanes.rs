@@ -1,14 +1,15 @@
-//! A register across the 32 lanes of a warp, and functions applied to all lanes at once.
+//! Warp-wide values: lane masks, a register across all 32 lanes, and pure functions applied to every lane.
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+/// The number of lanes in a warp.
 pub const LANES: usize = 32;
 
-/// One bit for each lane.
+/// A set of lanes, with bit `i` for lane `i`.
 pub type Mask = u32;
 
-/// The lanes of a mask, lowest first.
+/// Iterates over the lanes in `mask`, lowest first.
 #[inline]
 pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
@@ -18,19 +19,20 @@ pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The lanes of a mask that pass a test.
+/// Returns the lanes of `mask` for which `passes` is true.
 #[inline]
 pub fn those(mask: Mask, passes: impl Fn(usize) -> bool) -> Mask {
     each(mask).fold(0, |all, lane| all | Mask::from(passes(lane)) << lane)
 }
 
-/// The lowest lane of a mask that is not empty.
+/// Returns the lowest lane in `mask`, which must not be empty.
 #[inline]
 pub fn first(mask: Mask) -> usize {
     mask.trailing_zeros() as usize % LANES
 }
 
-/// One register of every lane. Whoever reads a narrower type ignores the upper bits.
+/// One register's value in each lane of a warp. An instruction that reads a narrower type ignores the upper
+/// bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(align(64))]
 pub struct Row(pub [u64; LANES]);
@@ -42,14 +44,14 @@ impl Row {
         Row([value; LANES])
     }
 
-    /// The lanes in which it is a true predicate.
+    /// Reads the row as predicates, and returns the lanes in which it is true.
     #[inline]
     pub fn mask(&self) -> Mask {
         let byte = |lanes: &[u64]| lanes.iter().enumerate().fold(0, |all, (i, bit)| all | (bit & 1) << i);
         self.0.chunks_exact(8).enumerate().fold(0, |all, (i, lanes)| all | (byte(lanes) as Mask) << (8 * i))
     }
 
-    /// Takes these lanes of `from`.
+    /// Copies the lanes in `mask` from `from`, and keeps the others.
     #[inline]
     pub fn blend(&mut self, from: &Row, mask: Mask) {
         if mask == Mask::MAX {
@@ -83,17 +85,19 @@ impl<F: Fn([u64; 4]) -> u64 + Send + Sync + 'static> LaneFn for F {}
 
 type RowFn = dyn Fn(&mut Row, &[&Row; 4], Mask) + Send + Sync;
 
-/// A pure instruction. It fills at least the lanes of the mask, and never panics, whatever they hold.
+/// A pure instruction, as a function of whole rows. It computes at least the active lanes, and never panics,
+/// whatever the operands hold.
 #[derive(Clone)]
 pub struct Compute {
     apply: Arc<RowFn>,
-    /// Whether it moves or masks bits, so that the sanitizer can follow never-written ones through it one by
-    /// one. Otherwise any such bit spoils the whole result.
+    /// Whether the function only moves or masks bits, so that the sanitizer can track uninitialised bits
+    /// through it one by one. Otherwise one uninitialised input bit taints the whole result.
     pub bitwise: bool,
 }
 
 impl Compute {
-    /// For a cheap function without branches, which runs on every lane with vector instructions.
+    /// Wraps a cheap, branch-free function. It runs on all 32 lanes, active or not, with the host's SIMD
+    /// instructions.
     pub fn wide(f: impl LaneFn) -> Compute {
         #[cfg(target_arch = "x86_64")]
         {
@@ -111,7 +115,7 @@ impl Compute {
         Compute::new(Arc::new(move |to, from, _| all_lanes(&f, to, from)))
     }
 
-    /// For any other function, which runs on the active lanes only.
+    /// Wraps any function. It runs on the active lanes only, one at a time.
     pub fn active(f: impl LaneFn) -> Compute {
         Compute::new(Arc::new(move |to, [a, b, c, d], mask| {
             each(mask).for_each(|lane| to[lane] = f([a[lane], b[lane], c[lane], d[lane]]));
@@ -122,22 +126,24 @@ impl Compute {
         Compute { apply, bitwise: false }
     }
 
+    /// Marks the function as [`bitwise`](field@Compute::bitwise).
     pub fn bitwise(self) -> Compute {
         Compute { bitwise: true, ..self }
     }
 
-    /// Gives the second operand if the first is true, else the third.
+    /// Computes `if p { a } else { b }` from the operands `[p, a, b]`.
     pub fn select() -> Compute {
         Compute::wide(|[p, a, b, _]| if p & 1 != 0 { a } else { b }).bitwise()
     }
 
-    /// Extends the low `bits` of its operand, with zeros or its sign, and keeps the bits in `keep`.
+    /// Zero- or sign-extends the low `bits` of the operand, and masks the result with `keep`.
     pub fn extend(bits: u32, signed: bool, keep: u64) -> Compute {
         let (low, sign) = (u64::MAX >> (64 - bits), u64::from(signed) << (bits - 1));
         Compute::wide(move |[a, ..]| ((a & low) ^ sign).wrapping_sub(sign) & keep).bitwise()
     }
 
-    /// Shifts the bits in `mask` right, filling with the bit `sign`, by the second operand's bits in `count`.
+    /// Shifts the first operand right by the second. `mask` covers the operand's type, `sign` is its sign bit
+    /// (zero for a logical shift), and `count` masks the shift amount.
     pub fn shift_right(mask: u64, sign: u64, count: u64) -> Compute {
         Compute::wide(move |[a, by, ..]| {
             let fill = if a & sign != 0 { mask } else { 0 };
@@ -145,6 +151,7 @@ impl Compute {
         })
     }
 
+    /// Computes `to` from the operands `from`. Lanes outside `mask` may be overwritten too.
     #[inline]
     pub fn apply(&self, to: &mut Row, from: &[&Row; 4], mask: Mask) {
         (self.apply)(to, from, mask);
@@ -158,7 +165,7 @@ fn all_lanes(f: &impl LaneFn, to: &mut Row, &[a, b, c, d]: &[&Row; 4]) {
     }
 }
 
-/// The low `bits` of `value` as a signed number.
+/// Sign-extends the low `bits` of `value`.
 #[inline]
 pub fn sign_extend(value: u64, bits: u32) -> i64 {
     (value << (64 - bits)) as i64 >> (64 - bits)

@@ -1,8 +1,19 @@
-//! Pitchstone's warp-wide machine for PTX and its own IR. Not for direct use.
+//! Pitchstone's GPU simulator, which interprets PTX or Pitchstone's own IR. Not for direct use.
 //!
-//! A [`Memory`] is one simulated device. A [`Function`] comes from a [`Module`] of PTX or straight from the
-//! IR, and [`launch`] runs it to its end on the calling thread. The simulator checks results and counts work;
-//! it does not predict time.
+//! A [`Memory`] is one simulated device. A [`Function`] is a kernel, loaded from a [`Module`] of PTX or
+//! straight from the IR, and [`launch`] runs it to completion on the calling thread. The simulator checks
+//! results and counts work; it does not predict time.
+//!
+//! The source follows a kernel's path:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `frontend` | translates PTX or thread-level IR to a `Program` |
+//! | `program` | defines the instruction set that both front ends produce |
+//! | `launch` | validates a launch, and defines its options and counters |
+//! | `machine` | schedules warps and executes their instructions, 32 lanes at a time |
+//! | `sanitizer` | looks for data races and uses of uninitialised memory |
+//! | `memory`, `texture` | hold the device's state between launches |
 
 pub mod device;
 mod error;

@@ -1,4 +1,4 @@
-//! Modules and their functions.
+//! Loaded code: a [`Module`] of PTX, and the [`Function`]s that can be launched.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,22 +14,23 @@ use crate::{Allocation, AllocationKind, Error, Memory, Result, SourceLine};
 /// Where one parameter lies in a launch's parameter bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Param {
-    /// In bytes.
+    /// The offset in bytes.
     pub offset: u32,
-    /// In bytes.
+    /// The size in bytes.
     pub size: u32,
 }
 
 /// The kernels of one PTX text. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub struct Module {
-    /// Each by its symbol, or why the simulator cannot run it.
+    /// Each kernel's symbol, with the kernel or the reason that the simulator cannot run it.
     functions: Arc<[(String, Result<Function>)]>,
     variables: Arc<[Variable]>,
 }
 
 impl Module {
-    /// Reads PTX. A kernel that has something which the simulator does not know is refused when it is asked for.
+    /// Parses and translates PTX. A kernel that uses an unsupported feature does not fail the load:
+    /// [`Module::function`] returns its error.
     pub fn from_ptx(ptx: &str) -> Result<Module> {
         Module::with_kernels(ptx, |_| true)
     }
@@ -47,19 +48,19 @@ impl Module {
         Module::from_ptx(ptx::ptx_of(image)?)
     }
 
-    /// Its kernels, or for each why the simulator cannot run it.
+    /// Iterates over the kernels. One that the simulator cannot run is an `Err`.
     pub fn functions(&self) -> impl Iterator<Item = Result<Function>> {
         self.functions.iter().map(|(_, function)| function.clone())
     }
 
-    /// The kernel with this symbol.
+    /// Returns the kernel whose symbol is `name`.
     pub fn function(&self, name: &str) -> Result<Function> {
         let found = self.functions.iter().find(|(symbol, _)| symbol == name);
         found.map_or_else(|| Err(Error::NotFound(name.into())), |(_, function)| function.clone())
     }
 
-    /// Where a `__device__` or `__constant__` variable is. Each [`Memory`] has its own copy, for as long as the
-    /// module or one of its functions lives.
+    /// Returns the allocation of a `__device__` or `__constant__` variable. Each [`Memory`] has its own copy
+    /// of the variable, for as long as the module or one of its functions lives.
     pub fn variable(&self, memory: &Memory, name: &str) -> Result<Allocation> {
         locate(&self.variables, memory, name)
     }
@@ -85,38 +86,39 @@ impl fmt::Debug for Function {
 }
 
 impl Function {
-    /// Loads a thread-level kernel. It must be launched with `kernel.threads` threads in a block and
-    /// `kernel.shared_bytes`.
+    /// Loads a kernel that has been lowered to thread level. It must be launched with `kernel.threads`
+    /// threads in a block and `kernel.shared_bytes` of dynamic shared memory.
     pub fn from_ir(kernel: &ir::Kernel) -> Result<Function> {
         Ok(Function { program: Arc::new(frontend::ir::load(kernel)?), variables: Arc::default() })
     }
 
-    /// Loads one kernel of some PTX, and spends no time on translating the others.
+    /// Loads the kernel `symbol` from PTX, without translating the module's other kernels.
     pub fn from_ptx(ptx: &str, symbol: &str) -> Result<Function> {
         Module::with_kernels(ptx, |name| name == symbol)?.function(symbol)
     }
 
-    /// As [`Module::variable`], in its module.
+    /// Returns the allocation of a variable of the kernel's module. See [`Module::variable`].
     pub fn variable(&self, memory: &Memory, name: &str) -> Result<Allocation> {
         locate(&self.variables, memory, name)
     }
 
-    /// Its symbol.
+    /// Returns the kernel's symbol.
     pub fn name(&self) -> &str {
         &self.program.name
     }
 
-    /// Its parameters, in order.
+    /// Returns the offset and size of each parameter, in order.
     pub fn params(&self) -> &[Param] {
         &self.program.params
     }
 
-    /// The size of all its parameters, up to the end of the last.
+    /// Returns the size of the parameter bytes, up to the end of the last parameter.
     pub fn param_bytes(&self) -> u32 {
         self.params().last().map_or(0, |last| last.offset + last.size)
     }
 
-    /// Lays out parameter bytes from words. A parameter takes as many as it needs, and the low bytes of its last.
+    /// Packs 64-bit words into the parameter bytes that [`launch`](crate::launch) takes. Each parameter
+    /// consumes as many words as it needs, and uses only the low bytes of its last one.
     pub fn pack(&self, words: &[u64]) -> Result<Vec<u8>> {
         let params = self.params();
         if words.len() != params.iter().map(|param| param.size.div_ceil(8).max(1) as usize).sum() {
@@ -137,22 +139,22 @@ impl Function {
         Ok(bytes)
     }
 
-    /// The line of source that each line of its PTX came from, as far as that is known.
+    /// Maps each line of the kernel's PTX to the line of source that it came from, where that is known.
     pub fn ptx_sources(&self) -> BTreeMap<u32, SourceLine> {
         self.program.origins.iter().filter_map(|origin| origin.ptx_line.zip(origin.source.clone())).collect()
     }
 
-    /// The shared memory that it declares.
+    /// Returns the bytes of static shared memory that the kernel declares.
     pub fn static_shared_bytes(&self) -> u32 {
         self.program.static_shared_bytes()
     }
 
-    /// The local memory that it declares for each thread.
+    /// Returns the bytes of local memory that the kernel declares for each thread.
     pub fn local_bytes(&self) -> u32 {
         self.program.local_bytes
     }
 
-    /// The most threads that a block of it may have.
+    /// Returns the most threads that a block of this kernel may have.
     pub fn max_threads(&self) -> u32 {
         self.program.max_threads
     }

@@ -1,4 +1,8 @@
-//! Running a kernel with one of its barriers taken out, which tests the sanitizer and the compiler against each other.
+//! Mutation testing of barriers: runs a kernel with one barrier removed, to see whether the sanitizer
+//! notices.
+//!
+//! If nothing is reported, the compiler placed a needless barrier or the sanitizer has a blind spot. The
+//! runtime calls this module under `PITCHSTONE_SANITIZER=barriers`.
 
 use std::collections::HashMap;
 
@@ -6,7 +10,8 @@ use pitchstone_codegen::ir::{self, Op, Param};
 
 use crate::{Error, FaultKind, Function, Grid, LaunchOptions, Memory, Result, launch};
 
-/// The version of a kernel that a launch with these parameters runs, as a kernel of its own.
+/// Evaluates the kernel's version tests on the parameters `words`, and returns a kernel that has only the
+/// version that such a launch runs.
 pub fn version_for(kernel: &ir::Kernel, words: &[u64]) -> ir::Kernel {
     let applies = |version: &&ir::Version| {
         let given = kernel.params.iter().zip(words).filter_map(|(param, &word)| Some((param.temp()?, word)));
@@ -31,9 +36,9 @@ pub fn version_for(kernel: &ir::Kernel, words: &[u64]) -> ir::Kernel {
     ir::Kernel { versions: Vec::new(), body, ..kernel.clone() }
 }
 
-/// The level and the line of each barrier of a kernel that has one version, in the order of its code.
+/// Returns the level and source location of each barrier, in program order. `kernel` must have one version.
 ///
-/// A wait for asynchronous copies counts as a barrier of one thread.
+/// A wait for asynchronous copies counts as a barrier at thread level.
 pub fn barriers(kernel: &ir::Kernel) -> Vec<(ir::Level, ir::Location)> {
     let mut found = Vec::new();
     ir::walk(&kernel.body, &mut |stmt| match stmt.op {
@@ -44,7 +49,7 @@ pub fn barriers(kernel: &ir::Kernel) -> Vec<(ir::Level, ir::Location)> {
     found
 }
 
-/// Removes the barrier that has `before` others ahead of it, and counts `before` down.
+/// Removes barrier number `before` from `block`, decrementing `before` at each barrier that it meets.
 fn remove(block: &mut ir::Block, before: &mut isize) {
     block.retain_mut(|stmt| {
         stmt.op.blocks_mut().for_each(|inner| remove(inner, before));
@@ -52,10 +57,11 @@ fn remove(block: &mut ir::Block, before: &mut isize) {
     });
 }
 
-/// What is reported when a launch lacks one of its [`barriers`]. Memory is left as it was.
+/// Dry-runs a launch without barrier number `barrier` of [`barriers`], and returns the kind of fault
+/// reported.
 ///
-/// It is also tried on a single block, where each loop over items goes round. `words` and `lens` are as for
-/// [`LaunchOptions::describe`].
+/// The launch is tried on a single block first, so that each loop over items runs several iterations, and
+/// then on `grid`. Memory is left unchanged. `words` and `lens` are as for [`LaunchOptions::describe`].
 pub fn without_barrier(
     memory: &Memory,
     kernel: &ir::Kernel,

@@ -1,4 +1,4 @@
-//! Textures and surfaces.
+//! Images, and how a texture samples them: address modes, filtering and conversion of texels.
 
 use crate::lanes::sign_extend;
 use crate::program::Sample;
@@ -19,7 +19,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Its size in bytes.
+    /// Returns the size of one channel in bytes.
     pub fn size(self) -> u32 {
         match self {
             Format::U8 | Format::I8 => 1,
@@ -29,30 +29,31 @@ impl Format {
     }
 }
 
-/// Texels in rows. A driver makes a CUDA array by allocating one of these.
+/// A one- or two-dimensional array of texels in pitched memory. A driver implements a CUDA array as one of
+/// these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Image {
-    /// The first texel.
+    /// The address of the first texel.
     pub address: u64,
     /// The type of each channel.
     pub format: Format,
-    /// 1, 2 or 4.
+    /// The number of channels: 1, 2 or 4.
     pub channels: u32,
-    /// In texels.
+    /// The width in texels.
     pub width: u32,
-    /// In rows; zero if it has one dimension, as in CUDA.
+    /// The height in rows, or zero for a one-dimensional image, as in CUDA.
     pub height: u32,
     /// Bytes from one row to the next.
     pub pitch: u64,
 }
 
 impl Image {
-    /// The size of a texel.
+    /// Returns the size of a texel in bytes.
     pub fn texel_bytes(&self) -> u32 {
         self.format.size() * self.channels
     }
 
-    /// The bytes from its first texel to the end of its last, if it is well formed.
+    /// Returns the bytes from the first texel to the end of the last. Fails if the image is malformed.
     pub(crate) fn extent(&self) -> Result<u64> {
         let refuse = |why: &str| Err(Error::InvalidValue(format!("{why}: {self:?}")));
         if ![1, 2, 4].contains(&self.channels) || self.width == 0 {
@@ -73,11 +74,12 @@ impl Image {
 /// What a coordinate outside the image reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AddressMode {
-    /// The image repeats. It acts as `Clamp` unless coordinates are normalized.
+    /// The image repeats. With unnormalized coordinates this acts as `Clamp`.
     Wrap,
     /// The nearest edge.
     Clamp,
-    /// The image repeats, with every other copy reflected. It acts as `Clamp` unless coordinates are normalized.
+    /// The image repeats, with every other copy reflected. With unnormalized coordinates this acts as
+    /// `Clamp`.
     Mirror,
     /// The border colour.
     Border,
@@ -97,30 +99,31 @@ pub enum Filter {
 pub struct Texture {
     /// The texels.
     pub image: Image,
-    /// For x and y.
+    /// The address modes for x and y.
     pub address_modes: [AddressMode; 2],
-    /// Point or linear. Linear needs a float result.
+    /// The filter. Linear filtering needs a texture that returns floats.
     pub filter: Filter,
     /// Whether coordinates run from 0 to 1, rather than count texels.
     pub normalized_coordinates: bool,
-    /// Whether 8- and 16-bit integers read as themselves, rather than as floats from 0 or -1 to 1.
+    /// Whether 8- and 16-bit integers are returned as integers, rather than as floats normalized to `[0, 1]`
+    /// or `[-1, 1]`.
     pub read_as_integer: bool,
     /// What [`AddressMode::Border`] reads.
     pub border: [f32; 4],
 }
 
-/// One of the up to four texels that make a sample.
+/// One of the up to four texels that contribute to a sample.
 #[derive(Clone, Copy)]
 pub(crate) struct Tap {
-    /// Absent beyond the border, and where the weight is zero.
+    /// The texel's address, or `None` if it lies outside the image or its weight is zero.
     pub address: Option<u64>,
     weight: f64,
-    /// Whether it reads the border colour, if it has no address.
+    /// Whether a tap with no address reads the border colour, rather than zero.
     border: bool,
 }
 
 impl Texture {
-    /// The one or two texels along an axis that a coordinate reads, and their weights.
+    /// Returns the indices and weights of the one or two texels that a coordinate selects along `axis`.
     fn along(&self, axis: usize, bits: u32, integer: bool) -> [(Option<u64>, f64); 2] {
         let len = i64::from([self.image.width, self.image.height.max(1)][axis]);
         if integer {
@@ -141,8 +144,8 @@ impl Texture {
         [(low as i64, 1.0 - weight), (low as i64 + 1, weight)].map(|(i, w)| (texel(i).map(|i| i as u64), w))
     }
 
-    /// The texels that a sample at these coordinates' bits reads. Integer coordinates ignore the modes, and
-    /// read zeros outside the image.
+    /// Returns the taps of a sample, given the raw bits of its coordinates. Integer coordinates ignore the
+    /// address and filter modes, and read zeros outside the image.
     pub(crate) fn taps(&self, [x, y]: [u32; 2], sample: Sample) -> [Tap; 4] {
         let integer = sample.integer_coordinates;
         let columns = self.along(0, x, integer);
@@ -157,7 +160,8 @@ impl Texture {
         })
     }
 
-    /// One channel of a sample, from that channel's bits at each tap. A channel that the image lacks is zero.
+    /// Computes one channel of a sample from that channel's `bits` at each tap. A channel that the image
+    /// lacks is zero.
     pub(crate) fn blend(&self, taps: &[Tap; 4], bits: [u64; 4], channel: usize) -> u32 {
         let (format, width) = (self.image.format, 8 * self.image.format.size());
         let signed = matches!(format, Format::I8 | Format::I16 | Format::I32);
@@ -185,7 +189,7 @@ impl Texture {
         (weighed.map(|i| taps[i].weight * f64::from(f32::from_bits(texel(i)))).sum::<f64>() as f32).to_bits()
     }
 
-    /// Whether a sample's channels are floats.
+    /// Returns whether a sample's channels are floats.
     pub(crate) fn reads_floats(&self) -> bool {
         match self.image.format {
             Format::F16 | Format::F32 => true,

@@ -1,4 +1,5 @@
-// Stands in for cuBLAS and cuRAND, whose handles candle makes whenever it opens a device. Any real work fails.
+// Stands in for cuBLAS and cuRAND, whose handles candle creates whenever it opens a device. Any real work
+// fails.
 
 static int make(void **handle) {
     static char nothing;

@@ -1,4 +1,4 @@
-//! The two front ends. Each translates its input to the one [`Program`](crate::program::Program) that the machine runs.
+//! The two front ends. Each translates its input to a [`Program`](crate::program::Program) for the machine.
 
 pub mod ir;
 pub mod ptx;

@@ -1,36 +1,39 @@
-//! The work that a launch did.
+//! The counts of work that a launch reports. `machine::count` explains how they are taken.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use crate::SourceLine;
 
-/// Counts of work. `docs/simulator.md` defines each. None of them is a time.
+/// Counts of work, as `docs/simulator.md` defines them. None of them is a time.
+///
+/// A *sector* is an aligned 32-byte segment of global memory. A *wavefront* is one pass over the 32 banks of
+/// shared memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {
     /// Instructions issued, each to a converged group of one warp's lanes.
     pub instructions: u64,
-    /// Instructions, each weighted by the size of its group.
+    /// Instructions issued, each weighted by the number of lanes in its group.
     pub thread_instructions: u64,
-    /// 32-byte global segments loaded, counted for each instruction.
+    /// The distinct sectors that each load instruction touched, summed.
     pub load_sectors: u64,
-    /// 32-byte global segments stored to, counted for each instruction.
+    /// The distinct sectors that each store instruction touched, summed.
     pub store_sectors: u64,
-    /// The segments that the same loads and stores would take, if the bytes of each lay side by side.
+    /// The sectors that the loads and stores would have touched if each were perfectly coalesced.
     pub fewest_sectors: u64,
-    /// Segments loaded, each counted once in a launch.
+    /// Sectors loaded, each counted once in a launch.
     pub unique_load_sectors: u64,
-    /// Segments stored to, each counted once in a launch.
+    /// Sectors stored to, each counted once in a launch.
     pub unique_store_sectors: u64,
     /// Global bytes loaded and stored.
     pub global_bytes: u64,
-    /// Those of them moved 16 bytes to a lane.
+    /// The part of `global_bytes` moved by 16-byte accesses.
     pub wide_bytes: u64,
-    /// Those of them moved by bulk copies.
+    /// The part of `global_bytes` moved by bulk copies.
     pub bulk_bytes: u64,
-    /// Passes over the shared-memory banks.
+    /// Wavefronts of shared-memory accesses, including those that bank conflicts add.
     pub wavefronts: u64,
-    /// The passes that the same accesses would need with no bank conflict.
+    /// The wavefronts that the accesses would need with no bank conflict.
     pub conflict_free_wavefronts: u64,
     /// Block-wide barriers completed.
     pub barriers: u64,
@@ -38,7 +41,7 @@ pub struct Counters {
     pub global_atomics: u64,
     /// Lanes that did an atomic operation on shared memory.
     pub shared_atomics: u64,
-    /// Instructions issued that take an integer quotient or remainder, by a divisor that is not a constant.
+    /// Integer division and remainder instructions issued, except those with a constant divisor.
     pub divisions: u64,
     /// Branches at which the lanes of a group went different ways.
     pub divergent_branches: u64,
@@ -67,7 +70,7 @@ impl Counters {
         ]
     }
 
-    /// Each count, with its field's name.
+    /// Returns each count with the name of its field.
     pub fn named(mut self) -> [(&'static str, u64); 17] {
         self.fields().map(|(name, count)| (name, *count))
     }
@@ -82,9 +85,9 @@ impl AddAssign for Counters {
 /// What one launch did. The counts are empty unless [`LaunchOptions::count`](super::LaunchOptions::count) is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
-    /// For the whole launch.
+    /// The counts for the whole launch.
     pub total: Counters,
-    /// For each line of source that is known and did anything.
+    /// The counts for each known line of source that did any work.
     pub lines: BTreeMap<SourceLine, Counters>,
     /// What CUDA C's `printf` wrote. Pitchstone's own `println!` goes to a buffer instead.
     pub printed: String,

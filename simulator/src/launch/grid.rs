@@ -15,7 +15,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// A one-dimensional grid with no dynamic shared memory.
+    /// Creates a one-dimensional grid with no dynamic shared memory.
     pub fn linear(blocks: u32, threads: u32) -> Grid {
         Grid { blocks: [blocks, 1, 1], threads: [threads, 1, 1], dynamic_shared_bytes: 0 }
     }

@@ -15,23 +15,25 @@ use crate::{Error, Function, Memory, Result, device, machine};
 /// How to run a launch. The default runs blocks in order, with the sanitizer on and the counters off.
 #[derive(Clone, Debug)]
 pub struct LaunchOptions {
-    /// Interleaves warps and resident blocks at random. One seed always gives one schedule.
+    /// A seed with which to interleave warps and resident blocks at random. One seed always gives the same
+    /// schedule.
     pub seed: Option<u64>,
-    /// Looks for races, never-written data, holes and collisions.
+    /// Whether to look for races, uses of uninitialised data, holes and collisions.
     pub sanitize: bool,
-    /// Fills in the [`Profile`].
+    /// Whether to fill in the counts of the [`Profile`].
     pub count: bool,
-    /// The most instructions that may be issued with no block ending, before a loop is taken to be endless.
+    /// How many instructions may be issued with no block finishing before the launch fails as an endless
+    /// loop.
     pub budget: u64,
     /// The arrays that the kernel works on, as far as the caller knows them.
     pub regions: Vec<Region>,
-    /// Names for the shared memory of PTX.
+    /// The names of the kernel's shared arrays, for reports on PTX, which does not have them.
     pub shared: SharedArrays,
-    /// The address of the kernel's [`ir::FaultRecord`]. Once that is claimed the outputs are unspecified, so
-    /// the sanitizer keeps quiet and the caller reports the record.
+    /// The address of the kernel's [`ir::FaultRecord`], where it records a panic. After a panic the outputs
+    /// are unspecified, so the sanitizer drops its report and the caller reports the panic.
     pub fault_record: Option<u64>,
-    /// Runs on a copy of the memory that it touches, and may use any amount of shared memory. The fault record need not
-    /// lie in an allocation.
+    /// Whether to run on private copies of the pages touched, leaving memory unchanged. A dry run may use any
+    /// amount of shared memory, and its fault record need not lie in an allocation.
     pub trial: bool,
 }
 
@@ -79,9 +81,10 @@ impl LaunchOptions {
     }
 }
 
-/// Runs `function` to its end. `params` holds each parameter at its offset in [`Function::params`].
+/// Runs `function` to completion. `params` holds each parameter at its offset in [`Function::params`].
 ///
-/// Launches on one [`Memory`] take turns. After an [`Error::Fault`], what the kernel writes is unspecified.
+/// Launches on one [`Memory`] run one at a time. After an [`Error::Fault`], the kernel's outputs are
+/// unspecified.
 pub fn launch(
     memory: &Memory,
     function: &Function,

@@ -6,31 +6,31 @@ use std::sync::Arc;
 
 use pitchstone_codegen::ir;
 
-/// What a kernel is to do with a [`Region`].
+/// How a kernel uses a [`Region`], which decides what the sanitizer checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RegionRole {
-    /// Nothing more is checked. The region only lends its name to reports.
+    /// Gets no extra checks. The region only supplies a name for reports.
     Named,
-    /// It is only read, so it can have no race, and its reads need no record.
+    /// Is only read. It cannot have a race, so the sanitizer does not record its reads.
     Input,
-    /// Never-written data must not be stored in it.
+    /// Must not receive uninitialised data.
     Output,
-    /// As `Output`, and every element must be written exactly once.
+    /// Must not receive uninitialised data, and every element must be written exactly once.
     Scatter,
 }
 
 /// An array in global memory, described for the sanitizer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
-    /// What reports call it.
+    /// The array's name in reports.
     pub name: String,
-    /// Its first byte.
+    /// The address of the first byte.
     pub address: u64,
-    /// In elements.
+    /// The number of elements.
     pub len: u64,
-    /// Its element.
+    /// The layout of one element.
     pub layout: ir::Layout,
-    /// What is checked.
+    /// How the kernel uses the array.
     pub role: RegionRole,
 }
 
@@ -39,13 +39,15 @@ impl Region {
         self.len.saturating_mul(self.layout.size.into())
     }
 
+    /// Returns whether `address` lies in the array.
     #[inline]
     pub(crate) fn holds(&self, address: u64) -> bool {
         address.wrapping_sub(self.address) < self.bytes()
     }
 }
 
-/// Where a kernel's arrays lie in shared memory, which the PTX that was made from it does not say.
+/// The names and offsets of a kernel's arrays in shared memory. The PTX made from the kernel has only
+/// offsets.
 #[derive(Clone, Debug, Default)]
 pub struct SharedArrays(Arc<[SharedArray]>);
 
@@ -53,13 +55,14 @@ pub struct SharedArrays(Arc<[SharedArray]>);
 struct SharedArray {
     name: String,
     bytes: Range<u64>,
+    /// The size of an element in bytes.
     element: u32,
-    /// The lines that access it.
+    /// The lines of source that access the array.
     lines: Vec<u32>,
 }
 
 impl SharedArrays {
-    /// Those of a thread-level kernel.
+    /// Collects the shared arrays of a thread-level kernel.
     pub fn of(kernel: &ir::Kernel) -> SharedArrays {
         let mut arrays = BTreeMap::new();
         ir::walk(&kernel.all_versions(), &mut |stmt| {
@@ -74,8 +77,10 @@ impl SharedArrays {
         SharedArrays(arrays.into_values().collect())
     }
 
-    /// The name of the array and the index of the element that a line reaches at this address, unless arrays
-    /// that take turns there leave it in doubt.
+    /// Returns the array's name and the element's index for a shared address accessed from `line`.
+    ///
+    /// Arrays with disjoint live ranges can share an address, and then the line decides. Returns `None` if
+    /// the answer is still ambiguous.
     pub(crate) fn element(&self, address: u64, line: Option<u32>) -> Option<(&str, u64)> {
         let mut here: Vec<_> = self.0.iter().filter(|array| array.bytes.contains(&address)).collect();
         if here.len() > 1 {
@@ -88,7 +93,7 @@ impl SharedArrays {
     }
 }
 
-/// What reports call a buffer.
+/// Returns a buffer's name in reports.
 pub(crate) fn buffer_name(buffer: &ir::Buffer) -> String {
     match (buffer.name, &buffer.space) {
         (_, ir::Space::Global(ir::Role::Output { index: 0, .. })) => "the output".into(),

@@ -1,4 +1,8 @@
-//! Loads, stores and atomics: from addresses to bytes, in every space.
+//! Executes loads, stores and atomics in every state space.
+//!
+//! An access has three steps. [`Executor::request`] computes each lane's address. [`Executor::resolve`]
+//! checks alignment and bounds, finds the host's bytes, and runs the race detector. The instruction then
+//! moves its data through the resolved [`Request`].
 
 use super::{Step, Turn};
 
@@ -6,21 +10,22 @@ use crate::lanes::{LANES, Mask, Row, each, first, sign_extend, those};
 use crate::program::{Access, Inst, Op, Order, Reg, Space, Update, UpdateKind};
 use crate::sanitizer::Class;
 
-/// One instruction's access to one space.
+/// The accesses that the lanes of one instruction make to one state space.
 pub struct Request {
     pub pc: usize,
-    /// Never generic.
+    /// The state space. Once the request is resolved, this is never `Generic`.
     pub space: Space,
-    /// The bytes for each lane: a power of two up to 16.
+    /// The bytes that each lane accesses: a power of two up to 16.
     pub size: usize,
     pub class: Class,
     pub lanes: Mask,
     pub addresses: Row,
-    /// Where each lane's bytes are, once [`Turn::reach`] has found them. Valid until the instruction ends.
+    /// Each lane's host pointer, set by [`Executor::resolve`]. Valid until the instruction ends.
     pointers: [*mut u8; LANES],
-    /// For global memory, each lane's page.
+    /// For global memory, the index of each lane's [`Page`](super::Page).
     pub pages: [u32; LANES],
-    /// The index of the thread's lane, if one thread makes all the accesses.
+    /// For a bulk copy, the lane of the one thread that makes all the accesses. The request's own lanes are
+    /// then only pieces of the copy.
     pub owner: Option<usize>,
 }
 
@@ -31,7 +36,7 @@ impl Request {
         Request { pc, space, size, class, lanes, addresses, pointers, pages, owner: None }
     }
 
-    /// Whether each lane accesses, for itself, the bytes after those of the lane before.
+    /// Returns whether the access is contiguous: each lane's bytes directly follow those of the lane before.
     #[inline]
     pub fn is_row(&self) -> bool {
         let expected = |lane: usize| self.addresses[0].wrapping_add((lane * self.size) as u64);
@@ -39,7 +44,7 @@ impl Request {
             && (0..LANES).fold(0, |all, lane| all | self.addresses[lane] ^ expected(lane)) == 0
     }
 
-    /// Each page with its lanes. Other spaces are one page.
+    /// Groups the lanes by the page that they access. Spaces other than global memory count as one page.
     #[inline]
     pub fn runs(&self) -> impl Iterator<Item = (usize, Mask)> {
         let mut rest = self.lanes;
@@ -56,20 +61,22 @@ impl Request {
     #[inline]
     fn get<const N: usize>(&self, lane: usize, offset: usize) -> u64 {
         debug_assert!(offset + N <= self.size && !self.pointers[lane].is_null());
-        // SAFETY: `reach` found `size` bytes at the pointer, and nothing else refers to them meanwhile.
+        // SAFETY: `resolve` found `size` bytes at the pointer, and nothing else refers to them meanwhile.
         let bytes = unsafe { *self.pointers[lane].wrapping_add(offset).cast::<[u8; N]>() };
         u64::from_le_bytes(std::array::from_fn(|i| if i < N { bytes[i] } else { 0 }))
     }
 
+    /// Writes the low `N` bytes of `value` at `offset` within a lane's access.
     #[inline]
     fn put<const N: usize>(&self, lane: usize, offset: usize, value: u64) {
         debug_assert!(offset + N <= self.size && !self.pointers[lane].is_null() && self.class.writes());
-        // SAFETY: as for `get`. `reach` refuses writes to parameters, the only memory that is borrowed shared.
+        // SAFETY: `resolve` found `size` bytes at the pointer, and nothing else refers to them meanwhile. It
+        // refuses writes to parameters, the only memory that is behind a shared reference.
         let bytes = unsafe { &mut *self.pointers[lane].wrapping_add(offset).cast::<[u8; N]>() };
         *bytes = std::array::from_fn(|i| value.to_le_bytes()[i]);
     }
 
-    /// Reads element `index`, of `width` bytes, for every lane. It must have been reached.
+    /// Reads element `index`, of `width` bytes, of every lane's access. The request must have been resolved.
     #[inline]
     pub fn gather(&self, width: usize, index: usize, to: &mut Row) {
         let lanes = each(self.lanes);
@@ -81,6 +88,7 @@ impl Request {
         }
     }
 
+    /// Writes element `index`, of `width` bytes, of every lane's access. The request must have been resolved.
     #[inline]
     pub fn scatter(&self, width: usize, index: usize, from: &Row) {
         let lanes = each(self.lanes);
@@ -92,7 +100,7 @@ impl Request {
         }
     }
 
-    /// Applies `f` to one lane's value, and gives the old one and the new.
+    /// Replaces one lane's value in memory by `f` of it, and returns the old value and the new.
     #[inline]
     fn modify(&self, lane: usize, f: impl FnOnce(u64) -> u64) -> (u64, u64) {
         fn of<const N: usize>(request: &Request, lane: usize, f: impl FnOnce(u64) -> u64) -> (u64, u64) {
@@ -119,7 +127,8 @@ fn class(order: Order, writes: bool) -> Class {
 }
 
 impl Turn<'_, '_> {
-    /// Works out the addresses from the register `base`. They have not been reached.
+    /// Computes the addresses of the lanes `on` from the register `base`, and checks them against the bounds
+    /// of the access's buffer. The result has not been resolved.
     #[inline(always)]
     pub(super) fn request(
         &mut self,
@@ -150,7 +159,8 @@ impl Turn<'_, '_> {
         Ok(request)
     }
 
-    /// Calls `act` for each space that the addresses lie in, once they have been reached.
+    /// Resolves and counts an access, and calls `act` on it. A generic access is split into one request for
+    /// each state space that its lanes point into.
     #[inline(always)]
     pub(super) fn access(
         &mut self,
@@ -181,11 +191,12 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Finds each lane's bytes, or faults; and shows the access to the counters and the race detector.
+    /// Checks each lane's alignment and bounds, sets its host pointer, and passes the access to the race
+    /// detector.
     pub fn reach(&mut self, request: &mut Request) -> Step {
         let (size, stride) = (request.size as u64, self.machine.local_stride());
         let askew = |address: u64| address & (size - 1) != 0;
-        // Looking at every lane is quicker than picking out the active ones, and mostly settles it.
+        // Testing all lanes at once is quicker than picking out the active ones, and usually finds nothing.
         if askew(request.addresses.0.iter().fold(0, |all, address| all | address))
             && each(request.lanes).any(|lane| askew(request.addresses[lane]))
         {
@@ -219,6 +230,8 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
+    /// Resolves a request in global memory. The page is looked up again only when a lane leaves the previous
+    /// one.
     #[inline]
     fn reach_global(&mut self, request: &mut Request) -> Step {
         let (mut index, mut start, mut ends, mut bytes) = (0, 0, 0, std::ptr::null_mut());
@@ -242,13 +255,14 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Notes that these lanes may be waiting for another thread.
+    /// Notes that `lanes` may be spinning on another thread, so that they yield at their next backward
+    /// branch.
     pub fn waits(&mut self, pc: usize, lanes: Mask) {
         let poll = Some((pc, self.warp.thread(first(lanes))));
         (self.warp.polled, self.warp.stall.poll, self.block.stall.poll) = (true, poll, poll);
     }
 
-    /// Watching for a fault is no wait.
+    /// Treats a strong read as a possible spin-wait, unless it only checks the fault record for a panic.
     fn poll(&mut self, request: &Request) {
         if self.machine.options.fault_record != Some(request.addresses[first(request.lanes)]) {
             self.waits(request.pc, request.lanes);

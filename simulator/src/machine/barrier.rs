@@ -1,6 +1,8 @@
-//! Barriers among a block's warps.
+//! Barriers among a block's warps (`bar.sync`, `bar.arrive` and `bar.red`).
 //!
-//! Lanes wait where they are. A warp arrives once none of its lanes can run, and the last arrival lets all go on.
+//! Lanes that reach a barrier stop there. Their warp *arrives* once none of its lanes can run, and the last
+//! warp to arrive releases all that wait. A warp whose lanes have stopped at different barriers or
+//! collectives can never continue, and is reported as a divergent barrier.
 
 use super::warp::{Group, State, Warp};
 use super::{Block, Machine, Step};
@@ -9,14 +11,14 @@ use crate::lanes::{LANES, Mask, Row, each, first};
 use crate::program::{Barrier, Op};
 use crate::sanitizer::Taint;
 
-/// One of a block's barriers.
+/// The state of one of a block's 16 numbered barriers.
 #[derive(Default)]
 pub struct Gate {
     /// One bit for each warp that waits.
     waiting: u32,
-    /// Those, and the warps that arrived and went on.
+    /// The number of warps that have arrived, whether or not they wait.
     arrived: u32,
-    /// How many warps it is for, unless it is for all.
+    /// The number of warps that the barrier expects, or `None` for all that have not exited.
     expected: Option<u32>,
 }
 
@@ -27,7 +29,8 @@ fn barrier_at(machine: &Machine, group: &Group) -> Option<Barrier> {
     }
 }
 
-/// Called when no lane of warp `index` can run: it has ended, reached a barrier, or split for good.
+/// Handles warp `index` when none of its lanes can run, because they have exited or are waiting. The warp
+/// arrives at its barrier, if any, and every barrier that is then complete is released.
 pub fn settle(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], index: usize) -> Step {
     if !warps[index].groups.is_empty() {
         arrive(machine, block, &mut warps[index])?;
@@ -42,7 +45,8 @@ pub fn settle(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], inde
     Ok(())
 }
 
-/// The report on two threads of which the first waits, and the second waits elsewhere or has ended.
+/// Fails with a divergent-barrier report. The group `waits` is waiting, and lanes of the warp `other` either
+/// wait elsewhere, as the group `at`, or have exited.
 fn divergence(
     machine: &Machine,
     block: &Block,
@@ -63,6 +67,7 @@ fn divergence(
     Err(machine.fault(FaultKind::DivergentBarrier, why, sides))
 }
 
+/// Records a blocked warp's arrival at its barrier. Fails if its lanes do not all wait at the same one.
 fn arrive(machine: &mut Machine, block: &mut Block, warp: &mut Warp) -> Step {
     let group = warp.groups[0];
     let operand = |warp: &Warp, group: &Group, i: usize| {
@@ -99,12 +104,15 @@ fn arrive(machine: &mut Machine, block: &mut Block, warp: &mut Warp) -> Step {
     Ok(())
 }
 
+/// Moves all of a warp's lanes past their barrier.
 fn pass(warp: &mut Warp) {
     for group in &mut warp.groups {
         (group.pc, group.state) = (group.pc + 1, State::Ready);
     }
 }
 
+/// Completes barrier `id`: tells the sanitizer, and lets the waiting warps continue. For IR, it first checks
+/// that every thread of the block is at the same instruction.
 fn open(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], id: usize) -> Step {
     let Gate { waiting, expected, .. } = std::mem::take(&mut block.gates[id]);
     let waits = |warp: &&mut Warp| waiting >> warp.index & 1 != 0;
@@ -133,7 +141,7 @@ fn open(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], id: usize)
     Ok(())
 }
 
-/// Gives every waiting thread the fold of their predicates, if the barrier has one.
+/// For a `bar.red`, reduces the predicates of the waiting threads and writes the result to each of them.
 fn fold(machine: &Machine, warps: &mut [Warp], waiting: u32, leader: &Group) {
     let Some(fold) = barrier_at(machine, leader).and_then(|barrier| barrier.fold) else { return };
     let code = &machine.program.code;

@@ -1,4 +1,8 @@
-//! Shuffles, votes and the other exchanges among a warp's lanes.
+//! Warp collectives: shuffles, votes, matches, reductions and `__syncwarp`.
+//!
+//! A collective runs once all the lanes of its member mask have arrived. Usually they arrive together, and it
+//! runs at once. Otherwise the early lanes wait in [`GroupState::Collective`] while the rest of the warp
+//! runs.
 
 use smallvec::SmallVec;
 
@@ -9,10 +13,12 @@ use crate::program::{Collective, Op, Shuffle};
 use crate::sanitizer::{Source, Taint};
 use crate::{FaultKind, POISON};
 
-/// Lanes at one instruction. PTX lets the members of a collective meet at different ones.
+/// An instruction's index, and the lanes that wait there. PTX lets the members of one collective wait at
+/// different instructions.
 type Part = (usize, Mask);
 
-/// The lane that a shuffle reads, unless that is out of range.
+/// Returns the lane that `lane` reads in a shuffle with PTX's operands `b` and `c`, or `None` if out of
+/// range.
 #[inline]
 fn shuffle_source(mode: Shuffle, lane: usize, b: u64, c: u64) -> Option<usize> {
     let (lane, b, segment) = (lane as i32, b as i32 & 31, (c >> 8) as i32 & 31);
@@ -27,12 +33,14 @@ fn shuffle_source(mode: Shuffle, lane: usize, b: u64, c: u64) -> Option<usize> {
 }
 
 impl Turn<'_, '_> {
-    /// The lanes that must come before a collective with this member mask can go on.
+    /// Returns the lanes that a collective with this member mask must wait for. PTX excuses lanes that have
+    /// exited, and the IR does not.
     fn awaited(&self, members: Mask) -> Mask {
         members & if self.machine.program.from_ir { self.warp.present } else { self.warp.alive }
     }
 
-    /// `on` reach a collective. Gives whether they can simply go on; if not, they are among the warp's groups.
+    /// Executes a collective for the lanes `on`. Returns true if it completed at once, so that the caller can
+    /// continue with them. Otherwise the lanes have been put back among the warp's groups.
     pub fn collective(&mut self, pc: usize, op: Collective, on: Mask) -> Step<bool> {
         let masks = self.machine.program.code[pc].src[0];
         self.check_defined(pc, masks, on, u32::MAX.into(), "chooses the lanes of a collective")?;
@@ -59,7 +67,7 @@ impl Turn<'_, '_> {
         Ok(false)
     }
 
-    /// Completes every collective whose members have all come, or ended.
+    /// Completes every collective whose awaited members have all arrived.
     pub fn resume_collectives(&mut self) {
         let program = self.machine.program;
         for i in 0..self.warp.groups.len() {
@@ -89,6 +97,7 @@ impl Turn<'_, '_> {
         }
     }
 
+    /// Performs a collective whose `members` have all arrived, and writes each lane's result.
     fn exchange(&mut self, op: Collective, parts: &[Part], members: Mask) {
         if op == Collective::Converge {
             return;
@@ -158,7 +167,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// The never-written bits of each lane's result.
+    /// Computes the taint of each lane's result. `sources` holds the lane that each lane reads in a shuffle.
     #[cold]
     fn exchange_taints(
         &self,

@@ -1,10 +1,21 @@
-//! Asynchronous copies from global to shared memory.
+//! Asynchronous copies from global to shared memory: `cp.async` and `cp.async.bulk`.
 //!
-//! A copy is *pending* from its issue to the wait that covers it. In that time a GPU may move the bytes at any moment. So
-//! the sanitizer reports any access to the target and any write to the source, even by the thread that issued the copy.
-//! When the copy completes it counts as that thread's own accesses, so other threads still need a barrier after the wait.
+//! A copy is *pending* from its issue until a wait covers it, and a GPU may move the bytes at any moment in
+//! between. So while a copy is pending, the sanitizer reports any access to its target and any write to its
+//! source, even by the thread that issued it. Once complete, the copy counts as that thread's own read and
+//! write, so other threads still need a barrier after the wait:
 //!
-//! The target of a `cp.async` changes as late as it may, so a missing wait gives wrong values without the sanitizer too.
+//! ```text
+//! cp.async [a], [x]; cp.async.commit_group
+//! cp.async [b], [y]; cp.async.commit_group
+//! cp.async.wait_group 1    the first copy completes; the second is still pending
+//! ld [a]                   fine in this thread; a race in any other until `bar.sync`
+//! ld [b]                   a race in every thread
+//! ```
+//!
+//! A `cp.async` reads its source when it is issued, but writes its target as late as PTX allows, at the wait.
+//! So a missing wait gives wrong values even with the sanitizer off. A bulk copy moves its bytes at once, and
+//! is pending only for the sanitizer.
 
 use std::ops::Range;
 
@@ -18,13 +29,13 @@ use crate::sanitizer::Class;
 
 const WORD: usize = 4;
 
-/// The copies of one instruction of one warp.
+/// The copies that one instruction of one warp has issued, one for each lane.
 #[derive(Clone)]
 struct Pending {
     pc: usize,
     warp: u32,
     lanes: Mask,
-    /// The thread's lane, if one thread makes all the copies.
+    /// For a bulk copy, the lane of the thread that issued it. See [`Request::owner`].
     owner: Option<usize>,
     /// The bytes that each lane writes.
     size: usize,
@@ -32,18 +43,22 @@ struct Pending {
     sources: Row,
     /// The bytes that each lane reads.
     lens: [u8; LANES],
-    /// Addresses that include all the sources. It is empty if they cannot be written.
+    /// An address range that encloses all the sources, for ruling out writes quickly. It is empty if the
+    /// sources are read-only.
     watched: Range<u64>,
-    /// How many groups each lane had committed.
+    /// The group that each lane's copy belongs to: how many groups the lane had committed when it issued the
+    /// copy.
     groups: [u32; LANES],
-    /// What was read, until it is written.
+    /// The data read from the source, until it is written to the target.
     data: Option<Box<Data>>,
-    /// The mbarriers that track it, each with whether its phase has ended since.
+    /// The address of each mbarrier that tracks the copy, and whether a phase of that mbarrier has since
+    /// completed.
     mbarriers: SmallVec<[(u64, bool); 1]>,
-    /// Whether the next mbarrier to be updated joins those.
+    /// Whether the next mbarrier to be updated is added to `mbarriers`.
     arrives: bool,
 }
 
+/// The bytes that each lane of a `cp.async` has read.
 #[derive(Clone)]
 struct Data {
     words: [Row; 4],
@@ -66,7 +81,7 @@ fn overlap(first: u64, len: usize, second: u64, other_len: usize) -> bool {
 }
 
 impl Pending {
-    /// The copies of the lanes that write `target`, of which those in `source` read all their bytes.
+    /// Describes a copy by the lanes of `target`. Lanes that are not in `source` read nothing.
     fn new(warp: u32, target: &Request, source: &Request) -> Pending {
         Pending {
             pc: target.pc,
@@ -85,6 +100,7 @@ impl Pending {
         }
     }
 
+    /// Sets or clears the entries of [`Copies::awaited`] that this copy writes.
     fn set_awaited(&self, awaited: &mut Vec<bool>, is_awaited: bool) {
         for lane in each(self.lanes) {
             let words = self.targets[lane] as usize / WORD..(self.targets[lane] as usize + self.size) / WORD;
@@ -93,7 +109,8 @@ impl Pending {
         }
     }
 
-    /// The lane whose copy an access to these bytes disturbs.
+    /// Returns the lane whose target (in shared memory) or source (in global memory) overlaps the given
+    /// bytes.
     fn disturbed(&self, space: Space, address: u64, size: usize) -> Option<usize> {
         match space {
             Space::Shared => {
@@ -128,7 +145,8 @@ impl Copies {
         self.pending.push(copy);
     }
 
-    /// Takes out the copies of the lanes that `chosen` gives, which are then no longer pending.
+    /// Removes and returns pending copies. `chosen` selects the lanes to remove from each, which may split
+    /// one.
     fn take(&mut self, chosen: impl Fn(&Pending) -> Mask) -> Vec<Pending> {
         let mut taken: Vec<Pending> =
             self.pending.extract_if(.., |copy| chosen(copy) == copy.lanes).collect();
@@ -142,7 +160,7 @@ impl Copies {
         taken
     }
 
-    /// A thread has updated the mbarrier at `address`.
+    /// Notes an update of the mbarrier at `address`, which may have completed its current phase.
     pub fn see_update(&mut self, address: u64, ends_phase: bool) {
         for copy in &mut self.pending {
             copy.mbarriers.extend(std::mem::take(&mut copy.arrives).then_some((address, false)));
@@ -150,12 +168,13 @@ impl Copies {
         }
     }
 
-    /// A thread has tested the phase of the mbarrier at `address`.
+    /// Notes a wait on the mbarrier at `address`. The copies that it tracked in a completed phase stop being
+    /// pending.
     pub fn see_wait(&mut self, address: u64) {
         self.take(|copy| if copy.mbarriers.contains(&(address, true)) { copy.lanes } else { 0 });
     }
 
-    /// The first lane of `request` that disturbs a pending copy, with that copy's instruction and thread.
+    /// Returns the first lane of `request` that accesses a pending copy's target or writes its source.
     pub fn conflict(&self, request: &Request) -> Option<(usize, usize, u32)> {
         let is_awaited = |lane: usize| {
             let words = self.awaited.iter().skip(request.addresses[lane] as usize / WORD);
@@ -176,7 +195,7 @@ impl Copies {
 }
 
 impl Turn<'_, '_> {
-    /// Has the sanitizer watch the bytes that `source` read, unless nothing can write them.
+    /// Widens `copy.watched` to cover the bytes that `source` reads, except those in read-only pages.
     fn watch(&self, copy: &mut Pending, source: &Request) {
         let may_change = |&lane: &usize| !self.machine.global.pages[source.pages[lane] as usize].read_only;
         for start in each(source.lanes).filter(may_change).map(|lane| source.addresses[lane]) {
@@ -186,6 +205,7 @@ impl Turn<'_, '_> {
         }
     }
 
+    /// Issues a `cp.async`: checks both addresses, reads the source, and records the copy as pending.
     pub fn copy_async(&mut self, pc: usize, inst: &Inst, [to, from]: &[Access; 2], on: Mask) -> Step {
         self.check_defined(pc, inst.src[3], on, u32::MAX.into(), "is the size of a copy")?;
         let (size, lens) = (to.bytes(), self.warp.row(inst.src[3]).0.map(|len| len as u32 as usize));
@@ -206,7 +226,7 @@ impl Turn<'_, '_> {
         let mut data = Box::new(Data { words: [Row::ZERO; 4], unwritten: [0; LANES] });
         source.lanes &= !partial;
         self.read_source(&mut source, 0, &mut copy, &mut data)?;
-        // A source that is cut short may end with its allocation, so it is read byte by byte.
+        // A source shorter than the copy may end at the end of its allocation, so it is read byte by byte.
         for byte in 0..if partial == 0 { 0 } else { size } {
             let addresses = Row(source.addresses.0.map(|address| address.wrapping_add(byte as u64)));
             let lanes = those(partial, |lane| byte < lens[lane]);
@@ -223,7 +243,7 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Reads the part of each lane's source that starts `offset` bytes into it.
+    /// Reads into `data` the part of each lane's source that starts `offset` bytes into the copy.
     fn read_source(
         &mut self,
         part: &mut Request,
@@ -251,6 +271,7 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
+    /// Commits a group of copies, waits for groups, or hands the copies to an mbarrier, for the lanes `on`.
     pub fn copy_groups(&mut self, what: CopyGroups, on: Mask) -> Step {
         let warp = self.warp.index;
         let committed = *self.block.copies.committed(warp);
@@ -268,7 +289,8 @@ impl Turn<'_, '_> {
         };
         for mut copy in self.block.copies.take(covered) {
             self.complete(&mut copy)?;
-            // The arrival releases the bytes, but they may not be used until somebody has waited for it.
+            // The arrival releases the bytes, but the copy stays pending until a thread has waited on the
+            // mbarrier.
             if let CopyGroups::Arrive = what {
                 self.block.copies.start(Pending { arrives: true, ..copy });
             }
@@ -276,7 +298,8 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Writes the target, and shows the race detector that both ends were in use until now.
+    /// Writes a copy's target, and records both accesses again so that the race detector dates them to the
+    /// wait.
     fn complete(&mut self, copy: &mut Pending) -> Step {
         let Some(data) = copy.data.take() else { return Ok(()) };
         self.machine.epoch += 1;
@@ -301,7 +324,8 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// The bytes move at once, as the issuing thread's own accesses. The copy is pending until its mbarrier is waited for.
+    /// Executes a `cp.async.bulk`. The bytes move at once, as the issuing thread's own accesses, but for the
+    /// sanitizer the copy stays pending until a thread waits on its mbarrier.
     pub fn bulk_copy(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         const PIECE: u64 = 16;
         self.machine.epoch += 1;

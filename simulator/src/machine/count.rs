@@ -1,4 +1,20 @@
-//! Counting sectors, wavefronts, atomics and divergence.
+//! The counters: sectors, wavefronts, atomics and divergent branches.
+//!
+//! Counts are kept for each instruction, and summed by line of source when the launch ends. They come from
+//! the addresses of one instruction at a time, with no model of caches or of time.
+//!
+//! A global access costs one *sector* for each distinct aligned 32-byte segment that its lanes touch, which
+//! measures coalescing. A shared access is split into phases of 128 bytes' worth of lanes: the whole warp for
+//! accesses of up to 4 bytes, halves for 8 and quarters for 16. A phase costs as many *wavefronts* as the
+//! most distinct words in any one of the 32 banks, which measures bank conflicts. For a warp that loads from
+//! an aligned `f32` array:
+//!
+//! | Index | Sectors, if global | Wavefronts, if shared |
+//! |---|---|---|
+//! | `0` | 1 | 1 |
+//! | `lane` | 4 | 1 |
+//! | `2 * lane` | 8 | 2 |
+//! | `32 * lane` | 32 | 32 |
 
 use super::access::Request;
 use super::{Machine, Turn};
@@ -10,9 +26,10 @@ use crate::{Counters, Profile};
 const SECTOR: u64 = 32;
 const BANKS: usize = 32;
 
-/// The passes that one phase of a shared access needs: the most distinct words in any bank.
+/// Returns the wavefronts that one phase of a shared access needs: the most distinct words in any bank.
 fn passes(request: &Request, lanes: Mask) -> u64 {
-    // An aligned access wider than a word conflicts in all its banks as it does in the first.
+    // An aligned access wider than a word has the same conflicts in each of its banks, so the first word
+    // decides.
     let word = |lane: usize| request.addresses[lane] / 4;
     let (mut users, mut most) = ([0 as Mask; BANKS], 1);
     for lane in each(lanes) {
@@ -26,6 +43,7 @@ fn passes(request: &Request, lanes: Mask) -> u64 {
 }
 
 impl Turn<'_, '_> {
+    /// Counts a resolved load or store, if counting is on.
     #[inline]
     pub fn count(&mut self, request: &Request) {
         match request.space {
@@ -49,14 +67,15 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// The lanes of a group part at the branch at `pc`.
+    /// Counts a branch at `pc` that splits a group of lanes.
     pub fn count_divergence(&mut self, pc: usize) {
         if let Some(counts) = self.machine.counts.get_mut(pc) {
             counts.divergent_branches += 1;
         }
     }
 
-    /// Part of a bulk copy's source. Unless it `starts` the copy, it may begin in a sector already counted.
+    /// Counts one piece of a bulk copy's source. A piece other than the first may begin in a sector that the
+    /// previous piece has counted.
     pub fn count_bulk(&mut self, request: &Request, starts: bool) {
         if !self.machine.counts.is_empty() {
             let carries_on = !starts && !request.addresses[0].is_multiple_of(SECTOR);
@@ -80,7 +99,7 @@ impl Turn<'_, '_> {
     fn count_sectors(&mut self, request: &Request, lanes: Mask) {
         let stores = request.class.writes();
         let (mut seen, mut sectors, mut unique) = ([0; LANES], 0, 0);
-        // Addresses mostly ascend, and then there is no need to search.
+        // Addresses usually ascend, and a sector above all earlier ones needs no search for a duplicate.
         let mut highest = request.addresses[first(lanes)] / SECTOR;
         for lane in each(lanes) {
             let sector = request.addresses[lane] / SECTOR;
@@ -115,6 +134,7 @@ impl Turn<'_, '_> {
 }
 
 impl Machine<'_> {
+    /// Sums the counts of the instructions, in total and by line of source.
     pub fn profile(self) -> Profile {
         let mut profile = Profile { printed: self.printed, ..Profile::default() };
         for ((&counts, inst), origin) in self.counts.iter().zip(&self.program.code).zip(&self.program.origins)

@@ -1,4 +1,7 @@
-//! Global memory as one launch sees it: the pages that it has touched.
+//! One launch's view of global memory: a table of the pages that it has touched.
+//!
+//! A page is added at its first access, with a host pointer, the sanitizer's shadow memory and the counters'
+//! bitmaps. A dry run gets a private copy of each page, which is dropped when the launch ends.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -9,34 +12,36 @@ use crate::memory::{PAGE, State, Written};
 use crate::sanitizer::Shadow;
 use crate::{LaunchOptions, Region, RegionRole};
 
-/// Part of one allocation. Its start is a multiple of 16, so no aligned access lies across two pages.
+/// One page of an allocation. Its start is a multiple of 16, so no aligned access spans two pages.
 pub struct Page<'a> {
     pub start: u64,
     pub len: u64,
-    /// Valid for `len` bytes while the launch has the memory locked.
+    /// The host pointer, valid for `len` bytes while the launch has the memory locked.
     pub bytes: *mut u8,
-    /// In a trial, the copy that `bytes` points into.
+    /// In a dry run, the private copy that `bytes` points into.
     _copy: Vec<u8>,
-    /// Borrowed from the allocation until the launch ends.
+    /// Which bytes have been written. It is taken from the allocation, and returned by [`Global::finish`].
     written: Written,
+    /// Whether the launch has stored to the page.
     pub stored: bool,
     pub shadow: Shadow,
-    /// The outputs that lie in it.
+    /// The output regions that overlap the page.
     pub outputs: SmallVec<[&'a Region; 1]>,
-    /// Whether it holds nothing but input, whose reads then need no record.
+    /// Whether the page holds only input, so that the sanitizer need not record reads of it.
     pub read_only: bool,
-    /// One bit for each sector, for loads and for stores.
+    /// Bitmaps of the sectors loaded and of the sectors stored to, for the unique-sector counters.
     pub sectors: [Vec<u64>; 2],
 }
 
+/// The pages of global memory that a launch has touched.
 pub struct Global<'a> {
     pub state: &'a mut State,
     options: &'a LaunchOptions,
     pub pages: Vec<Page<'a>>,
     by_start: BTreeMap<u64, usize>,
-    /// A guess at the page, by some bits of the address.
+    /// A direct-mapped cache of page indices, keyed by a hash of the address.
     recent: [u32; 256],
-    /// The allocations that have been looked at for the host's writes.
+    /// The start addresses of the allocations that have been checked for direct writes by the host.
     noticed: HashSet<u64>,
 }
 
@@ -56,7 +61,8 @@ impl<'a> Global<'a> {
         global
     }
 
-    /// The index of the page that holds a byte.
+    /// Returns the index of the page that holds `address`, adding the page on first use, or `None` if the
+    /// address is in no allocation.
     #[inline]
     pub fn page(&mut self, address: u64) -> Option<usize> {
         let slot = ((address >> 12) ^ (address >> 20)) as usize % self.recent.len();
@@ -69,12 +75,13 @@ impl<'a> Global<'a> {
         Some(page)
     }
 
-    /// As [`Global::page`], if the launch has touched it.
+    /// Returns the index of the page that holds `address`, if the launch has already touched that page.
     pub fn touched(&self, address: u64) -> Option<usize> {
         let (_, &page) = self.by_start.range(..=address).next_back()?;
         self.pages[page].holds(address).then_some(page)
     }
 
+    /// Adds the page that holds `address` to the table, and returns its index.
     #[cold]
     fn touch(&mut self, address: u64) -> Option<usize> {
         let (block, at) = self.state.find(address, 1).ok()?;
@@ -95,12 +102,13 @@ impl<'a> Global<'a> {
         Some(self.add(page))
     }
 
-    /// A page that has bytes of its own.
+    /// Creates a page that owns a private copy of its bytes.
     fn copied(&self, start: u64, mut copy: Vec<u8>, written: Written) -> Page<'a> {
         let bytes = std::ptr::slice_from_raw_parts_mut(copy.as_mut_ptr(), copy.len());
         Page { _copy: copy, ..self.over(start, bytes, written) }
     }
 
+    /// Creates a page over `bytes`, and classifies it by the regions that overlap it.
     fn over(&self, start: u64, bytes: *mut [u8], written: Written) -> Page<'a> {
         let len = bytes.len() as u64;
         let end = |region: &Region| region.address.saturating_add(region.bytes());
@@ -131,7 +139,7 @@ impl<'a> Global<'a> {
         self.pages.len() - 1
     }
 
-    /// A copy of some bytes, which no check or counter sees.
+    /// Copies `len` bytes without involving the sanitizer or the counters.
     pub fn peek(&mut self, address: u64, len: u64) -> Option<Vec<u8>> {
         (address..address.checked_add(len)?)
             .map(|address| match self.touched(address).map(|page| &self.pages[page]) {
@@ -143,7 +151,8 @@ impl<'a> Global<'a> {
             .collect()
     }
 
-    /// Gives the record of written bytes back. Unless it was kept `exactly`, a page stored to counts as written.
+    /// Returns each page's record of written bytes to its allocation. The record is kept `exactly` only by
+    /// the sanitizer; otherwise any page that was stored to counts as fully written.
     pub fn finish(&mut self, exactly: bool) {
         for page in self.pages.drain(..) {
             let (block, at) = self.state.find(page.start, 1).expect("nothing is freed during a launch");
@@ -154,8 +163,8 @@ impl<'a> Global<'a> {
         }
     }
 
-    /// After a panic the outputs are unspecified, and a thread may have ended before its store. Reading them later is
-    /// then no second fault.
+    /// Marks every output as written. After a panic the outputs are unspecified, and a thread may have exited
+    /// before its store, so reading them later should not be reported as a second fault.
     pub fn count_outputs_as_written(&mut self) {
         let is_output = |region: &&Region| matches!(region.role, RegionRole::Output | RegionRole::Scatter);
         for region in self.options.regions.iter().filter(is_output) {
@@ -177,7 +186,7 @@ impl Page<'_> {
         matches!(self.written, Written::All)
     }
 
-    /// One bit for each never-written byte of an aligned access.
+    /// Returns a bit for each never-written byte of an aligned access.
     #[inline]
     pub fn unwritten(&self, offset: usize, size: usize) -> u32 {
         let all = (1 << size) - 1;
@@ -191,7 +200,8 @@ impl Page<'_> {
         }
     }
 
-    /// Records an aligned store, of which the bytes in `unwritten` are themselves never-written data.
+    /// Records an aligned store. The bytes in the bitmask `unwritten` are copies of uninitialised data, and
+    /// are marked as never written.
     #[inline(always)]
     pub fn write(&mut self, offset: usize, size: usize, unwritten: u32) {
         if unwritten == 0 && self.is_all_written() {

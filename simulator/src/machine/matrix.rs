@@ -1,4 +1,4 @@
-//! The instructions by which a whole warp loads, stores and multiplies small matrices.
+//! Executes the warp-wide matrix instructions: `ldmatrix`, `stmatrix` and `mma`.
 
 use super::tensor_core::Number;
 use super::{Request, Step, Turn};
@@ -7,10 +7,11 @@ use crate::lanes::{LANES, Mask, Row, each, first};
 use crate::program::{Format, Fragment, Inst, Matrices, Mma, Reg, Space};
 use crate::sanitizer::Taint;
 
-/// The greatest depth of one instruction.
+/// The greatest dimension K of one `mma`.
 const MOST_DEPTH: usize = 32;
 
-/// The register of a lane's element, and the bits that it takes there.
+/// Locates a lane's element number `index`. Returns its register within the fragment, its shift, and its
+/// mask.
 fn slot(format: Format, index: usize) -> (usize, u32, u64) {
     let bits = 8 * format.bytes() as u32;
     (index / format.packing(), (index % format.packing()) as u32 * bits, u64::MAX >> (64 - bits))
@@ -25,13 +26,14 @@ impl Turn<'_, '_> {
         Err(self.fault(FaultKind::DivergentBarrier, why, pc, first(on), "reaches it"))
     }
 
-    /// Adds never-written `bits` to a lane's register.
+    /// Adds `bits` to the taint of a lane's register, and attributes the taint to `cause`.
     fn spoil(&mut self, reg: Reg, lane: usize, bits: u64, cause: Taint) {
         let earlier = self.warp.taints.get(reg, lane).map_or(0, |taint| taint.bits);
         self.warp.taints.set(reg, lane, Some(Taint { bits: earlier | bits, ..cause }));
     }
 
-    /// To the race detector, each row is accessed by the lane that has its address.
+    /// Executes an `ldmatrix` or `stmatrix`. The race detector attributes each row's access to the lane that
+    /// supplied its address.
     pub fn move_matrices(&mut self, pc: usize, inst: &Inst, matrices: &Matrices, on: Mask) -> Step {
         self.require_whole_warp(pc, on)?;
         let rows = Mask::MAX >> (LANES - 8 * matrices.count);
@@ -90,7 +92,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// Calls `f` with the position and the bits of each element of a fragment, and with its taint if it has one.
+    /// Calls `f` with the coordinates, the value and the taint of each element of a matrix held in `regs`.
     #[inline(always)]
     fn each_element(
         &self,
@@ -110,13 +112,15 @@ impl Turn<'_, '_> {
         }
     }
 
+    /// Executes an `mma`.
     pub fn multiply(&mut self, pc: usize, inst: &Inst, mma: &Mma, on: Mask) -> Step {
         self.require_whole_warp(pc, on)?;
         let &Mma { factors, sums: [addend, result], depth, .. } = mma;
         let mut a = [[Number::default(); MOST_DEPTH]; Mma::ROWS];
         let mut b = [[Number::default(); MOST_DEPTH]; Mma::COLUMNS];
         let mut c = [[Number::default(); Mma::COLUMNS]; Mma::ROWS];
-        // Never-written data spoils only the sums of its own row or column, so padding may hold some.
+        // An uninitialised element taints only the sums in its own row or column, so a tile's padding may be
+        // uninitialised.
         let mut spoilt: Vec<(Option<usize>, Option<usize>, Taint)> = Vec::new();
         self.each_element((Fragment::A, factors[0], depth), &inst.src[Mma::A..], |(row, k), x, taint| {
             a[row][k] = x;

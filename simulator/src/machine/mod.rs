@@ -1,7 +1,14 @@
-//! The machine: it runs a [`Program`] one warp at a time, 32 lanes to an instruction.
+//! The interpreter, which runs a [`Program`] one warp at a time and issues each instruction to 32 lanes at
+//! once.
+//!
+//! A [`Machine`] holds the state of one launch. The scheduler ([`schedule`]) picks a warp of a resident block
+//! and gives it a time slice. An [`Executor`] then issues that warp's instructions ([`execute`]), with its
+//! lanes diverging and reconverging as [`warp`] describes. Most other modules here add the methods for one
+//! kind of instruction to `Executor`.
 //!
 //! Memory is sequentially consistent, and control passes between warps only at instruction boundaries. So a
-//! launch is a pure function of its inputs and its seed. What a weaker memory could do is the sanitizer's business.
+//! launch is a pure function of its inputs and its seed. Bugs that only a weaker memory model would expose
+//! are found by the sanitizer, as data races.
 
 mod access;
 mod barrier;
@@ -29,7 +36,7 @@ use crate::program::{Preset, Program, Space};
 use crate::sanitizer::{BlockOrder, Releases, Shadow};
 use crate::{Counters, Error, Fault, Grid, LaunchOptions, Profile, Result};
 
-/// The result of running something that may fault.
+/// The result of executing something that may fault.
 pub type Step<T = ()> = std::result::Result<T, Box<Fault>>;
 
 /// The addresses that a buffer covers in one launch.
@@ -39,27 +46,30 @@ struct Span {
     bytes: u64,
 }
 
-/// One launch.
+/// The state of one launch, apart from that of its blocks and warps.
 pub struct Machine<'a> {
     pub program: &'a Program,
     grid: Grid,
     params: &'a [u8],
     pub options: &'a LaunchOptions,
     pub global: Global<'a>,
-    /// One for each of the program's buffers.
+    /// The address range of each of the program's buffers.
     spans: Vec<Span>,
     pub starts: schedule::Starts,
-    /// Advances whenever something happens that could end another warp's wait.
+    /// A counter that advances at every event that could end another warp's wait: a store, or a barrier's
+    /// arrival or release. A spinning warp is run again only after it changes.
     epoch: u64,
-    /// The same for another block's wait.
+    /// A counter that advances at every event that could end another block's wait: a store to global memory.
     global_epoch: u64,
     /// Instructions issued so far.
     issued: u64,
-    /// One for each instruction, if counting is on.
+    /// The counts for each instruction. It is empty if counting is off.
     counts: Vec<Counters>,
     pub sanitize: bool,
-    /// The sanitizer's report, while the launch runs on to see whether it records a fault of its own.
+    /// A sanitizer report that is withheld while the launch continues. It is dropped if the kernel records a
+    /// panic.
     pub held: Option<Box<Fault>>,
+    /// The release clocks of global addresses, at device scope.
     pub releases: Releases,
     printed: String,
 }
@@ -68,25 +78,26 @@ pub struct Machine<'a> {
 #[derive(Default)]
 pub struct Scratchpad {
     bytes: Vec<u8>,
-    /// For the sanitizer, the tag that each byte was written with; zero if it never was.
+    /// For the sanitizer, the lifetime tag that each byte was written with, or zero if it was never written.
     pub tags: Vec<u16>,
 }
 
-/// What the warps of a resident block have in common.
+/// The state that the warps of one resident block share.
 #[derive(Default)]
 pub struct Block {
-    /// In the grid, with x varying fastest.
+    /// The block's linear index in the grid, with x varying fastest.
     pub index: u64,
     pub shared: Scratchpad,
+    /// The sanitizer's record of accesses to shared memory.
     pub shadow: Shadow,
     pub order: BlockOrder,
     pub copies: copies::Copies,
     gates: [barrier::Gate; 16],
-    /// Sees its state at each barrier of the whole block.
+    /// Detects loops that span barriers, by observing the block's state at each block-wide barrier.
     stall: stall::Stall,
 }
 
-/// One warp, while it runs.
+/// Executes instructions for one warp, during one time slice.
 pub struct Turn<'t, 'a> {
     pub machine: &'t mut Machine<'a>,
     pub block: &'t mut Block,
@@ -94,6 +105,7 @@ pub struct Turn<'t, 'a> {
 }
 
 impl Scratchpad {
+    /// Resizes to `len` bytes of poison, none of which has been written.
     fn reset(&mut self, len: usize, sanitize: bool) {
         self.bytes.resize(len, 0);
         let (words, _) = self.bytes.as_chunks_mut();
@@ -103,6 +115,7 @@ impl Scratchpad {
     }
 }
 
+/// Runs a validated launch to completion.
 pub fn run(
     state: &mut State,
     program: &Program,
@@ -146,6 +159,8 @@ pub fn run(
 }
 
 impl Machine<'_> {
+    /// Computes each buffer's address range. A global buffer of unknown size takes that of the region at its
+    /// address.
     fn spans(&self) -> Vec<Span> {
         let span = |buffer: &crate::program::Buffer| {
             let base = self.uniform(buffer.base).unwrap_or(0);
@@ -157,7 +172,7 @@ impl Machine<'_> {
         self.program.buffers.iter().map(span).collect()
     }
 
-    /// The value of a preset that is the same throughout the launch.
+    /// Returns the value of `preset` if it is the same in every thread of the launch.
     fn uniform(&self, preset: Preset) -> Option<u64> {
         Some(match preset {
             Preset::Constant(value) => value,
@@ -174,6 +189,7 @@ impl Machine<'_> {
         })
     }
 
+    /// Returns the size of a block's shared memory, static and dynamic.
     fn shared_bytes(&self) -> usize {
         match self.grid.dynamic_shared_bytes {
             0 => self.program.shared_bytes as usize,
@@ -181,11 +197,12 @@ impl Machine<'_> {
         }
     }
 
-    /// The bytes from one lane's local memory to the next's.
+    /// Returns the distance in bytes between adjacent lanes' local memory.
     pub fn local_stride(&self) -> usize {
         self.program.local_bytes.next_multiple_of(16) as usize
     }
 
+    /// Returns whether the kernel has recorded a panic in its fault record.
     pub fn recorded_fault(&mut self) -> bool {
         let site = self.options.fault_record.and_then(|address| self.global.peek(address, 8));
         site.is_some_and(|bytes| bytes != [0; 8])

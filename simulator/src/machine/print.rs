@@ -7,7 +7,8 @@ use crate::lanes::{Mask, Row, each, sign_extend};
 use crate::program::{Inst, Space};
 use crate::sanitizer::Class;
 
-/// What a launch prints beyond this is dropped, as when a GPU's buffer is full. It also bounds every field.
+/// The most output that a launch keeps. The rest is dropped, as when a GPU's buffer is full. This also limits
+/// the length of each string that is read.
 const MOST_BYTES: usize = 1 << 20;
 
 /// A conversion such as `%-8.3f`.
@@ -22,7 +23,7 @@ struct Conversion<'a> {
 }
 
 impl<'a> Conversion<'a> {
-    /// Reads one from what follows a `%`, and gives the rest.
+    /// Parses a conversion from the text after a `%`, and returns it with the remaining text.
     fn parse(mut text: &'a str) -> Option<(Conversion<'a>, &'a str)> {
         let mut take = |allowed: &str| {
             let (taken, rest) = text.split_at(text.find(|c| !allowed.contains(c)).unwrap_or(text.len()));
@@ -40,6 +41,8 @@ impl<'a> Conversion<'a> {
         if "cdiouxX".contains(self.letter) && !self.length.contains(['l', 'z']) { 4 } else { 8 }
     }
 
+    /// Formats an integer conversion, as whether it is negative and its digits. Returns `None` for other
+    /// conversions.
     fn integer(&self, bits: u64) -> Option<(bool, String)> {
         let width = match self.length {
             "hh" => 8,
@@ -58,6 +61,8 @@ impl<'a> Conversion<'a> {
         })
     }
 
+    /// Formats a float conversion, as whether it is negative and its digits. Returns `None` for other
+    /// conversions.
     fn float(&self, x: f64) -> Option<(bool, String)> {
         let precision = self.precision.unwrap_or(6);
         let scientific = |precision: usize| {
@@ -84,6 +89,7 @@ impl<'a> Conversion<'a> {
         Some((x.is_sign_negative(), text))
     }
 
+    /// Formats a numeric argument with its sign and zero padding.
     fn number(&self, bits: u64) -> Option<String> {
         let (negative, digits) = self.integer(bits).or_else(|| self.float(f64::from_bits(bits)))?;
         let asked =
@@ -104,6 +110,7 @@ impl<'a> Conversion<'a> {
 }
 
 impl Turn<'_, '_> {
+    /// Reads `size` bytes at a generic address, as an access by `lane`.
     fn read_generic(&mut self, pc: usize, lane: usize, address: u64, size: usize) -> Step<u64> {
         let (space, mut value) = (Space::of(address), Row::ZERO);
         let mut request =
@@ -113,6 +120,7 @@ impl Turn<'_, '_> {
         Ok(value[lane])
     }
 
+    /// Reads a C string of up to `most` bytes.
     fn read_string(&mut self, pc: usize, lane: usize, address: u64, most: usize) -> Step<String> {
         let mut bytes = Vec::new();
         while bytes.len() < most {
@@ -124,6 +132,7 @@ impl Turn<'_, '_> {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// Executes `vprintf` for each lane in turn.
     pub fn print(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         for lane in each(on) {
             let [format, mut next] = [0, 2].map(|i| self.warp.row(inst.src[i])[lane]);

@@ -1,4 +1,4 @@
-//! Putting a fault into words.
+//! Builds fault reports: names the addresses involved, and describes bad accesses.
 
 use super::access::Request;
 use super::{Machine, Turn};
@@ -6,7 +6,8 @@ use crate::lanes::each;
 use crate::program::{Op, Space};
 use crate::{Fault, FaultKind, Side};
 
-/// Names the byte at `offset` in an array, whose elements' size is zero if it is unknown.
+/// Describes the byte at `offset` in the array `name`: as an element if the element `size` is nonzero, else
+/// as a byte.
 fn element(name: &str, offset: u64, size: u32) -> String {
     match offset.checked_div(size.into()) {
         Some(index) => format!("element {index} of {name}"),
@@ -19,6 +20,7 @@ impl Machine<'_> {
         Box::new(Fault { kind, kernel: self.program.name.clone(), message, sides, seed: self.options.seed })
     }
 
+    /// Describes what a thread did at the instruction `pc`, for a report.
     pub fn side(&self, block: u64, thread: u32, pc: usize, action: &str) -> Side {
         let origin = &self.program.origins[pc];
         Side {
@@ -30,7 +32,8 @@ impl Machine<'_> {
         }
     }
 
-    /// The best name for an address that the instruction at `pc` accesses.
+    /// Returns the most specific description of an address that the instruction at `pc` accesses, such as
+    /// "element 3 of `xs`".
     pub fn name(&self, space: Space, address: u64, pc: usize) -> String {
         let named = match &self.program.code[pc].op {
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => access.buffer as usize,
@@ -61,7 +64,7 @@ impl Machine<'_> {
 }
 
 impl Turn<'_, '_> {
-    /// A fault that one lane of this warp is to blame for.
+    /// Builds a fault that involves one lane of this warp.
     #[cold]
     pub fn fault(
         &self,
@@ -79,6 +82,7 @@ impl Turn<'_, '_> {
         self.fault(kind, message, request.pc, request.owner.unwrap_or(lane), request.class.action())
     }
 
+    /// Builds the fault for the first misaligned lane of `request`.
     #[cold]
     pub fn misaligned(&self, request: &Request) -> Box<Fault> {
         let size = request.size as u64;
@@ -91,7 +95,8 @@ impl Turn<'_, '_> {
         self.bad_access(FaultKind::Misaligned, request, lane, message)
     }
 
-    /// The request's addresses still count from the buffer's start.
+    /// Builds the fault for an access past the end of a buffer. The request's addresses must still be
+    /// relative to the buffer's start.
     #[cold]
     pub fn outside_buffer(&self, request: &Request, lane: usize, buffer: u32) -> Box<Fault> {
         let (span, buffer) =
@@ -102,6 +107,8 @@ impl Turn<'_, '_> {
         self.bad_access(FaultKind::StrayAccess, request, lane, message)
     }
 
+    /// Builds the fault for an access outside its state space or any allocation, or for a write to read-only
+    /// memory.
     #[cold]
     pub fn stray(&self, request: &Request, lane: usize) -> Box<Fault> {
         let (machine, address, size) = (&*self.machine, request.addresses[lane], request.size as u64);

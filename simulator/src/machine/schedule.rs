@@ -1,8 +1,18 @@
-//! Which block starts next, and which warp runs next.
+//! The scheduler: which block starts next, which warp runs next, and for how long.
 //!
-//! With no seed, one block is resident at a time and its warps take turns. With a seed, up to eight are, and
-//! warps run in random order for random whiles. Either way a block that has not started is promised nothing, as
-//! in CUDA: whoever waits for one may deadlock.
+//! With no seed, one block is resident at a time, and its warps run round-robin. A warp keeps running until
+//! it waits at a barrier, polls memory, has looped for long, or has used its time slice. With a seed, two to
+//! eight blocks are resident, and warps run in random order for random time slices of up to 2,048
+//! instructions. For two blocks A and B, each of two warps and with one barrier:
+//!
+//! ```text
+//! no seed:  A0 A1 | A0 A1, then B0 B1 | B0 B1      `|` is the barrier
+//! a seed:   B1 A0 B1 B0 A1 A0 B0 ..                each slice may end at any instruction
+//! ```
+//!
+//! A new block starts only when a resident one finishes. So, as in CUDA, a block that waits for one that has
+//! not started may deadlock. A warp that is known to be spinning (see [`livelock`](super::livelock)) is not
+//! scheduled until memory changes, and the launch fails when no warp can be scheduled.
 
 use super::warp::Warp;
 use super::{Block, Machine, Step, Turn, barrier};
@@ -10,10 +20,10 @@ use crate::lanes::{LANES, first};
 use crate::sanitizer::BlockOrder;
 use crate::{Fault, FaultKind, Grid};
 
-/// The most instructions in one turn.
+/// The most instructions in one time slice.
 const LONGEST_TURN: u64 = 1 << 16;
 
-/// SplitMix64. It is our own so that a seed means the same schedule in every build.
+/// The SplitMix64 generator. It is written out here so that a seed gives the same schedule in every build.
 struct Random(u64);
 
 impl Random {
@@ -25,16 +35,16 @@ impl Random {
     }
 }
 
-/// The order in which blocks start.
+/// The order in which blocks start: the permutation `(first + serial * stride) % count`.
 pub struct Starts {
     count: u64,
     first: u64,
-    /// It has no factor in common with `count`.
+    /// Coprime with `count`, so that every block occurs once.
     stride: u64,
 }
 
 impl Starts {
-    /// Ascending, or shuffled by a seed.
+    /// Creates the ascending order, or a permutation chosen by `seed`.
     pub fn new(grid: Grid, seed: Option<u64>) -> Starts {
         let count = grid.blocks.iter().map(|&blocks| u64::from(blocks)).product();
         let Some(mut random) = seed.map(|seed| Random(!seed)) else {
@@ -47,13 +57,14 @@ impl Starts {
         Starts { count, first: random.below(count), stride }
     }
 
-    /// The block that starts after `serial` others.
+    /// Returns the index of the block that starts after `serial` others.
     pub fn block(&self, serial: u64) -> u64 {
         ((u128::from(self.first) + u128::from(serial) * u128::from(self.stride)) % u128::from(self.count))
             as u64
     }
 }
 
+/// A slot for one resident block. Its storage is reused by the next block to start.
 struct Resident {
     block: Block,
     warps: Vec<Warp>,
@@ -68,6 +79,7 @@ impl Resident {
         }
     }
 
+    /// Resets the slot to run the block that starts after `serial` others.
     fn start(&mut self, machine: &Machine, serial: u64) {
         let block = &mut self.block;
         block.index = machine.starts.block(serial);
@@ -83,15 +95,16 @@ impl Resident {
 /// Chooses among the warps that can run.
 struct Chooser {
     random: Option<Random>,
-    /// The warp that ran last, counting through all resident blocks.
+    /// The warp that ran last, for round-robin scheduling.
     last: usize,
-    /// A block that is mostly passed over, so that others get well ahead of it.
+    /// The slot of a block that is mostly passed over, so that the others get well ahead of it. It may be out
+    /// of range, and then no block lags.
     laggard: u64,
     candidates: Vec<usize>,
 }
 
 impl Chooser {
-    /// A resident block, one of its warps, and the length of its turn.
+    /// Chooses the next warp to run, or returns `None` if no warp can make progress.
     fn choose(&mut self, residents: &[Resident], machine: &Machine) -> Option<(usize, usize, u64)> {
         let warps = residents[0].warps.len();
         let ready = |&at: &usize| {
@@ -119,6 +132,7 @@ impl Chooser {
     }
 }
 
+/// Runs every block of the launch to completion.
 pub fn run(machine: &mut Machine) -> Step {
     let mut random = machine.options.seed.map(Random);
     let room = random.as_mut().map_or(1, |random| 2 + random.below(7));
@@ -160,9 +174,9 @@ pub fn run(machine: &mut Machine) -> Step {
     Ok(())
 }
 
-/// Why nothing can run.
+/// Builds the report for a launch in which no warp can progress: an endless loop if a stuck loop polls
+/// nothing, and otherwise a deadlock.
 fn standstill(machine: &Machine, residents: &[Resident], unstarted: u64) -> Box<Fault> {
-    // Each loop that is stuck: its block, a thread in it and where that is, and its poll if it has one.
     let mut loops = Vec::new();
     for Resident { block, warps } in residents {
         for warp in warps {

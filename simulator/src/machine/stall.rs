@@ -1,16 +1,22 @@
-//! Telling a loop that is stuck from one that is only long: it comes back to a state that it has been in.
+//! Tells a loop that is stuck from one that is only long.
+//!
+//! The machine is deterministic. So if a warp returns to an earlier state while nothing outside it has
+//! changed, it will repeat until something does. For example, `while flag.load() == 0 {}` has the same
+//! registers in every iteration, whereas a loop that counts to a billion never does. A warp's state is
+//! sampled each time that it has looped for long, and a block's at each block-wide barrier.
 
 use super::warp::Warp;
 use crate::lanes::{LANES, Mask, Row, each};
 use crate::program::Reg;
 
-/// All of a warp that decides what it does next.
+/// A copy of everything in a warp that decides what it does next.
 struct Snapshot {
     places: [usize; LANES],
     rows: Vec<Row>,
     local: Vec<u8>,
 }
 
+/// Encodes each lane's instruction and whether it can run. A lane that has exited gets zero.
 fn places(warp: &Warp) -> [usize; LANES] {
     let mut places = [0; LANES];
     for group in &warp.groups {
@@ -20,6 +26,7 @@ fn places(warp: &Warp) -> [usize; LANES] {
 }
 
 impl Snapshot {
+    /// Returns whether `warp` is in this state, ignoring the registers that hold lifetime tags.
     fn is_of(&self, warp: &Warp, tags: &[Reg]) -> bool {
         let mut differing = (0..self.rows.len()).filter(|&row| self.rows[row] != warp.rows[row]);
         self.places == places(warp)
@@ -28,27 +35,29 @@ impl Snapshot {
     }
 }
 
-/// Brent's search for a cycle, among states that were seen while nothing outside them changed.
+/// Brent's cycle detection, over the states of a warp or a block that were sampled within one epoch.
 #[derive(Default)]
 pub struct Stall {
-    /// Stands for all that is outside.
+    /// The machine's epoch when the search began. A new epoch means that outside memory may have changed.
     epoch: u64,
+    /// The number of states sampled in this epoch.
     seen: u64,
-    /// The state at the last power of two, with the shared memory.
+    /// The warps and shared memory as they were when `seen` was last a power of two.
     kept: Option<(Vec<Snapshot>, Vec<u8>)>,
-    /// The lanes that have looped since then.
+    /// The lanes that have looped since the snapshot.
     looped: Mask,
-    /// Those whose loops came back to that state.
+    /// The lanes whose loops have returned to the snapshot's state.
     idle: Mask,
-    /// The last poll since then: its instruction and its thread.
+    /// The instruction and thread of the last poll since the snapshot.
     pub poll: Option<(usize, u32)>,
 }
 
 impl Stall {
-    /// Copying registers is dear, so a loop first has to look idle for this many rounds.
+    /// Copying registers is expensive, so the first snapshot is taken only after this many samples in one
+    /// epoch.
     const PATIENCE: u64 = 16;
 
-    /// Notes one more state, which `lanes` have just looped to.
+    /// Samples the current state, in which `lanes` have just looped.
     pub fn see(&mut self, epoch: u64, lanes: Mask, warps: &[Warp], shared: &[u8], tags: &[Reg]) {
         if self.epoch != epoch {
             *self = Stall { epoch, ..Stall::default() };
@@ -70,7 +79,7 @@ impl Stall {
         }
     }
 
-    /// The lanes that will loop until something outside changes.
+    /// Returns the lanes that will keep looping until `epoch` advances.
     #[inline]
     pub fn idle(&self, epoch: u64) -> Mask {
         if self.epoch == epoch { self.idle } else { 0 }

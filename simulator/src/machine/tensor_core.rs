@@ -1,31 +1,33 @@
 //! How a tensor core rounds a sum of products.
 //!
-//! The model is that of Khattak and Mikaitis, "Accurate Models of NVIDIA Tensor Cores". The hardware adds several products
-//! and the running sum in one *step*:
+//! The model is that of Khattak and Mikaitis, "Accurate Models of NVIDIA Tensor Cores". The hardware adds
+//! several products and the running sum in one *step*:
 //!
-//! 1. Each product is exact and is not normalised, so its exponent is the sum of its factors'.
-//! 2. All terms are aligned to the greatest exponent among them, and cut towards zero to a fixed number of fraction bits.
-//! 3. They are added exactly.
-//! 4. The total is cut towards zero to an `f32`, or rounded to the nearest `f16`.
+//! 1. Each product is exact and is not normalised, so its exponent is the sum of its factors' exponents.
+//! 2. All terms are aligned to the greatest exponent among them, and truncated to a fixed number of fraction
+//!    bits.
+//! 3. The terms are added exactly.
+//! 4. The total is truncated to an `f32`, or rounded to the nearest `f16`.
 
 use half::{bf16, f16};
 
 use crate::program::{Format, Generation};
 
-/// The exponent of zero, which never sets the alignment, and that of infinities and NaNs, which always does.
+/// The exponent given to zero. It is so low that a zero never sets the alignment.
 const OF_ZERO: i32 = -1 << 12;
+/// The exponent given to infinities and NaNs. It is so high that any product with one can be recognised.
 const NOT_FINITE: i32 = 1 << 16;
 
 /// A factor or a running sum.
 #[derive(Clone, Copy, Default)]
 pub struct Number {
     pub value: f64,
-    /// For a subnormal, the least of its format.
+    /// The unbiased exponent. A subnormal has the minimum exponent of its format.
     exponent: i32,
 }
 
 impl Number {
-    /// The number in the low bits of `bits`.
+    /// Decodes the number in the low bits of `bits`.
     #[inline]
     pub fn decode(format: Format, bits: u32) -> Number {
         let (value, least) = match format {
@@ -50,7 +52,7 @@ fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-/// The bits of a step's total.
+/// Converts a step's total to `format`, which is `F16` or `F32`, and returns the bits.
 fn rounded(total: f64, format: Format) -> u32 {
     if format == Format::F16 {
         return if total.is_nan() { 0x7fff } else { f16::from_f64_const(total).to_bits().into() };
@@ -61,7 +63,8 @@ fn rounded(total: f64, format: Format) -> u32 {
 }
 
 impl Generation {
-    /// The bits, in the format `result`, of `sum` plus the dot product of `a` and `b`, which are floats of the format `factors`.
+    /// Computes `sum` plus the dot product of `a` and `b`, whose float format is `factors`, and returns the
+    /// bits of the total in the format `result`.
     pub fn dot(self, factors: Format, a: &[Number], b: &[Number], mut sum: Number, result: Format) -> u32 {
         let (step_bytes, fraction_bits, least_exponent) = match self {
             Generation::Ampere => (16, 24, -132),

@@ -1,4 +1,4 @@
-//! Texture reads and surface accesses.
+//! Executes texture fetches, and surface loads and stores.
 
 use super::access::Request;
 use super::{Step, Turn};
@@ -9,7 +9,8 @@ use crate::sanitizer::{Class, Taint};
 use crate::texture::Tap;
 
 impl Turn<'_, '_> {
-    /// The first lane's handle, and the lanes that share it.
+    /// Returns the texture or surface handle of the first of `lanes`, and all of `lanes` that use the same
+    /// handle.
     fn same_handle(&self, inst: &Inst, lanes: Mask) -> (u64, Mask) {
         let handles = self.warp.row(inst.src[0]);
         let handle = handles[first(lanes)];
@@ -21,6 +22,7 @@ impl Turn<'_, '_> {
             .try_for_each(|reg| self.check_defined(pc, reg, on, u32::MAX.into(), "is used as a coordinate"))
     }
 
+    /// Executes a texture fetch. Each of the four taps is a global load, for the sanitizer and the counters.
     pub fn sample(&mut self, pc: usize, inst: &Inst, sample: Sample, mut on: Mask) -> Step {
         self.check_coordinates(pc, [inst.src[1], inst.src[2]], on)?;
         while on != 0 {
@@ -69,6 +71,7 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
+    /// Executes a surface load or store.
     pub fn surface(&mut self, pc: usize, inst: &Inst, access: Surface, mut on: Mask) -> Step {
         self.check_coordinates(pc, [inst.src[1], inst.src[6]], on)?;
         let (width, size) = (access.width as usize, access.width as usize * access.count);

@@ -1,4 +1,4 @@
-//! The loop that issues one warp's instructions.
+//! The interpreter's main loop, which issues one warp's instructions for one time slice.
 
 use super::warp::State;
 use super::{Step, Turn};
@@ -7,10 +7,10 @@ use crate::lanes::{Mask, Row, each, first};
 use crate::program::{Inst, Op};
 use crate::sanitizer::Operands;
 
-/// A group is set aside after this many backward branches, so that other lanes of its warp get to run.
+/// A group is deferred after this many backward branches, so that the warp's other lanes get to run.
 const LAPS: u32 = 4096;
 
-/// What a backward branch counts for if the loop polls.
+/// The weight of a backward branch in a loop that polls, so that such a loop is deferred after 16 iterations.
 const POLLING_LAP: u32 = LAPS / 16;
 
 impl Turn<'_, '_> {
@@ -29,7 +29,8 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Runs `lanes` until they reach `stop` or have to wait. Gives whether the warp should keep its turn.
+    /// Runs one group from `pc` until it reaches `stop`, where other lanes are ready, or must wait, or has no
+    /// `fuel` left. Returns false if the warp should give up the rest of its time slice.
     fn run_group(&mut self, mut pc: usize, mut lanes: Mask, mut stop: usize, fuel: &mut u64) -> Step<bool> {
         let code = &self.machine.program.code[..];
         let mut result = Row::ZERO;
@@ -107,7 +108,8 @@ impl Turn<'_, '_> {
         Ok(true)
     }
 
-    /// After a backward branch: whether the lanes have given up the warp's turn.
+    /// Accounts for a backward branch to `pc`. If the loop has polled or has run for long, puts `lanes` back
+    /// among the warp's groups and returns true, to end the time slice.
     #[inline]
     fn yields(&mut self, pc: usize, lanes: Mask) -> bool {
         let polled = std::mem::take(&mut self.warp.polled);
@@ -124,7 +126,7 @@ impl Turn<'_, '_> {
         polled
     }
 
-    /// Whether a switch or an exit, which `on` of a group's `lanes` take, sends them different ways.
+    /// Returns whether a switch or an exit splits a group, when the subset `on` of its `lanes` executes it.
     fn parts(&self, inst: &Inst, lanes: Mask, on: Mask) -> bool {
         match &inst.op {
             Op::Switch(targets) => {
@@ -136,7 +138,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// An instruction after which the lanes do not simply go on to the next.
+    /// Executes a switch, an exit or a barrier, after which the lanes `on` do not fall through.
     fn leave(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         match &inst.op {
             Op::Switch(targets) => {
@@ -159,6 +161,8 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
+    /// Executes the less frequent instructions, after which all lanes fall through. It is kept out of line so
+    /// that the main loop stays small.
     #[inline(never)]
     fn effect(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         match &inst.op {

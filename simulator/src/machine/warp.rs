@@ -1,7 +1,21 @@
-//! A warp: its registers, and where each lane is.
+//! A warp's state: its registers, and the position of each lane. This module models divergence and
+//! reconvergence.
 //!
-//! Lanes at one instruction form a group. The group that is furthest behind runs first, and groups that meet
-//! merge, so lanes reconverge after a branch. A group that seems to wait for another is set aside for a while.
+//! Lanes that are at the same instruction form a *group*, and a divergent branch splits a group in two. The
+//! ready group with the lowest program counter always runs first, and groups that reach the same instruction
+//! merge. So lanes reconverge where the paths of a branch join, with no analysis of the control flow:
+//!
+//! ```text
+//! 0: @odd bra 3      the group splits: the even lanes are at 1, and the odd lanes at 3
+//! 1: a = ..          the even lanes run, since 1 < 3
+//! 2: bra 4           they are at 4, so the odd lanes are now behind
+//! 3: b = ..          the odd lanes run
+//! 4: c = ..          the groups merge, and all 32 lanes run together
+//! ```
+//!
+//! That rule alone would starve a lane that holds a lock while others spin at a lower address. So a group
+//! that has looped for long is *deferred* until no other group is ready. This gives each lane the forward
+//! progress that independent thread scheduling promises.
 
 use smallvec::SmallVec;
 
@@ -12,17 +26,19 @@ use crate::lanes::{LANES, Mask, Row};
 use crate::program::{Preset, Reg};
 use crate::sanitizer::{Taints, WarpOrder};
 
+/// Whether a group can run, or what it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Ready,
-    /// It runs again when no group is ready.
+    /// Has looped for long, and runs again when no other group is ready.
     Aside,
-    /// It waits at the collective at its `pc`.
+    /// Waits for the other members of the collective at its `pc`.
     Collective,
-    /// It waits at the barrier at its `pc`.
+    /// Waits at the barrier at its `pc`.
     Barrier,
 }
 
+/// Lanes of one warp that are at the same instruction.
 #[derive(Clone, Copy, Debug)]
 pub struct Group {
     pub pc: usize,
@@ -36,21 +52,27 @@ impl Group {
     }
 }
 
+/// The registers, local memory and control state of 32 threads.
 #[derive(Default)]
 pub struct Warp {
+    /// The warp's index in its block.
     pub index: u32,
+    /// The registers, indexed by [`Reg`].
     pub rows: Vec<Row>,
-    /// Every live lane, but for those that are running.
+    /// The groups of all lanes that have not exited, except the group that is running.
     pub groups: SmallVec<[Group; 4]>,
-    /// The lanes that have a thread.
+    /// The lanes that have a thread. A block's last warp may be partial.
     pub present: Mask,
+    /// The lanes whose thread has not exited.
     pub alive: Mask,
     pub local: Scratchpad,
-    /// Whether it has polled since its last backward branch.
+    /// Whether the warp has polled memory or slept since its last backward branch.
     pub polled: bool,
-    /// A measure of how long the running group has looped.
+    /// The weighted count of backward branches since the warp last deferred a group, or split from full
+    /// convergence.
     pub laps: u32,
-    /// The same for all its lanes together, which goes on if they part and meet again within a lap.
+    /// The weighted count of backward branches taken by all lanes together. A split does not reset it, so it
+    /// catches a loop whose lanes diverge and reconverge in every iteration.
     pub whole_laps: u32,
     pub stall: Stall,
     pub order: WarpOrder,
@@ -58,7 +80,7 @@ pub struct Warp {
 }
 
 impl Warp {
-    /// Warp `index` of some block, with everything that is the same in all blocks.
+    /// Creates warp number `index`, and fills in the preset registers that are the same in every block.
     pub fn new(machine: &Machine, index: u32) -> Warp {
         let (program, [x, y, z]) = (machine.program, machine.grid.threads);
         let mut rows = vec![Row::ZERO; program.registers];
@@ -83,7 +105,7 @@ impl Warp {
         Warp { index, rows, present, ..Warp::default() }
     }
 
-    /// Puts it at the first instruction of a block.
+    /// Resets the warp to the first instruction of block number `block`.
     pub fn start(&mut self, machine: &Machine, block: u64) {
         let [x, y, _] = machine.grid.blocks.map(u64::from);
         for &(reg, preset) in &machine.program.presets {
@@ -106,17 +128,19 @@ impl Warp {
         &self.rows[reg.index()]
     }
 
-    /// Writes values that owe nothing to never-written memory.
+    /// Writes `values` to a register in `lanes`, and clears its taint there.
     #[inline]
     pub fn write(&mut self, reg: Reg, values: &Row, lanes: Mask) {
         self.rows[reg.index()].blend(values, lanes);
         self.taints.clear(reg, lanes);
     }
 
+    /// Returns the index in the block of a lane's thread.
     pub fn thread(&self, lane: usize) -> u32 {
         self.index * LANES as u32 + lane as u32
     }
 
+    /// Adds a group, unless `lanes` is empty.
     #[inline]
     pub fn push(&mut self, pc: usize, lanes: Mask, state: State) {
         if lanes != 0 {
@@ -124,7 +148,8 @@ impl Warp {
         }
     }
 
-    /// Removes the lanes to run next. Gives their instruction, and the next one at which others are ready.
+    /// Removes and merges the runnable groups at the lowest ready instruction. Deferred groups become ready
+    /// if no other is.
     #[inline]
     pub fn take_next(&mut self) -> Option<(usize, Mask, usize)> {
         if !self.groups.iter().any(|group| group.state == State::Ready) {
@@ -152,13 +177,13 @@ impl Warp {
         self.groups.iter().filter(|group| group.can_run()).fold(0, |all, group| all | group.lanes)
     }
 
-    /// Whether running it could change anything.
+    /// Returns whether some lane can run and is not known to be spinning in this `epoch`.
     pub fn can_progress(&self, epoch: u64) -> bool {
         self.runnable() & !self.stall.idle(epoch) != 0
     }
 
-    /// Sets aside lanes that have looped for long. If nothing in memory or in the warp has changed since the
-    /// last time, their loop will not end by itself.
+    /// Defers lanes that have looped for long, and samples the warp's state to see whether their loop is
+    /// stuck.
     pub fn set_aside(&mut self, pc: usize, lanes: Mask, machine: &Machine) {
         self.push(pc, lanes, State::Aside);
         (self.laps, self.whole_laps) = (0, 0);

@@ -1,4 +1,7 @@
-//! One allocation: its bytes, and which of them have ever been written.
+//! The host memory behind one allocation, and the record of which of its bytes have been written.
+//!
+//! Both are kept by page, and lazily, so that a large allocation costs little until it is used. Filling a
+//! whole page of device memory only notes the pattern; the bytes are written when the page is first accessed.
 
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -8,11 +11,11 @@ use memmap2::{MmapMut, MmapOptions};
 use super::{AllocationKind, POISON};
 use crate::device::ALIGNMENT;
 
-/// The unit in which fills are put off and written bytes are tracked.
+/// The size of a page: the unit in which fills are deferred and written bytes are tracked.
 pub(crate) const PAGE: usize = 1 << 16;
 
-/// The host can see a host-addressable allocation at any time, so its poison cannot be put off. Above this size
-/// it gets none, and stays untouched.
+/// The largest host-addressable allocation that is filled with poison. The host can read such memory at any
+/// time, so the fill cannot be deferred. A larger allocation is left as untouched zeros.
 const MOST_EAGER_POISON: usize = 64 << 20;
 
 /// Which bytes of a page have been written.
@@ -25,7 +28,7 @@ pub(crate) enum Written {
 }
 
 impl Written {
-    /// One bit for each byte of a page of `len` bytes.
+    /// Converts to the `Some` form for a page of `len` bytes, and returns the bitmap.
     #[inline]
     pub fn bits(&mut self, len: usize) -> &mut [u8] {
         if !matches!(self, Written::Some(_)) {
@@ -37,12 +40,14 @@ impl Written {
     }
 }
 
+/// The lazy state of one page of an allocation.
 pub(crate) struct Page {
-    /// A pattern that the page holds in principle, and will get when it is first touched.
+    /// The pattern of a deferred fill, which is written when the page is first accessed.
     pending: Option<[u8; 4]>,
     pub written: Written,
 }
 
+/// A unit of heap storage with the alignment of an allocation.
 #[derive(Clone, Copy)]
 #[repr(C, align(256))]
 struct Line([u8; ALIGNMENT as usize]);
@@ -51,9 +56,11 @@ struct Line([u8; ALIGNMENT as usize]);
 enum Owner {
     Heap(#[expect(dead_code, reason = "reached through `base`")] Vec<Line>),
     Map(#[cfg_attr(not(target_os = "linux"), expect(dead_code))] MmapMut),
+    /// The host's own memory, registered by the caller.
     Host,
 }
 
+/// The bytes of one allocation, and the state of each of its pages.
 pub(crate) struct Block {
     base: NonNull<u8>,
     owner: Owner,
@@ -66,7 +73,7 @@ pub(crate) struct Block {
 unsafe impl Send for Block {}
 
 impl Block {
-    /// Fresh memory, or `None` if the host has no room for it.
+    /// Allocates fresh memory, or returns `None` if the host cannot map it.
     pub fn new(len: usize, kind: AllocationKind) -> Option<Block> {
         let (base, owner) = if len <= 4 * PAGE {
             let mut lines = vec![Line([0; _]); len.div_ceil(size_of::<Line>())];
@@ -82,7 +89,7 @@ impl Block {
         Some(block)
     }
 
-    /// Memory of the host's, which must stay valid while this lives.
+    /// Wraps the host's own memory, which must stay valid while the result lives.
     pub unsafe fn borrowed(base: NonNull<u8>, len: usize) -> Block {
         Block::over(base, len, AllocationKind::Registered, Owner::Host)
     }
@@ -96,28 +103,30 @@ impl Block {
         self.base.as_ptr().expose_provenance() as u64
     }
 
-    /// What it counts for against the device's capacity.
+    /// Returns the bytes that count against the device's capacity.
     pub fn device_bytes(&self) -> u64 {
         if self.kind == AllocationKind::Device { (self.len as u64).next_multiple_of(ALIGNMENT) } else { 0 }
     }
 
+    /// Returns the offsets that page number `page` covers.
     pub fn page_range(&self, page: usize) -> Range<usize> {
         page * PAGE..self.len.min((page + 1) * PAGE)
     }
 
-    /// Each page that `range` meets, with its part of the range.
+    /// Splits `range` at page boundaries, into page numbers and subranges.
     fn parts(range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
         let pages = if range.is_empty() { 0..0 } else { range.start / PAGE..range.end.div_ceil(PAGE) };
         pages.map(move |page| (page, range.start.max(page * PAGE)..range.end.min((page + 1) * PAGE)))
     }
 
+    /// Returns the bytes of `range` without applying deferred fills.
     fn raw(&mut self, range: Range<usize>) -> &mut [u8] {
         assert!(range.start <= range.end && range.end <= self.len);
         // SAFETY: the range lies in the allocation, and `&mut self` is the simulator's only way to it.
         unsafe { std::slice::from_raw_parts_mut(self.base.as_ptr().add(range.start), range.len()) }
     }
 
-    /// The bytes of a range, with every fill that was put off now done.
+    /// Returns the bytes of `range`, after applying any deferred fills to its pages.
     pub fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
         for (page, _) in Block::parts(range.clone()) {
             if let Some(pattern) = self.pages[page].pending.take() {
@@ -127,7 +136,7 @@ impl Block {
         self.raw(range)
     }
 
-    /// Repeats `pattern` from the start of `range`.
+    /// Fills `range` by repeating `pattern` from its start, and marks it as written.
     pub fn fill(&mut self, range: Range<usize>, pattern: &[u8]) {
         let at = |offset: usize| pattern[(offset - range.start) % pattern.len()];
         let zeros = pattern.iter().all(|&byte| byte == 0);
@@ -143,7 +152,8 @@ impl Block {
         self.mark(range, true);
     }
 
-    /// Zeroes a page of a very large mapping by returning it to the system, if that can be done.
+    /// Zeroes a page of a very large mapping by returning it to the operating system. Returns whether that
+    /// worked.
     fn give_back(&mut self, _start: usize) -> bool {
         match &self.owner {
             #[cfg(target_os = "linux")]
@@ -156,14 +166,14 @@ impl Block {
         }
     }
 
-    /// Makes a range fresh again.
+    /// Fills `range` with [`POISON`], and marks it as never written.
     pub fn poison(&mut self, range: Range<usize>) {
         let pattern: [u8; 4] = std::array::from_fn(|i| POISON.to_le_bytes()[(range.start + i) % 4]);
         self.fill(range.clone(), &pattern);
         self.mark(range, false);
     }
 
-    /// Records that a range has been written, or has not.
+    /// Marks `range` as written, or as never written.
     pub fn mark(&mut self, range: Range<usize>, written: bool) {
         for (page, part) in Block::parts(range) {
             if part == self.page_range(page) {
@@ -181,7 +191,7 @@ impl Block {
         }
     }
 
-    /// The runs of never-written bytes in a range.
+    /// Returns the runs of never-written bytes in `range`.
     pub fn unwritten(&self, range: Range<usize>) -> Vec<Range<usize>> {
         let mut runs: Vec<Range<usize>> = Vec::new();
         let mut push = |run: Range<usize>| match runs.last_mut() {
@@ -202,8 +212,9 @@ impl Block {
         runs
     }
 
-    /// Allows for the host's direct writes, which the simulator does not see: if any never-written byte has
-    /// lost its poison, all count as written. A few bytes could match by chance, so they always do.
+    /// Accounts for the host's direct writes, which the simulator does not see. If any never-written byte has
+    /// lost its poison, the whole allocation is marked as written. An allocation of under 8 bytes always is,
+    /// since the host's data could match the poison by chance.
     pub fn notice_host_writes(&mut self) {
         if self.kind == AllocationKind::Device {
             return;
@@ -220,6 +231,7 @@ impl Block {
     }
 }
 
+/// Fills `bytes` with copies of `pattern`.
 fn repeat(bytes: &mut [u8], pattern: &[u8]) {
     let mut done = pattern.len().min(bytes.len());
     bytes[..done].copy_from_slice(&pattern[..done]);

@@ -2,9 +2,9 @@
 //!
 //! # Addresses
 //!
-//! Host-addressable memory has one address for host and device. Other allocations get addresses from 2^48
-//! upwards, which the host cannot follow. They are never reused and have gaps between them, so a use after
-//! free or an overrun faults.
+//! Host-addressable memory has the same address on the host and the device. Device memory gets addresses from
+//! 2^48 upwards, which are not valid host pointers. Those addresses are never reused and have gaps between
+//! them, so a use after free or an overrun faults.
 
 mod block;
 
@@ -19,45 +19,50 @@ pub(crate) use block::{Block, PAGE, Written};
 
 use crate::{Error, Filter, Image, Result, Texture, device};
 
-/// What each aligned word of fresh memory holds: a NaN as `f32`, and twice over as `f64`.
+/// The value of each aligned word of fresh memory. It is a NaN as an `f32`, and two of them are a NaN as an
+/// `f64`.
 pub const POISON: u32 = 0x7ffb_adb7;
 
-/// Who can reach an allocation.
+/// Which side can access an allocation, and who owns it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AllocationKind {
-    /// Kernels only.
+    /// Only kernels can access it.
     Device,
-    /// Also the host, at the same address.
+    /// Kernels and the host can access it, at the same address.
     HostAddressable,
-    /// Memory of the host's own, lent by [`Memory::register`].
+    /// The host's own memory, made accessible to kernels by [`Memory::register`].
     Registered,
 }
 
 /// A live allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allocation {
-    /// Its first byte.
+    /// The address of the first byte.
     pub address: u64,
-    /// Its size.
+    /// The size in bytes.
     pub bytes: u64,
-    /// Who can reach it.
+    /// Which side can access the allocation.
     pub kind: AllocationKind,
 }
 
-/// One simulated device. Calls from several threads take turns.
+/// One simulated device. Calls from several threads are serialised by a lock.
 pub struct Memory {
     capacity: u64,
     state: Mutex<State>,
 }
 
+/// The contents of a device, behind the lock of [`Memory`].
 #[derive(Default)]
 pub(crate) struct State {
+    /// The live allocations, by start address.
     pub blocks: BTreeMap<u64, Block>,
     pub textures: HashMap<u64, Texture>,
     pub surfaces: HashMap<u64, Image>,
     /// The variables of each module that has been used, and their addresses.
     modules: Vec<(Weak<[Variable]>, Vec<u64>)>,
+    /// The bytes that count against the capacity.
     used: u64,
+    /// The last texture or surface handle given out.
     handles: u64,
 }
 
@@ -67,18 +72,19 @@ pub(crate) struct Variable {
     pub name: String,
     pub address: u64,
     pub bytes: u64,
-    /// Its first bytes. The rest are zeros.
+    /// The initial value of the first bytes. The rest start as zeros.
     pub initial: Vec<u8>,
 }
 
-/// Addresses that no other allocation in this process will ever have.
+/// Reserves `bytes` of device addresses that no other allocation in this process will have, and returns the
+/// first.
 pub(crate) fn reserve_addresses(bytes: u64) -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1 << 48);
     NEXT.fetch_add((bytes + (16 << 20)).next_multiple_of(PAGE as u64), Ordering::Relaxed)
 }
 
 impl State {
-    /// The allocation that holds a whole range, and where in it.
+    /// Returns the allocation that holds all of `bytes` at `address`, and their offsets in it.
     pub fn find(&mut self, address: u64, bytes: u64) -> Result<(&mut Block, Range<usize>)> {
         match self.blocks.range_mut(..=address).next_back() {
             Some((start, block)) if (address - start).saturating_add(bytes) <= block.len as u64 => {
@@ -89,9 +95,9 @@ impl State {
         }
     }
 
-    /// Fresh memory, which counts as used from now on.
+    /// Allocates fresh memory and counts it as used. The caller gives it an address.
     fn new_block(&mut self, bytes: u64, kind: AllocationKind, capacity: u64) -> Result<Block> {
-        /// Bounds the table of pages, which is not lazy.
+        /// Bounds the size of the page table, which is allocated eagerly.
         const MOST_HOST_BYTES: u64 = 256 << 30;
         if bytes == 0 {
             return Err(Error::InvalidValue("an allocation needs at least one byte".into()));
@@ -110,6 +116,7 @@ impl State {
         Some(())
     }
 
+    /// Checks that `image` lies in an allocation, and returns an unused handle.
     fn new_handle(&mut self, image: &Image) -> Result<u64> {
         self.find(image.address, image.extent()?)?;
         self.handles += 1;
@@ -130,12 +137,12 @@ impl fmt::Debug for Memory {
 }
 
 impl Memory {
-    /// A device with [`device::MEMORY_BYTES`] of memory.
+    /// Creates a device with [`device::MEMORY_BYTES`] of memory.
     pub fn new() -> Memory {
         Memory::with_capacity(device::MEMORY_BYTES)
     }
 
-    /// A device with this much memory. It costs the host nothing until it is touched.
+    /// Creates a device with `bytes` of memory. Memory costs the host nothing until it is touched.
     pub fn with_capacity(bytes: u64) -> Memory {
         Memory { capacity: bytes, state: Mutex::default() }
     }
@@ -144,12 +151,12 @@ impl Memory {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Its size.
+    /// Returns the size of the device's memory in bytes.
     pub fn capacity(&self) -> u64 {
         self.capacity
     }
 
-    /// The bytes that [`Memory::allocate`] has given out, each allocation rounded up to the alignment.
+    /// Returns the bytes of device memory in use, with each allocation rounded up to the alignment.
     pub fn used(&self) -> u64 {
         self.lock().used
     }
@@ -159,8 +166,10 @@ impl Memory {
         self.allocate_as(bytes, AllocationKind::Device)
     }
 
-    /// Allocates managed or pinned memory: the address is also a host pointer, until it is freed. It does not
-    /// count against the capacity. It holds [`POISON`], or zeros if it is larger than 64 MiB.
+    /// Allocates managed or pinned memory, whose address is also a host pointer until it is freed.
+    ///
+    /// The memory does not count against the capacity. It holds [`POISON`], or zeros if it is larger than 64
+    /// MiB.
     pub fn allocate_host(&self, bytes: u64) -> Result<u64> {
         self.allocate_as(bytes, AllocationKind::HostAddressable)
     }
@@ -174,7 +183,8 @@ impl Memory {
         Ok(address)
     }
 
-    /// Locks it, with a module's variables in place. Those of modules that are gone are freed.
+    /// Locks the device, and allocates a module's `variables` if this is its first use here. That also frees
+    /// the variables of modules that have been dropped.
     pub(crate) fn with_variables(&self, variables: &Arc<[Variable]>) -> Result<MutexGuard<'_, State>> {
         let (mut state, this) = (self.lock(), Arc::downgrade(variables));
         if variables.is_empty() || state.modules.iter().any(|(module, _)| module.ptr_eq(&this)) {
@@ -198,13 +208,13 @@ impl Memory {
         Ok(state)
     }
 
-    /// Lets kernels reach the host's own memory, at its own address, until [`Memory::free`] is given it. It
-    /// must start at a multiple of 16.
+    /// Lets kernels access the host's own memory, at its host address, until the address is passed to
+    /// [`Memory::free`]. The address must be a multiple of 16.
     ///
     /// # Safety
     ///
-    /// The range must stay valid for reads and writes until then, and nothing else may use it during a call on
-    /// this `Memory` that touches it.
+    /// The range must stay valid for reads and writes until then, and nothing else may use it during a call
+    /// on this `Memory` that touches it.
     pub unsafe fn register(&self, pointer: *mut u8, bytes: usize) -> Result<u64> {
         let address = pointer.expose_provenance() as u64;
         let (Some(base), Some(end), 1..) = (NonNull::new(pointer), address.checked_add(bytes as u64), bytes)
@@ -237,7 +247,7 @@ impl Memory {
             .ok_or_else(|| Error::InvalidValue(format!("no allocation starts at {address:#x}")))
     }
 
-    /// The allocation that holds the byte at `address`.
+    /// Returns the allocation that holds the byte at `address`.
     pub fn allocation(&self, address: u64) -> Option<Allocation> {
         let mut state = self.lock();
         let (block, range) = state.find(address, 1).ok()?;
@@ -261,8 +271,8 @@ impl Memory {
         Ok(())
     }
 
-    /// Writes `pattern` `count` times over. Zeros, and patterns of 1, 2 or 4 bytes in device memory, cost
-    /// nothing until they are touched.
+    /// Writes `count` copies of `pattern`. In device memory, a fill with zeros or with a pattern of 1, 2 or 4
+    /// bytes is deferred until each page is accessed.
     pub fn fill(&self, address: u64, pattern: &[u8], count: u64) -> Result<()> {
         let mut state = self.lock();
         let (block, range) = state.find(address, count.saturating_mul(pattern.len() as u64))?;
@@ -270,7 +280,7 @@ impl Memory {
         Ok(())
     }
 
-    /// Makes a range count as never written, as a pool should when it hands memory out again.
+    /// Fills a range with [`POISON`] and marks it as never written, as a pool should when it reuses memory.
     pub fn poison(&self, address: u64, bytes: u64) -> Result<()> {
         let mut state = self.lock();
         let (block, range) = state.find(address, bytes)?;
@@ -278,7 +288,8 @@ impl Memory {
         Ok(())
     }
 
-    /// Copies within the device. The ranges may overlap. Never-written bytes stay so in the copy.
+    /// Copies within the device. The ranges may overlap. A copy of a never-written byte counts as never
+    /// written.
     pub fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
         let mut state = self.lock();
         state.find(to, bytes)?;
@@ -304,7 +315,7 @@ impl Memory {
         Ok(())
     }
 
-    /// Makes a texture object, whose handle a kernel takes as a 64-bit parameter. It is never zero.
+    /// Creates a texture object and returns its nonzero handle, which a kernel takes as a 64-bit parameter.
     pub fn create_texture(&self, texture: Texture) -> Result<u64> {
         if texture.filter == Filter::Linear && !texture.reads_floats() {
             return Err(Error::InvalidValue("a texture that reads integers cannot filter linearly".into()));
@@ -315,7 +326,7 @@ impl Memory {
         Ok(handle)
     }
 
-    /// Makes a surface object, through which a kernel writes an image. Its handle is never zero.
+    /// Creates a surface object, through which a kernel can write `image`, and returns its nonzero handle.
     pub fn create_surface(&self, image: Image) -> Result<u64> {
         let mut state = self.lock();
         let handle = state.new_handle(&image)?;

@@ -1,4 +1,4 @@
-//! Putting a [`Program`] together.
+//! The builder through which both front ends emit a [`Program`].
 
 use std::collections::HashMap;
 
@@ -6,20 +6,23 @@ use super::{Buffer, Collective, Inst, Op, Origin, Preset, Program, Reg, Space, r
 use crate::lanes::Compute;
 use crate::{Param, device};
 
-/// A place in the code, which may be branched to before it is placed.
+/// A branch target. It may be used before [`Builder::place`] gives it a position.
 #[derive(Clone, Copy, Debug)]
 pub struct Label(pub u32);
 
+/// Appends instructions to a [`Program`], and allocates its registers and labels.
 pub struct Builder {
     pub program: Program,
-    /// Applies to what is emitted from now on.
+    /// The predicate of every instruction emitted while this is set. See [`Inst::guard`].
     pub guard: Option<(Reg, bool)>,
-    /// Whether the next instruction is counted. Emitting one clears it.
+    /// The value of [`Inst::counted`] for the next instruction. Emitting one resets it to false.
     pub counted: bool,
-    /// Whether the next instruction is a division, as [`Inst::divides`] has it. Emitting one clears it.
+    /// The value of [`Inst::divides`] for the next instruction. Emitting one resets it to false.
     pub divides: bool,
+    /// The source position of the instructions being emitted.
     pub origin: Origin,
     presets: HashMap<Preset, Reg>,
+    /// The instruction index of each [`Label`].
     labels: Vec<u32>,
 }
 
@@ -55,12 +58,14 @@ impl Builder {
         }
     }
 
+    /// Allocates a fresh virtual register.
     pub fn register(&mut self) -> Reg {
         self.program.registers += 1;
         Reg(self.program.registers as u32 - 1)
     }
 
-    /// The register that holds this. It must not be written.
+    /// Returns the register that holds `preset`, allocating it on first use. The register must not be
+    /// written.
     pub fn preset(&mut self, preset: Preset) -> Reg {
         if let Some(&reg) = self.presets.get(&preset) {
             return reg;
@@ -75,7 +80,7 @@ impl Builder {
         self.preset(Preset::Constant(value))
     }
 
-    /// Adds a parameter, unless there is no room for it.
+    /// Appends a parameter, or returns `None` if that would exceed the device's limit on parameter bytes.
     pub fn param(&mut self, size: u32, alignment: u32) -> Option<Param> {
         let end = self.program.params.last().map_or(0, |last| last.offset + last.size);
         let param = Param { offset: end.checked_next_multiple_of(alignment)?, size };
@@ -85,6 +90,7 @@ impl Builder {
         })
     }
 
+    /// Adds a buffer, and returns its index for [`Access::buffer`](super::Access::buffer).
     pub fn buffer(&mut self, buffer: Buffer) -> u32 {
         self.program.buffers.push(buffer);
         self.program.buffers.len() as u32 - 1
@@ -95,6 +101,7 @@ impl Builder {
         Label(self.labels.len() as u32 - 1)
     }
 
+    /// Binds `label` to the next instruction.
     pub fn place(&mut self, label: Label) {
         self.labels[label.0 as usize] = self.program.code.len() as u32;
     }
@@ -113,7 +120,7 @@ impl Builder {
         self.emit(Op::Compute(f), &[to], from);
     }
 
-    /// Computes into a fresh register.
+    /// Emits `f` with a fresh register as its destination, and returns that register.
     pub fn value(&mut self, f: Compute, from: &[Reg]) -> Reg {
         let to = self.register();
         self.compute(f, to, from);
@@ -124,7 +131,7 @@ impl Builder {
         self.emit(Op::Move, &[to], &[from]);
     }
 
-    /// Makes all lanes meet before the next instruction. This is not counted.
+    /// Makes all lanes of the warp reconverge before the next instruction. The counters do not see this.
     pub fn converge(&mut self) {
         let (everyone, counted) = (self.constant(u32::MAX.into()), std::mem::take(&mut self.counted));
         self.emit(Op::Collective(Collective::Converge), &[], &[everyone]);
@@ -135,13 +142,14 @@ impl Builder {
         self.emit(Op::Branch(to.0), &[], &[]);
     }
 
-    /// Runs `emit` with a guard, and leaves none behind.
+    /// Predicates the instructions that `emit` adds on `guard`, and then clears the guard.
     pub fn guarded(&mut self, guard: Option<(Reg, bool)>, emit: impl FnOnce(&mut Builder)) {
         self.guard = guard;
         emit(self);
         self.guard = None;
     }
 
+    /// Appends the final exit, resolves labels to instruction indices, and allocates registers to rows.
     pub fn finish(mut self) -> Program {
         self.guarded(None, |code| code.emit(Op::Exit, &[], &[]));
         for inst in &mut self.program.code {

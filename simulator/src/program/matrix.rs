@@ -1,11 +1,15 @@
-//! The operands of the matrix instructions, and where their elements lie among a warp's lanes.
+//! The operands of the tensor-core instructions, and the layout of their elements among a warp's lanes.
 //!
-//! A lane is in *quad* `lane / 4`, at *position* `lane % 4`. A register of a factor holds neighbours along the depth, the
-//! first in its low bits. So one register of all lanes is 8 lines of 16 bytes: rows of A, or columns of B.
+//! A *fragment* is the part of a matrix that one lane holds in its registers. A *factor* is A or B in
+//! `D = A * B + C`, a *sum* is C or D, and the *depth* is the dimension K that is summed over.
+//!
+//! A lane is in *quad* `lane / 4`, at *position* `lane % 4`. A register of a factor packs elements that are
+//! adjacent along the depth, the first in its low bits. So one register, across all lanes, holds 8 lines of
+//! 16 bytes: rows of A, or columns of B.
 
 use super::Access;
 
-/// The type of a factor or a sum.
+/// The element type of a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     F16,
@@ -27,7 +31,7 @@ impl Format {
         }
     }
 
-    /// How many elements a register holds.
+    /// Returns how many elements one 32-bit register holds.
     pub fn packing(self) -> usize {
         4 / self.bytes()
     }
@@ -36,23 +40,24 @@ impl Format {
 /// The generations of tensor cores, which round differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Generation {
-    /// Also Ada.
+    /// Ampere and Ada.
     Ampere,
-    /// Also Blackwell.
+    /// Hopper and Blackwell.
     Hopper,
 }
 
-/// `D = A * B + C`, where A has 16 rows and B has 8 columns.
+/// A matrix multiply-accumulate, `D = A * B + C`, where A has 16 rows and B has 8 columns.
 ///
-/// The sources hold A from [`Mma::A`] on, and likewise B and C. The destinations hold D.
+/// The registers of A, B and C start at `src[Mma::A]`, `src[Mma::B]` and `src[Mma::C]`. `dst` holds D.
 #[derive(Clone, Copy, Debug)]
 pub struct Mma {
-    /// Of A and of B.
+    /// The element types of A and B.
     pub factors: [Format; 2],
-    /// Of C and of D.
+    /// The element types of C and D.
     pub sums: [Format; 2],
+    /// The dimension K: the columns of A, and the rows of B.
     pub depth: usize,
-    /// Whether an integer sum stops at the limits of its type.
+    /// Whether an integer sum saturates rather than wraps.
     pub saturates: bool,
     pub generation: Generation,
 }
@@ -75,7 +80,7 @@ impl Mma {
 }
 
 impl Fragment {
-    /// How many elements each lane holds.
+    /// Returns how many of the matrix's elements each lane holds.
     pub fn elements(self, depth: usize) -> usize {
         match self {
             Fragment::A => depth / 2,
@@ -84,7 +89,8 @@ impl Fragment {
         }
     }
 
-    /// Where element `index` of a lane lies: as row and depth in A, column and depth in B, and row and column in a sum.
+    /// Returns the coordinates of a lane's element number `index`: (row, depth) in A, (column, depth) in B,
+    /// and (row, column) in C or D.
     #[inline]
     pub fn position(self, format: Format, lane: usize, index: usize) -> (usize, usize) {
         let (quad, position, packing) = (lane / 4, lane % 4, format.packing());
@@ -97,21 +103,23 @@ impl Fragment {
     }
 }
 
-/// `ldmatrix` or `stmatrix`: each register is a matrix of 8 by 8 elements of 16 bits.
+/// An `ldmatrix` or `stmatrix`. Each register, across all lanes, holds an 8 by 8 matrix of 16-bit elements.
 ///
-/// Lane `8 * j + r` has the address of row `r` of matrix `j`. The registers are the destinations, or `src[2..]`.
+/// Lane `8 * j + r` supplies the address of row `r` of matrix `j`. A load's registers are `dst`, and a
+/// store's are `src[2..]`.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrices {
-    /// Of one row, which has 16 bytes.
+    /// The access to one 16-byte row.
     pub access: Access,
-    /// 1, 2 or 4.
+    /// The number of matrices: 1, 2 or 4.
     pub count: usize,
     pub transposed: bool,
     pub stores: bool,
 }
 
 impl Matrices {
-    /// The lane whose row holds this half of a lane's register, and the column in that row.
+    /// Locates one 16-bit half of a lane's register in memory. Returns the lane that supplies the row's
+    /// address, and the column in that row.
     #[inline]
     pub fn position(&self, register: usize, lane: usize, half: usize) -> (usize, usize) {
         let (quad, along) = (lane / 4, lane % 4 * 2 + half);

@@ -1,20 +1,27 @@
-//! Shares rows among short-lived registers, so that a warp's working set stays in the cache.
+//! Register allocation: maps virtual registers to rows, so that a warp's working set stays in the host's
+//! cache.
 //!
-//! A register can borrow a row if an unguarded write starts its life and nothing branches into that life from
-//! outside. No lane can then need it anywhere else. The rest get a row each.
+//! This is a linear scan. A register's live range runs from its first mention to its last. The range is
+//! *short* if it starts with an unpredicated write and no branch enters it from outside. No lane can then
+//! need the value anywhere else, so the row can be reused after the range ends. Every other register keeps a
+//! row to itself.
 
 use super::{Op, Program, Reg};
 
-/// A life with more branches into it than this is taken to be long, which keeps the pass linear.
+/// A live range with more incoming branches than this is assumed not to be short, which keeps the pass
+/// linear.
 const MOST_BRANCHES: usize = 64;
 
+/// The instructions from a register's first mention to its last.
 #[derive(Clone, Copy)]
 struct Life {
     first: usize,
     last: usize,
+    /// Whether the register's row may be shared with others outside this range.
     short: bool,
 }
 
+/// Returns the live range of each register, or `None` for one that is never mentioned.
 fn lives(program: &Program) -> Vec<Option<Life>> {
     let mut lives: Vec<Option<Life>> = vec![None; program.registers];
     let mut branches = Vec::new();
@@ -42,6 +49,7 @@ fn lives(program: &Program) -> Vec<Option<Life>> {
     lives
 }
 
+/// Renumbers the program's registers so that those with disjoint short live ranges share a row.
 pub fn recycle(program: &mut Program) {
     let lives = lives(program);
     let mut rows: Vec<Option<Reg>> = vec![None; program.registers];

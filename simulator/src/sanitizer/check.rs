@@ -1,4 +1,4 @@
-//! The sanitizer's checks, on accesses that have been reached.
+//! How the sanitizer's findings end a launch.
 
 use pitchstone_codegen::ir::Level;
 
@@ -8,18 +8,19 @@ use crate::machine::{Machine, Page, Request, Step, Turn};
 use crate::program::{Inst, Op, Order, Reg, Space, UpdateKind};
 use crate::{Fault, FaultKind, Region, RegionRole};
 
-/// Ones in each byte whose bit is set.
+/// Expands a bitmask of bytes to a mask with `0xff` in each of those bytes.
 fn bytes_to_bits(bytes: u32) -> u64 {
     u64::from_le_bytes(std::array::from_fn(|i| if bytes >> i & 1 != 0 { 0xff } else { 0 }))
 }
 
-/// A bit for each of the low `width` bytes that is not zero.
+/// Returns a bitmask of the nonzero bytes among the low `width` bytes of `bits`.
 fn bits_to_bytes(bits: u64, width: usize) -> u32 {
     bits.to_le_bytes()[..width].iter().enumerate().map(|(i, &byte)| u32::from(byte != 0) << i).sum()
 }
 
 impl Region {
-    /// Whether the byte at `address` belongs to a field of one of its elements, and so is not padding.
+    /// Returns whether the byte at `address` belongs to a field of one of the region's elements, and not to
+    /// padding.
     fn has_field_at(&self, address: u64) -> bool {
         let within = |field: &pitchstone_codegen::ir::Field| {
             let byte = (address - self.address) % u64::from(self.layout.size);
@@ -30,13 +31,16 @@ impl Region {
 }
 
 impl Turn<'_, '_> {
+    /// Borrows the happens-before state of this warp and its block.
     pub fn synchroniser(&mut self) -> Synchroniser<'_> {
         Synchroniser { block: &mut self.block.order, warp: &mut self.warp.order }
     }
 
-    /// Ends the launch with a report of the sanitizer's. If the kernel can record a fault, the report may only
-    /// be a consequence of that, so it is held while the launch runs on unchecked. Never-written data that comes
-    /// before any fault is not held: a check that failed on it would be the consequence.
+    /// Fails the launch with a sanitizer report, or defers the report.
+    ///
+    /// If the kernel can panic, the finding may only be a consequence of a panic. So the report is deferred
+    /// while the launch continues with the sanitizer off, and is dropped if a panic is recorded. A use of
+    /// uninitialised data before any panic is reported at once, since a later panic would be its consequence.
     fn report(&mut self, fault: Box<Fault>) -> Step {
         let is_cause = fault.kind == FaultKind::Uninitialized && !self.machine.recorded_fault();
         if is_cause || self.machine.options.fault_record.is_none() {
@@ -47,7 +51,8 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Reports never-written bits in a register that `what`.
+    /// Reports a use of uninitialised data if any of `bits` of `reg` is tainted in `lanes`. `what` describes
+    /// the use, such as "decides a branch".
     #[inline]
     pub fn check_defined(&mut self, pc: usize, reg: Reg, lanes: Mask, bits: u64, what: &str) -> Step {
         if self.warp.taints.lanes(reg) & lanes == 0 || !self.machine.sanitize {
@@ -74,12 +79,14 @@ impl Turn<'_, '_> {
         self.report(machine.fault(FaultKind::Uninitialized, format!("{origin} {what}"), vec![read, used]))
     }
 
+    /// Returns whether a lane accesses the driver's reserved shared memory, which the sanitizer ignores.
     #[inline]
     fn is_reserved(&self, request: &Request, lane: usize) -> bool {
         let reserved = &self.machine.program.reserved_shared;
         request.space == Space::Shared && reserved.contains(&(request.addresses[lane] as u32))
     }
 
+    /// Checks a resolved access against pending asynchronous copies and shadow memory, and records it there.
     pub fn check_races(&mut self, request: &Request) -> Step {
         if each(request.lanes).all(|lane| self.is_reserved(request, lane)) {
             return Ok(());
@@ -89,7 +96,8 @@ impl Turn<'_, '_> {
         {
             return self.report_pending(request, lane, pc, thread);
         }
-        // Each kind of access gets a loop of its own, with only the tests that it needs.
+        // Passing the class as a constant specialises the inlined loop, which then has only the tests that it
+        // needs.
         let found = match request.class {
             Class::Read => self.find_race(request, Class::Read),
             Class::Write => self.find_race(request, Class::Write),
@@ -102,7 +110,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// Reports that a lane's access disturbs the copy that `thread` issued at `pc`.
+    /// Reports that a lane's access conflicts with a pending asynchronous copy.
     #[cold]
     fn report_pending(&mut self, request: &Request, lane: usize, pc: usize, thread: u32) -> Step {
         let (machine, block) = (&*self.machine, self.block.index);
@@ -120,7 +128,8 @@ impl Turn<'_, '_> {
         self.report(machine.fault(FaultKind::Race, message, sides))
     }
 
-    /// The level of the code that made the array that is accessed, where items are marked.
+    /// Returns the level of the code that allocated the accessed array. It matters only in a kernel that
+    /// marks its items.
     #[inline(always)]
     fn owner(&self, request: &Request) -> Level {
         let program = self.machine.program;
@@ -133,7 +142,8 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// Records an access. Gives the first lane that conflicts with an earlier one, and where its shadow starts.
+    /// Records an access in shadow memory, and returns the first lane's race or collision with an earlier
+    /// access.
     #[inline(always)]
     fn find_race(&mut self, request: &Request, class: Class) -> Option<(FaultKind, usize, u64, Conflict)> {
         let viewer = self.warp.order.viewer(&self.block.order, request.pc, self.owner(request));
@@ -218,7 +228,8 @@ impl Turn<'_, '_> {
         self.report(machine.fault(kind, message, sides))
     }
 
-    /// Passes on what a strong access acquires and releases.
+    /// Applies the acquire and release effects of a strong access. `updates` says that it is a
+    /// read-modify-write.
     #[inline]
     pub fn synchronise(&mut self, request: &Request, order: Order, updates: bool) {
         let device = &mut self.machine.releases;
@@ -237,7 +248,7 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// The range of a scratchpad's tags that a lane's access covers.
+    /// Returns the lifetime tags of the shared or local bytes that a lane accesses.
     #[inline(always)]
     fn tags(&mut self, request: &Request, lane: usize) -> &mut [u16] {
         let address = request.addresses[lane] as usize;
@@ -250,7 +261,8 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// One bit for each never-written byte of a lane's access.
+    /// Returns a bit for each byte of a lane's access that was never written, or was written under a lifetime
+    /// tag other than the one in the register `tag`.
     #[inline]
     pub fn unwritten(&mut self, request: &Request, lane: usize, tag: Reg) -> u32 {
         if request.space == Space::Global {
@@ -268,7 +280,8 @@ impl Turn<'_, '_> {
         tags.iter().enumerate().map(|(i, &found)| u32::from(found != tag) << i).sum()
     }
 
-    /// Records a lane's write, of which the bytes in `unwritten` are themselves never-written data.
+    /// Marks the bytes of a lane's store as written, except those in the bitmask `unwritten`, which are
+    /// copies of uninitialised data.
     #[inline(always)]
     pub fn mark(&mut self, request: &Request, lane: usize, tag: Reg, unwritten: u32) {
         if request.space == Space::Global {
@@ -284,7 +297,8 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// The taint of an element that a lane read, of `width` bytes at `offset` within its access.
+    /// Returns the taint of the `width` bytes at `offset` in a lane's load, given the load's `unwritten`
+    /// bytes.
     pub fn taint_of(
         &self,
         request: &Request,
@@ -302,7 +316,8 @@ impl Turn<'_, '_> {
         (bytes != 0).then(|| Taint { bits: bytes_to_bits(bytes), source })
     }
 
-    /// Quickly rules out most of the lanes whose bytes have all been written.
+    /// Returns a superset of the lanes that access never-written bytes. This is a quick filter for the common
+    /// cases.
     #[inline]
     fn suspects(&self, request: &Request, tag: Reg) -> Mask {
         match request.space {
@@ -321,6 +336,7 @@ impl Turn<'_, '_> {
         }
     }
 
+    /// Sets the taints of a load's destination registers `to`.
     pub fn taint_loaded(&mut self, request: &Request, tag: Reg, to: &[Reg], signed: bool) {
         let width = request.size / to.len();
         to.iter().for_each(|&reg| self.warp.taints.clear(reg, request.lanes));
@@ -337,6 +353,8 @@ impl Turn<'_, '_> {
         }
     }
 
+    /// Marks the bytes that a store wrote from the registers `from`. Tainted bytes stay never-written, and
+    /// are reported if they reach an output.
     pub fn mark_stored(&mut self, request: &Request, tag: Reg, from: &[Reg]) -> Step {
         let width = request.size / from.len();
         let tainted = from.iter().fold(0, |all, &reg| all | self.warp.taints.lanes(reg)) & request.lanes;
@@ -354,7 +372,8 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Reports never-written bytes that a lane stores in an output.
+    /// Reports a use of uninitialised data if any of the tainted `bytes` of a lane's store lands in a field
+    /// of an output.
     fn check_output(&mut self, request: &Request, lane: usize, bytes: u32, source: Source) -> Step {
         if request.space != Space::Global {
             return Ok(());
@@ -368,7 +387,8 @@ impl Turn<'_, '_> {
         self.report_taint(request.pc, lane, source, &what)
     }
 
-    /// The old value is tainted as a load's would be, and the new one by it and by the operands.
+    /// Propagates taint through an atomic. The old value is tainted as a load's result would be, and the new
+    /// value is tainted by the operands and, except in a swap, by the old value.
     pub fn taint_updated(&mut self, request: &Request, inst: &Inst, kind: UpdateKind) -> Step {
         let (tag, all) = (inst.src[1], (1 << request.size) - 1);
         for lane in each(if self.warp.taints.any() { request.lanes } else { self.suspects(request, tag) }) {
@@ -390,7 +410,7 @@ impl Turn<'_, '_> {
 }
 
 impl Machine<'_> {
-    /// Reports the elements of a scatter's output that the launch did not write.
+    /// Fails if the launch left an element of a scattered output unwritten.
     pub fn find_holes(&self) -> Step {
         for region in self.options.regions.iter().filter(|r| self.sanitize && r.role == RegionRole::Scatter) {
             let mut page = None;
@@ -408,7 +428,8 @@ impl Machine<'_> {
                 let (count, Region { name, len, .. }) = (1 + holes.count(), region);
                 let message =
                     format!("nothing writes element {index} of {name}; {count} of its {len} are left out");
-                // Nobody is to blame, but the line that wrote the others is the one to look at.
+                // No thread caused the hole, but the line that wrote the other elements is the one to look
+                // at.
                 let writer = (0..*len).find_map(|index| {
                     let address = region.address + index * size + u64::from(region.layout.fields[0].offset);
                     let page = &self.global.pages[self.global.touched(address)?];

@@ -1,15 +1,16 @@
-//! Vector clocks for millions of threads: persistent maps that share what they have in common.
+//! Vector clocks that scale to millions of threads, as persistent maps with structural sharing.
 //!
-//! Each block of a chain knows all that its predecessor knew, and a little more. With shared structure that
-//! costs a path in a trie for each block, and a union only visits what differs.
+//! In a chained scan, each block acquires its predecessor's clock and adds a few entries. Dense clocks would
+//! need quadratic space in all. With sharing, each block costs only a few paths in a trie, and a join visits
+//! only the subtrees that differ.
 
 use std::rc::Rc;
 
-/// A map from keys to times, as a big-endian Patricia trie. An absent key has time zero.
+/// A vector clock: a map from keys to times, as a big-endian Patricia trie. An absent key has time zero.
 #[derive(Clone, Default)]
 pub struct Clock(Option<Rc<Node>>);
 
-/// Its keys agree with `prefix` above `bit`.
+/// A subtree, all of whose keys agree with `prefix` in the bits above `bit`.
 struct Node {
     prefix: u64,
     /// The one bit that tells the children apart; zero in a leaf.
@@ -23,10 +24,12 @@ enum Content {
 }
 
 impl Node {
+    /// Returns the index of the child that `key` belongs under.
     fn side(&self, key: u64) -> usize {
         usize::from(key & self.bit != 0)
     }
 
+    /// Returns whether `key` has this subtree's prefix.
     fn covers(&self, key: u64) -> bool {
         key ^ self.prefix <= (self.bit << 1).saturating_sub(1)
     }
@@ -48,14 +51,14 @@ impl Clock {
         }
     }
 
-    /// Raises one key, which is below 2^63, to at least `time`.
+    /// Raises the time of `key`, which must be below 2^63, to at least `time`.
     pub fn raise(&mut self, key: u64, time: u32) {
         if self.get(key) < time {
             self.join(&Clock(Some(Rc::new(Node { prefix: key, bit: 0, content: Content::Time(time) }))));
         }
     }
 
-    /// Raises every key to at least its time in `other`.
+    /// Takes the pointwise maximum with `other`.
     pub fn join(&mut self, other: &Clock) {
         match (&self.0, &other.0) {
             (Some(a), Some(b)) => self.0 = Some(union(a, b)),
@@ -65,7 +68,8 @@ impl Clock {
     }
 }
 
-/// Gives back `a` or `b` itself wherever it can, which is what keeps later unions short.
+/// Merges two tries by pointwise maximum. It reuses `a` or `b` wherever the result equals one, so that later
+/// unions can skip subtrees by comparing pointers.
 fn union(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
     if Rc::ptr_eq(a, b) {
         return a.clone();

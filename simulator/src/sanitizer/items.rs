@@ -1,26 +1,30 @@
-//! Which of a thread's earlier accesses were made for other items than the one that it is running.
+//! Tracks which earlier accesses were made for other items of the current parallel statement.
 //!
-//! Only a kernel that marks its items has such records; `pitchstone_codegen` explains the marks.
+//! Items are unordered, so program order and barriers must not order the accesses of two items, even if one
+//! thread runs both. Only a kernel that marks its items has these records; see
+//! [`ItemCheck`](crate::ItemCheck).
 
 use std::ops::Range;
 
 use pitchstone_codegen::ir::{Boundary, Level};
 
-/// For each of the thread, its warp and its block: the times at which that ran the current statement's earlier items.
+/// For each of the thread, warp and block levels, the range of times during which this thread ran earlier
+/// items of the current statement at that level.
 #[derive(Clone, Default)]
 pub struct EarlierItems([Range<u32>; 3]);
 
 impl EarlierItems {
-    /// The thread passes a mark at the time `now`.
+    /// Records that the thread passes a boundary at time `now`. An item's start extends the range up to now,
+    /// and a statement's start or end empties it.
     pub fn pass(&mut self, level: Level, boundary: Boundary, now: u32) {
         let times = &mut self.0[level as usize];
         *times = if boundary == Boundary::Item { times.start..now } else { now..now };
     }
 
-    /// Whether an access at `time` belongs to another item, if its thread is at this `distance` from this one.
+    /// Returns whether an access made at `time`, by a thread at this `distance`, belongs to another item.
     ///
-    /// `owner` is the level of the code that made the array. Each item of that level or above has an array of its own,
-    /// even where two use the same bytes in turn.
+    /// `owner` is the level of the code that allocated the array. Each item at that level or above has its
+    /// own instance of the array, even where two instances reuse the same bytes, so those levels are ignored.
     pub fn include(&self, time: u32, distance: u32, owner: Level) -> bool {
         self.0.iter().take(owner as usize).skip(distance as usize).any(|times| times.contains(&time))
     }

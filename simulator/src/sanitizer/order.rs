@@ -1,8 +1,25 @@
-//! Happens-before: which earlier accesses a thread is ordered after.
+//! The happens-before relation: which earlier accesses are ordered before a thread's current one.
 //!
-//! Each block has a time that ticks at every synchronisation, and an access is stamped with it. Barriers and
-//! whole-warp syncs, which are nearly all there is, order everything before a time. Whatever else a thread
-//! learns, by acquiring what another released, it keeps in a [`Clock`].
+//! Each block has a logical time, which ticks at every synchronisation, and each access is stamped with it.
+//! An earlier access can be ordered in two ways.
+//!
+//! **By a horizon.** Block-wide barriers and whole-warp syncs are nearly all the synchronisation there is,
+//! and each orders everything that its threads did before some time. So one number for the block and one for
+//! each warp, their *horizons*, answer most queries with a comparison.
+//!
+//! **By a vector clock.** All other order comes from release and acquire, named barriers and partial warp
+//! syncs, and is kept in [`Clock`]s. A clock has keys for threads, for warps and for blocks, and the entry
+//! `key: t` says that all their accesses before time `t` are ordered. So a release publishes a whole block's
+//! work in one entry:
+//!
+//! ```text
+//! block A, time 1   all threads write data
+//!                   barrier                 A's horizon becomes 2
+//!         thread 0  flag.store(Release)     the flag's clock gets {block A: 2, thread 0: 3, ..}
+//! block B thread 0  flag.load(Acquire)      this thread's clock joins the flag's
+//!                   barrier                 B's clock joins those of its threads
+//!                   all threads read data   fine: 1 is before the entry for block A
+//! ```
 
 use std::collections::HashMap;
 
@@ -13,13 +30,14 @@ use super::items::EarlierItems;
 use crate::lanes::{LANES, Mask, each};
 use crate::program::Order;
 
-/// Who made an access, where and when. The default stands for none, and is ordered before everything.
+/// The thread, instruction and logical time of an access. The default stamp means no access, and is ordered
+/// before everything.
 #[derive(Clone, Copy, Default)]
 pub struct Stamp {
-    /// How many blocks had started before its own.
+    /// The block's serial number: how many blocks started before it.
     pub serial: u32,
     time: u32,
-    /// The instruction's index, above ten bits of the thread's.
+    /// `pc << 10 | thread`.
     site: u32,
 }
 
@@ -34,7 +52,7 @@ impl Stamp {
         self.site % 1024
     }
 
-    /// Lane 0's stamp, as that of another lane of its warp.
+    /// Converts lane 0's stamp to that of another lane of the same warp.
     #[inline(always)]
     pub fn in_lane(self, lane: usize) -> Stamp {
         Stamp { site: self.site | lane as u32, ..self }
@@ -44,7 +62,8 @@ impl Stamp {
         self.site as usize / 1024
     }
 
-    /// 0 within a thread, 1 within a warp, 2 within a block, else 3.
+    /// Returns how far apart two stamps' threads are: 0 for the same thread, 1 for the same warp, 2 for the
+    /// same block, and 3 otherwise.
     #[inline]
     pub fn distance(self, other: Stamp) -> u32 {
         let threads = self.thread() ^ other.thread();
@@ -52,96 +71,107 @@ impl Stamp {
     }
 }
 
-/// A thread's keys in a clock: for its own accesses, its warp's and its block's.
+/// Returns a thread's three keys in a [`Clock`]: for the thread itself, for its warp and for its block.
 fn keys(serial: u32, thread: u32) -> [u64; 3] {
     [thread, 1024 + thread / 32, 2047].map(|slot| u64::from(serial) << 11 | u64::from(slot))
 }
 
-/// What each address has released.
+/// For each generic address, the clock that has been released there, which an acquiring read joins.
 pub type Releases = HashMap<u64, Clock>;
 
+/// A block's part of the happens-before state.
 #[derive(Default)]
 pub struct BlockOrder {
     serial: u32,
+    /// The block's logical time.
     now: u32,
-    /// The whole block's accesses before this time are ordered.
+    /// The block's horizon: the time of its last block-wide barrier. All its accesses before this are
+    /// ordered.
     barrier: u32,
-    /// What all its threads know.
+    /// The clock that all the block's threads have acquired.
     known: Clock,
     /// Releases that only this block can acquire.
     releases: Releases,
-    /// What has arrived at each barrier that only some warps use.
+    /// For each named barrier with a thread count, the join of the clocks of the warps that have arrived.
     arrivals: [Clock; 16],
 }
 
+/// A warp's part of the happens-before state.
 #[derive(Default)]
 pub struct WarpOrder {
     first_thread: u32,
-    /// The whole warp's accesses before this time are ordered.
+    /// The warp's horizon: the time of its last whole-warp sync. All its accesses before this are ordered.
     synced: u32,
-    /// Empty until a lane acquires or fences.
+    /// The state of each lane. It is empty until a lane acquires or fences.
     lanes: Vec<LaneOrder>,
-    /// The lanes whose `known` holds something.
+    /// The lanes whose own `known` clock is not empty.
     knowing: Mask,
-    /// One for each lane, or none in a kernel that does not mark its items.
+    /// Each lane's earlier items. It is empty in a kernel that does not mark its items.
     items: Vec<EarlierItems>,
 }
 
+/// One thread's part of the happens-before state.
 #[derive(Clone, Default)]
 struct LaneOrder {
+    /// The clock that the thread has acquired, beyond [`BlockOrder::known`].
     known: Clock,
-    /// What its relaxed reads have seen, which its next fence acquires.
+    /// The clocks released at addresses that the thread has read with relaxed order. Its next fence acquires
+    /// them.
     seen: Clock,
-    /// Its past at the last fence for the device, and for the block. Its relaxed writes release that.
+    /// The thread's past at its last release fence of device scope, and of block scope. A later relaxed write
+    /// releases these.
     fenced: [Option<Past>; 2],
-    /// Whether it has passed a `__threadfence`.
+    /// Whether the thread has executed a `__threadfence`.
     fenced_totally: bool,
 }
 
-/// All that is ordered before a point in a thread. It becomes a clock only if it is published.
+/// Everything that happens before a point in a thread. It is turned into a clock only if it is released,
+/// which keeps fences cheap.
 #[derive(Clone)]
 struct Past {
     known: Clock,
-    /// For the three [`keys`].
+    /// The times for the thread's three [`keys`].
     times: [u32; 3],
 }
 
-/// A thread at one access.
+/// A thread that is making an access, with what is needed to ask which earlier accesses happen before it.
 #[derive(Clone, Copy)]
 pub struct Viewer<'a> {
     pub stamp: Stamp,
-    /// By [`Stamp::distance`], the time before which accesses are ordered.
+    /// Indexed by [`Stamp::distance`], the time before which accesses are ordered without consulting a clock.
     horizons: [u32; 4],
-    /// Whether any clock could order more than that.
+    /// Whether a clock or the item records could order more than `horizons` does.
     knowing: bool,
-    /// The level of the code that made the array.
+    /// The level of the code that allocated the accessed array.
     owner: Level,
     block: &'a BlockOrder,
     warp: &'a WarpOrder,
 }
 
 impl Viewer<'_> {
-    /// Lane 0's view, as that of another lane of its warp.
+    /// Converts lane 0's accessor to that of another lane of the same warp.
     #[inline(always)]
     pub fn in_lane(mut self, lane: usize) -> Self {
         self.stamp = self.stamp.in_lane(lane);
         self
     }
 
-    /// Whether `earlier` happens before this access.
+    /// Returns whether `earlier` happens before this access.
     #[inline(always)]
     pub fn follows(&self, earlier: Stamp) -> bool {
         self.plainly_follows(earlier) || (self.knowing && self.knows(earlier))
     }
 
-    /// Whether it does so within one thread, or by a barrier or a whole warp's sync.
+    /// Returns whether `earlier` is ordered before this access by program order, a block-wide barrier or a
+    /// whole-warp sync.
     #[inline(always)]
     pub fn plainly_follows(&self, earlier: Stamp) -> bool {
-        // Nearly every record is empty, or from before the block's last barrier.
+        // Nearly every stamp is empty, or from before the block's last barrier.
         earlier.time < if earlier.serial == self.stamp.serial { self.horizons[2] } else { 1 }
             || earlier.time < self.horizons[self.stamp.distance(earlier) as usize]
     }
 
+    /// The slow path of [`Accessor::follows`], which consults the item records and the vector clocks.
     #[inline(never)]
     fn knows(self, earlier: Stamp) -> bool {
         let (lane, distance) = (self.stamp.thread() as usize % LANES, self.stamp.distance(earlier));
@@ -164,12 +194,14 @@ impl BlockOrder {
         BlockOrder { serial, now: 1, barrier: 1, ..BlockOrder::default() }
     }
 
+    /// Advances the block's logical time, and returns the new time.
     fn tick(&mut self) -> u32 {
         self.now = (self.now + 1).min(u32::MAX - 1);
         self.now
     }
 
-    /// A barrier of the whole block completes.
+    /// Completes a block-wide barrier: advances the block's horizon, and shares each thread's clock with the
+    /// block.
     pub fn barrier<'a>(&mut self, warps: impl Iterator<Item = &'a mut WarpOrder>) {
         self.barrier = self.tick();
         for warp in warps {
@@ -179,7 +211,8 @@ impl BlockOrder {
         }
     }
 
-    /// A warp arrives at a barrier that only some warps use.
+    /// Records that a warp arrives at barrier `id`, which has a thread count. The warp releases its past to
+    /// the barrier.
     pub fn arrive(&mut self, id: usize, warp: &mut WarpOrder) {
         let mut sync = Synchroniser { block: self, warp };
         sync.warp_sync(Mask::MAX, true);
@@ -187,7 +220,8 @@ impl BlockOrder {
         self.arrivals[id].join(&past);
     }
 
-    /// That barrier completes, for the warps that waited.
+    /// Completes barrier `id`, which has a thread count. The `warps` that waited acquire the past of all that
+    /// arrived.
     pub fn depart<'a>(&mut self, id: usize, warps: impl Iterator<Item = &'a mut WarpOrder>) {
         let arrivals = std::mem::take(&mut self.arrivals[id]);
         warps.for_each(|warp| (0..LANES).for_each(|lane| warp.learn(lane, &arrivals)));
@@ -204,6 +238,7 @@ impl WarpOrder {
         &mut self.lanes[lane]
     }
 
+    /// Joins `clock` into a lane's own.
     fn learn(&mut self, lane: usize, clock: &Clock) {
         if !clock.is_empty() {
             self.lane(lane).known.join(clock);
@@ -211,7 +246,8 @@ impl WarpOrder {
         }
     }
 
-    /// By [`Stamp::distance`], the time before which barriers have ordered accesses.
+    /// Returns, for each [`Stamp::distance`], the time before which program order and barriers have ordered
+    /// accesses.
     #[inline]
     fn horizons(&self, block: &BlockOrder) -> [u32; 4] {
         [u32::MAX, self.synced.max(block.barrier), block.barrier, 1]
@@ -221,7 +257,8 @@ impl WarpOrder {
         !self.items.is_empty()
     }
 
-    /// Lane 0's view from the instruction at `pc`, of an array that code of the level `owner` made.
+    /// Returns lane 0's accessor for the instruction at `pc`. `owner` is the level of the code that allocated
+    /// the accessed array.
     #[inline]
     pub fn viewer<'a>(&'a self, block: &'a BlockOrder, pc: usize, owner: Level) -> Viewer<'a> {
         Viewer {
@@ -230,7 +267,7 @@ impl WarpOrder {
                 time: block.now,
                 site: (pc as u32) << 10 | self.first_thread,
             },
-            // Among items nothing plainly follows, and `knows` decides.
+            // With items marked, a horizon alone orders nothing, since the access may be another item's.
             horizons: if self.has_items() { [1; 4] } else { self.horizons(block) },
             knowing: self.knowing != 0 || !block.known.is_empty() || self.has_items(),
             owner,
@@ -240,13 +277,15 @@ impl WarpOrder {
     }
 }
 
-/// The synchronising operations of one warp.
+/// Applies one warp's synchronising operations to the happens-before state.
 pub struct Synchroniser<'a> {
     pub block: &'a mut BlockOrder,
     pub warp: &'a mut WarpOrder,
 }
 
 impl Synchroniser<'_> {
+    /// Captures everything that happens before a lane's current point. It ticks the time, so that later
+    /// accesses are excluded.
     fn past(&mut self, lane: usize) -> Past {
         let mut known = self.block.known.clone();
         if let Some(own) = self.warp.lanes.get(lane) {
@@ -255,6 +294,7 @@ impl Synchroniser<'_> {
         Past { known, times: [self.block.tick(), self.warp.synced, self.block.barrier] }
     }
 
+    /// Converts a lane's past to a vector clock.
     fn clock(&self, lane: usize, Past { mut known, times }: Past) -> Clock {
         let keys = keys(self.block.serial, self.warp.first_thread + lane as u32);
         keys.into_iter().zip(times).for_each(|(key, time)| known.raise(key, time));
@@ -266,7 +306,8 @@ impl Synchroniser<'_> {
         self.clock(lane, past)
     }
 
-    /// `members` meet at a `__syncwarp`. `whole` says that no other lane is alive.
+    /// Orders the `members` of a `__syncwarp` with each other. `whole` says that they are all the warp's live
+    /// lanes.
     pub fn warp_sync(&mut self, members: Mask, whole: bool) {
         let (now, mut all) = (self.block.tick(), Clock::default());
         each(members & self.warp.knowing).for_each(|lane| all.join(&self.warp.lanes[lane].known));
@@ -282,13 +323,15 @@ impl Synchroniser<'_> {
         }
     }
 
-    /// `lanes` pass the mark of an item or of its statement.
+    /// Records that `lanes` pass the boundary of an item or of a parallel statement.
     pub fn pass(&mut self, lanes: Mask, level: Level, boundary: Boundary) {
         let now = self.block.tick();
         self.warp.items.resize_with(LANES, EarlierItems::default);
         each(lanes).for_each(|lane| self.warp.items[lane].pass(level, boundary, now));
     }
 
+    /// Applies a fence: acquires what the lane's relaxed reads have seen, and saves its past for later writes
+    /// to release.
     pub fn fence(&mut self, lane: usize, order: Order) {
         if order.acquire {
             let seen = std::mem::take(&mut self.warp.lane(lane).seen);
@@ -302,13 +345,15 @@ impl Synchroniser<'_> {
         }
     }
 
-    /// Whether strong accesses with this order could pass anything on. Most programs never release.
+    /// Returns whether a strong access with this `order` could acquire or release anything. Most programs
+    /// never release, and skip the work.
     #[inline]
     pub fn matters(&self, device: &Releases, order: Order) -> bool {
         order.release || !(device.is_empty() && self.block.releases.is_empty() && self.warp.lanes.is_empty())
     }
 
-    /// A strong read of a generic address. `updates` says that it is half of a read-modify-write.
+    /// Applies a strong read of a generic address. `updates` says that the read is part of a
+    /// read-modify-write.
     pub fn read(&mut self, device: &Releases, lane: usize, address: u64, order: Order, updates: bool) {
         for released in [device.get(&address), self.block.releases.get(&address)].into_iter().flatten() {
             // CUDA's "last block" idiom has a `__threadfence` before its atomic, and none after.
@@ -320,8 +365,10 @@ impl Synchroniser<'_> {
         }
     }
 
-    /// A strong write. A read-modify-write carries on what the address had released, and a store ends that.
-    /// `device` is absent for shared memory, whose addresses mean nothing to other blocks.
+    /// Applies a strong write to a generic address. A read-modify-write (`updates`) continues the address's
+    /// release sequence, and a store ends it.
+    ///
+    /// `device` is `None` for shared memory, whose addresses mean nothing to other blocks.
     pub fn write(
         &mut self,
         mut device: Option<&mut Releases>,

@@ -1,17 +1,25 @@
-//! The latest accesses to each part of a memory, from which races are found.
+//! Shadow memory: the stamps of the latest accesses to each location, against which new accesses are checked.
 //!
-//! A cell remembers its last plain write, its last strong write, and two reads of each strength. Of reads that
-//! are not ordered with each other it keeps the two farthest apart, so a write that no barrier or warp sync puts
-//! after them all races with one that was kept. Cells are as wide as the narrowest access to their chunk, and a
-//! chunk has records only for the kinds of access that it has seen. While whole warps access it in step, which is
-//! usual, one stamp stands for a row of 32 cells.
+//! Memory is divided into *chunks* of 1 KiB, and each chunk into equal *cells*. A cell remembers its last
+//! plain write, its last strong write, two plain reads and two strong reads. Among reads that are not ordered
+//! with each other, it keeps the two whose threads are farthest apart. For example, after reads by threads 0,
+//! 1 and 40 it keeps 0 and 40. A write that no barrier or warp sync orders after all the reads then races
+//! with one that was kept.
+//!
+//! Three things keep the shadow small:
+//!
+//! - Cells are as wide as the narrowest access that their chunk has seen.
+//! - A chunk has stamps only for the classes of access that it has seen.
+//! - While only whole warps access a chunk, contiguously, one stamp stands for a *row* of 32 cells.
 
 use super::order::{Stamp, Viewer};
 use crate::lanes::LANES;
 
+/// The bytes in a chunk.
 const CHUNK: usize = 1024;
 
-/// How an access takes part in races.
+/// The kind of an access, for race detection. A *strong* access is atomic or volatile, and two of those never
+/// race.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Read,
@@ -25,6 +33,7 @@ impl Class {
         matches!(self, Class::Write | Class::StrongWrite)
     }
 
+    /// Returns the words for this access in a report.
     pub fn action(self) -> &'static str {
         match self {
             Class::Read => "reads it",
@@ -35,49 +44,53 @@ impl Class {
     }
 }
 
-/// The earlier side of a race.
+/// The earlier access of a race.
 pub struct Conflict {
     pub stamp: Stamp,
     pub class: Class,
-    /// The first byte that both touch.
+    /// The offset of the first byte that both accesses touch.
     pub offset: usize,
 }
 
-/// One stamp for each cell of a chunk, or none at all until the first is set.
+/// One stamp for each cell of a chunk. It is empty until the first is set.
 #[derive(Default)]
 struct Stamps(Vec<Stamp>);
 
+/// The shadow of [`CHUNK`] bytes.
 #[derive(Default)]
 struct Chunk {
-    /// The logarithm of its number of cells.
+    /// The base-2 logarithm of the number of cells.
     fineness: u32,
-    /// Until this is set, `writes` and the first of `reads` have the stamp of lane 0 for each row.
+    /// Whether there is a stamp for each cell. If not, `writes` and `reads[0]` hold lane 0's stamp for each
+    /// row.
     by_cell: bool,
     writes: Stamps,
     strong_writes: Stamps,
-    /// The second is only for cells that have readers with no order between them.
+    /// The plain reads. The second entry is used only for cells with readers that are not ordered with each
+    /// other.
     reads: [Stamps; 2],
-    /// Those since the last strong write.
+    /// The strong reads since the last strong write.
     strong_reads: [Stamps; 2],
 }
 
+/// The shadow of a block's shared memory, or of one page of global memory.
 #[derive(Default)]
 pub struct Shadow {
     chunks: Vec<Chunk>,
 }
 
 impl Shadow {
-    /// Forgets every access, and covers this many bytes.
+    /// Forgets every access, and resizes the shadow to cover `bytes`.
     pub fn reset(&mut self, bytes: usize) {
         self.chunks.resize_with(bytes.div_ceil(CHUNK), Chunk::default);
-        // Cells keep their width, since the next block will need what this one did.
+        // Cells keep their width, since the next block will make the same accesses as this one.
         for chunk in &mut self.chunks {
             chunk.records().for_each(|Stamps(cells)| cells.clear());
             chunk.by_cell = false;
         }
     }
 
-    /// The last plain write to a byte.
+    /// Returns the stamp of the last plain write to the byte at `offset`.
     #[inline]
     pub fn writer(&self, offset: usize) -> Option<Stamp> {
         let chunk = self.chunks.get(offset / CHUNK)?;
@@ -108,8 +121,11 @@ impl Shadow {
         Ok(())
     }
 
-    /// Records a plain access of a whole warp to an aligned row of neighbouring cells, if the chunk has seen only
-    /// such, and it plainly follows them. Otherwise each lane must be given to [`Shadow::access`].
+    /// The fast path for a whole warp's plain access to an aligned row of adjacent cells. Returns whether it
+    /// recorded the access.
+    ///
+    /// It applies if the chunk has seen only such accesses, of the same size, and a horizon orders them
+    /// before this one. Otherwise each lane must be passed to [`Shadow::access`].
     #[inline(always)]
     pub fn access_row(&mut self, offset: usize, size: usize, writes: bool, warp: &Viewer) -> bool {
         let (chunk, bytes) = (&mut self.chunks[offset / CHUNK], LANES * size);
@@ -120,7 +136,8 @@ impl Shadow {
         if chunk.writes.0.is_empty() && chunk.reads[0].0.is_empty() {
             chunk.fineness = fineness;
         }
-        // Each lane is as far from the lane that was at its cell as lane 0 is.
+        // Each lane meets the stamp of the lane with the same number, so lane 0's answer holds for all of
+        // them.
         let row = (offset % CHUNK) >> bytes.ilog2();
         let follows = |stamps: &Stamps| stamps.get(row).is_none_or(|stamp| warp.plainly_follows(stamp));
         let fits = chunk.fineness == fineness && follows(&chunk.writes) && follows(&chunk.reads[0]);
@@ -138,7 +155,7 @@ impl Stamps {
         self.0.get(cell).copied().filter(|stamp| !stamp.is_none())
     }
 
-    /// The cell's stamp, unless this access follows it.
+    /// Returns the cell's stamp if it does not happen before the access by `me`.
     #[inline(always)]
     fn unordered(&self, cell: usize, me: &Viewer) -> Option<Stamp> {
         self.0.get(cell).copied().filter(|&stamp| !me.follows(stamp))
@@ -167,6 +184,7 @@ impl Chunk {
             .chain(&mut self.strong_reads)
     }
 
+    /// Expands each row's stamp to one stamp for each cell.
     #[cold]
     fn spread_rows(&mut self) {
         for Stamps(cells) in self.records() {
@@ -178,6 +196,8 @@ impl Chunk {
         self.by_cell = true;
     }
 
+    /// Splits the cells until there are `2^log_cells` of them. Each new cell inherits the stamps of the old
+    /// one.
     #[cold]
     fn refine(&mut self, fineness: u32) {
         let finer = fineness - self.fineness;
@@ -187,6 +207,7 @@ impl Chunk {
         self.fineness = fineness;
     }
 
+    /// Checks an access to one cell and records it. On a race, returns the earlier access's stamp and class.
     #[inline(always)]
     fn access(&mut self, cell: usize, class: Class, me: &Viewer) -> Result<(), (Stamp, Class)> {
         #[inline(always)]
@@ -220,14 +241,16 @@ impl Chunk {
         Ok(())
     }
 
-    /// Whether this thread may have seen the last strong write by a strong read, which PTX takes as order.
+    /// Returns whether this thread may have observed the last strong write through a strong read, which
+    /// orders the two in PTX's memory model.
     fn observed(&self, cell: usize, me: &Viewer) -> bool {
         let [first, second] = &self.strong_reads;
         second.get(cell).is_some() || first.get(cell).is_some_and(|read| me.follows(read))
     }
 }
 
-/// A read that this one follows needs no record: whatever follows this one follows it too.
+/// Records a read in a cell's two slots. It replaces any read that happens before it, since a write ordered
+/// after this read is ordered after that one too. Of three unordered reads, the two farthest apart are kept.
 #[inline(always)]
 fn keep_read([first, second]: &mut [Stamps; 2], fineness: u32, cell: usize, me: &Viewer) {
     match (first.unordered(cell, me), second.unordered(cell, me)) {

@@ -1,21 +1,29 @@
-//! Which bits of a warp's registers came from memory that nobody wrote.
+//! Taint tracking: which bits of a warp's registers derive from uninitialised memory.
 //!
-//! Reading such memory is no fault: a partial tile does it all the time, and then selects the result away. So
-//! the bits are followed until they matter.
+//! Loading uninitialised memory is not a fault, since a kernel often reads a partial tile and then discards
+//! the excess. So, as in Valgrind's Memcheck, the bits are tracked until they affect something:
+//!
+//! ```text
+//! x = s[i]                  s[i] was never written: all of x is tainted
+//! y = x & 0xff              bitwise: only the low 8 bits of y are tainted
+//! z = select(false, y, 0)   z is clean
+//! w = y + 1                 arithmetic: all of w is tainted
+//! out[i] = w                reported, with the lines of both the load and the store
+//! ```
 
 use crate::lanes::{Compute, LANES, Mask, Row, each, those};
 use crate::program::{Reg, Space};
 
-/// Where never-written bits entered a register.
+/// The instruction and thread that first brought uninitialised bits into a register.
 #[derive(Clone, Copy)]
 pub struct Source {
     pub pc: usize,
     pub thread: u32,
-    /// Absent for a shuffle from a lane that took no part.
+    /// The address that was loaded, or `None` for a shuffle from a lane outside the member mask.
     pub place: Option<(Space, u64)>,
 }
 
-/// One lane's never-written bits.
+/// The uninitialised bits of one register in one lane, and where they came from.
 #[derive(Clone, Copy)]
 pub struct Taint {
     pub bits: u64,
@@ -28,14 +36,18 @@ pub struct Operands<'a> {
     pub rows: [&'a Row; 4],
 }
 
+/// The taints of all of a warp's registers.
 #[derive(Default)]
 pub struct Taints {
-    /// For each register, the lanes that have a taint. Empty until the first, which keeps clean warps fast.
+    /// For each register, the lanes that are tainted. It is empty until the first taint, which keeps clean
+    /// warps fast.
     lanes: Vec<Mask>,
+    /// For each register, each lane's taint. An entry is valid only if `lanes` has its lane.
     details: Vec<Option<Box<[Taint; LANES]>>>,
 }
 
 impl Taints {
+    /// Returns whether the warp has had any taint since it started.
     #[inline]
     pub fn any(&self) -> bool {
         !self.lanes.is_empty()
@@ -56,7 +68,7 @@ impl Taints {
         tainted.then(|| self.details[reg.index()].as_ref().map(|details| details[lane]))?
     }
 
-    /// The first of these lanes that has any of these bits tainted.
+    /// Returns the first of `lanes` in which any of `bits` of `reg` is tainted, with its taint.
     #[inline]
     pub fn find(&self, reg: Reg, lanes: Mask, bits: u64) -> Option<(usize, Taint)> {
         each(self.lanes(reg) & lanes)
@@ -87,7 +99,7 @@ impl Taints {
         each(tainted).for_each(|lane| self.set(to, lane, self.get(from, lane)));
     }
 
-    /// Follows taints through `f`, which made `result`.
+    /// Propagates taint from the operands of `f` to its destination `to`. `result` is what `f` computed.
     #[inline]
     pub fn compute(&mut self, f: &Compute, to: Reg, from: &Operands, result: &Row, on: Mask) {
         let tainted = from.regs.iter().fold(0, |all, &reg| all | self.lanes(reg)) & on;
@@ -97,8 +109,10 @@ impl Taints {
         }
     }
 
-    /// A bitwise function is run again with other values in the tainted bits. The bits of its result that
-    /// change are the ones that depend on them.
+    /// Computes the taint of a result in the lanes that have a `tainted` operand.
+    ///
+    /// A bitwise function is evaluated again with other values in the tainted bits, and the result bits that
+    /// change are tainted. Any other function taints its whole result.
     fn spread(&mut self, f: &Compute, to: Reg, operands: &Operands, result: &Row, tainted: Mask) {
         let Operands { regs: from, rows } = *operands;
         let mut changed = Row::splat(if f.bitwise { 0 } else { !0 });

@@ -1,4 +1,4 @@
-//! The statements that feed and use tensor cores.
+//! Translates the IR statements that feed and use tensor cores: asynchronous copies, `ldmatrix` and `mma`.
 
 use pitchstone_codegen::ir::{Place, Temp, Type, Value};
 
@@ -7,6 +7,7 @@ use crate::lanes::Compute;
 use crate::program::{Format, Generation, Matrices, Mma, Op, Reg, Space};
 
 impl Loader<'_> {
+    /// Emits a `cp.async`. Where `guard` is false it reads nothing, and fills the target with zeros.
     pub(super) fn copy_async(&mut self, to: Place, from: Place, bytes: u32, guard: Value) -> Refusal {
         let words = bytes as usize / 4;
         let ((target, mut src), (source, address)) =
@@ -36,7 +37,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// It rounds as the H100 that the simulator poses as.
+    /// Emits an `mma`, which rounds as an H100 does, since that is the simulated device.
     pub(super) fn mma(&mut self, to: &[Temp; 4], factors: Type, operands: &[Value]) -> Refusal {
         require(operands.len() == 10, || "a product has 10 operands".into())?;
         let (factor, sum) = match factors {

@@ -1,4 +1,8 @@
-//! The loader for thread-level IR.
+//! The front end for Pitchstone's own IR, once it has been lowered to thread level.
+//!
+//! Each temporary and variable gets a register, and structured control flow becomes branches. Unlike PTX, the
+//! IR names the array of every access, so each array gets its own bounds and lifetime. Malformed or unlowered
+//! IR is refused with an error.
 
 mod matrix;
 mod ops;
@@ -16,31 +20,37 @@ use crate::program::{
 };
 use crate::{Error, Result, SourceLine, device};
 
-/// Why a statement cannot be loaded.
+/// A result whose error says why a statement cannot be loaded.
 type Refusal<T = ()> = std::result::Result<T, String>;
 
-/// A buffer of the IR, as the machine reaches it.
+/// An IR buffer's counterpart in the program.
 #[derive(Clone, Copy)]
 struct Loaded {
+    /// The index into [`Program::buffers`].
     index: u32,
-    /// Changes at each `Alloc`, so that what an earlier life or another buffer left counts as never written.
+    /// The register of the buffer's lifetime tag (see [`Access`]). The tag changes at each `Alloc`, so that
+    /// data left by an earlier instance or by another buffer reads as uninitialised.
     tag: Reg,
 }
 
+/// The state of one kernel's translation.
 struct Loader<'a> {
     kernel: &'a ir::Kernel,
     code: Builder,
     temps: HashMap<u32, Reg>,
     vars: Vec<Reg>,
     buffers: HashMap<ir::BufferId, Loaded>,
-    /// The end of each enclosing statement that has a label.
+    /// For each enclosing labelled statement, its IR label and the target of a `Break` from it.
     ends: Vec<(ir::Label, Label)>,
+    /// The index of the fault record's buffer, if the kernel has one.
     fault_record: Option<u32>,
     /// The level of the innermost item that has been marked.
     level: Level,
+    /// The interned names of source files.
     files: HashMap<&'static str, Arc<str>>,
 }
 
+/// Translates a thread-level kernel, with all its versions.
 pub fn load(kernel: &ir::Kernel) -> Result<Program> {
     let mut loader = Loader {
         kernel,
@@ -73,7 +83,7 @@ fn require(holds: bool, why: impl FnOnce() -> String) -> Refusal {
     if holds { Ok(()) } else { Err(why()) }
 }
 
-/// Refuses a number of neighbouring scalars that no instruction can move at once.
+/// Returns `ty` if one instruction can access `count` adjacent scalars of that type, and fails otherwise.
 fn vector(ty: Option<Type>, count: usize) -> Refusal<Type> {
     let fits = |ty: &Type| [1, 2, 4].contains(&count) && ty.size() as usize * count <= 16;
     ty.filter(fits)
@@ -150,12 +160,13 @@ impl Loader<'_> {
         Ok(())
     }
 
+    /// Places one shared or local buffer, and gives it a lifetime tag.
     fn allocate(&mut self, id: ir::BufferId) -> Refusal {
         let buffer = self.kernel.buffers.get(id.0 as usize).ok_or("a buffer does not exist")?;
         let bytes = |len: u32| u64::from(len) * u64::from(buffer.layout.size);
         let (space, start, bytes) = match buffer.space {
             ir::Space::Shared { offset, len } => (Space::Shared, Preset::Constant(offset.into()), bytes(len)),
-            // Only the end of the block's shared memory bounds it.
+            // The buffer's length is not known here, so only the end of the block's shared memory bounds it.
             ir::Space::SizedAtLaunch { start } => (Space::Shared, self.preset(start)?, u32::MAX.into()),
             ir::Space::Local { len } => {
                 let start = self.code.program.local_bytes.next_multiple_of(16);
@@ -170,7 +181,7 @@ impl Loader<'_> {
                 return Err(format!("{} is neither shared nor local: lower the kernel", buffer_name(buffer)));
             }
         };
-        // Tags are odd, since zero marks what nobody wrote, and far apart.
+        // Tags are odd, since zero means never written, and different buffers' tags start far apart.
         let (tag, first) = (self.code.register(), self.code.constant((u64::from(id.0) * 0x9e36) | 1));
         self.code.copy(tag, first);
         self.code.program.tags.push(tag);
@@ -178,7 +189,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// A constant or a parameter.
+    /// Converts a value that is a constant or a parameter to a preset.
     fn preset(&self, value: Value) -> Refusal<Preset> {
         if let Some(constant) = value.known() {
             return Ok(Preset::Constant(constant));
@@ -190,6 +201,7 @@ impl Loader<'_> {
         Ok(Preset::Param { offset: placed.offset, size: placed.size })
     }
 
+    /// Returns the register that holds `value`.
     fn value(&mut self, value: Value) -> Refusal<Reg> {
         match value {
             Value::Const(scalar) => Ok(self.code.constant(scalar.bits())),
@@ -203,6 +215,7 @@ impl Loader<'_> {
         values.iter().map(|&value| self.value(value)).collect()
     }
 
+    /// Allocates the register for a temporary.
     fn define(&mut self, temp: ir::Temp) -> Reg {
         let reg = self.code.register();
         self.temps.insert(temp.id, reg);
@@ -217,7 +230,8 @@ impl Loader<'_> {
         self.buffers.get(&id).copied().ok_or_else(|| format!("{id:?} has neither a parameter nor an `Alloc`"))
     }
 
-    /// An access to a place, and its first two sources.
+    /// Describes an access to `count` scalars at `place`. Also returns its first two source registers, which
+    /// hold the index and the lifetime tag.
     fn access(&mut self, place: ir::Place, ty: Type, count: usize) -> Refusal<(Access, Vec<Reg>)> {
         let Loaded { index, tag } = self.buffer(place.buffer)?;
         let Buffer { space, element, .. } = self.code.program.buffers[index as usize];
@@ -234,7 +248,8 @@ impl Loader<'_> {
         Ok((access, vec![index, tag]))
     }
 
-    /// Emits an access whose results are zeros where `guard` is false.
+    /// Emits an access that is predicated on `guard`. Its results are zeros in the lanes where `guard` is
+    /// false.
     fn guarded(&mut self, guard: Value, op: Op, dst: &[Reg], src: &[Reg]) -> Refusal {
         let guard = if guard == Value::TRUE { None } else { Some((self.value(guard)?, true)) };
         if guard.is_some() {
@@ -255,14 +270,14 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Attributes what follows to `stmt`, and counts it as one instruction.
+    /// Attributes the following instructions to the line of `stmt`, and counts the first of them.
     fn locate(&mut self, stmt: &ir::Stmt) {
         let file = self.files.entry(stmt.at.file()).or_insert_with(|| stmt.at.file().into()).clone();
         self.code.origin = Origin { source: Some(SourceLine { file, line: stmt.at.line() }), ptx_line: None };
         self.code.counted = true;
     }
 
-    /// Loads a body that `Break(label)` leaves for `end`.
+    /// Translates `body`, in which `Break(label)` branches to `end`.
     fn labelled(&mut self, label: ir::Label, end: Label, body: &ir::Block) -> Refusal {
         self.ends.push((label, end));
         self.block(body)?;
@@ -394,6 +409,7 @@ impl Loader<'_> {
         Ok(())
     }
 
+    /// Type-checks `expr`, and emits the instruction that computes it into `temp`.
     fn expression(&mut self, temp: ir::Temp, expr: Expr) -> Refusal {
         let typed = |holds: bool| require(holds, || format!("{expr:?} is ill-typed as a {:?}", temp.ty));
         let mut name = |preset: Preset| {
@@ -497,12 +513,14 @@ impl Loader<'_> {
         self.guarded(guard, op, dst.as_slice(), &src)
     }
 
-    /// An access to one word of the fault record.
+    /// Describes an access to 64-bit word number `word` of the fault record.
     fn fault_access(&self, word: u64, order: Order) -> Refusal<Access> {
         let buffer = self.fault_record.ok_or("it has a check, but no `Param::Fault`")?;
         Ok(Access { buffer, offset: 8 * word, order, ..Access::new(Space::Global, 8, 1) })
     }
 
+    /// Emits a run-time check. Where `ok` is false, a thread tries to claim the fault record by a
+    /// compare-and-swap of the site's number, and the one that succeeds stores the `details`.
     fn check(&mut self, ok: Value, site: ir::SiteId, details: [Value; 2]) -> Refusal {
         let (ok, details) = (self.value(ok)?, self.values(&details)?);
         let (site, owner) = (self.code.constant(u64::from(site.0) + 1), self.code.register());
@@ -521,7 +539,8 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// The threads of an item meet on both sides of its mark, so that they agree on which accesses came before it.
+    /// Emits the boundary of an item or a parallel statement. The item's threads synchronise on both sides of
+    /// it, so that they agree on which accesses came before it.
     fn boundary(&mut self, level: Level, boundary: ir::Boundary) {
         if boundary == ir::Boundary::Item {
             self.level = level;
@@ -531,6 +550,7 @@ impl Loader<'_> {
         self.meet(level);
     }
 
+    /// Emits the barrier for `level`: nothing for a thread, a warp sync, or a block-wide barrier.
     fn meet(&mut self, level: Level) {
         match level {
             Level::Thread => {}
@@ -544,6 +564,7 @@ impl Loader<'_> {
         self.code.emit(Op::Barrier(barrier), &[to], &[Reg::ZERO, Reg::ZERO, operand]);
     }
 
+    /// Emits a collective of the whole warp.
     fn exchange(&mut self, op: Collective, to: Reg, [value, b, c]: [Reg; 3]) {
         let everyone = self.code.constant(u32::MAX.into());
         self.code.emit(Op::Collective(op), &[to], &[everyone, value, b, c]);
@@ -552,7 +573,8 @@ impl Loader<'_> {
     fn collective(&mut self, to: ir::Temp, op: ir::Collective, operand: Value) -> Refusal {
         let (op, lane, bound) = match op {
             ir::Collective::Shuffle(lane) => (Collective::Shuffle(Shuffle::Index), lane, 31),
-            // The machine looks at five bits of a distance, and no lane is 32 or more away.
+            // The machine uses only five bits of a shuffle's distance. At 32 or more, every lane keeps its
+            // own value.
             ir::Collective::ShuffleDown(32..) | ir::Collective::ShuffleUp(32..) => {
                 (Collective::Shuffle(Shuffle::Up), Value::FALSE, 0)
             }

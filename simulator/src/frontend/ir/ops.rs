@@ -1,7 +1,8 @@
-//! The IR's scalar operations on whole warps.
+//! The IR's scalar operations, as functions of whole rows.
 //!
-//! Registers hold a [`Scalar`]'s bits. The IR's own table defines every operation, and evaluates all but the
-//! commonest, which are written out here so that they become vector instructions. Tests hold those to the table.
+//! Registers hold the bits of a [`Scalar`]. The IR's own evaluator defines every operation, and most go
+//! through it. The commonest are written out here so that they compile to SIMD instructions, and tests check
+//! that they agree with the evaluator.
 
 use pitchstone_codegen::ir::{self, AtomicOp, Binary, Scalar, Type, Unary};
 
@@ -17,12 +18,14 @@ pub fn unary(op: Unary, ty: Type) -> Compute {
     }
 }
 
+/// Computes a binary operation with the IR's own evaluator.
 fn by_table(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
     let second = if matches!(op, Binary::Shl | Binary::Shr) { Type::U32 } else { ty };
     op.eval(Scalar::new(ty, a), Scalar::new(second, b)).bits()
 }
 
-/// Flipping the sign bit puts signed integers in unsigned order.
+/// Returns the fast form of an integer operation, if it has one. Comparisons flip the sign bit, which maps
+/// signed order to unsigned order.
 fn on_integers(op: Binary, ty: Type) -> Option<Compute> {
     let (mask, count) = (ty.mask(), u64::from(ty.bits() - 1));
     let sign = u64::from(ty.is_signed()) << count;
@@ -90,7 +93,8 @@ pub fn cast(from: Type, to: Type) -> Compute {
     }
 }
 
-/// The update of an atomic, or `None` for a load or a store. A comparand is the second operand.
+/// Returns the read-modify-write of an atomic, or `None` for a load or a store. A compare-exchange takes the
+/// new value first and the expected value second.
 pub fn update(op: AtomicOp, ty: Type) -> Option<Update> {
     let op = match op {
         AtomicOp::Load | AtomicOp::Store => return None,

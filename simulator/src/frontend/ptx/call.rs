@@ -1,4 +1,4 @@
-//! Calls, which are inlined.
+//! Translates `call`, by inlining the callee or by emulating a function that the driver provides.
 
 use super::form::Refusal;
 use super::operand::elements;
@@ -7,15 +7,16 @@ use super::translate::{Symbol, Translator};
 use crate::program::{Access, Op, Reg, Space};
 use crate::{Error, Result};
 
-/// This also ends recursion.
+/// The limit on nested calls, which also stops the inlining of a recursive function.
 const DEEPEST_CALL: usize = 24;
 
-/// An access to a whole parameter in local memory.
+/// Describes an access to a whole `.param` variable, which lives in local memory.
 fn slot(offset: u64, width: u32, lanes: usize) -> Access {
     Access { offset, ..Access::new(Space::Local, width, lanes) }
 }
 
 impl<'u> Translator<'_, 'u> {
+    /// Translates a direct call. `refusal` turns a reason into an error for the call's line.
     pub fn call(
         &mut self,
         guard: Option<(Reg, bool)>,
@@ -46,6 +47,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
+    /// Inlines `callee`, with copies of its arguments before the body and of its results after it.
     fn call_function(
         &mut self,
         callee: &'u Function<'u>,
@@ -78,7 +80,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// The address of an operand that is a `.param` variable.
+    /// Returns the local address of `operand`, if it is a `.param` variable.
     fn slot_of(&mut self, operand: &Operand<'u>) -> Refusal<Option<u64>> {
         Ok(match operand {
             Operand::Name(name, 0) if let Some(Symbol::Memory(Space::Local, at)) = self.lookup(name)? => {
@@ -88,7 +90,8 @@ impl<'u> Translator<'_, 'u> {
         })
     }
 
-    /// Where the callee has a parameter or a result. If both sides have it in a `.param` variable, they share that.
+    /// Chooses where the callee keeps a parameter or result. If the caller and the callee both use a `.param`
+    /// variable, they share the caller's.
     fn home(&mut self, formal: &Variable<'u>, actual: &Operand<'u>) -> Refusal<Symbol<'u>> {
         match (formal.storage, self.slot_of(actual)?) {
             (Storage::Register, _) => Ok(Symbol::register(&mut self.code, formal.ty.bits, formal.lanes)),
@@ -97,7 +100,7 @@ impl<'u> Translator<'_, 'u> {
         }
     }
 
-    /// Copies an argument to its `home` in the callee, or a result from there.
+    /// Copies an argument from the caller to the callee's `storage`, or a result from there to the caller.
     fn pass(
         &mut self,
         formal: &Variable<'u>,
@@ -140,7 +143,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// A call of a function that the driver provides. `operands` are its results and then its arguments.
+    /// Emulates a function that the driver provides. `operands` are its results, followed by its arguments.
     fn system_call(&mut self, name: &str, operands: impl Iterator<Item = &'u Operand<'u>>) -> Refusal {
         let slots: Vec<_> = operands.map(|operand| self.slot_of(operand)).collect::<Refusal<_>>()?;
         match (name, &slots[..]) {

@@ -1,4 +1,4 @@
-//! Comparison and selection.
+//! Translates comparisons and selections: `setp`, `set`, `selp` and `slct`.
 
 use super::form::{Form, Refusal, require};
 use super::real::Real;
@@ -12,7 +12,7 @@ const EQUAL: u8 = 2;
 const GREATER: u8 = 4;
 const UNORDERED: u8 = 8;
 
-/// The outcomes that make each comparison true.
+/// Each comparison operator, with the set of outcomes for which it is true.
 const ORDERED: [(&str, u8); 6] = [
     ("eq", EQUAL),
     ("ne", LESS | GREATER),
@@ -24,6 +24,7 @@ const ORDERED: [(&str, u8); 6] = [
 const UNSIGNED: [(&str, u8); 4] =
     [("lo", LESS), ("ls", LESS | EQUAL), ("hi", GREATER), ("hs", GREATER | EQUAL)];
 
+/// Takes the comparison operator from the modifiers, and returns the set of outcomes for which it is true.
 fn outcomes(form: &mut Form, ty: Type) -> Refusal<u8> {
     let special = match ty.kind {
         Kind::Unsigned => form.choose(&UNSIGNED),
@@ -37,6 +38,7 @@ fn outcomes(form: &mut Form, ty: Type) -> Refusal<u8> {
     special.map_or_else(|| form.need(&ORDERED), Ok)
 }
 
+/// Returns 1 if comparing `a` with `b` has one of these `outcomes`, else 0.
 #[inline(always)]
 fn holds<T: PartialOrd>(outcomes: u8, a: T, b: T) -> u64 {
     let (less, equal, greater) = (a < b, a == b, a > b);
@@ -48,7 +50,7 @@ fn holds<T: PartialOrd>(outcomes: u8, a: T, b: T) -> u64 {
     .into()
 }
 
-/// Compares the values of `ty` that lie `shift` bits up in two registers.
+/// Builds a comparison of two values of `ty`. A `shift` of 16 selects the upper halves of packed pairs.
 fn comparison(ty: Type, outcomes: u8, flushes: bool, shift: u32) -> Compute {
     match ty.real() {
         None => {
@@ -107,7 +109,8 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// Sets two predicates: to a comparison and its opposite, or to the comparisons of a pair's halves.
+    /// Emits a comparison into two predicates: the result and its negation, or for a packed pair, the results
+    /// for its two halves.
     fn test(&mut self, form: &mut Form<'u, 'u>, ty: Type, to: [Reg; 2]) -> Refusal {
         let (outcomes, flushes) = (outcomes(form, ty)?, ty.real().is_some() && form.take("ftz"));
         let combine = form.choose(&[("and", 0b1000), ("or", 0b1110), ("xor", 0b0110)]);
@@ -125,7 +128,8 @@ impl<'u> Translator<'_, 'u> {
             Kind::Pair(_) => comparison(ty, outcomes, flushes, 16),
             _ => comparison(ty, !outcomes, flushes, 0),
         };
-        // Both results are made before either is written, since one may be the third operand.
+        // Both results are computed before either is written, since a destination may also be the third
+        // operand.
         let c = c.map_or(Ok(Reg::ZERO), |c| self.source(c, Type::PREDICATE))?;
         let results = [first, second].map(|f| {
             let (test, table) = (self.code.value(f, &from), combine.unwrap_or(0b1110u64));

@@ -1,4 +1,4 @@
-//! Branches, barriers, fences and warp collectives.
+//! Translates branches, barriers, fences and warp collectives.
 
 use super::form::{Form, Refusal, require};
 use super::syntax::{Operand, Type};
@@ -8,6 +8,7 @@ use crate::program::{Barrier, Collective, Fold, Op, Order, Reg, Shuffle};
 const U32: Type = Type::U32;
 
 impl<'u> Translator<'_, 'u> {
+    /// Translates any instruction that no other module handles, or refuses it as unknown.
     pub fn control(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         let name = form.name;
         let (arity, op) = match name {
@@ -28,7 +29,8 @@ impl<'u> Translator<'_, 'u> {
                 self.source(time, ty)?;
                 (1, Op::Sleep)
             }
-            // With one kernel at a time, and copies that complete at once, these have nothing to order.
+            // Kernels run one at a time and there are no separate proxies, so these two have nothing to
+            // order.
             "griddepcontrol" => {
                 (0, form.need(&[("wait", ()), ("launch_dependents", ())]).map(|()| Op::Nothing)?)
             }
@@ -144,7 +146,7 @@ impl<'u> Translator<'_, 'u> {
         let (mut to, mut src) = (self.targets(to)?, vec![self.source(members, U32)?]);
         src.extend(self.sources(values, ty)?);
         if form.name == "vote" && op == Collective::MatchAll(1) {
-            // Whether the lanes agree is a match's second result.
+            // `vote.uni` returns whether the lanes agree, which is the second result of `match.all`.
             to.reverse();
         }
         self.code.emit(Op::Collective(op), &to, &src);

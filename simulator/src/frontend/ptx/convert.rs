@@ -1,4 +1,4 @@
-//! Moves and conversions.
+//! Translates moves and conversions: `mov`, `cvt`, `cvta` and `isspacep`.
 
 use super::float::Trim;
 use super::form::{Form, Refusal, require};
@@ -29,7 +29,8 @@ fn float_to_int(form: &mut Form, to: Type, from: Real) -> Refusal<Compute> {
     }))
 }
 
-/// Converts one float. `.ftz` applies only to `f32`, on either side.
+/// Builds the conversion of one float to another format. `.ftz` affects only an operand or result that is
+/// `f32`.
 fn float_to_float(form: &mut Form, to: Real, from: Real) -> Refusal<impl Fn(u64) -> u64 + use<>> {
     let (integral, round) = (form.rounding("i"), form.rounding(""));
     let widens = to == from || to.bits() > from.bits();
@@ -51,7 +52,7 @@ impl<'u> Translator<'_, 'u> {
     pub fn mov(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         let (lanes, ty, [to, from]) = (form.vector(), form.ty(|ty| ty.bits != 8)?, form.exactly()?);
         if lanes > 1 {
-            // Through fresh registers, since the two sides may share some.
+            // Copy through fresh registers, since the source and the destination may overlap.
             let from = self.sources(elements(from, lanes)?, ty)?;
             let held: Vec<Reg> = from.iter().map(|_| self.code.register()).collect();
             held.iter().zip(from).for_each(|(&held, from)| self.code.copy(held, from));
@@ -86,7 +87,7 @@ impl<'u> Translator<'_, 'u> {
             (_, Operand::Vector(parts)) => {
                 let part = part(parts.len())?;
                 let (from, to, mask) = (self.sources(parts, part)?, self.target(to)?, part.mask());
-                // Two parts leave the other two operands zero, so it does not matter where those land.
+                // With two parts, the other two operands are zero, so their shifts do not matter.
                 let [b_at, c_at, d_at] = [1, 2, 3].map(|i| i * part.bits % 64);
                 let pack = move |[a, b, c, d]: [u64; 4]| {
                     a & mask | (b & mask) << b_at | (c & mask) << c_at | (d & mask) << d_at
@@ -101,7 +102,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// Rounds an `f32` to 10 bits of fraction. `.rna` sends a tie away from zero.
+    /// Translates a `cvt` that rounds an `f32` to 10 fraction bits. `.rna` rounds ties away from zero.
     fn convert_to_tf32(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         const DROPPED: u32 = 0x1fff;
         let (bias, ties_to_even) = form.need(&[("rna", (0x1000, 0)), ("rn", (0xfff, 1)), ("rz", (0, 0))])?;
@@ -155,7 +156,7 @@ impl<'u> Translator<'_, 'u> {
             (_, Some(real)) => float_to_int(form, to, real)?,
             (_, None) if form.take("sat") => Compute::active(move |[a, ..]| to.saturate(from.int(a))),
             (_, None) => {
-                // The result is extended once more, to its register's width.
+                // PTX extends the result again, to the width of the destination register.
                 let (_, register) = self.sized_target(form.operands.first().ok_or("it has no operands")?)?;
                 let kept = if to.is_signed() { u64::MAX >> (64 - register) } else { to.mask() };
                 let narrower = if to.bits <= from.bits { to } else { from };

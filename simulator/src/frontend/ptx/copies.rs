@@ -1,4 +1,4 @@
-//! `cp.async`, its groups, and bulk copies.
+//! Translates `cp.async`, its commits and waits, and `cp.async.bulk`.
 
 use super::form::{Form, Refusal, require};
 use super::memory::{HINTS, mbarrier_update};
@@ -8,11 +8,12 @@ use crate::lanes::Compute;
 use crate::program::{Access, CopyGroups, Op, Order, Reg, Space};
 
 impl<'u> Translator<'_, 'u> {
-    /// An address as one register.
+    /// Computes the address in a bracketed operand, including its offset, into one register.
     pub fn pointer(&mut self, operand: &Operand<'u>, space: Space) -> Refusal<Reg> {
         let mut access = Access::new(space, 1, 1);
         let base = self.address(operand, &mut access)?;
-        // A variable's name is an address in its own space, even where a generic one is wanted.
+        // A variable's name is an address in its own space, so a generic address needs that space's window
+        // added.
         let window = if space == Space::Generic { access.space.window() } else { 0 };
         let Access { offset, address_mask, .. } = access;
         Ok(self
@@ -35,7 +36,7 @@ impl<'u> Translator<'_, 'u> {
             }
             _ => return Err("it has the wrong operands".into()),
         };
-        // Only copies to global memory join a bulk group, and the simulator has none.
+        // Only copies to global memory join a bulk group, and the simulator does not support those.
         steps.iter().for_each(|&step| {
             self.code.emit(if is_bulk { Op::Nothing } else { Op::CopyGroups(step) }, &[], &[])
         });
@@ -96,8 +97,8 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// `cp.async.mbarrier.arrive`. Unless it has `.noinc` it first adds the arrival that it then makes, so all that
-    /// remains is that it releases the copies.
+    /// Translates `cp.async.mbarrier.arrive`. Without `.noinc`, the instruction increments the pending count
+    /// before it arrives, so the count is unchanged and its only effect is to release the copies.
     fn arrive_after_copies(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         form.need(&[("arrive", ())])?;
         let arrivals = self.code.constant(form.take("noinc").into());

@@ -1,7 +1,7 @@
-//! Floating-point arithmetic.
+//! Translates floating-point arithmetic.
 //!
-//! PTX defines an `.approx` result only by an error bound. Here it is the nearest float, which meets any bound.
-//! An `add` or `mul` with no rounding mode is never fused with a neighbour, though `ptxas` may do so.
+//! PTX defines an `.approx` result only by an error bound. Here it is the nearest float, which meets any
+//! bound. An `add` or `mul` with no rounding mode is never fused into an FMA, though `ptxas` may fuse it.
 
 use super::form::{Form, Refusal, require};
 use super::real::{Exact, Real, Round};
@@ -9,7 +9,7 @@ use super::syntax::{Kind, Type};
 use super::translate::Translator;
 use crate::lanes::Compute;
 
-/// What `.ftz`, `.sat` and `.relu` ask for.
+/// The modifiers `.ftz` (flush subnormals), `.sat` (clamp to `[0, 1]`) and `.relu` (clamp at zero).
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Trim {
     pub flushes: bool,
@@ -26,12 +26,14 @@ impl Trim {
         Trim { rectifies, ..Trim::default() }
     }
 
+    /// Masks an operand to its format's width, and applies `.ftz`.
     #[inline]
     pub fn input(self, real: Real, bits: u64) -> u64 {
         let bits = bits & (real.sign() | real.nan());
         if self.flushes { real.flush(bits) } else { bits }
     }
 
+    /// Applies all the modifiers to a result.
     #[inline]
     pub fn output(self, real: Real, bits: u64) -> u64 {
         let bits = self.input(real, bits);
@@ -53,7 +55,8 @@ impl Trim {
     }
 }
 
-/// Applies `f` to a value of `ty`, or to each half of a pair.
+/// Builds an instruction that applies `f`, with `modifiers`, to a value of `ty` or to each half of a packed
+/// pair.
 fn trimmed(ty: Type, real: Real, trim: Trim, f: impl Fn([u64; 3]) -> u64 + Send + Sync + 'static) -> Compute {
     let paired = matches!(ty.kind, Kind::Pair(_));
     Compute::active(move |[a, b, c, _]| {
@@ -63,7 +66,7 @@ fn trimmed(ty: Type, real: Real, trim: Trim, f: impl Fn([u64; 3]) -> u64 + Send 
     })
 }
 
-/// The operations that the host has in hardware, rounded to nearest.
+/// Returns `op` in the host's own arithmetic, which rounds to nearest, if the host has this format.
 fn native(real: Real, op: Exact) -> Option<Compute> {
     macro_rules! operations {
         ($read:expr, $write:expr) => {
@@ -91,7 +94,8 @@ fn native(real: Real, op: Exact) -> Option<Compute> {
     }
 }
 
-/// `rcp.approx.ftz.f64` and its `rsqrt` look at the upper word of their operand, and make only an upper word.
+/// Applies `f` as `rcp.approx.ftz.f64` and `rsqrt.approx.ftz.f64` do: they read only the upper 32 bits of the
+/// operand, and produce only the upper 32 bits of the result.
 fn on_upper_word(f: fn(f64) -> f64, a: u64) -> u64 {
     const UPPER: u64 = !0 << 32;
     match f(f64::from_bits(a & UPPER)) {
@@ -100,6 +104,7 @@ fn on_upper_word(f: fn(f64) -> f64, a: u64) -> u64 {
     }
 }
 
+/// Computes `max` if `greatest`, else `min`. A single NaN operand is ignored unless `spreads_nan` is set.
 fn extreme(real: Real, greatest: bool, spreads_nan: bool, a: u64, b: u64) -> u64 {
     let (x, y) = (real.widen(a), real.widen(b));
     match (x.is_nan(), y.is_nan()) {
@@ -127,7 +132,7 @@ impl<'u> Translator<'_, 'u> {
             "abs" if plain => (1, Compute::wide(move |[a, ..]| a & (sign - 1))),
             "neg" => (1, trimmed(ty, real, trim, move |[a, ..]| a ^ sign)),
             "abs" => (1, trimmed(ty, real, trim, move |[a, ..]| a & !sign)),
-            // The sign comes first.
+            // The first operand supplies the sign.
             "copysign" => (2, trimmed(ty, real, trim, move |[a, b, _]| a & sign | b & !sign).bitwise()),
             "min" | "max" => {
                 let (greatest, spreads_nan) = (form.name == "max", form.take("NaN"));
@@ -187,7 +192,8 @@ impl<'u> Translator<'_, 'u> {
             "tanh" => f64::tanh,
             _ => {
                 require(form.name == "div" && ty == Type::F32, "it has no `.approx` form")?;
-                // It multiplies by a reciprocal, which is flushed for the very largest divisors.
+                // The hardware multiplies by the reciprocal, which is flushed to zero for the very largest
+                // divisors.
                 let divide = move |[a, b, _]: [u64; 3]| match (real.widen(a), real.widen(b)) {
                     (a, b) if b.abs() > 2f64.powi(126) => real.nearest(a * 0f64.copysign(b)),
                     (a, b) => real.nearest(a / b),

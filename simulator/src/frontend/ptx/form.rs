@@ -1,11 +1,17 @@
-//! One instruction while it is translated: its modifiers are taken one by one, and any left over refuse it.
+//! Decodes the modifiers of one instruction.
+//!
+//! An opcode such as `ld.global.v4.f32` is a name and a list of modifiers. The code that translates it
+//! *takes* each modifier that it understands out of the [`Form`]. Any modifier left at the end refuses the
+//! instruction, so none is ever ignored by accident.
 
 use super::real::Round;
 use super::syntax::{Operand, Type};
 
-/// Why an instruction cannot be translated.
+/// A result whose error says why an instruction cannot be translated.
 pub type Refusal<T = ()> = Result<T, String>;
 
+/// An instruction that is being translated: its name, its operands, and the modifiers that have not been
+/// taken.
 pub struct Form<'i, 'a> {
     pub name: &'i str,
     modifiers: Vec<&'i str>,
@@ -18,22 +24,24 @@ impl<'i, 'a> Form<'i, 'a> {
         Form { name: parts.next().unwrap_or(opcode), modifiers: parts.collect(), operands }
     }
 
-    /// Takes the first modifier that `read` makes something of.
+    /// Takes the first modifier for which `read` returns `Some`, and returns that value.
     pub fn take_if<T>(&mut self, read: impl Fn(&str) -> Option<T>) -> Option<T> {
         let (at, value) = self.modifiers.iter().enumerate().find_map(|(at, word)| Some((at, read(word)?)))?;
         self.modifiers.remove(at);
         Some(value)
     }
 
+    /// Takes `modifier`, and returns whether it was present.
     pub fn take(&mut self, modifier: &str) -> bool {
         self.choose(&[(modifier, ())]).is_some()
     }
 
+    /// Takes the first modifier that is among `choices`, and returns its value.
     pub fn choose<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
         self.take_if(|word| choices.iter().find(|(name, _)| *name == word).map(|&(_, value)| value))
     }
 
-    /// As [`Form::choose`], where one of them must be there.
+    /// Takes the first modifier that is among `choices`, and fails if there is none.
     pub fn need<T: Copy>(&mut self, choices: &[(&str, T)]) -> Refusal<T> {
         self.choose(choices).ok_or_else(|| {
             let names: Vec<String> = choices.iter().map(|(name, _)| format!(".{name}")).collect();
@@ -41,17 +49,17 @@ impl<'i, 'a> Form<'i, 'a> {
         })
     }
 
-    /// Takes modifiers that make no difference here.
+    /// Takes modifiers that have no effect in the simulator.
     pub fn ignore(&mut self, modifiers: &[&str]) {
         self.modifiers.retain(|word| !modifiers.contains(word));
     }
 
-    /// The first type that has not been taken.
+    /// Returns the first remaining type, without taking it.
     pub fn peek_type(&self) -> Option<Type> {
         self.modifiers.iter().find_map(|word| Type::named(word))
     }
 
-    /// Whether a modifier of this kind comes before every type that has not been taken.
+    /// Returns whether a modifier that satisfies `is_wanted` comes before every remaining type.
     pub fn precedes_types(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
         self.modifiers.iter().take_while(|word| Type::named(word).is_none()).any(|word| is_wanted(word))
     }
@@ -67,7 +75,8 @@ impl<'i, 'a> Form<'i, 'a> {
         self.ty(|ty| ty.is_int() && widths.contains(&ty.bits))
     }
 
-    /// Takes a rounding mode, whose name ends in `suffix`.
+    /// Takes a rounding mode. `suffix` is `"i"` for the modes that round to an integer, such as `.rni`, else
+    /// empty.
     pub fn rounding(&mut self, suffix: &str) -> Option<Round> {
         self.take_if(|word| match word.strip_suffix(suffix)? {
             "rn" => Some(Round::NearestTiesToEven),
@@ -78,15 +87,17 @@ impl<'i, 'a> Form<'i, 'a> {
         })
     }
 
-    /// Takes `.v2` or `.v4`, and gives the number of elements.
+    /// Takes `.v2` or `.v4`, and returns the number of elements, which is 1 without either.
     pub fn vector(&mut self) -> usize {
         self.choose(&[("v2", 2), ("v4", 4)]).unwrap_or(1)
     }
 
+    /// Returns the operands, and fails unless there are exactly `N`.
     pub fn exactly<const N: usize>(&self) -> Refusal<&'i [Operand<'a>; N]> {
         self.operands.as_array().ok_or_else(|| format!("it takes {N} operands, not {}", self.operands.len()))
     }
 
+    /// Fails if any modifier has not been taken.
     pub fn finish(self) -> Refusal {
         self.modifiers
             .first()

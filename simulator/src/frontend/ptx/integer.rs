@@ -1,4 +1,4 @@
-//! Integer arithmetic. Bits above a result's width are left as they fall.
+//! Translates integer arithmetic. The bits of a register above the result's width are left unspecified.
 
 use super::form::{Form, Refusal, require};
 use super::syntax::Operand;
@@ -54,7 +54,8 @@ impl<'u> Translator<'_, 'u> {
                 };
                 (2, Compute::wide(choose))
             }
-            // PTX leaves division by zero to the machine, so it gets a value that nobody would rely on.
+            // PTX leaves the result of division by zero unspecified, so it gets a value that nobody would
+            // rely on.
             "div" | "rem" => {
                 let remainder = form.name == "rem";
                 self.code.divides = !matches!(form.operands.last(), Some(Operand::Literal(_)));
@@ -77,7 +78,8 @@ impl<'u> Translator<'_, 'u> {
         self.pure(form, &[ty; 3][..arity], f)
     }
 
-    /// `mul` is `mad` with nothing to add, and an absent operand reads as zero.
+    /// Translates `mul`, `mad` and their 24-bit forms. `mul` is `mad` with no third operand, which reads as
+    /// zero.
     fn multiply(&mut self, form: &mut Form<'u, 'u>, ty: Type) -> Refusal {
         let part = form.need(&PARTS)?;
         require(part != Part::Wide || ty.bits < 64, "no register is wide enough for its result")?;
@@ -110,8 +112,10 @@ impl<'u> Translator<'_, 'u> {
         self.pure(form, &[ty, ty, result][..if form.name.starts_with("mad") { 3 } else { 2 }], f)
     }
 
-    /// The forms that read or set the carry flag. The hardware subtracts by adding the complement, so there the
-    /// flag means "no borrow". Only code that mixes `subc` with `addc` can tell, as nvcc's 128-bit division does.
+    /// Translates the forms that read or set the carry flag.
+    ///
+    /// The hardware subtracts by adding the complement, so after a subtraction the flag means "no borrow".
+    /// Only code that mixes `subc` with `addc` can tell, as nvcc's 128-bit division does.
     fn with_carry(&mut self, form: &mut Form<'u, 'u>, ty: Type, sets_carry: bool) -> Refusal {
         let part = if form.name.starts_with("mad") { Some(form.need(&PARTS[..2])?) } else { None };
         let (subtracts, reads_carry) = (form.name.starts_with("sub"), form.name.ends_with('c'));

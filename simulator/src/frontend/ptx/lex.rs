@@ -1,4 +1,4 @@
-//! PTX text to tokens.
+//! The lexer, which splits PTX text into tokens.
 
 use super::refuse;
 use crate::Result;
@@ -14,7 +14,8 @@ pub fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_$%.".contains(&byte)
 }
 
-/// The length of the word that starts `rest`. An opcode keeps its modifiers, but a directive ends at a dot.
+/// Returns the length of the word that starts `rest`. An opcode includes its dotted modifiers, but a
+/// directive ends at the next dot.
 fn word(rest: &[u8]) -> usize {
     let decimal = rest[0].is_ascii_digit() && !rest.get(1).is_some_and(|b| b"xXfFdD".contains(b));
     let mut len = 1;

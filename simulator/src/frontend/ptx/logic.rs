@@ -1,4 +1,4 @@
-//! Logic, shifts and bit fields. Shift counts clamp, unlike Rust's.
+//! Translates logic, shifts and bit-field instructions. Shift counts clamp to the width, unlike Rust's.
 
 use super::form::{Form, Refusal};
 use super::syntax::{Literal, Operand, Type};
@@ -7,18 +7,18 @@ use crate::lanes::Compute;
 
 const U32: Type = Type::U32;
 
-/// Ones in the low `count` bits.
+/// Returns a mask of the low `count` bits.
 fn ones(count: u64) -> u64 {
     if count >= 64 { u64::MAX } else { (1 << count) - 1 }
 }
 
-/// Takes `.clamp` or `.wrap`, and gives what that makes of a count of bits.
+/// Takes `.clamp` or `.wrap`, and returns the function that limits a bit count accordingly.
 fn count_mode(form: &mut Form) -> Refusal<impl Fn(u64) -> u64 + Copy + use<>> {
     let kept = form.need(&[("clamp", u32::MAX), ("wrap", 31)])?;
     Ok(move |count: u64| u64::from((count as u32 & kept).min(32)))
 }
 
-/// For each of `prmt`'s special modes, the selector of the generic mode that each value of `c` stands for.
+/// For each of `prmt`'s special modes, the equivalent generic selector for each value of the operand `c`.
 const PERMUTE_MODES: [(&str, [u64; 4]); 6] = [
     ("f4e", [0x3210, 0x4321, 0x5432, 0x6543]),
     ("b4e", [0x5670, 0x6701, 0x7012, 0x0123]),
@@ -37,7 +37,8 @@ fn permute(a: u64, b: u64, selector: u64) -> u64 {
     u32::from_le_bytes(std::array::from_fn(pick)).into()
 }
 
-/// The position of the `offset`th set bit from `base`, upwards or downwards.
+/// Implements `fns`: returns the position of set bit number `offset`, counting up from `base`, or down if
+/// `offset` is negative.
 fn find_nth_set(mask: u32, base: u32, offset: i32) -> u32 {
     let (base, nth) = (base % 32, offset.unsigned_abs().saturating_sub(1) as usize);
     let set = |bit: &u32| mask >> bit & 1 != 0;

@@ -1,4 +1,4 @@
-//! `mma`, `ldmatrix` and `stmatrix`.
+//! Translates `mma`, `ldmatrix` and `stmatrix`.
 
 use super::form::{Form, Refusal, require};
 use super::operand::elements;
@@ -17,7 +17,7 @@ const FORMATS: [(&str, Format); 7] = [
 ];
 
 impl Form<'_, '_> {
-    /// Takes the first type of a matrix.
+    /// Takes the first modifier that is a matrix's element type.
     pub fn format(&mut self) -> Refusal<Format> {
         self.need(&FORMATS)
     }
@@ -32,14 +32,15 @@ impl Form<'_, '_> {
         shape.ok_or_else(|| "it needs a shape".into())
     }
 
-    /// Takes the first `.row` or `.col`, and gives whether it is `.row`.
+    /// Takes the first `.row` or `.col`, and returns whether it is `.row`.
     pub fn is_row_major(&mut self) -> Refusal<bool> {
         self.need(&[("row", true), ("col", false)])
     }
 }
 
 impl<'u> Translator<'_, 'u> {
-    /// The instruction for these formats. It rounds as the architecture that the module was compiled for does.
+    /// Validates the types and depth of an `mma`, and describes it. It rounds as the module's target
+    /// architecture does.
     pub fn product(
         &self,
         factors: [Format; 2],
@@ -60,7 +61,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(Mma { factors, sums, depth, saturates, generation })
     }
 
-    /// Emits one product. A register that a fragment lacks is zero.
+    /// Emits one `mma`. Source slots that a fragment does not fill read as zero.
     pub fn emit_mma(&mut self, mma: Mma, d: &[Reg], [a, b, c]: [&[Reg]; 3]) {
         let mut src = [Reg::ZERO; 10];
         for (start, regs) in [(Mma::A, a), (Mma::B, b), (Mma::C, c)] {
@@ -69,12 +70,12 @@ impl<'u> Translator<'_, 'u> {
         self.code.emit(Op::Mma(mma), d, &src);
     }
 
-    /// The `count` registers of a fragment that is read.
+    /// Returns the `count` source registers of a fragment operand.
     pub fn fragment(&mut self, operand: &'u Operand<'u>, format: Format, count: usize) -> Refusal<Vec<Reg>> {
         self.sources(elements(operand, count)?, if format == Format::F32 { Type::F32 } else { Type::U32 })
     }
 
-    /// The `count` registers of a fragment that is written.
+    /// Returns the `count` destination registers of a fragment operand.
     pub fn results(&mut self, operand: &'u Operand<'u>, count: usize) -> Refusal<Vec<Reg>> {
         elements(operand, count)?.iter().map(|element| self.target(element)).collect()
     }

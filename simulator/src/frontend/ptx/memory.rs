@@ -1,4 +1,4 @@
-//! Loads, stores, atomics, mbarriers, textures and surfaces.
+//! Translates loads, stores, atomics, mbarriers, and texture and surface instructions.
 
 use super::form::{Form, Refusal, require};
 use super::operand::elements;
@@ -8,7 +8,7 @@ use super::translate::Translator;
 use crate::lanes::Compute;
 use crate::program::{Access, Op, Order, Outside, Preset, Reg, Sample, Space, Surface, Update, UpdateKind};
 
-/// Advice to caches, which the simulator does not have.
+/// Cache hints, which are ignored because the simulator models no cache.
 pub const HINTS: [&str; 21] = [
     "ca",
     "cg",
@@ -34,7 +34,7 @@ pub const HINTS: [&str; 21] = [
 ];
 
 impl Form<'_, '_> {
-    /// Takes the first state space. A cluster is one block here.
+    /// Takes the first state space. The simulator treats a cluster as one block.
     pub fn space(&mut self) -> Option<Space> {
         self.take_if(|word| match word {
             "global" | "const" => Some(Space::Global),
@@ -61,7 +61,7 @@ impl Form<'_, '_> {
         Order { block_only: self.choose(&scopes).unwrap_or(default.block_only), ..order.unwrap_or(default) }
     }
 
-    /// Takes all that a load or store says about its access.
+    /// Takes all the modifiers of a load or store: vector size, type, cache hints, state space and ordering.
     pub fn access(&mut self, default: Order) -> Refusal<(Access, Type)> {
         let (count, ty) = (self.vector(), self.ty(|ty| ty != Type::PREDICATE)?);
         self.ignore(&HINTS);
@@ -71,6 +71,7 @@ impl Form<'_, '_> {
     }
 }
 
+/// Builds an atomic float addition. In global memory, the `f32` form flushes subnormals.
 fn float_sum(ty: Type, real: Real) -> Update {
     Update::new(UpdateKind::Arithmetic, move |old, [operand, _], space| {
         let flush =
@@ -86,6 +87,7 @@ fn float_sum(ty: Type, real: Real) -> Update {
     })
 }
 
+/// Takes the operation of an `atom` or `red`.
 fn update(form: &mut Form, ty: Type) -> Refusal<Update> {
     if let Some(real) = ty.real() {
         form.ignore(&["noftz"]);
@@ -110,12 +112,14 @@ fn update(form: &mut Form, ty: Type) -> Refusal<Update> {
     Ok(Update::new(kind, move |old, [b, c], _| rule(ty.int(old), ty.int(b), ty.int(c)) as u64))
 }
 
-/// An mbarrier's word has its phase in the top bit, and below that three counts of this width: the arrivals that
-/// a phase needs, those still missing, and the bytes in flight.
+/// The width of each count in an mbarrier's 64-bit word. The top bit is the phase. From bit 40 down, the
+/// counts are the arrivals that a phase needs, the arrivals still pending, and the bytes in flight.
 const COUNT_BITS: u32 = 20;
 const COUNT: u64 = (1 << COUNT_BITS) - 1;
 
-/// Its operands are how many arrive, and a number of bytes that counts with this sign.
+/// Builds the update of an mbarrier, whose operands are a number of arrivals and a number of bytes. The bytes
+/// are multiplied by `sign`: 1 for `expect_tx`, and -1 for `complete_tx`. The phase flips when no arrivals or
+/// bytes are pending.
 pub fn mbarrier_update(sign: i64) -> Update {
     Update::new(UpdateKind::Arithmetic, move |word, [arrivals, bytes], _| {
         let needed = word >> (2 * COUNT_BITS) & COUNT;
@@ -164,7 +168,7 @@ impl<'u> Translator<'_, 'u> {
             self.code.emit(Op::Load(access), &to, &[base]);
             return Ok(());
         }
-        // A parameter at a known place is the same for the whole launch.
+        // A parameter at a constant offset is the same for the whole launch, so it becomes a preset.
         for (i, to) in (0..).zip(to) {
             let size = u32::from(access.width);
             let value = self.code.preset(Preset::Param { offset: access.offset as u32 + i * size, size });
@@ -196,10 +200,12 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// A compare-and-swap of a `word`, by which Pitchstone's own code changes the one byte at the address `byte`.
+    /// Translates the 32-bit compare-and-swap with which Pitchstone's generated code emulates a one-byte
+    /// atomic. That code names the byte's address in a register called `onlyByte`.
     ///
-    /// Only that byte is accessed, and the others seem to hold a fixed pattern. It never succeeds if it would change
-    /// them, or if the word does not hold the byte.
+    /// Only that byte is accessed, so that the sanitizer sees no access to its neighbours, which appear to
+    /// hold a fixed pattern. The swap never succeeds if it would change them, or if `word` does not contain
+    /// the byte.
     fn exchange_byte(&mut self, access: Access, to: Reg, [byte, word, guess, next]: [Reg; 4]) {
         const NO_BYTE: u64 = 1 << 8;
         let in_word =
@@ -264,7 +270,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// The object and the two coordinates of `[object, {x, y}]`, and whether there is a `y`.
+    /// Translates the operand `[object, {x, y}]`. Returns the three registers, and whether there is a `y`.
     fn texel(
         &mut self,
         form: &mut Form<'u, 'u>,

@@ -1,4 +1,10 @@
-//! The loader for PTX. What each instruction means comes from NVIDIA's PTX manual, never from our IR.
+//! The front end for PTX.
+//!
+//! The text is split into tokens ([`lex`]), parsed into a syntax tree ([`parse`], [`syntax`]), and translated
+//! one kernel at a time ([`translate`]). Most other modules translate one family of instructions.
+//!
+//! What each instruction means comes from NVIDIA's PTX manual, never from Pitchstone's IR. So running nvcc's
+//! output is an independent check of the generated CUDA C.
 
 mod call;
 mod compare;
@@ -34,14 +40,14 @@ fn refuse(line: u32, message: impl Into<String>) -> Error {
     Error::InvalidPtx { line, message: message.into() }
 }
 
-/// What a module holds. One kernel or variable that the simulator does not know leaves the others usable.
+/// The contents of a PTX module. An unsupported kernel or variable leaves the others usable.
 pub struct Loaded {
     pub kernels: Vec<(String, Result<Program>)>,
-    /// Those in global and constant memory.
+    /// The variables in global and constant memory.
     pub variables: Vec<Variable>,
 }
 
-/// Reads a module, and translates the kernels that are `wanted`.
+/// Parses a module, and translates the kernels that are `wanted`.
 pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Loaded> {
     let mut unit = parse::parse(text)?;
     let variables = global_variables(&mut unit);
@@ -54,12 +60,13 @@ pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Loaded> {
     Ok(Loaded { kernels: kernels.collect(), variables })
 }
 
-/// Places the variables that it can, and notes the others among the unit's unknown names.
+/// Assigns addresses and initial values to the global variables. One that cannot be initialised goes into
+/// `unit.unknown`.
 fn global_variables(unit: &mut Unit) -> Vec<Variable> {
     let bytes = |variable: &syntax::Variable| {
         variable.bytes.map_or(variable.initial.len() as u64 * u64::from(variable.ty.bits / 8), u64::from)
     };
-    // Of a declaration and a later definition, the definition counts.
+    // A definition replaces an earlier declaration of the same name.
     let globals = unit.variables.iter().filter(|variable| variable.storage == Storage::Global);
     let declared: BTreeMap<&str, _> = globals.map(|variable| (variable.name, variable)).collect();
     let addresses: HashMap<&str, u64> =

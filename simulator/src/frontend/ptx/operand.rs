@@ -1,4 +1,5 @@
-//! Operands to registers.
+//! Translates operands to registers. A *source* is an operand that is read, and a *target* is one that is
+//! written.
 
 use super::form::{Form, Refusal};
 use super::syntax::{Operand, Type};
@@ -7,6 +8,7 @@ use crate::device;
 use crate::lanes::Compute;
 use crate::program::{Access, Label, Op, Preset, Reg, Space};
 
+/// Returns the preset for a special register such as `%tid.x`.
 fn special(name: &str) -> Option<Preset> {
     let (name, axis) = name.split_once('.').unwrap_or((name, ""));
     Some(match (name, ["x", "y", "z", ""].iter().position(|known| *known == axis)?) {
@@ -32,7 +34,8 @@ fn special(name: &str) -> Option<Preset> {
     })
 }
 
-/// The elements of a vector operand, or a scalar one by itself.
+/// Returns the elements of a vector operand, or a scalar operand as one element. Fails unless there are
+/// `count`.
 pub fn elements<'u>(operand: &'u Operand<'u>, count: usize) -> Refusal<&'u [Operand<'u>]> {
     let elements =
         if let Operand::Vector(elements) = operand { elements } else { std::slice::from_ref(operand) };
@@ -44,7 +47,7 @@ pub fn elements<'u>(operand: &'u Operand<'u>, count: usize) -> Refusal<&'u [Oper
 }
 
 impl<'u> Translator<'_, 'u> {
-    /// A declared register, and its width in bits.
+    /// Looks up a declared register, and returns it with its width in bits.
     pub fn register(&mut self, name: &'u str) -> Refusal<(Reg, u32)> {
         match self.lookup(name)? {
             Some(Symbol::Register(reg, bits)) => Ok((reg, bits)),
@@ -59,7 +62,7 @@ impl<'u> Translator<'_, 'u> {
         }
     }
 
-    /// A destination, and its width in bits.
+    /// Returns the register of a destination operand, with its width in bits.
     pub fn sized_target(&mut self, operand: &Operand<'u>) -> Refusal<(Reg, u32)> {
         match operand {
             Operand::Name("_", 0) => Ok((Reg::SINK, 64)),
@@ -73,7 +76,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(self.sized_target(operand)?.0)
     }
 
-    /// `d` or `d|p`.
+    /// Returns both registers of a destination `d` or `d|p`. A missing `p` is the sink.
     pub fn targets(&mut self, operand: &Operand<'u>) -> Refusal<[Reg; 2]> {
         match operand {
             Operand::Pair(a, b) => {
@@ -83,6 +86,8 @@ impl<'u> Translator<'_, 'u> {
         }
     }
 
+    /// Returns a register that holds a source operand of type `ty`, emitting instructions to compute it if
+    /// necessary.
     pub fn source(&mut self, operand: &Operand<'u>, ty: Type) -> Refusal<Reg> {
         let (name, offset) = match *operand {
             Operand::Literal(literal) => return Ok(self.code.constant(literal.bits(ty) & ty.mask())),
@@ -116,13 +121,14 @@ impl<'u> Translator<'_, 'u> {
         operands.iter().map(|operand| self.source(operand, ty)).collect()
     }
 
-    /// Emits `f` for an instruction whose operands are its result and then values of these types.
+    /// Emits `f` for an instruction whose operands are one destination, followed by sources of these `types`.
     pub fn pure(&mut self, form: &Form<'u, 'u>, types: &[Type], f: Compute) -> Refusal {
         let (to, from) = self.signature(form, types)?;
         self.code.compute(f, to, &from);
         Ok(())
     }
 
+    /// Returns the registers of an instruction's destination, and of its sources, which have these `types`.
     pub fn signature(&mut self, form: &Form<'u, 'u>, types: &[Type]) -> Refusal<(Reg, Vec<Reg>)> {
         let Some((to, from)) = form.operands.split_first().filter(|(_, from)| from.len() == types.len())
         else {
@@ -133,7 +139,8 @@ impl<'u> Translator<'_, 'u> {
         Ok((self.target(to)?, from))
     }
 
-    /// Completes an access with the address in `operand`, and gives the register to which that is relative.
+    /// Sets the offset, mask and state space of `access` from the bracketed address `operand`, and returns
+    /// the base register.
     pub fn address(&mut self, operand: &Operand<'u>, access: &mut Access) -> Refusal<Reg> {
         let (name, offset) = match operand {
             Operand::Address(parts) if let [Operand::Name(name, offset)] = parts[..] => (name, offset),

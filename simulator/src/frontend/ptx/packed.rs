@@ -1,4 +1,5 @@
-//! Conversions to and from several narrow numbers in one register: pairs of 8-bit floats, and `cvt.pack`.
+//! Translates conversions that pack several narrow numbers in one register: pairs of 8-bit floats, and
+//! `cvt.pack`.
 
 use rustc_apfloat::ieee::{Double, Float8E4M3FN, Float8E5M2};
 use rustc_apfloat::{Float, FloatConvert};
@@ -12,7 +13,7 @@ use crate::lanes::Compute;
 
 const HALVES: Type = Type { kind: Kind::Pair(Real::F16), bits: 32 };
 
-/// An 8-bit float format, and which side of a `cvt` has it.
+/// An 8-bit float format, and whether it is the result or the source of a `cvt`.
 #[derive(Clone, Copy)]
 pub struct Quarter {
     widen: fn(u64) -> f64,
@@ -24,7 +25,7 @@ fn widen<F: Float + FloatConvert<Double>>(bits: u64) -> f64 {
     f64::from_bits(F::from_bits((bits & 0xff).into()).convert(&mut false).value.to_bits() as u64)
 }
 
-/// To nearest, and saturating at the largest finite number.
+/// Rounds to the nearest 8-bit float, saturating at the largest finite value.
 fn narrow<F: Float + FloatConvert<Double>>(x: f64) -> u64
 where
     Double: FloatConvert<F>,
@@ -71,7 +72,8 @@ impl<'u> Translator<'_, 'u> {
         }
     }
 
-    /// `cvt.pack`: the second operand goes lowest, the first above it, and a third, if there is room, above both.
+    /// Translates `cvt.pack`. The second source goes in the lowest bits and the first above it. For types
+    /// narrower than 16 bits, a third source fills the rest.
     pub fn pack_integers(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         form.need(&[("sat", ())])?;
         let narrow = |word: &str| match word.split_at_checked(1)? {

@@ -1,4 +1,4 @@
-//! Tokens to a [`Unit`].
+//! A recursive-descent parser from PTX tokens to a [`Unit`].
 
 use std::collections::HashMap;
 
@@ -16,10 +16,12 @@ struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     next: usize,
     depth: u32,
-    /// For each open scope, the lanes of its vector registers, and of the registers that may shadow one.
+    /// For each open scope, the number of elements in each vector register, and in each register that may
+    /// shadow one.
     lanes: Vec<HashMap<&'a str, u32>>,
 }
 
+/// Parses a module. A declaration that cannot be parsed is kept as its error, if it can be skipped.
 pub fn parse(text: &str) -> Result<Unit<'_>> {
     let mut parser = Parser { tokens: lex::tokens(text)?, next: 0, depth: 0, lanes: Vec::new() };
     let mut unit = Unit::default();
@@ -62,7 +64,7 @@ fn storage(directive: &str) -> Option<Storage> {
 }
 
 impl<'a> Parser<'a> {
-    /// The next token, which is empty at the end.
+    /// Returns the next token, or an empty string at the end.
     fn peek(&self) -> &'a str {
         self.tokens.get(self.next).map_or("", |token| token.text)
     }
@@ -77,7 +79,7 @@ impl<'a> Parser<'a> {
         refuse(self.line(), format!("expected {wanted}, but found {found}"))
     }
 
-    /// Takes the next token if `read` makes something of it.
+    /// Consumes the next token if `read` accepts it. Otherwise fails, saying that `wanted` was expected.
     fn read<T>(&mut self, wanted: &str, read: impl FnOnce(&'a str) -> Option<T>) -> Result<T> {
         let value = Some(self.peek()).filter(|text| !text.is_empty()).and_then(read);
         let value = value.ok_or_else(|| self.unexpected(wanted))?;
@@ -114,7 +116,7 @@ impl<'a> Parser<'a> {
         self.read("a type that the simulator knows", |text| Type::named(text.strip_prefix('.')?))
     }
 
-    /// Takes `.v2` or `.v4`, and gives the number of lanes.
+    /// Consumes `.v2` or `.v4`, and returns the number of elements, which is 1 without either.
     fn lanes(&mut self) -> u32 {
         [(".v2", 2), (".v4", 4)].into_iter().find(|(word, _)| self.eat(word)).map_or(1, |(_, lanes)| lanes)
     }
@@ -127,14 +129,14 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The elements of `name`, if it is a vector register.
+    /// Expands `name` to its elements, if it is a vector register.
     fn whole_vector(&self, name: &'a str) -> Option<Operand<'a>> {
         let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let &lanes = self.lanes.iter().rev().find_map(|scope| scope.get(name).or(scope.get(prefix)))?;
         (lanes > 1).then(|| Operand::Vector((0..lanes).map(|lane| Operand::Element(name, lane)).collect()))
     }
 
-    /// Items with commas between them, up to and including `end`.
+    /// Parses comma-separated items, up to and including the token `end`.
     fn list<T>(&mut self, end: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         self.nested(|parser| {
             let mut items = Vec::new();
@@ -163,8 +165,8 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Skips the declaration at `start`, which gave `error`, and keeps that under its name. If its name or its end cannot
-    /// be told, nothing after it can be trusted.
+    /// Recovers from `error` in the declaration at token `start`: skips it, and stores the error under its
+    /// name. Fails if its name or its end cannot be found, since nothing after it could be trusted.
     fn set_aside(&mut self, start: usize, error: Error, unit: &mut Unit<'a>) -> Result<()> {
         let tokens = &self.tokens[start..];
         let (kind, mut depth, mut name) = (tokens[0].text, 0u32, None);
@@ -191,6 +193,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Parses one top-level directive or declaration.
     fn item(&mut self, unit: &mut Unit<'a>) -> Result<()> {
         if let Some(storage) =
             storage(self.peek()).filter(|&s| matches!(s, Storage::Global | Storage::Shared))
@@ -229,7 +232,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// A declaration, from after its state space to before its semicolon.
+    /// Parses a variable's declaration, from after its state space to before its semicolon.
     fn variable(&mut self, storage: Storage) -> Result<Variable<'a>> {
         let line = self.line();
         if self.eat(".attribute") {
@@ -278,6 +281,7 @@ impl<'a> Parser<'a> {
         Ok(Variable { line, name, storage, ty, lanes, alignment, bytes, initial })
     }
 
+    /// Parses one element of an initialiser.
     fn initial(&mut self) -> Result<Operand<'a>> {
         // A global address is its own generic address.
         if !self.eat("generic") {
@@ -309,7 +313,7 @@ impl<'a> Parser<'a> {
         Ok(sizes)
     }
 
-    /// A function, unless it is only declared.
+    /// Parses a function. Returns `None` for a declaration with no body.
     fn function(&mut self) -> Result<Option<Function<'a>>> {
         self.lanes = vec![HashMap::new()];
         let (line, results, name, params) = (self.line(), self.params()?, self.name()?, self.params()?);
@@ -331,7 +335,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Statements up to and including the closing brace.
+    /// Parses statements up to and including the closing brace.
     fn scope(&mut self) -> Result<Vec<Statement<'a>>> {
         self.nested(|parser| {
             let mut statements = Vec::new();
@@ -400,7 +404,7 @@ impl<'a> Parser<'a> {
         Ok(Instruction { line, guard, opcode, operands: self.list(";", Self::operand)? })
     }
 
-    /// A signed number after a name, or zero.
+    /// Parses the signed offset after a name, or returns zero if there is none.
     fn offset(&mut self) -> Result<u64> {
         match (self.eat("+"), self.eat("-")) {
             (false, false) => Ok(0),

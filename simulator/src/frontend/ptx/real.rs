@@ -1,4 +1,6 @@
-//! PTX's four float formats, in every rounding mode.
+//! Arithmetic in PTX's four float formats, in every rounding mode. Values are passed as their bits.
+//!
+//! The host's arithmetic is used where it gives the exact result, and `rustc_apfloat` otherwise.
 
 use half::{bf16, f16};
 pub use rustc_apfloat::Round;
@@ -25,7 +27,7 @@ pub enum Exact {
     Sqrt,
 }
 
-/// Evaluates `body` with `F` as the software float for `real`.
+/// Evaluates `body` as the `rustc_apfloat` type for the format `real`, and returns the result's bits.
 macro_rules! in_software {
     ($real:expr, $body:expr) => {
         in_software!($real, $body, F16 Half, BF16 BFloat, F32 Single, F64 Double)
@@ -40,7 +42,8 @@ macro_rules! in_software {
     };
 }
 
-/// Whether a rounded result, which is `excess` above the true one, has to step up or down in this mode.
+/// Returns the step (-1, 0 or 1 ulp) that turns a result rounded to nearest into one rounded in the mode
+/// `round`. `excess` is the rounded result minus the exact one.
 fn correction(negative: bool, excess: f64, round: Round) -> i32 {
     let down = round == Round::TowardNegative || (round == Round::TowardZero && !negative);
     let up = round == Round::TowardPositive || (round == Round::TowardZero && negative);
@@ -56,16 +59,17 @@ impl Real {
         }
     }
 
+    /// Returns the mask of the sign bit.
     pub fn sign(self) -> u64 {
         1 << (self.bits() - 1)
     }
 
-    /// The NaN that the hardware makes.
+    /// Returns the canonical NaN that the hardware produces, which is also the mask of all bits but the sign.
     pub fn nan(self) -> u64 {
         self.sign() - 1
     }
 
-    /// The bits of infinity, which are also those of the exponent.
+    /// Returns the bits of infinity, which are also the mask of the exponent.
     pub fn infinity(self) -> u64 {
         match self {
             Real::F16 => 0x7c00,
@@ -75,7 +79,7 @@ impl Real {
         }
     }
 
-    /// Every format widens exactly.
+    /// Converts `bits` to an `f64`, which is exact for every format.
     #[inline]
     pub fn widen(self, bits: u64) -> f64 {
         match self {
@@ -86,13 +90,13 @@ impl Real {
         }
     }
 
-    /// A subnormal becomes a zero of its sign.
+    /// Flushes a subnormal to a zero of the same sign.
     #[inline]
     pub fn flush(self, bits: u64) -> u64 {
         if bits & self.infinity() == 0 { bits & self.sign() } else { bits }
     }
 
-    /// Only `f64` keeps a NaN's payload.
+    /// Replaces any NaN by the canonical one, except in `f64`, which keeps a NaN's payload.
     #[inline]
     fn canonical(self, bits: u64) -> u64 {
         if self != Real::F64 && bits & self.nan() > self.infinity() { self.nan() } else { bits }
@@ -103,6 +107,7 @@ impl Real {
         self.narrow(x, Round::NearestTiesToEven)
     }
 
+    /// Rounds `x` to this format.
     #[inline]
     pub fn narrow(self, x: f64, round: Round) -> u64 {
         let (single, nearest) = (x as f32, round == Round::NearestTiesToEven);
@@ -123,6 +128,7 @@ impl Real {
         }
     }
 
+    /// Computes `op`, correctly rounded in the mode `round`.
     pub fn apply(self, op: Exact, round: Round, operands: [u64; 3]) -> u64 {
         fn software<F: Float>(op: Exact, round: Round, operands: [u64; 3]) -> F {
             let [a, b, c] = operands.map(|bits| F::from_bits((bits & u64::MAX >> (64 - F::BITS)).into()));
@@ -138,9 +144,10 @@ impl Real {
         match (self, op) {
             (_, Exact::Reciprocal) => self.apply(Exact::Div, round, [self.nearest(1.0), operands[0], 0]),
             (Real::F64, Exact::Sqrt) => directed_sqrt(a, round).to_bits(),
-            // An inexact root is never so near a narrower float that `f64` would round to it.
+            // An inexact root is never so near a narrower float that `f64` would round to it, so rounding
+            // twice is safe.
             (_, Exact::Sqrt) => self.narrow(a.sqrt(), round),
-            // `expf` rounds one of these down, which makes it worth a short cut.
+            // CUDA's `expf` uses an FMA that rounds down, which makes this case worth a fast path.
             (Real::F32, Exact::MulAdd) if round != Round::NearestTiesToEven && (a * b + c).is_normal() => {
                 directed_sum(a * b, c, round).to_bits().into()
             }
@@ -149,6 +156,7 @@ impl Real {
     }
 }
 
+/// Computes an `f64` square root in any rounding mode.
 fn directed_sqrt(x: f64, round: Round) -> f64 {
     // Scaling keeps the residual from underflowing.
     let (root, scale) = (x.sqrt(), if x < 1e-200 { 2f64.powi(200) } else { 1.0 });
@@ -159,7 +167,7 @@ fn directed_sqrt(x: f64, round: Round) -> f64 {
     }
 }
 
-/// `a + b` as an `f32`, for a sum that is finite and not zero, in any mode but to nearest.
+/// Computes `a + b` as an `f32`, in a directed rounding mode. The sum must be finite and nonzero.
 fn directed_sum(a: f64, b: f64, round: Round) -> f32 {
     let sum = a + b;
     let lost = (a - (sum - (sum - a))) + (b - (sum - a));

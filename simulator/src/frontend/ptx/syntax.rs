@@ -1,4 +1,4 @@
-//! A PTX module as it was written.
+//! The syntax tree of a PTX module.
 
 use std::collections::HashMap;
 
@@ -16,6 +16,7 @@ pub enum Kind {
     Predicate,
 }
 
+/// A PTX scalar type, such as `.u32` or `.f16x2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type {
     pub kind: Kind,
@@ -28,7 +29,7 @@ impl Type {
     pub const U64: Type = Type { kind: Kind::Unsigned, bits: 64 };
     pub const F32: Type = Type { kind: Kind::Float(Real::F32), bits: 32 };
 
-    /// The type with this name, which has no dot.
+    /// Returns the type with this name, given without its leading dot.
     pub fn named(name: &str) -> Option<Type> {
         let (kind, bits) = match name {
             "pred" => (Kind::Predicate, 1),
@@ -57,6 +58,7 @@ impl Type {
         self.kind == Kind::Signed
     }
 
+    /// Returns the float format of a float or a packed pair.
     pub fn real(self) -> Option<Real> {
         match self.kind {
             Kind::Float(real) | Kind::Pair(real) => Some(real),
@@ -69,25 +71,25 @@ impl Type {
         u64::MAX >> (64 - self.bits)
     }
 
-    /// The sign bit of a signed integer, else zero.
+    /// Returns the mask of the sign bit for a signed integer type, and zero for any other.
     #[inline]
     pub fn sign(self) -> u64 {
         u64::from(self.is_signed()) << (self.bits - 1)
     }
 
-    /// A register's value of this type, extended to 64 bits.
+    /// Zero- or sign-extends a register's value of this type to 64 bits.
     #[inline]
     pub fn extend(self, bits: u64) -> u64 {
         ((bits & self.mask()) ^ self.sign()).wrapping_sub(self.sign())
     }
 
-    /// The number that a register's value stands for.
+    /// Returns the integer that a register's value of this type represents.
     #[inline]
     pub fn int(self, bits: u64) -> i128 {
         i128::from((bits & self.mask()) ^ self.sign()) - i128::from(self.sign())
     }
 
-    /// The nearest number that it can hold.
+    /// Clamps `value` to this integer type's range.
     #[inline]
     pub fn saturate(self, value: i128) -> u64 {
         value.clamp(-i128::from(self.sign()), i128::from(self.mask() - self.sign())) as u64
@@ -102,7 +104,7 @@ pub enum Literal {
 }
 
 impl Literal {
-    /// Its bits as a value of `ty`.
+    /// Returns the literal's bits as a value of `ty`.
     pub fn bits(self, ty: Type) -> u64 {
         let nearest = |real: Real, x: f64| real.nearest(x);
         match (self, ty.kind) {
@@ -118,9 +120,10 @@ impl Literal {
 
 #[derive(Clone, Debug)]
 pub enum Operand<'a> {
-    /// A register, variable or label, and what is added to it.
+    /// A register, variable or label, and an offset to add to it.
     Name(&'a str, u64),
-    /// An element of a vector register, which the parser makes of each mention of the whole.
+    /// One element of a vector register. The parser expands each use of a whole vector into a `Vector` of
+    /// these.
     Element(&'a str, u32),
     /// `!p`.
     Not(&'a str),
@@ -137,15 +140,17 @@ pub enum Operand<'a> {
 
 pub struct Instruction<'a> {
     pub line: u32,
+    /// The predicate register, and the value that it must have.
     pub guard: Option<(&'a str, bool)>,
-    /// With its modifiers.
+    /// The opcode with its modifiers, such as `ld.global.f32`.
     pub opcode: String,
     pub operands: Vec<Operand<'a>>,
 }
 
+/// Where a variable is declared to live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Storage {
-    /// Constant memory too.
+    /// Global or constant memory.
     Global,
     Shared,
     Local,
@@ -161,15 +166,15 @@ pub struct Variable<'a> {
     pub ty: Type,
     /// 1, or 2 or 4 for a vector of `ty`.
     pub lanes: u32,
-    /// A power of two.
+    /// The alignment in bytes, a power of two.
     pub alignment: u32,
-    /// Absent for an array of unstated length.
+    /// The size, or `None` for an array of unstated length.
     pub bytes: Option<u32>,
-    /// Its first elements: literals, and the addresses of other variables.
+    /// The initial values of the first elements: literals, or the addresses of other variables.
     pub initial: Vec<Operand<'a>>,
 }
 
-/// A file's number, a line and a column.
+/// The operands of a `.loc` directive: a file's number, a line and a column.
 pub type Position = [u64; 3];
 
 pub enum Statement<'a> {
@@ -178,7 +183,7 @@ pub enum Statement<'a> {
     /// The table of a `brx.idx`.
     Targets(&'a str, Vec<&'a str>),
     Scope(Vec<Statement<'a>>),
-    /// One register, or `count` of them with numbers after the name.
+    /// Declares one register, or `count` numbered ones, as in `%r<100>`.
     Registers {
         name: &'a str,
         ty: Type,
@@ -204,16 +209,18 @@ pub struct Function<'a> {
     pub body: Vec<Statement<'a>>,
 }
 
-/// What cannot be read is kept as its error, and refuses only the kernels that need it.
+/// A parsed module. A declaration that could not be parsed is kept as its error, which fails only the kernels
+/// that use it.
 #[derive(Default)]
 pub struct Unit<'a> {
+    /// The kernels, by name.
     pub entries: Vec<(&'a str, Result<Function<'a>>)>,
     /// The device functions that have a body.
     pub functions: HashMap<&'a str, Result<Function<'a>>>,
     pub variables: Vec<Variable<'a>>,
-    /// The other names that the module declares.
+    /// The errors of the other declarations that are unsupported, by name.
     pub unknown: HashMap<&'a str, Error>,
     pub files: HashMap<u64, &'a str>,
-    /// The number of the architecture that `.target` names.
+    /// The architecture that `.target` names, such as 90 for `sm_90`.
     pub target: Option<u32>,
 }

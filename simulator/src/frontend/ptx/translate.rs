@@ -1,4 +1,7 @@
-//! From one PTX entry to a [`Program`]: scopes, declarations and source lines.
+//! Translates one PTX kernel to a [`Program`].
+//!
+//! This module handles scopes, declarations and source lines, and dispatches each instruction to the module
+//! for its family.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -10,8 +13,8 @@ use super::syntax::{Function, Instruction, Position, Statement, Storage, Type, U
 use crate::program::{Buffer, Builder, Label, MOST_INSTRUCTIONS, Op, Preset, Program, Reg, Space};
 use crate::{Error, Result, SourceLine, device, memory};
 
-/// The shared memory that the driver sets aside in each block, in which cooperative groups keep the barriers and the
-/// slots of tiles that are larger than a warp. `%reserved_smem_offset_1` is its address.
+/// The shared memory that the driver reserves in each block. Cooperative groups keep there the barriers and
+/// exchange slots of tiles larger than a warp. `%reserved_smem_offset_1` is its address.
 static RESERVED: Variable = Variable {
     line: 0,
     name: "the reserved shared memory",
@@ -23,14 +26,16 @@ static RESERVED: Variable = Variable {
     initial: Vec::new(),
 };
 
-/// Bounds the work that inlining can make of a kernel. A statement that becomes many instructions is charged for each.
+/// The limit on a kernel's statements after inlining, which bounds the work of translation. A statement that
+/// becomes many instructions is charged for each.
 const MOST_STATEMENTS: usize = MOST_INSTRUCTIONS / 4;
 
+/// What a name in the PTX refers to.
 #[derive(Clone, Copy)]
 pub enum Symbol<'u> {
-    /// With its width in bits.
+    /// A scalar register, and its width in bits.
     Register(Reg, u32),
-    /// The registers from `first` on.
+    /// A vector register, as `lanes` consecutive registers from `first`.
     Vector {
         first: Reg,
         bits: u32,
@@ -44,7 +49,7 @@ pub enum Symbol<'u> {
 }
 
 impl Symbol<'_> {
-    /// A new register, or vector of them.
+    /// Allocates a scalar register, or a vector register if `lanes` is more than 1.
     pub fn register(code: &mut Builder, bits: u32, lanes: u32) -> Self {
         let first = code.register();
         (1..lanes).for_each(|_| _ = code.register());
@@ -55,18 +60,18 @@ impl Symbol<'_> {
 #[derive(Default)]
 struct Scope<'u> {
     names: HashMap<&'u str, Symbol<'u>>,
-    /// `%r<100>` and the like, with their counts, widths and lanes. Each register joins `names` when it is first used.
+    /// Declarations such as `%r<100>`, by prefix. Each register is added to `names` when it is first used.
     ranges: HashMap<&'u str, (u64, u32, u32)>,
 }
 
 /// A function that is being translated.
 struct Frame<'u> {
     scopes: Vec<Scope<'u>>,
-    /// Where `ret` goes, unless this is the kernel.
+    /// The label that `ret` branches to, or `None` in the kernel itself.
     end: Option<Label>,
 }
 
-/// What a module's kernels have in common.
+/// The parts of a module that all its kernels share.
 pub struct Module<'u> {
     pub unit: &'u Unit<'u>,
     globals: HashMap<String, u64>,
@@ -74,8 +79,10 @@ pub struct Module<'u> {
     files: HashMap<u64, Arc<str>>,
 }
 
+/// The state of one kernel's translation.
 pub struct Translator<'m, 'u> {
     pub module: &'m Module<'u>,
+    /// The statements translated so far, against [`MAX_STATEMENTS`].
     statements: usize,
     pub code: Builder,
     frames: Vec<Frame<'u>>,
@@ -83,13 +90,15 @@ pub struct Translator<'m, 'u> {
     shared: HashMap<(&'u str, u32), u64>,
     /// The local memory that the open scopes use.
     local_top: u32,
-    /// The line that each position last stood for.
+    /// The source line that each `.loc` position was last attributed to.
     lines: HashMap<Position, SourceLine>,
+    /// The register that holds the carry flag.
     pub carry: Reg,
 }
 
-/// A file's name as `#line` gave it. nvcc puts its working folder before a relative one, and our toolchain runs it
-/// in a temporary folder, `pitchstone-` and six random characters, that is gone by now.
+/// Returns a file's name as `#line` gave it. nvcc prefixes a relative name with its working directory.
+/// Pitchstone's toolchain runs nvcc in a temporary directory, named `pitchstone-` and six random characters,
+/// which has since been deleted.
 fn as_written(path: &str) -> &str {
     let after_folder = |(at, prefix): (usize, &str)| {
         let (random, rest) = path[at + prefix.len()..].split_once(['/', '\\'])?;
@@ -98,7 +107,7 @@ fn as_written(path: &str) -> &str {
     path.match_indices("pitchstone-").find_map(after_folder).unwrap_or(path)
 }
 
-/// The name in the source of a variable that an `extern "C"` function declares, such as `_ZZ3sumE4tile`.
+/// Demangles the name of a variable that an `extern "C"` function declares: `_ZZ3sumE4tile` gives `tile`.
 fn unmangled(symbol: &str) -> Option<&str> {
     fn counted(text: &str) -> Option<(&str, &str)> {
         let (len, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
@@ -120,6 +129,7 @@ impl<'u> Module<'u> {
     }
 }
 
+/// Translates the kernel `entry`.
 pub fn kernel<'u>(module: &Module<'u>, entry: &'u Function<'u>) -> Result<Program> {
     let mut code = Builder::new(entry.name, false);
     let mut params = Scope::default();
@@ -160,12 +170,12 @@ impl<'u> Translator<'_, 'u> {
         self.frame().scopes.last_mut().expect("the parameters' scope stays")
     }
 
-    /// Where `ret` goes, unless it ends the thread.
+    /// Returns the label that `ret` branches to, or `None` if `ret` ends the thread.
     pub fn return_label(&mut self) -> Option<Label> {
         self.frame().end
     }
 
-    /// How many calls are being inlined.
+    /// Returns the number of nested calls that are being inlined.
     pub fn depth(&self) -> usize {
         self.frames.len() - 1
     }
@@ -185,7 +195,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// One element of a vector register, and its width in bits.
+    /// Returns one element of a vector register, with its width in bits.
     pub fn element(&mut self, name: &'u str, lane: u32) -> Refusal<(Reg, u32)> {
         match self.lookup(name)? {
             Some(Symbol::Vector { first, bits, lanes }) if lane < lanes => Ok((Reg(first.0 + lane), bits)),
@@ -193,6 +203,8 @@ impl<'u> Translator<'_, 'u> {
         }
     }
 
+    /// Resolves a name in the current function's scopes, and then in the module. Fails if its declaration is
+    /// unsupported.
     pub fn lookup(&mut self, name: &'u str) -> Refusal<Option<Symbol<'u>>> {
         if let Some((vector, field)) = name.split_once('.') {
             let lane = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|known| *known == field);
@@ -227,7 +239,8 @@ impl<'u> Translator<'_, 'u> {
         }
     }
 
-    /// A kernel has room only for the shared variables that it mentions.
+    /// Returns a shared variable's address, allocating it on first use. A kernel gets space only for the
+    /// shared variables that it mentions.
     fn place_shared(&mut self, variable: &'u Variable<'u>) -> Refusal<Symbol<'u>> {
         let program = &mut self.code.program;
         let Some(bytes) = variable.bytes else {
@@ -253,7 +266,8 @@ impl<'u> Translator<'_, 'u> {
         Ok(Symbol::Memory(Space::Shared, start.into()))
     }
 
-    /// The arguments and results of calls live in local memory too.
+    /// Allocates local memory for a variable until the end of the current scope. The arguments and results of
+    /// calls are placed here too.
     pub fn place_local(&mut self, variable: &Variable) -> Refusal<Symbol<'u>> {
         let alignment = if variable.storage == Storage::Param { 16 } else { variable.alignment };
         let start = self.local_top.next_multiple_of(alignment);
@@ -266,6 +280,8 @@ impl<'u> Translator<'_, 'u> {
         Ok(Symbol::Memory(Space::Local, start.into()))
     }
 
+    /// Translates a braced list of statements. Labels are declared first, since a branch may precede its
+    /// label.
     fn scope(&mut self, statements: &'u [Statement<'u>]) -> Result<()> {
         let (mut scope, local_top) = (Scope::default(), self.local_top);
         let mut labels = Vec::new();
@@ -310,7 +326,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// Charges for work that inlining can repeat.
+    /// Counts `statements` against [`MAX_STATEMENTS`], and fails if the kernel has become too large.
     pub fn spend(&mut self, statements: usize) -> Result<()> {
         self.statements += statements;
         if self.statements > MOST_STATEMENTS {
@@ -321,7 +337,8 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// Inlined code goes by the line that called it, unless its own line is Rust.
+    /// Handles a `.loc` directive. Inlined code is attributed to the line that called it, unless its own line
+    /// is in Rust source.
     fn locate(&mut self, at: Position, inlined_at: Option<Position>) {
         let line = |[file, line, _]: Position| {
             Some(SourceLine {

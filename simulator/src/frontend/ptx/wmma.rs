@@ -1,7 +1,8 @@
-//! `wmma`, as ordinary accesses and two `mma`s.
+//! Translates `wmma` to ordinary loads and stores, and to two `mma`s for each product.
 //!
-//! PTX leaves the layout of these fragments unspecified, so a program may not rely on it. Here each is the fragments of
-//! its `mma`s, one after another. A product of 8 rows by 32 columns is computed as its transpose.
+//! PTX leaves the layout of `wmma` fragments unspecified, so a program may not rely on it. Here each fragment
+//! is the concatenation of the fragments of its `mma`s. A product of 8 rows by 32 columns is computed as its
+//! transpose.
 
 use super::form::{Form, Refusal, require};
 use super::syntax::{Operand, Type};
@@ -9,15 +10,16 @@ use super::translate::Translator;
 use crate::lanes::Compute;
 use crate::program::{Access, Format, Fragment, Mma, Op, Preset, Reg, Space};
 
-/// How a product is cut into `mma`s.
+/// How a `wmma` product is divided into 16 by 8 `mma`s.
 #[derive(Clone, Copy)]
 struct Cut {
-    /// The rows, columns and depth as written.
+    /// The instruction's own M, N and K.
     shape: [usize; 3],
-    /// Whether A and B have changed places.
+    /// Whether A and B are swapped, to compute the transpose.
     transposed: bool,
-    /// The `mma`s along the rows, and along the columns.
+    /// The number of `mma`s along M.
     down: usize,
+    /// The number of `mma`s along N.
     across: usize,
 }
 
@@ -32,7 +34,7 @@ impl Cut {
         Ok(Cut { shape, transposed, down, across })
     }
 
-    /// What a matrix is to the `mma`s, and how many of their fragments it has.
+    /// Returns the role that `matrix` has in the `mma`s, and how many of their fragments it consists of.
     fn parts(self, matrix: Fragment) -> (Fragment, usize) {
         match (matrix, self.transposed) {
             (Fragment::Sums, _) => (Fragment::Sums, 2),
@@ -41,14 +43,15 @@ impl Cut {
         }
     }
 
-    /// How many registers hold a matrix, and how many the instruction names. Those of an `f16` factor repeat.
+    /// Returns how many registers `matrix` needs, and how many the instruction names. An `f16` factor always
+    /// names 8, which may repeat its elements.
     fn registers(self, matrix: Fragment, format: Format) -> (usize, usize) {
         let (fragment, parts) = self.parts(matrix);
         let needed = parts * fragment.elements(self.shape[2]) / format.packing();
         (needed, if format == Format::F16 && matrix != Fragment::Sums { 8 } else { needed })
     }
 
-    /// The row and the column of a lane's element, in the matrix as written.
+    /// Returns the row and column of a lane's element in the instruction's own, untransposed matrix.
     fn position(self, matrix: Fragment, format: Format, lane: usize, index: usize) -> (usize, usize) {
         let (fragment, _) = self.parts(matrix);
         let each = fragment.elements(self.shape[2]);
@@ -98,7 +101,7 @@ impl<'u> Translator<'_, 'u> {
             factors.reverse();
         }
         let mma = self.product(factors, [addend, result], cut.shape[2], saturates)?;
-        // Through fresh registers, since D may share some with the operands of the second `mma`.
+        // Compute into fresh registers, since D may overlap the operands of the second `mma`.
         let held: Vec<Reg> = d.iter().map(|_| self.code.register()).collect();
         let part = |regs: &[Reg], parts: usize, at: usize| {
             regs[at % parts * regs.len() / parts..][..regs.len() / parts].to_vec()
@@ -111,6 +114,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
+    /// Translates `wmma.load` or `wmma.store`, as one access for each element.
     fn move_fragment(&mut self, form: &mut Form<'u, 'u>, cut: Cut, stores: bool) -> Refusal {
         let matrix = match stores {
             true => form.need(&[("d", Fragment::Sums)])?,

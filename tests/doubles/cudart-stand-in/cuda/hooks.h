@@ -1,4 +1,4 @@
-// What runtime.cpp needs of whoever does its work.
+// The callbacks through which runtime.cpp does its work, on the simulator or on a driver.
 #pragma once
 #include <cuda_runtime_api.h>
 
@@ -7,7 +7,7 @@ struct Kernel {
     unsigned registers, shared_bytes, local_bytes, max_threads;
 };
 
-// Mirrors `Hooks` in src/device.rs. A hook that gives false has kept the reason.
+// Mirrors `Hooks` in src/device.rs. A hook returns false on failure, and keeps the reason itself.
 struct Hooks {
     void* device;
     bool (*describe)(void* device, const char* name, Kernel* kernel);

@@ -1,5 +1,5 @@
-// Hooks that pass the runtime's work to a driver. NVIDIA's runtime needs entry points that only NVIDIA's driver has,
-// so this is how the benchmark's GPU code is rehearsed on the stand-in driver.
+// Hooks that pass the runtime's work to a CUDA driver. NVIDIA's runtime needs private entry points that only
+// NVIDIA's driver has, so the benchmark uses these to test its GPU code on the stand-in driver.
 #include <cuda.h>
 #include <dlfcn.h>
 
@@ -13,7 +13,7 @@ CUmodule module;
 
 #define DRIVER(name, ...) (((decltype(&name))dlsym(driver, #name))(__VA_ARGS__) == CUDA_SUCCESS)
 
-// Only the size of a grid follows from these.
+// These made-up values affect only the size of CUB's grids.
 bool describe(void*, const char*, Kernel* kernel) { return *kernel = {32, 0, 0, 1024}, true; }
 unsigned occupancy(unsigned, unsigned, unsigned) { return 2; }
 
@@ -40,7 +40,8 @@ const Hooks hooks{nullptr, describe, launch, fill, copy, download, occupancy, 13
 
 }  // namespace
 
-// The driver at `path` is loaded already, and its context is current. All work goes to `to`.
+// Sends all later work to the stream `to`. The driver at `path` must be loaded already, with its context
+// current.
 extern "C" bool stand_in_use_driver(const char* path, CUstream to) {
     if (!driver) driver = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
     stream = to;
@@ -48,5 +49,5 @@ extern "C" bool stand_in_use_driver(const char* path, CUstream to) {
     return driver && (module || DRIVER(cuModuleLoadData, &module, stand_in_image()));
 }
 
-// Its work must have ended.
+// Unloads the module. All its work must have finished.
 extern "C" bool stand_in_leave_driver() { return !module || DRIVER(cuModuleUnload, module); }

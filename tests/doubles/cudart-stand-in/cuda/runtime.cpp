@@ -1,4 +1,5 @@
-// As much of the CUDA runtime as CUB calls. It has one device and one stream, and passes the work to hooks.
+// The part of the CUDA runtime that CUB calls. It has one device and one stream, and passes the work to the
+// hooks.
 #include <map>
 
 #include "hooks.h"
@@ -16,7 +17,7 @@ thread_local const Hooks* hooks;
 thread_local Configuration configuration;
 thread_local cudaError_t last_error;
 
-// Kernels register themselves before this file's globals need have been constructed.
+// A function-local static, since kernels may register themselves before this file's globals are constructed.
 std::map<const void*, const char*>& names() {
     static std::map<const void*, const char*> names;
     return names;
@@ -60,7 +61,7 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t stub, dim3 blocks, dim3 threads, voi
     return outcome(hooks->launch(hooks->device, names().at(stub), &blocks, &threads, shared_bytes, arguments));
 }
 
-// Its attributes only let a kernel start before the last one has ended.
+// The attributes are ignored: CUB uses them only to let a kernel start before the previous one has finished.
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* stub, void** arguments) {
     return __cudaLaunchKernel((cudaKernel_t)stub, how->gridDim, how->blockDim, arguments, how->dynamicSmemBytes, 0);
 }

@@ -1,4 +1,5 @@
-//! CUB's results against plain Rust, its counters against an independent simulator's, and the simulator's speed.
+//! Checks CUB's results against plain Rust and its counts against an independent interpreter's, and measures
+//! the simulator's speed.
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::{cast_slice, pod_collect_to_vec};
@@ -6,7 +7,7 @@ use pitchstone_cudart_stand_in::{Cub, Input, Run};
 use pitchstone_simulator::LaunchOptions;
 use rand::prelude::*;
 
-/// The rivals that are checked here. They take any length and alignment.
+/// The baselines that are checked here. They accept any length and alignment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
     Reduce,
@@ -14,7 +15,7 @@ pub enum Algorithm {
     Sort,
     Filter,
     Histogram,
-    /// `2 * x + y`. Its input is all the `x` and then all the `y`.
+    /// `2 * x + y`. The input is all the `x` followed by all the `y`.
     Transform,
 }
 
@@ -26,7 +27,7 @@ impl Algorithm {
         format!("{self:?}").to_lowercase()
     }
 
-    /// The bytes of input for each element.
+    /// Returns the bytes of input for each element.
     fn input_bytes(self) -> usize {
         match self {
             Algorithm::Histogram => 1,
@@ -36,7 +37,7 @@ impl Algorithm {
     }
 }
 
-/// The size at which the baseline was counted.
+/// The number of elements for which [`EXPECTED`] was counted.
 const LARGE: usize = 1 << 22;
 
 const FIGURES: [&str; 11] = [
@@ -53,8 +54,9 @@ const FIGURES: [&str; 11] = [
     "global atomics",
 ];
 
-/// The [`FIGURES`] of CUB 3.0.1 for each of [`Algorithm::ALL`], as a separate PTX interpreter in C++ counted them.
-/// The sum's stores are 1,025 and 129 sectors, for a result of 4 bytes.
+/// The [`FIGURES`] of CUB 3.0.1 for each of [`Algorithm::ALL`], as a separate PTX interpreter in C++ counted
+/// them. The reduction's store ratios are large because it stores 1,025 sectors, 129 of them unique, for a
+/// result of 4 bytes.
 const BASELINE: [[f64; 11]; 6] = [
     [2., 0., 0.222, 1.000, 1.000, 8200., 1032., 1.00, 0.0037, 0.0037, 0.],
     [2., 0., 0.365, 1.023, 1.001, 1.006, 1.001, 0.00, 0.198, 0.136, 0.],
@@ -64,7 +66,7 @@ const BASELINE: [[f64; 11]; 6] = [
     [1., 0., 0.946, 1.000, 1.000, 1.000, 1.000, 0.00, 0.0625, 0.0625, 0.],
 ];
 
-/// The baseline has three digits, and other random data.
+/// The relative tolerance. The expected figures have three digits, and were counted on other random data.
 const TOLERANCE: f64 = 0.02;
 
 fn input(algorithm: Algorithm, n: usize) -> Vec<u8> {
@@ -148,7 +150,8 @@ fn figures(algorithm: Algorithm, run: &Run) -> [f64; 11] {
     ]
 }
 
-/// Every algorithm, under the sanitizer: large and counted, and then at awkward sizes under several schedules.
+/// Runs every algorithm under the sanitizer: once on a large input with the counters on, and then at awkward
+/// sizes under several schedules.
 pub fn results_and_counters(cub: &Cub) -> Result<()> {
     let mut disagreements = 0;
     for (algorithm, baseline) in Algorithm::ALL.into_iter().zip(BASELINE) {
@@ -178,7 +181,7 @@ pub fn results_and_counters(cub: &Cub) -> Result<()> {
     Ok(())
 }
 
-/// The best of several runs, in millions of thread-instructions a second.
+/// Prints the simulator's speed in millions of thread-instructions a second, as the best of three runs.
 pub fn speed(cub: &Cub, algorithms: &[Algorithm]) -> Result<()> {
     println!("million thread-instructions a second, on one core");
     println!(

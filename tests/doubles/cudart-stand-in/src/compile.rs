@@ -1,4 +1,4 @@
-//! Building the rivals and a CUDA runtime into one shared library.
+//! Compiles one file of baselines, called a *unit*, together with a CUDA runtime into a shared library.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -24,7 +24,7 @@ macro_rules! units {
 const UNITS: [&str; 10] =
     units!("plain" "reductions" "scans" "filters" "runs" "segments" "merges" "sorts" "pair_sorts" "curand");
 
-/// The source that defines a rival.
+/// Returns the source of the unit that defines a baseline.
 pub fn unit_of(rival: &str) -> Result<&'static str> {
     let defines =
         |line: &str| line.split_once('(').is_some_and(|(_, rest)| rest.split(',').next() == Some(rival));
@@ -34,7 +34,8 @@ pub fn unit_of(rival: &str) -> Result<&'static str> {
         .with_context(|| format!("there is no rival `{rival}`"))
 }
 
-/// Compiles the units of these rivals side by side, on all cores. A failure shows again when the rival is run.
+/// Compiles the units of these baselines in parallel. Errors are ignored here, and recur when the baseline is
+/// run.
 pub fn prepare(build: Build, rivals: &[&str]) {
     let units: BTreeSet<&str> = rivals.iter().filter_map(|rival| unit_of(rival).ok()).collect();
     let waiting = Mutex::new(units.into_iter());
@@ -50,17 +51,18 @@ pub fn prepare(build: Build, rivals: &[&str]) {
 const OPTIONS: &str = "-O3 -std=c++17 -lineinfo --no-compress -Xptxas=-v --cudadevrt none --no-device-link -shared \
                        -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined -ldl -o cub.so rivals.cu";
 
-/// What to build.
+/// How to build the baselines.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Build {
-    /// The device's.
+    /// The compute capability of the device.
     pub compute_capability: (u32, u32),
 
-    /// NVIDIA's CUDA runtime, which needs NVIDIA's driver, or else the stand-in.
+    /// Whether to link NVIDIA's CUDA runtime, which needs NVIDIA's driver, rather than the stand-in runtime.
     pub real_runtime: bool,
 }
 
-/// The library of one unit, and what ptxas said. Both are kept beside this program, since nvcc takes a while.
+/// Builds one unit, and returns the library's path and ptxas's log. Both are cached beside the running
+/// program, since nvcc is slow.
 pub fn library(build: Build, unit: &str) -> Result<(PathBuf, String)> {
     let compiler = Compiler::find(&Environment::current().with("PITCHSTONE_COMPILER", "nvcc"), None)?;
     let mut key = DefaultHasher::new();
@@ -95,13 +97,13 @@ pub fn library(build: Build, unit: &str) -> Result<(PathBuf, String)> {
     Ok((kept.join("cub.so"), fs::read_to_string(kept.join("ptxas.log"))?))
 }
 
-/// The registers that ptxas gave a kernel. CUB chooses its grids by them.
+/// Returns a kernel's register count from ptxas's log. CUB's grid sizes depend on it, through occupancy.
 pub fn registers(log: &str, kernel: &str) -> Option<u32> {
     let (_, report) = log.split_once(&format!("entry function '{kernel}'"))?;
     report.split_once("Used ")?.1.split(' ').next()?.parse().ok()
 }
 
-/// The bytes that a kernel's code stores because registers ran out.
+/// Returns the bytes of a kernel's spill stores from ptxas's log.
 pub fn spill_bytes(log: &str, kernel: &str) -> Option<u32> {
     let (_, report) = log.split_once(&format!("entry function '{kernel}'"))?;
     report.split_once(" bytes spill stores")?.0.rsplit(' ').next()?.parse().ok()

@@ -1,4 +1,4 @@
-//! What the runtime in `cuda/runtime.cpp` calls.
+//! The hooks through which the runtime in `cuda/runtime.cpp` reaches the simulator.
 
 use std::ffi::{CStr, c_char};
 use std::time::Instant;
@@ -15,7 +15,7 @@ pub struct Device<'a> {
     pub memory: &'a Memory,
     pub options: &'a LaunchOptions,
     pub run: Run,
-    /// The first thing that went wrong, which CUB only hears of as a code.
+    /// The first error. CUB sees only an error code.
     pub error: Option<Error>,
 }
 
@@ -54,9 +54,9 @@ impl<'a> Device<'a> {
         act(self).map_err(|error| self.error.get_or_insert(error)).is_ok()
     }
 
-    /// A kernel and its registers. `name` must be a C string.
+    /// Returns a kernel and its register count. `name` must be a C string.
     unsafe fn kernel(&self, name: *const c_char) -> Result<(Function, u32)> {
-        // SAFETY: the caller says so.
+        // SAFETY: the caller guarantees that `name` is a C string.
         let name = unsafe { CStr::from_ptr(name) }.to_str()?;
         let registers =
             compile::registers(&self.cub.log, name).context("ptxas did not report on a kernel")?;

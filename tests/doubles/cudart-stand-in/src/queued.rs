@@ -1,4 +1,4 @@
-//! The rivals on a stream of a CUDA driver's.
+//! Runs the baselines on a stream of a CUDA driver.
 
 use std::cell::RefCell;
 use std::collections::hash_map::{Entry as Slot, HashMap};
@@ -9,19 +9,21 @@ use libloading::Library;
 
 use crate::{Arrays, Build, Entry, compile};
 
-/// The rivals for a device. Each is compiled with nvcc when it is first needed, unless an earlier process has done that.
+/// The baselines for one device. Each is compiled with nvcc on first use, unless an earlier process has
+/// cached it.
 pub struct Queued {
     build: Build,
     units: RefCell<HashMap<&'static str, &'static Library>>,
 }
 
 impl Queued {
-    /// None is loaded yet.
+    /// Creates the set, with no baseline loaded yet.
     pub fn new(build: Build) -> Queued {
         Queued { build, units: RefCell::default() }
     }
 
-    /// The library of a rival. It is never unloaded, since NVIDIA's runtime tears itself down at exit.
+    /// Returns the library that holds a baseline. It is never unloaded, since NVIDIA's runtime tears itself
+    /// down at exit.
     pub fn load(&self, rival: &str) -> Result<&'static Library> {
         Ok(match self.units.borrow_mut().entry(compile::unit_of(rival)?) {
             Slot::Occupied(loaded) => loaded.get(),
@@ -33,12 +35,12 @@ impl Queued {
         })
     }
 
-    /// Queues a rival on `stream`, once for each of `calls`, with the scratch memory at `temp`. If that address is zero it queues
-    /// nothing. Either way it gives how many bytes of scratch memory are needed.
+    /// Queues a baseline on `stream` once for each of `calls`, with temporary storage at `temp`, and returns
+    /// how many bytes of that it needs. If `temp` is zero, nothing is queued.
     ///
     /// # Safety
     ///
-    /// The stream's context must be current. The arrays must suit the rival, and outlive its work.
+    /// The stream's context must be current. The arrays must suit the baseline, and outlive its work.
     pub unsafe fn queue(
         &self,
         rival: &str,
@@ -47,7 +49,7 @@ impl Queued {
         stream: *mut c_void,
     ) -> Result<u64> {
         let library = self.load(rival)?;
-        // SAFETY: both functions are declared so in `cuda/`, and the caller answers for the arguments.
+        // SAFETY: both functions have these signatures in `cuda/`, and the caller guarantees the arguments.
         unsafe {
             if !self.build.real_runtime {
                 type UseDriver = unsafe extern "C" fn(*const c_char, *mut c_void) -> bool;
@@ -65,14 +67,14 @@ impl Queued {
         }
     }
 
-    /// Frees what it holds of the device.
+    /// Unloads the baselines' modules from the driver.
     ///
     /// # Safety
     ///
-    /// Its work must have ended, and its context must be current.
+    /// All queued work must have finished, and its context must be current.
     pub unsafe fn close(self) -> Result<()> {
         for library in self.units.into_inner().into_values().filter(|_| !self.build.real_runtime) {
-            // SAFETY: it is declared so in `cuda/`.
+            // SAFETY: the function has this signature in `cuda/over_driver.cpp`.
             let left = unsafe { library.get::<unsafe extern "C" fn() -> bool>("stand_in_leave_driver")?() };
             ensure!(left, "the driver refused to unload the rivals");
         }

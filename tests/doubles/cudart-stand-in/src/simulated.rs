@@ -1,4 +1,4 @@
-//! The rivals on the simulator.
+//! Runs the baselines directly on the simulator.
 
 use std::cell::RefCell;
 use std::collections::hash_map::{Entry as Slot, HashMap};
@@ -13,47 +13,47 @@ use pitchstone_simulator::{Counters, Grid, LaunchOptions, Memory, Module, Region
 use crate::device::Device;
 use crate::{Arrays, Build, Entry, compile};
 
-/// One input of a rival.
+/// One input of a baseline.
 #[derive(Clone, Debug, Default)]
 pub struct Input {
-    /// Its elements.
+    /// The bytes of the elements.
     pub bytes: Vec<u8>,
-    /// How many they are.
+    /// The number of elements.
     pub len: usize,
 }
 
-/// One kernel launch of CUB's.
+/// One kernel launch that a baseline made.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    /// Its mangled name.
+    /// The kernel's mangled name.
     pub kernel: String,
-    /// Its shape.
+    /// The launch's shape.
     pub grid: Grid,
-    /// For each thread, as ptxas says.
+    /// The registers for each thread, according to ptxas.
     pub registers: u32,
-    /// What its code stores because registers ran out.
+    /// The bytes of spill stores, according to ptxas.
     pub spill_bytes: u32,
-    /// Its work, if the options asked for that.
+    /// The counts of work, if the options asked for them.
     pub counters: Counters,
 }
 
-/// What one call of a rival did.
+/// What one call of a baseline did.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
-    /// All the room for its results.
+    /// The whole contents of the output buffers.
     pub outputs: [Vec<u8>; 2],
-    /// How many elements it says that they have, or zero.
+    /// The outputs' length as the baseline reported it, or zero if it reports none.
     pub count: usize,
-    /// Its launches, in order.
+    /// The launches, in order.
     pub launches: Vec<Launch>,
-    /// Its calls of `cudaMemsetAsync`.
+    /// The number of calls to `cudaMemsetAsync`.
     pub memsets: u64,
     /// How long the simulator took. It says nothing about a GPU.
     pub simulating: Duration,
 }
 
 impl Run {
-    /// The work of all its launches.
+    /// Returns the counts of all the launches together.
     pub fn total(&self) -> Counters {
         let mut total = Counters::default();
         self.launches.iter().for_each(|launch| total += launch.counters);
@@ -61,7 +61,7 @@ impl Run {
     }
 }
 
-/// One unit of rivals, compiled and loaded.
+/// One unit of baselines, compiled and loaded.
 pub struct Loaded {
     library: Library,
     pub module: Module,
@@ -71,8 +71,8 @@ pub struct Loaded {
 impl Loaded {
     fn new(unit: &str) -> Result<Loaded> {
         let (path, log) = compile::library(Cub::BUILD, unit)?;
-        // SAFETY: the library is built from `cuda/`, where this function is declared so. A fat binary starts with
-        // a header of 16 bytes, whose last 8 are the size of the rest.
+        // SAFETY: the library is built from `cuda/`, where this function has this signature. A fat binary
+        // starts with a header of 16 bytes, whose last 8 are the size of the rest.
         let (library, module) = unsafe {
             let library = Library::new(&path)?;
             let image = library.get::<extern "C" fn() -> *const u8>("stand_in_image")?();
@@ -83,18 +83,21 @@ impl Loaded {
     }
 }
 
-/// The rivals. Each is compiled with nvcc when it is first run, unless an earlier process has done that.
+/// The baselines on the simulator. Each is compiled with nvcc on first use, unless an earlier process has
+/// cached it.
 #[derive(Default)]
 pub struct Cub(RefCell<HashMap<&'static str, Loaded>>);
 
 impl Cub {
-    /// How they are built.
+    /// How the baselines are built for the simulator.
     pub const BUILD: Build =
         Build { compute_capability: pitchstone_simulator::device::COMPUTE_CAPABILITY, real_runtime: false };
 
-    /// Runs a rival, with `room` bytes for each result. Each array starts `skew` bytes past an aligned address.
+    /// Runs a baseline, with `output_bytes` for each output. Each array starts `skew` bytes past an aligned
+    /// address.
     ///
-    /// CUB chooses the tile of `transform` by the first input that a process gives it, so count the largest first.
+    /// CUB chooses the tile size of `transform` from the first input that it sees in a process, so count the
+    /// largest input first.
     pub fn run(
         &self,
         rival: &str,
@@ -128,8 +131,8 @@ impl Cub {
         let mut device = Device { cub, memory: &memory, options, run: Run::default(), error: None };
         let mut call = |temp: u64, bytes: &mut u64| {
             let hooks = device.hooks();
-            // SAFETY: both are declared so in `cuda/`. The hooks outlive the call, and only the simulator follows
-            // the addresses.
+            // SAFETY: both functions have these signatures in `cuda/`. The hooks outlive the call, and only
+            // the simulator dereferences the device addresses.
             let code = unsafe {
                 cub.library.get::<unsafe extern "C" fn(*const c_void)>("stand_in_attach")?(
                     (&raw const hooks).cast(),

@@ -1,4 +1,5 @@
-//! The memory that the driver knows: who may reach it, how much there is, and when the host must keep out.
+//! The driver's record of allocations: which devices may access them, how much memory is free, and when the
+//! host may not touch managed memory.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -8,7 +9,8 @@ use pitchstone_simulator::{Error, device};
 use crate::driver::{Driver, Handle};
 use crate::status::{self, Result, fail, require, violation};
 
-/// A set of devices, shared by a pool or a context with its allocations.
+/// A set of devices. Clones share it, so a change to a pool's or a context's access applies to its existing
+/// allocations.
 #[derive(Clone, Default)]
 pub struct Reach(Arc<AtomicU32>);
 
@@ -31,7 +33,7 @@ impl Reach {
     }
 }
 
-/// What memory is.
+/// Where an allocation's memory lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Device(usize),
@@ -39,7 +41,7 @@ pub enum Kind {
     Pinned,
 }
 
-/// Where memory came from, which decides how it is given back.
+/// Which call made an allocation, which decides the call that must free it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     /// `cuMemAlloc` or `cuMemAllocManaged`.
@@ -48,7 +50,7 @@ pub enum Origin {
     HostAlloc,
     Registered,
     Array,
-    /// A variable of this module, which frees it.
+    /// A global variable of this module. Unloading the module frees it.
     Module(Handle),
 }
 
@@ -56,22 +58,24 @@ pub struct Allocation {
     pub bytes: u64,
     pub kind: Kind,
     pub origin: Origin,
-    /// The device whose context it belongs to. A pool's memory belongs to none.
+    /// The device whose context owns the allocation. A pool's allocations have no owner.
     pub owner: Option<usize>,
     pub reach: Reach,
+    /// The key of the allocation's [`Lifetime`](crate::order::Lifetime).
     pub lifetime: Handle,
-    /// Its free is queued.
+    /// Whether `cuMemFreeAsync` has queued the allocation's free.
     pub doomed: bool,
     /// The device that managed memory was last prefetched to.
     pub resident: Option<usize>,
-    /// Managed memory that we mapped ourselves, to shut the host out of it.
+    /// Whether this is managed memory that the driver mapped itself, so that it can revoke the host's access.
     mapped: bool,
-    /// Whether any stream may use it, so that any kernel shuts the host out.
+    /// Whether any stream may use the memory. Without concurrent access, any queued kernel then locks the
+    /// host out of it.
     pub attached_globally: bool,
 }
 
 impl Allocation {
-    /// What to call it, if the caller still has to free it.
+    /// Returns the allocation's name in a leak report, or `None` if the caller need not free it.
     pub fn name(&self) -> Option<&'static str> {
         match self.origin {
             _ if self.doomed => None,
@@ -87,7 +91,7 @@ fn pointer(address: u64) -> *mut libc::c_void {
 }
 
 impl Driver {
-    /// Fresh memory. A pool has already made room for its own.
+    /// Allocates fresh memory. For a pool's allocation, the pool must already have reserved the space.
     pub fn allocate(&mut self, bytes: u64, kind: Kind, origin: Origin) -> Result<u64> {
         require!(bytes > 0, INVALID_VALUE, "an allocation is empty");
         let supported = kind != Kind::Managed || self.pose != crate::Pose::NoManagedMemory;
@@ -107,7 +111,7 @@ impl Driver {
         Ok(address)
     }
 
-    /// Starts to account for memory that the simulator already has.
+    /// Records an allocation for memory that the simulator already has.
     pub fn adopt(&mut self, address: u64, bytes: u64, kind: Kind, origin: Origin) -> Result<&mut Allocation> {
         let (owner, reach) = match (origin, kind) {
             (Origin::Pool(pool), _) => (None, self.pools.get(pool)?.reach.clone()),
@@ -130,6 +134,7 @@ impl Driver {
         Ok(self.allocations.entry(address).insert_entry(allocation).into_mut())
     }
 
+    /// Maps host memory whose protection the driver can change, and registers it with the simulator.
     fn map(&mut self, bytes: u64) -> Result<u64> {
         self.set_guard(false);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
@@ -138,37 +143,37 @@ impl Driver {
             libc::mmap(pointer(0), bytes as usize, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
         };
         if bytes > 1 << 38 || map == libc::MAP_FAILED {
-            // SAFETY: it is ours, or it is no mapping, which `munmap` refuses.
+            // SAFETY: `map` is the mapping just made, or it is `MAP_FAILED`, which `munmap` refuses.
             unsafe { libc::munmap(map, bytes as usize) };
             return fail(status::OUT_OF_MEMORY);
         }
-        // SAFETY: `release` unmaps it only after the simulator has let go of it.
+        // SAFETY: `release` unmaps the memory only after the simulator has unregistered it.
         let address = unsafe { self.memory.register(map.cast(), bytes as usize)? };
         self.memory.poison(address, bytes.min(1 << 20))?;
         Ok(address)
     }
 
-    /// Gives memory back at once.
+    /// Frees an allocation at once.
     pub fn release(&mut self, address: u64) -> std::result::Result<(), Error> {
         self.memory.free(address)?;
         if let Some(allocation) = self.allocations.remove(&address) {
             self.lifetimes.remove(&allocation.lifetime);
             self.doomed_bytes -= if allocation.doomed { allocation.bytes } else { 0 };
             if allocation.mapped {
-                // SAFETY: `map` made it, and the simulator has let go of it.
+                // SAFETY: `map` made the mapping, and the simulator has just unregistered it.
                 unsafe { libc::munmap(pointer(address), allocation.bytes as usize) };
             }
         }
         Ok(())
     }
 
-    /// The allocation that holds `address`, with its start. Its free may be queued.
+    /// Returns the allocation that contains `address`, with its start address, even if its free is queued.
     pub fn holder(&mut self, address: u64) -> Option<(u64, &mut Allocation)> {
         let (&start, allocation) = self.allocations.range_mut(..=address).next_back()?;
         (address - start < allocation.bytes).then_some((start, allocation))
     }
 
-    /// The live allocation that holds a whole range, which must not be empty.
+    /// Returns the live allocation that contains all of a nonempty range. Anything else is a violation.
     pub fn range(&mut self, address: u64, bytes: u64) -> Result<&mut Allocation> {
         require!(bytes > 0, INVALID_VALUE, "the range is empty");
         let Some((start, allocation)) = self.holder(address).filter(|(_, allocation)| !allocation.doomed)
@@ -184,7 +189,7 @@ impl Driver {
         Ok(allocation)
     }
 
-    /// The live allocation that starts at `address`.
+    /// Returns the live allocation that starts at `address`. Anything else is a violation.
     pub fn whole(&mut self, address: u64) -> Result<&mut Allocation> {
         match self.allocations.get_mut(&address) {
             Some(allocation) if !allocation.doomed => Ok(allocation),
@@ -195,7 +200,8 @@ impl Driver {
         }
     }
 
-    /// The bytes of a device that nothing holds. Managed memory gives way, so only `with_managed` counts it.
+    /// Returns a device's free memory. Resident managed memory can be evicted, so it counts as used only if
+    /// `with_managed` is set.
     pub fn free_bytes(&mut self, device: usize, with_managed: bool) -> u64 {
         let pools = self.pools.iter().filter(|(_, pool)| pool.kind == Kind::Device(device));
         let mut used: u64 = pools.map(|(_, pool)| pool.reserved).sum();
@@ -210,8 +216,7 @@ impl Driver {
         device::MEMORY_BYTES.saturating_sub(used)
     }
 
-    /// Fails unless the device has `bytes` free, if need be once its pools have given up what they do not
-    /// use.
+    /// Fails unless the device has `bytes` free, after trimming its pools if necessary.
     pub fn make_room(&mut self, device: usize, bytes: u64) -> Result {
         if bytes > self.free_bytes(device, false) {
             self.pools
@@ -222,13 +227,15 @@ impl Driver {
         if bytes > self.free_bytes(device, false) { fail(status::OUT_OF_MEMORY) } else { Ok(()) }
     }
 
-    /// Without concurrent access, the host faults on any managed memory while any kernel may be running.
+    /// Models a GPU without concurrent managed access, where the host faults on managed memory while any
+    /// kernel may be running.
     pub fn guard_managed_memory(&mut self) {
         if self.pose == crate::Pose::NoConcurrentAccess {
             self.set_guard(self.streams.values().any(|stream| stream.has_kernel()));
         }
     }
 
+    /// Revokes or restores the host's access to the managed memory that the driver mapped.
     pub fn set_guard(&mut self, guarded: bool) {
         if std::mem::replace(&mut self.guarded, guarded) == guarded {
             return;
@@ -236,8 +243,8 @@ impl Driver {
         for (&address, allocation) in self.allocations.iter().filter(|(_, allocation)| allocation.mapped) {
             let shut = guarded && allocation.attached_globally;
             let protection = if shut { libc::PROT_NONE } else { libc::PROT_READ | libc::PROT_WRITE };
-            // SAFETY: `map` made it. The fault that the host may now take is the one that a real driver
-            // causes.
+            // SAFETY: `map` made the mapping. A fault that the host takes on it is one that a real driver
+            // would cause too.
             unsafe { libc::mprotect(pointer(address), allocation.bytes as usize, protection) };
         }
     }

@@ -1,4 +1,5 @@
-//! Recording streams into a graph.
+//! Stream capture: records the work of streams into a graph, and enforces CUDA's rules on what may happen
+//! meanwhile.
 
 use crate::driver::{Driver, Handle, new_handle};
 use crate::entry;
@@ -10,14 +11,16 @@ use crate::work::Step;
 pub const GLOBAL: u32 = 0;
 pub const RELAXED: u32 = 2;
 
+/// A capture in progress.
 pub struct Capture {
+    /// The stream on which the capture began.
     origin: Handle,
     thread: usize,
     mode: u32,
     pub invalid: bool,
-    /// In the order of the calls, which is one that the graph allows.
+    /// The captured work in the order of the calls, which is a valid order in which to run the graph.
     steps: Vec<Step>,
-    /// Each stream in it, with the recorded steps that its next one comes after.
+    /// Each stream in the capture, with the captured steps that its next step is ordered after.
     members: Vec<(Handle, Clock)>,
 }
 
@@ -39,7 +42,8 @@ impl Driver {
         }
     }
 
-    /// For a call that a graph could not repeat, such as an allocation outside any stream.
+    /// Fails, and invalidates the capture, if one is in progress whose mode forbids unsafe calls from this
+    /// thread. Entry points that a graph could not replay, such as `cuMemAlloc`, call this.
     pub fn forbid_during_capture(&mut self) -> Result {
         let thread = entry::thread();
         let mode = self.capture_modes.get(&thread).copied().unwrap_or(GLOBAL);
@@ -57,7 +61,7 @@ impl Driver {
         Ok(())
     }
 
-    /// For a call that makes no sense on a stream which is being captured.
+    /// Fails, and invalidates the capture, if `stream` is being captured.
     pub fn forbid_capture_of(&mut self, stream: Handle) -> Result {
         if let Some(capture) = self.streams[&stream].capture {
             self.invalidate(capture);
@@ -102,12 +106,12 @@ impl Driver {
         Ok(())
     }
 
-    /// What an event holds that is recorded on a stream which is being captured.
+    /// Returns the clock for an event that is recorded on a stream during capture.
     pub fn capture_event(&mut self, stream: Handle) -> Result<Clock> {
         Ok(self.capture_of(stream)?.clock(stream).clone())
     }
 
-    /// Makes `stream` wait for an event of `capture`, which brings it into that capture.
+    /// Makes `stream` wait for an event of `capture`, which adds the stream to that capture.
     pub fn capture_wait(&mut self, stream: Handle, capture: Handle, clock: &Clock) -> Result {
         require!(
             self.captures.contains_key(&capture),

@@ -1,4 +1,5 @@
-//! Steering a loaded stand-in, and asking what it saw.
+//! The test's side of the stand-in: loads a private copy of the driver, injects failures, and reports what it
+//! saw.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,8 +12,8 @@ use tempfile::TempDir;
 
 use crate::{Pose, entry};
 
-/// Arguments that the driver received. A location is a `CUmemLocation`'s type and id; where an older entry
-/// point took a device's number, it is the location that the number means.
+/// Arguments that the driver received. A location is the type and id of a `CUmemLocation`. Where an older
+/// entry point takes a device number, that is converted to a location.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are named as in cuda.h")]
 pub enum Received {
@@ -23,7 +24,8 @@ pub enum Received {
     Prefetch { location: (u32, i32), bytes: u64 },
 }
 
-/// A call that is to fail, and have no effect. A sticky code stays, as a real one does.
+/// A failure to inject: the call returns an error and has no effect. A sticky code then stays, as a real one
+/// does.
 #[derive(Clone, Copy, Debug)]
 pub struct Failure {
     /// The entry point, or `None` for any.
@@ -39,23 +41,23 @@ pub struct Failure {
 pub struct Report {
     /// How often each entry point was called since the last report.
     pub calls: BTreeMap<&'static str, u64>,
-    /// The last 4096 since the last report.
+    /// The last 4096 recorded arguments since the last report.
     pub received: Vec<Received>,
     /// The call that a [`Failure`] hit since the last report.
     pub failed: Option<&'static str>,
-    /// The kind of each thing that has been made and not destroyed, such as `"stream"`, in order of name.
+    /// The kind of each object that has been created and not destroyed, such as `"stream"`, sorted by name.
     pub live: Vec<&'static str>,
 }
 
 impl Report {
-    /// The number of calls to entry points whose names hold `part`.
+    /// Returns the number of calls to entry points whose names contain `part`.
     pub fn count(&self, part: &str) -> u64 {
         self.calls.iter().filter(|(name, _)| name.contains(part)).map(|(_, count)| count).sum()
     }
 }
 
-/// The shared library and the rlib come from one run of rustc and use one allocator, so Rust's types can
-/// cross.
+/// The functions through which a test controls its loaded copy. The shared library and the rlib come from one
+/// run of rustc and use one allocator, so Rust types can cross between them.
 struct Controls {
     pose_as: fn(Pose),
     fail: fn(Option<Failure>),
@@ -82,8 +84,8 @@ static PITCHSTONE_STAND_IN_CONTROLS: Controls = Controls {
     },
 };
 
-/// A test's own copy of the driver, which shares nothing with any other. Dropping it panics if it saw a
-/// violation that the test has not claimed.
+/// A test's own copy of the driver, which shares no state with any other. Dropping it panics if there was a
+/// violation that the test has not taken with [`StandIn::violations`].
 pub struct StandIn {
     pose: Pose,
     path: PathBuf,
@@ -92,21 +94,23 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    /// Loads a driver that poses as `pose`, and lacks the symbols that are newer than it.
+    /// Loads a driver that emulates the machine `pose`, without the symbols that are newer than its CUDA
+    /// version.
     pub fn new(pose: Pose) -> StandIn {
         StandIn::lacking(pose, &[])
     }
 
-    /// As [`new`](Self::new), for a driver that also lacks `symbols`.
+    /// Loads a driver as [`new`](Self::new) does, and also removes `symbols` from it.
     ///
     /// # Panics
+    ///
     /// If cargo has not built the shared library beside the running test, or if a symbol is unknown.
     pub fn lacking(pose: Pose, symbols: &[&'static str]) -> StandIn {
         StandIn::load(pose, symbols, |_| ())
     }
 
-    /// As [`new`](Self::new), with the SONAME `libcuda.so`. cudarc asks for that name first, so it takes this library
-    /// even on a machine that has a real driver.
+    /// Loads a driver as [`new`](Self::new) does, with the SONAME `libcuda.so`. cudarc asks for that name
+    /// first, so it gets this library even on a machine that has a real driver.
     pub fn for_cudarc(pose: Pose) -> StandIn {
         StandIn::load(pose, &[], |library| {
             let name = find_soname(library).expect("the stand-in has a SONAME");
@@ -122,18 +126,18 @@ impl StandIn {
             fs::read(&built).unwrap_or_else(|error| panic!("cannot read {}: {error}", built.display()));
         for symbol in symbols.iter().copied().chain(pose.absent_symbols()) {
             let name = find_symbol(&bytes, symbol).unwrap_or_else(|| panic!("the stand-in has no {symbol}"));
-            // Under another name the loader does not find it.
+            // Renaming the symbol hides it from the dynamic loader.
             bytes[name] = b'_';
         }
         patch(&mut bytes);
-        // Beside the original, since the system's temporary folder may forbid programs.
+        // The copy goes beside the original, since the system's temporary folder may be mounted `noexec`.
         let folder =
             TempDir::with_prefix_in("stand-in-", built.with_file_name("")).expect("a folder for the copy");
         let path = folder.path().join("libcuda.so.1");
         fs::write(&path, bytes).expect("room for the copy");
 
-        // SAFETY: it is this crate, so its initialisers are std's, and the symbol has this type. It is never
-        // unloaded.
+        // SAFETY: the library is this crate, so its only initialisers are std's, and the symbol has this
+        // type. The library is never unloaded.
         let controls = unsafe {
             let library = Library::new(&path).expect("the stand-in loads");
             &**library.get::<*const Controls>("PITCHSTONE_STAND_IN_CONTROLS").expect("it has its controls")
@@ -142,35 +146,36 @@ impl StandIn {
         StandIn { pose, path, controls, _folder: folder }
     }
 
-    /// The library, for `PITCHSTONE_DRIVER` or `dlopen`.
+    /// Returns the library's path, for `PITCHSTONE_DRIVER` or `dlopen`.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Plans a failure, or with `None` calls one off.
+    /// Arranges for a call to fail. `None` cancels that.
     pub fn fail(&self, failure: impl Into<Option<Failure>>) {
         (self.controls.fail)(failure.into());
     }
 
-    /// What it has seen since the last report, and what is live now.
+    /// Returns what the driver has seen since the last report, and which objects are live.
     pub fn report(&self) -> Report {
         (self.controls.report)()
     }
 
-    /// Whether an asynchronous copy to or from pageable memory has not been waited for. Today's drivers are
-    /// done with that memory when the call returns, and so is this one, since cudarc relies on it; but CUDA
-    /// does not promise it.
+    /// Returns whether an asynchronous copy to or from pageable memory has not been waited for.
+    ///
+    /// Current drivers have finished with that memory when the call returns, and so has this one, since
+    /// cudarc relies on it. But CUDA does not promise that.
     pub fn pageable_copy_in_flight(&self) -> bool {
         (self.controls.pageable_copy_in_flight)()
     }
 
-    /// Forgets everything, a sticky error included, as restarting the process would. Its memory is freed, so
-    /// nothing that was made on it may be used again.
+    /// Resets the driver, including a sticky error, as restarting the process would. All its memory is freed,
+    /// so no earlier object may be used again.
     pub fn restart(&mut self) {
         (self.controls.pose_as)(self.pose);
     }
 
-    /// Claims the violations so far, each as `"call: what was wrong"`.
+    /// Takes the violations so far, each as `"call: what was wrong"`.
     pub fn violations(&self) -> Vec<String> {
         (self.controls.violations)()
     }
@@ -183,7 +188,7 @@ impl Drop for StandIn {
     }
 }
 
-/// Where in the file a dynamic symbol's name starts.
+/// Returns the file offset of a dynamic symbol's name.
 fn find_symbol(library: &[u8], name: &str) -> Option<usize> {
     let file = ElfBytes::<NativeEndian>::minimal_parse(library).ok()?;
     let (symbols, names) = file.dynamic_symbol_table().ok()??;
@@ -191,7 +196,7 @@ fn find_symbol(library: &[u8], name: &str) -> Option<usize> {
     Some(all.find(|found| *found == name.as_bytes())?.as_ptr().addr() - library.as_ptr().addr())
 }
 
-/// Where in the file its SONAME starts.
+/// Returns the file offset of the library's SONAME.
 fn find_soname(library: &[u8]) -> Option<usize> {
     let file = ElfBytes::<NativeEndian>::minimal_parse(library).ok()?;
     let entry = file.dynamic().ok()??.iter().find(|entry| entry.d_tag == elf::abi::DT_SONAME)?;

@@ -15,7 +15,7 @@ use crate::status::{Code, Result, fail, require, violation};
 use crate::work::Step;
 use crate::{Failure, Pose, Received};
 
-/// Names an object. None is ever given out twice, so a stale one is always noticed.
+/// An object's handle. None is ever reused, so a stale one is always detected.
 pub type Handle = u64;
 
 pub fn new_handle() -> Handle {
@@ -29,6 +29,7 @@ thread_local! {
     pub static CURRENT: Cell<Handle> = const { Cell::new(0) };
 }
 
+/// Returns the handle of a device's primary context.
 pub fn context_of(device: usize) -> Handle {
     0x100 * (device as Handle + 1)
 }
@@ -36,7 +37,7 @@ pub fn context_of(device: usize) -> Handle {
 /// The live objects of one kind.
 pub struct Table<T> {
     kind: &'static str,
-    /// Each with the device whose context it belongs to, if any.
+    /// Each object, with the device whose context owns it, if any.
     live: BTreeMap<Handle, (Option<usize>, T)>,
 }
 
@@ -58,6 +59,7 @@ impl<T> Table<T> {
         self.live.get_mut(&handle).map(|(_, object)| object)
     }
 
+    /// Returns the object with this handle. A stale or unknown handle is a violation.
     pub fn get(&mut self, handle: Handle) -> Result<&mut T> {
         let kind = self.kind;
         match self.find(handle) {
@@ -86,11 +88,12 @@ impl<T> Table<T> {
         self.live.values_mut().map(|(_, object)| object)
     }
 
+    /// Yields the table's kind once for each live object, for leak reports.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         std::iter::repeat_n(self.kind, self.live.len())
     }
 
-    /// Destroys what belongs to a device's context, and names each in `lost`.
+    /// Removes and returns the objects that a device's context owns, and adds each to `lost` as a leak.
     fn abandon(&mut self, device: usize, lost: &mut Vec<&'static str>) -> Vec<(Handle, T)> {
         let gone = self.live.extract_if(.., |_, (owner, _)| *owner == Some(device));
         let gone: Vec<_> = gone.map(|(handle, (_, object))| (handle, object)).collect();
@@ -100,38 +103,42 @@ impl<T> Table<T> {
 }
 
 pub struct Device {
-    /// How often its primary context is retained.
+    /// The reference count of the device's primary context.
     pub retains: usize,
-    /// Which devices can reach its plain allocations.
+    /// The devices that can access this one's allocations outside pools.
     pub reach: Reach,
 }
 
+/// All the state of one driver, behind the lock in `entry`.
 pub struct Driver {
     pub pose: Pose,
     pub initialised: bool,
+    /// The sticky error, which most calls return once it is set.
     pub sticky: Option<Code>,
     pub devices: Vec<Device>,
-    /// For each thread, the contexts under its current one.
+    /// For each thread, the stack of contexts below its current one.
     pub pushed: BTreeMap<usize, Vec<Handle>>,
 
-    /// All devices share one address space, as under unified addressing. Their sizes are accounted here, not
-    /// there.
+    /// The memory of all devices, in one address space, as under unified addressing. The driver enforces each
+    /// device's capacity itself.
     pub memory: Memory,
     pub allocations: BTreeMap<u64, Allocation>,
-    /// The size of the allocations whose free is queued.
+    /// The total size of the allocations whose free is queued.
     pub doomed_bytes: u64,
-    /// Whether the host is shut out of managed memory.
+    /// Whether the host's access to managed memory is revoked.
     pub guarded: bool,
     pub pools: Table<Pool>,
     pub arrays: Table<Array>,
-    /// Each texture and surface is kept as the address of its image.
+    /// The address of each texture's image.
     pub textures: Table<u64>,
+    /// The address of each surface's image.
     pub surfaces: Table<u64>,
     pub modules: Table<Module>,
     pub functions: Table<Function>,
 
-    /// Also those that are destroyed and still have work, and the default ones.
+    /// All streams, including the default ones and destroyed ones that still have work.
     pub streams: BTreeMap<Handle, Stream>,
+    /// The streams that the caller has created and not destroyed.
     pub stream_handles: Table<()>,
     pub events: Table<Event>,
     pub lifetimes: BTreeMap<Handle, Lifetime>,
@@ -141,14 +148,14 @@ pub struct Driver {
     pub graphs: Table<Vec<Step>>,
     pub executables: Table<Executable>,
     pub nccl: Nccl,
-    /// What the present call must still wait for, once other ranks have done their part.
+    /// Work that the current call must still wait for, because a collective is waiting for other ranks.
     pub stalled: Option<Clock>,
 
     pub calls: BTreeMap<&'static str, u64>,
     pub received: VecDeque<Received>,
     pub failure: Option<Failure>,
     pub failed: Option<&'static str>,
-    /// What was still live when its context ended.
+    /// The kinds of the objects that were still live when their context was destroyed.
     abandoned: Vec<&'static str>,
 }
 
@@ -190,6 +197,7 @@ impl Driver {
         }
     }
 
+    /// Fails with the sticky error, if there is one.
     pub fn healthy(&self) -> Result {
         self.sticky.map_or(Ok(()), fail)
     }
@@ -201,7 +209,7 @@ impl Driver {
         }
     }
 
-    /// The device of a live context.
+    /// Returns the device of a live context.
     pub fn context(&self, context: Handle) -> Result<usize> {
         let Some(device) = (0..self.devices.len()).find(|&device| context_of(device) == context) else {
             violation!(INVALID_CONTEXT, "{context:#x} is no context");
@@ -214,7 +222,7 @@ impl Driver {
         Ok(device)
     }
 
-    /// The device of this thread's context.
+    /// Returns the device of this thread's current context.
     pub fn current(&self) -> Result<usize> {
         require!(CURRENT.get() != 0, INVALID_CONTEXT, "this thread has no current context");
         self.context(CURRENT.get())
@@ -228,7 +236,7 @@ impl Driver {
         self.received.push_back(received);
     }
 
-    /// Ends a context after its work, and with it all that it owns.
+    /// Runs a context's remaining work, and then destroys it with everything that it owns.
     pub fn end_context(&mut self, device: usize) -> Result {
         self.complete_device(device);
         self.streams.retain(|_, stream| stream.device != device);
@@ -254,7 +262,7 @@ impl Driver {
         Ok(())
     }
 
-    /// The kind of everything that the caller made and has not destroyed.
+    /// Returns the kind of each object that the caller has created and not destroyed.
     pub fn live(&self) -> Vec<&'static str> {
         let contexts = self.devices.iter().flat_map(|device| std::iter::repeat_n("context", device.retains));
         let mut live: Vec<_> = contexts.chain(self.abandoned.iter().copied()).collect();

@@ -1,4 +1,5 @@
-//! The way into the driver: one lock, counts, injected failures and violations.
+//! What every entry point goes through: the driver's lock, call counts, injected failures and the log of
+//! violations.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
@@ -9,22 +10,22 @@ use crate::Pose;
 use crate::driver::{CURRENT, Driver};
 use crate::status::{self, Code, Refusal, Result, fail, require, violation};
 
-/// What must hold before an entry point's own code runs.
+/// An entry point's precondition. Each includes those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Needs {
     Nothing,
     /// `cuInit` has succeeded.
     Init,
-    /// And there has been no sticky error.
+    /// There has been no sticky error.
     Health,
-    /// And this thread has a live context.
+    /// This thread has a live current context.
     Context,
-    /// As `Context`, for a call that only queues work, and that [`Pose::Idle`] skips.
+    /// The call only queues or waits for work, so [`Pose::Idle`] skips it.
     Work,
 }
 
-/// Defines entry points. The first parameter, which C does not pass, is the locked driver; in place of a type
-/// it has the entry point's [`Needs`].
+/// Defines C entry points. The first parameter, which C does not pass, names the locked driver, and its
+/// "type" is the entry point's [`Needs`].
 macro_rules! exports {
     ($(fn $name:ident($driver:tt: $needs:ident $(, $param:ident: $type:ty)* $(,)?) $body:block)*) => {
         $(
@@ -44,13 +45,15 @@ macro_rules! exports {
 pub(crate) use exports;
 
 static DRIVER: Mutex<Option<Driver>> = Mutex::new(None);
-/// Apart from the driver, which is locked while a host function runs.
+/// The violations so far. They have a lock of their own, since the driver's is held while a host function
+/// runs.
 static VIOLATIONS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 static IDLE: AtomicBool = AtomicBool::new(false);
-/// A test holds this copy, and will ask for its violations.
+/// Whether a test controls this copy through `StandIn`, and so will ask for its violations.
 static STEERED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
+    /// Whether this thread is inside an entry point, so that a call from a host function can be refused.
     static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -62,12 +65,13 @@ pub fn is_idle() -> bool {
     IDLE.load(Ordering::Relaxed)
 }
 
-/// Names this thread among those alive. Unlike `thread::current`, it works while a thread is being torn down.
+/// Returns an id that is unique among live threads. Unlike `thread::current`, this works while a thread is
+/// exiting.
 pub fn thread() -> usize {
     INSIDE.with(|inside| std::ptr::from_ref(inside).addr())
 }
 
-/// Starts over as another machine.
+/// Replaces the driver with a fresh one for the machine `pose`, under a test's control.
 pub fn pose_as(pose: Pose) {
     STEERED.store(true, Ordering::Relaxed);
     CURRENT.set(0);
@@ -75,6 +79,7 @@ pub fn pose_as(pose: Pose) {
     *lock(&DRIVER) = Some(Driver::new(pose));
 }
 
+/// Runs `action` on the locked driver, which is created on first use.
 pub fn with_driver<T>(action: impl FnOnce(&mut Driver) -> T) -> T {
     static AUDIT: Once = Once::new();
     // SAFETY: the library is never unloaded, so the handler stays valid.
@@ -90,6 +95,7 @@ pub fn with_driver<T>(action: impl FnOnce(&mut Driver) -> T) -> T {
     }))
 }
 
+/// Runs an entry point: counts the call, applies any injected failure, checks `needs`, and runs `body`.
 pub fn enter(name: &'static str, needs: Needs, body: impl FnOnce(&mut Driver) -> Result) -> Code {
     if needs == Needs::Work && is_idle() {
         return 0;
@@ -97,7 +103,8 @@ pub fn enter(name: &'static str, needs: Needs, body: impl FnOnce(&mut Driver) ->
     perform(name, |driver| admit(driver, name, needs).and_then(|()| body(driver)))
 }
 
-/// As [`enter`], but the call is not counted, and cannot be made to fail.
+/// Runs `body` on the locked driver, and logs any violation. Unlike [`enter`], it does not count the call or
+/// inject failures.
 pub fn perform(name: &'static str, body: impl FnOnce(&mut Driver) -> Result) -> Code {
     if INSIDE.replace(true) {
         violate(name, "a host function may not call CUDA");
@@ -108,7 +115,7 @@ pub fn perform(name: &'static str, body: impl FnOnce(&mut Driver) -> Result) -> 
         (outcome, driver.stalled.take())
     };
     let (mut outcome, mut stalled) = with_driver(|driver| conclude(body(driver), driver));
-    // A wait for a collective goes on without the lock, which the other ranks need.
+    // Waiting for a collective must not hold the lock, which other ranks in this process need.
     while let Some(clock) = stalled {
         std::thread::sleep(crate::nccl::POLL);
         (outcome, stalled) = with_driver(|driver| conclude(outcome.and(driver.await_clock(&clock)), driver));
@@ -121,6 +128,7 @@ pub fn perform(name: &'static str, body: impl FnOnce(&mut Driver) -> Result) -> 
     code
 }
 
+/// Counts a call, and fails if a failure is injected or its precondition does not hold.
 fn admit(driver: &mut Driver, name: &'static str, needs: Needs) -> Result {
     *driver.calls.entry(name).or_default() += 1;
     if let Some(failure) =
@@ -149,8 +157,8 @@ fn admit(driver: &mut Driver, name: &'static str, needs: Needs) -> Result {
     Ok(())
 }
 
-/// Fails the process for violations that no test has claimed, and for leaks. A program may exit with everything
-/// still live, so it counts as leaking only if it has released every context.
+/// The exit handler, which fails the process for leaks and for violations that no test has taken. A program
+/// may exit with everything still live, so it counts as leaking only if it has released every context.
 extern "C" fn audit() {
     let mut faults = take_violations();
     if let Some(driver) = DRIVER.try_lock().ok().as_deref().and_then(Option::as_ref) {
@@ -173,6 +181,7 @@ extern "C" fn audit() {
     }
 }
 
+/// Logs a violation, and prints it unless a test controls the driver.
 pub fn violate(call: &str, why: &str) {
     if !STEERED.load(Ordering::Relaxed) {
         eprintln!("stand-in driver: violation in {call}: {why}");
@@ -184,7 +193,7 @@ pub fn take_violations() -> Vec<String> {
     std::mem::take(&mut lock(&VIOLATIONS))
 }
 
-/// A parameter through which a result is stored. Only C makes one, so it is null or valid during the call.
+/// An output parameter. Only C callers create one, so it is null or valid for the duration of the call.
 #[repr(transparent)]
 pub struct Out<T>(*mut T);
 
@@ -193,7 +202,7 @@ impl<T> Out<T> {
         self.set_at(0, value)
     }
 
-    /// For a parameter that C says has room for more than `index` values.
+    /// Writes element `index` of an array that the C API requires to be long enough.
     pub fn set_at(&self, index: usize, value: T) -> Result {
         require!(!self.0.is_null(), INVALID_VALUE, "the pointer for a result is null");
         // SAFETY: by the type's invariant.
@@ -201,22 +210,23 @@ impl<T> Out<T> {
         Ok(())
     }
 
+    /// Writes the value, unless the pointer is null.
     pub fn set_if_wanted(&self, value: T) -> Result {
         if self.0.is_null() { Ok(()) } else { self.set(value) }
     }
 
-    /// For a `void*` whose type another parameter gives.
+    /// Casts a `void*` whose type another parameter gives.
     pub fn cast<U>(self) -> Out<U> {
         Out(self.0.cast())
     }
 
-    /// For a parameter that is read before it is written.
+    /// Returns the pointer as an input, for an in-out parameter.
     pub fn input(&self) -> In<T> {
         In(self.0)
     }
 }
 
-/// A parameter that points to an input. Only C makes one, so it is null or valid during the call.
+/// A pointer to an input. Only C callers create one, so it is null or valid for the duration of the call.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct In<T>(*const T);
@@ -230,14 +240,14 @@ impl<T: Copy> In<T> {
         self.at(0)
     }
 
-    /// For a parameter that C says holds more than `index` values.
+    /// Reads element `index` of an array that the C API requires to be long enough.
     pub fn at(self, index: usize) -> Result<T> {
         require!(!self.is_null(), INVALID_VALUE, "the pointer to an input is null");
         // SAFETY: by the type's invariant.
         Ok(unsafe { self.0.add(index).read_unaligned() })
     }
 
-    /// The first `len` values of a parameter that C says holds as many.
+    /// Reads the first `len` elements of an array that the C API requires to be long enough.
     pub fn to_vec(self, len: usize) -> Result<Vec<T>> {
         require!(len == 0 || !self.is_null(), INVALID_VALUE, "the pointer to an input is null");
         require!(self.0.is_aligned(), INVALID_VALUE, "the pointer to an input is not aligned");
@@ -245,7 +255,7 @@ impl<T: Copy> In<T> {
         Ok(if len == 0 { Vec::new() } else { unsafe { std::slice::from_raw_parts(self.0, len) }.to_vec() })
     }
 
-    /// For a `void*` whose type another parameter gives.
+    /// Casts a `void*` whose type another parameter gives.
     pub fn cast<U>(self) -> In<U> {
         In(self.0.cast())
     }

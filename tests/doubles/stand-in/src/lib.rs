@@ -1,15 +1,16 @@
-//! A test-only `libcuda` over Pitchstone's simulator, so that the code which will face a GPU runs without
-//! one.
+//! A test double of `libcuda` over Pitchstone's simulator, so that code which calls the CUDA driver can be
+//! tested with no GPU.
 //!
-//! It is as unhelpful as CUDA's documents allow. Work stays queued until something waits for it. A call that
-//! those documents forbid, or leave undefined, is a *violation*: it is refused, printed and remembered,
-//! and a process that ends with one unclaimed exits with status 70, even if the caller dropped the error.
+//! It gives only the guarantees that CUDA's documentation does. Work stays queued until something waits for
+//! it. A call that the documentation forbids or leaves undefined is a *violation*: it is refused, printed and
+//! logged. A process that ends with a violation in the log exits with status 70, even if the caller ignored
+//! the error.
 //!
-//! Point `PITCHSTONE_DRIVER` at the shared library and choose a [`Pose`] with `PITCHSTONE_STAND_IN`; or let a
-//! test load a copy of its own with [`StandIn`], to steer it and ask what it saw. `docs/development.md` lists
-//! the checks.
+//! Point `PITCHSTONE_DRIVER` at the shared library, and choose the machine that it emulates, its [`Pose`],
+//! with `PITCHSTONE_STAND_IN`. Or load a private copy in a test with [`StandIn`], to inject failures and ask
+//! what it saw. `docs/stand-in-driver.md` lists the checks.
 //!
-//! The same library has the entry points of NCCL, so `PITCHSTONE_NCCL` may name it too.
+//! The same library has NCCL's entry points, so `PITCHSTONE_NCCL` may name it too.
 
 #![cfg(target_os = "linux")]
 

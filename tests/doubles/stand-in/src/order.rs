@@ -1,10 +1,20 @@
-//! Streams, and what is ordered before what.
+//! Streams, and the happens-before order among their work.
 //!
 //! # Model
-//! A stream numbers its entries from 1. A [`Clock`] says how far each stream must have got, so an event is a
-//! copy of its stream's clock, and waiting for it joins the two. Ordering is checked on the clocks as a call
-//! is made, and so does not depend on a lucky schedule. Work runs only when the host waits, and then only
-//! what the wait covers.
+//!
+//! A stream numbers its entries from 1. A [`Clock`] is a vector clock that says how far each stream must have
+//! got. Recording an event copies its stream's clock, and waiting for the event joins that into the waiting
+//! stream's:
+//!
+//! ```text
+//! p = alloc on A       A's clock is {A: 1}, and p's lifetime begins there
+//! record e on A        e is {A: 2}
+//! B waits for e        B's clock is {A: 2, B: 1}
+//! kernel(p) on B       allowed, since B's clock covers {A: 1}; without the wait, a violation
+//! ```
+//!
+//! Ordering is checked on the clocks when a call is made, so it does not depend on the schedule. Work runs
+//! only when the host waits, and then only the work that the wait covers.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,9 +23,11 @@ use crate::entry;
 use crate::status::{Result, require, violation};
 use crate::work::{Step, Work};
 
-/// A real GPU makes progress unasked. Here that happens only to a queue this long.
+/// A real GPU makes progress without being waited for. Here a queue does so only when it grows longer than
+/// this.
 const LONGEST_QUEUE: usize = 2048;
 
+/// A vector clock: for each stream, the number of its last entry that is covered.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(BTreeMap<Handle, u64>);
 
@@ -40,10 +52,10 @@ impl Clock {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flavour {
     NonBlocking,
-    /// Ordered with its device's legacy stream.
+    /// Implicitly ordered with its device's legacy default stream.
     Blocking,
     Legacy,
-    /// The blocking default stream of this thread.
+    /// The per-thread default stream of this thread, which is a blocking stream.
     PerThread(usize),
 }
 
@@ -56,19 +68,20 @@ pub struct Stream {
     pub device: usize,
     pub flavour: Flavour,
     pub destroyed: bool,
-    /// The capture that it is part of.
+    /// The capture that the stream is part of.
     pub capture: Option<Handle>,
     /// The last entry that copied to or from pageable memory, until the host waits for it.
     pub pageable: Option<u64>,
-    /// Whether a query has already found it unfinished.
+    /// Whether the stream has been queried since its last entry was queued.
     pub polled: bool,
-    /// Whether it has had work of NCCL's, and so makes progress unasked.
+    /// Whether the stream has had NCCL work, and so also runs in the background.
     pub is_shared: bool,
-    /// What its next entry comes after.
+    /// Everything that the stream's next entry is ordered after.
     clock: Clock,
     queue: VecDeque<Entry>,
+    /// The number of entries that have run.
     done: u64,
-    /// When it last got an entry, as a number that only grows.
+    /// When the stream last got an entry, as a number that only grows.
     touched: u64,
 }
 
@@ -90,7 +103,7 @@ impl Stream {
         }
     }
 
-    /// The number of its last entry.
+    /// Returns the number of the last entry queued.
     pub fn last(&self) -> u64 {
         self.done + self.queue.len() as u64
     }
@@ -100,10 +113,12 @@ impl Stream {
     }
 }
 
-/// When an allocation, an array or a module may be used, and when it has been.
+/// The stream-ordered lifetime of an allocation, an array or a module.
 pub struct Lifetime {
     pub what: &'static str,
+    /// The point that every use must be ordered after.
     pub born: Clock,
+    /// The last use on each stream, which the end of the lifetime must be ordered after.
     uses: Clock,
 }
 
@@ -114,7 +129,8 @@ impl Driver {
         handle
     }
 
-    /// Ends a lifetime now, or when `stream` gets to its present end.
+    /// Ends a lifetime, either now or at the current end of `stream`. It is a violation if that is not
+    /// ordered after the object's creation and all its uses.
     pub fn end_lifetime(&mut self, handle: Handle, stream: Option<Handle>) -> Result {
         let Lifetime { what, born, uses } = &self.lifetimes[&handle];
         let now = stream.map_or_else(Clock::default, |stream| self.streams[&stream].clock.clone());
@@ -126,7 +142,7 @@ impl Driver {
         Ok(())
     }
 
-    /// The stream that a `CUstream` names, which may be a default one.
+    /// Resolves a `CUstream` to a key of `streams`, creating a default stream on first use.
     pub fn stream(&mut self, handle: Handle) -> Result<Handle> {
         let flavour = match handle {
             0 | 1 => Flavour::Legacy,
@@ -145,12 +161,13 @@ impl Driver {
         self.streams.get_mut(&stream).expect("a stream is kept while its handle or its work lives")
     }
 
-    /// Everything that `stream` has been given so far.
+    /// Returns a clock that covers the entries queued on `stream` so far.
     pub fn end_of(&self, stream: Handle) -> Clock {
         Clock::at(stream, self.streams[&stream].last())
     }
 
-    /// As [`end_of`](Self::end_of), with all that this comes after.
+    /// Returns a clock that covers the entries queued on `stream`, and everything that they are ordered
+    /// after.
     pub fn clock_of(&self, stream: Handle) -> Clock {
         self.streams[&stream].clock.clone()
     }
@@ -159,7 +176,7 @@ impl Driver {
         self.streams.get(&stream).is_some_and(|stream| stream.done < entry)
     }
 
-    /// Whether all of `earlier` is done, or comes before `now`.
+    /// Returns whether all the work in `earlier` has already run, or is ordered before `now`.
     pub fn covers(&self, now: &Clock, earlier: &Clock) -> bool {
         let missed =
             |(&stream, &entry): (&Handle, &u64)| now.get(stream) < entry && self.is_pending(stream, entry);
@@ -190,7 +207,7 @@ impl Driver {
         self.push(stream, Entry::Wait(clock.clone()));
     }
 
-    /// Adds the order that the legacy stream and the blocking ones have among themselves.
+    /// Adds the implicit synchronisation between the legacy default stream and the blocking streams.
     pub fn order_implicitly(&mut self, stream: Handle) -> Result {
         let Stream { device, flavour, .. } = self.streams[&stream];
         if flavour == Flavour::NonBlocking {
@@ -231,6 +248,7 @@ impl Driver {
         Ok(())
     }
 
+    /// Checks that everything that `step` uses is live, and that `stream` is ordered after its creation.
     pub fn check_uses(&self, stream: Handle, step: &Step) -> Result {
         for handle in &step.uses {
             let Some(Lifetime { what, born, .. }) = self.lifetimes.get(handle) else {
@@ -246,14 +264,16 @@ impl Driver {
         Ok(())
     }
 
-    /// Runs what `clock` covers, and nothing else. If a collective holds that up, the present call waits for it.
+    /// Runs the work that `clock` covers, and no other. If a collective blocks it, the current entry point
+    /// waits before returning.
     pub fn complete(&mut self, clock: &Clock) {
         if !self.try_complete(clock) {
             self.stalled.get_or_insert_default().join(clock);
         }
     }
 
-    /// Runs what `clock` covers, until a collective has to wait for other ranks. Gives whether all has run.
+    /// Runs the work that `clock` covers, until a collective must wait for other ranks. Returns whether all
+    /// of it has run.
     pub fn try_complete(&mut self, clock: &Clock) -> bool {
         for (&handle, &entry) in &clock.0 {
             while self.is_pending(handle, entry) {
@@ -278,7 +298,7 @@ impl Driver {
         true
     }
 
-    /// What the host does when it synchronises with `clock`.
+    /// Synchronises the host with `clock`: runs its work, trims the pools, and returns any sticky error.
     pub fn await_clock(&mut self, clock: &Clock) -> Result {
         self.complete(clock);
         for (handle, &entry) in &clock.0 {
@@ -290,7 +310,8 @@ impl Driver {
         self.healthy()
     }
 
-    /// Runs all of a device's work, the stream that was used last going first, so that a missing wait shows.
+    /// Runs all of a device's work, and returns a clock that covers it. The most recently used stream goes
+    /// first, so that a missing wait gives wrong results.
     pub fn complete_device(&mut self, device: usize) -> Clock {
         let streams = self.streams.iter().filter(|(_, stream)| stream.device == device);
         let mut ends: Vec<_> =

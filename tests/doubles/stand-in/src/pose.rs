@@ -1,54 +1,61 @@
-//! The machines that the stand-in can pose as.
+//! The machines that the stand-in can emulate.
 
 use pitchstone_codegen::toolchain::{Environment, Error};
 
 use crate::status::{self, Code};
 
-/// A machine. Unless it says otherwise, it has CUDA 13.0 and one GPU, which is nearest to its one NUMA node.
+/// The machine that the stand-in emulates: a driver's version, its GPUs, and their quirks.
+///
+/// Unless a variant says otherwise, the machine has CUDA 13.0, one GPU and one NUMA node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pose {
     /// The default.
     Cuda13,
-    /// GPU 0 is nearest to node 1, and GPU 1 to node 0, so that mixing up the two numbers shows.
+    /// Two GPUs. GPU 0 is nearest to NUMA node 1 and GPU 1 to node 0, so that mixing up the two numbers
+    /// shows.
     TwoGpus,
-    /// As `TwoGpus`, but GPU 1 lacks concurrent managed access.
+    /// The machine of `TwoGpus`, where GPU 1 lacks concurrent managed access.
     MixedGpus,
-    /// Eight GPUs, for ranks.
+    /// Eight GPUs, for tests of collectives.
     EightGpus,
-    /// No managed pools, and no host pools.
+    /// CUDA 12.4, which has no managed pools and no host pools.
     Cuda12_4,
-    /// Nor can advice name a NUMA node.
+    /// CUDA 12.0, which also lacks advice and prefetches that name a NUMA node.
     Cuda12_0,
-    /// As `Cuda12_4`, and like a real driver of CUDA 12 it refuses what CUDA 13 compiled. The other poses of CUDA 12
-    /// load that, so that one compiler serves all tests.
+    /// CUDA 12.4, which like a real driver of CUDA 12 refuses code that CUDA 13 compiled. The other CUDA 12
+    /// machines load such code, so that one compiler serves all tests.
     Cuda12Only,
     /// A GPU of compute capability 7.0, which CUDA 13's compilers have dropped.
     Volta,
     /// A GPU of compute capability 6.1, on CUDA 12.4.
     Pascal,
-    /// The GPU shares the host's memory, as in DGX Spark. The page cache counts as used, so next to nothing is free.
+    /// A GPU that shares the host's memory, as in DGX Spark. The page cache counts as used, so almost nothing
+    /// is reported free.
     Integrated,
     /// Every prefetch and all advice fail with `NOT_SUPPORTED`.
     NoHints,
     /// Making a managed pool fails with `NOT_SUPPORTED`, though every attribute says that it will work.
     NoManagedPools,
-    /// A pool reserves much address space, and there is none, as under `ulimit -v`: making one gives `OUT_OF_MEMORY`.
+    /// Creating a pool fails with `OUT_OF_MEMORY`, as under `ulimit -v`, since a pool reserves much address
+    /// space.
     NoAddressSpace,
-    /// As in a container without NUMA calls: a pinned pool on a node is made, and refuses every allocation.
+    /// A container that forbids NUMA calls: a pinned pool on a node can be created, but refuses every
+    /// allocation.
     Container,
-    /// As on Windows, WSL and Jetson Orin. The host faults if it touches managed memory while a kernel is queued.
+    /// No concurrent managed access, as on Windows, WSL and Jetson Orin. The host faults if it touches
+    /// managed memory while a kernel is queued.
     NoConcurrentAccess,
     /// The GPU has no managed memory at all.
     NoManagedMemory,
     /// The GPU has no memory pools.
     NoPools,
-    /// The GPU's nearest node is -1.
+    /// The GPU reports its nearest NUMA node as -1.
     NoNuma,
     /// A driver that sees no GPU.
     NoDevice,
-    /// The toolkit's stub.
+    /// The toolkit's stub library, in which every call fails.
     Stub,
-    /// The library and the kernel module differ.
+    /// The versions of the library and the kernel module differ.
     Mismatch,
     /// Calls that would queue work return at once and do nothing, so that a caller's own cost can be
     /// measured.
@@ -115,7 +122,7 @@ impl Pose {
         NEWER.into_iter().filter(move |&(_, since)| since > self.version()).map(|(name, _)| name)
     }
 
-    /// What `cuInit` fails with.
+    /// Returns the error that `cuInit` fails with, if any.
     pub(crate) fn init_error(self) -> Option<Code> {
         match self {
             Pose::NoDevice => Some(status::NO_DEVICE),
@@ -133,7 +140,7 @@ impl Pose {
         }
     }
 
-    /// A system without NUMA still takes 0 as a node.
+    /// Returns whether a NUMA node exists. Even a system without NUMA accepts node 0.
     pub(crate) fn has_node(self, node: i32) -> bool {
         (0..self.devices() as i32).contains(&node)
     }

@@ -1,4 +1,4 @@
-//! `CUresult`, and the two ways in which a call fails.
+//! `CUresult`, and the two ways in which a call fails: with an ordinary error, or with a violation.
 
 use std::ffi::CStr;
 
@@ -79,7 +79,7 @@ pub fn name(code: Code) -> Option<&'static CStr> {
     CStr::from_bytes_with_nul(name.as_bytes()).ok()
 }
 
-/// Whether nothing works after this error.
+/// Returns whether an error is sticky: it corrupts the context, and later calls return it too.
 pub fn is_sticky(code: Code) -> bool {
     matches!(code, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
 }
@@ -94,11 +94,12 @@ pub struct Refusal {
 
 pub type Result<T = ()> = std::result::Result<T, Refusal>;
 
+/// Returns an ordinary error, which is not a violation.
 pub fn fail<T>(code: Code) -> Result<T> {
     Err(Refusal { code, violation: None })
 }
 
-/// Returns a violation.
+/// Returns from the enclosing function with a violation.
 macro_rules! violation {
     ($code:ident, $($why:tt)*) => {
         return Err($crate::status::Refusal {
@@ -108,7 +109,7 @@ macro_rules! violation {
     };
 }
 
-/// Returns a violation unless the condition holds.
+/// Returns from the enclosing function with a violation, unless the condition holds.
 macro_rules! require {
     ($condition:expr, $code:ident, $($why:tt)*) => {
         if !$condition {

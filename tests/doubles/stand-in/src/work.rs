@@ -1,4 +1,4 @@
-//! What streams queue, and running it on the simulator.
+//! The work that streams queue, and how it runs on the simulator.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -12,19 +12,20 @@ use crate::status;
 /// One end of a copy.
 #[derive(Clone)]
 pub enum End {
-    /// Memory that the driver knows.
+    /// An address in an allocation that the driver knows.
     Known(u64),
-    /// The host's ordinary memory.
+    /// An address in the host's ordinary, pageable memory.
     Pageable(u64),
-    /// Pageable rows, packed, as they were when the copy was asked for.
+    /// A packed copy of pageable rows, taken when the copy was requested.
     Staged(Arc<[u8]>),
 }
 
-/// A copy of rows, of which there is often one.
+/// A two-dimensional copy. A linear copy has one row.
 #[derive(Clone)]
 pub struct Transfer {
-    /// Each with its pitch.
+    /// The destination and its pitch.
     pub to: (End, u64),
+    /// The source and its pitch.
     pub from: (End, u64),
     pub width: u64,
     pub rows: u64,
@@ -43,22 +44,24 @@ pub enum Work {
     Fill {
         address: u64,
         pattern: Vec<u8>,
-        /// In each row.
+        /// The number of patterns in each row.
         count: u64,
         rows: u64,
         pitch: u64,
     },
-    /// A pool's allocation becomes usable. What the host wrote there too early is lost.
+    /// The point at which a pool's allocation becomes usable. It poisons the start, so a host write that came
+    /// too early is lost.
     Allocate {
         address: u64,
         bytes: u64,
     },
     Free(u64),
+    /// Sets an event's timestamp.
     Stamp(Arc<OnceLock<Instant>>),
     HostFunction(unsafe extern "C" fn(usize), usize),
-    /// It has run by the time that it leaves its queue.
+    /// A batch of collectives. `Driver::advance` runs it while it is still at the head of its queue.
     Nccl(Arc<Batch>),
-    /// A prefetch, say, which changes no value.
+    /// Work that changes no data, such as a prefetch.
     Hint,
 }
 
@@ -75,8 +78,11 @@ impl From<Work> for Step {
     }
 }
 
+/// Borrows the host's pageable memory.
+///
 /// # Safety
-/// The caller of the driver must have lent these bytes for a copy that has not finished.
+///
+/// The driver's caller must have lent these bytes for a copy that has not finished.
 pub unsafe fn pageable<'a>(address: u64, bytes: u64) -> &'a mut [u8] {
     // SAFETY: by the function's contract.
     unsafe {
@@ -88,7 +94,7 @@ pub unsafe fn pageable<'a>(address: u64, bytes: u64) -> &'a mut [u8] {
 }
 
 impl Driver {
-    /// After a sticky error nothing runs.
+    /// Runs one piece of work, unless there is a sticky error. A failure becomes the sticky error.
     pub fn run(&mut self, work: Work) {
         if self.sticky.is_some() {
             return;
@@ -119,11 +125,12 @@ impl Driver {
             Work::Fill { address, pattern, count, rows, pitch } => {
                 (0..rows).try_for_each(|row| self.memory.fill(address + row * pitch, &pattern, count))?
             }
-            // The start is enough to show the mistake, and touches few pages.
+            // Poisoning only the start is enough to expose the mistake, and touches few pages.
             Work::Allocate { address, bytes } => self.memory.poison(address, bytes.min(4096))?,
             Work::Free(address) => self.release(address)?,
             Work::Stamp(time) => _ = time.set(Instant::now()),
-            // SAFETY: the caller of `cuLaunchHostFunc` vouched for both.
+            // SAFETY: the caller of `cuLaunchHostFunc` guarantees that the function can be called with this
+            // data.
             Work::HostFunction(function, data) => unsafe { function(data) },
             Work::Nccl(_) | Work::Hint => {}
         }

@@ -27,7 +27,7 @@ struct ReverseRest {
     }
 };
 
-// CUB leaves the rest in reverse order, so a second call turns them round.
+// CUB writes the rejected elements in reverse order, so a second call reverses them.
 UNARY(partition, u32, u32) {
     cudaError_t error = cub::DevicePartition::If(temp, bytes, a, x, count, n, Odd{}, stream);
     return error || !temp ? error : cub::DeviceFor::Bulk(n / 2, ReverseRest{x, count, n}, stream);

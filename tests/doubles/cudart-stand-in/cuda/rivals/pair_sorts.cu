@@ -10,7 +10,8 @@ struct Number {
     __device__ void operator()(int i) const { out[i] = i; }
 };
 
-// Sorts the indices by the keys. It gives the sorted keys and indices, which lie in `temp` unless `indices` is given.
+// Sorts the indices by their keys, and sets `keys` and `indices` to the results. Both lie in `temp`, unless
+// the caller supplies `indices`.
 template <bool DESCENDING>
 cudaError_t sort_indices(void* temp, size_t& bytes, const u32* a, u32*& keys, u64*& indices, int n, cudaStream_t stream) {
     size_t each = (size_t(n) * sizeof(u64) + 255) / 256 * 256, rest = temp ? bytes - 3 * each : 0;
@@ -35,7 +36,7 @@ UNARY(argsort, u32, u64) {
     return sort_indices<false>(temp, bytes, a, keys, x, n, stream);
 }
 
-// This version of CUB cannot select the greatest 1,000, so it sorts all.
+// This version of CUB has no top-k, so this sorts everything and copies the first 1,000.
 RIVAL(top_k, u32, void, u32, u64) {
     u32* keys = nullptr;
     u64* indices = nullptr;

@@ -1,5 +1,7 @@
-// The rivals of Pitchstone's algorithms, behind one signature. With no `temp`, each only says how many bytes of it
-// are needed. CUB is unmodified. It takes long to compile, so each file here is built by itself, when it is first needed.
+// The baselines that Pitchstone's algorithms are compared with, behind one signature. If `temp` is null, a
+// baseline only reports how many bytes of temporary storage it needs.
+//
+// CUB is unmodified. It is slow to compile, so each file here is built by itself, when it is first needed.
 #pragma once
 #include <cuda_runtime.h>
 
@@ -10,7 +12,8 @@ struct Arrays {
     int lens[2];
 };
 
-// Defines a rival with the inputs `a` and `b`, of `n` and `m` elements, and the outputs `x`, `y` and `count`.
+// Defines a baseline with the inputs `a` and `b`, of `n` and `m` elements, and the outputs `x`, `y` and
+// `count`.
 #define RIVAL(name, A, B, X, Y)                                                                                     \
     static cudaError_t name(void*, size_t&, const A*, const B*, X*, Y*, size_t*, int, int, cudaStream_t);            \
     extern "C" cudaError_t run_##name(void* temp, size_t& bytes, const Arrays& arrays, cudaStream_t stream) {        \
@@ -20,7 +23,7 @@ struct Arrays {
     static cudaError_t name(void* temp, size_t& bytes, const A* a, const B* b, X* x, Y* y, size_t* count, int n, int m, \
                             cudaStream_t stream)
 
-// A rival from one array to another.
+// Defines a baseline with one input and one output.
 #define UNARY(name, In, Out) RIVAL(name, In, void, Out, void)
 
 using u8 = unsigned char;

@@ -13,5 +13,5 @@ SORT(sort_f64, double)
 
 UNARY(sort_descending, u32, u32) { return cub::DeviceRadixSort::SortKeysDescending(temp, bytes, a, x, n, 0, 32, stream); }
 
-// Pairs of `u32` by their first, which is the low half of a `u64`.
+// Sorts pairs of `u32` by their first element, which is the low half of a `u64`.
 UNARY(sort_by_key, u64, u64) { return cub::DeviceRadixSort::SortKeys(temp, bytes, a, x, n, 0, 32, stream); }

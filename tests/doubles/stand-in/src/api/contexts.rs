@@ -1,4 +1,4 @@
-//! Contexts. There are only the primary ones.
+//! Entry points for contexts. The stand-in has only primary contexts.
 
 use crate::driver::{CURRENT, Driver, Handle, context_of};
 use crate::entry::{self, Needs, Out, exports};
@@ -12,8 +12,8 @@ fn release(driver: &mut Driver, ordinal: i32) -> Result {
     if *retains == 0 { driver.end_context(device) } else { Ok(()) }
 }
 
-/// Outside `exports!`, since callers ask before every launch, and an idle driver must answer without its
-/// lock.
+/// Defined outside `exports!`, since callers ask before every launch, and under `Pose::Idle` the answer must
+/// not cost a lock.
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetCurrent(out: Out<Handle>) -> Code {
     if entry::is_idle() && out.set(CURRENT.get()).is_ok() {
@@ -41,6 +41,7 @@ exports!(
     fn cuDevicePrimaryCtxReset_v2(_: Init, ordinal: i32) {
         violation!(NOT_PERMITTED, "resetting device {ordinal} would destroy other libraries' resources")
     }
+/// This exists because cudarc links to it.
 
     // cudarc links to it.
     fn cuCtxDestroy_v2(_: Init, context: Handle) {

@@ -1,4 +1,4 @@
-//! Copies and fills.
+//! Entry points for copies and fills (`cuMemcpy*` and `cuMemset*`).
 
 use crate::allocation::Kind;
 use crate::driver::{Driver, Handle};
@@ -6,7 +6,7 @@ use crate::entry::{In, exports};
 use crate::status::{Result, require, violation};
 use crate::work::{End, Step, Transfer, Work, pageable};
 
-/// What a call says that one end of a copy is.
+/// The kind of memory that a call declares one end of a copy to be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Side {
     Host,
@@ -22,7 +22,7 @@ struct Rows {
     pitch: u64,
 }
 
-/// One half of `CUDA_MEMCPY2D`.
+/// The source or the destination half of `CUDA_MEMCPY2D`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Place {
@@ -45,10 +45,13 @@ pub(super) struct Copy2d {
     pub height: u64,
 }
 
+/// Returns the bytes from the start of the first row to the end of the last.
 fn extent(rows: Rows, width: u64, height: u64) -> u64 {
     rows.pitch.saturating_mul(height - 1).saturating_add(width)
 }
 
+/// Classifies one end of a copy, and returns it with its pitch. A known allocation's lifetime is added to
+/// `uses`.
 fn resolve(driver: &mut Driver, rows: Rows, bytes: u64, uses: &mut Vec<Handle>) -> Result<(End, u64)> {
     // The simulator's device addresses start where the host's end.
     let host_address = (1..1 << 48).contains(&rows.address);
@@ -62,7 +65,7 @@ fn resolve(driver: &mut Driver, rows: Rows, bytes: u64, uses: &mut Vec<Handle>) 
     Ok((End::Known(rows.address), rows.pitch))
 }
 
-/// With no stream, it is one of the calls without `Async` in their name.
+/// Queues a copy. `stream` is `None` for the synchronous calls, which have no `Async` in their names.
 fn copy_rows(
     driver: &mut Driver,
     to: Rows,
@@ -144,7 +147,7 @@ fn copy_2d(driver: &mut Driver, copy: Copy2d, stream: Option<Handle>) -> Result 
     copy_rows(driver, to, from, width, height, stream)
 }
 
-/// Even without `Async`, a fill does not block the host.
+/// Queues a fill of one row. Even the calls without `Async` do not block the host.
 fn fill(driver: &mut Driver, address: u64, pattern: &[u8], count: u64, stream: Handle) -> Result {
     fill_rows(driver, address, pattern, count, (1, 0), stream)
 }
@@ -170,7 +173,7 @@ fn fill_rows(
 }
 
 impl Driver {
-    /// The lifetime of a range that `stream`'s device is to touch.
+    /// Checks that the device of `stream` can access a range, and returns the lifetime of its allocation.
     pub fn reached(&mut self, stream: Handle, address: u64, bytes: u64) -> Result<Handle> {
         let device = self.streams[&stream].device;
         let allocation = self.range(address, bytes)?;

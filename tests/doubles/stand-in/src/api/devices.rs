@@ -1,4 +1,4 @@
-//! Starting the driver, and asking about it and its devices.
+//! Entry points that initialise the driver, and that query it and its devices.
 
 use std::ffi::c_char;
 
@@ -9,7 +9,7 @@ use crate::entry::{Out, exports};
 use crate::status::{self, Code, Result, fail, require, violation};
 
 fn attribute(pose: Pose, device: usize, attribute: u32) -> Result<i32> {
-    // Attributes are numbered in the order of their arrival.
+    // Attributes are numbered in the order in which CUDA added them.
     let newest = match pose.version() {
         ..12020 => 129,
         12020..13000 => 134,
@@ -46,8 +46,8 @@ fn attribute(pose: Pose, device: usize, attribute: u32) -> Result<i32> {
         134 => return Ok(pose.nearest_node(device)),
         // Mapped host memory, concurrent kernels, unified addressing and registering.
         19 | 31 | 41 | 91 | 99 => 1,
-        // A watchdog, the compute mode, pageable access and cooperative launches. Clocks and
-        // buses have no value either: a simulator has no speed.
+        // The watchdog, the compute mode, pageable access and cooperative launches are all off. Clock rates
+        // and bus widths are zero too, since the simulator has no speed.
         13 | 17 | 20 | 36 | 37 | 88 | 95 | 100 => 0,
         _ => violation!(NOT_SUPPORTED, "the stand-in has no value for device attribute {attribute}"),
     };
@@ -60,20 +60,21 @@ fn describe(code: Code, out: Out<*const c_char>) -> Code {
     if name.is_some() && stored.is_ok() { 0 } else { status::INVALID_VALUE }
 }
 
-/// This and the next are outside `exports!`: they describe a failure, so they are not counted, and never made
-/// to fail.
+/// Defined outside `exports!`, since it only describes a failure: it is not counted, and cannot be made to
+/// fail.
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorName(code: Code, out: Out<*const c_char>) -> Code {
     describe(code, out)
 }
 
+/// Returns the same text as `cuGetErrorName`.
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorString(code: Code, out: Out<*const c_char>) -> Code {
     describe(code, out)
 }
 
-/// NVIDIA's own libraries ask for their private entry points with this, and NVRTC does so without looking whether it is
-/// there. The stand-in has none.
+/// NVIDIA's own libraries get their private entry points from this, and NVRTC calls it without checking that
+/// it exists. The stand-in has no such entry points.
 #[unsafe(no_mangle)]
 extern "C" fn cuGetExportTable(_table: usize, _id: usize) -> Code {
     status::NOT_SUPPORTED

@@ -1,4 +1,4 @@
-//! Events.
+//! Entry points for events.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -13,15 +13,17 @@ use crate::work::Work;
 #[derive(Clone, Default)]
 pub struct Event {
     timed: bool,
-    /// What it was last recorded after: queued work, or if `capture` is set, recorded steps.
+    /// The work that the event was last recorded after: queued work, or captured steps if `capture` is set.
     clock: Clock,
     capture: Option<Handle>,
-    /// `None` until it is recorded, and empty until its stream gets there.
+    /// The event's timestamp. It is `None` until the event is recorded, and empty until its stream reaches
+    /// it.
     time: Option<Arc<OnceLock<Instant>>>,
+    /// Whether the event has been queried since it was recorded.
     polled: bool,
 }
 
-/// An event that the host is about to wait for or ask about.
+/// Returns an event that the host is about to wait for or query, after checking that no capture forbids that.
 fn observed(driver: &mut Driver, event: Handle) -> Result<Event> {
     let event = driver.events.get(event)?.clone();
     if let Some(capture) = event.capture {
@@ -32,7 +34,7 @@ fn observed(driver: &mut Driver, event: Handle) -> Result<Event> {
     Ok(event)
 }
 
-/// The time is the simulator's own, on this host. It says nothing about a GPU.
+/// Implements `cuEventElapsedTime`. The time is the host's wall-clock time, and says nothing about a GPU.
 fn elapsed(driver: &mut Driver, out: Out<f32>, start: Handle, end: Handle) -> Result {
     require!(
         driver.events.owner(start)? == driver.events.owner(end)?,

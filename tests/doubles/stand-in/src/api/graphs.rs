@@ -1,4 +1,4 @@
-//! Graphs, which come only from capture.
+//! Entry points for graphs, which the stand-in can create only by stream capture.
 
 use crate::capture::{GLOBAL, RELAXED};
 use crate::driver::Handle;
@@ -9,7 +9,7 @@ use crate::work::Step;
 
 pub struct Executable {
     steps: Vec<Step>,
-    /// The end of its last launch, which the next comes after.
+    /// The end of the graph's last launch. The next launch is ordered after it.
     last: Clock,
 }
 
@@ -69,7 +69,7 @@ exports!(
         driver.graphs.remove(graph).map(drop)
     }
 
-    // A launch that is in flight goes on.
+    // A launch that is in flight still completes.
     fn cuGraphExecDestroy(driver: Context, executable: Handle) {
         driver.executables.remove(executable).map(drop)
     }

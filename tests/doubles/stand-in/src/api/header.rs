@@ -1,4 +1,5 @@
-//! Has a C++ compiler hold the entry points, the structures and the error codes to NVIDIA's own `cuda.h`.
+//! Checks the entry points, structures and error codes against NVIDIA's `cuda.h`, by compiling
+//! `static_assert`s.
 
 use std::fmt::Write;
 use std::mem::offset_of;

@@ -1,4 +1,4 @@
-//! Modules, their functions, and launches.
+//! Entry points for modules, functions and kernel launches.
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;
@@ -14,7 +14,7 @@ use crate::image;
 use crate::status::{self, Result, fail, require, violation};
 use crate::work::{Kernel, Step, Work};
 
-/// What a kernel that came as PTX alone is taken to use, since nothing here allocates registers.
+/// The register count assumed for a kernel that came as PTX alone, since the stand-in has no `ptxas`.
 const ASSUMED_REGISTERS: u32 = 32;
 
 pub struct Module {
@@ -29,7 +29,7 @@ pub struct Function {
     code: simulator::Function,
     registers: u32,
     max_dynamic_shared: u32,
-    /// Its module's.
+    /// The lifetime of the function's module.
     lifetime: Handle,
 }
 
@@ -47,7 +47,8 @@ impl Function {
         (1..=self.code.max_threads()).rev().find(fits).unwrap_or(0)
     }
 
-    /// The driver takes the number and the sizes of the parameters from the image, not from the caller.
+    /// Collects a launch's parameter bytes from `kernelParams` or `extra`. As in a real driver, the number
+    /// and sizes of the parameters come from the image, not from the caller.
     fn gather(&self, pointers: In<In<u8>>, extra: In<In<u8>>) -> Result<Vec<u8>> {
         const BUFFER_POINTER: usize = 1;
         const BUFFER_SIZE: usize = 2;
@@ -128,7 +129,7 @@ exports!(
         load(driver, out, &image::fetch(image)?)
     }
 
-    // The options steer a compiler that the stand-in does not have.
+    // The options configure a JIT compiler, which the stand-in does not have.
     fn cuModuleLoadDataEx(
         driver: Context,
         out: Out<Handle>,

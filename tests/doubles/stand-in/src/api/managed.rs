@@ -1,4 +1,5 @@
-//! Advice and prefetching. Neither changes a value, so they are checked and recorded.
+//! Entry points for advice and prefetches on managed memory. Neither changes any data, so they are only
+//! checked and recorded.
 
 use super::{DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT, Location};
 use crate::allocation::{Allocation, Kind, Origin};
@@ -10,7 +11,7 @@ use crate::{Pose, Received};
 
 const ANYWHERE: &[u32] = &[DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT];
 
-/// What the entry points before CUDA 12.2 mean by a device's number.
+/// Converts the device number that the entry points before CUDA 12.2 take to a location. -1 means the host.
 fn numbered(device: i32) -> Location {
     if device == -1 { Location { kind: HOST, id: 0 } } else { Location { kind: DEVICE, id: device } }
 }
@@ -33,7 +34,7 @@ fn advise(driver: &mut Driver, address: u64, bytes: u64, advice: u32, location: 
     driver.record(Received::Advice { advice, location: location.pair(), bytes });
     require!((1..=6).contains(&advice), INVALID_VALUE, "{advice} is no advice");
     let is_pooled = matches!(managed(driver, address, bytes)?.origin, Origin::Pool(_));
-    // Even advice that has no use for its location has it checked.
+    // The location is checked even for advice that does not use it.
     let device =
         location.check(driver, if advice >= SET_ACCESSED_BY { &[DEVICE, HOST] } else { ANYWHERE })?;
     require_concurrent(

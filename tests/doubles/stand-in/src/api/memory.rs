@@ -1,4 +1,4 @@
-//! Memory that is allocated outside any stream, and questions about pointers.
+//! Entry points for memory that is not stream-ordered, and for pointer attributes.
 
 use pitchstone_simulator::device::MEMORY_BYTES;
 
@@ -12,7 +12,8 @@ fn allocate(driver: &mut Driver, out: Out<u64>, bytes: u64, kind: Kind, origin: 
     out.set(driver.allocate(bytes, kind, origin)?)
 }
 
-/// None of the calls that free promises to wait for the memory's users.
+/// Frees an allocation whose origin satisfies `frees`. CUDA does not promise that any free call waits for
+/// work that uses the memory, so the host must already have waited.
 pub(super) fn free(driver: &mut Driver, address: u64, frees: fn(Origin) -> bool) -> Result {
     driver.forbid_during_capture()?;
     let allocation = driver.whole(address)?;
@@ -93,7 +94,7 @@ exports!(
             3 => out.set(address),
             4 if device.is_some() => fail(status::INVALID_VALUE),
             4 => out.set(address),
-            // Managed memory from a pool may not say that it is.
+            // CUDA does not promise that managed memory from a pool reports itself as managed.
             8 => out
                 .cast::<u32>()
                 .set((allocation.kind == Kind::Managed && allocation.origin == Origin::Plain).into()),

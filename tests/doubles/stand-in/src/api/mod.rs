@@ -1,4 +1,4 @@
-//! The entry points, by subject. Each has the name and the parameters that `cuda.h` gives it.
+//! The driver's entry points, by subject. Each has the name and the parameters that `cuda.h` gives it.
 
 mod contexts;
 mod copies;
@@ -39,7 +39,8 @@ const HOST_NUMA: u32 = 3;
 const HOST_NUMA_CURRENT: u32 = 4;
 
 impl Location {
-    /// Checks that it has one of the `allowed` types and exists, and gives its device if it is one.
+    /// Checks that the location exists and has one of the `allowed` types. Returns its device, if it names
+    /// one.
     fn check(self, driver: &Driver, allowed: &[u32]) -> Result<Option<usize>> {
         let Location { kind, id } = self;
         require!(allowed.contains(&kind), INVALID_VALUE, "location type {kind} is not one of {allowed:?}");

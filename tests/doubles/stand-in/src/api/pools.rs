@@ -1,7 +1,7 @@
-//! Memory pools, and allocation in stream order.
+//! Entry points for memory pools and stream-ordered allocation.
 //!
-//! A pool here only keeps the accounts. Each allocation is fresh memory, so that a use after free always
-//! shows.
+//! A pool here only counts bytes, and reuses no memory. Each allocation gets a fresh address, so that a use
+//! after free is always detected.
 
 use super::{DEVICE, HOST, HOST_NUMA, Location, NOWHERE};
 use crate::allocation::{Kind, Origin, Reach};
@@ -15,9 +15,10 @@ use crate::{Pose, Received};
 const PINNED: u32 = 1;
 const MANAGED: u32 = 2;
 
-/// A pool grows and shrinks by this much.
+/// The unit in which a pool grows and shrinks.
 const GRANULE: u64 = 2 << 20;
-/// Once this much waits to be freed, the stream that frees runs, as a GPU would have.
+/// Once this many bytes are waiting to be freed, the freeing stream is run, as a GPU would have run it by
+/// then.
 const MOST_DOOMED: u64 = 256 << 20;
 
 /// `CUmemPoolProps`.
@@ -98,7 +99,7 @@ impl Pool {
         })
     }
 
-    /// Gives up what it does not use, but keeps `bytes` if it has as much.
+    /// Releases unused memory, down to a reservation of `bytes`.
     pub fn shrink_to(&mut self, bytes: u64) {
         self.reserved = bytes.max(self.used).min(self.reserved).next_multiple_of(GRANULE);
     }
@@ -114,7 +115,7 @@ impl Driver {
         }
     }
 
-    /// What every synchronisation does to the pools.
+    /// Trims each pool to its release threshold, as every synchronisation does.
     pub fn release_above_thresholds(&mut self) {
         self.pools.values_mut().for_each(|pool| pool.shrink_to(pool.threshold));
     }
@@ -267,7 +268,8 @@ exports!(
 
     fn cuMemPoolTrimTo(driver: Health, pool: Handle, keep: u64) {
         driver.forbid_during_capture()?;
-        // A free that the host has not seen finish may count as live, so here it does.
+        // CUDA may count an allocation as live until the host has seen its free complete, so the stand-in
+        // does.
         let unseen = driver.allocations.values().filter(|it| it.doomed && it.origin == Origin::Pool(pool));
         let unseen: u64 = unseen.map(|allocation| allocation.bytes).sum();
         let pool = driver.pools.get(pool)?;

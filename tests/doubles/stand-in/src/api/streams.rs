@@ -1,4 +1,4 @@
-//! Streams.
+//! Entry points for streams.
 
 use crate::driver::{Driver, Handle};
 use crate::entry::{Out, exports};
@@ -17,7 +17,8 @@ fn create(driver: &mut Driver, out: Out<Handle>, flags: u32) -> Result {
     out.set(handle)
 }
 
-/// The stream that the host is about to wait for or ask about.
+/// Resolves a stream that the host is about to wait for or query, after checking that no capture forbids
+/// that.
 fn observed(driver: &mut Driver, handle: Handle) -> Result<Handle> {
     let stream = driver.stream(handle)?;
     driver.forbid_capture_of(stream)?;
@@ -26,7 +27,8 @@ fn observed(driver: &mut Driver, handle: Handle) -> Result<Handle> {
     Ok(stream)
 }
 
-/// Unfinished work is reported once. Asking again finishes it, so that a loop which polls comes to an end.
+/// Implements a query of a stream or an event. The first query of unfinished work returns `NOT_READY`. The
+/// second runs the work, so that a polling loop ends.
 pub(super) fn query(driver: &mut Driver, clock: &Clock, asked_before: bool) -> Result {
     if asked_before && driver.try_complete(clock) || driver.covers(&Clock::default(), clock) {
         driver.await_clock(clock)
@@ -44,7 +46,7 @@ exports!(
         create(driver, out, flags)
     }
 
-    // It does not wait: the stream lives on until its work has run.
+    // This does not wait. The stream lives on until its work has run.
     fn cuStreamDestroy_v2(driver: Context, stream: Handle) {
         driver.stream_handles.get(stream)?;
         driver.forbid_capture_of(stream)?;

@@ -1,4 +1,4 @@
-//! Arrays, and the texture and surface objects over them.
+//! Entry points for CUDA arrays, and for texture and surface objects.
 
 use pitchstone_simulator::device::*;
 use pitchstone_simulator::{AddressMode, Filter, Format, Image, Texture};
@@ -27,12 +27,12 @@ pub(super) struct Shape {
     pub flags: u32,
 }
 
-/// `CUDA_RESOURCE_DESC`. The fields of its union overlay each other as these do.
+/// `CUDA_RESOURCE_DESC`, with the members of its union flattened into the fields that they overlay.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Resource {
     pub kind: u32,
-    /// An array, or an address.
+    /// An array's handle, or a device address.
     pub handle: u64,
     pub format: u32,
     pub channels: u32,
@@ -56,7 +56,7 @@ pub(super) struct Sampling {
     pub reserved: [u32; 12],
 }
 
-/// An image whose address and pitch are still to be set.
+/// Validates a texel format and a size, and returns an image whose address and pitch are still to be set.
 fn image(format: u32, channels: u32, width: u64, height: u64) -> Result<Image> {
     let format = match format {
         0x01 => Format::U8,
@@ -131,7 +131,7 @@ fn texture(image: Image, sampling: Sampling, linear_memory: bool) -> Result<Text
     let modes = [AddressMode::Wrap, AddressMode::Clamp, AddressMode::Mirror, AddressMode::Border];
     Ok(Texture {
         image,
-        // Linear memory ignores both kinds of mode, and reads zeros outside.
+        // Linear memory ignores the address and filter modes, and reads zeros out of bounds.
         address_modes: [0, 1].map(|axis| {
             if linear_memory { AddressMode::Border } else { modes[address_modes[axis] as usize] }
         }),

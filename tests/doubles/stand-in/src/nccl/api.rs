@@ -23,7 +23,7 @@ pub struct Config {
     pub blocking: i32,
 }
 
-/// A call's buffers, count and type, and its communicator and stream.
+/// An operation's arguments: `((send buffer, receive buffer), count, data type, communicator, stream)`.
 type Arguments = ((u64, u64), u64, u32, Handle, Handle);
 
 fn reduction(op: u32) -> Result<&'static str> {
@@ -39,6 +39,7 @@ fn rank(driver: &mut Driver, communicator: Handle, rank: i32) -> Result<usize> {
     Ok(rank as usize)
 }
 
+/// Validates an operation's type, stream and buffers, and adds it to this thread's group.
 fn operation(
     driver: &mut Driver,
     kind: Kind,
@@ -50,7 +51,8 @@ fn operation(
         (*device, mailbox.rank as u64, mailbox.size as u64, count.saturating_mul(ty.0));
     let stream = driver.stream(stream)?;
     require!(driver.streams[&stream].device == device, NCCL_INVALID_USAGE, "the stream is of another device");
-    // The sizes of the two buffers, and how far the first lies past the second if the call is in place.
+    // The sizes of the send and receive buffers, and the offset from the second to the first in an in-place
+    // call.
     let (read, written, in_place) = match kind {
         Kind::AllReduce(_) => (part, part, 0),
         Kind::ReduceScatter(_) => (part.saturating_mul(size), part, rank.wrapping_mul(part).wrapping_neg()),
@@ -183,7 +185,7 @@ exports!(
     }
 );
 
-// The next three have their effect even when they are made to fail, as NCCL's do when they fail.
+// The next three entry points take effect even when a failure is injected, as NCCL's do when they fail.
 
 #[unsafe(no_mangle)]
 extern "C" fn ncclGroupEnd() -> Code {
@@ -231,7 +233,7 @@ extern "C" fn ncclCommDestroy(handle: Handle) -> Code {
     }))
 }
 
-/// It ends the communicator's work at once, but returns only when no graph has any.
+/// Cancels the communicator's work at once, but returns only when no graph holds any of it.
 #[unsafe(no_mangle)]
 extern "C" fn ncclCommAbort(handle: Handle) -> Code {
     let (injected, mut captured) = (entry::enter("ncclCommAbort", Needs::Nothing, |_| Ok(())), None);

@@ -1,4 +1,7 @@
-//! Running the operations of one group, when their stream gets to them.
+//! Runs the operations of one NCCL group, when their stream reaches them.
+//!
+//! Each rank writes its part of an operation to a file. It then reads the other ranks' files once they have
+//! appeared, and computes its own result on the host.
 
 use std::sync::Arc;
 
@@ -41,27 +44,30 @@ pub struct Operation {
     pub kind: Kind,
     pub count: u64,
     pub ty: (u64, &'static str),
-    /// Each is an address and a size, which is zero if it has no such buffer.
+    /// The send buffer's address and size. The size is zero if there is none.
     pub from: (u64, u64),
+    /// The receive buffer's address and size. The size is zero if there is none.
     pub to: (u64, u64),
 }
 
+/// The operations of one group on one communicator, which are queued as one piece of work.
 pub struct Batch {
     pub communicator: Handle,
     pub operations: Vec<Operation>,
-    /// Set if it was captured.
+    /// If the batch was captured into a graph, a clone of
+    /// [`Communicator::captured`](super::Communicator::captured).
     pub graph: Option<Arc<()>>,
 }
 
-/// The batch that a communicator has begun.
+/// The progress of the batch that a communicator has started.
 pub struct Running {
     stream: Handle,
-    /// The operations that have not ended, each with the name of its files.
+    /// The index of each unfinished operation, with the name of its files.
     open: Vec<(usize, String)>,
 }
 
 impl Batch {
-    /// What the ranks must agree on. It starts each file.
+    /// Describes an operation in one line, on which all ranks must agree. Each file starts with this line.
     fn terms(&self, Operation { kind, count, ty, .. }: &Operation) -> String {
         let kind = if matches!(kind, Kind::Send { .. } | Kind::Recv { .. }) {
             "a message".into()
@@ -73,12 +79,13 @@ impl Batch {
 }
 
 impl Driver {
-    /// Takes the batch at the head of `stream` as far as the other ranks allow, and gives whether it has ended.
+    /// Runs the batch at the head of `stream` as far as the other ranks allow, and returns whether it has
+    /// finished.
     pub fn advance(&mut self, batch: &Batch, stream: Handle) -> bool {
         self.set_guard(false);
         self.try_advance(batch, stream).unwrap_or_else(|refusal| {
             refusal.violation.iter().for_each(|why| entry::violate("NCCL's work", why));
-            // It hangs until it is aborted.
+            // The batch then hangs until the communicator is aborted.
             self.nccl
                 .communicators
                 .find(batch.communicator)
@@ -129,7 +136,7 @@ impl Driver {
     }
 }
 
-/// Writes this rank's part of an operation, and gives the name of its files.
+/// Writes this rank's part of an operation, and returns the name of the operation's files.
 fn post(mailbox: &mut Mailbox, kind: Kind, contents: &[u8]) -> Result<String> {
     let rank = mailbox.rank;
     match kind {
@@ -137,7 +144,7 @@ fn post(mailbox: &mut Mailbox, kind: Kind, contents: &[u8]) -> Result<String> {
             let name = mailbox.next(format!("send {rank} to {peer}"));
             mailbox.write(&name, contents).map(|()| name)
         }
-        // A rank counts its sends and its receives apart, even those to itself.
+        // A rank numbers its sends and its receives separately, even those to itself.
         Kind::Recv { peer } => Ok(mailbox.next(format!("recv {peer} to {rank}")).replacen("recv", "send", 1)),
         _ => {
             let name = mailbox.next("all".into());
@@ -146,7 +153,7 @@ fn post(mailbox: &mut Mailbox, kind: Kind, contents: &[u8]) -> Result<String> {
     }
 }
 
-/// The result of an operation, once the other ranks have done their part.
+/// Returns an operation's result, or `None` until the other ranks have done their part.
 fn collect(mailbox: &Mailbox, operation: &Operation, name: &str, terms: &str) -> Result<Option<Vec<u8>>> {
     let files = match operation.kind {
         Kind::Send { .. } => return Ok((!mailbox.has(name)).then(Vec::new)),
@@ -174,7 +181,8 @@ fn collect(mailbox: &Mailbox, operation: &Operation, name: &str, terms: &str) ->
     }))
 }
 
-/// As in a ring, the rank at which the reduction starts depends on the element.
+/// Reduces the ranks' buffers element by element. As in a ring algorithm, the rank at which the reduction
+/// starts depends on the element.
 fn reduce(parts: &[&[u8]], (size, ty): (u64, &str), reduction: &str) -> Vec<u8> {
     let size = size as usize;
     let element = |index: usize| {
@@ -192,7 +200,7 @@ fn reduce(parts: &[&[u8]], (size, ty): (u64, &str), reduction: &str) -> Vec<u8> 
     (0..parts[0].len() / size).flat_map(element).collect()
 }
 
-/// Combines the bits of two numbers.
+/// Applies a reduction to the bits of two numbers of the given type.
 fn combine(a: u64, b: u64, (size, ty): (usize, &str), reduction: &str) -> u64 {
     type Conversions = (fn(u64) -> f64, fn(f64) -> u64);
     let which = REDUCTIONS.iter().position(|name| *name == reduction).unwrap_or(0);

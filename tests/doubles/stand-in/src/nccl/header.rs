@@ -1,4 +1,5 @@
-//! Has a C++ compiler hold the entry points, the structures and the constants to NVIDIA's own `nccl.h`.
+//! Checks the entry points, structures and constants against NVIDIA's `nccl.h`, by compiling
+//! `static_assert`s.
 
 use std::fmt::Write;
 use std::mem::offset_of;

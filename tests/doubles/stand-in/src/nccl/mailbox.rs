@@ -1,4 +1,5 @@
-//! The files through which the ranks of one communicator talk. An id is the path of their folder.
+//! The files through which the ranks of one communicator exchange data. An `ncclUniqueId` holds the path of
+//! their folder.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -30,11 +31,12 @@ impl Id {
     }
 }
 
+/// One rank's access to its communicator's folder.
 pub struct Mailbox {
     folder: PathBuf,
     pub rank: usize,
     pub size: usize,
-    /// How many files each series of names has had.
+    /// How many names each series has given out.
     counts: BTreeMap<String, u64>,
 }
 
@@ -47,14 +49,14 @@ impl Mailbox {
         Ok(Mailbox { folder, rank, size, counts: BTreeMap::new() })
     }
 
-    /// The next name of a series.
+    /// Returns the next name in a numbered series. Ranks that make the same calls get the same names.
     pub fn next(&mut self, series: String) -> String {
         let count = self.counts.entry(series.clone()).or_default();
         *count += 1;
         format!("{series}.{count}")
     }
 
-    /// A file appears whole or not at all.
+    /// Writes a file atomically, so that no other rank sees part of it.
     pub fn write(&self, name: &str, contents: &[u8]) -> Result {
         let draft = self.folder.join(format!("draft.{}", self.rank));
         let written = fs::write(&draft, contents).and_then(|()| fs::rename(draft, self.folder.join(name)));
@@ -71,7 +73,7 @@ impl Mailbox {
         fs::remove_file(self.folder.join(name)).ok().map(|()| contents)
     }
 
-    /// The file that each rank has written under this name, once all have.
+    /// Reads the file that each rank has shared under `name`, or returns `None` until all have.
     pub fn gather(&self, name: &str) -> Option<Vec<Vec<u8>>> {
         let names = (0..self.size).map(|rank| format!("{name}.{rank}"));
         names
@@ -80,6 +82,7 @@ impl Mailbox {
             .then(|| names.map(|name| fs::read(self.folder.join(name)).ok()).collect())?
     }
 
+    /// Writes this rank's file under `name`, for [`Mailbox::gather`].
     pub fn share(&self, name: &str, contents: &[u8]) -> Result {
         self.write(&format!("{name}.{}", self.rank), contents)
     }
@@ -95,7 +98,8 @@ impl Mailbox {
         self.share("joined", &[device, self.size].map(usize::to_le_bytes).concat())
     }
 
-    /// All processes are taken to be on one host, so no two may have a device of the same number.
+    /// Returns whether every rank has joined, and fails if they are inconsistent. All processes are assumed
+    /// to be on one host, so no two ranks may have the same device number.
     pub fn have_all_joined(&self) -> std::result::Result<bool, String> {
         let Some(mut all) = self.gather("joined") else { return Ok(false) };
         all.sort();

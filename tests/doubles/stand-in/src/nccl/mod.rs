@@ -1,9 +1,9 @@
-//! A test-only NCCL, whose work goes on the stand-in's streams.
+//! A test double of NCCL, whose work goes on the stand-in driver's streams.
 //!
-//! It has only communicators that do not block. A group is put on its stream by the second poll after `ncclGroupEnd`, and a
-//! batch at the head of a stream holds that up until the other ranks have got as far. They may be threads or processes,
-//! since they exchange files. As with the real one, nothing tells that a rank has died, and an abort ends the work that is
-//! queued without writing its results.
+//! It has only non-blocking communicators. A group's operations reach their stream at the second poll after
+//! `ncclGroupEnd`. They then block the stream until the other ranks have reached theirs. Ranks exchange
+//! files, so they may be threads or processes. As with the real NCCL, nothing signals that a rank has died,
+//! and an abort cancels queued work without writing its results.
 
 mod api;
 mod batch;
@@ -28,12 +28,13 @@ use crate::work::{Step, Work};
 /// How often a wait looks for the other ranks' files.
 pub const POLL: Duration = Duration::from_micros(500);
 
-/// How often streams with NCCL's work run unasked, since another rank may be waiting for them.
+/// How often streams that have had NCCL work are run in the background, since another rank may be waiting for
+/// them.
 const UNASKED: Duration = Duration::from_millis(40);
 
 pub struct Nccl {
     communicators: Table<Communicator>,
-    /// By thread.
+    /// Each thread's open group.
     groups: BTreeMap<usize, Group>,
     /// For each device, the communicator of its last batch, and the end of that batch.
     last: BTreeMap<usize, (Handle, Clock)>,
@@ -51,24 +52,25 @@ impl Nccl {
     }
 }
 
+/// The calls between `ncclGroupStart` and `ncclGroupEnd`.
 #[derive(Default)]
 struct Group {
     depth: usize,
-    /// Each with its communicator.
+    /// Each request, with its communicator.
     requests: Vec<(Handle, Request)>,
 }
 
 enum Request {
     Join,
     Finalize,
-    /// With its stream, and the lifetimes of its buffers.
+    /// An operation, with its stream and the lifetimes of its buffers.
     Operation(Operation, Handle, Vec<Handle>),
 }
 
 enum State {
     Joining,
     Ready,
-    /// A batch is on its way to this stream.
+    /// A batch is waiting for the polls that will put it on `stream`.
     Launching {
         stream: Handle,
         step: Step,
@@ -86,12 +88,13 @@ struct Communicator {
     mailbox: Mailbox,
     state: State,
     running: Option<Running>,
-    /// Each batch that was captured holds a clone.
+    /// Each batch that was captured into a graph holds a clone, so the reference count tells whether any
+    /// graph is left.
     captured: Arc<()>,
 }
 
 impl Driver {
-    /// A communicator that this thread may use now.
+    /// Returns a live communicator that no other thread has in an open group.
     fn communicator(&mut self, handle: Handle) -> Result<&mut Communicator> {
         let others = self.nccl.groups.iter().filter(|(thread, _)| **thread != entry::thread());
         let is_shared = others.flat_map(|(_, group)| &group.requests).any(|(used, _)| *used == handle);
@@ -102,7 +105,7 @@ impl Driver {
         }
     }
 
-    /// A communicator that can take a call.
+    /// Returns a communicator that has no call in progress.
     fn ready(&mut self, handle: Handle) -> Result<&mut Communicator> {
         let communicator = self.communicator(handle)?;
         match communicator.state {
@@ -113,7 +116,7 @@ impl Driver {
         }
     }
 
-    /// Adds a request to this thread's group, or with none starts it.
+    /// Adds a request to this thread's open group, or starts it at once if there is none.
     fn request(&mut self, communicator: Handle, request: Request) -> Result {
         match self.nccl.groups.get_mut(&entry::thread()) {
             Some(group) => {
@@ -165,7 +168,7 @@ impl Driver {
         if is_empty { Ok(()) } else { fail(status::NCCL_IN_PROGRESS) }
     }
 
-    /// Does what NCCL would have done in the background, and gives the communicator's state.
+    /// Advances a communicator as NCCL would in the background, and returns its status.
     fn poll(&mut self, handle: Handle) -> Result<Code> {
         let communicator = self.communicator(handle)?;
         communicator.state = match std::mem::replace(&mut communicator.state, State::Ready) {
@@ -191,6 +194,8 @@ impl Driver {
         })
     }
 
+    /// Queues a batch, after checking that it is ordered after the last batch of any other communicator on
+    /// its device.
     fn launch(&mut self, communicator: Handle, stream: Handle, step: Step) -> Result {
         let Some(device) = self.streams.get(&stream).map(|stream| stream.device) else {
             violation!(NCCL_INVALID_USAGE, "the stream was destroyed while a call on it was in progress");
@@ -213,7 +218,7 @@ impl Driver {
     }
 }
 
-/// Runs the streams that have had NCCL's work, now and then, for as long as a communicator lives.
+/// Periodically runs the streams that have had NCCL work, for as long as `communicator` lives.
 fn run_unasked(communicator: Handle) {
     let mut is_live = true;
     while is_live {
