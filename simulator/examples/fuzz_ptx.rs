@@ -15,7 +15,7 @@ use pitchstone_simulator::{
 use rand::prelude::*;
 
 /// A case that takes longer than this counts as a hang.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Concatenates files of the front end, whose string literals supply the fuzzer's dictionary of PTX words.
 macro_rules! sources {
@@ -164,7 +164,7 @@ fn kernels(ptx: &str) -> Vec<String> {
 fn watch(cases: mpsc::Receiver<Option<Vec<u8>>>) {
     let mut current = Vec::new();
     loop {
-        match cases.recv_timeout(PATIENCE) {
+        match cases.recv_timeout(TIMEOUT) {
             Ok(Some(case)) => current = case,
             Ok(None) => return,
             Err(why) => {

@@ -28,7 +28,7 @@ pub const MAX_GRID_DIM: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 pub const REGISTERS_PER_MULTIPROCESSOR: u32 = 65536;
 /// Shared memory that a block gets without opting in.
 pub const SHARED_BYTES_PER_BLOCK: u32 = 48 << 10;
-/// Shared memory that a block can opt in to. [`launch`](crate::launch) allows this much.
+/// Shared memory that a block can opt in to. [`launch`](crate::launch()) allows this much.
 pub const SHARED_BYTES_PER_BLOCK_OPT_IN: u32 = 227 << 10;
 /// Shared memory of a multiprocessor.
 pub const SHARED_BYTES_PER_MULTIPROCESSOR: u32 = 228 << 10;

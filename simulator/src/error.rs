@@ -67,13 +67,6 @@ pub enum FaultKind {
     Collision,
 }
 
-impl FaultKind {
-    /// Returns whether only the sanitizer detects this fault. A GPU would continue, with unspecified values.
-    pub fn is_sanitizer_report(self) -> bool {
-        matches!(self, Self::Race | Self::Uninitialized | Self::Hole | Self::Collision)
-    }
-}
-
 impl fmt::Display for FaultKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

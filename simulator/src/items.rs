@@ -56,8 +56,12 @@ impl ItemCheck {
         if shared_bytes > device::SHARED_BYTES_PER_BLOCK_OPT_IN.into() {
             return Ok(None);
         }
-        let options =
-            LaunchOptions { trial: true, count: false, fault_record: Some(FAULT_RECORD), ..options.clone() };
+        let options = LaunchOptions {
+            dry_run: true,
+            count: false,
+            fault_record: Some(FAULT_RECORD),
+            ..options.clone()
+        };
         let grid = Grid { dynamic_shared_bytes: shared_bytes as u32, ..grid };
         match launch(memory, &self.function, grid, &self.function.pack(&words)?, &options) {
             Err(Error::Fault(fault)) => Ok((fault.kind == FaultKind::Race).then_some(fault)),

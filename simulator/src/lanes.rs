@@ -21,7 +21,7 @@ pub fn each(mut mask: Mask) -> impl Iterator<Item = usize> {
 
 /// Returns the lanes of `mask` for which `passes` is true.
 #[inline]
-pub fn those(mask: Mask, passes: impl Fn(usize) -> bool) -> Mask {
+pub fn filter_lanes(mask: Mask, passes: impl Fn(usize) -> bool) -> Mask {
     each(mask).fold(0, |all, lane| all | Mask::from(passes(lane)) << lane)
 }
 
@@ -98,7 +98,7 @@ pub struct Compute {
 impl Compute {
     /// Wraps a cheap, branch-free function. It runs on all 32 lanes, active or not, with the host's SIMD
     /// instructions.
-    pub fn wide(f: impl LaneFn) -> Compute {
+    pub fn simd(f: impl LaneFn) -> Compute {
         #[cfg(target_arch = "x86_64")]
         {
             #[target_feature(enable = "avx2,fma")]
@@ -106,7 +106,7 @@ impl Compute {
                 all_lanes(f, to, from);
             }
             if !(is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")) {
-                return Compute::active(f);
+                return Compute::scalar(f);
             }
             // SAFETY: the processor has both features, as just checked.
             Compute::new(Arc::new(move |to, from, _| unsafe { with_avx2(&f, to, from) }))
@@ -116,7 +116,7 @@ impl Compute {
     }
 
     /// Wraps any function. It runs on the active lanes only, one at a time.
-    pub fn active(f: impl LaneFn) -> Compute {
+    pub fn scalar(f: impl LaneFn) -> Compute {
         Compute::new(Arc::new(move |to, [a, b, c, d], mask| {
             each(mask).for_each(|lane| to[lane] = f([a[lane], b[lane], c[lane], d[lane]]));
         }))
@@ -133,19 +133,19 @@ impl Compute {
 
     /// Computes `if p { a } else { b }` from the operands `[p, a, b]`.
     pub fn select() -> Compute {
-        Compute::wide(|[p, a, b, _]| if p & 1 != 0 { a } else { b }).bitwise()
+        Compute::simd(|[p, a, b, _]| if p & 1 != 0 { a } else { b }).bitwise()
     }
 
     /// Zero- or sign-extends the low `bits` of the operand, and masks the result with `keep`.
     pub fn extend(bits: u32, signed: bool, keep: u64) -> Compute {
         let (low, sign) = (u64::MAX >> (64 - bits), u64::from(signed) << (bits - 1));
-        Compute::wide(move |[a, ..]| ((a & low) ^ sign).wrapping_sub(sign) & keep).bitwise()
+        Compute::simd(move |[a, ..]| ((a & low) ^ sign).wrapping_sub(sign) & keep).bitwise()
     }
 
     /// Shifts the first operand right by the second. `mask` covers the operand's type, `sign` is its sign bit
     /// (zero for a logical shift), and `count` masks the shift amount.
     pub fn shift_right(mask: u64, sign: u64, count: u64) -> Compute {
-        Compute::wide(move |[a, by, ..]| {
+        Compute::simd(move |[a, by, ..]| {
             let fill = if a & sign != 0 { mask } else { 0 };
             ((a ^ fill) & mask).unbounded_shr((by & count) as u32) ^ fill
         })

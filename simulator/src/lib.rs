@@ -1,7 +1,7 @@
 //! Pitchstone's GPU simulator, which interprets PTX or Pitchstone's own IR. Not for direct use.
 //!
 //! A [`Memory`] is one simulated device. A [`Function`] is a kernel, loaded from a [`Module`] of PTX or
-//! straight from the IR, and [`launch`] runs it to completion on the calling thread. The simulator checks
+//! straight from the IR, and [`launch()`] runs it to completion on the calling thread. The simulator checks
 //! results and counts work; it does not predict time.
 //!
 //! The source follows a kernel's path:

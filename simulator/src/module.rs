@@ -36,7 +36,7 @@ impl Module {
     }
 
     fn with_kernels(ptx: &str, wanted: impl Fn(&str) -> bool) -> Result<Module> {
-        let ptx::Loaded { kernels, variables } = ptx::load(ptx, wanted)?;
+        let ptx::LoadedModule { kernels, variables } = ptx::load(ptx, wanted)?;
         let variables: Arc<[Variable]> = variables.into();
         let function = |program| Function { program: Arc::new(program), variables: variables.clone() };
         let functions = kernels.into_iter().map(|(name, program)| (name, program.map(function))).collect();
@@ -44,11 +44,13 @@ impl Module {
     }
 
     /// Reads the PTX in an `nvcc -fatbin --no-compress` image, or PTX text with or without a final NUL.
+    #[cfg(feature = "test-hooks")]
     pub fn from_image(image: &[u8]) -> Result<Module> {
         Module::from_ptx(ptx::ptx_of(image)?)
     }
 
     /// Iterates over the kernels. One that the simulator cannot run is an `Err`.
+    #[cfg(feature = "test-hooks")]
     pub fn functions(&self) -> impl Iterator<Item = Result<Function>> {
         self.functions.iter().map(|(_, function)| function.clone())
     }
@@ -93,6 +95,7 @@ impl Function {
     }
 
     /// Loads the kernel `symbol` from PTX, without translating the module's other kernels.
+    #[cfg(feature = "test-hooks")]
     pub fn from_ptx(ptx: &str, symbol: &str) -> Result<Function> {
         Module::with_kernels(ptx, |name| name == symbol)?.function(symbol)
     }
@@ -117,7 +120,7 @@ impl Function {
         self.params().last().map_or(0, |last| last.offset + last.size)
     }
 
-    /// Packs 64-bit words into the parameter bytes that [`launch`](crate::launch) takes. Each parameter
+    /// Packs 64-bit words into the parameter bytes that [`launch`](crate::launch()) takes. Each parameter
     /// consumes as many words as it needs, and uses only the low bytes of its last one.
     pub fn pack(&self, words: &[u64]) -> Result<Vec<u8>> {
         let params = self.params();

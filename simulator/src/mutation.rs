@@ -74,7 +74,7 @@ pub fn without_barrier(
     remove(&mut mutant.body, &mut (barrier as isize));
     let function = Function::from_ir(&mutant)?;
 
-    let mut options = LaunchOptions { trial: true, ..LaunchOptions::default() };
+    let mut options = LaunchOptions { dry_run: true, ..LaunchOptions::default() };
     options.describe(kernel, words, lens);
     // A panic that follows from the race must not hide it.
     options.fault_record = None;

@@ -82,7 +82,8 @@ impl AddAssign for Counters {
     }
 }
 
-/// What one launch did. The counts are empty unless [`LaunchOptions::count`](super::LaunchOptions::count) is set.
+/// The work that one launch did. The counts are empty unless
+/// [`LaunchOptions::count`](super::LaunchOptions::count) is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
     /// The counts for the whole launch.

@@ -14,6 +14,7 @@ pub struct Grid {
     pub dynamic_shared_bytes: u32,
 }
 
+#[cfg(feature = "test-hooks")]
 impl Grid {
     /// Creates a one-dimensional grid with no dynamic shared memory.
     pub fn linear(blocks: u32, threads: u32) -> Grid {

@@ -34,7 +34,7 @@ pub struct LaunchOptions {
     pub fault_record: Option<u64>,
     /// Whether to run on private copies of the pages touched, leaving memory unchanged. A dry run may use any
     /// amount of shared memory, and its fault record need not lie in an allocation.
-    pub trial: bool,
+    pub dry_run: bool,
 }
 
 impl Default for LaunchOptions {
@@ -47,14 +47,14 @@ impl Default for LaunchOptions {
             regions: Vec::new(),
             shared: SharedArrays::default(),
             fault_record: None,
-            trial: false,
+            dry_run: false,
         }
     }
 }
 
 impl LaunchOptions {
-    /// Sets `regions` and `fault_record` for a launch of `kernel`, or of the PTX made from it. `words` has one
-    /// value for each of `kernel.params`, and `lens` one for each of `kernel.lens`.
+    /// Sets `regions` and `fault_record` for a launch of `kernel`, or of the PTX made from it. `words` has
+    /// one value for each of `kernel.params`, and `lens` one for each of `kernel.lens`.
     pub fn describe(&mut self, kernel: &ir::Kernel, words: &[u64], lens: &[u64]) {
         let params = || kernel.params.iter().zip(words);
         self.fault_record = params().find(|(param, _)| **param == ir::Param::Fault).map(|(_, word)| *word);
@@ -104,7 +104,7 @@ pub fn launch(
     }
     let shared = u64::from(function.static_shared_bytes()) + u64::from(grid.dynamic_shared_bytes);
     let most = device::SHARED_BYTES_PER_BLOCK_OPT_IN;
-    if shared > most.into() && !options.trial {
+    if shared > most.into() && !options.dry_run {
         return refuse(format!("it needs {shared} bytes of shared memory, and a block can have {most}"));
     }
     if params.len() != function.param_bytes() as usize {

@@ -4,11 +4,11 @@
 //! checks alignment and bounds, finds the host's bytes, and runs the race detector. The instruction then
 //! moves its data through the resolved [`Request`].
 
-use super::{Step, Turn};
+use super::{Executor, Step};
 
-use crate::lanes::{LANES, Mask, Row, each, first, sign_extend, those};
+use crate::lanes::{LANES, Mask, Row, each, filter_lanes, first, sign_extend};
 use crate::program::{Access, Inst, Op, Order, Reg, Space, Update, UpdateKind};
-use crate::sanitizer::Class;
+use crate::sanitizer::AccessClass;
 
 /// The accesses that the lanes of one instruction make to one state space.
 pub struct Request {
@@ -17,7 +17,7 @@ pub struct Request {
     pub space: Space,
     /// The bytes that each lane accesses: a power of two up to 16.
     pub size: usize,
-    pub class: Class,
+    pub class: AccessClass,
     pub lanes: Mask,
     pub addresses: Row,
     /// Each lane's host pointer, set by [`Executor::resolve`]. Valid until the instruction ends.
@@ -31,7 +31,14 @@ pub struct Request {
 
 impl Request {
     #[inline]
-    pub fn new(pc: usize, space: Space, size: usize, class: Class, lanes: Mask, addresses: Row) -> Request {
+    pub fn new(
+        pc: usize,
+        space: Space,
+        size: usize,
+        class: AccessClass,
+        lanes: Mask,
+        addresses: Row,
+    ) -> Request {
         let (pointers, pages) = ([std::ptr::null_mut(); LANES], [0; LANES]);
         Request { pc, space, size, class, lanes, addresses, pointers, pages, owner: None }
     }
@@ -117,16 +124,16 @@ impl Request {
     }
 }
 
-fn class(order: Order, writes: bool) -> Class {
+fn class(order: Order, writes: bool) -> AccessClass {
     match (order.strong, writes) {
-        (false, false) => Class::Read,
-        (false, true) => Class::Write,
-        (true, false) => Class::StrongRead,
-        (true, true) => Class::StrongWrite,
+        (false, false) => AccessClass::Read,
+        (false, true) => AccessClass::Write,
+        (true, false) => AccessClass::StrongRead,
+        (true, true) => AccessClass::StrongWrite,
     }
 }
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
     /// Computes the addresses of the lanes `on` from the register `base`, and checks them against the bounds
     /// of the access's buffer. The result has not been resolved.
     #[inline(always)]
@@ -175,11 +182,11 @@ impl Turn<'_, '_> {
         while rest != 0 {
             if access.space == Space::Generic {
                 let space = Space::of(request.addresses[first(rest)]);
-                request.lanes = those(rest, |lane| Space::of(request.addresses[lane]) == space);
+                request.lanes = filter_lanes(rest, |lane| Space::of(request.addresses[lane]) == space);
                 request.space = space;
                 each(request.lanes).for_each(|lane| request.addresses[lane] -= space.window());
             }
-            self.reach(&mut request)?;
+            self.resolve(&mut request)?;
             match inst.op {
                 _ if !access.metered => {}
                 Op::Atomic(..) => self.count_atomic(&request),
@@ -193,12 +200,12 @@ impl Turn<'_, '_> {
 
     /// Checks each lane's alignment and bounds, sets its host pointer, and passes the access to the race
     /// detector.
-    pub fn reach(&mut self, request: &mut Request) -> Step {
+    pub fn resolve(&mut self, request: &mut Request) -> Step {
         let (size, stride) = (request.size as u64, self.machine.local_stride());
-        let askew = |address: u64| address & (size - 1) != 0;
+        let is_misaligned = |address: u64| address & (size - 1) != 0;
         // Testing all lanes at once is quicker than picking out the active ones, and usually finds nothing.
-        if askew(request.addresses.0.iter().fold(0, |all, address| all | address))
-            && each(request.lanes).any(|lane| askew(request.addresses[lane]))
+        if is_misaligned(request.addresses.0.iter().fold(0, |all, address| all | address))
+            && each(request.lanes).any(|lane| is_misaligned(request.addresses[lane]))
         {
             return Err(self.misaligned(request));
         }
@@ -213,7 +220,7 @@ impl Turn<'_, '_> {
             _ => (std::ptr::null_mut(), 0, 0),
         };
         if request.space == Space::Global {
-            self.reach_global(request)?;
+            self.resolve_global(request)?;
         } else {
             let ends = (len as u64).saturating_sub(size - 1);
             for lane in each(request.lanes) {
@@ -233,7 +240,7 @@ impl Turn<'_, '_> {
     /// Resolves a request in global memory. The page is looked up again only when a lane leaves the previous
     /// one.
     #[inline]
-    fn reach_global(&mut self, request: &mut Request) -> Step {
+    fn resolve_global(&mut self, request: &mut Request) -> Step {
         let (mut index, mut start, mut ends, mut bytes) = (0, 0, 0, std::ptr::null_mut());
         for lane in each(request.lanes) {
             let address = request.addresses[lane];
@@ -257,23 +264,23 @@ impl Turn<'_, '_> {
 
     /// Notes that `lanes` may be spinning on another thread, so that they yield at their next backward
     /// branch.
-    pub fn waits(&mut self, pc: usize, lanes: Mask) {
+    pub fn note_wait(&mut self, pc: usize, lanes: Mask) {
         let poll = Some((pc, self.warp.thread(first(lanes))));
-        (self.warp.polled, self.warp.stall.poll, self.block.stall.poll) = (true, poll, poll);
+        (self.warp.polled, self.warp.cycles.poll, self.block.cycles.poll) = (true, poll, poll);
     }
 
     /// Treats a strong read as a possible spin-wait, unless it only checks the fault record for a panic.
     fn poll(&mut self, request: &Request) {
         if self.machine.options.fault_record != Some(request.addresses[first(request.lanes)]) {
-            self.waits(request.pc, request.lanes);
+            self.note_wait(request.pc, request.lanes);
         }
     }
 
     pub fn load(&mut self, pc: usize, inst: &Inst, access: &Access, on: Mask) -> Step {
         let (width, to) = (usize::from(access.width), &inst.dst[..access.count.into()]);
-        self.access(pc, (inst, access), false, on, |turn, request| {
+        self.access(pc, (inst, access), false, on, |executor, request| {
             for (index, reg) in to.iter().enumerate() {
-                let row = &mut turn.warp.rows[reg.index()];
+                let row = &mut executor.warp.rows[reg.index()];
                 request.gather(width, index, row);
                 if access.signed {
                     each(request.lanes)
@@ -281,14 +288,15 @@ impl Turn<'_, '_> {
                 }
             }
             if access.order.strong {
-                turn.poll(request);
+                executor.poll(request);
             }
             if !access.metered {
-                each(request.lanes).for_each(|lane| turn.block.copies.see_wait(request.addresses[lane]));
+                each(request.lanes)
+                    .for_each(|lane| executor.block.copies.on_mbarrier_wait(request.addresses[lane]));
             }
-            if turn.machine.sanitize {
-                turn.taint_loaded(request, inst.src[1], to, access.signed);
-                turn.synchronise(request, access.order, false);
+            if executor.machine.sanitize {
+                executor.taint_loaded(request, inst.src[1], to, access.signed);
+                executor.synchronise(request, access.order, false);
             }
             Ok(())
         })
@@ -297,39 +305,39 @@ impl Turn<'_, '_> {
     pub fn store(&mut self, pc: usize, inst: &Inst, access: &Access, on: Mask) -> Step {
         let from = &inst.src[2..][..access.count.into()];
         self.machine.epoch += 1;
-        self.access(pc, (inst, access), true, on, |turn, request| {
-            turn.machine.global_epoch += u64::from(request.space == Space::Global);
+        self.access(pc, (inst, access), true, on, |executor, request| {
+            executor.machine.global_epoch += u64::from(request.space == Space::Global);
             for (index, &reg) in from.iter().enumerate() {
-                request.scatter(access.width.into(), index, turn.warp.row(reg));
+                request.scatter(access.width.into(), index, executor.warp.row(reg));
             }
-            if turn.machine.sanitize {
-                turn.mark_stored(request, inst.src[1], from)?;
-                turn.synchronise(request, access.order, false);
+            if executor.machine.sanitize {
+                executor.mark_stored(request, inst.src[1], from)?;
+                executor.synchronise(request, access.order, false);
             }
             Ok(())
         })
     }
 
     pub fn atomic(&mut self, pc: usize, inst: &Inst, access: &Access, update: &Update, on: Mask) -> Step {
-        self.access(pc, (inst, access), true, on, |turn, request| {
+        self.access(pc, (inst, access), true, on, |executor, request| {
             if update.kind != UpdateKind::Arithmetic {
-                turn.poll(request);
+                executor.poll(request);
             }
             let mut olds = Row::ZERO;
             for lane in each(request.lanes) {
-                let operands = [2, 3].map(|i| turn.warp.row(inst.src[i])[lane]);
+                let operands = [2, 3].map(|i| executor.warp.row(inst.src[i])[lane]);
                 let (old, new) = request.modify(lane, |old| (update.apply)(old, operands, request.space));
                 olds[lane] = old;
                 if !access.metered {
-                    turn.block.copies.see_update(request.addresses[lane], (old ^ new) >> 63 != 0);
+                    executor.block.copies.on_mbarrier_update(request.addresses[lane], (old ^ new) >> 63 != 0);
                 }
-                turn.machine.epoch += u64::from(old != new);
-                turn.machine.global_epoch += u64::from(old != new && request.space == Space::Global);
+                executor.machine.epoch += u64::from(old != new);
+                executor.machine.global_epoch += u64::from(old != new && request.space == Space::Global);
             }
-            turn.warp.rows[inst.dst[0].index()].blend(&olds, request.lanes);
-            if turn.machine.sanitize {
-                turn.taint_updated(request, inst, update.kind)?;
-                turn.synchronise(request, access.order, true);
+            executor.warp.rows[inst.dst[0].index()].blend(&olds, request.lanes);
+            if executor.machine.sanitize {
+                executor.taint_updated(request, inst, update.kind)?;
+                executor.synchronise(request, access.order, true);
             }
             Ok(())
         })

@@ -4,8 +4,8 @@
 //! warp to arrive releases all that wait. A warp whose lanes have stopped at different barriers or
 //! collectives can never continue, and is reported as a divergent barrier.
 
-use super::warp::{Group, State, Warp};
-use super::{Block, Machine, Step};
+use super::warp::{Group, GroupState, Warp};
+use super::{BlockState, Machine, Step};
 use crate::FaultKind;
 use crate::lanes::{LANES, Mask, Row, each, first};
 use crate::program::{Barrier, Op};
@@ -13,7 +13,7 @@ use crate::sanitizer::Taint;
 
 /// The state of one of a block's 16 numbered barriers.
 #[derive(Default)]
-pub struct Gate {
+pub struct BarrierState {
     /// One bit for each warp that waits.
     waiting: u32,
     /// The number of warps that have arrived, whether or not they wait.
@@ -31,15 +31,20 @@ fn barrier_at(machine: &Machine, group: &Group) -> Option<Barrier> {
 
 /// Handles warp `index` when none of its lanes can run, because they have exited or are waiting. The warp
 /// arrives at its barrier, if any, and every barrier that is then complete is released.
-pub fn settle(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], index: usize) -> Step {
+pub fn on_warp_blocked(
+    machine: &mut Machine,
+    block: &mut BlockState,
+    warps: &mut [Warp],
+    index: usize,
+) -> Step {
     if !warps[index].groups.is_empty() {
         arrive(machine, block, &mut warps[index])?;
     }
     let live = warps.iter().filter(|warp| warp.alive != 0).count() as u32;
-    for id in 0..block.gates.len() {
-        let gate = &block.gates[id];
-        if gate.arrived != 0 && gate.arrived >= gate.expected.unwrap_or(live) {
-            open(machine, block, warps, id)?;
+    for id in 0..block.barriers.len() {
+        let state = &block.barriers[id];
+        if state.arrived != 0 && state.arrived >= state.expected.unwrap_or(live) {
+            release(machine, block, warps, id)?;
         }
     }
     Ok(())
@@ -49,13 +54,14 @@ pub fn settle(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], inde
 /// wait elsewhere, as the group `at`, or have exited.
 fn divergence(
     machine: &Machine,
-    block: &Block,
+    block: &BlockState,
     waits: (&Warp, &Group),
     other: &Warp,
     at: Option<&Group>,
 ) -> Step {
     let side = |warp: &Warp, group: &Group| {
-        let action = if group.state == State::Barrier { "waits for its block" } else { "waits for its warp" };
+        let action =
+            if group.state == GroupState::Barrier { "waits for its block" } else { "waits for its warp" };
         machine.side(block.index, warp.thread(first(group.lanes)), group.pc, action)
     };
     let mut sides = vec![side(waits.0, waits.1)];
@@ -68,7 +74,7 @@ fn divergence(
 }
 
 /// Records a blocked warp's arrival at its barrier. Fails if its lanes do not all wait at the same one.
-fn arrive(machine: &mut Machine, block: &mut Block, warp: &mut Warp) -> Step {
+fn arrive(machine: &mut Machine, block: &mut BlockState, warp: &mut Warp) -> Step {
     let group = warp.groups[0];
     let operand = |warp: &Warp, group: &Group, i: usize| {
         warp.row(machine.program.code[group.pc].src[i])[first(group.lanes)] as u32
@@ -84,37 +90,37 @@ fn arrive(machine: &mut Machine, block: &mut Block, warp: &mut Warp) -> Step {
         let elsewhere = warp.groups.iter().find(|other| other.pc != group.pc);
         return divergence(machine, block, (warp, &group), warp, elsewhere.or(stray));
     };
-    if id >= block.gates.len() || count % LANES as u32 != 0 || (count == 0 && !barrier.waits) {
+    if id >= block.barriers.len() || count % LANES as u32 != 0 || (count == 0 && !barrier.waits) {
         let side = machine.side(block.index, warp.thread(first(group.lanes)), group.pc, "arrives");
         let why = format!("there is no barrier {id} for {count} threads");
         return Err(machine.fault(FaultKind::Trap, why, vec![side]));
     }
-    let gate = &mut block.gates[id];
-    gate.arrived += 1;
-    gate.expected = (count != 0).then_some(count / LANES as u32);
+    let state = &mut block.barriers[id];
+    state.arrived += 1;
+    state.expected = (count != 0).then_some(count / LANES as u32);
     if machine.sanitize && count != 0 {
         block.order.arrive(id, &mut warp.order);
     }
     if barrier.waits {
-        gate.waiting |= 1 << warp.index;
+        state.waiting |= 1 << warp.index;
     } else {
         machine.epoch += 1;
-        pass(warp);
+        step_past(warp);
     }
     Ok(())
 }
 
 /// Moves all of a warp's lanes past their barrier.
-fn pass(warp: &mut Warp) {
+fn step_past(warp: &mut Warp) {
     for group in &mut warp.groups {
-        (group.pc, group.state) = (group.pc + 1, State::Ready);
+        (group.pc, group.state) = (group.pc + 1, GroupState::Ready);
     }
 }
 
 /// Completes barrier `id`: tells the sanitizer, and lets the waiting warps continue. For IR, it first checks
 /// that every thread of the block is at the same instruction.
-fn open(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], id: usize) -> Step {
-    let Gate { waiting, expected, .. } = std::mem::take(&mut block.gates[id]);
+fn release(machine: &mut Machine, block: &mut BlockState, warps: &mut [Warp], id: usize) -> Step {
+    let BarrierState { waiting, expected, .. } = std::mem::take(&mut block.barriers[id]);
     let waits = |warp: &&mut Warp| waiting >> warp.index & 1 != 0;
     machine.epoch += 1;
     if let Some(leader) = each(waiting).next().map(|index| &warps[index]) {
@@ -134,9 +140,15 @@ fn open(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], id: usize)
         None => block.order.barrier(warps.iter_mut().map(|warp| &mut warp.order)),
         Some(_) => block.order.depart(id, warps.iter_mut().filter(waits).map(|warp| &mut warp.order)),
     }
-    warps.iter_mut().filter(waits).for_each(pass);
+    warps.iter_mut().filter(waits).for_each(step_past);
     if expected.is_none() {
-        block.stall.see(machine.global_epoch, Mask::MAX, warps, &block.shared.bytes, &machine.program.tags);
+        block.cycles.observe(
+            machine.global_epoch,
+            Mask::MAX,
+            warps,
+            &block.shared.bytes,
+            &machine.program.tags,
+        );
     }
     Ok(())
 }

@@ -6,11 +6,11 @@
 
 use smallvec::SmallVec;
 
-use super::warp::State;
-use super::{Step, Turn};
-use crate::lanes::{LANES, Mask, Row, each, first, those};
+use super::warp::GroupState;
+use super::{Executor, Step};
+use crate::lanes::{LANES, Mask, Row, each, filter_lanes, first};
 use crate::program::{Collective, Op, Shuffle};
-use crate::sanitizer::{Source, Taint};
+use crate::sanitizer::{Taint, TaintSource};
 use crate::{FaultKind, POISON};
 
 /// An instruction's index, and the lanes that wait there. PTX lets the members of one collective wait at
@@ -32,7 +32,7 @@ fn shuffle_source(mode: Shuffle, lane: usize, b: u64, c: u64) -> Option<usize> {
     (if mode == Shuffle::Up { source >= bound } else { source <= bound }).then_some(source as usize % LANES)
 }
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
     /// Returns the lanes that a collective with this member mask must wait for. PTX excuses lanes that have
     /// exited, and the IR does not.
     fn awaited(&self, members: Mask) -> Mask {
@@ -59,8 +59,8 @@ impl Turn<'_, '_> {
         let mut rest = on;
         while rest != 0 {
             let masks = self.warp.row(self.machine.program.code[pc].src[0]);
-            let lanes = those(rest, |lane| masks[lane] as Mask == masks[first(rest)] as Mask);
-            self.warp.push(pc, lanes, State::Collective);
+            let lanes = filter_lanes(rest, |lane| masks[lane] as Mask == masks[first(rest)] as Mask);
+            self.warp.push(pc, lanes, GroupState::Collective);
             rest &= !lanes;
         }
         self.resume_collectives();
@@ -74,7 +74,9 @@ impl Turn<'_, '_> {
             let meeting = |i: usize| {
                 let group = self.warp.groups[i];
                 let inst = &program.code[group.pc.min(program.code.len() - 1)];
-                let (State::Collective, &Op::Collective(op)) = (group.state, &inst.op) else { return None };
+                let (GroupState::Collective, &Op::Collective(op)) = (group.state, &inst.op) else {
+                    return None;
+                };
                 Some((
                     op,
                     self.warp.row(inst.src[0])[first(group.lanes)] as Mask,
@@ -91,7 +93,7 @@ impl Turn<'_, '_> {
                 self.exchange(op, &parts, lanes);
                 for j in met {
                     self.warp.groups[j].pc += 1;
-                    self.warp.groups[j].state = State::Ready;
+                    self.warp.groups[j].state = GroupState::Ready;
                 }
             }
         }
@@ -155,8 +157,8 @@ impl Turn<'_, '_> {
         let tainted = |&(pc, lanes): &Part| {
             code[pc].src[1..4].iter().any(|&reg| self.warp.taints.lanes(reg) & lanes != 0)
         };
-        let spoiled = self.machine.sanitize && (strays || parts.iter().any(tainted));
-        let taints = spoiled.then(|| Box::new(self.exchange_taints(op, parts, &sources)));
+        let needs_taints = self.machine.sanitize && (strays || parts.iter().any(tainted));
+        let taints = needs_taints.then(|| Box::new(self.exchange_taints(op, parts, &sources)));
         for &(pc, lanes) in parts {
             let [to, flag_to, ..] = code[pc].dst;
             self.warp.write(to, &result, lanes);
@@ -180,12 +182,12 @@ impl Turn<'_, '_> {
             self.warp.taints.get(self.machine.program.code[pc_of(lane)?].src[i], lane)
         };
         let with = |bits: u64| move |taint: Taint| Taint { bits, ..taint };
-        let lanes = u64::from(those(Mask::MAX, |lane| of(lane, 1).is_some()));
+        let lanes = u64::from(filter_lanes(Mask::MAX, |lane| of(lane, 1).is_some()));
         let any = (0..LANES).find_map(|lane| of(lane, 1));
         std::array::from_fn(|lane| match op {
             Collective::Shuffle(_) if pc_of(sources[lane]).is_none() => Some(Taint {
                 bits: !0,
-                source: Source { pc: pc_of(lane)?, thread: self.warp.thread(lane), place: None },
+                source: TaintSource { pc: pc_of(lane)?, thread: self.warp.thread(lane), place: None },
             }),
             Collective::Shuffle(_) => {
                 of(lane, 2).filter(|b| b.bits & 31 != 0).map(with(!0)).or(of(sources[lane], 1))

@@ -21,11 +21,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Request, Step, Turn};
+use super::{Executor, Request, Step};
 use crate::FaultKind;
-use crate::lanes::{LANES, Mask, Row, each, those};
+use crate::lanes::{LANES, Mask, Row, each, filter_lanes};
 use crate::program::{Access, CopyGroups, Inst, Reg, Space};
-use crate::sanitizer::Class;
+use crate::sanitizer::AccessClass;
 
 const WORD: usize = 4;
 
@@ -64,6 +64,16 @@ struct Data {
     words: [Row; 4],
     /// For each lane, a bit for each byte that was never written.
     unwritten: [u32; LANES],
+}
+
+/// An access that conflicts with a pending copy.
+pub struct CopyConflict {
+    /// The lane that makes the access.
+    pub lane: usize,
+    /// The instruction that issued the copy.
+    pub pc: usize,
+    /// The thread that issued the copy.
+    pub thread: u32,
 }
 
 /// The pending copies of a block.
@@ -111,7 +121,7 @@ impl Pending {
 
     /// Returns the lane whose target (in shared memory) or source (in global memory) overlaps the given
     /// bytes.
-    fn disturbed(&self, space: Space, address: u64, size: usize) -> Option<usize> {
+    fn overlapping_lane(&self, space: Space, address: u64, size: usize) -> Option<usize> {
         match space {
             Space::Shared => {
                 each(self.lanes).find(|&lane| overlap(self.targets[lane], self.size, address, size))
@@ -161,7 +171,7 @@ impl Copies {
     }
 
     /// Notes an update of the mbarrier at `address`, which may have completed its current phase.
-    pub fn see_update(&mut self, address: u64, ends_phase: bool) {
+    pub fn on_mbarrier_update(&mut self, address: u64, ends_phase: bool) {
         for copy in &mut self.pending {
             copy.mbarriers.extend(std::mem::take(&mut copy.arrives).then_some((address, false)));
             copy.mbarriers.iter_mut().for_each(|(at, has_ended)| *has_ended |= ends_phase && *at == address);
@@ -170,31 +180,32 @@ impl Copies {
 
     /// Notes a wait on the mbarrier at `address`. The copies that it tracked in a completed phase stop being
     /// pending.
-    pub fn see_wait(&mut self, address: u64) {
+    pub fn on_mbarrier_wait(&mut self, address: u64) {
         self.take(|copy| if copy.mbarriers.contains(&(address, true)) { copy.lanes } else { 0 });
     }
 
     /// Returns the first lane of `request` that accesses a pending copy's target or writes its source.
-    pub fn conflict(&self, request: &Request) -> Option<(usize, usize, u32)> {
+    pub fn conflict(&self, request: &Request) -> Option<CopyConflict> {
         let is_awaited = |lane: usize| {
             let words = self.awaited.iter().skip(request.addresses[lane] as usize / WORD);
             words.take(request.size.div_ceil(WORD)).any(|&awaited| awaited)
         };
         let suspects = match request.space {
-            Space::Shared => those(request.lanes, is_awaited),
+            Space::Shared => filter_lanes(request.lanes, is_awaited),
             Space::Global if request.class.writes() => request.lanes,
             _ => 0,
         };
         each(suspects).find_map(|lane| {
             self.pending.iter().find_map(|copy| {
-                let copier = copy.disturbed(request.space, request.addresses[lane], request.size)?;
-                Some((lane, copy.pc, copy.warp * LANES as u32 + copy.owner.unwrap_or(copier) as u32))
+                let copier = copy.overlapping_lane(request.space, request.addresses[lane], request.size)?;
+                let thread = copy.warp * LANES as u32 + copy.owner.unwrap_or(copier) as u32;
+                Some(CopyConflict { lane, pc: copy.pc, thread })
             })
         })
     }
 }
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
     /// Widens `copy.watched` to cover the bytes that `source` reads, except those in read-only pages.
     fn watch(&self, copy: &mut Pending, source: &Request) {
         let may_change = |&lane: &usize| !self.machine.global.pages[source.pages[lane] as usize].read_only;
@@ -213,13 +224,14 @@ impl Turn<'_, '_> {
             let why = format!("a copy of {size} bytes cannot read {}", lens[lane]);
             return Err(self.fault(FaultKind::Trap, why, pc, lane, "copies"));
         }
-        let mut source = self.request(pc, inst.src[2], from, false, those(on, |lane| lens[lane] > 0))?;
-        let partial = those(source.lanes, |lane| lens[lane] < size);
+        let mut source =
+            self.request(pc, inst.src[2], from, false, filter_lanes(on, |lane| lens[lane] > 0))?;
+        let partial = filter_lanes(source.lanes, |lane| lens[lane] < size);
         if each(partial).any(|lane| !source.addresses[lane].is_multiple_of(size as u64)) {
             return Err(self.misaligned(&source));
         }
         let mut target = self.request(pc, inst.src[0], to, true, on)?;
-        self.reach(&mut target)?;
+        self.resolve(&mut target)?;
         self.count(&target);
 
         let mut copy = Pending::new(self.warp.index, &target, &source);
@@ -229,8 +241,8 @@ impl Turn<'_, '_> {
         // A source shorter than the copy may end at the end of its allocation, so it is read byte by byte.
         for byte in 0..if partial == 0 { 0 } else { size } {
             let addresses = Row(source.addresses.0.map(|address| address.wrapping_add(byte as u64)));
-            let lanes = those(partial, |lane| byte < lens[lane]);
-            let mut part = Request::new(pc, Space::Global, 1, Class::Read, lanes, addresses);
+            let lanes = filter_lanes(partial, |lane| byte < lens[lane]);
+            let mut part = Request::new(pc, Space::Global, 1, AccessClass::Read, lanes, addresses);
             self.read_source(&mut part, byte, &mut copy, &mut data)?;
         }
         let groups = *self.block.copies.committed(self.warp.index);
@@ -254,7 +266,7 @@ impl Turn<'_, '_> {
         if part.lanes == 0 {
             return Ok(());
         }
-        self.reach(part)?;
+        self.resolve(part)?;
         if offset == 0 {
             self.count(part);
         }
@@ -285,7 +297,7 @@ impl Turn<'_, '_> {
             return Ok(());
         }
         let covered = |copy: &Pending| {
-            those(if copy.warp == warp { copy.lanes & on } else { 0 }, |lane| is_covered(copy, lane))
+            filter_lanes(if copy.warp == warp { copy.lanes & on } else { 0 }, |lane| is_covered(copy, lane))
         };
         for mut copy in self.block.copies.take(covered) {
             self.complete(&mut copy)?;
@@ -304,20 +316,20 @@ impl Turn<'_, '_> {
         let Some(data) = copy.data.take() else { return Ok(()) };
         self.machine.epoch += 1;
         let mut target =
-            Request::new(copy.pc, Space::Shared, copy.size, Class::Write, copy.lanes, copy.targets);
-        self.reach(&mut target)?;
+            Request::new(copy.pc, Space::Shared, copy.size, AccessClass::Write, copy.lanes, copy.targets);
+        self.resolve(&mut target)?;
         (0..copy.size / WORD).for_each(|index| target.scatter(WORD, index, &data.words[index]));
         let tag = self.machine.program.code[copy.pc].src[1];
         for lane in each(if self.machine.sanitize { copy.lanes } else { 0 }) {
             self.mark(&target, lane, tag, data.unwritten[lane]);
         }
-        match those(copy.lanes, |lane| usize::from(copy.lens[lane]) == copy.size) {
+        match filter_lanes(copy.lanes, |lane| usize::from(copy.lens[lane]) == copy.size) {
             whole if whole == 0 || copy.watched.is_empty() => Ok(()),
-            whole => self.reach(&mut Request::new(
+            whole => self.resolve(&mut Request::new(
                 copy.pc,
                 Space::Global,
                 copy.size,
-                Class::Read,
+                AccessClass::Read,
                 whole,
                 copy.sources,
             )),
@@ -344,10 +356,10 @@ impl Turn<'_, '_> {
                     request.owner = Some(lane);
                     request
                 };
-                let mut source = request(Space::Global, Class::Read, from);
-                let mut target = request(Space::Shared, Class::Write, to);
-                self.reach(&mut source)?;
-                self.reach(&mut target)?;
+                let mut source = request(Space::Global, AccessClass::Read, from);
+                let mut target = request(Space::Shared, AccessClass::Write, to);
+                self.resolve(&mut source)?;
+                self.resolve(&mut target)?;
                 self.count_bulk(&source, done == 0);
                 for half in 0..2 {
                     let mut data = Row::ZERO;

@@ -17,7 +17,7 @@
 //! | `32 * lane` | 32 | 32 |
 
 use super::access::Request;
-use super::{Machine, Turn};
+use super::{Executor, Machine};
 use crate::lanes::{LANES, Mask, each, first};
 use crate::memory::PAGE;
 use crate::program::Space;
@@ -27,7 +27,7 @@ const SECTOR: u64 = 32;
 const BANKS: usize = 32;
 
 /// Returns the wavefronts that one phase of a shared access needs: the most distinct words in any bank.
-fn passes(request: &Request, lanes: Mask) -> u64 {
+fn wavefronts_of(request: &Request, lanes: Mask) -> u64 {
     // An aligned access wider than a word has the same conflicts in each of its banks, so the first word
     // decides.
     let word = |lane: usize| request.addresses[lane] / 4;
@@ -42,7 +42,7 @@ fn passes(request: &Request, lanes: Mask) -> u64 {
     most.into()
 }
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
     /// Counts a resolved load or store, if counting is on.
     #[inline]
     pub fn count(&mut self, request: &Request) {
@@ -76,10 +76,10 @@ impl Turn<'_, '_> {
 
     /// Counts one piece of a bulk copy's source. A piece other than the first may begin in a sector that the
     /// previous piece has counted.
-    pub fn count_bulk(&mut self, request: &Request, starts: bool) {
+    pub fn count_bulk(&mut self, request: &Request, is_first: bool) {
         if !self.machine.counts.is_empty() {
-            let carries_on = !starts && !request.addresses[0].is_multiple_of(SECTOR);
-            self.count_sectors(request, request.lanes & !Mask::from(carries_on));
+            let continues_sector = !is_first && !request.addresses[0].is_multiple_of(SECTOR);
+            self.count_sectors(request, request.lanes & !Mask::from(continues_sector));
         }
     }
 
@@ -89,7 +89,7 @@ impl Turn<'_, '_> {
         for start in (0..LANES).step_by(width) {
             let phase = request.lanes & (Mask::MAX >> (LANES - width)) << start;
             if phase != 0 {
-                counts.wavefronts += passes(request, phase);
+                counts.wavefronts += wavefronts_of(request, phase);
                 counts.conflict_free_wavefronts += 1;
             }
         }

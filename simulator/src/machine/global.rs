@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use pitchstone_codegen::ir::FaultRecord;
 use smallvec::SmallVec;
 
-use crate::memory::{PAGE, State, Written};
+use crate::memory::{DeviceState, PAGE, Written};
 use crate::sanitizer::Shadow;
 use crate::{LaunchOptions, Region, RegionRole};
 
@@ -35,27 +35,27 @@ pub struct Page<'a> {
 
 /// The pages of global memory that a launch has touched.
 pub struct Global<'a> {
-    pub state: &'a mut State,
+    pub state: &'a mut DeviceState,
     options: &'a LaunchOptions,
     pub pages: Vec<Page<'a>>,
     by_start: BTreeMap<u64, usize>,
     /// A direct-mapped cache of page indices, keyed by a hash of the address.
     recent: [u32; 256],
     /// The start addresses of the allocations that have been checked for direct writes by the host.
-    noticed: HashSet<u64>,
+    checked_for_host_writes: HashSet<u64>,
 }
 
 impl<'a> Global<'a> {
-    pub fn new(state: &'a mut State, options: &'a LaunchOptions) -> Global<'a> {
+    pub fn new(state: &'a mut DeviceState, options: &'a LaunchOptions) -> Global<'a> {
         let mut global = Global {
             state,
             options,
             pages: Vec::new(),
             by_start: BTreeMap::new(),
             recent: [0; _],
-            noticed: HashSet::new(),
+            checked_for_host_writes: HashSet::new(),
         };
-        if let Some(record) = options.fault_record.filter(|_| options.trial) {
+        if let Some(record) = options.fault_record.filter(|_| options.dry_run) {
             global.add(global.copied(record, vec![0; size_of::<FaultRecord>()], Written::All));
         }
         global
@@ -84,20 +84,20 @@ impl<'a> Global<'a> {
     /// Adds the page that holds `address` to the table, and returns its index.
     #[cold]
     fn touch(&mut self, address: u64) -> Option<usize> {
-        let (block, at) = self.state.find(address, 1).ok()?;
+        let (backing, at) = self.state.find(address, 1).ok()?;
         let base = address - at.start as u64;
-        if self.options.sanitize && self.noticed.insert(base) {
-            block.notice_host_writes();
+        if self.options.sanitize && self.checked_for_host_writes.insert(base) {
+            backing.detect_host_writes();
         }
-        let range = block.page_range(at.start / PAGE);
-        let (start, written) = (base + range.start as u64, &mut block.pages[at.start / PAGE].written);
-        let page = if self.options.trial {
-            let (written, bytes) = (written.clone(), block.bytes(range).to_vec());
+        let range = backing.page_range(at.start / PAGE);
+        let (start, written) = (base + range.start as u64, &mut backing.pages[at.start / PAGE].written);
+        let page = if self.options.dry_run {
+            let (written, bytes) = (written.clone(), backing.bytes(range).to_vec());
             self.copied(start, bytes, written)
         } else {
             let written = std::mem::replace(written, Written::All);
-            let bytes = std::ptr::from_mut(block.bytes(range));
-            self.over(start, bytes, written)
+            let bytes = std::ptr::from_mut(backing.bytes(range));
+            self.wrap(start, bytes, written)
         };
         Some(self.add(page))
     }
@@ -105,11 +105,11 @@ impl<'a> Global<'a> {
     /// Creates a page that owns a private copy of its bytes.
     fn copied(&self, start: u64, mut copy: Vec<u8>, written: Written) -> Page<'a> {
         let bytes = std::ptr::slice_from_raw_parts_mut(copy.as_mut_ptr(), copy.len());
-        Page { _copy: copy, ..self.over(start, bytes, written) }
+        Page { _copy: copy, ..self.wrap(start, bytes, written) }
     }
 
     /// Creates a page over `bytes`, and classifies it by the regions that overlap it.
-    fn over(&self, start: u64, bytes: *mut [u8], written: Written) -> Page<'a> {
+    fn wrap(&self, start: u64, bytes: *mut [u8], written: Written) -> Page<'a> {
         let len = bytes.len() as u64;
         let end = |region: &Region| region.address.saturating_add(region.bytes());
         let within = || self.options.regions.iter().filter(|r| r.address < start + len && start < end(r));
@@ -146,7 +146,7 @@ impl<'a> Global<'a> {
                 // A touched page is read through its own pointer, which must stay the only one.
                 // SAFETY: the page holds the address.
                 Some(page) => Some(unsafe { *page.bytes.add((address - page.start) as usize) }),
-                None => self.state.find(address, 1).ok().map(|(block, byte)| block.bytes(byte)[0]),
+                None => self.state.find(address, 1).ok().map(|(backing, byte)| backing.bytes(byte)[0]),
             })
             .collect()
     }
@@ -155,10 +155,10 @@ impl<'a> Global<'a> {
     /// the sanitizer; otherwise any page that was stored to counts as fully written.
     pub fn finish(&mut self, exactly: bool) {
         for page in self.pages.drain(..) {
-            let (block, at) = self.state.find(page.start, 1).expect("nothing is freed during a launch");
+            let (backing, at) = self.state.find(page.start, 1).expect("nothing is freed during a launch");
             let full = matches!(&page.written, Written::Some(bits) if bits.iter().all(|&byte| byte == 0xff));
             if !full && (exactly || !page.stored) {
-                block.pages[at.start / PAGE].written = page.written;
+                backing.pages[at.start / PAGE].written = page.written;
             }
         }
     }
@@ -168,8 +168,8 @@ impl<'a> Global<'a> {
     pub fn count_outputs_as_written(&mut self) {
         let is_output = |region: &&Region| matches!(region.role, RegionRole::Output | RegionRole::Scatter);
         for region in self.options.regions.iter().filter(is_output) {
-            if let Ok((block, range)) = self.state.find(region.address, region.bytes()) {
-                block.mark(range, true);
+            if let Ok((backing, range)) = self.state.find(region.address, region.bytes()) {
+                backing.mark(range, true);
             }
         }
     }

@@ -1,23 +1,32 @@
 //! Executes the warp-wide matrix instructions: `ldmatrix`, `stmatrix` and `mma`.
 
 use super::tensor_core::Number;
-use super::{Request, Step, Turn};
+use super::{Executor, Request, Step};
 use crate::FaultKind;
 use crate::lanes::{LANES, Mask, Row, each, first};
-use crate::program::{Format, Fragment, Inst, Matrices, Mma, Reg, Space};
+use crate::program::{Fragment, Inst, Matrices, MatrixFormat, Mma, Reg, Space};
 use crate::sanitizer::Taint;
 
 /// The greatest dimension K of one `mma`.
-const MOST_DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// Locates a lane's element number `index`. Returns its register within the fragment, its shift, and its
 /// mask.
-fn slot(format: Format, index: usize) -> (usize, u32, u64) {
+fn slot(format: MatrixFormat, index: usize) -> (usize, u32, u64) {
     let bits = 8 * format.bytes() as u32;
     (index / format.packing(), (index % format.packing()) as u32 * bits, u64::MAX >> (64 - bits))
 }
 
-impl Turn<'_, '_> {
+/// An uninitialised element of an `mma`'s operand, and the results that it taints.
+struct TaintedInput {
+    /// The row of the results, or `None` for all rows.
+    row: Option<usize>,
+    /// The column of the results, or `None` for all columns.
+    col: Option<usize>,
+    taint: Taint,
+}
+
+impl Executor<'_, '_> {
     fn require_whole_warp(&self, pc: usize, on: Mask) -> Step {
         if on == Mask::MAX {
             return Ok(());
@@ -27,7 +36,7 @@ impl Turn<'_, '_> {
     }
 
     /// Adds `bits` to the taint of a lane's register, and attributes the taint to `cause`.
-    fn spoil(&mut self, reg: Reg, lane: usize, bits: u64, cause: Taint) {
+    fn add_taint(&mut self, reg: Reg, lane: usize, bits: u64, cause: Taint) {
         let earlier = self.warp.taints.get(reg, lane).map_or(0, |taint| taint.bits);
         self.warp.taints.set(reg, lane, Some(Taint { bits: earlier | bits, ..cause }));
     }
@@ -38,14 +47,20 @@ impl Turn<'_, '_> {
         self.require_whole_warp(pc, on)?;
         let rows = Mask::MAX >> (LANES - 8 * matrices.count);
         self.machine.epoch += u64::from(matrices.stores);
-        self.access(pc, (inst, &matrices.access), matrices.stores, rows, |turn, request| {
+        self.access(pc, (inst, &matrices.access), matrices.stores, rows, |executor, request| {
             if request.space != Space::Shared || request.lanes != rows {
                 let why = "the rows of a matrix must be in shared memory".into();
-                return Err(turn.fault(FaultKind::StrayAccess, why, pc, first(request.lanes), "names one"));
+                return Err(executor.fault(
+                    FaultKind::StrayAccess,
+                    why,
+                    pc,
+                    first(request.lanes),
+                    "names one",
+                ));
             }
             match matrices.stores {
-                true => turn.store_matrices(request, inst, matrices),
-                false => turn.load_matrices(request, inst, matrices),
+                true => executor.store_matrices(request, inst, matrices),
+                false => executor.load_matrices(request, inst, matrices),
             }
             Ok(())
         })
@@ -70,7 +85,7 @@ impl Turn<'_, '_> {
             for at in 0..if unwritten == [0; LANES] { 0 } else { 2 * LANES } {
                 let (row, column) = matrices.position(register, at / 2, at % 2);
                 if let Some(taint) = self.taint_of(request, row, unwritten[row], 2 * column, 2) {
-                    self.spoil(to, at / 2, taint.bits << (at % 2 * 16), taint);
+                    self.add_taint(to, at / 2, taint.bits << (at % 2 * 16), taint);
                 }
             }
         }
@@ -96,7 +111,7 @@ impl Turn<'_, '_> {
     #[inline(always)]
     fn each_element(
         &self,
-        (fragment, format, depth): (Fragment, Format, usize),
+        (fragment, format, depth): (Fragment, MatrixFormat, usize),
         regs: &[Reg],
         mut f: impl FnMut((usize, usize), Number, Option<Taint>),
     ) {
@@ -116,28 +131,28 @@ impl Turn<'_, '_> {
     pub fn multiply(&mut self, pc: usize, inst: &Inst, mma: &Mma, on: Mask) -> Step {
         self.require_whole_warp(pc, on)?;
         let &Mma { factors, sums: [addend, result], depth, .. } = mma;
-        let mut a = [[Number::default(); MOST_DEPTH]; Mma::ROWS];
-        let mut b = [[Number::default(); MOST_DEPTH]; Mma::COLUMNS];
+        let mut a = [[Number::default(); MAX_DEPTH]; Mma::ROWS];
+        let mut b = [[Number::default(); MAX_DEPTH]; Mma::COLUMNS];
         let mut c = [[Number::default(); Mma::COLUMNS]; Mma::ROWS];
         // An uninitialised element taints only the sums in its own row or column, so a tile's padding may be
         // uninitialised.
-        let mut spoilt: Vec<(Option<usize>, Option<usize>, Taint)> = Vec::new();
+        let mut tainted_inputs: Vec<TaintedInput> = Vec::new();
         self.each_element((Fragment::A, factors[0], depth), &inst.src[Mma::A..], |(row, k), x, taint| {
             a[row][k] = x;
-            spoilt.extend(taint.map(|taint| (Some(row), None, taint)));
+            tainted_inputs.extend(taint.map(|taint| TaintedInput { row: Some(row), col: None, taint }));
         });
         self.each_element((Fragment::B, factors[1], depth), &inst.src[Mma::B..], |(col, k), x, taint| {
             b[col][k] = x;
-            spoilt.extend(taint.map(|taint| (None, Some(col), taint)));
+            tainted_inputs.extend(taint.map(|taint| TaintedInput { row: None, col: Some(col), taint }));
         });
         self.each_element((Fragment::Sums, addend, depth), &inst.src[Mma::C..], |(row, col), x, taint| {
             c[row][col] = x;
-            spoilt.extend(taint.map(|taint| (Some(row), Some(col), taint)));
+            tainted_inputs.extend(taint.map(|taint| TaintedInput { row: Some(row), col: Some(col), taint }));
         });
 
         let sum = |(row, col): (usize, usize)| {
             let (a, b, c) = (&a[row][..depth], &b[col][..depth], c[row][col]);
-            if result != Format::S32 {
+            if result != MatrixFormat::S32 {
                 return mma.generation.dot(factors[0], a, b, c, result);
             }
             let exact = a.iter().zip(b).fold(c.value, |sum, (a, b)| sum + a.value * b.value);
@@ -152,13 +167,16 @@ impl Turn<'_, '_> {
         }
         inst.dst.iter().zip(&d).for_each(|(&to, row)| self.warp.write(to, row, Mask::MAX));
 
-        for (lane, index) in (0..if spoilt.is_empty() { 0 } else { 4 * LANES }).map(|at| (at / 4, at % 4)) {
+        for (lane, index) in
+            (0..if tainted_inputs.is_empty() { 0 } else { 4 * LANES }).map(|at| (at / 4, at % 4))
+        {
             let ((row, col), (register, shift, mask)) =
                 (Fragment::Sums.position(result, lane, index), slot(result, index));
-            let cause =
-                spoilt.iter().find(|it| it.0.is_none_or(|it| it == row) && it.1.is_none_or(|it| it == col));
-            if let Some(&(.., taint)) = cause {
-                self.spoil(inst.dst[register], lane, mask << shift, taint);
+            let cause = tainted_inputs
+                .iter()
+                .find(|it| it.row.is_none_or(|it| it == row) && it.col.is_none_or(|it| it == col));
+            if let Some(&TaintedInput { taint, .. }) = cause {
+                self.add_taint(inst.dst[register], lane, mask << shift, taint);
             }
         }
         Ok(())

@@ -15,23 +15,24 @@ mod barrier;
 mod collective;
 mod copies;
 mod count;
+mod execute;
 mod global;
+mod livelock;
 mod matrix;
 mod print;
 mod report;
 mod schedule;
-mod stall;
 mod tensor_core;
 mod texel;
-mod turn;
 mod warp;
 
 pub use access::Request;
+pub use copies::CopyConflict;
 use global::Global;
 pub use global::Page;
 use warp::Warp;
 
-use crate::memory::{POISON, State};
+use crate::memory::{DeviceState, POISON};
 use crate::program::{Preset, Program, Space};
 use crate::sanitizer::{BlockOrder, Releases, Shadow};
 use crate::{Counters, Error, Fault, Grid, LaunchOptions, Profile, Result};
@@ -55,7 +56,7 @@ pub struct Machine<'a> {
     pub global: Global<'a>,
     /// The address range of each of the program's buffers.
     spans: Vec<Span>,
-    pub starts: schedule::Starts,
+    pub block_sequence: schedule::BlockSequence,
     /// A counter that advances at every event that could end another warp's wait: a store, or a barrier's
     /// arrival or release. A spinning warp is run again only after it changes.
     epoch: u64,
@@ -68,7 +69,7 @@ pub struct Machine<'a> {
     pub sanitize: bool,
     /// A sanitizer report that is withheld while the launch continues. It is dropped if the kernel records a
     /// panic.
-    pub held: Option<Box<Fault>>,
+    pub deferred_report: Option<Box<Fault>>,
     /// The release clocks of global addresses, at device scope.
     pub releases: Releases,
     printed: String,
@@ -84,7 +85,7 @@ pub struct Scratchpad {
 
 /// The state that the warps of one resident block share.
 #[derive(Default)]
-pub struct Block {
+pub struct BlockState {
     /// The block's linear index in the grid, with x varying fastest.
     pub index: u64,
     pub shared: Scratchpad,
@@ -92,15 +93,15 @@ pub struct Block {
     pub shadow: Shadow,
     pub order: BlockOrder,
     pub copies: copies::Copies,
-    gates: [barrier::Gate; 16],
+    barriers: [barrier::BarrierState; 16],
     /// Detects loops that span barriers, by observing the block's state at each block-wide barrier.
-    stall: stall::Stall,
+    cycles: livelock::CycleDetector,
 }
 
 /// Executes instructions for one warp, during one time slice.
-pub struct Turn<'t, 'a> {
+pub struct Executor<'t, 'a> {
     pub machine: &'t mut Machine<'a>,
-    pub block: &'t mut Block,
+    pub block: &'t mut BlockState,
     pub warp: &'t mut Warp,
 }
 
@@ -117,7 +118,7 @@ impl Scratchpad {
 
 /// Runs a validated launch to completion.
 pub fn run(
-    state: &mut State,
+    state: &mut DeviceState,
     program: &Program,
     grid: Grid,
     params: &[u8],
@@ -130,13 +131,13 @@ pub fn run(
         options,
         global: Global::new(state, options),
         spans: Vec::new(),
-        starts: schedule::Starts::new(grid, options.seed.filter(|_| program.from_ir)),
+        block_sequence: schedule::BlockSequence::new(grid, options.seed.filter(|_| program.from_ir)),
         epoch: 0,
         global_epoch: 0,
         issued: 0,
         counts: vec![Counters::default(); if options.count { program.code.len() } else { 0 }],
         sanitize: options.sanitize,
-        held: None,
+        deferred_report: None,
         releases: Releases::new(),
         printed: String::new(),
     };
@@ -146,9 +147,9 @@ pub fn run(
     let ended = if panicked {
         ended
     } else {
-        machine.held.take().map_or(ended, Err).and_then(|()| machine.find_holes())
+        machine.deferred_report.take().map_or(ended, Err).and_then(|()| machine.find_holes())
     };
-    if !options.trial {
+    if !options.dry_run {
         machine.global.finish(machine.sanitize);
         if panicked {
             machine.global.count_outputs_as_written();

@@ -1,15 +1,15 @@
 //! Device-side `printf`, for CUDA C. Pitchstone's own `println!` does not come here.
 
 use super::access::Request;
-use super::{Step, Turn};
+use super::{Executor, Step};
 use crate::FaultKind;
 use crate::lanes::{Mask, Row, each, sign_extend};
 use crate::program::{Inst, Space};
-use crate::sanitizer::Class;
+use crate::sanitizer::AccessClass;
 
 /// The most output that a launch keeps. The rest is dropped, as when a GPU's buffer is full. This also limits
 /// the length of each string that is read.
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 /// A conversion such as `%-8.3f`.
 #[derive(Default)]
@@ -109,13 +109,13 @@ impl<'a> Conversion<'a> {
     }
 }
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
     /// Reads `size` bytes at a generic address, as an access by `lane`.
     fn read_generic(&mut self, pc: usize, lane: usize, address: u64, size: usize) -> Step<u64> {
         let (space, mut value) = (Space::of(address), Row::ZERO);
         let mut request =
-            Request::new(pc, space, size, Class::Read, 1 << lane, Row::splat(address - space.window()));
-        self.reach(&mut request)?;
+            Request::new(pc, space, size, AccessClass::Read, 1 << lane, Row::splat(address - space.window()));
+        self.resolve(&mut request)?;
         request.gather(size, 0, &mut value);
         Ok(value[lane])
     }
@@ -136,9 +136,9 @@ impl Turn<'_, '_> {
     pub fn print(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         for lane in each(on) {
             let [format, mut next] = [0, 2].map(|i| self.warp.row(inst.src[i])[lane]);
-            let format = self.read_string(pc, lane, format, MOST_BYTES)?;
+            let format = self.read_string(pc, lane, format, MAX_BYTES)?;
             let (mut rest, mut text, mut arguments) = (&format[..], String::new(), 0);
-            while let Some((before, after)) = rest.split_once('%').filter(|_| text.len() < MOST_BYTES) {
+            while let Some((before, after)) = rest.split_once('%').filter(|_| text.len() < MAX_BYTES) {
                 text += before;
                 let conversion;
                 (conversion, rest) = Conversion::parse(after).unwrap_or_default();
@@ -153,7 +153,7 @@ impl Turn<'_, '_> {
                 let field = match conversion.letter {
                     'c' => Some(char::from(bits as u8).to_string()),
                     's' => {
-                        Some(self.read_string(pc, lane, bits, conversion.precision.unwrap_or(MOST_BYTES))?)
+                        Some(self.read_string(pc, lane, bits, conversion.precision.unwrap_or(MAX_BYTES))?)
                     }
                     _ => conversion.number(bits),
                 };
@@ -162,7 +162,7 @@ impl Turn<'_, '_> {
                 text += &conversion
                     .pad(&field.ok_or_else(|| self.fault(FaultKind::Trap, why(), pc, lane, "prints"))?);
             }
-            if self.machine.printed.len() < MOST_BYTES {
+            if self.machine.printed.len() < MAX_BYTES {
                 self.machine.printed += &(text + rest);
             }
             self.warp.write(inst.dst[0], &Row::splat(arguments), 1 << lane);

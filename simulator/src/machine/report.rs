@@ -1,7 +1,7 @@
 //! Builds fault reports: names the addresses involved, and describes bad accesses.
 
 use super::access::Request;
-use super::{Machine, Turn};
+use super::{Executor, Machine};
 use crate::lanes::each;
 use crate::program::{Op, Space};
 use crate::{Fault, FaultKind, Side};
@@ -63,7 +63,7 @@ impl Machine<'_> {
     }
 }
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
     /// Builds a fault that involves one lane of this warp.
     #[cold]
     pub fn fault(
@@ -112,8 +112,8 @@ impl Turn<'_, '_> {
     #[cold]
     pub fn stray(&self, request: &Request, lane: usize) -> Box<Fault> {
         let (machine, address, size) = (&*self.machine, request.addresses[lane], request.size as u64);
-        let before = machine.global.state.blocks.range(..=address).next_back();
-        let why = match (request.space, before.map(|(start, block)| (address - start, block.len as u64))) {
+        let before = machine.global.state.allocations.range(..=address).next_back();
+        let why = match (request.space, before.map(|(start, it)| (address - start, it.len as u64))) {
             (Space::Shared, _) => format!("goes past the block's {} bytes", self.block.shared.bytes.len()),
             (Space::Local, _) => format!("goes past the thread's {} bytes", machine.program.local_bytes),
             (Space::Param, _) if request.class.writes() => "writes to a parameter".into(),

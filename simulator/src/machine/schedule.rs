@@ -15,13 +15,13 @@
 //! scheduled until memory changes, and the launch fails when no warp can be scheduled.
 
 use super::warp::Warp;
-use super::{Block, Machine, Step, Turn, barrier};
+use super::{BlockState, Executor, Machine, Step, barrier};
 use crate::lanes::{LANES, first};
 use crate::sanitizer::BlockOrder;
 use crate::{Fault, FaultKind, Grid};
 
 /// The most instructions in one time slice.
-const LONGEST_TURN: u64 = 1 << 16;
+const MAX_TIME_SLICE: u64 = 1 << 16;
 
 /// The SplitMix64 generator. It is written out here so that a seed gives the same schedule in every build.
 struct Random(u64);
@@ -36,25 +36,25 @@ impl Random {
 }
 
 /// The order in which blocks start: the permutation `(first + serial * stride) % count`.
-pub struct Starts {
+pub struct BlockSequence {
     count: u64,
     first: u64,
     /// Coprime with `count`, so that every block occurs once.
     stride: u64,
 }
 
-impl Starts {
+impl BlockSequence {
     /// Creates the ascending order, or a permutation chosen by `seed`.
-    pub fn new(grid: Grid, seed: Option<u64>) -> Starts {
+    pub fn new(grid: Grid, seed: Option<u64>) -> BlockSequence {
         let count = grid.blocks.iter().map(|&blocks| u64::from(blocks)).product();
         let Some(mut random) = seed.map(|seed| Random(!seed)) else {
-            return Starts { count, first: 0, stride: 1 };
+            return BlockSequence { count, first: 0, stride: 1 };
         };
         fn gcd(a: u64, b: u64) -> u64 {
             if b == 0 { a } else { gcd(b, a % b) }
         }
         let stride = (random.below(count)..).find(|&stride| gcd(stride, count) == 1).unwrap_or(1);
-        Starts { count, first: random.below(count), stride }
+        BlockSequence { count, first: random.below(count), stride }
     }
 
     /// Returns the index of the block that starts after `serial` others.
@@ -66,7 +66,7 @@ impl Starts {
 
 /// A slot for one resident block. Its storage is reused by the next block to start.
 struct Resident {
-    block: Block,
+    block: BlockState,
     warps: Vec<Warp>,
 }
 
@@ -74,7 +74,7 @@ impl Resident {
     fn new(machine: &Machine) -> Resident {
         let warps = machine.grid.threads.iter().product::<u32>().div_ceil(LANES as u32);
         Resident {
-            block: Block::default(),
+            block: BlockState::default(),
             warps: (0..warps).map(|index| Warp::new(machine, index)).collect(),
         }
     }
@@ -82,18 +82,27 @@ impl Resident {
     /// Resets the slot to run the block that starts after `serial` others.
     fn start(&mut self, machine: &Machine, serial: u64) {
         let block = &mut self.block;
-        block.index = machine.starts.block(serial);
+        block.index = machine.block_sequence.block(serial);
         block.shared.reset(machine.shared_bytes(), machine.sanitize);
         block.shadow.reset(block.shared.tags.len());
         block.order = BlockOrder::new(serial as u32);
         block.copies.reset();
-        (block.gates, block.stall) = Default::default();
+        (block.barriers, block.cycles) = Default::default();
         self.warps.iter_mut().for_each(|warp| warp.start(machine, block.index));
     }
 }
 
+/// A warp that has been chosen to run, and for how long.
+struct TimeSlice {
+    /// The index of the warp's block among the residents.
+    resident: usize,
+    warp: usize,
+    /// The most instructions that the warp may issue.
+    fuel: u64,
+}
+
 /// Chooses among the warps that can run.
-struct Chooser {
+struct Scheduler {
     random: Option<Random>,
     /// The warp that ran last, for round-robin scheduling.
     last: usize,
@@ -103,17 +112,17 @@ struct Chooser {
     candidates: Vec<usize>,
 }
 
-impl Chooser {
+impl Scheduler {
     /// Chooses the next warp to run, or returns `None` if no warp can make progress.
-    fn choose(&mut self, residents: &[Resident], machine: &Machine) -> Option<(usize, usize, u64)> {
+    fn choose(&mut self, residents: &[Resident], machine: &Machine) -> Option<TimeSlice> {
         let warps = residents[0].warps.len();
         let ready = |&at: &usize| {
             let Resident { block, warps: own } = &residents[at / warps];
-            own[at % warps].can_progress(machine.epoch) && block.stall.idle(machine.global_epoch) == 0
+            own[at % warps].can_progress(machine.epoch) && block.cycles.stuck(machine.global_epoch) == 0
         };
         let Some(random) = &mut self.random else {
             self.last = (self.last + 1..warps).chain(0..warps).find(ready)?;
-            return Some((0, self.last, LONGEST_TURN));
+            return Some(TimeSlice { resident: 0, warp: self.last, fuel: MAX_TIME_SLICE });
         };
         self.candidates.clear();
         self.candidates.extend((0..residents.len() * warps).filter(ready));
@@ -128,42 +137,50 @@ impl Chooser {
             }
         }
         let longest = 2 << random.below(11);
-        Some((chosen / warps, chosen % warps, 1 + random.below(longest)))
+        Some(TimeSlice { resident: chosen / warps, warp: chosen % warps, fuel: 1 + random.below(longest) })
     }
 }
 
 /// Runs every block of the launch to completion.
 pub fn run(machine: &mut Machine) -> Step {
     let mut random = machine.options.seed.map(Random);
-    let room = random.as_mut().map_or(1, |random| 2 + random.below(7));
-    let mut started = room.min(machine.starts.count);
+    let max_resident = random.as_mut().map_or(1, |random| 2 + random.below(7));
+    let mut started = max_resident.min(machine.block_sequence.count);
     let mut residents: Vec<Resident> = (0..started).map(|_| Resident::new(machine)).collect();
     (0..).zip(&mut residents).for_each(|(serial, resident)| resident.start(machine, serial));
-    let mut chooser = Chooser { random, last: usize::MAX - 1, laggard: 0, candidates: Vec::new() };
+    let mut scheduler = Scheduler { random, last: usize::MAX - 1, laggard: 0, candidates: Vec::new() };
     let mut last_end = 0;
     while !residents.is_empty() {
-        let Some((at, index, fuel)) = chooser.choose(&residents, machine) else {
-            return Err(standstill(machine, &residents, machine.starts.count - started));
+        let Some(TimeSlice { resident: at, warp: index, fuel }) = scheduler.choose(&residents, machine)
+        else {
+            return Err(diagnose_standstill(machine, &residents, machine.block_sequence.count - started));
         };
         let Resident { block, warps } = &mut residents[at];
         let budget = machine.options.budget;
-        let mut turn = Turn { machine, block, warp: &mut warps[index] };
-        let left = budget.saturating_sub(turn.machine.issued - last_end);
+        let mut executor = Executor { machine, block, warp: &mut warps[index] };
+        let left = budget.saturating_sub(executor.machine.issued - last_end);
         if left == 0 {
-            let group = *turn.warp.groups.iter().find(|group| group.can_run()).expect("it was chosen to run");
+            let group =
+                *executor.warp.groups.iter().find(|group| group.can_run()).expect("it was chosen to run");
             let why = format!(
                 "no block has ended within the budget of {budget} instructions; if the loop is only long, raise \
                  PITCHSTONE_BUDGET"
             );
-            return Err(turn.fault(FaultKind::EndlessLoop, why, group.pc, first(group.lanes), "still runs"));
+            return Err(executor.fault(
+                FaultKind::EndlessLoop,
+                why,
+                group.pc,
+                first(group.lanes),
+                "still runs",
+            ));
         }
-        turn.run(fuel.min(left))?;
+        executor.run(fuel.min(left))?;
         if !warps[index].groups.iter().any(|group| group.can_run()) {
-            barrier::settle(machine, block, warps, index)?;
+            barrier::on_warp_blocked(machine, block, warps, index)?;
         }
         if warps.iter().all(|warp| warp.alive == 0) {
-            (last_end, chooser.last) = (machine.issued, usize::MAX - 1);
-            if started < machine.starts.count {
+            (last_end, scheduler.last) = (machine.issued, usize::MAX - 1);
+            if started < machine.block_sequence.count {
                 residents[at].start(machine, started);
                 started += 1;
             } else {
@@ -174,22 +191,33 @@ pub fn run(machine: &mut Machine) -> Step {
     Ok(())
 }
 
+/// A thread in a loop that is stuck.
+struct StuckLoop {
+    block: u64,
+    thread: u32,
+    pc: usize,
+    /// The instruction and thread of the loop's last poll, if it polls.
+    poll: Option<(usize, u32)>,
+}
+
 /// Builds the report for a launch in which no warp can progress: an endless loop if a stuck loop polls
 /// nothing, and otherwise a deadlock.
-fn standstill(machine: &Machine, residents: &[Resident], unstarted: u64) -> Box<Fault> {
+fn diagnose_standstill(machine: &Machine, residents: &[Resident], unstarted: u64) -> Box<Fault> {
     let mut loops = Vec::new();
     for Resident { block, warps } in residents {
         for warp in warps {
             let Some(group) = warp.groups.iter().find(|group| group.can_run()) else { continue };
-            let stall = if block.stall.idle(machine.global_epoch) != 0 { &block.stall } else { &warp.stall };
-            loops.push((block.index, (group.pc, warp.thread(first(group.lanes))), stall.poll));
+            let cycles =
+                if block.cycles.stuck(machine.global_epoch) != 0 { &block.cycles } else { &warp.cycles };
+            let thread = warp.thread(first(group.lanes));
+            loops.push(StuckLoop { block: block.index, thread, pc: group.pc, poll: cycles.poll });
         }
     }
-    if let Some(&(block, (pc, thread), _)) = loops.iter().find(|(.., poll)| poll.is_none()) {
+    if let Some(&StuckLoop { block, thread, pc, .. }) = loops.iter().find(|stuck| stuck.poll.is_none()) {
         let (why, side) = ("a loop goes round and changes nothing", machine.side(block, thread, pc, "loops"));
         return machine.fault(FaultKind::EndlessLoop, why.into(), vec![side]);
     }
-    if let Some(&(block, _, Some((pc, thread)))) = loops.first() {
+    if let Some(&StuckLoop { block, poll: Some((pc, thread)), .. }) = loops.first() {
         let mut why = "threads wait for a write that no running thread will make".to_owned();
         if unstarted > 0 {
             why += &format!(

@@ -11,7 +11,7 @@
 
 use half::{bf16, f16};
 
-use crate::program::{Format, Generation};
+use crate::program::{Generation, MatrixFormat};
 
 /// The exponent given to zero. It is so low that a zero never sets the alignment.
 const OF_ZERO: i32 = -1 << 12;
@@ -29,15 +29,15 @@ pub struct Number {
 impl Number {
     /// Decodes the number in the low bits of `bits`.
     #[inline]
-    pub fn decode(format: Format, bits: u32) -> Number {
+    pub fn decode(format: MatrixFormat, bits: u32) -> Number {
         let (value, least) = match format {
-            Format::F16 => (f16::from_bits(bits as u16).to_f32_const().into(), -14),
-            Format::BF16 => (bf16::from_bits(bits as u16).to_f32().into(), -126),
-            Format::TF32 => (f32::from_bits(bits & !0x1fff).into(), -126),
-            Format::F32 => (f32::from_bits(bits).into(), -126),
-            Format::S8 => ((bits as i8).into(), 0),
-            Format::U8 => ((bits as u8).into(), 0),
-            Format::S32 => ((bits as i32).into(), 0),
+            MatrixFormat::F16 => (f16::from_bits(bits as u16).to_f32_const().into(), -14),
+            MatrixFormat::BF16 => (bf16::from_bits(bits as u16).to_f32().into(), -126),
+            MatrixFormat::TF32 => (f32::from_bits(bits & !0x1fff).into(), -126),
+            MatrixFormat::F32 => (f32::from_bits(bits).into(), -126),
+            MatrixFormat::S8 => ((bits as i8).into(), 0),
+            MatrixFormat::U8 => ((bits as u8).into(), 0),
+            MatrixFormat::S32 => ((bits as i32).into(), 0),
         };
         let exponent = match f64::to_bits(value) >> 52 & 0x7ff {
             0 => OF_ZERO,
@@ -53,8 +53,8 @@ fn power_of_two(exponent: i32) -> f64 {
 }
 
 /// Converts a step's total to `format`, which is `F16` or `F32`, and returns the bits.
-fn rounded(total: f64, format: Format) -> u32 {
-    if format == Format::F16 {
+fn rounded(total: f64, format: MatrixFormat) -> u32 {
+    if format == MatrixFormat::F16 {
         return if total.is_nan() { 0x7fff } else { f16::from_f64_const(total).to_bits().into() };
     }
     let nearest = total as f32;
@@ -65,7 +65,14 @@ fn rounded(total: f64, format: Format) -> u32 {
 impl Generation {
     /// Computes `sum` plus the dot product of `a` and `b`, whose float format is `factors`, and returns the
     /// bits of the total in the format `result`.
-    pub fn dot(self, factors: Format, a: &[Number], b: &[Number], mut sum: Number, result: Format) -> u32 {
+    pub fn dot(
+        self,
+        factors: MatrixFormat,
+        a: &[Number],
+        b: &[Number],
+        mut sum: Number,
+        result: MatrixFormat,
+    ) -> u32 {
         let (step_bytes, fraction_bits, least_exponent) = match self {
             Generation::Ampere => (16, 24, -132),
             Generation::Hopper => (32, 25, -133),

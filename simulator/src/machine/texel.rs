@@ -1,20 +1,20 @@
 //! Executes texture fetches, and surface loads and stores.
 
 use super::access::Request;
-use super::{Step, Turn};
+use super::{Executor, Step};
 use crate::FaultKind;
-use crate::lanes::{LANES, Mask, Row, each, first, those};
-use crate::program::{Inst, Outside, Reg, Sample, Space, Surface};
-use crate::sanitizer::{Class, Taint};
+use crate::lanes::{LANES, Mask, Row, each, filter_lanes, first};
+use crate::program::{Inst, OutOfBounds, Reg, Sample, Space, Surface};
+use crate::sanitizer::{AccessClass, Taint};
 use crate::texture::Tap;
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
     /// Returns the texture or surface handle of the first of `lanes`, and all of `lanes` that use the same
     /// handle.
     fn same_handle(&self, inst: &Inst, lanes: Mask) -> (u64, Mask) {
         let handles = self.warp.row(inst.src[0]);
         let handle = handles[first(lanes)];
-        (handle, those(lanes, |lane| handles[lane] == handle))
+        (handle, filter_lanes(lanes, |lane| handles[lane] == handle))
     }
 
     fn check_coordinates(&mut self, pc: usize, regs: [Reg; 2], on: Mask) -> Step {
@@ -32,8 +32,8 @@ impl Turn<'_, '_> {
             let Some(&texture) = self.machine.global.state.textures.get(&handle) else {
                 return refuse(format!("{handle} is no texture object"));
             };
-            if texture.reads_floats() != sample.gives_floats {
-                let [has, wanted] = [texture.reads_floats(), sample.gives_floats]
+            if texture.reads_floats() != sample.returns_floats {
+                let [has, wanted] = [texture.reads_floats(), sample.returns_floats]
                     .map(|f| if f { "floats" } else { "integers" });
                 return refuse(format!("a texture that gives {has} is read as {wanted}"));
             }
@@ -46,11 +46,11 @@ impl Turn<'_, '_> {
             let mut texels = [[Row::ZERO; 4]; 4];
             let mut taints: [Option<Taint>; LANES] = [None; LANES];
             for (tap, texel) in texels.iter_mut().enumerate() {
-                let inside = those(lanes, |lane| taps[lane][tap].address.is_some());
+                let inside = filter_lanes(lanes, |lane| taps[lane][tap].address.is_some());
                 let addresses = Row(std::array::from_fn(|lane| taps[lane][tap].address.unwrap_or(0)));
                 let mut request =
-                    Request::new(pc, Space::Global, width * channels, Class::Read, inside, addresses);
-                self.reach(&mut request)?;
+                    Request::new(pc, Space::Global, width * channels, AccessClass::Read, inside, addresses);
+                self.resolve(&mut request)?;
                 self.count(&request);
                 (0..channels).for_each(|channel| request.gather(width, channel, &mut texel[channel]));
                 for lane in each(if self.machine.sanitize { inside } else { 0 }) {
@@ -75,7 +75,7 @@ impl Turn<'_, '_> {
     pub fn surface(&mut self, pc: usize, inst: &Inst, access: Surface, mut on: Mask) -> Step {
         self.check_coordinates(pc, [inst.src[1], inst.src[6]], on)?;
         let (width, size) = (access.width as usize, access.width as usize * access.count);
-        let class = if access.stores { Class::Write } else { Class::Read };
+        let class = if access.stores { AccessClass::Write } else { AccessClass::Read };
         while on != 0 {
             let (handle, lanes) = self.same_handle(inst, on);
             on &= !lanes;
@@ -93,9 +93,9 @@ impl Turn<'_, '_> {
                 let [x, y] = [0, 1].map(|axis| at[axis].min(last[axis]).max(0));
                 match access.outside {
                     _ if [x, y] == at && last[0] >= 0 => {}
-                    Outside::Clamp => {}
-                    Outside::Zero => continue,
-                    Outside::Trap => {
+                    OutOfBounds::Clamp => {}
+                    OutOfBounds::Zero => continue,
+                    OutOfBounds::Trap => {
                         let (x, y) = (at[0].div_euclid(image.texel_bytes().into()), at[1]);
                         let why = format!(
                             "texel ({x}, {y}) is outside a surface of {} x {}",
@@ -108,7 +108,7 @@ impl Turn<'_, '_> {
                 request.lanes |= 1 << lane;
                 request.addresses[lane] = image.address + y as u64 * image.pitch + x as u64;
             }
-            self.reach(&mut request)?;
+            self.resolve(&mut request)?;
             self.count(&request);
             if access.stores {
                 let from = &inst.src[2..][..access.count];

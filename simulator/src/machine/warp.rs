@@ -19,7 +19,7 @@
 
 use smallvec::SmallVec;
 
-use super::stall::Stall;
+use super::livelock::CycleDetector;
 use super::{Machine, Scratchpad};
 use crate::device;
 use crate::lanes::{LANES, Mask, Row};
@@ -28,10 +28,10 @@ use crate::sanitizer::{Taints, WarpOrder};
 
 /// Whether a group can run, or what it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum GroupState {
     Ready,
     /// Has looped for long, and runs again when no other group is ready.
-    Aside,
+    Deferred,
     /// Waits for the other members of the collective at its `pc`.
     Collective,
     /// Waits at the barrier at its `pc`.
@@ -43,13 +43,22 @@ pub enum State {
 pub struct Group {
     pub pc: usize,
     pub lanes: Mask,
-    pub state: State,
+    pub state: GroupState,
 }
 
 impl Group {
     pub fn can_run(&self) -> bool {
-        matches!(self.state, State::Ready | State::Aside)
+        matches!(self.state, GroupState::Ready | GroupState::Deferred)
     }
+}
+
+/// The lanes that a warp runs next.
+pub struct NextGroup {
+    pub pc: usize,
+    pub lanes: Mask,
+    /// The next instruction at which other lanes are ready. These lanes pause there, so that the groups
+    /// merge.
+    pub stop: usize,
 }
 
 /// The registers, local memory and control state of 32 threads.
@@ -70,11 +79,11 @@ pub struct Warp {
     pub polled: bool,
     /// The weighted count of backward branches since the warp last deferred a group, or split from full
     /// convergence.
-    pub laps: u32,
+    pub back_edges: u32,
     /// The weighted count of backward branches taken by all lanes together. A split does not reset it, so it
     /// catches a loop whose lanes diverge and reconverge in every iteration.
-    pub whole_laps: u32,
-    pub stall: Stall,
+    pub converged_back_edges: u32,
+    pub cycles: CycleDetector,
     pub order: WarpOrder,
     pub taints: Taints,
 }
@@ -116,9 +125,10 @@ impl Warp {
             });
         }
         self.alive = self.present;
-        self.push(0, self.alive, State::Ready);
+        self.push(0, self.alive, GroupState::Ready);
         self.local.reset(machine.local_stride() * LANES, machine.sanitize);
-        (self.polled, self.laps, self.whole_laps, self.stall) = (false, 0, 0, Stall::default());
+        (self.polled, self.back_edges, self.converged_back_edges, self.cycles) =
+            (false, 0, 0, CycleDetector::default());
         self.order = WarpOrder::new(self.thread(0));
         self.taints.reset();
     }
@@ -142,7 +152,7 @@ impl Warp {
 
     /// Adds a group, unless `lanes` is empty.
     #[inline]
-    pub fn push(&mut self, pc: usize, lanes: Mask, state: State) {
+    pub fn push(&mut self, pc: usize, lanes: Mask, state: GroupState) {
         if lanes != 0 {
             self.groups.push(Group { pc, lanes, state });
         }
@@ -151,26 +161,30 @@ impl Warp {
     /// Removes and merges the runnable groups at the lowest ready instruction. Deferred groups become ready
     /// if no other is.
     #[inline]
-    pub fn take_next(&mut self) -> Option<(usize, Mask, usize)> {
-        if !self.groups.iter().any(|group| group.state == State::Ready) {
+    pub fn take_next(&mut self) -> Option<NextGroup> {
+        if !self.groups.iter().any(|group| group.state == GroupState::Ready) {
             self.groups
                 .iter_mut()
                 .filter(|group| group.can_run())
-                .for_each(|group| group.state = State::Ready);
+                .for_each(|group| group.state = GroupState::Ready);
         }
-        let pc =
-            self.groups.iter().filter(|group| group.state == State::Ready).map(|group| group.pc).min()?;
+        let pc = self
+            .groups
+            .iter()
+            .filter(|group| group.state == GroupState::Ready)
+            .map(|group| group.pc)
+            .min()?;
         let (mut lanes, mut stop) = (0, usize::MAX);
         self.groups.retain(|group| {
             let joins = group.can_run() && group.pc == pc;
             if joins {
                 lanes |= group.lanes;
-            } else if group.state == State::Ready {
+            } else if group.state == GroupState::Ready {
                 stop = stop.min(group.pc);
             }
             !joins
         });
-        Some((pc, lanes, stop))
+        Some(NextGroup { pc, lanes, stop })
     }
 
     fn runnable(&self) -> Mask {
@@ -179,16 +193,16 @@ impl Warp {
 
     /// Returns whether some lane can run and is not known to be spinning in this `epoch`.
     pub fn can_progress(&self, epoch: u64) -> bool {
-        self.runnable() & !self.stall.idle(epoch) != 0
+        self.runnable() & !self.cycles.stuck(epoch) != 0
     }
 
     /// Defers lanes that have looped for long, and samples the warp's state to see whether their loop is
     /// stuck.
-    pub fn set_aside(&mut self, pc: usize, lanes: Mask, machine: &Machine) {
-        self.push(pc, lanes, State::Aside);
-        (self.laps, self.whole_laps) = (0, 0);
-        let mut stall = std::mem::take(&mut self.stall);
-        stall.see(machine.epoch, lanes, std::slice::from_ref(self), &[], &machine.program.tags);
-        self.stall = stall;
+    pub fn defer(&mut self, pc: usize, lanes: Mask, machine: &Machine) {
+        self.push(pc, lanes, GroupState::Deferred);
+        (self.back_edges, self.converged_back_edges) = (0, 0);
+        let mut cycles = std::mem::take(&mut self.cycles);
+        cycles.observe(machine.epoch, lanes, std::slice::from_ref(self), &[], &machine.program.tags);
+        self.cycles = cycles;
     }
 }

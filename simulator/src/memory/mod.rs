@@ -6,7 +6,7 @@
 //! 2^48 upwards, which are not valid host pointers. Those addresses are never reused and have gaps between
 //! them, so a use after free or an overrun faults.
 
-mod block;
+mod backing;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -15,7 +15,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-pub(crate) use block::{Block, PAGE, Written};
+pub(crate) use backing::{Backing, PAGE, Written};
 
 use crate::{Error, Filter, Image, Result, Texture, device};
 
@@ -48,14 +48,14 @@ pub struct Allocation {
 /// One simulated device. Calls from several threads are serialised by a lock.
 pub struct Memory {
     capacity: u64,
-    state: Mutex<State>,
+    state: Mutex<DeviceState>,
 }
 
 /// The contents of a device, behind the lock of [`Memory`].
 #[derive(Default)]
-pub(crate) struct State {
+pub(crate) struct DeviceState {
     /// The live allocations, by start address.
-    pub blocks: BTreeMap<u64, Block>,
+    pub allocations: BTreeMap<u64, Backing>,
     pub textures: HashMap<u64, Texture>,
     pub surfaces: HashMap<u64, Image>,
     /// The variables of each module that has been used, and their addresses.
@@ -83,36 +83,36 @@ pub(crate) fn reserve_addresses(bytes: u64) -> u64 {
     NEXT.fetch_add((bytes + (16 << 20)).next_multiple_of(PAGE as u64), Ordering::Relaxed)
 }
 
-impl State {
+impl DeviceState {
     /// Returns the allocation that holds all of `bytes` at `address`, and their offsets in it.
-    pub fn find(&mut self, address: u64, bytes: u64) -> Result<(&mut Block, Range<usize>)> {
-        match self.blocks.range_mut(..=address).next_back() {
-            Some((start, block)) if (address - start).saturating_add(bytes) <= block.len as u64 => {
+    pub fn find(&mut self, address: u64, bytes: u64) -> Result<(&mut Backing, Range<usize>)> {
+        match self.allocations.range_mut(..=address).next_back() {
+            Some((start, backing)) if (address - start).saturating_add(bytes) <= backing.len as u64 => {
                 let offset = (address - start) as usize;
-                Ok((block, offset..offset + bytes as usize))
+                Ok((backing, offset..offset + bytes as usize))
             }
             _ => Err(Error::InvalidValue(format!("no allocation holds the {bytes} bytes at {address:#x}"))),
         }
     }
 
     /// Allocates fresh memory and counts it as used. The caller gives it an address.
-    fn new_block(&mut self, bytes: u64, kind: AllocationKind, capacity: u64) -> Result<Block> {
+    fn new_backing(&mut self, bytes: u64, kind: AllocationKind, capacity: u64) -> Result<Backing> {
         /// Bounds the size of the page table, which is allocated eagerly.
-        const MOST_HOST_BYTES: u64 = 256 << 30;
+        const MAX_HOST_BYTES: u64 = 256 << 30;
         if bytes == 0 {
             return Err(Error::InvalidValue("an allocation needs at least one byte".into()));
         }
         let on_device = kind == AllocationKind::Device;
-        let free = if on_device { capacity.saturating_sub(self.used) } else { MOST_HOST_BYTES };
-        let block =
-            usize::try_from(bytes).ok().filter(|_| bytes <= free).and_then(|len| Block::new(len, kind));
-        let block = block.ok_or(Error::OutOfMemory { requested: bytes, free })?;
-        self.used += block.device_bytes();
-        Ok(block)
+        let free = if on_device { capacity.saturating_sub(self.used) } else { MAX_HOST_BYTES };
+        let backing =
+            usize::try_from(bytes).ok().filter(|_| bytes <= free).and_then(|len| Backing::new(len, kind));
+        let backing = backing.ok_or(Error::OutOfMemory { requested: bytes, free })?;
+        self.used += backing.device_bytes();
+        Ok(backing)
     }
 
     fn remove(&mut self, address: u64) -> Option<()> {
-        self.used -= self.blocks.remove(&address)?.device_bytes();
+        self.used -= self.allocations.remove(&address)?.device_bytes();
         Some(())
     }
 
@@ -147,7 +147,7 @@ impl Memory {
         Memory { capacity: bytes, state: Mutex::default() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, DeviceState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -176,16 +176,16 @@ impl Memory {
 
     fn allocate_as(&self, bytes: u64, kind: AllocationKind) -> Result<u64> {
         let mut state = self.lock();
-        let block = state.new_block(bytes, kind, self.capacity)?;
+        let backing = state.new_backing(bytes, kind, self.capacity)?;
         let address =
-            if kind == AllocationKind::Device { reserve_addresses(bytes) } else { block.host_address() };
-        state.blocks.insert(address, block);
+            if kind == AllocationKind::Device { reserve_addresses(bytes) } else { backing.host_address() };
+        state.allocations.insert(address, backing);
         Ok(address)
     }
 
     /// Locks the device, and allocates a module's `variables` if this is its first use here. That also frees
     /// the variables of modules that have been dropped.
-    pub(crate) fn with_variables(&self, variables: &Arc<[Variable]>) -> Result<MutexGuard<'_, State>> {
+    pub(crate) fn with_variables(&self, variables: &Arc<[Variable]>) -> Result<MutexGuard<'_, DeviceState>> {
         let (mut state, this) = (self.lock(), Arc::downgrade(variables));
         if variables.is_empty() || state.modules.iter().any(|(module, _)| module.ptr_eq(&this)) {
             return Ok(state);
@@ -199,10 +199,10 @@ impl Memory {
             return Err(Error::OutOfMemory { requested: needed, free });
         }
         for Variable { address, bytes, initial, .. } in variables.iter() {
-            let mut block = state.new_block(*bytes, AllocationKind::Device, self.capacity)?;
-            block.fill(0..block.len, &[0]);
-            block.bytes(0..initial.len()).copy_from_slice(initial);
-            state.blocks.insert(*address, block);
+            let mut backing = state.new_backing(*bytes, AllocationKind::Device, self.capacity)?;
+            backing.fill(0..backing.len, &[0]);
+            backing.bytes(0..initial.len()).copy_from_slice(initial);
+            state.allocations.insert(*address, backing);
         }
         state.modules.push((this, variables.iter().map(|variable| variable.address).collect()));
         Ok(state)
@@ -223,10 +223,10 @@ impl Memory {
         };
         let mut state = self.lock();
         if state
-            .blocks
+            .allocations
             .range(..end)
             .next_back()
-            .is_some_and(|(start, block)| start + block.len as u64 > address)
+            .is_some_and(|(start, backing)| start + backing.len as u64 > address)
         {
             return Err(Error::InvalidValue(format!("the memory at {address:#x} is already registered")));
         }
@@ -236,7 +236,7 @@ impl Memory {
             )));
         }
         // SAFETY: the caller keeps it valid.
-        state.blocks.insert(address, unsafe { Block::borrowed(base, bytes) });
+        state.allocations.insert(address, unsafe { Backing::borrowed(base, bytes) });
         Ok(address)
     }
 
@@ -250,24 +250,28 @@ impl Memory {
     /// Returns the allocation that holds the byte at `address`.
     pub fn allocation(&self, address: u64) -> Option<Allocation> {
         let mut state = self.lock();
-        let (block, range) = state.find(address, 1).ok()?;
-        Some(Allocation { address: address - range.start as u64, bytes: block.len as u64, kind: block.kind })
+        let (backing, range) = state.find(address, 1).ok()?;
+        Some(Allocation {
+            address: address - range.start as u64,
+            bytes: backing.len as u64,
+            kind: backing.kind,
+        })
     }
 
     /// Copies from the device to the host.
     pub fn read(&self, address: u64, to: &mut [u8]) -> Result<()> {
         let mut state = self.lock();
-        let (block, range) = state.find(address, to.len() as u64)?;
-        to.copy_from_slice(block.bytes(range));
+        let (backing, range) = state.find(address, to.len() as u64)?;
+        to.copy_from_slice(backing.bytes(range));
         Ok(())
     }
 
     /// Copies from the host to the device.
     pub fn write(&self, address: u64, from: &[u8]) -> Result<()> {
         let mut state = self.lock();
-        let (block, range) = state.find(address, from.len() as u64)?;
-        block.bytes(range.clone()).copy_from_slice(from);
-        block.mark(range, true);
+        let (backing, range) = state.find(address, from.len() as u64)?;
+        backing.bytes(range.clone()).copy_from_slice(from);
+        backing.mark(range, true);
         Ok(())
     }
 
@@ -275,16 +279,16 @@ impl Memory {
     /// bytes is deferred until each page is accessed.
     pub fn fill(&self, address: u64, pattern: &[u8], count: u64) -> Result<()> {
         let mut state = self.lock();
-        let (block, range) = state.find(address, count.saturating_mul(pattern.len() as u64))?;
-        block.fill(range, pattern);
+        let (backing, range) = state.find(address, count.saturating_mul(pattern.len() as u64))?;
+        backing.fill(range, pattern);
         Ok(())
     }
 
     /// Fills a range with [`POISON`] and marks it as never written, as a pool should when it reuses memory.
     pub fn poison(&self, address: u64, bytes: u64) -> Result<()> {
         let mut state = self.lock();
-        let (block, range) = state.find(address, bytes)?;
-        block.poison(range);
+        let (backing, range) = state.find(address, bytes)?;
+        backing.poison(range);
         Ok(())
     }
 
@@ -293,7 +297,7 @@ impl Memory {
     pub fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
         let mut state = self.lock();
         state.find(to, bytes)?;
-        state.find(from, bytes)?.0.notice_host_writes();
+        state.find(from, bytes)?.0.detect_host_writes();
         let mut pieces: Vec<u64> = (0..bytes).step_by(PAGE).collect();
         if to > from {
             pieces.reverse();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Buffer, Collective, Inst, Op, Origin, Preset, Program, Reg, Space, recycle};
+use super::{Buffer, Collective, Inst, Op, Origin, Preset, Program, Reg, Space, regalloc};
 use crate::lanes::Compute;
 use crate::{Param, device};
 
@@ -160,7 +160,7 @@ impl Builder {
             };
             targets.iter_mut().for_each(|target| *target = self.labels[*target as usize]);
         }
-        recycle::recycle(&mut self.program);
+        regalloc::allocate_rows(&mut self.program);
         self.program
     }
 }

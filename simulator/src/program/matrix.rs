@@ -11,7 +11,7 @@ use super::Access;
 
 /// The element type of a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum MatrixFormat {
     F16,
     BF16,
     /// An `f32` whose low 13 bits are ignored.
@@ -22,12 +22,12 @@ pub enum Format {
     S32,
 }
 
-impl Format {
+impl MatrixFormat {
     pub fn bytes(self) -> usize {
         match self {
-            Format::S8 | Format::U8 => 1,
-            Format::F16 | Format::BF16 => 2,
-            Format::TF32 | Format::F32 | Format::S32 => 4,
+            MatrixFormat::S8 | MatrixFormat::U8 => 1,
+            MatrixFormat::F16 | MatrixFormat::BF16 => 2,
+            MatrixFormat::TF32 | MatrixFormat::F32 | MatrixFormat::S32 => 4,
         }
     }
 
@@ -52,9 +52,9 @@ pub enum Generation {
 #[derive(Clone, Copy, Debug)]
 pub struct Mma {
     /// The element types of A and B.
-    pub factors: [Format; 2],
+    pub factors: [MatrixFormat; 2],
     /// The element types of C and D.
-    pub sums: [Format; 2],
+    pub sums: [MatrixFormat; 2],
     /// The dimension K: the columns of A, and the rows of B.
     pub depth: usize,
     /// Whether an integer sum saturates rather than wraps.
@@ -92,7 +92,7 @@ impl Fragment {
     /// Returns the coordinates of a lane's element number `index`: (row, depth) in A, (column, depth) in B,
     /// and (row, column) in C or D.
     #[inline]
-    pub fn position(self, format: Format, lane: usize, index: usize) -> (usize, usize) {
+    pub fn position(self, format: MatrixFormat, lane: usize, index: usize) -> (usize, usize) {
         let (quad, position, packing) = (lane / 4, lane % 4, format.packing());
         let (register, depth) = (index / packing, position * packing + index % packing);
         match self {

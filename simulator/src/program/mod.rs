@@ -8,13 +8,13 @@
 
 mod builder;
 mod matrix;
-mod recycle;
+mod regalloc;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use builder::{Builder, Label};
-pub use matrix::{Format, Fragment, Generation, Matrices, Mma};
+pub use matrix::{Fragment, Generation, Matrices, MatrixFormat, Mma};
 
 use pitchstone_codegen::ir::{Boundary, Level};
 
@@ -23,7 +23,7 @@ use crate::{Param, SourceLine};
 
 /// The limit on a program's length, so that the sanitizer can pack an instruction's index and a thread's
 /// index into 32 bits.
-pub const MOST_INSTRUCTIONS: usize = 1 << 22;
+pub const MAX_INSTRUCTIONS: usize = 1 << 22;
 
 /// A register: an index into a warp's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -201,7 +201,7 @@ pub enum Shuffle {
 
 /// The operator of a reduction across lanes or threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fold {
+pub enum ReduceOp {
     Add,
     And,
     Or,
@@ -210,16 +210,16 @@ pub enum Fold {
     Max { signed: bool },
 }
 
-impl Fold {
+impl ReduceOp {
     pub fn apply(self, a: u32, b: u32) -> u32 {
         let key = |signed: bool| move |x: &u32| x ^ u32::from(signed) << 31;
         match self {
-            Fold::Add => a.wrapping_add(b),
-            Fold::And => a & b,
-            Fold::Or => a | b,
-            Fold::Xor => a ^ b,
-            Fold::Min { signed } => std::cmp::min_by_key(a, b, key(signed)),
-            Fold::Max { signed } => std::cmp::max_by_key(a, b, key(signed)),
+            ReduceOp::Add => a.wrapping_add(b),
+            ReduceOp::And => a & b,
+            ReduceOp::Or => a | b,
+            ReduceOp::Xor => a ^ b,
+            ReduceOp::Min { signed } => std::cmp::min_by_key(a, b, key(signed)),
+            ReduceOp::Max { signed } => std::cmp::max_by_key(a, b, key(signed)),
         }
     }
 }
@@ -236,7 +236,7 @@ pub enum Collective {
     Shuffle(Shuffle),
     Ballot,
     /// Reduces 32-bit values or predicates.
-    Reduce(Fold),
+    Reduce(ReduceOp),
     /// Returns the members whose value equals this lane's, comparing only the bits in the given mask.
     MatchAny(u64),
     /// Returns the member mask if all members agree in the given bits, else zero. `dst[1]` is whether they
@@ -255,7 +255,7 @@ pub struct Barrier {
     /// Whether a warp's lanes must all be at the same instruction.
     pub aligned: bool,
     /// The reduction of a `bar.red`, which is applied to the predicates in `src[2]`.
-    pub fold: Option<Fold>,
+    pub fold: Option<ReduceOp>,
 }
 
 /// A texture fetch. `src[0]` is the texture object, `src[1]` is x, and `src[2]` is y in two dimensions.
@@ -263,12 +263,12 @@ pub struct Barrier {
 pub struct Sample {
     pub two_dimensions: bool,
     pub integer_coordinates: bool,
-    pub gives_floats: bool,
+    pub returns_floats: bool,
 }
 
 /// What a surface access outside the image does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outside {
+pub enum OutOfBounds {
     Trap,
     Clamp,
     Zero,
@@ -281,7 +281,7 @@ pub struct Surface {
     pub stores: bool,
     pub width: u32,
     pub count: usize,
-    pub outside: Outside,
+    pub outside: OutOfBounds,
 }
 
 /// An operation on the asynchronous copies that a thread has issued.

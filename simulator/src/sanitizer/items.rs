@@ -16,7 +16,7 @@ pub struct EarlierItems([Range<u32>; 3]);
 impl EarlierItems {
     /// Records that the thread passes a boundary at time `now`. An item's start extends the range up to now,
     /// and a statement's start or end empties it.
-    pub fn pass(&mut self, level: Level, boundary: Boundary, now: u32) {
+    pub fn pass_boundary(&mut self, level: Level, boundary: Boundary, now: u32) {
         let times = &mut self.0[level as usize];
         *times = if boundary == Boundary::Item { times.start..now } else { now..now };
     }

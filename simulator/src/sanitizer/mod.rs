@@ -25,11 +25,14 @@
 
 mod check;
 mod clock;
+mod holes;
 mod items;
 mod order;
+mod races;
 mod shadow;
 mod taint;
+mod uninitialised;
 
 pub use order::{BlockOrder, Releases, Synchroniser, WarpOrder};
-pub use shadow::{Class, Conflict, Shadow};
-pub use taint::{Operands, Source, Taint, Taints};
+pub use shadow::{AccessClass, Conflict, Shadow};
+pub use taint::{Operands, Taint, TaintSource, Taints};

@@ -105,7 +105,7 @@ pub struct WarpOrder {
     /// The state of each lane. It is empty until a lane acquires or fences.
     lanes: Vec<LaneOrder>,
     /// The lanes whose own `known` clock is not empty.
-    knowing: Mask,
+    lanes_with_clock: Mask,
     /// Each lane's earlier items. It is empty in a kernel that does not mark its items.
     items: Vec<EarlierItems>,
 }
@@ -136,19 +136,19 @@ struct Past {
 
 /// A thread that is making an access, with what is needed to ask which earlier accesses happen before it.
 #[derive(Clone, Copy)]
-pub struct Viewer<'a> {
+pub struct Accessor<'a> {
     pub stamp: Stamp,
     /// Indexed by [`Stamp::distance`], the time before which accesses are ordered without consulting a clock.
     horizons: [u32; 4],
     /// Whether a clock or the item records could order more than `horizons` does.
-    knowing: bool,
+    has_clock: bool,
     /// The level of the code that allocated the accessed array.
     owner: Level,
     block: &'a BlockOrder,
     warp: &'a WarpOrder,
 }
 
-impl Viewer<'_> {
+impl Accessor<'_> {
     /// Converts lane 0's accessor to that of another lane of the same warp.
     #[inline(always)]
     pub fn in_lane(mut self, lane: usize) -> Self {
@@ -159,13 +159,13 @@ impl Viewer<'_> {
     /// Returns whether `earlier` happens before this access.
     #[inline(always)]
     pub fn follows(&self, earlier: Stamp) -> bool {
-        self.plainly_follows(earlier) || (self.knowing && self.knows(earlier))
+        self.follows_by_horizon(earlier) || (self.has_clock && self.follows_by_clock(earlier))
     }
 
     /// Returns whether `earlier` is ordered before this access by program order, a block-wide barrier or a
     /// whole-warp sync.
     #[inline(always)]
-    pub fn plainly_follows(&self, earlier: Stamp) -> bool {
+    pub fn follows_by_horizon(&self, earlier: Stamp) -> bool {
         // Nearly every stamp is empty, or from before the block's last barrier.
         earlier.time < if earlier.serial == self.stamp.serial { self.horizons[2] } else { 1 }
             || earlier.time < self.horizons[self.stamp.distance(earlier) as usize]
@@ -173,7 +173,7 @@ impl Viewer<'_> {
 
     /// The slow path of [`Accessor::follows`], which consults the item records and the vector clocks.
     #[inline(never)]
-    fn knows(self, earlier: Stamp) -> bool {
+    fn follows_by_clock(self, earlier: Stamp) -> bool {
         let (lane, distance) = (self.stamp.thread() as usize % LANES, self.stamp.distance(earlier));
         if let Some(items) = self.warp.items.get(lane)
             && earlier.time < self.warp.horizons(self.block)[distance as usize]
@@ -182,10 +182,10 @@ impl Viewer<'_> {
             return true;
         }
         let own = self.warp.lanes.get(lane).map(|lane| &lane.known);
-        let knows = |clock: &Clock| {
+        let orders = |clock: &Clock| {
             keys(earlier.serial, earlier.thread()).iter().any(|&k| earlier.time < clock.get(k))
         };
-        knows(&self.block.known) || own.is_some_and(knows)
+        orders(&self.block.known) || own.is_some_and(orders)
     }
 }
 
@@ -205,7 +205,7 @@ impl BlockOrder {
     pub fn barrier<'a>(&mut self, warps: impl Iterator<Item = &'a mut WarpOrder>) {
         self.barrier = self.tick();
         for warp in warps {
-            for lane in each(std::mem::take(&mut warp.knowing)) {
+            for lane in each(std::mem::take(&mut warp.lanes_with_clock)) {
                 self.known.join(&std::mem::take(&mut warp.lanes[lane].known));
             }
         }
@@ -224,7 +224,7 @@ impl BlockOrder {
     /// arrived.
     pub fn depart<'a>(&mut self, id: usize, warps: impl Iterator<Item = &'a mut WarpOrder>) {
         let arrivals = std::mem::take(&mut self.arrivals[id]);
-        warps.for_each(|warp| (0..LANES).for_each(|lane| warp.learn(lane, &arrivals)));
+        warps.for_each(|warp| (0..LANES).for_each(|lane| warp.acquire(lane, &arrivals)));
     }
 }
 
@@ -239,10 +239,10 @@ impl WarpOrder {
     }
 
     /// Joins `clock` into a lane's own.
-    fn learn(&mut self, lane: usize, clock: &Clock) {
+    fn acquire(&mut self, lane: usize, clock: &Clock) {
         if !clock.is_empty() {
             self.lane(lane).known.join(clock);
-            self.knowing |= 1 << lane;
+            self.lanes_with_clock |= 1 << lane;
         }
     }
 
@@ -260,8 +260,8 @@ impl WarpOrder {
     /// Returns lane 0's accessor for the instruction at `pc`. `owner` is the level of the code that allocated
     /// the accessed array.
     #[inline]
-    pub fn viewer<'a>(&'a self, block: &'a BlockOrder, pc: usize, owner: Level) -> Viewer<'a> {
-        Viewer {
+    pub fn accessor<'a>(&'a self, block: &'a BlockOrder, pc: usize, owner: Level) -> Accessor<'a> {
+        Accessor {
             stamp: Stamp {
                 serial: block.serial,
                 time: block.now,
@@ -269,7 +269,7 @@ impl WarpOrder {
             },
             // With items marked, a horizon alone orders nothing, since the access may be another item's.
             horizons: if self.has_items() { [1; 4] } else { self.horizons(block) },
-            knowing: self.knowing != 0 || !block.known.is_empty() || self.has_items(),
+            has_clock: self.lanes_with_clock != 0 || !block.known.is_empty() || self.has_items(),
             owner,
             block,
             warp: self,
@@ -310,7 +310,7 @@ impl Synchroniser<'_> {
     /// lanes.
     pub fn warp_sync(&mut self, members: Mask, whole: bool) {
         let (now, mut all) = (self.block.tick(), Clock::default());
-        each(members & self.warp.knowing).for_each(|lane| all.join(&self.warp.lanes[lane].known));
+        each(members & self.warp.lanes_with_clock).for_each(|lane| all.join(&self.warp.lanes[lane].known));
         if whole {
             self.warp.synced = now;
         } else {
@@ -319,15 +319,15 @@ impl Synchroniser<'_> {
         }
         if !all.is_empty() {
             each(members).for_each(|lane| self.warp.lane(lane).known = all.clone());
-            self.warp.knowing |= members;
+            self.warp.lanes_with_clock |= members;
         }
     }
 
     /// Records that `lanes` pass the boundary of an item or of a parallel statement.
-    pub fn pass(&mut self, lanes: Mask, level: Level, boundary: Boundary) {
+    pub fn pass_boundary(&mut self, lanes: Mask, level: Level, boundary: Boundary) {
         let now = self.block.tick();
         self.warp.items.resize_with(LANES, EarlierItems::default);
-        each(lanes).for_each(|lane| self.warp.items[lane].pass(level, boundary, now));
+        each(lanes).for_each(|lane| self.warp.items[lane].pass_boundary(level, boundary, now));
     }
 
     /// Applies a fence: acquires what the lane's relaxed reads have seen, and saves its past for later writes
@@ -335,7 +335,7 @@ impl Synchroniser<'_> {
     pub fn fence(&mut self, lane: usize, order: Order) {
         if order.acquire {
             let seen = std::mem::take(&mut self.warp.lane(lane).seen);
-            self.warp.learn(lane, &seen);
+            self.warp.acquire(lane, &seen);
         }
         if order.release {
             let past = self.past(lane);
@@ -348,7 +348,7 @@ impl Synchroniser<'_> {
     /// Returns whether a strong access with this `order` could acquire or release anything. Most programs
     /// never release, and skip the work.
     #[inline]
-    pub fn matters(&self, device: &Releases, order: Order) -> bool {
+    pub fn may_synchronise(&self, device: &Releases, order: Order) -> bool {
         order.release || !(device.is_empty() && self.block.releases.is_empty() && self.warp.lanes.is_empty())
     }
 
@@ -358,7 +358,7 @@ impl Synchroniser<'_> {
         for released in [device.get(&address), self.block.releases.get(&address)].into_iter().flatten() {
             // CUDA's "last block" idiom has a `__threadfence` before its atomic, and none after.
             if order.acquire || (updates && self.warp.lane(lane).fenced_totally) {
-                self.warp.learn(lane, released);
+                self.warp.acquire(lane, released);
             } else {
                 self.warp.lane(lane).seen.join(released);
             }

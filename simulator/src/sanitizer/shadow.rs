@@ -12,7 +12,7 @@
 //! - A chunk has stamps only for the classes of access that it has seen.
 //! - While only whole warps access a chunk, contiguously, one stamp stands for a *row* of 32 cells.
 
-use super::order::{Stamp, Viewer};
+use super::order::{Accessor, Stamp};
 use crate::lanes::LANES;
 
 /// The bytes in a chunk.
@@ -21,25 +21,25 @@ const CHUNK: usize = 1024;
 /// The kind of an access, for race detection. A *strong* access is atomic or volatile, and two of those never
 /// race.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum AccessClass {
     Read,
     Write,
     StrongRead,
     StrongWrite,
 }
 
-impl Class {
+impl AccessClass {
     pub fn writes(self) -> bool {
-        matches!(self, Class::Write | Class::StrongWrite)
+        matches!(self, AccessClass::Write | AccessClass::StrongWrite)
     }
 
     /// Returns the words for this access in a report.
     pub fn action(self) -> &'static str {
         match self {
-            Class::Read => "reads it",
-            Class::Write => "writes it",
-            Class::StrongRead => "reads it atomically",
-            Class::StrongWrite => "writes it atomically",
+            AccessClass::Read => "reads it",
+            AccessClass::Write => "writes it",
+            AccessClass::StrongRead => "reads it atomically",
+            AccessClass::StrongWrite => "writes it atomically",
         }
     }
 }
@@ -47,7 +47,7 @@ impl Class {
 /// The earlier access of a race.
 pub struct Conflict {
     pub stamp: Stamp,
-    pub class: Class,
+    pub class: AccessClass,
     /// The offset of the first byte that both accesses touch.
     pub offset: usize,
 }
@@ -60,7 +60,7 @@ struct Stamps(Vec<Stamp>);
 #[derive(Default)]
 struct Chunk {
     /// The base-2 logarithm of the number of cells.
-    fineness: u32,
+    log_cells: u32,
     /// Whether there is a stamp for each cell. If not, `writes` and `reads[0]` hold lane 0's stamp for each
     /// row.
     by_cell: bool,
@@ -94,7 +94,7 @@ impl Shadow {
     #[inline]
     pub fn writer(&self, offset: usize) -> Option<Stamp> {
         let chunk = self.chunks.get(offset / CHUNK)?;
-        let cell = ((offset % CHUNK) << chunk.fineness) / CHUNK;
+        let cell = ((offset % CHUNK) << chunk.log_cells) / CHUNK;
         if chunk.by_cell {
             chunk.writes.get(cell)
         } else {
@@ -104,15 +104,21 @@ impl Shadow {
 
     /// Checks and records an aligned access whose size is a power of two.
     #[inline(always)]
-    pub fn access(&mut self, offset: usize, size: usize, class: Class, me: &Viewer) -> Result<(), Conflict> {
+    pub fn access(
+        &mut self,
+        offset: usize,
+        size: usize,
+        class: AccessClass,
+        me: &Accessor,
+    ) -> Result<(), Conflict> {
         let chunk = &mut self.chunks[offset / CHUNK];
         if !chunk.by_cell {
             chunk.spread_rows();
         }
-        if size << chunk.fineness < CHUNK {
+        if size << chunk.log_cells < CHUNK {
             chunk.refine((CHUNK / size).ilog2());
         }
-        let shift = CHUNK.ilog2() - chunk.fineness;
+        let shift = CHUNK.ilog2() - chunk.log_cells;
         for i in 0..size >> shift {
             if let Err((stamp, class)) = chunk.access(((offset % CHUNK) >> shift) + i, class, me) {
                 return Err(Conflict { stamp, class, offset: offset + (i << shift) });
@@ -127,23 +133,23 @@ impl Shadow {
     /// It applies if the chunk has seen only such accesses, of the same size, and a horizon orders them
     /// before this one. Otherwise each lane must be passed to [`Shadow::access`].
     #[inline(always)]
-    pub fn access_row(&mut self, offset: usize, size: usize, writes: bool, warp: &Viewer) -> bool {
+    pub fn access_row(&mut self, offset: usize, size: usize, writes: bool, warp: &Accessor) -> bool {
         let (chunk, bytes) = (&mut self.chunks[offset / CHUNK], LANES * size);
         if chunk.by_cell || offset & (bytes - 1) != 0 {
             return false;
         }
-        let fineness = CHUNK.ilog2() - size.ilog2();
+        let log_cells = CHUNK.ilog2() - size.ilog2();
         if chunk.writes.0.is_empty() && chunk.reads[0].0.is_empty() {
-            chunk.fineness = fineness;
+            chunk.log_cells = log_cells;
         }
         // Each lane meets the stamp of the lane with the same number, so lane 0's answer holds for all of
         // them.
         let row = (offset % CHUNK) >> bytes.ilog2();
-        let follows = |stamps: &Stamps| stamps.get(row).is_none_or(|stamp| warp.plainly_follows(stamp));
-        let fits = chunk.fineness == fineness && follows(&chunk.writes) && follows(&chunk.reads[0]);
+        let follows = |stamps: &Stamps| stamps.get(row).is_none_or(|stamp| warp.follows_by_horizon(stamp));
+        let fits = chunk.log_cells == log_cells && follows(&chunk.writes) && follows(&chunk.reads[0]);
         if fits {
             let own = if writes { &mut chunk.writes } else { &mut chunk.reads[0] };
-            own.set(fineness - LANES.ilog2(), row, warp.stamp);
+            own.set(log_cells - LANES.ilog2(), row, warp.stamp);
         }
         fits
     }
@@ -157,15 +163,15 @@ impl Stamps {
 
     /// Returns the cell's stamp if it does not happen before the access by `me`.
     #[inline(always)]
-    fn unordered(&self, cell: usize, me: &Viewer) -> Option<Stamp> {
+    fn unordered(&self, cell: usize, me: &Accessor) -> Option<Stamp> {
         self.0.get(cell).copied().filter(|&stamp| !me.follows(stamp))
     }
 
     #[inline(always)]
-    fn set(&mut self, fineness: u32, cell: usize, stamp: Stamp) {
+    fn set(&mut self, log_cells: u32, cell: usize, stamp: Stamp) {
         if self.0.is_empty() {
             std::hint::cold_path();
-            self.0.resize(1 << fineness, Stamp::default());
+            self.0.resize(1 << log_cells, Stamp::default());
         }
         self.0[cell] = stamp;
     }
@@ -199,42 +205,47 @@ impl Chunk {
     /// Splits the cells until there are `2^log_cells` of them. Each new cell inherits the stamps of the old
     /// one.
     #[cold]
-    fn refine(&mut self, fineness: u32) {
-        let finer = fineness - self.fineness;
+    fn refine(&mut self, log_cells: u32) {
+        let finer = log_cells - self.log_cells;
         for Stamps(cells) in self.records().filter(|Stamps(cells)| !cells.is_empty()) {
-            *cells = (0..1 << fineness).map(|cell| cells[cell >> finer]).collect();
+            *cells = (0..1 << log_cells).map(|cell| cells[cell >> finer]).collect();
         }
-        self.fineness = fineness;
+        self.log_cells = log_cells;
     }
 
     /// Checks an access to one cell and records it. On a race, returns the earlier access's stamp and class.
     #[inline(always)]
-    fn access(&mut self, cell: usize, class: Class, me: &Viewer) -> Result<(), (Stamp, Class)> {
+    fn access(&mut self, cell: usize, class: AccessClass, me: &Accessor) -> Result<(), (Stamp, AccessClass)> {
         #[inline(always)]
-        fn after(earlier: &Stamps, class: Class, cell: usize, me: &Viewer) -> Result<(), (Stamp, Class)> {
+        fn after(
+            earlier: &Stamps,
+            class: AccessClass,
+            cell: usize,
+            me: &Accessor,
+        ) -> Result<(), (Stamp, AccessClass)> {
             earlier.unordered(cell, me).map_or(Ok(()), |stamp| Err((stamp, class)))
         }
-        after(&self.writes, Class::Write, cell, me)?;
-        if matches!(class, Class::Read | Class::Write)
-            && let Err(conflict) = after(&self.strong_writes, Class::StrongWrite, cell, me)
+        after(&self.writes, AccessClass::Write, cell, me)?;
+        if matches!(class, AccessClass::Read | AccessClass::Write)
+            && let Err(conflict) = after(&self.strong_writes, AccessClass::StrongWrite, cell, me)
             && !self.observed(cell, me)
         {
             return Err(conflict);
         }
         if class.writes() {
-            after(&self.reads[0], Class::Read, cell, me)?;
-            after(&self.reads[1], Class::Read, cell, me)?;
+            after(&self.reads[0], AccessClass::Read, cell, me)?;
+            after(&self.reads[1], AccessClass::Read, cell, me)?;
         }
         match class {
-            Class::Read => keep_read(&mut self.reads, self.fineness, cell, me),
-            Class::StrongRead => keep_read(&mut self.strong_reads, self.fineness, cell, me),
-            Class::Write => {
-                after(&self.strong_reads[0], Class::StrongRead, cell, me)?;
-                after(&self.strong_reads[1], Class::StrongRead, cell, me)?;
-                self.writes.set(self.fineness, cell, me.stamp);
+            AccessClass::Read => keep_read(&mut self.reads, self.log_cells, cell, me),
+            AccessClass::StrongRead => keep_read(&mut self.strong_reads, self.log_cells, cell, me),
+            AccessClass::Write => {
+                after(&self.strong_reads[0], AccessClass::StrongRead, cell, me)?;
+                after(&self.strong_reads[1], AccessClass::StrongRead, cell, me)?;
+                self.writes.set(self.log_cells, cell, me.stamp);
             }
-            Class::StrongWrite => {
-                self.strong_writes.set(self.fineness, cell, me.stamp);
+            AccessClass::StrongWrite => {
+                self.strong_writes.set(self.log_cells, cell, me.stamp);
                 self.strong_reads.iter_mut().for_each(|reads| reads.clear(cell));
             }
         }
@@ -243,7 +254,7 @@ impl Chunk {
 
     /// Returns whether this thread may have observed the last strong write through a strong read, which
     /// orders the two in PTX's memory model.
-    fn observed(&self, cell: usize, me: &Viewer) -> bool {
+    fn observed(&self, cell: usize, me: &Accessor) -> bool {
         let [first, second] = &self.strong_reads;
         second.get(cell).is_some() || first.get(cell).is_some_and(|read| me.follows(read))
     }
@@ -252,14 +263,14 @@ impl Chunk {
 /// Records a read in a cell's two slots. It replaces any read that happens before it, since a write ordered
 /// after this read is ordered after that one too. Of three unordered reads, the two farthest apart are kept.
 #[inline(always)]
-fn keep_read([first, second]: &mut [Stamps; 2], fineness: u32, cell: usize, me: &Viewer) {
+fn keep_read([first, second]: &mut [Stamps; 2], log_cells: u32, cell: usize, me: &Accessor) {
     match (first.unordered(cell, me), second.unordered(cell, me)) {
         (None, None) => {
-            first.set(fineness, cell, me.stamp);
+            first.set(log_cells, cell, me.stamp);
             second.clear(cell);
         }
-        (None, Some(_)) => first.set(fineness, cell, me.stamp),
+        (None, Some(_)) => first.set(log_cells, cell, me.stamp),
         (Some(a), Some(b)) if a.distance(me.stamp) <= a.distance(b) => {}
-        (Some(_), _) => second.set(fineness, cell, me.stamp),
+        (Some(_), _) => second.set(log_cells, cell, me.stamp),
     }
 }

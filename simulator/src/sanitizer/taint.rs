@@ -11,12 +11,12 @@
 //! out[i] = w                reported, with the lines of both the load and the store
 //! ```
 
-use crate::lanes::{Compute, LANES, Mask, Row, each, those};
+use crate::lanes::{Compute, LANES, Mask, Row, each, filter_lanes};
 use crate::program::{Reg, Space};
 
 /// The instruction and thread that first brought uninitialised bits into a register.
 #[derive(Clone, Copy)]
-pub struct Source {
+pub struct TaintSource {
     pub pc: usize,
     pub thread: u32,
     /// The address that was loaded, or `None` for a shuffle from a lane outside the member mask.
@@ -27,7 +27,7 @@ pub struct Source {
 #[derive(Clone, Copy)]
 pub struct Taint {
     pub bits: u64,
-    pub source: Source,
+    pub source: TaintSource,
 }
 
 /// The registers that an instruction reads, and their values.
@@ -128,14 +128,14 @@ impl Taints {
                 let mut other = *result;
                 f.apply(&mut other, &altered.each_ref(), tainted);
                 each(tainted).for_each(|lane| changed[lane] |= other[lane] ^ result[lane]);
-                those(tainted, |lane| other[lane] != result[lane])
+                filter_lanes(tainted, |lane| other[lane] != result[lane])
             };
-            let spoiled = || (0..4).filter(|&i| self.lanes(from[i]) & tainted != 0);
-            for flipped in spoiled() {
+            let tainted_operands = || (0..4).filter(|&i| self.lanes(from[i]) & tainted != 0);
+            for flipped in tainted_operands() {
                 let differ = differences(&|i, value, bits| if i == flipped { value ^ bits } else { value });
                 each(differ).for_each(|lane| blamed[lane] = blamed[lane].or(Some(from[flipped])));
             }
-            if spoiled().count() > 1 {
+            if tainted_operands().count() > 1 {
                 differences(&|_, value, bits| value & !bits);
                 differences(&|_, value, bits| value | bits);
             }

@@ -1,4 +1,4 @@
-//! Moving vectors in and out, and looking at faults.
+//! Helpers that copy vectors to and from the device, and that check faults.
 
 use bytemuck::Pod;
 use pitchstone_simulator::{Error, Fault, FaultKind, LaunchOptions, Memory, Result};
@@ -15,7 +15,7 @@ pub fn download<T: Pod>(memory: &Memory, address: u64, len: usize) -> Vec<T> {
     data
 }
 
-/// The schedule with no seed, and `seeds` others.
+/// Returns the options for the unseeded schedule, and for `seeds` seeded ones.
 pub fn schedules(seeds: u64) -> impl Iterator<Item = LaunchOptions> {
     [None]
         .into_iter()
@@ -23,7 +23,7 @@ pub fn schedules(seeds: u64) -> impl Iterator<Item = LaunchOptions> {
         .map(|seed| LaunchOptions { seed, ..LaunchOptions::default() })
 }
 
-/// The fault of a launch that must have one of this kind, with `words` in its message.
+/// Asserts that a launch failed with this kind of fault, with `words` in its message, and returns the fault.
 #[track_caller]
 pub fn fault<T>(result: Result<T>, kind: FaultKind, words: &str) -> Fault {
     match result {

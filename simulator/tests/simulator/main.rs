@@ -1,4 +1,4 @@
-//! The simulator as its drivers use it.
+//! Tests of the simulator through its public interface.
 
 mod host;
 mod ir;

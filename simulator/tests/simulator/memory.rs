@@ -1,4 +1,4 @@
-//! Memory, as the host sees it.
+//! Allocation, copies and fills, called from the host.
 
 use pitchstone_simulator::{AllocationKind, Error, Memory, POISON, device};
 use rand::prelude::*;

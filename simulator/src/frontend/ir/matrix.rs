@@ -4,7 +4,7 @@ use pitchstone_codegen::ir::{Place, Temp, Type, Value};
 
 use super::{Loader, Refusal, require};
 use crate::lanes::Compute;
-use crate::program::{Format, Generation, Matrices, Mma, Op, Reg, Space};
+use crate::program::{Generation, Matrices, MatrixFormat, Mma, Op, Reg, Space};
 
 impl Loader<'_> {
     /// Emits a `cp.async`. Where `guard` is false it reads nothing, and fills the target with zeros.
@@ -18,7 +18,7 @@ impl Loader<'_> {
         )?;
         let guard = self.value(guard)?;
         let read =
-            self.code.value(Compute::wide(move |[guard, ..]| (guard & 1) * u64::from(bytes)), &[guard]);
+            self.code.value(Compute::simd(move |[guard, ..]| (guard & 1) * u64::from(bytes)), &[guard]);
         src.extend([address[0], read]);
         self.code.emit(Op::CopyAsync(Box::new([target, source])), &[], &src);
         Ok(())
@@ -41,9 +41,9 @@ impl Loader<'_> {
     pub(super) fn mma(&mut self, to: &[Temp; 4], factors: Type, operands: &[Value]) -> Refusal {
         require(operands.len() == 10, || "a product has 10 operands".into())?;
         let (factor, sum) = match factors {
-            Type::F16 => (Format::F16, Format::F32),
-            Type::BF16 => (Format::BF16, Format::F32),
-            Type::I8 => (Format::S8, Format::S32),
+            Type::F16 => (MatrixFormat::F16, MatrixFormat::F32),
+            Type::BF16 => (MatrixFormat::BF16, MatrixFormat::F32),
+            Type::I8 => (MatrixFormat::S8, MatrixFormat::S32),
             _ => return Err(format!("tensor cores do not multiply {factors:?}")),
         };
         let (depth, generation) = (32 / factor.bytes(), Generation::Hopper);

@@ -8,7 +8,7 @@ use crate::program::{Access, Op, Reg, Space};
 use crate::{Error, Result};
 
 /// The limit on nested calls, which also stops the inlining of a recursive function.
-const DEEPEST_CALL: usize = 24;
+const MAX_CALL_DEPTH: usize = 24;
 
 /// Describes an access to a whole `.param` variable, which lives in local memory.
 fn slot(offset: u64, width: u32, lanes: usize) -> Access {
@@ -32,7 +32,7 @@ impl<'u> Translator<'_, 'u> {
             [Operand::Name(name, 0)] => (&[], name, &[]),
             _ => return Err(refusal("the simulator knows only direct calls".into())),
         };
-        self.spend(results.len() + arguments.len())?;
+        self.count_statements(results.len() + arguments.len())?;
         let skipped = self.code.label();
         match guard {
             Some((reg, wanted)) => self.code.guarded(Some((reg, !wanted)), |code| code.branch(skipped)),
@@ -59,23 +59,23 @@ impl<'u> Translator<'_, 'u> {
         if (callee.results.len(), callee.params.len()) != (results.len(), arguments.len()) {
             return Err(refusal(format!("`{name}` has other parameters")));
         }
-        if self.depth() >= DEEPEST_CALL {
-            return Err(refusal(format!("`{name}` is recursive, or more than {DEEPEST_CALL} calls deep")));
+        if self.depth() >= MAX_CALL_DEPTH {
+            return Err(refusal(format!("`{name}` is recursive, or more than {MAX_CALL_DEPTH} calls deep")));
         }
         let (results, params) = (callee.results.iter().zip(results), callee.params.iter().zip(arguments));
-        let homes = results
+        let storages = results
             .clone()
             .chain(params.clone())
-            .map(|(formal, actual)| Ok((formal.name, self.home(formal, actual)?)));
-        let homes: Vec<_> = homes.collect::<Refusal<_>>().map_err(refusal)?;
-        for ((formal, actual), &(_, home)) in params.zip(&homes[results.len()..]) {
-            self.pass(formal, home, actual, false).map_err(refusal)?;
+            .map(|(formal, actual)| Ok((formal.name, self.callee_storage(formal, actual)?)));
+        let storages: Vec<_> = storages.collect::<Refusal<_>>().map_err(refusal)?;
+        for ((formal, actual), &(_, storage)) in params.zip(&storages[results.len()..]) {
+            self.pass(formal, storage, actual, false).map_err(refusal)?;
         }
         let end = self.code.label();
-        self.inline(&callee.body, homes.iter().copied().collect(), end)?;
+        self.inline(&callee.body, storages.iter().copied().collect(), end)?;
         self.code.place(end);
-        for ((formal, actual), &(_, home)) in results.zip(&homes) {
-            self.pass(formal, home, actual, true).map_err(refusal)?;
+        for ((formal, actual), &(_, storage)) in results.zip(&storages) {
+            self.pass(formal, storage, actual, true).map_err(refusal)?;
         }
         Ok(())
     }
@@ -92,7 +92,7 @@ impl<'u> Translator<'_, 'u> {
 
     /// Chooses where the callee keeps a parameter or result. If the caller and the callee both use a `.param`
     /// variable, they share the caller's.
-    fn home(&mut self, formal: &Variable<'u>, actual: &Operand<'u>) -> Refusal<Symbol<'u>> {
+    fn callee_storage(&mut self, formal: &Variable<'u>, actual: &Operand<'u>) -> Refusal<Symbol<'u>> {
         match (formal.storage, self.slot_of(actual)?) {
             (Storage::Register, _) => Ok(Symbol::register(&mut self.code, formal.ty.bits, formal.lanes)),
             (_, Some(at)) => Ok(Symbol::Memory(Space::Local, at)),
@@ -104,12 +104,12 @@ impl<'u> Translator<'_, 'u> {
     fn pass(
         &mut self,
         formal: &Variable<'u>,
-        home: Symbol<'u>,
+        storage: Symbol<'u>,
         actual: &'u Operand<'u>,
         is_result: bool,
     ) -> Refusal {
         let (ty, lanes) = (formal.ty, formal.lanes as usize);
-        let (in_memory, registers) = match (home, self.slot_of(actual)?) {
+        let (in_memory, registers) = match (storage, self.slot_of(actual)?) {
             (Symbol::Register(first, _) | Symbol::Vector { first, .. }, at) => {
                 (at, (first.0..).take(lanes).map(Reg).collect())
             }

@@ -1,8 +1,8 @@
 //! Translates comparisons and selections: `setp`, `set`, `selp` and `slct`.
 
 use super::form::{Form, Refusal, require};
-use super::real::Real;
-use super::syntax::{Kind, Type};
+use super::real::FloatFormat;
+use super::syntax::{Type, TypeKind};
 use super::translate::Translator;
 use crate::lanes::Compute;
 use crate::program::Reg;
@@ -27,8 +27,8 @@ const UNSIGNED: [(&str, u8); 4] =
 /// Takes the comparison operator from the modifiers, and returns the set of outcomes for which it is true.
 fn outcomes(form: &mut Form, ty: Type) -> Refusal<u8> {
     let special = match ty.kind {
-        Kind::Unsigned => form.choose(&UNSIGNED),
-        Kind::Float(_) | Kind::Pair(_) => form.take_if(|word| match word {
+        TypeKind::Unsigned => form.choose(&UNSIGNED),
+        TypeKind::Float(_) | TypeKind::Pair(_) => form.take_if(|word| match word {
             "num" => Some(LESS | EQUAL | GREATER),
             "nan" => Some(UNORDERED),
             _ => Some(ORDERED.iter().find(|(name, _)| Some(*name) == word.strip_suffix('u'))?.1 | UNORDERED),
@@ -55,17 +55,17 @@ fn comparison(ty: Type, outcomes: u8, flushes: bool, shift: u32) -> Compute {
     match ty.real() {
         None => {
             let (spare, flip) = (64 - ty.bits, u64::from(!ty.is_signed()) << 63);
-            Compute::wide(move |[a, b, ..]| {
+            Compute::simd(move |[a, b, ..]| {
                 holds(outcomes, (a << spare ^ flip) as i64, (b << spare ^ flip) as i64)
             })
         }
-        Some(Real::F32) if !flushes => Compute::wide(move |[a, b, ..]| {
+        Some(FloatFormat::F32) if !flushes => Compute::simd(move |[a, b, ..]| {
             holds(outcomes, f32::from_bits(a as u32), f32::from_bits(b as u32))
         }),
         Some(real) => {
             let value =
                 move |bits: u64| real.widen(if flushes { real.flush(bits >> shift) } else { bits >> shift });
-            Compute::active(move |[a, b, ..]| holds(outcomes, value(a), value(b)))
+            Compute::scalar(move |[a, b, ..]| holds(outcomes, value(a), value(b)))
         }
     }
 }
@@ -93,8 +93,8 @@ impl<'u> Translator<'_, 'u> {
             }
             _ => {
                 let (result, ty) = (form.ty(value)?, form.ty(value)?);
-                let paired = matches!(ty.kind, Kind::Pair(_));
-                require(paired || !matches!(result.kind, Kind::Pair(_)), "a pair needs two comparisons")?;
+                let paired = matches!(ty.kind, TypeKind::Pair(_));
+                require(paired || !matches!(result.kind, TypeKind::Pair(_)), "a pair needs two comparisons")?;
                 let to = self.target(form.operands.first().ok_or("it has no operands")?)?;
                 let tests = [self.code.register(), if paired { self.code.register() } else { Reg::SINK }];
                 self.test(form, ty, tests)?;
@@ -102,7 +102,7 @@ impl<'u> Translator<'_, 'u> {
                     .real()
                     .map_or(if paired { 0xffff } else { result.mask() }, |real| real.nearest(1.0));
                 let f =
-                    Compute::active(move |[low, high, ..]| ((low & 1) * truth) | ((high & 1) * truth) << 16);
+                    Compute::scalar(move |[low, high, ..]| ((low & 1) * truth) | ((high & 1) * truth) << 16);
                 self.code.compute(f, to, &tests[..1 + usize::from(paired)]);
             }
         }
@@ -125,7 +125,7 @@ impl<'u> Translator<'_, 'u> {
             return Ok(());
         }
         let second = match ty.kind {
-            Kind::Pair(_) => comparison(ty, outcomes, flushes, 16),
+            TypeKind::Pair(_) => comparison(ty, outcomes, flushes, 16),
             _ => comparison(ty, !outcomes, flushes, 0),
         };
         // Both results are computed before either is written, since a destination may also be the third
@@ -134,7 +134,7 @@ impl<'u> Translator<'_, 'u> {
         let results = [first, second].map(|f| {
             let (test, table) = (self.code.value(f, &from), combine.unwrap_or(0b1110u64));
             self.code.value(
-                Compute::active(move |[t, c, ..]| table >> (2 * (t & 1) + (c & 1)) & 1).bitwise(),
+                Compute::scalar(move |[t, c, ..]| table >> (2 * (t & 1) + (c & 1)) & 1).bitwise(),
                 &[test, c],
             )
         });

@@ -3,7 +3,7 @@
 use super::form::{Form, Refusal, require};
 use super::syntax::{Operand, Type};
 use super::translate::{Symbol, Translator};
-use crate::program::{Barrier, Collective, Fold, Op, Order, Reg, Shuffle};
+use crate::program::{Barrier, Collective, Op, Order, ReduceOp, Reg, Shuffle};
 
 const U32: Type = Type::U32;
 
@@ -88,8 +88,9 @@ impl<'u> Translator<'_, 'u> {
         let (fold, to, place, vote) = match (reduces, form.operands) {
             (false, place) => (None, Reg::SINK, place, Reg::ZERO),
             (true, [to, place @ .., vote]) => {
-                let fold = form.need(&[("popc", Fold::Add), ("and", Fold::And), ("or", Fold::Or)])?;
-                form.ty(|ty| ty == if fold == Fold::Add { U32 } else { Type::PREDICATE })?;
+                let fold =
+                    form.need(&[("popc", ReduceOp::Add), ("and", ReduceOp::And), ("or", ReduceOp::Or)])?;
+                form.ty(|ty| ty == if fold == ReduceOp::Add { U32 } else { Type::PREDICATE })?;
                 (Some(fold), self.target(to)?, place, self.source(vote, Type::PREDICATE)?)
             }
             _ => return Err("it has too few operands".into()),
@@ -123,9 +124,15 @@ impl<'u> Translator<'_, 'u> {
             "redux" => {
                 let ty = form.int(&[32])?;
                 let signed = ty.is_signed();
-                let (min, max) = (("min", Fold::Min { signed }), ("max", Fold::Max { signed }));
-                let folds =
-                    [("add", Fold::Add), ("and", Fold::And), ("or", Fold::Or), ("xor", Fold::Xor), min, max];
+                let (min, max) = (("min", ReduceOp::Min { signed }), ("max", ReduceOp::Max { signed }));
+                let folds = [
+                    ("add", ReduceOp::Add),
+                    ("and", ReduceOp::And),
+                    ("or", ReduceOp::Or),
+                    ("xor", ReduceOp::Xor),
+                    min,
+                    max,
+                ];
                 (Collective::Reduce(form.need(&folds)?), ty, 1)
             }
             "vote" if form.take("ballot") => {
@@ -133,8 +140,8 @@ impl<'u> Translator<'_, 'u> {
             }
             "vote" => {
                 let modes = [
-                    ("all", Collective::Reduce(Fold::And)),
-                    ("any", Collective::Reduce(Fold::Or)),
+                    ("all", Collective::Reduce(ReduceOp::And)),
+                    ("any", Collective::Reduce(ReduceOp::Or)),
                     ("uni", Collective::MatchAll(1)),
                 ];
                 (form.need(&modes)?, form.ty(|ty| ty == Type::PREDICATE)?, 1)

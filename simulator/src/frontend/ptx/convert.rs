@@ -1,10 +1,10 @@
 //! Translates moves and conversions: `mov`, `cvt`, `cvta` and `isspacep`.
 
-use super::float::Trim;
+use super::float::FloatModifiers;
 use super::form::{Form, Refusal, require};
 use super::operand::elements;
-use super::real::{Real, Round};
-use super::syntax::{Kind, Operand, Type};
+use super::real::{FloatFormat, Round};
+use super::syntax::{Operand, Type, TypeKind};
 use super::translate::Translator;
 use crate::lanes::Compute;
 use crate::program::{Reg, Space};
@@ -18,12 +18,12 @@ fn to_integral(x: f64, round: Round) -> f64 {
     }
 }
 
-fn float_to_int(form: &mut Form, to: Type, from: Real) -> Refusal<Compute> {
+fn float_to_int(form: &mut Form, to: Type, from: FloatFormat) -> Refusal<Compute> {
     let round = form.rounding("i").ok_or("it needs `.rni`, `.rzi`, `.rmi` or `.rpi`")?;
-    let flushes = form.take("ftz") && from == Real::F32;
+    let flushes = form.take("ftz") && from == FloatFormat::F32;
     form.ignore(&["sat"]);
-    let of_nan = if from == Real::F64 || to.bits == 64 { to.extend(1 << (to.bits - 1)) } else { 0 };
-    Ok(Compute::active(move |[a, ..]| match from.widen(if flushes { from.flush(a) } else { a }) {
+    let of_nan = if from == FloatFormat::F64 || to.bits == 64 { to.extend(1 << (to.bits - 1)) } else { 0 };
+    Ok(Compute::scalar(move |[a, ..]| match from.widen(if flushes { from.flush(a) } else { a }) {
         x if x.is_nan() => of_nan,
         x => to.saturate(to_integral(x, round) as i128),
     }))
@@ -31,16 +31,20 @@ fn float_to_int(form: &mut Form, to: Type, from: Real) -> Refusal<Compute> {
 
 /// Builds the conversion of one float to another format. `.ftz` affects only an operand or result that is
 /// `f32`.
-fn float_to_float(form: &mut Form, to: Real, from: Real) -> Refusal<impl Fn(u64) -> u64 + use<>> {
+fn float_to_float(
+    form: &mut Form,
+    to: FloatFormat,
+    from: FloatFormat,
+) -> Refusal<impl Fn(u64) -> u64 + use<>> {
     let (integral, round) = (form.rounding("i"), form.rounding(""));
     let widens = to == from || to.bits() > from.bits();
     require(integral.is_none() || to == from, "only a conversion to the same type rounds to an integer")?;
     let round = round.or((widens || to.bits() == from.bits()).then_some(Round::NearestTiesToEven));
-    let (round, trim, finite) =
-        (round.ok_or("it needs a rounding mode")?, Trim::take(form), form.take("satfinite"));
-    let (mut reads, mut writes) = (trim, trim);
-    reads.flushes &= from == Real::F32;
-    writes.flushes &= to == Real::F32;
+    let (round, modifiers, finite) =
+        (round.ok_or("it needs a rounding mode")?, FloatModifiers::take(form), form.take("satfinite"));
+    let (mut reads, mut writes) = (modifiers, modifiers);
+    reads.flushes &= from == FloatFormat::F32;
+    writes.flushes &= to == FloatFormat::F32;
     Ok(move |a: u64| {
         let x = from.widen(reads.input(from, a));
         let bits = to.narrow(integral.map_or(x, |round| to_integral(x, round)), round);
@@ -64,7 +68,7 @@ impl<'u> Translator<'_, 'u> {
         }
         let part = |count: usize| {
             require(
-                ty.kind == Kind::Bits && [2, 4].contains(&count) && ty.bits >= 8 * count as u32,
+                ty.kind == TypeKind::Bits && [2, 4].contains(&count) && ty.bits >= 8 * count as u32,
                 "it cannot split so",
             )?;
             Ok::<_, String>(Type { bits: ty.bits / count as u32, ..ty })
@@ -78,7 +82,7 @@ impl<'u> Translator<'_, 'u> {
                 for (i, to) in (0..).zip(targets) {
                     let (shift, mask) = (i * part.bits, part.mask());
                     self.code.compute(
-                        Compute::wide(move |[a, ..]| a >> shift & mask).bitwise(),
+                        Compute::simd(move |[a, ..]| a >> shift & mask).bitwise(),
                         to,
                         &[whole],
                     );
@@ -92,7 +96,7 @@ impl<'u> Translator<'_, 'u> {
                 let pack = move |[a, b, c, d]: [u64; 4]| {
                     a & mask | (b & mask) << b_at | (c & mask) << c_at | (d & mask) << d_at
                 };
-                self.code.compute(Compute::wide(pack).bitwise(), to, &from);
+                self.code.compute(Compute::simd(pack).bitwise(), to, &from);
             }
             _ => {
                 let (from, to) = (self.source(from, ty)?, self.target(to)?);
@@ -118,7 +122,7 @@ impl<'u> Translator<'_, 'u> {
                 _ => rounded,
             })
         };
-        self.pure(form, &[from], Compute::active(round))
+        self.emit_pure(form, &[from], Compute::scalar(round))
     }
 
     pub fn convert(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
@@ -128,33 +132,34 @@ impl<'u> Translator<'_, 'u> {
         if form.take("tf32") {
             return self.convert_to_tf32(form);
         }
-        if let Some(quarter) = form.quarter() {
-            return self.convert_quarters(form, quarter);
+        if let Some(fp8) = form.fp8() {
+            return self.convert_fp8(form, fp8);
         }
         let (to, from) = (
             form.ty(|ty| ty != Type::PREDICATE)?,
-            form.ty(|ty| ty.is_int() || matches!(ty.kind, Kind::Float(_)))?,
+            form.ty(|ty| ty.is_int() || matches!(ty.kind, TypeKind::Float(_)))?,
         );
         let f = match (to.kind, from.real()) {
-            (Kind::Pair(real), Some(Real::F32)) => {
-                let convert = float_to_float(form, real, Real::F32)?;
-                return self.pure(
+            (TypeKind::Pair(real), Some(FloatFormat::F32)) => {
+                let convert = float_to_float(form, real, FloatFormat::F32)?;
+                return self.emit_pure(
                     form,
                     &[from, from],
-                    Compute::active(move |[a, b, ..]| convert(a) << 16 | convert(b)),
+                    Compute::scalar(move |[a, b, ..]| convert(a) << 16 | convert(b)),
                 );
             }
-            (Kind::Pair(_), _) => return Err("only two `.f32` make a pair".into()),
-            (Kind::Float(real), Some(from)) => {
+            (TypeKind::Pair(_), _) => return Err("only two `.f32` make a pair".into()),
+            (TypeKind::Float(real), Some(from)) => {
                 let convert = float_to_float(form, real, from)?;
-                Compute::active(move |[a, ..]| convert(a))
+                Compute::scalar(move |[a, ..]| convert(a))
             }
-            (Kind::Float(real), None) => {
-                let (round, trim) = (form.rounding("").ok_or("it needs a rounding mode")?, Trim::take(form));
-                Compute::active(move |[a, ..]| trim.output(real, real.of_int(from.int(a), round)))
+            (TypeKind::Float(real), None) => {
+                let (round, modifiers) =
+                    (form.rounding("").ok_or("it needs a rounding mode")?, FloatModifiers::take(form));
+                Compute::scalar(move |[a, ..]| modifiers.output(real, real.of_int(from.int(a), round)))
             }
             (_, Some(real)) => float_to_int(form, to, real)?,
-            (_, None) if form.take("sat") => Compute::active(move |[a, ..]| to.saturate(from.int(a))),
+            (_, None) if form.take("sat") => Compute::scalar(move |[a, ..]| to.saturate(from.int(a))),
             (_, None) => {
                 // PTX extends the result again, to the width of the destination register.
                 let (_, register) = self.sized_target(form.operands.first().ok_or("it has no operands")?)?;
@@ -163,16 +168,16 @@ impl<'u> Translator<'_, 'u> {
                 Compute::extend(narrower.bits, narrower.is_signed(), kept)
             }
         };
-        self.pure(form, &[from], f)
+        self.emit_pure(form, &[from], f)
     }
 
     pub fn convert_address(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         let space = form.space().ok_or("it needs a state space")?;
         if form.name == "isspacep" {
-            return self.pure(
+            return self.emit_pure(
                 form,
                 &[Type::U64],
-                Compute::active(move |[a, ..]| (Space::of(a) == space).into()),
+                Compute::scalar(move |[a, ..]| (Space::of(a) == space).into()),
             );
         }
         let (ty, window) = (form.int(&[64])?, space.window());
@@ -180,7 +185,7 @@ impl<'u> Translator<'_, 'u> {
         let (to, from): (Reg, _) = self.signature(form, &[ty])?;
         match step {
             0 => self.code.copy(to, from[0]),
-            _ => self.code.compute(Compute::wide(move |[a, ..]| a.wrapping_add(step)), to, &from),
+            _ => self.code.compute(Compute::simd(move |[a, ..]| a.wrapping_add(step)), to, &from),
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ impl<'u> Translator<'_, 'u> {
         let Access { offset, address_mask, .. } = access;
         Ok(self
             .code
-            .value(Compute::active(move |[a, ..]| a.wrapping_add(offset) & address_mask | window), &[base]))
+            .value(Compute::scalar(move |[a, ..]| a.wrapping_add(offset) & address_mask | window), &[base]))
     }
 
     pub fn copy_async(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
@@ -66,7 +66,7 @@ impl<'u> Translator<'_, 'u> {
             [] => self.code.constant(bytes),
             [ignore] if self.is_predicate(ignore) => {
                 let ignore = self.source(ignore, Type::PREDICATE)?;
-                self.code.value(Compute::active(move |[ignore, ..]| (!ignore & 1) * bytes), &[ignore])
+                self.code.value(Compute::scalar(move |[ignore, ..]| (!ignore & 1) * bytes), &[ignore])
             }
             [size] => self.source(size, Type::U32)?,
             _ => return Err("it has too many operands".into()),

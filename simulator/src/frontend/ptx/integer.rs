@@ -2,7 +2,7 @@
 
 use super::form::{Form, Refusal, require};
 use super::syntax::Operand;
-use super::syntax::{Kind, Type};
+use super::syntax::{Type, TypeKind};
 use super::translate::Translator;
 use crate::lanes::Compute;
 use crate::program::Reg;
@@ -36,14 +36,14 @@ impl<'u> Translator<'_, 'u> {
             ty.is_signed() && ty.bits == 32 && matches!(form.name, "add" | "sub") && form.take("sat");
         let (mask, sign) = (ty.mask(), ty.sign());
         let (arity, f) = match form.name {
-            "add" if saturates => (2, Compute::active(move |[a, b, ..]| ty.saturate(ty.int(a) + ty.int(b)))),
-            "sub" if saturates => (2, Compute::active(move |[a, b, ..]| ty.saturate(ty.int(a) - ty.int(b)))),
-            "add" => (2, Compute::wide(|[a, b, ..]| a.wrapping_add(b))),
-            "sub" => (2, Compute::wide(|[a, b, ..]| a.wrapping_sub(b))),
-            "neg" => (1, Compute::wide(|[a, ..]| a.wrapping_neg())),
-            "abs" => (1, Compute::active(move |[a, ..]| ty.int(a).unsigned_abs() as u64)),
+            "add" if saturates => (2, Compute::scalar(move |[a, b, ..]| ty.saturate(ty.int(a) + ty.int(b)))),
+            "sub" if saturates => (2, Compute::scalar(move |[a, b, ..]| ty.saturate(ty.int(a) - ty.int(b)))),
+            "add" => (2, Compute::simd(|[a, b, ..]| a.wrapping_add(b))),
+            "sub" => (2, Compute::simd(|[a, b, ..]| a.wrapping_sub(b))),
+            "neg" => (1, Compute::simd(|[a, ..]| a.wrapping_neg())),
+            "abs" => (1, Compute::scalar(move |[a, ..]| ty.int(a).unsigned_abs() as u64)),
             "sad" => {
-                (3, Compute::active(move |[a, b, c, _]| c.wrapping_add(ty.int(a).abs_diff(ty.int(b)) as u64)))
+                (3, Compute::scalar(move |[a, b, c, _]| c.wrapping_add(ty.int(a).abs_diff(ty.int(b)) as u64)))
             }
             "min" | "max" => {
                 let greatest = form.name == "max";
@@ -52,7 +52,7 @@ impl<'u> Translator<'_, 'u> {
                     let (a, b) = ((a & mask) ^ sign, (b & mask) ^ sign);
                     (if (a > b) == greatest { a } else { b }).max(floor) ^ sign
                 };
-                (2, Compute::wide(choose))
+                (2, Compute::simd(choose))
             }
             // PTX leaves the result of division by zero unspecified, so it gets a value that nobody would
             // rely on.
@@ -71,11 +71,11 @@ impl<'u> Translator<'_, 'u> {
                     (a, b, true) if remainder => (a as i64).wrapping_rem(b as i64) as u64,
                     (a, b, true) => (a as i64).wrapping_div(b as i64) as u64,
                 };
-                (2, Compute::active(divide))
+                (2, Compute::scalar(divide))
             }
             _ => return self.multiply(form, ty),
         };
-        self.pure(form, &[ty; 3][..arity], f)
+        self.emit_pure(form, &[ty; 3][..arity], f)
     }
 
     /// Translates `mul`, `mad` and their 24-bit forms. `mul` is `mad` with no third operand, which reads as
@@ -94,22 +94,22 @@ impl<'u> Translator<'_, 'u> {
             _ if form.name.ends_with("24") => {
                 require(ty.bits == 32 && part != Part::Wide, "it has 32-bit operands and results")?;
                 let (narrow, shift) = (Type { bits: 24, ..ty }, if part == Part::High { 16 } else { 0 });
-                Compute::active(move |[a, b, c, _]| add(product(narrow, Part::Low, a, b) >> shift, c))
+                Compute::scalar(move |[a, b, c, _]| add(product(narrow, Part::Low, a, b) >> shift, c))
             }
-            Part::High => Compute::active(move |[a, b, c, _]| add(product(ty, part, a, b), c)),
-            Part::Low if ty.bits == 64 => Compute::wide(|[a, b, c, _]| a.wrapping_mul(b).wrapping_add(c)),
+            Part::High => Compute::scalar(move |[a, b, c, _]| add(product(ty, part, a, b), c)),
+            Part::Low if ty.bits == 64 => Compute::simd(|[a, b, c, _]| a.wrapping_mul(b).wrapping_add(c)),
             Part::Wide if ty.is_signed() => {
                 let factor = move |x: u64| i64::from(ty.extend(x) as i32);
-                Compute::wide(move |[a, b, c, _]| ((factor(a) * factor(b)) as u64).wrapping_add(c))
+                Compute::simd(move |[a, b, c, _]| ((factor(a) * factor(b)) as u64).wrapping_add(c))
             }
             _ => {
                 let mask = ty.mask() as u32;
-                Compute::wide(move |[a, b, c, _]| {
+                Compute::simd(move |[a, b, c, _]| {
                     (u64::from(a as u32 & mask) * u64::from(b as u32 & mask)).wrapping_add(c)
                 })
             }
         };
-        self.pure(form, &[ty, ty, result][..if form.name.starts_with("mad") { 3 } else { 2 }], f)
+        self.emit_pure(form, &[ty, ty, result][..if form.name.starts_with("mad") { 3 } else { 2 }], f)
     }
 
     /// Translates the forms that read or set the carry flag.
@@ -127,9 +127,9 @@ impl<'u> Translator<'_, 'u> {
                 part.map_or((a, if subtracts { !b } else { b }), |part| (product(ty, part, a, b), c));
             u128::from(a & ty.mask()) + u128::from(b & ty.mask()) + u128::from(carry & 1)
         };
-        let result = self.code.value(Compute::active(move |operands| total(operands) as u64), &from);
+        let result = self.code.value(Compute::scalar(move |operands| total(operands) as u64), &from);
         if sets_carry {
-            let carry = Compute::active(move |operands| (total(operands) >> ty.bits) as u64 & 1);
+            let carry = Compute::scalar(move |operands| (total(operands) >> ty.bits) as u64 & 1);
             self.code.compute(carry, self.carry, &from);
         }
         self.code.copy(to, result);
@@ -138,16 +138,16 @@ impl<'u> Translator<'_, 'u> {
 
     fn dot_product(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         let (a_type, b_type) = (form.int(&[32])?, form.int(&[32])?);
-        require(a_type.kind != Kind::Bits && b_type.kind != Kind::Bits, "its operands need a sign")?;
+        require(a_type.kind != TypeKind::Bits && b_type.kind != TypeKind::Bits, "its operands need a sign")?;
         let (terms, skipped) =
             if form.name == "dp4a" { (4, 0) } else { (2, form.need(&[("lo", 0), ("hi", 2)])?) };
         let (a_type, b_type) = (Type { bits: 32 / terms, ..a_type }, Type { bits: 8, ..b_type });
-        let f = Compute::active(move |[a, b, c, _]| {
+        let f = Compute::scalar(move |[a, b, c, _]| {
             let term = |i: u32| {
                 a_type.extend(a >> (i * a_type.bits)).wrapping_mul(b_type.extend(b >> (8 * (i + skipped))))
             };
             (0..terms).map(term).fold(c, u64::wrapping_add)
         });
-        self.pure(form, &[Type::U32; 3], f)
+        self.emit_pure(form, &[Type::U32; 3], f)
     }
 }

@@ -62,18 +62,18 @@ impl<'u> Translator<'_, 'u> {
         };
         let (mask, bits) = (ty.mask(), u64::from(ty.bits));
         let (types, f): (&[Type], Compute) = match form.name {
-            "and" => (&[ty, ty], Compute::wide(move |[a, b, ..]| a & b & mask)),
-            "or" => (&[ty, ty], Compute::wide(move |[a, b, ..]| (a | b) & mask)),
-            "xor" => (&[ty, ty], Compute::wide(move |[a, b, ..]| (a ^ b) & mask)),
-            "not" => (&[ty], Compute::wide(move |[a, ..]| !a & mask)),
-            "shl" => (&[ty, U32], Compute::wide(move |[a, n, ..]| a.unbounded_shl(n as u32) & mask)),
+            "and" => (&[ty, ty], Compute::simd(move |[a, b, ..]| a & b & mask)),
+            "or" => (&[ty, ty], Compute::simd(move |[a, b, ..]| (a | b) & mask)),
+            "xor" => (&[ty, ty], Compute::simd(move |[a, b, ..]| (a ^ b) & mask)),
+            "not" => (&[ty], Compute::simd(move |[a, ..]| !a & mask)),
+            "shl" => (&[ty, U32], Compute::simd(move |[a, n, ..]| a.unbounded_shl(n as u32) & mask)),
             "shr" => (&[ty, U32], Compute::shift_right(mask, ty.sign(), u32::MAX.into())),
             "shf" => {
                 let (left, count) = (form.need(&[("l", true), ("r", false)])?, count_mode(form)?);
                 let shift = move |[a, b, n, _]: [u64; 4]| {
                     (b << 32 | a & mask) >> (if left { 32 - count(n) } else { count(n) }) & mask
                 };
-                (&[U32; 3], Compute::wide(shift))
+                (&[U32; 3], Compute::simd(shift))
             }
             "lop3" => {
                 let [.., Operand::Literal(Literal::Int(table))] = *form.operands else {
@@ -84,16 +84,16 @@ impl<'u> Translator<'_, 'u> {
                     let rows = (0..8).filter(|row| table >> row & 1 != 0);
                     rows.fold(0, |all, row| all | term(row, 4, a) & term(row, 2, b) & term(row, 1, c)) & mask
                 };
-                (&[U32; 4], Compute::active(lookup))
+                (&[U32; 4], Compute::scalar(lookup))
             }
             "prmt" => {
                 let mode = form.choose(&PERMUTE_MODES);
                 (
                     &[U32; 3],
-                    Compute::active(move |[a, b, c, _]| permute(a, b, mode.map_or(c, |m| m[c as usize % 4]))),
+                    Compute::scalar(move |[a, b, c, _]| permute(a, b, mode.map_or(c, |m| m[c as usize % 4]))),
                 )
             }
-            "brev" => (&[ty], Compute::active(move |[a, ..]| a.reverse_bits() >> (64 - bits))),
+            "brev" => (&[ty], Compute::scalar(move |[a, ..]| a.reverse_bits() >> (64 - bits))),
             "bfe" => {
                 let extract = move |[a, start, len, _]: [u64; 4]| {
                     let (start, len) = (start & 0xff, len & 0xff);
@@ -102,14 +102,14 @@ impl<'u> Translator<'_, 'u> {
                         ty.is_signed() && len != 0 && a >> (start + len - 1).min(bits - 1) & 1 != 0;
                     (a.unbounded_shr(start as u32) & kept | if negative { !kept } else { 0 }) & mask
                 };
-                (&[ty, U32, U32], Compute::active(extract))
+                (&[ty, U32, U32], Compute::scalar(extract))
             }
             "bfi" => {
                 let insert = move |[a, b, start, len]: [u64; 4]| {
                     let field = ones(len & 0xff).unbounded_shl(start as u32 & 0xff);
                     (a.unbounded_shl(start as u32 & 0xff) & field | b & !field) & mask
                 };
-                (&[ty, ty, U32, U32], Compute::active(insert))
+                (&[ty, ty, U32, U32], Compute::scalar(insert))
             }
             "szext" => {
                 let count = count_mode(form)?;
@@ -117,33 +117,33 @@ impl<'u> Translator<'_, 'u> {
                     0 => 0,
                     bits => Type { bits: bits as u32, ..ty }.extend(a) & mask,
                 };
-                (&[ty, U32], Compute::active(extend))
+                (&[ty, U32], Compute::scalar(extend))
             }
             _ => return self.count_bits(form, ty),
         };
-        self.pure(form, types, f.bitwise())
+        self.emit_pure(form, types, f.bitwise())
     }
 
     fn count_bits(&mut self, form: &mut Form<'u, 'u>, ty: Type) -> Refusal {
         let (mask, spare) = (ty.mask(), 64 - ty.bits);
         let (arity, f) = match form.name {
-            "cnot" => (1, Compute::active(move |[a, ..]| (a & mask == 0).into())),
-            "popc" => (1, Compute::wide(move |[a, ..]| (a & mask).count_ones().into())),
-            "clz" => (1, Compute::active(move |[a, ..]| ((a & mask).leading_zeros() - spare).into())),
+            "cnot" => (1, Compute::scalar(move |[a, ..]| (a & mask == 0).into())),
+            "popc" => (1, Compute::simd(move |[a, ..]| (a & mask).count_ones().into())),
+            "clz" => (1, Compute::scalar(move |[a, ..]| ((a & mask).leading_zeros() - spare).into())),
             "bfind" => {
                 let as_shift = form.take("shiftamt");
                 let find = move |[a, ..]: [u64; 4]| {
                     let highest = ((if a & ty.sign() != 0 { !a } else { a }) & mask).checked_ilog2();
                     highest.map_or(u32::MAX, |bit| if as_shift { ty.bits - 1 - bit } else { bit }).into()
                 };
-                (1, Compute::active(find))
+                (1, Compute::scalar(find))
             }
             "bmsk" => {
                 let count = count_mode(form)?;
-                (2, Compute::wide(move |[start, len, ..]| ((1 << count(len)) - 1) << count(start) & mask))
+                (2, Compute::simd(move |[start, len, ..]| ((1 << count(len)) - 1) << count(start) & mask))
             }
-            _ => (3, Compute::active(|[a, b, c, _]| find_nth_set(a as u32, b as u32, c as i32).into())),
+            _ => (3, Compute::scalar(|[a, b, c, _]| find_nth_set(a as u32, b as u32, c as i32).into())),
         };
-        self.pure(form, &[ty; 3][..arity], f)
+        self.emit_pure(form, &[ty; 3][..arity], f)
     }
 }

@@ -4,21 +4,21 @@ use super::form::{Form, Refusal, require};
 use super::operand::elements;
 use super::syntax::{Operand, Type};
 use super::translate::Translator;
-use crate::program::{Access, Format, Fragment, Generation, Matrices, Mma, Op, Reg, Space};
+use crate::program::{Access, Fragment, Generation, Matrices, MatrixFormat, Mma, Op, Reg, Space};
 
-const FORMATS: [(&str, Format); 7] = [
-    ("f16", Format::F16),
-    ("bf16", Format::BF16),
-    ("tf32", Format::TF32),
-    ("f32", Format::F32),
-    ("s8", Format::S8),
-    ("u8", Format::U8),
-    ("s32", Format::S32),
+const FORMATS: [(&str, MatrixFormat); 7] = [
+    ("f16", MatrixFormat::F16),
+    ("bf16", MatrixFormat::BF16),
+    ("tf32", MatrixFormat::TF32),
+    ("f32", MatrixFormat::F32),
+    ("s8", MatrixFormat::S8),
+    ("u8", MatrixFormat::U8),
+    ("s32", MatrixFormat::S32),
 ];
 
 impl Form<'_, '_> {
     /// Takes the first modifier that is a matrix's element type.
-    pub fn format(&mut self) -> Refusal<Format> {
+    pub fn format(&mut self) -> Refusal<MatrixFormat> {
         self.need(&FORMATS)
     }
 
@@ -43,12 +43,12 @@ impl<'u> Translator<'_, 'u> {
     /// architecture does.
     pub fn product(
         &self,
-        factors: [Format; 2],
-        sums: [Format; 2],
+        factors: [MatrixFormat; 2],
+        sums: [MatrixFormat; 2],
         depth: usize,
         saturates: bool,
     ) -> Refusal<Mma> {
-        use Format::*;
+        use MatrixFormat::*;
         let exists = match (factors, sums) {
             ([F16, F16], [F16 | F32, F16 | F32]) | ([BF16, BF16] | [TF32, TF32], [F32, F32]) => !saturates,
             ([S8 | U8, S8 | U8], [S32, S32]) => true,
@@ -71,8 +71,16 @@ impl<'u> Translator<'_, 'u> {
     }
 
     /// Returns the `count` source registers of a fragment operand.
-    pub fn fragment(&mut self, operand: &'u Operand<'u>, format: Format, count: usize) -> Refusal<Vec<Reg>> {
-        self.sources(elements(operand, count)?, if format == Format::F32 { Type::F32 } else { Type::U32 })
+    pub fn fragment(
+        &mut self,
+        operand: &'u Operand<'u>,
+        format: MatrixFormat,
+        count: usize,
+    ) -> Refusal<Vec<Reg>> {
+        self.sources(
+            elements(operand, count)?,
+            if format == MatrixFormat::F32 { Type::F32 } else { Type::U32 },
+        )
     }
 
     /// Returns the `count` destination registers of a fragment operand.
@@ -86,12 +94,12 @@ impl<'u> Translator<'_, 'u> {
         require(form.is_row_major()? && !form.is_row_major()?, "the simulator knows only `.row.col`")?;
         let [result, left, right, addend] = [form.format()?, form.format()?, form.format()?, form.format()?];
         let mma = self.product([left, right], [addend, result], depth, saturates)?;
-        let is_half_height = (rows, depth, result) == (8, 16, Format::S32);
+        let is_half_height = (rows, depth, result) == (8, 16, MatrixFormat::S32);
         require(
             cols == Mma::COLUMNS && (rows == Mma::ROWS || is_half_height),
             "the simulator does not know this shape",
         )?;
-        let count = |fragment: Fragment, format: Format| fragment.elements(depth) / format.packing();
+        let count = |fragment: Fragment, format: MatrixFormat| fragment.elements(depth) / format.packing();
         let [d, a, b, c] = form.exactly()?;
         let a = self.fragment(a, left, count(Fragment::A, left) * rows / Mma::ROWS)?;
         let b = self.fragment(b, right, count(Fragment::B, right))?;
@@ -112,7 +120,7 @@ impl<'u> Translator<'_, 'u> {
         let [address, registers] = form.exactly().map(|[a, b]| if stores { [a, b] } else { [b, a] })?;
         let (mut dst, mut src) = (Vec::new(), vec![self.address(address, &mut access)?, Reg::ZERO]);
         match stores {
-            true => src.extend(self.fragment(registers, Format::F16, count)?),
+            true => src.extend(self.fragment(registers, MatrixFormat::F16, count)?),
             false => dst = self.results(registers, count)?,
         }
         self.code.converge();

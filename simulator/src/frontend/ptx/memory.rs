@@ -2,11 +2,13 @@
 
 use super::form::{Form, Refusal, require};
 use super::operand::elements;
-use super::real::{Exact, Real, Round};
-use super::syntax::{Kind, Operand, Type};
+use super::real::{FloatFormat, Round, RoundedOp};
+use super::syntax::{Operand, Type, TypeKind};
 use super::translate::Translator;
 use crate::lanes::Compute;
-use crate::program::{Access, Op, Order, Outside, Preset, Reg, Sample, Space, Surface, Update, UpdateKind};
+use crate::program::{
+    Access, Op, Order, OutOfBounds, Preset, Reg, Sample, Space, Surface, Update, UpdateKind,
+};
 
 /// Cache hints, which are ignored because the simulator models no cache.
 pub const HINTS: [&str; 21] = [
@@ -72,18 +74,19 @@ impl Form<'_, '_> {
 }
 
 /// Builds an atomic float addition. In global memory, the `f32` form flushes subnormals.
-fn float_sum(ty: Type, real: Real) -> Update {
+fn float_sum(ty: Type, real: FloatFormat) -> Update {
     Update::new(UpdateKind::Arithmetic, move |old, [operand, _], space| {
-        let flush =
-            |bits: u64| if real == Real::F32 && space == Space::Global { real.flush(bits) } else { bits };
+        let flush = |bits: u64| {
+            if real == FloatFormat::F32 && space == Space::Global { real.flush(bits) } else { bits }
+        };
         let sum = |shift: u32| {
             let [a, b] = [old, operand].map(|bits| flush(bits >> shift));
             flush(match real {
-                Real::F32 | Real::F64 => real.nearest(real.widen(a) + real.widen(b)),
-                _ => real.apply(Exact::Add, Round::NearestTiesToEven, [a, b, 0]),
+                FloatFormat::F32 | FloatFormat::F64 => real.nearest(real.widen(a) + real.widen(b)),
+                _ => real.apply(RoundedOp::Add, Round::NearestTiesToEven, [a, b, 0]),
             }) << shift
         };
-        if matches!(ty.kind, Kind::Pair(_)) { sum(0) | sum(16) } else { sum(0) }
+        if matches!(ty.kind, TypeKind::Pair(_)) { sum(0) | sum(16) } else { sum(0) }
     })
 }
 
@@ -211,12 +214,12 @@ impl<'u> Translator<'_, 'u> {
         let in_word =
             |byte: u64, value: u64| 0xc3a5_5a3c & !(0xff << (byte % 4 * 8)) | value << (byte % 4 * 8);
         let own = |byte: u64, word: u64| word >> (byte % 4 * 8) & 0xff;
-        let expected = Compute::active(move |[byte, word, guess, next]| {
+        let expected = Compute::scalar(move |[byte, word, guess, next]| {
             let is_alone = [guess, next].iter().all(|&x| x == in_word(byte, own(byte, x)));
             if is_alone && word == byte & !3 { own(byte, guess) } else { NO_BYTE }
         });
         let expected = self.code.value(expected, &[byte, word, guess, next]);
-        let new = self.code.value(Compute::active(move |[byte, next, ..]| own(byte, next)), &[byte, next]);
+        let new = self.code.value(Compute::scalar(move |[byte, next, ..]| own(byte, next)), &[byte, next]);
         let swap = Update::new(UpdateKind::CompareAndSwap, |old, [b, c], _| if old == b { c } else { old });
         let old = self.code.register();
         self.code.emit(
@@ -224,7 +227,7 @@ impl<'u> Translator<'_, 'u> {
             &[old],
             &[byte, Reg::ZERO, expected, new],
         );
-        self.code.compute(Compute::active(move |[byte, old, ..]| in_word(byte, old)), to, &[byte, old]);
+        self.code.compute(Compute::scalar(move |[byte, old, ..]| in_word(byte, old)), to, &[byte, old]);
     }
 
     fn mbarrier(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
@@ -245,14 +248,14 @@ impl<'u> Translator<'_, 'u> {
                 let (word, shift) = (self.code.register(), if form.take("parity") { 0 } else { 63 });
                 self.code.emit(Op::Load(access), &[word], &[base]);
                 self.code.compute(
-                    Compute::active(move |[word, old, ..]| (word >> 63 ^ old >> shift) & 1),
+                    Compute::scalar(move |[word, old, ..]| (word >> 63 ^ old >> shift) & 1),
                     to,
                     &[word, phase],
                 );
                 return Ok(());
             }
             (false, false, &[count]) if form.take("init") => {
-                let word = Compute::active(|[count, ..]| {
+                let word = Compute::scalar(|[count, ..]| {
                     (count & COUNT) * ((1 << COUNT_BITS) + (1 << (2 * COUNT_BITS)))
                 });
                 let word = self.code.value(word, &[count]);
@@ -298,7 +301,7 @@ impl<'u> Translator<'_, 'u> {
         let sample = Sample {
             two_dimensions,
             integer_coordinates: coordinate.is_int(),
-            gives_floats: !result.is_int(),
+            returns_floats: !result.is_int(),
         };
         self.code.emit(Op::Sample(sample), &to, &src);
         Ok(())
@@ -309,8 +312,11 @@ impl<'u> Translator<'_, 'u> {
         form.ignore(&HINTS);
         let (count, ty, stores) = (form.vector(), form.int(&[8, 16, 32, 64])?, form.name == "sust");
         require(count as u32 * ty.bits <= 128, "a texel has 16 bytes at most")?;
-        let outside =
-            form.need(&[("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Zero)])?;
+        let outside = form.need(&[
+            ("trap", OutOfBounds::Trap),
+            ("clamp", OutOfBounds::Clamp),
+            ("zero", OutOfBounds::Zero),
+        ])?;
         let [place, values] = form.exactly().map(|[a, b]| if stores { [a, b] } else { [b, a] })?;
         let (([object, x, y], _), values) = (self.texel(form, place, Type::U32)?, elements(values, count)?);
         let (mut dst, mut src) = (Vec::new(), vec![object, x]);

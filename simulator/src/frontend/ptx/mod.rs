@@ -13,6 +13,7 @@ mod convert;
 mod copies;
 mod float;
 mod form;
+#[cfg(feature = "test-hooks")]
 mod image;
 mod integer;
 mod lex;
@@ -29,6 +30,7 @@ mod wmma;
 
 use std::collections::{BTreeMap, HashMap};
 
+#[cfg(feature = "test-hooks")]
 pub use image::ptx_of;
 use syntax::{Operand, Storage, Unit};
 
@@ -41,14 +43,14 @@ fn refuse(line: u32, message: impl Into<String>) -> Error {
 }
 
 /// The contents of a PTX module. An unsupported kernel or variable leaves the others usable.
-pub struct Loaded {
+pub struct LoadedModule {
     pub kernels: Vec<(String, Result<Program>)>,
     /// The variables in global and constant memory.
     pub variables: Vec<Variable>,
 }
 
 /// Parses a module, and translates the kernels that are `wanted`.
-pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Loaded> {
+pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<LoadedModule> {
     let mut unit = parse::parse(text)?;
     let variables = global_variables(&mut unit);
     let module = translate::Module::new(&unit, &variables);
@@ -57,7 +59,7 @@ pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Loaded> {
             entry.as_ref().map_err(Error::clone).and_then(|entry| translate::kernel(&module, entry));
         (name.to_string(), program)
     });
-    Ok(Loaded { kernels: kernels.collect(), variables })
+    Ok(LoadedModule { kernels: kernels.collect(), variables })
 }
 
 /// Assigns addresses and initial values to the global variables. One that cannot be initialised goes into
@@ -86,7 +88,7 @@ fn global_variables(unit: &mut Unit) -> Vec<Variable> {
 
 fn initial_bytes(
     variable: &syntax::Variable,
-    room: u64,
+    capacity: u64,
     addresses: &HashMap<&str, u64>,
 ) -> Result<Vec<u8>, &'static str> {
     let mut bytes = Vec::new();
@@ -99,7 +101,7 @@ fn initial_bytes(
         let bits = bits.ok_or("starts as something that the simulator does not know")?;
         bytes.extend(&bits.to_le_bytes()[..variable.ty.bits as usize / 8]);
     }
-    if room < bytes.len().max(1) as u64 {
+    if capacity < bytes.len().max(1) as u64 {
         Err("is empty, or too short for its initial values")
     } else {
         Ok(bytes)

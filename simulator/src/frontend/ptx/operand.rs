@@ -93,7 +93,7 @@ impl<'u> Translator<'_, 'u> {
             Operand::Literal(literal) => return Ok(self.code.constant(literal.bits(ty) & ty.mask())),
             Operand::Not(name) => {
                 let (reg, _) = self.register(name)?;
-                return Ok(self.code.value(Compute::wide(|[p, ..]| !p & 1).bitwise(), &[reg]));
+                return Ok(self.code.value(Compute::simd(|[p, ..]| !p & 1).bitwise(), &[reg]));
             }
             Operand::Element(name, lane) => return Ok(self.element(name, lane)?.0),
             Operand::Name(name, offset) => (name, offset),
@@ -113,7 +113,7 @@ impl<'u> Translator<'_, 'u> {
         };
         Ok(match offset {
             0 => reg,
-            _ => self.code.value(Compute::wide(move |[a, ..]| a.wrapping_add(offset)), &[reg]),
+            _ => self.code.value(Compute::simd(move |[a, ..]| a.wrapping_add(offset)), &[reg]),
         })
     }
 
@@ -122,7 +122,7 @@ impl<'u> Translator<'_, 'u> {
     }
 
     /// Emits `f` for an instruction whose operands are one destination, followed by sources of these `types`.
-    pub fn pure(&mut self, form: &Form<'u, 'u>, types: &[Type], f: Compute) -> Refusal {
+    pub fn emit_pure(&mut self, form: &Form<'u, 'u>, types: &[Type], f: Compute) -> Refusal {
         let (to, from) = self.signature(form, types)?;
         self.code.compute(f, to, &from);
         Ok(())

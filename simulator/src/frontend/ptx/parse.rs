@@ -10,7 +10,7 @@ use super::syntax::{
 use crate::{Error, Result};
 
 /// How deeply braces and brackets may nest, which bounds the parser's own stack.
-const DEEPEST: u32 = 32;
+const MAX_NESTING: u32 = 32;
 
 struct Parser<'a> {
     tokens: Vec<Token<'a>>,
@@ -30,7 +30,7 @@ pub fn parse(text: &str) -> Result<Unit<'_>> {
     while !parser.peek().is_empty() {
         let start = parser.next;
         if let Err(error) = parser.item(&mut unit) {
-            parser.set_aside(start, error, &mut unit)?;
+            parser.skip_declaration(start, error, &mut unit)?;
         }
     }
     Ok(unit)
@@ -151,8 +151,8 @@ impl<'a> Parser<'a> {
     }
 
     fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth == DEEPEST {
-            return Err(refuse(self.line(), format!("brackets nest more than {DEEPEST} deep")));
+        if self.depth == MAX_NESTING {
+            return Err(refuse(self.line(), format!("brackets nest more than {MAX_NESTING} deep")));
         }
         self.depth += 1;
         let result = inner(self);
@@ -167,7 +167,7 @@ impl<'a> Parser<'a> {
 
     /// Recovers from `error` in the declaration at token `start`: skips it, and stores the error under its
     /// name. Fails if its name or its end cannot be found, since nothing after it could be trusted.
-    fn set_aside(&mut self, start: usize, error: Error, unit: &mut Unit<'a>) -> Result<()> {
+    fn skip_declaration(&mut self, start: usize, error: Error, unit: &mut Unit<'a>) -> Result<()> {
         let tokens = &self.tokens[start..];
         let (kind, mut depth, mut name) = (tokens[0].text, 0u32, None);
         let is_function = matches!(kind, ".entry" | ".func");

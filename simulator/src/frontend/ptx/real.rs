@@ -8,7 +8,7 @@ use rustc_apfloat::ieee::{BFloat, Double, Half, Single};
 use rustc_apfloat::{Float, FloatConvert};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Real {
+pub enum FloatFormat {
     F16,
     BF16,
     F32,
@@ -17,7 +17,7 @@ pub enum Real {
 
 /// A correctly rounded operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exact {
+pub enum RoundedOp {
     Add,
     Sub,
     Mul,
@@ -34,7 +34,7 @@ macro_rules! in_software {
     };
     ($real:expr, $body:expr, $($name:ident $ty:ty),*) => {
         match $real {
-            $(Real::$name => {
+            $(FloatFormat::$name => {
                 let result: $ty = $body;
                 result.to_bits() as u64
             })*
@@ -50,12 +50,12 @@ fn correction(negative: bool, excess: f64, round: Round) -> i32 {
     i32::from(up && excess < 0.0) - i32::from(down && excess > 0.0)
 }
 
-impl Real {
+impl FloatFormat {
     pub fn bits(self) -> u32 {
         match self {
-            Real::F16 | Real::BF16 => 16,
-            Real::F32 => 32,
-            Real::F64 => 64,
+            FloatFormat::F16 | FloatFormat::BF16 => 16,
+            FloatFormat::F32 => 32,
+            FloatFormat::F64 => 64,
         }
     }
 
@@ -72,10 +72,10 @@ impl Real {
     /// Returns the bits of infinity, which are also the mask of the exponent.
     pub fn infinity(self) -> u64 {
         match self {
-            Real::F16 => 0x7c00,
-            Real::BF16 => 0x7f80,
-            Real::F32 => 0x7f80_0000,
-            Real::F64 => 0x7ff0 << 48,
+            FloatFormat::F16 => 0x7c00,
+            FloatFormat::BF16 => 0x7f80,
+            FloatFormat::F32 => 0x7f80_0000,
+            FloatFormat::F64 => 0x7ff0 << 48,
         }
     }
 
@@ -83,10 +83,10 @@ impl Real {
     #[inline]
     pub fn widen(self, bits: u64) -> f64 {
         match self {
-            Real::F16 => f16::from_bits(bits as u16).to_f64(),
-            Real::BF16 => bf16::from_bits(bits as u16).to_f64(),
-            Real::F32 => f32::from_bits(bits as u32).into(),
-            Real::F64 => f64::from_bits(bits),
+            FloatFormat::F16 => f16::from_bits(bits as u16).to_f64(),
+            FloatFormat::BF16 => bf16::from_bits(bits as u16).to_f64(),
+            FloatFormat::F32 => f32::from_bits(bits as u32).into(),
+            FloatFormat::F64 => f64::from_bits(bits),
         }
     }
 
@@ -99,7 +99,7 @@ impl Real {
     /// Replaces any NaN by the canonical one, except in `f64`, which keeps a NaN's payload.
     #[inline]
     fn canonical(self, bits: u64) -> u64 {
-        if self != Real::F64 && bits & self.nan() > self.infinity() { self.nan() } else { bits }
+        if self != FloatFormat::F64 && bits & self.nan() > self.infinity() { self.nan() } else { bits }
     }
 
     #[inline]
@@ -112,10 +112,10 @@ impl Real {
     pub fn narrow(self, x: f64, round: Round) -> u64 {
         let (single, nearest) = (x as f32, round == Round::NearestTiesToEven);
         self.canonical(match self {
-            Real::F64 => x.to_bits(),
-            Real::F32 if nearest => single.to_bits().into(),
-            Real::F16 if nearest && f64::from(single) == x => f16::from_f32(single).to_bits().into(),
-            Real::BF16 if nearest && f64::from(single) == x => bf16::from_f32(single).to_bits().into(),
+            FloatFormat::F64 => x.to_bits(),
+            FloatFormat::F32 if nearest => single.to_bits().into(),
+            FloatFormat::F16 if nearest && f64::from(single) == x => f16::from_f32(single).to_bits().into(),
+            FloatFormat::BF16 if nearest && f64::from(single) == x => bf16::from_f32(single).to_bits().into(),
             _ => in_software!(self, Double::from_bits(x.to_bits().into()).convert_r(round, &mut false).value),
         })
     }
@@ -129,26 +129,30 @@ impl Real {
     }
 
     /// Computes `op`, correctly rounded in the mode `round`.
-    pub fn apply(self, op: Exact, round: Round, operands: [u64; 3]) -> u64 {
-        fn software<F: Float>(op: Exact, round: Round, operands: [u64; 3]) -> F {
+    pub fn apply(self, op: RoundedOp, round: Round, operands: [u64; 3]) -> u64 {
+        fn software<F: Float>(op: RoundedOp, round: Round, operands: [u64; 3]) -> F {
             let [a, b, c] = operands.map(|bits| F::from_bits((bits & u64::MAX >> (64 - F::BITS)).into()));
             match op {
-                Exact::Add => a.add_r(b, round).value,
-                Exact::Sub => a.sub_r(b, round).value,
-                Exact::Mul => a.mul_r(b, round).value,
-                Exact::MulAdd => a.mul_add_r(b, c, round).value,
+                RoundedOp::Add => a.add_r(b, round).value,
+                RoundedOp::Sub => a.sub_r(b, round).value,
+                RoundedOp::Mul => a.mul_r(b, round).value,
+                RoundedOp::MulAdd => a.mul_add_r(b, c, round).value,
                 _ => a.div_r(b, round).value,
             }
         }
         let [a, b, c] = operands.map(|bits| self.widen(bits));
         match (self, op) {
-            (_, Exact::Reciprocal) => self.apply(Exact::Div, round, [self.nearest(1.0), operands[0], 0]),
-            (Real::F64, Exact::Sqrt) => directed_sqrt(a, round).to_bits(),
+            (_, RoundedOp::Reciprocal) => {
+                self.apply(RoundedOp::Div, round, [self.nearest(1.0), operands[0], 0])
+            }
+            (FloatFormat::F64, RoundedOp::Sqrt) => directed_sqrt(a, round).to_bits(),
             // An inexact root is never so near a narrower float that `f64` would round to it, so rounding
             // twice is safe.
-            (_, Exact::Sqrt) => self.narrow(a.sqrt(), round),
+            (_, RoundedOp::Sqrt) => self.narrow(a.sqrt(), round),
             // CUDA's `expf` uses an FMA that rounds down, which makes this case worth a fast path.
-            (Real::F32, Exact::MulAdd) if round != Round::NearestTiesToEven && (a * b + c).is_normal() => {
+            (FloatFormat::F32, RoundedOp::MulAdd)
+                if round != Round::NearestTiesToEven && (a * b + c).is_normal() =>
+            {
                 directed_sum(a * b, c, round).to_bits().into()
             }
             _ => self.canonical(in_software!(self, software(op, round, operands))),

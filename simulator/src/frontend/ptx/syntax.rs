@@ -2,46 +2,46 @@
 
 use std::collections::HashMap;
 
-use super::real::Real;
+use super::real::FloatFormat;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TypeKind {
     Bits,
     Unsigned,
     Signed,
-    Float(Real),
+    Float(FloatFormat),
     /// Two 16-bit floats in one register.
-    Pair(Real),
+    Pair(FloatFormat),
     Predicate,
 }
 
 /// A PTX scalar type, such as `.u32` or `.f16x2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type {
-    pub kind: Kind,
+    pub kind: TypeKind,
     pub bits: u32,
 }
 
 impl Type {
-    pub const PREDICATE: Type = Type { kind: Kind::Predicate, bits: 1 };
-    pub const U32: Type = Type { kind: Kind::Unsigned, bits: 32 };
-    pub const U64: Type = Type { kind: Kind::Unsigned, bits: 64 };
-    pub const F32: Type = Type { kind: Kind::Float(Real::F32), bits: 32 };
+    pub const PREDICATE: Type = Type { kind: TypeKind::Predicate, bits: 1 };
+    pub const U32: Type = Type { kind: TypeKind::Unsigned, bits: 32 };
+    pub const U64: Type = Type { kind: TypeKind::Unsigned, bits: 64 };
+    pub const F32: Type = Type { kind: TypeKind::Float(FloatFormat::F32), bits: 32 };
 
     /// Returns the type with this name, given without its leading dot.
     pub fn named(name: &str) -> Option<Type> {
         let (kind, bits) = match name {
-            "pred" => (Kind::Predicate, 1),
-            "f16" => (Kind::Float(Real::F16), 16),
-            "bf16" => (Kind::Float(Real::BF16), 16),
-            "f32" => (Kind::Float(Real::F32), 32),
-            "f64" => (Kind::Float(Real::F64), 64),
-            "f16x2" => (Kind::Pair(Real::F16), 32),
-            "bf16x2" => (Kind::Pair(Real::BF16), 32),
+            "pred" => (TypeKind::Predicate, 1),
+            "f16" => (TypeKind::Float(FloatFormat::F16), 16),
+            "bf16" => (TypeKind::Float(FloatFormat::BF16), 16),
+            "f32" => (TypeKind::Float(FloatFormat::F32), 32),
+            "f64" => (TypeKind::Float(FloatFormat::F64), 64),
+            "f16x2" => (TypeKind::Pair(FloatFormat::F16), 32),
+            "bf16x2" => (TypeKind::Pair(FloatFormat::BF16), 32),
             _ => match name.split_at_checked(1)? {
                 (letter @ ("b" | "u" | "s"), bits @ ("8" | "16" | "32" | "64")) => {
-                    let kinds = [("b", Kind::Bits), ("u", Kind::Unsigned), ("s", Kind::Signed)];
+                    let kinds = [("b", TypeKind::Bits), ("u", TypeKind::Unsigned), ("s", TypeKind::Signed)];
                     (kinds.into_iter().find(|(name, _)| *name == letter)?.1, bits.parse().ok()?)
                 }
                 _ => return None,
@@ -51,17 +51,17 @@ impl Type {
     }
 
     pub fn is_int(self) -> bool {
-        matches!(self.kind, Kind::Bits | Kind::Unsigned | Kind::Signed)
+        matches!(self.kind, TypeKind::Bits | TypeKind::Unsigned | TypeKind::Signed)
     }
 
     pub fn is_signed(self) -> bool {
-        self.kind == Kind::Signed
+        self.kind == TypeKind::Signed
     }
 
     /// Returns the float format of a float or a packed pair.
-    pub fn real(self) -> Option<Real> {
+    pub fn real(self) -> Option<FloatFormat> {
         match self.kind {
-            Kind::Float(real) | Kind::Pair(real) => Some(real),
+            TypeKind::Float(real) | TypeKind::Pair(real) => Some(real),
             _ => None,
         }
     }
@@ -106,12 +106,14 @@ pub enum Literal {
 impl Literal {
     /// Returns the literal's bits as a value of `ty`.
     pub fn bits(self, ty: Type) -> u64 {
-        let nearest = |real: Real, x: f64| real.nearest(x);
+        let nearest = |real: FloatFormat, x: f64| real.nearest(x);
         match (self, ty.kind) {
-            (Literal::Int(x), Kind::Predicate) => (x != 0).into(),
-            (Literal::Int(x), Kind::Float(real @ (Real::F32 | Real::F64))) => nearest(real, x as i64 as f64),
-            (Literal::F32(x), Kind::Float(Real::F64)) => f64::from(f32::from_bits(x)).to_bits(),
-            (Literal::F64(x), Kind::Float(real)) => nearest(real, f64::from_bits(x)),
+            (Literal::Int(x), TypeKind::Predicate) => (x != 0).into(),
+            (Literal::Int(x), TypeKind::Float(real @ (FloatFormat::F32 | FloatFormat::F64))) => {
+                nearest(real, x as i64 as f64)
+            }
+            (Literal::F32(x), TypeKind::Float(FloatFormat::F64)) => f64::from(f32::from_bits(x)).to_bits(),
+            (Literal::F64(x), TypeKind::Float(real)) => nearest(real, f64::from_bits(x)),
             (Literal::F32(x), _) => x.into(),
             (Literal::Int(x) | Literal::F64(x), _) => x,
         }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::form::{Form, Refusal, require};
 use super::refuse;
 use super::syntax::{Function, Instruction, Position, Statement, Storage, Type, Unit, Variable};
-use crate::program::{Buffer, Builder, Label, MOST_INSTRUCTIONS, Op, Preset, Program, Reg, Space};
+use crate::program::{Buffer, Builder, Label, MAX_INSTRUCTIONS, Op, Preset, Program, Reg, Space};
 use crate::{Error, Result, SourceLine, device, memory};
 
 /// The shared memory that the driver reserves in each block. Cooperative groups keep there the barriers and
@@ -28,7 +28,7 @@ static RESERVED: Variable = Variable {
 
 /// The limit on a kernel's statements after inlining, which bounds the work of translation. A statement that
 /// becomes many instructions is charged for each.
-const MOST_STATEMENTS: usize = MOST_INSTRUCTIONS / 4;
+const MAX_STATEMENTS: usize = MAX_INSTRUCTIONS / 4;
 
 /// What a name in the PTX refers to.
 #[derive(Clone, Copy)]
@@ -57,11 +57,19 @@ impl Symbol<'_> {
     }
 }
 
+/// A declaration of numbered registers, such as `%r<100>`.
+#[derive(Clone, Copy)]
+struct RegisterRange {
+    count: u64,
+    bits: u32,
+    lanes: u32,
+}
+
 #[derive(Default)]
 struct Scope<'u> {
     names: HashMap<&'u str, Symbol<'u>>,
     /// Declarations such as `%r<100>`, by prefix. Each register is added to `names` when it is first used.
-    ranges: HashMap<&'u str, (u64, u32, u32)>,
+    ranges: HashMap<&'u str, RegisterRange>,
 }
 
 /// A function that is being translated.
@@ -155,7 +163,7 @@ pub fn kernel<'u>(module: &Module<'u>, entry: &'u Function<'u>) -> Result<Progra
         carry,
     };
     translator.scope(&entry.body)?;
-    if translator.code.program.code.len() >= MOST_INSTRUCTIONS - 1 {
+    if translator.code.program.code.len() >= MAX_INSTRUCTIONS - 1 {
         return Err(refuse(entry.line, format!("`{}` is too long for the simulator", entry.name)));
     }
     Ok(translator.code.finish())
@@ -180,7 +188,8 @@ impl<'u> Translator<'_, 'u> {
         self.frames.len() - 1
     }
 
-    /// Translates a function's body in place, with `names` for its parameters and results. `ret` goes to `end`.
+    /// Translates a function's body in place, with `names` for its parameters and results. `ret` goes to
+    /// `end`.
     pub fn inline(
         &mut self,
         body: &'u [Statement<'u>],
@@ -217,7 +226,7 @@ impl<'u> Translator<'_, 'u> {
             if let Some(&symbol) = scope.names.get(name) {
                 return Ok(Some(symbol));
             }
-            if let Some(&(count, bits, lanes)) = scope.ranges.get(prefix)
+            if let Some(&RegisterRange { count, bits, lanes }) = scope.ranges.get(prefix)
                 && number.parse().is_ok_and(|number: u64| number < count)
             {
                 return Ok(Some(*scope.names.entry(name).or_insert(Symbol::register(
@@ -296,7 +305,7 @@ impl<'u> Translator<'_, 'u> {
             }
         }
         self.frame().scopes.push(scope);
-        self.spend(1 + statements.len())?;
+        self.count_statements(1 + statements.len())?;
         let mut labels = labels.into_iter();
         for statement in statements {
             match statement {
@@ -305,7 +314,7 @@ impl<'u> Translator<'_, 'u> {
                 Statement::Targets(..) => {}
                 Statement::Scope(inner) => self.scope(inner)?,
                 &Statement::Registers { name, ty, lanes, count: Some(count) } => {
-                    self.innermost().ranges.insert(name, (count, ty.bits, lanes));
+                    self.innermost().ranges.insert(name, RegisterRange { count, bits: ty.bits, lanes });
                 }
                 &Statement::Registers { name, ty, lanes, count: None } => {
                     let register = Symbol::register(&mut self.code, ty.bits, lanes);
@@ -327,11 +336,10 @@ impl<'u> Translator<'_, 'u> {
     }
 
     /// Counts `statements` against [`MAX_STATEMENTS`], and fails if the kernel has become too large.
-    pub fn spend(&mut self, statements: usize) -> Result<()> {
+    pub fn count_statements(&mut self, statements: usize) -> Result<()> {
         self.statements += statements;
-        if self.statements > MOST_STATEMENTS {
-            let why =
-                format!("with its calls inlined, the kernel has more than {MOST_STATEMENTS} statements");
+        if self.statements > MAX_STATEMENTS {
+            let why = format!("with its calls inlined, the kernel has more than {MAX_STATEMENTS} statements");
             return Err(refuse(self.code.origin.ptx_line.unwrap_or(1), why));
         }
         Ok(())
@@ -375,7 +383,7 @@ impl<'u> Translator<'_, 'u> {
         if let (Ok(()), Some(Op::Switch(targets))) =
             (&translated, self.code.program.code.last().map(|inst| &inst.op))
         {
-            self.spend(targets.len())?;
+            self.count_statements(targets.len())?;
         }
         translated.map_err(refusal)
     }

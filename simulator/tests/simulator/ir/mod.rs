@@ -192,8 +192,8 @@ impl Writer {
     }
 }
 
-/// Thread 0 of each block waits for block `ticket - 1`'s running total, and publishes its own. The ticket is the
-/// block's index unless it is `drawn`. The last array holds the totals.
+/// Thread 0 of each block waits for block `ticket - 1`'s running total, and publishes its own. The ticket is
+/// the block's index unless it is `drawn`. The last array holds the totals.
 pub fn chain(blocks: u32, drawn: bool, [publish, observe]: [Ordering; 2]) -> Writer {
     let mut w = Writer::new(64);
     let (tickets, flags) = (w.scratch("tickets", vec![0]), w.scratch("flags", vec![0; blocks as usize]));

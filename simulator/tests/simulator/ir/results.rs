@@ -1,4 +1,4 @@
-//! Kernels that are right, against plain Rust.
+//! Correct kernels, whose results are compared with plain Rust.
 
 use std::collections::HashSet;
 
@@ -40,7 +40,7 @@ fn lanes_leave_a_loop_at_different_times() {
 }
 
 #[test]
-fn every_binary_operation_agrees_with_the_table() {
+fn every_binary_operation_agrees_with_the_ir_evaluator() {
     use Type::*;
     let edges =
         [0, 1, 31, 32, 0x7f, 0x80, 0xffff, 0x3fc0_0000, 0x8000_0000, 0x7fc0_0000, 0x4004 << 48, 1 << 63, !0];
@@ -73,7 +73,7 @@ fn every_binary_operation_agrees_with_the_table() {
 }
 
 #[test]
-fn casts_and_other_operations_agree_with_the_table() {
+fn casts_and_other_operations_agree_with_the_ir_evaluator() {
     use Type::*;
     let ints = [U8, I8, U16, I16, U32, I32, U64, I64];
     let mut cases = Vec::new();
@@ -130,7 +130,7 @@ fn collectives_exchange_within_a_warp() {
 }
 
 #[test]
-fn a_block_learns_whether_any_thread_agrees() {
+fn block_any_reduces_a_predicate_over_the_block() {
     let mut w = Writer::new(128);
     let out = w.output(384, false);
     let mine = w.binary(Eq, w.global, u(200));
@@ -168,7 +168,7 @@ fn vectors_pass_through_local_and_dynamic_shared_memory() {
 }
 
 #[test]
-fn a_chain_of_tickets_ends_under_every_schedule() {
+fn a_chained_scan_with_tickets_finishes_under_every_schedule() {
     let w = chain(40, true, [Ordering::Release, Ordering::Acquire]);
     for options in schedules(40) {
         assert_eq!(
@@ -195,7 +195,7 @@ fn lanes_of_one_warp_can_contend_for_a_lock() {
 }
 
 #[test]
-fn a_seed_names_one_schedule_and_seeds_differ() {
+fn a_seed_fixes_the_schedule_and_seeds_differ() {
     let mut w = Writer::new(64);
     let (next, order) = (w.scratch("next", vec![0]), w.output(640, true));
     let ticket = w.atomic(AtomicOp::Add, at(next, u(0)), u(1), Ordering::Relaxed);

@@ -1,4 +1,4 @@
-//! Each kind of report: a planted fault, and its corrected twin.
+//! Each kind of sanitizer report, from a kernel with a planted fault. The corrected kernel must pass.
 
 use pitchstone_codegen::ir::Binary::*;
 use pitchstone_codegen::ir::Ordering::*;
@@ -8,9 +8,9 @@ use rand::prelude::*;
 use super::*;
 use crate::host::{fault, schedules};
 
-/// Under every schedule, the kernel gives this report; or none, if it is `corrected`.
+/// Asserts that under every schedule the kernel gets this report, or no report if it is `corrected`.
 #[track_caller]
-fn judge(w: &Writer, blocks: u32, corrected: bool, kind: FaultKind, words: &str) {
+fn expect_report(w: &Writer, blocks: u32, corrected: bool, kind: FaultKind, words: &str) {
     for options in schedules(6) {
         match w.run_with(blocks, options) {
             result if corrected => _ = result.unwrap_or_else(|error| panic!("{error}")),
@@ -35,7 +35,7 @@ fn sharing_needs_a_barrier_that_covers_both_threads() {
     for (flip, barrier, corrected) in
         [(0, None, true), (1, None, false), (1, warp, true), (32, warp, false), (32, block, true)]
     {
-        judge(&swap(flip, barrier).0, 2, corrected, FaultKind::Race, "of `tile`");
+        expect_report(&swap(flip, barrier).0, 2, corrected, FaultKind::Race, "of `tile`");
     }
 }
 
@@ -58,8 +58,8 @@ fn a_write_races_with_any_one_of_many_readers() {
             w.load(cell, u(0));
             w.push(Op::Barrier(barrier));
             w.when((w.global, Eq, u(writer)), |w| w.store(cell, u(0), u(6)));
-            judge(&w, 1, barrier == Level::Block, FaultKind::Race, "element 0 of `cell`");
-            judge(&w, 2, false, FaultKind::Race, "element 0 of `cell`");
+            expect_report(&w, 1, barrier == Level::Block, FaultKind::Race, "element 0 of `cell`");
+            expect_report(&w, 2, false, FaultKind::Race, "element 0 of `cell`");
         }
     }
 }
@@ -76,12 +76,12 @@ fn neighbouring_bytes_do_not_race_but_a_word_over_them_does() {
             w.push(Op::Barrier(Level::Warp));
         }
         w.store(tile, w.thread, Value::int(Type::U8, 1));
-        judge(&w, 1, corrected, FaultKind::Race, "element 1 of `tile`");
+        expect_report(&w, 1, corrected, FaultKind::Race, "element 1 of `tile`");
     }
 }
 
 #[test]
-fn buffers_that_overlap_need_a_barrier_between_their_lives() {
+fn buffers_that_share_memory_need_a_barrier_between_their_live_ranges() {
     for corrected in [false, true] {
         let (mut w, _) = swap(32, Some(Level::Block));
         let next = w.shared("next", 0, 64);
@@ -89,7 +89,7 @@ fn buffers_that_overlap_need_a_barrier_between_their_lives() {
             w.push(Op::Barrier(Level::Block));
         }
         w.store(next, w.thread, u(2));
-        judge(&w, 1, corrected, FaultKind::Race, "reuses the memory of");
+        expect_report(&w, 1, corrected, FaultKind::Race, "reuses the memory of");
     }
 }
 
@@ -104,7 +104,7 @@ fn atomics_race_only_with_plain_accesses() {
         } else {
             w.load(count, u(0));
         }
-        judge(&w, 3, corrected, FaultKind::Race, "`count`");
+        expect_report(&w, 3, corrected, FaultKind::Race, "`count`");
     }
 }
 
@@ -136,7 +136,8 @@ fn races_are_found_exactly_when_some_pair_of_accesses_is_unordered() {
             let (mut place, mut guard) =
                 (Place { offset: offset as i32, ..at(xs, u(0)) }, w.binary(Eq, w.global, u(thread)));
             let (value, mut starts) = (Value::int(ty, 1), vec![(thread, offset)]);
-            // In some programs it is mostly whole warps that access rows, for which there is a shorter record.
+            // In some programs it is mostly whole warps that access rows, for which there is a shorter
+            // record.
             if program % 4 == 0 && ty != Type::U8 && kind != 0 {
                 let (warp, lane) = (w.binary(Shr, w.global, u(5)), w.binary(And, w.global, u(31)));
                 place = at(xs, w.binary(Mul, lane, u(ty.size() / 4)));
@@ -198,7 +199,13 @@ fn a_flag_passes_data_on_only_with_release_and_acquire() {
     for orderings in
         [[Relaxed, Relaxed], [Release, Relaxed], [Relaxed, Acquire], [Release, Acquire], [SeqCst, SeqCst]]
     {
-        judge(&chain(12, true, orderings), 12, !orderings.contains(&Relaxed), FaultKind::Race, "of `totals`");
+        expect_report(
+            &chain(12, true, orderings),
+            12,
+            !orderings.contains(&Relaxed),
+            FaultKind::Race,
+            "of `totals`",
+        );
     }
 }
 
@@ -229,7 +236,7 @@ fn last_block(barrier: bool, before: Option<Ordering>, update: Ordering, after: 
 }
 
 #[test]
-fn one_thread_releases_what_a_barrier_gathered() {
+fn a_release_after_a_barrier_publishes_the_whole_blocks_writes() {
     for (w, corrected) in [
         (last_block(true, None, AcqRel, None), true),
         (last_block(true, Some(Release), Relaxed, Some(Acquire)), true),
@@ -238,7 +245,7 @@ fn one_thread_releases_what_a_barrier_gathered() {
         (last_block(true, Some(Release), Relaxed, None), false),
         (last_block(true, None, Relaxed, Some(SeqCst)), false),
     ] {
-        judge(&w, 9, corrected, FaultKind::Race, "of `parts`");
+        expect_report(&w, 9, corrected, FaultKind::Race, "of `parts`");
     }
 }
 
@@ -272,7 +279,7 @@ fn never_written_data_is_reported_where_it_matters() {
             let x = w.expr(Type::U32, Expr::Select(valid, x, u(0)));
             consume(&mut w, out, x);
             let words = format!("element 20 of `xs` was never written, and what was read from it {what}");
-            judge(&w, 1, corrected, FaultKind::Uninitialized, &words);
+            expect_report(&w, 1, corrected, FaultKind::Uninitialized, &words);
         }
     }
 }
@@ -289,12 +296,12 @@ fn never_written_bits_travel_through_memory_and_shuffles_until_masked() {
         let x = w.collective(Type::U32, Collective::ShuffleDown(1), x);
         let x = w.binary(And, x, u(if corrected { 0xffff } else { 0x1ffff }));
         w.store(out, w.thread, x);
-        judge(&w, 1, corrected, FaultKind::Uninitialized, "reaches element 0 of the output");
+        expect_report(&w, 1, corrected, FaultKind::Uninitialized, "reaches element 0 of the output");
     }
 }
 
 #[test]
-fn what_an_earlier_life_of_a_buffer_wrote_does_not_count() {
+fn a_reallocated_buffer_is_uninitialised_again() {
     for writes in [1, 2] {
         let mut w = Writer::new(32);
         let out = w.output(32, false);
@@ -304,7 +311,7 @@ fn what_an_earlier_life_of_a_buffer_wrote_does_not_count() {
             let x = w.load(tile, w.thread);
             w.store(out, w.thread, x);
         });
-        judge(&w, 1, writes == 2, FaultKind::Uninitialized, "of `tile` was never written");
+        expect_report(&w, 1, writes == 2, FaultKind::Uninitialized, "of `tile` was never written");
     }
 }
 
@@ -317,9 +324,15 @@ fn a_scatter_must_write_each_element_once() {
         w.store(out, index, w.global);
         w
     };
-    judge(&scatter(64, |i| i * 5 % 64), 2, true, FaultKind::Hole, "");
-    judge(&scatter(66, |i| i + i / 40), 2, false, FaultKind::Hole, "element 40 of the output; 2 of its 66");
-    judge(
+    expect_report(&scatter(64, |i| i * 5 % 64), 2, true, FaultKind::Hole, "");
+    expect_report(
+        &scatter(66, |i| i + i / 40),
+        2,
+        false,
+        FaultKind::Hole,
+        "element 40 of the output; 2 of its 66",
+    );
+    expect_report(
         &scatter(63, |i| i % 63),
         2,
         false,
@@ -329,7 +342,7 @@ fn a_scatter_must_write_each_element_once() {
 }
 
 #[test]
-fn no_report_hides_a_recorded_fault() {
+fn a_panic_takes_precedence_over_a_sanitizer_report() {
     for limit in [60, 64] {
         let mut w = Writer::new(64);
         let (xs, out) = (w.scratch("xs", (0..64).collect()), w.output(64, true));
@@ -349,7 +362,7 @@ fn no_report_hides_a_recorded_fault() {
 }
 
 #[test]
-fn never_written_data_is_blamed_only_if_no_fault_came_first() {
+fn never_written_data_is_reported_only_if_no_panic_came_first() {
     for fails_first in [false, true] {
         let mut w = Writer::new(32);
         let xs = w.shared("xs", 0, 32);

@@ -1,4 +1,4 @@
-//! `cp.async`: what arrives, and what may be touched before the wait.
+//! `cp.async`: which bytes it copies, and which accesses race with a pending copy.
 
 use pitchstone_simulator::FaultKind;
 
@@ -7,7 +7,8 @@ use crate::host::{fault, schedules};
 
 /// Runs `body` in 64 threads, each with 16 bytes at `%from`, at `%to` in shared memory, and at `%out`.
 ///
-/// `%other` is the `%to` of a thread in the other warp. `%to` starts as all ones, and is stored at `%out` in the end.
+/// `%other` is the `%to` of a thread in the other warp. `%to` starts as all ones, and is stored at `%out` in
+/// the end.
 fn copied(body: &str, options: &LaunchOptions) -> Result<Vec<[u8; 16]>> {
     let ptx = format!(
         ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 from, .param .u64 out) {{

@@ -61,7 +61,7 @@ fn c_operators_and_intrinsics_agree_with_rust() {
             ];
             for (expression, f) in table {
                 let body = format!("return {};", expression.replace('#', $letter).replace('$', $suffix));
-                cases.judge(ty, &body, move |[a, b, c], got| {
+                cases.expect_report(ty, &body, move |[a, b, c], got| {
                     let expected = f(read(a), read(b), read(c));
                     u64::from(expected.to_bits()) == got || (expected.is_nan() && read(got).is_nan())
                 });
@@ -84,7 +84,8 @@ fn software<F: Float>(op: &str, round: Round, operands: [u64; 3]) -> F {
     result.value
 }
 
-/// Whether `got` is the float on the side of a true value that `mode` asks for. `versus` compares a float with it.
+/// Whether `got` is the float on the side of a true value that `mode` asks for. `versus` compares a float
+/// with it.
 fn brackets(mode: &str, [below, got, above]: [f64; 3], versus: impl Fn(f64) -> Ordering) -> bool {
     let down = mode == "rm" || (mode == "rz" && versus(0.0).is_le());
     if down {
@@ -117,20 +118,25 @@ fn every_rounding_mode_is_honoured() {
             });
         }
         let body = |from: &str, instruction: &str| format!("return {};", Cases::asm(ty, from, instruction));
-        cases.judge(ty, &body(ty, &format!("sqrt.{mode}.{ty} %0, %1")), move |[a, ..], got| {
+        cases.expect_report(ty, &body(ty, &format!("sqrt.{mode}.{ty} %0, %1")), move |[a, ..], got| {
             let quad = |x: f64| -> Quad { Double::from_bits(x.to_bits().into()).convert(&mut false).value };
             let a = around(ty, a)[1];
             let versus = |x: f64| (quad(x) * quad(x)).value.partial_cmp(&quad(a)).unwrap();
             !(a > 0.0 && a.is_finite()) || brackets(mode, around(ty, got), versus)
         });
-        cases.judge("i64", &body("i64", &format!("cvt.{mode}.{ty}.s64 %0, %1")), move |[a, ..], got| {
-            let versus = |x: f64| (x.floor() as i128).cmp(&(a as i64).into()).then(x.total_cmp(&x.floor()));
-            brackets(mode, around(ty, got), versus)
-        });
+        cases.expect_report(
+            "i64",
+            &body("i64", &format!("cvt.{mode}.{ty}.s64 %0, %1")),
+            move |[a, ..], got| {
+                let versus =
+                    |x: f64| (x.floor() as i128).cmp(&(a as i64).into()).then(x.total_cmp(&x.floor()));
+                brackets(mode, around(ty, got), versus)
+            },
+        );
     }
     for (mode, _) in &MODES[1..] {
         let body = format!("return {};", Cases::asm("f32", "f64", &format!("cvt.{mode}.f32.f64 %0, %1")));
-        cases.judge("f64", &body, move |[a, ..], got| {
+        cases.expect_report("f64", &body, move |[a, ..], got| {
             let a = f64::from_bits(a);
             !a.is_finite() || brackets(mode, around("f32", got), |x| x.partial_cmp(&a).unwrap())
         });

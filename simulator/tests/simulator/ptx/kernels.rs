@@ -25,7 +25,7 @@ fn call(
 
 /// Under every schedule, the kernel turns `xs` into `expected`, and each planted fault is reported.
 #[track_caller]
-fn twins(
+fn check_with_planted_faults(
     name: &str,
     grid: Grid,
     xs: &[u32],
@@ -49,7 +49,7 @@ fn squares(len: u32) -> Vec<u32> {
 #[test]
 fn grids_and_blocks_have_three_dimensions() {
     let grid = Grid { blocks: [2, 3, 2], threads: [5, 3, 4], dynamic_shared_bytes: 0 };
-    twins("indices", grid, &[0; 720], (0..720).map(|i| i / 60 * 1000 + i % 60), &[]);
+    check_with_planted_faults("indices", grid, &[0; 720], (0..720).map(|i| i / 60 * 1000 + i % 60), &[]);
 }
 
 #[test]
@@ -76,8 +76,20 @@ fn collectives_follow_their_masks_and_widths() {
             _ => xs[..32].iter().filter(|&x| x % 2 == 1).count() as u32 + 100,
         }
     };
-    twins("collectives", Grid::linear(1, 32), &xs, (0..32 * 11).map(|i| result(i / 32, i % 32)), &[]);
-    twins("apart", Grid::linear(1, 32), &xs, (0..30).map(|i| xs[i ^ 1] + 100 * (i as u32 % 2)), &[]);
+    check_with_planted_faults(
+        "collectives",
+        Grid::linear(1, 32),
+        &xs,
+        (0..32 * 11).map(|i| result(i / 32, i % 32)),
+        &[],
+    );
+    check_with_planted_faults(
+        "apart",
+        Grid::linear(1, 32),
+        &xs,
+        (0..30).map(|i| xs[i ^ 1] + 100 * (i as u32 % 2)),
+        &[],
+    );
 }
 
 #[test]
@@ -120,12 +132,12 @@ fn calls_pass_structs_and_generic_pointers_and_variables_persist() {
 fn asynchronous_copies_arrive_through_an_mbarrier() {
     let xs = squares(256);
     let expected = (0..64).map(|i| xs[i] + xs[i + 64] + xs[i + 192]);
-    twins("copies", Grid::linear(1, 64), &xs, expected, &[(FaultKind::Race, "tile")]);
+    check_with_planted_faults("copies", Grid::linear(1, 64), &xs, expected, &[(FaultKind::Race, "tile")]);
 }
 
 #[test]
 fn a_barrier_can_be_for_some_warps() {
-    twins(
+    check_with_planted_faults(
         "named_barrier",
         Grid::linear(1, 96),
         &[0; 32],
@@ -137,23 +149,41 @@ fn a_barrier_can_be_for_some_warps() {
 #[test]
 fn blocks_start_in_order_and_pass_data_by_release_and_acquire() {
     let expected = (0..30).flat_map(|i| [1, i * (i + 1) / 2]);
-    twins("chain", Grid::linear(30, 32), &[0; 60], expected, &[(FaultKind::Race, "global address"); 2]);
+    check_with_planted_faults(
+        "chain",
+        Grid::linear(30, 32),
+        &[0; 60],
+        expected,
+        &[(FaultKind::Race, "global address"); 2],
+    );
 }
 
 #[test]
-fn the_last_block_sees_what_the_others_fenced() {
-    twins("last_block", Grid::linear(20, 32), &[0; 22], [0, 190], &[(FaultKind::Race, "global address")]);
+fn the_last_block_idiom_needs_a_threadfence() {
+    check_with_planted_faults(
+        "last_block",
+        Grid::linear(20, 32),
+        &[0; 22],
+        [0, 190],
+        &[(FaultKind::Race, "global address")],
+    );
 }
 
 #[test]
 fn a_warp_sync_orders_only_its_members() {
-    twins("half_warps", Grid::linear(1, 32), &[0; 32], (0..32).map(|i| i ^ 15), &[(FaultKind::Race, "tile")]);
+    check_with_planted_faults(
+        "half_warps",
+        Grid::linear(1, 32),
+        &[0; 32],
+        (0..32).map(|i| i ^ 15),
+        &[(FaultKind::Race, "tile")],
+    );
 }
 
 #[test]
 fn a_branch_on_never_written_data_is_reported() {
     let expected = (0..32).map(|i| u32::from(i < 20 && i % 2 == 1));
-    twins(
+    check_with_planted_faults(
         "never_written",
         Grid::linear(1, 32),
         &[0; 32],
@@ -163,7 +193,7 @@ fn a_branch_on_never_written_data_is_reported() {
 }
 
 #[test]
-fn misdeeds_fault() {
+fn illegal_operations_fault() {
     let planted = [
         (FaultKind::StrayAccess, "past the block's 128 bytes"),
         (FaultKind::StrayAccess, "byte 128 of an allocation of 128"),
@@ -174,7 +204,7 @@ fn misdeeds_fault() {
         (FaultKind::DivergentBarrier, "lane 1 is not in its own member mask"),
         (FaultKind::DivergentBarrier, "different places"),
     ];
-    twins("misdeeds", Grid::linear(1, 32), &[0; 32], [0; 32], &planted);
+    check_with_planted_faults("misdeeds", Grid::linear(1, 32), &[0; 32], [0; 32], &planted);
 }
 
 #[test]
@@ -189,7 +219,13 @@ fn printf_formats_as_c_does() {
 #[test]
 fn a_report_gives_the_rust_lines() {
     let (Some(module), xs) = (&*MODULE, squares(128)) else { return };
-    twins("reverse", Grid::linear(2, 64), &xs, (0..128).map(|i| xs[i ^ 63]), &[(FaultKind::Race, "tile")]);
+    check_with_planted_faults(
+        "reverse",
+        Grid::linear(2, 64),
+        &xs,
+        (0..128).map(|i| xs[i ^ 63]),
+        &[(FaultKind::Race, "tile")],
+    );
     let fault = fault(
         call(module, "reverse", Grid::linear(2, 64), &xs, 1, &LaunchOptions::default()),
         FaultKind::Race,

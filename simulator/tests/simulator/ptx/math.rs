@@ -1,4 +1,4 @@
-//! NVIDIA's math library, which is thousands of instructions that we did not write.
+//! NVIDIA's math library, as an independent test of the simulator's arithmetic.
 
 use super::Cases;
 use super::floats::single;
@@ -53,7 +53,7 @@ fn rank(bits: u64, width: u32) -> i128 {
 fn the_math_library_stays_within_its_documented_bounds() {
     let mut cases = Cases::default();
     for &(call, f, [narrow, wide]) in FUNCTIONS {
-        cases.judge("f32", &format!("return {};", call.replace('$', "f")), move |[a, b, _], got| {
+        cases.expect_report("f32", &format!("return {};", call.replace('$', "f")), move |[a, b, _], got| {
             let expected = f(single(a).into(), single(b).into()) as f32;
             let error = rank(got, 32).abs_diff(rank(expected.to_bits().into(), 32));
             // A signalling NaN is quieted on its way to the reference.
@@ -61,7 +61,7 @@ fn the_math_library_stays_within_its_documented_bounds() {
             signalling || if expected.is_nan() { single(got).is_nan() } else { error <= narrow.into() }
         });
         // The reference is a `double` too, with an error of its own.
-        cases.judge("f64", &format!("return {};", call.replace('$', "")), move |[a, b, _], got| {
+        cases.expect_report("f64", &format!("return {};", call.replace('$', "")), move |[a, b, _], got| {
             let expected = f(f64::from_bits(a), f64::from_bits(b));
             let error = rank(got, 64).abs_diff(rank(expected.to_bits(), 64));
             if expected.is_nan() {
@@ -98,7 +98,7 @@ fn the_rest_of_the_math_library_satisfies_identities() {
                 "{ty} x = 0.25f + (bits(a) & 255) / 512.0f; return (f32)({});",
                 identity.replace('$', suffix)
             );
-            cases.judge(ty, &body, |[a, ..], got| {
+            cases.expect_report(ty, &body, |[a, ..], got| {
                 (single(got) - (0.25 + (a & 255) as f32 / 512.0)).abs() < 2e-4
             });
         }

@@ -73,7 +73,7 @@ fn each_form_of_mma_adds_the_product() {
 }
 
 #[test]
-fn sums_are_cut_wrap_or_saturate_as_the_hardware_has_it() {
+fn sums_truncate_wrap_or_saturate_as_on_hardware() {
     let Some(module) = &*MODULE else { return };
     let (ulp, max) = (f64::from(f32::EPSILON), f64::from(i32::MAX));
     for (name, [factor, sum], k, [a, b, c], expected) in [

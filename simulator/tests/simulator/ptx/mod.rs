@@ -1,4 +1,4 @@
-//! Kernels in CUDA C, as nvcc compiles them, and PTX written out.
+//! Tests of the PTX front end, on CUDA C that nvcc compiles and on handwritten PTX.
 
 mod copies;
 mod floats;
@@ -17,7 +17,7 @@ use rand::prelude::*;
 
 use crate::host::{download, upload};
 
-/// Gives `None`, and says so, where there is no nvcc.
+/// Compiles CUDA C. If there is no nvcc, prints that the test is left out and returns `None`.
 pub fn compile(name: &str, source: &str) -> Option<Module> {
     let compiled =
         nvcc_for_test()?.compile(name, source, Arch::SM_90).unwrap_or_else(|error| panic!("{error}"));
@@ -106,7 +106,12 @@ fn operands(ty: &str) -> Vec<[u64; 3]> {
 
 impl Cases {
     /// `body` is CUDA C that returns a value, given `a`, `b` and `c` of type `ty`.
-    pub fn judge(&mut self, ty: &'static str, body: &str, judge: impl Fn([u64; 3], u64) -> bool + 'static) {
+    pub fn expect_report(
+        &mut self,
+        ty: &'static str,
+        body: &str,
+        expect_report: impl Fn([u64; 3], u64) -> bool + 'static,
+    ) {
         self.source += &format!(
             "extern \"C\" __global__ void case{}(const u64* in, u64* out) {{
                 u32 i = blockIdx.x * 128 + threadIdx.x;
@@ -115,7 +120,7 @@ impl Cases {
             }}\n",
             self.cases.len()
         );
-        self.cases.push((body.into(), ty, Box::new(judge)));
+        self.cases.push((body.into(), ty, Box::new(expect_report)));
     }
 
     /// An expression whose bits are those of `expected`, wherever that is defined.
@@ -125,8 +130,8 @@ impl Cases {
         expression: &str,
         expected: impl Fn([u64; 3]) -> Option<u64> + 'static,
     ) {
-        let judge = move |operands, got| expected(operands).is_none_or(|expected| expected == got);
-        self.judge(ty, &format!("return {expression};"), judge);
+        let expect_report = move |operands, got| expected(operands).is_none_or(|expected| expected == got);
+        self.expect_report(ty, &format!("return {expression};"), expect_report);
     }
 
     /// An expression for one instruction, whose result `%0` has type `result`, and `%1` to `%3` type `ty`.
@@ -148,7 +153,7 @@ impl Cases {
     pub fn check(self, name: &str) {
         let Some(module) = compile(name, &(PRELUDE.to_owned() + &self.source)) else { return };
         let (memory, mut wrong) = (Memory::new(), Vec::new());
-        for (index, (body, ty, judge)) in self.cases.iter().enumerate() {
+        for (index, (body, ty, expect_report)) in self.cases.iter().enumerate() {
             let operands = operands(ty);
             let words = [upload(&memory, &operands), memory.allocate(8 * 4096).unwrap()];
             let result = run(
@@ -161,7 +166,7 @@ impl Cases {
             );
             result.unwrap_or_else(|error| panic!("{body}: {error}"));
             let results = operands.into_iter().zip(download::<u64>(&memory, words[1], 4096));
-            let mistake = results.into_iter().find(|&(operands, got)| !judge(operands, got));
+            let mistake = results.into_iter().find(|&(operands, got)| !expect_report(operands, got));
             wrong.extend(
                 mistake.map(|(operands, got)| format!("{ty}: {body} gave {got:x} for {operands:x?}")),
             );

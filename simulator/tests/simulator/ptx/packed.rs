@@ -4,7 +4,8 @@ use half::f16;
 
 use super::*;
 
-/// What a byte stands for, by the definitions in "FP8 Formats for Deep Learning" (Micikevicius and others, 2022).
+/// What a byte stands for, by the definitions in "FP8 Formats for Deep Learning" (Micikevicius and others,
+/// 2022).
 fn value(mantissa_bits: u32, byte: u64) -> f64 {
     let (exponent, mantissa) = ((byte as i32 & 0x7f) >> mantissa_bits, byte as u32 % (1 << mantissa_bits));
     let (bias, fraction) =
@@ -40,7 +41,7 @@ fn narrow_numbers_are_packed_and_unpacked() {
         let code = Cases::asm("u16", "u32", &format!("{narrowing}.f16x2 %0, %1"));
         cases.exact("u32", &code, move |[a, ..]| pair(half(a >> 16), half(a)));
         let code = Cases::asm("u32", "u16", &format!("cvt.rn{relu}.f16x2.{format} %0, %1"));
-        cases.judge("u16", &format!("return {code};"), move |[a, ..], got| {
+        cases.expect_report("u16", &format!("return {code};"), move |[a, ..], got| {
             [(a >> 8, got >> 16), (a, got)].into_iter().all(|(byte, got)| match trim(value(bits, byte)) {
                 x if x.is_nan() => half(got).is_nan(),
                 x => half(got).to_bits() == x.to_bits(),

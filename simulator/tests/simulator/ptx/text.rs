@@ -1,4 +1,4 @@
-//! PTX and images that are written out here, and so need no toolkit.
+//! The parser and the reader of images, on handwritten input that needs no toolkit.
 
 use pitchstone_simulator::{Error, Function};
 
@@ -28,7 +28,7 @@ fn braces_shadow_registers_and_labels() {
 }
 
 #[test]
-fn what_is_unknown_is_refused_with_its_line() {
+fn unsupported_ptx_is_refused_with_its_line() {
     for (body, words) in [
         (
             "wgmma.fence.sync.aligned;",
@@ -70,7 +70,7 @@ fn calls_that_cannot_be_inlined_are_refused() {
 }
 
 #[test]
-fn what_is_unknown_refuses_only_the_kernels_that_need_it() {
+fn unsupported_ptx_fails_only_the_kernels_that_use_it() {
     let others = ".entry instruction() { wgmma.fence.sync.aligned; }
         .entry syntax(.param .b128 wide) .explicitcluster { { .reg .b128 x; } }
         .entry caller() { call helper; }
@@ -96,7 +96,7 @@ fn what_is_unknown_refuses_only_the_kernels_that_need_it() {
 }
 
 #[test]
-fn functions_take_and_give_registers() {
+fn functions_pass_parameters_and_results_in_registers() {
     // Each form of argument meets each form of parameter, and the callee's changes to one stay its own.
     let functions = ".func (.reg .b32 sum) in_registers(.reg .b32 a, .reg .b32 b, .reg .b32 c) {
             mul.lo.u32 a, a, 100; mad.lo.u32 sum, b, 10, a; add.u32 sum, sum, c; ret; trap; }

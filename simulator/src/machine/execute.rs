@@ -1,23 +1,23 @@
 //! The interpreter's main loop, which issues one warp's instructions for one time slice.
 
-use super::warp::State;
-use super::{Step, Turn};
+use super::warp::{GroupState, NextGroup};
+use super::{Executor, Step};
 use crate::FaultKind;
 use crate::lanes::{Mask, Row, each, first};
 use crate::program::{Inst, Op};
 use crate::sanitizer::Operands;
 
 /// A group is deferred after this many backward branches, so that the warp's other lanes get to run.
-const LAPS: u32 = 4096;
+const MAX_BACK_EDGES: u32 = 4096;
 
 /// The weight of a backward branch in a loop that polls, so that such a loop is deferred after 16 iterations.
-const POLLING_LAP: u32 = LAPS / 16;
+const POLLING_WEIGHT: u32 = MAX_BACK_EDGES / 16;
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
     /// Issues up to `fuel` instructions, or fewer if the warp must wait or starts to poll.
     pub fn run(&mut self, mut fuel: u64) -> Step {
         while fuel > 0
-            && let Some((pc, lanes, stop)) = self.warp.take_next()
+            && let Some(NextGroup { pc, lanes, stop }) = self.warp.take_next()
         {
             let before = fuel;
             let goes_on = self.run_group(pc, lanes, stop, &mut fuel)?;
@@ -75,9 +75,9 @@ impl Turn<'_, '_> {
                     if on != lanes {
                         self.count_divergence(pc);
                         if self.warp.groups.is_empty() {
-                            self.warp.laps = 0;
+                            self.warp.back_edges = 0;
                         }
-                        self.warp.push(pc + 1, lanes & !on, State::Ready);
+                        self.warp.push(pc + 1, lanes & !on, GroupState::Ready);
                         (lanes, stop) = (on, stop.min(pc + 1));
                     }
                     let backward = target as usize <= pc;
@@ -88,23 +88,23 @@ impl Turn<'_, '_> {
                     continue;
                 }
                 Op::Switch(_) | Op::Exit | Op::Barrier(_) => {
-                    if self.parts(inst, lanes, on) {
+                    if self.diverges(inst, lanes, on) {
                         self.count_divergence(pc);
                     }
-                    self.warp.push(pc + 1, lanes & !on, State::Ready);
-                    return self.leave(pc, inst, on).map(|()| true);
+                    self.warp.push(pc + 1, lanes & !on, GroupState::Ready);
+                    return self.transfer_control(pc, inst, on).map(|()| true);
                 }
                 &Op::Collective(op) => {
                     if !self.collective(pc, op, on)? {
-                        self.warp.push(pc + 1, lanes & !on, State::Ready);
+                        self.warp.push(pc + 1, lanes & !on, GroupState::Ready);
                         return Ok(true);
                     }
                 }
-                _ => self.effect(pc, inst, on)?,
+                _ => self.execute_other(pc, inst, on)?,
             }
             pc += 1;
         }
-        self.warp.push(pc, lanes, State::Ready);
+        self.warp.push(pc, lanes, GroupState::Ready);
         Ok(true)
     }
 
@@ -113,21 +113,21 @@ impl Turn<'_, '_> {
     #[inline]
     fn yields(&mut self, pc: usize, lanes: Mask) -> bool {
         let polled = std::mem::take(&mut self.warp.polled);
-        let lap = if polled { POLLING_LAP } else { 1 };
-        self.warp.laps += lap;
-        self.warp.whole_laps += if self.warp.groups.is_empty() { lap } else { 0 };
-        if self.warp.laps.max(self.warp.whole_laps) >= LAPS {
-            self.warp.set_aside(pc, lanes, self.machine);
+        let weight = if polled { POLLING_WEIGHT } else { 1 };
+        self.warp.back_edges += weight;
+        self.warp.converged_back_edges += if self.warp.groups.is_empty() { weight } else { 0 };
+        if self.warp.back_edges.max(self.warp.converged_back_edges) >= MAX_BACK_EDGES {
+            self.warp.defer(pc, lanes, self.machine);
             return true;
         }
         if polled {
-            self.warp.push(pc, lanes, State::Ready);
+            self.warp.push(pc, lanes, GroupState::Ready);
         }
         polled
     }
 
     /// Returns whether a switch or an exit splits a group, when the subset `on` of its `lanes` executes it.
-    fn parts(&self, inst: &Inst, lanes: Mask, on: Mask) -> bool {
+    fn diverges(&self, inst: &Inst, lanes: Mask, on: Mask) -> bool {
         match &inst.op {
             Op::Switch(targets) => {
                 let target = |lane: usize| targets.get(self.warp.row(inst.src[0])[lane] as u32 as usize);
@@ -139,7 +139,7 @@ impl Turn<'_, '_> {
     }
 
     /// Executes a switch, an exit or a barrier, after which the lanes `on` do not fall through.
-    fn leave(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
+    fn transfer_control(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         match &inst.op {
             Op::Switch(targets) => {
                 self.check_defined(pc, inst.src[0], on, u32::MAX.into(), "decides a branch")?;
@@ -149,14 +149,14 @@ impl Turn<'_, '_> {
                         let why = format!("a branch table of {} has no entry {entry}", targets.len());
                         return Err(self.fault(FaultKind::Trap, why, pc, lane, "branches"));
                     };
-                    self.warp.push(target as usize, 1 << lane, State::Ready);
+                    self.warp.push(target as usize, 1 << lane, GroupState::Ready);
                 }
             }
             Op::Exit => {
                 self.warp.alive &= !on;
                 self.resume_collectives();
             }
-            _ => self.warp.push(pc, on, State::Barrier),
+            _ => self.warp.push(pc, on, GroupState::Barrier),
         }
         Ok(())
     }
@@ -164,7 +164,7 @@ impl Turn<'_, '_> {
     /// Executes the less frequent instructions, after which all lanes fall through. It is kept out of line so
     /// that the main loop stays small.
     #[inline(never)]
-    fn effect(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
+    fn execute_other(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         match &inst.op {
             Op::Load(access) => return self.load(pc, inst, access, on),
             Op::Store(access) => return self.store(pc, inst, access, on),
@@ -181,13 +181,13 @@ impl Turn<'_, '_> {
             &Op::Fence(order) if self.machine.sanitize => {
                 each(on).for_each(|lane| self.synchroniser().fence(lane, order));
             }
-            &Op::Boundary(level, boundary) => self.synchroniser().pass(on, level, boundary),
+            &Op::Boundary(level, boundary) => self.synchroniser().pass_boundary(on, level, boundary),
             Op::ActiveMask => self.warp.write(inst.dst[0], &Row::splat(on.into()), on),
             Op::Clock => {
                 self.machine.issued += 1;
                 self.warp.write(inst.dst[0], &Row::splat(self.machine.issued), on);
             }
-            Op::Sleep => self.waits(pc, on),
+            Op::Sleep => self.note_wait(pc, on),
             _ => {}
         }
         Ok(())

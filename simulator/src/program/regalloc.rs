@@ -10,11 +10,11 @@ use super::{Op, Program, Reg};
 
 /// A live range with more incoming branches than this is assumed not to be short, which keeps the pass
 /// linear.
-const MOST_BRANCHES: usize = 64;
+const MAX_BRANCHES: usize = 64;
 
 /// The instructions from a register's first mention to its last.
 #[derive(Clone, Copy)]
-struct Life {
+struct LiveRange {
     first: usize,
     last: usize,
     /// Whether the register's row may be shared with others outside this range.
@@ -22,8 +22,8 @@ struct Life {
 }
 
 /// Returns the live range of each register, or `None` for one that is never mentioned.
-fn lives(program: &Program) -> Vec<Option<Life>> {
-    let mut lives: Vec<Option<Life>> = vec![None; program.registers];
+fn live_ranges(program: &Program) -> Vec<Option<LiveRange>> {
+    let mut live_ranges: Vec<Option<LiveRange>> = vec![None; program.registers];
     let mut branches = Vec::new();
     for (pc, inst) in program.code.iter().enumerate() {
         match &inst.op {
@@ -33,38 +33,38 @@ fn lives(program: &Program) -> Vec<Option<Life>> {
         }
         let reads = inst.src.iter().chain(inst.guard.iter().map(|(reg, _)| reg)).map(|reg| (reg, false));
         for (reg, short) in reads.chain(inst.dst.iter().map(|reg| (reg, inst.guard.is_none()))) {
-            lives[reg.index()].get_or_insert(Life { first: pc, last: pc, short }).last = pc;
+            live_ranges[reg.index()].get_or_insert(LiveRange { first: pc, last: pc, short }).last = pc;
         }
     }
     branches.sort_unstable();
-    for life in lives.iter_mut().flatten() {
+    for range in live_ranges.iter_mut().flatten() {
         let [from, to] =
-            [life.first, life.last].map(|pc| branches.partition_point(|&(target, _)| target <= pc));
-        let inside = |(_, source): &(usize, usize)| (life.first..=life.last).contains(source);
-        life.short &= to - from <= MOST_BRANCHES && branches[from..to].iter().all(inside);
+            [range.first, range.last].map(|pc| branches.partition_point(|&(target, _)| target <= pc));
+        let inside = |(_, source): &(usize, usize)| (range.first..=range.last).contains(source);
+        range.short &= to - from <= MAX_BRANCHES && branches[from..to].iter().all(inside);
     }
     for tag in &program.tags {
-        lives[tag.index()].iter_mut().for_each(|life| life.short = false);
+        live_ranges[tag.index()].iter_mut().for_each(|range| range.short = false);
     }
-    lives
+    live_ranges
 }
 
 /// Renumbers the program's registers so that those with disjoint short live ranges share a row.
-pub fn recycle(program: &mut Program) {
-    let lives = lives(program);
+pub fn allocate_rows(program: &mut Program) {
+    let live_ranges = live_ranges(program);
     let mut rows: Vec<Option<Reg>> = vec![None; program.registers];
     (rows[Reg::ZERO.index()], rows[Reg::SINK.index()]) = (Some(Reg::ZERO), Some(Reg::SINK));
     let (mut free, mut ending, mut count) = (Vec::new(), Vec::new(), 2);
     for (pc, inst) in program.code.iter_mut().enumerate() {
         for reg in inst.src.iter_mut().chain(inst.guard.iter_mut().map(|(reg, _)| reg)).chain(&mut inst.dst) {
-            let short = lives[reg.index()].filter(|life| life.short && *reg != Reg::SINK);
+            let short = live_ranges[reg.index()].filter(|range| range.short && *reg != Reg::SINK);
             *reg = *rows[reg.index()].get_or_insert_with(|| {
                 short.and_then(|_| free.pop()).unwrap_or_else(|| {
                     count += 1;
                     Reg(count - 1)
                 })
             });
-            if short.is_some_and(|life| life.last == pc) && !ending.contains(reg) {
+            if short.is_some_and(|range| range.last == pc) && !ending.contains(reg) {
                 ending.push(*reg);
             }
         }

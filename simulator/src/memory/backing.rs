@@ -16,7 +16,7 @@ pub(crate) const PAGE: usize = 1 << 16;
 
 /// The largest host-addressable allocation that is filled with poison. The host can read such memory at any
 /// time, so the fill cannot be deferred. A larger allocation is left as untouched zeros.
-const MOST_EAGER_POISON: usize = 64 << 20;
+const MAX_EAGER_POISON: usize = 64 << 20;
 
 /// Which bytes of a page have been written.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ impl Written {
 }
 
 /// The lazy state of one page of an allocation.
-pub(crate) struct Page {
+pub(crate) struct PageState {
     /// The pattern of a deferred fill, which is written when the page is first accessed.
     pending: Option<[u8; 4]>,
     pub written: Written,
@@ -50,53 +50,55 @@ pub(crate) struct Page {
 /// A unit of heap storage with the alignment of an allocation.
 #[derive(Clone, Copy)]
 #[repr(C, align(256))]
-struct Line([u8; ALIGNMENT as usize]);
+struct AlignedBytes([u8; ALIGNMENT as usize]);
 
 /// What keeps the bytes alive.
 enum Owner {
-    Heap(#[expect(dead_code, reason = "reached through `base`")] Vec<Line>),
+    Heap(#[expect(dead_code, reason = "reached through `base`")] Vec<AlignedBytes>),
     Map(#[cfg_attr(not(target_os = "linux"), expect(dead_code))] MmapMut),
     /// The host's own memory, registered by the caller.
     Host,
 }
 
 /// The bytes of one allocation, and the state of each of its pages.
-pub(crate) struct Block {
+pub(crate) struct Backing {
     base: NonNull<u8>,
     owner: Owner,
     pub len: usize,
     pub kind: AllocationKind,
-    pub pages: Vec<Page>,
+    pub pages: Vec<PageState>,
 }
 
-// SAFETY: `base` points into `owner`, or at memory that `Memory::register`'s caller keeps valid for any thread.
-unsafe impl Send for Block {}
+// SAFETY: `base` points into `owner`, or at memory that `Memory::register`'s caller keeps valid for any
+// thread.
+unsafe impl Send for Backing {}
 
-impl Block {
+impl Backing {
     /// Allocates fresh memory, or returns `None` if the host cannot map it.
-    pub fn new(len: usize, kind: AllocationKind) -> Option<Block> {
+    pub fn new(len: usize, kind: AllocationKind) -> Option<Backing> {
         let (base, owner) = if len <= 4 * PAGE {
-            let mut lines = vec![Line([0; _]); len.div_ceil(size_of::<Line>())];
+            let mut lines = vec![AlignedBytes([0; _]); len.div_ceil(size_of::<AlignedBytes>())];
             (lines.as_mut_ptr().cast(), Owner::Heap(lines))
         } else {
             let mut map = MmapOptions::new().len(len).no_reserve_swap().map_anon().ok()?;
             (map.as_mut_ptr(), Owner::Map(map))
         };
-        let mut block = Block::over(NonNull::new(base)?, len, kind, owner);
-        if kind == AllocationKind::Device || len <= MOST_EAGER_POISON {
-            block.poison(0..len);
+        let mut backing = Backing::wrap(NonNull::new(base)?, len, kind, owner);
+        if kind == AllocationKind::Device || len <= MAX_EAGER_POISON {
+            backing.poison(0..len);
         }
-        Some(block)
+        Some(backing)
     }
 
     /// Wraps the host's own memory, which must stay valid while the result lives.
-    pub unsafe fn borrowed(base: NonNull<u8>, len: usize) -> Block {
-        Block::over(base, len, AllocationKind::Registered, Owner::Host)
+    pub unsafe fn borrowed(base: NonNull<u8>, len: usize) -> Backing {
+        Backing::wrap(base, len, AllocationKind::Registered, Owner::Host)
     }
 
-    fn over(base: NonNull<u8>, len: usize, kind: AllocationKind, owner: Owner) -> Block {
-        let pages = (0..len.div_ceil(PAGE)).map(|_| Page { pending: None, written: Written::All }).collect();
-        Block { base, owner, len, kind, pages }
+    fn wrap(base: NonNull<u8>, len: usize, kind: AllocationKind, owner: Owner) -> Backing {
+        let pages =
+            (0..len.div_ceil(PAGE)).map(|_| PageState { pending: None, written: Written::All }).collect();
+        Backing { base, owner, len, kind, pages }
     }
 
     pub fn host_address(&self) -> u64 {
@@ -128,7 +130,7 @@ impl Block {
 
     /// Returns the bytes of `range`, after applying any deferred fills to its pages.
     pub fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
-        for (page, _) in Block::parts(range.clone()) {
+        for (page, _) in Backing::parts(range.clone()) {
             if let Some(pattern) = self.pages[page].pending.take() {
                 repeat(self.raw(self.page_range(page)), &pattern);
             }
@@ -140,11 +142,11 @@ impl Block {
     pub fn fill(&mut self, range: Range<usize>, pattern: &[u8]) {
         let at = |offset: usize| pattern[(offset - range.start) % pattern.len()];
         let zeros = pattern.iter().all(|&byte| byte == 0);
-        for (page, part) in Block::parts(range.clone()) {
+        for (page, part) in Backing::parts(range.clone()) {
             let whole = part == self.page_range(page);
             if whole && self.kind == AllocationKind::Device && (zeros || 4 % pattern.len() == 0) {
                 self.pages[page].pending = Some(std::array::from_fn(|i| at(part.start + i)));
-            } else if !(zeros && part.len() == PAGE && self.give_back(part.start)) {
+            } else if !(zeros && part.len() == PAGE && self.discard_page(part.start)) {
                 let rotated: Vec<u8> = (0..pattern.len()).map(|i| at(part.start + i)).collect();
                 repeat(self.bytes(part), &rotated);
             }
@@ -154,12 +156,12 @@ impl Block {
 
     /// Zeroes a page of a very large mapping by returning it to the operating system. Returns whether that
     /// worked.
-    fn give_back(&mut self, _start: usize) -> bool {
+    fn discard_page(&mut self, _start: usize) -> bool {
         match &self.owner {
             #[cfg(target_os = "linux")]
             // SAFETY: the mapping is private and anonymous, so the range reads as zeros afterwards, and no
             // reference into it is live.
-            Owner::Map(map) if self.len > MOST_EAGER_POISON => unsafe {
+            Owner::Map(map) if self.len > MAX_EAGER_POISON => unsafe {
                 map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, _start, PAGE).is_ok()
             },
             _ => false,
@@ -175,7 +177,7 @@ impl Block {
 
     /// Marks `range` as written, or as never written.
     pub fn mark(&mut self, range: Range<usize>, written: bool) {
-        for (page, part) in Block::parts(range) {
+        for (page, part) in Backing::parts(range) {
             if part == self.page_range(page) {
                 self.pages[page].written = if written { Written::All } else { Written::None };
             } else if !matches!(
@@ -198,7 +200,7 @@ impl Block {
             Some(last) if last.end == run.start => last.end = run.end,
             _ => runs.push(run),
         };
-        for (page, part) in Block::parts(range) {
+        for (page, part) in Backing::parts(range) {
             match &self.pages[page].written {
                 Written::All => {}
                 Written::None => push(part),
@@ -215,7 +217,7 @@ impl Block {
     /// Accounts for the host's direct writes, which the simulator does not see. If any never-written byte has
     /// lost its poison, the whole allocation is marked as written. An allocation of under 8 bytes always is,
     /// since the host's data could match the poison by chance.
-    pub fn notice_host_writes(&mut self) {
+    pub fn detect_host_writes(&mut self) {
         if self.kind == AllocationKind::Device {
             return;
         }

@@ -11,25 +11,26 @@ use crate::program::Reg;
 
 /// A copy of everything in a warp that decides what it does next.
 struct Snapshot {
-    places: [usize; LANES],
+    lane_states: [usize; LANES],
     rows: Vec<Row>,
     local: Vec<u8>,
 }
 
 /// Encodes each lane's instruction and whether it can run. A lane that has exited gets zero.
-fn places(warp: &Warp) -> [usize; LANES] {
-    let mut places = [0; LANES];
+fn lane_states(warp: &Warp) -> [usize; LANES] {
+    let mut lane_states = [0; LANES];
     for group in &warp.groups {
-        each(group.lanes).for_each(|lane| places[lane] = 2 * group.pc + 1 + usize::from(group.can_run()));
+        each(group.lanes)
+            .for_each(|lane| lane_states[lane] = 2 * group.pc + 1 + usize::from(group.can_run()));
     }
-    places
+    lane_states
 }
 
 impl Snapshot {
     /// Returns whether `warp` is in this state, ignoring the registers that hold lifetime tags.
-    fn is_of(&self, warp: &Warp, tags: &[Reg]) -> bool {
+    fn matches(&self, warp: &Warp, tags: &[Reg]) -> bool {
         let mut differing = (0..self.rows.len()).filter(|&row| self.rows[row] != warp.rows[row]);
-        self.places == places(warp)
+        self.lane_states == lane_states(warp)
             && differing.all(|row| tags.iter().any(|tag| tag.index() == row))
             && self.local == warp.local.bytes
     }
@@ -37,51 +38,52 @@ impl Snapshot {
 
 /// Brent's cycle detection, over the states of a warp or a block that were sampled within one epoch.
 #[derive(Default)]
-pub struct Stall {
+pub struct CycleDetector {
     /// The machine's epoch when the search began. A new epoch means that outside memory may have changed.
     epoch: u64,
     /// The number of states sampled in this epoch.
     seen: u64,
     /// The warps and shared memory as they were when `seen` was last a power of two.
-    kept: Option<(Vec<Snapshot>, Vec<u8>)>,
+    snapshot: Option<(Vec<Snapshot>, Vec<u8>)>,
     /// The lanes that have looped since the snapshot.
     looped: Mask,
     /// The lanes whose loops have returned to the snapshot's state.
-    idle: Mask,
+    stuck: Mask,
     /// The instruction and thread of the last poll since the snapshot.
     pub poll: Option<(usize, u32)>,
 }
 
-impl Stall {
+impl CycleDetector {
     /// Copying registers is expensive, so the first snapshot is taken only after this many samples in one
     /// epoch.
-    const PATIENCE: u64 = 16;
+    const FIRST_SNAPSHOT: u64 = 16;
 
     /// Samples the current state, in which `lanes` have just looped.
-    pub fn see(&mut self, epoch: u64, lanes: Mask, warps: &[Warp], shared: &[u8], tags: &[Reg]) {
+    pub fn observe(&mut self, epoch: u64, lanes: Mask, warps: &[Warp], shared: &[u8], tags: &[Reg]) {
         if self.epoch != epoch {
-            *self = Stall { epoch, ..Stall::default() };
+            *self = CycleDetector { epoch, ..CycleDetector::default() };
         }
         (self.seen, self.looped) = (self.seen + 1, self.looped | lanes);
-        let repeats = self.kept.as_ref().is_some_and(|(snapshots, bytes)| {
-            snapshots.iter().zip(warps).all(|(snapshot, warp)| snapshot.is_of(warp, tags)) && bytes == shared
+        let repeats = self.snapshot.as_ref().is_some_and(|(snapshots, bytes)| {
+            snapshots.iter().zip(warps).all(|(snapshot, warp)| snapshot.matches(warp, tags))
+                && bytes == shared
         });
         if repeats {
-            self.idle = self.looped;
-        } else if self.seen >= Stall::PATIENCE && self.seen.is_power_of_two() {
+            self.stuck = self.looped;
+        } else if self.seen >= CycleDetector::FIRST_SNAPSHOT && self.seen.is_power_of_two() {
             let copy = |warp: &Warp| Snapshot {
-                places: places(warp),
+                lane_states: lane_states(warp),
                 rows: warp.rows.clone(),
                 local: warp.local.bytes.clone(),
             };
-            let kept = Some((warps.iter().map(copy).collect(), shared.to_vec()));
-            *self = Stall { epoch, seen: self.seen, kept, ..Stall::default() };
+            let snapshot = Some((warps.iter().map(copy).collect(), shared.to_vec()));
+            *self = CycleDetector { epoch, seen: self.seen, snapshot, ..CycleDetector::default() };
         }
     }
 
     /// Returns the lanes that will keep looping until `epoch` advances.
     #[inline]
-    pub fn idle(&self, epoch: u64) -> Mask {
-        if self.epoch == epoch { self.idle } else { 0 }
+    pub fn stuck(&self, epoch: u64) -> Mask {
+        if self.epoch == epoch { self.stuck } else { 0 }
     }
 }
