@@ -57,7 +57,7 @@ const FIGURES: [&str; 11] = [
 /// The [`FIGURES`] of CUB 3.0.1 for each of [`Algorithm::ALL`], as a separate PTX interpreter in C++ counted
 /// them. The reduction's store ratios are large because it stores 1,025 sectors, 129 of them unique, for a
 /// result of 4 bytes.
-const BASELINE: [[f64; 11]; 6] = [
+const EXPECTED: [[f64; 11]; 6] = [
     [2., 0., 0.222, 1.000, 1.000, 8200., 1032., 1.00, 0.0037, 0.0037, 0.],
     [2., 0., 0.365, 1.023, 1.001, 1.006, 1.001, 0.00, 0.198, 0.136, 0.],
     [6., 6., 13.50, 5.267, 5.134, 6.045, 4.134, 0.00, 2.209, 1.070, 1_623_824.],
@@ -154,7 +154,7 @@ fn figures(algorithm: Algorithm, run: &Run) -> [f64; 11] {
 /// sizes under several schedules.
 pub fn results_and_counters(cub: &Cub) -> Result<()> {
     let mut disagreements = 0;
-    for (algorithm, baseline) in Algorithm::ALL.into_iter().zip(BASELINE) {
+    for (algorithm, expected_figures) in Algorithm::ALL.into_iter().zip(EXPECTED) {
         let run = checked_run(
             cub,
             algorithm,
@@ -162,8 +162,9 @@ pub fn results_and_counters(cub: &Cub) -> Result<()> {
             0,
             &LaunchOptions { count: true, ..LaunchOptions::default() },
         )?;
-        println!("{:<24}{:>14}{:>14}", format!("{}: right", algorithm.name()), "counted", "baseline");
-        for ((name, counted), expected) in FIGURES.iter().zip(figures(algorithm, &run)).zip(baseline) {
+        println!("{:<24}{:>14}{:>14}", format!("{}: right", algorithm.name()), "counted", "expected");
+        for ((name, counted), expected) in FIGURES.iter().zip(figures(algorithm, &run)).zip(expected_figures)
+        {
             let agrees = (counted - expected).abs() <= TOLERANCE * expected;
             println!(
                 "  {name:<22}{counted:>14.4}{expected:>14.4}{}",
@@ -177,7 +178,10 @@ pub fn results_and_counters(cub: &Cub) -> Result<()> {
             }
         }
     }
-    ensure!(disagreements == 0, "{disagreements} counters are more than {TOLERANCE} from the baseline");
+    ensure!(
+        disagreements == 0,
+        "{disagreements} counters are more than {TOLERANCE} from the expected figures"
+    );
     Ok(())
 }
 

@@ -13,31 +13,31 @@ use pitchstone_codegen::toolchain::{Compiler, Environment};
 const SOURCES: [(&str, &str); 4] = [
     ("hooks.h", include_str!("../cuda/hooks.h")),
     ("over_driver.cpp", include_str!("../cuda/over_driver.cpp")),
-    ("rival.cuh", include_str!("../cuda/rivals/rival.cuh")),
+    ("baseline.cuh", include_str!("../cuda/baselines/baseline.cuh")),
     ("runtime.cpp", include_str!("../cuda/runtime.cpp")),
 ];
 
 macro_rules! units {
-    ($($name:literal)*) => { [$(include_str!(concat!("../cuda/rivals/", $name, ".cu"))),*] };
+    ($($name:literal)*) => { [$(include_str!(concat!("../cuda/baselines/", $name, ".cu"))),*] };
 }
 
 const UNITS: [&str; 10] =
     units!("plain" "reductions" "scans" "filters" "runs" "segments" "merges" "sorts" "pair_sorts" "curand");
 
 /// Returns the source of the unit that defines a baseline.
-pub fn unit_of(rival: &str) -> Result<&'static str> {
+pub fn unit_of(baseline: &str) -> Result<&'static str> {
     let defines =
-        |line: &str| line.split_once('(').is_some_and(|(_, rest)| rest.split(',').next() == Some(rival));
+        |line: &str| line.split_once('(').is_some_and(|(_, rest)| rest.split(',').next() == Some(baseline));
     UNITS
         .into_iter()
         .find(|unit| unit.lines().any(defines))
-        .with_context(|| format!("there is no rival `{rival}`"))
+        .with_context(|| format!("there is no baseline `{baseline}`"))
 }
 
 /// Compiles the units of these baselines in parallel. Errors are ignored here, and recur when the baseline is
 /// run.
-pub fn prepare(build: Build, rivals: &[&str]) {
-    let units: BTreeSet<&str> = rivals.iter().filter_map(|rival| unit_of(rival).ok()).collect();
+pub fn prepare(build: Build, baselines: &[&str]) {
+    let units: BTreeSet<&str> = baselines.iter().filter_map(|baseline| unit_of(baseline).ok()).collect();
     let waiting = Mutex::new(units.into_iter());
     let next = || waiting.lock().ok()?.next();
     thread::scope(|scope| {
@@ -49,7 +49,7 @@ pub fn prepare(build: Build, rivals: &[&str]) {
 
 /// `-Bsymbolic` keeps CUB on its own runtime even if the process has loaded another.
 const OPTIONS: &str = "-O3 -std=c++17 -lineinfo --no-compress -Xptxas=-v --cudadevrt none --no-device-link -shared \
-                       -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined -ldl -o cub.so rivals.cu";
+                       -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined -ldl -o cub.so baselines.cu";
 
 /// How to build the baselines.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -71,10 +71,10 @@ pub fn library(build: Build, unit: &str) -> Result<(PathBuf, String)> {
     if !kept.exists() {
         let folder = tempfile::tempdir_in(kept.parent().context("this program is in no folder")?);
         let folder = folder.context("the folder of this program must be writable; copy it to one that is")?;
-        eprintln!("compiling some rivals with {compiler}");
+        eprintln!("compiling some baselines with {compiler}");
         SOURCES
             .into_iter()
-            .chain([("rivals.cu", unit)])
+            .chain([("baselines.cu", unit)])
             .try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
         let path = compiler.path().context("nvcc has no path")?;
         let mut nvcc = Command::new(path);

@@ -10,8 +10,8 @@ const USAGE: &str = "\
 Usage: cub COMMAND
 
 Commands:
-  check               Compare results with plain Rust, and counters with the baseline.
-  link                Build and load some of the benchmark's rivals with NVIDIA's runtime, as a GPU host does.
+  check               Compare results with plain Rust, and counters with the expected figures.
+  link                Build and load some of the benchmark's baselines with NVIDIA's runtime, as a GPU host does.
   speed [ALGORITHM]   Measure the simulator's own speed.
 
 Algorithms: reduce, scan, sort, filter, histogram, transform.";
@@ -28,10 +28,10 @@ fn main() -> Result<()> {
         ["check"] => check::results_and_counters(&Cub::default()),
         ["link"] => {
             let build = Build { compute_capability: (9, 0), real_runtime: true };
-            let rivals = Queued::new(build);
+            let baselines = Queued::new(build);
             ["float4_saxpy", "reduce", "segmented_sort"]
                 .into_iter()
-                .try_for_each(|rival| rivals.load(rival).map(drop))
+                .try_for_each(|baseline| baselines.load(baseline).map(drop))
         }
         ["speed"] => check::speed(&Cub::default(), &Algorithm::ALL),
         ["speed", name] => algorithm(name).and_then(|one| check::speed(&Cub::default(), &[one])),

@@ -24,8 +24,8 @@ impl Queued {
 
     /// Returns the library that holds a baseline. It is never unloaded, since NVIDIA's runtime tears itself
     /// down at exit.
-    pub fn load(&self, rival: &str) -> Result<&'static Library> {
-        Ok(match self.units.borrow_mut().entry(compile::unit_of(rival)?) {
+    pub fn load(&self, baseline: &str) -> Result<&'static Library> {
+        Ok(match self.units.borrow_mut().entry(compile::unit_of(baseline)?) {
             Slot::Occupied(loaded) => loaded.get(),
             Slot::Vacant(place) => {
                 // SAFETY: the library is built from `cuda/`, and on loading only registers its kernels.
@@ -43,12 +43,12 @@ impl Queued {
     /// The stream's context must be current. The arrays must suit the baseline, and outlive its work.
     pub unsafe fn queue(
         &self,
-        rival: &str,
+        baseline: &str,
         mut calls: impl Iterator<Item = Arrays>,
         (temp, temp_bytes): (u64, u64),
         stream: *mut c_void,
     ) -> Result<u64> {
-        let library = self.load(rival)?;
+        let library = self.load(baseline)?;
         // SAFETY: both functions have these signatures in `cuda/`, and the caller guarantees the arguments.
         unsafe {
             if !self.build.real_runtime {
@@ -57,11 +57,11 @@ impl Queued {
                 let attached = library.get::<UseDriver>("stand_in_use_driver")?(path.as_ptr(), stream);
                 ensure!(attached, "the stand-in runtime could not use the driver");
             }
-            let entry = library.get::<Entry>(&*format!("run_{rival}"))?;
+            let entry = library.get::<Entry>(&*format!("run_{baseline}"))?;
             calls.try_fold(0, |_, arrays| {
                 let mut bytes = temp_bytes;
                 let code = entry(temp, &mut bytes, &arrays, stream);
-                ensure!(code == 0, "the rival {rival} failed with CUDA error {code}");
+                ensure!(code == 0, "the baseline {baseline} failed with CUDA error {code}");
                 Ok(bytes)
             })
         }
@@ -76,7 +76,7 @@ impl Queued {
         for library in self.units.into_inner().into_values().filter(|_| !self.build.real_runtime) {
             // SAFETY: the function has this signature in `cuda/over_driver.cpp`.
             let left = unsafe { library.get::<unsafe extern "C" fn() -> bool>("stand_in_leave_driver")?() };
-            ensure!(left, "the driver refused to unload the rivals");
+            ensure!(left, "the driver refused to unload the baselines");
         }
         Ok(())
     }

@@ -100,12 +100,12 @@ impl Cub {
     /// largest input first.
     pub fn run(
         &self,
-        rival: &str,
+        baseline: &str,
         inputs: &[Input; 2],
-        (room, skew): ([usize; 2], u64),
+        (output_bytes, skew): ([usize; 2], u64),
         options: &LaunchOptions,
     ) -> Result<Run> {
-        let (unit, mut units, memory) = (compile::unit_of(rival)?, self.0.borrow_mut(), Memory::new());
+        let (unit, mut units, memory) = (compile::unit_of(baseline)?, self.0.borrow_mut(), Memory::new());
         let cub: &Loaded = match units.entry(unit) {
             Slot::Occupied(loaded) => loaded.into_mut(),
             Slot::Vacant(place) => place.insert(Loaded::new(unit)?),
@@ -115,7 +115,7 @@ impl Cub {
         for (n, input) in inputs.iter().enumerate() {
             let array =
                 |bytes: usize| memory.allocate((skew + bytes as u64).max(1)).map(|address| address + skew);
-            (arrays.inputs[n], arrays.outputs[n]) = (array(input.bytes.len())?, array(room[n])?);
+            (arrays.inputs[n], arrays.outputs[n]) = (array(input.bytes.len())?, array(output_bytes[n])?);
             arrays.lens[n] = input.len.try_into().context("the input has too many elements for an `int`")?;
             memory.write(arrays.inputs[n], &input.bytes)?;
         }
@@ -123,7 +123,7 @@ impl Cub {
         let region = |n: usize| Region {
             name: format!("output {n}"),
             address: arrays.outputs[n],
-            len: room[n] as u64,
+            len: output_bytes[n] as u64,
             layout: Layout::scalar(Type::U8),
             role: RegionRole::Output,
         };
@@ -137,7 +137,7 @@ impl Cub {
                 cub.library.get::<unsafe extern "C" fn(*const c_void)>("stand_in_attach")?(
                     (&raw const hooks).cast(),
                 );
-                cub.library.get::<Entry>(&*format!("run_{rival}"))?(
+                cub.library.get::<Entry>(&*format!("run_{baseline}"))?(
                     temp,
                     bytes,
                     &arrays,
@@ -145,14 +145,14 @@ impl Cub {
                 )
             };
             device.error.take().map_or(Ok(()), Err)?;
-            ensure!(code == 0, "CUB's {rival} failed with CUDA error {code}");
+            ensure!(code == 0, "CUB's {baseline} failed with CUDA error {code}");
             Ok(())
         };
         let mut temp_bytes = 0;
         call(0, &mut temp_bytes)?;
         call(memory.allocate(temp_bytes.max(1))?, &mut temp_bytes)?;
 
-        let (mut outputs, mut count) = (room.map(|bytes| vec![0; bytes]), [0; 8]);
+        let (mut outputs, mut count) = (output_bytes.map(|bytes| vec![0; bytes]), [0; 8]);
         outputs
             .iter_mut()
             .zip(arrays.outputs)

@@ -3,7 +3,7 @@
 
 use crate::driver::{Driver, Handle, new_handle};
 use crate::entry;
-use crate::order::{Clock, Flavour};
+use crate::order::{Clock, StreamKind};
 use crate::status::{self, Result, fail, require, violation};
 use crate::work::Step;
 
@@ -77,7 +77,7 @@ impl Driver {
         require!(mode <= RELAXED, INVALID_VALUE, "{mode} is no capture mode");
         let origin = self.stream_mut(stream);
         require!(
-            origin.flavour != Flavour::Legacy,
+            origin.kind != StreamKind::Legacy,
             STREAM_CAPTURE_UNSUPPORTED,
             "the legacy stream cannot be captured"
         );

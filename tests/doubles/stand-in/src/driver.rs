@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use pitchstone_simulator::Memory;
 
-use crate::allocation::{Allocation, Reach};
+use crate::allocation::{Allocation, DeviceSet};
 use crate::api::{Array, Event, Executable, Function, Module, Pool};
 use crate::capture::Capture;
 use crate::nccl::Nccl;
@@ -106,7 +106,7 @@ pub struct Device {
     /// The reference count of the device's primary context.
     pub retains: usize,
     /// The devices that can access this one's allocations outside pools.
-    pub reach: Reach,
+    pub accessors: DeviceSet,
 }
 
 /// All the state of one driver, behind the lock in `entry`.
@@ -124,9 +124,9 @@ pub struct Driver {
     pub memory: Memory,
     pub allocations: BTreeMap<u64, Allocation>,
     /// The total size of the allocations whose free is queued.
-    pub doomed_bytes: u64,
+    pub queued_free_bytes: u64,
     /// Whether the host's access to managed memory is revoked.
-    pub guarded: bool,
+    pub host_locked_out: bool,
     pub pools: Table<Pool>,
     pub arrays: Table<Array>,
     /// The address of each texture's image.
@@ -166,13 +166,13 @@ impl Driver {
             initialised: false,
             sticky: None,
             devices: (0..pose.devices())
-                .map(|device| Device { retains: 0, reach: Reach::only(device) })
+                .map(|device| Device { retains: 0, accessors: DeviceSet::only(device) })
                 .collect(),
             pushed: BTreeMap::new(),
             memory: Memory::with_capacity(1 << 40),
             allocations: BTreeMap::new(),
-            doomed_bytes: 0,
-            guarded: false,
+            queued_free_bytes: 0,
+            host_locked_out: false,
             pools: Table::new("pool"),
             arrays: Table::new("array"),
             textures: Table::new("texture"),

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use crate::Pose;
 use crate::driver::{CURRENT, Driver};
-use crate::status::{self, Code, Refusal, Result, fail, require, violation};
+use crate::status::{self, CallError, Code, Result, fail, require, violation};
 
 /// An entry point's precondition. Each includes those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +50,7 @@ static DRIVER: Mutex<Option<Driver>> = Mutex::new(None);
 static VIOLATIONS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 static IDLE: AtomicBool = AtomicBool::new(false);
 /// Whether a test controls this copy through `StandIn`, and so will ask for its violations.
-static STEERED: AtomicBool = AtomicBool::new(false);
+static TEST_CONTROLLED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// Whether this thread is inside an entry point, so that a call from a host function can be refused.
@@ -73,7 +73,7 @@ pub fn thread() -> usize {
 
 /// Replaces the driver with a fresh one for the machine `pose`, under a test's control.
 pub fn pose_as(pose: Pose) {
-    STEERED.store(true, Ordering::Relaxed);
+    TEST_CONTROLLED.store(true, Ordering::Relaxed);
     CURRENT.set(0);
     IDLE.store(pose == Pose::Idle, Ordering::Relaxed);
     *lock(&DRIVER) = Some(Driver::new(pose));
@@ -81,13 +81,13 @@ pub fn pose_as(pose: Pose) {
 
 /// Runs `action` on the locked driver, which is created on first use.
 pub fn with_driver<T>(action: impl FnOnce(&mut Driver) -> T) -> T {
-    static AUDIT: Once = Once::new();
+    static EXIT_HANDLER: Once = Once::new();
     // SAFETY: the library is never unloaded, so the handler stays valid.
-    AUDIT.call_once(|| _ = unsafe { libc::atexit(audit) });
+    EXIT_HANDLER.call_once(|| _ = unsafe { libc::atexit(check_at_exit) });
     let mut driver = lock(&DRIVER);
     action(driver.get_or_insert_with(|| {
         let pose = Pose::from_env().unwrap_or_else(|error| {
-            violate("cuInit", &error.to_string());
+            log_violation("cuInit", &error.to_string());
             Pose::Mismatch
         });
         IDLE.store(pose == Pose::Idle, Ordering::Relaxed);
@@ -100,18 +100,18 @@ pub fn enter(name: &'static str, needs: Needs, body: impl FnOnce(&mut Driver) ->
     if needs == Needs::Work && is_idle() {
         return 0;
     }
-    perform(name, |driver| admit(driver, name, needs).and_then(|()| body(driver)))
+    perform(name, |driver| check_entry(driver, name, needs).and_then(|()| body(driver)))
 }
 
 /// Runs `body` on the locked driver, and logs any violation. Unlike [`enter`], it does not count the call or
 /// inject failures.
 pub fn perform(name: &'static str, body: impl FnOnce(&mut Driver) -> Result) -> Code {
     if INSIDE.replace(true) {
-        violate(name, "a host function may not call CUDA");
+        log_violation(name, "a host function may not call CUDA");
         return status::NOT_PERMITTED;
     }
     let conclude = |outcome: Result, driver: &mut Driver| {
-        driver.guard_managed_memory();
+        driver.update_host_lockout();
         (outcome, driver.stalled.take())
     };
     let (mut outcome, mut stalled) = with_driver(|driver| conclude(body(driver), driver));
@@ -121,15 +121,15 @@ pub fn perform(name: &'static str, body: impl FnOnce(&mut Driver) -> Result) -> 
         (outcome, stalled) = with_driver(|driver| conclude(outcome.and(driver.await_clock(&clock)), driver));
     }
     INSIDE.set(false);
-    let Err(Refusal { code, violation }) = outcome else { return 0 };
+    let Err(CallError { code, violation }) = outcome else { return 0 };
     if let Some(why) = violation {
-        violate(name, &why);
+        log_violation(name, &why);
     }
     code
 }
 
 /// Counts a call, and fails if a failure is injected or its precondition does not hold.
-fn admit(driver: &mut Driver, name: &'static str, needs: Needs) -> Result {
+fn check_entry(driver: &mut Driver, name: &'static str, needs: Needs) -> Result {
     *driver.calls.entry(name).or_default() += 1;
     if let Some(failure) =
         driver.failure.as_mut().filter(|failure| failure.call.is_none_or(|call| call == name))
@@ -159,14 +159,14 @@ fn admit(driver: &mut Driver, name: &'static str, needs: Needs) -> Result {
 
 /// The exit handler, which fails the process for leaks and for violations that no test has taken. A program
 /// may exit with everything still live, so it counts as leaking only if it has released every context.
-extern "C" fn audit() {
+extern "C" fn check_at_exit() {
     let mut faults = take_violations();
     if let Some(driver) = DRIVER.try_lock().ok().as_deref().and_then(Option::as_ref) {
         let live = driver.live();
         if !(live.is_empty()
             || live.contains(&"context")
             || driver.sticky.is_some()
-            || STEERED.load(Ordering::Relaxed))
+            || TEST_CONTROLLED.load(Ordering::Relaxed))
         {
             faults.push(format!("the last context was released, and these were not: {live:?}"));
         }
@@ -176,14 +176,15 @@ extern "C" fn audit() {
             "stand-in driver: failing the process for {} faults, of which the first is {first}",
             faults.len()
         );
-        // SAFETY: the process is exiting, and `_exit` is the one way that an exit handler may change the status.
+        // SAFETY: the process is exiting, and `_exit` is the one way that an exit handler may change the
+        // status.
         unsafe { libc::_exit(70) }
     }
 }
 
 /// Logs a violation, and prints it unless a test controls the driver.
-pub fn violate(call: &str, why: &str) {
-    if !STEERED.load(Ordering::Relaxed) {
+pub fn log_violation(call: &str, why: &str) {
+    if !TEST_CONTROLLED.load(Ordering::Relaxed) {
         eprintln!("stand-in driver: violation in {call}: {why}");
     }
     lock(&VIOLATIONS).push(format!("{call}: {why}"));

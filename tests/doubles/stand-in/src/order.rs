@@ -25,7 +25,7 @@ use crate::work::{Step, Work};
 
 /// A real GPU makes progress without being waited for. Here a queue does so only when it grows longer than
 /// this.
-const LONGEST_QUEUE: usize = 2048;
+const MAX_QUEUE_LEN: usize = 2048;
 
 /// A vector clock: for each stream, the number of its last entry that is covered.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +50,7 @@ impl Clock {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flavour {
+pub enum StreamKind {
     NonBlocking,
     /// Implicitly ordered with its device's legacy default stream.
     Blocking,
@@ -66,7 +66,7 @@ enum Entry {
 
 pub struct Stream {
     pub device: usize,
-    pub flavour: Flavour,
+    pub kind: StreamKind,
     pub destroyed: bool,
     /// The capture that the stream is part of.
     pub capture: Option<Handle>,
@@ -75,7 +75,7 @@ pub struct Stream {
     /// Whether the stream has been queried since its last entry was queued.
     pub polled: bool,
     /// Whether the stream has had NCCL work, and so also runs in the background.
-    pub is_shared: bool,
+    pub has_nccl_work: bool,
     /// Everything that the stream's next entry is ordered after.
     clock: Clock,
     queue: VecDeque<Entry>,
@@ -86,16 +86,16 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(device: usize, flavour: Flavour) -> Stream {
+    pub fn new(device: usize, kind: StreamKind) -> Stream {
         let (clock, queue) = (Clock::default(), VecDeque::new());
         Stream {
             device,
-            flavour,
+            kind,
             destroyed: false,
             capture: None,
             pageable: None,
             polled: false,
-            is_shared: false,
+            has_nccl_work: false,
             clock,
             queue,
             done: 0,
@@ -117,7 +117,7 @@ impl Stream {
 pub struct Lifetime {
     pub what: &'static str,
     /// The point that every use must be ordered after.
-    pub born: Clock,
+    pub created: Clock,
     /// The last use on each stream, which the end of the lifetime must be ordered after.
     uses: Clock,
 }
@@ -125,18 +125,18 @@ pub struct Lifetime {
 impl Driver {
     pub fn new_lifetime(&mut self, what: &'static str) -> Handle {
         let handle = new_handle();
-        self.lifetimes.insert(handle, Lifetime { what, born: Clock::default(), uses: Clock::default() });
+        self.lifetimes.insert(handle, Lifetime { what, created: Clock::default(), uses: Clock::default() });
         handle
     }
 
     /// Ends a lifetime, either now or at the current end of `stream`. It is a violation if that is not
     /// ordered after the object's creation and all its uses.
     pub fn end_lifetime(&mut self, handle: Handle, stream: Option<Handle>) -> Result {
-        let Lifetime { what, born, uses } = &self.lifetimes[&handle];
+        let Lifetime { what, created, uses } = &self.lifetimes[&handle];
         let now = stream.map_or_else(Clock::default, |stream| self.streams[&stream].clock.clone());
         let how =
             if stream.is_some() { "the stream is not ordered after" } else { "the host has not waited for" };
-        require!(self.covers(&now, born), INVALID_VALUE, "{how} the making of this {what}");
+        require!(self.covers(&now, created), INVALID_VALUE, "{how} the making of this {what}");
         require!(self.covers(&now, uses), INVALID_VALUE, "{how} the work that uses this {what}");
         self.lifetimes.remove(&handle);
         Ok(())
@@ -144,16 +144,15 @@ impl Driver {
 
     /// Resolves a `CUstream` to a key of `streams`, creating a default stream on first use.
     pub fn stream(&mut self, handle: Handle) -> Result<Handle> {
-        let flavour = match handle {
-            0 | 1 => Flavour::Legacy,
-            2 => Flavour::PerThread(entry::thread()),
+        let kind = match handle {
+            0 | 1 => StreamKind::Legacy,
+            2 => StreamKind::PerThread(entry::thread()),
             _ => return self.stream_handles.get(handle).map(|()| handle),
         };
         let device = self.current()?;
-        let known =
-            self.streams.iter().find(|(_, stream)| (stream.device, stream.flavour) == (device, flavour));
+        let known = self.streams.iter().find(|(_, stream)| (stream.device, stream.kind) == (device, kind));
         let handle = known.map_or_else(new_handle, |(handle, _)| *handle);
-        self.streams.entry(handle).or_insert_with(|| Stream::new(device, flavour));
+        self.streams.entry(handle).or_insert_with(|| Stream::new(device, kind));
         Ok(handle)
     }
 
@@ -185,13 +184,13 @@ impl Driver {
 
     fn push(&mut self, handle: Handle, entry: Entry) {
         let stream = self.stream_mut(handle);
-        stream.is_shared |= matches!(entry, Entry::Work(Work::Nccl(_)));
+        stream.has_nccl_work |= matches!(entry, Entry::Work(Work::Nccl(_)));
         stream.queue.push_back(entry);
         (stream.touched, stream.polled) = (new_handle(), false);
         let last = stream.last();
         stream.clock.advance(handle, last);
-        if stream.queue.len() > LONGEST_QUEUE {
-            self.complete(&Clock::at(handle, last - LONGEST_QUEUE as u64 / 2));
+        if stream.queue.len() > MAX_QUEUE_LEN {
+            self.complete(&Clock::at(handle, last - MAX_QUEUE_LEN as u64 / 2));
         }
     }
 
@@ -209,14 +208,14 @@ impl Driver {
 
     /// Adds the implicit synchronisation between the legacy default stream and the blocking streams.
     pub fn order_implicitly(&mut self, stream: Handle) -> Result {
-        let Stream { device, flavour, .. } = self.streams[&stream];
-        if flavour == Flavour::NonBlocking {
+        let Stream { device, kind, .. } = self.streams[&stream];
+        if kind == StreamKind::NonBlocking {
             return Ok(());
         }
         let tied = |other: &Stream| {
             other.device == device
-                && other.flavour != Flavour::NonBlocking
-                && (flavour == Flavour::Legacy) != (other.flavour == Flavour::Legacy)
+                && other.kind != StreamKind::NonBlocking
+                && (kind == StreamKind::Legacy) != (other.kind == StreamKind::Legacy)
         };
         let others: Vec<_> =
             self.streams.iter().filter(|(_, other)| tied(other)).map(|(handle, _)| *handle).collect();
@@ -251,10 +250,10 @@ impl Driver {
     /// Checks that everything that `step` uses is live, and that `stream` is ordered after its creation.
     pub fn check_uses(&self, stream: Handle, step: &Step) -> Result {
         for handle in &step.uses {
-            let Some(Lifetime { what, born, .. }) = self.lifetimes.get(handle) else {
+            let Some(Lifetime { what, created, .. }) = self.lifetimes.get(handle) else {
                 violation!(INVALID_VALUE, "the work uses memory or a module that has been freed");
             };
-            let ordered = self.covers(&self.streams[&stream].clock, born);
+            let ordered = self.covers(&self.streams[&stream].clock, created);
             require!(
                 ordered,
                 INVALID_VALUE,

@@ -85,24 +85,24 @@ pub fn is_sticky(code: Code) -> bool {
 }
 
 /// Why a call failed.
-pub struct Refusal {
+pub struct CallError {
     pub code: Code,
     /// What the caller did wrong. `None` for an error that a correct program can meet, such as a lack of
     /// memory.
     pub violation: Option<String>,
 }
 
-pub type Result<T = ()> = std::result::Result<T, Refusal>;
+pub type Result<T = ()> = std::result::Result<T, CallError>;
 
 /// Returns an ordinary error, which is not a violation.
 pub fn fail<T>(code: Code) -> Result<T> {
-    Err(Refusal { code, violation: None })
+    Err(CallError { code, violation: None })
 }
 
 /// Returns from the enclosing function with a violation.
 macro_rules! violation {
     ($code:ident, $($why:tt)*) => {
-        return Err($crate::status::Refusal {
+        return Err($crate::status::CallError {
             code: $crate::status::$code,
             violation: Some(format!($($why)*)),
         })
@@ -120,13 +120,13 @@ macro_rules! require {
 
 pub(crate) use {require, violation};
 
-impl From<pitchstone_simulator::Error> for Refusal {
-    fn from(error: pitchstone_simulator::Error) -> Refusal {
+impl From<pitchstone_simulator::Error> for CallError {
+    fn from(error: pitchstone_simulator::Error) -> CallError {
         match error {
             pitchstone_simulator::Error::OutOfMemory { .. } => {
-                Refusal { code: OUT_OF_MEMORY, violation: None }
+                CallError { code: OUT_OF_MEMORY, violation: None }
             }
-            _ => Refusal { code: INVALID_VALUE, violation: Some(error.to_string()) },
+            _ => CallError { code: INVALID_VALUE, violation: Some(error.to_string()) },
         }
     }
 }

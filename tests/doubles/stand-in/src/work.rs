@@ -99,7 +99,7 @@ impl Driver {
         if self.sticky.is_some() {
             return;
         }
-        self.set_guard(false);
+        self.lock_out_host(false);
         if let Err(error) = self.try_run(work) {
             eprintln!("stand-in driver: {error}");
             self.sticky = Some(match error {

@@ -1,4 +1,4 @@
-//! cudarc's own safe API, which we did not write, works on the stand-in and commits no violation.
+//! cudarc's safe API, as an independent client, runs on the stand-in with no violation.
 
 #![cfg(target_os = "linux")]
 

@@ -41,9 +41,8 @@ exports!(
     fn cuDevicePrimaryCtxReset_v2(_: Init, ordinal: i32) {
         violation!(NOT_PERMITTED, "resetting device {ordinal} would destroy other libraries' resources")
     }
-/// This exists because cudarc links to it.
 
-    // cudarc links to it.
+    // This exists because cudarc links to it.
     fn cuCtxDestroy_v2(_: Init, context: Handle) {
         violation!(INVALID_CONTEXT, "{context:#x} is a primary context or none, so it cannot be destroyed")
     }
@@ -100,10 +99,10 @@ exports!(
             INVALID_VALUE,
             "the flags must be 0, and the peer another device"
         );
-        if driver.devices[peer].reach.has(device) {
+        if driver.devices[peer].accessors.has(device) {
             return fail(status::PEER_ACCESS_ALREADY_ENABLED);
         }
-        driver.devices[peer].reach.set(device, true);
+        driver.devices[peer].accessors.set(device, true);
         Ok(())
     }
 );

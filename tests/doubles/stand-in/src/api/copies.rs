@@ -1,6 +1,6 @@
 //! Entry points for copies and fills (`cuMemcpy*` and `cuMemset*`).
 
-use crate::allocation::Kind;
+use crate::allocation::MemoryKind;
 use crate::driver::{Driver, Handle};
 use crate::entry::{In, exports};
 use crate::status::{Result, require, violation};
@@ -55,11 +55,11 @@ fn extent(rows: Rows, width: u64, height: u64) -> u64 {
 fn resolve(driver: &mut Driver, rows: Rows, bytes: u64, uses: &mut Vec<Handle>) -> Result<(End, u64)> {
     // The simulator's device addresses start where the host's end.
     let host_address = (1..1 << 48).contains(&rows.address);
-    if rows.side != Side::Device && host_address && driver.holder(rows.address).is_none() {
+    if rows.side != Side::Device && host_address && driver.containing(rows.address).is_none() {
         return Ok((End::Pageable(rows.address), rows.pitch));
     }
     let allocation = driver.range(rows.address, bytes)?;
-    let on_device = matches!(allocation.kind, Kind::Device(_));
+    let on_device = matches!(allocation.kind, MemoryKind::Device(_));
     require!(rows.side != Side::Host || !on_device, INVALID_VALUE, "a host pointer points to device memory");
     uses.push(allocation.lifetime);
     Ok((End::Known(rows.address), rows.pitch))
@@ -167,19 +167,19 @@ fn fill_rows(
     let fits = rows == 1 || pitch >= width && pitch.is_multiple_of(size);
     require!(fits, INVALID_VALUE, "the pitch is misaligned, or shorter than a row");
     let bytes = extent(Rows { side: Side::Device, address, pitch }, width, rows);
-    let uses = vec![driver.reached(stream, address, bytes)?];
+    let uses = vec![driver.check_access(stream, address, bytes)?];
     let work = Work::Fill { address, pattern: pattern.to_vec(), count, rows, pitch };
     driver.submit(stream, Step { work, uses })
 }
 
 impl Driver {
     /// Checks that the device of `stream` can access a range, and returns the lifetime of its allocation.
-    pub fn reached(&mut self, stream: Handle, address: u64, bytes: u64) -> Result<Handle> {
+    pub fn check_access(&mut self, stream: Handle, address: u64, bytes: u64) -> Result<Handle> {
         let device = self.streams[&stream].device;
         let allocation = self.range(address, bytes)?;
         let kind = allocation.kind;
         require!(
-            allocation.reach.has(device),
+            allocation.accessors.has(device),
             INVALID_VALUE,
             "device {device} has no access to this {kind:?} memory"
         );
@@ -231,7 +231,7 @@ exports!(
     ) {
         for (address, context) in [(to, to_context), (from, from_context)] {
             let (device, kind) = (driver.context(context)?, driver.range(address, bytes)?.kind);
-            let own = !matches!(kind, Kind::Device(other) if other != device);
+            let own = !matches!(kind, MemoryKind::Device(other) if other != device);
             require!(own, INVALID_VALUE, "{kind:?} memory is given with device {device}'s context");
         }
         copy(driver, (Side::Device, to), (Side::Device, from), bytes, Some(stream))

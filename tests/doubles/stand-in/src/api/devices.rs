@@ -101,10 +101,10 @@ exports!(
         out.set(ordinal)
     }
 
-    fn cuDeviceGetName(driver: Init, out: Out<u8>, room: i32, device: i32) {
-        require!(room > 0, INVALID_VALUE, "there is no room for a name");
+    fn cuDeviceGetName(driver: Init, out: Out<u8>, capacity: i32, device: i32) {
+        require!(capacity > 0, INVALID_VALUE, "there is no room for a name");
         let name = format!("{NAME} {} behind the stand-in driver", driver.device(device)?);
-        let bytes = name.bytes().take(room as usize - 1).chain([0]);
+        let bytes = name.bytes().take(capacity as usize - 1).chain([0]);
         bytes.enumerate().try_for_each(|(index, byte)| out.set_at(index, byte))
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pitchstone_simulator::device::*;
 use pitchstone_simulator::{self as simulator, Grid};
 
-use crate::allocation::{Kind, Origin};
+use crate::allocation::{MemoryKind, Origin};
 use crate::driver::{Driver, Handle};
 use crate::entry::{In, Out, exports};
 use crate::image;
@@ -183,11 +183,11 @@ exports!(
     ) {
         let code = driver.modules.get(module)?.code.clone();
         let variable = code.variable(&driver.memory, &name.text()?).or_else(|_| fail(status::NOT_FOUND))?;
-        if driver.holder(variable.address).is_none() {
+        if driver.containing(variable.address).is_none() {
             driver.adopt(
                 variable.address,
                 variable.bytes,
-                Kind::Device(driver.current()?),
+                MemoryKind::Device(driver.current()?),
                 Origin::Module(module),
             )?;
         }
@@ -292,8 +292,8 @@ exports!(
         // Any aligned word that points into known memory counts as a use of it.
         let mut uses = vec![function.lifetime];
         for word in params.as_chunks().0.iter().copied().map(u64::from_le_bytes) {
-            if driver.holder(word).is_some() {
-                uses.push(driver.reached(stream, word, 1)?);
+            if driver.containing(word).is_some() {
+                uses.push(driver.check_access(stream, word, 1)?);
             }
         }
         driver.submit(

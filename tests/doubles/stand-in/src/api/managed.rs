@@ -2,7 +2,7 @@
 //! checked and recorded.
 
 use super::{DEVICE, HOST, HOST_NUMA, HOST_NUMA_CURRENT, Location};
-use crate::allocation::{Allocation, Kind, Origin};
+use crate::allocation::{Allocation, MemoryKind, Origin};
 use crate::driver::{Driver, Handle};
 use crate::entry::exports;
 use crate::status::{self, Result, fail, require};
@@ -18,7 +18,7 @@ fn numbered(device: i32) -> Location {
 
 fn managed(driver: &mut Driver, address: u64, bytes: u64) -> Result<&mut Allocation> {
     let allocation = driver.range(address, bytes)?;
-    require!(allocation.kind == Kind::Managed, INVALID_VALUE, "the memory is not managed");
+    require!(allocation.kind == MemoryKind::Managed, INVALID_VALUE, "the memory is not managed");
     Ok(allocation)
 }
 
@@ -92,7 +92,7 @@ exports!(
         require!(matches!(flags, 1 | 2 | 4), INVALID_VALUE, "{flags} is no way to attach memory");
         let (stream, whole) = (driver.stream(stream)?, driver.whole(address)?.bytes);
         require!(bytes == 0 || bytes == whole, INVALID_VALUE, "only a whole allocation can be attached");
-        driver.set_guard(false);
+        driver.lock_out_host(false);
         let allocation = managed(driver, address, whole)?;
         allocation.attached_globally = flags == ATTACH_GLOBAL;
         let uses = vec![allocation.lifetime];

@@ -2,12 +2,12 @@
 
 use pitchstone_simulator::device::MEMORY_BYTES;
 
-use crate::allocation::{Kind, Origin};
+use crate::allocation::{MemoryKind, Origin};
 use crate::driver::{Driver, context_of};
 use crate::entry::{Out, exports};
 use crate::status::{self, Result, fail, require, violation};
 
-fn allocate(driver: &mut Driver, out: Out<u64>, bytes: u64, kind: Kind, origin: Origin) -> Result {
+fn allocate(driver: &mut Driver, out: Out<u64>, bytes: u64, kind: MemoryKind, origin: Origin) -> Result {
     driver.forbid_during_capture()?;
     out.set(driver.allocate(bytes, kind, origin)?)
 }
@@ -32,14 +32,14 @@ exports!(
     }
 
     fn cuMemAlloc_v2(driver: Context, out: Out<u64>, bytes: u64) {
-        allocate(driver, out, bytes, Kind::Device(driver.current()?), Origin::Plain)
+        allocate(driver, out, bytes, MemoryKind::Device(driver.current()?), Origin::Plain)
     }
 
     fn cuMemAllocManaged(driver: Context, out: Out<u64>, bytes: u64, flags: u32) {
         const ATTACH_GLOBAL: u32 = 1;
         require!(matches!(flags, 1 | 2), INVALID_VALUE, "the flags must be ATTACH_GLOBAL or ATTACH_HOST");
         driver.forbid_during_capture()?;
-        let address = driver.allocate(bytes, Kind::Managed, Origin::Plain)?;
+        let address = driver.allocate(bytes, MemoryKind::Managed, Origin::Plain)?;
         driver.whole(address)?.attached_globally = flags == ATTACH_GLOBAL;
         out.set(address)
     }
@@ -50,11 +50,11 @@ exports!(
 
     fn cuMemHostAlloc(driver: Context, out: Out<u64>, bytes: u64, flags: u32) {
         require!(flags < 8, INVALID_VALUE, "{flags:#x} holds an unknown flag");
-        allocate(driver, out, bytes, Kind::Pinned, Origin::HostAlloc)
+        allocate(driver, out, bytes, MemoryKind::Pinned, Origin::HostAlloc)
     }
 
     fn cuMemAllocHost_v2(driver: Context, out: Out<u64>, bytes: u64) {
-        allocate(driver, out, bytes, Kind::Pinned, Origin::HostAlloc)
+        allocate(driver, out, bytes, MemoryKind::Pinned, Origin::HostAlloc)
     }
 
     fn cuMemFreeHost(driver: Context, address: u64) {
@@ -68,7 +68,7 @@ exports!(
         driver.forbid_during_capture()?;
         // SAFETY: `cuda.h` has the caller keep the range valid until it is unregistered.
         match unsafe { driver.memory.register(pointer, bytes as usize) } {
-            Ok(address) => driver.adopt(address, bytes, Kind::Pinned, Origin::Registered).map(drop),
+            Ok(address) => driver.adopt(address, bytes, MemoryKind::Pinned, Origin::Registered).map(drop),
             Err(error) => violation!(HOST_MEMORY_ALREADY_REGISTERED, "{error}"),
         }
     }
@@ -80,24 +80,30 @@ exports!(
 
     fn cuMemHostGetDevicePointer_v2(driver: Context, out: Out<u64>, address: u64, flags: u32) {
         require!(flags == 0, INVALID_VALUE, "the flags must be 0");
-        require!(driver.range(address, 1)?.kind == Kind::Pinned, INVALID_VALUE, "the memory is not pinned");
+        require!(
+            driver.range(address, 1)?.kind == MemoryKind::Pinned,
+            INVALID_VALUE,
+            "the memory is not pinned"
+        );
         out.set(address)
     }
 
     fn cuPointerGetAttribute(driver: Health, out: Out<u64>, attribute: u32, address: u64) {
-        let Some((start, allocation)) = driver.holder(address) else { return fail(status::INVALID_VALUE) };
-        require!(!allocation.doomed, INVALID_VALUE, "{address:#x} has been freed");
-        let device = if let Kind::Device(device) = allocation.kind { Some(device) } else { None };
+        let Some((start, allocation)) = driver.containing(address) else {
+            return fail(status::INVALID_VALUE);
+        };
+        require!(!allocation.free_queued, INVALID_VALUE, "{address:#x} has been freed");
+        let device = if let MemoryKind::Device(device) = allocation.kind { Some(device) } else { None };
         match attribute {
             1 => out.set(allocation.owner.map_or(0, context_of)),
-            2 => out.cast::<u32>().set(if allocation.kind == Kind::Pinned { 1 } else { 2 }),
+            2 => out.cast::<u32>().set(if allocation.kind == MemoryKind::Pinned { 1 } else { 2 }),
             3 => out.set(address),
             4 if device.is_some() => fail(status::INVALID_VALUE),
             4 => out.set(address),
             // CUDA does not promise that managed memory from a pool reports itself as managed.
             8 => out
                 .cast::<u32>()
-                .set((allocation.kind == Kind::Managed && allocation.origin == Origin::Plain).into()),
+                .set((allocation.kind == MemoryKind::Managed && allocation.origin == Origin::Plain).into()),
             9 => out.cast::<i32>().set(device.or(allocation.owner).unwrap_or(0) as i32),
             11 => out.set(start),
             12 => out.set(allocation.bytes),

@@ -4,7 +4,7 @@
 //! after free is always detected.
 
 use super::{DEVICE, HOST, HOST_NUMA, Location, NOWHERE};
-use crate::allocation::{Kind, Origin, Reach};
+use crate::allocation::{DeviceSet, MemoryKind, Origin};
 use crate::driver::{Driver, Handle};
 use crate::entry::{In, Out, exports};
 use crate::status::{self, Result, fail, require, violation};
@@ -19,7 +19,7 @@ const MANAGED: u32 = 2;
 const GRANULE: u64 = 2 << 20;
 /// Once this many bytes are waiting to be freed, the freeing stream is run, as a GPU would have run it by
 /// then.
-const MOST_DOOMED: u64 = 256 << 20;
+const MAX_QUEUED_FREE_BYTES: u64 = 256 << 20;
 
 /// `CUmemPoolProps`.
 #[derive(Clone, Copy)]
@@ -43,10 +43,10 @@ pub(super) struct Access {
 }
 
 pub struct Pool {
-    pub kind: Kind,
+    pub kind: MemoryKind,
     location: Location,
     pub is_default: bool,
-    pub reach: Reach,
+    pub accessors: DeviceSet,
     max_size: u64,
     reuse: [i32; 3],
     threshold: u64,
@@ -60,7 +60,7 @@ impl Pool {
     fn new(driver: &Driver, allocation_type: u32, location: Location) -> Result<Pool> {
         let (pose, version) = (driver.pose, driver.pose.version());
         require!(pose != Pose::NoPools, NOT_SUPPORTED, "the device has no pools");
-        let (kind, reach) = match allocation_type {
+        let (kind, accessors) = match allocation_type {
             MANAGED if version >= 13000 => {
                 location.check(driver, &[NOWHERE, DEVICE, HOST, HOST_NUMA])?;
                 let concurrent = (0..pose.devices()).all(|device| pose.concurrent_access(device));
@@ -69,13 +69,13 @@ impl Pool {
                     NOT_SUPPORTED,
                     "a managed pool needs concurrent access from every device"
                 );
-                (Kind::Managed, Reach::all())
+                (MemoryKind::Managed, DeviceSet::all())
             }
             PINNED => match location
                 .check(driver, if version >= 13000 { &[DEVICE, HOST, HOST_NUMA] } else { &[DEVICE] })?
             {
-                Some(device) => (Kind::Device(device), Reach::only(device)),
-                None => (Kind::Pinned, Reach::default()),
+                Some(device) => (MemoryKind::Device(device), DeviceSet::only(device)),
+                None => (MemoryKind::Pinned, DeviceSet::default()),
             },
             _ => {
                 violation!(INVALID_VALUE, "CUDA {version} has no pools of allocation type {allocation_type}")
@@ -88,7 +88,7 @@ impl Pool {
                 ..location
             },
             is_default: false,
-            reach,
+            accessors,
             max_size: u64::MAX,
             reuse: [1; 3],
             threshold: 0,
@@ -135,17 +135,17 @@ fn allocate(driver: &mut Driver, out: Out<u64>, bytes: u64, handle: Handle, stre
         "the stand-in has no graph allocations"
     );
     let Pool { kind, location, used, reserved, max_size, .. } = *driver.pools.get(handle)?;
-    if driver.pose == Pose::Container && kind == Kind::Pinned && location.kind == HOST_NUMA {
+    if driver.pose == Pose::Container && kind == MemoryKind::Pinned && location.kind == HOST_NUMA {
         return fail(status::INVALID_VALUE);
     }
     let needed = used.checked_add(bytes).and_then(|needed| needed.checked_next_multiple_of(GRANULE));
     let Some(needed) = needed.filter(|&needed| needed <= max_size) else {
         return fail(status::OUT_OF_MEMORY);
     };
-    if let (Kind::Device(device), true) = (kind, needed > reserved) {
+    if let (MemoryKind::Device(device), true) = (kind, needed > reserved) {
         driver.pools.get(handle)?.shrink_to(0);
         let more = needed - driver.pools.get(handle)?.reserved;
-        driver.make_room(device, more)?;
+        driver.ensure_free(device, more)?;
     }
     let address = driver.allocate(bytes, kind, Origin::Pool(handle))?;
     let pool = driver.pools.get(handle)?;
@@ -154,8 +154,8 @@ fn allocate(driver: &mut Driver, out: Out<u64>, bytes: u64, handle: Handle, stre
         (pool.used_high.max(pool.used), pool.reserved_high.max(pool.reserved));
 
     driver.submit(stream, Work::Allocate { address, bytes }.into())?;
-    let (lifetime, born) = (driver.whole(address)?.lifetime, driver.end_of(stream));
-    driver.lifetimes.entry(lifetime).and_modify(|lifetime| lifetime.born = born);
+    let (lifetime, created) = (driver.whole(address)?.lifetime, driver.end_of(stream));
+    driver.lifetimes.entry(lifetime).and_modify(|lifetime| lifetime.created = created);
     out.set(address)
 }
 
@@ -249,19 +249,23 @@ exports!(
 
     fn cuMemPoolSetAccess(driver: Health, pool: Handle, accesses: In<Access>, count: usize) {
         driver.forbid_during_capture()?;
-        let Pool { kind, ref reach, .. } = *driver.pools.get(pool)?;
-        let reach = reach.clone();
-        require!(kind != Kind::Managed, INVALID_VALUE, "CUDA does not say what this does to a managed pool");
+        let Pool { kind, ref accessors, .. } = *driver.pools.get(pool)?;
+        let accessors = accessors.clone();
+        require!(
+            kind != MemoryKind::Managed,
+            INVALID_VALUE,
+            "CUDA does not say what this does to a managed pool"
+        );
         for Access { location, flags } in accesses.to_vec(count)? {
             driver.record(Received::PoolAccess { location: location.pair(), flags });
             let device = location.check(driver, &[DEVICE])?.expect("a device's location has a device");
             require!(matches!(flags, 0 | 3), INVALID_VALUE, "access must be NONE or READWRITE");
             require!(
-                flags != 0 || kind != Kind::Device(device),
+                flags != 0 || kind != MemoryKind::Device(device),
                 INVALID_VALUE,
                 "a pool's own device keeps its access"
             );
-            reach.set(device, flags != 0);
+            accessors.set(device, flags != 0);
         }
         Ok(())
     }
@@ -270,7 +274,8 @@ exports!(
         driver.forbid_during_capture()?;
         // CUDA may count an allocation as live until the host has seen its free complete, so the stand-in
         // does.
-        let unseen = driver.allocations.values().filter(|it| it.doomed && it.origin == Origin::Pool(pool));
+        let unseen =
+            driver.allocations.values().filter(|it| it.free_queued && it.origin == Origin::Pool(pool));
         let unseen: u64 = unseen.map(|allocation| allocation.bytes).sum();
         let pool = driver.pools.get(pool)?;
         pool.shrink_to(keep.max(pool.used + unseen));
@@ -297,8 +302,10 @@ exports!(
         }
         let allocation = driver.whole(address)?;
         let (origin, lifetime, bytes) = (allocation.origin, allocation.lifetime, allocation.bytes);
-        let freeable =
-            matches!((origin, allocation.kind), (Origin::Pool(_), _) | (Origin::Plain, Kind::Device(_)));
+        let freeable = matches!(
+            (origin, allocation.kind),
+            (Origin::Pool(_), _) | (Origin::Plain, MemoryKind::Device(_))
+        );
         require!(
             freeable,
             NOT_SUPPORTED,
@@ -306,11 +313,11 @@ exports!(
         );
         driver.order_implicitly(stream)?;
         driver.end_lifetime(lifetime, Some(stream))?;
-        driver.whole(address)?.doomed = true;
-        driver.doomed_bytes += bytes;
+        driver.whole(address)?.free_queued = true;
+        driver.queued_free_bytes += bytes;
         driver.return_to_pool(origin, bytes);
         driver.submit(stream, Work::Free(address).into())?;
-        if driver.doomed_bytes > MOST_DOOMED {
+        if driver.queued_free_bytes > MAX_QUEUED_FREE_BYTES {
             driver.complete(&driver.end_of(stream));
         }
         Ok(())

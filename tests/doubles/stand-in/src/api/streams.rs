@@ -2,7 +2,7 @@
 
 use crate::driver::{Driver, Handle};
 use crate::entry::{Out, exports};
-use crate::order::{Clock, Flavour, Stream};
+use crate::order::{Clock, Stream, StreamKind};
 use crate::status::{self, Result, fail, require, violation};
 use crate::work::Work;
 
@@ -12,7 +12,7 @@ fn create(driver: &mut Driver, out: Out<Handle>, flags: u32) -> Result {
     let handle = driver.stream_handles.add(Some(device), ());
     driver.streams.insert(
         handle,
-        Stream::new(device, if flags == 1 { Flavour::NonBlocking } else { Flavour::Blocking }),
+        Stream::new(device, if flags == 1 { StreamKind::NonBlocking } else { StreamKind::Blocking }),
     );
     out.set(handle)
 }
@@ -58,7 +58,7 @@ exports!(
 
     fn cuStreamGetFlags(driver: Context, stream: Handle, out: Out<u32>) {
         let stream = driver.stream(stream)?;
-        out.set((driver.streams[&stream].flavour == Flavour::NonBlocking).into())
+        out.set((driver.streams[&stream].kind == StreamKind::NonBlocking).into())
     }
 
     fn cuStreamGetCtx(driver: Context, stream: Handle, out: Out<Handle>) {

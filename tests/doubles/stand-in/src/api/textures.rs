@@ -3,7 +3,7 @@
 use pitchstone_simulator::device::*;
 use pitchstone_simulator::{AddressMode, Filter, Format, Image, Texture};
 
-use crate::allocation::{Kind, Origin};
+use crate::allocation::{MemoryKind, Origin};
 use crate::driver::{Driver, Handle};
 use crate::entry::{In, Out, exports};
 use crate::status::{Result, require, violation};
@@ -155,7 +155,8 @@ exports!(
         let mut image = image(format, channels, width, height)?;
         image.pitch =
             (width * u64::from(image.texel_bytes())).next_multiple_of(TEXTURE_PITCH_ALIGNMENT.into());
-        image.address = driver.allocate(image.pitch * height.max(1), Kind::Device(device), Origin::Array)?;
+        image.address =
+            driver.allocate(image.pitch * height.max(1), MemoryKind::Device(device), Origin::Array)?;
         out.set(driver.arrays.add(Some(device), Array { image, flags }))
     }
 

@@ -3,9 +3,9 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use super::batch::{Kind, Operation, REDUCTIONS, TYPES};
+use super::batch::{Operation, OperationKind, REDUCTIONS, TYPES};
 use super::mailbox::{Id, Mailbox};
-use super::{Communicator, POLL, Request, State, run_unasked};
+use super::{Communicator, POLL, Request, State, run_in_background};
 use crate::driver::{Driver, Handle};
 use crate::entry::{self, In, Needs, Out, exports};
 use crate::status::{self, Code, Result, require, violation};
@@ -42,7 +42,7 @@ fn rank(driver: &mut Driver, communicator: Handle, rank: i32) -> Result<usize> {
 /// Validates an operation's type, stream and buffers, and adds it to this thread's group.
 fn operation(
     driver: &mut Driver,
-    kind: Kind,
+    kind: OperationKind,
     ((from, to), count, ty, communicator, stream): Arguments,
 ) -> Result {
     let Some(&ty) = TYPES.get(ty as usize) else { violation!(NCCL_INVALID_ARGUMENT, "{ty} is no type") };
@@ -54,17 +54,19 @@ fn operation(
     // The sizes of the send and receive buffers, and the offset from the second to the first in an in-place
     // call.
     let (read, written, in_place) = match kind {
-        Kind::AllReduce(_) => (part, part, 0),
-        Kind::ReduceScatter(_) => (part.saturating_mul(size), part, rank.wrapping_mul(part).wrapping_neg()),
-        Kind::AllGather => (part, part.saturating_mul(size), rank.wrapping_mul(part)),
-        Kind::Broadcast { root } => (if root as u64 == rank { part } else { 0 }, part, 0),
-        Kind::Send { .. } => (part, 0, 0),
-        Kind::Recv { .. } => (0, part, 0),
+        OperationKind::AllReduce(_) => (part, part, 0),
+        OperationKind::ReduceScatter(_) => {
+            (part.saturating_mul(size), part, rank.wrapping_mul(part).wrapping_neg())
+        }
+        OperationKind::AllGather => (part, part.saturating_mul(size), rank.wrapping_mul(part)),
+        OperationKind::Broadcast { root } => (if root as u64 == rank { part } else { 0 }, part, 0),
+        OperationKind::Send { .. } => (part, 0, 0),
+        OperationKind::Recv { .. } => (0, part, 0),
     };
     let buffers = [(from, read), (to, written)].into_iter().filter(|(_, bytes)| *bytes > 0);
     let uses = buffers
         .clone()
-        .map(|(address, bytes)| driver.reached(stream, address, bytes))
+        .map(|(address, bytes)| driver.check_access(stream, address, bytes))
         .collect::<Result<Vec<_>>>()?;
     require!(
         buffers.into_iter().all(|(address, _)| address % ty.0 == 0),
@@ -111,7 +113,7 @@ exports!(
         let communicator =
             Communicator { device, mailbox, state: State::Joining, running: None, captured: Arc::new(()) };
         let handle = driver.nccl.communicators.add(None, communicator);
-        std::thread::spawn(move || run_unasked(handle));
+        std::thread::spawn(move || run_in_background(handle));
         out.set(handle)?;
         driver.request(handle, Request::Join)
     }
@@ -140,7 +142,7 @@ exports!(
         comm: Handle,
         stream: Handle,
     ) {
-        operation(driver, Kind::AllReduce(reduction(op)?), ((from, to), count, ty, comm, stream))
+        operation(driver, OperationKind::AllReduce(reduction(op)?), ((from, to), count, ty, comm, stream))
     }
 
     fn ncclReduceScatter(
@@ -153,7 +155,7 @@ exports!(
         comm: Handle,
         stream: Handle,
     ) {
-        operation(driver, Kind::ReduceScatter(reduction(op)?), ((from, to), count, ty, comm, stream))
+        operation(driver, OperationKind::ReduceScatter(reduction(op)?), ((from, to), count, ty, comm, stream))
     }
 
     fn ncclBroadcast(
@@ -167,21 +169,21 @@ exports!(
         stream: Handle,
     ) {
         let root = rank(driver, comm, root)?;
-        operation(driver, Kind::Broadcast { root }, ((from, to), count, ty, comm, stream))
+        operation(driver, OperationKind::Broadcast { root }, ((from, to), count, ty, comm, stream))
     }
 
     fn ncclAllGather(driver: Nothing, from: u64, to: u64, count: u64, ty: u32, comm: Handle, stream: Handle) {
-        operation(driver, Kind::AllGather, ((from, to), count, ty, comm, stream))
+        operation(driver, OperationKind::AllGather, ((from, to), count, ty, comm, stream))
     }
 
     fn ncclSend(driver: Nothing, from: u64, count: u64, ty: u32, peer: i32, comm: Handle, stream: Handle) {
         let peer = rank(driver, comm, peer)?;
-        operation(driver, Kind::Send { peer }, ((from, 0), count, ty, comm, stream))
+        operation(driver, OperationKind::Send { peer }, ((from, 0), count, ty, comm, stream))
     }
 
     fn ncclRecv(driver: Nothing, to: u64, count: u64, ty: u32, peer: i32, comm: Handle, stream: Handle) {
         let peer = rank(driver, comm, peer)?;
-        operation(driver, Kind::Recv { peer }, ((0, to), count, ty, comm, stream))
+        operation(driver, OperationKind::Recv { peer }, ((0, to), count, ty, comm, stream))
     }
 );
 

@@ -31,7 +31,7 @@ pub const TYPES: [(u64, &str); 10] = [
 pub const REDUCTIONS: [&str; 4] = ["ncclSum", "ncclProd", "ncclMax", "ncclMin"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum OperationKind {
     AllReduce(&'static str),
     ReduceScatter(&'static str),
     Broadcast { root: usize },
@@ -41,7 +41,7 @@ pub enum Kind {
 }
 
 pub struct Operation {
-    pub kind: Kind,
+    pub kind: OperationKind,
     pub count: u64,
     pub ty: (u64, &'static str),
     /// The send buffer's address and size. The size is zero if there is none.
@@ -68,8 +68,8 @@ pub struct Running {
 
 impl Batch {
     /// Describes an operation in one line, on which all ranks must agree. Each file starts with this line.
-    fn terms(&self, Operation { kind, count, ty, .. }: &Operation) -> String {
-        let kind = if matches!(kind, Kind::Send { .. } | Kind::Recv { .. }) {
+    fn signature(&self, Operation { kind, count, ty, .. }: &Operation) -> String {
+        let kind = if matches!(kind, OperationKind::Send { .. } | OperationKind::Recv { .. }) {
             "a message".into()
         } else {
             format!("{kind:?}")
@@ -82,15 +82,15 @@ impl Driver {
     /// Runs the batch at the head of `stream` as far as the other ranks allow, and returns whether it has
     /// finished.
     pub fn advance(&mut self, batch: &Batch, stream: Handle) -> bool {
-        self.set_guard(false);
-        self.try_advance(batch, stream).unwrap_or_else(|refusal| {
-            refusal.violation.iter().for_each(|why| entry::violate("NCCL's work", why));
+        self.lock_out_host(false);
+        self.try_advance(batch, stream).unwrap_or_else(|error| {
+            error.violation.iter().for_each(|why| entry::log_violation("NCCL's work", why));
             // The batch then hangs until the communicator is aborted.
             self.nccl
                 .communicators
                 .find(batch.communicator)
                 .into_iter()
-                .for_each(|it| it.state = State::Failed(refusal.code));
+                .for_each(|it| it.state = State::Failed(error.code));
             false
         })
     }
@@ -117,7 +117,11 @@ impl Driver {
                     }
                     open.push((
                         index,
-                        post(mailbox, operation.kind, &[batch.terms(operation).as_bytes(), &data].concat())?,
+                        post(
+                            mailbox,
+                            operation.kind,
+                            &[batch.signature(operation).as_bytes(), &data].concat(),
+                        )?,
                     ));
                 }
                 open
@@ -125,7 +129,7 @@ impl Driver {
         };
         for (index, name) in std::mem::take(&mut open) {
             let operation = &batch.operations[index];
-            match collect(mailbox, operation, &name, &batch.terms(operation))? {
+            match collect(mailbox, operation, &name, &batch.signature(operation))? {
                 Some(result) if result.is_empty() => {}
                 Some(result) => memory.write(operation.to.0, &result)?,
                 None => open.push((index, name)),
@@ -137,15 +141,17 @@ impl Driver {
 }
 
 /// Writes this rank's part of an operation, and returns the name of the operation's files.
-fn post(mailbox: &mut Mailbox, kind: Kind, contents: &[u8]) -> Result<String> {
+fn post(mailbox: &mut Mailbox, kind: OperationKind, contents: &[u8]) -> Result<String> {
     let rank = mailbox.rank;
     match kind {
-        Kind::Send { peer } => {
+        OperationKind::Send { peer } => {
             let name = mailbox.next(format!("send {rank} to {peer}"));
             mailbox.write(&name, contents).map(|()| name)
         }
         // A rank numbers its sends and its receives separately, even those to itself.
-        Kind::Recv { peer } => Ok(mailbox.next(format!("recv {peer} to {rank}")).replacen("recv", "send", 1)),
+        OperationKind::Recv { peer } => {
+            Ok(mailbox.next(format!("recv {peer} to {rank}")).replacen("recv", "send", 1))
+        }
         _ => {
             let name = mailbox.next("all".into());
             mailbox.share(&name, contents).map(|()| name)
@@ -154,27 +160,27 @@ fn post(mailbox: &mut Mailbox, kind: Kind, contents: &[u8]) -> Result<String> {
 }
 
 /// Returns an operation's result, or `None` until the other ranks have done their part.
-fn collect(mailbox: &Mailbox, operation: &Operation, name: &str, terms: &str) -> Result<Option<Vec<u8>>> {
+fn collect(mailbox: &Mailbox, operation: &Operation, name: &str, signature: &str) -> Result<Option<Vec<u8>>> {
     let files = match operation.kind {
-        Kind::Send { .. } => return Ok((!mailbox.has(name)).then(Vec::new)),
-        Kind::Recv { .. } => mailbox.take(name).map(|file| vec![file]),
+        OperationKind::Send { .. } => return Ok((!mailbox.has(name)).then(Vec::new)),
+        OperationKind::Recv { .. } => mailbox.take(name).map(|file| vec![file]),
         _ => mailbox.gather(name),
     };
     let Some(files) = files else { return Ok(None) };
     for file in &files {
         let theirs = String::from_utf8_lossy(file.split(|&byte| byte == b'\n').next().unwrap_or_default());
         require!(
-            theirs == terms.trim_end(),
+            theirs == signature.trim_end(),
             NCCL_INVALID_USAGE,
             "the ranks' calls differ: {} and {theirs}",
-            terms.trim_end()
+            signature.trim_end()
         );
     }
     let (parts, bytes): (Vec<_>, _) =
-        (files.iter().map(|file| &file[terms.len()..]).collect(), operation.to.1 as usize);
+        (files.iter().map(|file| &file[signature.len()..]).collect(), operation.to.1 as usize);
     Ok(Some(match operation.kind {
-        Kind::AllReduce(reduction) => reduce(&parts, operation.ty, reduction),
-        Kind::ReduceScatter(reduction) => {
+        OperationKind::AllReduce(reduction) => reduce(&parts, operation.ty, reduction),
+        OperationKind::ReduceScatter(reduction) => {
             reduce(&parts, operation.ty, reduction)[mailbox.rank * bytes..][..bytes].to_vec()
         }
         _ => parts.concat(),

@@ -1,6 +1,6 @@
 //! A test double of NCCL, whose work goes on the stand-in driver's streams.
 //!
-//! It has only non-blocking communicators. A group's operations reach their stream at the second poll after
+//! Communicators are always non-blocking. A group's operations reach their stream at the second poll after
 //! `ncclGroupEnd`. They then block the stream until the other ranks have reached theirs. Ranks exchange
 //! files, so they may be threads or processes. As with the real NCCL, nothing signals that a rank has died,
 //! and an abort cancels queued work without writing its results.
@@ -30,7 +30,7 @@ pub const POLL: Duration = Duration::from_micros(500);
 
 /// How often streams that have had NCCL work are run in the background, since another rank may be waiting for
 /// them.
-const UNASKED: Duration = Duration::from_millis(40);
+const BACKGROUND_INTERVAL: Duration = Duration::from_millis(40);
 
 pub struct Nccl {
     communicators: Table<Communicator>,
@@ -176,7 +176,7 @@ impl Driver {
                 Ok(true) => State::Ready,
                 Ok(false) => State::Joining,
                 Err(why) => {
-                    entry::violate("ncclCommInitRankConfig", &why);
+                    entry::log_violation("ncclCommInitRankConfig", &why);
                     State::Failed(status::NCCL_INVALID_USAGE)
                 }
             },
@@ -219,13 +219,13 @@ impl Driver {
 }
 
 /// Periodically runs the streams that have had NCCL work, for as long as `communicator` lives.
-fn run_unasked(communicator: Handle) {
+fn run_in_background(communicator: Handle) {
     let mut is_live = true;
     while is_live {
-        std::thread::sleep(UNASKED);
+        std::thread::sleep(BACKGROUND_INTERVAL);
         entry::perform("NCCL's work", |driver| {
             is_live = driver.nccl.communicators.find(communicator).is_some();
-            let shared = driver.streams.iter().filter(|(_, stream)| is_live && stream.is_shared);
+            let shared = driver.streams.iter().filter(|(_, stream)| is_live && stream.has_nccl_work);
             for end in shared.map(|(handle, _)| driver.end_of(*handle)).collect::<Vec<_>>() {
                 driver.try_complete(&end);
             }

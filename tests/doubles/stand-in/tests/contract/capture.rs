@@ -1,3 +1,5 @@
+//! Stream capture and graphs.
+
 use pitchstone_simulator::POISON;
 
 use super::*;
@@ -32,7 +34,7 @@ fn a_graph_runs_when_launched_and_needs_its_memory() {
 }
 
 #[test]
-fn what_a_graph_cannot_repeat_spoils_the_capture() {
+fn an_unsafe_call_invalidates_the_capture() {
     let cuda = Cuda::new(Pose::Cuda13);
     let (stream, pool, outside) =
         (cuda.stream(), cuda.pool(PINNED, device(0)), cuda.make("cuEventCreate", &[2]));
@@ -65,7 +67,7 @@ fn what_a_graph_cannot_repeat_spoils_the_capture() {
 }
 
 #[test]
-fn the_mode_says_which_threads_may_allocate() {
+fn the_capture_mode_decides_which_threads_may_allocate() {
     let cuda = Cuda::new(Pose::Cuda13);
     let stream = cuda.stream();
     for (mode, allowed) in [(GLOBAL, [false, false]), (THREAD_LOCAL, [false, true]), (RELAXED, [true, true])]

@@ -1,3 +1,5 @@
+//! Loading modules and launching kernels.
+
 use std::os::unix::process::ExitStatusExt;
 
 use pitchstone_codegen::toolchain::{Arch, nvcc_for_test, nvrtc_for_test};
@@ -78,7 +80,7 @@ fn an_image_must_suit_the_driver_and_the_device() {
 }
 
 #[test]
-fn the_images_of_both_compilers_run_and_tell_their_registers() {
+fn the_images_of_both_compilers_run_and_report_their_registers() {
     let source = "extern \"C\" __global__ void store(unsigned value, unsigned* out) { *out = value; }";
     for compiler in [nvcc_for_test(), nvrtc_for_test()].into_iter().flatten() {
         let compiled = compiler.compile("store", source, Arch::SM_90).unwrap();

@@ -1,3 +1,5 @@
+//! The emulated machines, contexts, injected failures, and the checks at exit.
+
 use std::process::Command;
 
 use pitchstone_stand_in::Failure;

@@ -1,5 +1,5 @@
-//! The stand-in, called as C calls it. Each mistake is planted and caught, beside the right way to do the
-//! same.
+//! Tests of the stand-in driver through its C entry points. Each plants a mistake that must be caught, beside
+//! the correct calls that must pass.
 
 #![cfg(target_os = "linux")]
 

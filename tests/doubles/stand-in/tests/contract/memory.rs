@@ -1,3 +1,5 @@
+//! Allocations, pools, advice and arrays.
+
 use pitchstone_stand_in::Received;
 
 use super::*;

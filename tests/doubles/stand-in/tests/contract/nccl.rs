@@ -1,4 +1,4 @@
-//! What NCCL's guide forbids.
+//! The stand-in NCCL: when its work runs, and the misuses that NCCL's guide forbids.
 
 use super::*;
 
@@ -46,7 +46,8 @@ impl Cuda {
         code.max(state)
     }
 
-    /// A communicator, a stream and two words of memory for each of the first `N` devices. The last is left current.
+    /// A communicator, a stream and two words of memory for each of the first `N` devices. The last is left
+    /// current.
     fn ranks<const N: usize>(&self) -> [(u64, u64, u64); N] {
         let id = self.id();
         let ranks = std::array::from_fn(|rank| {

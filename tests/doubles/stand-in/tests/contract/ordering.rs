@@ -1,3 +1,5 @@
+//! The order of work among streams, events and the host.
+
 use pitchstone_simulator::POISON;
 
 use super::*;
@@ -58,7 +60,7 @@ fn pool_memory_lives_between_its_allocation_and_its_free() {
 }
 
 #[test]
-fn what_the_host_writes_before_an_allocation_is_ready_is_lost() {
+fn a_host_write_before_a_stream_ordered_allocation_is_lost() {
     let cuda = Cuda::new(Pose::Cuda13);
     let stream = cuda.stream();
     let memory = cuda.make("cuMemAllocFromPoolAsync", &[4, cuda.pool(MANAGED, HOST), stream]);

@@ -1,9 +1,9 @@
 #include <cub/device/device_for.cuh>
 #include <cub/device/device_radix_sort.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
-RIVAL(sort_pairs, u32, u32, u32, u32) { return cub::DeviceRadixSort::SortPairs(temp, bytes, a, x, b, y, n, 0, 32, stream); }
+BASELINE(sort_pairs, u32, u32, u32, u32) { return cub::DeviceRadixSort::SortPairs(temp, bytes, a, x, b, y, n, 0, 32, stream); }
 
 struct Number {
     u64* out;
@@ -37,7 +37,7 @@ UNARY(argsort, u32, u64) {
 }
 
 // This version of CUB has no top-k, so this sorts everything and copies the first 1,000.
-RIVAL(top_k, u32, void, u32, u64) {
+BASELINE(top_k, u32, void, u32, u64) {
     u32* keys = nullptr;
     u64* indices = nullptr;
     cudaError_t error = sort_indices<true>(temp, bytes, a, keys, indices, n, stream);

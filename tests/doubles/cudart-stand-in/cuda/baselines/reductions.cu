@@ -5,14 +5,14 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_transform.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
 struct Saxpy {
     float a;
     __device__ float operator()(float x, float y) const { return a * x + y; }
 };
 
-RIVAL(transform, float, float, float, void) {
+BASELINE(transform, float, float, float, void) {
     return cub::DeviceTransform::Transform(temp, bytes, cuda::std::make_tuple(a, b), x, n, Saxpy{2}, stream);
 }
 

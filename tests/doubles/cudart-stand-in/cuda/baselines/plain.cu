@@ -1,4 +1,4 @@
-#include "rival.cuh"
+#include "baseline.cuh"
 
 // What a CUDA programmer would write for aligned arrays whose length is a multiple of four.
 __global__ void saxpy_float4(float a, const float4* __restrict__ xs, const float4* __restrict__ ys,
@@ -10,7 +10,7 @@ __global__ void saxpy_float4(float a, const float4* __restrict__ xs, const float
     }
 }
 
-RIVAL(float4_saxpy, float, float, float, void) {
+BASELINE(float4_saxpy, float, float, float, void) {
     if (temp) saxpy_float4<<<(n / 4 + 255) / 256, 256, 0, stream>>>(2, (float4*)a, (float4*)b, (float4*)x, n / 4);
     return cudaGetLastError();
 }

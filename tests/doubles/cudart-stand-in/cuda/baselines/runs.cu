@@ -3,18 +3,18 @@
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_select.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
 UNARY(unique, u32, u32) { return cub::DeviceSelect::Unique(temp, bytes, a, x, count, n, stream); }
 
-RIVAL(run_lengths, u32, void, u32, u64) {
+BASELINE(run_lengths, u32, void, u32, u64) {
     return cub::DeviceRunLengthEncode::Encode(temp, bytes, a, x, y, count, n, stream);
 }
 
-RIVAL(reduce_by_key, u32, u32, u32, u32) {
+BASELINE(reduce_by_key, u32, u32, u32, u32) {
     return cub::DeviceReduce::ReduceByKey(temp, bytes, a, x, b, y, count, cuda::std::plus<>{}, n, stream);
 }
 
-RIVAL(scan_by_key, u32, u32, u32, void) {
+BASELINE(scan_by_key, u32, u32, u32, void) {
     return cub::DeviceScan::InclusiveSumByKey(temp, bytes, a, b, x, n, cuda::std::equal_to<>{}, stream);
 }

@@ -2,7 +2,7 @@
 #include <cub/device/device_partition.cuh>
 #include <cub/device/device_select.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
 #define FILTER(name, T) \
     UNARY(name, T, T) { return cub::DeviceSelect::If(temp, bytes, a, x, count, n, Odd{}, stream); }
@@ -14,7 +14,7 @@ FILTER(filter_f32, float)
 FILTER(filter_f64, double)
 FILTER(filter_pairs, Pair)
 
-RIVAL(select_flagged, u32, bool, u32, void) { return cub::DeviceSelect::Flagged(temp, bytes, a, b, x, count, n, stream); }
+BASELINE(select_flagged, u32, bool, u32, void) { return cub::DeviceSelect::Flagged(temp, bytes, a, b, x, count, n, stream); }
 
 struct ReverseRest {
     u32* xs;

@@ -3,7 +3,7 @@
 
 #include <cub/device/device_scan.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
 #define SCAN(name, T) \
     UNARY(name, T, T) { return cub::DeviceScan::InclusiveSum(temp, bytes, a, x, n, stream); }

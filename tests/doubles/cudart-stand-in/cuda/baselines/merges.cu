@@ -3,11 +3,11 @@
 #include <cub/device/device_merge_sort.cuh>
 #include <cub/thread/thread_search.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
 UNARY(sort_by, u32, u32) { return cub::DeviceMergeSort::StableSortKeysCopy(temp, bytes, a, x, n, Less{}, stream); }
 
-RIVAL(merge, u32, u32, u32, void) { return cub::DeviceMerge::MergeKeys(temp, bytes, a, n, b, m, x, Less{}, stream); }
+BASELINE(merge, u32, u32, u32, void) { return cub::DeviceMerge::MergeKeys(temp, bytes, a, n, b, m, x, Less{}, stream); }
 
 // CUB has these searches only for one thread, so each thread takes one query.
 template <bool UPPER> struct Search {
@@ -20,5 +20,5 @@ template <bool UPPER> struct Search {
     }
 };
 
-RIVAL(lower_bound, u32, u32, u64, void) { return cub::DeviceFor::Bulk(temp, bytes, m, Search<false>{a, b, x, n}, stream); }
-RIVAL(upper_bound, u32, u32, u64, void) { return cub::DeviceFor::Bulk(temp, bytes, m, Search<true>{a, b, x, n}, stream); }
+BASELINE(lower_bound, u32, u32, u64, void) { return cub::DeviceFor::Bulk(temp, bytes, m, Search<false>{a, b, x, n}, stream); }
+BASELINE(upper_bound, u32, u32, u64, void) { return cub::DeviceFor::Bulk(temp, bytes, m, Search<true>{a, b, x, n}, stream); }

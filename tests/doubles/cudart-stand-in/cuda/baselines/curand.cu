@@ -1,6 +1,6 @@
 #include <curand_kernel.h>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
 constexpr int WORDS = 11;
 
@@ -11,7 +11,7 @@ __global__ void draw(const u64* seeds, const u64* streams, u32* words) {
 }
 
 // The first words of cuRAND's Philox, for each of up to 1,024 seeds and streams.
-RIVAL(philox, u64, u64, u32, void) {
+BASELINE(philox, u64, u64, u32, void) {
     if (temp) draw<<<1, n, 0, stream>>>(a, b, x);
     return cudaGetLastError();
 }

@@ -1,12 +1,12 @@
 #include <cub/device/device_segmented_reduce.cuh>
 #include <cub/device/device_segmented_sort.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
-RIVAL(segmented_reduce, u32, int, u32, void) {
+BASELINE(segmented_reduce, u32, int, u32, void) {
     return cub::DeviceSegmentedReduce::Sum(temp, bytes, a, x, m - 1, b, b + 1, stream);
 }
 
-RIVAL(segmented_sort, u32, int, u32, void) {
+BASELINE(segmented_sort, u32, int, u32, void) {
     return cub::DeviceSegmentedSort::StableSortKeys(temp, bytes, a, x, n, m - 1, b, b + 1, stream);
 }

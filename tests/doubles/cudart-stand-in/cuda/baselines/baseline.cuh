@@ -14,17 +14,17 @@ struct Arrays {
 
 // Defines a baseline with the inputs `a` and `b`, of `n` and `m` elements, and the outputs `x`, `y` and
 // `count`.
-#define RIVAL(name, A, B, X, Y)                                                                                     \
-    static cudaError_t name(void*, size_t&, const A*, const B*, X*, Y*, size_t*, int, int, cudaStream_t);            \
-    extern "C" cudaError_t run_##name(void* temp, size_t& bytes, const Arrays& arrays, cudaStream_t stream) {        \
-        return name(temp, bytes, (A*)arrays.inputs[0], (B*)arrays.inputs[1], (X*)arrays.outputs[0],                  \
-                    (Y*)arrays.outputs[1], arrays.count, arrays.lens[0], arrays.lens[1], stream);                    \
-    }                                                                                                               \
+#define BASELINE(name, A, B, X, Y)                                                                                      \
+    static cudaError_t name(void*, size_t&, const A*, const B*, X*, Y*, size_t*, int, int, cudaStream_t);               \
+    extern "C" cudaError_t run_##name(void* temp, size_t& bytes, const Arrays& arrays, cudaStream_t stream) {           \
+        return name(temp, bytes, (A*)arrays.inputs[0], (B*)arrays.inputs[1], (X*)arrays.outputs[0],                     \
+                    (Y*)arrays.outputs[1], arrays.count, arrays.lens[0], arrays.lens[1], stream);                       \
+    }                                                                                                                   \
     static cudaError_t name(void* temp, size_t& bytes, const A* a, const B* b, X* x, Y* y, size_t* count, int n, int m, \
                             cudaStream_t stream)
 
 // Defines a baseline with one input and one output.
-#define UNARY(name, In, Out) RIVAL(name, In, void, Out, void)
+#define UNARY(name, In, Out) BASELINE(name, In, void, Out, void)
 
 using u8 = unsigned char;
 using u32 = unsigned;

@@ -1,6 +1,6 @@
 #include <cub/device/device_radix_sort.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
 #define SORT(name, T) \
     UNARY(name, T, T) { return cub::DeviceRadixSort::SortKeys(temp, bytes, a, x, n, 0, 8 * sizeof(T), stream); }
