@@ -1,37 +1,49 @@
-//! Loads, stores and atomics: from addresses to bytes, in every space.
+//! Executes loads, stores and atomics in every state space.
+//!
+//! An access has three steps. [`Executor::request`] computes each lane's address. [`Executor::resolve`]
+//! checks alignment and bounds, finds the host's bytes, and runs the race detector. The instruction then
+//! moves its data through the resolved [`Request`].
 
-use super::{Step, Turn};
+use super::{Executor, Step};
 
-use crate::lanes::{LANES, Mask, Row, each, first, sign_extend, those};
+use crate::lanes::{LANES, Mask, Row, each, filter_lanes, first, sign_extend};
 use crate::program::{Access, Inst, Op, Order, Reg, Space, Update, UpdateKind};
-use crate::sanitizer::Class;
+use crate::sanitizer::AccessClass;
 
-/// One instruction's access to one space.
+/// The accesses that the lanes of one instruction make to one state space.
 pub struct Request {
     pub pc: usize,
-    /// Never generic.
+    /// The state space. Once the request is resolved, this is never `Generic`.
     pub space: Space,
-    /// The bytes for each lane: a power of two up to 16.
+    /// The bytes that each lane accesses: a power of two up to 16.
     pub size: usize,
-    pub class: Class,
+    pub class: AccessClass,
     pub lanes: Mask,
     pub addresses: Row,
-    /// Where each lane's bytes are, once [`Turn::reach`] has found them. Valid until the instruction ends.
+    /// Each lane's host pointer, set by [`Executor::resolve`]. Valid until the instruction ends.
     pointers: [*mut u8; LANES],
-    /// For global memory, each lane's page.
+    /// For global memory, the index of each lane's [`Page`](super::Page).
     pub pages: [u32; LANES],
-    /// The index of the thread's lane, if one thread makes all the accesses.
+    /// For a bulk copy, the lane of the one thread that makes all the accesses. The request's own lanes are
+    /// then only pieces of the copy.
     pub owner: Option<usize>,
 }
 
 impl Request {
     #[inline]
-    pub fn new(pc: usize, space: Space, size: usize, class: Class, lanes: Mask, addresses: Row) -> Request {
+    pub fn new(
+        pc: usize,
+        space: Space,
+        size: usize,
+        class: AccessClass,
+        lanes: Mask,
+        addresses: Row,
+    ) -> Request {
         let (pointers, pages) = ([std::ptr::null_mut(); LANES], [0; LANES]);
         Request { pc, space, size, class, lanes, addresses, pointers, pages, owner: None }
     }
 
-    /// Whether each lane accesses, for itself, the bytes after those of the lane before.
+    /// Returns whether the access is contiguous: each lane's bytes directly follow those of the lane before.
     #[inline]
     pub fn is_row(&self) -> bool {
         let expected = |lane: usize| self.addresses[0].wrapping_add((lane * self.size) as u64);
@@ -39,7 +51,7 @@ impl Request {
             && (0..LANES).fold(0, |all, lane| all | self.addresses[lane] ^ expected(lane)) == 0
     }
 
-    /// Each page with its lanes. Other spaces are one page.
+    /// Groups the lanes by the page that they access. Spaces other than global memory count as one page.
     #[inline]
     pub fn runs(&self) -> impl Iterator<Item = (usize, Mask)> {
         let mut rest = self.lanes;
@@ -56,20 +68,22 @@ impl Request {
     #[inline]
     fn get<const N: usize>(&self, lane: usize, offset: usize) -> u64 {
         debug_assert!(offset + N <= self.size && !self.pointers[lane].is_null());
-        // SAFETY: `reach` found `size` bytes at the pointer, and nothing else refers to them meanwhile.
+        // SAFETY: `resolve` found `size` bytes at the pointer, and nothing else refers to them meanwhile.
         let bytes = unsafe { *self.pointers[lane].wrapping_add(offset).cast::<[u8; N]>() };
         u64::from_le_bytes(std::array::from_fn(|i| if i < N { bytes[i] } else { 0 }))
     }
 
+    /// Writes the low `N` bytes of `value` at `offset` within a lane's access.
     #[inline]
     fn put<const N: usize>(&self, lane: usize, offset: usize, value: u64) {
         debug_assert!(offset + N <= self.size && !self.pointers[lane].is_null() && self.class.writes());
-        // SAFETY: as for `get`. `reach` refuses writes to parameters, the only memory that is borrowed shared.
+        // SAFETY: `resolve` found `size` bytes at the pointer, and nothing else refers to them meanwhile. It
+        // refuses writes to parameters, the only memory that is behind a shared reference.
         let bytes = unsafe { &mut *self.pointers[lane].wrapping_add(offset).cast::<[u8; N]>() };
         *bytes = std::array::from_fn(|i| value.to_le_bytes()[i]);
     }
 
-    /// Reads element `index`, of `width` bytes, for every lane. It must have been reached.
+    /// Reads element `index`, of `width` bytes, of every lane's access. The request must have been resolved.
     #[inline]
     pub fn gather(&self, width: usize, index: usize, to: &mut Row) {
         let lanes = each(self.lanes);
@@ -81,6 +95,7 @@ impl Request {
         }
     }
 
+    /// Writes element `index`, of `width` bytes, of every lane's access. The request must have been resolved.
     #[inline]
     pub fn scatter(&self, width: usize, index: usize, from: &Row) {
         let lanes = each(self.lanes);
@@ -92,7 +107,7 @@ impl Request {
         }
     }
 
-    /// Applies `f` to one lane's value, and gives the old one and the new.
+    /// Replaces one lane's value in memory by `f` of it, and returns the old value and the new.
     #[inline]
     fn modify(&self, lane: usize, f: impl FnOnce(u64) -> u64) -> (u64, u64) {
         fn of<const N: usize>(request: &Request, lane: usize, f: impl FnOnce(u64) -> u64) -> (u64, u64) {
@@ -109,17 +124,18 @@ impl Request {
     }
 }
 
-fn class(order: Order, writes: bool) -> Class {
+fn class(order: Order, writes: bool) -> AccessClass {
     match (order.strong, writes) {
-        (false, false) => Class::Read,
-        (false, true) => Class::Write,
-        (true, false) => Class::StrongRead,
-        (true, true) => Class::StrongWrite,
+        (false, false) => AccessClass::Read,
+        (false, true) => AccessClass::Write,
+        (true, false) => AccessClass::StrongRead,
+        (true, true) => AccessClass::StrongWrite,
     }
 }
 
-impl Turn<'_, '_> {
-    /// Works out the addresses from the register `base`. They have not been reached.
+impl Executor<'_, '_> {
+    /// Computes the addresses of the lanes `on` from the register `base`, and checks them against the bounds
+    /// of the access's buffer. The result has not been resolved.
     #[inline(always)]
     pub(super) fn request(
         &mut self,
@@ -150,7 +166,8 @@ impl Turn<'_, '_> {
         Ok(request)
     }
 
-    /// Calls `act` for each space that the addresses lie in, once they have been reached.
+    /// Resolves and counts an access, and calls `act` on it. A generic access is split into one request for
+    /// each state space that its lanes point into.
     #[inline(always)]
     pub(super) fn access(
         &mut self,
@@ -165,11 +182,11 @@ impl Turn<'_, '_> {
         while rest != 0 {
             if access.space == Space::Generic {
                 let space = Space::of(request.addresses[first(rest)]);
-                request.lanes = those(rest, |lane| Space::of(request.addresses[lane]) == space);
+                request.lanes = filter_lanes(rest, |lane| Space::of(request.addresses[lane]) == space);
                 request.space = space;
                 each(request.lanes).for_each(|lane| request.addresses[lane] -= space.window());
             }
-            self.reach(&mut request)?;
+            self.resolve(&mut request)?;
             match inst.op {
                 _ if !access.metered => {}
                 Op::Atomic(..) => self.count_atomic(&request),
@@ -181,13 +198,14 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Finds each lane's bytes, or faults; and shows the access to the counters and the race detector.
-    pub fn reach(&mut self, request: &mut Request) -> Step {
+    /// Checks each lane's alignment and bounds, sets its host pointer, and passes the access to the race
+    /// detector.
+    pub fn resolve(&mut self, request: &mut Request) -> Step {
         let (size, stride) = (request.size as u64, self.machine.local_stride());
-        let askew = |address: u64| address & (size - 1) != 0;
-        // Looking at every lane is quicker than picking out the active ones, and mostly settles it.
-        if askew(request.addresses.0.iter().fold(0, |all, address| all | address))
-            && each(request.lanes).any(|lane| askew(request.addresses[lane]))
+        let is_misaligned = |address: u64| address & (size - 1) != 0;
+        // Testing all lanes at once is quicker than picking out the active ones, and usually finds nothing.
+        if is_misaligned(request.addresses.0.iter().fold(0, |all, address| all | address))
+            && each(request.lanes).any(|lane| is_misaligned(request.addresses[lane]))
         {
             return Err(self.misaligned(request));
         }
@@ -202,7 +220,7 @@ impl Turn<'_, '_> {
             _ => (std::ptr::null_mut(), 0, 0),
         };
         if request.space == Space::Global {
-            self.reach_global(request)?;
+            self.resolve_global(request)?;
         } else {
             let ends = (len as u64).saturating_sub(size - 1);
             for lane in each(request.lanes) {
@@ -219,8 +237,10 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
+    /// Resolves a request in global memory. The page is looked up again only when a lane leaves the previous
+    /// one.
     #[inline]
-    fn reach_global(&mut self, request: &mut Request) -> Step {
+    fn resolve_global(&mut self, request: &mut Request) -> Step {
         let (mut index, mut start, mut ends, mut bytes) = (0, 0, 0, std::ptr::null_mut());
         for lane in each(request.lanes) {
             let address = request.addresses[lane];
@@ -242,24 +262,25 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Notes that these lanes may be waiting for another thread.
-    pub fn waits(&mut self, pc: usize, lanes: Mask) {
+    /// Notes that `lanes` may be spinning on another thread, so that they yield at their next backward
+    /// branch.
+    pub fn note_wait(&mut self, pc: usize, lanes: Mask) {
         let poll = Some((pc, self.warp.thread(first(lanes))));
-        (self.warp.polled, self.warp.stall.poll, self.block.stall.poll) = (true, poll, poll);
+        (self.warp.polled, self.warp.cycles.poll, self.block.cycles.poll) = (true, poll, poll);
     }
 
-    /// Watching for a fault is no wait.
+    /// Treats a strong read as a possible spin-wait, unless it only checks the fault record for a panic.
     fn poll(&mut self, request: &Request) {
         if self.machine.options.fault_record != Some(request.addresses[first(request.lanes)]) {
-            self.waits(request.pc, request.lanes);
+            self.note_wait(request.pc, request.lanes);
         }
     }
 
     pub fn load(&mut self, pc: usize, inst: &Inst, access: &Access, on: Mask) -> Step {
         let (width, to) = (usize::from(access.width), &inst.dst[..access.count.into()]);
-        self.access(pc, (inst, access), false, on, |turn, request| {
+        self.access(pc, (inst, access), false, on, |executor, request| {
             for (index, reg) in to.iter().enumerate() {
-                let row = &mut turn.warp.rows[reg.index()];
+                let row = &mut executor.warp.rows[reg.index()];
                 request.gather(width, index, row);
                 if access.signed {
                     each(request.lanes)
@@ -267,14 +288,15 @@ impl Turn<'_, '_> {
                 }
             }
             if access.order.strong {
-                turn.poll(request);
+                executor.poll(request);
             }
             if !access.metered {
-                each(request.lanes).for_each(|lane| turn.block.copies.see_wait(request.addresses[lane]));
+                each(request.lanes)
+                    .for_each(|lane| executor.block.copies.on_mbarrier_wait(request.addresses[lane]));
             }
-            if turn.machine.sanitize {
-                turn.taint_loaded(request, inst.src[1], to, access.signed);
-                turn.synchronise(request, access.order, false);
+            if executor.machine.sanitize {
+                executor.taint_loaded(request, inst.src[1], to, access.signed);
+                executor.synchronise(request, access.order, false);
             }
             Ok(())
         })
@@ -283,39 +305,39 @@ impl Turn<'_, '_> {
     pub fn store(&mut self, pc: usize, inst: &Inst, access: &Access, on: Mask) -> Step {
         let from = &inst.src[2..][..access.count.into()];
         self.machine.epoch += 1;
-        self.access(pc, (inst, access), true, on, |turn, request| {
-            turn.machine.global_epoch += u64::from(request.space == Space::Global);
+        self.access(pc, (inst, access), true, on, |executor, request| {
+            executor.machine.global_epoch += u64::from(request.space == Space::Global);
             for (index, &reg) in from.iter().enumerate() {
-                request.scatter(access.width.into(), index, turn.warp.row(reg));
+                request.scatter(access.width.into(), index, executor.warp.row(reg));
             }
-            if turn.machine.sanitize {
-                turn.mark_stored(request, inst.src[1], from)?;
-                turn.synchronise(request, access.order, false);
+            if executor.machine.sanitize {
+                executor.mark_stored(request, inst.src[1], from)?;
+                executor.synchronise(request, access.order, false);
             }
             Ok(())
         })
     }
 
     pub fn atomic(&mut self, pc: usize, inst: &Inst, access: &Access, update: &Update, on: Mask) -> Step {
-        self.access(pc, (inst, access), true, on, |turn, request| {
+        self.access(pc, (inst, access), true, on, |executor, request| {
             if update.kind != UpdateKind::Arithmetic {
-                turn.poll(request);
+                executor.poll(request);
             }
             let mut olds = Row::ZERO;
             for lane in each(request.lanes) {
-                let operands = [2, 3].map(|i| turn.warp.row(inst.src[i])[lane]);
+                let operands = [2, 3].map(|i| executor.warp.row(inst.src[i])[lane]);
                 let (old, new) = request.modify(lane, |old| (update.apply)(old, operands, request.space));
                 olds[lane] = old;
                 if !access.metered {
-                    turn.block.copies.see_update(request.addresses[lane], (old ^ new) >> 63 != 0);
+                    executor.block.copies.on_mbarrier_update(request.addresses[lane], (old ^ new) >> 63 != 0);
                 }
-                turn.machine.epoch += u64::from(old != new);
-                turn.machine.global_epoch += u64::from(old != new && request.space == Space::Global);
+                executor.machine.epoch += u64::from(old != new);
+                executor.machine.global_epoch += u64::from(old != new && request.space == Space::Global);
             }
-            turn.warp.rows[inst.dst[0].index()].blend(&olds, request.lanes);
-            if turn.machine.sanitize {
-                turn.taint_updated(request, inst, update.kind)?;
-                turn.synchronise(request, access.order, true);
+            executor.warp.rows[inst.dst[0].index()].blend(&olds, request.lanes);
+            if executor.machine.sanitize {
+                executor.taint_updated(request, inst, update.kind)?;
+                executor.synchronise(request, access.order, true);
             }
             Ok(())
         })

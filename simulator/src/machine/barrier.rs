@@ -1,22 +1,24 @@
-//! Barriers among a block's warps.
+//! Barriers among a block's warps (`bar.sync`, `bar.arrive` and `bar.red`).
 //!
-//! Lanes wait where they are. A warp arrives once none of its lanes can run, and the last arrival lets all go on.
+//! Lanes that reach a barrier stop there. Their warp *arrives* once none of its lanes can run, and the last
+//! warp to arrive releases all that wait. A warp whose lanes have stopped at different barriers or
+//! collectives can never continue, and is reported as a divergent barrier.
 
-use super::warp::{Group, State, Warp};
-use super::{Block, Machine, Step};
+use super::warp::{Group, GroupState, Warp};
+use super::{BlockState, Machine, Step};
 use crate::FaultKind;
 use crate::lanes::{LANES, Mask, Row, each, first};
 use crate::program::{Barrier, Op};
 use crate::sanitizer::Taint;
 
-/// One of a block's barriers.
+/// The state of one of a block's 16 numbered barriers.
 #[derive(Default)]
-pub struct Gate {
+pub struct BarrierState {
     /// One bit for each warp that waits.
     waiting: u32,
-    /// Those, and the warps that arrived and went on.
+    /// The number of warps that have arrived, whether or not they wait.
     arrived: u32,
-    /// How many warps it is for, unless it is for all.
+    /// The number of warps that the barrier expects, or `None` for all that have not exited.
     expected: Option<u32>,
 }
 
@@ -27,31 +29,39 @@ fn barrier_at(machine: &Machine, group: &Group) -> Option<Barrier> {
     }
 }
 
-/// Called when no lane of warp `index` can run: it has ended, reached a barrier, or split for good.
-pub fn settle(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], index: usize) -> Step {
+/// Handles warp `index` when none of its lanes can run, because they have exited or are waiting. The warp
+/// arrives at its barrier, if any, and every barrier that is then complete is released.
+pub fn on_warp_blocked(
+    machine: &mut Machine,
+    block: &mut BlockState,
+    warps: &mut [Warp],
+    index: usize,
+) -> Step {
     if !warps[index].groups.is_empty() {
         arrive(machine, block, &mut warps[index])?;
     }
     let live = warps.iter().filter(|warp| warp.alive != 0).count() as u32;
-    for id in 0..block.gates.len() {
-        let gate = &block.gates[id];
-        if gate.arrived != 0 && gate.arrived >= gate.expected.unwrap_or(live) {
-            open(machine, block, warps, id)?;
+    for id in 0..block.barriers.len() {
+        let state = &block.barriers[id];
+        if state.arrived != 0 && state.arrived >= state.expected.unwrap_or(live) {
+            release(machine, block, warps, id)?;
         }
     }
     Ok(())
 }
 
-/// The report on two threads of which the first waits, and the second waits elsewhere or has ended.
+/// Fails with a divergent-barrier report. The group `waits` is waiting, and lanes of the warp `other` either
+/// wait elsewhere, as the group `at`, or have exited.
 fn divergence(
     machine: &Machine,
-    block: &Block,
+    block: &BlockState,
     waits: (&Warp, &Group),
     other: &Warp,
     at: Option<&Group>,
 ) -> Step {
     let side = |warp: &Warp, group: &Group| {
-        let action = if group.state == State::Barrier { "waits for its block" } else { "waits for its warp" };
+        let action =
+            if group.state == GroupState::Barrier { "waits for its block" } else { "waits for its warp" };
         machine.side(block.index, warp.thread(first(group.lanes)), group.pc, action)
     };
     let mut sides = vec![side(waits.0, waits.1)];
@@ -63,7 +73,8 @@ fn divergence(
     Err(machine.fault(FaultKind::DivergentBarrier, why, sides))
 }
 
-fn arrive(machine: &mut Machine, block: &mut Block, warp: &mut Warp) -> Step {
+/// Records a blocked warp's arrival at its barrier. Fails if its lanes do not all wait at the same one.
+fn arrive(machine: &mut Machine, block: &mut BlockState, warp: &mut Warp) -> Step {
     let group = warp.groups[0];
     let operand = |warp: &Warp, group: &Group, i: usize| {
         warp.row(machine.program.code[group.pc].src[i])[first(group.lanes)] as u32
@@ -79,34 +90,37 @@ fn arrive(machine: &mut Machine, block: &mut Block, warp: &mut Warp) -> Step {
         let elsewhere = warp.groups.iter().find(|other| other.pc != group.pc);
         return divergence(machine, block, (warp, &group), warp, elsewhere.or(stray));
     };
-    if id >= block.gates.len() || count % LANES as u32 != 0 || (count == 0 && !barrier.waits) {
+    if id >= block.barriers.len() || count % LANES as u32 != 0 || (count == 0 && !barrier.waits) {
         let side = machine.side(block.index, warp.thread(first(group.lanes)), group.pc, "arrives");
         let why = format!("there is no barrier {id} for {count} threads");
         return Err(machine.fault(FaultKind::Trap, why, vec![side]));
     }
-    let gate = &mut block.gates[id];
-    gate.arrived += 1;
-    gate.expected = (count != 0).then_some(count / LANES as u32);
+    let state = &mut block.barriers[id];
+    state.arrived += 1;
+    state.expected = (count != 0).then_some(count / LANES as u32);
     if machine.sanitize && count != 0 {
         block.order.arrive(id, &mut warp.order);
     }
     if barrier.waits {
-        gate.waiting |= 1 << warp.index;
+        state.waiting |= 1 << warp.index;
     } else {
         machine.epoch += 1;
-        pass(warp);
+        step_past(warp);
     }
     Ok(())
 }
 
-fn pass(warp: &mut Warp) {
+/// Moves all of a warp's lanes past their barrier.
+fn step_past(warp: &mut Warp) {
     for group in &mut warp.groups {
-        (group.pc, group.state) = (group.pc + 1, State::Ready);
+        (group.pc, group.state) = (group.pc + 1, GroupState::Ready);
     }
 }
 
-fn open(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], id: usize) -> Step {
-    let Gate { waiting, expected, .. } = std::mem::take(&mut block.gates[id]);
+/// Completes barrier `id`: tells the sanitizer, and lets the waiting warps continue. For IR, it first checks
+/// that every thread of the block is at the same instruction.
+fn release(machine: &mut Machine, block: &mut BlockState, warps: &mut [Warp], id: usize) -> Step {
+    let BarrierState { waiting, expected, .. } = std::mem::take(&mut block.barriers[id]);
     let waits = |warp: &&mut Warp| waiting >> warp.index & 1 != 0;
     machine.epoch += 1;
     if let Some(leader) = each(waiting).next().map(|index| &warps[index]) {
@@ -126,14 +140,20 @@ fn open(machine: &mut Machine, block: &mut Block, warps: &mut [Warp], id: usize)
         None => block.order.barrier(warps.iter_mut().map(|warp| &mut warp.order)),
         Some(_) => block.order.depart(id, warps.iter_mut().filter(waits).map(|warp| &mut warp.order)),
     }
-    warps.iter_mut().filter(waits).for_each(pass);
+    warps.iter_mut().filter(waits).for_each(step_past);
     if expected.is_none() {
-        block.stall.see(machine.global_epoch, Mask::MAX, warps, &block.shared.bytes, &machine.program.tags);
+        block.cycles.observe(
+            machine.global_epoch,
+            Mask::MAX,
+            warps,
+            &block.shared.bytes,
+            &machine.program.tags,
+        );
     }
     Ok(())
 }
 
-/// Gives every waiting thread the fold of their predicates, if the barrier has one.
+/// For a `bar.red`, reduces the predicates of the waiting threads and writes the result to each of them.
 fn fold(machine: &Machine, warps: &mut [Warp], waiting: u32, leader: &Group) {
     let Some(fold) = barrier_at(machine, leader).and_then(|barrier| barrier.fold) else { return };
     let code = &machine.program.code;

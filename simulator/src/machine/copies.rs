@@ -1,30 +1,41 @@
-//! Asynchronous copies from global to shared memory.
+//! Asynchronous copies from global to shared memory: `cp.async` and `cp.async.bulk`.
 //!
-//! A copy is *pending* from its issue to the wait that covers it. In that time a GPU may move the bytes at any moment. So
-//! the sanitizer reports any access to the target and any write to the source, even by the thread that issued the copy.
-//! When the copy completes it counts as that thread's own accesses, so other threads still need a barrier after the wait.
+//! A copy is *pending* from its issue until a wait covers it, and a GPU may move the bytes at any moment in
+//! between. So while a copy is pending, the sanitizer reports any access to its target and any write to its
+//! source, even by the thread that issued it. Once complete, the copy counts as that thread's own read and
+//! write, so other threads still need a barrier after the wait:
 //!
-//! The target of a `cp.async` changes as late as it may, so a missing wait gives wrong values without the sanitizer too.
+//! ```text
+//! cp.async [a], [x]; cp.async.commit_group
+//! cp.async [b], [y]; cp.async.commit_group
+//! cp.async.wait_group 1    the first copy completes; the second is still pending
+//! ld [a]                   fine in this thread; a race in any other until `bar.sync`
+//! ld [b]                   a race in every thread
+//! ```
+//!
+//! A `cp.async` reads its source when it is issued, but writes its target as late as PTX allows, at the wait.
+//! So a missing wait gives wrong values even with the sanitizer off. A bulk copy moves its bytes at once, and
+//! is pending only for the sanitizer.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Request, Step, Turn};
+use super::{Executor, Request, Step};
 use crate::FaultKind;
-use crate::lanes::{LANES, Mask, Row, each, those};
+use crate::lanes::{LANES, Mask, Row, each, filter_lanes};
 use crate::program::{Access, CopyGroups, Inst, Reg, Space};
-use crate::sanitizer::Class;
+use crate::sanitizer::AccessClass;
 
 const WORD: usize = 4;
 
-/// The copies of one instruction of one warp.
+/// The copies that one instruction of one warp has issued, one for each lane.
 #[derive(Clone)]
 struct Pending {
     pc: usize,
     warp: u32,
     lanes: Mask,
-    /// The thread's lane, if one thread makes all the copies.
+    /// For a bulk copy, the lane of the thread that issued it. See [`Request::owner`].
     owner: Option<usize>,
     /// The bytes that each lane writes.
     size: usize,
@@ -32,23 +43,37 @@ struct Pending {
     sources: Row,
     /// The bytes that each lane reads.
     lens: [u8; LANES],
-    /// Addresses that include all the sources. It is empty if they cannot be written.
+    /// An address range that encloses all the sources, for ruling out writes quickly. It is empty if the
+    /// sources are read-only.
     watched: Range<u64>,
-    /// How many groups each lane had committed.
+    /// The group that each lane's copy belongs to: how many groups the lane had committed when it issued the
+    /// copy.
     groups: [u32; LANES],
-    /// What was read, until it is written.
+    /// The data read from the source, until it is written to the target.
     data: Option<Box<Data>>,
-    /// The mbarriers that track it, each with whether its phase has ended since.
+    /// The address of each mbarrier that tracks the copy, and whether a phase of that mbarrier has since
+    /// completed.
     mbarriers: SmallVec<[(u64, bool); 1]>,
-    /// Whether the next mbarrier to be updated joins those.
+    /// Whether the next mbarrier to be updated is added to `mbarriers`.
     arrives: bool,
 }
 
+/// The bytes that each lane of a `cp.async` has read.
 #[derive(Clone)]
 struct Data {
     words: [Row; 4],
     /// For each lane, a bit for each byte that was never written.
     unwritten: [u32; LANES],
+}
+
+/// An access that conflicts with a pending copy.
+pub struct CopyConflict {
+    /// The lane that makes the access.
+    pub lane: usize,
+    /// The instruction that issued the copy.
+    pub pc: usize,
+    /// The thread that issued the copy.
+    pub thread: u32,
 }
 
 /// The pending copies of a block.
@@ -66,7 +91,7 @@ fn overlap(first: u64, len: usize, second: u64, other_len: usize) -> bool {
 }
 
 impl Pending {
-    /// The copies of the lanes that write `target`, of which those in `source` read all their bytes.
+    /// Describes a copy by the lanes of `target`. Lanes that are not in `source` read nothing.
     fn new(warp: u32, target: &Request, source: &Request) -> Pending {
         Pending {
             pc: target.pc,
@@ -85,6 +110,7 @@ impl Pending {
         }
     }
 
+    /// Sets or clears the entries of [`Copies::awaited`] that this copy writes.
     fn set_awaited(&self, awaited: &mut Vec<bool>, is_awaited: bool) {
         for lane in each(self.lanes) {
             let words = self.targets[lane] as usize / WORD..(self.targets[lane] as usize + self.size) / WORD;
@@ -93,8 +119,9 @@ impl Pending {
         }
     }
 
-    /// The lane whose copy an access to these bytes disturbs.
-    fn disturbed(&self, space: Space, address: u64, size: usize) -> Option<usize> {
+    /// Returns the lane whose target (in shared memory) or source (in global memory) overlaps the given
+    /// bytes.
+    fn overlapping_lane(&self, space: Space, address: u64, size: usize) -> Option<usize> {
         match space {
             Space::Shared => {
                 each(self.lanes).find(|&lane| overlap(self.targets[lane], self.size, address, size))
@@ -128,7 +155,8 @@ impl Copies {
         self.pending.push(copy);
     }
 
-    /// Takes out the copies of the lanes that `chosen` gives, which are then no longer pending.
+    /// Removes and returns pending copies. `chosen` selects the lanes to remove from each, which may split
+    /// one.
     fn take(&mut self, chosen: impl Fn(&Pending) -> Mask) -> Vec<Pending> {
         let mut taken: Vec<Pending> =
             self.pending.extract_if(.., |copy| chosen(copy) == copy.lanes).collect();
@@ -142,41 +170,43 @@ impl Copies {
         taken
     }
 
-    /// A thread has updated the mbarrier at `address`.
-    pub fn see_update(&mut self, address: u64, ends_phase: bool) {
+    /// Notes an update of the mbarrier at `address`, which may have completed its current phase.
+    pub fn on_mbarrier_update(&mut self, address: u64, ends_phase: bool) {
         for copy in &mut self.pending {
             copy.mbarriers.extend(std::mem::take(&mut copy.arrives).then_some((address, false)));
             copy.mbarriers.iter_mut().for_each(|(at, has_ended)| *has_ended |= ends_phase && *at == address);
         }
     }
 
-    /// A thread has tested the phase of the mbarrier at `address`.
-    pub fn see_wait(&mut self, address: u64) {
+    /// Notes a wait on the mbarrier at `address`. The copies that it tracked in a completed phase stop being
+    /// pending.
+    pub fn on_mbarrier_wait(&mut self, address: u64) {
         self.take(|copy| if copy.mbarriers.contains(&(address, true)) { copy.lanes } else { 0 });
     }
 
-    /// The first lane of `request` that disturbs a pending copy, with that copy's instruction and thread.
-    pub fn conflict(&self, request: &Request) -> Option<(usize, usize, u32)> {
+    /// Returns the first lane of `request` that accesses a pending copy's target or writes its source.
+    pub fn conflict(&self, request: &Request) -> Option<CopyConflict> {
         let is_awaited = |lane: usize| {
             let words = self.awaited.iter().skip(request.addresses[lane] as usize / WORD);
             words.take(request.size.div_ceil(WORD)).any(|&awaited| awaited)
         };
         let suspects = match request.space {
-            Space::Shared => those(request.lanes, is_awaited),
+            Space::Shared => filter_lanes(request.lanes, is_awaited),
             Space::Global if request.class.writes() => request.lanes,
             _ => 0,
         };
         each(suspects).find_map(|lane| {
             self.pending.iter().find_map(|copy| {
-                let copier = copy.disturbed(request.space, request.addresses[lane], request.size)?;
-                Some((lane, copy.pc, copy.warp * LANES as u32 + copy.owner.unwrap_or(copier) as u32))
+                let copier = copy.overlapping_lane(request.space, request.addresses[lane], request.size)?;
+                let thread = copy.warp * LANES as u32 + copy.owner.unwrap_or(copier) as u32;
+                Some(CopyConflict { lane, pc: copy.pc, thread })
             })
         })
     }
 }
 
-impl Turn<'_, '_> {
-    /// Has the sanitizer watch the bytes that `source` read, unless nothing can write them.
+impl Executor<'_, '_> {
+    /// Widens `copy.watched` to cover the bytes that `source` reads, except those in read-only pages.
     fn watch(&self, copy: &mut Pending, source: &Request) {
         let may_change = |&lane: &usize| !self.machine.global.pages[source.pages[lane] as usize].read_only;
         for start in each(source.lanes).filter(may_change).map(|lane| source.addresses[lane]) {
@@ -186,6 +216,7 @@ impl Turn<'_, '_> {
         }
     }
 
+    /// Issues a `cp.async`: checks both addresses, reads the source, and records the copy as pending.
     pub fn copy_async(&mut self, pc: usize, inst: &Inst, [to, from]: &[Access; 2], on: Mask) -> Step {
         self.check_defined(pc, inst.src[3], on, u32::MAX.into(), "is the size of a copy")?;
         let (size, lens) = (to.bytes(), self.warp.row(inst.src[3]).0.map(|len| len as u32 as usize));
@@ -193,24 +224,25 @@ impl Turn<'_, '_> {
             let why = format!("a copy of {size} bytes cannot read {}", lens[lane]);
             return Err(self.fault(FaultKind::Trap, why, pc, lane, "copies"));
         }
-        let mut source = self.request(pc, inst.src[2], from, false, those(on, |lane| lens[lane] > 0))?;
-        let partial = those(source.lanes, |lane| lens[lane] < size);
+        let mut source =
+            self.request(pc, inst.src[2], from, false, filter_lanes(on, |lane| lens[lane] > 0))?;
+        let partial = filter_lanes(source.lanes, |lane| lens[lane] < size);
         if each(partial).any(|lane| !source.addresses[lane].is_multiple_of(size as u64)) {
             return Err(self.misaligned(&source));
         }
         let mut target = self.request(pc, inst.src[0], to, true, on)?;
-        self.reach(&mut target)?;
+        self.resolve(&mut target)?;
         self.count(&target);
 
         let mut copy = Pending::new(self.warp.index, &target, &source);
         let mut data = Box::new(Data { words: [Row::ZERO; 4], unwritten: [0; LANES] });
         source.lanes &= !partial;
         self.read_source(&mut source, 0, &mut copy, &mut data)?;
-        // A source that is cut short may end with its allocation, so it is read byte by byte.
+        // A source shorter than the copy may end at the end of its allocation, so it is read byte by byte.
         for byte in 0..if partial == 0 { 0 } else { size } {
             let addresses = Row(source.addresses.0.map(|address| address.wrapping_add(byte as u64)));
-            let lanes = those(partial, |lane| byte < lens[lane]);
-            let mut part = Request::new(pc, Space::Global, 1, Class::Read, lanes, addresses);
+            let lanes = filter_lanes(partial, |lane| byte < lens[lane]);
+            let mut part = Request::new(pc, Space::Global, 1, AccessClass::Read, lanes, addresses);
             self.read_source(&mut part, byte, &mut copy, &mut data)?;
         }
         let groups = *self.block.copies.committed(self.warp.index);
@@ -223,7 +255,7 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Reads the part of each lane's source that starts `offset` bytes into it.
+    /// Reads into `data` the part of each lane's source that starts `offset` bytes into the copy.
     fn read_source(
         &mut self,
         part: &mut Request,
@@ -234,7 +266,7 @@ impl Turn<'_, '_> {
         if part.lanes == 0 {
             return Ok(());
         }
-        self.reach(part)?;
+        self.resolve(part)?;
         if offset == 0 {
             self.count(part);
         }
@@ -251,6 +283,7 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
+    /// Commits a group of copies, waits for groups, or hands the copies to an mbarrier, for the lanes `on`.
     pub fn copy_groups(&mut self, what: CopyGroups, on: Mask) -> Step {
         let warp = self.warp.index;
         let committed = *self.block.copies.committed(warp);
@@ -264,11 +297,12 @@ impl Turn<'_, '_> {
             return Ok(());
         }
         let covered = |copy: &Pending| {
-            those(if copy.warp == warp { copy.lanes & on } else { 0 }, |lane| is_covered(copy, lane))
+            filter_lanes(if copy.warp == warp { copy.lanes & on } else { 0 }, |lane| is_covered(copy, lane))
         };
         for mut copy in self.block.copies.take(covered) {
             self.complete(&mut copy)?;
-            // The arrival releases the bytes, but they may not be used until somebody has waited for it.
+            // The arrival releases the bytes, but the copy stays pending until a thread has waited on the
+            // mbarrier.
             if let CopyGroups::Arrive = what {
                 self.block.copies.start(Pending { arrives: true, ..copy });
             }
@@ -276,32 +310,34 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Writes the target, and shows the race detector that both ends were in use until now.
+    /// Writes a copy's target, and records both accesses again so that the race detector dates them to the
+    /// wait.
     fn complete(&mut self, copy: &mut Pending) -> Step {
         let Some(data) = copy.data.take() else { return Ok(()) };
         self.machine.epoch += 1;
         let mut target =
-            Request::new(copy.pc, Space::Shared, copy.size, Class::Write, copy.lanes, copy.targets);
-        self.reach(&mut target)?;
+            Request::new(copy.pc, Space::Shared, copy.size, AccessClass::Write, copy.lanes, copy.targets);
+        self.resolve(&mut target)?;
         (0..copy.size / WORD).for_each(|index| target.scatter(WORD, index, &data.words[index]));
         let tag = self.machine.program.code[copy.pc].src[1];
         for lane in each(if self.machine.sanitize { copy.lanes } else { 0 }) {
             self.mark(&target, lane, tag, data.unwritten[lane]);
         }
-        match those(copy.lanes, |lane| usize::from(copy.lens[lane]) == copy.size) {
+        match filter_lanes(copy.lanes, |lane| usize::from(copy.lens[lane]) == copy.size) {
             whole if whole == 0 || copy.watched.is_empty() => Ok(()),
-            whole => self.reach(&mut Request::new(
+            whole => self.resolve(&mut Request::new(
                 copy.pc,
                 Space::Global,
                 copy.size,
-                Class::Read,
+                AccessClass::Read,
                 whole,
                 copy.sources,
             )),
         }
     }
 
-    /// The bytes move at once, as the issuing thread's own accesses. The copy is pending until its mbarrier is waited for.
+    /// Executes a `cp.async.bulk`. The bytes move at once, as the issuing thread's own accesses, but for the
+    /// sanitizer the copy stays pending until a thread waits on its mbarrier.
     pub fn bulk_copy(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         const PIECE: u64 = 16;
         self.machine.epoch += 1;
@@ -320,10 +356,10 @@ impl Turn<'_, '_> {
                     request.owner = Some(lane);
                     request
                 };
-                let mut source = request(Space::Global, Class::Read, from);
-                let mut target = request(Space::Shared, Class::Write, to);
-                self.reach(&mut source)?;
-                self.reach(&mut target)?;
+                let mut source = request(Space::Global, AccessClass::Read, from);
+                let mut target = request(Space::Shared, AccessClass::Write, to);
+                self.resolve(&mut source)?;
+                self.resolve(&mut target)?;
                 self.count_bulk(&source, done == 0);
                 for half in 0..2 {
                     let mut data = Row::ZERO;

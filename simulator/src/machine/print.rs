@@ -1,14 +1,15 @@
 //! Device-side `printf`, for CUDA C. Pitchstone's own `println!` does not come here.
 
 use super::access::Request;
-use super::{Step, Turn};
+use super::{Executor, Step};
 use crate::FaultKind;
 use crate::lanes::{Mask, Row, each, sign_extend};
 use crate::program::{Inst, Space};
-use crate::sanitizer::Class;
+use crate::sanitizer::AccessClass;
 
-/// What a launch prints beyond this is dropped, as when a GPU's buffer is full. It also bounds every field.
-const MOST_BYTES: usize = 1 << 20;
+/// The most output that a launch keeps. The rest is dropped, as when a GPU's buffer is full. This also limits
+/// the length of each string that is read.
+const MAX_BYTES: usize = 1 << 20;
 
 /// A conversion such as `%-8.3f`.
 #[derive(Default)]
@@ -22,7 +23,7 @@ struct Conversion<'a> {
 }
 
 impl<'a> Conversion<'a> {
-    /// Reads one from what follows a `%`, and gives the rest.
+    /// Parses a conversion from the text after a `%`, and returns it with the remaining text.
     fn parse(mut text: &'a str) -> Option<(Conversion<'a>, &'a str)> {
         let mut take = |allowed: &str| {
             let (taken, rest) = text.split_at(text.find(|c| !allowed.contains(c)).unwrap_or(text.len()));
@@ -40,6 +41,8 @@ impl<'a> Conversion<'a> {
         if "cdiouxX".contains(self.letter) && !self.length.contains(['l', 'z']) { 4 } else { 8 }
     }
 
+    /// Formats an integer conversion, as whether it is negative and its digits. Returns `None` for other
+    /// conversions.
     fn integer(&self, bits: u64) -> Option<(bool, String)> {
         let width = match self.length {
             "hh" => 8,
@@ -58,6 +61,8 @@ impl<'a> Conversion<'a> {
         })
     }
 
+    /// Formats a float conversion, as whether it is negative and its digits. Returns `None` for other
+    /// conversions.
     fn float(&self, x: f64) -> Option<(bool, String)> {
         let precision = self.precision.unwrap_or(6);
         let scientific = |precision: usize| {
@@ -84,6 +89,7 @@ impl<'a> Conversion<'a> {
         Some((x.is_sign_negative(), text))
     }
 
+    /// Formats a numeric argument with its sign and zero padding.
     fn number(&self, bits: u64) -> Option<String> {
         let (negative, digits) = self.integer(bits).or_else(|| self.float(f64::from_bits(bits)))?;
         let asked =
@@ -103,16 +109,18 @@ impl<'a> Conversion<'a> {
     }
 }
 
-impl Turn<'_, '_> {
+impl Executor<'_, '_> {
+    /// Reads `size` bytes at a generic address, as an access by `lane`.
     fn read_generic(&mut self, pc: usize, lane: usize, address: u64, size: usize) -> Step<u64> {
         let (space, mut value) = (Space::of(address), Row::ZERO);
         let mut request =
-            Request::new(pc, space, size, Class::Read, 1 << lane, Row::splat(address - space.window()));
-        self.reach(&mut request)?;
+            Request::new(pc, space, size, AccessClass::Read, 1 << lane, Row::splat(address - space.window()));
+        self.resolve(&mut request)?;
         request.gather(size, 0, &mut value);
         Ok(value[lane])
     }
 
+    /// Reads a C string of up to `most` bytes.
     fn read_string(&mut self, pc: usize, lane: usize, address: u64, most: usize) -> Step<String> {
         let mut bytes = Vec::new();
         while bytes.len() < most {
@@ -124,12 +132,13 @@ impl Turn<'_, '_> {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// Executes `vprintf` for each lane in turn.
     pub fn print(&mut self, pc: usize, inst: &Inst, on: Mask) -> Step {
         for lane in each(on) {
             let [format, mut next] = [0, 2].map(|i| self.warp.row(inst.src[i])[lane]);
-            let format = self.read_string(pc, lane, format, MOST_BYTES)?;
+            let format = self.read_string(pc, lane, format, MAX_BYTES)?;
             let (mut rest, mut text, mut arguments) = (&format[..], String::new(), 0);
-            while let Some((before, after)) = rest.split_once('%').filter(|_| text.len() < MOST_BYTES) {
+            while let Some((before, after)) = rest.split_once('%').filter(|_| text.len() < MAX_BYTES) {
                 text += before;
                 let conversion;
                 (conversion, rest) = Conversion::parse(after).unwrap_or_default();
@@ -144,7 +153,7 @@ impl Turn<'_, '_> {
                 let field = match conversion.letter {
                     'c' => Some(char::from(bits as u8).to_string()),
                     's' => {
-                        Some(self.read_string(pc, lane, bits, conversion.precision.unwrap_or(MOST_BYTES))?)
+                        Some(self.read_string(pc, lane, bits, conversion.precision.unwrap_or(MAX_BYTES))?)
                     }
                     _ => conversion.number(bits),
                 };
@@ -153,7 +162,7 @@ impl Turn<'_, '_> {
                 text += &conversion
                     .pad(&field.ok_or_else(|| self.fault(FaultKind::Trap, why(), pc, lane, "prints"))?);
             }
-            if self.machine.printed.len() < MOST_BYTES {
+            if self.machine.printed.len() < MAX_BYTES {
                 self.machine.printed += &(text + rest);
             }
             self.warp.write(inst.dst[0], &Row::splat(arguments), 1 << lane);

@@ -1,64 +1,95 @@
-//! A warp: its registers, and where each lane is.
+//! A warp's state: its registers, and the position of each lane. This module models divergence and
+//! reconvergence.
 //!
-//! Lanes at one instruction form a group. The group that is furthest behind runs first, and groups that meet
-//! merge, so lanes reconverge after a branch. A group that seems to wait for another is set aside for a while.
+//! Lanes that are at the same instruction form a *group*, and a divergent branch splits a group in two. The
+//! ready group with the lowest program counter always runs first, and groups that reach the same instruction
+//! merge. So lanes reconverge where the paths of a branch join, with no analysis of the control flow:
+//!
+//! ```text
+//! 0: @odd bra 3      the group splits: the even lanes are at 1, and the odd lanes at 3
+//! 1: a = ..          the even lanes run, since 1 < 3
+//! 2: bra 4           they are at 4, so the odd lanes are now behind
+//! 3: b = ..          the odd lanes run
+//! 4: c = ..          the groups merge, and all 32 lanes run together
+//! ```
+//!
+//! That rule alone would starve a lane that holds a lock while others spin at a lower address. So a group
+//! that has looped for long is *deferred* until no other group is ready. This gives each lane the forward
+//! progress that independent thread scheduling promises.
 
 use smallvec::SmallVec;
 
-use super::stall::Stall;
+use super::livelock::CycleDetector;
 use super::{Machine, Scratchpad};
 use crate::device;
 use crate::lanes::{LANES, Mask, Row};
 use crate::program::{Preset, Reg};
 use crate::sanitizer::{Taints, WarpOrder};
 
+/// Whether a group can run, or what it waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum GroupState {
     Ready,
-    /// It runs again when no group is ready.
-    Aside,
-    /// It waits at the collective at its `pc`.
+    /// Has looped for long, and runs again when no other group is ready.
+    Deferred,
+    /// Waits for the other members of the collective at its `pc`.
     Collective,
-    /// It waits at the barrier at its `pc`.
+    /// Waits at the barrier at its `pc`.
     Barrier,
 }
 
+/// Lanes of one warp that are at the same instruction.
 #[derive(Clone, Copy, Debug)]
 pub struct Group {
     pub pc: usize,
     pub lanes: Mask,
-    pub state: State,
+    pub state: GroupState,
 }
 
 impl Group {
     pub fn can_run(&self) -> bool {
-        matches!(self.state, State::Ready | State::Aside)
+        matches!(self.state, GroupState::Ready | GroupState::Deferred)
     }
 }
 
+/// The lanes that a warp runs next.
+pub struct NextGroup {
+    pub pc: usize,
+    pub lanes: Mask,
+    /// The next instruction at which other lanes are ready. These lanes pause there, so that the groups
+    /// merge.
+    pub stop: usize,
+}
+
+/// The registers, local memory and control state of 32 threads.
 #[derive(Default)]
 pub struct Warp {
+    /// The warp's index in its block.
     pub index: u32,
+    /// The registers, indexed by [`Reg`].
     pub rows: Vec<Row>,
-    /// Every live lane, but for those that are running.
+    /// The groups of all lanes that have not exited, except the group that is running.
     pub groups: SmallVec<[Group; 4]>,
-    /// The lanes that have a thread.
+    /// The lanes that have a thread. A block's last warp may be partial.
     pub present: Mask,
+    /// The lanes whose thread has not exited.
     pub alive: Mask,
     pub local: Scratchpad,
-    /// Whether it has polled since its last backward branch.
+    /// Whether the warp has polled memory or slept since its last backward branch.
     pub polled: bool,
-    /// A measure of how long the running group has looped.
-    pub laps: u32,
-    /// The same for all its lanes together, which goes on if they part and meet again within a lap.
-    pub whole_laps: u32,
-    pub stall: Stall,
+    /// The weighted count of backward branches since the warp last deferred a group, or split from full
+    /// convergence.
+    pub back_edges: u32,
+    /// The weighted count of backward branches taken by all lanes together. A split does not reset it, so it
+    /// catches a loop whose lanes diverge and reconverge in every iteration.
+    pub converged_back_edges: u32,
+    pub cycles: CycleDetector,
     pub order: WarpOrder,
     pub taints: Taints,
 }
 
 impl Warp {
-    /// Warp `index` of some block, with everything that is the same in all blocks.
+    /// Creates warp number `index`, and fills in the preset registers that are the same in every block.
     pub fn new(machine: &Machine, index: u32) -> Warp {
         let (program, [x, y, z]) = (machine.program, machine.grid.threads);
         let mut rows = vec![Row::ZERO; program.registers];
@@ -83,7 +114,7 @@ impl Warp {
         Warp { index, rows, present, ..Warp::default() }
     }
 
-    /// Puts it at the first instruction of a block.
+    /// Resets the warp to the first instruction of block number `block`.
     pub fn start(&mut self, machine: &Machine, block: u64) {
         let [x, y, _] = machine.grid.blocks.map(u64::from);
         for &(reg, preset) in &machine.program.presets {
@@ -94,9 +125,10 @@ impl Warp {
             });
         }
         self.alive = self.present;
-        self.push(0, self.alive, State::Ready);
+        self.push(0, self.alive, GroupState::Ready);
         self.local.reset(machine.local_stride() * LANES, machine.sanitize);
-        (self.polled, self.laps, self.whole_laps, self.stall) = (false, 0, 0, Stall::default());
+        (self.polled, self.back_edges, self.converged_back_edges, self.cycles) =
+            (false, 0, 0, CycleDetector::default());
         self.order = WarpOrder::new(self.thread(0));
         self.taints.reset();
     }
@@ -106,64 +138,71 @@ impl Warp {
         &self.rows[reg.index()]
     }
 
-    /// Writes values that owe nothing to never-written memory.
+    /// Writes `values` to a register in `lanes`, and clears its taint there.
     #[inline]
     pub fn write(&mut self, reg: Reg, values: &Row, lanes: Mask) {
         self.rows[reg.index()].blend(values, lanes);
         self.taints.clear(reg, lanes);
     }
 
+    /// Returns the index in the block of a lane's thread.
     pub fn thread(&self, lane: usize) -> u32 {
         self.index * LANES as u32 + lane as u32
     }
 
+    /// Adds a group, unless `lanes` is empty.
     #[inline]
-    pub fn push(&mut self, pc: usize, lanes: Mask, state: State) {
+    pub fn push(&mut self, pc: usize, lanes: Mask, state: GroupState) {
         if lanes != 0 {
             self.groups.push(Group { pc, lanes, state });
         }
     }
 
-    /// Removes the lanes to run next. Gives their instruction, and the next one at which others are ready.
+    /// Removes and merges the runnable groups at the lowest ready instruction. Deferred groups become ready
+    /// if no other is.
     #[inline]
-    pub fn take_next(&mut self) -> Option<(usize, Mask, usize)> {
-        if !self.groups.iter().any(|group| group.state == State::Ready) {
+    pub fn take_next(&mut self) -> Option<NextGroup> {
+        if !self.groups.iter().any(|group| group.state == GroupState::Ready) {
             self.groups
                 .iter_mut()
                 .filter(|group| group.can_run())
-                .for_each(|group| group.state = State::Ready);
+                .for_each(|group| group.state = GroupState::Ready);
         }
-        let pc =
-            self.groups.iter().filter(|group| group.state == State::Ready).map(|group| group.pc).min()?;
+        let pc = self
+            .groups
+            .iter()
+            .filter(|group| group.state == GroupState::Ready)
+            .map(|group| group.pc)
+            .min()?;
         let (mut lanes, mut stop) = (0, usize::MAX);
         self.groups.retain(|group| {
             let joins = group.can_run() && group.pc == pc;
             if joins {
                 lanes |= group.lanes;
-            } else if group.state == State::Ready {
+            } else if group.state == GroupState::Ready {
                 stop = stop.min(group.pc);
             }
             !joins
         });
-        Some((pc, lanes, stop))
+        Some(NextGroup { pc, lanes, stop })
     }
 
     fn runnable(&self) -> Mask {
         self.groups.iter().filter(|group| group.can_run()).fold(0, |all, group| all | group.lanes)
     }
 
-    /// Whether running it could change anything.
+    /// Returns whether some lane can run and is not known to be spinning in this `epoch`.
     pub fn can_progress(&self, epoch: u64) -> bool {
-        self.runnable() & !self.stall.idle(epoch) != 0
+        self.runnable() & !self.cycles.stuck(epoch) != 0
     }
 
-    /// Sets aside lanes that have looped for long. If nothing in memory or in the warp has changed since the
-    /// last time, their loop will not end by itself.
-    pub fn set_aside(&mut self, pc: usize, lanes: Mask, machine: &Machine) {
-        self.push(pc, lanes, State::Aside);
-        (self.laps, self.whole_laps) = (0, 0);
-        let mut stall = std::mem::take(&mut self.stall);
-        stall.see(machine.epoch, lanes, std::slice::from_ref(self), &[], &machine.program.tags);
-        self.stall = stall;
+    /// Defers lanes that have looped for long, and samples the warp's state to see whether their loop is
+    /// stuck.
+    pub fn defer(&mut self, pc: usize, lanes: Mask, machine: &Machine) {
+        self.push(pc, lanes, GroupState::Deferred);
+        (self.back_edges, self.converged_back_edges) = (0, 0);
+        let mut cycles = std::mem::take(&mut self.cycles);
+        cycles.observe(machine.epoch, lanes, std::slice::from_ref(self), &[], &machine.program.tags);
+        self.cycles = cycles;
     }
 }

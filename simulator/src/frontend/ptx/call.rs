@@ -1,4 +1,4 @@
-//! Calls, which are inlined.
+//! Translates `call`, by inlining the callee or by emulating a function that the driver provides.
 
 use super::form::Refusal;
 use super::operand::elements;
@@ -7,15 +7,16 @@ use super::translate::{Symbol, Translator};
 use crate::program::{Access, Op, Reg, Space};
 use crate::{Error, Result};
 
-/// This also ends recursion.
-const DEEPEST_CALL: usize = 24;
+/// The limit on nested calls, which also stops the inlining of a recursive function.
+const MAX_CALL_DEPTH: usize = 24;
 
-/// An access to a whole parameter in local memory.
+/// Describes an access to a whole `.param` variable, which lives in local memory.
 fn slot(offset: u64, width: u32, lanes: usize) -> Access {
     Access { offset, ..Access::new(Space::Local, width, lanes) }
 }
 
 impl<'u> Translator<'_, 'u> {
+    /// Translates a direct call. `refusal` turns a reason into an error for the call's line.
     pub fn call(
         &mut self,
         guard: Option<(Reg, bool)>,
@@ -31,7 +32,7 @@ impl<'u> Translator<'_, 'u> {
             [Operand::Name(name, 0)] => (&[], name, &[]),
             _ => return Err(refusal("the simulator knows only direct calls".into())),
         };
-        self.spend(results.len() + arguments.len())?;
+        self.count_statements(results.len() + arguments.len())?;
         let skipped = self.code.label();
         match guard {
             Some((reg, wanted)) => self.code.guarded(Some((reg, !wanted)), |code| code.branch(skipped)),
@@ -46,6 +47,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
+    /// Inlines `callee`, with copies of its arguments before the body and of its results after it.
     fn call_function(
         &mut self,
         callee: &'u Function<'u>,
@@ -57,28 +59,28 @@ impl<'u> Translator<'_, 'u> {
         if (callee.results.len(), callee.params.len()) != (results.len(), arguments.len()) {
             return Err(refusal(format!("`{name}` has other parameters")));
         }
-        if self.depth() >= DEEPEST_CALL {
-            return Err(refusal(format!("`{name}` is recursive, or more than {DEEPEST_CALL} calls deep")));
+        if self.depth() >= MAX_CALL_DEPTH {
+            return Err(refusal(format!("`{name}` is recursive, or more than {MAX_CALL_DEPTH} calls deep")));
         }
         let (results, params) = (callee.results.iter().zip(results), callee.params.iter().zip(arguments));
-        let homes = results
+        let storages = results
             .clone()
             .chain(params.clone())
-            .map(|(formal, actual)| Ok((formal.name, self.home(formal, actual)?)));
-        let homes: Vec<_> = homes.collect::<Refusal<_>>().map_err(refusal)?;
-        for ((formal, actual), &(_, home)) in params.zip(&homes[results.len()..]) {
-            self.pass(formal, home, actual, false).map_err(refusal)?;
+            .map(|(formal, actual)| Ok((formal.name, self.callee_storage(formal, actual)?)));
+        let storages: Vec<_> = storages.collect::<Refusal<_>>().map_err(refusal)?;
+        for ((formal, actual), &(_, storage)) in params.zip(&storages[results.len()..]) {
+            self.pass(formal, storage, actual, false).map_err(refusal)?;
         }
         let end = self.code.label();
-        self.inline(&callee.body, homes.iter().copied().collect(), end)?;
+        self.inline(&callee.body, storages.iter().copied().collect(), end)?;
         self.code.place(end);
-        for ((formal, actual), &(_, home)) in results.zip(&homes) {
-            self.pass(formal, home, actual, true).map_err(refusal)?;
+        for ((formal, actual), &(_, storage)) in results.zip(&storages) {
+            self.pass(formal, storage, actual, true).map_err(refusal)?;
         }
         Ok(())
     }
 
-    /// The address of an operand that is a `.param` variable.
+    /// Returns the local address of `operand`, if it is a `.param` variable.
     fn slot_of(&mut self, operand: &Operand<'u>) -> Refusal<Option<u64>> {
         Ok(match operand {
             Operand::Name(name, 0) if let Some(Symbol::Memory(Space::Local, at)) = self.lookup(name)? => {
@@ -88,8 +90,9 @@ impl<'u> Translator<'_, 'u> {
         })
     }
 
-    /// Where the callee has a parameter or a result. If both sides have it in a `.param` variable, they share that.
-    fn home(&mut self, formal: &Variable<'u>, actual: &Operand<'u>) -> Refusal<Symbol<'u>> {
+    /// Chooses where the callee keeps a parameter or result. If the caller and the callee both use a `.param`
+    /// variable, they share the caller's.
+    fn callee_storage(&mut self, formal: &Variable<'u>, actual: &Operand<'u>) -> Refusal<Symbol<'u>> {
         match (formal.storage, self.slot_of(actual)?) {
             (Storage::Register, _) => Ok(Symbol::register(&mut self.code, formal.ty.bits, formal.lanes)),
             (_, Some(at)) => Ok(Symbol::Memory(Space::Local, at)),
@@ -97,16 +100,16 @@ impl<'u> Translator<'_, 'u> {
         }
     }
 
-    /// Copies an argument to its `home` in the callee, or a result from there.
+    /// Copies an argument from the caller to the callee's `storage`, or a result from there to the caller.
     fn pass(
         &mut self,
         formal: &Variable<'u>,
-        home: Symbol<'u>,
+        storage: Symbol<'u>,
         actual: &'u Operand<'u>,
         is_result: bool,
     ) -> Refusal {
         let (ty, lanes) = (formal.ty, formal.lanes as usize);
-        let (in_memory, registers) = match (home, self.slot_of(actual)?) {
+        let (in_memory, registers) = match (storage, self.slot_of(actual)?) {
             (Symbol::Register(first, _) | Symbol::Vector { first, .. }, at) => {
                 (at, (first.0..).take(lanes).map(Reg).collect())
             }
@@ -140,7 +143,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// A call of a function that the driver provides. `operands` are its results and then its arguments.
+    /// Emulates a function that the driver provides. `operands` are its results, followed by its arguments.
     fn system_call(&mut self, name: &str, operands: impl Iterator<Item = &'u Operand<'u>>) -> Refusal {
         let slots: Vec<_> = operands.map(|operand| self.slot_of(operand)).collect::<Refusal<_>>()?;
         match (name, &slots[..]) {

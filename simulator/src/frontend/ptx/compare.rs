@@ -1,8 +1,8 @@
-//! Comparison and selection.
+//! Translates comparisons and selections: `setp`, `set`, `selp` and `slct`.
 
 use super::form::{Form, Refusal, require};
-use super::real::Real;
-use super::syntax::{Kind, Type};
+use super::real::FloatFormat;
+use super::syntax::{Type, TypeKind};
 use super::translate::Translator;
 use crate::lanes::Compute;
 use crate::program::Reg;
@@ -12,7 +12,7 @@ const EQUAL: u8 = 2;
 const GREATER: u8 = 4;
 const UNORDERED: u8 = 8;
 
-/// The outcomes that make each comparison true.
+/// Each comparison operator, with the set of outcomes for which it is true.
 const ORDERED: [(&str, u8); 6] = [
     ("eq", EQUAL),
     ("ne", LESS | GREATER),
@@ -24,10 +24,11 @@ const ORDERED: [(&str, u8); 6] = [
 const UNSIGNED: [(&str, u8); 4] =
     [("lo", LESS), ("ls", LESS | EQUAL), ("hi", GREATER), ("hs", GREATER | EQUAL)];
 
+/// Takes the comparison operator from the modifiers, and returns the set of outcomes for which it is true.
 fn outcomes(form: &mut Form, ty: Type) -> Refusal<u8> {
     let special = match ty.kind {
-        Kind::Unsigned => form.choose(&UNSIGNED),
-        Kind::Float(_) | Kind::Pair(_) => form.take_if(|word| match word {
+        TypeKind::Unsigned => form.choose(&UNSIGNED),
+        TypeKind::Float(_) | TypeKind::Pair(_) => form.take_if(|word| match word {
             "num" => Some(LESS | EQUAL | GREATER),
             "nan" => Some(UNORDERED),
             _ => Some(ORDERED.iter().find(|(name, _)| Some(*name) == word.strip_suffix('u'))?.1 | UNORDERED),
@@ -37,6 +38,7 @@ fn outcomes(form: &mut Form, ty: Type) -> Refusal<u8> {
     special.map_or_else(|| form.need(&ORDERED), Ok)
 }
 
+/// Returns 1 if comparing `a` with `b` has one of these `outcomes`, else 0.
 #[inline(always)]
 fn holds<T: PartialOrd>(outcomes: u8, a: T, b: T) -> u64 {
     let (less, equal, greater) = (a < b, a == b, a > b);
@@ -48,22 +50,22 @@ fn holds<T: PartialOrd>(outcomes: u8, a: T, b: T) -> u64 {
     .into()
 }
 
-/// Compares the values of `ty` that lie `shift` bits up in two registers.
+/// Builds a comparison of two values of `ty`. A `shift` of 16 selects the upper halves of packed pairs.
 fn comparison(ty: Type, outcomes: u8, flushes: bool, shift: u32) -> Compute {
     match ty.real() {
         None => {
             let (spare, flip) = (64 - ty.bits, u64::from(!ty.is_signed()) << 63);
-            Compute::wide(move |[a, b, ..]| {
+            Compute::simd(move |[a, b, ..]| {
                 holds(outcomes, (a << spare ^ flip) as i64, (b << spare ^ flip) as i64)
             })
         }
-        Some(Real::F32) if !flushes => Compute::wide(move |[a, b, ..]| {
+        Some(FloatFormat::F32) if !flushes => Compute::simd(move |[a, b, ..]| {
             holds(outcomes, f32::from_bits(a as u32), f32::from_bits(b as u32))
         }),
         Some(real) => {
             let value =
                 move |bits: u64| real.widen(if flushes { real.flush(bits >> shift) } else { bits >> shift });
-            Compute::active(move |[a, b, ..]| holds(outcomes, value(a), value(b)))
+            Compute::scalar(move |[a, b, ..]| holds(outcomes, value(a), value(b)))
         }
     }
 }
@@ -91,8 +93,8 @@ impl<'u> Translator<'_, 'u> {
             }
             _ => {
                 let (result, ty) = (form.ty(value)?, form.ty(value)?);
-                let paired = matches!(ty.kind, Kind::Pair(_));
-                require(paired || !matches!(result.kind, Kind::Pair(_)), "a pair needs two comparisons")?;
+                let paired = matches!(ty.kind, TypeKind::Pair(_));
+                require(paired || !matches!(result.kind, TypeKind::Pair(_)), "a pair needs two comparisons")?;
                 let to = self.target(form.operands.first().ok_or("it has no operands")?)?;
                 let tests = [self.code.register(), if paired { self.code.register() } else { Reg::SINK }];
                 self.test(form, ty, tests)?;
@@ -100,14 +102,15 @@ impl<'u> Translator<'_, 'u> {
                     .real()
                     .map_or(if paired { 0xffff } else { result.mask() }, |real| real.nearest(1.0));
                 let f =
-                    Compute::active(move |[low, high, ..]| ((low & 1) * truth) | ((high & 1) * truth) << 16);
+                    Compute::scalar(move |[low, high, ..]| ((low & 1) * truth) | ((high & 1) * truth) << 16);
                 self.code.compute(f, to, &tests[..1 + usize::from(paired)]);
             }
         }
         Ok(())
     }
 
-    /// Sets two predicates: to a comparison and its opposite, or to the comparisons of a pair's halves.
+    /// Emits a comparison into two predicates: the result and its negation, or for a packed pair, the results
+    /// for its two halves.
     fn test(&mut self, form: &mut Form<'u, 'u>, ty: Type, to: [Reg; 2]) -> Refusal {
         let (outcomes, flushes) = (outcomes(form, ty)?, ty.real().is_some() && form.take("ftz"));
         let combine = form.choose(&[("and", 0b1000), ("or", 0b1110), ("xor", 0b0110)]);
@@ -122,15 +125,16 @@ impl<'u> Translator<'_, 'u> {
             return Ok(());
         }
         let second = match ty.kind {
-            Kind::Pair(_) => comparison(ty, outcomes, flushes, 16),
+            TypeKind::Pair(_) => comparison(ty, outcomes, flushes, 16),
             _ => comparison(ty, !outcomes, flushes, 0),
         };
-        // Both results are made before either is written, since one may be the third operand.
+        // Both results are computed before either is written, since a destination may also be the third
+        // operand.
         let c = c.map_or(Ok(Reg::ZERO), |c| self.source(c, Type::PREDICATE))?;
         let results = [first, second].map(|f| {
             let (test, table) = (self.code.value(f, &from), combine.unwrap_or(0b1110u64));
             self.code.value(
-                Compute::active(move |[t, c, ..]| table >> (2 * (t & 1) + (c & 1)) & 1).bitwise(),
+                Compute::scalar(move |[t, c, ..]| table >> (2 * (t & 1) + (c & 1)) & 1).bitwise(),
                 &[test, c],
             )
         });

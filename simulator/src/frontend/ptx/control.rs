@@ -1,13 +1,14 @@
-//! Branches, barriers, fences and warp collectives.
+//! Translates branches, barriers, fences and warp collectives.
 
 use super::form::{Form, Refusal, require};
 use super::syntax::{Operand, Type};
 use super::translate::{Symbol, Translator};
-use crate::program::{Barrier, Collective, Fold, Op, Order, Reg, Shuffle};
+use crate::program::{Barrier, Collective, Op, Order, ReduceOp, Reg, Shuffle};
 
 const U32: Type = Type::U32;
 
 impl<'u> Translator<'_, 'u> {
+    /// Translates any instruction that no other module handles, or refuses it as unknown.
     pub fn control(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
         let name = form.name;
         let (arity, op) = match name {
@@ -28,7 +29,8 @@ impl<'u> Translator<'_, 'u> {
                 self.source(time, ty)?;
                 (1, Op::Sleep)
             }
-            // With one kernel at a time, and copies that complete at once, these have nothing to order.
+            // Kernels run one at a time and there are no separate proxies, so these two have nothing to
+            // order.
             "griddepcontrol" => {
                 (0, form.need(&[("wait", ()), ("launch_dependents", ())]).map(|()| Op::Nothing)?)
             }
@@ -86,8 +88,9 @@ impl<'u> Translator<'_, 'u> {
         let (fold, to, place, vote) = match (reduces, form.operands) {
             (false, place) => (None, Reg::SINK, place, Reg::ZERO),
             (true, [to, place @ .., vote]) => {
-                let fold = form.need(&[("popc", Fold::Add), ("and", Fold::And), ("or", Fold::Or)])?;
-                form.ty(|ty| ty == if fold == Fold::Add { U32 } else { Type::PREDICATE })?;
+                let fold =
+                    form.need(&[("popc", ReduceOp::Add), ("and", ReduceOp::And), ("or", ReduceOp::Or)])?;
+                form.ty(|ty| ty == if fold == ReduceOp::Add { U32 } else { Type::PREDICATE })?;
                 (Some(fold), self.target(to)?, place, self.source(vote, Type::PREDICATE)?)
             }
             _ => return Err("it has too few operands".into()),
@@ -121,9 +124,15 @@ impl<'u> Translator<'_, 'u> {
             "redux" => {
                 let ty = form.int(&[32])?;
                 let signed = ty.is_signed();
-                let (min, max) = (("min", Fold::Min { signed }), ("max", Fold::Max { signed }));
-                let folds =
-                    [("add", Fold::Add), ("and", Fold::And), ("or", Fold::Or), ("xor", Fold::Xor), min, max];
+                let (min, max) = (("min", ReduceOp::Min { signed }), ("max", ReduceOp::Max { signed }));
+                let folds = [
+                    ("add", ReduceOp::Add),
+                    ("and", ReduceOp::And),
+                    ("or", ReduceOp::Or),
+                    ("xor", ReduceOp::Xor),
+                    min,
+                    max,
+                ];
                 (Collective::Reduce(form.need(&folds)?), ty, 1)
             }
             "vote" if form.take("ballot") => {
@@ -131,8 +140,8 @@ impl<'u> Translator<'_, 'u> {
             }
             "vote" => {
                 let modes = [
-                    ("all", Collective::Reduce(Fold::And)),
-                    ("any", Collective::Reduce(Fold::Or)),
+                    ("all", Collective::Reduce(ReduceOp::And)),
+                    ("any", Collective::Reduce(ReduceOp::Or)),
                     ("uni", Collective::MatchAll(1)),
                 ];
                 (form.need(&modes)?, form.ty(|ty| ty == Type::PREDICATE)?, 1)
@@ -144,7 +153,7 @@ impl<'u> Translator<'_, 'u> {
         let (mut to, mut src) = (self.targets(to)?, vec![self.source(members, U32)?]);
         src.extend(self.sources(values, ty)?);
         if form.name == "vote" && op == Collective::MatchAll(1) {
-            // Whether the lanes agree is a match's second result.
+            // `vote.uni` returns whether the lanes agree, which is the second result of `match.all`.
             to.reverse();
         }
         self.code.emit(Op::Collective(op), &to, &src);

@@ -1,24 +1,24 @@
-//! `mma`, `ldmatrix` and `stmatrix`.
+//! Translates `mma`, `ldmatrix` and `stmatrix`.
 
 use super::form::{Form, Refusal, require};
 use super::operand::elements;
 use super::syntax::{Operand, Type};
 use super::translate::Translator;
-use crate::program::{Access, Format, Fragment, Generation, Matrices, Mma, Op, Reg, Space};
+use crate::program::{Access, Fragment, Generation, Matrices, MatrixFormat, Mma, Op, Reg, Space};
 
-const FORMATS: [(&str, Format); 7] = [
-    ("f16", Format::F16),
-    ("bf16", Format::BF16),
-    ("tf32", Format::TF32),
-    ("f32", Format::F32),
-    ("s8", Format::S8),
-    ("u8", Format::U8),
-    ("s32", Format::S32),
+const FORMATS: [(&str, MatrixFormat); 7] = [
+    ("f16", MatrixFormat::F16),
+    ("bf16", MatrixFormat::BF16),
+    ("tf32", MatrixFormat::TF32),
+    ("f32", MatrixFormat::F32),
+    ("s8", MatrixFormat::S8),
+    ("u8", MatrixFormat::U8),
+    ("s32", MatrixFormat::S32),
 ];
 
 impl Form<'_, '_> {
-    /// Takes the first type of a matrix.
-    pub fn format(&mut self) -> Refusal<Format> {
+    /// Takes the first modifier that is a matrix's element type.
+    pub fn format(&mut self) -> Refusal<MatrixFormat> {
         self.need(&FORMATS)
     }
 
@@ -32,22 +32,23 @@ impl Form<'_, '_> {
         shape.ok_or_else(|| "it needs a shape".into())
     }
 
-    /// Takes the first `.row` or `.col`, and gives whether it is `.row`.
+    /// Takes the first `.row` or `.col`, and returns whether it is `.row`.
     pub fn is_row_major(&mut self) -> Refusal<bool> {
         self.need(&[("row", true), ("col", false)])
     }
 }
 
 impl<'u> Translator<'_, 'u> {
-    /// The instruction for these formats. It rounds as the architecture that the module was compiled for does.
+    /// Validates the types and depth of an `mma`, and describes it. It rounds as the module's target
+    /// architecture does.
     pub fn product(
         &self,
-        factors: [Format; 2],
-        sums: [Format; 2],
+        factors: [MatrixFormat; 2],
+        sums: [MatrixFormat; 2],
         depth: usize,
         saturates: bool,
     ) -> Refusal<Mma> {
-        use Format::*;
+        use MatrixFormat::*;
         let exists = match (factors, sums) {
             ([F16, F16], [F16 | F32, F16 | F32]) | ([BF16, BF16] | [TF32, TF32], [F32, F32]) => !saturates,
             ([S8 | U8, S8 | U8], [S32, S32]) => true,
@@ -60,7 +61,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(Mma { factors, sums, depth, saturates, generation })
     }
 
-    /// Emits one product. A register that a fragment lacks is zero.
+    /// Emits one `mma`. Source slots that a fragment does not fill read as zero.
     pub fn emit_mma(&mut self, mma: Mma, d: &[Reg], [a, b, c]: [&[Reg]; 3]) {
         let mut src = [Reg::ZERO; 10];
         for (start, regs) in [(Mma::A, a), (Mma::B, b), (Mma::C, c)] {
@@ -69,12 +70,20 @@ impl<'u> Translator<'_, 'u> {
         self.code.emit(Op::Mma(mma), d, &src);
     }
 
-    /// The `count` registers of a fragment that is read.
-    pub fn fragment(&mut self, operand: &'u Operand<'u>, format: Format, count: usize) -> Refusal<Vec<Reg>> {
-        self.sources(elements(operand, count)?, if format == Format::F32 { Type::F32 } else { Type::U32 })
+    /// Returns the `count` source registers of a fragment operand.
+    pub fn fragment(
+        &mut self,
+        operand: &'u Operand<'u>,
+        format: MatrixFormat,
+        count: usize,
+    ) -> Refusal<Vec<Reg>> {
+        self.sources(
+            elements(operand, count)?,
+            if format == MatrixFormat::F32 { Type::F32 } else { Type::U32 },
+        )
     }
 
-    /// The `count` registers of a fragment that is written.
+    /// Returns the `count` destination registers of a fragment operand.
     pub fn results(&mut self, operand: &'u Operand<'u>, count: usize) -> Refusal<Vec<Reg>> {
         elements(operand, count)?.iter().map(|element| self.target(element)).collect()
     }
@@ -85,12 +94,12 @@ impl<'u> Translator<'_, 'u> {
         require(form.is_row_major()? && !form.is_row_major()?, "the simulator knows only `.row.col`")?;
         let [result, left, right, addend] = [form.format()?, form.format()?, form.format()?, form.format()?];
         let mma = self.product([left, right], [addend, result], depth, saturates)?;
-        let is_half_height = (rows, depth, result) == (8, 16, Format::S32);
+        let is_half_height = (rows, depth, result) == (8, 16, MatrixFormat::S32);
         require(
             cols == Mma::COLUMNS && (rows == Mma::ROWS || is_half_height),
             "the simulator does not know this shape",
         )?;
-        let count = |fragment: Fragment, format: Format| fragment.elements(depth) / format.packing();
+        let count = |fragment: Fragment, format: MatrixFormat| fragment.elements(depth) / format.packing();
         let [d, a, b, c] = form.exactly()?;
         let a = self.fragment(a, left, count(Fragment::A, left) * rows / Mma::ROWS)?;
         let b = self.fragment(b, right, count(Fragment::B, right))?;
@@ -111,7 +120,7 @@ impl<'u> Translator<'_, 'u> {
         let [address, registers] = form.exactly().map(|[a, b]| if stores { [a, b] } else { [b, a] })?;
         let (mut dst, mut src) = (Vec::new(), vec![self.address(address, &mut access)?, Reg::ZERO]);
         match stores {
-            true => src.extend(self.fragment(registers, Format::F16, count)?),
+            true => src.extend(self.fragment(registers, MatrixFormat::F16, count)?),
             false => dst = self.results(registers, count)?,
         }
         self.code.converge();

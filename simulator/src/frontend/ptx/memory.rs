@@ -1,14 +1,16 @@
-//! Loads, stores, atomics, mbarriers, textures and surfaces.
+//! Translates loads, stores, atomics, mbarriers, and texture and surface instructions.
 
 use super::form::{Form, Refusal, require};
 use super::operand::elements;
-use super::real::{Exact, Real, Round};
-use super::syntax::{Kind, Operand, Type};
+use super::real::{FloatFormat, Round, RoundedOp};
+use super::syntax::{Operand, Type, TypeKind};
 use super::translate::Translator;
 use crate::lanes::Compute;
-use crate::program::{Access, Op, Order, Outside, Preset, Reg, Sample, Space, Surface, Update, UpdateKind};
+use crate::program::{
+    Access, Op, Order, OutOfBounds, Preset, Reg, Sample, Space, Surface, Update, UpdateKind,
+};
 
-/// Advice to caches, which the simulator does not have.
+/// Cache hints, which are ignored because the simulator models no cache.
 pub const HINTS: [&str; 21] = [
     "ca",
     "cg",
@@ -34,7 +36,7 @@ pub const HINTS: [&str; 21] = [
 ];
 
 impl Form<'_, '_> {
-    /// Takes the first state space. A cluster is one block here.
+    /// Takes the first state space. The simulator treats a cluster as one block.
     pub fn space(&mut self) -> Option<Space> {
         self.take_if(|word| match word {
             "global" | "const" => Some(Space::Global),
@@ -61,7 +63,7 @@ impl Form<'_, '_> {
         Order { block_only: self.choose(&scopes).unwrap_or(default.block_only), ..order.unwrap_or(default) }
     }
 
-    /// Takes all that a load or store says about its access.
+    /// Takes all the modifiers of a load or store: vector size, type, cache hints, state space and ordering.
     pub fn access(&mut self, default: Order) -> Refusal<(Access, Type)> {
         let (count, ty) = (self.vector(), self.ty(|ty| ty != Type::PREDICATE)?);
         self.ignore(&HINTS);
@@ -71,21 +73,24 @@ impl Form<'_, '_> {
     }
 }
 
-fn float_sum(ty: Type, real: Real) -> Update {
+/// Builds an atomic float addition. In global memory, the `f32` form flushes subnormals.
+fn float_sum(ty: Type, real: FloatFormat) -> Update {
     Update::new(UpdateKind::Arithmetic, move |old, [operand, _], space| {
-        let flush =
-            |bits: u64| if real == Real::F32 && space == Space::Global { real.flush(bits) } else { bits };
+        let flush = |bits: u64| {
+            if real == FloatFormat::F32 && space == Space::Global { real.flush(bits) } else { bits }
+        };
         let sum = |shift: u32| {
             let [a, b] = [old, operand].map(|bits| flush(bits >> shift));
             flush(match real {
-                Real::F32 | Real::F64 => real.nearest(real.widen(a) + real.widen(b)),
-                _ => real.apply(Exact::Add, Round::NearestTiesToEven, [a, b, 0]),
+                FloatFormat::F32 | FloatFormat::F64 => real.nearest(real.widen(a) + real.widen(b)),
+                _ => real.apply(RoundedOp::Add, Round::NearestTiesToEven, [a, b, 0]),
             }) << shift
         };
-        if matches!(ty.kind, Kind::Pair(_)) { sum(0) | sum(16) } else { sum(0) }
+        if matches!(ty.kind, TypeKind::Pair(_)) { sum(0) | sum(16) } else { sum(0) }
     })
 }
 
+/// Takes the operation of an `atom` or `red`.
 fn update(form: &mut Form, ty: Type) -> Refusal<Update> {
     if let Some(real) = ty.real() {
         form.ignore(&["noftz"]);
@@ -110,12 +115,14 @@ fn update(form: &mut Form, ty: Type) -> Refusal<Update> {
     Ok(Update::new(kind, move |old, [b, c], _| rule(ty.int(old), ty.int(b), ty.int(c)) as u64))
 }
 
-/// An mbarrier's word has its phase in the top bit, and below that three counts of this width: the arrivals that
-/// a phase needs, those still missing, and the bytes in flight.
+/// The width of each count in an mbarrier's 64-bit word. The top bit is the phase. From bit 40 down, the
+/// counts are the arrivals that a phase needs, the arrivals still pending, and the bytes in flight.
 const COUNT_BITS: u32 = 20;
 const COUNT: u64 = (1 << COUNT_BITS) - 1;
 
-/// Its operands are how many arrive, and a number of bytes that counts with this sign.
+/// Builds the update of an mbarrier, whose operands are a number of arrivals and a number of bytes. The bytes
+/// are multiplied by `sign`: 1 for `expect_tx`, and -1 for `complete_tx`. The phase flips when no arrivals or
+/// bytes are pending.
 pub fn mbarrier_update(sign: i64) -> Update {
     Update::new(UpdateKind::Arithmetic, move |word, [arrivals, bytes], _| {
         let needed = word >> (2 * COUNT_BITS) & COUNT;
@@ -164,7 +171,7 @@ impl<'u> Translator<'_, 'u> {
             self.code.emit(Op::Load(access), &to, &[base]);
             return Ok(());
         }
-        // A parameter at a known place is the same for the whole launch.
+        // A parameter at a constant offset is the same for the whole launch, so it becomes a preset.
         for (i, to) in (0..).zip(to) {
             let size = u32::from(access.width);
             let value = self.code.preset(Preset::Param { offset: access.offset as u32 + i * size, size });
@@ -196,21 +203,23 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// A compare-and-swap of a `word`, by which Pitchstone's own code changes the one byte at the address `byte`.
+    /// Translates the 32-bit compare-and-swap with which Pitchstone's generated code emulates a one-byte
+    /// atomic. That code names the byte's address in a register called `onlyByte`.
     ///
-    /// Only that byte is accessed, and the others seem to hold a fixed pattern. It never succeeds if it would change
-    /// them, or if the word does not hold the byte.
+    /// Only that byte is accessed, so that the sanitizer sees no access to its neighbours, which appear to
+    /// hold a fixed pattern. The swap never succeeds if it would change them, or if `word` does not contain
+    /// the byte.
     fn exchange_byte(&mut self, access: Access, to: Reg, [byte, word, guess, next]: [Reg; 4]) {
         const NO_BYTE: u64 = 1 << 8;
         let in_word =
             |byte: u64, value: u64| 0xc3a5_5a3c & !(0xff << (byte % 4 * 8)) | value << (byte % 4 * 8);
         let own = |byte: u64, word: u64| word >> (byte % 4 * 8) & 0xff;
-        let expected = Compute::active(move |[byte, word, guess, next]| {
+        let expected = Compute::scalar(move |[byte, word, guess, next]| {
             let is_alone = [guess, next].iter().all(|&x| x == in_word(byte, own(byte, x)));
             if is_alone && word == byte & !3 { own(byte, guess) } else { NO_BYTE }
         });
         let expected = self.code.value(expected, &[byte, word, guess, next]);
-        let new = self.code.value(Compute::active(move |[byte, next, ..]| own(byte, next)), &[byte, next]);
+        let new = self.code.value(Compute::scalar(move |[byte, next, ..]| own(byte, next)), &[byte, next]);
         let swap = Update::new(UpdateKind::CompareAndSwap, |old, [b, c], _| if old == b { c } else { old });
         let old = self.code.register();
         self.code.emit(
@@ -218,7 +227,7 @@ impl<'u> Translator<'_, 'u> {
             &[old],
             &[byte, Reg::ZERO, expected, new],
         );
-        self.code.compute(Compute::active(move |[byte, old, ..]| in_word(byte, old)), to, &[byte, old]);
+        self.code.compute(Compute::scalar(move |[byte, old, ..]| in_word(byte, old)), to, &[byte, old]);
     }
 
     fn mbarrier(&mut self, form: &mut Form<'u, 'u>) -> Refusal {
@@ -239,14 +248,14 @@ impl<'u> Translator<'_, 'u> {
                 let (word, shift) = (self.code.register(), if form.take("parity") { 0 } else { 63 });
                 self.code.emit(Op::Load(access), &[word], &[base]);
                 self.code.compute(
-                    Compute::active(move |[word, old, ..]| (word >> 63 ^ old >> shift) & 1),
+                    Compute::scalar(move |[word, old, ..]| (word >> 63 ^ old >> shift) & 1),
                     to,
                     &[word, phase],
                 );
                 return Ok(());
             }
             (false, false, &[count]) if form.take("init") => {
-                let word = Compute::active(|[count, ..]| {
+                let word = Compute::scalar(|[count, ..]| {
                     (count & COUNT) * ((1 << COUNT_BITS) + (1 << (2 * COUNT_BITS)))
                 });
                 let word = self.code.value(word, &[count]);
@@ -264,7 +273,7 @@ impl<'u> Translator<'_, 'u> {
         Ok(())
     }
 
-    /// The object and the two coordinates of `[object, {x, y}]`, and whether there is a `y`.
+    /// Translates the operand `[object, {x, y}]`. Returns the three registers, and whether there is a `y`.
     fn texel(
         &mut self,
         form: &mut Form<'u, 'u>,
@@ -292,7 +301,7 @@ impl<'u> Translator<'_, 'u> {
         let sample = Sample {
             two_dimensions,
             integer_coordinates: coordinate.is_int(),
-            gives_floats: !result.is_int(),
+            returns_floats: !result.is_int(),
         };
         self.code.emit(Op::Sample(sample), &to, &src);
         Ok(())
@@ -303,8 +312,11 @@ impl<'u> Translator<'_, 'u> {
         form.ignore(&HINTS);
         let (count, ty, stores) = (form.vector(), form.int(&[8, 16, 32, 64])?, form.name == "sust");
         require(count as u32 * ty.bits <= 128, "a texel has 16 bytes at most")?;
-        let outside =
-            form.need(&[("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Zero)])?;
+        let outside = form.need(&[
+            ("trap", OutOfBounds::Trap),
+            ("clamp", OutOfBounds::Clamp),
+            ("zero", OutOfBounds::Zero),
+        ])?;
         let [place, values] = form.exactly().map(|[a, b]| if stores { [a, b] } else { [b, a] })?;
         let (([object, x, y], _), values) = (self.texel(form, place, Type::U32)?, elements(values, count)?);
         let (mut dst, mut src) = (Vec::new(), vec![object, x]);

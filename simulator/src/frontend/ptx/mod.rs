@@ -1,4 +1,10 @@
-//! The loader for PTX. What each instruction means comes from NVIDIA's PTX manual, never from our IR.
+//! The front end for PTX.
+//!
+//! The text is split into tokens ([`lex`]), parsed into a syntax tree ([`parse`], [`syntax`]), and translated
+//! one kernel at a time ([`translate`]). Most other modules translate one family of instructions.
+//!
+//! What each instruction means comes from NVIDIA's PTX manual, never from Pitchstone's IR. So running nvcc's
+//! output is an independent check of the generated CUDA C.
 
 mod call;
 mod compare;
@@ -7,6 +13,7 @@ mod convert;
 mod copies;
 mod float;
 mod form;
+#[cfg(feature = "test-hooks")]
 mod image;
 mod integer;
 mod lex;
@@ -23,6 +30,7 @@ mod wmma;
 
 use std::collections::{BTreeMap, HashMap};
 
+#[cfg(feature = "test-hooks")]
 pub use image::ptx_of;
 use syntax::{Operand, Storage, Unit};
 
@@ -34,15 +42,15 @@ fn refuse(line: u32, message: impl Into<String>) -> Error {
     Error::InvalidPtx { line, message: message.into() }
 }
 
-/// What a module holds. One kernel or variable that the simulator does not know leaves the others usable.
-pub struct Loaded {
+/// The contents of a PTX module. An unsupported kernel or variable leaves the others usable.
+pub struct LoadedModule {
     pub kernels: Vec<(String, Result<Program>)>,
-    /// Those in global and constant memory.
+    /// The variables in global and constant memory.
     pub variables: Vec<Variable>,
 }
 
-/// Reads a module, and translates the kernels that are `wanted`.
-pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Loaded> {
+/// Parses a module, and translates the kernels that are `wanted`.
+pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<LoadedModule> {
     let mut unit = parse::parse(text)?;
     let variables = global_variables(&mut unit);
     let module = translate::Module::new(&unit, &variables);
@@ -51,15 +59,16 @@ pub fn load(text: &str, wanted: impl Fn(&str) -> bool) -> Result<Loaded> {
             entry.as_ref().map_err(Error::clone).and_then(|entry| translate::kernel(&module, entry));
         (name.to_string(), program)
     });
-    Ok(Loaded { kernels: kernels.collect(), variables })
+    Ok(LoadedModule { kernels: kernels.collect(), variables })
 }
 
-/// Places the variables that it can, and notes the others among the unit's unknown names.
+/// Assigns addresses and initial values to the global variables. One that cannot be initialised goes into
+/// `unit.unknown`.
 fn global_variables(unit: &mut Unit) -> Vec<Variable> {
     let bytes = |variable: &syntax::Variable| {
         variable.bytes.map_or(variable.initial.len() as u64 * u64::from(variable.ty.bits / 8), u64::from)
     };
-    // Of a declaration and a later definition, the definition counts.
+    // A definition replaces an earlier declaration of the same name.
     let globals = unit.variables.iter().filter(|variable| variable.storage == Storage::Global);
     let declared: BTreeMap<&str, _> = globals.map(|variable| (variable.name, variable)).collect();
     let addresses: HashMap<&str, u64> =
@@ -79,7 +88,7 @@ fn global_variables(unit: &mut Unit) -> Vec<Variable> {
 
 fn initial_bytes(
     variable: &syntax::Variable,
-    room: u64,
+    capacity: u64,
     addresses: &HashMap<&str, u64>,
 ) -> Result<Vec<u8>, &'static str> {
     let mut bytes = Vec::new();
@@ -92,7 +101,7 @@ fn initial_bytes(
         let bits = bits.ok_or("starts as something that the simulator does not know")?;
         bytes.extend(&bits.to_le_bytes()[..variable.ty.bits as usize / 8]);
     }
-    if room < bytes.len().max(1) as u64 {
+    if capacity < bytes.len().max(1) as u64 {
         Err("is empty, or too short for its initial values")
     } else {
         Ok(bytes)

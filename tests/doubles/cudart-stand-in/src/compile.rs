@@ -1,4 +1,4 @@
-//! Building the rivals and a CUDA runtime into one shared library.
+//! Compiles one file of baselines, called a *unit*, together with a CUDA runtime into a shared library.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,30 +13,31 @@ use pitchstone_codegen::toolchain::{Compiler, Environment};
 const SOURCES: [(&str, &str); 4] = [
     ("hooks.h", include_str!("../cuda/hooks.h")),
     ("over_driver.cpp", include_str!("../cuda/over_driver.cpp")),
-    ("rival.cuh", include_str!("../cuda/rivals/rival.cuh")),
+    ("baseline.cuh", include_str!("../cuda/baselines/baseline.cuh")),
     ("runtime.cpp", include_str!("../cuda/runtime.cpp")),
 ];
 
 macro_rules! units {
-    ($($name:literal)*) => { [$(include_str!(concat!("../cuda/rivals/", $name, ".cu"))),*] };
+    ($($name:literal)*) => { [$(include_str!(concat!("../cuda/baselines/", $name, ".cu"))),*] };
 }
 
 const UNITS: [&str; 10] =
     units!("plain" "reductions" "scans" "filters" "runs" "segments" "merges" "sorts" "pair_sorts" "curand");
 
-/// The source that defines a rival.
-pub fn unit_of(rival: &str) -> Result<&'static str> {
+/// Returns the source of the unit that defines a baseline.
+pub fn unit_of(baseline: &str) -> Result<&'static str> {
     let defines =
-        |line: &str| line.split_once('(').is_some_and(|(_, rest)| rest.split(',').next() == Some(rival));
+        |line: &str| line.split_once('(').is_some_and(|(_, rest)| rest.split(',').next() == Some(baseline));
     UNITS
         .into_iter()
         .find(|unit| unit.lines().any(defines))
-        .with_context(|| format!("there is no rival `{rival}`"))
+        .with_context(|| format!("there is no baseline `{baseline}`"))
 }
 
-/// Compiles the units of these rivals side by side, on all cores. A failure shows again when the rival is run.
-pub fn prepare(build: Build, rivals: &[&str]) {
-    let units: BTreeSet<&str> = rivals.iter().filter_map(|rival| unit_of(rival).ok()).collect();
+/// Compiles the units of these baselines in parallel. Errors are ignored here, and recur when the baseline is
+/// run.
+pub fn prepare(build: Build, baselines: &[&str]) {
+    let units: BTreeSet<&str> = baselines.iter().filter_map(|baseline| unit_of(baseline).ok()).collect();
     let waiting = Mutex::new(units.into_iter());
     let next = || waiting.lock().ok()?.next();
     thread::scope(|scope| {
@@ -48,19 +49,20 @@ pub fn prepare(build: Build, rivals: &[&str]) {
 
 /// `-Bsymbolic` keeps CUB on its own runtime even if the process has loaded another.
 const OPTIONS: &str = "-O3 -std=c++17 -lineinfo --no-compress -Xptxas=-v --cudadevrt none --no-device-link -shared \
-                       -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined -ldl -o cub.so rivals.cu";
+                       -Xcompiler=-fPIC -Xlinker=-Bsymbolic -Xlinker=--no-undefined -ldl -o cub.so baselines.cu";
 
-/// What to build.
+/// How to build the baselines.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Build {
-    /// The device's.
+    /// The compute capability of the device.
     pub compute_capability: (u32, u32),
 
-    /// NVIDIA's CUDA runtime, which needs NVIDIA's driver, or else the stand-in.
+    /// Whether to link NVIDIA's CUDA runtime, which needs NVIDIA's driver, rather than the stand-in runtime.
     pub real_runtime: bool,
 }
 
-/// The library of one unit, and what ptxas said. Both are kept beside this program, since nvcc takes a while.
+/// Builds one unit, and returns the library's path and ptxas's log. Both are cached beside the running
+/// program, since nvcc is slow.
 pub fn library(build: Build, unit: &str) -> Result<(PathBuf, String)> {
     let compiler = Compiler::find(&Environment::current().with("PITCHSTONE_COMPILER", "nvcc"), None)?;
     let mut key = DefaultHasher::new();
@@ -69,10 +71,10 @@ pub fn library(build: Build, unit: &str) -> Result<(PathBuf, String)> {
     if !kept.exists() {
         let folder = tempfile::tempdir_in(kept.parent().context("this program is in no folder")?);
         let folder = folder.context("the folder of this program must be writable; copy it to one that is")?;
-        eprintln!("compiling some rivals with {compiler}");
+        eprintln!("compiling some baselines with {compiler}");
         SOURCES
             .into_iter()
-            .chain([("rivals.cu", unit)])
+            .chain([("baselines.cu", unit)])
             .try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
         let path = compiler.path().context("nvcc has no path")?;
         let mut nvcc = Command::new(path);
@@ -95,13 +97,13 @@ pub fn library(build: Build, unit: &str) -> Result<(PathBuf, String)> {
     Ok((kept.join("cub.so"), fs::read_to_string(kept.join("ptxas.log"))?))
 }
 
-/// The registers that ptxas gave a kernel. CUB chooses its grids by them.
+/// Returns a kernel's register count from ptxas's log. CUB's grid sizes depend on it, through occupancy.
 pub fn registers(log: &str, kernel: &str) -> Option<u32> {
     let (_, report) = log.split_once(&format!("entry function '{kernel}'"))?;
     report.split_once("Used ")?.1.split(' ').next()?.parse().ok()
 }
 
-/// The bytes that a kernel's code stores because registers ran out.
+/// Returns the bytes of a kernel's spill stores from ptxas's log.
 pub fn spill_bytes(log: &str, kernel: &str) -> Option<u32> {
     let (_, report) = log.split_once(&format!("entry function '{kernel}'"))?;
     report.split_once(" bytes spill stores")?.0.rsplit(' ').next()?.parse().ok()

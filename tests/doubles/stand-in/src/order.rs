@@ -1,10 +1,20 @@
-//! Streams, and what is ordered before what.
+//! Streams, and the happens-before order among their work.
 //!
 //! # Model
-//! A stream numbers its entries from 1. A [`Clock`] says how far each stream must have got, so an event is a
-//! copy of its stream's clock, and waiting for it joins the two. Ordering is checked on the clocks as a call
-//! is made, and so does not depend on a lucky schedule. Work runs only when the host waits, and then only
-//! what the wait covers.
+//!
+//! A stream numbers its entries from 1. A [`Clock`] is a vector clock that says how far each stream must have
+//! got. Recording an event copies its stream's clock, and waiting for the event joins that into the waiting
+//! stream's:
+//!
+//! ```text
+//! p = alloc on A       A's clock is {A: 1}, and p's lifetime begins there
+//! record e on A        e is {A: 2}
+//! B waits for e        B's clock is {A: 2, B: 1}
+//! kernel(p) on B       allowed, since B's clock covers {A: 1}; without the wait, a violation
+//! ```
+//!
+//! Ordering is checked on the clocks when a call is made, so it does not depend on the schedule. Work runs
+//! only when the host waits, and then only the work that the wait covers.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,9 +23,11 @@ use crate::entry;
 use crate::status::{Result, require, violation};
 use crate::work::{Step, Work};
 
-/// A real GPU makes progress unasked. Here that happens only to a queue this long.
-const LONGEST_QUEUE: usize = 2048;
+/// A real GPU makes progress without being waited for. Here a queue does so only when it grows longer than
+/// this.
+const MAX_QUEUE_LEN: usize = 2048;
 
+/// A vector clock: for each stream, the number of its last entry that is covered.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(BTreeMap<Handle, u64>);
 
@@ -38,12 +50,12 @@ impl Clock {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flavour {
+pub enum StreamKind {
     NonBlocking,
-    /// Ordered with its device's legacy stream.
+    /// Implicitly ordered with its device's legacy default stream.
     Blocking,
     Legacy,
-    /// The blocking default stream of this thread.
+    /// The per-thread default stream of this thread, which is a blocking stream.
     PerThread(usize),
 }
 
@@ -54,35 +66,36 @@ enum Entry {
 
 pub struct Stream {
     pub device: usize,
-    pub flavour: Flavour,
+    pub kind: StreamKind,
     pub destroyed: bool,
-    /// The capture that it is part of.
+    /// The capture that the stream is part of.
     pub capture: Option<Handle>,
     /// The last entry that copied to or from pageable memory, until the host waits for it.
     pub pageable: Option<u64>,
-    /// Whether a query has already found it unfinished.
+    /// Whether the stream has been queried since its last entry was queued.
     pub polled: bool,
-    /// Whether it has had work of NCCL's, and so makes progress unasked.
-    pub is_shared: bool,
-    /// What its next entry comes after.
+    /// Whether the stream has had NCCL work, and so also runs in the background.
+    pub has_nccl_work: bool,
+    /// Everything that the stream's next entry is ordered after.
     clock: Clock,
     queue: VecDeque<Entry>,
+    /// The number of entries that have run.
     done: u64,
-    /// When it last got an entry, as a number that only grows.
+    /// When the stream last got an entry, as a number that only grows.
     touched: u64,
 }
 
 impl Stream {
-    pub fn new(device: usize, flavour: Flavour) -> Stream {
+    pub fn new(device: usize, kind: StreamKind) -> Stream {
         let (clock, queue) = (Clock::default(), VecDeque::new());
         Stream {
             device,
-            flavour,
+            kind,
             destroyed: false,
             capture: None,
             pageable: None,
             polled: false,
-            is_shared: false,
+            has_nccl_work: false,
             clock,
             queue,
             done: 0,
@@ -90,7 +103,7 @@ impl Stream {
         }
     }
 
-    /// The number of its last entry.
+    /// Returns the number of the last entry queued.
     pub fn last(&self) -> u64 {
         self.done + self.queue.len() as u64
     }
@@ -100,44 +113,46 @@ impl Stream {
     }
 }
 
-/// When an allocation, an array or a module may be used, and when it has been.
+/// The stream-ordered lifetime of an allocation, an array or a module.
 pub struct Lifetime {
     pub what: &'static str,
-    pub born: Clock,
+    /// The point that every use must be ordered after.
+    pub created: Clock,
+    /// The last use on each stream, which the end of the lifetime must be ordered after.
     uses: Clock,
 }
 
 impl Driver {
     pub fn new_lifetime(&mut self, what: &'static str) -> Handle {
         let handle = new_handle();
-        self.lifetimes.insert(handle, Lifetime { what, born: Clock::default(), uses: Clock::default() });
+        self.lifetimes.insert(handle, Lifetime { what, created: Clock::default(), uses: Clock::default() });
         handle
     }
 
-    /// Ends a lifetime now, or when `stream` gets to its present end.
+    /// Ends a lifetime, either now or at the current end of `stream`. It is a violation if that is not
+    /// ordered after the object's creation and all its uses.
     pub fn end_lifetime(&mut self, handle: Handle, stream: Option<Handle>) -> Result {
-        let Lifetime { what, born, uses } = &self.lifetimes[&handle];
+        let Lifetime { what, created, uses } = &self.lifetimes[&handle];
         let now = stream.map_or_else(Clock::default, |stream| self.streams[&stream].clock.clone());
         let how =
             if stream.is_some() { "the stream is not ordered after" } else { "the host has not waited for" };
-        require!(self.covers(&now, born), INVALID_VALUE, "{how} the making of this {what}");
+        require!(self.covers(&now, created), INVALID_VALUE, "{how} the making of this {what}");
         require!(self.covers(&now, uses), INVALID_VALUE, "{how} the work that uses this {what}");
         self.lifetimes.remove(&handle);
         Ok(())
     }
 
-    /// The stream that a `CUstream` names, which may be a default one.
+    /// Resolves a `CUstream` to a key of `streams`, creating a default stream on first use.
     pub fn stream(&mut self, handle: Handle) -> Result<Handle> {
-        let flavour = match handle {
-            0 | 1 => Flavour::Legacy,
-            2 => Flavour::PerThread(entry::thread()),
+        let kind = match handle {
+            0 | 1 => StreamKind::Legacy,
+            2 => StreamKind::PerThread(entry::thread()),
             _ => return self.stream_handles.get(handle).map(|()| handle),
         };
         let device = self.current()?;
-        let known =
-            self.streams.iter().find(|(_, stream)| (stream.device, stream.flavour) == (device, flavour));
+        let known = self.streams.iter().find(|(_, stream)| (stream.device, stream.kind) == (device, kind));
         let handle = known.map_or_else(new_handle, |(handle, _)| *handle);
-        self.streams.entry(handle).or_insert_with(|| Stream::new(device, flavour));
+        self.streams.entry(handle).or_insert_with(|| Stream::new(device, kind));
         Ok(handle)
     }
 
@@ -145,12 +160,13 @@ impl Driver {
         self.streams.get_mut(&stream).expect("a stream is kept while its handle or its work lives")
     }
 
-    /// Everything that `stream` has been given so far.
+    /// Returns a clock that covers the entries queued on `stream` so far.
     pub fn end_of(&self, stream: Handle) -> Clock {
         Clock::at(stream, self.streams[&stream].last())
     }
 
-    /// As [`end_of`](Self::end_of), with all that this comes after.
+    /// Returns a clock that covers the entries queued on `stream`, and everything that they are ordered
+    /// after.
     pub fn clock_of(&self, stream: Handle) -> Clock {
         self.streams[&stream].clock.clone()
     }
@@ -159,7 +175,7 @@ impl Driver {
         self.streams.get(&stream).is_some_and(|stream| stream.done < entry)
     }
 
-    /// Whether all of `earlier` is done, or comes before `now`.
+    /// Returns whether all the work in `earlier` has already run, or is ordered before `now`.
     pub fn covers(&self, now: &Clock, earlier: &Clock) -> bool {
         let missed =
             |(&stream, &entry): (&Handle, &u64)| now.get(stream) < entry && self.is_pending(stream, entry);
@@ -168,13 +184,13 @@ impl Driver {
 
     fn push(&mut self, handle: Handle, entry: Entry) {
         let stream = self.stream_mut(handle);
-        stream.is_shared |= matches!(entry, Entry::Work(Work::Nccl(_)));
+        stream.has_nccl_work |= matches!(entry, Entry::Work(Work::Nccl(_)));
         stream.queue.push_back(entry);
         (stream.touched, stream.polled) = (new_handle(), false);
         let last = stream.last();
         stream.clock.advance(handle, last);
-        if stream.queue.len() > LONGEST_QUEUE {
-            self.complete(&Clock::at(handle, last - LONGEST_QUEUE as u64 / 2));
+        if stream.queue.len() > MAX_QUEUE_LEN {
+            self.complete(&Clock::at(handle, last - MAX_QUEUE_LEN as u64 / 2));
         }
     }
 
@@ -190,16 +206,16 @@ impl Driver {
         self.push(stream, Entry::Wait(clock.clone()));
     }
 
-    /// Adds the order that the legacy stream and the blocking ones have among themselves.
+    /// Adds the implicit synchronisation between the legacy default stream and the blocking streams.
     pub fn order_implicitly(&mut self, stream: Handle) -> Result {
-        let Stream { device, flavour, .. } = self.streams[&stream];
-        if flavour == Flavour::NonBlocking {
+        let Stream { device, kind, .. } = self.streams[&stream];
+        if kind == StreamKind::NonBlocking {
             return Ok(());
         }
         let tied = |other: &Stream| {
             other.device == device
-                && other.flavour != Flavour::NonBlocking
-                && (flavour == Flavour::Legacy) != (other.flavour == Flavour::Legacy)
+                && other.kind != StreamKind::NonBlocking
+                && (kind == StreamKind::Legacy) != (other.kind == StreamKind::Legacy)
         };
         let others: Vec<_> =
             self.streams.iter().filter(|(_, other)| tied(other)).map(|(handle, _)| *handle).collect();
@@ -231,12 +247,13 @@ impl Driver {
         Ok(())
     }
 
+    /// Checks that everything that `step` uses is live, and that `stream` is ordered after its creation.
     pub fn check_uses(&self, stream: Handle, step: &Step) -> Result {
         for handle in &step.uses {
-            let Some(Lifetime { what, born, .. }) = self.lifetimes.get(handle) else {
+            let Some(Lifetime { what, created, .. }) = self.lifetimes.get(handle) else {
                 violation!(INVALID_VALUE, "the work uses memory or a module that has been freed");
             };
-            let ordered = self.covers(&self.streams[&stream].clock, born);
+            let ordered = self.covers(&self.streams[&stream].clock, created);
             require!(
                 ordered,
                 INVALID_VALUE,
@@ -246,14 +263,16 @@ impl Driver {
         Ok(())
     }
 
-    /// Runs what `clock` covers, and nothing else. If a collective holds that up, the present call waits for it.
+    /// Runs the work that `clock` covers, and no other. If a collective blocks it, the current entry point
+    /// waits before returning.
     pub fn complete(&mut self, clock: &Clock) {
         if !self.try_complete(clock) {
             self.stalled.get_or_insert_default().join(clock);
         }
     }
 
-    /// Runs what `clock` covers, until a collective has to wait for other ranks. Gives whether all has run.
+    /// Runs the work that `clock` covers, until a collective must wait for other ranks. Returns whether all
+    /// of it has run.
     pub fn try_complete(&mut self, clock: &Clock) -> bool {
         for (&handle, &entry) in &clock.0 {
             while self.is_pending(handle, entry) {
@@ -278,7 +297,7 @@ impl Driver {
         true
     }
 
-    /// What the host does when it synchronises with `clock`.
+    /// Synchronises the host with `clock`: runs its work, trims the pools, and returns any sticky error.
     pub fn await_clock(&mut self, clock: &Clock) -> Result {
         self.complete(clock);
         for (handle, &entry) in &clock.0 {
@@ -290,7 +309,8 @@ impl Driver {
         self.healthy()
     }
 
-    /// Runs all of a device's work, the stream that was used last going first, so that a missing wait shows.
+    /// Runs all of a device's work, and returns a clock that covers it. The most recently used stream goes
+    /// first, so that a missing wait gives wrong results.
     pub fn complete_device(&mut self, device: usize) -> Clock {
         let streams = self.streams.iter().filter(|(_, stream)| stream.device == device);
         let mut ends: Vec<_> =

@@ -1,4 +1,4 @@
-//! `CUresult`, and the two ways in which a call fails.
+//! `CUresult`, and the two ways in which a call fails: with an ordinary error, or with a violation.
 
 use std::ffi::CStr;
 
@@ -79,36 +79,37 @@ pub fn name(code: Code) -> Option<&'static CStr> {
     CStr::from_bytes_with_nul(name.as_bytes()).ok()
 }
 
-/// Whether nothing works after this error.
+/// Returns whether an error is sticky: it corrupts the context, and later calls return it too.
 pub fn is_sticky(code: Code) -> bool {
     matches!(code, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
 }
 
 /// Why a call failed.
-pub struct Refusal {
+pub struct CallError {
     pub code: Code,
     /// What the caller did wrong. `None` for an error that a correct program can meet, such as a lack of
     /// memory.
     pub violation: Option<String>,
 }
 
-pub type Result<T = ()> = std::result::Result<T, Refusal>;
+pub type Result<T = ()> = std::result::Result<T, CallError>;
 
+/// Returns an ordinary error, which is not a violation.
 pub fn fail<T>(code: Code) -> Result<T> {
-    Err(Refusal { code, violation: None })
+    Err(CallError { code, violation: None })
 }
 
-/// Returns a violation.
+/// Returns from the enclosing function with a violation.
 macro_rules! violation {
     ($code:ident, $($why:tt)*) => {
-        return Err($crate::status::Refusal {
+        return Err($crate::status::CallError {
             code: $crate::status::$code,
             violation: Some(format!($($why)*)),
         })
     };
 }
 
-/// Returns a violation unless the condition holds.
+/// Returns from the enclosing function with a violation, unless the condition holds.
 macro_rules! require {
     ($condition:expr, $code:ident, $($why:tt)*) => {
         if !$condition {
@@ -119,13 +120,13 @@ macro_rules! require {
 
 pub(crate) use {require, violation};
 
-impl From<pitchstone_simulator::Error> for Refusal {
-    fn from(error: pitchstone_simulator::Error) -> Refusal {
+impl From<pitchstone_simulator::Error> for CallError {
+    fn from(error: pitchstone_simulator::Error) -> CallError {
         match error {
             pitchstone_simulator::Error::OutOfMemory { .. } => {
-                Refusal { code: OUT_OF_MEMORY, violation: None }
+                CallError { code: OUT_OF_MEMORY, violation: None }
             }
-            _ => Refusal { code: INVALID_VALUE, violation: Some(error.to_string()) },
+            _ => CallError { code: INVALID_VALUE, violation: Some(error.to_string()) },
         }
     }
 }

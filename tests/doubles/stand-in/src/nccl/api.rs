@@ -3,9 +3,9 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use super::batch::{Kind, Operation, REDUCTIONS, TYPES};
+use super::batch::{Operation, OperationKind, REDUCTIONS, TYPES};
 use super::mailbox::{Id, Mailbox};
-use super::{Communicator, POLL, Request, State, run_unasked};
+use super::{Communicator, POLL, Request, State, run_in_background};
 use crate::driver::{Driver, Handle};
 use crate::entry::{self, In, Needs, Out, exports};
 use crate::status::{self, Code, Result, require, violation};
@@ -23,7 +23,7 @@ pub struct Config {
     pub blocking: i32,
 }
 
-/// A call's buffers, count and type, and its communicator and stream.
+/// An operation's arguments: `((send buffer, receive buffer), count, data type, communicator, stream)`.
 type Arguments = ((u64, u64), u64, u32, Handle, Handle);
 
 fn reduction(op: u32) -> Result<&'static str> {
@@ -39,9 +39,10 @@ fn rank(driver: &mut Driver, communicator: Handle, rank: i32) -> Result<usize> {
     Ok(rank as usize)
 }
 
+/// Validates an operation's type, stream and buffers, and adds it to this thread's group.
 fn operation(
     driver: &mut Driver,
-    kind: Kind,
+    kind: OperationKind,
     ((from, to), count, ty, communicator, stream): Arguments,
 ) -> Result {
     let Some(&ty) = TYPES.get(ty as usize) else { violation!(NCCL_INVALID_ARGUMENT, "{ty} is no type") };
@@ -50,19 +51,22 @@ fn operation(
         (*device, mailbox.rank as u64, mailbox.size as u64, count.saturating_mul(ty.0));
     let stream = driver.stream(stream)?;
     require!(driver.streams[&stream].device == device, NCCL_INVALID_USAGE, "the stream is of another device");
-    // The sizes of the two buffers, and how far the first lies past the second if the call is in place.
+    // The sizes of the send and receive buffers, and the offset from the second to the first in an in-place
+    // call.
     let (read, written, in_place) = match kind {
-        Kind::AllReduce(_) => (part, part, 0),
-        Kind::ReduceScatter(_) => (part.saturating_mul(size), part, rank.wrapping_mul(part).wrapping_neg()),
-        Kind::AllGather => (part, part.saturating_mul(size), rank.wrapping_mul(part)),
-        Kind::Broadcast { root } => (if root as u64 == rank { part } else { 0 }, part, 0),
-        Kind::Send { .. } => (part, 0, 0),
-        Kind::Recv { .. } => (0, part, 0),
+        OperationKind::AllReduce(_) => (part, part, 0),
+        OperationKind::ReduceScatter(_) => {
+            (part.saturating_mul(size), part, rank.wrapping_mul(part).wrapping_neg())
+        }
+        OperationKind::AllGather => (part, part.saturating_mul(size), rank.wrapping_mul(part)),
+        OperationKind::Broadcast { root } => (if root as u64 == rank { part } else { 0 }, part, 0),
+        OperationKind::Send { .. } => (part, 0, 0),
+        OperationKind::Recv { .. } => (0, part, 0),
     };
     let buffers = [(from, read), (to, written)].into_iter().filter(|(_, bytes)| *bytes > 0);
     let uses = buffers
         .clone()
-        .map(|(address, bytes)| driver.reached(stream, address, bytes))
+        .map(|(address, bytes)| driver.check_access(stream, address, bytes))
         .collect::<Result<Vec<_>>>()?;
     require!(
         buffers.into_iter().all(|(address, _)| address % ty.0 == 0),
@@ -109,7 +113,7 @@ exports!(
         let communicator =
             Communicator { device, mailbox, state: State::Joining, running: None, captured: Arc::new(()) };
         let handle = driver.nccl.communicators.add(None, communicator);
-        std::thread::spawn(move || run_unasked(handle));
+        std::thread::spawn(move || run_in_background(handle));
         out.set(handle)?;
         driver.request(handle, Request::Join)
     }
@@ -138,7 +142,7 @@ exports!(
         comm: Handle,
         stream: Handle,
     ) {
-        operation(driver, Kind::AllReduce(reduction(op)?), ((from, to), count, ty, comm, stream))
+        operation(driver, OperationKind::AllReduce(reduction(op)?), ((from, to), count, ty, comm, stream))
     }
 
     fn ncclReduceScatter(
@@ -151,7 +155,7 @@ exports!(
         comm: Handle,
         stream: Handle,
     ) {
-        operation(driver, Kind::ReduceScatter(reduction(op)?), ((from, to), count, ty, comm, stream))
+        operation(driver, OperationKind::ReduceScatter(reduction(op)?), ((from, to), count, ty, comm, stream))
     }
 
     fn ncclBroadcast(
@@ -165,25 +169,25 @@ exports!(
         stream: Handle,
     ) {
         let root = rank(driver, comm, root)?;
-        operation(driver, Kind::Broadcast { root }, ((from, to), count, ty, comm, stream))
+        operation(driver, OperationKind::Broadcast { root }, ((from, to), count, ty, comm, stream))
     }
 
     fn ncclAllGather(driver: Nothing, from: u64, to: u64, count: u64, ty: u32, comm: Handle, stream: Handle) {
-        operation(driver, Kind::AllGather, ((from, to), count, ty, comm, stream))
+        operation(driver, OperationKind::AllGather, ((from, to), count, ty, comm, stream))
     }
 
     fn ncclSend(driver: Nothing, from: u64, count: u64, ty: u32, peer: i32, comm: Handle, stream: Handle) {
         let peer = rank(driver, comm, peer)?;
-        operation(driver, Kind::Send { peer }, ((from, 0), count, ty, comm, stream))
+        operation(driver, OperationKind::Send { peer }, ((from, 0), count, ty, comm, stream))
     }
 
     fn ncclRecv(driver: Nothing, to: u64, count: u64, ty: u32, peer: i32, comm: Handle, stream: Handle) {
         let peer = rank(driver, comm, peer)?;
-        operation(driver, Kind::Recv { peer }, ((0, to), count, ty, comm, stream))
+        operation(driver, OperationKind::Recv { peer }, ((0, to), count, ty, comm, stream))
     }
 );
 
-// The next three have their effect even when they are made to fail, as NCCL's do when they fail.
+// The next three entry points take effect even when a failure is injected, as NCCL's do when they fail.
 
 #[unsafe(no_mangle)]
 extern "C" fn ncclGroupEnd() -> Code {
@@ -231,7 +235,7 @@ extern "C" fn ncclCommDestroy(handle: Handle) -> Code {
     }))
 }
 
-/// It ends the communicator's work at once, but returns only when no graph has any.
+/// Cancels the communicator's work at once, but returns only when no graph holds any of it.
 #[unsafe(no_mangle)]
 extern "C" fn ncclCommAbort(handle: Handle) -> Code {
     let (injected, mut captured) = (entry::enter("ncclCommAbort", Needs::Nothing, |_| Ok(())), None);

@@ -1,16 +1,17 @@
 #include <cub/device/device_for.cuh>
 #include <cub/device/device_radix_sort.cuh>
 
-#include "rival.cuh"
+#include "baseline.cuh"
 
-RIVAL(sort_pairs, u32, u32, u32, u32) { return cub::DeviceRadixSort::SortPairs(temp, bytes, a, x, b, y, n, 0, 32, stream); }
+BASELINE(sort_pairs, u32, u32, u32, u32) { return cub::DeviceRadixSort::SortPairs(temp, bytes, a, x, b, y, n, 0, 32, stream); }
 
 struct Number {
     u64* out;
     __device__ void operator()(int i) const { out[i] = i; }
 };
 
-// Sorts the indices by the keys. It gives the sorted keys and indices, which lie in `temp` unless `indices` is given.
+// Sorts the indices by their keys, and sets `keys` and `indices` to the results. Both lie in `temp`, unless
+// the caller supplies `indices`.
 template <bool DESCENDING>
 cudaError_t sort_indices(void* temp, size_t& bytes, const u32* a, u32*& keys, u64*& indices, int n, cudaStream_t stream) {
     size_t each = (size_t(n) * sizeof(u64) + 255) / 256 * 256, rest = temp ? bytes - 3 * each : 0;
@@ -35,8 +36,8 @@ UNARY(argsort, u32, u64) {
     return sort_indices<false>(temp, bytes, a, keys, x, n, stream);
 }
 
-// This version of CUB cannot select the greatest 1,000, so it sorts all.
-RIVAL(top_k, u32, void, u32, u64) {
+// This version of CUB has no top-k, so this sorts everything and copies the first 1,000.
+BASELINE(top_k, u32, void, u32, u64) {
     u32* keys = nullptr;
     u64* indices = nullptr;
     cudaError_t error = sort_indices<true>(temp, bytes, a, keys, indices, n, stream);
