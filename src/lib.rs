@@ -86,7 +86,7 @@ pub mod prelude {
     pub use crate::random::{random_seed, random_vec};
 }
 
-/// What only the macros, and Pitchstone's own tests and benchmarks, use. It may change in any release.
+/// What the macros' output calls. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use pitchstone_dsl::__private::*;
@@ -120,4 +120,15 @@ mod manual {
     mod ahead_of_time {}
     #[doc = include_str!("../docs/collectives.md")]
     mod collectives {}
+    #[doc = include_str!("../docs/from-cuda-and-triton.md")]
+    mod from_cuda_and_triton {}
+    #[doc = include_str!("../docs/performance.md")]
+    mod performance {}
+    #[doc = include_str!("../docs/simulator.md")]
+    mod simulator {}
+    #[doc = include_str!("../docs/staging.md")]
+    mod staging {}
+    #[doc = include_str!("../docs/walkthrough.md")]
+    mod walkthrough {}
+
 }

@@ -44,7 +44,7 @@ pub struct Baselines {
 }
 
 impl Baselines {
-    /// Compiles these functions of `cuda/rivals`. `is_real` is false on the stand-in driver, which needs the
+    /// Compiles these functions of `cuda/baselines`. `is_real` is false on the stand-in driver, which needs the
     /// stand-in for CUDA's runtime and cannot run cuBLAS.
     pub fn new(cuda: &Cuda, is_real: bool, functions: &[&str]) -> Result<Baselines> {
         let (stream, compute_capability) =

@@ -75,7 +75,7 @@ impl<A, B, X: AsBytes, Y: AsBytes, F: Fn(&mut Vectors<A, B, X, Y>) -> Result<()>
 /// Another library's code for a job, to compare ours with.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Baseline {
-    /// A call of CUB, by the name of its function in the cudart stand-in's `cuda/rivals`.
+    /// A call of CUB, by the name of its function in the cudart stand-in's `cuda/baselines`.
     Cub(&'static str),
     /// A saxpy in CUDA C that uses `float4`.
     Float4,
@@ -94,7 +94,7 @@ impl Baseline {
         }
     }
 
-    /// Returns the name of the baseline's function in `cuda/rivals`, or `None` for cuBLAS.
+    /// Returns the name of the baseline's function in `cuda/baselines`, or `None` for cuBLAS.
     pub fn function(self) -> Option<&'static str> {
         match self {
             Baseline::Cub(name) => Some(name),

@@ -1,4 +1,4 @@
-//! Whole programs, built as a user builds them: in a crate of their own whose one dependency is `pitchstone`.
+//! Builds and runs `tests/programs` as a user would: in a crate of their own whose one dependency is `pitchstone`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::workspace::{Artifacts, Way, Workspace, run};
 
-/// The workspace's own, so that dependencies which it has built are not built again.
+/// The workspace's own profile, so that dependencies which it has built are not built again.
 const PROFILE: &str = r#"
 [profile.dev]
 debug = "line-tables-only"
@@ -29,7 +29,7 @@ pub fn run_programs(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-/// The Rust files in a folder, of which there must be some.
+/// Returns the Rust files in a folder, sorted. It fails if there are none.
 pub fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
     let listing = fs::read_dir(folder).with_context(|| format!("could not read {}", folder.display()))?;
     let mut sources = listing.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;

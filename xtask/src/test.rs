@@ -35,7 +35,8 @@ pub fn suite(workspace: &Workspace, way: Way) -> Result<()> {
     run(workspace.cargo_test(way)?.args(["--test", "suite", "--"]).args(skipped))
 }
 
-/// The ways must test the same CUDA C, so after the way before it this one finds every kernel in the cache.
+/// Runs the suite on the stand-in driver. If the step `ptx` has passed, every kernel must be in the cache already, which
+/// checks that generated code is deterministic.
 fn driver(workspace: &Workspace) -> Result<()> {
     let before = cached(workspace)?;
     suite(workspace, Way::DRIVER)?;

@@ -44,7 +44,7 @@ pub const FULL: &[Step] = &[
 /// A program that uses every macro, from a crate that calls Pitchstone `gpu`.
 const RENAMED: &str = include_str!("users/renamed.rs");
 
-/// An empty folder. Its path is the same from run to run, so that cargo can reuse what it built there.
+/// Creates an empty folder and returns it. Its path is the same from run to run, so that cargo can reuse what it built there.
 pub fn fresh_folder(workspace: &Workspace, name: &str) -> Result<PathBuf> {
     let folder = workspace.target.join("users").join(name);
     if folder.exists() {

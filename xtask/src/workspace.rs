@@ -1,4 +1,4 @@
-//! Running cargo and its products, each in a known environment.
+//! Runs cargo and the programs that it builds, each in an environment that the developer's shell cannot change.
 
 use std::cell::OnceCell;
 use std::ffi::OsStr;
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use pitchstone_codegen::toolchain::{Compiler, Environment, Toolkit, install};
 use serde_json::Value;
 
-/// Whether a variable of the developer's own could change what a step tests. A seed only repeats a run.
+/// Returns whether an environment variable could change what a step tests. A seed only repeats a run, so it may pass.
 fn steers(variable: &str) -> bool {
     variable.starts_with("PITCHSTONE_") && variable != "PITCHSTONE_SEED"
 }
@@ -19,7 +19,7 @@ fn steers(variable: &str) -> bool {
 #[derive(Clone, Copy, Debug)]
 pub struct Way {
     pub compiler: &'static str,
-    /// Through cudarc on the stand-in driver, rather than straight on the simulator.
+    /// Whether kernels go through the CUDA code path to the stand-in driver, and not straight to the simulator.
     pub stand_in: bool,
 }
 
@@ -34,7 +34,7 @@ impl Way {
 pub struct Workspace {
     pub root: PathBuf,
     pub target: PathBuf,
-    /// Names the toolkit and the kernel cache.
+    /// The environment variables that name the toolkit and the kernel cache.
     variables: Vec<(&'static str, PathBuf)>,
     tests: OnceCell<Artifacts>,
     /// The steps that have passed so far.
@@ -67,7 +67,7 @@ impl Workspace {
         Ok(workspace)
     }
 
-    /// The environment that chooses the compiler with this name.
+    /// Returns the environment that chooses the compiler with this name.
     pub fn environment(&self, compiler: &str) -> Environment {
         let environment = Environment::current().with("PITCHSTONE_COMPILER", compiler);
         self.variables.iter().fold(environment, |all, (name, value)| all.with(name, value))
@@ -77,7 +77,7 @@ impl Workspace {
         Ok(Compiler::find(&self.environment(name), None)?)
     }
 
-    /// `program`, in the checkout, where no test may be left out.
+    /// Returns a command that runs `program` in the checkout, with `PITCHSTONE_TEST_ALL=1` so that no test is left out.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         // `cargo run` describes xtask in these. Build scripts that watch them would make cargo rebuild.
@@ -90,7 +90,7 @@ impl Workspace {
         command
     }
 
-    /// `program`, with its kernels run in `way`.
+    /// Returns a command that runs `program` in the checkout, with its kernels run in `way`.
     pub fn command_in(&self, way: Way, program: impl AsRef<OsStr>) -> Result<Command> {
         let mut command = self.command(program);
         command.env("PITCHSTONE_COMPILER", way.compiler).env("PITCHSTONE_DEVICE", "sim");
@@ -105,7 +105,7 @@ impl Workspace {
         self.command(cargo().get_program())
     }
 
-    /// `cargo test` in `way`. It always takes the whole workspace: with fewer packages, dependencies would
+    /// Returns the command `cargo test` for `way`. It always takes the whole workspace: with fewer packages, dependencies would
     /// get other features and be built again.
     pub fn cargo_test(&self, way: Way) -> Result<Command> {
         let mut command = self.command_in(way, cargo().get_program())?;
@@ -113,7 +113,7 @@ impl Workspace {
         Ok(command)
     }
 
-    /// Every test binary of the workspace, and what they need.
+    /// Builds every test binary of the workspace on the first call, and returns what was built.
     pub fn tests(&self) -> Result<&Artifacts> {
         if let Some(tests) = self.tests.get() {
             return Ok(tests);
@@ -122,7 +122,7 @@ impl Workspace {
         Ok(self.tests.get_or_init(|| tests))
     }
 
-    /// The stand-in driver's library.
+    /// Returns the path of the stand-in driver's library.
     pub fn stand_in(&self) -> Result<&Path> {
         self.tests()?.find("cdylib", "pitchstone_stand_in")
     }
@@ -138,7 +138,7 @@ impl Artifacts {
         Ok(Artifacts(messages.filter(|message| message["reason"] == "compiler-artifact").collect()))
     }
 
-    /// The rlib of the crate with this name.
+    /// Returns the rlib of the crate with this name.
     pub fn library(&self, name: &str) -> Result<&Path> {
         let artifacts = self.0.iter().filter(|artifact| artifact["target"]["name"] == name);
         let files = artifacts.filter_map(|artifact| artifact["filenames"].as_array()).flatten();
@@ -146,7 +146,7 @@ impl Artifacts {
         rlib.map(Path::new).with_context(|| format!("cargo built no library named {name}"))
     }
 
-    /// The program or shared library of the target with this kind and name.
+    /// Returns the program or shared library of the target with this kind and name.
     pub fn find(&self, kind: &str, name: &str) -> Result<&Path> {
         let wanted = |artifact: &&Value| {
             let target = &artifact["target"];
@@ -168,7 +168,7 @@ fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-/// A command much as a developer would type it to try again.
+/// Prints a command much as a developer would type it to try again.
 fn describe(command: &Command) -> String {
     let set = command
         .get_envs()
@@ -184,7 +184,7 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// As [`run`], and gives its standard output.
+/// Runs a command, which must succeed, and returns its standard output.
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output();
     let output = output.with_context(|| format!("could not start {:?}", command.get_program()))?;

@@ -13,7 +13,7 @@ use crate::job::Job;
 pub struct Entry {
     pub name: &'static str,
     pub group: &'static str,
-    /// The name of the CUB baseline's function in `cuda/rivals`, if there is one.
+    /// The name of the CUB baseline's function in `cuda/baselines`, if there is one.
     pub baseline: Option<&'static str>,
     /// Makes the job for a number of elements, which is a power of two.
     pub make: fn(usize) -> Job,

@@ -1,4 +1,4 @@
-//! Depending on Pitchstone from outside the checkout.
+//! Builds crates that depend on Pitchstone as a user's would: from git, or from the output of `cargo package`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ const LIBRARY: [&str; 6] = [
 ];
 const COMMAND: &str = "pitchstone-cli";
 
-/// A path as TOML writes it, which is as JSON does.
+/// Returns a path as a TOML string. JSON's strings are also TOML's.
 fn quoted(path: &Path) -> Result<String> {
     Ok(serde_json::to_string(path)?)
 }
@@ -28,7 +28,7 @@ fn saxpy(workspace: &Workspace) -> Result<String> {
     read(&workspace.root.join("examples/saxpy.rs"))
 }
 
-/// A new crate. Like a user's, it has no lock file, and gets the newest dependencies.
+/// Creates a crate and returns its folder. Like a user's, it has no lock file, and gets the newest dependencies.
 fn new_crate(workspace: &Workspace, name: &str, dependencies: &str, main: &str) -> Result<PathBuf> {
     let folder = fresh_folder(workspace, name)?;
     let head = format!("[workspace]\n[package]\nname = \"{name}\"\nedition = \"2024\"\n[dependencies]");
@@ -37,7 +37,7 @@ fn new_crate(workspace: &Workspace, name: &str, dependencies: &str, main: &str) 
     Ok(folder)
 }
 
-/// Builds the crate in `folder`, and gives its program.
+/// Builds the crate in `folder`, and returns the path of its program.
 fn build(workspace: &Workspace, folder: &Path, program: &str) -> Result<PathBuf> {
     let mut cargo = workspace.cargo();
     cargo.current_dir(folder).args(["build", "--target-dir"]).arg(workspace.target.join("users/target"));
@@ -49,7 +49,7 @@ fn run_crate(workspace: &Workspace, name: &str, dependencies: &str, main: &str) 
     [Way::IR, Way::PTX].into_iter().try_for_each(|way| run(&mut workspace.command_in(way, &program)?))
 }
 
-/// The URL of a new repository that holds the working tree, committed or not.
+/// Creates a git repository and returns its URL. The repository holds the working tree, committed or not.
 pub fn repository(workspace: &Workspace) -> Result<String> {
     let folder = fresh_folder(workspace, "repository")?;
     let git = || {
@@ -71,7 +71,7 @@ pub fn from_git(workspace: &Workspace) -> Result<()> {
     run_crate(workspace, "renamed", &format!("gpu = {{ package = \"pitchstone\", git = {url} }}"), RENAMED)
 }
 
-/// Unpacks the output of `cargo package`, and gives the folder of each package.
+/// Unpacks the output of `cargo package`, and returns the folder of each package.
 fn packages(workspace: &Workspace) -> Result<Vec<(&'static str, PathBuf)>> {
     let folder = fresh_folder(workspace, "packages")?;
     let names = || LIBRARY.into_iter().chain([COMMAND]);
@@ -99,13 +99,14 @@ pub fn contents(workspace: &Workspace) -> Result<()> {
         }
     }
 
-    let arguments = ["tree", "--package=pitchstone", "--edges=normal,build", "--prefix=none"];
+    let arguments = ["tree", "--package=pitchstone", "--edges=normal,build", "--prefix=none", "--format={p} {f}"];
     let tree = output(workspace.cargo().args(arguments))?;
     let needs = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
     ensure!(LIBRARY.into_iter().all(needs), "cargo tree lacks a part of the library:\n{tree}");
     let tools = ["anyhow", "clap", "insta", "png", "proptest", "serde", "serde_json", "toml", "trybuild"];
     let built: Vec<_> = tools.into_iter().filter(|name| needs(name)).collect();
     ensure!(built.is_empty(), "every user would build {built:?}; put that behind a feature");
+    ensure!(!tree.contains("test-hooks"), "a user's build has the test hooks; only dev-dependencies may turn them on");
     Ok(())
 }
 
@@ -119,7 +120,7 @@ pub fn from_packages(workspace: &Workspace) -> Result<()> {
         format!("pitchstone = {{ version = \"{VERSION}\", features = [\"report\", \"testing\"] }}");
     run_crate(workspace, "from-packages", &(dependency + &patch), &saxpy(workspace)?)?;
 
-    // The command has no library beside it there, so it asks the registry, for which the patch stands.
+    // A packaged command embeds no library, so its scripts depend on the registry's. The patch stands in for that.
     let (_, command) = packages.last().context("there are no packages")?;
     write(&command.join("Cargo.toml"), &(read(&command.join("Cargo.toml"))? + "\n[workspace]" + &patch))?;
     let (command, scripts) = (build(workspace, command, "pitchstone")?, fresh_folder(workspace, "patched")?);

@@ -15,7 +15,7 @@ const QUICK: &str = r#"
 pitchstone-simulator.opt-level = 0
 "#;
 
-/// With the workspace's build of the command, and its builds of other people's crates.
+/// Runs scripts with the workspace's build of the command, and reuses the dependencies that the workspace has built.
 pub fn built(workspace: &Workspace) -> Result<()> {
     let command = fresh_folder(workspace, "my tools")?.join("pitchstone");
     let built =
@@ -26,7 +26,7 @@ pub fn built(workspace: &Workspace) -> Result<()> {
     run_scripts(workspace, &command, &scripts, &workspace.target.join("users/cache"), Some(&workspace.target))
 }
 
-/// As a user installs it, with nothing shared, and with its source gone.
+/// Installs the command from a git URL as a user would, deletes that repository, and runs scripts with an empty cache.
 pub fn installed(workspace: &Workspace) -> Result<()> {
     let (url, home) = (crates::repository(workspace)?, tempfile::TempDir::with_prefix("a user ")?);
     let mut cargo = workspace.cargo();
