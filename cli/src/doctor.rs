@@ -91,9 +91,11 @@ fn settings(report: &mut Report, environment: &Environment) -> io::Result<()> {
 fn gpus(report: &mut Report) -> io::Result<Vec<Gpu>> {
     report.heading("Devices")?;
     // A bad setting is listed above, and must not hide the GPUs.
-    let builder = Cuda::builder().setting("PITCHSTONE_MEMORY", "").setting("PITCHSTONE_SEED", "");
-    let builder = builder.setting("PITCHSTONE_DEVICE", "cuda:0");
-    let all = match builder.devices() {
+    let builder = Cuda::builder()
+        .__override_variable("PITCHSTONE_MEMORY", "")
+        .__override_variable("PITCHSTONE_SEED", "");
+    let builder = builder.__override_variable("PITCHSTONE_DEVICE", "cuda:0");
+    let all = match builder.__devices() {
         Ok(all) => all,
         Err(error) if error.kind() == ErrorKind::NoDevice => {
             let advice = "To use a GPU, install NVIDIA's driver for CUDA 12 or later, and see that \
@@ -243,7 +245,7 @@ fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
 fn trial(environment: &Environment) -> Result<String> {
     // An empty cache, since a hit would not show that the compiler works. An error names a file in it.
     let cache = Scratch::new(environment)?;
-    let outcome = saxpy_on(&Cuda::builder().setting("PITCHSTONE_CACHE", cache.path()).build()?);
+    let outcome = saxpy_on(&Cuda::builder().__override_variable("PITCHSTONE_CACHE", cache.path()).build()?);
     outcome.inspect_err(|_| drop(cache.keep()))
 }
 

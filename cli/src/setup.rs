@@ -23,7 +23,7 @@ pub fn run(environment: &Environment, force: bool, nccl: bool, out: &mut impl Wr
 /// The toolkits that this machine's GPUs need, each with the oldest GPU that it is to serve.
 fn needed() -> Result<BTreeMap<Toolkit, Option<Gpu>>> {
     // A driver that is broken is for `doctor` to report.
-    let mut gpus = Cuda::builder().device(0).devices().unwrap_or_default();
+    let mut gpus = Cuda::builder().device(0).__devices().unwrap_or_default();
     gpus.sort_by_key(|gpu| gpu.compute_capability);
     let mut needed = BTreeMap::new();
     for gpu in gpus.iter().map(Properties::__gpu) {

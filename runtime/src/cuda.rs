@@ -12,10 +12,10 @@ use crate::device::Device;
 use crate::driver::cuda::{Api, Gpu};
 use crate::driver::simulator::{self, Checks, Simulator};
 use crate::error::refuse;
-use crate::kernel::Reused;
-use crate::kernel::bundle::{Bundle, Supply};
-use crate::memory::{HostHeaps, Store, System, Topology};
-use crate::settings::{self, Choice};
+use crate::kernel::KernelCache;
+use crate::kernel::bundle::{Bundle, CodeSource};
+use crate::memory::{HostHeaps, HostTopology, Store};
+use crate::settings::{self, DeviceChoice};
 use crate::{CUDAVector, Capabilities, Error, ErrorKind, Location, Pool, PoolKind, Properties, Result};
 
 /// A GPU or the simulator, with a default stream and a default pool.
@@ -36,13 +36,13 @@ use crate::{CUDAVector, Capabilities, Error, ErrorKind, Location, Pool, PoolKind
 pub struct Cuda(Arc<Shared>);
 
 struct Shared {
-    kernels: Reused,
+    kernels: KernelCache,
     device: Arc<Device>,
     store: Arc<Store>,
     host_heaps: HostHeaps,
-    topology: Arc<dyn Topology>,
+    topology: HostTopology,
     environment: Environment,
-    supply: Supply,
+    code_source: CodeSource,
     /// Looked for at the first capture.
     compiler: OnceLock<Result<Compiler>>,
 }
@@ -51,25 +51,25 @@ struct Shared {
 #[derive(Clone)]
 #[must_use]
 pub struct CudaBuilder {
-    choice: Option<Choice>,
+    choice: Option<DeviceChoice>,
     /// It counts only while there is no `choice`.
     cudarc: Option<Arc<CudaStream>>,
-    supply: Supply,
+    code_source: CodeSource,
     memory: Option<PoolKind>,
     driver: Option<PathBuf>,
     environment: Environment,
-    topology: Arc<dyn Topology>,
+    topology: HostTopology,
 }
 
 impl CudaBuilder {
     /// Takes the GPU with this number, or fails.
     pub fn device(self, ordinal: u32) -> CudaBuilder {
-        CudaBuilder { choice: Some(Choice::Gpu(ordinal)), ..self }
+        CudaBuilder { choice: Some(DeviceChoice::Gpu(ordinal)), ..self }
     }
 
     /// Takes the simulator.
     pub fn simulator(self) -> CudaBuilder {
-        CudaBuilder { choice: Some(Choice::Simulator), ..self }
+        CudaBuilder { choice: Some(DeviceChoice::Simulator), ..self }
     }
 
     /// Takes the context of a cudarc stream, with that stream as the default one. See [`Cuda::from_cudarc`].
@@ -82,14 +82,14 @@ impl CudaBuilder {
     /// So libraries that capture kernels of their own run on a machine with no compiler. A kernel that the bundles
     /// lack is an error on every machine.
     pub fn bundle(self, bundle: &Bundle) -> CudaBuilder {
-        let earlier = if let Supply::Bundles(bundles) = &self.supply { &bundles[..] } else { &[] };
+        let earlier = if let CodeSource::Bundles(bundles) = &self.code_source { &bundles[..] } else { &[] };
         let bundles = earlier.iter().chain([bundle]).cloned().collect();
-        self.supply(Supply::Bundles(bundles))
+        self.code_source(CodeSource::Bundles(bundles))
     }
 
     /// A bundle's code is always made with every pass.
-    pub(crate) fn supply(self, supply: Supply) -> CudaBuilder {
-        CudaBuilder { supply, ..self }.setting("PITCHSTONE_PASSES", "all")
+    pub(crate) fn code_source(self, code_source: CodeSource) -> CudaBuilder {
+        CudaBuilder { code_source, ..self }.__override_variable("PITCHSTONE_PASSES", "all")
     }
 
     /// Makes the default pool of this kind.
@@ -104,14 +104,22 @@ impl CudaBuilder {
 
     /// Acts as if a `PITCHSTONE_*` variable had this value. Tests share a process, and so cannot set one.
     #[doc(hidden)]
-    pub fn setting(self, variable: &str, value: impl Into<std::ffi::OsString>) -> CudaBuilder {
+    pub fn __override_variable(self, variable: &str, value: impl Into<std::ffi::OsString>) -> CudaBuilder {
         CudaBuilder { environment: self.environment.with(variable, value), ..self }
     }
 
-    /// Acts as if the host had these NUMA nodes.
+    /// Overrides a `PITCHSTONE_*` variable for one test. Tests share a process, so they cannot set a real one.
+    #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
-    pub fn topology(self, topology: Arc<dyn Topology>) -> CudaBuilder {
-        CudaBuilder { topology, ..self }
+    pub fn setting(self, variable: &str, value: impl Into<std::ffi::OsString>) -> CudaBuilder {
+        self.__override_variable(variable, value)
+    }
+
+    /// Acts as if the host had these NUMA nodes.
+    #[cfg(feature = "test-hooks")]
+    #[doc(hidden)]
+    pub fn topology(self, topology: Arc<dyn crate::memory::Topology>) -> CudaBuilder {
+        CudaBuilder { topology: HostTopology::mock(topology), ..self }
     }
 
     /// The driver and the number of the GPU to use, or `None` for the simulator.
@@ -120,8 +128,8 @@ impl CudaBuilder {
         let load =
             || Api::load(self.driver.clone().or_else(|| settings::driver(&self.environment)).as_deref());
         match self.choice.map_or_else(|| settings::device(&self.environment), |choice| Ok(Some(choice)))? {
-            Some(Choice::Simulator) => Ok(None),
-            Some(Choice::Gpu(ordinal)) => Ok(Some((load()?, ordinal))),
+            Some(DeviceChoice::Simulator) => Ok(None),
+            Some(DeviceChoice::Gpu(ordinal)) => Ok(Some((load()?, ordinal))),
             None => match load() {
                 Err(error) if error.kind() == ErrorKind::NoDevice => {
                     TOLD.call_once(|| eprintln!("pitchstone: {error}, so kernels run on the simulator"));
@@ -134,7 +142,7 @@ impl CudaBuilder {
 
     /// What [`devices`] gives, with this builder's choices.
     #[doc(hidden)]
-    pub fn devices(&self) -> Result<Vec<Properties>> {
+    pub fn __devices(&self) -> Result<Vec<Properties>> {
         match self.find_gpu()? {
             Some((api, _)) => (0..api.device_count).map(|ordinal| api.properties(ordinal)).collect(),
             None => Ok(vec![simulator::properties()]),
@@ -158,38 +166,44 @@ impl CudaBuilder {
         let wanted =
             self.memory.map_or_else(|| settings::memory(&self.environment), |kind| Ok(Some(kind)))?;
         let device = self.open_device()?;
-        let driver = &*device.driver;
-        let (can, here) = (driver.capabilities(), Location::Device(driver.properties().ordinal));
-        let kind = wanted.unwrap_or(if can.managed_pools { PoolKind::Managed } else { PoolKind::Device });
-        let location = match kind {
-            PoolKind::Managed if !can.managed_memory => {
-                refuse!(Unsupported, "{} has no managed memory; use device memory", driver.properties().name)
-            }
-            PoolKind::Managed => (can.managed_pools || can.location_advice).then_some(here),
-            PoolKind::Device => Some(here),
-            PoolKind::Pinned => Some(Location::Host),
-        };
-        let CudaBuilder { environment, supply, topology, .. } = self;
-        let mut store = Store::new(&device, kind, location, &topology)?;
-        // Nothing but the attempt tells whether this system has managed pools.
-        let is_lacking = store.refusal.get().is_some_and(|error| error.kind() == ErrorKind::Unsupported);
-        if kind == PoolKind::Managed && wanted.is_none() && is_lacking {
-            store = Store::new(&device, PoolKind::Device, Some(here), &topology)?;
-        } else if kind == PoolKind::Managed {
-            store = store.limited();
-        }
+        let CudaBuilder { environment, code_source, topology, .. } = self;
+        let store = default_store(&device, wanted, &topology)?;
         let (store, host_heaps, compiler) = (Arc::new(store), HostHeaps::default(), OnceLock::new());
         Ok(Cuda(Arc::new(Shared {
-            kernels: Reused::default(),
+            kernels: KernelCache::default(),
             device,
             store,
             host_heaps,
             topology,
             environment,
-            supply,
+            code_source,
             compiler,
         })))
     }
+}
+
+/// Creates the allocator of the default pool: of the `wanted` kind, or else managed if the system has managed pools.
+fn default_store(device: &Arc<Device>, wanted: Option<PoolKind>, topology: &HostTopology) -> Result<Store> {
+    let driver = &*device.driver;
+    let (can, here) = (driver.capabilities(), Location::Device(driver.properties().ordinal));
+    let kind = wanted.unwrap_or(if can.managed_pools { PoolKind::Managed } else { PoolKind::Device });
+    let location = match kind {
+        PoolKind::Managed if !can.managed_memory => {
+            refuse!(Unsupported, "{} has no managed memory; use device memory", driver.properties().name)
+        }
+        PoolKind::Managed => (can.managed_pools || can.location_advice).then_some(here),
+        PoolKind::Device => Some(here),
+        PoolKind::Pinned => Some(Location::Host),
+    };
+    let mut store = Store::new(device, kind, location, topology)?;
+    // Nothing but the attempt tells whether this system has managed pools.
+    let is_lacking = store.refusal.get().is_some_and(|error| error.kind() == ErrorKind::Unsupported);
+    if kind == PoolKind::Managed && wanted.is_none() && is_lacking {
+        store = Store::new(device, PoolKind::Device, Some(here), topology)?;
+    } else if kind == PoolKind::Managed {
+        store = store.limited();
+    }
+    Ok(store)
 }
 
 impl Cuda {
@@ -213,9 +227,9 @@ impl Cuda {
 
     /// Chooses the device, the driver or the kind of default pool.
     pub fn builder() -> CudaBuilder {
-        let (environment, topology) = (Environment::current(), Arc::new(System));
-        let (choice, cudarc, supply, memory, driver) = Default::default();
-        CudaBuilder { choice, cudarc, supply, memory, driver, environment, topology }
+        let (environment, topology) = (Environment::current(), HostTopology::default());
+        let (choice, cudarc, code_source, memory, driver) = Default::default();
+        CudaBuilder { choice, cudarc, code_source, memory, driver, environment, topology }
     }
 
     /// The facts about its device.
@@ -300,7 +314,7 @@ impl Cuda {
         &self.0.device
     }
 
-    pub(crate) fn kernels(&self) -> &Reused {
+    pub(crate) fn kernels(&self) -> &KernelCache {
         &self.0.kernels
     }
 
@@ -308,7 +322,7 @@ impl Cuda {
         &self.0.host_heaps
     }
 
-    pub(crate) fn topology(&self) -> &Arc<dyn Topology> {
+    pub(crate) fn topology(&self) -> &HostTopology {
         &self.0.topology
     }
 
@@ -316,8 +330,8 @@ impl Cuda {
         &self.0.environment
     }
 
-    pub(crate) fn supply(&self) -> &Supply {
-        &self.0.supply
+    pub(crate) fn code_source(&self) -> &CodeSource {
+        &self.0.code_source
     }
 
     pub(crate) fn toolchain(&self) -> Result<&Compiler> {
@@ -356,5 +370,5 @@ pub fn with_cuda<R>(body: impl FnOnce(&Cuda) -> Result<R>) -> Result<R> {
 /// Every GPU; or the simulator alone, where [`Cuda::new`] would take that.
 #[doc(alias = "getDevices")]
 pub fn devices() -> Result<Vec<Properties>> {
-    Cuda::builder().devices()
+    Cuda::builder().__devices()
 }

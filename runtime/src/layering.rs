@@ -3,41 +3,40 @@
 use std::fs;
 use std::path::Path;
 
+use proc_macro2::{TokenStream, TokenTree};
+
 /// The lowest layer. Its modules may name only each other, and the error types that the crate's root re-exports.
 const LOWEST: [&str; 5] = ["driver", "error", "properties", "settings", "types"];
 const FROM_ERROR: [&str; 3] = ["Error", "ErrorKind", "Result"];
 
-/// The first name of a path, or of each path in a `{..}` group.
-fn first_names(path: &str) -> Vec<&str> {
-    fn name(path: &str) -> &str {
-        path.trim_start()
-            .split(|c: char| !c.is_alphanumeric() && c != '_' && c != '*')
-            .next()
-            .unwrap_or_default()
-    }
-    let Some(group) = path.strip_prefix('{') else { return vec![name(path)] };
-    let (mut names, mut depth) = (vec![name(group)], 0);
-    for (at, c) in group.char_indices() {
-        match c {
-            '{' => depth += 1,
-            '}' if depth == 0 => break,
-            '}' => depth -= 1,
-            ',' if depth == 0 => names.push(name(&group[at + 1..])),
+/// Appends the first segment of each path that starts at the crate's root, in a module `depth` levels below it.
+/// This works on tokens, not a syntax tree, so that it also sees paths in the arguments of macros.
+fn collect_root_names(tokens: TokenStream, depth: usize, names: &mut Vec<String>) {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    let words: Vec<String> = tokens.iter().map(TokenTree::to_string).collect();
+    let roots = [vec!["crate", ":", ":"], ["super", ":", ":"].repeat(depth)];
+    for (at, token) in tokens.iter().enumerate() {
+        let follows_root = roots.iter().any(|root| at >= root.len() && words[at - root.len()..at] == **root);
+        match token {
+            TokenTree::Group(paths) if follows_root => {
+                let inner: Vec<String> = paths.stream().into_iter().map(|token| token.to_string()).collect();
+                names.extend(inner.split(|word| word == ",").filter_map(|path| path.first().cloned()));
+            }
+            TokenTree::Group(group) => collect_root_names(group.stream(), depth, names),
+            _ if follows_root => names.push(token.to_string()),
             _ => {}
         }
     }
-    names.retain(|name| !name.is_empty());
-    names
 }
 
-/// What a module that lies `depth` below the crate's root takes from that root, outside the lowest layer.
+/// Returns the names outside the lowest layer that `source` takes from the crate's root.
 fn upward_imports(source: &str, depth: usize) -> Vec<String> {
-    // Doc comments may link to anything, and a file's unit tests come last.
-    let code = source.lines().take_while(|line| *line != "#[cfg(test)]");
-    let code: String = code.filter(|line| !line.trim_start().starts_with("//")).collect();
-    let code = code.replace(&"super::".repeat(depth), "crate::");
-    let names = code.split("crate::").skip(1).flat_map(first_names);
-    names.filter(|name| !LOWEST.contains(name) && !FROM_ERROR.contains(name)).map(String::from).collect()
+    // A file's unit tests come last, and may use anything.
+    let code = source.split("\n#[cfg(test)]").next().unwrap();
+    let mut names = Vec::new();
+    collect_root_names(code.parse().unwrap(), depth, &mut names);
+    names.retain(|name| !LOWEST.contains(&name.as_str()) && !FROM_ERROR.contains(&name.as_str()));
+    names
 }
 
 /// Checks the module at `path`, which has no extension, and all inside it. Gives the number of files.

@@ -53,11 +53,12 @@ pub mod aot {
 /// What only macros, tests and benchmarks use.
 #[doc(hidden)]
 pub mod __private {
-
     pub use crate::driver::nccl::describe_nccl;
     pub use crate::error::new_error;
     pub use crate::kernel::args::Reborrow;
+    #[cfg(feature = "test-hooks")]
     pub use crate::kernel::{kept_kernels, load_program};
+    #[cfg(feature = "test-hooks")]
     pub use crate::memory::{System, Topology};
     pub use crate::settings::{check_settings, random_seed};
 }

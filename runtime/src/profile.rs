@@ -49,12 +49,17 @@ impl Profile {
     }
 
     fn total(&self, count: fn(&Counters) -> u64) -> u64 {
-        count(&self.__counters())
+        count(&self.counters())
     }
 
     /// All of the simulator's counters, summed.
+    #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn __counters(&self) -> Counters {
+        self.counters()
+    }
+
+    fn counters(&self) -> Counters {
         let mut sum = Counters::default();
         self.counted().for_each(|counted| sum += counted.total());
         sum
@@ -68,12 +73,12 @@ impl Profile {
 
     /// How many kernels were launched.
     pub fn launches(&self) -> u64 {
-        self.steps.iter().map(|step| step.parts.launches).sum()
+        self.steps.iter().map(|step| step.work.launches).sum()
     }
 
     /// How many times the driver was asked to set memory, for a vector or for a kernel's scratch.
     pub fn memsets(&self) -> u64 {
-        self.steps.iter().map(|step| step.parts.memsets).sum()
+        self.steps.iter().map(|step| step.work.memsets).sum()
     }
 
     /// 32 bytes for each sector of global memory that a launch loaded from, however often.

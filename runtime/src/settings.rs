@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 /// Which device a [`Cuda`](crate::Cuda) is to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Choice {
+pub(crate) enum DeviceChoice {
     Gpu(u32),
     Simulator,
 }
@@ -53,10 +53,10 @@ pub(crate) fn parsed<T>(
     }
 }
 
-pub(crate) fn device(environment: &Environment) -> Result<Option<Choice>> {
+pub(crate) fn device(environment: &Environment) -> Result<Option<DeviceChoice>> {
     parsed(environment, "PITCHSTONE_DEVICE", "one of: cuda:N (such as cuda:0), sim", |text| match text {
-        "sim" => Some(Choice::Simulator),
-        _ => text.strip_prefix("cuda:")?.parse().ok().map(Choice::Gpu),
+        "sim" => Some(DeviceChoice::Simulator),
+        _ => text.strip_prefix("cuda:")?.parse().ok().map(DeviceChoice::Gpu),
     })
 }
 

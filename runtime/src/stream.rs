@@ -137,7 +137,7 @@ impl Event {
     /// Waits until it has happened. Returns a kernel's panic from before it, if no call has yet returned that.
     pub fn sync(&self) -> Result<()> {
         self.wait()?;
-        self.device.settle_finished(self.mark)?;
+        self.device.collect_finished_faults(self.mark)?;
         self.device.report(self.mark)
     }
 

@@ -185,8 +185,10 @@ impl CommunicatorBuilder {
         let id = match self.id {
             Some(UniqueId(id)) => id,
             None if size == 1 => new_id(nccl)?,
-            None if rank == 0 => self.meeting(&job, &environment, deadline)?.serve(size, new_id(nccl)?)?,
-            None => self.meeting(&job, &environment, deadline)?.fetch(rank, size)?,
+            None if rank == 0 => {
+                self.make_rendezvous(&job, &environment, deadline)?.serve(size, new_id(nccl)?)?
+            }
+            None => self.make_rendezvous(&job, &environment, deadline)?.fetch(rank, size)?,
         };
         if nccl.is_some() && is_simulated(id) {
             refuse!(InvalidInput, "rank {rank} is on a GPU, but the id was made for simulators");
@@ -194,7 +196,12 @@ impl CommunicatorBuilder {
         Ok(connect(&[cuda], rank, size, (nccl, id), deadline)?.remove(0))
     }
 
-    fn meeting(&self, job: &Job, environment: &Environment, deadline: Deadline) -> Result<Rendezvous> {
+    fn make_rendezvous(
+        &self,
+        job: &Job,
+        environment: &Environment,
+        deadline: Deadline,
+    ) -> Result<Rendezvous> {
         let set = environment.var("PITCHSTONE_TOKEN").map(|token| token.to_string_lossy().into_owned());
         let token = self.token.clone().or(set).or(job.key.clone());
         let Some(token) = token.as_deref().map(str::trim).filter(|token| !token.is_empty()) else {

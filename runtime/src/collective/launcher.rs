@@ -11,7 +11,7 @@ struct Launcher {
     rank: &'static str,
     size: &'static str,
     /// Set, beside those two, only for a process that this launcher started.
-    sign: &'static str,
+    marker: &'static str,
     local_rank: &'static str,
     /// How many ranks are on this host.
     local_size: Option<&'static str>,
@@ -27,7 +27,7 @@ const LAUNCHERS: [Launcher; 4] = [
     Launcher {
         rank: "RANK",
         size: "WORLD_SIZE",
-        sign: "RANK",
+        marker: "RANK",
         local_rank: "LOCAL_RANK",
         local_size: Some("LOCAL_WORLD_SIZE"),
         hosts: Some("MASTER_ADDR"),
@@ -37,7 +37,7 @@ const LAUNCHERS: [Launcher; 4] = [
     Launcher {
         rank: "OMPI_COMM_WORLD_RANK",
         size: "OMPI_COMM_WORLD_SIZE",
-        sign: "OMPI_COMM_WORLD_RANK",
+        marker: "OMPI_COMM_WORLD_RANK",
         local_rank: "OMPI_COMM_WORLD_LOCAL_RANK",
         local_size: Some("OMPI_COMM_WORLD_LOCAL_SIZE"),
         hosts: None,
@@ -47,7 +47,7 @@ const LAUNCHERS: [Launcher; 4] = [
     Launcher {
         rank: "PMI_RANK",
         size: "PMI_SIZE",
-        sign: "MPI_LOCALRANKID",
+        marker: "MPI_LOCALRANKID",
         local_rank: "MPI_LOCALRANKID",
         local_size: Some("MPI_LOCALNRANKS"),
         hosts: None,
@@ -57,7 +57,7 @@ const LAUNCHERS: [Launcher; 4] = [
     Launcher {
         rank: "SLURM_PROCID",
         size: "SLURM_NTASKS",
-        sign: "SLURM_STEP_NODELIST",
+        marker: "SLURM_STEP_NODELIST",
         local_rank: "SLURM_LOCALID",
         local_size: None,
         hosts: Some("SLURM_STEP_NODELIST"),
@@ -66,7 +66,7 @@ const LAUNCHERS: [Launcher; 4] = [
 ];
 
 /// With one of these and no launcher, a process may be one of several, and must not carry on as if it were alone.
-const STRAYS: [&str; 5] = ["RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+const RANK_VARIABLES: [&str; 5] = ["RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
 
 /// This process's place in a job.
 #[derive(Debug, Default, PartialEq)]
@@ -89,7 +89,7 @@ impl Job {
         let text = |name: &str| environment.var(name).map(|value| value.to_string_lossy().trim().to_owned());
         let number =
             |name| settings::parsed(environment, name, "a whole number", |text| text.parse::<usize>().ok());
-        for launcher in LAUNCHERS.iter().filter(|launcher| text(launcher.sign).is_some()) {
+        for launcher in LAUNCHERS.iter().filter(|launcher| text(launcher.marker).is_some()) {
             let (Some(rank), Some(size)) = (number(launcher.rank)?, number(launcher.size)?) else { continue };
             let hosts = launcher.hosts.and_then(text);
             let is_one_host = match launcher.local_size {
@@ -103,7 +103,7 @@ impl Job {
             let key = (!key.is_empty()).then(|| key.join("."));
             return Ok(Job { rank, size, local_rank: number(launcher.local_rank)?, host, key });
         }
-        if let Some(name) = STRAYS.into_iter().find(|name| text(name).is_some()) {
+        if let Some(name) = RANK_VARIABLES.into_iter().find(|name| text(name).is_some()) {
             refuse!(
                 InvalidInput,
                 "{name} is set, but not all that torchrun, mpirun or srun would set; set both RANK and WORLD_SIZE, or \

@@ -31,13 +31,13 @@ const TAG_BYTES: usize = 32;
 const REQUEST_BYTES: usize = 16 + NONCE_BYTES + TAG_BYTES;
 
 /// How many connections may be open and silent. One more drops the oldest; a rank that is dropped tries again.
-const MOST_CALLERS: usize = 256;
+const MOST_CONNECTIONS: usize = 256;
 /// The longest that one attempt waits for rank 0.
-const ATTEMPT: Duration = Duration::from_secs(5);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Answer {
-    Admitted,
+    Accepted,
     WrongToken,
     WrongSize,
     /// That rank has the id already. It may have come early for the job's next communicator.
@@ -52,7 +52,7 @@ pub struct Rendezvous {
 }
 
 /// A connection to rank 0, whose request has not all arrived.
-struct Caller {
+struct Connection {
     stream: TcpStream,
     nonce: [u8; NONCE_BYTES],
     request: Vec<u8>,
@@ -110,33 +110,22 @@ impl Rendezvous {
                 "rank 0 cannot listen there: {why}; choose another with PITCHSTONE_RENDEZVOUS"
             ))
         })?;
-        let (mut joined, mut callers, mut strangers) = (vec![false; size], VecDeque::new(), 0);
+        let (mut joined, mut connections, mut rejected) = (vec![false; size], VecDeque::new(), 0);
         joined[0] = true;
         while let Some(absent) = joined.iter().position(|joined| !joined) {
             if self.deadline.left().is_none() {
-                let more = match joined.iter().filter(|joined| !**joined).count() - 1 {
-                    0 => String::new(),
-                    more => format!(" and {more} more"),
-                };
-                let turned = if strangers == 0 {
-                    String::new()
-                } else {
-                    format!("; callers turned away: {strangers}")
-                };
-                return Err(
-                    self.error(format!("rank {absent}{more} did not join within {}{turned}", self.deadline))
-                );
+                return Err(self.timed_out(&joined, absent, rejected));
             }
-            let accepted = std::iter::from_fn(|| listener.accept().ok()).take(MOST_CALLERS);
-            callers.extend(accepted.filter_map(|(stream, _)| greet(stream).ok()));
-            callers.drain(..callers.len().saturating_sub(MOST_CALLERS));
+            let accepted = std::iter::from_fn(|| listener.accept().ok()).take(MOST_CONNECTIONS);
+            connections.extend(accepted.filter_map(|(stream, _)| greet(stream).ok()));
+            connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS));
             sleep(Duration::from_millis(2));
-            callers.retain_mut(|caller| {
-                let missing = (REQUEST_BYTES - caller.request.len()) as u64;
-                let outcome = (&caller.stream).take(missing).read_to_end(&mut caller.request);
-                if caller.request.len() == REQUEST_BYTES {
-                    let answer = self.answer(caller, &mut joined, id);
-                    strangers += usize::from(answer == Answer::WrongToken || answer == Answer::WrongSize);
+            connections.retain_mut(|connection| {
+                let missing = (REQUEST_BYTES - connection.request.len()) as u64;
+                let outcome = (&connection.stream).take(missing).read_to_end(&mut connection.request);
+                if connection.request.len() == REQUEST_BYTES {
+                    let answer = self.answer(connection, &mut joined, id);
+                    rejected += usize::from(answer == Answer::WrongToken || answer == Answer::WrongSize);
                 }
                 outcome.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
             });
@@ -144,27 +133,39 @@ impl Rendezvous {
         Ok(id)
     }
 
-    fn answer(&self, caller: &mut Caller, joined: &mut [bool], id: Id) -> Answer {
-        let (claim, tag) = caller.request.split_at(REQUEST_BYTES - TAG_BYTES);
+    /// Returns rank 0's error at the deadline. `absent` is the first rank that has not joined, and `rejected` counts
+    /// the requests with a wrong token or size.
+    fn timed_out(&self, joined: &[bool], absent: usize, rejected: usize) -> Error {
+        let more = match joined.iter().filter(|joined| !**joined).count() - 1 {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        let turned_away =
+            if rejected == 0 { String::new() } else { format!("; callers turned away: {rejected}") };
+        self.error(format!("rank {absent}{more} did not join within {}{turned_away}", self.deadline))
+    }
+
+    fn answer(&self, connection: &mut Connection, joined: &mut [bool], id: Id) -> Answer {
+        let (claim, tag) = connection.request.split_at(REQUEST_BYTES - TAG_BYTES);
         let [rank, size] =
             [0, 8].map(|at| u64::from_le_bytes(bytemuck::pod_read_unaligned(&claim[at..][..8])));
         // Each nonce allows one guess, so the time that the comparison takes tells nothing of use.
         let answer = match joined.get(rank as usize) {
-            _ if tag != self.tag(&[&caller.nonce, claim]) => Answer::WrongToken,
+            _ if tag != self.tag(&[&connection.nonce, claim]) => Answer::WrongToken,
             Some(&has_id) if size == joined.len() as u64 => {
                 if has_id {
                     Answer::Taken
                 } else {
-                    Answer::Admitted
+                    Answer::Accepted
                 }
             }
             _ => Answer::WrongSize,
         };
         let mut reply = vec![answer as u8];
-        if answer == Answer::Admitted {
-            reply.extend(id.0.into_iter().chain(self.tag(&[&caller.nonce, claim, &id.0])));
+        if answer == Answer::Accepted {
+            reply.extend(id.0.into_iter().chain(self.tag(&[&connection.nonce, claim, &id.0])));
         }
-        if caller.stream.write_all(&reply).is_ok() && answer == Answer::Admitted {
+        if connection.stream.write_all(&reply).is_ok() && answer == Answer::Accepted {
             joined[rank as usize] = true;
         }
         answer
@@ -174,7 +175,7 @@ impl Rendezvous {
     pub fn fetch(&self, rank: usize, size: usize) -> Result<Id> {
         let mut last = String::new();
         while let Some(left) = self.deadline.left() {
-            match self.ask(rank, size, left.min(ATTEMPT)) {
+            match self.ask(rank, size, left.min(ATTEMPT_TIMEOUT)) {
                 Ok(outcome) => return outcome.map_err(|why| self.error(why)),
                 Err(why) => last = why.to_string(),
             }
@@ -185,28 +186,28 @@ impl Rendezvous {
     }
 
     /// One attempt. The outer error is one that another attempt may not meet.
-    fn ask(&self, rank: usize, size: usize, patience: Duration) -> io::Result<Result<Id>> {
+    fn ask(&self, rank: usize, size: usize, timeout: Duration) -> io::Result<Result<Id>> {
         let mut attempts =
-            self.addresses()?.into_iter().map(|address| TcpStream::connect_timeout(&address, patience));
+            self.addresses()?.into_iter().map(|address| TcpStream::connect_timeout(&address, timeout));
         let first = attempts.next().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()));
         let mut stream = first.or_else(|error| attempts.find(Result::is_ok).unwrap_or(Err(error)))?;
-        let attempt = Deadline::after(patience);
+        let attempt = Deadline::after(timeout);
         let (greeting, theirs): ([u8; 16], [u8; NONCE_BYTES]) =
             (receive(&mut stream, attempt)?, receive(&mut stream, attempt)?);
         if greeting != *GREETING {
-            return Ok(impostor());
+            return Ok(wrong_server());
         }
         let claim = [&(rank as u64).to_le_bytes()[..], &(size as u64).to_le_bytes(), &nonce()].concat();
         stream.write_all(&[&claim[..], &self.tag(&[&theirs, &claim])].concat())?;
         let ([code], answers) = (
             receive(&mut stream, attempt)?,
-            [Answer::Admitted, Answer::WrongToken, Answer::WrongSize, Answer::Taken],
+            [Answer::Accepted, Answer::WrongToken, Answer::WrongSize, Answer::Taken],
         );
         let refusal = |why: String| Ok(Err(Error::new(ErrorKind::Collective, why)));
         match answers.get(usize::from(code)) {
-            Some(Answer::Admitted) => {
+            Some(Answer::Accepted) => {
                 let (id, tag) = (Id(receive(&mut stream, attempt)?), receive(&mut stream, attempt)?);
-                Ok(if tag == self.tag(&[&theirs, &claim, &id.0]) { Ok(id) } else { impostor() })
+                Ok(if tag == self.tag(&[&theirs, &claim, &id.0]) { Ok(id) } else { wrong_server() })
             }
             Some(Answer::WrongToken) => {
                 refusal(format!("rank {rank} was turned away, since rank 0 there has another token"))
@@ -215,23 +216,23 @@ impl Rendezvous {
                 refusal(format!("rank {rank} was turned away, since rank 0 does not count {size} ranks"))
             }
             Some(Answer::Taken) => Err(io::Error::other("another process has joined as that rank")),
-            None => Ok(impostor()),
+            None => Ok(wrong_server()),
         }
     }
 }
 
-fn impostor() -> Result<Id> {
+fn wrong_server() -> Result<Id> {
     refuse!(
         Collective,
         "what listens there is not this job's rank 0; choose another port with PITCHSTONE_RENDEZVOUS"
     )
 }
 
-fn greet(mut stream: TcpStream) -> io::Result<Caller> {
+fn greet(mut stream: TcpStream) -> io::Result<Connection> {
     let nonce = nonce();
     stream.set_nonblocking(true)?;
     stream.write_all(&[*GREETING, nonce].concat())?;
-    Ok(Caller { stream, nonce, request: Vec::new() })
+    Ok(Connection { stream, nonce, request: Vec::new() })
 }
 
 /// As `read_exact`, with one deadline for all the bytes however slowly they come.

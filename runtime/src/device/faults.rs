@@ -14,8 +14,8 @@ use pitchstone_codegen::Program;
 use pitchstone_codegen::ir::FaultRecord;
 use smallvec::SmallVec;
 
-use super::collective::Receipt;
-use super::order::Streams;
+use super::collective::StatusReader;
+use super::order::{Failure, Streams};
 use super::table::{PAGE_RECORDS, Table};
 use super::{Access, Mark, StreamId, Use};
 use crate::driver::{Driver, Handle};
@@ -60,17 +60,10 @@ impl RecordSet {
     }
 }
 
-/// A launch that went wrong. Of several, the one with the least `sequence` is the cause.
-#[derive(Clone)]
-pub(super) struct Failure {
-    pub sequence: u64,
-    pub error: Error,
-}
-
 /// The launches behind a resource's contents that may have panicked, and the first that did.
 #[derive(Clone, Default)]
 pub(super) struct Taint {
-    pub suspects: RecordSet,
+    pub unread: RecordSet,
     poison: Option<Failure>,
 }
 
@@ -84,7 +77,7 @@ impl Taint {
     }
 
     fn is_clean(&self) -> bool {
-        self.poison.is_none() && self.suspects.first().is_none()
+        self.poison.is_none() && self.unread.first().is_none()
     }
 
     fn poison_with(&mut self, failure: &Failure) {
@@ -94,27 +87,27 @@ impl Taint {
     }
 
     fn add(&mut self, other: &Taint) {
-        self.suspects.add(&other.suspects);
+        self.unread.add(&other.unread);
         other.poison.iter().for_each(|failure| self.poison_with(failure));
     }
 }
 
 /// What wrote a record, and so tells what its contents mean.
 #[derive(Clone)]
-pub(super) enum Source {
+pub(super) enum RecordWriter {
     Kernel(Arc<Program>),
-    Collective(Arc<Receipt>),
+    Collective(Arc<StatusReader>),
 }
 
 /// A launch or a collective whose record has not been read yet.
 struct Pending {
-    source: Source,
+    record_writer: RecordWriter,
     /// For a collective, its number among its rank's calls.
-    ticket: u64,
+    call_number: u64,
     mark: Mark,
     sequence: u64,
     /// Whether its stream was closed, so that the default stream reports it.
-    disowned: bool,
+    is_stream_closed: bool,
 }
 
 #[derive(Default)]
@@ -136,9 +129,17 @@ pub(super) struct Faults {
     /// The `sequence` of the last collective that is known to have ended. Collectives end in order.
     ended_collective: u64,
     /// For each resource that is not clean, its place in `tainted`.
-    places: Vec<Option<u32>>,
+    positions: Vec<Option<u32>>,
     /// It has room for every resource, so that a launch never allocates.
     tainted: Vec<(u32, Taint)>,
+}
+
+/// The result of [`Faults::find_free`].
+pub(super) enum FreeRecords {
+    /// Enough consecutive records are free, starting at this one.
+    StartAt(usize),
+    /// Too few are free. Waiting for this stream frees the oldest record that is in use.
+    WaitFor(StreamId),
 }
 
 impl Faults {
@@ -159,12 +160,12 @@ impl Faults {
     }
 
     pub fn add_resource(&mut self) {
-        self.places.push(None);
-        self.tainted.reserve(self.places.len() - self.tainted.len());
+        self.positions.push(None);
+        self.tainted.reserve(self.positions.len() - self.tainted.len());
     }
 
     /// The first of `count` free records in a row, or else a stream to wait for.
-    pub fn find_free(&self, count: usize) -> Result<usize, StreamId> {
+    pub fn find_free(&self, count: usize) -> FreeRecords {
         // Only what needs them takes records past the first page, which would make taints allocate.
         let end = if count <= PAGE_RECORDS { PAGE_RECORDS } else { self.records.len() };
         let search = |start: usize| {
@@ -176,9 +177,10 @@ impl Faults {
             };
             Some((start..end).find(is_last)? + 1 - count)
         };
-        search(self.next).or_else(|| search(0)).ok_or_else(|| {
+        search(self.next).or_else(|| search(0)).map(FreeRecords::StartAt).unwrap_or_else(|| {
             let pending = self.records.iter().filter_map(|record| record.pending.as_ref());
-            pending.min_by_key(|it| it.sequence).map_or(StreamId::DEFAULT, |oldest| oldest.mark.stream)
+            let oldest = pending.min_by_key(|it| it.sequence);
+            FreeRecords::WaitFor(oldest.map_or(StreamId::DEFAULT, |oldest| oldest.mark.stream))
         })
     }
 
@@ -187,14 +189,16 @@ impl Faults {
     }
 
     /// Lends a free record to the launch at `mark`, and returns the doubt that this casts on its outputs.
-    pub fn watch(&mut self, record: usize, source: Source, mark: Mark) -> Taint {
+    pub fn assign_record(&mut self, record: usize, record_writer: RecordWriter, mark: Mark) -> Taint {
         self.sequence += 1;
-        let ticket = if let Source::Collective(receipt) = &source { receipt.ticket() } else { 0 };
-        let pending = Pending { source, ticket, mark, sequence: self.sequence, disowned: false };
+        let call_number =
+            if let RecordWriter::Collective(reader) = &record_writer { reader.call_number() } else { 0 };
+        let pending =
+            Pending { record_writer, call_number, mark, sequence: self.sequence, is_stream_closed: false };
         self.records[record].pending = Some(pending);
         (self.pending, self.next) = (self.pending + 1, record + 1);
         let mut taint = Taint::default();
-        taint.suspects.insert(record);
+        taint.unread.insert(record);
         taint
     }
 
@@ -204,8 +208,10 @@ impl Faults {
             return;
         }
         let pending = self.records.iter().filter_map(|record| record.pending.as_ref());
-        let last =
-            pending.filter(|it| matches!(it.source, Source::Collective(_))).map(|it| it.sequence).max();
+        let last = pending
+            .filter(|it| matches!(it.record_writer, RecordWriter::Collective(_)))
+            .map(|it| it.sequence)
+            .max();
         for (_, record) in self.records.iter_mut().enumerate().filter(|(index, _)| held.contains(*index)) {
             record.held_by = last.unwrap_or(0);
         }
@@ -219,7 +225,7 @@ impl Faults {
     }
 
     /// Notes that the launch at `mark` is known to have gone wrong.
-    pub fn caught(&mut self, error: Error, mark: Mark, taint: &mut Taint, streams: &mut Streams) {
+    pub fn note_caught(&mut self, error: Error, mark: Mark, taint: &mut Taint, streams: &mut Streams) {
         self.sequence += 1;
         let failure = Failure { sequence: self.sequence, error };
         taint.poison_with(&failure);
@@ -232,7 +238,7 @@ impl Faults {
     }
 
     /// Passes `taint`, and that of all that a piece of work reads, on to all that it writes.
-    pub fn spread<'a>(&mut self, uses: impl Iterator<Item = Use<'a>> + Clone, mut taint: Taint) {
+    pub fn propagate<'a>(&mut self, uses: impl Iterator<Item = Use<'a>> + Clone, mut taint: Taint) {
         for read in uses.clone().filter(Use::reads) {
             self.taint(read.resource.id).into_iter().for_each(|other| taint.add(other));
         }
@@ -241,11 +247,11 @@ impl Faults {
             if written.access == Access::Overwrite {
                 self.clear(id);
             }
-            match self.places[id as usize] {
-                Some(place) => self.tainted[place as usize].1.add(&taint),
+            match self.positions[id as usize] {
+                Some(position) => self.tainted[position as usize].1.add(&taint),
                 None if taint.is_clean() => {}
                 None => {
-                    self.places[id as usize] = Some(self.tainted.len() as u32);
+                    self.positions[id as usize] = Some(self.tainted.len() as u32);
                     self.tainted.push((id, taint.clone()));
                 }
             }
@@ -253,21 +259,21 @@ impl Faults {
     }
 
     fn taint(&self, id: u32) -> Option<&Taint> {
-        self.places[id as usize].map(|place| &self.tainted[place as usize].1)
+        self.positions[id as usize].map(|position| &self.tainted[position as usize].1)
     }
 
     pub fn clear(&mut self, id: u32) {
-        if let Some(place) = self.places[id as usize].take() {
-            self.tainted.swap_remove(place as usize);
-            if let Some((moved, _)) = self.tainted.get(place as usize) {
-                self.places[*moved as usize] = Some(place);
+        if let Some(position) = self.positions[id as usize].take() {
+            self.tainted.swap_remove(position as usize);
+            if let Some((moved, _)) = self.tainted.get(position as usize) {
+                self.positions[*moved as usize] = Some(position);
             }
         }
     }
 
     /// A stream with an unread record that the resource depends on.
-    pub fn suspect(&self, id: u32) -> Option<StreamId> {
-        Some(self.records[self.taint(id)?.suspects.first()?].pending.as_ref()?.mark.stream)
+    pub fn stream_to_wait_for(&self, id: u32) -> Option<StreamId> {
+        Some(self.records[self.taint(id)?.unread.first()?].pending.as_ref()?.mark.stream)
     }
 
     pub fn poison(&self, id: u32) -> Option<Error> {
@@ -286,7 +292,7 @@ impl Faults {
     }
 
     /// Takes in records that were read after `mark`. Those of other launches are passed over.
-    pub fn settle(
+    pub fn resolve(
         &mut self,
         mark: Mark,
         read: impl Iterator<Item = (usize, FaultRecord)>,
@@ -300,35 +306,36 @@ impl Faults {
             };
             self.pending -= 1;
             record.dirty = contents.site != 0;
-            let error = match &pending.source {
-                Source::Kernel(program) => record.dirty.then(|| panic(program, contents)),
-                Source::Collective(receipt) => {
+            let error = match &pending.record_writer {
+                RecordWriter::Kernel(program) => record.dirty.then(|| panic(program, contents)),
+                RecordWriter::Collective(reader) => {
                     self.ended_collective = self.ended_collective.max(pending.sequence);
-                    receipt.verdict(pending.ticket, contents)
+                    reader.error_in(pending.call_number, contents)
                 }
             };
             let failure = error.map(|error| Failure { sequence: pending.sequence, error });
             settled.insert(index);
             match failure {
                 Some(failure) => {
-                    let taints = self.tainted.iter_mut().filter(|(_, taint)| taint.suspects.contains(index));
+                    let taints = self.tainted.iter_mut().filter(|(_, taint)| taint.unread.contains(index));
                     taints.for_each(|(_, taint)| taint.poison_with(&failure));
-                    streams.fail(if pending.disowned { Mark::default() } else { pending.mark }, failure)
+                    streams
+                        .fail(if pending.is_stream_closed { Mark::default() } else { pending.mark }, failure)
                 }
-                None => streams[mark.stream].scratch.acquit(pending.mark),
+                None => streams[mark.stream].scratch.note_succeeded(pending.mark.tick),
             }
         }
-        for place in (0..self.tainted.len()).rev() {
-            self.tainted[place].1.suspects.remove(&settled);
-            if self.tainted[place].1.is_clean() {
-                self.clear(self.tainted[place].0);
+        for position in (0..self.tainted.len()).rev() {
+            self.tainted[position].1.unread.remove(&settled);
+            if self.tainted[position].1.is_clean() {
+                self.clear(self.tainted[position].0);
             }
         }
     }
 
-    pub fn disown(&mut self, stream: StreamId) {
+    pub fn note_stream_closed(&mut self, stream: StreamId) {
         let pending = self.records.iter_mut().filter_map(|record| record.pending.as_mut());
-        pending.filter(|it| it.mark.stream == stream).for_each(|it| it.disowned = true);
+        pending.filter(|it| it.mark.stream == stream).for_each(|it| it.is_stream_closed = true);
     }
 }
 

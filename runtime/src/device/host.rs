@@ -19,7 +19,7 @@ impl Resource {
         self: &Arc<Self>,
         transfer: Option<Transfer>,
         access: Access,
-        vouched: bool,
+        check_faults: bool,
     ) -> Result<()> {
         let (device, uses) = (&*self.device, [self.used(access)]);
         let mut queue = device.queue_unrecorded("a copy that waits")?;
@@ -30,8 +30,8 @@ impl Resource {
         }
         let (stream, handle) = (queue.begin(&uses)?.stream, queue.handle());
         queue.state.usage[self.whole as usize].copies += 1;
-        let guest = queue.state.streams[stream].guest.clone();
-        let _held = guest.as_ref().map(|guest| guest.hold());
+        let external = queue.state.streams[stream].external.clone();
+        let _held = external.as_ref().map(|external| external.hold());
         drop(queue);
         let _count = Finally(|| {
             device.lock().usage[self.whole as usize].copies -= 1;
@@ -45,14 +45,16 @@ impl Resource {
         if access == Access::Overwrite {
             device.lock().faults.clear(self.id);
         }
-        if vouched { self.vouch(Mark::all(stream)) } else { Ok(()) }
+        if check_faults { self.report_faults(Mark::all(stream)) } else { Ok(()) }
     }
 
     /// The panic that its contents came from, if any. This waits for the launches that are in doubt.
     fn poison(&self) -> Result<Option<Error>> {
         loop {
             let state = self.device.lock();
-            let Some(stream) = state.faults.suspect(self.id) else { return Ok(state.faults.poison(self.id)) };
+            let Some(stream) = state.faults.stream_to_wait_for(self.id) else {
+                return Ok(state.faults.poison(self.id));
+            };
             drop(state);
             self.device.driver.bind()?;
             self.device.wait(stream)?;
@@ -60,15 +62,15 @@ impl Resource {
     }
 
     /// Decides a host read that has waited for `mark`: a panic before that, else the resource's own.
-    fn vouch(&self, mark: Mark) -> Result<()> {
+    fn report_faults(&self, mark: Mark) -> Result<()> {
         let poison = self.poison()?;
         self.device.report(mark)?;
         poison.map_or(Ok(()), |error| Err(error.context("this data comes from a launch that failed")))
     }
 
     /// As a host read would decide, but it waits only for launches that are in doubt.
-    pub(super) fn refuse_poison(&self) -> Result<()> {
-        if self.poison()?.is_some() { self.vouch(self.marks().write) } else { Ok(()) }
+    pub(super) fn check_poison(&self) -> Result<()> {
+        if self.poison()?.is_some() { self.report_faults(self.marks().write) } else { Ok(()) }
     }
 
     /// Waits for its last write, or if `all` for every use. Returns the mark of the write.
@@ -112,7 +114,7 @@ impl<'a> Loan<'a> {
     pub fn new(resource: &'a Resource, writes: bool) -> Result<Loan<'a>> {
         drop(resource.device.queue_unrecorded("access from the host")?);
         let loan = Loan::without_waiting(resource, writes);
-        resource.vouch(resource.wait(writes)?)?;
+        resource.report_faults(resource.wait(writes)?)?;
         Ok(loan)
     }
 
@@ -161,7 +163,7 @@ impl Device {
         let side = there.state.streams.side(&*peer.driver)?;
         there = there.on(side);
         there.begin(&[from.used(Access::Read)])?;
-        let ready = there.state.streams.signal(&*peer.driver, side)?;
+        let ready = there.state.streams.record_end(&*peer.driver, side)?;
 
         self.driver.bind()?;
         let stream = here.begin(&[to])?.stream;
@@ -169,9 +171,9 @@ impl Device {
         // SAFETY: both ends are ordered, and the source's mark is not passed until the copy has ended.
         unsafe { here.transfer(transfer)? };
         let taint = poison.map_or_else(Taint::default, Taint::poisoned);
-        here.state.faults.spread([to].into_iter(), taint);
+        here.state.faults.propagate([to].into_iter(), taint);
 
-        let handed_back = here.state.streams.signal(&*self.driver, stream).and_then(|done| {
+        let handed_back = here.state.streams.record_end(&*self.driver, stream).and_then(|done| {
             peer.driver.bind()?;
             peer.driver.wait_event(there.handle(), done)
         });

@@ -10,44 +10,45 @@
 //! One lock guards all of this, and is held while work is queued, so that marks and streams agree. It is not
 //! held while the host waits for results.
 
+mod aliasing;
 pub(crate) mod collective;
+mod cudarc_slice;
+mod external;
 mod faults;
-mod guest;
 mod host;
 mod order;
 mod profiling;
 mod queue;
 mod recording;
+mod replay;
 mod resource;
 mod scratch;
 mod table;
-mod tenancy;
-mod visit;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use aliasing::{ArenaContents, ArenaRange};
+pub(crate) use cudarc_slice::{CudarcSlice, SliceBorrow, check_context, convert_cudarc_error, require_gpu};
+pub(crate) use external::{Borrowed, PER_THREAD};
 use faults::Faults;
-pub(crate) use guest::{Borrowed, PER_THREAD};
 pub(crate) use host::Loan;
 use order::Streams;
 pub(crate) use order::{Mark, Marks, StreamId};
 use pitchstone_codegen::ir::FaultRecord;
-use profiling::Parts;
+use profiling::WorkCounts;
 pub(crate) use profiling::{Cost, Measured};
 pub(crate) use queue::Queue;
 use recording::Recording;
-pub(crate) use recording::Replay;
+pub(crate) use replay::Replay;
 use resource::Usage;
 pub(crate) use resource::{Access, Objects, Owner, Resource, Use};
-pub(crate) use scratch::Needs;
+pub(crate) use scratch::ScratchPair;
 use table::PAGE_RECORDS;
-pub(crate) use tenancy::{Tenancy, Tenants};
-pub(crate) use visit::{Slice, Visit, check_context, convert, gpu};
 
 use crate::Result;
-use crate::driver::{Driver, Handle, Object, Transfer, twice};
+use crate::driver::{Driver, Handle, Object, Transfer, retry_once};
 
 pub(crate) struct Device {
     state: Mutex<State>,
@@ -120,12 +121,12 @@ impl Device {
 
     /// Its work goes on, and the default stream reports its faults.
     pub fn close_stream(&self, stream: StreamId) {
-        let guest = {
+        let external = {
             let state = &mut *self.lock();
-            state.faults.disown(stream);
+            state.faults.note_stream_closed(stream);
             state.streams.close(&*self.driver, stream)
         };
-        guest.iter().for_each(|guest| guest.dismiss());
+        external.iter().for_each(|external| external.wait_until_unused());
     }
 
     /// Runs `body` with `stream` as this thread's current stream.
@@ -141,14 +142,14 @@ impl Device {
 
     /// Waits for all that is queued on a stream, and learns its faults. The device must be bound.
     pub fn wait(&self, stream: StreamId) -> Result<()> {
-        let guest;
+        let external;
         let (handle, end, _held) = {
             let streams = &self.lock().streams;
             streams.check(&*self.driver, stream)?;
-            guest = streams[stream].guest.clone();
-            (streams[stream].handle, streams.end(stream), guest.as_ref().map(|guest| guest.hold()))
+            external = streams[stream].external.clone();
+            (streams[stream].handle, streams.end(stream), external.as_ref().map(|external| external.hold()))
         };
-        self.settle(end, handle)
+        self.collect_faults(end, handle)
     }
 
     /// The driver's handle for a stream.
@@ -158,7 +159,7 @@ impl Device {
 
     /// Learns the faults of the work up to `mark`, reading them on a stream that is ordered after it. Whatever
     /// fails, it waits for that stream.
-    fn settle(&self, mark: Mark, through: Handle) -> Result<()> {
+    fn collect_faults(&self, mark: Mark, through: Handle) -> Result<()> {
         let pending = self.lock().faults.pending_before(mark);
         if pending.is_empty() {
             self.driver.drain(through)?;
@@ -178,12 +179,12 @@ impl Device {
         let fetched = unsafe { self.driver.transfer(Transfer::Download { to, from, bytes }, through) };
         fetched.and(self.driver.drain(through))?;
         let state = &mut *self.lock();
-        state.faults.settle(mark, records.zip(buffer.iter().copied()), &mut state.streams);
+        state.faults.resolve(mark, records.zip(buffer.iter().copied()), &mut state.streams);
         Ok(())
     }
 
     /// Learns the faults of work that is known to have ended, without waiting for the rest of its stream.
-    pub fn settle_finished(&self, mark: Mark) -> Result<()> {
+    pub fn collect_finished_faults(&self, mark: Mark) -> Result<()> {
         let through = {
             let state = &mut *self.lock();
             if state.faults.pending_before(mark).is_empty() {
@@ -193,7 +194,7 @@ impl Device {
             let side = state.streams.side(&*self.driver)?;
             state.streams[side].handle
         };
-        self.settle(mark, through)
+        self.collect_faults(mark, through)
     }
 
     /// Waits for every stream, and returns them. The device must be bound.
@@ -227,11 +228,11 @@ impl Device {
     pub unsafe fn free_after(&self, marks: &Marks, address: u64) {
         // The stream that used it last has the least to wait for.
         let stream = marks.iter().last().map_or(StreamId::DEFAULT, |mark| mark.stream);
-        let _ = twice(|| {
+        let _ = retry_once(|| {
             self.driver.bind()?;
             let streams = &mut self.lock().streams;
             streams.check(&*self.driver, stream)?;
-            marks.iter().try_for_each(|mark| streams.follow(&*self.driver, stream, mark))?;
+            marks.iter().try_for_each(|mark| streams.order_after(&*self.driver, stream, mark))?;
             streams.advance(stream);
             // SAFETY: the stream now follows every use.
             unsafe { self.driver.free_async(address, streams[stream].handle) }
@@ -245,7 +246,7 @@ impl Device {
     /// The objects must be live, and `marks` must hold every use of them.
     pub unsafe fn release_after(&self, marks: &Marks, objects: impl IntoIterator<Item = Object>) -> bool {
         // SAFETY: their uses have ended.
-        twice(|| self.wait_for(marks.iter())).is_ok()
+        retry_once(|| self.wait_for(marks.iter())).is_ok()
             && objects.into_iter().all(|object| unsafe { self.driver.discard(object) })
     }
 }
@@ -254,7 +255,8 @@ impl Drop for Device {
     fn drop(&mut self) {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
         let driver = &*self.driver;
-        let wait = |id| twice(|| driver.bind().and_then(|()| driver.sync_stream(state.streams[id].handle)));
+        let wait =
+            |id| retry_once(|| driver.bind().and_then(|()| driver.sync_stream(state.streams[id].handle)));
         if state.streams.ids().try_for_each(wait).is_ok() {
             for object in state.streams.objects().chain(state.faults.table.objects()) {
                 // SAFETY: nothing is queued any more.

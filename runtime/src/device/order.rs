@@ -2,16 +2,15 @@
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::faults::Failure;
-use super::guest::{Guest, refuse_capture};
 use super::scratch::Scratch;
-use crate::Result;
 use crate::driver::{Driver, Handle, Object};
+use crate::error::refuse;
+use crate::{Error, Result};
 
 /// How many closed streams may still be busy before a new stream is queued behind one of them.
 const MOST_CLOSED: usize = 16;
@@ -62,14 +61,14 @@ pub(super) struct Stream {
     /// Where its work goes: to `own`, unless it has a guest.
     pub handle: Handle,
     own: Handle,
-    pub guest: Option<Arc<Guest>>,
+    pub external: Option<Arc<ExternalStream>>,
     /// Recorded whenever another stream has to wait for this one.
     event: Handle,
     queued: u64,
     /// The tick up to which the host knows that work has ended, and how.
     finished: u64,
     /// For each stream that this one has waited for, the tick up to which it has.
-    followed: FxHashMap<StreamId, u64>,
+    waited_for: FxHashMap<StreamId, u64>,
     /// The first fault that no call has yet returned, and its tick.
     unreported: Option<(Failure, u64)>,
     pub scratch: Scratch,
@@ -109,17 +108,17 @@ impl Streams {
         let handle = driver.create_stream()?;
         // SAFETY: the stream is new.
         let event = unsafe { driver.or_discard(driver.create_event(false), Object::Stream(handle))? };
-        let (guest, queued, finished, unreported, scratch) = Default::default();
+        let (external, queued, finished, unreported, scratch) = Default::default();
         // With room for a few streams, a launch that waits for one does not allocate.
-        let followed = FxHashMap::with_capacity_and_hasher(7, Default::default());
+        let waited_for = FxHashMap::with_capacity_and_hasher(7, Default::default());
         self.all.push(Stream {
             handle,
             own: handle,
-            guest,
+            external,
             event,
             queued,
             finished,
-            followed,
+            waited_for,
             unreported,
             scratch,
         });
@@ -127,43 +126,43 @@ impl Streams {
     }
 
     /// Gives back its guest, if it has one. If nothing can follow that, the stream keeps it, and is never reused.
-    pub fn close(&mut self, driver: &(dyn Driver + 'static), id: StreamId) -> Option<Arc<Guest>> {
+    pub fn close(&mut self, driver: &(dyn Driver + 'static), id: StreamId) -> Option<Arc<ExternalStream>> {
         if let Some((failure, _)) = self[id].unreported.take() {
             self.fail(Mark::default(), failure);
         }
-        if self[id].guest.is_some() {
+        if self[id].external.is_some() {
             // Its marks now stand for points in our own stream, which must follow them all.
             let own = self[id].own;
             driver.bind().and_then(|()| self.check(driver, id)).ok()?;
-            let joined = self.signal(driver, id).and_then(|event| driver.wait_event(own, event));
+            let joined = self.record_end(driver, id).and_then(|event| driver.wait_event(own, event));
             joined.or_else(|_| driver.drain(self[id].handle)).ok()?;
             self[id].handle = own;
         }
         self.closed.push_back(id);
-        self[id].guest.take()
+        self[id].external.take()
     }
 
     /// Continues a stream on another library's.
-    pub fn admit(
+    pub fn attach_external(
         &mut self,
         driver: &dyn Driver,
         id: StreamId,
         handle: Handle,
-        guest: Arc<Guest>,
+        external: Arc<ExternalStream>,
     ) -> Result<()> {
-        self.lead_guest(driver, id, handle)?;
-        (self[id].handle, self[id].guest) = (handle, Some(guest));
+        self.make_external_wait(driver, id, handle)?;
+        (self[id].handle, self[id].external) = (handle, Some(external));
         Ok(())
     }
 
     /// Refuses a stream that cannot take work at the moment.
     #[inline]
     pub fn check(&self, driver: &dyn Driver, id: StreamId) -> Result<()> {
-        if self[id].guest.is_some() { refuse_capture(driver, self[id].handle) } else { Ok(()) }
+        if self[id].external.is_some() { refuse_capture(driver, self[id].handle) } else { Ok(()) }
     }
 
     /// Orders the later work of `stream` after all that is queued on another library's stream.
-    pub fn follow_guest(&self, driver: &dyn Driver, stream: StreamId, other: Handle) -> Result<()> {
+    pub fn wait_for_external(&self, driver: &dyn Driver, stream: StreamId, other: Handle) -> Result<()> {
         let Stream { event, handle, .. } = self[stream];
         refuse_capture(driver, other)?;
         if other == handle {
@@ -174,12 +173,12 @@ impl Streams {
     }
 
     /// Orders the later work of another library's stream after all that is queued on `stream`.
-    pub fn lead_guest(&self, driver: &dyn Driver, stream: StreamId, other: Handle) -> Result<()> {
+    pub fn make_external_wait(&self, driver: &dyn Driver, stream: StreamId, other: Handle) -> Result<()> {
         refuse_capture(driver, other)?;
         if other == self[stream].handle || self.has_finished(self.end(stream)) {
             return Ok(());
         }
-        driver.wait_event(other, self.signal(driver, stream)?)
+        driver.wait_event(other, self.record_end(driver, stream)?)
     }
 
     /// A stream of the runtime's own, for work that must not hold up a user's.
@@ -221,29 +220,29 @@ impl Streams {
 
     /// Orders the later work of `stream` after `mark`.
     #[inline]
-    pub fn follow(&mut self, driver: &dyn Driver, stream: StreamId, mark: Mark) -> Result<()> {
-        if mark.stream == stream { Ok(()) } else { self.follow_other(driver, stream, mark) }
+    pub fn order_after(&mut self, driver: &dyn Driver, stream: StreamId, mark: Mark) -> Result<()> {
+        if mark.stream == stream { Ok(()) } else { self.order_after_other(driver, stream, mark) }
     }
 
-    fn follow_other(&mut self, driver: &dyn Driver, stream: StreamId, mark: Mark) -> Result<()> {
-        let is_followed = || self[stream].followed.get(&mark.stream).is_some_and(|&tick| tick >= mark.tick);
-        if !self.has_finished(mark) && !is_followed() {
-            driver.wait_event(self[stream].handle, self.signal(driver, mark.stream)?)?;
-            self.note_following(stream, self.end(mark.stream));
+    fn order_after_other(&mut self, driver: &dyn Driver, stream: StreamId, mark: Mark) -> Result<()> {
+        let has_waited = || self[stream].waited_for.get(&mark.stream).is_some_and(|&tick| tick >= mark.tick);
+        if !self.has_finished(mark) && !has_waited() {
+            driver.wait_event(self[stream].handle, self.record_end(driver, mark.stream)?)?;
+            self.note_waited_for(stream, self.end(mark.stream));
         }
         Ok(())
     }
 
     /// An event at the present end of `stream`. It must be waited for before the lock is released.
-    pub fn signal(&self, driver: &dyn Driver, stream: StreamId) -> Result<Handle> {
+    pub fn record_end(&self, driver: &dyn Driver, stream: StreamId) -> Result<Handle> {
         let Stream { event, handle, .. } = self[stream];
         self.check(driver, stream)?;
         driver.record_event(event, handle).map(|()| event)
     }
 
-    pub fn note_following(&mut self, stream: StreamId, mark: Mark) {
-        let followed = self[stream].followed.entry(mark.stream).or_default();
-        *followed = mark.tick.max(*followed);
+    pub fn note_waited_for(&mut self, stream: StreamId, mark: Mark) {
+        let waited_for = self[stream].waited_for.entry(mark.stream).or_default();
+        *waited_for = mark.tick.max(*waited_for);
     }
 
     /// Orders the work at `mark` after what it conflicts with, and adds it to `marks`.
@@ -265,9 +264,9 @@ impl Streams {
         mark: Mark,
         writes: bool,
     ) -> Result<()> {
-        self.follow(driver, mark.stream, marks.write)?;
+        self.order_after(driver, mark.stream, marks.write)?;
         if writes {
-            marks.reads.iter().try_for_each(|&read| self.follow(driver, mark.stream, read))?;
+            marks.reads.iter().try_for_each(|&read| self.order_after(driver, mark.stream, read))?;
             marks.reads.clear();
             marks.write = mark;
         } else if let Some(read) = marks.reads.iter_mut().find(|read| read.stream == mark.stream) {
@@ -292,4 +291,47 @@ impl Streams {
         let unreported = self[mark.stream].unreported.take_if(|(_, tick)| mark.tick >= 1.max(*tick));
         unreported.map_or(Ok(()), |(failure, _)| Err(failure.error))
     }
+}
+
+/// A launch that went wrong. Of several, the one with the least `sequence` is the cause.
+#[derive(Clone)]
+pub(super) struct Failure {
+    pub sequence: u64,
+    pub error: Error,
+}
+
+/// Another library's stream, while it stands in for one of ours.
+pub(super) struct ExternalStream {
+    /// Read by whoever uses the handle without the device's lock.
+    in_use: RwLock<()>,
+    _owner: Box<dyn Send + Sync>,
+}
+
+impl ExternalStream {
+    pub fn new(owner: impl Send + Sync + 'static) -> Arc<ExternalStream> {
+        Arc::new(ExternalStream { in_use: RwLock::default(), _owner: Box::new(owner) })
+    }
+
+    /// Keeps the stream from being handed back. It must be called under the device's lock, where it cannot block.
+    pub fn hold(&self) -> RwLockReadGuard<'_, ()> {
+        self.in_use.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits for those who hold it. It must have left its place among the streams.
+    pub fn wait_until_unused(&self) {
+        drop(self.in_use.write());
+    }
+}
+
+/// A graph of another library's would run our work at times that no mark stands for.
+#[cold]
+pub(super) fn refuse_capture(driver: &dyn Driver, stream: Handle) -> Result<()> {
+    if driver.is_capturing(stream)? {
+        refuse!(
+            InvalidInput,
+            "another library is capturing the stream, and Pitchstone's work cannot join its graph; end the capture \
+             first, or use `Cuda::record`"
+        );
+    }
+    Ok(())
 }

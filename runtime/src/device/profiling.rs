@@ -9,7 +9,7 @@ use crate::driver::{Driver, Handle, Object};
 
 /// What a piece of work consists of.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Parts {
+pub(crate) struct WorkCounts {
     pub launches: u64,
     pub memsets: u64,
 }
@@ -24,7 +24,7 @@ pub(crate) enum Cost {
 #[derive(Clone, Debug)]
 pub(crate) struct Measured {
     pub name: String,
-    pub parts: Parts,
+    pub work: WorkCounts,
     pub cost: Cost,
 }
 
@@ -50,17 +50,17 @@ impl Queue<'_> {
     pub(super) fn measured(
         &mut self,
         name: &str,
-        parts: impl FnOnce() -> Parts,
+        work: impl FnOnce() -> WorkCounts,
         issue: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        if self.state.profiles.is_empty() { issue() } else { self.profile(name, parts(), Box::new(issue)) }
+        if self.state.profiles.is_empty() { issue() } else { self.profile(name, work(), Box::new(issue)) }
     }
 
     #[cold]
     fn profile(
         &mut self,
         name: &str,
-        parts: Parts,
+        work: WorkCounts,
         issue: Box<dyn FnOnce() -> Result<()> + '_>,
     ) -> Result<()> {
         let (me, driver) = (Thread::current(), self.driver());
@@ -75,7 +75,7 @@ impl Queue<'_> {
             (outcome, Cost::Timed(time))
         };
         for (_, steps) in self.state.profiles.iter_mut().filter(|(thread, _)| *thread == me) {
-            steps.push(Measured { name: name.to_owned(), parts, cost: cost.clone() });
+            steps.push(Measured { name: name.to_owned(), work, cost: cost.clone() });
         }
         outcome
     }

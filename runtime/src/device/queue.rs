@@ -4,12 +4,12 @@ use std::sync::{Arc, MutexGuard};
 
 use pitchstone_codegen::Program;
 
-use super::faults::{Source, Taint};
+use super::faults::{FreeRecords, RecordWriter, Taint};
 use super::recording::{Command, Recording};
-use super::scratch::Scratch;
+use super::scratch::{Region, Scratch, ScratchPair, Zeros};
 use super::table::RECORD_BYTES;
-use super::{Access, Device, Mark, Parts, State, StreamId, Thread, Use};
-use crate::driver::{Driver, Handle, Launch, Transfer};
+use super::{Access, Device, Mark, State, StreamId, Thread, Use, WorkCounts};
+use crate::driver::{Driver, Handle, Launch, Object, Transfer};
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
 
@@ -58,11 +58,11 @@ impl Device {
                 return Ok(queue);
             }
             match queue.state.faults.find_free(count) {
-                Ok(record) => {
+                FreeRecords::StartAt(record) => {
                     queue.record = record;
                     return Ok(queue);
                 }
-                Err(busy) => {
+                FreeRecords::WaitFor(busy) => {
                     drop(queue);
                     self.wait(busy)?;
                 }
@@ -96,7 +96,7 @@ impl<'a> Queue<'a> {
     }
 
     /// The same queue, but never recording.
-    pub fn at_once(self) -> Queue<'a> {
+    pub fn unrecorded(self) -> Queue<'a> {
         Queue { recording: None, ..self }
     }
 
@@ -159,7 +159,7 @@ impl<'a> Queue<'a> {
     #[inline]
     pub fn end(&mut self, uses: &[Use<'_>]) {
         if !self.is_recording() && !self.state.faults.all_clean() {
-            self.state.faults.spread(uses.iter().copied(), Taint::default());
+            self.state.faults.propagate(uses.iter().copied(), Taint::default());
         }
     }
 
@@ -167,7 +167,7 @@ impl<'a> Queue<'a> {
     pub fn wait_for_event(&mut self, event: Handle, mark: Option<Mark>) -> Result<()> {
         let stream = self.begin(&[])?.stream;
         self.driver().wait_event(self.handle(), event)?;
-        mark.into_iter().for_each(|mark| self.state.streams.note_following(stream, mark));
+        mark.into_iter().for_each(|mark| self.state.streams.note_waited_for(stream, mark));
         Ok(())
     }
 
@@ -180,7 +180,7 @@ impl<'a> Queue<'a> {
             // SAFETY: `begin` has ordered it, and its marks keep the memory alive.
             let issue = || unsafe { driver.transfer(transfer, stream) };
             return match transfer.is_memset() {
-                true => self.measured("memset", || Parts { launches: 0, memsets: 1 }, issue),
+                true => self.measured("memset", || WorkCounts { launches: 0, memsets: 1 }, issue),
                 false => issue(),
             };
         };
@@ -230,7 +230,7 @@ impl<'a> Queue<'a> {
     ) -> Result<()> {
         if checked.is_some() && self.lent_zeros {
             let mark = self.mark;
-            self.scratch().suspect(mark);
+            self.scratch().note_may_panic(mark.tick);
         }
         if let Some(recording) = self.recorder() {
             recording.launch(launch, checked);
@@ -239,41 +239,86 @@ impl<'a> Queue<'a> {
         let (driver, stream) = (self.driver(), self.handle());
         // SAFETY: the caller vouches for the words, and `begin` has ordered the memory.
         let issue = || unsafe { driver.launch(launch, stream) };
-        match (self.measured(name, || Parts { launches: 1, memsets: 0 }, issue), checked) {
+        match (self.measured(name, || WorkCounts { launches: 1, memsets: 0 }, issue), checked) {
             (Ok(()), None) => self.end(uses),
             (outcome, _) => {
-                let caught = caught(outcome)?;
+                let caught = simulator_finding(outcome)?;
                 if caught.is_some() {
-                    self.scratch().spoil();
+                    self.scratch().mark_dirty();
                 }
-                self.conclude(uses.iter().copied(), checked.cloned().map(Source::Kernel), caught);
+                self.track_faults(uses.iter().copied(), checked.cloned().map(RecordWriter::Kernel), caught);
             }
         }
         Ok(())
     }
 
     /// Notes how a launch may have gone wrong, or did. If it is `checked`, it takes the next record.
-    pub(super) fn conclude<'u>(
+    pub(super) fn track_faults<'u>(
         &mut self,
         uses: impl Iterator<Item = Use<'u>> + Clone,
-        checked: Option<Source>,
+        checked: Option<RecordWriter>,
         caught: Option<Error>,
     ) {
         let State { faults, streams, .. } = &mut *self.state;
         let record = self.record;
         self.record += usize::from(checked.is_some());
-        let mut taint = checked.map_or_else(Taint::default, |source| faults.watch(record, source, self.mark));
+        let mut taint = checked.map_or_else(Taint::default, |record_writer| {
+            faults.assign_record(record, record_writer, self.mark)
+        });
         if let Some(error) = caught {
-            faults.caught(error, self.mark, &mut taint, streams);
+            faults.note_caught(error, self.mark, &mut taint, streams);
         }
-        faults.spread(uses, taint);
+        faults.propagate(uses, taint);
     }
 }
 
 /// Sets apart what the simulator caught a kernel doing. That comes back later, as a panic on a GPU would.
-pub(super) fn caught(outcome: Result<()>) -> Result<Option<Error>> {
+pub(super) fn simulator_finding(outcome: Result<()>) -> Result<Option<Error>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::Panic => Ok(Some(error)),
         outcome => outcome.map(|()| None),
+    }
+}
+
+impl Queue<'_> {
+    /// Lends scratch memory to the launch that has begun.
+    pub fn lend_scratch(&mut self, needs: ScratchPair) -> Result<ScratchPair> {
+        let (plain, zeros) = (self.grow_scratch(0, needs.plain)?, self.grow_scratch(1, needs.zeros)?);
+        if needs.zeros > 0 {
+            if !matches!(self.scratch().zeros, Zeros::Certain) {
+                // SAFETY: the block is that long, and only this stream or graph uses it.
+                unsafe { self.transfer(Transfer::zeros(zeros.address, zeros.bytes as usize))? };
+            }
+            self.scratch().zeros = Zeros::Certain;
+            self.lent_zeros = true;
+        }
+        Ok(ScratchPair { plain: plain.address, zeros: zeros.address })
+    }
+
+    fn grow_scratch(&mut self, which: usize, needed: u64) -> Result<Region> {
+        let (old, driver) = (self.scratch().regions[which], self.driver());
+        if needed <= old.bytes {
+            return Ok(old);
+        }
+        if needed > driver.properties().total_memory {
+            refuse!(OutOfMemory, "a launch needs {needed} bytes of scratch memory, more than the device has");
+        }
+        if old.bytes > 0 && self.is_recording() {
+            self.scratch().outgrown.push(old.address);
+        } else if old.bytes > 0 {
+            // This waits under the lock, but each block is half as large again as the last, so it is rare.
+            driver.drain(self.handle())?;
+            // SAFETY: only this stream used it.
+            unsafe { driver.release(Object::Memory(old.address))? };
+        }
+        self.scratch().regions[which] = Region::default();
+        let bytes = needed.max(old.bytes + old.bytes / 2).next_multiple_of(4096);
+        let address =
+            driver.allocate(bytes as usize).map_err(|error| error.context("cannot lend scratch memory"))?;
+        self.scratch().regions[which] = Region { address, bytes };
+        if which == 1 {
+            self.scratch().mark_dirty();
+        }
+        Ok(Region { address, bytes })
     }
 }

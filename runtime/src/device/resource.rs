@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Device, Marks, Tenancy};
+use super::{ArenaRange, Device, Marks};
 use crate::driver::Object;
 
 /// What the device's lock guards for each resource, beside its taint.
@@ -69,7 +69,7 @@ pub(crate) struct Resource {
     /// Whether it is another library's memory, which holding the resource does not keep alive.
     pub is_borrowed: bool,
     /// Set if it is a part, whose memory other parts have at other times.
-    pub tenancy: Option<Arc<Tenancy>>,
+    pub arena_range: Option<Arc<ArenaRange>>,
     owner: Box<dyn Owner>,
 }
 
@@ -82,7 +82,7 @@ impl Resource {
             id,
             whole: id,
             is_borrowed: false,
-            tenancy: None,
+            arena_range: None,
             owner: Box::new(owner),
         })
     }
@@ -94,13 +94,13 @@ impl Resource {
             id,
             whole: id,
             is_borrowed: true,
-            tenancy: None,
+            arena_range: None,
             owner: Box::new(()),
         })
     }
 
     /// A part, which is ordered with the whole and all its other parts, but has a taint of its own.
-    pub fn part(self: &Arc<Resource>, tenancy: Arc<Tenancy>) -> Arc<Resource> {
+    pub fn part(self: &Arc<Resource>, arena_range: Arc<ArenaRange>) -> Arc<Resource> {
         let (device, id) = (self.device.clone(), self.device.add_resource(Marks::default()));
         let (whole, is_borrowed) = (self.whole, self.is_borrowed);
         Arc::new(Resource {
@@ -108,7 +108,7 @@ impl Resource {
             id,
             whole,
             is_borrowed,
-            tenancy: Some(tenancy),
+            arena_range: Some(arena_range),
             owner: Box::new(self.clone()),
         })
     }

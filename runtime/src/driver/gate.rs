@@ -9,7 +9,7 @@ use std::time::Duration;
 
 /// A gate then opens by itself, since the host's call may be waiting for the stream. The driver does so when it loads
 /// a kernel at its first launch.
-const PATIENCE: Duration = Duration::from_millis(20);
+const TIMEOUT: Duration = Duration::from_millis(20);
 
 /// It opens when it is dropped.
 pub(crate) struct Gate {
@@ -33,7 +33,7 @@ impl Gate {
 extern "system" fn wait(opened: *mut c_void) {
     // SAFETY: it is the box that `Gate::new` made, and this is its only use.
     let opened = unsafe { Box::from_raw(opened.cast::<Receiver<()>>()) };
-    let _ = opened.recv_timeout(PATIENCE);
+    let _ = opened.recv_timeout(TIMEOUT);
 }
 
 #[cfg(test)]
@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_gate_holds_until_it_is_dropped_but_not_for_ever() {
-        assert!(delay(false) >= PATIENCE);
-        assert!((0..10).any(|_| delay(true) < PATIENCE));
+        assert!(delay(false) >= TIMEOUT);
+        assert!((0..10).any(|_| delay(true) < TIMEOUT));
     }
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod cuda;
 mod gate;
+mod loader;
 pub(crate) mod nccl;
 pub(crate) mod simulator;
 mod transfer;
@@ -239,7 +240,7 @@ fn lacks(what: &str) -> Error {
 }
 
 /// Runs a step that must not be left undone, such as a release, and tries once more if it fails.
-pub(crate) fn twice<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
+pub(crate) fn retry_once<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
     step().or_else(|_| step())
 }
 
@@ -251,7 +252,7 @@ impl dyn Driver {
     /// As for [`Driver::release`].
     pub unsafe fn discard(&self, object: Object) -> bool {
         // SAFETY: the caller's promise, which a failed attempt leaves standing.
-        twice(|| self.bind().and_then(|()| unsafe { self.release(object) })).is_ok()
+        retry_once(|| self.bind().and_then(|()| unsafe { self.release(object) })).is_ok()
     }
 
     /// Passes on the result of setting up a new object, and releases the object if that failed.

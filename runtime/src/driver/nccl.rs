@@ -11,7 +11,8 @@ use pitchstone_codegen::toolchain::nccl::{LIBRARY, installed};
 use pitchstone_codegen::toolchain::{Environment, Gpu, Toolkit};
 
 use super::Handle;
-use super::cuda::{groups, is_absent, open, path_at};
+use super::cuda::groups;
+use super::loader::{is_installed, open, path_at};
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
 
@@ -102,7 +103,7 @@ impl Nccl {
         let path = match (environment.path("PITCHSTONE_NCCL"), LIBRARY) {
             (Some(named), _) => named,
             // The system's comes first, since a cluster's has the plugins for its network.
-            (None, name) if open(name.as_ref()).is_err_and(|why| is_absent(name, &why)) => {
+            (None, name) if open(name.as_ref()).is_err() && !is_installed(name) => {
                 match installed(environment, toolkit) {
                     Some(installed) => installed,
                     None => {

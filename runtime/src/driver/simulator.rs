@@ -233,15 +233,15 @@ impl Driver for Simulator {
 
     fn allocate_async(&self, pool: Handle, bytes: usize, _: Handle) -> Result<u64> {
         let mut objects = self.objects();
-        let books = objects.pool(pool);
-        let address = if books.kind == PoolKind::Device {
+        let state = objects.pool(pool);
+        let address = if state.kind == PoolKind::Device {
             self.allocate(bytes)?
         } else {
             self.allocate_managed(bytes)?
         };
-        books.stats.used += bytes as u64;
-        books.stats.reserved = books.stats.reserved.max(books.stats.used);
-        books.stats.raise_peaks();
+        state.stats.used += bytes as u64;
+        state.stats.reserved = state.stats.reserved.max(state.stats.used);
+        state.stats.raise_peaks();
         objects.pooled.insert(address, (pool, bytes as u64));
         Ok(address)
     }

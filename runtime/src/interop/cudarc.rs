@@ -9,11 +9,13 @@ use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtrMut}
 use pitchstone_dsl::Element;
 
 use super::raw;
-use crate::device::{Device, PER_THREAD, Slice, StreamId, Visit, check_context, convert};
+use crate::device::{
+    CudarcSlice, Device, PER_THREAD, SliceBorrow, StreamId, check_context, convert_cudarc_error,
+};
 use crate::driver::Handle;
 use crate::driver::cuda::Gpu;
 use crate::error::refuse;
-use crate::memory::bytes::{self, Picky};
+use crate::memory::bytes::{self, Restricted};
 use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream, Writable};
 
 impl Cuda {
@@ -42,10 +44,11 @@ impl Device {
 }
 
 /// cudarc takes any bytes that it downloads for a valid value, and our vectors promise no such thing for these `kinds`.
-pub(super) fn refuse_picky<T: Element>(kinds: &[Picky]) -> Result<()> {
+pub(super) fn reject_restricted<T: Element>(kinds: &[Restricted]) -> Result<()> {
     bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
-    if let Some((kind, _)) = Picky::of::<T>().find(|(kind, _)| kinds.contains(kind)) {
-        let (name, instead) = (std::any::type_name::<T>(), if kind == Picky::Bool { "u8" } else { "u32" });
+    if let Some((kind, _)) = Restricted::of::<T>().find(|(kind, _)| kinds.contains(kind)) {
+        let (name, instead) =
+            (std::any::type_name::<T>(), if kind == Restricted::Bool { "u8" } else { "u32" });
         refuse!(
             Unsupported,
             "cudarc cannot safely receive `{name}`, since it never checks a `{}`; use `{instead}`",
@@ -62,17 +65,18 @@ pub fn share_stream(cuda: &Cuda, stream: &Arc<CudaStream>) -> Result<Stream> {
     unsafe { raw::share(cuda, Handle::of(stream.cu_stream()), stream.clone()) }
 }
 
-fn visit<T: Element, R>(
+fn with_borrowed<T: Element, R>(
     cuda: &Cuda,
-    slice: &mut dyn Slice,
+    slice: &mut dyn CudarcSlice,
     body: impl FnOnce(&mut CUDAVector<T>) -> Result<R>,
 ) -> Result<R> {
     let len = slice.len();
-    let visit = Visit::new(cuda.device_state(), slice)?;
+    let borrowed = SliceBorrow::new(cuda.device_state(), slice)?;
     // SAFETY: the slice is borrowed until the visit ends, and `body` cannot keep the vector.
-    let mut vector = unsafe { CUDAVector::borrowed(cuda, visit.resource().clone(), visit.address, len)? };
+    let mut vector =
+        unsafe { CUDAVector::borrowed(cuda, borrowed.resource().clone(), borrowed.address, len)? };
     let result = body(&mut vector)?;
-    visit.end().map(|()| result)
+    borrowed.end().map(|()| result)
 }
 
 /// Lends `body` cudarc's memory as a slice to read, without a copy, for what takes only Pitchstone's own types.
@@ -85,7 +89,7 @@ pub fn borrow<T: Element, R>(
     mut view: CudaView<'_, T>,
     body: impl FnOnce(CUDASlice<'_, T>) -> Result<R>,
 ) -> Result<R> {
-    visit(cuda, &mut view, |vector| body(vector.view()))
+    with_borrowed(cuda, &mut view, |vector| body(vector.view()))
 }
 
 /// As [`borrow`], for a slice to read and write. `T` must hold no `bool` or `char`.
@@ -97,8 +101,8 @@ pub fn borrow_mut<T: Element, R>(
     mut view: CudaViewMut<'_, T>,
     body: impl FnOnce(CUDASliceMut<'_, T>) -> Result<R>,
 ) -> Result<R> {
-    refuse_picky::<T>(&[Picky::Bool, Picky::Char])?;
-    visit(cuda, &mut view, |vector| body(vector.view_mut()))
+    reject_restricted::<T>(&[Restricted::Bool, Restricted::Char])?;
+    with_borrowed(cuda, &mut view, |vector| body(vector.view_mut()))
 }
 
 /// A `CudaSlice` over memory that it must not free.
@@ -139,7 +143,7 @@ pub fn lend<T: Element, R>(
     body: impl FnOnce(&CudaSlice<T>) -> R,
 ) -> Result<R> {
     let CUDASlice { span, len, .. } = vector.view();
-    refuse_picky::<T>(&[Picky::Bool, Picky::Char])?;
+    reject_restricted::<T>(&[Restricted::Bool, Restricted::Char])?;
     check_context(span.device(), stream)?;
     // SAFETY: the stream is of the vector's context, and in the end follows every use that cudarc knows of.
     let result = unsafe {
@@ -147,7 +151,7 @@ pub fn lend<T: Element, R>(
             with_slice(stream, address, len, |it| body(it))
         })?
     };
-    stream.context().check_err().map_err(convert).map(|()| result)
+    stream.context().check_err().map_err(convert_cudarc_error).map(|()| result)
 }
 
 /// As [`lend`], for a view that cudarc may also write.
@@ -157,7 +161,7 @@ pub fn lend_mut<T: Element, R>(
     body: impl FnOnce(CudaViewMut<'_, T>) -> R,
 ) -> Result<R> {
     let CUDASlice { span, len, .. } = Readable::view(&*vector);
-    refuse_picky::<T>(&[Picky::Bool, Picky::Char])?;
+    reject_restricted::<T>(&[Restricted::Bool, Restricted::Char])?;
     check_context(span.device(), stream)?;
     // SAFETY: as in `lend`. With only a view, `body` cannot swap the slice for another and keep it.
     let result = unsafe {
@@ -165,5 +169,5 @@ pub fn lend_mut<T: Element, R>(
             with_slice(stream, address, len, |slice| body(slice.as_view_mut()))
         })?
     };
-    stream.context().check_err().map_err(convert).map(|()| result)
+    stream.context().check_err().map_err(convert_cudarc_error).map(|()| result)
 }

@@ -5,35 +5,35 @@ use std::sync::Arc;
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice};
 use pitchstone_dsl::{Element, Mutable, Pull, Push};
 
-use super::cudarc::refuse_picky;
+use super::cudarc::reject_restricted;
 use crate::Result;
-use crate::device::{Access, Slice};
+use crate::device::{Access, CudarcSlice};
 use crate::kernel::args::{Arg, Outputs, Passed};
-use crate::memory::bytes::{self, Picky};
+use crate::memory::bytes::{self, Restricted};
 
 /// A kernel writes only 0 or 1 for a `bool`, but passes on a `char` as it found it.
-fn admit<T: Element>(access: Access) -> Result<()> {
+fn check_element<T: Element>(access: Access) -> Result<()> {
     match access {
         Access::Read => bytes::require_native::<T>(bytes::SHARE_NUMBERS),
-        _ => refuse_picky::<T>(&[Picky::Char]),
+        _ => reject_restricted::<T>(&[Restricted::Char]),
     }
 }
 
 /// Lets each type be passed as each `$Trait<$parameter>`. `$slice` finds cudarc's own type in `$this`.
 macro_rules! operands {
     ($method:ident, $roles:tt: $($type:ty => |$this:ident| $slice:expr;)*) => {$(
-        impl<T> Slice for $type {
+        impl<T> CudarcSlice for $type {
             fn len(&self) -> usize {
                 let $this = self;
                 DeviceSlice::len(&$slice)
             }
 
-            fn home(&self) -> &Arc<CudaStream> {
+            fn own_stream(&self) -> &Arc<CudaStream> {
                 let $this = self;
                 DeviceSlice::stream(&$slice)
             }
 
-            fn touch(&mut self, stream: &CudaStream) -> u64 {
+            fn register_use(&mut self, stream: &CudaStream) -> u64 {
                 let $this = self;
                 $slice.$method(stream).0
             }
@@ -45,7 +45,7 @@ macro_rules! operands {
         #[diagnostic::do_not_recommend]
         impl<T: Element> $Trait<$parameter> for $type {
             fn pass<'a>(&'a mut self, to: &mut Passed<'a>) {
-                to.visitor(self, Access::$access, admit::<T>);
+                to.cudarc_operand(self, Access::$access, check_element::<T>);
             }
         }
     )*};

@@ -9,7 +9,7 @@ use std::ffi::c_void;
 
 use pitchstone_dsl::Element;
 
-use crate::device::{Access, Borrowed, gpu};
+use crate::device::{Access, Borrowed, require_gpu};
 use crate::driver::Handle;
 use crate::memory::{Span, bytes};
 use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream, Writable};
@@ -24,14 +24,14 @@ fn shareable<T: Element>(slice: CUDASlice<'_, T>) -> Result<Span<'_>> {
 
 /// The `CUcontext` of a [`Cuda`]. It is valid while that lives.
 pub fn context(cuda: &Cuda) -> Result<*mut c_void> {
-    Ok(pointer(gpu(cuda.device_state())?.1))
+    Ok(pointer(require_gpu(cuda.device_state())?.1))
 }
 
 /// The `CUstream` of a [`Stream`]. It is valid while that lives, and for a default stream while its [`Cuda`] does.
 ///
 /// Other libraries may queue work on it. They must neither destroy it nor capture it.
 pub fn stream(stream: &Stream) -> Result<*mut c_void> {
-    gpu(&stream.device)?;
+    require_gpu(&stream.device)?;
     Ok(pointer(stream.device.handle(stream.id)))
 }
 
@@ -49,7 +49,7 @@ pub unsafe fn share_stream(cuda: &Cuda, stream: *mut c_void) -> Result<Stream> {
 ///
 /// `stream` must be a stream of the `Cuda`'s context until the result or `owner` is dropped.
 pub(super) unsafe fn share(cuda: &Cuda, stream: Handle, owner: impl Send + Sync + 'static) -> Result<Stream> {
-    gpu(cuda.device_state())?;
+    require_gpu(cuda.device_state())?;
     let shared = cuda.stream()?;
     // SAFETY: the caller's promise, and dropping `shared` closes it.
     unsafe { shared.device.share_stream(shared.id, stream, owner)? };
@@ -93,7 +93,7 @@ pub unsafe fn borrow_mut<T: Element, R>(
     stream: *mut c_void,
     body: impl FnOnce(CUDASliceMut<'_, T>) -> Result<R>,
 ) -> Result<R> {
-    gpu(cuda.device_state())?;
+    require_gpu(cuda.device_state())?;
     // SAFETY: the caller vouches for the stream and the memory, and the slice cannot outlive `body`.
     let (borrowed, mut vector) = unsafe {
         let borrowed = Borrowed::new(cuda.device_state(), Handle::of(stream))?;
@@ -116,7 +116,7 @@ pub unsafe fn borrow_mut<T: Element, R>(
 /// - When `body` returns, every use of the address must have ended, or be ordered before the end of `stream`.
 pub unsafe fn lend<R>(vector: &impl Readable, stream: *mut c_void, body: impl FnOnce(u64) -> R) -> Result<R> {
     let span = shareable(vector.view())?;
-    gpu(span.device())?;
+    require_gpu(span.device())?;
     // SAFETY: the caller vouches for the stream, and borrows the vector.
     unsafe { span.memory.resource.lend(Handle::of(stream), Access::Read, || body(span.address())) }
 }
@@ -132,7 +132,7 @@ pub unsafe fn lend_mut<R>(
     body: impl FnOnce(u64) -> R,
 ) -> Result<R> {
     let span = shareable(Readable::view(&*vector))?;
-    gpu(span.device())?;
+    require_gpu(span.device())?;
     // SAFETY: the caller vouches for the stream, and borrows the vector mutably.
     unsafe { span.memory.resource.lend(Handle::of(stream), Access::Modify, || body(span.address())) }
 }

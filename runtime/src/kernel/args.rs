@@ -5,7 +5,7 @@
 use pitchstone_dsl::{Element, Mutable, Pull, Push};
 use smallvec::SmallVec;
 
-use crate::device::{Access, Device, Slice, Use, Visit};
+use crate::device::{Access, CudarcSlice, Device, SliceBorrow, Use};
 use crate::driver::INLINE_WORDS;
 use crate::{
     CUDASlice, CUDASliceMut, CUDAVector, Cuda, Pool, Readable, Result, Surface, Texel, Texture, Uniform,
@@ -19,11 +19,11 @@ pub struct Passed<'a> {
     /// The address and the length of each output.
     pub(crate) outputs: SmallVec<[(u64, u64); 16]>,
     pub(crate) uses: SmallVec<[Use<'a>; 36]>,
-    pub(crate) visitors: Vec<Visitor<'a>>,
+    pub(crate) cudarc_operands: Vec<CudarcOperand<'a>>,
     /// How many arguments and outputs there are so far.
     pub(crate) count: usize,
     /// The position of the first that is not of the kernel's device, and its own device.
-    pub(crate) stranger: Option<(usize, &'a Device)>,
+    pub(crate) wrong_device: Option<(usize, &'a Device)>,
     pub(crate) device: &'a Device,
 }
 
@@ -31,7 +31,7 @@ impl<'a> Passed<'a> {
     #[inline]
     pub(super) fn new(device: &'a Device) -> Passed<'a> {
         let (words, outputs, uses) = (SmallVec::new(), SmallVec::new(), SmallVec::new());
-        Passed { words, outputs, uses, visitors: Vec::new(), count: 0, stranger: None, device }
+        Passed { words, outputs, uses, cudarc_operands: Vec::new(), count: 0, wrong_device: None, device }
     }
 
     /// What messages call the argument or output at this position.
@@ -43,12 +43,13 @@ impl<'a> Passed<'a> {
     }
 
     #[inline]
-    pub(super) fn refuse_strangers(&self) -> Result<(), String> {
-        self.stranger.map_or(Ok(()), |(position, device)| Err(self.about_stranger(position, device)))
+    pub(super) fn check_devices(&self) -> Result<(), String> {
+        self.wrong_device
+            .map_or(Ok(()), |(position, device)| Err(self.describe_wrong_device(position, device)))
     }
 
     #[cold]
-    fn about_stranger(&self, position: usize, device: &Device) -> String {
+    fn describe_wrong_device(&self, position: usize, device: &Device) -> String {
         let [theirs, ours] = [device, self.device].map(|device| device.driver.properties().ordinal);
         format!(
             "{} belongs to another `Cuda` (device {theirs}) than the kernel (device {ours}); copy it over with \
@@ -67,7 +68,7 @@ impl<'a> Passed<'a> {
     #[inline(always)]
     fn resource(&mut self, used: Use<'a>, words: &[u64]) {
         if !std::ptr::eq(&*used.resource.device, self.device) {
-            self.stranger.get_or_insert((self.count, &used.resource.device));
+            self.wrong_device.get_or_insert((self.count, &used.resource.device));
         }
         words.iter().for_each(|&word| self.words.push(word));
         self.uses.push(used);
@@ -95,11 +96,11 @@ impl<'a> Passed<'a> {
 }
 
 /// A slice among a launch's operands, whose address is not known yet.
-pub(crate) struct Visitor<'a> {
-    slice: &'a mut dyn Slice,
+pub(crate) struct CudarcOperand<'a> {
+    slice: &'a mut dyn CudarcSlice,
     access: Access,
     /// Refuses an element that cannot be shared in that way.
-    admit: fn(Access) -> Result<()>,
+    check_element: fn(Access) -> Result<()>,
     /// Its position among the operands.
     position: usize,
     /// Where its address goes: among the outputs if it is overwritten, else among the words.
@@ -107,21 +108,21 @@ pub(crate) struct Visitor<'a> {
 }
 
 /// The visits of one launch.
-pub(crate) struct Visits<'a>(Vec<(Visit<'a>, Access)>);
+pub(crate) struct SliceBorrows<'a>(Vec<(SliceBorrow<'a>, Access)>);
 
-impl Visits<'_> {
+impl SliceBorrows<'_> {
     pub fn end(self) -> Result<()> {
-        self.0.into_iter().try_for_each(|(visit, _)| visit.end())
+        self.0.into_iter().try_for_each(|(borrowed, _)| borrowed.end())
     }
 }
 
 impl<'a> Passed<'a> {
     /// One of cudarc's slices as an operand.
-    pub(crate) fn visitor(
+    pub(crate) fn cudarc_operand(
         &mut self,
-        slice: &'a mut dyn Slice,
+        slice: &'a mut dyn CudarcSlice,
         access: Access,
-        admit: fn(Access) -> Result<()>,
+        check_element: fn(Access) -> Result<()>,
     ) {
         let len = slice.len() as u64;
         let index = if access == Access::Overwrite {
@@ -131,35 +132,43 @@ impl<'a> Passed<'a> {
             self.words.extend([0, len]);
             self.words.len() - 2
         };
-        self.visitors.push(Visitor { slice, access, admit, position: self.count, index });
+        self.cudarc_operands.push(CudarcOperand {
+            slice,
+            access,
+            check_element,
+            position: self.count,
+            index,
+        });
         self.count += 1;
     }
 
     /// Begins the visit of each of cudarc's slices, and fills in its address.
-    pub(crate) fn receive(&mut self, cuda: &Cuda) -> Result<Visits<'a>> {
-        let mut visits = Vec::new();
-        for Visitor { slice, access, admit, position, index } in std::mem::take(&mut self.visitors) {
-            let visit = admit(access)
-                .and_then(|()| Visit::new(cuda.device_state(), slice))
+    pub(crate) fn borrow_cudarc_operands(&mut self, cuda: &Cuda) -> Result<SliceBorrows<'a>> {
+        let mut borrows = Vec::new();
+        for CudarcOperand { slice, access, check_element, position, index } in
+            std::mem::take(&mut self.cudarc_operands)
+        {
+            let borrowed = check_element(access)
+                .and_then(|()| SliceBorrow::new(cuda.device_state(), slice))
                 .map_err(|error| error.context(self.operand(position)))?;
             *(if access == Access::Overwrite {
                 &mut self.outputs[index].0
             } else {
                 &mut self.words[index]
-            }) = visit.address;
-            visits.push((visit, access));
+            }) = borrowed.address;
+            borrows.push((borrowed, access));
         }
-        Ok(Visits(visits))
+        Ok(SliceBorrows(borrows))
     }
 
     /// The same operands, with the visits among their uses.
-    pub(crate) fn with<'b>(&'b self, visits: &'b Visits<'_>) -> Passed<'b> {
-        let theirs = visits.0.iter().map(|(visit, access)| visit.resource().used(*access));
+    pub(crate) fn with<'b>(&'b self, borrows: &'b SliceBorrows<'_>) -> Passed<'b> {
+        let theirs = borrows.0.iter().map(|(borrowed, access)| borrowed.resource().used(*access));
         Passed {
             words: self.words.clone(),
             outputs: self.outputs.clone(),
             uses: self.uses.iter().copied().chain(theirs).collect(),
-            visitors: Vec::new(),
+            cudarc_operands: Vec::new(),
             ..*self
         }
     }

@@ -9,13 +9,13 @@ use pitchstone_codegen::toolchain::{self, Arch, Compiler, Environment, Kind};
 use pitchstone_codegen::{Options, Program, Target, ir, lower};
 use pitchstone_dsl::KernelFn;
 
-use super::bundle::{self, Bundle, Supply};
+use super::bundle::{self, Bundle, CodeSource};
 use super::launch::Loaded;
 use super::module::Module;
 use super::{Kernel, Resources, block_size, count};
 use crate::driver::Code;
 use crate::error::refuse;
-use crate::{Cuda, Error, ErrorKind, Result, settings};
+use crate::{Cuda, Error, ErrorKind, Properties, Result, settings};
 
 const DEFAULT_THREADS: i64 = 256;
 
@@ -94,6 +94,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
     }
 
     /// Whether the compiler's optional passes run. No result may depend on it.
+    #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn optional_passes(mut self, run: bool) -> Self {
         self.choices.optional_passes = Some(run);
@@ -103,6 +104,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
     /// Takes the code from this bundle, whatever the `Cuda` would do.
     pub(super) fn bundled(mut self, bundle: &Bundle) -> Self {
         self.choices.bundle = Some(bundle.clone());
+        self.choices.optional_passes = Some(true);
         self
     }
 
@@ -112,14 +114,27 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
     }
 
     /// The IR, the CUDA C and the launch plan.
+    #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn program(self) -> Result<Program> {
+        self.lower_portably()
+    }
+
+    /// Returns the program that a bundle or an export ships. It suits any architecture, and every optional pass
+    /// has run, whatever `PITCHSTONE_PASSES` says.
+    #[doc(hidden)]
+    pub fn __portable_program(mut self) -> Result<Program> {
+        self.choices.optional_passes = Some(true);
+        self.lower_portably()
+    }
+
+    fn lower_portably(self) -> Result<Program> {
         Ok(self.lower(&Environment::current(), Target::Portable)?.0)
     }
 
     /// The CUDA C. This needs neither a device nor a compiler.
     pub fn source(self) -> Result<String> {
-        Ok(self.program()?.source)
+        Ok(self.lower_portably()?.source)
     }
 
     /// Compiles it with nvcc or NVRTC. This needs no device.
@@ -134,7 +149,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
     pub fn load(self, cuda: &Cuda) -> Result<Kernel<F::Signature>> {
         // A bundle has one source for all its architectures.
         let (major, minor) = cuda.properties().compute_capability;
-        let compiles = self.choices.bundle.is_none() && matches!(cuda.supply(), Supply::Compiler);
+        let compiles = self.choices.bundle.is_none() && matches!(cuda.code_source(), CodeSource::Compiler);
         let target = if compiles { Target::Arch(Arch::new(major, minor)) } else { Target::Portable };
         let (program, choices) = self.lower(cuda.environment(), target)?;
         Ok(Kernel::new(cuda, Arc::new(choices.load(cuda, program)?)))
@@ -143,6 +158,30 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
 
 fn compile(compiler: &Compiler, program: &Program, arch: Arch) -> Result<toolchain::Compiled> {
     compiler.compile_program(program, arch).map_err(Error::toolchain)
+}
+
+/// Fails if `kernel` needs more shared memory, or more bytes of parameters, than `device` allows.
+fn check_limits(kernel: &ir::Kernel, device: &Properties) -> Result<()> {
+    let (name, (major, _)) = (&kernel.name, device.compute_capability);
+    let (needed, most) = (kernel.shared_bytes, device.shared_mem_config().bytes_per_block);
+    if needed > most {
+        refuse!(
+            InvalidInput,
+            "`{name}` needs {needed} bytes of shared memory, and a block of {} can have {most}; `compute` \
+                 smaller chunks",
+            device.name
+        );
+    }
+    let needed =
+        kernel.params.iter().fold(0u32, |end, param| end.next_multiple_of(param.size()) + param.size());
+    let most = if device.driver_version >= (12, 1) && major >= 7 { 32764 } else { 4096 };
+    if needed > most {
+        refuse!(
+            InvalidInput,
+            "`{name}` takes {needed} bytes of arguments, and can take {most}; use a `Uniform`"
+        );
+    }
+    Ok(())
 }
 
 impl Choices {
@@ -180,24 +219,7 @@ impl Choices {
     pub(super) fn load(&self, cuda: &Cuda, program: Program) -> Result<Loaded> {
         let (kernel, device) = (&program.kernel, cuda.properties());
         let (name, (major, minor)) = (&kernel.name, device.compute_capability);
-        let (needed, most) = (kernel.shared_bytes, device.shared_mem_config().bytes_per_block);
-        if needed > most {
-            refuse!(
-                InvalidInput,
-                "`{name}` needs {needed} bytes of shared memory, and a block of {} can have {most}; `compute` \
-                 smaller chunks",
-                device.name
-            );
-        }
-        let needed =
-            kernel.params.iter().fold(0u32, |end, param| end.next_multiple_of(param.size()) + param.size());
-        let most = if device.driver_version >= (12, 1) && major >= 7 { 32764 } else { 4096 };
-        if needed > most {
-            refuse!(
-                InvalidInput,
-                "`{name}` takes {needed} bytes of arguments, and can take {most}; use a `Uniform`"
-            );
-        }
+        check_limits(kernel, device)?;
         let (own, arch) = (Arch::new(major, minor), self.arch(Arch::new(major, minor))?);
         if arch.number() > own.number() {
             refuse!(
@@ -207,11 +229,11 @@ impl Choices {
             );
         }
 
-        let bundles = match (&self.bundle, cuda.supply()) {
+        let bundles = match (&self.bundle, cuda.code_source()) {
             (Some(bundle), _) => std::slice::from_ref(bundle),
-            (None, Supply::Bundles(bundles)) => bundles,
-            (None, Supply::Compiler) => &[],
-            (None, Supply::Collected(programs)) => {
+            (None, CodeSource::Bundles(bundles)) => bundles,
+            (None, CodeSource::Compiler) => &[],
+            (None, CodeSource::Collected(programs)) => {
                 programs.lock().unwrap_or_else(PoisonError::into_inner).push(program.clone());
                 &[]
             }
@@ -260,6 +282,7 @@ fn load(
 /// # Safety
 ///
 /// `compiled` must hold the program's source, and `S` must be the signature that it was captured with.
+#[cfg(feature = "test-hooks")]
 pub unsafe fn load_program<S>(
     cuda: &Cuda,
     program: Arc<Program>,

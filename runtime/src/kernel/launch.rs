@@ -9,7 +9,7 @@ use pitchstone_codegen::{Program, Shape};
 use super::Resources;
 use super::args::{OutputShape, Passed};
 use super::module::Module;
-use crate::device::{Access, Needs, Queue, Use};
+use crate::device::{Access, Queue, ScratchPair, Use};
 use crate::driver::{Grid, Launch};
 use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Readable, Result};
@@ -121,7 +121,7 @@ impl Loaded {
     /// Checks the arguments' devices, and makes room for the other parameters.
     #[inline(always)]
     fn complete(&self, passed: &mut Passed<'_>) -> Result<()> {
-        passed.refuse_strangers().map_err(|why| self.refusal(why))?;
+        passed.check_devices().map_err(|why| self.refusal(why))?;
         assert_eq!(passed.words.len(), self.argument_words, "the arguments fit the signature");
         (self.argument_words..self.program.kernel.params.len()).for_each(|_| passed.words.push(0));
         Ok(())
@@ -166,8 +166,8 @@ impl Loaded {
     }
 
     pub fn launch<'a>(&'a self, cuda: &Cuda, blocks: Option<i64>, passed: &mut Passed<'a>) -> Result<()> {
-        if !passed.visitors.is_empty() {
-            return self.launch_with_visitors(cuda, blocks, passed);
+        if !passed.cudarc_operands.is_empty() {
+            return self.launch_with_cudarc_operands(cuda, blocks, passed);
         }
         self.complete(passed)?;
         let Passed { words, outputs, uses, .. } = passed;
@@ -197,10 +197,16 @@ impl Loaded {
     }
 
     #[cold]
-    fn launch_with_visitors(&self, cuda: &Cuda, blocks: Option<i64>, passed: &mut Passed<'_>) -> Result<()> {
-        let visits = passed.receive(cuda).map_err(|error| error.context(self.cannot_launch()))?;
-        self.launch(cuda, blocks, &mut passed.with(&visits))?;
-        visits.end()
+    fn launch_with_cudarc_operands(
+        &self,
+        cuda: &Cuda,
+        blocks: Option<i64>,
+        passed: &mut Passed<'_>,
+    ) -> Result<()> {
+        let borrows =
+            passed.borrow_cudarc_operands(cuda).map_err(|error| error.context(self.cannot_launch()))?;
+        self.launch(cuda, blocks, &mut passed.with(&borrows))?;
+        borrows.end()
     }
 
     #[inline(always)]
@@ -226,14 +232,14 @@ impl Loaded {
 
     fn prepare_scratch(&self, queue: &mut Queue<'_>, words: &mut [u64], shape: &Shape) -> Result<()> {
         // Takes a buffer's room from the block that suits it, and returns where that room starts.
-        let take = |ends: &mut Needs, scratch: &Scratch| {
+        let take = |ends: &mut ScratchPair, scratch: &Scratch| {
             let end =
-                if scratch.contents == Contents::SelfResetting { &mut ends.zeros } else { &mut ends.loose };
+                if scratch.contents == Contents::SelfResetting { &mut ends.zeros } else { &mut ends.plain };
             let bytes = shape.lens[scratch.buffer.len].saturating_mul(scratch.element_bytes);
-            let room = bytes.checked_next_multiple_of(SCRATCH_ALIGNMENT).unwrap_or(u64::MAX);
-            std::mem::replace(end, end.saturating_add(room))
+            let padded = bytes.checked_next_multiple_of(SCRATCH_ALIGNMENT).unwrap_or(u64::MAX);
+            std::mem::replace(end, end.saturating_add(padded))
         };
-        let mut needs = Needs::default();
+        let mut needs = ScratchPair::default();
         for scratch in &self.scratch {
             take(&mut needs, scratch);
         }

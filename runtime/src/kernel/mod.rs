@@ -15,11 +15,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use args::{Args, Outputs, Returns, Signature};
-pub use capture::{Capture, Compiled, load_program};
+#[cfg(feature = "test-hooks")]
+pub use capture::load_program;
+pub use capture::{Capture, Compiled};
 use launch::Loaded;
 use pitchstone_codegen::ir::WARP;
-pub(crate) use reuse::Reused;
-pub use reuse::{Fingerprint, kept_kernels};
+pub use reuse::Fingerprint;
+pub(crate) use reuse::KernelCache;
+#[cfg(feature = "test-hooks")]
+pub use reuse::kept_kernels;
 pub use staged::{TextureExp, UniformExp};
 
 use crate::error::refuse;

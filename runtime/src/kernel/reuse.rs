@@ -4,19 +4,18 @@ use std::any::{Any, TypeId};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pitchstone_codegen::Program;
 use pitchstone_dsl::KernelFn;
 use pitchstone_dsl::recorder::Purpose;
 
 use super::launch::Loaded;
-use super::{Kernel, Resources, block_size, count};
+use super::{Kernel, block_size, count};
 use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Result};
 
 /// A program that makes new keys without end must not load kernels without end.
-const MOST_KEPT: usize = 256;
+const CACHE_CAPACITY: usize = 256;
 
-struct Kept {
+struct CacheEntry {
     function: TypeId,
     threads: i64,
     key: Box<dyn Any + Send>,
@@ -25,27 +24,27 @@ struct Kept {
 
 /// The most recently used comes last.
 #[derive(Default)]
-pub(crate) struct Reused(Mutex<Vec<Kept>>);
+pub(crate) struct KernelCache(Mutex<Vec<CacheEntry>>);
 
-impl Reused {
-    fn lock(&self) -> MutexGuard<'_, Vec<Kept>> {
+impl KernelCache {
+    fn lock(&self) -> MutexGuard<'_, Vec<CacheEntry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn find<K: PartialEq + 'static>(&self, function: TypeId, threads: i64, key: &K) -> Option<Arc<Loaded>> {
         let mut all = self.lock();
-        let at = all.iter().rposition(|kept| {
-            (kept.function, kept.threads) == (function, threads) && kept.key.downcast_ref() == Some(key)
+        let at = all.iter().rposition(|entry| {
+            (entry.function, entry.threads) == (function, threads) && entry.key.downcast_ref() == Some(key)
         })?;
         all[at..].rotate_left(1);
-        all.last().map(|kept| kept.loaded.clone())
+        all.last().map(|entry| entry.loaded.clone())
     }
 
     /// Gives back what had to make room. Unloading that waits for the device, so it must not hold the lock.
-    fn keep(&self, kept: Kept) -> Option<Kept> {
+    fn insert(&self, entry: CacheEntry) -> Option<CacheEntry> {
         let mut all = self.lock();
-        all.push(kept);
-        (all.len() > MOST_KEPT).then(|| all.remove(0))
+        all.push(entry);
+        (all.len() > CACHE_CAPACITY).then(|| all.remove(0))
     }
 }
 
@@ -74,7 +73,7 @@ impl Cuda {
             return Ok(Kernel::new(self, loaded));
         }
         let kernel = self.capture(threads, function)?;
-        self.kernels().keep(Kept {
+        self.kernels().insert(CacheEntry {
             function: id,
             threads,
             key: Box::new(key),
@@ -107,7 +106,8 @@ impl fmt::Debug for Fingerprint {
 }
 
 /// The kernels of [`Cuda::capture_once`], the most recently used last.
-pub fn kept_kernels(cuda: &Cuda) -> Vec<(Arc<Program>, Option<Resources>)> {
-    let describe = |Kept { loaded, .. }: &Kept| (loaded.program.clone(), loaded.resources);
+#[cfg(feature = "test-hooks")]
+pub fn kept_kernels(cuda: &Cuda) -> Vec<(Arc<pitchstone_codegen::Program>, Option<super::Resources>)> {
+    let describe = |CacheEntry { loaded, .. }: &CacheEntry| (loaded.program.clone(), loaded.resources);
     cuda.kernels().lock().iter().map(describe).collect()
 }

@@ -17,28 +17,28 @@ pub struct UniformExp<T: Element>(T::Exp, PhantomData<T>);
 pub struct TextureExp<T>(Image, PhantomData<T>);
 
 /// Makes `$Twin<T>` what stands for a `$Host<T>`, with the parts that `$declare` gives it.
-macro_rules! twin {
-    ($Host:ident, $Twin:ident<T: $Bound:ident>, $blank:expr, $declare:expr) => {
-        impl<T: $Bound> Clone for $Twin<T> {
+macro_rules! staged_type {
+    ($Host:ident, $Staged:ident<T: $Bound:ident>, $blank:expr, $declare:expr) => {
+        impl<T: $Bound> Clone for $Staged<T> {
             fn clone(&self) -> Self {
                 *self
             }
         }
 
-        impl<T: $Bound> Copy for $Twin<T> {}
+        impl<T: $Bound> Copy for $Staged<T> {}
 
         #[diagnostic::do_not_recommend]
         impl<T: $Bound> Stage for $Host<T> {
-            type Exp = $Twin<T>;
+            type Exp = $Staged<T>;
         }
 
         #[diagnostic::do_not_recommend]
-        impl<T: $Bound> Value for $Twin<T> {
+        impl<T: $Bound> Value for $Staged<T> {
             type Host = $Host<T>;
         }
 
         #[diagnostic::do_not_recommend]
-        impl<T: $Bound> Parts for $Twin<T> {
+        impl<T: $Bound> Parts for $Staged<T> {
             pitchstone_dsl::__written_as!($Host<T>);
 
             fn __leaves(&mut self, f: &mut dyn FnMut(&mut Leaf)) {
@@ -46,21 +46,21 @@ macro_rules! twin {
             }
 
             fn __blank() -> Self {
-                $Twin($blank, PhantomData)
+                $Staged($blank, PhantomData)
             }
         }
 
         impl<T: $Bound> Parameter for $Host<T> {
             #[track_caller]
-            fn declare(arg: usize) -> $Twin<T> {
-                $Twin($declare(arg), PhantomData)
+            fn declare(arg: usize) -> $Staged<T> {
+                $Staged($declare(arg), PhantomData)
             }
         }
     };
 }
 
-twin!(Uniform, UniformExp<T: Element>, blank(), declare_uniform::<T>);
-twin!(Texture, TextureExp<T: Texel>, Image::blank(), Image::declare);
+staged_type!(Uniform, UniformExp<T: Element>, blank(), declare_uniform::<T>);
+staged_type!(Texture, TextureExp<T: Texel>, Image::blank(), Image::declare);
 
 impl<T: Element> UniformExp<T> {
     /// The value that the host last set before this launch.

@@ -12,7 +12,7 @@ use pitchstone_dsl::Element;
 use super::ALIGNMENT;
 use super::placing::{self, Part};
 use super::span::{Memory, size_of_many};
-use crate::device::{Tenancy, Tenants};
+use crate::device::{ArenaContents, ArenaRange};
 use crate::error::refuse;
 use crate::{CUDAVector, Result};
 
@@ -47,7 +47,7 @@ pub struct BoundArena {
 struct Shared {
     memory: Memory,
     live: Mutex<Live>,
-    tenants: Arc<Tenants>,
+    contents: Arc<ArenaContents>,
 }
 
 /// The slots that are taken, in the order of their first steps, and of their ends.
@@ -71,7 +71,7 @@ pub(super) struct Lease {
     shared: Arc<Shared>,
     index: usize,
     steps: Range<usize>,
-    tenancy: Arc<Tenancy>,
+    arena_range: Arc<ArenaRange>,
 }
 
 impl Shared {
@@ -82,7 +82,7 @@ impl Shared {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.tenancy.end();
+        self.arena_range.end();
         let mut live = self.shared.live();
         live.starts.remove(&(self.steps.start, self.index));
         live.ends.remove(&(self.steps.end, self.index));
@@ -141,7 +141,7 @@ impl Arena {
             refuse!(InvalidInput, "the arena needs {needed} bytes, and was given {given}; see `Arena::size`");
         }
         let shared =
-            Arc::new(Shared { memory: memory.memory, live: Mutex::default(), tenants: Arc::default() });
+            Arc::new(Shared { memory: memory.memory, live: Mutex::default(), contents: Arc::default() });
         Ok(BoundArena { arena: self, shared })
     }
 }
@@ -169,12 +169,20 @@ impl BoundArena {
         drop(live);
 
         let (whole, offset, bytes) = (&self.shared.memory, self.arena.offsets()[index], len * T::__SIZE);
-        let tenancy =
-            Tenancy::begin(&self.shared.tenants, offset..offset + bytes, whole.resource.tenancy.clone());
+        let arena_range = ArenaRange::begin(
+            &self.shared.contents,
+            offset..offset + bytes,
+            whole.resource.arena_range.clone(),
+        );
         let (steps, offset) = (parts[index].steps.clone(), offset as u64);
         let memory = Memory {
-            _lease: Some(Lease { shared: self.shared.clone(), index, steps, tenancy: tenancy.clone() }),
-            resource: whole.resource.part(tenancy),
+            _lease: Some(Lease {
+                shared: self.shared.clone(),
+                index,
+                steps,
+                arena_range: arena_range.clone(),
+            }),
+            resource: whole.resource.part(arena_range),
             address: whole.address + offset,
             host: whole.host.map(|host| host + offset),
             bytes,

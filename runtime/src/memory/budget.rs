@@ -31,15 +31,15 @@ impl Budget {
             free = device.driver.free_memory()? + self.held.load(Relaxed).saturating_sub(used);
         }
         // To the driver, managed memory is free until it is touched, so our own count must agree.
-        let room = |counted: u64| free.min(properties.total_memory.saturating_sub(counted));
-        let add = |counted| (bytes <= room(counted)).then(|| counted + bytes);
+        let available = |counted: u64| free.min(properties.total_memory.saturating_sub(counted));
+        let add = |counted| (bytes <= available(counted)).then(|| counted + bytes);
         let left = match device.vector_bytes.fetch_update(Relaxed, Relaxed, add) {
-            Ok(counted) => room(counted) - bytes,
+            Ok(counted) => available(counted) - bytes,
             Err(counted) => refuse!(
                 OutOfMemory,
                 "the device has only {} bytes free, and paging would look like a hang; to allow it, take the vector \
                  from `cuda.managed_pool(ManagedPoolOptions::new().oversubscribe(true))`",
-                room(counted)
+                available(counted)
             ),
         };
         let used = self.used.fetch_add(bytes, Relaxed) + bytes;

@@ -56,23 +56,23 @@ pub(crate) fn require_native<T: Element>(remedy: &str) -> Result<()> {
 
 /// A scalar that is not valid whatever its bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Picky {
+pub(crate) enum Restricted {
     Bool,
     Char,
 }
 
-impl Picky {
+impl Restricted {
     /// Those of a `T`, with their offsets.
-    pub fn of<T: Element>() -> impl Iterator<Item = (Picky, usize)> {
+    pub fn of<T: Element>() -> impl Iterator<Item = (Restricted, usize)> {
         meanings::<T>().into_iter().filter_map(|(field, meaning)| match (field.ty, meaning) {
-            (Type::Bool, _) => Some((Picky::Bool, field.offset as usize)),
-            (_, Meaning::Char) => Some((Picky::Char, field.offset as usize)),
+            (Type::Bool, _) => Some((Restricted::Bool, field.offset as usize)),
+            (_, Meaning::Char) => Some((Restricted::Char, field.offset as usize)),
             _ => None,
         })
     }
 
     pub fn name(self) -> &'static str {
-        if self == Picky::Bool { "bool" } else { "char" }
+        if self == Restricted::Bool { "bool" } else { "char" }
     }
 }
 
@@ -82,14 +82,14 @@ impl Picky {
 ///
 /// `T` must have the host's layout. While the result is used the elements must be readable and aligned, and their bytes
 /// initialised but for padding.
-pub(crate) unsafe fn invalid<T: Element>(elements: *mut [T]) -> impl Iterator<Item = (Picky, *mut u8)> {
-    Picky::of::<T>().flat_map(move |(kind, offset)| {
+pub(crate) unsafe fn invalid<T: Element>(elements: *mut [T]) -> impl Iterator<Item = (Restricted, *mut u8)> {
+    Restricted::of::<T>().flat_map(move |(kind, offset)| {
         let place = move |index| elements.cast::<T>().wrapping_add(index).cast::<u8>().wrapping_add(offset);
         // SAFETY: each place is a scalar of that kind in the elements.
         let is_invalid = move |&place: &*mut u8| unsafe {
             match kind {
-                Picky::Bool => *place > 1,
-                Picky::Char => char::from_u32(*place.cast()).is_none(),
+                Restricted::Bool => *place > 1,
+                Restricted::Char => char::from_u32(*place.cast()).is_none(),
             }
         };
         (0..elements.len()).map(place).filter(is_invalid).map(move |place| (kind, place))
@@ -101,12 +101,12 @@ pub(crate) unsafe fn invalid<T: Element>(elements: *mut [T]) -> impl Iterator<It
 /// # Safety
 ///
 /// As for [`invalid`], and the elements must be writable.
-unsafe fn mend<T: Element>(elements: *mut [T]) {
+unsafe fn repair<T: Element>(elements: *mut [T]) {
     // SAFETY: the caller's promise, and each place is a scalar of that kind in the elements.
     unsafe {
         invalid(elements).for_each(|(kind, place)| match kind {
-            Picky::Bool => *place = 1,
-            Picky::Char => *place.cast() = char::REPLACEMENT_CHARACTER,
+            Restricted::Bool => *place = 1,
+            Restricted::Char => *place.cast() = char::REPLACEMENT_CHARACTER,
         });
     }
 }
@@ -129,7 +129,7 @@ pub(crate) unsafe fn overwrite<T: Element>(
     let elements = ptr::from_mut(elements);
     let outcome = copy(elements.cast::<T>().expose_provenance() as u64);
     // SAFETY: they are borrowed mutably, and each byte is as it was or as the copy wrote it.
-    unsafe { mend(elements) };
+    unsafe { repair(elements) };
     outcome
 }
 
@@ -153,7 +153,7 @@ pub(crate) unsafe fn receive<T: Element>(len: usize, copy: impl FnOnce(u64) -> R
     copy(first.expose_provenance() as u64)?;
     // SAFETY: there is room for `len` elements and it has been written, so once mended each is valid.
     unsafe {
-        mend(ptr::slice_from_raw_parts_mut(first, len));
+        repair(ptr::slice_from_raw_parts_mut(first, len));
         elements.set_len(len);
     }
     Ok(elements)

@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 
 use pitchstone_dsl::Element;
 
-use super::bytes::{self, Picky};
+use super::bytes::{self, Restricted};
 use super::span::Span;
 use crate::device::Loan;
 use crate::error::refuse;
@@ -51,11 +51,11 @@ impl<'a, T: Element> HostSlice<'a, T> {
         // SAFETY: the span holds that many, and the loan has waited for every writer.
         match unsafe { bytes::invalid(elements.as_ptr()) }.next() {
             None => Ok(HostSlice { elements, _loan: loan }),
-            Some((Picky::Bool, _)) => refuse!(
+            Some((Restricted::Bool, _)) => refuse!(
                 InvalidInput,
                 "a `bool` in this vector holds neither 0 nor 1; `copy_out` reads those as true"
             ),
-            Some((Picky::Char, _)) => refuse!(
+            Some((Restricted::Char, _)) => refuse!(
                 InvalidInput,
                 "a `char` in this vector is no Unicode scalar value; `copy_out` reads those as U+FFFD"
             ),

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use memmap2::MmapMut;
 
-use super::Topology;
+use super::HostTopology;
 use crate::device::{Device, Marks};
 use crate::driver::Object;
 use crate::error::refuse;
@@ -19,12 +19,12 @@ use crate::{Advice, ErrorKind, Location, PoolStats, Result};
 const PAGE: usize = 4096;
 
 /// Where blocks come from.
-pub(super) enum Source {
+pub(super) enum BlockSource {
     Device,
     /// With this preferred location.
     Managed(Option<Location>),
     /// Pages of the host's, pinned, from this node.
-    Host(Option<(u32, Arc<dyn Topology>)>),
+    Host(Option<(u32, HostTopology)>),
 }
 
 pub(super) struct Block {
@@ -54,8 +54,8 @@ impl Block {
 }
 
 pub(super) struct Heap {
-    source: Source,
-    books: Mutex<Books>,
+    source: BlockSource,
+    state: Mutex<HeapState>,
     /// Whether a user has given advice on any block, which must not pass to its next owner.
     pub advised: AtomicBool,
     /// Why some pages are not on the node that was asked for.
@@ -63,7 +63,7 @@ pub(super) struct Heap {
 }
 
 #[derive(Default)]
-struct Books {
+struct HeapState {
     /// By size.
     free: BTreeMap<usize, Vec<(Block, Marks)>>,
     stats: PoolStats,
@@ -76,28 +76,28 @@ fn size_class(bytes: usize, least: usize) -> usize {
 }
 
 impl Heap {
-    pub fn new(source: Source) -> Heap {
-        let (books, advised, refusal) = Default::default();
-        Heap { source, books, advised, refusal }
+    pub fn new(source: BlockSource) -> Heap {
+        let (state, advised, refusal) = Default::default();
+        Heap { source, state, advised, refusal }
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, HeapState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn stats(&self) -> PoolStats {
-        self.books().stats
+        self.state().stats
     }
 
     pub fn set_threshold(&self, bytes: u64) {
-        self.books().threshold = bytes;
+        self.state().threshold = bytes;
     }
 
     /// A block of at least `bytes`, from 1 to `isize::MAX`, and the work that may still be using it.
     pub fn allocate(&self, device: &Device, bytes: usize) -> Result<(Block, Marks)> {
         device.driver.bind()?;
-        let bytes = size_class(bytes, if matches!(self.source, Source::Host(_)) { PAGE } else { 256 });
-        let cached = self.books().free.get_mut(&bytes).and_then(Vec::pop);
+        let bytes = size_class(bytes, if matches!(self.source, BlockSource::Host(_)) { PAGE } else { 256 });
+        let cached = self.state().free.get_mut(&bytes).and_then(Vec::pop);
         let (block, marks) = match cached {
             Some(cached) => cached,
             None => match self.fresh(device, bytes) {
@@ -108,7 +108,7 @@ impl Heap {
             },
         };
         {
-            let stats = &mut self.books().stats;
+            let stats = &mut self.state().stats;
             stats.reserved += if block.is_fresh { bytes as u64 } else { 0 };
             stats.used += bytes as u64;
             stats.raise_peaks();
@@ -116,7 +116,7 @@ impl Heap {
         match self.advise(device, &block) {
             Ok(()) => Ok((block, marks)),
             Err(error) => {
-                self.books().stats.used -= bytes as u64;
+                self.state().stats.used -= bytes as u64;
                 self.release(device, block, &marks);
                 Err(error)
             }
@@ -127,8 +127,10 @@ impl Heap {
     fn advise(&self, device: &Device, block: &Block) -> Result<()> {
         let advise = |advice| device.driver.advise(block.address, block.bytes, advice);
         match self.source {
-            Source::Managed(Some(location)) if block.is_fresh => advise(Advice::PreferredLocation(location)),
-            Source::Managed(location) if !block.is_fresh && self.advised.load(Ordering::Relaxed) => {
+            BlockSource::Managed(Some(location)) if block.is_fresh => {
+                advise(Advice::PreferredLocation(location))
+            }
+            BlockSource::Managed(location) if !block.is_fresh && self.advised.load(Ordering::Relaxed) => {
                 advise(Advice::UnsetReadMostly)?;
                 advise(location.map_or(Advice::UnsetPreferredLocation, Advice::PreferredLocation))
             }
@@ -140,9 +142,9 @@ impl Heap {
         let driver = &*device.driver;
         let block = |address, pages| Block { address, bytes, pages, is_fresh: true };
         let node = match &self.source {
-            Source::Device => return Ok(block(driver.allocate(bytes)?, None)),
-            Source::Managed(_) => return Ok(block(driver.allocate_managed(bytes)?, None)),
-            Source::Host(node) => node,
+            BlockSource::Device => return Ok(block(driver.allocate(bytes)?, None)),
+            BlockSource::Managed(_) => return Ok(block(driver.allocate_managed(bytes)?, None)),
+            BlockSource::Host(node) => node,
         };
         let mut pages = match MmapMut::map_anon(bytes) {
             Ok(pages) => pages,
@@ -166,25 +168,25 @@ impl Heap {
 
     /// Takes a block back. Only above the release threshold does it wait, and give the block to the system.
     pub fn free(&self, device: &Device, block: Block, marks: Marks) {
-        let mut books = self.books();
-        books.stats.used -= block.bytes as u64;
-        if books.stats.reserved - books.stats.used <= books.threshold {
-            books.free.entry(block.bytes).or_default().push((Block { is_fresh: false, ..block }, marks));
+        let mut state = self.state();
+        state.stats.used -= block.bytes as u64;
+        if state.stats.reserved - state.stats.used <= state.threshold {
+            state.free.entry(block.bytes).or_default().push((Block { is_fresh: false, ..block }, marks));
         } else {
-            drop(books);
+            drop(state);
             self.release(device, block, &marks);
         }
     }
 
     fn release(&self, device: &Device, block: Block, marks: &Marks) {
-        self.books().stats.reserved -= block.bytes as u64;
+        self.state().stats.reserved -= block.bytes as u64;
         block.release(device, marks);
     }
 
     /// Releases free blocks, as far as it can while `keep` bytes stay reserved. Returns whether there were any.
     pub fn trim(&self, device: &Device, keep: u64) -> bool {
         let take = || {
-            let Books { free, stats, .. } = &mut *self.books();
+            let HeapState { free, stats, .. } = &mut *self.state();
             let spare = usize::try_from(stats.reserved.saturating_sub(keep)).unwrap_or(usize::MAX);
             free.range_mut(..=spare).rev().find_map(|(_, blocks)| blocks.pop())
         };

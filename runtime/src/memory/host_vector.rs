@@ -43,12 +43,22 @@ pub struct HostVector<T> {
 #[derive(Default)]
 pub(crate) struct HostHeaps(Mutex<HashMap<Option<u32>, Arc<Store>>>);
 
+/// The outcome of a valid [`Placement`].
+enum NodeChoice {
+    Node(u32),
+    /// No node can be chosen, for this reason, so the vector takes ordinary pinned memory.
+    Unplaced(String),
+}
+
 impl Cuda {
     /// `len` zeros in pinned host memory. Where they cannot be placed, they are in ordinary pinned memory, and
     /// [`HostVector::fallback`] says why.
     pub fn host_vector<T: Element>(&self, len: usize, placement: Placement) -> Result<HostVector<T>> {
-        let chosen = self.choose_node(placement)?;
-        let memory = Memory::new::<T>(&self.host_pool(chosen.as_ref().ok().copied()), len, |span| {
+        let (node, unplaced) = match self.choose_node(placement)? {
+            NodeChoice::Node(node) => (Some(node), None),
+            NodeChoice::Unplaced(why) => (None, Some(why)),
+        };
+        let memory = Memory::new::<T>(&self.host_pool(node), len, |span| {
             span.memory.resource.take_over()?;
             if let Some(host) = span.host() {
                 // SAFETY: the block is at least that long, and its last owner's work has ended.
@@ -58,7 +68,7 @@ impl Cuda {
             }
             Ok(())
         })?;
-        Ok(HostVector { vector: CUDAVector::over(memory, len), placement, unplaced: chosen.err() })
+        Ok(HostVector { vector: CUDAVector::over(memory, len), placement, unplaced })
     }
 
     /// The heap of pinned pages on a node, or anywhere.
@@ -69,21 +79,23 @@ impl Cuda {
     }
 
     /// The node that a placement names now, or why there is none to choose.
-    fn choose_node(&self, placement: Placement) -> Result<Result<u32, String>> {
+    fn choose_node(&self, placement: Placement) -> Result<NodeChoice> {
         if let Placement::Node(node) = placement {
             self.check_location(Location::HostNuma(node))?;
         }
         if self.topology().nodes().len() < 2 {
-            return Ok(Err("the host has only one NUMA node, as far as can be seen".into()));
+            return Ok(NodeChoice::Unplaced("the host has only one NUMA node, as far as can be seen".into()));
         }
         Ok(match placement {
-            Placement::Node(node) => Ok(node),
-            Placement::Local => {
-                self.topology().current().map_err(|why| format!("this thread's node is unknown: {why}"))
-            }
-            Placement::NearDevice => {
-                self.properties().numa_node.ok_or("the device reports no nearest node".into())
-            }
+            Placement::Node(node) => NodeChoice::Node(node),
+            Placement::Local => match self.topology().current() {
+                Ok(node) => NodeChoice::Node(node),
+                Err(why) => NodeChoice::Unplaced(format!("this thread's node is unknown: {why}")),
+            },
+            Placement::NearDevice => match self.properties().numa_node {
+                Some(node) => NodeChoice::Node(node),
+                None => NodeChoice::Unplaced("the device reports no nearest node".into()),
+            },
         })
     }
 }

@@ -25,6 +25,8 @@ pub use guard::{HostSlice, HostSliceMut};
 pub(crate) use host_vector::HostHeaps;
 pub use host_vector::{HostVector, Placement};
 pub use managed::ManagedPoolOptions;
+pub(crate) use numa::HostTopology;
+#[cfg(feature = "test-hooks")]
 pub use numa::{System, Topology};
 pub use pool::Pool;
 pub(crate) use span::Span;

@@ -17,6 +17,32 @@ pub trait Topology: Send + Sync {
 /// The machine's own topology.
 pub struct System;
 
+/// The [`Topology`] that a `Cuda` uses. It is always [`System`], unless a test has supplied a mock.
+#[derive(Clone, Default)]
+pub(crate) struct HostTopology {
+    #[cfg(feature = "test-hooks")]
+    mock: Option<std::sync::Arc<dyn Topology>>,
+}
+
+#[cfg(feature = "test-hooks")]
+impl HostTopology {
+    pub fn mock(topology: std::sync::Arc<dyn Topology>) -> HostTopology {
+        HostTopology { mock: Some(topology) }
+    }
+}
+
+impl std::ops::Deref for HostTopology {
+    type Target = dyn Topology;
+
+    fn deref(&self) -> &Self::Target {
+        #[cfg(feature = "test-hooks")]
+        if let Some(mock) = &self.mock {
+            return &**mock;
+        }
+        &System
+    }
+}
+
 /// Reads a list such as `0-1,4`.
 fn parse_nodes(list: &str) -> Option<Vec<u32>> {
     let range = |part: &str| {

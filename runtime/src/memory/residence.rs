@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[derive(Default)]
-pub(super) struct Residence(Mutex<Books>);
+pub(super) struct Residence(Mutex<Estimate>);
 
 #[derive(Default)]
-struct Books {
+struct Estimate {
     used: u64,
     /// The bytes, used or not, that are taken to be at the preferred location.
     placed: u64,
@@ -23,39 +23,41 @@ struct Books {
 }
 
 impl Residence {
-    fn books(&self) -> MutexGuard<'_, Books> {
+    fn estimate(&self) -> MutexGuard<'_, Estimate> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn set_threshold(&self, bytes: u64) {
-        let books = &mut *self.books();
-        (books.threshold, books.placed) = (bytes, books.placed.min(books.used.max(bytes)));
+        let estimate = &mut *self.estimate();
+        (estimate.threshold, estimate.placed) = (bytes, estimate.placed.min(estimate.used.max(bytes)));
     }
 
     /// Counts a new vector, and returns whether it needs a prefetch.
     pub fn take(&self, bytes: u64) -> bool {
-        let books = &mut *self.books();
-        books.used += bytes;
-        let is_new = books.used > books.placed || bytes > books.longest;
-        (books.placed, books.longest) = (books.placed.max(books.used), books.longest.max(bytes));
+        let estimate = &mut *self.estimate();
+        estimate.used += bytes;
+        let is_new = estimate.used > estimate.placed || bytes > estimate.longest;
+        (estimate.placed, estimate.longest) =
+            (estimate.placed.max(estimate.used), estimate.longest.max(bytes));
         is_new
     }
 
     pub fn note_moving(&self, address: u64) {
-        self.books().moved.insert(address);
+        self.estimate().moved.insert(address);
     }
 
     /// Counts a vector's end. If its pages may have moved, any unused page may be one of those.
     pub fn give_back(&self, address: u64, bytes: u64) {
-        let books = &mut *self.books();
-        let has_moved = books.moved.extract_if(address..address + bytes, |_| true).count() > 0;
-        books.used -= bytes;
-        books.placed = books.placed.min(books.used.max(if has_moved { 0 } else { books.threshold }));
+        let estimate = &mut *self.estimate();
+        let has_moved = estimate.moved.extract_if(address..address + bytes, |_| true).count() > 0;
+        estimate.used -= bytes;
+        estimate.placed =
+            estimate.placed.min(estimate.used.max(if has_moved { 0 } else { estimate.threshold }));
     }
 
     /// Notes that the pool has given back what it does not use.
     pub fn trimmed(&self) {
-        let books = &mut *self.books();
-        (books.placed, books.longest) = (books.used, 0);
+        let estimate = &mut *self.estimate();
+        (estimate.placed, estimate.longest) = (estimate.used, 0);
     }
 }

@@ -62,7 +62,7 @@ impl Memory {
             if let Some(to) = preferred.filter(|to| matches!(to, Location::Device(_)) == on_device) {
                 // Without it the pages come when they are touched. An error that lasts is met by the next call.
                 let queue = memory.resource.device.queue();
-                let _ = queue.and_then(|queue| memory.span().queue_prefetch(queue.at_once(), to));
+                let _ = queue.and_then(|queue| memory.span().queue_prefetch(queue.unrecorded(), to));
             }
         };
         prefetch(true);
@@ -191,14 +191,14 @@ impl<'a> Span<'a> {
     pub(super) fn initialise(self, pattern: &[u8], count: usize) -> Result<()> {
         let queue = self.device().queue()?;
         let is_recording = queue.is_recording();
-        self.queue_fill(queue.at_once(), pattern, count)?;
+        self.queue_fill(queue.unrecorded(), pattern, count)?;
         if is_recording { self.fill(pattern, count) } else { Ok(()) }
     }
 
     /// Makes a new vector safe to read, if it is being recorded and so will not be written yet.
     pub(crate) fn zero_if_recording(self) -> Result<()> {
         let queue = self.device().queue()?;
-        if queue.is_recording() { self.queue_fill(queue.at_once(), &[0], self.bytes) } else { Ok(()) }
+        if queue.is_recording() { self.queue_fill(queue.unrecorded(), &[0], self.bytes) } else { Ok(()) }
     }
 
     /// Copies `data`, which must cover the span, and waits.
@@ -212,10 +212,10 @@ impl<'a> Span<'a> {
     }
 
     /// Waits, and copies out the `len` elements that cover the span. Unless `vouched`, it ignores panics.
-    pub(crate) fn download<T: Element>(self, len: usize, vouched: bool) -> Result<Vec<T>> {
+    pub(crate) fn download<T: Element>(self, len: usize, check_faults: bool) -> Result<Vec<T>> {
         assert_eq!(len * T::__SIZE, self.bytes);
         // SAFETY: the copy writes all the room that it is given.
-        unsafe { bytes::receive(len, |to| self.download_at(to, vouched)) }
+        unsafe { bytes::receive(len, |to| self.download_at(to, check_faults)) }
     }
 
     /// Waits, and copies the span to `target`, which must have its size.
@@ -228,11 +228,11 @@ impl<'a> Span<'a> {
     /// # Safety
     ///
     /// The host must have room for the span at `to`.
-    unsafe fn download_at(self, to: u64, vouched: bool) -> Result<()> {
+    unsafe fn download_at(self, to: u64, check_faults: bool) -> Result<()> {
         let (from, bytes) = (self.address(), self.bytes);
         let transfer = (bytes > 0).then_some(Transfer::Download { to, from, bytes });
         // SAFETY: one end is the span, and the caller vouches for the other.
-        unsafe { self.memory.resource.copy_blocking(transfer, Access::Read, vouched) }
+        unsafe { self.memory.resource.copy_blocking(transfer, Access::Read, check_faults) }
     }
 
     /// Queues a copy of `source`, which holds `len` elements, as this span does.

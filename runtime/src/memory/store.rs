@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::budget::Budget;
-use super::heap::{Block, Heap, Source};
+use super::heap::{Block, BlockSource, Heap};
 use super::residence::Residence;
-use super::{ALIGNMENT, Topology};
+use super::{ALIGNMENT, HostTopology};
 use crate::device::{Device, Marks, Owner, Resource};
 use crate::driver::{Handle, Object, PoolAttribute};
 use crate::error::refuse;
@@ -46,7 +46,7 @@ pub(crate) struct Allocation {
 }
 
 /// Returns an allocation to its store, and keeps the store alive until then.
-struct Claim {
+struct AllocationOwner {
     store: Arc<Store>,
     address: u64,
     bytes: u64,
@@ -54,7 +54,7 @@ struct Claim {
     block: Option<Block>,
 }
 
-impl Owner for Claim {
+impl Owner for AllocationOwner {
     fn release(&mut self, device: &Device, marks: Marks) {
         match self.block.take() {
             Some(block) => self.store.heap.free(device, block, marks),
@@ -78,17 +78,17 @@ impl Store {
         device: &Arc<Device>,
         kind: PoolKind,
         location: Option<Location>,
-        topology: &Arc<dyn Topology>,
+        topology: &HostTopology,
     ) -> Result<Store> {
         let can = device.driver.capabilities();
         device.driver.bind()?;
         let (is_native, source) = match (kind, location) {
-            (PoolKind::Device, _) => (can.pools, Source::Device),
-            (PoolKind::Managed, _) => (can.managed_pools, Source::Managed(location)),
+            (PoolKind::Device, _) => (can.pools, BlockSource::Device),
+            (PoolKind::Managed, _) => (can.managed_pools, BlockSource::Managed(location)),
             (PoolKind::Pinned, Some(Location::HostNuma(node))) => {
-                (can.host_numa_pools, Source::Host(Some((node, topology.clone()))))
+                (can.host_numa_pools, BlockSource::Host(Some((node, topology.clone()))))
             }
-            (PoolKind::Pinned, _) => (can.host_pools, Source::Host(None)),
+            (PoolKind::Pinned, _) => (can.host_pools, BlockSource::Host(None)),
         };
         let mut store = Store::over(device, kind, location, source);
         if is_native {
@@ -101,7 +101,7 @@ impl Store {
         Ok(store)
     }
 
-    fn over(device: &Arc<Device>, kind: PoolKind, location: Option<Location>, source: Source) -> Store {
+    fn over(device: &Arc<Device>, kind: PoolKind, location: Option<Location>, source: BlockSource) -> Store {
         Store {
             device: device.clone(),
             kind,
@@ -127,14 +127,9 @@ impl Store {
     }
 
     /// Pinned pages that we place ourselves. It keeps up to `spare` bytes that no vector uses.
-    pub fn host_heap(
-        device: &Arc<Device>,
-        node: Option<u32>,
-        topology: &Arc<dyn Topology>,
-        spare: u64,
-    ) -> Store {
+    pub fn host_heap(device: &Arc<Device>, node: Option<u32>, topology: &HostTopology, spare: u64) -> Store {
         let location = Some(node.map_or(Location::Host, Location::HostNuma));
-        let source = Source::Host(node.map(|node| (node, topology.clone())));
+        let source = BlockSource::Host(node.map(|node| (node, topology.clone())));
         let store = Store::over(device, PoolKind::Pinned, location, source);
         store.heap.set_threshold(spare);
         store
@@ -177,8 +172,8 @@ impl Store {
             block.as_mut().and_then(Block::host).or((self.kind != PoolKind::Device).then_some(address));
         let is_fresh = block.as_ref().is_some_and(|block| block.is_fresh);
         let needs_prefetch = self.residence.as_ref().is_some_and(|it| it.take(bytes as u64) || is_fresh);
-        let claim = Claim { store: self.clone(), address, bytes: bytes as u64, block };
-        Ok(Allocation { resource: Resource::new(&self.device, marks, claim), address, host, needs_prefetch })
+        let owner = AllocationOwner { store: self.clone(), address, bytes: bytes as u64, block };
+        Ok(Allocation { resource: Resource::new(&self.device, marks, owner), address, host, needs_prefetch })
     }
 
     fn take(&self, bytes: usize) -> Result<(u64, Option<Block>, Marks)> {
@@ -195,7 +190,7 @@ impl Store {
 
     fn take_from(&self, pool: Handle, bytes: usize) -> Result<(u64, Marks)> {
         let attempt = || -> Result<_> {
-            let mut queue = self.device.queue()?.at_once();
+            let mut queue = self.device.queue()?.unrecorded();
             let mark = queue.begin(&[])?;
             let address = queue.driver().allocate_async(pool, bytes, queue.handle())?;
             self.has_served.store(true, Relaxed);

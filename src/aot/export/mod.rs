@@ -79,7 +79,7 @@ impl Export {
         F: KernelFn<A, Signature: Declared>,
     {
         check_name(name)?;
-        let program = Capture::new(function).threads(threads).name(name).optional_passes(true).program()?;
+        let program = Capture::new(function).threads(threads).name(name).__portable_program()?;
         self.with(name, &program, F::Signature::operands())
     }
 

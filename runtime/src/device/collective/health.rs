@@ -90,8 +90,8 @@ impl Health {
     }
 
     /// The failure, unless this call had ended before it. An abort ends a call as if it had succeeded.
-    pub fn failure_of(&self, member: usize, ticket: u64) -> Option<Error> {
-        self.failure.get().filter(|(_, ended)| ticket > ended[member]).map(|(error, _)| error.clone())
+    pub fn failure_of(&self, member: usize, call_number: u64) -> Option<Error> {
+        self.failure.get().filter(|(_, ended)| call_number > ended[member]).map(|(error, _)| error.clone())
     }
 
     /// Ends the communicator, which the watchdog then aborts. Gives the first error.

@@ -14,11 +14,11 @@
 mod call;
 mod graph;
 mod health;
-mod port;
-mod room;
+mod matching;
+mod nccl_rank;
 mod simulated;
 mod status;
-mod team;
+mod watchdog;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -26,12 +26,12 @@ use std::time::{Duration, Instant};
 pub(crate) use call::{Buffer, Message, Pattern, Reducer, Site, hash};
 pub use call::{Reduction, Traffic};
 pub(super) use graph::Recorded;
-pub(super) use port::Order;
-use port::Port;
-use room::Seat;
-pub(crate) use room::{is_simulated, simulated_id};
-pub(super) use status::Receipt;
-use team::Team;
+use matching::SimulatedRank;
+pub(crate) use matching::{is_simulated, simulated_id};
+pub(super) use nccl_rank::NcclCalls;
+use nccl_rank::NcclRank;
+pub(super) use status::StatusReader;
+use watchdog::LocalRanks;
 
 use super::faults::Taint;
 use super::{Access, Device, Mark, Queue, Resource, State, Use};
@@ -76,8 +76,8 @@ pub(crate) struct Endpoint {
 }
 
 enum Transport {
-    Simulated(Seat),
-    Nccl(Port),
+    Simulated(SimulatedRank),
+    Nccl(NcclRank),
 }
 
 impl Endpoint {
@@ -89,13 +89,16 @@ impl Endpoint {
         deadline: Deadline,
     ) -> Result<Vec<Arc<Endpoint>>> {
         let transports: Vec<_> = match nccl {
-            None => Seat::take(ranks, size, id, deadline)?.into_iter().map(Transport::Simulated).collect(),
+            None => SimulatedRank::join(ranks, size, id, deadline)?
+                .into_iter()
+                .map(Transport::Simulated)
+                .collect(),
             Some(nccl) => {
-                let team = Team::join(nccl, id, ranks, size, deadline)?;
-                let port = |(member, (_, device)): (_, &(_, _))| {
-                    Port::new(device, &team, member).map(Transport::Nccl)
+                let local_ranks = LocalRanks::join(nccl, id, ranks, size, deadline)?;
+                let nccl_rank = |(member, (_, device)): (_, &(_, _))| {
+                    NcclRank::new(device, &local_ranks, member).map(Transport::Nccl)
                 };
-                ranks.iter().enumerate().map(port).collect::<Result<_>>()?
+                ranks.iter().enumerate().map(nccl_rank).collect::<Result<_>>()?
             }
         };
         let endpoint = |((rank, device), transport)| {
@@ -108,17 +111,17 @@ impl Endpoint {
         *lock(&self.traffic)
     }
 
-    fn port(&self) -> Option<&Port> {
+    fn nccl_rank(&self) -> Option<&NcclRank> {
         match &self.transport {
-            Transport::Nccl(port) => Some(port),
+            Transport::Nccl(nccl_rank) => Some(nccl_rank),
             Transport::Simulated(_) => None,
         }
     }
 
     fn refuse_failed(&self) -> Result<()> {
         let failure = match &self.transport {
-            Transport::Simulated(seat) => seat.failure(),
-            Transport::Nccl(port) => port.failure(),
+            Transport::Simulated(simulated_rank) => simulated_rank.failure(),
+            Transport::Nccl(nccl_rank) => nccl_rank.failure(),
         };
         failure.map_or(Ok(()), |error| Err(error.context("the communicator has failed")))
     }
@@ -154,19 +157,19 @@ impl Collective {
     pub unsafe fn queue(self) -> Result<Mark> {
         // It is declared before the queue, so that its resources are dropped after the lock is released.
         let collective = Arc::new(self);
-        let (device, port) = (&collective.endpoint.device, collective.endpoint.port());
+        let (device, nccl_rank) = (&collective.endpoint.device, collective.endpoint.nccl_rank());
         collective.endpoint.refuse_failed()?;
-        let records = port.map_or(0, |_| collective.legs.len());
+        let records = nccl_rank.map_or(0, |_| collective.legs.len());
         device.reserve_records(records)?;
         let mut queue = device.queue_with_records(records)?;
         if queue.is_recording() {
             return graph::record(&collective, &mut queue).map(|()| queue.mark);
         }
-        let own = port.map(|port| port.resource.used(Access::Read));
+        let own = nccl_rank.map(|nccl_rank| nccl_rank.resource.used(Access::Read));
         let mark = queue.begin(&collective.uses().chain(own).collect::<Vec<_>>())?;
-        match port {
-            Some(port) => port.queue(&collective, &mut queue),
-            None => collective.meet(&mut queue),
+        match nccl_rank {
+            Some(nccl_rank) => nccl_rank.queue(&collective, &mut queue),
+            None => collective.run_simulated(&mut queue),
         }
         .inspect_err(|error| collective.poison(&mut queue, error))?;
         Ok(mark)
@@ -181,7 +184,7 @@ impl Collective {
         queue
             .state
             .faults
-            .spread(self.uses().filter(|it| it.access != Access::Read), Taint::poisoned(error.clone()));
+            .propagate(self.uses().filter(|it| it.access != Access::Read), Taint::poisoned(error.clone()));
     }
 
     /// Adds it to its rank's traffic.
@@ -196,7 +199,7 @@ impl Collective {
 
 impl Queue<'_> {
     /// Orders the work that has begun after the device's last collective, and the next collective after it.
-    fn follow_collectives(&mut self) -> Result<()> {
+    fn order_after_collectives(&mut self) -> Result<()> {
         let (driver, State { streams, collective, .. }) = (self.driver(), &mut *self.state);
         streams.order(driver, collective, self.mark, true)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use half::{bf16, f16};
 use pitchstone_codegen::ir::{FaultRecord, Type};
 
-use super::room::{Parcel, Post};
+use super::matching::{Payload, Request};
 use super::{Buffer, Collective, Leg, Pattern, Reducer, Reduction, Transport, sources, uses};
 use crate::device::{Mark, Queue, State, table};
 use crate::driver::Transfer;
@@ -13,9 +13,9 @@ use crate::{Error, Result};
 
 impl Collective {
     /// Runs a collective that has begun. It returns when the other ranks have made their calls.
-    pub(in crate::device) fn meet(self: &Arc<Self>, queue: &mut Queue<'_>) -> Result<()> {
-        let Transport::Simulated(seat) = &self.endpoint.transport else {
-            unreachable!("only simulators meet")
+    pub(in crate::device) fn run_simulated(self: &Arc<Self>, queue: &mut Queue<'_>) -> Result<()> {
+        let Transport::Simulated(simulated_rank) = &self.endpoint.transport else {
+            unreachable!("the caller has checked the transport")
         };
         let (rank, pattern) = (self.endpoint.rank, &self.pattern);
         let (sends, receives) = pattern.messages();
@@ -26,15 +26,15 @@ impl Collective {
             Pattern::Broadcast { buffer, root } if root == rank => vec![buffer],
             _ => sends.iter().map(|message| message.buffer).collect(),
         };
-        let mut parcels = Vec::new();
+        let mut payloads = Vec::new();
         for (index, buffer) in inputs.into_iter().enumerate() {
             let panic = queue.poison_of(&self.legs[if pattern.is_for_all() { 0 } else { index }])?;
-            parcels.push(Arc::new(Parcel { rank, bytes: queue.download(buffer)?, panic }));
+            payloads.push(Arc::new(Payload { rank, bytes: queue.download(buffer)?, panic }));
         }
         self.count();
-        let taken = seat.meet(Post { site: self.site, pattern: pattern.clone(), parcels })?;
+        let taken = simulated_rank.submit(Request { site: self.site, pattern: pattern.clone(), payloads })?;
 
-        let parts = taken.iter().map(|parcel| &parcel.bytes[..]);
+        let parts = taken.iter().map(|payload| &payload.bytes[..]);
         match *pattern {
             Pattern::AllReduce(to, reducer) => queue.upload(to, &reduce(reducer, parts))?,
             Pattern::ReduceScatter { to, reducer, .. } => queue
@@ -54,9 +54,10 @@ impl Collective {
                 Some(receive) => &taken[receive..=receive],
                 None => &[],
             };
-            let panic =
-                taken.iter().find_map(|parcel| Some(parcel.panic.clone()?.received(self.site, parcel.rank)));
-            queue.conclude(uses(leg), None, panic);
+            let panic = taken
+                .iter()
+                .find_map(|payload| Some(payload.panic.clone()?.received(self.site, payload.rank)));
+            queue.track_faults(uses(leg), None, panic);
         }
         Ok(())
     }
@@ -80,7 +81,7 @@ impl Queue<'_> {
     }
 
     fn upload(&self, buffer: Buffer, bytes: &[u8]) -> Result<()> {
-        assert_eq!(buffer.bytes(), bytes.len(), "the room has compared the lengths");
+        assert_eq!(buffer.bytes(), bytes.len(), "the matcher has compared the lengths");
         let from = bytes.as_ptr().expose_provenance() as u64;
         let transfer =
             (!bytes.is_empty()).then_some(Transfer::Upload { to: buffer.address, from, bytes: bytes.len() });
@@ -90,7 +91,7 @@ impl Queue<'_> {
 
     /// The first panic behind what a leg sends. Every launch so far has ended, so their records can be read under the lock.
     fn poison_of(&mut self, leg: &Leg) -> Result<Option<Error>> {
-        while let Some(stream) = sources(leg).find_map(|id| self.state.faults.suspect(id)) {
+        while let Some(stream) = sources(leg).find_map(|id| self.state.faults.stream_to_wait_for(id)) {
             for records in table::by_page(self.state.faults.pending_before(Mark::all(stream))) {
                 let first = self.state.faults.table.address(records.start);
                 let bytes = self.download(Buffer::new::<[u64; 3]>(first, records.len()))?;
@@ -98,7 +99,7 @@ impl Queue<'_> {
                     bytes.chunks_exact(table::RECORD_BYTES).map(bytemuck::pod_read_unaligned::<[u64; 3]>);
                 let read = read.map(|[site, details @ ..]| FaultRecord { site, details });
                 let State { faults, streams, .. } = &mut *self.state;
-                faults.settle(Mark::all(stream), records.zip(read), streams);
+                faults.resolve(Mark::all(stream), records.zip(read), streams);
             }
         }
         Ok(self.state.faults.taint_of(sources(leg)).poison().cloned())

@@ -32,7 +32,7 @@ pub const WORDS: usize = 2;
 const _: () = assert!(RECORD_BYTES == 24 && PAGE_RECORDS == 1024);
 
 /// The kernel, loaded for one rank.
-pub struct Reporter {
+pub struct StatusKernel {
     pub module: Handle,
     function: Handle,
     /// Where the device sees that the communicator has failed.
@@ -40,17 +40,17 @@ pub struct Reporter {
 }
 
 /// What the data of a leg depends on.
-pub struct Doubts<'a> {
+pub struct FaultInputs<'a> {
     pub table: &'a Table,
-    pub suspects: &'a RecordSet,
+    pub unread: &'a RecordSet,
     /// Whether the host already knows that it is bad.
-    pub is_known: bool,
+    pub is_poisoned: bool,
     /// The address of a word that stands for more suspects, or 0.
     pub earlier: u64,
 }
 
-impl Reporter {
-    pub fn load(driver: &(dyn Driver + 'static), halted: u64) -> Result<Reporter> {
+impl StatusKernel {
+    pub fn load(driver: &(dyn Driver + 'static), halted: u64) -> Result<StatusKernel> {
         let compiled = Compiled::prebuilt(PTX.into(), Some(PTX.into()), String::new());
         let module = driver.load_module(Code {
             symbol: NAME,
@@ -60,26 +60,26 @@ impl Reporter {
         })?;
         // SAFETY: the module is new.
         let function = unsafe { driver.or_discard(driver.function(module, NAME), Object::Module(module))? };
-        Ok(Reporter { module, function, halted })
+        Ok(StatusKernel { module, function, halted })
     }
 
     /// Gives `launch` the launches that write a status at `to`: one for each page of the table that has suspects.
     pub fn write(
         &self,
         (to, rank, signature): (u64, usize, u64),
-        Doubts { table, suspects, is_known, mut earlier }: Doubts<'_>,
+        FaultInputs { table, unread, is_poisoned, mut earlier }: FaultInputs<'_>,
         mut launch: impl FnMut(&Launch<'_>) -> Result<()>,
     ) -> Result<()> {
         let marker = 1 + ((rank as u64) << 32);
-        let none = suspects.pages().next().is_none().then_some((0, &[][..]));
-        for (page, bits) in suspects.pages().chain(none) {
+        let none = unread.pages().next().is_none().then_some((0, &[][..]));
+        for (page, bits) in unread.pages().chain(none) {
             let mut words = [0; 7 + PAGE_RECORDS / 64];
             let first = table.address(page * PAGE_RECORDS);
             words[..7].copy_from_slice(&[
                 to,
                 marker,
                 signature,
-                is_known.into(),
+                is_poisoned.into(),
                 earlier,
                 self.halted,
                 first,
@@ -102,25 +102,32 @@ impl Reporter {
 }
 
 /// For one leg: the signature that it sends, if it sends, and the one that it must receive, if it receives.
-pub type Signatures = (Option<u64>, Option<u64>);
+#[derive(Clone, Copy)]
+pub struct Signatures {
+    /// The signature to write in the outgoing status. `None` if the leg only receives.
+    pub sent: Option<u64>,
+    /// The signature that the incoming status must hold. `None` if the leg only sends.
+    pub expected: Option<u64>,
+}
 
 /// The signatures of each leg. `turn` tells a call of all ranks from those before it.
-pub fn signatures(collective: &Collective, turn: u64) -> Vec<Signatures> {
+pub fn signatures(collective: &Collective, sequence: u64) -> Vec<Signatures> {
     let (Endpoint { rank, size, .. }, pattern) = (&*collective.endpoint, &collective.pattern);
     let (sends, receives) = pattern.messages();
     let sends = sends.iter().map(|message| message.signature(*rank, message.peer));
     let receives = receives.iter().map(|message| message.signature(message.peer, *rank));
     if !pattern.is_for_all() {
-        return sends.map(|it| (Some(it), None)).chain(receives.map(|it| (None, Some(it)))).collect();
+        let sends = sends.map(|it| Signatures { sent: Some(it), expected: None });
+        return sends.chain(receives.map(|it| Signatures { sent: None, expected: Some(it) })).collect();
     }
     // The two ends of each message cancel in the sum.
-    let common = hash([pattern.signature(), turn]);
+    let common = hash([pattern.signature(), sequence]);
     let own = receives.fold(sends.fold(common, u64::wrapping_add), u64::wrapping_sub);
-    vec![(Some(own), Some(common.wrapping_mul(*size as u64)))]
+    vec![Signatures { sent: Some(own), expected: Some(common.wrapping_mul(*size as u64)) }]
 }
 
 /// What the host needs to read the record of a leg.
-pub struct Receipt {
+pub struct StatusReader {
     pub health: Arc<Health>,
     pub member: usize,
     pub site: Site,
@@ -128,16 +135,16 @@ pub struct Receipt {
     pub expected: Option<u64>,
 }
 
-impl Receipt {
+impl StatusReader {
     /// The number of its call, which must be its rank's latest.
-    pub fn ticket(&self) -> u64 {
+    pub fn call_number(&self) -> u64 {
         self.health.members[self.member].issued()
     }
 
     /// What went wrong with the call that has ended and left this record, if anything.
-    pub fn verdict(&self, ticket: u64, record: FaultRecord) -> Option<Error> {
+    pub fn error_in(&self, call_number: u64, record: FaultRecord) -> Option<Error> {
         let (site, rank) = (self.site, self.health.members[self.member].rank);
-        if let Some(error) = self.health.failure_of(self.member, ticket) {
+        if let Some(error) = self.health.failure_of(self.member, call_number) {
             return Some(error);
         }
         if record.details[0] != self.expected? {
@@ -147,13 +154,13 @@ impl Receipt {
             );
             return Some(self.health.fail(Error::new(ErrorKind::Collective, message)));
         }
-        let culprits = match record.site as u32 {
+        let senders = match record.site as u32 {
             0 => return None,
             1 => format!("rank {}", record.site >> 32),
             count => format!("{count} ranks"),
         };
         let message =
-            format!("{site} took data that came from {culprits}, where a kernel panicked or a call failed");
+            format!("{site} took data that came from {senders}, where a kernel panicked or a call failed");
         Some(Error::new(ErrorKind::Panic, message))
     }
 }

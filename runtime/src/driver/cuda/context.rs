@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{Api, call};
 use crate::Result;
-use crate::driver::{Handle, twice};
+use crate::driver::{Handle, retry_once};
 
 /// The libraries and devices on which the process keeps a retain.
 static KEPT: Mutex<BTreeSet<(usize, i32)>> = Mutex::new(BTreeSet::new());
@@ -19,7 +19,7 @@ pub struct Retained {
     api: Api,
     device: i32,
     is_kept: AtomicBool,
-    is_spoilt: AtomicBool,
+    is_lost: AtomicBool,
 }
 
 impl Retained {
@@ -27,7 +27,7 @@ impl Retained {
         let mut context = Handle(0);
         // SAFETY: it writes one handle.
         unsafe { call!(api, api.required => cuDevicePrimaryCtxRetain(&mut context, device))? };
-        Ok((context, Retained { api, device, is_kept: false.into(), is_spoilt: false.into() }))
+        Ok((context, Retained { api, device, is_kept: false.into(), is_lost: false.into() }))
     }
 
     /// Leaves this retain to the process, unless that has one already.
@@ -36,8 +36,8 @@ impl Retained {
     }
 
     /// Notes that an error has ended the context.
-    pub fn spoil(&self) {
-        self.is_spoilt.store(true, Relaxed);
+    pub fn mark_lost(&self) {
+        self.is_lost.store(true, Relaxed);
     }
 }
 
@@ -46,7 +46,7 @@ impl Drop for Retained {
         let (api, device) = (self.api, self.device);
         let releases = {
             let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-            if *self.is_spoilt.get_mut() {
+            if *self.is_lost.get_mut() {
                 1 + usize::from(kept.remove(&(api.identity, device)))
             } else {
                 usize::from(!(*self.is_kept.get_mut() && kept.insert((api.identity, device))))
@@ -54,7 +54,8 @@ impl Drop for Retained {
         };
         for _ in 0..releases {
             // SAFETY: each balances a retain: this one, or the one that the process kept.
-            let _ = twice(|| unsafe { call!(api, api.required => cuDevicePrimaryCtxRelease_v2(device)) });
+            let _ =
+                retry_once(|| unsafe { call!(api, api.required => cuDevicePrimaryCtxRelease_v2(device)) });
         }
     }
 }

@@ -1,9 +1,8 @@
 //! Opening the driver's library, and asking it about its devices.
 
-use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, OsString, c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use cudarc::driver::sys;
 use libloading::Library;
@@ -13,8 +12,8 @@ use super::symbols::{
     DeviceAdvice, Graphs, HostFunctions, LocationAdvice, Parameters, Pools, Required, RowFills, Start, Text,
     Textures, Variables,
 };
+use crate::driver::loader::{is_installed, open, path_at, usual_paths};
 use crate::error::{is_sticky, refuse};
-use crate::properties::{Capabilities, Properties, SharedMemConfig};
 use crate::{Error, ErrorKind, Result};
 
 const NAMES: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
@@ -23,31 +22,6 @@ const OUT_OF_MEMORY: u32 = 2;
 const STUB_LIBRARY: u32 = 34;
 const NO_DEVICE: u32 = 100;
 pub const NOT_SUPPORTED: u32 = 801;
-
-/// The values of `CUdevice_attribute` that are asked for. Some are newer than cudarc's older bindings.
-#[derive(Clone, Copy)]
-enum Attribute {
-    MaxThreadsPerBlock = 1,
-    MaxGridX = 5,
-    WarpSize = 10,
-    RegistersPerBlock = 12,
-    Multiprocessors = 16,
-    Integrated = 18,
-    Texture2dWidth = 22,
-    Texture2dHeight = 23,
-    L2CacheSize = 38,
-    MaxThreadsPerMultiprocessor = 39,
-    Major = 75,
-    Minor = 76,
-    SharedPerMultiprocessor = 81,
-    ManagedMemory = 83,
-    ConcurrentManagedAccess = 89,
-    SharedPerBlockOptIn = 97,
-    Pools = 115,
-    HostNumaId = 134,
-    HostNumaPools = 142,
-    HostPools = 144,
-}
 
 /// An initialised driver that sees at least one device.
 #[derive(Clone, Copy)]
@@ -67,42 +41,6 @@ pub struct Api {
     pub variables: Option<Variables>,
     pub row_fills: Option<RowFills>,
     pub host_functions: Option<HostFunctions>,
-}
-
-/// Opens a library for good: a driver starts threads, and cannot be unloaded.
-pub fn open(name: &OsStr) -> Result<&'static Library, String> {
-    static OPEN: Mutex<BTreeMap<OsString, &'static Library>> = Mutex::new(BTreeMap::new());
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(library) = open.get(name) {
-        return Ok(library);
-    }
-    // SAFETY: this runs the library's initialisers. It is NVIDIA's, or the one that the user named.
-    match unsafe { Library::new(name) } {
-        Ok(library) => Ok(open.entry(name.into()).or_insert(Box::leak(Box::new(library)))),
-        Err(error) => Err(std::error::Error::source(&error).map_or(error.to_string(), |why| why.to_string())),
-    }
-}
-
-/// Whether the loader's complaint means that there is no such library, rather than a broken one.
-pub fn is_absent(name: &str, complaint: &str) -> bool {
-    !cfg!(target_os = "linux") || complaint.contains(name) && complaint.contains("No such file")
-}
-
-/// The file of the loaded library that holds an address.
-#[cfg(target_os = "linux")]
-pub fn path_at(address: *const c_void) -> Option<PathBuf> {
-    use std::os::unix::ffi::OsStrExt;
-    // SAFETY: zeros are a valid `Dl_info`, and the name that it is given lives as long as the library.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let is_named = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
-        is_named.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn path_at(_: *const c_void) -> Option<PathBuf> {
-    None
 }
 
 /// The library that cudarc calls, and its file. cudarc must have opened a context.
@@ -152,7 +90,7 @@ impl Api {
             }
             match open(name.as_ref()) {
                 Ok(library) => outcome = Some(Api::start(library, name)),
-                Err(why) if is_absent(name, &why) => {}
+                Err(_) if !is_installed(name) => {}
                 Err(why) => refuse!(Driver, "the CUDA driver {name} is present but does not open: {why}"),
             }
         }
@@ -165,11 +103,9 @@ impl Api {
     /// A driver that the stub hides under both names: the program loaded the stub earlier, or a folder links
     /// `libcuda.so.1` to it. A whole path gets past the loader's choice.
     fn behind_stub() -> Option<Result<Api>> {
-        let named = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let system = [format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH), "/usr/lib64".into()];
-        let folders = std::env::split_paths(&named).chain(system.map(Into::into));
-        let paths = folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(NAMES[0]));
-        paths
+        usual_paths(NAMES[0])
+            .into_iter()
+            .filter(|path| path.is_absolute())
             .filter_map(|path| Some(Api::start(open(path.as_os_str()).ok()?, &path.to_string_lossy())))
             .find(|api| !is_stub(api))
     }
@@ -252,78 +188,6 @@ impl Api {
         // SAFETY: it writes one integer.
         unsafe { call!(self, self.required => cuDeviceGet(&mut device, ordinal as i32))? };
         Ok(device)
-    }
-
-    fn attribute(&self, device: i32, attribute: Attribute) -> Result<i32> {
-        let mut value = 0;
-        // SAFETY: it writes one integer.
-        unsafe { call!(self, self.required => cuDeviceGetAttribute(&mut value, attribute as u32, device))? };
-        Ok(value)
-    }
-
-    pub fn nearest_node(&self, device: i32) -> Result<Option<u32>> {
-        let node = if self.version >= (12, 2) { self.attribute(device, Attribute::HostNumaId)? } else { -1 };
-        Ok(node.try_into().ok())
-    }
-
-    pub fn properties(&self, ordinal: u32) -> Result<Properties> {
-        let device = self.device(ordinal)?;
-        let get = |attribute| self.attribute(device, attribute).map(|value| value as u32);
-        let (mut name, mut memory) = ([0u8; 256], 0);
-        // SAFETY: the first writes at most 255 bytes, and the second one size.
-        unsafe {
-            call!(self, self.required => cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
-            call!(self, self.required => cuDeviceTotalMem_v2(&mut memory, device))?;
-        }
-        Ok(Properties {
-            ordinal,
-            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
-            compute_capability: (get(Attribute::Major)?, get(Attribute::Minor)?),
-            driver_version: self.version,
-            total_memory: memory as u64,
-            multiprocessors: get(Attribute::Multiprocessors)?,
-            warp_size: get(Attribute::WarpSize)?,
-            max_threads_per_block: get(Attribute::MaxThreadsPerBlock)?,
-            max_threads_per_multiprocessor: get(Attribute::MaxThreadsPerMultiprocessor)?,
-            max_blocks: get(Attribute::MaxGridX)?,
-            registers_per_block: get(Attribute::RegistersPerBlock)?,
-            l2_cache_size: get(Attribute::L2CacheSize)?,
-            max_texture: (get(Attribute::Texture2dWidth)?, get(Attribute::Texture2dHeight)?),
-            numa_node: self.nearest_node(device)?,
-            is_integrated: get(Attribute::Integrated)? != 0,
-            shared: SharedMemConfig::new(
-                get(Attribute::SharedPerBlockOptIn)?,
-                get(Attribute::SharedPerMultiprocessor)?,
-            ),
-        })
-    }
-
-    pub fn capabilities(&self, device: i32) -> Result<Capabilities> {
-        let has = |device, attribute| self.attribute(device, attribute).map(|value| value != 0);
-        let pools = self.pools.is_some() && has(device, Attribute::Pools)?;
-        let managed_memory = has(device, Attribute::ManagedMemory)?;
-        let concurrent = managed_memory && has(device, Attribute::ConcurrentManagedAccess)?;
-        // A managed pool needs concurrent access from every device in the system.
-        let mut managed_pools = pools && concurrent && self.version >= (13, 0);
-        for other in 0..self.device_count {
-            managed_pools = managed_pools && has(self.device(other)?, Attribute::ConcurrentManagedAccess)?;
-        }
-        // These pools work from 12.6, but asking whether they do is an error before 12.9.
-        let host_numa_pools = pools
-            && self.version >= (12, 6)
-            && (self.version < (12, 9) || has(device, Attribute::HostNumaPools)?);
-        Ok(Capabilities {
-            pools,
-            managed_pools,
-            host_pools: pools && self.version >= (13, 0) && has(device, Attribute::HostPools)?,
-            host_numa_pools,
-            managed_memory,
-            concurrent_managed_access: concurrent,
-            location_advice: concurrent && (self.location_advice.is_some() || self.device_advice.is_some()),
-            numa_advice: concurrent && self.location_advice.is_some(),
-            graphs: self.graphs.is_some(),
-            textures: self.textures.is_some(),
-        })
     }
 }
 

@@ -8,7 +8,7 @@ use pitchstone_codegen::Program;
 use pitchstone_codegen::toolchain::{Arch, BadArch, Compiled, Compiler, Environment};
 use pitchstone_dsl::KernelFn;
 
-use super::{Bundle, Supply, format};
+use super::{Bundle, CodeSource, format};
 use crate::error::refuse;
 use crate::{Capture, Cuda, Error, Result};
 
@@ -34,7 +34,7 @@ impl Bundle {
 impl BundleBuilder {
     /// Adds what `cuda.capture(threads, function)` would compile.
     pub fn kernel<F: KernelFn<A>, A>(self, threads: impl TryInto<i64>, function: F) -> Result<BundleBuilder> {
-        Ok(self.with([Capture::new(function).threads(threads).optional_passes(true).program()?]))
+        Ok(self.with([Capture::new(function).threads(threads).__portable_program()?]))
     }
 
     /// Calls `body` with a simulator, and adds every kernel that it captures there, those of libraries included.
@@ -42,13 +42,14 @@ impl BundleBuilder {
     /// A `Cuda` from [`CudaBuilder::bundle`](crate::CudaBuilder::bundle) can then run the same code.
     pub fn captures(self, body: impl FnOnce(&Cuda) -> Result<()>) -> Result<BundleBuilder> {
         let programs = Arc::new(Mutex::default());
-        let builder = Cuda::builder().simulator().setting("PITCHSTONE_COMPILER", "none");
-        body(&builder.supply(Supply::Collected(programs.clone())).build()?)?;
+        let builder = Cuda::builder().simulator().__override_variable("PITCHSTONE_COMPILER", "none");
+        body(&builder.code_source(CodeSource::Collected(programs.clone())).build()?)?;
         let programs = std::mem::take(&mut *programs.lock().unwrap_or_else(PoisonError::into_inner));
         Ok(self.with(programs))
     }
 
     /// Acts as if a `PITCHSTONE_*` variable had this value, for tests.
+    #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn setting(self, variable: &str, value: impl Into<std::ffi::OsString>) -> BundleBuilder {
         BundleBuilder { environment: self.environment.with(variable, value), ..self }

@@ -24,7 +24,7 @@ use crate::{Capture, Cuda, Error, ErrorKind, Kernel, Properties, Result};
 
 /// Where a [`Cuda`] gets its kernels' code.
 #[derive(Clone, Default)]
-pub(crate) enum Supply {
+pub(crate) enum CodeSource {
     #[default]
     Compiler,
     Bundles(Vec<Bundle>),
@@ -84,7 +84,7 @@ impl Bundle {
         threads: impl TryInto<i64>,
         function: F,
     ) -> Result<Kernel<F::Signature>> {
-        Capture::new(function).threads(threads).optional_passes(true).bundled(self).load(cuda)
+        Capture::new(function).threads(threads).bundled(self).load(cuda)
     }
 
     fn compiled(&self, entry: &Entry, device: &Properties) -> Result<Compiled> {

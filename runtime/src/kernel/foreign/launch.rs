@@ -105,12 +105,12 @@ impl Function {
     fn launch(&self, cuda: &Cuda, blocks: Option<[i64; 3]>, passed: &mut Passed<'_>) -> Result<()> {
         let doing = |error: Error| error.context(format!("cannot launch `{}`", self.name));
         let refusal = |why: String| doing(Error::new(ErrorKind::InvalidInput, why));
-        passed.refuse_strangers().map_err(refusal)?;
-        let visits = passed.receive(cuda).map_err(doing)?;
+        passed.check_devices().map_err(refusal)?;
+        let borrows = passed.borrow_cudarc_operands(cuda).map_err(doing)?;
         let Packed { words, longest } = self.parameters.pack(passed);
         let Some(grid) = self.grid(cuda, blocks, longest).map_err(refusal)? else { return Ok(()) };
         {
-            let mut uses = passed.with(&visits).uses;
+            let mut uses = passed.with(&borrows).uses;
             // It may read its outputs, or leave parts of them as they are.
             uses.iter_mut().filter(|it| it.access != Access::Read).for_each(|it| it.access = Access::Modify);
             uses.push(self.module.resource.used(Access::Read));
@@ -120,7 +120,7 @@ impl Function {
             // SAFETY: whoever loaded the function vouched for its signature, and for every launch.
             unsafe { queue.launch(&self.name, &launch, &uses, None).map_err(doing)? };
         }
-        visits.end()
+        borrows.end()
     }
 }
 

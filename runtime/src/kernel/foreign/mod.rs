@@ -28,7 +28,7 @@ use crate::{Cuda, Error, Result};
 const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
 
 #[derive(Clone)]
-enum Source {
+enum ForeignCode {
     CudaC(String),
     Ptx(String),
     Binary(Vec<u8>),
@@ -38,7 +38,7 @@ enum Source {
 #[derive(Clone)]
 #[must_use]
 pub struct Foreign {
-    source: Source,
+    source: ForeignCode,
     threads: [i64; 3],
     shared_bytes: i64,
     preprocessing: Preprocessing,
@@ -46,7 +46,7 @@ pub struct Foreign {
 }
 
 impl Foreign {
-    fn new(source: Source) -> Foreign {
+    fn new(source: ForeignCode) -> Foreign {
         Foreign {
             source,
             threads: [256, 1, 1],
@@ -58,17 +58,17 @@ impl Foreign {
 
     /// One file of CUDA C, which the device's compiler compiles through the cache.
     pub fn cuda_c(source: impl Into<String>) -> Foreign {
-        Foreign::new(Source::CudaC(source.into()))
+        Foreign::new(ForeignCode::CudaC(source.into()))
     }
 
     /// PTX, which the driver compiles.
     pub fn ptx(text: impl Into<String>) -> Foreign {
-        Foreign::new(Source::Ptx(text.into()))
+        Foreign::new(ForeignCode::Ptx(text.into()))
     }
 
     /// A cubin or a fat binary.
     pub fn binary(image: impl Into<Vec<u8>>) -> Foreign {
-        Foreign::new(Source::Binary(image.into()))
+        Foreign::new(ForeignCode::Binary(image.into()))
     }
 
     /// The threads in each block: a count, `(x, y)` or `(x, y, z)`. By default 256.
@@ -102,7 +102,7 @@ impl Foreign {
     /// Its folders and macros, checked, with whole paths.
     fn preprocessing(&self) -> Result<Preprocessing> {
         let Preprocessing { folders, definitions } = &self.preprocessing;
-        if !matches!(self.source, Source::CudaC(_)) && folders.len() + definitions.len() > 0 {
+        if !matches!(self.source, ForeignCode::CudaC(_)) && folders.len() + definitions.len() > 0 {
             refuse!(
                 InvalidInput,
                 "only CUDA C takes `include_dir` and `define`, and this code is compiled already"
@@ -137,14 +137,14 @@ impl Foreign {
     fn compiled(&self, cuda: &Cuda, name: &str, more: &str) -> Result<Compiled> {
         let (preprocessing, arch) = (self.preprocessing()?, cuda.properties().__gpu().arch);
         let compiled = match &self.source {
-            Source::CudaC(source) => {
+            ForeignCode::CudaC(source) => {
                 let source = format!("{source}{more}");
                 cuda.toolchain()?
                     .compile_with(name, &source, &preprocessing, arch)
                     .map_err(Error::toolchain)?
             }
-            Source::Ptx(text) => image::of_ptx(text)?,
-            Source::Binary(bytes) => image::of_binary(bytes)?,
+            ForeignCode::Ptx(text) => image::of_ptx(text)?,
+            ForeignCode::Binary(bytes) => image::of_binary(bytes)?,
         };
         if cuda.is_simulator() && compiled.ptx.is_empty() {
             refuse!(
@@ -162,13 +162,13 @@ impl Foreign {
         let compiled = self.compiled(cuda, name, "")?;
         let entries = image::entries(&compiled.ptx);
         // A binary may hold more functions than its PTX does.
-        let is_binary = matches!(self.source, Source::Binary(_)) && !cuda.is_simulator();
+        let is_binary = matches!(self.source, ForeignCode::Binary(_)) && !cuda.is_simulator();
         let in_binary = || image::functions(if is_binary { &compiled.image } else { &[] });
         let symbols = || entries.iter().map(|entry| &*entry.name).chain(in_binary());
         let symbol = match names::matching(name, symbols())[..] {
             [symbol] => symbol.to_owned(),
             [] if is_binary => name.to_owned(),
-            [] if matches!(self.source, Source::CudaC(_)) && name.ends_with('>') => {
+            [] if matches!(self.source, ForeignCode::CudaC(_)) && name.ends_with('>') => {
                 // Taking its address makes the compiler instantiate the template, and write down the symbol.
                 let compiled =
                     self.compiled(cuda, name, &format!("\n__device__ auto {WANTED} = &{name};\n"))?;
@@ -253,7 +253,7 @@ impl Foreign {
     /// The threads of a block, and its dynamic shared memory.
     fn block(&self, cuda: &Cuda) -> Result<([u32; 3], u32)> {
         let device = cuda.properties();
-        let (most, room) = (device.max_threads_per_block, device.shared_mem_config().bytes_per_block);
+        let (most, capacity) = (device.max_threads_per_block, device.shared_mem_config().bytes_per_block);
         let threads = extent::within(self.threads, LARGEST_BLOCK);
         let Some(threads) = threads.filter(|threads| threads.iter().product::<u32>() <= most) else {
             let threads = extent::describe(self.threads);
@@ -262,9 +262,12 @@ impl Foreign {
                 "a block cannot have {threads} threads; use from 1 to {most} in all, and 64 in z"
             );
         };
-        let Some(bytes) = u32::try_from(self.shared_bytes).ok().filter(|&bytes| bytes <= room) else {
+        let Some(bytes) = u32::try_from(self.shared_bytes).ok().filter(|&bytes| bytes <= capacity) else {
             let bytes = self.shared_bytes;
-            refuse!(InvalidInput, "a block cannot have {bytes} bytes of shared memory; use from 0 to {room}");
+            refuse!(
+                InvalidInput,
+                "a block cannot have {bytes} bytes of shared memory; use from 0 to {capacity}"
+            );
         };
         Ok((threads, bytes))
     }

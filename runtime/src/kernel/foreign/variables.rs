@@ -40,10 +40,10 @@ impl<S> ForeignKernel<S> {
     /// With these values, later launches must still keep the promises that were made to [`Foreign::load`](super::Foreign::load).
     pub unsafe fn set_variable<T: Element>(&self, name: &str, values: &[T]) -> Result<()> {
         bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
-        let ((to, room), data) = (self.locate(name)?, bytes::of_slice(values));
+        let ((to, capacity), data) = (self.locate(name)?, bytes::of_slice(values));
         let (from, bytes) = (data.as_ptr().expose_provenance() as u64, data.len());
-        if bytes > room {
-            refuse!(InvalidInput, "cannot copy {bytes} bytes to `{name}`, which has {room}");
+        if bytes > capacity {
+            refuse!(InvalidInput, "cannot copy {bytes} bytes to `{name}`, which has {capacity}");
         }
         let transfer = (bytes > 0).then_some(Transfer::Upload { to, from, bytes });
         // SAFETY: the variable is that long, and lives in the module, which every launch names.

@@ -18,14 +18,14 @@ use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
 
 /// How often the watchdog looks.
-const ROUND: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// `ncclCommAbort` stops the communicator's work at once, but does not return while a graph holds some of it.
-const ABORT_PATIENCE: Duration = Duration::from_secs(2);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The ranks that one process has in one communicator. They fail together, and end together when the last is dropped,
 /// since NCCL may make the end of one wait for the others.
-pub struct Team {
+pub struct LocalRanks {
     shared: Arc<Shared>,
     watchdog: Option<JoinHandle<()>>,
 }
@@ -49,14 +49,14 @@ enum Stage {
     Dropped,
 }
 
-impl Team {
+impl LocalRanks {
     pub fn join(
         nccl: Nccl,
         id: Id,
         ranks: &[(usize, Arc<Device>)],
         size: usize,
         deadline: Deadline,
-    ) -> Result<Arc<Team>> {
+    ) -> Result<Arc<LocalRanks>> {
         let members = ranks.iter().map(|(rank, device)| Progress::new(*rank, Arc::as_ptr(device).addr()));
         let shared = Arc::new(Shared {
             nccl,
@@ -67,15 +67,17 @@ impl Team {
             changed: Condvar::new(),
             devices: ranks.iter().map(|(_, device)| device.clone()).collect(),
         });
-        let mut team = Team { shared: shared.clone(), watchdog: None };
+        let mut local_ranks = LocalRanks { shared: shared.clone(), watchdog: None };
         let started = shared.start(id, size, deadline).and_then(|()| {
             let spawned =
                 thread::Builder::new().name("pitchstone watchdog".into()).spawn(move || shared.watch());
             spawned.map_err(|why| Error::new(ErrorKind::Collective, format!("cannot start a thread: {why}")))
         });
-        team.watchdog =
-            Some(started.map_err(|error| team.health().fail(error.context("cannot join the communicator")))?);
-        Ok(Arc::new(team))
+        local_ranks.watchdog = Some(
+            started
+                .map_err(|error| local_ranks.health().fail(error.context("cannot join the communicator")))?,
+        );
+        Ok(Arc::new(local_ranks))
     }
 
     pub fn health(&self) -> &Arc<Health> {
@@ -93,12 +95,12 @@ impl Team {
     /// Ends the communicator, and waits for the abort, so that NCCL queues nothing later. Gives the first error.
     pub fn fail(&self, error: Error) -> Error {
         let (first, Shared { stage, changed, .. }) = (self.health().fail(error), &*self.shared);
-        drop(changed.wait_timeout_while(lock(stage), ABORT_PATIENCE, |stage| *stage == Stage::Watched));
+        drop(changed.wait_timeout_while(lock(stage), ABORT_TIMEOUT, |stage| *stage == Stage::Watched));
         first
     }
 }
 
-impl Drop for Team {
+impl Drop for LocalRanks {
     fn drop(&mut self) {
         self.shared.enter(Stage::Dropped);
         self.watchdog.take().map(JoinHandle::join);
@@ -168,8 +170,9 @@ impl Shared {
         // For each member, the call that it is waiting for, and since when.
         let mut waits = vec![(0, Deadline::after(self.timeout)); self.devices.len()];
         loop {
-            let waited =
-                self.changed.wait_timeout_while(lock(&self.stage), ROUND, |stage| *stage == Stage::Watched);
+            let waited = self
+                .changed
+                .wait_timeout_while(lock(&self.stage), POLL_INTERVAL, |stage| *stage == Stage::Watched);
             if *waited.unwrap_or_else(PoisonError::into_inner).0 == Stage::Dropped {
                 return;
             }

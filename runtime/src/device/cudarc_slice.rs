@@ -11,46 +11,46 @@ use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
 
 /// One of cudarc's own types. Anybody may implement its `DevicePtr`, so that trait proves nothing.
-pub(crate) trait Slice {
+pub(crate) trait CudarcSlice {
     fn len(&self) -> usize;
 
-    fn home(&self) -> &Arc<CudaStream>;
+    fn own_stream(&self) -> &Arc<CudaStream>;
 
     /// Has cudarc order and note a use on `stream`, and gives the address.
-    fn touch(&mut self, stream: &CudaStream) -> u64;
+    fn register_use(&mut self, stream: &CudaStream) -> u64;
 }
 
 /// Notes the end of our use with cudarc when it is dropped.
-struct Touch<'a> {
-    slice: &'a mut dyn Slice,
-    home: Arc<CudaStream>,
+struct EndOfUse<'a> {
+    slice: &'a mut dyn CudarcSlice,
+    own_stream: Arc<CudaStream>,
 }
 
-impl Drop for Touch<'_> {
+impl Drop for EndOfUse<'_> {
     fn drop(&mut self) {
-        self.slice.touch(&self.home);
+        self.slice.register_use(&self.own_stream);
     }
 }
 
 /// Our use of a cudarc slice, which to cudarc is work on the slice's own stream.
-pub(crate) struct Visit<'a> {
+pub(crate) struct SliceBorrow<'a> {
     /// It comes first, so that the stream follows our work before cudarc records its event.
     borrowed: Borrowed,
-    touch: Touch<'a>,
+    end_of_use: EndOfUse<'a>,
     pub address: u64,
 }
 
-impl<'a> Visit<'a> {
-    pub fn new(device: &Arc<Device>, slice: &'a mut dyn Slice) -> Result<Visit<'a>> {
-        let home = slice.home().clone();
-        check_context(device, &home)?;
-        let stream = Handle::of(home.cu_stream());
-        device.check_guest(stream)?;
-        let address = slice.touch(&home);
-        home.context().check_err().map_err(convert)?;
+impl<'a> SliceBorrow<'a> {
+    pub fn new(device: &Arc<Device>, slice: &'a mut dyn CudarcSlice) -> Result<SliceBorrow<'a>> {
+        let own_stream = slice.own_stream().clone();
+        check_context(device, &own_stream)?;
+        let stream = Handle::of(own_stream.cu_stream());
+        device.check_external(stream)?;
+        let address = slice.register_use(&own_stream);
+        own_stream.context().check_err().map_err(convert_cudarc_error)?;
         // SAFETY: the stream is of that context, and `touch` holds it for longer.
         let borrowed = unsafe { Borrowed::new(device, stream)? };
-        Ok(Visit { borrowed, touch: Touch { slice, home }, address })
+        Ok(SliceBorrow { borrowed, end_of_use: EndOfUse { slice, own_stream }, address })
     }
 
     pub fn resource(&self) -> &Arc<Resource> {
@@ -58,14 +58,14 @@ impl<'a> Visit<'a> {
     }
 
     pub fn end(self) -> Result<()> {
-        let Visit { borrowed, touch, .. } = self;
-        let (home, outcome) = (touch.home.clone(), borrowed.end());
-        drop(touch);
-        outcome.and_then(|()| home.context().check_err().map_err(convert))
+        let SliceBorrow { borrowed, end_of_use, .. } = self;
+        let (own_stream, outcome) = (end_of_use.own_stream.clone(), borrowed.end());
+        drop(end_of_use);
+        outcome.and_then(|()| own_stream.context().check_err().map_err(convert_cudarc_error))
     }
 }
 
-pub(crate) fn convert(error: DriverError) -> Error {
+pub(crate) fn convert_cudarc_error(error: DriverError) -> Error {
     let code = error.0 as u32;
     Error::from_driver(
         ErrorKind::Driver,
@@ -75,7 +75,7 @@ pub(crate) fn convert(error: DriverError) -> Error {
 }
 
 /// Names the device's library and its context.
-pub(crate) fn gpu(device: &Device) -> Result<(usize, Handle)> {
+pub(crate) fn require_gpu(device: &Device) -> Result<(usize, Handle)> {
     match device.driver.context() {
         Some(context) => Ok(context),
         None => refuse!(
@@ -87,7 +87,7 @@ pub(crate) fn gpu(device: &Device) -> Result<(usize, Handle)> {
 
 /// Refuses a stream that is not of the device's context, and takes any error that cudarc has stored.
 pub(crate) fn check_context(device: &Device, stream: &CudaStream) -> Result<()> {
-    let ((library, context), theirs) = (gpu(device)?, stream.context());
+    let ((library, context), theirs) = (require_gpu(device)?, stream.context());
     let advice = "open the `Cuda` with `Cuda::from_cudarc`";
     if Api::cudarc_identity() != Some(library) {
         refuse!(InvalidInput, "cudarc has loaded another CUDA driver than this `Cuda`; {advice}");
@@ -99,5 +99,5 @@ pub(crate) fn check_context(device: &Device, stream: &CudaStream) -> Result<()> 
             "cudarc's context (device {theirs}) is not this `Cuda`'s (device {ours}); {advice}"
         );
     }
-    theirs.bind_to_thread().map_err(convert)
+    theirs.bind_to_thread().map_err(convert_cudarc_error)
 }

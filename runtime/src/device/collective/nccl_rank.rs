@@ -7,34 +7,34 @@ use std::sync::atomic::Ordering::SeqCst;
 use pitchstone_codegen::ir::Type;
 
 use super::health::{Health, Page, Progress};
-use super::status::{self, Doubts, Receipt, Reporter};
-use super::team::Team;
+use super::status::{self, FaultInputs, Signatures, StatusKernel, StatusReader};
+use super::watchdog::LocalRanks;
 use super::{Collective, Message, Pattern, Reducer, Reduction, sources, uses};
-use crate::device::faults::Source;
+use crate::device::faults::RecordWriter;
 use crate::device::{Device, Marks, Owner, Queue, Resource};
 use crate::driver::nccl::{Nccl, data_type, nccl};
 use crate::driver::{Handle, Launch, Object, Transfer};
 use crate::{Error, ErrorKind, Result};
 
-pub struct Port {
+pub struct NcclRank {
     /// The status kernel and the page of progress. Every call uses it.
     pub resource: Arc<Resource>,
-    pub reporter: Reporter,
+    pub status_kernel: StatusKernel,
     /// Where the device writes the number of the last call that has ended.
     ended: u64,
     /// How many calls of all ranks it has made outside graphs.
-    turns: AtomicU64,
-    team: Arc<Team>,
+    sequence: AtomicU64,
+    local_ranks: Arc<LocalRanks>,
     member: usize,
 }
 
 /// Frees a port's objects, of which one is a page of `health`.
-struct Fittings {
+struct RankObjects {
     objects: [Object; 2],
     health: Arc<Health>,
 }
 
-impl Owner for Fittings {
+impl Owner for RankObjects {
     fn release(&mut self, device: &Device, marks: Marks) {
         // SAFETY: the port made them, and all work on them names its resource.
         if !unsafe { device.release_after(&marks, self.objects) } {
@@ -44,9 +44,9 @@ impl Owner for Fittings {
     }
 }
 
-impl Port {
-    pub fn new(device: &Arc<Device>, team: &Arc<Team>, member: usize) -> Result<Port> {
-        let (driver, health) = (&*device.driver, team.health().clone());
+impl NcclRank {
+    pub fn new(device: &Arc<Device>, local_ranks: &Arc<LocalRanks>, member: usize) -> Result<NcclRank> {
+        let (driver, health) = (&*device.driver, local_ranks.health().clone());
         let host = std::ptr::from_ref(&*health.members[member].page).expose_provenance() as u64;
         let page = Object::Registration(host);
         let load = || {
@@ -59,32 +59,39 @@ impl Port {
                 driver.register(host, size_of::<Page>())?;
                 let address = driver.or_discard(driver.device_address(host), page)?;
                 let halted = address + std::mem::offset_of!(Page, halted) as u64;
-                Ok((address, driver.or_discard(Reporter::load(driver, halted), page)?))
+                Ok((address, driver.or_discard(StatusKernel::load(driver, halted), page)?))
             }
         };
-        let (ended, reporter) = load().map_err(|error| health.fail(error))?;
-        let fittings = Fittings { objects: [Object::Module(reporter.module), page], health };
-        let resource = Resource::new(device, Marks::default(), fittings);
-        Ok(Port { resource, reporter, ended, turns: AtomicU64::new(0), team: team.clone(), member })
+        let (ended, status_kernel) = load().map_err(|error| health.fail(error))?;
+        let objects = RankObjects { objects: [Object::Module(status_kernel.module), page], health };
+        let resource = Resource::new(device, Marks::default(), objects);
+        Ok(NcclRank {
+            resource,
+            status_kernel,
+            ended,
+            sequence: AtomicU64::new(0),
+            local_ranks: local_ranks.clone(),
+            member,
+        })
     }
 
     pub fn failure(&self) -> Option<Error> {
-        self.team.health().failure()
+        self.local_ranks.health().failure()
     }
 
     /// Ends the communicator, since the other ranks' calls will now have no partner. Gives the first error.
     pub fn fail(&self, error: Error) -> Error {
-        self.team.health().fail(error)
+        self.local_ranks.health().fail(error)
     }
 
     pub fn progress(&self) -> &Progress {
-        &self.team.health().members[self.member]
+        &self.local_ranks.health().members[self.member]
     }
 
     /// What the record of a leg of `collective` means.
-    pub fn source(&self, collective: &Collective, expected: Option<u64>) -> Source {
-        let (health, member, site) = (self.team.health().clone(), self.member, collective.site);
-        Source::Collective(Arc::new(Receipt { health, member, site, expected }))
+    pub fn record_writer(&self, collective: &Collective, expected: Option<u64>) -> RecordWriter {
+        let (health, member, site) = (self.local_ranks.health().clone(), self.member, collective.site);
+        RecordWriter::Collective(Arc::new(StatusReader { health, member, site, expected }))
     }
 
     /// Notes a collective that is being queued, alone or in a graph.
@@ -103,40 +110,47 @@ impl Port {
 
     /// Queues a collective that has begun, and that has a free record for each leg.
     pub fn queue(&self, collective: &Arc<Collective>, queue: &mut Queue<'_>) -> Result<()> {
-        let turn = 1 + self.turns.fetch_add(collective.pattern.is_for_all().into(), SeqCst);
-        let signatures = status::signatures(collective, turn);
+        let sequence = 1 + self.sequence.fetch_add(collective.pattern.is_for_all().into(), SeqCst);
+        let signatures = status::signatures(collective, sequence);
         let (driver, stream) = (queue.driver(), queue.handle());
         self.count(collective);
         self.progress().issue(collective.site);
         let mut issue = || {
-            queue.follow_collectives()?;
+            queue.order_after_collectives()?;
             let (faults, first) = (&queue.state.faults, queue.record);
             let records: Vec<_> =
                 (first..).take(signatures.len()).map(|record| faults.table.address(record)).collect();
-            for ((leg, (sent, _)), &record) in collective.legs.iter().zip(&signatures).zip(&records) {
+            for ((leg, Signatures { sent, .. }), &record) in
+                collective.legs.iter().zip(&signatures).zip(&records)
+            {
                 let (taint, Some(signature)) = (faults.taint_of(sources(leg)), *sent) else { continue };
-                let is_known = taint.poison().is_some();
-                let doubts = Doubts { table: &faults.table, suspects: &taint.suspects, is_known, earlier: 0 };
+                let is_poisoned = taint.poison().is_some();
+                let fault_inputs =
+                    FaultInputs { table: &faults.table, unread: &taint.unread, is_poisoned, earlier: 0 };
                 // SAFETY: it writes a free record, and reads those of launches that the stream is ordered after.
                 let launch = |launch: &Launch<'_>| unsafe { driver.launch(launch, stream) };
-                self.reporter.write((record, collective.endpoint.rank, signature), doubts, launch)?;
+                self.status_kernel.write(
+                    (record, collective.endpoint.rank, signature),
+                    fault_inputs,
+                    launch,
+                )?;
             }
             // SAFETY: the stream is ordered for the legs, and the records are free.
-            unsafe { Order { collective: collective.clone(), records }.issue(stream)? };
+            unsafe { NcclCalls { collective: collective.clone(), records }.issue(stream)? };
             self.mark_end(queue)
         };
         issue().map_err(|error| self.fail(error))?;
 
         let read = queue.state.faults.taint_of(collective.legs.iter().flat_map(sources));
-        for (leg, (_, expected)) in collective.legs.iter().zip(signatures) {
-            queue.conclude(uses(leg), Some(self.source(collective, expected)), None);
+        for (leg, Signatures { expected, .. }) in collective.legs.iter().zip(signatures) {
+            queue.track_faults(uses(leg), Some(self.record_writer(collective, expected)), None);
         }
-        queue.state.faults.hold(&read.suspects);
+        queue.state.faults.hold(&read.unread);
         Ok(())
     }
 }
 
-impl Drop for Port {
+impl Drop for NcclRank {
     fn drop(&mut self) {
         let progress = self.progress();
         progress.has_left.store(true, SeqCst);
@@ -150,23 +164,26 @@ impl Drop for Port {
 }
 
 /// The calls to NCCL for one collective.
-pub struct Order {
+pub struct NcclCalls {
     pub collective: Arc<Collective>,
     /// For each leg, the address of its status.
     pub records: Vec<u64>,
 }
 
-impl Order {
+impl NcclCalls {
     /// # Safety
     ///
     /// The stream must be capturing, or be ordered for the collective's legs and for the records.
     pub unsafe fn issue(&self, stream: Handle) -> Result<()> {
         let Collective { endpoint, site, .. } = &*self.collective;
-        let port = endpoint.port().expect("an order is made for a port");
+        let nccl_rank = endpoint.nccl_rank().expect("only a rank on NCCL makes NCCL calls");
         // SAFETY: the caller's promise.
-        let issued =
-            port.team.group(port.member, |api, communicator| unsafe { self.call(api, communicator, stream) });
-        issued.map_err(|error| port.team.fail(error.context(format_args!("rank {}'s {site}", endpoint.rank))))
+        let issued = nccl_rank
+            .local_ranks
+            .group(nccl_rank.member, |api, communicator| unsafe { self.call(api, communicator, stream) });
+        issued.map_err(|error| {
+            nccl_rank.local_ranks.fail(error.context(format_args!("rank {}'s {site}", endpoint.rank)))
+        })
     }
 
     /// # Safety

@@ -30,7 +30,7 @@ pub(crate) fn is_simulated(id: Id) -> bool {
 }
 
 /// Bytes on their way to another rank.
-pub struct Parcel {
+pub struct Payload {
     pub rank: usize,
     pub bytes: Vec<u8>,
     /// The panic that they came from, if any.
@@ -38,23 +38,24 @@ pub struct Parcel {
 }
 
 /// A rank's call, with a parcel for each of its sends, or else one for its input.
-pub struct Post {
+pub struct Request {
     pub site: Site,
     pub pattern: Pattern,
-    pub parcels: Vec<Arc<Parcel>>,
+    pub payloads: Vec<Arc<Payload>>,
 }
 
 /// A call that has not returned.
 struct Waiting {
-    post: Post,
+    request: Request,
     /// In an exchange, whether each send has been taken, and what each receive has got.
     sent: Vec<bool>,
-    received: Vec<Option<Arc<Parcel>>>,
+    /// The payloads that have been delivered to this call so far.
+    received: Vec<Option<Arc<Payload>>>,
     is_matched: bool,
 }
 
 #[derive(Default)]
-struct Place {
+struct RankState {
     /// Names its device, once it has joined.
     device: Option<usize>,
     waiting: Option<Waiting>,
@@ -63,7 +64,7 @@ struct Place {
     left: Option<&'static str>,
 }
 
-impl Place {
+impl RankState {
     fn unmatched(&self) -> Option<&Waiting> {
         self.waiting.as_ref().filter(|waiting| !waiting.is_matched)
     }
@@ -73,16 +74,16 @@ impl Place {
     }
 }
 
-struct Room {
-    places: Vec<Place>,
+struct Matcher {
+    states: Vec<RankState>,
     failure: Option<Error>,
     changed: Arc<Condvar>,
 }
 
 /// By the serial numbers of their ids.
-type Rooms = BTreeMap<u64, Room>;
+type Matchers = BTreeMap<u64, Matcher>;
 
-static ROOMS: Mutex<Rooms> = Mutex::new(BTreeMap::new());
+static MATCHERS: Mutex<Matchers> = Mutex::new(BTreeMap::new());
 
 fn failure(message: String) -> Error {
     Error::new(ErrorKind::Collective, message)
@@ -104,7 +105,27 @@ fn compare(
     Ok(())
 }
 
-impl Room {
+/// Returns the payloads that each rank receives in an all-rank collective, given every rank's request. Fails if the
+/// two ends of a message in an all-to-all differ.
+fn deliveries(requests: &[&Request]) -> Result<Vec<Vec<Option<Arc<Payload>>>>> {
+    let mut deliveries = Vec::new();
+    for (to, receiver) in requests.iter().enumerate() {
+        let mut payloads = Vec::new();
+        for (from, sender) in requests.iter().enumerate() {
+            match (sender.pattern.messages().0.get(to), receiver.pattern.messages().1.get(from)) {
+                (Some(&send), Some(&receive)) => {
+                    compare((from, sender.site, send), (to, receiver.site, receive))?;
+                    payloads.push(sender.payloads.get(to).cloned());
+                }
+                _ => payloads.extend(sender.payloads.iter().cloned().map(Some)),
+            }
+        }
+        deliveries.push(payloads);
+    }
+    Ok(deliveries)
+}
+
+impl Matcher {
     fn fail(&mut self, error: Error) -> Error {
         self.changed.notify_all();
         self.failure.get_or_insert(error).clone()
@@ -112,13 +133,13 @@ impl Room {
 
     /// The call of `rank`, if it is still to be matched and is for all ranks, or is not, as `for_all` says.
     fn call(&self, rank: usize, for_all: bool) -> Option<&Waiting> {
-        self.places[rank].unmatched().filter(|waiting| waiting.post.pattern.is_for_all() == for_all)
+        self.states[rank].unmatched().filter(|waiting| waiting.request.pattern.is_for_all() == for_all)
     }
 
     /// The ranks from which `rank` needs a call that they have not made.
     fn awaited(&self, rank: usize) -> Vec<usize> {
-        if let Some(Waiting { post, sent, received, .. }) = self.call(rank, false) {
-            let (sends, receives) = post.pattern.messages();
+        if let Some(Waiting { request, sent, received, .. }) = self.call(rank, false) {
+            let (sends, receives) = request.pattern.messages();
             let done = sent.iter().copied().chain(received.iter().map(Option::is_some));
             return sends
                 .iter()
@@ -128,46 +149,34 @@ impl Room {
                 .map(|(it, _)| it.peer)
                 .collect();
         }
-        let absent = (0..self.places.len()).filter(|&other| self.call(other, true).is_none());
+        let absent = (0..self.states.len()).filter(|&other| self.call(other, true).is_none());
         if self.call(rank, true).is_some() { absent.collect() } else { Vec::new() }
     }
 
     /// Compares a new call for all ranks with an earlier one, and ends them all if it is the last.
     fn match_all(&mut self, rank: usize) -> Result<()> {
-        let calls = (0..self.places.len()).filter_map(|other| Some((other, &self.call(other, true)?.post)));
-        let (ranks, posts): (Vec<usize>, Vec<&Post>) = calls.unzip();
+        let calls =
+            (0..self.states.len()).filter_map(|other| Some((other, &self.call(other, true)?.request)));
+        let (ranks, requests): (Vec<usize>, Vec<&Request>) = calls.unzip();
         let own = ranks.binary_search(&rank).expect("its call is waiting");
         let other = usize::from(own == 0).min(ranks.len() - 1);
         let [a, b] = [own.min(other), own.max(other)];
-        let terms = |at: usize| (std::mem::discriminant(&posts[at].pattern), posts[at].pattern.terms());
+        let terms = |at: usize| (std::mem::discriminant(&requests[at].pattern), requests[at].pattern.terms());
         if terms(a) != terms(b) {
             let [a, b] = [a, b].map(|at| {
-                let (Site { name, at: line }, terms) = (posts[at].site, posts[at].pattern.terms());
+                let (Site { name, at: line }, terms) = (requests[at].site, requests[at].pattern.terms());
                 format!("rank {} calls `{name}`{terms} at {}:{}", ranks[at], line.file(), line.line())
             });
             refuse!(Collective, "the ranks' calls differ: {a}, and {b}");
         }
-        if ranks.len() < self.places.len() {
+        if ranks.len() < self.states.len() {
             return Ok(());
         }
-        let mut deliveries = Vec::new();
-        for (to, receiver) in posts.iter().enumerate() {
-            let mut parcels = Vec::new();
-            for (from, sender) in posts.iter().enumerate() {
-                match (sender.pattern.messages().0.get(to), receiver.pattern.messages().1.get(from)) {
-                    (Some(&send), Some(&receive)) => {
-                        compare((from, sender.site, send), (to, receiver.site, receive))?;
-                        parcels.push(sender.parcels.get(to).cloned());
-                    }
-                    _ => parcels.extend(sender.parcels.iter().cloned().map(Some)),
-                }
-            }
-            deliveries.push(parcels);
-        }
-        for (waiting, parcels) in
-            self.places.iter_mut().filter_map(|place| place.waiting.as_mut()).zip(deliveries)
+        let deliveries = deliveries(&requests)?;
+        for (waiting, payloads) in
+            self.states.iter_mut().filter_map(|state| state.waiting.as_mut()).zip(deliveries)
         {
-            (waiting.received, waiting.is_matched) = (parcels, true);
+            (waiting.received, waiting.is_matched) = (payloads, true);
         }
         self.changed.notify_all();
         Ok(())
@@ -176,18 +185,22 @@ impl Room {
     /// Passes the messages from one rank's exchange to another's, in order, as far as both have some.
     fn pass(&mut self, from: usize, to: usize) -> Result<()> {
         while let (Some(sender), Some(receiver)) = (self.call(from, false), self.call(to, false)) {
-            let (sends, receives) = (sender.post.pattern.messages().0, receiver.post.pattern.messages().1);
+            let (sends, receives) =
+                (sender.request.pattern.messages().0, receiver.request.pattern.messages().1);
             let send = (0..sends.len()).find(|&at| sends[at].peer == to && !sender.sent[at]);
             let receive =
                 (0..receives.len()).find(|&at| receives[at].peer == from && receiver.received[at].is_none());
             let Some((send, receive)) = send.zip(receive) else { break };
-            compare((from, sender.post.site, sends[send]), (to, receiver.post.site, receives[receive]))?;
-            let parcel = sender.post.parcels[send].clone();
-            self.places[from].waiting.iter_mut().for_each(|waiting| waiting.sent[send] = true);
-            self.places[to]
+            compare(
+                (from, sender.request.site, sends[send]),
+                (to, receiver.request.site, receives[receive]),
+            )?;
+            let payload = sender.request.payloads[send].clone();
+            self.states[from].waiting.iter_mut().for_each(|waiting| waiting.sent[send] = true);
+            self.states[to]
                 .waiting
                 .iter_mut()
-                .for_each(|waiting| waiting.received[receive] = Some(parcel.clone()));
+                .for_each(|waiting| waiting.received[receive] = Some(payload.clone()));
         }
         Ok(())
     }
@@ -201,7 +214,7 @@ impl Room {
         }
         for other in peers.into_iter().chain([rank]) {
             if self.call(other, false).is_some() && self.awaited(other).is_empty() {
-                self.places[other].waiting.iter_mut().for_each(|waiting| waiting.is_matched = true);
+                self.states[other].waiting.iter_mut().for_each(|waiting| waiting.is_matched = true);
                 self.changed.notify_all();
             }
         }
@@ -209,10 +222,10 @@ impl Room {
     }
 
     /// Refuses a wait for a rank that has left.
-    fn refuse_departed(&self, rank: usize) -> Result<()> {
+    fn check_peers_present(&self, rank: usize) -> Result<()> {
         for other in self.awaited(rank) {
-            if let (Some(how), Some(waiting)) = (self.places[other].left, self.places[rank].unmatched()) {
-                let (site, last) = (waiting.post.site, self.places[other].last_call());
+            if let (Some(how), Some(waiting)) = (self.states[other].left, self.states[rank].unmatched()) {
+                let (site, last) = (waiting.request.site, self.states[other].last_call());
                 refuse!(Collective, "rank {rank} waits in {site} for rank {other}, which {how}; {last}");
             }
         }
@@ -221,9 +234,9 @@ impl Room {
 
     fn timed_out(&self, rank: usize, site: Site, deadline: Deadline) -> Error {
         let other = self.awaited(rank).first().copied().unwrap_or(rank);
-        let doing = match self.places[other].unmatched() {
-            Some(waiting) => format!("that one waits in {}", waiting.post.site),
-            None => format!("{}. Each rank needs a thread of its own", self.places[other].last_call()),
+        let doing = match self.states[other].unmatched() {
+            Some(waiting) => format!("that one waits in {}", waiting.request.site),
+            None => format!("{}. Each rank needs a thread of its own", self.states[other].last_call()),
         };
         failure(format!("rank {rank} waited in {site} for rank {other} until {deadline}; {doing}"))
     }
@@ -232,13 +245,13 @@ impl Room {
 /// Follows the waits from the last rank of `path` back to its first, and says whether there is such a cycle. A rank is
 /// its room and its number. `blocked` gives where each device waits, and loses those that are tried.
 fn find_cycle(
-    rooms: &Rooms,
+    matchers: &Matchers,
     blocked: &mut BTreeMap<usize, (u64, usize)>,
     path: &mut Vec<(u64, usize)>,
 ) -> bool {
     let (key, rank) = path[path.len() - 1];
-    for other in rooms[&key].awaited(rank) {
-        let Place { device, left, .. } = rooms[&key].places[other];
+    for other in matchers[&key].awaited(rank) {
+        let RankState { device, left, .. } = matchers[&key].states[other];
         let Some(next) = device.filter(|_| left.is_none()).and_then(|device| blocked.remove(&device)) else {
             continue;
         };
@@ -246,7 +259,7 @@ fn find_cycle(
             return true;
         }
         path.push(next);
-        if find_cycle(rooms, blocked, path) {
+        if find_cycle(matchers, blocked, path) {
             return true;
         }
         path.pop();
@@ -255,20 +268,20 @@ fn find_cycle(
 }
 
 /// Fails every room of a deadlock that a new call has closed.
-fn refuse_deadlock(rooms: &mut Rooms, start: (u64, usize)) {
+fn fail_if_deadlocked(matchers: &mut Matchers, start: (u64, usize)) {
     let mut blocked = BTreeMap::new();
-    for (&key, room) in rooms.iter().filter(|(_, room)| room.failure.is_none()) {
-        let waiting = room.places.iter().enumerate().filter(|(_, place)| place.unmatched().is_some());
-        blocked.extend(waiting.filter_map(|(rank, place)| Some((place.device?, (key, rank)))));
+    for (&key, matcher) in matchers.iter().filter(|(_, matcher)| matcher.failure.is_none()) {
+        let waiting = matcher.states.iter().enumerate().filter(|(_, state)| state.unmatched().is_some());
+        blocked.extend(waiting.filter_map(|(rank, state)| Some((state.device?, (key, rank)))));
     }
     let mut path = vec![start];
-    if !find_cycle(rooms, &mut blocked, &mut path) {
+    if !find_cycle(matchers, &mut blocked, &mut path) {
         return;
     }
     let first = (0..path.len()).min_by_key(|&at| path[at]).unwrap_or(0);
     path.rotate_left(first);
     let waits = path.iter().filter_map(|&(key, rank)| {
-        Some(format!("rank {rank} waits in {}", rooms[&key].places[rank].unmatched()?.post.site))
+        Some(format!("rank {rank} waits in {}", matchers[&key].states[rank].unmatched()?.request.site))
     });
     let advice = match path.len() {
         1 => "for itself. Put a rank's send to itself and its receive in one `exchange`",
@@ -278,25 +291,25 @@ fn refuse_deadlock(rooms: &mut Rooms, start: (u64, usize)) {
     };
     let error = failure(format!("deadlock: {}, {advice}", waits.collect::<Vec<_>>().join(", and ")));
     for (key, _) in path {
-        rooms.get_mut(&key).map(|room| room.fail(error.clone()));
+        matchers.get_mut(&key).map(|matcher| matcher.fail(error.clone()));
     }
 }
 
 /// One rank's place in a room. It leaves when this is dropped.
-pub struct Seat {
+pub struct SimulatedRank {
     key: u64,
     rank: usize,
     timeout: Duration,
 }
 
-impl Seat {
+impl SimulatedRank {
     /// Seats some ranks, and waits for the others.
-    pub fn take(
+    pub fn join(
         ranks: &[(usize, Arc<Device>)],
         size: usize,
         id: Id,
         deadline: Deadline,
-    ) -> Result<Vec<Seat>> {
+    ) -> Result<Vec<SimulatedRank>> {
         let [process, key] =
             [8, 16].map(|at| u64::from_le_bytes(bytemuck::pod_read_unaligned(&id.0[at..][..8])));
         if !is_simulated(id) || process != u64::from(std::process::id()) {
@@ -306,64 +319,66 @@ impl Seat {
             );
         }
         // It is declared first, so that after an error the seats are dropped without the lock.
-        let mut seats = Vec::new();
-        let mut rooms = lock(&ROOMS);
-        let room = rooms.entry(key).or_insert_with(|| Room {
-            places: (0..size).map(|_| Place::default()).collect(),
+        let mut joined = Vec::new();
+        let mut matchers = lock(&MATCHERS);
+        let matcher = matchers.entry(key).or_insert_with(|| Matcher {
+            states: (0..size).map(|_| RankState::default()).collect(),
             failure: None,
             changed: Arc::default(),
         });
         for (rank, device) in ranks {
-            let (device, others) = (Some(Arc::as_ptr(device).addr()), room.places.len());
+            let (device, others) = (Some(Arc::as_ptr(device).addr()), matcher.states.len());
             let why = if others != size {
                 format!("rank {rank} says that there are {size} ranks, and another says {others}")
-            } else if room.places[*rank].device.is_some() {
+            } else if matcher.states[*rank].device.is_some() {
                 format!("rank {rank} has joined already")
-            } else if room.places.iter().any(|place| place.device == device) {
+            } else if matcher.states.iter().any(|state| state.device == device) {
                 format!("rank {rank} has the `Cuda` of another rank; open one for each")
             } else {
-                room.places[*rank].device = device;
-                seats.push(Seat { key, rank: *rank, timeout: deadline.timeout });
+                matcher.states[*rank].device = device;
+                joined.push(SimulatedRank { key, rank: *rank, timeout: deadline.timeout });
                 continue;
             };
             refuse!(InvalidInput, "cannot join the communicator: {why}");
         }
-        room.changed.notify_all();
-        seats[0].wait(rooms, deadline, |room, is_late| {
-            match room.places.iter().position(|it| it.device.is_none()) {
+        matcher.changed.notify_all();
+        joined[0].wait(matchers, deadline, |matcher, is_late| {
+            match matcher.states.iter().position(|it| it.device.is_none()) {
                 None => Some(Ok(())),
                 Some(absent) => {
                     is_late.then(|| Err(failure(format!("rank {absent} did not join within {deadline}"))))
                 }
             }
         })?;
-        Ok(seats)
+        Ok(joined)
     }
 
-    fn room<'a>(&self, rooms: &'a mut Rooms) -> &'a mut Room {
-        rooms.get_mut(&self.key).expect("a room lasts until its last seat is dropped")
+    fn matcher<'a>(&self, matchers: &'a mut Matchers) -> &'a mut Matcher {
+        matchers.get_mut(&self.key).expect("a matcher lasts until its last rank is dropped")
     }
 
     pub fn failure(&self) -> Option<Error> {
-        self.room(&mut lock(&ROOMS)).failure.clone()
+        self.matcher(&mut lock(&MATCHERS)).failure.clone()
     }
 
     /// Waits until `outcome` has one, or the room fails. It is told when the deadline has passed, and its error ends the room.
     fn wait<T>(
         &self,
-        mut rooms: MutexGuard<'_, Rooms>,
+        mut matchers: MutexGuard<'_, Matchers>,
         deadline: Deadline,
-        mut outcome: impl FnMut(&mut Room, bool) -> Option<Result<T>>,
+        mut outcome: impl FnMut(&mut Matcher, bool) -> Option<Result<T>>,
     ) -> Result<T> {
         loop {
-            let (room, left) = (self.room(&mut rooms), deadline.left());
-            if let Some(outcome) = outcome(room, left.is_none()).or_else(|| room.failure.clone().map(Err)) {
-                room.places[self.rank].waiting = None;
-                return outcome.map_err(|error| room.fail(error));
+            let (matcher, left) = (self.matcher(&mut matchers), deadline.left());
+            if let Some(outcome) =
+                outcome(matcher, left.is_none()).or_else(|| matcher.failure.clone().map(Err))
+            {
+                matcher.states[self.rank].waiting = None;
+                return outcome.map_err(|error| matcher.fail(error));
             }
-            let changed = room.changed.clone();
-            rooms = changed
-                .wait_timeout(rooms, left.unwrap_or_default())
+            let changed = matcher.changed.clone();
+            matchers = changed
+                .wait_timeout(matchers, left.unwrap_or_default())
                 .unwrap_or_else(PoisonError::into_inner)
                 .0;
         }
@@ -371,42 +386,43 @@ impl Seat {
 
     /// Makes a call, and waits until it is matched. Gives a parcel for each of its receives, or else the input of each
     /// rank that has one.
-    pub fn meet(&self, post: Post) -> Result<Vec<Arc<Parcel>>> {
+    pub fn submit(&self, request: Request) -> Result<Vec<Arc<Payload>>> {
         let (rank, site, for_all, deadline) =
-            (self.rank, post.site, post.pattern.is_for_all(), Deadline::after(self.timeout));
-        let mut rooms = lock(&ROOMS);
-        let room = self.room(&mut rooms);
-        room.failure.clone().map_or(Ok(()), Err)?;
-        let (sends, receives) = post.pattern.messages();
+            (self.rank, request.site, request.pattern.is_for_all(), Deadline::after(self.timeout));
+        let mut matchers = lock(&MATCHERS);
+        let matcher = self.matcher(&mut matchers);
+        matcher.failure.clone().map_or(Ok(()), Err)?;
+        let (sends, receives) = request.pattern.messages();
         let (sent, received) = (vec![false; sends.len()], vec![None; receives.len()]);
-        room.places[rank].waiting = Some(Waiting { post, sent, received, is_matched: false });
-        room.places[rank].last = Some(site);
-        match if for_all { room.match_all(rank) } else { room.match_messages(rank) } {
-            Ok(()) => refuse_deadlock(&mut rooms, (self.key, rank)),
-            Err(error) => drop(room.fail(error)),
+        matcher.states[rank].waiting = Some(Waiting { request, sent, received, is_matched: false });
+        matcher.states[rank].last = Some(site);
+        match if for_all { matcher.match_all(rank) } else { matcher.match_messages(rank) } {
+            Ok(()) => fail_if_deadlocked(&mut matchers, (self.key, rank)),
+            Err(error) => drop(matcher.fail(error)),
         }
-        self.wait(rooms, deadline, |room, is_late| {
-            if let Some(matched) = room.places[rank].waiting.take_if(|waiting| waiting.is_matched) {
+        self.wait(matchers, deadline, |matcher, is_late| {
+            if let Some(matched) = matcher.states[rank].waiting.take_if(|waiting| waiting.is_matched) {
                 return Some(Ok(matched.received.into_iter().flatten().collect()));
             }
-            room.refuse_departed(rank)
+            matcher
+                .check_peers_present(rank)
                 .err()
-                .or_else(|| is_late.then(|| room.timed_out(rank, site, deadline)))
+                .or_else(|| is_late.then(|| matcher.timed_out(rank, site, deadline)))
                 .map(Err)
         })
     }
 }
 
-impl Drop for Seat {
+impl Drop for SimulatedRank {
     fn drop(&mut self) {
-        let mut rooms = lock(&ROOMS);
-        let room = self.room(&mut rooms);
+        let mut matchers = lock(&MATCHERS);
+        let matcher = self.matcher(&mut matchers);
         let how =
             if std::thread::panicking() { "panicked on the host" } else { "has dropped its communicator" };
-        room.places[self.rank].left = Some(how);
-        room.changed.notify_all();
-        if room.places.iter().all(|place| place.device.is_none() || place.left.is_some()) {
-            rooms.remove(&self.key);
+        matcher.states[self.rank].left = Some(how);
+        matcher.changed.notify_all();
+        if matcher.states.iter().all(|state| state.device.is_none() || state.left.is_some()) {
+            matchers.remove(&self.key);
         }
     }
 }

@@ -6,11 +6,12 @@
 //! changes hands joins the two sides twice, with events: the borrower's stream waits for the owner's at the start,
 //! and the owner's for the borrower's at the end. Doubt about a panic cannot cross, so the host settles it first.
 
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::Arc;
 
+use super::order::{ExternalStream, refuse_capture};
 use super::{Access, Device, Finally, Loan, Marks, Resource, StreamId};
 use crate::Result;
-use crate::driver::{Driver, Handle};
+use crate::driver::Handle;
 use crate::error::refuse;
 
 const WHAT: &str = "memory that is shared with another library";
@@ -18,41 +19,9 @@ const WHAT: &str = "memory that is shared with another library";
 /// `CU_STREAM_PER_THREAD`.
 pub(crate) const PER_THREAD: Handle = Handle(2);
 
-/// Another library's stream, while it stands in for one of ours.
-pub(super) struct Guest {
-    /// Read by whoever uses the handle without the device's lock.
-    in_use: RwLock<()>,
-    _owner: Box<dyn Send + Sync>,
-}
-
-impl Guest {
-    /// Keeps the stream from being handed back. It must be called under the device's lock, where it cannot block.
-    pub fn hold(&self) -> RwLockReadGuard<'_, ()> {
-        self.in_use.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Waits for those who hold it. It must have left its place among the streams.
-    pub fn dismiss(&self) {
-        drop(self.in_use.write());
-    }
-}
-
-/// A graph of another library's would run our work at times that no mark stands for.
-#[cold]
-pub(super) fn refuse_capture(driver: &dyn Driver, stream: Handle) -> Result<()> {
-    if driver.is_capturing(stream)? {
-        refuse!(
-            InvalidInput,
-            "another library is capturing the stream, and Pitchstone's work cannot join its graph; end the capture \
-             first, or use `Cuda::record`"
-        );
-    }
-    Ok(())
-}
-
 impl Device {
     /// Refuses, before anything has been done, what [`Borrowed::new`] would refuse for this stream.
-    pub fn check_guest(&self, stream: Handle) -> Result<()> {
+    pub fn check_external(&self, stream: Handle) -> Result<()> {
         drop(self.queue_unrecorded(WHAT)?);
         refuse_capture(&*self.driver, stream)
     }
@@ -75,9 +44,9 @@ impl Device {
                  create a stream, or share stream 0"
             );
         }
-        let guest = Arc::new(Guest { in_use: RwLock::default(), _owner: Box::new(owner) });
+        let external = ExternalStream::new(owner);
         self.driver.bind()?;
-        self.lock().streams.admit(&*self.driver, stream, handle, guest)
+        self.lock().streams.attach_external(&*self.driver, stream, handle, external)
     }
 }
 
@@ -97,7 +66,7 @@ impl Borrowed {
     pub unsafe fn new(device: &Arc<Device>, stream: Handle) -> Result<Borrowed> {
         let mut queue = device.queue_unrecorded(WHAT)?;
         let mark = queue.begin(&[])?;
-        queue.state.streams.follow_guest(queue.driver(), mark.stream, stream)?;
+        queue.state.streams.wait_for_external(queue.driver(), mark.stream, stream)?;
         drop(queue);
         Ok(Borrowed { resource: Resource::borrowed(device, Marks::written_at(mark)), stream: Some(stream) })
     }
@@ -108,7 +77,7 @@ impl Borrowed {
         let joined = device.driver.bind().and_then(|()| {
             let (streams, mut joined) = (&device.lock().streams, None);
             let mut others = marks.iter().filter(|mark| joined.replace(mark.stream) != Some(mark.stream));
-            others.try_for_each(|mark| streams.lead_guest(&*device.driver, mark.stream, stream))
+            others.try_for_each(|mark| streams.make_external_wait(&*device.driver, mark.stream, stream))
         });
         // The owner may free it next, so where no event will do the host waits.
         joined.or_else(|_| device.wait_for(marks.iter()))
@@ -117,7 +86,7 @@ impl Borrowed {
     /// Hands the memory back. It is an error if its contents come from a launch that panicked.
     pub fn end(mut self) -> Result<()> {
         self.hand_back()?;
-        self.resource.refuse_poison()
+        self.resource.check_poison()
     }
 }
 
@@ -143,18 +112,18 @@ impl Resource {
         let (device, uses) = (&*self.device, [self.used(access)]);
         drop(device.queue_unrecorded(WHAT)?);
         let _loan = Loan::without_waiting(self, access != Access::Read);
-        self.refuse_poison()?;
+        self.check_poison()?;
         {
             let mut queue = device.queue()?;
             let mark = queue.begin(&uses)?;
-            queue.state.streams.lead_guest(queue.driver(), mark.stream, stream)?;
+            queue.state.streams.make_external_wait(queue.driver(), mark.stream, stream)?;
         }
 
         let mut returned = Ok(());
         let take_back = Finally(|| {
             let joined = device.queue().and_then(|mut queue| {
                 let mark = queue.begin(&uses)?;
-                queue.state.streams.follow_guest(queue.driver(), mark.stream, stream)
+                queue.state.streams.wait_for_external(queue.driver(), mark.stream, stream)
             });
             returned = joined.or_else(|_| {
                 device.driver.bind()?;
