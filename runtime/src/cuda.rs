@@ -43,16 +43,16 @@ struct Shared {
     topology: HostTopology,
     environment: Environment,
     code_source: CodeSource,
-    /// Looked for at the first capture.
+    /// The compiler, which is located at the first capture.
     compiler: OnceLock<Result<Compiler>>,
 }
 
-/// Opens a [`Cuda`]. What is not chosen here comes from the environment.
+/// A builder that opens a [`Cuda`]. Options that are not set here come from the environment.
 #[derive(Clone)]
 #[must_use]
 pub struct CudaBuilder {
     choice: Option<DeviceChoice>,
-    /// It counts only while there is no `choice`.
+    /// The cudarc stream whose context to open. Ignored if `choice` is set.
     cudarc: Option<Arc<CudaStream>>,
     code_source: CodeSource,
     memory: Option<PoolKind>,
@@ -62,47 +62,52 @@ pub struct CudaBuilder {
 }
 
 impl CudaBuilder {
-    /// Takes the GPU with this number, or fails.
+    /// Selects the GPU with this ordinal. If it is missing, `build` fails and does not fall back on the
+    /// simulator.
     pub fn device(self, ordinal: u32) -> CudaBuilder {
         CudaBuilder { choice: Some(DeviceChoice::Gpu(ordinal)), ..self }
     }
 
-    /// Takes the simulator.
+    /// Selects the simulator.
     pub fn simulator(self) -> CudaBuilder {
         CudaBuilder { choice: Some(DeviceChoice::Simulator), ..self }
     }
 
-    /// Takes the context of a cudarc stream, with that stream as the default one. See [`Cuda::from_cudarc`].
+    /// Selects the context of a cudarc stream, with that stream as the default one. See
+    /// [`Cuda::from_cudarc`].
     pub fn cudarc(self, stream: &Arc<CudaStream>) -> CudaBuilder {
         CudaBuilder { choice: None, cudarc: Some(stream.clone()), ..self }
     }
 
-    /// Takes every captured kernel from this bundle, or from another that is given so, and never from a compiler.
+    /// Takes the code of every captured kernel from this bundle, and never from a compiler. Call it again to
+    /// add more bundles.
     ///
-    /// So libraries that capture kernels of their own run on a machine with no compiler. A kernel that the bundles
-    /// lack is an error on every machine.
+    /// Libraries that capture kernels of their own can then run on a machine with no compiler. Capturing a
+    /// kernel that the bundles lack is an error on every machine.
     pub fn bundle(self, bundle: &Bundle) -> CudaBuilder {
         let earlier = if let CodeSource::Bundles(bundles) = &self.code_source { &bundles[..] } else { &[] };
         let bundles = earlier.iter().chain([bundle]).cloned().collect();
         self.code_source(CodeSource::Bundles(bundles))
     }
 
-    /// A bundle's code is always made with every pass.
+    /// Sets where kernels' code comes from. Also turns on every optional pass, because bundles are always
+    /// built with them.
     pub(crate) fn code_source(self, code_source: CodeSource) -> CudaBuilder {
         CudaBuilder { code_source, ..self }.__override_variable("PITCHSTONE_PASSES", "all")
     }
 
-    /// Makes the default pool of this kind.
+    /// Sets the kind of the default pool.
     pub fn memory(self, kind: PoolKind) -> CudaBuilder {
         CudaBuilder { memory: Some(kind), ..self }
     }
 
-    /// Opens this library as the CUDA driver.
+    /// Sets the path of the CUDA driver library to open.
     pub fn driver(self, path: impl AsRef<Path>) -> CudaBuilder {
         CudaBuilder { driver: Some(path.as_ref().into()), ..self }
     }
 
-    /// Acts as if a `PITCHSTONE_*` variable had this value. Tests share a process, and so cannot set one.
+    /// Acts as if a `PITCHSTONE_*` variable had this value. `pitchstone doctor` uses it to probe a machine
+    /// whatever the user has set.
     #[doc(hidden)]
     pub fn __override_variable(self, variable: &str, value: impl Into<std::ffi::OsString>) -> CudaBuilder {
         CudaBuilder { environment: self.environment.with(variable, value), ..self }
@@ -115,14 +120,14 @@ impl CudaBuilder {
         self.__override_variable(variable, value)
     }
 
-    /// Acts as if the host had these NUMA nodes.
+    /// Replaces the host's NUMA topology with a mock.
     #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn topology(self, topology: Arc<dyn crate::memory::Topology>) -> CudaBuilder {
         CudaBuilder { topology: HostTopology::mock(topology), ..self }
     }
 
-    /// The driver and the number of the GPU to use, or `None` for the simulator.
+    /// Returns the driver and the ordinal of the GPU to use, or `None` for the simulator.
     fn find_gpu(&self) -> Result<Option<(Api, u32)>> {
         static TOLD: Once = Once::new();
         let load =
@@ -140,7 +145,8 @@ impl CudaBuilder {
         }
     }
 
-    /// What [`devices`] gives, with this builder's choices.
+    /// Lists the devices as [`devices`] does, but with this builder's options. The `pitchstone` command uses
+    /// it.
     #[doc(hidden)]
     pub fn __devices(&self) -> Result<Vec<Properties>> {
         match self.find_gpu()? {
@@ -161,7 +167,7 @@ impl CudaBuilder {
 
     /// Opens the device.
     pub fn build(self) -> Result<Cuda> {
-        // `random_vec` has no way to return an error.
+        // Validate `PITCHSTONE_SEED` here, because `random_vec` has no way to return an error.
         settings::random_seed_in(&self.environment)?;
         let wanted =
             self.memory.map_or_else(|| settings::memory(&self.environment), |kind| Ok(Some(kind)))?;
@@ -196,7 +202,7 @@ fn default_store(device: &Arc<Device>, wanted: Option<PoolKind>, topology: &Host
         PoolKind::Pinned => Some(Location::Host),
     };
     let mut store = Store::new(device, kind, location, topology)?;
-    // Nothing but the attempt tells whether this system has managed pools.
+    // Only trying to create a managed pool shows whether this system supports one.
     let is_lacking = store.refusal.get().is_some_and(|error| error.kind() == ErrorKind::Unsupported);
     if kind == PoolKind::Managed && wanted.is_none() && is_lacking {
         store = Store::new(device, PoolKind::Device, Some(here), topology)?;
@@ -209,8 +215,8 @@ fn default_store(device: &Arc<Device>, wanted: Option<PoolKind>, topology: &Host
 impl Cuda {
     /// Opens GPU 0, unless `PITCHSTONE_DEVICE` chooses `cuda:N` or `sim`.
     ///
-    /// With no driver or no GPU it takes the simulator, and says so on standard error. A driver that is present
-    /// but broken is an error.
+    /// With no driver or no GPU, it opens the simulator and says so on standard error. A driver that is
+    /// present but broken is an error.
     pub fn new() -> Result<Cuda> {
         Cuda::builder().build()
     }
@@ -220,66 +226,68 @@ impl Cuda {
         Cuda::builder().device(ordinal).build()
     }
 
-    /// Opens a simulated device of its own, with 8 GiB of memory that is backed only when it is touched.
+    /// Opens a new simulated device, with 8 GiB of memory that takes host memory only when it is touched.
     pub fn simulator() -> Result<Cuda> {
         Cuda::builder().simulator().build()
     }
 
-    /// Chooses the device, the driver or the kind of default pool.
+    /// Returns a builder, to choose the device, the driver or the kind of default pool.
     pub fn builder() -> CudaBuilder {
         let (environment, topology) = (Environment::current(), HostTopology::default());
         let (choice, cudarc, code_source, memory, driver) = Default::default();
         CudaBuilder { choice, cudarc, code_source, memory, driver, environment, topology }
     }
 
-    /// The facts about its device.
+    /// Returns the device's name, sizes and limits.
     pub fn properties(&self) -> &Properties {
         self.0.device.driver.properties()
     }
 
-    /// What its device and driver can do.
+    /// Returns the optional features that the device and its driver support.
     pub fn capabilities(&self) -> Capabilities {
         self.0.device.driver.capabilities()
     }
 
-    /// Whether it is the simulator.
+    /// Returns whether this is the simulator.
     pub fn is_simulator(&self) -> bool {
         self.0.device.driver.context().is_none()
     }
 
-    /// Which compiler makes its kernels, and where that is, in words.
+    /// Describes the compiler that compiles this `Cuda`'s kernels, and where it is installed.
     pub fn compiler(&self) -> Result<String> {
         self.toolchain().map(Compiler::to_string)
     }
 
-    /// The default pool: a managed pool that prefers this device, or where there can be none a device pool.
+    /// Returns the default pool. Unless configured otherwise, it is a managed pool that prefers this device,
+    /// or a device pool if the driver has no managed pools.
     pub fn pool(&self) -> Pool {
         Pool { cuda: self.clone(), store: self.0.store.clone() }
     }
 
-    /// A vector of `len` zeros.
+    /// Allocates a vector of `len` zeros from the default pool.
     #[doc(alias = "mallocVector")]
     pub fn vector<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
         self.pool().vector(len)
     }
 
-    /// A vector of `len` copies of `value`.
+    /// Allocates a vector of `len` copies of `value` from the default pool.
     pub fn filled<T: Element>(&self, len: usize, value: T) -> Result<CUDAVector<T>> {
         self.pool().filled(len, value)
     }
 
-    /// A vector of `len` unspecified elements, which saves a pass over memory where a kernel will write them all.
+    /// Allocates a vector of `len` unspecified elements from the default pool. This saves a pass over memory
+    /// if a kernel will write them all.
     pub fn unfilled<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
         self.pool().unfilled(len)
     }
 
-    /// A vector that holds a copy of `data`.
+    /// Allocates a vector from the default pool, and copies `data` to it.
     #[doc(alias = "copyInIO")]
     pub fn copy_in<T: Element>(&self, data: &[T]) -> Result<CUDAVector<T>> {
         self.pool().copy_in(data)
     }
 
-    /// Lends `body` a vector that holds a copy of `data`.
+    /// Calls `body` with a temporary vector that holds a copy of `data`.
     #[doc(alias = "useVector")]
     pub fn use_vector<T: Element, R>(
         &self,
@@ -289,7 +297,7 @@ impl Cuda {
         body(&mut self.copy_in(data)?)
     }
 
-    /// Lends `body` a vector of `len` zeros.
+    /// Calls `body` with a temporary vector of `len` zeros.
     #[doc(alias = "withVector")]
     pub fn with_vector<T: Element, R>(
         &self,
@@ -299,7 +307,7 @@ impl Cuda {
         body(&mut self.vector(len)?)
     }
 
-    /// Lends `body` a vector of `len` copies of `value`.
+    /// Calls `body` with a temporary vector of `len` copies of `value`.
     #[doc(alias = "withFillVector")]
     pub fn with_fill_vector<T: Element, R>(
         &self,
@@ -367,7 +375,7 @@ pub fn with_cuda<R>(body: impl FnOnce(&Cuda) -> Result<R>) -> Result<R> {
     cuda.sync().map(|()| value)
 }
 
-/// Every GPU; or the simulator alone, where [`Cuda::new`] would take that.
+/// Returns the properties of every GPU, or of the simulator alone if [`Cuda::new`] would open that.
 #[doc(alias = "getDevices")]
 pub fn devices() -> Result<Vec<Properties>> {
     Cuda::builder().__devices()

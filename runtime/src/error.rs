@@ -1,4 +1,4 @@
-//! The one error type.
+//! The error type of all of Pitchstone.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use pitchstone_codegen::toolchain;
 /// The result of anything in Pitchstone that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What kind of thing went wrong.
+/// The category of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -18,26 +18,27 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The device or its driver cannot do this.
     Unsupported,
-    /// The memory is lent to something else at the moment.
+    /// The memory is in use by something else, such as a host guard or another vector of an arena.
     InUse,
-    /// A kernel asks for something that the language cannot honour.
+    /// A kernel uses something that the language cannot compile.
     Capture,
     /// The CUDA compiler is missing, or it failed.
     Compiler,
-    /// A kernel panicked, or the simulator caught it misbehaving. The device is still usable.
+    /// A kernel panicked, or the simulator found a fault in it, such as a data race. The device is still
+    /// usable.
     Panic,
     /// There is no CUDA driver, or it sees no GPU.
     NoDevice,
     /// The CUDA driver is broken, or one of its calls failed.
     Driver,
-    /// It is the caller's own, from [`Error::other`].
+    /// The caller's own error, from [`Error::other`].
     Other,
-    /// The ranks of a communicator made different calls, or one is missing, or NCCL failed. The communicator is of no
-    /// more use.
+    /// The ranks of a communicator made different calls, or a rank is missing, or NCCL failed. The
+    /// communicator cannot be used again.
     Collective,
 }
 
-/// What went wrong, where, and what to do about it.
+/// An error, with a message that says what went wrong, where, and what to do about it.
 ///
 /// `Debug` prints the same text as `Display`, so that a `main` which returns it reads well.
 #[derive(Clone)]
@@ -47,11 +48,11 @@ struct Details {
     kind: ErrorKind,
     message: String,
     code: Option<u32>,
-    /// For a panic that came from another rank: the first rank that sent it on, and its error there.
+    /// For a panic that came from another rank: the rank where it started, and the error on that rank.
     origin: Option<(usize, Error)>,
 }
 
-/// Whether CUDA's context is lost after this `CUresult`.
+/// Returns whether this `CUresult` is a sticky error, after which the CUDA context is unusable.
 pub(crate) fn is_sticky(code: u32) -> bool {
     matches!(code, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
 }
@@ -72,7 +73,8 @@ impl Error {
         Error::new(if is_input { ErrorKind::InvalidInput } else { ErrorKind::Compiler }, error.to_string())
     }
 
-    /// The same error, after some words on what was being done, unless that had no part in it.
+    /// Prefixes the message with `doing`, which says what was being done. A sticky error is returned
+    /// unchanged, because the current operation did not cause it.
     #[cold]
     pub(crate) fn context(self, doing: impl fmt::Display) -> Error {
         if self.0.code.is_some_and(is_sticky) {
@@ -81,7 +83,8 @@ impl Error {
         Error(Arc::new(Details { message: format!("{doing}: {}", self.0.message), origin: None, ..*self.0 }))
     }
 
-    /// The same error, for a `call` that took the data of rank `sender`. However many ranks pass it on, it names the first.
+    /// Converts a panic on rank `sender` to the error of a `call` that received its data. However many ranks
+    /// pass the error on, the message names the first.
     #[cold]
     pub(crate) fn received(self, call: impl fmt::Display, sender: usize) -> Error {
         let (rank, cause) = self.0.origin.clone().unwrap_or((sender, self));
@@ -89,7 +92,7 @@ impl Error {
         Error(Arc::new(Details { kind: ErrorKind::Panic, message, code: None, origin: Some((rank, cause)) }))
     }
 
-    /// An error with the text of any other, for a closure that must return this type.
+    /// Wraps the text of any other error, for a closure that must return this type.
     ///
     /// ```
     /// # use pitchstone_runtime::{Error, ErrorKind};
@@ -100,17 +103,18 @@ impl Error {
         Error::new(ErrorKind::Other, why.to_string())
     }
 
-    /// An error of the kind [`ErrorKind::InvalidInput`], for a function of your own that refuses its arguments.
+    /// Creates an error of the kind [`ErrorKind::InvalidInput`], for a function of your own that rejects its
+    /// arguments.
     pub fn invalid_input(why: impl fmt::Display) -> Error {
         Error::new(ErrorKind::InvalidInput, why.to_string())
     }
 
-    /// What kind of thing went wrong.
+    /// Returns the error's category.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// The `CUresult` that the driver returned, if the error is the driver's.
+    /// Returns the `CUresult`, if the error came from a call of the driver.
     pub fn driver_code(&self) -> Option<u32> {
         self.0.code
     }
@@ -130,7 +134,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-/// Returns an error of a kind, with a formatted message.
+/// Returns early from the enclosing function with an error of `$kind` and a formatted message.
 macro_rules! refuse {
     ($kind:ident, $($message:tt)+) => {
         return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)))
@@ -138,7 +142,7 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
-/// An error of the facade's.
+/// Creates an error of any kind, for the `pitchstone` crate.
 pub fn new_error(kind: ErrorKind, message: impl Into<String>) -> Error {
     Error::new(kind, message)
 }

@@ -1,4 +1,4 @@
-//! Tests that the driver, and the modules that it rests on, import nothing from the layers above them.
+//! Tests that the driver, and the modules that it depends on, import nothing from the layers above them.
 
 use std::fs;
 use std::path::Path;
@@ -39,7 +39,8 @@ fn upward_imports(source: &str, depth: usize) -> Vec<String> {
     names
 }
 
-/// Checks the module at `path`, which has no extension, and all inside it. Gives the number of files.
+/// Checks the module at `path`, which has no extension, and all its submodules. Returns the number of files
+/// checked.
 fn check_module(path: &Path, depth: usize) -> usize {
     let own =
         [path.with_extension("rs"), path.join("mod.rs")].into_iter().find(|file| file.is_file()).unwrap();

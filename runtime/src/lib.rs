@@ -1,8 +1,16 @@
 //! Pitchstone's devices, vectors and launches. Not for direct use: depend on `pitchstone`.
 //!
-//! From the bottom up: `error`, `properties`, `settings` and `types` hold plain values; `driver` is a thin trait over
-//! CUDA or the simulator, and imports only those; `device` orders work on it and follows faults; `memory`, `kernel`,
-//! `stream` and `collective` are what users hold.
+//! The layers, from the bottom up:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `error`, `properties`, `settings`, `types` | plain values |
+//! | `driver` | a thin trait over CUDA or the simulator, which imports only those values |
+//! | `device` | orders work across streams, and tracks kernels' panics; start reading here |
+//! | `cuda`, `memory`, `kernel`, `stream`, `profile`, `collective`, `interop` | the public API |
+//!
+//! The feature `test-hooks` adds hidden items for Pitchstone's own tests and benchmarks. Only
+//! dev-dependencies turn it on.
 
 pub mod collective;
 mod cuda;
@@ -25,7 +33,7 @@ mod types;
 pub use error::{Error, ErrorKind, Result};
 pub use prelude::*;
 
-/// What `pitchstone::prelude` takes from here.
+/// The items that `pitchstone::prelude` re-exports.
 pub mod prelude {
     pub use pitchstone_dsl::texture::{Surface, Texel};
 
@@ -45,12 +53,13 @@ pub mod prelude {
     };
 }
 
-/// What `pitchstone::aot` takes from here.
+/// The items that `pitchstone::aot` re-exports.
 pub mod aot {
     pub use crate::kernel::bundle::{Bundle, BundleBuilder};
 }
 
-/// What only macros, tests and benchmarks use.
+/// Items for Pitchstone's own macros, crates and command, and with `test-hooks` for its tests. They are not
+/// public API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::driver::nccl::describe_nccl;

@@ -1,4 +1,4 @@
-//! What a stretch of host code made the device do.
+//! [`Cuda::profile`], and the counts or times that it returns.
 
 use std::fmt;
 use std::time::Duration;
@@ -11,9 +11,10 @@ use crate::{Cuda, Result};
 
 const SECTOR_BYTES: u64 = 32;
 
-/// The launches and fills of [`Cuda::profile`]'s closure. `Display` prints a table of them.
+/// Measurements of the launches and fills in [`Cuda::profile`]'s closure. `Display` prints them as a table.
 ///
-/// The simulator counts work, and has no times. A GPU has times, and there every count of work is zero.
+/// The simulator counts work and has no times. A GPU has times, and its counts of bytes, sectors, bank
+/// conflicts and instructions are zero.
 #[derive(Clone, Debug)]
 pub struct Profile {
     steps: Vec<Measured>,
@@ -21,10 +22,11 @@ pub struct Profile {
 }
 
 impl Cuda {
-    /// Runs `body`, and measures each launch, fill and graph that it queues on this `Cuda` from this thread.
+    /// Runs `body`, and measures each launch, fill and graph replay that it queues on this `Cuda` from this
+    /// thread.
     ///
-    /// On a GPU each is timed with events and waited for, so none overlaps the next. The stream is held back until
-    /// the work and its events are all queued, so the time leaves out the host's delay in launching it.
+    /// On a GPU each is timed with events and waited for, so none overlaps the next. The stream is blocked
+    /// until the work and its events are all queued, so the time excludes the host's launch overhead.
     pub fn profile<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
         let (value, steps) = self.device_state().measure(body);
         Ok((value?, Profile { steps, counted: self.is_simulator() }))
@@ -52,7 +54,7 @@ impl Profile {
         count(&self.counters())
     }
 
-    /// All of the simulator's counters, summed.
+    /// Returns all of the simulator's counters, summed over the launches.
     #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn __counters(&self) -> Counters {
@@ -65,33 +67,33 @@ impl Profile {
         sum
     }
 
-    /// Each launch on the simulator.
+    /// Returns each simulated launch, for `pitchstone::report`.
     #[doc(hidden)]
     pub fn __launches(&self) -> impl Iterator<Item = &Launched> {
         self.counted().flat_map(|counted| &counted.0)
     }
 
-    /// How many kernels were launched.
+    /// Returns the number of kernel launches.
     pub fn launches(&self) -> u64 {
         self.steps.iter().map(|step| step.work.launches).sum()
     }
 
-    /// How many times the driver was asked to set memory, for a vector or for a kernel's scratch.
+    /// Returns the number of memsets, for vectors and for kernels' scratch memory.
     pub fn memsets(&self) -> u64 {
         self.steps.iter().map(|step| step.work.memsets).sum()
     }
 
-    /// 32 bytes for each sector of global memory that a launch loaded from, however often.
+    /// Returns the bytes of global memory read: 32 for each distinct sector that a launch loaded from.
     pub fn bytes_read(&self) -> u64 {
         self.total(bytes_read)
     }
 
-    /// 32 bytes for each sector of global memory that a launch stored to, however often.
+    /// Returns the bytes of global memory written: 32 for each distinct sector that a launch stored to.
     pub fn bytes_written(&self) -> u64 {
         self.total(bytes_written)
     }
 
-    /// The 32-byte sectors that all loads and stores of global memory asked for, repeats included.
+    /// Returns the number of 32-byte sectors that all global loads and stores requested, including repeats.
     ///
     /// Each instruction of each warp counts the sectors that it touches. So this grows when accesses are not
     /// coalesced, even where [`bytes_read`](Self::bytes_read) and [`bytes_written`](Self::bytes_written) do not.
@@ -99,17 +101,19 @@ impl Profile {
         self.total(|counters| counters.load_sectors + counters.store_sectors)
     }
 
-    /// The passes over shared memory's banks beyond those that the same accesses would need at best.
+    /// Returns the shared memory bank conflicts: the wavefronts beyond those that the same accesses would
+    /// need at best.
     pub fn bank_conflicts(&self) -> u64 {
         self.total(bank_conflicts)
     }
 
-    /// The instructions that warps issued: those of PTX, or of Pitchstone's IR where there is no compiler.
+    /// Returns the number of instructions that warps issued: of PTX, or of Pitchstone's IR if there is no
+    /// compiler.
     pub fn instructions(&self) -> u64 {
         self.total(|counters| counters.instructions)
     }
 
-    /// The time that the GPU spent on it all. `None` on the simulator.
+    /// Returns the total time on the GPU, or `None` on the simulator.
     pub fn time(&self) -> Option<Duration> {
         let times = self
             .steps

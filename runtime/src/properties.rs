@@ -1,48 +1,48 @@
-//! What a device is, and what it and its driver can do.
+//! A device's properties, and the optional features that it and its driver support.
 
 use std::fmt;
 
 use pitchstone_codegen::toolchain::{Arch, Gpu};
 
-/// The facts about one device. `Display` prints a summary.
+/// The name, sizes and limits of one device. `Display` prints a summary.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[doc(alias = "propsSummary")]
 pub struct Properties {
-    /// Its number, for [`Cuda::device`](crate::Cuda::device).
+    /// The device's number, for [`Cuda::device`](crate::Cuda::device).
     pub ordinal: u32,
-    /// Its name.
+    /// The device's name.
     pub name: String,
-    /// Its compute capability, major and minor.
+    /// The compute capability, major and minor.
     pub compute_capability: (u32, u32),
-    /// The newest CUDA that its driver supports, major and minor.
+    /// The newest CUDA version that the driver supports, major and minor.
     pub driver_version: (u32, u32),
-    /// Its memory, in bytes.
+    /// The size of global memory, in bytes.
     pub total_memory: u64,
-    /// Its streaming multiprocessors.
+    /// The number of streaming multiprocessors (SMs).
     pub multiprocessors: u32,
-    /// Threads in a warp.
+    /// The number of threads in a warp.
     pub warp_size: u32,
     /// The most threads in a block.
     pub max_threads_per_block: u32,
-    /// The most threads that a multiprocessor holds at once.
+    /// The most threads that can be resident on one multiprocessor.
     pub max_threads_per_multiprocessor: u32,
     /// The most blocks in a launch.
     pub max_blocks: u32,
     /// The 32-bit registers that a block may use.
     pub registers_per_block: u32,
-    /// Its second-level cache, in bytes.
+    /// The size of the L2 cache, in bytes.
     pub l2_cache_size: u32,
     /// The largest texture, as width and height.
     pub max_texture: (u32, u32),
-    /// The host's NUMA node that is nearest to it, if it reports one.
+    /// The host NUMA node that is nearest to the device, if the driver reports one.
     pub numa_node: Option<u32>,
-    /// Whether it shares the host's memory, as Jetson and DGX Spark do.
+    /// Whether the device shares the host's memory, as Jetson and DGX Spark do.
     pub is_integrated: bool,
     pub(crate) shared: SharedMemConfig,
 }
 
-/// How a device's shared memory is laid out.
+/// The size and banks of a device's shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SharedMemConfig {
@@ -50,7 +50,7 @@ pub struct SharedMemConfig {
     pub bytes_per_block: u32,
     /// The bytes that the blocks on a multiprocessor share.
     pub bytes_per_multiprocessor: u32,
-    /// How many banks there are.
+    /// The number of banks.
     pub banks: u32,
     /// The width of a bank, in bytes.
     pub bank_bytes: u32,
@@ -64,13 +64,13 @@ impl SharedMemConfig {
 }
 
 impl Properties {
-    /// How its shared memory is laid out.
+    /// Returns the size and banks of the device's shared memory.
     #[doc(alias = "sharedMemConfig")]
     pub fn shared_mem_config(&self) -> SharedMemConfig {
         self.shared
     }
 
-    /// What a compiler must serve.
+    /// Returns the architecture and driver version, by which the toolchain chooses a compiler.
     #[doc(hidden)]
     pub fn __gpu(&self) -> Gpu {
         Gpu {
@@ -79,7 +79,7 @@ impl Properties {
         }
     }
 
-    /// Its architecture as nvcc names it, such as `sm_90`.
+    /// Returns the architecture as nvcc names it, such as `sm_90`.
     pub fn arch(&self) -> String {
         format!("sm_{}{}", self.compute_capability.0, self.compute_capability.1)
     }
@@ -103,7 +103,8 @@ impl fmt::Display for Properties {
     }
 }
 
-/// What a device and its driver can do. Each needs the driver's entry points, its version and the device's word.
+/// The optional features of a device and its driver. A feature is true only if the driver's entry points, the
+/// driver's version and the device's attributes all allow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
@@ -123,8 +124,8 @@ pub struct Capabilities {
     pub location_advice: bool,
     /// Advice and prefetches can name a NUMA node (CUDA 12.2).
     pub numa_advice: bool,
-    /// A recorded graph goes to the driver whole. Otherwise a replay queues its steps one by one.
+    /// The driver has CUDA graphs. Otherwise a replay queues its steps one by one.
     pub graphs: bool,
-    /// Textures can be made.
+    /// The driver has textures and surfaces.
     pub textures: bool,
 }

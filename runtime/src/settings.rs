@@ -1,4 +1,5 @@
-//! Settings from the environment. They ignore case and outer spaces, and a blank one is unset.
+//! Parses the `PITCHSTONE_*` environment variables. Values ignore case and outer spaces, and a blank value
+//! counts as unset.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,14 +11,14 @@ use crate::error::refuse;
 use crate::types::PoolKind;
 use crate::{Error, Result};
 
-/// Which device a [`Cuda`](crate::Cuda) is to use.
+/// The device that a [`Cuda`](crate::Cuda) should open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeviceChoice {
     Gpu(u32),
     Simulator,
 }
 
-/// Every setting, and whether its value will do.
+/// Returns the name of every setting, and whether its current value is valid.
 pub fn check_settings(environment: &Environment) -> Vec<(&'static str, Result<()>)> {
     vec![
         ("PITCHSTONE_BUDGET", budget(environment).map(drop)),
@@ -39,7 +40,7 @@ pub fn check_settings(environment: &Environment) -> Vec<(&'static str, Result<()
     ]
 }
 
-/// Reads a variable. If `parse` refuses it, the error says that `good` would do.
+/// Reads and parses a variable. If `parse` rejects the value, the error tells the user to use `good`.
 pub(crate) fn parsed<T>(
     environment: &Environment,
     variable: &str,
@@ -69,13 +70,13 @@ pub(crate) fn memory(environment: &Environment) -> Result<Option<PoolKind>> {
     environment.choice("PITCHSTONE_MEMORY", &choices).map_err(Error::toolchain)
 }
 
-/// Whether the compiler's optional passes run.
+/// Returns whether the compiler's optional passes run.
 pub(crate) fn optional_passes(environment: &Environment) -> Result<bool> {
     let choice = environment.choice("PITCHSTONE_PASSES", &[("all", true), ("required", false)]);
     Ok(choice.map_err(Error::toolchain)?.unwrap_or(true))
 }
 
-/// The passes after which the IR is printed.
+/// Returns the passes after which the IR is printed.
 pub(crate) fn dump(environment: &Environment) -> Result<Vec<&'static str>> {
     let good = format!(
         "all, or some of these with commas between them: {}",
@@ -88,12 +89,12 @@ pub(crate) fn dump(environment: &Environment) -> Result<Vec<&'static str>> {
     Ok(parsed(environment, "PITCHSTONE_DUMP", &good, named)?.unwrap_or_default())
 }
 
-/// What the simulator's sanitizer does.
+/// The mode of the simulator's sanitizer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sanitizer {
     On,
     Off,
-    /// On, and each launch is first tried without each of its barriers.
+    /// On, and each launch is first rerun with each of its barriers removed.
     Barriers,
 }
 
@@ -105,20 +106,21 @@ pub(crate) fn sanitizer(environment: &Environment) -> Result<Sanitizer> {
         .unwrap_or(Sanitizer::On))
 }
 
-/// How many instructions the simulator issues with no block ending, before it takes a loop to be endless.
+/// Returns how many instructions the simulator may issue without any block ending, before it reports an
+/// endless loop.
 pub(crate) fn budget(environment: &Environment) -> Result<Option<u64>> {
     let positive = |text: &str| text.parse().ok().filter(|&budget| budget > 0);
     parsed(environment, "PITCHSTONE_BUDGET", "a whole number from 1 to 2^64 - 1", positive)
 }
 
-/// How long a rank waits for the others.
+/// Returns how long a rank waits for the others.
 pub(crate) fn timeout(environment: &Environment) -> Result<Option<Duration>> {
     let positive =
         |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|it| !it.is_zero());
     parsed(environment, "PITCHSTONE_TIMEOUT", "a positive number of seconds, such as 60 or 0.5", positive)
 }
 
-/// The host and the port at which rank 0 meets the others.
+/// Returns the host and port at which rank 0 listens for the other ranks.
 pub(crate) fn rendezvous(environment: &Environment) -> Result<Option<(String, u16)>> {
     parsed(environment, "PITCHSTONE_RENDEZVOUS", ADDRESS_FORM, host_and_port)
 }
@@ -133,12 +135,12 @@ pub(crate) fn host_and_port(text: &str) -> Option<(String, u16)> {
     Some((host.to_owned(), port.parse().ok().filter(|&port| is_name && port > 0)?))
 }
 
-/// The seed of the simulator's schedule.
+/// Returns the seed of the simulator's schedule.
 pub(crate) fn schedule(environment: &Environment) -> Result<Option<u64>> {
     seed(environment, "PITCHSTONE_SCHEDULE")
 }
 
-/// The seed of random vectors.
+/// Returns the seed for `random_vec`, if `PITCHSTONE_SEED` sets one.
 pub fn random_seed() -> Result<Option<u64>> {
     random_seed_in(&Environment::current())
 }

@@ -1,4 +1,4 @@
-//! Streams, events and graphs.
+//! Streams, events and graphs: the public types over the ordering model in `device`.
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,14 +27,15 @@ pub struct Stream {
     pub(crate) id: StreamId,
 }
 
-/// A point in a stream, which happens when all the work before it has ended.
+/// A point in a stream. The event completes when all work queued before it has finished.
 pub struct Event {
     device: Arc<Device>,
     handle: Handle,
     mark: Mark,
 }
 
-/// Recorded work, to replay at less cost than queueing it again. It keeps its vectors and kernels alive.
+/// Recorded work, which is cheaper to replay than to queue again. A graph keeps its vectors and kernels
+/// alive.
 ///
 /// Scalar arguments are fixed when they are recorded; a [`Uniform`](crate::Uniform) can change between replays.
 /// Dropping a graph waits for its last replay.
@@ -53,17 +54,18 @@ pub struct Event {
 pub struct Graph(Replay);
 
 impl Cuda {
-    /// A new stream.
+    /// Creates a stream.
     pub fn stream(&self) -> Result<Stream> {
         Ok(Stream { device: self.device_state().clone(), id: self.device_state().open_stream()? })
     }
 
-    /// The stream that takes all work outside [`Stream::run`]. It is this `Cuda`'s own, not CUDA's stream 0.
+    /// Returns the stream that takes all work outside [`Stream::run`]. It belongs to this `Cuda`, and is not
+    /// CUDA's stream 0.
     pub fn default_stream(&self) -> Stream {
         Stream { device: self.device_state().clone(), id: StreamId::DEFAULT }
     }
 
-    /// Waits for every stream. Returns a kernel's panic, if there is one that no call has yet returned.
+    /// Waits for every stream. Returns a kernel's panic, if one has not been reported yet.
     #[doc(alias = "syncAll")]
     pub fn sync(&self) -> Result<()> {
         let device = self.device_state();
@@ -71,31 +73,32 @@ impl Cuda {
         device.wait_all()?.try_for_each(|stream| device.report(Mark::all(stream)))
     }
 
-    /// Records the launches, fills and asynchronous copies that this thread queues on this `Cuda` in `body`, and
-    /// runs none of them.
+    /// Records, without running them, the launches, fills and asynchronous copies that this thread queues on
+    /// this `Cuda` in `body`.
     ///
-    /// A vector that `body` makes is allocated at once, and each replay fills it again. Whatever waits for the
-    /// device, such as `copy_in` or `copy_out`, is an error in `body`.
+    /// A vector that `body` creates is allocated at once, and each replay fills it again. Any call that waits
+    /// for the device, such as `copy_in` or `copy_out`, is an error in `body`.
     pub fn record(&self, body: impl FnOnce() -> Result<()>) -> Result<Graph> {
         self.device_state().record(body).map(Graph)
     }
 }
 
 impl Stream {
-    /// Calls `body`. All that this thread queues meanwhile on the stream's [`Cuda`] goes to this stream: launches,
-    /// fills, copies, prefetches and graphs. It does not wait for that work.
+    /// Calls `body` with this stream as the thread's current stream. The launches, fills, copies, prefetches
+    /// and graphs that the thread queues meanwhile on the stream's [`Cuda`] go to this stream. Does not wait
+    /// for that work.
     pub fn run<R>(&self, body: impl FnOnce() -> R) -> R {
         self.device.with_stream(self.id, body)
     }
 
-    /// Waits for its work. Returns a kernel's panic, if there is one that no call has yet returned.
+    /// Waits for this stream's work. Returns a kernel's panic, if one has not been reported yet.
     pub fn sync(&self) -> Result<()> {
         drop(self.device.queue_unrecorded("a wait")?);
         self.device.wait(self.id)?;
         self.device.report(Mark::all(self.id))
     }
 
-    /// An event after the work that is queued so far.
+    /// Records an event after the work that is queued so far.
     pub fn event(&self) -> Result<Event> {
         let mut queue = self.device.queue_unrecorded("an event")?.on(self.id);
         let mark = queue.begin(&[])?;
@@ -104,7 +107,7 @@ impl Stream {
         Ok(event)
     }
 
-    /// Makes its later work wait for `event`, which may be another device's.
+    /// Makes this stream's later work wait for `event`, which may belong to another device.
     pub fn wait(&self, event: &Event) -> Result<()> {
         let queue = || Ok(self.device.queue_unrecorded("a wait for an event")?.on(self.id));
         match (self.device.driver.context(), event.device.driver.context()) {
@@ -114,7 +117,7 @@ impl Stream {
             (Some((ours, _)), Some((theirs, _))) if ours == theirs => {
                 queue()?.wait_for_event(event.handle, None)
             }
-            // No driver joins the two, so the host waits.
+            // The two devices share no driver, so the host must wait.
             _ => queue().map(drop).and_then(|()| event.wait()),
         }
     }
@@ -134,21 +137,23 @@ impl Event {
         self.device.driver.sync_event(self.handle)
     }
 
-    /// Waits until it has happened. Returns a kernel's panic from before it, if no call has yet returned that.
+    /// Waits until the event has completed. Returns a kernel's panic from before the event, if it has not
+    /// been reported yet.
     pub fn sync(&self) -> Result<()> {
         self.wait()?;
         self.device.collect_finished_faults(self.mark)?;
         self.device.report(self.mark)
     }
 
-    /// Whether it has happened. This does not wait.
+    /// Returns whether the event has completed, without waiting.
     pub fn is_done(&self) -> Result<bool> {
         self.device.driver.bind()?;
         self.device.driver.query_event(self.handle)
     }
 
-    /// Waits for both events, as [`sync`](Event::sync) does, and gives the time from `start` to this one, or zero
-    /// if `start` was later. On the simulator that is how long the simulation took, and says nothing of a GPU.
+    /// Waits for both events, as [`sync`](Event::sync) does, and returns the time from `start` to this one,
+    /// or zero if `start` was later. On the simulator that is how long the simulation took, which says
+    /// nothing about a GPU.
     pub fn duration_since(&self, start: &Event) -> Result<Duration> {
         if !Arc::ptr_eq(&self.device, &start.device) {
             refuse!(InvalidInput, "only two events of one `Cuda` can be timed against each other");
@@ -168,8 +173,11 @@ impl Drop for Event {
 }
 
 impl Graph {
-    /// Queues a replay on the current stream. It is an error if the host is borrowing a vector that it needs, or if
-    /// an [`Arena`](crate::Arena) has given that vector's memory to another which the replay would harm or misread.
+    /// Queues a replay on the current stream.
+    ///
+    /// Fails if the replay conflicts with a vector that the host is borrowing. Also fails if an
+    /// [`Arena`](crate::Arena) has given the memory of one of the graph's vectors to another vector, which
+    /// the replay would overwrite or misread.
     pub fn launch(&self) -> Result<()> {
         self.0.launch()
     }

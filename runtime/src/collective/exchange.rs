@@ -9,7 +9,8 @@ use crate::device::Access;
 use crate::device::collective::{Leg, Message, Pattern, Site};
 use crate::{Readable, Result, Writable};
 
-/// Sends and receives that make progress together, so that their order cannot deadlock. It is one group of NCCL's.
+/// A set of sends and receives that make progress together, so that their order cannot deadlock. On GPUs it
+/// is one NCCL group.
 ///
 /// Messages between the same two ranks match in order.
 ///
@@ -50,7 +51,7 @@ impl<'a> Exchange<'a> {
         self
     }
 
-    /// Queues them all. With none it does nothing.
+    /// Queues all the sends and receives. Does nothing if there are none.
     pub fn run(self) -> Result<()> {
         let Exchange { group, site, sends, receives } = self;
         let (sends, mut legs): (Vec<_>, Vec<_>) = sends.into_iter().unzip();

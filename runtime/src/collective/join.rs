@@ -1,4 +1,4 @@
-//! Making communicators: for the devices of this process, or for one rank of a job.
+//! Creating communicators: for several devices of this process, or for one rank of a multi-process job.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,28 +16,29 @@ use crate::{Cuda, Result, settings};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// A size is refused before anything is allocated for it.
+/// The most ranks in a communicator. A larger size is rejected before anything is allocated for it.
 const MOST_RANKS: usize = 1 << 20;
 
-/// What the ranks of one communicator need to find each other: NCCL's `ncclUniqueId`.
+/// The id through which the ranks of one communicator find each other: NCCL's `ncclUniqueId`.
 ///
-/// One rank makes it, and gives its bytes to the others by any means, such as `MPI_Bcast` or a file. It serves once, and
-/// only while the process that made it lives. Whoever has it can join, so keep it as you would a password.
+/// One rank creates it, and sends its bytes to the others by any means, such as `MPI_Bcast` or a file. It can
+/// be used once, and only while the process that created it lives. Anyone who has it can join, so treat it as
+/// a password.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct UniqueId(Id);
 
 impl UniqueId {
-    /// A new id, for ranks on GPUs or on simulators as `cuda` is one or the other.
+    /// Creates an id: for ranks on GPUs if `cuda` is a GPU, and for simulated ranks if it is a simulator.
     pub fn new(cuda: &Cuda) -> Result<UniqueId> {
         new_id(load_nccl(cuda)?).map(UniqueId)
     }
 
-    /// The id that [`to_bytes`](Self::to_bytes) gave these for.
+    /// Rebuilds an id from the output of [`to_bytes`](Self::to_bytes).
     pub fn from_bytes(bytes: [u8; 128]) -> UniqueId {
         UniqueId(Id(bytes))
     }
 
-    /// Its bytes.
+    /// Returns the id's bytes, to send to the other ranks.
     pub fn to_bytes(self) -> [u8; 128] {
         self.0.0
     }
@@ -49,7 +50,7 @@ impl fmt::Debug for UniqueId {
     }
 }
 
-/// NCCL, unless the device is a simulator.
+/// Loads NCCL, or returns `None` if the device is a simulator.
 fn load_nccl(cuda: &Cuda) -> Result<Option<Nccl>> {
     (!cuda.is_simulator())
         .then(|| Nccl::load(cuda.environment(), Some(cuda.properties().__gpu())))
@@ -60,7 +61,7 @@ fn new_id(nccl: Option<Nccl>) -> Result<Id> {
     nccl.map_or_else(|| Ok(simulated_id()), |nccl| nccl.unique_id())
 }
 
-/// Makes [`Communicator`]s. What is not chosen here comes from the environment.
+/// A builder for [`Communicator`]s. Options that are not set here come from the environment.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct CommunicatorBuilder {
@@ -73,54 +74,56 @@ pub struct CommunicatorBuilder {
 }
 
 impl Communicator {
-    /// Joins this process's rank of a job that mpirun, srun or torchrun has started, on the GPU of its local rank.
+    /// Joins the job that mpirun, srun or torchrun started, as this process's rank, on the GPU of its local
+    /// rank.
     ///
     /// It waits for the other ranks. With no launcher, the process is the only rank.
     pub fn from_env() -> Result<Communicator> {
         Communicator::builder().join()
     }
 
-    /// A rank for each of these devices, in order. Move each to a thread of its own.
+    /// Creates one rank for each of `devices`, in order. Move each to a thread of its own.
     ///
-    /// The devices must be different GPUs, or simulators that were each opened by themselves.
+    /// The devices must be different GPUs, or simulators that were opened separately and are not clones.
     pub fn local(devices: &[Cuda]) -> Result<Vec<Communicator>> {
         Communicator::builder().local(devices)
     }
 
-    /// Chooses the timeout, the device, the rank, or how the ranks find each other.
+    /// Returns a builder, to choose the timeout, the device, the rank, or how the ranks find each other.
     pub fn builder() -> CommunicatorBuilder {
         CommunicatorBuilder::default()
     }
 }
 
 impl CommunicatorBuilder {
-    /// How long a rank waits for the others, to join or in any one call, before the communicator fails. The default is
-    /// `PITCHSTONE_TIMEOUT`, or else five minutes.
+    /// Sets how long a rank waits for the others, when joining or in any one call, before the communicator
+    /// fails. The default is `PITCHSTONE_TIMEOUT`, or else five minutes.
     pub fn timeout(self, timeout: Duration) -> CommunicatorBuilder {
         CommunicatorBuilder { timeout: Some(timeout), ..self }
     }
 
-    /// The device for [`join`](Self::join).
+    /// Sets the device for [`join`](Self::join).
     pub fn cuda(self, cuda: &Cuda) -> CommunicatorBuilder {
         CommunicatorBuilder { cuda: Some(cuda.clone()), ..self }
     }
 
-    /// The rank for [`join`](Self::join), and how many there are, in place of a launcher's.
+    /// Sets the rank and the number of ranks for [`join`](Self::join), in place of a launcher's.
     pub fn rank(self, rank: usize, size: usize) -> CommunicatorBuilder {
         CommunicatorBuilder { rank: Some((rank, size)), ..self }
     }
 
-    /// An id that you have given to all ranks yourself. Then [`join`](Self::join) needs no rendezvous and no token.
+    /// Sets an id that you have distributed to all ranks yourself. [`join`](Self::join) then needs no
+    /// rendezvous and no token.
     pub fn id(self, id: UniqueId) -> CommunicatorBuilder {
         CommunicatorBuilder { id: Some(id), ..self }
     }
 
-    /// The `HOST:PORT` at which rank 0 gives the others the id, in place of `PITCHSTONE_RENDEZVOUS`.
+    /// Sets the `HOST:PORT` at which rank 0 hands out the id, in place of `PITCHSTONE_RENDEZVOUS`.
     pub fn rendezvous(self, address: impl Into<String>) -> CommunicatorBuilder {
         CommunicatorBuilder { address: Some(address.into()), ..self }
     }
 
-    /// The secret that the ranks of this job share, in place of `PITCHSTONE_TOKEN`. It is never sent.
+    /// Sets the secret that the ranks of this job share, in place of `PITCHSTONE_TOKEN`. It is never sent.
     pub fn token(self, token: impl Into<String>) -> CommunicatorBuilder {
         CommunicatorBuilder { token: Some(token.into()), ..self }
     }
@@ -132,7 +135,8 @@ impl CommunicatorBuilder {
         }
     }
 
-    /// As [`Communicator::local`]. Of the choices, only the timeout counts.
+    /// Creates one rank for each of `devices`, as [`Communicator::local`] does. Of this builder's options,
+    /// only the timeout applies.
     pub fn local(self, devices: &[Cuda]) -> Result<Vec<Communicator>> {
         let Some(first) = devices.first() else {
             refuse!(InvalidInput, "a communicator needs at least one device")
@@ -159,7 +163,7 @@ impl CommunicatorBuilder {
         connect(devices, 0, devices.len(), (nccl, new_id(nccl)?), deadline)
     }
 
-    /// As [`Communicator::from_env`], with these choices.
+    /// Joins a job as [`Communicator::from_env`] does, with this builder's options.
     pub fn join(self) -> Result<Communicator> {
         let environment =
             self.cuda.as_ref().map_or_else(Environment::current, |cuda| cuda.environment().clone());
@@ -196,6 +200,8 @@ impl CommunicatorBuilder {
         Ok(connect(&[cuda], rank, size, (nccl, id), deadline)?.remove(0))
     }
 
+    /// Chooses the rendezvous address and token: from the builder, or else the environment, or else the
+    /// launcher.
     fn make_rendezvous(
         &self,
         job: &Job,
@@ -230,7 +236,7 @@ impl CommunicatorBuilder {
     }
 }
 
-/// Joins the ranks from `first` on, one for each device.
+/// Joins one rank for each device, numbered consecutively from `first`.
 fn connect(
     devices: &[Cuda],
     first: usize,
@@ -243,7 +249,7 @@ fn connect(
     Ok(endpoints.zip(devices).map(|(endpoint, cuda)| Communicator { endpoint, cuda: cuda.clone() }).collect())
 }
 
-/// It leaves out the token and the id, which are secrets.
+/// Omits the token and the id, which are secrets.
 impl fmt::Debug for CommunicatorBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let CommunicatorBuilder { timeout, rank, address, .. } = self;

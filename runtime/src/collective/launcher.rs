@@ -1,4 +1,5 @@
-//! What torchrun, mpirun and srun tell a process about its job.
+//! Reads a process's rank, and where to find rank 0, from the environment variables of torchrun, mpirun and
+//! srun.
 
 use pitchstone_codegen::toolchain::Environment;
 
@@ -6,22 +7,23 @@ use crate::device::collective::hash;
 use crate::error::refuse;
 use crate::{Cuda, Result, settings};
 
-/// The variables that one launcher sets.
+/// The names of the environment variables that one launcher sets.
 struct Launcher {
     rank: &'static str,
     size: &'static str,
-    /// Set, beside those two, only for a process that this launcher started.
+    /// A variable that is set, along with `rank` and `size`, only if this launcher started the process.
     marker: &'static str,
     local_rank: &'static str,
-    /// How many ranks are on this host.
+    /// The number of ranks on this host.
     local_size: Option<&'static str>,
-    /// Rank 0's host, or a list of Slurm's that starts with it.
+    /// Rank 0's host, or a Slurm host list that starts with it.
     hosts: Option<&'static str>,
-    /// Those that together tell this job from others.
+    /// The variables whose values together identify the job.
     key: &'static [&'static str],
 }
 
-/// srun comes last, since the others run inside its jobs.
+/// The launchers, in the order in which they are tried. srun is last, because the others can run inside its
+/// jobs.
 const LAUNCHERS: [Launcher; 4] = [
     // torchrun
     Launcher {
@@ -43,7 +45,7 @@ const LAUNCHERS: [Launcher; 4] = [
         hosts: None,
         key: &["OMPI_MCA_orte_precondition_transports", "PMIX_NAMESPACE"],
     },
-    // MPICH. srun may set the first two as well.
+    // MPICH. srun may set `PMI_RANK` and `PMI_SIZE` too.
     Launcher {
         rank: "PMI_RANK",
         size: "PMI_SIZE",
@@ -53,7 +55,7 @@ const LAUNCHERS: [Launcher; 4] = [
         hosts: None,
         key: &[],
     },
-    // srun. A batch script has the first two as well, but is in no step.
+    // srun. A batch script also has `SLURM_PROCID` and `SLURM_NTASKS`, but is not part of a job step.
     Launcher {
         rank: "SLURM_PROCID",
         size: "SLURM_NTASKS",
@@ -65,7 +67,8 @@ const LAUNCHERS: [Launcher; 4] = [
     },
 ];
 
-/// With one of these and no launcher, a process may be one of several, and must not carry on as if it were alone.
+/// Variables which suggest that the process is one of several. If one is set and no launcher matches, running
+/// as the only rank would be wrong, so that is an error.
 const RANK_VARIABLES: [&str; 5] = ["RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
 
 /// This process's place in a job.
@@ -74,9 +77,9 @@ pub struct Job {
     pub rank: usize,
     pub size: usize,
     local_rank: Option<usize>,
-    /// Where the others reach rank 0.
+    /// The host at which the other ranks can reach rank 0.
     host: Option<String>,
-    /// What the launcher has for a token.
+    /// The launcher's identifier of the job, which is the default token.
     pub key: Option<String>,
 }
 
@@ -85,6 +88,8 @@ impl Job {
         Job { rank, size, ..Job::default() }
     }
 
+    /// Reads the job from the first launcher whose variables are set. With no launcher, the process is the
+    /// only rank.
     pub fn find(environment: &Environment) -> Result<Job> {
         let text = |name: &str| environment.var(name).map(|value| value.to_string_lossy().trim().to_owned());
         let number =
@@ -113,14 +118,17 @@ impl Job {
         Ok(Job::given(0, 1))
     }
 
-    /// Where to meet, if the launcher tells. The port comes from the token, so that jobs on one host seldom share one. It
-    /// is below those that Linux gives out, and below torchrun's own.
+    /// Returns the default rendezvous address, if the launcher names rank 0's host.
+    ///
+    /// The port is a hash of the token, so that jobs on one host seldom collide. It is below Linux's
+    /// ephemeral ports, and below torchrun's default port.
     pub fn address(&self, token: &str) -> Option<(String, u16)> {
         let mixed = token.bytes().fold(0, |state, byte| hash([state, byte.into()]));
         Some((self.host.clone()?, 20_000 + (mixed % 9_000) as u16))
     }
 
-    /// The GPU of its local rank, unless it sees only one or `PITCHSTONE_DEVICE` chooses.
+    /// Opens the GPU whose ordinal is the local rank, unless the process sees only one GPU or
+    /// `PITCHSTONE_DEVICE` chooses.
     pub fn open_device(&self, environment: &Environment) -> Result<Cuda> {
         let count = if settings::device(environment)?.is_some() { 1 } else { crate::devices()?.len() };
         match self.local_rank.unwrap_or(self.rank) {
@@ -136,7 +144,7 @@ impl Job {
     }
 }
 
-/// The first host of a list of Slurm's: `n01` for `n[01-04,07],m3`.
+/// Returns the first host of a Slurm host list: `n01` for `n[01-04,07],m3`.
 fn first_host(list: &str) -> String {
     let (mut host, mut inside, mut skipping) = (String::new(), false, false);
     for c in list.chars() {

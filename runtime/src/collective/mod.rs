@@ -1,4 +1,8 @@
-//! Communicators. `pitchstone::collective` is the public face of this.
+//! Communicators, which `pitchstone::collective` re-exports.
+//!
+//! This module validates each call's arguments, and describes the call as a `Pattern` and its `Leg`s.
+//! `device::collective` runs it, and explains how collectives are ordered and how a panic crosses ranks.
+//! `join`, `launcher` and `rendezvous` create a communicator.
 
 mod exchange;
 mod join;
@@ -59,6 +63,7 @@ fn leg<const N: usize>(uses: [Use<'_>; N]) -> Leg {
     uses.map(|it| (it.resource.clone(), it.access)).into()
 }
 
+/// Returns the reduction of `T`, or fails if NCCL has no such number type.
 fn reducer<T: Num>(site: Site, reduction: Reduction) -> Result<Reducer> {
     if size_of::<T>() > 8 || data_type(T::TYPE).is_none() {
         let name = std::any::type_name::<T>();
@@ -78,22 +83,22 @@ fn check_output(site: Site, len: usize, needed: usize) -> Result<()> {
 }
 
 impl Communicator {
-    /// Its number, from 0.
+    /// Returns this rank's number, from 0.
     pub fn rank(&self) -> usize {
         self.endpoint.rank
     }
 
-    /// How many ranks there are.
+    /// Returns the number of ranks.
     pub fn size(&self) -> usize {
         self.endpoint.size
     }
 
-    /// Its device. It takes only vectors of this `Cuda`.
+    /// Returns this rank's device. Calls accept only vectors of this `Cuda`.
     pub fn cuda(&self) -> &Cuda {
         &self.cuda
     }
 
-    /// How many calls this rank has made, and how many bytes they have exchanged with other ranks.
+    /// Returns how many calls this rank has made, and how many bytes they have exchanged with other ranks.
     pub fn traffic(&self) -> Traffic {
         self.endpoint.traffic()
     }
@@ -109,14 +114,16 @@ impl Communicator {
         unsafe { self.queue(site, pattern, vec![leg([xs.span.used(Access::Modify)])]).map(drop) }
     }
 
-    /// Sums the bytes of any elements. Where one rank has an element and the others have zeros, all get that element.
+    /// All-reduces elements of any type by summing their bytes. If one rank has an element where the others
+    /// have zeros, every rank gets that element. The distributed sort gathers its samples with this.
     #[doc(hidden)]
     #[track_caller]
     pub fn __add_bytes<T: Element>(&self, xs: &mut impl Writable<Item = T>) -> Result<()> {
         let (site, xs) = (Site::new("all_reduce"), Readable::view(xs));
         let bytes = Buffer::new::<u8>(xs.span.address(), buffer(xs).bytes());
         let pattern = Pattern::AllReduce(bytes, reducer::<u8>(site, Reduction::Sum)?);
-        // SAFETY: the buffer is the vector, which is borrowed mutably, and whose bytes are never trusted to be valid.
+        // SAFETY: the buffer is the vector, which is borrowed mutably, and device bytes are never assumed to
+        // be valid elements.
         unsafe { self.queue(site, pattern, vec![leg([xs.span.used(Access::Modify)])]).map(drop) }
     }
 
@@ -132,14 +139,15 @@ impl Communicator {
         }
     }
 
-    /// All ranks' vectors, end to end in the order of the ranks. They must have one length.
+    /// Returns all ranks' vectors concatenated in rank order. They must all have the same length.
     #[track_caller]
     pub fn all_gather<T: Element>(&self, xs: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
         let mut out = xs.view().pool().unfilled(xs.len().saturating_mul(self.size()))?;
         self.all_gather_into(xs, &mut out).map(|()| out)
     }
 
-    /// As [`all_gather`](Self::all_gather), into a vector that is [`size`](Self::size) times as long as `xs`.
+    /// Writes the result of [`all_gather`](Self::all_gather) to `out`, which must be [`size`](Self::size)
+    /// times as long as `xs`.
     #[track_caller]
     pub fn all_gather_into<T: Element>(
         &self,
@@ -151,7 +159,8 @@ impl Communicator {
         self.queue_into(site, xs, out, |from, to| Pattern::AllGather { from, to })
     }
 
-    /// This rank's part of what [`all_reduce`](Self::all_reduce) would give. The number of ranks must divide the length.
+    /// Reduces `xs` over all ranks as [`all_reduce`](Self::all_reduce) does, splits the result into equal
+    /// parts, and returns this rank's part. The number of ranks must divide the length.
     #[track_caller]
     pub fn reduce_scatter<T: Num>(
         &self,
@@ -162,7 +171,8 @@ impl Communicator {
         self.reduce_scatter_into(xs, reduction, &mut out).map(|()| out)
     }
 
-    /// As [`reduce_scatter`](Self::reduce_scatter), into a vector of one part's length.
+    /// Writes the result of [`reduce_scatter`](Self::reduce_scatter) to `out`, which must have the length of
+    /// one part.
     #[track_caller]
     pub fn reduce_scatter_into<T: Num>(
         &self,
@@ -176,15 +186,16 @@ impl Communicator {
         self.queue_into(site, xs, out, |from, to| Pattern::ReduceScatter { from, to, reducer })
     }
 
-    /// Cuts `xs` into one equal part for each rank, and sends each its part. Gives the parts that this rank receives, in
-    /// the order of their senders.
+    /// Splits `xs` into equal parts, and sends part `r` to rank `r`. Returns the parts that this rank
+    /// receives, in the order of their senders.
     #[track_caller]
     pub fn all_to_all<T: Element>(&self, xs: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
         let mut out = xs.view().pool().unfilled(xs.len())?;
         self.all_to_all_into(xs, &mut out).map(|()| out)
     }
 
-    /// As [`all_to_all`](Self::all_to_all), into a vector of the same length.
+    /// Writes the result of [`all_to_all`](Self::all_to_all) to `out`, which must have the same length as
+    /// `xs`.
     #[track_caller]
     pub fn all_to_all_into<T: Element>(
         &self,
@@ -196,8 +207,8 @@ impl Communicator {
         self.send_parts(site, (xs, &lens), (out, &lens))
     }
 
-    /// As [`all_to_all_into`](Self::all_to_all_into), for parts of any lengths: `sent[r]` elements go to rank `r`, and
-    /// `received[r]` come from it. Each list must add up to the length of its vector.
+    /// Performs an all-to-all with parts of any lengths: `sent[r]` elements of `xs` go to rank `r`, and
+    /// `received[r]` elements of `out` come from it. Each list must add up to the length of its vector.
     #[track_caller]
     #[doc(alias = "alltoallv")]
     pub fn all_to_all_uneven_into<T: Element>(
@@ -212,8 +223,8 @@ impl Communicator {
 
     /// Sends `xs` to `peer`, which must [`recv`](Self::recv) the same length and type.
     ///
-    /// This rank's later calls wait until then. So two ranks that both send first deadlock; use an
-    /// [`exchange`](Self::exchange).
+    /// This rank's later calls wait until the peer has received it. So two ranks that both send first
+    /// deadlock; use an [`exchange`](Self::exchange) for that.
     #[track_caller]
     pub fn send<T: Element>(&self, xs: &impl Readable<Item = T>, peer: usize) -> Result<()> {
         Exchange::new(self, Site::new("send")).send(xs, peer).run()
@@ -231,14 +242,15 @@ impl Communicator {
         Exchange::new(self, Site::new("exchange"))
     }
 
-    /// Waits until every rank has called this, and has ended the earlier work on its current stream.
+    /// Waits until every rank has called this, and has finished the earlier work on its current stream.
     ///
-    /// Like [`Stream::sync`](crate::Stream::sync), it returns a panic on that stream that no call has yet returned.
+    /// Like [`Stream::sync`](crate::Stream::sync), it returns any panic on that stream that has not been
+    /// reported yet.
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
         let device = self.cuda.device_state();
         drop(device.queue_unrecorded("a barrier")?);
-        // SAFETY: it has no buffers.
+        // SAFETY: a barrier has no buffers.
         let mark = unsafe { self.queue(Site::new("barrier"), Pattern::Barrier, vec![Leg::new()])? };
         device.wait(mark.stream)?;
         device.report(mark)
@@ -251,7 +263,7 @@ impl Communicator {
         Ok(())
     }
 
-    /// The length of each rank's part of `len` elements.
+    /// Returns the length of each rank's equal part of `len` elements, or fails if they do not divide evenly.
     fn part_of(&self, site: Site, len: usize) -> Result<usize> {
         if !len.is_multiple_of(self.size()) {
             refuse!(InvalidInput, "{site}: {len} elements do not make equal parts for {} ranks", self.size());
@@ -259,6 +271,7 @@ impl Communicator {
         Ok(len / self.size())
     }
 
+    /// Validates and queues an all-to-all, given the lengths of the parts `sent` and `received`.
     fn send_parts<T: Element>(
         &self,
         site: Site,
@@ -293,8 +306,8 @@ impl Communicator {
         })
     }
 
-    /// Queues a call of all ranks that reads `xs` and writes all of `out`. The caller has checked that their lengths fit
-    /// the pattern.
+    /// Queues an all-rank collective that reads `xs` and overwrites `out`. The caller has checked that their
+    /// lengths fit the pattern.
     fn queue_into<T: Element>(
         &self,
         site: Site,
@@ -308,9 +321,11 @@ impl Communicator {
         unsafe { self.queue(site, pattern(buffer(from), buffer(to)), legs).map(drop) }
     }
 
+    /// Checks that every resource belongs to this rank's device, and queues the collective.
+    ///
     /// # Safety
     ///
-    /// As for [`Collective::queue`], but this checks the resources' device.
+    /// The requirements of [`Collective::queue`] apply.
     unsafe fn queue(&self, site: Site, pattern: Pattern, legs: Vec<Leg>) -> Result<Mark> {
         if legs.iter().flatten().any(|(resource, _)| !Arc::ptr_eq(&resource.device, self.cuda.device_state()))
         {
@@ -320,7 +335,7 @@ impl Communicator {
                 self.rank()
             );
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the buffers and the ranks.
         unsafe { Collective { endpoint: self.endpoint.clone(), site, pattern, legs }.queue() }
     }
 }

@@ -1,15 +1,17 @@
-//! Rank 0 gives NCCL's id to the other ranks over TCP, and to nobody who lacks the job's token.
+//! The rendezvous: rank 0 hands NCCL's id over TCP to the other ranks, and only to those that have the job's
+//! token.
 //!
-//! The token is never sent. Each side proves that it has it by a tag over the other's nonce:
+//! The token is never sent. In a challenge and response, each side proves that it has the token with a tag
+//! over the other side's nonce:
 //!
 //! | From | Message |
 //! |---|---|
 //! | rank 0 | [`GREETING`], and a nonce |
-//! | the other | its rank, the number of ranks, a nonce, and a tag |
-//! | rank 0 | an [`Answer`]; and if that admits it, the id and a tag |
+//! | the other rank | its rank, the number of ranks, a nonce, and a tag |
+//! | rank 0 | an [`Answer`]; and if that is `Accepted`, the id and a tag |
 //!
-//! A tag is the SHA-256 of the token's hash and the messages so far. Those have fixed lengths, so a tag cannot be
-//! extended to another. Nothing is encrypted, as nothing is between NCCL's own sockets.
+//! A tag is the SHA-256 of the token's hash and the messages so far. The messages have fixed lengths, which
+//! rules out length extension. Nothing is encrypted, here or between NCCL's own sockets.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -30,17 +32,20 @@ const NONCE_BYTES: usize = 16;
 const TAG_BYTES: usize = 32;
 const REQUEST_BYTES: usize = 16 + NONCE_BYTES + TAG_BYTES;
 
-/// How many connections may be open and silent. One more drops the oldest; a rank that is dropped tries again.
+/// The most connections that may be open without a complete request. One more drops the oldest; a rank that
+/// is dropped retries.
 const MOST_CONNECTIONS: usize = 256;
 /// The longest that one attempt waits for rank 0.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Rank 0's reply to a request. The discriminant is sent as one byte.
 #[derive(Clone, Copy, PartialEq)]
 enum Answer {
     Accepted,
     WrongToken,
     WrongSize,
-    /// That rank has the id already. It may have come early for the job's next communicator.
+    /// That rank already has the id. The requester may be early for the job's next communicator, so it
+    /// retries.
     Taken,
 }
 
@@ -51,14 +56,14 @@ pub struct Rendezvous {
     deadline: Deadline,
 }
 
-/// A connection to rank 0, whose request has not all arrived.
+/// A connection that rank 0 has accepted, with as much of its request as has arrived.
 struct Connection {
     stream: TcpStream,
     nonce: [u8; NONCE_BYTES],
     request: Vec<u8>,
 }
 
-/// `RandomState`'s keys come from the operating system.
+/// Returns a random nonce. `RandomState`'s keys come from the operating system.
 fn nonce() -> [u8; NONCE_BYTES] {
     bytemuck::cast([0, 1].map(|half| RandomState::new().hash_one(half)))
 }
@@ -87,7 +92,8 @@ impl Rendezvous {
         Ok((&*self.host, self.port).to_socket_addrs()?.collect())
     }
 
-    /// A host's own name often resolves there to a loopback address, so under a name it listens on every interface.
+    /// Opens rank 0's listener. Given a host name it listens on every interface, because a host's own name
+    /// often resolves locally to a loopback address.
     fn listen(&self) -> io::Result<TcpListener> {
         let mut addresses = self.addresses()?;
         if self.host.parse::<IpAddr>().is_err() && self.host != "localhost" {
@@ -103,7 +109,7 @@ impl Rendezvous {
         listener.set_nonblocking(true).map(|()| listener)
     }
 
-    /// As rank 0, gives `id` to each of the other ranks, and then returns it.
+    /// Runs on rank 0: sends `id` to each of the other ranks as they connect, and then returns it.
     pub fn serve(&self, size: usize, id: Id) -> Result<Id> {
         let listener = self.listen().map_err(|why| {
             self.error(format!(
@@ -145,11 +151,12 @@ impl Rendezvous {
         self.error(format!("rank {absent}{more} did not join within {}{turned_away}", self.deadline))
     }
 
+    /// Checks a complete request and sends the reply. Marks the rank in `joined` if it was sent the id.
     fn answer(&self, connection: &mut Connection, joined: &mut [bool], id: Id) -> Answer {
         let (claim, tag) = connection.request.split_at(REQUEST_BYTES - TAG_BYTES);
         let [rank, size] =
             [0, 8].map(|at| u64::from_le_bytes(bytemuck::pod_read_unaligned(&claim[at..][..8])));
-        // Each nonce allows one guess, so the time that the comparison takes tells nothing of use.
+        // Each nonce allows only one guess, so the comparison need not take constant time.
         let answer = match joined.get(rank as usize) {
             _ if tag != self.tag(&[&connection.nonce, claim]) => Answer::WrongToken,
             Some(&has_id) if size == joined.len() as u64 => {
@@ -171,7 +178,8 @@ impl Rendezvous {
         answer
     }
 
-    /// As another rank, gets the id from rank 0, which may not have started yet.
+    /// Runs on every other rank: gets the id from rank 0. Retries until the deadline, because rank 0 may not
+    /// have started yet.
     pub fn fetch(&self, rank: usize, size: usize) -> Result<Id> {
         let mut last = String::new();
         while let Some(left) = self.deadline.left() {
@@ -185,7 +193,8 @@ impl Rendezvous {
             .error(format!("rank {rank} did not get the id from rank 0 within {}: {last}", self.deadline)))
     }
 
-    /// One attempt. The outer error is one that another attempt may not meet.
+    /// Makes one attempt to get the id. The outer error is transient and worth a retry; the inner error is
+    /// final.
     fn ask(&self, rank: usize, size: usize, timeout: Duration) -> io::Result<Result<Id>> {
         let mut attempts =
             self.addresses()?.into_iter().map(|address| TcpStream::connect_timeout(&address, timeout));
@@ -228,6 +237,7 @@ fn wrong_server() -> Result<Id> {
     )
 }
 
+/// Sends the greeting and a fresh nonce on a new connection.
 fn greet(mut stream: TcpStream) -> io::Result<Connection> {
     let nonce = nonce();
     stream.set_nonblocking(true)?;
@@ -235,7 +245,7 @@ fn greet(mut stream: TcpStream) -> io::Result<Connection> {
     Ok(Connection { stream, nonce, request: Vec::new() })
 }
 
-/// As `read_exact`, with one deadline for all the bytes however slowly they come.
+/// Reads exactly `N` bytes, with one deadline for all of them however slowly they arrive.
 fn receive<const N: usize>(stream: &mut TcpStream, deadline: Deadline) -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     for byte in bytes.chunks_mut(1) {

@@ -1,8 +1,16 @@
-//! Which of an arena's vectors has each of its bytes, so that a replay never touches another's.
+//! Keeps graph replays from corrupting vectors that alias in an arena.
 //!
-//! A graph outlives the vectors that it was recorded with, and the arena gives their bytes to later ones. That is how
-//! graphs share memory for their temporaries. But a replay must not write over a vector that lives now, and must not read
-//! a dropped vector whose contents another has replaced. So each arena remembers the last *tenant* of each byte.
+//! A graph can outlive the arena vectors that it was recorded with, and the arena then gives their bytes to
+//! other vectors. That is how graphs share memory for their temporaries. It allows two hazards, which are
+//! checked before each replay:
+//!
+//! - The replay writes a dropped vector, and a live vector occupies those bytes.
+//! - The replay reads a dropped vector, and another vector has replaced its contents.
+//!
+//! For example, a graph is recorded that writes `a`, at bytes 0..1024. The user drops `a`, and takes `b` at
+//! the same bytes. Replaying the graph would overwrite `b`, so it is an error until `b` is dropped too.
+//!
+//! To detect both hazards, each arena remembers which vector's contents each byte holds.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
@@ -12,13 +20,13 @@ use super::{Access, Use};
 use crate::Result;
 use crate::error::refuse;
 
-/// The vectors of one arena whose contents are still in its memory.
+/// The vectors of one arena, live or dropped, whose contents are still in its memory.
 #[derive(Default)]
 pub(crate) struct ArenaContents(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
-    /// No two overlap.
+    /// The vectors by their first byte. No two overlap.
     by_start: BTreeMap<usize, Entry>,
     serials: u64,
 }
@@ -31,28 +39,30 @@ struct Entry {
 }
 
 impl Entries {
+    /// Returns the entries that overlap `extent`, from last to first.
     fn overlapping(&self, extent: &Range<usize>) -> impl Iterator<Item = (&usize, &Entry)> {
         self.by_start.range(..extent.end).rev().take_while(|(_, entry)| entry.end > extent.start)
     }
 
-    /// Forgets the dropped vectors that overlap `extent`.
+    /// Removes the entries of dropped vectors that overlap `extent`.
     fn evict(&mut self, extent: &Range<usize>) {
         let first = self.overlapping(extent).last().map_or(extent.end, |(&start, _)| start);
         self.by_start.extract_if(first..extent.end, |_, entry| !entry.is_live).for_each(drop);
     }
 }
 
-/// One vector's time in some bytes of an arena.
+/// The bytes that one vector occupies in an arena, with a serial number that tells it from other vectors at
+/// the same bytes.
 pub(crate) struct ArenaRange {
     contents: Arc<ArenaContents>,
     extent: Range<usize>,
     serial: u64,
-    /// Set if the arena's own memory is a vector of another arena.
+    /// The range of the arena's own memory, if that is a vector of another arena.
     outer: Option<Arc<ArenaRange>>,
 }
 
 impl ArenaRange {
-    /// Starts the life of a vector. No live one may overlap it.
+    /// Registers a new vector at `extent`, which no live vector may overlap.
     pub fn begin(
         contents: &Arc<ArenaContents>,
         extent: Range<usize>,
@@ -79,36 +89,39 @@ impl ArenaRange {
         self.contents.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether its contents are still there.
+    /// Returns whether the arena's memory still holds this vector's contents.
     fn is_intact(&self, entries: &Entries) -> bool {
         entries.by_start.get(&self.extent.start).is_some_and(|entry| entry.serial == self.serial)
     }
 
+    /// Returns a process-wide identifier for the vector `serial` of this range's arena.
     fn name(&self, serial: u64) -> Name {
         (Arc::as_ptr(&self.contents).addr(), serial)
     }
 }
 
-/// An arena, and the serial number of one of its vectors.
+/// Identifies a vector by its arena's address and its serial number.
 type Name = (usize, u64);
 
-/// What a graph does to vectors of arenas.
+/// A summary of how a graph uses vectors of arenas.
 #[derive(Default)]
 pub(super) struct ArenaUses {
-    /// Those whose earlier contents it relies on.
+    /// The vectors whose contents from before the replay the graph depends on.
     read: Vec<Arc<ArenaRange>>,
-    /// In the order of their first writes.
+    /// The vectors that the graph writes, in the order of their first writes.
     written: Vec<Arc<ArenaRange>>,
-    /// Those that it overwrites before any other use. If one still lives, it is an output.
+    /// The vectors that the graph overwrites in full before any other use. One that is still live is an
+    /// output of the graph.
     replaced: HashSet<Name>,
 }
 
 impl ArenaUses {
+    /// Summarises the uses of a graph's steps, in order.
     pub fn of<'a>(steps: impl Iterator<Item = impl Iterator<Item = Use<'a>>>) -> ArenaUses {
         let (mut arena_uses, mut seen, mut written) = (ArenaUses::default(), HashSet::new(), HashSet::new());
         for Use { resource, access } in steps.flatten() {
             let nested = std::iter::successors(resource.arena_range.as_ref(), |range| range.outer.as_ref());
-            // If an inner vector's contents matter, so do those of the vectors that it lies in.
+            // If the graph reads a vector of a nested arena, it also reads the outer vectors that contain it.
             let mut is_read = false;
             for (depth, range) in nested.take_while(|range| !range.extent.is_empty()).enumerate() {
                 let name = range.name(range.serial);
@@ -127,15 +140,18 @@ impl ArenaUses {
         arena_uses
     }
 
-    /// Refuses a replay that would touch another vector's contents, or else notes what it is about to replace. It must
-    /// be called under the device's lock, so that a vector which begins later is also filled later.
+    /// Fails if a replay would overwrite or misread another vector's contents. Otherwise updates the arenas
+    /// with what the replay is about to write.
+    ///
+    /// Call this under the device's lock, so that a vector which is created after the check is also filled
+    /// after the replay.
     pub fn check_and_update(&self) -> Result<()> {
         self.check()?;
         for range in &self.written {
             let (mut entries, ArenaRange { extent, serial, .. }) = (range.entries(), &**range);
             let is_whole = range.is_intact(&entries) || self.replaced.contains(&range.name(*serial));
             entries.evict(extent);
-            // Another graph may read what this one leaves in a dropped vector.
+            // Register the dropped vector again, since another graph may read what this one leaves in it.
             if is_whole && entries.overlapping(extent).next().is_none() {
                 entries
                     .by_start

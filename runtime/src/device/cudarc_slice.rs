@@ -1,4 +1,9 @@
-//! Using memory that belongs to cudarc, in order with cudarc's own work.
+//! Borrowing a cudarc slice for our own work, ordered with cudarc's work on it.
+//!
+//! cudarc orders a use of a slice when `device_ptr` or `device_ptr_mut` is called, and records the use's
+//! event when the returned guard is dropped. We make that call twice on the slice's own stream. The first
+//! makes that stream wait for cudarc's earlier uses. The second, after the stream has been made to wait for
+//! our work, records an event that covers our work.
 
 use std::sync::Arc;
 
@@ -10,17 +15,19 @@ use crate::driver::cuda::Api;
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
 
-/// One of cudarc's own types. Anybody may implement its `DevicePtr`, so that trait proves nothing.
+/// Implemented only for cudarc's own slice and view types. Anyone can implement cudarc's `DevicePtr`, so that
+/// trait would not guarantee a valid address.
 pub(crate) trait CudarcSlice {
     fn len(&self) -> usize;
 
+    /// Returns the stream that the slice belongs to.
     fn own_stream(&self) -> &Arc<CudaStream>;
 
-    /// Has cudarc order and note a use on `stream`, and gives the address.
+    /// Makes cudarc order and record a use of the slice on `stream`. Returns the slice's device address.
     fn register_use(&mut self, stream: &CudaStream) -> u64;
 }
 
-/// Notes the end of our use with cudarc when it is dropped.
+/// On drop, makes cudarc record the end of our use of the slice.
 struct EndOfUse<'a> {
     slice: &'a mut dyn CudarcSlice,
     own_stream: Arc<CudaStream>,
@@ -32,9 +39,10 @@ impl Drop for EndOfUse<'_> {
     }
 }
 
-/// Our use of a cudarc slice, which to cudarc is work on the slice's own stream.
+/// A borrow of a cudarc slice. To cudarc, it looks like work on the slice's own stream.
 pub(crate) struct SliceBorrow<'a> {
-    /// It comes first, so that the stream follows our work before cudarc records its event.
+    /// This field is dropped first, so that the slice's stream waits for our work before cudarc records its
+    /// event.
     borrowed: Borrowed,
     end_of_use: EndOfUse<'a>,
     pub address: u64,
@@ -48,7 +56,8 @@ impl<'a> SliceBorrow<'a> {
         device.check_external(stream)?;
         let address = slice.register_use(&own_stream);
         own_stream.context().check_err().map_err(convert_cudarc_error)?;
-        // SAFETY: the stream is of that context, and `touch` holds it for longer.
+        // SAFETY: the stream belongs to the device's context, and `end_of_use` keeps it alive for longer than
+        // `borrowed`.
         let borrowed = unsafe { Borrowed::new(device, stream)? };
         Ok(SliceBorrow { borrowed, end_of_use: EndOfUse { slice, own_stream }, address })
     }
@@ -57,6 +66,8 @@ impl<'a> SliceBorrow<'a> {
         &self.borrowed.resource
     }
 
+    /// Hands the slice back. Fails if its contents come from a launch that panicked, or if cudarc has stored
+    /// an error.
     pub fn end(self) -> Result<()> {
         let SliceBorrow { borrowed, end_of_use, .. } = self;
         let (own_stream, outcome) = (end_of_use.own_stream.clone(), borrowed.end());
@@ -74,7 +85,7 @@ pub(crate) fn convert_cudarc_error(error: DriverError) -> Error {
     )
 }
 
-/// Names the device's library and its context.
+/// Returns the identity of the device's driver library, and its context. Fails on the simulator.
 pub(crate) fn require_gpu(device: &Device) -> Result<(usize, Handle)> {
     match device.driver.context() {
         Some(context) => Ok(context),
@@ -85,7 +96,8 @@ pub(crate) fn require_gpu(device: &Device) -> Result<(usize, Handle)> {
     }
 }
 
-/// Refuses a stream that is not of the device's context, and takes any error that cudarc has stored.
+/// Fails unless `stream` belongs to the device's driver and context. Also returns any error that cudarc has
+/// stored.
 pub(crate) fn check_context(device: &Device, stream: &CudaStream) -> Result<()> {
     let ((library, context), theirs) = (require_gpu(device)?, stream.context());
     let advice = "open the `Cuda` with `Cuda::from_cudarc`";

@@ -1,10 +1,13 @@
-//! Another library's streams and memory.
+//! Sharing streams and memory with another CUDA library.
 //!
 //! # Ordering model
 //!
-//! That library knows nothing of marks, so all that is known of its work is a stream which follows it. Memory that
-//! changes hands joins the two sides twice, with events: the borrower's stream waits for the owner's at the start,
-//! and the owner's for the borrower's at the end. Doubt about a panic cannot cross, so the host settles it first.
+//! The other library keeps no marks, so all that we know of its work is an *external stream* that is ordered
+//! after it. When one side borrows the other's memory, two events join the streams: the borrower's stream
+//! waits for the owner's at the start, and the owner's stream waits for the borrower's at the end.
+//!
+//! A taint cannot follow the data to the other library. So before handing data over, the host waits for any
+//! launch behind it that may have panicked, and returns that panic as an error.
 
 use std::sync::Arc;
 
@@ -20,13 +23,14 @@ const WHAT: &str = "memory that is shared with another library";
 pub(crate) const PER_THREAD: Handle = Handle(2);
 
 impl Device {
-    /// Refuses, before anything has been done, what [`Borrowed::new`] would refuse for this stream.
+    /// Fails if [`Borrowed::new`] would reject `stream`. Has no side effects, so it can run before the other
+    /// library is told of the use.
     pub fn check_external(&self, stream: Handle) -> Result<()> {
         drop(self.queue_unrecorded(WHAT)?);
         refuse_capture(&*self.driver, stream)
     }
 
-    /// Sends the work of `stream`, which must be newly opened, to another library's stream from now on.
+    /// Redirects all later work of `stream`, which must be newly opened, to the external stream `handle`.
     ///
     /// # Safety
     ///
@@ -50,15 +54,16 @@ impl Device {
     }
 }
 
-/// Another library's memory as a resource. When this is dropped, that library's stream follows all work on it.
+/// Another library's memory, wrapped as a [`Resource`]. On drop, the owner's stream is made to wait for all
+/// of our work on it.
 pub(crate) struct Borrowed {
     pub resource: Arc<Resource>,
-    /// The owner's stream, until the memory is handed back.
+    /// The owner's stream. `None` once the memory has been handed back.
     stream: Option<Handle>,
 }
 
 impl Borrowed {
-    /// Orders work on the resource after all that is queued on `stream`.
+    /// Creates a resource whose uses are ordered after all work queued on `stream` so far.
     ///
     /// # Safety
     ///
@@ -71,6 +76,7 @@ impl Borrowed {
         Ok(Borrowed { resource: Resource::borrowed(device, Marks::written_at(mark)), stream: Some(stream) })
     }
 
+    /// Makes the owner's stream wait for every use of the resource. Later calls do nothing.
     fn hand_back(&mut self) -> Result<()> {
         let Some(stream) = self.stream.take() else { return Ok(()) };
         let (device, marks) = (&*self.resource.device, self.resource.marks());
@@ -79,11 +85,11 @@ impl Borrowed {
             let mut others = marks.iter().filter(|mark| joined.replace(mark.stream) != Some(mark.stream));
             others.try_for_each(|mark| streams.make_external_wait(&*device.driver, mark.stream, stream))
         });
-        // The owner may free it next, so where no event will do the host waits.
+        // The owner may free the memory next, so if an event fails the host must wait instead.
         joined.or_else(|_| device.wait_for(marks.iter()))
     }
 
-    /// Hands the memory back. It is an error if its contents come from a launch that panicked.
+    /// Hands the memory back. Fails if its contents come from a launch that panicked.
     pub fn end(mut self) -> Result<()> {
         self.hand_back()?;
         self.resource.check_poison()
@@ -97,7 +103,8 @@ impl Drop for Borrowed {
 }
 
 impl Resource {
-    /// Counts all that `body` queues on another library's stream as one use of this resource.
+    /// Calls `body`, and orders everything that it queues on the external `stream` as one use of this
+    /// resource. Fails first if the resource is poisoned.
     ///
     /// # Safety
     ///
@@ -131,7 +138,7 @@ impl Resource {
                 device.driver.drain(stream)
             });
             if returned.is_err() {
-                // Nothing tells when the other library is done with the memory, so it is never freed.
+                // We cannot tell when the other library has finished with the memory, so it is leaked.
                 std::mem::forget(self.clone());
             }
         });

@@ -1,11 +1,12 @@
-//! Which launch panicked, and which vectors hold what came of it.
+//! Tracks which launches panicked, and which resources hold data derived from them.
 //!
-//! A launch that can panic borrows one record of a table in device memory, until the host has waited for it and
-//! read the record. Meanwhile each resource has one bit for every record that its contents depend on. When a
-//! record is read, its bit is cleared everywhere, and turns into poison if the launch did panic.
+//! The [parent module](super) explains the model. A launch that can panic is assigned one record of the
+//! [`Table`], and keeps it until the host has waited for the launch and read the record. Meanwhile, each
+//! resource's [`Taint`] has a bit for every record that its contents depend on. Reading a record clears its
+//! bit everywhere, and poisons the resources that had the bit if the launch did panic.
 //!
-//! A replay borrows the records of all its launches at once, so a large graph makes the table grow. A collective on
-//! NCCL borrows records too, in which it receives the status of the other ranks.
+//! A graph replay needs records for all of its launches at once, so a large graph makes the table grow. A
+//! collective on NCCL takes records too, in which it receives the status of the other ranks.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,11 +22,12 @@ use super::{Access, Mark, StreamId, Use};
 use crate::driver::{Driver, Handle};
 use crate::{Error, ErrorKind, Result};
 
-/// A set of records, as bits. It allocates only for those past the table's first page.
+/// A bit set of record indices. It allocates only for records beyond the table's first page.
 #[derive(Clone, Default)]
 pub(super) struct RecordSet(SmallVec<[u64; PAGE_RECORDS / 64]>);
 
 impl RecordSet {
+    /// Returns the words of the set, grown to at least `len`.
     fn words(&mut self, len: usize) -> &mut [u64] {
         if self.0.len() < len {
             self.0.resize(len, 0);
@@ -37,7 +39,7 @@ impl RecordSet {
         self.words(record / 64 + 1)[record / 64] |= 1 << (record % 64);
     }
 
-    /// Each page of the table that has some of the records, with their bits.
+    /// Returns the index and the bits of each page of the table that has a record in the set.
     pub fn pages(&self) -> impl Iterator<Item = (usize, &[u64])> {
         self.0.chunks(PAGE_RECORDS / 64).enumerate().filter(|(_, words)| words.iter().any(|&word| word != 0))
     }
@@ -60,7 +62,8 @@ impl RecordSet {
     }
 }
 
-/// The launches behind a resource's contents that may have panicked, and the first that did.
+/// The launches that contributed to a resource's contents and may have panicked (`unread`, by their fault
+/// records), and the earliest that is known to have panicked (`poison`).
 #[derive(Clone, Default)]
 pub(super) struct Taint {
     pub unread: RecordSet,
@@ -68,6 +71,7 @@ pub(super) struct Taint {
 }
 
 impl Taint {
+    /// Returns a taint for data that is known to be invalid because of `error`.
     pub fn poisoned(error: Error) -> Taint {
         Taint { poison: Some(Failure { sequence: 0, error }), ..Taint::default() }
     }
@@ -80,6 +84,7 @@ impl Taint {
         self.poison.is_none() && self.unread.first().is_none()
     }
 
+    /// Sets the poison to `failure`, unless it holds an earlier failure, which is then the root cause.
     fn poison_with(&mut self, failure: &Failure) {
         if self.poison.as_ref().is_none_or(|first| failure.sequence < first.sequence) {
             self.poison = Some(failure.clone());
@@ -92,7 +97,7 @@ impl Taint {
     }
 }
 
-/// What wrote a record, and so tells what its contents mean.
+/// The work that writes a fault record, which determines how to decode the record.
 #[derive(Clone)]
 pub(super) enum RecordWriter {
     Kernel(Arc<Program>),
@@ -102,23 +107,26 @@ pub(super) enum RecordWriter {
 /// A launch or a collective whose record has not been read yet.
 struct Pending {
     record_writer: RecordWriter,
-    /// For a collective, its number among its rank's calls.
+    /// For a collective, its position among its rank's calls. Zero for a launch.
     call_number: u64,
     mark: Mark,
     sequence: u64,
-    /// Whether its stream was closed, so that the default stream reports it.
+    /// Whether its stream has been closed, in which case the default stream reports its fault.
     is_stream_closed: bool,
 }
 
+/// The host's view of one fault record.
 #[derive(Default)]
 struct Record {
     pending: Option<Pending>,
-    /// Whether it still holds an old fault.
+    /// Whether the record in device memory still holds an old fault, and must be zeroed before reuse.
     dirty: bool,
-    /// The `sequence` of the last collective that reads it on the device. Until that has ended it is not lent again.
+    /// The `sequence` of the last collective whose status kernel reads this record. The record is not reused
+    /// until that collective has finished.
     held_by: u64,
 }
 
+/// The fault records of one device, and the taints of its resources.
 #[derive(Default)]
 pub(super) struct Faults {
     pub table: Table,
@@ -126,11 +134,12 @@ pub(super) struct Faults {
     pending: usize,
     next: usize,
     sequence: u64,
-    /// The `sequence` of the last collective that is known to have ended. Collectives end in order.
+    /// The `sequence` of the last collective that is known to have finished. Collectives finish in order.
     ended_collective: u64,
-    /// For each resource that is not clean, its place in `tainted`.
+    /// For each resource id, the resource's position in `tainted`, or `None` if it is clean.
     positions: Vec<Option<u32>>,
-    /// It has room for every resource, so that a launch never allocates.
+    /// The id and taint of each resource that is not clean. The capacity covers every resource, so that a
+    /// launch never allocates.
     tainted: Vec<(u32, Taint)>,
 }
 
@@ -143,11 +152,11 @@ pub(super) enum FreeRecords {
 }
 
 impl Faults {
-    /// Makes room for `count` records. New ones are cleared on `stream`, which is waited for.
+    /// Grows the table to at least `count` records. Zeroes the new ones on `stream`, and waits for that.
     pub fn reserve(&mut self, driver: &(dyn Driver + 'static), count: usize, stream: Handle) -> Result<()> {
         let old = self.records.len();
         self.table.reserve(driver, count)?;
-        // SAFETY: no launch has been lent these records, and the stream is drained before one is.
+        // SAFETY: no launch has been assigned these records, and the stream is drained before any is.
         let zero = |transfer| unsafe { driver.transfer(transfer, stream) };
         let cleared = self.table.zeros(old..self.table.len()).try_for_each(zero);
         cleared.and(driver.drain(stream))?;
@@ -159,14 +168,16 @@ impl Faults {
         self.records.len()
     }
 
+    /// Extends the per-resource tables for one more resource id.
     pub fn add_resource(&mut self) {
         self.positions.push(None);
         self.tainted.reserve(self.positions.len() - self.tainted.len());
     }
 
-    /// The first of `count` free records in a row, or else a stream to wait for.
+    /// Looks for `count` consecutive free records, starting after the last one assigned.
     pub fn find_free(&self, count: usize) -> FreeRecords {
-        // Only what needs them takes records past the first page, which would make taints allocate.
+        // Records beyond the first page make taints allocate, so only work that needs more than a page takes
+        // them.
         let end = if count <= PAGE_RECORDS { PAGE_RECORDS } else { self.records.len() };
         let search = |start: usize| {
             let mut run = 0;
@@ -188,7 +199,8 @@ impl Faults {
         &mut self.records[record].dirty
     }
 
-    /// Lends a free record to the launch at `mark`, and returns the doubt that this casts on its outputs.
+    /// Assigns a free record to the work at `mark`, and returns the taint that the work's outputs get from
+    /// it.
     pub fn assign_record(&mut self, record: usize, record_writer: RecordWriter, mark: Mark) -> Taint {
         self.sequence += 1;
         let call_number =
@@ -202,7 +214,8 @@ impl Faults {
         taint
     }
 
-    /// Keeps records as they are until the last collective that has a record has ended, since its rank reads them.
+    /// Keeps the `held` records from reuse until the latest pending collective has finished, because its
+    /// status kernel reads them on the device.
     pub fn hold(&mut self, held: &RecordSet) {
         if held.first().is_none() {
             return;
@@ -217,14 +230,15 @@ impl Faults {
         }
     }
 
-    /// The taints of some resources, as one.
+    /// Returns the union of the taints of the resources `ids`.
     pub fn taint_of(&self, ids: impl Iterator<Item = u32>) -> Taint {
         let mut all = Taint::default();
         ids.filter_map(|id| self.taint(id)).for_each(|taint| all.add(taint));
         all
     }
 
-    /// Notes that the launch at `mark` is known to have gone wrong.
+    /// Notes that the work at `mark` is already known to have failed: poisons `taint`, and stores the error
+    /// for the stream to report.
     pub fn note_caught(&mut self, error: Error, mark: Mark, taint: &mut Taint, streams: &mut Streams) {
         self.sequence += 1;
         let failure = Failure { sequence: self.sequence, error };
@@ -237,7 +251,8 @@ impl Faults {
         self.tainted.is_empty()
     }
 
-    /// Passes `taint`, and that of all that a piece of work reads, on to all that it writes.
+    /// Adds `taint`, and the taints of every resource that a piece of work reads, to every resource that it
+    /// writes. A resource that is overwritten in full loses its old taint first.
     pub fn propagate<'a>(&mut self, uses: impl Iterator<Item = Use<'a>> + Clone, mut taint: Taint) {
         for read in uses.clone().filter(Use::reads) {
             self.taint(read.resource.id).into_iter().for_each(|other| taint.add(other));
@@ -262,6 +277,7 @@ impl Faults {
         self.positions[id as usize].map(|position| &self.tainted[position as usize].1)
     }
 
+    /// Makes a resource clean.
     pub fn clear(&mut self, id: u32) {
         if let Some(position) = self.positions[id as usize].take() {
             self.tainted.swap_remove(position as usize);
@@ -271,11 +287,13 @@ impl Faults {
         }
     }
 
-    /// A stream with an unread record that the resource depends on.
+    /// Returns a stream that has an unread record in the resource's taint, or `None` if all its records have
+    /// been read.
     pub fn stream_to_wait_for(&self, id: u32) -> Option<StreamId> {
         Some(self.records[self.taint(id)?.unread.first()?].pending.as_ref()?.mark.stream)
     }
 
+    /// Returns the error that the resource is poisoned with, as far as the records read so far show.
     pub fn poison(&self, id: u32) -> Option<Error> {
         self.taint(id)?.poison().cloned()
     }
@@ -284,14 +302,16 @@ impl Faults {
         self.records[record].pending.as_ref().is_some_and(|pending| mark.includes(pending.mark))
     }
 
-    /// A range that holds the record of every launch up to `mark`.
+    /// Returns a range that covers the unread record of every launch up to `mark`. It may cover other records
+    /// too.
     pub fn pending_before(&self, mark: Mark) -> Range<usize> {
         let searched = if self.pending == 0 { 0..0 } else { 0..self.records.len() };
         let mut found = searched.filter(|&record| self.is_pending_before(record, mark));
         found.next().map_or(0..0, |first| first..found.next_back().unwrap_or(first) + 1)
     }
 
-    /// Takes in records that were read after `mark`. Those of other launches are passed over.
+    /// Processes records that were downloaded after `mark`: frees each, and turns a panic into poison and
+    /// into an error for its stream. Records of work that `mark` does not include are skipped.
     pub fn resolve(
         &mut self,
         mark: Mark,
@@ -333,12 +353,14 @@ impl Faults {
         }
     }
 
+    /// Redirects the pending faults of a closed stream to the default stream.
     pub fn note_stream_closed(&mut self, stream: StreamId) {
         let pending = self.records.iter_mut().filter_map(|record| record.pending.as_mut());
         pending.filter(|it| it.mark.stream == stream).for_each(|it| it.is_stream_closed = true);
     }
 }
 
+/// Converts a kernel's fault record to the error that the user sees.
 fn panic(program: &Program, record: FaultRecord) -> Error {
     let kernel = &program.kernel;
     let message = match kernel.fault(record) {

@@ -1,4 +1,5 @@
-//! Where the host meets queued work: blocking copies, lent memory, and copies from another device.
+//! Operations in which the host waits for queued work: blocking copies, direct access to a resource's memory,
+//! and copies from another device.
 
 use std::sync::Arc;
 
@@ -8,13 +9,16 @@ use crate::driver::Transfer;
 use crate::{Error, Result};
 
 impl Resource {
-    /// Runs a copy to or from memory of the caller's, and waits for it. If `vouched`, a panic on its stream or
-    /// behind the resource's contents is an error.
+    /// Runs a copy between this resource and the caller's host memory, and waits for it. `transfer` is `None`
+    /// for an empty copy, which is still ordered.
+    ///
+    /// With `check_faults`, fails if a kernel on the copy's stream has panicked or if the resource is
+    /// poisoned.
     ///
     /// # Safety
     ///
-    /// The device's end must lie in this resource, which the caller borrows as `access` needs. The host's end must
-    /// be valid during the call.
+    /// The device side of the transfer must lie in this resource, which the caller must borrow as `access`
+    /// requires. The host side must be valid during the call.
     pub unsafe fn copy_blocking(
         self: &Arc<Self>,
         transfer: Option<Transfer>,
@@ -24,7 +28,8 @@ impl Resource {
         let (device, uses) = (&*self.device, [self.used(access)]);
         let mut queue = device.queue_unrecorded("a copy that waits")?;
         if access == Access::Read {
-            // On the writer's stream it waits for nothing else, and learns how the writer ended.
+            // Read on the stream of the last write. The copy then waits for no other stream, and finds out
+            // whether the writer panicked.
             let writer = queue.state.usage[self.whole as usize].marks.write.stream;
             queue = queue.on(writer);
         }
@@ -37,9 +42,9 @@ impl Resource {
             device.lock().usage[self.whole as usize].copies -= 1;
             device.copied.notify_all();
         });
-        // A copy with pageable memory may block, so it is queued without the lock. Only a graph could get past the
-        // caller's borrow meanwhile, and that waits for the count.
-        // SAFETY: it is ordered, and `wait` drains the stream whatever happens.
+        // A copy with pageable memory may block, so it is queued without the lock. Only a graph replay could
+        // bypass the caller's borrow meanwhile, and a replay waits until `copies` is zero.
+        // SAFETY: `begin` has ordered the copy, and `wait` drains the stream whatever happens.
         let queued = transfer.map_or(Ok(()), |transfer| unsafe { device.driver.transfer(transfer, handle) });
         queued.and(device.wait(stream))?;
         if access == Access::Overwrite {
@@ -48,7 +53,8 @@ impl Resource {
         if check_faults { self.report_faults(Mark::all(stream)) } else { Ok(()) }
     }
 
-    /// The panic that its contents came from, if any. This waits for the launches that are in doubt.
+    /// Returns the error that this resource is poisoned with, if any. First waits for every launch in its
+    /// taint.
     fn poison(&self) -> Result<Option<Error>> {
         loop {
             let state = self.device.lock();
@@ -61,26 +67,29 @@ impl Resource {
         }
     }
 
-    /// Decides a host read that has waited for `mark`: a panic before that, else the resource's own.
+    /// Ends a host read that has waited for `mark`. Fails if a kernel before `mark` panicked, or else if a
+    /// failed launch wrote this data.
     fn report_faults(&self, mark: Mark) -> Result<()> {
         let poison = self.poison()?;
         self.device.report(mark)?;
         poison.map_or(Ok(()), |error| Err(error.context("this data comes from a launch that failed")))
     }
 
-    /// As a host read would decide, but it waits only for launches that are in doubt.
+    /// Fails if this resource is poisoned, with the error that a host read would return. Waits only for the
+    /// launches in its taint.
     pub(super) fn check_poison(&self) -> Result<()> {
         if self.poison()?.is_some() { self.report_faults(self.marks().write) } else { Ok(()) }
     }
 
-    /// Waits for its last write, or if `all` for every use. Returns the mark of the write.
+    /// Waits for the last write, or with `all` for every use. Returns the mark of the last write.
     pub fn wait(&self, all: bool) -> Result<Mark> {
         let marks = self.marks();
         self.device.wait_for(marks.iter().take(if all { usize::MAX } else { 1 }))?;
         Ok(marks.write)
     }
 
-    /// Waits for every use, and takes the first panic before any of them that no call has yet returned.
+    /// Waits for every use of this resource. Returns the first unreported panic that precedes any of those
+    /// uses on its stream.
     pub fn report_all(&self) -> Result<()> {
         drop(self.device.queue_unrecorded("a copy that waits")?);
         let marks = self.marks();
@@ -88,13 +97,14 @@ impl Resource {
         marks.iter().try_for_each(|mark| self.device.report(mark))
     }
 
-    /// Whether the host knows that all work on it has ended.
+    /// Returns whether the host knows that all work on this resource has finished.
     pub fn is_idle(&self) -> bool {
         let state = self.device.lock();
         state.usage[self.whole as usize].marks.iter().all(|mark| state.streams.has_finished(mark))
     }
 
-    /// Waits for the work of its memory's last owner, and forgets that work. Nothing else may know of it yet.
+    /// Waits for the work of the memory's previous owner, and clears the marks inherited from it. The
+    /// resource must not have been used yet.
     pub fn take_over(&self) -> Result<()> {
         self.wait(true)?;
         self.device.lock().usage[self.whole as usize].marks = Marks::default();
@@ -102,15 +112,18 @@ impl Resource {
     }
 }
 
-/// The host's or another library's leave to touch a resource's memory. Rust's borrows hold off all other work
-/// except graphs, which look for these.
+/// Held while the host or another library uses a resource's memory.
+///
+/// Rust's borrows keep all other work away from the memory, except a graph replay, which borrows nothing. A
+/// replay therefore checks for loans.
 pub(crate) struct Loan<'a> {
     resource: &'a Resource,
     writes: bool,
 }
 
 impl<'a> Loan<'a> {
-    /// Waits until no queued work conflicts with the host's access.
+    /// Waits until no queued work conflicts with the host's access. Fails as a host read does if there was a
+    /// panic.
     pub fn new(resource: &'a Resource, writes: bool) -> Result<Loan<'a>> {
         drop(resource.device.queue_unrecorded("access from the host")?);
         let loan = Loan::without_waiting(resource, writes);
@@ -145,7 +158,7 @@ impl Device {
     /// The transfer's ends must lie in `to`, which is of this device, and in `from`.
     pub unsafe fn copy_from_peer(&self, to: Use<'_>, from: &Arc<Resource>, transfer: Transfer) -> Result<()> {
         const WHAT: &str = "a copy between devices";
-        // Suspicion cannot cross devices, so it is settled first.
+        // A taint names records of its own device and cannot cross to another, so resolve the source's first.
         let (peer, poison) = (&*from.device, from.poison()?);
         // Two copies in opposite directions must take the locks in the same order.
         let (mut here, there): (Queue<'_>, Queue<'_>) = if std::ptr::from_ref(self) < std::ptr::from_ref(peer)
@@ -157,7 +170,8 @@ impl Device {
             (self.queue_unrecorded(WHAT)?, there)
         };
 
-        // The peer's side stream stands in for the copy: it waits for the source, and then for the copy.
+        // On the source device, the side stream represents the copy: it waits for the source's last write,
+        // and then for the copy itself. The source's read mark is on that stream.
         let mut there = there;
         peer.driver.bind()?;
         let side = there.state.streams.side(&*peer.driver)?;
@@ -168,7 +182,8 @@ impl Device {
         self.driver.bind()?;
         let stream = here.begin(&[to])?.stream;
         self.driver.wait_event(here.handle(), ready)?;
-        // SAFETY: both ends are ordered, and the source's mark is not passed until the copy has ended.
+        // SAFETY: source and destination are both ordered, and the source's read mark does not finish before
+        // the copy does.
         unsafe { here.transfer(transfer)? };
         let taint = poison.map_or_else(Taint::default, Taint::poisoned);
         here.state.faults.propagate([to].into_iter(), taint);
@@ -177,7 +192,7 @@ impl Device {
             peer.driver.bind()?;
             peer.driver.wait_event(there.handle(), done)
         });
-        // Otherwise nothing would keep the source alive under the copy.
+        // If the event failed, wait on the host. Nothing else would keep the source alive during the copy.
         handed_back.or_else(|_| self.driver.bind().and_then(|()| self.driver.drain(here.handle())))
     }
 }

@@ -1,14 +1,61 @@
-//! Order, lifetime and faults on one device, for any driver.
+//! Ordering, lifetimes and fault tracking on one device, over any [`Driver`].
 //!
 //! # Ordering model
 //!
-//! Each stream counts the work queued on it, and a [`Mark`] names a point in one stream. Every [`Resource`]
-//! keeps the marks of its last write and of the reads since. Work that would conflict with a mark on another
-//! stream first makes its own stream wait for that one, so a resource that stays on one stream costs no driver
-//! call. Freeing counts as a write.
+//! The promise to users is that work which shares a vector runs in the order of the calls, on whichever
+//! streams.
 //!
-//! One lock guards all of this, and is held while work is queued, so that marks and streams agree. It is not
-//! held while the host waits for results.
+//! A *piece of work* is one launch, fill, copy, collective or graph replay. Each stream numbers its pieces of
+//! work from 1; that number is the *tick*, and a [`Mark`] is a stream with a tick. A [`Resource`] is anything
+//! that work can use, such as a vector's memory or a module. It keeps the mark of its last write, and of each
+//! stream's last read since then.
+//!
+//! A read must follow the last write, and a write must follow the last write and all those reads. Marks on
+//! the same stream are ordered already, so a resource that stays on one stream costs no driver call. For a
+//! mark on another stream, the runtime records an event at that stream's current end and makes the new work's
+//! stream wait for it. It skips this if the stream has waited that far before, or if the host knows that the
+//! mark has finished.
+//!
+//! | Call | Mark | Waits for | Marks of `xs` afterwards |
+//! |---|---|---|---|
+//! | fill `xs` on stream A | A1 | nothing | write A1 |
+//! | read `xs` on stream B | B1 | an event on A | write A1, read B1 |
+//! | read `xs` on stream B | B2 | nothing: B has waited for A1 | write A1, read B2 |
+//! | write `xs` on stream A | A2 | an event on B | write A2 |
+//!
+//! Freeing a resource counts as a write, so memory is never reused while queued work needs it.
+//!
+//! # Fault model
+//!
+//! A kernel that panics does not trap, because a trap would destroy the CUDA context. It writes a *fault
+//! record*, a slot of a table in device memory that the launch was given. The host reads the record only when
+//! it next waits for that stream. Until then it does not know whether the launch's outputs are valid, so each
+//! resource has a *taint*: the set of unread records that its contents depend on. Work passes the taints of
+//! what it reads on to what it writes. When a record turns out to hold a panic, each resource that it taints
+//! is *poisoned* with the error.
+//!
+//! ```text
+//! ys = divide(xs)   gets record 7        ys: {7}
+//! zs = double(ys)   cannot panic         ys: {7}, zs: {7}
+//! cuda.sync()       reads 7: a panic     ys and zs are poisoned; returns Err
+//! cuda.sync()                            returns Ok: a stream reports a panic once
+//! zs.copy_out()                          returns Err, as every read of poisoned data does
+//! zs.fill(0)        overwrites all of it zs is clean; ys is still poisoned
+//! ```
+//!
+//! A fault that the simulator finds, such as a data race, is reported in the same two ways.
+//!
+//! # Locking
+//!
+//! One mutex guards all of this state. It is held while work is queued, so that ticks agree with the order in
+//! the driver's streams. It is not held while the host waits for results.
+//!
+//! # Modules
+//!
+//! - `order`, `resource` and `queue` implement the ordering model; `faults` and `table` the fault model.
+//! - `recording`, `replay` and `aliasing` implement graphs.
+//! - `host`, `external` and `cudarc_slice` order our work with the host, other devices and other libraries.
+//! - `scratch` holds kernels' temporary memory, `profiling` measures work, and `collective` adds other ranks.
 
 mod aliasing;
 pub(crate) mod collective;
@@ -50,32 +97,37 @@ use table::PAGE_RECORDS;
 use crate::Result;
 use crate::driver::{Driver, Handle, Object, Transfer, retry_once};
 
+/// One GPU or simulator, with the state that orders its work and tracks its faults.
 pub(crate) struct Device {
     state: Mutex<State>,
     /// Signalled when a blocking copy ends.
     copied: Condvar,
-    /// What its live vectors add up to, but for those that are pinned or may oversubscribe it.
+    /// The total size of the live vectors on the device, except pinned ones and those of pools that may
+    /// oversubscribe it.
     pub vector_bytes: AtomicU64,
     pub driver: Box<dyn Driver>,
 }
 
+/// Everything that the device's lock guards.
 #[derive(Default)]
 struct State {
     streams: Streams,
-    /// Indexed by a resource's id, as are the taints in `faults`.
+    /// The marks and loans of each resource, indexed by the resource's id.
     usage: Vec<Usage>,
     free_ids: Vec<u32>,
     faults: Faults,
-    /// The last collective. NCCL needs all of a device's in one order, whatever their streams and communicators.
+    /// The mark of the last collective. NCCL needs all collectives of a device to run in one order, whatever
+    /// their streams and communicators, so each is ordered as a write to these marks.
     collective: Marks,
-    /// The streams that threads have chosen, innermost last.
+    /// The streams that threads have selected with `Stream::run`, innermost last.
     chosen: Vec<(Thread, StreamId)>,
     recordings: Vec<(Thread, Recording)>,
-    /// The open profiles, innermost last.
+    /// The calls of `Cuda::profile` that are in progress, innermost last.
     profiles: Vec<(Thread, Vec<Measured>)>,
 }
 
-/// Names a running thread, more cheaply than `std::thread::current`.
+/// Identifies a running thread by the address of a thread-local, which is cheaper than
+/// `std::thread::current`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Thread(usize);
 
@@ -96,6 +148,7 @@ impl<F: FnMut()> Drop for Finally<F> {
 }
 
 impl Device {
+    /// Creates the default stream and the first page of fault records.
     pub fn new(driver: Box<dyn Driver>) -> Result<Arc<Device>> {
         driver.bind()?;
         let (state, copied, vector_bytes) = Default::default();
@@ -108,7 +161,8 @@ impl Device {
         Ok(Arc::new(device))
     }
 
-    /// A panic under the lock would be a bug here, and must not also make every `Drop` panic.
+    /// Locks the state, ignoring mutex poisoning: a panic under the lock would be a bug in this module, and
+    /// must not also make every `Drop` panic.
     #[inline]
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
@@ -119,7 +173,8 @@ impl Device {
         self.lock().streams.open(&*self.driver)
     }
 
-    /// Its work goes on, and the default stream reports its faults.
+    /// Closes a stream without waiting for it. Its queued work still runs, and the default stream reports any
+    /// faults of that work.
     pub fn close_stream(&self, stream: StreamId) {
         let external = {
             let state = &mut *self.lock();
@@ -140,7 +195,8 @@ impl Device {
         body()
     }
 
-    /// Waits for all that is queued on a stream, and learns its faults. The device must be bound.
+    /// Waits for all work queued on `stream`, and reads its fault records. A panic is stored for
+    /// [`report`](Self::report), not returned. The device must be bound.
     pub fn wait(&self, stream: StreamId) -> Result<()> {
         let external;
         let (handle, end, _held) = {
@@ -152,13 +208,15 @@ impl Device {
         self.collect_faults(end, handle)
     }
 
-    /// The driver's handle for a stream.
+    /// Returns the driver's handle for `stream`.
     pub fn handle(&self, stream: StreamId) -> Handle {
         self.lock().streams[stream].handle
     }
 
-    /// Learns the faults of the work up to `mark`, reading them on a stream that is ordered after it. Whatever
-    /// fails, it waits for that stream.
+    /// Reads the fault records of the work up to `mark`, and notes that this work has finished.
+    ///
+    /// The records are downloaded on the stream `through`, which must be ordered after `mark`. That stream is
+    /// waited for even if a download fails.
     fn collect_faults(&self, mark: Mark, through: Handle) -> Result<()> {
         let pending = self.lock().faults.pending_before(mark);
         if pending.is_empty() {
@@ -169,13 +227,16 @@ impl Device {
         Ok(())
     }
 
-    /// As [`settle`](Self::settle), for some records of one page.
+    /// Downloads `records`, which lie in one page of the table, on the stream `through`. Resolves those that
+    /// belong to work up to `mark`.
     fn read_records(&self, records: Range<usize>, mark: Mark, through: Handle) -> Result<()> {
-        // On the stack, since a launch may come here, and it must not allocate.
+        // The buffer is on the stack, because a launch can reach this function and launches must not
+        // allocate.
         let buffer = &mut [FaultRecord::default(); PAGE_RECORDS][..records.len()];
         let (to, bytes) = (buffer.as_mut_ptr().expose_provenance() as u64, size_of_val(buffer));
         let from = self.lock().faults.table.address(records.start);
-        // SAFETY: both ends are that long, and the stream is drained before the buffer is read or gone.
+        // SAFETY: source and destination both hold `bytes` bytes, and the stream is drained before the buffer
+        // is read or dropped.
         let fetched = unsafe { self.driver.transfer(Transfer::Download { to, from, bytes }, through) };
         fetched.and(self.driver.drain(through))?;
         let state = &mut *self.lock();
@@ -183,7 +244,8 @@ impl Device {
         Ok(())
     }
 
-    /// Learns the faults of work that is known to have ended, without waiting for the rest of its stream.
+    /// Reads the fault records of the work up to `mark`, which must have finished. Uses the side stream, so
+    /// as not to wait for later work on the mark's own stream.
     pub fn collect_finished_faults(&self, mark: Mark) -> Result<()> {
         let through = {
             let state = &mut *self.lock();
@@ -197,14 +259,14 @@ impl Device {
         self.collect_faults(mark, through)
     }
 
-    /// Waits for every stream, and returns them. The device must be bound.
+    /// Waits for every stream, and returns their ids. The device must be bound.
     pub fn wait_all(&self) -> Result<impl Iterator<Item = StreamId> + use<>> {
         let streams = self.lock().streams.ids();
         streams.clone().try_for_each(|stream| self.wait(stream))?;
         Ok(streams)
     }
 
-    /// Waits until the work at these marks has ended.
+    /// Waits until the work at each of `marks` has finished.
     pub fn wait_for(&self, marks: impl Iterator<Item = Mark>) -> Result<()> {
         self.driver.bind()?;
         for mark in marks {
@@ -215,12 +277,13 @@ impl Device {
         Ok(())
     }
 
-    /// Takes the first fault up to `mark` that no call has yet returned.
+    /// Returns the first fault up to `mark` on its stream, unless an earlier call has returned it.
     pub fn report(&self, mark: Mark) -> Result<()> {
         self.lock().streams.report(mark)
     }
 
-    /// Frees pooled memory after its uses, without waiting. If that fails it leaks, rather than free too early.
+    /// Queues a stream-ordered free of pool memory after `marks`, without waiting. If a driver call fails,
+    /// the memory is leaked rather than freed too early.
     ///
     /// # Safety
     ///
@@ -234,18 +297,18 @@ impl Device {
             streams.check(&*self.driver, stream)?;
             marks.iter().try_for_each(|mark| streams.order_after(&*self.driver, stream, mark))?;
             streams.advance(stream);
-            // SAFETY: the stream now follows every use.
+            // SAFETY: the stream is ordered after every use.
             unsafe { self.driver.free_async(address, streams[stream].handle) }
         });
     }
 
-    /// Waits for `marks`, then releases the objects in order. Returns whether all are gone.
+    /// Waits for `marks`, then releases `objects` in order. Returns whether all of them were released.
     ///
     /// # Safety
     ///
     /// The objects must be live, and `marks` must hold every use of them.
     pub unsafe fn release_after(&self, marks: &Marks, objects: impl IntoIterator<Item = Object>) -> bool {
-        // SAFETY: their uses have ended.
+        // SAFETY: every use of the objects has finished.
         retry_once(|| self.wait_for(marks.iter())).is_ok()
             && objects.into_iter().all(|object| unsafe { self.driver.discard(object) })
     }

@@ -1,4 +1,7 @@
-//! Streams, points in them, and making one stream wait for another.
+//! Streams, positions in them, and making one stream wait for another.
+//!
+//! The [parent module](super) explains the model. Each stream keeps a vector clock, `waited_for`, of how far
+//! it has waited for every other stream, so that a dependency costs at most one event.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
@@ -12,9 +15,11 @@ use crate::driver::{Driver, Handle, Object};
 use crate::error::refuse;
 use crate::{Error, Result};
 
-/// How many closed streams may still be busy before a new stream is queued behind one of them.
+/// The most closed streams that may still be busy. Beyond this, opening a stream reuses a busy one, and its
+/// work queues behind the old work.
 const MOST_CLOSED: usize = 16;
 
+/// The index of a stream in [`Streams`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct StreamId(u32);
 
@@ -22,7 +27,8 @@ impl StreamId {
     pub const DEFAULT: StreamId = StreamId(0);
 }
 
-/// The point in a stream after `tick` pieces of work. The default has always been passed.
+/// A position in a stream: the point after its first `tick` pieces of work. The default mark has tick 0, so
+/// it has always finished.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Mark {
     pub stream: StreamId,
@@ -30,17 +36,18 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
-    /// The end of a stream, however far it goes.
+    /// Returns a mark that includes all past and future work of `stream`.
     pub fn all(stream: StreamId) -> Mark {
         Mark { stream, tick: u64::MAX }
     }
 
+    /// Returns whether `other` is on the same stream, at or before this mark.
     pub fn includes(self, other: Mark) -> bool {
         self.stream == other.stream && self.tick >= other.tick
     }
 }
 
-/// The last write to a resource, and each stream's last read since.
+/// The last write to a resource, and each stream's last read since that write.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Marks {
     pub write: Mark,
@@ -52,29 +59,30 @@ impl Marks {
         Marks { write, reads: SmallVec::new() }
     }
 
+    /// Returns the write's mark, and then those of the reads.
     pub fn iter(&self) -> impl Iterator<Item = Mark> {
         std::iter::once(self.write).chain(self.reads.iter().copied())
     }
 }
 
 pub(super) struct Stream {
-    /// Where its work goes: to `own`, unless it has a guest.
+    /// The driver's stream that receives the work: `own`, unless an external stream is attached.
     pub handle: Handle,
     own: Handle,
     pub external: Option<Arc<ExternalStream>>,
-    /// Recorded whenever another stream has to wait for this one.
+    /// The event that is recorded whenever another stream has to wait for this one.
     event: Handle,
     queued: u64,
-    /// The tick up to which the host knows that work has ended, and how.
+    /// The host knows that work up to this tick has finished, and has read its fault records.
     finished: u64,
-    /// For each stream that this one has waited for, the tick up to which it has.
+    /// For each other stream, the tick up to which this stream has waited for it.
     waited_for: FxHashMap<StreamId, u64>,
-    /// The first fault that no call has yet returned, and its tick.
+    /// The earliest fault that no call has returned yet, and the tick of the work that caused it.
     unreported: Option<(Failure, u64)>,
     pub scratch: Scratch,
 }
 
-/// Every stream of a device. A closed one is kept for reuse, so a mark never dangles.
+/// Every stream of a device. A closed stream is kept for reuse, never destroyed, so a mark never dangles.
 #[derive(Default)]
 pub(super) struct Streams {
     all: Vec<Stream>,
@@ -99,6 +107,7 @@ impl IndexMut<StreamId> for Streams {
 }
 
 impl Streams {
+    /// Returns a stream for a new user, reusing a closed one where possible.
     pub fn open(&mut self, driver: &(dyn Driver + 'static)) -> Result<StreamId> {
         let idle = self.closed.iter().take(MOST_CLOSED).position(|&id| self.has_finished(self.end(id)));
         let reused = idle.or((self.closed.len() >= MOST_CLOSED).then_some(0));
@@ -109,7 +118,7 @@ impl Streams {
         // SAFETY: the stream is new.
         let event = unsafe { driver.or_discard(driver.create_event(false), Object::Stream(handle))? };
         let (external, queued, finished, unreported, scratch) = Default::default();
-        // With room for a few streams, a launch that waits for one does not allocate.
+        // Reserve capacity for a few streams, so that a launch that waits for one does not allocate.
         let waited_for = FxHashMap::with_capacity_and_hasher(7, Default::default());
         self.all.push(Stream {
             handle,
@@ -125,13 +134,15 @@ impl Streams {
         Ok(StreamId(self.all.len() as u32 - 1))
     }
 
-    /// Gives back its guest, if it has one. If nothing can follow that, the stream keeps it, and is never reused.
+    /// Closes a stream, and returns its external stream if one was attached. If our own stream cannot be
+    /// ordered after the external one, that stays attached and the stream is never reused.
     pub fn close(&mut self, driver: &(dyn Driver + 'static), id: StreamId) -> Option<Arc<ExternalStream>> {
         if let Some((failure, _)) = self[id].unreported.take() {
             self.fail(Mark::default(), failure);
         }
         if self[id].external.is_some() {
-            // Its marks now stand for points in our own stream, which must follow them all.
+            // From here on, the stream's marks refer to our own stream, which must therefore wait for the
+            // external one.
             let own = self[id].own;
             driver.bind().and_then(|()| self.check(driver, id)).ok()?;
             let joined = self.record_end(driver, id).and_then(|event| driver.wait_event(own, event));
@@ -142,7 +153,8 @@ impl Streams {
         self[id].external.take()
     }
 
-    /// Continues a stream on another library's.
+    /// Redirects stream `id` to the external stream `handle`, which first waits for the work that `id`
+    /// already has.
     pub fn attach_external(
         &mut self,
         driver: &dyn Driver,
@@ -155,13 +167,13 @@ impl Streams {
         Ok(())
     }
 
-    /// Refuses a stream that cannot take work at the moment.
+    /// Fails if the stream cannot take work because another library is capturing it.
     #[inline]
     pub fn check(&self, driver: &dyn Driver, id: StreamId) -> Result<()> {
         if self[id].external.is_some() { refuse_capture(driver, self[id].handle) } else { Ok(()) }
     }
 
-    /// Orders the later work of `stream` after all that is queued on another library's stream.
+    /// Makes later work on `stream` wait for everything queued on the external stream `other`.
     pub fn wait_for_external(&self, driver: &dyn Driver, stream: StreamId, other: Handle) -> Result<()> {
         let Stream { event, handle, .. } = self[stream];
         refuse_capture(driver, other)?;
@@ -172,7 +184,7 @@ impl Streams {
         driver.wait_event(handle, event)
     }
 
-    /// Orders the later work of another library's stream after all that is queued on `stream`.
+    /// Makes later work on the external stream `other` wait for everything queued on `stream`.
     pub fn make_external_wait(&self, driver: &dyn Driver, stream: StreamId, other: Handle) -> Result<()> {
         refuse_capture(driver, other)?;
         if other == self[stream].handle || self.has_finished(self.end(stream)) {
@@ -181,7 +193,8 @@ impl Streams {
         driver.wait_event(other, self.record_end(driver, stream)?)
     }
 
-    /// A stream of the runtime's own, for work that must not hold up a user's.
+    /// Returns the *side stream*: a stream of the runtime's own, for work that must not delay a user's
+    /// stream.
     pub fn side(&mut self, driver: &(dyn Driver + 'static)) -> Result<StreamId> {
         let side = self.side.map_or_else(|| self.open(driver), Ok)?;
         Ok(*self.side.insert(side))
@@ -197,11 +210,12 @@ impl Streams {
             .flat_map(|it| it.scratch.objects().chain([Object::Event(it.event), Object::Stream(it.own)]))
     }
 
+    /// Returns the mark of the last work queued on `stream`.
     pub fn end(&self, stream: StreamId) -> Mark {
         Mark { stream, tick: self[stream].queued }
     }
 
-    /// Counts one more piece of work, which must be queued before the lock is released.
+    /// Returns the mark of a new piece of work, which must be queued before the device's lock is released.
     #[inline]
     pub fn advance(&mut self, stream: StreamId) -> Mark {
         let queued = &mut self[stream].queued;
@@ -213,12 +227,13 @@ impl Streams {
         mark.tick <= self[mark.stream].finished
     }
 
+    /// Notes that the host has waited for the work up to `mark`.
     pub fn finish(&mut self, mark: Mark) {
         let finished = &mut self[mark.stream].finished;
         *finished = mark.tick.max(*finished);
     }
 
-    /// Orders the later work of `stream` after `mark`.
+    /// Makes later work on `stream` wait for `mark`, unless it is known to be ordered already.
     #[inline]
     pub fn order_after(&mut self, driver: &dyn Driver, stream: StreamId, mark: Mark) -> Result<()> {
         if mark.stream == stream { Ok(()) } else { self.order_after_other(driver, stream, mark) }
@@ -233,7 +248,8 @@ impl Streams {
         Ok(())
     }
 
-    /// An event at the present end of `stream`. It must be waited for before the lock is released.
+    /// Records the stream's event at its current end, and returns the event. The event is reused, so the wait
+    /// for it must be queued before the device's lock is released.
     pub fn record_end(&self, driver: &dyn Driver, stream: StreamId) -> Result<Handle> {
         let Stream { event, handle, .. } = self[stream];
         self.check(driver, stream)?;
@@ -245,7 +261,8 @@ impl Streams {
         *waited_for = mark.tick.max(*waited_for);
     }
 
-    /// Orders the work at `mark` after what it conflicts with, and adds it to `marks`.
+    /// Orders the work at `mark` after the uses in `marks` that it conflicts with, and then adds it to
+    /// `marks`. The inlined cases are those in which the resource stays on one stream.
     #[inline]
     pub fn order(&mut self, driver: &dyn Driver, marks: &mut Marks, mark: Mark, writes: bool) -> Result<()> {
         match &mut marks.reads[..] {
@@ -257,6 +274,7 @@ impl Streams {
         Ok(())
     }
 
+    /// The general case of [`order`](Self::order).
     fn order_slowly(
         &mut self,
         driver: &dyn Driver,
@@ -278,7 +296,7 @@ impl Streams {
         Ok(())
     }
 
-    /// Keeps a fault for the next call that waits past `mark`.
+    /// Stores a fault for the next call that waits past `mark`. Only the earliest fault is kept.
     pub fn fail(&mut self, mark: Mark, failure: Failure) {
         let unreported = &mut self[mark.stream].unreported;
         if unreported.as_ref().is_none_or(|(first, _)| failure.sequence < first.sequence) {
@@ -286,23 +304,24 @@ impl Streams {
         }
     }
 
-    /// Waiting for the default mark is no wait at all, and reports nothing.
+    /// Takes and returns the stream's stored fault, if it happened at or before `mark`. A mark with tick 0
+    /// stands for no work, so it reports nothing.
     pub fn report(&mut self, mark: Mark) -> Result<()> {
         let unreported = self[mark.stream].unreported.take_if(|(_, tick)| mark.tick >= 1.max(*tick));
         unreported.map_or(Ok(()), |(failure, _)| Err(failure.error))
     }
 }
 
-/// A launch that went wrong. Of several, the one with the least `sequence` is the cause.
+/// The error of a launch that failed.
 #[derive(Clone)]
 pub(super) struct Failure {
     pub sequence: u64,
     pub error: Error,
 }
 
-/// Another library's stream, while it stands in for one of ours.
+/// Keeps another library's stream alive while one of our streams sends its work there.
 pub(super) struct ExternalStream {
-    /// Read by whoever uses the handle without the device's lock.
+    /// Read-locked by any thread that uses the stream's handle without holding the device's lock.
     in_use: RwLock<()>,
     _owner: Box<dyn Send + Sync>,
 }
@@ -312,18 +331,21 @@ impl ExternalStream {
         Arc::new(ExternalStream { in_use: RwLock::default(), _owner: Box::new(owner) })
     }
 
-    /// Keeps the stream from being handed back. It must be called under the device's lock, where it cannot block.
+    /// Returns a guard that delays handing the stream back to its owner. Call it under the device's lock,
+    /// where it cannot block.
     pub fn hold(&self) -> RwLockReadGuard<'_, ()> {
         self.in_use.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Waits for those who hold it. It must have left its place among the streams.
+    /// Waits until every guard from [`hold`](Self::hold) is dropped. The stream must already be detached from
+    /// [`Streams`], so that no new guard can be taken.
     pub fn wait_until_unused(&self) {
         drop(self.in_use.write());
     }
 }
 
-/// A graph of another library's would run our work at times that no mark stands for.
+/// Fails if another library is capturing `stream`. Its graph would replay our work at times that no mark
+/// describes.
 #[cold]
 pub(super) fn refuse_capture(driver: &dyn Driver, stream: Handle) -> Result<()> {
     if driver.is_capturing(stream)? {

@@ -1,4 +1,5 @@
-//! Counting or timing the work that a thread queues while it profiles.
+//! Measures the work that a thread queues inside `Cuda::profile`: by counters on the simulator, and by events
+//! on a GPU.
 
 use std::time::Duration;
 
@@ -7,20 +8,21 @@ use crate::Result;
 use crate::driver::simulator::Counted;
 use crate::driver::{Driver, Handle, Object};
 
-/// What a piece of work consists of.
+/// The number of launches and memsets in one piece of work.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct WorkCounts {
     pub launches: u64,
     pub memsets: u64,
 }
 
+/// The simulator's counters for a piece of work, or its time on a GPU.
 #[derive(Clone, Debug)]
 pub(crate) enum Cost {
     Counted(Counted),
     Timed(Duration),
 }
 
-/// One launch, fill or replay of a graph.
+/// The measurement of one launch, fill or graph replay.
 #[derive(Clone, Debug)]
 pub(crate) struct Measured {
     pub name: String,
@@ -29,7 +31,7 @@ pub(crate) struct Measured {
 }
 
 impl Device {
-    /// Runs `body`, and gives all that it queued from this thread.
+    /// Runs `body`, and returns a measurement of each piece of work that it queued from this thread.
     pub fn measure<R>(&self, body: impl FnOnce() -> R) -> (R, Vec<Measured>) {
         let (me, mut measured) = (Thread::current(), Vec::new());
         self.lock().profiles.push((me, Vec::new()));
@@ -45,7 +47,7 @@ impl Device {
 }
 
 impl Queue<'_> {
-    /// Runs `issue`, which queues work on this stream.
+    /// Calls `issue`, which queues work on this stream. Measures that work if this thread is profiling.
     #[inline(always)]
     pub(super) fn measured(
         &mut self,
@@ -81,7 +83,8 @@ impl Queue<'_> {
     }
 }
 
-/// It waits for the work, so that no event outlives the call.
+/// Times the work that `issue` queues between two events, and returns its result with the time. Waits for the
+/// work, so that no event outlives the call.
 fn timed(
     driver: &dyn Driver,
     stream: Handle,

@@ -1,4 +1,14 @@
-//! Queueing work: on the calling thread's current stream, or in the graph that it is recording.
+//! Queueing work on the calling thread's current stream, or adding it to the graph that the thread is
+//! recording.
+//!
+//! Every piece of work follows the same steps, all under the device's lock:
+//!
+//! ```text
+//! let mut queue = device.queue()?;   // lock the device, and find the current stream
+//! queue.begin(&uses)?;               // take a mark, and wait for conflicting work
+//! queue.transfer(..)?;               // issue the driver calls, or record them
+//! queue.end(&uses);                  // propagate taints; `launch` does this itself
+//! ```
 
 use std::sync::{Arc, MutexGuard};
 
@@ -13,21 +23,22 @@ use crate::driver::{Driver, Handle, Launch, Object, Transfer};
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
 
-/// A locked and bound device, and where its next work goes.
+/// A locked device that is current on this thread, with the stream or recording that receives the next work.
 pub(crate) struct Queue<'a> {
     pub(super) device: &'a Device,
     pub(super) state: MutexGuard<'a, State>,
-    /// The stream, and the tick of the work that has begun.
+    /// The target stream. After `begin`, this is also the mark of the current work.
     pub(super) mark: Mark,
-    /// This thread's place in the state's recordings.
+    /// The index of this thread's recording in `State::recordings`, if it is recording a graph.
     pub(super) recording: Option<usize>,
-    /// The first of the fault records that were asked for.
+    /// The next of the free fault records that `queue_with_records` found.
     pub(super) record: usize,
-    /// Whether the launch that has begun uses self-resetting scratch.
+    /// Whether the current launch uses self-resetting scratch memory.
     pub(super) lent_zeros: bool,
 }
 
 impl Device {
+    /// Binds and locks the device, and returns a queue for this thread's current stream or recording.
     #[inline(always)]
     pub fn queue(&self) -> Result<Queue<'_>> {
         self.driver.bind()?;
@@ -49,7 +60,8 @@ impl Device {
         })
     }
 
-    /// A queue for work that needs this many fault records. It waits if too few are free.
+    /// Returns a queue that has `count` consecutive free fault records. If too few are free, waits for
+    /// earlier launches.
     #[inline(always)]
     pub fn queue_with_records(&self, count: usize) -> Result<Queue<'_>> {
         loop {
@@ -70,7 +82,8 @@ impl Device {
         }
     }
 
-    /// A queue for something that cannot be part of a graph. `what` names it in the error.
+    /// Returns a queue for an operation that cannot be part of a graph, or fails if this thread is recording.
+    /// `what` names the operation in the error.
     pub fn queue_unrecorded(&self, what: &str) -> Result<Queue<'_>> {
         let queue = self.queue()?;
         queue.refuse_recording(what)?;
@@ -84,18 +97,18 @@ impl<'a> Queue<'a> {
         &*self.device.driver
     }
 
-    /// The driver's stream.
+    /// Returns the driver's handle for the target stream.
     #[inline]
     pub fn handle(&self) -> Handle {
         self.state.streams[self.mark.stream].handle
     }
 
-    /// The same queue, but on this stream, and never recording.
+    /// Redirects this queue to `stream`, bypassing any recording.
     pub fn on(self, stream: StreamId) -> Queue<'a> {
         Queue { mark: Mark { stream, tick: 0 }, recording: None, ..self }
     }
 
-    /// The same queue, but never recording.
+    /// Makes this queue issue its work immediately, even if the thread is recording.
     pub fn unrecorded(self) -> Queue<'a> {
         Queue { recording: None, ..self }
     }
@@ -119,6 +132,7 @@ impl<'a> Queue<'a> {
         self.recording.map(|index| &mut self.state.recordings[index].1)
     }
 
+    /// Returns the scratch memory of the graph being recorded, or else of the stream.
     pub(super) fn scratch(&mut self) -> &mut Scratch {
         match self.recording {
             Some(index) => &mut self.state.recordings[index].1.scratch,
@@ -126,7 +140,7 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Starts a piece of work, after all that conflicts with `uses`, and returns its mark.
+    /// Starts a piece of work, orders it after everything that conflicts with `uses`, and returns its mark.
     #[inline(always)]
     pub fn begin(&mut self, uses: &[Use<'_>]) -> Result<Mark> {
         match self.recorder() {
@@ -140,6 +154,8 @@ impl<'a> Queue<'a> {
         Ok(self.mark)
     }
 
+    /// Orders the current work after everything that conflicts with `uses`, and adds its mark to each
+    /// resource.
     #[inline(always)]
     pub(super) fn order<'u>(&mut self, uses: impl Iterator<Item = Use<'u>>) -> Result<()> {
         let (driver, State { streams, usage, .. }) = (self.driver(), &mut *self.state);
@@ -155,7 +171,7 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
-    /// Ends a piece of work that cannot panic.
+    /// Ends a piece of work that cannot panic, passing the taints of its inputs on to its outputs.
     #[inline]
     pub fn end(&mut self, uses: &[Use<'_>]) {
         if !self.is_recording() && !self.state.faults.all_clean() {
@@ -163,7 +179,8 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Makes the stream wait for an event, which lies at `mark` if it is of this device.
+    /// Makes the stream wait for `event`. `mark` is the event's position, if the event belongs to this
+    /// device.
     pub fn wait_for_event(&mut self, event: Handle, mark: Option<Mark>) -> Result<()> {
         let stream = self.begin(&[])?.stream;
         self.driver().wait_event(self.handle(), event)?;
@@ -171,13 +188,16 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
+    /// Issues or records a copy or fill as part of the current work.
+    ///
     /// # Safety
     ///
-    /// Each end must be memory that the work's uses name, or its scratch.
+    /// Source and destination must each lie in a resource that was passed to `begin`, or in the work's
+    /// scratch memory.
     pub unsafe fn transfer(&mut self, transfer: Transfer) -> Result<()> {
         let Some(recording) = self.recorder() else {
             let (driver, stream) = (self.driver(), self.handle());
-            // SAFETY: `begin` has ordered it, and its marks keep the memory alive.
+            // SAFETY: `begin` has ordered the transfer, and the resources' marks keep the memory alive.
             let issue = || unsafe { driver.transfer(transfer, stream) };
             return match transfer.is_memset() {
                 true => self.measured("memset", || WorkCounts { launches: 0, memsets: 1 }, issue),
@@ -188,18 +208,18 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
-    /// Writes `count` copies of `pattern`, with no help from a kernel or from host memory.
+    /// Writes `count` copies of `pattern` at `to`, using only memsets and device-to-device copies.
     ///
     /// # Safety
     ///
-    /// As for [`Queue::transfer`].
+    /// The range must lie in a resource that was passed to `begin`, or in the work's scratch memory.
     pub unsafe fn fill(&mut self, to: u64, pattern: &[u8], count: usize) -> Result<()> {
         let in_rows = self.driver().fills_rows();
         // SAFETY: every transfer stays within the range that the caller names.
         Transfer::fill(to, pattern, count, in_rows, |transfer| unsafe { self.transfer(transfer) })
     }
 
-    /// The address of a clean fault record for the launch that has begun.
+    /// Returns the address of a zeroed fault record for the current launch.
     pub fn fault_record(&mut self) -> Result<u64> {
         let (driver, record) = (self.driver(), self.record);
         if let Some(recording) = self.recorder() {
@@ -214,12 +234,13 @@ impl<'a> Queue<'a> {
         Ok(address)
     }
 
-    /// Ends the work that has begun with a launch. `checked` is its program, if it took a fault record.
+    /// Launches a kernel, and ends the current work. `checked` is the kernel's program if the launch took a
+    /// fault record.
     ///
     /// # Safety
     ///
-    /// The words must fit the function's parameters, and lead it to touch only its scratch and its record, and
-    /// `uses` as they say.
+    /// The launch's words must match the function's parameters. With them, the kernel must touch only its
+    /// scratch memory, its fault record, and the resources of `uses` with their declared access.
     #[inline(always)]
     pub unsafe fn launch(
         &mut self,
@@ -237,7 +258,7 @@ impl<'a> Queue<'a> {
             return Ok(());
         }
         let (driver, stream) = (self.driver(), self.handle());
-        // SAFETY: the caller vouches for the words, and `begin` has ordered the memory.
+        // SAFETY: the caller guarantees the parameters, and `begin` has ordered the memory.
         let issue = || unsafe { driver.launch(launch, stream) };
         match (self.measured(name, || WorkCounts { launches: 1, memsets: 0 }, issue), checked) {
             (Ok(()), None) => self.end(uses),
@@ -252,7 +273,10 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
-    /// Notes how a launch may have gone wrong, or did. If it is `checked`, it takes the next record.
+    /// Updates the fault state after a launch or a leg of a collective, and taints its outputs.
+    ///
+    /// If `checked` is set, the work may yet turn out to have failed, and it takes the next fault record.
+    /// `caught` is a failure that is known already, which happens only on the simulator.
     pub(super) fn track_faults<'u>(
         &mut self,
         uses: impl Iterator<Item = Use<'u>> + Clone,
@@ -272,7 +296,8 @@ impl<'a> Queue<'a> {
     }
 }
 
-/// Sets apart what the simulator caught a kernel doing. That comes back later, as a panic on a GPU would.
+/// Separates a fault that the simulator found in a kernel (`Ok(Some(..))`) from a failure to launch (`Err`).
+/// The fault is reported at the next wait, as a panic on a GPU would be.
 pub(super) fn simulator_finding(outcome: Result<()>) -> Result<Option<Error>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::Panic => Ok(Some(error)),
@@ -281,12 +306,12 @@ pub(super) fn simulator_finding(outcome: Result<()>) -> Result<Option<Error>> {
 }
 
 impl Queue<'_> {
-    /// Lends scratch memory to the launch that has begun.
+    /// Provides scratch memory of the sizes `needs` for the current launch, and returns the two addresses.
     pub fn lend_scratch(&mut self, needs: ScratchPair) -> Result<ScratchPair> {
         let (plain, zeros) = (self.grow_scratch(0, needs.plain)?, self.grow_scratch(1, needs.zeros)?);
         if needs.zeros > 0 {
             if !matches!(self.scratch().zeros, Zeros::Certain) {
-                // SAFETY: the block is that long, and only this stream or graph uses it.
+                // SAFETY: the region has that size, and only this stream or graph uses it.
                 unsafe { self.transfer(Transfer::zeros(zeros.address, zeros.bytes as usize))? };
             }
             self.scratch().zeros = Zeros::Certain;
@@ -295,6 +320,7 @@ impl Queue<'_> {
         Ok(ScratchPair { plain: plain.address, zeros: zeros.address })
     }
 
+    /// Returns region `which` (0 for plain, 1 for zeros), reallocated if it has fewer than `needed` bytes.
     fn grow_scratch(&mut self, which: usize, needed: u64) -> Result<Region> {
         let (old, driver) = (self.scratch().regions[which], self.driver());
         if needed <= old.bytes {
@@ -306,9 +332,9 @@ impl Queue<'_> {
         if old.bytes > 0 && self.is_recording() {
             self.scratch().outgrown.push(old.address);
         } else if old.bytes > 0 {
-            // This waits under the lock, but each block is half as large again as the last, so it is rare.
+            // This waits under the lock. That is rare, because a region grows by at least half each time.
             driver.drain(self.handle())?;
-            // SAFETY: only this stream used it.
+            // SAFETY: only this stream used the region, and the stream has been drained.
             unsafe { driver.release(Object::Memory(old.address))? };
         }
         self.scratch().regions[which] = Region::default();

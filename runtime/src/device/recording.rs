@@ -1,7 +1,7 @@
-//! Recording work, and replaying it.
+//! The list of steps that `Cuda::record` builds.
 //!
-//! Work is first recorded in a list of our own, and only then captured by the driver, in one burst on a private
-//! stream. So none of the user's code runs while CUDA is capturing, and it may allocate and drop as it likes.
+//! While a thread records, its [`Queue`](super::Queue) appends commands here and issues nothing to the
+//! driver. The `replay` module turns the finished list into a graph.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ use crate::Result;
 use crate::driver::{Driver, Grid, Handle, Launch, Transfer};
 use crate::error::refuse;
 
+/// One driver or NCCL operation, with its own copy of the parameters.
 pub(super) enum Command {
     Transfer(Transfer),
     Launch { grid: Grid, words: Vec<u64>, starts: Vec<usize>, lens: Vec<u64> },
@@ -29,14 +30,14 @@ impl Command {
     }
 }
 
-/// One piece of work. It keeps what it uses alive.
+/// One recorded piece of work. It keeps the resources that it uses alive.
 #[derive(Default)]
 pub(super) struct Step {
     pub uses: Vec<(Arc<Resource>, Access)>,
     pub commands: Vec<Command>,
-    /// Its launch or its collective, if that has a fault record.
+    /// The launch or collective that writes this step's fault record, if the step has one.
     pub checked: Option<RecordWriter>,
-    /// Set in place of commands, if it is a collective between simulators.
+    /// A collective between simulators, which runs on the host and so has no commands.
     pub simulated: Option<Arc<Collective>>,
 }
 
@@ -45,11 +46,13 @@ impl Step {
         self.uses.iter().map(|(resource, access)| resource.used(*access))
     }
 
+    /// Issues the step's commands on `stream`.
+    ///
     /// # Safety
     ///
     /// The stream must be capturing, or be ordered for the step's uses and for the graph's own memory.
     pub unsafe fn issue(&self, driver: &dyn Driver, stream: Handle) -> Result<()> {
-        // SAFETY: whoever recorded each command vouched for it, given that order.
+        // SAFETY: whoever recorded each command guaranteed that it is valid under that ordering.
         self.commands.iter().try_for_each(|command| unsafe {
             match command {
                 Command::Transfer(transfer) => driver.transfer(*transfer, stream),
@@ -62,17 +65,19 @@ impl Step {
     }
 }
 
+/// A graph that is being recorded.
 #[derive(Default)]
 pub(super) struct Recording {
     pub steps: Vec<Step>,
     pub scratch: Scratch,
-    /// The graph's own fault records, which each replay copies to the device's.
+    /// The graph's own fault records, which each replay copies to the device's table.
     pub table: Table,
     pub records: usize,
     pub collectives: Recorded,
 }
 
 impl Recording {
+    /// Fails if a graph cannot use one of these resources.
     pub fn check_uses(&self, uses: &[Use<'_>]) -> Result<()> {
         if uses.iter().any(|it| it.resource.is_borrowed) {
             refuse!(
@@ -83,6 +88,7 @@ impl Recording {
         Ok(())
     }
 
+    /// Starts a new step.
     pub fn begin(&mut self, uses: &[Use<'_>]) -> Result<()> {
         self.check_uses(uses)?;
         let uses = uses.iter().map(|it| (it.resource.clone(), it.access)).collect();
@@ -103,7 +109,7 @@ impl Recording {
         checked.into_iter().for_each(|program| self.check(RecordWriter::Kernel(program.clone())));
     }
 
-    /// Gives the step that has begun the record of `next_record`.
+    /// Assigns the record that `next_record` returned to the current step.
     pub fn check(&mut self, record_writer: RecordWriter) {
         self.step().checked = Some(record_writer);
         self.records += 1;
@@ -113,8 +119,9 @@ impl Recording {
         self.step().simulated = Some(collective);
     }
 
-    /// What the present contents of some resources come from: the records of the steps so far that lead to them, and the
-    /// resources whose contents from before the replay do.
+    /// Traces the current contents of the resources `ids` backwards through the recorded steps. Returns the
+    /// fault records of the steps that they depend on, and the resources whose contents from before the
+    /// replay they depend on.
     pub fn origins(&self, mut ids: BTreeSet<u32>) -> (RecordSet, BTreeSet<u32>) {
         let (mut records, mut record) = (RecordSet::default(), self.records);
         for step in self.steps.iter().rev() {
@@ -130,11 +137,12 @@ impl Recording {
         (records, ids)
     }
 
-    /// Makes room for this many more records.
+    /// Grows the graph's table to hold `count` more records.
     pub fn reserve(&mut self, driver: &dyn Driver, count: usize) -> Result<()> {
         self.table.reserve(driver, self.records + count)
     }
 
+    /// Returns the address of the record that the next call of `check` will assign.
     pub fn next_record(&mut self, driver: &dyn Driver) -> Result<u64> {
         self.reserve(driver, 1)?;
         Ok(self.table.address(self.records))

@@ -21,13 +21,14 @@ use crate::driver::{Handle, Object, Transfer, retry_once};
 use crate::error::refuse;
 use crate::{Error, Result};
 
-/// A finished recording.
+/// A finished recording that can be launched: the implementation of `Graph`.
 pub(crate) struct Replay {
-    /// Its scratch, its records and its executable. Every replay writes it, so replays never overlap. It comes
-    /// first, so that it is dropped before the modules that the executable names.
+    /// The graph's scratch memory, fault records and executable. Every replay writes this resource, so
+    /// replays never overlap. It is the first field so that it is dropped before the modules that the
+    /// executable refers to.
     own: Arc<Resource>,
     steps: Vec<Step>,
-    /// Each resource of the steps once, as `Modify` if any step writes it.
+    /// Every resource of the steps, listed once, with `Access::Modify` if any step writes it.
     resources: Step,
     executable: Option<Handle>,
     table: Table,
@@ -41,7 +42,8 @@ impl Device {
     pub fn record(self: &Arc<Device>, body: impl FnOnce() -> Result<()>) -> Result<Replay> {
         let me = Thread::current();
         self.queue_unrecorded("another graph")?.state.recordings.push((me, Recording::default()));
-        // What has been recorded must be released even if `body` panics, and only once the lock is.
+        // The recording must be released even if `body` panics. Dropping a resource takes the lock, so that
+        // must happen after the lock is released.
         let mut taken = None;
         let outcome = {
             let _take = Finally(|| {
@@ -62,6 +64,7 @@ impl Device {
         Ok(replay)
     }
 
+    /// Grows the device's table to at least `count` fault records.
     pub(super) fn reserve_records(&self, count: usize) -> Result<()> {
         let state = &mut *self.lock();
         if count > state.faults.capacity() {
@@ -94,6 +97,7 @@ impl Replay {
         Replay { own, steps, resources, executable: None, table, records, arena_uses, collectives }
     }
 
+    /// Captures the steps into a CUDA graph, and instantiates it.
     fn instantiate(&mut self) -> Result<()> {
         let (device, driver) = (&self.own.device, &*self.own.device.driver);
         driver.bind()?;
@@ -122,7 +126,8 @@ impl Replay {
         &self.own.device
     }
 
-    /// A queue, once no blocking copy is using the graph's memory.
+    /// Returns a queue with enough fault records, once no blocking copy is using the graph's resources. Fails
+    /// if a loan conflicts with the replay.
     fn queue(&self) -> Result<Queue<'_>> {
         let device = self.device();
         loop {
@@ -156,6 +161,7 @@ impl Replay {
         }
     }
 
+    /// Queues one replay on the current stream.
     pub fn launch(&self) -> Result<()> {
         let mut queue = self.queue()?;
         let (driver, stream) = (queue.driver(), queue.handle());
@@ -168,9 +174,9 @@ impl Replay {
         }
         let held = self.collectives.before_replay(&mut queue)?;
 
-        // For each step that the simulator caught misbehaving, its index.
+        // The faults that the simulator finds, each with the index of its step.
         let mut findings = Vec::new();
-        // SAFETY: the stream is ordered for every resource of the graph, and the records asked for are free.
+        // SAFETY: the stream is ordered for every resource of the graph, and the requested records are free.
         let queued = unsafe {
             queue
                 .measured(
@@ -203,8 +209,8 @@ impl Replay {
         Ok(())
     }
 
-    /// A replay on the simulator that concludes each step before the next, since a collective tells the other ranks of
-    /// the panics so far.
+    /// Replays a graph that has simulated collectives. Tracks the faults of each step before running the
+    /// next, because a collective must tell the other ranks of the panics so far.
     fn step_by_step(&self, queue: &mut Queue<'_>) -> Result<()> {
         let (driver, stream, first) = (queue.driver(), queue.handle(), queue.record);
         for step in &self.steps {
@@ -221,7 +227,7 @@ impl Replay {
                     queue.state.faults.table.address(queue.record),
                     self.table.address(queue.record - first),
                 );
-                // SAFETY: both are records, and the device's was free when it was asked for.
+                // SAFETY: both addresses are fault records, and the device's was free when it was requested.
                 unsafe { driver.transfer(Transfer::Copy { to, from, bytes: RECORD_BYTES }, stream)? };
             }
             queue.track_faults(step.uses(), step.checked.clone(), caught);
@@ -229,7 +235,8 @@ impl Replay {
         Ok(())
     }
 
-    /// After a replay that failed, some steps may run, and nobody would learn of their panics.
+    /// Poisons everything that the graph writes, after a replay failed to queue. Some steps may still run,
+    /// and their fault records would never be read.
     fn poison(&self, queue: &mut Queue<'_>, error: &Error) {
         let written = self.steps.iter().flat_map(Step::uses).filter(|it| it.access != Access::Read);
         queue.state.faults.propagate(written, Taint::poisoned(error.clone()));

@@ -1,34 +1,34 @@
-//! Anything that queued work can use: memory, a module, a texture or a graph.
+//! Resources: the things that queued work can use, such as memory, a module, a texture or a graph.
 
 use std::sync::Arc;
 
 use super::{ArenaRange, Device, Marks};
 use crate::driver::Object;
 
-/// What the device's lock guards for each resource, beside its taint.
+/// A resource's marks, and the counts that a graph replay checks. The device's lock guards it.
 #[derive(Default)]
 pub(super) struct Usage {
     pub marks: Marks,
-    /// Guards through which the host reads it.
+    /// The number of loans through which the host or another library reads the resource.
     pub readers: u32,
-    /// Guards through which the host writes it.
+    /// The number of loans through which the host or another library writes the resource.
     pub writers: u32,
-    /// Blocking copies under way.
+    /// The number of blocking copies in progress.
     pub copies: u32,
 }
 
-/// Gives back what a resource stood for.
+/// Frees the memory or driver objects behind a [`Resource`] when it is dropped.
 pub(crate) trait Owner: Send + Sync {
-    /// Called once, with the marks of every use.
+    /// Frees them after the work at `marks`, which covers every use. Called once.
     fn release(&mut self, device: &Device, marks: Marks);
 }
 
-/// The owner of nothing.
+/// For a resource that has nothing to free.
 impl Owner for () {
     fn release(&mut self, _: &Device, _: Marks) {}
 }
 
-/// A part keeps its whole alive.
+/// For a part of a resource, which only has to keep the whole alive.
 impl Owner for Arc<Resource> {
     fn release(&mut self, _: &Device, _: Marks) {}
 }
@@ -40,13 +40,15 @@ impl<A: Owner, B: Owner> Owner for (A, B) {
     }
 }
 
-/// Driver objects whose release is not ordered in a stream. They go last to first, after a wait for their uses.
+/// Driver objects that have no stream-ordered release. The host waits for their uses, and then releases them
+/// from last to first.
 pub(crate) struct Objects(Vec<Object>);
 
 impl Objects {
     /// # Safety
     ///
-    /// Each object must be live and have no other owner, and all work on it must name the resource.
+    /// Each object must be live and have no other owner, and all work on it must list the resource among its
+    /// uses.
     pub unsafe fn new(objects: Vec<Object>) -> Objects {
         Objects(objects)
     }
@@ -54,27 +56,31 @@ impl Objects {
 
 impl Owner for Objects {
     fn release(&mut self, device: &Device, marks: Marks) {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: the caller of `new` guaranteed this.
         unsafe { device.release_after(&marks, self.0.drain(..).rev()) };
     }
 }
 
-/// It locks its device when it is made and dropped, so neither may happen under that lock.
+/// Something that queued work can use. The device tracks its marks and its taint, and frees it only after its
+/// last use.
+///
+/// Creating and dropping a resource both lock the device, so neither may happen under that lock.
 pub(crate) struct Resource {
     pub device: Arc<Device>,
-    /// Under which its taint is kept.
+    /// The index of this resource's taint.
     pub(super) id: u32,
-    /// Under which its usage is kept: its own id, or that of the whole of which it is a part.
+    /// The index of this resource's [`Usage`]. It equals `id`, except for a part, which shares the usage of
+    /// the whole.
     pub(super) whole: u32,
-    /// Whether it is another library's memory, which holding the resource does not keep alive.
+    /// Whether this is another library's memory, which holding the resource does not keep alive.
     pub is_borrowed: bool,
-    /// Set if it is a part, whose memory other parts have at other times.
+    /// For a vector of an arena, the bytes that it occupies. Other vectors occupy them at other times.
     pub arena_range: Option<Arc<ArenaRange>>,
     owner: Box<dyn Owner>,
 }
 
 impl Resource {
-    /// A resource on which the work at `marks` may still be going on.
+    /// Creates a resource that the work at `marks` may still be using.
     pub fn new(device: &Arc<Device>, marks: Marks, owner: impl Owner + 'static) -> Arc<Resource> {
         let id = device.add_resource(marks);
         Arc::new(Resource {
@@ -87,6 +93,7 @@ impl Resource {
         })
     }
 
+    /// Creates a resource for another library's memory.
     pub(super) fn borrowed(device: &Arc<Device>, marks: Marks) -> Arc<Resource> {
         let id = device.add_resource(marks);
         Arc::new(Resource {
@@ -99,7 +106,8 @@ impl Resource {
         })
     }
 
-    /// A part, which is ordered with the whole and all its other parts, but has a taint of its own.
+    /// Creates a resource for one vector of an arena. It is ordered as one with the whole and all other
+    /// parts, but has its own taint.
     pub fn part(self: &Arc<Resource>, arena_range: Arc<ArenaRange>) -> Arc<Resource> {
         let (device, id) = (self.device.clone(), self.device.add_resource(Marks::default()));
         let (whole, is_borrowed) = (self.whole, self.is_borrowed);
@@ -136,6 +144,7 @@ impl Drop for Resource {
 }
 
 impl Device {
+    /// Allocates a resource id, with `marks` as its initial marks.
     fn add_resource(&self, marks: Marks) -> u32 {
         let state = &mut *self.lock();
         let id = state.free_ids.pop().unwrap_or_else(|| {
@@ -148,18 +157,19 @@ impl Device {
     }
 }
 
-/// What a piece of work does to a resource.
+/// How a piece of work accesses a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
     Read,
-    /// Reads and writes it.
+    /// Reads and writes the resource.
     Modify,
-    /// Writes part of it.
+    /// Writes part of the resource, without reading it.
     Write,
-    /// Writes all of it, which ends its poison.
+    /// Writes all of the resource without reading it, which clears its taint and poison.
     Overwrite,
 }
 
+/// One resource that a piece of work accesses, and how.
 #[derive(Clone, Copy)]
 pub(crate) struct Use<'a> {
     pub resource: &'a Arc<Resource>,
@@ -167,7 +177,7 @@ pub(crate) struct Use<'a> {
 }
 
 impl Use<'_> {
-    /// Whether the work depends on the resource's contents.
+    /// Returns whether the work depends on the resource's contents.
     pub fn reads(&self) -> bool {
         matches!(self.access, Access::Read | Access::Modify)
     }

@@ -1,4 +1,7 @@
-//! Fault records in device memory. The table grows by pages, since queued launches hold the addresses of records.
+//! The table of fault records in device memory.
+//!
+//! The table grows by adding pages and never moves, because queued launches hold the addresses of their
+//! records.
 
 use std::ops::Range;
 
@@ -7,15 +10,16 @@ use pitchstone_codegen::ir::FaultRecord;
 use crate::Result;
 use crate::driver::{Driver, Object, Transfer};
 
-/// As many launches as a GPU's queue holds, so running out of records costs little.
+/// The records in one page. This is about as many launches as a GPU's queue holds, so waiting for a free
+/// record costs little.
 pub(super) const PAGE_RECORDS: usize = 1024;
 pub(super) const RECORD_BYTES: usize = size_of::<FaultRecord>();
 
-/// The address of each page.
+/// A table of fault records, as the device address of each page.
 #[derive(Default)]
 pub(super) struct Table(Vec<u64>);
 
-/// The parts of a range of records that each lie in one page.
+/// Splits a range of records at page boundaries.
 pub(super) fn by_page(records: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let mut start = records.start;
     std::iter::from_fn(move || {
@@ -29,7 +33,7 @@ impl Table {
         self.0.len() * PAGE_RECORDS
     }
 
-    /// Makes room for `count` records. What new ones hold is unspecified.
+    /// Grows the table to at least `count` records. The contents of new records are unspecified.
     pub fn reserve(&mut self, driver: &dyn Driver, count: usize) -> Result<()> {
         while self.len() < count {
             self.0.push(driver.allocate(PAGE_RECORDS * RECORD_BYTES)?);
@@ -45,12 +49,13 @@ impl Table {
         self.0.iter().copied().map(Object::Memory)
     }
 
-    /// The fills that clear some records.
+    /// Returns the memsets that zero `records`.
     pub fn zeros(&self, records: Range<usize>) -> impl Iterator<Item = Transfer> {
         by_page(records).map(|part| Transfer::zeros(self.address(part.start), part.len() * RECORD_BYTES))
     }
 
-    /// The copies that bring its first `count` records to another table, from that one's record `first` on.
+    /// Returns the transfers that copy this table's first `count` records into the table `to`, starting at
+    /// its record `first`.
     pub fn copies(&self, count: usize, to: &Table, first: usize) -> impl Iterator<Item = Transfer> {
         let parts = by_page(0..count).flat_map(move |part| by_page(first + part.start..first + part.end));
         parts.map(move |part| Transfer::Copy {

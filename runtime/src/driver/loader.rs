@@ -7,7 +7,8 @@ use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
 
-/// Opens a library for good: a driver starts threads, and cannot be unloaded.
+/// Opens a library and never closes it, because a driver starts threads and cannot be unloaded. The error is
+/// the loader's message.
 pub fn open(name: &OsStr) -> Result<&'static Library, String> {
     static OPEN: Mutex<BTreeMap<OsString, &'static Library>> = Mutex::new(BTreeMap::new());
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -36,12 +37,12 @@ pub fn is_installed(name: &str) -> bool {
     cfg!(target_os = "linux") && usual_paths(name).iter().any(|path| path.is_file())
 }
 
-/// The file of the loaded library that holds an address.
+/// Returns the path of the loaded library that contains `address`.
 #[cfg(target_os = "linux")]
 pub fn path_at(address: *const c_void) -> Option<PathBuf> {
     use std::ffi::CStr;
     use std::os::unix::ffi::OsStrExt;
-    // SAFETY: zeros are a valid `Dl_info`, and the name that it is given lives as long as the library.
+    // SAFETY: zeros are a valid `Dl_info`, and the name that `dladdr` stores lives as long as the library.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
         let is_named = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();

@@ -1,5 +1,7 @@
-//! The thin layer over a device. It mirrors CUDA's driver API, and has the same contract: nothing here orders
-//! work, keeps memory alive or accepts an empty size.
+//! The [`Driver`] trait: a thin layer over a GPU or the simulator.
+//!
+//! The trait mirrors CUDA's driver API, and has the same contract: nothing here orders work across streams,
+//! keeps memory alive or accepts a size of zero. The `device` module adds ordering and lifetimes on top.
 
 pub(crate) mod cuda;
 mod gate;
@@ -20,23 +22,23 @@ use crate::{Error, ErrorKind, Result};
 /// How many scalars, lengths and pointers a launch can pass without allocating.
 pub(crate) const INLINE_WORDS: usize = 256;
 
-/// An object of the driver's: a stream, an event, a pool and so on.
+/// An opaque handle to a driver object, such as a stream, an event or a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub(crate) struct Handle(pub usize);
 
 impl Handle {
-    /// The handle that another library holds as a pointer.
+    /// Converts a handle that another library holds as a pointer.
     pub fn of<T>(pointer: *mut T) -> Handle {
         Handle(pointer.expose_provenance())
     }
 }
 
-/// Something to give back to the driver.
+/// A driver object that [`Driver::release`] can free.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Object {
     Memory(u64),
-    /// Host memory at this host address.
+    /// Pinned host memory, by its host address.
     Registration(u64),
     Pool(Handle),
     Stream(Handle),
@@ -54,7 +56,7 @@ pub(crate) enum Object {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid {
     pub function: Handle,
-    /// In x, as are `threads`.
+    /// The blocks in the x dimension. `threads` is in x too.
     pub blocks: u32,
     pub blocks_yz: [u32; 2],
     pub threads: u32,
@@ -62,13 +64,14 @@ pub(crate) struct Grid {
     pub dynamic_shared_bytes: u32,
 }
 
-/// One launch.
+/// One kernel launch, with its parameters.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Launch<'a> {
     pub grid: Grid,
-    /// Each parameter is the low bytes of as many words as it needs.
+    /// The parameters' values. Each parameter starts a new word, and takes the low bytes of as many words as
+    /// it needs.
     pub words: &'a [u64],
-    /// The word at which each parameter starts. It may be empty if each has one word.
+    /// The index in `words` at which each parameter starts. May be empty if every parameter has one word.
     pub starts: &'a [usize],
     /// The length of each output and scratch buffer, for the simulator's checks.
     pub lens: &'a [u64],
@@ -78,15 +81,16 @@ pub(crate) struct Launch<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Code<'a> {
     pub symbol: &'a str,
-    /// What a compiler made of it, if there is a compiler.
+    /// The compiler's output. `None` if there is no compiler, in which case only the simulator can run the
+    /// kernel.
     pub compiled: Option<&'a Compiled>,
-    /// Its IR, if it is one of ours.
+    /// The kernel's IR. `None` for a foreign kernel.
     pub program: Option<&'a pitchstone_codegen::Program>,
-    /// Whether a simulator's sanitizer may check its launches.
+    /// Whether the simulator's sanitizer may check the kernel's launches.
     pub sanitized: bool,
 }
 
-/// The texels of a CUDA array, which always has two dimensions.
+/// The texel format and size of a CUDA array. All of our arrays are two-dimensional.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ArrayShape {
     pub channel: ir::Type,
@@ -114,22 +118,27 @@ pub(crate) enum PoolAttribute {
     PeakUsed = 8,
 }
 
-/// One device. Every call but `bind` needs a `bind` before it on the same thread.
+/// One GPU or simulator. A thread must call `bind` before any method that calls the driver.
+///
+/// Most methods wrap the CUDA driver call of a similar name.
 pub(crate) trait Driver: Send + Sync {
     fn properties(&self) -> &Properties;
     fn capabilities(&self) -> Capabilities;
-    /// For each device that its driver sees, the nearest NUMA node.
+    /// Returns the nearest NUMA node of every device that the driver sees, by ordinal.
     fn nearest_nodes(&self) -> &[Option<u32>];
-    /// Names its library and its context, if it is CUDA. Devices of one library can copy to each other.
+    /// Returns the identity of the driver library and the CUDA context, or `None` for the simulator. Devices
+    /// with the same library can copy to each other.
     fn context(&self) -> Option<(usize, Handle)>;
 
-    /// Makes the device current on this thread. After a sticky error it fails with that error.
+    /// Makes the device's context current on this thread. After a sticky error, fails with that error.
     fn bind(&self) -> Result<()>;
-    /// Leaves its context alive when it is dropped, so that the next to open this device need not make one.
+    /// Keeps the context alive after this driver is dropped, so that reopening the device is fast.
     fn keep_context(&self) {}
-    /// The device's free memory, in bytes.
+    /// Returns the device's free memory, in bytes.
     fn free_memory(&self) -> Result<u64>;
 
+    /// Frees a driver object.
+    ///
     /// # Safety
     ///
     /// The object must be live, and no queued work may use it, unless it is a stream, an event or a pool.
@@ -143,19 +152,22 @@ pub(crate) trait Driver: Send + Sync {
     ///
     /// The range must stay mapped until its [`Object::Registration`] is released.
     unsafe fn register(&self, host: u64, bytes: usize) -> Result<()>;
-    /// The address at which the device reaches registered memory.
+    /// Returns the device address of pinned host memory.
     fn device_address(&self, host: u64) -> Result<u64>;
-    /// Advice and prefetches are hints, so it is no error if the driver declines one.
+    /// Gives advice on managed memory. Advice and prefetches are hints, so the driver may decline one without
+    /// an error.
     fn advise(&self, address: u64, bytes: usize, advice: Advice) -> Result<()>;
     fn prefetch(&self, address: u64, bytes: usize, to: Location, stream: Handle) -> Result<()>;
 
     fn create_pool(&self, kind: PoolKind, location: Option<Location>) -> Result<Handle>;
-    /// Lets this device reach a pinned pool.
+    /// Lets this device access a pool of pinned memory.
     fn grant_access(&self, pool: Handle) -> Result<()>;
     fn pool_attribute(&self, pool: Handle, attribute: PoolAttribute) -> Result<u64>;
     fn set_release_threshold(&self, pool: Handle, bytes: u64) -> Result<()>;
     fn trim_pool(&self, pool: Handle, keep: usize) -> Result<()>;
     fn allocate_async(&self, pool: Handle, bytes: usize, stream: Handle) -> Result<u64>;
+    /// Queues a stream-ordered free of memory from `allocate_async`.
+    ///
     /// # Safety
     ///
     /// `stream` must be ordered after every use of the allocation.
@@ -163,7 +175,7 @@ pub(crate) trait Driver: Send + Sync {
 
     fn create_stream(&self) -> Result<Handle>;
     fn sync_stream(&self, stream: Handle) -> Result<()>;
-    /// Whether another library's stream is being captured into a graph.
+    /// Returns whether an external stream is being captured into a graph.
     fn is_capturing(&self, _stream: Handle) -> Result<bool> {
         Ok(false)
     }
@@ -172,41 +184,47 @@ pub(crate) trait Driver: Send + Sync {
     fn wait_event(&self, stream: Handle, event: Handle) -> Result<()>;
     fn sync_event(&self, event: Handle) -> Result<()>;
     fn query_event(&self, event: Handle) -> Result<bool>;
-    /// Milliseconds between two timed events that have happened.
+    /// Returns the milliseconds between two timed events that have completed.
     fn elapsed(&self, start: Handle, end: Handle) -> Result<f32>;
 
-    /// Holds back the stream's later work until the gate is dropped, if the driver can.
+    /// Blocks later work on the stream until the returned gate is dropped. Returns `None` if the driver
+    /// cannot.
     fn close_gate(&self, _stream: Handle) -> Result<Option<Gate>> {
         Ok(None)
     }
 
-    /// Whether it takes a [`Transfer::SetRows`].
+    /// Returns whether the driver supports [`Transfer::SetRows`].
     fn fills_rows(&self) -> bool {
         false
     }
+    /// Queues a copy or fill.
+    ///
     /// # Safety
     ///
-    /// Both ends must stay valid, and free of conflicting use, until the stream has passed the transfer.
+    /// Source and destination must stay valid, and free of conflicting use, until the transfer has finished.
     unsafe fn transfer(&self, transfer: Transfer, stream: Handle) -> Result<()>;
 
     fn load_module(&self, code: Code<'_>) -> Result<Handle>;
     fn function(&self, module: Handle, symbol: &str) -> Result<Handle>;
-    /// The address and the size of a `__device__` or `__constant__` variable, unless there is none of this name.
+    /// Returns the address and size of a `__device__` or `__constant__` variable, or `None` if there is no
+    /// such symbol.
     fn variable(&self, module: Handle, symbol: &str) -> Result<Option<(u64, usize)>>;
-    /// The most threads in a block of it, given its registers and its launch bounds.
+    /// Returns the function's largest block size, given its registers and its launch bounds.
     fn max_threads(&self, function: Handle) -> Result<u32>;
-    /// The size of each of its parameters, if the driver tells.
+    /// Returns the size of each of the function's parameters, or `None` if the driver cannot report them.
     fn parameter_sizes(&self, function: Handle) -> Result<Option<Vec<u32>>>;
     fn allow_dynamic_shared(&self, function: Handle, bytes: u32) -> Result<()>;
-    /// An error of kind `Panic` means that the kernel ran, and that the simulator caught it misbehaving.
+    /// Queues a kernel launch. An error of kind `Panic` means that the kernel ran, and that the simulator
+    /// found a fault in it, such as a race.
     ///
     /// # Safety
     ///
-    /// The words must fit the function's parameters, and what they point to must stay valid, and free of
-    /// conflicting use, until the stream has passed the launch.
+    /// The words must match the function's parameters. The memory that they point to must stay valid, and
+    /// free of conflicting use, until the launch has finished.
     unsafe fn launch(&self, launch: &Launch<'_>, stream: Handle) -> Result<()>;
 
-    /// Starts to count what launches do, and says whether it can.
+    /// Starts collecting the simulator's counters for each launch. Returns false if this driver has no
+    /// counters.
     fn start_counting(&self) -> bool {
         false
     }
@@ -223,9 +241,11 @@ pub(crate) trait Driver: Send + Sync {
     fn instantiate(&self, _graph: Handle) -> Result<Handle> {
         Err(lacks("graphs"))
     }
+    /// Queues a replay of an instantiated graph.
+    ///
     /// # Safety
     ///
-    /// As for each of its steps.
+    /// The requirements of `launch` and `transfer` apply to every step of the graph.
     unsafe fn launch_graph(&self, _executable: Handle, _stream: Handle) -> Result<()> {
         Err(lacks("graphs"))
     }
@@ -235,40 +255,42 @@ pub(crate) trait Driver: Send + Sync {
     fn create_surface(&self, array: Handle) -> Result<u64>;
 }
 
+/// Returns the error for a feature that this driver does not have.
 fn lacks(what: &str) -> Error {
     Error::new(ErrorKind::Unsupported, format!("this driver has no {what}; see `Cuda::capabilities`"))
 }
 
-/// Runs a step that must not be left undone, such as a release, and tries once more if it fails.
+/// Runs a step that must not be skipped, such as a release, and retries it once if it fails.
 pub(crate) fn retry_once<T>(mut step: impl FnMut() -> Result<T>) -> Result<T> {
     step().or_else(|_| step())
 }
 
 impl dyn Driver {
-    /// Releases an object where an error has nowhere to go. Returns whether it is gone.
+    /// Releases an object where an error cannot be reported, as in `Drop`. Returns whether it was released.
     ///
     /// # Safety
     ///
-    /// As for [`Driver::release`].
+    /// The requirements of [`Driver::release`] apply.
     pub unsafe fn discard(&self, object: Object) -> bool {
-        // SAFETY: the caller's promise, which a failed attempt leaves standing.
+        // SAFETY: the caller guarantees the requirements, and they still hold after a failed attempt.
         retry_once(|| self.bind().and_then(|()| unsafe { self.release(object) })).is_ok()
     }
 
-    /// Passes on the result of setting up a new object, and releases the object if that failed.
+    /// Returns `result`, the outcome of setting up a new `object`. Releases the object if that is an error.
     ///
     /// # Safety
     ///
-    /// As for [`Driver::release`], if `result` is an error.
+    /// If `result` is an error, the requirements of [`Driver::release`] apply.
     pub unsafe fn or_discard<T>(&self, result: Result<T>, object: Object) -> Result<T> {
         if result.is_err() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller guarantees the requirements of `release`.
             unsafe { self.discard(object) };
         }
         result
     }
 
-    /// Waits for a stream. Host memory that a copy names is about to be reused, so a failed wait is repeated.
+    /// Waits for a stream. If the wait fails, waits once more before returning the error, because the caller
+    /// is about to reuse host memory that a queued copy may refer to.
     pub fn drain(&self, stream: Handle) -> Result<()> {
         self.sync_stream(stream).inspect_err(|_| drop(self.sync_stream(stream)))
     }

@@ -1,4 +1,5 @@
-//! NVIDIA's NCCL, opened at run time. As with the driver, nothing here orders work or keeps memory alive.
+//! Bindings to NVIDIA's NCCL, which is opened at run time. As with the driver, nothing here orders work or
+//! keeps memory alive.
 
 #![expect(non_snake_case, reason = "the fields are NCCL's symbols")]
 
@@ -16,7 +17,7 @@ use super::loader::{is_installed, open, path_at};
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
 
-/// The first version with communicators that do not block, without which no deadline can be kept.
+/// The first version with non-blocking communicators, which are needed to enforce a timeout.
 const LEAST_VERSION: i32 = 2_14_00;
 const IN_PROGRESS: u32 = 7;
 const ADVICE: &str = "`pitchstone setup --nccl` installs NCCL, and PITCHSTONE_NCCL can name another copy";
@@ -26,7 +27,8 @@ const ADVICE: &str = "`pitchstone setup --nccl` installs NCCL, and PITCHSTONE_NC
 #[repr(C)]
 pub struct Id(pub [u8; 128]);
 
-/// The start of `ncclConfig_t`, as version 2.14 has it. NCCL reads `size` bytes, and gives the later fields their defaults.
+/// The leading fields of `ncclConfig_t`, as of version 2.14. NCCL reads `size` bytes, and uses defaults for
+/// later fields.
 #[repr(C)]
 pub struct Config {
     size: usize,
@@ -48,8 +50,8 @@ impl Config {
 }
 
 groups! {
-    /// The entry points. A buffer is a device address, a count is in elements, and the last two handles of an operation
-    /// are its communicator and its stream.
+    /// NCCL's entry points. A buffer is a device address, a count is in elements, and the last two handles of
+    /// an operation are its communicator and its stream.
     Symbols {
         ncclGetVersion(*mut i32);
         ncclGetUniqueId(*mut Id);
@@ -69,7 +71,7 @@ groups! {
     }
 }
 
-/// Calls an entry point. It is no error if the call is still in progress.
+/// Calls an NCCL entry point, and converts its result code. `ncclInProgress` counts as success.
 macro_rules! nccl {
     ($api:expr => $name:ident($($argument:expr),*)) => {
         $api.check(stringify!($name), ($api.symbols.$name)($($argument),*))
@@ -77,7 +79,7 @@ macro_rules! nccl {
 }
 pub(crate) use nccl;
 
-/// The `ncclDataType_t` of a number, if NCCL has it.
+/// Returns the `ncclDataType_t` of a number type, or `None` if NCCL lacks that type.
 pub fn data_type(number: Type) -> Option<u32> {
     use Type::*;
     [I8, U8, I32, U32, I64, U64, F16, F32, F64, BF16]
@@ -102,7 +104,7 @@ impl Nccl {
         let toolkit = gpu.and_then(Toolkit::serving).unwrap_or(Toolkit::Cuda13);
         let path = match (environment.path("PITCHSTONE_NCCL"), LIBRARY) {
             (Some(named), _) => named,
-            // The system's comes first, since a cluster's has the plugins for its network.
+            // Prefer the system's library, because a cluster's has the plugins for its network.
             (None, name) if open(name.as_ref()).is_err() && !is_installed(name) => {
                 match installed(environment, toolkit) {
                     Some(installed) => installed,
@@ -119,6 +121,7 @@ impl Nccl {
             .map_err(|error| error.context(format!("cannot use {} as NCCL", path.display())))
     }
 
+    /// Resolves the entry points, and reads the version.
     fn start(library: &'static Library) -> Result<Nccl> {
         let lacking = |names: Vec<&str>| {
             let names = names.join(", ");
@@ -128,7 +131,7 @@ impl Nccl {
             )
         };
         let symbols = Symbols::resolve(library).map_err(lacking)?;
-        // SAFETY: the types are those that nccl.h gives the symbols, and the library stays open.
+        // SAFETY: the types are those that nccl.h declares, and the library stays open.
         let (error_string, last_error) = unsafe {
             (
                 *library.get("ncclGetErrorString").map_err(|_| lacking(vec!["ncclGetErrorString"]))?,
@@ -141,7 +144,8 @@ impl Nccl {
         Ok(Nccl { version, ..api })
     }
 
-    /// Starts the listener through which the ranks of a new communicator find each other, and gives its id.
+    /// Returns the id for a new communicator. This starts the listener through which its ranks find each
+    /// other.
     pub fn unique_id(&self) -> Result<Id> {
         let mut id = Id([0; _]);
         // SAFETY: it writes one id.
@@ -149,19 +153,20 @@ impl Nccl {
         Ok(id)
     }
 
-    /// Whether the last call on a communicator is still in progress; or the error that has ended the communicator.
+    /// Returns whether the last call on a communicator is still in progress, or the asynchronous error that
+    /// has ended the communicator.
     ///
     /// # Safety
     ///
     /// The communicator must be live, and no other thread may be using it.
     pub unsafe fn is_busy(&self, communicator: Handle) -> Result<bool> {
         let mut state = 0;
-        // SAFETY: the caller's promise, and it writes one integer.
+        // SAFETY: the caller guarantees the communicator, and the call writes one integer.
         unsafe { nccl!(self => ncclCommGetAsyncError(communicator, &mut state))? };
         self.check("NCCL's work in the background", state).map(|()| state == IN_PROGRESS)
     }
 
-    /// Runs `calls` as one group, which it ends whatever they return.
+    /// Runs `calls` between `ncclGroupStart` and `ncclGroupEnd`. The group is ended even if `calls` fails.
     pub fn group(&self, calls: impl FnOnce() -> Result<()>) -> Result<()> {
         // SAFETY: the two calls take nothing, and are paired on this thread.
         unsafe {
@@ -170,11 +175,12 @@ impl Nccl {
         }
     }
 
+    /// Converts the result code of the call `what` to a `Result`.
     pub fn check(&self, what: &str, code: u32) -> Result<()> {
         if code == 0 || code == IN_PROGRESS {
             return Ok(());
         }
-        // SAFETY: both give null or a C string that NCCL owns, and the second ignores its communicator.
+        // SAFETY: both return null or a C string that NCCL owns, and the second ignores its communicator.
         let [meaning, last] = unsafe {
             [(self.error_string)(code), (self.last_error)(Handle(0))]
                 .map(|text| if text.is_null() { "".into() } else { CStr::from_ptr(text).to_string_lossy() })
@@ -188,7 +194,7 @@ impl Nccl {
     }
 }
 
-/// The version and the file of the NCCL that a communicator on `gpu` would use.
+/// Describes the version and path of the NCCL that a communicator on `gpu` would use.
 pub fn describe_nccl(environment: &Environment, gpu: Option<Gpu>) -> Result<String> {
     let Nccl { symbols, version, .. } = Nccl::load(environment, gpu)?;
     let path = path_at(symbols.ncclGetVersion as *const c_void).unwrap_or(LIBRARY.into());

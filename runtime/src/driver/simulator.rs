@@ -1,4 +1,7 @@
-//! The simulator as a device. It does everything at once, on the calling thread, so it never has to wait.
+//! The simulator as a [`Driver`].
+//!
+//! Every call runs synchronously on the calling thread, so streams and events are only handles, and waits
+//! return at once.
 
 mod kernels;
 
@@ -25,6 +28,7 @@ pub(crate) struct Simulator {
     objects: Mutex<Objects>,
 }
 
+/// The simulator's equivalents of the driver's objects, by handle.
 #[derive(Default)]
 struct Objects {
     handles: usize,
@@ -35,11 +39,12 @@ struct Objects {
     /// A module holds one kernel, so the two share a handle.
     modules: HashMap<Handle, Arc<Module>>,
     arrays: HashMap<Handle, sim::Image>,
-    /// What launches have done, while that is being counted.
+    /// The launches since `start_counting`. `None` when not counting.
     counted: Option<Counted>,
 }
 
-/// Only the books of a pool. Each allocation is the simulator's own, so that an overrun faults.
+/// The statistics of a simulated pool. No memory is really pooled: each allocation is separate, so that the
+/// simulator detects an overrun.
 struct Pool {
     kind: PoolKind,
     threshold: u64,
@@ -66,6 +71,7 @@ fn convert(error: sim::Error) -> Error {
     Error::new(kind, error.to_string())
 }
 
+/// Returns the properties of the simulated device.
 pub(crate) fn properties() -> Properties {
     Properties {
         ordinal: 0,
@@ -178,7 +184,7 @@ impl Driver for Simulator {
     }
 
     unsafe fn register(&self, host: u64, bytes: usize) -> Result<()> {
-        // SAFETY: the caller keeps the range mapped, and lends it to the host only while no work uses it.
+        // SAFETY: the caller keeps the range mapped, and lets the host access it only while no work uses it.
         unsafe { self.memory.register(ptr::with_exposed_provenance_mut(host as usize), bytes) }
             .map(drop)
             .map_err(convert)
@@ -188,7 +194,7 @@ impl Driver for Simulator {
         Ok(host)
     }
 
-    /// There is one memory, so no hint has anything to move.
+    /// Does nothing, because the simulator has a single memory.
     fn advise(&self, _: u64, _: usize, _: Advice) -> Result<()> {
         Ok(())
     }
@@ -286,7 +292,7 @@ impl Driver for Simulator {
         Ok(true)
     }
 
-    /// How long the simulation took, which says nothing about a GPU.
+    /// Returns how long the simulation took, which says nothing about a GPU.
     fn elapsed(&self, start: Handle, end: Handle) -> Result<f32> {
         let events = &self.objects().events;
         Ok(events[&end].saturating_duration_since(events[&start]).as_secs_f32() * 1e3)
@@ -294,15 +300,17 @@ impl Driver for Simulator {
 
     unsafe fn transfer(&self, transfer: Transfer, _: Handle) -> Result<()> {
         let host = |address: u64| ptr::with_exposed_provenance_mut::<u8>(address as usize);
-        // SAFETY: the caller keeps the host's end valid, and free of conflicting use.
+        // SAFETY: the caller keeps the host memory valid, and free of conflicting use.
         let upload =
             |to, from, bytes| self.memory.write(to, unsafe { slice::from_raw_parts(host(from), bytes) });
-        // SAFETY: likewise. The target may be fresh memory, which a slice must not cover until it is written.
+        // SAFETY: the caller keeps the host memory valid, and free of conflicting use. The target may be
+        // uninitialised, so it is zeroed before a slice refers to it.
         let download = |to, from, bytes| unsafe {
             host(to).write_bytes(0, bytes);
             self.memory.read(from, slice::from_raw_parts_mut(host(to), bytes))
         };
-        // Memory that the simulator knows may hold padding, and has its record of what was written.
+        // Pinned memory is copied inside the simulator. It may hold uninitialised padding, and the simulator
+        // tracks which of its bytes have been written.
         let is_known = |address| self.memory.allocation(address).is_some();
         match transfer {
             Transfer::Upload { to, from, bytes } if !is_known(from) => upload(to, from, bytes),

@@ -1,9 +1,10 @@
-//! Copies and fills.
+//! Copies and fills, and how a fill with any pattern is built from them.
 
 use super::{ArrayShape, Handle};
 use crate::Result;
 
-/// A fill of rows passes over its memory once for each word of the pattern, so it covers only what a cache holds.
+/// The most bytes to fill with 2D memsets. Those pass over the memory once for each word of the pattern, so
+/// they cover only as much as fits in the L2 cache.
 const MOST_BYTES_IN_ROWS: usize = 8 << 20;
 
 /// A copy or a fill. Host addresses are pointers whose provenance has been exposed.
@@ -24,21 +25,23 @@ pub(crate) enum Transfer {
         from: u64,
         bytes: usize,
     },
-    /// From the device with this [`Driver::context`].
+    /// A copy from another device, which has this [`context`](super::Driver::context).
     Peer {
         to: u64,
         from: u64,
         bytes: usize,
         context: Handle,
     },
-    /// `count` copies of the low `width` bytes of `value`. The width is 1, 2 or 4, and divides the address.
+    /// A memset of `count` copies of the low `width` bytes of `value`. The width is 1, 2 or 4, and divides
+    /// the address.
     Set {
         to: u64,
         value: u32,
         width: usize,
         count: usize,
     },
-    /// `count` words of `value` at the start of each of `rows` rows. Four divides the address and the pitch.
+    /// A 2D memset of `count` 32-bit words at the start of each of `rows` rows. The address and the pitch are
+    /// multiples of four.
     SetRows {
         to: u64,
         value: u32,
@@ -59,7 +62,7 @@ pub(crate) enum Transfer {
 }
 
 impl Transfer {
-    /// Zeroes whole, aligned words.
+    /// Returns a memset that zeroes `bytes` bytes. `to` and `bytes` must be multiples of four.
     pub fn zeros(to: u64, bytes: usize) -> Transfer {
         Transfer::Set { to, value: 0, width: 4, count: bytes / 4 }
     }
@@ -68,11 +71,14 @@ impl Transfer {
         matches!(self, Transfer::Set { .. } | Transfer::SetRows { .. })
     }
 
-    /// Gives `queue` the transfers that write `count` copies of `pattern`.
+    /// Calls `queue` with the transfers that write `count` copies of `pattern` at `to`.
     ///
-    /// The driver repeats only 1, 2 or 4 bytes. A longer pattern is set a run of equal words at a time: in one element,
-    /// or if `in_rows` in many, each of which is a row. Copies then double what is done. That needs neither a kernel
-    /// nor host memory, so it can be recorded.
+    /// A memset repeats only 1, 2 or 4 bytes. For a longer pattern, each run of equal words gets its own
+    /// memset. That fills the first element or, with `in_rows`, many elements as the rows of a 2D memset.
+    /// Device-to-device copies then double the filled part until it is complete. For example, eight copies of
+    /// `[1u32, 2]` without `in_rows` take two memsets, and then copies of 1, 2 and 4 elements.
+    ///
+    /// This needs neither a kernel nor host memory, so it can be recorded in a graph.
     pub fn fill(
         to: u64,
         pattern: &[u8],

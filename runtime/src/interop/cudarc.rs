@@ -1,7 +1,8 @@
-//! The safe exchange with cudarc.
+//! Safe sharing of streams and memory with cudarc.
 //!
-//! To cudarc, our use of one of its slices looks like work on the slice's own stream, and our vector is one more of
-//! its slices. So the two are ordered just as cudarc orders its own work, whether or not it tracks events.
+//! To cudarc, our use of one of its slices looks like work on the slice's own stream, and a vector that we
+//! lend looks like one more of its slices. So the two libraries' work is ordered just as cudarc orders its
+//! own, whether or not it tracks events.
 
 use std::sync::Arc;
 
@@ -21,17 +22,20 @@ use crate::{CUDASlice, CUDASliceMut, CUDAVector, Cuda, Readable, Result, Stream,
 impl Cuda {
     /// Opens the context of a cudarc stream, with that stream as the default one.
     ///
-    /// The per-thread default stream, which candle uses, is another stream in each thread. Given that, the `Cuda` has a
-    /// default stream of its own, and each use of a slice is ordered with the calling thread's stream by events.
+    /// The per-thread default stream, which candle uses, is a different stream in each thread. Given that
+    /// stream, the `Cuda` creates a default stream of its own, and orders each use of a slice with the
+    /// calling thread's stream by events.
     ///
-    /// The `Cuda` keeps the context and the stream alive. `PITCHSTONE_DEVICE` and `PITCHSTONE_DRIVER` have no say.
+    /// The `Cuda` keeps the context and the stream alive. `PITCHSTONE_DEVICE` and `PITCHSTONE_DRIVER` are
+    /// ignored.
     pub fn from_cudarc(stream: &Arc<CudaStream>) -> Result<Cuda> {
         Cuda::builder().cudarc(stream).build()
     }
 }
 
 impl Device {
-    /// A device in the context of `stream`, which is its default stream if it can be.
+    /// Opens a device in the context of `stream`. That becomes its default stream, unless it is the
+    /// per-thread stream.
     pub(crate) fn on_cudarc(stream: &Arc<CudaStream>) -> Result<Arc<Device>> {
         let device = Device::new(Box::new(Gpu::in_context(stream.context())?))?;
         let handle = Handle::of(stream.cu_stream());
@@ -43,7 +47,8 @@ impl Device {
     }
 }
 
-/// cudarc takes any bytes that it downloads for a valid value, and our vectors promise no such thing for these `kinds`.
+/// Fails if `T` holds an enum, or a scalar of one of these `kinds`. cudarc assumes that any bytes it
+/// downloads are a valid value, and our vectors do not guarantee that for these types.
 pub(super) fn reject_restricted<T: Element>(kinds: &[Restricted]) -> Result<()> {
     bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
     if let Some((kind, _)) = Restricted::of::<T>().find(|(kind, _)| kinds.contains(kind)) {
@@ -58,13 +63,15 @@ pub(super) fn reject_restricted<T: Element>(kinds: &[Restricted]) -> Result<()> 
     Ok(())
 }
 
-/// A [`Stream`] that queues its work on a cudarc stream of the same context, and keeps that alive.
+/// Returns a [`Stream`] that queues its work on a cudarc stream of the same context, and keeps that stream
+/// alive.
 pub fn share_stream(cuda: &Cuda, stream: &Arc<CudaStream>) -> Result<Stream> {
     check_context(cuda.device_state(), stream)?;
     // SAFETY: the stream is of that context, and lives as long as its `Arc`.
     unsafe { raw::share(cuda, Handle::of(stream.cu_stream()), stream.clone()) }
 }
 
+/// Borrows a cudarc slice, and calls `body` with it as a vector.
 fn with_borrowed<T: Element, R>(
     cuda: &Cuda,
     slice: &mut dyn CudarcSlice,
@@ -72,18 +79,18 @@ fn with_borrowed<T: Element, R>(
 ) -> Result<R> {
     let len = slice.len();
     let borrowed = SliceBorrow::new(cuda.device_state(), slice)?;
-    // SAFETY: the slice is borrowed until the visit ends, and `body` cannot keep the vector.
+    // SAFETY: the slice is borrowed until `borrowed` ends, and `body` cannot keep the vector.
     let mut vector =
         unsafe { CUDAVector::borrowed(cuda, borrowed.resource().clone(), borrowed.address, len)? };
     let result = body(&mut vector)?;
     borrowed.end().map(|()| result)
 }
 
-/// Lends `body` cudarc's memory as a slice to read, without a copy, for what takes only Pitchstone's own types.
-/// `launch!` and `exec!` need none of this: they take cudarc's slices and views as they are.
+/// Calls `body` with cudarc's memory as a read-only slice, without a copy. Use it for functions that take
+/// only Pitchstone's types; `launch!` and `exec!` accept cudarc's slices and views directly.
 ///
-/// What `body` queues comes after cudarc's earlier work on the memory, and before its later work and the memory's
-/// release. The host does not wait for it.
+/// The work that `body` queues is ordered after cudarc's earlier work on the memory, and before its later
+/// work and the memory's release. The host does not wait for it.
 pub fn borrow<T: Element, R>(
     cuda: &Cuda,
     mut view: CudaView<'_, T>,
@@ -92,10 +99,11 @@ pub fn borrow<T: Element, R>(
     with_borrowed(cuda, &mut view, |vector| body(vector.view()))
 }
 
-/// As [`borrow`], for a slice to read and write. `T` must hold no `bool` or `char`.
+/// Calls `body` with cudarc's memory as a mutable slice, ordered as in [`borrow`]. `T` must hold no `bool` or
+/// `char`.
 ///
-/// cudarc cannot be told of a panic. So if what `body` wrote depends on a launch that can panic, this waits for that
-/// launch, and returns its panic.
+/// cudarc cannot track a panic. So if the data that `body` wrote depends on a launch that can panic, this
+/// waits for that launch, and returns its panic.
 pub fn borrow_mut<T: Element, R>(
     cuda: &Cuda,
     mut view: CudaViewMut<'_, T>,
@@ -105,7 +113,7 @@ pub fn borrow_mut<T: Element, R>(
     with_borrowed(cuda, &mut view, |vector| body(vector.view_mut()))
 }
 
-/// A `CudaSlice` over memory that it must not free.
+/// A `CudaSlice` over our memory. It is leaked on drop, so that cudarc does not free the memory.
 struct Lent<T>(Option<CudaSlice<T>>);
 
 impl<T> Drop for Lent<T> {
@@ -115,9 +123,12 @@ impl<T> Drop for Lent<T> {
     }
 }
 
+/// Calls `body` with a temporary `CudaSlice` over our memory.
+///
 /// # Safety
 ///
-/// There must be `len` elements at `address`, ready for `stream`. `body` must not move the slice.
+/// There must be `len` elements at `address`, and `stream` must be ordered after their last write. `body`
+/// must not move the slice.
 unsafe fn with_slice<T, R>(
     stream: &Arc<CudaStream>,
     address: u64,
@@ -125,18 +136,19 @@ unsafe fn with_slice<T, R>(
     body: impl FnOnce(&mut CudaSlice<T>) -> R,
 ) -> R {
     let mut lent = Lent(None);
-    // SAFETY: the caller's promise, and `Lent` keeps cudarc from freeing it.
+    // SAFETY: the caller guarantees the memory, and `Lent` keeps cudarc from freeing it.
     let slice = lent.0.insert(unsafe { stream.upgrade_device_ptr(address, len) });
-    // To cudarc's other streams, the slice was last written here.
+    // Record a write on `stream`, so that cudarc's other streams wait for this point.
     drop(slice.device_ptr_mut(stream));
     body(slice)
 }
 
-/// Lends `body` a vector or slice as a `CudaSlice` of `stream`, to read, without a copy. `T` must hold no `bool` or
-/// `char`.
+/// Calls `body` with a vector or slice as a read-only `CudaSlice` of `stream`, without a copy. `T` must hold
+/// no `bool` or `char`.
 ///
-/// What cudarc queues on it comes after the writes that are queued so far, and before later writes and the vector's
-/// release. The host waits only if the contents depend on a launch that can panic, and then that panic is the error.
+/// The work that cudarc queues on it is ordered after the writes queued so far, and before later writes and
+/// the vector's release. The host waits only if the contents depend on a launch that can panic, and returns
+/// that panic if there was one.
 pub fn lend<T: Element, R>(
     vector: &impl Readable<Item = T>,
     stream: &Arc<CudaStream>,
@@ -145,7 +157,8 @@ pub fn lend<T: Element, R>(
     let CUDASlice { span, len, .. } = vector.view();
     reject_restricted::<T>(&[Restricted::Bool, Restricted::Char])?;
     check_context(span.device(), stream)?;
-    // SAFETY: the stream is of the vector's context, and in the end follows every use that cudarc knows of.
+    // SAFETY: the stream belongs to the vector's context, and dropping the slice makes it wait for every use
+    // that cudarc knows of.
     let result = unsafe {
         raw::lend(vector, stream.cu_stream().cast(), |address| {
             with_slice(stream, address, len, |it| body(it))
@@ -154,7 +167,8 @@ pub fn lend<T: Element, R>(
     stream.context().check_err().map_err(convert_cudarc_error).map(|()| result)
 }
 
-/// As [`lend`], for a view that cudarc may also write.
+/// Calls `body` with a vector or slice as a mutable cudarc view. It is ordered as in [`lend`], and with reads
+/// too.
 pub fn lend_mut<T: Element, R>(
     vector: &mut impl Writable<Item = T>,
     stream: &Arc<CudaStream>,
@@ -163,7 +177,8 @@ pub fn lend_mut<T: Element, R>(
     let CUDASlice { span, len, .. } = Readable::view(&*vector);
     reject_restricted::<T>(&[Restricted::Bool, Restricted::Char])?;
     check_context(span.device(), stream)?;
-    // SAFETY: as in `lend`. With only a view, `body` cannot swap the slice for another and keep it.
+    // SAFETY: the argument in `lend` applies. With only a view, `body` cannot swap the slice for another and
+    // keep it.
     let result = unsafe {
         raw::lend_mut(vector, stream.cu_stream().cast(), |address| {
             with_slice(stream, address, len, |slice| body(slice.as_view_mut()))

@@ -1,4 +1,5 @@
-//! Sharing streams and memory with other CUDA libraries. `pitchstone::interop` is the public face of this.
+//! Sharing streams and memory with other CUDA libraries. `pitchstone::interop` re-exports this module, and
+//! `device::external` explains how the two sides are ordered.
 
 mod cudarc;
 mod operands;

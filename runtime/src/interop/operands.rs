@@ -11,7 +11,9 @@ use crate::device::{Access, CudarcSlice};
 use crate::kernel::args::{Arg, Outputs, Passed};
 use crate::memory::bytes::{self, Restricted};
 
-/// A kernel writes only 0 or 1 for a `bool`, but passes on a `char` as it found it.
+/// Fails if a kernel cannot safely access a cudarc slice of `T` in this way. Writing a `bool` is allowed,
+/// because a kernel writes only 0 or 1. Writing a `char` is not, because a kernel copies one without
+/// validating it.
 fn check_element<T: Element>(access: Access) -> Result<()> {
     match access {
         Access::Read => bytes::require_native::<T>(bytes::SHARE_NUMBERS),
@@ -19,7 +21,8 @@ fn check_element<T: Element>(access: Access) -> Result<()> {
     }
 }
 
-/// Lets each type be passed as each `$Trait<$parameter>`. `$slice` finds cudarc's own type in `$this`.
+/// Implements `CudarcSlice` for each type, and each `$Trait<$parameter>` in `$roles`. `$slice` dereferences
+/// `$this` to cudarc's own slice or view.
 macro_rules! operands {
     ($method:ident, $roles:tt: $($type:ty => |$this:ident| $slice:expr;)*) => {$(
         impl<T> CudarcSlice for $type {

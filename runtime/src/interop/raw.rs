@@ -1,9 +1,10 @@
 //! Device pointers and streams as CUDA's own handles, for cust, C libraries, and any version of cudarc.
 //!
-//! A stream is a `CUstream`, which is also a `cudaStream_t`; null is stream 0. An address is a `CUdeviceptr`. All of
-//! it must belong to the [`context`] of the [`Cuda`], which is the device's primary context unless the `Cuda` came
-//! from cudarc. Each function that takes a stream leaves that context current on the calling thread, and calls its
-//! closure so. The simulator has no such handles, so there each is an error.
+//! A stream is a `CUstream`, which is also a `cudaStream_t`; null is stream 0. An address is a `CUdeviceptr`.
+//! Both must belong to the [`context`] of the [`Cuda`], which is the device's primary context unless the
+//! `Cuda` came from cudarc. Each function that takes a stream makes that context current on the calling
+//! thread, before it calls its closure and when it returns. The simulator has no such handles, so on it every
+//! function here returns an error.
 
 use std::ffi::c_void;
 
@@ -22,12 +23,13 @@ fn shareable<T: Element>(slice: CUDASlice<'_, T>) -> Result<Span<'_>> {
     bytes::require_native::<T>(bytes::SHARE_NUMBERS).map(|()| slice.span)
 }
 
-/// The `CUcontext` of a [`Cuda`]. It is valid while that lives.
+/// Returns the `CUcontext` of a [`Cuda`]. It is valid while the `Cuda` lives.
 pub fn context(cuda: &Cuda) -> Result<*mut c_void> {
     Ok(pointer(require_gpu(cuda.device_state())?.1))
 }
 
-/// The `CUstream` of a [`Stream`]. It is valid while that lives, and for a default stream while its [`Cuda`] does.
+/// Returns the `CUstream` of a [`Stream`]. It is valid while the `Stream` lives, or for a default stream
+/// while its [`Cuda`] does.
 ///
 /// Other libraries may queue work on it. They must neither destroy it nor capture it.
 pub fn stream(stream: &Stream) -> Result<*mut c_void> {
@@ -35,38 +37,41 @@ pub fn stream(stream: &Stream) -> Result<*mut c_void> {
     Ok(pointer(stream.device.handle(stream.id)))
 }
 
-/// A [`Stream`] that queues its work on another library's stream.
+/// Returns a [`Stream`] that queues its work on another library's stream.
 ///
 /// # Safety
 ///
 /// `stream` must be a stream of the `Cuda`'s context until the result is dropped, and must not be capturing then.
 pub unsafe fn share_stream(cuda: &Cuda, stream: *mut c_void) -> Result<Stream> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the stream valid until the result is dropped.
     unsafe { share(cuda, Handle::of(stream), ()) }
 }
 
+/// Opens a [`Stream`] on an external stream, and keeps `owner` alive while it is attached.
+///
 /// # Safety
 ///
 /// `stream` must be a stream of the `Cuda`'s context until the result or `owner` is dropped.
 pub(super) unsafe fn share(cuda: &Cuda, stream: Handle, owner: impl Send + Sync + 'static) -> Result<Stream> {
     require_gpu(cuda.device_state())?;
     let shared = cuda.stream()?;
-    // SAFETY: the caller's promise, and dropping `shared` closes it.
+    // SAFETY: the caller keeps the stream valid, and dropping `shared` closes it.
     unsafe { shared.device.share_stream(shared.id, stream, owner)? };
     Ok(shared)
 }
 
-/// Lends `body` another library's memory as a slice to read, without a copy.
+/// Calls `body` with another library's memory as a read-only slice, without a copy.
 ///
-/// What `body` queues on the slice comes after all that is on `stream` now, and before all that `stream` gets
-/// afterwards. The host does not wait for it.
+/// The work that `body` queues on the slice is ordered after everything already queued on `stream`, and
+/// before everything queued there afterwards. The host does not wait for it.
 ///
 /// # Safety
 ///
 /// - `stream` must be a stream of the `Cuda`'s context during the call.
 /// - There must be `len` elements at `address`, which the device can read.
-/// - Whatever else writes or frees them must be ordered before `stream`'s present end, or after its end when this
-///   returns. A free that belongs to no stream, such as `cuMemFree`, needs a wait for `stream` first.
+/// - Any other work that writes or frees them must be ordered before the end of `stream` at the call, or
+///   after its end at the return. A free that is not stream-ordered, such as `cuMemFree`, needs a wait for
+///   `stream` first.
 pub unsafe fn borrow<T: Element, R>(
     cuda: &Cuda,
     address: u64,
@@ -74,18 +79,19 @@ pub unsafe fn borrow<T: Element, R>(
     stream: *mut c_void,
     body: impl FnOnce(CUDASlice<'_, T>) -> Result<R>,
 ) -> Result<R> {
-    // SAFETY: the caller's promise is enough for a slice that is only read.
+    // SAFETY: `body` can only read the slice, so other reads need no ordering, and the caller guarantees the
+    // rest.
     unsafe { borrow_mut(cuda, address, len, stream, |slice| body(slice.view())) }
 }
 
-/// As [`borrow`], for a slice to read and write.
+/// Calls `body` with another library's memory as a mutable slice, ordered as in [`borrow`].
 ///
-/// The other library cannot be told of a panic. So if what `body` wrote depends on a launch that can panic, this
-/// waits for that launch, and returns its panic.
+/// The other library cannot track a panic. So if the data that `body` wrote depends on a launch that can
+/// panic, this waits for that launch, and returns its panic.
 ///
 /// # Safety
 ///
-/// As for [`borrow`], where other reads count as writes do.
+/// The requirements of [`borrow`] apply, and other reads must be ordered as it requires of writes.
 pub unsafe fn borrow_mut<T: Element, R>(
     cuda: &Cuda,
     address: u64,
@@ -94,7 +100,7 @@ pub unsafe fn borrow_mut<T: Element, R>(
     body: impl FnOnce(CUDASliceMut<'_, T>) -> Result<R>,
 ) -> Result<R> {
     require_gpu(cuda.device_state())?;
-    // SAFETY: the caller vouches for the stream and the memory, and the slice cannot outlive `body`.
+    // SAFETY: the caller guarantees the stream and the memory, and the slice cannot outlive `body`.
     let (borrowed, mut vector) = unsafe {
         let borrowed = Borrowed::new(cuda.device_state(), Handle::of(stream))?;
         let vector = CUDAVector::borrowed(cuda, borrowed.resource.clone(), address, len)?;
@@ -104,28 +110,30 @@ pub unsafe fn borrow_mut<T: Element, R>(
     borrowed.end().map(|()| result)
 }
 
-/// Gives `body` the address of a vector or slice, for work that it queues on `stream` and that only reads.
+/// Calls `body` with the device address of a vector or slice, for read-only work that it queues on `stream`.
 ///
-/// That work comes after the writes that are queued so far, and before later writes and the vector's release. The
-/// host waits only if the contents depend on a launch that can panic, and then that panic is the error. An empty
-/// vector may have any address.
+/// That work is ordered after the writes queued so far, and before later writes and the vector's release. The
+/// host waits only if the contents depend on a launch that can panic, and returns that panic if there was
+/// one. An empty vector may have any address.
 ///
 /// # Safety
 ///
 /// - `stream` must be a stream of the vector's context during the call.
-/// - When `body` returns, every use of the address must have ended, or be ordered before the end of `stream`.
+/// - When `body` returns, every use of the address must have finished, or be ordered before the end of
+///   `stream`.
 pub unsafe fn lend<R>(vector: &impl Readable, stream: *mut c_void, body: impl FnOnce(u64) -> R) -> Result<R> {
     let span = shareable(vector.view())?;
     require_gpu(span.device())?;
-    // SAFETY: the caller vouches for the stream, and borrows the vector.
+    // SAFETY: the caller guarantees the stream, and borrows the vector.
     unsafe { span.memory.resource.lend(Handle::of(stream), Access::Read, || body(span.address())) }
 }
 
-/// As [`lend`], for work that may also write.
+/// Calls `body` with the device address of a vector or slice, for work that may write it. The work is ordered
+/// as in [`lend`], and with reads too.
 ///
 /// # Safety
 ///
-/// As for [`lend`].
+/// The requirements of [`lend`] apply.
 pub unsafe fn lend_mut<R>(
     vector: &mut impl Writable,
     stream: *mut c_void,
@@ -133,6 +141,6 @@ pub unsafe fn lend_mut<R>(
 ) -> Result<R> {
     let span = shareable(Readable::view(&*vector))?;
     require_gpu(span.device())?;
-    // SAFETY: the caller vouches for the stream, and borrows the vector mutably.
+    // SAFETY: the caller guarantees the stream, and borrows the vector mutably.
     unsafe { span.memory.resource.lend(Handle::of(stream), Access::Modify, || body(span.address())) }
 }

@@ -1,6 +1,17 @@
-//! What can be passed for each kind of parameter, and what can receive each kind of result.
+//! The traits that match a launch's arguments and outputs with a kernel's signature, and flatten them to
+//! words.
 //!
-//! Users cannot name these traits, which seals them: a launch trusts what they say.
+//! An *operand* is an argument or an output. Each operand appends itself to a [`Passed`]:
+//!
+//! | Operand | Words | Resource use |
+//! |---|---|---|
+//! | an element | one for each scalar | none |
+//! | a vector or uniform | address, length | read or modify |
+//! | a texture or surface | object, width, height | read or write |
+//! | an output | none; it goes in `outputs` | overwrite |
+//!
+//! Users cannot name these traits. That seals them, which matters because a launch trusts their
+//! implementations.
 
 use pitchstone_dsl::{Element, Mutable, Pull, Push};
 use smallvec::SmallVec;
@@ -12,17 +23,17 @@ use crate::{
     Writable,
 };
 
-/// A launch's arguments and outputs without their types, gathered in the order of the signature.
+/// The operands of one launch with their types erased, in the order of the signature.
 pub struct Passed<'a> {
-    /// One for each parameter of the CUDA function.
+    /// The value of each parameter of the CUDA function.
     pub(crate) words: SmallVec<[u64; INLINE_WORDS]>,
     /// The address and the length of each output.
     pub(crate) outputs: SmallVec<[(u64, u64); 16]>,
     pub(crate) uses: SmallVec<[Use<'a>; 36]>,
     pub(crate) cudarc_operands: Vec<CudarcOperand<'a>>,
-    /// How many arguments and outputs there are so far.
+    /// The number of operands added so far.
     pub(crate) count: usize,
-    /// The position of the first that is not of the kernel's device, and its own device.
+    /// The position and device of the first operand that does not belong to the kernel's device.
     pub(crate) wrong_device: Option<(usize, &'a Device)>,
     pub(crate) device: &'a Device,
 }
@@ -34,7 +45,7 @@ impl<'a> Passed<'a> {
         Passed { words, outputs, uses, cudarc_operands: Vec::new(), count: 0, wrong_device: None, device }
     }
 
-    /// What messages call the argument or output at this position.
+    /// Returns the name of the operand at `position` for an error message, such as "argument 2".
     pub(crate) fn operand(&self, position: usize) -> String {
         match position.checked_sub(self.count - self.outputs.len()) {
             None => format!("argument {}", position + 1),
@@ -42,6 +53,7 @@ impl<'a> Passed<'a> {
         }
     }
 
+    /// Fails if an operand belongs to another device than the kernel.
     #[inline]
     pub(super) fn check_devices(&self) -> Result<(), String> {
         self.wrong_device
@@ -64,7 +76,7 @@ impl<'a> Passed<'a> {
         self.count += 1;
     }
 
-    /// An argument that names a resource.
+    /// Adds an operand that uses a resource, and whose parameters are `words`.
     #[inline(always)]
     fn resource(&mut self, used: Use<'a>, words: &[u64]) {
         if !std::ptr::eq(&*used.resource.device, self.device) {
@@ -95,29 +107,30 @@ impl<'a> Passed<'a> {
     }
 }
 
-/// A slice among a launch's operands, whose address is not known yet.
+/// A cudarc slice among a launch's operands. Its address is filled in when the slice is borrowed.
 pub(crate) struct CudarcOperand<'a> {
     slice: &'a mut dyn CudarcSlice,
     access: Access,
-    /// Refuses an element that cannot be shared in that way.
+    /// Fails if the slice's element type cannot be shared with this access.
     check_element: fn(Access) -> Result<()>,
-    /// Its position among the operands.
+    /// The slice's position among the operands.
     position: usize,
-    /// Where its address goes: among the outputs if it is overwritten, else among the words.
+    /// Where the address goes: an index into `outputs` if the slice is an output, and otherwise into `words`.
     index: usize,
 }
 
-/// The visits of one launch.
+/// The cudarc slices that one launch has borrowed.
 pub(crate) struct SliceBorrows<'a>(Vec<(SliceBorrow<'a>, Access)>);
 
 impl SliceBorrows<'_> {
+    /// Hands every slice back to cudarc.
     pub fn end(self) -> Result<()> {
         self.0.into_iter().try_for_each(|(borrowed, _)| borrowed.end())
     }
 }
 
 impl<'a> Passed<'a> {
-    /// One of cudarc's slices as an operand.
+    /// Adds a cudarc slice as an operand, with a placeholder for its address.
     pub(crate) fn cudarc_operand(
         &mut self,
         slice: &'a mut dyn CudarcSlice,
@@ -142,7 +155,7 @@ impl<'a> Passed<'a> {
         self.count += 1;
     }
 
-    /// Begins the visit of each of cudarc's slices, and fills in its address.
+    /// Borrows each cudarc slice among the operands, and fills in its address.
     pub(crate) fn borrow_cudarc_operands(&mut self, cuda: &Cuda) -> Result<SliceBorrows<'a>> {
         let mut borrows = Vec::new();
         for CudarcOperand { slice, access, check_element, position, index } in
@@ -161,7 +174,7 @@ impl<'a> Passed<'a> {
         Ok(SliceBorrows(borrows))
     }
 
-    /// The same operands, with the visits among their uses.
+    /// Returns a copy of these operands whose uses include the borrowed slices.
     pub(crate) fn with<'b>(&'b self, borrows: &'b SliceBorrows<'_>) -> Passed<'b> {
         let theirs = borrows.0.iter().map(|(borrowed, access)| borrowed.resource().used(*access));
         Passed {
@@ -174,14 +187,14 @@ impl<'a> Passed<'a> {
     }
 }
 
-/// What can be passed for a parameter of type `P`.
+/// A type that can be passed for a kernel parameter of type `P`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed for a parameter of type `{P}`",
     note = "an element takes a value of its type, a `Pull<T>` takes `<> vector` or `&vector`, and a `Mutable<T>` \
             takes `<:> vector` or `&mut vector`"
 )]
 pub trait Arg<P> {
-    /// Adds itself to a launch.
+    /// Appends this argument to a launch's operands.
     fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
@@ -225,9 +238,9 @@ args! {
 
 /// A kernel's signature, written as a function pointer.
 pub trait Signature {
-    /// Its parameters, as a tuple.
+    /// The parameter types, as a tuple.
     type Params;
-    /// What it returns.
+    /// The return type.
     type Output;
 }
 
@@ -237,34 +250,36 @@ pub trait Signature {
     note = "pass one argument for each parameter; without the macros they form a tuple, such as `(&xs,)`"
 )]
 pub trait Args<P> {
-    /// Adds itself to a launch.
+    /// Appends these arguments to a launch's operands.
     fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
-/// Where a kernel that returns `R` can write.
+/// A type that can receive the outputs of a kernel that returns `R`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot receive a kernel's `{R}`",
     note = "each `Push<T>` needs a mutable vector or slice of `T`; a kernel that returns nothing takes `exec`"
 )]
 pub trait Outputs<R> {
-    /// Adds itself to a launch.
+    /// Appends these outputs to a launch's operands.
     fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
-/// What a kernel returns, if it has outputs.
+/// The return type of a kernel that has outputs, for which `Kernel::call` can allocate vectors.
 #[diagnostic::on_unimplemented(message = "a kernel that returns `{Self}` has no outputs; use `exec`")]
 pub trait Returns {
     /// A vector for each output.
     type Vectors;
 
-    /// Takes one length for each output, and leaves the contents unspecified unless it has holes.
+    /// Allocates a vector for each of `shapes`. A vector is zeroed if the kernel may skip elements, and
+    /// otherwise left unfilled.
     fn allocate(pool: &Pool, shapes: &mut dyn Iterator<Item = OutputShape>) -> Result<Self::Vectors>;
 
-    /// Adds itself to a launch.
+    /// Appends `vectors` to a launch's operands, as its outputs.
     fn pass<'a>(vectors: &'a Self::Vectors, to: &mut Passed<'a>);
 }
 
-/// What `call` must allocate for one output.
+/// The length of one output that `Kernel::call` allocates, and whether the kernel may leave elements
+/// unwritten.
 pub struct OutputShape {
     pub(super) len: usize,
     pub(super) may_have_holes: bool,
@@ -369,7 +384,7 @@ impl Args<()> for () {
 
 /// Lets the macros borrow a `mut` variable, and reborrow a `&mut` one, with the same tokens.
 pub trait Reborrow {
-    /// Itself.
+    /// Returns `self`. Method-call syntax supplies the borrow or the reborrow.
     #[inline]
     fn __reborrow(&mut self) -> &mut Self {
         self

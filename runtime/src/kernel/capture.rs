@@ -1,4 +1,8 @@
-//! From a Rust function to CUDA C, to a compiled image, to a loaded kernel.
+//! Capture: from a Rust function to a loaded kernel.
+//!
+//! The function runs once on staged values, which records its IR. `lower` runs the compiler's passes and
+//! prints CUDA C. The machine code then comes from nvcc or NVRTC, or from a bundle; a simulator with no
+//! compiler runs the IR itself.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -19,7 +23,7 @@ use crate::{Cuda, Error, ErrorKind, Properties, Result, settings};
 
 const DEFAULT_THREADS: i64 = 256;
 
-/// A kernel on its way to CUDA C, with the choices that [`Cuda::capture`] makes for you.
+/// A builder that captures a kernel, with control over the choices that [`Cuda::capture`] makes for you.
 ///
 /// `A` is the function's parameters, and is always inferred.
 ///
@@ -39,7 +43,8 @@ pub struct Capture<F, A> {
     parameters: PhantomData<fn(A)>,
 }
 
-/// All that does not depend on the function's type, so that little is compiled for each kernel.
+/// The options of a [`Capture`]. They are kept apart from the function's type, so that little code is
+/// monomorphised for each kernel.
 #[derive(Clone, Debug)]
 pub(super) struct Choices {
     name: Option<String>,
@@ -49,7 +54,7 @@ pub(super) struct Choices {
     bundle: Option<Bundle>,
 }
 
-/// What a compiler made of a kernel, from [`Capture::compile`].
+/// A kernel's CUDA C, PTX and binary image, from [`Capture::compile`].
 #[derive(Clone)]
 pub struct Compiled {
     program: Arc<Program>,
@@ -59,7 +64,7 @@ pub struct Compiled {
 impl Cuda {
     /// Turns a `#[kernel]` function or a `kernel_fn!` into CUDA C, compiles it, and loads it.
     ///
-    /// `threads`, in each block, is a multiple of 32 up to 1024. Compiled code is cached on disk.
+    /// `threads` is the block size: a multiple of 32 up to 1024. Compiled code is cached on disk.
     pub fn capture<F: KernelFn<A>, A>(
         &self,
         threads: impl TryInto<i64>,
@@ -70,30 +75,33 @@ impl Cuda {
 }
 
 impl<F: KernelFn<A>, A> Capture<F, A> {
-    /// Starts with the function's own name and 256 threads a block.
+    /// Starts a capture with the function's own name and 256 threads in a block.
     pub fn new(function: F) -> Capture<F, A> {
         Capture { function, choices: Choices::new(DEFAULT_THREADS), parameters: PhantomData }
     }
 
-    /// Names the CUDA function and its file. What C does not allow is replaced, and the name ends in `_kernel`.
+    /// Names the CUDA function and its file. Characters that C does not allow are replaced, and the name ends
+    /// in `_kernel`.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.choices.name = Some(name.into());
         self
     }
 
-    /// The threads in each block: a multiple of 32 up to 1024.
+    /// Sets the number of threads in each block: a multiple of 32 up to 1024.
     pub fn threads(mut self, threads: impl TryInto<i64>) -> Self {
         self.choices.threads = count(threads);
         self
     }
 
-    /// The architecture to compile for, such as `"sm_90"`. By default it is the device's, or without one `sm_90`.
+    /// Sets the architecture to compile for, such as `"sm_90"`. The default is the device's, or `sm_90`
+    /// without a device.
     pub fn arch(mut self, arch: impl Into<String>) -> Self {
         self.choices.arch = Some(arch.into());
         self
     }
 
-    /// Whether the compiler's optional passes run. No result may depend on it.
+    /// Sets whether the compiler's optional passes run, overriding `PITCHSTONE_PASSES`. No result may depend
+    /// on them.
     #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn optional_passes(mut self, run: bool) -> Self {
@@ -101,7 +109,8 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
         self
     }
 
-    /// Takes the code from this bundle, whatever the `Cuda` would do.
+    /// Takes the machine code from `bundle`, whatever the `Cuda` would do. Bundles are built with every pass,
+    /// so the lookup must run every pass too.
     pub(super) fn bundled(mut self, bundle: &Bundle) -> Self {
         self.choices.bundle = Some(bundle.clone());
         self.choices.optional_passes = Some(true);
@@ -113,7 +122,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
         Ok((self.choices.lower(recorded, environment, target)?, self.choices))
     }
 
-    /// The IR, the CUDA C and the launch plan.
+    /// Returns the IR, the CUDA C and the launch plan.
     #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn program(self) -> Result<Program> {
@@ -132,12 +141,12 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
         Ok(self.lower(&Environment::current(), Target::Portable)?.0)
     }
 
-    /// The CUDA C. This needs neither a device nor a compiler.
+    /// Returns the generated CUDA C. This needs neither a device nor a compiler.
     pub fn source(self) -> Result<String> {
         Ok(self.lower_portably()?.source)
     }
 
-    /// Compiles it with nvcc or NVRTC. This needs no device.
+    /// Compiles the kernel with nvcc or NVRTC. This needs no device.
     pub fn compile(self) -> Result<Compiled> {
         let (program, choices) = self.lower(&Environment::current(), Target::Arch(Arch::SM_90))?;
         let output =
@@ -145,7 +154,7 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
         Ok(Compiled { program: Arc::new(program), output })
     }
 
-    /// Compiles it, and loads it on a device.
+    /// Compiles the kernel, and loads it on a device.
     pub fn load(self, cuda: &Cuda) -> Result<Kernel<F::Signature>> {
         // A bundle has one source for all its architectures.
         let (major, minor) = cuda.properties().compute_capability;
@@ -193,6 +202,7 @@ impl Choices {
         self.arch.as_deref().map_or(Ok(default), str::parse).map_err(|bad| Error::toolchain(bad.into()))
     }
 
+    /// Runs the compiler's passes on a recorded kernel, and prints any dumps that `PITCHSTONE_DUMP` asks for.
     pub(super) fn lower(
         &self,
         recorded: Result<ir::Kernel, ir::Fault>,
@@ -205,7 +215,7 @@ impl Choices {
             kernel.name.clone_from(name);
         }
         let optimise = self.optional_passes.map_or_else(|| settings::optional_passes(environment), Ok)?;
-        // A bad name is an error even where nothing is compiled.
+        // Parse the architecture in every case, so that a bad name is an error even if nothing is compiled.
         let target = match (target, self.arch(Arch::SM_90)?) {
             (Target::Arch(_), chosen) if self.arch.is_some() => Target::Arch(chosen),
             _ => target,
@@ -216,6 +226,8 @@ impl Choices {
         Ok(program)
     }
 
+    /// Checks `program` against the device's limits, gets its machine code from a bundle or a compiler, and
+    /// loads it.
     pub(super) fn load(&self, cuda: &Cuda, program: Program) -> Result<Loaded> {
         let (kernel, device) = (&program.kernel, cuda.properties());
         let (name, (major, minor)) = (&kernel.name, device.compute_capability);
@@ -255,6 +267,7 @@ impl Choices {
     }
 }
 
+/// Loads `compiled` on the device, or with `None` the program's IR on the simulator.
 fn load(
     cuda: &Cuda,
     program: Arc<Program>,
@@ -277,7 +290,8 @@ fn load(
     Ok(Loaded::new(cuda, program, module, path, resources))
 }
 
-/// Loads one of many programs that were compiled together, or with no image its IR, which only the simulator runs.
+/// Loads one of many programs that were compiled into one image. With no image, loads the program's IR, which
+/// only the simulator can run.
 ///
 /// # Safety
 ///
@@ -304,27 +318,27 @@ impl<F, A> fmt::Debug for Capture<F, A> {
 }
 
 impl Compiled {
-    /// The name of its CUDA function.
+    /// Returns the name of the CUDA function.
     pub fn name(&self) -> &str {
         &self.program.kernel.name
     }
 
-    /// Its CUDA C.
+    /// Returns the generated CUDA C.
     pub fn source(&self) -> &str {
         &self.program.source
     }
 
-    /// The `.cu` file that holds its CUDA C.
+    /// Returns the path of the `.cu` file that holds the CUDA C.
     pub fn source_path(&self) -> &Path {
         &self.output.source_path
     }
 
-    /// Its PTX.
+    /// Returns the PTX.
     pub fn ptx(&self) -> &str {
         &self.output.ptx
     }
 
-    /// What `cuModuleLoadData` takes: a fat binary from nvcc, or a cubin from NVRTC.
+    /// Returns the image to pass to `cuModuleLoadData`: a fat binary from nvcc, or a cubin from NVRTC.
     pub fn image(&self) -> &[u8] {
         &self.output.image
     }

@@ -1,4 +1,10 @@
-//! Launching one of our kernels. Nothing on the usual path allocates.
+//! Launching a generated kernel. The usual path makes no heap allocation.
+//!
+//! The arguments fill the first parameters of the CUDA function. The kernel's *launch plan*, a small program
+//! that runs on the host, computes from them the length of every output and scratch buffer, the number of
+//! blocks, and further parameters. The launch checks the outputs' lengths against the plan, and fills in the
+//! remaining parameters: the addresses of the outputs, the scratch buffers, the fault record and the print
+//! log.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,14 +20,15 @@ use crate::driver::{Grid, Launch};
 use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Readable, Result};
 
-/// Each scratch buffer starts at a multiple of this, as a vector does.
+/// The alignment of each scratch buffer, which is the same as a vector's.
 const SCRATCH_ALIGNMENT: u64 = 256;
 
-/// A buffer whose length the plan gives.
+/// A buffer whose length the launch plan computes.
 struct Planned {
-    /// Its place among the plan's lengths.
+    /// The index of the buffer's length in `Shape::lens`.
     len: usize,
-    /// Its place among the parameters, unless the kernel never touches it.
+    /// The index of the buffer's address among the parameters. `None` if the kernel never accesses the
+    /// buffer.
     word: Option<usize>,
 }
 
@@ -36,14 +43,15 @@ struct Scratch {
     contents: Contents,
 }
 
-/// A loaded kernel, with its parameters sorted out beforehand. It holds no `Cuda`, so that one can hold it.
+/// A loaded kernel, with the index of each parameter that a launch must fill in. It holds no `Cuda`, so that
+/// a `Cuda` can cache it without a reference cycle.
 pub(super) struct Loaded {
     pub program: Arc<Program>,
     pub source_path: Option<PathBuf>,
     pub resources: Option<Resources>,
     module: Module,
     max_blocks: u32,
-    /// How many parameters the arguments fill.
+    /// The number of leading parameters that the arguments fill.
     argument_words: usize,
     outputs: Vec<Output>,
     scratch: Vec<Scratch>,
@@ -118,7 +126,7 @@ impl Loaded {
         Passed::new(&self.module.resource.device)
     }
 
-    /// Checks the arguments' devices, and makes room for the other parameters.
+    /// Checks the operands' devices, and appends a zero for each parameter that the arguments do not fill.
     #[inline(always)]
     fn complete(&self, passed: &mut Passed<'_>) -> Result<()> {
         passed.check_devices().map_err(|why| self.refusal(why))?;
@@ -127,7 +135,7 @@ impl Loaded {
         Ok(())
     }
 
-    /// What `call` must allocate.
+    /// Runs the launch plan, and returns the outputs that `Kernel::call` must allocate.
     pub fn output_shapes(
         &self,
         args: &mut Passed<'_>,
@@ -140,11 +148,13 @@ impl Loaded {
         }))
     }
 
+    /// Returns the block count: the one `asked` for, or else `with_work`, the number that the plan has work
+    /// for. It is zero if there is no work.
     #[inline]
     fn blocks(&self, asked: Option<i64>, with_work: u64) -> Result<u32> {
         let most = self.max_blocks;
         match asked {
-            // A kernel is right for any number of blocks, so with fewer each takes more.
+            // A kernel is correct for any number of blocks; with fewer, each loops over more tiles.
             None => Ok(with_work.min(most.into()) as u32),
             Some(blocks) if blocks < i64::from(with_work > 0) || blocks > most.into() => {
                 Err(self.refusal(format_args!("{blocks} blocks is not from 1 to {most}")))
@@ -154,7 +164,8 @@ impl Loaded {
         }
     }
 
-    /// The shared memory to ask for, in a kernel whose plan sizes it. Such a kernel is loaded with all that the device has.
+    /// Checks the shared memory that the plan computed against the device's limit. A kernel whose shared
+    /// memory depends on its arguments was loaded with that limit as its size.
     fn shared_bytes(&self, needed: u64) -> Result<u32> {
         let most = self.module.grid.dynamic_shared_bytes;
         u32::try_from(needed).ok().filter(|&needed| needed <= most).ok_or_else(|| {
@@ -165,6 +176,7 @@ impl Loaded {
         })
     }
 
+    /// Checks the operands against the launch plan, and queues the launch.
     pub fn launch<'a>(&'a self, cuda: &Cuda, blocks: Option<i64>, passed: &mut Passed<'a>) -> Result<()> {
         if !passed.cudarc_operands.is_empty() {
             return self.launch_with_cudarc_operands(cuda, blocks, passed);
@@ -172,7 +184,7 @@ impl Loaded {
         self.complete(passed)?;
         let Passed { words, outputs, uses, .. } = passed;
         uses.push(self.module.resource.used(Access::Read));
-        // Borrowed where it is, since moving it costs a tenth of the launch.
+        // Borrow the result in place, because moving it costs a tenth of the launch's time.
         let planned = self.program.plan.run(words);
         let shape = planned.as_ref().map_err(|fault| self.refusal(fault))?;
         for (index, (Output { buffer, .. }, &(address, len))) in
@@ -196,6 +208,7 @@ impl Loaded {
         }
     }
 
+    /// Borrows the cudarc slices among the operands, launches, and hands them back.
     #[cold]
     fn launch_with_cudarc_operands(
         &self,
@@ -209,6 +222,8 @@ impl Loaded {
         borrows.end()
     }
 
+    /// Queues the launch, with its scratch memory and fault record. An empty grid launches nothing, but is
+    /// still ordered and still passes taints on.
     #[inline(always)]
     fn queue(&self, grid: Grid, words: &mut [u64], shape: &Shape, uses: &[Use<'_>]) -> Result<()> {
         let fault_word = self.fault_word.filter(|_| grid.blocks > 0);
@@ -225,13 +240,15 @@ impl Loaded {
             words[word] = queue.fault_record()?;
         }
         let launch = Launch { grid, words, starts: &[], lens: &shape.lens };
-        // SAFETY: there is a word for each parameter, each buffer has the length that the plan gives it, and a
-        // generated kernel stays within those.
+        // SAFETY: there is a word for each parameter, each buffer has the length that the plan computed, and
+        // a generated kernel stays within those lengths.
         unsafe { queue.launch(&self.program.kernel.name, &launch, uses, fault_word.map(|_| &self.program)) }
     }
 
+    /// Lays out the scratch buffers, stores their addresses in `words`, and queues the fills that they need.
     fn prepare_scratch(&self, queue: &mut Queue<'_>, words: &mut [u64], shape: &Shape) -> Result<()> {
-        // Takes a buffer's room from the block that suits it, and returns where that room starts.
+        // A bump allocator: advances the end of the buffer's region, and returns the old end. It runs twice,
+        // from zero to find the sizes, and then from the regions' addresses.
         let take = |ends: &mut ScratchPair, scratch: &Scratch| {
             let end =
                 if scratch.contents == Contents::SelfResetting { &mut ends.zeros } else { &mut ends.plain };
@@ -248,14 +265,15 @@ impl Loaded {
             let address = take(&mut next, scratch);
             scratch.buffer.word.into_iter().for_each(|word| words[word] = address);
             if let Contents::Filled(pattern) = &scratch.contents {
-                // SAFETY: that many elements were just set aside there.
+                // SAFETY: `take` has just reserved that many elements at `address`.
                 unsafe { queue.fill(address, pattern, shape.lens[scratch.buffer.len] as usize)? };
             }
         }
         Ok(())
     }
 
-    /// A kernel that prints is waited for, so that its text comes in order with the host's.
+    /// Launches a kernel that prints, waits for it, and prints its log. Waiting keeps its text in order with
+    /// the host's.
     #[cold]
     fn queue_and_print(
         &self,
@@ -277,7 +295,7 @@ impl Loaded {
         let span = log.view().span;
         words[word] = span.address();
         self.queue(grid, words, shape, &[uses, &[span.used(Access::Modify)]].concat())?;
-        // What it printed before a panic is the most wanted of all.
+        // Ignore faults in this download: the text from before a panic is the most useful of all.
         print!("{}", self.program.kernel.printed(&span.download(log.len(), false)?));
         Ok(())
     }

@@ -1,4 +1,8 @@
 //! Capturing kernels, and launching them.
+//!
+//! `capture` turns a Rust function into a loaded [`Kernel`], with code from a compiler or from a `bundle`. At
+//! a launch, `args` flattens the typed arguments to words, and `launch` checks them against the kernel's
+//! launch plan and queues the work. `foreign` does both jobs for kernels that Pitchstone did not generate.
 
 pub(crate) mod args;
 pub(crate) mod bundle;
@@ -29,11 +33,13 @@ pub use staged::{TextureExp, UniformExp};
 use crate::error::refuse;
 use crate::{Cuda, Result};
 
-/// A count of any integer type. One too large for this is too large for a device.
+/// Converts a count of any integer type. A value that does not fit becomes `i64::MAX`, which every limit then
+/// rejects.
 fn count(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
+/// Fails unless `threads` is a valid block size for a generated kernel.
 fn block_size(threads: i64) -> Result<u32> {
     const MOST: i64 = 1024;
     let warp = i64::from(WARP);
@@ -65,15 +71,15 @@ pub struct Kernel<S> {
     signature: PhantomData<S>,
 }
 
-/// What a kernel takes of a multiprocessor, as `ptxas` reports it.
+/// The registers and shared memory that a kernel uses, as `ptxas` reports them. They limit its occupancy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Resources {
     /// Registers in each thread.
     pub registers: u32,
-    /// Shared memory in each block, without the arrays whose length only a launch knows.
+    /// Bytes of shared memory in each block, not counting arrays whose length is known only at launch.
     pub shared_bytes: u32,
-    /// The bytes that a thread's code stores because registers ran out.
+    /// Bytes of register spill stores in each thread's code.
     pub spill_bytes: u32,
 }
 
@@ -84,38 +90,40 @@ pub struct WithBlocks<'a, S> {
 }
 
 impl<S: Signature> Kernel<S> {
-    /// The name of its CUDA function.
+    /// Returns the name of the CUDA function.
     pub fn name(&self) -> &str {
         &self.loaded.program.kernel.name
     }
 
-    /// The threads in each block.
+    /// Returns the number of threads in each block.
     pub fn threads(&self) -> u32 {
         self.loaded.program.kernel.threads
     }
 
-    /// Its CUDA C.
+    /// Returns the generated CUDA C.
     pub fn source(&self) -> &str {
         &self.loaded.program.source
     }
 
-    /// The `.cu` file that holds its CUDA C. `None` if it is from a bundle, or if no compiler needed one and none
-    /// could be written.
+    /// Returns the path of the `.cu` file that holds the CUDA C. Returns `None` if the kernel is from a
+    /// bundle, or if no compiler needed the file and it could not be written.
     pub fn source_path(&self) -> Option<&Path> {
         self.loaded.source_path.as_deref()
     }
 
-    /// Its registers, shared memory and spills. `None` if no compiler made it, and the simulator runs its IR.
+    /// Returns the kernel's registers, shared memory and spills. Returns `None` if no compiler ran, as when
+    /// the simulator runs the IR.
     pub fn resources(&self) -> Option<Resources> {
         self.loaded.resources
     }
 
-    /// The [`Cuda`] that it is loaded on.
+    /// Returns the [`Cuda`] that the kernel is loaded on.
     pub fn cuda(&self) -> &Cuda {
         &self.cuda
     }
 
-    /// Launches with this many blocks, where the runtime would pick one for each tile of work.
+    /// Sets the number of blocks for a launch. By default the runtime launches one block for each tile of
+    /// work.
     pub fn with_blocks(&self, blocks: impl TryInto<i64>) -> WithBlocks<'_, S> {
         WithBlocks { kernel: self, blocks: Some(count(blocks)) }
     }
@@ -153,7 +161,7 @@ impl<S: Signature> Kernel<S> {
 }
 
 impl<S: Signature> WithBlocks<'_, S> {
-    /// As [`Kernel::launch`].
+    /// Queues a launch with this block count. See [`Kernel::launch`].
     #[inline]
     pub fn launch(&self, mut args: impl Args<S::Params>, mut outputs: impl Outputs<S::Output>) -> Result<()> {
         let mut passed = self.kernel.loaded.passed();
@@ -162,7 +170,7 @@ impl<S: Signature> WithBlocks<'_, S> {
         self.kernel.loaded.launch(&self.kernel.cuda, self.blocks, &mut passed)
     }
 
-    /// As [`Kernel::exec`].
+    /// Queues a launch, with this block count, of a kernel that returns nothing. See [`Kernel::exec`].
     #[inline]
     pub fn exec(&self, mut args: impl Args<S::Params>) -> Result<()>
     where
@@ -173,7 +181,7 @@ impl<S: Signature> WithBlocks<'_, S> {
         self.kernel.loaded.launch(&self.kernel.cuda, self.blocks, &mut passed)
     }
 
-    /// As [`Kernel::call`].
+    /// Allocates the outputs, and queues a launch with this block count. See [`Kernel::call`].
     pub fn call(&self, mut args: impl Args<S::Params>) -> Result<<S::Output as Returns>::Vectors>
     where
         S::Output: Returns,

@@ -1,4 +1,4 @@
-//! A function that is loaded on a device.
+//! Loading a module on a device, and finding its kernel function.
 
 use std::sync::Arc;
 
@@ -7,15 +7,17 @@ use crate::device::{Device, Marks, Objects, Resource};
 use crate::driver::{Code, Grid, Handle, Object};
 use crate::error::refuse;
 
-/// It stays loaded while any queued launch or graph needs it.
+/// A loaded module with one kernel function. It stays loaded while any queued launch or graph uses it.
 pub(super) struct Module {
     pub resource: Arc<Resource>,
     pub handle: Handle,
-    /// Its launch shape, but for the blocks.
+    /// The function and its launch shape. Each launch fills in the number of blocks.
     pub grid: Grid,
 }
 
 impl Module {
+    /// Loads `code`, checks that the function can run with `threads` in a block, and opts in to its dynamic
+    /// shared memory.
     pub fn load(
         device: &Arc<Device>,
         code: Code<'_>,
@@ -26,13 +28,14 @@ impl Module {
         let doing = |error: crate::Error| error.context(format!("cannot load `{name}`"));
         driver.bind()?;
         let module = driver.load_module(code).map_err(doing)?;
-        // SAFETY: the module is new, and every launch names the resource.
+        // SAFETY: the module is new, and every launch lists the resource among its uses.
         let resource =
             Resource::new(device, Marks::default(), unsafe { Objects::new(vec![Object::Module(module)]) });
         let function = driver.function(module, name).map_err(doing)?;
         let most = driver.max_threads(function).map_err(doing)?;
         if threads > most {
-            // A bound that PTX states has been checked by now.
+            // If there is PTX, the caller has checked its launch bounds, so the limit must come from
+            // registers.
             let is_opaque = code.compiled.is_some_and(|compiled| compiled.ptx.is_empty());
             let limit = if is_opaque { "registers, or `__launch_bounds__`," } else { "registers" };
             refuse!(

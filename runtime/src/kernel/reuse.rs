@@ -1,4 +1,4 @@
-//! Kernels that a device keeps loaded, for functions that are called again and again.
+//! The cache of loaded kernels behind [`Cuda::capture_once`].
 
 use std::any::{Any, TypeId};
 use std::fmt;
@@ -12,7 +12,7 @@ use super::{Kernel, block_size, count};
 use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Result};
 
-/// A program that makes new keys without end must not load kernels without end.
+/// The most kernels that stay loaded, so that a program which keeps making new keys does not leak them.
 const CACHE_CAPACITY: usize = 256;
 
 struct CacheEntry {
@@ -22,7 +22,7 @@ struct CacheEntry {
     loaded: Arc<Loaded>,
 }
 
-/// The most recently used comes last.
+/// A least-recently-used cache of loaded kernels. The most recently used entry is last.
 #[derive(Default)]
 pub(crate) struct KernelCache(Mutex<Vec<CacheEntry>>);
 
@@ -40,7 +40,8 @@ impl KernelCache {
         all.last().map(|entry| entry.loaded.clone())
     }
 
-    /// Gives back what had to make room. Unloading that waits for the device, so it must not hold the lock.
+    /// Adds an entry, and returns the one that it evicts, if any. Unloading a kernel waits for the device, so
+    /// the caller drops that entry outside the lock.
     fn insert(&self, entry: CacheEntry) -> Option<CacheEntry> {
         let mut all = self.lock();
         all.push(entry);
@@ -49,12 +50,13 @@ impl KernelCache {
 }
 
 impl Cuda {
-    /// As [`capture`](Cuda::capture), but it gives the same kernel again for the same `key`, `threads` and type of
-    /// `function`. So a function can launch a kernel of its own without keeping it anywhere.
+    /// Captures a kernel as [`capture`](Cuda::capture) does, but returns the same kernel again for the same
+    /// `key`, `threads` and type of `function`. A function can thus launch a kernel of its own without
+    /// storing it anywhere.
     ///
-    /// `key` must hold every host value that `function` depends on, since those become constants: `()` if there
-    /// are none, `to_bits()` for a float, and a [`Fingerprint`] for a closure.
-    /// The 256 kernels that were used last stay loaded.
+    /// `key` must hold every host value that `function` depends on, because those become constants in the
+    /// kernel. Use `()` if there are none, `to_bits()` for a float, and a [`Fingerprint`] for a closure. The
+    /// 256 most recently used kernels stay loaded.
     pub fn capture_once<F: KernelFn<A> + 'static, A>(
         &self,
         key: impl Eq + Send + 'static,
@@ -83,15 +85,16 @@ impl Cuda {
     }
 }
 
-/// All that a kernel function does, with the host values that it holds: a key for [`Cuda::capture_once`].
+/// A key for [`Cuda::capture_once`] that identifies a kernel function by the code it records, including the
+/// host values that it captures.
 ///
-/// Taking one runs the function as a capture does, but on the calling thread, and generates no code. For a small function
-/// that takes a few microseconds.
+/// Taking a fingerprint runs the function as a capture does, but on the calling thread, and generates no
+/// code. For a small function that takes a few microseconds.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Fingerprint(Vec<u8>);
 
 impl Fingerprint {
-    /// The fingerprint of `function` in blocks of `threads`.
+    /// Returns the fingerprint of `function` for blocks of `threads` threads.
     pub fn of<A>(threads: u32, function: impl KernelFn<A>) -> Result<Fingerprint> {
         let kernel = function.record_to(Purpose::Compare, block_size(threads.into())?);
         let kernel = kernel.map_err(|fault| Error::new(ErrorKind::Capture, fault.to_string()))?;
@@ -105,7 +108,7 @@ impl fmt::Debug for Fingerprint {
     }
 }
 
-/// The kernels of [`Cuda::capture_once`], the most recently used last.
+/// Returns the kernels that [`Cuda::capture_once`] has cached, the most recently used last.
 #[cfg(feature = "test-hooks")]
 pub fn kept_kernels(cuda: &Cuda) -> Vec<(Arc<pitchstone_codegen::Program>, Option<super::Resources>)> {
     let describe = |CacheEntry { loaded, .. }: &CacheEntry| (loaded.program.clone(), loaded.resources);

@@ -1,6 +1,8 @@
-//! What stands for a [`Uniform`] or a [`Texture`] inside a kernel.
+//! The staged types of [`Uniform`] and [`Texture`]: the values that a kernel's body sees for those
+//! parameters, whose methods record IR.
 //!
-//! The orphan rule keeps these types beside their host types. All that they record is in `pitchstone_dsl::texture`.
+//! The orphan rule forces these types to be in the same crate as their host types. The IR that they record is
+//! built in `pitchstone_dsl::texture`.
 
 use std::marker::PhantomData;
 
@@ -10,13 +12,14 @@ use pitchstone_dsl::{Element, Exp, Leaf, Parameter, Parts, Stage, Value};
 
 use crate::{Texel, Texture, Uniform};
 
-/// What a [`Uniform<T>`] is inside a kernel.
+/// A [`Uniform<T>`] parameter, as a kernel's body sees it.
 pub struct UniformExp<T: Element>(T::Exp, PhantomData<T>);
 
-/// What a [`Texture<T>`] is inside a kernel.
+/// A [`Texture<T>`] parameter, as a kernel's body sees it.
 pub struct TextureExp<T>(Image, PhantomData<T>);
 
-/// Makes `$Twin<T>` what stands for a `$Host<T>`, with the parts that `$declare` gives it.
+/// Makes `$Staged<T>` the staged type of `$Host<T>`. `$declare` declares a kernel parameter of the type, and
+/// `$blank` is a placeholder value.
 macro_rules! staged_type {
     ($Host:ident, $Staged:ident<T: $Bound:ident>, $blank:expr, $declare:expr) => {
         impl<T: $Bound> Clone for $Staged<T> {
@@ -63,30 +66,31 @@ staged_type!(Uniform, UniformExp<T: Element>, blank(), declare_uniform::<T>);
 staged_type!(Texture, TextureExp<T: Texel>, Image::blank(), Image::declare);
 
 impl<T: Element> UniformExp<T> {
-    /// The value that the host last set before this launch.
+    /// Returns the value that the host last set before this launch.
     pub fn get(self) -> T::Exp {
         self.0
     }
 }
 
 impl<T: Texel> TextureExp<T> {
-    /// The texels in each row.
+    /// Returns the number of texels in each row.
     pub fn width(self) -> Exp<usize> {
         self.0.width
     }
 
-    /// How many rows it has.
+    /// Returns the number of rows.
     pub fn height(self) -> Exp<usize> {
         self.0.height
     }
 
-    /// The value at a point, by the texture's [`Sampler`](crate::Sampler). Any point is allowed.
+    /// Samples the texture at a point, with its [`Sampler`](crate::Sampler). The point may lie outside the
+    /// texture.
     #[track_caller]
     pub fn sample(self, x: Exp<f32>, y: Exp<f32>) -> <T::Sample as Stage>::Exp {
         self.0.sample::<T>(x, y)
     }
 
-    /// The value at a point of a texture that has one row.
+    /// Samples a texture of one row at `x`.
     #[track_caller]
     pub fn sample_1d(self, x: Exp<f32>) -> <T::Sample as Stage>::Exp {
         // This is the centre of the only row, whether or not coordinates are normalized.

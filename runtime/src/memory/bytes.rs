@@ -1,4 +1,11 @@
-//! Elements as bytes. Padding is never read, and a `bool`, a `char` or an enum from the device is never trusted.
+//! Converts elements to the bytes that the device holds, and back.
+//!
+//! Two rules keep this sound. Padding on the host is never read. And a `bool`, `char` or enum from the device
+//! is never assumed to be valid.
+//!
+//! An element is *native* if it has the same layout on the host and the device, which is so unless it holds
+//! an enum. Native elements are copied as bytes and then repaired; others are encoded and decoded field by
+//! field.
 
 use std::borrow::Cow;
 use std::ptr;
@@ -10,7 +17,7 @@ use pitchstone_dsl::{Element, element};
 use crate::Result;
 use crate::error::refuse;
 
-/// How many bytes one `T` takes in a vector.
+/// Returns the number of bytes that one `T` takes in a vector.
 ///
 /// That is `size_of::<T>()`, unless `T` is or holds an enum. On the device an enum has a tag, and the fields of all its
 /// variants side by side.
@@ -24,7 +31,7 @@ pub const fn device_size_of<T: Element>() -> usize {
     T::__SIZE
 }
 
-/// The bytes of some elements, with zeros for padding.
+/// Returns the device representation of `data`, with zeros for padding.
 pub(crate) fn of_slice<T: Element>(data: &[T]) -> Cow<'_, [u8]> {
     // An enum of one variant has no bytes on the host, but has a tag on the device.
     T::__bytes(data).filter(|_| T::__EXTENT.is_native).map(Cow::Borrowed).unwrap_or_else(|| {
@@ -39,10 +46,11 @@ pub(crate) fn of<T: Element>(value: &T) -> Cow<'_, [u8]> {
     of_slice(std::slice::from_ref(value))
 }
 
-/// The remedy for an enum that other code would see.
+/// The advice in the error for an enum that other CUDA code would see.
 pub(crate) const SHARE_NUMBERS: &str = "share numbers with other code, or `#[repr(C)]` structs of them";
 
-/// Refuses an element whose bytes on the device are not those of a host value. `remedy` says what to do instead.
+/// Fails if `T` has a different layout on the device than on the host. `remedy` tells the user what to do
+/// instead.
 pub(crate) fn require_native<T: Element>(remedy: &str) -> Result<()> {
     if !T::__EXTENT.is_native {
         let name = std::any::type_name::<T>();
@@ -54,7 +62,7 @@ pub(crate) fn require_native<T: Element>(remedy: &str) -> Result<()> {
     Ok(())
 }
 
-/// A scalar that is not valid whatever its bits.
+/// A scalar type for which some bit patterns are invalid.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Restricted {
     Bool,
@@ -62,7 +70,7 @@ pub(crate) enum Restricted {
 }
 
 impl Restricted {
-    /// Those of a `T`, with their offsets.
+    /// Returns the `bool` and `char` fields of `T`, with their offsets.
     pub fn of<T: Element>() -> impl Iterator<Item = (Restricted, usize)> {
         meanings::<T>().into_iter().filter_map(|(field, meaning)| match (field.ty, meaning) {
             (Type::Bool, _) => Some((Restricted::Bool, field.offset as usize)),
@@ -76,7 +84,7 @@ impl Restricted {
     }
 }
 
-/// Each `bool` and `char` of these elements that holds no valid value.
+/// Returns the kind and address of each `bool` and `char` in `elements` that holds an invalid value.
 ///
 /// # Safety
 ///
@@ -96,13 +104,13 @@ pub(crate) unsafe fn invalid<T: Element>(elements: *mut [T]) -> impl Iterator<It
     })
 }
 
-/// Makes valid elements of whatever bytes the device gave.
+/// Replaces each invalid `bool` in `elements` with `true`, and each invalid `char` with U+FFFD.
 ///
 /// # Safety
 ///
-/// As for [`invalid`], and the elements must be writable.
+/// The requirements of [`invalid`] apply, and the elements must be writable.
 unsafe fn repair<T: Element>(elements: *mut [T]) {
-    // SAFETY: the caller's promise, and each place is a scalar of that kind in the elements.
+    // SAFETY: the caller guarantees the elements, and each place is a scalar of that kind in them.
     unsafe {
         invalid(elements).for_each(|(kind, place)| match kind {
             Restricted::Bool => *place = 1,
@@ -111,47 +119,48 @@ unsafe fn repair<T: Element>(elements: *mut [T]) {
     }
 }
 
-/// Replaces `elements` with the bytes that `copy` writes at the host address that it is given. They stay valid even if
-/// it fails half way.
+/// Calls `copy` with a host address, and replaces `elements` with the bytes that it writes there. The
+/// elements stay valid even if `copy` fails half way.
 ///
 /// # Safety
 ///
-/// `copy` must write nothing else, and when it returns it must be done with the address.
+/// `copy` must write only the elements' bytes, and must have finished with the address when it returns.
 pub(crate) unsafe fn overwrite<T: Element>(
     elements: &mut [T],
     copy: impl FnOnce(u64) -> Result<()>,
 ) -> Result<()> {
     if !T::__EXTENT.is_native {
-        // SAFETY: the caller's promises about `copy` are the same.
+        // SAFETY: the caller's guarantees about `copy` carry over.
         elements.copy_from_slice(&unsafe { receive(elements.len(), copy) }?);
         return Ok(());
     }
     let elements = ptr::from_mut(elements);
     let outcome = copy(elements.cast::<T>().expose_provenance() as u64);
-    // SAFETY: they are borrowed mutably, and each byte is as it was or as the copy wrote it.
+    // SAFETY: the elements are borrowed mutably, and each byte is either unchanged or written by the copy.
     unsafe { repair(elements) };
     outcome
 }
 
-/// Makes `len` elements from the bytes that `copy` writes at the host address that it is given.
+/// Calls `copy` with a host address, and returns `len` elements made from the bytes that it writes there.
 ///
 /// # Safety
 ///
-/// If `copy` succeeds it must have written every byte, and when it returns it must be done with the address.
+/// If `copy` succeeds, it must have written every byte. It must have finished with the address when it
+/// returns.
 pub(crate) unsafe fn receive<T: Element>(len: usize, copy: impl FnOnce(u64) -> Result<()>) -> Result<Vec<T>> {
     let mut elements = Vec::<T>::new();
     if let Err(error) = elements.try_reserve_exact(len) {
         refuse!(OutOfMemory, "the host has no room for {len} elements of {} bytes: {error}", size_of::<T>());
     }
     if !T::__EXTENT.is_native {
-        // SAFETY: the caller's promises about `copy` are the same.
+        // SAFETY: the caller's guarantees about `copy` carry over.
         let bytes = unsafe { receive::<u8>(len * T::__SIZE, copy) }?;
         elements.extend((0..len).map(|index| element::decode::<T>(&bytes[index * T::__SIZE..])));
         return Ok(elements);
     }
     let first = elements.as_mut_ptr();
     copy(first.expose_provenance() as u64)?;
-    // SAFETY: there is room for `len` elements and it has been written, so once mended each is valid.
+    // SAFETY: the capacity holds `len` elements and has been written, so each is valid after the repair.
     unsafe {
         repair(ptr::slice_from_raw_parts_mut(first, len));
         elements.set_len(len);

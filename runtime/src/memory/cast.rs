@@ -1,4 +1,4 @@
-//! Seeing a vector's bytes as elements of another type.
+//! Reinterpreting a vector's bytes as elements of another type.
 
 use std::any::type_name;
 
@@ -9,7 +9,7 @@ use super::CUDASlice;
 use crate::Result;
 use crate::error::refuse;
 
-/// The bytes that the numbers of a shape take, unless some bit pattern is no value of it.
+/// Returns the total size of the scalars in `shape`, or `None` if some bit pattern is not a valid value.
 fn plain_bytes(shape: &Shape) -> Option<usize> {
     match shape {
         Shape::Scalar(ty, name) if !["bool", "char"].contains(name) => Some(ty.size() as usize),
@@ -19,7 +19,8 @@ fn plain_bytes(shape: &Shape) -> Option<usize> {
     }
 }
 
-/// Padding may be uninitialised, and the host could read it through the other type.
+/// Fails unless `T` has no padding and no invalid bit patterns. Padding may be uninitialised, and a cast
+/// would let the host read it through the other type.
 fn require_plain<T: Element>() -> Result<()> {
     if !T::__EXTENT.is_native || size_of::<T>() == 0 || plain_bytes(&T::__shape()) != Some(size_of::<T>()) {
         refuse!(

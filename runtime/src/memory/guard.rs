@@ -1,4 +1,4 @@
-//! Managed and pinned memory, lent to the host without a copy.
+//! Guards through which the host accesses managed and pinned memory in place.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -13,21 +13,25 @@ use crate::device::Loan;
 use crate::error::refuse;
 use crate::{Location, PoolKind, Result};
 
-/// A vector's elements as a `&[T]`. While it lives, no graph that writes the vector can be launched.
+/// A guard that dereferences to a vector's elements as `&[T]`. While it lives, launching a graph that writes
+/// the vector is an error.
 pub struct HostSlice<'a, T> {
     elements: NonNull<[T]>,
     _loan: Loan<'a>,
 }
 
-/// A vector's elements as a `&mut [T]`. While it lives, no graph that uses the vector can be launched.
+/// A guard that dereferences to a vector's elements as `&mut [T]`. While it lives, launching a graph that
+/// uses the vector is an error.
 pub struct HostSliceMut<'a, T>(HostSlice<'a, T>, PhantomData<&'a mut [T]>);
 
-// SAFETY: it stands for a `&[T]`, or inside a `HostSliceMut` for a `&mut [T]`.
+// SAFETY: the guard acts as a `&[T]`, or inside a `HostSliceMut` as a `&mut [T]`.
 unsafe impl<T: Send + Sync> Send for HostSlice<'_, T> {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared reference to the guard gives access only to a `&[T]`.
 unsafe impl<T: Sync> Sync for HostSlice<'_, T> {}
 
 impl<'a, T: Element> HostSlice<'a, T> {
+    /// Waits for conflicting work, and checks that the host can access the memory and that every element is
+    /// valid.
     pub(super) fn new(span: Span<'a>, len: usize, writes: bool) -> Result<HostSlice<'a, T>> {
         bytes::require_native::<T>("use `copy_out` and `copy_from`")?;
         let pool = &span.memory.pool;
@@ -48,7 +52,7 @@ impl<'a, T: Element> HostSlice<'a, T> {
         let first =
             span.host().and_then(|host| NonNull::new(ptr::with_exposed_provenance_mut(host as usize)));
         let elements = NonNull::slice_from_raw_parts(first.unwrap_or(NonNull::dangling()), len);
-        // SAFETY: the span holds that many, and the loan has waited for every writer.
+        // SAFETY: the span holds `len` elements, and the loan has waited for every writer.
         match unsafe { bytes::invalid(elements.as_ptr()) }.next() {
             None => Ok(HostSlice { elements, _loan: loan }),
             Some((Restricted::Bool, _)) => refuse!(

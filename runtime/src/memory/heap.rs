@@ -1,7 +1,7 @@
-//! A pool of our own, for memory that the driver cannot pool.
+//! A caching allocator with size classes, for memory that the driver cannot pool.
 //!
-//! A freed block keeps the marks of its uses and hands them to its next owner, so reuse is ordered as in the
-//! driver's pools, and neither allocating nor freeing has to wait.
+//! A freed block keeps the marks of its uses, and its next owner inherits them. Reuse is thus ordered as in
+//! the driver's stream-ordered pools, and neither allocating nor freeing has to wait.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,36 +18,38 @@ use crate::{Advice, ErrorKind, Location, PoolStats, Result};
 /// The smallest page of any host.
 const PAGE: usize = 4096;
 
-/// Where blocks come from.
+/// The kind of memory that a heap allocates.
 pub(super) enum BlockSource {
     Device,
-    /// With this preferred location.
+    /// Managed memory, with this preferred location.
     Managed(Option<Location>),
-    /// Pages of the host's, pinned, from this node.
+    /// Pinned host pages, optionally from this NUMA node.
     Host(Option<(u32, HostTopology)>),
 }
 
+/// One allocation from the driver or the operating system.
 pub(super) struct Block {
-    /// Where the device reaches it.
+    /// The device address.
     pub address: u64,
     bytes: usize,
     pages: Option<MmapMut>,
-    /// Whether it has had no owner before this one.
+    /// Whether the block is newly allocated, and not reused from the cache.
     pub is_fresh: bool,
 }
 
 impl Block {
-    /// Where the host reaches it, if it is the host's own pages.
+    /// Returns the host address, if the block consists of host pages that we mapped.
     pub fn host(&mut self) -> Option<u64> {
         self.pages.as_mut().map(|pages| pages.as_mut_ptr().expose_provenance() as u64)
     }
 
-    /// Gives it back to the system, after waiting for its uses.
+    /// Waits for the block's uses, and returns it to the system.
     fn release(mut self, device: &Device, marks: &Marks) {
         let object = self.host().map_or(Object::Memory(self.address), Object::Registration);
-        // SAFETY: the block is ours, and the marks are those of its last owner, who inherited all before.
+        // SAFETY: we own the block, and `marks` are those of its last owner, which inherited all earlier
+        // ones.
         if !unsafe { device.release_after(marks, [object]) } {
-            // The device may still write to them.
+            // The device may still write to the pages, so leak them.
             std::mem::forget(self.pages);
         }
     }
@@ -56,21 +58,22 @@ impl Block {
 pub(super) struct Heap {
     source: BlockSource,
     state: Mutex<HeapState>,
-    /// Whether a user has given advice on any block, which must not pass to its next owner.
+    /// Whether a user has given advice on any block. If so, the advice is reset whenever a block is reused.
     pub advised: AtomicBool,
-    /// Why some pages are not on the node that was asked for.
+    /// The reason why some pages are not on the requested NUMA node.
     pub refusal: OnceLock<String>,
 }
 
 #[derive(Default)]
 struct HeapState {
-    /// By size.
+    /// The cached blocks by size class, each with the marks of its last owner.
     free: BTreeMap<usize, Vec<(Block, Marks)>>,
     stats: PoolStats,
     threshold: u64,
 }
 
-/// Rounds up by at most an eighth, so that similar sizes share blocks.
+/// Rounds `bytes` up to its size class, so that similar sizes share blocks. Classes are at most an eighth
+/// apart, and are multiples of `least`.
 fn size_class(bytes: usize, least: usize) -> usize {
     bytes.next_multiple_of((1 << bytes.ilog2().saturating_sub(3)).max(least))
 }
@@ -93,7 +96,8 @@ impl Heap {
         self.state().threshold = bytes;
     }
 
-    /// A block of at least `bytes`, from 1 to `isize::MAX`, and the work that may still be using it.
+    /// Returns a block of at least `bytes`, and the marks of the work that may still be using it. `bytes`
+    /// must be from 1 to `isize::MAX`.
     pub fn allocate(&self, device: &Device, bytes: usize) -> Result<(Block, Marks)> {
         device.driver.bind()?;
         let bytes = size_class(bytes, if matches!(self.source, BlockSource::Host(_)) { PAGE } else { 256 });
@@ -123,7 +127,7 @@ impl Heap {
         }
     }
 
-    /// Gives a managed block the pool's preference, and no other advice.
+    /// Sets a managed block's advice to the pool's preferred location, and removes any other advice.
     fn advise(&self, device: &Device, block: &Block) -> Result<()> {
         let advise = |advice| device.driver.advise(block.address, block.bytes, advice);
         match self.source {
@@ -138,6 +142,7 @@ impl Heap {
         }
     }
 
+    /// Allocates a new block from the driver or the operating system.
     fn fresh(&self, device: &Device, bytes: usize) -> Result<Block> {
         let driver = &*device.driver;
         let block = |address, pages| Block { address, bytes, pages, is_fresh: true };
@@ -156,9 +161,9 @@ impl Heap {
         {
             self.refusal.get_or_init(|| format!("the system refused to place pages on node {node}: {error}"));
         }
-        // A page gets its node when it is first written.
+        // Linux picks a page's node at the first write, so touch every page.
         pages.iter_mut().step_by(PAGE).for_each(|byte| *byte = 0);
-        // SAFETY: the pages are unmapped only after they are unregistered, and no work knows of them yet.
+        // SAFETY: the pages are unmapped only after they are unregistered, and no work uses them yet.
         let address = unsafe {
             driver.register(host as u64, bytes)?;
             driver.or_discard(driver.device_address(host as u64), Object::Registration(host as u64))?
@@ -166,7 +171,8 @@ impl Heap {
         Ok(block(address, Some(pages)))
     }
 
-    /// Takes a block back. Only above the release threshold does it wait, and give the block to the system.
+    /// Puts a block in the cache. If that would exceed the release threshold, waits for the block's uses and
+    /// releases it instead.
     pub fn free(&self, device: &Device, block: Block, marks: Marks) {
         let mut state = self.state();
         state.stats.used -= block.bytes as u64;
@@ -183,7 +189,8 @@ impl Heap {
         block.release(device, marks);
     }
 
-    /// Releases free blocks, as far as it can while `keep` bytes stay reserved. Returns whether there were any.
+    /// Releases cached blocks, largest first, as long as `keep` bytes stay reserved. Returns whether it
+    /// released any.
     pub fn trim(&self, device: &Device, keep: u64) -> bool {
         let take = || {
             let HeapState { free, stats, .. } = &mut *self.state();

@@ -1,9 +1,10 @@
-//! Where a managed pool prefers its memory to be.
+//! The options of a managed pool: its preferred location, and whether it may oversubscribe the device.
 
 use crate::error::refuse;
 use crate::{Location, LocationType, Result};
 
-/// How to make a managed pool. The two location settings combine as in NVIDIA's `cuda.core`:
+/// Options for [`Cuda::managed_pool`](crate::Cuda::managed_pool). The two location settings combine as in
+/// NVIDIA's `cuda.core`:
 ///
 /// | `preferred_location_type` | `preferred_location` | The pool prefers |
 /// |---|---|---|
@@ -24,27 +25,28 @@ pub struct ManagedPoolOptions {
 }
 
 impl ManagedPoolOptions {
-    /// No preferred location, and no oversubscription.
+    /// Returns the defaults: no preferred location, and no oversubscription.
     pub fn new() -> ManagedPoolOptions {
         ManagedPoolOptions::default()
     }
 
-    /// What kind of place `preferred_location` numbers.
+    /// Sets whether the preferred location is a device, the host, or one of the host's NUMA nodes.
     pub fn preferred_location_type(self, kind: LocationType) -> ManagedPoolOptions {
         ManagedPoolOptions { kind: Some(kind), ..self }
     }
 
-    /// The number of a device or a NUMA node; or, with no type, -1 for the host.
+    /// Sets the number of the preferred device or NUMA node. With no location type, -1 means the host.
     pub fn preferred_location(self, number: i32) -> ManagedPoolOptions {
         ManagedPoolOptions { number: Some(number.into()), ..self }
     }
 
-    /// Whether the pool may give out more than the device has free. Kernels then page, which can look like a hang.
+    /// Sets whether the pool may allocate more than the device has free. Kernels then page, which can look
+    /// like a hang.
     pub fn oversubscribe(self, allowed: bool) -> ManagedPoolOptions {
         ManagedPoolOptions { oversubscribe: allowed, ..self }
     }
 
-    /// The location that these options name, given the node nearest the device.
+    /// Returns the location that these options select. `nearest` is the NUMA node nearest to the device.
     pub(crate) fn resolve(self, nearest: Option<u32>) -> Result<Option<Location>> {
         use LocationType::{Device, Host, HostNuma};
         Ok(Some(match (self.kind, self.number) {

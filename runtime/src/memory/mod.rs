@@ -1,4 +1,12 @@
-//! Pools, and the buffers that come from them.
+//! Pools, and the vectors and other buffers that come from them.
+//!
+//! - [`CUDAVector`] and its slices are typed views of an untyped `Memory` or `Span`, which implement the
+//!   copies and fills. `bytes` converts elements to bytes and back.
+//! - A [`Pool`] is a handle to a `Store`, which allocates from the driver's stream-ordered pool, or else from
+//!   a `Heap` of our own. `budget` and `residence` add the policies of managed memory.
+//! - [`HostVector`], [`Uniform`], [`Texture`] and [`Arena`] are buffers for particular purposes.
+//!
+//! Each allocation is a `device::Resource`, which orders the work on it and delays its release.
 
 mod arena;
 mod budget;
@@ -36,5 +44,5 @@ pub use texture::Texture;
 pub use uniform::Uniform;
 pub use vector::{CUDASlice, CUDASliceMut, CUDAVector, Readable, Writable};
 
-/// What every allocation is aligned to.
+/// The alignment of every allocation, in bytes.
 const ALIGNMENT: usize = 256;

@@ -1,20 +1,20 @@
-//! The host's NUMA nodes, through Linux's system calls.
+//! Querying NUMA nodes and placing pages on them, through Linux's system calls.
 
 use std::io;
 
-/// The host's NUMA nodes. Tests supply their own, since most machines have only one.
+/// The host's NUMA nodes. This is a trait so that tests can supply several nodes on a machine that has one.
 pub trait Topology: Send + Sync {
-    /// The nodes that exist.
+    /// Returns the nodes that are online.
     fn nodes(&self) -> Vec<u32>;
-    /// The node of the processor that runs this thread.
+    /// Returns the node of the CPU that is running this thread.
     fn current(&self) -> io::Result<u32>;
-    /// Asks that these untouched, whole pages be taken from `node`.
+    /// Asks for a range of whole pages, not yet touched, to be allocated from `node`.
     fn bind(&self, address: usize, bytes: usize, node: u32) -> io::Result<()>;
-    /// The node that holds the page at `address`.
+    /// Returns the node that holds the page at `address`.
     fn locate(&self, address: usize) -> io::Result<u32>;
 }
 
-/// The machine's own topology.
+/// The machine's real topology.
 pub struct System;
 
 /// The [`Topology`] that a `Cuda` uses. It is always [`System`], unless a test has supplied a mock.
@@ -43,7 +43,7 @@ impl std::ops::Deref for HostTopology {
     }
 }
 
-/// Reads a list such as `0-1,4`.
+/// Parses a node list such as `0-1,4`.
 fn parse_nodes(list: &str) -> Option<Vec<u32>> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
@@ -95,7 +95,7 @@ mod calls {
         const MPOL_PREFERRED: c_ulong = 1;
         let mut mask: Vec<c_ulong> = vec![0; (node / c_ulong::BITS) as usize + 1];
         mask[(node / c_ulong::BITS) as usize] = 1 << (node % c_ulong::BITS);
-        // The kernel reads one bit fewer than it is told.
+        // Linux reads one bit fewer than the `maxnode` argument says.
         let bits = mask.len() as c_ulong * c_ulong::from(c_ulong::BITS) + 1;
         // SAFETY: it reads the mask, and changes only where pages will come from, never what they hold.
         check(unsafe {
@@ -163,7 +163,7 @@ mod tests {
         let address = pages.as_ptr().addr();
         match System.bind(address, pages.len(), node) {
             Ok(()) => {}
-            // A container's filter, or a kernel built without NUMA.
+            // A container's seccomp filter, or a Linux built without NUMA.
             Err(error) => return assert!(matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS))),
         }
         let policies = std::fs::read_to_string("/proc/self/numa_maps").unwrap();

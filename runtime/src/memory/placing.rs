@@ -1,12 +1,14 @@
-//! Placing an arena's vectors: the largest first, each in the lowest gap that those living beside it leave.
+//! Assigns offsets to an arena's vectors: largest first, each at the lowest offset that is free throughout
+//! its live range.
 //!
-//! To find those without looking at every vector, the bytes that are taken are kept in a segment tree over time. Each
-//! node merges neighbouring extents, so a thousand vectors that lie end to end cost one step of a search.
+//! To find the occupied bytes without looking at every vector, they are kept in a segment tree over time.
+//! Each node merges adjacent extents, so a thousand vectors that lie end to end cost one step of the search.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+/// A vector to place: its size, and the steps during which it is live.
 #[derive(Debug)]
 pub(super) struct Part {
     /// Rounded up to the alignment.
@@ -14,7 +16,7 @@ pub(super) struct Part {
     pub steps: Range<usize>,
 }
 
-/// Ranges of bytes that neither overlap nor touch, as their ends by their starts.
+/// A set of byte ranges that neither overlap nor touch, as a map from start to end.
 #[derive(Clone, Default)]
 struct Taken(BTreeMap<usize, usize>);
 
@@ -27,22 +29,23 @@ impl Taken {
         self.0.insert(start, end);
     }
 
-    /// The end of the last range that is in the way of `wanted`.
+    /// Returns the end of the last range that overlaps `wanted`.
     fn obstacle(&self, wanted: Range<usize>) -> Option<usize> {
         self.0.range(..wanted.end).next_back().map(|(_, &end)| end).filter(|&end| end > wanted.start)
     }
 }
 
-/// A stretch of time.
+/// A node of the segment tree, which covers an interval of time.
 #[derive(Clone, Default)]
 struct Node {
-    /// The bytes of the vectors that live through all of it, but not through all of its parent.
+    /// The bytes of the vectors that are live throughout this interval, but not throughout the parent's.
     throughout: Taken,
-    /// Those, and all in the nodes below.
+    /// The bytes in `throughout`, and those of all descendants.
     within: Taken,
 }
 
-/// Lists the nodes that a span of time meets, from `node` down, and for each whether it lies wholly in the span.
+/// Appends to `met` the nodes under `node` that the time interval `span` overlaps, each with whether `span`
+/// covers it. Does not descend below a covered node.
 fn visit(node: usize, covered: Range<usize>, span: &Range<usize>, met: &mut Vec<(usize, bool)>) {
     if covered.end <= span.start || span.end <= covered.start {
         return;
@@ -56,9 +59,9 @@ fn visit(node: usize, covered: Range<usize>, span: &Range<usize>, met: &mut Vec<
     }
 }
 
-/// The offset of each part.
+/// Returns the offset of each part.
 pub(super) fn offsets(parts: &[Part]) -> Vec<usize> {
-    // Two parts live together exactly if both live at some part's start, so only those times count.
+    // Two live ranges overlap exactly if both contain the start of some part, so only those times matter.
     let mut times: Vec<usize> = parts.iter().map(|part| part.steps.start).collect();
     times.sort_unstable();
     times.dedup();
@@ -97,7 +100,7 @@ pub(super) fn offsets(parts: &[Part]) -> Vec<usize> {
 mod tests {
     use super::*;
 
-    /// The rule itself, which tries every offset against every part.
+    /// A brute-force reference, which tries every offset against every part.
     fn plainly(parts: &[Part]) -> Vec<usize> {
         let overlap = |a: Range<usize>, b: Range<usize>| a.start.max(b.start) < a.end.min(b.end);
         let mut order: Vec<usize> = (0..parts.len()).collect();

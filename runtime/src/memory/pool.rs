@@ -10,7 +10,7 @@ use super::{Store, bytes};
 use crate::error::refuse;
 use crate::{CUDAVector, Cuda, Location, ManagedPoolOptions, PoolKind, PoolStats, Result};
 
-/// A source of vectors, which reuses their memory without waiting for the device.
+/// An allocator of vectors, which reuses their memory without waiting for the device.
 ///
 /// Clones share the pool, and a vector keeps it alive.
 ///
@@ -30,10 +30,10 @@ pub struct Pool {
 }
 
 impl Cuda {
-    /// A new pool of managed memory. `options` may simply be the [`Location`] to prefer.
+    /// Creates a pool of managed (unified) memory. `options` may simply be the [`Location`] to prefer.
     ///
-    /// Pages that are new to the pool are prefetched to the preferred location, so that their first kernel takes no
-    /// page faults.
+    /// Pages that are new to the pool are prefetched to the preferred location, so that the first kernel to
+    /// use them takes no page faults.
     pub fn managed_pool(&self, options: impl Into<ManagedPoolOptions>) -> Result<Pool> {
         let options = options.into();
         let location = options.resolve(self.properties().numa_node)?;
@@ -50,13 +50,13 @@ impl Cuda {
         Ok(self.pool_over(if options.oversubscribe { store } else { store.limited() }))
     }
 
-    /// A new pool of the device's own memory.
+    /// Creates a pool of device memory.
     pub fn device_pool(&self) -> Result<Pool> {
         let location = Some(Location::Device(self.properties().ordinal));
         Ok(self.pool_over(Store::new(self.device_state(), PoolKind::Device, location, self.topology())?))
     }
 
-    /// A new pool of pinned memory on the host, or on one of its NUMA nodes.
+    /// Creates a pool of pinned host memory, on any NUMA node or on a given one.
     pub fn pinned_pool(&self, location: Location) -> Result<Pool> {
         if let Location::Device(_) = location {
             refuse!(
@@ -77,14 +77,14 @@ impl Cuda {
         Pool { cuda: self.clone(), store: Arc::new(store) }
     }
 
-    /// Refuses a device or a node that does not exist.
+    /// Fails if `location` is a device or NUMA node that does not exist.
     pub(super) fn check_location(&self, location: Location) -> Result<()> {
         let nearest = self.device_state().driver.nearest_nodes();
         match location {
             Location::Device(ordinal) if ordinal as usize >= nearest.len() => {
                 refuse!(InvalidInput, "there is no device {ordinal}; use one from 0 to {}", nearest.len() - 1)
             }
-            // A container may hide nodes from us that the driver knows.
+            // Accept any node that the driver reports, because a container may hide nodes from us.
             Location::HostNuma(node) if !nearest.contains(&Some(node)) => {
                 let mut nodes = self.topology().nodes();
                 if !nodes.contains(&node) {
@@ -99,7 +99,7 @@ impl Cuda {
         Ok(())
     }
 
-    /// Refuses a location that advice and prefetches cannot name here.
+    /// Fails if this device and driver cannot take advice or a prefetch for `location`.
     pub(super) fn check_hint(&self, location: Location) -> Result<()> {
         let can = self.capabilities();
         if !can.location_advice {
@@ -117,33 +117,34 @@ impl Cuda {
 }
 
 impl Pool {
-    /// What kind of memory it gives out.
+    /// Returns the kind of memory that the pool allocates.
     pub fn kind(&self) -> PoolKind {
         self.store.kind
     }
 
-    /// Where a managed pool prefers its memory to be, or where another pool's memory is.
+    /// Returns the preferred location of a managed pool, or the location of any other pool's memory.
     pub fn preferred_location(&self) -> Option<Location> {
         self.store.location
     }
 
-    /// Whether it is one of the driver's pools. Where the driver has none of its kind, or refuses it when it is made or
-    /// first used, Pitchstone keeps its own.
+    /// Returns whether this is one of the driver's pools. If the driver has no pools of this kind, or rejects
+    /// the pool when it is created or first used, Pitchstone does the pooling itself.
     pub fn is_native(&self) -> bool {
         self.store.heap().is_none()
     }
 
-    /// A vector of `len` zeros. An enum has its first variant, and an `Option` is `None`.
+    /// Allocates a vector of `len` zeros. An enum gets its first variant, and an `Option` is `None`.
     pub fn vector<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
         self.with_pattern(len, &[0], len.saturating_mul(T::__SIZE))
     }
 
-    /// A vector of `len` copies of `value`.
+    /// Allocates a vector of `len` copies of `value`.
     pub fn filled<T: Element>(&self, len: usize, value: T) -> Result<CUDAVector<T>> {
         self.with_pattern(len, &bytes::of(&value), len)
     }
 
-    /// A vector of `len` unspecified elements, which saves a pass over memory where a kernel will write them all.
+    /// Allocates a vector of `len` unspecified elements. This saves a pass over memory if a kernel will write
+    /// them all.
     pub fn unfilled<T: Element>(&self, len: usize) -> Result<CUDAVector<T>> {
         Ok(CUDAVector::over(Memory::new::<T>(self, len, |span| span.zero_if_recording())?, len))
     }
@@ -153,22 +154,24 @@ impl Pool {
         Ok(CUDAVector::over(memory, len))
     }
 
-    /// A vector that holds a copy of `data`.
+    /// Allocates a vector that holds a copy of `data`.
     pub fn copy_in<T: Element>(&self, data: &[T]) -> Result<CUDAVector<T>> {
         Ok(CUDAVector::over(Memory::new::<T>(self, data.len(), |span| span.upload(data))?, data.len()))
     }
 
-    /// Bounds the unused memory that it keeps. By default it keeps all, until [`trim`](Pool::trim).
+    /// Limits the unused memory that the pool keeps. By default it keeps everything until
+    /// [`trim`](Pool::trim).
     pub fn set_release_threshold(&self, bytes: u64) -> Result<()> {
         self.store.set_release_threshold(bytes)
     }
 
-    /// Waits for the device, then gives unused memory back to the system, but keeps at least `keep` bytes in all.
+    /// Waits for the device, then returns unused memory to the system, keeping at least `keep` bytes
+    /// reserved.
     pub fn trim(&self, keep: usize) -> Result<()> {
         self.store.trim(keep)
     }
 
-    /// How much memory it holds.
+    /// Returns how much memory the pool uses and reserves.
     pub fn stats(&self) -> Result<PoolStats> {
         self.store.stats()
     }

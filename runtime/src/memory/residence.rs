@@ -1,7 +1,9 @@
-//! Whether a managed pool's next pages are at its preferred location already, so that a prefetch would be wasted.
+//! Estimates whether a managed pool's next allocation is already at the preferred location, to skip a
+//! needless prefetch.
 //!
-//! The driver does not say which pages an allocation gets. But a pool reuses before it grows, so below its high-water
-//! mark they are pages that an earlier vector had prefetched. A wrong guess costs page faults once, and never a result.
+//! The driver does not say which pages an allocation gets. But a pool reuses memory before it grows, so below
+//! its high-water mark the pages are ones that were prefetched for an earlier vector. A wrong estimate costs
+//! page faults once, and never changes a result.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,11 +14,12 @@ pub(super) struct Residence(Mutex<Estimate>);
 #[derive(Default)]
 struct Estimate {
     used: u64,
-    /// The bytes, used or not, that are taken to be at the preferred location.
+    /// The bytes of the pool, used or not, that are assumed to be at the preferred location.
     placed: u64,
-    /// The longest run among the unused ones is taken to be the longest vector that had them.
+    /// The size of the largest vector so far, which is assumed to be the longest contiguous run of placed
+    /// pages.
     longest: u64,
-    /// Above this the pool gives unused pages back to the system.
+    /// The pool's release threshold, above which it returns unused pages to the system.
     threshold: u64,
     /// An address in each live vector whose pages may have moved elsewhere.
     moved: BTreeSet<u64>,
@@ -42,11 +45,12 @@ impl Residence {
         is_new
     }
 
+    /// Notes that the pages of the vector at `address` may leave the preferred location.
     pub fn note_moving(&self, address: u64) {
         self.estimate().moved.insert(address);
     }
 
-    /// Counts a vector's end. If its pages may have moved, any unused page may be one of those.
+    /// Counts a freed vector. If its pages may have moved, no unused page is assumed to be in place any more.
     pub fn give_back(&self, address: u64, bytes: u64) {
         let estimate = &mut *self.estimate();
         let has_moved = estimate.moved.extract_if(address..address + bytes, |_| true).count() > 0;
@@ -55,7 +59,7 @@ impl Residence {
             estimate.placed.min(estimate.used.max(if has_moved { 0 } else { estimate.threshold }));
     }
 
-    /// Notes that the pool has given back what it does not use.
+    /// Notes that the pool has released its unused memory.
     pub fn trimmed(&self) {
         let estimate = &mut *self.estimate();
         (estimate.placed, estimate.longest) = (estimate.used, 0);

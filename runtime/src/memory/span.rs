@@ -1,4 +1,4 @@
-//! The untyped memory under every vector and slice, and all that can be done to a range of it.
+//! The untyped memory behind every vector and slice, and the fills, copies and hints on a range of it.
 
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
@@ -17,15 +17,16 @@ use crate::{Advice, CUDAVector, Cuda, Location, Pool, PoolKind, Result};
 pub struct Memory {
     pub(crate) resource: Arc<Resource>,
     pub(super) address: u64,
-    /// Where the host reaches it, if it can.
+    /// The host address, if the memory is managed or pinned.
     pub(super) host: Option<u64>,
     pub(super) bytes: usize,
     pub(crate) pool: Pool,
-    /// Set if it is part of an arena.
+    /// For a vector of an arena, frees its slot on drop.
     pub(super) _lease: Option<Lease>,
 }
 
-/// The size of `len` elements, if a vector can hold them.
+/// Returns the size in bytes of `len` elements. Fails if it overflows, or if `T` needs more alignment than a
+/// vector has.
 pub(super) fn size_of_many<T: Element>(len: usize) -> Result<usize> {
     if T::__EXTENT.align > super::ALIGNMENT {
         refuse!(Unsupported, "an element can be aligned to at most {} bytes", super::ALIGNMENT);
@@ -41,7 +42,7 @@ pub(super) fn size_of_many<T: Element>(len: usize) -> Result<usize> {
 }
 
 impl Memory {
-    /// Room for `len` elements, whose contents are for `initialise` to give.
+    /// Allocates memory for `len` elements from `pool`, and calls `initialise` to fill it.
     pub(crate) fn new<T: Element>(
         pool: &Pool,
         len: usize,
@@ -55,12 +56,14 @@ impl Memory {
             pool.store.allocate(bytes).map_err(doing)?;
         let memory = Memory { resource, address, host, bytes, pool: pool.clone(), _lease: None };
 
-        // The device does the initialising, and so draws the pages to itself.
+        // Initialising runs on the device, which pulls the pages there. So prefetch to a device before it,
+        // and to the host after it.
         let preferred = pool.preferred_location().filter(|_| needs_prefetch);
         let preferred = preferred.filter(|&location| pool.cuda.check_hint(location).is_ok());
         let prefetch = |on_device: bool| {
             if let Some(to) = preferred.filter(|to| matches!(to, Location::Device(_)) == on_device) {
-                // Without it the pages come when they are touched. An error that lasts is met by the next call.
+                // Ignore a failure: the pages then migrate when they are touched, and a sticky error is
+                // returned by the next call.
                 let queue = memory.resource.device.queue();
                 let _ = queue.and_then(|queue| memory.span().queue_prefetch(queue.unrecorded(), to));
             }
@@ -71,7 +74,7 @@ impl Memory {
         Ok(memory)
     }
 
-    /// Another library's memory counts as the device's, whatever it is.
+    /// Returns the kind of memory. Another library's memory always counts as device memory.
     pub(super) fn kind(&self) -> PoolKind {
         if self.resource.is_borrowed { PoolKind::Device } else { self.pool.kind() }
     }
@@ -83,7 +86,7 @@ impl Memory {
 }
 
 impl<T: Element> CUDAVector<T> {
-    /// Another library's memory, with the default pool for whatever is made from it.
+    /// Wraps another library's memory as a vector. Vectors derived from it use the default pool.
     ///
     /// # Safety
     ///
@@ -104,7 +107,7 @@ impl<T: Element> CUDAVector<T> {
     }
 }
 
-/// A range of a vector's memory. Whoever writes through one must borrow the vector mutably.
+/// A byte range of a vector's memory. Code that writes through a span must borrow the vector mutably.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
     pub(crate) memory: &'a Memory,
@@ -112,7 +115,7 @@ pub struct Span<'a> {
     pub(super) bytes: usize,
 }
 
-/// The indices that `range` names among `len` elements.
+/// Resolves `range` against a length of `len`. Fails if it is reversed or out of bounds.
 pub(super) fn bounded(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
     let start = match range.start_bound() {
         Bound::Included(&start) => start as u128,
@@ -134,7 +137,7 @@ pub(super) fn bounded(range: impl RangeBounds<usize>, len: usize) -> Result<Rang
 }
 
 impl<'a> Span<'a> {
-    /// The part that holds these elements, which must be in it.
+    /// Returns the sub-span that holds the elements in `range`. Panics if that is out of bounds.
     pub(super) fn part<T: Element>(self, range: Range<usize>) -> Span<'a> {
         let (start, bytes) = (range.start * T::__SIZE, range.len() * T::__SIZE);
         assert!(start + bytes <= self.bytes);
@@ -150,7 +153,7 @@ impl<'a> Span<'a> {
         self.memory.host.map(|host| host + self.offset as u64)
     }
 
-    /// Where the host reaches it, if it is the host's memory and not the device's.
+    /// Returns the host address, if the span is pinned host memory.
     fn pinned(self) -> Option<u64> {
         self.host().filter(|_| self.memory.pool.kind() == PoolKind::Pinned)
     }
@@ -165,7 +168,8 @@ impl<'a> Span<'a> {
         self.memory.resource.used(access)
     }
 
-    /// The use that writes all of the span, and perhaps all of the vector.
+    /// Returns the use that writes the whole span: `Overwrite` if that is the whole vector, and otherwise
+    /// `Write`.
     #[inline]
     pub(crate) fn overwritten(self) -> Use<'a> {
         self.used(if self.bytes == self.memory.bytes { Access::Overwrite } else { Access::Write })
@@ -175,7 +179,7 @@ impl<'a> Span<'a> {
         assert_eq!(pattern.len() * count, self.bytes);
         let uses = [self.overwritten()];
         queue.begin(&uses)?;
-        // SAFETY: it covers exactly the span.
+        // SAFETY: the fill covers exactly the span.
         unsafe { queue.fill(self.address(), pattern, count)? };
         queue.end(&uses);
         Ok(())
@@ -186,8 +190,8 @@ impl<'a> Span<'a> {
         self.queue_fill(self.device().queue()?, pattern, count)
     }
 
-    /// Fills a new vector. In a graph, it does so both now, since the vector can be read before any replay, and
-    /// at each replay.
+    /// Fills a new vector. While a graph is being recorded, fills it both at once, because the vector can be
+    /// read before any replay, and in each replay.
     pub(super) fn initialise(self, pattern: &[u8], count: usize) -> Result<()> {
         let queue = self.device().queue()?;
         let is_recording = queue.is_recording();
@@ -195,30 +199,32 @@ impl<'a> Span<'a> {
         if is_recording { self.fill(pattern, count) } else { Ok(()) }
     }
 
-    /// Makes a new vector safe to read, if it is being recorded and so will not be written yet.
+    /// Zeroes a new, unfilled vector if a graph is being recorded. The kernel that writes it will not run
+    /// until a replay, and the vector can be read before then.
     pub(crate) fn zero_if_recording(self) -> Result<()> {
         let queue = self.device().queue()?;
         if queue.is_recording() { self.queue_fill(queue.unrecorded(), &[0], self.bytes) } else { Ok(()) }
     }
 
-    /// Copies `data`, which must cover the span, and waits.
+    /// Uploads `data`, which must have the span's size, and waits for the copy.
     pub(super) fn upload<T: Element>(self, data: &[T]) -> Result<()> {
         let (data, to, bytes) = (bytes::of_slice(data), self.address(), self.bytes);
         assert_eq!(data.len(), bytes);
         let from = data.as_ptr().expose_provenance() as u64;
         let transfer = (bytes > 0).then_some(Transfer::Upload { to, from, bytes });
-        // SAFETY: the two ends have one size.
+        // SAFETY: source and destination have the same size.
         unsafe { self.memory.resource.copy_blocking(transfer, self.overwritten().access, false) }
     }
 
-    /// Waits, and copies out the `len` elements that cover the span. Unless `vouched`, it ignores panics.
+    /// Downloads the span's `len` elements, and waits for the copy. Ignores kernels' panics unless
+    /// `check_faults` is set.
     pub(crate) fn download<T: Element>(self, len: usize, check_faults: bool) -> Result<Vec<T>> {
         assert_eq!(len * T::__SIZE, self.bytes);
-        // SAFETY: the copy writes all the room that it is given.
+        // SAFETY: the copy writes every byte of the buffer that it is given.
         unsafe { bytes::receive(len, |to| self.download_at(to, check_faults)) }
     }
 
-    /// Waits, and copies the span to `target`, which must have its size.
+    /// Downloads the span into `target`, which must have its size, and waits for the copy.
     pub(super) fn download_to<T: Element>(self, target: &mut [T]) -> Result<()> {
         assert_eq!(target.len() * T::__SIZE, self.bytes);
         // SAFETY: the copy writes only the target, and has ended when it returns.
@@ -227,15 +233,16 @@ impl<'a> Span<'a> {
 
     /// # Safety
     ///
-    /// The host must have room for the span at `to`.
+    /// `to` must be a host address at which the span's size can be written.
     unsafe fn download_at(self, to: u64, check_faults: bool) -> Result<()> {
         let (from, bytes) = (self.address(), self.bytes);
         let transfer = (bytes > 0).then_some(Transfer::Download { to, from, bytes });
-        // SAFETY: one end is the span, and the caller vouches for the other.
+        // SAFETY: the source is the span, and the caller guarantees the destination.
         unsafe { self.memory.resource.copy_blocking(transfer, Access::Read, check_faults) }
     }
 
-    /// Queues a copy of `source`, which holds `len` elements, as this span does.
+    /// Queues a copy from `source`. Both spans hold `len` elements. If the two devices cannot copy directly,
+    /// goes through the host and waits.
     pub(super) fn copy_from<T: Element>(self, source: Span<'_>, len: usize) -> Result<()> {
         assert_eq!(self.bytes, source.bytes);
         let (to, from, bytes) = (self.address(), source.address(), self.bytes);
@@ -249,7 +256,8 @@ impl<'a> Span<'a> {
             let (mut queue, uses) = (here.queue()?, [source.used(Access::Read), self.overwritten()]);
             queue.begin(&uses)?;
             if bytes > 0 {
-                // SAFETY: the ends are the two spans, which the caller's borrows keep apart.
+                // SAFETY: source and destination are the two spans, which the caller's borrows keep from
+                // overlapping.
                 unsafe { queue.transfer(transfer)? };
             }
             queue.end(&uses);
@@ -259,14 +267,15 @@ impl<'a> Span<'a> {
             here.driver.context().zip(there.driver.context()).filter(|(ours, theirs)| ours.0 == theirs.0);
         let transfer = match (peer, self.pinned(), source.pinned()) {
             (Some((_, (_, context))), None, None) if bytes > 0 => Transfer::Peer { to, from, bytes, context },
-            // Every device can read the pages that we pinned, but not those of a pool of the driver's.
+            // Every device can read pages that we pinned, but not those of one of the driver's pinned pools.
             (Some(_), None, Some(_)) if bytes > 0 && !source.memory.pool.is_native() => transfer,
             _ => return self.upload(&source.download::<T>(len, true)?),
         };
-        // SAFETY: the ends are the two spans.
+        // SAFETY: source and destination are the two spans.
         unsafe { here.copy_from_peer(self.overwritten(), &source.memory.resource, transfer) }
     }
 
+    /// Fails unless this span can take a hint for `location`. `what` names the hint in the error.
     fn check_hint(self, what: &str, location: Location) -> Result<()> {
         let (pool, kind) = (&self.memory.pool, self.memory.kind());
         if kind != PoolKind::Managed {
@@ -276,7 +285,7 @@ impl<'a> Span<'a> {
         pool.cuda.check_hint(location)
     }
 
-    /// Tells its pool that its pages may move to `to`, or with `None` anywhere.
+    /// Tells the pool that the span's pages may move to `to`, or with `None` anywhere.
     pub(super) fn note_moving(self, to: Option<Location>) {
         if self.bytes > 0 {
             self.memory.pool.store.note_moving(self.memory.address, to);
@@ -314,7 +323,7 @@ impl<'a> Span<'a> {
         }
         match self.memory.pool.store.heap() {
             Some(heap) => heap.advised.store(true, Ordering::Relaxed),
-            // Advice belongs to no stream, and the driver's pool has the memory only once a stream has got to it.
+            // Advice is not stream-ordered, so wait until the stream-ordered allocation has happened.
             None => drop(self.memory.resource.wait(false)?),
         }
         self.note_moving(None);

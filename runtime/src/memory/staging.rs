@@ -1,12 +1,12 @@
-//! Pinned pages from which a small value is uploaded in one call, with no wait.
+//! A pinned staging buffer, from which a small value is uploaded with one asynchronous copy.
 
 use super::span::{Memory, Span};
 use crate::{Cuda, Result};
 
 const BYTES: usize = 16 << 10;
 
-/// Each value takes the next bytes, which queued copies have not been given. It starts again at the front once the
-/// host knows that all those copies have ended.
+/// A bump allocator over pinned memory. Each value takes fresh bytes, because queued copies may still read
+/// the earlier ones. It restarts at the front once the host knows that all those copies have finished.
 pub(super) struct Staging {
     memory: Memory,
     used: usize,
@@ -14,11 +14,12 @@ pub(super) struct Staging {
 
 impl Staging {
     pub fn new(cuda: &Cuda) -> Result<Staging> {
-        // The pages' last owner may still have work on them.
+        // Start out full, because the pages' previous owner may still have work queued on them.
         Ok(Staging { memory: Memory::new::<u8>(&cuda.host_pool(None), BYTES, |_| Ok(()))?, used: BYTES })
     }
 
-    /// A copy of `value`, to queue an upload from. `None` if there is no room.
+    /// Copies `value` into the buffer, and returns the span to upload from. Returns `None` if the buffer is
+    /// full.
     pub fn stage(&mut self, value: &[u8]) -> Option<Span<'_>> {
         if self.memory.resource.is_idle() {
             self.used = 0;
@@ -27,7 +28,7 @@ impl Staging {
         self.used = range.end;
         let span = self.memory.span().part::<u8>(range);
         let host = std::ptr::with_exposed_provenance_mut::<u8>(span.host()? as usize);
-        // SAFETY: the span is that long, and no queued work uses this part of the pages.
+        // SAFETY: the span has the value's length, and no queued work uses this part of the buffer.
         unsafe { host.copy_from_nonoverlapping(value.as_ptr(), value.len()) };
         Some(span)
     }

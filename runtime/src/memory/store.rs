@@ -1,4 +1,7 @@
-//! What lies behind a [`Pool`](crate::Pool): the driver's pool, or a heap of our own.
+//! The allocator behind a [`Pool`](crate::Pool): the driver's stream-ordered pool, or a [`Heap`] of our own.
+//!
+//! A driver can advertise pools and still reject one, for example under `ulimit -v`. That shows only when the
+//! pool is created or first used, so a store can switch to its heap at either point.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -12,21 +15,23 @@ use crate::driver::{Handle, Object, PoolAttribute};
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Location, PoolKind, PoolStats, Result};
 
+/// The state that the clones of one `Pool` share.
 pub(crate) struct Store {
     device: Arc<Device>,
     pub kind: PoolKind,
     pub location: Option<Location>,
-    /// The driver's pool, if it made one.
+    /// The driver's pool, if one was created.
     pool: Option<Handle>,
-    /// Whether that has ever given memory.
+    /// Whether an allocation from the driver's pool has ever succeeded.
     has_served: AtomicBool,
-    /// Why the driver's pool does not serve, though the device's attributes said that it would.
+    /// The error with which the driver rejected its pool, although the device's attributes advertised
+    /// support.
     pub refusal: OnceLock<Error>,
-    /// It serves where the driver's pool does not.
+    /// The allocator to use when there is no working pool of the driver's.
     heap: Heap,
-    /// Set if it is a managed pool that must not oversubscribe the device.
+    /// Present for a managed pool that must not oversubscribe the device.
     budget: Option<Budget>,
-    /// Set if it is a managed pool with a preferred location.
+    /// Present for a managed pool with a preferred location.
     residence: Option<Residence>,
 }
 
@@ -39,18 +44,18 @@ enum Backend<'a> {
 pub(crate) struct Allocation {
     pub resource: Arc<Resource>,
     pub address: u64,
-    /// Where the host reaches it, if it can.
+    /// The host address, if the memory is managed or pinned.
     pub host: Option<u64>,
-    /// Whether its pages may not be at the pool's preferred location.
+    /// Whether the pages may be somewhere other than the pool's preferred location.
     pub needs_prefetch: bool,
 }
 
-/// Returns an allocation to its store, and keeps the store alive until then.
+/// Returns an allocation to its store when the resource is dropped, and keeps the store alive until then.
 struct AllocationOwner {
     store: Arc<Store>,
     address: u64,
     bytes: u64,
-    /// Set if it came from the heap.
+    /// The heap's block. `None` if the allocation came from the driver's pool.
     block: Option<Block>,
 }
 
@@ -58,7 +63,8 @@ impl Owner for AllocationOwner {
     fn release(&mut self, device: &Device, marks: Marks) {
         match self.block.take() {
             Some(block) => self.store.heap.free(device, block, marks),
-            // SAFETY: the allocation is the driver's pool's, and its resource is gone.
+            // SAFETY: the allocation came from the driver's pool, and its resource is being dropped, so
+            // `marks` holds every use.
             None => unsafe { device.free_after(&marks, self.address) },
         }
         self.store.refund(self.bytes);
@@ -66,14 +72,15 @@ impl Owner for AllocationOwner {
     }
 }
 
-/// Whether an error may be the driver's way to say that it has no such pool here, whatever the device's attributes
-/// say. The codes are `INVALID_VALUE`, `OUT_OF_MEMORY` (for lack of address space), `NOT_PERMITTED` and `NOT_SUPPORTED`.
+/// Returns whether `error` may mean that the driver cannot provide this pool, whatever the device's
+/// attributes say. The codes are `INVALID_VALUE`, `OUT_OF_MEMORY` (for lack of address space),
+/// `NOT_PERMITTED` and `NOT_SUPPORTED`.
 fn is_refusal(error: &Error) -> bool {
     matches!(error.driver_code(), Some(1 | 2 | 800 | 801))
 }
 
 impl Store {
-    /// A pool that keeps what is freed. The location must exist.
+    /// Creates a store that keeps all freed memory for reuse. `location` must exist.
     pub fn new(
         device: &Arc<Device>,
         kind: PoolKind,
@@ -120,13 +127,14 @@ impl Store {
         if self.kind == PoolKind::Pinned { self.device.driver.grant_access(pool) } else { Ok(()) }
     }
 
-    /// Refuses, from now on, what the device has no room for.
+    /// Makes the store reject allocations that would oversubscribe the device.
     pub fn limited(mut self) -> Store {
         self.budget = Some(Budget::default());
         self
     }
 
-    /// Pinned pages that we place ourselves. It keeps up to `spare` bytes that no vector uses.
+    /// Creates a store of pinned pages that we place on `node` ourselves. It keeps up to `spare` unused
+    /// bytes.
     pub fn host_heap(device: &Arc<Device>, node: Option<u32>, topology: &HostTopology, spare: u64) -> Store {
         let location = Some(node.map_or(Location::Host, Location::HostNuma));
         let source = BlockSource::Host(node.map(|node| (node, topology.clone())));
@@ -139,7 +147,7 @@ impl Store {
         self.pool.filter(|_| self.refusal.get().is_none()).map_or(Backend::Heap(&self.heap), Backend::Driver)
     }
 
-    /// Its heap, if that is what serves.
+    /// Returns the heap, if that is the allocator in use.
     pub(super) fn heap(&self) -> Option<&Heap> {
         match self.backend() {
             Backend::Heap(heap) => Some(heap),
@@ -152,7 +160,7 @@ impl Store {
         self.residence.iter().filter(|_| to != self.location).for_each(|it| it.note_moving(address));
     }
 
-    /// Allocates on the current stream. `bytes` is at most `isize::MAX`.
+    /// Allocates in the order of the current stream. `bytes` must be at most `isize::MAX`.
     pub fn allocate(self: &Arc<Store>, bytes: usize) -> Result<Allocation> {
         if bytes == 0 {
             self.device.driver.bind()?;
@@ -160,7 +168,7 @@ impl Store {
             return Ok(Allocation { resource, address: 0, host: None, needs_prefetch: false });
         }
         match self.charge(bytes as u64) {
-            // What this pool keeps for reuse is not free, as the driver counts.
+            // The driver does not count the memory that this pool caches as free, so release it and retry.
             Err(error) if error.kind() == ErrorKind::OutOfMemory && self.has_spare()? => {
                 self.trim(0)?;
                 self.charge(bytes as u64)?;
@@ -176,6 +184,8 @@ impl Store {
         Ok(Allocation { resource: Resource::new(&self.device, marks, owner), address, host, needs_prefetch })
     }
 
+    /// Allocates from the driver's pool, or else from the heap. Returns the address, the heap's block if any,
+    /// and the marks that the first use must follow.
     fn take(&self, bytes: usize) -> Result<(u64, Option<Block>, Marks)> {
         if let Backend::Driver(pool) = self.backend() {
             match self.take_from(pool, bytes) {
@@ -197,7 +207,7 @@ impl Store {
             Ok((address, Marks::written_at(mark)))
         };
         match attempt() {
-            // Frees that are queued on other streams make room only once they have happened.
+            // Frees that are queued on other streams release memory only once they have run.
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 self.device.wait_all().and_then(|_| attempt())
             }
@@ -205,7 +215,8 @@ impl Store {
         }
     }
 
-    /// Tells a pool that does not work from a request that is too large, by asking for next to nothing.
+    /// Returns whether the driver's pool rejects even a tiny allocation. That tells an unusable pool from a
+    /// request that is too large.
     fn refuses_all(&self, pool: Handle) -> Result<bool> {
         if self.has_served.load(Relaxed) {
             return Ok(false);
@@ -223,7 +234,7 @@ impl Store {
         self.stats().map(|stats| stats.reserved > stats.used)
     }
 
-    /// Counts `bytes` against the device, or refuses them.
+    /// Counts `bytes` against the device's memory, or fails if they do not fit.
     fn charge(&self, bytes: u64) -> Result<()> {
         let total = self.device.driver.properties().total_memory;
         match (&self.budget, self.kind) {
@@ -257,7 +268,7 @@ impl Store {
 
     pub fn trim(&self, keep: usize) -> Result<()> {
         self.device.driver.bind()?;
-        // The driver counts a free that the host has not waited for as still in use.
+        // The driver counts memory as used until the host has waited for its free.
         drop(self.device.wait_all()?);
         match self.backend() {
             Backend::Driver(pool) => self.device.driver.trim_pool(pool, keep)?,
@@ -288,7 +299,8 @@ impl Drop for Store {
     fn drop(&mut self) {
         self.heap.trim(&self.device, 0);
         if let Some(pool) = self.pool {
-            // SAFETY: every allocation has been freed, and the driver puts off the rest until the frees have run.
+            // SAFETY: every allocation has been freed, and the driver defers the destruction until those
+            // frees have run.
             unsafe { self.device.driver.discard(Object::Pool(pool)) };
         }
     }

@@ -12,7 +12,7 @@ use crate::driver::{ArrayShape, Handle, Object, Transfer};
 use crate::error::refuse;
 use crate::{AddressMode, Cuda, FilterMode, Result, Sampler, Texel};
 
-/// An image in the device's tiled layout, with the way to sample it.
+/// An image in a CUDA array, with the [`Sampler`] through which kernels read it.
 ///
 /// A kernel's `Texture<T>` parameter takes `&texture`, and has the methods of [`TextureExp`](crate::TextureExp).
 /// Its [`Surface<T>`](crate::Surface) parameter takes `&mut texture`. Dropping a texture waits for the work
@@ -27,12 +27,12 @@ pub struct Texture<T> {
 }
 
 impl Cuda {
-    /// A texture of one row that holds `texels`.
+    /// Creates a texture of one row that holds `texels`.
     pub fn texture_1d<T: Texel>(&self, texels: &[T], sampler: Sampler) -> Result<Texture<T>> {
         self.texture_2d(texels.len(), 1, texels, sampler)
     }
 
-    /// A texture that holds `texels`, which are given row by row.
+    /// Creates a texture that holds `texels`, in row-major order.
     pub fn texture_2d<T: Texel>(
         &self,
         width: usize,
@@ -78,7 +78,7 @@ impl Cuda {
             Ok((array, sampled, surface))
         };
         let made = make();
-        // SAFETY: the objects are new, and every copy and launch names the resource.
+        // SAFETY: the objects are new, and every copy and launch lists the resource among its uses.
         let resource = Resource::new(device, Marks::default(), unsafe { Objects::new(objects) });
         let (array, sampled, surface) = made.map_err(|error| error.context("cannot make a texture"))?;
         let mut texture = Texture { resource, array, shape, sampled, surface, texel: PhantomData };
@@ -95,17 +95,17 @@ fn check_texels(ArrayShape { width, height, .. }: ArrayShape, given: usize) -> R
 }
 
 impl<T: Texel> Texture<T> {
-    /// The texels in each row.
+    /// Returns the number of texels in each row.
     pub fn width(&self) -> usize {
         self.shape.width as usize
     }
 
-    /// How many rows it has.
+    /// Returns the number of rows.
     pub fn height(&self) -> usize {
         self.shape.height as usize
     }
 
-    /// Replaces all its texels, row by row, and waits until that is done.
+    /// Replaces all texels, in row-major order, and waits for the copy.
     pub fn copy_from(&mut self, texels: &[T]) -> Result<()> {
         check_texels(self.shape, texels.len())?;
         let texels = bytes::of_slice(texels);
@@ -115,10 +115,10 @@ impl<T: Texel> Texture<T> {
         unsafe { self.resource.copy_blocking(Some(transfer), Access::Overwrite, false) }
     }
 
-    /// Waits for the work that writes it, and copies its texels to the host, row by row.
+    /// Waits for the work that writes the texture, and copies its texels to the host in row-major order.
     pub fn copy_out(&self) -> Result<Vec<T>> {
         let transfer = |to| Some(Transfer::FromArray { array: self.array, to, shape: self.shape });
-        // SAFETY: the copy writes all the room that it is given.
+        // SAFETY: the copy writes every byte of the buffer that it is given.
         unsafe {
             bytes::receive(self.width() * self.height(), |to| {
                 self.resource.copy_blocking(transfer(to), Access::Read, true)

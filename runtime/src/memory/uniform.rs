@@ -1,4 +1,8 @@
 //! One value that the host sets and kernels read.
+//!
+//! A new value is written in stream order, without a wait where possible. A value of up to 8 bytes is written
+//! by memsets, and a larger one is uploaded from a [`Staging`] buffer. If that buffer is full, a value of up
+//! to 128 bytes takes memsets, and a larger one a blocking copy. A graph always records memsets.
 
 use std::fmt;
 
@@ -8,23 +12,23 @@ use super::bytes;
 use super::staging::Staging;
 use crate::{CUDAVector, Cuda, Result};
 
-/// A value of up to this size takes at most two fills, so staging it would gain nothing.
+/// A value of up to this size takes at most two memsets, so staging it would gain nothing.
 const MOST_UNSTAGED_BYTES: usize = 8;
-/// Where it cannot be staged, a value of up to this size is set by fills, one for each word, which need no wait.
+/// The largest value that is written by memsets, one for each word, when it cannot be staged.
 const MOST_FILLED_BYTES: usize = 128;
 
-/// One value in device memory: for an argument that changes between the replays of a [`Graph`](crate::Graph), or
-/// is too large to pass by value.
+/// One value in device memory. Use it for an argument that changes between the replays of a
+/// [`Graph`](crate::Graph), or is too large to pass by value.
 ///
 /// A kernel's `Uniform<T>` parameter takes `&uniform`, and has [`get`](crate::UniformExp::get).
 pub struct Uniform<T>(
     pub(crate) CUDAVector<T>,
-    /// Made by the first `set` that can use it.
+    /// Created by the first `set` that needs it.
     Option<Staging>,
 );
 
 impl Cuda {
-    /// A uniform that holds `value`.
+    /// Creates a uniform that holds `value`.
     pub fn uniform<T: Element>(&self, value: T) -> Result<Uniform<T>> {
         let mut uniform = Uniform(self.vector(1)?, None);
         uniform.write(value)?;
@@ -33,12 +37,12 @@ impl Cuda {
 }
 
 impl<T: Element> Uniform<T> {
-    /// Gives later launches and replays this value; those already queued keep the old one. Only a value of more
-    /// than 128 bytes may wait for the stream.
+    /// Sets the value for later launches and replays. Those that are already queued see the old value. This
+    /// can wait for the stream only if the value has more than 128 bytes.
     pub fn set(&mut self, value: T) -> Result<()> {
         if T::__SIZE > MOST_UNSTAGED_BYTES && !self.is_recording()? {
             if self.1.is_none() {
-                // Where the host cannot pin memory, the other ways still work.
+                // If the host cannot pin memory, `write` still works.
                 self.1 = Staging::new(self.0.cuda()).ok();
             }
             if let Some(staged) = self.1.as_mut().and_then(|staging| staging.stage(&bytes::of(&value))) {
@@ -60,7 +64,7 @@ impl<T: Element> Uniform<T> {
         }
     }
 
-    /// Waits for the last [`set`](Uniform::set), and gives its value.
+    /// Waits for the last [`set`](Uniform::set), and returns the value.
     pub fn get(&self) -> Result<T> {
         Ok(self.0.copy_out()?[0])
     }

@@ -8,7 +8,8 @@ use pitchstone_dsl::Element;
 use super::span::{Memory, Span};
 use crate::sealed::Sealed;
 
-/// Elements in memory that kernels can use. It comes from a [`Pool`](crate::Pool), and returns there when dropped.
+/// An array in memory that kernels can use. It is allocated from a [`Pool`](crate::Pool), and returns there
+/// when dropped.
 ///
 /// Work on a vector is queued, and runs in the order of the calls, whichever streams and threads make them.
 /// Dropping it never frees memory that queued work still uses, and in a steady state never waits.
@@ -28,23 +29,23 @@ pub struct CUDAVector<T> {
     element: PhantomData<T>,
 }
 
-/// A part of a vector, to read. It may start at any element.
+/// A read-only view of part of a vector. It may start at any element.
 pub struct CUDASlice<'a, T> {
     pub(crate) span: Span<'a>,
     pub(crate) len: usize,
     element: PhantomData<&'a [T]>,
 }
 
-/// A part of a vector, to read and write. It may start at any element.
+/// A mutable view of part of a vector. It may start at any element.
 pub struct CUDASliceMut<'a, T>(pub(super) CUDASlice<'a, T>, pub(super) PhantomData<&'a mut [T]>);
 
 impl<T> CUDAVector<T> {
-    /// The memory must hold `len` elements.
+    /// Wraps `memory`, which must hold `len` elements.
     pub(crate) fn over(memory: Memory, len: usize) -> CUDAVector<T> {
         CUDAVector { memory, len, element: PhantomData }
     }
 
-    /// Keeps at most `len` elements. It holds on to all of its memory until it is dropped.
+    /// Shortens the vector to at most `len` elements. None of its memory is freed until it is dropped.
     pub fn truncate(&mut self, len: usize) {
         if len < self.len {
             (self.memory.bytes, self.len) = (self.memory.bytes / self.len * len, len);
@@ -53,7 +54,7 @@ impl<T> CUDAVector<T> {
 }
 
 impl<'a, T> CUDASlice<'a, T> {
-    /// The span must hold `len` elements.
+    /// Wraps `span`, which must hold `len` elements.
     #[inline]
     pub(super) fn over(span: Span<'a>, len: usize) -> CUDASlice<'a, T> {
         CUDASlice { span, len, element: PhantomData }
@@ -74,20 +75,20 @@ impl<T> Copy for CUDASlice<'_, T> {}
     note = "`cuda.copy_in(&data)` makes a `CUDAVector` from the host's data"
 )]
 pub trait Readable: Sealed {
-    /// Its element.
+    /// The element type.
     type Item: Element;
 
-    /// How many elements it has.
+    /// Returns the number of elements.
     fn len(&self) -> usize {
         self.view().len
     }
 
-    /// Whether it has no elements.
+    /// Returns whether there are no elements.
     fn is_empty(&self) -> bool {
         self.view().len == 0
     }
 
-    /// All of it as a slice, through which generic code reaches its `pool` and its `cuda`.
+    /// Returns all elements as a slice. Generic code reaches `pool` and `cuda` through the slice.
     fn view(&self) -> CUDASlice<'_, Self::Item>;
 }
 
@@ -97,7 +98,7 @@ pub trait Readable: Sealed {
     note = "pass a `CUDAVector` that is declared `mut`, or a `slice_mut` of one"
 )]
 pub trait Writable: Readable {
-    /// All of it as a mutable slice.
+    /// Returns all elements as a mutable slice.
     fn view_mut(&mut self) -> CUDASliceMut<'_, Self::Item> {
         CUDASliceMut(self.view(), PhantomData)
     }
@@ -158,61 +159,63 @@ impl<T: Element> Writable for CUDAVector<T> {}
 impl<T: Element> Writable for CUDASliceMut<'_, T> {}
 impl<V: Writable> Writable for &mut V {}
 
-/// Shows a vector's shape, and not its elements, which would mean a wait.
+/// Formats a vector's type, length and kind of memory. Showing its elements would need a wait.
 pub(super) fn describe<V: Readable>(vector: &V, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let CUDASlice { span, len, .. } = vector.view();
     write!(f, "{name}<{}>({len} in {} memory)", std::any::type_name::<V::Item>(), span.memory.kind())
 }
 
-/// The methods of everything that can be read. `$life` is how long what they lend lives.
+/// Defines the reading methods of a vector or slice type. `$lent` is the lifetime of the slices that they
+/// return, and `$view` converts `&self` to a `CUDASlice` with that lifetime.
 macro_rules! reading {
     ($name:ident $(<$life:lifetime>)?, $lent:lifetime, $view:expr) => {
         impl<$($life,)? T: Element> $name<$($life,)? T> {
-            /// How many elements it has.
+            /// Returns the number of elements.
             pub fn len(&self) -> usize {
                 $crate::Readable::view(self).len
             }
 
-            /// Whether it has no elements.
+            /// Returns whether there are no elements.
             pub fn is_empty(&self) -> bool {
                 self.len() == 0
             }
 
-            /// The [`Cuda`](crate::Cuda) that it belongs to.
+            /// Returns the [`Cuda`](crate::Cuda) that the memory belongs to.
             pub fn cuda(&self) -> &$crate::Cuda {
                 &self.pool().cuda
             }
 
-            /// The pool that its memory came from.
+            /// Returns the pool that the memory came from.
             pub fn pool(&self) -> &$crate::Pool {
                 &$crate::Readable::view(self).span.memory.pool
             }
 
-            /// The elements in `range`, without a copy. A range past the end is an error.
+            /// Returns a view of the elements in `range`. A range past the end is an error.
             pub fn slice(&self, range: impl std::ops::RangeBounds<usize>) -> $crate::Result<$crate::CUDASlice<$lent, T>> {
                 let (whole, range) = ($view(self), $crate::memory::span::bounded(range, self.len())?);
                 Ok($crate::CUDASlice::over(whole.span.part::<T>(range.clone()), range.len()))
             }
 
-            /// The same bytes as elements of another type, without a copy.
+            /// Reinterprets the bytes as elements of type `U`, without a copy.
             ///
-            /// Both types must be numbers, or arrays, tuples and structs of them without padding. It is an error unless
-            /// the bytes make whole elements, and are aligned for them.
+            /// Both types must be numbers, or arrays, tuples and structs of numbers without padding. It is an
+            /// error unless the bytes make a whole number of `U`s, and are aligned for `U`.
             pub fn cast<U: Element>(&self) -> $crate::Result<$crate::CUDASlice<$lent, U>> {
                 $crate::memory::cast::cast($view(self))
             }
 
-            /// Waits for the work that writes it, and copies its elements to the host.
+            /// Waits for the work that writes these elements, and copies them to the host.
             ///
-            /// It is an error if they come from a launch that panicked, or if a launch on the same stream has
-            /// panicked and no call has yet said so.
+            /// Fails if they come from a launch that panicked, or if a launch on the same stream has panicked
+            /// and no call has reported that yet.
             #[doc(alias = "copyOut")]
             pub fn copy_out(&self) -> $crate::Result<Vec<T>> {
                 $crate::Readable::view(self).span.download(self.len(), true)
             }
 
-            /// As [`copy_out`](Self::copy_out), into `target`, which must have the same length. Pages that are used
-            /// again take a large copy several times faster than those of a new `Vec`.
+            /// Copies the elements into `target`, which must have the same length. Waits and fails as
+            /// [`copy_out`](Self::copy_out) does. Reusing a buffer makes a large copy several times faster,
+            /// because a new `Vec` takes page faults.
             ///
             /// After any error but a wrong length, the elements of `target` are unspecified.
             pub fn copy_to(&self, target: &mut [T]) -> $crate::Result<()> {
@@ -220,24 +223,27 @@ macro_rules! reading {
                 $crate::Readable::view(self).span.download_to(target)
             }
 
-            /// As [`copy_out`](Self::copy_out), for the elements in `range`.
+            /// Copies the elements in `range` to the host. Waits and fails as [`copy_out`](Self::copy_out)
+            /// does.
             #[doc(alias = "peekCUDAVector")]
             pub fn peek(&self, range: impl std::ops::RangeBounds<usize>) -> $crate::Result<Vec<T>> {
                 self.slice(range)?.copy_out()
             }
 
-            /// Waits as [`copy_out`](Self::copy_out) does, and lends the elements in place. The memory must be
-            /// managed or pinned, and the element must hold no enum.
+            /// Gives the host read access to the elements in place. Waits and fails as
+            /// [`copy_out`](Self::copy_out) does. The memory must be managed or pinned, and the element must
+            /// hold no enum.
             pub fn as_slice(&self) -> $crate::Result<$crate::HostSlice<$lent, T>> {
                 $crate::HostSlice::new($view(self).span, self.len(), false)
             }
 
-            /// Queues a move of its pages to `location`, which the driver may decline. The memory must be managed.
+            /// Queues a migration of the pages to `location`, which the driver may decline. The memory must
+            /// be managed.
             pub fn prefetch(&self, location: $crate::Location) -> $crate::Result<()> {
                 $crate::Readable::view(self).span.prefetch(location)
             }
 
-            /// Tells the driver how its pages will be used, which it may ignore. The memory must be managed.
+            /// Tells the driver how the pages will be used, which it may ignore. The memory must be managed.
             pub fn advise(&self, advice: $crate::Advice) -> $crate::Result<()> {
                 $crate::Readable::view(self).span.advise(advice)
             }
@@ -251,11 +257,11 @@ macro_rules! reading {
     };
 }
 
-/// The methods of everything that can be written.
+/// Defines the writing methods of a vector or slice type.
 macro_rules! writing {
     ($name:ident $(<$life:lifetime>)?) => {
         impl<$($life,)? T: Element> $name<$($life,)? T> {
-            /// The elements in `range`, to write, without a copy. A range past the end is an error.
+            /// Returns a mutable view of the elements in `range`. A range past the end is an error.
             pub fn slice_mut(
                 &mut self,
                 range: impl std::ops::RangeBounds<usize>,
@@ -263,23 +269,23 @@ macro_rules! writing {
                 Ok($crate::memory::CUDASliceMut(self.slice(range)?, std::marker::PhantomData))
             }
 
-            /// As [`cast`](Self::cast), to write.
+            /// Reinterprets the bytes as a mutable slice of `U`, under the rules of [`cast`](Self::cast).
             pub fn cast_mut<U: Element>(&mut self) -> $crate::Result<$crate::CUDASliceMut<'_, U>> {
                 Ok($crate::memory::CUDASliceMut(self.cast()?, std::marker::PhantomData))
             }
 
-            /// Queues the writing of `value` to every element.
+            /// Queues a fill of every element with `value`.
             pub fn fill(&mut self, value: T) -> $crate::Result<()> {
                 $crate::Readable::view(self).span.fill(&$crate::memory::bytes::of(&value), self.len())
             }
 
-            /// Copies `data`, which must have the same length, and waits until that is done.
+            /// Copies `data`, which must have the same length, from the host. Waits for the copy.
             pub fn copy_from(&mut self, data: &[T]) -> $crate::Result<()> {
                 $crate::memory::vector::check_lengths(self.len(), data.len())?;
                 $crate::Readable::view(self).span.upload(data)
             }
 
-            /// Queues a copy of another vector or slice of the same length, and returns at once.
+            /// Queues a copy from another vector or slice of the same length, and returns at once.
             ///
             /// The source may be a [`HostVector`](crate::HostVector), or belong to another GPU. A copy that
             /// neither device can make alone, such as one from a GPU to the simulator, goes through the host and
@@ -290,8 +296,8 @@ macro_rules! writing {
                 $crate::Readable::view(self).span.copy_from::<T>(source.span, source.len)
             }
 
-            /// Waits for all work that uses it, and lends the elements in place. The memory must be managed or
-            /// pinned, and the element must hold no enum.
+            /// Waits for all work on the vector, and gives the host mutable access to the elements in place.
+            /// The memory must be managed or pinned, and the element must hold no enum.
             pub fn as_mut_slice(&mut self) -> $crate::Result<$crate::HostSliceMut<'_, T>> {
                 $crate::HostSliceMut::new($crate::Readable::view(self).span, self.len())
             }

@@ -1,4 +1,4 @@
-//! Where memory can be, and hints on where it should be.
+//! Memory locations, and advice on managed memory.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::error::refuse;
 use crate::{Error, Result};
 
-/// A place where memory can be.
+/// A device, the host, or one of the host's NUMA nodes.
 ///
 /// It parses from `device:N`, `host` and `host_numa:N`, ignoring case and outer spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,19 +34,21 @@ pub enum LocationType {
     HostNuma,
 }
 
-/// A hint on how managed memory will be used. It never changes a result.
+/// A hint on how managed memory will be used, as in `cuMemAdvise`. It never changes a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Advice {
-    /// Each reader may keep a copy, and a write is costly. This overrides a preferred location.
+    /// Each reader may keep its own copy of the pages, and a write is costly. This overrides a preferred
+    /// location.
     ReadMostly,
     /// Undoes `ReadMostly`.
     UnsetReadMostly,
-    /// Pages should stay here. It moves none.
+    /// The pages should stay at this location. Setting this does not move them.
     PreferredLocation(Location),
     /// Undoes `PreferredLocation`.
     UnsetPreferredLocation,
-    /// This device, or the host, should reach the pages where they are, without a fault.
+    /// This device, or the host, should keep the pages mapped wherever they are, so that it takes no page
+    /// faults.
     AccessedBy(Location),
     /// Undoes `AccessedBy`.
     UnsetAccessedBy(Location),

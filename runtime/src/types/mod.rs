@@ -1,4 +1,5 @@
-//! Plain values that users pass and the driver takes. They lie below both, so that the driver needs nothing above it.
+//! Plain value types that both the public API and the driver use. They are in the lowest layer, so that the
+//! driver imports nothing from above.
 
 mod location;
 mod pool;

@@ -1,16 +1,16 @@
-//! The kinds of pool, and what one holds.
+//! The kinds of pool, and a pool's statistics.
 
 use std::fmt;
 
-/// What kind of memory a [`Pool`](crate::Pool) gives out.
+/// The kind of memory that a [`Pool`](crate::Pool) allocates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PoolKind {
-    /// Memory whose pages move between the host and devices as they are used.
+    /// Managed (unified) memory, whose pages migrate between the host and devices as they are used.
     Managed,
     /// The device's own memory.
     Device,
-    /// The host's memory, locked in place, which kernels reach over the bus.
+    /// Pinned (page-locked) host memory, which kernels access over the bus.
     Pinned,
 }
 
@@ -28,13 +28,13 @@ impl fmt::Display for PoolKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PoolStats {
-    /// What its vectors take up. A dropped vector may count until the next wait.
+    /// The bytes that the pool's vectors occupy. A dropped vector may count until the next wait.
     pub used: u64,
-    /// What it has taken from the system, whether in use or not.
+    /// The bytes that the pool has taken from the system, whether in use or not.
     pub reserved: u64,
-    /// The most that was ever used.
+    /// The highest value of `used`.
     pub peak_used: u64,
-    /// The most that was ever reserved.
+    /// The highest value of `reserved`.
     pub peak_reserved: u64,
 }
 

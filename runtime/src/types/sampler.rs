@@ -1,13 +1,13 @@
 //! How a texture is sampled.
 
-/// What a coordinate outside a texture reads.
+/// How a texture is sampled at coordinates that lie outside it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AddressMode {
-    /// The nearest edge.
+    /// The sample is the texel at the nearest edge.
     #[default]
     Clamp,
-    /// Zeros.
+    /// The sample is zero.
     Border,
     /// The texture repeats. This needs normalized coordinates.
     Wrap,
@@ -15,14 +15,15 @@ pub enum AddressMode {
     Mirror,
 }
 
-/// How a sample is made from texels.
+/// How a sample is computed from texels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FilterMode {
-    /// The texel that holds the point.
+    /// The sample is the texel that contains the point.
     #[default]
     Nearest,
-    /// A blend of the nearest two or four, with weights in steps of 1/256. Texel `i` has its centre at `i + 0.5`.
+    /// The sample is interpolated from the nearest two or four texels, with weights in steps of 1/256. Texel
+    /// `i` has its centre at `i + 0.5`.
     Linear,
 }
 
@@ -36,22 +37,22 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// The default.
+    /// Returns the default sampler.
     pub fn new() -> Sampler {
         Sampler::default()
     }
 
-    /// What a coordinate outside the texture reads.
+    /// Sets how coordinates outside the texture are sampled.
     pub fn address_mode(self, address_mode: AddressMode) -> Sampler {
         Sampler { address_mode, ..self }
     }
 
-    /// How a sample is made from texels.
+    /// Sets how a sample is computed from texels.
     pub fn filter_mode(self, filter_mode: FilterMode) -> Sampler {
         Sampler { filter_mode, ..self }
     }
 
-    /// Whether coordinates run from 0 to 1 across the texture, rather than count texels.
+    /// Sets whether coordinates run from 0 to 1 across the texture, rather than count texels.
     pub fn normalized_coordinates(self, normalized_coordinates: bool) -> Sampler {
         Sampler { normalized_coordinates, ..self }
     }

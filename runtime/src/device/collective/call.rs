@@ -1,4 +1,4 @@
-//! One rank's part in a collective, as plain values.
+//! Plain values that describe one rank's call of a collective.
 
 use std::fmt;
 use std::panic::Location;
@@ -13,31 +13,33 @@ use pitchstone_dsl::{Element, element};
 #[non_exhaustive]
 // The variants are in the order of `ncclRedOp_t`.
 pub enum Reduction {
-    /// Their sum.
+    /// The sum of the elements.
     Sum,
-    /// Their product.
+    /// The product of the elements.
     Product,
-    /// The greatest of them.
+    /// The greatest element.
     Max,
-    /// The least of them.
+    /// The least element.
     Min,
 }
 
-/// What a rank has exchanged with the others, from [`Communicator::traffic`](crate::collective::Communicator::traffic).
+/// Counts of one rank's calls and bytes, from
+/// [`Communicator::traffic`](crate::collective::Communicator::traffic).
 ///
 /// The bytes are those of the calls' vectors. NCCL's rings and trees may carry them over several links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// How many calls it has made, those of each replay of a graph included.
+    /// The number of calls that the rank has made, including those in each replay of a graph.
     pub calls: u64,
-    /// The bytes of its inputs that other ranks took. Each counts once, however many took it.
+    /// The bytes of the rank's inputs that were sent to other ranks. Each byte counts once, however many
+    /// ranks received it.
     pub bytes_sent: u64,
-    /// The bytes of its outputs that depend on other ranks.
+    /// The bytes of the rank's outputs that depend on other ranks.
     pub bytes_received: u64,
 }
 
-/// A call in the user's source.
+/// The name and source location of a user's call, for error messages.
 #[derive(Clone, Copy)]
 pub(crate) struct Site {
     pub name: &'static str,
@@ -57,14 +59,15 @@ impl fmt::Display for Site {
     }
 }
 
-/// Elements in a device's memory.
+/// An array of elements in device memory, with enough of its type to compare it with another rank's.
 #[derive(Clone, Copy)]
 pub(crate) struct Buffer {
     pub address: u64,
     pub len: usize,
     type_name: &'static str,
     element_bytes: usize,
-    /// A hash of the element's scalars, which unlike its name is the same in every program.
+    /// A hash of the element's size and of its fields' offsets and types. Unlike `type_name`, it is the same
+    /// in every program.
     layout: u64,
 }
 
@@ -79,7 +82,7 @@ impl Buffer {
         self.len * self.element_bytes
     }
 
-    /// Its parts of these lengths, one for each rank in turn.
+    /// Splits the buffer into consecutive parts of lengths `lens`. Part `i` is the message for rank `i`.
     pub fn parts(self, lens: impl IntoIterator<Item = usize>) -> Vec<Message> {
         let mut address = self.address;
         let part = |(peer, len)| {
@@ -90,7 +93,7 @@ impl Buffer {
         lens.into_iter().enumerate().map(part).collect()
     }
 
-    /// Whether it can receive what `other` sends.
+    /// Returns whether both buffers have the same length and element type.
     pub fn matches(self, other: Buffer) -> bool {
         (self.len, self.type_name) == (other.len, other.type_name)
     }
@@ -102,7 +105,7 @@ impl fmt::Display for Buffer {
     }
 }
 
-/// A buffer that goes to one rank, or comes from one.
+/// A buffer that is sent to `peer`, or received from it.
 #[derive(Clone, Copy)]
 pub(crate) struct Message {
     pub peer: usize,
@@ -110,20 +113,20 @@ pub(crate) struct Message {
 }
 
 impl Message {
-    /// A hash on which its two ends agree.
+    /// Returns a hash that is equal on the sender and the receiver if their buffers match.
     pub fn signature(self, from: usize, to: usize) -> u64 {
         hash([from as u64, to as u64, self.buffer.len as u64, self.buffer.layout])
     }
 }
 
-/// A reduction of numbers of one of NCCL's types.
+/// A reduction operator, and the NCCL number type that it is applied to.
 #[derive(Clone, Copy)]
 pub(crate) struct Reducer {
     pub reduction: Reduction,
     pub number: Type,
 }
 
-/// Who sends what to whom.
+/// The kind of a collective, with its buffers.
 #[derive(Clone)]
 pub(crate) enum Pattern {
     Barrier,
@@ -141,12 +144,12 @@ pub(crate) enum Pattern {
         from: Buffer,
         to: Buffer,
     },
-    /// Each list has a message for every rank, in order.
+    /// Each list has one message for every rank, in rank order.
     AllToAll {
         sends: Vec<Message>,
         receives: Vec<Message>,
     },
-    /// The one pattern in which only the ranks that are named take part.
+    /// Point-to-point messages. This is the only pattern in which not all ranks take part.
     Exchange {
         sends: Vec<Message>,
         receives: Vec<Message>,
@@ -154,11 +157,12 @@ pub(crate) enum Pattern {
 }
 
 impl Pattern {
+    /// Returns whether every rank of the communicator must make this call.
     pub fn is_for_all(&self) -> bool {
         !matches!(self, Pattern::Exchange { .. })
     }
 
-    /// Its sends and its receives, if it is made of those.
+    /// Returns the sends and the receives. Both are empty unless this is an all-to-all or an exchange.
     pub fn messages(&self) -> (&[Message], &[Message]) {
         match self {
             Pattern::AllToAll { sends, receives } | Pattern::Exchange { sends, receives } => {
@@ -168,7 +172,8 @@ impl Pattern {
         }
     }
 
-    /// For a pattern that all ranks take part in, what they must agree on, in words that follow the call's name.
+    /// Describes the arguments that all ranks must agree on, as text to follow the call's name, such as " of
+    /// 4 `u32` by `Sum`".
     pub fn terms(&self) -> String {
         match self {
             Pattern::AllReduce(from, reducer) | Pattern::ReduceScatter { from, reducer, .. } => {
@@ -180,7 +185,7 @@ impl Pattern {
         }
     }
 
-    /// A hash of its kind and its [`terms`](Pattern::terms).
+    /// Returns a hash of the kind of collective and of the arguments that all ranks must agree on.
     pub fn signature(&self) -> u64 {
         let of = |kind, buffer: &Buffer, more| hash([kind, buffer.len as u64, buffer.layout, more]);
         match self {
@@ -193,7 +198,7 @@ impl Pattern {
         }
     }
 
-    /// The bytes that `rank` sends to the others, and those that it receives from them.
+    /// Returns the bytes that `rank` sends to other ranks, and the bytes that it receives from them.
     pub fn bytes(&self, rank: usize, size: usize) -> (usize, usize) {
         let remote = |messages: &[Message]| {
             messages.iter().filter(|message| message.peer != rank).map(|message| message.buffer.bytes()).sum()
@@ -210,7 +215,8 @@ impl Pattern {
     }
 }
 
-/// Mixes words by SplitMix64's finaliser. Ranks compare the results, so it must not depend on the version of Rust.
+/// Hashes `words` with SplitMix64's finaliser. Ranks compare the results, so the function must not depend on
+/// the version of Rust, as std's hashers do.
 pub(crate) fn hash<const N: usize>(words: [u64; N]) -> u64 {
     words.into_iter().fold(0, |state, word| {
         let z = (state ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);

@@ -1,8 +1,10 @@
-//! Collectives in graphs.
+//! Recording collectives in a graph.
 //!
-//! The status of a recorded leg has two sources. The graph's own launches that lead to its data are known when it is
-//! recorded. What went into the graph's inputs is known only at each replay, so one launch before the replay sums that
-//! up in a *seed*, which every status in the graph reads. A bad input to one collective therefore fails all of them.
+//! The status that a recorded leg sends depends on two things. The graph's own launches that produce the
+//! leg's data are known at recording time, so the leg's status kernel reads their fault records directly. The
+//! taints of the graph's inputs are known only at each replay. One extra launch before the replay therefore
+//! summarises them in a single record, the *seed*, which every status kernel in the graph reads. As a result,
+//! a poisoned input to one collective fails all collectives of the graph.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,11 +22,11 @@ use crate::driver::{Launch, Object};
 #[derive(Default)]
 pub struct Recorded {
     all: Vec<Arc<Collective>>,
-    /// The first collective of each communicator on NCCL.
+    /// For each NCCL communicator that the graph uses, its first collective.
     first_calls: Vec<Arc<Collective>>,
-    /// The address of the seed, if there are any on NCCL.
+    /// The address of the seed. `None` if no collective uses NCCL.
     seed: Option<u64>,
-    /// The resources whose contents from before a replay reach another rank.
+    /// The ids of the resources whose contents from before a replay are sent to other ranks.
     inputs: BTreeSet<u32>,
 }
 
@@ -38,7 +40,7 @@ pub fn record(collective: &Arc<Collective>, queue: &mut Queue<'_>) -> Result<()>
         recording.collectives.all.push(collective.clone());
         return Ok(());
     };
-    // What can fail comes first, so that an error leaves no half of a call in the graph.
+    // Do what can fail first, so that an error does not leave half of a call in the graph.
     recording.check_uses(&collective.uses().collect::<Vec<_>>())?;
     recording.reserve(driver, collective.legs.len())?;
     let earlier = recording.collectives.seed.map_or_else(|| driver.allocate(RECORD_BYTES), Ok)?;
@@ -88,6 +90,7 @@ impl Recorded {
         self.all.first().is_some_and(|first| first.endpoint.nccl_rank().is_none())
     }
 
+    /// Fails if one of the graph's NCCL communicators has failed.
     pub fn refuse_failed(&self) -> Result<()> {
         self.first_calls.iter().try_for_each(|first| first.endpoint.refuse_failed())
     }
@@ -96,8 +99,8 @@ impl Recorded {
         collectives.iter().filter_map(|it| Some((&**it, it.endpoint.nccl_rank()?)))
     }
 
-    /// Starts a replay that has begun as one call of each communicator, and writes the seed. Gives the records that this
-    /// reads.
+    /// Counts the current replay as one call of each communicator, and queues the launch that writes the
+    /// seed. Returns the fault records that this launch reads.
     pub fn before_replay(&self, queue: &mut Queue<'_>) -> Result<RecordSet> {
         let (Some(seed), Some((first, nccl_rank))) =
             (self.seed, Recorded::nccl_ranks(&self.first_calls).next())
@@ -111,20 +114,23 @@ impl Recorded {
         let written = queue.order_after_collectives().and_then(|()| {
             let (table, is_poisoned) = (&queue.state.faults.table, taint.poison().is_some());
             let fault_inputs = FaultInputs { table, unread: &taint.unread, is_poisoned, earlier: 0 };
-            // SAFETY: it writes the graph's own memory, and reads the records of launches that the stream is ordered after.
+            // SAFETY: the kernel writes the graph's own memory, and reads the records of launches that the
+            // stream is ordered after.
             let launch = |launch: &Launch<'_>| unsafe { queue.driver().launch(launch, queue.handle()) };
             nccl_rank.status_kernel.write((seed, first.endpoint.rank, 0), fault_inputs, launch)
         });
         self.fail_on(written).map(|()| taint.unread)
     }
 
-    /// Ends the calls of [`Recorded::before_replay`], given whether the replay was `queued`.
+    /// Queues the progress updates for the calls that [`Recorded::before_replay`] started. `queued` is the
+    /// result of queueing the replay.
     pub fn after_replay(&self, queue: &Queue<'_>, queued: Result<()>) -> Result<()> {
         self.fail_on(queued.and_then(|()| {
             Recorded::nccl_ranks(&self.first_calls).try_for_each(|(_, nccl_rank)| nccl_rank.mark_end(queue))
         }))
     }
 
+    /// Returns `outcome`. If it is an error, first fails every communicator of the graph.
     fn fail_on(&self, outcome: Result<()>) -> Result<()> {
         outcome.inspect_err(|error| {
             Recorded::nccl_ranks(&self.first_calls)

@@ -1,7 +1,8 @@
-//! How far each of a process's ranks has got on NCCL, and whether their communicator has failed.
+//! The progress of this process's ranks on NCCL, and whether their communicator has failed.
 //!
-//! After each call, a rank's stream writes the call's number to a page of pinned memory. So the watchdog follows the
-//! device without calling the driver, where it could queue up behind the very thread that it must set free.
+//! After each call, a rank's stream writes the call's number to a page of pinned memory. The watchdog can
+//! thus follow the device without calling the driver, where it could block behind the very thread that it has
+//! to unblock.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,27 +12,28 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use super::{Site, lock};
 use crate::Error;
 
-/// Words that the host and the device share. They have a page to themselves, even where pages are of 64 KiB.
+/// Pinned words that the host and the device share. The alignment gives them a page to themselves, even with
+/// 64 KiB pages.
 #[repr(C, align(65536))]
 pub struct Page {
-    /// The low bits of the number of the last call that has ended. The device writes it.
+    /// The low 32 bits of the number of the last call that has finished. The device writes it.
     pub ended: AtomicU32,
-    /// Not zero once the communicator has failed. The device reads it.
+    /// Nonzero once the communicator has failed. The status kernel reads it.
     pub halted: AtomicU32,
 }
 
-/// One rank's calls, which are numbered from 1. A replay of a graph is one call.
+/// The progress of one rank's calls, which are numbered from 1. A graph replay counts as one call.
 pub struct Progress {
     pub rank: usize,
-    /// Names its device.
+    /// The address of the rank's `Device`, as an identifier.
     device: usize,
     pub page: Box<Page>,
     issued: AtomicU64,
-    /// The sites of the latest calls, among which are all that have not ended.
+    /// The sites of the latest calls, including every call that has not finished.
     sites: Mutex<VecDeque<Site>>,
-    /// How many collectives it has queued in which all ranks take part.
+    /// The number of queued collectives in which all ranks take part.
     pub for_all: AtomicU64,
-    /// Whether it has been dropped.
+    /// Whether the rank's communicator has been dropped.
     pub has_left: AtomicBool,
 }
 
@@ -46,12 +48,13 @@ impl Progress {
         self.issued.load(SeqCst)
     }
 
+    /// Returns the number of the last call that has finished, extended from the device's 32 bits.
     pub fn ended(&self) -> u64 {
         let (ended, issued) = (self.page.ended.load(SeqCst), self.issued());
         issued.saturating_sub((issued as u32).wrapping_sub(ended).into())
     }
 
-    /// Counts one more call.
+    /// Counts a new call, made at `site`.
     pub fn issue(&self, site: Site) {
         let mut sites = lock(&self.sites);
         let stale = sites.len().saturating_sub((self.issued() - self.ended()) as usize);
@@ -60,7 +63,7 @@ impl Progress {
         self.issued.fetch_add(1, SeqCst);
     }
 
-    /// The first call that has not ended, with its number.
+    /// Returns the number and site of the first call that has not finished.
     pub fn waiting(&self) -> Option<(u64, Site)> {
         let (sites, ended) = (lock(&self.sites), self.ended());
         let site = sites.get(sites.len().checked_sub((self.issued() - ended) as usize)?)?;
@@ -68,10 +71,10 @@ impl Progress {
     }
 }
 
-/// The ranks that one process has in one communicator.
+/// The progress and failure of one communicator's *members*: those of its ranks that are in this process.
 pub struct Health {
     pub members: Vec<Progress>,
-    /// The first error, and for each member the last call that had ended by then.
+    /// The first error, and for each member the number of the last call that had finished by then.
     failure: OnceLock<(Error, Vec<u64>)>,
 }
 
@@ -89,15 +92,17 @@ impl Health {
         self.failure.get().map(|(error, _)| error.clone())
     }
 
-    /// The failure, unless this call had ended before it. An abort ends a call as if it had succeeded.
+    /// Returns the communicator's failure, unless the member's call `call_number` had finished before it. The
+    /// call's own result cannot tell, because an aborted call ends as if it had succeeded.
     pub fn failure_of(&self, member: usize, call_number: u64) -> Option<Error> {
         self.failure.get().filter(|(_, ended)| call_number > ended[member]).map(|(error, _)| error.clone())
     }
 
-    /// Ends the communicator, which the watchdog then aborts. Gives the first error.
+    /// Marks the communicator as failed, so that the watchdog aborts it. Returns its first error.
     ///
-    /// What an aborted call leaves in its vectors must not reach other ranks as good data through another communicator.
-    /// So where a call is cut short, every communicator of that device ends.
+    /// An aborted call leaves garbage in its vectors, which must not reach other ranks as valid data through
+    /// another communicator. So if a member has an unfinished call, every communicator on that member's
+    /// device fails too.
     pub fn fail(&self, error: Error) -> Error {
         if self.failure.get().is_none() {
             let all: Vec<_> = lock(&ALL).iter().filter_map(Weak::upgrade).collect();
@@ -112,6 +117,7 @@ impl Health {
         self.halt(&error)
     }
 
+    /// Marks only this communicator as failed, on the host and for the device. Returns its first error.
     fn halt(&self, error: &Error) -> Error {
         let (first, _) =
             self.failure.get_or_init(|| (error.clone(), self.members.iter().map(Progress::ended).collect()));

@@ -1,8 +1,11 @@
-//! Where simulated ranks meet. It matches their calls, and says what is wrong where NCCL would hang or corrupt data.
+//! Matches the calls of simulated ranks, and reports an error where NCCL would hang or corrupt data.
 //!
-//! A rank waits until its whole call is matched, as its stream would on a GPU, and holds its device meanwhile. So it can
-//! make no other call, and a cycle of ranks that each wait for a later call of the next is a deadlock, even if it runs
-//! through several communicators. All rooms share one lock, so that such a cycle can be seen.
+//! A rank blocks until its whole call is matched, as its stream would on a GPU, and holds its device's lock
+//! meanwhile. So a device waits in at most one call, and a cycle in the wait-for graph is a deadlock. For
+//! example, two ranks that both call `send` before `recv` each wait for the other.
+//!
+//! Each communicator has a [`Matcher`]. A cycle can run through several communicators, so all matchers share
+//! one lock.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,7 +20,8 @@ use crate::{Error, ErrorKind, Result};
 
 const ID_PREFIX: &[u8; 8] = b"pitchsim";
 
-/// An id for simulators: the prefix, this process, and a serial number.
+/// Returns a new id for a communicator of simulators. It holds a fixed prefix, the process id and a serial
+/// number.
 pub(crate) fn simulated_id() -> Id {
     static SERIAL: AtomicU64 = AtomicU64::new(0);
     let (mut id, words) = (Id([0; _]), [std::process::id().into(), SERIAL.fetch_add(1, Relaxed)]);
@@ -29,38 +33,39 @@ pub(crate) fn is_simulated(id: Id) -> bool {
     id.0.starts_with(ID_PREFIX)
 }
 
-/// Bytes on their way to another rank.
+/// The bytes that `rank` sends to another rank.
 pub struct Payload {
     pub rank: usize,
     pub bytes: Vec<u8>,
-    /// The panic that they came from, if any.
+    /// The panic that poisoned these bytes, if any.
     pub panic: Option<Error>,
 }
 
-/// A rank's call, with a parcel for each of its sends, or else one for its input.
+/// One rank's call. It has a payload for each send, or else one for the rank's input, if there is an input.
 pub struct Request {
     pub site: Site,
     pub pattern: Pattern,
     pub payloads: Vec<Arc<Payload>>,
 }
 
-/// A call that has not returned.
+/// A call that has not returned yet.
 struct Waiting {
     request: Request,
-    /// In an exchange, whether each send has been taken, and what each receive has got.
+    /// In an exchange, whether each send has been delivered.
     sent: Vec<bool>,
     /// The payloads that have been delivered to this call so far.
     received: Vec<Option<Arc<Payload>>>,
     is_matched: bool,
 }
 
+/// The state of one rank of a communicator.
 #[derive(Default)]
 struct RankState {
-    /// Names its device, once it has joined.
+    /// The address of the rank's `Device`, as an identifier. `None` until the rank joins.
     device: Option<usize>,
     waiting: Option<Waiting>,
     last: Option<Site>,
-    /// How it left, once it has.
+    /// How the rank left the communicator, as words for an error message. `None` while it is present.
     left: Option<&'static str>,
 }
 
@@ -74,13 +79,14 @@ impl RankState {
     }
 }
 
+/// The shared state of one simulated communicator.
 struct Matcher {
     states: Vec<RankState>,
     failure: Option<Error>,
     changed: Arc<Condvar>,
 }
 
-/// By the serial numbers of their ids.
+/// Every communicator's matcher, by the serial number in its id.
 type Matchers = BTreeMap<u64, Matcher>;
 
 static MATCHERS: Mutex<Matchers> = Mutex::new(BTreeMap::new());
@@ -89,7 +95,7 @@ fn failure(message: String) -> Error {
     Error::new(ErrorKind::Collective, message)
 }
 
-/// Checks that a send fits a receive. Each comes with its rank and its call.
+/// Fails unless a send and a receive agree in length and type. Each is given with its rank and call site.
 fn compare(
     (from, sender, send): (usize, Site, Message),
     (to, receiver, receive): (usize, Site, Message),
@@ -126,17 +132,19 @@ fn deliveries(requests: &[&Request]) -> Result<Vec<Vec<Option<Arc<Payload>>>>> {
 }
 
 impl Matcher {
+    /// Fails the communicator and wakes its ranks. Returns its first error.
     fn fail(&mut self, error: Error) -> Error {
         self.changed.notify_all();
         self.failure.get_or_insert(error).clone()
     }
 
-    /// The call of `rank`, if it is still to be matched and is for all ranks, or is not, as `for_all` says.
+    /// Returns the unmatched call of `rank`, if it is an all-rank collective (`for_all`) or an exchange
+    /// (`!for_all`).
     fn call(&self, rank: usize, for_all: bool) -> Option<&Waiting> {
         self.states[rank].unmatched().filter(|waiting| waiting.request.pattern.is_for_all() == for_all)
     }
 
-    /// The ranks from which `rank` needs a call that they have not made.
+    /// Returns the ranks that `rank` is waiting for: its edges in the wait-for graph.
     fn awaited(&self, rank: usize) -> Vec<usize> {
         if let Some(Waiting { request, sent, received, .. }) = self.call(rank, false) {
             let (sends, receives) = request.pattern.messages();
@@ -153,7 +161,8 @@ impl Matcher {
         if self.call(rank, true).is_some() { absent.collect() } else { Vec::new() }
     }
 
-    /// Compares a new call for all ranks with an earlier one, and ends them all if it is the last.
+    /// Checks the new all-rank call of `rank` against one that is already waiting. If every rank has then
+    /// called, delivers the payloads and completes all the calls.
     fn match_all(&mut self, rank: usize) -> Result<()> {
         let calls =
             (0..self.states.len()).filter_map(|other| Some((other, &self.call(other, true)?.request)));
@@ -182,7 +191,8 @@ impl Matcher {
         Ok(())
     }
 
-    /// Passes the messages from one rank's exchange to another's, in order, as far as both have some.
+    /// Delivers messages from the exchange of rank `from` to that of rank `to`, in order, until either side
+    /// has none left.
     fn pass(&mut self, from: usize, to: usize) -> Result<()> {
         while let (Some(sender), Some(receiver)) = (self.call(from, false), self.call(to, false)) {
             let (sends, receives) =
@@ -205,7 +215,8 @@ impl Matcher {
         Ok(())
     }
 
-    /// Matches a new exchange with those of its peers, and ends each that is complete.
+    /// Matches the new exchange of `rank` with those of its peers, and completes each exchange that has
+    /// nothing left to wait for.
     fn match_messages(&mut self, rank: usize) -> Result<()> {
         let peers: BTreeSet<_> = self.awaited(rank).into_iter().collect();
         for &peer in &peers {
@@ -221,7 +232,7 @@ impl Matcher {
         Ok(())
     }
 
-    /// Refuses a wait for a rank that has left.
+    /// Fails if `rank` is waiting for a rank that has left.
     fn check_peers_present(&self, rank: usize) -> Result<()> {
         for other in self.awaited(rank) {
             if let (Some(how), Some(waiting)) = (self.states[other].left, self.states[rank].unmatched()) {
@@ -242,8 +253,11 @@ impl Matcher {
     }
 }
 
-/// Follows the waits from the last rank of `path` back to its first, and says whether there is such a cycle. A rank is
-/// its room and its number. `blocked` gives where each device waits, and loses those that are tried.
+/// Searches the wait-for graph depth first from the last rank of `path`, and returns whether it leads back to
+/// the first. If so, `path` holds the cycle.
+///
+/// A rank is given as its matcher's key and its number. `blocked` maps each device to the rank in which it
+/// waits; visited devices are removed.
 fn find_cycle(
     matchers: &Matchers,
     blocked: &mut BTreeMap<usize, (u64, usize)>,
@@ -267,7 +281,7 @@ fn find_cycle(
     false
 }
 
-/// Fails every room of a deadlock that a new call has closed.
+/// Fails every communicator on a cycle of waits through `start`, the rank that has just made a call.
 fn fail_if_deadlocked(matchers: &mut Matchers, start: (u64, usize)) {
     let mut blocked = BTreeMap::new();
     for (&key, matcher) in matchers.iter().filter(|(_, matcher)| matcher.failure.is_none()) {
@@ -295,7 +309,7 @@ fn fail_if_deadlocked(matchers: &mut Matchers, start: (u64, usize)) {
     }
 }
 
-/// One rank's place in a room. It leaves when this is dropped.
+/// One rank's end of a simulated communicator. Dropping it leaves the communicator.
 pub struct SimulatedRank {
     key: u64,
     rank: usize,
@@ -303,7 +317,7 @@ pub struct SimulatedRank {
 }
 
 impl SimulatedRank {
-    /// Seats some ranks, and waits for the others.
+    /// Joins `ranks` to the communicator `id`, and waits until all `size` ranks have joined.
     pub fn join(
         ranks: &[(usize, Arc<Device>)],
         size: usize,
@@ -318,7 +332,7 @@ impl SimulatedRank {
                 "simulated ranks are threads of one process, and this id is from a GPU or another process"
             );
         }
-        // It is declared first, so that after an error the seats are dropped without the lock.
+        // Declared before the lock guard, because dropping a rank after an error takes the lock.
         let mut joined = Vec::new();
         let mut matchers = lock(&MATCHERS);
         let matcher = matchers.entry(key).or_insert_with(|| Matcher {
@@ -361,7 +375,8 @@ impl SimulatedRank {
         self.matcher(&mut lock(&MATCHERS)).failure.clone()
     }
 
-    /// Waits until `outcome` has one, or the room fails. It is told when the deadline has passed, and its error ends the room.
+    /// Blocks until `outcome` returns a result or the communicator fails. The second argument of `outcome` is
+    /// whether the deadline has passed. An error from `outcome` fails the communicator.
     fn wait<T>(
         &self,
         mut matchers: MutexGuard<'_, Matchers>,
@@ -384,8 +399,8 @@ impl SimulatedRank {
         }
     }
 
-    /// Makes a call, and waits until it is matched. Gives a parcel for each of its receives, or else the input of each
-    /// rank that has one.
+    /// Submits a call, and blocks until it is matched. Returns a payload for each receive, or else the input
+    /// of every rank that has one.
     pub fn submit(&self, request: Request) -> Result<Vec<Arc<Payload>>> {
         let (rank, site, for_all, deadline) =
             (self.rank, request.site, request.pattern.is_for_all(), Deadline::after(self.timeout));

@@ -1,15 +1,43 @@
-//! Collectives as work on a device: ordered like launches, with panics that cross from rank to rank.
+//! Collectives as work on a device: ordered like launches, with panics that propagate from rank to rank.
 //!
-//! # Model
+//! # Ordering model
 //!
-//! A collective has one or more *legs*. A leg is to the fault tracker what a launch is: it reads some resources and writes
-//! others, and a panic spreads from the first to the second. A call that all ranks make is one leg. An exchange has a leg
-//! for each send and then one for each receive, so that a bad message from one rank leaves the others' alone.
+//! A collective is one piece of work on the current stream, ordered with other work on its vectors as the
+//! [parent module](super) describes. In addition, each collective waits for the device's previous one,
+//! whatever its stream or communicator, because NCCL can deadlock if ranks run their collectives in different
+//! orders.
 //!
-//! | Between | The data | A panic |
+//! ```text
+//! stream A: all_reduce(xs)
+//! stream B: kernel(ys)       overlaps with the all-reduce
+//! stream B: broadcast(zs)    waits for the all-reduce, though they share no vector
+//! ```
+//!
+//! # Fault model
+//!
+//! A rank always takes part in a collective, even if its input is poisoned, since the other ranks would
+//! otherwise hang. A *status* travels with the data, and poisons what the receivers write.
+//!
+//! The unit of propagation is a *leg*: a set of resources that is treated as one launch, so that a panic
+//! behind any that it reads reaches all that it writes. A collective of all ranks is one leg. An exchange has
+//! a leg for each send and then one for each receive, so that a bad message from one rank does not poison the
+//! messages from others.
+//!
+//! ```text
+//! rank 0: xs = divide(..)    panics; no host knows yet
+//! both:   all_reduce(xs)     rank 0's status says "failed"
+//! rank 1: xs.copy_out()      Err: took data that came from rank 0, where a kernel panicked
+//! ```
+//!
+//! The communicator stays usable after that. It *fails*, for good, when calls do not match, a rank is missing
+//! at the timeout, or NCCL reports an error.
+//!
+//! # Transports
+//!
+//! | Between | The data | The status |
 //! |---|---|---|
-//! | GPUs | goes through NCCL (`port`), under a watchdog (`team`) | goes with it, as a word that the device computes (`status`) |
-//! | simulators | is handed over on the host (`simulated`), where the calls are compared (`room`) | goes with it as an `Error` |
+//! | GPUs | goes through NCCL (`nccl_rank`), with a timeout (`watchdog`, `health`) | is two words that a kernel computes (`status`) |
+//! | simulators | is copied through the host (`simulated`), where calls are compared (`matching`) | is an `Error` |
 
 mod call;
 mod graph;
@@ -54,7 +82,7 @@ impl Deadline {
         Deadline { start: Instant::now(), timeout }
     }
 
-    /// The time that is left, unless it has passed.
+    /// Returns the remaining time, or `None` if the deadline has passed.
     pub fn left(self) -> Option<Duration> {
         self.timeout.checked_sub(self.start.elapsed()).filter(|left| !left.is_zero())
     }
@@ -66,7 +94,7 @@ impl std::fmt::Display for Deadline {
     }
 }
 
-/// One rank's end of a communicator. Graphs that use it keep it alive.
+/// One rank's end of a communicator. Graphs that use the communicator keep it alive.
 pub(crate) struct Endpoint {
     pub rank: usize,
     pub size: usize,
@@ -81,7 +109,8 @@ enum Transport {
 }
 
 impl Endpoint {
-    /// Joins some ranks of one communicator, each on its device, and waits for the others. Simulators need no `nccl`.
+    /// Joins `ranks`, each with its device, to a communicator of `size` ranks, and waits for the other ranks.
+    /// `nccl` is `None` for simulators.
     pub fn join(
         ranks: &[(usize, Arc<Device>)],
         size: usize,
@@ -118,6 +147,7 @@ impl Endpoint {
         }
     }
 
+    /// Fails if the communicator has failed.
     fn refuse_failed(&self) -> Result<()> {
         let failure = match &self.transport {
             Transport::Simulated(simulated_rank) => simulated_rank.failure(),
@@ -127,19 +157,20 @@ impl Endpoint {
     }
 }
 
-/// The resources that one leg uses.
+/// The resources of one leg of a collective, which is the unit of fault propagation. See the module's
+/// documentation.
 pub(crate) type Leg = Vec<(Arc<Resource>, Access)>;
 
 fn uses(leg: &Leg) -> impl Iterator<Item = Use<'_>> + Clone {
     leg.iter().map(|(resource, access)| resource.used(*access))
 }
 
-/// The resources whose contents a leg sends.
+/// Returns the ids of the resources that a leg reads.
 fn sources(leg: &Leg) -> impl Iterator<Item = u32> {
     uses(leg).filter(Use::reads).map(|it| it.resource.id)
 }
 
-/// One call of one rank.
+/// One rank's call of a collective.
 pub(crate) struct Collective {
     pub endpoint: Arc<Endpoint>,
     pub site: Site,
@@ -148,14 +179,14 @@ pub(crate) struct Collective {
 }
 
 impl Collective {
-    /// Queues it on the current stream, or records it. Gives its mark.
+    /// Queues the collective on the current stream, or records it in a graph. Returns its mark.
     ///
     /// # Safety
     ///
-    /// Each buffer of the pattern must lie in a resource of its leg, which the caller borrows as the leg's access needs,
-    /// and every peer and root must be a rank.
+    /// Each buffer of the pattern must lie in a resource of its leg, which the caller must borrow as the
+    /// leg's access requires. Every peer and root must be a valid rank.
     pub unsafe fn queue(self) -> Result<Mark> {
-        // It is declared before the queue, so that its resources are dropped after the lock is released.
+        // Declared before `queue`, so that the resources are dropped after the lock is released.
         let collective = Arc::new(self);
         let (device, nccl_rank) = (&collective.endpoint.device, collective.endpoint.nccl_rank());
         collective.endpoint.refuse_failed()?;
@@ -179,7 +210,7 @@ impl Collective {
         self.legs.iter().flat_map(uses)
     }
 
-    /// A call that fails half way may have written anything.
+    /// Poisons every output, because a call that fails half way may have written anything.
     fn poison(&self, queue: &mut Queue<'_>, error: &Error) {
         queue
             .state
@@ -187,7 +218,7 @@ impl Collective {
             .propagate(self.uses().filter(|it| it.access != Access::Read), Taint::poisoned(error.clone()));
     }
 
-    /// Adds it to its rank's traffic.
+    /// Adds this call to its rank's [`Traffic`].
     fn count(&self) {
         let Endpoint { rank, size, traffic, .. } = &*self.endpoint;
         let ((sent, received), mut traffic) = (self.pattern.bytes(*rank, *size), lock(traffic));
@@ -198,7 +229,7 @@ impl Collective {
 }
 
 impl Queue<'_> {
-    /// Orders the work that has begun after the device's last collective, and the next collective after it.
+    /// Orders the current work after the device's previous collective, and the next collective after it.
     fn order_after_collectives(&mut self) -> Result<()> {
         let (driver, State { streams, collective, .. }) = (self.driver(), &mut *self.state);
         streams.order(driver, collective, self.mark, true)

@@ -1,4 +1,4 @@
-//! One rank on NCCL: queueing its calls, each with its status.
+//! One rank on NCCL: queues each collective together with its status.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -16,19 +16,20 @@ use crate::driver::nccl::{Nccl, data_type, nccl};
 use crate::driver::{Handle, Launch, Object, Transfer};
 use crate::{Error, ErrorKind, Result};
 
+/// One rank's end of an NCCL communicator.
 pub struct NcclRank {
-    /// The status kernel and the page of progress. Every call uses it.
+    /// Owns the status kernel and the progress page. Every call lists it among its uses.
     pub resource: Arc<Resource>,
     pub status_kernel: StatusKernel,
-    /// Where the device writes the number of the last call that has ended.
+    /// The device address of [`Page::ended`].
     ended: u64,
-    /// How many calls of all ranks it has made outside graphs.
+    /// The number of all-rank collectives that this rank has called outside graphs.
     sequence: AtomicU64,
     local_ranks: Arc<LocalRanks>,
     member: usize,
 }
 
-/// Frees a port's objects, of which one is a page of `health`.
+/// Frees a rank's status module, and unregisters its progress page, which `health` owns.
 struct RankObjects {
     objects: [Object; 2],
     health: Arc<Health>,
@@ -36,7 +37,7 @@ struct RankObjects {
 
 impl Owner for RankObjects {
     fn release(&mut self, device: &Device, marks: Marks) {
-        // SAFETY: the port made them, and all work on them names its resource.
+        // SAFETY: the rank created the objects, and all work on them uses its resource.
         if !unsafe { device.release_after(&marks, self.objects) } {
             // The device may still write to the page.
             std::mem::forget(self.health.clone());
@@ -45,16 +46,18 @@ impl Owner for RankObjects {
 }
 
 impl NcclRank {
+    /// Loads the status kernel and pins the progress page for one member of `local_ranks`.
     pub fn new(device: &Arc<Device>, local_ranks: &Arc<LocalRanks>, member: usize) -> Result<NcclRank> {
         let (driver, health) = (&*device.driver, local_ranks.health().clone());
         let host = std::ptr::from_ref(&*health.members[member].page).expose_provenance() as u64;
         let page = Object::Registration(host);
         let load = || {
             driver.bind()?;
-            // The record of a call that was aborted may look clean to the device, so the host reads those of earlier ports.
+            // The record of an aborted call may look clean to a status kernel. Wait for the collectives of
+            // earlier communicators, so that the host resolves their records first.
             let last = device.lock().collective.write;
             device.wait_for([last].into_iter())?;
-            // SAFETY: `Fittings` keeps the page until it is unregistered, and no work knows of it yet.
+            // SAFETY: `RankObjects` keeps the page alive until it is unregistered, and no work uses it yet.
             unsafe {
                 driver.register(host, size_of::<Page>())?;
                 let address = driver.or_discard(driver.device_address(host), page)?;
@@ -79,7 +82,7 @@ impl NcclRank {
         self.local_ranks.health().failure()
     }
 
-    /// Ends the communicator, since the other ranks' calls will now have no partner. Gives the first error.
+    /// Fails the communicator, because the other ranks' calls will go unmatched. Returns its first error.
     pub fn fail(&self, error: Error) -> Error {
         self.local_ranks.health().fail(error)
     }
@@ -88,27 +91,30 @@ impl NcclRank {
         &self.local_ranks.health().members[self.member]
     }
 
-    /// What the record of a leg of `collective` means.
+    /// Returns the decoder for the fault record of one leg of `collective`. `expected` is the signature that
+    /// the leg must receive.
     pub fn record_writer(&self, collective: &Collective, expected: Option<u64>) -> RecordWriter {
         let (health, member, site) = (self.local_ranks.health().clone(), self.member, collective.site);
         RecordWriter::Collective(Arc::new(StatusReader { health, member, site, expected }))
     }
 
-    /// Notes a collective that is being queued, alone or in a graph.
+    /// Counts a collective that is being queued, alone or in a graph replay.
     pub fn count(&self, collective: &Collective) {
         collective.count();
         self.progress().for_all.fetch_add(collective.pattern.is_for_all().into(), SeqCst);
     }
 
-    /// Has the stream tell the watchdog when it gets past the latest call.
+    /// Queues a write of the latest call's number to the progress page, which tells the watchdog that the
+    /// call has finished.
     pub fn mark_end(&self, queue: &Queue<'_>) -> Result<()> {
         let number =
             Transfer::Set { to: self.ended, value: self.progress().issued() as u32, width: 4, count: 1 };
-        // SAFETY: the word is the port's own, and the work that has begun uses the port's resource.
+        // SAFETY: the word belongs to this rank, and the current work uses the rank's resource.
         unsafe { queue.driver().transfer(number, queue.handle()) }
     }
 
-    /// Queues a collective that has begun, and that has a free record for each leg.
+    /// Queues the status kernels and NCCL calls of `collective`. The caller has called `begin`, on a queue
+    /// with a free fault record for each leg.
     pub fn queue(&self, collective: &Arc<Collective>, queue: &mut Queue<'_>) -> Result<()> {
         let sequence = 1 + self.sequence.fetch_add(collective.pattern.is_for_all().into(), SeqCst);
         let signatures = status::signatures(collective, sequence);
@@ -127,7 +133,8 @@ impl NcclRank {
                 let is_poisoned = taint.poison().is_some();
                 let fault_inputs =
                     FaultInputs { table: &faults.table, unread: &taint.unread, is_poisoned, earlier: 0 };
-                // SAFETY: it writes a free record, and reads those of launches that the stream is ordered after.
+                // SAFETY: the kernel writes a free record, and reads the records of launches that the stream
+                // is ordered after.
                 let launch = |launch: &Launch<'_>| unsafe { driver.launch(launch, stream) };
                 self.status_kernel.write(
                     (record, collective.endpoint.rank, signature),
@@ -163,21 +170,23 @@ impl Drop for NcclRank {
     }
 }
 
-/// The calls to NCCL for one collective.
+/// The NCCL calls that carry one collective's data and status.
 pub struct NcclCalls {
     pub collective: Arc<Collective>,
-    /// For each leg, the address of its status.
+    /// For each leg, the address of the fault record that holds its status.
     pub records: Vec<u64>,
 }
 
 impl NcclCalls {
+    /// Issues the calls on `stream` as one NCCL group. An error fails the communicator.
+    ///
     /// # Safety
     ///
     /// The stream must be capturing, or be ordered for the collective's legs and for the records.
     pub unsafe fn issue(&self, stream: Handle) -> Result<()> {
         let Collective { endpoint, site, .. } = &*self.collective;
         let nccl_rank = endpoint.nccl_rank().expect("only a rank on NCCL makes NCCL calls");
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees the stream's ordering.
         let issued = nccl_rank
             .local_ranks
             .group(nccl_rank.member, |api, communicator| unsafe { self.call(api, communicator, stream) });
@@ -188,15 +197,16 @@ impl NcclCalls {
 
     /// # Safety
     ///
-    /// As for [`Order::issue`], with a live communicator inside a group.
+    /// The requirements of [`NcclCalls::issue`] apply. `communicator` must be live, and an NCCL group must be
+    /// open.
     unsafe fn call(&self, api: &Nccl, communicator: Handle, stream: Handle) -> Result<()> {
         let code = |number| data_type(number).expect("the communicator has checked the type");
         let codes = |Reducer { number, reduction }| (code(number), reduction as u32);
         let (byte, word, pattern) = (code(Type::U8), code(Type::U64), &self.collective.pattern);
         let (sends, receives) = pattern.messages();
 
-        // SAFETY: whoever queued the collective vouched for its buffers, which have the lengths that NCCL derives from
-        // these counts. Data that is only moved goes as bytes.
+        // SAFETY: the caller of `Collective::queue` guaranteed the buffers, which have the lengths that NCCL
+        // derives from these counts. Data that is only moved is sent as bytes.
         unsafe {
             let send = |address, count, ty, peer: usize| nccl!(api => ncclSend(address, count, ty, peer as i32, communicator, stream));
             let receive = |address, count, ty, peer: usize| nccl!(api => ncclRecv(address, count, ty, peer as i32, communicator, stream));
@@ -223,7 +233,8 @@ impl NcclCalls {
                 if buffer.bytes() > 0 {
                     post(buffer.address, buffer.bytes(), byte, peer)?;
                 }
-                // Two ranks' messages match in order, however each groups them, so a status directly follows its data.
+                // Messages between two ranks match in order, however each rank groups them, so each status
+                // must directly follow its data.
                 if !pattern.is_for_all() {
                     post(self.records[leg], status::WORDS, word, peer)?;
                 }

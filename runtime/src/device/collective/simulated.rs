@@ -1,4 +1,5 @@
-//! Collectives between simulators: each rank copies its inputs to the host, meets the others, and copies in its results.
+//! Collectives between simulators. Each rank downloads its inputs, swaps them with the other ranks through a
+//! matcher, computes its results on the host, and uploads them.
 
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use crate::driver::Transfer;
 use crate::{Error, Result};
 
 impl Collective {
-    /// Runs a collective that has begun. It returns when the other ranks have made their calls.
+    /// Runs the collective between simulators, blocking until the other ranks have made their calls. The
+    /// caller has called `begin`.
     pub(in crate::device) fn run_simulated(self: &Arc<Self>, queue: &mut Queue<'_>) -> Result<()> {
         let Transport::Simulated(simulated_rank) = &self.endpoint.transport else {
             unreachable!("the caller has checked the transport")
@@ -63,13 +65,14 @@ impl Collective {
     }
 }
 
-/// These copy at once, since the simulator does everything at once.
+/// These copies need no wait, because the simulator runs all work synchronously.
 impl Queue<'_> {
     fn download(&self, buffer: Buffer) -> Result<Vec<u8>> {
         let mut bytes = vec![0; buffer.bytes()];
         if !bytes.is_empty() {
             let to = bytes.as_mut_ptr().expose_provenance() as u64;
-            // SAFETY: both ends are that long, and the buffer is in a resource of the work that has begun.
+            // SAFETY: source and destination have the same length, and the buffer lies in a resource of the
+            // current work.
             unsafe {
                 self.driver().transfer(
                     Transfer::Download { to, from: buffer.address, bytes: bytes.len() },
@@ -85,11 +88,13 @@ impl Queue<'_> {
         let from = bytes.as_ptr().expose_provenance() as u64;
         let transfer =
             (!bytes.is_empty()).then_some(Transfer::Upload { to: buffer.address, from, bytes: bytes.len() });
-        // SAFETY: as in `download`.
+        // SAFETY: source and destination have the same length, and the buffer lies in a resource of the
+        // current work.
         transfer.map_or(Ok(()), |transfer| unsafe { self.driver().transfer(transfer, self.handle()) })
     }
 
-    /// The first panic behind what a leg sends. Every launch so far has ended, so their records can be read under the lock.
+    /// Returns the earliest panic behind the data that `leg` sends. Every simulated launch has finished, so
+    /// the fault records can be read under the lock.
     fn poison_of(&mut self, leg: &Leg) -> Result<Option<Error>> {
         while let Some(stream) = sources(leg).find_map(|id| self.state.faults.stream_to_wait_for(id)) {
             for records in table::by_page(self.state.faults.pending_before(Mark::all(stream))) {
@@ -106,7 +111,7 @@ impl Queue<'_> {
     }
 }
 
-/// Combines the ranks' arrays element by element, in the order of the ranks.
+/// Reduces the ranks' arrays element by element, in rank order.
 fn reduce<'a>(Reducer { reduction, number }: Reducer, parts: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     fn fold<'a, T: bytemuck::Pod>(mut parts: impl Iterator<Item = &'a [u8]>, op: fn(T, T) -> T) -> Vec<u8> {
         let mut totals = parts.next().unwrap_or_default().to_vec();

@@ -1,16 +1,17 @@
 //! The status that travels with each leg of a collective on NCCL.
 //!
-//! When a collective is queued, the host does not yet know whether the launches behind its input panicked. So a small
-//! kernel reads their fault records, and writes two words to the leg's own record. NCCL sends those with the data, or
-//! for a call of all ranks adds them up. The receiver's record then stands for the sender's launches, both to the host
-//! and to the status of a later collective, and nobody has waited.
+//! When a collective is queued, the host does not yet know whether the launches behind its input panicked. So
+//! a small *status kernel* reads their fault records on the device, and writes two words to the leg's own
+//! record. NCCL sends those words with the data, or in an all-rank collective sums them. The receiver's
+//! record then stands for the sender's launches, both for the host and for the status kernel of a later
+//! collective. No host has to wait.
 //!
-//! | Word | A rank writes | So the sum is |
+//! | Word | Each rank writes | The sum over all ranks is |
 //! |---|---|---|
-//! | 0 | zero, or after a panic `1 + (rank << 32)` | how many ranks panicked and, if that is one, which |
-//! | 1 | a hash of its call | a known value, unless the calls differ |
+//! | 0 | zero, or after a panic `1 + (rank << 32)` | the number of ranks that panicked and, if only one did, its rank |
+//! | 1 | a hash of its call, the *signature* | a known value, unless the calls differ |
 //!
-//! The kernel is PTX, so that a program with a bundle and no compiler has collectives too.
+//! The kernel is written in PTX, so that a program with a bundle and no compiler can use collectives too.
 
 use std::sync::Arc;
 
@@ -28,24 +29,24 @@ const PTX: &str = include_str!("status.ptx");
 const NAME: &str = "pitchstone_status";
 pub const WORDS: usize = 2;
 
-// The kernel has these built in.
+// status.ptx hard-codes these values.
 const _: () = assert!(RECORD_BYTES == 24 && PAGE_RECORDS == 1024);
 
-/// The kernel, loaded for one rank.
+/// The status kernel, loaded for one rank.
 pub struct StatusKernel {
     pub module: Handle,
     function: Handle,
-    /// Where the device sees that the communicator has failed.
+    /// The device address of the word that is nonzero once the communicator has failed.
     halted: u64,
 }
 
-/// What the data of a leg depends on.
+/// Everything that can make a leg's outgoing data invalid: the inputs of the status kernel.
 pub struct FaultInputs<'a> {
     pub table: &'a Table,
     pub unread: &'a RecordSet,
-    /// Whether the host already knows that it is bad.
+    /// Whether the host already knows that the data is invalid.
     pub is_poisoned: bool,
-    /// The address of a word that stands for more suspects, or 0.
+    /// The address of another status word, which is nonzero after a failure; or 0 if there is none.
     pub earlier: u64,
 }
 
@@ -63,7 +64,8 @@ impl StatusKernel {
         Ok(StatusKernel { module, function, halted })
     }
 
-    /// Gives `launch` the launches that write a status at `to`: one for each page of the table that has suspects.
+    /// Writes a status to the record at `to`. Calls `launch` once for each page of the table that has unread
+    /// records, and at least once. Each launch takes the previous one's result as `earlier`.
     pub fn write(
         &self,
         (to, rank, signature): (u64, usize, u64),
@@ -101,7 +103,7 @@ impl StatusKernel {
     }
 }
 
-/// For one leg: the signature that it sends, if it sends, and the one that it must receive, if it receives.
+/// The hashes with which one leg checks that the ranks' calls match.
 #[derive(Clone, Copy)]
 pub struct Signatures {
     /// The signature to write in the outgoing status. `None` if the leg only receives.
@@ -110,7 +112,8 @@ pub struct Signatures {
     pub expected: Option<u64>,
 }
 
-/// The signatures of each leg. `turn` tells a call of all ranks from those before it.
+/// Returns the signatures of each leg. `sequence` distinguishes an all-rank collective from earlier ones with
+/// the same arguments.
 pub fn signatures(collective: &Collective, sequence: u64) -> Vec<Signatures> {
     let (Endpoint { rank, size, .. }, pattern) = (&*collective.endpoint, &collective.pattern);
     let (sends, receives) = pattern.messages();
@@ -120,28 +123,30 @@ pub fn signatures(collective: &Collective, sequence: u64) -> Vec<Signatures> {
         let sends = sends.map(|it| Signatures { sent: Some(it), expected: None });
         return sends.chain(receives.map(|it| Signatures { sent: None, expected: Some(it) })).collect();
     }
-    // The two ends of each message cancel in the sum.
+    // The sender adds each message's signature and the receiver subtracts it, so matching messages cancel in
+    // the sum.
     let common = hash([pattern.signature(), sequence]);
     let own = receives.fold(sends.fold(common, u64::wrapping_add), u64::wrapping_sub);
     vec![Signatures { sent: Some(own), expected: Some(common.wrapping_mul(*size as u64)) }]
 }
 
-/// What the host needs to read the record of a leg.
+/// Decodes the fault record of one leg on the host.
 pub struct StatusReader {
     pub health: Arc<Health>,
     pub member: usize,
     pub site: Site,
-    /// The signature that it must receive. A send receives none.
+    /// The signature that the leg must receive. `None` for a send.
     pub expected: Option<u64>,
 }
 
 impl StatusReader {
-    /// The number of its call, which must be its rank's latest.
+    /// Returns the number of the rank's latest call. Call it while this leg's collective is that call.
     pub fn call_number(&self) -> u64 {
         self.health.members[self.member].issued()
     }
 
-    /// What went wrong with the call that has ended and left this record, if anything.
+    /// Returns the error, if any, of the finished call `call_number` that left `record`. A signature mismatch
+    /// also fails the communicator.
     pub fn error_in(&self, call_number: u64, record: FaultRecord) -> Option<Error> {
         let (site, rank) = (self.site, self.health.members[self.member].rank);
         if let Some(error) = self.health.failure_of(self.member, call_number) {

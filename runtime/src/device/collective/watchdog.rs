@@ -1,8 +1,9 @@
-//! The life of NCCL's communicators: joining, the watchdog, and the end.
+//! Creating and destroying NCCL communicators, and the watchdog that enforces their timeout.
 //!
-//! A kernel of NCCL's that waits for a dead rank spins for ever, and so would any wait for its stream. A watchdog thread
-//! therefore aborts the communicator when a call makes no progress until the deadline, or when NCCL reports an error. The
-//! kernels then end, the host's wait returns, and [`Health`] tells which calls were cut short.
+//! An NCCL kernel that waits for a dead rank spins forever, and so would any wait for its stream. A watchdog
+//! thread therefore aborts the communicator when a call has not finished by the deadline, or when NCCL
+//! reports an error. The kernels then end, the host's wait returns, and [`Health`] tells which calls were
+//! aborted.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -17,28 +18,33 @@ use crate::driver::nccl::{Config, Id, Nccl, nccl};
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Result};
 
-/// How often the watchdog looks.
+/// How often the watchdog checks progress.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// `ncclCommAbort` stops the communicator's work at once, but does not return while a graph holds some of it.
+/// How long a failing call waits for the abort. `ncclCommAbort` stops the communicator's work at once, but
+/// does not return while a graph refers to that work.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The ranks that one process has in one communicator. They fail together, and end together when the last is dropped,
-/// since NCCL may make the end of one wait for the others.
+/// The ranks of one communicator that are in this process, called its *members*, and their watchdog.
+///
+/// The members fail together. They are also destroyed together, when the last is dropped, because NCCL may
+/// make one's destruction wait for the others.
 pub struct LocalRanks {
     shared: Arc<Shared>,
     watchdog: Option<JoinHandle<()>>,
 }
 
+/// The state that the members share with the watchdog thread.
 struct Shared {
     nccl: Nccl,
     timeout: Duration,
     health: Arc<Health>,
-    /// For each member, until it is aborted or destroyed. NCCL lets one thread at a time use each.
+    /// Each member's `ncclComm_t`, until it is aborted or destroyed. NCCL allows only one thread at a time to
+    /// use each.
     communicators: Vec<Mutex<Option<Handle>>>,
     stage: Mutex<Stage>,
     changed: Condvar,
-    /// Their contexts must outlive the communicators.
+    /// Keeps the CUDA contexts alive, which must outlive the communicators.
     devices: Vec<Arc<Device>>,
 }
 
@@ -50,6 +56,7 @@ enum Stage {
 }
 
 impl LocalRanks {
+    /// Joins `ranks` to the communicator `id`, waits for all `size` ranks, and starts the watchdog.
     pub fn join(
         nccl: Nccl,
         id: Id,
@@ -84,15 +91,17 @@ impl LocalRanks {
         &self.shared.health
     }
 
-    /// Makes `calls` as one group on a member's communicator, and waits until NCCL has put them on their stream.
+    /// Runs `calls` as one NCCL group on a member's communicator, and waits until NCCL has queued them on
+    /// their stream.
     pub fn group(&self, member: usize, calls: impl FnOnce(&Nccl, Handle) -> Result<()>) -> Result<()> {
         let Shared { nccl, timeout, .. } = &*self.shared;
         self.shared.with(member, |communicator| nccl.group(|| calls(nccl, communicator)))?;
-        // The first message between two ranks waits here for both.
+        // The first message between two ranks blocks here until both have made their calls.
         self.shared.finish(member, Deadline::after(*timeout), "the other ranks did not make their calls")
     }
 
-    /// Ends the communicator, and waits for the abort, so that NCCL queues nothing later. Gives the first error.
+    /// Fails the communicator, and waits for the abort, so that NCCL queues nothing afterwards. Returns the
+    /// first error.
     pub fn fail(&self, error: Error) -> Error {
         let (first, Shared { stage, changed, .. }) = (self.health().fail(error), &*self.shared);
         drop(changed.wait_timeout_while(lock(stage), ABORT_TIMEOUT, |stage| *stage == Stage::Watched));
@@ -116,7 +125,7 @@ impl Shared {
         self.changed.notify_all();
     }
 
-    /// Lends `body` a member's communicator, unless the team has failed.
+    /// Calls `body` with exclusive use of a member's communicator, unless the communicator has failed.
     fn with<R>(&self, member: usize, body: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
         let communicator = lock(&self.communicators[member]);
         match (self.health.failure(), *communicator) {
@@ -131,7 +140,8 @@ impl Shared {
         self.with(member, |communicator| unsafe { self.nccl.is_busy(communicator) })
     }
 
-    /// Waits until a member's last call to NCCL is no longer in progress. `why` says what a timeout means.
+    /// Polls until a member's last non-blocking NCCL call has completed on the host. `why` starts the message
+    /// of a timeout.
     fn finish(&self, member: usize, deadline: Deadline, why: &str) -> Result<()> {
         let eager = Deadline::after(Duration::from_millis(1));
         while self.is_busy(member)? {
@@ -144,13 +154,15 @@ impl Shared {
         Ok(())
     }
 
+    /// Initialises an NCCL communicator for every member, in one group.
     fn start(&self, id: Id, size: usize, deadline: Deadline) -> Result<()> {
         // NCCL may write a handle or read the configuration until the group ends.
         let (mut handles, mut config) = (vec![Handle(0); self.devices.len()], Config::NON_BLOCKING);
         let started = self.nccl.group(|| {
             for ((device, member), handle) in self.devices.iter().zip(&self.health.members).zip(&mut handles) {
                 device.driver.bind()?;
-                // SAFETY: it writes one handle, and reads as much of the configuration as that says it has.
+                // SAFETY: the call writes one handle, and reads only `config.size` bytes of the
+                // configuration.
                 unsafe {
                     nccl!(self.nccl => ncclCommInitRankConfig(handle, size as i32, id, member.rank as i32, &mut config))?
                 };
@@ -165,9 +177,9 @@ impl Shared {
         (0..self.devices.len()).try_for_each(|member| self.finish(member, deadline, &why))
     }
 
-    /// The watchdog's thread.
+    /// The body of the watchdog thread. Returns when the members are dropped, or after it has aborted them.
     fn watch(&self) {
-        // For each member, the call that it is waiting for, and since when.
+        // For each member, the number of the call that it is waiting for, and that call's deadline.
         let mut waits = vec![(0, Deadline::after(self.timeout)); self.devices.len()];
         loop {
             let waited = self
@@ -186,6 +198,8 @@ impl Shared {
         }
     }
 
+    /// Fails if a member's oldest unfinished call is overdue or can never finish, or if NCCL reports an
+    /// error.
     fn inspect(&self, member: usize, (awaited, deadline): &mut (u64, Deadline)) -> Result<()> {
         let (members, own) = (&self.health.members, &self.health.members[member]);
         self.health.failure().map_or(Ok(()), Err)?;
@@ -211,13 +225,13 @@ impl Shared {
                 );
             }
         }
-        // A thread that has the communicator asks NCCL itself.
+        // If another thread is using the communicator, that thread sees NCCL's error itself.
         let Ok(communicator) = self.communicators[member].try_lock() else { return Ok(()) };
-        // SAFETY: it is live, and locked.
+        // SAFETY: the communicator is live, and this thread has locked it.
         communicator.map_or(Ok(()), |communicator| unsafe { self.nccl.is_busy(communicator) }.map(drop))
     }
 
-    /// Flushes what the other ranks are still to receive, and frees the communicators.
+    /// Flushes the data that other ranks have yet to receive, and destroys the communicators.
     fn close(&self) -> Result<()> {
         let (members, deadline) = (0..self.devices.len(), Deadline::after(self.timeout));
         // SAFETY: `with` lends a live communicator to one thread.
@@ -226,7 +240,7 @@ impl Shared {
         self.nccl.group(|| members.clone().try_for_each(|member| self.with(member, finalize)))?;
         members.clone().try_for_each(|member| self.finish(member, deadline, "the ranks did not end"))?;
         for communicator in self.communicators.iter().filter_map(|it| lock(it).take()) {
-            // SAFETY: nothing else has it any more. NCCL frees it whatever it returns.
+            // SAFETY: the handle was taken, so nothing else can use it. NCCL frees it even on an error.
             let _ = unsafe { nccl!(self.nccl => ncclCommDestroy(communicator)) };
         }
         Ok(())
@@ -236,7 +250,7 @@ impl Shared {
     fn abort(&self) {
         let abort = |communicator: &Mutex<Option<Handle>>| {
             let Some(communicator) = lock(communicator).take() else { return };
-            // SAFETY: nothing else has it any more.
+            // SAFETY: the handle was taken, so nothing else can use it.
             let _ = unsafe { nccl!(self.nccl => ncclCommAbort(communicator)) };
         };
         thread::scope(|scope| {

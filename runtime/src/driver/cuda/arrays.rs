@@ -1,4 +1,4 @@
-//! The descriptors of CUDA arrays, their copies and their samplers.
+//! Builds the driver's descriptors for CUDA arrays, their copies and their samplers.
 
 use std::ptr::{null, null_mut, with_exposed_provenance_mut};
 
@@ -56,7 +56,7 @@ pub fn sampling(sampler: &Sampler) -> sys::CUDA_TEXTURE_DESC {
     texture
 }
 
-/// A copy of a whole array from packed rows on the host, or to them.
+/// Describes a copy of a whole array from tightly packed rows at `host` (if `upload`), or to them.
 pub fn copy(array: Handle, host: u64, shape: ArrayShape, upload: bool) -> sys::CUDA_MEMCPY2D {
     let (array, host) = (with_exposed_provenance_mut(array.0), with_exposed_provenance_mut(host as usize));
     let (on_host, in_array) = (CUmemorytype::CU_MEMORYTYPE_HOST, CUmemorytype::CU_MEMORYTYPE_ARRAY);

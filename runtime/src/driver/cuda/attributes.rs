@@ -6,7 +6,8 @@ use super::{Api, call};
 use crate::Result;
 use crate::properties::{Capabilities, Properties, SharedMemConfig};
 
-/// The values of `CUdevice_attribute` that are asked for. Some are newer than cudarc's older bindings.
+/// The values of `CUdevice_attribute` that we query. They are listed here because cudarc's older bindings
+/// lack some.
 #[derive(Clone, Copy)]
 enum Attribute {
     MaxThreadsPerBlock = 1,
@@ -39,6 +40,7 @@ impl Api {
         Ok(value)
     }
 
+    /// Returns the NUMA node nearest to `device`, if the driver reports one.
     pub fn nearest_node(&self, device: i32) -> Result<Option<u32>> {
         let node = if self.version >= (12, 2) { self.attribute(device, Attribute::HostNumaId)? } else { -1 };
         Ok(node.try_into().ok())
@@ -86,7 +88,7 @@ impl Api {
         for other in 0..self.device_count {
             managed_pools = managed_pools && has(self.device(other)?, Attribute::ConcurrentManagedAccess)?;
         }
-        // These pools work from 12.6, but asking whether they do is an error before 12.9.
+        // NUMA pools work from CUDA 12.6, but querying the attribute is an error before 12.9.
         let host_numa_pools = pools
             && self.version >= (12, 6)
             && (self.version < (12, 9) || has(device, Attribute::HostNumaPools)?);

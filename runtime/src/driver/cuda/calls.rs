@@ -18,7 +18,8 @@ use crate::error::refuse;
 use crate::properties::{Capabilities, Properties};
 use crate::types::{Advice, Location, PoolKind, Sampler};
 
-/// Calls an entry point whose first parameter receives its result, which starts as `$zero`.
+/// Calls an entry point whose first parameter is an out-pointer, and returns that value. `$zero` initialises
+/// it.
 macro_rules! fetch {
     ($zero:expr, $checker:expr, $group:expr => $name:ident($($argument:expr),*)) => {{
         let mut value = $zero;
@@ -31,14 +32,15 @@ const INVALID_VALUE: u32 = 1;
 const NOT_FOUND: u32 = 500;
 const NOT_READY: u32 = 600;
 
-/// A hint that the driver declines has done all that was promised of it.
+/// Ignores `CUDA_ERROR_NOT_SUPPORTED`, for calls that are only hints.
 fn hint(outcome: Result<()>) -> Result<()> {
     outcome.or_else(
         |error| if error.driver_code() == Some(library::NOT_SUPPORTED) { Ok(()) } else { Err(error) },
     )
 }
 
-/// The major version of the CUDA that wrote some PTX. CUDA 12 writes PTX 8, and CUDA 13 writes PTX 9.
+/// Returns the major version of the CUDA toolkit that wrote `ptx`. CUDA 12 writes PTX 8, and CUDA 13 writes
+/// PTX 9.
 fn written_by(ptx: &str) -> Option<u32> {
     let version = ptx.lines().find_map(|line| line.trim_start().strip_prefix(".version"))?;
     version.trim_start().split('.').next()?.parse::<u32>().ok()?.checked_add(4)
@@ -48,7 +50,7 @@ fn pointer(host: u64) -> *mut c_void {
     std::ptr::with_exposed_provenance_mut(host as usize)
 }
 
-/// A location as the entry points before 12.2 name it.
+/// Converts a location to the device number that the entry points from before CUDA 12.2 take.
 fn device_number(location: Location) -> Result<i32> {
     match location {
         Location::Device(ordinal) => Ok(ordinal as i32),
@@ -100,7 +102,7 @@ impl Driver for Gpu {
 
     unsafe fn release(&self, object: Object) -> Result<()> {
         let api = &self.api.required;
-        // SAFETY: the caller says that the object is live and unused.
+        // SAFETY: the caller guarantees that the object is live and unused.
         unsafe {
             match object {
                 Object::Memory(address) => call!(self, api => cuMemFree_v2(address)),
@@ -143,7 +145,7 @@ impl Driver for Gpu {
     }
 
     fn advise(&self, address: u64, bytes: usize, advice: Advice) -> Result<()> {
-        // The driver validates the location even of advice that has no use for one.
+        // The driver validates the location even for advice that ignores it.
         let (code, location) = match advice {
             Advice::ReadMostly => (1, Location::Host),
             Advice::UnsetReadMostly => (2, Location::Host),
@@ -182,7 +184,7 @@ impl Driver for Gpu {
     }
 
     fn create_pool(&self, kind: PoolKind, location: Option<Location>) -> Result<Handle> {
-        // To CUDA, device memory is "pinned" too.
+        // CUDA's allocation type for device memory is "pinned" too.
         let allocation_type = if kind == PoolKind::Managed { 2 } else { 1 };
         let props = PoolProps { allocation_type, handle_types: 0, location: location.into(), rest: [0; _] };
         // SAFETY: it writes one handle.
@@ -294,7 +296,7 @@ impl Driver for Gpu {
 
     unsafe fn transfer(&self, transfer: Transfer, stream: Handle) -> Result<()> {
         let api = &self.api.required;
-        // SAFETY: the caller keeps both ends valid.
+        // SAFETY: the caller keeps source and destination valid.
         unsafe {
             match transfer {
                 Transfer::Upload { to, from, bytes } => {
@@ -334,10 +336,11 @@ impl Driver for Gpu {
         // PTX must end in a NUL, and a binary image must be aligned.
         let mut padded = vec![0u64; image.len() / 8 + 1];
         bytemuck::cast_slice_mut(&mut padded)[..image.len()].copy_from_slice(image);
-        // SAFETY: the image is a compiler's whole output, or its loader vouched for it, and the driver copies it.
+        // SAFETY: the image is a compiler's complete output, or the caller of an unsafe loading function
+        // guaranteed it. The driver copies it.
         let module =
             unsafe { fetch!(NULL, self, self.api.required => cuModuleLoadData(padded.as_ptr().cast())) };
-        // Drivers refuse newer code under several codes, none of which names a version.
+        // Drivers reject code from a newer toolkit with several error codes, none of which names a version.
         module.map_err(|error| match (error.driver_code(), written_by(ptx), self.api.version) {
             (Some(200 | 209 | 218 | 222), Some(built), (major, minor)) if built > major => error.context(format!(
                 "it was compiled with CUDA {built}, and the driver is of CUDA {major}.{minor}. Update the driver, or \
@@ -378,7 +381,7 @@ impl Driver for Gpu {
         loop {
             // SAFETY: it writes two sizes.
             match unsafe { (api.cuFuncGetParamInfo)(function, sizes.len(), &mut offset, &mut size) } {
-                // Nothing else tells how many there are.
+                // The driver has no call for the number of parameters, so ask until the index is invalid.
                 INVALID_VALUE => return Ok(Some(sizes)),
                 code => self.check("cuFuncGetParamInfo", code)?,
             }
@@ -397,7 +400,8 @@ impl Driver for Gpu {
     unsafe fn launch(&self, launch: &Launch<'_>, stream: Handle) -> Result<()> {
         const FEW: usize = 16;
         let pointer = |start: usize| launch.words.as_ptr().wrapping_add(start).cast_mut().cast::<c_void>();
-        // A short list of a fixed length takes a few instructions. The driver reads only what the kernel takes.
+        // Building a short array of fixed length takes a few instructions. Pointers past the last word are
+        // harmless, because the driver reads only as many as the kernel has parameters.
         let mut few: [_; FEW] = std::array::from_fn(pointer);
         let mut many: SmallVec<[_; INLINE_WORDS]>;
         let params = match launch.starts {
@@ -411,8 +415,8 @@ impl Driver for Gpu {
         };
         let (grid, extra) = (launch.grid, std::ptr::null_mut());
         let ([blocks_y, blocks_z], [threads_y, threads_z]) = (grid.blocks_yz, grid.threads_yz);
-        // SAFETY: the caller vouches for the words. CUDA's hosts are little-endian, so a pointer to a word is a
-        // pointer to its low bytes, and the driver only reads them, before it returns.
+        // SAFETY: the caller guarantees the words. CUDA's hosts are little-endian, so a pointer to a word is
+        // a pointer to its low bytes. The driver only reads them, and does so before it returns.
         unsafe {
             call!(self, self.api.required => cuLaunchKernel(
                 grid.function, grid.blocks, blocks_y, blocks_z, grid.threads, threads_y, threads_z,
@@ -422,7 +426,7 @@ impl Driver for Gpu {
     }
 
     fn begin_capture(&self, stream: Handle) -> Result<()> {
-        // Other threads may go on allocating.
+        // In thread-local mode, other threads may keep allocating during the capture.
         const THREAD_LOCAL: u32 = 1;
         // SAFETY: it touches no memory of ours.
         unsafe { call!(self, self.graphs()? => cuStreamBeginCapture_v2(stream, THREAD_LOCAL)) }
@@ -441,7 +445,7 @@ impl Driver for Gpu {
     }
 
     unsafe fn launch_graph(&self, executable: Handle, stream: Handle) -> Result<()> {
-        // SAFETY: the caller vouches for its steps.
+        // SAFETY: the caller guarantees the requirements of every step.
         unsafe { call!(self, self.graphs()? => cuGraphLaunch(executable, stream)) }
     }
 

@@ -1,7 +1,7 @@
-//! Holding on to a device's primary context.
+//! Retaining a device's primary context.
 //!
-//! The driver destroys the context at its last release, and takes long to make another. So the process can keep one
-//! retain of its own on each device, which it gives up only when an error has ended the context.
+//! The driver destroys the context at its last release, and creating another is slow. So the process can keep
+//! one extra retain on each device, which it releases only when a sticky error has made the context unusable.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,10 +11,11 @@ use super::{Api, call};
 use crate::Result;
 use crate::driver::{Handle, retry_once};
 
-/// The libraries and devices on which the process keeps a retain.
+/// The driver library and device of each retain that the process keeps.
 static KEPT: Mutex<BTreeSet<(usize, i32)>> = Mutex::new(BTreeSet::new());
 
-/// One retain. All that was made in the context must be gone before it is dropped.
+/// One retain of a primary context. Everything created in the context must be released before this is
+/// dropped.
 pub struct Retained {
     api: Api,
     device: i32,
@@ -30,12 +31,13 @@ impl Retained {
         Ok((context, Retained { api, device, is_kept: false.into(), is_lost: false.into() }))
     }
 
-    /// Leaves this retain to the process, unless that has one already.
+    /// Makes drop hand this retain over to the process, unless the process already keeps one for the device.
     pub fn keep(&self) {
         self.is_kept.store(true, Relaxed);
     }
 
-    /// Notes that an error has ended the context.
+    /// Notes that a sticky error has made the context unusable, so that drop also releases the process's
+    /// retain.
     pub fn mark_lost(&self) {
         self.is_lost.store(true, Relaxed);
     }
@@ -53,7 +55,7 @@ impl Drop for Retained {
             }
         };
         for _ in 0..releases {
-            // SAFETY: each balances a retain: this one, or the one that the process kept.
+            // SAFETY: each release balances a retain: this one, or the one that the process kept.
             let _ =
                 retry_once(|| unsafe { call!(api, api.required => cuDevicePrimaryCtxRelease_v2(device)) });
         }

@@ -1,4 +1,4 @@
-//! Opening the driver's library, and asking it about its devices.
+//! Finding, opening and initialising the CUDA driver library.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::path::{Path, PathBuf};
@@ -23,10 +23,11 @@ const STUB_LIBRARY: u32 = 34;
 const NO_DEVICE: u32 = 100;
 pub const NOT_SUPPORTED: u32 = 801;
 
-/// An initialised driver that sees at least one device.
+/// The entry points of an initialised driver that sees at least one device. An optional group is `None` if
+/// the driver lacks it.
 #[derive(Clone, Copy)]
 pub struct Api {
-    /// The same for every `Api` over one loaded library.
+    /// Identifies the loaded library, by the address of its `cuInit`.
     pub identity: usize,
     pub version: (u32, u32),
     pub device_count: u32,
@@ -43,10 +44,11 @@ pub struct Api {
     pub host_functions: Option<HostFunctions>,
 }
 
-/// The library that cudarc calls, and its file. cudarc must have opened a context.
+/// Returns the driver library that cudarc calls, and its path. cudarc must have opened a context.
 ///
-/// cudarc has a handle to show only when it loads the driver itself, and not when it is linked to it, as under candle.
-/// Either way the name of an error is a string inside the driver, so the loader can tell which file that is in.
+/// cudarc exposes a library handle only when it loads the driver itself, and not when it is linked to it, as
+/// under candle. In both cases `cuGetErrorName` returns a string inside the driver, so `dladdr` on that
+/// string finds the file.
 fn cudarcs_library() -> &'static Result<(&'static Library, PathBuf), String> {
     static FOUND: OnceLock<Result<(&'static Library, PathBuf), String>> = OnceLock::new();
     FOUND.get_or_init(|| {
@@ -74,10 +76,12 @@ impl Api {
                 }
             };
         }
-        // The toolkit's stub is a file `libcuda.so` with the SONAME `libcuda.so.1`. Once cudarc has opened it, the
-        // loader gives it to all who ask for the driver's name, so the driver is opened first. An error is met below.
+        // The toolkit's stub is a file `libcuda.so` with the SONAME `libcuda.so.1`. Once cudarc has opened
+        // the stub, the loader returns it for that name too. So open the real driver first. A failure is
+        // handled below.
         let _ = open(NAMES[0].as_ref());
-        // cudarc asks for the name without a version first. So do we, so that a program with both has only one driver.
+        // cudarc tries the unversioned name first. We do the same, so that a program with both uses one
+        // driver.
         let mut outcome = NAMES.iter().rev().find_map(|name| {
             let library = open(name.as_ref()).ok()?;
             let path = Start::resolve(library).ok().and_then(|start| path_at(start.cuInit as *const c_void));
@@ -100,8 +104,9 @@ impl Api {
         outcome.unwrap_or_else(|| refuse!(NoDevice, "no CUDA driver was found (tried {})", NAMES.join(", ")))
     }
 
-    /// A driver that the stub hides under both names: the program loaded the stub earlier, or a folder links
-    /// `libcuda.so.1` to it. A whole path gets past the loader's choice.
+    /// Looks for a real driver when both library names resolve to the stub. That happens if the program
+    /// loaded the stub earlier, or if a folder links `libcuda.so.1` to it. Opening an absolute path bypasses
+    /// the loader's search.
     fn behind_stub() -> Option<Result<Api>> {
         usual_paths(NAMES[0])
             .into_iter()
@@ -110,7 +115,7 @@ impl Api {
             .find(|api| !is_stub(api))
     }
 
-    /// The library that cudarc uses.
+    /// Initialises the driver library that cudarc uses.
     pub fn of_cudarc() -> Result<Api> {
         match cudarcs_library() {
             Ok((library, path)) => Api::start(library, &path.to_string_lossy()),
@@ -118,13 +123,14 @@ impl Api {
         }
     }
 
-    /// The `identity` of the library that cudarc uses.
+    /// Returns the `identity` of the library that cudarc uses.
     pub fn cudarc_identity() -> Option<usize> {
         static IDENTITY: OnceLock<Option<usize>> = OnceLock::new();
         *IDENTITY
             .get_or_init(|| Some(Start::resolve(cudarcs_library().as_ref().ok()?.0).ok()?.cuInit as usize))
     }
 
+    /// Calls `cuInit`, and resolves the entry points. `name` is for error messages.
     fn start(library: &'static Library, name: &str) -> Result<Api> {
         let lacking = |symbols: Vec<&str>| {
             let symbols = symbols.join(", ");
@@ -179,7 +185,7 @@ impl Api {
         if code == 0 { Ok(()) } else { Err(describe(self.text, name, code)) }
     }
 
-    /// The `CUdevice` with this number.
+    /// Returns the `CUdevice` with this ordinal.
     pub fn device(&self, ordinal: u32) -> Result<i32> {
         let (mut device, count) = (0, self.device_count);
         if ordinal >= count {
@@ -195,6 +201,7 @@ fn is_stub(api: &Result<Api>) -> bool {
     api.as_ref().is_err_and(|error| error.driver_code() == Some(STUB_LIBRARY))
 }
 
+/// Builds the error for a `call` that returned `code`, with the driver's description and any advice.
 #[cold]
 pub fn describe(text: Option<Text>, call: &str, code: u32) -> Error {
     let ask = |get: unsafe extern "system" fn(u32, *mut *const c_char) -> u32| {

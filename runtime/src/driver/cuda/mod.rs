@@ -1,4 +1,7 @@
-//! A GPU, through the driver that cudarc finds at run time. Nothing links against CUDA.
+//! A GPU, through the CUDA driver library. The library is opened at run time, so nothing links against CUDA.
+//!
+//! `library` finds and initialises the driver, `symbols` declares its entry points, and `attributes` queries
+//! a device. This file opens a [`Gpu`] and tracks its sticky error, and `calls` implements `Driver` for it.
 
 mod arrays;
 mod attributes;
@@ -20,7 +23,7 @@ use crate::error::is_sticky;
 use crate::properties::{Capabilities, Properties};
 use crate::{Error, Result};
 
-/// Calls an entry point of a group, and has `$checker` turn its code into a `Result`.
+/// Calls an entry point of `$group`, and converts its `CUresult` to a `Result` with `$checker.check`.
 macro_rules! call {
     ($checker:expr, $group:expr => $name:ident($($argument:expr),*)) => {
         $checker.check(stringify!($name), ($group.$name)($($argument),*))
@@ -28,10 +31,7 @@ macro_rules! call {
 }
 use call;
 
-/// One GPU, in its primary context or in one of cudarc's.
-///
-/// The `unsafe` blocks below say only what is particular to their call. In all of them the entry point has the
-/// type that cuda.h gives it, handles came from this driver, and pointers to locals outlive the call.
+/// One GPU, in its primary context or in a context of cudarc's.
 pub(crate) struct Gpu {
     api: Api,
     context: Handle,
@@ -39,21 +39,24 @@ pub(crate) struct Gpu {
     properties: Properties,
     capabilities: Capabilities,
     nearest_nodes: Vec<Option<u32>>,
-    /// The first error that ended the context.
+    /// The first sticky error: one that destroys the context, such as an illegal address. Every later call
+    /// returns it.
     sticky: OnceLock<Error>,
 }
 
-/// What keeps the context alive.
+/// The reference that keeps the context alive.
 enum Owner {
     Primary(Box<Retained>),
     Cudarc { _context: Arc<CudaContext> },
 }
 
 impl Gpu {
+    /// Opens GPU `ordinal` in its primary context.
     pub fn open(api: Api, ordinal: u32) -> Result<Gpu> {
         Gpu::new(api, ordinal, None)
     }
 
+    /// Opens the GPU of a cudarc context, in that context.
     pub fn in_context(context: &Arc<CudaContext>) -> Result<Gpu> {
         Gpu::new(Api::of_cudarc()?, context.ordinal() as u32, Some(context.clone()))
     }
@@ -76,6 +79,8 @@ impl Gpu {
         if code == 0 { Ok(()) } else { Err(self.failure(name, code)) }
     }
 
+    /// Builds the error for a failed call, and stores it if it is sticky. After a sticky error, returns that
+    /// one.
     #[cold]
     fn failure(&self, name: &str, code: u32) -> Error {
         let error = library::describe(self.api.text, name, code);

@@ -1,7 +1,8 @@
-//! The driver's entry points, and the structures whose layout cudarc's bindings change between versions.
+//! The driver's entry points, and the structures whose layout differs between versions of cudarc's bindings.
 //!
-//! Each function returns a plain `u32`. cudarc's `CUresult` is a closed enum, which a newer driver's code would
-//! make undefined, and its wrappers panic on a missing symbol.
+//! We declare these ourselves for two reasons. cudarc's `CUresult` is a closed enum, so a new code from a
+//! newer driver would be undefined behaviour; each function here returns a plain `u32`. And cudarc's wrappers
+//! panic on a missing symbol.
 
 #![expect(non_snake_case, reason = "the fields are the driver's symbols")]
 
@@ -52,7 +53,8 @@ pub struct AccessDesc {
     pub flags: u32,
 }
 
-/// Declares groups of entry points. A group is present whole or not at all. `a | b` falls back on `b`.
+/// Declares a struct of function pointers for each group of entry points. A group resolves completely or not
+/// at all. `a | b` resolves `a`, or else the older symbol `b`.
 macro_rules! groups {
     ($($(#[$doc:meta])* $group:ident { $($name:ident $(| $older:ident)? ($($param:ty),*);)* })*) => {$(
         $(#[$doc])*
@@ -62,11 +64,12 @@ macro_rules! groups {
         }
 
         impl $group {
-            /// The group, or the names that `library` lacks.
+            /// Resolves every entry point of the group, or returns the names that `library` lacks.
             pub fn resolve(library: &'static Library) -> Result<$group, Vec<&'static str>> {
                 $(
                     let $name = [stringify!($name) $(, stringify!($older))?].into_iter().find_map(|name| {
-                        // SAFETY: the type is the one that cuda.h gives the symbol, and the library stays open.
+                        // SAFETY: the type is the one that the library's header declares, and the library
+                        // stays open.
                         let symbol = unsafe { library.get(name) };
                         symbol.ok().map(|symbol| *symbol)
                     });
@@ -81,12 +84,12 @@ macro_rules! groups {
 pub(crate) use groups;
 
 groups! {
-    /// Resolved and called first, so that a stub is known for what it is.
+    /// Resolved and called before the rest, so that the toolkit's stub is recognised by its error code.
     Start {
         cuInit(u32);
     }
 
-    /// Without these a driver is of no use.
+    /// The entry points that every usable driver must have.
     Required {
         cuDriverGetVersion(*mut i32);
         cuDeviceGetCount(*mut i32);
@@ -131,13 +134,13 @@ groups! {
         cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut *mut c_void, *mut *mut c_void);
     }
 
-    /// The words for an error code.
+    /// The names and descriptions of error codes.
     Text {
         cuGetErrorName(u32, *mut *const c_char);
         cuGetErrorString(u32, *mut *const c_char);
     }
 
-    /// Since 11.2. Managed and host pools use the same entry points, with newer values.
+    /// Memory pools, since CUDA 11.2. Managed and host pools use the same entry points, with newer arguments.
     Pools {
         cuMemPoolCreate(*mut Handle, *const PoolProps);
         cuMemPoolDestroy(Handle);
@@ -149,19 +152,19 @@ groups! {
         cuMemFreeAsync(u64, Handle);
     }
 
-    /// Since 12.2.
+    /// Advice and prefetches that take a `CUmemLocation`, since CUDA 12.2.
     LocationAdvice {
         cuMemAdvise_v2(u64, usize, u32, MemLocation);
         cuMemPrefetchAsync_v2(u64, usize, MemLocation, u32, Handle);
     }
 
-    /// The older forms, which take a device's number, or -1 for the host.
+    /// The older advice and prefetches, which take a device's number, or -1 for the host.
     DeviceAdvice {
         cuMemAdvise(u64, usize, u32, i32);
         cuMemPrefetchAsync(u64, usize, i32, Handle);
     }
 
-    /// Since 12.4.
+    /// The sizes of a kernel's parameters, since CUDA 12.4.
     Parameters {
         cuFuncGetParamInfo(Handle, usize, *mut usize, *mut usize);
     }
@@ -171,17 +174,17 @@ groups! {
         cuModuleGetGlobal_v2(*mut u64, *mut usize, Handle, *const c_char);
     }
 
-    /// A fill with gaps between its rows.
+    /// The 2D memset.
     RowFills {
         cuMemsetD2D32Async(u64, usize, u32, usize, usize, Handle);
     }
 
-    /// A step of a stream that runs on the host.
+    /// Host functions that run in stream order.
     HostFunctions {
         cuLaunchHostFunc(Handle, extern "system" fn(*mut c_void), *mut c_void);
     }
 
-    /// Since 11.4.
+    /// Graphs and stream capture, since CUDA 11.4.
     Graphs {
         cuStreamBeginCapture_v2(Handle, u32);
         cuStreamEndCapture(Handle, *mut Handle);
@@ -191,7 +194,7 @@ groups! {
         cuGraphExecDestroy(Handle);
     }
 
-    /// Arrays, and the objects that sample and write them.
+    /// CUDA arrays, and the texture and surface objects that read and write them.
     Textures {
         cuArray3DCreate_v2(*mut Handle, *const sys::CUDA_ARRAY3D_DESCRIPTOR);
         cuArrayDestroy(Handle);

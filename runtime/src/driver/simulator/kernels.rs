@@ -1,4 +1,4 @@
-//! Loading and running kernels on the simulator, under the checks that the environment asks for.
+//! Loading and running kernels on the simulator, with the checks that the `PITCHSTONE_*` settings select.
 
 use std::cell::Cell;
 use std::fmt;
@@ -17,7 +17,8 @@ use crate::{Error, ErrorKind, Result};
 
 thread_local!(static SCHEDULE: Cell<Option<Option<u64>>> = const { Cell::new(None) });
 
-/// Runs `body`. What this thread launches on a simulator meanwhile has this schedule, whatever the settings say.
+/// Runs `body` with `seed` as the schedule of this thread's simulated launches, overriding
+/// `PITCHSTONE_SCHEDULE`. `None` selects the default order.
 pub fn with_schedule<R>(seed: Option<u64>, body: impl FnOnce() -> R) -> R {
     struct Restore(Option<Option<u64>>);
     impl Drop for Restore {
@@ -29,7 +30,7 @@ pub fn with_schedule<R>(seed: Option<u64>, body: impl FnOnce() -> R) -> R {
     body()
 }
 
-/// How a simulator runs its launches.
+/// The settings with which a simulator runs its launches.
 #[derive(Clone, Copy)]
 pub(crate) struct Checks {
     /// Seeds the order in which warps and blocks run.
@@ -48,36 +49,37 @@ impl Checks {
     }
 }
 
-/// A kernel on the simulator, with all that is known about it.
+/// A kernel that is loaded on the simulator, with its IR and PTX for reports.
 pub struct Module {
-    /// What runs.
+    /// The function that the simulator runs.
     pub function: sim::Function,
-    /// Its IR, if it is one of ours.
+    /// The kernel's IR. `None` for a foreign kernel.
     pub kernel: Option<ir::Kernel>,
-    /// Its PTX, if a compiler made it.
+    /// The kernel's PTX. `None` if the simulator runs the IR.
     pub ptx: Option<String>,
-    /// What `ptxas` said of it.
+    /// The registers and spills that `ptxas` reported.
     pub resources: Option<Resources>,
     shared: sim::SharedArrays,
     sanitizer: Sanitizer,
-    /// The form in which the sanitizer looks for races between items, if there could be any.
+    /// A second form of the kernel, in which the sanitizer looks for races between the items of a parallel
+    /// loop, even those that one thread runs. `None` if there can be no such race.
     items: Option<sim::ItemCheck>,
-    /// The barriers whose loss has been noticed.
+    /// For `PITCHSTONE_SANITIZER=barriers`: the barriers whose removal has already caused a fault, by index.
     missed: Mutex<Vec<usize>>,
 }
 
-/// A launch that was counted.
+/// One simulated launch inside a profile.
 #[derive(Clone, Debug)]
 pub struct Launched {
-    /// Its kernel.
+    /// The kernel that ran.
     pub module: Arc<Module>,
-    /// In its grid.
+    /// The number of blocks in the grid.
     pub blocks: u32,
-    /// In each block.
+    /// The number of threads in each block.
     pub threads: u32,
-    /// The shared memory that it asked for, for each block.
+    /// The dynamic shared memory of each block, in bytes.
     pub dynamic_shared_bytes: u32,
-    /// What it did.
+    /// The simulator's counters for the launch.
     pub profile: sim::Profile,
 }
 
@@ -86,6 +88,7 @@ pub struct Launched {
 pub(crate) struct Counted(pub Vec<Launched>);
 
 impl Counted {
+    /// Returns the sum of the launches' counters.
     pub fn total(&self) -> sim::Counters {
         let mut sum = sim::Counters::default();
         self.0.iter().for_each(|launched| sum += launched.profile.total);
@@ -94,6 +97,7 @@ impl Counted {
 }
 
 impl Module {
+    /// Translates a kernel for the simulator: from PTX if it was compiled, and otherwise from its IR.
     pub(super) fn load(code: Code<'_>, checks: Checks) -> Result<Module> {
         let kernel = code.program.map(|program| &program.kernel);
         let sanitizer = if code.sanitized { checks.sanitizer } else { Sanitizer::Off };
@@ -118,6 +122,7 @@ impl Module {
         })
     }
 
+    /// Runs one launch to completion. `count` turns on the counters.
     pub(super) fn launch(
         &self,
         memory: &sim::Memory,
@@ -155,13 +160,14 @@ impl Module {
         let recorded =
             || options.fault_record.and_then(|address| Some((address, panic_at(memory, address, kernel)?)));
         match (outcome, race) {
-            // A panic is reported rather than a race, as it is when threads race.
+            // A panic takes priority over a race between items, as it does over a race between threads.
             (Ok(_), Some(race)) if recorded().is_none() => Err(convert(sim::Error::Fault(race))),
             (Err(sim::Error::Fault(stop)), _) if stop.kind == sim::FaultKind::EndlessLoop => {
                 let Some((address, ir::Fault { at, message })) = recorded() else {
                     return Err(convert(sim::Error::Fault(stop)));
                 };
-                // The runtime would otherwise report the record alone, as if the kernel had ended by itself.
+                // Clear the record. The runtime would otherwise report only the panic, as if the kernel had
+                // ended.
                 memory.write(address, &[0; size_of::<ir::FaultRecord>()]).map_err(convert)?;
                 let name = &kernel.name;
                 let both =
@@ -172,7 +178,8 @@ impl Module {
         }
     }
 
-    /// Prints what comes of losing each barrier, unless an earlier launch has already missed it.
+    /// Reruns the launch with each barrier removed in turn, and prints the fault that results, if any. Skips
+    /// barriers that an earlier launch has shown to be needed.
     fn try_without_barriers(
         &self,
         memory: &sim::Memory,
@@ -180,7 +187,7 @@ impl Module {
         grid: sim::Grid,
         launch: &Launch<'_>,
     ) -> sim::Result<()> {
-        // Several kernels may have one name.
+        // Several kernels may share a name, so add a hash of the source.
         let mut code = DefaultHasher::new();
         cuda_source(kernel, Linkage::C).0.hash(&mut code);
         let name = format!("{}/{:08x}", kernel.name, code.finish() as u32);
@@ -199,7 +206,7 @@ impl Module {
     }
 }
 
-/// The panic in the fault record at `address`, if there is one.
+/// Returns the panic in the fault record at `address`, if there is one.
 fn panic_at(memory: &sim::Memory, address: u64, kernel: &ir::Kernel) -> Option<ir::Fault> {
     let mut words = [[0; 8]; 3];
     memory.read(address, words.as_flattened_mut()).ok()?;

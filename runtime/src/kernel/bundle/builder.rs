@@ -1,4 +1,4 @@
-//! Making a bundle.
+//! Building a bundle.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,7 +12,7 @@ use super::{Bundle, CodeSource, format};
 use crate::error::refuse;
 use crate::{Capture, Cuda, Error, Result};
 
-/// Gathers the kernels of a [`Bundle`]. It needs a CUDA compiler, and no GPU.
+/// Collects and compiles the kernels of a [`Bundle`]. It needs a CUDA compiler, but no GPU.
 #[derive(Clone)]
 #[must_use]
 pub struct BundleBuilder {
@@ -24,7 +24,8 @@ pub struct BundleBuilder {
 impl Bundle {
     /// Starts a bundle for these architectures, such as `["sm_80", "sm_90"]`.
     ///
-    /// Each also serves the later GPUs of its major version, and through its PTX those of later ones.
+    /// Each architecture's machine code also runs on later GPUs of the same major version, and its PTX on
+    /// later major versions.
     pub fn builder(archs: impl IntoIterator<Item = impl Into<String>>) -> BundleBuilder {
         let archs = archs.into_iter().map(Into::into).collect();
         BundleBuilder { archs, programs: Vec::new(), environment: Environment::current() }
@@ -32,7 +33,7 @@ impl Bundle {
 }
 
 impl BundleBuilder {
-    /// Adds what `cuda.capture(threads, function)` would compile.
+    /// Adds the kernel that `cuda.capture(threads, function)` would compile.
     pub fn kernel<F: KernelFn<A>, A>(self, threads: impl TryInto<i64>, function: F) -> Result<BundleBuilder> {
         Ok(self.with([Capture::new(function).threads(threads).__portable_program()?]))
     }
@@ -48,13 +49,14 @@ impl BundleBuilder {
         Ok(self.with(programs))
     }
 
-    /// Acts as if a `PITCHSTONE_*` variable had this value, for tests.
+    /// Overrides a `PITCHSTONE_*` variable for one test.
     #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn setting(self, variable: &str, value: impl Into<std::ffi::OsString>) -> BundleBuilder {
         BundleBuilder { environment: self.environment.with(variable, value), ..self }
     }
 
+    /// Adds those of `programs` that the builder does not have yet.
     fn with(mut self, programs: impl IntoIterator<Item = Program>) -> BundleBuilder {
         for program in programs {
             if self.programs.iter().all(|known| known.source != program.source) {
@@ -64,7 +66,7 @@ impl BundleBuilder {
         self
     }
 
-    /// Compiles each kernel for each architecture, through the cache.
+    /// Compiles each kernel for each architecture, using the compiler's disk cache.
     pub fn build(self) -> Result<Bundle> {
         let mut archs = Vec::new();
         for arch in &self.archs {
@@ -97,14 +99,15 @@ impl BundleBuilder {
                 .collect()
         });
         let cuda_major = compiler.version().map_or(0, |version| version.major);
-        // SAFETY: a compiler has just made it.
+        // SAFETY: the bytes hold a compiler's fresh output.
         unsafe { Bundle::from_bytes(format::write(cuda_major, &self.programs, &archs, &compiled?.concat())) }
     }
 }
 
 fn compile(compiler: &Compiler, program: &Program, arch: Arch) -> Result<Compiled> {
     let compiled = compiler.compile_program(program, arch).map_err(Error::toolchain)?;
-    // Asked for an architecture that it does not know, a compiler is given an older one.
+    // For an architecture that the compiler does not know, the toolchain falls back on an older one. A bundle
+    // must not.
     let target =
         compiled.ptx.lines().find_map(|line| line.strip_prefix(".target ")?.split(',').next()?.parse().ok());
     if target != Some(arch) {

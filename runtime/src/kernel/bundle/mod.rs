@@ -1,8 +1,9 @@
-//! Kernels that were compiled ahead of time.
+//! Bundles: kernels that were compiled ahead of time.
 //!
-//! A bundle holds only machine code, each piece under the hash of its CUDA C. Loading captures the function as usual,
-//! and takes the code from the bundle where it would run a compiler. So the launch plan, the types and the text of
-//! every panic are the running program's own, and code that was made from anything else is never found.
+//! A bundle holds only compiled code, keyed by the hash of its CUDA C. Loading captures the function as
+//! usual, and looks up the code in the bundle in place of running a compiler. So the launch plan, the types
+//! and the panic messages always come from the running program, and code that was built from a different
+//! kernel is never found.
 
 mod builder;
 mod format;
@@ -22,13 +23,13 @@ use pitchstone_dsl::KernelFn;
 use crate::error::refuse;
 use crate::{Capture, Cuda, Error, ErrorKind, Kernel, Properties, Result};
 
-/// Where a [`Cuda`] gets its kernels' code.
+/// Where a [`Cuda`] gets its kernels' machine code.
 #[derive(Clone, Default)]
 pub(crate) enum CodeSource {
     #[default]
     Compiler,
     Bundles(Vec<Bundle>),
-    /// As `Compiler`, and each program is also put here.
+    /// Uses the compiler, and also appends each program to this list, for `BundleBuilder::captures`.
     Collected(Arc<Mutex<Vec<Program>>>),
 }
 
@@ -44,7 +45,8 @@ struct Shared {
 }
 
 impl Bundle {
-    /// Reads what [`as_bytes`](Bundle::as_bytes) gave. Damaged bytes, and another version's, are an error.
+    /// Reads a bundle from the output of [`as_bytes`](Bundle::as_bytes). Fails if the bytes are damaged, or
+    /// from another version of Pitchstone.
     ///
     /// # Safety
     ///
@@ -54,12 +56,12 @@ impl Bundle {
         Ok(Bundle(Arc::new(Shared { contents: format::read(&bytes)?, bytes })))
     }
 
-    /// The whole bundle, to keep in a file.
+    /// Returns the serialised bundle, to store in a file.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0.bytes
     }
 
-    /// In a build script, writes it to `OUT_DIR`, where `include_bundle!(name)` finds it.
+    /// Writes the bundle to `OUT_DIR`, where `include_bundle!(name)` finds it. Call this from a build script.
     pub fn embed(&self, name: &str) -> Result<()> {
         if name.is_empty() || name.contains(['/', '\\', ':']) {
             refuse!(InvalidInput, "{name:?} cannot name a bundle; use a plain word, such as \"kernels\"");
@@ -75,9 +77,11 @@ impl Bundle {
             .or_else(|why| refuse!(InvalidInput, "cannot write {}: {why}", path.display()))
     }
 
-    /// As [`Cuda::capture`], with the code from this bundle. It never looks for a compiler.
+    /// Captures and loads a kernel as [`Cuda::capture`] does, but takes the code from this bundle and never
+    /// looks for a compiler.
     ///
-    /// It is an error if the bundle was not built with this very function and `threads`, or has no code for the device.
+    /// Fails if the bundle was not built with exactly this function and `threads`, or has no code for the
+    /// device.
     pub fn load<F: KernelFn<A>, A>(
         &self,
         cuda: &Cuda,
@@ -87,6 +91,7 @@ impl Bundle {
         Capture::new(function).threads(threads).bundled(self).load(cuda)
     }
 
+    /// Returns the code of `entry` for `device`. Fails if the driver is too old, or no architecture fits.
     fn compiled(&self, entry: &Entry, device: &Properties) -> Result<Compiled> {
         let (Shared { bytes, contents }, name) = (&*self.0, &entry.name);
         let ((major, minor), built) = (device.driver_version, contents.cuda_major);
@@ -108,26 +113,27 @@ impl Bundle {
             );
         };
         let (ptx, code) = (&bytes[image.ptx.clone()], &bytes[image.code.clone()]);
-        // ptxas's report is of the machine code, and says nothing of what the driver will make.
+        // ptxas's log describes the machine code, so it does not apply when the driver compiles the PTX.
         let (code, log) = if is_native { (code, image.log.clone()) } else { (ptx, String::new()) };
         Ok(Compiled::prebuilt(code.to_vec(), Some(String::from_utf8_lossy(ptx).into_owned()), log))
     }
 }
 
-/// The best image for a device, and whether its machine code runs there. If not, the driver compiles its PTX.
+/// Returns the best image for a compute capability, and whether its machine code runs there. If it does not,
+/// the driver compiles its PTX.
 fn choose(images: &[Image], (major, minor): (u32, u32)) -> Option<(&Image, bool)> {
     let rank = |image: &Image| {
         let (digits, own) = (image.arch.trim_matches(|c: char| !c.is_ascii_digit()), 10 * major + minor);
         let number: u32 = digits.parse().ok().filter(|&number| number <= own)?;
         let is_native = if image.arch.ends_with('a') { number == own } else { number / 10 == major };
-        // PTX with the features of one architecture or family runs nowhere else.
+        // PTX for a specific architecture or family (`sm_90a`, `sm_100f`) is not forward compatible.
         (is_native || image.arch.ends_with(digits)).then_some((is_native, number))
     };
     let ranked = images.iter().filter_map(|image| Some((rank(image)?, image)));
     ranked.max_by_key(|(rank, _)| *rank).map(|((is_native, _), image)| (image, is_native))
 }
 
-/// The code of `program` for a device, from the first bundle that has it.
+/// Returns the code of `program` for `device`, from the first bundle that has it.
 pub(super) fn find(bundles: &[Bundle], program: &Program, device: &Properties) -> Result<Compiled> {
     let (key, mut refusal) = (format::key(program), None);
     let entries = || bundles.iter().flat_map(|it| it.0.contents.entries.iter().map(move |entry| (it, entry)));
@@ -146,7 +152,8 @@ pub(super) fn find(bundles: &[Bundle], program: &Program, device: &Properties) -
     }))
 }
 
-/// How the nearest of `entries` differ from a program that none of them is.
+/// Explains why no entry matches a program, by how the closest entries differ: in name, types, block size or
+/// code.
 fn explain(Program { kernel, .. }: &Program, entries: Vec<&Entry>) -> String {
     let list = |entries: &[&Entry], item: fn(&Entry) -> String| {
         let mut items: Vec<String> = entries.iter().map(|entry| item(entry)).collect();

@@ -1,10 +1,11 @@
-//! A kernel's types and layouts in words, to tell a user why a bundle lacks it.
+//! Describes a kernel's parameter types and layouts as text, to tell a user why a bundle lacks the kernel.
 
 use std::collections::BTreeMap;
 
 use pitchstone_codegen::ir::{Field, Kernel, Layout, Param, Role, Space};
 
-/// A lone scalar's type; or each run of scalars with its offset, as in `{u8 at 0, 3 f32 at 4}`.
+/// Describes an element: as its type if it is one scalar, and otherwise as runs of scalars with their
+/// offsets, such as `{u8 at 0, 3 f32 at 4}`.
 fn scalars(fields: &[Field], size: Option<u32>) -> String {
     let name = |field: &Field| format!("{:?}", field.ty).to_lowercase();
     if let [only] = fields
@@ -20,6 +21,7 @@ fn scalars(fields: &[Field], size: Option<u32>) -> String {
     format!("{{{}}}", runs.chain(size).collect::<Vec<_>>().join(", "))
 }
 
+/// Returns the kernel's signature, such as `fn(f32, Pull<f32>) -> Push<f32>`.
 pub fn describe(kernel: &Kernel) -> String {
     let mut values = BTreeMap::<usize, Vec<Field>>::new();
     for param in &kernel.params {

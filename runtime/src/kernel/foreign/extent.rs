@@ -2,7 +2,7 @@
 
 use crate::kernel::count;
 
-/// A count, `(x, y)` or `(x, y, z)`. Users cannot name it.
+/// A grid or block size: a count, `(x, y)` or `(x, y, z)`. Users cannot name this trait.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a count, `(x, y)` or `(x, y, z)`")]
 pub trait Extent {
     fn sizes(self) -> [i64; 3];
@@ -32,7 +32,7 @@ impl<X: TryInto<i64>, Y: TryInto<i64>, Z: TryInto<i64>> Extent for (X, Y, Z) {
     }
 }
 
-/// The sizes, if each is from 1 to its limit.
+/// Returns `sizes` as `u32`s, if each is from 1 to its limit in `most`.
 pub fn within(sizes: [i64; 3], most: [u32; 3]) -> Option<[u32; 3]> {
     (0..3).all(|axis| (1..=most[axis].into()).contains(&sizes[axis])).then(|| sizes.map(|size| size as u32))
 }

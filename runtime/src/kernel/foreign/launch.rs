@@ -16,19 +16,21 @@ use crate::{Cuda, Error, ErrorKind, Result};
 /// CUDA's limit on a grid in y and in z.
 const MOST_BLOCKS_YZ: u32 = 65535;
 
+/// A loaded foreign function, which the clones of a [`ForeignKernel`] share.
 pub(super) struct Function {
     pub name: String,
     pub module: Module,
     pub parameters: Parameters,
-    /// The symbols of its module's variables, as far as its PTX tells.
+    /// The symbols of the module's variables, as far as its PTX lists them.
     pub variables: Vec<String>,
 }
 
-/// A kernel from [`Foreign::load`](super::Foreign::load), which `launch!` and `exec!` take as they do a
+/// A kernel from [`Foreign::load`](super::Foreign::load). `launch!` and `exec!` accept it as they do a
 /// [`Kernel`](crate::Kernel).
 ///
-/// Its launches are ordered with all other work on their vectors, and can be recorded in a graph. Nothing is known
-/// of what it computes, so no length is checked, and an illegal access or a trap in it ends CUDA's context.
+/// Its launches are ordered with all other work on their vectors, and can be recorded in a graph. Pitchstone
+/// does not know what it computes, so no length is checked, and an illegal access or a trap in it destroys
+/// the CUDA context.
 pub struct ForeignKernel<S> {
     pub(super) function: Arc<Function>,
     pub(super) cuda: Cuda,
@@ -37,24 +39,24 @@ pub struct ForeignKernel<S> {
 }
 
 impl<S: Signature> ForeignKernel<S> {
-    /// The name by which it was loaded.
+    /// Returns the name by which the kernel was loaded.
     pub fn name(&self) -> &str {
         &self.function.name
     }
 
-    /// The [`Cuda`] that it is loaded on.
+    /// Returns the [`Cuda`] that the kernel is loaded on.
     pub fn cuda(&self) -> &Cuda {
         &self.cuda
     }
 
-    /// The same kernel with this grid: a count, `(x, y)` or `(x, y, z)`. Without one, a launch has just enough blocks
-    /// for a thread to each element of its longest vector.
+    /// Returns this kernel with a grid size: a count, `(x, y)` or `(x, y, z)`. By default, a launch has just
+    /// enough blocks to give a thread to each element of its longest vector.
     #[must_use]
     pub fn with_blocks(&self, blocks: impl Extent) -> ForeignKernel<S> {
         ForeignKernel { blocks: Some(blocks.sizes()), ..self.clone() }
     }
 
-    /// As [`Kernel::launch`](crate::Kernel::launch).
+    /// Queues a launch that writes to `outputs`. See [`Kernel::launch`](crate::Kernel::launch).
     pub fn launch(&self, mut args: impl Args<S::Params>, mut outputs: impl Outputs<S::Output>) -> Result<()> {
         let mut passed = Passed::new(self.cuda.device_state());
         args.pass(&mut passed);
@@ -62,7 +64,7 @@ impl<S: Signature> ForeignKernel<S> {
         self.function.launch(&self.cuda, self.blocks, &mut passed)
     }
 
-    /// As [`Kernel::exec`](crate::Kernel::exec).
+    /// Queues a launch of a kernel that has no outputs. See [`Kernel::exec`](crate::Kernel::exec).
     pub fn exec(&self, mut args: impl Args<S::Params>) -> Result<()>
     where
         S: Signature<Output = ()>,
@@ -74,7 +76,8 @@ impl<S: Signature> ForeignKernel<S> {
 }
 
 impl Function {
-    /// `None` if there is nothing to do.
+    /// Returns the grid: the one `asked` for, or else one that covers the `longest` operand. Returns `None`
+    /// if there is nothing to launch.
     fn grid(
         &self,
         cuda: &Cuda,
@@ -89,7 +92,7 @@ impl Function {
             }
             (None, _) => return Err("its operands suggest no grid; write `(blocks, kernel)`".into()),
         };
-        // A count that was worked out from an empty vector.
+        // Zero blocks is not an error if the count was computed from empty vectors.
         if blocks.contains(&0) && longest == Some(0) {
             return Ok(None);
         }
@@ -111,13 +114,14 @@ impl Function {
         let Some(grid) = self.grid(cuda, blocks, longest).map_err(refusal)? else { return Ok(()) };
         {
             let mut uses = passed.with(&borrows).uses;
-            // It may read its outputs, or leave parts of them as they are.
+            // A foreign kernel may read its outputs, or leave parts of them unwritten.
             uses.iter_mut().filter(|it| it.access != Access::Read).for_each(|it| it.access = Access::Modify);
             uses.push(self.module.resource.used(Access::Read));
             let mut queue = cuda.device_state().queue()?;
             queue.begin(&uses)?;
             let launch = Launch { grid, words: &words, starts: &self.parameters.starts, lens: &[] };
-            // SAFETY: whoever loaded the function vouched for its signature, and for every launch.
+            // SAFETY: the caller of `Foreign::load` guaranteed the signature, and the behaviour of every
+            // launch.
             unsafe { queue.launch(&self.name, &launch, &uses, None).map_err(doing)? };
         }
         borrows.end()

@@ -1,4 +1,9 @@
-//! Kernels that Pitchstone did not write: CUDA C, PTX and binaries, under a signature that the user declares.
+//! Foreign kernels: CUDA C, PTX and binaries that Pitchstone did not generate, with a signature that the user
+//! declares.
+//!
+//! Loading compiles the code if necessary, finds the function by name (`names`), and checks the declared
+//! signature against the sizes of the function's parameters (`parameters`). Launches are ordered like any
+//! other work, but have no launch plan and no fault record.
 
 mod extent;
 mod image;
@@ -24,7 +29,7 @@ use crate::driver::Code;
 use crate::error::refuse;
 use crate::{Cuda, Error, Result};
 
-/// CUDA's limits on a block, which are the same for every GPU that it supports.
+/// CUDA's limits on the dimensions of a block, which are the same on every supported GPU.
 const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
 
 #[derive(Clone)]
@@ -34,7 +39,7 @@ enum ForeignCode {
     Binary(Vec<u8>),
 }
 
-/// Device code from elsewhere, on its way to a [`ForeignKernel`].
+/// A builder that loads existing CUDA C, PTX or a binary as a [`ForeignKernel`].
 #[derive(Clone)]
 #[must_use]
 pub struct Foreign {
@@ -56,32 +61,33 @@ impl Foreign {
         }
     }
 
-    /// One file of CUDA C, which the device's compiler compiles through the cache.
+    /// Starts from one file of CUDA C. It is compiled with the `Cuda`'s compiler, and cached on disk.
     pub fn cuda_c(source: impl Into<String>) -> Foreign {
         Foreign::new(ForeignCode::CudaC(source.into()))
     }
 
-    /// PTX, which the driver compiles.
+    /// Starts from PTX, which the driver compiles.
     pub fn ptx(text: impl Into<String>) -> Foreign {
         Foreign::new(ForeignCode::Ptx(text.into()))
     }
 
-    /// A cubin or a fat binary.
+    /// Starts from a cubin or a fat binary.
     pub fn binary(image: impl Into<Vec<u8>>) -> Foreign {
         Foreign::new(ForeignCode::Binary(image.into()))
     }
 
-    /// The threads in each block: a count, `(x, y)` or `(x, y, z)`. By default 256.
+    /// Sets the threads in each block: a count, `(x, y)` or `(x, y, z)`. The default is 256.
     pub fn threads(self, threads: impl Extent) -> Foreign {
         Foreign { threads: threads.sizes(), ..self }
     }
 
-    /// The dynamic shared memory of each block. By default none.
+    /// Sets the bytes of dynamic shared memory for each block. The default is zero.
     pub fn shared_bytes(self, bytes: impl TryInto<i64>) -> Foreign {
         Foreign { shared_bytes: count(bytes), ..self }
     }
 
-    /// Adds a folder in which `#include` looks, as `-I` does. A change to a header there is a recompile.
+    /// Adds a folder to the `#include` search path, as `-I` does. A change to a header there causes a
+    /// recompile.
     pub fn include_dir(mut self, folder: impl Into<PathBuf>) -> Foreign {
         self.preprocessing.folders.push(folder.into());
         self
@@ -93,13 +99,14 @@ impl Foreign {
         self
     }
 
-    /// Whether the simulator's sanitizer checks this kernel, as it does by default. Turn it off for a kernel with a
-    /// race that you know to be harmless. Other kernels are still checked, and so are this one's addresses.
+    /// Sets whether the simulator's sanitizer checks this kernel, as it does by default. Turn it off for a
+    /// kernel with a race that you know to be harmless. Other kernels are still checked, and so are this
+    /// kernel's addresses.
     pub fn sanitizer(self, on: bool) -> Foreign {
         Foreign { sanitized: on, ..self }
     }
 
-    /// Its folders and macros, checked, with whole paths.
+    /// Validates the include folders and macros, and returns them with absolute paths.
     fn preprocessing(&self) -> Result<Preprocessing> {
         let Preprocessing { folders, definitions } = &self.preprocessing;
         if !matches!(self.source, ForeignCode::CudaC(_)) && folders.len() + definitions.len() > 0 {
@@ -133,7 +140,7 @@ impl Foreign {
         })
     }
 
-    /// `more` is added to the end of CUDA C.
+    /// Compiles or parses the code. `more` is appended to the source if that is CUDA C.
     fn compiled(&self, cuda: &Cuda, name: &str, more: &str) -> Result<Compiled> {
         let (preprocessing, arch) = (self.preprocessing()?, cuda.properties().__gpu().arch);
         let compiled = match &self.source {
@@ -156,7 +163,7 @@ impl Foreign {
         Ok(compiled)
     }
 
-    /// The code, and the symbol in it that `name` stands for.
+    /// Returns the compiled code, and the symbol of the kernel that `name` refers to.
     fn find(&self, cuda: &Cuda, name: &str) -> Result<(Compiled, String)> {
         const WANTED: &str = "pitchstone_wanted_kernel";
         let compiled = self.compiled(cuda, name, "")?;
@@ -169,7 +176,8 @@ impl Foreign {
             [symbol] => symbol.to_owned(),
             [] if is_binary => name.to_owned(),
             [] if matches!(self.source, ForeignCode::CudaC(_)) && name.ends_with('>') => {
-                // Taking its address makes the compiler instantiate the template, and write down the symbol.
+                // Taking the address makes the compiler instantiate the template, and the variable's
+                // initialiser in the PTX gives the mangled symbol.
                 let compiled =
                     self.compiled(cuda, name, &format!("\n__device__ auto {WANTED} = &{name};\n"))?;
                 let wanted =
@@ -250,7 +258,8 @@ impl Foreign {
         Ok(ForeignKernel { function, cuda: cuda.clone(), blocks: None, signature: PhantomData })
     }
 
-    /// The threads of a block, and its dynamic shared memory.
+    /// Returns the block's dimensions and dynamic shared memory, after checking them against the device's
+    /// limits.
     fn block(&self, cuda: &Cuda) -> Result<([u32; 3], u32)> {
         let device = cuda.properties();
         let (most, capacity) = (device.max_threads_per_block, device.shared_mem_config().bytes_per_block);

@@ -1,8 +1,8 @@
-//! Finding a C++ function or variable by the name that its source gives it.
+//! Finding the mangled symbol of a C++ function or variable from its name in the source.
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-/// A symbol as its source would name it, with a function's parameters. One that is not mangled stays as it is.
+/// Demangles a symbol, with a function's parameters. Returns a symbol that is not mangled unchanged.
 pub fn readable(symbol: &str) -> String {
     demangled(symbol, DemangleOptions::new()).unwrap_or_else(|| symbol.to_owned())
 }
@@ -12,7 +12,8 @@ fn demangled(symbol: &str, options: DemangleOptions) -> Option<String> {
     symbol.demangle_with_options(&options.no_return_type()).ok()
 }
 
-/// Drops what two spellings of one name may differ in: spaces, and the type of a number, as in `3u` or `(unsigned int)3`.
+/// Normalises a name for comparison. Removes spaces, and the type of an integer, so that `3u` and `(unsigned
+/// int)3` both become `3`.
 fn normal(name: &str) -> String {
     let (mut plain, mut is_number) = (String::new(), false);
     for c in name.chars().filter(|c| !c.is_whitespace()) {
@@ -28,8 +29,8 @@ fn normal(name: &str) -> String {
     plain
 }
 
-/// The symbols that `name` may stand for. It may leave out the parameters, the namespaces and the template's arguments,
-/// and the symbols that need the fewest of those left out are the ones given.
+/// Returns the symbols that best match `name`. The name may omit the parameters, the template arguments and
+/// the namespaces; the best matches are those for which it omits least.
 pub fn matching<'a>(name: &str, symbols: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let wanted = normal(name);
     let distance = |symbol: &str| {
@@ -51,7 +52,7 @@ pub fn matching<'a>(name: &str, symbols: impl Iterator<Item = &'a str>) -> Vec<&
     nearest
 }
 
-/// Some symbols for a message.
+/// Formats symbols, demangled and sorted, for an error message.
 pub fn list<'a>(symbols: impl IntoIterator<Item = &'a str>) -> String {
     let mut names: Vec<String> = symbols.into_iter().map(readable).collect();
     names.sort();

@@ -1,4 +1,4 @@
-//! From a declared signature to the function's parameters, and from a launch's operands to their values.
+//! Maps a foreign kernel's declared signature to its C parameters, and a launch's operands to their values.
 
 use pitchstone_dsl::Element;
 use pitchstone_dsl::element::declared::{Operand, Passing, Taken};
@@ -24,6 +24,7 @@ taken!(Uniform<T: Element> => Uniform, Texture<T: Texel> => Image);
 /// The address of an empty slice, which in Rust must be aligned and not null.
 const DANGLING: u64 = 256;
 
+/// The declared operands of a foreign kernel, and the layout of its parameters.
 pub struct Parameters {
     /// The arguments, and then the outputs.
     operands: Vec<Operand>,
@@ -32,14 +33,14 @@ pub struct Parameters {
     pub starts: Vec<usize>,
 }
 
-/// The words of one launch.
+/// The parameter values of one launch.
 pub struct Packed {
     pub words: SmallVec<[u64; INLINE_WORDS]>,
-    /// The most elements that any vector or texture has. `None` if there is none.
+    /// The length of the longest vector or texture among the operands. `None` if there is none.
     pub longest: Option<u64>,
 }
 
-/// The sizes of the parameters that stand for an operand in C.
+/// Returns the sizes of the C parameters that one operand becomes.
 fn sizes(operand: &Operand) -> Vec<u32> {
     match operand.passing {
         Passing::Value if operand.layout.size == 0 => vec![],
@@ -49,6 +50,7 @@ fn sizes(operand: &Operand) -> Vec<u32> {
     }
 }
 
+/// Returns the word at which each parameter starts, given the parameters' sizes in bytes.
 fn starts(sizes: &[u32]) -> Vec<usize> {
     sizes
         .iter()
@@ -70,7 +72,8 @@ impl Parameters {
         Ok(Parameters { operands, arguments: count, starts })
     }
 
-    /// Takes in the sizes that the function's parameters really have.
+    /// Checks the declared signature against the `real` sizes of the function's parameters, and adopts their
+    /// layout.
     pub fn fit(&mut self, real: &[u32]) -> Result<()> {
         let mut rest = real;
         let unfit = self.operands.iter().position(|operand| {
@@ -96,7 +99,8 @@ impl Parameters {
         )
     }
 
-    /// Rearranges operands that were gathered as for a kernel of ours, which takes each scalar by itself.
+    /// Converts operands from the form that a generated kernel takes, with a word for each scalar, to the C
+    /// layout.
     pub fn pack(&self, passed: &Passed<'_>) -> Packed {
         let outputs = passed.outputs.iter().flat_map(|&(address, len)| [address, len]);
         let mut given = passed.words.iter().copied().chain(outputs);

@@ -10,7 +10,7 @@ use crate::error::refuse;
 use crate::memory::bytes;
 
 impl<S> ForeignKernel<S> {
-    /// The address and the size of a variable.
+    /// Returns the address and size of the variable `name`.
     fn locate(&self, name: &str) -> Result<(u64, usize)> {
         let (function, driver) = (&self.function, &self.cuda.device_state().driver);
         let known = || function.variables.iter().map(String::as_str);
@@ -32,8 +32,9 @@ impl<S> ForeignKernel<S> {
         }
     }
 
-    /// Copies `values` to the start of a `__device__` or `__constant__` variable of its code, after the launches that
-    /// are queued, and waits. Other kernels have their own variables, even if they were loaded from the same code.
+    /// Copies `values` to the start of a `__device__` or `__constant__` variable of the kernel's module. The
+    /// copy follows the launches that are queued, and the call waits for it. Each loaded kernel has its own
+    /// variables, even if others were loaded from the same code.
     ///
     /// # Safety
     ///
@@ -46,12 +47,13 @@ impl<S> ForeignKernel<S> {
             refuse!(InvalidInput, "cannot copy {bytes} bytes to `{name}`, which has {capacity}");
         }
         let transfer = (bytes > 0).then_some(Transfer::Upload { to, from, bytes });
-        // SAFETY: the variable is that long, and lives in the module, which every launch names.
+        // SAFETY: the variable has at least that size. It lives in the module, which every launch lists among
+        // its uses.
         unsafe { self.function.module.resource.copy_blocking(transfer, Access::Write, false) }
     }
 
-    /// Waits for the launches that are queued, and copies a `__device__` or `__constant__` variable of its code to the
-    /// host. The variable's size must be a multiple of `T`'s.
+    /// Waits for the kernel's queued launches, and copies a `__device__` or `__constant__` variable of its
+    /// module to the host. The variable's size must be a multiple of `T`'s.
     pub fn variable<T: Element>(&self, name: &str) -> Result<Vec<T>> {
         bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
         let ((from, bytes), resource) = (self.locate(name)?, &self.function.module.resource);
@@ -60,7 +62,8 @@ impl<S> ForeignKernel<S> {
         }
         // A launch counts as a read of its module, though it may write a variable. So this waits as a write would.
         resource.report_all()?;
-        // SAFETY: the copy writes all the room that it is given, from a variable that lives in the module.
+        // SAFETY: the copy writes every byte of the buffer that it is given, from a variable that lives in
+        // the module.
         unsafe {
             bytes::receive(bytes / T::__SIZE, |to| {
                 resource.copy_blocking(Some(Transfer::Download { to, from, bytes }), Access::Write, true)
