@@ -20,8 +20,8 @@ use crate::{CUDAVector, Capabilities, Error, ErrorKind, Location, Pool, PoolKind
 
 /// A GPU or the simulator, with a default stream and a default pool.
 ///
-/// Clones share all of that. Vectors and kernels keep their `Cuda` alive, and work only with it, even if another
-/// was opened on the same GPU.
+/// Clones share all of that. Vectors and kernels keep their `Cuda` alive, and work only with it, even if
+/// another was opened on the same GPU.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -113,7 +113,8 @@ impl CudaBuilder {
         CudaBuilder { environment: self.environment.with(variable, value), ..self }
     }
 
-    /// Overrides a `PITCHSTONE_*` variable for one test. Tests share a process, so they cannot set a real one.
+    /// Overrides a `PITCHSTONE_*` variable for one test. Tests share a process, so they cannot set a real
+    /// one.
     #[cfg(feature = "test-hooks")]
     #[doc(hidden)]
     pub fn setting(self, variable: &str, value: impl Into<std::ffi::OsString>) -> CudaBuilder {
@@ -188,7 +189,8 @@ impl CudaBuilder {
     }
 }
 
-/// Creates the allocator of the default pool: of the `wanted` kind, or else managed if the system has managed pools.
+/// Creates the allocator of the default pool: of the `wanted` kind, or else managed if the system has managed
+/// pools.
 fn default_store(device: &Arc<Device>, wanted: Option<PoolKind>, topology: &HostTopology) -> Result<Store> {
     let driver = &*device.driver;
     let (can, here) = (driver.capabilities(), Location::Device(driver.properties().ordinal));

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use proc_macro2::{TokenStream, TokenTree};
 
-/// The lowest layer. Its modules may name only each other, and the error types that the crate's root re-exports.
+/// The lowest layer. Its modules may name only each other, and the error types that the crate's root
+/// re-exports.
 const LOWEST: [&str; 5] = ["driver", "error", "properties", "settings", "types"];
 const FROM_ERROR: [&str; 3] = ["Error", "ErrorKind", "Result"];
 
-/// Appends the first segment of each path that starts at the crate's root, in a module `depth` levels below it.
-/// This works on tokens, not a syntax tree, so that it also sees paths in the arguments of macros.
+/// Appends the first segment of each path that starts at the crate's root, in a module `depth` levels below
+/// it. This works on tokens, not a syntax tree, so that it also sees paths in the arguments of macros.
 fn collect_root_names(tokens: TokenStream, depth: usize, names: &mut Vec<String>) {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     let words: Vec<String> = tokens.iter().map(TokenTree::to_string).collect();

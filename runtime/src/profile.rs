@@ -96,7 +96,8 @@ impl Profile {
     /// Returns the number of 32-byte sectors that all global loads and stores requested, including repeats.
     ///
     /// Each instruction of each warp counts the sectors that it touches. So this grows when accesses are not
-    /// coalesced, even where [`bytes_read`](Self::bytes_read) and [`bytes_written`](Self::bytes_written) do not.
+    /// coalesced, even where [`bytes_read`](Self::bytes_read) and [`bytes_written`](Self::bytes_written) do
+    /// not.
     pub fn sectors(&self) -> u64 {
         self.total(|counters| counters.load_sectors + counters.store_sectors)
     }

@@ -37,8 +37,8 @@ pub struct Event {
 /// Recorded work, which is cheaper to replay than to queue again. A graph keeps its vectors and kernels
 /// alive.
 ///
-/// Scalar arguments are fixed when they are recorded; a [`Uniform`](crate::Uniform) can change between replays.
-/// Dropping a graph waits for its last replay.
+/// Scalar arguments are fixed when they are recorded; a [`Uniform`](crate::Uniform) can change between
+/// replays. Dropping a graph waits for its last replay.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -76,7 +76,7 @@ impl Cuda {
     /// Records, without running them, the launches, fills and asynchronous copies that this thread queues on
     /// this `Cuda` in `body`.
     ///
-    /// A vector that `body` creates is allocated at once, and each replay fills it again. Any call that waits
+    /// A vector that `body` creates is allocated at once, and each replay fills it again. A call that waits
     /// for the device, such as `copy_in` or `copy_out`, is an error in `body`.
     pub fn record(&self, body: impl FnOnce() -> Result<()>) -> Result<Graph> {
         self.device_state().record(body).map(Graph)

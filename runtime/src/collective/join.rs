@@ -77,7 +77,7 @@ impl Communicator {
     /// Joins the job that mpirun, srun or torchrun started, as this process's rank, on the GPU of its local
     /// rank.
     ///
-    /// It waits for the other ranks. With no launcher, the process is the only rank.
+    /// Waits until the other ranks have joined. With no launcher, the process is the only rank.
     pub fn from_env() -> Result<Communicator> {
         Communicator::builder().join()
     }

@@ -23,11 +23,12 @@ use crate::driver::nccl::data_type;
 use crate::error::refuse;
 use crate::{CUDASlice, CUDAVector, Cuda, Readable, Result, Writable};
 
-/// One rank of a group of devices that exchange data: through NCCL between GPUs, and directly between simulators.
+/// One rank of a group of devices that exchange data: through NCCL between GPUs, and directly between
+/// simulators.
 ///
-/// All ranks must make the same calls in the same order, with the same lengths, types and roots. A call is queued on the
-/// current stream, ordered like a launch, and can be recorded in a graph. It may wait for the other ranks to make theirs,
-/// so each rank needs a thread or a process of its own.
+/// All ranks must make the same calls in the same order, with the same lengths, types and roots. A call is
+/// queued on the current stream, ordered like a launch, and can be recorded in a graph. A call may block
+/// until the other ranks make theirs, so each rank needs a thread or a process of its own.
 ///
 /// ```
 /// use pitchstone::collective::{Communicator, Reduction};
@@ -47,9 +48,9 @@ use crate::{CUDASlice, CUDAVector, Cuda, Readable, Result, Writable};
 /// # Ok::<(), pitchstone::Error>(())
 /// ```
 ///
-/// A kernel's panic spreads to the vectors of every rank that takes its data. After an error of the kind
-/// [`Collective`](crate::ErrorKind::Collective) every call fails. Dropping a communicator waits for its work, and NCCL
-/// may then wait for the other processes to drop theirs, up to the timeout.
+/// A kernel's panic poisons the vectors of every rank that receives its data. After an error of the kind
+/// [`Collective`](crate::ErrorKind::Collective) every call fails. Dropping a communicator waits for its work,
+/// and NCCL may then wait for the other processes to drop theirs, up to the timeout.
 pub struct Communicator {
     endpoint: Arc<Endpoint>,
     cuda: Cuda,

@@ -139,8 +139,8 @@ impl Rendezvous {
         Ok(id)
     }
 
-    /// Returns rank 0's error at the deadline. `absent` is the first rank that has not joined, and `rejected` counts
-    /// the requests with a wrong token or size.
+    /// Returns rank 0's error at the deadline. `absent` is the first rank that has not joined, and `rejected`
+    /// counts the requests with a wrong token or size.
     fn timed_out(&self, joined: &[bool], absent: usize, rejected: usize) -> Error {
         let more = match joined.iter().filter(|joined| !**joined).count() - 1 {
             0 => String::new(),

@@ -67,7 +67,8 @@ impl Borrowed {
     ///
     /// # Safety
     ///
-    /// `stream` must be a stream of the device's context while this lives. No work on the resource may begin later.
+    /// `stream` must be a stream of the device's context while this lives. No work on the resource may begin
+    /// later.
     pub unsafe fn new(device: &Arc<Device>, stream: Handle) -> Result<Borrowed> {
         let mut queue = device.queue_unrecorded(WHAT)?;
         let mark = queue.begin(&[])?;
@@ -108,8 +109,8 @@ impl Resource {
     ///
     /// # Safety
     ///
-    /// `stream` must be a stream of the device's context during the call. The caller must borrow the resource as
-    /// `access` needs.
+    /// `stream` must be a stream of the device's context during the call. The caller must borrow the resource
+    /// as `access` needs.
     pub unsafe fn lend<R>(
         self: &Arc<Self>,
         stream: Handle,

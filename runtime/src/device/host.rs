@@ -155,7 +155,7 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// The transfer's ends must lie in `to`, which is of this device, and in `from`.
+    /// The transfer's destination must lie in `to`, a resource of this device, and its source in `from`.
     pub unsafe fn copy_from_peer(&self, to: Use<'_>, from: &Arc<Resource>, transfer: Transfer) -> Result<()> {
         const WHAT: &str = "a copy between devices";
         // A taint names records of its own device and cannot cross to another, so resolve the source's first.

@@ -40,7 +40,7 @@
 //! cuda.sync()       reads 7: a panic     ys and zs are poisoned; returns Err
 //! cuda.sync()                            returns Ok: a stream reports a panic once
 //! zs.copy_out()                          returns Err, as every read of poisoned data does
-//! zs.fill(0)        overwrites all of it zs is clean; ys is still poisoned
+//! zs.fill(0)        overwrites all       zs is clean; ys is still poisoned
 //! ```
 //!
 //! A fault that the simulator finds, such as a data race, is reported in the same two ways.

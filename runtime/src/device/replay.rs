@@ -102,8 +102,8 @@ impl Replay {
         let (device, driver) = (&self.own.device, &*self.own.device.driver);
         driver.bind()?;
         let stream = driver.create_stream()?;
-        // SAFETY: a capturing stream runs nothing. The stream and the graph are ours alone, and the executable
-        // needs neither.
+        // SAFETY: a capturing stream runs nothing. The stream and the graph are ours alone, and the
+        // executable needs neither.
         let executable = unsafe {
             let executable = driver.begin_capture(stream).and_then(|()| {
                 let issued = self.steps.iter().try_for_each(|step| step.issue(driver, stream));

@@ -98,8 +98,8 @@ pub struct Nccl {
 }
 
 impl Nccl {
-    /// Opens the library that `PITCHSTONE_NCCL` names, or else the system's, or else the one that `pitchstone setup`
-    /// installed for `gpu`. An error of kind `Unsupported` means that there is none.
+    /// Opens the library that `PITCHSTONE_NCCL` names, or else the system's, or else the one that `pitchstone
+    /// setup` installed for `gpu`. An error of kind `Unsupported` means that there is none.
     pub fn load(environment: &Environment, gpu: Option<Gpu>) -> Result<Nccl> {
         let toolkit = gpu.and_then(Toolkit::serving).unwrap_or(Toolkit::Cuda13);
         let path = match (environment.path("PITCHSTONE_NCCL"), LIBRARY) {

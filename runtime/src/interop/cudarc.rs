@@ -40,7 +40,7 @@ impl Device {
         let device = Device::new(Box::new(Gpu::in_context(stream.context())?))?;
         let handle = Handle::of(stream.cu_stream());
         if handle != PER_THREAD {
-            // SAFETY: the stream is of that context, and lives as long as its `Arc`.
+            // SAFETY: the stream belongs to the device's context, and lives as long as its `Arc`.
             unsafe { device.share_stream(StreamId::DEFAULT, handle, stream.clone())? };
         }
         Ok(device)
@@ -67,7 +67,7 @@ pub(super) fn reject_restricted<T: Element>(kinds: &[Restricted]) -> Result<()> 
 /// alive.
 pub fn share_stream(cuda: &Cuda, stream: &Arc<CudaStream>) -> Result<Stream> {
     check_context(cuda.device_state(), stream)?;
-    // SAFETY: the stream is of that context, and lives as long as its `Arc`.
+    // SAFETY: the stream belongs to the device's context, and lives as long as its `Arc`.
     unsafe { raw::share(cuda, Handle::of(stream.cu_stream()), stream.clone()) }
 }
 

@@ -41,7 +41,8 @@ pub fn stream(stream: &Stream) -> Result<*mut c_void> {
 ///
 /// # Safety
 ///
-/// `stream` must be a stream of the `Cuda`'s context until the result is dropped, and must not be capturing then.
+/// `stream` must be a stream of the `Cuda`'s context until the result is dropped, and must not be capturing
+/// then.
 pub unsafe fn share_stream(cuda: &Cuda, stream: *mut c_void) -> Result<Stream> {
     // SAFETY: the caller keeps the stream valid until the result is dropped.
     unsafe { share(cuda, Handle::of(stream), ()) }

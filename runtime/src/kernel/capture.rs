@@ -129,8 +129,8 @@ impl<F: KernelFn<A>, A> Capture<F, A> {
         self.lower_portably()
     }
 
-    /// Returns the program that a bundle or an export ships. It suits any architecture, and every optional pass
-    /// has run, whatever `PITCHSTONE_PASSES` says.
+    /// Returns the program that a bundle or an export ships. It suits any architecture, and every optional
+    /// pass has run, whatever `PITCHSTONE_PASSES` says.
     #[doc(hidden)]
     pub fn __portable_program(mut self) -> Result<Program> {
         self.choices.optional_passes = Some(true);

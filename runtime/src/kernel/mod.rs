@@ -49,10 +49,12 @@ fn block_size(threads: i64) -> Result<u32> {
     Ok(threads as u32)
 }
 
-/// A kernel that is ready to launch. `S` is its signature as written, such as `fn(f32, Pull<f32>) -> Push<f32>`.
+/// A kernel that is ready to launch. `S` is its signature as written, such as `fn(f32, Pull<f32>) ->
+/// Push<f32>`.
 ///
-/// A launch is queued, and returns at once. A wrong length or launch shape is an error before anything runs. A
-/// panic in the kernel comes back from the next call that waits for it, such as [`Cuda::sync`] or `copy_out`.
+/// A launch is queued, and returns at once. A wrong length or launch shape is an error before anything runs.
+/// A panic in the kernel comes back from the next call that waits for it, such as [`Cuda::sync`] or
+/// `copy_out`.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -135,8 +137,8 @@ impl<S: Signature> Kernel<S> {
 
     /// Queues a launch that writes to `outputs`: `&mut out`, or a tuple of those.
     ///
-    /// `args` is a tuple, with a value for each element, `&vector` for each `Pull`, and `&mut vector` for each
-    /// `Mutable`.
+    /// `args` is a tuple, with a value for each element, `&vector` for each `Pull`, and `&mut vector` for
+    /// each `Mutable`.
     #[inline]
     pub fn launch(&self, args: impl Args<S::Params>, outputs: impl Outputs<S::Output>) -> Result<()> {
         self.with_any_blocks().launch(args, outputs)

@@ -19,8 +19,8 @@ use crate::error::refuse;
 
 /// Returns the number of bytes that one `T` takes in a vector.
 ///
-/// That is `size_of::<T>()`, unless `T` is or holds an enum. On the device an enum has a tag, and the fields of all its
-/// variants side by side.
+/// This equals `size_of::<T>()`, unless `T` is or holds an enum. On the device an enum has a tag, and the
+/// fields of all its variants side by side.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -88,8 +88,8 @@ impl Restricted {
 ///
 /// # Safety
 ///
-/// `T` must have the host's layout. While the result is used the elements must be readable and aligned, and their bytes
-/// initialised but for padding.
+/// `T` must have the host's layout. While the result is used the elements must be readable and aligned, and
+/// their bytes initialised but for padding.
 pub(crate) unsafe fn invalid<T: Element>(elements: *mut [T]) -> impl Iterator<Item = (Restricted, *mut u8)> {
     Restricted::of::<T>().flat_map(move |(kind, offset)| {
         let place = move |index| elements.cast::<T>().wrapping_add(index).cast::<u8>().wrapping_add(offset);

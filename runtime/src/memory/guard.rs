@@ -68,7 +68,7 @@ impl<'a, T: Element> HostSlice<'a, T> {
 }
 
 impl<'a, T: Element> HostSliceMut<'a, T> {
-    /// The caller must borrow the span's vector mutably.
+    /// Creates a guard for writing. The caller must borrow the span's vector mutably.
     pub(super) fn new(span: Span<'a>, len: usize) -> Result<HostSliceMut<'a, T>> {
         Ok(HostSliceMut(HostSlice::new(span, len, true)?, PhantomData))
     }
@@ -78,7 +78,8 @@ impl<T> Deref for HostSlice<'_, T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: the elements are valid and aligned. The borrow of the vector and the loan keep writers away.
+        // SAFETY: the elements are valid and aligned. The borrow of the vector and the loan keep writers
+        // away.
         unsafe { self.elements.as_ref() }
     }
 }

@@ -90,7 +90,8 @@ impl<T: Element> CUDAVector<T> {
     ///
     /// # Safety
     ///
-    /// There must be `len` elements at `address` while this lives, and `resource` must order all work on them.
+    /// There must be `len` elements at `address` while this lives, and `resource` must order all work on
+    /// them.
     pub(crate) unsafe fn borrowed(
         cuda: &Cuda,
         resource: Arc<Resource>,

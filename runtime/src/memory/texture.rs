@@ -14,9 +14,9 @@ use crate::{AddressMode, Cuda, FilterMode, Result, Sampler, Texel};
 
 /// An image in a CUDA array, with the [`Sampler`] through which kernels read it.
 ///
-/// A kernel's `Texture<T>` parameter takes `&texture`, and has the methods of [`TextureExp`](crate::TextureExp).
-/// Its [`Surface<T>`](crate::Surface) parameter takes `&mut texture`. Dropping a texture waits for the work
-/// that uses it.
+/// A kernel's `Texture<T>` parameter takes `&texture`, and has the methods of
+/// [`TextureExp`](crate::TextureExp). A [`Surface<T>`](crate::Surface) parameter takes `&mut texture`.
+/// Dropping a texture waits for the work that uses it.
 pub struct Texture<T> {
     pub(crate) resource: Arc<Resource>,
     array: Handle,

@@ -288,8 +288,8 @@ macro_rules! writing {
             /// Queues a copy from another vector or slice of the same length, and returns at once.
             ///
             /// The source may be a [`HostVector`](crate::HostVector), or belong to another GPU. A copy that
-            /// neither device can make alone, such as one from a GPU to the simulator, goes through the host and
-            /// waits.
+            /// neither device can make alone, such as one from a GPU to the simulator, goes through the host
+            /// and waits.
             pub fn copy_from_async(&mut self, source: &impl $crate::Readable<Item = T>) -> $crate::Result<()> {
                 let source = source.view();
                 $crate::memory::vector::check_lengths(self.len(), source.len)?;

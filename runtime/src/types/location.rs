@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 /// A device, the host, or one of the host's NUMA nodes.
 ///
-/// It parses from `device:N`, `host` and `host_numa:N`, ignoring case and outer spaces.
+/// `FromStr` accepts `device:N`, `host` and `host_numa:N`, ignoring case and outer spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Location {
@@ -22,7 +22,7 @@ pub enum Location {
 
 /// The kind of a [`Location`].
 ///
-/// It parses from `device`, `host` and `host_numa`, ignoring case and outer spaces.
+/// `FromStr` accepts `device`, `host` and `host_numa`, ignoring case and outer spaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LocationType {

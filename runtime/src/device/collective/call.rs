@@ -8,7 +8,8 @@ use pitchstone_dsl::{Element, element};
 
 /// How a reduction combines the ranks' elements. Integers wrap.
 ///
-/// The order in which floats are combined is NCCL's choice, and so is the result of `Min` and `Max` with a NaN.
+/// The order in which floats are combined is NCCL's choice, and so is the result of `Min` and `Max` with a
+/// NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 // The variants are in the order of `ncclRedOp_t`.

@@ -111,8 +111,8 @@ fn compare(
     Ok(())
 }
 
-/// Returns the payloads that each rank receives in an all-rank collective, given every rank's request. Fails if the
-/// two ends of a message in an all-to-all differ.
+/// Returns the payloads that each rank receives in an all-rank collective, given every rank's request. Fails
+/// if the two ends of a message in an all-to-all differ.
 fn deliveries(requests: &[&Request]) -> Result<Vec<Vec<Option<Arc<Payload>>>>> {
     let mut deliveries = Vec::new();
     for (to, receiver) in requests.iter().enumerate() {

@@ -113,7 +113,7 @@ impl Drop for LocalRanks {
     fn drop(&mut self) {
         self.shared.enter(Stage::Dropped);
         self.watchdog.take().map(JoinHandle::join);
-        // An error has nowhere to go, and the abort frees whatever is left.
+        // `drop` cannot return an error, and the abort frees whatever is left.
         let _ = self.shared.close();
         self.shared.abort();
     }

@@ -38,7 +38,8 @@ impl BundleBuilder {
         Ok(self.with([Capture::new(function).threads(threads).__portable_program()?]))
     }
 
-    /// Calls `body` with a simulator, and adds every kernel that it captures there, those of libraries included.
+    /// Calls `body` with a simulator, and adds every kernel that it captures there, those of libraries
+    /// included.
     ///
     /// A `Cuda` from [`CudaBuilder::bundle`](crate::CudaBuilder::bundle) can then run the same code.
     pub fn captures(self, body: impl FnOnce(&Cuda) -> Result<()>) -> Result<BundleBuilder> {

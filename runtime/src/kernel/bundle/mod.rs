@@ -35,7 +35,7 @@ pub(crate) enum CodeSource {
 
 /// Compiled kernels, for machines that have CUDA's driver and no compiler. Clones share the code.
 ///
-/// It is a build product: only the version of Pitchstone that made it can read it.
+/// A bundle is a build product: only the version of Pitchstone that made it can read it.
 #[derive(Clone)]
 pub struct Bundle(Arc<Shared>);
 
@@ -50,7 +50,8 @@ impl Bundle {
     ///
     /// # Safety
     ///
-    /// The bytes must not be forged. Their checksum guards only against accidents, and they are code to be run.
+    /// The bytes must not be forged. Their checksum guards only against accidents, and they are code to be
+    /// run.
     pub unsafe fn from_bytes(bytes: impl Into<Cow<'static, [u8]>>) -> Result<Bundle> {
         let bytes = bytes.into();
         Ok(Bundle(Arc::new(Shared { contents: format::read(&bytes)?, bytes })))

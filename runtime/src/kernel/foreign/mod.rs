@@ -204,11 +204,11 @@ impl Foreign {
 
     /// Loads the function `name`, whose signature is `S`.
     ///
-    /// A C++ function goes by its symbol or by its name in the source, such as `softmax`, `ns::put<3>` or, among
-    /// overloads, `scale(float*, int)`. A template in CUDA C is instantiated if need be.
+    /// A C++ function can be named by its mangled symbol or by its name in the source, such as `softmax`,
+    /// `ns::put<3>` or, among overloads, `scale(float*, int)`. A template in CUDA C is instantiated if need
+    /// be.
     ///
-    /// The function's parameters must be those of `S`, and then
-    /// its outputs:
+    /// The function's parameters must match the parameters of `S`, followed by its outputs:
     ///
     /// | In `S` | The function takes |
     /// |---|---|
@@ -219,15 +219,16 @@ impl Foreign {
     /// | `*mut T`, also as an output | `T*` |
     /// | `Texture<T>`, `Surface<T>` | a texture object, a surface object |
     ///
-    /// Structs must be `#[repr(C)]`. The number and sizes of the parameters are checked if the driver is of CUDA 12.4
-    /// or later, or the code holds plain PTX.
+    /// Structs must be `#[repr(C)]`. The number and sizes of the parameters are checked if the driver is of
+    /// CUDA 12.4 or later, or the code holds plain PTX.
     ///
     /// # Safety
     ///
-    /// - The code must be what its constructor says, and the function must take the types that `S` stands for.
-    /// - In every launch of the result, the function must touch no memory but its own and its operands', and must
-    ///   write only those that are mutable. Launches are safe calls, so if that holds only for some lengths, scalars
-    ///   or block counts, keep the kernel private to code which sees to them.
+    /// - The code must be of the kind that its constructor names, and the function must take the types that
+    ///   `S` maps to.
+    /// - In every launch of the result, the function must touch no memory but its own and its operands', and
+    ///   must write only those that are mutable. Launches are safe calls, so if that holds only for some
+    ///   lengths, scalars or block counts, keep the kernel private to code that checks them.
     pub unsafe fn load<S: Declared>(&self, cuda: &Cuda, name: &str) -> Result<ForeignKernel<S>> {
         let doing = |error: Error| error.context(format!("cannot load `{name}`"));
         let mut parameters = Parameters::new(S::operands()).map_err(doing)?;

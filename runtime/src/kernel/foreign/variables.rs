@@ -38,7 +38,8 @@ impl<S> ForeignKernel<S> {
     ///
     /// # Safety
     ///
-    /// With these values, later launches must still keep the promises that were made to [`Foreign::load`](super::Foreign::load).
+    /// With these values, later launches must still keep the promises that were made to
+    /// [`Foreign::load`](super::Foreign::load).
     pub unsafe fn set_variable<T: Element>(&self, name: &str, values: &[T]) -> Result<()> {
         bytes::require_native::<T>(bytes::SHARE_NUMBERS)?;
         let ((to, capacity), data) = (self.locate(name)?, bytes::of_slice(values));
@@ -60,7 +61,8 @@ impl<S> ForeignKernel<S> {
         if bytes == 0 || !bytes.is_multiple_of(T::__SIZE) {
             refuse!(InvalidInput, "`{name}` has {bytes} bytes, which elements of {} do not fill", T::__SIZE);
         }
-        // A launch counts as a read of its module, though it may write a variable. So this waits as a write would.
+        // A launch is ordered as a read of its module, although it may write a variable. So wait for every
+        // use, as a write would.
         resource.report_all()?;
         // SAFETY: the copy writes every byte of the buffer that it is given, from a variable that lives in
         // the module.
