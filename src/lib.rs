@@ -130,5 +130,4 @@ mod manual {
     mod staging {}
     #[doc = include_str!("../docs/walkthrough.md")]
     mod walkthrough {}
-
 }

@@ -1,11 +1,12 @@
-//! Which launch panicked, and which vectors hold what came of it.
+//! Tracks which launches panicked, and which resources hold data derived from them.
 //!
-//! A launch that can panic borrows one record of a table in device memory, until the host has waited for it and
-//! read the record. Meanwhile each resource has one bit for every record that its contents depend on. When a
-//! record is read, its bit is cleared everywhere, and turns into poison if the launch did panic.
+//! The [parent module](super) explains the model. A launch that can panic is assigned one record of the
+//! [`Table`], and keeps it until the host has waited for the launch and read the record. Meanwhile, each
+//! resource's [`Taint`] has a bit for every record that its contents depend on. Reading a record clears its
+//! bit everywhere, and poisons the resources that had the bit if the launch did panic.
 //!
-//! A replay borrows the records of all its launches at once, so a large graph makes the table grow. A collective on
-//! NCCL borrows records too, in which it receives the status of the other ranks.
+//! A graph replay needs records for all of its launches at once, so a large graph makes the table grow. A
+//! collective on NCCL takes records too, in which it receives the status of the other ranks.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,18 +15,19 @@ use pitchstone_codegen::Program;
 use pitchstone_codegen::ir::FaultRecord;
 use smallvec::SmallVec;
 
-use super::collective::Receipt;
-use super::order::Streams;
+use super::collective::StatusReader;
+use super::order::{Failure, Streams};
 use super::table::{PAGE_RECORDS, Table};
 use super::{Access, Mark, StreamId, Use};
 use crate::driver::{Driver, Handle};
 use crate::{Error, ErrorKind, Result};
 
-/// A set of records, as bits. It allocates only for those past the table's first page.
+/// A bit set of record indices. It allocates only for records beyond the table's first page.
 #[derive(Clone, Default)]
 pub(super) struct RecordSet(SmallVec<[u64; PAGE_RECORDS / 64]>);
 
 impl RecordSet {
+    /// Returns the words of the set, grown to at least `len`.
     fn words(&mut self, len: usize) -> &mut [u64] {
         if self.0.len() < len {
             self.0.resize(len, 0);
@@ -37,7 +39,7 @@ impl RecordSet {
         self.words(record / 64 + 1)[record / 64] |= 1 << (record % 64);
     }
 
-    /// Each page of the table that has some of the records, with their bits.
+    /// Returns the index and the bits of each page of the table that has a record in the set.
     pub fn pages(&self) -> impl Iterator<Item = (usize, &[u64])> {
         self.0.chunks(PAGE_RECORDS / 64).enumerate().filter(|(_, words)| words.iter().any(|&word| word != 0))
     }
@@ -60,21 +62,16 @@ impl RecordSet {
     }
 }
 
-/// A launch that went wrong. Of several, the one with the least `sequence` is the cause.
-#[derive(Clone)]
-pub(super) struct Failure {
-    pub sequence: u64,
-    pub error: Error,
-}
-
-/// The launches behind a resource's contents that may have panicked, and the first that did.
+/// The launches that contributed to a resource's contents and may have panicked (`unread`, by their fault
+/// records), and the earliest that is known to have panicked (`poison`).
 #[derive(Clone, Default)]
 pub(super) struct Taint {
-    pub suspects: RecordSet,
+    pub unread: RecordSet,
     poison: Option<Failure>,
 }
 
 impl Taint {
+    /// Returns a taint for data that is known to be invalid because of `error`.
     pub fn poisoned(error: Error) -> Taint {
         Taint { poison: Some(Failure { sequence: 0, error }), ..Taint::default() }
     }
@@ -84,9 +81,10 @@ impl Taint {
     }
 
     fn is_clean(&self) -> bool {
-        self.poison.is_none() && self.suspects.first().is_none()
+        self.poison.is_none() && self.unread.first().is_none()
     }
 
+    /// Sets the poison to `failure`, unless it holds an earlier failure, which is then the root cause.
     fn poison_with(&mut self, failure: &Failure) {
         if self.poison.as_ref().is_none_or(|first| failure.sequence < first.sequence) {
             self.poison = Some(failure.clone());
@@ -94,38 +92,41 @@ impl Taint {
     }
 
     fn add(&mut self, other: &Taint) {
-        self.suspects.add(&other.suspects);
+        self.unread.add(&other.unread);
         other.poison.iter().for_each(|failure| self.poison_with(failure));
     }
 }
 
-/// What wrote a record, and so tells what its contents mean.
+/// The work that writes a fault record, which determines how to decode the record.
 #[derive(Clone)]
-pub(super) enum Source {
+pub(super) enum RecordWriter {
     Kernel(Arc<Program>),
-    Collective(Arc<Receipt>),
+    Collective(Arc<StatusReader>),
 }
 
 /// A launch or a collective whose record has not been read yet.
 struct Pending {
-    source: Source,
-    /// For a collective, its number among its rank's calls.
-    ticket: u64,
+    record_writer: RecordWriter,
+    /// For a collective, its position among its rank's calls. Zero for a launch.
+    call_number: u64,
     mark: Mark,
     sequence: u64,
-    /// Whether its stream was closed, so that the default stream reports it.
-    disowned: bool,
+    /// Whether its stream has been closed, in which case the default stream reports its fault.
+    is_stream_closed: bool,
 }
 
+/// The host's view of one fault record.
 #[derive(Default)]
 struct Record {
     pending: Option<Pending>,
-    /// Whether it still holds an old fault.
+    /// Whether the record in device memory still holds an old fault, and must be zeroed before reuse.
     dirty: bool,
-    /// The `sequence` of the last collective that reads it on the device. Until that has ended it is not lent again.
+    /// The `sequence` of the last collective whose status kernel reads this record. The record is not reused
+    /// until that collective has finished.
     held_by: u64,
 }
 
+/// The fault records of one device, and the taints of its resources.
 #[derive(Default)]
 pub(super) struct Faults {
     pub table: Table,
@@ -133,20 +134,29 @@ pub(super) struct Faults {
     pending: usize,
     next: usize,
     sequence: u64,
-    /// The `sequence` of the last collective that is known to have ended. Collectives end in order.
+    /// The `sequence` of the last collective that is known to have finished. Collectives finish in order.
     ended_collective: u64,
-    /// For each resource that is not clean, its place in `tainted`.
-    places: Vec<Option<u32>>,
-    /// It has room for every resource, so that a launch never allocates.
+    /// For each resource id, the resource's position in `tainted`, or `None` if it is clean.
+    positions: Vec<Option<u32>>,
+    /// The id and taint of each resource that is not clean. The capacity covers every resource, so that a
+    /// launch never allocates.
     tainted: Vec<(u32, Taint)>,
 }
 
+/// The result of [`Faults::find_free`].
+pub(super) enum FreeRecords {
+    /// Enough consecutive records are free, starting at this one.
+    StartAt(usize),
+    /// Too few are free. Waiting for this stream frees the oldest record that is in use.
+    WaitFor(StreamId),
+}
+
 impl Faults {
-    /// Makes room for `count` records. New ones are cleared on `stream`, which is waited for.
+    /// Grows the table to at least `count` records. Zeroes the new ones on `stream`, and waits for that.
     pub fn reserve(&mut self, driver: &(dyn Driver + 'static), count: usize, stream: Handle) -> Result<()> {
         let old = self.records.len();
         self.table.reserve(driver, count)?;
-        // SAFETY: no launch has been lent these records, and the stream is drained before one is.
+        // SAFETY: no launch has been assigned these records, and the stream is drained before any is.
         let zero = |transfer| unsafe { driver.transfer(transfer, stream) };
         let cleared = self.table.zeros(old..self.table.len()).try_for_each(zero);
         cleared.and(driver.drain(stream))?;
@@ -158,14 +168,16 @@ impl Faults {
         self.records.len()
     }
 
+    /// Extends the per-resource tables for one more resource id.
     pub fn add_resource(&mut self) {
-        self.places.push(None);
-        self.tainted.reserve(self.places.len() - self.tainted.len());
+        self.positions.push(None);
+        self.tainted.reserve(self.positions.len() - self.tainted.len());
     }
 
-    /// The first of `count` free records in a row, or else a stream to wait for.
-    pub fn find_free(&self, count: usize) -> Result<usize, StreamId> {
-        // Only what needs them takes records past the first page, which would make taints allocate.
+    /// Looks for `count` consecutive free records, starting after the last one assigned.
+    pub fn find_free(&self, count: usize) -> FreeRecords {
+        // Records beyond the first page make taints allocate, so only work that needs more than a page takes
+        // them.
         let end = if count <= PAGE_RECORDS { PAGE_RECORDS } else { self.records.len() };
         let search = |start: usize| {
             let mut run = 0;
@@ -176,9 +188,10 @@ impl Faults {
             };
             Some((start..end).find(is_last)? + 1 - count)
         };
-        search(self.next).or_else(|| search(0)).ok_or_else(|| {
+        search(self.next).or_else(|| search(0)).map(FreeRecords::StartAt).unwrap_or_else(|| {
             let pending = self.records.iter().filter_map(|record| record.pending.as_ref());
-            pending.min_by_key(|it| it.sequence).map_or(StreamId::DEFAULT, |oldest| oldest.mark.stream)
+            let oldest = pending.min_by_key(|it| it.sequence);
+            FreeRecords::WaitFor(oldest.map_or(StreamId::DEFAULT, |oldest| oldest.mark.stream))
         })
     }
 
@@ -186,40 +199,47 @@ impl Faults {
         &mut self.records[record].dirty
     }
 
-    /// Lends a free record to the launch at `mark`, and returns the doubt that this casts on its outputs.
-    pub fn watch(&mut self, record: usize, source: Source, mark: Mark) -> Taint {
+    /// Assigns a free record to the work at `mark`, and returns the taint that the work's outputs get from
+    /// it.
+    pub fn assign_record(&mut self, record: usize, record_writer: RecordWriter, mark: Mark) -> Taint {
         self.sequence += 1;
-        let ticket = if let Source::Collective(receipt) = &source { receipt.ticket() } else { 0 };
-        let pending = Pending { source, ticket, mark, sequence: self.sequence, disowned: false };
+        let call_number =
+            if let RecordWriter::Collective(reader) = &record_writer { reader.call_number() } else { 0 };
+        let pending =
+            Pending { record_writer, call_number, mark, sequence: self.sequence, is_stream_closed: false };
         self.records[record].pending = Some(pending);
         (self.pending, self.next) = (self.pending + 1, record + 1);
         let mut taint = Taint::default();
-        taint.suspects.insert(record);
+        taint.unread.insert(record);
         taint
     }
 
-    /// Keeps records as they are until the last collective that has a record has ended, since its rank reads them.
+    /// Keeps the `held` records from reuse until the latest pending collective has finished, because its
+    /// status kernel reads them on the device.
     pub fn hold(&mut self, held: &RecordSet) {
         if held.first().is_none() {
             return;
         }
         let pending = self.records.iter().filter_map(|record| record.pending.as_ref());
-        let last =
-            pending.filter(|it| matches!(it.source, Source::Collective(_))).map(|it| it.sequence).max();
+        let last = pending
+            .filter(|it| matches!(it.record_writer, RecordWriter::Collective(_)))
+            .map(|it| it.sequence)
+            .max();
         for (_, record) in self.records.iter_mut().enumerate().filter(|(index, _)| held.contains(*index)) {
             record.held_by = last.unwrap_or(0);
         }
     }
 
-    /// The taints of some resources, as one.
+    /// Returns the union of the taints of the resources `ids`.
     pub fn taint_of(&self, ids: impl Iterator<Item = u32>) -> Taint {
         let mut all = Taint::default();
         ids.filter_map(|id| self.taint(id)).for_each(|taint| all.add(taint));
         all
     }
 
-    /// Notes that the launch at `mark` is known to have gone wrong.
-    pub fn caught(&mut self, error: Error, mark: Mark, taint: &mut Taint, streams: &mut Streams) {
+    /// Notes that the work at `mark` is already known to have failed: poisons `taint`, and stores the error
+    /// for the stream to report.
+    pub fn note_caught(&mut self, error: Error, mark: Mark, taint: &mut Taint, streams: &mut Streams) {
         self.sequence += 1;
         let failure = Failure { sequence: self.sequence, error };
         taint.poison_with(&failure);
@@ -231,8 +251,9 @@ impl Faults {
         self.tainted.is_empty()
     }
 
-    /// Passes `taint`, and that of all that a piece of work reads, on to all that it writes.
-    pub fn spread<'a>(&mut self, uses: impl Iterator<Item = Use<'a>> + Clone, mut taint: Taint) {
+    /// Adds `taint`, and the taints of every resource that a piece of work reads, to every resource that it
+    /// writes. A resource that is overwritten in full loses its old taint first.
+    pub fn propagate<'a>(&mut self, uses: impl Iterator<Item = Use<'a>> + Clone, mut taint: Taint) {
         for read in uses.clone().filter(Use::reads) {
             self.taint(read.resource.id).into_iter().for_each(|other| taint.add(other));
         }
@@ -241,11 +262,11 @@ impl Faults {
             if written.access == Access::Overwrite {
                 self.clear(id);
             }
-            match self.places[id as usize] {
-                Some(place) => self.tainted[place as usize].1.add(&taint),
+            match self.positions[id as usize] {
+                Some(position) => self.tainted[position as usize].1.add(&taint),
                 None if taint.is_clean() => {}
                 None => {
-                    self.places[id as usize] = Some(self.tainted.len() as u32);
+                    self.positions[id as usize] = Some(self.tainted.len() as u32);
                     self.tainted.push((id, taint.clone()));
                 }
             }
@@ -253,23 +274,26 @@ impl Faults {
     }
 
     fn taint(&self, id: u32) -> Option<&Taint> {
-        self.places[id as usize].map(|place| &self.tainted[place as usize].1)
+        self.positions[id as usize].map(|position| &self.tainted[position as usize].1)
     }
 
+    /// Makes a resource clean.
     pub fn clear(&mut self, id: u32) {
-        if let Some(place) = self.places[id as usize].take() {
-            self.tainted.swap_remove(place as usize);
-            if let Some((moved, _)) = self.tainted.get(place as usize) {
-                self.places[*moved as usize] = Some(place);
+        if let Some(position) = self.positions[id as usize].take() {
+            self.tainted.swap_remove(position as usize);
+            if let Some((moved, _)) = self.tainted.get(position as usize) {
+                self.positions[*moved as usize] = Some(position);
             }
         }
     }
 
-    /// A stream with an unread record that the resource depends on.
-    pub fn suspect(&self, id: u32) -> Option<StreamId> {
-        Some(self.records[self.taint(id)?.suspects.first()?].pending.as_ref()?.mark.stream)
+    /// Returns a stream that has an unread record in the resource's taint, or `None` if all its records have
+    /// been read.
+    pub fn stream_to_wait_for(&self, id: u32) -> Option<StreamId> {
+        Some(self.records[self.taint(id)?.unread.first()?].pending.as_ref()?.mark.stream)
     }
 
+    /// Returns the error that the resource is poisoned with, as far as the records read so far show.
     pub fn poison(&self, id: u32) -> Option<Error> {
         self.taint(id)?.poison().cloned()
     }
@@ -278,15 +302,17 @@ impl Faults {
         self.records[record].pending.as_ref().is_some_and(|pending| mark.includes(pending.mark))
     }
 
-    /// A range that holds the record of every launch up to `mark`.
+    /// Returns a range that covers the unread record of every launch up to `mark`. It may cover other records
+    /// too.
     pub fn pending_before(&self, mark: Mark) -> Range<usize> {
         let searched = if self.pending == 0 { 0..0 } else { 0..self.records.len() };
         let mut found = searched.filter(|&record| self.is_pending_before(record, mark));
         found.next().map_or(0..0, |first| first..found.next_back().unwrap_or(first) + 1)
     }
 
-    /// Takes in records that were read after `mark`. Those of other launches are passed over.
-    pub fn settle(
+    /// Processes records that were downloaded after `mark`: frees each, and turns a panic into poison and
+    /// into an error for its stream. Records of work that `mark` does not include are skipped.
+    pub fn resolve(
         &mut self,
         mark: Mark,
         read: impl Iterator<Item = (usize, FaultRecord)>,
@@ -300,38 +326,41 @@ impl Faults {
             };
             self.pending -= 1;
             record.dirty = contents.site != 0;
-            let error = match &pending.source {
-                Source::Kernel(program) => record.dirty.then(|| panic(program, contents)),
-                Source::Collective(receipt) => {
+            let error = match &pending.record_writer {
+                RecordWriter::Kernel(program) => record.dirty.then(|| panic(program, contents)),
+                RecordWriter::Collective(reader) => {
                     self.ended_collective = self.ended_collective.max(pending.sequence);
-                    receipt.verdict(pending.ticket, contents)
+                    reader.error_in(pending.call_number, contents)
                 }
             };
             let failure = error.map(|error| Failure { sequence: pending.sequence, error });
             settled.insert(index);
             match failure {
                 Some(failure) => {
-                    let taints = self.tainted.iter_mut().filter(|(_, taint)| taint.suspects.contains(index));
+                    let taints = self.tainted.iter_mut().filter(|(_, taint)| taint.unread.contains(index));
                     taints.for_each(|(_, taint)| taint.poison_with(&failure));
-                    streams.fail(if pending.disowned { Mark::default() } else { pending.mark }, failure)
+                    streams
+                        .fail(if pending.is_stream_closed { Mark::default() } else { pending.mark }, failure)
                 }
-                None => streams[mark.stream].scratch.acquit(pending.mark),
+                None => streams[mark.stream].scratch.note_succeeded(pending.mark.tick),
             }
         }
-        for place in (0..self.tainted.len()).rev() {
-            self.tainted[place].1.suspects.remove(&settled);
-            if self.tainted[place].1.is_clean() {
-                self.clear(self.tainted[place].0);
+        for position in (0..self.tainted.len()).rev() {
+            self.tainted[position].1.unread.remove(&settled);
+            if self.tainted[position].1.is_clean() {
+                self.clear(self.tainted[position].0);
             }
         }
     }
 
-    pub fn disown(&mut self, stream: StreamId) {
+    /// Redirects the pending faults of a closed stream to the default stream.
+    pub fn note_stream_closed(&mut self, stream: StreamId) {
         let pending = self.records.iter_mut().filter_map(|record| record.pending.as_mut());
-        pending.filter(|it| it.mark.stream == stream).for_each(|it| it.disowned = true);
+        pending.filter(|it| it.mark.stream == stream).for_each(|it| it.is_stream_closed = true);
     }
 }
 
+/// Converts a kernel's fault record to the error that the user sees.
 fn panic(program: &Program, record: FaultRecord) -> Error {
     let kernel = &program.kernel;
     let message = match kernel.fault(record) {

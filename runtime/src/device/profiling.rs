@@ -1,4 +1,5 @@
-//! Counting or timing the work that a thread queues while it profiles.
+//! Measures the work that a thread queues inside `Cuda::profile`: by counters on the simulator, and by events
+//! on a GPU.
 
 use std::time::Duration;
 
@@ -7,29 +8,30 @@ use crate::Result;
 use crate::driver::simulator::Counted;
 use crate::driver::{Driver, Handle, Object};
 
-/// What a piece of work consists of.
+/// The number of launches and memsets in one piece of work.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Parts {
+pub(crate) struct WorkCounts {
     pub launches: u64,
     pub memsets: u64,
 }
 
+/// The simulator's counters for a piece of work, or its time on a GPU.
 #[derive(Clone, Debug)]
 pub(crate) enum Cost {
     Counted(Counted),
     Timed(Duration),
 }
 
-/// One launch, fill or replay of a graph.
+/// The measurement of one launch, fill or graph replay.
 #[derive(Clone, Debug)]
 pub(crate) struct Measured {
     pub name: String,
-    pub parts: Parts,
+    pub work: WorkCounts,
     pub cost: Cost,
 }
 
 impl Device {
-    /// Runs `body`, and gives all that it queued from this thread.
+    /// Runs `body`, and returns a measurement of each piece of work that it queued from this thread.
     pub fn measure<R>(&self, body: impl FnOnce() -> R) -> (R, Vec<Measured>) {
         let (me, mut measured) = (Thread::current(), Vec::new());
         self.lock().profiles.push((me, Vec::new()));
@@ -45,22 +47,22 @@ impl Device {
 }
 
 impl Queue<'_> {
-    /// Runs `issue`, which queues work on this stream.
+    /// Calls `issue`, which queues work on this stream. Measures that work if this thread is profiling.
     #[inline(always)]
     pub(super) fn measured(
         &mut self,
         name: &str,
-        parts: impl FnOnce() -> Parts,
+        work: impl FnOnce() -> WorkCounts,
         issue: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        if self.state.profiles.is_empty() { issue() } else { self.profile(name, parts(), Box::new(issue)) }
+        if self.state.profiles.is_empty() { issue() } else { self.profile(name, work(), Box::new(issue)) }
     }
 
     #[cold]
     fn profile(
         &mut self,
         name: &str,
-        parts: Parts,
+        work: WorkCounts,
         issue: Box<dyn FnOnce() -> Result<()> + '_>,
     ) -> Result<()> {
         let (me, driver) = (Thread::current(), self.driver());
@@ -75,13 +77,14 @@ impl Queue<'_> {
             (outcome, Cost::Timed(time))
         };
         for (_, steps) in self.state.profiles.iter_mut().filter(|(thread, _)| *thread == me) {
-            steps.push(Measured { name: name.to_owned(), parts, cost: cost.clone() });
+            steps.push(Measured { name: name.to_owned(), work, cost: cost.clone() });
         }
         outcome
     }
 }
 
-/// It waits for the work, so that no event outlives the call.
+/// Times the work that `issue` queues between two events, and returns its result with the time. Waits for the
+/// work, so that no event outlives the call.
 fn timed(
     driver: &dyn Driver,
     stream: Handle,

@@ -1,29 +1,40 @@
-//! What can be passed for each kind of parameter, and what can receive each kind of result.
+//! The traits that match a launch's arguments and outputs with a kernel's signature, and flatten them to
+//! words.
 //!
-//! Users cannot name these traits, which seals them: a launch trusts what they say.
+//! An *operand* is an argument or an output. Each operand appends itself to a [`Passed`]:
+//!
+//! | Operand | Words | Resource use |
+//! |---|---|---|
+//! | an element | one for each scalar | none |
+//! | a vector or uniform | address, length | read or modify |
+//! | a texture or surface | object, width, height | read or write |
+//! | an output | none; it goes in `outputs` | overwrite |
+//!
+//! Users cannot name these traits. That seals them, which matters because a launch trusts their
+//! implementations.
 
 use pitchstone_dsl::{Element, Mutable, Pull, Push};
 use smallvec::SmallVec;
 
-use crate::device::{Access, Device, Slice, Use, Visit};
+use crate::device::{Access, CudarcSlice, Device, SliceBorrow, Use};
 use crate::driver::INLINE_WORDS;
 use crate::{
     CUDASlice, CUDASliceMut, CUDAVector, Cuda, Pool, Readable, Result, Surface, Texel, Texture, Uniform,
     Writable,
 };
 
-/// A launch's arguments and outputs without their types, gathered in the order of the signature.
+/// The operands of one launch with their types erased, in the order of the signature.
 pub struct Passed<'a> {
-    /// One for each parameter of the CUDA function.
+    /// The value of each parameter of the CUDA function.
     pub(crate) words: SmallVec<[u64; INLINE_WORDS]>,
     /// The address and the length of each output.
     pub(crate) outputs: SmallVec<[(u64, u64); 16]>,
     pub(crate) uses: SmallVec<[Use<'a>; 36]>,
-    pub(crate) visitors: Vec<Visitor<'a>>,
-    /// How many arguments and outputs there are so far.
+    pub(crate) cudarc_operands: Vec<CudarcOperand<'a>>,
+    /// The number of operands added so far.
     pub(crate) count: usize,
-    /// The position of the first that is not of the kernel's device, and its own device.
-    pub(crate) stranger: Option<(usize, &'a Device)>,
+    /// The position and device of the first operand that does not belong to the kernel's device.
+    pub(crate) wrong_device: Option<(usize, &'a Device)>,
     pub(crate) device: &'a Device,
 }
 
@@ -31,10 +42,10 @@ impl<'a> Passed<'a> {
     #[inline]
     pub(super) fn new(device: &'a Device) -> Passed<'a> {
         let (words, outputs, uses) = (SmallVec::new(), SmallVec::new(), SmallVec::new());
-        Passed { words, outputs, uses, visitors: Vec::new(), count: 0, stranger: None, device }
+        Passed { words, outputs, uses, cudarc_operands: Vec::new(), count: 0, wrong_device: None, device }
     }
 
-    /// What messages call the argument or output at this position.
+    /// Returns the name of the operand at `position` for an error message, such as "argument 2".
     pub(crate) fn operand(&self, position: usize) -> String {
         match position.checked_sub(self.count - self.outputs.len()) {
             None => format!("argument {}", position + 1),
@@ -42,13 +53,15 @@ impl<'a> Passed<'a> {
         }
     }
 
+    /// Fails if an operand belongs to another device than the kernel.
     #[inline]
-    pub(super) fn refuse_strangers(&self) -> Result<(), String> {
-        self.stranger.map_or(Ok(()), |(position, device)| Err(self.about_stranger(position, device)))
+    pub(super) fn check_devices(&self) -> Result<(), String> {
+        self.wrong_device
+            .map_or(Ok(()), |(position, device)| Err(self.describe_wrong_device(position, device)))
     }
 
     #[cold]
-    fn about_stranger(&self, position: usize, device: &Device) -> String {
+    fn describe_wrong_device(&self, position: usize, device: &Device) -> String {
         let [theirs, ours] = [device, self.device].map(|device| device.driver.properties().ordinal);
         format!(
             "{} belongs to another `Cuda` (device {theirs}) than the kernel (device {ours}); copy it over with \
@@ -63,11 +76,11 @@ impl<'a> Passed<'a> {
         self.count += 1;
     }
 
-    /// An argument that names a resource.
+    /// Adds an operand that uses a resource, and whose parameters are `words`.
     #[inline(always)]
     fn resource(&mut self, used: Use<'a>, words: &[u64]) {
         if !std::ptr::eq(&*used.resource.device, self.device) {
-            self.stranger.get_or_insert((self.count, &used.resource.device));
+            self.wrong_device.get_or_insert((self.count, &used.resource.device));
         }
         words.iter().for_each(|&word| self.words.push(word));
         self.uses.push(used);
@@ -94,34 +107,35 @@ impl<'a> Passed<'a> {
     }
 }
 
-/// A slice among a launch's operands, whose address is not known yet.
-pub(crate) struct Visitor<'a> {
-    slice: &'a mut dyn Slice,
+/// A cudarc slice among a launch's operands. Its address is filled in when the slice is borrowed.
+pub(crate) struct CudarcOperand<'a> {
+    slice: &'a mut dyn CudarcSlice,
     access: Access,
-    /// Refuses an element that cannot be shared in that way.
-    admit: fn(Access) -> Result<()>,
-    /// Its position among the operands.
+    /// Fails if the slice's element type cannot be shared with this access.
+    check_element: fn(Access) -> Result<()>,
+    /// The slice's position among the operands.
     position: usize,
-    /// Where its address goes: among the outputs if it is overwritten, else among the words.
+    /// Where the address goes: an index into `outputs` if the slice is an output, and otherwise into `words`.
     index: usize,
 }
 
-/// The visits of one launch.
-pub(crate) struct Visits<'a>(Vec<(Visit<'a>, Access)>);
+/// The cudarc slices that one launch has borrowed.
+pub(crate) struct SliceBorrows<'a>(Vec<(SliceBorrow<'a>, Access)>);
 
-impl Visits<'_> {
+impl SliceBorrows<'_> {
+    /// Hands every slice back to cudarc.
     pub fn end(self) -> Result<()> {
-        self.0.into_iter().try_for_each(|(visit, _)| visit.end())
+        self.0.into_iter().try_for_each(|(borrowed, _)| borrowed.end())
     }
 }
 
 impl<'a> Passed<'a> {
-    /// One of cudarc's slices as an operand.
-    pub(crate) fn visitor(
+    /// Adds a cudarc slice as an operand, with a placeholder for its address.
+    pub(crate) fn cudarc_operand(
         &mut self,
-        slice: &'a mut dyn Slice,
+        slice: &'a mut dyn CudarcSlice,
         access: Access,
-        admit: fn(Access) -> Result<()>,
+        check_element: fn(Access) -> Result<()>,
     ) {
         let len = slice.len() as u64;
         let index = if access == Access::Overwrite {
@@ -131,48 +145,56 @@ impl<'a> Passed<'a> {
             self.words.extend([0, len]);
             self.words.len() - 2
         };
-        self.visitors.push(Visitor { slice, access, admit, position: self.count, index });
+        self.cudarc_operands.push(CudarcOperand {
+            slice,
+            access,
+            check_element,
+            position: self.count,
+            index,
+        });
         self.count += 1;
     }
 
-    /// Begins the visit of each of cudarc's slices, and fills in its address.
-    pub(crate) fn receive(&mut self, cuda: &Cuda) -> Result<Visits<'a>> {
-        let mut visits = Vec::new();
-        for Visitor { slice, access, admit, position, index } in std::mem::take(&mut self.visitors) {
-            let visit = admit(access)
-                .and_then(|()| Visit::new(cuda.device_state(), slice))
+    /// Borrows each cudarc slice among the operands, and fills in its address.
+    pub(crate) fn borrow_cudarc_operands(&mut self, cuda: &Cuda) -> Result<SliceBorrows<'a>> {
+        let mut borrows = Vec::new();
+        for CudarcOperand { slice, access, check_element, position, index } in
+            std::mem::take(&mut self.cudarc_operands)
+        {
+            let borrowed = check_element(access)
+                .and_then(|()| SliceBorrow::new(cuda.device_state(), slice))
                 .map_err(|error| error.context(self.operand(position)))?;
             *(if access == Access::Overwrite {
                 &mut self.outputs[index].0
             } else {
                 &mut self.words[index]
-            }) = visit.address;
-            visits.push((visit, access));
+            }) = borrowed.address;
+            borrows.push((borrowed, access));
         }
-        Ok(Visits(visits))
+        Ok(SliceBorrows(borrows))
     }
 
-    /// The same operands, with the visits among their uses.
-    pub(crate) fn with<'b>(&'b self, visits: &'b Visits<'_>) -> Passed<'b> {
-        let theirs = visits.0.iter().map(|(visit, access)| visit.resource().used(*access));
+    /// Returns a copy of these operands whose uses include the borrowed slices.
+    pub(crate) fn with<'b>(&'b self, borrows: &'b SliceBorrows<'_>) -> Passed<'b> {
+        let theirs = borrows.0.iter().map(|(borrowed, access)| borrowed.resource().used(*access));
         Passed {
             words: self.words.clone(),
             outputs: self.outputs.clone(),
             uses: self.uses.iter().copied().chain(theirs).collect(),
-            visitors: Vec::new(),
+            cudarc_operands: Vec::new(),
             ..*self
         }
     }
 }
 
-/// What can be passed for a parameter of type `P`.
+/// A type that can be passed for a kernel parameter of type `P`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed for a parameter of type `{P}`",
     note = "an element takes a value of its type, a `Pull<T>` takes `<> vector` or `&vector`, and a `Mutable<T>` \
             takes `<:> vector` or `&mut vector`"
 )]
 pub trait Arg<P> {
-    /// Adds itself to a launch.
+    /// Appends this argument to a launch's operands.
     fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
@@ -216,9 +238,9 @@ args! {
 
 /// A kernel's signature, written as a function pointer.
 pub trait Signature {
-    /// Its parameters, as a tuple.
+    /// The parameter types, as a tuple.
     type Params;
-    /// What it returns.
+    /// The return type.
     type Output;
 }
 
@@ -228,34 +250,36 @@ pub trait Signature {
     note = "pass one argument for each parameter; without the macros they form a tuple, such as `(&xs,)`"
 )]
 pub trait Args<P> {
-    /// Adds itself to a launch.
+    /// Appends these arguments to a launch's operands.
     fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
-/// Where a kernel that returns `R` can write.
+/// A type that can receive the outputs of a kernel that returns `R`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot receive a kernel's `{R}`",
     note = "each `Push<T>` needs a mutable vector or slice of `T`; a kernel that returns nothing takes `exec`"
 )]
 pub trait Outputs<R> {
-    /// Adds itself to a launch.
+    /// Appends these outputs to a launch's operands.
     fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
-/// What a kernel returns, if it has outputs.
+/// The return type of a kernel that has outputs, for which `Kernel::call` can allocate vectors.
 #[diagnostic::on_unimplemented(message = "a kernel that returns `{Self}` has no outputs; use `exec`")]
 pub trait Returns {
     /// A vector for each output.
     type Vectors;
 
-    /// Takes one length for each output, and leaves the contents unspecified unless it has holes.
+    /// Allocates a vector for each of `shapes`. A vector is zeroed if the kernel may skip elements, and
+    /// otherwise left unfilled.
     fn allocate(pool: &Pool, shapes: &mut dyn Iterator<Item = OutputShape>) -> Result<Self::Vectors>;
 
-    /// Adds itself to a launch.
+    /// Appends `vectors` to a launch's operands, as its outputs.
     fn pass<'a>(vectors: &'a Self::Vectors, to: &mut Passed<'a>);
 }
 
-/// What `call` must allocate for one output.
+/// The length of one output that `Kernel::call` allocates, and whether the kernel may leave elements
+/// unwritten.
 pub struct OutputShape {
     pub(super) len: usize,
     pub(super) may_have_holes: bool,
@@ -360,7 +384,7 @@ impl Args<()> for () {
 
 /// Lets the macros borrow a `mut` variable, and reborrow a `&mut` one, with the same tokens.
 pub trait Reborrow {
-    /// Itself.
+    /// Returns `self`. Method-call syntax supplies the borrow or the reborrow.
     #[inline]
     fn __reborrow(&mut self) -> &mut Self {
         self

@@ -1,61 +1,62 @@
-//! Kernels that a device keeps loaded, for functions that are called again and again.
+//! The cache of loaded kernels behind [`Cuda::capture_once`].
 
 use std::any::{Any, TypeId};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pitchstone_codegen::Program;
 use pitchstone_dsl::KernelFn;
 use pitchstone_dsl::recorder::Purpose;
 
 use super::launch::Loaded;
-use super::{Kernel, Resources, block_size, count};
+use super::{Kernel, block_size, count};
 use crate::error::refuse;
 use crate::{Cuda, Error, ErrorKind, Result};
 
-/// A program that makes new keys without end must not load kernels without end.
-const MOST_KEPT: usize = 256;
+/// The most kernels that stay loaded, so that a program which keeps making new keys does not leak them.
+const CACHE_CAPACITY: usize = 256;
 
-struct Kept {
+struct CacheEntry {
     function: TypeId,
     threads: i64,
     key: Box<dyn Any + Send>,
     loaded: Arc<Loaded>,
 }
 
-/// The most recently used comes last.
+/// A least-recently-used cache of loaded kernels. The most recently used entry is last.
 #[derive(Default)]
-pub(crate) struct Reused(Mutex<Vec<Kept>>);
+pub(crate) struct KernelCache(Mutex<Vec<CacheEntry>>);
 
-impl Reused {
-    fn lock(&self) -> MutexGuard<'_, Vec<Kept>> {
+impl KernelCache {
+    fn lock(&self) -> MutexGuard<'_, Vec<CacheEntry>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn find<K: PartialEq + 'static>(&self, function: TypeId, threads: i64, key: &K) -> Option<Arc<Loaded>> {
         let mut all = self.lock();
-        let at = all.iter().rposition(|kept| {
-            (kept.function, kept.threads) == (function, threads) && kept.key.downcast_ref() == Some(key)
+        let at = all.iter().rposition(|entry| {
+            (entry.function, entry.threads) == (function, threads) && entry.key.downcast_ref() == Some(key)
         })?;
         all[at..].rotate_left(1);
-        all.last().map(|kept| kept.loaded.clone())
+        all.last().map(|entry| entry.loaded.clone())
     }
 
-    /// Gives back what had to make room. Unloading that waits for the device, so it must not hold the lock.
-    fn keep(&self, kept: Kept) -> Option<Kept> {
+    /// Adds an entry, and returns the one that it evicts, if any. Unloading a kernel waits for the device, so
+    /// the caller drops that entry outside the lock.
+    fn insert(&self, entry: CacheEntry) -> Option<CacheEntry> {
         let mut all = self.lock();
-        all.push(kept);
-        (all.len() > MOST_KEPT).then(|| all.remove(0))
+        all.push(entry);
+        (all.len() > CACHE_CAPACITY).then(|| all.remove(0))
     }
 }
 
 impl Cuda {
-    /// As [`capture`](Cuda::capture), but it gives the same kernel again for the same `key`, `threads` and type of
-    /// `function`. So a function can launch a kernel of its own without keeping it anywhere.
+    /// Captures a kernel as [`capture`](Cuda::capture) does, but returns the same kernel again for the same
+    /// `key`, `threads` and type of `function`. A function can thus launch a kernel of its own without
+    /// storing it anywhere.
     ///
-    /// `key` must hold every host value that `function` depends on, since those become constants: `()` if there
-    /// are none, `to_bits()` for a float, and a [`Fingerprint`] for a closure.
-    /// The 256 kernels that were used last stay loaded.
+    /// `key` must hold every host value that `function` depends on, because those become constants in the
+    /// kernel. Use `()` if there are none, `to_bits()` for a float, and a [`Fingerprint`] for a closure. The
+    /// 256 most recently used kernels stay loaded.
     pub fn capture_once<F: KernelFn<A> + 'static, A>(
         &self,
         key: impl Eq + Send + 'static,
@@ -74,7 +75,7 @@ impl Cuda {
             return Ok(Kernel::new(self, loaded));
         }
         let kernel = self.capture(threads, function)?;
-        self.kernels().keep(Kept {
+        self.kernels().insert(CacheEntry {
             function: id,
             threads,
             key: Box::new(key),
@@ -84,15 +85,16 @@ impl Cuda {
     }
 }
 
-/// All that a kernel function does, with the host values that it holds: a key for [`Cuda::capture_once`].
+/// A key for [`Cuda::capture_once`] that identifies a kernel function by the code it records, including the
+/// host values that it captures.
 ///
-/// Taking one runs the function as a capture does, but on the calling thread, and generates no code. For a small function
-/// that takes a few microseconds.
+/// Taking a fingerprint runs the function as a capture does, but on the calling thread, and generates no
+/// code. For a small function that takes a few microseconds.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Fingerprint(Vec<u8>);
 
 impl Fingerprint {
-    /// The fingerprint of `function` in blocks of `threads`.
+    /// Returns the fingerprint of `function` for blocks of `threads` threads.
     pub fn of<A>(threads: u32, function: impl KernelFn<A>) -> Result<Fingerprint> {
         let kernel = function.record_to(Purpose::Compare, block_size(threads.into())?);
         let kernel = kernel.map_err(|fault| Error::new(ErrorKind::Capture, fault.to_string()))?;
@@ -106,8 +108,9 @@ impl fmt::Debug for Fingerprint {
     }
 }
 
-/// The kernels of [`Cuda::capture_once`], the most recently used last.
-pub fn kept_kernels(cuda: &Cuda) -> Vec<(Arc<Program>, Option<Resources>)> {
-    let describe = |Kept { loaded, .. }: &Kept| (loaded.program.clone(), loaded.resources);
+/// Returns the kernels that [`Cuda::capture_once`] has cached, the most recently used last.
+#[cfg(feature = "test-hooks")]
+pub fn kept_kernels(cuda: &Cuda) -> Vec<(Arc<pitchstone_codegen::Program>, Option<super::Resources>)> {
+    let describe = |CacheEntry { loaded, .. }: &CacheEntry| (loaded.program.clone(), loaded.resources);
     cuda.kernels().lock().iter().map(describe).collect()
 }

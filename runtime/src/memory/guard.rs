@@ -1,4 +1,4 @@
-//! Managed and pinned memory, lent to the host without a copy.
+//! Guards through which the host accesses managed and pinned memory in place.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,27 +7,31 @@ use std::ptr::{self, NonNull};
 
 use pitchstone_dsl::Element;
 
-use super::bytes::{self, Picky};
+use super::bytes::{self, Restricted};
 use super::span::Span;
 use crate::device::Loan;
 use crate::error::refuse;
 use crate::{Location, PoolKind, Result};
 
-/// A vector's elements as a `&[T]`. While it lives, no graph that writes the vector can be launched.
+/// A guard that dereferences to a vector's elements as `&[T]`. While it lives, launching a graph that writes
+/// the vector is an error.
 pub struct HostSlice<'a, T> {
     elements: NonNull<[T]>,
     _loan: Loan<'a>,
 }
 
-/// A vector's elements as a `&mut [T]`. While it lives, no graph that uses the vector can be launched.
+/// A guard that dereferences to a vector's elements as `&mut [T]`. While it lives, launching a graph that
+/// uses the vector is an error.
 pub struct HostSliceMut<'a, T>(HostSlice<'a, T>, PhantomData<&'a mut [T]>);
 
-// SAFETY: it stands for a `&[T]`, or inside a `HostSliceMut` for a `&mut [T]`.
+// SAFETY: the guard acts as a `&[T]`, or inside a `HostSliceMut` as a `&mut [T]`.
 unsafe impl<T: Send + Sync> Send for HostSlice<'_, T> {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared reference to the guard gives access only to a `&[T]`.
 unsafe impl<T: Sync> Sync for HostSlice<'_, T> {}
 
 impl<'a, T: Element> HostSlice<'a, T> {
+    /// Waits for conflicting work, and checks that the host can access the memory and that every element is
+    /// valid.
     pub(super) fn new(span: Span<'a>, len: usize, writes: bool) -> Result<HostSlice<'a, T>> {
         bytes::require_native::<T>("use `copy_out` and `copy_from`")?;
         let pool = &span.memory.pool;
@@ -48,14 +52,14 @@ impl<'a, T: Element> HostSlice<'a, T> {
         let first =
             span.host().and_then(|host| NonNull::new(ptr::with_exposed_provenance_mut(host as usize)));
         let elements = NonNull::slice_from_raw_parts(first.unwrap_or(NonNull::dangling()), len);
-        // SAFETY: the span holds that many, and the loan has waited for every writer.
+        // SAFETY: the span holds `len` elements, and the loan has waited for every writer.
         match unsafe { bytes::invalid(elements.as_ptr()) }.next() {
             None => Ok(HostSlice { elements, _loan: loan }),
-            Some((Picky::Bool, _)) => refuse!(
+            Some((Restricted::Bool, _)) => refuse!(
                 InvalidInput,
                 "a `bool` in this vector holds neither 0 nor 1; `copy_out` reads those as true"
             ),
-            Some((Picky::Char, _)) => refuse!(
+            Some((Restricted::Char, _)) => refuse!(
                 InvalidInput,
                 "a `char` in this vector is no Unicode scalar value; `copy_out` reads those as U+FFFD"
             ),
@@ -64,7 +68,7 @@ impl<'a, T: Element> HostSlice<'a, T> {
 }
 
 impl<'a, T: Element> HostSliceMut<'a, T> {
-    /// The caller must borrow the span's vector mutably.
+    /// Creates a guard for writing. The caller must borrow the span's vector mutably.
     pub(super) fn new(span: Span<'a>, len: usize) -> Result<HostSliceMut<'a, T>> {
         Ok(HostSliceMut(HostSlice::new(span, len, true)?, PhantomData))
     }
@@ -74,7 +78,8 @@ impl<T> Deref for HostSlice<'_, T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: the elements are valid and aligned. The borrow of the vector and the loan keep writers away.
+        // SAFETY: the elements are valid and aligned. The borrow of the vector and the loan keep writers
+        // away.
         unsafe { self.elements.as_ref() }
     }
 }

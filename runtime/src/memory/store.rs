@@ -1,32 +1,37 @@
-//! What lies behind a [`Pool`](crate::Pool): the driver's pool, or a heap of our own.
+//! The allocator behind a [`Pool`](crate::Pool): the driver's stream-ordered pool, or a [`Heap`] of our own.
+//!
+//! A driver can advertise pools and still reject one, for example under `ulimit -v`. That shows only when the
+//! pool is created or first used, so a store can switch to its heap at either point.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::budget::Budget;
-use super::heap::{Block, Heap, Source};
+use super::heap::{Block, BlockSource, Heap};
 use super::residence::Residence;
-use super::{ALIGNMENT, Topology};
+use super::{ALIGNMENT, HostTopology};
 use crate::device::{Device, Marks, Owner, Resource};
 use crate::driver::{Handle, Object, PoolAttribute};
 use crate::error::refuse;
 use crate::{Error, ErrorKind, Location, PoolKind, PoolStats, Result};
 
+/// The state that the clones of one `Pool` share.
 pub(crate) struct Store {
     device: Arc<Device>,
     pub kind: PoolKind,
     pub location: Option<Location>,
-    /// The driver's pool, if it made one.
+    /// The driver's pool, if one was created.
     pool: Option<Handle>,
-    /// Whether that has ever given memory.
+    /// Whether an allocation from the driver's pool has ever succeeded.
     has_served: AtomicBool,
-    /// Why the driver's pool does not serve, though the device's attributes said that it would.
+    /// The error with which the driver rejected its pool, although the device's attributes advertised
+    /// support.
     pub refusal: OnceLock<Error>,
-    /// It serves where the driver's pool does not.
+    /// The allocator to use when there is no working pool of the driver's.
     heap: Heap,
-    /// Set if it is a managed pool that must not oversubscribe the device.
+    /// Present for a managed pool that must not oversubscribe the device.
     budget: Option<Budget>,
-    /// Set if it is a managed pool with a preferred location.
+    /// Present for a managed pool with a preferred location.
     residence: Option<Residence>,
 }
 
@@ -39,26 +44,27 @@ enum Backend<'a> {
 pub(crate) struct Allocation {
     pub resource: Arc<Resource>,
     pub address: u64,
-    /// Where the host reaches it, if it can.
+    /// The host address, if the memory is managed or pinned.
     pub host: Option<u64>,
-    /// Whether its pages may not be at the pool's preferred location.
+    /// Whether the pages may be somewhere other than the pool's preferred location.
     pub needs_prefetch: bool,
 }
 
-/// Returns an allocation to its store, and keeps the store alive until then.
-struct Claim {
+/// Returns an allocation to its store when the resource is dropped, and keeps the store alive until then.
+struct AllocationOwner {
     store: Arc<Store>,
     address: u64,
     bytes: u64,
-    /// Set if it came from the heap.
+    /// The heap's block. `None` if the allocation came from the driver's pool.
     block: Option<Block>,
 }
 
-impl Owner for Claim {
+impl Owner for AllocationOwner {
     fn release(&mut self, device: &Device, marks: Marks) {
         match self.block.take() {
             Some(block) => self.store.heap.free(device, block, marks),
-            // SAFETY: the allocation is the driver's pool's, and its resource is gone.
+            // SAFETY: the allocation came from the driver's pool, and its resource is being dropped, so
+            // `marks` holds every use.
             None => unsafe { device.free_after(&marks, self.address) },
         }
         self.store.refund(self.bytes);
@@ -66,29 +72,30 @@ impl Owner for Claim {
     }
 }
 
-/// Whether an error may be the driver's way to say that it has no such pool here, whatever the device's attributes
-/// say. The codes are `INVALID_VALUE`, `OUT_OF_MEMORY` (for lack of address space), `NOT_PERMITTED` and `NOT_SUPPORTED`.
+/// Returns whether `error` may mean that the driver cannot provide this pool, whatever the device's
+/// attributes say. The codes are `INVALID_VALUE`, `OUT_OF_MEMORY` (for lack of address space),
+/// `NOT_PERMITTED` and `NOT_SUPPORTED`.
 fn is_refusal(error: &Error) -> bool {
     matches!(error.driver_code(), Some(1 | 2 | 800 | 801))
 }
 
 impl Store {
-    /// A pool that keeps what is freed. The location must exist.
+    /// Creates a store that keeps all freed memory for reuse. `location` must exist.
     pub fn new(
         device: &Arc<Device>,
         kind: PoolKind,
         location: Option<Location>,
-        topology: &Arc<dyn Topology>,
+        topology: &HostTopology,
     ) -> Result<Store> {
         let can = device.driver.capabilities();
         device.driver.bind()?;
         let (is_native, source) = match (kind, location) {
-            (PoolKind::Device, _) => (can.pools, Source::Device),
-            (PoolKind::Managed, _) => (can.managed_pools, Source::Managed(location)),
+            (PoolKind::Device, _) => (can.pools, BlockSource::Device),
+            (PoolKind::Managed, _) => (can.managed_pools, BlockSource::Managed(location)),
             (PoolKind::Pinned, Some(Location::HostNuma(node))) => {
-                (can.host_numa_pools, Source::Host(Some((node, topology.clone()))))
+                (can.host_numa_pools, BlockSource::Host(Some((node, topology.clone()))))
             }
-            (PoolKind::Pinned, _) => (can.host_pools, Source::Host(None)),
+            (PoolKind::Pinned, _) => (can.host_pools, BlockSource::Host(None)),
         };
         let mut store = Store::over(device, kind, location, source);
         if is_native {
@@ -101,7 +108,7 @@ impl Store {
         Ok(store)
     }
 
-    fn over(device: &Arc<Device>, kind: PoolKind, location: Option<Location>, source: Source) -> Store {
+    fn over(device: &Arc<Device>, kind: PoolKind, location: Option<Location>, source: BlockSource) -> Store {
         Store {
             device: device.clone(),
             kind,
@@ -120,21 +127,17 @@ impl Store {
         if self.kind == PoolKind::Pinned { self.device.driver.grant_access(pool) } else { Ok(()) }
     }
 
-    /// Refuses, from now on, what the device has no room for.
+    /// Makes the store reject allocations that would oversubscribe the device.
     pub fn limited(mut self) -> Store {
         self.budget = Some(Budget::default());
         self
     }
 
-    /// Pinned pages that we place ourselves. It keeps up to `spare` bytes that no vector uses.
-    pub fn host_heap(
-        device: &Arc<Device>,
-        node: Option<u32>,
-        topology: &Arc<dyn Topology>,
-        spare: u64,
-    ) -> Store {
+    /// Creates a store of pinned pages that we place on `node` ourselves. It keeps up to `spare` unused
+    /// bytes.
+    pub fn host_heap(device: &Arc<Device>, node: Option<u32>, topology: &HostTopology, spare: u64) -> Store {
         let location = Some(node.map_or(Location::Host, Location::HostNuma));
-        let source = Source::Host(node.map(|node| (node, topology.clone())));
+        let source = BlockSource::Host(node.map(|node| (node, topology.clone())));
         let store = Store::over(device, PoolKind::Pinned, location, source);
         store.heap.set_threshold(spare);
         store
@@ -144,7 +147,7 @@ impl Store {
         self.pool.filter(|_| self.refusal.get().is_none()).map_or(Backend::Heap(&self.heap), Backend::Driver)
     }
 
-    /// Its heap, if that is what serves.
+    /// Returns the heap, if that is the allocator in use.
     pub(super) fn heap(&self) -> Option<&Heap> {
         match self.backend() {
             Backend::Heap(heap) => Some(heap),
@@ -157,7 +160,7 @@ impl Store {
         self.residence.iter().filter(|_| to != self.location).for_each(|it| it.note_moving(address));
     }
 
-    /// Allocates on the current stream. `bytes` is at most `isize::MAX`.
+    /// Allocates in the order of the current stream. `bytes` must be at most `isize::MAX`.
     pub fn allocate(self: &Arc<Store>, bytes: usize) -> Result<Allocation> {
         if bytes == 0 {
             self.device.driver.bind()?;
@@ -165,7 +168,7 @@ impl Store {
             return Ok(Allocation { resource, address: 0, host: None, needs_prefetch: false });
         }
         match self.charge(bytes as u64) {
-            // What this pool keeps for reuse is not free, as the driver counts.
+            // The driver does not count the memory that this pool caches as free, so release it and retry.
             Err(error) if error.kind() == ErrorKind::OutOfMemory && self.has_spare()? => {
                 self.trim(0)?;
                 self.charge(bytes as u64)?;
@@ -177,10 +180,12 @@ impl Store {
             block.as_mut().and_then(Block::host).or((self.kind != PoolKind::Device).then_some(address));
         let is_fresh = block.as_ref().is_some_and(|block| block.is_fresh);
         let needs_prefetch = self.residence.as_ref().is_some_and(|it| it.take(bytes as u64) || is_fresh);
-        let claim = Claim { store: self.clone(), address, bytes: bytes as u64, block };
-        Ok(Allocation { resource: Resource::new(&self.device, marks, claim), address, host, needs_prefetch })
+        let owner = AllocationOwner { store: self.clone(), address, bytes: bytes as u64, block };
+        Ok(Allocation { resource: Resource::new(&self.device, marks, owner), address, host, needs_prefetch })
     }
 
+    /// Allocates from the driver's pool, or else from the heap. Returns the address, the heap's block if any,
+    /// and the marks that the first use must follow.
     fn take(&self, bytes: usize) -> Result<(u64, Option<Block>, Marks)> {
         if let Backend::Driver(pool) = self.backend() {
             match self.take_from(pool, bytes) {
@@ -195,14 +200,14 @@ impl Store {
 
     fn take_from(&self, pool: Handle, bytes: usize) -> Result<(u64, Marks)> {
         let attempt = || -> Result<_> {
-            let mut queue = self.device.queue()?.at_once();
+            let mut queue = self.device.queue()?.unrecorded();
             let mark = queue.begin(&[])?;
             let address = queue.driver().allocate_async(pool, bytes, queue.handle())?;
             self.has_served.store(true, Relaxed);
             Ok((address, Marks::written_at(mark)))
         };
         match attempt() {
-            // Frees that are queued on other streams make room only once they have happened.
+            // Frees that are queued on other streams release memory only once they have run.
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 self.device.wait_all().and_then(|_| attempt())
             }
@@ -210,7 +215,8 @@ impl Store {
         }
     }
 
-    /// Tells a pool that does not work from a request that is too large, by asking for next to nothing.
+    /// Returns whether the driver's pool rejects even a tiny allocation. That tells an unusable pool from a
+    /// request that is too large.
     fn refuses_all(&self, pool: Handle) -> Result<bool> {
         if self.has_served.load(Relaxed) {
             return Ok(false);
@@ -228,7 +234,7 @@ impl Store {
         self.stats().map(|stats| stats.reserved > stats.used)
     }
 
-    /// Counts `bytes` against the device, or refuses them.
+    /// Counts `bytes` against the device's memory, or fails if they do not fit.
     fn charge(&self, bytes: u64) -> Result<()> {
         let total = self.device.driver.properties().total_memory;
         match (&self.budget, self.kind) {
@@ -262,7 +268,7 @@ impl Store {
 
     pub fn trim(&self, keep: usize) -> Result<()> {
         self.device.driver.bind()?;
-        // The driver counts a free that the host has not waited for as still in use.
+        // The driver counts memory as used until the host has waited for its free.
         drop(self.device.wait_all()?);
         match self.backend() {
             Backend::Driver(pool) => self.device.driver.trim_pool(pool, keep)?,
@@ -293,7 +299,8 @@ impl Drop for Store {
     fn drop(&mut self) {
         self.heap.trim(&self.device, 0);
         if let Some(pool) = self.pool {
-            // SAFETY: every allocation has been freed, and the driver puts off the rest until the frees have run.
+            // SAFETY: every allocation has been freed, and the driver defers the destruction until those
+            // frees have run.
             unsafe { self.device.driver.discard(Object::Pool(pool)) };
         }
     }

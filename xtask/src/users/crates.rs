@@ -99,14 +99,18 @@ pub fn contents(workspace: &Workspace) -> Result<()> {
         }
     }
 
-    let arguments = ["tree", "--package=pitchstone", "--edges=normal,build", "--prefix=none", "--format={p} {f}"];
+    let arguments =
+        ["tree", "--package=pitchstone", "--edges=normal,build", "--prefix=none", "--format={p} {f}"];
     let tree = output(workspace.cargo().args(arguments))?;
     let needs = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
     ensure!(LIBRARY.into_iter().all(needs), "cargo tree lacks a part of the library:\n{tree}");
     let tools = ["anyhow", "clap", "insta", "png", "proptest", "serde", "serde_json", "toml", "trybuild"];
     let built: Vec<_> = tools.into_iter().filter(|name| needs(name)).collect();
     ensure!(built.is_empty(), "every user would build {built:?}; put that behind a feature");
-    ensure!(!tree.contains("test-hooks"), "a user's build has the test hooks; only dev-dependencies may turn them on");
+    ensure!(
+        !tree.contains("test-hooks"),
+        "a user's build has the test hooks; only dev-dependencies may turn them on"
+    );
     Ok(())
 }
 

@@ -1,24 +1,52 @@
-//! Collectives as work on a device: ordered like launches, with panics that cross from rank to rank.
+//! Collectives as work on a device: ordered like launches, with panics that propagate from rank to rank.
 //!
-//! # Model
+//! # Ordering model
 //!
-//! A collective has one or more *legs*. A leg is to the fault tracker what a launch is: it reads some resources and writes
-//! others, and a panic spreads from the first to the second. A call that all ranks make is one leg. An exchange has a leg
-//! for each send and then one for each receive, so that a bad message from one rank leaves the others' alone.
+//! A collective is one piece of work on the current stream, ordered with other work on its vectors as the
+//! [parent module](super) describes. In addition, each collective waits for the device's previous one,
+//! whatever its stream or communicator, because NCCL can deadlock if ranks run their collectives in different
+//! orders.
 //!
-//! | Between | The data | A panic |
+//! ```text
+//! stream A: all_reduce(xs)
+//! stream B: kernel(ys)       overlaps with the all-reduce
+//! stream B: broadcast(zs)    waits for the all-reduce, though they share no vector
+//! ```
+//!
+//! # Fault model
+//!
+//! A rank always takes part in a collective, even if its input is poisoned, since the other ranks would
+//! otherwise hang. A *status* travels with the data, and poisons what the receivers write.
+//!
+//! The unit of propagation is a *leg*: a set of resources that is treated as one launch, so that a panic
+//! behind any that it reads reaches all that it writes. A collective of all ranks is one leg. An exchange has
+//! a leg for each send and then one for each receive, so that a bad message from one rank does not poison the
+//! messages from others.
+//!
+//! ```text
+//! rank 0: xs = divide(..)    panics; no host knows yet
+//! both:   all_reduce(xs)     rank 0's status says "failed"
+//! rank 1: xs.copy_out()      Err: took data that came from rank 0, where a kernel panicked
+//! ```
+//!
+//! The communicator stays usable after that. It *fails*, for good, when calls do not match, a rank is missing
+//! at the timeout, or NCCL reports an error.
+//!
+//! # Transports
+//!
+//! | Between | The data | The status |
 //! |---|---|---|
-//! | GPUs | goes through NCCL (`port`), under a watchdog (`team`) | goes with it, as a word that the device computes (`status`) |
-//! | simulators | is handed over on the host (`simulated`), where the calls are compared (`room`) | goes with it as an `Error` |
+//! | GPUs | goes through NCCL (`nccl_rank`), with a timeout (`watchdog`, `health`) | is two words that a kernel computes (`status`) |
+//! | simulators | is copied through the host (`simulated`), where calls are compared (`matching`) | is an `Error` |
 
 mod call;
 mod graph;
 mod health;
-mod port;
-mod room;
+mod matching;
+mod nccl_rank;
 mod simulated;
 mod status;
-mod team;
+mod watchdog;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -26,12 +54,12 @@ use std::time::{Duration, Instant};
 pub(crate) use call::{Buffer, Message, Pattern, Reducer, Site, hash};
 pub use call::{Reduction, Traffic};
 pub(super) use graph::Recorded;
-pub(super) use port::Order;
-use port::Port;
-use room::Seat;
-pub(crate) use room::{is_simulated, simulated_id};
-pub(super) use status::Receipt;
-use team::Team;
+use matching::SimulatedRank;
+pub(crate) use matching::{is_simulated, simulated_id};
+pub(super) use nccl_rank::NcclCalls;
+use nccl_rank::NcclRank;
+pub(super) use status::StatusReader;
+use watchdog::LocalRanks;
 
 use super::faults::Taint;
 use super::{Access, Device, Mark, Queue, Resource, State, Use};
@@ -54,7 +82,7 @@ impl Deadline {
         Deadline { start: Instant::now(), timeout }
     }
 
-    /// The time that is left, unless it has passed.
+    /// Returns the remaining time, or `None` if the deadline has passed.
     pub fn left(self) -> Option<Duration> {
         self.timeout.checked_sub(self.start.elapsed()).filter(|left| !left.is_zero())
     }
@@ -66,7 +94,7 @@ impl std::fmt::Display for Deadline {
     }
 }
 
-/// One rank's end of a communicator. Graphs that use it keep it alive.
+/// One rank's end of a communicator. Graphs that use the communicator keep it alive.
 pub(crate) struct Endpoint {
     pub rank: usize,
     pub size: usize,
@@ -76,12 +104,13 @@ pub(crate) struct Endpoint {
 }
 
 enum Transport {
-    Simulated(Seat),
-    Nccl(Port),
+    Simulated(SimulatedRank),
+    Nccl(NcclRank),
 }
 
 impl Endpoint {
-    /// Joins some ranks of one communicator, each on its device, and waits for the others. Simulators need no `nccl`.
+    /// Joins `ranks`, each with its device, to a communicator of `size` ranks, and waits for the other ranks.
+    /// `nccl` is `None` for simulators.
     pub fn join(
         ranks: &[(usize, Arc<Device>)],
         size: usize,
@@ -89,13 +118,16 @@ impl Endpoint {
         deadline: Deadline,
     ) -> Result<Vec<Arc<Endpoint>>> {
         let transports: Vec<_> = match nccl {
-            None => Seat::take(ranks, size, id, deadline)?.into_iter().map(Transport::Simulated).collect(),
+            None => SimulatedRank::join(ranks, size, id, deadline)?
+                .into_iter()
+                .map(Transport::Simulated)
+                .collect(),
             Some(nccl) => {
-                let team = Team::join(nccl, id, ranks, size, deadline)?;
-                let port = |(member, (_, device)): (_, &(_, _))| {
-                    Port::new(device, &team, member).map(Transport::Nccl)
+                let local_ranks = LocalRanks::join(nccl, id, ranks, size, deadline)?;
+                let nccl_rank = |(member, (_, device)): (_, &(_, _))| {
+                    NcclRank::new(device, &local_ranks, member).map(Transport::Nccl)
                 };
-                ranks.iter().enumerate().map(port).collect::<Result<_>>()?
+                ranks.iter().enumerate().map(nccl_rank).collect::<Result<_>>()?
             }
         };
         let endpoint = |((rank, device), transport)| {
@@ -108,35 +140,37 @@ impl Endpoint {
         *lock(&self.traffic)
     }
 
-    fn port(&self) -> Option<&Port> {
+    fn nccl_rank(&self) -> Option<&NcclRank> {
         match &self.transport {
-            Transport::Nccl(port) => Some(port),
+            Transport::Nccl(nccl_rank) => Some(nccl_rank),
             Transport::Simulated(_) => None,
         }
     }
 
+    /// Fails if the communicator has failed.
     fn refuse_failed(&self) -> Result<()> {
         let failure = match &self.transport {
-            Transport::Simulated(seat) => seat.failure(),
-            Transport::Nccl(port) => port.failure(),
+            Transport::Simulated(simulated_rank) => simulated_rank.failure(),
+            Transport::Nccl(nccl_rank) => nccl_rank.failure(),
         };
         failure.map_or(Ok(()), |error| Err(error.context("the communicator has failed")))
     }
 }
 
-/// The resources that one leg uses.
+/// The resources of one leg of a collective, which is the unit of fault propagation. See the module's
+/// documentation.
 pub(crate) type Leg = Vec<(Arc<Resource>, Access)>;
 
 fn uses(leg: &Leg) -> impl Iterator<Item = Use<'_>> + Clone {
     leg.iter().map(|(resource, access)| resource.used(*access))
 }
 
-/// The resources whose contents a leg sends.
+/// Returns the ids of the resources that a leg reads.
 fn sources(leg: &Leg) -> impl Iterator<Item = u32> {
     uses(leg).filter(Use::reads).map(|it| it.resource.id)
 }
 
-/// One call of one rank.
+/// One rank's call of a collective.
 pub(crate) struct Collective {
     pub endpoint: Arc<Endpoint>,
     pub site: Site,
@@ -145,28 +179,28 @@ pub(crate) struct Collective {
 }
 
 impl Collective {
-    /// Queues it on the current stream, or records it. Gives its mark.
+    /// Queues the collective on the current stream, or records it in a graph. Returns its mark.
     ///
     /// # Safety
     ///
-    /// Each buffer of the pattern must lie in a resource of its leg, which the caller borrows as the leg's access needs,
-    /// and every peer and root must be a rank.
+    /// Each buffer of the pattern must lie in a resource of its leg, which the caller must borrow as the
+    /// leg's access requires. Every peer and root must be a valid rank.
     pub unsafe fn queue(self) -> Result<Mark> {
-        // It is declared before the queue, so that its resources are dropped after the lock is released.
+        // Declared before `queue`, so that the resources are dropped after the lock is released.
         let collective = Arc::new(self);
-        let (device, port) = (&collective.endpoint.device, collective.endpoint.port());
+        let (device, nccl_rank) = (&collective.endpoint.device, collective.endpoint.nccl_rank());
         collective.endpoint.refuse_failed()?;
-        let records = port.map_or(0, |_| collective.legs.len());
+        let records = nccl_rank.map_or(0, |_| collective.legs.len());
         device.reserve_records(records)?;
         let mut queue = device.queue_with_records(records)?;
         if queue.is_recording() {
             return graph::record(&collective, &mut queue).map(|()| queue.mark);
         }
-        let own = port.map(|port| port.resource.used(Access::Read));
+        let own = nccl_rank.map(|nccl_rank| nccl_rank.resource.used(Access::Read));
         let mark = queue.begin(&collective.uses().chain(own).collect::<Vec<_>>())?;
-        match port {
-            Some(port) => port.queue(&collective, &mut queue),
-            None => collective.meet(&mut queue),
+        match nccl_rank {
+            Some(nccl_rank) => nccl_rank.queue(&collective, &mut queue),
+            None => collective.run_simulated(&mut queue),
         }
         .inspect_err(|error| collective.poison(&mut queue, error))?;
         Ok(mark)
@@ -176,15 +210,15 @@ impl Collective {
         self.legs.iter().flat_map(uses)
     }
 
-    /// A call that fails half way may have written anything.
+    /// Poisons every output, because a call that fails half way may have written anything.
     fn poison(&self, queue: &mut Queue<'_>, error: &Error) {
         queue
             .state
             .faults
-            .spread(self.uses().filter(|it| it.access != Access::Read), Taint::poisoned(error.clone()));
+            .propagate(self.uses().filter(|it| it.access != Access::Read), Taint::poisoned(error.clone()));
     }
 
-    /// Adds it to its rank's traffic.
+    /// Adds this call to its rank's [`Traffic`].
     fn count(&self) {
         let Endpoint { rank, size, traffic, .. } = &*self.endpoint;
         let ((sent, received), mut traffic) = (self.pattern.bytes(*rank, *size), lock(traffic));
@@ -195,8 +229,8 @@ impl Collective {
 }
 
 impl Queue<'_> {
-    /// Orders the work that has begun after the device's last collective, and the next collective after it.
-    fn follow_collectives(&mut self) -> Result<()> {
+    /// Orders the current work after the device's previous collective, and the next collective after it.
+    fn order_after_collectives(&mut self) -> Result<()> {
         let (driver, State { streams, collective, .. }) = (self.driver(), &mut *self.state);
         streams.order(driver, collective, self.mark, true)
     }

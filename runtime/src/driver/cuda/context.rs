@@ -1,7 +1,7 @@
-//! Holding on to a device's primary context.
+//! Retaining a device's primary context.
 //!
-//! The driver destroys the context at its last release, and takes long to make another. So the process can keep one
-//! retain of its own on each device, which it gives up only when an error has ended the context.
+//! The driver destroys the context at its last release, and creating another is slow. So the process can keep
+//! one extra retain on each device, which it releases only when a sticky error has made the context unusable.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,17 +9,18 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{Api, call};
 use crate::Result;
-use crate::driver::{Handle, twice};
+use crate::driver::{Handle, retry_once};
 
-/// The libraries and devices on which the process keeps a retain.
+/// The driver library and device of each retain that the process keeps.
 static KEPT: Mutex<BTreeSet<(usize, i32)>> = Mutex::new(BTreeSet::new());
 
-/// One retain. All that was made in the context must be gone before it is dropped.
+/// One retain of a primary context. Everything created in the context must be released before this is
+/// dropped.
 pub struct Retained {
     api: Api,
     device: i32,
     is_kept: AtomicBool,
-    is_spoilt: AtomicBool,
+    is_lost: AtomicBool,
 }
 
 impl Retained {
@@ -27,17 +28,18 @@ impl Retained {
         let mut context = Handle(0);
         // SAFETY: it writes one handle.
         unsafe { call!(api, api.required => cuDevicePrimaryCtxRetain(&mut context, device))? };
-        Ok((context, Retained { api, device, is_kept: false.into(), is_spoilt: false.into() }))
+        Ok((context, Retained { api, device, is_kept: false.into(), is_lost: false.into() }))
     }
 
-    /// Leaves this retain to the process, unless that has one already.
+    /// Makes drop hand this retain over to the process, unless the process already keeps one for the device.
     pub fn keep(&self) {
         self.is_kept.store(true, Relaxed);
     }
 
-    /// Notes that an error has ended the context.
-    pub fn spoil(&self) {
-        self.is_spoilt.store(true, Relaxed);
+    /// Notes that a sticky error has made the context unusable, so that drop also releases the process's
+    /// retain.
+    pub fn mark_lost(&self) {
+        self.is_lost.store(true, Relaxed);
     }
 }
 
@@ -46,15 +48,16 @@ impl Drop for Retained {
         let (api, device) = (self.api, self.device);
         let releases = {
             let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-            if *self.is_spoilt.get_mut() {
+            if *self.is_lost.get_mut() {
                 1 + usize::from(kept.remove(&(api.identity, device)))
             } else {
                 usize::from(!(*self.is_kept.get_mut() && kept.insert((api.identity, device))))
             }
         };
         for _ in 0..releases {
-            // SAFETY: each balances a retain: this one, or the one that the process kept.
-            let _ = twice(|| unsafe { call!(api, api.required => cuDevicePrimaryCtxRelease_v2(device)) });
+            // SAFETY: each release balances a retain: this one, or the one that the process kept.
+            let _ =
+                retry_once(|| unsafe { call!(api, api.required => cuDevicePrimaryCtxRelease_v2(device)) });
         }
     }
 }

@@ -1,4 +1,9 @@
-//! Kernels that Pitchstone did not write: CUDA C, PTX and binaries, under a signature that the user declares.
+//! Foreign kernels: CUDA C, PTX and binaries that Pitchstone did not generate, with a signature that the user
+//! declares.
+//!
+//! Loading compiles the code if necessary, finds the function by name (`names`), and checks the declared
+//! signature against the sizes of the function's parameters (`parameters`). Launches are ordered like any
+//! other work, but have no launch plan and no fault record.
 
 mod extent;
 mod image;
@@ -24,21 +29,21 @@ use crate::driver::Code;
 use crate::error::refuse;
 use crate::{Cuda, Error, Result};
 
-/// CUDA's limits on a block, which are the same for every GPU that it supports.
+/// CUDA's limits on the dimensions of a block, which are the same on every supported GPU.
 const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
 
 #[derive(Clone)]
-enum Source {
+enum ForeignCode {
     CudaC(String),
     Ptx(String),
     Binary(Vec<u8>),
 }
 
-/// Device code from elsewhere, on its way to a [`ForeignKernel`].
+/// A builder that loads existing CUDA C, PTX or a binary as a [`ForeignKernel`].
 #[derive(Clone)]
 #[must_use]
 pub struct Foreign {
-    source: Source,
+    source: ForeignCode,
     threads: [i64; 3],
     shared_bytes: i64,
     preprocessing: Preprocessing,
@@ -46,7 +51,7 @@ pub struct Foreign {
 }
 
 impl Foreign {
-    fn new(source: Source) -> Foreign {
+    fn new(source: ForeignCode) -> Foreign {
         Foreign {
             source,
             threads: [256, 1, 1],
@@ -56,32 +61,33 @@ impl Foreign {
         }
     }
 
-    /// One file of CUDA C, which the device's compiler compiles through the cache.
+    /// Starts from one file of CUDA C. It is compiled with the `Cuda`'s compiler, and cached on disk.
     pub fn cuda_c(source: impl Into<String>) -> Foreign {
-        Foreign::new(Source::CudaC(source.into()))
+        Foreign::new(ForeignCode::CudaC(source.into()))
     }
 
-    /// PTX, which the driver compiles.
+    /// Starts from PTX, which the driver compiles.
     pub fn ptx(text: impl Into<String>) -> Foreign {
-        Foreign::new(Source::Ptx(text.into()))
+        Foreign::new(ForeignCode::Ptx(text.into()))
     }
 
-    /// A cubin or a fat binary.
+    /// Starts from a cubin or a fat binary.
     pub fn binary(image: impl Into<Vec<u8>>) -> Foreign {
-        Foreign::new(Source::Binary(image.into()))
+        Foreign::new(ForeignCode::Binary(image.into()))
     }
 
-    /// The threads in each block: a count, `(x, y)` or `(x, y, z)`. By default 256.
+    /// Sets the threads in each block: a count, `(x, y)` or `(x, y, z)`. The default is 256.
     pub fn threads(self, threads: impl Extent) -> Foreign {
         Foreign { threads: threads.sizes(), ..self }
     }
 
-    /// The dynamic shared memory of each block. By default none.
+    /// Sets the bytes of dynamic shared memory for each block. The default is zero.
     pub fn shared_bytes(self, bytes: impl TryInto<i64>) -> Foreign {
         Foreign { shared_bytes: count(bytes), ..self }
     }
 
-    /// Adds a folder in which `#include` looks, as `-I` does. A change to a header there is a recompile.
+    /// Adds a folder to the `#include` search path, as `-I` does. A change to a header there causes a
+    /// recompile.
     pub fn include_dir(mut self, folder: impl Into<PathBuf>) -> Foreign {
         self.preprocessing.folders.push(folder.into());
         self
@@ -93,16 +99,17 @@ impl Foreign {
         self
     }
 
-    /// Whether the simulator's sanitizer checks this kernel, as it does by default. Turn it off for a kernel with a
-    /// race that you know to be harmless. Other kernels are still checked, and so are this one's addresses.
+    /// Sets whether the simulator's sanitizer checks this kernel, as it does by default. Turn it off for a
+    /// kernel with a race that you know to be harmless. Other kernels are still checked, and so are this
+    /// kernel's addresses.
     pub fn sanitizer(self, on: bool) -> Foreign {
         Foreign { sanitized: on, ..self }
     }
 
-    /// Its folders and macros, checked, with whole paths.
+    /// Validates the include folders and macros, and returns them with absolute paths.
     fn preprocessing(&self) -> Result<Preprocessing> {
         let Preprocessing { folders, definitions } = &self.preprocessing;
-        if !matches!(self.source, Source::CudaC(_)) && folders.len() + definitions.len() > 0 {
+        if !matches!(self.source, ForeignCode::CudaC(_)) && folders.len() + definitions.len() > 0 {
             refuse!(
                 InvalidInput,
                 "only CUDA C takes `include_dir` and `define`, and this code is compiled already"
@@ -133,18 +140,18 @@ impl Foreign {
         })
     }
 
-    /// `more` is added to the end of CUDA C.
+    /// Compiles or parses the code. `more` is appended to the source if that is CUDA C.
     fn compiled(&self, cuda: &Cuda, name: &str, more: &str) -> Result<Compiled> {
         let (preprocessing, arch) = (self.preprocessing()?, cuda.properties().__gpu().arch);
         let compiled = match &self.source {
-            Source::CudaC(source) => {
+            ForeignCode::CudaC(source) => {
                 let source = format!("{source}{more}");
                 cuda.toolchain()?
                     .compile_with(name, &source, &preprocessing, arch)
                     .map_err(Error::toolchain)?
             }
-            Source::Ptx(text) => image::of_ptx(text)?,
-            Source::Binary(bytes) => image::of_binary(bytes)?,
+            ForeignCode::Ptx(text) => image::of_ptx(text)?,
+            ForeignCode::Binary(bytes) => image::of_binary(bytes)?,
         };
         if cuda.is_simulator() && compiled.ptx.is_empty() {
             refuse!(
@@ -156,20 +163,21 @@ impl Foreign {
         Ok(compiled)
     }
 
-    /// The code, and the symbol in it that `name` stands for.
+    /// Returns the compiled code, and the symbol of the kernel that `name` refers to.
     fn find(&self, cuda: &Cuda, name: &str) -> Result<(Compiled, String)> {
         const WANTED: &str = "pitchstone_wanted_kernel";
         let compiled = self.compiled(cuda, name, "")?;
         let entries = image::entries(&compiled.ptx);
         // A binary may hold more functions than its PTX does.
-        let is_binary = matches!(self.source, Source::Binary(_)) && !cuda.is_simulator();
+        let is_binary = matches!(self.source, ForeignCode::Binary(_)) && !cuda.is_simulator();
         let in_binary = || image::functions(if is_binary { &compiled.image } else { &[] });
         let symbols = || entries.iter().map(|entry| &*entry.name).chain(in_binary());
         let symbol = match names::matching(name, symbols())[..] {
             [symbol] => symbol.to_owned(),
             [] if is_binary => name.to_owned(),
-            [] if matches!(self.source, Source::CudaC(_)) && name.ends_with('>') => {
-                // Taking its address makes the compiler instantiate the template, and write down the symbol.
+            [] if matches!(self.source, ForeignCode::CudaC(_)) && name.ends_with('>') => {
+                // Taking the address makes the compiler instantiate the template, and the variable's
+                // initialiser in the PTX gives the mangled symbol.
                 let compiled =
                     self.compiled(cuda, name, &format!("\n__device__ auto {WANTED} = &{name};\n"))?;
                 let wanted =
@@ -196,11 +204,11 @@ impl Foreign {
 
     /// Loads the function `name`, whose signature is `S`.
     ///
-    /// A C++ function goes by its symbol or by its name in the source, such as `softmax`, `ns::put<3>` or, among
-    /// overloads, `scale(float*, int)`. A template in CUDA C is instantiated if need be.
+    /// A C++ function can be named by its mangled symbol or by its name in the source, such as `softmax`,
+    /// `ns::put<3>` or, among overloads, `scale(float*, int)`. A template in CUDA C is instantiated if need
+    /// be.
     ///
-    /// The function's parameters must be those of `S`, and then
-    /// its outputs:
+    /// The function's parameters must match the parameters of `S`, followed by its outputs:
     ///
     /// | In `S` | The function takes |
     /// |---|---|
@@ -211,15 +219,16 @@ impl Foreign {
     /// | `*mut T`, also as an output | `T*` |
     /// | `Texture<T>`, `Surface<T>` | a texture object, a surface object |
     ///
-    /// Structs must be `#[repr(C)]`. The number and sizes of the parameters are checked if the driver is of CUDA 12.4
-    /// or later, or the code holds plain PTX.
+    /// Structs must be `#[repr(C)]`. The number and sizes of the parameters are checked if the driver is of
+    /// CUDA 12.4 or later, or the code holds plain PTX.
     ///
     /// # Safety
     ///
-    /// - The code must be what its constructor says, and the function must take the types that `S` stands for.
-    /// - In every launch of the result, the function must touch no memory but its own and its operands', and must
-    ///   write only those that are mutable. Launches are safe calls, so if that holds only for some lengths, scalars
-    ///   or block counts, keep the kernel private to code which sees to them.
+    /// - The code must be of the kind that its constructor names, and the function must take the types that
+    ///   `S` maps to.
+    /// - In every launch of the result, the function must touch no memory but its own and its operands', and
+    ///   must write only those that are mutable. Launches are safe calls, so if that holds only for some
+    ///   lengths, scalars or block counts, keep the kernel private to code that checks them.
     pub unsafe fn load<S: Declared>(&self, cuda: &Cuda, name: &str) -> Result<ForeignKernel<S>> {
         let doing = |error: Error| error.context(format!("cannot load `{name}`"));
         let mut parameters = Parameters::new(S::operands()).map_err(doing)?;
@@ -250,10 +259,11 @@ impl Foreign {
         Ok(ForeignKernel { function, cuda: cuda.clone(), blocks: None, signature: PhantomData })
     }
 
-    /// The threads of a block, and its dynamic shared memory.
+    /// Returns the block's dimensions and dynamic shared memory, after checking them against the device's
+    /// limits.
     fn block(&self, cuda: &Cuda) -> Result<([u32; 3], u32)> {
         let device = cuda.properties();
-        let (most, room) = (device.max_threads_per_block, device.shared_mem_config().bytes_per_block);
+        let (most, capacity) = (device.max_threads_per_block, device.shared_mem_config().bytes_per_block);
         let threads = extent::within(self.threads, LARGEST_BLOCK);
         let Some(threads) = threads.filter(|threads| threads.iter().product::<u32>() <= most) else {
             let threads = extent::describe(self.threads);
@@ -262,9 +272,12 @@ impl Foreign {
                 "a block cannot have {threads} threads; use from 1 to {most} in all, and 64 in z"
             );
         };
-        let Some(bytes) = u32::try_from(self.shared_bytes).ok().filter(|&bytes| bytes <= room) else {
+        let Some(bytes) = u32::try_from(self.shared_bytes).ok().filter(|&bytes| bytes <= capacity) else {
             let bytes = self.shared_bytes;
-            refuse!(InvalidInput, "a block cannot have {bytes} bytes of shared memory; use from 0 to {room}");
+            refuse!(
+                InvalidInput,
+                "a block cannot have {bytes} bytes of shared memory; use from 0 to {capacity}"
+            );
         };
         Ok((threads, bytes))
     }
