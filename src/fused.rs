@@ -1,16 +1,19 @@
-//! Filters and reductions by key as steps of a user's own kernel, so that views fuse into them.
+//! Filtering and reduction by key as methods of `Pull`, for use inside a user's kernel.
+//!
+//! They call the same kernel code as `algorithms::filter` and `algorithms::reduce_by_key`. Since their input
+//! is a `Pull`, the maps before them are computed as it is read, and need no launch or memory of their own.
 
 use pitchstone::Value;
 use pitchstone::order::Equatable;
 use pitchstone::prelude::*;
 
-use crate::algorithms::compact::{self, keep_some, place};
+use crate::algorithms::compact::{self, compact_filter_map, store_part};
 use crate::algorithms::runs;
 use crate::algorithms::runs::kernels::{reduce_runs, reduce_sparse_runs};
 
-type Maybe<T> = <Option<T> as pitchstone::Stage>::Exp;
+type StagedOption<T> = <Option<T> as pitchstone::Stage>::Exp;
 
-/// Filtering a `Pull` with the whole grid, in one launch. The prelude brings these methods.
+/// Filters a `Pull` with the whole grid, in one launch. The prelude imports this trait.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -26,17 +29,18 @@ type Maybe<T> = <Option<T> as pitchstone::Stage>::Exp;
 /// # Ok::<(), pitchstone::Error>(())
 /// ```
 pub trait GridFilter<T: Element>: Sealed {
-    /// The elements for which `keep` holds, in order.
+    /// Keeps the elements for which `keep` returns true, in order.
     fn grid_filter(self, keep: impl Fn(T::Exp) -> Exp<bool> + Copy + Sync + 'static) -> Filtered<T>;
 
-    /// What `f` gives, where it gives something, in order.
+    /// Keeps the values that `f` returns as `Some`, in order.
     fn grid_filter_map<V: Value<Host = Option<U>>, U: Element>(
         self,
         f: impl Fn(T::Exp) -> V + Sync + 'static,
     ) -> Filtered<U>;
 }
 
-/// Reducing a `Pull` of pairs by key with the whole grid, in one launch. The prelude brings this method.
+/// Reduces a `Pull` of key-value pairs by key with the whole grid, in one launch. The prelude imports this
+/// trait.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -52,10 +56,11 @@ pub trait GridFilter<T: Element>: Sealed {
 /// # Ok::<(), pitchstone::Error>(())
 /// ```
 pub trait GridReduceByKey<K: Equatable, V: Element>: Sealed {
-    /// For each run of equal keys, writes its first key to `keys`, and its values combined in order to `totals`. The result has one
-    /// element, the number of runs. It panics if there is too little room.
+    /// For each run of equal keys, writes the first key to `keys`, and the values combined in order to
+    /// `totals`. Returns one element, the number of runs. The kernel panics if `keys` or `totals` is too
+    /// short.
     ///
-    /// `op` must be associative, and `identity` must leave any value as it is.
+    /// `op` must be associative, and `identity` must leave any value unchanged.
     fn grid_reduce_by_key(
         self,
         identity: V::Exp,
@@ -69,9 +74,11 @@ pub trait Sealed {}
 
 impl<T> Sealed for Pull<T> {}
 
-/// Some elements of a `Pull`, in order, from [`grid_filter`](GridFilter::grid_filter). How many they are is known only when the
-/// kernel has run, so what consumes them gives that number as a `Push` of one element, which the kernel returns.
-#[must_use = "a filter does nothing until it is written or reduced"]
+/// The elements of a `Pull` that [`grid_filter`](GridFilter::grid_filter) keeps, in order.
+///
+/// Their number is known only once the kernel has run. So each method that consumes a `Filtered` returns a
+/// count as a `Push` of one element, which the kernel must return.
+#[must_use = "a filter does nothing until it is with_new_vector or reduced"]
 #[derive(Clone, Copy)]
 pub struct Filtered<T>(Pull<Option<T>>);
 
@@ -102,27 +109,30 @@ impl<K: Equatable, V: Element> GridReduceByKey<K, V> for Pull<(K, V)> {
     }
 }
 
-/// The items for each thread of this kernel's blocks. Larger blocks than the algorithms' take fewer, to fit in shared memory.
-fn items(usual: usize) -> Exp<usize> {
-    kernel_fn!(|| (usual * 256 / simt::threads().max(256)).max(1) | 1)()
+/// Returns the items per thread for the kernel being captured. `default_items` suits blocks of up to 256
+/// threads. Larger blocks take fewer, so that the tile still fits in shared memory. The result is odd, to
+/// avoid bank conflicts.
+fn items(default_items: usize) -> Exp<usize> {
+    kernel_fn!(|| (default_items * 256 / simt::threads().max(256)).max(1) | 1)()
 }
 
 impl<T: Element> Filtered<T> {
     /// Applies `f` to each element that is kept.
     #[track_caller]
     pub fn map<V: Value<Host: Element>>(self, f: impl Fn(T::Exp) -> V + Sync + 'static) -> Filtered<V::Host> {
-        Filtered(self.0.map(move |kept: Maybe<T>| kept.map(&f)))
+        Filtered(self.0.map(move |kept: StagedOption<T>| kept.map(&f)))
     }
 
-    /// Writes the elements to the start of `out`. The result is their number. It panics if there is too little room.
+    /// Writes the kept elements to the start of `out`, and returns their number. The kernel panics if `out`
+    /// is too short.
     pub fn write_to(self, out: Mutable<T>) -> Push<usize> {
         let items = items(compact::TILING.items_of(device_size_of::<T>()));
-        keep_some((self.0, items), |kept| kept, move |start, part| place(part, out, start))
+        compact_filter_map((self.0, items), |kept| kept, move |start, part| store_part(part, out, start))
     }
 }
 
 impl<K: Equatable, V: Element> Filtered<(K, V)> {
-    /// [`grid_reduce_by_key`](GridReduceByKey::grid_reduce_by_key) of the pairs that are kept.
+    /// Applies [`grid_reduce_by_key`](GridReduceByKey::grid_reduce_by_key) to the kept pairs.
     pub fn reduce_by_key(
         self,
         identity: V::Exp,

@@ -1,4 +1,4 @@
-//! Random test data.
+//! Random test data on the host, which `PITCHSTONE_SEED` makes repeatable.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -13,7 +13,8 @@ use rand::{Rng, RngExt, SeedableRng};
 
 thread_local!(static GENERATOR: RefCell<Xoshiro256PlusPlus> = RefCell::new(generator()));
 
-/// The seed of this run's [`random_vec`]s. Set `PITCHSTONE_SEED` to it to repeat them.
+/// Returns the seed that [`random_vec`] uses in this process. Set `PITCHSTONE_SEED` to it to get the same
+/// data again.
 ///
 /// # Panics
 ///
@@ -26,17 +27,19 @@ pub fn random_seed() -> u64 {
     })
 }
 
-/// A thread's numbers follow from its name, so a test gets the same ones whichever others run beside it.
+/// Creates the current thread's generator. It is seeded from the thread's name, so a test gets the same
+/// numbers whichever other tests run beside it. Threads with the same name are told apart by a count.
 fn generator() -> Xoshiro256PlusPlus {
-    static NAMESAKES: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
+    static THREADS_BY_NAME: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
     let (seed, name) = (random_seed(), std::thread::current().name().unwrap_or_default().to_owned());
     let mut hasher = DefaultHasher::new();
     (seed, &name).hash(&mut hasher);
-    let mut namesakes = NAMESAKES.lock().unwrap_or_else(PoisonError::into_inner);
-    namesakes.entry(name).and_modify(|count| *count += 1).or_default().hash(&mut hasher);
+    let mut threads_by_name = THREADS_BY_NAME.lock().unwrap_or_else(PoisonError::into_inner);
+    threads_by_name.entry(name).and_modify(|count| *count += 1).or_default().hash(&mut hasher);
     Xoshiro256PlusPlus::seed_from_u64(hasher.finish())
 }
 
+/// Returns the bits of one random scalar.
 fn scalar(generator: &mut Xoshiro256PlusPlus, ty: Type, meaning: Meaning) -> u64 {
     let digits = match ty {
         _ if meaning == Meaning::Char => return generator.random::<char>().into(),
@@ -47,15 +50,15 @@ fn scalar(generator: &mut Xoshiro256PlusPlus, ty: Type, meaning: Meaning) -> u64
         Type::F64 => f64::MANTISSA_DIGITS,
         _ => return generator.next_u64() & ty.mask(),
     };
-    // With no more digits than the type holds, nothing rounds up to 1.
+    // The fraction has no more bits than the type's significand, so the cast cannot round it up to 1.
     let fraction = (generator.next_u64() >> (64 - digits)) as f64 / (1u64 << digits) as f64;
     ir::cast(fraction.into(), ty).bits()
 }
 
-/// `len` random elements: integers and `char`s over their whole range, floats from 0 up to but not including 1, and each
-/// variant of an enum equally often.
+/// Returns `len` random elements. Integers and `char`s are uniform over their whole range, floats are uniform
+/// in `0.0..1.0`, and the variants of an enum are equally likely.
 ///
-/// Every run has other numbers, unless `PITCHSTONE_SEED` is set; see [`random_seed`].
+/// Every run gets different numbers, unless `PITCHSTONE_SEED` is set; see [`random_seed`].
 #[doc(alias = "mkRandomVec")]
 pub fn random_vec<T: Element>(len: usize) -> Vec<T> {
     let meanings: Vec<Meaning> = meanings::<T>().into_iter().map(|(_, meaning)| meaning).collect();

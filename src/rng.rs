@@ -1,4 +1,4 @@
-//! Random numbers that are the same in kernels and on the host.
+//! A random number generator that produces the same stream in kernels and on the host.
 
 use std::convert::Infallible;
 
@@ -6,13 +6,15 @@ use pitchstone::prelude::*;
 
 const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
 
-/// What each round adds to the key: the fractions of the golden ratio and of the root of three.
+/// The Weyl constants that each round adds to the key: the fractional parts of the golden ratio and of the
+/// square root of three.
 const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 
 /// The counter-based generator Philox4x32-10 (Salmon and others, 2011). It is not for cryptography.
 ///
-/// Its words are those of cuRAND after `curand_init(seed, stream, 0, &state)`. Streams of one seed are independent, and starting one
-/// costs nothing, so each item of a kernel takes its own. Results then do not depend on how the kernel is launched.
+/// It produces the same words as cuRAND after `curand_init(seed, stream, 0, &state)`. The streams of one seed
+/// are independent, and starting one costs nothing. So give each item of a kernel its own stream, and the
+/// results will not depend on how the kernel is launched.
 ///
 /// ```
 /// use pitchstone::prelude::*;
@@ -25,25 +27,28 @@ const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
 /// # Ok::<(), pitchstone::Error>(())
 /// ```
 ///
-/// It is an element, so a vector can keep generators from one launch to the next. On the host it is also a generator for `rand`.
+/// `Philox` is an element, so a vector can keep generators from one launch to the next. On the host it also
+/// implements the generator traits of `rand`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Element)]
 pub struct Philox {
     seed: u64,
     stream: u64,
-    /// The number of the next block of four words.
+    /// The counter for the next block of four words.
     block: u64,
-    /// The first `left` of these have not been drawn.
+    /// The current block. Its first `left` words have not been drawn yet.
     words: [u32; 4],
     left: u32,
 }
 
 #[kernel(host)]
 impl Philox {
-    /// The start of one of a seed's streams.
+    /// Creates a generator at the start of the given stream of `seed`.
     pub fn new(seed: u64, stream: u64) -> Philox {
         Philox { seed, stream, block: 0, words: [0; 4], left: 0 }
     }
 
+    /// Computes the next block of four words, by ten rounds on the counter `(block, stream)` with `seed` as
+    /// the key.
     fn refill(&mut self) {
         let mut x =
             [self.block as u32, (self.block >> 32) as u32, self.stream as u32, (self.stream >> 32) as u32];
@@ -57,7 +62,7 @@ impl Philox {
         (self.words, self.left, self.block) = (x, 4, self.block.wrapping_add(1));
     }
 
-    /// The next word.
+    /// Returns the next word.
     pub fn next_u32(&mut self) -> u32 {
         if self.left == 0 {
             self.refill();
@@ -67,19 +72,19 @@ impl Philox {
         next
     }
 
-    /// The next two words, of which the first is the low half.
+    /// Returns the next two words, with the first as the low half.
     pub fn next_u64(&mut self) -> u64 {
         let low = self.next_u32() as u64;
         low | (self.next_u32() as u64) << 32
     }
 
-    /// A uniform number between 0 and 1 that is neither, from the top 23 bits of one word.
+    /// Returns a uniform number strictly between 0 and 1, made from the top 23 bits of one word.
     pub fn uniform(&mut self) -> f32 {
         ((self.next_u32() >> 9) as f32 + 0.5) * f32::EPSILON
     }
 
-    /// A number from the standard normal distribution, from two words by the Box-Muller transform. It takes a logarithm and a cosine,
-    /// so a kernel's result may differ from the host's in its last bits.
+    /// Returns a standard normal number, made from two words by the Box-Muller transform. That takes a
+    /// logarithm and a cosine, so a kernel's result may differ from the host's in its last bits.
     pub fn normal(&mut self) -> f32 {
         let radius = (-2.0 * self.uniform().ln()).sqrt();
         radius * (std::f32::consts::TAU * self.uniform()).cos()

@@ -1,4 +1,4 @@
-//! `pitchstone cache`.
+//! `pitchstone cache`, which shows the size of each part of the cache, or clears it.
 
 use std::io::Write;
 
@@ -41,41 +41,42 @@ pub fn run(environment: &Environment, action: Option<Action>, out: &mut impl Wri
         freed += scripts.usage().1;
         scripts.clear()?;
     }
-    Ok(writeln!(out, "Removed {}", amount(freed))?)
+    Ok(writeln!(out, "Removed {}", format_bytes(freed))?)
 }
 
-/// The name and the description of each part.
+/// Returns the name and a one-line description of each part of the cache.
 pub fn rows(environment: &Environment) -> Result<Vec<(&'static str, String)>> {
     let (kernels, scripts) = (Cache::locate(environment), Builds::locate(environment)?);
     let mut rows = Vec::new();
     if let Some(folder) = kernels.folder() {
         let usage = kernels.usage();
-        let (bytes, files) = (amount(usage.bytes), count(usage.files, "file"));
+        let (bytes, files) = (format_bytes(usage.bytes), count(usage.files, "file"));
         rows.push(("kernels", format!("{bytes} in {files}, at {}", folder.display())));
     }
     let (built, bytes) = scripts.usage();
-    let (bytes, built) = (amount(bytes), count(built, "script"));
+    let (bytes, built) = (format_bytes(bytes), count(built, "script"));
     rows.push(("scripts", format!("{bytes} for {built}, at {}", scripts.folder.display())));
     for folder in installed(environment) {
-        let bytes = amount(size(&folder));
+        let bytes = format_bytes(size(&folder));
         rows.push(("compilers", format!("{bytes} at {}; delete it to uninstall", folder.display())));
     }
     let libraries = [Toolkit::Cuda13, Toolkit::Cuda12].map(|toolkit| nccl::installed(environment, toolkit));
-    // The wheel has its library in `nvidia/nccl/lib`.
+    // The library is in `nvidia/nccl/lib`, four levels below the folder that was installed.
     for folder in libraries.iter().flatten().filter_map(|library| library.ancestors().nth(4)) {
         rows.push((
             "nccl",
-            format!("{} at {}; delete it to uninstall", amount(size(folder)), folder.display()),
+            format!("{} at {}; delete it to uninstall", format_bytes(size(folder)), folder.display()),
         ));
     }
     Ok(rows)
 }
 
+/// Formats a number with a noun, as in "1 file" or "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-fn amount(bytes: u64) -> String {
+fn format_bytes(bytes: u64) -> String {
     match bytes {
         ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
         _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),

@@ -1,6 +1,8 @@
-//! `pitchstone doctor`.
+//! `pitchstone doctor`, which checks the settings, the GPUs, the compilers, NCCL and the cache, and then runs
+//! a kernel.
 //!
-//! A *problem* is something that would make a program fail. A *note* is a lack that Pitchstone works around.
+//! Each finding is `ok`, a *note* or a *problem*. A problem would make a program fail, and sets the exit
+//! status. A note is a missing feature that Pitchstone works around, or advice.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -15,6 +17,7 @@ use pitchstone_codegen::toolchain::{self, Environment, Gpu, Scratch};
 use crate::cache::{self, count};
 use crate::{run, setup};
 
+/// Prints the findings, and counts the problems among them.
 struct Report<'a> {
     out: &'a mut dyn Write,
     problems: usize,
@@ -50,7 +53,7 @@ pub fn run(environment: &Environment, out: &mut dyn Write) -> Result<ExitCode> {
     compilers(report, environment, &gpus)?;
     collectives(report, environment, &gpus)?;
     caches(report, environment)?;
-    // Otherwise it would only meet a problem that is already listed.
+    // After a problem, the trial kernel would only fail for the same reason.
     if report.problems == 0 {
         report.heading("A trial kernel")?;
         match trial(environment) {
@@ -62,6 +65,7 @@ pub fn run(environment: &Environment, out: &mut dyn Write) -> Result<ExitCode> {
     Ok(if report.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// Reports each `PITCHSTONE_*` variable that is set, and whether its name and value are valid.
 fn settings(report: &mut Report, environment: &Environment) -> io::Result<()> {
     report.heading("Settings")?;
     let known = check_settings(environment);
@@ -74,7 +78,7 @@ fn settings(report: &mut Report, environment: &Environment) -> io::Result<()> {
     }
     for (value, name) in set {
         match known.iter().find(|(known, _)| *known == name) {
-            // People paste this report in public.
+            // The token is a secret, and people paste this report in public.
             Some(_) if name == "PITCHSTONE_TOKEN" => report.ok(format!("{name} is set"))?,
             Some((_, Ok(()))) => report.ok(format!("{name}={}", value.display()))?,
             Some((_, Err(error))) => report.problem(error)?,
@@ -87,10 +91,10 @@ fn settings(report: &mut Report, environment: &Environment) -> io::Result<()> {
     Ok(())
 }
 
-/// The GPUs that open.
+/// Reports each GPU and its capabilities, and returns the GPUs that could be opened.
 fn gpus(report: &mut Report) -> io::Result<Vec<Gpu>> {
     report.heading("Devices")?;
-    // A bad setting is listed above, and must not hide the GPUs.
+    // These settings are overridden, since a bad one has been reported already and must not hide the GPUs.
     let builder = Cuda::builder().setting("PITCHSTONE_MEMORY", "").setting("PITCHSTONE_SEED", "");
     let builder = builder.setting("PITCHSTONE_DEVICE", "cuda:0");
     let all = match builder.devices() {
@@ -119,7 +123,7 @@ fn gpus(report: &mut Report) -> io::Result<Vec<Gpu>> {
     Ok(open)
 }
 
-/// What its capabilities do not tell of a GPU.
+/// Adds notes on a GPU that is too old, is integrated, or cannot create a memory pool.
 fn advice(report: &mut Report, cuda: &Cuda) -> io::Result<()> {
     let (properties, pool) = (cuda.properties(), cuda.pool());
     if properties.__gpu().arch.number() < Gpu::LEAST_ARCH {
@@ -142,6 +146,7 @@ fn advice(report: &mut Report, cuda: &Cuda) -> io::Result<()> {
     Ok(())
 }
 
+/// Lists the capabilities that a GPU has, and notes what happens without each that it lacks.
 fn capabilities(report: &mut Report, can: Capabilities) -> io::Result<()> {
     const OLD: &str = "a driver for CUDA 13 may add them";
     let all = [
@@ -164,11 +169,12 @@ fn capabilities(report: &mut Report, can: Capabilities) -> io::Result<()> {
     absent.try_for_each(|(_, name, outcome)| report.note(format!("no {name}: {outcome}")))
 }
 
+/// Reports nvcc, NVRTC and cargo, and whether the compiler suits each GPU.
 fn compilers(report: &mut Report, environment: &Environment, gpus: &[Gpu]) -> io::Result<()> {
     report.heading("Compilers")?;
     let mut any = false;
     for (name, label) in [("nvcc", "nvcc"), ("nvrtc", "NVRTC")] {
-        match setup::named(environment, name, gpus.first().copied()) {
+        match setup::find_compiler(environment, name, gpus.first().copied()) {
             Ok(compiler) => {
                 any = true;
                 report.ok(compiler)?;
@@ -185,7 +191,8 @@ fn compilers(report: &mut Report, environment: &Environment, gpus: &[Gpu]) -> io
         }
     }
     for &gpu in gpus {
-        // Only the trial kernel can tell for certain, since a driver may have libraries that let it load newer code.
+        // A mismatch is only a note, since forward-compatibility libraries may let the driver load newer
+        // code. The trial kernel decides.
         if let Ok(compiler) = toolchain::Compiler::find(environment, Some(gpu))
             && let Some(why) = compiler.mismatch(gpu)
         {
@@ -206,16 +213,18 @@ fn compilers(report: &mut Report, environment: &Environment, gpus: &[Gpu]) -> io
     }
 }
 
+/// Reports whether NCCL can be loaded.
 fn collectives(report: &mut Report, environment: &Environment, gpus: &[Gpu]) -> io::Result<()> {
     report.heading("Collectives")?;
     match describe_nccl(environment, gpus.first().copied()) {
         Ok(found) => report.ok(found),
-        // Most programs do not use NCCL, so it is a problem only if the user has asked for one.
+        // Most programs do not use NCCL, so its absence is a problem only if the user has named a library.
         Err(error) if environment.var("PITCHSTONE_NCCL").is_none() => report.note(error),
         Err(error) => report.problem(error),
     }
 }
 
+/// Reports the parts of the cache, and whether it is writable.
 fn caches(report: &mut Report, environment: &Environment) -> io::Result<()> {
     report.heading("Cache")?;
     match cache::rows(environment) {
@@ -239,9 +248,10 @@ fn saxpy(a: f32, xs: Pull<f32>, ys: Pull<f32>) -> Push<f32> {
     xs.zip_with(ys, |x, y| a * x + y).push()
 }
 
-/// Does what a program would do, with the user's settings.
+/// Compiles and runs saxpy as a program would, with the user's settings.
 fn trial(environment: &Environment) -> Result<String> {
-    // An empty cache, since a hit would not show that the compiler works. An error names a file in it.
+    // The cache is empty, since a hit would not show that the compiler works. It is kept after an error,
+    // whose message names a file in it.
     let cache = Scratch::new(environment)?;
     let outcome = saxpy_on(&Cuda::builder().setting("PITCHSTONE_CACHE", cache.path()).build()?);
     outcome.inspect_err(|_| drop(cache.keep()))

@@ -57,20 +57,20 @@ fn main() -> ExitCode {
         Command::Cache { action } => cache::run(environment, action, out).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
-        // A reader that has left, as `head` does, needs no message.
+        // A broken pipe, as under `| head`, needs no message.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            tell(&format!("error: {error:#}"));
+            log(&format!("error: {error:#}"));
         }
         ExitCode::FAILURE
     })
 }
 
-/// A line on standard error. Unlike `eprintln!`, it does not panic if nobody reads that.
-fn tell(line: &str) {
+/// Prints a line on standard error. Unlike `eprintln!`, it does not panic if the pipe is closed.
+fn log(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// For `with_context`.
+/// Returns the message "could not ACTION PATH" lazily, for `with_context`.
 fn cannot<'a>(action: &'a str, path: &'a std::path::Path) -> impl FnOnce() -> String + 'a {
     move || format!("could not {action} {}", path.display())
 }

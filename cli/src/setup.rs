@@ -1,4 +1,5 @@
-//! `pitchstone setup`.
+//! `pitchstone setup`, which installs NVIDIA's compilers or NCCL into the cache, unless working ones are
+//! found.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -8,21 +9,33 @@ use pitchstone::__private::describe_nccl;
 use pitchstone::prelude::*;
 use pitchstone_codegen::toolchain::{Arch, Compiler, Environment, Gpu, Scratch, Toolkit, install, nccl};
 
-use crate::tell;
+use crate::log;
+
+/// A request to install from one toolkit.
+struct Setup<'a> {
+    environment: &'a Environment,
+    toolkit: Toolkit,
+    /// The oldest GPU that the toolkit must serve, if the machine has any.
+    gpu: Option<Gpu>,
+    /// Whether to install even if a working copy is found.
+    force: bool,
+}
 
 pub fn run(environment: &Environment, force: bool, nccl: bool, out: &mut impl Write) -> Result<()> {
     for (toolkit, gpu) in needed()? {
+        let setup = Setup { environment, toolkit, gpu, force };
         match nccl {
-            true => set_up_nccl(environment, toolkit, gpu, force, out)?,
-            false => set_up(environment, toolkit, gpu, force, out)?,
+            true => set_up_nccl(setup, out)?,
+            false => set_up_compilers(setup, out)?,
         }
     }
     Ok(())
 }
 
-/// The toolkits that this machine's GPUs need, each with the oldest GPU that it is to serve.
+/// Returns the toolkits that this machine's GPUs need, each with the oldest GPU that it must serve. With no
+/// GPU, that is CUDA 13.
 fn needed() -> Result<BTreeMap<Toolkit, Option<Gpu>>> {
-    // A driver that is broken is for `doctor` to report.
+    // A broken driver counts as no GPU here; `doctor` reports it.
     let mut gpus = Cuda::builder().device(0).devices().unwrap_or_default();
     gpus.sort_by_key(|gpu| gpu.compute_capability);
     let mut needed = BTreeMap::new();
@@ -38,42 +51,37 @@ fn needed() -> Result<BTreeMap<Toolkit, Option<Gpu>>> {
     Ok(if needed.is_empty() { [(Toolkit::Cuda13, None)].into() } else { needed })
 }
 
-fn set_up(
-    environment: &Environment,
-    toolkit: Toolkit,
-    gpu: Option<Gpu>,
-    force: bool,
-    out: &mut impl Write,
-) -> Result<()> {
+/// Installs the toolkit's compilers, checks that they work, and says if another would still be chosen.
+fn set_up_compilers(Setup { environment, toolkit, gpu, force }: Setup, out: &mut impl Write) -> Result<()> {
     let names: &[&str] = match toolkit {
         Toolkit::Cuda13 => &["nvcc", "nvrtc"],
         Toolkit::Cuda12 => &["nvrtc"],
     };
-    let found = names.iter().map(|name| Ok(format!("\n  {}", working(environment, name, gpu)?)));
+    let found = names.iter().map(|name| Ok(format!("\n  {}", working_compiler(environment, name, gpu)?)));
     if !force && let Ok(found) = found.collect::<Result<String>>() {
         return Ok(writeln!(out, "Nothing to install. These work:{found}")?);
     }
     ensure!(!cfg!(target_os = "macos"), "NVIDIA has no compilers for macOS; the simulator needs none");
     if let (Toolkit::Cuda12, Some(Gpu { arch, driver: (major, minor) })) = (toolkit, gpu) {
-        tell(&format!(
+        log(&format!(
             "CUDA 13 cannot serve {arch} on a driver of CUDA {major}.{minor}, so this installs NVRTC 12"
         ));
     }
-    let folder = install(environment, toolkit, tell)?;
+    let folder = install(environment, toolkit, log)?;
     writeln!(out, "The compilers are in {}", folder.display())?;
 
     let own = environment.clone().with("CUDA_HOME", &folder);
-    let (name, compiler) = match (working(&own, names[0], gpu), names) {
+    let (name, compiler) = match (working_compiler(&own, names[0], gpu), names) {
         (Err(why), [_, other]) => {
             let compiler =
-                working(&own, other, gpu).context("they are installed, but neither can compile")?;
+                working_compiler(&own, other, gpu).context("they are installed, but neither can compile")?;
             writeln!(out, "nvcc cannot compile, so Pitchstone takes NVRTC: {why:#}")?;
             (other, compiler)
         }
         (outcome, _) => (&names[0], outcome.context("they are installed, but cannot compile")?),
     };
-    // The search comes to this toolkit last.
-    if let Ok(first) = named(environment, name, gpu)
+    // The search for a compiler tries the installed toolkit last, so another may still win.
+    if let Ok(first) = find_compiler(environment, name, gpu)
         && first.path() != compiler.path()
     {
         writeln!(out, "Pitchstone still takes {first}, unless you set CUDA_HOME to that folder")?;
@@ -81,19 +89,15 @@ fn set_up(
     Ok(())
 }
 
-fn set_up_nccl(
-    environment: &Environment,
-    toolkit: Toolkit,
-    gpu: Option<Gpu>,
-    force: bool,
-    out: &mut impl Write,
-) -> Result<()> {
+/// Installs the toolkit's NCCL, checks that it loads, and says if another would still be chosen.
+fn set_up_nccl(Setup { environment, toolkit, gpu, force }: Setup, out: &mut impl Write) -> Result<()> {
     if !force && let Ok(found) = describe_nccl(environment, gpu) {
         return Ok(writeln!(out, "Nothing to install. This works: {found}")?);
     }
     ensure!(cfg!(target_os = "linux"), "NVIDIA's wheel of NCCL is for Linux; simulated ranks need none");
-    let library = nccl::install(environment, toolkit, tell)?;
-    // The search comes first, since the loader gives a library that is open already to all who ask for its name.
+    let library = nccl::install(environment, toolkit, log)?;
+    // The default search must run first. Once the new library is loaded, the dynamic loader returns it for
+    // any request by the same name.
     let first = describe_nccl(environment, gpu);
     let own = describe_nccl(&environment.clone().with("PITCHSTONE_NCCL", library), gpu)?;
     writeln!(out, "Installed {own}")?;
@@ -107,15 +111,16 @@ fn set_up_nccl(
     Ok(())
 }
 
-/// The compiler of this kind, whatever `PITCHSTONE_COMPILER` says.
-pub fn named(environment: &Environment, name: &str, gpu: Option<Gpu>) -> Result<Compiler> {
+/// Finds the compiler called `name` (`nvcc` or `nvrtc`), whatever `PITCHSTONE_COMPILER` says.
+pub fn find_compiler(environment: &Environment, name: &str, gpu: Option<Gpu>) -> Result<Compiler> {
     Ok(Compiler::find(&environment.clone().with("PITCHSTONE_COMPILER", name), gpu)?)
 }
 
-fn working(environment: &Environment, name: &str, gpu: Option<Gpu>) -> Result<Compiler> {
-    // An empty cache, since a hit would prove nothing.
+/// Finds the compiler called `name`, and fails unless it suits `gpu` and compiles a small kernel.
+fn working_compiler(environment: &Environment, name: &str, gpu: Option<Gpu>) -> Result<Compiler> {
+    // The cache is empty, since a hit would not show that the compiler works.
     let cache = Scratch::new(environment)?;
-    let compiler = named(&environment.clone().with("PITCHSTONE_CACHE", cache.path()), name, gpu)?;
+    let compiler = find_compiler(&environment.clone().with("PITCHSTONE_CACHE", cache.path()), name, gpu)?;
     if let Some(why) = gpu.and_then(|gpu| compiler.mismatch(gpu)) {
         bail!("{compiler} does not fit: {why}");
     }

@@ -1,13 +1,17 @@
-//! The position of the least or the greatest element.
+//! `argmin` and `argmax`, as a single-launch reduction over pairs of index and value.
 
 use pitchstone::Result;
 use pitchstone::order::{Ordered, precedes};
 use pitchstone::prelude::*;
 
-use super::awaited;
+use super::read_scalar;
 use super::reduce::THREADS;
 
-/// The first element never replaces the best so far, so it serves as the identity.
+/// Finds the index and value of the least or the greatest element of `xs`, which must not be empty.
+///
+/// The reduction is ordered and keeps its left operand on a tie, so the first of equal elements wins. The
+/// first element of `xs` serves as the identity: every result already includes it, so combining it again
+/// changes nothing.
 #[kernel]
 fn extreme<T: Element + PartialOrd, const GREATEST: bool>(xs: Pull<T>) -> Push<Option<(usize, T)>> {
     let best = xs.enumerate().grid_reduce((0, xs.first()), |a, b| {
@@ -16,20 +20,22 @@ fn extreme<T: Element + PartialOrd, const GREATEST: bool>(xs: Pull<T>) -> Push<O
     best.map(|best| Some(best))
 }
 
+/// Queues [`extreme`], or for an empty input a kernel that writes `None`.
 fn queue<T: Ordered, const GREATEST: bool>(
     xs: CUDASlice<'_, T>,
     mut out: CUDASliceMut<'_, Option<(usize, T)>>,
 ) -> Result<()> {
     if xs.is_empty() {
-        let nothing = kernel_fn!(|xs: Pull<T>| Pull::once(xs.get(0).map(|&x| (0usize, x))).push());
-        return xs.cuda().capture_once((), 32, nothing)?.launch((xs,), &mut out);
+        let write_none = kernel_fn!(|xs: Pull<T>| Pull::once(xs.get(0).map(|&x| (0usize, x))).push());
+        return xs.cuda().capture_once((), 32, write_none)?.launch((xs,), &mut out);
     }
     xs.cuda().capture_once((), THREADS, extreme::<T, GREATEST>)?.launch((xs,), &mut out)
 }
 
-/// The index and the value of the least element, and of the first among equals. It waits for them.
+/// Returns the index and value of the least element, or `None` if `xs` is empty. The first of equal elements
+/// wins. The call waits for the result.
 pub fn argmin<T: Ordered>(xs: &impl Readable<Item = T>) -> Result<Option<(usize, T)>> {
-    awaited(xs.view().pool(), |out| argmin_into(xs, out))
+    read_scalar(xs.view().pool(), |out| argmin_into(xs, out))
 }
 
 /// Queues [`argmin`], into a vector of one element.
@@ -40,9 +46,10 @@ pub fn argmin_into<T: Ordered>(
     queue::<T, false>(xs.view(), out.view_mut())
 }
 
-/// The index and the value of the greatest element, and of the first among equals. It waits for them.
+/// Returns the index and value of the greatest element, or `None` if `xs` is empty. The first of equal
+/// elements wins. The call waits for the result.
 pub fn argmax<T: Ordered>(xs: &impl Readable<Item = T>) -> Result<Option<(usize, T)>> {
-    awaited(xs.view().pool(), |out| argmax_into(xs, out))
+    read_scalar(xs.view().pool(), |out| argmax_into(xs, out))
 }
 
 /// Queues [`argmax`], into a vector of one element.

@@ -1,17 +1,21 @@
-//! Keeping some elements of a vector, in order.
+//! `filter`, `select` and `partition`, by single-pass stream compaction (see the module `compact`).
+//!
+//! A filter is one fill, which clears the look-back's status words, and one launch. A partition needs an
+//! earlier launch that counts the kept elements, since the rejected ones are written after them.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::compact::{TILING, compact, keep_some, place};
-use super::{Tiling, awaited, fingerprint, reduce, set_delay, written};
+use super::compact::{TILING, compact, compact_filter_map, store_part};
+use super::{Tiling, fingerprint, read_scalar, reduce, set_delay, with_new_vector};
 
-/// Whether elements wait in shared memory. For larger ones only the index does, and they are read a second time.
-fn is_held<T: Element>() -> bool {
+/// Returns whether the compaction packs the elements themselves into shared memory. For larger elements it
+/// packs their indices, and reads the kept elements from global memory a second time.
+fn packs_values<T: Element>() -> bool {
     (1..=16).contains(&device_size_of::<T>())
 }
 
-/// Writes each element `x` for which `keep(x, flag)` holds to `kept`, and counts them.
+/// Grid level: writes each element `x` for which `keep(x, flag)` is true to `kept`, and returns their number.
 #[kernel]
 fn keep_where<T: Element, F: Element>(
     (xs, flags): (Pull<T>, Pull<F>),
@@ -20,18 +24,36 @@ fn keep_where<T: Element, F: Element>(
     kept: Mutable<T>,
 ) -> Push<usize> {
     set_delay(tiling);
-    if comptime!(is_held::<T>()) {
+    if comptime!(packs_values::<T>()) {
         let value = |(x, flag): (T, F)| keep(x, flag).then_some(x);
         let items = comptime!(tiling.items_of(device_size_of::<T>()));
-        keep_some((xs.zip(flags), items), value, |start: usize, part: Pull<T>| place(part, kept, start))
+        compact_filter_map((xs.zip(flags), items), value, |start: usize, part: Pull<T>| {
+            store_part(part, kept, start)
+        })
     } else {
         let index = |i: usize| keep(xs[i], flags[i]).then_some(i);
-        let write = |start: usize, part: Pull<usize>| place(xs.gather(part), kept, start);
-        keep_some((Pull::indices(xs.len()), comptime!(tiling.items_of(size_of::<usize>()))), index, write)
+        let write = |start: usize, part: Pull<usize>| store_part(xs.gather(part), kept, start);
+        compact_filter_map(
+            (Pull::indices(xs.len()), comptime!(tiling.items_of(size_of::<usize>()))),
+            index,
+            write,
+        )
     }
 }
 
-/// The elements for which `keep` holds, in order. It waits, to learn how many they are.
+/// Allocates an output as long as `xs`, and calls `queue(kept, count)`. Then waits for the count, and truncates
+/// the output to it.
+fn collect_kept<T: Element>(
+    xs: CUDASlice<'_, T>,
+    queue: impl FnOnce(&mut CUDAVector<T>, &mut CUDAVector<usize>) -> Result<()>,
+) -> Result<CUDAVector<T>> {
+    let mut kept = xs.pool().unfilled(xs.len())?;
+    let count = read_scalar(xs.pool(), |count| queue(&mut kept, count))?;
+    kept.truncate(count);
+    Ok(kept)
+}
+
+/// Returns the elements for which `keep` is true, in order. The call waits, to learn their number.
 pub fn filter<T: Element>(
     xs: &impl Readable<Item = T>,
     keep: impl Fn(T::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
@@ -39,8 +61,8 @@ pub fn filter<T: Element>(
     filter_with(xs, (), move |x, ()| keep(x))
 }
 
-/// Queues [`filter`]. The elements go to the start of `kept`, and their number to `count`, which has one element.
-/// The kernel panics if `kept` is too short.
+/// Queues [`filter`]. It writes the elements to the start of `kept`, and their number to `count`, which has
+/// one element. The kernel panics if `kept` is too short.
 pub fn filter_into<T: Element>(
     xs: &impl Readable<Item = T>,
     keep: impl Fn(T::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
@@ -50,19 +72,20 @@ pub fn filter_into<T: Element>(
     filter_with_into(xs, (), move |x, ()| keep(x), kept, count)
 }
 
-/// As [`filter`], by `keep(x, arg)`. A new `arg` compiles nothing, where a new captured value would.
+/// Returns the elements `x` for which `keep(x, arg)` is true, in order. The call waits, to learn their
+/// number.
+///
+/// `arg` is passed at run time, so a new value compiles nothing. A variable that the closure of [`filter`]
+/// captures is a constant, and each new value compiles another kernel.
 pub fn filter_with<T: Element, A: Element>(
     xs: &impl Readable<Item = T>,
     arg: A,
     keep: impl Fn(T::Exp, A::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
 ) -> Result<CUDAVector<T>> {
-    let mut kept = xs.view().pool().unfilled(xs.len())?;
-    let count = awaited(xs.view().pool(), |count| filter_with_into(xs, arg, keep, &mut kept, count))?;
-    kept.truncate(count);
-    Ok(kept)
+    collect_kept(xs.view(), |kept, count| filter_with_into(xs, arg, keep, kept, count))
 }
 
-/// Queues [`filter_with`], as [`filter_into`] does.
+/// Queues [`filter_with`], with the outputs that [`filter_into`] describes.
 pub fn filter_with_into<T: Element, A: Element>(
     xs: &impl Readable<Item = T>,
     arg: A,
@@ -73,6 +96,7 @@ pub fn filter_with_into<T: Element, A: Element>(
     tiled(TILING, (xs.view(), arg), keep, kept.view_mut(), count.view_mut())
 }
 
+/// Queues [`filter_with`] with the given tiling.
 pub(crate) fn tiled<T: Element, A: Element>(
     tiling: Tiling,
     (xs, arg): (CUDASlice<'_, T>, A),
@@ -90,19 +114,16 @@ pub(crate) fn tiled<T: Element, A: Element>(
     xs.cuda().capture_once(key, tiling.threads, filter)?.launch((xs, arg, kept), &mut count)
 }
 
-/// The elements whose flag is set, in order. It waits, to learn how many they are.
+/// Returns the elements whose flag is true, in order. The call waits, to learn their number.
 #[doc(alias = "flagged", alias = "compress")]
 pub fn select<T: Element>(
     xs: &impl Readable<Item = T>,
     flags: &impl Readable<Item = bool>,
 ) -> Result<CUDAVector<T>> {
-    let mut kept = xs.view().pool().unfilled(xs.len())?;
-    let count = awaited(xs.view().pool(), |count| select_into(xs, flags, &mut kept, count))?;
-    kept.truncate(count);
-    Ok(kept)
+    collect_kept(xs.view(), |kept, count| select_into(xs, flags, kept, count))
 }
 
-/// Queues [`select`], with outputs like those of [`filter_into`].
+/// Queues [`select`], with the outputs that [`filter_into`] describes.
 pub fn select_into<T: Element>(
     xs: &impl Readable<Item = T>,
     flags: &impl Readable<Item = bool>,
@@ -119,20 +140,22 @@ fn flagged<T: Element>(xs: Pull<T>, flags: Pull<bool>, kept: Mutable<T>) -> Push
     keep_where((xs, flags), comptime!(TILING), |_: T, flag: bool| flag, kept)
 }
 
-/// The elements for which `keep` holds and then the rest, both in order; and how many the first are. It waits for that number.
+/// Returns a stable partition of `xs`, and the number of elements for which `keep` is true. Those elements
+/// come first, and the rest follow. The call waits for the number.
 #[doc(alias = "stable_partition")]
 pub fn partition<T: Element>(
     xs: &impl Readable<Item = T>,
     keep: impl Fn(T::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
 ) -> Result<(CUDAVector<T>, usize)> {
     let mut count = xs.view().pool().unfilled(1)?;
-    let parts = written(xs.view().pool(), xs.len(), |parts| partition_into(xs, keep, parts, &mut count))?;
+    let parts =
+        with_new_vector(xs.view().pool(), xs.len(), |parts| partition_into(xs, keep, parts, &mut count))?;
     Ok((parts, count.copy_out()?[0]))
 }
 
-/// Queues [`partition`], into a vector of the same length and one of a single `usize`.
+/// Queues [`partition`], into `parts`, which is as long as `xs`, and `count`, which has one element.
 ///
-/// The rest start where the kept end, so a first launch counts those.
+/// It reads `xs` twice: a first launch counts the kept elements, to find where the rest start.
 pub fn partition_into<T: Element>(
     xs: &impl Readable<Item = T>,
     keep: impl Fn(T::Exp) -> Exp<bool> + Copy + Send + Sync + 'static,
@@ -141,13 +164,15 @@ pub fn partition_into<T: Element>(
 ) -> Result<()> {
     let (xs, key) = (xs.view(), fingerprint::<T, (), bool>(TILING.threads, &|x, ()| keep(x))?);
     let counter = kernel_fn!(|xs: Pull<T>| xs.map(|x| keep(x) as usize).grid_sum());
-    let splitter = kernel_fn!(|xs: Pull<T>, count: Pull<usize>| split(xs, count[0], keep));
+    let splitter = kernel_fn!(|xs: Pull<T>, count: Pull<usize>| partition_at(xs, count[0], keep));
     xs.cuda().capture_once(key.clone(), reduce::THREADS, counter)?.launch((xs,), &mut count.view_mut())?;
     xs.cuda().capture_once(key, TILING.threads, splitter)?.launch((xs, count.view()), parts)
 }
 
+/// Writes the elements for which `keep` is true from position 0, and the rest from position `kept`, which
+/// must be the number of the former.
 #[kernel]
-fn split<T: Element>(xs: Pull<T>, kept: usize, keep: impl Fn(T) -> bool) -> Push<T> {
+fn partition_at<T: Element>(xs: Pull<T>, kept: usize, keep: impl Fn(T) -> bool) -> Push<T> {
     Push::from_fn(xs.len(), |out| {
         let write = |class: usize, start: usize, part: Pull<T>| {
             let start = start + class * kept.min(xs.len());
@@ -156,7 +181,7 @@ fn split<T: Element>(xs: Pull<T>, kept: usize, keep: impl Fn(T) -> bool) -> Push
             }
         };
         let ignore = |_: [usize; 2]| {};
-        if comptime!(is_held::<T>()) {
+        if comptime!(packs_values::<T>()) {
             let items = comptime!(TILING.items_of(device_size_of::<T>()));
             compact::<T, T, 2>((xs, items), |x: T| Some((!keep(x), x)), write, ignore);
         } else {

@@ -1,15 +1,25 @@
-//! The product of 16-bit matrices, on tensor cores.
+//! GEMM on tensor cores, as a multistage software pipeline with optional split-K.
+//!
+//! A block accumulates one tile of the result in registers. It steps along `k`, and `#[pipeline]` makes the
+//! operands' tiles load asynchronously some steps ahead. That is one launch.
+//!
+//! If the result has too few tiles to fill a GPU, `k` is split among several blocks (*split-K*). Each writes
+//! an `f32` partial result, and a second launch adds those in a fixed order, so the bits do not depend on
+//! timing.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 use pitchstone::tile::Tile;
 
-use super::tensor::{Blocking, Four, Two, count, require_half, require_len, store};
+use super::tensor::{Blocking, Usize2, Usize4, count, require_half, require_len, store};
 
-/// The rows of tiles that neighbouring blocks go down before they move right. They then share their factors in the L2 cache.
+/// The height, in tiles, of a band of the result. Consecutive blocks go down a band before they move right,
+/// so blocks that run at the same time share their operands in the L2 cache. CUTLASS calls this a threadblock
+/// swizzle.
 const BAND: usize = 8;
 
-/// Matrix `index` of `count`, with `sides` rows and columns once it has been transposed back.
+/// Returns matrix `index` of a batch of `count`, as it is stored. `sides` are its logical rows and columns,
+/// which are swapped in storage if it is `transposed`.
 #[kernel]
 fn matrix<T: Float>(
     xs: Pull<T>,
@@ -22,9 +32,10 @@ fn matrix<T: Float>(
     xs.reshape(count, rows * cols)[index].reshape(rows, cols)
 }
 
-/// A tile of a factor, padded with zeros.
+/// Returns the tile of an operand with its corner `at` and the given `sides`, in logical coordinates. It is
+/// padded with zeros.
 #[kernel]
-fn part<T: Float>(
+fn operand_tile<T: Float>(
     stored: Pull<Pull<T>>,
     at: (usize, usize),
     sides: (usize, usize),
@@ -37,18 +48,19 @@ fn part<T: Float>(
     }
 }
 
-/// The products of a batch, once for each of `shares` parts of the depth that have `steps` steps each.
+/// Multiplies each pair of matrices in a batch. `k` is cut into `splits` ranges of `steps` steps each, and
+/// the output holds a whole batch of partial products for each range. A *layer* is one matrix of that output.
 #[kernel]
 fn products<T: Float, O: Float>(
     (a, b): (Pull<T>, Pull<T>),
     (batch, m, n, k): (usize, usize, usize, usize),
-    (shares, steps): (usize, usize),
+    (splits, steps): (usize, usize),
     #[comptime] transposed: (bool, bool),
     #[comptime] blocking: Blocking,
 ) -> Push<O> {
     let (rows, cols, step) = (comptime!(blocking.rows), comptime!(blocking.cols), comptime!(blocking.step));
     let (layers, down, across, all_steps) =
-        (shares * batch, m.div_ceil(rows), n.div_ceil(cols), k.div_ceil(step));
+        (splits * batch, m.div_ceil(rows), n.div_ceil(cols), k.div_ceil(step));
     Push::from_fn(layers * m * n, |out| {
         Pull::indices_2d(layers, down * across).for_each_block(|(layer, tile)| {
             let (band, within) = (tile / across / BAND * BAND, tile % (across * BAND));
@@ -62,8 +74,8 @@ fn products<T: Float, O: Float>(
             let mut sums = Tile::filled(rows, cols, 0.0f32);
             #[pipeline(comptime!(blocking.stages))]
             for at in first..(first + steps).min(all_steps) {
-                let a = part(a, (top, at * step), (rows, step), comptime!(transposed.0));
-                let b = part(b, (at * step, left), (step, cols), comptime!(transposed.1));
+                let a = operand_tile(a, (top, at * step), (rows, step), comptime!(transposed.0));
+                let b = operand_tile(b, (at * step, left), (step, cols), comptime!(transposed.1));
                 sums = sums.add_product(a, b);
             }
             store(sums, out, layer, (top, left), (m, n));
@@ -71,16 +83,17 @@ fn products<T: Float, O: Float>(
     })
 }
 
-/// Adds up `shares` arrays, in order.
+/// Adds up the `splits` partial results of split-K, each of `len` elements, in order.
 #[kernel]
-fn add_shares<O: Float>(partial: Pull<f32>, shares: usize, len: usize) -> Push<O> {
-    partial.reshape(shares, len).transpose().map(|terms| terms.fold(0.0, |sum, x| sum + x) as O).push()
+fn add_splits<O: Float>(partial: Pull<f32>, splits: usize, len: usize) -> Push<O> {
+    partial.reshape(splits, len).transpose().map(|terms| terms.fold(0.0, |sum, x| sum + x) as O).push()
 }
 
-/// The matrix product of `f16` or `bf16` factors, summed in `f32` on tensor cores.
+/// A matrix product of `f16` or `bf16` operands on tensor cores, accumulated in `f32`.
 ///
-/// All matrices are stored row by row: `a` is `m` by `k`, `b` is `k` by `n`, and the result is `m` by `n`. The result's element
-/// is any float, and is inferred. Sums are not rounded as in Rust; the manual's page `tensor-cores.md` gives the error bound.
+/// All matrices are row-major: `a` is `m` by `k`, `b` is `k` by `n`, and the result is `m` by `n`. The
+/// result's element type is any float, and is inferred. Tensor cores do not round as Rust does; the manual's
+/// page `tensor-cores.md` gives the error bound.
 ///
 /// ```
 /// # use pitchstone::prelude::*;
@@ -104,27 +117,28 @@ pub struct Gemm {
 }
 
 impl Gemm {
-    /// The product of `m` rows by `k` columns with `k` rows by `n` columns.
+    /// Describes the product of an `m` x `k` matrix and a `k` x `n` matrix.
     pub fn new(m: usize, n: usize, k: usize) -> Gemm {
         Gemm { m, n, k, batch: 1, transposed: (false, false) }
     }
 
-    /// Says that `a` is stored transposed, as `k` rows of `m`.
+    /// Declares that `a` is stored transposed, as `k` rows of `m` elements.
     pub fn transpose_a(self) -> Gemm {
         Gemm { transposed: (true, self.transposed.1), ..self }
     }
 
-    /// Says that `b` is stored transposed, as `n` rows of `k`.
+    /// Declares that `b` is stored transposed, as `n` rows of `k` elements.
     pub fn transpose_b(self) -> Gemm {
         Gemm { transposed: (self.transposed.0, true), ..self }
     }
 
-    /// Computes `count` products. The matrices of each operand and of the result lie end to end.
+    /// Computes `count` independent products. The matrices of each operand, and of the result, are stored one
+    /// after another.
     pub fn batch(self, count: usize) -> Gemm {
         Gemm { batch: count, ..self }
     }
 
-    /// The product, in a new vector.
+    /// Queues the product, and returns it in a new vector.
     pub fn run<T: Float, O: Float>(
         &self,
         a: &impl Readable<Item = T>,
@@ -135,7 +149,8 @@ impl Gemm {
         Ok(out)
     }
 
-    /// Queues the product, into a vector of the caller's. A thin product borrows memory from the pool while it runs.
+    /// Queues the product, into `out`. A product with a small result borrows memory from the pool while it
+    /// runs.
     pub fn run_into<T: Float, O: Float>(
         &self,
         a: &impl Readable<Item = T>,
@@ -145,6 +160,7 @@ impl Gemm {
         self.run_blocked(self.blocking(), a.view(), b.view(), out.view_mut())
     }
 
+    /// Checks the operands' lengths against the shape, and returns the result's length.
     fn result_len(&self, a: usize, b: usize) -> Result<usize> {
         let Gemm { m, n, k, batch, .. } = *self;
         require_len("`a` of this `Gemm`", a, "batch x m x k", [batch, m, k])?;
@@ -152,7 +168,7 @@ impl Gemm {
         count("the result of this `Gemm`", [batch, m, n])
     }
 
-    /// The largest tile that the result more than half fills.
+    /// Returns the default blocking: roughly the largest tile that the result fills more than half of.
     pub(crate) fn blocking(&self) -> Blocking {
         let side = |len| if len <= 64 { 64 } else { 128 };
         let thin = |rows, cols| Blocking { threads: 64, rows, cols, step: 64, stages: 4 };
@@ -164,6 +180,7 @@ impl Gemm {
         }
     }
 
+    /// Queues the product with the given blocking.
     pub(crate) fn run_blocked<T: Float, O: Float>(
         &self,
         blocking: Blocking,
@@ -177,18 +194,19 @@ impl Gemm {
         if len == 0 {
             return Ok(());
         }
-        // A share must read much more than its partial result takes to write.
+        // A split is worthwhile only if it reads much more than it writes as a partial result.
         let Blocking { rows, cols, .. } = blocking;
-        let split @ (shares, _) =
+        let split @ (splits, _) =
             blocking.split(batch * m.div_ceil(rows) * n.div_ceil(cols), k, 8 * rows.min(cols));
-        if shares == 1 {
+        if splits == 1 {
             return self.launch(blocking, split, a, b, out);
         }
-        let mut partial = a.pool().unfilled::<f32>(shares * len)?;
+        let mut partial = a.pool().unfilled::<f32>(splits * len)?;
         self.launch(blocking, split, a, b, partial.view_mut())?;
-        a.cuda().capture_once((), 128, add_shares::<O>)?.launch((&partial, shares, len), &mut out)
+        a.cuda().capture_once((), 128, add_splits::<O>)?.launch((&partial, splits, len), &mut out)
     }
 
+    /// Launches [`products`]. `split` is the result of [`Blocking::split`].
     fn launch<T: Float, O: Float>(
         &self,
         blocking: Blocking,
@@ -207,10 +225,11 @@ impl Gemm {
     }
 }
 
+/// Returns the entry point for one layout and blocking.
 fn gemm<T: Float, O: Float>(
     transposed: (bool, bool),
     blocking: Blocking,
-) -> impl Fn(Pull<T>, Pull<T>, Four, Two) -> Push<O> + Send + 'static {
+) -> impl Fn(Pull<T>, Pull<T>, Usize4, Usize2) -> Push<O> + Send + 'static {
     kernel_fn!(|a: Pull<T>, b: Pull<T>, shape: (usize, usize, usize, usize), split: (usize, usize)| {
         products::<T, O>((a, b), shape, split, comptime!(transposed), comptime!(blocking))
     })

@@ -1,54 +1,64 @@
-//! Histograms. Each block counts in shared memory where the bins fit, and adds its counts to the whole once.
+//! Histograms by privatisation: one fill, which zeroes the result, and one launch.
+//!
+//! Each block counts a chunk of the keys in its own copy of the bins, with shared-memory atomics, and then
+//! adds its non-zero counts to the global bins. If there are too many bins for shared memory, each key is one
+//! global atomic.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::{Tiling, checked, written};
+use super::{Tiling, wait_for_checks, with_new_vector};
 
 pub(crate) const TILING: Tiling = Tiling::new(256, 64);
 
-/// Up to this many bins, a block has this many counts, so that a byte needs no check.
-const FEW_BINS: usize = 256;
+/// A histogram with up to this many bins always gets this many shared counters, so that a `u8` key needs no
+/// bounds check.
+const FIXED_BINS: usize = 256;
 
 /// The most bins that a block counts in shared memory.
-const MANY_BINS: usize = 8192;
+const MAX_SHARED_BINS: usize = 8192;
 
-/// A chunk is a multiple of this many keys, so that each is as aligned as the first.
+/// A chunk's length is a multiple of this many keys, so that every chunk is aligned as well as the first.
 pub(super) const UNIT: usize = 1024;
 
-/// Longer input gets longer chunks, which keeps the global atomics few.
-const MOST_CHUNKS: usize = 4096;
+/// The most chunks in a launch. A longer input gets longer chunks, which limits the number of global atomics.
+const MAX_CHUNKS: usize = 4096;
 
-/// How many units of keys a block counts. That is `usual` keys, or fewer if there would not be two blocks for each multiprocessor.
-pub(super) fn chunk_units(cuda: &Cuda, len: usize, usual: usize) -> usize {
+/// Returns the length of a block's chunk, in multiples of [`UNIT`]. A chunk has `preferred` keys, or fewer if
+/// that would leave a multiprocessor with under two blocks, or more if it would exceed [`MAX_CHUNKS`].
+pub(super) fn chunk_units(cuda: &Cuda, len: usize, preferred: usize) -> usize {
     let share = len.div_ceil(2 * cuda.properties().multiprocessors as usize);
-    share.min(usual).max(len.div_ceil(MOST_CHUNKS)).div_ceil(UNIT).max(1)
+    share.min(preferred).max(len.div_ceil(MAX_CHUNKS)).div_ceil(UNIT).max(1)
 }
 
-/// Where the keys are counted.
+/// Where a block counts its keys.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Counts {
-    Few,
-    Many,
+pub(super) enum Counters {
+    /// In [`FIXED_BINS`] counters in shared memory.
+    SharedFixed,
+    /// In shared memory, with a counter for each bin.
+    Shared,
+    /// Directly in the result.
     Global,
 }
 
-impl Counts {
-    /// The place for this many bins, and the units in a chunk.
-    pub fn plan<T: Element>(tiling: Tiling, keys: CUDASlice<'_, T>, bins: usize) -> (Counts, usize) {
+impl Counters {
+    /// Chooses where to count `bins` bins, and returns that with the chunk length from [`chunk_units`].
+    pub fn plan<T: Element>(tiling: Tiling, keys: CUDASlice<'_, T>, bins: usize) -> (Counters, usize) {
         let units = chunk_units(
             keys.cuda(),
             keys.len(),
-            (tiling.threads as usize * tiling.items).max(8 * bins.min(MANY_BINS)),
+            (tiling.threads as usize * tiling.items).max(8 * bins.min(MAX_SHARED_BINS)),
         );
         match bins {
-            ..=FEW_BINS => (Counts::Few, units),
-            _ if bins <= MANY_BINS => (Counts::Many, units),
-            _ => (Counts::Global, units),
+            ..=FIXED_BINS => (Counters::SharedFixed, units),
+            _ if bins <= MAX_SHARED_BINS => (Counters::Shared, units),
+            _ => (Counters::Global, units),
         }
     }
 }
 
+/// Panics unless `key` is in `0..limit`. The message reports `bins`.
 #[kernel]
 fn check_key<T: Int>(key: T, limit: usize, bins: usize) {
     if T::BITS > usize::BITS {
@@ -59,22 +69,23 @@ fn check_key<T: Int>(key: T, limit: usize, bins: usize) {
     }
 }
 
-/// Adds each key to the total of its bin. `bin(key, limit)` gives one below `limit`, or none.
+/// Grid level: adds one to `totals[bin]` for the bin of each key. `bin(key, limit)` returns a bin below
+/// `limit`, or `None` to skip the key. Each block takes `units * UNIT` keys.
 #[kernel]
-pub(super) fn tally<T: Element, N: Int>(
+pub(super) fn count_bins<T: Element, N: Int>(
     (keys, units): (Pull<T>, usize),
     totals: Mutable<N>,
-    #[comptime] place: Counts,
+    #[comptime] counters: Counters,
     bin: impl Fn(T, usize) -> Option<usize>,
 ) {
-    if comptime!(place == Counts::Global) {
+    if comptime!(counters == Counters::Global) {
         keys.for_each(|key| {
             if let Some(bin) = bin(key, totals.len()) {
                 totals.atomic_add(bin, N::ONE);
             }
         });
     } else {
-        let capacity = if comptime!(place == Counts::Few) { FEW_BINS } else { totals.len() };
+        let capacity = if comptime!(counters == Counters::SharedFixed) { FIXED_BINS } else { totals.len() };
         keys.chunks(units * UNIT).for_each_block(|chunk| {
             let counts = Mutable::filled(capacity, 0u32);
             chunk.for_each(|key| {
@@ -84,6 +95,7 @@ pub(super) fn tally<T: Element, N: Int>(
             });
             counts.pull().enumerate().for_each(|(bin, count)| {
                 if count > 0 {
+                    // There may be more shared counters than bins, so a key beyond the bins can get this far.
                     check_key(bin, totals.len(), totals.len());
                     totals.atomic_add(bin, count as N);
                 }
@@ -92,12 +104,15 @@ pub(super) fn tally<T: Element, N: Int>(
     }
 }
 
-/// How often each key below `bins` occurs; a count wraps at 2^32. It waits, since any other key is an error.
+/// Returns how often each key in `0..bins` occurs. A count wraps at 2^32.
+///
+/// Any other key is an error, so the call waits for the kernel.
 pub fn histogram<T: Int>(keys: &impl Readable<Item = T>, bins: usize) -> Result<CUDAVector<u32>> {
-    checked(written(keys.view().pool(), bins, |counts| histogram_into(keys, counts))?)
+    wait_for_checks(with_new_vector(keys.view().pool(), bins, |counts| histogram_into(keys, counts))?)
 }
 
-/// Queues [`histogram`], with a bin for each element of `counts`. The kernel panics on a key beyond them.
+/// Queues [`histogram`], with one bin for each element of `counts`. The kernel panics on a key that has no
+/// bin.
 pub fn histogram_into<T: Int>(
     keys: &impl Readable<Item = T>,
     counts: &mut impl Writable<Item = u32>,
@@ -105,19 +120,20 @@ pub fn histogram_into<T: Int>(
     tiled(TILING, keys.view(), counts.view_mut())
 }
 
+/// Queues [`histogram`] with the given tiling.
 pub(crate) fn tiled<T: Int>(
     tiling: Tiling,
     keys: CUDASlice<'_, T>,
     mut counts: CUDASliceMut<'_, u32>,
 ) -> Result<()> {
-    let (place, units) = Counts::plan(tiling, keys, counts.len());
+    let (counters, units) = Counters::plan(tiling, keys, counts.len());
     let histogram = kernel_fn!(|keys: Pull<T>, units: usize, totals: Mutable<u32>| {
-        tally((keys, units), totals, place, |key: T, limit: usize| {
+        count_bins((keys, units), totals, counters, |key: T, limit: usize| {
             check_key(key, limit, totals.len());
             Some(key as usize)
         })
     });
-    let kernel = keys.cuda().capture_once(place, tiling.threads, histogram)?;
+    let kernel = keys.cuda().capture_once(counters, tiling.threads, histogram)?;
     counts.fill(0)?;
     kernel.exec((keys, units, counts))
 }

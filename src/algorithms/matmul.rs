@@ -1,26 +1,35 @@
-//! The product of matrices that are stored row by row, with a block of sums in each thread's registers.
+//! `f32` matrix multiplication (SGEMM) with register tiling and double-buffered shared memory, in one launch.
+//!
+//! A block computes one square tile of the result, and each of its threads keeps an 8 x 8 or 4 x 4 part of
+//! that in registers. The block steps along `k`, staging a slab of each operand in shared memory. For each
+//! `k`, a thread reads 8 values of each operand and does 64 fused multiply-adds, so arithmetic outweighs the
+//! loads.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::written;
+use super::with_new_vector;
 
-/// They stand in a square of 16 by 16.
+/// The block size. The threads form a 16 x 16 square.
 pub(crate) const THREADS: u32 = 256;
 
-/// How much of the common dimension a block multiplies in one step, if its threads have 8 x 8 cells each.
+/// How far along `k` a block advances in one step, when each thread has 8 x 8 cells.
 pub(crate) const DEPTH: usize = 8;
 
-/// Row or column `n` of those that one of 16 threads takes. Each four are neighbours, so one access reads them.
+/// Returns the tile's row (or column) for the `n`th row (or column) of a thread, where `thread` is in
+/// `0..16`. A thread's rows come in groups of four consecutive ones, so each group is one 16-byte load from
+/// shared memory.
 #[kernel]
-fn line(thread: usize, n: usize) -> usize {
+fn tile_index(thread: usize, n: usize) -> usize {
     thread * 4 + n / 4 * 64 + n % 4
 }
 
-/// Each thread computes `CELLS` x `CELLS` sums, and a block a square with 16 times that side.
+/// Multiplies the `m` x `k` matrix `a` by the `k` x `n` matrix `b`. Each thread computes `CELLS` x `CELLS`
+/// elements, and each block a square with 16 times that side.
 ///
-/// Shared memory has two stages. The tiles of the next step are loaded before one stage is multiplied, and stored in the other
-/// after that, so a step needs one barrier.
+/// Shared memory has two stages. Each step loads the next slabs into registers, multiplies the current stage,
+/// and then stores the registers to the other stage. The global loads overlap the arithmetic, and a step
+/// needs only one barrier.
 #[kernel]
 pub(crate) fn product<const CELLS: usize, const DEPTH: usize>(
     a: Pull<f32>,
@@ -39,14 +48,15 @@ pub(crate) fn product<const CELLS: usize, const DEPTH: usize>(
             let sums = Mutable::filled(THREADS as usize, [[0.0; CELLS]; CELLS]).in_registers();
             let stages = || Mutable::filled(2 * area, 0.0f32).split_up(area);
             let (a_stages, b_stages) = (stages(), stages());
-            // The padding of one times that of the other is -0.0, which changes no sum.
+            // `a` is padded with -0.0 and `b` with 0.0. Their product is -0.0, and adding that changes no
+            // sum, not even a zero's sign.
             let load = |step: usize| {
                 let a = a.tile((top, step * DEPTH), (side, DEPTH), -0.0).flatten();
                 let b = b.tile((step * DEPTH, left), (DEPTH, side), 0.0).flatten();
                 (a.compute().in_registers(), b.compute().in_registers())
             };
             let store = |stage: usize, (a, b): (Pull<f32>, Pull<f32>)| {
-                // It is read along its rows, and stored by columns.
+                // The slab of `a` is stored transposed, so that a thread's rows are consecutive for each `k`.
                 a.scatter(area, |i, _| i % DEPTH * side + i / DEPTH).write_to(a_stages[stage]);
                 b.push().write_to(b_stages[stage]);
             };
@@ -59,8 +69,9 @@ pub(crate) fn product<const CELLS: usize, const DEPTH: usize>(
                     #[unroll]
                     for depth in 0..DEPTH {
                         let column: [f32; CELLS] =
-                            std::array::from_fn(|row| a[depth][line(thread / 16, row)]);
-                        let row: [f32; CELLS] = std::array::from_fn(|col| b[depth][line(thread % 16, col)]);
+                            std::array::from_fn(|row| a[depth][tile_index(thread / 16, row)]);
+                        let row: [f32; CELLS] =
+                            std::array::from_fn(|col| b[depth][tile_index(thread % 16, col)]);
                         #[unroll]
                         for cell in 0..CELLS * CELLS {
                             let (i, j) = (cell / CELLS, cell % CELLS);
@@ -75,7 +86,7 @@ pub(crate) fn product<const CELLS: usize, const DEPTH: usize>(
                 #[unroll]
                 for cell in 0..CELLS * CELLS {
                     let (i, j) = (cell / CELLS, cell % CELLS);
-                    let (row, col) = (top + line(thread / 16, i), left + line(thread % 16, j));
+                    let (row, col) = (top + tile_index(thread / 16, i), left + tile_index(thread % 16, j));
                     if row < m && col < n {
                         out.write(row * n + col, sums[i][j]);
                     }
@@ -85,9 +96,10 @@ pub(crate) fn product<const CELLS: usize, const DEPTH: usize>(
     })
 }
 
-/// The product of `a`, with `m` rows and `k` columns, and `b`, with `k` rows and `n` columns.
+/// Returns the product of `a`, with `m` rows and `k` columns, and `b`, with `k` rows and `n` columns. All
+/// three matrices are row-major.
 ///
-/// Each element is summed from the first term to the last, by `mul_add`.
+/// Each element is summed from the first term to the last, with `mul_add`.
 pub fn matmul(
     a: &impl Readable<Item = f32>,
     b: &impl Readable<Item = f32>,
@@ -95,7 +107,7 @@ pub fn matmul(
     n: usize,
     k: usize,
 ) -> Result<CUDAVector<f32>> {
-    written(a.view().pool(), m.saturating_mul(n), |out| matmul_into(a, b, m, n, k, out))
+    with_new_vector(a.view().pool(), m.saturating_mul(n), |out| matmul_into(a, b, m, n, k, out))
 }
 
 /// Queues [`matmul`], into a vector of `m * n` elements.
@@ -108,7 +120,8 @@ pub fn matmul_into(
     out: &mut impl Writable<Item = f32>,
 ) -> Result<()> {
     let (a, large_tiles) = (a.view(), m.div_ceil(128).saturating_mul(n.div_ceil(128)));
-    // Smaller tiles take more instructions, but leave no multiprocessor idle.
+    // Smaller tiles take more instructions, so they are used only when large ones would leave a
+    // multiprocessor idle.
     let kernel = if large_tiles < a.cuda().properties().multiprocessors as usize {
         a.cuda().capture_once((), THREADS, product::<4, 16>)
     } else {

@@ -1,10 +1,24 @@
-//! Ready-made algorithms over whole vectors, written in the language itself.
+//! Parallel algorithms over whole vectors: reductions, scans, filters, sorts, histograms and matrix products.
 //!
-//! Each takes vectors or slices of any length and alignment. The plain form allocates its result from the input's
-//! pool. The `_into` form writes to vectors of the caller's, and returns as soon as its work is queued.
+//! Each algorithm takes vectors or slices of any length and alignment, and has two forms. The plain form
+//! allocates its result from the input's pool. The `_into` form writes to vectors that the caller provides,
+//! and returns as soon as its work is queued.
 //!
-//! An operation is a `#[kernel]` function or a `kernel_fn!`. It is recorded at each call, but compiled only when it
-//! records something new. Indices and counts are `usize`, and floats are ordered as by `total_cmp`.
+//! An operation that you pass, such as `op` or `keep`, is a `#[kernel]` function or a `kernel_fn!`. It is
+//! recorded at every call, and compiled only if the recorded code is new. Indices and counts are `usize`, and
+//! floats are ordered as by `total_cmp`.
+//!
+//! # Reading the source
+//!
+//! The algorithms use only Pitchstone's public API, so they also serve as examples of fast kernels. Each file
+//! opens with its method and its launches. Start with `transpose.rs`, and go on to `histogram.rs`,
+//! `compact.rs` and `matmul.rs`. These conventions hold throughout:
+//!
+//! - A *tile* is the part of the input that one block processes, and `items` is the number of elements of a
+//!   tile that each thread takes. Both are known at capture.
+//! - A helper's comment names the level at which it must be called: thread, warp, block or grid.
+//! - An index is often clamped, as in `i.min(len - 1)`, although it is already in range. The compiler can
+//!   then prove it in bounds, and a `min` is cheaper than the bounds check that it replaces.
 
 pub(crate) mod attention;
 pub(crate) mod compact;
@@ -54,14 +68,15 @@ pub use transpose::{transpose, transpose_into};
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-/// How an algorithm cuts up its input. The benchmark's sweep tries others than the defaults.
+/// The tuning parameters of an algorithm: its block size and tile size. Each algorithm has a default, and
+/// `cargo xtask bench --sweep` tries others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tiling {
-    /// In each block.
+    /// The number of threads in a block.
     pub threads: u32,
-    /// How many elements of four bytes each thread takes of a tile.
+    /// The number of elements that each thread takes from a tile, for elements of four bytes.
     pub items: usize,
-    /// The nanoseconds between the polls of a look-back, unless they are the language's default.
+    /// The nanoseconds that a look-back sleeps between polls. `None` keeps the default of `simt::poll_delay`.
     pub delay: Option<u32>,
 }
 
@@ -70,18 +85,19 @@ impl Tiling {
         Tiling { threads, items, delay: None }
     }
 
-    /// How many elements of this size each thread takes.
+    /// Returns the items per thread for elements of `bytes` bytes. Larger elements get proportionally fewer.
     pub fn items_of(self, bytes: usize) -> usize {
         (4 * self.items / bytes.max(4)).max(1)
     }
 
-    /// [`Tiling::items_of`] for threads that take neighbours from shared memory, where an odd number avoids bank conflicts.
+    /// Returns [`Tiling::items_of`], rounded up to an odd number. Use it when each thread reads consecutive
+    /// elements from shared memory, since an odd stride between lanes avoids bank conflicts.
     pub fn odd_items_of(self, bytes: usize) -> usize {
         self.items_of(bytes) | 1
     }
 }
 
-/// Gives the kernel's look-backs the tiling's delay.
+/// Applies the tiling's poll delay, if it has one, to the look-backs of the kernel being captured.
 #[kernel]
 pub(crate) fn set_delay(#[comptime] tiling: Tiling) {
     if comptime!(tiling.delay.is_some()) {
@@ -89,8 +105,9 @@ pub(crate) fn set_delay(#[comptime] tiling: Tiling) {
     }
 }
 
-/// A new vector in `pool`, all of which `write` writes.
-fn written<T: Element>(
+/// Allocates `len` uninitialised elements in `pool`, and returns them after `write` has queued work that
+/// writes them all.
+fn with_new_vector<T: Element>(
     pool: &Pool,
     len: usize,
     write: impl FnOnce(&mut CUDAVector<T>) -> Result<()>,
@@ -100,13 +117,14 @@ fn written<T: Element>(
     Ok(out)
 }
 
-/// The one element that `write` writes. It waits for that.
-fn awaited<T: Element>(pool: &Pool, write: impl FnOnce(&mut CUDAVector<T>) -> Result<()>) -> Result<T> {
-    Ok(written(pool, 1, write)?.copy_out()?[0])
+/// Lets `write` queue work that writes a vector of one element, waits for it, and returns that element.
+fn read_scalar<T: Element>(pool: &Pool, write: impl FnOnce(&mut CUDAVector<T>) -> Result<()>) -> Result<T> {
+    Ok(with_new_vector(pool, 1, write)?.copy_out()?[0])
 }
 
-/// Waits for a result, so that a panic over bad input is this call's error.
-fn checked<T: Element>(result: CUDAVector<T>) -> Result<CUDAVector<T>> {
+/// Waits for the launches that write `result`, so that a kernel's panic over bad input becomes the error of
+/// this call and not of a later one.
+fn wait_for_checks<T: Element>(result: CUDAVector<T>) -> Result<CUDAVector<T>> {
     if result.is_empty() {
         result.cuda().sync()?;
     } else {
@@ -115,7 +133,8 @@ fn checked<T: Element>(result: CUDAVector<T>) -> Result<CUDAVector<T>> {
     Ok(result)
 }
 
-/// What a caller's operation does. Its type does not say, since it may hold constants or read a static.
+/// Records the caller's binary operation, to serve as the key of `capture_once`. The closure's type alone
+/// would not identify the kernel, since captured variables and statics become constants.
 pub(crate) fn fingerprint<A: Element, B: Element, R: Element>(
     threads: u32,
     op: &(impl Fn(A::Exp, B::Exp) -> R::Exp + Sync),

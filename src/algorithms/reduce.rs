@@ -1,9 +1,12 @@
-//! Reductions, in one launch.
+//! Reduction of a vector to one value, in a single launch.
+//!
+//! The kernels are `Pull::grid_sum` and `Pull::grid_reduce`. Each block reduces its tiles to partial results,
+//! and the last block to finish combines those.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::{awaited, fingerprint};
+use super::{fingerprint, read_scalar};
 
 pub(crate) const THREADS: u32 = 256;
 
@@ -12,9 +15,10 @@ pub(crate) fn total<T: Num>(xs: Pull<T>) -> Push<T> {
     xs.grid_sum()
 }
 
-/// The sum. Integers wrap, a float sum repeats bit for bit, and the sum of nothing is zero.
+/// Returns the sum of `xs`, and waits for it. Integers wrap, a float sum has the same bits in every run, and
+/// an empty input sums to zero.
 pub fn sum<T: Num>(xs: &impl Readable<Item = T>) -> Result<T> {
-    awaited(xs.view().pool(), |out| sum_into(xs, out))
+    read_scalar(xs.view().pool(), |out| sum_into(xs, out))
 }
 
 /// Queues [`sum`], into a vector of one element.
@@ -22,13 +26,15 @@ pub fn sum_into<T: Num>(xs: &impl Readable<Item = T>, out: &mut impl Writable<It
     xs.view().cuda().capture_once((), THREADS, total::<T>)?.launch((xs,), out)
 }
 
-/// The elements combined in order. `op` must be associative, and `identity` must leave any element as it is.
+/// Combines the elements of `xs` in order with `op`, and waits for the result.
+///
+/// `op` must be associative, but need not be commutative. `identity` must leave any element unchanged.
 pub fn reduce<T: Element>(
     xs: &impl Readable<Item = T>,
     identity: T,
     op: impl Fn(T::Exp, T::Exp) -> T::Exp + Send + Sync + 'static,
 ) -> Result<T> {
-    awaited(xs.view().pool(), |out| reduce_into(xs, identity, op, out))
+    read_scalar(xs.view().pool(), |out| reduce_into(xs, identity, op, out))
 }
 
 /// Queues [`reduce`], into a vector of one element.

@@ -1,10 +1,10 @@
-//! Binary searches of a sorted vector, one query to a thread.
+//! Vectorised binary search: one launch, in which each thread searches the sorted vector for one query.
 
 use pitchstone::Result;
 use pitchstone::order::{Ordered, precedes};
 use pitchstone::prelude::*;
 
-use super::written;
+use super::with_new_vector;
 
 const THREADS: u32 = 256;
 
@@ -15,13 +15,14 @@ fn bounds<T: Element + PartialOrd, const UPPER: bool>(sorted: Pull<T>, queries: 
     })
 }
 
-/// For each query, how many elements of `sorted` are less than it. If `sorted` is not, the results are unspecified.
+/// Returns, for each query, the number of elements of `sorted` that are less than it. If `sorted` is not in
+/// ascending order, the results are unspecified.
 #[doc(alias = "searchsorted")]
 pub fn lower_bound<T: Ordered>(
     sorted: &impl Readable<Item = T>,
     queries: &impl Readable<Item = T>,
 ) -> Result<CUDAVector<usize>> {
-    written(queries.view().pool(), queries.len(), |out| lower_bound_into(sorted, queries, out))
+    with_new_vector(queries.view().pool(), queries.len(), |out| lower_bound_into(sorted, queries, out))
 }
 
 /// Queues [`lower_bound`], into a vector as long as `queries`.
@@ -33,12 +34,13 @@ pub fn lower_bound_into<T: Ordered>(
     sorted.view().cuda().capture_once((), THREADS, bounds::<T, false>)?.launch((sorted, queries), out)
 }
 
-/// For each query, how many elements of `sorted` are less than it or equal. If `sorted` is not, the results are unspecified.
+/// Returns, for each query, the number of elements of `sorted` that are less than or equal to it. If `sorted`
+/// is not in ascending order, the results are unspecified.
 pub fn upper_bound<T: Ordered>(
     sorted: &impl Readable<Item = T>,
     queries: &impl Readable<Item = T>,
 ) -> Result<CUDAVector<usize>> {
-    written(queries.view().pool(), queries.len(), |out| upper_bound_into(sorted, queries, out))
+    with_new_vector(queries.view().pool(), queries.len(), |out| upper_bound_into(sorted, queries, out))
 }
 
 /// Queues [`upper_bound`], into a vector as long as `queries`.

@@ -1,45 +1,51 @@
-//! What the algorithms on tensor cores have in common: their tilings, their checks of shapes, and their epilogue.
+//! Code that `Gemm` and `Attention` share: their tuning parameters, their shape checks, and their epilogue.
 
 use pitchstone::prelude::*;
 use pitchstone::tile::Tile;
 use pitchstone::{Error, Result};
 
-/// The warps that keep a large GPU busy. It is the same for all devices, so that each brackets its sums alike.
+/// The number of warps that keeps a large GPU busy. It does not depend on the device, so a shape is split,
+/// and its sums are ordered, in the same way everywhere.
 const ENOUGH_WARPS: usize = 1024;
 
-/// The staged type of a tuple of four sizes, and of two.
-pub(super) type Four = (Exp<usize>, Exp<usize>, Exp<usize>, Exp<usize>);
-pub(super) type Two = (Exp<usize>, Exp<usize>);
+/// The staged type of a tuple of four `usize`s.
+pub(super) type Usize4 = (Exp<usize>, Exp<usize>, Exp<usize>, Exp<usize>);
+/// The staged type of a tuple of two `usize`s.
+pub(super) type Usize2 = (Exp<usize>, Exp<usize>);
 
-/// How a block works through its part. The benchmark's sweep tries others than the defaults.
+/// The tuning parameters of a tensor-core kernel. `cargo xtask bench --sweep` tries others than the defaults.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Blocking {
     pub threads: u32,
-    /// Of the block's part of the result.
+    /// The rows of a block's tile of the result.
     pub rows: usize,
+    /// The columns of a block's tile of the result.
     pub cols: usize,
-    /// How much of the long dimension one iteration takes: the depth of a product, or the keys of attention.
+    /// How far one iteration advances along the reduced dimension: `k` in a product, or the keys in
+    /// attention.
     pub step: usize,
+    /// The depth of the software pipeline.
     pub stages: usize,
 }
 
 impl Blocking {
-    /// If `blocks` are too few, several share the long dimension of each, and take at least `least` of its `len`. This gives
-    /// their number, and the steps of each.
+    /// Decides how to split the reduced dimension, of length `len`, when `blocks` blocks are too few to fill
+    /// a GPU. No split gets much less than `least` of it. Returns the number of splits, and the steps in
+    /// each.
     pub fn split(self, blocks: usize, len: usize, least: usize) -> (usize, usize) {
         let (warps, steps) = (blocks.saturating_mul(self.threads as usize / 32), len.div_ceil(self.step));
-        let shares = (ENOUGH_WARPS / warps.max(1)).min(len / least).max(1);
-        let each = steps.div_ceil(shares).max(1);
+        let splits = (ENOUGH_WARPS / warps.max(1)).min(len / least).max(1);
+        let each = steps.div_ceil(splits).max(1);
         (steps.div_ceil(each).max(1), each)
     }
 }
 
-/// Refuses, when the program is built, a float that tensor cores do not take.
+/// Fails to compile unless `T` is `f16` or `bf16`.
 pub(super) fn require_half<T: Float>() {
     const { assert!(size_of::<T>() == 2, "the inputs of `Gemm` and `Attention` must be `f16` or `bf16`") }
 }
 
-/// How many elements an array with these sides has.
+/// Returns the product of `sides`, or an error about `what` if it overflows.
 pub(super) fn count(what: &str, sides: [usize; 3]) -> Result<usize> {
     let product =
         if sides.contains(&0) { Some(0) } else { sides.into_iter().try_fold(1, usize::checked_mul) };
@@ -49,7 +55,7 @@ pub(super) fn count(what: &str, sides: [usize; 3]) -> Result<usize> {
     })
 }
 
-/// Refuses an array whose length is not the product of its sides, which `names` describes.
+/// Fails unless `len` is the product of `sides`. The error calls the array `what`, and its sides `names`.
 pub(super) fn require_len(what: &str, len: usize, names: &str, sides: [usize; 3]) -> Result<()> {
     let (wanted, [x, y, z]) = (count(what, sides)?, sides);
     match len == wanted {
@@ -60,7 +66,8 @@ pub(super) fn require_len(what: &str, len: usize, names: &str, sides: [usize; 3]
     }
 }
 
-/// Writes a tile at `corner` of one of the matrices of `out`, but for the elements that lie outside that.
+/// Block level: writes `tile` at `corner` of matrix number `matrix` in `out`, and skips the elements outside
+/// it. Each matrix has `sides` rows and columns.
 #[kernel]
 pub(super) fn store<O: Float>(
     tile: Tile<f32>,
@@ -75,7 +82,8 @@ pub(super) fn store<O: Float>(
             out.write((matrix * sides.0 + row) * sides.1 + col, x);
         }
     };
-    // Four lanes hold 8 neighbours. Those fill a sector only if they are `f32`s, so narrower ones are regrouped first.
+    // In an accumulator's layout, four lanes hold 8 consecutive elements. Those fill a 32-byte sector only as
+    // `f32`s, so narrower results go through shared memory to coalesce their stores.
     if size_of::<O>() < 4 {
         Pull::indices_2d(tile.rows(), tile.cols())
             .zip(tile.map(|x| x as O).push().compute())

@@ -1,14 +1,18 @@
-//! Moving a block's tile into shared memory and out again. All tiles but the last are full, and those take a path with no test for
-//! each element.
+//! Coalesced loads and stores of a block's tile, like CUB's `BlockLoad` and `BlockStore`.
+//!
+//! Every tile but the last is full. Both functions test for that once per block, so that a full tile takes a
+//! path with no per-element predicate.
 
 use pitchstone::prelude::*;
 
-/// The first `len` elements of `xs` in shared memory, with `padding` for any that it lacks.
+/// Block level: copies the first `len` elements of `xs` to shared memory, and pads with `padding` if `xs` is
+/// shorter.
 #[kernel]
-pub fn staged<T: Element>(xs: Pull<T>, len: usize, padding: T) -> Pull<T> {
+pub fn load_tile<T: Element>(xs: Pull<T>, len: usize, padding: T) -> Pull<T> {
     let tile = Push::<T>::from_fn(len, |out| {
         if xs.len() >= len {
-            // Each thread issues all its loads before it stores any.
+            // Going through registers makes each thread issue all its loads before its first store, so their
+            // latencies overlap.
             xs.resize(len, padding).compute().in_registers().enumerate().for_each(|(i, x)| out.write(i, x));
         } else {
             xs.resize(len, padding).enumerate().for_each(|(i, x)| out.write(i, x));
@@ -17,9 +21,9 @@ pub fn staged<T: Element>(xs: Pull<T>, len: usize, padding: T) -> Pull<T> {
     tile.compute()
 }
 
-/// Writes as much of `tile` as fits to `out`, from `start` on.
+/// Block level: writes `tile` to `out` from position `start`, and drops the elements that would pass the end.
 #[kernel]
-pub fn write_out<T: Element>(tile: Pull<T>, out: Writer<T>, start: usize) {
+pub fn store_tile<T: Element>(tile: Pull<T>, out: Writer<T>, start: usize) {
     let start = start.min(out.len());
     if start + tile.len() <= out.len() {
         tile.compute().in_registers().enumerate().for_each(|(i, x)| out.write(start + i, x));

@@ -1,13 +1,18 @@
-//! The transpose of a matrix that is stored row by row, through tiles in shared memory.
+//! Tiled transpose of a row-major matrix, in one launch.
+//!
+//! Each block reads a square tile row by row into shared memory, and writes it out column by column. Both the
+//! global loads and the global stores are then coalesced. The compiler pads the shared array, so that reading
+//! its columns causes no bank conflicts.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::{Tiling, written};
+use super::{Tiling, with_new_vector};
 
-/// A square of 32 by 32, for which each thread has two loads in flight.
+/// For elements of four bytes this is a 32 x 32 tile, of which each thread has two 16-byte loads in flight.
 pub(crate) const TILING: Tiling = Tiling::new(128, 8);
 
+/// Transposes a `rows` x `cols` matrix through tiles of `side` x `side` elements. `side` is known at capture.
 #[kernel]
 fn transposed<T: Element>(xs: Pull<T>, rows: usize, cols: usize, side: usize) -> Push<T> {
     let matrix = xs.reshape(rows, cols);
@@ -25,13 +30,13 @@ fn transposed<T: Element>(xs: Pull<T>, rows: usize, cols: usize, side: usize) ->
     })
 }
 
-/// The transpose of a matrix of `rows` rows and `cols` columns.
+/// Returns the transpose of a row-major matrix with `rows` rows and `cols` columns.
 pub fn transpose<T: Element>(
     xs: &impl Readable<Item = T>,
     rows: usize,
     cols: usize,
 ) -> Result<CUDAVector<T>> {
-    written(xs.view().pool(), xs.len(), |out| transpose_into(xs, rows, cols, out))
+    with_new_vector(xs.view().pool(), xs.len(), |out| transpose_into(xs, rows, cols, out))
 }
 
 /// Queues [`transpose`], into a vector of the same length.
@@ -44,6 +49,8 @@ pub fn transpose_into<T: Element>(
     tiled(TILING, xs.view(), (rows, cols), out.view_mut())
 }
 
+/// Queues [`transpose`] with the given tiling. The tile is the largest square that fits it and has a power of
+/// two as its side.
 pub(crate) fn tiled<T: Element>(
     tiling: Tiling,
     xs: CUDASlice<'_, T>,

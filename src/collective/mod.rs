@@ -1,10 +1,11 @@
-//! Many GPUs: collectives on NVIDIA's NCCL, and algorithms over all ranks' vectors.
+//! Multi-GPU programming: collectives on NVIDIA's NCCL, and algorithms over the vectors of all ranks.
 //!
-//! A [`Communicator`] is one rank. Ranks are threads of one process, or processes under mpirun, srun or torchrun. NCCL is
-//! opened at run time, and simulators need none, so the same program is a unit test with ranks as threads.
+//! A [`Communicator`] is one rank. Ranks are threads of one process, or processes under mpirun, srun or
+//! torchrun. NCCL is loaded at run time. Simulated devices do not need it, so the same program can run as a
+//! unit test, with ranks as threads.
 //!
-//! The functions here take every rank's vector, laid end to end in the order of the ranks. The vectors may differ in
-//! length, and all ranks must make the call. `docs/collectives.md` is the manual.
+//! The functions here work on the concatenation of all ranks' vectors, in rank order. The vectors may differ
+//! in length, and every rank must make the call. The manual's page is `docs/collectives.md`.
 
 mod sort;
 mod sums;

@@ -1,7 +1,8 @@
-//! Working beside other CUDA code: cudarc, any library that takes CUDA's [`raw`] handles, and [`Foreign`] kernels.
+//! Interoperating with other CUDA code: cudarc, any library that takes CUDA's [`raw`] handles, and [`Foreign`]
+//! kernels.
 //!
-//! `launch!` and `exec!` take cudarc's `CudaSlice`, `CudaView` and `CudaViewMut` as they are. Nothing here copies, and
-//! each side's work is ordered after the other's.
+//! `launch!` and `exec!` accept cudarc's `CudaSlice`, `CudaView` and `CudaViewMut` directly. Sharing memory
+//! copies nothing, and the work of both libraries on it is stream-ordered.
 //!
 //! ```no_run
 //! use cudarc::driver::CudaContext;
@@ -22,7 +23,7 @@
 //! }
 //! ```
 //!
-//! A kernel in CUDA C is loaded under a signature, and launched as any other:
+//! A kernel in CUDA C is loaded with a signature that you declare, and then launched like any other:
 //!
 //! ```
 //! use pitchstone::interop::{Foreign, ForeignKernel};

@@ -1,7 +1,7 @@
-//! Copies between ndarray's arrays and vectors. It needs the feature `ndarray`.
+//! Copies between ndarray's arrays and device vectors. It needs the feature `ndarray`.
 //!
-//! A vector has no shape, and holds an array's elements in row-major order: that of `array.iter()`. An array that is
-//! transposed, strided or broadcast is repacked on the host.
+//! A vector has no shape. It holds an array's elements in row-major order, which is the order of
+//! `array.iter()`. An array that is transposed, strided or broadcast is repacked on the host.
 //!
 //! ```
 //! use ndarray::array;
@@ -22,12 +22,13 @@ use pitchstone::{ErrorKind, Result};
 
 use crate::__private::new_error;
 
-/// Its elements in row-major order.
+/// Returns the elements of `array` in row-major order, copying them only if they are not stored that way.
 fn packed<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Cow<'_, [T]>> {
     if let Some(elements) = array.as_slice() {
         return Ok(elements.into());
     }
-    // A broadcast view may stand for far more elements than there is memory for.
+    // A broadcast view may have far more elements than fit in memory, which must be an error and not an
+    // abort.
     let mut elements = Vec::new();
     elements.try_reserve_exact(array.len()).map_err(|why| {
         new_error(
@@ -49,12 +50,12 @@ fn check_shape(shape: &impl Dimension, len: usize) -> Result<()> {
     }
 }
 
-/// A vector that holds a copy of an array or a view.
+/// Returns a new vector that holds a copy of an array or a view.
 pub fn copy_in<T: Element, D: Dimension>(cuda: &Cuda, array: &ArrayRef<T, D>) -> Result<CUDAVector<T>> {
     cuda.copy_in(&packed(array)?)
 }
 
-/// Copies an array or a view to a vector of as many elements, and waits until that is done.
+/// Copies an array or a view to a vector with the same number of elements, and waits until that is done.
 pub fn copy_from<T: Element, D: Dimension>(
     vector: &mut impl Writable<Item = T>,
     array: &ArrayRef<T, D>,
@@ -63,7 +64,8 @@ pub fn copy_from<T: Element, D: Dimension>(
     vector.view_mut().copy_from(&packed(array)?)
 }
 
-/// Waits as [`CUDAVector::copy_out`] does, and gives the elements as an array of this shape.
+/// Returns the elements of `vector` as an array of the given shape. It waits as [`CUDAVector::copy_out`]
+/// does.
 pub fn copy_out<T: Element, S: IntoDimension>(
     vector: &impl Readable<Item = T>,
     shape: S,
@@ -74,7 +76,8 @@ pub fn copy_out<T: Element, S: IntoDimension>(
         .map_err(|why| new_error(ErrorKind::InvalidInput, why.to_string()))
 }
 
-/// As [`copy_out`], into an array or a view of as many elements.
+/// Copies `vector` to an array or a view with the same number of elements. It waits as
+/// [`CUDAVector::copy_out`] does.
 pub fn copy_to<T: Element, D: Dimension>(
     vector: &impl Readable<Item = T>,
     array: &mut ArrayRef<T, D>,

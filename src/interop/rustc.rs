@@ -1,5 +1,6 @@
 //! Compiling a crate of kernels with rustc's own `nvptx64-nvidia-cuda` target, from a build script.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -11,11 +12,12 @@ use crate::__private::new_error;
 
 const TARGET: &str = "nvptx64-nvidia-cuda";
 
-/// The functions that the driver supplies to any module.
+/// The functions that the driver provides to every module, so that PTX may leave them undefined.
 const SYSTEM_CALLS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 
-/// Compiles a `no_std` crate of `extern "ptx-kernel"` functions to PTX, for [`Foreign::ptx`](super::Foreign::ptx). It has
-/// the shape of Rust-CUDA's `CudaBuilder`, and needs only the toolchain that runs it and its component `rust-src`.
+/// Compiles a `no_std` crate of `extern "ptx-kernel"` functions to PTX, for
+/// [`Foreign::ptx`](super::Foreign::ptx). Its API follows Rust-CUDA's `CudaBuilder`. It needs only the
+/// current Rust toolchain, with the component `rust-src`.
 ///
 /// ```no_run
 /// // build.rs
@@ -24,8 +26,9 @@ const SYSTEM_CALLS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
 /// # Ok::<(), pitchstone::Error>(())
 /// ```
 ///
-/// The crate is built in release mode, and linked with its dependencies and `core`. A panic, such as that of a bounds check,
-/// is a trap, which ends CUDA's context. The target is unstable, so the inner cargo gets `RUSTC_BOOTSTRAP=1`.
+/// The crate is built in release mode, and linked with its dependencies and `core`. A panic, such as a failed
+/// bounds check, becomes a trap, which destroys the CUDA context. The target is unstable, so the inner cargo
+/// runs with `RUSTC_BOOTSTRAP=1`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct PtxBuilder {
@@ -34,21 +37,22 @@ pub struct PtxBuilder {
     copy: Option<PathBuf>,
 }
 
-fn failure(message: String) -> Error {
+fn compiler_error(message: String) -> Error {
     new_error(ErrorKind::Compiler, message)
 }
 
+/// Returns a function for `map_err` that adds the action and the path to an I/O error.
 fn cannot(action: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
-    move |why| failure(format!("cannot {action} {}: {why}", path.display()))
+    move |why| compiler_error(format!("cannot {action} {}: {why}", path.display()))
 }
 
 impl PtxBuilder {
-    /// A builder for the crate in this folder.
+    /// Creates a builder for the crate in `folder`.
     pub fn new(folder: impl AsRef<Path>) -> PtxBuilder {
         PtxBuilder { folder: folder.as_ref().into(), arch: "sm_75".into(), copy: None }
     }
 
-    /// The oldest GPU that the PTX is for. The default is `"sm_75"`.
+    /// Sets the oldest architecture that the PTX runs on. The default is `"sm_75"`.
     pub fn arch(self, arch: impl Into<String>) -> PtxBuilder {
         PtxBuilder { arch: arch.into(), ..self }
     }
@@ -58,7 +62,8 @@ impl PtxBuilder {
         PtxBuilder { copy: Some(path.as_ref().into()), ..self }
     }
 
-    /// Builds the crate under `OUT_DIR`, has cargo run the script again when its sources change, and gives the PTX's path.
+    /// Builds the crate under `OUT_DIR`, and returns the path of the PTX. It also tells cargo to run the
+    /// build script again when the crate's sources change.
     pub fn build(self) -> Result<PathBuf> {
         let invalid = |message: String| new_error(ErrorKind::InvalidInput, message);
         let arch =
@@ -69,10 +74,8 @@ impl PtxBuilder {
         let manifest = manifest.canonicalize().map_err(cannot("find", &manifest))?;
         let folder = manifest.parent().unwrap_or(&manifest);
 
-        // A folder for each crate and architecture, so that none finds the PTX of another.
-        let name = format!("{folder:?}{arch}")
-            .bytes()
-            .fold(0u64, |hash, byte| hash.wrapping_mul(257) ^ u64::from(byte));
+        // Each crate and architecture gets its own target folder, so that none picks up another's PTX.
+        let name = BuildHasherDefault::<DefaultHasher>::new().hash_one((folder, arch.to_string()));
         let target = Path::new(&out).join(format!("nvptx-{name:016x}"));
         let ptx = target.join("kernels.ptx");
         run(cargo(&manifest, arch, &target).arg(format!("--emit=asm={}", ptx.display())), folder)?;
@@ -81,7 +84,7 @@ impl PtxBuilder {
             println!("cargo::rerun-if-changed={}", source.display());
         }
         let text = fs::read_to_string(&ptx).map_err(cannot("read", &ptx))?;
-        check(&text).map_err(|why| failure(format!("the crate in {} {why}", folder.display())))?;
+        check(&text).map_err(|why| compiler_error(format!("the crate in {} {why}", folder.display())))?;
         match self.copy {
             Some(copy) => fs::write(&copy, text).map_err(cannot("write", &copy)).map(|()| copy),
             None => Ok(ptx),
@@ -89,10 +92,11 @@ impl PtxBuilder {
     }
 }
 
-/// The command, up to the options for rustc on the crate itself.
+/// Returns the `cargo rustc` command, ending in `--` so that the caller can add options for the crate itself.
 fn cargo(manifest: &Path, arch: Arch, target: &Path) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    // This target has no linker here. But a static library with full LTO is one module, which holds all that it calls.
+    // The target's linker may not be installed. A static library with fat LTO needs none, and is a single
+    // module that holds everything it calls.
     cargo.args([
         "rustc",
         "--lib",
@@ -104,31 +108,32 @@ fn cargo(manifest: &Path, arch: Arch, target: &Path) -> Command {
     ]);
     cargo.args(["--config=profile.release.lto='fat'", "--config=profile.release.codegen-units=1"]);
     cargo.arg("--manifest-path").arg(manifest).arg("--target-dir").arg(target).arg("--");
-    // The flags of the outer build are for the host. Without `immediate-abort` a panic would need a handler, and would bring
-    // all of `core::fmt` with it.
+    // These flags replace those of the outer build, which are for the host. Without `immediate-abort` a panic
+    // would need a handler, and would pull in all of `core::fmt`.
     let flags = format!("-Zunstable-options\x1f-Cpanic=immediate-abort\x1f-Ctarget-cpu={arch}");
     cargo
         .env("CARGO_ENCODED_RUSTFLAGS", flags)
         .env("RUSTC_BOOTSTRAP", "1")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
-    // The outer cargo holds the lock on its own.
+    // The outer cargo holds the lock on its own build folder, so sharing that would deadlock.
     cargo.env("CARGO_BUILD_BUILD_DIR", target);
     cargo
 }
 
 fn run(cargo: &mut Command, folder: &Path) -> Result<()> {
     let output = cargo.output().map_err(cannot("run", cargo.get_program().as_ref()))?;
-    let said = String::from_utf8_lossy(&output.stderr);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     match output.status.success() {
         true => Ok(()),
-        false if said.contains("add rust-src") => Err(failure(
+        false if stderr.contains("add rust-src") => Err(compiler_error(
             "kernels for nvptx64 need the source of Rust's library; install it with `rustup component add rust-src`".into(),
         )),
-        false => Err(failure(format!("cannot compile the crate in {} for {TARGET}:\n{said}", folder.display()))),
+        false => Err(compiler_error(format!("cannot compile the crate in {} for {TARGET}:\n{stderr}", folder.display()))),
     }
 }
 
-/// The files of the crate and of its local dependencies, from the rule of `make`'s that cargo leaves in a folder.
+/// Returns the source files of the crate and its local dependencies, from the dep-info (`.d`) files that
+/// cargo wrote in `folder`.
 fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut sources = Vec::new();
     let files = fs::read_dir(folder).map_err(cannot("read", folder))?.flatten().map(|entry| entry.path());
@@ -139,9 +144,9 @@ fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(sources)
 }
 
-/// Refuses PTX that no driver would load, or that has nothing to launch.
+/// Fails if the PTX calls an undefined function, which no driver would load, or has no kernel.
 fn check(ptx: &str) -> Result<(), String> {
-    // As in `.extern .func (.param .b32 result) name`.
+    // A declaration looks like `.extern .func (.param .b32 result) name`.
     let declarations = ptx.lines().filter_map(|line| line.strip_prefix(".extern .func"));
     let names = declarations.filter_map(|rest| {
         let rest = if rest.trim_start().starts_with('(') { rest.split_once(')')?.1 } else { rest };

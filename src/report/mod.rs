@@ -1,4 +1,4 @@
-//! A page of HTML about kernels: their Rust, CUDA C and PTX side by side, with what each line costs. It needs
+//! An HTML report on kernels: their Rust, CUDA C and PTX side by side, with the cost of each line. It needs
 //! the feature `report`.
 //!
 //! ```
@@ -14,9 +14,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod facts;
 mod html;
+mod kernel;
 mod listing;
+mod metrics;
 
 use std::fmt;
 
@@ -24,25 +25,28 @@ use pitchstone_runtime::Cuda;
 
 use crate::__private::new_error;
 use crate::{ErrorKind, Result};
-use facts::{COLUMNS, Facts};
+use kernel::KernelReport;
+use metrics::METRICS;
 
-/// What some kernels are made of, and the work that they did. `Display` prints a table of the totals.
+/// The generated code of some kernels, and the work that they did. `Display` prints a table of each kernel's
+/// totals.
 ///
-/// The counts are the simulator's. They show work, and do not predict time.
+/// The figures are the simulator's counts. They show work, and do not predict time.
 #[derive(Clone)]
 pub struct Report {
-    kernels: Vec<Facts>,
+    kernels: Vec<KernelReport>,
 }
 
 impl Report {
     /// Opens a simulator, and reports on every kernel that `body` launches on it from this thread.
     ///
-    /// The launches of one kernel are added up. It is an error if there is none, or if one of them fails.
+    /// The launches of each kernel are added up. It is an error if `body` launches nothing, or if a launch
+    /// fails.
     pub fn of<T>(body: impl FnOnce(&Cuda) -> Result<T>) -> Result<Report> {
         let cuda = Cuda::simulator()?;
         let (_, profile) = cuda.profile(|| body(&cuda))?;
         cuda.sync()?;
-        let kernels = Facts::gather(profile.__launches());
+        let kernels = KernelReport::gather(profile.__launches());
         if kernels.is_empty() {
             let why = "there is nothing to report: launch a kernel, on some elements, with the `Cuda` that \
                        `Report::of` lends";
@@ -51,9 +55,11 @@ impl Report {
         Ok(Report { kernels })
     }
 
-    /// The whole page. It loads nothing else, and holds the text of the Rust files that the kernels came from.
+    /// Returns the report as one self-contained HTML page, which quotes the Rust files that the kernels came
+    /// from.
     ///
-    /// Without nvcc or NVRTC it has no PTX, registers or occupancy, and counts the statements of Pitchstone's IR.
+    /// Without nvcc or NVRTC the page has no PTX, registers or occupancy, and its instruction counts are
+    /// statements of Pitchstone's IR.
     pub fn html(&self) -> String {
         html::page(&self.kernels)
     }
@@ -63,11 +69,11 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = self.kernels.iter().map(|kernel| kernel.name().len()).max().unwrap_or(0);
         write!(f, "{:width$}", "")?;
-        COLUMNS.iter().try_for_each(|column| write!(f, "  {}", column.name))?;
+        METRICS.iter().try_for_each(|metric| write!(f, "  {}", metric.name))?;
         for kernel in &self.kernels {
             write!(f, "\n{:width$}", kernel.name())?;
-            for column in &COLUMNS {
-                write!(f, "  {:>1$}", (column.of)(&kernel.total), column.name.len())?;
+            for metric in &METRICS {
+                write!(f, "  {:>1$}", (metric.of)(&kernel.total), metric.name.len())?;
             }
         }
         Ok(())
@@ -76,6 +82,8 @@ impl fmt::Display for Report {
 
 impl fmt::Debug for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Report").field(&self.kernels.iter().map(Facts::name).collect::<Vec<_>>()).finish()
+        f.debug_tuple("Report")
+            .field(&self.kernels.iter().map(KernelReport::name).collect::<Vec<_>>())
+            .finish()
     }
 }

@@ -1,22 +1,23 @@
-//! The constants of a kernel. Random inputs would seldom hit the one value at which `x == 1234` or `x < 0.7` turns.
+//! Collecting a kernel's constants from its IR, to use as test inputs, like a fuzzer's dictionary. Random
+//! inputs would seldom hit the one value at which `x == 1234` or `x < 0.7` changes.
 
 use std::collections::HashMap;
 
 use pitchstone_codegen::ir::{self, Binary, Expr, Kernel, Op, Scalar, Type, Value};
 
-/// The constants that a recorded kernel computes with, each once.
+/// The distinct constants of a recorded kernel.
 #[derive(Default)]
 pub struct Constants {
-    /// Those that it compares something with.
+    /// The constants that are operands of a comparison, a `min` or a `max`.
     compared: Vec<Scalar>,
     others: Vec<Scalar>,
 }
 
-/// The most of each kind that are kept.
-const MOST: usize = 128;
+/// The most constants that each list keeps.
+const MAX_CONSTANTS: usize = 128;
 
-fn note(list: &mut Vec<Scalar>, constant: Scalar) {
-    if list.len() < MOST && constant.ty() != Type::Bool && !list.contains(&constant) {
+fn insert(list: &mut Vec<Scalar>, constant: Scalar) {
+    if list.len() < MAX_CONSTANTS && constant.ty() != Type::Bool && !list.contains(&constant) {
         list.push(constant);
     }
 }
@@ -34,10 +35,10 @@ impl Constants {
             {
                 for (bound, other) in [(a, b), (b, a)] {
                     let Some(bound) = constant(bound) else { continue };
-                    note(&mut found.compared, bound);
-                    // `x + 5 < 9` turns at 4.
+                    insert(&mut found.compared, bound);
+                    // `x + 5 < 9` changes at `x == 4`, so that value is a boundary too.
                     if let Some(&offset) = offsets.get(&other) {
-                        note(&mut found.compared, Binary::Sub.eval(bound, offset));
+                        insert(&mut found.compared, Binary::Sub.eval(bound, offset));
                     }
                 }
             }
@@ -46,21 +47,26 @@ impl Constants {
             {
                 let negated = ir::Unary::Neg.eval(term);
                 offsets.insert(Value::from(to), if op == Binary::Add { term } else { negated });
-                [term, negated].into_iter().for_each(|term| note(&mut found.others, term));
+                [term, negated].into_iter().for_each(|term| insert(&mut found.others, term));
             }
-            ref op => op
-                .operands(|operand| constant(operand).into_iter().for_each(|it| note(&mut found.others, it))),
+            ref op => op.operands(|operand| {
+                constant(operand).into_iter().for_each(|it| insert(&mut found.others, it))
+            }),
         });
-        kernel.tables.iter().flat_map(|table| table.iter()).for_each(|&entry| note(&mut found.others, entry));
+        kernel
+            .tables
+            .iter()
+            .flat_map(|table| table.iter())
+            .for_each(|&entry| insert(&mut found.others, entry));
         found
     }
 
-    /// All of them, those that it compares with first.
+    /// Returns all the constants, with those from comparisons first.
     pub fn all(&self) -> impl Iterator<Item = Scalar> {
         self.compared.iter().chain(&self.others).copied()
     }
 
-    /// Those that it may compare a length with, and their neighbours.
+    /// Returns the constants that the kernel may compare a length with, and their neighbours.
     pub fn lengths(&self) -> impl Iterator<Item = usize> {
         let sizes = self.compared.iter().filter(|it| it.ty() == Type::U64).map(|it| it.bits() as usize);
         sizes.flat_map(|size| [size.saturating_sub(1), size, size.saturating_add(1)])

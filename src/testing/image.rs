@@ -1,20 +1,22 @@
-//! Textures and surfaces as plain Rust sees them.
+//! The host type that stands for a texture or a surface in a test's reference.
 
 use std::ops::{Index, IndexMut};
 
-/// What plain Rust has in the place of a kernel's `Texture<T>` or `Surface<T>`. `image[(x, y)]` is a texel.
+/// What the reference closure receives for a kernel's `Texture<T>` or `Surface<T>`. `image[(x, y)]` is a
+/// texel.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Image<T> {
-    /// The texels in each row.
+    /// The number of texels in a row.
     pub width: usize,
-    /// How many rows it has.
+    /// The number of rows.
     pub height: usize,
-    /// Row by row.
+    /// The texels, in row-major order.
     pub texels: Vec<T>,
 }
 
 impl<T> Image<T> {
-    /// An image that is as near to a square as the number of texels allows. Some are wide, and some are tall.
+    /// Arranges texels into an image that is as nearly square as their number allows. That number also
+    /// decides whether the image is wide or tall, so that tests get both.
     pub(super) fn of(texels: Vec<T>) -> Image<T> {
         let len = texels.len();
         let short = (1..=len.isqrt()).rev().find(|&side| len.is_multiple_of(side)).unwrap_or(1);

@@ -1,4 +1,5 @@
-//! Compares a kernel with plain Rust, on inputs that tend to break kernels. It needs the feature `testing`.
+//! Property-based testing of kernels: compares a kernel with plain Rust, on inputs that tend to break
+//! kernels, and shrinks any that fails. It needs the feature `testing`.
 //!
 //! ```
 //! use pitchstone::prelude::*;
@@ -12,7 +13,8 @@
 //! check(saxpy).against(|a, xs, ys| xs.iter().zip(ys).map(|(x, y)| a * x + y).collect());
 //! ```
 //!
-//! It runs on a GPU if there is one, and otherwise on the simulator, whose sanitizer also looks for races.
+//! The check runs on a GPU if there is one, and otherwise on the simulator, whose sanitizer also looks for
+//! races.
 
 mod cases;
 mod compare;
@@ -30,11 +32,12 @@ use std::ops::{Bound, RangeBounds, RangeInclusive};
 use pitchstone_codegen::ir;
 use pitchstone_dsl::{Element, KernelFn};
 use pitchstone_runtime::{Cuda, Kernel, Sampler};
-/// The version that [`Check::inputs`] and [`any_element`] use.
+/// The version of `proptest` that [`Check::inputs`] and [`any_element`] use.
 pub use proptest;
 use proptest::strategy::{BoxedStrategy, Strategy};
 
 use crate::Result;
+use crate::tune::tolerance::Relative;
 use cases::Lengths;
 use compare::Comparison;
 pub use image::Image;
@@ -55,7 +58,8 @@ where
     Check { capture, record, strategy: None, steps: Vec::new(), settings: Settings::default() }
 }
 
-/// Any element, often with edge values in its numbers: a strategy for [`Check::inputs`], or for `proptest!`.
+/// Returns a strategy that generates any `T`, often with edge values in its fields. Use it with
+/// [`Check::inputs`] or in `proptest!`.
 pub fn any_element<T: Element + Debug>() -> impl Strategy<Value = T> + Clone {
     let domains = Domain::all_of::<T>(&Ranges::default()).expect("every type has values");
     let fields: Vec<_> = domains.into_iter().map(Domain::strategy).collect();
@@ -64,13 +68,13 @@ pub fn any_element<T: Element + Debug>() -> impl Strategy<Value = T> + Clone {
 
 /// A comparison of a kernel with plain Rust, from [`check`].
 ///
-/// Unless it is told otherwise, it gives all of the kernel's arrays one length, and tries:
+/// By default it gives all of the kernel's arrays the same length, and tries:
 ///
 /// - lengths of 0, 1, and around a warp, a block and the tiles of a block
 /// - numbers of every size, with their types' limits, and for floats infinities, NaN and subnormals
 /// - every variant of an enum, and for a `char` mostly ASCII
 /// - the kernel's own constants and their neighbours, as numbers and as lengths
-/// - for a `usize` argument, which is taken for a size, numbers up to that length or 300, whichever is less
+/// - for a `usize` argument, which is treated as a size, numbers up to the arrays' length and at most 300
 /// - arrays that are aligned, and slices that are not
 /// - blocks of 32, 96 and 256 threads, in grids of several sizes
 /// - on the simulator, random orders of blocks and warps
@@ -78,18 +82,21 @@ pub fn any_element<T: Element + Debug>() -> impl Strategy<Value = T> + Clone {
 /// `S` is the kernel's signature, and `K` is always inferred.
 #[must_use = "nothing is checked until `against` is called"]
 pub struct Check<S: Testable<K>, K> {
-    capture: Box<Captures<S>>,
+    /// Captures and compiles the kernel for a block size.
+    capture: Box<CaptureFn<S>>,
+    /// Records the kernel's IR for a block size, to find its constants.
     record: Box<dyn Fn(u32) -> Option<ir::Kernel>>,
+    /// The strategy from [`Check::inputs`], which replaces the built-in generator.
     strategy: Option<BoxedStrategy<S::Inputs>>,
-    /// Those of `prepare`.
-    steps: Vec<Box<Step<S::Inputs>>>,
+    /// The closures from [`Check::prepare`], in order.
+    steps: Vec<Box<PrepareFn<S::Inputs>>>,
     settings: Settings,
 }
 
-type Captures<S> = dyn Fn(&Cuda, u32) -> Result<Kernel<S>>;
-type Step<Inputs> = dyn Fn(&mut Inputs);
+type CaptureFn<S> = dyn Fn(&Cuda, u32) -> Result<Kernel<S>>;
+type PrepareFn<Inputs> = dyn Fn(&mut Inputs);
 
-/// The choices that do not depend on the kernel's type.
+/// The settings of a [`Check`] that do not depend on the kernel's signature.
 #[derive(Debug)]
 struct Settings {
     cuda: Option<Cuda>,
@@ -117,9 +124,9 @@ impl Default for Settings {
     }
 }
 
-/// Running it.
+/// Running the check.
 impl<S: Testable<K>, K> Check<S, K> {
-    /// Runs the kernel and `reference` on the same inputs, and compares what they give.
+    /// Runs the kernel and `reference` on the same inputs, and compares their results.
     ///
     /// | The kernel has | `reference` has |
     /// |---|---|
@@ -134,8 +141,8 @@ impl<S: Testable<K>, K> Check<S, K> {
     ///
     /// # Panics
     ///
-    /// If they differ, if either panics, or if the sanitizer has a report. The message has the smallest such
-    /// input that was found, and the seed that repeats the run.
+    /// If the results differ, if either side panics, or if the sanitizer reports a fault. The message shows the
+    /// smallest failing input that was found, and the seed that repeats the run.
     #[track_caller]
     pub fn against<R>(self, mut reference: R)
     where
@@ -149,7 +156,7 @@ impl<S: Testable<K>, K> Check<S, K> {
 
 /// Choosing the inputs.
 impl<S: Testable<K>, K> Check<S, K> {
-    /// Tries only these lengths. It takes the place of [`multiple_of`](Check::multiple_of).
+    /// Tries only these array lengths. It replaces any [`multiple_of`](Check::multiple_of).
     ///
     /// # Panics
     ///
@@ -163,7 +170,7 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
-    /// Tries only lengths that `chunk` divides, as `split_up(chunk)` needs. It takes the place of
+    /// Tries only lengths that are multiples of `chunk`, as `split_up(chunk)` needs. It replaces any
     /// [`lengths`](Check::lengths).
     ///
     /// # Panics
@@ -176,8 +183,8 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
-    /// Keeps every integer of the inputs in `range`, as far as its type reaches. It does not limit `char`s, or the
-    /// variants of enums.
+    /// Limits every integer in the inputs to `range`, clipped to the integer's type. It does not limit
+    /// `char`s or the variants of enums.
     ///
     /// # Panics
     ///
@@ -197,10 +204,10 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
-    /// Keeps every float of the inputs in `range`, and so leaves out NaN.
+    /// Limits every float in the inputs to `range`, which also leaves out NaN.
     ///
-    /// A kernel that adds in another order than plain Rust needs this as well as a tolerance, since overflow
-    /// and cancellation make the order matter without bound.
+    /// A kernel that adds in a different order from the reference needs this as well as a tolerance, since
+    /// overflow and cancellation can make the two results differ by any amount.
     ///
     /// # Panics
     ///
@@ -212,16 +219,16 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
-    /// Gives every texture this sampler, and not the default one.
+    /// Sets the sampler of every texture argument.
     pub fn sampler(mut self, sampler: Sampler) -> Self {
         self.settings.sampler = sampler;
         self
     }
 
-    /// Changes each input before it is used, to make it one that the kernel is meant for.
+    /// Adjusts each input before it is used, so that it meets the kernel's preconditions.
     ///
-    /// `step` has a `&mut T` for each element or `Uniform`, and a `&mut Vec<T>` for each array, whose length it
-    /// may change. It also runs on every smaller input that is tried after a failure.
+    /// `step` receives a `&mut T` for each element or `Uniform`, and a `&mut Vec<T>` for each array, whose
+    /// length it may change. It also runs on every smaller input that is tried while shrinking.
     pub fn prepare<P: 'static>(mut self, step: P) -> Self
     where
         S: Prepares<P, K>,
@@ -230,15 +237,16 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
-    /// Takes the inputs from a strategy of [`proptest`]'s, so that the choices of lengths and ranges do not apply.
+    /// Draws the inputs from a [`proptest`] strategy. The settings for lengths and ranges then do not apply.
     ///
-    /// Its value is a tuple, with a `T` for each element or `Uniform` and a `Vec<T>` for each array.
+    /// The strategy's value is a tuple, with a `T` for each element or `Uniform` and a `Vec<T>` for each
+    /// array.
     pub fn inputs(mut self, strategy: impl Strategy<Value = S::Inputs> + 'static) -> Self {
         self.strategy = Some(strategy.boxed());
         self
     }
 
-    /// Tries this many times as many inputs.
+    /// Multiplies the number of random inputs by `rounds`.
     ///
     /// # Panics
     ///
@@ -250,61 +258,68 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
-    /// Tries the same inputs in every run. Otherwise they follow from [`random_seed`](crate::prelude::random_seed).
+    /// Fixes the seed, so that every run tries the same inputs. The default is
+    /// [`random_seed`](crate::prelude::random_seed).
     pub fn seed(mut self, seed: u64) -> Self {
         self.settings.seed = Some(seed);
         self
     }
 }
 
-/// Comparing results. A float passes if it is within any one of the tolerances that are set. An infinity is near
-/// nothing but itself.
+/// Comparing results. A finite float passes if it is within any one of the tolerances that are set. An
+/// infinity matches only itself.
 impl<S: Testable<K>, K> Check<S, K> {
-    /// Lets each output and each `Mutable` have plain Rust's elements in any order, as when an atomic counter hands
-    /// out the places. Each array is compared by itself, so elements that belong together should be one tuple.
+    /// Accepts the elements of each output and each `Mutable` in any order, as when an atomic counter assigns
+    /// their positions. Each array is compared separately, so values that belong together should be one
+    /// tuple.
     pub fn in_any_order(mut self) -> Self {
         self.settings.comparison.in_any_order = true;
         self
     }
 
-    /// Lets a float be this many values of its type away from plain Rust's.
+    /// Accepts a float that is at most `ulps` representable values (units in the last place) away from the
+    /// reference's.
     pub fn within_ulps(mut self, ulps: u64) -> Self {
         self.settings.comparison.tolerance.ulps = ulps;
         self
     }
 
-    /// Lets a float differ by this fraction of plain Rust's, or of the least normal number if that is greater.
+    /// Accepts a float `got` if `|got - expected| <= fraction * max(|expected|, MIN_POSITIVE)`. Here
+    /// `expected` is the reference's value, and `MIN_POSITIVE` is the least normal number of its type.
+    ///
+    /// [`Tuner::within_relative`](crate::tune::Tuner::within_relative) has no reference, and scales by the
+    /// larger value instead.
     ///
     /// # Panics
     ///
     /// If `fraction` is negative or not finite.
     #[track_caller]
     pub fn within_relative(mut self, fraction: f64) -> Self {
-        self.settings.comparison.tolerance.relative = tolerance(fraction);
+        self.settings.comparison.tolerance.relative = Relative::ToReference(valid_bound(fraction));
         self
     }
 
-    /// Lets a float differ from plain Rust's by this much.
+    /// Accepts a float `got` if `|got - expected| <= difference`, where `expected` is the reference's value.
     ///
     /// # Panics
     ///
     /// If `difference` is negative or not finite.
     #[track_caller]
     pub fn within_absolute(mut self, difference: f64) -> Self {
-        self.settings.comparison.tolerance.absolute = tolerance(difference);
+        self.settings.comparison.tolerance.absolute = valid_bound(difference);
         self
     }
 }
 
 #[track_caller]
-fn tolerance(size: f64) -> f64 {
+fn valid_bound(size: f64) -> f64 {
     assert!(size >= 0.0 && size.is_finite(), "a tolerance must be finite and not negative, not {size}");
     size
 }
 
-/// Choosing where it runs.
+/// Choosing how the kernel is launched.
 impl<S: Testable<K>, K> Check<S, K> {
-    /// Tries blocks of only these numbers of threads. The kernel is captured once for each.
+    /// Tries only these block sizes. The kernel is captured once for each.
     ///
     /// # Panics
     ///
@@ -316,7 +331,7 @@ impl<S: Testable<K>, K> Check<S, K> {
         self
     }
 
-    /// Runs on this device, and not on the one that [`Cuda::new`] opens.
+    /// Runs on this device, instead of the one that [`Cuda::new`] opens.
     pub fn on(mut self, cuda: &Cuda) -> Self {
         self.settings.cuda = Some(cuda.clone());
         self

@@ -1,33 +1,37 @@
-//! Catching the panics of a user's closure, which shrinking may cause hundreds of times, without printing each.
+//! Catching the panics of a user's closure without printing them, since shrinking may cause hundreds.
+//!
+//! The panic hook is global, and other tests run on other threads. So the hook installed here is silent only
+//! on a thread that is inside [`catch_silently`], and calls the previous hook otherwise.
 
 use std::cell::RefCell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 thread_local! {
-    /// While this thread is catching: where its last panic was, and why.
+    /// `Some` while this thread is in [`catch_silently`]. It holds the location and message of the last
+    /// panic.
     static CAUGHT: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-/// Runs `body`, or says where and why it panicked.
-pub fn quietly<R>(body: impl FnOnce() -> R) -> Result<R, String> {
+/// Runs `body`. If that panics, returns the text "panicked at LOCATION: MESSAGE".
+pub fn catch_silently<R>(body: impl FnOnce() -> R) -> Result<R, String> {
     static HOOKED: Once = Once::new();
     HOOKED.call_once(|| {
-        let others = panic::take_hook();
+        let previous = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             let note = |caught: &RefCell<Option<String>>| {
                 let at = info.location().map(|at| format!(" at {at}")).unwrap_or_default();
                 let text = format!("{at}: {}", info.payload_as_str().unwrap_or("(no message)"));
                 caught.borrow_mut().as_mut().map(|last| *last = text).is_some()
             };
-            // A build that aborts has only this chance to print.
+            // With `panic = "abort"` nothing is caught, so the panic must be printed here.
             if cfg!(panic = "abort") || CAUGHT.try_with(note) != Ok(true) {
-                others(info);
+                previous(info);
             }
         }));
     });
     let outer = CAUGHT.replace(Some(String::new()));
-    // Whatever `body` left half done is only used to describe the failure.
+    // Any state that `body` leaves inconsistent is used only to describe the failure.
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
     let noted = CAUGHT.replace(outer).unwrap_or_default();
     outcome.map_err(|_| format!("panicked{noted}"))

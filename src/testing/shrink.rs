@@ -1,31 +1,33 @@
-//! Making a failing input smaller. Elements go from all arrays at once, so their lengths stay equal.
+//! Shrinking a failing input. Elements are removed from all arrays at once, so that their lengths stay equal.
 //!
-//! Every try is a launch, so whole stretches are removed or zeroed before any one number is looked at.
+//! Every attempt costs a launch. So, as in delta debugging, whole ranges are removed or zeroed before any
+//! single number is reduced.
 
 use std::ops::Range;
 
 use super::cases::Lengths;
-use super::values::{Column, Role};
+use super::values::{RawArg, Role};
 
-/// Only this many numbers that matter are made smaller one by one.
-const MOST_SIMPLIFIED: usize = 32;
+/// The most non-zero scalars of one argument that are reduced one by one.
+const MAX_SIMPLIFIED: usize = 32;
 
-/// How many places are tried for a stretch to remove.
-const PLACES: usize = 8;
+/// A range of a given length is removed at up to this many evenly spaced positions, besides the start.
+const MAX_POSITIONS: usize = 8;
 
-/// The smallest input that is known to fail.
+/// The state of shrinking.
 struct Shrinker<'a> {
-    input: Vec<Column>,
-    fails: &'a mut dyn FnMut(&[Column]) -> bool,
+    /// The smallest input that is known to fail.
+    input: Vec<RawArg>,
+    fails: &'a mut dyn FnMut(&[RawArg]) -> bool,
 }
 
-/// Tries ever smaller inputs. The last for which `fails` holds is the smallest.
-pub fn shrink(input: &[Column], lengths: &Lengths, fails: &mut dyn FnMut(&[Column]) -> bool) {
+/// Calls `fails` on ever smaller inputs. The last input for which it returns true is the smallest.
+pub fn shrink(input: &[RawArg], lengths: &Lengths, fails: &mut dyn FnMut(&[RawArg]) -> bool) {
     let mut shrinker = Shrinker { input: input.to_vec(), fails };
     loop {
         while shrinker.shorten(lengths) {}
-        for column in 0..input.len() {
-            shrinker.simplify(column);
+        for arg in 0..input.len() {
+            shrinker.simplify(arg);
         }
         // With smaller numbers, a shorter input may fail too.
         if !shrinker.shorten(lengths) {
@@ -35,8 +37,8 @@ pub fn shrink(input: &[Column], lengths: &Lengths, fails: &mut dyn FnMut(&[Colum
 }
 
 impl Shrinker<'_> {
-    /// Keeps a change if the input still fails.
-    fn attempt(&mut self, change: impl FnOnce(&mut [Column])) -> bool {
+    /// Applies `change`, and keeps it if the input still fails. Returns whether it was kept.
+    fn attempt(&mut self, change: impl FnOnce(&mut [RawArg])) -> bool {
         let mut changed = self.input.clone();
         change(&mut changed);
         let is_same =
@@ -48,26 +50,29 @@ impl Shrinker<'_> {
         fails
     }
 
-    /// Removes one stretch, as long as it can be.
+    /// Removes the longest range of elements that it can, and returns whether it found one.
     fn shorten(&mut self, lengths: &Lengths) -> bool {
         let Some(len) = self.input.iter().find(|it| it.role == Role::Array).map(|array| array.len) else {
             return false;
         };
         lengths.below(len).into_iter().any(|kept| {
-            let places = kept.div_ceil(len - kept).clamp(1, PLACES);
-            let mut starts: Vec<usize> = (0..=places).rev().map(|place| kept * place / places).collect();
+            let positions = kept.div_ceil(len - kept).clamp(1, MAX_POSITIONS);
+            let mut starts: Vec<usize> =
+                (0..=positions).rev().map(|position| kept * position / positions).collect();
             starts.dedup();
             starts.into_iter().any(|start| self.attempt(|input| remove(input, start..start + len - kept)))
         })
     }
 
-    fn simplify(&mut self, column: usize) {
+    /// Zeroes as many scalars of argument `arg` as it can, and moves each of the others towards zero by
+    /// binary search.
+    fn simplify(&mut self, arg: usize) {
         let mut needed = Vec::new();
-        self.clear(column, 0..self.input[column].bits.len(), &mut needed);
+        self.clear(arg, 0..self.input[arg].bits.len(), &mut needed);
         for at in needed {
-            let Column { fields, bits, .. } = &self.input[column];
+            let RawArg { fields, bits, .. } = &self.input[arg];
             let (field, start) = (fields[at % fields.len()].clone(), bits[at]);
-            let mut set = |number: i128| self.attempt(|input| input[column].bits[at] = field.nearest(number));
+            let mut set = |number: i128| self.attempt(|input| input[arg].bits[at] = field.nearest(number));
             let mut failing = field.whole_part(start);
             if set(1) || set(-1) || !set(failing) {
                 continue;
@@ -80,34 +85,36 @@ impl Shrinker<'_> {
         }
     }
 
-    /// Zeroes what it can of these scalars, and notes the others.
-    fn clear(&mut self, column: usize, scalars: Range<usize>, needed: &mut Vec<usize>) {
-        let zero = |input: &mut [Column]| {
-            let Column { fields, bits, .. } = &mut input[column];
+    /// Zeroes as many of the given scalars as it can, by bisection, and adds to `needed` those that the
+    /// failure depends on.
+    fn clear(&mut self, arg: usize, scalars: Range<usize>, needed: &mut Vec<usize>) {
+        let zero = |input: &mut [RawArg]| {
+            let RawArg { fields, bits, .. } = &mut input[arg];
             scalars.clone().for_each(|at| bits[at] = fields[at % fields.len()].nearest(0));
         };
-        if needed.len() == MOST_SIMPLIFIED || self.attempt(zero) {
+        if needed.len() == MAX_SIMPLIFIED || self.attempt(zero) {
             return;
         }
         if scalars.len() == 1 {
             return needed.push(scalars.start);
         }
         let middle = scalars.start.midpoint(scalars.end);
-        self.clear(column, scalars.start..middle, needed);
-        self.clear(column, middle..scalars.end, needed);
+        self.clear(arg, scalars.start..middle, needed);
+        self.clear(arg, middle..scalars.end, needed);
     }
 }
 
-fn remove(input: &mut [Column], elements: Range<usize>) {
+/// Removes a range of elements from every array, and keeps sizes within the new length.
+fn remove(input: &mut [RawArg], elements: Range<usize>) {
     let len = input.iter().find(|it| it.role == Role::Array).map_or(0, |array| array.len - elements.len());
-    for column in input {
-        let width = column.fields.len();
-        match column.role {
+    for raw_arg in input {
+        let width = raw_arg.fields.len();
+        match raw_arg.role {
             Role::Array => {
-                column.bits.drain(elements.start * width..elements.end * width);
-                column.len = len;
+                raw_arg.bits.drain(elements.start * width..elements.end * width);
+                raw_arg.len = len;
             }
-            Role::Size => column.bits[0] = column.bits[0].min(len as u64),
+            Role::Size => raw_arg.bits[0] = raw_arg.bits[0].min(len as u64),
             Role::Value => {}
         }
     }

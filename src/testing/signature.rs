@@ -1,7 +1,8 @@
-//! What each parameter and result of a kernel is to plain Rust, and how it gets to the device and back.
+//! The traits that map a kernel's signature to the reference's, and move each argument to the device and
+//! back.
 //!
-//! Users cannot name these traits. Each `K` tells the kinds of parameter apart, since rustc will not assume that a
-//! `Pull` is never an `Element`.
+//! Users cannot name these traits. The marker parameter `K` keeps the implementations for elements and for
+//! arrays from overlapping, since rustc will not assume that a `Pull` is never an `Element`.
 
 use std::any::TypeId;
 use std::fmt::Debug;
@@ -12,72 +13,78 @@ use pitchstone_runtime::{
     CUDASlice, CUDASliceMut, CUDAVector, Cuda, Kernel, Sampler, Surface, Texel, Texture, Uniform,
 };
 
-use super::cases::Shape;
-use super::compare::{Comparison, shown};
+use super::cases::LaunchConfig;
+use super::compare::{Comparison, display};
 use super::image::Image;
-use super::values::{Column, Ranges, Role};
+use super::values::{Ranges, RawArg, Role};
 use crate::Result;
 
-/// How the kernel's result differs from plain Rust's, if it does.
+/// The outcome of a comparison: an error from the device, a description of a difference, or `None` if the
+/// results agree.
 type Difference = Result<Option<String>>;
 
-/// What one launch is made with.
-pub struct Trial<'a, S> {
+/// Everything that one launch needs apart from its inputs.
+pub struct TestLaunch<'a, S> {
     pub kernel: &'a Kernel<S>,
-    pub shape: Shape,
+    pub config: LaunchConfig,
     pub sampler: Sampler,
     pub comparison: Comparison,
 }
 
-/// An array that starts some way into a vector.
-pub struct Placed<T>(CUDAVector<T>, usize);
+/// A vector and an offset. The array under test starts at that offset, which misaligns it.
+pub struct OffsetVector<T>(CUDAVector<T>, usize);
 
-impl<T: Element + Debug> Placed<T> {
-    fn new(cuda: &Cuda, elements: &[T], offset: usize) -> Result<Placed<T>> {
-        let mut placed = Placed::blank(cuda, elements.len(), offset)?;
-        placed.slice_mut()?.copy_from(elements)?;
-        Ok(placed)
+impl<T: Element + Debug> OffsetVector<T> {
+    fn new(cuda: &Cuda, elements: &[T], offset: usize) -> Result<OffsetVector<T>> {
+        let mut vector = OffsetVector::poisoned(cuda, elements.len(), offset)?;
+        vector.slice_mut()?.copy_from(elements)?;
+        Ok(vector)
     }
 
-    /// One whose contents no kernel is likely to compute.
-    fn blank(cuda: &Cuda, len: usize, offset: usize) -> Result<Placed<T>> {
-        let stranger = T::__from_scalars(0, &mut |field| 0x5b5b_5b5b_5b5b_5b5b & field.ty.mask());
-        Ok(Placed(cuda.filled(offset + len, stranger)?, offset))
+    /// Creates an array filled with a pattern that no kernel is likely to compute, so that an unwritten
+    /// element shows.
+    fn poisoned(cuda: &Cuda, len: usize, offset: usize) -> Result<OffsetVector<T>> {
+        let sentinel = T::__from_scalars(0, &mut |field| 0x5b5b_5b5b_5b5b_5b5b & field.ty.mask());
+        Ok(OffsetVector(cuda.filled(offset + len, sentinel)?, offset))
     }
 
     fn slice_mut(&mut self) -> Result<CUDASliceMut<'_, T>> {
         self.0.slice_mut(self.1..)
     }
 
-    fn difference(&self, name: &str, wanted: &[T], comparison: Comparison) -> Difference {
-        Ok(comparison.difference(name, &self.0.peek(self.1..)?, wanted))
+    fn difference(&self, name: &str, expected: &[T], comparison: Comparison) -> Difference {
+        Ok(comparison.difference(name, &self.0.peek(self.1..)?, expected))
     }
 }
 
-/// A kernel's parameter.
+/// A type of kernel parameter that `check` can generate.
 #[diagnostic::on_unimplemented(
     message = "`check` cannot make an argument of type `{Self}`",
     note = "it makes elements, `Pull`s, `Mutable`s, `Uniform`s, `Texture`s and `Surface`s, whose elements must be `Debug`"
 )]
 pub trait Param<K>: Sized {
+    /// The argument as the host stores it.
     type Owned: Clone + Debug + 'static;
-    /// What plain Rust takes.
-    type Lent<'a>;
+    /// The argument as the reference receives it.
+    type Borrowed<'a>;
+    /// The argument on the device.
     type Uploaded;
-    /// What a launch takes.
+    /// The argument as a launch receives it.
     type Passed<'a>: Arg<Self>;
 
-    fn column(ranges: &Ranges) -> Result<Column, String>;
-    fn owned(column: &Column) -> Self::Owned;
-    fn lend(owned: &mut Self::Owned) -> Self::Lent<'_>;
+    /// Returns an empty [`RawArg`] for this parameter.
+    fn raw_arg(ranges: &Ranges) -> Result<RawArg, String>;
+    fn owned(raw_arg: &RawArg) -> Self::Owned;
+    fn borrow(owned: &mut Self::Owned) -> Self::Borrowed<'_>;
     fn upload(cuda: &Cuda, owned: &Self::Owned, offset: usize, _: Sampler) -> Result<Self::Uploaded>;
     fn pass(uploaded: &mut Self::Uploaded) -> Result<Self::Passed<'_>>;
 
-    fn shown(owned: &Self::Owned) -> String {
+    fn display(owned: &Self::Owned) -> String {
         format!("{owned:?}")
     }
 
-    /// Compares it after the launch, if a kernel can change it.
+    /// Compares the argument after the launch with what the reference left in it. Only parameters that a
+    /// kernel can write override this.
     fn difference(_: &Self::Uploaded, _wanted: &Self::Owned, _position: usize, _: Comparison) -> Difference {
         Ok(None)
     }
@@ -89,18 +96,18 @@ pub struct OnDevice;
 macro_rules! one_element {
     () => {
         type Owned = T;
-        type Lent<'a> = T;
+        type Borrowed<'a> = T;
 
-        fn column(ranges: &Ranges) -> Result<Column, String> {
+        fn raw_arg(ranges: &Ranges) -> Result<RawArg, String> {
             let is_size = TypeId::of::<T>() == TypeId::of::<usize>();
-            Column::of::<T>(if is_size { Role::Size } else { Role::Value }, ranges)
+            RawArg::of::<T>(if is_size { Role::Size } else { Role::Value }, ranges)
         }
 
-        fn owned(column: &Column) -> T {
-            column.elements()[0]
+        fn owned(raw_arg: &RawArg) -> T {
+            raw_arg.elements()[0]
         }
 
-        fn lend(owned: &mut T) -> T {
+        fn borrow(owned: &mut T) -> T {
             *owned
         }
     };
@@ -109,26 +116,26 @@ macro_rules! one_element {
 macro_rules! many_elements {
     () => {
         type Owned = Vec<T>;
-        type Uploaded = Placed<T>;
+        type Uploaded = OffsetVector<T>;
 
-        fn column(ranges: &Ranges) -> Result<Column, String> {
-            Column::of::<T>(Role::Array, ranges)
+        fn raw_arg(ranges: &Ranges) -> Result<RawArg, String> {
+            RawArg::of::<T>(Role::Array, ranges)
         }
 
-        fn owned(column: &Column) -> Vec<T> {
-            column.elements()
+        fn owned(raw_arg: &RawArg) -> Vec<T> {
+            raw_arg.elements()
         }
 
-        fn lend(owned: &mut Vec<T>) -> Self::Lent<'_> {
+        fn borrow(owned: &mut Vec<T>) -> Self::Borrowed<'_> {
             owned
         }
 
-        fn upload(cuda: &Cuda, owned: &Vec<T>, offset: usize, _: Sampler) -> Result<Placed<T>> {
-            Placed::new(cuda, owned, offset)
+        fn upload(cuda: &Cuda, owned: &Vec<T>, offset: usize, _: Sampler) -> Result<OffsetVector<T>> {
+            OffsetVector::new(cuda, owned, offset)
         }
 
-        fn shown(owned: &Vec<T>) -> String {
-            shown(owned)
+        fn display(owned: &Vec<T>) -> String {
+            display(owned)
         }
     };
 }
@@ -163,25 +170,30 @@ impl<T: Element + Debug> Param<OnDevice> for Uniform<T> {
 
 impl<T: Element + Debug> Param<OnDevice> for Pull<T> {
     many_elements!();
-    type Lent<'a> = &'a [T];
+    type Borrowed<'a> = &'a [T];
     type Passed<'a> = CUDASlice<'a, T>;
 
-    fn pass(Placed(vector, offset): &mut Placed<T>) -> Result<CUDASlice<'_, T>> {
+    fn pass(OffsetVector(vector, offset): &mut OffsetVector<T>) -> Result<CUDASlice<'_, T>> {
         vector.slice(*offset..)
     }
 }
 
 impl<T: Element + Debug> Param<OnDevice> for Mutable<T> {
     many_elements!();
-    type Lent<'a> = &'a mut [T];
+    type Borrowed<'a> = &'a mut [T];
     type Passed<'a> = CUDASliceMut<'a, T>;
 
-    fn pass(uploaded: &mut Placed<T>) -> Result<CUDASliceMut<'_, T>> {
+    fn pass(uploaded: &mut OffsetVector<T>) -> Result<CUDASliceMut<'_, T>> {
         uploaded.slice_mut()
     }
 
-    fn difference(got: &Placed<T>, wanted: &Vec<T>, position: usize, comparison: Comparison) -> Difference {
-        got.difference(&format!("argument {}", position + 1), wanted, comparison)
+    fn difference(
+        got: &OffsetVector<T>,
+        expected: &Vec<T>,
+        position: usize,
+        comparison: Comparison,
+    ) -> Difference {
+        got.difference(&format!("argument {}", position + 1), expected, comparison)
     }
 }
 
@@ -190,15 +202,15 @@ macro_rules! image {
         type Owned = Image<T>;
         type Uploaded = Texture<T>;
 
-        fn column(ranges: &Ranges) -> Result<Column, String> {
-            Ok(Column { least: 1, ..Column::of::<T>(Role::Array, ranges)? })
+        fn raw_arg(ranges: &Ranges) -> Result<RawArg, String> {
+            Ok(RawArg { min_len: 1, ..RawArg::of::<T>(Role::Array, ranges)? })
         }
 
-        fn owned(column: &Column) -> Image<T> {
-            Image::of(column.elements())
+        fn owned(raw_arg: &RawArg) -> Image<T> {
+            Image::of(raw_arg.elements())
         }
 
-        fn lend(owned: &mut Image<T>) -> Self::Lent<'_> {
+        fn borrow(owned: &mut Image<T>) -> Self::Borrowed<'_> {
             owned
         }
 
@@ -210,57 +222,57 @@ macro_rules! image {
             Ok(uploaded)
         }
 
-        fn shown(owned: &Image<T>) -> String {
-            format!("{} x {}, {}", owned.width, owned.height, shown(&owned.texels))
+        fn display(owned: &Image<T>) -> String {
+            format!("{} x {}, {}", owned.width, owned.height, display(&owned.texels))
         }
     };
 }
 
 impl<T: Texel + Debug> Param<OnDevice> for Texture<T> {
     image!();
-    type Lent<'a> = &'a Image<T>;
+    type Borrowed<'a> = &'a Image<T>;
     type Passed<'a> = &'a Texture<T>;
 }
 
 impl<T: Texel + Debug> Param<OnDevice> for Surface<T> {
     image!();
-    type Lent<'a> = &'a mut Image<T>;
+    type Borrowed<'a> = &'a mut Image<T>;
     type Passed<'a> = &'a mut Texture<T>;
 
     fn difference(
         got: &Texture<T>,
-        wanted: &Image<T>,
+        expected: &Image<T>,
         position: usize,
         comparison: Comparison,
     ) -> Difference {
         let in_order = Comparison { in_any_order: false, ..comparison };
-        Ok(in_order.difference(&format!("argument {}", position + 1), &got.copy_out()?, &wanted.texels))
+        Ok(in_order.difference(&format!("argument {}", position + 1), &got.copy_out()?, &expected.texels))
     }
 }
 
-/// What a kernel returns.
+/// A kernel's return type: `()`, a `Push`, or a tuple of `Push`es.
 #[diagnostic::on_unimplemented(message = "`check` cannot compare a `{Self}`; its elements must be `Debug`")]
 pub trait Results: Sized {
-    /// What plain Rust returns.
+    /// The reference's return type.
     type Host;
 
-    /// Launches, waits and compares.
+    /// Launches the kernel, waits for it, and compares its outputs with `expected`.
     fn launch<S: Signature<Output = Self>>(
-        trial: &Trial<'_, S>,
+        test: &TestLaunch<'_, S>,
         args: impl Args<S::Params>,
-        wanted: &Self::Host,
+        expected: &Self::Host,
     ) -> Difference;
 }
 
-/// The position of the first output, for [`Shape::offset`].
+/// The position of the first output for [`LaunchConfig::offset`], after those of up to 12 arguments.
 const OUTPUTS: usize = 12;
 
-/// Calls a method of the kernel, with the trial's block count.
+/// Calls a launching method of the kernel, with the block count of the launch configuration.
 macro_rules! launch {
-    ($trial:ident.$method:ident($($argument:expr),*)) => {
-        match $trial.shape.blocks {
-            Some(blocks) => $trial.kernel.with_blocks(blocks).$method($($argument),*),
-            None => $trial.kernel.$method($($argument),*),
+    ($test:ident.$method:ident($($argument:expr),*)) => {
+        match $test.config.blocks {
+            Some(blocks) => $test.kernel.with_blocks(blocks).$method($($argument),*),
+            None => $test.kernel.$method($($argument),*),
         }
     };
 }
@@ -269,37 +281,37 @@ impl Results for () {
     type Host = ();
 
     fn launch<S: Signature<Output = ()>>(
-        trial: &Trial<'_, S>,
+        test: &TestLaunch<'_, S>,
         args: impl Args<S::Params>,
         _: &(),
     ) -> Difference {
-        launch!(trial.exec(args))?;
-        trial.kernel.cuda().sync().map(|()| None)
+        launch!(test.exec(args))?;
+        test.kernel.cuda().sync().map(|()| None)
     }
 }
 
-/// `$pack` is the way in which a value for each output is put together.
+/// Implements [`Results`]. `$pack` is `alone` for a single output, and `together` for a tuple.
 macro_rules! results {
-    ($pack:ident $($T:ident $out:ident $wanted:ident $i:literal $name:expr),*) => {
+    ($pack:ident $($T:ident $out:ident $expected:ident $i:literal $name:expr),*) => {
         impl<$($T: Element + Debug),*> Results for $pack!($(Push<$T>),*) {
             type Host = $pack!($(Vec<$T>),*);
 
             fn launch<S: Signature<Output = Self>>(
-                trial: &Trial<'_, S>,
+                test: &TestLaunch<'_, S>,
                 args: impl Args<S::Params>,
-                $pack!($($wanted),*): &Self::Host,
+                $pack!($($expected),*): &Self::Host,
             ) -> Difference {
-                let (cuda, shape) = (trial.kernel.cuda(), trial.shape);
-                let ($($out,)*) = if shape.offsets == 0 {
-                    let $pack!($($out),*) = launch!(trial.call(args))?;
-                    ($(Placed($out, 0),)*)
+                let (cuda, config) = (test.kernel.cuda(), test.config);
+                let ($($out,)*) = if config.offsets == 0 {
+                    let $pack!($($out),*) = launch!(test.call(args))?;
+                    ($(OffsetVector($out, 0),)*)
                 } else {
-                    $(let mut $out = Placed::blank(cuda, $wanted.len(), shape.offset(OUTPUTS + $i))?;)*
-                    launch!(trial.launch(args, $pack!($($out.slice_mut()?),*)))?;
+                    $(let mut $out = OffsetVector::poisoned(cuda, $expected.len(), config.offset(OUTPUTS + $i))?;)*
+                    launch!(test.launch(args, $pack!($($out.slice_mut()?),*)))?;
                     ($($out,)*)
                 };
                 cuda.sync()?;
-                Ok(None$(.or($out.difference($name, $wanted, trial.comparison)?))*)
+                Ok(None$(.or($out.difference($name, $expected, test.comparison)?))*)
             }
         }
     };
@@ -313,37 +325,38 @@ macro_rules! together {
     ($($all:tt)*) => { ($($all)*,) };
 }
 
-results!(alone T out wanted 0 "the output");
+results!(alone T out expected 0 "the output");
 
-/// A kernel's signature, whose arguments can be made and whose results can be compared.
+/// A kernel signature whose arguments `check` can generate, and whose results it can compare.
 #[diagnostic::on_unimplemented(
     message = "`check` cannot test a kernel of type `{Self}`",
     note = "it makes up to 12 elements, `Pull`s, `Mutable`s, `Uniform`s, `Texture`s and `Surface`s, whose elements must be `Debug`"
 )]
 pub trait Testable<K>: Signature + Sized {
-    /// A tuple, with each argument as the host owns it.
+    /// A tuple of the arguments, as the host stores them.
     type Inputs: Clone + Debug + 'static;
-    /// What plain Rust returns.
+    /// The reference's return type.
     type Returned;
 
-    fn columns(ranges: &Ranges) -> Result<Vec<Column>, String>;
-    fn inputs(columns: &[Column]) -> Self::Inputs;
-    fn shown(inputs: &Self::Inputs) -> Vec<String>;
+    fn raw_args(ranges: &Ranges) -> Result<Vec<RawArg>, String>;
+    fn inputs(raw_args: &[RawArg]) -> Self::Inputs;
+    fn display(inputs: &Self::Inputs) -> Vec<String>;
 
-    /// Launches on the inputs as they were `before` plain Rust ran, and compares with what that left and gave.
+    /// Launches the kernel on `before`, the inputs as they were before the reference ran. Compares with
+    /// `after`, which holds the inputs as the reference left them, and its result.
     fn launch(
-        trial: &Trial<'_, Self>,
+        test: &TestLaunch<'_, Self>,
         before: &Self::Inputs,
         after: &(Self::Inputs, Self::Returned),
     ) -> Difference;
 }
 
-/// A signature for which the closure `F` can be the plain Rust.
+/// A signature for which the closure `F` can be the reference.
 pub trait Reference<F, K>: Testable<K> {
     fn call(reference: &mut F, inputs: &mut Self::Inputs) -> Self::Returned;
 }
 
-/// A signature whose inputs the closure `F` can change.
+/// A signature whose inputs the closure `F` can adjust, for `Check::prepare`.
 pub trait Prepares<F, K>: Testable<K> {
     fn prepare(step: &F, inputs: &mut Self::Inputs);
 }
@@ -355,35 +368,35 @@ macro_rules! tuple {
             type Inputs = ($($P::Owned,)*);
             type Returned = R::Host;
 
-            fn columns(ranges: &Ranges) -> Result<Vec<Column>, String> {
-                Ok(vec![$($P::column(ranges)?),*])
+            fn raw_args(ranges: &Ranges) -> Result<Vec<RawArg>, String> {
+                Ok(vec![$($P::raw_arg(ranges)?),*])
             }
 
-            fn inputs(columns: &[Column]) -> Self::Inputs {
-                ($($P::owned(&columns[$i]),)*)
+            fn inputs(raw_args: &[RawArg]) -> Self::Inputs {
+                ($($P::owned(&raw_args[$i]),)*)
             }
 
-            fn shown(inputs: &Self::Inputs) -> Vec<String> {
-                vec![$($P::shown(&inputs.$i)),*]
+            fn display(inputs: &Self::Inputs) -> Vec<String> {
+                vec![$($P::display(&inputs.$i)),*]
             }
 
             fn launch(
-                trial: &Trial<'_, Self>,
+                test: &TestLaunch<'_, Self>,
                 before: &Self::Inputs,
                 (after, returned): &(Self::Inputs, R::Host),
             ) -> Difference {
-                $(let mut $x = $P::upload(trial.kernel.cuda(), &before.$i, trial.shape.offset($i), trial.sampler)?;)*
-                let found = R::launch(trial, ($($P::pass(&mut $x)?,)*), returned)?;
-                Ok(found$(.or($P::difference(&$x, &after.$i, $i, trial.comparison)?))*)
+                $(let mut $x = $P::upload(test.kernel.cuda(), &before.$i, test.config.offset($i), test.sampler)?;)*
+                let found = R::launch(test, ($($P::pass(&mut $x)?,)*), returned)?;
+                Ok(found$(.or($P::difference(&$x, &after.$i, $i, test.comparison)?))*)
             }
         }
 
         impl<F, R: Results, $($K, $P: Param<$K>),*> Reference<F, ($($K,)*)> for fn($($P),*) -> R
         where
-            F: for<'a> FnMut($($P::Lent<'a>),*) -> R::Host,
+            F: for<'a> FnMut($($P::Borrowed<'a>),*) -> R::Host,
         {
             fn call(reference: &mut F, ($($x,)*): &mut Self::Inputs) -> R::Host {
-                reference($($P::lend($x)),*)
+                reference($($P::borrow($x)),*)
             }
         }
 
@@ -398,7 +411,7 @@ macro_rules! tuple {
     };
 }
 
-/// Implements the traits for every start of the list.
+/// Implements the traits for every prefix of the list, and so for 0 to 12 parameters.
 macro_rules! tuples {
     ([$($done:tt)*]) => {
         tuple!($($done)*);

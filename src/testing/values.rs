@@ -1,4 +1,9 @@
-//! Random inputs, as the bits of their scalars.
+//! Generating random inputs for any element type.
+//!
+//! An element is handled as the list of its scalar fields, each as raw bits, so the same code generates and
+//! shrinks numbers, structs and enums. A [`Domain`] describes the values of one scalar, and a [`RawArg`]
+//! holds the scalars of one argument. Ranges are in terms of a number's [`ordinal`], so that they mean the
+//! same for integers and floats.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -12,40 +17,30 @@ use proptest::strategy::{BoxedStrategy, Strategy, Union};
 use rand::{Rng, RngExt};
 
 use super::constants::Constants;
+use crate::tune::tolerance::{least_normal, ordinal};
 
-/// The greatest `usize` argument that is tried, unless a range is given.
-pub const LARGEST_SIZE: usize = 300;
+/// The greatest `usize` argument that is tried, unless the user gives a range of integers.
+pub const MAX_SIZE: usize = 300;
 
-/// The characters at which a class or a length in UTF-8 or UTF-16 begins or ends, and a few letters beyond ASCII.
+/// The first and last characters of the ASCII classes and of each encoded length in UTF-8 and UTF-16, and a
+/// few letters beyond ASCII.
 const EDGE_CHARS: &str =
     "\0\t\n\r\x1f /09:@AZ[`az{~\x7f\u{80}\u{a0}Éß\u{7ff}\u{800}\u{d7ff}\u{e000}\u{ffff}\u{10000}\u{10ffff}";
 
-/// The user's limits on numbers.
+/// The user's limits on numbers, from `Check::integers` and `Check::floats`.
 #[derive(Clone, Debug, Default)]
 pub struct Ranges {
     pub integers: Option<RangeInclusive<i128>>,
     pub floats: Option<RangeInclusive<f64>>,
 }
 
-/// A number's place among those of its type. An integer is its own, and both zeros of a float have 0.
-pub fn rank(x: Scalar) -> i128 {
-    if !x.ty().is_float() {
-        return x.int();
-    }
-    let magnitude = x.bits() & (x.ty().mask() >> 1);
-    if magnitude == x.bits() { magnitude.into() } else { -i128::from(magnitude) }
+/// Returns the value of type `ty` that has the given [`ordinal`].
+fn from_ordinal(ty: Type, ordinal: i128) -> Scalar {
+    let negative = ty.is_float() && ordinal < 0;
+    Scalar::new(ty, if negative { -ordinal as u64 | 1 << (ty.bits() - 1) } else { ordinal as u64 })
 }
 
-fn with_rank(ty: Type, rank: i128) -> Scalar {
-    let negative = ty.is_float() && rank < 0;
-    Scalar::new(ty, if negative { -rank as u64 | 1 << (ty.bits() - 1) } else { rank as u64 })
-}
-
-pub fn least_normal(ty: Type) -> Scalar {
-    Scalar::new(ty, 1 << cast(f64::INFINITY.into(), ty).bits().trailing_zeros())
-}
-
-/// The element with these scalars.
+/// Builds an element from the bits of its scalars.
 pub fn element<T: Element>(bits: &[u64]) -> T {
     let mut next = 0;
     T::__from_scalars(0, &mut |_| {
@@ -58,22 +53,25 @@ pub fn element<T: Element>(bits: &[u64]) -> T {
 #[derive(Clone, Debug)]
 pub struct Domain {
     pub ty: Type,
-    /// The least and the greatest [`rank`].
+    /// The least [`ordinal`].
     low: i128,
+    /// The greatest [`ordinal`].
     high: i128,
+    /// The bits of the edge values, such as the limits, zero, powers of two and NaN.
     edges: Vec<u64>,
     meaning: Meaning,
-    /// For the high word of a 128-bit integer, the user's range for both words together.
-    joint: Option<RangeInclusive<i128>>,
+    /// If this is the high half of a 128-bit integer, the user's range for the whole integer.
+    wide_range: Option<RangeInclusive<i128>>,
 }
 
 impl Domain {
-    /// One for each scalar of a `T`. The user's ranges are for numbers, and not for tags or `char`s.
+    /// Returns the domain of each scalar of a `T`. `ranges` apply to numbers, but not to enum tags or
+    /// `char`s.
     pub fn all_of<T: Element>(ranges: &Ranges) -> Result<Vec<Domain>, String> {
         let (mut domains, mut scalars) = (Vec::new(), meanings::<T>().into_iter());
         while let Some((field, meaning)) = scalars.next() {
             let listed =
-                |high: i128, edges| Domain { ty: field.ty, low: 0, high, edges, meaning, joint: None };
+                |high: i128, edges| Domain { ty: field.ty, low: 0, high, edges, meaning, wide_range: None };
             match meaning {
                 Meaning::Char => domains
                     .push(listed(u32::from(char::MAX).into(), EDGE_CHARS.chars().map(u64::from).collect())),
@@ -81,7 +79,7 @@ impl Domain {
                     domains.push(listed(variants.count as i128 - 1, (0..variants.count as u64).collect()))
                 }
                 Meaning::High if let Some(range) = &ranges.integers => {
-                    domains.extend(Domain::words(field.ty, range)?);
+                    domains.extend(Domain::wide_halves(field.ty, range)?);
                     scalars.next();
                 }
                 Meaning::High | Meaning::Plain => domains.push(Domain::new(field.ty, ranges)?),
@@ -90,8 +88,9 @@ impl Domain {
         Ok(domains)
     }
 
-    /// The two words of a 128-bit integer in `range`. Where an `i64` holds that, the low word is one, and stands for the whole.
-    fn words(ty: Type, range: &RangeInclusive<i128>) -> Result<[Domain; 2], String> {
+    /// Returns the domains of the high and low halves of a 128-bit integer in `range`. If the range fits an
+    /// `i64`, the low half is an `i64` that holds the whole value, and [`RawArg::elements`] sign-extends it.
+    fn wide_halves(ty: Type, range: &RangeInclusive<i128>) -> Result<[Domain; 2], String> {
         let (low, high) = (if ty.is_signed() { *range.start() } else { 0.max(*range.start()) }, *range.end());
         let word = |ty, range| Domain::new(ty, &Ranges { integers: Some(range), floats: None });
         let (upper, lower) = if low > high {
@@ -103,21 +102,24 @@ impl Domain {
         } else {
             (word(ty, low >> 64..=high >> 64)?, word(Type::U64, 0..=u64::MAX.into())?)
         };
-        Ok([Domain { joint: Some(low..=high), ..upper }, lower])
+        Ok([Domain { wide_range: Some(low..=high), ..upper }, lower])
     }
 
+    /// Returns the domain of a plain number. Fails if no value of the type is in the user's range.
     fn new(ty: Type, ranges: &Ranges) -> Result<Domain, String> {
         let of = |x: f64| cast(x.into(), ty);
-        let (low, high, ranks);
+        let (low, high, ordinals);
         let mut edges = Vec::new();
         if ty.is_float() {
             let (from, to) =
                 ranges.floats.clone().map_or((-f64::INFINITY, f64::INFINITY), |it| it.into_inner());
-            // Rounding must not leave the range.
-            low = rank(of(from)) + i128::from(of(from).float() < from);
-            high = rank(of(to)) - i128::from(of(to).float() > to);
-            let (one, normal, infinity) = (rank(of(1.0)), rank(least_normal(ty)), rank(of(f64::INFINITY)));
-            ranks = vec![1, normal - 1, normal, rank(of(0.5)), one - 1, one, one + 1, infinity - 1, infinity];
+            // If rounding an end to `ty` leaves the range, step back inside.
+            low = ordinal(of(from)) + i128::from(of(from).float() < from);
+            high = ordinal(of(to)) - i128::from(of(to).float() > to);
+            let (one, normal, infinity) =
+                (ordinal(of(1.0)), ordinal(least_normal(ty)), ordinal(of(f64::INFINITY)));
+            ordinals =
+                vec![1, normal - 1, normal, ordinal(of(0.5)), one - 1, one, one + 1, infinity - 1, infinity];
             edges.extend((low < 0 && high >= 0).then(|| of(-0.0).bits()));
             edges.extend(ranges.floats.is_none().then(|| of(f64::NAN).bits()));
         } else {
@@ -125,37 +127,39 @@ impl Domain {
             let range = ranges.integers.clone().filter(|_| ty != Type::Bool).unwrap_or(least..=greatest);
             (low, high) = (least.max(*range.start()), greatest.min(*range.end()));
             let powers = [5, 7, 8, 16, 24, 31, 32, 63].into_iter().flat_map(|n| [(1 << n) - 1, 1 << n]);
-            ranks = powers.chain([1, 2]).collect();
+            ordinals = powers.chain([1, 2]).collect();
         }
         if low > high {
             let (name, method) = (format!("{ty:?}"), if ty.is_float() { "floats" } else { "integers" });
             return Err(format!("no {} lies in the range given to `{method}`", name.to_lowercase()));
         }
-        // The ends count twice.
-        let ranks =
-            ranks.into_iter().flat_map(|x| [x, -x]).chain([0, 0, low, low, low + 1, high - 1, high, high]);
-        edges.extend(ranks.filter(|x| (low..=high).contains(x)).map(|x| with_rank(ty, x).bits()));
-        Ok(Domain { ty, low, high, edges, meaning: Meaning::Plain, joint: None })
+        // Zero and the two ends are listed twice, so that they are drawn more often.
+        let ordinals =
+            ordinals.into_iter().flat_map(|x| [x, -x]).chain([0, 0, low, low, low + 1, high - 1, high, high]);
+        edges.extend(ordinals.filter(|x| (low..=high).contains(x)).map(|x| from_ordinal(ty, x).bits()));
+        Ok(Domain { ty, low, high, edges, meaning: Meaning::Plain, wide_range: None })
     }
 
-    fn clamped(&self, rank: i128) -> u64 {
-        with_rank(self.ty, rank.clamp(self.low, self.high)).bits()
+    /// Returns the bits of the value in the domain whose ordinal is nearest to `ordinal`.
+    fn clamped(&self, ordinal: i128) -> u64 {
+        from_ordinal(self.ty, ordinal.clamp(self.low, self.high)).bits()
     }
 
-    /// The value nearest to a whole number.
+    /// Returns the bits of the value in the domain that is nearest to the integer `number`.
     pub fn nearest(&self, number: i128) -> u64 {
-        self.clamped(if self.ty.is_float() { rank(cast((number as f64).into(), self.ty)) } else { number })
+        self.clamped(if self.ty.is_float() { ordinal(cast((number as f64).into(), self.ty)) } else { number })
     }
 
-    /// A value without its fraction. A float saturates, as with `as i64`.
+    /// Returns a value truncated to an integer. A float saturates, as with `as i64`.
     pub fn whole_part(&self, bits: u64) -> i128 {
         let x = Scalar::new(self.ty, bits);
         if self.ty.is_float() { (x.float() as i64).into() } else { x.int() }
     }
 
-    /// The range that ordinary floats come from: all of the user's, unless it has no end or is vast.
-    fn ordinary(&self) -> (f64, f64) {
-        let [low, high] = [self.low, self.high].map(|end| with_rank(self.ty, end).float());
+    /// Returns the range that [`Style::Uniform`] draws floats from. It is the user's range, unless that is
+    /// unbounded or huge, and then the part within 8 of the value nearest zero.
+    fn typical_range(&self) -> (f64, f64) {
+        let [low, high] = [self.low, self.high].map(|end| from_ordinal(self.ty, end).float());
         if high - low < 1e18 {
             return (low, high);
         }
@@ -163,34 +167,36 @@ impl Domain {
         (low.max(centre - 8.0), high.min(centre + 8.0))
     }
 
+    /// Returns the bits of a random value.
     fn draw(&self, style: Style, rng: &mut impl Rng) -> u64 {
-        // The remainder's bias does not matter here, and a debug build is much quicker for it.
+        // Modulo bias does not matter here, and `%` is much faster than `random_range` in a debug build.
         let word = rng.next_u64();
         match style {
             Style::Edges => self.edges[word as usize % self.edges.len()],
             // Most text is ASCII, and most `u32`s are no character at all.
-            Style::Even if self.meaning == Meaning::Char => word % 128,
-            Style::Few if self.meaning == Meaning::Char => b"ab A0.\n"[word as usize % 7].into(),
-            Style::Few => self.nearest(i128::from(word % 7) - 2),
-            Style::Even if self.ty.is_float() => {
-                let ((low, high), along) = (self.ordinary(), (word >> 11) as f64 / (1u64 << 53) as f64);
-                self.clamped(rank(cast((low * (1.0 - along) + high * along).into(), self.ty)))
+            Style::Uniform if self.meaning == Meaning::Char => word % 128,
+            Style::Small if self.meaning == Meaning::Char => b"ab A0.\n"[word as usize % 7].into(),
+            Style::Small => self.nearest(i128::from(word % 7) - 2),
+            Style::Uniform if self.ty.is_float() => {
+                let ((low, high), along) = (self.typical_range(), (word >> 11) as f64 / (1u64 << 53) as f64);
+                self.clamped(ordinal(cast((low * (1.0 - along) + high * along).into(), self.ty)))
             }
-            Style::Even | Style::Bits => {
+            Style::Uniform | Style::Bits => {
                 self.clamped(self.low + i128::from(word) % (self.high - self.low + 1))
             }
         }
     }
 
-    /// Its values at and next to the constants, each once.
+    /// Returns the distinct values of the domain that are at or next to a constant.
     fn around(&self, constants: &Constants) -> Vec<u64> {
         let (mut seen, sign) = (HashSet::new(), 1 << (self.ty.bits() - 1));
         let centres = constants.all().filter(|x| !x.ty().is_float() || !x.float().is_nan()).flat_map(|x| {
-            // An integer may also be the bits of this one, after a cast.
+            // The kernel may cast between signed and unsigned, so a constant's bits are also tried as this
+            // type.
             let recast = (x.ty().is_int() && x.ty().bits() == self.ty.bits() && x.bits() & sign != 0)
-                .then(|| rank(Scalar::new(self.ty, x.bits())));
+                .then(|| ordinal(Scalar::new(self.ty, x.bits())));
             let same = if self.ty.is_float() {
-                rank(cast(cast(x, Type::F64), self.ty))
+                ordinal(cast(cast(x, Type::F64), self.ty))
             } else if x.ty().is_float() {
                 x.float() as i128
             } else {
@@ -198,68 +204,73 @@ impl Domain {
             };
             recast.into_iter().chain([same])
         });
-        let ranks = centres.flat_map(|centre| [0, -1, 1].map(|step| centre.saturating_add(step)));
-        ranks
-            .filter(|&rank| (self.low..=self.high).contains(&rank) && seen.insert(rank))
-            .map(|rank| self.clamped(rank))
+        let ordinals = centres.flat_map(|centre| [0, -1, 1].map(|step| centre.saturating_add(step)));
+        ordinals
+            .filter(|&ordinal| (self.low..=self.high).contains(&ordinal) && seen.insert(ordinal))
+            .map(|ordinal| self.clamped(ordinal))
             .collect()
     }
 
-    /// Its values shrink towards zero.
+    /// Returns a proptest strategy for the bits of a value, which shrinks towards zero.
     pub fn strategy(self) -> BoxedStrategy<u64> {
         let (small, any) = (self.clone(), self.clone());
         let small = (-8i128..=8).prop_map(move |number| small.nearest(number)).boxed();
-        let any = (self.low..=self.high).prop_map(move |rank| any.clamped(rank)).boxed();
+        let any = (self.low..=self.high).prop_map(move |ordinal| any.clamped(ordinal)).boxed();
         Union::new_weighted(vec![(1, small), (1, select(self.edges).boxed()), (2, any)]).boxed()
     }
 }
 
+/// A distribution of random values.
 #[derive(Clone, Copy)]
 enum Style {
-    /// Evenly spread, as numbers.
-    Even,
-    /// Evenly spread, as bits. Such floats have every exponent.
+    /// Uniform over the numeric range.
+    Uniform,
+    /// Uniform over the bit patterns, so that floats have every exponent.
     Bits,
-    /// Small whole numbers, with many repeats.
-    Few,
+    /// Small integers, with many repeats.
+    Small,
+    /// The domain's edge values.
     Edges,
 }
 
-/// What kind of argument a [`Column`] is.
+/// The kind of a kernel's argument, which decides how it is generated and shrunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// A single element.
     Value,
-    /// A `usize`.
+    /// A `usize`, which is treated as a size and kept within the arrays' length.
     Size,
     Array,
 }
 
-/// One argument of one input.
+/// One argument of one test input, as the bits of its scalars.
 #[derive(Clone, Debug)]
-pub struct Column {
+pub struct RawArg {
     pub role: Role,
-    /// One for each scalar of an element.
+    /// The domain of each scalar of an element.
     pub fields: Vec<Domain>,
-    /// The fewest elements that it may have.
-    pub least: usize,
-    /// How many elements it has.
+    /// The fewest elements that the argument may have.
+    pub min_len: usize,
+    /// The number of elements.
     pub len: usize,
-    /// The scalars of one element after another.
+    /// The scalars of all elements, element by element.
     pub bits: Vec<u64>,
 }
 
-impl Column {
-    /// One with no elements yet.
-    pub fn of<T: Element>(role: Role, ranges: &Ranges) -> Result<Column, String> {
+impl RawArg {
+    /// Creates an argument with elements of type `T`, and none of them yet.
+    pub fn of<T: Element>(role: Role, ranges: &Ranges) -> Result<RawArg, String> {
         let fields = Domain::all_of::<T>(ranges)?;
         let role = if role == Role::Size && ranges.integers.is_some() { Role::Value } else { role };
-        Ok(Column { role, fields, least: 0, len: 0, bits: Vec::new() })
+        Ok(RawArg { role, fields, min_len: 0, len: 0, bits: Vec::new() })
     }
 
+    /// Builds the typed elements. A 128-bit integer is clamped to its range here, since its halves are drawn
+    /// separately.
     pub fn elements<T: Element>(&self) -> Vec<T> {
         let (width, mut bits) = (self.fields.len(), Cow::Borrowed(&self.bits[..]));
         for (position, field) in self.fields.iter().enumerate() {
-            let Some(range) = &field.joint else { continue };
+            let Some(range) = &field.wide_range else { continue };
             let is_short = self.fields[position + 1].ty == Type::I64;
             for words in bits.to_mut().chunks_mut(width).map(|element| &mut element[position..]) {
                 let (high, low) = (i128::from(words[0] as i64), words[1]);
@@ -271,22 +282,23 @@ impl Column {
         (0..self.len).map(|index| element(&bits[index * width..])).collect()
     }
 
-    /// For each scalar of an element, its values at and next to the constants.
+    /// Returns, for each scalar of an element, its values at or next to the constants.
     pub fn around(&self, constants: &Constants) -> Vec<Vec<u64>> {
         let mut values: Vec<_> = self.fields.iter().map(|field| field.around(constants)).collect();
         if self.role == Role::Size {
-            values[0].retain(|&size| size <= LARGEST_SIZE as u64);
+            values[0].retain(|&size| size <= MAX_SIZE as u64);
         }
         values
     }
 
-    /// Like [`fill`](Column::fill), but from the `values` of [`around`](Column::around). Over the turns, one scalar of
-    /// each element goes through all of its values in order, and the others take theirs at random.
-    pub fn fill_from(&mut self, values: &[Vec<u64>], turn: usize, len: usize, rng: &mut impl Rng) {
+    /// Fills the argument from the `values` that [`around`](RawArg::around) returned. In each element, one
+    /// scalar takes the next of its values in order, and the others take theirs at random. Over successive
+    /// values of `case`, every scalar thus takes every value.
+    pub fn fill_from(&mut self, values: &[Vec<u64>], case: usize, len: usize, rng: &mut impl Rng) {
         self.fill(len, rng);
         let width = self.fields.len();
         for (at, bits) in self.bits.iter_mut().enumerate().filter(|(at, _)| !values[at % width].is_empty()) {
-            let (values, step) = (&values[at % width], turn * self.len + at / width);
+            let (values, step) = (&values[at % width], case * self.len + at / width);
             let is_in_order = step % width == at % width;
             let value = values
                 [if is_in_order { step / width % values.len() } else { rng.random_range(0..values.len()) }];
@@ -296,21 +308,22 @@ impl Column {
         }
     }
 
-    /// Gives it random contents, for arrays of this length.
+    /// Fills the argument with random contents, for an input whose arrays have `len` elements.
     pub fn fill(&mut self, len: usize, rng: &mut impl Rng) {
         self.len = if self.role == Role::Array { len } else { 1 };
         if self.role == Role::Size {
-            let most = len.min(LARGEST_SIZE) as u64;
+            let most = len.min(MAX_SIZE) as u64;
             self.bits = vec![[1.min(most), most, rng.random_range(0..=most)][rng.random_range(0..4).min(2)]];
             return;
         }
-        // One edge value can spoil a whole sum, so most arrays have none. The odds are in 64ths.
+        // One edge value, such as NaN, can hide errors in a whole sum, so half of the arrays have none.
+        // `odds` is the chance in 64 that a scalar is replaced by one.
         let (style, odds) = match rng.random_range(0..8) {
-            0..3 => (Style::Even, 0),
-            3 => (Style::Few, 0),
-            4 => (Style::Even, 1),
+            0..3 => (Style::Uniform, 0),
+            3 => (Style::Small, 0),
+            4 => (Style::Uniform, 1),
             5 => (Style::Bits, 8),
-            6 => (Style::Even, 32),
+            6 => (Style::Uniform, 32),
             _ => (Style::Edges, 0),
         };
         self.bits.clear();

@@ -1,4 +1,4 @@
-//! Finds the fastest form of a kernel on the device at hand, and remembers it.
+//! Autotuning: finds the fastest variant and block size of a kernel on the current device, and remembers it.
 //!
 //! ```
 //! use pitchstone::prelude::*;
@@ -21,27 +21,30 @@
 mod outcome;
 mod search;
 mod store;
+pub(crate) mod tolerance;
 mod tuned;
 
 use std::fmt;
 use std::path::PathBuf;
 
 pub use outcome::Outcome;
-use outcome::Tolerance;
 use pitchstone_dsl::KernelFn;
 use store::{Entry, Store};
+use tolerance::{Relative, Tolerance};
 pub use tuned::{Trial, Tuned};
 
 use crate::__private::new_error;
 use crate::prelude::{Cuda, Kernel};
 use crate::{Error, ErrorKind, Result};
 
+/// A named way to build a candidate for a given block size.
 struct Variant<'a, C> {
     name: String,
     make: Box<dyn Fn(u32) -> Result<C> + 'a>,
 }
 
-/// The candidates for one job: each variant, with each number of threads. `C` is usually a [`Kernel`].
+/// A tuning job. Its *candidates* are all combinations of a variant and a block size. `C` is the type of a
+/// candidate, usually a [`Kernel`].
 #[must_use]
 pub struct Tuner<'a, C> {
     cuda: Cuda,
@@ -55,7 +58,7 @@ pub struct Tuner<'a, C> {
 }
 
 impl<'a, S> Tuner<'a, Kernel<S>> {
-    /// Adds a `#[kernel]` function or a `kernel_fn!`. All variants have one signature.
+    /// Adds a `#[kernel]` function or a `kernel_fn!` as a variant. All variants must have the same signature.
     pub fn variant<F, A>(self, name: impl Into<String>, function: F) -> Self
     where
         F: KernelFn<A, Signature = S> + Clone + 'a,
@@ -66,47 +69,53 @@ impl<'a, S> Tuner<'a, Kernel<S>> {
 }
 
 impl<'a, C> Tuner<'a, C> {
-    /// The winner is remembered under `name` and the device's. So let the name say whatever may change which is
-    /// fastest, such as the size of the input.
+    /// Starts a tuning job. The winner is remembered under `name` and the device's name, so `name` should
+    /// include whatever may change which candidate is fastest, such as the input's size.
     pub fn new(cuda: &Cuda, name: impl Into<String>) -> Self {
         Tuner {
             cuda: cuda.clone(),
             name: name.into(),
             variants: Vec::new(),
             threads: vec![128, 256, 512],
-            tolerance: Tolerance { relative: 1e-4, absolute: 0.0 },
+            tolerance: Tolerance { relative: Relative::ToLarger(1e-4), ..Tolerance::EXACT },
             folder: None,
             again: false,
             quiet: false,
         }
     }
 
-    /// Adds a variant that `make` builds for a number of threads: several kernels, say, or a set of parameters.
+    /// Adds a variant that `make` builds for a given block size. It can be anything that the work takes, such
+    /// as several kernels or a set of parameters.
     pub fn variant_with(mut self, name: impl Into<String>, make: impl Fn(u32) -> Result<C> + 'a) -> Self {
         self.variants.push(Variant { name: name.into(), make: Box::new(make) });
         self
     }
 
-    /// The threads in a block to try. By default they are 128, 256 and 512.
+    /// Sets the block sizes to try. The default is 128, 256 and 512.
     pub fn threads(mut self, threads: impl IntoIterator<Item = u32>) -> Self {
         self.threads = threads.into_iter().collect();
         self
     }
 
-    /// Floats agree if they differ by at most this part of the larger. By default it is `1e-4`.
+    /// Sets the relative tolerance: two finite floats `a` and `b` agree if
+    /// `|a - b| <= fraction * max(|a|, |b|)`. The default is `1e-4`.
+    ///
+    /// The formula is symmetric, since no candidate is known to be right. `Check::within_relative` in the
+    /// module `testing` scales by its reference instead.
     pub fn within_relative(mut self, fraction: f64) -> Self {
-        self.tolerance.relative = fraction;
+        self.tolerance.relative = Relative::ToLarger(fraction);
         self
     }
 
-    /// Floats also agree if they differ by at most this much. By default it is zero.
+    /// Sets the absolute tolerance: two finite floats also agree if `|a - b| <= difference`. The default is
+    /// zero.
     pub fn within_absolute(mut self, difference: f64) -> Self {
         self.tolerance.absolute = difference;
         self
     }
 
-    /// Where to remember the winner. By default it is `PITCHSTONE_TUNING`, or else `pitchstone/tuning` in the user's
-    /// data folder.
+    /// Sets the folder in which winners are remembered. The default is `PITCHSTONE_TUNING`, or else
+    /// `pitchstone/tuning` in the user's data folder.
     pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folder = Some(folder.into());
         self
@@ -118,19 +127,21 @@ impl<'a, C> Tuner<'a, C> {
         self
     }
 
-    /// Shows no progress on standard error.
+    /// Turns off the progress messages on standard error.
     pub fn quiet(mut self) -> Self {
         self.quiet = true;
         self
     }
 
-    /// Runs `work` with each candidate, checks that all give the same, and picks the one whose launches and fills take
-    /// least time. If every candidate was measured on this kind of device before, it only makes the winner.
+    /// Runs `work` with each candidate, checks that their results agree, and picks the candidate whose
+    /// launches and fills take the least time. If every candidate was measured on this kind of device before,
+    /// it builds only the winner and runs nothing.
     ///
-    /// A candidate that cannot be captured, perhaps for lack of shared memory, is passed over. One that fails when it
-    /// runs, or disagrees with the first, is an error.
+    /// A candidate that cannot be captured, perhaps for lack of shared memory, is skipped. A candidate that
+    /// fails when it runs, or disagrees with the first, is an error.
     ///
-    /// The simulator has no times. There it counts each candidate's work, gives the first, and remembers nothing.
+    /// The simulator has no times. There this counts each candidate's work, picks the first, and remembers
+    /// nothing.
     pub fn run<R: Outcome>(self, work: impl FnMut(&C) -> Result<R>) -> Result<Tuned<C>> {
         self.validate().map_err(|why| self.error(ErrorKind::InvalidInput, why))?;
         if self.cuda.is_simulator() {
@@ -158,6 +169,7 @@ impl<'a, C> Tuner<'a, C> {
         Ok(tuned)
     }
 
+    /// Returns each variant with each block size.
     fn candidates(&self) -> impl Iterator<Item = (&Variant<'a, C>, u32)> {
         self.variants.iter().flat_map(|variant| self.threads.iter().map(move |&threads| (variant, threads)))
     }
@@ -166,6 +178,8 @@ impl<'a, C> Tuner<'a, C> {
         new_error(kind, format!("cannot tune {:?}: {why}", self.name))
     }
 
+    /// Fails if there is no candidate, a candidate is repeated, a name cannot be stored, or a tolerance is
+    /// negative or NaN.
     fn validate(&self) -> Result<(), String> {
         let names = || self.variants.iter().map(|variant| &variant.name);
         let is_bad =
@@ -177,7 +191,7 @@ impl<'a, C> Tuner<'a, C> {
         if let Some(at) = (0..tried.len()).find(|&at| tried[..at].contains(&tried[at])) {
             return Err(format!("{:?} with {} threads is a candidate twice", tried[at].0, tried[at].1));
         }
-        let Tolerance { relative, absolute } = self.tolerance;
+        let (relative, absolute) = (self.tolerance.relative.fraction(), self.tolerance.absolute);
         match tried.len() {
             0 => Err("it needs at least one variant and one number of threads".into()),
             _ if relative >= 0.0 && absolute >= 0.0 => Ok(()),
@@ -185,7 +199,8 @@ impl<'a, C> Tuner<'a, C> {
         }
     }
 
-    /// The fastest candidate by an earlier run, unless that did not try them all.
+    /// Builds the winner of an earlier run. Returns `None` if `entries` lack any of the current candidates,
+    /// or have a time for none of them.
     fn recall(&self, entries: &[Entry]) -> Result<Option<Tuned<C>>> {
         let recalled = self.candidates().map(|(variant, threads)| {
             let entry =
@@ -199,7 +214,7 @@ impl<'a, C> Tuner<'a, C> {
         else {
             return Ok(None);
         };
-        Ok(Some(Tuned { winner: (variant.make)(threads)?, at, trials, is_remembered: true }))
+        Ok(Some(Tuned { winner: (variant.make)(threads)?, winner_index: at, trials, is_remembered: true }))
     }
 }
 

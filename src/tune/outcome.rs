@@ -1,19 +1,15 @@
-//! Whether two candidates gave the same.
+//! Comparing the results of two candidates.
 
 use pitchstone_codegen::ir::Scalar;
 
+use super::tolerance::Tolerance;
 use crate::Result;
 use crate::prelude::{CUDAVector, Element};
 
-#[derive(Clone, Copy)]
-pub struct Tolerance {
-    pub relative: f64,
-    pub absolute: f64,
-}
-
-/// What the work that is tuned returns: a [`CUDAVector`], or a tuple of up to four.
+/// The result of the work that is tuned: a [`CUDAVector`], or a tuple of up to four.
 ///
-/// It gives them up, so that no candidate can pass by leaving another's result where it was.
+/// The work returns its vectors by value, so that a candidate that writes nothing cannot pass with the result
+/// that an earlier one left behind.
 #[diagnostic::on_unimplemented(
     message = "the candidates cannot be compared by `{Self}`",
     note = "return a new `CUDAVector` with what the kernel wrote, or a tuple of those"
@@ -22,27 +18,19 @@ pub trait Outcome: Compared {}
 
 impl<R: Compared> Outcome for R {}
 
+/// The methods behind [`Outcome`]. Users cannot name this trait, so it seals that one.
 pub trait Compared {
+    /// A copy of the result on the host.
     type Host;
 
     fn to_host(self) -> Result<Self::Host>;
 
+    /// Describes the first difference between two results, or returns `None` if they agree.
     fn difference(got: &Self::Host, expected: &Self::Host, tolerance: Tolerance) -> Option<String>;
 }
 
 fn show(x: Scalar) -> String {
     if x.ty().is_float() { format!("{:?}", x.float()) } else { x.int().to_string() }
-}
-
-impl Tolerance {
-    fn admits(self, a: Scalar, b: Scalar) -> bool {
-        if !a.ty().is_float() {
-            return a == b;
-        }
-        let (a, b) = (a.float(), b.float());
-        let near = (a - b).abs() <= self.absolute.max(self.relative * a.abs().max(b.abs()));
-        a == b || a.is_nan() && b.is_nan() || a.is_finite() && b.is_finite() && near
-    }
 }
 
 impl<T: Element> Compared for CUDAVector<T> {
@@ -64,7 +52,7 @@ impl<T: Element> Compared for CUDAVector<T> {
             scalars.clear();
             [got, expected].iter().for_each(|element| element.__scalars(0, &mut |_, x| scalars.push(x)));
             let (got, expected) = scalars.split_at(scalars.len() / 2);
-            let (&a, &b) = got.iter().zip(expected).find(|&(&a, &b)| !tolerance.admits(a, b))?;
+            let (&a, &b) = got.iter().zip(expected).find(|&(&a, &b)| !tolerance.allows(a, b))?;
             let advice =
                 if a.ty().is_float() { "; if rounding explains it, widen the tolerance" } else { "" };
             Some(format!("element {index} holds {}, and there {}{advice}", show(a), show(b)))

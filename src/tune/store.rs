@@ -1,5 +1,7 @@
-//! Tuning results on disk, as `docs/tuning.md` describes them. They are the user's: every later version must find and
-//! read them, so neither a file's name nor version 1 of its text may change.
+//! The files that remember tuning results, in the format that `docs/tuning.md` describes.
+//!
+//! These files are user data, not a cache. Every later release must find and read them, so neither the scheme
+//! for their names nor version 1 of their text may change.
 
 use std::fmt::Write as _;
 use std::fs;
@@ -15,34 +17,36 @@ use crate::prelude::Properties;
 const FORMAT: &str = "pitchstone tuning";
 const VERSION: &str = "1";
 
+/// One `trial` line of a file.
 pub struct Entry {
     pub variant: String,
     pub threads: u32,
-    /// `None` if it could not be made.
+    /// The median time, or `None` if the candidate could not be built.
     pub time: Option<Duration>,
 }
 
-/// The file of one job on one kind of device.
+/// The file for one job on one kind of device.
 pub struct Store {
-    /// `None` if the user has no data folder.
+    /// The file's path, or `None` if no folder was chosen and the user has no data folder.
     path: Option<PathBuf>,
-    /// The lines that say which job and device it is.
-    subject: [String; 2],
+    /// The `name` and `device` lines, whose hash is also the file's name.
+    header: [String; 2],
 }
 
 impl Store {
     pub fn new(folder: Option<PathBuf>, name: &str, device: &Properties) -> Store {
         let (major, minor) = device.compute_capability;
-        let subject = [format!("name {name}"), format!("device {} (sm_{major}{minor})", device.name)];
-        let digest = Sha256::digest(subject.join("\n"));
+        let header = [format!("name {name}"), format!("device {} (sm_{major}{minor})", device.name)];
+        let digest = Sha256::digest(header.join("\n"));
         let file = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect::<String>() + ".txt";
         let folder = folder
             .or_else(|| Environment::current().path("PITCHSTONE_TUNING"))
             .or_else(|| Some(dirs::data_local_dir()?.join("pitchstone").join("tuning")));
-        Store { path: folder.map(|folder| folder.join(file)), subject }
+        Store { path: folder.map(|folder| folder.join(file)), header }
     }
 
-    /// `None` if nothing is stored. `variants` are the names that are being tuned.
+    /// Returns the stored entries, or `None` if there is no file. `variants` are the names being tuned, which
+    /// [`without_comment`] needs.
     pub fn read(&self, variants: &[&str]) -> Result<Option<Vec<Entry>>, String> {
         let Some(path) = &self.path else { return Ok(None) };
         let entries = match fs::read_to_string(path) {
@@ -74,14 +78,15 @@ impl Store {
         if let Some((number, _)) = rest.iter().find(|(_, line)| *line != "end").or(rest.get(1)) {
             return Err(format!("line {number} has text after `end`"));
         }
-        if [*name, *device] != self.subject {
+        if [*name, *device] != self.header {
             return Err(format!("it is for another job or device: `{name}`, `{device}`"));
         }
         let read = |&(number, line): &(usize, &str)| {
             entry(line).ok_or_else(|| format!("line {number} is not `trial THREADS NANOSECONDS VARIANT`"))
         };
         let mut entries = trials.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-        // The first entry for a candidate counts, and one with its very name is the surest.
+        // The first entry for a candidate is the one that counts, so exact names go before those that match
+        // only once a comment is removed.
         entries.sort_by_key(|entry| !variants.contains(&&*entry.variant));
         for entry in &mut entries {
             entry.variant = without_comment(&entry.variant, variants).to_owned();
@@ -89,18 +94,21 @@ impl Store {
         Ok(entries)
     }
 
+    /// Replaces the file with one that holds `entries`.
     pub fn write(&self, entries: &[Entry]) -> Result<(), String> {
         let path = self.path.as_ref().ok_or("there is no data folder; set PITCHSTONE_TUNING")?;
-        let mut text = format!("{FORMAT} {VERSION}\n{}\n", self.subject.join("\n"));
+        let mut text = format!("{FORMAT} {VERSION}\n{}\n", self.header.join("\n"));
         for Entry { variant, threads, time } in entries {
             let time = time.map_or("-".into(), |time| time.as_nanos().to_string());
             let _ = writeln!(text, "trial {threads} {time} {variant}");
         }
-        replace(path, &(text + "end\n")).map_err(|why| format!("cannot write {}: {why}", path.display()))
+        write_atomically(path, &(text + "end\n"))
+            .map_err(|why| format!("cannot write {}: {why}", path.display()))
     }
 }
 
-/// A variant's name may hold anything, so only the names that are being tuned can tell a comment from a name's end.
+/// Strips a trailing comment from the variant name in `text`. A name may itself contain `#` or `//`, so the
+/// longest of `variants` that fits decides where the comment starts.
 fn without_comment<'a>(text: &'a str, variants: &[&'a str]) -> &'a str {
     let is_comment = |rest: &str| {
         rest.starts_with([' ', '\t']) && ["#", "//"].iter().any(|sign| rest.trim_start().starts_with(sign))
@@ -112,10 +120,12 @@ fn without_comment<'a>(text: &'a str, variants: &[&'a str]) -> &'a str {
     names.max_by_key(|name| name.len()).unwrap_or(text)
 }
 
+/// Splits `text` into its first word and the rest.
 fn first_word(text: &str) -> Option<(&str, &str)> {
     text.split_once([' ', '\t']).map(|(word, rest)| (word, rest.trim_start()))
 }
 
+/// Parses a `trial` line.
 fn entry(line: &str) -> Option<Entry> {
     let ("trial", rest) = first_word(line)? else { return None };
     let (threads, rest) = first_word(rest)?;
@@ -124,8 +134,8 @@ fn entry(line: &str) -> Option<Entry> {
     Some(Entry { variant: variant.to_owned(), threads: threads.parse().ok()?, time })
 }
 
-/// A reader sees the old file or the new, and never part of one.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+/// Replaces a file by a rename, so that a reader sees the old text or the new, and never part of one.
+fn write_atomically(path: &Path, text: &str) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -1,23 +1,23 @@
-//! What tuning found.
+//! The results of tuning, and the table that displays them.
 
 use std::fmt;
 use std::time::Duration;
 
 use crate::prelude::Profile;
 
-/// One candidate, and how it did.
+/// One candidate, with its measurements.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trial {
-    /// Its variant's name.
+    /// The name of the candidate's variant.
     pub variant: String,
-    /// The threads in each of its blocks.
+    /// The number of threads in a block.
     pub threads: u32,
-    /// On a GPU, the median of its times.
+    /// The median time on a GPU. It is `None` on the simulator.
     pub time: Option<Duration>,
-    /// On the simulator, the work that it did.
+    /// The simulator's counts of work. It is `None` on a GPU.
     pub profile: Option<Profile>,
-    /// Why it could not be made.
+    /// Why the candidate could not be built, if it was skipped.
     pub refusal: Option<String>,
 }
 
@@ -31,6 +31,7 @@ impl Trial {
     }
 }
 
+/// Returns the index of the trial with the least time, or `None` if no trial has a time.
 pub(super) fn fastest(trials: &[Trial]) -> Option<usize> {
     trials.iter().enumerate().filter_map(|(at, trial)| Some((trial.time?, at))).min().map(|(_, at)| at)
 }
@@ -39,33 +40,35 @@ pub(super) fn fastest(trials: &[Trial]) -> Option<usize> {
 #[derive(Clone, Debug)]
 pub struct Tuned<C> {
     pub(super) winner: C,
-    pub(super) at: usize,
+    /// The winner's index in `trials`.
+    pub(super) winner_index: usize,
     pub(super) trials: Vec<Trial>,
     pub(super) is_remembered: bool,
 }
 
 impl<C> Tuned<C> {
-    /// The fastest candidate; on the simulator, the first.
+    /// Returns the fastest candidate, or on the simulator the first that could be built.
     pub fn winner(&self) -> &C {
         &self.winner
     }
 
-    /// The same, to keep.
+    /// Returns the [`winner`](Tuned::winner) by value.
     pub fn into_winner(self) -> C {
         self.winner
     }
 
-    /// The winner's variant, threads and time.
+    /// Returns the winner's variant, block size and time.
     pub fn winning_trial(&self) -> &Trial {
-        &self.trials[self.at]
+        &self.trials[self.winner_index]
     }
 
-    /// Every candidate's, by variant and then by threads, in the order given.
+    /// Returns the trial of every candidate, by variant and then by block size, in the order in which they
+    /// were given.
     pub fn trials(&self) -> &[Trial] {
         &self.trials
     }
 
-    /// Whether the times are an earlier run's, so that nothing ran now.
+    /// Returns whether the times were read from an earlier run's file, so that nothing was measured.
     pub fn is_remembered(&self) -> bool {
         self.is_remembered
     }
@@ -74,13 +77,13 @@ impl<C> Tuned<C> {
 impl<C> fmt::Display for Tuned<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let best = self.winning_trial().time;
-        let heads = match best {
+        let headings = match best {
             Some(_) => &["microseconds", "over the best"][..],
             None => &["bytes read", "bytes written", "bank conflicts", "instructions"],
         };
         let width = self.trials.iter().map(|trial| trial.variant.chars().count()).fold(7, usize::max);
         write!(f, "{:width$} threads", "variant")?;
-        heads.iter().try_for_each(|head| write!(f, "{head:>16}"))?;
+        headings.iter().try_for_each(|heading| write!(f, "{heading:>16}"))?;
         for trial in &self.trials {
             write!(f, "\n{:width$} {:7}", trial.variant, trial.threads)?;
             if let (Some(time), Some(best)) = (trial.time, best) {

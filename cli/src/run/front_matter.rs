@@ -1,19 +1,23 @@
-//! Splitting a script into its manifest and its Rust, by the rules of cargo's scripts.
+//! Splitting a script into its front matter (a Cargo manifest between lines of `---`) and its Rust, by the
+//! rules of cargo's own scripts.
 
 use anyhow::{Result, bail, ensure};
 
-/// Each part has blank lines in the other's place, so that messages about it give the script's line numbers.
+/// The two parts of a script. Each is padded with blank lines at the top, so that messages about it have the
+/// script's line numbers.
 #[derive(Debug, PartialEq)]
 pub struct Script {
     pub manifest: String,
     pub rust: String,
 }
 
+/// Returns the number of dashes that `line` starts with.
 fn dashes(line: &str) -> usize {
     line.bytes().take_while(|&byte| byte == b'-').count()
 }
 
-/// What follows the comments, the inner attributes and the imports that a Rust file may open with.
+/// Skips the comments, inner attributes and imports at the start of a Rust file, and returns the rest. It
+/// serves to recognise front matter that was put too low.
 fn after_preamble(mut text: &str) -> &str {
     loop {
         text = text.trim_start();
@@ -35,7 +39,7 @@ fn after_preamble(mut text: &str) -> &str {
     }
 }
 
-/// What follows the `close` that matches the first `open`.
+/// Returns the text after the `close` that matches the first `open`, allowing for nesting.
 fn after_closing<'a>(mut text: &'a str, open: &str, close: &str) -> Option<&'a str> {
     let mut depth = 0;
     loop {
@@ -48,6 +52,7 @@ fn after_closing<'a>(mut text: &'a str, open: &str, close: &str) -> Option<&'a s
     }
 }
 
+/// Splits a script. Fails, with a line number, if its front matter is malformed or does not come first.
 pub fn split(text: &str) -> Result<Script> {
     let lines: Vec<&str> = text.trim_start_matches('\u{feff}').split_inclusive('\n').collect();
     let is_shebang = |line: &str| line.strip_prefix("#!").is_some_and(|rest| !rest.trim().starts_with('['));

@@ -1,7 +1,8 @@
-//! The Pitchstone that scripts get.
+//! The copy of Pitchstone that scripts are built against.
 //!
-//! The command carries the sources of the library that it was built with, so it goes on working when its checkout
-//! changes or goes. One that was installed from a registry carries none, and asks that for its own version.
+//! `build.rs` embeds the library's sources in the command, as `FILES` and their `HASH`, so scripts keep
+//! working when the checkout changes or is deleted. A command installed from a registry embeds none, and
+//! scripts then depend on the same version from the registry.
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,7 +15,8 @@ use crate::cannot;
 
 include!(concat!(env!("OUT_DIR"), "/library.rs"));
 
-/// The folder of the library's sources, if the command has any. The caller holds the lock.
+/// Writes the embedded sources to the cache if they are not there yet, and returns their folder. Returns
+/// `None` if none are embedded. The caller must hold [`Builds::lock`].
 pub fn unpack(builds: &Builds) -> Result<Option<PathBuf>> {
     let folder = builds.library().join(HASH);
     if !FILES.is_empty() && !folder.exists() {
@@ -29,14 +31,15 @@ pub fn unpack(builds: &Builds) -> Result<Option<PathBuf>> {
     Ok((!FILES.is_empty()).then_some(folder))
 }
 
-/// Cargo refuses a manifest that lists a target whose file is missing.
+/// Removes the benchmarks, examples and tests from the root manifest. Their files are not embedded, and cargo
+/// rejects a target whose file is missing.
 fn library_only(manifest: &[u8]) -> Result<Vec<u8>> {
     let mut manifest: Table = toml::from_slice(manifest)?;
     manifest.retain(|key, _| !["bench", "example", "test"].contains(&key));
     Ok(manifest.to_string().into_bytes())
 }
 
-/// The versions of its dependencies that the library was tested with.
+/// Returns the embedded `Cargo.lock`, which pins the dependencies that the library was tested with.
 pub fn lock_file() -> Option<&'static [u8]> {
     FILES.iter().find(|(name, _)| *name == "Cargo.lock").map(|(_, bytes)| *bytes)
 }

@@ -1,4 +1,4 @@
-//! A whole `Cargo.toml` from a script's front matter.
+//! Expanding a script's front matter into a complete `Cargo.toml`.
 
 use std::path::Path;
 
@@ -9,43 +9,47 @@ const LIBRARY: &str = "pitchstone";
 const TABLES: [&str; 8] =
     ["package", "dependencies", "dev-dependencies", "target", "features", "lints", "patch", "profile"];
 
-/// What the front matter cannot know.
-pub struct Surroundings<'a> {
-    /// The name of the package and of its program.
+/// The facts that the manifest needs and the front matter does not have.
+pub struct ScriptContext<'a> {
+    /// The name of the package and of its binary.
     pub name: &'a str,
     /// The file that rustc reads, relative to the package.
     pub source: &'a str,
     /// The script's folder.
     pub folder: &'a Path,
-    /// The library's sources, unless they come from the registry.
+    /// The folder of the library's sources, or `None` if they come from the registry.
     pub library: Option<&'a Path>,
 }
 
-pub fn complete(front_matter: &str, around: &Surroundings) -> Result<String> {
+/// Returns the manifest for a script. It makes dependency paths absolute, adds the dependency on Pitchstone
+/// unless the script declares it, and fills in defaults for whatever the script leaves out.
+pub fn complete(front_matter: &str, context: &ScriptContext) -> Result<String> {
     let mut manifest: Table = front_matter.parse()?;
     if let Some(key) = manifest.keys().find(|key| !TABLES.contains(&key.as_str())) {
         bail!("`{key}` cannot be at the top of front matter; the tables are [{}]", TABLES.join("], ["));
     }
-    let (mut declared, mut elsewhere) = (false, None);
+    let (mut declared, mut for_target) = (false, None);
     for (key, value) in &mut manifest {
         for (name, dependency) in dependency_tables(key, value).into_iter().flatten() {
             if let Some(Value::String(path)) = dependency.get_mut("path") {
-                *path = text(&around.folder.join(&path))?;
+                *path = path_string(&context.folder.join(&path))?;
             }
             let package = dependency.get("package").and_then(Value::as_str).unwrap_or(name);
             if package == LIBRARY && key != "patch" {
-                // Under `target` it only adds features on some platforms. Cargo lets one package have only one name.
+                // A declaration under `target` covers only some platforms, so a general one is still added.
+                // That must reuse its name, since cargo allows a package only one.
                 declared |= key == "dependencies";
                 if key == "target" {
-                    elsewhere.get_or_insert((name.clone(), dependency.clone()));
+                    for_target.get_or_insert((name.clone(), dependency.clone()));
                 }
-                give_source(dependency, around.library)?;
+                set_source(dependency, context.library)?;
             }
         }
     }
 
-    let Surroundings { name, source, .. } = *around;
-    // Dependencies' debug information would be most of each program. Without a GPU, its time is the simulator's.
+    let ScriptContext { name, source, .. } = *context;
+    // Dependencies' debug information would be most of each binary, so it is turned off. The simulator is
+    // optimised, since without a GPU a script spends its time there.
     let mut defaults = toml! {
         [workspace]
 
@@ -68,18 +72,18 @@ pub fn complete(front_matter: &str, around: &Surroundings) -> Result<String> {
         opt-level = 3
     };
     if !declared {
-        let (name, mut dependency) = elsewhere.unwrap_or((LIBRARY.into(), Table::new().into()));
-        give_source(&mut dependency, around.library)?;
+        let (name, mut dependency) = for_target.unwrap_or((LIBRARY.into(), Table::new().into()));
+        set_source(&mut dependency, context.library)?;
         if let Value::Table(table) = &mut dependency {
             table.retain(|key, _| !matches!(key, "features" | "optional"));
         }
         defaults.insert("dependencies".into(), Table::from_iter([(name, dependency)]).into());
     }
-    fill(&mut manifest, defaults);
+    merge_defaults(&mut manifest, defaults);
     Ok(manifest.to_string())
 }
 
-/// The tables of dependencies under one of the manifest's keys.
+/// Returns the tables of dependencies under the manifest's top-level `key`.
 fn dependency_tables<'a>(key: &str, value: &'a mut Value) -> Vec<&'a mut Table> {
     let children = |value: &'a mut Value| value.as_table_mut().into_iter().flatten().map(|(_, child)| child);
     match key {
@@ -90,8 +94,9 @@ fn dependency_tables<'a>(key: &str, value: &'a mut Value) -> Vec<&'a mut Table> 
     }
 }
 
-/// Points a dependency on Pitchstone at the command's own, unless it names another source. Cargo checks any version.
-fn give_source(dependency: &mut Value, library: Option<&Path>) -> Result<()> {
+/// Points a dependency on Pitchstone at the command's own copy, unless it names another source. Any version
+/// requirement stays, for cargo to check.
+fn set_source(dependency: &mut Value, library: Option<&Path>) -> Result<()> {
     if let Some(version) = dependency.as_str() {
         *dependency = toml! { version = version }.into();
     }
@@ -103,25 +108,25 @@ fn give_source(dependency: &mut Value, library: Option<&Path>) -> Result<()> {
         && !["path", "git", "registry"].iter().any(|key| table.contains_key(*key))
     {
         match library {
-            Some(folder) => table.entry("path").or_insert(text(folder)?.into()),
+            Some(folder) => table.entry("path").or_insert(path_string(folder)?.into()),
             None => table.entry("version").or_insert(concat!("=", env!("CARGO_PKG_VERSION")).into()),
         };
     }
     Ok(())
 }
 
-/// Adds what `table` lacks, at every depth.
-fn fill(table: &mut Table, defaults: Table) {
+/// Adds each entry of `defaults` that `table` lacks, recursively.
+fn merge_defaults(table: &mut Table, defaults: Table) {
     for (key, default) in defaults {
         match (table.get_mut(&key), default) {
-            (Some(Value::Table(inner)), Value::Table(default)) => fill(inner, default),
+            (Some(Value::Table(inner)), Value::Table(default)) => merge_defaults(inner, default),
             (Some(_), _) => {}
             (None, default) => drop(table.insert(key, default)),
         }
     }
 }
 
-fn text(path: &Path) -> Result<String> {
+fn path_string(path: &Path) -> Result<String> {
     Ok(path.to_str().with_context(|| format!("cargo needs a path in UTF-8, not {}", path.display()))?.into())
 }
 
@@ -131,7 +136,7 @@ mod tests {
 
     fn completed(front_matter: &str, library: Option<&str>) -> Result<Table> {
         let (folder, library) = (Path::new("/my scripts"), library.map(Path::new));
-        Ok(complete(front_matter, &Surroundings { name: "s", source: "s.rs", folder, library })?.parse()?)
+        Ok(complete(front_matter, &ScriptContext { name: "s", source: "s.rs", folder, library })?.parse()?)
     }
 
     #[test]

@@ -1,7 +1,8 @@
-//! `pitchstone run`.
+//! `pitchstone run`, which builds and runs a single-file script.
 //!
-//! Stable rustc does not take front matter, so each script gets a Cargo package in the cache, around a copy of its
-//! Rust. A file there is written only when it changes, so cargo rebuilds by the script's content, not by its date.
+//! Stable rustc does not accept front matter, so each script gets a Cargo package in the cache, with a copy
+//! of its Rust. A file of that package is written only when its content changes, so touching a script does
+//! not rebuild it.
 
 mod front_matter;
 mod library;
@@ -16,12 +17,13 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use pitchstone_codegen::toolchain::Environment;
+use semver::{Version, VersionReq};
 use serde_json::Value;
 
 use crate::builds::Builds;
-use crate::{cannot, tell};
+use crate::{cannot, log};
 
-/// The folder of a package that stands for the script's own.
+/// The subfolder of a script's package that mirrors the script's own folder.
 const MIRROR: &str = "script";
 
 #[derive(clap::Args)]
@@ -40,12 +42,12 @@ pub struct Options {
 pub fn run(environment: &Environment, options: &Options) -> Result<ExitCode> {
     let (script, arguments) = options.words.split_first().context("there is no script to run")?;
     let mut program = Command::new(build(environment, options, Path::new(script))?);
-    // As after `cargo run`, a first `--` only ends our own arguments.
+    // As with `cargo run`, a leading `--` only ends our own options, and is not passed on.
     program.args(arguments.strip_prefix(&["--".into()]).unwrap_or(arguments));
     start(&mut program, script).with_context(cannot("start", Path::new(script)))
 }
 
-/// The script takes this process's place, with its signals and its exit status.
+/// Replaces this process with the script's, so that signals and the exit status are the script's own.
 #[cfg(unix)]
 fn start(program: &mut Command, script: &OsString) -> io::Result<ExitCode> {
     use std::os::unix::process::CommandExt;
@@ -57,7 +59,7 @@ fn start(program: &mut Command, _: &OsString) -> io::Result<ExitCode> {
     std::process::exit(program.status()?.code().unwrap_or(1))
 }
 
-/// Gives the script's program.
+/// Builds the script, and returns the path of its executable.
 fn build(environment: &Environment, options: &Options, script: &Path) -> Result<PathBuf> {
     let text = String::from_utf8(fs::read(script).with_context(cannot("read", script))?);
     let text =
@@ -65,7 +67,8 @@ fn build(environment: &Environment, options: &Options, script: &Path) -> Result<
     let in_script = || format!("in the front matter of {}", script.display());
     let parts = front_matter::split(&text).with_context(in_script)?;
 
-    // On Windows a canonical path has a prefix that other programs refuse.
+    // On Windows a canonical path has a `\\?\` prefix that other programs reject, so it is only made
+    // absolute.
     let whole = fs::canonicalize(script).ok().filter(|_| cfg!(unix));
     let whole = whole.map_or_else(|| std::path::absolute(script), Ok)?;
     let folder = whole.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
@@ -75,8 +78,8 @@ fn build(environment: &Environment, options: &Options, script: &Path) -> Result<
     let builds = Builds::locate(environment)?;
     let _lock = builds.lock()?;
     let (package, library) = (builds.packages().join(name), library::unpack(&builds)?);
-    let around = manifest::Surroundings { name, source, folder, library: library.as_deref() };
-    let manifest = manifest::complete(&parts.manifest, &around).with_context(in_script)?;
+    let context = manifest::ScriptContext { name, source, folder, library: library.as_deref() };
+    let manifest = manifest::complete(&parts.manifest, &context).with_context(in_script)?;
     let is_new = update(&package.join("Cargo.toml"), manifest.as_bytes())?;
     if let Some(versions) = library::lock_file().filter(|_| is_new) {
         update(&package.join("Cargo.lock"), versions)?;
@@ -85,31 +88,47 @@ fn build(environment: &Environment, options: &Options, script: &Path) -> Result<
     #[cfg(unix)]
     link_neighbours(folder, &package.join(MIRROR), &parts.rust);
 
+    compile(&builds, &Package { name, path: &package, script_folder: folder, is_new }, options, script)
+}
+
+/// A script's Cargo package, once it has been written to the cache.
+struct Package<'a> {
+    name: &'a str,
+    path: &'a Path,
+    script_folder: &'a Path,
+    /// Whether the manifest has just been created or changed.
+    is_new: bool,
+}
+
+/// Runs cargo on a script's package, and returns the path of its executable.
+fn compile(builds: &Builds, package: &Package, options: &Options, script: &Path) -> Result<PathBuf> {
+    let Package { name, path: package, script_folder: folder, is_new } = *package;
     let target = env::var_os("CARGO_TARGET_DIR").filter(|target| !target.is_empty());
     let target = std::path::absolute(target.map_or_else(|| builds.target(), PathBuf::from))?;
     let is_first = !target.join(if options.release { "release" } else { "debug" }).exists();
     if is_first {
-        tell("pitchstone: the first script also builds the library, which takes a minute or two");
+        log("pitchstone: the first script also builds the library, which takes a minute or two");
     }
     let mut cargo = cargo();
-    // From there it reads the configuration that the user would expect.
+    // Cargo runs in the script's folder, so that it finds the `.cargo/config.toml` that the user expects.
     cargo.current_dir(folder).args(["rustc", "--message-format=json-render-diagnostics"]);
     cargo.arg("--manifest-path").arg(package.join("Cargo.toml")).arg("--target-dir").arg(target);
-    let is_watched = (is_new || is_first) && io::stderr().is_terminal();
+    let shows_progress = (is_new || is_first) && io::stderr().is_terminal();
     cargo.args(options.release.then_some("--release"));
-    cargo.args((!options.verbose && !is_watched).then_some("--quiet"));
-    // So rustc's messages, panics and the comments in CUDA C name the script, and not its copy.
+    cargo.args((!options.verbose && !shows_progress).then_some("--quiet"));
+    // This makes rustc's messages, panics and the comments in CUDA C name the script, and not its copy.
     cargo.arg("--").arg(format!("--remap-path-prefix={MIRROR}={}", folder.display()));
 
     let output = cargo.stdin(Stdio::null()).stderr(Stdio::inherit()).output().context(NO_CARGO)?;
     ensure!(output.status.success(), "could not build {}", script.display());
     let lines = output.stdout.split(|&byte| byte == b'\n');
     let mut messages = lines.filter_map(|line| serde_json::from_slice::<Value>(line).ok());
-    let program = messages.rfind(|message| message["target"]["name"] == **name);
+    let program = messages.rfind(|message| message["target"]["name"] == name);
     program.and_then(|it| Some(it["executable"].as_str()?.into())).context("cargo named no program")
 }
 
-/// All scripts share a target folder, so two with one file name must differ here.
+/// Returns a package name from the script's file name and a hash of its path. All scripts share a target
+/// folder, so two with the same file name need different packages.
 fn package_name(script: &Path) -> String {
     let mut hash = DefaultHasher::new();
     script.hash(&mut hash);
@@ -119,7 +138,7 @@ fn package_name(script: &Path) -> String {
     format!("script_{stem}{:016x}", hash.finish())
 }
 
-/// Writes a file unless it has this content already, and says whether it did.
+/// Writes a file unless it already has this content. Returns whether it wrote.
 fn update(path: &Path, content: &[u8]) -> Result<bool> {
     if fs::read(path).is_ok_and(|old| old == content) {
         return Ok(false);
@@ -128,13 +147,15 @@ fn update(path: &Path, content: &[u8]) -> Result<bool> {
     written.with_context(cannot("write", path)).map(|()| true)
 }
 
-/// Lets `mod` and `include_str!` find what lies beside the script, through links beside the copy.
+/// Links into `mirror` each file or folder beside the script whose name occurs in its source, so that `mod`
+/// and `include_str!` find them from the copy.
 #[cfg(unix)]
 fn link_neighbours(folder: &Path, mirror: &Path, rust: &str) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let (name, path) = (entry.file_name(), entry.path());
         if name.to_str().is_some_and(|name| rust.contains(name.trim_end_matches(".rs"))) {
-            // The link may be there already. If it is not and is needed, rustc says so.
+            // The link may exist already. After any other failure, rustc reports the missing file if it is
+            // needed.
             let _ = std::os::unix::fs::symlink(path, mirror.join(name));
         }
     }
@@ -147,16 +168,34 @@ fn cargo() -> Command {
     Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-/// Which cargo would build scripts, or why none can.
+/// Returns the version line of the cargo that would build scripts. Fails if there is none, or if it is too
+/// old.
 pub fn cargo_version() -> Result<String> {
     let output = cargo().arg("--version").output().context(NO_CARGO)?;
     ensure!(output.status.success(), "{NO_CARGO}: {}", String::from_utf8_lossy(&output.stderr).trim());
     let version = String::from_utf8_lossy(&output.stdout).trim().to_owned();
-    let numbers = |text: &str| text.split([' ', '.']).filter_map(|it| it.parse().ok()).collect::<Vec<u32>>();
     let needed = env!("CARGO_PKG_RUST_VERSION");
-    ensure!(
-        numbers(&version) >= numbers(needed),
-        "{version} is too old for scripts, which need Rust {needed}"
-    );
+    ensure!(is_at_least(&version, needed), "{version} is too old for scripts, which need Rust {needed}");
     Ok(version)
+}
+
+/// Returns whether the output of `cargo --version` names at least the Rust version `needed`. A nightly or a beta
+/// counts as its release, as it does for cargo's own `rust-version`.
+fn is_at_least(version_line: &str, needed: &str) -> bool {
+    let found = version_line.split(' ').find_map(|word| Version::parse(word).ok());
+    let needed = VersionReq::parse(&format!(">={needed}")).expect("cargo has checked `rust-version`");
+    found.is_some_and(|found| needed.matches(&Version::new(found.major, found.minor, found.patch)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn versions_compare_as_numbers_and_a_nightly_counts_as_its_release() {
+        for (version, is_enough) in
+            [("1.95.0", true), ("1.95.0-nightly", true), ("1.100.1", true), ("1.94.9", false), ("?", false)]
+        {
+            let line = format!("cargo {version} (0123abc 2026-01-01)");
+            assert_eq!(super::is_at_least(&line, "1.95"), is_enough, "{line}");
+        }
+    }
 }

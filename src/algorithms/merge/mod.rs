@@ -1,7 +1,17 @@
-//! Merging sorted vectors, and the merge sort.
+//! Merging and merge sort, by merge path (Odeh and others, 2012).
 //!
-//! A first launch finds, for each tile of the output, where its elements start in the two inputs. In the second, each block merges
-//! one tile.
+//! The output is cut into equal tiles. For a position in the output, called a *diagonal*, a binary search
+//! finds its *split*: how many of the elements before it come from the first input. The splits at a tile's
+//! two ends delimit the parts of both inputs that the tile is merged from, so blocks work independently and
+//! equally hard.
+//!
+//! ```text
+//! a = [1, 3, 5, 7]    b = [2, 4, 6, 8]    tiles of 3
+//! diagonals 0, 3, 6 have splits 0, 2, 3, so tile 1 merges a[2..3] with b[1..3]
+//! ```
+//!
+//! A merge is two launches: one finds every tile's split, and one merges the tiles. The merge sort is one
+//! launch that sorts each tile, and then such a pair of launches for each doubling of the sorted runs.
 
 pub(crate) mod tile;
 
@@ -10,15 +20,16 @@ use pitchstone::order::{Ordered, precedes};
 use pitchstone::prelude::*;
 use tile::{merge_path, merge_tile, sort_tile};
 
-use super::tiles::write_out;
-use super::{Tiling, written};
+use super::tiles::store_tile;
+use super::{Tiling, with_new_vector};
 
 pub(crate) const TILING: Tiling = Tiling::new(256, 19);
 
-/// The threads in a block of the launch that searches.
-const SEARCHERS: u32 = 64;
+/// The block size of the launch that finds the splits.
+const SEARCH_THREADS: u32 = 64;
 
-/// Keeps a merging kernel to 64 registers, which is enough for elements of up to 16 bytes. ptxas would take twice that.
+/// Limits a merging kernel to 64 registers, which is enough for elements of up to 16 bytes. Left alone, ptxas
+/// takes twice that and halves the occupancy.
 #[kernel]
 pub(super) fn limit_registers<T: Element>() {
     if comptime!(device_size_of::<T>() <= 16) {
@@ -26,7 +37,7 @@ pub(super) fn limit_registers<T: Element>() {
     }
 }
 
-/// How many of the first `diagonal` elements of the merge of `a` and `b` come from `a`.
+/// Thread level: returns how many of the first `diagonal` elements of the merge of `a` and `b` come from `a`.
 #[kernel]
 pub(super) fn split_at<T: Element>(
     (a, b): (Pull<T>, Pull<T>),
@@ -36,11 +47,13 @@ pub(super) fn split_at<T: Element>(
     merge_path((a.len(), b.len()), diagonal, |i: usize, j: usize| less(b[j], a[i]))
 }
 
-/// For a block: the `count` elements of the merge of `a` and `b` from `diagonal` on. `splits` are those of its two ends. Padding follows.
+/// Block level: returns a tile with the `count` elements of the merge of `a` and `b` that start at
+/// `diagonal`, followed by padding. `splits` are the splits at the two ends of that range.
 ///
-/// If the inputs are not sorted, the splits need not rise. The parts are then cut to fit, so that there are `count` elements still.
+/// If the inputs are not sorted, the second split may be less than the first. The parts of `a` and `b` are
+/// then clamped so that they still add up to `count` elements.
 #[kernel]
-pub(super) fn merge_part<T: Element>(
+pub(super) fn merge_range<T: Element>(
     (a, b): (Pull<T>, Pull<T>),
     (diagonal, count): (usize, usize),
     (splits, items): ((usize, usize), usize),
@@ -51,8 +64,8 @@ pub(super) fn merge_part<T: Element>(
     merge_tile((a, b.take(count - a.len())), items, less)
 }
 
-/// For each tile of `len` elements, its split. `inputs(start)` gives the runs that the tile at `start` is merged from, and its
-/// position in their merge.
+/// Grid level: returns the split at the start of each tile of an output of `len` elements. `inputs(start)`
+/// returns the two sorted runs that output position `start` is merged from, and its diagonal in their merge.
 #[kernel]
 fn find_splits<T: Element>(
     (len, tile): (usize, usize),
@@ -65,7 +78,8 @@ fn find_splits<T: Element>(
     })
 }
 
-/// Merges each tile, given the result of [`find_splits`].
+/// Grid level: merges each tile of the output, given the `splits` that [`find_splits`] returned for the same
+/// `inputs`.
 #[kernel]
 fn merge_tiles<T: Element>(
     (len, items): (usize, usize),
@@ -78,18 +92,20 @@ fn merge_tiles<T: Element>(
     Push::from_fn(len, |out| {
         Pull::indices(len.div_ceil(tile)).for_each_block(|t| {
             let ((a, b, diagonal), count) = (inputs(t * tile), (len - t * tile).min(tile));
+            // The last tile of a merge takes the rest of `a`. The next tile's split belongs to another pair
+            // of runs.
             let end = if diagonal + count < a.len() + b.len() { splits.get_or(t + 1, 0) } else { a.len() };
             let ends = (splits[t].min(a.len()), end.min(a.len()));
-            let merged = merge_part((a, b), (diagonal, count), (ends, items), less);
-            write_out(merged, out, t * tile);
+            let merged = merge_range((a, b), (diagonal, count), (ends, items), less);
+            store_tile(merged, out, t * tile);
         });
     })
 }
 
-/// The elements of two sorted vectors, in order. Among equals, those of `a` come first. If either is not sorted, the values are
-/// unspecified.
+/// Merges two sorted vectors into one. Among equal elements, those of `a` come first. If either input is not
+/// sorted, the resulting values are unspecified.
 pub fn merge<T: Ordered>(a: &impl Readable<Item = T>, b: &impl Readable<Item = T>) -> Result<CUDAVector<T>> {
-    written(a.view().pool(), a.len() + b.len(), |out| merge_into(a, b, out))
+    with_new_vector(a.view().pool(), a.len() + b.len(), |out| merge_into(a, b, out))
 }
 
 /// Queues [`merge`], into a vector as long as both.
@@ -112,11 +128,12 @@ pub fn merge_into<T: Ordered>(
         )
     });
     let mut splits = a.pool().unfilled((a.len() + b.len()).div_ceil(tile))?;
-    a.cuda().capture_once(tile, SEARCHERS, search)?.launch((a, b), &mut splits)?;
+    a.cuda().capture_once(tile, SEARCH_THREADS, search)?.launch((a, b), &mut splits)?;
     a.cuda().capture_once(items, TILING.threads, merge)?.launch((a, b, &splits), out)
 }
 
-/// The two runs of `width` elements, a power of two of tiles, whose merge holds position `start`; and that position in the merge.
+/// Returns the two runs that merge pass `pass` combines into output position `start`, and that position's
+/// diagonal in their merge. Each run has `tile << pass` elements.
 #[kernel]
 fn pair_around<T: Element>(
     xs: Pull<T>,
@@ -127,9 +144,10 @@ fn pair_around<T: Element>(
     (xs.skip(first).take(width), xs.skip(first + width).take(width), start - first)
 }
 
-/// Sorts `input`, or with none what `output` holds. `id` tells `less` from others of its type.
+/// Queues a stable merge sort from `input` to `output`, or in place if `input` is `None`. `id` is the
+/// fingerprint of `less`.
 ///
-/// Blocks sort tiles, and each pass then merges neighbouring runs, from one vector to another.
+/// The merge passes alternate between the output and a scratch vector.
 pub(crate) fn sort<T: Element>(
     tiling: Tiling,
     (less, id): (impl Fn(T::Exp, T::Exp) -> Exp<bool> + Copy + Send + Sync + 'static, Fingerprint),
@@ -140,10 +158,11 @@ pub(crate) fn sort<T: Element>(
         (output.pool().clone(), output.cuda().clone(), tiling.odd_items_of(device_size_of::<T>()));
     let (tile, key) = (tiling.threads as usize * items, (tiling, id));
     let passes = output.len().div_ceil(tile).next_power_of_two().ilog2();
-    let mut spare = pool.unfilled::<T>(if passes > 0 { output.len() } else { 0 })?;
-    let mut splits = pool.unfilled::<usize>(spare.len().div_ceil(tile))?;
-    // The last pass must write to the output.
-    let (mut from, mut to) = (output.view_mut(), spare.view_mut());
+    let mut scratch = pool.unfilled::<T>(if passes > 0 { output.len() } else { 0 })?;
+    let mut splits = pool.unfilled::<usize>(scratch.len().div_ceil(tile))?;
+    // With an odd number of passes the sorted tiles go to the scratch, so that the last pass writes to the
+    // output.
+    let (mut from, mut to) = (output.view_mut(), scratch.view_mut());
     if passes % 2 == 1 {
         (from, to) = (to, from);
     }
@@ -152,7 +171,7 @@ pub(crate) fn sort<T: Element>(
         let sort_tiles = kernel_fn!(|xs: Pull<T>| Push::from_fn(xs.len(), |out| {
             limit_registers::<T>();
             xs.chunks(tile).enumerate().for_each_block(|(t, chunk)| {
-                write_out(sort_tile((chunk, items), less), out, t * tile);
+                store_tile(sort_tile((chunk, items), less), out, t * tile);
             });
         }));
         cuda.capture_once(key.clone(), tiling.threads, sort_tiles)?.launch((unsorted,), &mut from)?;
@@ -176,8 +195,10 @@ pub(crate) fn sort<T: Element>(
     let merge = kernel_fn!(|xs: Pull<T>, pass: u32, splits: Pull<usize>| {
         merge_tiles((xs.len(), items), |start: usize| pair_around(xs, (tile, pass), start), splits, less)
     });
-    let (search, merge) =
-        (cuda.capture_once(key.clone(), SEARCHERS, search)?, cuda.capture_once(key, tiling.threads, merge)?);
+    let (search, merge) = (
+        cuda.capture_once(key.clone(), SEARCH_THREADS, search)?,
+        cuda.capture_once(key, tiling.threads, merge)?,
+    );
     for pass in 0..passes {
         search.launch((&from, pass), &mut splits)?;
         merge.launch((&from, pass, &splits), &mut to)?;

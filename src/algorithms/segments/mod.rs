@@ -1,5 +1,8 @@
-//! Algorithms over the segments that a vector of offsets bounds. Work is shared out by elements and not by segments, so it is
-//! balanced whatever their sizes.
+//! Segmented reduction and segmented sort. Segment `i` is `xs[offsets[i]..offsets[i + 1]]`, as in a CSR
+//! matrix.
+//!
+//! Both give each block an equal share of the elements, not of the segments, so the load is balanced whatever
+//! the segments' sizes.
 
 pub(crate) mod reduce;
 pub(crate) mod sort;
@@ -8,15 +11,15 @@ use pitchstone::prelude::*;
 pub use reduce::{segmented_reduce, segmented_reduce_into};
 pub use sort::{segmented_sort, segmented_sort_into};
 
-/// At the grid: panics unless the offsets rise, and lie within `len` elements. It gives them cut to that range, so that what
-/// follows is safe either way.
+/// Grid level: panics unless the offsets are non-decreasing and within `0..=len`. Returns them [`clamped`],
+/// because a kernel's threads may run on after a panic.
 #[kernel]
 fn check_offsets<I: Int>(offsets: Pull<I>, len: usize) -> Pull<usize> {
     offsets.enumerate().for_each(|(i, offset)| {
         assert!(offset >= I::ZERO, "offset {i} is negative");
         let (at, is_whole) = (offset as usize, offset as usize as I == offset);
         assert!(is_whole && at <= len, "offset {i} passes the end of the {len} elements");
-        // A bad offset before it has its own message.
+        // If the previous offset is itself out of range, its own check reports that.
         let previous = offsets[i.saturating_sub(1)] as usize;
         assert!(
             previous <= at || previous > len,
@@ -26,6 +29,7 @@ fn check_offsets<I: Int>(offsets: Pull<I>, len: usize) -> Pull<usize> {
     clamped(offsets, len)
 }
 
+/// Returns a view of the offsets as `usize`s of at most `len`.
 #[kernel]
 fn clamped<I: Int>(offsets: Pull<I>, len: usize) -> Pull<usize> {
     offsets.map(|offset| (offset as usize).min(len))

@@ -1,20 +1,26 @@
-//! The reduction of each segment, in one pass, after Merrill and Garland's merge-based sparse product (2016).
+//! Segmented reduction in a single pass, by the merge-based decomposition of Merrill and Garland's sparse
+//! matrix-vector product (2016). A call is one fill and one launch.
 //!
-//! The work is a sequence of *steps*: each element is one, and so is the end of each segment. With offsets `[0, 2, 2, 3]` the steps
-//! are `x0 x1 end end x2 end`. Every tile takes equally many. What a tile or a thread has summed after its last end is carried on to
-//! the next end, by a scan across the threads and a look-back across the tiles.
+//! The work is a sequence of *steps*: each element is a step, and so is the *end* of each segment. With
+//! offsets `[0, 2, 2, 3]`, the steps are `x0 x1 end end x2 end`. Every tile and every thread takes the same
+//! number of steps, so neither long segments nor many empty ones unbalance the load.
+//!
+//! A thread accumulates elements, and emits a total at each end. What it has accumulated after its last end
+//! is its *carry*, which belongs to the next end in a later thread. A block scan passes carries across the
+//! threads, and a decoupled look-back across the tiles.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
-use super::super::runs::kernels::{carried_in, restarted};
-use super::super::tiles::staged;
-use super::super::{Tiling, checked, fingerprint, set_delay, written};
+use super::super::runs::kernels::{carry_in, combine_flagged};
+use super::super::tiles::load_tile;
+use super::super::{Tiling, fingerprint, set_delay, wait_for_checks, with_new_vector};
 use super::check_offsets;
 
 pub(crate) const TILING: Tiling = Tiling::new(256, 27);
 
-/// For a block: reduces a tile that has ends. `ends` are their steps in the tile, and `write(k, total)` takes the total of end `k`.
+/// Block level: reduces a tile in which at least one segment ends. `ends` are the step numbers of those ends
+/// within the tile, and `write(k, total)` receives the total for `ends[k]`.
 #[kernel]
 fn reduce_tile<T: Element>(
     (xs, ends, items): (Pull<T>, Pull<usize>, usize),
@@ -22,8 +28,8 @@ fn reduce_tile<T: Element>(
     op: impl Fn(T, T) -> T,
     write: impl Fn(u32, T),
 ) {
-    let (len, staged) = (simt::threads() * items, staged(xs, simt::threads() * items, identity));
-    // A thread's mask has a bit for each of its steps that is an end.
+    let (len, staged) = (simt::threads() * items, load_tile(xs, simt::threads() * items, identity));
+    // Bit `n` of a thread's mask is set if its step `n` is an end. Its rank is the number of ends before it.
     let masks = Mutable::filled(simt::threads(), 0u32);
     ends.for_each(|step| {
         let step = step.min(len - 1);
@@ -32,7 +38,8 @@ fn reduce_tile<T: Element>(
     let masks = masks.pull().compute();
     let ranks = masks.map(|mask| mask.count_ones()).exclusive_scan(0, |a, b| a + b);
 
-    // A thread's first end must wait for what earlier threads carry.
+    // A thread writes the totals of all its ends but the first, which still lacks the carry from earlier
+    // threads.
     let sums = masks.zip(ranks).enumerate().per_thread(|(thread, (mask, rank))| {
         let (mut at, mut end) = ((thread * items) as u32 - rank, rank);
         let (mut first, mut total) = (identity, identity);
@@ -53,7 +60,7 @@ fn reduce_tile<T: Element>(
         (first, (mask, total))
     });
     let (firsts, carries) = sums.compute().unzip();
-    masks.zip(ranks).zip(firsts.zip(carried_in(carries, tile, identity, op))).for_each(
+    masks.zip(ranks).zip(firsts.zip(carry_in(carries, tile, identity, op))).for_each(
         |((mask, rank), (first, carry))| {
             if mask != 0 {
                 write(rank, op(carry, first));
@@ -62,6 +69,7 @@ fn reduce_tile<T: Element>(
     );
 }
 
+/// Grid level: returns the total of each segment.
 #[kernel]
 fn reduce_segments<T: Element, I: Int>(
     (xs, offsets, items): (Pull<T>, Pull<I>, usize),
@@ -73,6 +81,7 @@ fn reduce_segments<T: Element, I: Int>(
     Push::from_fn(segments, |out| {
         simt::for_each_tile((xs.len() + segments).div_ceil(len), |tile: simt::Tile<(u8, T)>| {
             let (low, high, start) = (offsets.get_or(0, 0), offsets.get_or(segments, 0), tile.index() * len);
+            // The step number of each segment's end. Two binary searches find those that fall in this tile.
             let steps = offsets.skip(1).enumerate().map(|(k, end)| end.saturating_sub(low) + k);
             let bounds = Pull::indices(2)
                 .per_thread(|n| steps.partition_point(|&step| step < start + n * len))
@@ -80,8 +89,9 @@ fn reduce_segments<T: Element, I: Int>(
             let (first, ends) = (bounds[0], steps.take(bounds[1]).skip(bounds[0]).take(len));
             let part = xs.take(high).skip(low + start - first).take(len - ends.len());
             if ends.is_empty() {
+                // The whole tile lies within one segment, so a plain block reduction gives its carry.
                 tile.look_back((0, part.reduce(identity, op)), (0, identity), |a, b| {
-                    restarted::<u8, T>(a, b, op)
+                    combine_flagged::<u8, T>(a, b, op)
                 });
             } else {
                 let write = |k: u32, total: T| out.write(first + k as usize, total);
@@ -91,10 +101,11 @@ fn reduce_segments<T: Element, I: Int>(
     })
 }
 
-/// The elements of each segment, combined in order; `identity` for an empty one. `op` must be associative, and `identity` must
-/// leave any element as it is.
+/// Returns the elements of each segment combined in order, or `identity` for an empty segment. `op` must be
+/// associative, and `identity` must leave any element unchanged.
 ///
-/// `n + 1` offsets bound `n` segments. It waits, since offsets that fall or pass the end are an error.
+/// `n + 1` offsets delimit `n` segments. Offsets that decrease or pass the end of `xs` are an error, so the
+/// call waits for the kernel.
 pub fn segmented_reduce<T: Element, I: Int>(
     xs: &impl Readable<Item = T>,
     offsets: &impl Readable<Item = I>,
@@ -102,7 +113,9 @@ pub fn segmented_reduce<T: Element, I: Int>(
     op: impl Fn(T::Exp, T::Exp) -> T::Exp + Copy + Send + Sync + 'static,
 ) -> Result<CUDAVector<T>> {
     let segments = offsets.len().saturating_sub(1);
-    checked(written(xs.view().pool(), segments, |out| segmented_reduce_into(xs, offsets, identity, op, out))?)
+    wait_for_checks(with_new_vector(xs.view().pool(), segments, |out| {
+        segmented_reduce_into(xs, offsets, identity, op, out)
+    })?)
 }
 
 /// Queues [`segmented_reduce`], into a vector with an element for each segment. The kernel panics on a bad offset.
@@ -116,6 +129,7 @@ pub fn segmented_reduce_into<T: Element, I: Int>(
     tiled(TILING, (xs.view(), offsets.view(), identity), op, out.view_mut())
 }
 
+/// Queues [`segmented_reduce`] with the given tiling.
 pub(crate) fn tiled<T: Element, I: Int>(
     tiling: Tiling,
     (xs, offsets, identity): (CUDASlice<'_, T>, CUDASlice<'_, I>, T),

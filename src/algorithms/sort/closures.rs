@@ -1,30 +1,35 @@
-//! The functions that steer a sort. Each may take elements by value, as the other algorithms' operations do, or by reference, as
-//! those of `std` do.
+//! The traits for the key functions and comparisons that the sorts take.
+//!
+//! A function may take elements by value, as the other algorithms' operations do, or by reference, as those
+//! of `std` do. The two blanket implementations of each trait would overlap, so the marker parameter `Form`
+//! keeps them apart.
 
 use std::cmp::Ordering;
 
 use pitchstone::order::SortKey;
 use pitchstone::prelude::*;
 
-/// A `#[kernel]` function or a `kernel_fn!` from `T` or `&T` to a key. `Form` says which, and is always inferred.
+/// A `#[kernel]` function or a `kernel_fn!` that maps `T` or `&T` to a sort key. `Form` says which of the two
+/// it takes, and is always inferred.
 pub trait KeyFunction<T: Element, Form>: Copy + Send + Sync + 'static {
-    /// What stands for its key at capture.
+    /// The staged type of the key, which represents it during capture.
     type Key: SortKey;
 
-    /// Calls it.
+    /// Records a call of the function on `x`.
     fn key(self, x: T::Exp) -> Self::Key;
 }
 
-/// A `#[kernel]` function or a `kernel_fn!` from two `T` or two `&T` to an `Ordering`. `Form` says which, and is always inferred.
+/// A `#[kernel]` function or a `kernel_fn!` that maps two `T` or two `&T` to an `Ordering`. `Form` says which
+/// of the two it takes, and is always inferred.
 pub trait Comparison<T: Element, Form>: Copy + Send + Sync + 'static {
-    /// Whether it puts `a` before `b`.
+    /// Records a call of the function, and returns whether it puts `a` before `b`.
     fn is_less(self, a: T::Exp, b: T::Exp) -> Exp<bool>;
 }
 
 pub struct ByValue;
 pub struct ByReference;
 
-type Verdict = <Ordering as pitchstone::Stage>::Exp;
+type StagedOrdering = <Ordering as pitchstone::Stage>::Exp;
 
 impl<T: Element, K: SortKey, F: Fn(T::Exp) -> K + Copy + Send + Sync + 'static> KeyFunction<T, ByValue>
     for F
@@ -46,16 +51,16 @@ impl<T: Element, K: SortKey, F: Fn(&T::Exp) -> K + Copy + Send + Sync + 'static>
     }
 }
 
-impl<T: Element, F: Fn(T::Exp, T::Exp) -> Verdict + Copy + Send + Sync + 'static> Comparison<T, ByValue>
-    for F
+impl<T: Element, F: Fn(T::Exp, T::Exp) -> StagedOrdering + Copy + Send + Sync + 'static>
+    Comparison<T, ByValue> for F
 {
     fn is_less(self, a: T::Exp, b: T::Exp) -> Exp<bool> {
         self(a, b).is_lt()
     }
 }
 
-impl<T: Element, F: Fn(&T::Exp, &T::Exp) -> Verdict + Copy + Send + Sync + 'static> Comparison<T, ByReference>
-    for F
+impl<T: Element, F: Fn(&T::Exp, &T::Exp) -> StagedOrdering + Copy + Send + Sync + 'static>
+    Comparison<T, ByReference> for F
 {
     fn is_less(self, a: T::Exp, b: T::Exp) -> Exp<bool> {
         self(&a, &b).is_lt()

@@ -1,4 +1,7 @@
-//! The sorts. All are stable. Those by a key are radix sorts, and the one by a comparison is a merge sort.
+//! The public sorts, all of which are stable.
+//!
+//! A sort by key is a onesweep radix sort: `radix` has its launches, and `kernels` its kernels. A sort by
+//! comparison is the merge sort of the module `merge`.
 
 mod closures;
 mod kernels;
@@ -13,24 +16,27 @@ use pitchstone::prelude::*;
 use radix::{ByKey, PairsMut};
 
 use super::even_bins::Binned;
-use super::{fingerprint, merge, written};
+use super::{fingerprint, merge, with_new_vector};
 
-/// A number: any integer or float. Every one is [`Ordered`], so generic code with this bound can sort.
+/// Any integer or float type. Each is [`Ordered`], so generic code with this bound can sort.
 pub trait Key: Num + Binned + Element<Exp = Exp<Self>> {}
 
 impl<T: Binned> Key for T {}
 
+/// The key function of an ascending sort.
 #[kernel]
 pub(crate) fn itself<T: Element>(x: T) -> T {
     x
 }
 
+/// The key function of a descending sort.
 #[kernel]
 fn reversed<T: Element + PartialOrd>(x: T) -> Reverse<T> {
     Reverse(x)
 }
 
-/// Queues an ascending sort, in place. It borrows as much memory again from the pool while it runs.
+/// Queues an ascending sort, in place. It borrows a temporary vector of the same size from the pool while it
+/// runs.
 pub fn sort<K: Ordered>(keys: &mut impl Writable<Item = K>) -> Result<()> {
     ByKey::new(itself::<K>).sort(None, keys.view_mut())
 }
@@ -43,7 +49,8 @@ pub fn sort_into<K: Ordered>(
     ByKey::new(itself::<K>).sort(Some(keys.view()), sorted.view_mut())
 }
 
-/// Queues a [`sort`] in which each value moves with its key. Values with equal keys keep their order.
+/// Queues a [`sort`] of `keys` in which each value moves with its key. Values with equal keys keep their
+/// order.
 pub fn sort_pairs<K: Ordered, V: Element>(
     keys: &mut impl Writable<Item = K>,
     values: &mut impl Writable<Item = V>,
@@ -80,6 +87,7 @@ pub(super) fn sort_pairs_descending<K: Ordered, V: Element>(pairs: PairsMut<'_, 
     ByKey::new(reversed::<K>).sort_pairs(None, pairs)
 }
 
+/// Queues a radix sort by a user's key function, from `input` to `output`, or in place if `input` is `None`.
 fn by_key<T: Element, Form, F: KeyFunction<T, Form>>(
     function: F,
     input: Option<CUDASlice<'_, T>>,
@@ -90,8 +98,9 @@ fn by_key<T: Element, Form, F: KeyFunction<T, Form>>(
     ByKey { key, id: Some(Fingerprint::of(radix::TILING.threads, record)?), tiling: None }.sort(input, output)
 }
 
-/// Queues a stable [`sort`] by what `key` gives: a number, a tuple of numbers, or any other [`Ordered`] element. There is a pass
-/// for each byte of the key, and each computes the key again.
+/// Queues a stable [`sort`] by the key that `key` returns: a number, a tuple of numbers, or any other
+/// [`Ordered`] element. The sort makes one pass for each byte of the key, and computes the key again in each
+/// pass.
 pub fn sort_by_key<T: Element, Form>(
     xs: &mut impl Writable<Item = T>,
     key: impl KeyFunction<T, Form>,
@@ -108,6 +117,7 @@ pub fn sort_by_key_into<T: Element, Form>(
     by_key(key, Some(xs.view()), sorted.view_mut())
 }
 
+/// Queues a merge sort by a user's comparison, from `input` to `output`, or in place if `input` is `None`.
 fn by_comparison<T: Element, Form>(
     compare: impl Comparison<T, Form>,
     input: Option<CUDASlice<'_, T>>,
@@ -122,7 +132,8 @@ fn by_comparison<T: Element, Form>(
     )
 }
 
-/// Queues a stable [`sort`] by `compare`, which gives an `Ordering`. If that is no order, the values are unspecified.
+/// Queues a stable [`sort`] by `compare`, which returns an `Ordering`. If `compare` is not a total order, the
+/// resulting values are unspecified.
 #[doc(alias = "merge_sort")]
 pub fn sort_by<T: Element, Form>(
     xs: &mut impl Writable<Item = T>,
@@ -140,9 +151,9 @@ pub fn sort_by_into<T: Element, Form>(
     by_comparison(compare, Some(xs.view()), sorted.view_mut())
 }
 
-/// The indices of `xs` in the order in which a stable [`sort`] would put its elements.
+/// Returns the indices of `xs` in the order in which a stable [`sort`] would put its elements.
 pub fn argsort<K: Ordered>(xs: &impl Readable<Item = K>) -> Result<CUDAVector<usize>> {
-    written(xs.view().pool(), xs.len(), |indices| argsort_into(xs, indices))
+    with_new_vector(xs.view().pool(), xs.len(), |indices| argsort_into(xs, indices))
 }
 
 /// Queues [`argsort`], into a vector of the same length.
@@ -150,12 +161,12 @@ pub fn argsort_into<K: Ordered>(
     xs: &impl Readable<Item = K>,
     indices: &mut impl Writable<Item = usize>,
 ) -> Result<()> {
-    let (mut keys, unsorted) = (xs.view().pool().unfilled(xs.len())?, numbers(xs.view())?);
+    let (mut keys, unsorted) = (xs.view().pool().unfilled(xs.len())?, iota(xs.view())?);
     sort_pairs_into(xs, &unsorted, &mut keys, indices)
 }
 
-/// The index of each element.
-pub(super) fn numbers<T: Element>(xs: CUDASlice<'_, T>) -> Result<CUDAVector<usize>> {
+/// Returns the indices `0..xs.len()`, in a new vector from the pool of `xs`.
+pub(super) fn iota<T: Element>(xs: CUDASlice<'_, T>) -> Result<CUDAVector<usize>> {
     let count = xs.cuda().capture_once((), 256, kernel_fn!(|len: usize| Pull::indices(len).push()))?;
-    written(xs.pool(), xs.len(), |indices| count.launch((xs.len(),), indices))
+    with_new_vector(xs.pool(), xs.len(), |indices| count.launch((xs.len(),), indices))
 }

@@ -1,7 +1,8 @@
-//! The host's side of the sorts by a key.
+//! The launches of the onesweep radix sort. The module `kernels` explains the method.
 //!
-//! An input that fits one tile is sorted by one block, in one launch. For a longer one, a launch counts every digit, and then one
-//! launch for each byte of the key moves every element once.
+//! A sort is one fill, one launch that takes the histograms of all digits, and one launch for each byte of
+//! the key. The passes alternate between the output and a scratch vector. An input that fits one tile skips
+//! all that, and is merge-sorted by a single block in one launch.
 
 use pitchstone::Result;
 use pitchstone::order::{SortKey, part_bits, part_sizes, precedes};
@@ -12,56 +13,66 @@ use super::super::merge::tile::sort_tile;
 use super::super::{Tiling, set_delay};
 use super::kernels::{DIGITS, count_digits, sweep};
 
-/// A long tile makes the statuses a small part of the traffic.
+/// The default for keys of up to four bytes with no values. Long tiles keep the look-back's statuses a small
+/// part of the memory traffic.
 pub(crate) const TILING: Tiling = Tiling::new(384, 20);
 
-/// For pairs, and for keys of more than four bytes, which need so many registers that only two blocks fit a multiprocessor.
+/// The default for keys and values of up to four bytes each. It needs so many registers that only two blocks
+/// fit a multiprocessor.
 const PAIRS: Tiling = Tiling::new(384, 23);
+/// The default for keys or values of more than four bytes, also at two blocks per multiprocessor.
 const WIDE: Tiling = Tiling::new(384, 30);
 
-const ONE_BLOCK: Tiling = Tiling::new(512, 22);
+/// The tiling of the single-block sort of a short input.
+const SINGLE_BLOCK: Tiling = Tiling::new(512, 22);
 
 pub(crate) type Pairs<'a, T, V> = (CUDASlice<'a, T>, CUDASlice<'a, V>);
 pub(crate) type PairsMut<'a, T, V> = (CUDASliceMut<'a, T>, CUDASliceMut<'a, V>);
 
-/// How many elements of this size each thread of the one block holds. Large ones would not fit its shared memory.
-pub(crate) fn one_block(bytes: usize) -> (u32, usize) {
-    (ONE_BLOCK.threads, if bytes > 32 { 0 } else { ONE_BLOCK.odd_items_of(bytes.max(8)) })
+/// Returns the threads and the items per thread of the single-block sort, for elements of `bytes` bytes. The
+/// items are 0 if such elements are too large for its shared memory.
+pub(crate) fn single_block_shape(bytes: usize) -> (u32, usize) {
+    (SINGLE_BLOCK.threads, if bytes > 32 { 0 } else { SINGLE_BLOCK.odd_items_of(bytes.max(8)) })
 }
 
 #[kernel]
-fn check_lengths(keys: usize, values: usize, room: usize) {
+fn check_lengths(keys: usize, values: usize, capacity: usize) {
     assert!(keys == values, "there are {keys} keys, but {values} values");
-    assert!(values == room, "there are {values} values, but room for {room}");
+    assert!(values == capacity, "there are {values} values, but room for {capacity}");
 }
 
-/// The byte at `shift` of the bits of a part of `size` bytes.
+/// Returns the byte at `shift` in `bits`, which hold a key's part of `size` bytes. Narrow parts use a cheaper
+/// 32-bit shift.
 #[kernel]
 fn byte(bits: u64, size: usize, shift: u32) -> usize {
     if size <= 4 { (bits as u32 >> shift & 255) as usize } else { (bits >> shift & 255) as usize }
 }
 
-/// For each pass, from the least significant digit: the part of the key that holds it, that part's size, and the digit's shift.
+/// Returns `(part, size, shift)` for each pass, least significant digit first: the part of the key that holds
+/// the digit, that part's size in bytes, and the digit's bit position in it.
 fn digits<K: SortKey>() -> Vec<(usize, usize, u32)> {
     let bytes_of = |(part, size): (usize, usize)| (0..size as u32).map(move |byte| (part, size, 8 * byte));
     part_sizes::<K::Host>().into_iter().enumerate().rev().flat_map(bytes_of).collect()
 }
 
-/// A sort of elements by `key`, each with a value. `id` tells the function from others of its type.
+/// A stable sort by a key function.
 pub(crate) struct ByKey<F> {
+    /// Maps an element to its key.
     pub key: F,
+    /// The fingerprint of `key`, or `None` if its type alone identifies it.
     pub id: Option<Fingerprint>,
-    /// The tiling of the radix sort, unless it is the default for the elements' sizes.
+    /// Overrides the default tiling for the elements' sizes.
     pub tiling: Option<Tiling>,
 }
 
 impl<F: Copy + Send + Sync + 'static> ByKey<F> {
-    /// For a function that is the library's own, whose type says what it does.
+    /// Creates a sort by one of the library's own key functions, which capture nothing and so need no
+    /// fingerprint.
     pub fn new(key: F) -> ByKey<F> {
         ByKey { key, id: None, tiling: None }
     }
 
-    /// Sorts elements that have no values: `input`, or with none what `output` holds.
+    /// Queues a sort of elements without values, from `input` to `output`, or in place if `input` is `None`.
     pub fn sort<T: Element, K: SortKey>(
         self,
         input: Option<CUDASlice<'_, T>>,
@@ -70,12 +81,13 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
     where
         F: Fn(T::Exp) -> K,
     {
-        let nothing = || output.pool().unfilled::<()>(input.map_or(output.len(), |xs| xs.len()));
-        let (values, mut moved) = (nothing()?, nothing()?);
+        let unit_values = || output.pool().unfilled::<()>(input.map_or(output.len(), |xs| xs.len()));
+        let (values, mut moved) = (unit_values()?, unit_values()?);
         self.sort_pairs(input.map(|xs| (xs, values.view())), (output.view_mut(), moved.view_mut()))
     }
 
-    /// Sorts `input`, or with none what `output` holds.
+    /// Queues a sort of elements and their values, from `input` to `output`, or in place if `input` is
+    /// `None`.
     pub fn sort_pairs<T: Element, V: Element, K: SortKey>(
         self,
         input: Option<Pairs<'_, T, V>>,
@@ -84,18 +96,19 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
     where
         F: Fn(T::Exp) -> K,
     {
-        let (threads, items) = one_block(device_size_of::<T>() + device_size_of::<V>());
+        let (threads, items) = single_block_shape(device_size_of::<T>() + device_size_of::<V>());
         match input.map_or(output.0.len(), |(keys, _)| keys.len()) {
             len if items > 0 && len <= threads as usize * items => {
-                self.in_one_block((threads, items), input, output)
+                self.in_single_block((threads, items), input, output)
             }
-            // Two bits of a word are its state, and the last tile counts its padding too.
-            ..0x3000_0000 => self.by_digits::<T, V, K, u32>(input, output),
-            _ => self.by_digits::<T, V, K, u64>(input, output),
+            // A 32-bit status word has 30 bits for its count, and the last tile counts its padding too.
+            ..0x3000_0000 => self.onesweep::<T, V, K, u32>(input, output),
+            _ => self.onesweep::<T, V, K, u64>(input, output),
         }
     }
 
-    fn in_one_block<T: Element, V: Element, K: SortKey>(
+    /// Queues one launch in which a single block merge-sorts the whole input.
+    fn in_single_block<T: Element, V: Element, K: SortKey>(
         self,
         (threads, items): (u32, usize),
         input: Option<Pairs<'_, T, V>>,
@@ -132,7 +145,9 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
         }
     }
 
-    fn by_digits<T: Element, V: Element, K: SortKey, Word: Int>(
+    /// Queues the radix sort. `Word` is the type of the counts and statuses, and must hold the input's length
+    /// with two bits to spare.
+    fn onesweep<T: Element, V: Element, K: SortKey, Word: Int>(
         self,
         input: Option<Pairs<'_, T, V>>,
         mut output: PairsMut<'_, T, V>,
@@ -150,9 +165,10 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
         let tiling = self.tiling.unwrap_or(default);
         let (items, min_blocks) =
             (tiling.items_of(bytes), (min_blocks * default.threads / tiling.threads).max(1));
-        // The counts take up to 20 KiB, and some GPUs allow a block only 64.
-        let room = cuda.properties().shared_mem_config().bytes_per_block as usize - (20 << 10);
-        let items = items.min(room / tiling.threads as usize / bytes.max(1)).max(1);
+        // Shorten the tile if it would not fit in shared memory beside the counts, which take up to 20 KiB.
+        // Some GPUs allow a block only 64 KiB.
+        let capacity = cuda.properties().shared_mem_config().bytes_per_block as usize - (20 << 10);
+        let items = items.min(capacity / tiling.threads as usize / bytes.max(1)).max(1);
         let digits = digits::<K>();
         let (passes, len) = (digits.len(), input.map_or(output.0.len(), |(keys, _)| keys.len()));
         if passes == 0 {
@@ -184,20 +200,22 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
             cuda.capture_once((tiling, part, self.id.clone()), tiling.threads, sweep)
         };
 
-        // One vector, so that one fill clears it all.
+        // The histograms, statuses and tickets share a vector, so that one fill zeroes them all.
         let tiles = len.div_ceil(tiling.threads as usize * items);
         let mut words = pool.vector::<Word>(passes * (DIGITS + 1 + DIGITS * tiles))?;
-        // As long as the output, so that the first pass refuses a wrong length whichever of the two it writes.
-        let mut spare = (pool.unfilled::<T>(output.0.len())?, pool.unfilled::<V>(output.1.len())?);
-        let (mut output, mut spare) =
-            ((output.0.view_mut(), output.1.view_mut()), (spare.0.view_mut(), spare.1.view_mut()));
+        // The scratch has the output's length, so that the first pass reports a wrong length whichever of the
+        // two it writes.
+        let mut scratch = (pool.unfilled::<T>(output.0.len())?, pool.unfilled::<V>(output.1.len())?);
+        let (mut output, mut scratch) =
+            ((output.0.view_mut(), output.1.view_mut()), (scratch.0.view_mut(), scratch.1.view_mut()));
         let (unsorted, units) =
             (input.map_or(output.0.view(), |(keys, _)| keys), chunk_units(&cuda, len, 16 * 1024));
         cuda.capture_once(self.id.clone(), 256, count)?.exec((unsorted, units, &mut words))?;
 
-        // The passes write to the output and to the spare in turn, and end in the output if they can.
-        let ends_in_spare = input.is_none() && passes % 2 == 1;
-        let (mut from, mut to) = (&mut output, &mut spare);
+        // The passes write alternately to the output and the scratch. The last one writes to the output,
+        // except in an in-place sort with an odd number of passes, which ends with a copy.
+        let ends_in_scratch = input.is_none() && passes % 2 == 1;
+        let (mut from, mut to) = (&mut output, &mut scratch);
         if input.is_some() && passes % 2 == 1 {
             (from, to) = (to, from);
         }
@@ -206,9 +224,9 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
             sweep_of(part, size)?.launch((keys, values, &mut to.1, &mut words, pass, shift), &mut to.0)?;
             (from, to) = (to, from);
         }
-        if ends_in_spare {
-            output.0.copy_from_async(&spare.0)?;
-            output.1.copy_from_async(&spare.1)?;
+        if ends_in_scratch {
+            output.0.copy_from_async(&scratch.0)?;
+            output.1.copy_from_async(&scratch.1)?;
         }
         Ok(())
     }
