@@ -22,15 +22,15 @@ use pitchstone_codegen::toolchain::Environment;
 enum Command {
     /// Build and run a program that is one Rust file
     ///
-    /// The script can use `pitchstone` without declaring it. Other dependencies go between two lines of `---` at
-    /// its top, written as in Cargo.toml. All scripts share one build cache, so only the first is slow.
+    /// The script can use `pitchstone` without declaring it. Other dependencies go between two lines of `---`
+    /// at its top, written as in Cargo.toml. All scripts share one build cache, so only the first is slow.
     Run(run::Options),
     /// Check the devices, the compilers, the settings and the cache, and say what to do about each problem
     Doctor,
     /// Install NVIDIA's compilers into your cache folder
     ///
-    /// They are of CUDA 13, or of CUDA 12 if this machine's driver or GPU needs that. pip downloads them under its own
-    /// configuration. They take up to 500 MB, and need neither root nor a GPU.
+    /// They come from CUDA 13, or from CUDA 12 if your driver or GPU needs that. pip downloads them, with its
+    /// own configuration. They take up to 500 MB, and need neither root nor a GPU.
     Setup {
         /// Install them even if this machine has other compilers
         #[arg(long)]

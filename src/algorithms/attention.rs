@@ -261,8 +261,8 @@ impl Attention {
         self.heads.checked_div(self.key_heads).unwrap_or(0).saturating_mul(self.queries)
     }
 
-    /// Returns the default blocking. Each warp gets 16 queries, or 32 if the width is at most 64. The
-    /// pipeline's stages take at most 64 KiB of shared memory, which every supported GPU has.
+    /// Returns the default blocking. Each warp gets 16 queries, or 32 if there are many and the width is at
+    /// most 64. The pipeline's stages take at most 64 KiB of shared memory, which every supported GPU has.
     pub(crate) fn blocking(&self) -> Blocking {
         let cols = self.width.next_multiple_of(16);
         let (threads, rows, step) = match (self.rows(), cols) {

@@ -10,8 +10,8 @@ use super::reduce::THREADS;
 /// Finds the index and value of the least or the greatest element of `xs`, which must not be empty.
 ///
 /// The reduction is ordered and keeps its left operand on a tie, so the first of equal elements wins. The
-/// first element of `xs` serves as the identity: every result already includes it, so combining it again
-/// changes nothing.
+/// first element of `xs` serves as the identity: it is already the leftmost operand of the whole reduction,
+/// so further copies of it cannot change the result.
 #[kernel]
 fn extreme<T: Element + PartialOrd, const GREATEST: bool>(xs: Pull<T>) -> Push<Option<(usize, T)>> {
     let best = xs.enumerate().grid_reduce((0, xs.first()), |a, b| {

@@ -41,8 +41,8 @@ fn keep_where<T: Element, F: Element>(
     }
 }
 
-/// Allocates an output as long as `xs`, and calls `queue(kept, count)`. Then waits for the count, and truncates
-/// the output to it.
+/// Allocates an output as long as `xs`, and calls `queue(kept, count)`. Then waits for the count, and
+/// truncates the output to it.
 fn collect_kept<T: Element>(
     xs: CUDASlice<'_, T>,
     queue: impl FnOnce(&mut CUDAVector<T>, &mut CUDAVector<usize>) -> Result<()>,

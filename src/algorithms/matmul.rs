@@ -1,9 +1,9 @@
 //! `f32` matrix multiplication (SGEMM) with register tiling and double-buffered shared memory, in one launch.
 //!
-//! A block computes one square tile of the result, and each of its threads keeps an 8 x 8 or 4 x 4 part of
-//! that in registers. The block steps along `k`, staging a slab of each operand in shared memory. For each
-//! `k`, a thread reads 8 values of each operand and does 64 fused multiply-adds, so arithmetic outweighs the
-//! loads.
+//! A block computes one square tile of the result, and each of its threads keeps 8 x 8 cells of that in
+//! registers (4 x 4 for a small result). The block steps along `k`, staging a slab of each operand in shared
+//! memory. For each `k`, a thread reads 8 values of each operand and does 64 fused multiply-adds, so
+//! arithmetic outweighs the loads.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;

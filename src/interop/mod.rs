@@ -1,5 +1,5 @@
-//! Interoperating with other CUDA code: cudarc, any library that takes CUDA's [`raw`] handles, and [`Foreign`]
-//! kernels.
+//! Interoperating with other CUDA code: cudarc, any library that takes CUDA's [`raw`] handles, and
+//! [`Foreign`] kernels.
 //!
 //! `launch!` and `exec!` accept cudarc's `CudaSlice`, `CudaView` and `CudaViewMut` directly. Sharing memory
 //! copies nothing, and the work of both libraries on it is stream-ordered.

@@ -44,10 +44,11 @@ pub use image::Image;
 use signature::{Prepares, Reference, Testable};
 use values::{Domain, Ranges};
 
-/// Starts a comparison of a `#[kernel]` function, or a `kernel_fn!`, with plain Rust. [`Check::against`] runs it.
+/// Starts a comparison of a `#[kernel]` function, or a `kernel_fn!`, with plain Rust. [`Check::against`] runs
+/// it.
 ///
-/// The kernel may take up to 12 elements, `Pull`s, `Mutable`s, `Uniform`s, `Texture`s and `Surface`s. Its elements
-/// must be `Debug`.
+/// The kernel may have up to 12 parameters, each an element, a `Pull`, a `Mutable`, a `Uniform`, a `Texture`
+/// or a `Surface`. All element types must be `Debug`.
 pub fn check<F, A, K>(kernel: F) -> Check<F::Signature, K>
 where
     F: KernelFn<A, Signature: Testable<K>> + Clone + 'static,
@@ -137,12 +138,13 @@ impl<S: Testable<K>, K> Check<S, K> {
     /// | `Surface<T>` | [`&mut Image<T>`](Image), which is compared afterwards |
     /// | the result `Push<T>`, or a tuple of those | the result `Vec<T>`, or a tuple of those |
     ///
-    /// Numbers must be equal, unless a tolerance is set. Any NaN equals any other, and zero equals minus zero.
+    /// Numbers must be equal, unless a tolerance is set. Any NaN equals any other, and zero equals minus
+    /// zero.
     ///
     /// # Panics
     ///
-    /// If the results differ, if either side panics, or if the sanitizer reports a fault. The message shows the
-    /// smallest failing input that was found, and the seed that repeats the run.
+    /// If the results differ, if either side panics, or if the sanitizer reports a fault. The message shows
+    /// the smallest failing input that was found, and the seed that repeats the run.
     #[track_caller]
     pub fn against<R>(self, mut reference: R)
     where

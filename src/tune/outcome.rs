@@ -42,7 +42,7 @@ impl<T: Element> Compared for CUDAVector<T> {
 
     fn difference(got: &Vec<T>, expected: &Vec<T>, tolerance: Tolerance) -> Option<String> {
         if got.len() != expected.len() {
-            return Some(format!("it gives {} elements, and that {}", got.len(), expected.len()));
+            return Some(format!("it gives {} elements instead of {}", got.len(), expected.len()));
         }
         if T::__bytes(got).is_some_and(|bytes| T::__bytes(expected) == Some(bytes)) {
             return None;
@@ -55,7 +55,7 @@ impl<T: Element> Compared for CUDAVector<T> {
             let (&a, &b) = got.iter().zip(expected).find(|&(&a, &b)| !tolerance.allows(a, b))?;
             let advice =
                 if a.ty().is_float() { "; if rounding explains it, widen the tolerance" } else { "" };
-            Some(format!("element {index} holds {}, and there {}{advice}", show(a), show(b)))
+            Some(format!("element {index} holds {} instead of {}{advice}", show(a), show(b)))
         })
     }
 }

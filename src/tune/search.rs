@@ -42,14 +42,13 @@ impl<C> Tuner<'_, C> {
             }
             None => {
                 let (first, why) = (trials[0].label(), trials[0].refusal.as_deref().unwrap_or_default());
-                Err(self
-                    .error(ErrorKind::InvalidInput, format!("no candidate can be made; of {first}: {why}")))
+                Err(self.error(ErrorKind::InvalidInput, format!("no candidate can be made; {first}: {why}")))
             }
         }
     }
 
-    /// Builds and runs each candidate once, which also warms the device up. Fails if a result differs from the
-    /// first one. Returns a trial for every candidate, and the candidates that could be built.
+    /// Builds and runs each candidate once, which also warms the device up. Fails if a result differs from
+    /// the first one. Returns a trial for every candidate, and the candidates that could be built.
     fn check<R: Outcome>(
         &self,
         work: &mut impl FnMut(&C) -> Result<R>,
@@ -100,8 +99,8 @@ impl<C> Tuner<'_, C> {
         Ok((result, profile))
     }
 
-    /// Stores each built candidate's median time in its trial. The candidates run round-robin, so that all see
-    /// the same clock rates and temperature.
+    /// Stores each built candidate's median time in its trial. The candidates run round-robin, so that all
+    /// see the same clock rates and temperature.
     fn time<R>(
         &self,
         trials: &mut [Trial],

@@ -9,8 +9,8 @@ use pitchstone_codegen::ir::{Scalar, Type, cast};
 /// A bound on `|got - expected|` as a fraction of some magnitude. The variant says which magnitude.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Relative {
-    /// `fraction * max(|expected|, MIN_POSITIVE)`, for when `expected` is known to be right. `MIN_POSITIVE` is
-    /// the type's least normal number, below which floats lose relative precision.
+    /// `fraction * max(|expected|, MIN_POSITIVE)`, for when `expected` is known to be right. `MIN_POSITIVE`
+    /// is the type's least normal number, below which floats lose relative precision.
     ToReference(f64),
     /// `fraction * max(|got|, |expected|)`, which is symmetric, for when neither value is more trusted.
     ToLarger(f64),
@@ -65,8 +65,8 @@ impl Default for Tolerance {
     }
 }
 
-/// Returns a number's position among the values of its type, so that adjacent values differ by one. An integer
-/// is its own ordinal, and both zeros of a float have the ordinal 0.
+/// Returns a number's position among the values of its type, so that adjacent values differ by one. An
+/// integer is its own ordinal, and both zeros of a float have the ordinal 0.
 pub fn ordinal(x: Scalar) -> i128 {
     if !x.ty().is_float() {
         return x.int();
@@ -75,7 +75,8 @@ pub fn ordinal(x: Scalar) -> i128 {
     if magnitude == x.bits() { magnitude.into() } else { -i128::from(magnitude) }
 }
 
-/// Returns the least positive normal number of a float type, which has only the lowest bit of the exponent set.
+/// Returns the least positive normal number of a float type, which has only the lowest bit of the exponent
+/// set.
 pub fn least_normal(ty: Type) -> Scalar {
     Scalar::new(ty, 1 << cast(f64::INFINITY.into(), ty).bits().trailing_zeros())
 }

@@ -96,7 +96,7 @@ fn candidates_must_agree() {
         tuned.map(drop).map_err(|error| error.to_string())
     };
     assert_eq!([against_identity((1.00001, 0.0), 0.0), against_identity((1.0, 0.25), 0.3)], [Ok(()), Ok(())]);
-    for (wrong, what) in [((1.5, 0.0), "2 holds 1.5, and there 1.0"), ((1.0, f32::INFINITY), "1 holds inf")] {
+    for (wrong, what) in [((1.5, 0.0), "2 holds 1.5 instead of 1.0"), ((1.0, f32::INFINITY), "1 holds inf")] {
         let error = against_identity(wrong, 0.3).unwrap_err();
         let parts = ["\"second\" with 32 threads: it disagrees with \"first\"", "result 2", what];
         assert!(parts.iter().all(|part| error.contains(part)), "{error}");
@@ -104,7 +104,7 @@ fn candidates_must_agree() {
     // Integers have no tolerance.
     let off = kernel_fn!(|xs: Pull<u32>, times: u32| xs.map(|x| x * times + x / 3).push());
     let error = run(&cuda, tuner(&cuda, folder.path()).within_relative(0.5).variant("off", off)).unwrap_err();
-    assert!(error.to_string().contains("element 2 holds 15001, and there 15000"), "{error}");
+    assert!(error.to_string().contains("element 2 holds 15001 instead of 15000"), "{error}");
 }
 
 #[test]

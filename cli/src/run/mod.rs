@@ -179,8 +179,8 @@ pub fn cargo_version() -> Result<String> {
     Ok(version)
 }
 
-/// Returns whether the output of `cargo --version` names at least the Rust version `needed`. A nightly or a beta
-/// counts as its release, as it does for cargo's own `rust-version`.
+/// Returns whether the output of `cargo --version` names at least the Rust version `needed`. A nightly or a
+/// beta counts as its release, as it does for cargo's own `rust-version`.
 fn is_at_least(version_line: &str, needed: &str) -> bool {
     let found = version_line.split(' ').find_map(|word| Version::parse(word).ok());
     let needed = VersionReq::parse(&format!(">={needed}")).expect("cargo has checked `rust-version`");

@@ -118,7 +118,8 @@ pub fn segmented_reduce<T: Element, I: Int>(
     })?)
 }
 
-/// Queues [`segmented_reduce`], into a vector with an element for each segment. The kernel panics on a bad offset.
+/// Queues [`segmented_reduce`], into a vector with an element for each segment. The kernel panics on a bad
+/// offset.
 pub fn segmented_reduce_into<T: Element, I: Int>(
     xs: &impl Readable<Item = T>,
     offsets: &impl Readable<Item = I>,

@@ -181,7 +181,8 @@ pub fn segmented_sort<T: Ordered, I: Int>(
     tiled(TILING, None, offsets.view(), xs.view_mut())
 }
 
-/// Queues [`segmented_sort`] of a copy of `xs`, into a vector of the same length. The kernel panics on a bad offset.
+/// Queues [`segmented_sort`] of a copy of `xs`, into a vector of the same length. The kernel panics on a bad
+/// offset.
 pub fn segmented_sort_into<T: Ordered, I: Int>(
     xs: &impl Readable<Item = T>,
     offsets: &impl Readable<Item = I>,
