@@ -22,15 +22,15 @@ use pitchstone_codegen::toolchain::Environment;
 enum Command {
     /// Build and run a program that is one Rust file
     ///
-    /// The script can use `pitchstone` without declaring it. Other dependencies go between two lines of `---` at
-    /// its top, written as in Cargo.toml. All scripts share one build cache, so only the first is slow.
+    /// The script can use `pitchstone` without declaring it. Other dependencies go between two lines of `---`
+    /// at its top, written as in Cargo.toml. All scripts share one build cache, so only the first is slow.
     Run(run::Options),
     /// Check the devices, the compilers, the settings and the cache, and say what to do about each problem
     Doctor,
     /// Install NVIDIA's compilers into your cache folder
     ///
-    /// They are of CUDA 13, or of CUDA 12 if this machine's driver or GPU needs that. pip downloads them under its own
-    /// configuration. They take up to 500 MB, and need neither root nor a GPU.
+    /// They come from CUDA 13, or from CUDA 12 if your driver or GPU needs that. pip downloads them, with its
+    /// own configuration. They take up to 500 MB, and need neither root nor a GPU.
     Setup {
         /// Install them even if this machine has other compilers
         #[arg(long)]
@@ -57,20 +57,20 @@ fn main() -> ExitCode {
         Command::Cache { action } => cache::run(environment, action, out).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
-        // A reader that has left, as `head` does, needs no message.
+        // A broken pipe, as under `| head`, needs no message.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            tell(&format!("error: {error:#}"));
+            log(&format!("error: {error:#}"));
         }
         ExitCode::FAILURE
     })
 }
 
-/// A line on standard error. Unlike `eprintln!`, it does not panic if nobody reads that.
-fn tell(line: &str) {
+/// Prints a line on standard error. Unlike `eprintln!`, it does not panic if the pipe is closed.
+fn log(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// For `with_context`.
+/// Returns the message "could not ACTION PATH" lazily, for `with_context`.
 fn cannot<'a>(action: &'a str, path: &'a std::path::Path) -> impl FnOnce() -> String + 'a {
     move || format!("could not {action} {}", path.display())
 }
