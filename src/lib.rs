@@ -59,19 +59,74 @@ pub use pitchstone_dsl::{Methods, Stage, Value, order, tile};
 #[doc(inline)]
 pub use pitchstone_runtime::{Error, ErrorKind, Result};
 
-/// All that kernels and their hosts need.
+/// The traits in Pitchstone's signatures, for your own generic functions that pass their arguments on.
+///
+/// Ordinary code needs none of these. Use them only as bounds: you cannot rely on implementing them, since they may gain
+/// items in any release.
+///
+/// | Your function is generic over | Its bound |
+/// |---|---|
+/// | a kernel function, which it captures | `F: KernelFn<A>`, with `A` as a further type parameter |
+/// | a captured `Kernel<S>`, which it launches | `S: Signature`; `impl Args<S::Params>` for the arguments, and `impl Outputs<S::Output>` for the outputs |
+/// | a `Kernel<S>`, which it runs with `call` | also `S::Output: Returns` |
+/// | the signature of a foreign kernel or of an export | `S: Declared` |
+/// | the result of the closure of `per_block`, `per_warp`, `per_thread` or `scan_with` | `V: Yield` |
+/// | a value in a kernel that it compares or sorts | `V: Compare` |
+/// | the element of an array that it sums, or stores with `compute` | `T: Summand`, `T: Storable` |
+/// | the scalar in an `Exp<T>` | `T: Prim` |
+///
+/// The last four rows are for plain Rust functions that a kernel calls, without `#[kernel]`. Such a function runs at
+/// capture, and sees staged types such as `Exp<f32>`. In a `#[kernel]` function, write `Element`, `Num` or `Ord` instead.
+///
+/// ```
+/// use pitchstone::bounds::{Compare, Prim, Storable, Summand, Yield};
+/// use pitchstone::prelude::*;
+///
+/// /// Gives each row to a warp.
+/// fn per_row<T: Element, V: Yield>(xs: Pull<T>, width: Exp<usize>, f: fn(Pull<T>) -> V) -> V::Output {
+///     xs.split_up(width).per_warp(f)
+/// }
+///
+/// fn stored_sum<T: Storable + Summand>(row: Pull<T>) -> T::Exp {
+///     row.compute().sum()
+/// }
+///
+/// fn least<T: Prim + Element<Exp = Exp<T>>>(row: Pull<T>) -> Exp<T> where Exp<T>: Compare {
+///     row.sort().first()
+/// }
+///
+/// #[kernel]
+/// fn rows(xs: Pull<u32>) -> (Push<u32>, Push<u32>) {
+///     (per_row(xs, 2, stored_sum), per_row(xs, 2, least))
+/// }
+///
+/// let cuda = Cuda::new()?;
+/// let (sums, minima) = cuda.capture(32, rows)?.call((&cuda.copy_in(&[2, 1, 4, 8])?,))?;
+/// assert_eq!((sums.copy_out()?, minima.copy_out()?), (vec![3, 12], vec![1, 4]));
+/// # Ok::<(), pitchstone::Error>(())
+/// ```
+pub mod bounds {
+    #[doc(inline)]
+    pub use pitchstone_dsl::element::declared::Declared;
+    #[doc(inline)]
+    pub use pitchstone_dsl::{Compare, KernelFn, Prim, Storable, Summand, Yield};
+    #[doc(inline)]
+    pub use pitchstone_runtime::bounds::*;
+}
+
+/// The names that most programs need, in kernels and on the host.
 ///
 /// # Reading the signatures
 ///
-/// `#[kernel]` replaces each type with one that records, and these pages show the result. The traits that have no
-/// page are Pitchstone's own, and you never name them.
+/// `#[kernel]` replaces each type with its *staged type*, which records operations instead of doing them. These pages
+/// show the staged types. The table says what to write in a kernel, and [`bounds`] has the traits for generic code.
 ///
 /// | Shown | In your kernel |
 /// |---|---|
 /// | `Exp<usize>` | `usize` |
 /// | `<T as Stage>::Exp`, `T::Exp` | `T` |
 /// | `V: Value`, `V::Host` | `V`, which is an element or an array |
-/// | `V::Host: Yield` | an element, a `Pull` or a `Push`, whose elements are the `Item` |
+/// | `V: Yield`, `V::Output` | an element, a `Pull` or a `Push`, or a tuple of those; and the `Push`, or tuple of them, that joins all items' results |
 /// | `F: KernelFn<A>` | a `#[kernel]` function or a `kernel_fn!` |
 /// | `impl Args<..>`, `impl Outputs<..>` | a tuple of values and borrowed vectors; `&mut vector` or a tuple of those |
 pub mod prelude {

@@ -39,11 +39,12 @@ pub mod texture;
 pub mod tile;
 mod value;
 
-pub use array::{Mutable, Pull, Push, Writer};
+pub use array::{Mutable, Pull, Push, Storable, Writer, Yield};
 pub use capture::entry::{KernelFn, Parameter, Results};
 pub use capture::recorder;
+pub use cooperative::Summand;
 pub use value::element::{self, Element};
-pub use value::number::{Exp, Float, Int, Methods, Num, Prim};
+pub use value::number::{Compare, Exp, Float, Int, Methods, Num, Prim};
 pub use value::{Leaf, Parts, Stage, Value};
 
 /// Returns the prefix that rustc gives the path of every source file of this crate.

@@ -53,6 +53,11 @@ pub mod prelude {
     };
 }
 
+/// The traits that `pitchstone::bounds` re-exports.
+pub mod bounds {
+    pub use crate::kernel::args::{Args, Outputs, Returns, Signature};
+}
+
 /// The items that `pitchstone::aot` re-exports.
 pub mod aot {
     pub use crate::kernel::bundle::{Bundle, BundleBuilder};

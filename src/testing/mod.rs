@@ -41,7 +41,7 @@ use crate::tune::tolerance::Relative;
 use cases::Lengths;
 use compare::Comparison;
 pub use image::Image;
-use signature::{Prepares, Reference, Testable};
+pub use signature::{Prepares, Reference, Testable};
 use values::{Domain, Ranges};
 
 /// Starts a comparison of a `#[kernel]` function, or a `kernel_fn!`, with plain Rust. [`Check::against`] runs

@@ -328,6 +328,8 @@ macro_rules! together {
 results!(alone T out expected 0 "the output");
 
 /// A kernel signature whose arguments `check` can generate, and whose results it can compare.
+///
+/// Use it as a bound, as with the traits in [`bounds`](crate::bounds). Make `K` a type parameter, which is always inferred.
 #[diagnostic::on_unimplemented(
     message = "`check` cannot test a kernel of type `{Self}`",
     note = "it makes up to 12 elements, `Pull`s, `Mutable`s, `Uniform`s, `Texture`s and `Surface`s, whose elements must be `Debug`"
@@ -338,12 +340,16 @@ pub trait Testable<K>: Signature + Sized {
     /// The reference's return type.
     type Returned;
 
+    #[doc(hidden)]
     fn raw_args(ranges: &Ranges) -> Result<Vec<RawArg>, String>;
+    #[doc(hidden)]
     fn inputs(raw_args: &[RawArg]) -> Self::Inputs;
+    #[doc(hidden)]
     fn display(inputs: &Self::Inputs) -> Vec<String>;
 
     /// Launches the kernel on `before`, the inputs as they were before the reference ran. Compares with
     /// `after`, which holds the inputs as the reference left them, and its result.
+    #[doc(hidden)]
     fn launch(
         test: &TestLaunch<'_, Self>,
         before: &Self::Inputs,
@@ -353,11 +359,13 @@ pub trait Testable<K>: Signature + Sized {
 
 /// A signature for which the closure `F` can be the reference.
 pub trait Reference<F, K>: Testable<K> {
+    #[doc(hidden)]
     fn call(reference: &mut F, inputs: &mut Self::Inputs) -> Self::Returned;
 }
 
 /// A signature whose inputs the closure `F` can adjust, for `Check::prepare`.
 pub trait Prepares<F, K>: Testable<K> {
+    #[doc(hidden)]
     fn prepare(step: &F, inputs: &mut Self::Inputs);
 }
 

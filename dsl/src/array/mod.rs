@@ -58,6 +58,7 @@ pub(crate) use carried::{Home, Shape};
 pub(crate) use effects::{Effects, Visit, note_write};
 pub(crate) use grid::{GridUses, UseId, statement};
 pub use mutable::Mutable;
+pub use nested::Storable;
 pub(crate) use outputs::{Together, together};
 pub use pull::Pull;
 pub use push::{Push, Writer};
@@ -65,6 +66,7 @@ pub(crate) use rows::Chunk;
 pub(crate) use slice::{Slice, either, inert, is_new_on_some, one_array};
 use storage::Stored;
 pub(crate) use storage::{Storage, hoist_lengths};
+pub use yields::Yield;
 
 use crate::capture::recorder::{build, fail, line, with, within};
 use crate::control::{WeakAmbient, sealed};

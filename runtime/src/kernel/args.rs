@@ -251,6 +251,7 @@ pub trait Signature {
 )]
 pub trait Args<P> {
     /// Appends these arguments to a launch's operands.
+    #[doc(hidden)]
     fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
@@ -261,6 +262,7 @@ pub trait Args<P> {
 )]
 pub trait Outputs<R> {
     /// Appends these outputs to a launch's operands.
+    #[doc(hidden)]
     fn pass<'a>(&'a mut self, to: &mut Passed<'a>);
 }
 
@@ -272,9 +274,11 @@ pub trait Returns {
 
     /// Allocates a vector for each of `shapes`. A vector is zeroed if the kernel may skip elements, and
     /// otherwise left unfilled.
+    #[doc(hidden)]
     fn allocate(pool: &Pool, shapes: &mut dyn Iterator<Item = OutputShape>) -> Result<Self::Vectors>;
 
     /// Appends `vectors` to a launch's operands, as its outputs.
+    #[doc(hidden)]
     fn pass<'a>(vectors: &'a Self::Vectors, to: &mut Passed<'a>);
 }
 

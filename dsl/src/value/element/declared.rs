@@ -177,6 +177,7 @@ pub trait Returned {
 )]
 pub trait Declared {
     /// Returns the descriptions of the parameters, and those of the outputs.
+    #[doc(hidden)]
     fn operands() -> [Vec<Operand>; 2];
 }
 
