@@ -51,6 +51,7 @@ pub mod report;
 pub mod rng;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod tolerance;
 pub mod tune;
 
 pub use fused::Filtered;

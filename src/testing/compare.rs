@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use pitchstone_codegen::ir::Scalar;
 use pitchstone_dsl::Element;
 
-use crate::tune::tolerance::{Tolerance, ordinal};
+use crate::tolerance::{Tolerance, ordinal};
 
 /// The most entries of an array that a message shows.
 const MAX_DISPLAYED: usize = 40;

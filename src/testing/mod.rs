@@ -37,7 +37,7 @@ pub use proptest;
 use proptest::strategy::{BoxedStrategy, Strategy};
 
 use crate::Result;
-use crate::tune::tolerance::Relative;
+use crate::tolerance::Relative;
 use cases::Lengths;
 use compare::Comparison;
 pub use image::Image;

@@ -22,7 +22,7 @@ use super::signature::{TestLaunch, Testable};
 use super::values::{MAX_SIZE, RawArg, Role};
 use super::{Check, Settings};
 use crate::prelude::random_seed;
-use crate::tune::tolerance::Tolerance;
+use crate::tolerance::Tolerance;
 use crate::{Error, ErrorKind};
 
 /// The number of inputs that a round draws from a user's strategy, for each block size.

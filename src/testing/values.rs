@@ -17,7 +17,7 @@ use proptest::strategy::{BoxedStrategy, Strategy, Union};
 use rand::{Rng, RngExt};
 
 use super::constants::Constants;
-use crate::tune::tolerance::{least_normal, ordinal};
+use crate::tolerance::{least_normal, ordinal};
 
 /// The greatest `usize` argument that is tried, unless the user gives a range of integers.
 pub const MAX_SIZE: usize = 300;

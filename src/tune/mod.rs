@@ -21,16 +21,15 @@
 mod outcome;
 mod search;
 mod store;
-pub(crate) mod tolerance;
 mod tuned;
 
 use std::fmt;
 use std::path::PathBuf;
 
+use crate::tolerance::{Relative, Tolerance};
 pub use outcome::Outcome;
 use pitchstone_dsl::KernelFn;
 use store::{Entry, Store};
-use tolerance::{Relative, Tolerance};
 pub use tuned::{Trial, Tuned};
 
 use crate::__private::new_error;

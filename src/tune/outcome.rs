@@ -2,9 +2,9 @@
 
 use pitchstone_codegen::ir::Scalar;
 
-use super::tolerance::Tolerance;
 use crate::Result;
 use crate::prelude::{CUDAVector, Element};
+use crate::tolerance::Tolerance;
 
 /// The result of the work that is tuned: a [`CUDAVector`], or a tuple of up to four.
 ///

@@ -14,11 +14,10 @@ use launcher::Launcher;
 use pitchstone_codegen::{Program, host_intrinsics};
 use pitchstone_dsl::KernelFn;
 use pitchstone_dsl::element::declared::{Declared, Operand};
-use pitchstone_runtime::__private::new_error;
 use types::Types;
 
 use crate::prelude::Capture;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const COMMON: &str = include_str!("common.h");
 const SUPPORT: &str = include_str!("support.cuh");
@@ -51,15 +50,11 @@ pub struct Export {
     launchers: Vec<Launcher>,
 }
 
-fn refusal(message: String) -> Error {
-    new_error(ErrorKind::InvalidInput, message)
-}
-
 fn check_name(name: &str) -> Result<()> {
     if names::is_plain(name) {
         return Ok(());
     }
-    Err(refusal(format!(
+    Err(Error::invalid_input(format!(
         "{name:?} cannot be a name in C; use a letter, and then letters, digits and underscores"
     )))
 }
@@ -87,13 +82,17 @@ impl Export {
     fn with(mut self, name: &str, program: &Program, operands: [Vec<Operand>; 2]) -> Result<Export> {
         let symbol = format!("{}_{name}", self.name);
         let launcher = Launcher::new(&self.name, &symbol, program, operands, &mut self.types);
-        self.launchers.push(launcher.map_err(|why| refusal(format!("cannot export `{name}`: {why}")))?);
+        self.launchers
+            .push(launcher.map_err(|why| Error::invalid_input(format!("cannot export `{name}`: {why}")))?);
 
         let functions = self.launchers.iter().flat_map(|launcher| &launcher.functions);
         let mut declared: Vec<&str> = functions.map(String::as_str).chain(self.types.names()).collect();
         declared.sort_unstable();
         match declared.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) => Err(refusal(format!("`{}` would be declared twice; choose another name", pair[0]))),
+            Some(pair) => Err(Error::invalid_input(format!(
+                "`{}` would be declared twice; choose another name",
+                pair[0]
+            ))),
             None => Ok(self),
         }
     }
@@ -135,7 +134,8 @@ impl Export {
             let path = folder.as_ref().join(format!("{}.{extension}", self.name));
             if !std::fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
                 let written = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, text));
-                written.map_err(|why| refusal(format!("cannot write {}: {why}", path.display())))?;
+                written
+                    .map_err(|why| Error::invalid_input(format!("cannot write {}: {why}", path.display())))?;
             }
         }
         Ok(())

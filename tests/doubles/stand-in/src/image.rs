@@ -31,7 +31,7 @@ pub fn fetch(start: In<u8>) -> Result<Vec<u8>> {
 
 pub fn read(bytes: &[u8], pose: Pose) -> Result<Image> {
     let (driver, (major, minor)) = (pose.version() as u32, pose.compute_capability());
-    let (format, own) = (Format::of(bytes), (major * 10 + minor) as u32);
+    let (format, own) = (Format::of(bytes), major * 10 + minor);
     let cubin = image::cubins(bytes).into_iter().next();
     let ptx = match format {
         Format::Cubin => cubin.as_ref().and_then(Cubin::debug_ptx),
