@@ -1,19 +1,22 @@
-//! A second form of a kernel, in which the sanitizer can tell items apart.
+//! Lowers a second form of a kernel, in which the sanitizer can detect races between items.
 //!
-//! The items of a `Par` run in no order, so two that touch one word race. But the compiler may give both to one thread,
-//! merge their accesses or keep the word in a register, and the finished kernel then shows no race. So the simulator
-//! first tries a launch on a form that has had no optional pass, and that marks where each item starts:
+//! An *item* is one iteration of a `Par`. Items run in no order, so two items that access one word race,
+//! unless both read it or both use atomics. The optimised kernel can hide such a race: the compiler may give
+//! both items to one thread, merge their accesses, or keep the word in a register. So the simulator first
+//! tries a launch on a form that has had no optional pass, and that marks where each item starts:
 //!
 //! ```text
-//! par thread %i < %n {          boundary thread statement
-//!   store %x to @sums[%half]    par thread %i < %n {
-//! }                               boundary thread item
-//!                                 store %x to @sums[%half]
-//!                               }
-//!                               boundary thread statement
+//! // before                       // after
+//! par thread %i < %n {            boundary thread statement
+//!   store %x to @sums[%half]      par thread %i < %n {
+//! }                                 boundary thread item
+//!                                   store %x to @sums[%half]
+//!                                 }
+//!                                 boundary thread statement
 //! ```
 //!
-//! An access is unordered with those that were made between the last `statement` mark and the last `item` mark.
+//! The sanitizer treats an access as unordered with the accesses between the last `statement` mark and the
+//! last `item` mark, since those belong to earlier items of the same `Par`.
 
 use std::mem;
 
@@ -29,15 +32,17 @@ use crate::{Options, Plan, passes};
 struct Uses {
     plain: bool,
     writes: bool,
-    /// Whether some access is at another index than the item's own.
+    /// Whether some access has an index other than the item's own.
     strays: bool,
 }
 
-/// Whether two items of a recorded kernel might touch one word, other than by reading it or with atomics.
+/// Returns whether two items of a recorded kernel might access one word, other than by both reading it or
+/// both using atomics. The answer is conservative: `false` means that no race is possible.
 pub(crate) fn may_race(kernel: &Kernel) -> bool {
     ir::any(&kernel.body, &|op| matches!(op, Op::Par { index, body, .. } if may_meet(kernel, *index, body)))
 }
 
+/// Returns whether two items of the `Par` with this `index` and `body` might race.
 fn may_meet(kernel: &Kernel, index: Temp, body: &[Stmt]) -> bool {
     let (mut uses, mut own) = (FxHashMap::<BufferId, Uses>::default(), FxHashSet::default());
     let mut paints = false;
@@ -57,7 +62,8 @@ fn may_meet(kernel: &Kernel, index: Temp, body: &[Stmt]) -> bool {
             }
         }
     });
-    // An output has its own test for collisions, which needs no order. Only the library uses scratch and the log.
+    // Outputs have their own test for two writes to one element, and only the library uses scratch memory and
+    // the log. A buffer that the item allocates is private to it.
     let is_shared = |buffer: &BufferId| match kernel.buffer(*buffer).space {
         Space::Global(ref role) => matches!(role, Role::Mutable(_)),
         _ => !own.contains(buffer),
@@ -65,7 +71,8 @@ fn may_meet(kernel: &Kernel, index: Temp, body: &[Stmt]) -> bool {
     paints || uses.iter().any(|(buffer, uses)| uses.plain && uses.writes && uses.strays && is_shared(buffer))
 }
 
-/// Lowers a recorded kernel with its items marked. `None` if its arrays are too large to all be in memory.
+/// Lowers a recorded kernel with its items marked. Every stored array stays in memory, where the sanitizer
+/// sees its accesses. Returns `None` if the arrays do not all fit there.
 pub(crate) fn marked(mut kernel: Kernel) -> Option<(Kernel, Plan)> {
     for buffer in &mut kernel.buffers {
         if let Space::Group { in_registers, .. } = &mut buffer.space {
@@ -77,6 +84,7 @@ pub(crate) fn marked(mut kernel: Kernel) -> Option<(Kernel, Plan)> {
     passes::lower(kernel, &options, &mut String::new()).ok()
 }
 
+/// Inserts `Boundary` statements round each `Par` in `block`, and at the start of its body.
 fn mark(block: &mut Block) {
     for mut stmt in mem::take(block) {
         stmt.op.blocks_mut().for_each(mark);

@@ -1,4 +1,10 @@
 //! Pitchstone's IR, passes, CUDA C printer and compiler driver. Not for direct use: depend on `pitchstone`.
+//!
+//! The `dsl` crate records a kernel as [IR](ir), through the [`builder`]. [`lower`] runs the passes on that
+//! IR and returns a [`Program`]: the CUDA C, and the [`Plan`] that the host runs before each launch. The
+//! [`toolchain`] compiles the CUDA C.
+//!
+//! `docs/compiler.md` lists the passes, and `docs/walkthrough.md` follows one kernel through all of them.
 
 mod analysis;
 pub mod builder;
@@ -22,11 +28,11 @@ pub use target::Target;
 /// How to lower a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
-    /// Whether to run the passes that only make code faster. They never change a result.
+    /// Whether to run the optional passes, which make code faster and never change a result.
     pub optimise: bool,
     /// The GPUs to lower for.
     pub target: Target,
-    /// The passes after which the IR is added to [`Program::dumps`], by the names of [`pass_names`].
+    /// The passes after which to append the IR to [`Program::dumps`], named as in [`pass_names`].
     pub dump: Vec<&'static str>,
 }
 
@@ -39,29 +45,36 @@ impl Default for Options {
 /// A kernel that is ready to compile or simulate.
 #[derive(Clone, Debug)]
 pub struct Program {
-    /// Its thread-level IR.
+    /// The thread-level IR, which the simulator can run.
     pub kernel: Kernel,
-    /// The same as CUDA C.
+    /// The CUDA C that was printed from `kernel`.
     pub source: String,
     /// The line of Rust that each line of `source` came from.
     pub source_map: SourceMap,
-    /// What the host does before each launch.
+    /// The program that the host runs before each launch.
     pub plan: Plan,
     /// The IR as text, after each pass that [`Options::dump`] names.
     pub dumps: String,
-    /// The kernel as it was recorded, if its items might race.
+    /// The kernel before lowering. It is kept only if its items might race, for
+    /// [`Program::with_items_marked`].
     pub recorded: Option<Kernel>,
 }
 
 impl Program {
-    /// A form of the kernel in which the sanitizer can tell items apart, with its own plan, unless they plainly cannot race.
+    /// Lowers the kernel again for the sanitizer, with the boundaries of its items marked and no optional
+    /// pass.
+    ///
+    /// Returns `None` if the items cannot race, or if the kernel cannot be lowered in that form.
     pub fn with_items_marked(&self) -> Option<(Kernel, Plan)> {
         let recorded = self.recorded.as_ref()?;
         on_deep_stack(|| items::marked(Kernel { name: self.kernel.name.clone(), ..recorded.clone() }))
     }
 }
 
-/// Turns a recorded kernel into CUDA C, or says which line cannot be honoured.
+/// Lowers a recorded kernel to thread-level IR, CUDA C and a launch plan.
+///
+/// Fails, with the line of Rust at fault, if a pass refuses the kernel: for example, if a collective is under
+/// divergent control flow, or if the kernel needs more shared memory than any GPU has.
 pub fn lower(kernel: Kernel, options: &Options) -> Result<Program, Fault> {
     on_deep_stack(|| {
         let (mut dumps, recorded) = (String::new(), items::may_race(&kernel).then(|| kernel.clone()));
@@ -81,7 +94,7 @@ pub enum Linkage {
     Cpp,
 }
 
-/// The CUDA C of a kernel that has been lowered.
+/// Prints a lowered kernel as CUDA C, and returns the text with its source map.
 pub fn cuda_source(kernel: &Kernel, linkage: Linkage) -> (String, SourceMap) {
     on_deep_stack(|| print::source(kernel, linkage))
 }

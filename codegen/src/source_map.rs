@@ -1,11 +1,11 @@
-//! Which line of Rust each line of generated CUDA C came from.
+//! The map from lines of generated CUDA C back to lines of Rust.
 
-/// A line of a Rust file, whose path is as rustc gave it.
+/// A line of a Rust source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RustLine {
-    /// The file's path.
+    /// The file's path, as rustc reported it.
     pub file: &'static str,
-    /// Counted from 1.
+    /// The line's number, counted from 1.
     pub line: u32,
 }
 
@@ -15,15 +15,16 @@ pub struct RustLine {
 /// line of Rust changes. Tools use this map, and never read the comments.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceMap {
-    /// The line of each citation, ascending. A citation covers the lines up to the next one.
+    /// The line of C at which each citation stands, in ascending order. A citation covers the lines up to the
+    /// next one.
     citations: Vec<(usize, RustLine)>,
     /// The first line that the last citation does not cover.
     end: usize,
 }
 
 impl SourceMap {
-    /// The map of a text in which `body` follows `head`. Each citation comes with the byte of `body` at which its
-    /// comment's line starts, in ascending order.
+    /// Builds the map for the text `head` followed by `body`. `citations` gives the byte offset in `body` of
+    /// each citation's line, in ascending order.
     pub(crate) fn new(head: &str, body: &str, citations: &[(usize, RustLine)]) -> SourceMap {
         let (mut byte, mut line) = (0, head.matches('\n').count());
         let mut line_at = |next: usize| {
@@ -35,18 +36,18 @@ impl SourceMap {
         SourceMap { citations, end: line_at(body.len()) }
     }
 
-    /// The line of Rust that a line came from. Helpers and declarations have none.
+    /// Returns the line of Rust that a line of C came from, or `None` for helpers and declarations.
     pub fn origin(&self, line: usize) -> Option<RustLine> {
         let before = self.citations.partition_point(|&(cited_at, _)| cited_at <= line);
         self.citations[..before].last().filter(|_| line < self.end).map(|&(_, cited)| cited)
     }
 
-    /// Whether a line is only a comment that cites Rust.
+    /// Returns whether a line of C is a citation, and so holds no code.
     pub fn is_citation(&self, line: usize) -> bool {
         self.citations.binary_search_by_key(&line, |&(cited_at, _)| cited_at).is_ok()
     }
 
-    /// The file of each citation, repeats included.
+    /// Returns the file of each citation, with repeats.
     pub fn files(&self) -> impl Iterator<Item = &'static str> {
         self.citations.iter().map(|(_, cited)| cited.file)
     }

@@ -1,11 +1,13 @@
-//! Deep stacks, since recording and lowering recurse as far as the user's kernel does.
+//! Runs work on a large stack. Recording and lowering are recursive, and the depth of the recursion grows
+//! with the user's kernel, so an ordinary thread's stack could overflow.
 
 use std::{panic, thread};
 
-/// The size of a deep stack. Only what is touched costs memory.
+/// The size of a deep stack. This is address space: only the pages that are touched take memory.
 pub const STACK_BYTES: usize = 256 << 20;
 
-/// Runs `work` on a new thread with a deep stack, so that no thread-local value passes from one capture to the next.
+/// Runs `work` on a new thread with a deep stack, and waits for it. The new thread also keeps thread-local
+/// state from leaking from one capture into the next.
 pub fn on_deep_stack<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     thread::scope(|scope| {
         let thread = thread::Builder::new().name("pitchstone-capture".to_owned()).stack_size(STACK_BYTES);
@@ -14,8 +16,8 @@ pub fn on_deep_stack<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     })
 }
 
-/// Runs `work` on this thread, but on a deep stack that is kept for later calls. Switching stacks takes nanoseconds,
-/// where starting a thread takes tens of microseconds.
+/// Runs `work` on the calling thread, but on a deep stack from a pool. Switching stacks takes nanoseconds,
+/// whereas starting a thread takes tens of microseconds.
 #[cfg(any(unix, target_arch = "x86_64"))]
 pub fn on_kept_stack<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     use std::sync::{Mutex, PoisonError};

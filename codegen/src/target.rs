@@ -7,18 +7,18 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Arch {
     number: u32,
-    /// `a` or `f`: features of this one architecture, or of its family.
+    /// `a` for the features that only this architecture has, or `f` for those of its family.
     suffix: Option<char>,
 }
 
-/// Text that names no architecture.
+/// The error from parsing an [`Arch`]. It holds the text, which is not of the form `sm_90` or `sm_90a`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadArch(pub String);
 
 /// The GPUs that lowered code is meant for.
 ///
-/// The target only guides choices of speed. The CUDA C is right on every architecture, since a helper that needs a newer
-/// instruction falls back under `#if __CUDA_ARCH__`.
+/// The target only guides optimisation. The CUDA C is correct on every architecture, since a helper that
+/// needs a newer instruction has a fallback under `#if __CUDA_ARCH__`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Target {
     /// One source serves several architectures, as in a bundle or an export. It is tuned for the newest.
@@ -32,10 +32,11 @@ impl Target {
     /// The first architecture with instructions that add and multiply `bf16`s.
     pub const BF16_ARITHMETIC: u32 = 90;
 
-    /// The first architecture with `cp.async`, and with `mma` for all the factors of a tile's product.
+    /// The first architecture with `cp.async`, and with `mma` for every element type that a tile's product
+    /// accepts.
     pub const TENSOR_CORES: u32 = 80;
 
-    /// The most shared memory that a block can have, in bytes.
+    /// Returns the most shared memory that a block can have, in bytes.
     pub fn shared_bytes(self) -> u64 {
         let kibibytes = match self {
             Target::Arch(Arch { number: ..70, .. }) => 48,
@@ -48,7 +49,7 @@ impl Target {
         kibibytes << 10
     }
 
-    /// Whether it has the instructions that came with the architecture of this number.
+    /// Returns whether the target has the instructions that architecture `first` introduced.
     pub fn has(self, first: u32) -> bool {
         match self {
             Target::Portable => true,
@@ -58,21 +59,23 @@ impl Target {
 }
 
 impl Arch {
-    /// Hopper, which the simulator poses as.
+    /// Hopper, the architecture that the simulator reports.
     pub const SM_90: Arch = Arch::new(9, 0);
 
-    /// The architecture of a device with this compute capability.
+    /// Returns the architecture of a device with this compute capability.
     pub const fn new(major: u32, minor: u32) -> Arch {
         Arch { number: major * 10 + minor, suffix: None }
     }
 
-    /// 90 for `sm_90`.
+    /// Returns the architecture's number: 90 for `sm_90`.
     pub fn number(self) -> u32 {
         self.number
     }
 
-    /// What a compiler that knows the architectures `known` should be asked for. A GPU that it does not know
-    /// gets the nearest older one, whose PTX the driver compiles.
+    /// Returns the architecture to request from a compiler that supports only those in `known`.
+    ///
+    /// A GPU that is newer than the compiler gets the nearest older architecture, whose PTX the driver then
+    /// compiles. Returns `None` if there is no older one, or if a suffix demands exactly this architecture.
     pub(crate) fn nearest(self, known: &[u32]) -> Option<Arch> {
         if known.contains(&self.number) {
             return Some(self);

@@ -1,12 +1,32 @@
-//! An integer as a polynomial over *atoms*: the values that are not sums or products, such as parameters, loop indices,
-//! quotients and loads.
+//! Normalises an integer expression to a polynomial, on which the other analyses do their algebra.
 //!
-//! An index is affine in its loop and thread indices, with coefficients that may be launch constants. So
-//! `(row - 1) * cols + col` is `cols·row + col - cols`, whose stride along `row` is `cols`.
+//! The polynomial's variables are called *atoms*. An atom is any value that is not expanded further: a
+//! parameter, a loop index, a load, a quotient, a `min`. Sums, differences, products, left shifts by a
+//! constant and casts are expanded. An index is typically affine in the loop and thread indices, with launch
+//! constants as coefficients, and that is why products of atoms are allowed:
 //!
-//! Machine integers wrap, so there are two readings. [`Poly::exact`] opens only the operations whose intervals show that
-//! they cannot wrap, and equals the value. [`Poly::modular`] opens them all, and equals the value modulo 2^bits, which is
-//! enough for strides, alignments and addresses.
+//! ```text
+//! %1: u64 = add %row, -1
+//! %2: u64 = mul %1, %cols
+//! %3: u64 = add %2, %col          Poly::modular(%3) = cols·row + col - cols
+//! ```
+//!
+//! From that form one can read that `%3` has stride `cols` in `%row` and stride 1 in `%col`, and that it
+//! differs from `row * cols + col` by a launch constant.
+//!
+//! # Soundness
+//!
+//! Machine integers wrap and polynomials do not, so there are two conversions:
+//!
+//! - [`Poly::modular`] expands every operation. Wrapping arithmetic is arithmetic modulo 2^bits, so the
+//!   result equals the value modulo 2^bits. That is enough for strides, alignments and addresses.
+//! - [`Poly::exact`] expands an operation only if the [intervals](super::bounds) of its operands show that it
+//!   cannot wrap, and otherwise keeps it as an atom. The result equals the value as an integer, which
+//!   inequalities need. In the example it matches the modular form if `%row` is known to be at least 1 and
+//!   the sizes are small. If `%row` may be 0, `%1` may wrap, and the exact form of `%3` is just the atom
+//!   `%3`.
+//!
+//! Keeping a value as an atom is always correct, so the limits on size below cost only precision.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -14,17 +34,22 @@ use super::bounds::{Bounds, Interval, binary_interval, product};
 use crate::builder::Builder;
 use crate::ir::{Binary, Expr, Temp, Type, Value};
 
-/// How many operations one reading opens, in all and one inside another, and how large a polynomial may grow. These keep
-/// capture time linear.
+/// The most values that one conversion visits. This and the next three limits keep capture time linear.
 const MOST_OPENED: u32 = 48;
+/// The deepest nesting of operations that is expanded.
 const MOST_NESTED: u32 = 16;
+/// The most terms in a polynomial.
 const MOST_TERMS: usize = 24;
+/// The most atoms in a monomial.
 const MOST_FACTORS: usize = 6;
 
-/// A product of atoms, in order. The empty product is 1.
+/// A product of atoms, sorted. The empty product is 1.
 pub(crate) type Monomial = SmallVec<[Temp; 2]>;
 
-/// A sum of monomials, each with a coefficient that is not zero, in order.
+/// A polynomial with integer coefficients. Its terms are sorted by monomial and no coefficient is zero, so
+/// equal polynomials compare equal.
+///
+/// Arithmetic returns `None` if a coefficient overflows or the result exceeds the limits on size.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Poly(Vec<(Monomial, i128)>);
 
@@ -37,55 +62,58 @@ impl Poly {
         Poly(vec![(smallvec![temp], 1)])
     }
 
-    /// A polynomial that equals `value`.
+    /// Returns a polynomial that equals `value` as an integer. Operations that might wrap stay atoms.
     pub fn exact(b: &Builder, value: Value) -> Poly {
         Reader { b, fuel: MOST_OPENED, depth: 0, wraps: false }.read(value)
     }
 
-    /// A polynomial that equals `value` modulo 2^bits of its type. Its coefficients lie in the signed range of that type.
+    /// Returns a polynomial that equals `value` modulo 2^bits of its type. The coefficients are reduced to
+    /// the signed range of that type.
     pub fn modular(b: &Builder, value: Value) -> Poly {
         Reader { b, fuel: MOST_OPENED, depth: 0, wraps: true }.read(value).reduced(value.ty())
     }
 
-    /// `high - low - gap`, which is not negative exactly if `low + gap <= high`.
+    /// Returns `high - low - gap`, which is non-negative exactly if `low + gap <= high`.
     pub fn slack(b: &Builder, low: Value, gap: i128, high: Value) -> Option<Poly> {
         Poly::exact(b, high).minus(&Poly::exact(b, low))?.offset(-gap)
     }
 
-    /// What the operation that defines an atom would give if it did not wrap.
+    /// Expands the operation that defines `atom` as if that one operation could not wrap.
     pub fn unwrapped(b: &Builder, atom: Temp) -> Option<Poly> {
         Reader { b, fuel: MOST_OPENED, depth: 0, wraps: false }.operation(b.def(atom.into())?)
     }
 
+    /// Returns each term as its monomial and its coefficient.
     pub fn terms(&self) -> impl Iterator<Item = (&[Temp], i128)> {
         self.0.iter().map(|(monomial, factor)| (&monomial[..], *factor))
     }
 
+    /// Returns the atoms of all terms, with repeats.
     pub fn atoms(&self) -> impl Iterator<Item = Temp> {
         self.0.iter().flat_map(|term| term.0.iter().copied())
     }
 
-    /// Its term without an atom.
+    /// Returns the coefficient of the term that has no atom.
     pub fn constant_term(&self) -> i128 {
         self.0.first().filter(|term| term.0.is_empty()).map_or(0, |term| term.1)
     }
 
-    /// Its value, if it has no atom.
+    /// Returns the polynomial's value if it is a constant.
     pub fn known(&self) -> Option<i128> {
         self.atoms().next().is_none().then(|| self.constant_term())
     }
 
-    /// The atom that it is.
+    /// Returns the atom, if the polynomial is exactly one atom.
     pub fn as_atom(&self) -> Option<Temp> {
         self.atoms().next().filter(|&atom| *self == Poly::atom(atom))
     }
 
-    /// The atom that becomes known last.
+    /// Returns the atom with the greatest [age](Builder::age), which is the last to be defined.
     pub fn newest(&self, b: &Builder) -> Option<Temp> {
         self.atoms().max_by_key(|&atom| (b.age(atom.into()), atom.id))
     }
 
-    /// The terms whose monomials pass `keep`.
+    /// Returns the sum of the terms whose monomials pass `keep`.
     pub fn filtered(&self, keep: impl Fn(&[Temp]) -> bool) -> Poly {
         Poly(self.0.iter().filter(|term| keep(&term.0)).cloned().collect())
     }
@@ -102,7 +130,7 @@ impl Poly {
         (self.0.len() <= MOST_TERMS).then_some(())
     }
 
-    /// `self + factor * other`. Like all arithmetic here, it gives `None` if the result is too large.
+    /// Returns `self + factor * other`.
     pub fn plus(mut self, factor: i128, other: &Poly) -> Option<Poly> {
         other
             .0
@@ -136,7 +164,8 @@ impl Poly {
         Some(result)
     }
 
-    /// `(coefficient, rest)` such that it is `coefficient * atom + rest`. `None` if it is not linear in `atom`.
+    /// Returns `(coefficient, rest)` such that `self = coefficient * atom + rest`, or `None` if `self` is not
+    /// linear in `atom`.
     pub fn split(&self, atom: Temp) -> Option<(Poly, Poly)> {
         let mut coefficient = Poly::default();
         for (monomial, factor) in self.0.iter().filter(|term| term.0.contains(&atom)) {
@@ -147,13 +176,13 @@ impl Poly {
         Some((coefficient, self.filtered(|monomial| !monomial.contains(&atom))))
     }
 
-    /// The polynomial with `by` in the place of `atom`, in which it must be linear.
+    /// Substitutes `by` for `atom`. Returns `None` if `self` is not linear in `atom`.
     pub fn substituted(&self, atom: Temp, by: &Poly) -> Option<Poly> {
         let (coefficient, rest) = self.split(atom)?;
         rest.plus(1, &coefficient.times(by)?)
     }
 
-    /// `self / divisor`, if the divisor is one term that divides each of these.
+    /// Returns `self / divisor`, if the divisor is a single term that divides every term of `self`.
     pub fn divided(&self, divisor: &Poly) -> Option<Poly> {
         let [(atoms, by)] = &divisor.0[..] else { return None };
         let mut quotient = Poly::default();
@@ -167,6 +196,7 @@ impl Poly {
         Some(quotient)
     }
 
+    /// Reduces the coefficients modulo 2^bits of `ty`, into the signed range.
     fn reduced(mut self, ty: Type) -> Poly {
         let spare = i128::BITS - ty.bits();
         self.0.iter_mut().for_each(|term| term.1 = term.1 << spare >> spare);
@@ -174,7 +204,8 @@ impl Poly {
         self
     }
 
-    /// Its least and greatest value, from the intervals of its atoms. An end that is too large saturates.
+    /// Returns a lower and an upper bound on the polynomial, by interval arithmetic on its atoms. A bound
+    /// that overflows saturates.
     pub fn interval(&self, b: &Builder) -> Interval {
         self.0.iter().fold((0, 0), |(low, high): Interval, (monomial, factor)| {
             let natural = monomial.iter().all(|&atom| b.bounds(atom.into()).low >= 0);
@@ -193,15 +224,18 @@ impl Poly {
         })
     }
 
-    /// How many low bits are zero in each term that has an atom. So its value is its constant term modulo that power
-    /// of two.
+    /// Returns a number `n` such that every non-constant term is a multiple of 2^n. The polynomial is then
+    /// congruent to its constant term modulo 2^n.
     pub fn zeros(&self, b: &Builder) -> u32 {
         let varying = self.terms().filter(|term| !term.0.is_empty());
         varying.map(|(monomial, factor)| term_zeros(b, monomial, factor)).min().unwrap_or(64).min(64)
     }
 
-    /// Computes it in `ty`, wrapping. Older atoms come first, so that neighbouring indices share their first operations,
-    /// and the launch constants that multiply a varying atom are gathered into one.
+    /// Emits IR that computes the polynomial in `ty`, with wrapping arithmetic.
+    ///
+    /// The sum is built from the oldest atom to the newest. Loop-invariant parts are thus subexpressions,
+    /// which neighbouring indices share, and the launch constants that multiply one atom form a single
+    /// coefficient.
     pub fn emit(&self, b: &mut Builder, ty: Type) -> Value {
         let Some(newest) = self.newest(b) else { return Value::int(ty, self.constant_term() as u64) };
         if b.is_launch_constant(newest.into()) && ty != Type::U64 && self.as_atom().is_none() {
@@ -227,16 +261,18 @@ impl Poly {
     }
 }
 
-/// How many low bits of `factor * monomial` are zero.
+/// Returns how many low bits of `factor * monomial` are known to be zero.
 pub(crate) fn term_zeros(b: &Builder, monomial: &[Temp], factor: i128) -> u32 {
     factor.trailing_zeros() + monomial.iter().map(|&atom| b.bounds(atom.into()).zeros).sum::<u32>()
 }
 
+/// Converts one IR value to a polynomial.
 struct Reader<'a> {
     b: &'a Builder,
+    /// How many more values may be visited.
     fuel: u32,
     depth: u32,
-    /// Whether the result need only be right modulo 2^bits.
+    /// Whether the result need only be correct modulo 2^bits.
     wraps: bool,
 }
 
@@ -255,7 +291,8 @@ impl Reader<'_> {
         opened.map_or_else(|| Poly::atom(temp), |poly| if self.wraps { poly.reduced(temp.ty) } else { poly })
     }
 
-    /// The constant of `x + constant`, where adding a number above half of the range means subtracting.
+    /// Returns a constant operand of an addition as a signed number, since the builder writes `x - c` as
+    /// `x + (2^bits - c)`.
     fn addend(&self, value: Value) -> Option<i128> {
         let spare = 64 - value.ty().bits();
         value.known().map(|bits| i128::from((bits << spare) as i64 >> spare))
@@ -273,12 +310,13 @@ impl Reader<'_> {
         interval.is_some_and(|(low, high)| Bounds { low, high, zeros: 0 }.fits(def.ty()))
     }
 
+    /// Expands one operation, or returns `None` if it is not polynomial.
     fn operation(&mut self, def: Expr) -> Option<Poly> {
         if !def.ty().is_int() || def.operands().any(|operand| !operand.ty().is_int()) {
             return None;
         }
         match def {
-            // What wrapped in a narrow type is not right modulo the wide one.
+            // A narrow value that is correct modulo its own type is not correct modulo a wider one.
             Expr::Cast(x, to) if self.wraps && to.bits() > x.ty().bits() => Some(Poly::exact(self.b, x)),
             Expr::Cast(x, _) => Some(self.read(x)),
             Expr::Binary(Binary::Add, x, y) if let Some(addend) = self.addend(y) => {

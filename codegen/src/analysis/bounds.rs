@@ -1,32 +1,48 @@
-//! The interval and the alignment of every integer, from its operands alone.
+//! Interval analysis: computes a range and a number of known low zero bits for every integer.
+//!
+//! The builder runs it on each expression as it is created, so [`Builder::bounds`] is a table lookup. In a
+//! block of 64 threads:
+//!
+//! ```text
+//! %1: u32 = thread_index       0..=63
+//! %2: u32 = mul %1, 4          0..=252, a multiple of 4
+//! %3: bool = lt %2, 256        1..=1, so the builder folds it to `true`
+//! ```
+//!
+//! # Soundness
+//!
+//! The bounds of a result follow from those of its operands alone, and not from enclosing conditions, so they
+//! hold wherever the value is used. Each rule computes the exact range in `i128`. If that range straddles a
+//! point where the type wraps, or no rule applies, the result gets the whole range of its type. So do loads
+//! and reads of variables. [`prove`](super::prove) is the analysis that uses conditions.
 
 use crate::builder::Builder;
 use crate::ir::{Binary, Expr, Scalar, Type, Unary};
 
-/// What an integer or `Bool` can be. It says nothing about a float.
+/// The range and alignment of an integer or `Bool`. It carries no information for a float.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
-    /// The least value.
+    /// The least possible value.
     pub low: i128,
-    /// The greatest value.
+    /// The greatest possible value.
     pub high: i128,
-    /// How many of its low bits are zero, at least.
+    /// How many low bits are known to be zero.
     pub zeros: u32,
 }
 
 impl Bounds {
-    /// Any value of a type.
+    /// Returns the bounds that allow every value of a type.
     pub fn of(ty: Type) -> Bounds {
         let (low, high) = ty.limits();
         Bounds { low, high, zeros: 0 }
     }
 
-    /// One value.
+    /// Returns the bounds of a constant.
     pub fn exactly(scalar: Scalar) -> Bounds {
         Bounds { low: scalar.int(), high: scalar.int(), zeros: scalar.bits().trailing_zeros() }
     }
 
-    /// What a value can be that lies in either.
+    /// Returns the smallest bounds that contain both.
     pub fn hull(self, other: Bounds) -> Bounds {
         Bounds {
             low: self.low.min(other.low),
@@ -35,7 +51,7 @@ impl Bounds {
         }
     }
 
-    /// What a value can be that lies in both.
+    /// Returns the intersection. If it is empty, `low` exceeds `high`.
     pub fn meet(self, other: Bounds) -> Bounds {
         Bounds {
             low: self.low.max(other.low),
@@ -44,21 +60,23 @@ impl Bounds {
         }
     }
 
-    /// Whether `ty` holds all of it.
+    /// Returns whether `ty` can represent every value in the range.
     pub fn fits(self, ty: Type) -> bool {
         let (low, high) = ty.limits();
         low <= self.low && self.high <= high
     }
 
-    /// Whether `x` lies within.
+    /// Returns whether `x` is in the range.
     pub fn contains(self, x: i128) -> bool {
         (self.low..=self.high).contains(&x)
     }
 }
 
+/// The least and the greatest value, both included.
 pub(crate) type Interval = (i128, i128);
 
 impl Builder {
+    /// Computes the bounds of an expression from those of its operands.
     pub(crate) fn bounds_of(&self, expr: Expr) -> Bounds {
         let ty = expr.ty();
         let on_floats = expr.operands().any(|operand| operand.ty().is_float());
@@ -67,7 +85,7 @@ impl Builder {
             Expr::Binary(op, a, b) => {
                 let (x, y) = (self.bounds(a), self.bounds(b));
                 let interval = match (op, self.def(b)) {
-                    // This is how `saturating_sub` is written.
+                    // `a - min(a, b)`, which is how `saturating_sub` is recorded, cannot be negative.
                     (Binary::Sub, Some(Expr::Binary(Binary::Min, p, q)))
                         if ty.is_unsigned() && (p == a || q == a) =>
                     {
@@ -103,13 +121,13 @@ impl Builder {
             _ => (None, 0),
         };
         let (low, high) = interval.and_then(|interval| wrapped(interval, ty)).unwrap_or(ty.limits());
-        // Nothing but zero is left below the lowest bit that can be set.
+        // The only multiple of 2^zeros that lies below 2^zeros is zero.
         let high = if low == 0 && high < 1 << zeros.min(64) && !ty.is_float() { 0 } else { high };
         Bounds { low, high, zeros: zeros.min(64) }
     }
 }
 
-/// The interval after wrapping to `ty`, if it stays in one piece.
+/// Wraps an interval into the range of `ty`. Returns `None` if that would split it in two.
 fn wrapped((low, high): Interval, ty: Type) -> Option<Interval> {
     let (least, greatest) = ty.limits();
     let shift = (low.checked_sub(least)? >> ty.bits()) << ty.bits();
@@ -117,7 +135,7 @@ fn wrapped((low, high): Interval, ty: Type) -> Option<Interval> {
     (high <= greatest).then_some((low - shift, high))
 }
 
-/// The interval of the exact result, before it wraps.
+/// Returns the interval of `x op y` before any wrapping, or `None` if there is no rule for it.
 pub(crate) fn binary_interval(op: Binary, ty: Type, x: Bounds, y: Bounds) -> Option<Interval> {
     let natural = x.low >= 0 && y.low >= 0;
     let count = (y.low == y.high).then_some(y.low as u32 & (ty.bits() - 1));
@@ -150,6 +168,7 @@ pub(crate) fn binary_interval(op: Binary, ty: Type, x: Bounds, y: Bounds) -> Opt
     }
 }
 
+/// Returns the interval of `x * y` before any wrapping, or `None` if it overflows `i128`.
 pub(crate) fn product(x: Bounds, y: Bounds) -> Option<Interval> {
     let corners = [(x.low, y.low), (x.low, y.high), (x.high, y.low), (x.high, y.high)];
     corners.into_iter().try_fold((i128::MAX, i128::MIN), |(low, high), (a, b)| {
@@ -157,6 +176,7 @@ pub(crate) fn product(x: Bounds, y: Bounds) -> Option<Interval> {
     })
 }
 
+/// Returns how many low bits of `x op y` are known to be zero.
 fn binary_zeros(op: Binary, ty: Type, x: Bounds, y: Bounds) -> u32 {
     match op {
         Binary::Add | Binary::Sub | Binary::Rem | Binary::Or | Binary::Xor | Binary::Min | Binary::Max => {

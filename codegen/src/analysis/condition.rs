@@ -1,21 +1,39 @@
-//! A condition under which a goal of the prover holds, kept as a formula until it is known to be wanted.
+//! The formulas that the [prover](super::prove) returns: conjunctions and disjunctions of polynomial
+//! inequalities.
+//!
+//! The prover tries many alternatives and discards most, so it builds a [`Condition`] and emits no IR. Only
+//! the formula that a pass decides to test goes through [`Condition::emit`]. For sizes that are known to be
+//! small, `NonNegative(len - rows·cols)` becomes:
+//!
+//! ```text
+//! %1: u64 = mul %rows, %cols
+//! %2: bool = le %1, %len
+//! ```
+//!
+//! # Soundness
+//!
+//! A condition is used to skip checks, so it may be wrongly false but never wrongly true. A polynomial is
+//! over the integers, whereas the emitted code wraps. The code therefore also tests for each overflow that
+//! intervals do not rule out, and is false if one occurs.
 
 use super::affine::Poly;
 use crate::builder::Builder;
 use crate::ir::{Binary, Temp, Type, Value};
 
-/// How many of the latest parts a new one is compared with, which keeps capture time linear.
+/// How many of a formula's latest parts a new part is compared with to find redundancy. The limit keeps
+/// capture time linear.
 const MOST_COMPARED: usize = 32;
 
+/// A formula over values of the IR.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Condition {
-    /// The polynomial is not negative.
+    /// The polynomial is at least zero.
     Natural(Poly),
     /// The `Bool` has this value.
     Is(Value, bool),
-    /// With no parts, this is true.
+    /// A conjunction. The empty one is true.
     All(Vec<Condition>),
-    /// With no parts, this is false.
+    /// A disjunction. The empty one is false.
     Any(Vec<Condition>),
 }
 
@@ -31,7 +49,7 @@ impl Condition {
         *self == Condition::FALSE
     }
 
-    /// Whether `other` plainly holds whenever this does.
+    /// Returns whether `self` implies `other`, by a cheap test that may miss an implication.
     fn implies(&self, b: &Builder, other: &Condition) -> bool {
         match (self, other) {
             (Condition::Natural(mine), Condition::Natural(theirs)) => {
@@ -45,6 +63,7 @@ impl Condition {
         }
     }
 
+    /// Returns the conjunction, without parts that another part implies.
     pub fn and(self, b: &Builder, other: Condition) -> Condition {
         if self.is_false() || other.is_false() {
             return Condition::FALSE;
@@ -53,6 +72,7 @@ impl Condition {
         joined(parts(self), parts(other), |kept, other| kept.implies(b, other), Condition::All)
     }
 
+    /// Returns the disjunction, without parts that imply another part.
     pub fn or(self, b: &Builder, other: Condition) -> Condition {
         if self.is_true() || other.is_true() {
             return Condition::TRUE;
@@ -61,7 +81,8 @@ impl Condition {
         joined(parts(self), parts(other), |kept, other| other.implies(b, kept), Condition::Any)
     }
 
-    /// Computes a `Bool` that is true only if the condition holds. It is false, too, where a sum would overflow.
+    /// Emits a `Bool` that is true only if the condition holds. It is also false if evaluating the condition
+    /// overflows.
     pub fn emit(&self, b: &mut Builder) -> Value {
         let mut fold = |parts: &[Condition], op, start| {
             parts.iter().fold(start, |so_far, part| {
@@ -81,7 +102,8 @@ impl Condition {
     }
 }
 
-/// The parts of both, without those that another makes `redundant`.
+/// Joins `parts` and `more` with `join`, and drops each part `y` for which some kept part `x` has
+/// `redundant(x, y)`.
 fn joined(
     mut parts: Vec<Condition>,
     more: Vec<Condition>,
@@ -99,7 +121,7 @@ fn joined(
     if parts.len() == 1 { parts.remove(0) } else { join(parts) }
 }
 
-/// Whether `poly >= 0`.
+/// Emits a test that is true only if `poly >= 0`.
 fn natural(b: &mut Builder, poly: &Poly) -> Value {
     let atoms: Vec<Temp> = poly.atoms().collect();
     if atoms.iter().any(|&atom| b.bounds(atom.into()).low < 0) {
@@ -117,8 +139,9 @@ fn natural(b: &mut Builder, poly: &Poly) -> Value {
         });
         return b.le(Value::int(Type::I64, 0), sum);
     }
-    // The negative terms must sum to at most the positive ones. If only the latter wrap, they come out too small, which
-    // is safe.
+    // All atoms are non-negative, so compare the sum of the negative terms with the sum of the positive ones,
+    // in `U64`. Only the first sum needs tests for overflow: if the second wraps it comes out too small,
+    // which can only make the result false.
     let (mut sides, mut exact) = ([Value::u64(0); 2], Value::TRUE);
     for (monomial, factor) in poly.terms() {
         let Ok(magnitude) = u64::try_from(factor.unsigned_abs()) else { return Value::FALSE };

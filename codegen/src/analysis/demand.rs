@@ -1,12 +1,28 @@
-//! Finds the conditions under which a value matters: one that is only ever stored under a guard may be anything where
-//! that guard is false.
+//! Finds, for each value, the guards under which all of its uses stand.
+//!
+//! A value that only ever reaches stores with the guard `%ok` may be anything when `%ok` is false. The
+//! `registers` pass uses this to drop the select that would give a guarded load its zero:
+//!
+//! ```text
+//! %x: u32 = load @row[%i] if %ok        `%x` and `%y` matter only if `%ok`
+//! %y: u32 = add %x, 1
+//! store %y to @out[%i] if %ok
+//! ```
+//!
+//! # Soundness
+//!
+//! This is a backward dataflow analysis. A value's set of guards is the intersection over its uses. A store
+//! contributes the conjuncts of its guard, a pure expression passes on the set of its own result, and every
+//! other use contributes the empty set. One reverse pass is enough, since a value's uses all follow its
+//! definition.
 
 use rustc_hash::FxHashMap;
 
 use crate::builder::Builder;
 use crate::ir::{self, Op, Stmt, Temp, Value};
 
-/// For each value that is used, conditions that all hold wherever it has an effect.
+/// For each value that is used, conditions that are all true whenever the value can affect the kernel's
+/// results.
 pub(crate) struct Demand(FxHashMap<Temp, Vec<Value>>);
 
 impl Demand {
@@ -30,7 +46,7 @@ impl Demand {
         Demand(demand)
     }
 
-    /// Whether `value` has no effect unless `guard` holds.
+    /// Returns whether `value` has no effect when `guard` is false.
     pub fn is_only_under(&self, b: &Builder, value: Temp, guard: Value) -> bool {
         self.0.get(&value).is_none_or(|known| b.conjuncts(guard).iter().all(|part| known.contains(part)))
     }

@@ -1,4 +1,22 @@
-//! What is known at one point of a kernel, from the conditions and loops around it.
+//! The facts that hold at one point of a kernel, from the enclosing conditions and loops. They are the
+//! premises of the [prover](super::prove).
+//!
+//! Each fact is a polynomial that is known to be non-negative:
+//!
+//! ```text
+//! '1: for %i: u64 in 0..%n step 1 {       n - i - 1 >= 0
+//!   %1: bool = lt 0, %i
+//!   if %1 {                               i - 1 >= 0
+//! ```
+//!
+//! A pass adds facts as it enters a block, and removes them with [`Facts::forget_since`] as it leaves. A fact
+//! is indexed by its newest atom, since that is the atom that the prover can eliminate with it.
+//!
+//! # Soundness
+//!
+//! Values are immutable, so a condition that was true on entry to a block stays true throughout it.
+//! Comparisons are converted with [`Poly::exact`], so a fact holds over the integers even if the kernel's
+//! arithmetic wraps.
 
 use std::collections::hash_map::Entry;
 
@@ -9,25 +27,27 @@ use super::prove;
 use crate::builder::Builder;
 use crate::ir::{Binary, Expr, Temp, Unary, Value};
 
-/// A comparison or other `Bool`, and the value that it has.
+/// A `Bool`, and whether it is asserted (`true`) or denied (`false`).
 pub(crate) type Literal = (Value, bool);
 
-/// Polynomials that are not negative, each filed under its newest atom.
+/// A stack of facts about integers.
 #[derive(Default)]
 pub(crate) struct Facts {
+    /// The polynomials that are non-negative, by their newest atom.
     by_newest: FxHashMap<Temp, Vec<Poly>>,
-    /// Polynomials that are not zero, though it is not known on which side of it they lie.
+    /// The polynomials that are non-zero but of unknown sign, by their newest atom.
     nonzero: FxHashMap<Temp, Vec<Poly>>,
-    /// The facts that only have launch constants, such as `len - rows·cols`.
+    /// The non-negative polynomials over launch constants alone, such as `len - rows·cols`.
     of_launch: Vec<Poly>,
-    /// The products that are known not to wrap, by their factors.
+    /// The factors of each product that is known not to wrap, since its high half was tested for zero.
     exact_products: Vec<[Value; 2]>,
-    /// An atom `x` that has been divided, with `n·(x / n) + x % n`.
+    /// For an atom `x` that the kernel divides by `n`, the equal polynomial `n·(x / n) + x % n`.
     digits: FxHashMap<Temp, Poly>,
-    /// What to undo, in the order of learning.
+    /// The undo log, with one entry for each fact.
     log: Vec<Learnt>,
 }
 
+/// The table of [`Facts`] to which a fact was added.
 enum Learnt {
     About(Temp),
     Nonzero(Temp),
@@ -36,7 +56,7 @@ enum Learnt {
     Digits(Temp),
 }
 
-/// The literals whose conjunction says that `cond` is `holds`.
+/// Splits the statement `cond == holds` into a conjunction of literals, by De Morgan's laws.
 pub(crate) fn literals(b: &Builder, cond: Value, holds: bool) -> Vec<Literal> {
     let (mut found, mut rest) = (Vec::new(), vec![(cond, holds)]);
     while let Some((part, holds)) = rest.pop() {
@@ -51,7 +71,8 @@ pub(crate) fn literals(b: &Builder, cond: Value, holds: bool) -> Vec<Literal> {
     found
 }
 
-/// A literal that compares integers, as `x op y` where `op` is `Lt`, `Le`, `Eq` or `Ne`.
+/// Normalises a literal that compares integers to a true comparison `(op, x, y)`, where `op` is `Lt`, `Le`,
+/// `Eq` or `Ne`. Returns `None` for any other literal.
 pub(crate) fn comparison(b: &Builder, (cond, holds): Literal) -> Option<(Binary, Value, Value)> {
     let Expr::Binary(op, x, y) = b.def(cond)? else { return None };
     match (op, holds) {
@@ -65,11 +86,12 @@ pub(crate) fn comparison(b: &Builder, (cond, holds): Literal) -> Option<(Binary,
 }
 
 impl Facts {
-    /// How much has been learnt, for [`Facts::forget_since`].
+    /// Returns the number of facts, as a checkpoint for [`Facts::forget_since`].
     pub fn count(&self) -> usize {
         self.log.len()
     }
 
+    /// Removes the facts that were added since [`Facts::count`] returned `count`.
     pub fn forget_since(&mut self, count: usize) {
         for learnt in self.log.drain(count..) {
             match learnt {
@@ -82,26 +104,27 @@ impl Facts {
         }
     }
 
-    /// The facts whose newest atom this is, the latest first.
+    /// Returns the non-negative polynomials whose newest atom is `atom`, the latest first.
     pub fn about(&self, atom: Temp) -> impl Iterator<Item = &Poly> {
         self.by_newest.get(&atom).into_iter().flatten().rev()
     }
 
-    /// The polynomials that are not zero and whose newest atom this is, the latest first.
+    /// Returns the non-zero polynomials whose newest atom is `atom`, the latest first.
     pub fn nonzero(&self, atom: Temp) -> impl Iterator<Item = &Poly> {
         self.nonzero.get(&atom).into_iter().flatten().rev()
     }
 
-    /// The facts about launch constants, the latest first.
+    /// Returns the non-negative polynomials over launch constants alone, the latest first.
     pub fn of_launch(&self) -> impl Iterator<Item = &Poly> {
         self.of_launch.iter().rev()
     }
 
+    /// Returns `n·(atom / n) + atom % n`, if the kernel divides `atom` by some `n`.
     pub fn digits_of(&self, atom: Temp) -> Option<&Poly> {
         self.digits.get(&atom)
     }
 
-    /// [`Poly::exact`], which also opens the products that have been tested for overflow.
+    /// Expands those atoms of `poly` that are products which have been tested for overflow.
     fn opened(&self, b: &Builder, mut poly: Poly) -> Option<Poly> {
         for atom in poly.atoms().collect::<Vec<_>>() {
             if let Some(Expr::Binary(Binary::Mul, x, y)) = b.def(atom.into())
@@ -113,10 +136,11 @@ impl Facts {
         Some(poly)
     }
 
-    /// Notes that `low + gap <= high`.
+    /// Adds the fact `low + gap <= high`.
     pub fn learn(&mut self, b: &Builder, low: Value, gap: i128, high: Value) {
         self.add(b, Poly::slack(b, low, gap, high));
-        // `x - pad < width` in an unsigned type also says that the difference did not wrap.
+        // An unsigned `x - pad < width` also shows that `x >= pad`, if a difference that wrapped would be too
+        // large to be below `width`.
         if low.ty().is_unsigned()
             && b.def(low).is_some()
             && Poly::exact(b, low).as_atom() == low.temp()
@@ -143,7 +167,7 @@ impl Facts {
         self.log.push(Learnt::About(newest));
     }
 
-    /// Notes that `atom` equals `digits`.
+    /// Adds the fact that `atom` equals `digits`, unless `atom` already has such a decomposition.
     pub fn learn_digits(&mut self, atom: Temp, digits: Poly) {
         if let Entry::Vacant(entry) = self.digits.entry(atom) {
             entry.insert(digits);
@@ -151,11 +175,12 @@ impl Facts {
         }
     }
 
-    /// Notes that `cond` is `holds`.
+    /// Adds the facts that follow from `cond == holds`.
     pub fn learn_condition(&mut self, b: &Builder, cond: Value, holds: bool) {
         literals(b, cond, holds).into_iter().for_each(|literal| self.learn_literal(b, literal));
     }
 
+    /// Adds the facts that follow from a literal. Only comparisons of integers give any.
     pub fn learn_literal(&mut self, b: &Builder, literal: Literal) {
         let Some((op, x, y)) = comparison(b, literal) else { return };
         match op {
@@ -171,6 +196,7 @@ impl Facts {
                 self.learn(b, x, 0, y);
                 self.learn(b, y, 0, x);
             }
+            // What remains is `x != y`. It gives a strict inequality if the order of `x` and `y` is known.
             _ if prove::at_most(b, self, y, 0, x) => self.learn(b, y, 1, x),
             _ if prove::at_most(b, self, x, 0, y) => self.learn(b, x, 1, y),
             _ => {

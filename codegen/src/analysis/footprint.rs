@@ -1,4 +1,40 @@
-//! Which threads have touched which memory since the last barrier, and what must stand between two such sets.
+//! Dependence analysis between threads: finds which barrier, if any, must separate two pieces of code.
+//!
+//! A [`Footprint`] is a set of accesses. It divides memory into *cells*, and records for each cell which
+//! threads read it, add to it and write it. [`Footprint::barrier_before`] compares an earlier footprint with
+//! a later one, cell by cell. Two accesses conflict unless both are reads or both are atomic additions. A
+//! conflict needs no barrier if one thread makes both accesses, `__syncwarp` if one warp does, and otherwise
+//! `__syncthreads`.
+//!
+//! In a block of 64 threads, where `%t` is the thread's index:
+//!
+//! ```text
+//! store %x to @row[%t]          word w is written by thread w
+//!
+//! %y: u32 = load @row[%t]       word w is read by thread w: no barrier after the store
+//!
+//! %1: u64 = xor %t, 1
+//! %y: u32 = load @row[%1]       word w is read by thread w ^ 1, of the same warp: a warp barrier
+//!
+//! %2: u64 = sub 63, %t
+//! %y: u32 = load @row[%2]       word w is read by thread 63 - w, of the other warp: a block barrier
+//! ```
+//!
+//! # Soundness
+//!
+//! A footprint over-approximates, which can only add barriers:
+//!
+//! - An index that depends on the thread alone is [evaluated](super::threads) for each thread, which is
+//!   exact.
+//! - An index that also depends on a loop or on data is known modulo some number. Each thread is taken to
+//!   access every element in the index's interval that has its residue. At worst the modulus is 1, and every
+//!   thread accesses them all.
+//! - A thread counts as executing an access unless an enclosing condition or the guard is known to be false
+//!   for it.
+//! - Shared memory is tracked by address and not by buffer, so buffers that `allocate` overlaid conflict with
+//!   each other.
+//! - A whole global buffer or surface is one cell. Inputs are never written and outputs never read, so
+//!   neither is tracked.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,21 +45,26 @@ use super::threads::{Active, Threads, gcd};
 use crate::builder::Builder;
 use crate::ir::{Access, AccessKind, BufferId, Level, Place, Role, Space, Stmt, Target, Value, WARP};
 
+/// The bytes in one cell of shared memory.
 const WORD: u32 = 4;
 
-/// Who has accessed a cell.
+/// The set of threads that have accessed a cell, rounded up to one thread, one warp or the block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 enum Who {
     #[default]
     Nobody,
     Thread(u16),
+    /// Any threads of this warp.
     Warp(u16),
-    /// Threads of this warp, before its last `__syncwarp`.
+    /// Threads of this warp, before the warp's last `__syncwarp`. Later accesses by that warp are ordered
+    /// after these, but those of other warps are not.
     Settled(u16),
+    /// Threads of more than one warp.
     Many,
 }
 
 impl Who {
+    /// Returns the warp that holds all of these threads, if there is exactly one.
     fn warp(self) -> Option<u16> {
         match self {
             Who::Thread(thread) => Some(thread / WARP as u16),
@@ -32,6 +73,7 @@ impl Who {
         }
     }
 
+    /// Returns the union of two sets.
     fn and(self, other: Who) -> Who {
         match (self, other, self.warp().filter(|&warp| Some(warp) == other.warp())) {
             _ if self == other => self,
@@ -42,7 +84,8 @@ impl Who {
         }
     }
 
-    /// The barrier that orders these threads' access before `later`'s. `Thread` stands for none.
+    /// Returns the barrier that orders an access by these threads before a conflicting access by `later`.
+    /// `Level::Thread` means that none is needed.
     fn barrier_before(self, later: Who) -> Level {
         let one_warp = self.warp().is_some() && self.warp() == later.warp();
         match (self, later) {
@@ -55,12 +98,13 @@ impl Who {
     }
 }
 
+/// The unit of memory by which conflicts are found.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Cell {
-    /// One word of shared memory.
+    /// One word of shared memory, by its number.
     Shared(u32),
-    /// In the area that starts here, and whose length only the launch knows, the elements whose indices have one
-    /// residue by [`period`].
+    /// In the shared area that starts at this offset and is sized at launch, all the elements whose index has
+    /// this residue modulo [`period`].
     Column(Value, u64),
     /// A whole buffer in global memory.
     Global(BufferId),
@@ -68,10 +112,12 @@ enum Cell {
     Image(Value),
 }
 
-/// An access, the indices that it may have, and who owns each of their residues by a modulus.
+/// An access whose index is known only by its interval and its residues. Marking its cells takes a sweep over
+/// the buffer, so each distinct one is marked only once.
 type Sweep = ((BufferId, i32, AccessKind, u32), Range<u64>, u64, BTreeMap<u64, Who>);
 
-/// A multiple of every stride by which a block's threads step through an array together.
+/// Returns the modulus by which an area of unknown length is divided into cells. It is a multiple of every
+/// stride by which a block's threads step through an array together.
 fn period(b: &Builder) -> u64 {
     16 * u64::from(b.kernel.threads)
 }
@@ -80,16 +126,18 @@ fn executing(active: &Active) -> impl Iterator<Item = usize> {
     (0..active.len()).filter(|&thread| active[thread])
 }
 
+/// The memory that some code accesses, and the threads that access each part.
 #[derive(Clone, Default)]
 pub(crate) struct Footprint {
-    /// By [`AccessKind`].
+    /// The threads that access each cell, indexed by [`AccessKind`].
     cells: FxHashMap<Cell, [Who; 3]>,
-    /// The shared buffers among them.
+    /// The shared buffers that are accessed.
     buffers: FxHashSet<BufferId>,
 }
 
 impl Footprint {
-    /// What `stmts` touch. Global memory counts only if `global`.
+    /// Computes the footprint of `stmts` when the threads in `active` run them. Global memory and surfaces
+    /// are included only if `global`.
     pub fn of(
         b: &Builder,
         threads: &mut Threads,
@@ -109,7 +157,9 @@ impl Footprint {
                     Space::Global(Role::Mutable(_) | Role::Scratch(_) | Role::Log)
                 )
             };
-            // An ordered access speaks for the accesses of its whole block or warp.
+            // A fence or an ordered atomic publishes or acquires on behalf of its whole block or warp.
+            // Treating it as a write to every writable buffer puts a barrier between it and the other
+            // threads' accesses.
             if global && effects.orders && effects.team.is_none() {
                 for id in
                     b.kernel.params.iter().filter_map(|param| param.buffer()).filter(|&id| is_written(id))
@@ -145,8 +195,10 @@ impl Footprint {
         footprint
     }
 
-    /// Adds an access, if it is to shared memory. `swept` holds the patterns that have already been laid over a buffer.
-    /// In an access that is `collective`, any lane may get the bytes that another names.
+    /// Adds an access if it is to a `Shared` buffer, and ignores it otherwise.
+    ///
+    /// `swept` holds the sweeps that have been marked already. A `collective` access, such as `ldmatrix`,
+    /// counts as made by the whole warp, since a lane receives bytes that other lanes address.
     fn shared(
         &mut self,
         b: &Builder,
@@ -190,7 +242,7 @@ impl Footprint {
         }
     }
 
-    /// Adds an access to the area at `start`, whose length is not known.
+    /// Adds an access to the shared area at `start`, which is sized at launch.
     fn columns(
         &mut self,
         b: &Builder,
@@ -232,6 +284,7 @@ impl Footprint {
             .for_each(|word| self.touch(Cell::Shared(word), kind, who));
     }
 
+    /// Adds all the accesses of `other`.
     pub fn add(&mut self, other: &Footprint) {
         for (cell, theirs) in &other.cells {
             let mine = self.cells.entry(*cell).or_default();
@@ -240,7 +293,8 @@ impl Footprint {
         self.buffers.extend(&other.buffers);
     }
 
-    /// The barrier that must stand between these accesses and `later` ones. `Thread` stands for none.
+    /// Returns the narrowest barrier that orders these accesses before the conflicting ones in `later`.
+    /// `Level::Thread` means that none is needed.
     pub fn barrier_before(&self, b: &Builder, later: &Footprint) -> Level {
         let mut needed = if self.changes_type(b, later) { Level::Warp } else { Level::Thread };
         for (before, after) in
@@ -258,7 +312,8 @@ impl Footprint {
         needed
     }
 
-    /// Whether bytes are reused for another type. Even one thread needs a barrier then, or C++ may reorder.
+    /// Returns whether `later` reuses some of these bytes of shared memory for another type. Even a single
+    /// thread needs a barrier then, since C++'s strict aliasing lets nvcc reorder the two accesses.
     fn changes_type(&self, b: &Builder, later: &Footprint) -> bool {
         let extent = |&id: &BufferId| match b.kernel.buffer(id) {
             crate::ir::Buffer { space: Space::Shared { offset, len }, layout, .. } => {
@@ -275,7 +330,8 @@ impl Footprint {
         })
     }
 
-    /// What is still unordered for other warps once every warp has synchronised itself.
+    /// Applies a `__syncwarp` in every warp. The accesses stay in the footprint, since they are still
+    /// unordered with those of other warps.
     pub fn settle_warps(&mut self) {
         for who in self.cells.values_mut().flatten() {
             *who = who.warp().map_or(*who, Who::Settled);
@@ -283,6 +339,7 @@ impl Footprint {
         self.buffers.clear();
     }
 
+    /// Removes the accesses to global memory and to surfaces.
     pub fn forget_global(&mut self) {
         self.cells.retain(|cell, _| matches!(cell, Cell::Shared(_) | Cell::Column(..)));
     }

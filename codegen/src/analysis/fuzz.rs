@@ -1,6 +1,8 @@
-//! Fuzzes the algebra against evaluation. Each test builds random index expressions, asks an analysis about them, and
-//! evaluates them to see whether the answer holds. The evaluator works on the expressions as they were asked for, so a
-//! wrong fold in the builder shows too.
+//! Fuzzes the index analyses against evaluation.
+//!
+//! Each test builds random index expressions, asks an analysis about them, and evaluates them at random
+//! points to see whether the answer holds. The expected values come from the expressions as generated, before
+//! the builder has folded them, so a wrong fold is caught too.
 
 use std::panic::Location;
 
@@ -19,22 +21,24 @@ use crate::ir::{Binary, Expr, Kernel, Param, Scalar, Temp, Type, Value, cast};
 
 const THREADS: u32 = 64;
 
-/// How many sets of expressions each test builds, and at how many points it evaluates each.
+/// How many sets of expressions each test builds.
 const SEEDS: u64 = 1500;
+/// At how many points a test evaluates each set.
 const POINTS: usize = 24;
 
-/// One step of an expression, as it was asked for. Operands are positions among the earlier steps.
+/// One operation of a generated expression, before folding. Its operands are positions among the earlier
+/// steps.
 #[derive(Clone, Copy, Debug)]
 enum Step {
     Leaf(Value),
     Binary(Binary, usize, usize),
-    /// To this type, and back to `U64`.
+    /// A cast to this type, and back to `U64`.
     Through(Type, usize),
     /// `if a < b { c } else { d }`.
     Select([usize; 4]),
 }
 
-/// The bits of each leaf.
+/// An assignment of values to the leaves: the parameters, the loop indices and the thread index.
 type Point = FxHashMap<Value, u64>;
 
 /// Random expressions over three parameters, two nested loop indices and the thread.
@@ -52,7 +56,7 @@ impl Sample {
     fn new(seed: u64) -> Sample {
         let mut rng = StdRng::seed_from_u64(seed);
         let mut b = Builder::new(Kernel { threads: THREADS, ..Kernel::default() }, Location::caller());
-        // Two samples in three are of a small launch.
+        // Two samples in three have small parameters, as in the version for small launches.
         let high = if seed.is_multiple_of(3) { u64::MAX.into() } else { 1 << 30 };
         let params = [0, 1, 2].map(|arg| {
             let temp = b.temp(Type::U64);
@@ -104,7 +108,7 @@ impl Sample {
         self.steps.push((step, value));
     }
 
-    /// A number from `low` to `high`, which is often near one end.
+    /// Returns a random number from `low` to `high`, which is often near one end.
     fn within(&mut self, low: u64, high: u64) -> u64 {
         let near = self.rng.random_range(0..=(high - low).min(40));
         [low + near, low + near, high - near, self.rng.random_range(low..=high)][self.rng.random_range(0..4)]
@@ -123,7 +127,7 @@ impl Sample {
         point
     }
 
-    /// The value of each step, without the builder.
+    /// Evaluates each step as it was generated, without the builder.
     fn expected(&self, point: &Point) -> Vec<u64> {
         let mut all: Vec<Scalar> = Vec::new();
         for (step, _) in &self.steps {
@@ -139,7 +143,7 @@ impl Sample {
         all.into_iter().map(Scalar::bits).collect()
     }
 
-    /// What the builder's definition of `value` gives.
+    /// Evaluates `value` through the builder's definitions.
     fn eval(&self, point: &Point, value: Value) -> Scalar {
         match value.known().or_else(|| point.get(&value).copied()) {
             Some(bits) => Scalar::new(value.ty(), bits),
@@ -147,7 +151,7 @@ impl Sample {
         }
     }
 
-    /// The value of a polynomial, modulo 2^128.
+    /// Evaluates a polynomial, modulo 2^128.
     fn sum(&self, point: &Point, poly: &Poly) -> i128 {
         let term = |(atoms, factor): (&[Temp], i128)| {
             atoms
@@ -231,7 +235,7 @@ fn a_stride_is_the_difference_between_neighbouring_items() {
             for point in points.iter().filter(|point| point[&index.into()] + 1 < point[&end]) {
                 let mut next = point.clone();
                 next.insert(index.into(), point[&index.into()] + 1);
-                // A stride holds within a row.
+                // A stride holds only under the assumptions that `Strides` recorded.
                 let in_one_row = |&(x, n): &(Value, Value)| {
                     let row = |point| sample.eval(point, x).int().checked_div(sample.eval(point, n).int());
                     row(point).is_some() && row(point) == row(&next)

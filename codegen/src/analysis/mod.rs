@@ -1,15 +1,21 @@
-//! Questions that passes ask about the IR. Nothing here changes a kernel.
+//! The analyses, which answer the passes' questions about the IR. Nothing here changes a kernel.
 //!
-//! All that is known about an index comes from one form, the polynomial of [`affine`]:
+//! Most questions are about an index, and start from its form as a polynomial, which [`affine`] computes.
 //!
 //! | Question | Module |
 //! |---|---|
-//! | what interval does it lie in, whatever the context? | [`bounds`] |
-//! | does it stay in range here, or what would a launch have to satisfy? | [`prove`], with [`facts`] |
-//! | how far apart are neighbouring items, and how are they aligned? | [`stride`] |
-//! | which accesses are neighbours, in one thread or across a warp? | [`runs`] |
-//! | can a run of items be sure to make one wide access? | [`neighbours`] |
-//! | which elements can each thread touch? | [`threads`], which falls back on evaluating every thread |
+//! | What interval does an integer lie in, wherever it is used? | [`bounds`] |
+//! | Is an index in range here? If that is unknown, what test would ensure it? | [`prove`], [`facts`], [`condition`] |
+//! | Which guards are redundant, given the checks that have passed? | [`passed`] |
+//! | How far apart are the accesses of neighbouring items, and how are they aligned? | [`stride`] |
+//! | How many memory sectors does a warp request under each layout of items? | [`sectors`] |
+//! | Which thread should run which items? | [`mapping`] |
+//! | Which accesses of one thread can merge into a vector access? | [`runs`] |
+//! | Is a run of items certain to make one vector access? | [`neighbours`] |
+//! | What is an index in each thread of a block? | [`threads`] |
+//! | Which barrier must separate two pieces of code? | [`footprint`] |
+//! | Which values and loops are the same in all lanes of a warp? | [`uniform`] |
+//! | Under which guards is a value used? | [`use_guards`] |
 
 pub(crate) mod affine;
 pub(crate) mod bounds;

@@ -1,8 +1,26 @@
-//! Proves that a run of neighbouring items of a `Par` can make one aligned access, under one guard.
+//! Proves that each run of neighbouring items of a `Par` can make one aligned vector access, under one guard.
 //!
-//! [`sectors`](super::sectors) only estimates that, and leaves the test to each thread. An asynchronous copy has no slow
-//! path, so it needs a proof. For runs of 8 items in `load @a[row * k + col] if col < k`, where `col` is `i % 32`, the proof
-//! holds if the launch constant `k` is a multiple of 8: each run then starts on a multiple, and lies on one side of `k`.
+//! [`sectors`](super::sectors) only estimates this, and `vectorise` then adds a run-time test with a scalar
+//! fallback. An asynchronous copy has no such fallback, so it needs a proof. For runs of 8 items:
+//!
+//! ```text
+//! par thread %i < 1024 {
+//!   %row: u64 = div %i, 32
+//!   %col: u64 = rem %i, 32
+//!   %1: u64 = mul %row, %k
+//!   %2: u64 = add %1, %col
+//!   %3: bool = lt %col, %k
+//!   %x: f16 = load @a[%2] if %3       one access, if `%k` is a multiple of 8 and `@a` is aligned to 16 bytes
+//! }
+//! ```
+//!
+//! # Soundness
+//!
+//! The index has stride 1 and is a multiple of 8 at the first item of a run, so the run fills one aligned
+//! vector. The guard compares such a value with a multiple of 8, so it is the same for the whole run. The
+//! strides come from [`Strides`], which assumes that no run crosses the end of a row. [`Neighbours::needs`]
+//! proves each such assumption too, and returns the conditions on launch constants and pointers on which the
+//! whole proof rests.
 
 use super::affine::Poly;
 use super::sectors::Needs;
@@ -10,14 +28,15 @@ use super::stride::Strides;
 use crate::builder::Builder;
 use crate::ir::{Binary, Expr, Place, Space, Stmt, Temp, Type, Unary, Value};
 
-/// How many operations are looked through, one inside another.
+/// The depth to which an expression is followed.
 const MOST_DEPTH: u32 = 8;
 
-/// Answers for the runs of one `Par`. They hold only if [`Neighbours::needs`] then gives what the launch must satisfy.
+/// The prover for the runs of one `Par`. Its answers are provisional: they hold only if [`Neighbours::needs`]
+/// then returns `Some`, and only in launches that satisfy the result.
 pub(crate) struct Neighbours<'a> {
     b: &'a Builder,
     strides: Strides<'a>,
-    /// The logarithm of a run's length.
+    /// The base-2 logarithm of a run's length.
     zeros: u32,
     needs: Needs,
 }
@@ -27,7 +46,7 @@ impl<'a> Neighbours<'a> {
         Neighbours { b, strides: Strides::new(b, index, body), zeros: run.ilog2(), needs: Needs::default() }
     }
 
-    /// Whether the items of a run access neighbouring scalars, of which the first is aligned for them all.
+    /// Returns whether the items of a run access consecutive scalars at `place`, aligned as one vector.
     pub fn is_one_access(&mut self, place: Place) -> bool {
         let buffer = self.b.kernel.buffer(place.buffer);
         if let Space::Global(_) = buffer.space {
@@ -36,7 +55,7 @@ impl<'a> Neighbours<'a> {
         buffer.layout.as_scalar().is_some() && place.offset == 0 && self.rises(place.index)
     }
 
-    /// Whether all items of a run agree on a value.
+    /// Returns whether `value` is the same for all items of a run.
     pub fn is_steady(&mut self, value: Value) -> bool {
         self.is_steady_within(value, MOST_DEPTH)
     }
@@ -56,16 +75,19 @@ impl<'a> Neighbours<'a> {
         }
     }
 
-    /// Whether a value counts up through each run, from a multiple of its length.
+    /// Returns whether `value` starts each run at a multiple of the run's length, and grows by one with each
+    /// item.
     fn rises(&mut self, value: Value) -> bool {
         self.strides.of(value) == Some(1) && self.is_multiple(value, self.zeros, MOST_DEPTH)
     }
 
-    /// Whether a bound is the same throughout each run, and is a multiple of its length.
+    /// Returns whether the bound `end` cannot fall inside a run: it is the same for all the run's items, and
+    /// a multiple of the run's length.
     pub fn ends_run(&mut self, end: Value) -> bool {
         self.strides.of(end) == Some(0) && self.is_multiple(end, self.zeros, MOST_DEPTH)
     }
 
+    /// Returns how many low bits of `atom` are zero at the first item of a run, given the needs so far.
     fn zeros_of(&mut self, atom: Temp) -> u32 {
         let needed =
             self.needs.multiples.iter().filter(|need| need.0 == atom.into()).map(|need| need.1).max();
@@ -73,11 +95,13 @@ impl<'a> Neighbours<'a> {
         self.b.bounds(atom.into()).zeros.max(at_start).max(needed.unwrap_or(0))
     }
 
-    /// Whether the value that the first item of a run has is a multiple of `1 << zeros`.
+    /// Returns whether `value` is a multiple of `1 << zeros` at the first item of each run. A term that falls
+    /// short is made up for by requiring more of one of its launch constants.
     fn is_multiple(&mut self, value: Value, zeros: u32, depth: u32) -> bool {
         let (b, poly) = (self.b, Poly::modular(self.b, value));
         let is_constant = |atom: &&Temp| b.is_launch_constant((**atom).into());
-        // `row * k` comes before `batch * m * k`, which then asks nothing of `m`.
+        // Take the terms with the fewest launch constants first. Once `row * k` has required that `k` is a
+        // multiple, `batch * m * k` requires nothing of `m`.
         let mut terms: Vec<_> = poly.terms().collect();
         terms.sort_by_key(|(atoms, _)| atoms.iter().filter(is_constant).count());
         terms.into_iter().all(|(atoms, factor)| {
@@ -98,7 +122,8 @@ impl<'a> Neighbours<'a> {
         })
     }
 
-    /// What a launch must satisfy for the answers so far to hold. `None` if a run might cross the end of a row anyway.
+    /// Returns the conditions that a launch must satisfy for the answers so far to hold, or `None` if a run
+    /// might cross the end of a row in any case.
     pub fn needs(mut self) -> Option<Needs> {
         loop {
             let (column, end) = match self.strides.divisions.pop() {

@@ -1,7 +1,22 @@
-//! The checks that are known to have passed, so that the accesses which they guard need no guard.
+//! Tracks the checks that are known to have passed, and removes the guards that they make redundant.
 //!
-//! A check in a short `if` is recorded as `!cond || ok`, and its access is guarded by `cond && ok`. Once the check is known
-//! to hold, the guard is just `cond`.
+//! The recorder if-converts a short `if`. A check inside it becomes the implication `!cond || ok`, and the
+//! access that it protects gets the guard `cond && ok`. Once the check is known to pass, `cond` implies `ok`,
+//! so the guard can be just `cond`:
+//!
+//! ```text
+//! // before                          // after
+//! %1: bool = or %not_cond, %ok       %x: u32 = load @xs[%i] if %cond
+//! check %1 else site0(%len, %i)
+//! %2: bool = and %cond, %ok
+//! %x: u32 = load @xs[%i] if %2
+//! ```
+//!
+//! # Soundness
+//!
+//! A failed check does not normally stop a thread, so a check that has merely been executed tells nothing. A
+//! pass may call [`PassedChecks::note`] only for a check that it has proved, has hoisted into a test that
+//! guards this code, or has followed by an exit on failure.
 
 use rustc_hash::FxHashMap;
 
@@ -9,21 +24,23 @@ use super::facts::{Literal, comparison, literals};
 use crate::builder::Builder;
 use crate::ir::{Binary, Op, Value};
 
-/// A literal in one form for all ways of writing it.
+/// A literal in a normal form, so that `a < b` and `!(b <= a)` are equal.
 type Key = (Binary, Value, Value);
 
 fn key(b: &Builder, literal: Literal) -> Key {
     comparison(b, literal).unwrap_or((Binary::Eq, literal.0, Value::Const(literal.1.into())))
 }
 
+/// A stack of implications that are known to hold.
 #[derive(Default)]
 pub(crate) struct Passed {
-    /// For each conclusion, the sets of premises under which it holds.
+    /// For each conclusion, the sets of premises that each imply it.
     premises: FxHashMap<Key, Vec<Vec<Key>>>,
+    /// The conclusions in the order of their addition, for undoing.
     log: Vec<Key>,
 }
 
-/// The condition of a check, as the premises under which it runs and what it then asserts.
+/// Splits a check's condition `!p1 || !p2 || .. || conclusion` into the premises and the conclusion.
 pub(crate) fn implication(b: &mut Builder, ok: Value) -> (Vec<Literal>, Value) {
     let mut premises = literals(b, ok, false);
     let conclusion = match premises.pop() {
@@ -35,16 +52,17 @@ pub(crate) fn implication(b: &mut Builder, ok: Value) -> (Vec<Literal>, Value) {
 }
 
 impl Passed {
-    /// How much has been noted, for [`Passed::forget_since`].
+    /// Returns the number of implications, as a checkpoint for [`PassedChecks::forget_since`].
     pub fn count(&self) -> usize {
         self.log.len()
     }
 
+    /// Removes the implications that were added since [`PassedChecks::count`] returned `count`.
     pub fn forget_since(&mut self, count: usize) {
         self.log.drain(count..).for_each(|key| drop(self.premises.entry(key).or_default().pop()));
     }
 
-    /// From here to the end of the current block, `ok` is true.
+    /// Records that a check's condition `ok` is true from here to the end of the current block.
     pub fn note(&mut self, b: &mut Builder, ok: Value) {
         let (premises, conclusion) = implication(b, ok);
         let premises: Vec<Key> = premises.into_iter().map(|literal| key(b, literal)).collect();
@@ -57,7 +75,7 @@ impl Passed {
         }
     }
 
-    /// `literals` without those that follow from the others.
+    /// Returns `literals` without each one that the others imply, given the checks that have passed.
     pub fn needed(&self, b: &Builder, mut literals: Vec<Literal>) -> Vec<Literal> {
         for at in (0..literals.len()).rev() {
             let literal = literals.remove(at);
@@ -70,7 +88,7 @@ impl Passed {
         literals
     }
 
-    /// Drops from the guard of an operation what the checks have settled.
+    /// Removes from the guard of `op` each conjunct that the passed checks make redundant.
     pub fn unguard(&self, b: &mut Builder, op: &mut Op) {
         let Some(guard) = op.guard_mut() else { return };
         let all = literals(b, *guard, true);

@@ -1,16 +1,38 @@
-//! Proves inequalities between integers, or finds a condition on older values under which they hold.
+//! Proves inequalities between integers, or finds a sufficient condition for them that can be tested earlier.
 //!
-//! A goal is a polynomial that must not be negative. The prover eliminates its newest atom with a fact, as in one step
-//! of Fourier-Motzkin elimination, or with the atom's definition, and goes on with what is left. It stops when intervals
-//! settle the goal, or when only atoms are left that the caller can evaluate.
-//!
-//! For `a[r * k + i]` inside `for i in 0..k`, with `r < m`:
+//! A *goal* is a [polynomial](super::affine) that must be non-negative. The prover eliminates the goal's
+//! atoms one at a time, newest first, as in Fourier-Motzkin elimination: it replaces the atom by its worst
+//! case, which is an upper bound if the goal falls as the atom grows, and a lower bound if it rises. A bound
+//! comes from a [fact](super::facts) about enclosing loops and conditions, from the atom's definition
+//! (`x % n < n`, `min(a, b) <= a`), or from its interval.
 //!
 //! ```text
-//! len - r·k - i - 1 >= 0     the goal
-//! len - r·k - k >= 0         by i <= k - 1
-//! len - m·k >= 0             by r <= m - 1, which the host can test before the launch
+//! par thread %r < %rows {
+//!   '1: for %c: u64 in 0..%cols step 1 {
+//!     %1: u64 = mul %r, %cols
+//!     %2: u64 = add %1, %c
+//!     %3: bool = lt %2, %len
+//!     check %3 else site0(%len, %2)
+//!
+//! len - r·cols - c - 1 >= 0       the goal, if the sizes are small enough for nothing to wrap
+//! len - r·cols - cols >= 0        after eliminating c, by c <= cols - 1
+//! len - rows·cols >= 0            after eliminating r, by r <= rows - 1
 //! ```
+//!
+//! The search ends when interval arithmetic decides the goal, or when every remaining atom is one that the
+//! caller can evaluate. [`at_most`] lets no atom remain, so it would fail here. [`sufficient`] can be told to
+//! keep launch constants, and then returns the last line as a condition for the host to test. It can also
+//! keep the values that are invariant in a loop, for a test ahead of that loop.
+//!
+//! # Soundness
+//!
+//! Each step replaces the goal by one that implies it, so any derived condition implies the original. Where
+//! an atom has several bounds, any of them will do, and the results are joined by `or`. Where it has several
+//! cases, such as the arms of a select, all must hold, and the results are joined by `and`. An operation that
+//! may wrap is expanded only together with a proof that it does not wrap in the harmful direction.
+//!
+//! The prover is incomplete. When it runs out of rules or of steps it answers "false", which only means that
+//! a check stays.
 
 use super::affine::Poly;
 use super::condition::Condition;
@@ -18,21 +40,26 @@ use super::facts::{Facts, Literal, comparison, literals};
 use crate::builder::Builder;
 use crate::ir::{Binary, Expr, Temp, Value};
 
-/// How many goals one proof and one search for a condition may try, which keeps capture time linear.
+/// The budget of steps for one proof. The budgets keep capture time linear.
 const PROOF_STEPS: u32 = 64;
+/// The budget of steps for the search for one literal's condition.
 const SEARCH_STEPS: u32 = 400;
 
 /// How many of the latest facts about one atom are tried.
 const MOST_FACTS: usize = 6;
 
-/// Whether `low + gap <= high` follows from the facts.
+/// Returns whether `low + gap <= high` can be proved from the facts.
 pub(crate) fn at_most(b: &Builder, facts: &mut Facts, low: Value, gap: i128, high: Value) -> bool {
     Prover { b, facts, steps: PROOF_STEPS, older_than: 0, in_digits: false, in_nonzero: false }
         .at_most(low, gap, high)
         .is_true()
 }
 
-/// A condition on values whose [age](Builder::age) is below `older_than`, under which `cond` is true here.
+/// Returns a condition that implies `cond` at this point, and that uses only values whose [age](Builder::age)
+/// is below `older_than`.
+///
+/// With `older_than` 0 the result is true or false. With 1 it is a launch constant. With the age of a loop's
+/// index it is invariant in that loop.
 pub(crate) fn sufficient(b: &Builder, facts: &mut Facts, cond: Value, older_than: u32) -> Condition {
     let mut prover = Prover { b, facts, steps: 0, older_than, in_digits: false, in_nonzero: false };
     literals(b, cond, true).into_iter().fold(Condition::TRUE, |all, literal| {
@@ -44,16 +71,20 @@ pub(crate) fn sufficient(b: &Builder, facts: &mut Facts, cond: Value, older_than
 struct Prover<'a> {
     b: &'a Builder,
     facts: &'a mut Facts,
+    /// The remaining budget.
     steps: u32,
-    /// Atoms of a lower age may stay in the result. With 0 none may, and the result is true or false.
+    /// Atoms with a lower age are *kept*: they may stay in the result. With 0, none may.
     older_than: u32,
-    /// Whether a dividend has been replaced by its digits, which must then not lead back to it.
+    /// Whether a dividend has been replaced by its quotient and remainder. Bounding those by the dividend
+    /// would then go in a circle.
     in_digits: bool,
-    /// Whether the goal is the premise of a fact that came from `!=`, which must then not use such a fact itself.
+    /// Whether the current goal is the side condition for using a `!=` fact. It may not use such a fact
+    /// itself.
     in_nonzero: bool,
 }
 
 impl Prover<'_> {
+    /// Returns whether `value` is old enough to appear in the result.
     fn is_kept(&self, value: Value) -> bool {
         self.b.age(value) < self.older_than
     }
@@ -72,7 +103,7 @@ impl Prover<'_> {
         self.solve(Poly::slack(self.b, low, gap, high))
     }
 
-    /// Tries `goal` as a proof, with no atom allowed to stay.
+    /// Returns whether `goal` can be proved outright, with no atom kept, on a small budget of its own.
     fn proves(&mut self, goal: Option<Poly>) -> bool {
         let Prover { b, in_digits, in_nonzero, .. } = *self;
         Prover { b, facts: self.facts, steps: PROOF_STEPS / 4, older_than: 0, in_digits, in_nonzero }
@@ -80,6 +111,8 @@ impl Prover<'_> {
             .is_true()
     }
 
+    /// Returns a condition on kept atoms that implies `goal >= 0`. A goal of `None` is one that grew too
+    /// large, and gives false.
     fn solve(&mut self, goal: Option<Poly>) -> Condition {
         let (b, Some(goal)) = (self.b, goal) else { return Condition::FALSE };
         let (least, greatest) = goal.interval(b);
@@ -89,7 +122,7 @@ impl Prover<'_> {
         let Some(atom) = goal.newest(b).filter(|_| greatest >= 0 && self.steps > 0) else {
             return Condition::FALSE;
         };
-        // A step on a long goal is slow, and seldom leads anywhere.
+        // A step on a long goal is slow and seldom succeeds, so it costs more of the budget.
         self.steps = self.steps.saturating_sub(1 + goal.terms().count().pow(2) as u32 / 32);
         if self.is_kept(atom.into()) {
             return if self.proves(Some(goal.clone())) { Condition::TRUE } else { Condition::Natural(goal) };
@@ -101,7 +134,8 @@ impl Prover<'_> {
         if b.is_launch_constant(atom.into()) && self.facts.of_launch().take(4 * MOST_FACTS).any(covers) {
             return Condition::TRUE;
         }
-        // The goal must rise or fall with the atom, whatever the other atoms are.
+        // The atom can be replaced by a bound only if the goal is monotonic in it, whatever the other atoms
+        // are.
         match goal.split(atom).map(|(coefficient, _)| coefficient.interval(b)) {
             Some((0.., _)) => self.eliminate(&goal, atom, false),
             Some((_, ..=0)) => self.eliminate(&goal, atom, true),
@@ -109,7 +143,8 @@ impl Prover<'_> {
         }
     }
 
-    /// Replaces `atom` by each bound that is known of it, from `above` or else from below.
+    /// Eliminates `atom` from `goal` by trying each of its upper bounds if `above`, and otherwise each of its
+    /// lower bounds. Returns the disjunction of the results.
     fn eliminate(&mut self, goal: &Poly, atom: Temp, above: bool) -> Condition {
         let (b, mut found) = (self.b, Condition::FALSE);
         let facts: Vec<Poly> = self.facts.about(atom).take(MOST_FACTS).cloned().collect();
@@ -159,11 +194,12 @@ impl Prover<'_> {
         }
     }
 
+    /// Solves `goal` with `value` substituted for `atom`.
     fn with(&mut self, goal: &Poly, atom: Temp, value: Value) -> Condition {
         self.solve(goal.substituted(atom, &Poly::exact(self.b, value)))
     }
 
-    /// The goal for an atom that is `value` if `assume` can be learnt.
+    /// Solves one case of a case split, in which `atom` equals `value` and `assume` adds the case's facts.
     fn case(&mut self, goal: &Poly, atom: Temp, value: Value, assume: impl FnOnce(&mut Facts)) -> Condition {
         let count = self.facts.count();
         assume(self.facts);
@@ -172,6 +208,7 @@ impl Prover<'_> {
         found
     }
 
+    /// Eliminates `atom` with the bounds that follow from `def`, the expression that defines it.
     fn by_definition(&mut self, goal: &Poly, atom: Temp, def: Expr, above: bool) -> Condition {
         if self.steps == 0 {
             return Condition::FALSE;
@@ -260,7 +297,7 @@ impl Prover<'_> {
         }
     }
 
-    /// The goal for an atom that both values bound.
+    /// Eliminates `atom`, for which each of two values is a valid bound. It is enough that one of them works.
     fn either(&mut self, goal: &Poly, atom: Temp, [first, second]: [Value; 2]) -> Condition {
         match self.with(goal, atom, first) {
             found if found.is_true() => found,
@@ -269,13 +306,17 @@ impl Prover<'_> {
     }
 }
 
-/// A goal without `atom` that implies `goal`, given a `fact` that bounds the atom from `above` or else from below.
+/// Eliminates `atom` from `goal` using `fact` (one Fourier-Motzkin step), and returns a goal that implies the
+/// original.
+///
+/// Returns `None` unless the fact has a constant coefficient for `atom`, and bounds it from the side that
+/// `above` asks for.
 fn cancelled(goal: &Poly, atom: Temp, above: bool, fact: &Poly) -> Option<Poly> {
     let (mine, theirs) = (goal.split(atom)?.0, fact.split(atom)?.0.known()?);
     if theirs == 0 || (theirs < 0) != above {
         return None;
     }
     let multiple = mine.scaled(theirs.signum())?.times(fact)?;
-    // The goal is a whole number, so it is enough that its multiple exceeds minus the multiplier.
+    // The goal `g` is an integer, so `k·g >= 0` already follows from `k·g + k - 1 >= 0`.
     goal.scaled(theirs.checked_abs()?)?.minus(&multiple)?.offset(theirs.abs() - 1)
 }

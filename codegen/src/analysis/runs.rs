@@ -1,4 +1,22 @@
-//! Finds neighbouring accesses in straight-line code that one wider access can replace.
+//! Finds the accesses in straight-line code that one vector access can replace, as an SLP vectoriser does.
+//!
+//! Each index is split into a base and a constant. Loads, or stores, with the same buffer, base and guard
+//! form a *family*. A [`Run`] is a part of a family that fills 2, 4, 8 or 16 consecutive bytes:
+//!
+//! ```text
+//! %i: u64 = mul %thread, 2
+//! %1: u64 = add %i, 1
+//! %a: u32 = load @xs[%i]        one run of 8 bytes with base `%i`, aligned if `@xs` is
+//! %b: u32 = load @xs[%1]
+//! ```
+//!
+//! # Soundness
+//!
+//! Merging moves a run's loads up to the first of them, and its stores down to the last. So a family is
+//! closed by any access to its buffer that they could not move past: a store closes the other families, a
+//! load closes the families of stores, and any other access closes them all. Accesses to other buffers do not
+//! interfere. A run need not be known to be aligned: [`Run::follows_buffer`] tells the caller what it must
+//! test.
 
 use std::collections::BTreeMap;
 
@@ -10,36 +28,42 @@ use super::threads::Threads;
 use crate::builder::Builder;
 use crate::ir::{self, Binary, BufferId, Expr, Level, Op, Place, Role, Space, Stmt, Type, Value, WARP};
 
-/// Accesses that fill `bytes` bytes between them.
+/// Scalar loads, or scalar stores, that together cover `bytes` consecutive bytes.
 pub(crate) struct Run {
     pub buffer: BufferId,
-    /// The index from which `offset` counts bytes.
+    /// The index that the members share. The run starts `offset` bytes after that element.
     pub base: Value,
     pub offset: i64,
     pub bytes: u32,
-    /// Whether the address is a multiple of `bytes` whenever the buffer's is.
+    /// Whether the run is aligned to `bytes` whenever the buffer's address is. If not, its alignment depends
+    /// on `base`, and each thread must test its own address.
     pub follows_buffer: bool,
-    /// Each access's position among the statements, and its offset in the run.
+    /// For each access, its position among the statements and its byte offset within the run.
     pub members: Vec<(usize, u32)>,
-    /// The scalar of the wide access.
+    /// The type of each component of the vector access. Smaller scalars are packed into it.
     pub word: Type,
 }
 
-/// Loads, or stores, of one buffer at constant distances, with nothing between them that could interfere.
+/// Loads, or stores, with one buffer, base and guard, and with no conflicting access between them.
 struct Family {
     buffer: BufferId,
     base: Value,
     is_guarded: bool,
+    /// The position and type of the access at each byte offset from `base`.
     by_offset: BTreeMap<i64, (usize, Type)>,
 }
 
-/// `guard_of` gives the parts of a guard that matter; only accesses that agree on them are merged.
+/// Returns the runs in `stmts`. `guard_of` returns the conjuncts of a guard that matter, and accesses are
+/// merged only if they agree on those.
 pub(crate) fn find(b: &Builder, stmts: &[Stmt], guard_of: impl Fn(Value) -> Vec<Value>) -> Vec<Run> {
     families(b, stmts, guard_of).iter().flat_map(|family| family.runs(b)).collect()
 }
 
-/// The unguarded runs of 2 or 4 whole elements of inputs and outputs, at any alignment, that seem to start in each lane
-/// where they end in the lane before. That is a guess, which the device must confirm.
+/// Returns the runs that a warp could access together with coalesced scalar accesses, whatever their
+/// alignment.
+///
+/// These are unguarded runs of 2 or 4 whole elements of an input or output, where each lane's run appears to
+/// start at the end of the previous lane's. That is only a guess, which the kernel must test at run time.
 pub(crate) fn find_across_lanes(
     b: &Builder,
     stmts: &[Stmt],
@@ -49,8 +73,10 @@ pub(crate) fn find_across_lanes(
     families(b, stmts, guard_of).iter().flat_map(|family| family.across_lanes(b, &mut threads)).collect()
 }
 
+/// Groups the scalar loads and stores in `stmts` into families.
 fn families(b: &Builder, stmts: &[Stmt], guard_of: impl Fn(Value) -> Vec<Value>) -> Vec<Family> {
     let mut families: Vec<Family> = Vec::new();
+    // The families that may still grow, by buffer and then by base, guard and whether they store.
     let mut open = FxHashMap::<BufferId, FxHashMap<(Value, Vec<Value>, bool), usize>>::default();
     for (position, Stmt { op, .. }) in stmts.iter().enumerate() {
         let (Place { buffer, index, offset }, guard, ty, stores) = match *op {
@@ -72,6 +98,8 @@ fn families(b: &Builder, stmts: &[Stmt], guard_of: impl Fn(Value) -> Vec<Value>)
         };
         let key = (base, guard_of(guard), stores);
         let repeats = open.get(&key).is_some_and(|&at| families[at].by_offset.contains_key(&offset));
+        // A store, or a load after a store, closes the buffer's other families. A second store to one address
+        // closes its own family too.
         if stores || open.keys().next().is_some_and(|other| other.2) {
             open.retain(|other, _| *other == key && !repeats);
         }
@@ -86,7 +114,8 @@ fn families(b: &Builder, stmts: &[Stmt], guard_of: impl Fn(Value) -> Vec<Value>)
 }
 
 impl Family {
-    /// How many elements lie between the bases of neighbouring lanes, if that seems to be 2 or 4.
+    /// Returns the distance in elements between the bases of neighbouring lanes, if that appears to be 2 or
+    /// 4.
     fn lane_stride(&self, b: &Builder, threads: &mut Threads) -> Option<u32> {
         let bases = threads.values(b, self.base)?;
         [2, 4]
@@ -94,10 +123,12 @@ impl Family {
             .find(|&len| bases.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == len.into()))
     }
 
+    /// Returns this family's runs for [`find_across_lanes`].
     fn across_lanes(&self, b: &Builder, threads: &mut Threads) -> Vec<Run> {
         let (buffer, base, mut runs) = (self.buffer, self.base, Vec::<Run>::new());
         let ir::Buffer { layout, space, .. } = b.kernel.buffer(buffer);
-        // Nothing else touches these while the lanes trade places, as a read of a `Mutable` might.
+        // A lane will access other lanes' elements. That is safe only in a buffer that is only read or only
+        // written, and so not in a `Mutable`.
         let is_one_way = matches!(space, Space::Global(Role::Input(_) | Role::Output { .. }));
         let may_have = is_one_way && !self.is_guarded && self.by_offset.len() > 1;
         let Some(len) = may_have.then(|| self.lane_stride(b, threads)).flatten() else { return runs };
@@ -122,6 +153,7 @@ impl Family {
         runs
     }
 
+    /// Covers the family greedily with runs, from the lowest offset up and the widest first.
     fn runs(&self, b: &Builder) -> Vec<Run> {
         let (mut runs, mut covered) = (Vec::new(), i64::MIN);
         if self.by_offset.len() < 2 {
@@ -139,7 +171,8 @@ impl Family {
         runs
     }
 
-    /// `start` is the base in bytes.
+    /// Returns the run of `bytes` bytes at `offset`, if the family fills it and it may be aligned. `start` is
+    /// the base in bytes.
     fn run(&self, b: &Builder, start: &Poly, offset: i64, bytes: u32) -> Option<Run> {
         let buffer = b.kernel.buffer(self.buffer);
         let phase = if b.bounds(self.base).zeros + buffer.layout.size.trailing_zeros() >= bytes.ilog2() {

@@ -1,8 +1,26 @@
-//! Estimates the 32-byte sectors that a warp asks for, in the two ways of handing items to its lanes.
+//! A cost model for coalescing: estimates how many 32-byte memory sectors a warp requests, under each of two
+//! layouts of items.
 //!
-//! In the *striped* layout neighbouring lanes take neighbouring items, and each access is as wide as a scalar. In the
-//! *blocked* layout each lane takes a run of neighbours. That allows accesses of up to 16 bytes, but any access that stays
-//! narrow has its lanes a whole run apart, and so asks for several times the sectors.
+//! - In the *striped* layout, neighbouring lanes take neighbouring items. Each access is one scalar wide, and
+//!   is coalesced across the warp.
+//! - In the *blocked* layout, each lane takes a *run* of neighbouring items. Their accesses can merge into
+//!   vectors of up to 16 bytes, which takes fewer instructions. But an access that does not merge has its
+//!   lanes a whole run apart, and requests each sector several times.
+//!
+//! For 4 items in each lane of a warp:
+//!
+//! ```text
+//! par thread %i < %n {
+//!   %x: f32 = load @xs[%i]
+//! }
+//!
+//! striped                       4 loads of 4 sectors each: 16
+//! blocked, merged               1 load of 16 sectors: 16, if `@xs` is aligned to 16 bytes
+//! blocked, if it cannot merge   4 loads of 16 sectors each: 64
+//! ```
+//!
+//! [`mapping`](super::mapping) compares the estimates to choose a layout. Both layouts compute the same
+//! results, so a wrong estimate costs only speed.
 
 use std::collections::BTreeSet;
 
@@ -16,12 +34,12 @@ use crate::ir::{AccessKind, BufferId, LoopHint, Op, Space, Stmt, Value};
 /// The widest access to memory, in bytes.
 pub(crate) const VECTOR_BYTES: u32 = 16;
 
-/// The most bytes of one array that a lane takes in one run.
+/// The most bytes of one array that a lane accesses in one run.
 const MOST_RUN_BYTES: u64 = 64;
 
 const SECTOR_BYTES: u64 = 32;
 
-/// Constant distances beyond this are not tracked.
+/// Constant offsets are clamped to this, so that arithmetic on them cannot overflow.
 const MOST_DISTANCE: i128 = 1 << 40;
 
 /// The loads, or the stores, of one global buffer whose addresses differ by constants.
@@ -29,36 +47,41 @@ struct Family {
     buffer: BufferId,
     /// The address in bytes from the start of the buffer, without its constant term.
     base: Poly,
-    /// Bytes from one item to the next; `None` if that is no constant.
+    /// The bytes from one item's address to the next's, or `None` if that is not a constant, as in a gather.
     stride: Option<i64>,
-    /// The constant term and the size of each access.
+    /// The constant offset and the size of each access, in bytes.
     members: BTreeSet<(i64, u32)>,
-    /// Whether nothing but alignment keeps the accesses of a run from being merged.
+    /// Whether the items of a run all make these accesses together, so that they can merge if they are
+    /// aligned.
     mergeable: bool,
 }
 
-/// The global accesses of a loop's body.
+/// The global memory accesses of one item of a parallel loop.
 pub(crate) struct Traffic<'a> {
     pub strides: Strides<'a>,
     families: Vec<Family>,
+    /// The position in `families` of each buffer, base and kind of access.
     by_key: FxHashMap<(BufferId, Poly, AccessKind), usize>,
     b: &'a Builder,
 }
 
-/// What a launch must satisfy for the accesses of a blocked layout to be wide.
+/// The alignment that a launch must have for some accesses to be vectorised.
 #[derive(Clone, Default)]
 pub(crate) struct Needs {
-    /// Buffers and launch constants, each with the number of low bits that must be zero.
+    /// Buffers, each with the number of low bits of its address that must be zero.
     pub addresses: Vec<(BufferId, u32)>,
+    /// Launch constants, each with the number of its low bits that must be zero.
     pub multiples: Vec<(Value, u32)>,
 }
 
-/// The cost of a layout.
+/// The estimated cost of a layout.
 #[derive(Default)]
 pub(crate) struct Estimate {
+    /// The sectors that a warp requests.
     pub sectors: u64,
     /// The bytes that one lane accesses.
     pub bytes: u64,
+    /// The alignment that the estimate assumes.
     pub needs: Needs,
 }
 
@@ -69,7 +92,8 @@ impl<'a> Traffic<'a> {
         traffic
     }
 
-    /// `steady` says whether all items of a run reach the block together.
+    /// Collects the accesses in `block`. `run_invariant` says whether the items of a run all reach it or all
+    /// skip it.
     fn block(&mut self, block: &[Stmt], steady: bool) {
         for Stmt { op, .. } in block {
             for (place, access) in op.places() {
@@ -100,21 +124,24 @@ impl<'a> Traffic<'a> {
         }
     }
 
+    /// Returns the families whose address changes from item to item. The others cost the same in both
+    /// layouts.
     fn moving(&self) -> impl Iterator<Item = &Family> {
         self.families.iter().filter(|family| family.stride != Some(0))
     }
 
-    /// How many loads and stores one item has, whose addresses differ from the next item's.
+    /// Returns how many of an item's loads and stores have an address that changes from item to item.
     pub fn accesses(&self) -> u64 {
         self.moving().map(|family| family.members.len() as u64).sum()
     }
 
-    /// The size of the widest of those accesses.
+    /// Returns the size of the widest access whose address changes from item to item.
     pub fn widest_access(&self) -> u32 {
         self.moving().flat_map(|family| &family.members).map(|member| member.1).max().unwrap_or(0)
     }
 
-    /// The shortest run that gives some array accesses of 16 bytes, within the limit on a lane's bytes.
+    /// Returns the longest run that is worth trying: the shortest in which some array's elements fill whole
+    /// 16-byte vectors, within the limit on a lane's bytes.
     pub fn longest_run(&self) -> u64 {
         let fitting = |stride: u64| {
             let run = u64::from(VECTOR_BYTES) >> stride.trailing_zeros().min(VECTOR_BYTES.ilog2());
@@ -123,12 +150,13 @@ impl<'a> Traffic<'a> {
         self.moving().filter_map(|family| Some(fitting(family.stride?.unsigned_abs()))).min().unwrap_or(1)
     }
 
-    /// The cost of `run` items for each lane, when neighbouring lanes take neighbouring items.
+    /// Estimates the cost of `run` items for each lane, in the striped layout.
     pub fn striped(&self, run: u64) -> Estimate {
         let mut estimate = Estimate::default();
         for family in self.moving() {
             for &(offset, size) in &family.members {
-                // A gather is taken to have some locality, so that spreading its lanes out is not free.
+                // A gather is assumed to have some locality, so that the blocked layout is charged for
+                // spreading its lanes out.
                 let stride = family.stride.map_or(size.into(), i64::unsigned_abs);
                 let straddles =
                     family.stride.is_some() && offset % SECTOR_BYTES as i64 >= stride as i64 || offset < 0;
@@ -139,7 +167,8 @@ impl<'a> Traffic<'a> {
         estimate
     }
 
-    /// The cost when each lane takes `run` neighbouring items. `None` if no access would be wider than a scalar.
+    /// Estimates the cost of `run` items for each lane, in the blocked layout. Returns `None` if no accesses
+    /// would merge.
     pub fn blocked(&mut self, run: u64) -> Option<Estimate> {
         let (mut estimate, mut merges) = (Estimate::default(), false);
         let rows_fit = self.rows_fit(run, &mut estimate.needs);
@@ -147,7 +176,8 @@ impl<'a> Traffic<'a> {
             let sizes = family.members.iter().map(|member| u64::from(member.1));
             let Some(stride) = family.stride.filter(|stride| stride.unsigned_abs() < 1 << 20 && rows_fit)
             else {
-                // With a run of one the body is a lane's whole run, so its lanes are far apart.
+                // With `run == 1` the body is the blocked arm of a `Lanes`, and already holds a lane's whole
+                // run. Its lanes are far apart.
                 let spread = if run == 1 { SECTOR_BYTES } else { run };
                 estimate.sectors +=
                     sizes.clone().map(|size| run * (spread * size).min(SECTOR_BYTES)).sum::<u64>();
@@ -176,7 +206,8 @@ impl<'a> Traffic<'a> {
         merges.then_some(estimate)
     }
 
-    /// Whether no run crosses the end of a row, given `needs`.
+    /// Returns whether it can be ensured that no run crosses the end of a row, and adds to `needs` what that
+    /// takes.
     fn rows_fit(&mut self, run: u64, needs: &mut Needs) -> bool {
         let zeros = run.ilog2();
         let Strides { divisions, thresholds, .. } = &self.strides;
@@ -200,7 +231,8 @@ impl<'a> Traffic<'a> {
     }
 }
 
-/// How many accesses are left when neighbours are merged into aligned ones of up to `widest` bytes.
+/// Returns how many accesses remain when neighbouring `members` merge into aligned accesses of up to `widest`
+/// bytes.
 fn merged_accesses(members: &BTreeSet<(i64, u32)>, widest: i64) -> u64 {
     let bytes: BTreeSet<i64> =
         members.iter().flat_map(|&(offset, size)| offset..offset + i64::from(size)).collect();
@@ -219,7 +251,8 @@ fn merged_accesses(members: &BTreeSet<(i64, u32)>, widest: i64) -> u64 {
     count
 }
 
-/// Whether an operation makes its thread wait for global memory, or for what a check depends on.
+/// Returns whether an operation stalls its thread: it is a load from global memory, or a check, which waits
+/// for its condition.
 pub(crate) fn waits(b: &Builder, op: &Op) -> bool {
     let loads = |(place, access): (crate::ir::Place, crate::ir::Access)| {
         access.kind == AccessKind::Read && matches!(b.kernel.buffer(place.buffer).space, Space::Global(_))

@@ -1,8 +1,30 @@
-//! How values change from one item of a parallel loop to the next, and how the first item of a run is aligned.
+//! Stride analysis: finds how much a value changes from one item of a parallel loop to the next, and how it
+//! is aligned at the start of a run.
 //!
-//! A *run* is a power of two of neighbouring items that starts at a multiple of its length. Within a run `i / n` is
-//! constant and `i % n` rises by one, provided that `n` is a multiple of the run. Likewise all its items agree on
-//! `i % n < half`, if `half` is such a multiple. [`Strides`] assumes that, and notes where it did.
+//! A *run* is a sequence of neighbouring items whose length is a power of two, and whose first index is a
+//! multiple of that length. Strides are needed only within a run, since a run is what one thread takes. That
+//! lets the analysis see through the division of a flat index into a row and a column:
+//!
+//! ```text
+//! par thread %i < %n {
+//!   %row: u64 = div %i, %cols        stride 0, assuming that no run crosses the end of a row
+//!   %col: u64 = rem %i, %cols        stride 1, on the same assumption
+//!   %1: u64 = mul %row, %pitch       stride 0
+//!   %2: u64 = add %1, %col           stride 1
+//!   %3: u64 = mul %col, %pitch       no constant stride
+//! }
+//! ```
+//!
+//! # Soundness
+//!
+//! A value's stride is the sum over the terms of its [modular polynomial](Poly::modular). The loop's index
+//! has stride 1, and any expression whose operands all have stride 0 has stride 0.
+//!
+//! The rule for `div` and `rem` holds if the divisor is a multiple of the run's length. A similar rule takes
+//! `%col < %half` to be constant within a run, which holds if `%half` is such a multiple. [`Strides`] records
+//! each use of these rules in [`divisions`](Strides::divisions) and [`thresholds`](Strides::thresholds). A
+//! caller that relies on a stride for correctness must prove those assumptions, as
+//! [`neighbours`](super::neighbours) does.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,18 +32,19 @@ use super::affine::{Poly, term_zeros};
 use crate::builder::Builder;
 use crate::ir::{self, Binary, Expr, Op, Role, Space, Stmt, Temp, Value};
 
-/// The strides of the values in one loop's body.
+/// The strides of the values in the body of one parallel loop, computed on demand.
 pub(crate) struct Strides<'a> {
     b: &'a Builder,
-    /// The stride of each atom that has been asked about; `None` if it is no constant.
+    /// The stride of each atom that has been examined, or `None` if it is not a constant.
     of_atom: FxHashMap<Temp, Option<i64>>,
-    /// The statement that defines each value of the body that is no expression.
+    /// The defining operation of each value in the body that is not an expression, such as a load or an inner
+    /// loop's index.
     sources: FxHashMap<Temp, &'a Op>,
-    /// The dividend and divisor of each division that a stride relies on.
+    /// The dividend and divisor of each division whose quotient was assumed to be constant within a run.
     pub divisions: Vec<(Value, Value)>,
-    /// The column and the bound of each comparison that is taken to be the same throughout a run.
+    /// The column and the bound of each comparison that was assumed to be constant within a run.
     pub thresholds: Vec<(Value, Value)>,
-    /// The atoms that are a row or a column of the index, or depend on one.
+    /// The atoms that are a quotient or remainder of the index (a row or a column), or depend on one.
     digits: FxHashSet<Temp>,
 }
 
@@ -44,7 +67,8 @@ impl<'a> Strides<'a> {
         }
     }
 
-    /// How much an integer grows from one item of a run to the next. For any other value, 0 says that it stays the same.
+    /// Returns how much an integer grows from one item of a run to the next, or `None` if that is not a known
+    /// constant. For a value of any other type, `Some(0)` means that it does not change.
     pub fn of(&mut self, value: Value) -> Option<i64> {
         let mut stride = 0i128;
         for (monomial, factor) in Poly::modular(self.b, value).terms() {
@@ -58,7 +82,7 @@ impl<'a> Strides<'a> {
         stride.try_into().ok()
     }
 
-    /// Whether the stride of `value` holds only within a row.
+    /// Returns whether the stride of `value` holds only within a row. Call [`Strides::of`] on it first.
     pub fn is_by_rows(&self, value: Value) -> bool {
         Poly::modular(self.b, value).atoms().any(|atom| self.digits.contains(&atom))
     }
@@ -87,7 +111,8 @@ impl<'a> Strides<'a> {
                 operands.extend(def.operands());
                 Some(0)
             }
-            // All items of a run go round such a loop together.
+            // If an inner loop's bounds are the same for all items of a run, they run its iterations
+            // together.
             (None, Some(op @ Op::For { .. })) => {
                 op.operands(|operand| operands.push(operand));
                 Some(0)
@@ -109,7 +134,8 @@ impl<'a> Strides<'a> {
         *self.of_atom.entry(atom).or_insert(stride)
     }
 
-    /// Whether all items of a run agree on `guard`, apart from a test for the end of an array, which a fast path settles.
+    /// Returns whether `guard` is the same for all items of a run. A test for the end of an array counts as
+    /// such, since the fast path of `vectorise` removes it.
     pub fn is_steady(&mut self, guard: Value) -> bool {
         self.b.conjuncts(guard).into_iter().all(|part| match self.b.def(part) {
             _ if self.of(part) == Some(0) => true,
@@ -120,8 +146,8 @@ impl<'a> Strides<'a> {
         })
     }
 
-    /// What it takes for `poly`, without its constant term, to be a multiple of `1 << zeros` at the first item of a run
-    /// of `1 << run_zeros` items.
+    /// Returns the conditions under which the non-constant terms of `poly` are multiples of `1 << zeros`, at
+    /// the first item of a run of `1 << run_zeros` items.
     pub fn alignment(&mut self, poly: &Poly, zeros: u32, run_zeros: u32) -> Alignment {
         let mut needs = Vec::new();
         let mut certain = true;
@@ -141,7 +167,8 @@ impl<'a> Strides<'a> {
         Alignment::Given { needs, certain }
     }
 
-    /// Whether a value usually has so many low zeros. `min(tile * 4096, len)` has, and an offset that was counted or loaded has not.
+    /// Guesses whether `value` usually has `zeros` low zero bits. `min(tile * 4096, len)` usually does. An
+    /// offset that was counted or loaded does not.
     fn is_often_aligned(&self, value: Value, zeros: u32, depth: u32) -> bool {
         let often = |operand| depth > 0 && self.is_often_aligned(operand, zeros, depth - 1);
         match self.b.def(value) {
@@ -158,12 +185,11 @@ impl<'a> Strides<'a> {
     }
 }
 
-/// Whether an address or a dividend is aligned.
+/// The result of [`Strides::alignment`].
 pub(crate) enum Alignment {
-    /// It is if each of these launch constants has so many low zeros. Unless `certain`, the device must still test it.
-    Given {
-        needs: Vec<(Value, u32)>,
-        certain: bool,
-    },
+    /// The value is aligned if each launch constant in `needs` has the given number of low zero bits. Unless
+    /// `certain`, it is only likely to be, and the kernel must still test it.
+    Given { needs: Vec<(Value, u32)>, certain: bool },
+    /// The value is unlikely to be aligned, whatever the launch.
     Seldom,
 }

@@ -1,8 +1,27 @@
-//! Which elements each thread of a block can touch. That settles registers, padding and barriers.
+//! Evaluates an index in every thread of a block, to find which elements each thread can access. The
+//! `registers`, `pad` and `synchronise` passes all depend on it.
 //!
-//! A value that depends on nothing but the thread is evaluated for every thread. This is exact for swizzles and
-//! butterflies too, which no algebra describes. An index that also depends on a loop or on data is split by its
-//! polynomial: `k * 256 + thread` is the thread plus a multiple of 256, so threads keep to their own columns.
+//! The size of a block is known at capture, so a value that depends only on `thread_index` can simply be
+//! computed for each thread. That is exact even for swizzles and butterflies, which no affine form describes.
+//! An index that also depends on a loop or on data is described by its residue in each thread. In a block of
+//! 64 threads:
+//!
+//! ```text
+//! %1: u32 = thread_index
+//! %t: u64 = cast %1
+//! %2: u64 = xor %t, 1          values: 1, 0, 3, 2, ..
+//! %3: u64 = mul %k, 64
+//! %4: u64 = add %3, %t         no values, as `%k` is unknown; residues 0, 1, 2, .. modulo 64
+//! ```
+//!
+//! If the buffer is seen as rows of 64 elements, `%4` keeps each thread in its own *column*, so no two
+//! threads access the same element.
+//!
+//! # Soundness
+//!
+//! Values come from the evaluator that defines the IR's operations. For residues, the index's polynomial is
+//! split into the terms that can be evaluated and the rest, and the modulus divides every term of the rest.
+//! The mode [`Threads::guessing`] is not sound, and serves only estimates.
 
 use std::rc::Rc;
 
@@ -12,13 +31,13 @@ use super::affine::{Poly, term_zeros};
 use crate::builder::Builder;
 use crate::ir::{Expr, Op, Scalar, Stmt, Temp, Value};
 
-/// The bits of a value in each thread.
+/// The bits of a value in each thread, indexed by thread.
 pub(crate) type PerThread = Rc<[u64]>;
 
-/// Which threads may be executing.
+/// Whether each thread may be executing, indexed by thread.
 pub(crate) type Active = Rc<[bool]>;
 
-/// An index that in each thread is its residue plus some multiple of `modulus`.
+/// A description of an index: in thread `t` it is `residues[t]` plus some multiple of `modulus`.
 pub(crate) struct Columns {
     pub residues: Vec<u64>,
     pub modulus: u64,
@@ -28,31 +47,36 @@ pub(super) fn gcd(a: u128, b: u128) -> u128 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
+/// An evaluator for all the threads of a block or warp, with a cache.
 pub(crate) struct Threads {
     count: u64,
-    /// Whether anything unknown counts as zero, which suits an estimate.
+    /// Whether to take every unknown value for zero.
     guess: bool,
     known: FxHashMap<Temp, Option<PerThread>>,
 }
 
 impl Threads {
+    /// Creates an evaluator for `count` threads whose answers are exact.
     pub fn exact(count: u32) -> Threads {
         Threads { count: count.into(), guess: false, known: FxHashMap::default() }
     }
 
+    /// Creates an evaluator for `count` threads that takes loop indices, parameters and loads for zero.
     pub fn guessing(count: u32) -> Threads {
         Threads { guess: true, ..Threads::exact(count) }
     }
 
+    /// Returns the set of all threads.
     pub fn everyone(&self) -> Active {
         (0..self.count).map(|_| true).collect()
     }
 
-    /// From now on a condition holds in every thread.
+    /// Makes `cond` evaluate to true in every thread from here on.
     pub fn assume(&mut self, cond: Value) {
         self.known.extend(cond.temp().map(|temp| (temp, Some((0..self.count).map(|_| 1).collect()))));
     }
 
+    /// Returns `value` in each thread, or `None` if it depends on more than the thread's index.
     pub fn values(&mut self, b: &Builder, value: Value) -> Option<PerThread> {
         let temp = match value {
             Value::Const(constant) => return Some((0..self.count).map(|_| constant.bits()).collect()),
@@ -77,15 +101,17 @@ impl Threads {
         values
     }
 
-    /// What is known of a `U64` index that [`Threads::values`] cannot evaluate. At worst the modulus is 1.
+    /// Returns the residue in each thread of a `U64` index that [`Threads::values`] cannot evaluate. At worst
+    /// the modulus is 1.
     pub fn columns(&mut self, b: &Builder, index: Value) -> Columns {
         let exact = self.split(b, &Poly::exact(b, index), 0);
-        // What has wrapped is known only modulo a power of two.
+        // The modular polynomial equals the index only modulo a power of two, so the modulus must divide one.
         let modular = self.split(b, &Poly::modular(b, index), 1 << 32);
         if exact.modulus > modular.modulus { exact } else { modular }
     }
 
-    /// The terms that threads can evaluate give the residues. The modulus divides the others, and `period`.
+    /// Computes residues from the terms of `poly` that can be evaluated. The modulus is a common divisor of
+    /// the other terms and of `period`, which is 0 if there is no such constraint.
     fn split(&mut self, b: &Builder, poly: &Poly, period: u128) -> Columns {
         let (mut known, mut modulus) = (Vec::new(), period);
         for (monomial, factor) in poly.terms() {
@@ -126,7 +152,7 @@ impl Threads {
         (0..self.count as usize).map(in_thread).collect()
     }
 
-    /// Those of `active` for which `cond` may be `holds`.
+    /// Returns the threads of `active` in which `cond` may equal `holds`.
     pub fn narrowed(&mut self, b: &Builder, active: &Active, cond: Value, holds: bool) -> Active {
         let parts = if holds { b.conjuncts(cond) } else { vec![cond] };
         parts.into_iter().filter_map(|part| self.values(b, part)).fold(active.clone(), |active, values| {

@@ -1,4 +1,28 @@
-//! Finds what the lanes of a warp may disagree on, and refuses a collective that only some would reach.
+//! Divergence analysis: finds the values and loops that may differ between the lanes of a warp, and refuses a
+//! kernel in which only some lanes would reach a collective.
+//!
+//! The `uniform` pass runs only this analysis, and changes no IR. `exit_on_panic` also uses it, to find the
+//! loops that a warp's lanes must leave together.
+//!
+//! ```text
+//! lanes %lane {
+//!   %1: u64 = rem %lane, 32           varies between lanes
+//!   %2: bool = lt %1, 16              varies
+//!   %3: u32 = ballot %2               uniform: every lane gets the same mask
+//!   if %2 {
+//!     %4: u32 = shuffle %x from 0     refused: lanes 16 to 31 never arrive
+//!   }
+//! }
+//! ```
+//!
+//! # Soundness
+//!
+//! Only the bodies of `Lanes` are examined, since control flow at the level of a block or warp is uniform by
+//! construction. The lane's index varies. So does the result of an atomic, a load of memory that may be
+//! written meanwhile, anything computed from a varying value, and a variable that is assigned under divergent
+//! control flow. Control flow is divergent under a varying condition, and after a divergent `Break` until the
+//! end of its target. Loops carry these properties backwards, so the analysis iterates to a fixed point.
+//! Whatever it does not mark is the same in all lanes.
 
 use rustc_hash::FxHashSet;
 
@@ -7,7 +31,8 @@ use crate::ir::{
     self, Binary, BufferId, Collective, Expr, Fault, Label, Op, Role, Space, Stmt, Temp, Value, Var, WARP,
 };
 
-/// The loops inside `Lanes` that all lanes of a warp run in step.
+/// Returns the labels of the loops and scopes inside `Lanes` that all lanes of a warp enter and leave
+/// together. Fails if a barrier or collective is under divergent control flow.
 pub(crate) fn analyse(b: &Builder, body: &[Stmt]) -> Result<FxHashSet<Label>, Fault> {
     let mut found = Vec::new();
     ir::walk(body, &mut |stmt| {
@@ -33,20 +58,24 @@ pub(crate) fn analyse(b: &Builder, body: &[Stmt]) -> Result<FxHashSet<Label>, Fa
     Ok(in_step)
 }
 
+/// Something that may differ between the lanes of a warp.
 #[derive(PartialEq, Eq, Hash)]
 enum Varying {
     Temp(Temp),
     Var(Var),
+    /// A buffer that the lanes write.
     Buffer(BufferId),
-    /// Lanes may enter or leave this statement at different times.
+    /// A loop or scope that lanes may enter or leave at different times.
     Label(Label),
 }
 
+/// The state of the analysis for one `Lanes`.
 struct Lanes<'a> {
     b: &'a Builder,
+    /// The index of the `Lanes`.
     index: Temp,
     varying: FxHashSet<Varying>,
-    /// The enclosing labels, and whether some lanes have already left each.
+    /// The enclosing labels, each with whether some lanes may already have left it.
     open: Vec<(Label, bool)>,
 }
 
@@ -55,11 +84,13 @@ impl Lanes<'_> {
         value.temp().is_some_and(|temp| self.varying.contains(&Varying::Temp(temp)))
     }
 
+    /// Returns whether `value` is a thread's rank in its warp or block, which is recorded as `index % size`.
     fn is_rank(&self, value: Value) -> bool {
         matches!(self.b.def(value), Some(Expr::Binary(Binary::Rem, raw, Value::Const(size)))
             if raw == self.index.into() && size.bits() % u64::from(WARP) == 0)
     }
 
+    /// Marks what varies in `block`. `divergent` says whether only some of a warp's lanes may be running it.
     fn block(&mut self, block: &[Stmt], apart: bool) -> Result<(), Fault> {
         for Stmt { op, at } in block {
             let apart = apart || self.open.iter().any(|&(_, left)| left);
@@ -72,6 +103,7 @@ impl Lanes<'_> {
                                    uniform with `lane.ballot(..)`";
                     return Err(Fault { at, message: message.to_owned() });
                 }
+                // A rank divided by a multiple of 32 is the same throughout a warp.
                 Op::Let(_, Expr::Binary(Binary::Div, rank, Value::Const(size))) if self.is_rank(rank) => {
                     size.bits() % u64::from(WARP) != 0
                 }
@@ -82,7 +114,8 @@ impl Lanes<'_> {
                 Op::Get(_, var) => self.varying.contains(&Varying::Var(var)),
                 Op::Atomic { .. } | Op::Faulted(_) => true,
                 Op::Load { from, .. } => {
-                    // Another block may be writing to it, and lanes read at different times.
+                    // Another block may be writing to such a buffer, and lanes may read it at different
+                    // times.
                     let shared = matches!(
                         self.b.kernel.buffer(from.buffer).space,
                         Space::Global(Role::Mutable(_) | Role::Scratch(_))
@@ -114,12 +147,13 @@ impl Lanes<'_> {
         Ok(())
     }
 
+    /// Analyses the nested blocks of `op`.
     fn nested(&mut self, op: &Op, apart: bool) -> Result<(), Fault> {
         let Some(label) = op.label() else { return op.blocks().try_for_each(|arm| self.block(arm, apart)) };
         if apart {
             self.varying.insert(Varying::Label(label));
         }
-        // Lanes that left a loop are missing from all of its later iterations.
+        // Lanes that have left a loop are missing from the start of its later iterations too.
         let left = !matches!(op, Op::Scope { .. }) && self.varying.contains(&Varying::Label(label));
         self.open.push((label, left));
         op.blocks().try_for_each(|body| self.block(body, apart))?;

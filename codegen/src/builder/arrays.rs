@@ -1,19 +1,22 @@
-//! Reading and writing an array of values at an index that may be known only at run time.
+//! Indexes an array of values, such as a Rust `[T; N]`, with an index that may be known only at run time.
 //!
-//! A short array stays in registers, and selects choose among them. A longer one becomes a constant table if all its
-//! elements are known, and otherwise a `Pick` or a `Put`, which the pass `arrays` turns into accesses to memory.
+//! Registers cannot be indexed. So a short array is read and written with selects, and stays in registers. A
+//! longer array becomes a constant table if all its elements are constants. Otherwise the access becomes a
+//! `Pick` or a `Put`, which the `arrays` pass turns into accesses to memory.
 
 use std::sync::Arc;
 
 use super::Builder;
 use crate::ir::{Expr, Op, Scalar, TableId, Value};
 
-/// Up to these lengths, selects take fewer instructions than a load from a table, or than local memory.
+/// The longest array of constants for which selects take fewer instructions than a load from a table.
 const MOST_SELECTED_CONSTANTS: usize = 4;
+/// The longest array of run-time values for which selects take fewer instructions than local memory.
 const MOST_SELECTED_VALUES: usize = 8;
 
 impl Builder {
-    /// `values[index]`, or some element if the `U64` index is out of range. There is at least one value.
+    /// Emits `values[index]` for a `U64` index. If the index is out of range, the result is an arbitrary
+    /// element. `values` must not be empty.
     pub fn pick(&mut self, values: Vec<Value>, index: Value) -> Value {
         let last = values.len() as u64 - 1;
         if let Some(known) = index.known() {
@@ -22,7 +25,8 @@ impl Builder {
         if values.iter().all(|&value| value == values[0]) {
             return values[0];
         }
-        // The host must be able to compute an output's length from such an element.
+        // An output's length may depend on this element, so it must stay a launch constant. Selects keep it
+        // one.
         let on_host = self.is_launch_constant(index) && values.iter().all(|&x| self.is_launch_constant(x));
         let constant = |value: &Value| if let Value::Const(scalar) = *value { Some(scalar) } else { None };
         let constants: Option<Arc<[Scalar]>> = values.iter().map(constant).collect();
@@ -41,7 +45,8 @@ impl Builder {
         to.into()
     }
 
-    /// `values` with `value` at `index`. If that is out of range, some element or none is replaced.
+    /// Returns `values` with `value` at `index`. If the index is out of range, an arbitrary element or none
+    /// is replaced.
     pub fn put(&mut self, mut values: Vec<Value>, index: Value, value: Value) -> Vec<Value> {
         if let Some(known) = index.known() {
             values.get_mut(known as usize).into_iter().for_each(|element| *element = value);
@@ -64,7 +69,7 @@ impl Builder {
         self.min(index, Value::u64(last))
     }
 
-    /// Chooses by the bits of the index, which takes one test for each bit.
+    /// Emits `candidates[index]` as a binary tree of selects, with one test for each bit of the index.
     fn select_by_bits(&mut self, mut candidates: Vec<Value>, index: Value) -> Value {
         let mut bit = 1;
         while candidates.len() > 1 {
@@ -77,6 +82,8 @@ impl Builder {
         candidates[0]
     }
 
+    /// Emits a lookup in the constant table `entries`, which is added to the kernel unless it is there
+    /// already.
     fn lookup(&mut self, entries: Arc<[Scalar]>, index: Value) -> Value {
         let (ty, tables) = (entries[0].ty(), &mut self.kernel.tables);
         let table = match self.tables.get(&entries) {
@@ -89,8 +96,10 @@ impl Builder {
         self.expr(Expr::Lookup(table, ty, index))
     }
 
-    /// `T[row][col]` picks among lookups of `row`, one in the table of each column. This makes it one lookup. A column
-    /// whose entries are all equal has become a constant.
+    /// Flattens `TABLE[row][col]` into one lookup, if `values` has that form.
+    ///
+    /// Indexing by `row` has already made each of `values` a lookup of `row` in the table of one column, or a
+    /// constant if the column's entries are all equal. This joins those tables into one.
     fn nested_lookup(&mut self, values: &[Value], col: Value) -> Option<Value> {
         let lookup = |value| {
             if let Expr::Lookup(table, _, row) = self.def(value)? { Some((table, row)) } else { None }

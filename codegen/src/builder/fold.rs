@@ -1,15 +1,17 @@
-//! Algebra on expressions. There is little for floats, since almost no identity holds for all of them.
+//! Constant folding and algebraic simplification. Floats have few rules, since almost no identity holds for
+//! every float.
 //!
-//! Indices are kept in the form `something + constant`, so that neighbouring accesses share their `something`.
+//! Indices are normalised to the form `base + constant`. Neighbouring accesses then share their `base`, which
+//! is how later passes recognise them: `(i + 1) * 4` becomes `i * 4 + 4`.
 
 use super::Builder;
 use crate::ir::{Binary, Expr, Scalar, Type, Unary, Value};
 
-/// No thread takes a run of more than 2^6 neighbours.
+/// The base-2 logarithm of the longest run of neighbouring items that one thread takes.
 const MOST_RUN_ZEROS: u32 = 6;
 
 impl Builder {
-    /// A simpler value equal to `expr`, if there is one.
+    /// Returns a simpler value that equals `expr`, if a rule applies.
     pub(super) fn fold(&mut self, expr: Expr) -> Option<Value> {
         if expr.is_exact() && expr.operands().all(|operand| operand.known().is_some()) {
             return expr
@@ -20,8 +22,9 @@ impl Builder {
             Expr::Unary(Unary::Not, a) => self.fold_not(a),
             Expr::Binary(op, a, b) if !a.ty().is_float() => self.fold_binary(op, a, b),
             Expr::Binary(op @ (Binary::Add | Binary::Sub), a, b) if self.fuses => self.fuse(op, a, b),
-            // Every float sum starts from -0.0, which changes no number and neither zero. This rule comes after fusing:
-            // a product that it laid bare would fuse with the next term in only one of a sum's layouts.
+            // `x + -0.0` is `x` for every `x`, and every float sum starts from -0.0. This rule must come
+            // after fusing. Otherwise it could expose a product that then fuses with the next term in only
+            // one of a sum's two layouts, and the layouts would round differently.
             Expr::Binary(Binary::Add, x, zero) | Expr::Binary(Binary::Add, zero, x)
                 if zero.known() == Some(1 << (zero.ty().bits() - 1)) =>
             {
@@ -48,7 +51,7 @@ impl Builder {
         }
     }
 
-    /// `a + b` or `a - b` as one multiply-add, if either is a product.
+    /// Contracts `a + b` or `a - b` into a fused multiply-add, if either operand is a product.
     fn fuse(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
         let signed = |builder: &mut Builder, x| match op {
             Binary::Sub => builder.expr(Expr::Unary(Unary::Neg, x)),
@@ -88,6 +91,8 @@ impl Builder {
         })
     }
 
+    /// Simplifies a binary operation on integers or `Bool`s. A constant operand of a commutative one moves to
+    /// the right.
     fn fold_binary(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
         use Binary::*;
         let ty = a.ty();
@@ -120,7 +125,7 @@ impl Builder {
         })
     }
 
-    /// The operands of `value`, if it is `op` of something and a constant.
+    /// Matches `value` against `op(x, constant)`, and returns `x` and the constant.
     fn with_constant(&self, op: Binary, value: Value) -> Option<(Value, u64)> {
         match self.def(value)? {
             Expr::Binary(found, inner, Value::Const(constant)) if found == op => {
@@ -130,24 +135,26 @@ impl Builder {
         }
     }
 
-    /// `value` as something plus a positive constant. Moving a negative one would make what is left wrap.
+    /// Matches `value` against `x + offset` with a positive constant offset. A negative offset is not
+    /// matched, since moving it outwards could make the inner expression wrap.
     fn with_offset(&self, value: Value) -> Option<(Value, u64)> {
         self.with_constant(Binary::Add, value).filter(|&(_, offset)| (offset as i64) > 0)
     }
 
-    /// `op(a, b) + offset`.
+    /// Emits `op(a, b) + offset`.
     fn then_offset(&mut self, op: Binary, a: Value, b: Value, offset: u64) -> Value {
         let inner = self.binary(op, a, b);
         self.add(inner, Value::u64(offset))
     }
 
+    /// Simplifies `U64` index arithmetic, chiefly by moving constant offsets outwards.
     fn fold_index(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
         use Binary::*;
         Some(match (op, b.known()) {
             (Add, None) if let Some((x, offset)) = self.with_offset(a) => self.then_offset(Add, x, b, offset),
             (Add, None) if let Some((y, offset)) = self.with_offset(b) => self.then_offset(Add, a, y, offset),
             (Add, None) => {
-                // x / n * n + x % n
+                // `x / n * n + x % n` is `x`.
                 let (Expr::Binary(Mul, quotient, n), Expr::Binary(Rem, x, m)) = (self.def(a)?, self.def(b)?)
                 else {
                     return None;
@@ -161,7 +168,7 @@ impl Builder {
             (Sub, None) if let Some((first, within)) = self.start_of_run(a, b) => {
                 self.then_offset(Sub, first, b, within)
             }
-            // `255 - 4 * i` becomes `256 - 4 * i - 1`, whose first part is as aligned as `4 * i`.
+            // `255 - 4 * i` becomes `(256 - 4 * i) - 1`, whose base is as aligned as `4 * i`.
             (Sub, None)
                 if let Some(last) = a.known()
                     && let Some(end) = last.checked_next_multiple_of(1 << self.bounds(b).zeros.min(4))
@@ -192,8 +199,11 @@ impl Builder {
         })
     }
 
-    /// Splits `x + c`, where `x` and `n` are both multiples of a power of two, into such a multiple and what is left. That
-    /// rest cannot reach the next multiple of `n`, so the items of one run share one division by `n`, and one comparison.
+    /// Splits `index = x + c` into `(first, within)`, where `x` and `n` are multiples of some power of two,
+    /// `first` is a multiple of it too, and `within` is below it.
+    ///
+    /// Adding `within` cannot cross a multiple of `n`. So `index / n` is `first / n`, and `index < n` is
+    /// `first < n`, and all the items of one run can share one division and one comparison.
     fn start_of_run(&mut self, index: Value, n: Value) -> Option<(Value, u64)> {
         let (x, offset) = self.with_offset(index)?;
         let (left, right) = (self.bounds(x), self.bounds(n));
@@ -202,13 +212,15 @@ impl Builder {
         (within > 0 && fits).then(|| (self.add(x, Value::u64(offset - within)), within))
     }
 
+    /// Simplifies `a / n` or `a % n` for a run-time divisor, by dividing the first index of `a`'s run
+    /// instead.
     fn fold_aligned_division(&mut self, op: Binary, a: Value, n: Value) -> Option<Value> {
         (self.bounds(n).low > 0).then_some(())?;
         let (first, within) = self.start_of_run(a, n)?;
         Some(self.then_offset(op, first, n, if op == Binary::Div { 0 } else { within }))
     }
 
-    /// `op` is `Div` or `Rem`. These rules need the dividend not to have wrapped.
+    /// Simplifies `a / divisor` or `a % divisor`, where `a` is a sum or a product that cannot wrap.
     fn fold_division(&mut self, op: Binary, a: Value, divisor: u64) -> Option<Value> {
         let Expr::Binary(outer, x, y) = self.def(a)? else { return None };
         let (n, quotient) = (Value::u64(divisor), op == Binary::Div);
@@ -221,7 +233,7 @@ impl Builder {
         if largest > u64::MAX.into() {
             return None;
         }
-        // `x % divisor` is a multiple of this, so adding less cannot carry into the quotient.
+        // `x % divisor` is a multiple of `grain`, so adding less than `grain` cannot change the quotient.
         let grain = 1i128 << left.zeros.min(divisor.trailing_zeros());
         Some(match (outer, y.known()) {
             (Binary::Add, Some(offset)) if offset >= divisor => {

@@ -1,7 +1,17 @@
-//! Makes IR, folding and sharing expressions as it goes. The recorder and every pass write through it.
+//! Builds IR, with constant folding and common-subexpression elimination as it goes. The recorder and the
+//! passes emit their statements through a [`Builder`].
 //!
-//! Statements pile up in one list. [`Builder::mark`] and [`Builder::close`] cut a nested block off its end, and
-//! from then on that block's values are out of scope.
+//! Statements are appended to one list. To build a nested block, take a [`Builder::mark`], emit the block's
+//! statements, and cut them off the list with [`Builder::close`]. The block's values are then out of scope.
+//!
+//! The builder also remembers what it knows about every value that it has ever defined, in this pass or an
+//! earlier one. The analyses start from these facts:
+//!
+//! - the expression that [defines](Builder::def) the value;
+//! - its [interval and alignment](Builder::bounds);
+//! - whether it is a [launch constant](Builder::is_launch_constant), which the host can compute from the
+//!   arguments;
+//! - its [age](Builder::age), which tells in which loops it is invariant.
 
 mod arrays;
 mod constants;
@@ -22,24 +32,27 @@ use crate::ir::{
     Binary, Block, Collective, Expr, Kernel, Location, Op, Param, Place, Stmt, Temp, Type, Unary, Value, Var,
 };
 
-/// No address space holds a longer array of anything but empty elements.
+/// An upper bound on the length of an array whose elements are not zero-sized. No address space holds more.
 const LONGEST_ARRAY: i128 = 1 << 56;
 
-/// What is known about a value.
+/// The facts that the builder keeps about one value.
 #[derive(Clone, Copy)]
 struct Info {
+    /// The defining expression, or `None` for a parameter, a loop index, a load or another statement's
+    /// result.
     def: Option<Expr>,
     bounds: Bounds,
-    /// If the host can compute it from the arguments, a number that all equal expressions share.
+    /// The value number of a launch constant, which all equal expressions share. `None` for any other value.
     constant: Option<u32>,
     /// See [`Builder::age`].
     age: u32,
     /// See [`Builder::is_data`].
     data: bool,
+    /// Whether the value is in scope.
     visible: bool,
 }
 
-/// The start of a block that is being built.
+/// The position at which a nested block starts. See [`Builder::mark`].
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
     stmts: usize,
@@ -47,30 +60,38 @@ pub struct Mark {
     assumptions: usize,
 }
 
-/// See the module's documentation.
+/// Emits statements, and tracks what is known about their values. See the [module](self) for the model.
 pub struct Builder {
-    /// The kernel's tables. Its body is not used.
+    /// The kernel's parameters, buffers and other tables. Its body is not used.
     pub kernel: Kernel,
-    /// The line that new statements belong to.
+    /// The line of Rust that new statements are attributed to.
     pub at: Location,
-    /// How many statements and folds have been asked for.
+    /// How many statements and expressions have been requested, including those that were folded away.
     pub steps: usize,
-    /// Whether a value was used out of its scope.
+    /// Whether some statement has used a value that was out of scope.
     pub escaped: bool,
-    /// Whether a float product and the sum that uses it become one operation, which rounds once.
+    /// Whether to contract a float multiplication and an addition into a fused multiply-add, which rounds
+    /// once.
     pub fuses: bool,
-    /// What the version that is being built takes for granted about its launch.
+    /// The assumptions that the current version of the kernel makes about its launch.
     pub(crate) launch: Assumed,
-    /// The number of each launch-constant expression, with its operands replaced by their own numbers.
+    /// The value number of each launch-constant expression, keyed with value numbers as its operands.
     constants: FxHashMap<Expr, u32>,
+    /// The id of each constant table, by its contents.
     tables: FxHashMap<std::sync::Arc<[crate::ir::Scalar]>, crate::ir::TableId>,
+    /// The statements of all open blocks, the outermost first.
     stmts: Vec<Stmt>,
+    /// The facts about each value, indexed by its id.
     info: Vec<Info>,
+    /// The values that the open blocks define, in order.
     live: Vec<Temp>,
+    /// The value that last computed each expression, for common-subexpression elimination.
     shared: FxHashMap<Expr, Temp>,
+    /// The replacements that [`Builder::assume`] has made.
     assumed: FxHashMap<Temp, Value>,
-    /// What [`Builder::declare_upper_bound`] was told.
+    /// The bounds that were given to [`Builder::declare_upper_bound`].
     upper_bounds: FxHashMap<Temp, Value>,
+    /// The keys of `assumed` in order, so that closing a block can undo its assumptions.
     assumptions: Vec<Temp>,
     pub(crate) renames: Renames,
     shapes: tiles::Shapes,
@@ -86,7 +107,7 @@ macro_rules! binary_shorthands {
 }
 
 impl Builder {
-    /// Starts on the tables of `kernel`, with its parameters in scope.
+    /// Creates a builder that extends `kernel`, with its parameters in scope.
     pub fn new(kernel: Kernel, at: Location) -> Builder {
         let unknown = Info {
             def: None,
@@ -121,12 +142,13 @@ impl Builder {
         builder
     }
 
-    /// Adds a parameter. An array's `Pointer` comes just before its `Len`.
+    /// Adds a parameter. An array's `Pointer` must come just before its `Len`.
     pub fn param(&mut self, param: Param) {
         self.kernel.params.push(param);
         self.admit(self.kernel.params.len() - 1);
     }
 
+    /// Brings the parameter at `position` into scope, as a launch constant.
     fn admit(&mut self, position: usize) {
         let Some(temp) = self.kernel.params[position].temp() else { return };
         let mut bounds = Bounds::of(temp.ty);
@@ -139,17 +161,17 @@ impl Builder {
             Info { def: None, bounds, constant: Some(temp.id), age: 0, data: false, visible: true };
     }
 
-    /// Says what a planned parameter can be, in the version that is being built.
+    /// Records the bounds of a planned parameter, for the current version only.
     pub(crate) fn bound_param(&mut self, param: Value, bounds: Bounds) {
         self.launch.bound(self.constant_number(param), bounds);
     }
 
-    /// A fresh value about which nothing is known, for the next statement to define.
+    /// Creates a value about which nothing is known. The caller must emit a statement that defines it.
     pub fn temp(&mut self, ty: Type) -> Temp {
         self.opaque(ty, Bounds::of(ty))
     }
 
-    /// A fresh index that runs from `start` in steps of `step` and stays below `end`.
+    /// Creates the induction variable of a loop from `start` to `end` by `step`, with the bounds that follow.
     pub fn index(&mut self, start: Value, end: Value, step: Value) -> Temp {
         let (first, limit) = (self.bounds(start), self.bounds(end));
         let zeros = first.zeros.min(self.bounds(step).zeros);
@@ -157,11 +179,12 @@ impl Builder {
         self.opaque(start.ty(), bounds)
     }
 
-    /// A fresh value with the bounds of `old`, for the statement that replaces the one which defines that.
+    /// Creates a value with the type and bounds of `old`, for a copy of the statement that defines `old`.
     pub(crate) fn like(&mut self, old: Temp) -> Temp {
         self.opaque(old.ty, self.bounds(old.into()))
     }
 
+    /// Creates a value that has no defining expression, and that is newer than every existing value.
     fn opaque(&mut self, ty: Type, bounds: Bounds) -> Temp {
         let age = self.info.len() as u32 + 2;
         self.define(ty, Info { def: None, bounds, constant: None, age, data: false, visible: true })
@@ -182,12 +205,12 @@ impl Builder {
         }
     }
 
-    /// The expression that defines a value.
+    /// Returns the expression that defines a value, if a `Let` defines it.
     pub fn def(&self, value: Value) -> Option<Expr> {
         self.info[value.temp()?.id as usize].def
     }
 
-    /// What an integer can be.
+    /// Returns the interval and alignment of an integer, under the current version's assumptions.
     pub fn bounds(&self, value: Value) -> Bounds {
         match value {
             Value::Const(scalar) => Bounds::exactly(scalar),
@@ -198,28 +221,33 @@ impl Builder {
         }
     }
 
-    /// Whether the host can compute it before the launch.
+    /// Returns whether `value` is a *launch constant*: one that the host can compute from the arguments.
     pub fn is_launch_constant(&self, value: Value) -> bool {
         value.temp().is_none_or(|temp| self.info[temp.id as usize].constant.is_some())
     }
 
-    /// Orders values by the latest loop index, load or other statement that they depend on. It is 0 for what is constant
-    /// for a launch. A value is invariant in a loop exactly if it is older than the loop's index.
+    /// Returns a value's *age*: a timestamp of the latest loop index, load or other non-expression that it
+    /// depends on. A greater age means a *newer* value.
+    ///
+    /// Launch constants have age 0. An expression that depends on nothing newer than the thread and block
+    /// indices has age 1. A value is invariant in a loop exactly if its age is less than that of the loop's
+    /// index.
     pub fn age(&self, value: Value) -> u32 {
         value.temp().map_or(0, |temp| self.info[temp.id as usize].age)
     }
 
-    /// Whether it is computed from something that [`Builder::load`] read.
+    /// Returns whether `value` depends on the result of a [`Builder::load`].
     pub fn is_data(&self, value: Value) -> bool {
         value.temp().is_some_and(|temp| self.info[temp.id as usize].data)
     }
 
-    /// Whether it is in scope.
+    /// Returns whether `value` is in scope.
     pub fn is_visible(&self, value: Value) -> bool {
         value.temp().is_none_or(|temp| self.info[temp.id as usize].visible)
     }
 
-    /// An integer as something plus a constant, which is zero if there is none to split off.
+    /// Splits an integer into `(base, constant)`, whose sum it is. The constant is zero if there is none to
+    /// split off.
     pub fn split(&self, value: Value) -> (Value, i64) {
         let signed = |bits: u64| {
             let spare = 64 - value.ty().bits();
@@ -234,7 +262,8 @@ impl Builder {
         }
     }
 
-    /// `end - start`, wrapping, with the terms that they share cancelled. So from `i * n` to `(i + 1) * n` is `n`.
+    /// Emits the wrapping difference `end - start`, with common terms cancelled. For example, the distance
+    /// from `i * n` to `(i + 1) * n` is `n`.
     pub fn distance(&mut self, start: Value, end: Value) -> Value {
         let (first, last) = (Poly::modular(self, start), Poly::modular(self, end));
         let terms = first.terms().count() + last.terms().count();
@@ -244,17 +273,18 @@ impl Builder {
         }
     }
 
-    /// `end - start`, wrapping, if their terms cancel but for a constant.
+    /// Returns the wrapping difference `end - start`, if it is a constant once common terms are cancelled.
     pub fn known_distance(&self, start: Value, end: Value) -> Option<i128> {
         Poly::modular(self, end).minus(&Poly::modular(self, start))?.known()
     }
 
-    /// The conditions whose conjunction `cond` is.
+    /// Splits `a && b && ..` into its operands. The constant `true` has none.
     pub fn conjuncts(&self, cond: Value) -> Vec<Value> {
         self.parts(cond, Binary::And)
     }
 
-    /// The conditions that `op`, `And` or `Or`, joins into `cond`. The end of a long chain is left in one piece.
+    /// Splits `cond` into the operands of a chain of `op`, which is `And` or `Or`. There are at most about
+    /// 16: the rest of a longer chain stays in one piece.
     pub fn parts(&self, cond: Value, op: Binary) -> Vec<Value> {
         let (mut parts, mut rest) = (Vec::new(), vec![cond]);
         while let Some(part) = rest.pop() {
@@ -269,7 +299,8 @@ impl Builder {
         parts
     }
 
-    /// The value of an expression: folded, found already computed, or newly defined.
+    /// Returns the value of `expr`. It emits a `Let` only if the expression cannot be folded, and is not
+    /// already available in scope.
     pub fn expr(&mut self, expr: Expr) -> Value {
         self.steps += 1;
         self.escaped |= !expr.operands().all(|operand| self.is_visible(operand));
@@ -296,7 +327,7 @@ impl Builder {
         temp.into()
     }
 
-    /// Applies an operation.
+    /// Emits a binary operation.
     pub fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
         self.expr(Expr::Binary(op, a, b))
     }
@@ -304,28 +335,28 @@ impl Builder {
     binary_shorthands!(add Add, sub Sub, mul Mul, div Div, rem Rem, min Min, max Max);
     binary_shorthands!(and And, or Or, eq Eq, ne Ne, lt Lt, le Le);
 
-    /// [`Unary::Not`].
+    /// Emits [`Unary::Not`].
     pub fn not(&mut self, a: Value) -> Value {
         self.expr(Expr::Unary(Unary::Not, a))
     }
 
-    /// [`Expr::Select`].
+    /// Emits [`Expr::Select`].
     pub fn select(&mut self, cond: Value, then: Value, otherwise: Value) -> Value {
         self.expr(Expr::Select(cond, then, otherwise))
     }
 
-    /// [`Expr::Cast`].
+    /// Emits [`Expr::Cast`].
     pub fn cast(&mut self, a: Value, to: Type) -> Value {
         self.expr(Expr::Cast(a, to))
     }
 
-    /// The bits of any scalar, extended with zeros to the unsigned type `to`.
+    /// Emits the bits of any scalar, zero-extended or truncated to the unsigned type `to`.
     pub fn to_bits(&mut self, a: Value, to: Type) -> Value {
         let bits = if a.ty() == Type::Bool { a } else { self.expr(Expr::Bitcast(a, a.ty().unsigned())) };
         self.cast(bits, to)
     }
 
-    /// The scalar of type `ty` that the low bits of the unsigned `bits` make.
+    /// Emits the scalar of type `ty` whose bits are the low bits of the unsigned value `bits`.
     pub fn with_bits(&mut self, bits: Value, ty: Type) -> Value {
         let bits = self.cast(bits, ty.unsigned());
         if ty == Type::Bool {
@@ -335,7 +366,8 @@ impl Builder {
         }
     }
 
-    /// Appends a statement, unless it plainly does nothing.
+    /// Appends a statement, unless it is a check that always passes, a store or atomic that never runs, or an
+    /// empty `If`.
     pub fn push(&mut self, op: Op) {
         self.steps += 1;
         let mut visible = true;
@@ -353,7 +385,7 @@ impl Builder {
         }
     }
 
-    /// Reads one scalar.
+    /// Emits a load of one scalar.
     pub fn load(&mut self, ty: Type, from: Place, guard: Value) -> Value {
         let to = self.temp(ty);
         self.info[to.id as usize].data = true;
@@ -361,32 +393,32 @@ impl Builder {
         to.into()
     }
 
-    /// Writes one scalar.
+    /// Emits a store of one scalar.
     pub fn store(&mut self, to: Place, value: Value, guard: Value) {
         self.push(Op::Store { to, values: smallvec![value], guard });
     }
 
-    /// A fresh variable for values like this one.
+    /// Creates a variable with the type and name of `value`.
     pub fn var_for(&mut self, value: Value) -> Var {
         let name = value.temp().and_then(|temp| self.kernel.temps[temp.id as usize]);
         self.kernel.new_var(value.ty(), name)
     }
 
-    /// Reads a variable.
+    /// Emits a read of a variable.
     pub fn get(&mut self, var: Var) -> Value {
         let to = self.temp(var.ty);
         self.push(Op::Get(to, var));
         to.into()
     }
 
-    /// Runs a collective.
+    /// Emits a collective, and returns its result.
     pub fn collective(&mut self, op: Collective, operand: Value) -> Value {
         let to = self.temp(if op == Collective::BlockAny { Type::Bool } else { Type::U32 });
         self.push(Op::Collective { to, op, operand });
         to.into()
     }
 
-    /// Shuffles a scalar of any type, 32 bits at a time.
+    /// Emits a shuffle of a scalar of any type, 32 bits at a time.
     pub fn shuffle(&mut self, op: Collective, value: Value) -> Value {
         if value.known().is_some() {
             return value;
@@ -405,17 +437,18 @@ impl Builder {
         self.with_bits(bits, value.ty())
     }
 
-    /// The start of a block.
+    /// Opens a nested block, which [`Builder::close`] ends.
     pub fn mark(&self) -> Mark {
         Mark { stmts: self.stmts.len(), live: self.live.len(), assumptions: self.assumptions.len() }
     }
 
-    /// The statements since `mark`.
+    /// Returns the statements that have been emitted since `mark`.
     pub fn since(&self, mark: Mark) -> &[Stmt] {
         &self.stmts[mark.stmts..]
     }
 
-    /// Takes the statements since `mark` away, and their values out of scope.
+    /// Removes and returns the statements since `mark`. Their values go out of scope, and assumptions made
+    /// since then are forgotten.
     pub fn close(&mut self, mark: Mark) -> Block {
         for temp in self.live.drain(mark.live..) {
             self.info[temp.id as usize].visible = false;
@@ -426,15 +459,19 @@ impl Builder {
         self.stmts.split_off(mark.stmts)
     }
 
-    /// The statements that `build` makes.
+    /// Returns the statements that `build` emits, as a closed block.
     pub fn block(&mut self, build: impl FnOnce(&mut Builder)) -> Block {
         let mark = self.mark();
         build(self);
         self.close(mark)
     }
 
-    /// Appends a closed block in line, with its effects happening only if `cond` holds. Its values are in scope
-    /// again, and are arbitrary where `cond` does not hold. No `Break` may leave it.
+    /// Appends the statements of a closed block, predicated on `cond` (if-conversion). No `Break` may leave
+    /// the block.
+    ///
+    /// Accesses and checks take `cond` into their guards, and a structured statement is wrapped in an `If`.
+    /// Other statements run unconditionally. The block's values are in scope again, but are arbitrary where
+    /// `cond` is false.
     pub fn splice(&mut self, block: Block, cond: Value) {
         let outer = self.at;
         for Stmt { mut op, at } in block {
@@ -456,12 +493,12 @@ impl Builder {
         self.at = outer;
     }
 
-    /// Whether the last statement is a `Break`, after which nothing may follow.
+    /// Returns whether the last statement is a `Break`, after which nothing may be emitted in this block.
     pub(crate) fn has_left(&self) -> bool {
         matches!(self.stmts.last(), Some(Stmt { op: Op::Break(_), .. }))
     }
 
-    /// Until the current block closes, `value` stands for `equal`.
+    /// Replaces `value` by `equal` in everything that is emitted until the current block closes.
     pub(crate) fn assume(&mut self, value: Value, equal: Value) {
         if let Value::Temp(temp) = value
             && self.assumed.insert(temp, equal).is_none()
@@ -474,8 +511,10 @@ impl Builder {
         value.temp().and_then(|temp| self.assumed.get(&temp).copied()).unwrap_or(value)
     }
 
-    /// Computes `value` again from the values in `given` and those that `keep` accepts. `None` if it depends
-    /// on something else that is no expression.
+    /// Rematerialises `value`: emits its expression tree again, with the substitutions in `given`.
+    ///
+    /// The recursion stops at values that `keep` accepts. Returns `None` if it reaches any other value that
+    /// has no defining expression, such as a load. Each recomputed value is added to `given`.
     pub fn recompute(
         &mut self,
         value: Value,

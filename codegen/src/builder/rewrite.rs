@@ -1,13 +1,16 @@
-//! The shape of a pass: it copies the body through the builder, and changes what it has a rule for.
+//! The framework for passes. A pass implements [`Rewrite`], which copies the body through the builder, and
+//! overrides [`Rewrite::stmt`] for the statements that it changes.
 //!
-//! A copy defines fresh values and labels, so copying a block twice unrolls it.
+//! Comments call the values of the input *old*, and the values of the copy *new*. [`Builder::renamed`] maps
+//! an old value to its new one, and [`Builder::bind`] sets that mapping. Every copy defines fresh values and
+//! labels, so a pass can copy one block several times, for example to unroll a loop.
 
 use rustc_hash::FxHashMap;
 
 use super::Builder;
 use crate::ir::{Block, Label, LoopHint, Op, Stmt, Temp, Value, Var};
 
-/// What the old names stand for in the copy. A name that is not here stands for itself.
+/// The mapping from old values, variables and labels to new ones. A name that is absent maps to itself.
 #[derive(Default)]
 pub(crate) struct Renames {
     pub values: FxHashMap<Temp, Value>,
@@ -16,13 +19,15 @@ pub(crate) struct Renames {
 }
 
 impl Builder {
-    /// What an old value is in the copy. An expression that was last copied into a closed block is computed anew.
+    /// Returns the new value for an old one. If the new value's block has been closed, its expression is
+    /// emitted again.
     pub(crate) fn renamed(&mut self, old: Value) -> Value {
         let new = old.temp().and_then(|temp| self.renames.values.get(&temp).copied()).unwrap_or(old);
         self.in_scope(new)
     }
 
-    /// A value of the copy, computed anew if the block that defined it has been closed.
+    /// Returns a value in scope that equals `value`, by emitting its expression again if its block has been
+    /// closed.
     pub(crate) fn in_scope(&mut self, value: Value) -> Value {
         if self.is_visible(value) {
             return self.under_assumptions(value);
@@ -31,25 +36,26 @@ impl Builder {
         self.under_assumptions(value)
     }
 
-    /// [`Builder::renamed`] of each value.
+    /// Returns the new value for each old one.
     pub(crate) fn all_renamed(&mut self, old: &[Value]) -> Vec<Value> {
         old.iter().map(|&value| self.renamed(value)).collect()
     }
 
-    /// From now on `old` stands for `new`, which takes its name.
+    /// Maps the old value `old` to `new` from here on, and passes its name on to `new`.
     pub(crate) fn bind(&mut self, old: Temp, new: Value) {
         self.name(new, self.kernel.temps[old.id as usize]);
         self.renames.values.insert(old, new);
     }
 
-    /// A fresh label for the copy of the statement that `old` names.
+    /// Creates the new label for `old`, to which copied `Break`s will jump.
     pub(crate) fn relabel(&mut self, old: Label) -> Label {
         let new = self.kernel.new_label();
         self.renames.labels.insert(old, new);
         new
     }
 
-    /// The copy of an operation without nested blocks, with fresh results, not yet appended.
+    /// Returns the copy of an operation that has no nested block, with new operands and fresh results. The
+    /// caller may edit the copy, and must then [`push`](Builder::push) it.
     pub(crate) fn renamed_op(&mut self, old: &Op) -> Op {
         let mut op = old.clone();
         op.map_operands(|operand| self.renamed(operand));
@@ -67,15 +73,16 @@ impl Builder {
     }
 }
 
+/// A pass that copies a body through the builder. The default methods copy everything unchanged.
 pub(crate) trait Rewrite: Sized {
     fn builder(&mut self) -> &mut Builder;
 
-    /// Emits what one statement becomes.
+    /// Emits the replacement of one old statement. Most passes override only this method.
     fn stmt(&mut self, stmt: &Stmt) {
         self.copy(stmt);
     }
 
-    /// Emits what a sequence becomes.
+    /// Emits the replacement of a sequence of old statements, up to the first `Break`.
     fn stmts(&mut self, stmts: &[Stmt]) {
         for stmt in stmts {
             self.builder().at = stmt.at;
@@ -86,7 +93,7 @@ pub(crate) trait Rewrite: Sized {
         }
     }
 
-    /// The block that `build` emits.
+    /// Returns the statements that `build` emits, as a closed block.
     fn nested(&mut self, build: impl FnOnce(&mut Self)) -> Block {
         let (mark, at) = (self.builder().mark(), self.builder().at);
         build(self);
@@ -94,7 +101,7 @@ pub(crate) trait Rewrite: Sized {
         self.builder().close(mark)
     }
 
-    /// Emits a new `If` without a second arm.
+    /// Emits an `If` without an else arm, whose body `emit` builds.
     fn when(&mut self, cond: Value, emit: impl FnOnce(&mut Self)) {
         let then = self.nested(emit);
         self.builder().push(Op::If { cond, then, otherwise: Vec::new() });
@@ -106,7 +113,7 @@ pub(crate) trait Rewrite: Sized {
         self.builder().push(op);
     }
 
-    /// The loop that [`Rewrite::for_loop`] would emit.
+    /// Builds a `For` as [`Rewrite::for_loop`] does, but returns it instead of emitting it.
     fn built_loop(
         &mut self,
         [start, end, step]: [Value; 3],
@@ -123,24 +130,24 @@ pub(crate) trait Rewrite: Sized {
         Op::For { label, index, start, end, step, hint, body }
     }
 
-    /// What a kernel's body becomes.
+    /// Runs the pass on a kernel's body, and returns the new body.
     fn run(&mut self, body: &[Stmt]) -> Block {
         self.builder().renames = Renames::default();
         self.nested(|pass| pass.stmts(body))
     }
 
-    /// Emits the arm of an `If` that is taken when `cond` is `holds`.
+    /// Emits one arm of an `If`, in which the new condition `cond` is assumed to equal `holds`.
     fn arm(&mut self, cond: Value, holds: Value, stmts: &[Stmt]) {
         self.builder().assume(cond, holds);
         self.stmts(stmts);
     }
 
-    /// Emits the body of a `For` or `Par`, whose new `index` runs through `range`.
+    /// Emits the body of a `For` or `Par`. The new index runs through the range `[start, end, step]`.
     fn iterations(&mut self, _index: Temp, _range: [Value; 3], stmts: &[Stmt]) {
         self.stmts(stmts);
     }
 
-    /// The new index and body of a `For` or `Par`.
+    /// Copies the body of a `For` or `Par` with the old index `old`, and returns the new index and body.
     fn indexed(&mut self, old: Temp, range: [Value; 3], stmts: &[Stmt]) -> (Temp, Block) {
         let mut index = old;
         let body = self.nested(|pass| {
@@ -151,7 +158,8 @@ pub(crate) trait Rewrite: Sized {
         (index, body)
     }
 
-    /// Emits a statement unchanged, but for folding; its nested blocks go through [`Rewrite::stmts`].
+    /// Emits a copy of a statement, changed only by folding. The statements of its nested blocks go through
+    /// the pass.
     fn copy(&mut self, stmt: &Stmt) {
         let b = self.builder();
         let op = match &stmt.op {

@@ -1,4 +1,5 @@
-//! What the recorder needs to know about tiles.
+//! Tracks the shapes of tiles during recording. A tile is an opaque `U32` in the IR, so its type does not
+//! give its shape.
 
 use rustc_hash::FxHashMap;
 
@@ -6,8 +7,8 @@ use super::Builder;
 use crate::analysis::affine::Poly;
 use crate::ir::{Expr, Op, Staged, Temp, TileKind, TileOp, TileShape, Type, Value, Var};
 
-/// The shapes of the values and variables that hold tiles. Where a variable is given several, the latest counts, and the
-/// pass `tiles` refuses the kernel.
+/// The shapes of the values and variables that hold tiles. If a variable is assigned tiles of different
+/// shapes, the last one is kept here, and the `tiles` pass refuses the kernel.
 #[derive(Default)]
 pub(super) struct Shapes {
     of_temp: FxHashMap<Temp, TileShape>,
@@ -15,7 +16,7 @@ pub(super) struct Shapes {
 }
 
 impl Builder {
-    /// Emits an operation that gives a tile.
+    /// Emits an operation whose result is a tile.
     pub fn tile(
         &mut self,
         kind: TileKind,
@@ -29,18 +30,18 @@ impl Builder {
         to.into()
     }
 
-    /// The shape of a tile, unless it has no value.
+    /// Returns the shape of `tile`, or `None` if it is not a tile or has no value yet.
     pub fn tile_shape(&self, tile: Value) -> Option<TileShape> {
         self.shapes.of_temp.get(&tile.temp()?).copied()
     }
 
-    /// Notes that `var` will hold `value`, which may be a tile.
+    /// Records that `var` has the shape of `value`, if that is a tile.
     pub fn note_assignment(&mut self, var: Var, value: Value) {
         let shape = self.tile_shape(value);
         self.shapes.of_var.extend(shape.map(|shape| (var, shape)));
     }
 
-    /// Passes the shapes of tiles on to what a new statement defines or assigns.
+    /// Propagates the shapes of tiles through a variable's read or write, or through a select.
     pub(super) fn follow_shapes(&mut self, op: &Op) {
         let (to, shape) = match *op {
             _ if self.shapes.of_temp.is_empty() => return,
@@ -52,7 +53,8 @@ impl Builder {
         self.shapes.of_temp.extend(shape.map(|shape| (to, shape)));
     }
 
-    /// Whether `index` grows by one with `minor`, and also depends on `major`.
+    /// Returns whether `index` has stride 1 in `minor` and also depends on `major`, like
+    /// `major * width + minor`.
     pub fn is_contiguous_in(&self, index: Value, [major, minor]: [Temp; 2]) -> bool {
         let poly = Poly::modular(self, index);
         poly.atoms().any(|atom| atom == major)

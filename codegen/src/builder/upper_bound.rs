@@ -1,24 +1,26 @@
-//! A launch constant that a length cannot exceed, which is what an array of that length needs room for.
+//! Finds a launch constant that bounds a run-time length from above. The host allocates that many elements
+//! for an array of that length.
 
 use super::Builder;
 use crate::ir::{Binary, Expr, Type, Value};
 
-/// How many operations, one inside another, are looked into.
+/// The depth to which an expression is followed in search of a bound.
 const MOST_NESTED: u32 = 8;
 
-/// The depth to which two values are compared. Each step has up to four branches.
+/// The depth to which `is_at_most` compares two expressions. Each level has up to four branches.
 const MOST_COMPARED: u32 = 4;
 
 const MAX: Value = Value::u64(u64::MAX);
 
 impl Builder {
-    /// A launch constant that is at least the `U64` `value`. A short last chunk's length, `min(total - start, n)`, gives `n`.
-    /// At worst it is the greatest value that intervals allow.
+    /// Emits a launch constant that is at least the `U64` `value`. For `min(total - start, n)`, the length of
+    /// a chunk, the result is at most `n`. At worst it is the upper end of the value's interval.
     pub fn upper_bound(&mut self, value: Value) -> Value {
         self.bound_within(value, MOST_NESTED)
     }
 
-    /// Tells [`Builder::upper_bound`] that `value`, which was read from a variable, is at most the launch constant `bound`.
+    /// Declares that `value`, which was read from a variable, is at most the launch constant `bound`.
+    /// [`Builder::upper_bound`] cannot look through a variable by itself.
     pub fn declare_upper_bound(&mut self, value: Value, bound: Value) {
         self.upper_bounds.extend(value.temp().map(|temp| (temp, bound)));
     }
@@ -45,6 +47,7 @@ impl Builder {
             _ => return greatest,
         };
         let [x, y] = [x, y].map(|operand| self.bound_within(operand, depth - 1));
+        // Sums and products of bounds saturate, since a bound that wrapped would be too small.
         match op {
             Binary::Add => {
                 let room = self.sub(MAX, x);
@@ -60,7 +63,8 @@ impl Builder {
         }
     }
 
-    /// Whether `low <= high` is plain from how the two `U64`s are computed, so that their difference does not wrap.
+    /// Returns whether the definitions of two `U64`s show that `low <= high`, so that `high - low` cannot
+    /// wrap.
     pub fn is_at_most(&self, low: Value, high: Value) -> bool {
         self.is_at_most_within(low, high, MOST_COMPARED)
     }

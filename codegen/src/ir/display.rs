@@ -12,7 +12,7 @@ use super::{
     Var, walk,
 };
 
-/// `body` as the body of `kernel`, after the parameters and the buffers that it allocates.
+/// Prints `body` as the body of `kernel`, preceded by the parameters and by the buffers that it allocates.
 pub fn display(kernel: &Kernel, body: &[Stmt]) -> String {
     let mut text =
         Text { kernel, out: String::new(), names: FxHashMap::default(), counts: FxHashMap::default() };
@@ -60,16 +60,19 @@ fn lower_case(name: impl fmt::Debug) -> String {
     format!("{name:?}").to_lowercase()
 }
 
+/// The state of the IR printer.
 struct Text<'a> {
     kernel: &'a Kernel,
     out: String,
-    /// The name of each value, variable, buffer and label, by its sigil and its number.
+    /// The name that each value, variable, buffer and label was given, by its sigil and id.
     names: FxHashMap<(char, u32), String>,
-    /// How many things have had each sigil and stem.
+    /// How many names have been made from each sigil and stem.
     counts: FxHashMap<(char, &'a str), u32>,
 }
 
 impl<'a> Text<'a> {
+    /// Returns the printed name for an id, and chooses it on first use: `%x`, then `%x.2` for a second `x`,
+    /// and `%1`, `%2` for values without a name.
     fn name(&mut self, sigil: char, id: u32, stem: Option<&'a str>) -> String {
         let (stem, counts) = (stem.unwrap_or(""), &mut self.counts);
         let name = self.names.entry((sigil, id)).or_insert_with(|| {
@@ -123,7 +126,7 @@ impl<'a> Text<'a> {
             Value::Temp(temp) => self.temp(temp),
             Value::Const(x) if x.ty() == Type::Bool => (x.bits() != 0).to_string(),
             Value::Const(x) if x.ty().is_float() => format!("{:?}", x.float()),
-            // Subtracting a constant is adding its complement, which reads best as a negative number.
+            // The builder writes `x - c` as `x + (2^64 - c)`, which reads best as a negative number.
             Value::Const(x) if x.ty() == Type::U64 => (x.bits() as i64).to_string(),
             Value::Const(x) => x.int().to_string(),
         }
@@ -186,7 +189,7 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// An operation without its results and its nested blocks.
+    /// Prints an operation without its results and its nested blocks.
     fn head(&mut self, op: &Op) -> String {
         match *op {
             Op::Let(_, expr) => self.expr(expr),

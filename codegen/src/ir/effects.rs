@@ -1,7 +1,8 @@
-//! What each operation does besides defining values.
+//! The side effects of each operation.
 //!
-//! Passes decide what they may remove, reorder, copy or leave unordered by asking [`Op::effects`]. Its `match` has no
-//! wildcard, so a new operation does not compile until it is described here.
+//! Passes decide what they may remove, reorder, duplicate or leave unsynchronised by asking [`Op::effects`],
+//! and not by matching on operations. Its `match` has no wildcard, so a new operation does not compile until
+//! it is described here.
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use smallvec::{SmallVec, smallvec};
@@ -11,30 +12,31 @@ use super::{AtomicOp, BufferId, Collective, Level, Op, Ordering, Place, Temp, Va
 /// The effects of one operation, without those of its nested blocks.
 #[derive(Clone, Debug, Default)]
 pub struct Effects {
-    /// The state that it reads or writes.
+    /// The state that the operation reads or writes.
     pub accesses: SmallVec<[Access; 1]>,
-    /// The threads that must all execute it together: a `Warp` or a `Block`.
+    /// The *team* of a barrier or collective: the `Warp` or `Block` whose threads must all execute it
+    /// together.
     pub team: Option<Level>,
-    /// Whether it orders the accesses around it, so that none may move past it.
+    /// Whether the operation orders memory, like a fence, so that no access may move past it.
     pub orders: bool,
-    /// Whether it starts or ends accesses that go on beside the thread's later statements.
+    /// Whether the operation starts, commits or awaits asynchronous copies.
     pub is_asynchronous: bool,
-    /// What it does to control flow.
+    /// How the operation affects control flow.
     pub control: Control,
 }
 
 /// One read or write.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
-    /// What is accessed.
+    /// The state that is accessed.
     pub target: Target,
-    /// How it is accessed.
+    /// Whether the access reads, adds or writes.
     pub kind: AccessKind,
-    /// Whether other threads may access the same target at the same time.
+    /// Whether the access is atomic, so that other threads may access the target at the same time.
     pub atomic: bool,
-    /// The access happens only if this is true.
+    /// The predicate: the access happens only if this is true.
     pub guard: Value,
-    /// How many bytes of memory it covers.
+    /// How many bytes of memory the access covers.
     pub bytes: u32,
 }
 
@@ -43,9 +45,9 @@ pub struct Access {
 pub enum Target {
     /// Part of a buffer.
     Memory(Place),
-    /// The whole of a buffer that starts its life, after which its contents are unspecified.
+    /// The whole of a buffer that an `Alloc` creates. Its contents are unspecified afterwards.
     Fresh(BufferId),
-    /// The texture or surface with this object.
+    /// The texture or surface whose CUDA object this value holds.
     Image(Value),
     /// A variable of the thread.
     Variable(Var),
@@ -53,7 +55,7 @@ pub enum Target {
     FaultRecord,
 }
 
-/// Accesses of one kind commute with each other, except for writes.
+/// How an access affects its target. Two reads commute, and so do two additions. Any other pair conflicts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AccessKind {
     /// Changes nothing.
@@ -67,21 +69,21 @@ pub enum AccessKind {
 /// What an operation does to control flow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Control {
-    /// The next statement follows.
+    /// Control falls through to the next statement.
     #[default]
     Straight,
-    /// It runs each nested block at most once.
+    /// The operation runs each of its nested blocks at most once.
     Branches,
-    /// It runs its body a number of times that is known when it starts.
+    /// The operation is a counted loop: the trip count is known on entry.
     Counts,
-    /// It runs its body until a `Break`, which may never come.
+    /// The operation loops until a `Break`, and might never end.
     Repeats,
-    /// It leaves an enclosing statement.
+    /// The operation jumps out of an enclosing statement.
     Jumps,
 }
 
 impl Op {
-    /// See [`Effects`].
+    /// Returns the effects of this operation alone, without those of its nested blocks.
     pub fn effects(&self) -> Effects {
         use AccessKind::{Add, Read, Write};
         let only = |target, kind, atomic, guard, bytes| Effects {
@@ -130,7 +132,8 @@ impl Op {
                 ..together(Level::Warp, false)
             },
             Op::Mma { .. } => together(Level::Warp, false),
-            // Until it is lowered, only the buffer of such an access counts.
+            // The bytes that a tile operation reads are not known until it is lowered, so only the buffer is
+            // meaningful here.
             Op::Tile(ref tile) => Effects {
                 accesses: tile
                     .staged
@@ -162,14 +165,14 @@ impl Op {
         }
     }
 
-    /// Its accesses to parts of buffers.
+    /// Returns the operation's accesses to buffers, each with its address.
     pub fn places(&self) -> impl Iterator<Item = (Place, Access)> + use<> {
         self.effects().accesses.into_iter().filter_map(|access| {
             if let Target::Memory(place) = access.target { Some((place, access)) } else { None }
         })
     }
 
-    /// The variables that it writes.
+    /// Returns the variables that the operation assigns.
     pub fn assigned(&self) -> impl Iterator<Item = Var> + use<> {
         self.effects().accesses.into_iter().filter_map(|access| {
             if let (Target::Variable(var), AccessKind::Write) = (access.target, access.kind) {
@@ -182,26 +185,29 @@ impl Op {
 }
 
 impl Effects {
-    /// Whether the operation only defines values from its operands.
+    /// Returns whether the operation only computes values from its operands.
     pub fn is_pure(&self) -> bool {
         self.accesses.is_empty() && self.is_straight()
     }
 
-    /// Whether one thread can run the operation by itself and go on to the next statement, with no ordering of memory.
-    /// Such code may be copied into both arms of a branch that threads disagree on.
+    /// Returns whether the operation is straight-line code that a thread can run alone: it is not control
+    /// flow, a barrier, a fence, a collective, an asynchronous copy or an `Alloc`.
+    ///
+    /// Such an operation may be duplicated into both arms of a divergent branch.
     pub fn is_straight(&self) -> bool {
         let starts_buffer = self.accesses.iter().any(|access| matches!(access.target, Target::Fresh(_)));
         let is_alone = self.team.is_none() && !self.orders && !self.is_asynchronous;
         self.control == Control::Straight && is_alone && !starts_buffer
     }
 
-    /// Whether the operation is straight and changes nothing, so that it may be skipped, repeated or delayed.
+    /// Returns whether the operation is straight-line and has no effect but non-atomic reads, so that it may
+    /// be skipped, repeated or delayed.
     pub fn only_reads(&self) -> bool {
         self.is_straight()
             && self.accesses.iter().all(|access| access.kind == AccessKind::Read && !access.atomic)
     }
 
-    /// Whether the operation is a loop of any kind.
+    /// Returns whether the operation is a `Loop`, a `For` or a `Par`.
     pub fn is_loop(&self) -> bool {
         matches!(self.control, Control::Counts | Control::Repeats)
     }

@@ -1,4 +1,8 @@
-//! How a kernel reports what would be a panic in Rust.
+//! Faults: how a kernel reports what would be a panic in Rust.
+//!
+//! A kernel never traps, since that would destroy the CUDA context. A failed [`Op::Check`](super::Op::Check)
+//! writes the number of its [`Site`] and two words, the *details*, to the launch's [`FaultRecord`]. The host
+//! reads the record later, and formats the site's [`Message`] with the details to make a [`Fault`].
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,41 +16,43 @@ pub struct SiteId(pub u32);
 /// One check in the user's source.
 #[derive(Clone, Debug)]
 pub struct Site {
-    /// Where it is.
+    /// The line of Rust that makes the check.
     pub at: Location,
-    /// What it guards against.
+    /// The kind of error that the check detects.
     pub kind: CheckKind,
-    /// What went wrong, in terms of its two details.
+    /// The message to show if the check fails.
     pub message: Message,
 }
 
-/// What a check guards against.
+/// The kind of error that a check detects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CheckKind {
     /// An index outside its array, or a coordinate outside its surface.
     Bounds,
-    /// Lengths or sizes that a view cannot take, such as unequal arrays in a `zip`.
+    /// Lengths that do not suit an operation on arrays, such as unequal lengths in a `zip`.
     Shape,
     /// An integer divisor of zero.
     Division,
     /// A result that does not fit its type, where Rust panics even in a release build.
     Overflow,
-    /// An argument for which a number's method is not defined, such as a negative one of `isqrt`.
+    /// An argument outside a function's domain, such as a negative argument of `isqrt`.
     Domain,
     /// The user's own `assert!` or `panic!`.
     Assertion,
 }
 
-/// The text of a failed check. The device records only two words, the details, and the host fills them in.
+/// The message of a failed check. The device records only two words, the *details*, and the host formats
+/// them.
 #[derive(Clone)]
 pub enum Message {
-    /// Text and details in turn. All of the library's messages have this form.
+    /// A sequence of literal text and details. All of the library's messages have this form.
     Pieces(Arc<[Piece]>),
-    /// A user's format. It can hold any specifier and call the user's own `Display`, so only Rust can run it.
+    /// A user's format string. It may use any specifier or the user's own `Display`, so only Rust can format
+    /// it.
     Formatted {
-        /// The type of each detail that it reads. There are at most two.
+        /// The type of each detail that the format reads. There are at most two.
         types: Arc<[Type]>,
-        /// The text, given both details.
+        /// Formats the message from both details.
         format: Format,
     },
 }
@@ -54,47 +60,48 @@ pub enum Message {
 /// A part of a [`Message`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Piece {
-    /// These very words.
+    /// Literal text.
     Text(String),
-    /// The detail at this position, read as this type, and shown as `{}` shows it.
+    /// The detail at this position, read as this type and formatted as by `{}`.
     Detail(usize, Type),
 }
 
 /// The device memory in which a launch records its first fault. It starts as zeros.
 ///
-/// A failing thread claims it by an atomic compare-and-swap of `site` from zero, then writes the details.
+/// A failing thread claims the record by an atomic compare-and-swap of `site` from zero, and then writes the
+/// details.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct FaultRecord {
-    /// Zero, or one more than the [`SiteId`].
+    /// The failed check's [`SiteId`] plus one, or zero if no check has failed.
     pub site: u64,
     /// The check's details.
     pub details: [u64; 2],
 }
 
-/// A failed check, ready to show.
+/// A failed check or a kernel that a pass refused, ready to show to the user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
-    /// Where the check is.
+    /// The line of Rust at fault.
     pub at: Location,
-    /// What went wrong.
+    /// The formatted message.
     pub message: String,
 }
 
 impl Site {
-    /// The fault that this check reports with these details.
+    /// Returns the fault that this check reports for these details.
     pub fn fault(&self, details: [u64; 2]) -> Fault {
         Fault { at: self.at, message: self.message.show(details) }
     }
 }
 
 impl Message {
-    /// A message that shows no detail. Braces in `text` mean nothing.
+    /// Creates a message of literal text. Braces in `text` have no special meaning.
     pub fn text(text: &str) -> Message {
         Message::Pieces([Piece::Text(text.to_owned())].into())
     }
 
-    /// A message in which `{0}` and `{1}` stand for the details, as `U64`s.
+    /// Creates a message in which `{0}` and `{1}` stand for the details, read as `U64`s.
     pub fn template(mut text: &str) -> Message {
         let hole = |text: &str| {
             (0..).zip(["{0}", "{1}"]).filter_map(|(detail, hole)| Some((text.find(hole)?, detail))).min()
@@ -108,7 +115,7 @@ impl Message {
         Message::Pieces(pieces.into())
     }
 
-    /// The text for these details.
+    /// Formats the message with these details.
     pub fn show(&self, details: [u64; 2]) -> String {
         match self {
             Message::Pieces(pieces) => pieces.iter().map(|piece| piece.show(details)).collect(),
@@ -118,7 +125,7 @@ impl Message {
 }
 
 impl Piece {
-    /// The text for these details.
+    /// Formats the piece with these details.
     pub fn show(&self, details: [u64; 2]) -> String {
         match *self {
             Piece::Text(ref text) => text.clone(),
@@ -132,7 +139,8 @@ impl Piece {
     }
 }
 
-/// A user's format shows as its text for details of zero, which has every constant that the format holds.
+/// A closure cannot be printed, so a user's format is shown by its output for details of zero. That output
+/// includes every host value that the closure captured.
 impl fmt::Debug for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

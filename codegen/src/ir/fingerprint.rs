@@ -1,10 +1,11 @@
-//! Telling recorded kernels apart without lowering them.
+//! Fingerprints, which tell whether two recorded kernels are the same without lowering them.
 
 use std::hash::{Hash, Hasher};
 
 use super::{Kernel, Message};
 
-/// Keeps every byte that it is given. `Hash` writes different bytes for different values, so these cannot collide.
+/// A `Hasher` that stores its input and does not digest it. `Hash` writes different bytes for different
+/// values, so there are no collisions.
 struct Transcript(Vec<u8>);
 
 impl Hasher for Transcript {
@@ -18,12 +19,14 @@ impl Hasher for Transcript {
 }
 
 impl Kernel {
-    /// Bytes that are equal for two recorded kernels only if those do the same, and report it in the same words.
+    /// Returns the recorded kernel as bytes. Two kernels have equal fingerprints only if they behave alike
+    /// and have the same messages.
     pub fn fingerprint(&self) -> Vec<u8> {
         let mut out = Transcript(Vec::with_capacity(1024));
         (&self.name, self.threads, self.min_blocks).hash(&mut out);
         (&self.params, &self.buffers, &self.lens, &self.tables, &self.body).hash(&mut out);
-        // A host value may stand in the text of a message or a `println!`, and nowhere else.
+        // A captured host value may appear only in the text of a message or a `println!`, so that text counts
+        // too.
         for site in &self.sites {
             (site.at, site.kind).hash(&mut out);
             match &site.message {

@@ -1,26 +1,26 @@
-//! How a kernel prints.
+//! The log, through which a kernel's `print!` and `println!` reach the host.
 //!
-//! The device formats nothing. A thread reserves room by adding to the log's first word, then stores the
-//! number of its [`Print`] and the bits of its arguments there. The host formats them with Rust's own macros,
-//! so every format specifier means what it means in Rust.
+//! The device formats nothing. A thread reserves space by an atomic add to the log's first word, and then
+//! stores the number of its [`Print`] and the bits of its arguments there. The host formats them with Rust's
+//! own macros, so every format specifier means what it means in Rust.
 
 use std::fmt;
 use std::sync::Arc;
 
 use super::Kernel;
 
-/// The length of a [`Role::Log`](super::Role::Log) buffer: 1 MiB.
+/// The length of a [`Role::Log`](super::Role::Log) buffer in 64-bit words, which make 1 MiB.
 pub const LOG_WORDS: u64 = 1 << 17;
 
-/// Turns the bits of a line's arguments into its text.
+/// A closure that formats a message from the bits of its arguments.
 pub type Format = Arc<dyn Fn(&[u64]) -> String + Send + Sync>;
 
 /// One `print!` or `println!` in the user's source.
 #[derive(Clone)]
 pub struct Print {
-    /// How many scalars its arguments hold.
+    /// How many scalars the arguments hold. Each takes one word of the log.
     pub words: usize,
-    /// Its text.
+    /// Formats the text from those words.
     pub format: Format,
 }
 
@@ -31,7 +31,7 @@ impl fmt::Debug for Print {
 }
 
 impl Kernel {
-    /// What one launch printed, given its whole log.
+    /// Decodes the log of one launch, and returns the text that the launch printed.
     pub fn printed(&self, log: &[u64]) -> String {
         let Some((&reserved, entries)) = log.split_first() else { return String::new() };
         let mut rest = &entries[..entries.len().min(reserved as usize)];

@@ -1,13 +1,13 @@
-//! Buffers, and places in them.
+//! Buffers, their memory spaces, and addresses within them.
 
 use super::{Level, Type, Value};
 
-/// How an element lies in memory: as it does on the host.
+/// The layout of an array's element in memory, as a size and a list of scalars.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// Bytes from one element to the next. It may be zero.
     pub size: u32,
-    /// Its scalars, in the order of declaration. Bytes that none covers are padding.
+    /// The element's scalars, in the order of declaration. Bytes that no field covers are padding.
     pub fields: Vec<Field>,
 }
 
@@ -16,22 +16,22 @@ pub struct Layout {
 pub struct Field {
     /// Bytes from the start of the element; a multiple of the type's size.
     pub offset: u32,
-    /// Its type.
+    /// The scalar's type.
     pub ty: Type,
 }
 
 impl Layout {
-    /// The layout of a lone scalar.
+    /// Returns the layout of an element that is one scalar.
     pub fn scalar(ty: Type) -> Layout {
         Layout { size: ty.size(), fields: vec![Field { offset: 0, ty }] }
     }
 
-    /// The alignment in bytes that every element has at least.
+    /// Returns the alignment of an element in bytes, which is the size of its largest scalar.
     pub fn alignment(&self) -> u32 {
         self.fields.iter().map(|field| field.ty.size()).max().unwrap_or(1)
     }
 
-    /// The type of its only scalar, if that fills it.
+    /// Returns the element's type if it is one scalar without padding.
     pub fn as_scalar(&self) -> Option<Type> {
         match self.fields[..] {
             [Field { ty, .. }] if ty.size() == self.size => Some(ty),
@@ -51,50 +51,55 @@ pub struct TableId(pub u32);
 /// An array in memory.
 #[derive(Clone, Debug, Hash)]
 pub struct Buffer {
-    /// What the user calls it.
+    /// The user's name for the array, for dumps and the CUDA C.
     pub name: Option<&'static str>,
-    /// Its element.
+    /// The layout of one element.
     pub layout: Layout,
-    /// Where it lives.
+    /// The memory space that holds the buffer.
     pub space: Space,
 }
 
-/// Where a buffer lives.
+/// The memory space of a buffer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     /// Global memory, behind a pointer parameter.
     Global(Role),
-    /// One array of scalars for each item of a level. It becomes variables, `Shared`, `SizedAtLaunch` or `Local`.
+    /// A stored array that the compiler has not placed yet. Each block, warp or thread has its own copy.
+    ///
+    /// The `registers` pass turns it into variables, or else `allocate` makes it `Shared`, `SizedAtLaunch` or
+    /// `Local`.
     Group {
-        /// Any but `Grid`.
+        /// The level whose threads share one copy. It is never `Grid`.
         level: Level,
-        /// In elements. Zero if it has a `launch_len`.
+        /// The length in elements, or zero if there is a `launch_len`.
         len: u32,
-        /// A `U64` launch constant, if its length is known only then.
+        /// The length as a `U64` launch constant, if it is not known at capture.
         launch_len: Option<Value>,
-        /// Whether the user insists on registers, and where.
+        /// The location of the user's call of `in_registers`, which makes it an error to put the array in
+        /// memory.
         in_registers: Option<super::Location>,
     },
-    /// Part of the block's shared memory. Buffers that are not live together may overlap.
+    /// Part of the block's shared memory. Buffers whose live ranges are disjoint may overlap.
     Shared {
         /// Bytes from the start of shared memory.
         offset: u32,
-        /// In elements.
+        /// The length in elements.
         len: u32,
     },
-    /// Part of the block's shared memory, after every `Shared` buffer. Two of these overlap only if they have one `start`.
+    /// Shared memory whose size the launch plan computes. It follows every `Shared` buffer. Two such buffers
+    /// overlap only if they have the same `start`.
     SizedAtLaunch {
         /// Bytes from the start of shared memory: a `U32` constant or planned parameter, and a multiple of 16.
         start: Value,
     },
-    /// Private to each thread.
+    /// CUDA's local memory, which is private to each thread.
     Local {
-        /// In elements.
+        /// The length in elements.
         len: u32,
     },
 }
 
-/// What a global buffer is to the host.
+/// The purpose of a global buffer, which tells the host what memory to pass for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// The `Pull` parameter at this position. Never written.
@@ -103,26 +108,26 @@ pub enum Role {
     Mutable(usize),
     /// A returned `Push`. Never read.
     Output {
-        /// Its position among the results.
+        /// The output's position among the kernel's results.
         index: usize,
         /// Whether some element may be left unwritten.
         may_have_holes: bool,
     },
-    /// Memory that the runtime lends for one launch.
+    /// Temporary memory that the runtime provides for one launch.
     Scratch(Contents),
     /// [`LOG_WORDS`](super::LOG_WORDS) `U64`s that receive what the kernel prints. A launch expects the first
     /// to be zero, and [`Kernel::printed`](super::Kernel::printed) reads them afterwards.
     Log,
 }
 
-/// What a launch expects to find in scratch memory.
+/// The initial contents that a launch needs in its scratch memory.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Contents {
-    /// Anything: it writes before it reads.
+    /// No initial value is needed, since the kernel writes before it reads.
     Any,
-    /// These bytes in every element.
+    /// Every element must hold these bytes.
     Filled(Vec<u8>),
-    /// Zeros. A launch that records no fault leaves zeros behind, so the next needs no fill.
+    /// All zeros. A launch that records no fault restores the zeros itself, so the next launch needs no fill.
     SelfResetting,
 }
 
@@ -131,13 +136,14 @@ pub enum Contents {
 pub struct Place {
     /// The buffer.
     pub buffer: BufferId,
-    /// `U32`, `I32` or `U64`, in elements.
+    /// The index in elements: a `U32`, `I32` or `U64`.
     pub index: Value,
-    /// In bytes. It may reach before or past the element, so only the sum need lie in the buffer.
+    /// A constant offset in bytes. It may reach before or past the element, so only the whole address need
+    /// lie in the buffer.
     pub offset: i32,
 }
 
-/// What an atomic does to the value in memory. Its type is an integer, or for `Load`, `Store`, `Swap` and `Add` also a float.
+/// An atomic operation. All work on integers, and `Load`, `Store`, `Swap` and `Add` also work on floats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum AtomicOp {
@@ -150,11 +156,11 @@ pub enum AtomicOp {
     And,
     Or,
     Xor,
-    /// Stores the operand if memory holds this.
+    /// Stores the operand if memory holds this expected value.
     CompareExchange(Value),
 }
 
-/// A memory ordering, at the scope of the device.
+/// A memory ordering, as in `std::sync::atomic`, with device scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Ordering {

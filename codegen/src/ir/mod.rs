@@ -1,15 +1,34 @@
-//! The IR: typed and structured, with a source location on every statement.
+//! The intermediate representation (IR): typed and structured, with a source location on every statement.
 //!
-//! # Two forms
+//! A [`Kernel`]'s body is a list of statements, some of which hold nested blocks. There is no control-flow
+//! graph. A [`Temp`] (printed `%x`) is an immutable value, defined once as in SSA form. A [`Var`] (`$x`) is a
+//! mutable variable, which takes the place of a phi node. A [`Buffer`] (`@x`) is an array in memory.
 //!
-//! As recorded, a kernel has levels. Its body runs once for the grid, and [`Op::Par`] steps down. After the
-//! passes it is thread-level: every thread runs the whole body, and there is no `Par`, `Lanes`, `Region`, `Pick`, `Put`, `Tile`
-//! or [`Space::Group`]. The printer and the simulator take only that form.
+//! ```text
+//! par thread %i < %n {
+//!   %key: u32 = load @keys[%i]
+//!   %1: u64 = cast %key
+//!   %2: bool = lt %1, %len
+//!   check %2 else site0(%len, %1)
+//!   %3: f32 = load @table[%1] if %2
+//!   store %3 to @out[%i]
+//! }
+//! ```
+//!
+//! # Levels
+//!
+//! As recorded, a kernel has [levels](Level). The body runs once for the whole grid, and an [`Op::Par`] is a
+//! parallel loop whose iterations, called *items*, each run on one block, warp or thread.
+//!
+//! After the passes the IR is *thread-level*, like CUDA C: every thread runs the whole body, and no `Par`,
+//! `Lanes`, `Region`, `Pick`, `Put`, `Tile` or [`Space::Group`] remains. The printer and the simulator accept
+//! only that form. [`Form`] names the steps between the two.
 //!
 //! # Memory safety
 //!
-//! An access is in bounds whenever its guard is true. The array library guarantees that, as `std` does for
-//! slices; a [`Op::Check`] only reports.
+//! Every access has a *guard*, the predicate after `if` above, and is in bounds whenever its guard is true.
+//! The array library guarantees that, as `std` does for slices. An [`Op::Check`] only reports a failure, and
+//! does not protect the access. A kernel therefore stays memory-safe when it runs on after a failed check.
 
 mod display;
 mod effects;
@@ -48,7 +67,7 @@ pub const WARP: u32 = 32;
 pub enum Param {
     /// One scalar of an element argument.
     Field {
-        /// The value that it defines.
+        /// The value that holds the scalar.
         temp: Temp,
         /// The argument's position in the Rust signature.
         arg: usize,
@@ -57,21 +76,22 @@ pub enum Param {
     },
     /// The length of a `Pull` or `Mutable` argument.
     Len {
-        /// The `U64` that it defines.
+        /// The `U64` value that holds the length.
         temp: Temp,
         /// The argument's position in the Rust signature.
         arg: usize,
     },
     /// A value that the launch plan computes on the host from the arguments.
     Planned(Temp),
-    /// The address of a global buffer, whose [`Role`] says which. It is aligned for the element only.
+    /// The address of a global buffer. The buffer's [`Role`] says what the host passes. The address is only
+    /// known to be aligned for one element.
     Pointer(BufferId),
     /// The address of the [`FaultRecord`]. Only a kernel that still has a check takes it.
     Fault,
 }
 
 impl Param {
-    /// The value that it defines.
+    /// Returns the value that the parameter defines, unless it is an address.
     pub fn temp(self) -> Option<Temp> {
         match self {
             Param::Field { temp, .. } | Param::Len { temp, .. } | Param::Planned(temp) => Some(temp),
@@ -79,12 +99,12 @@ impl Param {
         }
     }
 
-    /// The buffer that it points to.
+    /// Returns the buffer that the parameter points to, if it is a `Pointer`.
     pub fn buffer(self) -> Option<BufferId> {
         if let Param::Pointer(buffer) = self { Some(buffer) } else { None }
     }
 
-    /// Its size in bytes.
+    /// Returns the parameter's size in bytes.
     pub fn size(self) -> u32 {
         self.temp().map_or(8, |temp| temp.ty.size())
     }
@@ -93,75 +113,77 @@ impl Param {
 /// A kernel, launched on a one-dimensional grid of any number of blocks.
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
-    /// Its name. After lowering, the symbol of the CUDA function.
+    /// The kernel's name. After lowering, this is the symbol of the CUDA function.
     pub name: String,
     /// Threads in each block, a multiple of [`WARP`].
     pub threads: u32,
-    /// How many blocks must fit on a multiprocessor at once, which limits the registers. Zero leaves that to ptxas.
+    /// The second argument of `__launch_bounds__`: how many blocks must fit on a multiprocessor at once,
+    /// which limits the registers. Zero leaves the choice to ptxas.
     pub min_blocks: u32,
     /// The CUDA function's parameters, in order.
     pub params: Vec<Param>,
-    /// Every buffer. Those that are not global and have no [`Op::Alloc`] are unused.
+    /// The buffers, indexed by [`BufferId`]. One that is not global and has no [`Op::Alloc`] is unused.
     pub buffers: Vec<Buffer>,
-    /// The `U64` length of each output and scratch buffer. Once lowered, the plan computes them instead.
+    /// The `U64` length of each output and scratch buffer. After lowering, the launch plan computes these.
     pub lens: Vec<(BufferId, Value)>,
     /// The user's name for each [`Temp`].
     pub temps: Vec<Option<&'static str>>,
     /// The user's name for each [`Var`].
     pub vars: Vec<Option<&'static str>>,
-    /// The `U64` variables that step through a buffer as its index. They print as pointers.
+    /// The *cursors*: `U64` variables that index one buffer and advance in a loop. The printer makes pointers
+    /// of them.
     pub cursors: std::collections::BTreeMap<Var, BufferId>,
     /// How many labels have been made.
     pub labels: u32,
-    /// Every check.
+    /// The location and message of each check, indexed by [`SiteId`].
     pub sites: Vec<Site>,
-    /// Every `println!`.
+    /// The format of each `print!` and `println!`.
     pub prints: Vec<Print>,
-    /// The shared memory that each block needs, without the buffers that the plan sizes. All of it is asked for at the
-    /// launch.
+    /// The bytes of shared memory that each block needs, without the buffers whose size the plan computes.
+    /// All of it is dynamic shared memory, which the launch requests.
     pub shared_bytes: u32,
     /// The constant tables that [`Expr::Lookup`] reads.
     pub tables: Vec<std::sync::Arc<[Scalar]>>,
-    /// Faster forms of the body, in the order in which a launch tries them.
+    /// Specialised versions of the body, in the order in which a launch tries them.
     pub versions: Vec<Version>,
-    /// What it does. A launch runs this unless one of the `versions` applies.
+    /// The general version of the body. A launch runs it unless one of `versions` applies.
     pub body: Block,
 }
 
-/// A form of a kernel's body that is right only for some launches, such as those whose pointers are aligned.
+/// A specialised body that is correct only for some launches, such as those with aligned pointers.
 #[derive(Clone, Debug)]
 pub struct Version {
-    /// Computes `applies`.
+    /// The statements that compute `applies`.
     pub test: Block,
-    /// Whether this launch may run this version. It is the same in all threads.
+    /// Whether the current launch may run this version. The value is the same in all threads.
     pub applies: Value,
-    /// What such a launch does.
+    /// The statements that run if `applies` is true.
     pub body: Block,
 }
 
 impl Kernel {
-    /// The buffer with this id.
+    /// Returns the buffer with this id.
     pub fn buffer(&self, id: BufferId) -> &Buffer {
         &self.buffers[id.0 as usize]
     }
 
-    /// Whether the plan sizes some of its shared memory.
+    /// Returns whether the kernel accesses shared memory whose size the launch plan computes.
     pub fn has_buffers_sized_at_launch(&self) -> bool {
         let is_sized = |id: BufferId| matches!(self.buffer(id).space, Space::SizedAtLaunch { .. });
         self.bodies().any(|body| any(body, &|op| op.places().any(|(place, _)| is_sized(place.buffer))))
     }
 
-    /// The body of each version, the fastest first.
+    /// Returns the body of each version, the fastest first.
     pub fn bodies(&self) -> impl Iterator<Item = &Block> {
         self.versions.iter().map(|version| &version.body).chain([&self.body])
     }
 
-    /// The body that a launch of ordinary sizes on whole vectors runs.
+    /// Returns the fastest version's body, which a launch of ordinary sizes on whole vectors runs.
     pub fn usual_body(&self) -> &Block {
         self.versions.first().map_or(&self.body, |version| &version.body)
     }
 
-    /// All versions as one block, which chooses among them.
+    /// Returns all versions as one block: a chain of `If`s that runs the first version that applies.
     pub fn all_versions(&self) -> Block {
         self.versions.iter().rev().fold(self.body.clone(), |otherwise, version| {
             let first = version.body.iter().chain(&otherwise).next();
@@ -177,8 +199,10 @@ impl Kernel {
         })
     }
 
-    /// The parameter through which a global buffer is reached. That is its own, unless it is an input that is seen as
-    /// an array of one of its scalar types.
+    /// Returns the buffer whose pointer parameter holds the address of the global buffer `id`.
+    ///
+    /// The result is `id` itself, unless `id` is a view that the `arrays` pass made, to read an input of
+    /// structs as an array of scalars. Such a view has no parameter of its own.
     pub fn pointer_of(&self, id: BufferId) -> BufferId {
         let mut pointers = self.params.iter().filter_map(|param| param.buffer());
         match &self.buffer(id).space {
@@ -189,25 +213,25 @@ impl Kernel {
         }
     }
 
-    /// The fault in a record that this kernel wrote, if there is one.
+    /// Decodes a fault record that this kernel wrote. Returns `None` if no check failed.
     pub fn fault(&self, record: FaultRecord) -> Option<Fault> {
         let site = usize::try_from(record.site.checked_sub(1)?).ok()?;
         Some(self.sites.get(site)?.fault(record.details))
     }
 
-    /// A fresh value.
+    /// Creates a value.
     pub fn new_temp(&mut self, ty: Type, name: Option<&'static str>) -> Temp {
         self.temps.push(name);
         Temp { id: self.temps.len() as u32 - 1, ty }
     }
 
-    /// A fresh variable.
+    /// Creates a variable.
     pub fn new_var(&mut self, ty: Type, name: Option<&'static str>) -> Var {
         self.vars.push(name);
         Var { id: self.vars.len() as u32 - 1, ty }
     }
 
-    /// A fresh label.
+    /// Creates a label.
     pub fn new_label(&mut self) -> Label {
         self.labels += 1;
         Label(self.labels - 1)

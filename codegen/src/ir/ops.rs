@@ -1,6 +1,6 @@
-//! The scalar operations and what they compute: Rust's meaning in a release build.
+//! The scalar operations, and an evaluator that defines their meaning: that of Rust in a release build.
 //!
-//! Folding, the launch plan and the simulator's IR loader all evaluate through this table.
+//! Constant folding, the launch plan and the simulator all use this evaluator, so they cannot disagree.
 
 use super::{Scalar, Type};
 
@@ -31,11 +31,11 @@ pub enum Unary {
     LeadingZeros,
     /// Zeros below the lowest set bit; the type's width for zero.
     TrailingZeros,
-    /// The bits in reverse order.
+    /// Reverses the order of the bits.
     ReverseBits,
     /// A function of CUDA's math library.
     Math(Math),
-    /// The hardware's approximation of a function, on `F32`.
+    /// The hardware's fast approximation of a function, such as `__expf`, on `F32`.
     Fast(Math),
 }
 
@@ -67,50 +67,51 @@ pub enum Math {
     Erf,
 }
 
-/// An operation on two values of one type; only a shift's count differs, and is `U32`.
+/// An operation on two values of the same type, except that a shift's count is always `U32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Binary {
-    /// Wrapping, or rounded to nearest.
+    /// Addition. Integers wrap, and floats round to nearest.
     Add,
-    /// Wrapping, or rounded to nearest.
+    /// Subtraction. Integers wrap, and floats round to nearest.
     Sub,
-    /// Wrapping, or rounded to nearest.
+    /// Multiplication. Integers wrap, and floats round to nearest.
     Mul,
     /// The high half of the full integer product.
     MulHigh,
-    /// Integers give zero for a zero divisor, and wrap. In final IR the divisor is never zero or -1.
+    /// Division. For integers, `x / 0` is zero and `MIN / -1` wraps. C leaves both undefined, so after the
+    /// `safe_division` pass no integer divisor is 0 or -1.
     Div,
-    /// Has the dividend's sign. Otherwise as `Div`.
+    /// The remainder, which has the dividend's sign. For integers, `x % 0` and `MIN % -1` are zero.
     Rem,
-    /// On integers and `Bool`.
+    /// Bitwise and, on integers and `Bool`.
     And,
-    /// On integers and `Bool`.
+    /// Bitwise or, on integers and `Bool`.
     Or,
-    /// On integers and `Bool`.
+    /// Bitwise exclusive or, on integers and `Bool`.
     Xor,
-    /// The count is taken modulo the type's width.
+    /// Left shift. The count is taken modulo the type's width.
     Shl,
-    /// Arithmetic on signed types. The count is taken modulo the type's width.
+    /// Right shift, which is arithmetic on signed types. The count is taken modulo the type's width.
     Shr,
-    /// Ignores one NaN.
+    /// The minimum. If one operand is NaN, the result is the other.
     Min,
-    /// Ignores one NaN.
+    /// The maximum. If one operand is NaN, the result is the other.
     Max,
-    /// Gives `Bool`.
+    /// `a == b`, a `Bool`.
     Eq,
-    /// Gives `Bool`; true if either is NaN.
+    /// `a != b`, a `Bool`, which is true if either operand is NaN.
     Ne,
-    /// Gives `Bool`.
+    /// `a < b`, a `Bool`.
     Lt,
-    /// Gives `Bool`.
+    /// `a <= b`, a `Bool`.
     Le,
     /// The first float with the second's sign.
     CopySign,
-    /// Approximate.
+    /// `a.powf(b)`, not correctly rounded.
     Pow,
-    /// Approximate.
+    /// `a.atan2(b)`, not correctly rounded.
     Atan2,
-    /// Approximate.
+    /// `a.hypot(b)`, not correctly rounded.
     Hypot,
     /// The hardware's approximate division, on `F32`.
     FastDiv,
@@ -147,12 +148,13 @@ impl Math {
 }
 
 impl Unary {
-    /// Whether host and device give the same bits. Only such operations are folded.
+    /// Returns whether the host and the device compute the same bits. Only such operations are
+    /// constant-folded.
     pub fn is_exact(self) -> bool {
         !matches!(self, Unary::Math(_) | Unary::Fast(_))
     }
 
-    /// The type of its result on an operand of type `ty`.
+    /// Returns the type of the result for an operand of type `ty`.
     #[inline]
     pub fn result(self, ty: Type) -> Type {
         match self {
@@ -161,7 +163,7 @@ impl Unary {
         }
     }
 
-    /// Whether it is defined on `ty`.
+    /// Returns whether the operation is defined on `ty`.
     pub fn accepts(self, ty: Type) -> bool {
         let real = matches!(ty, Type::F32 | Type::F64);
         match self {
@@ -173,7 +175,7 @@ impl Unary {
         }
     }
 
-    /// Applies it.
+    /// Evaluates the operation on a constant.
     #[inline]
     pub fn eval(self, a: Scalar) -> Scalar {
         let (ty, bits) = (a.ty(), a.bits());
@@ -201,24 +203,25 @@ impl Unary {
 }
 
 impl Binary {
-    /// Whether host and device give the same bits. Only such operations are folded.
+    /// Returns whether the host and the device compute the same bits. Only such operations are
+    /// constant-folded.
     pub fn is_exact(self) -> bool {
         !matches!(self, Binary::Pow | Binary::Atan2 | Binary::Hypot | Binary::FastDiv)
     }
 
-    /// Whether it compares.
+    /// Returns whether the operation is a comparison.
     #[inline]
     pub fn is_comparison(self) -> bool {
         matches!(self, Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le)
     }
 
-    /// The type of its result when the first operand has type `ty`.
+    /// Returns the type of the result when the first operand has type `ty`.
     #[inline]
     pub fn result(self, ty: Type) -> Type {
         if self.is_comparison() { Type::Bool } else { ty }
     }
 
-    /// Whether it is defined when the first operand has type `ty`.
+    /// Returns whether the operation is defined when the first operand has type `ty`.
     pub fn accepts(self, ty: Type) -> bool {
         let real = matches!(ty, Type::F32 | Type::F64);
         match self {
@@ -232,7 +235,8 @@ impl Binary {
         }
     }
 
-    /// Applies it. Integer division by zero gives zero, so that evaluation never panics.
+    /// Evaluates the operation on constants. Integer division by zero returns zero, so evaluation never
+    /// panics.
     #[inline]
     pub fn eval(self, a: Scalar, b: Scalar) -> Scalar {
         if a.ty().is_float() { self.on_floats(a, b) } else { self.on_ints(a, b) }
@@ -265,7 +269,8 @@ impl Binary {
         Scalar::new(self.result(ty), result as u64)
     }
 
-    /// `f64` has more than twice `f32`'s precision, so rounding its result again is still correctly rounded.
+    /// Evaluates in `f64` and rounds to the operands' type. `f64` has more than twice the precision of `f32`,
+    /// so rounding twice gives the correctly rounded result.
     #[inline]
     fn on_floats(self, a: Scalar, b: Scalar) -> Scalar {
         let (x, y) = (a.float(), b.float());
@@ -291,7 +296,7 @@ impl Binary {
     }
 }
 
-/// `a * b + c` on `F32` or `F64`, rounded once.
+/// Evaluates `a * b + c` on `F32` or `F64`, with one rounding.
 #[inline]
 pub fn mul_add(a: Scalar, b: Scalar, c: Scalar) -> Scalar {
     let narrow = |x: Scalar| f32::from_bits(x.bits() as u32);
@@ -301,28 +306,29 @@ pub fn mul_add(a: Scalar, b: Scalar, c: Scalar) -> Scalar {
     }
 }
 
-/// `c` plus the products of the four signed bytes of `a` with those of `b`, on `I32`. It wraps.
+/// Evaluates `dp4a`: `c` plus the dot product of the four signed bytes of `a` and of `b`, as a wrapping
+/// `I32`.
 #[inline]
 pub fn dot4(a: u64, b: u64, c: u64) -> Scalar {
     let product = |shift: u32| i64::from((a >> shift) as i8) * i64::from((b >> shift) as i8);
     Scalar::new(Type::I32, c.wrapping_add_signed([0, 8, 16, 24].map(product).iter().sum()))
 }
 
-/// `op` on each half of `a` and `b`, which hold two floats of type `ty` each.
+/// Evaluates `op` on each half of `a` and `b`, which each hold two 16-bit floats of type `ty`.
 #[inline]
 pub fn packed(op: Binary, ty: Type, a: u64, b: u64) -> Scalar {
     let half = |shift: u32| op.eval(Scalar::new(ty, a >> shift), Scalar::new(ty, b >> shift)).bits() << shift;
     Scalar::new(Type::U32, half(0) | half(16))
 }
 
-/// Two `F32`s rounded to the 16-bit float `ty`, with the first in the low half.
+/// Rounds two `F32`s to the 16-bit float `ty`, and packs them into a `U32` with the first in the low half.
 #[inline]
 pub fn narrow_pair(ty: Type, low: u64, high: u64) -> Scalar {
     let [low, high] = [low, high].map(|bits| cast(Scalar::new(Type::F32, bits), ty).bits());
     Scalar::new(Type::U32, low | high << 16)
 }
 
-/// Rust's `a as to`. Nothing is cast to `Bool`, and `Bool` only to integers.
+/// Evaluates Rust's `a as to`. Nothing is cast to `Bool`, and `Bool` is cast only to integers.
 #[inline]
 pub fn cast(a: Scalar, to: Type) -> Scalar {
     match (a.ty().is_float(), to) {
@@ -337,7 +343,7 @@ pub fn cast(a: Scalar, to: Type) -> Scalar {
     }
 }
 
-/// The float of type `ty` nearest to `x`, ties to even.
+/// Returns the float of type `ty` that is nearest to `x`, with ties to even.
 #[inline]
 fn round(x: f64, ty: Type) -> Scalar {
     match ty {
@@ -348,7 +354,7 @@ fn round(x: f64, ty: Type) -> Scalar {
     }
 }
 
-/// Narrows so that an inexact result is odd, which makes a second rounding to 16 bits correct.
+/// Converts to `f32` with round-to-odd, after which a second rounding to 16 bits is still correct.
 #[inline]
 fn round_to_odd(x: f64) -> f32 {
     let near = x as f32;

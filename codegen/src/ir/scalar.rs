@@ -23,7 +23,7 @@ pub enum Type {
 }
 
 impl Type {
-    /// Its size in memory, in bytes.
+    /// Returns the size in memory, in bytes.
     #[inline]
     pub const fn size(self) -> u32 {
         match self {
@@ -34,49 +34,49 @@ impl Type {
         }
     }
 
-    /// How many bits carry its value.
+    /// Returns the number of bits in a value, which is 1 for `Bool`.
     #[inline]
     pub const fn bits(self) -> u32 {
         if matches!(self, Type::Bool) { 1 } else { self.size() * 8 }
     }
 
-    /// Ones in the bits that carry its value.
+    /// Returns a mask of the low [`Type::bits`] bits.
     #[inline]
     pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
-    /// Whether it is a signed integer.
+    /// Returns whether this is a signed integer type.
     #[inline]
     pub const fn is_signed(self) -> bool {
         matches!(self, Type::I8 | Type::I16 | Type::I32 | Type::I64)
     }
 
-    /// Whether it is an unsigned integer.
+    /// Returns whether this is an unsigned integer type.
     #[inline]
     pub const fn is_unsigned(self) -> bool {
         matches!(self, Type::U8 | Type::U16 | Type::U32 | Type::U64)
     }
 
-    /// Whether it is an integer.
+    /// Returns whether this is an integer type, which `Bool` is not.
     #[inline]
     pub const fn is_int(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
 
-    /// Whether it is a float of any width.
+    /// Returns whether this is a float type of any width.
     #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Type::F32 | Type::F64) || self.is_half()
     }
 
-    /// Whether it is one of the two 16-bit floats.
+    /// Returns whether this is `F16` or `BF16`.
     #[inline]
     pub const fn is_half(self) -> bool {
         matches!(self, Type::F16 | Type::BF16)
     }
 
-    /// The unsigned integer of the same size.
+    /// Returns the unsigned integer type of the same size.
     #[inline]
     pub const fn unsigned(self) -> Type {
         match self.size() {
@@ -87,7 +87,7 @@ impl Type {
         }
     }
 
-    /// The least and greatest value of an integer or `Bool`.
+    /// Returns the least and greatest value of an integer type or `Bool`.
     #[inline]
     pub const fn limits(self) -> (i128, i128) {
         let mask = self.mask() as i128;
@@ -95,7 +95,7 @@ impl Type {
     }
 }
 
-/// A constant: a type, and its bits extended with zeros.
+/// A constant: a type, and the value's bits zero-extended to 64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scalar {
     ty: Type,
@@ -103,32 +103,32 @@ pub struct Scalar {
 }
 
 impl Scalar {
-    /// The constant with the low bits of `bits`.
+    /// Creates a constant of type `ty` from the low bits of `bits`.
     #[inline]
     pub const fn new(ty: Type, bits: u64) -> Scalar {
         Scalar { ty, bits: bits & ty.mask() }
     }
 
-    /// Its type.
+    /// Returns the constant's type.
     #[inline]
     pub const fn ty(self) -> Type {
         self.ty
     }
 
-    /// Its bits, extended with zeros.
+    /// Returns the constant's bits, zero-extended.
     #[inline]
     pub const fn bits(self) -> u64 {
         self.bits
     }
 
-    /// The number that an integer or `Bool` stands for.
+    /// Returns the value of an integer or `Bool` constant, sign-extended if its type is signed.
     #[inline]
     pub const fn int(self) -> i128 {
         let spare = 64 - self.ty.bits();
         if self.ty.is_signed() { ((self.bits << spare) as i64 >> spare) as i128 } else { self.bits as i128 }
     }
 
-    /// The number that a float stands for. Every float widens exactly.
+    /// Returns the value of a float constant. Every float type widens to `f64` exactly.
     #[inline]
     pub fn float(self) -> f64 {
         match self.ty {

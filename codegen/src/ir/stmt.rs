@@ -7,7 +7,8 @@ use super::{AtomicOp, Binary, BufferId, Ordering, Place, Scalar, SiteId, TableId
 /// A line of the user's Rust.
 pub type Location = &'static std::panic::Location<'static>;
 
-/// Who runs a piece of code, once for each of its items.
+/// A level of CUDA's hierarchy. Code *at* a level runs once for each thread, warp or block, or once for the
+/// grid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Level {
@@ -22,29 +23,30 @@ pub enum Level {
 pub struct Temp {
     /// An index into [`Kernel::temps`](super::Kernel::temps).
     pub id: u32,
-    /// Its type.
+    /// The value's type.
     pub ty: Type,
 }
 
-/// A thread's variable, which carries values out of branches and round loops. It starts as zero.
+/// A mutable variable of one thread, which starts as zero. Variables carry values out of branches and from
+/// one iteration to the next, as phi nodes do in SSA form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Var {
     /// An index into [`Kernel::vars`](super::Kernel::vars).
     pub id: u32,
-    /// Its type.
+    /// The variable's type.
     pub ty: Type,
 }
 
-/// Names a `Scope`, `Loop` or `For`, uniquely in its kernel.
+/// The name of a `Scope`, `Loop` or `For`, by which a `Break` leaves it. It is unique in its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Label(pub u32);
 
 /// An operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
-    /// Known at capture.
+    /// A constant, known at capture.
     Const(Scalar),
-    /// Known when the kernel runs.
+    /// A value that a statement or a parameter defines.
     Temp(Temp),
 }
 
@@ -54,22 +56,22 @@ impl Value {
     /// `false`.
     pub const FALSE: Value = Value::int(Type::Bool, 0);
 
-    /// The constant of type `ty` with the low bits of `bits`.
+    /// Returns the constant of type `ty` with the low bits of `bits`.
     pub const fn int(ty: Type, bits: u64) -> Value {
         Value::Const(Scalar::new(ty, bits))
     }
 
-    /// A `U32` constant.
+    /// Returns a `U32` constant.
     pub const fn u32(x: u32) -> Value {
         Value::int(Type::U32, x as u64)
     }
 
-    /// A `U64` constant.
+    /// Returns a `U64` constant.
     pub const fn u64(x: u64) -> Value {
         Value::int(Type::U64, x)
     }
 
-    /// Its type.
+    /// Returns the value's type.
     pub const fn ty(self) -> Type {
         match self {
             Value::Const(scalar) => scalar.ty(),
@@ -77,7 +79,7 @@ impl Value {
         }
     }
 
-    /// Its bits, if it is a constant.
+    /// Returns the value's bits if it is a constant.
     pub const fn known(self) -> Option<u64> {
         match self {
             Value::Const(scalar) => Some(scalar.bits()),
@@ -92,7 +94,7 @@ impl From<Temp> for Value {
     }
 }
 
-/// A function of its operands alone.
+/// A pure expression, which reads no memory and has no side effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Expr {
     /// See [`Unary`].
@@ -115,11 +117,15 @@ pub enum Expr {
     NarrowPair(Type, Value, Value),
     /// An element of a constant table of this type. The index is below the table's length.
     Lookup(TableId, Type, Value),
-    /// The condition of an `If` whose arms give the same results. The first arm has each thread read neighbouring
-    /// elements, and the second has neighbouring threads read them. The compiler takes the first if its accesses can be
-    /// wide and the operand, which says whether there are enough elements, may be true. Lowered away.
+    /// A choice of layout that is left to the compiler. It is the condition of an `If` whose arms compute the
+    /// same results: in the first (*blocked*) arm each thread reads neighbouring elements, and in the second
+    /// (*striped*) arm neighbouring threads do.
+    ///
+    /// The `Bool` operand says whether there are enough elements for the blocked arm. `distribute` takes that
+    /// arm if the operand may be true and the arm's accesses can be vectorised, and removes the expression.
     Blocked(Value),
-    /// Its `U32` operand. nvcc cannot see that, so it keeps the value in a register and does not compute it again.
+    /// The identity on a `U32`, hidden from nvcc's optimiser. nvcc must keep the result in a register, and
+    /// cannot rematerialise it.
     Opaque(Value),
     /// `threadIdx.x`, a `U32`.
     ThreadIndex,
@@ -131,48 +137,53 @@ pub enum Expr {
     Address(BufferId),
 }
 
-/// An exchange in which every thread of the warp, or for `BlockAny` of the block, takes part.
+/// An operation that every thread of the warp (for `BlockAny`, of the block) must execute together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Collective {
-    /// The `U32` operand of the lane that this `U32` names, modulo 32.
+    /// `__shfl_sync`: returns the `U32` operand of the lane with this number, modulo 32.
     Shuffle(Value),
-    /// The `U32` operand of the lane this many above, or the thread's own if there is none.
+    /// `__shfl_down_sync`: returns the `U32` operand of the lane this many above, or the thread's own if
+    /// there is no such lane.
     ShuffleDown(u32),
-    /// The `U32` operand of the lane this many below, or the thread's own if there is none.
+    /// `__shfl_up_sync`: returns the `U32` operand of the lane this many below, or the thread's own if there
+    /// is no such lane.
     ShuffleUp(u32),
-    /// The `U32` operand of the lane whose number differs in these bits, which are below 32.
+    /// `__shfl_xor_sync`: returns the `U32` operand of lane `lane ^ mask`. The mask is below 32.
     ShuffleXor(u32),
-    /// A `U32` with a bit set for each lane whose `Bool` operand is true.
+    /// `__ballot_sync`: returns a `U32` with a bit set for each lane whose `Bool` operand is true.
     Ballot,
-    /// A `U32` with a bit set for each lane whose `U8`, `U32` or `U64` operand equals this lane's.
+    /// `__match_any_sync`: returns a `U32` with a bit set for each lane whose `U8`, `U32` or `U64` operand
+    /// equals this lane's.
     MatchAny,
-    /// A block-wide barrier that gives whether any thread's `Bool` operand is true.
+    /// `__syncthreads_or`: a block barrier that returns whether any thread's `Bool` operand is true.
     BlockAny,
 }
 
-/// What is known about how often a `For` goes round.
+/// A hint about a `For` loop, which chiefly decides its `#pragma unroll`. It never changes a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LoopHint {
-    /// Nothing. nvcc may unroll it.
+    /// No hint. nvcc may unroll the loop as it sees fit.
     None,
-    /// Each iteration waits for one load and then for another, so nvcc is to start several iterations together.
+    /// Each iteration has a load that depends on another load. nvcc is asked to unroll the loop, so that the
+    /// latencies of several iterations overlap.
     Gathers,
-    /// It hands out the grid's work to blocks, so each block usually goes round once.
+    /// A grid-stride loop. Each block usually runs one iteration, so the loop is not unrolled.
     Grid,
-    /// It has been unrolled already, or goes round only a few times.
+    /// The loop has been unrolled already, or has few iterations, so nvcc must not unroll it.
     Rolled,
-    /// It is a fallback that seldom runs, so unrolling it would only cost code and registers.
+    /// The loop is a fallback that seldom runs, so unrolling it would only cost code and registers.
     Cold,
-    /// The user asks for its tile loads to run ahead, in this many stages.
+    /// The user wrote `#[pipeline(n)]`, which asks for the loop's tile loads to be prefetched in this many
+    /// stages.
     Pipelined(u32),
 }
 
-/// What an [`Op::Boundary`] marks.
+/// The point that an [`Op::Boundary`] marks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Boundary {
     /// The start or the end of a `Par`.
     Statement,
-    /// The start of one of its items.
+    /// The start of one item of a `Par`.
     Item,
 }
 
@@ -182,13 +193,15 @@ pub type Block = Vec<Stmt>;
 /// An operation, and the line that it came from.
 #[derive(Clone, Debug, Hash)]
 pub struct Stmt {
-    /// What it does.
+    /// The operation.
     pub op: Op,
-    /// The user's line.
+    /// The line of the user's Rust that recorded the operation.
     pub at: Location,
 }
 
-/// What a statement does. An access whose `guard` is false touches no memory, and reads zeros.
+/// The operation of a statement.
+///
+/// An access whose `guard` is false touches no memory, and a load then returns zeros.
 #[derive(Clone, Debug, Hash)]
 #[allow(missing_docs)]
 pub enum Op {
@@ -198,29 +211,34 @@ pub enum Op {
     Get(Temp, Var),
     /// Writes a variable.
     Set(Var, Value),
-    /// `values[index]`, for a `U64` index in range. Lowered away.
+    /// Reads `values[index]`, for a `U64` index that is in range. The `arrays` pass removes it.
     Pick { to: Temp, index: Value, values: Vec<Value> },
-    /// Defines a copy of `values` that has `value` at `index`, a `U64` in range. Lowered away.
+    /// Defines a copy of `values` with `value` at `index`, a `U64` that is in range. The `arrays` pass
+    /// removes it.
     Put { to: Vec<Temp>, index: Value, value: Value, values: Vec<Value> },
     /// Reads 1, 2 or 4 neighbouring scalars of one type. The address is a multiple of their total size.
     Load { to: SmallVec<[Temp; 1]>, from: Place, guard: Value },
     /// Writes 1, 2 or 4 neighbouring scalars of one type. The address is a multiple of their total size.
     Store { to: Place, values: SmallVec<[Value; 1]>, guard: Value },
-    /// An atomic access of `operand`'s type to global or shared memory. `old` is what was there before.
+    /// An atomic access of `operand`'s type to global or shared memory. `old` receives the previous value.
     Atomic { old: Option<Temp>, op: AtomicOp, place: Place, operand: Value, ordering: Ordering, guard: Value },
-    /// Starts to copy 4, 8 or 16 bytes from an input to shared memory. Both addresses are multiples of that. Unless `guard`
-    /// it writes zeros. Nothing may touch the target until an `AwaitCopies` has covered it.
+    /// `cp.async`: starts to copy 4, 8 or 16 bytes from an input to shared memory, or to write zeros if
+    /// `guard` is false. Both addresses are multiples of `bytes`. Nothing may access the destination until an
+    /// `AwaitCopies` has waited for the copy.
     CopyAsync { to: Place, from: Place, bytes: u32, guard: Value },
-    /// Makes a group of the thread's copies since the last one.
+    /// `cp.async.commit_group`: makes a group of the copies that the thread has started since its last
+    /// commit.
     CommitCopies,
-    /// Waits for all the thread's groups of copies but this many of the latest.
+    /// `cp.async.wait_group`: waits until at most this many of the thread's latest groups of copies are
+    /// pending.
     AwaitCopies(u32),
-    /// PTX's `ldmatrix`: a warp reads 2 or 4 matrices of 8 rows of 16 bytes, each into one `U32` of every lane. Lane
-    /// `8 * j + r` names row `r` of matrix `j`.
+    /// PTX's `ldmatrix`: a warp reads 2 or 4 matrices of 8 rows of 16 bytes, each into one `U32` of every
+    /// lane. Lane `8 * j + r` supplies the address of row `r` of matrix `j`.
     LoadMatrices { to: Vec<Temp>, from: Place, transposed: bool },
-    /// PTX's `mma` with 16 rows, 8 columns and a depth of 32 bytes. The operands are 4 `U32`s of A, 2 of B, and 4 sums.
+    /// PTX's `mma` with 16 rows, 8 columns and a depth of 32 bytes. The operands are 4 `U32`s of A, 2 of B,
+    /// and 4 accumulators.
     Mma { to: [Temp; 4], factors: Type, operands: Vec<Value> },
-    /// An operation on tiles. Lowered away.
+    /// An operation on tiles. The `tiles` pass removes it.
     Tile(TileOp),
     /// Samples the texture object `texture`, a `U64`, at `F32` coordinates. It reads the first 1, 2 or 4
     /// channels as `F32`, `U32` or `I32`.
@@ -228,39 +246,45 @@ pub enum Op {
     /// Writes the 1, 2 or 4 channels of one texel of the surface object `surface`, a `U64`. The coordinates
     /// are `U32` and count texels.
     StoreTexel { surface: Value, x: Value, y: Option<Value>, values: SmallVec<[Value; 1]>, guard: Value },
-    /// Unless `ok`, claims the [`FaultRecord`](super::FaultRecord) if it is still free. Execution goes on.
-    /// The details are `U64`.
+    /// If `ok` is false, writes `site` and the `U64` details to the [`FaultRecord`](super::FaultRecord),
+    /// unless an earlier fault is there. Execution continues either way.
     Check { ok: Value, site: SiteId, details: [Value; 2] },
-    /// Whether the fault record has been claimed: a volatile read that defines a `Bool`.
+    /// Defines a `Bool` that says whether any check of the launch has failed, by a volatile read of the fault
+    /// record.
     Faulted(Temp),
     /// Runs one of two blocks.
     If { cond: Value, then: Block, otherwise: Block },
-    /// Runs `body` once.
+    /// Runs `body` once. A `Break` can leave it early, like a labelled block in Rust.
     Scope { label: Label, body: Block },
-    /// Runs `body` again and again.
+    /// Repeats `body` until a `Break` leaves it.
     Loop { label: Label, body: Block },
     /// `for (index = start; index < end; index += step)`, all of one integer type.
     For { label: Label, index: Temp, start: Value, end: Value, step: Value, hint: LoopHint, body: Block },
-    /// Goes to the statement after the enclosing one with this label. It ends its block.
+    /// Jumps to just after the enclosing statement with this label. It must be the last statement of its
+    /// block.
     Break(Label),
-    /// Waits for the whole `Block` or `Warp`, and orders its memory accesses.
+    /// `__syncthreads` for a `Block`, or `__syncwarp` for a `Warp`.
     Barrier(Level),
     /// Orders this thread's memory accesses.
     Fence(Ordering),
     /// Suspends the thread for about this many nanoseconds.
     Sleep(u32),
-    /// Tells the sanitizer where the items of this level lie. Only the form of a kernel that it tries has these.
+    /// Tells the sanitizer where a `Par` of this level, or one of its items, starts. It appears only in the
+    /// result of [`Program::with_items_marked`](crate::Program::with_items_marked).
     Boundary(Level, Boundary),
     /// Defines a value from the operands of several threads.
     Collective { to: Temp, op: Collective, operand: Value },
-    /// Starts the life of a buffer that is not global; it ends with the block. The contents are unspecified.
+    /// Creates a buffer that is not global, with unspecified contents. The buffer lives to the end of the
+    /// enclosing block.
     Alloc(BufferId),
-    /// Runs `body` at a lower level for each `index` below `len`, in no order. Both are `U64`. Lowered away.
+    /// A parallel loop: runs `body` on one block, warp or thread for each `index` below `len`, in no order.
+    /// Both are `U64`. The `distribute` pass removes it.
     Par { level: Level, index: Temp, len: Value, body: Block },
-    /// Runs `body` in every thread of the current level at once, with its `U64` rank in `index`. Barriers and
-    /// collectives may stand in it. Lowered away.
+    /// Runs `body` in every thread of the current warp or block at once, with the thread's `U64` rank there
+    /// in `index`. Unlike a `Par`, it may hold barriers and collectives. The `distribute` pass removes it.
     Lanes { index: Temp, body: Block },
-    /// Marks the code that a `Par` or `Lanes` became, until barriers are placed. All threads that enter take
-    /// the same path inside only if they belong to one item of `level`. Lowered away.
+    /// Marks the code that `distribute` made of a `Par` or `Lanes`. Control flow directly inside is uniform
+    /// only among the threads of one `level` (one block or warp), which tells `synchronise` where a barrier
+    /// may stand. That pass then removes the marker.
     Region { level: Level, body: Block },
 }

@@ -1,64 +1,72 @@
-//! Tiles: matrices that the threads of a block or warp hold between them, in registers.
+//! Tiles: matrices that the threads of a block or warp hold together in registers, for the tensor cores.
 //!
-//! Until the pass `tiles` gives each thread its share, a tile is one opaque `U32`. So variables and selects carry it as
-//! they carry a number. The constant 0 stands for a tile that has no value yet.
+//! Until the `tiles` pass gives each thread its share, a whole tile is represented by one opaque `U32`, so
+//! that variables and selects can carry it like a number. The constant 0 stands for a tile that has no value
+//! yet.
 //!
-//! The user's closures are the bodies of ordinary `Par`s with an item for each element, row by row. This doubles a tile:
+//! A user's closure over a tile is recorded as the body of an ordinary `Par`, with one item for each element
+//! in row-major order. The `Par` stores its results to a placeholder buffer, which `collect` turns back into
+//! a tile. This doubles the tile `%old`:
 //!
 //! ```text
 //! alloc @t
-//! par thread %i < 4096 {
-//!   %x: f32 = tile element %old
-//!   store (add %x, %x) to @t[%i]
+//! par thread %i < 128 {
+//!   %x: f32 = tile 16x8 element %old
+//!   %y: f32 = add %x, %x
+//!   store %y to @t[%i]
 //! }
-//! %new: u32 = tile collect @t[0]
+//! %new: u32 = tile 16x8 collect @t[0]
 //! ```
 
 use super::{Level, Place, Temp, Type, Value};
 
-/// What a tile is, besides its values.
+/// The type of a tile: its level, its dimensions and its element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TileShape {
-    /// Who holds it: a `Warp` or a `Block`.
+    /// The `Warp` or `Block` whose threads hold the tile.
     pub level: Level,
-    /// A multiple of 16.
+    /// The number of rows, a multiple of 16.
     pub rows: u32,
-    /// A multiple of 8, or 1.
+    /// The number of columns: a multiple of 8, or 1.
     pub cols: u32,
-    /// Its element.
+    /// The type of an element.
     pub ty: Type,
 }
 
-/// A matrix that fills a buffer, row by row. One `Par` writes it, and only the operation that names it reads it.
+/// A matrix that fills a buffer in row-major order, as the operand of a tile operation. One `Par` writes the
+/// buffer, and only that operation reads it.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Staged {
-    /// Its first element.
+    /// The address of the first element.
     pub place: Place,
-    /// As it is stored.
+    /// The number of rows, as the matrix is stored.
     pub rows: u32,
-    /// As it is stored.
+    /// The number of columns, as the matrix is stored.
     pub cols: u32,
-    /// Whether each stored row is one step of a product's depth.
+    /// Whether the stored matrix has one row for each step of the product's depth (its `k` dimension), so
+    /// that `ldmatrix` must transpose it.
     pub depth_major: bool,
 }
 
-/// What a [`TileOp`] does.
+/// The kinds of [`TileOp`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TileKind {
-    /// In a `Par`, gives the item's element of a tile. A tile with one column gives that of the item's row.
+    /// Inside a `Par`, reads the current item's element of a tile. For a tile with one column, it reads the
+    /// element of the item's row.
     Element,
-    /// Makes its `Par` the operator of a reduction of a tile's rows, to 1 column or to 8. It gives two partial results, and
-    /// the `Par` stores their combination.
+    /// Inside a `Par`, marks the body as the operator that reduces a tile's rows to 1 column or to 8. It
+    /// defines the operator's two operands, and the body stores their combination.
     Pair,
-    /// Gives the tile that a `Par` has stored.
+    /// Turns the buffer that a `Par` has just filled into a tile.
     Collect,
-    /// Gives a staged matrix of 16-bit elements as a tile. Its columns count as the depth.
+    /// Loads a staged matrix of 16-bit elements as a tile. The matrix's columns count as the depth.
     Load,
-    /// Gives the first tile plus a product. The left factor is the second tile, if there is one. The others are staged.
+    /// Adds a matrix product to the first tile. The left factor is the second tile if there is one, and
+    /// otherwise a staged matrix. The right factor is always staged.
     Product {
-        /// The element of both factors.
+        /// The element type of both factors.
         factors: Type,
-        /// The columns of the left factor, which fill a multiple of 32 bytes.
+        /// The number of columns of the left factor. They fill a multiple of 32 bytes.
         depth: u32,
     },
 }
@@ -66,25 +74,26 @@ pub enum TileKind {
 /// An operation on tiles.
 #[derive(Clone, Debug, Hash)]
 pub struct TileOp {
-    /// What it does.
+    /// The kind of operation.
     pub kind: TileKind,
-    /// The shape of the tile that it gives, or else of the one that it reads.
+    /// The shape of the resulting tile, or of the tile that is read if the result is a scalar.
     pub shape: TileShape,
-    /// Its results.
+    /// The values that the operation defines.
     pub to: Vec<Temp>,
-    /// The tiles that it reads.
+    /// The operands that are tiles.
     pub tiles: Vec<Value>,
-    /// The buffers that it reads.
+    /// The operands that are matrices in buffers.
     pub staged: Vec<Staged>,
 }
 
 impl TileOp {
-    /// Whether its result is a tile, and so whether all threads that hold it take part.
+    /// Returns whether the result is a tile. All the threads that hold the tile must then execute the
+    /// operation together.
     pub fn gives_tile(&self) -> bool {
         !matches!(self.kind, TileKind::Element | TileKind::Pair)
     }
 
-    /// The shape of each tile that it reads.
+    /// Returns each tile operand with its shape.
     pub fn operand_shapes(&self) -> impl Iterator<Item = (Value, TileShape)> {
         let left = match self.kind {
             TileKind::Product { factors, depth } => TileShape { cols: depth, ty: factors, ..self.shape },

@@ -1,4 +1,5 @@
-//! Checks that a kernel is well formed. A failure is a bug in Pitchstone, never in the user's kernel.
+//! The IR verifier. It checks scopes, types, labels, and that the operations suit the stage of lowering. A
+//! failure is a bug in Pitchstone, never in the user's kernel.
 
 use rustc_hash::FxHashSet;
 
@@ -10,17 +11,18 @@ use super::{
 /// How far a kernel has been lowered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
-    /// As recorded, with levels.
+    /// As recorded, with `Par`s and levels.
     Levelled,
-    /// Between passes: every thread runs the whole body, but regions and group buffers may remain.
+    /// After `distribute`: every thread runs the whole body, but `Region`s and unplaced buffers may remain.
     Distributed,
-    /// With buffers and barriers placed, but perhaps without the parameter for the fault record.
+    /// After `synchronise`: buffers and barriers are placed, but the parameter for the fault record may be
+    /// missing.
     Placed,
     /// Ready for the printer and the simulator.
     Final,
 }
 
-/// Says what is wrong with `body` as the body of `kernel`.
+/// Checks `body` as the body of `kernel` in the given form, and describes the first problem.
 pub fn verify(kernel: &Kernel, body: &[Stmt], form: Form) -> Result<(), String> {
     let visible: FxHashSet<Temp> = kernel.params.iter().filter_map(|param| param.temp()).collect();
     let level = if form == Form::Levelled { Level::Grid } else { Level::Thread };
@@ -30,8 +32,11 @@ pub fn verify(kernel: &Kernel, body: &[Stmt], form: Form) -> Result<(), String> 
 struct Verifier<'a> {
     kernel: &'a Kernel,
     form: Form,
+    /// Every value that has been defined so far, whether or not it is still in scope.
     defined: FxHashSet<Temp>,
+    /// The values that are in scope.
     visible: FxHashSet<Temp>,
+    /// The labels of the enclosing statements.
     labels: Vec<Label>,
 }
 
@@ -40,6 +45,7 @@ fn require(holds: bool, problem: &str) -> Result<(), String> {
 }
 
 impl Verifier<'_> {
+    /// Checks a block that runs at `level`. `index` is the loop index that is in scope only within it.
     fn block(&mut self, block: &[Stmt], level: Level, index: Option<Temp>) -> Result<(), String> {
         let mut scope = Vec::from_iter(index);
         self.define(index.as_slice())?;
@@ -70,6 +76,7 @@ impl Verifier<'_> {
         require(temps.iter().all(|&temp| self.defined.insert(temp)), "a value is defined twice")
     }
 
+    /// Checks an operation without its nested blocks. `last` says whether it ends its block.
     fn head(&self, op: &Op, level: Level, last: bool) -> Result<(), String> {
         let mut visible = true;
         op.operands(|value| visible &= value.temp().is_none_or(|temp| self.visible.contains(&temp)));
@@ -150,6 +157,7 @@ impl Verifier<'_> {
     }
 }
 
+/// Returns whether `types` are 1, 2 or 4 copies of one type, as a vector access needs.
 fn is_vector(mut types: impl ExactSizeIterator<Item = Type>) -> bool {
     let lanes = types.len();
     types.next().is_some_and(|first| matches!(lanes, 1 | 2 | 4) && types.all(|ty| ty == first))

@@ -1,5 +1,5 @@
-//! Generic access to the parts of expressions and statements. No `match` here has a wildcard, so that a new
-//! operation cannot be left out.
+//! Visitors for the operands, results and nested blocks of expressions and statements. No `match` here has a
+//! wildcard, so a new operation cannot be left out.
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use std::slice;
@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{AtomicOp, Block, Collective, Expr, Label, Op, Place, Staged, Stmt, Temp, TileOp, Type, Value};
 
 impl Value {
-    /// The temporary, unless it is a constant.
+    /// Returns the temporary, or `None` for a constant.
     pub fn temp(self) -> Option<Temp> {
         match self {
             Value::Const(_) => None,
@@ -20,7 +20,7 @@ impl Value {
 }
 
 impl Expr {
-    /// The type of its result.
+    /// Returns the type of the result.
     pub fn ty(self) -> Type {
         match self {
             Expr::Unary(op, a) => op.result(a.ty()),
@@ -34,7 +34,8 @@ impl Expr {
         }
     }
 
-    /// Whether its operands alone decide its bits, on the host as on the device.
+    /// Returns whether the host can evaluate the expression from its operands, and get the same bits as the
+    /// device.
     pub fn is_exact(self) -> bool {
         match self {
             Expr::Unary(op, _) => op.is_exact(),
@@ -46,7 +47,7 @@ impl Expr {
         }
     }
 
-    /// The same operation on other operands.
+    /// Returns the expression with `f` applied to each operand.
     #[inline]
     pub fn map(self, mut f: impl FnMut(Value) -> Value) -> Expr {
         match self {
@@ -66,7 +67,7 @@ impl Expr {
         }
     }
 
-    /// Its operands, in order.
+    /// Returns the operands, in order.
     pub fn operands(self) -> impl Iterator<Item = Value> {
         let operands = match self {
             Expr::Unary(_, a) | Expr::Cast(a, _) | Expr::Bitcast(a, _) => [Some(a), None, None],
@@ -82,7 +83,8 @@ impl Expr {
         operands.into_iter().flatten()
     }
 
-    /// Its value, given those of its operands; `None` if it has none.
+    /// Evaluates the expression, with `value` supplying its operands. Returns `None` if the operands do not
+    /// determine the result, as for `ThreadIndex` or a table lookup.
     #[inline]
     pub fn eval(self, mut value: impl FnMut(Value) -> super::Scalar) -> Option<super::Scalar> {
         Some(match self {
@@ -159,7 +161,8 @@ macro_rules! structured {
     };
 }
 
-/// Calls `$f` on each operand of `$op` but a `Let`'s, through whichever kind of reference `$op` is.
+/// Calls `$f` on each operand of `$op`, which may be a shared or a mutable reference. The caller handles
+/// `Let`.
 macro_rules! each_operand {
     ($op:expr, $f:ident) => {
         match $op {
@@ -207,7 +210,7 @@ macro_rules! each_operand {
     };
 }
 
-/// The nested blocks of `$op`, through whichever kind of reference it is.
+/// Iterates over the nested blocks of `$op`, which may be a shared or a mutable reference.
 macro_rules! blocks {
     ($op:expr) => {
         match $op {
@@ -226,7 +229,7 @@ macro_rules! blocks {
 }
 
 impl Op {
-    /// Calls `f` on each value that it reads, outside its nested blocks.
+    /// Calls `f` on each operand, without entering nested blocks.
     pub fn operands(&self, mut f: impl FnMut(Value)) {
         if let Op::Let(_, expr) = self {
             return expr.operands().for_each(f);
@@ -235,7 +238,7 @@ impl Op {
         each_operand!(self, read);
     }
 
-    /// Replaces each value that it reads, outside its nested blocks.
+    /// Replaces each operand by the result of `f`, without entering nested blocks.
     pub fn map_operands(&mut self, mut f: impl FnMut(Value) -> Value) {
         if let Op::Let(_, expr) = self {
             return *expr = expr.map(f);
@@ -244,7 +247,7 @@ impl Op {
         each_operand!(self, replace);
     }
 
-    /// The values that it defines for the statements after it.
+    /// Returns the values that the operation defines for later statements. A loop's index is not among them.
     pub fn results(&self) -> &[Temp] {
         match self {
             Op::Let(to, _) | Op::Get(to, _) | Op::Faulted(to) | Op::Collective { to, .. } => {
@@ -264,7 +267,7 @@ impl Op {
         }
     }
 
-    /// See [`Op::results`].
+    /// Returns the values that the operation defines, for renaming.
     pub fn results_mut(&mut self) -> &mut [Temp] {
         match self {
             Op::Let(to, _) | Op::Get(to, _) | Op::Faulted(to) | Op::Collective { to, .. } => {
@@ -284,22 +287,22 @@ impl Op {
         }
     }
 
-    /// Its nested blocks.
+    /// Returns the nested blocks.
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         blocks!(self)
     }
 
-    /// Its nested blocks.
+    /// Returns the nested blocks, for editing.
     pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
         blocks!(self)
     }
 
-    /// Whether it has a nested block.
+    /// Returns whether the operation has a nested block.
     pub fn is_structured(&self) -> bool {
         self.blocks().next().is_some()
     }
 
-    /// The label that a `Break` inside it may name.
+    /// Returns the operation's label, if a `Break` can leave it.
     pub fn label(&self) -> Option<Label> {
         match *self {
             Op::Scope { label, .. } | Op::Loop { label, .. } | Op::For { label, .. } => Some(label),
@@ -308,7 +311,7 @@ impl Op {
         }
     }
 
-    /// The places that it accesses, in the order of [`Op::places`].
+    /// Returns the addresses that the operation accesses, for editing, in the order of [`Op::places`].
     pub fn places_mut(&mut self) -> impl Iterator<Item = &mut Place> {
         let places: SmallVec<[&mut Place; 2]> = match self {
             Op::Load { from: place, .. } | Op::Store { to: place, .. } | Op::Atomic { place, .. } => {
@@ -322,7 +325,8 @@ impl Op {
         places.into_iter()
     }
 
-    /// The guard that can switch it off.
+    /// Returns the guard, if a false guard makes the whole operation do nothing. An asynchronous copy has no
+    /// such guard, since it still writes zeros.
     pub fn guard_mut(&mut self) -> Option<&mut Value> {
         match self {
             Op::Load { guard, .. }
@@ -335,7 +339,7 @@ impl Op {
     }
 }
 
-/// Calls `f` on every statement, outer ones first.
+/// Calls `f` on every statement at any depth, in pre-order.
 pub fn walk<'a>(block: &'a [Stmt], f: &mut impl FnMut(&'a Stmt)) {
     for stmt in block {
         f(stmt);
@@ -343,7 +347,7 @@ pub fn walk<'a>(block: &'a [Stmt], f: &mut impl FnMut(&'a Stmt)) {
     }
 }
 
-/// Calls `f` on every statement, outer ones first.
+/// Calls `f` on every statement at any depth, in pre-order, and lets it edit them.
 pub fn walk_mut(block: &mut [Stmt], f: &mut impl FnMut(&mut Stmt)) {
     for stmt in block {
         f(stmt);
@@ -351,19 +355,19 @@ pub fn walk_mut(block: &mut [Stmt], f: &mut impl FnMut(&mut Stmt)) {
     }
 }
 
-/// Whether any operation, however deep, passes `test`.
+/// Returns whether any operation at any depth passes `test`.
 pub fn any(block: &[Stmt], test: &impl Fn(&Op) -> bool) -> bool {
     block.iter().any(|stmt| test(&stmt.op) || stmt.op.blocks().any(|inner| any(inner, test)))
 }
 
-/// How many statements there are, however deep.
+/// Counts the statements at all depths.
 pub fn size(block: &[Stmt]) -> usize {
     let mut count = 0;
     walk(block, &mut |_| count += 1);
     count
 }
 
-/// Whether a `Break` inside `body` can take control out of it.
+/// Returns whether `body` holds a `Break` to a label outside it.
 pub fn can_leave(body: &[Stmt]) -> bool {
     let (mut inner, mut leaves) = (FxHashSet::default(), false);
     walk(body, &mut |stmt| {

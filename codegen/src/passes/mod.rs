@@ -1,8 +1,12 @@
-//! The way from recorded IR to thread-level IR. The passes in `lower` are needed; those in `optimise` only make code
-//! faster, and never change a result.
+//! The pass pipeline, which takes recorded IR to thread-level IR.
 //!
-//! The pipeline has three stages, since it forks into [versions](versions). [`COMMON`] runs once. [`FOR_SIZES`] runs once
-//! for small launches and once for all others. [`FOR_LAYOUT`] runs for each version.
+//! The passes in `lower` are required. Those in `optimise` only make code faster, and never change a result.
+//! Each pass's module opens with what it does, why that is sound, and an example. The examples are in the
+//! syntax of `PITCHSTONE_DUMP`, but are trimmed, and some values are renamed.
+//!
+//! The pipeline forks into [versions] of the kernel, so it has three stages. [`COMMON`] runs once.
+//! [`FOR_SIZES`] runs once for small launches and once for all others. [`FOR_LAYOUT`] runs once for each
+//! version.
 
 mod lower;
 mod optimise;
@@ -20,46 +24,53 @@ use crate::builder::Builder;
 use crate::ir::{self, Block, Fault, Form, Value};
 use crate::plan::Planner;
 
-/// What the passes work on, besides the body.
+/// The state that the passes share, besides the body.
 struct Context<'a> {
     b: Builder,
     planner: Planner,
     options: &'a Options,
-    /// What the version is called in a dump.
+    /// The current version's name in dumps.
     version: &'static str,
-    /// Whether this version is for launches with sizes below 2^31.
+    /// Whether the current version is for small launches, whose sizes are below 2^31.
     small: bool,
+    /// How much code size the current version may spend on speed.
     effort: Effort,
-    /// Whether other versions will take the launches that this one does not suit, so that it may require alignment.
+    /// Whether a pass may require alignment of the launch. It may if there will be another version to take
+    /// the launches that lack it.
     specialises: bool,
-    /// Whether this version requires the factors of tensor cores to be aligned, although it requires nothing else to be.
+    /// Whether the current version requires the factors of tensor-core products to be aligned, although it
+    /// requires no other alignment.
     aligns_factors: bool,
-    /// The items of each statement at the grid, and how many of them one block takes.
+    /// For each grid-level statement, its number of items and how many of them one block takes at a time.
+    /// `distribute` fills this in, and the plan computes the size of the grid from it.
     work: Vec<(Value, u64)>,
-    /// The condition of each fast path that `vectorise` made.
+    /// The condition of each fast path that `vectorise` made. `pad` optimises for those paths.
     fast_paths: Vec<Value>,
     /// The IR after each pass that [`Options::dump`] names.
     dumps: &'a mut String,
 }
 
-/// When a pass runs.
+/// The versions in which a pass runs.
 #[derive(Clone, Copy)]
 enum When {
     Always,
-    /// Unless the optional passes are off.
+    /// In every version, unless the optional passes are off.
     Optimising,
-    /// As `Optimising`, but not in the general version of a kernel that has a faster one.
+    /// In the versions that are built for speed. That leaves out the general version of a kernel that has a
+    /// faster one, and every version if the optional passes are off.
     Hot,
-    /// In the version for small launches.
+    /// Only in the versions for small launches.
     Small,
 }
 
+/// One row of the pipeline.
 struct Pass {
+    /// The name by which `PITCHSTONE_DUMP` and the manual know the pass.
     name: &'static str,
     when: When,
-    /// The form of its result.
+    /// The form that the pass's result must have, which a debug build verifies.
     form: Form,
-    /// Whether `simplify` tidies its result.
+    /// Whether `simplify` runs on the pass's result.
     tidied: bool,
     run: fn(&mut Context, Block) -> Result<Block, Fault>,
 }
@@ -106,12 +117,13 @@ const FOR_LAYOUT: &[Pass] = passes! {
     "pin"           Hot        Placed      false |cx, body| Ok(optimise::pin::run(cx, body));
 };
 
-/// The name of each pass, in order.
+/// Returns the name of each pass, in the order in which they run.
 pub fn pass_names() -> impl Iterator<Item = &'static str> {
     [COMMON, FOR_SIZES, FOR_LAYOUT].into_iter().flatten().map(|pass| pass.name)
 }
 
 impl Context<'_> {
+    /// Runs those of `passes` that apply to the current version.
     fn run(&mut self, passes: &[Pass], mut body: Block) -> Result<Block, Fault> {
         for pass in passes {
             let runs = match pass.when {
@@ -140,7 +152,8 @@ impl Context<'_> {
         Ok(body)
     }
 
-    /// Adds to the dump what the version requires of a launch, from the condition at `first` on.
+    /// Appends to the dump, as comments, the computation of the launch conditions from position `first` on. A
+    /// condition that only bounds a launch constant folds away here, since the builder already assumes it.
     fn dump_conditions(&mut self, first: usize) {
         let conditions = self.b.launch.conditions[first..].to_vec();
         let steps = self.b.block(|b| {

@@ -1,16 +1,48 @@
-//! Lowers a kernel up to three times, each time for fewer assumptions. One test at the top of the kernel chooses.
+//! Multi-versioning: lowers a kernel up to three times, under fewer assumptions each time, and joins the
+//! results with a test at the top of the kernel.
 //!
 //! | Version | Assumes | Gains |
 //! |---|---|---|
-//! | aligned | what `small` does; that pointers and widths are multiples of 16 bytes | wide accesses |
-//! | small | that sizes are below 2^31, and that the hoisted checks hold | 32-bit indices, no checks, coalesced accesses |
+//! | aligned | all that `small` does, and that pointers and row widths are multiples of 16 bytes | vector accesses |
+//! | small | that sizes are below 2^31, and that no hoisted check can fail | 32-bit indices, fewer checks |
 //! | general | nothing | |
 //!
-//! In a kernel that feeds tensor cores, `small` still assumes that their factors are aligned. So an odd width of the output
-//! does not cost the product its asynchronous copies.
+//! The assumptions are not chosen in advance. Passes add them as they go, through [`Builder::require`] and
+//! its relatives, and a version's test is whatever has accumulated by its end. The host evaluates the
+//! conditions on launch constants, and passes the result as the parameter `%applies`. The device tests the
+//! pointers, which the plan cannot see:
 //!
-//! A version that would assume nothing more than the next is left out. A large kernel has only one version, in which the
-//! fast paths of `vectorise` test alignment: its index arithmetic is a small share, and each copy would cost compile time.
+//! ```text
+//! %1: u64 = address @xs
+//! %2: u32 = cast %1
+//! %3: u32 = and %2, 15
+//! %4: bool = eq %3, 0
+//! %5: bool = and %applies, %4
+//! if %5 {
+//!   ..                      the aligned version
+//! } else {
+//!   if %applies.2 {
+//!     ..                    the small version
+//!   } else {
+//!     ..                    the general version
+//!   }
+//! }
+//! ```
+//!
+//! # Soundness
+//!
+//! Each version is lowered from the same IR, and is correct for every launch that satisfies its assumptions.
+//! The last version assumes nothing. The test is the same in all threads, so the barriers inside a version
+//! are never under divergent control flow.
+//!
+//! # Fewer versions
+//!
+//! A version that would assume no more than the next is left out. A large kernel has only one version, in
+//! which the fast paths of `vectorise` test alignment at run time: index arithmetic is a small share of its
+//! work, and each copy would cost compile time.
+//!
+//! In a kernel that uses tensor cores, the small version still assumes that their factors are aligned. An
+//! output of odd width then does not cost the product its asynchronous copies.
 
 use std::mem;
 
@@ -27,14 +59,16 @@ use crate::plan::{Plan, Planner};
 /// The most statements in a kernel that has several versions.
 const MOST_STATEMENTS: usize = 2500;
 
-/// One version, lowered.
+/// One lowered version of the kernel.
 struct Lowered {
     assumed: Assumed,
     body: Block,
+    /// See [`Context::work`].
     work: Vec<(Value, u64)>,
     shared_bytes: u32,
 }
 
+/// Runs the whole pipeline on a recorded kernel, and returns the thread-level kernel and its launch plan.
 pub(crate) fn lower(
     mut kernel: Kernel,
     options: &Options,
@@ -61,6 +95,8 @@ pub(crate) fn lower(
     let versions = match may_fork.then(|| cx.fork(&body)).flatten() {
         Some(versions) => versions,
         None => {
+            // Discard whatever an abandoned attempt to fork left behind, and lower one version for all
+            // launches.
             cx.b.kernel.params.truncate(params);
             cx.planner.forget_params();
             (cx.b.launch, cx.small, cx.specialises) = (Assumed::default(), false, false);
@@ -73,8 +109,11 @@ pub(crate) fn lower(
 }
 
 impl Context<'_> {
-    /// The versions, the fastest first. `None` if one is refused, or if a slower one needs much more shared memory, which
-    /// every launch would then pay for.
+    /// Lowers the versions, and returns them with the fastest first.
+    ///
+    /// Returns `None` if a pass refuses one of them, or if a slower one needs much more shared memory than
+    /// the first. Every launch requests the largest amount, so that would cost the fast version its
+    /// occupancy.
     fn fork(&mut self, body: &Block) -> Option<Vec<Lowered>> {
         (self.small, self.specialises) = (limit::pays(&self.b, body), true);
         let name = if self.small { "small launches" } else { "all launches" };
@@ -84,11 +123,14 @@ impl Context<'_> {
 
         self.version = "aligned launches";
         let mut versions = vec![self.layout(&sized).ok()?];
+        // If that version required alignment, lower another for launches of the same sizes that lack it.
         if versions[0].assumed.count() > of_size.count() {
             (self.b.launch, self.version, self.effort) = (of_size.clone(), name, Effort::Striped);
             self.aligns_factors = ir::any(&sized, &|op| matches!(op, Op::Tile(_)));
             let second = self.layout(&sized);
             let is_repeat = |second: &Lowered| second.assumed.count() >= versions[0].assumed.count();
+            // If the factors were all that the first version aligned, this one would never run. Lower it
+            // again without that requirement.
             if mem::take(&mut self.aligns_factors) && second.as_ref().is_ok_and(is_repeat) {
                 self.b.launch = of_size.clone();
                 versions.push(self.layout(&sized).ok()?);
@@ -107,7 +149,8 @@ impl Context<'_> {
         versions.iter().all(|version| version.shared_bytes <= allowed).then_some(versions)
     }
 
-    /// Runs the last stage on a copy of `body` that has buffers of its own, since passes pad and place those.
+    /// Runs [`FOR_LAYOUT`] on a copy of `body`. The copy gets its own stored arrays, since the passes resize
+    /// and place those in the kernel's table of buffers.
     fn layout(&mut self, body: &Block) -> Result<Lowered, Fault> {
         let (mut body, mut copies, kernel) = (body.clone(), FxHashMap::default(), &mut self.b.kernel);
         let mut copy_of = |id: &mut ir::BufferId| {
@@ -125,7 +168,8 @@ impl Context<'_> {
         Ok(Lowered { assumed, body, work: mem::take(&mut self.work), shared_bytes })
     }
 
-    /// Gives each version its test, and the plan the work of the version that a launch will run.
+    /// Combines the versions into one kernel, each with its test. Also completes the plan, which sizes the
+    /// grid for the version that a launch will run.
     fn join(mut self, mut versions: Vec<Lowered>) -> (Kernel, Plan) {
         self.b.launch = Assumed::default();
         self.b.kernel.shared_bytes = versions.iter().map(|version| version.shared_bytes).max().unwrap_or(0);
@@ -134,7 +178,8 @@ impl Context<'_> {
         }
         let (mut tests, mut earlier) = (Vec::new(), Value::FALSE);
         for Lowered { assumed, work, .. } in &versions {
-            // The plan cannot see pointers. Where only they fail a version, its blocks serve the next as well as any.
+            // The plan cannot see pointers, so it may size the grid for a version that the device then
+            // rejects. That is harmless, since every version is correct on any number of blocks.
             let holds = self.planner.all(&self.b, &assumed.conditions);
             let counts = self.planner.unless(earlier, holds);
             work.iter().for_each(|&(items, each)| self.planner.work(&self.b, counts, items, each));
@@ -155,7 +200,8 @@ impl Context<'_> {
         (self.b.kernel, self.planner.plan)
     }
 
-    /// The statements that decide on the device whether a version applies, and their result.
+    /// Builds the statements that decide on the device whether a version applies, and returns them with their
+    /// result. `planned` is the plan's value for the conditions that the host tests.
     fn test(&mut self, assumed: &Assumed, planned: Value) -> (Block, Value) {
         let holds = self.planner.param(&mut self.b, planned, Some("applies"));
         let mut applies = holds;

@@ -1,5 +1,14 @@
-//! What the host works out before each launch: lengths, the checks that need no data, the grid, and the parameters that
-//! spare each thread the same arithmetic.
+//! The launch plan: a small straight-line program that the host runs before each launch.
+//!
+//! From the scalar arguments and the lengths of the array arguments, the plan:
+//!
+//! - runs the checks that `prove` moved out of the kernel, and refuses the launch if one fails;
+//! - computes the lengths of outputs and scratch memory, the number of blocks, and the size of shared memory;
+//! - computes the *planned parameters*, such as a reciprocal or the choice of version, which every thread
+//!   would otherwise compute for itself.
+//!
+//! A plan reuses the IR's [`Expr`] and [`Value`], but numbers its values in its own way: see
+//! [`Plan::FIRST_STEP`].
 
 mod planner;
 
@@ -8,28 +17,29 @@ use smallvec::SmallVec;
 
 use crate::ir::{Binary, Expr, Fault, Scalar, Site, Temp, Type, Value};
 
-/// A small program over a launch's parameters.
+/// The program that the host runs on a kernel's arguments before each launch.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    /// Exact operations on parameters and earlier steps.
+    /// The expressions to evaluate, in order. Their operands are parameters, constants and earlier steps.
     pub steps: Vec<Expr>,
-    /// What must be true, and the site and details to report if it is not.
+    /// The checks: each is a condition that must hold, with the site and details to report if it does not.
     pub checks: Vec<(Value, Site, [Value; 2])>,
-    /// See [`Shape::lens`].
+    /// The length of each output and scratch buffer.
     pub lens: Vec<Value>,
-    /// For each statement at the grid: whether the launch runs the version that it belongs to, its items, and how many of
-    /// them one block takes.
+    /// The work of each grid-level statement, as `(runs, items, items_per_block)`. `runs` says whether the
+    /// launch takes the version that the statement belongs to. The grid gets enough blocks for the largest.
     pub work: Vec<(Value, Value, u64)>,
     /// The position and the value of each [`Param::Planned`](crate::ir::Param::Planned).
     pub params: Vec<(usize, Value)>,
-    /// See [`Shape::shared_bytes`].
+    /// The bytes of shared memory for each block, if that depends on the arguments.
     pub shared_bytes: Option<Value>,
 }
 
-/// What one launch needs.
+/// The sizes that a [`Plan`] computes for one launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
-    /// How many blocks would have work. If none, the launch does nothing; else any count gives the same result.
+    /// How many blocks would have work. Zero means that the launch does nothing. Otherwise any number of
+    /// blocks gives the same result.
     pub blocks: u64,
     /// The length of each buffer of [`Kernel::lens`](crate::ir::Kernel::lens).
     pub lens: SmallVec<[u64; 8]>,
@@ -38,11 +48,13 @@ pub struct Shape {
 }
 
 impl Plan {
-    /// A value with a lower number is that parameter. The plan's own steps count from here.
+    /// The id of the plan's first step. A value with a lower id is the kernel's parameter at that position.
     pub const FIRST_STEP: u32 = 1 << 16;
 
-    /// Runs it on one word for each of the kernel's parameters. It reads only scalars and lengths, and writes the
-    /// planned ones.
+    /// Runs the plan, and fails if one of its checks does.
+    ///
+    /// `words` has one word for each of the kernel's parameters. The plan reads the scalars and lengths, and
+    /// writes the planned parameters.
     #[inline(always)]
     pub fn run(&self, words: &mut [u64]) -> Result<Shape, Fault> {
         let params = &*words;
@@ -55,7 +67,8 @@ impl Plan {
         let mut steps = SmallVec::<[u64; 256]>::new();
         for step in &self.steps {
             let result = match *step {
-                // Nearly all steps are on lengths, and are much quicker with their type known.
+                // Nearly all steps work on `U64` lengths, and this path is much quicker than the general
+                // evaluator.
                 Expr::Binary(op, a, b) if a.ty() == Type::U64 && b.ty() == Type::U64 => {
                     on_lengths(op, word(&steps, a), word(&steps, b))
                 }
@@ -94,13 +107,13 @@ impl Plan {
         Ok(shape)
     }
 
-    /// How many checks run before the launch.
+    /// Returns how many checks the plan runs.
     pub fn checks(&self) -> usize {
         self.checks.len()
     }
 }
 
-/// [`Binary::eval`] on `U64`s, for the commonest operations.
+/// Evaluates the commonest operations on `U64`s as [`Binary::eval`] does. Returns `None` for the others.
 #[inline(always)]
 fn on_lengths(op: Binary, a: u64, b: u64) -> Option<u64> {
     match op {
@@ -118,6 +131,7 @@ fn on_lengths(op: Binary, a: u64, b: u64) -> Option<u64> {
     }
 }
 
+/// Evaluates any step. It is out of line to keep the loop in [`Plan::run`] small.
 #[inline(never)]
 fn in_general(step: &Expr, word: &dyn Fn(Value) -> u64) -> u64 {
     step.eval(|operand| Scalar::new(operand.ty(), word(operand))).map_or(0, Scalar::bits)

@@ -6,18 +6,25 @@ use super::Plan;
 use crate::builder::Builder;
 use crate::ir::{Binary, Expr, Param, Site, Temp, Unary, Value};
 
-/// Methods that take a [`Builder`] take the kernel's values. The others take and give the plan's own.
+/// Builds a plan, and shares equal steps.
+///
+/// The kernel and the plan number their values separately. [`Planner::import`] translates a launch constant
+/// of the kernel into a value of the plan, and [`Planner::param`] passes a value of the plan back to the
+/// kernel.
 #[derive(Default)]
 pub(crate) struct Planner {
     pub plan: Plan,
+    /// The plan's value for each launch constant that has been imported.
     imported: FxHashMap<Temp, Value>,
+    /// The id of each step, by its expression.
     shared: FxHashMap<Expr, u32>,
-    /// The kernel's parameter for each value of the plan that has one.
+    /// The planned parameter that receives each value of the plan, where there is one.
     params: FxHashMap<Value, Value>,
 }
 
 impl Planner {
-    /// Refuses a launch for which all the conditions of `reached` hold, and `ok` does not.
+    /// Adds a check that refuses the launch if all of `reached` hold and `ok` does not. The arguments are
+    /// values of the kernel.
     pub fn check(&mut self, b: &Builder, reached: &[Value], ok: Value, site: Site, details: [Value; 2]) {
         if ok != Value::TRUE && !reached.contains(&Value::FALSE) {
             let (reached, ok) = (self.all(b, reached), self.import(b, ok));
@@ -27,12 +34,14 @@ impl Planner {
         }
     }
 
+    /// Adds the length of the next output or scratch buffer, given as a value of the kernel.
     pub fn len(&mut self, b: &Builder, len: Value) {
         let len = self.import(b, len);
         self.plan.lens.push(len);
     }
 
-    /// Notes that the grid has `items`, of which a block takes `each`, in the launches for which the plan's `counts` holds.
+    /// Adds a grid-level statement with `items` items, of which a block takes `each`. It counts only in
+    /// launches for which `counts` holds. `counts` is a value of the plan, and `items` a value of the kernel.
     pub fn work(&mut self, b: &Builder, counts: Value, items: Value, each: u64) {
         if counts != Value::FALSE {
             let work = (counts, self.import(b, items), each);
@@ -40,7 +49,7 @@ impl Planner {
         }
     }
 
-    /// Whether all of the kernel's `conditions` hold.
+    /// Imports conditions of the kernel, and returns their conjunction as a value of the plan.
     pub fn all(&mut self, b: &Builder, conditions: &[Value]) -> Value {
         conditions.iter().fold(Value::TRUE, |all, &condition| match (all, self.import(b, condition)) {
             (Value::TRUE, only) => only,
@@ -48,7 +57,7 @@ impl Planner {
         })
     }
 
-    /// `first || second`.
+    /// Returns `first || second`, on values of the plan.
     pub fn either(&mut self, first: Value, second: Value) -> Value {
         match (first, second) {
             (Value::FALSE, only) => only,
@@ -58,7 +67,7 @@ impl Planner {
         }
     }
 
-    /// `!excluded && holds`.
+    /// Returns `!excluded && holds`, on values of the plan.
     pub fn unless(&mut self, excluded: Value, holds: Value) -> Value {
         match (excluded, holds) {
             (Value::FALSE, _) => holds,
@@ -68,7 +77,8 @@ impl Planner {
         }
     }
 
-    /// The kernel's parameter that receives a value of the plan, or the value itself if it is a constant.
+    /// Returns a value of the kernel that equals the plan's `value`: a planned parameter, which is added if
+    /// need be, or the constant itself.
     pub fn param(&mut self, b: &mut Builder, value: Value, name: Option<&'static str>) -> Value {
         if value.known().is_some() {
             return value;
@@ -82,14 +92,15 @@ impl Planner {
         })
     }
 
-    /// Drops the planned parameters, whose versions have been thrown away.
+    /// Drops the planned parameters and the size of shared memory, after the versions that used them were
+    /// discarded.
     pub fn forget_params(&mut self) {
         self.params.clear();
         self.plan.params.clear();
         self.plan.shared_bytes = None;
     }
 
-    /// Notes that some version needs this many bytes of shared memory.
+    /// Raises the launch's shared memory to at least `bytes`, a value of the plan.
     pub fn needs_shared(&mut self, bytes: Value) {
         self.plan.shared_bytes = Some(match self.plan.shared_bytes {
             Some(others) if others != bytes => self.step(Expr::Binary(Binary::Max, others, bytes)),
@@ -97,7 +108,7 @@ impl Planner {
         });
     }
 
-    /// The plan's value for an expression of its other values.
+    /// Adds a step on values of the plan, unless an equal step exists, and returns its result.
     pub fn step(&mut self, step: Expr) -> Value {
         let id = *self.shared.entry(step).or_insert_with(|| {
             self.plan.steps.push(step);
@@ -106,7 +117,8 @@ impl Planner {
         Temp { id, ty: step.ty() }.into()
     }
 
-    /// The plan's value for a launch constant of the kernel.
+    /// Translates a launch constant of the kernel into a value of the plan, and adds the steps that compute
+    /// it.
     pub fn import(&mut self, b: &Builder, value: Value) -> Value {
         let Value::Temp(temp) = value else { return value };
         if let Some(&known) = self.imported.get(&temp) {

@@ -1,7 +1,29 @@
-//! Lays the remaining buffers out in shared memory. Those that are never live together share their bytes.
+//! The `allocate` pass: places each remaining stored array in memory.
 //!
-//! Warps are at different points at one time, so each has a slab of its own for the buffers of warp code. Buffers whose
-//! length only the launch knows come last; see [`sized_at_launch`].
+//! An array of a block or warp gets an offset in shared memory, and an array of one thread goes to local
+//! memory. The pass computes each array's live range, and lets arrays whose live ranges are disjoint share
+//! their bytes.
+//!
+//! ```text
+//! // before                        // after
+//! @row: u32 in each block[64]      @row: u32 in shared[64] at 0
+//! ```
+//!
+//! Each warp needs its own copy of a warp's array. Warps may be at different points of the code at one time,
+//! so each gets a private *slab* that holds all such arrays, and their indices are offset by `warp * stride`.
+//! Arrays whose length is known only at launch follow all the others; see [`sized_at_launch`].
+//!
+//! # Soundness
+//!
+//! A live range runs from an array's first access to its last. It is widened to a whole loop if the array was
+//! allocated before the loop, since its contents may carry into the next iteration. It is also widened to a
+//! whole region of a lower level, since the threads there run at their own pace and no barrier can stand
+//! inside it.
+//!
+//! A thread may still be reading the old array when another thread starts to write the new one. `synchronise`
+//! runs next and compares accesses by address, so it places a barrier between them.
+//!
+//! The pass refuses a kernel that needs more memory than any GPU has.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -12,36 +34,42 @@ use crate::builder::{Builder, Rewrite};
 use crate::ir::{Block, BufferId, Expr, Fault, Level, Location, Op, Space, Stmt, Type, Value, WARP};
 use crate::passes::Context;
 
-/// No GPU comes near this. Whether a smaller amount fits is for the device to say.
+/// More shared memory than any GPU has. Whether a smaller amount fits is checked against the actual device.
 const MOST_SHARED_BYTES: u64 = 1 << 20;
 
-/// CUDA allows a thread 512 KiB, which must also hold spilled registers.
+/// The most local memory for one thread's arrays. CUDA allows 512 KiB, which must also hold spilled
+/// registers.
 const MOST_PRIVATE_BYTES: u64 = 384 << 10;
 
-/// Reusing bytes may cost a barrier. So the first few buffers up to this size keep theirs.
+/// Reusing bytes may cost a barrier, which a small array is not worth. So an array of up to this size is
+/// never overlaid.
 const SMALL_BYTES: u64 = 128;
+/// The most small arrays that are exempt from overlaying.
 const MOST_KEPT: usize = 8;
 
-/// The positions of the statements during which something must be kept.
+/// A live range, as the positions of its first and last statement in a pre-order walk.
 pub(super) type Life = RangeInclusive<usize>;
 
 fn hull(a: &Life, b: &Life) -> Life {
     *a.start().min(b.start())..=*a.end().max(b.end())
 }
 
+/// The state of the walk that computes live ranges.
 #[derive(Default)]
 struct Lives {
     position: usize,
+    /// The position of each buffer's first `Alloc`.
     allocated: BTreeMap<BufferId, usize>,
-    /// Each buffer's life as seen by the threads that share it.
+    /// The live range of each buffer that is accessed.
     lives: BTreeMap<BufferId, Life>,
-    /// The positions of all warp code.
+    /// The range that covers all warp code with arrays of its own, during which the slabs are live.
     warp_code: Option<Life>,
+    /// The line to report if the kernel needs too much memory.
     last_alloc: Option<Location>,
 }
 
 impl Lives {
-    /// Gives the buffers that `block` touches.
+    /// Extends the live ranges over `block`, and returns the buffers that it accesses.
     fn block(&mut self, b: &Builder, block: &[Stmt]) -> Vec<BufferId> {
         let mut touched = Vec::new();
         for Stmt { op, at } in block {
@@ -102,7 +130,8 @@ pub(in crate::passes) fn run(cx: &mut Context, mut body: Block) -> Result<Block,
     let b = &mut cx.b;
     let mut found = Lives::default();
     found.block(b, &body);
-    // A choice among arrays still names one whose branch has been folded away, under a guard that never holds.
+    // A run-time choice among arrays may still access one whose `Alloc` was in a branch that has been folded
+    // away. The access's guard never holds, but the array must be declared.
     for &id in found.lives.keys() {
         found.allocated.entry(id).or_insert_with(|| {
             body.insert(0, Stmt { op: Op::Alloc(id), at: body[0].at });
@@ -160,16 +189,17 @@ pub(in crate::passes) fn run(cx: &mut Context, mut body: Block) -> Result<Block,
     Ok(Slabs { b, copies }.run(&body))
 }
 
-/// How the copies of a buffer lie in shared memory, if a block has several.
+/// The arrangement of a buffer's copies in shared memory, when a block has more than one.
 #[derive(Clone, Copy)]
 pub(super) enum Copies {
-    /// Each warp's starts this many elements after the one before.
+    /// Each warp has a copy, which starts `stride` elements after the previous warp's.
     OfWarps { stride: Value },
-    /// The threads' elements take turns, so that equal indices fall in different banks.
+    /// Each thread has a copy, and the copies are interleaved, so that equal indices fall in different banks.
     OfThreads,
 }
 
-/// Points each access of warp or thread code at its own copy.
+/// Rewrites each access to a buffer with several copies, so that it addresses the copy of its own warp or
+/// thread.
 struct Slabs<'a> {
     b: &'a mut Builder,
     copies: BTreeMap<BufferId, Copies>,

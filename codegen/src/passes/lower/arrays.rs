@@ -1,20 +1,35 @@
-//! Puts long arrays that have run-time indices in memory, by lowering `Pick` and `Put`.
+//! The `arrays` pass: lowers `Pick` and `Put`, the dynamically indexed reads and writes of a long `[T; N]`,
+//! to loads and stores.
 //!
-//! An array whose elements were all loaded from one element of an input, such as a `Uniform`, is read in place. Any other
-//! gets a buffer of the thread's own, which *mirrors* it: the pass tracks which value or variable each cell equals, and
-//! stores only the cells that differ from what a `Pick` or `Put` needs. That is sound whatever the tracking loses, since
-//! the worst outcome is a store for every element.
+//! The recorder keeps a Rust array as one value or variable for each element. Registers cannot be indexed, so
+//! an array with a run-time index must go to memory, in one of two ways.
 //!
-//! A `Put` reloads every element, and a variable whose cell is up to date is read from there. Most of those loads are
-//! never used, so `dead` then removes them, and the variables with them:
+//! If all its elements were loaded from one element of an input, such as a `Uniform`, the array is read in
+//! place: the `Pick` becomes a load from that input.
+//!
+//! Any other array gets a buffer in the thread's local memory, called its *mirror*:
 //!
 //! ```text
-//! $a0 = 0; ..; $a63 = 0                     store 0 to @array[0]; ..
-//! loop {                                    loop {
-//!   %0, .. = put %x at %i of [$a0, ..]        store %x to @array[%i]
-//!   $a0 = %0; ..                            }
-//! }
+//! // before                                    // after
+//! %a, %b, .. = put %x at %i of [0, 0, ..]      store 0 to @array[0]
+//! %y: u8 = pick %j of [%a, %b, ..]             ..
+//!                                              store 0 to @array[8]
+//!                                              store %x to @array[%i]
+//!                                              %y: u8 = load @array[%j]
 //! ```
+//!
+//! A naive lowering would store every element before each access, and reload every element after a `Put`. To
+//! avoid the stores, a forward dataflow analysis tracks which values and variables each *cell* of a mirror is
+//! known to equal, and only the cells that differ are stored. The reloads are emitted, and a variable whose
+//! cell is up to date is read from that cell. Most such loads are never used, so dead code elimination
+//! removes them, and the variables with them. A loop that updates one element in each iteration is left with
+//! one store.
+//!
+//! # Soundness
+//!
+//! Before each `Pick` or `Put`, every cell that is not known to hold the right element is stored. Knowledge
+//! is intersected where paths join, and a loop keeps only what its body preserves or restores. Losing
+//! knowledge, or choosing a poor mirror, only costs stores.
 
 use std::collections::BTreeMap;
 
@@ -42,19 +57,20 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     })
 }
 
-/// One element of a mirror.
+/// One element of a mirror: the buffer and the index.
 type Cell = (BufferId, u32);
 
-/// What a cell equals.
+/// A value or variable that a cell may equal.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Holder {
     Value(Value),
     Var(Var),
 }
 
+/// The values and variables that each cell is known to equal at some point.
 type Cells = BTreeMap<Cell, SmallVec<[Holder; 2]>>;
 
-/// A scalar of an input, at `offset` bytes plus each term's index times its bytes.
+/// The address of a scalar in an input: `offset` bytes, plus `index * bytes` for each of `terms`.
 #[derive(Clone, PartialEq)]
 struct InPlace {
     buffer: BufferId,
@@ -63,15 +79,18 @@ struct InPlace {
     offset: i64,
 }
 
-/// Where each array of the old body is to live.
+/// The result of a first walk over the old body, which decides where each array will live.
 #[derive(Default)]
 struct Homes {
+    /// The address of each value that is loaded from an input, or that a `Pick` can load from there.
     in_place: FxHashMap<Temp, InPlace>,
-    /// The mirror of each other `Pick` and `Put`, by its first result.
+    /// The mirror for each of the other `Pick`s and `Put`s, by its first result.
     of_site: FxHashMap<Temp, BufferId>,
-    /// The cell that each value and variable is likeliest to be wanted in.
+    /// The preferred cell of each value and variable: the one in which it is likeliest to be needed.
     cells: FxHashMap<Holder, Cell>,
+    /// The variable from which each value was read.
     read_from: FxHashMap<Temp, Var>,
+    /// All the mirrors.
     buffers: Vec<BufferId>,
 }
 
@@ -115,15 +134,18 @@ impl Homes {
         }
     }
 
+    /// Makes `cell` the preferred cell of `holder`, unless that has one already.
     fn settle(&mut self, holder: Holder, cell: Cell) {
         self.cells.entry(holder).or_insert(cell);
     }
 
+    /// Gives `to` the preferred cell of `from`, if that has one.
     fn pass_on(&mut self, from: Holder, to: Holder) {
         self.cells.get(&from).copied().into_iter().for_each(|cell| self.settle(to, cell));
     }
 
-    /// Where `values[index]` lies, if the values lie at even distances in an input.
+    /// Returns the address of `values[index]`, if the values were loaded from one input at evenly spaced
+    /// addresses.
     fn picked_in_place(&self, index: Value, values: &[Value]) -> Option<InPlace> {
         let places: Vec<&InPlace> =
             values.iter().map(|value| self.in_place.get(&value.temp()?)).collect::<Option<_>>()?;
@@ -136,7 +158,7 @@ impl Homes {
         places.iter().zip(0..).all(is_next).then(|| InPlace { terms, ..first.clone() })
     }
 
-    /// The mirror in which most of the values already have their home, or else a new one.
+    /// Returns the mirror in which most of `values` already have their preferred cell, or else creates one.
     fn mirror_for(&mut self, b: &mut Builder, values: &[Value]) -> BufferId {
         let (ty, len) = (values[0].ty(), values.len() as u32);
         let space = Space::Group { level: Level::Thread, len, launch_len: None, in_registers: None };
@@ -163,11 +185,12 @@ impl Homes {
 struct Arrays<'a> {
     b: &'a mut Builder,
     homes: &'a Homes,
-    /// Each input that is read in place, seen as an array of one type.
+    /// For each input that is read in place, and each scalar type, a buffer that views the input as an array
+    /// of that type.
     views: FxHashMap<(BufferId, Type), BufferId>,
-    /// What the cells equal here. Values are those of the new body.
+    /// The contents of the cells at the current point, in terms of new values.
     cells: Cells,
-    /// What they equal at all the breaks to each label so far.
+    /// The contents of the cells at the `Break`s to each label so far, intersected.
     exits: FxHashMap<Label, Cells>,
 }
 
@@ -175,7 +198,7 @@ fn place((buffer, at): Cell) -> Place {
     Place { buffer, index: Value::u64(at.into()), offset: 0 }
 }
 
-/// What is true on both paths. `None` stands for a path that is not taken.
+/// Intersects the knowledge from two paths that join. `None` stands for a path that is never taken.
 fn meet(first: Option<Cells>, second: Option<Cells>) -> Option<Cells> {
     let (mut first, second) = match (first, second) {
         (Some(first), Some(second)) => (first, second),
@@ -192,7 +215,7 @@ impl Arrays<'_> {
         self.cells.get(&cell).is_some_and(|holders| holders.contains(&holder))
     }
 
-    /// Makes a cell equal `value`.
+    /// Stores `value` to a cell, unless the cell is known to hold it.
     fn write(&mut self, cell: Cell, value: Value) {
         if !self.holds(cell, Holder::Value(value)) {
             self.b.store(place(cell), value, Value::TRUE);
@@ -206,6 +229,7 @@ impl Arrays<'_> {
         value
     }
 
+    /// Brings the mirror `buffer` up to date with the old values `old`.
     fn mirror(&mut self, buffer: BufferId, old: &[Value]) {
         for (value, at) in self.b.all_renamed(old).into_iter().zip(0..) {
             self.write((buffer, at), value);
@@ -229,15 +253,21 @@ impl Arrays<'_> {
         b.bind(to, value);
     }
 
-    /// The cells at the end of the block that was just emitted, unless control does not get there.
+    /// Takes the contents of the cells at the end of the block that was just emitted. Returns `None` if the
+    /// block ends in a `Break`.
     fn at_end(&mut self) -> Option<Cells> {
         (!self.b.has_left()).then(|| std::mem::take(&mut self.cells))
     }
 
-    /// Before a loop, keeps only what its body will leave true, and fills the mirrors that it only reads.
+    /// Establishes the invariant for a loop that is about to be emitted.
+    ///
+    /// A mirror that the loop only reads is filled now. For a mirror that the loop changes, a cell is only
+    /// taken to equal a variable that the loop assigns, which [`Arrays::restore`] makes true again after each
+    /// iteration.
     fn enter_loop(&mut self, body: &[Stmt]) {
         let (mut inner, mut assigned) = (FxHashSet::default(), FxHashSet::default());
-        // For each mirror that the body uses, the one array that it reads there; `None` if it changes the mirror.
+        // For each mirror that the loop uses, the one loop-invariant array that it reads there, or `None` if
+        // it may change the mirror.
         let mut uses = BTreeMap::<BufferId, Option<&[Value]>>::new();
         ir::walk(body, &mut |Stmt { op, .. }| {
             if let Some(&buffer) = op.results().first().and_then(|first| self.homes.of_site.get(first)) {
@@ -275,7 +305,7 @@ impl Arrays<'_> {
         }
     }
 
-    /// At the end of a loop's body, makes true again what `enter_loop` kept.
+    /// Re-establishes the loop's `invariant` at the end of its body.
     fn restore(&mut self, invariant: &Cells) {
         for (&cell, holders) in invariant {
             if let [holder @ Holder::Var(var)] = holders[..]
@@ -287,7 +317,7 @@ impl Arrays<'_> {
         }
     }
 
-    /// Copies a statement that has nested blocks.
+    /// Copies a statement that has nested blocks, and carries the contents of the cells through it.
     fn structured(&mut self, stmt: &Stmt) {
         let repeats = stmt.op.effects().is_loop();
         if repeats {

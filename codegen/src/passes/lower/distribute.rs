@@ -1,7 +1,45 @@
-//! Lowers levels to threads, for any length on any grid.
+//! The `distribute` pass: maps parallel loops onto CUDA's blocks and threads.
 //!
-//! All threads of a block or warp compute its code alike. Its effects happen once, in the first thread, and what
-//! that thread reads is passed to the others.
+//! Before this pass, a kernel is a nest of `par` loops at the levels of block, warp and thread. After it,
+//! every thread runs the whole body, as in CUDA C. Each `par` becomes a strided loop over its items, and each
+//! `lanes` becomes its body with the thread's rank for the index. `region` markers keep the old nesting for
+//! `synchronise`. With 64 threads in a block:
+//!
+//! ```text
+//! // before                     // after
+//! par block %b < %rows {        region block {
+//!   par thread %i < 128 {         '1: grid for %b: u64 in %block_index..%rows step %block_count {
+//!     store %x to @row[%i]          region block {
+//!   }                                 region thread {
+//! }                                     %1: u64 = add %thread_index, 64
+//!                                       store %x to @row[%thread_index]
+//!                                       store %x to @row[%1]
+//!                                     }
+//!                                   }
+//!                                 }
+//!                               }
+//! ```
+//!
+//! [`mapping`] decides how many items a thread takes at a time, and whether they are neighbours. The items
+//! that all threads take in one iteration are a *tile* (which has nothing to do with the tiles of tensor
+//! cores). A long loop becomes a main loop over full tiles, which needs no test for the end, and a remainder
+//! loop. Within a tile, the copies of the body are interleaved statement by statement (unroll-and-jam), so
+//! that their loads are in flight together and `vectorise` finds them side by side.
+//!
+//! Code at the level of the grid, a block or a warp is executed redundantly by all of its threads, which thus
+//! all have its values. A side effect there must happen only once, so it is predicated on being the first
+//! thread, the *leader*. A result, such as an atomic's, is then broadcast by a shuffle or through shared
+//! memory.
+//!
+//! # Soundness
+//!
+//! The items of a `par` are unordered, so any assignment to threads and any interleaving is correct, provided
+//! that each item runs exactly once. The strided loops ensure that for any length and any number of blocks.
+//! Each interleaved copy gets its own variables.
+//!
+//! Redundant execution is correct as long as all threads compute the same values. So a load from global
+//! memory that another block may write is also left to the leader, and broadcast. The pass refuses to use an
+//! atomic's result at grid level, since nothing can broadcast it to all blocks.
 
 use std::mem;
 
@@ -15,7 +53,7 @@ use crate::passes::Context;
 use crate::passes::lower::exit_on_panic::{add_poll, has_check};
 use crate::passes::optimise::limit::SMALL;
 
-/// The grid for a length that only the device knows: enough to fill the largest GPU.
+/// The number of blocks for a loop whose length only the device knows. It is enough to fill the largest GPU.
 const BLOCKS_FOR_ANY_LENGTH: u64 = 1024;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fault> {
@@ -27,6 +65,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
     let mut pass =
         Distribute { b: &mut cx.b, work: &mut cx.work, mappings, level: Level::Grid, refused: None };
     let mut body = pass.run(&body);
+    // In a version that seldom runs, keep nvcc from unrolling loops with run-time bounds.
     ir::walk_mut(if cold { &mut body } else { &mut [] }, &mut |stmt| {
         if let Op::For { hint: hint @ LoopHint::None, end: Value::Temp(_), .. } = &mut stmt.op {
             *hint = LoopHint::Cold;
@@ -35,7 +74,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
     pass.refused.map_or(Ok(body), Err)
 }
 
-/// Makes the version depend on what its mappings rely on.
+/// Adds the alignments and row lengths that the mappings rely on to the current version's assumptions.
 fn require(b: &mut Builder, Mappings { needs, long_rows, row_lengths, .. }: &Mappings) {
     needs.addresses.iter().for_each(|&(buffer, zeros)| b.require_aligned(buffer, zeros));
     needs.multiples.iter().for_each(|&(value, zeros)| b.require_multiple(value, zeros));
@@ -50,11 +89,13 @@ struct Distribute<'a> {
     /// See [`Context::work`].
     work: &'a mut Vec<(Value, u64)>,
     mappings: Mappings,
+    /// The level of the old code that is being copied.
     level: Level,
+    /// The first reason to refuse the kernel.
     refused: Option<Fault>,
 }
 
-/// A `Par` that is being lowered.
+/// A `Par` that is being lowered. `len` is a new value, and `index` and `body` are old.
 #[derive(Clone, Copy)]
 struct Items<'a> {
     level: Level,
@@ -64,11 +105,13 @@ struct Items<'a> {
 }
 
 impl Distribute<'_> {
+    /// Emits a special register, such as `threadIdx.x`, as a `U64`.
     fn special(&mut self, register: Expr) -> Value {
         let value = self.b.expr(register);
         self.b.cast(value, Type::U64)
     }
 
+    /// Returns how many threads of one block belong to one unit of `level`.
     fn threads_in(&self, level: Level) -> u64 {
         match level {
             Level::Thread => 1,
@@ -77,7 +120,8 @@ impl Distribute<'_> {
         }
     }
 
-    /// Which `unit` this thread belongs to within the current warp or block, and how many there are.
+    /// Returns the index of this thread's `unit` (its thread, warp or block) within the current warp or
+    /// block, and the number of such units there.
     fn rank(&mut self, unit: Level) -> (Value, u64) {
         let (size, total) = (self.threads_in(unit), self.threads_in(self.level));
         let thread = self.special(Expr::ThreadIndex);
@@ -85,7 +129,8 @@ impl Distribute<'_> {
         (self.b.div(within, Value::u64(size)), total / size)
     }
 
-    /// Where this block starts and how far it strides, when each block takes `each` items at a time.
+    /// Returns the start and the step of a loop in which a block takes `each` items at a time. At grid level
+    /// that is a grid-stride loop. Below it, the current block or warp takes all the items.
     fn share(&mut self, each: u64) -> (Value, Value) {
         if self.level != Level::Grid {
             return (Value::u64(0), Value::u64(each));
@@ -94,6 +139,8 @@ impl Distribute<'_> {
         (self.b.mul(block, Value::u64(each)), self.b.mul(blocks, Value::u64(each)))
     }
 
+    /// Tells the launch plan about a grid-level statement with `len` items, of which a block takes `each` at
+    /// a time.
     fn plan_work(&mut self, len: Value, each: u64) {
         if self.level == Level::Grid {
             let guess = (self.b.bounds(len).high as u64).min(BLOCKS_FOR_ANY_LENGTH * each).max(1);
@@ -106,22 +153,26 @@ impl Distribute<'_> {
         self.b.push(Op::Region { level, body });
     }
 
+    /// Emits old statements as code of `level`.
     fn at_level(&mut self, level: Level, stmts: &[Stmt]) {
         let (outer, at) = (mem::replace(&mut self.level, level), self.b.at);
         self.stmts(stmts);
         (self.level, self.b.at) = (outer, at);
     }
 
+    /// Emits the body of a `Par` for the item `index`.
     fn item(&mut self, items: Items<'_>, index: Value) {
         self.b.bind(items.index, index);
         match items.level {
             Level::Thread => self.at_level(Level::Thread, items.body),
-            // A region of its own, since what one item does to global memory is unordered with the next.
+            // Each item gets a region of its own, which tells `synchronise` that its global accesses need no
+            // ordering with the next item's.
             level => self.region(level, |pass| pass.at_level(level, items.body)),
         }
     }
 
-    /// Emits a loop over items of this `level`. It polls if it is long and they can panic.
+    /// Emits a loop over items of `level`. If the loop is long and holds a check, it polls the fault record,
+    /// as the loops of `exit_on_panic` do.
     fn item_loop(
         &mut self,
         level: Level,
@@ -138,12 +189,12 @@ impl Distribute<'_> {
         self.b.push(op);
     }
 
-    /// Gives each block its share of the tiles of `each` items, from item `first` on, up to the one that holds `end - 1`.
-    /// `emit` gets the first item of a tile.
+    /// Emits a grid-stride loop over the tiles of `each` items that cover `first..end`, where `first` is a
+    /// multiple of `each`. `emit` receives the first item of a tile.
     fn tiles(&mut self, [first, end]: [Value; 2], each: u64, emit: impl FnOnce(&mut Self, Value)) {
         let (block, blocks) = (self.special(Expr::BlockIndex), self.special(Expr::BlockCount));
         let size = Value::u64(each);
-        // Counting tiles cannot overflow 32 bits, whatever the grid.
+        // The loop counts tiles and not items, so its counter fits 32 bits on any grid.
         let (skipped, rounded) = (self.b.div(first, size), self.b.add(end, Value::u64(each - 1)));
         let range = [self.b.add(skipped, block), self.b.div(rounded, size), blocks];
         self.for_loop(range, LoopHint::Grid, |pass, tile| {
@@ -152,11 +203,13 @@ impl Distribute<'_> {
         });
     }
 
+    /// Returns whether this is a grid-level loop whose indices fit 32 bits.
     fn is_small_grid(&self, len: Value) -> bool {
         self.level == Level::Grid && self.b.bounds(len).high <= SMALL.into()
     }
 
-    /// Gives out the items from `first` on, one to each unit in turn. At most `most` are left.
+    /// Emits the items from `first` on, dealt out one at a time to the threads, warps or blocks. `most` is an
+    /// upper bound on their number, and is `u64::MAX` unless this is a remainder loop.
     fn strided(&mut self, items: Items<'_>, first: Value, most: u64, hint: LoopHint) {
         let (rank, units) = self.rank(items.level);
         let once = |pass: &mut Self, start: Value| {
@@ -189,10 +242,10 @@ impl Distribute<'_> {
         self.item_loop(items.level, range, hint, |pass, index| pass.item(items, index));
     }
 
-    /// A short loop from `first + own` to `end`, which does not poll.
+    /// Emits a short loop from `first + own` to `end`, which does not poll the fault record.
     ///
-    /// After a panic `end` may be close to 2^64, where an index would step past it, wrap, and never stop. If it can be
-    /// that large, the loop counts from `first` instead.
+    /// After a failed check, `end` may be garbage close to 2^64, and an index could step past it, wrap, and
+    /// never stop. If `end` can be that large, the loop counts the offset from `first` instead.
     fn remainder(
         &mut self,
         first: Value,
@@ -211,12 +264,13 @@ impl Distribute<'_> {
         });
     }
 
-    /// `len` rounded down to a multiple of `unit`.
+    /// Emits `len` rounded down to a multiple of `unit`.
     fn whole(&mut self, len: Value, unit: u64) -> Value {
         let count = self.b.div(len, Value::u64(unit));
         self.b.mul(count, Value::u64(unit))
     }
 
+    /// Lowers a thread-level `Par` according to its [`Mapping`].
     fn threads(&mut self, items: Items<'_>) {
         let Mapping { run, runs, whole, interleave } = self.mappings.of_loop[&items.index];
         let (rank, threads) = self.rank(Level::Thread);
@@ -226,6 +280,7 @@ impl Distribute<'_> {
             return self.strided(items, Value::u64(0), u64::MAX, LoopHint::None);
         }
         let own = self.b.mul(rank, Value::u64(run));
+        // The items of one thread within a tile, as offsets from its first.
         let offsets: Vec<u64> =
             (0..runs).flat_map(|n| (0..run).map(move |i| n * threads * run + i)).collect();
         if whole {
@@ -261,7 +316,8 @@ impl Distribute<'_> {
         }
     }
 
-    /// Runs the items `first + offset` in this thread. If `tested`, some may lie past the end.
+    /// Emits a copy of the body for each item `first + offset`. If `tested`, each copy is predicated on its
+    /// item being below the length. If `interleave`, the copies advance together, one statement at a time.
     fn unrolled(&mut self, items: Items<'_>, first: Value, offsets: &[u64], tested: bool, interleave: bool) {
         let mut copies = Vec::new();
         for &offset in offsets {
@@ -273,7 +329,8 @@ impl Distribute<'_> {
                 copies.push((renames, inside));
             }
         }
-        // The stores of one element's fields stay together. Another item's might overlap them, and keep them from being merged.
+        // Keep the stores to one element's fields together. Another item's store between them might alias
+        // them, which would keep `vectorise` from merging them.
         let is_same_element = |first: &Op, second: &Op| match (first, second) {
             (Op::Store { to: a, .. }, Op::Store { to: b, .. }) => (a.buffer, a.index) == (b.buffer, b.index),
             _ => false,
@@ -290,7 +347,8 @@ impl Distribute<'_> {
         }
     }
 
-    /// The names for one of several copies of `body` that run side by side.
+    /// Returns the renaming for one of several interleaved copies of `body`. It shares the values from
+    /// outside the body, and has fresh variables for those that the body assigns.
     fn renames_for(&mut self, body: &[Stmt]) -> Renames {
         let mut renames = Renames::default();
         ir::walk(body, &mut |Stmt { op, .. }| {
@@ -309,13 +367,14 @@ impl Distribute<'_> {
         renames
     }
 
-    /// Whether only the first thread may execute it, at the current level.
+    /// Returns whether `op`, in code above thread level, must be executed by the leader alone.
     fn happens_once(&self, op: &Op) -> bool {
         let once = |access: ir::Access| match access.target {
             Target::Memory(place) => match &self.b.kernel.buffer(place.buffer).space {
                 Space::Group { level: Level::Thread, .. } => false,
                 _ if access.atomic || access.kind != AccessKind::Read => true,
-                // Threads could see different values if another block wrote to it, and then miss a barrier.
+                // If another block writes this buffer, threads that each loaded it could see different
+                // values, diverge, and miss a barrier.
                 Space::Global(role) => self.level < Level::Grid && !matches!(role, Role::Input(_)),
                 _ => false,
             },
@@ -325,6 +384,7 @@ impl Distribute<'_> {
         self.level != Level::Thread && op.effects().accesses.into_iter().any(once)
     }
 
+    /// Emits a statement for the leader alone, and broadcasts its result to the rest of the warp or block.
     fn once(&mut self, stmt: &Stmt) {
         let (rank, _) = self.rank(Level::Thread);
         let (offset, _) = self.share(1);
@@ -391,7 +451,8 @@ impl Rewrite for Distribute<'_> {
                 pass.b.bind(index, rank);
                 pass.at_level(Level::Thread, body);
             }),
-            // Where the arms were spliced into guards, either will do.
+            // The striped arm is the default. If the choice was if-converted into guards, either arm is
+            // correct.
             Op::Let(to, Expr::Blocked(_)) => self.b.bind(to, Value::FALSE),
             Op::If { ref then, .. } if self.mappings.blocked_arms.contains(&std::ptr::from_ref(stmt)) => {
                 self.stmts(then)

@@ -1,22 +1,42 @@
-//! Makes a kernel end promptly after a panic. A kernel without a check is left alone.
+//! The `exit_on_panic` pass: makes a kernel end promptly after a failed check. A kernel without checks is
+//! unchanged.
 //!
-//! A failed check only records a fault, so a loop could go on for 2^64 iterations. Two kinds of loop look at the record:
+//! A failed check only records a fault, and the thread runs on with garbage values, so a loop could run for
+//! 2^64 iterations. The pass makes loops read the fault record, in one of two ways.
 //!
-//! - A long loop that holds a check, or that may be waiting for another thread, *polls*: it counts its iterations, and
-//!   looks once in every so many. `distribute` does the same for the loops that it makes of a `Par`.
-//! - Any other loop costs nothing for each iteration. But its count may have been computed after a check had failed, as
-//!   `n - 1` is after `assert!(n > 0)`, or be bounded by no array. So if such a count is great, the loop looks once before
-//!   it starts.
-//!
-//! Threads that will meet at a barrier or a collective must leave a loop together, so they vote on what they saw.
+//! A long loop *polls* if it holds a check, or if its exit may depend on garbage or on another thread. It
+//! counts its iterations, and reads the record once in so many. A short `loop` body is unrolled first, to
+//! share the cost of counting. `distribute` adds the same poll to the loops that it creates.
 //!
 //! ```text
-//! for i in 0..n {              for i in 0..n {
-//!   check i < len                $rounds += 1
-//! }                              if $rounds >= 1024 { if faulted { break }; $rounds = 0 }
-//!                                check i < len
-//!                              }
+//! // before                             // after
+//! '1: loop {                            $rounds = 0
+//!   check %ok else site0(%len, %i)      '1: loop {
+//!   ..                                    %1: u32 = $rounds
+//! }                                       %2: u32 = add %1, 1
+//!                                         $rounds = %2
+//!                                         %3: bool = le 1024, %2
+//!                                         if %3 {
+//!                                           %4: bool = faulted
+//!                                           if %4 {
+//!                                             break '1
+//!                                           }
+//!                                           $rounds = 0
+//!                                         }
+//!                                         check %ok else site0(%len, %i)
+//!                                         ..
+//!                                       }
 //! ```
+//!
+//! Any other counted loop pays nothing in each iteration. But its trip count may be garbage, as `n - 1` is
+//! after `assert!(n > 0)` has failed, or may be bounded by no array's length. Such a loop reads the record
+//! once on entry if its trip count is large, and is skipped after a fault.
+//!
+//! # Soundness
+//!
+//! A loop is left early only after a fault, when the launch reports an error and its results are not valid
+//! anyway. Threads that will meet at a barrier or collective must leave a loop together, so they vote on what
+//! they read.
 
 use std::{mem, slice};
 
@@ -31,13 +51,13 @@ use crate::ir::{
 };
 use crate::passes::Context;
 
-/// This many iterations, those of inner loops included, end soon enough by themselves.
+/// A loop nest with at most this many iterations in all ends soon enough without polling.
 pub(in crate::passes) const SHORT: u64 = 1 << 14;
 
-/// The most iterations between two looks at the fault record.
+/// The most iterations between two reads of the fault record.
 const PERIOD: u64 = 1024;
 
-/// The most statements in a `Loop` that is unrolled.
+/// The most statements that a polling `Loop` may have after unrolling.
 const MOST_UNROLLED: usize = 80;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fault> {
@@ -68,7 +88,7 @@ pub(in crate::passes) fn has_check(block: &[Stmt]) -> bool {
     ir::any(block, &|op| matches!(op, Op::Check { .. }))
 }
 
-/// The most iterations of a counted loop, without those of the loops inside it.
+/// Returns an upper bound on a loop's trip count, without the loops inside it.
 fn trips(b: &Builder, op: &Op) -> u64 {
     let most = match *op {
         Op::For { start, end, step, .. } => {
@@ -80,7 +100,8 @@ fn trips(b: &Builder, op: &Op) -> u64 {
     most.clamp(1, u64::MAX.into()) as u64
 }
 
-/// The most iterations of the longest nest of loops in `block`, where a long loop counts as one period.
+/// Returns an upper bound on the iterations of the longest loop nest in `block`. A long loop counts as one
+/// [`PERIOD`], since it is left within that after a fault.
 fn iterations(b: &Builder, block: &[Stmt]) -> u64 {
     let of = |Stmt { op, .. }: &Stmt| {
         let inner = op.blocks().map(|inner| iterations(b, inner)).max().unwrap_or(1);
@@ -92,13 +113,13 @@ fn iterations(b: &Builder, block: &[Stmt]) -> u64 {
     block.iter().map(of).max().unwrap_or(1)
 }
 
-/// How many iterations of a loop may pass between two looks, or `None` if the whole loop is short.
+/// Returns how many iterations of a loop may pass between two polls, or `None` if the whole loop is short.
 fn period(b: &Builder, op: &Op) -> Option<u32> {
     let inner = op.blocks().map(|body| iterations(b, body)).max().unwrap_or(1);
     (trips(b, op).saturating_mul(inner) > SHORT).then(|| (4 * SHORT / inner).min(PERIOD) as u32)
 }
 
-/// Whether there has been a fault. All threads of a `team` get one answer.
+/// Emits a read of the fault record, followed by a vote so that all threads of `team` get the same answer.
 fn faulted(b: &mut Builder, team: Level) -> Value {
     let seen = b.temp(Type::Bool);
     b.push(Op::Faulted(seen));
@@ -112,7 +133,8 @@ fn faulted(b: &mut Builder, team: Level) -> Value {
     }
 }
 
-/// Makes a long loop, which has not been emitted yet, poll. Gives its counter, which the caller must set to zero.
+/// Inserts a poll at the start of the loop `op`, which has not been emitted yet. Returns the poll's counter,
+/// which the caller must set to zero before the loop, or `None` if the loop is too short to need one.
 pub(super) fn add_poll(b: &mut Builder, op: &mut Op, team: Level) -> Option<Var> {
     let (period, label) = (period(b, op)?, op.label()?);
     let rounds = b.kernel.new_var(Type::U32, Some("rounds"));
@@ -122,7 +144,8 @@ pub(super) fn add_poll(b: &mut Builder, op: &mut Op, team: Level) -> Option<Var>
         b.push(Op::Set(rounds, next));
         let due = b.le(Value::u32(period), next);
         b.when(due, |b| {
-            // After a fault the count stays due, so the loop is left at once each time that it is entered again.
+            // After a fault the counter is not reset, so an outer loop that enters this one again leaves it
+            // at once.
             let faulted = faulted(b, team);
             b.when(faulted, |b| b.push(Op::Break(label)));
             b.push(Op::Set(rounds, Value::u32(0)));
@@ -132,7 +155,8 @@ pub(super) fn add_poll(b: &mut Builder, op: &mut Op, team: Level) -> Option<Var>
     Some(rounds)
 }
 
-/// A `Loop` with a short body, with several copies of that to share the cost of counting.
+/// Unrolls a `Loop` with a short body up to four times, so that the copies share one poll. Returns `None` for
+/// any other statement.
 fn unrolled(stmt: &Stmt) -> Option<Stmt> {
     let Op::Loop { label, ref body } = stmt.op else { return None };
     let copies = (MOST_UNROLLED / ir::size(body).max(1)).min(4);
@@ -143,23 +167,25 @@ fn unrolled(stmt: &Stmt) -> Option<Stmt> {
 
 struct ExitOnPanic<'a> {
     b: &'a mut Builder,
-    /// Whether this is the version for small launches, whose launch constants cannot have wrapped.
+    /// Whether this version is for small launches, in which a launch-constant trip count cannot have wrapped.
     small: bool,
-    /// Whether speed is worth more code.
+    /// Whether this version is worth unrolling for.
     is_hot: bool,
-    /// Whether a thread that fails a check ends there, as `group_checks` arranges when threads never meet.
+    /// Whether a thread exits at a failed check. `group_checks` arranges that in a kernel with no barrier or
+    /// collective.
     stops_at_failure: bool,
+    /// The loops inside `Lanes` that all lanes of a warp run together.
     in_step: FxHashSet<Label>,
     level: Level,
-    /// Whether a check of the current item may have failed by now.
+    /// Whether a check may have failed before the current point.
     after_check: bool,
-    /// The counters of the loops in the current nest. They start at zero before its outermost loop, so that the
-    /// iterations of an inner loop add up.
+    /// The poll counters of the current loop nest, or `None` outside any loop. They are zeroed before the
+    /// outermost loop, so that an inner loop's iterations add up across its entries.
     counters: Option<Vec<Var>>,
 }
 
 impl ExitOnPanic<'_> {
-    /// The threads that run the loop with this label together.
+    /// Returns the threads that must leave the loop with this label together.
     fn team(&self, label: Option<Label>) -> Level {
         match self.level {
             _ if self.stops_at_failure => Level::Thread,
@@ -168,12 +194,13 @@ impl ExitOnPanic<'_> {
         }
     }
 
-    /// Whether values may be what no run of the Rust would compute.
+    /// Returns whether the thread may have run on past a failed check, so that its values may be garbage.
     fn may_be_garbage(&self) -> bool {
         self.after_check && !self.stops_at_failure
     }
 
-    /// Whether a loop reads memory that another thread may write.
+    /// Returns whether a loop reads memory that another thread may write. It might then spin for ever,
+    /// waiting for a thread that has exited.
     fn may_wait(&self, body: &[Stmt]) -> bool {
         let is_watch = |access: &ir::Access| match access.target {
             Target::Memory(place) if access.kind == AccessKind::Read || access.atomic => !matches!(
@@ -185,16 +212,18 @@ impl ExitOnPanic<'_> {
         ir::any(body, &|op| op.effects().accesses.iter().any(is_watch))
     }
 
-    /// Whether a loop accesses global memory. If it needs no check to do so, an array's length usually bounds its count.
+    /// Returns whether a loop accesses global memory. If it does so without a check, an array's length
+    /// usually bounds its trip count.
     fn reads_arrays(&self, body: &[Stmt]) -> bool {
         let is_global =
             |place: ir::Place| matches!(self.b.kernel.buffer(place.buffer).space, Space::Global(_));
         ir::any(body, &|op| op.places().any(|(place, _)| is_global(place)))
     }
 
-    /// Makes a loop that has not been emitted yet empty, if it is long and there has been a fault.
+    /// Makes the counted loop `op`, which has not been emitted yet, run no iterations if it is long and a
+    /// fault has been recorded.
     fn cut_short(&mut self, op: &mut Op, team: Level) {
-        // The host must know how many items the grid has.
+        // The plan sizes the grid from this length, so it must stay a launch constant.
         let is_planned = self.level == Level::Grid && matches!(op, Op::Par { .. });
         let is_long = trips(self.b, op) > SHORT;
         let (start, end) = match op {
@@ -217,11 +246,13 @@ impl ExitOnPanic<'_> {
         });
         let cut = b.get(cut);
         let shortened = b.select(cut, start, *end);
-        // The minimum tells later passes that the loop is no longer than it was.
+        // The `min` changes nothing at run time, but lets later passes prove that the new end is at most the
+        // old one.
         *end = b.min(shortened, *end);
     }
 
-    /// The copy of a structured statement, not yet emitted. What is invariant in it has been emitted.
+    /// Copies a structured statement, and returns the copy without emitting it. Any statements that the copy
+    /// needs before it are emitted.
     fn copied(&mut self, stmt: &Stmt) -> Option<Op> {
         let mut copy = self.nested(|pass| pass.copy(stmt));
         let last = copy.pop()?;
@@ -229,10 +260,11 @@ impl ExitOnPanic<'_> {
         Some(last.op)
     }
 
+    /// Emits a `Loop` or `For`, with a poll or a test on entry if it needs one.
     fn repeat(&mut self, stmt: &Stmt, body: &[Stmt]) {
         let (checks, garbage, is_outermost) =
             (has_check(body), self.may_be_garbage(), self.counters.is_none());
-        // A loop that can end early may depend on anything, however its bounds were computed.
+        // The trip count of a loop with a `Break` does not follow from its bounds.
         let is_open = matches!(stmt.op, Op::Loop { .. }) || can_leave(body);
         let (polls, team) =
             (checks || is_open && (garbage || self.may_wait(body)), self.team(stmt.op.label()));
@@ -251,6 +283,8 @@ impl ExitOnPanic<'_> {
         self.b.push(op);
     }
 
+    /// Emits a `Par` or `Lanes`, whose body runs at `level`. A `Par` that holds a check is left for
+    /// `distribute` to poll.
     fn items(&mut self, stmt: &Stmt, level: Level) {
         let (garbage, team) = (self.may_be_garbage(), self.team(None));
         let outer = (mem::replace(&mut self.level, level), self.counters.take());

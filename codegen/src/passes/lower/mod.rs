@@ -1,4 +1,4 @@
-//! The passes without which a kernel could not be printed, or would not be right.
+//! The required passes, without which a kernel could not be printed or would not be correct.
 
 pub(super) mod allocate;
 pub(super) mod arrays;

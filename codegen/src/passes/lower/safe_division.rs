@@ -1,12 +1,23 @@
-//! Gives each integer division that might trap a harmless divisor.
+//! The `safe_division` pass: guards each integer division against the divisors for which C's division is
+//! undefined.
 //!
-//! Earlier passes compute divisions whose result nobody uses, and a kernel goes on after a failed check. C leaves a zero
-//! divisor and `MIN / -1` undefined, so both are handled here as [`Binary::eval`] has them.
+//! In the IR every division has a result: `x / 0` is 0, and `MIN / -1` wraps. Earlier passes rely on that
+//! when they execute a division speculatively, and so does a thread that runs on after a failed check. In C
+//! both cases are undefined behaviour.
 //!
 //! ```text
-//! %q = div %x, %d        %safe = select (%d == 0), 1, %d
-//!                        %q = select (%d == 0), 0, (div %x, %safe)
+//! // before                  // after
+//! %q: u32 = div 100, %x      %1: bool = eq %x, 0
+//!                            %2: u32 = select %1, 1, %x
+//!                            %3: u32 = div 100, %2
+//!                            %q: u32 = select %1, 0, %3
 //! ```
+//!
+//! # Soundness
+//!
+//! The new code divides by 1 in place of 0 or -1, and then corrects the result to what [`Binary::eval`]
+//! defines. Where the divisor's interval excludes those values, the builder folds the selects away. The panic
+//! for a division by zero comes from a separate check, which this pass does not touch.
 
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{Binary, Block, Expr, Op, Stmt, Unary, Value};
@@ -18,6 +29,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
 
 struct SafeDivision<'a>(&'a mut Builder);
 
+/// Emits `x / y` or `x % y` so that the divisor is never 0 or -1.
 fn divide(b: &mut Builder, op: Binary, x: Value, y: Value) -> Value {
     let ty = x.ty();
     let (zero, one) = (Value::int(ty, 0), Value::int(ty, 1));
@@ -26,6 +38,7 @@ fn divide(b: &mut Builder, op: Binary, x: Value, y: Value) -> Value {
     let replaced = b.or(by_zero, by_minus_one);
     let divisor = b.select(replaced, one, y);
     let result = b.binary(op, x, divisor);
+    // `x % 1` is zero, which is the right remainder in both cases.
     if op == Binary::Rem {
         return result;
     }

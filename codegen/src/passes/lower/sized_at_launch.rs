@@ -1,8 +1,9 @@
-//! The part of `allocate` that places buffers whose length only the launch knows.
+//! The part of `allocate` that places the buffers whose length is known only at launch.
 //!
-//! They follow the other buffers in shared memory. Buffers of one level and one element type that are never live together
-//! share an *area*, which is as long as the longest of them. The plan computes where each area starts, and passes that to
-//! the kernel as a parameter. It also computes the total, which the launch asks for.
+//! They follow the other buffers in shared memory. Buffers with the same level and element type share an
+//! *area* if their live ranges are disjoint, and the area is as long as the longest of them. The launch plan
+//! computes where each area starts, and passes that to the kernel as a parameter. It also computes the total
+//! size, which the launch requests.
 
 use super::allocate::{Copies, Life};
 use crate::analysis::sectors::VECTOR_BYTES;
@@ -10,9 +11,11 @@ use crate::builder::Builder;
 use crate::ir::{Binary, BufferId, Expr, Level, Space, Type, Value, WARP};
 use crate::plan::Planner;
 
-/// A greater length counts as this, which is still far too much, so that no sum of bytes overflows.
+/// Lengths are clamped to this, so that no sum of bytes overflows. It is still far more than any launch can
+/// get.
 const LONGEST: u64 = 1 << 36;
 
+/// A buffer to place, with its launch-constant length and its live range.
 pub(super) struct Wanted {
     pub id: BufferId,
     pub level: Level,
@@ -20,7 +23,8 @@ pub(super) struct Wanted {
     pub life: Life,
 }
 
-/// Places the buffers. It gives those of which a block has several copies.
+/// Places the buffers after the kernel's other shared memory. Returns those that have a copy for each warp or
+/// thread, with the arrangement of the copies.
 pub(super) fn place(
     b: &mut Builder,
     planner: &mut Planner,
@@ -45,7 +49,8 @@ pub(super) fn place(
             let other = planner.import(b, buffer.len);
             len = planner.step(Expr::Binary(Binary::Max, len, other));
         }
-        // A wide access needs each copy to start at a multiple of 16 bytes. The threads' copies together are one.
+        // Vector accesses need each copy to start at a multiple of 16 bytes. The threads' copies are
+        // interleaved, and together fill such a multiple without rounding.
         let (count, unit) = match level {
             Level::Thread => (b.kernel.threads, 1),
             Level::Warp => (b.kernel.threads / WARP, u64::from(VECTOR_BYTES / size)),
@@ -75,7 +80,8 @@ pub(super) fn place(
     copies
 }
 
-/// A `U64` of the plan as a `U32` of the kernel. It fits in any launch that is not refused.
+/// Passes a `U64` of the plan to the kernel as a `U32`. The value fits, or else the launch is refused for
+/// needing too much shared memory.
 fn as_param(b: &mut Builder, planner: &mut Planner, value: Value, name: &'static str) -> Value {
     let narrow = match value.known() {
         Some(known) => Value::int(Type::U32, known),

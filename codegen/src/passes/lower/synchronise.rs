@@ -1,7 +1,50 @@
-//! Places a barrier wherever two threads would otherwise touch one word out of order, and nowhere else.
+//! The `synchronise` pass: inserts a barrier wherever two threads might otherwise make conflicting accesses
+//! to one word out of order.
 //!
-//! It walks the code of a block or warp with the accesses since the last barrier. A region of a lower level is one
-//! step of that walk. Different items are unordered, so only reused shared memory needs a barrier between them.
+//! In the source, the statements of a block's or warp's code complete one after another. After `distribute`
+//! each thread runs through them at its own pace, and this pass restores the order where it matters. It then
+//! removes the `region` markers.
+//!
+//! ```text
+//! // before                          // after
+//! '1: grid for %b: u64 in .. {       '1: grid for %b: u64 in .. {
+//!   region block {                     barrier block
+//!     region thread {                  store %x to @row[%t]
+//!       store %x to @row[%t]           barrier block
+//!     }                                %1: u64 = sub 63, %t
+//!     region thread {                  %y: u32 = load @row[%1]
+//!       %1: u64 = sub 63, %t         }
+//!       %y: u32 = load @row[%1]
+//!     }
+//!   }
+//! }
+//! ```
+//!
+//! The second barrier orders the loads after the stores. The first is for the loop: the next iteration's
+//! stores must wait for this iteration's loads.
+//!
+//! # The algorithm
+//!
+//! This is a forward dataflow analysis. Its state, `pending`, is the [`Footprint`] of the accesses that no
+//! barrier has ordered yet. Each statement's footprint is compared with `pending`. If they conflict, the
+//! narrowest sufficient barrier is inserted before the statement, and clears what it orders from `pending`.
+//! Where paths join, their footprints are united.
+//!
+//! A loop's body is walked again with the state from its own end, which finds the conflicts between
+//! iterations. The outcome is cached as a [`LoopSummary`], so the time does not grow exponentially with the
+//! depth of a nest.
+//!
+//! # Soundness
+//!
+//! Footprints over-approximate, so every path between two conflicting accesses gets a barrier.
+//!
+//! A barrier must also be reached by all of its threads. Barriers are inserted only in code whose control
+//! flow is uniform across the block or warp. A region of a lower level is treated as a single statement, with
+//! barriers before it and never inside. A warp's region within a block's code first gets a walk of its own,
+//! which inserts warp barriers.
+//!
+//! The items of a `Par` are unordered in the source. So global accesses are dropped from `pending` at the end
+//! of an item, and only the reuse of shared memory needs a barrier between two items.
 
 use std::rc::Rc;
 use std::{mem, slice};
@@ -20,12 +63,13 @@ pub(in crate::passes) fn run(b: &Builder, mut body: Block) -> Block {
     without_regions(body)
 }
 
-/// Whether this is the code by which a pipeline fills a stage. The pipeline's own wait and barrier order that before
-/// whatever follows.
+/// Returns whether `op` is the code with which `pipeline` starts to fill a stage. The pipeline's own wait and
+/// barrier order those accesses before any use, so they need not be pending.
 fn is_prefetch(op: &Op) -> bool {
     matches!(op, Op::Region { level: Level::Thread, body } if matches!(body.last(), Some(Stmt { op: Op::CommitCopies, .. })))
 }
 
+/// Replaces every `Region` by its body.
 fn without_regions(block: Block) -> Block {
     let mut flat = Vec::with_capacity(block.len());
     for mut stmt in block {
@@ -35,33 +79,38 @@ fn without_regions(block: Block) -> Block {
     flat
 }
 
-/// The least that all paths to some point have passed.
+/// The widest barrier that every path to some point has crossed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Passed {
+    /// Some path has crossed no barrier.
     Nothing,
-    /// A barrier of each warp, in the code of a block.
+    /// A warp barrier, in the code of a block. It orders only the accesses within each warp.
     Warps,
-    /// A barrier that orders everything. So has a point that no path reaches.
+    /// A barrier for all the threads that run this code, which orders everything. An unreachable point has
+    /// this value too.
     All,
 }
 
-/// What some code may touch while earlier accesses are still unordered: by [`Passed`], short of `All`.
+/// The accesses that some code may make before its first full barrier, indexed by [`Crossed`]: those before
+/// any barrier, and those after only a warp barrier.
 type Head = [Footprint; 2];
 
-/// What a loop means to the code around it, once its own barriers are in place.
+/// The effect of a loop on the code around it, once the loop has its own barriers.
 struct Summary {
-    /// With those barriers.
+    /// The loop's body, with its barriers inserted.
     body: Block,
+    /// The loop's accesses that may conflict with those pending on entry.
     head: Head,
-    /// From its start to its end.
+    /// The widest barrier that every path from the loop's entry to its end crosses.
     passed: Passed,
-    /// What it may leave unordered when it ends.
+    /// The loop's accesses that may still be pending when it ends.
     tail: Footprint,
-    /// The same when it is left for an enclosing label.
+    /// The loop's accesses that may still be pending when it breaks to each enclosing label.
     exits: Vec<(Label, Footprint)>,
 }
 
 impl Passed {
+    /// Updates `pending` for having crossed this barrier.
     fn apply(self, pending: &mut Footprint) {
         match self {
             Passed::Nothing => {}
@@ -71,13 +120,16 @@ impl Passed {
     }
 }
 
+/// The state of the walk that inserts barriers.
 struct Walk<'a> {
     b: &'a Builder,
     threads: &'a mut Threads,
+    /// The level of the code that is being walked.
     level: Level,
     active: Active,
-    /// What is unordered at the breaks seen so far, by where they go.
+    /// The accesses that are pending at the `Break`s seen so far, by their target.
     exits: FxHashMap<Label, Footprint>,
+    /// The summary of each loop that has been walked.
     loops: FxHashMap<Label, Rc<Summary>>,
 }
 
@@ -86,26 +138,32 @@ impl<'a> Walk<'a> {
         Walk { b, threads, level, active, exits: FxHashMap::default(), loops: FxHashMap::default() }
     }
 
+    /// Computes the footprint of `stmts`. Grid-level code ignores global memory, since no barrier can order
+    /// different blocks.
     fn footprint(&mut self, stmts: &[Stmt]) -> Footprint {
         Footprint::of(self.b, self.threads, stmts, &self.active, self.level < Level::Grid)
     }
 
-    /// The level of a barrier that all of this code's threads pass together.
+    /// Returns the level of a *full* barrier: one for all the threads of the block or warp that runs this
+    /// code.
     fn full(&self) -> Level {
         self.level.min(Level::Block)
     }
 
+    /// Classifies a barrier of this level as full, or as only a warp barrier.
     fn passing(&self, barrier: Level) -> Passed {
         if barrier >= self.full() { Passed::All } else { Passed::Warps }
     }
 
-    /// The barrier for a need, if there is one. It is passed at once.
+    /// Returns the barrier to insert for a conflict that needs `needed`, if any, and clears from `pending`
+    /// the accesses that it orders.
     fn place(&self, needed: Level, pending: &mut Footprint) -> Option<Level> {
         let level = Some(needed.min(self.level)).filter(|&level| level > Level::Thread)?;
         self.passing(level).apply(pending);
         Some(level)
     }
 
+    /// Inserts the barriers that `block` needs, and updates `pending` from its start to its end.
     fn block(&mut self, block: &mut Block, pending: &mut Footprint) {
         for mut stmt in mem::take(block) {
             if let Some(level) = self.stmt(&mut stmt, pending) {
@@ -116,7 +174,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Gives the barrier that must precede it.
+    /// Inserts the barriers inside `stmt`, and updates `pending`. Returns the barrier that must precede
+    /// `stmt`, if any.
     fn stmt(&mut self, stmt: &mut Stmt, pending: &mut Footprint) -> Option<Level> {
         match &mut stmt.op {
             Op::Let(..) | Op::Get(..) | Op::Set(..) => {}
@@ -133,12 +192,15 @@ impl<'a> Walk<'a> {
                 pending.add(&self.exits.remove(label).unwrap_or_default());
             }
             Op::Loop { .. } | Op::For { .. } => return self.repeat(stmt, pending),
+            // Control flow in this region is still uniform for the whole block or warp, so barriers may stand
+            // inside it.
             Op::Region { level, body } if *level >= self.full() => {
                 let outer = mem::replace(&mut self.level, *level);
                 self.block(body, pending);
                 self.level = outer;
                 pending.forget_global();
             }
+            // Anything else is one step: a single access, or a whole region of a lower level.
             op => {
                 if let Op::Region { level: Level::Warp, body } = op {
                     Walk::new(self.b, self.threads, Level::Warp, self.active.clone())
@@ -155,6 +217,7 @@ impl<'a> Walk<'a> {
         None
     }
 
+    /// Handles a loop as [`Walk::stmt`] does, by applying its summary.
     fn repeat(&mut self, stmt: &mut Stmt, pending: &mut Footprint) -> Option<Level> {
         let summary = self.summary(&stmt.op);
         stmt.op.blocks_mut().for_each(|body| body.clone_from(&summary.body));
@@ -173,6 +236,8 @@ impl<'a> Walk<'a> {
         barrier
     }
 
+    /// Inserts the barriers that a loop needs for its own accesses, and summarises the loop. The result does
+    /// not depend on what is pending on entry, so it is cached.
     fn summary(&mut self, op: &Op) -> Rc<Summary> {
         let (&Op::Loop { label, ref body } | &Op::For { label, ref body, .. }) = op else {
             unreachable!("only a loop has a summary")
@@ -180,8 +245,9 @@ impl<'a> Walk<'a> {
         if let Some(known) = self.loops.get(&label) {
             return known.clone();
         }
-        // A trial walk shows what an iteration leaves to the next, so that no barrier is placed which one for that
-        // would make needless. The last walk adds whatever the real placement still lacks.
+        // Dry-run the body first, to find the accesses that carry into the next iteration. A barrier placed
+        // for those may cover other conflicts too, which then need none of their own. The first real walk
+        // places the barriers, and the second adds any that the state at its end still requires.
         let (outer, mut pending) = (mem::take(&mut self.exits), Footprint::default());
         self.block(&mut body.clone(), &mut pending);
         self.exits.clear();
@@ -195,6 +261,8 @@ impl<'a> Walk<'a> {
 
         let (mut head, mut breaks) = (Head::default(), FxHashMap::default());
         let round = self.head(&body, Passed::Nothing, &mut head, &mut breaks);
+        // The barriers in the body count for a `For` only if it is certain to iterate. A `Loop` ends only by
+        // a `Break`.
         let by_count = match *op {
             Op::For { start, end, .. } if self.b.bounds(start).high < self.b.bounds(end).low => round,
             Op::For { .. } => Passed::Nothing,
@@ -206,7 +274,11 @@ impl<'a> Walk<'a> {
         summary
     }
 
-    /// Follows code that has its barriers, until every path has passed a full one. Gives what its end has passed.
+    /// Adds to `head` the accesses that `block`, which already has its barriers, may make before a full
+    /// barrier.
+    ///
+    /// `crossed` is the state on entry, and the result is the state at the end. `breaks` receives the least
+    /// state at the `Break`s to each label.
     fn head(
         &mut self,
         block: &[Stmt],

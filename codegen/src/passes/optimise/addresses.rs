@@ -1,18 +1,37 @@
-//! Writes each index in the form that is cheapest to turn into an address.
+//! The `addresses` pass: rewrites each index into the form that is cheapest to turn into an address. It does
+//! address-mode selection and strength reduction.
 //!
-//! An access is in range whenever it happens. So if its array is small, the low 32 bits of its index are enough, whatever
-//! the arithmetic before did. The index's constant term moves into the instruction, so that neighbours share an address.
-//!
-//! An index that is affine in the counter of its loop becomes a *cursor*: a variable that steps by the stride, and that
-//! prints as a pointer. nvcc sometimes does that for itself, but a small change to a kernel can stop it.
+//! An index's constant term moves into the instruction's byte offset, so that neighbouring accesses share one
+//! address register. The rest is computed in 32 bits if the array is small:
 //!
 //! ```text
-//! load @xs[(%row - 1) * %cols + %col + 1]        load @xs[i32 (%row * %cols + %col - %cols)]+4
-//!
-//! for %i in 0..%k {                              $at = %col
-//!   load @b[%i * %n + %col]                      for %i in 0..%k { load @b[$at]; $at += %n }
-//! }
+//! // before                   // after
+//! %i: u64 = cast %thread      %x: u32 = load @xs[%thread]+4
+//! %1: u64 = add %i, 1
+//! %x: u32 = load @xs[%1]
 //! ```
+//!
+//! In an innermost loop, a global index that is affine in the induction variable becomes a *cursor*: a
+//! variable that advances by the stride, and that is printed as a pointer. nvcc sometimes does this itself,
+//! but a small change to a kernel can stop it.
+//!
+//! ```text
+//! // before                                 // after
+//! '1: for %r: u64 in 0..%rows step 1 {      $at = %col
+//!   %1: u64 = mul %r, 64                    '1: for %r: u64 in 0..%rows step 1 {
+//!   %2: u64 = add %1, %col                    %1: u64 = $at
+//!   %x: u32 = load @xs[%2]                    %x: u32 = load @xs[%1]
+//! }                                           %2: u64 = add %1, 64
+//!                                             $at = %2
+//!                                           }
+//! ```
+//!
+//! # Soundness
+//!
+//! An access is in bounds whenever its guard is true. If the array has fewer than 2^31 elements, the low 32
+//! bits of the index therefore determine it, even if the arithmetic wrapped on the way. Without its constant
+//! term the index may be slightly negative, so it is read as an `i32`. When the guard is false the address is
+//! not used.
 
 use super::limit::SMALL;
 use crate::analysis::affine::Poly;
@@ -20,7 +39,7 @@ use crate::builder::{Bounds, Builder, Rewrite};
 use crate::ir::{self, Block, BufferId, LoopHint, Op, Place, Space, Stmt, Temp, Type, Value, Var};
 use crate::passes::Context;
 
-/// The most bytes that an instruction can add to an address, or take from it.
+/// The limit on an instruction's constant offset, in bytes, in either direction.
 const MOST_OFFSET: i128 = 1 << 22;
 
 /// An index with more terms than this is left as the kernel computes it.
@@ -36,36 +55,39 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
 struct Addresses<'a> {
     b: &'a mut Builder,
     small: bool,
-    /// The innermost loop, if nvcc may unroll that.
+    /// The enclosing loop, if it is an innermost one that may get cursors.
     innermost: Option<Stepping>,
 }
 
-/// A loop whose body is being copied.
+/// An innermost loop whose body is being copied, with the cursors that it has so far.
 struct Stepping {
-    /// Its new index.
+    /// The new induction variable.
     counter: Temp,
     cursors: Vec<Cursor>,
-    /// Whether the first iteration is certain to get to this point, unless it leaves the loop.
+    /// Whether the current statement is outside any branch, so that the first iteration reaches it unless it
+    /// breaks.
     is_reached: bool,
 }
 
+/// A variable that holds the index `stride * counter + rest` into `buffer`.
 struct Cursor {
     var: Var,
     buffer: BufferId,
-    /// The index, as `stride * counter + rest`.
     stride: Poly,
     rest: Poly,
-    /// Whether the first iteration makes an access there, so that the first index is in range.
+    /// Whether the first iteration accesses memory at the cursor, so that its initial value is in bounds.
     starts_inside: bool,
 }
 
 impl Addresses<'_> {
-    /// `place` with `elements` moved from its index to its offset, if an instruction can hold that.
+    /// Returns the byte offset of `place` after `elements` move into it from the index, if an instruction can
+    /// hold that.
     fn moved(&self, place: Place, elements: i128) -> Option<i32> {
         let bytes = elements.checked_mul(self.b.kernel.buffer(place.buffer).layout.size.into())?;
         (bytes.abs() < MOST_OFFSET).then(|| place.offset + bytes as i32)
     }
 
+    /// Returns the cheapest form of the new address `place`, which is accessed under `guard`.
     fn place(&mut self, place: Place, guard: Value) -> Place {
         if matches!(self.b.kernel.buffer(place.buffer).space, Space::Global(_))
             && self.small
@@ -86,6 +108,8 @@ impl Addresses<'_> {
         place
     }
 
+    /// Rebuilds an index into a small global array from its polynomial, as a cursor or in 32 bits. Returns
+    /// `None` if the array may be large, or if nothing would be gained.
     fn rebuilt(&mut self, place: Place, guard: Value) -> Option<Place> {
         let b = &*self.b;
         b.len_of(place.buffer)
@@ -108,7 +132,8 @@ impl Addresses<'_> {
         Some(Place { index, offset, ..place })
     }
 
-    /// Reads the cursor for an index, if that is affine in the counter of the innermost loop.
+    /// Emits a read of the cursor for `index`, which is created if need be. Returns `None` unless the index
+    /// is affine in the innermost loop's counter, with all else invariant, and the loop can take the cursor.
     fn cursor(&mut self, buffer: BufferId, index: &Poly, guard: Value) -> Option<Value> {
         let Stepping { counter, cursors, is_reached } = self.innermost.as_mut()?;
         let (stride, rest) = index.split(*counter).filter(|_| index.newest(self.b) == Some(*counter))?;
@@ -125,7 +150,7 @@ impl Addresses<'_> {
         Some(self.b.get(cursors[at].var))
     }
 
-    /// Copies a loop, and makes its cursors start ahead of it and step at the end of its body.
+    /// Copies an innermost loop. Its cursors are initialised before it, and advanced at the end of its body.
     fn stepping(&mut self, stmt: &Stmt) {
         let Op::For { label, index: old, start, end, step, hint, ref body } = stmt.op else { return };
         let [start, end, step] = [start, end, step].map(|value| self.b.renamed(value));
@@ -147,6 +172,7 @@ impl Addresses<'_> {
         self.b.push(Op::For { label, index, start, end, step, hint, body });
     }
 
+    /// Initialises a cursor for the loop's first value of `counter`, in 32 bits if the index is known to fit.
     fn start(&mut self, Cursor { var, stride, rest, starts_inside, .. }: &Cursor, counter: Value) {
         let first = stride.times(&Poly::exact(self.b, counter)).and_then(|skipped| skipped.plus(1, rest));
         let fits = |(low, high)| Bounds { low, high, zeros: 0 }.fits(Type::I32);
@@ -163,8 +189,10 @@ impl Addresses<'_> {
         self.b.push(Op::Set(*var, first));
     }
 
+    /// Emits an index in 32 bits. The launch-constant terms are summed apart, so that the host can precompute
+    /// them.
     fn in_32_bits(&mut self, poly: &Poly) -> Value {
-        // An index that is one unsigned atom needs no sign.
+        // A single non-negative atom stays a `U32`. Anything else may be negative, and becomes an `I32`.
         let is_lone = poly.as_atom().is_some_and(|atom| self.b.bounds(atom.into()).fits(Type::U32));
         let varies = |monomial: &[Temp]| monomial.iter().any(|&atom| !self.b.is_launch_constant(atom.into()));
         let parts = [poly.filtered(varies), poly.filtered(|monomial| !varies(monomial))];
@@ -199,7 +227,8 @@ impl Rewrite for Addresses<'_> {
                 self.copy(stmt);
                 self.innermost.iter_mut().for_each(|it| it.is_reached = was_reached == Some(true));
             }
-            // The last access of a copy is its source, which alone is in global memory.
+            // An asynchronous copy has two accesses. The last is its source, which is the one in global
+            // memory and has the guard.
             ref op if let Some((_, access)) = op.places().last() => {
                 let (guard, mut op) = (self.b.renamed(access.guard), self.b.renamed_op(op));
                 op.places_mut().for_each(|place| *place = self.place(*place, guard));

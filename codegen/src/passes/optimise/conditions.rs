@@ -1,11 +1,21 @@
-//! Rewrites a chain of `&&` or `||` into the form that is cheapest to test.
+//! The `conditions` pass: rewrites each chain of `&&` or `||` into the form that is cheapest to test.
 //!
-//! Two signed comparisons with the ends of a range become one unsigned comparison, since a negative number is then too
-//! great. The oldest parts are joined first, so that what is invariant in a loop can be computed ahead of it.
+//! The two comparisons of a signed range test become one unsigned comparison. The chain is also reassociated
+//! with its oldest operands first, so that the loop-invariant ones form a subexpression that nvcc can hoist.
 //!
 //! ```text
-//! (%x < 0 || %y < 0) || (%cols <= %x || %rows <= %y)        (%rows <= u32 %y) || (%cols <= u32 %x)
+//! // before                   // after
+//! %1: bool = le 0, %x         %1: i32 = max %end, 0
+//! %2: bool = lt %x, %end      %2: u32 = cast %x
+//! %3: bool = and %1, %2       %3: u32 = cast %1
+//!                             %4: bool = lt %2, %3
 //! ```
+//!
+//! # Soundness
+//!
+//! A negative `%x`, read as unsigned, exceeds every non-negative signed value, so it fails the one
+//! comparison. The `max` handles a negative end. The operands of `and` and `or` are values that have already
+//! been computed, with no short-circuiting, so their order does not matter.
 
 use crate::analysis::facts::comparison;
 use crate::builder::{Builder, Rewrite};
@@ -19,7 +29,8 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
 struct Conditions<'a>(&'a mut Builder);
 
 impl Conditions<'_> {
-    /// `0 <= x && x < end` as one comparison, if `low` and `high` say so when each has the value `holds`.
+    /// Emits one unsigned comparison for `low && high`, if `low` is `0 <= x` and `high` is `x < end`. If
+    /// `holds` is false, it does so for the negated form, `x < 0 || end <= x`.
     fn within(&mut self, low: Value, high: Value, holds: bool) -> Option<Value> {
         let b = &mut *self.0;
         let ((Binary::Le, zero, x), (Binary::Lt, same, end)) =
@@ -27,6 +38,7 @@ impl Conditions<'_> {
         else {
             return None;
         };
+        // The `max` must fold away or be invariant, or else nothing is saved.
         let is_cheap = b.bounds(end).low >= 0 || b.age(end) < b.age(x);
         (x == same && x.ty().is_signed() && zero.known() == Some(0) && is_cheap).then_some(())?;
         let end = b.max(end, zero);
@@ -34,6 +46,8 @@ impl Conditions<'_> {
         Some(if holds { b.lt(x, end) } else { b.le(end, x) })
     }
 
+    /// Emits `x op y`, where `op` is `And` or `Or`, with its range tests merged and its operands sorted by
+    /// age.
     fn chain(&mut self, op: Binary, x: Value, y: Value) -> Value {
         let mut parts = self.0.parts(x, op);
         for part in self.0.parts(y, op) {

@@ -1,4 +1,18 @@
-//! Removes whatever no effect depends on.
+//! Dead code elimination, by mark and sweep. It runs as the last step of `simplify`.
+//!
+//! ```text
+//! // before                   // after
+//! %1: u64 = add %i, 1         store %x to @out[%i]
+//! %2: u32 = load @xs[%1]
+//! store %x to @out[%i]
+//! ```
+//!
+//! # Soundness
+//!
+//! The roots are the operations that can be observed: stores to global memory and surfaces, atomics, checks,
+//! barriers, fences, asynchronous copies, and loops that might not end. Everything that a live statement
+//! depends on is live: its operands, the statements that enclose it, the `Break`s out of those, and every
+//! write to a variable or buffer that it accesses. The rest is removed.
 
 use rustc_hash::FxHashSet;
 
@@ -6,9 +20,10 @@ use crate::ir::{
     Access, AccessKind, Block, BufferId, Control, Kernel, Label, Op, Space, Stmt, Target, Temp, Var,
 };
 
+/// Returns `body` without its dead statements.
 pub(in crate::passes) fn remove(kernel: &Kernel, mut body: Block) -> Block {
     let mut live = Live { kernel, things: FxHashSet::default() };
-    // Loops carry needs backwards, so one walk may not find them all.
+    // A loop carries liveness backwards round its back edge, so iterate to a fixed point.
     loop {
         let before = live.things.len();
         live.mark(&body);
@@ -20,6 +35,7 @@ pub(in crate::passes) fn remove(kernel: &Kernel, mut body: Block) -> Block {
     body
 }
 
+/// Something that can be live.
 #[derive(PartialEq, Eq, Hash)]
 enum Thing {
     Temp(Temp),
@@ -34,11 +50,11 @@ struct Live<'a> {
 }
 
 impl Live<'_> {
-    /// Whether a statement must stay, whatever its nested blocks hold.
+    /// Returns whether an operation is live in itself, whatever its nested blocks hold.
     fn needs(&self, op: &Op) -> bool {
         let live = |thing| self.things.contains(&thing);
         let matters = |access: &Access| match access.target {
-            // Even an atomic load may be what a loop is waiting on.
+            // Even an atomic load stays, since it may synchronise with another thread.
             Target::Memory(_) if access.atomic => true,
             _ if access.kind == AccessKind::Read => false,
             Target::Variable(var) => live(Thing::Var(var)),
@@ -50,7 +66,7 @@ impl Live<'_> {
             Target::Image(_) | Target::FaultRecord => true,
         };
         let effects = op.effects();
-        // A `Loop` may never end, or may be waiting for something.
+        // A `Loop` stays, since it may never end, or may be waiting for another thread.
         effects.orders
             || effects.is_asynchronous
             || effects.control == Control::Repeats
@@ -59,7 +75,7 @@ impl Live<'_> {
             || op.results().iter().any(|&temp| live(Thing::Temp(temp)))
     }
 
-    /// Notes what the statements that must stay depend on, and says whether there are any.
+    /// Marks what the live statements of `block` depend on. Returns whether the block has any live statement.
     fn mark(&mut self, block: &[Stmt]) -> bool {
         let mut any = false;
         for Stmt { op, .. } in block.iter().rev() {
@@ -79,6 +95,7 @@ impl Live<'_> {
         any
     }
 
+    /// Removes the dead statements, and the unused results of atomics.
     fn sweep(&self, block: &mut Block) {
         block.retain_mut(|Stmt { op, .. }| {
             op.blocks_mut().for_each(|inner| self.sweep(inner));

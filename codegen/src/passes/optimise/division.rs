@@ -1,11 +1,13 @@
-//! Division by a launch constant, as a multiplication by a reciprocal that the host computes.
+//! The part of `narrow` that turns a division by a launch constant into a multiplication by its reciprocal.
 //!
-//! A GPU has no instruction for integer division: a 32-bit one takes about 20 others, and a 64-bit one about 100.
+//! A GPU has no instruction for integer division: a 32-bit one takes about 20 others, and a 64-bit one about
+//! 100. The reciprocal is a launch constant too, so `precompute` later moves its computation to the host.
 
 use crate::builder::{Bounds, Builder};
 use crate::ir::{Binary, Expr, Type, Unary, Value};
 
-/// The quotient and the remainder, as [`Binary::eval`] has them. `dividend` is what `x` can be.
+/// Emits the quotient and the remainder of `x` by `divisor`, as [`Binary::eval`] defines them. `dividend`
+/// gives the bounds of `x`.
 pub(super) fn divide(b: &mut Builder, x: Value, dividend: Bounds, divisor: Value) -> [Value; 2] {
     let (ty, by) = (x.ty(), b.bounds(divisor));
     if dividend.low >= 0 && dividend.high < 1 << 31 && by.low > 0 && by.high <= 1 << 31 {
@@ -32,9 +34,11 @@ fn negated_if(b: &mut Builder, negative: Value, value: Value) -> Value {
     b.select(negative, negated, value)
 }
 
-/// For `x < 2^31` and `1 <= d <= 2^31`. With `l = ceil(log2 d)` and `m = ceil(2^(32 + l) / d)`, the quotient is
-/// `x * m >> (32 + l)` (Granlund and Montgomery, 1994). `m` is 2^32 plus its low word, so `x * m >> 32` is `x` plus the high
-/// half of one product.
+/// Emits the quotient and remainder for `x < 2^31` and `1 <= d <= 2^31`, with no correction step.
+///
+/// With `l = ceil(log2 d)` and `m = ceil(2^(32 + l) / d)`, the quotient is `x * m >> (32 + l)` (Granlund and
+/// Montgomery, 1994). `m` is 2^32 plus its low word, so `x * m >> 32` is `x` plus the high half of one
+/// product.
 fn by_rounded_up(b: &mut Builder, x: Value, d: Value) -> [Value; 2] {
     let below = b.sub(d, Value::u32(1));
     let zeros = b.expr(Expr::Unary(Unary::LeadingZeros, below));
@@ -52,7 +56,9 @@ fn by_rounded_up(b: &mut Builder, x: Value, d: Value) -> [Value; 2] {
     [quotient, b.add(less, x)]
 }
 
-/// For any unsigned operands. With `m = floor(MAX / d)`, the high half of `x * m` is the quotient or one less (Barrett).
+/// Emits the quotient and remainder for any unsigned operands, by Barrett reduction. With
+/// `m = floor(MAX / d)`, the high half of `x * m` is the quotient or one less, and one comparison corrects
+/// it.
 fn by_rounded_down(b: &mut Builder, x: Value, d: Value) -> [Value; 2] {
     let ty = x.ty();
     let zero = Value::int(ty, 0);

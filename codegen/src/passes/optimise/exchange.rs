@@ -1,14 +1,17 @@
-//! Coalesces runs of neighbours that cannot be one wide access. This is part of `vectorise`.
+//! The part of `vectorise` that coalesces misaligned runs, by exchanging elements between the lanes of a
+//! warp.
 //!
-//! A scan needs each lane to hold a run of neighbouring elements. On a misaligned slice every element is then an access
-//! of its own, whose lanes are a run apart, and a warp asks for each sector several times. So the warp accesses 32
-//! neighbours at a time instead, and shuffles take the elements to or from the lanes that own them.
+//! A scan needs each lane to hold a run of neighbouring elements. If the slice is misaligned, the run cannot
+//! be one vector access. Each element is then a scalar access whose lanes are a run apart, and the warp
+//! requests each sector several times. Instead, the warp accesses 32 consecutive elements at a time, and
+//! shuffles move the elements to or from the lanes that own them.
 //!
-//! With runs of `n`, the warp is cut into `n` *teams*, and the elements of team `j` are those of access `j`. In that
-//! access, lane `m` of team `q` takes element `q ^ j` of the run of lane `m` of team `j`. So element `r` of every run
-//! travels between teams that differ by `r`, which is one shuffle. For `n = 4` a run costs 3 shuffles and 8 selects.
+//! With runs of `n` elements, the warp is divided into `n` *teams* of consecutive lanes, and access `j`
+//! covers the runs of team `j`. In that access, lane `m` of team `q` takes element `q ^ j` of the run of lane
+//! `m` of team `j`. So element `r` of every run travels between teams whose numbers differ by `r` under XOR,
+//! which is one shuffle. For `n = 4` a run costs 3 shuffles and 8 selects.
 //!
-//! With runs of 2, lane `l` owns the elements `2l` and `2l + 1`:
+//! With runs of 2, lane `l` owns the elements `2l` and `2l + 1`, and the lanes access these elements:
 //!
 //! ```text
 //!            lane 0   1  ..  15  |  16  17  ..  31
@@ -16,7 +19,11 @@
 //! access 1       33  35      63  |  32  34      62      the runs of lanes 16 to 31
 //! ```
 //!
-//! Each lane now has its even element, and gets its odd one from the lane 16 away.
+//! Each lane then has its even element, and gets its odd one from the lane 16 away.
+//!
+//! The warp accesses exactly the elements that its lanes would have, provided that all lanes are present, all
+//! runs are in range, and each run starts where the previous lane's ends. [`Convergence`] establishes the
+//! first at compile time, and [`vote`] tests the others at run time.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,28 +31,30 @@ use crate::analysis::runs::Run;
 use crate::builder::Builder;
 use crate::ir::{self, Binary, BufferId, Collective, Expr, Level, Op, Place, Stmt, Value, WARP};
 
-/// Which threads reach some code together.
+/// Which threads are known to reach a piece of code together.
 pub(super) enum Company {
-    /// It is the code of the grid.
+    /// The code is at grid level.
     Grid,
-    /// It is the code of a block or a warp.
+    /// The code is at the level of a block or a warp.
     Group,
-    /// It is the code of a thread, and all lanes of a warp reach it. The map counts the accesses to each buffer in the
-    /// whole region.
+    /// The code is at thread level, and all lanes of a warp reach it, so it may use shuffles. The map counts
+    /// the accesses to each buffer in the whole enclosing region.
     Lanes(FxHashMap<BufferId, usize>),
-    /// Some lanes may be elsewhere.
+    /// Some lanes may be elsewhere, or the kernel must not get shuffles.
     Unknown,
 }
 
 impl Company {
-    /// Only a kernel whose lanes already work together gets shuffles. In one with no collective at all, they would keep
-    /// threads from leaving at a failed check.
+    /// Returns the convergence at the top of a kernel.
+    ///
+    /// Only a kernel that already has a warp collective may get shuffles. In a kernel without any, they would
+    /// keep `group_checks` from letting a thread exit at a failed check.
     pub fn of_kernel(body: &[Stmt]) -> Company {
         let has_warp_collective = ir::any(body, &|op| op.effects().team == Some(Level::Warp));
         if has_warp_collective { Company::Grid } else { Company::Unknown }
     }
 
-    /// The company of the blocks that `op` holds.
+    /// Returns the convergence inside the nested blocks of `op`, given the convergence at `op`.
     pub fn inside(&self, op: &Op) -> Company {
         match (self, op) {
             (Company::Grid | Company::Group, Op::Region { level: Level::Warp | Level::Block, .. }) => {
@@ -65,15 +74,17 @@ impl Company {
     }
 }
 
-/// How the lanes of a warp share the accesses of one run.
+/// The exchange of one run among the lanes of a warp.
 #[derive(Clone, Copy)]
 struct Exchange<'a> {
     run: &'a Run,
-    /// The elements in the run, and the lanes in a team.
+    /// The number of elements in the run, which is also the number of teams.
     len: u32,
+    /// The number of lanes in a team.
     team_size: u32,
     lane: Value,
-    /// What the run's base is in lane 0, if the runs of the lanes follow each other.
+    /// The run's base in lane 0, as computed from this lane's base on the assumption that the lanes' runs are
+    /// contiguous.
     origin: Value,
 }
 
@@ -90,7 +101,7 @@ impl<'a> Exchange<'a> {
         b.div(self.lane, Value::u32(self.team_size))
     }
 
-    /// Where this lane goes in access `nth`, for the field that is `within` bytes into the run's first element.
+    /// Returns this lane's address in access `nth`, for the field that lies `within` bytes into an element.
     fn place(&self, b: &mut Builder, nth: u32, within: u32) -> Place {
         let (team, member) = (self.team(b), b.rem(self.lane, Value::u32(self.team_size)));
         let (run, element) =
@@ -104,7 +115,8 @@ impl<'a> Exchange<'a> {
         Place { buffer: self.run.buffer, index, offset: bytes.rem_euclid(size) as i32 }
     }
 
-    /// Moves the value at each position to that position xor this lane's team.
+    /// Permutes a lane's own values with selects, so that the value at position `p` moves to position
+    /// `p ^ team`.
     fn permuted(&self, b: &mut Builder, mut values: Vec<Value>) -> Vec<Value> {
         for bit in (0..self.len.ilog2()).map(|level| 1 << level) {
             let masked = b.and(self.lane, Value::u32(bit as u32 * self.team_size));
@@ -114,7 +126,7 @@ impl<'a> Exchange<'a> {
         values
     }
 
-    /// Swaps the value at each position with the team that differs from this lane's by that position.
+    /// Exchanges the value at each position `p` with the corresponding lane of team `team ^ p`, by a shuffle.
     fn swapped(&self, b: &mut Builder, mut values: Vec<Value>) -> Vec<Value> {
         for (position, value) in (0..).zip(&mut values).skip(1) {
             let partner = b.binary(Binary::Xor, self.lane, Value::u32(position * self.team_size));
@@ -124,10 +136,11 @@ impl<'a> Exchange<'a> {
     }
 }
 
-/// Drops the runs of stores whose order may matter. `accesses` counts those of the region that `stmts` are part of.
+/// Removes from `runs` the runs of stores that an exchange might reorder with another store. `accesses`
+/// counts the accesses to each buffer in the region that holds `stmts`.
 ///
-/// Two stores of one item to one element stay in order only if one lane makes both. There are no such two if all the
-/// region's stores to a buffer are here, at different distances from one base.
+/// Two stores by one item to one element stay in order only if the same lane makes both. No such pair exists
+/// if all the region's stores to the buffer are in `stmts`, at distinct offsets from one base.
 pub(super) fn keep_unordered(
     b: &Builder,
     runs: &mut Vec<Run>,
@@ -145,7 +158,8 @@ pub(super) fn keep_unordered(
     });
 }
 
-/// Whether `holds` in all lanes, and each of `runs` starts in every lane where it ends in the lane before.
+/// Emits a vote on whether the warp may exchange `runs`: `holds` must be true in all lanes, and each lane's
+/// runs must start where the previous lane's end.
 pub(super) fn vote(b: &mut Builder, runs: &[Run], mut holds: Value) -> Value {
     let mut origins: Vec<Value> = runs.iter().map(|run| Exchange::new(b, run).origin).collect();
     origins.dedup();
@@ -157,12 +171,14 @@ pub(super) fn vote(b: &mut Builder, runs: &[Run], mut holds: Value) -> Value {
     in_all_lanes(b, holds)
 }
 
+/// Emits a vote on whether `holds` is true in all lanes of the warp.
 pub(super) fn in_all_lanes(b: &mut Builder, holds: Value) -> Value {
     let lanes = b.collective(Collective::Ballot, holds);
     b.eq(lanes, Value::u32(u32::MAX))
 }
 
-/// Emits the accesses of `runs`, whose members are among `stmts`. Their warp must have passed [`vote`].
+/// Emits the coalesced accesses and shuffles that replace `runs`, whose members are among `stmts`. The warp
+/// must have passed [`vote`].
 pub(super) fn emit(b: &mut Builder, runs: &[Run], stmts: &[Stmt]) {
     let mut in_flight = Vec::new();
     for run in runs {
@@ -188,7 +204,7 @@ pub(super) fn emit(b: &mut Builder, runs: &[Run], stmts: &[Stmt]) {
             }
         }
     }
-    // A shuffle waits for its load, so all loads start before the first.
+    // A shuffle waits for its load, so all loads are issued before the first shuffle.
     for (exchange, members, loaded) in in_flight {
         let sent = exchange.permuted(b, loaded);
         members.zip(exchange.swapped(b, sent)).for_each(|(load, own)| b.bind(load.results()[0], own));

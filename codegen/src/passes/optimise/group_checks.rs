@@ -1,18 +1,34 @@
-//! Makes neighbouring checks one branch, behind which the accesses that they guard need no guard.
+//! The `group_checks` pass: merges neighbouring checks into one branch, and removes the guards that the
+//! branch makes redundant.
 //!
-//! In a kernel whose threads never meet at a barrier or a collective, a thread that fails a check reports it and ends. So
-//! all later code may rely on the check, and a check costs a comparison. Checks move ahead of the loads that they do not
-//! depend on, so that no branch stands between those loads.
+//! In a kernel with no barrier or collective, a thread that fails a check reports it and exits. All later
+//! code may then rely on the check, which costs only a comparison. Checks move ahead of the loads that they
+//! do not depend on, so that no branch separates those loads:
 //!
 //! ```text
-//! check %a; %x = load .. if %a        if !(%a && %b) { check %a; check %b; leave the kernel }
-//! check %b; %y = load .. if %b        %x = load ..; %y = load ..
+//! // before                          // after
+//! check %a else site0(%len, %i)      '1: scope {
+//! %x: u32 = load @xs[%i] if %a         %1: bool = and %a, %b
+//! check %b else site1(%len, %j)        %2: bool = not %1
+//! %y: u32 = load @xs[%j] if %b         if %2 {
+//!                                        check %a else site0(%len, %i)
+//!                                        check %b else site1(%len, %j)
+//!                                        break '1
+//!                                      }
+//!                                      %x: u32 = load @xs[%i]
+//!                                      %y: u32 = load @xs[%j]
+//!                                    }
 //! ```
 //!
-//! In any other kernel a thread must go on. There the checks move past the loads, and the stores that follow are copied
-//! into both arms of the branch.
+//! In any other kernel a thread must run on, since others will wait for it. There the checks move down past
+//! the loads, which keep their guards, into the else arm of one branch. The stores that follow are duplicated
+//! into both arms, and lose their guards in the arm where all checks passed.
 //!
-//! A check moves only past what has no effect, and checks keep their order, so a thread reports what it did before.
+//! # Soundness
+//!
+//! A check moves only past pure operations and plain loads, and checks keep their order, so a thread reports
+//! the same first failure as before. A thread exits only after recording a fault, when the launch's results
+//! are not valid anyway.
 
 use std::slice;
 
@@ -23,7 +39,7 @@ use crate::builder::{Builder, Rewrite};
 use crate::ir::{self, Block, Label, Op, Stmt, Value};
 use crate::passes::Context;
 
-/// What each check would report stays in registers until the branch.
+/// The most checks in one group. The details of each stay in registers until the branch.
 const MOST_GROUPED: usize = 32;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
@@ -40,11 +56,12 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
 
 struct GroupChecks<'a> {
     b: &'a mut Builder,
-    /// The scope around the whole kernel, if a thread may leave that.
+    /// The label of the scope round the whole kernel, if a thread may exit by leaving it.
     exit: Option<Label>,
     passed: Passed,
 }
 
+/// Returns the condition of `stmt` if it is a check.
 fn condition(stmt: &Stmt) -> Option<Value> {
     if let Op::Check { ok, .. } = stmt.op { Some(ok) } else { None }
 }
@@ -53,7 +70,8 @@ fn split_while(stmts: &[Stmt], mut admits: impl FnMut(&Op) -> bool) -> (&[Stmt],
     stmts.split_at(stmts.iter().take_while(|stmt| admits(&stmt.op)).count())
 }
 
-/// The checks that start `stmts` with what has no effect between them, and the statements after those.
+/// Splits a *group* off the front of `stmts`: the longest prefix of checks, pure operations and plain reads.
+/// Returns the group and the rest.
 fn head(stmts: &[Stmt]) -> (&[Stmt], &[Stmt]) {
     let mut seen = 0;
     split_while(stmts, |op| {
@@ -63,7 +81,7 @@ fn head(stmts: &[Stmt]) -> (&[Stmt], &[Stmt]) {
 }
 
 impl GroupChecks<'_> {
-    /// The new conditions of `checks`, and whether all hold.
+    /// Returns the new condition of each of `checks`, and emits their conjunction.
     fn conditions(&mut self, checks: &[Stmt]) -> (Vec<Value>, Value) {
         self.b.at = checks[0].at;
         let each: Vec<Value> = checks.iter().filter_map(condition).map(|ok| self.b.renamed(ok)).collect();
@@ -71,7 +89,10 @@ impl GroupChecks<'_> {
         (each, all)
     }
 
-    /// Emits a head in waves. Each has the checks that need nothing more to be read, and then the reads up to the next.
+    /// Emits a group in a kernel whose threads may exit.
+    ///
+    /// A check may depend on a load in the group, so the group is emitted in rounds. Each round has one
+    /// branch for the checks whose operands are ready, followed by the reads up to the next remaining check.
     fn exit_early(&mut self, head: &[Stmt], exit: Label) {
         let mut rest: Vec<&Stmt> = head.iter().collect();
         while !rest.is_empty() {
@@ -108,12 +129,14 @@ impl GroupChecks<'_> {
         }
     }
 
-    /// Emits a head and the stores after it, and gives how many of those it took.
+    /// Emits a group in a kernel whose threads must run on. Returns how many statements from the start of
+    /// `rest` it emitted too, by duplicating them into the branch.
     fn carry_on(&mut self, head: &[Stmt], rest: &[Stmt]) -> usize {
         let mut checks: Block = Vec::new();
         for stmt in head {
             match condition(stmt) {
-                // Where this one fails, the earlier has claimed the record.
+                // A repeated check can go: whenever it fails, the earlier one has already claimed the fault
+                // record.
                 ok @ Some(_) if checks.iter().any(|earlier| condition(earlier) == ok) => {}
                 Some(_) => checks.push(stmt.clone()),
                 None => self.b.stmts(slice::from_ref(stmt)),
@@ -123,7 +146,7 @@ impl GroupChecks<'_> {
             self.b.stmts(&checks);
             return 0;
         }
-        // These define nothing that could not be computed again after the branch.
+        // These statements define only pure values, which later code can recompute after the branch.
         let (writes, _) = split_while(rest, |op| {
             matches!(op, Op::Let(..) | Op::Store { .. } | Op::Atomic { old: None, .. })
         });
@@ -132,7 +155,8 @@ impl GroupChecks<'_> {
             each.iter().for_each(|&ok| b.assume(ok, Value::TRUE));
             b.stmts(writes);
         });
-        // This copy comes last, so that later statements recompute values which take nothing for granted.
+        // This arm is built last, so that later statements recompute its values, which do not assume that the
+        // checks passed.
         let otherwise = self.b.nested(|b| {
             b.stmts(&checks);
             b.stmts(writes);
@@ -141,6 +165,7 @@ impl GroupChecks<'_> {
         writes.len()
     }
 
+    /// Copies one statement, without the parts of its guard that passed checks make redundant.
     fn one(&mut self, stmt: &Stmt) {
         self.b.at = stmt.at;
         if stmt.op.effects().accesses.is_empty() {

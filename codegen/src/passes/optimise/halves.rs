@@ -1,19 +1,31 @@
-//! Adds, subtracts and multiplies 16-bit floats without going through `f32`, and two at a time where they share a word.
+//! The `halves` pass: adds, subtracts and multiplies `f16` and `bf16` values with native instructions.
 //!
-//! The language computes in `f32` and rounds the result. `f32` has more than twice the precision of either 16-bit type, so
-//! rounding twice gives the same bits as the native instruction, which rounds once.
+//! The language records such arithmetic as a conversion to `f32`, the operation, and a conversion back:
 //!
 //! ```text
-//! %sum: f32 = add (cast %a), (cast %b)        %c: f16 = add %a, %b
-//! %c: f16 = cast %sum
+//! // before                 // after
+//! %1: f32 = cast %x         %z: f16 = add %x, %y
+//! %2: f32 = cast %y
+//! %3: f32 = add %1, %2
+//! %z: f16 = cast %3
 //! ```
+//!
+//! `bf16` is rewritten only for targets that have its instructions. This module also has [`pack`], with which
+//! later passes do two such operations in one instruction.
+//!
+//! # Soundness
+//!
+//! `f32` has at least twice the precision of either 16-bit type, plus two bits. For these operations,
+//! rounding first to `f32` and then to 16 bits therefore gives the same bits as the native instruction, which
+//! rounds once.
 
 use crate::Target;
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{self, Binary, Block, Expr, Op, Stmt, Type, Value};
 use crate::passes::Context;
 
-/// How deep an expression is packed. Its operands may be shared, so the work could otherwise double at each level.
+/// The depth to which an expression is packed. Operands may be shared, so the work could otherwise double at
+/// each level.
 const MOST_DEPTH: u32 = 6;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
@@ -29,7 +41,8 @@ struct Halves<'a> {
 }
 
 impl Halves<'_> {
-    /// The value of type `ty` that an `F32` was widened from.
+    /// Returns the 16-bit value of type `ty` that equals the `F32` `wide`, if that is a widened value or an
+    /// exactly representable constant.
     fn narrow(&self, wide: Value, ty: Type) -> Option<Value> {
         match (wide, self.b.def(wide)) {
             (Value::Const(x), _) => {
@@ -60,7 +73,10 @@ impl Rewrite for Halves<'_> {
     }
 }
 
-/// The `U32` that holds two 16-bit floats, the first in its low half.
+/// Emits the `U32` that holds two 16-bit floats, with `low` in its low half.
+///
+/// If both come from the same operation, their operands are packed instead, and one two-wide instruction
+/// computes both. If they were unpacked from one word, the result is that word.
 pub(in crate::passes) fn pack(b: &mut Builder, low: Value, high: Value) -> Value {
     pack_within(b, low, high, MOST_DEPTH)
 }

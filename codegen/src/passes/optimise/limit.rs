@@ -1,9 +1,26 @@
-//! Starts the version for *small* launches, in which every length, width and product of them is below 2^31.
+//! The `limit` pass: starts the version for *small* launches, by requiring lengths, widths and their products
+//! to be below 2^31.
 //!
-//! The pass changes no statement. It follows each index back to the launch constants that it is made from, and requires
-//! those to be small. Intervals then show that index arithmetic cannot wrap and fits 32 bits, which the later passes use.
-//! A constant that is no size, such as a seed that is multiplied into a hash, must be left alone: a launch that breaks a
-//! requirement runs the general version, which is right but slower.
+//! The pass changes no statement. It traces each index and loop bound back to the launch constants that it is
+//! made from, and adds a bound on each to the version's assumptions. Interval analysis then shows that index
+//! arithmetic cannot wrap and fits 32 bits, which `hoist_checks`, `addresses` and `narrow` depend on. In this
+//! example it requires `%n` and `%cols` to be small, after which `simplify` can drop the `min`:
+//!
+//! ```text
+//! // before                              // after
+//! par thread %i < %n {                   par thread %i < %n {
+//!   %1: u64 = div %i, %cols                %1: u64 = div %i, %cols
+//!   %2: u64 = min %1, 1099511627776        store %1 to @out[%i]
+//!   store %2 to @out[%i]                 }
+//! }
+//! ```
+//!
+//! # Soundness
+//!
+//! Any requirement is sound, since a launch that breaks one runs the general version. The risk is to speed. A
+//! constant that is not a size, such as a seed that is multiplied into a hash, is often large, and limiting
+//! it would send ordinary launches to the slower version. The rules below are heuristics for telling sizes
+//! from such constants.
 
 use rustc_hash::FxHashSet;
 
@@ -11,13 +28,15 @@ use crate::builder::{Bounds, Builder};
 use crate::ir::{self, Binary, Block, Expr, Level, Op, Stmt, Temp, Type, Value};
 use crate::passes::Context;
 
-/// The greatest size of a small launch. What it lacks of 2^31 leaves room for a tile, or for a constant offset.
+/// The greatest size in a small launch. It is 2^23 short of 2^31, so that adding a tile or a constant offset
+/// still fits an `i32`.
 pub(crate) const SMALL: u64 = (1 << 31) - (1 << 23);
 
-/// What a signed offset or bound may be in a small launch.
+/// The bounds on a signed offset or loop bound in a small launch.
 const SIGNED: Bounds = Bounds { low: -(SMALL as i128), high: SMALL as i128, zeros: 0 };
 
-/// Whether a small launch would save work for each item or iteration, and not merely for each tile.
+/// Returns whether a version for small launches is worth having: whether it would save work in each item or
+/// iteration, and not just once for each tile.
 pub(in crate::passes) fn pays(b: &Builder, body: &[Stmt]) -> bool {
     let varies = |value: Value| !b.is_launch_constant(value);
     let mut nested = false;
@@ -48,26 +67,28 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     body
 }
 
-/// How a value enters an index.
+/// The part that a value plays in an index, which decides whether and how it is limited.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Role {
-    /// It is added. In a signed type it may well be negative.
+    /// A term of a sum. In a signed type it may well be negative.
     Term,
-    /// It is a length, a stride or a bound of a loop.
+    /// A length, a stride or a loop's bound.
     Size,
+    /// A divisor, which is also required not to be zero.
     Divisor,
-    /// It is added to something that is then reduced by a modulus, so any product in it may be a hash.
+    /// Part of the dividend of a `%`. A product there may well be a hash, so it is not limited.
     Reduced,
 }
 
 struct Limits<'a> {
     b: &'a mut Builder,
     seen: FxHashSet<(Temp, Role)>,
-    /// The values that are made from loop indices and launch constants by sums, products and quotients.
+    /// The values that are computed from loop indices and launch constants alone, by arithmetic and casts.
     counted: FxHashSet<Temp>,
 }
 
 impl Limits<'_> {
+    /// Limits the launch constants behind the indices, loop bounds and bounds checks of one operation.
     fn stmt(&mut self, op: &Op) {
         op.places().for_each(|(place, _)| self.visit(place.index, Role::Term));
         match *op {
@@ -97,7 +118,8 @@ impl Limits<'_> {
                     && expr.operands().all(|operand| self.is_counted(operand))
                 {
                     self.counted.insert(to);
-                    // A row or a column, even if it is only turned into a coordinate.
+                    // A quotient or remainder of an index is a row or a column, even if it never indexes
+                    // memory.
                     if let Expr::Binary(Div | Rem, x, _) = expr
                         && !matches!(self.b.def(x), Some(Expr::Binary(Add | Sub | Mul, ..)))
                     {
@@ -113,6 +135,8 @@ impl Limits<'_> {
         self.b.is_launch_constant(value) || value.temp().is_some_and(|temp| self.counted.contains(&temp))
     }
 
+    /// Limits the launch constants that `value` is computed from, and `value` itself if it is a launch
+    /// constant and a size.
     fn visit(&mut self, value: Value, role: Role) {
         let Some(temp) = value.temp().filter(|&temp| temp.ty.is_int() && self.seen.insert((temp, role)))
         else {
@@ -125,7 +149,8 @@ impl Limits<'_> {
             Some(Expr::Binary(Binary::Add | Binary::Sub, x, y) | Expr::Select(_, x, y)) => {
                 [x, y].into_iter().for_each(|operand| visit(operand, term))
             }
-            // `take(usize::MAX)` is no reason to give up, so only the minimum itself is limited.
+            // `take(usize::MAX)` must not make a launch large, so only the minimum is limited, and not its
+            // operands.
             Some(Expr::Binary(Binary::Min, ..)) if constant && role != Role::Term => {}
             Some(Expr::Binary(Binary::Min | Binary::Max, x, y)) => {
                 [x, y].into_iter().for_each(|x| visit(x, term))
@@ -145,7 +170,8 @@ impl Limits<'_> {
         }
         let is_size = match (role, def) {
             (Role::Size | Role::Divisor, _) => true,
-            // A sum or a difference is as small as its operands, though it may be negative.
+            // A sum or difference of small operands needs no limit of its own, and may legitimately be
+            // negative.
             (_, Some(Expr::Binary(Binary::Add | Binary::Sub, ..) | Expr::Cast(..) | Expr::Select(..))) => {
                 false
             }

@@ -1,4 +1,4 @@
-//! The passes that make code faster.
+//! The optional passes, which make code faster and never change a result.
 
 pub(super) mod addresses;
 pub(super) mod conditions;

@@ -1,13 +1,25 @@
-//! Makes 64-bit arithmetic 32-bit wherever that gives the same bits, and divides by launch constants without a division.
+//! The `narrow` pass: does 64-bit arithmetic in 32 bits wherever the result is the same, and replaces
+//! division by a launch constant with a multiplication.
 //!
-//! The low half of a sum or a product depends only on the low halves of its operands. So a value whose interval fits 32
-//! bits, or of which only the low half is used, is computed in 32 bits all the way down. A comparison is narrowed if both
-//! sides fit, as unsigned or as signed numbers: `i - 1` may be -1, and extending by the sign keeps the unsigned order.
+//! A `usize` is 64 bits wide, but a GPU's registers have 32, so each 64-bit operation takes two or more
+//! instructions. The pass narrows comparisons, divisions and loop counters whose operands fit 32 bits. Where
+//! only the low half of a value is needed, it computes that half in 32 bits all the way down:
 //!
 //! ```text
-//! %row: u64 = div %i, %cols          %row: u32 = cast (shr (mul %i, %multiplier), %shift)
-//! %ok = lt (add %row, -1), %rows     %ok = lt (add %row, -1), (cast %rows)
+//! // before                   // after
+//! %i: u64 = cast %thread      %2: u32 = sub 255, %thread
+//! %1: u64 = sub 255, %i       %4: u32 = cast %n
+//! %2: u32 = cast %1           %3: bool = lt %thread, %4
+//! %3: bool = lt %i, %n
 //! ```
+//!
+//! See [`division`] for the multiplications.
+//!
+//! # Soundness
+//!
+//! The low half of a sum, difference, product or bitwise operation depends only on the low halves of its
+//! operands. Any other operation is narrowed only if intervals show that both operands fit 32 bits. They may
+//! also fit as signed numbers: the `u64` `i - 1` may be -1, and sign extension preserves the unsigned order.
 
 use rustc_hash::FxHashMap;
 
@@ -24,18 +36,19 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
 
 struct Narrow<'a> {
     b: &'a mut Builder,
-    /// Whether there is room among the parameters for reciprocals.
+    /// Whether to replace divisions, which needs space among the kernel's parameters for the reciprocals.
     multiplies: bool,
-    /// The low half of each new value for which it has been computed.
+    /// The low half of each new value, where it has been computed.
     lows: FxHashMap<Temp, Value>,
 }
 
 impl Narrow<'_> {
+    /// Returns whether an old 64-bit value equals its low half, zero-extended.
     fn fits(&self, old: Value) -> bool {
         old.ty().size() == 8 && self.b.bounds(old).fits(Type::U32)
     }
 
-    /// Whether an old 64-bit value is its low half, extended by the sign.
+    /// Returns whether an old 64-bit value equals its low half, sign-extended.
     fn fits_signed(&self, old: Value) -> bool {
         self.b.bounds(old).fits(Type::I32) || {
             let (low, high) = Poly::modular(self.b, old).interval(self.b);
@@ -43,7 +56,7 @@ impl Narrow<'_> {
         }
     }
 
-    /// The low half of a new integer, as a `U32`.
+    /// Emits the low half of a new integer as a `U32`, with 32-bit operations where possible.
     fn low(&mut self, value: Value) -> Value {
         use Binary::{Add, And, Mul, Or, Shl, Sub, Xor};
         let Some(temp) = value.temp().filter(|temp| temp.ty.size() == 8 && !self.b.is_launch_constant(value))
@@ -74,7 +87,8 @@ impl Narrow<'_> {
         low
     }
 
-    /// The new value of the old `to`. The bounds of old values are at least as tight as those of their copies.
+    /// Emits the new value for `to = old`, narrowed if possible. It consults the bounds of the old operands,
+    /// which are at least as tight as those of their copies.
     fn define(&mut self, to: Temp, old: Expr) -> Value {
         use Binary::{Div, Max, Min, Rem, Shr};
         let new = old.map(|operand| self.b.renamed(operand));
@@ -122,8 +136,11 @@ impl Narrow<'_> {
         self.b.cast(value, to.ty)
     }
 
-    /// The 32-bit type in which a loop over this old range can count. A signed one is better: C says that it cannot
-    /// overflow, so nvcc turns an index that follows it into a pointer that steps.
+    /// Returns a 32-bit type that can hold the counter of a loop over this old range, including its last step
+    /// past the end.
+    ///
+    /// `I32` is preferred. Signed overflow is undefined in C, which lets nvcc strength-reduce an index that
+    /// depends on the counter.
     fn counter_type(&self, [start, end, step]: [Value; 3]) -> Option<Type> {
         let past_end =
             Bounds { high: self.b.bounds(end).high + self.b.bounds(step).high, ..self.b.bounds(end) };
@@ -131,12 +148,14 @@ impl Narrow<'_> {
         [Type::I32, Type::U32].into_iter().find(|&ty| all.fits(ty) && start.ty().size() >= 4)
     }
 
+    /// Emits the low half of a new value, zero-extended back to its type.
     fn widened_low(&mut self, value: Value) -> Value {
         let low = self.low(value);
         self.b.cast(low, value.ty())
     }
 
-    /// `op` on the low halves, read as `operands`. An integer result is then read as `result`, which says how it extends.
+    /// Emits `op` on the low halves of `sides`, read as the type `operands`. An integer result is cast to
+    /// `result`, which decides whether the caller zero-extends or sign-extends it.
     fn in_halves(&mut self, op: Binary, sides: [Value; 2], operands: Type, result: Type) -> Value {
         let [x, y] = sides.map(|side| {
             let low = self.low(side);

@@ -1,14 +1,24 @@
-//! Computes the invariant parts of a pipeline's addresses once, ahead of its loop, and hides them from nvcc.
+//! The `pin` pass: hoists the loop-invariant parts of a pipelined loop's addresses, and keeps nvcc from
+//! sinking them back in.
 //!
-//! A tile's sums take most of the registers. nvcc then saves a few more by computing each swizzled address from `threadIdx`
-//! in every iteration, which takes about as many instructions as the products do.
+//! A tile's accumulators take most of the registers. To save a few more, nvcc rematerialises each swizzled
+//! address from `threadIdx` in every iteration, which takes about as many instructions as the products do. An
+//! `opaque` value cannot be rematerialised, so it stays in a register:
 //!
 //! ```text
-//! pipelined for %k in .. {                  %own = opaque (xor %column, %key)
-//!   %own = xor %column, %key                pipelined for %k in .. {
-//!   load matrices @a[%stage + %own]           load matrices @a[%stage + %own]
-//! }                                         }
+//! // before                                 // after
+//! %own: u32 = mul %thread, 4                %own: u32 = mul %thread, 4
+//! '1: pipelined(3) for %k: i32 in .. {      %2: u32 = opaque %own
+//!   %1: u32 = add %stage, %own              '1: pipelined(3) for %k: i32 in .. {
+//!   copy 16 bytes to @tile[%1] from ..        %1: u32 = add %stage, %2
+//! }                                           copy 16 bytes to @tile[%1] from ..
+//!                                           }
 //! ```
+//!
+//! # Soundness
+//!
+//! `opaque` is the identity. The hoisted values are pure expressions that are [older](Builder::age) than the
+//! loop's index, and so have the same value in every iteration.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,7 +27,7 @@ use crate::builder::{Builder, Rewrite};
 use crate::ir::{self, Block, Expr, LoopHint, Op, Stmt, Temp, Type, Value};
 use crate::passes::Context;
 
-/// The most values that one loop keeps in registers for this.
+/// The most values that are pinned for one loop. Each takes a register.
 const MOST_PINNED: usize = 24;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
@@ -28,7 +38,8 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     dead::remove(&cx.b.kernel, body)
 }
 
-/// The largest invariant integers that the addresses and guards of a loop's copies and matrix loads are made from.
+/// Returns the maximal loop-invariant `U32` subexpressions of the addresses and guards of a loop's
+/// asynchronous copies and matrix loads.
 fn invariants(b: &Builder, index: Temp, body: &[Stmt]) -> Vec<Temp> {
     let (mut rest, mut seen, mut found) = (Vec::new(), FxHashSet::default(), Vec::new());
     ir::walk(body, &mut |Stmt { op, .. }| {
@@ -58,7 +69,8 @@ struct Pin<'a> {
 }
 
 impl Pin<'_> {
-    /// The new value of an old expression, which may be defined in a loop that has not been copied yet.
+    /// Emits the invariant old value `old` ahead of its loop. `inside` holds the values that the loop
+    /// defines, and `known` caches those that have been emitted.
     fn ahead(&mut self, old: Value, inside: &FxHashSet<Temp>, known: &mut FxHashMap<Value, Value>) -> Value {
         let Some(def) = self.b.def(old).filter(|_| old.temp().is_some_and(|temp| inside.contains(&temp)))
         else {

@@ -1,24 +1,58 @@
-//! Makes the tile loads of a `#[pipeline(n)]` loop run `n - 1` iterations ahead, as asynchronous copies.
+//! The `pipeline` pass: software-pipelines a `#[pipeline(n)]` loop, so that its tile loads run `n - 1`
+//! iterations ahead as asynchronous copies.
 //!
-//! Each buffer that such a load fills gets `n` stages. An iteration reads one while copies fill the others. With 3 stages:
+//! A *tile load* is a `Par` that copies from an input to a stored array ([`TileLoad`]). Each array that one
+//! fills is enlarged to `n` *stages*, which are used as a ring buffer. An iteration computes on one stage
+//! while copies fill the others, which hides the latency of global memory. A prologue fills the first `n - 1`
+//! stages. With 3 stages:
 //!
 //! ```text
-//! for k in 0..end {           fill stage 0 for k = 0; commit
-//!   fill @tile for k          fill stage 1 for k = 1; commit
-//!   use @tile                 for k in 0..end {
-//! }                             await copies but 1
-//!                               barrier
-//!                               fill stage (k + 2) % 3 for k + 2, if that is below end; commit
-//!                               use stage k % 3
-//!                             }
+//! // before
+//! '1: pipelined(3) for %k: u64 in 0..%rows step 1 {
+//!   alloc @tile
+//!   par thread %i < 256 {
+//!     %x: u32 = load @xs[..]
+//!     store %x to @tile[%i]
+//!   }
+//!   %y: u32 = load @tile[0]
+//! }
+//!
+//! // after
+//! alloc @tile
+//! lanes %1 {
+//!   copy 16 bytes to @tile[..] from @xs[..]       iteration 0 into stage 0, if 0 < rows
+//!   commit copies
+//! }
+//! lanes %2 {
+//!   copy 16 bytes to @tile[..] from @xs[..]       iteration 1 into stage 1, if 1 < rows
+//!   commit copies
+//! }
+//! '1: pipelined(3) for %k: u64 in 0..%rows step 1 {
+//!   await copies but 1
+//!   barrier block
+//!   lanes %3 {
+//!     copy 16 bytes to @tile[..] from @xs[..]     iteration k + 2 into stage (k + 2) % 3, if k + 2 < rows
+//!     commit copies
+//!   }
+//!   %4: u64 = mul %stage, 256                     stage k % 3
+//!   %y: u32 = load @tile[%4]
+//! }
 //! ```
 //!
-//! The one barrier does two jobs. It shows every thread the copies that the others have waited for, and it ends the reads of
-//! the stage that is filled next. A `break` first waits for the copies that are still pending.
+//! # Soundness
 //!
-//! A load may run early because it reads only inputs, at indices that follow from the loop's index, and because each access
-//! is in bounds whenever its guard holds. Its checks stay where they were. A load behind a `break` or a `continue` stays too,
-//! since its guard may rely on that.
+//! A load may run early because it reads only inputs, which never change, at addresses that depend only on
+//! the loop's index, on loop-invariant values and on other inputs. Each access is in bounds whenever its
+//! guard holds. A load after a `break` or `continue` is not moved, since its guard may rely on that exit. A
+//! load's checks stay in their own iteration, so a panic is reported as before. An array gets stages only if
+//! it is allocated inside the loop and nothing but these loads writes it.
+//!
+//! Every iteration commits exactly one group of copies, even an empty one. So when at most `n - 2` groups are
+//! pending, the current stage's group has completed. The barrier then does two jobs: it makes the other
+//! threads' copies visible, and it ends the previous iteration's reads of the stage that is filled next. A
+//! `break` out of the loop first waits for all pending copies.
+//!
+//! The pass refuses a loop that has no such load, or whose stages do not fit in shared memory.
 
 use std::collections::BTreeMap;
 use std::{ptr, slice};
@@ -45,21 +79,24 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
     pass.refused.map_or(Ok(body), Err)
 }
 
-/// What of a loop's body can run ahead.
+/// The parts of a loop's body that can run for a later iteration.
 struct Early<'a> {
-    /// The statements that need only the loop's index, and values from outside the loop.
+    /// The pure statements and loads of inputs that depend only on the loop's index, on each other and on
+    /// values from outside the loop.
     inputs: Vec<&'a Stmt>,
+    /// The tile loads that depend only on those.
     loads: Vec<TileLoad<'a>>,
 }
 
-/// The statements that every iteration starts with, whatever it does.
+/// Returns the statements that every iteration executes: those before the first one that may break or
+/// continue.
 fn leading(body: &[Stmt]) -> Vec<&Stmt> {
     let mut found = Vec::new();
     for (at, stmt) in body.iter().enumerate() {
         let alone = slice::from_ref(stmt);
         match &stmt.op {
             Op::Scope { body: rest, .. } if at + 1 == body.len() => found.extend(leading(rest)),
-            // No guard relies on a look at the fault record.
+            // The poll of `exit_on_panic` may break too, but no guard relies on it.
             Op::If { then, .. } if then.iter().any(|stmt| matches!(stmt.op, Op::Faulted(_))) => {}
             _ if ir::can_leave(alone) => break,
             _ => found.push(stmt),
@@ -93,7 +130,8 @@ impl<'a> Early<'a> {
                 stmt.op.places().filter(|(_, access)| access.atomic || access.kind != AccessKind::Read);
             written.for_each(|(place, _)| *writes.entry(place.buffer).or_default() += 1);
         });
-        // A buffer has stages only if it belongs to one iteration, and if these loads alone write it.
+        // A buffer can have stages only if it is allocated in the loop, and prefetched loads alone write it.
+        // Dropping one load may disqualify another's buffer, so repeat until nothing changes.
         loop {
             let targets: Vec<BufferId> = early.loads.iter().flat_map(TileLoad::targets).collect();
             let is_free =
@@ -108,11 +146,11 @@ impl<'a> Early<'a> {
 /// A pipelined loop whose body is being copied.
 struct Open {
     level: Level,
-    /// The labels inside it.
+    /// The labels inside the loop. A `Break` to any other label leaves the loop.
     labels: FxHashSet<Label>,
-    /// The loads that have run ahead, by their address.
+    /// The old statements of the loads that are prefetched, by address.
     loads: Vec<*const Stmt>,
-    /// Where the current stage of each buffer starts.
+    /// The index at which the current stage starts, in each buffer.
     starts: FxHashMap<BufferId, Value>,
 }
 
@@ -120,32 +158,38 @@ struct Pipelines<'a> {
     b: &'a mut Builder,
     staging: Staging,
     target: Target,
+    /// The enclosing pipelined loops, the outermost first.
     open: Vec<Open>,
     refused: Option<Fault>,
 }
 
-/// The parts of a loop that fill its stages.
+/// Emits the copies that fill one stage of a loop's buffers.
 struct Filler<'a> {
+    /// The loop's old index.
     index: Temp,
     early: Early<'a>,
+    /// The width of each load's copies.
     widths: Vec<Width>,
-    /// The elements in one stage of each buffer.
+    /// The number of elements in one stage of each buffer.
     lens: BTreeMap<BufferId, u32>,
 }
 
 impl Filler<'_> {
+    /// Emits the index at which `stage` starts in `buffer`.
     fn start_of(&self, b: &mut Builder, buffer: BufferId, stage: Value) -> Value {
         let stage = b.cast(stage, Type::U64);
         b.mul(stage, Value::u64(self.lens[&buffer].into()))
     }
 
-    /// Fills a stage for the iteration that comes `ahead` after `index`, if that is below `end`, and commits a group.
+    /// Emits the copies that fill `stage` for iteration `index + ahead`, if that is below `end`. A group is
+    /// committed in either case.
     fn fill(&self, b: &mut Builder, staging: &Staging, stage: Value, [index, end]: [Value; 2], ahead: u32) {
         let body = b.nested(|b| {
             let later = b.add(index, Value::int(index.ty(), ahead.into()));
             let exists = if b.bounds(index).high + i128::from(ahead) <= Bounds::of(index.ty()).high {
                 b.lt(later, end)
             } else {
+                // `index + ahead` might wrap, so compare the number of iterations that are left instead.
                 let (left, entered) = (b.sub(end, index), b.lt(index, end));
                 let left = b.cast(left, end.ty().unsigned());
                 let remains = b.lt(Value::int(left.ty(), ahead.into()), left);
@@ -171,7 +215,8 @@ impl Filler<'_> {
 }
 
 impl Pipelines<'_> {
-    /// What fills the stages of a loop. `None` if this version copies nothing asynchronously.
+    /// Plans the prefetching of a loop. Returns `None` if no copy could be asynchronous in this version, and
+    /// an error message if the loop cannot be pipelined at all.
     fn filler<'a>(
         &mut self,
         index: Temp,
@@ -209,6 +254,7 @@ impl Pipelines<'_> {
         Ok(pays.then_some(Filler { index, early, widths, lens }))
     }
 
+    /// Emits the pipelined form of the loop `stmt`.
     fn pipeline(&mut self, stmt: &Stmt, filler: &Filler<'_>, stages: u32) {
         let Op::For { label, index: old, start, end, step, hint, ref body } = stmt.op else { return };
         let (b, level) = (&mut *self.b, filler.early.loads[0].level);
@@ -257,6 +303,7 @@ impl Pipelines<'_> {
         self.b.push(Op::For { label, index, start, end, step, hint, body });
     }
 
+    /// Returns the start of the current stage of `buffer`, if an enclosing pipeline gave it stages.
     fn start_of(&self, buffer: BufferId) -> Option<Value> {
         self.open.iter().find_map(|open| open.starts.get(&buffer).copied())
     }

@@ -1,14 +1,25 @@
-//! Hands integer arithmetic on launch constants to the host, which passes the results as further parameters.
+//! The `precompute` pass: moves integer arithmetic on launch constants to the host, which passes the results
+//! as extra parameters.
 //!
-//! Every thread would otherwise compute `len / width`, or a reciprocal, for itself. A parameter costs no register and no
-//! instruction, since it is an operand in the constant bank.
+//! Every thread would otherwise compute `len / width`, or a reciprocal, for itself. A parameter costs no
+//! register and no instruction, since an instruction can take it as an operand from the constant bank.
 //!
 //! ```text
-//! kernel(%len, %width) {             kernel(%len, %width, planned %rows) {
-//!   %rows = div %len, %width           for %i in 0..%rows { .. }
-//!   for %i in 0..%rows { .. }        }
-//! }
+//! // before
+//! kernel k(@xs, %len: u64, %width: u64) threads 64 {
+//!   %rows: u64 = div %len, %width
+//!   '1: grid for %r: u64 in %block..%rows step %blocks {
+//!
+//! // after
+//! kernel k(@xs, %len: u64, %width: u64, planned %rows: u64) threads 64 {
+//!   '1: grid for %r: u64 in %block..%rows step %blocks {
 //! ```
+//!
+//! # Soundness
+//!
+//! A launch constant depends only on the arguments, and the launch plan evaluates it with the evaluator that
+//! defines the IR's operations. That evaluator never traps, so it is safe to compute a value that the kernel
+//! would not have reached.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,13 +28,14 @@ use crate::builder::Builder;
 use crate::ir::{self, Block, Expr, Kernel, Op, Param, Temp, Value};
 use crate::passes::Context;
 
-/// The most parameters that the plan adds. Each costs the host a few nanoseconds at every launch.
+/// The most planned parameters. Each costs the host a few nanoseconds at every launch.
 const MOST_PLANNED: usize = 96;
 
-/// What every driver allows for all parameters together.
+/// The limit that every driver allows on the total size of a kernel's parameters.
 const MOST_PARAMETER_BYTES: usize = 4096;
 
-/// Whether the kernel's own parameters leave room for those of the plan, and for the tests of its versions.
+/// Returns whether the kernel's own parameters leave enough space for the planned ones, including the tests
+/// of its versions.
 pub(in crate::passes) fn has_room(kernel: &Kernel) -> bool {
     let own = kernel.params.iter().filter(|param| !matches!(param, Param::Planned(_)));
     let bytes = own.fold(0u32, |end, param| end.next_multiple_of(param.size()) + param.size());
@@ -34,7 +46,8 @@ pub(in crate::passes) fn run(cx: &mut Context, mut body: Block) -> Block {
     if !has_room(&cx.b.kernel) {
         return body;
     }
-    // The launch constants that only integer operations lead to. Floats stay on the device, which rounds them.
+    // `on_host` gets the launch constants that are computed by integer operations alone. Floats are left to
+    // the device. `wanted` gets those that the rest of the kernel uses.
     let mut on_host = FxHashSet::default();
     let mut wanted = Vec::new();
     ir::walk(&body, &mut |stmt| match stmt.op {
@@ -69,7 +82,8 @@ pub(in crate::passes) fn run(cx: &mut Context, mut body: Block) -> Block {
     dead::remove(&cx.b.kernel, body)
 }
 
-/// `value` without the last operations that cost a thread nothing, or from which nvcc learns that it is narrow.
+/// Strips from `value` the final casts that are better left in the kernel: a cast of a parameter, which is
+/// free, and a widening cast, from which nvcc learns that the value is narrow.
 fn worth_passing(b: &Builder, value: Value) -> Value {
     match b.def(value) {
         Some(Expr::Cast(x, to)) if to.size() >= x.ty().size() || b.def(x).is_none() => worth_passing(b, x),

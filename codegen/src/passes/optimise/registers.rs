@@ -1,4 +1,28 @@
-//! Keeps a buffer in registers when each of its elements is only ever touched by one thread.
+//! The `registers` pass: promotes a stored array to variables if no element is accessed by more than one
+//! thread. This is scalar replacement of aggregates, across the threads of a block.
+//!
+//! The pass [evaluates](Threads) each access's index in every thread. Each distinct *pattern* of indices,
+//! such as "thread `t` accesses element `t`", becomes one variable, which nvcc keeps in a register:
+//!
+//! ```text
+//! // before                        // after
+//! @row: u32 in each block[64]      region thread {
+//! region thread {                    $row = %x
+//!   store %x to @row[%t]           }
+//! }                                region thread {
+//! region thread {                    %y: u32 = $row
+//!   %y: u32 = load @row[%t]        }
+//! }
+//! ```
+//!
+//! # Soundness
+//!
+//! An array is promoted only if all its accesses are plain loads and stores whose indices depend on the
+//! thread alone, and if each element is reached by just one thread through just one pattern. Each element
+//! then corresponds to exactly one variable of one thread. A guarded access becomes a select.
+//!
+//! The pass also runs when the optional passes are off, but then promotes only the arrays that the user
+//! marked `in_registers`. It refuses the kernel if such an array cannot be promoted.
 
 use rustc_hash::FxHashMap;
 
@@ -8,22 +32,25 @@ use crate::builder::{Builder, Rewrite};
 use crate::ir::{Block, BufferId, Fault, Level, Location, Op, Space, Stmt, Value, Var, WARP};
 use crate::passes::Context;
 
-/// The most registers that one buffer takes in each thread, unless the user insists.
+/// The most registers that one array may take in each thread, unless it is marked `in_registers`.
 const MOST_SLOTS: usize = 64;
 
-/// Each distinct pattern of indices is one register, as long as no two patterns share an element.
+/// The assignment of one array's accesses to *slots*, each of which becomes a variable.
 #[derive(Default)]
 struct Slots {
+    /// The slot for each distinct pattern of indices.
     patterns: FxHashMap<PerThread, usize>,
+    /// The slot for each index value.
     by_index: FxHashMap<Value, usize>,
-    /// The thread and the slot that hold each element of each copy of the buffer.
+    /// The `(thread, slot)` that holds each `(copy, element)` of the array.
     holders: FxHashMap<(usize, u64), (usize, usize)>,
-    /// An access that rules registers out.
+    /// The first access that keeps the array in memory.
     obstacle: Option<Location>,
 }
 
 impl Slots {
-    /// `sharers` is how many threads share one copy of the buffer.
+    /// Assigns an access to the slot for its pattern. Returns `false` if it reaches an element that another
+    /// thread or slot holds. `sharers` is the number of threads that share one copy of the array.
     fn admit(&mut self, index: Value, pattern: PerThread, active: &Active, sharers: usize) -> bool {
         let next = self.patterns.len();
         let slot = *self.patterns.entry(pattern.clone()).or_insert(next);
@@ -86,6 +113,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
 
 struct Registers<'a> {
     b: &'a mut Builder,
+    /// The variable that replaces each access, by its buffer and its old index.
     registers: FxHashMap<(BufferId, Value), Var>,
     demand: Demand,
 }
@@ -100,7 +128,8 @@ impl Rewrite for Registers<'_> {
             Some((*self.registers.get(&(place.buffer, place.index))?, access.guard))
         });
         let Some((var, guard)) = register else { return self.copy(stmt) };
-        // A load whose guard is false gives zero. Where nothing can see that, the select would only take a register.
+        // A load whose guard is false returns zero. If nothing can observe that zero, the select would only
+        // cost a register.
         let is_unseen = |&to| self.demand.is_only_under(self.b, to, guard);
         let guard = if stmt.op.results().first().is_some_and(is_unseen) { Value::TRUE } else { guard };
         let (guard, held) = (self.b.renamed(guard), self.b.get(var));

@@ -1,22 +1,36 @@
-//! Lets a jump out of a scope also skip the code after it, where that code would do nothing.
+//! The `shortcuts` pass: jump threading for a `Break` that sets a flag.
 //!
-//! A function that returns `None` early sets a flag and leaves its scope, and its caller then tests the flag. If the rest
-//! of the block has no effect for the constants that each such jump has set, it moves into the scope. The flag then has
-//! one source, so `simplify` removes its variable.
+//! An inlined function that returns `None` early sets a flag and leaves its scope, and the caller then tests
+//! the flag. The pass moves the code after the scope into it, so that the `Break` skips that code too. The
+//! flag then has one source, and `simplify` removes its variable:
 //!
 //! ```text
-//! scope 'f {                                       scope 'f {
-//!     if %miss { $found = false; break 'f }            if %miss { break 'f }
-//!     $found = %near                                   if %near { .. }
-//! }                                                }
-//! if $found { .. }
+//! // before               // after
+//! '1: scope {             '1: scope {
+//!   if %miss {              if %miss {
+//!     $found = false          break '1
+//!     break '1              }
+//!   }                       if %near {
+//!   $found = %near            ..
+//! }                         }
+//! %1: bool = $found       }
+//! if %1 {
+//!   ..
+//! }
 //! ```
+//!
+//! # Soundness
+//!
+//! For each `Break` to the scope, the pass executes the rest of the enclosing block symbolically, with the
+//! constants that were assigned just before that `Break`. It moves the code only if it has no effect on any
+//! of those paths, so skipping it changes nothing. The path that reaches the scope's end runs the same
+//! statements as before.
 
 use rustc_hash::FxHashMap;
 
 use crate::ir::{self, Binary, Block, Expr, Label, Op, Stmt, Temp, Type, Unary, Value, Var};
 
-/// The most statements after a scope that are examined, which keeps the pass linear.
+/// The most statements after a scope that are examined. The limit keeps the pass linear.
 const MOST_SKIPPED: usize = 96;
 
 pub(in crate::passes) fn run(mut body: Block) -> Block {
@@ -24,6 +38,8 @@ pub(in crate::passes) fn run(mut body: Block) -> Block {
     body
 }
 
+/// Extends each scope in `block` to the block's end where that is sound, starting with the innermost and
+/// last.
 fn shorten(block: &mut Block) {
     block.iter_mut().for_each(|stmt| stmt.op.blocks_mut().for_each(shorten));
     for at in (block.len().saturating_sub(MOST_SKIPPED)..block.len().saturating_sub(1)).rev() {
@@ -44,7 +60,7 @@ fn shorten(block: &mut Block) {
     }
 }
 
-/// The variables that these statements read and then leave alone, each with its value.
+/// Returns the variables that `stmts` read and do not assign afterwards, each with the value that was read.
 fn held_after(stmts: &[Stmt]) -> Vec<(Var, Value)> {
     let mut held = Vec::new();
     for stmt in stmts {
@@ -58,7 +74,8 @@ fn held_after(stmts: &[Stmt]) -> Vec<(Var, Value)> {
     held
 }
 
-/// For each `Break` of `label`, the flags that are given constants just before it.
+/// Appends to `jumps`, for each `Break` to `label`, the `Bool` variables that are assigned constants just
+/// before it.
 fn constants_at_jumps(block: &[Stmt], label: Label, jumps: &mut Vec<Vec<(Var, Value)>>) {
     let mut constants: Vec<(Var, Value)> = Vec::new();
     for stmt in block {
@@ -76,10 +93,11 @@ fn constants_at_jumps(block: &[Stmt], label: Label, jumps: &mut Vec<Vec<(Var, Va
     }
 }
 
-/// What is known on the way on from one jump.
+/// The state of a symbolic execution that starts at one `Break`.
 struct Path {
+    /// The value of each variable, where it is known.
     held: FxHashMap<Var, Value>,
-    /// The values that are constants or other values there.
+    /// The values that simplify on this path, each with the constant or other value that it equals.
     values: FxHashMap<Temp, Value>,
 }
 
@@ -108,6 +126,7 @@ impl Path {
         })
     }
 
+    /// Returns whether `stmts` are certain to have no effect on this path.
     fn does_nothing(&mut self, stmts: &[Stmt]) -> bool {
         stmts.iter().all(|stmt| match &stmt.op {
             Op::Let(to, expr) => {

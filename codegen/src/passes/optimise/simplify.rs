@@ -1,4 +1,22 @@
-//! Folds and shares expressions again, forwards variables, and drops structure that does nothing.
+//! The `simplify` pass: the general clean-up, which runs first and again after most other passes.
+//!
+//! Copying the body through the builder repeats constant folding and common-subexpression elimination. The
+//! pass also forwards a variable's value to later reads, reuses an earlier load of an input, removes branches
+//! on constants, scopes that nothing leaves and loops of at most one iteration, and ends with [dead code
+//! elimination](dead).
+//!
+//! ```text
+//! // before                   // after
+//! %a: u32 = load @xs[%i]      %a: u32 = load @xs[%i]
+//! %b: u32 = load @xs[%i]      %1: u32 = mul %a, %a
+//! %1: u32 = mul %a, %b
+//! ```
+//!
+//! # Soundness
+//!
+//! A value is reused only while it is in scope, where its definition dominates the use. Only loads of inputs
+//! are reused, since nothing writes an input. A variable's value is forgotten after any nested block that
+//! assigns it, and also before a loop that does.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +30,9 @@ pub(in crate::passes) fn run(b: &mut Builder, body: &[Stmt]) -> Block {
     dead::remove(&b.kernel, body)
 }
 
-/// The first run, which also hands the lengths of outputs and scratch to the plan while they are still computed.
+/// Runs `simplify` as the first pass. This run also updates the lengths in the kernel's tables to new values,
+/// and gives the lengths of outputs and scratch memory to the plan, before dead code elimination removes
+/// their computation.
 pub(in crate::passes) fn first(cx: &mut Context, body: Block) -> Block {
     let Context { b, planner, .. } = cx;
     let mut pass = Simplify::new(b);
@@ -36,11 +56,12 @@ pub(in crate::passes) fn first(cx: &mut Context, body: Block) -> Block {
 
 struct Simplify<'a> {
     b: &'a mut Builder,
-    /// What each variable holds here, where that is known.
+    /// The value of each variable at the current point, where it is known.
     held: FxHashMap<Var, Value>,
-    /// Reads of memory that never changes.
+    /// The result of each earlier load of an input, by its address, type and guard.
     loaded: FxHashMap<(Place, Type, Value), Value>,
-    /// The guard of each load, which gives zero unless it holds.
+    /// The guard of each load. A load returns zero if its guard is false, so `select guard, loaded, 0` is
+    /// redundant.
     guards: FxHashMap<Value, Value>,
 }
 
@@ -49,6 +70,7 @@ impl<'a> Simplify<'a> {
         Simplify { b, held: FxHashMap::default(), loaded: FxHashMap::default(), guards: FxHashMap::default() }
     }
 
+    /// Forgets the values of the variables that are assigned inside `op`.
     fn forget(&mut self, op: &Op) {
         for block in op.blocks() {
             ir::walk(block, &mut |stmt| stmt.op.assigned().for_each(|var| _ = self.held.remove(&var)));
@@ -73,6 +95,7 @@ impl<'a> Simplify<'a> {
         }
     }
 
+    /// Emits the body of a scope, and keeps the scope itself only if some `Break` still needs it.
     fn scope(&mut self, old: Label, stmts: &[Stmt]) {
         let (label, mark) = (self.b.relabel(old), self.b.mark());
         self.stmts(stmts);
@@ -89,7 +112,8 @@ impl<'a> Simplify<'a> {
     }
 }
 
-/// Removes each `Break` of `label` that is the last thing which `block` does, or turns it into one of a last loop.
+/// Removes each `Break` to `label` in tail position of `block`. If the block ends in a loop or scope, the
+/// `Break`s inside that are retargeted to it, which is equivalent.
 fn fall_through(block: &mut Block, label: Label) {
     block.pop_if(|stmt| matches!(stmt.op, Op::Break(target) if target == label));
     let Some(last) = block.last_mut() else { return };
@@ -120,6 +144,7 @@ impl Rewrite for Simplify<'_> {
         let before: Vec<_> = assigned.into_iter().map(|var| (var, self.held.get(&var).copied())).collect();
         self.b.assume(cond, holds);
         self.stmts(stmts);
+        // The other arm must start from the same state as this one did.
         for (var, value) in before {
             self.held.remove(&var);
             self.held.extend(value.map(|value| (var, value)));
@@ -161,6 +186,7 @@ impl Rewrite for Simplify<'_> {
                 if first.low >= limit.high {
                     return;
                 }
+                // A loop that runs exactly once becomes a scope.
                 if first.high < limit.low && first.low + self.b.bounds(step).low >= limit.high {
                     self.b.bind(index, start);
                     self.scope(label, body);

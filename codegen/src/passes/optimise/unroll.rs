@@ -1,18 +1,28 @@
-//! Unrolls short loops with known bounds, and loops over the stages of a buffer.
+//! The `unroll` pass: fully unrolls short loops, and partly unrolls loops over the stages of a buffer.
 //!
-//! Once `for j in 0..32 { dot += w[j] * x[j] }` is unrolled, each index is known and the arrays stay in registers. Other
-//! short loops are unrolled too, so that the accesses of a small stencil are seen side by side.
-//!
-//! A loop that picks a stage of shared memory by `k % 2` is unrolled by two, with the remainder as a constant in each copy.
-//! Then `synchronise` sees that an iteration writes one half while it reads the other:
+//! Once `for j in 0..32 { dot += w[j] * x[j] }` is unrolled, every index is a constant and the arrays can
+//! stay in registers. Other short loops are unrolled too, so that later passes see the accesses of a small
+//! stencil side by side:
 //!
 //! ```text
-//! for k in 0..n {                     for round in 0..(n + 1) / 2 {
-//!   store m[(k + 1) % 2 * 256 + i]      store m[256 + i]; load m[j]
-//!   load m[k % 2 * 256 + j]             if 2 * round + 1 >= n { break }
-//! }                                     store m[i]; load m[256 + j]
-//!                                     }
+//! // before                             // after
+//! '1: for %i: u64 in 0..2 step 1 {      %x: u32 = load @xs[%first]
+//!   %1: u64 = add %first, %i            %1: u64 = add %first, 1
+//!   %x: u32 = load @xs[%1]              %x.2: u32 = load @xs[%1]
+//! }
 //! ```
+//!
+//! A double-buffered loop chooses a *stage* of a shared array by `k % 2`. It is unrolled by two, with a
+//! constant for the remainder in each copy. `synchronise` can then see that an iteration writes one half of
+//! the array while it reads the other, and needs one barrier for each iteration instead of two. Up to four
+//! stages are recognised.
+//!
+//! # Soundness
+//!
+//! The copies run in the order of the iterations, and a `Break` from the loop leaves them all. Where the trip
+//! count is not known, each copy first tests for the end. A remainder is replaced only if its dividend is
+//! affine in the loop's index and its divisor divides the unroll factor, so it is the same each time that a
+//! copy runs.
 
 use rustc_hash::FxHashMap;
 
@@ -21,15 +31,17 @@ use crate::builder::{Builder, Rewrite};
 use crate::ir::{self, Binary, Block, Expr, Level, LoopHint, Op, Space, Stmt, Temp, Type, Value};
 use crate::passes::Context;
 
-/// The most iterations, and the most statements in all, of any loop that is unrolled and of one that indexes an array.
+/// The limits for unrolling any innermost loop: its trip count, and its statements after unrolling.
 const SHORT: (i128, usize) = (16, 600);
+/// The higher limits for a loop whose index selects an element of an array that could stay in registers.
 const OVER_ARRAY: (i128, usize) = (64, 4000);
 
-/// The most iterations of a loop that is unrolled although only the greatest value of its end is known.
+/// The greatest bound on the trip count for which a loop with a run-time end is unrolled.
 const MOST_OPEN_TRIPS: i128 = 4;
 
-/// The most stages of a buffer, and the most statements in a loop over them.
+/// The most stages of a buffer.
 const MOST_STAGES: u64 = 4;
+/// The most statements in the body of a loop that is unrolled for its stages.
 const MOST_STAGED: usize = 4000;
 
 /// How many statements unrolling may add to one kernel.
@@ -41,12 +53,13 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
 
 struct Unroll<'a> {
     b: &'a mut Builder,
+    /// How many more statements unrolling may add.
     fuel: usize,
-    /// What each remainder is in the copy that is being made.
+    /// The constant for each old remainder, in the copy that is being emitted.
     stages: FxHashMap<Temp, Value>,
 }
 
-/// `(factor * index + offset) % count`.
+/// A value `temp` that equals `(factor * index + offset) % count`, and may select a stage.
 struct Stage {
     temp: Temp,
     factor: i128,
@@ -54,6 +67,8 @@ struct Stage {
     count: u64,
 }
 
+/// Returns whether `body` holds parallel loops, stored arrays or collectives. Such a loop is never fully
+/// unrolled.
 fn has_threads(body: &[Stmt]) -> bool {
     ir::any(body, &|op| {
         matches!(op, Op::Par { .. } | Op::Lanes { .. } | Op::Alloc(_)) || op.effects().team.is_some()
@@ -61,12 +76,13 @@ fn has_threads(body: &[Stmt]) -> bool {
 }
 
 impl Unroll<'_> {
-    /// Whether the loop's index chooses an element of an array that could live in registers.
+    /// Returns whether the loop's index selects an element of an array that could stay in registers.
     fn indexes_array(&self, index: Temp, body: &[Stmt]) -> bool {
         let follows = |value: Value| self.b.age(value) == self.b.age(index.into());
         let is_private =
             |id| matches!(self.b.kernel.buffer(id).space, Space::Group { level: Level::Thread, .. });
-        // An array that is short enough for selects tests the bits of its index, or compares it with each position.
+        // A short array is indexed by selects, whose conditions compare the index, or its bits, with
+        // constants.
         let is_choice = |cond| matches!(self.b.def(cond), Some(Expr::Binary(Binary::Eq, _, Value::Const(_))));
         ir::any(body, &|op| match *op {
             Op::Pick { index, .. } | Op::Put { index, .. } => follows(index),
@@ -75,11 +91,13 @@ impl Unroll<'_> {
         })
     }
 
+    /// Takes `statements` from the budget, and returns whether it had that many.
     fn spend(&mut self, statements: usize) -> bool {
         self.fuel.checked_sub(statements).map(|left| self.fuel = left).is_some()
     }
 
-    /// Emits a loop whose inner loops have been dealt with.
+    /// Emits a statement whose inner loops have been handled, and unrolls it if it is a loop that is worth
+    /// it.
     fn finish(&mut self, stmt: &Stmt) {
         let Op::For { label, index, start: Value::Const(start), end, hint, ref body, .. } = stmt.op else {
             return self.b.copy(stmt);
@@ -126,7 +144,8 @@ impl Unroll<'_> {
         self.b.push(Op::Scope { label, body });
     }
 
-    /// The remainders of the index by small constants, if the body uses a buffer that threads share.
+    /// Returns the remainders of the loop's index by small constants, or nothing if the body accesses no
+    /// array that threads share.
     fn stages_in(&self, index: Temp, body: &[Stmt]) -> Vec<Stage> {
         let is_shared = |id| {
             matches!(self.b.kernel.buffer(id).space, Space::Group { level: Level::Warp | Level::Block, .. })
@@ -139,7 +158,8 @@ impl Unroll<'_> {
                 Binary::And if n.bits() % 2 == 1 && n.bits() < MOST_STAGES => n.bits() + 1,
                 _ => return,
             };
-            // No device lives to see a 64-bit index wrap.
+            // Wrapping preserves a remainder by a power of two, and no loop runs long enough for a 64-bit
+            // index to wrap.
             let may_wrap = count.is_power_of_two() || x.ty() == Type::U64;
             let poly =
                 if may_wrap && x.ty().is_int() { Poly::modular(self.b, x) } else { Poly::exact(self.b, x) };
@@ -155,6 +175,7 @@ impl Unroll<'_> {
         stages
     }
 
+    /// Emits a loop unrolled `period` times, with a constant for each of `stages` in each copy.
     fn staged(&mut self, stmt: &Stmt, stages: &[Stage], period: u64) {
         let Op::For { label, index: old, start: Value::Const(first), end, hint, ref body, .. } = stmt.op
         else {
@@ -195,7 +216,7 @@ impl Unroll<'_> {
     }
 }
 
-/// Copies the body of a loop with constants in the place of its stages.
+/// Copies a loop's body, with constants in place of the remainders that select its stages.
 struct Staged<'a> {
     b: &'a mut Builder,
     stages: &'a FxHashMap<Temp, Value>,

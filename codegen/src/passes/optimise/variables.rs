@@ -1,12 +1,26 @@
-//! Gives variables the types that cost least: 32 bits for an index that fits, and for a flag.
+//! The `variables` pass: gives the type `u32` to each `bool` variable, and to each `u64` variable whose
+//! values fit.
 //!
-//! A 64-bit variable takes two registers and two selects, although the index of the best element so far fits in one. nvcc
-//! keeps a `bool` variable in a byte, and masks that at each use.
+//! A 64-bit variable takes two registers and two selects, although an index such as the best position so far
+//! usually fits in one. nvcc keeps a `bool` variable in a byte, and masks it at each use.
 //!
 //! ```text
-//! $at: u64 = select %better, %i, $at          $at: u32 = select %better, (cast %i), $at
-//! $found: bool = or %better, $found           $found: u32 = select %better, 1, $found
+//! // before                             // after
+//! %1: u64 = $best                       %1: u32 = $best
+//! %2: u64 = select %better, %i, %1      %5: u32 = cast %i
+//! $best = %2                            %2: u32 = select %better, %5, %1
+//! %3: bool = $found                     $best = %2
+//! %4: bool = or %better, %3             %3: u32 = $found
+//! $found = %4                           %4: u32 = select %better, 1, %3
+//!                                       $found = %4
 //! ```
+//!
+//! # Soundness
+//!
+//! A variable starts as zero, and is narrowed only if every value assigned to it fits 32 bits. A value fits
+//! if its interval does, if it was read from a narrowed variable, or if it is a select between such values.
+//! By induction the variable then always fits. The pass starts from all candidates, and removes those that
+//! break this rule until none does.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,7 +28,8 @@ use crate::builder::{Builder, Rewrite};
 use crate::ir::{self, Binary, Block, Expr, Op, Stmt, Temp, Type, Value, Var};
 use crate::passes::Context;
 
-/// How many selects and logical operations are looked through.
+/// The depth to which selects and logical operations are followed. It also limits the rounds in which one
+/// variable may rely on another.
 const DEPTH: u32 = 6;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
@@ -25,7 +40,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
         _ => {}
     });
     writes.retain(|(var, _)| matches!(var.ty, Type::Bool | Type::U64));
-    // A variable that takes its value from another fits only if that does.
+    // A variable that is assigned from another fits only if that one does, so iterate to a fixed point.
     let mut chosen: FxHashSet<Var> = writes.iter().map(|&(var, _)| var).collect();
     for round in 1.. {
         let fits = |value| {
@@ -53,6 +68,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     Variables { b, narrow, words: FxHashMap::default() }.run(&body)
 }
 
+/// Returns whether `value` fits 32 bits, given that the values which pass `is_narrow` do.
 fn fits(b: &Builder, value: Value, is_narrow: &dyn Fn(Temp) -> bool, depth: u32) -> bool {
     match b.def(value) {
         _ if value.ty() == Type::Bool || b.bounds(value).fits(Type::U32) => true,
@@ -65,14 +81,15 @@ fn fits(b: &Builder, value: Value, is_narrow: &dyn Fn(Temp) -> bool, depth: u32)
 
 struct Variables<'a> {
     b: &'a mut Builder,
-    /// What takes the place of each old variable.
+    /// The `U32` variable that replaces each old one.
     narrow: FxHashMap<Var, Var>,
-    /// For each new value that was read from such a variable, the 32 bits that were read.
+    /// For each new value that was read from a narrowed variable, the `U32` that was read.
     words: FxHashMap<Value, Value>,
 }
 
 impl Variables<'_> {
-    /// A new value as 32 bits. What came from a variable goes back without being converted twice.
+    /// Emits a new value as a `U32`. Selects and logical operations on narrowed variables are redone in 32
+    /// bits, so that a value is not widened and then narrowed again.
     fn word(&mut self, value: Value, depth: u32) -> Value {
         if let Some(&word) = self.words.get(&value) {
             return word;
@@ -90,6 +107,8 @@ impl Variables<'_> {
         self.b.select(cond, then, otherwise)
     }
 
+    /// Returns whether `value` was read from a narrowed variable, directly or through selects and logical
+    /// operations.
     fn is_from_variable(&self, value: Value, depth: u32) -> bool {
         let arms = match self.b.def(value) {
             _ if self.words.contains_key(&value) => return true,

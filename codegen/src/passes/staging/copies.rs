@@ -1,13 +1,20 @@
-//! Recognises a `Par` that only copies a tile from an input, and emits it as wide or asynchronous copies.
+//! Recognises a *tile load*, which is a `Par` that only copies from an input to a stored array, and emits it
+//! with vector accesses or asynchronous copies.
 //!
-//! The source may be any view that does not change the elements: it may be cut, transposed, gathered or padded.
+//! The source may be any view that leaves the elements unchanged: it may be sliced, transposed, gathered or
+//! padded.
 //!
 //! ```text
-//! par thread %i < 1024 {                             lanes {
-//!   %x = load @xs[%start + %i] if %start + %i < %n     %i = 4 * thread
-//!   store %x to @tile[%i]                              copy 16 bytes to @tile[%i] from @xs[%start + %i] if %start + %i < %n
-//! }                                                  }
+//! // before                       // after
+//! par thread %i < 256 {           lanes %2 {
+//!   %1: u64 = add %start, %i        %i: u64 = mul %thread, 4
+//!   %x: u32 = load @xs[%1]          %1: u64 = add %start, %i
+//!   store %x to @tile[%i]           copy 16 bytes to @tile[%i] from @xs[%1]
+//! }                               }
 //! ```
+//!
+//! A thread copies a run of items at once only if [`Neighbours`] proves that they are contiguous and aligned
+//! at both ends, and agree on their guards.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -25,7 +32,7 @@ const LEAST_ASYNC_BYTES: u32 = 4;
 /// The most accesses that a thread makes without a loop.
 const MOST_UNROLLED: u64 = 16;
 
-/// How many selects may stand between a load and its store.
+/// The most selects between a load and its store. Padding a view adds one.
 const MOST_SELECTS: u32 = 8;
 
 /// How many bytes a thread copies at once.
@@ -34,27 +41,30 @@ pub(in crate::passes) enum Width {
     Narrow,
     /// 16 bytes.
     Wide,
-    /// 16 bytes if the launch satisfies this, which the kernel tests.
+    /// 16 bytes if the launch has this alignment, which the kernel tests at run time, and otherwise one
+    /// scalar.
     Tested(Needs),
 }
 
-/// One scalar that each item copies.
+/// One scalar that each item of a tile load copies. All values are old.
 struct Transfer {
     to: Place,
     from: Place,
     ty: Type,
-    /// Unless this holds, nothing is stored.
+    /// The store's guard. If it is false, nothing is stored.
     guard: Value,
-    /// Unless these hold, `pad` is stored.
+    /// The conditions under which the element lies inside the source. If one is false, `pad` is stored.
     inside: Vec<Literal>,
     pad: Option<Value>,
-    /// Unless these hold, zero is stored.
+    /// The conditions under which the source is read. If one is false, zero is stored, which an asynchronous
+    /// copy can do by itself.
     reads: Vec<Literal>,
 }
 
-/// A `Par` that stores what it loads from inputs, and has no other effect but its checks.
+/// A `Par` that stores what it loads from inputs, and has no other effect except its checks.
 pub(in crate::passes) struct TileLoad<'a> {
     pub stmt: &'a Stmt,
+    /// The level of the threads that share the destination.
     pub level: Level,
     index: Temp,
     len: Value,
@@ -62,6 +72,7 @@ pub(in crate::passes) struct TileLoad<'a> {
     transfers: Vec<Transfer>,
 }
 
+/// Emits the conjunction of old literals, without repeats.
 fn all(b: &mut Builder, literals: &[Literal]) -> Value {
     let mut parts = Vec::new();
     for &(cond, holds) in literals {
@@ -74,7 +85,8 @@ fn all(b: &mut Builder, literals: &[Literal]) -> Value {
 }
 
 impl Transfer {
-    /// The transfer of `value` to `to`, if it is one of `loads` or else padding.
+    /// Describes a store of `value` to `to`. Returns `None` unless the value is one of `loads`, or a select
+    /// between such a value and padding.
     fn of(
         b: &Builder,
         to: Place,
@@ -102,7 +114,7 @@ impl Transfer {
         })
     }
 
-    /// Emits the copy of `run` neighbours to the new place `to`.
+    /// Emits the copy of `run` neighbouring items to the new address `to`.
     fn emit(&self, b: &mut Builder, to: Place, run: u32, asynchronous: bool) {
         let (from, bytes) = (Place { index: b.renamed(self.from.index), ..self.from }, run * self.ty.size());
         let (guard, inside, reads) = (b.renamed(self.guard), all(b, &self.inside), all(b, &self.reads));
@@ -112,6 +124,7 @@ impl Transfer {
             let mut pad = b.renamed(pad);
             if word != self.ty {
                 let bits = b.to_bits(pad, word);
+                // Multiplying by 0x01010101 or 0x00010001 repeats the padding across the word.
                 pad = b.mul(bits, Value::u32(u32::MAX / self.ty.mask() as u32));
             }
             let outside = b.not(inside);
@@ -129,11 +142,13 @@ impl Transfer {
     }
 }
 
+/// Emits the code that `emit` builds under `if cond`, or in line if `cond` is the constant `true`.
 fn under(b: &mut Builder, cond: Value, emit: impl FnOnce(&mut Builder)) {
     if cond == Value::TRUE { emit(b) } else { b.when(cond, emit) }
 }
 
 impl<'a> TileLoad<'a> {
+    /// Recognises `stmt` as a tile load.
     pub fn of(b: &Builder, stmt: &'a Stmt) -> Option<TileLoad<'a>> {
         let Op::Par { level: Level::Thread, index, len, ref body } = stmt.op else { return None };
         let (mut loads, mut transfers, mut team) = (FxHashMap::default(), Vec::new(), None);
@@ -141,7 +156,7 @@ impl<'a> TileLoad<'a> {
             match (op, op.places().next().map(|(place, _)| &b.kernel.buffer(place.buffer).space)) {
                 (Op::Let(..) | Op::Check { .. }, _) => {}
                 (&Op::Load { ref to, from, guard }, Some(Space::Global(Role::Input(_)))) => {
-                    // A `bool` changes on its way, since any byte but zero loads as true.
+                    // A `bool` cannot be copied as raw bytes, since a load turns any non-zero byte into 1.
                     loads.extend((to[0].ty != Type::Bool).then_some((Value::from(to[0]), (from, guard))));
                 }
                 (
@@ -159,23 +174,24 @@ impl<'a> TileLoad<'a> {
         Some(TileLoad { stmt, level, index, len, body, transfers })
     }
 
-    /// The buffer of each of its stores.
+    /// Returns the destination buffer of each store.
     pub fn targets(&self) -> impl Iterator<Item = BufferId> {
         self.transfers.iter().map(|transfer| transfer.to.buffer)
     }
 
-    /// Whether some launches can make it with asynchronous copies.
+    /// Returns whether the load can use asynchronous copies at this width, in at least some launches.
     pub fn can_be_asynchronous(&self, width: &Width) -> bool {
         !matches!(width, Width::Narrow)
             || self.transfers.iter().any(|transfer| transfer.ty.size() >= LEAST_ASYNC_BYTES)
     }
 
-    /// The items of a wide access.
+    /// Returns the number of items in one access of 16 bytes.
     fn run(&self) -> u32 {
         CHUNK_BYTES / self.transfers[0].ty.size()
     }
 
-    /// What a launch must satisfy for the accesses to be wide, if any can.
+    /// Returns the alignment that a launch needs for accesses of 16 bytes, or `None` if no alignment would
+    /// allow them.
     pub(super) fn needs(&self, b: &Builder) -> Option<Needs> {
         let mut runs = Neighbours::new(b, self.index, self.body, self.run());
         let is_wide = |transfer: &Transfer| {
@@ -187,7 +203,8 @@ impl<'a> TileLoad<'a> {
         (self.transfers.iter().all(is_wide) && runs.ends_run(self.len)).then(|| runs.needs())?
     }
 
-    /// Emits one thread's share of it, without the checks. `place` says where a store goes.
+    /// Emits one thread's share of the load, without its checks. `place` maps each destination to its stage
+    /// and swizzle.
     pub fn emit(
         &self,
         b: &mut Builder,
@@ -215,6 +232,7 @@ impl<'a> TileLoad<'a> {
         b.push(Op::If { cond, then, otherwise });
     }
 
+    /// Emits one thread's share of the load, with `run` items in each access.
     fn in_runs(
         &self,
         b: &mut Builder,
@@ -226,7 +244,8 @@ impl<'a> TileLoad<'a> {
         let (own, step) = (b.mul(rank, Value::u64(run.into())), u64::from(team_size(b, self.level) * run));
         let copy = |b: &mut Builder, first: Value| {
             b.bind(self.index, first);
-            // The loads that are copied instead become dead code.
+            // Copy the statements that compute addresses and guards. The scalar loads among them become dead
+            // code.
             self.body.iter().filter(|stmt| !stmt.op.results().is_empty()).for_each(|stmt| b.copy(stmt));
             for transfer in &self.transfers {
                 let index = b.renamed(transfer.to.index);
@@ -245,7 +264,8 @@ impl<'a> TileLoad<'a> {
         }
     }
 
-    /// Emits its checks alone, so that they fail in the same iteration as before.
+    /// Emits only the load's checks, so that they fail at the same point as they would have without
+    /// prefetching.
     pub fn emit_checks(&self, b: &mut Builder) {
         if self.body.iter().any(|stmt| matches!(stmt.op, Op::Check { .. })) {
             let body =

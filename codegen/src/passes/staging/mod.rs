@@ -1,4 +1,7 @@
-//! How a tile gets from global to shared memory. The passes `pipeline` and `tiles` share this.
+//! The copying of a tile from global to shared memory, which the `pipeline` and `tiles` passes share.
+//!
+//! [`copies`] recognises the loops that load a tile, and emits them with vector accesses or asynchronous
+//! copies. [`swizzle`] lays out the factors of tensor-core products so that they have no bank conflicts.
 
 mod copies;
 mod swizzle;
@@ -13,10 +16,11 @@ use crate::analysis::sectors::Needs;
 use crate::builder::Builder;
 use crate::ir::{self, Block, BufferId, Expr, Level, Op, Place, Stmt, TileKind, Type, Value, WARP};
 
-/// What one version of a kernel does about the alignment of its tiles.
+/// The policy of one version of a kernel for the width and layout of its tile loads.
 pub(super) struct Staging {
     /// The layout of each buffer that tensor cores read.
     pub swizzles: FxHashMap<BufferId, Swizzle>,
+    /// See [`Context`] for this field and the next two.
     effort: Effort,
     specialises: bool,
     aligns_factors: bool,
@@ -41,19 +45,20 @@ impl Staging {
         }
     }
 
-    /// Where an element lies that the kernel stores at `place`.
+    /// Returns the address of the element that is logically at `place`, after any swizzle of its buffer.
     pub fn laid_out(&self, b: &mut Builder, place: Place) -> Place {
         self.swizzles
             .get(&place.buffer)
             .map_or(place, |swizzle| Place { index: swizzle.index(b, place.index), ..place })
     }
 
-    /// Whether this is the version that may require whatever alignment helps.
+    /// Returns whether this is the aligned version, which may require any alignment that helps.
     pub fn is_aligned_version(&self) -> bool {
         self.specialises && self.effort == Effort::Blocked
     }
 
-    /// Decides how wide the accesses of a load are, and requires of the launch what that takes.
+    /// Chooses the width of a tile load's accesses, and adds any alignment that this needs to the version's
+    /// assumptions.
     pub fn width(&self, b: &mut Builder, load: &TileLoad<'_>) -> Width {
         let is_factor = load.targets().all(|buffer| self.swizzles.contains_key(&buffer));
         let Some(needs) = load.needs(b) else { return Width::Narrow };
@@ -64,7 +69,7 @@ impl Staging {
     }
 }
 
-/// Makes the version depend on `needs`, and says whether a launch can satisfy them.
+/// Adds `needs` to the version's assumptions. Returns `false` if no launch can satisfy them.
 pub(super) fn require(b: &mut Builder, needs: &Needs) -> bool {
     needs.addresses.iter().for_each(|&(buffer, zeros)| b.require_aligned(buffer, zeros));
     needs.multiples.iter().all(|&(value, zeros)| {
@@ -73,19 +78,19 @@ pub(super) fn require(b: &mut Builder, needs: &Needs) -> bool {
     })
 }
 
-/// How many threads a warp or a block has.
+/// Returns the number of threads in a warp or a block.
 pub(super) fn team_size(b: &Builder, level: Level) -> u32 {
     if level == Level::Warp { WARP } else { b.kernel.threads }
 }
 
-/// The thread's `U64` rank in its warp or block.
+/// Emits the thread's index within its warp or block, as a `U64`.
 pub(super) fn rank(b: &mut Builder, level: Level) -> Value {
     let thread = b.expr(Expr::ThreadIndex);
     let thread = b.cast(thread, Type::U64);
     b.rem(thread, Value::u64(team_size(b, level).into()))
 }
 
-/// Emits code that each thread of the warp or block runs for itself.
+/// Emits `body` inside a `Lanes`, so that each thread of the warp or block runs it for itself.
 pub(super) fn in_each_thread(b: &mut Builder, body: Block) {
     let index = b.temp(Type::U64);
     b.push(Op::Lanes { index, body });

@@ -1,30 +1,36 @@
-//! The layout of a factor in shared memory, which spares both its writers and its readers any bank conflict.
+//! The XOR swizzle of a factor in shared memory, which avoids bank conflicts both when it is written and when
+//! it is read.
 //!
-//! The 32 banks serve 8 *chunks* of 16 bytes at once. A copy writes 8 chunks that follow each other along the rows, and
-//! `ldmatrix` reads one column of chunks from 8 rows. With rows of 128 bytes, those would all be in the same banks. So each
-//! row permutes its chunks, by an XOR with its own number. Rows of 64 bytes alternate between two halves of the banks
-//! anyway, so there two rows share a number:
+//! The 32 banks serve 8 *chunks* of 16 bytes at once. A copy writes 8 consecutive chunks along the rows,
+//! which never conflict. `ldmatrix` reads one column of chunks from 8 rows, and with rows of 128 bytes those
+//! would all be in the same banks. So each row permutes its chunks, by an XOR with the row's number. Rows of
+//! 64 bytes already alternate between the two halves of the banks, so there two rows share a number:
 //!
 //! ```text
 //! rows 0, 1:  0 1 2 3     rows 4, 5:  2 3 0 1
 //! rows 2, 3:  1 0 3 2     rows 6, 7:  3 2 1 0
 //! ```
+//!
+//! A chunk stays whole and within its row, so the swizzle takes no extra memory and keeps vector accesses
+//! aligned.
 
 use crate::builder::Builder;
 use crate::ir::{Binary, Staged, Value};
 
+/// The size of a chunk: one row of an `ldmatrix` matrix, and the widest copy.
 pub(in crate::passes) const CHUNK_BYTES: u32 = 16;
 
-/// The rows after which the permutations repeat.
+/// The number of rows after which the permutations repeat.
 const PERIOD: u64 = 8;
 
+/// The swizzle of one staged matrix.
 #[derive(Clone, Copy)]
 pub(in crate::passes) struct Swizzle {
     /// The elements in a chunk.
     chunk: u64,
     /// The chunks in a row.
     width: u64,
-    /// How many neighbouring chunks trade places: 1, 2, 4 or 8.
+    /// The size of the aligned groups within which chunks are permuted: 1, 2, 4 or 8.
     group: u64,
 }
 
@@ -35,16 +41,17 @@ impl Swizzle {
         Swizzle { chunk, width, group: PERIOD.min(1 << width.trailing_zeros()) }
     }
 
-    /// `chunk` as this row permutes it.
+    /// Emits the position to which `row` moves the chunk at position `chunk`.
     fn permuted(self, b: &mut Builder, row: Value, chunk: Value) -> Value {
         let turn = b.div(row, Value::u64(PERIOD / self.group));
         let key = b.rem(turn, Value::u64(self.group));
         b.binary(Binary::Xor, chunk, key)
     }
 
-    /// Where the element lies that is at `index` when counted row by row.
+    /// Emits the swizzled index of the element whose row-major index is `index`.
     ///
-    /// As much of the index's constant term as possible stays a constant term, so that accesses share their address.
+    /// Whole periods in the index's constant term stay a constant term, so that accesses can share an address
+    /// register.
     pub fn index(self, b: &mut Builder, index: Value) -> Value {
         let (base, offset) = b.split(index);
         let period = PERIOD * self.width * self.chunk;
@@ -58,7 +65,8 @@ impl Swizzle {
         b.add(index, Value::u64(periods))
     }
 
-    /// Where a chunk starts. Its row and its column are each a value plus a constant, and the row's is a multiple of 8.
+    /// Emits the swizzled index at which a chunk starts. The chunk's row is `row + rows`, where the constant
+    /// `rows` is a multiple of 8, and its column, in chunks, is `column + columns`.
     pub fn chunk_at(
         self,
         b: &mut Builder,

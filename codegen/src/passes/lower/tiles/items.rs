@@ -1,4 +1,9 @@
-//! The `Par`s that hold the user's closures: maps, epilogues, and the operators of reductions.
+//! Lowers the `Par`s that hold the user's closures over tiles.
+//!
+//! There are three kinds. A *map* stores one element of a new tile in each item. An *epilogue* reads a tile's
+//! elements for some effect, such as a store to an output. A *reduction* has the operator that combines two
+//! elements of a row as its body. The body of a map or an epilogue is copied once for each slot, and that of
+//! a reduction once for each combination.
 
 use std::rc::Rc;
 
@@ -16,36 +21,42 @@ use crate::passes::staging::{in_each_thread, require};
 pub(super) struct Items<'a> {
     index: Temp,
     body: &'a [Stmt],
-    /// With a column for each item of a row.
+    /// The shape of the items, as rows and columns.
     shape: TileShape,
-    /// The buffer of the tile that it makes, unless it is an epilogue.
+    /// The placeholder buffer of the tile that the `Par` makes, or `None` for an epilogue.
     target: Option<BufferId>,
-    /// The tile whose rows it reduces.
+    /// The tile whose rows the `Par` reduces, if it is a reduction.
     reduces: Option<(Value, TileShape)>,
 }
 
-/// The copy of a body that is being emitted.
+/// The state while a `Par`'s body is copied for one slot.
 #[derive(Clone, Copy)]
 pub(super) struct Item {
+    /// The `Par`'s old index.
     index: Temp,
     cols: u64,
+    /// The element's row and column in the tile.
     position: (Value, Value),
+    /// The slot's row and column among the thread's slots.
     slot: (usize, usize),
     /// The operands of a reduction's operator.
     pair: [Value; 2],
-    /// Where its result goes, and what that was.
+    /// The variable that receives the body's result.
     var: Option<Var>,
+    /// The result, once the body has stored it.
     result: Option<Value>,
 }
 
-/// A tile that a `Par` has made, and that has yet to be collected.
+/// The slots of a tile that a `Par` has computed, and that a `Collect` has yet to read.
 pub(super) struct Made {
+    /// The variables that hold the slots.
     pub vars: Vec<Var>,
-    /// What those hold, if that is known.
+    /// The values of those variables, or nothing if they were computed inside `Lanes` and are out of scope.
     pub values: Vec<Value>,
 }
 
-/// Whether threads can run a body side by side in the code of their block, where its values stay in scope.
+/// Returns whether a `Par`'s body only computes a tile's element, with no branch and no other effect. It can
+/// then be emitted straight into the block's code, where its values stay in scope.
 fn only_computes(items: &Items<'_>) -> bool {
     items.body.iter().all(|stmt| match stmt.op {
         Op::Store { to, .. } => Some(to.buffer) == items.target,
@@ -54,6 +65,7 @@ fn only_computes(items: &Items<'_>) -> bool {
 }
 
 impl Tiles<'_> {
+    /// Recognises a thread-level `Par` that reads or makes a tile.
     pub(super) fn items_of<'a>(&self, stmt: &'a Stmt) -> Option<Items<'a>> {
         let Op::Par { level: ir::Level::Thread, index, len, ref body } = stmt.op else { return None };
         let (mut shape, mut target, mut reduces) = (None, None, None);
@@ -72,7 +84,8 @@ impl Tiles<'_> {
         Some(Items { index, body, shape, target, reduces })
     }
 
-    /// Emits the body for one slot, and gives what it stores in its tile.
+    /// Emits the body for one slot, and returns the element that it stores to the new tile, if any. `pair`
+    /// holds the operands if the body is a reduction's operator.
     fn item(
         &mut self,
         items: &Items<'_>,
@@ -93,7 +106,8 @@ impl Tiles<'_> {
         if only_computes(items) { result } else { Some(self.b.get(var?)) }
     }
 
-    /// Emits a statement of an item's body, and says whether it needed to be changed.
+    /// Emits `op` for the current slot if it is one of the operations that depend on the slot, and returns
+    /// whether it was.
     pub(super) fn in_item(&mut self, item: Item, op: &Op) -> bool {
         match *op {
             Op::Let(to, Expr::Binary(op @ (Binary::Div | Binary::Rem), x, cols))
@@ -121,6 +135,7 @@ impl Tiles<'_> {
         true
     }
 
+    /// Lowers a `Par` over a tile, and records the slots of the tile that it makes.
     pub(super) fn items(&mut self, items: &Items<'_>) {
         let spread = self.spreads.of(items.shape);
         let (rows, cols) = spread.slots(items.shape);
@@ -147,7 +162,8 @@ impl Tiles<'_> {
                 if items.target.is_some() || items.shape.cols > 1 {
                     return each(pass);
                 }
-                // Several threads have each row, but an effect must happen once.
+                // In a tile with one column several threads hold each element, but an effect must happen only
+                // once.
                 let (lane, warp) = (spread.digit(pass.b, 1, 4), spread.digit(pass.b, WARP, spread.across));
                 let other = pass.b.or(lane, warp);
                 let is_first = pass.b.eq(other, Value::u64(0));
@@ -158,7 +174,8 @@ impl Tiles<'_> {
         self.made.extend(items.target.map(|buffer| (buffer, Made { vars, values })));
     }
 
-    /// Emits code that has copies of a body, and gives its values if they stay in scope.
+    /// Runs `emit`, which copies the body, inside `Lanes` unless the body only computes. Returns its values
+    /// if they stay in scope, and otherwise nothing.
     fn in_threads(&mut self, items: &Items<'_>, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
         if only_computes(items) {
             return emit(self);
@@ -168,7 +185,8 @@ impl Tiles<'_> {
         Vec::new()
     }
 
-    /// A thread has pairs of neighbouring columns. This requires what `vectorise` needs to make one access for each pair.
+    /// Requires the alignment that lets `vectorise` merge a thread's global accesses in pairs. A thread's
+    /// slots come in pairs of neighbouring columns.
     fn align_pairs(&mut self, items: &Items<'_>) {
         let (b, mut wanted) = (&*self.b, Vec::new());
         let body = if self.staging.is_aligned_version() && items.shape.cols > 1 { items.body } else { &[] };
@@ -176,7 +194,8 @@ impl Tiles<'_> {
             let mut pairs = Neighbours::new(b, items.index, body, 2);
             let is_global = matches!(b.kernel.buffer(place.buffer).space, Space::Global(_));
             if is_global && !access.atomic && pairs.is_one_access(place) {
-                // Where a guard keeps a pair apart, what it asks for does no harm.
+                // This is called for the alignment that it adds. If the guard may still split a pair, that
+                // alignment does no harm.
                 pairs.is_steady(access.guard);
                 wanted.extend(pairs.needs());
             }
@@ -184,7 +203,8 @@ impl Tiles<'_> {
         wanted.iter().for_each(|needs| _ = require(self.b, needs));
     }
 
-    /// Combines `values` in a tree, and leaves the result in `var` too.
+    /// Combines `values` in a balanced tree with the reduction's operator. Each combination also assigns its
+    /// result to `var`.
     fn combine(&mut self, items: &Items<'_>, row: usize, values: &[Value], var: Var) -> Value {
         if let [only] = *values {
             return only;
@@ -194,7 +214,9 @@ impl Tiles<'_> {
         self.item(items, (row, 0), pair, Some(var)).expect("an operator stores its result")
     }
 
-    /// Reduces each row within its threads, then within their quad, and then across the warps that share it.
+    /// Reduces each row to one element: first within each thread, then across the four lanes that share the
+    /// row, and then across warps. The results are left in `vars`, and are also returned if they are in
+    /// scope.
     fn reduce(&mut self, items: &Items<'_>, slots: Rc<[Value]>, vars: &[Var]) -> Vec<Value> {
         let (shape, spread) = (items.shape, self.spreads.of(items.shape));
         let in_warps = self.in_threads(items, |pass| {

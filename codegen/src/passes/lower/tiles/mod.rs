@@ -1,16 +1,51 @@
-//! Gives each thread its share of every [tile](crate::ir::TileOp), as ordinary values.
+//! The `tiles` pass: lowers operations on [tiles](crate::ir::TileOp) to scalar values and tensor-core
+//! instructions. No other pass knows how `mma` lays out its fragments.
 //!
-//! A tile becomes a list of *slots*, and a variable that holds one becomes a variable for each. A `Par` over its elements is
-//! copied for each slot, and a product becomes `ldmatrix` and `mma`. For one warp and 16 by 8 sums:
+//! Before this pass a tile is one opaque value. After it, each thread holds its share of the elements as
+//! ordinary values, called its *slots*. [`warp_grid`] defines which elements those are. The pass rewrites
+//! each use of a tile:
+//!
+//! - A variable or a select becomes one variable or select for each slot.
+//! - A `Par` over a tile's elements, which holds a user's closure, becomes a copy of its body for each slot
+//!   ([`items`]).
+//! - A product becomes `ldmatrix` and `mma` instructions ([`products`]).
+//! - A store to a factor in shared memory gets a swizzled index, and a plain load of a factor gets vector
+//!   accesses ([`staging`](crate::passes::staging)).
+//!
+//! One warp holds a tile of 16 by 8 in four slots of each lane:
 //!
 //! ```text
-//! %new = tile 16x8 product %old, @a[0], @b[0]      %a0, %a1, %a2, %a3 = load matrices @a[..]
-//!                                                  %b0, %b1 = load transposed matrices @b[..]
-//!                                                  %d0, %d1, %d2, %d3 = mma.f16 %a0, .., %b1, %c0, .., %c3
+//! // before
+//! %new: u32 = tile 16x8 product %old, @left[0], @right[0]
+//! par thread %i < 128 {
+//!   %x: f32 = tile 16x8 element %new
+//!   store %x to @out[%i]
+//! }
+//!
+//! // after
+//! %a0, %a1, %a2, %a3: u32 = load matrices @left[..]
+//! %b0, %b1: u32 = load transposed matrices @right[..]
+//! %d0, %d1, %d2, %d3: f32 = mma.f16 %a0, %a1, %a2, %a3, %b0, %b1, %c0, %c1, %c2, %c3
+//! lanes %1 {
+//!   store %d0 to @out[%own]           own = lane / 4 * 8 + lane % 4 * 2
+//!   store %d1 to @out[..]             own + 1
+//!   store %d2 to @out[..]             own + 64
+//!   store %d3 to @out[..]             own + 65
+//! }
 //! ```
 //!
-//! Slots are the only values in a block's code that differ from thread to thread. Nothing there branches on them: a closure
-//! that does more than compute is wrapped in `Lanes`.
+//! # Soundness
+//!
+//! The items of a `Par` may run on any thread, so each runs on the thread that holds its element. All tiles
+//! with the same level and number of rows use the same grid of warps, so corresponding elements of two tiles
+//! are in the same slot of the same thread.
+//!
+//! Later passes assume that control flow in a block's code is uniform. Slots are the only values there that
+//! differ from thread to thread, and nothing there branches on them: a closure that branches or has effects
+//! is wrapped in `Lanes`.
+//!
+//! The pass refuses a tile that the warps cannot share evenly, one whose shape differs between paths, and one
+//! that is chosen from a long array at run time.
 
 mod items;
 mod products;
@@ -65,39 +100,46 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
 struct Tiles<'a> {
     b: &'a mut Builder,
     staging: Staging,
+    /// The shape of each old value and variable that holds a tile.
     shapes: FxHashMap<Holder, TileShape>,
     spreads: Spreads,
-    /// The buffers that only stand for a tile that is being made.
+    /// The placeholder buffers to which a `Par` stores a new tile's elements, each with that tile's shape.
     targets: FxHashMap<BufferId, TileShape>,
-    /// The slots of each old value and variable.
+    /// The slots of each old value.
     values: FxHashMap<Temp, Rc<[Value]>>,
+    /// The variables for the slots of each old variable.
     vars: FxHashMap<Var, Vec<Var>>,
+    /// The slots of each tile that has been computed but not yet collected, by its placeholder buffer.
     made: FxHashMap<BufferId, Made>,
+    /// The slot for which a `Par`'s body is being copied, if any.
     item: Option<Item>,
-    /// Whether this is in `Lanes`. A store to a factor there is a pipeline's, and has its layout already.
+    /// Whether the current statement is inside `Lanes`. A store to a factor there comes from `pipeline`,
+    /// which has swizzled it already.
     in_lanes: bool,
     refused: Option<Fault>,
 }
 
 impl Tiles<'_> {
+    /// Returns how many slots each thread has in a tile of this shape.
     fn count(&self, shape: TileShape) -> usize {
         let (rows, cols) = self.spreads.of(shape).slots(shape);
         rows * cols
     }
 
-    /// The slots of an old value. One that has none yet is all zeros.
+    /// Returns the slots of an old tile. A tile that has no value yet is all zeros.
     fn slots(&self, tile: Value, shape: TileShape) -> Rc<[Value]> {
         let known = tile.temp().and_then(|temp| self.values.get(&temp));
         known.cloned().unwrap_or_else(|| vec![Value::int(shape.ty, 0); self.count(shape)].into())
     }
 
+    /// Returns the variables for the slots of an old variable, and creates them on first use.
     fn vars(&mut self, old: Var, shape: TileShape) -> Vec<Var> {
         let (count, kernel) = (self.count(shape), &mut self.b.kernel);
         let new = || (0..count).map(|_| kernel.new_var(shape.ty, kernel.vars[old.id as usize])).collect();
         self.vars.entry(old).or_insert_with(new).clone()
     }
 
-    /// The slots of the tile that a statement defines.
+    /// Emits a statement that defines a tile, and returns the tile's slots.
     fn define(&mut self, stmt: &Stmt, shape: TileShape) -> Vec<Value> {
         let spread = self.spreads.of(shape);
         match stmt.op {
@@ -142,7 +184,8 @@ impl Tiles<'_> {
         }
     }
 
-    /// Emits a load of a factor that no pipeline has taken, and says whether it did.
+    /// Emits `stmt` with vector accesses, if it is a tile load of a factor that allows them. Returns whether
+    /// it did.
     fn load_factor(&mut self, stmt: &Stmt) -> bool {
         let is_factor =
             |load: &TileLoad<'_>| load.targets().all(|buffer| self.staging.swizzles.contains_key(&buffer));

@@ -1,7 +1,9 @@
-//! Products of tiles, as `ldmatrix` and `mma`.
+//! Lowers products of tiles to `ldmatrix` and `mma`.
 //!
-//! Both factors are seen as *lines* along the depth: rows of the left one, and columns of the right one. One register of all
-//! lanes holds 8 lines by one chunk of 16 bytes. An `mma` takes 16 lines by 2 chunks on the left, and 8 by 2 on the right.
+//! Both factors are treated alike, as *lines* that run along the depth (the `k` dimension): the rows of the
+//! left factor, and the columns of the right one. One register across a warp holds 8 lines by one *chunk* of
+//! 16 bytes. An `mma` takes 16 lines by 2 chunks of the left factor and 8 lines by 2 chunks of the right, and
+//! updates 16 by 8 accumulators.
 
 use super::spread::Spread;
 use crate::builder::Builder;
@@ -9,17 +11,18 @@ use crate::ir::{Binary, Buffer, Layout, Op, Place, Space, Staged, Temp, TileShap
 use crate::passes::optimise::halves::pack;
 use crate::passes::staging::{CHUNK_BYTES, Swizzle, in_each_thread};
 
-/// A position in a factor: lines in units of 8, and chunks of the depth.
+/// A position in a factor: the line in units of 8, and the depth in chunks.
 type Position<T> = (T, T);
 
-/// The order in which one `ldmatrix` takes its matrices.
+/// The dimension that varies fastest among the matrices of one `ldmatrix`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum First {
     Lines,
     Depth,
 }
 
-/// Loads 2 or 4 neighbouring registers of a staged factor, from the warp's `corner` plus `offset` on.
+/// Emits an `ldmatrix` that loads `count` (2 or 4) neighbouring registers of a staged factor, starting at
+/// `offset` from the warp's `corner`.
 fn load(
     b: &mut Builder,
     (spread, staged): (Spread, &Staged),
@@ -40,7 +43,7 @@ fn load(
     to.into_iter().map(Value::from).collect()
 }
 
-/// The slots of a staged matrix of 16-bit elements.
+/// Loads a staged matrix of 16-bit elements as a tile, and returns its slots.
 pub(super) fn load_tile(b: &mut Builder, spread: Spread, shape: TileShape, staged: &Staged) -> Vec<Value> {
     let ((rows, cols), corner) = (spread.slots(shape), spread.corner(b, shape));
     let mut slots = vec![Value::FALSE; rows * cols];
@@ -62,12 +65,14 @@ pub(super) fn load_tile(b: &mut Builder, spread: Spread, shape: TileShape, stage
 /// The left factor of a product.
 pub(super) enum Left<'a> {
     Staged(Staged),
-    /// Whole rows of 16-bit elements. Two neighbouring squares of sums lie as `mma` wants this factor.
+    /// A tile of 16-bit elements in which each warp holds whole rows. Two neighbouring 8 by 8 squares of a
+    /// tile already have the layout that `mma` needs for this factor.
     Slots(&'a [Value]),
 }
 
 impl<'a> Left<'a> {
-    /// A tile as a factor. It passes through shared memory unless it already lies as one.
+    /// Prepares a tile as a left factor. Unless its slots already have the right layout, it is stored to
+    /// shared memory.
     pub fn of_tile(b: &mut Builder, spread: Spread, shape: TileShape, slots: &'a [Value]) -> Left<'a> {
         if spread.across == 1 && shape.ty.is_half() {
             return Left::Slots(slots);
@@ -97,7 +102,8 @@ impl<'a> Left<'a> {
     }
 }
 
-/// Adds a product to the slots `sums` of a tile of this shape.
+/// Emits the `mma`s that add `left * right` to the accumulators `sums`, which are the slots of a tile of
+/// `shape`.
 pub(super) fn add_product(
     b: &mut Builder,
     (spread, shape): (Spread, TileShape),

@@ -1,16 +1,21 @@
-//! Finds the values and variables that hold tiles, with their shapes.
+//! Infers which values and variables hold tiles, and their shapes. In the IR they are all just `U32`s.
+//!
+//! Tile operations state the shapes of their operands and results. Those shapes are propagated through
+//! variables and selects, to a fixed point.
 
 use rustc_hash::FxHashMap;
 
 use crate::ir::{self, Expr, Fault, Op, Stmt, Temp, TileShape, Value, Var};
 
+/// A value or variable that may hold a tile.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Holder {
     Temp(Temp),
     Var(Var),
 }
 
-/// The holders that a statement makes equal, and the shape that it says they have.
+/// Returns an operation's constraints. Each is a set of holders that must have the same shape, and that shape
+/// if the operation states it.
 fn claims(op: &Op) -> Vec<(Vec<Holder>, Option<TileShape>)> {
     let temps = |values: &[Value]| {
         values.iter().filter_map(|value| value.temp().map(Holder::Temp)).collect::<Vec<_>>()
@@ -27,6 +32,7 @@ fn claims(op: &Op) -> Vec<(Vec<Holder>, Option<TileShape>)> {
     }
 }
 
+/// Returns the shape of everything that holds a tile. Fails if one holder would have two shapes.
 pub(super) fn find(body: &[Stmt]) -> Result<FxHashMap<Holder, TileShape>, Fault> {
     let (mut all, mut shapes) = (Vec::new(), FxHashMap::default());
     ir::walk(body, &mut |stmt| all.extend(claims(&stmt.op).into_iter().map(|claim| (claim, stmt.at))));

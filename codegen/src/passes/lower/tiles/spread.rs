@@ -1,8 +1,10 @@
-//! Which thread holds which elements of a tile.
+//! Defines which thread holds which elements of a tile.
 //!
-//! The warps form a grid, and each holds one rectangle. Within that, the elements lie as `mma` wants its sums: in each square
-//! of 8 by 8, lane `l` has row `l / 4`, and columns `2 * (l % 4)` and the next. A thread's *slots* go row by row through its
-//! own elements. In a tile with one column, every thread that has some of a row has that row's element.
+//! The warps form a grid, and each warp holds one rectangle of the tile. Within the rectangle, the elements
+//! have the layout of `mma`'s accumulators: in each 8 by 8 square, lane `l` holds row `l / 4`, columns
+//! `2 * (l % 4)` and `2 * (l % 4) + 1`. A thread's *slots* are its own elements in row-major order.
+//!
+//! A tile with one column is replicated: every thread that would hold part of a row holds that row's element.
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +12,8 @@ use crate::builder::Builder;
 use crate::ir::{self, Fault, Level, Location, Op, Stmt, TileKind, TileShape, Value, WARP};
 use crate::passes::staging::{rank, team_size};
 
-/// The grid of warps. All tiles of one level with equal numbers of rows have the same, so that they can be combined.
+/// The arrangement of warps over a tile, as `down` rows by `across` columns of warps. All tiles with the same
+/// level and number of rows share one, so that they can be combined slot by slot.
 #[derive(Clone, Copy)]
 pub(super) struct Spread {
     level: Level,
@@ -18,17 +21,22 @@ pub(super) struct Spread {
     pub across: u32,
 }
 
-/// What the tiles that share a spread ask of it.
+/// The constraints that a set of tiles puts on the grid that they share.
 struct Demands {
+    /// The line to report if no grid fits.
     at: Location,
+    /// The number of columns of each tile that has more than one.
     widths: Vec<u32>,
-    /// Whether rows are reduced or become a left factor, which stays in registers only if each is within one warp.
+    /// Whether some tile's rows are reduced, or it is used as a left factor. Either stays in registers only
+    /// if each row lies within one warp.
     wants_whole_rows: bool,
 }
 
+/// The grid of warps for each level and number of rows.
 pub(super) struct Spreads(FxHashMap<(Level, u32), Spread>);
 
 impl Spreads {
+    /// Chooses the grids for all the tiles in `body`. Fails if the warps cannot share some tile evenly.
     pub fn choose(b: &Builder, body: &[Stmt]) -> Result<Spreads, Fault> {
         let mut all = std::collections::BTreeMap::<(Level, u32), Demands>::new();
         ir::walk(body, &mut |Stmt { op, at }| {
@@ -75,19 +83,19 @@ impl Spreads {
 }
 
 impl Spread {
-    /// How many rows and columns each thread has a part in.
+    /// Returns the number of rows and of columns of a thread's slots, in a tile of this shape.
     pub fn slots(self, shape: TileShape) -> (usize, usize) {
         ((shape.rows / self.down / 8) as usize, (shape.cols / self.across / 4).max(1) as usize)
     }
 
-    /// `rank / unit % count`.
+    /// Emits `rank / unit % count`, where `rank` is the thread's index in its warp or block.
     pub fn digit(self, b: &mut Builder, unit: u32, count: u32) -> Value {
         let rank = rank(b, self.level);
         let units = b.div(rank, Value::u64(unit.into()));
         b.rem(units, Value::u64(count.into()))
     }
 
-    /// The first row and column of the warp's rectangle, in units of 8.
+    /// Emits the first row and column of this warp's rectangle, in units of 8.
     pub fn corner(self, b: &mut Builder, shape: TileShape) -> (Value, Value) {
         let (down, across) = (self.digit(b, WARP * self.across, self.down), self.digit(b, WARP, self.across));
         let [rows, cols] =
@@ -95,7 +103,7 @@ impl Spread {
         (b.mul(down, rows), b.mul(across, cols))
     }
 
-    /// The row and the column of one of the thread's elements.
+    /// Emits the row and column, in the tile, of this thread's slot `(row, col)`.
     pub fn position(self, b: &mut Builder, shape: TileShape, (row, col): (usize, usize)) -> (Value, Value) {
         let ((top, left), quad, within) = (self.corner(b, shape), self.digit(b, 4, 8), self.digit(b, 1, 4));
         let within = b.mul(within, Value::u64(2));

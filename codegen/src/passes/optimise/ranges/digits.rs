@@ -1,7 +1,9 @@
-//! Facts about the rows and columns that a kernel divides a flat index into.
+//! Adds facts about the quotients and remainders into which a kernel splits a flat index. They are called
+//! *digits*, since a row and a column are the index's digits in a mixed radix.
 //!
-//! From `i < rows * cols` it follows that `i / cols < rows`, and that `i` is `cols·(i / cols) + i % cols`. So a test for an
-//! edge, which speaks of the row or the column, can settle a check of `xs[i - cols]`, which speaks of `i`.
+//! From `i < rows * cols` it follows that `i / cols < rows`, and that `i` equals
+//! `cols·(i / cols) + i % cols`. With these facts a stencil's test for an edge, such as `row > 0`, can prove
+//! the check of `xs[i - cols]`, although the test mentions only the row and the check only `i`.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,23 +13,26 @@ use crate::analysis::prove::at_most;
 use crate::builder::Builder;
 use crate::ir::{self, Binary, Expr, Op, Stmt, Temp, Type, Value};
 
-/// How many divisors of one dividend are compared, and how deep an expression is followed.
+/// The most divisors of one dividend that are compared with each other.
 const MOST_DIVISORS: usize = 4;
+/// The depth to which an expression is followed.
 const MOST_DEPTH: u32 = 6;
 
+/// The state for relating indices to their digits.
 #[derive(Default)]
 pub(super) struct Digits {
     /// The divisors of each dividend in the old body.
     divisors: FxHashMap<Value, Vec<Value>>,
-    /// A value that each loop index and each digit is below.
+    /// An exclusive upper bound on each loop index and each digit.
     ends: FxHashMap<Temp, Value>,
-    /// The quotients that have been learnt about.
+    /// The quotients whose facts have been added.
     seen: FxHashSet<Temp>,
-    /// The loop indices, and the digits that the prover can put in their place.
+    /// The loop indices, and the digits that the prover can substitute for them.
     plain: FxHashSet<Temp>,
 }
 
 impl Digits {
+    /// Collects the divisors of each dividend in the old body.
     pub fn survey(&mut self, body: &[Stmt]) {
         ir::walk(body, &mut |stmt| {
             if let Op::Let(_, Expr::Binary(Binary::Div | Binary::Rem, x, n)) = stmt.op
@@ -40,14 +45,15 @@ impl Digits {
         });
     }
 
-    /// Notes a loop's index.
+    /// Records a loop's new index, which is below `end`.
     pub fn counts(&mut self, index: Temp, end: Value) {
         self.ends.insert(index, end);
         self.plain.insert(index);
     }
 
-    /// Whether `value` is made by sums, products and clamps from indices, their digits and values of a lower age. The
-    /// prover makes full use of a comparison of such values.
+    /// Returns whether the prover can make full use of a comparison of `value`. It can if the value is built
+    /// by sums, products, `min` and `max` from loop indices, their digits, and values whose age is below
+    /// `older_than`.
     pub fn is_plain(&self, b: &Builder, value: Value, older_than: u32) -> bool {
         self.is_plain_within(b, value, older_than, MOST_DEPTH)
     }
@@ -58,7 +64,7 @@ impl Digits {
             _ if b.age(value) < older_than || value.temp().is_some_and(|temp| self.plain.contains(&temp)) => {
                 true
             }
-            // The rank of a lane.
+            // A thread's rank in `Lanes` is recorded as `index % size`, and counts as an index.
             Some(Expr::Binary(Rem, x, Value::Const(n))) if n.bits() % u64::from(ir::WARP) == 0 => {
                 b.def(x).is_none()
             }
@@ -72,7 +78,8 @@ impl Digits {
         }
     }
 
-    /// Emits `x / n` or `x % n` of the old body, and learns about both.
+    /// Emits `old_x / old_n` or `old_x % old_n`, and adds the facts about both the quotient and the
+    /// remainder.
     pub fn divide(
         &mut self,
         b: &mut Builder,
@@ -85,7 +92,8 @@ impl Digits {
         if b.is_launch_constant(x) || !b.is_launch_constant(n) || b.bounds(x).low < 0 || b.bounds(n).low < 0 {
             return b.binary(op, x, n);
         }
-        // Beside `i % w`, `i / (h * w)` becomes `i / w / h`, so that all digits belong to one decomposition of `i`.
+        // If the kernel also computes `i % w`, rewrite `i / (h * w)` as `i / w / h`, so that all the digits
+        // belong to one decomposition of `i`.
         for other in self.divisors.get(&old_x).filter(|_| op == Binary::Div).cloned().unwrap_or_default() {
             if b.is_launch_constant(other)
                 && let factor = b.renamed(other)
@@ -102,6 +110,8 @@ impl Digits {
         b.binary(op, x, n)
     }
 
+    /// Adds the bounds of `x / n` and `x % n`, and the decomposition of `x` into them. Does nothing unless
+    /// `x` is a loop index or a digit, and `n` is known to be positive.
     fn learn(&mut self, b: &mut Builder, facts: &mut Facts, x: Value, n: Value) -> Option<()> {
         let atom = Poly::exact(b, x).as_atom()?;
         let end = self.ends.get(&atom).copied().filter(|&end| b.is_visible(end) && b.bounds(end).low >= 0)?;
@@ -110,7 +120,7 @@ impl Digits {
         if b.def(quotient) != Some(Expr::Binary(Binary::Div, x, n)) || r == atom || !self.seen.insert(q) {
             return None;
         }
-        // `x` is below `end`, which is therefore not zero. So if `end` is a product, nor are its factors.
+        // `x` is below `end`, so `end` is not zero. If `end` is a product, its factors are not zero either.
         let quotient_end = match b.def(end) {
             Some(Expr::Binary(Binary::Mul, rows, cols) | Expr::Binary(Binary::Mul, cols, rows))
                 if cols == n =>

@@ -1,6 +1,12 @@
-//! Moves a check to the launch, which then fails before anything runs.
+//! The part of `prove` that moves a check to the launch plan. If the check fails there, the launch returns
+//! its error before anything runs.
 //!
-//! Only a check that is certain to execute may move, since the launch must not refuse what Rust would run.
+//! A check on launch constants alone, such as the equal lengths of a `zip`, moves as it is. A comparison that
+//! is linear in loop indices is evaluated at the indices' worst values: `i + 1 < len` for `i` in `0..n`
+//! becomes `n < len`.
+//!
+//! The launch must not be refused unless the kernel would have panicked. So a check moves only if the host
+//! can tell that it is reached, and only if each of its loops is certain to take the worst value.
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +16,8 @@ use crate::builder::Builder;
 use crate::ir::{Binary, Expr, SiteId, Temp, Value};
 
 impl Ranges<'_> {
-    /// Hands a check to the launch, if that would fail exactly when the kernel would.
+    /// Moves a check to the launch plan, if the plan's check would fail exactly when the kernel's would.
+    /// Returns `None` if the check must stay.
     pub(super) fn move_to_launch(&mut self, ok: Value, site: SiteId, details: [Value; 2]) -> Option<()> {
         let is_decided = self.reached.iter().all(|&cond| self.b.is_launch_constant(cond));
         (self.planner.is_some() && is_decided && self.left.is_empty()).then_some(())?;
@@ -34,7 +41,8 @@ impl Ranges<'_> {
         Some(())
     }
 
-    /// The values of the enclosing indices at which a linear comparison comes closest to failing.
+    /// Returns the value of each enclosing index at which the comparison `ok` comes closest to failing, or
+    /// `None` unless it is linear in indices whose ranges are known.
     fn worst_indices(&self, ok: Value) -> Option<FxHashMap<Temp, Value>> {
         let Expr::Binary(Binary::Lt | Binary::Le, low, high) = self.b.def(ok)? else { return None };
         let slack = Poly::slack(self.b, low, 0, high).filter(|_| low.ty().is_int())?;
@@ -47,8 +55,9 @@ impl Ranges<'_> {
         varying.terms().map(worst).collect()
     }
 
-    /// If `cond` says that two launch constants are equal, uses the older for both from now on. A product stays, since
-    /// its factors are the shape of a matrix.
+    /// If `cond` says that two launch constants are equal, replaces the newer by the older from here on, so
+    /// that later checks against either can be proved. A product is kept, since its factors give the prover
+    /// the shape of a matrix.
     fn unify(&mut self, cond: Value) {
         if let Some(Expr::Binary(Binary::Eq, x, y)) = self.b.def(cond)
             && x.ty().is_int()

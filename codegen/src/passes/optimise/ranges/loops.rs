@@ -1,17 +1,40 @@
-//! Loop versioning: one test ahead of a loop chooses between a copy without checks and the loop as it was.
-//!
-//! A check on data cannot be tested ahead. If the loop only reads memory, the fast copy notes a failure without a branch,
-//! and keeps each load in range by clamping its index. Afterwards, if something failed, the variables are put back and
-//! the checked copy runs, which reports the first failure just as Rust would.
+//! The part of `hoist_checks` that versions a loop: one test ahead of the loop chooses between a fast copy
+//! without checks and the original.
 //!
 //! ```text
-//! for j in start..end {              for j in start..end {
-//!   col = load cols[j]                 col = load cols[j]
-//!   check col < len                    $worst = max $worst, col
-//!   x = load xs[col] if col < len      x = load xs[min col, len - 1]
-//! }                                  }
-//!                                    if $worst >= len { the loop on the left }
+//! // before                                // after
+//! '1: for %i: u64 in 0..%end step 1 {      %2: bool = le %end, %len
+//!   %1: bool = lt %i, %len                 if %2 {
+//!   check %1 else site0(%len, %i)            '1: for %i: u64 in 0..%end step 1 {
+//!   %x: u32 = load @xs[%i] if %1               %x: u32 = load @xs[%i]
+//! }                                          }
+//!                                          } else {
+//!                                            '2: cold for %i.2: u64 in 0..%end step 1 {
+//!                                              %3: bool = lt %i.2, %len
+//!                                              check %3 else site0(%len, %i.2)
+//!                                              %x.2: u32 = load @xs[%i.2] if %3
+//!                                            }
+//!                                          }
 //! ```
+//!
+//! # Speculation
+//!
+//! A check on loaded data, as in `xs[cols[j]]`, cannot be tested ahead of the loop. If the loop writes only
+//! variables, the fast copy *defers* the check instead. It keeps the greatest index in a variable, without a
+//! branch, and clamps the index so that the load stays in bounds:
+//!
+//! ```text
+//! %col: u64 = load @cols[%j]
+//! %1: u64 = $worst
+//! %2: u64 = max %1, %col
+//! $worst = %2
+//! %3: u64 = min %col, %last
+//! %x: f32 = load @xs[%3]
+//! ```
+//!
+//! If `$worst` is out of range after the loop, the variables are restored and the original loop is
+//! *replayed*, which reports the first failure just as Rust would. The speculative run wrote no memory, so it
+//! leaves no trace.
 
 use std::{mem, slice};
 
@@ -24,13 +47,14 @@ use crate::ir::{self, Binary, Control, Expr, Level, LoopHint, Op, Role, Space, S
 use crate::passes::lower::exit_on_panic::{SHORT, has_check};
 use crate::passes::optimise::limit::SMALL;
 
-/// How many versioned loops may lie within each other. Each adds a copy of its body.
+/// The most versioned loops in one nest. Each adds a copy of its body.
 const MOST_NESTED: usize = 4;
 
-/// The most statements in a gathering loop that nvcc is asked to unroll further than it would.
+/// The most statements in a loop with dependent loads for which nvcc is asked to unroll it.
 const MOST_UNROLLED: usize = 24;
 
-/// Whether a loop can run with checks that are only noted, and then again from the start.
+/// Returns whether a loop's checks can be deferred: it is an innermost `For` with checks, it writes only
+/// variables, and no `Break` leaves it for an outer label.
 fn can_replay(stmt: &Stmt) -> bool {
     let is_harmless = |op: &Op| {
         let effects = op.effects();
@@ -43,7 +67,8 @@ fn can_replay(stmt: &Stmt) -> bool {
 }
 
 impl Ranges<'_> {
-    /// Whether `op` is a loop with checks whose threads may take different copies.
+    /// Returns whether `op` is a loop with checks that may be versioned. Threads may take different copies,
+    /// so it must hold no parallel loop, stored array or collective.
     pub(super) fn may_version(&self, op: &Op) -> bool {
         let body = match op {
             Op::For { body, .. } => body,
@@ -61,6 +86,8 @@ impl Ranges<'_> {
         may_copy && has_check(body) && !ir::any(body, &is_shared)
     }
 
+    /// Emits a loop as a target for hoisting. If any check was hoisted to it or can be deferred, it emits
+    /// both copies and the test between them.
     pub(super) fn version(&mut self, stmt: &Stmt) {
         self.targets.push(Target::new(0, self.hypotheses.len(), matches!(stmt.op, Op::For { .. })));
         let fast = self.inside(Value::TRUE, |pass| pass.nested(|pass| pass.copy(stmt)));
@@ -69,6 +96,7 @@ impl Ranges<'_> {
         if condition.is_true() && !replays {
             return self.b.splice(fast, Value::TRUE);
         }
+        // A replay must start from the values that the loop's variables had on entry.
         let mut changed = Vec::new();
         ir::walk(if replays { &fast } else { &[] }, &mut |stmt| changed.extend(stmt.op.assigned()));
         changed.sort_unstable();
@@ -88,7 +116,7 @@ impl Ranges<'_> {
             tested: FxHashMap::default(),
         };
         let then = copy.nested(|copy| copy.whole(&fast, done));
-        // The launch constants come first, so that the host joins them.
+        // Put the launch constants first, so that `precompute` can move their conjunction to the host.
         copy.needs.sort_by_key(|&need| copy.b.age(need));
         let cond = copy.needs.into_iter().fold(Value::TRUE, |all, need| {
             let need = self.b.in_scope(need);
@@ -108,7 +136,8 @@ impl Ranges<'_> {
         });
     }
 
-    /// Emits the copy that keeps its checks, but for those that hold or were hoisted further out.
+    /// Emits the fallback copy of a loop. It keeps each check that cannot be proved or hoisted to an outer
+    /// target.
     fn fallback(&mut self, stmt: &Stmt) {
         let mut cold = stmt.clone();
         ir::walk_mut(slice::from_mut(&mut cold), &mut |stmt| {
@@ -116,7 +145,8 @@ impl Ranges<'_> {
                 *hint = LoopHint::Cold;
             }
         });
-        // No guess is made here, or a failed guess of this loop would spoil the one around it.
+        // The outer target takes no guesses from this copy. Otherwise a guess that failed for this loop would
+        // also send the outer loop to its fallback.
         let guesses = self.targets.last_mut().map(|outer| mem::take(&mut outer.takes_guesses));
         self.in_fallback = true;
         self.inside(Value::TRUE, |pass| pass.copy(&cold));
@@ -129,24 +159,29 @@ impl Ranges<'_> {
     }
 }
 
-/// Copies a loop whose hoisted checks are gone, giving it a 32-bit counter and deferring the other checks.
+/// Builds the fast copy of a loop whose hoisted checks are already gone. It bounds the counter so that it
+/// fits 32 bits, and defers the remaining checks if it can.
 struct FastLoop<'a> {
     b: &'a mut Builder,
     small: bool,
+    /// Whether the remaining checks are deferred.
     replays: bool,
-    /// The [age](Builder::age) of the old index.
+    /// The [age](Builder::age) of the old index. Values with a lower age are loop-invariant.
     invariant_below: u32,
-    /// The invariant conditions under which this copy may run.
+    /// The loop-invariant conditions that must all hold for this copy to run.
     needs: Vec<Value>,
-    /// The greatest index of each deferred bounds check, with its invariant length.
+    /// For each deferred bounds check, the variable that holds its greatest index, and the loop-invariant
+    /// length.
     worst: Vec<(Var, Value)>,
-    /// Whether any other deferred check has failed.
+    /// The variable that records whether any other deferred check has failed.
     failed: Option<Var>,
     /// The old index and length of each deferred bounds check, by its old comparison.
     tested: FxHashMap<Value, (Value, Value)>,
 }
 
 impl FastLoop<'_> {
+    /// Emits the fast copy of `fast`, whose last statement is the loop. After a `For`, sets `done` to whether
+    /// all deferred checks passed.
     fn whole(&mut self, fast: &[Stmt], done: Var) {
         let Some((Stmt { op: Op::For { label, index, start, end, step, hint, body }, .. }, before)) =
             fast.split_last()
@@ -155,7 +190,8 @@ impl FastLoop<'_> {
         };
         self.stmts(before);
         let [mut start, mut end, step] = [*start, *end, *step].map(|value| self.b.renamed(value));
-        // No fault is recorded until this copy has ended, so it must end soon.
+        // A deferred check records no fault, so nothing would stop a runaway loop. Only a short one may
+        // speculate.
         if self.replays && self.b.bounds(end).high - self.b.bounds(start).low > SHORT.into() {
             let trips = self.b.sub(end, start);
             let trips = self.b.cast(trips, end.ty().unsigned());
@@ -186,8 +222,8 @@ impl FastLoop<'_> {
         self.b.push(Op::Set(done, ok));
     }
 
-    /// The new value of an old index. One that was widened from 32 bits is taken back to them if that keeps its order with
-    /// `len`: a negative index is then still too great.
+    /// Returns the new value of an old index, as a `U32` if that preserves its comparison with `len`. A
+    /// negative 32-bit index still compares as too large if `len` is small.
     fn narrowed(&mut self, index: Value, len: Value) -> Value {
         let (index, is_small) = (self.b.renamed(index), self.b.bounds(len).high <= SMALL.into());
         let is_widened =
@@ -199,8 +235,10 @@ impl FastLoop<'_> {
         }
     }
 
+    /// Emits the branch-free replacement of a check with the old condition `old`.
     fn defer(&mut self, old: Value) {
-        // The comparisons that this makes are only read, so they go into a block that is dropped.
+        // `implication` may emit comparisons that are only inspected here, so they go into a block that is
+        // dropped.
         let mark = self.b.mark();
         let (premises, asserted) = implication(self.b, old);
         self.b.close(mark);
@@ -241,7 +279,8 @@ impl Rewrite for FastLoop<'_> {
     fn stmt(&mut self, stmt: &Stmt) {
         match stmt.op {
             Op::Check { ok, .. } if self.replays => self.defer(ok),
-            // A load that is guarded by the length of its own array reads the last element instead of none.
+            // A load of an input that is guarded by a deferred bounds check loses that guard, and clamps its
+            // index to the last element.
             Op::Load { ref to, from, guard }
                 if let Some(len) = self.b.len_of(from.buffer)
                     && matches!(self.b.kernel.buffer(from.buffer).space, Space::Global(Role::Input(_)))

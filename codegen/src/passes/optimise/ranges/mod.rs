@@ -1,20 +1,60 @@
-//! Removes checks. Each is proved, or moved to the launch, or hoisted into the condition of a faster version, or kept.
+//! The `prove` and `hoist_checks` passes: bounds-check elimination, which applies to every other kind of
+//! check too.
 //!
-//! The walk learns facts from the conditions and loops around each statement, and gives them to the
-//! [prover](crate::analysis::prove). The pass runs twice:
+//! Both passes are one walk. It collects [facts](Facts) from the loops and conditions that enclose each
+//! statement, and asks the [prover](crate::analysis::prove) about each comparison and check. When a check
+//! goes, so does the guard of the access that it protected.
 //!
-//! - [`prove`] serves all versions. A check that is certain to run, and that the host can evaluate, refuses the launch.
-//! - [`hoist`] finds a condition under which a check cannot fail. If that is constant for the launch, the version requires
-//!   it. If it is invariant in a loop, the loop is [versioned](loops). Where the condition is false, a copy with the check
-//!   runs, so a panic is still reported as it would have been.
+//! # `prove`
+//!
+//! [`prove`] runs once, for all versions. It removes a check that the facts imply. Here `i - 1 < len` follows
+//! from `0 < i < len`:
 //!
 //! ```text
-//! for i in 0..k {                 if start + k <= len {
-//!   check start + i < len           for i in 0..k { load xs[start + i] }
-//!   load xs[start + i] if ..      } else {
-//! }                                 for i in 0..k { check ..; load .. }
-//!                                 }
+//! // before                            // after
+//! par thread %i < %len {               par thread %i < %len {
+//!   %1: bool = lt 0, %i                  %1: bool = lt 0, %i
+//!   %2: u64 = add %i, -1                 %2: u64 = add %i, -1
+//!   %3: bool = lt %2, %len               %x: u32 = load @xs[%2] if %1
+//!   %4: bool = le %i, 0                }
+//!   %5: bool = or %4, %3
+//!   check %5 else site0(%len, %2)
+//!   %6: bool = and %1, %3
+//!   %x: u32 = load @xs[%2] if %6
+//! }
 //! ```
+//!
+//! It also [moves a check to the launch plan](launch) if the check is certain to run and the host can
+//! evaluate it.
+//!
+//! # `hoist_checks`
+//!
+//! [`hoist`] runs for the fast versions. For each remaining check it looks for a sufficient condition that
+//! can be tested further out, and tries the outermost place first. A condition on launch constants joins the
+//! assumptions of the version for small launches:
+//!
+//! ```text
+//! // before                                   // after
+//! par thread %r < %rows {                     par thread %r < %rows {
+//!   '1: for %c: u64 in 0..%cols step 1 {        '1: for %c: u64 in 0..%cols step 1 {
+//!     %1: u64 = mul %r, %cols                     %1: u64 = mul %r, %cols
+//!     %2: u64 = add %1, %c                        %2: u64 = add %1, %c
+//!     %3: bool = lt %2, %len                      %x: u32 = load @xs[%2]
+//!     check %3 else site0(%len, %2)             }
+//!     %x: u32 = load @xs[%2] if %3            }
+//!   }                                         //  %3: u64 = mul %rows, %cols
+//! }                                           //  %required: bool = le %3, %len
+//! ```
+//!
+//! A condition that is only loop-invariant is tested ahead of the loop, which is [duplicated](loops).
+//!
+//! # Soundness
+//!
+//! A check is removed only if it cannot fail, given the facts and any hoisted condition. A hoisted condition
+//! is sufficient but not necessary, so a false one is never an error: the general version or the loop's other
+//! copy runs, and still has the check. A panic is thus reported at the same line with the same values.
+//!
+//! A check that stays gives no fact, since a thread runs on after failing it.
 
 mod digits;
 mod launch;
@@ -31,16 +71,19 @@ use crate::ir::{Binary, Block, Expr, Label, Level, Op, Stmt, Temp, Type, Value, 
 use crate::passes::Context;
 use crate::plan::Planner;
 
-/// With more conditions than this around a check, it is not hoisted past them. That keeps capture time linear.
+/// A check is not hoisted past more conditions than this. The limit keeps capture time linear.
 const MOST_HYPOTHESES: usize = 64;
 
+/// Runs the `prove` pass.
 pub(in crate::passes) fn prove(cx: &mut Context, body: Block) -> Block {
     Ranges::new(&mut cx.b, Some(&mut cx.planner), false).run(&body)
 }
 
+/// Runs the `hoist_checks` pass.
 pub(in crate::passes) fn hoist(cx: &mut Context, body: Block) -> Block {
     let mut pass = Ranges::new(&mut cx.b, None, cx.small);
     pass.digits.survey(&body);
+    // The launch is the outermost target. Its condition may use only launch constants, whose age is below 1.
     pass.targets.extend(cx.small.then(|| Target::new(1, 0, false)));
     let body = pass.run(&body);
     if let Some(Target { condition, .. }) = pass.targets.pop() {
@@ -53,7 +96,8 @@ pub(in crate::passes) fn hoist(cx: &mut Context, body: Block) -> Block {
 
 struct Ranges<'a> {
     b: &'a mut Builder,
-    /// Takes the checks that move to the launch. Only the first run has it.
+    /// The plan, which takes the checks that move to the launch. It is `Some` in `prove` and `None` in
+    /// `hoist_checks`.
     planner: Option<&'a mut Planner>,
     /// Whether this is the version for small launches.
     small: bool,
@@ -61,29 +105,35 @@ struct Ranges<'a> {
     facts: Facts,
     passed: Passed,
     digits: digits::Digits,
-    /// The conditions under which this point is certain to be reached, unless something in `left` skips it. Only the plan
-    /// may combine them: in here the builder assumes that they hold, and would fold them away.
+    /// The conditions under which the current point is certain to be reached, unless a `Break` in `left`
+    /// skips it. Only the plan may combine them: the builder assumes here that they hold, and would fold them
+    /// away.
     reached: Vec<Value>,
-    /// The enclosing labels that an earlier `Break` may have gone to.
+    /// The enclosing labels to which an earlier `Break` may have jumped.
     left: FxHashSet<Label>,
-    /// The first and last value of each enclosing index that is certain to take them all.
+    /// The first and last value of each enclosing loop index that has launch-constant bounds and is certain
+    /// to take every value between them.
     indices: FxHashMap<Temp, [Value; 2]>,
-    /// What must be true for this point to be reached. `None` stands for something that is not understood.
+    /// The conditions that must hold for the current point to be reached, the outermost first. `None` stands
+    /// for an unknown one, such as not having left by a `Break`.
     hypotheses: Vec<Option<Literal>>,
-    /// Where checks can be hoisted to, the outermost first.
+    /// The places to which a check here could be hoisted, the outermost first.
     targets: Vec<Target>,
-    /// Whether this is the copy of a loop that keeps its checks.
+    /// Whether the walk is in the fallback copy of a versioned loop, which keeps its checks.
     in_fallback: bool,
 }
 
-/// The launch or a loop, with the condition under which its hoisted checks hold.
+/// A place to which checks can be hoisted: the launch, or the entry of an enclosing loop.
 struct Target {
-    /// The condition may use values below this [age](Builder::age).
+    /// The condition may use only values whose [age](Builder::age) is below this. For a loop it is 0 until
+    /// the loop's new index exists.
     older_than: u32,
-    /// How many of the hypotheses lie outside it.
+    /// How many of [`Ranges::hypotheses`] already hold at this place.
     hypotheses: usize,
-    /// Whether it is worth testing a condition that may be false although no check would fail.
+    /// Whether this target accepts a *guess*: a condition that may well be false although no check would
+    /// fail. See [`Ranges::hoist_to`].
     takes_guesses: bool,
+    /// The conjunction of the conditions of all the checks that have been hoisted here.
     condition: Condition,
 }
 
@@ -115,7 +165,8 @@ impl<'a> Ranges<'a> {
         }
     }
 
-    /// Runs `emit` for code that is reached if `cond`, and then forgets what it learnt.
+    /// Runs `emit` for code that is reached if `cond` holds, and then forgets the facts that were added
+    /// meanwhile.
     fn inside<R>(&mut self, cond: Value, emit: impl FnOnce(&mut Self) -> R) -> R {
         let (outer, facts, passed) = (self.reached.len(), self.facts.count(), self.passed.count());
         let hypotheses = self.hypotheses.len();
@@ -128,6 +179,7 @@ impl<'a> Ranges<'a> {
         result
     }
 
+    /// Adds `literals` as facts, and as hypotheses of the code that follows.
     fn suppose(&mut self, literals: Vec<Literal>) {
         for literal in literals {
             self.facts.learn_literal(self.b, literal);
@@ -135,7 +187,8 @@ impl<'a> Ranges<'a> {
         }
     }
 
-    /// What the facts make of an expression.
+    /// Simplifies a new comparison, `min` or logical operation with the facts. Returns `None` if they do not
+    /// help.
     fn decide(&mut self, expr: Expr, depth: u32) -> Option<Value> {
         let Expr::Binary(op, x, y) = expr else { return None };
         // Simplify `y` in `x && y` assuming `x`, and in `x || y` assuming `!x`. A short `if` is recorded as such guards.
@@ -161,7 +214,8 @@ impl<'a> Ranges<'a> {
         }
     }
 
-    /// Proves a check or hoists it to some target, and says whether it did.
+    /// Tries to prove the check `ok`, or else to hoist it to some target. Returns whether the check can be
+    /// removed.
     fn settle(&mut self, ok: Value) -> bool {
         let (premises, asserted) = implication(self.b, ok);
         self.inside(Value::TRUE, |pass| {
@@ -172,10 +226,13 @@ impl<'a> Ranges<'a> {
         })
     }
 
-    /// Adds to a target's condition what makes `asserted` true.
+    /// Tries to add a sufficient condition for `asserted` to the target at position `at`, and returns whether
+    /// it did.
     ///
-    /// The prover takes no account of a hypothesis such as `i % 2 == 0`, or of one on data. Its condition is then only a
-    /// guess: it may be false for a launch in which no check fails, and the slower code would always run.
+    /// The prover cannot use a hypothesis such as `i % 2 == 0`, or one about loaded data. If such a
+    /// hypothesis stands between the target and the check, the condition is only a guess. It is still sound,
+    /// but may be false in a launch where no check fails, and the slow code would then always run. So only
+    /// the innermost target may take a guess, and only if it allows that.
     fn hoist_to(&mut self, at: usize, asserted: Value) -> bool {
         let (b, target) = (&*self.b, &self.targets[at]);
         let hypotheses = &self.hypotheses[target.hypotheses..];
@@ -196,6 +253,8 @@ impl<'a> Ranges<'a> {
         if condition.is_false() {
             return false;
         }
+        // The check also cannot fail if it is not reached, so any hypothesis that the target can evaluate
+        // gives an alternative.
         let kept = hypotheses.iter().flatten().filter(|literal| is_kept(literal.0));
         let condition = kept.fold(condition, |any, &(cond, holds)| any.or(b, Condition::Is(cond, !holds)));
         let all = &mut self.targets[at].condition;
@@ -203,13 +262,14 @@ impl<'a> Ranges<'a> {
         true
     }
 
-    /// From here on a check is known to hold.
+    /// Records that the check `ok` holds from here to the end of the current block.
     fn holds(&mut self, ok: Value) {
         self.facts.learn_condition(self.b, ok, true);
         self.passed.note(self.b, ok);
     }
 
-    /// Learns from an `If` that has just been copied what is true of the threads that get past it.
+    /// Adds the facts that hold after an `If`. If exactly one arm ends in a `Break`, the code after the `If`
+    /// is reached only through the other.
     fn after_branch(&mut self, cond: Value, arms: [&Block; 2]) {
         let ends_in_break = |arm: &Block| matches!(arm.last(), Some(Stmt { op: Op::Break(_), .. }));
         let [first, second] = arms.map(ends_in_break);
@@ -231,7 +291,7 @@ impl Rewrite for Ranges<'_> {
     fn arm(&mut self, cond: Value, holds: Value, stmts: &[Stmt]) {
         let taken = if holds == Value::TRUE { cond } else { self.b.not(cond) };
         self.inside(taken, |pass| {
-            // Both arms of a choice of layout do the same work.
+            // Both arms of a choice of layout do the same work, so the choice is no hypothesis.
             if !matches!(pass.b.def(cond), Some(Expr::Blocked(_))) {
                 pass.suppose(literals(pass.b, cond, holds == Value::TRUE));
             }
@@ -249,14 +309,15 @@ impl Rewrite for Ranges<'_> {
         {
             self.indices.insert(index, [start, self.b.sub(end, step)]);
         }
-        // The loop that is being versioned learns here what is invariant in it.
+        // If this loop has just become a target, its new index determines which values are invariant in it.
         if let Some(target) = self.targets.last_mut().filter(|target| target.older_than == 0) {
             target.older_than = self.b.age(index.into());
         }
         let entered = self.b.lt(start, end);
         self.inside(entered, |pass| {
             let mut end = end;
-            // A range with a step ends at `if empty { 0 } else { count }`.
+            // A `step_by` range is recorded with the end `if empty { 0 } else { count }`. Inside the loop it
+            // is not empty.
             if let Some(Expr::Select(empty, zero, count)) = pass.b.def(end)
                 && zero.known() == Some(0)
                 && pass.b.bounds(start).low >= 0
