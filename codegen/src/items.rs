@@ -30,34 +30,37 @@ use crate::{Options, Plan, passes};
 /// How the items of one `Par` use a buffer.
 #[derive(Default)]
 struct Uses {
-    plain: bool,
+    non_atomic: bool,
     writes: bool,
     /// Whether some access has an index other than the item's own.
-    strays: bool,
+    has_other_index: bool,
 }
 
 /// Returns whether two items of a recorded kernel might access one word, other than by both reading it or
 /// both using atomics. The answer is conservative: `false` means that no race is possible.
 pub(crate) fn may_race(kernel: &Kernel) -> bool {
-    ir::any(&kernel.body, &|op| matches!(op, Op::Par { index, body, .. } if may_meet(kernel, *index, body)))
+    ir::any(
+        &kernel.body,
+        &|op| matches!(op, Op::Par { index, body, .. } if items_may_conflict(kernel, *index, body)),
+    )
 }
 
 /// Returns whether two items of the `Par` with this `index` and `body` might race.
-fn may_meet(kernel: &Kernel, index: Temp, body: &[Stmt]) -> bool {
+fn items_may_conflict(kernel: &Kernel, index: Temp, body: &[Stmt]) -> bool {
     let (mut uses, mut own) = (FxHashMap::<BufferId, Uses>::default(), FxHashSet::default());
-    let mut paints = false;
+    let mut writes_image = false;
     ir::walk(body, &mut |stmt| {
         for access in stmt.op.effects().accesses {
             let writes = access.kind != AccessKind::Read;
             match access.target {
                 Target::Memory(place) => {
                     let found = uses.entry(place.buffer).or_default();
-                    found.plain |= !access.atomic;
+                    found.non_atomic |= !access.atomic;
                     found.writes |= writes;
-                    found.strays |= place.index != Value::Temp(index);
+                    found.has_other_index |= place.index != Value::Temp(index);
                 }
                 Target::Fresh(buffer) => _ = own.insert(buffer),
-                Target::Image(_) => paints |= writes,
+                Target::Image(_) => writes_image |= writes,
                 Target::Variable(_) | Target::FaultRecord => {}
             }
         }
@@ -68,7 +71,10 @@ fn may_meet(kernel: &Kernel, index: Temp, body: &[Stmt]) -> bool {
         Space::Global(ref role) => matches!(role, Role::Mutable(_)),
         _ => !own.contains(buffer),
     };
-    paints || uses.iter().any(|(buffer, uses)| uses.plain && uses.writes && uses.strays && is_shared(buffer))
+    writes_image
+        || uses
+            .iter()
+            .any(|(buffer, uses)| uses.non_atomic && uses.writes && uses.has_other_index && is_shared(buffer))
 }
 
 /// Lowers a recorded kernel with its items marked. Every stored array stays in memory, where the sanitizer

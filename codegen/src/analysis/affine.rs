@@ -208,12 +208,12 @@ impl Poly {
     /// that overflows saturates.
     pub fn interval(&self, b: &Builder) -> Interval {
         self.0.iter().fold((0, 0), |(low, high): Interval, (monomial, factor)| {
-            let natural = monomial.iter().all(|&atom| b.bounds(atom.into()).low >= 0);
+            let non_negative = monomial.iter().all(|&atom| b.bounds(atom.into()).low >= 0);
             let start = Some((*factor, *factor));
             let term = monomial.iter().fold(start, |so_far, &atom| {
                 so_far.and_then(|(low, high)| product(Bounds { low, high, zeros: 0 }, b.bounds(atom.into())))
             });
-            let (least, most) = term.unwrap_or(match (natural, *factor > 0) {
+            let (least, most) = term.unwrap_or(match (non_negative, *factor > 0) {
                 (true, true) => (0, i128::MAX),
                 (true, false) => (i128::MIN, 0),
                 (false, _) => (i128::MIN, i128::MAX),

@@ -137,7 +137,7 @@ fn wrapped((low, high): Interval, ty: Type) -> Option<Interval> {
 
 /// Returns the interval of `x op y` before any wrapping, or `None` if there is no rule for it.
 pub(crate) fn binary_interval(op: Binary, ty: Type, x: Bounds, y: Bounds) -> Option<Interval> {
-    let natural = x.low >= 0 && y.low >= 0;
+    let non_negative = x.low >= 0 && y.low >= 0;
     let count = (y.low == y.high).then_some(y.low as u32 & (ty.bits() - 1));
     let truth = |always: bool, never: bool| Some((always.into(), (!never).into()));
     let apart = x.high < y.low || y.high < x.low;
@@ -146,14 +146,16 @@ pub(crate) fn binary_interval(op: Binary, ty: Type, x: Bounds, y: Bounds) -> Opt
         Binary::Sub => Some((x.low - y.high, x.high - y.low)),
         Binary::Mul => product(x, y),
         Binary::MulHigh => product(x, y).map(|(low, high)| (low >> ty.bits(), high >> ty.bits())),
-        Binary::Div if natural => Some((if y.low > 0 { x.low / y.high } else { 0 }, x.high / y.low.max(1))),
-        Binary::Rem if natural => Some((0, x.high.min((y.high - 1).max(0)))),
-        Binary::And if natural => Some((0, x.high.min(y.high))),
+        Binary::Div if non_negative => {
+            Some((if y.low > 0 { x.low / y.high } else { 0 }, x.high / y.low.max(1)))
+        }
+        Binary::Rem if non_negative => Some((0, x.high.min((y.high - 1).max(0)))),
+        Binary::And if non_negative => Some((0, x.high.min(y.high))),
         Binary::And if y.low >= 0 => Some((0, y.high)),
-        Binary::Or | Binary::Xor if natural => {
+        Binary::Or | Binary::Xor if non_negative => {
             Some((0, (x.high.max(y.high) as u128 + 1).next_power_of_two() as i128 - 1))
         }
-        Binary::Shl if natural && y.high < ty.bits().into() => {
+        Binary::Shl if non_negative && y.high < ty.bits().into() => {
             Some((x.low.checked_mul(1 << y.low)?, x.high.checked_mul(1 << y.high)?))
         }
         Binary::Shl => count.and_then(|n| Some((x.low.checked_mul(1 << n)?, x.high.checked_mul(1 << n)?))),

@@ -28,7 +28,7 @@ const MOST_COMPARED: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Condition {
     /// The polynomial is at least zero.
-    Natural(Poly),
+    NonNegative(Poly),
     /// The `Bool` has this value.
     Is(Value, bool),
     /// A conjunction. The empty one is true.
@@ -52,7 +52,7 @@ impl Condition {
     /// Returns whether `self` implies `other`, by a cheap test that may miss an implication.
     fn implies(&self, b: &Builder, other: &Condition) -> bool {
         match (self, other) {
-            (Condition::Natural(mine), Condition::Natural(theirs)) => {
+            (Condition::NonNegative(mine), Condition::NonNegative(theirs)) => {
                 theirs.clone().minus(mine).is_some_and(|margin| margin.interval(b).0 >= 0)
             }
             (_, Condition::All(parts)) => parts.iter().all(|part| self.implies(b, part)),
@@ -97,7 +97,7 @@ impl Condition {
                 let value = b.in_scope(*value);
                 if *holds { value } else { b.not(value) }
             }
-            Condition::Natural(poly) => natural(b, poly),
+            Condition::NonNegative(poly) => emit_non_negative(b, poly),
         }
     }
 }
@@ -122,7 +122,7 @@ fn joined(
 }
 
 /// Emits a test that is true only if `poly >= 0`.
-fn natural(b: &mut Builder, poly: &Poly) -> Value {
+fn emit_non_negative(b: &mut Builder, poly: &Poly) -> Value {
     let atoms: Vec<Temp> = poly.atoms().collect();
     if atoms.iter().any(|&atom| b.bounds(atom.into()).low < 0) {
         let (low, high) = poly.interval(b);

@@ -44,11 +44,11 @@ pub(crate) struct Facts {
     /// For an atom `x` that the kernel divides by `n`, the equal polynomial `n·(x / n) + x % n`.
     digits: FxHashMap<Temp, Poly>,
     /// The undo log, with one entry for each fact.
-    log: Vec<Learnt>,
+    log: Vec<Table>,
 }
 
 /// The table of [`Facts`] to which a fact was added.
-enum Learnt {
+enum Table {
     About(Temp),
     Nonzero(Temp),
     OfLaunch,
@@ -93,13 +93,13 @@ impl Facts {
 
     /// Removes the facts that were added since [`Facts::count`] returned `count`.
     pub fn forget_since(&mut self, count: usize) {
-        for learnt in self.log.drain(count..) {
-            match learnt {
-                Learnt::About(atom) => drop(self.by_newest.entry(atom).or_default().pop()),
-                Learnt::Nonzero(atom) => drop(self.nonzero.entry(atom).or_default().pop()),
-                Learnt::OfLaunch => drop(self.of_launch.pop()),
-                Learnt::Product => drop(self.exact_products.pop()),
-                Learnt::Digits(atom) => drop(self.digits.remove(&atom)),
+        for table in self.log.drain(count..) {
+            match table {
+                Table::About(atom) => drop(self.by_newest.entry(atom).or_default().pop()),
+                Table::Nonzero(atom) => drop(self.nonzero.entry(atom).or_default().pop()),
+                Table::OfLaunch => drop(self.of_launch.pop()),
+                Table::Product => drop(self.exact_products.pop()),
+                Table::Digits(atom) => drop(self.digits.remove(&atom)),
             }
         }
     }
@@ -161,17 +161,17 @@ impl Facts {
             && let Some(opened) = self.opened(b, fact.clone())
         {
             self.of_launch.push(opened);
-            self.log.push(Learnt::OfLaunch);
+            self.log.push(Table::OfLaunch);
         }
         self.by_newest.entry(newest).or_default().push(fact);
-        self.log.push(Learnt::About(newest));
+        self.log.push(Table::About(newest));
     }
 
     /// Adds the fact that `atom` equals `digits`, unless `atom` already has such a decomposition.
     pub fn learn_digits(&mut self, atom: Temp, digits: Poly) {
         if let Entry::Vacant(entry) = self.digits.entry(atom) {
             entry.insert(digits);
-            self.log.push(Learnt::Digits(atom));
+            self.log.push(Table::Digits(atom));
         }
     }
 
@@ -191,7 +191,7 @@ impl Facts {
                     && x.ty().is_unsigned()
                 {
                     self.exact_products.push([p, q]);
-                    self.log.push(Learnt::Product);
+                    self.log.push(Table::Product);
                 }
                 self.learn(b, x, 0, y);
                 self.learn(b, y, 0, x);
@@ -203,7 +203,7 @@ impl Facts {
                 let difference = Poly::slack(b, x, 0, y).unwrap_or_default();
                 if let Some(newest) = difference.newest(b) {
                     self.nonzero.entry(newest).or_default().push(difference);
-                    self.log.push(Learnt::Nonzero(newest));
+                    self.log.push(Table::Nonzero(newest));
                 }
             }
         }

@@ -50,7 +50,7 @@ const WORD: u32 = 4;
 
 /// The set of threads that have accessed a cell, rounded up to one thread, one warp or the block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-enum Who {
+enum Accessors {
     #[default]
     Nobody,
     Thread(u16),
@@ -58,40 +58,40 @@ enum Who {
     Warp(u16),
     /// Threads of this warp, before the warp's last `__syncwarp`. Later accesses by that warp are ordered
     /// after these, but those of other warps are not.
-    Settled(u16),
+    SyncedWarp(u16),
     /// Threads of more than one warp.
     Many,
 }
 
-impl Who {
+impl Accessors {
     /// Returns the warp that holds all of these threads, if there is exactly one.
     fn warp(self) -> Option<u16> {
         match self {
-            Who::Thread(thread) => Some(thread / WARP as u16),
-            Who::Warp(warp) | Who::Settled(warp) => Some(warp),
-            Who::Nobody | Who::Many => None,
+            Accessors::Thread(thread) => Some(thread / WARP as u16),
+            Accessors::Warp(warp) | Accessors::SyncedWarp(warp) => Some(warp),
+            Accessors::Nobody | Accessors::Many => None,
         }
     }
 
     /// Returns the union of two sets.
-    fn and(self, other: Who) -> Who {
+    fn and(self, other: Accessors) -> Accessors {
         match (self, other, self.warp().filter(|&warp| Some(warp) == other.warp())) {
             _ if self == other => self,
-            (Who::Nobody, only, _) | (only, Who::Nobody, _) => only,
-            (Who::Settled(_), later, Some(_)) | (later, Who::Settled(_), Some(_)) => later,
-            (.., Some(warp)) => Who::Warp(warp),
-            (.., None) => Who::Many,
+            (Accessors::Nobody, only, _) | (only, Accessors::Nobody, _) => only,
+            (Accessors::SyncedWarp(_), later, Some(_)) | (later, Accessors::SyncedWarp(_), Some(_)) => later,
+            (.., Some(warp)) => Accessors::Warp(warp),
+            (.., None) => Accessors::Many,
         }
     }
 
     /// Returns the barrier that orders an access by these threads before a conflicting access by `later`.
     /// `Level::Thread` means that none is needed.
-    fn barrier_before(self, later: Who) -> Level {
+    fn barrier_before(self, later: Accessors) -> Level {
         let one_warp = self.warp().is_some() && self.warp() == later.warp();
         match (self, later) {
-            (Who::Nobody, _) | (_, Who::Nobody) => Level::Thread,
-            (Who::Thread(_), _) if self == later => Level::Thread,
-            (Who::Settled(_), _) if one_warp => Level::Thread,
+            (Accessors::Nobody, _) | (_, Accessors::Nobody) => Level::Thread,
+            (Accessors::Thread(_), _) if self == later => Level::Thread,
+            (Accessors::SyncedWarp(_), _) if one_warp => Level::Thread,
             _ if one_warp => Level::Warp,
             _ => Level::Block,
         }
@@ -114,7 +114,7 @@ enum Cell {
 
 /// An access whose index is known only by its interval and its residues. Marking its cells takes a sweep over
 /// the buffer, so each distinct one is marked only once.
-type Sweep = ((BufferId, i32, AccessKind, u32), Range<u64>, u64, BTreeMap<u64, Who>);
+type Sweep = ((BufferId, i32, AccessKind, u32), Range<u64>, u64, BTreeMap<u64, Accessors>);
 
 /// Returns the modulus by which an area of unknown length is divided into cells. It is a multiple of every
 /// stride by which a block's threads step through an array together.
@@ -130,7 +130,7 @@ fn executing(active: &Active) -> impl Iterator<Item = usize> {
 #[derive(Clone, Default)]
 pub(crate) struct Footprint {
     /// The threads that access each cell, indexed by [`AccessKind`].
-    cells: FxHashMap<Cell, [Who; 3]>,
+    cells: FxHashMap<Cell, [Accessors; 3]>,
     /// The shared buffers that are accessed.
     buffers: FxHashSet<BufferId>,
 }
@@ -149,8 +149,10 @@ impl Footprint {
         let mut swept = FxHashSet::default();
         threads.walk(b, stmts, active, &mut |threads, Stmt { op, .. }, active| {
             let effects = op.effects();
-            let all =
-                || executing(active).fold(Who::Nobody, |who, thread| who.and(Who::Thread(thread as u16)));
+            let all = || {
+                executing(active)
+                    .fold(Accessors::Nobody, |who, thread| who.and(Accessors::Thread(thread as u16)))
+            };
             let is_written = |id: BufferId| {
                 matches!(
                     b.kernel.buffer(id).space,
@@ -212,8 +214,8 @@ impl Footprint {
         let start =
             |index: u64| (offset + index as u32 * buffer.layout.size).wrapping_add_signed(place.offset);
         let who = |thread: usize| match collective {
-            true => Who::Warp(thread as u16 / WARP as u16),
-            false => Who::Thread(thread as u16),
+            true => Accessors::Warp(thread as u16 / WARP as u16),
+            false => Accessors::Thread(thread as u16),
         };
         self.buffers.insert(place.buffer);
         if let Some(indices) = threads.values(b, place.index) {
@@ -223,7 +225,7 @@ impl Footprint {
             return;
         }
         let (columns, bounds) = (threads.columns(b, place.index), b.bounds(place.index));
-        let mut owners = BTreeMap::<u64, Who>::new();
+        let mut owners = BTreeMap::<u64, Accessors>::new();
         for thread in executing(active) {
             let owner = owners.entry(columns.residues[thread]).or_default();
             *owner = owner.and(who(thread));
@@ -259,12 +261,12 @@ impl Footprint {
                 (columns.residues, gcd(columns.modulus.into(), period.into()) as u64)
             }
         };
-        let mut owners = BTreeMap::<u64, Who>::new();
+        let mut owners = BTreeMap::<u64, Accessors>::new();
         for thread in executing(active) {
             for lane in 0..u64::from(access.bytes / size) {
                 let further = i64::from(place.offset / size as i32).rem_euclid(modulus as i64) as u64 + lane;
                 let owner = owners.entry((residues[thread] % modulus + further) % modulus).or_default();
-                *owner = owner.and(Who::Thread(thread as u16));
+                *owner = owner.and(Accessors::Thread(thread as u16));
             }
         }
         for (residue, who) in owners {
@@ -274,12 +276,12 @@ impl Footprint {
         }
     }
 
-    fn touch(&mut self, cell: Cell, kind: AccessKind, who: Who) {
+    fn touch(&mut self, cell: Cell, kind: AccessKind, who: Accessors) {
         let before = &mut self.cells.entry(cell).or_default()[kind as usize];
         *before = before.and(who);
     }
 
-    fn touch_shared(&mut self, start: u32, bytes: u32, kind: AccessKind, who: Who) {
+    fn touch_shared(&mut self, start: u32, bytes: u32, kind: AccessKind, who: Accessors) {
         (start / WORD..(start + bytes).div_ceil(WORD))
             .for_each(|word| self.touch(Cell::Shared(word), kind, who));
     }
@@ -332,9 +334,9 @@ impl Footprint {
 
     /// Applies a `__syncwarp` in every warp. The accesses stay in the footprint, since they are still
     /// unordered with those of other warps.
-    pub fn settle_warps(&mut self) {
+    pub fn sync_warps(&mut self) {
         for who in self.cells.values_mut().flatten() {
-            *who = who.warp().map_or(*who, Who::Settled);
+            *who = who.warp().map_or(*who, Accessors::SyncedWarp);
         }
         self.buffers.clear();
     }

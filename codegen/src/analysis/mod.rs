@@ -20,7 +20,6 @@
 pub(crate) mod affine;
 pub(crate) mod bounds;
 pub(crate) mod condition;
-pub(crate) mod demand;
 pub(crate) mod facts;
 pub(crate) mod footprint;
 #[cfg(test)]
@@ -34,3 +33,4 @@ pub(crate) mod sectors;
 pub(crate) mod stride;
 pub(crate) mod threads;
 pub(crate) mod uniform;
+pub(crate) mod use_guards;

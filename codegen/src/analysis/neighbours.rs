@@ -52,24 +52,24 @@ impl<'a> Neighbours<'a> {
         if let Space::Global(_) = buffer.space {
             self.needs.addresses.push((place.buffer, self.zeros + buffer.layout.size.trailing_zeros()));
         }
-        buffer.layout.as_scalar().is_some() && place.offset == 0 && self.rises(place.index)
+        buffer.layout.as_scalar().is_some() && place.offset == 0 && self.is_consecutive(place.index)
     }
 
     /// Returns whether `value` is the same for all items of a run.
-    pub fn is_steady(&mut self, value: Value) -> bool {
-        self.is_steady_within(value, MOST_DEPTH)
+    pub fn is_run_invariant(&mut self, value: Value) -> bool {
+        self.is_run_invariant_within(value, MOST_DEPTH)
     }
 
-    fn is_steady_within(&mut self, value: Value, depth: u32) -> bool {
+    fn is_run_invariant_within(&mut self, value: Value, depth: u32) -> bool {
         match self.b.def(value) {
             _ if self.strides.of(value) == Some(0) => true,
             Some(Expr::Binary(Binary::Lt, column, end) | Expr::Binary(Binary::Le, end, column)) => {
-                self.rises(column) && self.ends_run(end)
+                self.is_consecutive(column) && self.is_run_boundary(end)
             }
             Some(def @ (Expr::Binary(Binary::And | Binary::Or, ..) | Expr::Unary(Unary::Not, _))) => {
                 def.ty() == Type::Bool
                     && depth > 0
-                    && def.operands().all(|part| self.is_steady_within(part, depth - 1))
+                    && def.operands().all(|part| self.is_run_invariant_within(part, depth - 1))
             }
             _ => false,
         }
@@ -77,13 +77,13 @@ impl<'a> Neighbours<'a> {
 
     /// Returns whether `value` starts each run at a multiple of the run's length, and grows by one with each
     /// item.
-    fn rises(&mut self, value: Value) -> bool {
+    fn is_consecutive(&mut self, value: Value) -> bool {
         self.strides.of(value) == Some(1) && self.is_multiple(value, self.zeros, MOST_DEPTH)
     }
 
     /// Returns whether the bound `end` cannot fall inside a run: it is the same for all the run's items, and
     /// a multiple of the run's length.
-    pub fn ends_run(&mut self, end: Value) -> bool {
+    pub fn is_run_boundary(&mut self, end: Value) -> bool {
         self.strides.of(end) == Some(0) && self.is_multiple(end, self.zeros, MOST_DEPTH)
     }
 
@@ -132,7 +132,7 @@ impl<'a> Neighbours<'a> {
                 None if let Some(threshold) = self.strides.thresholds.pop() => threshold,
                 None => return Some(self.needs),
             };
-            (self.rises(column) && self.ends_run(end)).then_some(())?;
+            (self.is_consecutive(column) && self.is_run_boundary(end)).then_some(())?;
         }
     }
 }

@@ -33,7 +33,7 @@ fn key(b: &Builder, literal: Literal) -> Key {
 
 /// A stack of implications that are known to hold.
 #[derive(Default)]
-pub(crate) struct Passed {
+pub(crate) struct PassedChecks {
     /// For each conclusion, the sets of premises that each imply it.
     premises: FxHashMap<Key, Vec<Vec<Key>>>,
     /// The conclusions in the order of their addition, for undoing.
@@ -51,7 +51,7 @@ pub(crate) fn implication(b: &mut Builder, ok: Value) -> (Vec<Literal>, Value) {
     (premises, conclusion)
 }
 
-impl Passed {
+impl PassedChecks {
     /// Returns the number of implications, as a checkpoint for [`PassedChecks::forget_since`].
     pub fn count(&self) -> usize {
         self.log.len()

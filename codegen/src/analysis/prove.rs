@@ -125,7 +125,11 @@ impl Prover<'_> {
         // A step on a long goal is slow and seldom succeeds, so it costs more of the budget.
         self.steps = self.steps.saturating_sub(1 + goal.terms().count().pow(2) as u32 / 32);
         if self.is_kept(atom.into()) {
-            return if self.proves(Some(goal.clone())) { Condition::TRUE } else { Condition::Natural(goal) };
+            return if self.proves(Some(goal.clone())) {
+                Condition::TRUE
+            } else {
+                Condition::NonNegative(goal)
+            };
         }
         let covers = |fact: &Poly| {
             fact.atoms().any(|other| other == atom)
@@ -149,7 +153,7 @@ impl Prover<'_> {
         let (b, mut found) = (self.b, Condition::FALSE);
         let facts: Vec<Poly> = self.facts.about(atom).take(MOST_FACTS).cloned().collect();
         for fact in facts {
-            found = found.or(b, self.solve(cancelled(goal, atom, above, &fact)));
+            found = found.or(b, self.solve(eliminate_with_fact(goal, atom, above, &fact)));
             if found.is_true() {
                 return found;
             }
@@ -160,8 +164,9 @@ impl Prover<'_> {
         for side in
             nonzero.iter().flat_map(|difference| [1, -1].map(|sign| difference.scaled(sign))).flatten()
         {
-            let rest =
-                self.solve(side.clone().offset(-1).and_then(|fact| cancelled(goal, atom, above, &fact)));
+            let rest = self.solve(
+                side.clone().offset(-1).and_then(|fact| eliminate_with_fact(goal, atom, above, &fact)),
+            );
             if !rest.is_false() {
                 self.in_nonzero = true;
                 found = found.or(b, rest.and(b, self.solve(Some(side))));
@@ -183,10 +188,10 @@ impl Prover<'_> {
         }
         // The end of an interval is seldom reached, and a condition that allows for it would fail for ordinary launches.
         // The exceptions are zero, for what is no datum, and the ends of a mask or a table.
-        let (bounds, is_datum) = (b.bounds(atom.into()), def.is_none());
+        let (bounds, is_opaque) = (b.bounds(atom.into()), def.is_none());
         let goal = goal.substituted(atom, &Poly::constant(if above { bounds.high } else { bounds.low }));
         let reached = matches!(def, Some(Expr::Binary(Binary::And, _, Value::Const(_)) | Expr::Lookup(..)))
-            || !above && !is_datum && bounds.low == 0;
+            || !above && !is_opaque && bounds.low == 0;
         match self.older_than == 0 || reached {
             true => found.or(b, self.solve(goal)),
             false if self.proves(goal) => Condition::TRUE,
@@ -214,7 +219,7 @@ impl Prover<'_> {
             return Condition::FALSE;
         }
         let b = self.b;
-        let natural = |value: Value| b.bounds(value).low >= 0;
+        let non_negative = |value: Value| b.bounds(value).low >= 0;
         match def {
             // Wrapping adds a multiple of 2^bits. So the atom is at most the true result if that is not below the type's
             // range, and at least the true result if that is not above it.
@@ -261,10 +266,10 @@ impl Prover<'_> {
                     all.and(b, self.case(goal, atom, chosen, |facts| facts.learn(b, low, 0, high)))
                 })
             }
-            Expr::Binary(Binary::And, x, y) if above && natural(x) && natural(y) => {
+            Expr::Binary(Binary::And, x, y) if above && non_negative(x) && non_negative(y) => {
                 self.either(goal, atom, [y, x])
             }
-            Expr::Binary(Binary::Rem, x, n) if above && natural(x) && natural(n) => {
+            Expr::Binary(Binary::Rem, x, n) if above && non_negative(x) && non_negative(n) => {
                 let last = Poly::exact(b, n).offset(-1);
                 let below_divisor =
                     match self.solve(last.as_ref().and_then(|last| goal.substituted(atom, last))) {
@@ -277,7 +282,7 @@ impl Prover<'_> {
                 below_divisor.or(b, self.with(goal, atom, x))
             }
             Expr::Binary(op @ (Binary::Div | Binary::Shr), x, y)
-                if natural(x) && natural(y) && !self.in_digits =>
+                if non_negative(x) && non_negative(y) && !self.in_digits =>
             {
                 let divisor = match (op, y.known()) {
                     (Binary::Div, Some(divisor @ 1..)) => i128::from(divisor),
@@ -291,7 +296,7 @@ impl Prover<'_> {
                 let fact = remainder.and_then(|rest| {
                     if above { Some(rest) } else { Poly::constant(divisor - 1).minus(&rest) }
                 });
-                self.solve(fact.and_then(|fact| cancelled(goal, atom, above, &fact)))
+                self.solve(fact.and_then(|fact| eliminate_with_fact(goal, atom, above, &fact)))
             }
             _ => Condition::FALSE,
         }
@@ -311,7 +316,7 @@ impl Prover<'_> {
 ///
 /// Returns `None` unless the fact has a constant coefficient for `atom`, and bounds it from the side that
 /// `above` asks for.
-fn cancelled(goal: &Poly, atom: Temp, above: bool, fact: &Poly) -> Option<Poly> {
+fn eliminate_with_fact(goal: &Poly, atom: Temp, above: bool, fact: &Poly) -> Option<Poly> {
     let (mine, theirs) = (goal.split(atom)?.0, fact.split(atom)?.0.known()?);
     if theirs == 0 || (theirs < 0) != above {
         return None;

@@ -43,7 +43,7 @@ const SECTOR_BYTES: u64 = 32;
 const MOST_DISTANCE: i128 = 1 << 40;
 
 /// The loads, or the stores, of one global buffer whose addresses differ by constants.
-struct Family {
+struct AccessGroup {
     buffer: BufferId,
     /// The address in bytes from the start of the buffer, without its constant term.
     base: Poly,
@@ -59,8 +59,8 @@ struct Family {
 /// The global memory accesses of one item of a parallel loop.
 pub(crate) struct Traffic<'a> {
     pub strides: Strides<'a>,
-    families: Vec<Family>,
-    /// The position in `families` of each buffer, base and kind of access.
+    groups: Vec<AccessGroup>,
+    /// The position in `groups` of each buffer, base and kind of access.
     by_key: FxHashMap<(BufferId, Poly, AccessKind), usize>,
     b: &'a Builder,
 }
@@ -87,14 +87,14 @@ pub(crate) struct Estimate {
 
 impl<'a> Traffic<'a> {
     pub fn new(b: &'a Builder, strides: Strides<'a>, body: &[Stmt]) -> Traffic<'a> {
-        let mut traffic = Traffic { strides, families: Vec::new(), by_key: FxHashMap::default(), b };
+        let mut traffic = Traffic { strides, groups: Vec::new(), by_key: FxHashMap::default(), b };
         traffic.block(body, true);
         traffic
     }
 
     /// Collects the accesses in `block`. `run_invariant` says whether the items of a run all reach it or all
     /// skip it.
-    fn block(&mut self, block: &[Stmt], steady: bool) {
+    fn block(&mut self, block: &[Stmt], run_invariant: bool) {
         for Stmt { op, .. } in block {
             for (place, access) in op.places() {
                 let buffer = self.b.kernel.buffer(place.buffer);
@@ -105,39 +105,40 @@ impl<'a> Traffic<'a> {
                 if access.atomic && stride.is_none() {
                     continue;
                 }
-                let next = self.families.len();
+                let next = self.groups.len();
                 let at = *self.by_key.entry((place.buffer, base.clone(), access.kind)).or_insert(next);
                 if at == next {
                     let (buffer, members) = (place.buffer, BTreeSet::new());
-                    self.families.push(Family { buffer, base, stride, members, mergeable: true });
+                    self.groups.push(AccessGroup { buffer, base, stride, members, mergeable: true });
                 }
-                let family = &mut self.families[at];
+                let group = &mut self.groups[at];
                 let offset = offset.clamp(-MOST_DISTANCE, MOST_DISTANCE) as i64 + i64::from(place.offset);
-                family.members.insert((offset, access.bytes));
-                family.mergeable &= steady && !access.atomic && self.strides.is_steady(access.guard);
+                group.members.insert((offset, access.bytes));
+                group.mergeable &=
+                    run_invariant && !access.atomic && self.strides.is_run_invariant(access.guard);
             }
             if op.is_structured() && !matches!(op, Op::For { hint: LoopHint::Cold, .. }) {
-                let mut steady = steady;
-                op.operands(|operand| steady &= self.strides.of(operand) == Some(0));
-                op.blocks().for_each(|inner| self.block(inner, steady));
+                let mut run_invariant = run_invariant;
+                op.operands(|operand| run_invariant &= self.strides.of(operand) == Some(0));
+                op.blocks().for_each(|inner| self.block(inner, run_invariant));
             }
         }
     }
 
-    /// Returns the families whose address changes from item to item. The others cost the same in both
+    /// Returns the groups whose address changes from item to item. The others cost the same in both
     /// layouts.
-    fn moving(&self) -> impl Iterator<Item = &Family> {
-        self.families.iter().filter(|family| family.stride != Some(0))
+    fn moving(&self) -> impl Iterator<Item = &AccessGroup> {
+        self.groups.iter().filter(|group| group.stride != Some(0))
     }
 
     /// Returns how many of an item's loads and stores have an address that changes from item to item.
     pub fn accesses(&self) -> u64 {
-        self.moving().map(|family| family.members.len() as u64).sum()
+        self.moving().map(|group| group.members.len() as u64).sum()
     }
 
     /// Returns the size of the widest access whose address changes from item to item.
     pub fn widest_access(&self) -> u32 {
-        self.moving().flat_map(|family| &family.members).map(|member| member.1).max().unwrap_or(0)
+        self.moving().flat_map(|group| &group.members).map(|member| member.1).max().unwrap_or(0)
     }
 
     /// Returns the longest run that is worth trying: the shortest in which some array's elements fill whole
@@ -147,19 +148,19 @@ impl<'a> Traffic<'a> {
             let run = u64::from(VECTOR_BYTES) >> stride.trailing_zeros().min(VECTOR_BYTES.ilog2());
             run.min(1 << (MOST_RUN_BYTES / stride).max(1).ilog2())
         };
-        self.moving().filter_map(|family| Some(fitting(family.stride?.unsigned_abs()))).min().unwrap_or(1)
+        self.moving().filter_map(|group| Some(fitting(group.stride?.unsigned_abs()))).min().unwrap_or(1)
     }
 
     /// Estimates the cost of `run` items for each lane, in the striped layout.
     pub fn striped(&self, run: u64) -> Estimate {
         let mut estimate = Estimate::default();
-        for family in self.moving() {
-            for &(offset, size) in &family.members {
+        for group in self.moving() {
+            for &(offset, size) in &group.members {
                 // A gather is assumed to have some locality, so that the blocked layout is charged for
                 // spreading its lanes out.
-                let stride = family.stride.map_or(size.into(), i64::unsigned_abs);
+                let stride = group.stride.map_or(size.into(), i64::unsigned_abs);
                 let straddles =
-                    family.stride.is_some() && offset % SECTOR_BYTES as i64 >= stride as i64 || offset < 0;
+                    group.stride.is_some() && offset % SECTOR_BYTES as i64 >= stride as i64 || offset < 0;
                 estimate.sectors += run * (stride + u64::from(straddles)).min(SECTOR_BYTES);
                 estimate.bytes += run * u64::from(size);
             }
@@ -172,9 +173,9 @@ impl<'a> Traffic<'a> {
     pub fn blocked(&mut self, run: u64) -> Option<Estimate> {
         let (mut estimate, mut merges) = (Estimate::default(), false);
         let rows_fit = self.rows_fit(run, &mut estimate.needs);
-        for family in self.families.iter().filter(|family| family.stride != Some(0)) {
-            let sizes = family.members.iter().map(|member| u64::from(member.1));
-            let Some(stride) = family.stride.filter(|stride| stride.unsigned_abs() < 1 << 20 && rows_fit)
+        for group in self.groups.iter().filter(|group| group.stride != Some(0)) {
+            let sizes = group.members.iter().map(|member| u64::from(member.1));
+            let Some(stride) = group.stride.filter(|stride| stride.unsigned_abs() < 1 << 20 && rows_fit)
             else {
                 // With `run == 1` the body is the blocked arm of a `Lanes`, and already holds a lane's whole
                 // run. Its lanes are far apart.
@@ -186,17 +187,17 @@ impl<'a> Traffic<'a> {
             };
             let in_run =
                 |&(offset, size): &(i64, u32)| (0..run as i64).map(move |n| (offset + n * stride, size));
-            let members: BTreeSet<(i64, u32)> = family.members.iter().flat_map(in_run).collect();
+            let members: BTreeSet<(i64, u32)> = group.members.iter().flat_map(in_run).collect();
             let lane_stride = run * stride.unsigned_abs();
             let zeros = lane_stride.trailing_zeros().min(VECTOR_BYTES.ilog2());
             let mut accesses = members.len() as u64;
-            if family.mergeable
+            if group.mergeable
                 && let merged = merged_accesses(&members, 1 << zeros)
                 && merged < accesses
                 && let Alignment::Given { needs, .. } =
-                    self.strides.alignment(&family.base, zeros, run.ilog2())
+                    self.strides.alignment(&group.base, zeros, run.ilog2())
             {
-                estimate.needs.addresses.push((family.buffer, zeros));
+                estimate.needs.addresses.push((group.buffer, zeros));
                 estimate.needs.multiples.extend(needs);
                 (accesses, merges) = (merged, true);
             }

@@ -136,7 +136,7 @@ impl<'a> Strides<'a> {
 
     /// Returns whether `guard` is the same for all items of a run. A test for the end of an array counts as
     /// such, since the fast path of `vectorise` removes it.
-    pub fn is_steady(&mut self, guard: Value) -> bool {
+    pub fn is_run_invariant(&mut self, guard: Value) -> bool {
         self.b.conjuncts(guard).into_iter().all(|part| match self.b.def(part) {
             _ if self.of(part) == Some(0) => true,
             Some(Expr::Binary(Binary::Lt, index, len)) if self.of(index).is_some_and(|stride| stride > 0) => {
@@ -161,7 +161,7 @@ impl<'a> Strides<'a> {
                 None if monomial.iter().any(|&atom| self.is_often_aligned(atom.into(), zeros - known, 4)) => {
                     certain = false
                 }
-                None => return Alignment::Seldom,
+                None => return Alignment::Unlikely,
             }
         }
         Alignment::Given { needs, certain }
@@ -191,5 +191,5 @@ pub(crate) enum Alignment {
     /// `certain`, it is only likely to be, and the kernel must still test it.
     Given { needs: Vec<(Value, u32)>, certain: bool },
     /// The value is unlikely to be aligned, whatever the launch.
-    Seldom,
+    Unlikely,
 }

@@ -40,10 +40,10 @@ pub(crate) fn analyse(b: &Builder, body: &[Stmt]) -> Result<FxHashSet<Label>, Fa
             found.push((*index, body));
         }
     });
-    let mut in_step = FxHashSet::default();
+    let mut convergent = FxHashSet::default();
     for (index, body) in found {
         let mut lanes =
-            Lanes { b, varying: FxHashSet::from_iter([Varying::Temp(index)]), open: Vec::new(), index };
+            Divergence { b, varying: FxHashSet::from_iter([Varying::Temp(index)]), open: Vec::new(), index };
         loop {
             let before = lanes.varying.len();
             lanes.block(body, false)?;
@@ -52,10 +52,11 @@ pub(crate) fn analyse(b: &Builder, body: &[Stmt]) -> Result<FxHashSet<Label>, Fa
             }
         }
         ir::walk(body, &mut |stmt| {
-            in_step.extend(stmt.op.label().filter(|&label| !lanes.varying.contains(&Varying::Label(label))));
+            convergent
+                .extend(stmt.op.label().filter(|&label| !lanes.varying.contains(&Varying::Label(label))));
         });
     }
-    Ok(in_step)
+    Ok(convergent)
 }
 
 /// Something that may differ between the lanes of a warp.
@@ -70,7 +71,7 @@ enum Varying {
 }
 
 /// The state of the analysis for one `Lanes`.
-struct Lanes<'a> {
+struct Divergence<'a> {
     b: &'a Builder,
     /// The index of the `Lanes`.
     index: Temp,
@@ -79,7 +80,7 @@ struct Lanes<'a> {
     open: Vec<(Label, bool)>,
 }
 
-impl Lanes<'_> {
+impl Divergence<'_> {
     fn varies(&self, value: Value) -> bool {
         value.temp().is_some_and(|temp| self.varying.contains(&Varying::Temp(temp)))
     }
@@ -91,13 +92,13 @@ impl Lanes<'_> {
     }
 
     /// Marks what varies in `block`. `divergent` says whether only some of a warp's lanes may be running it.
-    fn block(&mut self, block: &[Stmt], apart: bool) -> Result<(), Fault> {
+    fn block(&mut self, block: &[Stmt], divergent: bool) -> Result<(), Fault> {
         for Stmt { op, at } in block {
-            let apart = apart || self.open.iter().any(|&(_, left)| left);
+            let divergent = divergent || self.open.iter().any(|&(_, left)| left);
             let mut varies = false;
             op.operands(|operand| varies |= self.varies(operand));
             let result_varies = match *op {
-                _ if apart && op.effects().team.is_some() => {
+                _ if divergent && op.effects().team.is_some() => {
                     let message = "this collective stands under a condition that depends on the lane, so the \
                                    other lanes would never reach it; move it out, or make the condition \
                                    uniform with `lane.ballot(..)`";
@@ -127,12 +128,12 @@ impl Lanes<'_> {
             if result_varies {
                 self.varying.extend(op.results().iter().copied().map(Varying::Temp));
             }
-            self.varying.extend(op.assigned().filter(|_| varies || apart).map(Varying::Var));
+            self.varying.extend(op.assigned().filter(|_| varies || divergent).map(Varying::Var));
             let written =
                 op.places().filter(|(_, access)| access.atomic || access.kind != ir::AccessKind::Read);
             self.varying.extend(written.map(|(place, _)| Varying::Buffer(place.buffer)));
             match *op {
-                Op::Break(target) if apart => {
+                Op::Break(target) if divergent => {
                     let depth = self.open.iter().position(|&(label, _)| label == target).unwrap_or(0);
                     for (label, left) in &mut self.open[depth..] {
                         *left = true;
@@ -142,21 +143,23 @@ impl Lanes<'_> {
                 Op::For { index, .. } if varies => _ = self.varying.insert(Varying::Temp(index)),
                 _ => {}
             }
-            self.nested(op, apart || varies)?;
+            self.nested(op, divergent || varies)?;
         }
         Ok(())
     }
 
     /// Analyses the nested blocks of `op`.
-    fn nested(&mut self, op: &Op, apart: bool) -> Result<(), Fault> {
-        let Some(label) = op.label() else { return op.blocks().try_for_each(|arm| self.block(arm, apart)) };
-        if apart {
+    fn nested(&mut self, op: &Op, divergent: bool) -> Result<(), Fault> {
+        let Some(label) = op.label() else {
+            return op.blocks().try_for_each(|arm| self.block(arm, divergent));
+        };
+        if divergent {
             self.varying.insert(Varying::Label(label));
         }
         // Lanes that have left a loop are missing from the start of its later iterations too.
         let left = !matches!(op, Op::Scope { .. }) && self.varying.contains(&Varying::Label(label));
         self.open.push((label, left));
-        op.blocks().try_for_each(|body| self.block(body, apart))?;
+        op.blocks().try_for_each(|body| self.block(body, divergent))?;
         self.open.pop();
         Ok(())
     }

@@ -137,7 +137,7 @@ impl Builder {
             shapes: tiles::Shapes::default(),
         };
         for position in 0..builder.kernel.params.len() {
-            builder.admit(position);
+            builder.declare_param(position);
         }
         builder
     }
@@ -145,11 +145,11 @@ impl Builder {
     /// Adds a parameter. An array's `Pointer` must come just before its `Len`.
     pub fn param(&mut self, param: Param) {
         self.kernel.params.push(param);
-        self.admit(self.kernel.params.len() - 1);
+        self.declare_param(self.kernel.params.len() - 1);
     }
 
     /// Brings the parameter at `position` into scope, as a launch constant.
-    fn admit(&mut self, position: usize) {
+    fn declare_param(&mut self, position: usize) {
         let Some(temp) = self.kernel.params[position].temp() else { return };
         let mut bounds = Bounds::of(temp.ty);
         if let [.., Param::Pointer(buffer), Param::Len { .. }] = self.kernel.params[..=position]

@@ -50,8 +50,8 @@ impl Builder {
         // Sums and products of bounds saturate, since a bound that wrapped would be too small.
         match op {
             Binary::Add => {
-                let room = self.sub(MAX, x);
-                let added = self.min(y, room);
+                let headroom = self.sub(MAX, x);
+                let added = self.min(y, headroom);
                 self.add(x, added)
             }
             Binary::Mul => {

@@ -90,7 +90,7 @@ pub(crate) fn lower(
     };
     let body = cx.run(COMMON, body)?;
     let may_fork =
-        options.optimise && ir::size(&body) <= MOST_STATEMENTS && precompute::has_room(&cx.b.kernel);
+        options.optimise && ir::size(&body) <= MOST_STATEMENTS && precompute::can_add_params(&cx.b.kernel);
     let (params, effort) = (cx.b.kernel.params.len(), cx.effort);
     let versions = match may_fork.then(|| cx.fork(&body)).flatten() {
         Some(versions) => versions,
@@ -115,7 +115,7 @@ impl Context<'_> {
     /// the first. Every launch requests the largest amount, so that would cost the fast version its
     /// occupancy.
     fn fork(&mut self, body: &Block) -> Option<Vec<Lowered>> {
-        (self.small, self.specialises) = (limit::pays(&self.b, body), true);
+        (self.small, self.specialises) = (limit::is_worthwhile(&self.b, body), true);
         let name = if self.small { "small launches" } else { "all launches" };
         self.version = name;
         let sized = self.run(FOR_SIZES, body.clone()).ok()?;
@@ -214,8 +214,8 @@ impl Context<'_> {
                     let low = b.cast(address, Type::U32);
                     b.or(all, low)
                 });
-                let stray = b.and(addresses, Value::u32((1 << same[0].1) - 1));
-                let aligned = b.eq(stray, Value::u32(0));
+                let misalignment = b.and(addresses, Value::u32((1 << same[0].1) - 1));
+                let aligned = b.eq(misalignment, Value::u32(0));
                 applies = b.and(applies, aligned);
             }
         });

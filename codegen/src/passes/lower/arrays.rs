@@ -46,13 +46,13 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     if !ir::any(&body, &|op| matches!(op, Op::Pick { .. } | Op::Put { .. })) {
         return body;
     }
-    let mut homes = Homes::default();
-    ir::walk(&body, &mut |stmt| homes.stmt(&mut cx.b, &stmt.op));
+    let mut placement = Placement::default();
+    ir::walk(&body, &mut |stmt| placement.stmt(&mut cx.b, &stmt.op));
     let (views, exits) = Default::default();
-    let mut pass = Arrays { b: &mut cx.b, homes: &homes, views, cells: Cells::new(), exits };
+    let mut pass = Arrays { b: &mut cx.b, placement: &placement, views, cells: Cells::new(), exits };
     pass.b.renames = Default::default();
     pass.nested(|pass| {
-        homes.buffers.iter().for_each(|&buffer| pass.b.push(Op::Alloc(buffer)));
+        placement.buffers.iter().for_each(|&buffer| pass.b.push(Op::Alloc(buffer)));
         pass.stmts(&body);
     })
 }
@@ -81,7 +81,7 @@ struct InPlace {
 
 /// The result of a first walk over the old body, which decides where each array will live.
 #[derive(Default)]
-struct Homes {
+struct Placement {
     /// The address of each value that is loaded from an input, or that a `Pick` can load from there.
     in_place: FxHashMap<Temp, InPlace>,
     /// The mirror for each of the other `Pick`s and `Put`s, by its first result.
@@ -94,7 +94,7 @@ struct Homes {
     buffers: Vec<BufferId>,
 }
 
-impl Homes {
+impl Placement {
     fn stmt(&mut self, b: &mut Builder, op: &Op) {
         match *op {
             Op::Load { ref to, from, guard }
@@ -116,32 +116,32 @@ impl Homes {
                     value
                         .temp()
                         .into_iter()
-                        .for_each(|temp| self.settle(Holder::Value(temp.into()), (buffer, at)));
-                    var.into_iter().for_each(|var| self.settle(Holder::Var(var), (buffer, at)));
+                        .for_each(|temp| self.prefer(Holder::Value(temp.into()), (buffer, at)));
+                    var.into_iter().for_each(|var| self.prefer(Holder::Var(var), (buffer, at)));
                 }
                 if let Op::Put { to, .. } = op {
                     to.iter()
                         .zip(0..)
-                        .for_each(|(&temp, at)| self.settle(Holder::Value(temp.into()), (buffer, at)));
+                        .for_each(|(&temp, at)| self.prefer(Holder::Value(temp.into()), (buffer, at)));
                 }
             }
             Op::Get(to, var) => {
                 self.read_from.insert(to, var);
-                self.pass_on(Holder::Var(var), Holder::Value(to.into()));
+                self.copy_preference(Holder::Var(var), Holder::Value(to.into()));
             }
-            Op::Set(var, value) => self.pass_on(Holder::Value(value), Holder::Var(var)),
+            Op::Set(var, value) => self.copy_preference(Holder::Value(value), Holder::Var(var)),
             _ => {}
         }
     }
 
     /// Makes `cell` the preferred cell of `holder`, unless that has one already.
-    fn settle(&mut self, holder: Holder, cell: Cell) {
+    fn prefer(&mut self, holder: Holder, cell: Cell) {
         self.cells.entry(holder).or_insert(cell);
     }
 
     /// Gives `to` the preferred cell of `from`, if that has one.
-    fn pass_on(&mut self, from: Holder, to: Holder) {
-        self.cells.get(&from).copied().into_iter().for_each(|cell| self.settle(to, cell));
+    fn copy_preference(&mut self, from: Holder, to: Holder) {
+        self.cells.get(&from).copied().into_iter().for_each(|cell| self.prefer(to, cell));
     }
 
     /// Returns the address of `values[index]`, if the values were loaded from one input at evenly spaced
@@ -165,10 +165,12 @@ impl Homes {
         let mut votes = BTreeMap::<BufferId, u32>::new();
         for (&value, at) in values.iter().zip(0..) {
             let var = value.temp().and_then(|temp| self.read_from.get(&temp));
-            let home = self.cells.get(&Holder::Value(value)).or_else(|| self.cells.get(&Holder::Var(*var?)));
-            home.filter(|home| home.1 == at)
+            let preferred =
+                self.cells.get(&Holder::Value(value)).or_else(|| self.cells.get(&Holder::Var(*var?)));
+            preferred
+                .filter(|preferred| preferred.1 == at)
                 .into_iter()
-                .for_each(|home| *votes.entry(home.0).or_default() += 1);
+                .for_each(|preferred| *votes.entry(preferred.0).or_default() += 1);
         }
         let varying = values.iter().filter(|value| value.known().is_none()).count() as u32;
         let suits =
@@ -184,7 +186,7 @@ impl Homes {
 
 struct Arrays<'a> {
     b: &'a mut Builder,
-    homes: &'a Homes,
+    placement: &'a Placement,
     /// For each input that is read in place, and each scalar type, a buffer that views the input as an array
     /// of that type.
     views: FxHashMap<(BufferId, Type), BufferId>,
@@ -270,7 +272,7 @@ impl Arrays<'_> {
         // it may change the mirror.
         let mut uses = BTreeMap::<BufferId, Option<&[Value]>>::new();
         ir::walk(body, &mut |Stmt { op, .. }| {
-            if let Some(&buffer) = op.results().first().and_then(|first| self.homes.of_site.get(first)) {
+            if let Some(&buffer) = op.results().first().and_then(|first| self.placement.of_site.get(first)) {
                 let is_outer = |value: &Value| value.temp().is_none_or(|temp| !inner.contains(&temp));
                 let read = if let Op::Pick { values, .. } = op { Some(&values[..]) } else { None };
                 let read = read.filter(|values| values.iter().all(is_outer));
@@ -278,7 +280,7 @@ impl Arrays<'_> {
             }
             for var in op.assigned() {
                 assigned.insert(Holder::Var(var));
-                uses.extend(self.homes.cells.get(&Holder::Var(var)).map(|cell| (cell.0, None)));
+                uses.extend(self.placement.cells.get(&Holder::Var(var)).map(|cell| (cell.0, None)));
             }
             inner.extend(op.results());
             inner.extend(
@@ -364,20 +366,20 @@ impl Rewrite for Arrays<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
-        let home = |var| self.homes.cells.get(&Holder::Var(var)).copied();
+        let preferred = |var| self.placement.cells.get(&Holder::Var(var)).copied();
         match stmt.op {
-            Op::Pick { to, .. } if let Some(from) = self.homes.in_place.get(&to) => {
+            Op::Pick { to, .. } if let Some(from) = self.placement.in_place.get(&to) => {
                 self.read_in_place(to, from)
             }
             Op::Pick { to, index, ref values } => {
-                let buffer = self.homes.of_site[&to];
+                let buffer = self.placement.of_site[&to];
                 self.mirror(buffer, values);
                 let index = self.b.renamed(index);
                 let value = self.b.load(to.ty, Place { buffer, index, offset: 0 }, Value::TRUE);
                 self.b.bind(to, value);
             }
             Op::Put { ref to, index, value, ref values } => {
-                let buffer = self.homes.of_site[&to[0]];
+                let buffer = self.placement.of_site[&to[0]];
                 self.mirror(buffer, values);
                 let (index, value) = (self.b.renamed(index), self.b.renamed(value));
                 self.b.store(Place { buffer, index, offset: 0 }, value, Value::TRUE);
@@ -388,12 +390,12 @@ impl Rewrite for Arrays<'_> {
                 }
             }
             Op::Get(to, var)
-                if let Some(cell) = home(var).filter(|&cell| self.holds(cell, Holder::Var(var))) =>
+                if let Some(cell) = preferred(var).filter(|&cell| self.holds(cell, Holder::Var(var))) =>
             {
                 let value = self.read(cell, to.ty);
                 self.b.bind(to, value);
             }
-            Op::Set(var, value) if let Some(cell) = home(var) => {
+            Op::Set(var, value) if let Some(cell) = preferred(var) => {
                 let value = self.b.renamed(value);
                 self.b.push(Op::Set(var, value));
                 self.write(cell, value);

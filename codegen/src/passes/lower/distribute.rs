@@ -97,7 +97,7 @@ struct Distribute<'a> {
 
 /// A `Par` that is being lowered. `len` is a new value, and `index` and `body` are old.
 #[derive(Clone, Copy)]
-struct Items<'a> {
+struct ParLoop<'a> {
     level: Level,
     index: Temp,
     len: Value,
@@ -131,7 +131,7 @@ impl Distribute<'_> {
 
     /// Returns the start and the step of a loop in which a block takes `each` items at a time. At grid level
     /// that is a grid-stride loop. Below it, the current block or warp takes all the items.
-    fn share(&mut self, each: u64) -> (Value, Value) {
+    fn block_stride(&mut self, each: u64) -> (Value, Value) {
         if self.level != Level::Grid {
             return (Value::u64(0), Value::u64(each));
         }
@@ -161,7 +161,7 @@ impl Distribute<'_> {
     }
 
     /// Emits the body of a `Par` for the item `index`.
-    fn item(&mut self, items: Items<'_>, index: Value) {
+    fn item(&mut self, items: ParLoop<'_>, index: Value) {
         self.b.bind(items.index, index);
         match items.level {
             Level::Thread => self.at_level(Level::Thread, items.body),
@@ -210,7 +210,7 @@ impl Distribute<'_> {
 
     /// Emits the items from `first` on, dealt out one at a time to the threads, warps or blocks. `most` is an
     /// upper bound on their number, and is `u64::MAX` unless this is a remainder loop.
-    fn strided(&mut self, items: Items<'_>, first: Value, most: u64, hint: LoopHint) {
+    fn strided(&mut self, items: ParLoop<'_>, first: Value, most: u64, hint: LoopHint) {
         let (rank, units) = self.rank(items.level);
         let once = |pass: &mut Self, start: Value| {
             let index = pass.b.add(start, rank);
@@ -231,7 +231,7 @@ impl Distribute<'_> {
         {
             return once(self, first);
         }
-        let (offset, step) = self.share(units);
+        let (offset, step) = self.block_stride(units);
         let start = self.b.add(offset, rank);
         let hint = if self.level == Level::Grid { LoopHint::Grid } else { hint };
         if most < u64::MAX {
@@ -271,7 +271,7 @@ impl Distribute<'_> {
     }
 
     /// Lowers a thread-level `Par` according to its [`Mapping`].
-    fn threads(&mut self, items: Items<'_>) {
+    fn threads(&mut self, items: ParLoop<'_>) {
         let Mapping { run, runs, whole, interleave } = self.mappings.of_loop[&items.index];
         let (rank, threads) = self.rank(Level::Thread);
         let tile = threads * run * runs;
@@ -295,7 +295,7 @@ impl Distribute<'_> {
         if self.is_small_grid(items.len) {
             self.tiles([Value::u64(0), full], tile, full_tile);
         } else if self.level == Level::Grid || runs > 1 {
-            let (start, step) = self.share(tile);
+            let (start, step) = self.block_stride(tile);
             let hint = if self.level == Level::Grid { LoopHint::Grid } else { LoopHint::Rolled };
             self.item_loop(Level::Thread, [start, full, step], hint, full_tile);
         }
@@ -318,7 +318,14 @@ impl Distribute<'_> {
 
     /// Emits a copy of the body for each item `first + offset`. If `tested`, each copy is predicated on its
     /// item being below the length. If `interleave`, the copies advance together, one statement at a time.
-    fn unrolled(&mut self, items: Items<'_>, first: Value, offsets: &[u64], tested: bool, interleave: bool) {
+    fn unrolled(
+        &mut self,
+        items: ParLoop<'_>,
+        first: Value,
+        offsets: &[u64],
+        tested: bool,
+        interleave: bool,
+    ) {
         let mut copies = Vec::new();
         for &offset in offsets {
             let index = self.b.add(first, Value::u64(offset));
@@ -387,7 +394,7 @@ impl Distribute<'_> {
     /// Emits a statement for the leader alone, and broadcasts its result to the rest of the warp or block.
     fn once(&mut self, stmt: &Stmt) {
         let (rank, _) = self.rank(Level::Thread);
-        let (offset, _) = self.share(1);
+        let (offset, _) = self.block_stride(1);
         let place = self.b.or(offset, rank);
         let leader = self.b.eq(place, Value::u64(0));
         let by_leader = |pass: &mut Self, keep: &dyn Fn(&mut Builder, Value)| {
@@ -437,7 +444,7 @@ impl Rewrite for Distribute<'_> {
         }
         match stmt.op {
             Op::Par { level, index, len, ref body } => {
-                let items = Items { level, index, len: self.b.renamed(len), body };
+                let items = ParLoop { level, index, len: self.b.renamed(len), body };
                 self.region(level, |pass| {
                     if level == Level::Thread {
                         return pass.threads(items);

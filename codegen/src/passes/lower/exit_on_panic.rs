@@ -64,19 +64,19 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
     if !has_check(&body) {
         return Ok(body);
     }
-    let in_step = uniform::analyse(&cx.b, &body)?;
-    let shares = |op: &Op| {
+    let convergent = uniform::analyse(&cx.b, &body)?;
+    let cooperates = |op: &Op| {
         matches!(op, Op::Par { level: Level::Warp | Level::Block, .. } | Op::Lanes { .. })
             || op.effects().team.is_some()
     };
-    let stops_at_failure = cx.effort > Effort::None && !ir::any(&body, &shares);
+    let stops_at_failure = cx.effort > Effort::None && !ir::any(&body, &cooperates);
     let (b, small, is_hot, counters) = (&mut cx.b, cx.small, cx.effort > Effort::Lean, None);
     Ok(ExitOnPanic {
         b,
         small,
         is_hot,
         stops_at_failure,
-        in_step,
+        convergent,
         level: Level::Grid,
         after_check: false,
         counters,
@@ -175,7 +175,7 @@ struct ExitOnPanic<'a> {
     /// collective.
     stops_at_failure: bool,
     /// The loops inside `Lanes` that all lanes of a warp run together.
-    in_step: FxHashSet<Label>,
+    convergent: FxHashSet<Label>,
     level: Level,
     /// Whether a check may have failed before the current point.
     after_check: bool,
@@ -189,7 +189,7 @@ impl ExitOnPanic<'_> {
     fn team(&self, label: Option<Label>) -> Level {
         match self.level {
             _ if self.stops_at_failure => Level::Thread,
-            Level::Thread if label.is_some_and(|label| self.in_step.contains(&label)) => Level::Warp,
+            Level::Thread if label.is_some_and(|label| self.convergent.contains(&label)) => Level::Warp,
             level => level,
         }
     }
@@ -202,14 +202,14 @@ impl ExitOnPanic<'_> {
     /// Returns whether a loop reads memory that another thread may write. It might then spin for ever,
     /// waiting for a thread that has exited.
     fn may_wait(&self, body: &[Stmt]) -> bool {
-        let is_watch = |access: &ir::Access| match access.target {
+        let reads_shared = |access: &ir::Access| match access.target {
             Target::Memory(place) if access.kind == AccessKind::Read || access.atomic => !matches!(
                 self.b.kernel.buffer(place.buffer).space,
                 Space::Global(Role::Input(_)) | Space::Group { level: Level::Thread, .. }
             ),
             _ => false,
         };
-        ir::any(body, &|op| op.effects().accesses.iter().any(is_watch))
+        ir::any(body, &|op| op.effects().accesses.iter().any(reads_shared))
     }
 
     /// Returns whether a loop accesses global memory. If it does so without a check, an array's length
@@ -261,13 +261,13 @@ impl ExitOnPanic<'_> {
     }
 
     /// Emits a `Loop` or `For`, with a poll or a test on entry if it needs one.
-    fn repeat(&mut self, stmt: &Stmt, body: &[Stmt]) {
+    fn emit_loop(&mut self, stmt: &Stmt, body: &[Stmt]) {
         let (checks, garbage, is_outermost) =
             (has_check(body), self.may_be_garbage(), self.counters.is_none());
         // The trip count of a loop with a `Break` does not follow from its bounds.
-        let is_open = matches!(stmt.op, Op::Loop { .. }) || can_leave(body);
+        let is_unbounded = matches!(stmt.op, Op::Loop { .. }) || can_leave(body);
         let (polls, team) =
-            (checks || is_open && (garbage || self.may_wait(body)), self.team(stmt.op.label()));
+            (checks || is_unbounded && (garbage || self.may_wait(body)), self.team(stmt.op.label()));
         self.after_check |= checks;
         self.counters.get_or_insert_default();
         let unrolled = if polls && self.is_hot { unrolled(stmt) } else { None };
@@ -285,7 +285,7 @@ impl ExitOnPanic<'_> {
 
     /// Emits a `Par` or `Lanes`, whose body runs at `level`. A `Par` that holds a check is left for
     /// `distribute` to poll.
-    fn items(&mut self, stmt: &Stmt, level: Level) {
+    fn emit_parallel(&mut self, stmt: &Stmt, level: Level) {
         let (garbage, team) = (self.may_be_garbage(), self.team(None));
         let outer = (mem::replace(&mut self.level, level), self.counters.take());
         let copy = self.copied(stmt);
@@ -305,9 +305,9 @@ impl Rewrite for ExitOnPanic<'_> {
 
     fn stmt(&mut self, stmt: &Stmt) {
         match stmt.op {
-            Op::Loop { ref body, .. } | Op::For { ref body, .. } => self.repeat(stmt, body),
-            Op::Par { level, .. } => self.items(stmt, level),
-            Op::Lanes { .. } => self.items(stmt, Level::Thread),
+            Op::Loop { ref body, .. } | Op::For { ref body, .. } => self.emit_loop(stmt, body),
+            Op::Par { level, .. } => self.emit_parallel(stmt, level),
+            Op::Lanes { .. } => self.emit_parallel(stmt, Level::Thread),
             Op::If { cond, ref then, ref otherwise } => {
                 let (cond, before) = (self.b.renamed(cond), self.after_check);
                 let then = self.nested(|pass| pass.stmts(then));

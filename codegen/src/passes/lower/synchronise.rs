@@ -81,7 +81,7 @@ fn without_regions(block: Block) -> Block {
 
 /// The widest barrier that every path to some point has crossed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Passed {
+enum Crossed {
     /// Some path has crossed no barrier.
     Nothing,
     /// A warp barrier, in the code of a block. It orders only the accesses within each warp.
@@ -96,26 +96,26 @@ enum Passed {
 type Head = [Footprint; 2];
 
 /// The effect of a loop on the code around it, once the loop has its own barriers.
-struct Summary {
+struct LoopSummary {
     /// The loop's body, with its barriers inserted.
     body: Block,
     /// The loop's accesses that may conflict with those pending on entry.
     head: Head,
     /// The widest barrier that every path from the loop's entry to its end crosses.
-    passed: Passed,
+    crossed: Crossed,
     /// The loop's accesses that may still be pending when it ends.
     tail: Footprint,
     /// The loop's accesses that may still be pending when it breaks to each enclosing label.
     exits: Vec<(Label, Footprint)>,
 }
 
-impl Passed {
+impl Crossed {
     /// Updates `pending` for having crossed this barrier.
     fn apply(self, pending: &mut Footprint) {
         match self {
-            Passed::Nothing => {}
-            Passed::Warps => pending.settle_warps(),
-            Passed::All => *pending = Footprint::default(),
+            Crossed::Nothing => {}
+            Crossed::Warps => pending.sync_warps(),
+            Crossed::All => *pending = Footprint::default(),
         }
     }
 }
@@ -130,7 +130,7 @@ struct Walk<'a> {
     /// The accesses that are pending at the `Break`s seen so far, by their target.
     exits: FxHashMap<Label, Footprint>,
     /// The summary of each loop that has been walked.
-    loops: FxHashMap<Label, Rc<Summary>>,
+    loops: FxHashMap<Label, Rc<LoopSummary>>,
 }
 
 impl<'a> Walk<'a> {
@@ -151,15 +151,15 @@ impl<'a> Walk<'a> {
     }
 
     /// Classifies a barrier of this level as full, or as only a warp barrier.
-    fn passing(&self, barrier: Level) -> Passed {
-        if barrier >= self.full() { Passed::All } else { Passed::Warps }
+    fn crossing(&self, barrier: Level) -> Crossed {
+        if barrier >= self.full() { Crossed::All } else { Crossed::Warps }
     }
 
     /// Returns the barrier to insert for a conflict that needs `needed`, if any, and clears from `pending`
     /// the accesses that it orders.
-    fn place(&self, needed: Level, pending: &mut Footprint) -> Option<Level> {
+    fn barrier_for(&self, needed: Level, pending: &mut Footprint) -> Option<Level> {
         let level = Some(needed.min(self.level)).filter(|&level| level > Level::Thread)?;
-        self.passing(level).apply(pending);
+        self.crossing(level).apply(pending);
         Some(level)
     }
 
@@ -179,7 +179,7 @@ impl<'a> Walk<'a> {
     fn stmt(&mut self, stmt: &mut Stmt, pending: &mut Footprint) -> Option<Level> {
         match &mut stmt.op {
             Op::Let(..) | Op::Get(..) | Op::Set(..) => {}
-            Op::Barrier(level) => self.passing(*level).apply(pending),
+            Op::Barrier(level) => self.crossing(*level).apply(pending),
             Op::Break(label) => self.exits.entry(*label).or_default().add(&mem::take(pending)),
             Op::If { then, otherwise, .. } => {
                 let mut other = pending.clone();
@@ -191,7 +191,7 @@ impl<'a> Walk<'a> {
                 self.block(body, pending);
                 pending.add(&self.exits.remove(label).unwrap_or_default());
             }
-            Op::Loop { .. } | Op::For { .. } => return self.repeat(stmt, pending),
+            Op::Loop { .. } | Op::For { .. } => return self.visit_loop(stmt, pending),
             // Control flow in this region is still uniform for the whole block or warp, so barriers may stand
             // inside it.
             Op::Region { level, body } if *level >= self.full() => {
@@ -207,7 +207,7 @@ impl<'a> Walk<'a> {
                         .block(body, &mut Footprint::default());
                 }
                 let next = self.footprint(slice::from_ref(stmt));
-                let barrier = self.place(pending.barrier_before(self.b, &next), pending);
+                let barrier = self.barrier_for(pending.barrier_before(self.b, &next), pending);
                 if !is_prefetch(&stmt.op) {
                     pending.add(&next);
                 }
@@ -218,27 +218,27 @@ impl<'a> Walk<'a> {
     }
 
     /// Handles a loop as [`Walk::stmt`] does, by applying its summary.
-    fn repeat(&mut self, stmt: &mut Stmt, pending: &mut Footprint) -> Option<Level> {
+    fn visit_loop(&mut self, stmt: &mut Stmt, pending: &mut Footprint) -> Option<Level> {
         let summary = self.summary(&stmt.op);
         stmt.op.blocks_mut().for_each(|body| body.clone_from(&summary.body));
-        let mut settled = pending.clone();
-        settled.settle_warps();
+        let mut synced = pending.clone();
+        synced.sync_warps();
         let [at_once, later] = &summary.head;
-        let needed = pending.barrier_before(self.b, at_once).max(settled.barrier_before(self.b, later));
-        let barrier = self.place(needed, pending);
+        let needed = pending.barrier_before(self.b, at_once).max(synced.barrier_before(self.b, later));
+        let barrier = self.barrier_for(needed, pending);
         for (label, exit) in &summary.exits {
             let known = self.exits.entry(*label).or_default();
             known.add(exit);
             known.add(pending);
         }
-        summary.passed.apply(pending);
+        summary.crossed.apply(pending);
         pending.add(&summary.tail);
         barrier
     }
 
     /// Inserts the barriers that a loop needs for its own accesses, and summarises the loop. The result does
     /// not depend on what is pending on entry, so it is cached.
-    fn summary(&mut self, op: &Op) -> Rc<Summary> {
+    fn summary(&mut self, op: &Op) -> Rc<LoopSummary> {
         let (&Op::Loop { label, ref body } | &Op::For { label, ref body, .. }) = op else {
             unreachable!("only a loop has a summary")
         };
@@ -260,16 +260,16 @@ impl<'a> Walk<'a> {
         tail.add(&exits.remove(&label).unwrap_or_default());
 
         let (mut head, mut breaks) = (Head::default(), FxHashMap::default());
-        let round = self.head(&body, Passed::Nothing, &mut head, &mut breaks);
+        let by_iteration = self.head(&body, Crossed::Nothing, &mut head, &mut breaks);
         // The barriers in the body count for a `For` only if it is certain to iterate. A `Loop` ends only by
         // a `Break`.
         let by_count = match *op {
-            Op::For { start, end, .. } if self.b.bounds(start).high < self.b.bounds(end).low => round,
-            Op::For { .. } => Passed::Nothing,
-            _ => Passed::All,
+            Op::For { start, end, .. } if self.b.bounds(start).high < self.b.bounds(end).low => by_iteration,
+            Op::For { .. } => Crossed::Nothing,
+            _ => Crossed::All,
         };
-        let passed = by_count.min(breaks.remove(&label).unwrap_or(Passed::All));
-        let summary = Rc::new(Summary { body, head, passed, tail, exits: exits.into_iter().collect() });
+        let crossed = by_count.min(breaks.remove(&label).unwrap_or(Crossed::All));
+        let summary = Rc::new(LoopSummary { body, head, crossed, tail, exits: exits.into_iter().collect() });
         self.loops.insert(label, summary.clone());
         summary
     }
@@ -282,43 +282,43 @@ impl<'a> Walk<'a> {
     fn head(
         &mut self,
         block: &[Stmt],
-        mut passed: Passed,
+        mut crossed: Crossed,
         head: &mut Head,
-        breaks: &mut FxHashMap<Label, Passed>,
-    ) -> Passed {
+        breaks: &mut FxHashMap<Label, Crossed>,
+    ) -> Crossed {
         for stmt in block {
             let mut leave = |label: Label| {
-                let least = breaks.entry(label).or_insert(passed);
-                *least = passed.min(*least);
+                let least = breaks.entry(label).or_insert(crossed);
+                *least = crossed.min(*least);
             };
-            passed = match &stmt.op {
-                _ if passed == Passed::All => break,
-                Op::Let(..) | Op::Get(..) | Op::Set(..) => passed,
-                Op::Barrier(level) => passed.max(self.passing(*level)),
+            crossed = match &stmt.op {
+                _ if crossed == Crossed::All => break,
+                Op::Let(..) | Op::Get(..) | Op::Set(..) => crossed,
+                Op::Barrier(level) => crossed.max(self.crossing(*level)),
                 Op::Break(label) => {
                     leave(*label);
-                    Passed::All
+                    Crossed::All
                 }
                 Op::If { then, otherwise, .. } => {
-                    self.head(then, passed, head, breaks).min(self.head(otherwise, passed, head, breaks))
+                    self.head(then, crossed, head, breaks).min(self.head(otherwise, crossed, head, breaks))
                 }
                 Op::Scope { label, body } => {
-                    self.head(body, passed, head, breaks).min(breaks.remove(label).unwrap_or(Passed::All))
+                    self.head(body, crossed, head, breaks).min(breaks.remove(label).unwrap_or(Crossed::All))
                 }
-                Op::Region { level, body } if *level >= self.full() => self.head(body, passed, head, breaks),
+                Op::Region { level, body } if *level >= self.full() => self.head(body, crossed, head, breaks),
                 op @ (Op::Loop { .. } | Op::For { .. }) => {
                     let inner = self.summary(op);
                     inner.exits.iter().for_each(|(label, _)| leave(*label));
-                    head[passed as usize].add(&inner.head[0]);
+                    head[crossed as usize].add(&inner.head[0]);
                     head[1].add(&inner.head[1]);
-                    passed.max(inner.passed)
+                    crossed.max(inner.crossed)
                 }
                 _ => {
-                    head[passed as usize].add(&self.footprint(slice::from_ref(stmt)));
-                    passed
+                    head[crossed as usize].add(&self.footprint(slice::from_ref(stmt)));
+                    crossed
                 }
             };
         }
-        passed
+        crossed
     }
 }

@@ -22,12 +22,12 @@ use crate::ir::{
 
 /// Returns `body` without its dead statements.
 pub(in crate::passes) fn remove(kernel: &Kernel, mut body: Block) -> Block {
-    let mut live = Live { kernel, things: FxHashSet::default() };
+    let mut live = Live { kernel, entities: FxHashSet::default() };
     // A loop carries liveness backwards round its back edge, so iterate to a fixed point.
     loop {
-        let before = live.things.len();
+        let before = live.entities.len();
         live.mark(&body);
-        if live.things.len() == before {
+        if live.entities.len() == before {
             break;
         }
     }
@@ -37,7 +37,7 @@ pub(in crate::passes) fn remove(kernel: &Kernel, mut body: Block) -> Block {
 
 /// Something that can be live.
 #[derive(PartialEq, Eq, Hash)]
-enum Thing {
+enum Entity {
     Temp(Temp),
     Var(Var),
     Label(Label),
@@ -46,21 +46,21 @@ enum Thing {
 
 struct Live<'a> {
     kernel: &'a Kernel,
-    things: FxHashSet<Thing>,
+    entities: FxHashSet<Entity>,
 }
 
 impl Live<'_> {
     /// Returns whether an operation is live in itself, whatever its nested blocks hold.
     fn needs(&self, op: &Op) -> bool {
-        let live = |thing| self.things.contains(&thing);
+        let live = |entity| self.entities.contains(&entity);
         let matters = |access: &Access| match access.target {
             // Even an atomic load stays, since it may synchronise with another thread.
             Target::Memory(_) if access.atomic => true,
             _ if access.kind == AccessKind::Read => false,
-            Target::Variable(var) => live(Thing::Var(var)),
-            Target::Fresh(buffer) => live(Thing::Buffer(buffer)),
+            Target::Variable(var) => live(Entity::Var(var)),
+            Target::Fresh(buffer) => live(Entity::Buffer(buffer)),
             Target::Memory(place) => {
-                live(Thing::Buffer(place.buffer))
+                live(Entity::Buffer(place.buffer))
                     || matches!(self.kernel.buffer(place.buffer).space, Space::Global(_))
             }
             Target::Image(_) | Target::FaultRecord => true,
@@ -70,9 +70,9 @@ impl Live<'_> {
         effects.orders
             || effects.is_asynchronous
             || effects.control == Control::Repeats
-            || matches!(*op, Op::Break(label) if live(Thing::Label(label)))
+            || matches!(*op, Op::Break(label) if live(Entity::Label(label)))
             || effects.accesses.iter().any(matters)
-            || op.results().iter().any(|&temp| live(Thing::Temp(temp)))
+            || op.results().iter().any(|&temp| live(Entity::Temp(temp)))
     }
 
     /// Marks what the live statements of `block` depend on. Returns whether the block has any live statement.
@@ -81,12 +81,12 @@ impl Live<'_> {
         for Stmt { op, .. } in block.iter().rev() {
             if op.blocks().fold(self.needs(op), |needed, inner| self.mark(inner) | needed) {
                 any = true;
-                op.operands(|operand| self.things.extend(operand.temp().map(Thing::Temp)));
-                self.things.extend(op.label().map(Thing::Label));
-                self.things.extend(op.effects().accesses.into_iter().filter_map(
+                op.operands(|operand| self.entities.extend(operand.temp().map(Entity::Temp)));
+                self.entities.extend(op.label().map(Entity::Label));
+                self.entities.extend(op.effects().accesses.into_iter().filter_map(
                     |access| match access.target {
-                        Target::Memory(place) => Some(Thing::Buffer(place.buffer)),
-                        Target::Variable(var) => Some(Thing::Var(var)),
+                        Target::Memory(place) => Some(Entity::Buffer(place.buffer)),
+                        Target::Variable(var) => Some(Entity::Var(var)),
                         Target::Fresh(_) | Target::Image(_) | Target::FaultRecord => None,
                     },
                 ));
@@ -100,7 +100,7 @@ impl Live<'_> {
         block.retain_mut(|Stmt { op, .. }| {
             op.blocks_mut().for_each(|inner| self.sweep(inner));
             if let Op::Atomic { old, .. } = op {
-                old.take_if(|temp| !self.things.contains(&Thing::Temp(*temp)));
+                old.take_if(|temp| !self.entities.contains(&Entity::Temp(*temp)));
             }
             self.needs(op) || op.blocks().any(|inner| !inner.is_empty())
         });

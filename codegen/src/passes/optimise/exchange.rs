@@ -32,7 +32,7 @@ use crate::builder::Builder;
 use crate::ir::{self, Binary, BufferId, Collective, Expr, Level, Op, Place, Stmt, Value, WARP};
 
 /// Which threads are known to reach a piece of code together.
-pub(super) enum Company {
+pub(super) enum Convergence {
     /// The code is at grid level.
     Grid,
     /// The code is at the level of a block or a warp.
@@ -44,32 +44,35 @@ pub(super) enum Company {
     Unknown,
 }
 
-impl Company {
+impl Convergence {
     /// Returns the convergence at the top of a kernel.
     ///
     /// Only a kernel that already has a warp collective may get shuffles. In a kernel without any, they would
     /// keep `group_checks` from letting a thread exit at a failed check.
-    pub fn of_kernel(body: &[Stmt]) -> Company {
+    pub fn of_kernel(body: &[Stmt]) -> Convergence {
         let has_warp_collective = ir::any(body, &|op| op.effects().team == Some(Level::Warp));
-        if has_warp_collective { Company::Grid } else { Company::Unknown }
+        if has_warp_collective { Convergence::Grid } else { Convergence::Unknown }
     }
 
     /// Returns the convergence inside the nested blocks of `op`, given the convergence at `op`.
-    pub fn inside(&self, op: &Op) -> Company {
+    pub fn inside(&self, op: &Op) -> Convergence {
         match (self, op) {
-            (Company::Grid | Company::Group, Op::Region { level: Level::Warp | Level::Block, .. }) => {
-                Company::Group
-            }
-            (Company::Group, Op::Region { body, .. }) => {
+            (
+                Convergence::Grid | Convergence::Group,
+                Op::Region { level: Level::Warp | Level::Block, .. },
+            ) => Convergence::Group,
+            (Convergence::Group, Op::Region { body, .. }) => {
                 let mut accesses = FxHashMap::default();
                 ir::walk(body, &mut |stmt| {
                     stmt.op.places().for_each(|(place, _)| *accesses.entry(place.buffer).or_default() += 1)
                 });
-                Company::Lanes(accesses)
+                Convergence::Lanes(accesses)
             }
-            (_, Op::Region { .. }) | (Company::Lanes(_) | Company::Unknown, _) => Company::Unknown,
-            (Company::Grid, _) => Company::Grid,
-            (Company::Group, _) => Company::Group,
+            (_, Op::Region { .. }) | (Convergence::Lanes(_) | Convergence::Unknown, _) => {
+                Convergence::Unknown
+            }
+            (Convergence::Grid, _) => Convergence::Grid,
+            (Convergence::Group, _) => Convergence::Group,
         }
     }
 }

@@ -34,7 +34,7 @@ use std::slice;
 
 use rustc_hash::FxHashSet;
 
-use crate::analysis::passed::Passed;
+use crate::analysis::passed::PassedChecks;
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{self, Block, Label, Op, Stmt, Value};
 use crate::passes::Context;
@@ -47,7 +47,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
         return body;
     }
     let exit = (!ir::any(&body, &|op| op.effects().team.is_some())).then(|| cx.b.kernel.new_label());
-    let body = GroupChecks { b: &mut cx.b, exit, passed: Passed::default() }.run(&body);
+    let body = GroupChecks { b: &mut cx.b, exit, passed: PassedChecks::default() }.run(&body);
     match (exit, body.first()) {
         (Some(label), Some(&Stmt { at, .. })) => vec![Stmt { op: Op::Scope { label, body }, at }],
         _ => body,
@@ -58,7 +58,7 @@ struct GroupChecks<'a> {
     b: &'a mut Builder,
     /// The label of the scope round the whole kernel, if a thread may exit by leaving it.
     exit: Option<Label>,
-    passed: Passed,
+    passed: PassedChecks,
 }
 
 /// Returns the condition of `stmt` if it is a check.
@@ -66,13 +66,13 @@ fn condition(stmt: &Stmt) -> Option<Value> {
     if let Op::Check { ok, .. } = stmt.op { Some(ok) } else { None }
 }
 
-fn split_while(stmts: &[Stmt], mut admits: impl FnMut(&Op) -> bool) -> (&[Stmt], &[Stmt]) {
-    stmts.split_at(stmts.iter().take_while(|stmt| admits(&stmt.op)).count())
+fn split_while(stmts: &[Stmt], mut accepts: impl FnMut(&Op) -> bool) -> (&[Stmt], &[Stmt]) {
+    stmts.split_at(stmts.iter().take_while(|stmt| accepts(&stmt.op)).count())
 }
 
 /// Splits a *group* off the front of `stmts`: the longest prefix of checks, pure operations and plain reads.
 /// Returns the group and the rest.
-fn head(stmts: &[Stmt]) -> (&[Stmt], &[Stmt]) {
+fn split_group(stmts: &[Stmt]) -> (&[Stmt], &[Stmt]) {
     let mut seen = 0;
     split_while(stmts, |op| {
         seen += usize::from(matches!(op, Op::Check { .. }));
@@ -93,8 +93,8 @@ impl GroupChecks<'_> {
     ///
     /// A check may depend on a load in the group, so the group is emitted in rounds. Each round has one
     /// branch for the checks whose operands are ready, followed by the reads up to the next remaining check.
-    fn exit_early(&mut self, head: &[Stmt], exit: Label) {
-        let mut rest: Vec<&Stmt> = head.iter().collect();
+    fn emit_with_exit(&mut self, group: &[Stmt], exit: Label) {
+        let mut rest: Vec<&Stmt> = group.iter().collect();
         while !rest.is_empty() {
             let (mut late, mut checks, mut later) = (FxHashSet::default(), Block::new(), Vec::new());
             let last_check = rest.iter().rposition(|stmt| condition(stmt).is_some()).unwrap_or(0);
@@ -104,7 +104,7 @@ impl GroupChecks<'_> {
                 stmt.op.operands(|operand| waits |= late.contains(&operand));
                 match condition(stmt) {
                     Some(_) if !waits => checks.push(stmt.clone()),
-                    None if !waits && stmt.op.effects().is_pure() => self.one(stmt),
+                    None if !waits && stmt.op.effects().is_pure() => self.copy_unguarded(stmt),
                     check => {
                         blocked |= check.is_some();
                         late.extend(stmt.op.results().iter().map(|&temp| Value::from(temp)));
@@ -124,16 +124,16 @@ impl GroupChecks<'_> {
                 each.into_iter().for_each(|ok| self.passed.note(self.b, ok));
             }
             let reads = later.iter().take_while(|stmt| condition(stmt).is_none()).count();
-            later.drain(..reads).for_each(|stmt| self.one(stmt));
+            later.drain(..reads).for_each(|stmt| self.copy_unguarded(stmt));
             rest = later;
         }
     }
 
     /// Emits a group in a kernel whose threads must run on. Returns how many statements from the start of
     /// `rest` it emitted too, by duplicating them into the branch.
-    fn carry_on(&mut self, head: &[Stmt], rest: &[Stmt]) -> usize {
+    fn emit_without_exit(&mut self, group: &[Stmt], rest: &[Stmt]) -> usize {
         let mut checks: Block = Vec::new();
-        for stmt in head {
+        for stmt in group {
             match condition(stmt) {
                 // A repeated check can go: whenever it fails, the earlier one has already claimed the fault
                 // record.
@@ -166,7 +166,7 @@ impl GroupChecks<'_> {
     }
 
     /// Copies one statement, without the parts of its guard that passed checks make redundant.
-    fn one(&mut self, stmt: &Stmt) {
+    fn copy_unguarded(&mut self, stmt: &Stmt) {
         self.b.at = stmt.at;
         if stmt.op.effects().accesses.is_empty() {
             return self.copy(stmt);
@@ -183,7 +183,7 @@ impl Rewrite for GroupChecks<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
-        self.one(stmt);
+        self.copy_unguarded(stmt);
     }
 
     fn nested(&mut self, build: impl FnOnce(&mut Self)) -> Block {
@@ -196,17 +196,18 @@ impl Rewrite for GroupChecks<'_> {
 
     fn stmts(&mut self, mut stmts: &[Stmt]) {
         while let Some(stmt) = stmts.first().filter(|_| !self.b.has_left()) {
-            let (head, rest) = if condition(stmt).is_some() { head(stmts) } else { stmts.split_at(1) };
+            let (group, rest) =
+                if condition(stmt).is_some() { split_group(stmts) } else { stmts.split_at(1) };
             stmts = match self.exit {
                 _ if condition(stmt).is_none() => {
-                    self.one(stmt);
+                    self.copy_unguarded(stmt);
                     rest
                 }
                 Some(exit) => {
-                    self.exit_early(head, exit);
+                    self.emit_with_exit(group, exit);
                     rest
                 }
-                None => &rest[self.carry_on(head, rest)..],
+                None => &rest[self.emit_without_exit(group, rest)..],
             };
         }
     }

@@ -37,7 +37,7 @@ const SIGNED: Bounds = Bounds { low: -(SMALL as i128), high: SMALL as i128, zero
 
 /// Returns whether a version for small launches is worth having: whether it would save work in each item or
 /// iteration, and not just once for each tile.
-pub(in crate::passes) fn pays(b: &Builder, body: &[Stmt]) -> bool {
+pub(in crate::passes) fn is_worthwhile(b: &Builder, body: &[Stmt]) -> bool {
     let varies = |value: Value| !b.is_launch_constant(value);
     let mut nested = false;
     ir::walk(body, &mut |stmt| {
@@ -61,7 +61,7 @@ pub(in crate::passes) fn pays(b: &Builder, body: &[Stmt]) -> bool {
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     let mut limits = Limits { b: &mut cx.b, seen: FxHashSet::default(), counted: FxHashSet::default() };
     for buffer in (0..limits.b.kernel.buffers.len() as u32).map(ir::BufferId) {
-        limits.b.len_of(buffer).into_iter().for_each(|len| limits.visit(len, Role::Size));
+        limits.b.len_of(buffer).into_iter().for_each(|len| limits.visit(len, Usage::Size));
     }
     ir::walk(&body, &mut |stmt| limits.stmt(&stmt.op));
     body
@@ -69,7 +69,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
 
 /// The part that a value plays in an index, which decides whether and how it is limited.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Role {
+enum Usage {
     /// A term of a sum. In a signed type it may well be negative.
     Term,
     /// A length, a stride or a loop's bound.
@@ -82,7 +82,7 @@ enum Role {
 
 struct Limits<'a> {
     b: &'a mut Builder,
-    seen: FxHashSet<(Temp, Role)>,
+    seen: FxHashSet<(Temp, Usage)>,
     /// The values that are computed from loop indices and launch constants alone, by arithmetic and casts.
     counted: FxHashSet<Temp>,
 }
@@ -90,16 +90,16 @@ struct Limits<'a> {
 impl Limits<'_> {
     /// Limits the launch constants behind the indices, loop bounds and bounds checks of one operation.
     fn stmt(&mut self, op: &Op) {
-        op.places().for_each(|(place, _)| self.visit(place.index, Role::Term));
+        op.places().for_each(|(place, _)| self.visit(place.index, Usage::Term));
         match *op {
             Op::Par { index, len, .. } => {
                 self.counted.insert(index);
-                self.visit(len, Role::Size);
+                self.visit(len, Usage::Size);
             }
             Op::For { index, start, end, .. } => {
                 self.counted.insert(index);
-                let role = if index.ty.is_signed() { Role::Term } else { Role::Size };
-                [start, end].into_iter().for_each(|bound| self.visit(bound, role));
+                let usage = if index.ty.is_signed() { Usage::Term } else { Usage::Size };
+                [start, end].into_iter().for_each(|bound| self.visit(bound, usage));
             }
             Op::Check { ok, .. } => {
                 for part in
@@ -108,7 +108,7 @@ impl Limits<'_> {
                     if let Some(Expr::Binary(Binary::Lt, index, len)) = self.b.def(part)
                         && self.is_counted(index)
                     {
-                        [index, len].into_iter().for_each(|side| self.visit(side, Role::Term));
+                        [index, len].into_iter().for_each(|side| self.visit(side, Usage::Term));
                     }
                 }
             }
@@ -123,7 +123,7 @@ impl Limits<'_> {
                     if let Expr::Binary(Div | Rem, x, _) = expr
                         && !matches!(self.b.def(x), Some(Expr::Binary(Add | Sub | Mul, ..)))
                     {
-                        self.visit(to.into(), Role::Term);
+                        self.visit(to.into(), Usage::Term);
                     }
                 }
             }
@@ -137,39 +137,39 @@ impl Limits<'_> {
 
     /// Limits the launch constants that `value` is computed from, and `value` itself if it is a launch
     /// constant and a size.
-    fn visit(&mut self, value: Value, role: Role) {
-        let Some(temp) = value.temp().filter(|&temp| temp.ty.is_int() && self.seen.insert((temp, role)))
+    fn visit(&mut self, value: Value, usage: Usage) {
+        let Some(temp) = value.temp().filter(|&temp| temp.ty.is_int() && self.seen.insert((temp, usage)))
         else {
             return;
         };
         let (def, constant) = (self.b.def(value), self.b.is_launch_constant(value));
-        let term = if role == Role::Reduced { role } else { Role::Term };
-        let mut visit = |operand, role| self.visit(operand, role);
+        let term = if usage == Usage::Reduced { usage } else { Usage::Term };
+        let mut visit = |operand, usage| self.visit(operand, usage);
         match def {
             Some(Expr::Binary(Binary::Add | Binary::Sub, x, y) | Expr::Select(_, x, y)) => {
                 [x, y].into_iter().for_each(|operand| visit(operand, term))
             }
             // `take(usize::MAX)` must not make a launch large, so only the minimum is limited, and not its
             // operands.
-            Some(Expr::Binary(Binary::Min, ..)) if constant && role != Role::Term => {}
+            Some(Expr::Binary(Binary::Min, ..)) if constant && usage != Usage::Term => {}
             Some(Expr::Binary(Binary::Min | Binary::Max, x, y)) => {
                 [x, y].into_iter().for_each(|x| visit(x, term))
             }
-            Some(Expr::Binary(Binary::Mul, ..)) if role == Role::Reduced => return,
+            Some(Expr::Binary(Binary::Mul, ..)) if usage == Usage::Reduced => return,
             Some(Expr::Binary(Binary::Mul, x, y)) => {
-                let role = if role == Role::Divisor { role } else { Role::Size };
-                [x, y].into_iter().for_each(|factor| visit(factor, role))
+                let usage = if usage == Usage::Divisor { usage } else { Usage::Size };
+                [x, y].into_iter().for_each(|factor| visit(factor, usage))
             }
             Some(Expr::Binary(op @ (Binary::Div | Binary::Rem), x, n)) => {
-                visit(x, if op == Binary::Rem { Role::Reduced } else { term });
-                visit(n, Role::Divisor);
+                visit(x, if op == Binary::Rem { Usage::Reduced } else { term });
+                visit(n, Usage::Divisor);
             }
-            Some(Expr::Cast(x, _)) => visit(x, role),
+            Some(Expr::Cast(x, _)) => visit(x, usage),
             Some(Expr::Unary(ir::Unary::Neg, x)) => visit(x, term),
             _ => {}
         }
-        let is_size = match (role, def) {
-            (Role::Size | Role::Divisor, _) => true,
+        let is_size = match (usage, def) {
+            (Usage::Size | Usage::Divisor, _) => true,
             // A sum or difference of small operands needs no limit of its own, and may legitimately be
             // negative.
             (_, Some(Expr::Binary(Binary::Add | Binary::Sub, ..) | Expr::Cast(..) | Expr::Select(..))) => {
@@ -178,9 +178,9 @@ impl Limits<'_> {
             _ => temp.ty == Type::U64,
         };
         if constant && is_size && temp.ty.size() >= 4 {
-            let low = (role == Role::Divisor).into();
+            let low = (usage == Usage::Divisor).into();
             self.b.require_bounds(value, Bounds { low, high: SMALL.into(), zeros: 0 });
-        } else if constant && role == Role::Term && temp.ty == Type::I64 {
+        } else if constant && usage == Usage::Term && temp.ty == Type::I64 {
             self.b.require_bounds(value, SIGNED);
         }
     }

@@ -30,7 +30,7 @@ use crate::ir::{Binary, Block, Expr, Op, Stmt, Temp, Type, Value};
 use crate::passes::Context;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
-    let multiplies = super::precompute::has_room(&cx.b.kernel);
+    let multiplies = super::precompute::can_add_params(&cx.b.kernel);
     Narrow { b: &mut cx.b, multiplies, lows: FxHashMap::default() }.run(&body)
 }
 

@@ -57,7 +57,7 @@ impl Padding {
 }
 
 /// One access by a warp to a shared array.
-struct Access {
+struct WarpAccess {
     /// The index in each lane.
     indices: PerThread,
     active: Active,
@@ -67,7 +67,7 @@ struct Access {
     packed: bool,
 }
 
-impl Access {
+impl WarpAccess {
     /// Returns how many wavefronts (conflict-free passes over the banks) the access takes under `padding`,
     /// for elements of `size` bytes.
     fn wavefronts(&self, padding: Padding, size: u64) -> usize {
@@ -93,7 +93,7 @@ impl Access {
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     let (b, body) = (&mut cx.b, &body);
-    let mut accesses = FxHashMap::<BufferId, Vec<Access>>::default();
+    let mut accesses = FxHashMap::<BufferId, Vec<WarpAccess>>::default();
     let (mut guess, mut exact) = (Threads::guessing(WARP), Threads::exact(WARP));
     cx.fast_paths.iter().for_each(|&cond| exact.assume(cond));
     exact.walk(b, body, &exact.everyone(), &mut |_, Stmt { op, .. }, active| {
@@ -104,7 +104,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
             {
                 let lanes = (access.bytes / buffer.layout.size).into();
                 let packed = lanes > 1 && buffer.layout.size < 4;
-                accesses.entry(place.buffer).or_default().push(Access {
+                accesses.entry(place.buffer).or_default().push(WarpAccess {
                     indices,
                     active: active.clone(),
                     lanes,

@@ -80,7 +80,7 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
 }
 
 /// The parts of a loop's body that can run for a later iteration.
-struct Early<'a> {
+struct Prefetchable<'a> {
     /// The pure statements and loads of inputs that depend only on the loop's index, on each other and on
     /// values from outside the loop.
     inputs: Vec<&'a Stmt>,
@@ -105,10 +105,10 @@ fn leading(body: &[Stmt]) -> Vec<&Stmt> {
     found
 }
 
-impl<'a> Early<'a> {
-    fn of(b: &Builder, body: &'a [Stmt]) -> Early<'a> {
+impl<'a> Prefetchable<'a> {
+    fn of(b: &Builder, body: &'a [Stmt]) -> Prefetchable<'a> {
         let (mut early, mut late, mut own) =
-            (Early { inputs: Vec::new(), loads: Vec::new() }, FxHashSet::default(), Vec::new());
+            (Prefetchable { inputs: Vec::new(), loads: Vec::new() }, FxHashSet::default(), Vec::new());
         for stmt in leading(body) {
             let mut is_early = true;
             ir::walk(slice::from_ref(stmt), &mut |stmt| {
@@ -144,7 +144,7 @@ impl<'a> Early<'a> {
 }
 
 /// A pipelined loop whose body is being copied.
-struct Open {
+struct OpenPipeline {
     level: Level,
     /// The labels inside the loop. A `Break` to any other label leaves the loop.
     labels: FxHashSet<Label>,
@@ -159,22 +159,22 @@ struct Pipelines<'a> {
     staging: Staging,
     target: Target,
     /// The enclosing pipelined loops, the outermost first.
-    open: Vec<Open>,
+    open: Vec<OpenPipeline>,
     refused: Option<Fault>,
 }
 
 /// Emits the copies that fill one stage of a loop's buffers.
-struct Filler<'a> {
+struct Prefetcher<'a> {
     /// The loop's old index.
     index: Temp,
-    early: Early<'a>,
+    early: Prefetchable<'a>,
     /// The width of each load's copies.
     widths: Vec<Width>,
     /// The number of elements in one stage of each buffer.
     lens: BTreeMap<BufferId, u32>,
 }
 
-impl Filler<'_> {
+impl Prefetcher<'_> {
     /// Emits the index at which `stage` starts in `buffer`.
     fn start_of(&self, b: &mut Builder, buffer: BufferId, stage: Value) -> Value {
         let stage = b.cast(stage, Type::U64);
@@ -217,13 +217,13 @@ impl Filler<'_> {
 impl Pipelines<'_> {
     /// Plans the prefetching of a loop. Returns `None` if no copy could be asynchronous in this version, and
     /// an error message if the loop cannot be pipelined at all.
-    fn filler<'a>(
+    fn prefetcher<'a>(
         &mut self,
         index: Temp,
         body: &'a [Stmt],
         stages: u32,
-    ) -> Result<Option<Filler<'a>>, String> {
-        let (early, b) = (Early::of(self.b, body), &mut *self.b);
+    ) -> Result<Option<Prefetcher<'a>>, String> {
+        let (early, b) = (Prefetchable::of(self.b, body), &mut *self.b);
         let Some(level) = early.loads.first().map(|load| load.level) else {
             return Err("this loop has no load that a pipeline could start early. Such a load is a `compute()` or a factor \
                         of `add_product` whose elements come unchanged from a `Pull` parameter, at indices that follow \
@@ -238,35 +238,37 @@ impl Pipelines<'_> {
             let len = len.next_multiple_of(CHUNK_BYTES / layout.size);
             bytes += if lens.insert(id, len).is_none() { u64::from(len) * u64::from(layout.size) } else { 0 };
         }
-        let (bytes, room) =
+        let (bytes, capacity) =
             (bytes * u64::from(b.kernel.threads / team_size(b, level)), self.target.shared_bytes());
-        if bytes * u64::from(stages) > room {
-            let remedy = match room / bytes {
+        if bytes * u64::from(stages) > capacity {
+            let remedy = match capacity / bytes {
                 fitting @ 2.. => format!("at most {fitting} stages fit"),
-                _ => format!("two stages fit if each has at most {} bytes, so use smaller tiles", room / 2),
+                _ => {
+                    format!("two stages fit if each has at most {} bytes, so use smaller tiles", capacity / 2)
+                }
             };
             return Err(format!(
-                "{stages} stages of {bytes} bytes need more than the {room} bytes of shared memory that a block can have; {remedy}"
+                "{stages} stages of {bytes} bytes need more than the {capacity} bytes of shared memory that a block can have; {remedy}"
             ));
         }
         let widths: Vec<Width> = early.loads.iter().map(|load| self.staging.width(b, load)).collect();
         let pays = early.loads.iter().zip(&widths).any(|(load, width)| load.can_be_asynchronous(width));
-        Ok(pays.then_some(Filler { index, early, widths, lens }))
+        Ok(pays.then_some(Prefetcher { index, early, widths, lens }))
     }
 
     /// Emits the pipelined form of the loop `stmt`.
-    fn pipeline(&mut self, stmt: &Stmt, filler: &Filler<'_>, stages: u32) {
+    fn pipeline(&mut self, stmt: &Stmt, prefetcher: &Prefetcher<'_>, stages: u32) {
         let Op::For { label, index: old, start, end, step, hint, ref body } = stmt.op else { return };
-        let (b, level) = (&mut *self.b, filler.early.loads[0].level);
+        let (b, level) = (&mut *self.b, prefetcher.early.loads[0].level);
         let [start, end, step] = [start, end, step].map(|value| b.renamed(value));
-        for (&id, &one_stage) in &filler.lens {
+        for (&id, &one_stage) in &prefetcher.lens {
             if let Space::Group { len, .. } = &mut b.kernel.buffers[id.0 as usize].space {
                 *len = one_stage * stages;
             }
             b.push(Op::Alloc(id));
         }
         (0..stages - 1)
-            .for_each(|stage| filler.fill(b, &self.staging, Value::u32(stage), [start, end], stage));
+            .for_each(|stage| prefetcher.fill(b, &self.staging, Value::u32(stage), [start, end], stage));
         let [current, spare] = ["stage", "spare"].map(|name| b.kernel.new_var(Type::U32, Some(name)));
         b.at = stmt.at;
         b.push(Op::Set(current, Value::u32(0)));
@@ -285,7 +287,7 @@ impl Pipelines<'_> {
         b.assume(entered, Value::TRUE);
         b.push(Op::AwaitCopies(stages - 2));
         b.push(Op::Barrier(level));
-        filler.fill(b, &self.staging, free, [index.into(), end], stages - 1);
+        prefetcher.fill(b, &self.staging, free, [index.into(), end], stages - 1);
         b.at = stmt.at;
         b.push(Op::Set(spare, stage));
         b.push(Op::Set(current, next));
@@ -293,9 +295,9 @@ impl Pipelines<'_> {
 
         let mut labels = FxHashSet::default();
         ir::walk(body, &mut |stmt| labels.extend(stmt.op.label()));
-        let starts = filler.lens.keys().map(|&id| (id, filler.start_of(b, id, stage))).collect();
-        let loads = filler.early.loads.iter().map(|load| ptr::from_ref(load.stmt)).collect();
-        self.open.push(Open { level, labels, loads, starts });
+        let starts = prefetcher.lens.keys().map(|&id| (id, prefetcher.start_of(b, id, stage))).collect();
+        let loads = prefetcher.early.loads.iter().map(|load| ptr::from_ref(load.stmt)).collect();
+        self.open.push(OpenPipeline { level, labels, loads, starts });
         self.stmts(body);
         self.open.pop();
         let body = self.b.close(mark);
@@ -317,8 +319,8 @@ impl Rewrite for Pipelines<'_> {
     fn stmt(&mut self, stmt: &Stmt) {
         match stmt.op {
             Op::For { index, hint: LoopHint::Pipelined(stages), ref body, .. } => {
-                match self.filler(index, body, stages) {
-                    Ok(Some(filler)) => self.pipeline(stmt, &filler, stages),
+                match self.prefetcher(index, body, stages) {
+                    Ok(Some(prefetcher)) => self.pipeline(stmt, &prefetcher, stages),
                     Ok(None) => self.copy(stmt),
                     Err(message) => {
                         self.refused.get_or_insert(Fault { at: stmt.at, message });

@@ -36,14 +36,14 @@ const MOST_PARAMETER_BYTES: usize = 4096;
 
 /// Returns whether the kernel's own parameters leave enough space for the planned ones, including the tests
 /// of its versions.
-pub(in crate::passes) fn has_room(kernel: &Kernel) -> bool {
+pub(in crate::passes) fn can_add_params(kernel: &Kernel) -> bool {
     let own = kernel.params.iter().filter(|param| !matches!(param, Param::Planned(_)));
     let bytes = own.fold(0u32, |end, param| end.next_multiple_of(param.size()) + param.size());
     bytes as usize + 8 * (MOST_PLANNED + 8) <= MOST_PARAMETER_BYTES
 }
 
 pub(in crate::passes) fn run(cx: &mut Context, mut body: Block) -> Block {
-    if !has_room(&cx.b.kernel) {
+    if !can_add_params(&cx.b.kernel) {
         return body;
     }
     // `on_host` gets the launch constants that are computed by integer operations alone. Floats are left to

@@ -26,8 +26,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::demand::Demand;
 use crate::analysis::threads::{Active, PerThread, Threads};
+use crate::analysis::use_guards::UseGuards;
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{Block, BufferId, Fault, Level, Location, Op, Space, Stmt, Value, Var, WARP};
 use crate::passes::Context;
@@ -51,7 +51,7 @@ struct Slots {
 impl Slots {
     /// Assigns an access to the slot for its pattern. Returns `false` if it reaches an element that another
     /// thread or slot holds. `sharers` is the number of threads that share one copy of the array.
-    fn admit(&mut self, index: Value, pattern: PerThread, active: &Active, sharers: usize) -> bool {
+    fn try_assign(&mut self, index: Value, pattern: PerThread, active: &Active, sharers: usize) -> bool {
         let next = self.patterns.len();
         let slot = *self.patterns.entry(pattern.clone()).or_insert(next);
         self.by_index.insert(index, slot);
@@ -78,7 +78,8 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
             if slots.obstacle.is_none() {
                 let is_plain = !access.atomic && matches!(stmt.op, Op::Load { .. } | Op::Store { .. });
                 let pattern = threads.values(b, place.index).filter(|_| is_plain);
-                if !pattern.is_some_and(|pattern| slots.admit(place.index, pattern, active, sharers as usize))
+                if !pattern
+                    .is_some_and(|pattern| slots.try_assign(place.index, pattern, active, sharers as usize))
                 {
                     slots.obstacle = Some(stmt.at);
                 }
@@ -107,15 +108,15 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
             registers.extend(slots.by_index.into_iter().map(|(index, slot)| ((id, index), vars[slot])));
         }
     }
-    let demand = Demand::of(b, if registers.is_empty() { &[] } else { body });
-    Ok(Registers { b, registers, demand }.run(body))
+    let use_guards = UseGuards::of(b, if registers.is_empty() { &[] } else { body });
+    Ok(Registers { b, registers, use_guards }.run(body))
 }
 
 struct Registers<'a> {
     b: &'a mut Builder,
     /// The variable that replaces each access, by its buffer and its old index.
     registers: FxHashMap<(BufferId, Value), Var>,
-    demand: Demand,
+    use_guards: UseGuards,
 }
 
 impl Rewrite for Registers<'_> {
@@ -130,8 +131,8 @@ impl Rewrite for Registers<'_> {
         let Some((var, guard)) = register else { return self.copy(stmt) };
         // A load whose guard is false returns zero. If nothing can observe that zero, the select would only
         // cost a register.
-        let is_unseen = |&to| self.demand.is_only_under(self.b, to, guard);
-        let guard = if stmt.op.results().first().is_some_and(is_unseen) { Value::TRUE } else { guard };
+        let is_unobserved = |&to| self.use_guards.is_only_under(self.b, to, guard);
+        let guard = if stmt.op.results().first().is_some_and(is_unobserved) { Value::TRUE } else { guard };
         let (guard, held) = (self.b.renamed(guard), self.b.get(var));
         match &stmt.op {
             Op::Load { to, .. } => {

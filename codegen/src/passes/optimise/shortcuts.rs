@@ -34,14 +34,14 @@ use crate::ir::{self, Binary, Block, Expr, Label, Op, Stmt, Temp, Type, Unary, V
 const MOST_SKIPPED: usize = 96;
 
 pub(in crate::passes) fn run(mut body: Block) -> Block {
-    shorten(&mut body);
+    extend_scopes(&mut body);
     body
 }
 
 /// Extends each scope in `block` to the block's end where that is sound, starting with the innermost and
 /// last.
-fn shorten(block: &mut Block) {
-    block.iter_mut().for_each(|stmt| stmt.op.blocks_mut().for_each(shorten));
+fn extend_scopes(block: &mut Block) {
+    block.iter_mut().for_each(|stmt| stmt.op.blocks_mut().for_each(extend_scopes));
     for at in (block.len().saturating_sub(MOST_SKIPPED)..block.len().saturating_sub(1)).rev() {
         let Op::Scope { label, body } = &block[at].op else { continue };
         let (mut jumps, held) = (Vec::new(), held_after(&block[at.saturating_sub(MOST_SKIPPED)..=at]));

@@ -111,7 +111,7 @@ impl Unroll<'_> {
                 .filter(|_| !stages.is_empty() && start.int() >= 0 && ir::size(body) <= MOST_STAGED)
             {
                 Some(period) if self.spend(period as usize * ir::size(body)) => {
-                    self.staged(stmt, &stages, period)
+                    self.unroll_stages(stmt, &stages, period)
                 }
                 _ => self.b.copy(stmt),
             };
@@ -176,7 +176,7 @@ impl Unroll<'_> {
     }
 
     /// Emits a loop unrolled `period` times, with a constant for each of `stages` in each copy.
-    fn staged(&mut self, stmt: &Stmt, stages: &[Stage], period: u64) {
+    fn unroll_stages(&mut self, stmt: &Stmt, stages: &[Stage], period: u64) {
         let Op::For { label, index: old, start: Value::Const(first), end, hint, ref body, .. } = stmt.op
         else {
             return;
@@ -208,7 +208,7 @@ impl Unroll<'_> {
                 let stage = (factor * (first.int() + i128::from(copy)) + offset).rem_euclid(count.into());
                 self.stages.insert(temp, Value::int(temp.ty, stage as u64));
             }
-            Staged { b: self.b, stages: &self.stages }.stmts(body);
+            ConstantStages { b: self.b, stages: &self.stages }.stmts(body);
         }
         let body = self.b.close(mark);
         self.b.at = stmt.at;
@@ -217,12 +217,12 @@ impl Unroll<'_> {
 }
 
 /// Copies a loop's body, with constants in place of the remainders that select its stages.
-struct Staged<'a> {
+struct ConstantStages<'a> {
     b: &'a mut Builder,
     stages: &'a FxHashMap<Temp, Value>,
 }
 
-impl Rewrite for Staged<'_> {
+impl Rewrite for ConstantStages<'_> {
     fn builder(&mut self) -> &mut Builder {
         self.b
     }

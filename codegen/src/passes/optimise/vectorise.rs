@@ -9,7 +9,7 @@ use std::{mem, slice};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::exchange::{self, Company};
+use super::exchange::{self, Convergence};
 use super::halves;
 use crate::analysis::runs::{self, Run};
 use crate::builder::{Builder, Rewrite};
@@ -20,8 +20,8 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     let (b, body) = (&mut cx.b, &body);
     let mut uses = FxHashMap::default();
     ir::walk(body, &mut |stmt| count_uses(&stmt.op, &mut uses));
-    let company = Company::of_kernel(body);
-    let mut pass = Vectorise { b, uses, lost: FxHashSet::default(), fast_paths: Vec::new(), company };
+    let convergence = Convergence::of_kernel(body);
+    let mut pass = Vectorise { b, uses, lost: FxHashSet::default(), fast_paths: Vec::new(), convergence };
     let body = pass.run(body);
     cx.fast_paths = pass.fast_paths;
     body
@@ -179,7 +179,7 @@ struct Vectorise<'a> {
     /// Values that were read inside an earlier pair of paths, and not passed out of it.
     lost: FxHashSet<Temp>,
     fast_paths: Vec<Value>,
-    company: Company,
+    convergence: Convergence,
 }
 
 impl Vectorise<'_> {
@@ -284,7 +284,7 @@ impl Vectorise<'_> {
 
     /// The runs that may be misaligned and that a warp can access together, sorted by their buffers.
     fn exchangeable(&self, stretch: &Stretch<'_>) -> Vec<Run> {
-        let (b, Company::Lanes(accesses)) = (&*self.b, &self.company) else { return Vec::new() };
+        let (b, Convergence::Lanes(accesses)) = (&*self.b, &self.convergence) else { return Vec::new() };
         let mut runs = runs::find_across_lanes(b, stretch.stmts, |guard| stretch.unsettled(b, guard));
         runs.retain(|run| {
             let is_kept = run.base.temp().is_none_or(|temp| !self.lost.contains(&temp));
@@ -352,7 +352,7 @@ impl Vectorise<'_> {
 
     /// Whether `runs` are aligned in this thread.
     fn aligned<'r>(&mut self, runs: impl IntoIterator<Item = &'r Run>) -> Value {
-        let (b, mut tested, mut stray) = (&mut *self.b, FxHashSet::default(), Value::u32(0));
+        let (b, mut tested, mut misalignment) = (&mut *self.b, FxHashSet::default(), Value::u32(0));
         for run in runs {
             let buffer = b.kernel.buffer(run.buffer);
             let (size, global) = (buffer.layout.size, matches!(buffer.space, Space::Global(_)));
@@ -370,9 +370,9 @@ impl Vectorise<'_> {
             }
             let address = b.cast(address, Type::U32);
             let low_bits = b.and(address, Value::u32(run.bytes - 1));
-            stray = b.or(stray, low_bits);
+            misalignment = b.or(misalignment, low_bits);
         }
-        let aligned = b.eq(stray, Value::u32(0));
+        let aligned = b.eq(misalignment, Value::u32(0));
         b.name(aligned, Some("aligned"));
         aligned
     }
@@ -525,10 +525,10 @@ impl Rewrite for Vectorise<'_> {
             if is_straight(&group[0].op) {
                 self.straight(group)
             } else {
-                let inside = self.company.inside(&group[0].op);
-                let outside = mem::replace(&mut self.company, inside);
+                let inside = self.convergence.inside(&group[0].op);
+                let outside = mem::replace(&mut self.convergence, inside);
                 self.structured(&group[0]);
-                self.company = outside;
+                self.convergence = outside;
             }
             if self.b.has_left() {
                 break;

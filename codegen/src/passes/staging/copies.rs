@@ -198,9 +198,12 @@ impl<'a> TileLoad<'a> {
             let conditions = transfer.inside.iter().chain(&transfer.reads).map(|literal| literal.0);
             transfer.ty.size() * self.run() == CHUNK_BYTES
                 && [transfer.from, transfer.to].into_iter().all(|place| runs.is_one_access(place))
-                && conditions.chain([transfer.guard]).chain(transfer.pad).all(|value| runs.is_steady(value))
+                && conditions
+                    .chain([transfer.guard])
+                    .chain(transfer.pad)
+                    .all(|value| runs.is_run_invariant(value))
         };
-        (self.transfers.iter().all(is_wide) && runs.ends_run(self.len)).then(|| runs.needs())?
+        (self.transfers.iter().all(is_wide) && runs.is_run_boundary(self.len)).then(|| runs.needs())?
     }
 
     /// Emits one thread's share of the load, without its checks. `place` maps each destination to its stage
@@ -222,12 +225,12 @@ impl<'a> TileLoad<'a> {
         let mut tested: Vec<_> =
             needs.multiples.iter().map(|&(value, zeros)| (b.renamed(value), zeros)).collect();
         tested.extend(needs.addresses.iter().map(|&(buffer, zeros)| (b.expr(Expr::Address(buffer)), zeros)));
-        let stray = tested.into_iter().fold(Value::u32(0), |stray, (value, zeros)| {
+        let misalignment = tested.into_iter().fold(Value::u32(0), |misalignment, (value, zeros)| {
             let low = b.cast(value, Type::U32);
             let low = b.and(low, Value::u32((1 << zeros) - 1));
-            b.binary(Binary::Or, stray, low)
+            b.binary(Binary::Or, misalignment, low)
         });
-        let cond = b.eq(stray, Value::u32(0));
+        let cond = b.eq(misalignment, Value::u32(0));
         let [then, otherwise] = [self.run(), 1].map(|run| b.nested(|b| in_runs(b, run)));
         b.push(Op::If { cond, then, otherwise });
     }

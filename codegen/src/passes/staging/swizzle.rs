@@ -43,8 +43,8 @@ impl Swizzle {
 
     /// Emits the position to which `row` moves the chunk at position `chunk`.
     fn permuted(self, b: &mut Builder, row: Value, chunk: Value) -> Value {
-        let turn = b.div(row, Value::u64(PERIOD / self.group));
-        let key = b.rem(turn, Value::u64(self.group));
+        let row_number = b.div(row, Value::u64(PERIOD / self.group));
+        let key = b.rem(row_number, Value::u64(self.group));
         b.binary(Binary::Xor, chunk, key)
     }
 

@@ -18,7 +18,7 @@ use crate::passes::staging::{in_each_thread, require};
 
 /// A `Par` over the elements or the rows of a tile.
 #[derive(Clone, Copy)]
-pub(super) struct Items<'a> {
+pub(super) struct TileLoop<'a> {
     index: Temp,
     body: &'a [Stmt],
     /// The shape of the items, as rows and columns.
@@ -48,7 +48,7 @@ pub(super) struct Item {
 }
 
 /// The slots of a tile that a `Par` has computed, and that a `Collect` has yet to read.
-pub(super) struct Made {
+pub(super) struct Computed {
     /// The variables that hold the slots.
     pub vars: Vec<Var>,
     /// The values of those variables, or nothing if they were computed inside `Lanes` and are out of scope.
@@ -57,7 +57,7 @@ pub(super) struct Made {
 
 /// Returns whether a `Par`'s body only computes a tile's element, with no branch and no other effect. It can
 /// then be emitted straight into the block's code, where its values stay in scope.
-fn only_computes(items: &Items<'_>) -> bool {
+fn only_computes(items: &TileLoop<'_>) -> bool {
     items.body.iter().all(|stmt| match stmt.op {
         Op::Store { to, .. } => Some(to.buffer) == items.target,
         ref op => op.effects().is_pure(),
@@ -66,12 +66,12 @@ fn only_computes(items: &Items<'_>) -> bool {
 
 impl Tiles<'_> {
     /// Recognises a thread-level `Par` that reads or makes a tile.
-    pub(super) fn items_of<'a>(&self, stmt: &'a Stmt) -> Option<Items<'a>> {
+    pub(super) fn items_of<'a>(&self, stmt: &'a Stmt) -> Option<TileLoop<'a>> {
         let Op::Par { level: ir::Level::Thread, index, len, ref body } = stmt.op else { return None };
         let (mut shape, mut target, mut reduces) = (None, None, None);
         ir::walk(body, &mut |stmt| match stmt.op {
-            Op::Store { to, .. } if let Some(&made) = self.targets.get(&to.buffer) => {
-                (shape, target) = (Some(made), Some(to.buffer));
+            Op::Store { to, .. } if let Some(&computed) = self.targets.get(&to.buffer) => {
+                (shape, target) = (Some(computed), Some(to.buffer));
             }
             Op::Tile(ref tile) => {
                 shape = shape.or(Some(tile.shape));
@@ -81,20 +81,20 @@ impl Tiles<'_> {
         });
         let shape =
             shape.map(|shape| TileShape { cols: self.b.bounds(len).high as u32 / shape.rows, ..shape })?;
-        Some(Items { index, body, shape, target, reduces })
+        Some(TileLoop { index, body, shape, target, reduces })
     }
 
     /// Emits the body for one slot, and returns the element that it stores to the new tile, if any. `pair`
     /// holds the operands if the body is a reduction's operator.
     fn item(
         &mut self,
-        items: &Items<'_>,
+        items: &TileLoop<'_>,
         slot: (usize, usize),
         pair: [Value; 2],
         var: Option<Var>,
     ) -> Option<Value> {
         let (position, cols) =
-            (self.spreads.of(items.shape).position(self.b, items.shape, slot), items.shape.cols.into());
+            (self.grids.of(items.shape).position(self.b, items.shape, slot), items.shape.cols.into());
         let start = self.b.mul(position.0, Value::u64(cols));
         let index = self.b.add(start, position.1);
         self.b.bind(items.index, index);
@@ -119,7 +119,7 @@ impl Tiles<'_> {
                 to.iter().zip(item.pair).for_each(|(&to, value)| self.b.bind(to, value));
             }
             Op::Tile(TileOp { shape, ref to, ref tiles, .. }) => {
-                let (_, cols) = self.spreads.of(shape).slots(shape);
+                let (_, cols) = self.grids.of(shape).slots(shape);
                 let element = self.slots(tiles[0], shape)[item.slot.0 * cols + item.slot.1 % cols];
                 self.b.bind(to[0], element);
             }
@@ -136,9 +136,9 @@ impl Tiles<'_> {
     }
 
     /// Lowers a `Par` over a tile, and records the slots of the tile that it makes.
-    pub(super) fn items(&mut self, items: &Items<'_>) {
-        let spread = self.spreads.of(items.shape);
-        let (rows, cols) = spread.slots(items.shape);
+    pub(super) fn items(&mut self, items: &TileLoop<'_>) {
+        let grid = self.grids.of(items.shape);
+        let (rows, cols) = grid.slots(items.shape);
         let count = if items.target.is_some() { rows * cols } else { 0 };
         let vars: Vec<Var> = (0..count).map(|_| self.b.kernel.new_var(items.shape.ty, None)).collect();
         self.align_pairs(items);
@@ -164,19 +164,19 @@ impl Tiles<'_> {
                 }
                 // In a tile with one column several threads hold each element, but an effect must happen only
                 // once.
-                let (lane, warp) = (spread.digit(pass.b, 1, 4), spread.digit(pass.b, WARP, spread.across));
+                let (lane, warp) = (grid.digit(pass.b, 1, 4), grid.digit(pass.b, WARP, grid.across));
                 let other = pass.b.or(lane, warp);
                 let is_first = pass.b.eq(other, Value::u64(0));
                 pass.when(is_first, |pass| drop(each(pass)));
                 Vec::new()
             }),
         };
-        self.made.extend(items.target.map(|buffer| (buffer, Made { vars, values })));
+        self.computed.extend(items.target.map(|buffer| (buffer, Computed { vars, values })));
     }
 
     /// Runs `emit`, which copies the body, inside `Lanes` unless the body only computes. Returns its values
     /// if they stay in scope, and otherwise nothing.
-    fn in_threads(&mut self, items: &Items<'_>, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
+    fn in_threads(&mut self, items: &TileLoop<'_>, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
         if only_computes(items) {
             return emit(self);
         }
@@ -187,7 +187,7 @@ impl Tiles<'_> {
 
     /// Requires the alignment that lets `vectorise` merge a thread's global accesses in pairs. A thread's
     /// slots come in pairs of neighbouring columns.
-    fn align_pairs(&mut self, items: &Items<'_>) {
+    fn align_pairs(&mut self, items: &TileLoop<'_>) {
         let (b, mut wanted) = (&*self.b, Vec::new());
         let body = if self.staging.is_aligned_version() && items.shape.cols > 1 { items.body } else { &[] };
         for (place, access) in body.iter().flat_map(|stmt| stmt.op.places()) {
@@ -196,7 +196,7 @@ impl Tiles<'_> {
             if is_global && !access.atomic && pairs.is_one_access(place) {
                 // This is called for the alignment that it adds. If the guard may still split a pair, that
                 // alignment does no harm.
-                pairs.is_steady(access.guard);
+                pairs.is_run_invariant(access.guard);
                 wanted.extend(pairs.needs());
             }
         }
@@ -205,7 +205,7 @@ impl Tiles<'_> {
 
     /// Combines `values` in a balanced tree with the reduction's operator. Each combination also assigns its
     /// result to `var`.
-    fn combine(&mut self, items: &Items<'_>, row: usize, values: &[Value], var: Var) -> Value {
+    fn combine(&mut self, items: &TileLoop<'_>, row: usize, values: &[Value], var: Var) -> Value {
         if let [only] = *values {
             return only;
         }
@@ -217,8 +217,8 @@ impl Tiles<'_> {
     /// Reduces each row to one element: first within each thread, then across the four lanes that share the
     /// row, and then across warps. The results are left in `vars`, and are also returned if they are in
     /// scope.
-    fn reduce(&mut self, items: &Items<'_>, slots: Rc<[Value]>, vars: &[Var]) -> Vec<Value> {
-        let (shape, spread) = (items.shape, self.spreads.of(items.shape));
+    fn reduce(&mut self, items: &TileLoop<'_>, slots: Rc<[Value]>, vars: &[Var]) -> Vec<Value> {
+        let (shape, grid) = (items.shape, self.grids.of(items.shape));
         let in_warps = self.in_threads(items, |pass| {
             let in_warp = |(row, own): (usize, &[Value])| {
                 let mut total = pass.combine(items, row, own, vars[row]);
@@ -230,13 +230,13 @@ impl Tiles<'_> {
             };
             slots.chunks(slots.len() / vars.len()).enumerate().map(in_warp).collect()
         });
-        if spread.across == 1 {
+        if grid.across == 1 {
             return in_warps;
         }
 
         let space = Space::Group {
             level: shape.level,
-            len: spread.across * shape.rows,
+            len: grid.across * shape.rows,
             launch_len: None,
             in_registers: None,
         };
@@ -247,12 +247,12 @@ impl Tiles<'_> {
         });
         let place = |pass: &mut Self, warp: Value, row: usize| {
             let (start, (row, _)) =
-                (pass.b.mul(warp, Value::u64(shape.rows.into())), spread.position(pass.b, shape, (row, 0)));
+                (pass.b.mul(warp, Value::u64(shape.rows.into())), grid.position(pass.b, shape, (row, 0)));
             Place { buffer, index: pass.b.add(start, row), offset: 0 }
         };
         self.b.push(Op::Alloc(buffer));
         let share = self.nested(|pass| {
-            let (lane, warp) = (spread.digit(pass.b, 1, 4), spread.digit(pass.b, WARP, spread.across));
+            let (lane, warp) = (grid.digit(pass.b, 1, 4), grid.digit(pass.b, WARP, grid.across));
             let is_first = pass.b.eq(lane, Value::u64(0));
             for (row, &var) in vars.iter().enumerate() {
                 let (to, total) = (place(pass, warp, row), pass.b.get(var));
@@ -263,7 +263,7 @@ impl Tiles<'_> {
         let gather = self.nested(|pass| {
             for (row, &var) in vars.iter().enumerate() {
                 let places: Vec<Place> =
-                    (0..spread.across).map(|warp| place(pass, Value::u64(warp.into()), row)).collect();
+                    (0..grid.across).map(|warp| place(pass, Value::u64(warp.into()), row)).collect();
                 let totals: Vec<Value> =
                     places.into_iter().map(|from| pass.b.load(shape.ty, from, Value::TRUE)).collect();
                 pass.combine(items, row, &totals, var);

@@ -50,15 +50,15 @@
 mod items;
 mod products;
 mod shapes;
-mod spread;
+mod warp_grid;
 
 use std::rc::Rc;
 
-use items::{Item, Made};
+use items::{Computed, Item};
 use products::Left;
 use rustc_hash::FxHashMap;
 use shapes::Holder;
-use spread::Spreads;
+use warp_grid::WarpGrids;
 
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{
@@ -77,18 +77,18 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
             targets.insert(staged[0].place.buffer, *shape);
         }
     });
-    let (staging, shapes, spreads) =
-        (Staging::new(cx, &body), shapes::find(&body)?, Spreads::choose(&cx.b, &body)?);
-    let (values, vars, made, item, refused) = Default::default();
+    let (staging, shapes, grids) =
+        (Staging::new(cx, &body), shapes::find(&body)?, WarpGrids::choose(&cx.b, &body)?);
+    let (values, vars, computed, item, refused) = Default::default();
     let mut pass = Tiles {
         b: &mut cx.b,
         staging,
         shapes,
-        spreads,
+        grids,
         targets,
         values,
         vars,
-        made,
+        computed,
         item,
         in_lanes: false,
         refused,
@@ -102,7 +102,7 @@ struct Tiles<'a> {
     staging: Staging,
     /// The shape of each old value and variable that holds a tile.
     shapes: FxHashMap<Holder, TileShape>,
-    spreads: Spreads,
+    grids: WarpGrids,
     /// The placeholder buffers to which a `Par` stores a new tile's elements, each with that tile's shape.
     targets: FxHashMap<BufferId, TileShape>,
     /// The slots of each old value.
@@ -110,7 +110,7 @@ struct Tiles<'a> {
     /// The variables for the slots of each old variable.
     vars: FxHashMap<Var, Vec<Var>>,
     /// The slots of each tile that has been computed but not yet collected, by its placeholder buffer.
-    made: FxHashMap<BufferId, Made>,
+    computed: FxHashMap<BufferId, Computed>,
     /// The slot for which a `Par`'s body is being copied, if any.
     item: Option<Item>,
     /// Whether the current statement is inside `Lanes`. A store to a factor there comes from `pipeline`,
@@ -122,7 +122,7 @@ struct Tiles<'a> {
 impl Tiles<'_> {
     /// Returns how many slots each thread has in a tile of this shape.
     fn count(&self, shape: TileShape) -> usize {
-        let (rows, cols) = self.spreads.of(shape).slots(shape);
+        let (rows, cols) = self.grids.of(shape).slots(shape);
         rows * cols
     }
 
@@ -141,7 +141,7 @@ impl Tiles<'_> {
 
     /// Emits a statement that defines a tile, and returns the tile's slots.
     fn define(&mut self, stmt: &Stmt, shape: TileShape) -> Vec<Value> {
-        let spread = self.spreads.of(shape);
+        let grid = self.grids.of(shape);
         match stmt.op {
             Op::Get(_, var) => self.vars(var, shape).into_iter().map(|var| self.b.get(var)).collect(),
             Op::Let(_, Expr::Select(cond, a, b)) => {
@@ -149,13 +149,13 @@ impl Tiles<'_> {
                 a.iter().zip(&*b).map(|(&a, &b)| self.b.select(cond, a, b)).collect()
             }
             Op::Tile(TileOp { kind: TileKind::Collect, ref staged, .. }) => {
-                match self.made.remove(&staged[0].place.buffer) {
-                    Some(Made { values, .. })
+                match self.computed.remove(&staged[0].place.buffer) {
+                    Some(Computed { values, .. })
                         if !values.is_empty() && values.iter().all(|&it| self.b.is_visible(it)) =>
                     {
                         values
                     }
-                    Some(Made { vars, .. }) => vars.into_iter().map(|var| self.b.get(var)).collect(),
+                    Some(Computed { vars, .. }) => vars.into_iter().map(|var| self.b.get(var)).collect(),
                     None => self.slots(Value::FALSE, shape).to_vec(),
                 }
             }
@@ -163,16 +163,16 @@ impl Tiles<'_> {
                 let mut staged = tile.staged.clone();
                 staged.iter_mut().for_each(|staged| staged.place.index = self.b.renamed(staged.place.index));
                 let TileKind::Product { factors, depth } = tile.kind else {
-                    return products::load_tile(self.b, spread, shape, &staged[0]);
+                    return products::load_tile(self.b, grid, shape, &staged[0]);
                 };
                 let held = tile.operand_shapes().nth(1).map(|(left, shape)| (self.slots(left, shape), shape));
                 let left = match &held {
-                    Some((slots, shape)) => Left::of_tile(self.b, spread, *shape, slots),
+                    Some((slots, shape)) => Left::of_tile(self.b, grid, *shape, slots),
                     None => Left::Staged(staged[0]),
                 };
                 let (mut sums, right) =
                     (self.slots(tile.tiles[0], shape).to_vec(), &staged[staged.len() - 1]);
-                products::add_product(self.b, (spread, shape), &mut sums, (left, right), (factors, depth));
+                products::add_product(self.b, (grid, shape), &mut sums, (left, right), (factors, depth));
                 sums
             }
             _ => {

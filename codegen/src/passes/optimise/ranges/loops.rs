@@ -40,7 +40,7 @@ use std::{mem, slice};
 
 use rustc_hash::FxHashMap;
 
-use super::{Ranges, Target};
+use super::{HoistTarget, Ranges};
 use crate::analysis::passed::implication;
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{self, Binary, Control, Expr, Level, LoopHint, Op, Role, Space, Stmt, Type, Value, Var};
@@ -89,7 +89,7 @@ impl Ranges<'_> {
     /// Emits a loop as a target for hoisting. If any check was hoisted to it or can be deferred, it emits
     /// both copies and the test between them.
     pub(super) fn version(&mut self, stmt: &Stmt) {
-        self.targets.push(Target::new(0, self.hypotheses.len(), matches!(stmt.op, Op::For { .. })));
+        self.targets.push(HoistTarget::new(0, self.hypotheses.len(), matches!(stmt.op, Op::For { .. })));
         let fast = self.inside(Value::TRUE, |pass| pass.nested(|pass| pass.copy(stmt)));
         let condition = self.targets.pop().expect("it was pushed above").condition;
         let replays = fast.last().is_some_and(can_replay);

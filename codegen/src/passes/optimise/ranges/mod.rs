@@ -64,7 +64,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::condition::Condition;
 use crate::analysis::facts::{Facts, Literal, comparison, literals};
-use crate::analysis::passed::{Passed, implication};
+use crate::analysis::passed::{PassedChecks, implication};
 use crate::analysis::prove::{at_most, sufficient};
 use crate::builder::{Builder, Rewrite};
 use crate::ir::{Binary, Block, Expr, Label, Level, Op, Stmt, Temp, Type, Value, can_leave};
@@ -84,9 +84,9 @@ pub(in crate::passes) fn hoist(cx: &mut Context, body: Block) -> Block {
     let mut pass = Ranges::new(&mut cx.b, None, cx.small);
     pass.digits.survey(&body);
     // The launch is the outermost target. Its condition may use only launch constants, whose age is below 1.
-    pass.targets.extend(cx.small.then(|| Target::new(1, 0, false)));
+    pass.targets.extend(cx.small.then(|| HoistTarget::new(1, 0, false)));
     let body = pass.run(&body);
-    if let Some(Target { condition, .. }) = pass.targets.pop() {
+    if let Some(HoistTarget { condition, .. }) = pass.targets.pop() {
         let mut holds = Value::TRUE;
         cx.b.block(|b| holds = condition.emit(b));
         cx.b.require(holds);
@@ -103,7 +103,7 @@ struct Ranges<'a> {
     small: bool,
     level: Level,
     facts: Facts,
-    passed: Passed,
+    passed: PassedChecks,
     digits: digits::Digits,
     /// The conditions under which the current point is certain to be reached, unless a `Break` in `left`
     /// skips it. Only the plan may combine them: the builder assumes here that they hold, and would fold them
@@ -118,13 +118,13 @@ struct Ranges<'a> {
     /// for an unknown one, such as not having left by a `Break`.
     hypotheses: Vec<Option<Literal>>,
     /// The places to which a check here could be hoisted, the outermost first.
-    targets: Vec<Target>,
+    targets: Vec<HoistTarget>,
     /// Whether the walk is in the fallback copy of a versioned loop, which keeps its checks.
     in_fallback: bool,
 }
 
 /// A place to which checks can be hoisted: the launch, or the entry of an enclosing loop.
-struct Target {
+struct HoistTarget {
     /// The condition may use only values whose [age](Builder::age) is below this. For a loop it is 0 until
     /// the loop's new index exists.
     older_than: u32,
@@ -137,9 +137,9 @@ struct Target {
     condition: Condition,
 }
 
-impl Target {
-    fn new(older_than: u32, hypotheses: usize, takes_guesses: bool) -> Target {
-        Target { older_than, hypotheses, takes_guesses, condition: Condition::TRUE }
+impl HoistTarget {
+    fn new(older_than: u32, hypotheses: usize, takes_guesses: bool) -> HoistTarget {
+        HoistTarget { older_than, hypotheses, takes_guesses, condition: Condition::TRUE }
     }
 }
 
@@ -216,7 +216,7 @@ impl<'a> Ranges<'a> {
 
     /// Tries to prove the check `ok`, or else to hoist it to some target. Returns whether the check can be
     /// removed.
-    fn settle(&mut self, ok: Value) -> bool {
+    fn discharge(&mut self, ok: Value) -> bool {
         let (premises, asserted) = implication(self.b, ok);
         self.inside(Value::TRUE, |pass| {
             pass.suppose(pass.passed.needed(pass.b, premises));
@@ -350,7 +350,7 @@ impl Rewrite for Ranges<'_> {
                 if ok == Value::TRUE || self.move_to_launch(ok, site, details).is_some() {
                     return;
                 }
-                if self.settle(ok) { self.holds(ok) } else { self.copy(stmt) }
+                if self.discharge(ok) { self.holds(ok) } else { self.copy(stmt) }
             }
             Op::Break(label) => {
                 self.left.insert(label);

@@ -15,14 +15,14 @@ use crate::passes::staging::{rank, team_size};
 /// The arrangement of warps over a tile, as `down` rows by `across` columns of warps. All tiles with the same
 /// level and number of rows share one, so that they can be combined slot by slot.
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(super) struct WarpGrid {
     level: Level,
     down: u32,
     pub across: u32,
 }
 
 /// The constraints that a set of tiles puts on the grid that they share.
-struct Demands {
+struct Constraints {
     /// The line to report if no grid fits.
     at: Location,
     /// The number of columns of each tile that has more than one.
@@ -33,56 +33,56 @@ struct Demands {
 }
 
 /// The grid of warps for each level and number of rows.
-pub(super) struct Spreads(FxHashMap<(Level, u32), Spread>);
+pub(super) struct WarpGrids(FxHashMap<(Level, u32), WarpGrid>);
 
-impl Spreads {
+impl WarpGrids {
     /// Chooses the grids for all the tiles in `body`. Fails if the warps cannot share some tile evenly.
-    pub fn choose(b: &Builder, body: &[Stmt]) -> Result<Spreads, Fault> {
-        let mut all = std::collections::BTreeMap::<(Level, u32), Demands>::new();
+    pub fn choose(b: &Builder, body: &[Stmt]) -> Result<WarpGrids, Fault> {
+        let mut all = std::collections::BTreeMap::<(Level, u32), Constraints>::new();
         ir::walk(body, &mut |Stmt { op, at }| {
             let Op::Tile(tile) = op else { return };
-            let new = Demands { at, widths: Vec::new(), wants_whole_rows: false };
-            let demands = all.entry((tile.shape.level, tile.shape.rows)).or_insert(new);
-            demands.widths.extend(Some(tile.shape.cols).filter(|&cols| cols > 1));
-            demands.wants_whole_rows |= tile.kind == TileKind::Pair || tile.tiles.len() > 1;
+            let new = Constraints { at, widths: Vec::new(), wants_whole_rows: false };
+            let constraints = all.entry((tile.shape.level, tile.shape.rows)).or_insert(new);
+            constraints.widths.extend(Some(tile.shape.cols).filter(|&cols| cols > 1));
+            constraints.wants_whole_rows |= tile.kind == TileKind::Pair || tile.tiles.len() > 1;
         });
-        let spread = |(key @ (level, rows), demands): ((Level, u32), Demands)| {
-            let widest = demands.widths.iter().copied().max().unwrap_or(8);
+        let grid = |(key @ (level, rows), constraints): ((Level, u32), Constraints)| {
+            let widest = constraints.widths.iter().copied().max().unwrap_or(8);
             let grids = |warps: u32| {
-                let widths = &demands.widths;
+                let widths = &constraints.widths;
                 let all = (1..=warps)
                     .filter(move |&down| warps.is_multiple_of(down) && rows.is_multiple_of(16 * down));
-                all.map(move |down| Spread { level, down, across: warps / down })
-                    .filter(move |spread| widths.iter().all(|cols| cols.is_multiple_of(8 * spread.across)))
+                all.map(move |down| WarpGrid { level, down, across: warps / down })
+                    .filter(move |grid| widths.iter().all(|cols| cols.is_multiple_of(8 * grid.across)))
             };
             // A squarer rectangle takes fewer loads from shared memory for each `mma`.
-            let cost = |spread: &Spread| match demands.wants_whole_rows {
-                true => spread.across,
-                false => rows / spread.down + widest / spread.across,
+            let cost = |grid: &WarpGrid| match constraints.wants_whole_rows {
+                true => grid.across,
+                false => rows / grid.down + widest / grid.across,
             };
             let warps = team_size(b, level) / WARP;
             let best = grids(warps).min_by_key(cost).ok_or_else(|| {
                 let fitting = (1..warps).rfind(|&fewer| grids(fewer).next().is_some()).unwrap_or(1);
-                let narrowest = demands.widths.iter().min().unwrap_or(&1);
+                let narrowest = constraints.widths.iter().min().unwrap_or(&1);
                 let message = format!(
                     "{warps} warps cannot share a tile of {rows} by {narrowest} evenly, since each takes a multiple of 16 rows \
                      by 8 columns; blocks of {} threads would fit, and so would {} rows",
                     fitting * WARP,
                     rows.next_multiple_of(16 * warps)
                 );
-                Fault { at: demands.at, message }
+                Fault { at: constraints.at, message }
             })?;
             Ok((key, best))
         };
-        all.into_iter().map(spread).collect::<Result<_, _>>().map(Spreads)
+        all.into_iter().map(grid).collect::<Result<_, _>>().map(WarpGrids)
     }
 
-    pub fn of(&self, shape: TileShape) -> Spread {
+    pub fn of(&self, shape: TileShape) -> WarpGrid {
         self.0[&(shape.level, shape.rows)]
     }
 }
 
-impl Spread {
+impl WarpGrid {
     /// Returns the number of rows and of columns of a thread's slots, in a tile of this shape.
     pub fn slots(self, shape: TileShape) -> (usize, usize) {
         ((shape.rows / self.down / 8) as usize, (shape.cols / self.across / 4).max(1) as usize)

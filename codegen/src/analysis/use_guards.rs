@@ -23,27 +23,27 @@ use crate::ir::{self, Op, Stmt, Temp, Value};
 
 /// For each value that is used, conditions that are all true whenever the value can affect the kernel's
 /// results.
-pub(crate) struct Demand(FxHashMap<Temp, Vec<Value>>);
+pub(crate) struct UseGuards(FxHashMap<Temp, Vec<Value>>);
 
-impl Demand {
-    pub fn of(b: &Builder, body: &[Stmt]) -> Demand {
-        let (mut demand, mut stmts) = (FxHashMap::<Temp, Vec<Value>>::default(), Vec::new());
+impl UseGuards {
+    pub fn of(b: &Builder, body: &[Stmt]) -> UseGuards {
+        let (mut guards, mut stmts) = (FxHashMap::<Temp, Vec<Value>>::default(), Vec::new());
         ir::walk(body, &mut |stmt| stmts.push(stmt));
         for Stmt { op, .. } in stmts.into_iter().rev() {
             let (conditions, guard) = match *op {
-                Op::Let(to, _) if let Some(conditions) = demand.get(&to) => (conditions.clone(), Value::TRUE),
+                Op::Let(to, _) if let Some(conditions) = guards.get(&to) => (conditions.clone(), Value::TRUE),
                 Op::Let(..) => continue,
                 Op::Store { guard, .. } => (b.conjuncts(guard), guard),
                 _ => (Vec::new(), Value::TRUE),
             };
             op.operands(|operand| {
                 if let Some(temp) = operand.temp() {
-                    let known = demand.entry(temp).or_insert_with(|| conditions.clone());
+                    let known = guards.entry(temp).or_insert_with(|| conditions.clone());
                     known.retain(|condition| operand != guard && conditions.contains(condition));
                 }
             });
         }
-        Demand(demand)
+        UseGuards(guards)
     }
 
     /// Returns whether `value` has no effect when `guard` is false.
