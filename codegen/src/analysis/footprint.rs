@@ -114,7 +114,18 @@ enum Cell {
 
 /// An access whose index is known only by its interval and its residues. Marking its cells takes a sweep over
 /// the buffer, so each distinct one is marked only once.
-type Sweep = ((BufferId, i32, AccessKind, u32), Range<u64>, u64, BTreeMap<u64, Accessors>);
+#[derive(PartialEq, Eq, Hash)]
+struct Sweep {
+    buffer: BufferId,
+    offset: i32,
+    kind: AccessKind,
+    bytes: u32,
+    /// The indices that the access may have.
+    range: Range<u64>,
+    modulus: u64,
+    /// The threads whose index has each residue.
+    owners: BTreeMap<u64, Accessors>,
+}
 
 /// Returns the modulus by which an area of unknown length is divided into cells. It is a multiple of every
 /// stride by which a block's threads step through an array together.
@@ -231,8 +242,16 @@ impl Footprint {
             *owner = owner.and(who(thread));
         }
         let range = bounds.low as u64..bounds.high.min(i128::from(len) - 1) as u64 + 1;
-        let whole = (place.buffer, place.offset, access.kind, access.bytes);
-        if swept.insert((whole, range.clone(), columns.modulus, owners.clone())) {
+        let sweep = Sweep {
+            buffer: place.buffer,
+            offset: place.offset,
+            kind: access.kind,
+            bytes: access.bytes,
+            range: range.clone(),
+            modulus: columns.modulus,
+            owners: owners.clone(),
+        };
+        if swept.insert(sweep) {
             for (residue, who) in owners {
                 let skipped = (residue + columns.modulus - range.start % columns.modulus) % columns.modulus;
                 for index in

@@ -158,7 +158,27 @@ impl Prover<'_> {
                 return found;
             }
         }
-        // `row != last` bounds the row by `last - 1`, provided that it is at most `last`.
+        found = self.by_nonzero(goal, atom, above, found);
+        let def = b.def(atom.into());
+        found = found.or(b, def.map_or(Condition::FALSE, |def| self.by_definition(goal, atom, def, above)));
+        if !found.is_true()
+            && let Some(digits) = self.facts.digits_of(atom)
+        {
+            let (goal, outer) =
+                (goal.substituted(atom, digits), std::mem::replace(&mut self.in_digits, true));
+            found = found.or(b, self.solve(goal));
+            self.in_digits = outer;
+        }
+        if found.is_true() {
+            return found;
+        }
+        self.by_interval(goal, atom, above, found)
+    }
+
+    /// Adds to the alternatives in `found` those from facts of the form `x != y`. For example, `row != last` bounds the
+    /// row by `last - 1`, on the side condition that `row <= last`.
+    fn by_nonzero(&mut self, goal: &Poly, atom: Temp, above: bool, mut found: Condition) -> Condition {
+        let b = self.b;
         let nonzero: Vec<Poly> =
             self.facts.nonzero(atom).take(if self.in_nonzero { 0 } else { 2 }).cloned().collect();
         for side in
@@ -173,21 +193,16 @@ impl Prover<'_> {
                 self.in_nonzero = false;
             }
         }
-        let def = b.def(atom.into());
-        found = found.or(b, def.map_or(Condition::FALSE, |def| self.by_definition(goal, atom, def, above)));
-        if !found.is_true()
-            && let Some(digits) = self.facts.digits_of(atom)
-        {
-            let (goal, outer) =
-                (goal.substituted(atom, digits), std::mem::replace(&mut self.in_digits, true));
-            found = found.or(b, self.solve(goal));
-            self.in_digits = outer;
-        }
-        if found.is_true() {
-            return found;
-        }
-        // The end of an interval is seldom reached, and a condition that allows for it would fail for ordinary launches.
-        // The exceptions are zero, for what is no datum, and the ends of a mask or a table.
+        found
+    }
+
+    /// Adds to the alternatives in `found` the one from the end of the atom's own interval.
+    ///
+    /// That end is seldom reached, so a condition that allows for it would be false for ordinary launches, and it is
+    /// used only for an outright proof. The exceptions are the ends of a mask or a table, and zero as the least value of
+    /// an expression.
+    fn by_interval(&mut self, goal: &Poly, atom: Temp, above: bool, found: Condition) -> Condition {
+        let (b, def) = (self.b, self.b.def(atom.into()));
         let (bounds, is_opaque) = (b.bounds(atom.into()), def.is_none());
         let goal = goal.substituted(atom, &Poly::constant(if above { bounds.high } else { bounds.low }));
         let reached = matches!(def, Some(Expr::Binary(Binary::And, _, Value::Const(_)) | Expr::Lookup(..)))
@@ -219,44 +234,17 @@ impl Prover<'_> {
             return Condition::FALSE;
         }
         let b = self.b;
-        let non_negative = |value: Value| b.bounds(value).low >= 0;
+        let non_negative = |x: Value, y: Value| b.bounds(x).low >= 0 && b.bounds(y).low >= 0;
         match def {
-            // Wrapping adds a multiple of 2^bits. So the atom is at most the true result if that is not below the type's
-            // range, and at least the true result if that is not above it.
-            _ if let Some(one_level) = Poly::unwrapped(b, atom) => {
-                // Facts speak of the operands as they stand. But opening everything lets small atoms cancel.
-                let whole = Poly::modular(b, atom.into());
-                let is_small = |part: Temp| part != atom && b.bounds(part.into()).high < 1 << 40;
-                let whole = Some(whole).filter(|whole| *whole != one_level && whole.atoms().all(is_small));
-                let (least, greatest) = atom.ty.limits();
-                [one_level].into_iter().chain(whole).fold(Condition::FALSE, |any, result| {
-                    let in_range = match above {
-                        true => result.clone().offset(-least),
-                        false => Poly::constant(greatest).minus(&result),
-                    };
-                    match (!any.is_true()).then(|| self.solve(goal.substituted(atom, &result))) {
-                        Some(found) if !found.is_false() => any.or(b, found.and(b, self.solve(in_range))),
-                        _ => any,
-                    }
-                })
+            _ if let Some(unwrapped) = Poly::unwrapped(b, atom) => {
+                self.by_wrapping(goal, atom, above, unwrapped)
             }
-            Expr::Select(cond, x, y) => {
-                [(x, true), (y, false)].into_iter().fold(Condition::TRUE, |all, (arm, holds)| {
-                    if all.is_false() {
-                        return all;
-                    }
-                    let skipped =
-                        if self.is_kept(cond) { Condition::Is(cond, !holds) } else { Condition::FALSE };
-                    all.and(
-                        b,
-                        self.case(goal, atom, arm, |facts| facts.learn_condition(b, cond, holds))
-                            .or(b, skipped),
-                    )
-                })
-            }
+            Expr::Select(cond, x, y) => self.by_select(goal, atom, cond, [x, y]),
+            // Each operand is an upper bound of a minimum, and a lower bound of a maximum.
             Expr::Binary(op @ (Binary::Min | Binary::Max), x, y) if (op == Binary::Min) == above => {
                 self.either(goal, atom, [x, y])
             }
+            // In the other direction, split on which operand is the result.
             Expr::Binary(op @ (Binary::Min | Binary::Max), x, y) => {
                 [(x, y), (y, x)].into_iter().fold(Condition::TRUE, |all, (chosen, other)| {
                     if all.is_false() {
@@ -266,40 +254,88 @@ impl Prover<'_> {
                     all.and(b, self.case(goal, atom, chosen, |facts| facts.learn(b, low, 0, high)))
                 })
             }
-            Expr::Binary(Binary::And, x, y) if above && non_negative(x) && non_negative(y) => {
-                self.either(goal, atom, [y, x])
+            Expr::Binary(Binary::And, x, y) if above && non_negative(x, y) => self.either(goal, atom, [y, x]),
+            Expr::Binary(Binary::Rem, x, n) if above && non_negative(x, n) => {
+                self.by_remainder(goal, atom, x, n)
             }
-            Expr::Binary(Binary::Rem, x, n) if above && non_negative(x) && non_negative(n) => {
-                let last = Poly::exact(b, n).offset(-1);
-                let below_divisor =
-                    match self.solve(last.as_ref().and_then(|last| goal.substituted(atom, last))) {
-                        found if found.is_false() => found,
-                        found => found.and(b, self.solve(last)),
-                    };
-                if below_divisor.is_true() || self.in_digits {
-                    return below_divisor;
-                }
-                below_divisor.or(b, self.with(goal, atom, x))
-            }
-            Expr::Binary(op @ (Binary::Div | Binary::Shr), x, y)
-                if non_negative(x) && non_negative(y) && !self.in_digits =>
-            {
-                let divisor = match (op, y.known()) {
-                    (Binary::Div, Some(divisor @ 1..)) => i128::from(divisor),
-                    (Binary::Shr, Some(count)) => 1 << (count as u32 % x.ty().bits()),
-                    _ if above && self.proves(goal.substituted(atom, &Poly::exact(b, x))) => {
-                        return Condition::TRUE;
-                    }
-                    _ => return Condition::FALSE,
-                };
-                let remainder = Poly::exact(b, x).plus(-divisor, &Poly::atom(atom));
-                let fact = remainder.and_then(|rest| {
-                    if above { Some(rest) } else { Poly::constant(divisor - 1).minus(&rest) }
-                });
-                self.solve(fact.and_then(|fact| eliminate_with_fact(goal, atom, above, &fact)))
+            Expr::Binary(op @ (Binary::Div | Binary::Shr), x, y) if non_negative(x, y) && !self.in_digits => {
+                self.by_quotient(goal, atom, above, op, [x, y])
             }
             _ => Condition::FALSE,
         }
+    }
+
+    /// Eliminates an atom that is a sum, product or cast which may wrap. `unwrapped` is its result without wrapping.
+    ///
+    /// Wrapping adds a multiple of 2^bits. So the atom is at most the unwrapped result if that is not below the type's
+    /// range, and at least the unwrapped result if that is not above the range. That side condition is solved too.
+    fn by_wrapping(&mut self, goal: &Poly, atom: Temp, above: bool, unwrapped: Poly) -> Condition {
+        let b = self.b;
+        // Facts mention the operands as they stand, so try one level first. Expanding all levels may let terms cancel.
+        let whole = Poly::modular(b, atom.into());
+        let is_small = |part: Temp| part != atom && b.bounds(part.into()).high < 1 << 40;
+        let whole = Some(whole).filter(|whole| *whole != unwrapped && whole.atoms().all(is_small));
+        let (least, greatest) = atom.ty.limits();
+        [unwrapped].into_iter().chain(whole).fold(Condition::FALSE, |any, result| {
+            let in_range = match above {
+                true => result.clone().offset(-least),
+                false => Poly::constant(greatest).minus(&result),
+            };
+            match (!any.is_true()).then(|| self.solve(goal.substituted(atom, &result))) {
+                Some(found) if !found.is_false() => any.or(b, found.and(b, self.solve(in_range))),
+                _ => any,
+            }
+        })
+    }
+
+    /// Eliminates `atom = select cond, x, y`. For each arm, the goal must hold or the arm must not be taken.
+    fn by_select(&mut self, goal: &Poly, atom: Temp, cond: Value, [x, y]: [Value; 2]) -> Condition {
+        let b = self.b;
+        [(x, true), (y, false)].into_iter().fold(Condition::TRUE, |all, (arm, holds)| {
+            if all.is_false() {
+                return all;
+            }
+            let skipped = if self.is_kept(cond) { Condition::Is(cond, !holds) } else { Condition::FALSE };
+            let in_arm = self.case(goal, atom, arm, |facts| facts.learn_condition(b, cond, holds));
+            all.and(b, in_arm.or(b, skipped))
+        })
+    }
+
+    /// Eliminates `atom = x % n` by one of its upper bounds: `n - 1` if `n` is positive, or else `x`.
+    fn by_remainder(&mut self, goal: &Poly, atom: Temp, x: Value, n: Value) -> Condition {
+        let b = self.b;
+        let last = Poly::exact(b, n).offset(-1);
+        let below_divisor = match self.solve(last.as_ref().and_then(|last| goal.substituted(atom, last))) {
+            found if found.is_false() => found,
+            found => found.and(b, self.solve(last)),
+        };
+        if below_divisor.is_true() || self.in_digits {
+            return below_divisor;
+        }
+        below_divisor.or(b, self.with(goal, atom, x))
+    }
+
+    /// Eliminates `atom = x / y` or `atom = x >> y`. For a constant divisor `d` it uses `0 <= x - d·atom <= d - 1`, and
+    /// otherwise only `atom <= x`.
+    fn by_quotient(
+        &mut self,
+        goal: &Poly,
+        atom: Temp,
+        above: bool,
+        op: Binary,
+        [x, y]: [Value; 2],
+    ) -> Condition {
+        let b = self.b;
+        let divisor = match (op, y.known()) {
+            (Binary::Div, Some(divisor @ 1..)) => i128::from(divisor),
+            (Binary::Shr, Some(count)) => 1 << (count as u32 % x.ty().bits()),
+            _ if above && self.proves(goal.substituted(atom, &Poly::exact(b, x))) => return Condition::TRUE,
+            _ => return Condition::FALSE,
+        };
+        let remainder = Poly::exact(b, x).plus(-divisor, &Poly::atom(atom));
+        let fact = remainder
+            .and_then(|rest| if above { Some(rest) } else { Poly::constant(divisor - 1).minus(&rest) });
+        self.solve(fact.and_then(|fact| eliminate_with_fact(goal, atom, above, &fact)))
     }
 
     /// Eliminates `atom`, for which each of two values is a valid bound. It is enough that one of them works.

@@ -44,6 +44,15 @@ pub(crate) struct Run {
     pub word: Type,
 }
 
+/// What decides whether a run is aligned.
+#[derive(PartialEq, Eq)]
+enum RunAlignment {
+    /// The buffer's address alone.
+    FollowsBuffer,
+    /// The index too, so each thread must test its own address.
+    DependsOnIndex,
+}
+
 /// Loads, or stores, with one buffer, base and guard, and with no conflicting access between them.
 struct Family {
     buffer: BufferId,
@@ -171,33 +180,40 @@ impl Family {
         runs
     }
 
-    /// Returns the run of `bytes` bytes at `offset`, if the family fills it and it may be aligned. `start` is
-    /// the base in bytes.
-    fn run(&self, b: &Builder, start: &Poly, offset: i64, bytes: u32) -> Option<Run> {
+    /// Returns what decides whether an access of `bytes` bytes at `offset` is aligned, or `None` if it is misaligned or
+    /// not worth a test. `start` is the base in bytes.
+    fn alignment(&self, b: &Builder, start: &Poly, offset: i64, bytes: u32) -> Option<RunAlignment> {
         let buffer = b.kernel.buffer(self.buffer);
         let phase = if b.bounds(self.base).zeros + buffer.layout.size.trailing_zeros() >= bytes.ilog2() {
             Some(0)
         } else {
             (start.zeros(b) >= bytes.ilog2()).then(|| start.constant_term())
         };
-        // An alignment that only the device knows is worth a test for the widest access alone, and only if the lanes of a
-        // warp are likely to agree on it: it depends on a width, or on where a chunk ends.
-        let is_shape = |&atom: &crate::ir::Temp| {
+        if let Some(phase) = phase {
+            return ((phase + i128::from(offset)) % i128::from(bytes) == 0)
+                .then_some(RunAlignment::FollowsBuffer);
+        }
+        // Testing each thread's address pays only for the widest access, and only if a warp's lanes are likely to agree.
+        // They are if the alignment depends on a width, or on where a chunk ends.
+        let is_shape = |&atom: &ir::Temp| {
             b.is_launch_constant(atom.into())
                 || matches!(b.def(atom.into()), Some(Expr::Binary(Binary::Min, ..) | Expr::Select(..)))
         };
-        let testable = || {
-            let mut terms = start.terms().filter(|(monomial, _)| !monomial.is_empty());
-            terms.all(|(monomial, factor)| {
-                term_zeros(b, monomial, factor) >= bytes.ilog2() || monomial.iter().any(is_shape)
-            })
+        let is_testable = |(monomial, factor): (&[ir::Temp], i128)| {
+            monomial.is_empty()
+                || term_zeros(b, monomial, factor) >= bytes.ilog2()
+                || monomial.iter().any(is_shape)
         };
-        let (follows_buffer, global) = (phase.is_some(), matches!(buffer.space, Space::Global(_)));
-        let aligned = match phase {
-            Some(phase) => (phase + i128::from(offset)) % i128::from(bytes) == 0,
-            None => global && bytes == VECTOR_BYTES && testable(),
-        };
-        if !aligned || matches!(buffer.space, Space::Group { level: Level::Thread, .. }) {
+        let is_global = matches!(buffer.space, Space::Global(_));
+        (is_global && bytes == VECTOR_BYTES && start.terms().all(is_testable))
+            .then_some(RunAlignment::DependsOnIndex)
+    }
+
+    /// Returns the run of `bytes` bytes at `offset`, if the family fills it and it may be aligned. `start` is
+    /// the base in bytes.
+    fn run(&self, b: &Builder, start: &Poly, offset: i64, bytes: u32) -> Option<Run> {
+        let follows_buffer = self.alignment(b, start, offset, bytes)? == RunAlignment::FollowsBuffer;
+        if matches!(b.kernel.buffer(self.buffer).space, Space::Group { level: Level::Thread, .. }) {
             return None;
         }
         let (mut members, mut types, mut filled) = (Vec::new(), Vec::new(), 0);

@@ -302,11 +302,21 @@ impl Distribute<'_> {
         if self.level == Level::Grid || run == 1 {
             return self.strided(items, full, tile - 1, LoopHint::Rolled);
         }
-        // A row may well be shorter than a tile, so what is left of it is taken in runs too.
+        self.remainder_in_runs(items, own, full);
+    }
+
+    /// Emits the items from `full` on, for a loop below grid level in the blocked layout. `own` is this thread's first item
+    /// within a tile.
+    ///
+    /// A row may well be shorter than a tile, so its remainder is taken in runs too, and only the last few items singly.
+    /// If a tile has just one run for each thread, the loop over runs serves as the main loop as well.
+    fn remainder_in_runs(&mut self, items: ParLoop<'_>, own: Value, full: Value) {
+        let Mapping { run, runs, interleave, .. } = self.mappings.of_loop[&items.index];
+        let threads = self.threads_in(self.level);
+        let offsets: Vec<u64> = (0..run).collect();
         let in_runs = self.whole(items.len, run);
         let range = [own, in_runs, Value::u64(threads * run)];
-        let one_run =
-            |pass: &mut Self, first| pass.unrolled(items, first, &offsets[..run as usize], false, interleave);
+        let one_run = |pass: &mut Self, first| pass.unrolled(items, first, &offsets, false, interleave);
         match runs {
             1 => self.item_loop(Level::Thread, range, LoopHint::Rolled, one_run),
             _ => self.remainder(full, range, LoopHint::Rolled, one_run),

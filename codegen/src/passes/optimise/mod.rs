@@ -4,7 +4,7 @@ pub(super) mod addresses;
 pub(super) mod conditions;
 pub(super) mod dead;
 mod division;
-mod exchange;
+
 pub(super) mod group_checks;
 pub(super) mod halves;
 pub(super) mod limit;

@@ -92,10 +92,27 @@ impl WarpAccess {
 }
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
-    let (b, body) = (&mut cx.b, &body);
+    let (b, mut paddings) = (&mut cx.b, FxHashMap::default());
+    for (id, accesses) in shared_accesses(b, &body, &cx.fast_paths) {
+        let buffer = &mut b.kernel.buffers[id.0 as usize];
+        let size = u64::from(buffer.layout.size);
+        if let Some(best) = best_padding(&accesses, size)
+            && let Space::Group { len: len @ 1.., .. } = &mut buffer.space
+            && u64::from(*len) * size <= MOST_PADDED_BYTES
+        {
+            *len = best.apply(u64::from(*len) - 1) as u32 + 1;
+            paddings.insert(id, best);
+        }
+    }
+    Pad { b, paddings }.run(&body)
+}
+
+/// Returns the first warp's accesses to each shared array that may be padded. The conditions `fast_paths` are assumed
+/// to hold, so the slow paths of `vectorise` do not count.
+fn shared_accesses(b: &Builder, body: &[Stmt], fast_paths: &[Value]) -> FxHashMap<BufferId, Vec<WarpAccess>> {
     let mut accesses = FxHashMap::<BufferId, Vec<WarpAccess>>::default();
     let (mut guess, mut exact) = (Threads::guessing(WARP), Threads::exact(WARP));
-    cx.fast_paths.iter().for_each(|&cond| exact.assume(cond));
+    fast_paths.iter().for_each(|&cond| exact.assume(cond));
     exact.walk(b, body, &exact.everyone(), &mut |_, Stmt { op, .. }, active| {
         for (place, access) in op.places() {
             if let buffer = b.kernel.buffer(place.buffer)
@@ -121,26 +138,17 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
             accesses.remove(&place.buffer);
         }
     });
+    accesses
+}
 
-    let mut paddings = FxHashMap::default();
-    for (id, accesses) in accesses {
-        let buffer = &mut b.kernel.buffers[id.0 as usize];
-        let size = u64::from(buffer.layout.size);
-        let cost = |padding| accesses.iter().map(|access| access.wavefronts(padding, size)).sum::<usize>();
-        let candidates = [16, BANK_BYTES.max(size)].into_iter().flat_map(|gap| {
-            [4, 2, 1].map(|rows| Padding { period: rows * BANKS * BANK_BYTES / size, gap: gap / size })
-        });
-        // Padding adds arithmetic to every index, so a small gain is not worth it.
-        if let Some(best) = candidates.min_by_key(|&padding| cost(padding))
-            && 4 * cost(best) <= 3 * cost(Padding::NONE)
-            && let Space::Group { len: len @ 1.., .. } = &mut buffer.space
-            && u64::from(*len) * size <= MOST_PADDED_BYTES
-        {
-            *len = best.apply(u64::from(*len) - 1) as u32 + 1;
-            paddings.insert(id, best);
-        }
-    }
-    Pad { b, paddings }.run(body)
+/// Returns the padding with the fewest bank conflicts for an array with these accesses and elements of `size` bytes.
+/// Padding adds arithmetic to every index, so the result is `None` unless it saves a quarter of the cost.
+fn best_padding(accesses: &[WarpAccess], size: u64) -> Option<Padding> {
+    let cost = |padding| accesses.iter().map(|access| access.wavefronts(padding, size)).sum::<usize>();
+    let candidates = [16, BANK_BYTES.max(size)].into_iter().flat_map(|gap| {
+        [4, 2, 1].map(|rows| Padding { period: rows * BANKS * BANK_BYTES / size, gap: gap / size })
+    });
+    candidates.min_by_key(|&padding| cost(padding)).filter(|&best| 4 * cost(best) <= 3 * cost(Padding::NONE))
 }
 
 struct Pad<'a> {

@@ -63,7 +63,15 @@ impl Slots {
 }
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fault> {
-    let (b, options, body) = (&mut cx.b, cx.options, &body);
+    let b = &mut cx.b;
+    let slots = assign_slots(b, &body);
+    let registers = promote(b, slots, cx.options.optimise)?;
+    let use_guards = UseGuards::of(b, if registers.is_empty() { &[] } else { &body });
+    Ok(Registers { b, registers, use_guards }.run(&body))
+}
+
+/// Assigns the accesses of each stored array to slots, as far as its first obstacle.
+fn assign_slots(b: &Builder, body: &[Stmt]) -> FxHashMap<BufferId, Slots> {
     let mut found = FxHashMap::<BufferId, Slots>::default();
     let mut threads = Threads::exact(b.kernel.threads);
     threads.walk(b, body, &threads.everyone(), &mut |threads, stmt, active| {
@@ -86,7 +94,16 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
             }
         }
     });
+    found
+}
 
+/// Creates the variables of each array that can and should stay in registers, and returns the variable for each
+/// access. Fails if an array that is marked `in_registers` has an obstacle.
+fn promote(
+    b: &mut Builder,
+    mut found: FxHashMap<BufferId, Slots>,
+    optimise: bool,
+) -> Result<FxHashMap<(BufferId, Value), Var>, Fault> {
     let mut registers = FxHashMap::default();
     for id in (0..b.kernel.buffers.len() as u32).map(BufferId) {
         let buffer = b.kernel.buffer(id).clone();
@@ -101,15 +118,14 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Result<Block, Fau
             );
             return Err(Fault { at, message });
         }
-        let wanted = in_registers.is_some() || options.optimise && slots.patterns.len() <= MOST_SLOTS;
+        let wanted = in_registers.is_some() || optimise && slots.patterns.len() <= MOST_SLOTS;
         if wanted && slots.obstacle.is_none() {
             let ty = buffer.layout.fields[0].ty;
             let vars: Vec<Var> = slots.patterns.iter().map(|_| b.kernel.new_var(ty, buffer.name)).collect();
             registers.extend(slots.by_index.into_iter().map(|(index, slot)| ((id, index), vars[slot])));
         }
     }
-    let use_guards = UseGuards::of(b, if registers.is_empty() { &[] } else { body });
-    Ok(Registers { b, registers, use_guards }.run(body))
+    Ok(registers)
 }
 
 struct Registers<'a> {

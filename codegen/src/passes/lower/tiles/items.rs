@@ -218,7 +218,6 @@ impl Tiles<'_> {
     /// row, and then across warps. The results are left in `vars`, and are also returned if they are in
     /// scope.
     fn reduce(&mut self, items: &TileLoop<'_>, slots: Rc<[Value]>, vars: &[Var]) -> Vec<Value> {
-        let (shape, grid) = (items.shape, self.grids.of(items.shape));
         let in_warps = self.in_threads(items, |pass| {
             let in_warp = |(row, own): (usize, &[Value])| {
                 let mut total = pass.combine(items, row, own, vars[row]);
@@ -230,10 +229,17 @@ impl Tiles<'_> {
             };
             slots.chunks(slots.len() / vars.len()).enumerate().map(in_warp).collect()
         });
-        if grid.across == 1 {
+        if self.grids.of(items.shape).across == 1 {
             return in_warps;
         }
+        self.reduce_across_warps(items, vars);
+        Vec::new()
+    }
 
+    /// Combines the partial results in `vars` of the warps that share each row. One lane of each warp stores its result to
+    /// shared memory, and then every thread combines those of its own rows.
+    fn reduce_across_warps(&mut self, items: &TileLoop<'_>, vars: &[Var]) {
+        let (shape, grid) = (items.shape, self.grids.of(items.shape));
         let space = Space::Group {
             level: shape.level,
             len: grid.across * shape.rows,
@@ -270,6 +276,5 @@ impl Tiles<'_> {
             }
         });
         in_each_thread(self.b, gather);
-        Vec::new()
     }
 }
