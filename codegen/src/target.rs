@@ -17,8 +17,9 @@ pub struct BadArch(pub String);
 
 /// The GPUs that lowered code is meant for.
 ///
-/// The target only guides optimisation. The CUDA C is correct on every architecture, since a helper that
-/// needs a newer instruction has a fallback under `#if __CUDA_ARCH__`.
+/// The target guides optimisation, and limits the shared memory that the stages of a pipeline may take. The
+/// CUDA C is correct on every architecture, since a helper that needs a newer instruction has a fallback
+/// under `#if __CUDA_ARCH__`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Target {
     /// One source serves several architectures, as in a bundle or an export. It is tuned for the newest.

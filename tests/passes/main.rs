@@ -1,13 +1,17 @@
-//! Each pass on a small kernel. A test counts what the pass must change, and keeps the IR before and after as a snapshot.
+//! Runs each pass on a small kernel. A test counts the lines that the pass must change, and keeps the IR
+//! before and after it as a snapshot.
 //!
-//! `INSTA_UPDATE=always cargo test --test passes` rewrites the snapshots. Read their diff before you commit it.
+//! `INSTA_UPDATE=always cargo test --test passes` rewrites the snapshots. Read their diff before you commit
+//! it.
+
+mod walkthrough;
 
 use pitchstone::prelude::*;
 use pitchstone::tile::Tile;
 use pitchstone_codegen::{Options, lower, pass_names};
 use pitchstone_dsl::KernelFn;
 
-/// The IR that `pass` was given and the IR that it made, in the fastest version of the kernel.
+/// Returns the IR before and after `pass`, in the fastest version of the kernel.
 fn around<A>(pass: &str, kernel: impl KernelFn<A>) -> [String; 2] {
     let options = Options { dump: pass_names().collect(), ..Options::default() };
     let dumps = lower(kernel.record(64).unwrap(), &options).unwrap().dumps;
@@ -16,7 +20,8 @@ fn around<A>(pass: &str, kernel: impl KernelFn<A>) -> [String; 2] {
     [at - 1, at].map(|at| dumps[at].split_once('\n').unwrap().1.to_owned())
 }
 
-/// `pass test: "text" before => after, ..; kernel` says how many lines hold each text.
+/// Defines a test for each `pass test_name: "text" before => after, ..; kernel;`. `before` and `after` are
+/// the numbers of lines of IR that must contain `text` before and after the pass.
 macro_rules! cases {
     ($($pass:ident $test:ident: $($text:literal $before:literal => $after:literal),+; $kernel:expr;)*) => {
         const TESTED: &[&str] = &[$(stringify!($pass)),*];

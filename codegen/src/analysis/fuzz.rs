@@ -186,7 +186,8 @@ fn folds_bounds_and_polynomials_equal_the_value() {
     }
 }
 
-/// The goals are comparisons of two steps. The facts are the loops' ranges, and two comparisons of other steps.
+/// The goals are comparisons of two steps. The facts are the loops' ranges, and two comparisons of other
+/// steps.
 #[test]
 fn what_the_prover_concludes_is_true() {
     let (mut proved, mut conditional) = (0, 0);

@@ -1,8 +1,8 @@
 //! Chooses which thread runs which items of each thread-level `Par`. `distribute` then emits that choice.
 //!
-//! A [`Mapping`] has two numbers. A thread takes `run` neighbouring items at a time, so item `i` goes to thread
-//! `i / run % threads`. It takes `runs` such runs in one iteration, to have several loads in flight. With 64
-//! threads:
+//! A [`Mapping`] has two numbers. A thread takes `run` neighbouring items at a time, so item `i` goes to
+//! thread `i / run % threads`. It takes `runs` such runs in one iteration, to have several loads in flight.
+//! With 64 threads:
 //!
 //! ```text
 //! par thread %i < 512 {
@@ -11,15 +11,15 @@
 //! }
 //!
 //! striped, run = 1, runs = 8:   thread 0 takes items 0, 64, .., 448, with 8 scalar loads
-//! blocked, run = 4, runs = 2:   thread 0 takes items 0..4 and 256..260, with 2 vector loads if `@xs` is aligned
+//! blocked, run = 4, runs = 2:   thread 0 takes items 0..4 and 256..260, with 2 vector loads
 //! ```
 //!
 //! The choice is made in three steps:
 //!
-//! 1. Each loop is examined alone. It *prefers* the longest run for which [`sectors`](super::sectors) finds that
-//!    accesses merge and coalescing does not suffer, and otherwise a run of 1.
-//! 2. Loops that access the same stored array agree on one run. Each element then belongs to the same thread in
-//!    all of them, so `registers` can keep the array out of shared memory. A `Lanes` has fixed its own
+//! 1. Each loop is examined alone. It *prefers* the longest run for which [`sectors`](super::sectors) finds
+//!    that accesses merge and coalescing does not suffer, and otherwise a run of 1.
+//! 2. Loops that access the same stored array agree on one run. Each element then belongs to the same thread
+//!    in all of them, so `registers` can keep the array out of shared memory. A `Lanes` has fixed its own
 //!    indices, so it *requires* the run that matches its stride.
 //! 3. Each loop is unrolled as far as its cost and the version's [`Effort`] allow.
 //!
@@ -43,8 +43,8 @@ const BUDGET: u64 = 1200;
 /// The most items that one thread runs fully unrolled so that an array can stay in registers.
 const MOST_UNROLLED: u64 = 64;
 
-/// The cost from which an item counts as expensive. In the blocked layout a short row leaves lanes idle, so for
-/// expensive items that layout requires rows that fill a warp.
+/// The cost from which an item counts as expensive. In the blocked layout a short row leaves lanes idle, so
+/// for expensive items that layout requires rows that fill a warp.
 const COSTLY: u64 = 30;
 
 /// How much code size a version of a kernel may spend on speed.
@@ -156,8 +156,8 @@ impl Mappings {
 impl ThreadLoop {
     /// Returns the loop's mapping, given the `run` that its group has agreed on.
     ///
-    /// A short loop below grid level is fully unrolled with that run. Any other loop remains a loop, so its arrays
-    /// cannot stay in registers, and it takes its own preferred run.
+    /// A short loop below grid level is fully unrolled with that run. Any other loop remains a loop, so its
+    /// arrays cannot stay in registers, and it takes its own preferred run.
     fn mapping(&self, run: u64, effort: Effort) -> Mapping {
         let passes = self.longest.div_ceil(self.threads * run).max(1);
         let items = passes.saturating_mul(run);
@@ -234,7 +234,8 @@ struct LoopFinder<'a> {
     b: &'a Builder,
     effort: Effort,
     loops: Vec<ThreadLoop>,
-    /// The arrays whose elements several threads access under any mapping, so that they cannot stay in registers.
+    /// The arrays whose elements several threads access under any mapping, so that they cannot stay in
+    /// registers.
     shared: FxHashSet<BufferId>,
     /// The arrays that an earlier loop is likely to access in the blocked layout.
     in_runs: FxHashSet<BufferId>,
@@ -284,8 +285,8 @@ impl LoopFinder<'_> {
         });
     }
 
-    /// Returns the alignment that the `blocked` arm relies on, or `None` if the `striped` arm is better. An arm
-    /// with no global access takes the layout of the arrays that it accesses.
+    /// Returns the alignment that the `blocked` arm relies on, or `None` if the `striped` arm is better. An
+    /// arm with no global access takes the layout of the arrays that it accesses.
     fn needs_of_blocked_arm(&self, lane: Temp, blocked: &[Stmt], striped: &[Stmt]) -> Option<Needs> {
         let traffic = |arm| Traffic::new(self.b, Strides::new(self.b, lane, arm), arm);
         let mut own = traffic(blocked);
@@ -331,8 +332,8 @@ impl LoopFinder<'_> {
         });
     }
 
-    /// Returns the stored arrays that `body` indexes with a constant, non-zero stride, each with that stride. Any
-    /// array that it accesses in another way is marked as shared.
+    /// Returns the stored arrays that `body` indexes with a constant, non-zero stride, each with that stride.
+    /// Any array that it accesses in another way is marked as shared.
     fn strided_buffers(
         &mut self,
         strides: &mut Strides<'_>,
@@ -365,10 +366,11 @@ impl LoopFinder<'_> {
         buffers
     }
 
-    /// Once all loops are found, leaves in each only the arrays that could stay in registers, and derives the run
-    /// that each `Lanes` requires from those.
+    /// Once all loops are found, leaves in each only the arrays that could stay in registers, and derives the
+    /// run that each `Lanes` requires from those.
     fn keep_register_candidates(&mut self) {
-        // If two `Par`s stride differently through an array, no one run gives an element to the same thread in both.
+        // If two `Par`s stride differently through an array, no one run gives an element to the same thread
+        // in both.
         let mut strides = FxHashMap::default();
         let pars = self.loops.iter().filter(|found| found.len.is_some());
         for &(buffer, stride) in pars.flat_map(|found| &found.buffers) {
@@ -390,8 +392,8 @@ impl LoopFinder<'_> {
     }
 }
 
-/// Returns the longest run above 1 that `is_allowed`, whose accesses merge and are no worse coalesced than striped
-/// ones, with the alignment that it relies on.
+/// Returns the longest run above 1 that `is_allowed`, whose accesses merge and are no worse coalesced than
+/// striped ones, with the alignment that it relies on.
 fn best_run(traffic: &mut Traffic<'_>, is_allowed: impl Fn(u64) -> bool) -> Option<(u64, Needs)> {
     let runs = (1..=traffic.longest_run().ilog2()).rev().map(|zeros| 1u64 << zeros);
     runs.filter(|&run| is_allowed(run)).find_map(|run| {
@@ -400,13 +402,14 @@ fn best_run(traffic: &mut Traffic<'_>, is_allowed: impl Fn(u64) -> bool) -> Opti
     })
 }
 
-/// Returns whether a blocked layout requests at most a sixteenth more sectors for each byte than the striped one.
+/// Returns whether a blocked layout requests at most a sixteenth more sectors for each byte than the striped
+/// one.
 fn is_no_worse(blocked: &Estimate, striped: &Estimate) -> bool {
     16 * blocked.sectors * striped.bytes <= 17 * striped.sectors * blocked.bytes
 }
 
-/// Returns how many items a thread should work on at once. Overlapping their loads hides latency, but each load in
-/// flight holds a register, so a body with more accesses gets fewer items.
+/// Returns how many items a thread should work on at once. Overlapping their loads hides latency, but each
+/// load in flight holds a register, so a body with more accesses gets fewer items.
 fn items_in_flight(b: &Builder, body: &[Stmt], traffic: &Traffic<'_>, preferred_run: u64) -> u64 {
     match traffic.accesses() {
         _ if !ir::any(body, &|op| waits(b, op)) && preferred_run > 1 => 1,

@@ -5,7 +5,7 @@
 //! | Question | Module |
 //! |---|---|
 //! | What interval does an integer lie in, wherever it is used? | [`bounds`] |
-//! | Is an index in range here? If that is unknown, what test would ensure it? | [`prove`], [`facts`], [`condition`] |
+//! | Is an index in range here, or what test would ensure that? | [`prove`], [`facts`], [`condition`] |
 //! | Which guards are redundant, given the checks that have passed? | [`passed`] |
 //! | How far apart are the accesses of neighbouring items, and how are they aligned? | [`stride`] |
 //! | How many memory sectors does a warp request under each layout of items? | [`sectors`] |

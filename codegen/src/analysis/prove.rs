@@ -175,8 +175,8 @@ impl Prover<'_> {
         self.by_interval(goal, atom, above, found)
     }
 
-    /// Adds to the alternatives in `found` those from facts of the form `x != y`. For example, `row != last` bounds the
-    /// row by `last - 1`, on the side condition that `row <= last`.
+    /// Adds to the alternatives in `found` those from facts of the form `x != y`. For example, `row != last`
+    /// bounds the row by `last - 1`, on the side condition that `row <= last`.
     fn by_nonzero(&mut self, goal: &Poly, atom: Temp, above: bool, mut found: Condition) -> Condition {
         let b = self.b;
         let nonzero: Vec<Poly> =
@@ -198,9 +198,9 @@ impl Prover<'_> {
 
     /// Adds to the alternatives in `found` the one from the end of the atom's own interval.
     ///
-    /// That end is seldom reached, so a condition that allows for it would be false for ordinary launches, and it is
-    /// used only for an outright proof. The exceptions are the ends of a mask or a table, and zero as the least value of
-    /// an expression.
+    /// That end is seldom reached, so a condition that allows for it would be false for ordinary launches,
+    /// and it is used only for an outright proof. The exceptions are the ends of a mask or a table, and zero
+    /// as the least value of an expression.
     fn by_interval(&mut self, goal: &Poly, atom: Temp, above: bool, found: Condition) -> Condition {
         let (b, def) = (self.b, self.b.def(atom.into()));
         let (bounds, is_opaque) = (b.bounds(atom.into()), def.is_none());
@@ -265,13 +265,16 @@ impl Prover<'_> {
         }
     }
 
-    /// Eliminates an atom that is a sum, product or cast which may wrap. `unwrapped` is its result without wrapping.
+    /// Eliminates an atom that is a sum, product or cast which may wrap. `unwrapped` is its result without
+    /// wrapping.
     ///
-    /// Wrapping adds a multiple of 2^bits. So the atom is at most the unwrapped result if that is not below the type's
-    /// range, and at least the unwrapped result if that is not above the range. That side condition is solved too.
+    /// Wrapping adds a multiple of 2^bits. So the atom is at most the unwrapped result if that is not below
+    /// the type's range, and at least the unwrapped result if that is not above the range. That side
+    /// condition is solved too.
     fn by_wrapping(&mut self, goal: &Poly, atom: Temp, above: bool, unwrapped: Poly) -> Condition {
         let b = self.b;
-        // Facts mention the operands as they stand, so try one level first. Expanding all levels may let terms cancel.
+        // Facts mention the operands as they stand, so try one level first. Expanding all levels may let
+        // terms cancel.
         let whole = Poly::modular(b, atom.into());
         let is_small = |part: Temp| part != atom && b.bounds(part.into()).high < 1 << 40;
         let whole = Some(whole).filter(|whole| *whole != unwrapped && whole.atoms().all(is_small));
@@ -315,8 +318,8 @@ impl Prover<'_> {
         below_divisor.or(b, self.with(goal, atom, x))
     }
 
-    /// Eliminates `atom = x / y` or `atom = x >> y`. For a constant divisor `d` it uses `0 <= x - d·atom <= d - 1`, and
-    /// otherwise only `atom <= x`.
+    /// Eliminates `atom = x / y` or `atom = x >> y`. For a constant divisor `d` it uses
+    /// `0 <= x - d·atom <= d - 1`, and otherwise only `atom <= x`.
     fn by_quotient(
         &mut self,
         goal: &Poly,

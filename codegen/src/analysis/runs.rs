@@ -180,8 +180,8 @@ impl Family {
         runs
     }
 
-    /// Returns what decides whether an access of `bytes` bytes at `offset` is aligned, or `None` if it is misaligned or
-    /// not worth a test. `start` is the base in bytes.
+    /// Returns what decides whether an access of `bytes` bytes at `offset` is aligned, or `None` if it is
+    /// misaligned or not worth a test. `start` is the base in bytes.
     fn alignment(&self, b: &Builder, start: &Poly, offset: i64, bytes: u32) -> Option<RunAlignment> {
         let buffer = b.kernel.buffer(self.buffer);
         let phase = if b.bounds(self.base).zeros + buffer.layout.size.trailing_zeros() >= bytes.ilog2() {
@@ -193,8 +193,8 @@ impl Family {
             return ((phase + i128::from(offset)) % i128::from(bytes) == 0)
                 .then_some(RunAlignment::FollowsBuffer);
         }
-        // Testing each thread's address pays only for the widest access, and only if a warp's lanes are likely to agree.
-        // They are if the alignment depends on a width, or on where a chunk ends.
+        // Testing each thread's address pays only for the widest access, and only if a warp's lanes are
+        // likely to agree. They are if the alignment depends on a width, or on where a chunk ends.
         let is_shape = |&atom: &ir::Temp| {
             b.is_launch_constant(atom.into())
                 || matches!(b.def(atom.into()), Some(Expr::Binary(Binary::Min, ..) | Expr::Select(..)))

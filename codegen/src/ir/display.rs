@@ -1,7 +1,7 @@
 //! The IR as text, for `PITCHSTONE_DUMP` and for the snapshot tests of passes.
 //!
-//! Values, variables and labels are numbered in the order in which they appear, so that the text does not depend on how
-//! many temporaries earlier passes made. `%x` is a value, `$x` a variable and `@x` a buffer.
+//! Values, variables and labels are numbered in the order in which they appear, so that the text does not
+//! depend on how many temporaries earlier passes made. `%x` is a value, `$x` a variable and `@x` a buffer.
 
 use std::fmt::{self, Write};
 

@@ -1,8 +1,7 @@
 //! The side effects of each operation.
 //!
-//! Passes decide what they may remove, reorder, duplicate or leave unsynchronised by asking [`Op::effects`],
-//! and not by matching on operations. Its `match` has no wildcard, so a new operation does not compile until
-//! it is described here.
+//! Passes decide what they may remove, reorder, duplicate or leave unsynchronised by asking [`Op::effects`].
+//! Its `match` has no wildcard, so a new operation does not compile until it is described here.
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use smallvec::{SmallVec, smallvec};

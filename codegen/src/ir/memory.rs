@@ -89,7 +89,8 @@ pub enum Space {
     /// Shared memory whose size the launch plan computes. It follows every `Shared` buffer. Two such buffers
     /// overlap only if they have the same `start`.
     SizedAtLaunch {
-        /// Bytes from the start of shared memory: a `U32` constant or planned parameter, and a multiple of 16.
+        /// Bytes from the start of shared memory: a `U32` constant or planned parameter, and a multiple of
+        /// 16.
         start: Value,
     },
     /// CUDA's local memory, which is private to each thread.

@@ -3,7 +3,8 @@
 /// The type of one IR value. `usize` and `isize` are `U64` and `I64`.
 ///
 /// `F16` and `BF16` are for storage: they can be loaded, stored, selected, bit-cast, added, subtracted,
-/// multiplied, and cast to and from `F32` and `F64`. In memory a `Bool` is one byte, and any byte but zero loads as true.
+/// multiplied, and cast to and from `F32` and `F64`. In memory a `Bool` is one byte, and any byte but zero
+/// loads as true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Type {

@@ -3,7 +3,7 @@
 //!
 //! | Version | Assumes | Gains |
 //! |---|---|---|
-//! | aligned | all that `small` does, and that pointers and row widths are multiples of 16 bytes | vector accesses |
+//! | aligned | as `small`, and that pointers and row widths are multiples of 16 bytes | vector accesses |
 //! | small | that sizes are below 2^31, and that no hoisted check can fail | 32-bit indices, fewer checks |
 //! | general | nothing | |
 //!

@@ -305,11 +305,12 @@ impl Distribute<'_> {
         self.remainder_in_runs(items, own, full);
     }
 
-    /// Emits the items from `full` on, for a loop below grid level in the blocked layout. `own` is this thread's first item
-    /// within a tile.
+    /// Emits the items from `full` on, for a loop below grid level in the blocked layout. `own` is this
+    /// thread's first item within a tile.
     ///
-    /// A row may well be shorter than a tile, so its remainder is taken in runs too, and only the last few items singly.
-    /// If a tile has just one run for each thread, the loop over runs serves as the main loop as well.
+    /// A row may well be shorter than a tile, so its remainder is taken in runs too, and only the last few
+    /// items singly. If a tile has just one run for each thread, the loop over runs serves as the main loop
+    /// as well.
     fn remainder_in_runs(&mut self, items: ParLoop<'_>, own: Value, full: Value) {
         let Mapping { run, runs, interleave, .. } = self.mappings.of_loop[&items.index];
         let threads = self.threads_in(self.level);

@@ -107,8 +107,8 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     Pad { b, paddings }.run(&body)
 }
 
-/// Returns the first warp's accesses to each shared array that may be padded. The conditions `fast_paths` are assumed
-/// to hold, so the slow paths of `vectorise` do not count.
+/// Returns the first warp's accesses to each shared array that may be padded. The conditions `fast_paths` are
+/// assumed to hold, so the slow paths of `vectorise` do not count.
 fn shared_accesses(b: &Builder, body: &[Stmt], fast_paths: &[Value]) -> FxHashMap<BufferId, Vec<WarpAccess>> {
     let mut accesses = FxHashMap::<BufferId, Vec<WarpAccess>>::default();
     let (mut guess, mut exact) = (Threads::guessing(WARP), Threads::exact(WARP));
@@ -141,8 +141,9 @@ fn shared_accesses(b: &Builder, body: &[Stmt], fast_paths: &[Value]) -> FxHashMa
     accesses
 }
 
-/// Returns the padding with the fewest bank conflicts for an array with these accesses and elements of `size` bytes.
-/// Padding adds arithmetic to every index, so the result is `None` unless it saves a quarter of the cost.
+/// Returns the padding with the fewest bank conflicts for an array with these accesses and elements of `size`
+/// bytes. Padding adds arithmetic to every index, so the result is `None` unless it saves a quarter of the
+/// cost.
 fn best_padding(accesses: &[WarpAccess], size: u64) -> Option<Padding> {
     let cost = |padding| accesses.iter().map(|access| access.wavefronts(padding, size)).sum::<usize>();
     let candidates = [16, BANK_BYTES.max(size)].into_iter().flat_map(|gap| {

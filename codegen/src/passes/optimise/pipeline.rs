@@ -270,7 +270,8 @@ impl Pipelines<'_> {
         // The prologue fills all stages but one.
         (0..stages - 1)
             .for_each(|stage| prefetcher.fill(b, &self.staging, Value::u32(stage), [start, end], stage));
-        // `current` is the stage that an iteration reads. `spare` is the one that the previous iteration read, and this one fills.
+        // `current` is the stage that an iteration reads. `spare` is the one that the previous iteration
+        // read, and this one fills.
         let [current, spare] = ["stage", "spare"].map(|name| b.kernel.new_var(Type::U32, Some(name)));
         b.at = stmt.at;
         b.push(Op::Set(current, Value::u32(0)));
@@ -295,7 +296,8 @@ impl Pipelines<'_> {
         b.push(Op::Set(current, next));
         b.bind(old, index.into());
 
-        // The old body follows, without the prefetched loads, and with its accesses offset to the current stage.
+        // The old body follows, without the prefetched loads, and with its accesses offset to the current
+        // stage.
         let mut labels = FxHashSet::default();
         ir::walk(body, &mut |stmt| labels.extend(stmt.op.label()));
         let starts = prefetcher.lens.keys().map(|&id| (id, prefetcher.start_of(b, id, stage))).collect();

@@ -97,8 +97,8 @@ fn assign_slots(b: &Builder, body: &[Stmt]) -> FxHashMap<BufferId, Slots> {
     found
 }
 
-/// Creates the variables of each array that can and should stay in registers, and returns the variable for each
-/// access. Fails if an array that is marked `in_registers` has an obstacle.
+/// Creates the variables of each array that can and should stay in registers, and returns the variable for
+/// each access. Fails if an array that is marked `in_registers` has an obstacle.
 fn promote(
     b: &mut Builder,
     mut found: FxHashMap<BufferId, Slots>,

@@ -236,8 +236,8 @@ impl Tiles<'_> {
         Vec::new()
     }
 
-    /// Combines the partial results in `vars` of the warps that share each row. One lane of each warp stores its result to
-    /// shared memory, and then every thread combines those of its own rows.
+    /// Combines the partial results in `vars` of the warps that share each row. One lane of each warp stores
+    /// its result to shared memory, and then every thread combines those of its own rows.
     fn reduce_across_warps(&mut self, items: &TileLoop<'_>, vars: &[Var]) {
         let (shape, grid) = (items.shape, self.grids.of(items.shape));
         let space = Space::Group {

@@ -191,7 +191,8 @@ impl<'a> Ranges<'a> {
     /// help.
     fn decide(&mut self, expr: Expr, depth: u32) -> Option<Value> {
         let Expr::Binary(op, x, y) = expr else { return None };
-        // Simplify `y` in `x && y` assuming `x`, and in `x || y` assuming `!x`. A short `if` is recorded as such guards.
+        // Simplify `y` in `x && y` assuming `x`, and in `x || y` assuming `!x`. A short `if` is recorded as
+        // such guards.
         if matches!(op, Binary::And | Binary::Or) && x.ty() == Type::Bool && depth > 0 {
             let decided = |pass: &mut Self, part| {
                 pass.b.def(part).and_then(|def| pass.decide(def, depth - 1)).unwrap_or(part)

@@ -1,9 +1,10 @@
-//! The `vectorise` pass: merges a thread's neighbouring loads and stores into vector accesses of up to 16 bytes, and
-//! replaces their range tests by one.
+//! The `vectorise` pass: merges a thread's neighbouring loads and stores into vector accesses of up to 16
+//! bytes, and replaces their range tests by one.
 //!
-//! `distribute` has put the accesses of a thread's items side by side. This pass takes each [segment] of straight-line
-//! code, finds its [runs] of neighbouring accesses, and gives it a *fast path* for the threads whose elements are all in
-//! range and whose addresses are aligned. Any other thread takes the *slow path*, which is the code as it was:
+//! `distribute` has put the accesses of a thread's items side by side. This pass takes each [segment] of
+//! straight-line code, finds its [runs] of neighbouring accesses, and gives it a *fast path* for the threads
+//! whose elements are all in range and whose addresses are aligned. Any other thread takes the *slow path*,
+//! which is the code as it was:
 //!
 //! ```text
 //! // before
@@ -27,16 +28,17 @@
 //! %sum.2: u32 = $sum
 //! ```
 //!
-//! In the aligned version of a kernel the test usually folds to `true`, and only the fast path remains. Where a whole
-//! warp's runs are in range but misaligned, a third path [exchanges elements between lanes](exchange) to keep the
-//! accesses coalesced.
+//! In the aligned version of a kernel the test usually folds to `true`, and only the fast path remains. Where
+//! a whole warp's runs are in range but misaligned, a third path [exchanges elements between lanes](exchange)
+//! to keep the accesses coalesced.
 //!
 //! # Soundness
 //!
-//! The fast path's test implies each range test that the path leaves out, and the alignment of each vector access.
-//! [`runs`] merges only accesses with no conflicting access between them. So both paths compute the same values and
-//! access the same bytes. The threads of a warp may take different paths, which is safe because a segment holds no
-//! barrier or collective. Values that later code needs leave the branch through variables.
+//! The fast path's test implies each range test that the path leaves out, and the alignment of each vector
+//! access. [`runs`] merges only accesses with no conflicting access between them. So both paths compute the
+//! same values and access the same bytes. The threads of a warp may take different paths, which is safe
+//! because a segment holds no barrier or collective. Values that later code needs leave the branch through
+//! variables.
 
 mod exchange;
 mod segment;
@@ -108,7 +110,8 @@ struct Vectorise<'a> {
     b: &'a mut Builder,
     /// How often each old value is used in the whole kernel.
     uses: FxHashMap<Temp, u32>,
-    /// The old values that were defined inside an earlier segment's paths and not exported. No test may use them.
+    /// The old values that were defined inside an earlier segment's paths and not exported. No test may use
+    /// them.
     out_of_scope: FxHashSet<Temp>,
     /// See [`Context::fast_paths`].
     fast_paths: Vec<Value>,
@@ -158,8 +161,8 @@ impl Vectorise<'_> {
         self.import(&paths.exports);
     }
 
-    /// Emits the reads of variables that precede the first assignment in `stmts`, so that the fast path's test may
-    /// depend on them. Returns the other statements.
+    /// Emits the reads of variables that precede the first assignment in `stmts`, so that the fast path's
+    /// test may depend on them. Returns the other statements.
     fn hoist_variable_reads(&mut self, stmts: &[Stmt]) -> Block {
         let first_set = stmts.iter().position(|stmt| matches!(stmt.op, Op::Set(..))).unwrap_or(stmts.len());
         let (gets, mut rest): (Block, Block) =
@@ -169,7 +172,8 @@ impl Vectorise<'_> {
         rest
     }
 
-    /// Creates a variable for each late value of `segment` that is used after it. Early values can be recomputed.
+    /// Creates a variable for each late value of `segment` that is used after it. Early values can be
+    /// recomputed.
     fn exports_of(&mut self, segment: &Segment<'_>) -> Vec<Export> {
         let mut inside = FxHashMap::default();
         segment.stmts.iter().for_each(|stmt| count_uses(&stmt.op, &mut inside));
@@ -199,7 +203,8 @@ impl Vectorise<'_> {
 
     /// Emits the path on which a misaligned warp exchanges its elements, followed by the other two paths.
     ///
-    /// The warp's uniform branches come first, so that ptxas can see that the lanes are converged at the shuffles.
+    /// The warp's uniform branches come first, so that ptxas can see that the lanes are converged at the
+    /// shuffles.
     fn branch_by_warp(&mut self, paths: &Paths<'_>) {
         let label = self.b.kernel.new_label();
         let exchanging = |pass: &mut Self| {
@@ -239,7 +244,8 @@ impl Vectorise<'_> {
         self.b.push(Op::If { cond, then, otherwise });
     }
 
-    /// Returns the runs of `segment` that may be misaligned and that the warp could exchange, sorted by buffer.
+    /// Returns the runs of `segment` that may be misaligned and that the warp could exchange, sorted by
+    /// buffer.
     fn exchangeable(&self, segment: &Segment<'_>) -> Vec<Run> {
         let (b, Convergence::Lanes(accesses)) = (&*self.b, &self.convergence) else { return Vec::new() };
         let mut runs = runs::find_across_lanes(b, segment.stmts, |guard| segment.remaining_guard(b, guard));
@@ -253,8 +259,8 @@ impl Vectorise<'_> {
         runs
     }
 
-    /// Emits a warp-uniform test that no lane has all of `runs` aligned. That takes a vote, unless the alignment
-    /// depends on the pointers alone.
+    /// Emits a warp-uniform test that no lane has all of `runs` aligned. That takes a vote, unless the
+    /// alignment depends on the pointers alone.
     fn warp_is_misaligned(&mut self, segment: &Segment<'_>, runs: &[Run]) -> Value {
         let Some(wide) = segment.wide_forms(runs) else { return Value::TRUE };
         let (by_pointers, aligned) =
@@ -290,8 +296,8 @@ impl Vectorise<'_> {
         let b = &mut *self.b;
         let early =
             segment.stmts.iter().filter(|stmt| stmt.op.results().iter().any(|&x| segment.is_early(x.into())));
-        // Copy the early statements into a block that is dropped. That gives them new values, of which `renamed`
-        // then recomputes only those that the test needs.
+        // Copy the early statements into a block that is dropped. That gives them new values, of which
+        // `renamed` then recomputes only those that the test needs.
         b.nested(|b| early.for_each(|stmt| b.copy(stmt)));
         let mut cond = Value::TRUE;
         for tests in &segment.range_tests {
@@ -313,8 +319,9 @@ impl Vectorise<'_> {
 
     /// Emits `segment` for threads whose elements are all in range.
     ///
-    /// If `exchanged` is empty this is the fast path, on which every run is aligned and becomes a vector access.
-    /// Otherwise the warp exchanges those runs, and the rest are merged only if they are always aligned.
+    /// If `exchanged` is empty this is the fast path, on which every run is aligned and becomes a vector
+    /// access. Otherwise the warp exchanges those runs, and the rest are merged only if they are always
+    /// aligned.
     fn fast(&mut self, segment: &Segment<'_>, exchanged: &[Run]) {
         let mut merged = FxHashMap::default();
         let groups =
@@ -347,8 +354,8 @@ impl Vectorise<'_> {
         }
     }
 
-    /// Emits the `runs` of one buffer on the exchanging path. It tests that buffer's pointer, so that they stay
-    /// vector accesses when only another buffer is misaligned.
+    /// Emits the `runs` of one buffer on the exchanging path. It tests that buffer's pointer, so that they
+    /// stay vector accesses when only another buffer is misaligned.
     fn merge_or_exchange(&mut self, segment: &Segment<'_>, runs: &[Run]) {
         let Some(wide) = segment.wide_forms(runs).filter(|wide| wide.iter().all(|run| run.follows_buffer))
         else {
@@ -398,8 +405,8 @@ impl Rewrite for Vectorise<'_> {
     }
 
     fn stmts(&mut self, stmts: &[Stmt]) {
-        // Asynchronous copies are not straight-line code. But in a block with nothing else that accesses memory, their
-        // range tests can be merged too.
+        // Asynchronous copies are not straight-line code. But in a block with nothing else that accesses
+        // memory, their range tests can be merged too.
         let is_copy = |stmt: &Stmt| matches!(stmt.op, Op::CopyAsync { .. });
         if stmts.iter().any(is_copy)
             && stmts.iter().all(|stmt| is_copy(stmt) || matches!(stmt.op, Op::Let(..)))

@@ -1,8 +1,8 @@
-//! The analysis of one *segment* of straight-line code: which range tests its fast path can replace by one test, and
-//! which of its accesses can merge.
+//! The analysis of one *segment* of straight-line code: which range tests its fast path can replace by one
+//! test, and which of its accesses can merge.
 //!
-//! The fast path's test stands before the segment, so it can use only *early* values: those from outside the segment,
-//! and pure expressions of them. A value that depends on one of the segment's own loads is *late*.
+//! The fast path's test stands before the segment, so it can use only *early* values: those from outside the
+//! segment, and pure expressions of them. A value that depends on one of the segment's own loads is *late*.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,8 +10,8 @@ use crate::analysis::runs::{self, Run};
 use crate::builder::Builder;
 use crate::ir::{Binary, Expr, Op, Stmt, Temp, Type, Value};
 
-/// The range tests `base + k < len` for constants `k` from `first` to `last`. If the last passes without wrapping, they
-/// all do.
+/// The range tests `base + k < len` for constants `k` from `first` to `last`. If the last passes without
+/// wrapping, they all do.
 pub(super) struct RangeTests {
     pub base: Value,
     pub len: Value,
@@ -30,12 +30,14 @@ pub(super) struct Segment<'a> {
     pub runs: Vec<Run>,
 }
 
-/// Returns where to split straight-line code so that the second part can have a fast path, if a split would help.
+/// Returns where to split straight-line code so that the second part can have a fast path, if a split would
+/// help.
 ///
-/// In `table[tokens[t] * width + i]` the base of the neighbouring accesses is late, so its range and alignment cannot
-/// be tested. Splitting after the load of `tokens[t]` makes it early for the second part.
+/// In `table[tokens[t] * width + i]` the base of the neighbouring accesses is late, so its range and
+/// alignment cannot be tested. Splitting after the load of `tokens[t]` makes it early for the second part.
 pub(super) fn split_point(b: &Builder, stmts: &[Stmt]) -> Option<usize> {
-    // For each late value, `ready` holds the number of statements after which all the loads that it needs are done.
+    // For each late value, `ready` holds the number of statements after which all the loads that it needs are
+    // done.
     let (mut ready, mut first_use) = (FxHashMap::<Value, usize>::default(), FxHashMap::default());
     for (position, Stmt { op, .. }) in stmts.iter().enumerate() {
         let mut latest = (!matches!(op, Op::Let(..) | Op::Get(..))).then_some(position + 1);
@@ -47,7 +49,8 @@ pub(super) fn split_point(b: &Builder, stmts: &[Stmt]) -> Option<usize> {
             let (first, first_distance) =
                 *first_use.entry((place.buffer, base)).or_insert((position, distance));
             if (3..16).contains(&distance.abs_diff(first_distance)) {
-                // The thread's other items have their own such loads just after this one, so split after those too.
+                // The thread's other items have their own such loads just after this one, so split after
+                // those too.
                 let is_load = |stmt: &&Stmt| matches!(stmt.op, Op::Load { .. } | Op::Let(..));
                 let more = stmts[after..first].iter().take_while(is_load);
                 let last = more.enumerate().filter(|(_, stmt)| !matches!(stmt.op, Op::Let(..))).last();
@@ -87,13 +90,14 @@ impl<'a> Segment<'a> {
             .collect()
     }
 
-    /// Returns, for each of `runs`, the vector access with exactly the same members. `None` if some run has none.
+    /// Returns, for each of `runs`, the vector access with exactly the same members. `None` if some run has
+    /// none.
     pub fn wide_forms(&self, runs: &[Run]) -> Option<Vec<&Run>> {
         runs.iter().map(|run| self.runs.iter().find(|wide| wide.members == run.members)).collect()
     }
 
-    /// Returns the positions of the members of `runs`, which all load or all store, and the position at which to make
-    /// them together: the first for loads, and the last for stores.
+    /// Returns the positions of the members of `runs`, which all load or all store, and the position at which
+    /// to make them together: the first for loads, and the last for stores.
     pub fn positions(&self, runs: &[Run]) -> (Vec<usize>, usize) {
         let mut positions: Vec<usize> = runs.iter().flat_map(|run| &run.members).map(|it| it.0).collect();
         positions.sort_unstable();
@@ -127,7 +131,8 @@ impl<'a> Segment<'a> {
         }
     }
 
-    /// Returns the value that `cond` has on the fast path, if it is one of the range tests or the negation of one.
+    /// Returns the value that `cond` has on the fast path, if it is one of the range tests or the negation of
+    /// one.
     pub fn known_on_fast_path(&self, b: &Builder, cond: Value) -> Option<bool> {
         let (index, len, holds) = match b.def(cond)? {
             Expr::Binary(Binary::Lt, index, len) => (index, len, true),

@@ -1,7 +1,7 @@
 //! Emits the vector access that replaces a run of scalar accesses, and the test that it is aligned.
 //!
-//! A vector has up to four *words* of the type [`Run::word`]. A member that is smaller than a word is extracted from
-//! it, or packed into it, with shifts.
+//! A vector has up to four *words* of the type [`Run::word`]. A member that is smaller than a word is
+//! extracted from it, or packed into it, with shifts.
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -17,7 +17,8 @@ pub(super) fn is_aligned(b: &Builder, run: &Run) -> bool {
     !is_global || run.follows_buffer && b.address_zeros(run.buffer) >= run.bytes.ilog2()
 }
 
-/// Emits a test of whether all of `runs` are aligned in this thread. It folds to `true` if the version has required that.
+/// Emits a test of whether all of `runs` are aligned in this thread. It folds to `true` if the version has
+/// required that.
 pub(super) fn alignment_test<'r>(b: &mut Builder, runs: impl IntoIterator<Item = &'r Run>) -> Value {
     let (mut tested, mut misalignment) = (FxHashSet::default(), Value::u32(0));
     for run in runs {
