@@ -1,4 +1,40 @@
-//! Which threads have touched which memory since the last barrier, and what must stand between two such sets.
+//! Dependence analysis between threads: finds which barrier, if any, must separate two pieces of code.
+//!
+//! A [`Footprint`] is a set of accesses. It divides memory into *cells*, and records for each cell which
+//! threads read it, add to it and write it. [`Footprint::barrier_before`] compares an earlier footprint with
+//! a later one, cell by cell. Two accesses conflict unless both are reads or both are atomic additions. A
+//! conflict needs no barrier if one thread makes both accesses, `__syncwarp` if one warp does, and otherwise
+//! `__syncthreads`.
+//!
+//! In a block of 64 threads, where `%t` is the thread's index:
+//!
+//! ```text
+//! store %x to @row[%t]          word w is written by thread w
+//!
+//! %y: u32 = load @row[%t]       word w is read by thread w: no barrier after the store
+//!
+//! %1: u64 = xor %t, 1
+//! %y: u32 = load @row[%1]       word w is read by thread w ^ 1, of the same warp: a warp barrier
+//!
+//! %2: u64 = sub 63, %t
+//! %y: u32 = load @row[%2]       word w is read by thread 63 - w, of the other warp: a block barrier
+//! ```
+//!
+//! # Soundness
+//!
+//! A footprint over-approximates, which can only add barriers:
+//!
+//! - An index that depends on the thread alone is [evaluated](super::threads) for each thread, which is
+//!   exact.
+//! - An index that also depends on a loop or on data is known modulo some number. Each thread is taken to
+//!   access every element in the index's interval that has its residue. At worst the modulus is 1, and every
+//!   thread accesses them all.
+//! - A thread counts as executing an access unless an enclosing condition or the guard is known to be false
+//!   for it.
+//! - Shared memory is tracked by address and not by buffer, so buffers that `allocate` overlaid conflict with
+//!   each other.
+//! - A whole global buffer or surface is one cell. Inputs are never written and outputs never read, so
+//!   neither is tracked.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,58 +45,66 @@ use super::threads::{Active, Threads, gcd};
 use crate::builder::Builder;
 use crate::ir::{Access, AccessKind, BufferId, Level, Place, Role, Space, Stmt, Target, Value, WARP};
 
+/// The bytes in one cell of shared memory.
 const WORD: u32 = 4;
 
-/// Who has accessed a cell.
+/// The set of threads that have accessed a cell, rounded up to one thread, one warp or the block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-enum Who {
+enum Accessors {
     #[default]
     Nobody,
     Thread(u16),
+    /// Any threads of this warp.
     Warp(u16),
-    /// Threads of this warp, before its last `__syncwarp`.
-    Settled(u16),
+    /// Threads of this warp, before the warp's last `__syncwarp`. Later accesses by that warp are ordered
+    /// after these, but those of other warps are not.
+    SyncedWarp(u16),
+    /// Threads of more than one warp.
     Many,
 }
 
-impl Who {
+impl Accessors {
+    /// Returns the warp that holds all of these threads, if there is exactly one.
     fn warp(self) -> Option<u16> {
         match self {
-            Who::Thread(thread) => Some(thread / WARP as u16),
-            Who::Warp(warp) | Who::Settled(warp) => Some(warp),
-            Who::Nobody | Who::Many => None,
+            Accessors::Thread(thread) => Some(thread / WARP as u16),
+            Accessors::Warp(warp) | Accessors::SyncedWarp(warp) => Some(warp),
+            Accessors::Nobody | Accessors::Many => None,
         }
     }
 
-    fn and(self, other: Who) -> Who {
+    /// Returns the union of two sets.
+    fn and(self, other: Accessors) -> Accessors {
         match (self, other, self.warp().filter(|&warp| Some(warp) == other.warp())) {
             _ if self == other => self,
-            (Who::Nobody, only, _) | (only, Who::Nobody, _) => only,
-            (Who::Settled(_), later, Some(_)) | (later, Who::Settled(_), Some(_)) => later,
-            (.., Some(warp)) => Who::Warp(warp),
-            (.., None) => Who::Many,
+            (Accessors::Nobody, only, _) | (only, Accessors::Nobody, _) => only,
+            (Accessors::SyncedWarp(_), later, Some(_)) | (later, Accessors::SyncedWarp(_), Some(_)) => later,
+            (.., Some(warp)) => Accessors::Warp(warp),
+            (.., None) => Accessors::Many,
         }
     }
 
-    /// The barrier that orders these threads' access before `later`'s. `Thread` stands for none.
-    fn barrier_before(self, later: Who) -> Level {
+    /// Returns the barrier that orders an access by these threads before a conflicting access by `later`.
+    /// `Level::Thread` means that none is needed.
+    fn barrier_before(self, later: Accessors) -> Level {
         let one_warp = self.warp().is_some() && self.warp() == later.warp();
         match (self, later) {
-            (Who::Nobody, _) | (_, Who::Nobody) => Level::Thread,
-            (Who::Thread(_), _) if self == later => Level::Thread,
-            (Who::Settled(_), _) if one_warp => Level::Thread,
+            (Accessors::Nobody, _) | (_, Accessors::Nobody) => Level::Thread,
+            (Accessors::Thread(_), _) if self == later => Level::Thread,
+            (Accessors::SyncedWarp(_), _) if one_warp => Level::Thread,
             _ if one_warp => Level::Warp,
             _ => Level::Block,
         }
     }
 }
 
+/// The unit of memory by which conflicts are found.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Cell {
-    /// One word of shared memory.
+    /// One word of shared memory, by its number.
     Shared(u32),
-    /// In the area that starts here, and whose length only the launch knows, the elements whose indices have one
-    /// residue by [`period`].
+    /// In the shared area that starts at this offset and is sized at launch, all the elements whose index has
+    /// this residue modulo [`period`].
     Column(Value, u64),
     /// A whole buffer in global memory.
     Global(BufferId),
@@ -68,10 +112,23 @@ enum Cell {
     Image(Value),
 }
 
-/// An access, the indices that it may have, and who owns each of their residues by a modulus.
-type Sweep = ((BufferId, i32, AccessKind, u32), Range<u64>, u64, BTreeMap<u64, Who>);
+/// An access whose index is known only by its interval and its residues. Marking its cells takes a sweep over
+/// the buffer, so each distinct one is marked only once.
+#[derive(PartialEq, Eq, Hash)]
+struct Sweep {
+    buffer: BufferId,
+    offset: i32,
+    kind: AccessKind,
+    bytes: u32,
+    /// The indices that the access may have.
+    range: Range<u64>,
+    modulus: u64,
+    /// The threads whose index has each residue.
+    owners: BTreeMap<u64, Accessors>,
+}
 
-/// A multiple of every stride by which a block's threads step through an array together.
+/// Returns the modulus by which an area of unknown length is divided into cells. It is a multiple of every
+/// stride by which a block's threads step through an array together.
 fn period(b: &Builder) -> u64 {
     16 * u64::from(b.kernel.threads)
 }
@@ -80,16 +137,18 @@ fn executing(active: &Active) -> impl Iterator<Item = usize> {
     (0..active.len()).filter(|&thread| active[thread])
 }
 
+/// The memory that some code accesses, and the threads that access each part.
 #[derive(Clone, Default)]
 pub(crate) struct Footprint {
-    /// By [`AccessKind`].
-    cells: FxHashMap<Cell, [Who; 3]>,
-    /// The shared buffers among them.
+    /// The threads that access each cell, indexed by [`AccessKind`].
+    cells: FxHashMap<Cell, [Accessors; 3]>,
+    /// The shared buffers that are accessed.
     buffers: FxHashSet<BufferId>,
 }
 
 impl Footprint {
-    /// What `stmts` touch. Global memory counts only if `global`.
+    /// Computes the footprint of `stmts` when the threads in `active` run them. Global memory and surfaces
+    /// are included only if `global`.
     pub fn of(
         b: &Builder,
         threads: &mut Threads,
@@ -101,15 +160,19 @@ impl Footprint {
         let mut swept = FxHashSet::default();
         threads.walk(b, stmts, active, &mut |threads, Stmt { op, .. }, active| {
             let effects = op.effects();
-            let all =
-                || executing(active).fold(Who::Nobody, |who, thread| who.and(Who::Thread(thread as u16)));
+            let all = || {
+                executing(active)
+                    .fold(Accessors::Nobody, |who, thread| who.and(Accessors::Thread(thread as u16)))
+            };
             let is_written = |id: BufferId| {
                 matches!(
                     b.kernel.buffer(id).space,
                     Space::Global(Role::Mutable(_) | Role::Scratch(_) | Role::Log)
                 )
             };
-            // An ordered access speaks for the accesses of its whole block or warp.
+            // A fence or an ordered atomic publishes or acquires on behalf of its whole block or warp.
+            // Treating it as a write to every writable buffer puts a barrier between it and the other
+            // threads' accesses.
             if global && effects.orders && effects.team.is_none() {
                 for id in
                     b.kernel.params.iter().filter_map(|param| param.buffer()).filter(|&id| is_written(id))
@@ -145,8 +208,10 @@ impl Footprint {
         footprint
     }
 
-    /// Adds an access, if it is to shared memory. `swept` holds the patterns that have already been laid over a buffer.
-    /// In an access that is `collective`, any lane may get the bytes that another names.
+    /// Adds an access if it is to a `Shared` buffer, and ignores it otherwise.
+    ///
+    /// `swept` holds the sweeps that have been marked already. A `collective` access, such as `ldmatrix`,
+    /// counts as made by the whole warp, since a lane receives bytes that other lanes address.
     fn shared(
         &mut self,
         b: &Builder,
@@ -160,8 +225,8 @@ impl Footprint {
         let start =
             |index: u64| (offset + index as u32 * buffer.layout.size).wrapping_add_signed(place.offset);
         let who = |thread: usize| match collective {
-            true => Who::Warp(thread as u16 / WARP as u16),
-            false => Who::Thread(thread as u16),
+            true => Accessors::Warp(thread as u16 / WARP as u16),
+            false => Accessors::Thread(thread as u16),
         };
         self.buffers.insert(place.buffer);
         if let Some(indices) = threads.values(b, place.index) {
@@ -171,14 +236,22 @@ impl Footprint {
             return;
         }
         let (columns, bounds) = (threads.columns(b, place.index), b.bounds(place.index));
-        let mut owners = BTreeMap::<u64, Who>::new();
+        let mut owners = BTreeMap::<u64, Accessors>::new();
         for thread in executing(active) {
             let owner = owners.entry(columns.residues[thread]).or_default();
             *owner = owner.and(who(thread));
         }
         let range = bounds.low as u64..bounds.high.min(i128::from(len) - 1) as u64 + 1;
-        let whole = (place.buffer, place.offset, access.kind, access.bytes);
-        if swept.insert((whole, range.clone(), columns.modulus, owners.clone())) {
+        let sweep = Sweep {
+            buffer: place.buffer,
+            offset: place.offset,
+            kind: access.kind,
+            bytes: access.bytes,
+            range: range.clone(),
+            modulus: columns.modulus,
+            owners: owners.clone(),
+        };
+        if swept.insert(sweep) {
             for (residue, who) in owners {
                 let skipped = (residue + columns.modulus - range.start % columns.modulus) % columns.modulus;
                 for index in
@@ -190,7 +263,7 @@ impl Footprint {
         }
     }
 
-    /// Adds an access to the area at `start`, whose length is not known.
+    /// Adds an access to the shared area at `start`, which is sized at launch.
     fn columns(
         &mut self,
         b: &Builder,
@@ -207,12 +280,12 @@ impl Footprint {
                 (columns.residues, gcd(columns.modulus.into(), period.into()) as u64)
             }
         };
-        let mut owners = BTreeMap::<u64, Who>::new();
+        let mut owners = BTreeMap::<u64, Accessors>::new();
         for thread in executing(active) {
             for lane in 0..u64::from(access.bytes / size) {
                 let further = i64::from(place.offset / size as i32).rem_euclid(modulus as i64) as u64 + lane;
                 let owner = owners.entry((residues[thread] % modulus + further) % modulus).or_default();
-                *owner = owner.and(Who::Thread(thread as u16));
+                *owner = owner.and(Accessors::Thread(thread as u16));
             }
         }
         for (residue, who) in owners {
@@ -222,16 +295,17 @@ impl Footprint {
         }
     }
 
-    fn touch(&mut self, cell: Cell, kind: AccessKind, who: Who) {
+    fn touch(&mut self, cell: Cell, kind: AccessKind, who: Accessors) {
         let before = &mut self.cells.entry(cell).or_default()[kind as usize];
         *before = before.and(who);
     }
 
-    fn touch_shared(&mut self, start: u32, bytes: u32, kind: AccessKind, who: Who) {
+    fn touch_shared(&mut self, start: u32, bytes: u32, kind: AccessKind, who: Accessors) {
         (start / WORD..(start + bytes).div_ceil(WORD))
             .for_each(|word| self.touch(Cell::Shared(word), kind, who));
     }
 
+    /// Adds all the accesses of `other`.
     pub fn add(&mut self, other: &Footprint) {
         for (cell, theirs) in &other.cells {
             let mine = self.cells.entry(*cell).or_default();
@@ -240,7 +314,8 @@ impl Footprint {
         self.buffers.extend(&other.buffers);
     }
 
-    /// The barrier that must stand between these accesses and `later` ones. `Thread` stands for none.
+    /// Returns the narrowest barrier that orders these accesses before the conflicting ones in `later`.
+    /// `Level::Thread` means that none is needed.
     pub fn barrier_before(&self, b: &Builder, later: &Footprint) -> Level {
         let mut needed = if self.changes_type(b, later) { Level::Warp } else { Level::Thread };
         for (before, after) in
@@ -258,7 +333,8 @@ impl Footprint {
         needed
     }
 
-    /// Whether bytes are reused for another type. Even one thread needs a barrier then, or C++ may reorder.
+    /// Returns whether `later` reuses some of these bytes of shared memory for another type. Even a single
+    /// thread needs a barrier then, since C++'s strict aliasing lets nvcc reorder the two accesses.
     fn changes_type(&self, b: &Builder, later: &Footprint) -> bool {
         let extent = |&id: &BufferId| match b.kernel.buffer(id) {
             crate::ir::Buffer { space: Space::Shared { offset, len }, layout, .. } => {
@@ -275,14 +351,16 @@ impl Footprint {
         })
     }
 
-    /// What is still unordered for other warps once every warp has synchronised itself.
-    pub fn settle_warps(&mut self) {
+    /// Applies a `__syncwarp` in every warp. The accesses stay in the footprint, since they are still
+    /// unordered with those of other warps.
+    pub fn sync_warps(&mut self) {
         for who in self.cells.values_mut().flatten() {
-            *who = who.warp().map_or(*who, Who::Settled);
+            *who = who.warp().map_or(*who, Accessors::SyncedWarp);
         }
         self.buffers.clear();
     }
 
+    /// Removes the accesses to global memory and to surfaces.
     pub fn forget_global(&mut self) {
         self.cells.retain(|cell, _| matches!(cell, Cell::Shared(_) | Cell::Column(..)));
     }

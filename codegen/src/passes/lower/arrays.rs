@@ -1,20 +1,35 @@
-//! Puts long arrays that have run-time indices in memory, by lowering `Pick` and `Put`.
+//! The `arrays` pass: lowers `Pick` and `Put`, the dynamically indexed reads and writes of a long `[T; N]`,
+//! to loads and stores.
 //!
-//! An array whose elements were all loaded from one element of an input, such as a `Uniform`, is read in place. Any other
-//! gets a buffer of the thread's own, which *mirrors* it: the pass tracks which value or variable each cell equals, and
-//! stores only the cells that differ from what a `Pick` or `Put` needs. That is sound whatever the tracking loses, since
-//! the worst outcome is a store for every element.
+//! The recorder keeps a Rust array as one value or variable for each element. Registers cannot be indexed, so
+//! an array with a run-time index must go to memory, in one of two ways.
 //!
-//! A `Put` reloads every element, and a variable whose cell is up to date is read from there. Most of those loads are
-//! never used, so `dead` then removes them, and the variables with them:
+//! If all its elements were loaded from one element of an input, such as a `Uniform`, the array is read in
+//! place: the `Pick` becomes a load from that input.
+//!
+//! Any other array gets a buffer in the thread's local memory, called its *mirror*:
 //!
 //! ```text
-//! $a0 = 0; ..; $a63 = 0                     store 0 to @array[0]; ..
-//! loop {                                    loop {
-//!   %0, .. = put %x at %i of [$a0, ..]        store %x to @array[%i]
-//!   $a0 = %0; ..                            }
-//! }
+//! // before                                    // after
+//! %a, %b, .. = put %x at %i of [0, 0, ..]      store 0 to @array[0]
+//! %y: u8 = pick %j of [%a, %b, ..]             ..
+//!                                              store 0 to @array[8]
+//!                                              store %x to @array[%i]
+//!                                              %y: u8 = load @array[%j]
 //! ```
+//!
+//! A naive lowering would store every element before each access, and reload every element after a `Put`. To
+//! avoid the stores, a forward dataflow analysis tracks which values and variables each *cell* of a mirror is
+//! known to equal, and only the cells that differ are stored. The reloads are emitted, and a variable whose
+//! cell is up to date is read from that cell. Most such loads are never used, so dead code elimination
+//! removes them, and the variables with them. A loop that updates one element in each iteration is left with
+//! one store.
+//!
+//! # Soundness
+//!
+//! Before each `Pick` or `Put`, every cell that is not known to hold the right element is stored. Knowledge
+//! is intersected where paths join, and a loop keeps only what its body preserves or restores. Losing
+//! knowledge, or choosing a poor mirror, only costs stores.
 
 use std::collections::BTreeMap;
 
@@ -31,30 +46,31 @@ pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {
     if !ir::any(&body, &|op| matches!(op, Op::Pick { .. } | Op::Put { .. })) {
         return body;
     }
-    let mut homes = Homes::default();
-    ir::walk(&body, &mut |stmt| homes.stmt(&mut cx.b, &stmt.op));
+    let mut placement = Placement::default();
+    ir::walk(&body, &mut |stmt| placement.stmt(&mut cx.b, &stmt.op));
     let (views, exits) = Default::default();
-    let mut pass = Arrays { b: &mut cx.b, homes: &homes, views, cells: Cells::new(), exits };
+    let mut pass = Arrays { b: &mut cx.b, placement: &placement, views, cells: Cells::new(), exits };
     pass.b.renames = Default::default();
     pass.nested(|pass| {
-        homes.buffers.iter().for_each(|&buffer| pass.b.push(Op::Alloc(buffer)));
+        placement.buffers.iter().for_each(|&buffer| pass.b.push(Op::Alloc(buffer)));
         pass.stmts(&body);
     })
 }
 
-/// One element of a mirror.
+/// One element of a mirror: the buffer and the index.
 type Cell = (BufferId, u32);
 
-/// What a cell equals.
+/// A value or variable that a cell may equal.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Holder {
     Value(Value),
     Var(Var),
 }
 
+/// The values and variables that each cell is known to equal at some point.
 type Cells = BTreeMap<Cell, SmallVec<[Holder; 2]>>;
 
-/// A scalar of an input, at `offset` bytes plus each term's index times its bytes.
+/// The address of a scalar in an input: `offset` bytes, plus `index * bytes` for each of `terms`.
 #[derive(Clone, PartialEq)]
 struct InPlace {
     buffer: BufferId,
@@ -63,19 +79,22 @@ struct InPlace {
     offset: i64,
 }
 
-/// Where each array of the old body is to live.
+/// The result of a first walk over the old body, which decides where each array will live.
 #[derive(Default)]
-struct Homes {
+struct Placement {
+    /// The address of each value that is loaded from an input, or that a `Pick` can load from there.
     in_place: FxHashMap<Temp, InPlace>,
-    /// The mirror of each other `Pick` and `Put`, by its first result.
+    /// The mirror for each of the other `Pick`s and `Put`s, by its first result.
     of_site: FxHashMap<Temp, BufferId>,
-    /// The cell that each value and variable is likeliest to be wanted in.
+    /// The preferred cell of each value and variable: the one in which it is likeliest to be needed.
     cells: FxHashMap<Holder, Cell>,
+    /// The variable from which each value was read.
     read_from: FxHashMap<Temp, Var>,
+    /// All the mirrors.
     buffers: Vec<BufferId>,
 }
 
-impl Homes {
+impl Placement {
     fn stmt(&mut self, b: &mut Builder, op: &Op) {
         match *op {
             Op::Load { ref to, from, guard }
@@ -97,33 +116,36 @@ impl Homes {
                     value
                         .temp()
                         .into_iter()
-                        .for_each(|temp| self.settle(Holder::Value(temp.into()), (buffer, at)));
-                    var.into_iter().for_each(|var| self.settle(Holder::Var(var), (buffer, at)));
+                        .for_each(|temp| self.prefer(Holder::Value(temp.into()), (buffer, at)));
+                    var.into_iter().for_each(|var| self.prefer(Holder::Var(var), (buffer, at)));
                 }
                 if let Op::Put { to, .. } = op {
                     to.iter()
                         .zip(0..)
-                        .for_each(|(&temp, at)| self.settle(Holder::Value(temp.into()), (buffer, at)));
+                        .for_each(|(&temp, at)| self.prefer(Holder::Value(temp.into()), (buffer, at)));
                 }
             }
             Op::Get(to, var) => {
                 self.read_from.insert(to, var);
-                self.pass_on(Holder::Var(var), Holder::Value(to.into()));
+                self.copy_preference(Holder::Var(var), Holder::Value(to.into()));
             }
-            Op::Set(var, value) => self.pass_on(Holder::Value(value), Holder::Var(var)),
+            Op::Set(var, value) => self.copy_preference(Holder::Value(value), Holder::Var(var)),
             _ => {}
         }
     }
 
-    fn settle(&mut self, holder: Holder, cell: Cell) {
+    /// Makes `cell` the preferred cell of `holder`, unless that has one already.
+    fn prefer(&mut self, holder: Holder, cell: Cell) {
         self.cells.entry(holder).or_insert(cell);
     }
 
-    fn pass_on(&mut self, from: Holder, to: Holder) {
-        self.cells.get(&from).copied().into_iter().for_each(|cell| self.settle(to, cell));
+    /// Gives `to` the preferred cell of `from`, if that has one.
+    fn copy_preference(&mut self, from: Holder, to: Holder) {
+        self.cells.get(&from).copied().into_iter().for_each(|cell| self.prefer(to, cell));
     }
 
-    /// Where `values[index]` lies, if the values lie at even distances in an input.
+    /// Returns the address of `values[index]`, if the values were loaded from one input at evenly spaced
+    /// addresses.
     fn picked_in_place(&self, index: Value, values: &[Value]) -> Option<InPlace> {
         let places: Vec<&InPlace> =
             values.iter().map(|value| self.in_place.get(&value.temp()?)).collect::<Option<_>>()?;
@@ -136,17 +158,19 @@ impl Homes {
         places.iter().zip(0..).all(is_next).then(|| InPlace { terms, ..first.clone() })
     }
 
-    /// The mirror in which most of the values already have their home, or else a new one.
+    /// Returns the mirror in which most of `values` already have their preferred cell, or else creates one.
     fn mirror_for(&mut self, b: &mut Builder, values: &[Value]) -> BufferId {
         let (ty, len) = (values[0].ty(), values.len() as u32);
         let space = Space::Group { level: Level::Thread, len, launch_len: None, in_registers: None };
         let mut votes = BTreeMap::<BufferId, u32>::new();
         for (&value, at) in values.iter().zip(0..) {
             let var = value.temp().and_then(|temp| self.read_from.get(&temp));
-            let home = self.cells.get(&Holder::Value(value)).or_else(|| self.cells.get(&Holder::Var(*var?)));
-            home.filter(|home| home.1 == at)
+            let preferred =
+                self.cells.get(&Holder::Value(value)).or_else(|| self.cells.get(&Holder::Var(*var?)));
+            preferred
+                .filter(|preferred| preferred.1 == at)
                 .into_iter()
-                .for_each(|home| *votes.entry(home.0).or_default() += 1);
+                .for_each(|preferred| *votes.entry(preferred.0).or_default() += 1);
         }
         let varying = values.iter().filter(|value| value.known().is_none()).count() as u32;
         let suits =
@@ -162,12 +186,13 @@ impl Homes {
 
 struct Arrays<'a> {
     b: &'a mut Builder,
-    homes: &'a Homes,
-    /// Each input that is read in place, seen as an array of one type.
+    placement: &'a Placement,
+    /// For each input that is read in place, and each scalar type, a buffer that views the input as an array
+    /// of that type.
     views: FxHashMap<(BufferId, Type), BufferId>,
-    /// What the cells equal here. Values are those of the new body.
+    /// The contents of the cells at the current point, in terms of new values.
     cells: Cells,
-    /// What they equal at all the breaks to each label so far.
+    /// The contents of the cells at the `Break`s to each label so far, intersected.
     exits: FxHashMap<Label, Cells>,
 }
 
@@ -175,7 +200,7 @@ fn place((buffer, at): Cell) -> Place {
     Place { buffer, index: Value::u64(at.into()), offset: 0 }
 }
 
-/// What is true on both paths. `None` stands for a path that is not taken.
+/// Intersects the knowledge from two paths that join. `None` stands for a path that is never taken.
 fn meet(first: Option<Cells>, second: Option<Cells>) -> Option<Cells> {
     let (mut first, second) = match (first, second) {
         (Some(first), Some(second)) => (first, second),
@@ -192,7 +217,7 @@ impl Arrays<'_> {
         self.cells.get(&cell).is_some_and(|holders| holders.contains(&holder))
     }
 
-    /// Makes a cell equal `value`.
+    /// Stores `value` to a cell, unless the cell is known to hold it.
     fn write(&mut self, cell: Cell, value: Value) {
         if !self.holds(cell, Holder::Value(value)) {
             self.b.store(place(cell), value, Value::TRUE);
@@ -206,6 +231,7 @@ impl Arrays<'_> {
         value
     }
 
+    /// Brings the mirror `buffer` up to date with the old values `old`.
     fn mirror(&mut self, buffer: BufferId, old: &[Value]) {
         for (value, at) in self.b.all_renamed(old).into_iter().zip(0..) {
             self.write((buffer, at), value);
@@ -229,18 +255,24 @@ impl Arrays<'_> {
         b.bind(to, value);
     }
 
-    /// The cells at the end of the block that was just emitted, unless control does not get there.
+    /// Takes the contents of the cells at the end of the block that was just emitted. Returns `None` if the
+    /// block ends in a `Break`.
     fn at_end(&mut self) -> Option<Cells> {
         (!self.b.has_left()).then(|| std::mem::take(&mut self.cells))
     }
 
-    /// Before a loop, keeps only what its body will leave true, and fills the mirrors that it only reads.
+    /// Establishes the invariant for a loop that is about to be emitted.
+    ///
+    /// A mirror that the loop only reads is filled now. For a mirror that the loop changes, a cell is only
+    /// taken to equal a variable that the loop assigns, which [`Arrays::restore`] makes true again after each
+    /// iteration.
     fn enter_loop(&mut self, body: &[Stmt]) {
         let (mut inner, mut assigned) = (FxHashSet::default(), FxHashSet::default());
-        // For each mirror that the body uses, the one array that it reads there; `None` if it changes the mirror.
+        // For each mirror that the loop uses, the one loop-invariant array that it reads there, or `None` if
+        // it may change the mirror.
         let mut uses = BTreeMap::<BufferId, Option<&[Value]>>::new();
         ir::walk(body, &mut |Stmt { op, .. }| {
-            if let Some(&buffer) = op.results().first().and_then(|first| self.homes.of_site.get(first)) {
+            if let Some(&buffer) = op.results().first().and_then(|first| self.placement.of_site.get(first)) {
                 let is_outer = |value: &Value| value.temp().is_none_or(|temp| !inner.contains(&temp));
                 let read = if let Op::Pick { values, .. } = op { Some(&values[..]) } else { None };
                 let read = read.filter(|values| values.iter().all(is_outer));
@@ -248,7 +280,7 @@ impl Arrays<'_> {
             }
             for var in op.assigned() {
                 assigned.insert(Holder::Var(var));
-                uses.extend(self.homes.cells.get(&Holder::Var(var)).map(|cell| (cell.0, None)));
+                uses.extend(self.placement.cells.get(&Holder::Var(var)).map(|cell| (cell.0, None)));
             }
             inner.extend(op.results());
             inner.extend(
@@ -275,7 +307,7 @@ impl Arrays<'_> {
         }
     }
 
-    /// At the end of a loop's body, makes true again what `enter_loop` kept.
+    /// Re-establishes the loop's `invariant` at the end of its body.
     fn restore(&mut self, invariant: &Cells) {
         for (&cell, holders) in invariant {
             if let [holder @ Holder::Var(var)] = holders[..]
@@ -287,7 +319,7 @@ impl Arrays<'_> {
         }
     }
 
-    /// Copies a statement that has nested blocks.
+    /// Copies a statement that has nested blocks, and carries the contents of the cells through it.
     fn structured(&mut self, stmt: &Stmt) {
         let repeats = stmt.op.effects().is_loop();
         if repeats {
@@ -334,20 +366,20 @@ impl Rewrite for Arrays<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
-        let home = |var| self.homes.cells.get(&Holder::Var(var)).copied();
+        let preferred = |var| self.placement.cells.get(&Holder::Var(var)).copied();
         match stmt.op {
-            Op::Pick { to, .. } if let Some(from) = self.homes.in_place.get(&to) => {
+            Op::Pick { to, .. } if let Some(from) = self.placement.in_place.get(&to) => {
                 self.read_in_place(to, from)
             }
             Op::Pick { to, index, ref values } => {
-                let buffer = self.homes.of_site[&to];
+                let buffer = self.placement.of_site[&to];
                 self.mirror(buffer, values);
                 let index = self.b.renamed(index);
                 let value = self.b.load(to.ty, Place { buffer, index, offset: 0 }, Value::TRUE);
                 self.b.bind(to, value);
             }
             Op::Put { ref to, index, value, ref values } => {
-                let buffer = self.homes.of_site[&to[0]];
+                let buffer = self.placement.of_site[&to[0]];
                 self.mirror(buffer, values);
                 let (index, value) = (self.b.renamed(index), self.b.renamed(value));
                 self.b.store(Place { buffer, index, offset: 0 }, value, Value::TRUE);
@@ -358,12 +390,12 @@ impl Rewrite for Arrays<'_> {
                 }
             }
             Op::Get(to, var)
-                if let Some(cell) = home(var).filter(|&cell| self.holds(cell, Holder::Var(var))) =>
+                if let Some(cell) = preferred(var).filter(|&cell| self.holds(cell, Holder::Var(var))) =>
             {
                 let value = self.read(cell, to.ty);
                 self.b.bind(to, value);
             }
-            Op::Set(var, value) if let Some(cell) = home(var) => {
+            Op::Set(var, value) if let Some(cell) = preferred(var) => {
                 let value = self.b.renamed(value);
                 self.b.push(Op::Set(var, value));
                 self.write(cell, value);

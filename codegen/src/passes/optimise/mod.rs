@@ -1,10 +1,10 @@
-//! The passes that make code faster.
+//! The optional passes, which make code faster and never change a result.
 
 pub(super) mod addresses;
 pub(super) mod conditions;
 pub(super) mod dead;
 mod division;
-mod exchange;
+
 pub(super) mod group_checks;
 pub(super) mod halves;
 pub(super) mod limit;
