@@ -1,4 +1,5 @@
-//! Hands a family's seeds to the cores in batches, each of which shares one run of nvcc, and reports the outcome.
+//! Runs one family's seeds on all cores and reports the outcome. Seeds are grouped into batches, so that one
+//! run of nvcc compiles many kernels.
 
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
@@ -13,20 +14,22 @@ use crate::case::Case;
 use crate::dice::Dice;
 use crate::{FAMILIES, compare};
 
-/// The seeds of a plain `cargo test`, and how many of them also run on PTX.
+/// The default range of seeds, and how many of those seeds also run on PTX.
 const USUAL: (Range<u64>, u64) = (0..440, 22);
 
-/// How many kernels share one run of nvcc. Each is there twice.
+/// How many seeds share one run of nvcc. Each seed has two kernels: with and without the optional passes.
 const BATCH: usize = 16;
 
-/// With fewer launches than this, the share that panics is mostly chance.
+/// The fewest launches for which [`Family::panics`] is checked. With fewer, the percentage is mostly noise.
 const ENOUGH_LAUNCHES: usize = 90;
 
+/// A generator of one kind of random kernel.
 pub struct Family {
     pub name: &'static str,
-    /// How many seeds of each round of all the families are this one's.
+    /// The family's weight: out of every (sum of all shares) consecutive seeds, it gets this many.
     pub share: usize,
-    /// The percentages of panicking launches at which both outcomes are well tested.
+    /// The range in which the percentage of panicking launches must lie, so that both outcomes are well
+    /// tested.
     pub panics: Range<usize>,
     pub case: fn(&mut Dice) -> Case,
 }
@@ -47,7 +50,7 @@ fn family_of(seed: u64) -> &'static Family {
     round().nth(seed as usize % round().count()).expect("the index is below the count")
 }
 
-/// The seeds to run, and the first that runs on the IR alone.
+/// Returns the seeds to run, and the first seed that runs only on the IR and not on PTX.
 fn seeds() -> (Range<u64>, u64) {
     let (seeds, on_ptx) = env::var("PITCHSTONE_FUZZ").map_or(USUAL, |range| {
         let parsed = range
@@ -60,13 +63,14 @@ fn seeds() -> (Range<u64>, u64) {
     (seeds.clone(), seeds.start.saturating_add(on_ptx))
 }
 
-/// nvcc with `ptxas` at its quickest, since only the PTX runs.
+/// Returns nvcc, if tests may use it. `ptxas` is told not to optimise, since only the PTX is run.
 fn nvcc() -> Option<Compiler> {
     nvcc_for_test()?;
     let quick = Environment::current().with("NVCC_APPEND_FLAGS", "-Xptxas=-O0");
     Some(Compiler::find(&quick.with("PITCHSTONE_COMPILER", "nvcc"), None).unwrap())
 }
 
+/// Runs the seeds that belong to the family `name`, and panics if any of them fails.
 pub fn run_family(name: &str) {
     let (family, (seeds, end_of_ptx), start) = (family_named(name), seeds(), Instant::now());
     let (on_ptx, on_ir): (Vec<u64>, Vec<u64>) =
@@ -102,17 +106,19 @@ pub fn run_family(name: &str) {
     );
 }
 
-/// Turns a panic of the compiler or the simulator into a failure of one seed.
+/// Runs `work`, and turns a panic in the compiler or the simulator into an error, so that only one seed
+/// fails.
 fn contained<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("Pitchstone panicked".to_owned()))
 }
 
-/// The kernel with the optional passes, and without.
+/// Captures and lowers the case's kernel twice: first with the optional passes, then without.
 fn lower(case: &Case, seed: u64) -> Result<Vec<Arc<Program>>, String> {
     let lower = |(passes, optional)| {
         let program = (case.lower)(format!("fuzz{seed}_{passes}"), optional);
         let program = program.map_err(|error| format!("capture with {passes} passes: {error}"))?;
-        // If nvcc knows a shared array's size, it runs a guarded read unguarded, and the sanitizer sees a race.
+        // If nvcc knows the size of a shared array, it may speculate a conditional read of it, and the
+        // sanitizer then reports a race.
         match program.source.lines().find(|line| line.contains("__shared__") && !line.contains("extern")) {
             Some(line) => Err(format!("shared memory must be dynamic: {line}")),
             None => Ok(Arc::new(program)),
@@ -121,6 +127,7 @@ fn lower(case: &Case, seed: u64) -> Result<Vec<Arc<Program>>, String> {
     [("all", true), ("required", false)].into_iter().map(lower).collect()
 }
 
+/// Generates, compiles and checks the cases of `seeds`, and adds the outcomes to `tally`.
 fn run_batch(family: &Family, seeds: &[u64], nvcc: Option<&Compiler>, tally: &Mutex<Tally>) {
     let fail = |seed: u64, case: &Case, problem: &str| {
         let repeat = format!("PITCHSTONE_FUZZ={seed}..{}", seed + 1);
@@ -133,7 +140,7 @@ fn run_batch(family: &Family, seeds: &[u64], nvcc: Option<&Compiler>, tally: &Mu
     let mut lowered = Vec::new();
     for &seed in seeds {
         let mut dice = Dice::new(seed);
-        // Plain Rust may have an answer for none of a program's launches, as when its threads always race.
+        // A program may have no usable launch, for example if its threads always race. Generate another then.
         let case = std::iter::repeat_with(|| (family.case)(&mut dice)).find(|case| !case.trials.is_empty());
         let case = case.expect("the search has no end");
         match contained(|| lower(&case, seed)) {
@@ -156,7 +163,7 @@ fn run_batch(family: &Family, seeds: &[u64], nvcc: Option<&Compiler>, tally: &Mu
         }
         let outcome = contained(|| match &together {
             Ok(compiled) => compare::check(*seed, case, programs, compiled.as_ref()),
-            // Compiling each kernel alone finds the one that nvcc refuses.
+            // nvcc rejected the batch. Compile each kernel alone to find out which one is at fault.
             Err(_) => compare::check(*seed, case, programs, compile(&mut programs.iter())?.as_ref()),
         });
         if let Err(problem) = outcome {

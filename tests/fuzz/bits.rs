@@ -1,4 +1,5 @@
-//! Elements as their bits, so that launches and results of every type are stored and compared alike.
+//! Converts elements to and from `u128` bit patterns, so that arguments and results of every type can be
+//! stored and compared in one way.
 
 use pitchstone::prelude::{Element, bf16, f16};
 
@@ -6,10 +7,11 @@ use crate::dice::Dice;
 
 /// An element of up to 16 bytes.
 pub trait Bits: Element + Copy + Send + Sync + 'static {
-    /// Takes as many of the low bits as it needs.
+    /// Builds an element from the low bits of `bits`.
     fn from_bits(bits: u128) -> Self;
 
-    /// All NaNs have the same bits, since their signs and payloads are unspecified.
+    /// Returns the element's bits. Every NaN maps to one pattern, since a NaN's sign and payload are
+    /// unspecified.
     fn to_bits(self) -> u128;
 
     fn random(dice: &mut Dice) -> Self {
@@ -25,7 +27,7 @@ pub fn to_bits<T: Bits>(elements: &[T]) -> Vec<u128> {
     elements.iter().map(|element| element.to_bits()).collect()
 }
 
-/// The bits of `len` random elements.
+/// Returns the bits of `len` random elements.
 pub fn random<T: Bits>(dice: &mut Dice, len: usize) -> Vec<u128> {
     (0..len).map(|_| T::random(dice).to_bits()).collect()
 }
@@ -57,7 +59,8 @@ macro_rules! floats {
                 $T::to_bits(if self.is_nan() { $T::NAN } else { self }).into()
             }
 
-            /// Most are of like size, so that sums round. The rest may be subnormal, infinite or NaN.
+            /// Returns mostly values of similar magnitude, so that their sums round. One in eight has random
+            /// bits, and so may be subnormal, infinite or NaN.
             fn random(dice: &mut Dice) -> $T {
                 let word = dice.word();
                 if word % 8 == 0 { $T::from_bits((word >> 3) as _) } else { $from_f32(word as i32 as f32 / 2e8) }

@@ -1,4 +1,4 @@
-//! A random kernel with its launches, and what plain Rust gives for each.
+//! A test case: one random kernel, a few launches of it, and plain Rust's result for each launch.
 
 use std::any::type_name;
 use std::fmt::{self, Debug, Display};
@@ -16,34 +16,40 @@ use crate::launch::{self, Launcher};
 use crate::model::{self, Verdict};
 use crate::program::{ARGS, Expr, NAMES};
 
-/// The arguments of a launch, with each element as its bits.
+/// The arguments of a launch, with elements stored as [`Bits`].
+///
+/// `args` are the scalar arguments, `xs` and `ys` are `Pull` inputs, and `cells` is a `Mutable`.
 #[derive(Clone, Default)]
 pub struct Launch {
     pub args: [u64; ARGS],
     pub xs: Vec<u128>,
-    /// How many unspecified elements come before and after `xs` in the same array.
+    /// How many uninitialised elements precede and follow `xs` in the array that the kernel receives. Padding
+    /// tests indices beyond 32 bits without billions of real elements.
     pub padding: (usize, usize),
     pub ys: Vec<u128>,
-    /// What the `Mutable` holds beforehand.
+    /// The contents of the `Mutable` before the launch.
     pub cells: Vec<u128>,
 }
 
+/// The results of a launch: the kernel's output, and the final contents of its `Mutable`.
 #[derive(Clone, PartialEq)]
 pub struct Output {
     pub out: Vec<u128>,
     pub cells: Vec<u128>,
 }
 
+/// A launch and its expected result.
 pub struct Trial {
     pub launch: Launch,
-    /// `None` if plain Rust panics.
+    /// Plain Rust's result, or `None` if plain Rust panics.
     pub expected: Option<Output>,
-    /// Whether a kernel that went on after the panic might run for billions of items. The optional passes refuse
-    /// a bad shape at the launch, but the required ones do not.
+    /// Whether the kernel might process billions of items, since a kernel keeps running after a panic. Such a
+    /// trial runs only with the optional passes, which reject a bad shape before the kernel starts.
     pub may_be_long: bool,
 }
 
-/// Captures a kernel under a name, with the optional passes or without.
+/// A function that captures and lowers a kernel. It takes the kernel's name, and whether to run the optional
+/// passes.
 pub type Lowering = Box<dyn Fn(String, bool) -> Result<Program>>;
 
 pub fn lowering<A>(kernel: impl KernelFn<A> + Copy + 'static, threads: usize) -> Lowering {
@@ -52,15 +58,17 @@ pub fn lowering<A>(kernel: impl KernelFn<A> + Copy + 'static, threads: usize) ->
     })
 }
 
+/// One random program: how to build and load its kernel, how to run it in plain Rust, and the trials to
+/// compare.
 pub struct Case {
     pub program: &'static dyn Debug,
     pub signature: String,
     pub threads: usize,
     pub lower: Lowering,
     pub load: fn(&Cuda, &Arc<Program>, Option<&Compiled>) -> Result<Launcher>,
-    /// The same program in plain Rust. It runs inside [`model::run`].
+    /// Runs the program in plain Rust. It must be called inside [`model::run`].
     pub reference: Box<dyn Fn(&Launch) -> Output>,
-    /// Whether the output is of `f32` sums, which the kernel may bracket otherwise than plain Rust does.
+    /// Whether the output holds `f32` sums, which the kernel may add in a different order from plain Rust.
     pub rounds_differently: bool,
     pub trials: Vec<Trial>,
 }
@@ -69,7 +77,8 @@ type OnDevice<P, X, Y, Z, A> = fn(P, Pull<X>, Pull<Y>, Mutable<Z>, [Exp<A>; ARGS
 type OnHost<P, X, Y, Z, A> = fn(P, model::Pull<X>, model::Pull<Y>, model::Mutable<Z>, [A; ARGS]) -> Vec<Z>;
 
 impl Case {
-    /// A kernel with the signature that most families share: `(xs, ys, cells, args)`, and one output.
+    /// Creates a case, with no trials yet, from the two compiled forms of an interpreter. The kernel has the
+    /// signature that most families share: `(xs, ys, cells, args)`, and one output.
     pub fn new<P: Debug + Sync, X: Bits, Y: Bits, Z: Bits, A: Bits + Int>(
         program: &'static P,
         threads: usize,
@@ -85,7 +94,8 @@ impl Case {
         })
     }
 
-    /// The same, with a reference that does without the model's arrays.
+    /// Creates a case like [`Case::new`], but with a `reference` function that works directly on the
+    /// [`Launch`].
     pub fn of_kernel<P: Debug + Sync, X: Bits, Y: Bits, Z: Bits, A: Bits + Int>(
         program: &'static P,
         threads: usize,
@@ -106,7 +116,8 @@ impl Case {
         }
     }
 
-    /// `None` if the language promises nothing about this launch, or it would take too long.
+    /// Computes the expected result of `launch`. Returns `None` if the result is unspecified, as after a
+    /// race, or if the launch would take too long.
     pub fn trial(&self, launch: Launch) -> Option<Trial> {
         let (expected, may_be_long) = match model::run(|| (self.reference)(&launch)) {
             Verdict::Gives(output) => (Some(output), false),
@@ -118,9 +129,10 @@ impl Case {
         Some(Trial { launch, expected, may_be_long })
     }
 
-    /// Adds three launches from `draw`, and a near miss of two of them.
+    /// Adds up to five trials: three launches generated by `draw`, and a near miss of each of the last two.
     pub fn with_launches(mut self, dice: &mut Dice, draw: impl Fn(&Case, &mut Dice) -> Launch) -> Case {
-        // An empty loop never panics, so a search for any result would mostly find those. Only the first may be one.
+        // Prefer launches whose results vary. An empty loop never panics, so a search for any launch that
+        // does not panic would mostly find empty loops. Only the first launch settles for a uniform result.
         for wanted in [Yield::Uniform, Yield::Varied, Yield::Varied] {
             let best = search(|| self.trial(draw(&self, dice)), Trial::what_it_yields, wanted);
             let Some(trial) = best else { continue };
@@ -134,15 +146,18 @@ impl Case {
         self
     }
 
-    /// Sometimes repeats the last launch with an `xs` of more than 2^31 or 2^32 elements or bytes. If an argument
-    /// is a term of every index, the elements that are read move to that limit.
+    /// Sometimes adds a copy of the last trial in which `xs` is padded to about 2^31 or 2^32 elements or
+    /// bytes.
+    ///
+    /// `offset` is the argument that the program adds to every index into `xs`, if there is one. The padding
+    /// then goes in front, and that argument grows to match, so the indices that are read straddle the limit.
     pub fn with_huge_input(mut self, dice: &mut Dice, element_bytes: usize, offset: Option<Expr>) -> Case {
         let Some(last) = self.trials.last().filter(|_| dice.chance(if offset.is_some() { 25 } else { 5 }))
         else {
             return self;
         };
         let mut launch = last.launch.clone();
-        // No array takes much more than 16 GiB of the host's address space.
+        // Keep each array within about 16 GiB of the host's address space.
         let most = (1 << 32) / element_bytes.div_ceil(4);
         let limit =
             dice.pick(&[most, most, most, most / 2, (1 << 32) / element_bytes, (1 << 31) / element_bytes]);
@@ -162,10 +177,11 @@ impl Case {
     }
 }
 
+/// How informative a trial's expected result is, from least to most.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Yield {
     Panic,
-    /// No two elements differ, in the output or else in `cells`.
+    /// All elements of the output are equal (or of `cells`, if the output is empty).
     Uniform,
     Varied,
 }
@@ -178,7 +194,7 @@ impl Trial {
     }
 }
 
-/// The first of a few attempts whose score is `enough`, or else the best.
+/// Makes up to four attempts. Returns the first trial whose score reaches `enough`, or else the best one.
 fn search<Score: PartialOrd>(
     mut attempt: impl FnMut() -> Option<Trial>,
     score: impl Fn(&Trial) -> Score,
@@ -195,8 +211,9 @@ fn search<Score: PartialOrd>(
 }
 
 impl Launch {
-    /// This launch with one change: an array is one element short, or an argument is off by one, or it differs only
-    /// in bits that 32-bit or wrapping arithmetic would lose.
+    /// Returns a copy of the launch with one small change: an array is one element shorter, or an argument is
+    /// off by one, zero or negated, or it differs only in high bits that 32-bit or wrapping arithmetic would
+    /// lose.
     fn near_miss(&self, dice: &mut Dice) -> Launch {
         let mut miss = self.clone();
         let arg = &mut miss.args[dice.below(ARGS)];

@@ -1,4 +1,4 @@
-//! Runs a case's launches in each way, and compares the results with plain Rust's.
+//! Runs a case's trials in every configuration, and compares the results with plain Rust's.
 
 use std::sync::Arc;
 
@@ -11,10 +11,13 @@ use crate::case::{Case, Output, Trial};
 use crate::dice::Dice;
 use crate::launch::Placement;
 
-/// How far a sum of positive `f32`s may be from plain Rust's, as a fraction of it.
+/// The largest relative error allowed in a sum of positive `f32`s.
 const TOLERANCE: f32 = 2e-5;
 
-/// `programs` are the kernel with the optional passes and without, and `compiled` holds the PTX of both.
+/// Runs the trials of `case` on the IR, and then on PTX if `compiled` is given. Returns a report of the first
+/// mismatch.
+///
+/// `programs` holds the kernel with the optional passes and then without. `compiled` holds the PTX of both.
 pub fn check(
     seed: u64,
     case: &Case,
@@ -22,12 +25,12 @@ pub fn check(
     compiled: Option<&Compiled>,
 ) -> Result<(), String> {
     let cuda = Cuda::builder().simulator().setting("PITCHSTONE_SANITIZER", "on");
-    // The budget is far above what a launch that plain Rust ran within its fuel can need.
+    // The instruction budget is far above the needs of any launch that the model ran within its fuel.
     let cuda = cuda.setting("PITCHSTONE_BUDGET", "10000000").setting("PITCHSTONE_SCHEDULE", seed.to_string());
     let cuda = cuda.build().map_err(|error| error.to_string())?;
     let mut first_results = vec![None; case.trials.len()];
     for image in [None].into_iter().chain(compiled.map(Some)) {
-        // The IR and the PTX meet the same placements.
+        // Reseed, so that the IR and the PTX get the same placements.
         let mut dice = Dice::new(!seed);
         for (program, optimised) in programs.iter().zip([true, false]) {
             let way =
@@ -37,7 +40,8 @@ pub fn check(
                 if trial.may_be_long && !optimised {
                     continue;
                 }
-                // Alignment chooses among the bodies of an optimised kernel, so that runs both ways.
+                // An optimised kernel may have a vectorised body for aligned arguments, so it also runs
+                // aligned.
                 let aligned = optimised.then(|| Placement::aligned(&mut dice));
                 for placement in aligned.into_iter().chain([Placement::any(&mut dice)]) {
                     let len = trial.expected.as_ref().map(|expected| expected.out.len());
@@ -50,13 +54,14 @@ pub fn check(
     Ok(())
 }
 
-/// Whether the error is the kernel's own panic. What the simulator catches has the kind `Panic` too, but is never
-/// the right answer.
+/// Returns whether the error is a panic of the kernel's code, or a rejected launch. Faults that the simulator
+/// detects, such as races, also have the kind `Panic`, but are always a failure.
 fn is_panic(error: &pitchstone::Error) -> bool {
     error.kind() == ErrorKind::InvalidInput || error.to_string().contains("panicked at")
 }
 
-/// `first` is what the trial gave when it first ran.
+/// Compares one run's result with plain Rust's, and bit for bit with `first`, the result of the trial's first
+/// run. Fills `first` if it is empty.
 fn judge(
     case: &Case,
     trial: &Trial,
@@ -78,6 +83,7 @@ fn judge(
     difference(&got, first.get_or_insert_with(|| got.clone()), exact, "the first run")
 }
 
+/// Fails with a description of the first element on which `got` and `other` disagree. `whose` names `other`.
 fn difference(
     got: &Output,
     other: &Output,

@@ -1,4 +1,4 @@
-//! The random choices that a seed stands for.
+//! The seeded random number generator, with distributions that favour edge cases.
 
 use std::ops::Range;
 
@@ -7,7 +7,8 @@ use rand::{RngExt, SeedableRng};
 
 pub struct Dice(pub StdRng);
 
-/// Programs are trees of plain references, which kernels can take as `#[comptime]` parameters.
+/// Leaks `value`. Programs are trees of `&'static` references, which kernels can take as `#[comptime]`
+/// parameters.
 pub fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
@@ -37,7 +38,7 @@ impl Dice {
         choices[self.below(choices.len())]
     }
 
-    /// Mostly a number at or near the limit of some integer type.
+    /// Returns a number that is usually at or near the limit of some integer type.
     pub fn huge(&mut self) -> u64 {
         let limit = self.pick(&[7, 8, 15, 16, 24, 31, 31, 31, 32, 32, 32, 33, 62, 63, 63, 64, 64]);
         let (limit, near) = (1u64.unbounded_shl(limit), self.within(0..24) - 16);
@@ -49,17 +50,18 @@ impl Dice {
         }
     }
 
-    /// A number that is huge or small, with equal chances.
+    /// Returns a [`huge`](Self::huge) number or one below 10, with equal probability.
     pub fn number(&mut self) -> u64 {
         if self.chance(50) { self.huge() } else { self.within(0..10) }
     }
 
-    /// Threads per block. Few threads fill their tiles with few elements.
+    /// Returns a block size. Small blocks are preferred, since a short input then fills whole tiles.
     pub fn threads(&mut self) -> usize {
         self.pick(&[32, 32, 32, 64, 64, 96, 128])
     }
 
-    /// A number of elements for a block of `threads`: less than a tile, whole tiles, or tiles and a tail.
+    /// Returns an element count for a block of `threads`: less than a tile, whole tiles, or tiles and a
+    /// remainder.
     pub fn count(&mut self, threads: usize) -> u64 {
         let tiles = threads as u64 * self.pick(&[1, 2, 4, 4, 8]);
         match self.below(8) {

@@ -1,24 +1,27 @@
-//! Cuts a launch's arrays to exactly the elements that its program touches, so that every access is just in range.
+//! Resizes a launch's arrays to the range of elements that its program accesses, so that the accesses are
+//! only just in bounds. A near miss of the launch then goes out of bounds.
 
 use crate::case::{Case, Launch};
 use crate::dice::Dice;
 use crate::model;
 
-/// Arrays are never made longer than this.
+/// The most accessed elements that an array is resized to hold.
 const LONGEST: usize = 3000;
 
-/// What may change about one of `xs`, `ys` and `cells`.
+/// How [`fit`] may adjust one of `xs`, `ys` and `cells`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fit {
-    /// Nothing, since the program uses its length.
+    /// Leave the array alone, since the program depends on its length.
     Keep,
-    /// Its length, so that the last element is touched.
+    /// Resize the array to end at the last element that is accessed.
     End,
-    /// Also this argument, which is a term of every index, so that the first element is touched.
+    /// Resize the array, and also adjust the argument with this number, which is added to every index, so
+    /// that the lowest index accessed is zero.
     BothEnds(usize),
 }
 
-/// `element` makes the elements that an array gains.
+/// Runs the model to find which elements `launch` accesses, and adjusts each array as `fits` says, sometimes
+/// with some slack at the end. `element` generates a new element for the operand with a given number.
 pub fn fit(
     case: &Case,
     mut launch: Launch,
@@ -31,7 +34,7 @@ pub fn fit(
         let (first, last) = match (fits[which], spans[which]) {
             (Fit::Keep, _) => continue,
             (_, Some(span)) => span,
-            // An array that is never touched may be empty.
+            // An array that is never accessed may be empty. `last + 1` wraps to zero.
             (_, None) => (0, usize::MAX),
         };
         let mut len = last + 1;

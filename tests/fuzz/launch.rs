@@ -1,4 +1,4 @@
-//! Launching a kernel on slices of any alignment, with guard elements round each.
+//! Launches a kernel on slices of any alignment. Guard elements surround each slice, to detect stray writes.
 
 use std::sync::Arc;
 
@@ -12,10 +12,11 @@ use crate::case::{Launch, Output};
 use crate::dice::Dice;
 use crate::program::ARGS;
 
-/// Runs a launch. It is given the output's length, unless plain Rust panics.
+/// A function that runs one launch. Its last argument is the expected length of the output, or `None` if
+/// plain Rust panics.
 pub type Launcher = Box<dyn Fn(&Launch, Placement, Option<usize>) -> Result<Output>>;
 
-/// The choices of a launch on which no result may depend.
+/// The alignment and grid size of a launch. Results must not depend on either.
 #[derive(Clone, Copy, Debug)]
 pub struct Placement {
     /// Where `xs`, `ys`, `cells` and the output start in their allocations, in elements.
@@ -42,7 +43,8 @@ impl Placement {
     }
 }
 
-/// An operand inside a longer vector, whose other elements a launch must not change.
+/// An operand that is a slice of a longer vector. A launch must not change the guard elements around the
+/// slice.
 pub struct Guarded<T> {
     vector: CUDAVector<T>,
     inside: std::ops::Range<usize>,
@@ -56,7 +58,8 @@ impl<T: Bits> Guarded<T> {
         Ok(Guarded { vector: cuda.copy_in(&from_bits::<T>(&all))?, inside: offset..offset + elements.len() })
     }
 
-    /// An input among billions of unspecified elements, which cost the simulator little. It has no guards.
+    /// Creates an input in which billions of uninitialised elements surround `elements`, and which has no
+    /// guards. Untouched memory costs the simulator little.
     fn padded(
         cuda: &Cuda,
         elements: &[u128],
@@ -70,7 +73,7 @@ impl<T: Bits> Guarded<T> {
         Ok(Guarded { inside: offset..vector.len(), vector })
     }
 
-    /// An output, in which an element that is never written keeps the guard's value.
+    /// Creates an output filled with the guard value, so that an element that is never written shows up.
     pub fn blank(cuda: &Cuda, len: usize, offset: usize) -> Result<Guarded<T>> {
         Guarded::new(cuda, &vec![GUARD; len], offset)
     }
@@ -83,6 +86,7 @@ impl<T: Bits> Guarded<T> {
         self.vector.slice_mut(self.inside.clone())
     }
 
+    /// Returns the operand's elements. Fails if a guard element has been overwritten.
     pub fn contents(&self) -> Result<Vec<u128>> {
         let (all, guard) = (to_bits(&self.vector.copy_out()?), T::from_bits(GUARD).to_bits());
         match (0..all.len()).find(|i| !self.inside.contains(i) && all[*i] != guard) {
@@ -92,17 +96,17 @@ impl<T: Bits> Guarded<T> {
     }
 }
 
-/// The program as a kernel, from its PTX if there is an image, and else from its IR.
+/// Loads `program` as a kernel: from the PTX in `image` if there is one, and otherwise from its IR.
 ///
 /// # Safety
 ///
-/// The program has the signature `S`, and the image was compiled from its source.
+/// `program` must have the signature `S`, and `image` must have been compiled from its source.
 pub unsafe fn kernel<S>(cuda: &Cuda, program: &Arc<Program>, image: Option<&Compiled>) -> Result<Kernel<S>> {
-    // SAFETY: the caller promises the same.
+    // SAFETY: this function has the same contract as `load_program`.
     unsafe { pitchstone::__private::load_program(cuda, program.clone(), image) }
 }
 
-/// The launcher for the signature of [`Case::new`](crate::case::Case::new).
+/// Loads a kernel that has the signature of [`Case::new`](crate::case::Case::new), and returns its launcher.
 pub fn load<X: Bits, Y: Bits, Z: Bits, A: Bits>(
     cuda: &Cuda,
     program: &Arc<Program>,
@@ -126,9 +130,10 @@ pub fn load<X: Bits, Y: Bits, Z: Bits, A: Bits>(
             Ok::<_, Error>(out)
         };
         let out = match launch_with(len.unwrap_or(0)) {
-            // Plain Rust panics, and gives no length. A refusal of the output's length would hide a missing panic,
-            // so a refusal counts only if another length meets the same one. `call` finds the right length, but
-            // comes last, since it allocates before it checks a shape.
+            // Plain Rust panics, so the output's length is unknown. An error about a wrong output length must
+            // not pass for the expected panic, so an error counts only if a second length produces the same
+            // one. Otherwise `call` finds the right length. It is the last resort because it allocates the
+            // output, which may be huge, before it checks shapes.
             Err(first) if len.is_none() => match launch_with(1) {
                 Err(second) if second.to_string() != first.to_string() => {
                     let out = kernel.call((xs.slice()?, ys.slice()?, cells.slice_mut()?, args))?;

@@ -1,10 +1,13 @@
 //! Compiles one interpreter twice: as kernel code, and as plain Rust over the [`model`](crate::model).
 //!
-//! A program is a `#[comptime]` parameter. So the kernel's interpreter runs at capture, and leaves only the code of
-//! the program that it was given.
+//! The interpreter takes its program as a `#[comptime]` parameter, so the kernel version interprets it during
+//! capture. For example, given the program `Add(X, Const(1))`, the `match` and the recursion run on the host,
+//! and the captured kernel contains just `x + 1`. The plain version evaluates the same tree on real numbers.
 
-/// Makes the modules `on_device` and `on_host` from `#[kernel]` functions. Each sees its own side of the modules
-/// that `use` names, and the parent's items.
+/// Defines the modules `on_device` and `on_host` from one list of `#[kernel]` functions.
+///
+/// Both modules import the parent's items. For each module `m` in the leading `use [..]`, they also import
+/// `m::on_device::*` or `m::on_host::*` respectively.
 macro_rules! twice {
     (use [$($($module:ident)::+),*]; $($source:tt)*) => {
         #[allow(unused_imports, clippy::too_many_arguments)]
@@ -29,7 +32,7 @@ macro_rules! twice {
     };
 }
 
-/// Takes `#[kernel]` and `#[comptime]` off functions.
+/// Strips the `#[kernel]` and `#[comptime]` attributes from functions, leaving plain Rust.
 macro_rules! plain {
     (
         $(pub type $Alias:ident = $Aliased:ty;)*
@@ -47,7 +50,8 @@ macro_rules! plain {
     };
 }
 
-/// The kernel's side of operations that the model cannot overload, or must watch for a panic.
+/// The kernel versions of operations that interpreters call as functions instead of using Rust's syntax. The
+/// model cannot overload that syntax, or needs to record the operation's panic and continue.
 pub mod on_device {
     use pitchstone::prelude::*;
 
@@ -81,7 +85,7 @@ pub mod on_device {
         assert!(holds);
     }
 
-    /// The output of a kernel that only changes its `Mutable`.
+    /// Returns an empty output, for a kernel that only changes its `Mutable`.
     #[kernel]
     pub fn nothing<T: Element>() -> Push<T> {
         Push::from_fn(0, |_| {})

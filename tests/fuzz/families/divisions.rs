@@ -1,4 +1,5 @@
-//! Quotients and remainders by divisors that are constant for a launch, as values and as indices.
+//! Fuzzes the strength reduction of division: quotients and remainders by launch-constant divisors, used as
+//! values and as indices.
 
 use crate::case::{Case, Launch};
 use crate::dice::Dice;
@@ -17,7 +18,7 @@ fn divisor(dice: &mut Dice) -> u64 {
     }
 }
 
-/// A formula that a compiler may rewrite, or one that is like it and must be left alone.
+/// Returns a formula in `i` that a compiler may simplify, or a similar one that it must not.
 fn formula(dice: &mut Dice, i: Expr) -> Expr {
     let (small, known) = (lit(dice.within(1..6)), lit(divisor(dice)));
     let (n, other) =
@@ -71,7 +72,7 @@ pub fn case(dice: &mut Dice) -> Case {
         let source = dice.pick(&[R, R, R, R, I, U]);
         let value = formula(dice, if source == I { I + R } else { source }).computed_in(ty);
         let stmt = if indexes && n == 0 { Stmt::mix_in(Array::Xs, value + P) } else { Stmt::Mix(value) };
-        // A division that does not run must not panic, however early its multiplier is computed.
+        // A division that is skipped must not panic, even if its multiplier is computed ahead of the branch.
         let stmt = match dice.below(10) {
             0 => stmt.only_if(K.differs(0).computed_in(ty)),
             1 => stmt.only_if(R.lt(K)),
@@ -88,7 +89,7 @@ pub fn case(dice: &mut Dice) -> Case {
         .case(ty, threads)
         .with_launches(dice, |case, dice| {
             let (n, k) = (dice.count(threads).min(5 * threads as u64), divisor(dice));
-            // A multiply and a shift go wrong first beside a large multiple of the divisor.
+            // Division by multiply-and-shift first goes wrong next to a large multiple of the divisor.
             let multiple = dice.huge() / k.max(1) * k - dice.within(0..3);
             let (c, d, q) =
                 (divisor(dice), dice.number(), [dice.huge() - n / 2, dice.huge() - n, multiple, 0]);

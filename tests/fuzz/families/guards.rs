@@ -1,9 +1,11 @@
-//! Tests that an index is inside `xs`, from which a compiler may prove a check away.
+//! Generates bounds tests on `xs`, which the compiler may use to eliminate a bounds check. Several families
+//! use them.
 
 use crate::dice::Dice;
 use crate::program::*;
 
-/// A test that is right, or off by one, or right only as long as `margin` makes nothing wrap.
+/// Returns a test that `index` is within `xs`. The test is correct, or off by one, or correct only if its
+/// arithmetic, which may involve `margin`, does not wrap.
 pub fn guard(dice: &mut Dice, index: Expr, margin: Expr) -> Cond {
     let len = XS_LEN;
     let right = [index.lt(len), len.gt(index), index.ge(len).negated(), index.ge(0).and(index.lt(len))];

@@ -1,4 +1,5 @@
-//! Arithmetic, conditions, indices and short loops in every integer type, on arguments near the types' limits.
+//! Fuzzes integer simplification and range analysis: arithmetic, conditions, indices and short loops in every
+//! integer type, on arguments near the limits of those types.
 
 use super::guards::guard;
 use crate::bits;
@@ -51,7 +52,7 @@ impl Generator<'_> {
         Cond::Compare(relation, self.ty(), left, right)
     }
 
-    /// A read at an index that is in range, or that only looks so.
+    /// Returns a read of `xs` at an index that is in bounds, or only appears to be.
     fn read(&mut self) -> Stmt {
         let (ty, any) = (self.ty(), self.expr(1));
         let read = |index: Expr| Stmt::mix_in(Array::Xs, index.computed_in(ty));
@@ -72,7 +73,7 @@ impl Generator<'_> {
         }
     }
 
-    /// A loop of a few turns, wherever in its type's range they lie.
+    /// Returns a loop of a few iterations, whose counter may lie anywhere in its type's range.
     fn short_loop(&mut self, depth: usize) -> Stmt {
         let (counter, limit) = ([I, J][depth - 1], self.dice.huge());
         let (mut from, mut to) = self.dice.pick(&[
@@ -88,7 +89,7 @@ impl Generator<'_> {
         match self.dice.below(8) {
             0 => form = Form::While(step),
             1 => form = Form::StepByRev(step),
-            // A huge step crosses a huge range in a few turns.
+            // A huge step crosses a huge range in a few iterations.
             2 => (from, to, form) = (K, D, Form::StepBy((D / 4 + 1).computed_in(self.ty))),
             _ => {}
         }

@@ -1,7 +1,8 @@
-//! Nests of loops with affine indices, whose accesses are just in range, or out by one, or wrap.
+//! Fuzzes the hoisting of bounds checks: loop nests with affine indices that are just in bounds, or out by
+//! one, or wrap.
 //!
-//! A compiler may check such a loop at its ends alone. That is wrong if the loop is empty or leaves early, if an
-//! access is under a condition, or if the index wraps between the ends.
+//! A compiler may check only the first and last iteration of such a loop. That is wrong if the loop is empty
+//! or exits early, if an access is conditional, or if the index wraps in between.
 
 use super::guards::guard;
 use crate::case::{Case, Launch};
@@ -9,7 +10,7 @@ use crate::dice::{Dice, leak};
 use crate::fit::{Fit, fit};
 use crate::program::*;
 
-/// What a program does to `cells`. Atomics and plain writes to one element would race.
+/// How a program writes `cells`. No program mixes atomic and plain writes, since those would race.
 #[derive(Clone, Copy, PartialEq)]
 enum Writes {
     None,
@@ -21,12 +22,12 @@ struct Generator<'a> {
     dice: &'a mut Dice,
     /// The type of most counters and indices.
     ty: Ty,
-    /// Whether every index into `xs` has the term `p`.
+    /// Whether the argument `p` is added to every index into `xs`.
     offset: bool,
-    /// Whether `xs.len()` appears.
+    /// Whether the program may use `xs.len()`.
     measures: bool,
     writes: Writes,
-    /// The item's indices, and then the counters from the outermost.
+    /// The item's indices, followed by the counters of the enclosing loops, outermost first.
     counters: Vec<Expr>,
 }
 
@@ -35,7 +36,7 @@ impl Generator<'_> {
         if self.dice.chance(85) { self.ty } else { self.dice.pick(&TYPES) }
     }
 
-    /// The innermost counter, and an outer one.
+    /// Returns the innermost counter and a random outer one.
     fn pair(&mut self) -> (Expr, Expr) {
         let (&inner, outer) = self.counters.split_last().expect("the item's index is always there");
         (inner, if outer.is_empty() { inner } else { self.dice.pick(outer) })
@@ -85,7 +86,7 @@ impl Generator<'_> {
             Writes::None => Stmt::mix_in(Array::Xs, self.index()),
             Writes::Atomic => Stmt::AtomicAdd((self.affine() + Q).computed_in(self.ty), ACC + 1),
             Writes::Plain => {
-                // Each item has a row or a column of its own, as long as the counter stays within 32 values.
+                // Each item writes its own row or column, as long as the counter spans at most 32 values.
                 let own = self.dice.pick(&[R * 32 + i, R * 32 - i, i * N + R, R * K + i]);
                 let index = (own + Q).computed_in(self.ty);
                 let update = Stmt::Write(Array::Cells, index, T * 3 + ACC).reading(T, Array::Cells, index);
@@ -127,7 +128,7 @@ impl Generator<'_> {
             }
             9 | 10 => (D, D + self.dice.pick(&[K, short])),
             11 => self.dice.pick(&[(lit(0) - K, K), (lit(0), C), (R * K, (R + 1) * K)]),
-            // As in a sparse matrix, from `ys[r]` to `ys[r + 1]`.
+            // The loop runs from `ys[r]` to `ys[r + 1]`, like one over a row of a CSR matrix.
             12 | 13 => (T, U),
             14 => (lit(0), XS_LEN),
             _ => (outer, (outer + K).min(XS_LEN)),
@@ -148,7 +149,7 @@ impl Generator<'_> {
         let exits = [Exit::Break(self.cond()), Exit::Continue(self.cond())];
         let mut exit = if self.dice.chance(25) { self.dice.pick(&exits) } else { Exit::Never };
         if from == lit(0) && self.dice.chance(12) {
-            // The bound may be huge, and it is the `break` that ends the loop.
+            // The bound may be huge, so that only the `break` ends the loop.
             (to, exit) = (D, Exit::Break(counter.ge(K)));
         }
         self.counters.pop();
@@ -162,7 +163,7 @@ impl Generator<'_> {
     }
 }
 
-/// Offsets that mostly rise, as a sparse matrix's do.
+/// Returns row offsets like those of a CSR matrix, except that they occasionally decrease.
 fn offsets(dice: &mut Dice, len: usize) -> Vec<u128> {
     let (mut offset, is_sorted) = (dice.below(3) as i32, dice.chance(80));
     let next = |_| {

@@ -1,4 +1,5 @@
-//! The kinds of random kernel. Each has a function `case`, which makes one from the dice.
+//! The families of random kernels. Each family has a function `case`, which generates one program and its
+//! trials. `guards` is a helper, not a family.
 
 pub mod arrays;
 pub mod divisions;

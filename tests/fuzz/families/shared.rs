@@ -1,7 +1,9 @@
-//! Blocks and warps that reuse shared memory in rolled loops. A missing barrier is a race, which the sanitizer reports.
+//! Fuzzes the placement of barriers: blocks and warps reuse shared memory in loops that are not unrolled. A
+//! missing barrier causes a race, which the sanitizer reports.
 //!
-//! A buffer has a few slots of `width` elements. In each phase the threads write one slot, which the loop's counter
-//! chooses, and read others: in their own column, or in a neighbour's.
+//! A buffer has a few slots of `width` elements, as in double buffering, and each thread has a column. In
+//! each phase, the threads write the slot that the loop counter selects. They read other slots, in their own
+//! column or in another thread's.
 
 use crate::bits;
 use crate::case::{Case, Launch};
@@ -15,7 +17,7 @@ const COLUMN: Expr = L;
 struct Buffer {
     array: Array,
     slots: u64,
-    /// From one slot to the next, and from one column to the next.
+    /// The distance in elements between adjacent slots, and between adjacent columns.
     strides: (u64, u64),
 }
 
@@ -25,9 +27,9 @@ struct Generator<'a> {
     buffers: Vec<Buffer>,
     /// The type of the loops' counters.
     ty: Ty,
-    /// What counts the steps, which chooses the slots.
+    /// The expression that numbers the loop's steps. Slots are computed from it.
     step: Expr,
-    /// Whether the steps are few enough for each to have a slot of its own.
+    /// Whether loops start at zero. A buffer of eight slots then has a separate slot for each step.
     from_zero: bool,
 }
 
@@ -37,7 +39,7 @@ impl Generator<'_> {
         if buffer.array == Array::Cells { R * (buffer.slots * self.width) + index } else { index }
     }
 
-    /// The slot that is `ahead` of this step's.
+    /// Returns the slot that belongs to the step `ahead` steps after the current one.
     fn slot(&mut self, buffer: Buffer, ahead: u64) -> Expr {
         let (k, slots) = (self.step, buffer.slots);
         let later = if ahead == 0 { k } else { k + ahead };
@@ -47,7 +49,7 @@ impl Generator<'_> {
             (2 | 4 | 8, 0 | 1) => later & (slots - 1),
             (2, 2) if ahead == 1 => self.dice.pick(&[lit(1) - k % 2, (k % 2) ^ 1]),
             (_, 3) => (k % slots + ahead) % slots,
-            // These look like the others, but meet other steps' slots at other distances.
+            // These resemble the usual rotations, but reuse a slot after a different number of steps.
             (_, 4) => {
                 let odd = [
                     (k / 2 + ahead) % slots,
@@ -62,7 +64,7 @@ impl Generator<'_> {
         slot.computed_in(self.ty)
     }
 
-    /// A column that no other thread chooses.
+    /// Returns a permutation of the columns, so that no two threads get the same one.
     fn permuted(&mut self) -> Expr {
         let (i, width) = (COLUMN, self.width);
         let flip = self.dice.pick(&[1, 2, 16, 32]);
@@ -89,7 +91,7 @@ impl Generator<'_> {
         let ahead = self.dice.within(0..to.slots.min(3));
         let (slot, column) = (self.slot(to, ahead), self.permuted());
         let target = self.index(to, slot, column);
-        // Within one phase, a thread may read the slot that is being written only in its own column.
+        // To avoid a race within the phase, a thread reads the slot being written only where it writes.
         let source = if from.array == to.array && (to.slots == 1 || self.dice.chance(20)) {
             target
         } else {
@@ -105,7 +107,7 @@ impl Generator<'_> {
             9 => {
                 Stmt::Sum(COLUMN, lit(self.width), leak(Stmt::Mix(T * COLUMN).reading(T, from.array, source)))
             }
-            // The block or warp reads or writes one element, once.
+            // The whole block or warp reads or writes a single element, once.
             10 => Stmt::Let(COLUMN, C % self.width, leak(Stmt::mix_in(from.array, source))),
             _ => Stmt::Let(COLUMN, lit(self.dice.within(0..self.width)), leak(write(ACC + I + 7))),
         };
@@ -142,7 +144,7 @@ impl Generator<'_> {
         Loop { counter, ty: self.ty, from, to, form, first, exit, rest }.stmt()
     }
 
-    /// Hashes each thread's column of a buffer into `acc`.
+    /// Returns a statement that hashes the whole buffer into `acc`, one column for each thread.
     fn digest(&mut self, buffer: Buffer) -> Stmt {
         let column = self.permuted();
         let reads =
@@ -160,7 +162,7 @@ pub fn case(dice: &mut Dice) -> Case {
     let team = if level == Level::Block { threads as u64 } else { 32 };
     let width = dice.pick(&[team, team, team, team, 2 * team, 4 * team, team / 2, team + 3]).min(256);
     let mut arrays = vec![dice.pick(&LOCALS)];
-    // `cells` is global memory, in which a block's phases are ordered too.
+    // `cells` is in global memory, where the phases of a block must be ordered too.
     let second = dice.pick(&[Array::Bytes, Array::Halves, Array::Words, Array::Cells]);
     if second != arrays[0] && dice.chance(50) {
         arrays.push(second);

@@ -1,5 +1,6 @@
-//! Stencils in one to three dimensions, with the edge tests that people write. Some are slightly wrong, and a
-//! compiler that proves checks away must keep those.
+//! Fuzzes the elimination of bounds checks on stencils in one to three dimensions, with the usual boundary
+//! tests. Some tests are slightly wrong, and the compiler must then keep the check. A stencil's `reach` is
+//! its radius.
 
 use crate::bits;
 use crate::case::{Case, Launch};
@@ -15,16 +16,18 @@ struct Axis {
 struct Generator<'a> {
     dice: &'a mut Dice,
     ty: Ty,
-    /// From the innermost.
+    /// The axes, innermost first.
     axes: Vec<Axis>,
     /// The item's index in the flat array.
     flat: Expr,
-    /// How many tests are right before the wrong one. A second mistake would panic too, and so hide the first.
+    /// How many correct boundary tests come before the wrong one, if any is wrong. There is at most one
+    /// mistake, since a second would panic too and hide the first.
     mistake_after: Option<usize>,
 }
 
 impl Generator<'_> {
-    /// The axis and the reach, one of which may be mistaken.
+    /// Returns the position, extent and reach for the next boundary test. If that test is to be the wrong
+    /// one, one of the three is altered.
     fn believed(&mut self, axis: Axis, reach: u64) -> (Expr, Expr, u64) {
         let (Axis { position, extent }, other) = (axis, self.dice.pick(&self.axes));
         let is_mistaken = self.mistake_after == Some(0);
@@ -38,10 +41,11 @@ impl Generator<'_> {
         }
     }
 
-    /// Whether the position is at least `reach` from the edge, which is the far one if `up`.
+    /// Returns a test that the position is at least `reach` from the edge: the upper edge if `up`, or else
+    /// the lower.
     fn has_room(&mut self, axis: Axis, reach: u64, up: bool) -> Cond {
         let (x, w, reach) = self.believed(axis, reach);
-        // Some of these wrap if the extent is small, and some hold only for a reach of one.
+        // Some of these tests wrap if the extent is small. The last is correct only for a reach of one.
         let tests = if up {
             [
                 (x + reach).lt(w),
@@ -64,14 +68,14 @@ impl Generator<'_> {
         self.dice.pick(&tests[..if reach == 1 { 6 } else { 5 }]).computed_in(self.ty)
     }
 
-    /// The index of these coordinates, by Horner's rule.
+    /// Returns the flat index of `coordinates`, by Horner's rule.
     fn index_of(&self, coordinates: &[Expr]) -> Expr {
         let mut terms = self.axes.iter().zip(coordinates).rev();
         let (_, &outermost) = terms.next().expect("there is an axis");
         terms.fold(outermost, |index, (axis, &coordinate)| index * axis.extent + coordinate)
     }
 
-    /// Reads the item's element, with the coordinate of one axis replaced.
+    /// Returns a read at the item's position, with the coordinate on `axis` replaced.
     fn read_at(&self, axis: usize, coordinate: Expr) -> Stmt {
         let mut coordinates: Vec<_> = self.axes.iter().map(|axis| axis.position).collect();
         coordinates[axis] = coordinate;
@@ -87,12 +91,12 @@ impl Generator<'_> {
         Stmt::mix_in(Array::Xs, self.flat.with(op, stride).computed_in(self.ty))
     }
 
-    /// Both directions of each axis.
+    /// Returns `(axis, up)` for both directions of each axis.
     fn directions(&self) -> Vec<(usize, bool)> {
         (0..self.axes.len()).flat_map(|axis| [(axis, false), (axis, true)]).collect()
     }
 
-    /// One test for the interior, round all the reads.
+    /// Returns a stencil that tests once whether the item is in the interior, and then reads every neighbour.
     fn interior(&mut self, reach: u64) -> Stmt {
         let (directions, edge) = (self.directions(), Stmt::mix_in(Array::Xs, self.flat));
         let reads: Stmt = directions.iter().map(|&(axis, up)| self.neighbour(axis, reach, up)).collect();
@@ -106,7 +110,8 @@ impl Generator<'_> {
         }
     }
 
-    /// A read with a test of its own, or at a coordinate that is clamped or wraps round.
+    /// Returns a read of one neighbour. It has its own boundary test, or its coordinate is clamped or wraps
+    /// around.
     fn tap(&mut self, axis: usize, reach: u64, up: bool) -> Stmt {
         let (x, kind) = (self.axes[axis].position, self.dice.below(6));
         if kind > 1 {
@@ -126,7 +131,7 @@ impl Generator<'_> {
         self.read_at(axis, coordinate)
     }
 
-    /// Loops over the offsets in a window, as in a convolution with padding.
+    /// Returns loops over the offsets of a window, as in a padded convolution.
     fn window(&mut self, reach: u64) -> Stmt {
         let is_signed = self.dice.chance(50);
         let ty = if is_signed { self.dice.pick(&[Ty::I32, Ty::I32, Ty::Isize]) } else { self.ty };

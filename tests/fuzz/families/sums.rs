@@ -1,6 +1,8 @@
-//! Sums of `f32` rows whose width is an argument. Their bracketing is the kernel's choice, so plain Rust gives them
-//! only roughly; but they must be the same, bit for bit, at every alignment and block count, and without the
-//! optional passes.
+//! Fuzzes floating-point reductions: sums of `f32` rows whose width is an argument.
+//!
+//! The kernel chooses the order of the additions, so its sums match plain Rust's only within a tolerance.
+//! They must still be identical, bit for bit, at every alignment and block count, and with the optional
+//! passes on or off.
 
 use crate::case::{Case, Launch};
 use crate::dice::{Dice, leak};
@@ -9,9 +11,9 @@ use crate::program::ARGS;
 #[derive(Clone, Copy, Debug)]
 pub enum Terms {
     Elements,
-    /// The row times `ys`.
+    /// The row's elements multiplied by those of `ys`.
     Products,
-    /// All but the first `c`.
+    /// The row without its first `c` elements.
     Skipping,
     Reversed,
 }
@@ -91,7 +93,7 @@ pub fn case(dice: &mut Dice) -> Case {
     let case = Case::new(leak(RowSums { terms, total, by }), threads, on_device::top, on_host::top);
     Case { rounds_differently: true, ..case }.with_launches(dice, |_, dice| {
         let (n, k) = (dice.within(1..5), dice.count(threads).clamp(1, 600) | u64::from(dice.chance(60)));
-        // Terms from 1 to 2 round at nearly every addition, and none is too small to be missed.
+        // With terms between 1 and 2, nearly every addition rounds, and a missing term exceeds the tolerance.
         let mut terms =
             |len| (0..len).map(|_| u128::from(1f32.to_bits() | dice.word() as u32 >> 9)).collect();
         let (xs, ys) = (terms(n * k), terms(k));

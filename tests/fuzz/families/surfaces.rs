@@ -1,4 +1,5 @@
-//! Blocks and warps that write their rows of a surface in several phases. The last write to each texel must win.
+//! Fuzzes the ordering of surface writes: each block or warp writes one row of an image in several phases,
+//! and the last write to each texel must win.
 
 use std::sync::Arc;
 
@@ -15,15 +16,16 @@ use crate::model;
 use crate::program::evaluate::{on_device, on_host};
 use crate::program::*;
 
-/// The image's width, which is also the number of `xs`. `cells` are its texels.
+/// The image's width. A [`Launch`] encodes it as the length of `xs`, and holds the texels in `cells`.
 const WIDTH: Expr = XS_LEN;
 
-/// In step `i` of item `r`, thread `j` of `count` writes its number to texel `x` of the item's row.
+/// One parallel write to the item's row. In step `i`, each thread `j` below `count` writes texel `x`, with a
+/// value that identifies the step, the phase and the thread.
 #[derive(Debug)]
 struct Phase {
     count: Expr,
     x: Expr,
-    /// Whether the item writes once for all its threads, with `j` zero.
+    /// Whether the whole block or warp writes once, with `j` zero, instead of once for each thread.
     once: bool,
 }
 

@@ -1,26 +1,27 @@
-//! Chains of views over virtual arrays of up to 2^64 - 1 elements, of which a small window is used.
+//! Fuzzes the index arithmetic of views. A chain of views is applied to a virtual array, which is computed
+//! and never stored, of up to 2^64 - 1 elements. The kernel reads only a small window of the result.
 
 use crate::bits;
 use crate::case::{Case, Launch};
 use crate::dice::{Dice, leak};
 use crate::program::*;
 
-/// In the sizes of a step, the length of the array that it starts from.
+/// The variable that holds the length of the current step's input.
 const LEN: Expr = T;
 
-/// In the steps of a `Chain`, the length of the array that follows.
+/// The variable that, inside a `Step::Chain`, holds the length of the array to be appended.
 const REST: Expr = U;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Source {
-    /// A hash of each index.
+    /// A virtual array of this length, in which each element is a hash of its index.
     Virtual(Expr),
-    /// A hash of each row and column.
+    /// A virtual matrix, in which each element is a hash of its row and column.
     Indices2d(Expr, Expr),
     Input,
 }
 
-/// A way to see an array as rows.
+/// A way to view an array as rows.
 #[derive(Clone, Copy, Debug)]
 pub enum Rows {
     SplitUp(Expr),
@@ -41,11 +42,11 @@ pub enum Step {
     Resize(Expr),
     Enumerate,
     ZipRev,
-    /// With a virtual array of this length.
+    /// Zips the array with a virtual array of this length.
     Zip(Expr),
-    /// After another array.
+    /// Prepends another source, after applying a step to that source.
     Chain(Source, &'static Step),
-    /// The second part of `split_at`, and then the first.
+    /// Splits the array at this index, and swaps the two parts.
     Rotate(Expr),
     Riffle,
     Triples,
@@ -54,7 +55,7 @@ pub enum Step {
         offset: Expr,
     },
     RevChunks(Expr),
-    /// Applies a step to each row, and flattens.
+    /// Applies a step to each row, and flattens the result.
     EachRow(Rows, &'static Step),
     Transpose(Rows),
     Tile {
@@ -64,14 +65,14 @@ pub enum Step {
     },
 }
 
-/// How the window is read, and written out.
+/// How the window is read and written to the output.
 #[derive(Clone, Copy, Debug)]
 pub enum End {
     Push,
     PushRev,
     Indexed,
     GetOr,
-    /// One thread's loop.
+    /// A single thread folds the window into a hash.
     Fold,
     ChunksPerWarp,
 }
@@ -80,7 +81,7 @@ pub enum End {
 pub struct Pipeline {
     source: Source,
     steps: Step,
-    /// Where the window starts. It has `q` elements.
+    /// The index at which the window starts. The window has `q` elements.
     start: Expr,
     end: End,
 }
@@ -178,7 +179,7 @@ twice! {
     }
 }
 
-/// A number of elements. None is a known zero, which capture may refuse.
+/// Returns an element count. It is never the constant zero, which capture may reject.
 fn amount(dice: &mut Dice) -> Expr {
     let (small, huge) = (lit(dice.pick(&[1, 2, 3, 4, 7, 32])), lit(dice.huge().max(1)));
     dice.pick(&[K, K, C, D, D, small, small, huge])
@@ -189,7 +190,7 @@ fn position(dice: &mut Dice) -> Expr {
     dice.pick(&[amount % LEN.with(Op::Max, 1), amount % LEN.with(Op::Max, 1), amount, LEN / 2, back, back])
 }
 
-/// Rows, and the step that first trims the array to a whole number of them.
+/// Returns a step that usually trims the array to whole rows, and the view of it as rows.
 fn rows(dice: &mut Dice) -> (Step, Rows) {
     let n = amount(dice).min(LEN + D % 2).with(Op::Max, K.min(1));
     let rows = dice.pick(&[Rows::SplitUp(n), Rows::SplitUp(n), Rows::Coalesce(n), Rows::Reshape(LEN / n, n)]);
@@ -265,7 +266,7 @@ pub fn case(dice: &mut Dice) -> Case {
     ];
     let pipeline = leak(Pipeline { source, steps, start: dice.pick(&starts), end: dice.pick(&ends) });
     Case::new(pipeline, threads, on_device::top, on_host::top).with_launches(dice, |_, dice| {
-        // `n * k` is near the limit of some type, or else everything is small.
+        // Either every size is small, or `n * k` is near the limit of some integer type.
         let is_small = dice.chance(25);
         let mut size = || if is_small { dice.within(1..200) } else { dice.huge().max(1) };
         let (area, d, p, any) = (size(), size(), size(), size());

@@ -1,8 +1,9 @@
-//! The language's arrays in plain Rust, with one thread. It shares no code with Pitchstone.
+//! The reference model: `Pull`, `Push` and `Mutable` in single-threaded plain Rust. Its operations are
+//! written independently of Pitchstone's, so that the two do not share bugs.
 //!
-//! Besides a result, a run of the model says whether the launch is fit for a test: it must be short, and free of
-//! races. A kernel goes on after a panic, so the model notes a bad index or divisor and goes on too, and learns
-//! whether the rest of the launch is short.
+//! A run of the model computes the expected result, and also decides whether the launch is usable as a test:
+//! it must be short and free of races. A kernel keeps running after a panic, so on a bad index or divisor the
+//! model records the panic and continues too. That shows whether the rest of the launch is short.
 
 mod mutable;
 mod number;
@@ -13,7 +14,7 @@ pub use mutable::Mutable;
 pub use pull::Pull;
 pub use trace::{Verdict, abandon, run, spans};
 
-/// What stands in for `pitchstone::prelude` and for `twice::on_device`.
+/// The plain-Rust replacements for `pitchstone::prelude` and `twice::on_device`.
 pub mod prelude {
     pub use super::mutable::{Mutable, get, set};
     pub use super::number::{Int, Num, quotient, remainder};

@@ -1,4 +1,4 @@
-//! `Mutable` in plain Rust. A race abandons the run.
+//! `Mutable` in plain Rust, with a race detector. A race abandons the run, since its result is unspecified.
 
 use std::cell::RefCell;
 
@@ -6,7 +6,8 @@ use super::pull::{Element, Pull};
 use super::trace::{self, LEVELS, Place};
 use crate::bits::{Bits, from_bits};
 
-/// How the items of one parallel loop have used one element.
+/// How one element has been accessed during one parallel loop: by which item first, whether by any other
+/// item, and whether any access was a write.
 #[derive(Clone, Copy)]
 struct Uses {
     first: Place,
@@ -23,7 +24,7 @@ struct Slot<T> {
 pub struct Mutable<T: 'static> {
     len: usize,
     slots: &'static RefCell<Vec<Slot<T>>>,
-    /// Its number among the kernel's operands, if it is one.
+    /// The array's position among `xs`, `ys` and `cells`, or `None` for a local array.
     operand: Option<usize>,
 }
 
@@ -67,14 +68,15 @@ impl<T: Element> Mutable<T> {
 }
 
 impl Mutable<u32> {
-    /// Gives nothing, since the old value depends on the order of the threads.
+    /// Adds `x` to element `i`. The old value is not returned, since it depends on the order of the threads.
     pub fn atomic_add(self, i: usize, x: u32) {
         self.slot(i, |slot| slot.value += x);
     }
 }
 
 impl<T> Slot<T> {
-    /// The value, for the running item. Two items of one parallel loop race if both use it and either writes it.
+    /// Records an access by the current item, and returns the value. Abandons the run on a race: two items of
+    /// one parallel loop access the element, and at least one writes it.
     fn access(&mut self, writes: bool) -> &mut T {
         for (uses, place) in self.uses.iter_mut().zip(trace::places()) {
             let Some(place) = place else { break };

@@ -1,4 +1,5 @@
-//! The bounds `Num` and `Int` in plain Rust. Arithmetic wraps, since this package is built without overflow checks.
+//! The traits `Num` and `Int` in plain Rust. Arithmetic wraps, as it does in a kernel, because this package
+//! is built without overflow checks.
 
 use std::ops::{Add, AddAssign, BitAnd, BitOr, BitXor, Mul, Shl, Shr, Sub};
 
@@ -8,7 +9,7 @@ use super::pull::Element;
 use super::trace::passes;
 use crate::bits::Bits;
 
-/// A number of any type, exactly.
+/// The exact value of a number of any type. Casts go through it.
 pub enum Exact {
     Int(i128),
     Float(f64),
@@ -19,7 +20,7 @@ pub trait Num: Bits + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul
 
     fn from_exact(exact: Exact) -> Self;
 
-    /// `self as U`.
+    /// Converts as `self as U` would.
     fn cast<U: Num>(self) -> U {
         U::from_exact(self.exact())
     }
@@ -95,7 +96,8 @@ macro_rules! halves {
                 Exact::Float(self.to_f64())
             }
 
-            /// This rounds once only for numbers that an `f32` holds exactly, and programs convert no others.
+            /// Converts through `f32`. That would round twice for a number that `f32` cannot hold exactly,
+            /// but the programs convert no such number.
             fn from_exact(exact: Exact) -> $T {
                 $T::from_f32(f32::from_exact(exact))
             }

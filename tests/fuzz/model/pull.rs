@@ -6,7 +6,7 @@ use super::trace::{self, parallel, passes, spend};
 use crate::bits::{Bits, from_bits};
 
 pub trait Element: Copy + 'static {
-    /// What a failed read gives.
+    /// Returns the value that an out-of-bounds read produces.
     fn zero() -> Self;
 }
 
@@ -25,7 +25,7 @@ impl<A: Element, B: Element> Element for (A, B) {
 #[derive(Clone, Copy)]
 pub struct Pull<T: 'static> {
     len: usize,
-    /// Takes an index below `len`.
+    /// Computes the element at an index, which must be below `len`.
     read: &'static dyn Fn(usize) -> T,
 }
 
@@ -44,7 +44,8 @@ fn area(rows: usize, cols: usize) -> usize {
 }
 
 impl<T: Bits> Pull<T> {
-    /// An operand, with so many unspecified elements before and after its own. Reading one abandons the run.
+    /// Creates a kernel input, with `before` and `after` uninitialised elements around those in `bits`.
+    /// Reading an uninitialised element abandons the run.
     pub fn input(operand: usize, bits: &[u128], (before, after): (usize, usize)) -> Pull<T> {
         let elements = from_bits::<T>(bits);
         Pull::from_fn(
@@ -80,7 +81,7 @@ impl<T: Copy> Pull<T> {
         self.len
     }
 
-    /// `len` elements, of which element `i` is this array's `index(i)`.
+    /// Returns a view of `len` elements, in which element `i` is `self[index(i)]`.
     fn select(self, len: usize, index: impl Fn(usize) -> usize + 'static) -> Pull<T> {
         Pull::from_fn(len, move |i| (self.read)(index(i)))
     }
@@ -179,7 +180,7 @@ impl<T: Copy> Pull<T> {
     }
 }
 
-/// Rows, of which only the last may be shorter.
+/// Operations on an array of rows. Only the last row may be shorter than the others.
 impl<T: Copy> Pull<Pull<T>> {
     fn row_len(self, row: usize) -> usize {
         if row < self.len { (self.read)(row).len } else { 0 }
@@ -191,7 +192,8 @@ impl<T: Copy> Pull<Pull<T>> {
         Pull::from_fn(len, move |i| ((self.read)(i / cols).read)(i % cols))
     }
 
-    /// With no rows this gives no columns, where a kernel gives empty ones. Both flatten to nothing.
+    /// Swaps rows and columns. With no rows, the model returns no columns where a kernel returns empty
+    /// columns, but both flatten to an empty array.
     pub fn transpose(self) -> Pull<Pull<T>> {
         Pull::from_fn(self.row_len(0), move |col| self.map(move |row| (row.read)(col)))
     }
@@ -204,7 +206,7 @@ impl<T: Copy> Pull<Pull<T>> {
     }
 }
 
-/// What one item of `per_thread` and its kin gives.
+/// The result of one item of `per_thread`, `per_warp` or `per_block`: an element or a `Push`.
 pub trait Yield {
     type Item;
 
@@ -265,7 +267,7 @@ impl<T: Copy> Pull<T> {
         all
     }
 
-    /// An item of a warp or a block costs the simulator far more than a thread's.
+    /// Runs like `per_thread`, but spends more fuel, since simulating a warp or a block costs far more.
     pub fn per_warp<Y: Yield>(self, f: impl Fn(T) -> Y) -> Push<Y::Item> {
         spend(self.len.saturating_mul(100));
         self.per_thread(f)

@@ -1,30 +1,33 @@
-//! What the model watches during a run: panics, fuel, which item is running, and which elements are touched.
+//! The thread-local state of one run of the model: whether it has panicked, how much fuel is left, which
+//! parallel item is running, and which elements have been accessed.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-/// The loop iterations and parallel items that one launch may take.
+/// The limit on the total number of loop iterations and parallel items in one launch.
 const FUEL: usize = 12_000;
 
-/// The deepest nest of parallel loops: blocks, warps and threads.
+/// The deepest nesting of parallel loops: blocks, warps and threads.
 pub const LEVELS: usize = 3;
 
-/// A parallel loop, numbered within the run, and its item that is running.
+/// A position in a parallel loop: the loop's serial number, and the index of the current item.
 pub type Place = (usize, usize);
 
+/// The outcome of one run of the model.
 pub enum Verdict<T> {
     Gives(T),
-    /// It ran to its end, past a bad index or divisor.
+    /// The run met a bad index or divisor, and then continued to its end.
     Panics,
-    /// It stopped at a panic, such as a bad shape, so the rest may be long.
+    /// The run stopped at a panic that it cannot continue from, such as a bad shape. The kernel does
+    /// continue, and may run for a long time.
     Stops,
     /// The launch races, reads an unspecified element, or takes too long.
     Unusable,
 }
 
-/// The payload that ends an unusable run.
+/// The panic payload with which [`abandon`] unwinds.
 struct Abandoned;
 
 thread_local! {
@@ -38,10 +41,11 @@ thread_local! {
     static KEPT: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Runs plain Rust. `work` makes all the arrays that it uses, and returns none of them.
+/// Runs `work` as one run of the model. `work` must create all the model arrays that it uses, and must not
+/// let any of them escape.
 pub fn run<T: Send>(work: impl FnOnce() -> T) -> Verdict<T> {
     static QUIET: Once = Once::new();
-    // A panic in a run is plain Rust's answer, and not worth printing.
+    // A panic during a run is an expected result, so do not print it.
     QUIET.call_once(|| {
         let report = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
@@ -65,8 +69,10 @@ pub fn run<T: Send>(work: impl FnOnce() -> T) -> Verdict<T> {
     }
 }
 
-/// The first and last index that a run touches in `xs`, `ys` and `cells`, if those that are `endless` have
-/// `usize::MAX` elements. Indices wrap, so the first may be "negative".
+/// Runs `work`, and returns the lowest and highest index accessed in each of `xs`, `ys` and `cells`.
+///
+/// An operand marked `endless` is given `usize::MAX` elements, so that no access fails. Indices wrap, so the
+/// lowest may be a negative number in two's complement.
 pub fn spans<T: Send>(endless: [bool; 3], work: impl FnOnce() -> T) -> [Option<(usize, usize)>; 3] {
     ENDLESS.set(endless);
     SPANS.take();
@@ -79,7 +85,8 @@ pub fn is_endless(operand: usize) -> bool {
     ENDLESS.get()[operand]
 }
 
-/// Widens an operand's span to hold `index`, unless that is far from the others.
+/// Records an access by widening the operand's span to include `index`. An index far from the span is
+/// ignored.
 pub fn touch(operand: usize, index: usize) {
     const FAR: usize = 4000;
     let mut spans = SPANS.get();
@@ -92,7 +99,8 @@ pub fn touch(operand: usize, index: usize) {
     SPANS.set(spans);
 }
 
-/// Keeps a value until the run ends, so that arrays can be `Copy`, as they are in kernels.
+/// Stores `value` until the run ends, and returns a reference to it. This lets the model's arrays be `Copy`,
+/// as they are in kernels.
 pub(super) fn keep<T: 'static>(value: T) -> &'static T {
     assert!(RUNNING.get(), "the model's arrays exist only inside `run`");
     KEPT.with_borrow_mut(|kept| {
@@ -104,7 +112,7 @@ pub(super) fn keep<T: 'static>(value: T) -> &'static T {
     })
 }
 
-/// Notes a panic unless `holds`, and gives `holds`.
+/// Records a panic if `holds` is false, without unwinding. Returns `holds`.
 pub fn passes(holds: bool) -> bool {
     if !holds {
         PANICKED.set(true);
@@ -116,15 +124,18 @@ pub fn require(holds: bool) {
     passes(holds);
 }
 
+/// Ends the run with [`Verdict::Unusable`].
 pub fn abandon() -> ! {
     panic::resume_unwind(Box::new(Abandoned))
 }
 
+/// Consumes fuel, and abandons the run if there is not enough.
 pub fn spend(fuel: usize) {
     FUEL_LEFT.set(FUEL_LEFT.get().checked_sub(fuel).unwrap_or_else(|| abandon()));
 }
 
-/// Runs `count` items that a device would run in no order.
+/// Runs the `count` items of a parallel loop one after another, and tracks the current item for race
+/// detection.
 pub fn parallel(count: usize, mut item: impl FnMut(usize)) {
     spend(count);
     let (outer, number) = (PLACES.get(), LOOPS.replace(LOOPS.get() + 1));

@@ -1,4 +1,5 @@
-//! Loops over each integer type. Plain Rust has no generic ranges, so the two sides are written apart.
+//! The interpreter of loops, for counters of every integer type. Plain Rust cannot iterate over a range of a
+//! generic type, so the kernel side and the host side are written separately.
 
 pub mod on_device {
     use pitchstone::prelude::*;
@@ -7,7 +8,8 @@ pub mod on_device {
     use crate::program::execute::on_device::{Arrays, exec};
     use crate::program::{ACC, Exit, Form, Loop};
 
-    /// Defines a loop with a real `break` or `continue` in the middle of its body.
+    /// Defines a function that runs a [`Loop`] with the given loop header. Its exit is a real `break` or
+    /// `continue`.
     macro_rules! loop_over {
         ($name:ident($from:ident, $to:ident, $step:ident: $Step:ident) $i:ident
             [$($setup:tt)*] [$($head:tt)*] [$($advance:tt)*]) => {
@@ -73,7 +75,7 @@ pub mod on_host {
     use crate::program::execute::on_host::{Arrays, exec};
     use crate::program::{ACC, Exit, Form, Loop};
 
-    /// The counter's values. An `i128` holds a counter of any type exactly.
+    /// Returns the values that the loop's counter takes, as `i128`s, which hold every counter type exactly.
     fn counters<T: Int>(it: &Loop, vars: &Vars) -> Box<dyn Iterator<Item = i128>> {
         let (first, end) = (eval::<T>(&it.from, vars), eval::<T>(&it.to, vars));
         let (from, to) = (first.widen(), end.widen());

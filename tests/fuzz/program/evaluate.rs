@@ -7,8 +7,8 @@ twice! {
 
     pub type Vars = [usize; VARS];
 
-    /// The variables at the start of a kernel. Capture folds a cast to `usize` and back, so an expression of the
-    /// arguments' own type uses them as they are.
+    /// Returns the variables' initial values. All are stored as `usize`. Capture folds away a cast to `usize`
+    /// and back, so an expression in the arguments' own type still uses them directly.
     #[kernel]
     pub fn start<A: Int>(args: [A; ARGS], xs_len: usize, ys_len: usize) -> Vars {
         let [n, k, c, d, p, q] = args.map(|arg| arg.cast::<usize>());

@@ -48,7 +48,7 @@ twice! {
         }
     }
 
-    /// Gives the next `acc`.
+    /// Executes `stmt`, and returns the new value of `acc`.
     #[kernel]
     pub fn exec(#[comptime] stmt: &'static Stmt, vars: Vars, arrays: Arrays, acc: u32) -> u32 {
         let vars = bind(vars, comptime!(ACC), acc as usize);

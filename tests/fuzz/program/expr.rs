@@ -4,14 +4,14 @@ use std::ops;
 
 use crate::dice::leak;
 
-/// How many of the variables, from the first, are the kernel's arguments.
+/// The number of scalar kernel arguments. They are the first variables.
 pub const ARGS: usize = 6;
 pub const VARS: usize = 16;
 
 pub const NAMES: [&str; VARS] =
     ["n", "k", "c", "d", "p", "q", "r", "s", "i", "j", "l", "t", "u", "acc", "xs.len()", "ys.len()"];
 
-// The arguments.
+// The kernel's scalar arguments.
 pub const N: Expr = Expr::Var(0);
 pub const K: Expr = Expr::Var(1);
 pub const C: Expr = Expr::Var(2);
@@ -25,10 +25,10 @@ pub const S: Expr = Expr::Var(7);
 pub const I: Expr = Expr::Var(8);
 pub const J: Expr = Expr::Var(9);
 pub const L: Expr = Expr::Var(10);
-// Values that are read or computed.
+// Temporaries, which `Stmt::Let` and `Stmt::Read` bind.
 pub const T: Expr = Expr::Var(11);
 pub const U: Expr = Expr::Var(12);
-/// The item's result so far, which is the one variable that statements change.
+/// The item's running result. It is the only variable that statements assign.
 pub const ACC: Expr = Expr::Var(13);
 pub const XS_LEN: Expr = Expr::Var(14);
 pub const YS_LEN: Expr = Expr::Var(15);
@@ -69,14 +69,14 @@ pub enum Op {
     SaturatingMul,
 }
 
-/// An expression has no type of its own. It is computed in the type that its context asks for, `usize` unless
-/// stated, and each variable and constant in it is first cast to that type.
+/// An integer expression. It has no type of its own: it is evaluated in the type that its context requires,
+/// which is `usize` by default. Every variable and constant in it is first cast to that type.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Expr {
     Var(usize),
     Const(u64),
     Binary(Op, &'static Expr, &'static Expr),
-    /// Computed in this type, and then cast to the context's.
+    /// Evaluates the inner expression in the given type, and casts the result to the context's type.
     In(Ty, &'static Expr),
     If(&'static Cond, &'static Expr, &'static Expr),
 }
@@ -146,7 +146,7 @@ impl Expr {
         Expr::In(ty, leak(self))
     }
 
-    /// The number of a variable.
+    /// Returns the number of this variable. Panics if the expression is not a variable.
     pub fn number(self) -> usize {
         let Expr::Var(number) = self else { panic!("{self:?} is not a variable") };
         number
@@ -170,7 +170,7 @@ impl Cond {
         Expr::If(leak(self), leak(then), leak(otherwise))
     }
 
-    /// The same condition, with every comparison made in `ty`.
+    /// Returns this condition with every comparison evaluated in `ty`.
     pub fn computed_in(self, ty: Ty) -> Cond {
         match self {
             Cond::Compare(relation, _, a, b) => Cond::Compare(relation, ty, a, b),

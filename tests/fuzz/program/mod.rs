@@ -1,4 +1,7 @@
-//! A small imperative language, in which several families write their programs.
+//! A small imperative language that several families generate their programs in.
+//!
+//! A [`Program`] runs one [`Stmt`] for each item of a parallel loop. Statements hash the values that they
+//! compute into the variable `acc`, and each item's final `acc` is one element of the output.
 
 mod counted;
 pub mod evaluate;

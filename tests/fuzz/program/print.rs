@@ -1,4 +1,5 @@
-//! Programs as text that is close to Rust. `u32(a * b)` is `a * b` computed in `u32`.
+//! Prints programs in a notation close to Rust, for failure reports. `u32(a * b)` means `a * b` evaluated in
+//! `u32`.
 
 use std::fmt::{Debug, Formatter, Result};
 
@@ -71,7 +72,7 @@ impl Debug for Array {
     }
 }
 
-/// Statements in braces, indented.
+/// Returns `lines` indented and wrapped in braces.
 fn block(lines: &str) -> String {
     format!("{{\n{}}}", lines.lines().map(|line| format!("    {line}\n")).collect::<String>())
 }

@@ -5,13 +5,13 @@ use super::{Cond, Expr, T, Ty};
 use crate::case::Case;
 use crate::dice::leak;
 
-/// What a statement can read or write. `xs` and `cells` hold `u32`s, and `ys` holds `i32`s.
+/// An array that a statement can access. `xs` and `cells` hold `u32`s, and `ys` holds `i32`s.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Array {
     Xs,
     Ys,
     Cells,
-    // The item's own arrays, of `u8`, `u16`, `u32` and `u64`.
+    // The item's local arrays, of `u8`, `u16`, `u32` and `u64`.
     Bytes,
     Halves,
     Words,
@@ -28,20 +28,22 @@ pub enum Stmt {
     Mix(Expr),
     /// Replaces `acc`.
     Set(Expr),
-    /// Gives a variable a value, for one statement.
+    /// `Let(var, value, body)` runs `body` with `var` bound to `value`.
     Let(Expr, Expr, &'static Stmt),
-    /// Gives a variable the element at an index, for one statement.
+    /// `Read(var, array, index, body)` runs `body` with `var` bound to `array[index]`.
     Read(Expr, Array, Expr, &'static Stmt),
-    /// Writes a value at an index.
+    /// `Write(array, index, value)` assigns `array[index] = value`.
     Write(Array, Expr, Expr),
-    /// The same with `cells.atomic_add`.
+    /// `AtomicAdd(index, value)` calls `cells.atomic_add(index, value)`.
     AtomicAdd(Expr, Expr),
     Assert(Cond),
     If(Cond, &'static Stmt, &'static Stmt),
     For(&'static Loop),
-    /// Runs a statement in one thread for each value of a variable below a count. Each has its own copy of `acc`.
+    /// `Each(var, count, body)` runs `body` in parallel for each `var` below `count`. Every instance has its
+    /// own copy of `acc`, which is then discarded.
     Each(Expr, Expr, &'static Stmt),
-    /// The same for a statement that only reads. It hashes the sum of the copies into `acc`.
+    /// `Sum(var, count, body)` runs a `body` that writes no array in parallel for each `var` below `count`,
+    /// and hashes the sum of the resulting `acc`s into `acc`.
     Sum(Expr, Expr, &'static Stmt),
 }
 
@@ -71,37 +73,38 @@ pub struct Loop {
     pub from: Expr,
     pub to: Expr,
     pub form: Form,
-    /// The body is `first`, `exit` and `rest`.
+    /// The first part of the body. `exit` runs next, and then `rest`.
     pub first: Stmt,
     pub exit: Exit,
     pub rest: Stmt,
 }
 
-/// The values of `r` and `s`.
+/// The items of a program's parallel loop. Each item has a row `r`, and a column `s` that is zero in one
+/// dimension.
 #[derive(Clone, Copy, Debug)]
 pub enum Items {
     Indices(Expr),
-    /// So many indices, from a start that may be huge.
+    /// `len` consecutive indices from `start`, which may be huge.
     Window {
         start: Expr,
         len: Expr,
     },
     Indices2d(Expr, Expr),
-    /// The same as rows of columns, flattened.
+    /// The items of `Indices2d`, but built as an array of rows and then flattened.
     Nested(Expr, Expr),
 }
 
-/// What runs an item.
+/// The unit of execution that runs one item.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
-    /// The closure of a `map`, which cannot write to `cells`.
+    /// The item runs in the closure of a `map`, so it cannot write to `cells`.
     View,
     Thread,
     Warp,
     Block,
 }
 
-/// The output is each item's last `acc`.
+/// A parallel loop that runs `body` for each item. The output holds each item's final `acc`.
 pub struct Program {
     pub items: Items,
     pub level: Level,
@@ -115,7 +118,7 @@ impl Program {
         Program { items, level, locals: [0; 4], body }
     }
 
-    /// The kernel that takes arguments of the type `args`.
+    /// Returns a case, with no trials yet, whose scalar arguments have the type `args`.
     pub fn case(self, args: Ty, threads: usize) -> Case {
         macro_rules! by_type {
             ($($ty:ident $A:ident)*) => {
@@ -140,12 +143,12 @@ impl Stmt {
         Stmt::If(cond, leak(self), &Stmt::Nothing)
     }
 
-    /// This statement, with `var` as an element of `array`.
+    /// Returns a statement that binds `var` to `array[index]`, and then runs `self`.
     pub fn reading(self, var: Expr, array: Array, index: Expr) -> Stmt {
         Stmt::Read(var, array, index, leak(self))
     }
 
-    /// Hashes an element into `acc`.
+    /// Returns a statement that hashes `array[index]` into `acc`.
     pub fn mix_in(array: Array, index: Expr) -> Stmt {
         Stmt::Mix(T).reading(T, array, index)
     }
@@ -158,7 +161,7 @@ impl FromIterator<Stmt> for Stmt {
 }
 
 impl Loop {
-    /// `for counter in from..to { body }`.
+    /// Returns the loop `for counter in from..to { body }`.
     pub fn new(counter: Expr, ty: Ty, from: Expr, to: Expr, body: Stmt) -> Loop {
         Loop { counter, ty, from, to, form: Form::Up, first: body, exit: Exit::Never, rest: Stmt::Nothing }
     }

@@ -1,4 +1,5 @@
-// Runs a batch's functions both ways, and prints a line for each: a verdict, and the details.
+// Runs each function of a batch as plain Rust and as a kernel. It prints one line for each function: the
+// verdict (`same`, `different` or `refused`), followed by details.
 
 use std::cell::RefCell;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -11,19 +12,21 @@ use pitchstone::prelude::*;
 type Plain = fn(u32, u32) -> u32;
 type Staged = fn(Exp<u32>, Exp<u32>) -> Exp<u32>;
 
-/// How long one function may take, on a busy machine.
+/// The time limit for one function. It allows for a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 thread_local! {
-    /// Where a thread that runs plain Rust sends its results.
+    /// The channel for this thread's results. It is set only on threads that run the plain functions.
     static RESULTS: RefCell<Option<Sender<Option<u32>>>> = const { RefCell::new(None) };
 }
 
-/// Each function comes plain, as `#[kernel(host)]` leaves it for the host if it has that mark, and staged. The
-/// program's argument says how many to skip.
+/// Compares each function, and prints the verdicts. A row holds the plain function, the host version if the
+/// function is marked `#[kernel(host)]`, and the kernel version. The first command-line argument is the
+/// number of rows to skip.
 pub fn all(functions: &[(Plain, Option<Plain>, Staged)]) {
     let cuda = Cuda::simulator().expect("the simulator");
-    // Most batches cannot unwind. So a thread that panics in plain Rust says so, and never goes on to the abort.
+    // Most batches are built with `panic=abort`. To survive a panic in a plain function, the hook reports it
+    // and then parks the thread for ever, so the abort is never reached.
     panic::set_hook(Box::new(|_| {
         if let Some(results) = RESULTS.take() {
             results.send(None).expect("the main thread waits");
@@ -51,7 +54,7 @@ pub fn all(functions: &[(Plain, Option<Plain>, Staged)]) {
     }
 }
 
-/// The result for each input, or `None` where it panics.
+/// Returns the result of `function` for each input, or `None` where it panics.
 fn results(function: Plain, inputs: &[(u32, u32)]) -> Vec<Option<u32>> {
     let mut results = Vec::new();
     while results.len() < inputs.len() {
@@ -60,7 +63,7 @@ fn results(function: Plain, inputs: &[(u32, u32)]) -> Vec<Option<u32>> {
             RESULTS.set(Some(sender.clone()));
             rest.into_iter().try_for_each(|(x, y)| sender.send(Some(function(x, y))))
         });
-        // A thread that has panicked keeps its sender.
+        // A parked thread never drops its sender, so stop receiving at the first panic.
         for result in receiver {
             results.push(result);
             if result.is_none() {
@@ -92,7 +95,8 @@ fn compare(cuda: &Cuda, plain: Plain, on_host: Option<Plain>, staged: Staged) ->
         }
     };
     let run = |inputs: &[(u32, u32)]| kernel.call((&cuda.copy_in(inputs)?,))?.copy_out();
-    // With no input there is nothing to compare, and a launch may report a check that is certain to fail.
+    // Skip the launch if every input panics: there is nothing to compare, and even an empty launch may report
+    // a check that is certain to fail.
     match (!returning.is_empty()).then(|| run(&returning)) {
         Some(Ok(got)) if let Some(at) = (0..got.len()).find(|&at| got[at] != wanted[at]) => {
             return format!("different {:?} gives {}, and {} in plain Rust", returning[at], got[at], wanted[at]);

@@ -1,7 +1,8 @@
-// What the random functions use.
+// The types, constants and helper functions that the generated functions use.
 
-/// Takes the marks for most items, for those that are always for both sides, and for those that only take `#[kernel]`;
-/// then the derive for elements.
+/// Defines the library, with the given attributes on its items. `$mark` goes on most items, `$both` on those
+/// that test `#[kernel(host)]`, and `$kernel` on those that accept only `#[kernel]`. `$Element` is the derive
+/// for structs and enums. With no attributes, the library is plain Rust.
 macro_rules! library {
     ([$(#[$mark:meta])?] [$(#[$both:meta])?] [$(#[$kernel:meta])?] $($Element:ident)?) => {
         pub use std::cmp::Ordering;
@@ -44,7 +45,7 @@ macro_rules! library {
         #[derive(Clone, Copy)]
         pub struct Bag { pub cells: [u32; 2], pub scale: u32 }
 
-        /// A host value.
+        /// An enum that is not an `Element`, so its values exist only on the host, during capture.
         #[derive(Clone, Copy, PartialEq)]
         pub enum Mode { Up, DOWN = 5, flat }
 
@@ -198,7 +199,6 @@ macro_rules! library {
             }
         }
 
-        // It has an effect, so that a read through it shows.
         $(#[$mark])?
         impl IndexMut<u32> for Ring {
             fn index_mut(&mut self, at: u32) -> &mut u32 {
@@ -250,7 +250,7 @@ macro_rules! library {
             if n % 2 == 0 { Left(n / 2) } else { Either::Right(Pair(n / 2, 1)) }
         }
 
-        /// Counts down to `None`.
+        /// Decrements `left` and returns the new value, or returns `None` at zero.
         $(#[$mark])?
         pub fn pop(left: &mut u32) -> Option<u32> {
             if *left == 0 {

@@ -1,4 +1,4 @@
-// The macros that the random functions use. They stand at the top of each file of functions.
+// The macros that the generated functions use. This file is pasted at the top of each file of functions.
 
 /// Evaluates its argument twice.
 macro_rules! squared {
@@ -17,7 +17,7 @@ macro_rules! larger {
     }};
 }
 
-/// Its variables have the names of the caller's, which hygiene keeps apart.
+/// Tests hygiene: declares variables with the same names as the caller's.
 macro_rules! hiding {
     ($e:expr) => {{
         let (x, mut log) = (3u32, 1u32);
@@ -34,7 +34,7 @@ macro_rules! unless {
     ($cond:expr => $body:block) => { if !$cond $body };
 }
 
-/// Its label has the name of one of the caller's.
+/// Tests hygiene: declares a loop label with the same name as one of the caller's.
 macro_rules! each {
     ($name:ident < $end:expr => $body:block) => {
         'l1: for $name in 0u32..$end {

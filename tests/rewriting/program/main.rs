@@ -1,4 +1,4 @@
-// A batch's program. The fuzzer writes the files that it names.
+// The `main` of a batch's program. The fuzzer generates `plain.rs`, `staged.rs` and `functions.rs` beside it.
 
 mod plain;
 

@@ -1,8 +1,9 @@
-// The trait that turns a value of any type into a number, for the functions' results.
+// The trait `Mix`, which hashes a value of any type to a `u32`. Generated functions build their results with
+// it.
 
 macro_rules! mix {
     ($(#[$mark:meta])?) => {
-        // `#[kernel] impl` cannot yet be written for `Result` by that name.
+        // A `#[kernel] impl` cannot name `Result` directly, so it goes through an alias and its staged type.
         type Parsed = Result<u32, u8>;
         type ParsedExp = pitchstone::__private::ResultExp<Exp<u32>, Exp<u8>>;
 
@@ -60,7 +61,8 @@ macro_rules! mix {
             };
         }}
 
-        /// rustc would take a `#[kernel] impl` of `Mix` for `Ordering` to overlap with the others.
+        /// `Mix` for `Ordering`. It is a separate trait because rustc would consider a `#[kernel] impl Mix
+        /// for Ordering` to overlap with the other impls.
         $(#[$mark])?
         pub trait MixOrder {
             fn mix(self) -> u32;

@@ -1,4 +1,4 @@
-// The crate that every batch links with. It is built once for a run.
+// The root of the support crate, which every batch links with. It is built once for each run of the fuzzer.
 
 pub mod compare;
 #[macro_use]
@@ -16,11 +16,12 @@ pub mod staged {
     mix! { #[kernel] }
 }
 
-/// For functions that are marked `#[kernel(host)]`, and so may call nothing else.
+/// The library for functions marked `#[kernel(host)]`, which can call only functions that have the same
+/// attribute.
 pub mod shared {
     library! { [#[kernel(host)]] [#[kernel(host)]] [#[kernel]] Element }
 
-    // `Mix` needs more than a `#[kernel(host)]` trait can do, so each side has its own.
+    // `Mix` uses features that a `#[kernel(host)]` trait does not support, so each side has its own trait.
     pub use self::in_kernel::{Mix as _, MixOrder as _};
     pub use self::on_host::{Mix as _, MixOrder as _};
 

@@ -1,4 +1,5 @@
-//! Builds some functions as one program, and runs it. Each stands on one line, so an error's line says whose it is.
+//! Builds a batch of generated functions into one program, and runs it. Each function is on one line, so the
+//! line number of a compile error identifies the function.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,10 +12,10 @@ use crate::tally::{Outcome, Verdict};
 const MAIN: &str = include_str!("../program/main.rs");
 const MACROS: &str = include_str!("../program/macros.rs");
 
-/// How a batch's program treats a panic.
+/// The panic strategy that a batch's program is built with.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Panics {
-    /// This builds a quarter faster, but a refusal at capture ends the program with no message.
+    /// Builds about a quarter faster, but a refusal at capture then ends the program with no message.
     Abort,
     Unwind,
 }
@@ -26,6 +27,7 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
+    /// Builds and runs `functions` in `folder`, and returns an outcome for each.
     pub fn judge(functions: &[Function], rustc: &'a Rustc, folder: &'a Path) -> io::Result<Vec<Outcome>> {
         fs::create_dir_all(folder)?;
         fs::write(folder.join("main.rs"), MAIN)?;
@@ -35,7 +37,8 @@ impl<'a> Batch<'a> {
         Ok(batch.outcomes)
     }
 
-    /// Gives the functions to try again with unwinding. If rustc crashes, it halves the batch to find the cause.
+    /// Builds and runs `functions`, and returns those that aborted the program and must be retried with
+    /// unwinding. If rustc fails without pointing at a function, the batch is bisected to find the cause.
     fn attempt<'f>(
         &mut self,
         mut functions: Vec<&'f Function>,
@@ -55,7 +58,8 @@ impl<'a> Batch<'a> {
         self.outcomes.push(Outcome { function: function.clone(), verdict, details: details.to_owned() });
     }
 
-    /// Builds the program, without the functions that rustc refuses. Gives any errors that name no function.
+    /// Builds the program. Each function that rustc rejects is recorded and removed from `functions`, and the
+    /// build is repeated. Returns rustc's errors if they point at no function.
     fn build(&mut self, functions: &mut Vec<&Function>, panics: Panics) -> io::Result<Option<String>> {
         let strategy = if panics == Panics::Abort { "-Cpanic=abort" } else { "-Cpanic=unwind" };
         while let Some(errors) = self.compile(functions, &["--cfg=staged", strategy])? {
@@ -63,7 +67,8 @@ impl<'a> Batch<'a> {
             if refused.is_empty() {
                 return Ok(Some(errors));
             }
-            // One kind of error hides another, so only a check of the plain functions alone shows which are valid.
+            // One kind of error can hide another. To tell a refusal from invalid Rust, check the plain
+            // versions alone.
             let mut suspects: Vec<&Function> = refused.iter().map(|(function, ..)| *function).collect();
             while let Some(errors) = self.compile(&suspects, &["--emit=metadata"])? {
                 let invalid = blame(&mut suspects, &errors, &["plain.rs"]);
@@ -82,7 +87,7 @@ impl<'a> Batch<'a> {
         Ok(None)
     }
 
-    /// Runs rustc on these functions, and gives its errors if it fails.
+    /// Writes the source files for `functions` and runs rustc. Returns its errors if it fails.
     fn compile(&self, functions: &[&Function], options: &[&str]) -> io::Result<Option<String>> {
         if functions.is_empty() {
             return Ok(None);
@@ -110,7 +115,8 @@ impl<'a> Batch<'a> {
         self.rustc.run(self.folder, &[&["main.rs"], options].concat())
     }
 
-    /// Runs the program, again after each function that ends it. Gives those to try with unwinding.
+    /// Runs the program and records its verdicts, restarting it after any function that kills it. Returns the
+    /// functions to retry with unwinding.
     fn run<'f>(&mut self, functions: &[&'f Function], panics: Panics) -> io::Result<Vec<&'f Function>> {
         let (mut next, mut again) = (0, Vec::new());
         while next < functions.len() {
@@ -141,7 +147,8 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// Takes out the functions that have errors in these files. Each comes with the kind and the text of its first.
+/// Removes from `functions` those that have an error in one of `files`. Returns each removed function with
+/// the kind and the text of its first error.
 fn blame<'f>(
     functions: &mut Vec<&'f Function>,
     errors: &str,

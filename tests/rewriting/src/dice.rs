@@ -1,6 +1,6 @@
-//! The random choices that a seed stands for.
+//! The seeded random number generator.
 
-/// SplitMix64.
+/// A SplitMix64 generator.
 pub struct Dice(pub u64);
 
 impl Dice {

@@ -1,7 +1,31 @@
-//! A fuzzer for what `#[kernel]` does to Rust's syntax. `cargo xtask test rewriting` runs it.
+//! The macro's fuzzer: checks that `#[kernel]` preserves the meaning of Rust's syntax. `cargo xtask test
+//! rewriting` runs it.
 //!
-//! A seed gives the source of one function. rustc builds a batch of them plain and under `#[kernel]`, and the batch
-//! compares the two on 32 inputs. A kernel may be refused, but it may not give another result or miss a panic.
+//! The macro rewrites source code, so this fuzzer has to generate source text and run rustc on it. (The
+//! fuzzer in `tests/fuzz` tests the compiler's passes instead, and needs no rustc.)
+//!
+//! # Design
+//!
+//! 1. [`generate`] turns each seed into the text of one function `fn(u32, u32) -> u32`. The function is full
+//!    of side effects, and returns a checksum of its variables, so a change in evaluation order changes the
+//!    result.
+//! 2. [`batch`] writes many functions into one program, each of them twice: as plain Rust, and under
+//!    `#[kernel]`. The functions use the types and helpers in `program/library.rs`, which is also compiled
+//!    both ways.
+//! 3. That program (`program/compare.rs`) runs both versions on 32 inputs, the kernel on the simulator.
+//! 4. [`tally`] counts the verdicts.
+//!
+//! Pitchstone may refuse a function, at compile time or at capture. If it accepts one, the kernel must return
+//! plain Rust's results and panic on the same inputs. A run also fails if too many functions are refused or
+//! are not valid Rust, since it would then test too little. The generator marks a function as **risky** if it
+//! contains something that kernels often refuse.
+//!
+//! # Adding a case
+//!
+//! For a method or an operator, add a template to a table in `generate/numbers.rs` or `generate/enums.rs`;
+//! `generate/template.rs` describes the notation. For other syntax, add an arm to the `match` that chooses a
+//! statement, an expression or a pattern. Put any type or helper that it needs in `program/library.rs`. If
+//! kernels often refuse the new syntax, generate it under `Generator::risk`.
 
 mod batch;
 mod dice;
@@ -27,10 +51,11 @@ Usage: pitchstone-rewriting-fuzzer START..END [LIBRARY FOLDER]
 
 Builds the functions of these seeds in FOLDER, against the rlib of pitchstone at LIBRARY. Without those it prints them.";
 
-/// The most functions that rustc builds at a time. More would share its fixed costs, but be built again more often.
+/// The most functions in a batch (risky batches hold twice as many). A larger batch spreads rustc's start-up
+/// cost further, but is more likely to contain an error and need rebuilding.
 const BATCH: usize = 100;
 
-/// How many seeds are sorted into batches at a time.
+/// How many functions are generated and divided into batches at a time.
 const STRETCH: usize = 1000;
 
 fn main() -> io::Result<ExitCode> {
@@ -66,18 +91,20 @@ fn main() -> io::Result<ExitCode> {
     }
 }
 
-/// One refusal makes rustc build its whole batch again, so the functions that risk one are kept together.
+/// Generates the functions of `seeds`, in batches. One compile error means rebuilding the whole batch, so
+/// risky functions get batches of their own.
 fn batches(seeds: Range<u64>, workers: usize) -> impl Iterator<Item = Vec<Function>> {
     seeds.clone().step_by(STRETCH).flat_map(move |start| {
         let functions = (start..seeds.end).take(STRETCH).map(generate::function);
         let (risky, safe): (Vec<_>, Vec<_>) = functions.partition(|function| function.is_risky);
-        // Even a short run has a batch for each core.
+        // Make at least one batch for each core, even in a short run.
         let size = safe.len().div_ceil(safe.len().div_ceil(BATCH).max(workers)).max(1);
         safe.chunks(size).chain(risky.chunks(2 * BATCH)).map(<[_]>::to_vec).collect::<Vec<_>>()
     })
 }
 
-/// Says whether the run passed. The files `report.txt` and `functions.txt` in `folder` are current after each batch.
+/// Tests the functions of `seeds`, and returns whether the run passed. After each batch it updates two files
+/// in `folder`: `report.txt` with the counts, and `functions.txt` with every function that did not match.
 fn fuzz(seeds: Range<u64>, library: &Path, folder: &Path) -> io::Result<bool> {
     let workers = thread::available_parallelism()?.get();
     let (rustc, batches) = (Rustc::new(library, folder)?, Mutex::new(batches(seeds, workers)));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-/// The crate that every batch links with, by file.
+/// The name and contents of each file of the support crate, which every batch links with.
 const SUPPORT: [(&str, &str); 4] = [
     ("support.rs", include_str!("../program/support.rs")),
     ("library.rs", include_str!("../program/library.rs")),
@@ -12,7 +12,7 @@ const SUPPORT: [(&str, &str); 4] = [
     ("compare.rs", include_str!("../program/compare.rs")),
 ];
 
-/// Knows where the crates are that a batch needs.
+/// A runner for rustc that knows the paths of Pitchstone's rlib and of the support crate.
 pub struct Rustc {
     pitchstone: PathBuf,
     folder: PathBuf,
@@ -21,13 +21,13 @@ pub struct Rustc {
 /// An error on a line of a generated file.
 pub struct Complaint<'a> {
     pub line: usize,
-    /// The same for all errors of one kind.
+    /// The error's code and message without names or numbers, for grouping similar errors.
     pub kind: String,
     pub text: &'a str,
 }
 
 impl Rustc {
-    /// Builds the supporting crate in `folder`, against the rlib `pitchstone`.
+    /// Builds the support crate in `folder`, against the rlib `pitchstone`.
     pub fn new(pitchstone: &Path, folder: &Path) -> io::Result<Rustc> {
         fs::create_dir_all(folder)?;
         let rustc = Rustc { pitchstone: pitchstone.canonicalize()?, folder: folder.canonicalize()? };
@@ -38,11 +38,11 @@ impl Rustc {
         }
     }
 
-    /// Runs rustc in `folder`, and gives its errors if it fails.
+    /// Runs rustc in `folder`, and returns its errors if it fails.
     pub fn run(&self, folder: &Path, arguments: &[&str]) -> io::Result<Option<String>> {
         let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
         rustc.args(["--edition=2024", "--error-format=short", "--cap-lints=allow", "-Ccodegen-units=1"]);
-        // A kernel means what a release build does.
+        // Kernels have the semantics of a release build, so arithmetic must wrap.
         rustc.args(["-Cdebug-assertions=off", "-Cstrip=symbols", "--extern=support"]).args(arguments);
         rustc.arg(format!("--extern=pitchstone={}", self.pitchstone.display()));
         rustc.arg(format!("-Ldependency={}", self.pitchstone.parent().unwrap_or(&self.folder).display()));
@@ -51,12 +51,13 @@ impl Rustc {
     }
 }
 
-/// For errors that are no one function's.
+/// Returns the error for a failure of rustc that no single function caused.
 pub fn failure(folder: &Path, errors: &str) -> io::Error {
     io::Error::other(format!("rustc failed in {}:\n{errors}", folder.display()))
 }
 
-/// The errors in `file`. Each is printed as `file:line:column: error[..]: message: label`.
+/// Parses the errors in `file` from rustc's output, whose lines read `file:line:column: error[..]: message:
+/// label`.
 pub fn complaints<'a>(errors: &'a str, file: &str) -> impl Iterator<Item = Complaint<'a>> {
     errors.lines().filter_map(move |text| {
         let (line, rest) = text.strip_prefix(file)?.strip_prefix(':')?.split_once(':')?;
@@ -67,7 +68,7 @@ pub fn complaints<'a>(errors: &'a str, file: &str) -> impl Iterator<Item = Compl
     })
 }
 
-/// A message without its names and numbers, so that those of one kind are counted together.
+/// Removes quoted names and numbers from a message, so that similar messages are counted together.
 pub fn without_details(message: &str) -> String {
     let outside_quotes: Vec<&str> = message.split('`').step_by(2).collect();
     outside_quotes.join("`_`").replace(|c: char| c.is_ascii_digit(), "")

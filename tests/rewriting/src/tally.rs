@@ -1,24 +1,25 @@
-//! What became of each function, and the counts that a run prints.
+//! The verdict on each function, and the counts that a run prints.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::generate::Function;
 
-/// The run fails if more than this percentage is no valid Rust, or is refused, since it would then show too little.
+/// The highest percentages of invalid and of refused functions in a passing run. With more, it would test too
+/// little.
 const MOST_INVALID: usize = 5;
 const MOST_REFUSED: usize = 8;
 
 #[derive(PartialEq, Eq)]
 pub enum Verdict {
-    /// With whether some input panics.
+    /// The kernel agrees with plain Rust. `panics` says whether both panic on some input.
     Same {
         panics: bool,
     },
     Different,
-    /// With the kind of message.
+    /// Pitchstone refused the function, with this kind of message.
     Refused(String),
-    /// rustc refuses the plain function, which is the generator's mistake.
+    /// rustc rejects even the plain function, so the generator made a mistake.
     Invalid(String),
 }
 
@@ -43,7 +44,7 @@ pub struct Tally {
     different: usize,
     refused: usize,
     invalid: usize,
-    /// The seeds for each reason that a function is not the same.
+    /// The seeds of the functions that did not get the verdict `Same`, grouped by reason.
     reasons: BTreeMap<String, Vec<u64>>,
 }
 

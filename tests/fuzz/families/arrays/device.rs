@@ -1,4 +1,4 @@
-//! A random kernel, in the language.
+//! The interpreter of this family's programs as kernel code. `host.rs` is its counterpart in plain Rust.
 
 use pitchstone::prelude::*;
 

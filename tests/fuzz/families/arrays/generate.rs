@@ -1,4 +1,4 @@
-//! The shape of a random kernel, and how the dice choose one.
+//! The programs of this family, and their random generator.
 
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -8,14 +8,14 @@ use super::scalar::{Expr, OPERATIONS, Stmt};
 use crate::case::Launch;
 use crate::dice::leak;
 
-/// A length that is a constant, or else `arg % bound`.
+/// An array length: a constant, or `arg % bound`, which is known only at run time.
 #[derive(Clone, Copy, Debug)]
 pub enum Len {
     Known(usize),
     Below(usize),
 }
 
-/// One array made from another.
+/// One step of a pipeline, which transforms an array into another.
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
     Same,
@@ -35,7 +35,8 @@ pub enum Step {
     RevChunks(usize),
     Pairs,
     Tile(usize, usize),
-    // The rest need a block, a warp or a thread. Those with a length resize to it first.
+    // The steps below run only inside a block, a warp or a thread. A step that has a length first resizes its
+    // input to that length.
     MinusSum,
     MinusProduct,
     Compute(usize),
@@ -45,15 +46,16 @@ pub enum Step {
     Sort(usize),
     Rotations(usize),
     Histogram(usize),
-    /// Chunks of the second length, each run by a warp or else a thread.
+    /// `Inner(len, chunk_len, by_warps, step)` applies `step` to each chunk, in a warp or in a thread.
     Inner(usize, usize, bool, &'static Step),
 }
 
-/// How the kernel ends, after a view of its input.
+/// The final operation of the kernel, which consumes a view of the input.
 #[derive(Clone, Copy, Debug)]
 pub enum End {
     Push,
-    /// Chunks by blocks (0), warps (1) or threads, with results of a length, or else of their chunk's.
+    /// `Per(level, chunk_len, step, result_len)` applies `step` to each chunk, in a block (level 0), a warp
+    /// (1) or a thread (2). Each result is resized to `result_len`, or else to its chunk's length.
     Per(u8, usize, &'static Step, Option<usize>),
     Sum,
     Product,
@@ -61,6 +63,7 @@ pub enum End {
     Count,
 }
 
+/// A whole program: a view of the input, and the operation that consumes it.
 pub type Top = (&'static Step, End);
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -178,7 +181,8 @@ impl Generator<'_> {
             5 => End::Product,
             6 => End::Scan,
             7 => End::Count,
-            // Rows so long that each lane takes a run, which its warp must coalesce where it is misaligned.
+            // These rows are long enough that each lane scans several consecutive elements. If a row is
+            // misaligned, the warp must coalesce those accesses.
             8 | 9 => {
                 let (level, size) = self.pick(&[(0, 256), (0, 512), (1, 64), (1, 128), (1, 256)]);
                 let (view, scan) = (self.step(Level::Grid, 0), leak(Step::Scan(size, self.below(2) == 0)));
@@ -193,16 +197,17 @@ impl Generator<'_> {
         }
     }
 
-    /// A kernel, and the length of the longest input that it should get.
+    /// Returns a random program, and the length of the longest input to run it on.
     pub fn top(&mut self) -> (Top, usize) {
         let end = self.end();
-        // Views under a whole-grid form are copied some twenty times, and small chunks mean many items.
+        // Keep the case cheap. A grid-wide reduction or scan inlines its view about twenty times, and small
+        // chunks mean many items.
         let (views, longest) = match end {
             End::Per(level, size, ..) => (1, if level == 2 { 40 * size } else { 3 * size + 3 }),
             End::Sum | End::Product | End::Scan => (1, usize::MAX),
             _ => (3, usize::MAX),
         };
-        // This panics for a short input, but only if the rest of the kernel reads some element.
+        // This step panics on a short input, but only if the rest of the kernel reads an element.
         const MAY_PANIC: Step = Step::Map(&Stmt::Assign(2, &Expr::Input(&Expr::Var(3), 0)));
         let view = self.steps(Level::Grid, views, 1);
         let view = if self.below(3) == 0 { leak(Step::Then(&MAY_PANIC, view)) } else { view };

@@ -1,6 +1,7 @@
-//! A random kernel, in plain Rust.
+//! The interpreter of this family's programs in plain Rust. `device.rs` is its counterpart as kernel code.
 //!
-//! A view panics only for the elements that are read, so an element is `None` if reading it would panic.
+//! A view is lazy, so it panics only if a bad element is read. An array here is therefore a vector of
+//! `Option`s, in which `None` stands for an element that panics when it is read.
 
 use std::panic;
 
@@ -34,7 +35,7 @@ fn product(xs: Vec<u32>) -> u32 {
     scan(xs, true).pop().unwrap_or(IDENTITY)
 }
 
-/// `None` if the step itself panics.
+/// Applies one step to `xs`. Returns `None` if the step panics even when its result is not read.
 fn step(which: &Step, xs: &[Option<u32>], arg: u32, input: &[u32]) -> Option<Lazy> {
     let length = |len| match len {
         Len::Known(n) => n,
@@ -75,7 +76,7 @@ fn step(which: &Step, xs: &[Option<u32>], arg: u32, input: &[u32]) -> Option<Laz
     })
 }
 
-/// The steps that store their result.
+/// Applies a step that stores its result, and so evaluates all of it. Returns `None` if that panics.
 fn stored(which: &Step, xs: &[Option<u32>], arg: u32, input: &[u32]) -> Option<Vec<u32>> {
     let first = |n| read(&resized(xs, n, 2));
     Some(match *which {
@@ -129,7 +130,7 @@ fn per_chunk(
     Some(results.collect::<Option<Vec<_>>>()?.concat())
 }
 
-/// The output and the bins, or `None` if the kernel panics.
+/// Runs a whole program. Returns the output and the histogram bins, or `None` if the program panics.
 pub fn top((view, end): Top, input: &[u32], arg: u32) -> Option<(Vec<u32>, Vec<u32>)> {
     let xs = step(view, &input.iter().copied().map(Some).collect::<Lazy>(), arg, input)?;
     let mut bins = vec![0; BINS];

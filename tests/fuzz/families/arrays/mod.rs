@@ -1,4 +1,5 @@
-//! Pipelines of views, stored arrays, reductions, scans and sorts at every level, around branchy `u32` code.
+//! Fuzzes the array library: pipelines of views, stored arrays, reductions, scans and sorts, at every level
+//! from thread to grid. The mapped functions are random `u32` code with branches and loops.
 
 mod device;
 mod generate;

@@ -1,5 +1,6 @@
-//! Random scalar code. One interpreter is compiled twice: as plain Rust, and as a kernel that runs at capture and so
-//! leaves only the code of the program that it was given.
+//! Random scalar code for `Step::Map`. Its interpreter is compiled twice: as plain Rust, and as kernel code.
+//! The kernel version interprets the program during capture, so only the program's own operations are
+//! recorded.
 
 pub const OPERATIONS: usize = 26;
 
@@ -9,9 +10,10 @@ pub enum Expr {
     Const(u32),
     Binary(usize, &'static Expr, &'static Expr),
     If(&'static Expr, &'static Expr, &'static Expr),
-    /// One of the variables, chosen at run time.
+    /// One of the four variables, selected by a run-time index.
     Element(&'static Expr),
-    /// An element of the kernel's input. With a zero it may be out of range.
+    /// An element of the kernel's input. The read is guarded by a bounds test unless the second field is
+    /// zero.
     Input(&'static Expr, usize),
 }
 
@@ -136,7 +138,9 @@ macro_rules! interpreter {
                 vars[0] + 3 * vars[1] + 7 * vars[2] + x
             }
 
-            /// Composes maps `x -> a * x + b` on 16 bits: associative, but not commutative.
+            /// Composes two affine maps `x -> a * x + b` on 16 bits, each packed as `a << 16 | b`.
+            /// Composition is associative but not commutative, so it detects a reduction or scan that
+            /// reorders its operands.
             #[$($kernel)*]
             pub fn then(f: u32, g: u32) -> u32 {
                 ((f >> 16) * (g >> 16)) << 16 | ((f & 0xFFFF) * (g >> 16) + g) & 0xFFFF
@@ -145,7 +149,8 @@ macro_rules! interpreter {
     };
 }
 
-/// The identity of `then`. Setting this bit also makes a map one that forgets nothing.
+/// The identity of `then`. Setting this bit in any map makes its multiplier odd, so the map is invertible and
+/// a product depends on every factor.
 pub const IDENTITY: u32 = 1 << 16;
 
 interpreter!(on_host, &[u32], [allow(unused)][allow(unused)][allow(unused)]);

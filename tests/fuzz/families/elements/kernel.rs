@@ -21,12 +21,12 @@ impl Bits for Sample {
     }
 }
 
-/// Arithmetic in the result's type.
+/// An arithmetic expression, evaluated in the output's element type.
 #[derive(Clone, Copy, Debug)]
 pub enum Formula {
     X,
     Y,
-    /// The element that is replaced, or else `x` again.
+    /// The element being overwritten, or `x` if the kernel writes a fresh output.
     Old,
     /// The element's index, modulo 128.
     Index,
@@ -36,27 +36,27 @@ pub enum Formula {
     Add(&'static Formula, &'static Formula),
     Sub(&'static Formula, &'static Formula),
     Mul(&'static Formula, &'static Formula),
-    /// The first if it is the less, and else the second.
+    /// The first operand if it is less than the second, and otherwise the second.
     Less(&'static Formula, &'static Formula),
 }
 
-/// Which `n` elements of an input are read.
+/// How the `n` elements of an input are selected.
 #[derive(Clone, Copy, Debug)]
 pub enum Read {
     Whole,
     Skip(Expr),
     Rev(Expr),
     StepBy(Expr),
-    /// The element at an expression of `i`.
+    /// Element `i` is read at this index, which is an expression in `i`.
     At(Expr),
 }
 
-/// How the `n` results are computed.
+/// How the `n` results are distributed over threads, warps and blocks.
 #[derive(Clone, Copy, Debug)]
 pub enum Layout {
     Flat,
     Reversed,
-    /// As two `Push`es, split at an index.
+    /// Two chained `Push`es, split at this index.
     Chained(Expr),
     ChunksPerThread(Expr),
     ChunksPerWarp(Expr),
@@ -71,7 +71,7 @@ pub enum Sink {
     Output(Layout),
     WriteTo(Layout),
     Update,
-    /// `cells[index] = ..`, for each `i` that the period does not divide.
+    /// Assigns `cells[index]` for each `i`, skipping the multiples of `period`.
     Assign {
         index: Expr,
         period: Option<Expr>,
@@ -89,7 +89,7 @@ pub struct Elementwise {
 twice! {
     use [crate::program::evaluate];
 
-    /// The operands are `x`, `y` and the old element.
+    /// Evaluates `formula`. `operands` holds `x`, `y` and the old element.
     #[kernel]
     fn compute<Z: Num>(#[comptime] formula: &Formula, operands: [Z; 3], i: usize, arg: usize) -> Z {
         match *formula {
@@ -134,7 +134,8 @@ twice! {
         }
     }
 
-    /// `f` takes an index, `x`, `y` and the old element. `unwritten` stands for the old element of an output.
+    /// Runs `program` with the element function `f`, which takes an index, `x`, `y` and the old element.
+    /// Where there is no old element, `unwritten(x)` is passed in its place.
     #[kernel]
     fn elementwise<X: Element, Y: Element, Z: Element>(
         #[comptime] program: &'static Elementwise,
@@ -185,7 +186,8 @@ twice! {
         elementwise(program, xs, ys, cells, args, |x: X| x.cast::<Z>(), f)
     }
 
-    /// The first two parts of each array are computed, and the others are kept.
+    /// Runs `program` on elements that are arrays. Only the first two components change, which tests partial
+    /// updates.
     #[kernel]
     pub fn arrays<T: Num, const LEN: usize>(
         #[comptime] program: &'static Elementwise,

@@ -1,7 +1,8 @@
-//! Element-wise kernels and in-place updates, on elements of 1 to 16 bytes, with shifted, strided and row-wise reads.
+//! Fuzzes vectorisation: element-wise kernels and in-place updates on elements of 1 to 16 bytes, with
+//! shifted, strided and row-wise reads.
 //!
-//! These are the kernels that get wide accesses and packed `f16` arithmetic. Every family runs on misaligned slices,
-//! but this one gives each operand its own element type and its own way to be read.
+//! These kernels get vector loads and stores, and packed `f16` arithmetic. Every family runs on misaligned
+//! slices, but only this one gives each operand its own element type and access pattern.
 
 mod kernel;
 
@@ -30,7 +31,7 @@ fn shift(dice: &mut Dice) -> Expr {
     dice.pick(&[known, C])
 }
 
-/// An index that differs for each `i`. Rows have the width `k`.
+/// Returns an index expression that is different for each `i`. Rows are `k` elements wide.
 fn distinct(dice: &mut Dice) -> Expr {
     let (shift, row, col) = (shift(dice), I / K, I % K);
     let pitched = row * (K + shift) + col;
@@ -64,10 +65,11 @@ fn layout(dice: &mut Dice, threads: usize) -> Layout {
     }
 }
 
-/// Makes the bits of an operand's random elements.
+/// A function that generates the bits of a given number of random elements.
 type Random = fn(&mut Dice, usize) -> Vec<u128>;
 
-/// The kernel for some element types, what fills `xs`, `ys` and `cells`, and the size of an element of `xs`.
+/// Picks the element types. Returns the case, the generators for `xs`, `ys` and `cells`, and the size in
+/// bytes of an element of `xs`.
 fn typed(dice: &mut Dice, program: &'static Elementwise, threads: usize) -> (Case, [Random; 3], usize) {
     macro_rules! of {
         ($kernel:ident $(<$($generic:tt),*>)?: $X:ty, $Y:ty, $Z:ty) => {{

@@ -5,16 +5,17 @@ use crate::program::{ACC, ARGS, Cond, Expr, R};
 /// An array that can be read.
 #[derive(Clone, Copy, Debug)]
 pub enum Table {
-    // The two that can change.
+    // The two local arrays, which are the only ones that are written.
     A,
     B,
     Constant,
     Uniform,
-    /// An argument that is passed by value.
+    /// A kernel argument that is passed by value.
     Argument,
 }
 
-/// A change to the array `a`, or a use of any. `acc` is the thread's result so far.
+/// A statement, which changes the local arrays `a` and `b`, or reads a table into `acc`, the thread's running
+/// hash.
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
     Nothing,
@@ -23,7 +24,7 @@ pub enum Change {
     Read(Table, Expr),
     /// Hashes all the elements, with `for x in table`.
     ReadAll(Table),
-    /// `a[index] = acc`, or `+=`.
+    /// `a[index] = acc`. `Add` is the variant with `+=`.
     Set(Expr),
     Add(Expr),
     /// `a[to] = table[from] + 1`.

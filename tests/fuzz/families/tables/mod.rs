@@ -1,7 +1,9 @@
-//! Constant tables, `Uniform`s and local arrays, at run-time indices.
+//! Fuzzes arrays that are indexed at run time: constant tables, `Uniform`s, by-value arguments and local
+//! arrays.
 //!
-//! An array is a value, wherever the compiler keeps it. So these programs copy, swap and choose arrays, change them
-//! in branches and loops, and read an old copy after a write to the new one.
+//! An array must behave as a value, whichever memory the compiler keeps it in. So these programs copy, swap
+//! and select arrays, change them in branches and loops, and read an old copy after the original has been
+//! written.
 
 mod kernel;
 
@@ -25,7 +27,7 @@ use kernel::{Change, Table, Tables, on_device, on_host};
 struct Generator<'a> {
     dice: &'a mut Dice,
     len: u64,
-    /// The counter of the innermost loop, and whether it stays below the length.
+    /// The counter of the innermost loop, and whether it is known to stay below the arrays' length.
     counter: Option<(Expr, bool)>,
 }
 
@@ -35,7 +37,8 @@ impl Generator<'_> {
         self.dice.pick(&[A, A, A, B, B, Constant, Constant, Uniform, Argument])
     }
 
-    /// `c` is at most the last index, and `k` the length, unless the launch is a near miss.
+    /// Returns a random index. The argument `c` is the last valid index and `k` is the length, except in a
+    /// near miss.
     fn index(&mut self) -> Expr {
         let (len, known) = (self.len, lit(self.dice.within(0..self.len)));
         match (self.counter, self.dice.below(10)) {
@@ -72,7 +75,7 @@ impl Generator<'_> {
             13 => Change::Choose(self.cond(), self.table(), self.table()),
             14..17 => Change::Then(self.change(depth - 1), self.change(depth - 1)),
             17..20 => {
-                // The copy is read where the new array was written.
+                // Read the copy at the index where the original was just written.
                 let index = self.index();
                 Change::ReadOld(leak(Change::Then(leak(Change::Add(index)), self.change(depth - 1))), index)
             }
@@ -95,7 +98,8 @@ impl Generator<'_> {
     }
 }
 
-/// The elements of a launch's `xs` are the `Uniform`'s array, and those of `ys` the argument's.
+/// Builds an array from a launch's `xs`, which fill the `Uniform`, or its `ys`, which fill the by-value
+/// argument. Missing elements are zero.
 fn array<T: Bits, const LEN: usize>(bits: &[u128]) -> [T; LEN] {
     std::array::from_fn(|i| T::from_bits(bits.get(i).copied().unwrap_or(0)))
 }

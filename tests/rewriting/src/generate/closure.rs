@@ -1,11 +1,11 @@
-//! Closures, and what they may capture while others are alive.
+//! Generates closures, and tracks what each may capture while other closures are alive.
 
 use super::types::Type;
 use super::{Generator, NAMES, Right, Target};
 
 impl Generator {
-    /// Runs `f`, whose closures are all alive together. They may read the values round them, and a few values are
-    /// set aside for one closure each to change.
+    /// Runs `f`, which generates closures that are all alive at once. Up to two variables are set aside, each
+    /// for one closure to capture mutably. The other variables are read-only meanwhile.
     pub(super) fn sharing<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
         let (mut free, mut aside) = (self.usable(Right::Write), Vec::new());
         free.retain(|&at| self.variables[at].ty != Type::Slice);
@@ -18,7 +18,8 @@ impl Generator {
         result
     }
 
-    /// The body of a closure inside `sharing`, which may change a value that was set aside. `parameters` declares them.
+    /// Generates a closure, and must be called inside `sharing`. The closure may change one variable that was
+    /// set aside. `parameters` declares the parameters and returns their text, and `body` returns the body.
     pub(super) fn closure(
         &mut self,
         result: Option<Type>,
@@ -28,13 +29,13 @@ impl Generator {
         let own = self.aside.pop();
         let mut references = self.usable(Right::Read);
         references.retain(|&at| self.variables[at].is_reference);
-        // A kernel mostly refuses a `move` closure that changes its own copy.
+        // Kernels usually refuse a `move` closure that changes its own copy of a variable.
         let moves = match own {
             Some(at) => !self.variables[at].is_reference && self.risk(1),
             None => self.dice.chance(15),
         };
 
-        // A kernel refuses to lend a closure a `&mut` that a parameter's pattern has bound.
+        // Kernels refuse a closure that captures a `&mut` bound by a parameter's pattern.
         self.is_risky |= own.is_some_and(|at| self.variables[at].is_reference);
         own.inspect(|&at| self.variables[at].right = Right::Write);
         let text = self.limited(&references, Right::Nothing, |this| {
@@ -53,7 +54,7 @@ impl Generator {
         if moves { format!("move {text}") } else { text }
     }
 
-    /// A change that shows how often it ran, and with what.
+    /// Generates a side effect whose result reveals how often it ran, and with which values.
     fn effect(&mut self) -> String {
         match self.counter() {
             Some(counter) => format!("{counter} = {counter} * 3 + {}; ", self.leaf(Type::U32)),
@@ -61,7 +62,7 @@ impl Generator {
         }
     }
 
-    /// A closure from `u32` to `u32`, with its types written out.
+    /// Generates a closure from `u32` to `u32`, with explicit types.
     pub(super) fn word_closure(&mut self) -> String {
         let name = self.dice.pick(&NAMES);
         let parameter = |this: &mut Self| {
@@ -72,7 +73,7 @@ impl Generator {
         closure.replacen(": u32| ", ": u32| -> u32 ", 1)
     }
 
-    /// A `move` closure that changes nothing.
+    /// Generates a `move` closure that changes no captured variable.
     pub(super) fn pure_closure(&mut self) -> String {
         let outer = std::mem::take(&mut self.aside);
         let closure = self.reading(Self::word_closure);
@@ -80,7 +81,8 @@ impl Generator {
         moving(&closure)
     }
 
-    /// A block that calls a closure which changes what it captures: in turn, in a branch, in a loop or in a helper.
+    /// Generates a block that calls an `FnMut` closure: twice in a row, in a branch, in a loop or through a
+    /// helper.
     pub(super) fn changing_closure(&mut self) -> String {
         let calls = self.dice.below(8);
         let moves = calls < 3 && self.dice.chance(30);

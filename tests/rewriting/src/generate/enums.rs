@@ -1,4 +1,5 @@
-//! Values of enums, std's methods on them, `?`, and what structs and enums derive.
+//! Generates enum values, calls of std's methods on enums, `?`, and uses of derived traits. The tables hold
+//! templates, grouped by result type; see [`template`](super::template).
 
 use super::types::{AGGREGATES, ENUMS, Type};
 use super::{Generator, Target};
@@ -81,11 +82,11 @@ const CONDITION: &[&str] = &[
     "($Maybe $(== !=) $!$?Maybe)",
 ];
 
-/// Where the left operand is a place, it is borrowed while the right one is evaluated.
+/// Templates for comparisons. A left operand that is a place stays borrowed while the right one is evaluated.
 const COMPARISON: &[&str] = &["($T $(== != < <= > >=) $!$T)", "(({ $~T }) $(== != < <= > >=) $~T)"];
 
 impl Generator {
-    /// A variant that may need its context to have a type, as `None` does, or else any expression.
+    /// Generates an expression that may rely on type inference from its context, such as a bare `None`.
     pub(super) fn inferred(&mut self, ty: Type) -> String {
         match self.dice.pick_any(ty.variants()) {
             Some(variant) if self.dice.chance(50) => self.aggregate(variant, Self::expr),
@@ -97,7 +98,7 @@ impl Generator {
         }
     }
 
-    /// A variant with these parts, and with its type in full.
+    /// Generates a random variant of `ty` with explicit type arguments. `part` generates the fields.
     pub(super) fn variant(&mut self, ty: Type, part: fn(&mut Self, Type) -> String) -> String {
         let variant = self.dice.pick(ty.variants());
         let text = self.aggregate(variant, part);
@@ -108,7 +109,7 @@ impl Generator {
         }
     }
 
-    /// A value whose variant depends on a number.
+    /// Generates a call that returns a `ty` whose variant depends on `number` at run time.
     pub(super) fn chosen(&mut self, ty: Type, number: &str) -> String {
         let function = match ty {
             Type::Maybe => "maybe",
@@ -155,7 +156,7 @@ impl Generator {
         self.one_of(COMPARISON, ty)
     }
 
-    /// A `?` that gives a `ty`, where the function allows one.
+    /// Generates a `?` expression of type `ty`, if the enclosing function's return type allows one.
     pub(super) fn question(&mut self, ty: Type) -> Option<String> {
         let operand = match (self.targets.first()?, ty) {
             (Target::Return(Type::Maybe | Type::Spot), Type::U32) => Type::Maybe,
@@ -167,7 +168,7 @@ impl Generator {
         Some(format!("{}?", if self.spend() { self.expr(operand) } else { self.plain_leaf(operand) }))
     }
 
-    /// A call of a function or a closure that returns a `ty`, and so may use `?`.
+    /// Generates and calls a function or a closure that returns a `ty`, so that its body can use `?`.
     fn attempt(&mut self, ty: Type) -> Option<String> {
         self.fuel += 2;
         if self.dice.chance(60) {

@@ -1,4 +1,5 @@
-//! Expressions. Each can be an operand as it is, and has its type whatever stands around it.
+//! Generates expressions. Each can be used as an operand without further parentheses, and its type does not
+//! depend on its context.
 
 use super::place::Usage;
 use super::types::{Layout, Type};
@@ -8,7 +9,8 @@ impl Generator {
     pub(super) fn expr(&mut self, ty: Type) -> String {
         let outer = std::mem::take(&mut self.borrows_element);
         let text = self.open_expr(ty);
-        // In a kernel, the borrow of an element lasts until its statement or block ends.
+        // In a kernel, the borrow of an element lasts to the end of its statement or block, so usually add a
+        // block.
         let is_closed = std::mem::replace(&mut self.borrows_element, outer) && !self.risk(3);
         if is_closed { format!("({{ {text} }})") } else { text }
     }
@@ -31,7 +33,8 @@ impl Generator {
         special.unwrap_or_else(|| self.of_any_type(ty))
     }
 
-    /// A value with no compound expression in it, apart from indices, a `?` or an operator on a reference.
+    /// Generates a leaf: an expression that is not compound, except for indices, a `?` or an operator on a
+    /// reference.
     pub(super) fn leaf(&mut self, ty: Type) -> String {
         let special = match self.dice.below(10) {
             0..4 => self.question(ty),
@@ -73,7 +76,7 @@ impl Generator {
         }
     }
 
-    /// A value whose numbers are small, so that patterns often match it.
+    /// Generates a value that holds small numbers, so that patterns often match it.
     pub(super) fn small(&mut self, ty: Type) -> String {
         match ty {
             _ if ty.is_integer() => format!("({} % 4)", self.expr(ty)),
@@ -97,7 +100,8 @@ impl Generator {
         }
     }
 
-    /// A `u32` from a call of some kind, if the variables allow one.
+    /// Generates a `u32` expression that contains some kind of call. Returns `None` if no suitable variable
+    /// is in scope.
     fn word(&mut self) -> Option<String> {
         let ty = self.any_type();
         Some(match self.dice.below(36) {
@@ -114,7 +118,8 @@ impl Generator {
             }
             8..11 if ty == Type::Order => return None,
             8 => format!("{}.salted({})", self.expr(ty), self.expr(Type::U32)),
-            // Such a function has one `Mix` for each side, and so cannot name it.
+            // A `#[kernel(host)]` function has a different `Mix` trait on each side, so it cannot name the
+            // trait.
             9 | 10 if self.is_shared => return None,
             9 => format!("<{} as Mix>::mix({})", ty.name(), self.expr(ty)),
             10 => format!("weigh({}, {})", self.expr(ty), self.expr(Type::Point)),
@@ -145,7 +150,7 @@ impl Generator {
         }
     }
 
-    /// A condition that is seldom a constant.
+    /// Generates a condition that is rarely a compile-time constant.
     pub(super) fn varying(&mut self) -> String {
         let condition = if self.dice.chance(50) && self.spend() { self.condition() } else { None };
         condition.unwrap_or_else(|| format!("({} % 2 == 0)", self.expr(Type::U32)))
@@ -184,7 +189,8 @@ impl Generator {
                     "({{ let mode = {mode}; match mode {{ Mode::Up => {up}, Mode::DOWN => {down}, Mode::flat => {other} }} }})"
                 )
             }
-            // With a call in the subject, the macro would take these names for variants.
+            // Bind the scrutinee first: if it contained a call, the macro would take these names for enum
+            // variants.
             9 if self.dice.chance(50) => {
                 let (subject, [red, green, other]) = (self.small(Type::U32), [(); 3].map(|()| self.expr(ty)));
                 let arms = format!("Rgb::R => {red}, Rgb::Green => {green}, Rest if Rest > 1 => {other}");
@@ -194,7 +200,8 @@ impl Generator {
         }
     }
 
-    /// A block that ends in a jump out of it, unless a run-time `break` has given it a value.
+    /// Generates a labelled block that either breaks with a value, on a run-time condition, or ends in a jump
+    /// to an outer target.
     fn late_break(&mut self, ty: Type) -> String {
         let (label, cond, value) = (self.label(), self.varying(), self.expr(ty));
         format!(

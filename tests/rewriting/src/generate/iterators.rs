@@ -1,4 +1,4 @@
-//! Iterators: a source, some adapters, and a consumer or a `for` loop.
+//! Generates iterator chains: a source, some adapters, and then a consumer or a `for` loop.
 
 use super::pattern::Mode;
 use super::place::Usage;
@@ -14,14 +14,16 @@ enum Item {
 
 const WORD: Item = Item::One(Type::U32, Mode::Value);
 
+/// An iterator expression under construction, with the properties that decide which adapters it accepts.
 struct Chain {
     text: String,
     item: Item,
     is_double_ended: bool,
     has_exact_size: bool,
     is_endless: bool,
-    /// std's `zip` calls an earlier closure "at most" once for an item that has no partner. Whether it does depends on
-    /// specialisations for iterators of a known length, so such a chain is zipped only after a filter.
+    /// Whether an adapter so far has a closure. When the other iterator ends first, std's `zip` may or may
+    /// not call that closure for the unpaired item, depending on its specialisations for iterators of known
+    /// length. A filter rules those out, so such a chain is zipped only after a filter.
     has_closure: bool,
     is_filtered: bool,
 }
@@ -41,7 +43,8 @@ impl Chain {
 }
 
 impl Generator {
-    /// Runs `f` on a source, while that is borrowed.
+    /// Generates the source of a chain and passes it to `f`. Whatever the source iterates over is borrowed
+    /// meanwhile.
     fn with_source<R>(&mut self, mutably: bool, f: impl FnOnce(&mut Self, Chain) -> R) -> R {
         let mode = if mutably { Mode::Exclusive } else { Mode::Shared };
         let method = if mutably { "iter_mut" } else { "iter" };
@@ -96,7 +99,8 @@ impl Generator {
         Chain::new(format!("({start}..{} + 2)", self.small(Type::U32)), WORD)
     }
 
-    /// A pattern for an item, or for a reference to one. Its names differ from those from position `bound` on.
+    /// Generates a pattern for an item, or for a reference to it if `is_lent`. The names that it binds differ
+    /// from those of the variables from position `bound` on.
     fn item_pattern(&mut self, item: &Item, is_lent: bool, bound: usize) -> String {
         match (item, is_lent) {
             (&Item::One(ty, Mode::Value), true) => self.parameter(ty, Mode::Shared, bound),
@@ -112,7 +116,7 @@ impl Generator {
         }
     }
 
-    /// A closure from an item to a `ty`, which mostly depends on the item.
+    /// Generates a closure from an item to a `ty`. The result usually depends on the item.
     fn on_item(&mut self, item: &Item, is_lent: bool, ty: Type) -> String {
         let bound = self.variables.len();
         let body = |this: &mut Self| match (ty, this.dice.chance(65)) {
@@ -133,7 +137,8 @@ impl Generator {
         // A `&mut` cannot be copied out of the reference that a predicate gets.
         let can_test = is_finite && !is_exclusive(&item);
         let is_reversible = chain.is_double_ended && chain.has_exact_size;
-        // What the adapter leaves: the items, whether it is double-ended, and whether its size is exact.
+        // Each arm returns the adapter's call, the new item type, and whether the result is double-ended and
+        // of exact size.
         let (double, exact) = (chain.is_double_ended, chain.has_exact_size);
         let (call, item, double, exact) = match (self.dice.below(18), &item) {
             (0 | 1, _) if can_test => {
@@ -198,14 +203,14 @@ impl Generator {
             }
         };
         let has_closure = call.contains("(|") || call.contains("(move ");
-        // A kernel has only those adapters of `iter_mut` that take no closure.
+        // On `iter_mut`, kernels support only the adapters that take no closure.
         self.is_risky |= has_closure && is_exclusive(&chain.item);
         chain.has_closure |= has_closure;
         chain.text += &format!(".{call}");
         (chain.item, chain.is_double_ended, chain.has_exact_size) = (item, double, exact);
     }
 
-    /// Runs `f` on a chain that ends, while its closures are alive.
+    /// Generates a finite chain and passes it to `f`. The chain's closures are alive meanwhile.
     fn with_chain<R>(&mut self, mutably: bool, f: impl FnOnce(&mut Self, Chain) -> R) -> R {
         self.with_source(mutably, |this, mut chain| {
             let count = this.dice.below(4);
@@ -222,7 +227,8 @@ impl Generator {
         })
     }
 
-    /// As `with_chain`. `f` also gets the position of a `u32` variable that the chain leaves alone, to hold results.
+    /// Generates a finite chain that does not use one `u32` variable. Passes `f` the chain and that
+    /// variable's position, so that `f` can accumulate results in it.
     fn with_chain_beside<R>(
         &mut self,
         mutably: bool,
@@ -234,7 +240,7 @@ impl Generator {
         }))
     }
 
-    /// A consumer that gives a `u32`, a `bool` or an `Option<u32>`.
+    /// Generates a chain with a consumer that returns `ty`, which is `u32`, `bool` or `Option<u32>`.
     pub(super) fn consumed(&mut self, ty: Type) -> String {
         let mutably = self.risk(2);
 
@@ -267,7 +273,8 @@ impl Generator {
                         WORD
                     }
                 };
-                // As in `Function::reference`. A closure keeps the host's copy from std's instances in other crates.
+                // The closure gives the iterator a unique type, so the host version cannot reuse an instance
+                // of `sum` with overflow checks from another crate. See `Function::reference`.
                 if self.is_shared && ty == Type::U32 {
                     text += ".map(|n| n)";
                 }
@@ -277,7 +284,7 @@ impl Generator {
         format!("{text}.{call}")
     }
 
-    /// A consumer of `u32`s, or of references to them.
+    /// Generates a consumer call for a chain of `u32`s, or of references to them.
     fn consume_words(&mut self, item: &Item, ty: Type) -> String {
         let extreme = self.dice.pick(&["min", "max"]);
         let call = match self.dice.below(9) {
@@ -296,7 +303,8 @@ impl Generator {
         if *item == WORD { call } else { call + ".copied()" }
     }
 
-    /// An iterator in a variable. A kernel refuses one whose closures change what they capture.
+    /// Generates statements that store an iterator in a variable and then consume it. Kernels refuse this if
+    /// the iterator's closures change what they capture.
     fn stored_iterator(&mut self) -> Option<String> {
         let (counter, mut others) = (self.spare_counter()?, Vec::from_iter(0..self.variables.len()));
         others.retain(|&at| at != counter);
@@ -305,7 +313,7 @@ impl Generator {
             format!("{text}.map({})", this.on_item(&item, false, Type::U32))
         };
         let items = self.limited(&others, right, |this| this.with_chain_beside(false, words))?;
-        // A kernel can consume these only in one go.
+        // Kernels can consume these adapters only all at once, not through `next`.
         self.is_risky |= items.contains(".chain(") || items.contains(".flat_map(");
         let uses = self.dice.pick(&[
             "while let Some(item) = items.next() { SUM = SUM * 3 + item; }",
@@ -315,13 +323,13 @@ impl Generator {
         Some(format!("let mut items = {items}; {} ", uses.replace("SUM", &self.variables[counter].name)))
     }
 
-    /// The position of a `u32` variable to hold results.
+    /// Returns the position of a writable `u32` variable to accumulate results in, preferably `log`.
     fn spare_counter(&self) -> Option<usize> {
         let mut counters = self.counters().into_iter();
         counters.clone().find(|&at| self.variables[at].name == "log").or(counters.next())
     }
 
-    /// A `for` loop, a `for_each`, or a stored iterator.
+    /// Generates a `for` loop, a `for_each`, or a stored iterator.
     pub(super) fn iteration(&mut self) -> Option<String> {
         let (mutably, label) = (self.dice.chance(40), self.label());
 

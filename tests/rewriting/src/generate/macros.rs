@@ -1,4 +1,5 @@
-//! Calls of macros: those of `program/macros.rs`, one that the function defines, and std's that panic.
+//! Generates macro calls: of the macros in `program/macros.rs`, of a macro defined in the function, and of
+//! std's assertions.
 
 use super::place::Usage;
 use super::types::Type;
@@ -18,12 +19,13 @@ impl Generator {
         }
     }
 
-    /// A macro's variables are those at its definition, whatever hides them where it is called.
+    /// Generates a local macro, and a call of it after a variable has been shadowed. By hygiene, the macro's
+    /// body must still see the variables that were in scope at its definition.
     fn local_macro(&mut self) -> String {
         let (name, body) = (format!("local{}", &self.label()[2..]), self.expr(Type::U32));
         let call = self.scoped(|this| {
             let (hidden, value) = (this.dice.pick(&["x", "log", "p"]), this.leaf(Type::U32));
-            // A kernel refuses a macro that names a variable which has been hidden since.
+            // Kernels refuse a macro whose body names a variable that is shadowed at the call.
             let is_named = body.split(|c: char| !c.is_alphanumeric()).any(|word| word == hidden);
             let hidden = if is_named && !this.risk(10) { "own" } else { hidden };
             this.declare(hidden, Type::U32, false, Right::Write);

@@ -1,7 +1,11 @@
-//! Random functions, as source text.
+//! Generates random functions as source text.
 //!
-//! The generator knows each variable's type, and roughly what is borrowed. rustc drops the few functions that it gets
-//! wrong. Values are mostly small, so that patterns match, and effects stand everywhere, so that their order shows.
+//! The generator tracks each variable's type, and approximates the borrow checker. The few functions that it
+//! gets wrong are rejected by rustc and dropped. Values are mostly small, so that patterns match. Side
+//! effects appear everywhere, so that a wrong evaluation order changes the result.
+//!
+//! Most methods of [`Generator`] return the text of one piece of syntax, or `None` if the variables in scope
+//! do not allow it. A variable's "position" is its index in `Generator::variables`, and a "word" is a `u32`.
 
 mod closure;
 mod enums;
@@ -20,14 +24,14 @@ use types::{AGGREGATES, ENUMS, INTEGERS, Type};
 
 use crate::dice::Dice;
 
-/// Few, so that they shadow each other, and spelled in every way.
+/// The names of variables. There are few, so that they often shadow each other, and some look like constants.
 const NAMES: [&str; 9] = ["a", "b", "c", "p", "t", "x", "N", "TOTAL", "n_2"];
 
 /// The most characters in a function. rustc's time grows with the length, and so does the chance of a refusal, which
 /// wastes the whole function.
 const LONGEST: usize = 1000;
 
-/// What the code being written may do with a variable.
+/// The access that the code being generated has to a variable. Borrows lower it temporarily.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Right {
     Nothing,
@@ -39,19 +43,19 @@ enum Right {
 struct Variable {
     name: String,
     ty: Type,
-    /// Whether it holds a reference to a `ty`.
+    /// Whether the variable holds a reference to a `ty`, rather than a `ty`.
     is_reference: bool,
-    /// Whether that is a shared one, which operators take.
+    /// Whether the variable holds a shared reference, which operators accept without a `*`.
     is_shared: bool,
     right: Right,
 }
 
-/// Where a jump may go.
+/// A target for `break`, `continue` or `return`.
 #[derive(Clone)]
 enum Target {
     Loop(String),
     Block(String, Type),
-    /// The end of the function or closure, which gives this type.
+    /// The enclosing function or closure, with its return type.
     Return(Type),
 }
 
@@ -62,9 +66,10 @@ struct Generator {
     /// How many more compound expressions and statements the function may have.
     fuel: usize,
     labels: u32,
-    /// The positions of the variables that the next closures may change, one each.
+    /// The positions of the variables set aside for closures. Each of the next closures may change one of
+    /// them.
     aside: Vec<usize>,
-    /// Whether the expression being written has borrowed an element of an array mutably.
+    /// Whether the current expression has mutably borrowed an element of an array.
     borrows_element: bool,
     is_jump_risky: bool,
     is_shared: bool,
@@ -76,12 +81,13 @@ pub struct Function {
     pub seed: u64,
     /// `pub fn fSEED(x: u32, y: u32) -> u32 { .. }`, on one line.
     pub text: String,
-    /// Whether it is to be marked `#[kernel(host)]`.
+    /// Whether the function is compiled under `#[kernel(host)]`, rather than `#[kernel]`.
     pub is_shared: bool,
-    /// Whether it does something that kernels often refuse.
+    /// Whether the function contains something that kernels often refuse.
     pub is_risky: bool,
 }
 
+/// Generates the function for `seed`.
 pub fn function(seed: u64) -> Function {
     let mut seeds = Dice(seed);
     loop {
@@ -124,8 +130,8 @@ fn draft(seed: u64, mut dice: Dice) -> Function {
 }
 
 impl Function {
-    /// The text to build plain. rustc may take std's `sum` and `product` from a crate that has instantiated them with
-    /// overflow checks, so this has the folds that they are in a release build.
+    /// Returns the text to compile as plain Rust. `sum` and `product` are replaced by wrapping folds, because
+    /// rustc may otherwise reuse their instances from a crate that was built with overflow checks.
     pub fn reference(&self) -> String {
         let text = self.text.replace(".sum::<u32>()", ".fold(0u32, |a, b| a + b)");
         text.replace(".product::<u32>()", ".fold(1u32, |a, b| a * b)")
@@ -149,14 +155,15 @@ impl Generator {
         self.variables.push(Variable::new(name, ty, is_reference, right));
     }
 
-    /// Whether to try something that kernels often refuse.
+    /// Decides, with a probability of `percent`, to generate something that kernels often refuse. If so,
+    /// marks the function as risky and returns true.
     fn risk(&mut self, percent: usize) -> bool {
         let is_tried = self.dice.chance(percent);
         self.is_risky |= is_tried;
         is_tried
     }
 
-    /// The positions of the variables that are not shadowed, and allow this.
+    /// Returns the positions of the variables that are not shadowed and allow at least `right`.
     fn usable(&self, right: Right) -> Vec<usize> {
         let is_shadowed =
             |at: usize| self.variables[at + 1..].iter().any(|later| later.name == self.variables[at].name);
@@ -165,13 +172,14 @@ impl Generator {
             .collect()
     }
 
-    /// A `u32` that depends on every usable variable from position `first` on, but for the constant `y`.
+    /// Generates a `u32` expression that depends on every readable variable from position `first` on, except
+    /// `y`, which never changes.
     fn checksum(&self, first: usize) -> String {
         let variables = self.usable(Right::Read).into_iter().filter(|&at| at >= first);
         let variables = variables.map(|at| &self.variables[at]).filter(|variable| variable.name != "y");
         let (words, others): (Vec<_>, Vec<_>) =
             variables.partition(|each| each.ty == Type::U32 && !each.is_reference);
-        // rustc takes much longer over a method call in a kernel than over an operator.
+        // Hash `u32`s with operators: in a kernel, a method call takes rustc much longer to compile.
         let start =
             words.iter().map(|word| word.name.clone()).reduce(|sum, name| format!("({sum} * 31 + {name})"));
         let sum = others.iter().fold(start, |sum, Variable { name, ty, .. }| {
@@ -194,7 +202,7 @@ impl Generator {
         }
     }
 
-    /// Takes one unit of fuel, if there is any.
+    /// Consumes one unit of fuel. Returns false if none was left.
     fn spend(&mut self) -> bool {
         self.fuel.checked_sub(1).map(|left| self.fuel = left).is_some()
     }
@@ -212,7 +220,7 @@ impl Generator {
         result
     }
 
-    /// Runs `f` while these variables allow no more than `right`.
+    /// Runs `f` with access to the variables at `positions` limited to `right`.
     fn limited<R>(&mut self, positions: &[usize], right: Right, f: impl FnOnce(&mut Self) -> R) -> R {
         let before: Vec<Right> = positions.iter().map(|&at| self.variables[at].right).collect();
         positions.iter().for_each(|&at| self.variables[at].right = self.variables[at].right.min(right));
@@ -221,14 +229,14 @@ impl Generator {
         result
     }
 
-    /// Runs `f` while a variable is borrowed.
+    /// Runs `f` while the variable at position `root` counts as borrowed.
     fn borrowing<R>(&mut self, root: usize, mutably: bool, f: impl FnOnce(&mut Self) -> R) -> R {
         let right = if mutably { Right::Nothing } else { Right::Read };
         self.limited(&[root], right, |this| this.seldom_jumping(f))
     }
 
-    /// Runs `f` where a kernel mostly refuses a jump, so that few are tried: while a borrow is alive, or in the
-    /// arguments of one of std's macros.
+    /// Runs `f` with jumps allowed only rarely, and marked as risky. This is for places where kernels usually
+    /// refuse a jump: while a borrow is alive, and in the arguments of std's macros.
     fn seldom_jumping<R>(&mut self, f: impl FnOnce(&mut Self) -> R) -> R {
         if !self.dice.chance(3) {
             return self.without_jumps(f);

@@ -1,4 +1,5 @@
-//! The operators and methods of integers, `char` and `bool`.
+//! Generates the operators and methods of integers, `char` and `bool`. The tables hold templates, grouped by
+//! result type; see [`template`](super::template).
 
 use super::Generator;
 use super::types::{INTEGERS, Type};
@@ -106,7 +107,7 @@ impl Generator {
         self.one_of(templates, ty)
     }
 
-    /// An operator on a variable that holds a shared reference, with no `*`.
+    /// Generates an operator applied directly to a variable that holds a shared reference, with no `*`.
     pub(super) fn on_reference(&mut self, ty: Type) -> Option<String> {
         let mut found = self.usable(super::Right::Read);
         found.retain(|&at| self.variables[at].is_shared && self.variables[at].ty == ty);

@@ -1,24 +1,25 @@
-//! Patterns, and the `match`, `if let` and `let` that use them.
+//! Generates patterns, and the `match`, `if let` and `matches!` that use them.
 
 use super::place::Usage;
 use super::types::{Form, Layout, Type};
 use super::{Generator, NAMES, Right, Variable};
 
-/// How a pattern is reached, which decides what its names hold.
+/// A pattern's binding mode: whether its names bind values, shared references or mutable references.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Value,
-    /// As `Value`, on a place that allows `ref mut`.
+    /// Binds by value, but the scrutinee is a mutable place, so `ref mut` is allowed.
     Place,
     Shared,
     Exclusive,
 }
 
+/// A scrutinee: the expression that a pattern is matched against.
 pub struct Subject {
     pub text: String,
     pub ty: Type,
     pub mode: Mode,
-    /// The variable that it is part of.
+    /// The position of the variable that the scrutinee is part of, or `None` for a temporary.
     pub root: Option<usize>,
 }
 
@@ -28,13 +29,13 @@ impl Subject {
     }
 }
 
-/// What one pattern may do, and what it has bound so far.
+/// The state of a pattern being generated: what it may contain, and the variables that it has bound so far.
 struct Draft {
     mode: Mode,
     refutable: bool,
     binds: bool,
     bound: Vec<Variable>,
-    /// The position from which the names of variables are taken.
+    /// The pattern must not reuse the names of the variables from this position on.
     taken: usize,
 }
 
@@ -52,7 +53,7 @@ impl Generator {
             5 | 6 => (Mode::Value, Usage::Read, ""),
             _ => return self.temporary(ty),
         };
-        // A constant cannot match a reference, so a number is not borrowed.
+        // A constant pattern cannot match a reference, so never borrow a scalar.
         let can_borrow = |ty: Type| ty.is_enum() || !ty.parts().is_empty();
         let place = self.place(None, usage).filter(|place| prefix.is_empty() || can_borrow(place.ty));
         match place.filter(|place| matches!(mode, Mode::Value | Mode::Shared) || self.can_bind(place)) {
@@ -68,18 +69,19 @@ impl Generator {
 
     fn temporary(&mut self, ty: Type) -> Subject {
         let value = self.small(ty);
-        // Without braces it may be a place, which a guard could not change.
+        // Without braces the scrutinee might be a place, which a guard would not be allowed to change.
         let text = if value.ends_with(')') { format!("({value})") } else { format!("({{ {value} }})") };
         Subject { text, ty, mode: Mode::Value, root: None }
     }
 
-    /// The subject of a `let` that is not the first of its chain.
+    /// Generates the scrutinee of a later `let` in a let chain. It is rarely a mutable borrow, which is risky
+    /// there.
     pub(super) fn later_subject(&mut self) -> Subject {
         let subject = self.subject();
         if subject.is_exclusive() && !self.risk(25) { self.later_subject() } else { subject }
     }
 
-    /// Runs `f` while the names of a pattern may borrow from its subject.
+    /// Runs `f` in a new scope, in which a pattern's bindings may borrow from `subject`.
     pub(super) fn holding<R>(&mut self, subject: &Subject, f: impl FnOnce(&mut Self) -> R) -> R {
         match (subject.root, subject.mode) {
             (None, _) | (_, Mode::Value) => self.scoped(f),
@@ -87,7 +89,7 @@ impl Generator {
         }
     }
 
-    /// A pattern, whose names are declared.
+    /// Generates a pattern, and declares the variables that it binds.
     pub(super) fn pattern(&mut self, ty: Type, mode: Mode, refutable: bool) -> String {
         let mut draft =
             Draft { mode, refutable, binds: true, bound: Vec::new(), taken: self.variables.len() };
@@ -103,21 +105,21 @@ impl Generator {
         text
     }
 
-    /// The pattern of a closure's parameter or a loop's item, which is a reference unless the mode is `Value`. Its names
-    /// differ from those from position `taken` on.
+    /// Generates the pattern of a closure's parameter or a loop's item, which is a reference unless `mode` is
+    /// `Value`. The names that it binds differ from those of the variables from position `taken` on.
     pub(super) fn parameter(&mut self, ty: Type, mode: Mode, taken: usize) -> String {
         let is_peeled = mode == Mode::Shared && ty != Type::Slice && self.dice.chance(50);
         let mode = if is_peeled { Mode::Value } else { mode };
         let mut draft = Draft { mode, refutable: false, binds: true, bound: Vec::new(), taken };
         let is_whole = ty == Type::Slice || self.dice.chance(60);
-        // A kernel mostly refuses to take an item of `iter_mut` apart.
+        // Kernels usually refuse to destructure an item of `iter_mut`.
         self.is_risky |= mode == Mode::Exclusive && !is_whole;
         let text = if is_whole { self.binding(ty, &mut draft) } else { self.compound(ty, &mut draft) };
         self.variables.extend(draft.bound);
         if is_peeled { format!("&({text})") } else { text }
     }
 
-    /// A pattern that has `name` at one of its `u32`s.
+    /// Generates a pattern that binds `name` to one of the `u32`s inside a `ty`.
     fn around_name(&mut self, ty: Type, name: &str, draft: &mut Draft) -> String {
         let variants: Vec<Layout> = ty.variants().iter().copied().filter(|each| each.holds_word()).collect();
         let layout = self.dice.pick_any(&variants).unwrap_or(ty.layout());
@@ -152,7 +154,7 @@ impl Generator {
         }
     }
 
-    /// A pattern that looks inside its value, where the type allows that.
+    /// Generates a pattern that destructures or tests its value, if the type allows that.
     fn compound(&mut self, ty: Type, draft: &mut Draft) -> String {
         if ty.parts().is_empty() && !(ty.is_enum() && draft.refutable) {
             return match self.dice.below(10) {
@@ -193,7 +195,7 @@ impl Generator {
         layout.assemble(&layout.1.iter().enumerate().map(part).collect::<Vec<_>>())
     }
 
-    /// A pattern that some values of a scalar type match.
+    /// Generates a refutable pattern for a scalar type: a literal, a constant, a range or alternatives.
     fn test(&mut self, ty: Type) -> String {
         let (low, other) = (self.dice.below(4), self.dice.below(5));
         match (ty, self.dice.below(10)) {
@@ -211,7 +213,8 @@ impl Generator {
         }
     }
 
-    /// A guard, which may have effects on anything but the subject and the names from position `bound` on.
+    /// Generates a match guard. It may change any variable but the scrutinee and those from position `bound`
+    /// on.
     fn guard(&mut self, subject: &Subject, bound: usize) -> String {
         let frozen: Vec<usize> = subject.root.into_iter().chain(bound..self.variables.len()).collect();
         self.fuel += 1;
@@ -221,7 +224,8 @@ impl Generator {
         })
     }
 
-    /// `body`, after a statement that shows the names from position `bound` on.
+    /// Generates a block that first hashes the variables from position `bound` on into `log`, so that they
+    /// affect the result, and then runs `body`.
     pub(super) fn after_showing(&mut self, bound: usize, body: impl FnOnce(&mut Self) -> String) -> String {
         let can_log = self.usable(Right::Write).iter().any(|&at| self.variables[at].name == "log");
         let mut shown = match (can_log, self.variables.len() > bound) {
@@ -238,7 +242,7 @@ impl Generator {
         format!("{{ {shown}{} }}", body(self))
     }
 
-    /// A `match` or an `if let`, whose arms come from `body`.
+    /// Generates a `match` or an `if let`. `body` generates each arm.
     pub(super) fn choice(&mut self, body: &dyn Fn(&mut Self) -> String) -> String {
         let subject = self.subject();
         let arm = |this: &mut Self| {
@@ -280,7 +284,8 @@ impl Generator {
         })
     }
 
-    /// The conditions of an `if let` or a `while let`, and its body. That gets the position of the first name bound.
+    /// Generates the let chain of an `if let` or a `while let`, and returns the conditions and the body.
+    /// `body` receives the position of the first variable bound.
     pub(super) fn let_chain(
         &mut self,
         subject: &Subject,
@@ -289,7 +294,7 @@ impl Generator {
         self.holding(subject, |this| {
             let (bound, pattern) = (this.variables.len(), this.pattern(subject.ty, subject.mode, true));
             let mut conditions = format!("let {pattern} = {}", subject.text);
-            // A kernel leaves a chain by a jump, which it mostly refuses while a `&mut` is alive.
+            // A kernel exits a let chain with a jump, which it usually refuses while a `&mut` is alive.
             let can_go_on = !subject.is_exclusive() || this.risk(25);
             if can_go_on && this.dice.chance(45) {
                 conditions += &format!(" && ({})", this.guard(subject, bound));

@@ -1,4 +1,4 @@
-//! Places: variables, fields, indices, dereferences, and calls that return references.
+//! Generates place expressions: variables, fields, indices, dereferences, and calls that return references.
 
 use super::types::{Form, Type};
 use super::{Generator, Right};
@@ -6,31 +6,32 @@ use super::{Generator, Right};
 pub struct Place {
     pub text: String,
     pub ty: Type,
-    /// The position of the variable that it is part of.
+    /// The position of the variable that the place is part of.
     pub root: usize,
-    /// How many indices it goes through.
+    /// The number of index operations in the place.
     pub indices: usize,
-    /// Whether it goes through a call, whose borrow of the root cannot wait for other operands.
+    /// Whether the place goes through a call. The call borrows the root at once, before later operands are
+    /// evaluated.
     pub is_called: bool,
 }
 
-/// What is done with a place.
+/// How a place will be used.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Usage {
     Read,
     Assign,
     Borrow,
-    /// A `&mut self` method is called on it.
+    /// As the receiver of a `&mut self` method.
     Call,
 }
 
 impl Generator {
-    /// A place of this type, or of any.
+    /// Generates a place of the type `wanted`, or of any type if that is `None`.
     pub(super) fn place(&mut self, wanted: Option<Type>, usage: Usage) -> Option<Place> {
         let mut roots = self.usable(if usage == Usage::Read { Right::Read } else { Right::Write });
         let fits = |ty: Type| wanted.is_none_or(|wanted| ty.contains(wanted));
         roots.retain(|&at| fits(self.variables[at].ty));
-        // The newest variables are those that patterns and borrows have just made.
+        // Favour the newest variable, since a pattern or a borrow has often just created it.
         let root = if self.dice.chance(35) { *roots.last()? } else { self.dice.pick_any(&roots)? };
         let variable = self.variables[root].clone();
         let mut place = Place { text: variable.name, ty: variable.ty, root, indices: 0, is_called: false };
@@ -50,7 +51,7 @@ impl Generator {
                 || place.ty.parts().is_empty() || is_sized && self.dice.chance(45),
                 |ty| ty == place.ty,
             );
-            // A kernel refuses a `*` on some slices.
+            // Kernels refuse an explicit `*` on some slices.
             if is_reference && (is_sized || self.risk(3)) && (is_done || self.dice.chance(25)) {
                 place.text = format!("(*{})", place.text);
             }
@@ -83,7 +84,8 @@ impl Generator {
         }
     }
 
-    /// Whether to give a name a `&mut` to this place. A kernel refuses one that goes through several indices.
+    /// Decides whether to bind a variable to a `&mut` of `place`. Kernels refuse that if it has several
+    /// indices.
     pub(super) fn can_bind(&mut self, place: &Place) -> bool {
         place.indices < 2 || self.risk(10)
     }
@@ -107,7 +109,7 @@ impl Generator {
         place.is_called = true;
     }
 
-    /// The positions of the `u32` variables that can be changed.
+    /// Returns the positions of the writable `u32` variables.
     pub(super) fn counters(&self) -> Vec<usize> {
         let mut counters = self.usable(Right::Write);
         counters.retain(|&at| self.variables[at].ty == Type::U32 && !self.variables[at].is_reference);
@@ -118,13 +120,14 @@ impl Generator {
         self.dice.pick_any(&self.counters()).map(|at| self.variables[at].name.clone())
     }
 
-    /// A `u32` for an index. Even a leaf may have indices of its own, so each level must cost something.
+    /// Generates a `u32` for use as an index. It spends fuel, because even a leaf may contain indices and the
+    /// recursion must end.
     fn operand(&mut self) -> String {
         if self.spend() { self.expr(Type::U32) } else { self.counter().unwrap_or("LIMIT".into()) }
     }
 
     fn index(&mut self, array: &Place, usage: Usage) -> String {
-        // A slice is often as short as this.
+        // A slice often has only one element.
         let len = if array.ty == Type::Slice && self.dice.chance(70) { 1 } else { array.ty.parts().len() };
         if self.dice.chance(25) {
             return self.dice.below(len).to_string();
@@ -134,7 +137,7 @@ impl Generator {
             _ => (len + usize::from(self.dice.chance(2))).to_string(),
         };
         let index = |this: &mut Self| format!("{} as usize % {modulus}", this.operand());
-        // A kernel mostly refuses an index that uses the array which it borrows from.
+        // Kernels usually refuse an index that uses the array being borrowed.
         let is_borrowed = matches!(usage, Usage::Borrow | Usage::Call) && !self.risk(5);
         if array.is_called || is_borrowed || array.ty == Type::Slice {
             self.borrowing(array.root, true, index)

@@ -1,20 +1,20 @@
-//! Slices of `u32`: ranges as indices, their methods, and helpers that take them.
+//! Generates uses of `u32` slices: range indices, slice methods, and calls of helpers that take slices.
 
 use super::place::Usage;
 use super::types::Type;
 use super::{Generator, NAMES, Right};
 
-/// An array or a slice, as a place.
+/// A place that is an array or a slice.
 pub struct Sliced {
     pub text: String,
     pub root: usize,
     has_range: bool,
-    /// Whether it is borrowed mutably even to be read.
+    /// Whether the place goes through a call, and so borrows its root mutably even for a read.
     pub is_called: bool,
 }
 
 impl Generator {
-    /// An array or a slice, often with a range that is seldom out of its bounds.
+    /// Generates an array or slice place, often with a range index. The range is rarely out of bounds.
     pub(super) fn slice(&mut self, mutably: bool) -> Option<Sliced> {
         let usage = if mutably { Usage::Borrow } else { Usage::Read };
         let mut types = [Type::Slice, Type::Long, Type::Row, Type::Cells].into_iter();
@@ -48,7 +48,7 @@ impl Generator {
         })
     }
 
-    /// A value of this type that is read from a slice.
+    /// Generates an expression of type `ty` that uses a slice.
     pub(super) fn of_slice(&mut self, ty: Type) -> Option<String> {
         let mutably = ty == Type::U32 && self.dice.chance(25);
         let templates: &[&str] = match ty {
@@ -70,7 +70,7 @@ impl Generator {
         Some(format!("({{ {} }})", text.replacen("SLICE", &slice.text, 1)))
     }
 
-    /// A block in which a variable holds a slice.
+    /// Generates a block in which a variable holds a slice.
     pub(super) fn slice_variable(&mut self) -> Option<String> {
         let (mutably, name) = (self.dice.chance(60), self.dice.pick(&NAMES));
         let (slice, mark) = (self.slice(mutably)?, if mutably { "&mut " } else { "&" });

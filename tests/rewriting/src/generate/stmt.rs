@@ -1,4 +1,4 @@
-//! Statements.
+//! Generates statements.
 
 use super::pattern::Mode;
 use super::place::Usage;
@@ -33,7 +33,8 @@ impl Generator {
         }
     }
 
-    /// A jump that is certain, unless a run-time `break` to a label inside its target has come first.
+    /// Generates an unconditional jump inside a labelled loop or block. An earlier `break` to that label may
+    /// skip the jump at run time.
     fn late_jump(&mut self) -> Option<String> {
         let (jump, label) = (self.jump()?, self.label());
         let (cond, between) =
@@ -78,7 +79,8 @@ impl Generator {
         let (text, right) = match self.dice.below(6) {
             0 => (format!("let {name} = {}; ", self.expr(ty)), Right::Read),
             1 => {
-                // Until it is assigned, it hides an older variable of its name.
+                // The new variable shadows any older one of the same name, and cannot be used until it is
+                // assigned.
                 self.declare(name, ty, false, Right::Nothing);
                 let (cond, first, second) = (self.varying(), self.expr(ty), self.expr(ty));
                 let text = format!(
@@ -93,7 +95,7 @@ impl Generator {
         text
     }
 
-    /// A block that starts with a `let` of a pattern, or a `let .. else`.
+    /// Generates a block that starts with a destructuring `let`, or a `let .. else`.
     fn destructuring(&mut self) -> String {
         let subject = self.subject();
 
@@ -126,7 +128,7 @@ impl Generator {
             (Type::Pair, 0..7) => ("+=", Type::U32),
             _ => ("=", place.ty),
         };
-        // An operator of the user's has borrowed the place by the time that it gets its value.
+        // An overloaded assignment operator borrows the place before its right operand is evaluated.
         let value = match op == "=" || ty == place.ty && ty != Type::Point {
             true if op == "=" => self.inferred(ty),
             true => self.expr(ty),
@@ -135,7 +137,7 @@ impl Generator {
         format!("{} {op} {value}; ", place.text)
     }
 
-    /// A swap, or an assignment to two places at once.
+    /// Generates a `mem::swap`, or a destructuring assignment to two places.
     fn exchange(&mut self) -> Option<String> {
         if self.dice.chance(50) {
             let (first, second) = (self.place(None, Usage::Assign)?, self.place(None, Usage::Assign)?);
@@ -152,7 +154,7 @@ impl Generator {
         Some(format!("mem::swap(&mut {}, &mut {}); ", first.text, second.text))
     }
 
-    /// A block in which a variable holds a reference.
+    /// Generates a block in which a variable holds a reference.
     fn borrow(&mut self) -> Option<String> {
         let (place, name, mutably) =
             (self.place(None, Usage::Borrow)?, self.dice.pick(&NAMES), self.dice.chance(80));
@@ -196,7 +198,7 @@ impl Generator {
         })
     }
 
-    /// A block that declares a closure or a function, and calls it.
+    /// Generates a statement that declares a closure or a function, and calls it.
     fn local_function(&mut self) -> String {
         let Some(result) = self.place(Some(Type::U32), Usage::Assign) else { return String::new() };
         if self.dice.chance(60)
@@ -204,13 +206,13 @@ impl Generator {
         {
             return format!("{} ^= {call}; ", result.text);
         }
-        // What a `move` closure captures may change before it is called.
+        // Assign in between: the `move` closure must keep the values that it captured.
         let (closure, between) = (self.pure_closure(), self.assignment());
         let operand = self.expr(Type::U32);
         format!("{{ let call = {closure}; {between}{} ^= call({operand}); }} ", result.text)
     }
 
-    /// A block that declares a function with this result, and calls it on a `&mut`.
+    /// Generates a block that declares a function returning `result`, and calls it with a `&mut` argument.
     pub(super) fn inner_function(&mut self, result: Type) -> Option<String> {
         let argument = self.place(None, Usage::Borrow)?;
         let (name, ty) = (format!("inner{}", &self.label()[2..]), self.compound_type());

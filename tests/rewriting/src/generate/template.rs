@@ -1,15 +1,18 @@
-//! Expressions that are written as text with holes. The holes are filled from left to right.
+//! Expands templates: expressions written as text with holes, which are filled from left to right.
+//!
+//! For example, `$Maybe.$(or xor)($Maybe)` may become `maybe(x).xor(SOME)`. Types are named by their variants
+//! in [`Type`], and `T` is the type that the template is expanded for.
 //!
 //! | Hole | Is filled with |
 //! |---|---|
-//! | `$Maybe` | an expression of that `Type`; `$T` is of the type that the template is used for |
-//! | `$~U32` | one whose numbers are small |
-//! | `$?U32` | one that may need its context to have a type |
+//! | `$Maybe` | an expression of that type |
+//! | `$~U32` | an expression that holds small numbers |
+//! | `$?U32` | an expression that may rely on type inference |
 //! | `$=Point` | a place that is read, and stays borrowed |
 //! | `$@Maybe` | a place on which a `&mut self` method is called |
 //! | `$#T` | the name of the type |
-//! | `$!` | nothing, but the later holes change no variable, since a borrow may be alive |
-//! | `$[U32, &Point > Bool]` | a closure with these parameters and this result |
+//! | `$!` | nothing, but later holes change no variable, since a borrow may be alive |
+//! | `$[U32, &Point > Bool]` | a closure with these parameter types and this result type |
 //! | `$(add sub)` | one of these words |
 
 use super::pattern::Mode;
@@ -18,7 +21,8 @@ use super::types::Type;
 use super::{Generator, Right};
 
 impl Generator {
-    /// One of these templates, unless it needs a place that there is not.
+    /// Expands a random one of `templates`, with `T` as `ty`. Returns `None` if it needs a place and none is
+    /// in scope.
     pub(super) fn one_of(&mut self, templates: &[&str], ty: Type) -> Option<String> {
         let template = self.dice.pick(templates);
         self.fill(template, ty, false)
@@ -68,7 +72,7 @@ impl Generator {
             "?" => self.inferred(called(name)),
             _ => self.expr(called(name)),
         };
-        // A kernel may drop the borrow of an element too soon under a `&`.
+        // Under a `&`, a kernel may drop the borrow of an element too early.
         self.is_risky |= text.contains('&') && filled.contains("&mut ");
         finish(self, &filled)
     }

@@ -1,4 +1,5 @@
-//! The types that functions compute with. `program/library.rs` declares the structs and enums.
+//! The types that generated functions use. `program/library.rs` declares the structs and enums, and
+//! [`Type::name`] gives each variant's Rust type.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -33,7 +34,7 @@ pub enum Type {
     Suit,
     Shape,
     Either,
-    /// Only ever behind a reference.
+    /// `[u32]`, which occurs only behind a reference.
     Slice,
 }
 
@@ -48,25 +49,25 @@ pub const AGGREGATES: &[Type] = &[
 pub const ENUMS: &[Type] = &[Maybe, Maybe, Maybe, Spot, Parsed, Order, Suit, Shape, Shape, Either];
 const OTHERS: &[Type] = &[Bool, Char, Flagged];
 
-/// How a value is written.
+/// The syntax of a type's values and patterns.
 #[derive(Clone, Copy)]
 pub enum Form {
     Scalar,
     /// A variant with no fields.
     Unit(&'static str),
-    /// With the name of the struct or variant, and those of its fields.
+    /// A struct or variant with named fields: its name, and the names of the fields.
     Named(&'static str, &'static [&'static str]),
-    /// A tuple struct or variant with its name, or a tuple with none.
+    /// A tuple struct or variant with its name, or a tuple if the name is empty.
     Numbered(&'static str),
     Array,
 }
 
-/// How a struct, a tuple, an array or one variant of an enum is built of its parts.
+/// The syntax and the field types of a struct, a tuple, an array or one variant of an enum.
 #[derive(Clone, Copy)]
 pub struct Layout(pub Form, pub &'static [Type]);
 
 impl Type {
-    /// The type with this name in `Type`.
+    /// Returns the variant of `Type` that has this name.
     pub fn called(name: &str) -> Type {
         let mut all = [INTEGERS, AGGREGATES, ENUMS, OTHERS].into_iter().flatten();
         *all.find(|ty| format!("{ty:?}") == name).unwrap_or_else(|| panic!("no type is called {name}"))
@@ -117,7 +118,7 @@ impl Type {
         ENUMS.contains(&self)
     }
 
-    /// An enum counts as a scalar here, since no place leads into one.
+    /// Returns the type's layout. An enum counts as a scalar, since no place expression reaches its fields.
     pub fn layout(self) -> Layout {
         match self {
             Point => Layout(Form::Named("Point", &["x", "y"]), &[U32, U32]),
@@ -144,7 +145,7 @@ impl Type {
         self.layout().1
     }
 
-    /// Some are named as they are imported.
+    /// Returns the layouts of an enum's variants. Some names are bare and some are paths, to test both.
     pub fn variants(self) -> &'static [Layout] {
         use Form::{Named, Numbered, Unit};
         match self {
@@ -170,12 +171,12 @@ impl Type {
         }
     }
 
-    /// Whether a place of this type has one of type `part` in it.
+    /// Returns whether a place of this type is, or contains, a place of type `part`.
     pub fn contains(self, part: Type) -> bool {
         self == part || self.parts().iter().any(|inner| inner.contains(part))
     }
 
-    /// Whether a pattern of this type can bind a `u32`.
+    /// Returns whether a pattern for this type can bind a `u32`.
     pub fn holds_word(self) -> bool {
         self == U32 || self.layout().holds_word() || self.variants().iter().any(|each| each.holds_word())
     }
@@ -186,7 +187,7 @@ impl Layout {
         self.1.iter().any(|part| part.holds_word())
     }
 
-    /// A value or a pattern, from one for each part.
+    /// Joins the text of the fields into an expression or a pattern.
     pub fn assemble(self, parts: &[String]) -> String {
         match self.0 {
             Form::Unit(name) => name.to_owned(),
