@@ -1,4 +1,5 @@
-//! Every algorithm against `std`, on elements of 1 to 16 bytes, under several schedules. `cargo xtask full algorithms` runs it.
+//! Compares every algorithm with its `std` equivalent, on elements of 1 to 16 bytes and under several of the
+//! simulator's schedules. `cargo xtask full algorithms` runs this test.
 
 #[path = "suite/algorithms/catalogue.rs"]
 mod catalogue;

@@ -1,11 +1,12 @@
-//! Philox against cuRAND's own device header, run on the simulator. `cargo xtask full curand` fetches that, and runs this.
+//! Compares `Philox` with cuRAND's device implementation, which runs on the simulator. `cargo xtask full
+//! curand` installs cuRAND's headers and runs this test.
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
 use pitchstone::prelude::*;
 use pitchstone::rng::Philox;
 use pitchstone_cudart_stand_in::{Cub, Input};
 
-/// As many as the rival draws.
+/// The number of words that the cuRAND baseline generates for each seed.
 const WORDS: usize = 11;
 
 #[kernel(host)]

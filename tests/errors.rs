@@ -1,10 +1,11 @@
-//! Misuses that rustc refuses, one to a file, each with the message that the user sees.
+//! Compile-fail tests. Each file in `tests/errors` holds one misuse, and its `.stderr` file holds rustc's
+//! message.
 //!
-//! After a change to a message, run this with `TRYBUILD=overwrite` and read the difference as a newcomer
-//! would: the error should point at the user's token, say what to write instead, and bring no others with it.
+//! After changing a message, run this test with `TRYBUILD=overwrite` and read the diff as a newcomer would.
+//! The error should point at the user's token, say what to write instead, and cause no follow-on errors.
 
 #[test]
 fn each_misuse_gets_its_message() {
-    // With no case that should pass, trybuild checks them all in one run of cargo.
+    // If no case is expected to pass, trybuild checks all of them in a single run of Cargo.
     trybuild::TestCases::new().compile_fail("tests/errors/*.rs");
 }

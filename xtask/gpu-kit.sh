@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Pitchstone's GPU kit. It needs a GPU and nvcc, but no Rust and no network.
+# Runs Pitchstone's GPU kit: the prebuilt test suite and benchmark that lie beside this script.
+# It needs a GPU and nvcc, but no Rust and no network.
 set -uo pipefail
 
 usage() {
@@ -49,7 +50,8 @@ is_step() {
 }
 
 [[ ${1:-} != -h && ${1:-} != --help ]] || { usage; exit; }
-# A folder may be called as these steps are, as it could be before there were such steps.
+# A step's name as the first argument suggests that the folder was forgotten.
+# The names listed below are accepted as folders anyway.
 [[ -n ${1:-} && $1 != -* ]] && { [[ $1 =~ ^(managed|passes|keyed|sorts|orders|nccl)$ ]] || ! is_step "$1"; } || refuse "name the folder for the results first"
 out=$1
 shift
@@ -73,24 +75,25 @@ while (($#)); do
     shift 2
 done
 ((${#steps[@]})) || steps=(info bench tests nccl)
-# Whoever allows a step longer than the default deadline means the run to take that long.
+# If --limit was raised and no --deadline was given, extend the deadline so that every step can use its limit.
 [[ -n ${deadline_given:-} ]] || ((limit <= 450)) || deadline=$((limit * ${#steps[@]} + 120))
 
 kit=$(cd "$(dirname "$0")" && pwd) || exit
 mkdir -p "$out" && out=$(cd "$out" && pwd) || exit
-# A copy may have lost its permissions on the way.
+# Copying the kit to this host may have dropped the execute permissions.
 gunzip --keep --force "$kit/suite.gz" "$kit/bench.gz" && chmod +x "$kit/suite" "$kit/bench" || exit
 
-# The device is named outright, so that a host without a working GPU fails instead of using the simulator.
+# Name the device explicitly, so that a host without a working GPU fails instead of using the simulator.
 export PITCHSTONE_DEVICE=${PITCHSTONE_DEVICE:-cuda:0} PITCHSTONE_COMPILER=${PITCHSTONE_COMPILER:-nvcc}
 export PITCHSTONE_MEMORY=device
 PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin
 sanitizer=${COMPUTE_SANITIZER:-compute-sanitizer}
 
-# The seconds for a test or a job that is run again alone, so that one which hangs leaves time for the others.
+# The time limit in seconds for rerunning one test or job alone.
+# It is short, so that a hang leaves time for the others.
 ALONE=60
 
-# Runs a command for at most $1 seconds, and not past the deadline. It gives 124 if it stops the command.
+# Runs a command for at most $1 seconds, and not past the deadline. Returns 124 if it stops the command.
 bounded() {
     local most=$((deadline - SECONDS < $1 ? deadline - SECONDS : $1)) start=$SECONDS status
     ((most > 0)) || return 124
@@ -118,17 +121,18 @@ logged() {
     "$@" 2>&1 | tee -a "$out/$step.log"
 }
 
-# One fault on a GPU ends the context, and so fails all that follows it in its process. So each of the `names` that the log
-# does not show as passed is given to `$1` again. That tells the culprits from the bystanders.
+# Reruns each entry of `names` that the log does not show as passed, by calling the function `$1` on it.
+# A GPU fault destroys the context and fails every later test in the process, so only a rerun in a new process
+# shows which tests are really at fault.
 again_alone() {
-    local name passed=0 culprits=() untried=0 doubtful
-    mapfile -t doubtful < <(grep -vxFf <(sed -nE 's/^(test|job) ([^ ]+)( - should panic)? \.\.\. (ok|ignored.*)$/\2/p' "$out/$step.log") <<<"$names")
-    for name in "${doubtful[@]}"; do
+    local name passed=0 culprits=() untried=0 not_passed
+    mapfile -t not_passed < <(grep -vxFf <(sed -nE 's/^(test|job) ([^ ]+)( - should panic)? \.\.\. (ok|ignored.*)$/\2/p' "$out/$step.log") <<<"$names")
+    for name in "${not_passed[@]}"; do
         ((SECONDS < deadline)) || { ((++untried)); continue; }
         logged echo "-- $name, alone"
         if logged "$1" "$name"; then ((++passed)); else culprits+=("$name"); fi
     done
-    ((${#doubtful[@]})) && detail="; alone, $passed passed and ${#culprits[@]} failed${culprits:+ (${culprits[*]})}"
+    ((${#not_passed[@]})) && detail="; alone, $passed passed and ${#culprits[@]} failed${culprits:+ (${culprits[*]})}"
     ((untried == 0)) || detail+=", with no time for $untried"
 }
 
@@ -154,7 +158,7 @@ nccl() {
 
 sanitize() {
     command -v "$sanitizer" >/dev/null || { logged echo "There is no $sanitizer."; return 77; }
-    # Tests make driver calls fail on purpose, and nvcc needs no watching.
+    # Ignore API errors, which some tests cause on purpose, and do not follow child processes such as nvcc.
     local wrapper=("$sanitizer" --tool "$1" --error-exitcode 9 --report-api-errors no --target-processes application-only)
     suite "${selection[@]}"
 }
@@ -164,7 +168,7 @@ bench() {
     names=$("$kit/bench" "$@" --list 2>/dev/null)
     logged bounded "$limit" "$kit/bench" "$@" --json "$out/$step.json"
     status=$?
-    # With no figures the benchmark could not start, and no job would fare better alone.
+    # If there is no JSON file, the benchmark could not start, and rerunning its jobs alone would not help.
     ((status == 0)) || [[ ! -f $out/$step.json ]] || again_alone one_job
     return $status
 }
@@ -173,7 +177,7 @@ one_job() {
     bounded "$ALONE" "$kit/bench" "${options[@]}" --only "$1" --json "$out/$step.alone.${1//\//.}.json"
 }
 
-# The names of the files that these steps have written.
+# Prints the names of the logs and JSON files of the steps given as arguments.
 files_of() {
     local step
     for step; do
@@ -192,7 +196,7 @@ failed=0 summary="" wrapper=()
 for step in "${steps[@]}"; do
     echo "== $step"
     start=$SECONDS detail=""
-    # This stays if the host ends the run.
+    # Write a failure first, which remains in the summary if the script is killed during the step.
     printf '%s%-10s         FAILED: cut off\n' "$summary" "$step" >"$out/summary.txt"
     : >>"$out/$step.log"
     if ((SECONDS >= deadline)); then

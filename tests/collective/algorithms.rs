@@ -1,11 +1,11 @@
-//! Sums and the sort, over all ranks' vectors.
+//! Tests of the distributed sums and sort, whose input is one vector on each rank.
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
 
-/// `lens[rank]` keys for each rank, from the key's index among all and a random number.
+/// Generates `lens[rank]` keys for each rank. `key` receives the key's global index and a random number.
 fn keys<K>(lens: &[usize], key: impl Fn(usize, u32) -> K) -> Vec<Vec<K>> {
     let (mut random, mut indices) = (Xoshiro256PlusPlus::seed_from_u64(1), 0..);
     lens.iter()
@@ -13,7 +13,8 @@ fn keys<K>(lens: &[usize], key: impl Fn(usize, u32) -> K) -> Vec<Vec<K>> {
         .collect()
 }
 
-/// Sorts, checks the order and the balance, and gives each rank's share and traffic.
+/// Sorts `inputs` across `devices`, and checks the order and the load balance. Returns each rank's keys and
+/// traffic.
 fn check_sort(devices: &[Cuda], inputs: &[Vec<u32>]) -> Vec<(Vec<u32>, collective::Traffic)> {
     let outcomes = on_ranks(devices, LONG, |group| {
         let share = collective::sort(&group, &group.cuda().copy_in(&inputs[group.rank()])?)?;
@@ -31,13 +32,14 @@ fn check_sort(devices: &[Cuda], inputs: &[Vec<u32>]) -> Vec<(Vec<u32>, collectiv
     outcomes
 }
 
-/// The manual's table: what a rank receives beside keys, where one round of samples is enough.
+/// Returns the bytes that a rank receives besides keys when one round of sampling is enough, as the manual
+/// states.
 fn overhead(size: u64) -> u64 {
     (size - 1) * (16 + 64 * (4 + 8))
 }
 
 fn sort_on(size: usize) {
-    // The sanitizer would take most of the time, and the other sizes have the same kernels.
+    // The sanitizer would dominate the run time, and the test with two ranks covers the same kernels.
     let builder =
         Cuda::builder().simulator().setting("PITCHSTONE_SANITIZER", if size > 2 { "off" } else { "on" });
     let (devices, share): (Vec<_>, _) = ((0..size).map(|_| builder.clone().build().unwrap()).collect(), 200);
@@ -51,7 +53,7 @@ fn sort_on(size: usize) {
         let arrived = share.iter().filter(|key| !input.contains(key)).count() as u64;
         assert_eq!((traffic.calls, traffic.bytes_received), (5, 4 * arrived + overhead(size as u64)));
     }
-    // Sorted keys stay where they are, but for those next to a cut.
+    // Keys that are already sorted stay on their rank, except near the boundary between two ranks.
     let moved = check_sort(&devices, &keys(&even, |index, _| index as u32))
         .into_iter()
         .map(|(_, it)| it.bytes_received);

@@ -1,11 +1,12 @@
-//! What each call computes, and how it is ordered with other work.
+//! Tests of each collective call's result, and of its ordering with other work.
 
 use super::*;
 
 #[test]
 fn reductions_agree_with_plain_rust_for_each_type_of_nccls() {
     fn check<T: Num + Element>(group: &Communicator, from: fn(i32) -> T) -> Result<()> {
-        // Small enough for every float to be exact. An unsigned type sees a negative one as large, and its sums wrap.
+        // The values are small enough to be exact in every float type. In an unsigned type, the negative ones
+        // are large and the sums wrap.
         let of = |rank: i32| [rank + 1, 2 - 2 * rank, -3, 4 * rank, 1, rank - 1];
         let fold = |op: &dyn Fn(i32, i32) -> i32| -> Vec<T> {
             (0..6).map(|at| from((0..3).map(|rank| of(rank)[at]).reduce(op).unwrap())).collect()

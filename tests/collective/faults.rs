@@ -1,4 +1,4 @@
-//! Panics that cross ranks, and ranks that are late or gone.
+//! Tests of kernel panics that propagate between ranks, and of ranks that are late or have left.
 
 use std::sync::Barrier;
 use std::time::Instant;
@@ -23,12 +23,12 @@ fn a_panic_reaches_each_rank_that_takes_its_data_and_no_other() {
         }
         assert!(cuda.sync().is_ok() && [all, part, xs].iter().all(|bad| bad.copy_out().is_err()));
 
-        // Only the root's data counts, and it replaces what was bad.
+        // A broadcast depends only on the root's data, which overwrites rank 1's poisoned vector.
         let mut xs = looked_up(cuda, rank == 1)?;
         group.broadcast(&mut xs, 0)?;
         assert_eq!((cuda.sync().is_err(), xs.copy_out()?), (rank == 1, vec![10, 20]));
 
-        // A ring, in which rank 2 takes from rank 1. The host of rank 1 knows of the panic by now.
+        // In this ring, rank 2 receives from rank 1, whose host has already seen the panic.
         let (xs, mut theirs, mut others) =
             (looked_up(cuda, rank == 1)?, cuda.vector::<u32>(2)?, cuda.vector::<u32>(2)?);
         assert_eq!(cuda.sync().is_err(), rank == 1);
@@ -53,7 +53,7 @@ fn a_panic_is_passed_on_by_ranks_whose_hosts_never_waited() {
         if rank < 3 {
             return group.send(&copy, rank + 1);
         }
-        // Between simulators the first error goes along, and through NCCL only that there was one.
+        // Simulators forward the original error. NCCL carries only the fact that the sender had one.
         let words: &[_] = if cuda.is_simulator() {
             &["from rank 0: kernel `look_up_kernel` panicked"]
         } else {
@@ -73,7 +73,7 @@ fn a_panic_crosses_in_a_graph_from_its_own_launches_and_from_its_inputs() {
         let (mut sums, mut aside, wild) =
             (cuda.vector(2)?, cuda.vector(2)?, cuda.copy_in(&[0, 9 * u32::from(is_first)])?);
         let graph = cuda.record(|| {
-            // On rank 0 this always panics, but nothing is sent that comes of it.
+            // On rank 0 this launch always panics, but its result is never sent.
             launch!(aside <== kernel <> table <> wild)?;
             launch!(sums <== kernel <> table <> indices)?;
             group.all_reduce(&mut sums, Reduction::Sum)
@@ -92,7 +92,7 @@ fn a_panic_crosses_in_a_graph_from_its_own_launches_and_from_its_inputs() {
     });
 }
 
-/// More launches than one page of fault records has, with the panic in the first of them.
+/// The graph has more launches than one page of fault records holds, and the panic is in the first launch.
 #[test]
 fn a_panic_crosses_after_a_long_graph() {
     as_each_rank(2, |group| {
@@ -111,8 +111,9 @@ fn a_panic_crosses_after_a_long_graph() {
     });
 }
 
-/// The device reads the record of the launch behind a send only when the send's turn comes. By then the host may have
-/// read that record too, and made a thousand more launches.
+/// A send checks the fault record of the launch that produced its data, but only when the device reaches the
+/// send. By then the host may have read that record itself and made a thousand more launches, which must not
+/// reuse it.
 #[test]
 fn a_record_is_not_lent_again_while_a_queued_send_needs_it() {
     let Some(_) = nvrtc_for_test() else { return };
@@ -161,7 +162,7 @@ fn a_late_rank_fails_the_others_at_the_deadline_and_then_every_call() {
             assert_fails(group.barrier(), ErrorKind::Collective, &["has failed", "timeout"]);
             assert_eq!(cuda.copy_in(&[1]).and_then(|it| it.copy_out()).unwrap(), [1]);
         });
-        // The devices can join anew.
+        // The same devices can form a new communicator.
         assert!(on_ranks(devices, LONG, |group| group.barrier()).iter().all(Result::is_ok));
     });
 }

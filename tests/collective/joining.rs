@@ -1,4 +1,5 @@
-//! How ranks find each other: by an id that the user carries, or at rank 0's port. All sockets are on loopback.
+//! Tests of how ranks find each other: through an id that the user distributes, or by connecting to rank 0's
+//! port. All sockets are on the loopback interface.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -100,7 +101,8 @@ fn a_listener_that_drips_bytes_does_not_stretch_the_deadline() {
             thread::sleep(SHORT / 4);
         }
     });
-    // With a timeout for each read alone, it would hear the whole greeting out, and complain of that.
+    // If the timeout applied to each read separately, the rank would read a whole greeting and report a bad
+    // one.
     assert_fails(
         rank(&simulators(1)[0], 1, 2, &address).timeout(SHORT).join(),
         FAILED,

@@ -1,17 +1,19 @@
-//! Calls that differ between ranks, and deadlocks. Simulators report them at once, with the line of each call.
+//! Tests of calls that differ between ranks, and of deadlocks. Simulators report both immediately, with the
+//! source line of each call.
 
 use super::*;
 
 type Attempt = fn(&Communicator, &mut CUDAVector<u32>) -> Result<()>;
 
-/// A call, with its line.
+/// Pairs a call with the number of the line that it is written on.
 macro_rules! call {
     (|$group:ident, $xs:ident| $body:expr) => {
         (line!(), (|$group, $xs| $body.map(drop)) as Attempt)
     };
 }
 
-/// Each rank makes its call, and each must get the same error, which has every line and these words.
+/// Makes `calls[rank]` on each rank. Asserts that every rank gets an error that cites the lines of all the
+/// calls, and contains `words`.
 #[track_caller]
 fn assert_reported(calls: &[(u32, Attempt)], words: &[&str]) {
     let lines: Vec<_> = calls.iter().map(|(line, _)| format!("{}:{line}", file!())).collect();
@@ -89,7 +91,7 @@ fn ranks_that_share_a_thread_are_told_so() {
     assert_fails(groups[0].barrier(), ErrorKind::Collective, &["for rank 1", "a thread of its own"]);
 }
 
-/// NCCL sees only bytes here, and would let these pass.
+/// NCCL itself sees only bytes in these calls, and would accept them.
 #[test]
 fn through_nccl_a_mismatch_that_does_not_hang_is_an_error_too() {
     let Some(_) = nvrtc_for_test() else { return };

@@ -1,4 +1,4 @@
-//! What reaches NCCL, and an NCCL that fails or is missing.
+//! Tests of the calls that Pitchstone makes to NCCL, and of an NCCL that fails or is missing.
 
 use std::time::Instant;
 
@@ -11,7 +11,8 @@ use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// Uses every entry point but the abort, on two ranks. If a rank gets through, its values are right.
+/// Uses every NCCL entry point except `ncclCommAbort`, on two ranks. A rank that gets no error must get the
+/// right values.
 fn tour(driver: &StandIn) -> Result<()> {
     let devices = (0..2).map(|ordinal| gpu(driver, ordinal).build()).collect::<Result<Vec<_>>>()?;
     let groups = Communicator::builder().timeout(PATIENCE).local(&devices)?;
@@ -38,7 +39,7 @@ fn each_call_of_nccls_fails_in_turn_and_nothing_hangs_panics_or_leaks() {
         driver.report().calls.into_iter().filter(|(name, _)| name.starts_with("nccl")).collect();
     assert_eq!(calls.len(), 14, "{calls:?}");
     for (call, count) in calls {
-        // How often it is polled depends on the time. There are at least this many polls.
+        // The number of polls depends on timing, but is at least 20.
         for skip in 0..if call == "ncclCommGetAsyncError" { 20 } else { count } {
             driver.fail(Failure { call: Some(call), skip, code: SYSTEM_ERROR });
             let (start, outcome, report) = (Instant::now(), tour(&driver), driver.report());
@@ -58,7 +59,7 @@ fn each_call_of_nccls_fails_in_turn_and_nothing_hangs_panics_or_leaks() {
             assert_eq!(driver.violations(), [""; 0], "{call}, after {skip}");
         }
     }
-    // An abort that fails, after a rank has left.
+    // Also fail `ncclCommAbort`, which is called after a rank has left.
     driver.fail(Failure { call: Some("ncclCommAbort"), skip: 0, code: SYSTEM_ERROR });
     let first = Communicator::local(&gpus(&driver, 2)).unwrap().swap_remove(0);
     assert_fails(first.barrier(), ErrorKind::Collective, &["dropped"]);
@@ -142,7 +143,8 @@ fn nvidias_assembler_takes_the_status_kernel() {
     );
 }
 
-/// The real library cannot run on the stand-in, so this goes as far as its refusal.
+/// The real NCCL cannot run on the stand-in driver, so the test ends when NCCL refuses to create a
+/// communicator.
 #[test]
 #[ignore = "needs NVIDIA's wheel; `cargo xtask full nccl` runs it"]
 fn the_real_library_loads_gives_its_version_and_makes_an_id() {

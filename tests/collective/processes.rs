@@ -1,4 +1,5 @@
-//! Ranks as processes, which run this file's test `one_rank`. All sockets are on loopback.
+//! Tests in which each rank is a separate process that runs the test `one_rank`. All sockets are on the
+//! loopback interface.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,15 +12,17 @@ const RANKS: usize = 4;
 const KEYS: usize = 500;
 const DEADLINE: Duration = Duration::from_secs(3);
 
-/// Names the folder for the ranks' reports; and the rank that is to be killed, if any.
+/// The environment variable that names the folder for the ranks' reports.
 const REPORTS: &str = "PITCHSTONE_TEST_REPORTS";
+/// The environment variable that names the rank to kill, if any.
 const VICTIM: &str = "PITCHSTONE_TEST_VICTIM";
 
 fn keys_of(rank: usize) -> Vec<u32> {
     (rank * KEYS..(rank + 1) * KEYS).map(|index| (index as u32).wrapping_mul(0x9e37_79b9) % 300).collect()
 }
 
-/// Sorts and reports its share. With a victim it then sorts until that fails, and reports how long the last sort took.
+/// The body of one rank: sorts, and writes its keys to a report. If a rank is to be killed, it then sorts
+/// repeatedly until that fails, and reports the error and the duration of the last attempt.
 #[test]
 #[ignore = "the other tests of this file start it"]
 fn one_rank() {
@@ -41,11 +44,12 @@ fn one_rank() {
     fs::write(reports.join(format!("error {rank}")), report).unwrap();
 }
 
-/// Runs a job, and checks its reports. `launch` gives the commands that start the ranks, but for this program's name.
+/// Runs a job and checks the ranks' reports. `launch` returns the commands that start the ranks, to which
+/// this test program's path and arguments are appended.
 fn run_job(victim: Option<usize>, launch: impl Fn() -> Vec<Command>) {
     let Some(_) = nvrtc_for_test() else { return };
     let (driver, folder) = (StandIn::new(Pose::EightGpus), tempfile::tempdir().unwrap());
-    // The kernels go into the cache first, so that no rank is late for compiling them.
+    // Fill the JIT cache first, so that compiling makes no rank miss the deadline.
     let sort = |group: Communicator| collective::sort(&group, &group.cuda().copy_in(&keys_of(0))?).map(drop);
     on_ranks(&gpus(&driver, 1), LONG, sort).remove(0).unwrap();
 
@@ -83,7 +87,7 @@ fn run_job(victim: Option<usize>, launch: impl Fn() -> Vec<Command>) {
         let (milliseconds, error) = report.split_once(' ').unwrap();
         println!("rank {rank}, after {milliseconds} ms: {error}");
         assert!(error.starts_with("Collective") && error.contains("timeout of 3s"), "{report}");
-        // The sort does some work of its own before the call that waits.
+        // Allow extra time, since the sort does local work before the call that times out.
         assert!(Duration::from_millis(milliseconds.parse().unwrap()) < 2 * DEADLINE, "{report}");
     }
 }
@@ -107,7 +111,8 @@ fn four_processes_with_torchruns_variables_sort_and_outlive_one_that_is_killed()
 #[ignore = "needs Open MPI; `cargo xtask full mpirun` runs it"]
 fn four_processes_under_mpirun_sort_and_outlive_one_that_is_killed() {
     let launch = || {
-        // mpirun listens on every interface whatever it is told, so it gets a network that has only loopback.
+        // mpirun listens on every interface whatever its options, so run it in a network namespace that has
+        // only loopback.
         let mut command = Command::new("unshare");
         command.args([
             "--net",
@@ -117,7 +122,7 @@ fn four_processes_under_mpirun_sort_and_outlive_one_that_is_killed() {
             r#"ip link set lo up && exec mpirun "$@""#,
             "sh",
         ]);
-        // Without recovery, mpirun would end the others itself.
+        // Without `--enable-recovery`, mpirun would kill the other ranks when one dies.
         command.args([
             "-np",
             "4",

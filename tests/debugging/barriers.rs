@@ -1,26 +1,28 @@
-//! Whatever the shape of a block's or a warp's loops, the compiler's barriers leave no race.
+//! Checks on random loop nests that the barriers which the compiler inserts leave no race in a block or a
+//! warp.
 
 use pitchstone::prelude::*;
 use rand::prelude::*;
 
 use crate::on_ir;
 
+/// A random program over three shared arrays. `run` interprets it during capture.
 #[derive(Clone, Copy, Debug)]
 enum Code {
     Nothing,
-    /// Adds to element `i` of one array element `i ^ flip` of the next.
+    /// Adds element `i ^ flip` of the next array to each element `i` of the array `to`.
     Mix {
         to: usize,
         flip: usize,
     },
     Then(&'static Code, &'static Code),
     If(&'static Code, &'static Code),
-    /// A loop with a count that is known, and one whose count may be zero.
+    /// A loop of two iterations. `Repeat` has a run-time count instead, which may be zero.
     Twice(&'static Code),
     Repeat(&'static Code),
     Break(&'static Code, &'static Code),
     Continue(&'static Code, &'static Code),
-    /// A loop that is left, or gone on with, from an inner one.
+    /// Two nested loops, in which the inner one may `break` or `continue` the outer.
     Outer(&'static Code, &'static Code),
 }
 
@@ -30,7 +32,7 @@ fn random(rng: &mut StdRng, depth: u32) -> &'static Code {
         let (to, flip) = (rng.random_range(0..4), *[0, 1, 32, 32].choose(rng).unwrap());
         return keep(if to == 3 { Code::Nothing } else { Code::Mix { to, flip } });
     }
-    // Whatever steers has accesses before and after it, and often several inside.
+    // Every control-flow construct has accesses before and after it, and often several inside.
     let [before, after] = [0, 0].map(|depth| random(rng, depth));
     let [first, second] = [depth - 1, 0].map(|depth| random(rng, depth));
     let both = keep(Code::Then(first, second));
@@ -46,7 +48,7 @@ fn random(rng: &mut StdRng, depth: u32) -> &'static Code {
     keep(Code::Then(before, keep(Code::Then(keep(*steered.choose(rng).unwrap()), after))))
 }
 
-/// Two random bits.
+/// Advances a linear congruential generator, and returns two random bits.
 #[kernel]
 fn draw(dice: &mut u32) -> u32 {
     *dice = *dice * 1664525 + 1013904223;
@@ -120,7 +122,7 @@ fn item(#[comptime] code: &'static Code, mut dice: u32) -> Pull<u32> {
     Pull::from_fn(64, |i| a[i] ^ b[i] ^ c[i])
 }
 
-/// `PITCHSTONE_TEST_LONG=1` tries many more.
+/// Tries 100 programs, or 1,500 with `PITCHSTONE_TEST_LONG=1`.
 #[test]
 fn random_loops_have_no_race_and_give_what_one_thread_gives() {
     let (cuda, mut rng) = (on_ir().build().unwrap(), StdRng::seed_from_u64(0));

@@ -1,4 +1,5 @@
-//! `pitchstone::testing`: it passes what is right, finds planted faults, and says little but enough about them.
+//! Tests of `pitchstone::testing`: it accepts correct kernels, finds planted bugs, and reports a minimal
+//! example.
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,7 +15,7 @@ pub fn cuda() -> Cuda {
     on_ir().build().unwrap()
 }
 
-/// The message with which it panics.
+/// Runs `test`, which must panic, and returns the panic's message.
 #[track_caller]
 pub fn failure(test: impl FnOnce()) -> String {
     let payload = catch_unwind(AssertUnwindSafe(test)).expect_err("the check should fail");
@@ -61,7 +62,7 @@ fn ranges_and_lengths_are_kept_to() {
         xs.to_vec()
     });
     assert!(lengths.iter().all(|len| len % 7 == 0) && lengths.contains(&0) && lengths.contains(&7));
-    // Neither end is an `f16` or an `f32`.
+    // Neither 0.1 nor 0.3 is exactly an `f16` or an `f32`, so rounding could leave the range.
     assert!(seen.iter().flat_map(|x| [x.0.to_f64(), x.1.into()]).all(|x| (0.1..=0.3).contains(&x)));
     let ends =
         |of: fn(&Mixed) -> i64| (seen.iter().map(of).min().unwrap(), seen.iter().map(of).max().unwrap());
@@ -107,7 +108,7 @@ fn a_fault_that_needs_a_launch_shape_is_found_and_the_shape_is_named() {
     let text = failure(|| check(by_size).on(&cuda()).seed(5).against(|xs| xs.to_vec()));
     assert_has(&text, &["argument 1: [0]\n", "with 256 threads a block\n"]);
 
-    // It takes blocks to start in order, as they do with no seed.
+    // This kernel assumes that blocks start in order, which is true only without a schedule seed.
     let tickets = kernel_fn!(|xs: Pull<u8>| {
         let next = Mutable::filled(1, 0u32);
         xs.per_block(|_| next.atomic_add(0, 1))
@@ -116,7 +117,7 @@ fn a_fault_that_needs_a_launch_shape_is_found_and_the_shape_is_named() {
     assert_has(&text, &["but plain Rust gives", ", schedule seed "]);
 }
 
-/// A kernel cannot see alignment or the grid, but a profile can.
+/// A kernel cannot observe its arguments' alignment or its grid, so the test reads them from a profile.
 #[test]
 fn arrays_are_misaligned_and_grids_vary() {
     let cuda = cuda();

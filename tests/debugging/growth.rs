@@ -1,4 +1,5 @@
-//! The sanitizer's memory grows in proportion to the data that a launch touches, and the runtime's costs to what it holds.
+//! Scalability tests: the sanitizer's memory is proportional to the data that a launch touches, and the
+//! runtime's costs are proportional to the number of its streams and arena slots.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -9,7 +10,8 @@ use pitchstone::prelude::*;
 use crate::on_ir;
 
 thread_local! {
-    /// The bytes that this thread holds, and the most that it has held. The simulator runs on its caller's.
+    /// The current and the peak heap bytes of this thread. The simulator runs on its caller's thread, so it
+    /// is counted.
     static HEAP: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
 }
 
@@ -20,17 +22,17 @@ fn count(change: isize) {
     HEAP.set((held + change, peak.max(held + change)));
 }
 
-// SAFETY: it passes every call on to the system's allocator, and counting allocates nothing.
+// SAFETY: every call is forwarded to the system allocator, and counting does not allocate.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         count(layout.size() as isize);
-        // SAFETY: the caller's promises are the same.
+        // SAFETY: the caller upholds the contract of `GlobalAlloc::alloc`.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         count(-(layout.size() as isize));
-        // SAFETY: as above.
+        // SAFETY: the caller upholds the contract of `GlobalAlloc::dealloc`.
         unsafe { System.dealloc(pointer, layout) }
     }
 }
@@ -44,15 +46,16 @@ fn peak_bytes(work: impl FnOnce()) -> usize {
     HEAP.get().1 as usize
 }
 
-/// A chain of releases and acquires through every block is what would make plain vector clocks quadratic.
+/// A decoupled look-back scan chains releases and acquires through every block, for which plain vector clocks
+/// would need quadratic memory.
 #[test]
 fn a_chained_scan_takes_the_same_for_each_element_at_any_length() {
     let cuda = on_ir().setting("PITCHSTONE_SCHEDULE", "5").build().unwrap();
     let scan = cuda.capture(32, kernel_fn!(|xs: Pull<u64>| xs.grid_scan(0, |a, b| a + b))).unwrap();
     let [small, large] = [1 << 16, 1 << 20].map(|len| {
         let (xs, mut out) = (cuda.filled(len, 1).unwrap(), cuda.vector::<u64>(len + 1).unwrap());
-        // Stores that are out of line with the allocation need a record of 12 bytes for each element, and the trial
-        // for races between items needs a copy of the output.
+        // The output is misaligned, so the sanitizer needs a 12-byte record for each element. Its check for
+        // races between items also needs a copy of the output.
         let mut out = out.slice_mut(1..).unwrap();
         let bytes = peak_bytes(|| launch!(out <== scan <> xs).unwrap());
         assert_eq!(out.peek(len - 1..).unwrap(), [len as u64]);
@@ -113,7 +116,7 @@ fn each_slot_of_an_arena_takes_about_the_same_time_however_many_there_are() {
             drop(live);
             start.elapsed().as_secs_f64() * 1e6 / count as f64
         };
-        // Other tests share the cores, so it has several tries. Quadratic growth gives ten times as much.
+        // Other tests share the cores, so allow several attempts. Quadratic growth would give a ratio of ten.
         let is_linear = |_| {
             let [few, many] = [500, 5000].map(time);
             println!("{name}: {few:.1} and {many:.1} µs for each slot");

@@ -1,4 +1,5 @@
-//! What `pitchstone::testing` tries beyond random numbers, and results that come in any order.
+//! Tests of the inputs that `pitchstone::testing` generates besides random numbers, and of unordered
+//! comparison.
 
 use pitchstone::prelude::*;
 use pitchstone::testing::{Image, check};
@@ -62,7 +63,7 @@ fn results_may_come_in_any_order_but_each_as_often() {
     start().in_any_order().within_ulps(1).against(rounded);
     assert_has(&failure(|| start().in_any_order().against(rounded)), &["in any order"]);
 
-    // The same set of values, with the wrong one repeated.
+    // The two outputs hold the same set of values, but repeat a different one.
     let twice = kernel_fn!(|xs: Pull<u8>| Pull::from([xs[0], xs[0], xs[1]]).push());
     let pair = check(twice).on(&cuda()).seed(1).lengths([2]).in_any_order();
     let text = failure(|| pair.against(|xs| vec![xs[1], xs[0], xs[1]]));

@@ -1,4 +1,7 @@
-//! A race between two items is reported whichever threads they fall to.
+//! Checks that the sanitizer reports a race between two items of a parallel loop, even if one thread runs
+//! both.
+//!
+//! The trailing comments in the kernels are markers, by which the tests find the racing lines.
 
 use pitchstone::prelude::*;
 use pitchstone::{ErrorKind, Result};
@@ -6,13 +9,15 @@ use pitchstone_dsl::KernelFn;
 
 use crate::{assert_has, marked, ways};
 
-/// A kernel that updates a vector from another, and races only if its first argument says so.
+/// The signature of a kernel that updates one vector from another. It races only if its first argument is
+/// true.
 type Signature = fn(bool, Mutable<u32>, Pull<u32>);
 
 const LEN: u32 = 1024;
 
-/// Under each loader, set of passes and launch shape: the race is reported on the marked line, and without it
-/// a vector of `0..expected.len()` becomes `expected`.
+/// Runs `kernel` on the IR and on PTX, with and without the optional passes, and at several launch shapes.
+/// The racy variant must be reported at the line marked `marker`. The other must turn the vector
+/// `0..expected.len()` into `expected`.
 #[track_caller]
 fn check<A>(kernel: impl KernelFn<A, Signature = Signature> + Copy, marker: &str, expected: &[u32]) {
     let (number, line) = marked(include_str!("items.rs"), marker);
@@ -36,7 +41,7 @@ fn check<A>(kernel: impl KernelFn<A, Signature = Signature> + Copy, marker: &str
     }
 }
 
-/// `0..len`, after each `x` of the input is added to element `to(x)`.
+/// Returns the vector `0..len` after each input element `x` has been added to element `to(x)`.
 fn sums(len: u32, to: impl Fn(u32) -> u32) -> Vec<u32> {
     (0..len).map(|at| at + (0..LEN).filter(|&x| to(x) == at).sum::<u32>()).collect()
 }

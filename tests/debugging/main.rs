@@ -1,4 +1,5 @@
-//! The sanitizer, `pitchstone::testing` and the report, as a user meets them.
+//! Tests of the debugging tools through the public API: the sanitizer, `pitchstone::testing` and the HTML
+//! report.
 
 mod barriers;
 mod check;
@@ -11,18 +12,18 @@ mod sanitizer;
 use pitchstone::prelude::*;
 use pitchstone_codegen::toolchain::nvcc_for_test;
 
-/// A simulator that runs the IR.
+/// Returns a builder for a simulator that runs the IR, with no CUDA compiler.
 fn on_ir() -> CudaBuilder {
     Cuda::builder().simulator().setting("PITCHSTONE_COMPILER", "none")
 }
 
-/// That, and where there is nvcc one that runs its PTX.
+/// Returns builders for a simulator that runs the IR and, if nvcc is available, for one that runs nvcc's PTX.
 fn ways() -> Vec<CudaBuilder> {
     let on_ptx = nvcc_for_test().map(|_| on_ir().setting("PITCHSTONE_COMPILER", "nvcc"));
     [on_ir()].into_iter().chain(on_ptx).collect()
 }
 
-/// The number and the text of the one line of `source` that ends in `// marker`.
+/// Returns the number and the trimmed text of the only line of `source` that ends in `// marker`.
 fn marked(source: &'static str, marker: &str) -> (usize, &'static str) {
     let mut lines = (1..).zip(source.lines()).filter(|(_, line)| line.ends_with(&format!("// {marker}")));
     let (number, line) = lines.next().unwrap_or_else(|| panic!("no line is marked {marker:?}"));

@@ -1,4 +1,6 @@
-//! What the page says, against what can be worked out by hand.
+//! Compares the figures in the HTML report with values derived from the kernels' source.
+//!
+//! The trailing comments in the kernels are markers, by which the tests find a line's row in the report.
 
 use pitchstone::ErrorKind;
 use pitchstone::prelude::*;
@@ -7,18 +9,19 @@ use pitchstone_codegen::toolchain::nvcc_for_test;
 
 use crate::{assert_has, marked};
 
-/// What stands between each `open` and the next `close`.
+/// Returns the text between each `open` and the next `close`.
 fn between<'a>(text: &'a str, open: &'a str, close: &'a str) -> impl Iterator<Item = &'a str> {
     text.split(open).skip(1).map(move |rest| rest.split(close).next().unwrap())
 }
 
-/// The texts of a row's cells.
+/// Returns the text of each cell in a table row.
 fn cells(row: &str) -> Vec<&str> {
     let cells = between(row, "<td", "</td>").chain(between(row, "<th", "</th>"));
     cells.map(|cell| cell.split_once('>').unwrap().1).collect()
 }
 
-/// The part of a page that is about one kernel.
+/// The section of a report that describes one kernel. Its panes are the Rust (0), the CUDA C (1) and the PTX
+/// (2).
 struct Section<'a>(&'a str);
 
 impl<'a> Section<'a> {
@@ -30,7 +33,7 @@ impl<'a> Section<'a> {
         between(between(self.0, "<div class=\"pane\"", "</div>").nth(pane).unwrap(), "<tr", "</tr>").collect()
     }
 
-    /// The row of the Rust that has this marker.
+    /// Returns the row of the Rust pane for the line marked `marker`.
     fn row(&self, marker: &str) -> &'a str {
         let number = marked(include_str!("report.rs"), marker).0;
         self.rows(0).into_iter().find(|row| row.contains(&format!("\"number\">{number}<"))).expect(marker)
@@ -43,7 +46,7 @@ impl<'a> Section<'a> {
         })
     }
 
-    /// The lines of a pane that are linked with the Rust that has this marker.
+    /// Returns the rows of `pane` that are linked to the Rust line marked `marker`.
     fn linked(&self, marker: &str, pane: usize) -> String {
         let link = self.row(marker).split_inclusive('>').next().unwrap();
         assert!(link.contains("data-line"), "{link}");
@@ -80,7 +83,8 @@ fn it_shows_why_red5_beats_red4() {
     let (report, once) = (report.unwrap(), LEN as u64 * 4 / 32);
     let page = report.html();
     let [red4, red5] = &Section::all(&page)[..] else { panic!("there are two kernels") };
-    // A run fills a sector, and a load takes half of it at most. So red4 asks for each sector twice.
+    // A thread's run fills a sector, and one load covers at most half of it, so red4 requests each sector
+    // twice.
     assert_eq!([red4, red5].map(|it| it.figure("loads", "sectors")), [2 * once, once]);
     assert_eq!([red4, red5].map(|it| it.figure("loads", "needed")), [once, once]);
     assert_eq!([red4, red5].map(|it| it.row("loads").contains("waste")), [true, false]);
@@ -109,7 +113,7 @@ fn lookup(table: Pull<u32>, keys: Pull<u32>) -> Push<u32> {
 }
 
 fn lookups() -> String {
-    // Four lanes meet in each of eight banks.
+    // These keys cause a four-way conflict in each of eight banks.
     let keys: Vec<u32> = (0..32).map(|lane| lane % 8 + lane / 8 * 32).collect();
     let report = Report::of(|cuda| {
         let (kernel, table, keys) = (cuda.capture(32, lookup)?, cuda.filled(1024, 1)?, cuda.copy_in(&keys)?);
@@ -149,7 +153,8 @@ fn tally(keys: Pull<u32>, totals: Mutable<u32>) {
 
 #[test]
 fn it_shows_divisions_divergence_and_atomics() {
-    // In the first two warps the lanes leave the loop after 0, 1, 2 or 3 turns. In the third they all take 2.
+    // In the first two warps, lanes leave the loop after 0, 1, 2 or 3 iterations. In the third, all leave
+    // after 2.
     let keys: Vec<u32> = (0..96).map(|i| if i < 64 { 3u32.pow(i % 4) } else { 9 }).collect();
     let report =
         Report::of(|cuda| cuda.capture(32, tally)?.exec((&cuda.copy_in(&keys)?, &mut cuda.vector(1)?)));
@@ -161,13 +166,14 @@ fn it_shows_divisions_divergence_and_atomics() {
         ["by data", "by a constant", "uneven loop"].map(figures),
         [[3, 0, 0], [0, 0, 0], [0, 2 * 3, 0]]
     );
-    // Every lane updates its warp's array, and one lane of each warp the total.
+    // Every lane updates its warp's array, and one lane of each warp updates the total.
     assert_eq!(["shared atomic", "global atomic"].map(|marker| kernel.figure(marker, "atomics")), [96, 3]);
     let table = report.to_string();
     assert!(table.contains("divisions  divergent branches  atomics\n") && table.ends_with(" 99"), "{table}");
 }
 
-/// `Report::of` takes its compiler from the environment, so this runs itself again with nvcc named there.
+/// `Report::of` takes its compiler from the environment, so the test reruns itself with
+/// `PITCHSTONE_COMPILER=nvcc`.
 #[test]
 fn with_a_compiler_it_shows_ptx_and_occupancy() {
     if std::env::var("PITCHSTONE_COMPILER").as_deref() != Ok("nvcc") {
@@ -182,7 +188,7 @@ fn with_a_compiler_it_shows_ptx_and_occupancy() {
     assert_has(&kernel.linked("division", 2), &["setp.eq"]);
     let registers = Cuda::simulator().unwrap().capture(32, lookup).unwrap().resources().unwrap().registers;
     assert!(registers <= 64, "more would leave room for fewer than 32 warps");
-    // An H100's multiprocessor holds 32 blocks, and 64 warps.
+    // An H100's multiprocessor holds at most 32 blocks and 64 warps.
     assert_has(kernel.0, &[&format!("a thread {registers} registers"), "Occupancy is 50%: 32 blocks"]);
 }
 

@@ -1,24 +1,27 @@
-//! Each kind of fault that the language can express, planted in a kernel whose twin passes.
+//! Checks that the sanitizer reports each kind of bug that a kernel can have. Every kernel takes a flag
+//! `planted` that switches its bug on, and must give the right result when the flag is off. The trailing
+//! comments in the kernels are markers, by which the tests find the lines that a report must cite.
 //!
-//! A divergent barrier is not among them, since capture refuses it. The simulator's own tests plant those.
+//! Divergent barriers are not tested here, since capture refuses them. The simulator's own tests cover those.
 
 use pitchstone::prelude::*;
 use pitchstone::{ErrorKind, Result};
 
 use crate::{assert_has, marked, on_ir, ways};
 
-/// A kernel that has its fault only if its first argument says so.
-type Twins = fn(bool, Pull<u32>) -> Push<u32>;
+/// The signature of a kernel that has a bug only if its first argument is true.
+type Switchable = fn(bool, Pull<u32>) -> Push<u32>;
 
-fn run(kernel: &Kernel<Twins>, planted: bool, input: &[u32]) -> Result<Vec<u32>> {
+fn run(kernel: &Kernel<Switchable>, planted: bool, input: &[u32]) -> Result<Vec<u32>> {
     kernel.call((planted, &kernel.cuda().copy_in(input)?))?.copy_out()
 }
 
-/// On the IR and on PTX, in order and under a seed: the twin gives `expected`, and the fault is reported with
-/// these words and the lines that have these markers.
+/// Runs a kernel on the IR and on PTX, with the in-order schedule and a seeded one. With the bug planted, the
+/// error must start with `words[0]`, contain all of `words`, and cite the lines that have `markers`. Without
+/// the bug, the kernel must turn `input` into `expected`.
 #[track_caller]
-fn twins(
-    capture: impl Fn(&Cuda) -> Result<Kernel<Twins>>,
+fn assert_bug_is_reported(
+    capture: impl Fn(&Cuda) -> Result<Kernel<Switchable>>,
     (input, expected): (&[u32], &[u32]),
     words: &[&str],
     markers: &[&str],
@@ -63,7 +66,12 @@ fn a_race_in_global_memory() {
     // Only the first block and the last share a key.
     let keys = [upto(63), vec![0]].concat();
     let words = ["race", "element 0 of `counts`", "thread 0 of block 0 ", "thread 0 of block 63 "];
-    twins(|cuda| cuda.capture(32, claim), (&keys, &[0; 64]), &words, &["global read", "global write"]);
+    assert_bug_is_reported(
+        |cuda| cuda.capture(32, claim),
+        (&keys, &[0; 64]),
+        &words,
+        &["global read", "global write"],
+    );
 }
 
 #[test]
@@ -85,7 +93,7 @@ fn a_race_in_shared_memory() {
     let keys = [upto(63), vec![7]].concat();
     let counts: Vec<u32> = (0..64).map(|key| keys.iter().filter(|&&it| it == key).count() as u32).collect();
     let words = ["race", "element 7 of `counts`", "thread 7 of block 0", "thread 63 of block 0"];
-    twins(|cuda| cuda.capture(64, tally), (&keys, &counts), &words, &["shared update"]);
+    assert_bug_is_reported(|cuda| cuda.capture(64, tally), (&keys, &counts), &words, &["shared update"]);
 }
 
 #[test]
@@ -105,12 +113,17 @@ fn a_race_between_lanes() {
     }
     let swapped: Vec<u32> = (0..32).map(|i| i ^ 1).collect();
     let words = ["race", "element 1 of `slots`", "thread 1 of block 0 writes", "thread 0 of block 0 reads"];
-    twins(|cuda| cuda.capture(32, swap), (&upto(32), &swapped), &words, &["lane write", "lane read"]);
+    assert_bug_is_reported(
+        |cuda| cuda.capture(32, swap),
+        (&upto(32), &swapped),
+        &words,
+        &["lane write", "lane read"],
+    );
 }
 
 #[test]
 fn a_flag_that_is_not_released() {
-    /// Each block adds to the sum of the one whose ticket comes before its own.
+    /// A chained scan: each block adds its element to the sum of the block with the previous ticket.
     #[kernel]
     fn chain(planted: bool, xs: Pull<u32>) -> Push<u32> {
         let (flags, sums) = (Mutable::filled(9, 0u32), Mutable::filled(8, 0u32));
@@ -133,7 +146,12 @@ fn a_flag_that_is_not_released() {
         })
     }
     let (sums, words) = ([0, 1, 3, 6, 10, 15, 21, 28], ["race", "element 0 of `sums`"]);
-    twins(|cuda| cuda.capture(64, chain), (&upto(8), &sums), &words, &["message write", "message read"]);
+    assert_bug_is_reported(
+        |cuda| cuda.capture(64, chain),
+        (&upto(8), &sums),
+        &words,
+        &["message write", "message read"],
+    );
 }
 
 #[test]
@@ -151,10 +169,11 @@ fn equal_plain_stores_race_but_relaxed_ones_do_not() {
         })
     }
     let words = ["race", "element 0 of `found`"];
-    twins(|cuda| cuda.capture(64, any_odd), (&upto(64), &[1]), &words, &["plain store"]);
+    assert_bug_is_reported(|cuda| cuda.capture(64, any_odd), (&upto(64), &[1]), &words, &["plain store"]);
 }
 
-/// Each of 32 keys at its own index, but if `planted` not key 5.
+/// Stores each of 32 keys at the index equal to it. If `planted`, key 5 is skipped, and its element stays
+/// uninitialised.
 #[kernel]
 fn sorted(planted: bool, keys: Pull<u32>) -> Pull<u32> {
     let placed = Push::<u32>::from_fn(32, |out| {
@@ -174,7 +193,12 @@ fn never_written_data_in_an_output() {
         keys.split_up(32).per_block(|keys| sorted(planted, keys).map(|key| key + 1)) // output use
     });
     let words = ["never-written data", "element 5 of `tile`", "reaches element 5 of the output"];
-    twins(|cuda| cuda.capture(32, kernel), (&upto(32), &upto(33)[1..]), &words, &["tile read", "output use"]);
+    assert_bug_is_reported(
+        |cuda| cuda.capture(32, kernel),
+        (&upto(32), &upto(33)[1..]),
+        &words,
+        &["tile read", "output use"],
+    );
 }
 
 #[test]
@@ -185,7 +209,12 @@ fn never_written_data_in_an_address() {
         })
     });
     let words = ["never-written data", "element 5 of `tile`", "is used as an address"];
-    twins(|cuda| cuda.capture(32, kernel), (&upto(32), &upto(32)), &words, &["tile read", "address use"]);
+    assert_bug_is_reported(
+        |cuda| cuda.capture(32, kernel),
+        (&upto(32), &upto(32)),
+        &words,
+        &["tile read", "address use"],
+    );
 }
 
 #[test]
@@ -203,7 +232,7 @@ fn never_written_data_in_a_branch() {
         })
     });
     let words = ["never-written data", "element 5 of `tile`", "decides a branch"];
-    twins(|cuda| cuda.capture(32, kernel), (&upto(32), &[9]), &words, &["tile read"]);
+    assert_bug_is_reported(|cuda| cuda.capture(32, kernel), (&upto(32), &[9]), &words, &["tile read"]);
 }
 
 #[test]
@@ -212,7 +241,12 @@ fn a_hole_in_a_scatter() {
         xs.scatter(xs.len() + planted as usize, |_, x| x as usize) // short scatter
     });
     let words = ["hole", "nothing writes element 100 of the output"];
-    twins(|cuda| cuda.capture(32, kernel), (&upto(100), &upto(100)), &words, &["short scatter"]);
+    assert_bug_is_reported(
+        |cuda| cuda.capture(32, kernel),
+        (&upto(100), &upto(100)),
+        &words,
+        &["short scatter"],
+    );
 }
 
 #[test]
@@ -221,10 +255,15 @@ fn a_collision_in_a_scatter() {
         xs.scatter(xs.len(), |_, x| if planted && x == 99 { 3 } else { x as usize }) // crowded scatter
     });
     let words = ["collision", "element 3 of the output is written twice"];
-    twins(|cuda| cuda.capture(32, kernel), (&upto(100), &upto(100)), &words, &["crowded scatter"]);
+    assert_bug_is_reported(
+        |cuda| cuda.capture(32, kernel),
+        (&upto(100), &upto(100)),
+        &words,
+        &["crowded scatter"],
+    );
 }
 
-/// Waits for the holder of the ticket before its own, or if `planted` for one that nobody will get.
+/// Waits for the holder of the previous ticket, or, if `planted`, for a ticket that is never issued.
 #[kernel]
 fn take_turns(planted: bool, flags: Mutable<u32>, x: u32) -> u32 {
     let ticket = flags.atomic_add(21, 1) as usize;
@@ -248,7 +287,7 @@ fn a_deadlock_of_blocks_of_warps_or_of_threads() {
                 _ => xs.per_thread(|x| take_turns(planted, flags, x)),
             }
         });
-        twins(|cuda| cuda.capture(64, kernel), (&[0; 20], &[0; 20]), &words, &["wait"]);
+        assert_bug_is_reported(|cuda| cuda.capture(64, kernel), (&[0; 20], &[0; 20]), &words, &["wait"]);
     }
 }
 
@@ -282,12 +321,13 @@ fn an_endless_loop_that_repeats_itself() {
         })
     }
     let words = ["endless loop", "changes nothing", file!()];
-    twins(|cuda| cuda.capture(32, collatz), (&[4, 27], &[1, 1]), &words, &[]);
+    assert_bug_is_reported(|cuda| cuda.capture(32, collatz), (&[4, 27], &[1, 1]), &words, &[]);
 }
 
 #[test]
 fn an_endless_loop_that_never_repeats_itself() {
-    /// With an odd increment this generator passes through every `u32`, and with an even one keeps its parity.
+    /// Steps a linear congruential generator until its state is odd. With the planted even increment, an even
+    /// state stays even.
     #[kernel]
     fn until_odd(planted: bool, xs: Pull<u32>) -> Push<u32> {
         xs.per_thread(|mut x| {
@@ -298,7 +338,7 @@ fn an_endless_loop_that_never_repeats_itself() {
         })
     }
     let words = ["endless loop", "budget of 5000000 instructions", "PITCHSTONE_BUDGET", file!()];
-    twins(|cuda| cuda.capture(32, until_odd), (&[4, 27], &[21, 27]), &words, &[]);
+    assert_bug_is_reported(|cuda| cuda.capture(32, until_odd), (&[4, 27], &[21, 27]), &words, &[]);
 }
 
 #[test]

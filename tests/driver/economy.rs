@@ -1,11 +1,11 @@
-//! Calls that must not be made.
+//! Checks that common operations make no unnecessary driver calls, such as synchronisations or allocations.
 
 use pitchstone::algorithms::*;
 use pitchstone_stand_in::Report;
 
 use super::*;
 
-/// The calls other than those that look at the thread's context.
+/// Returns the count of each driver call in `report`, except for the `cuCtx*` calls.
 fn work(report: &Report) -> Vec<(&'static str, u64)> {
     report
         .calls
@@ -194,7 +194,7 @@ fn the_algorithms_in_a_steady_state_only_queue_their_work() {
     let Some(_) = nvcc_for_test() else { return };
     let driver = StandIn::new(Pose::Cuda13);
     let cuda = builder(&driver).device(0).memory(PoolKind::Device).build().unwrap();
-    // Too many for the sort of one block, which borrows nothing.
+    // The input is too long for the single-block sort, which needs no scratch memory.
     let (xs, mut out) = (cuda.filled(6000, 1u32).unwrap(), cuda.vector::<u32>(6000).unwrap());
     let (mut total, mut count) = (cuda.vector::<u32>(1).unwrap(), cuda.vector::<usize>(1).unwrap());
     let mut calls = |sorts: bool, limit: u32| {
@@ -216,7 +216,7 @@ fn the_algorithms_in_a_steady_state_only_queue_their_work() {
     let (_, reserved) = calls(true, 0);
     for limit in 1..4 {
         assert_eq!(calls(false, limit), ([5, 0, 0, 0, 0], reserved));
-        // The sort borrows its statuses and its spare keys from what the pool holds already.
+        // The sort allocates its status words and spare keys from memory that the pool has already reserved.
         assert_eq!(calls(true, limit), ([5, 0, 0, 0, 2], reserved));
     }
 }

@@ -1,4 +1,4 @@
-//! A driver whose calls fail.
+//! Fault injection: tests of the runtime when driver calls fail.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -9,17 +9,19 @@ use super::*;
 
 const OUT_OF_MEMORY: u32 = 2;
 const ILLEGAL_ADDRESS: u32 = 700;
-/// No driver has this code yet, so neither has cudarc's enum.
+/// An error code that no driver has, and so is missing from cudarc's enum.
 const FROM_THE_FUTURE: u32 = 987;
 
-/// Fails each call of the tour in turn. The tour may recover, but then its values must be right.
+/// Runs the tour once for each of its driver calls, with that call failing with `code`. The tour must report
+/// the error, or recover and get the right values. It must not leak or misuse the driver.
 fn fail_each_call(pose: Pose, code: u32) {
     let Some(_) = nvcc_for_test() else { return };
     let mut driver = StandIn::new(pose);
     tour(&driver).unwrap();
     let (calls, mut wrong) = (driver.report().calls, Vec::new());
     assert!(calls.contains_key("cuLaunchKernel") && calls.contains_key("cuDevicePrimaryCtxRelease_v2"));
-    // By name, since how often the context is changed depends on which device's lock has the lower address.
+    // Count the calls of each function separately. The overall sequence varies, since the number of context
+    // switches depends on which device's lock has the lower address.
     for call in calls.into_keys() {
         for skip in 0.. {
             driver.restart();
@@ -32,7 +34,7 @@ fn fail_each_call(pose: Pose, code: u32) {
                 assert!(skip > 0 && matches!(outcome, Ok(Ok(()))), "{call}: {outcome:?}");
                 break;
             }
-            // Nothing can be given back after a sticky error.
+            // A sticky error destroys the context, so nothing can be freed after it.
             let leaked = if code == ILLEGAL_ADDRESS { &[][..] } else { &report.live };
             let told =
                 matches!(outcome, Ok(Ok(()))) || matches!(outcome, Ok(Err((Some(it), _))) if it == code);
@@ -103,7 +105,7 @@ fn after_a_sticky_error_every_call_reports_the_first() {
     cuda.sync().unwrap();
 
     let stray = Foreign::cuda_c("extern \"C\" __global__ void stray(int* p) { *p = 1; }");
-    // SAFETY: the stand-in faults on the address, where a GPU would.
+    // SAFETY: the stand-in checks the bad address and faults, as a GPU would.
     let stray = unsafe { stray.load::<fn(u64)>(&cuda, "stray") }.unwrap();
     exec!((1, stray) <> 8u64).unwrap();
     let first = assert_error(cuda.sync(), ErrorKind::Driver, &["CUDA_ERROR_ILLEGAL_ADDRESS", "restart"]);

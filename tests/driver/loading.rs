@@ -1,4 +1,4 @@
-//! Drivers that are missing, broken or incomplete.
+//! Tests of loading a driver that is missing, broken or incomplete.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -81,10 +81,10 @@ fn a_missing_optional_symbol_turns_off_only_its_own_capability() {
             (can.pools, can.managed_pools, can.host_pools, can.host_numa_pools) =
                 (false, false, false, false);
         }),
-        // These have older forms, or only lend words to errors.
+        // These symbols have older equivalents, or only supply the text of errors.
         (&["cuEventElapsedTime_v2", "cuDevicePrimaryCtxRelease_v2"], |_| ()),
         (&["cuGetErrorName"], |_| ()),
-        // These only save time.
+        // These symbols are only optimisations.
         (&["cuMemsetD2D32Async", "cuLaunchHostFunc"], |_| ()),
     ];
     for (symbols, loss) in losses {
@@ -105,7 +105,8 @@ fn a_missing_optional_symbol_turns_off_only_its_own_capability() {
 
 const CHILD: &str = "PITCHSTONE_TEST_CHILD";
 
-/// The system's driver is found once for a process, so each case runs a test again in a new one. Gives what that said.
+/// Runs `test` in a child process with the variables `settings`, and returns its standard error. The system's
+/// driver is located once for each process, so every case needs a new one.
 fn run_alone(test: &str, settings: &[(&str, &OsStr)]) -> String {
     let mut child = Command::new(std::env::current_exe().unwrap());
     child.args(["--nocapture", "--exact", &format!("loading::{test}")]).env(CHILD, "1");
@@ -121,7 +122,8 @@ fn the_toolkits_stub_never_hides_a_driver() {
     if std::env::var_os(CHILD).is_some() {
         return eprintln!("{:?}", Cuda::new().map(|cuda| cuda.properties().name.clone()));
     }
-    // As NVIDIA's: a file `libcuda.so` with the driver's SONAME, whose every call fails with 34.
+    // Imitate NVIDIA's stub: a file `libcuda.so` with the driver's SONAME, whose calls fail with
+    // `CUDA_ERROR_STUB_LIBRARY` (34).
     let (driver, stubs) = (StandIn::new(Pose::Cuda13), tempfile::tempdir().unwrap());
     let (source, stub) = (stubs.path().join("stub.c"), stubs.path().join("libcuda.so"));
     std::fs::write(&source, "int cuInit(unsigned flags) { return 34; }").unwrap();
@@ -188,7 +190,7 @@ fn the_systems_driver_is_found_by_its_name() {
     let said = run(folder, "mismatch");
     assert!(said.starts_with("opened Err(") && said.contains("cuInit") && said.contains("803"), "{said}");
 
-    // A developer's machine may have a real driver, which then is what the rest would find.
+    // Stop here if the machine has a real driver, since the remaining cases would find it.
     let elsewhere = tempfile::tempdir().unwrap();
     let said = run(elsewhere.path(), "");
     if !said.contains("opened Ok(true)") || said.contains("no GPU") {

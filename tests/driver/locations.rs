@@ -1,12 +1,14 @@
-//! A managed pool's preferred location, as the driver receives it.
+//! Checks that a managed pool's preferred location reaches the driver correctly.
 
 use LocationType as Type;
 
 use super::*;
 
+/// One case: the location type and number in the options, the location that the driver must receive, and the
+/// result of `Pool::preferred_location`.
 type Row = (Option<Type>, Option<i32>, (u32, i32), Option<Location>);
 
-/// For a `Cuda` on GPU 0 of `Pose::TwoGpus`, which is nearest to node 1.
+/// The cases for GPU 0 of the stand-in's machine with two GPUs. That GPU is nearest to NUMA node 1.
 const TABLE: [Row; 9] = [
     (None, None, (NONE, 0), None),
     (None, Some(-1), (HOST, 0), Some(Location::Host)),
@@ -81,7 +83,7 @@ fn a_bad_location_never_reaches_the_driver() {
     for (kind, number, words) in bad {
         assert_error(cuda.managed_pool(options(kind, number)), ErrorKind::InvalidInput, &[words]);
     }
-    // As an `i32`, this number would be -1, which older entry points take for the host.
+    // As an `i32`, `u32::MAX` is -1, which the older entry points take to mean the host.
     for location in [Location::Device(u32::MAX), Location::HostNuma(u32::MAX)] {
         assert_error(cuda.managed_pool(location), ErrorKind::InvalidInput, &["there is no"]);
         assert_error(vector.prefetch(location), ErrorKind::InvalidInput, &["there is no"]);

@@ -1,4 +1,4 @@
-//! Machines that lack something, or have two GPUs.
+//! Tests on machines that lack some CUDA feature, or have two GPUs.
 
 use super::*;
 
@@ -25,7 +25,7 @@ fn the_default_pool_is_managed_only_where_the_driver_has_such_pools() {
     }
 }
 
-/// The GPU kit relies on this: too much managed memory can hang a shared GPU.
+/// The GPU kit relies on this behaviour, because too much managed memory can hang a shared GPU.
 #[test]
 fn with_device_memory_nothing_managed_is_asked_for() {
     let Some(_) = nvcc_for_test() else { return };
@@ -61,7 +61,8 @@ fn on_cuda_12_a_managed_pool_counts_and_reuses_its_own_memory() {
     assert_eq!(driver.report().live, live);
 }
 
-/// Here the stand-in makes the process fault, as Windows does, if the host touches managed memory too early.
+/// On this machine the stand-in crashes the process, as Windows does, if the host touches managed memory
+/// while a kernel may be running.
 #[test]
 fn without_concurrent_access_the_host_never_touches_managed_memory_under_a_kernel() {
     let Some(_) = nvcc_for_test() else { return };
@@ -72,7 +73,8 @@ fn without_concurrent_access_the_host_never_touches_managed_memory_under_a_kerne
     let mut managed = cuda.managed_pool(ManagedPoolOptions::new()).unwrap().copy_in(&[1.0f32, 2.0]).unwrap();
     assert_error(managed.prefetch(Location::Device(0)), ErrorKind::Unsupported, &["concurrent"]);
 
-    // No wait can make a loan safe, since a kernel that starts during it, on any `Cuda`, is enough.
+    // Waiting cannot make `as_slice` safe: any kernel that starts while the slice is borrowed, on any `Cuda`,
+    // would make the host's access fault.
     let (kernel, unrelated) = (other.capture(64, saxpy).unwrap(), other.filled(2, 1.0f32).unwrap());
     assert_error(managed.as_slice(), ErrorKind::Unsupported, &["concurrent", "copy_out"]);
     let _queued = kernel.call((2.0, &unrelated, &unrelated)).unwrap();
@@ -142,7 +144,7 @@ fn two_devices_take_turns_on_one_thread_and_never_mix() {
         );
         assert_eq!((driver.report().count("cuLaunchKernel"), far.copy_out().unwrap()), (0, vec![512.0; 100]));
 
-        // A thread that has never had a context drops them.
+        // Drop everything on a thread that has never had a current context.
         std::thread::spawn(move || drop((cudas, kernels, vectors))).join().unwrap();
     }
     assert_nothing_live(&driver);

@@ -1,4 +1,4 @@
-//! Drivers that refuse what their attributes offer, or what a compiler made.
+//! Tests on drivers that refuse a feature that their attributes advertise, or code that a compiler produced.
 
 use pitchstone::algorithms::sum;
 
@@ -13,7 +13,8 @@ fn a_hint_that_the_driver_declines_is_no_error() {
         xs.prefetch(Location::Host).unwrap();
         assert_eq!(*xs.as_slice().unwrap(), [1, 2]);
 
-        // Any other failure of a hint that the user asked for is an error, but none of ours stops an allocation.
+        // Any other failure is an error if the user asked for the hint. If the runtime added the hint itself,
+        // the allocation must still succeed.
         let fail = || driver.fail(Failure { call: Some("cuMemPrefetchAsync_v2"), skip: 0, code: 999 });
         fail();
         assert_error(xs.prefetch(Location::Host), ErrorKind::Driver, &["cuMemPrefetchAsync_v2"]);
@@ -75,13 +76,13 @@ fn code_that_is_too_new_for_the_driver_names_both_versions() {
     let driver = StandIn::new(Pose::Cuda12Only);
     let ptx = ".version 9.0\n.target sm_90\n.address_size 64\n.visible .entry nothing() { ret; }";
     let words = ["compiled with CUDA 13", "driver is of CUDA 12.4", "pitchstone setup"];
-    // SAFETY: it takes nothing, and does nothing.
+    // SAFETY: the kernel has no parameters and does nothing.
     let loaded = unsafe { pitchstone::interop::Foreign::ptx(ptx).load::<fn()>(&open(&driver, 0), "nothing") };
     assert_error(loaded, ErrorKind::Driver, &words);
 
     let Some(_) = nvcc_for_test() else { return };
     let cuda = open(&driver, 0);
-    // A machine that also has CUDA 12's nvcc takes that one.
+    // If CUDA 12's nvcc is also installed, the runtime chooses that one, and there is no error to check.
     if cuda.compiler().unwrap().starts_with("nvcc 13") {
         assert_eq!(assert_error(cuda.capture(64, saxpy), ErrorKind::Driver, &words).driver_code(), Some(200));
     }
@@ -90,7 +91,7 @@ fn code_that_is_too_new_for_the_driver_names_both_versions() {
 #[test]
 fn a_gpu_before_volta_is_told_the_least_architecture() {
     use std::os::unix::fs::PermissionsExt;
-    // CUDA 13 has no compiler for such a GPU, so a script answers as CUDA 12's does.
+    // CUDA 13's nvcc does not support such a GPU, so this script imitates CUDA 12's.
     const NVCC: &str = "#!/bin/sh
         case $1 in
             --version) echo 'release 12.4, V12.4.131' ;;
@@ -101,7 +102,8 @@ fn a_gpu_before_volta_is_told_the_least_architecture() {
     let (text, nvcc) = (toolkit.path().join("text"), toolkit.path().join("bin/nvcc"));
     std::fs::write(&text, NVCC).unwrap();
     std::fs::set_permissions(&text, std::fs::Permissions::from_mode(0o755)).unwrap();
-    // Written by a child, since another test's fork could keep a descriptor of ours open, and the script busy.
+    // Have a child process write the executable. If this process did, another test's fork could inherit the
+    // open descriptor, and running the script would fail with `ETXTBSY`.
     assert!(std::process::Command::new("install").arg("-D").args([text, nvcc]).status().unwrap().success());
     let builder = builder(&driver).device(0).setting("PITCHSTONE_CACHE", toolkit.path());
     let cuda = builder.setting("CUDA_HOME", toolkit.path()).build().unwrap();

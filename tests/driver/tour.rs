@@ -1,15 +1,17 @@
-//! One program that uses every part of the runtime, and checks every value that it reads.
+//! The "tour": one program that uses every part of the runtime, and checks every value that it reads. Other
+//! tests run it on each imitated machine, and with each of its driver calls failing in turn.
 
 use super::*;
 
-/// Keeps a bounds check, so its launches need a fault record.
+/// A gather whose bounds check cannot be removed, so that its launches need a fault record.
 #[kernel]
 fn pick(xs: Pull<f32>, indices: Pull<u32>) -> Push<f32> {
     indices.map(|index| xs[index as usize]).push()
 }
 
 pub fn tour(driver: &StandIn) -> Result<()> {
-    /// A call that borrows the host's memory must be done with it on return, whether it failed or not.
+    /// Makes a call that borrows host memory, and asserts that no copy of that memory is still in flight when
+    /// the call returns, even with an error.
     macro_rules! borrowing {
         ($call:expr) => {{
             let result = $call;
@@ -76,7 +78,7 @@ pub fn tour(driver: &StandIn) -> Result<()> {
         assert_eq!(borrowing!(texture.copy_out()), [1.0, 2.0, 3.0, 4.0]);
     }
 
-    // A second `Cuda`: on another GPU, where there is one.
+    // Open a second `Cuda`, on another GPU if the machine has one.
     let other = builder(driver).device(u32::from(cuda.properties().numa_node == Some(1))).build()?;
     let mut far = other.vector::<f32>(3)?;
     borrowing!(far.copy_from_async(&xs));

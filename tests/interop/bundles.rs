@@ -1,4 +1,5 @@
-//! Bundles, loaded where no compiler may be used. `cargo xtask test bundle` builds one in a build script.
+//! Tests of ahead-of-time bundles, which are loaded on a `Cuda` that cannot use any compiler. `cargo xtask
+//! test bundle` also tests building one in a build script.
 
 use pitchstone::algorithms;
 use pitchstone::aot::{Bundle, BundleBuilder};
@@ -10,13 +11,13 @@ fn start(archs: &[&str]) -> BundleBuilder {
     Bundle::builder(archs.iter().copied()).setting("PITCHSTONE_COMPILER", "nvcc")
 }
 
-/// As another process would get it.
+/// Loads a bundle from its bytes, as another process would.
 fn shipped(bytes: &[u8]) -> Result<Bundle> {
-    // SAFETY: the bytes are a bundle's, or are damaged with no care for the checksum.
+    // SAFETY: the bytes are a genuine bundle, or a corrupted one that fails its checksum.
     unsafe { Bundle::from_bytes(bytes.to_vec()) }
 }
 
-/// With a setting under which even looking for a compiler is an error.
+/// Returns a builder on which even looking for a compiler is an error.
 fn bare() -> CudaBuilder {
     builder().setting("PITCHSTONE_COMPILER", "there is none").setting("PITCHSTONE_PASSES", "required")
 }
@@ -43,7 +44,8 @@ fn kernels_and_their_panics_come_from_either_compilers_bundle() -> Result<()> {
     let (Some(_), Some(_)) = (nvcc_for_test(), nvrtc_for_test()) else { return Ok(()) };
     let driver = own_driver(Pose::Cuda13);
     for compiler in ["nvcc", "nvrtc"] {
-        // The device is sm_90, so without that it gets the PTX of sm_80, of whose registers nothing is known.
+        // The device is sm_90. Without code for that, it uses the PTX for sm_80, whose register count is
+        // unknown.
         for (archs, is_native) in
             [(&["sm_80", "sm_90", "SM_90", "sm_100"][..], true), (&["sm_80", "sm_100"], false)]
         {
@@ -81,7 +83,7 @@ fn a_cuda_with_bundles_runs_libraries_and_never_compiles() -> Result<()> {
     Ok(())
 }
 
-/// One kernel, as two versions of a crate might have it.
+/// Defines one version of a kernel and its element type, as different releases of a crate might have them.
 macro_rules! version {
     ($module:ident, { $($fields:tt)* }, $factor:literal) => {
         mod $module {

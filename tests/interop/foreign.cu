@@ -1,4 +1,4 @@
-// Kernels as people write them.
+// Ordinary CUDA C kernels, which foreign.rs loads.
 
 extern "C" __global__ void saxpy(int n, float a, const float* xs, const float* ys, float* out) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -18,7 +18,7 @@ extern "C" __global__ void places(unsigned* out) {
         blockIdx.z * 100000 + blockIdx.y * 10000 + blockIdx.x * 1000 + threadIdx.z * 100 + threadIdx.y * 10 + threadIdx.x;
 }
 
-// One block, through the far end of `words` words of shared memory.
+// Reverses `xs` in one block, through the last of `words` words of dynamic shared memory.
 extern "C" __global__ void reverse(int* xs, size_t len, int words) {
     extern __shared__ int shared[];
     shared[words - 1 - threadIdx.x] = xs[threadIdx.x];

@@ -1,4 +1,5 @@
-//! CUDA C, PTX and binaries under declared signatures.
+//! Tests of foreign kernels: CUDA C, PTX and binaries that are loaded with a signature that the user
+//! declares.
 
 use pitchstone::interop::{Foreign, ForeignKernel};
 use pitchstone_codegen::toolchain::{Arch, nvrtc_for_test};
@@ -10,7 +11,8 @@ pub const RUST_PTX: &str = include_str!("nvptx/kernels.ptx");
 
 type Saxpy = fn(i32, f32, *const f32, *const f32) -> *mut f32;
 
-/// Runs `test` on the simulator, and on drivers that do and do not tell a function's parameters.
+/// Runs `test` on the simulator and on two versions of the stand-in driver, of which only the newer can
+/// report a kernel's parameter sizes.
 pub fn everywhere(compiler: &str, test: impl Fn(&Cuda) -> Result<()>) {
     let builder = || builder().setting("PITCHSTONE_COMPILER", compiler);
     test(&builder().simulator().build().unwrap()).unwrap();
@@ -27,9 +29,10 @@ pub fn with_nvcc(test: impl Fn(&Cuda) -> Result<()>) {
     }
 }
 
-/// More elements than a block has threads, between work of ours on other streams.
+/// Runs the `saxpy` in `code` on several blocks and on its own stream, and checks that it is ordered with
+/// earlier and later work.
 fn check_saxpy(cuda: &Cuda, code: &Foreign) -> Result<()> {
-    // SAFETY: that is its signature, and `n` is the length of every vector.
+    // SAFETY: `Saxpy` is the kernel's signature, and `n` is the length of every vector.
     let kernel: ForeignKernel<Saxpy> = unsafe { code.load(cuda, "saxpy")? };
     let data: Vec<f32> = (0..600).map(|i| i as f32).collect();
     let (xs, mut ys, mut out) = (cuda.copy_in(&data)?, cuda.filled(600, 0.5f32)?, cuda.vector(600)?);
@@ -52,7 +55,7 @@ fn cuda_c_and_its_binaries_run() {
     let cuda = builder().driver(driver.path()).device(0).build().unwrap();
     check_saxpy(&cuda, &cubin).unwrap();
     check_saxpy(&cuda, &Foreign::ptx(fat.ptx + "\0")).unwrap();
-    // SAFETY: neither is launched.
+    // SAFETY: neither kernel is launched.
     unsafe {
         assert_error(cubin.load::<fn(i32)>(&cuda, "saxpy"), ErrorKind::InvalidInput, &["[4, 4, 8, 8, 8]"]);
         assert_error(cubin.load::<Saxpy>(&cuda, "absent"), ErrorKind::Driver, &["`absent`", "NOT_FOUND"]);
@@ -76,7 +79,7 @@ struct Affine {
 fn rustcs_ptx_runs_with_no_compiler() {
     everywhere("none", |cuda| {
         let code = Foreign::ptx(RUST_PTX).threads(2);
-        // SAFETY: these are their signatures, and `out` is as long as `xs`.
+        // SAFETY: the signatures match the kernels, and `out` is as long as `xs`.
         let (saxpy, affine) = unsafe {
             let saxpy = code.load::<fn(f32, Pull<f32>, Pull<f32>) -> *mut f32>(cuda, "saxpy")?;
             (saxpy, code.load::<fn(Affine, Pull<i32>) -> Push<i64>>(cuda, "affine")?)
@@ -100,7 +103,8 @@ fn rustcs_ptx_runs_with_no_compiler() {
 fn grids_outputs_and_shared_memory_are_as_asked() {
     with_nvcc(|cuda| {
         let code = || Foreign::cuda_c(CUDA_C);
-        // SAFETY: these are their signatures, and each launch below has the lengths that its kernel assumes.
+        // SAFETY: the signatures match the kernels, and each launch below has the lengths that its kernel
+        // assumes.
         let (split, places, reverse) = unsafe {
             (
                 code().threads(2).load::<fn(Pull<i32>) -> (Push<i32>, *mut i32)>(cuda, "split")?,
@@ -148,7 +152,7 @@ struct Mixed {
 fn structs_uniforms_and_textures_arrive_whole() {
     with_nvcc(|cuda| {
         type Signature = fn(i8, Mixed, Uniform<f32>, Texture<f32>, i16) -> *mut f64;
-        // SAFETY: that is its signature, and `out` has an element for each thread.
+        // SAFETY: `Signature` matches the kernel, and `out` has an element for each thread.
         let kernel = unsafe { Foreign::cuda_c(CUDA_C).threads(3).load::<Signature>(cuda, "mixed")? };
         let by = Mixed { tag: 200, steps: [-1, 2, -300], weight: 0.25, negate: true };
         let (texels, mut out) = ([1000.0f32, 2000.0, 3000.0], cuda.vector::<f64>(3)?);
@@ -164,7 +168,7 @@ fn structs_uniforms_and_textures_arrive_whole() {
 #[test]
 fn an_empty_slice_is_not_null() {
     with_nvcc(|cuda| {
-        // SAFETY: that is its signature, and `out` has an element.
+        // SAFETY: the signature matches the kernel, and `out` has one element.
         let kernel = unsafe {
             Foreign::cuda_c(CUDA_C).threads(1).load::<fn(Pull<i32>) -> *mut bool>(cuda, "is_null")?
         };
@@ -179,7 +183,7 @@ fn an_empty_slice_is_not_null() {
 fn a_panic_of_ours_spreads_through_a_foreign_kernel() {
     with_nvcc(|cuda| {
         let spoilt = cuda.capture(64, gather)?.call((&cuda.filled(3, 1.0)?, &cuda.copy_in(&[7])?))?;
-        // SAFETY: that is its signature, and `n` is the length of every vector.
+        // SAFETY: `Saxpy` is the kernel's signature, and `n` is the length of every vector.
         let kernel: ForeignKernel<Saxpy> = unsafe { Foreign::cuda_c(CUDA_C).load(cuda, "saxpy")? };
         let mut out = cuda.vector::<f32>(1)?;
         launch!(out <== kernel <> 1 <> 1.0 <> spoilt <> spoilt)?;
@@ -202,7 +206,7 @@ fn a_wrong_signature_name_or_shape_is_refused_at_loading() {
         let (code, invalid) = (|| Foreign::ptx(RUST_PTX), ErrorKind::InvalidInput);
         macro_rules! refused {
             ($code:expr, $name:literal, $signature:ty, $($part:literal),+) => {
-                // SAFETY: it is never launched.
+                // SAFETY: the kernel is never launched.
                 assert_error(unsafe { $code.load::<$signature>(cuda, $name) }, invalid, &[$name, $($part),+])
             };
         }
@@ -219,7 +223,7 @@ fn a_wrong_signature_name_or_shape_is_refused_at_loading() {
         refused!(Foreign::ptx(CUDA_C), "saxpy", fn(), "not PTX");
         refused!(Foreign::binary(RUST_PTX), "saxpy", fn(), "neither a cubin");
         refused!(Foreign::binary([]), "saxpy", fn(), "neither a cubin");
-        // SAFETY: it is never launched.
+        // SAFETY: the kernel is never launched.
         assert_error(
             unsafe { Foreign::cuda_c(CUDA_C).load::<fn()>(cuda, "saxpy") },
             ErrorKind::Compiler,
@@ -234,7 +238,7 @@ fn bad_cuda_c_and_a_binary_that_is_cut_short_are_refused() {
     let (Some(nvcc), Some(nvrtc)) = (nvcc_for_test(), nvrtc_for_test()) else { return };
     let driver = own_driver(Pose::Cuda13);
     let cuda = builder().driver(driver.path()).device(0).build().unwrap();
-    // SAFETY: nothing is launched, and a binary is measured before the driver reads it.
+    // SAFETY: nothing is launched, and `load` checks a binary's length before the driver reads it.
     let load = |code: Foreign, name| unsafe { code.load::<fn(*mut i32)>(&cuda, name) };
     assert_eq!(load(Foreign::cuda_c(CUDA_C), "_Z7mangledPi").unwrap().name(), "_Z7mangledPi");
     let broken = Foreign::cuda_c("__global__ void f() { undeclared(); }");

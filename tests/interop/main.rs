@@ -1,7 +1,8 @@
-//! Other CUDA code and ahead-of-time builds, on the stand-in driver and the simulator.
+//! Tests of interoperation with other CUDA code, and of ahead-of-time builds.
 //!
-//! The stand-in runs only the work that a wait covers, and checks each allocation and free against the order of the
-//! streams. So a missing event gives a wrong value or a violation, and never passes by luck.
+//! They run on the simulator and on the stand-in driver, a fake `libcuda`. The stand-in defers queued work
+//! until a wait requires it, and checks each allocation and free against stream order. So a missing event
+//! always causes a wrong value or a reported violation, and cannot be hidden by timing.
 
 #![cfg(target_os = "linux")]
 
@@ -28,33 +29,36 @@ fn gather(table: Pull<f32>, indices: Pull<u32>) -> Push<f32> {
     indices.map(|i| table[i as usize]).push()
 }
 
-/// What `gather` says of index 7 in a table of 3, as Rust does.
+/// The panic message of `gather` for index 7 in a table of 3. It is the same as Rust's.
 const BAD_INDEX: &str = "index out of bounds: the len is 3 but the index is 7";
 
-/// The file and the line at which `gather` panics.
+/// Returns `file:line:` for the line on which `gather` panics.
 fn gather_line() -> String {
     let line = include_str!("main.rs").lines().position(|line| line.contains("table[i as usize]")).unwrap();
     format!("{}:{}:", file!(), line + 1)
 }
 
-/// cudarc takes the first driver of the process for good, so its tests share that one, and take turns.
+/// The stand-in that cudarc uses. cudarc keeps the first driver that it loads for the life of the process, so
+/// its tests share this one, behind a lock.
 static OF_CUDARC: LazyLock<Mutex<StandIn>> = LazyLock::new(|| Mutex::new(StandIn::for_cudarc(Pose::TwoGpus)));
 
 fn cudarcs_driver() -> MutexGuard<'static, StandIn> {
     OF_CUDARC.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A driver that no other test sees.
+/// Returns a stand-in that no other test uses. cudarc's is loaded first, so that cudarc cannot bind to this
+/// one.
 fn own_driver(pose: Pose) -> StandIn {
     LazyLock::force(&OF_CUDARC);
     StandIn::new(pose)
 }
 
-/// Whatever the environment of the test run says, this takes nvcc and the default kind of memory.
+/// Returns a builder that uses nvcc and the default kind of memory, whatever the environment says.
 fn builder() -> CudaBuilder {
     Cuda::builder().setting("PITCHSTONE_COMPILER", "nvcc").setting("PITCHSTONE_MEMORY", "")
 }
 
+/// Asserts that `result` is an error of the given kind, whose message contains all of `parts`.
 #[track_caller]
 fn assert_error<T>(result: Result<T>, kind: ErrorKind, parts: &[&str]) {
     let Err(error) = result else { panic!("no error, where one was to say {parts:?}") };

@@ -1,4 +1,5 @@
-//! CUDA C as other people write it: with headers, macros, C++ names, variables and launch bounds.
+//! Tests of loading typical third-party CUDA C, with headers, macros, mangled C++ names, device variables and
+//! launch bounds.
 
 use pitchstone::interop::{Foreign, ForeignKernel};
 use pitchstone_codegen::toolchain::{Arch, nvrtc_for_test};
@@ -109,7 +110,7 @@ fn the_host_sets_and_reads_variables_in_order_with_launches_on_any_stream() {
 #[test]
 fn too_many_threads_for_the_launch_bounds_are_blamed_on_those() {
     with_nvcc(|cuda| {
-        // SAFETY: it is never launched.
+        // SAFETY: the kernel is never launched.
         let load = |threads: (u32, u32)| unsafe {
             Foreign::cuda_c(CPP).threads(threads).load::<fn() -> *mut i32>(cuda, "weigh")
         };

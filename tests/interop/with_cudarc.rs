@@ -1,4 +1,5 @@
-//! cudarc's work and ours, in each order, on each kind of stream.
+//! Tests of sharing memory and streams with cudarc. They check that its work and Pitchstone's are ordered in
+//! both directions, on each kind of stream.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::*;
 type Outcome = std::result::Result<(), Box<dyn std::error::Error>>;
 type Theirs = Arc<CudaStream>;
 
-/// Runs `test` in a fresh context. It must misuse nothing, and leave nothing behind.
+/// Runs `test` in a fresh cudarc context, and checks that it neither misuses the driver nor leaks a resource.
 fn alone(test: impl FnOnce(&Arc<CudaContext>, &StandIn) -> Outcome) {
     let Some(_) = nvcc_for_test() else { return };
     let mut driver = cudarcs_driver();
@@ -33,7 +34,8 @@ fn separate(driver: &StandIn) -> Result<Cuda> {
     builder().driver(driver.path()).device(0).build()
 }
 
-/// Runs `test` with each kind of cudarc stream, shared with the `Cuda` and not.
+/// Runs `test` with each kind of cudarc stream, twice: with a `Cuda` that shares the stream, and with a
+/// separate one.
 fn each_way(test: impl Fn(&Cuda, &Theirs) -> Outcome) {
     for kind in ["legacy", "created", "untracked", "per-thread"] {
         for is_shared in [false, true] {
@@ -54,7 +56,7 @@ fn each_way(test: impl Fn(&Cuda, &Theirs) -> Outcome) {
     }
 }
 
-/// A slice whose contents are still on their way, behind a copy on `stream`.
+/// Returns a slice that will hold `data` once a copy that is still queued on `stream` has run.
 fn pending<T: cudarc::driver::DeviceRepr>(stream: &Theirs, data: &[T]) -> CudaSlice<T> {
     stream.clone_dtod(&stream.clone_htod(data).unwrap()).unwrap()
 }
@@ -190,7 +192,7 @@ fn work_on_cudarcs_other_streams_is_ordered_by_its_events() {
 fn a_foreign_kernel_takes_cudarcs_slices() {
     each_way(|cuda, stream| {
         type Saxpy = fn(f32, Pull<f32>, Pull<f32>) -> *mut f32;
-        // SAFETY: that is its signature, and `out` is as long as the inputs.
+        // SAFETY: `Saxpy` is the kernel's signature, and `out` is as long as the inputs.
         let kernel = unsafe { Foreign::ptx(foreign::RUST_PTX).load::<Saxpy>(cuda, "saxpy")? };
         let (xs, mut out) = (pending(stream, &[1.0f32, 2.0]), stream.alloc_zeros::<f32>(2)?);
         launch!(out <== kernel <> 4.0 <> xs <> xs)?;
@@ -216,7 +218,8 @@ fn nothing_is_copied_or_waited_for_and_a_shared_stream_needs_no_event() {
             let report = driver.report();
             let counts =
                 ["Launch", "Memcpy", "Alloc", "Synchronize", "WaitEvent"].map(|call| report.count(call));
-            // Each of the three exchanges joins the two streams twice.
+            // Each of the three shared buffers makes the two streams wait for each other once in each
+            // direction.
             assert_eq!(counts, [1, 0, 0, 0, events]);
             Ok(())
         });
@@ -254,7 +257,7 @@ fn a_shared_stream_may_go_while_its_work_is_queued() {
     alone(|context, driver| {
         let cuda = separate(driver)?;
         let (kernel, mut xs) = (cuda.capture(64, saxpy)?, cuda.filled(2, 1.0f32)?);
-        // Each takes the place of an earlier one, whose work has not run.
+        // Each shared stream reuses the slot of an earlier one, whose work has not run yet.
         for _ in 0..20 {
             let (theirs, ones) = (context.default_stream().fork()?, cuda.filled(2, 1.0f32)?);
             let shared = interop::share_stream(&cuda, &theirs)?;
@@ -272,7 +275,7 @@ fn a_shared_stream_may_go_while_its_work_is_queued() {
 fn a_shared_stream_follows_the_stream_whose_place_it_takes() {
     alone(|context, driver| {
         let (cuda, theirs) = (separate(driver)?, context.new_stream()?);
-        // So many are dropped while they are busy that their places are reused.
+        // Drop enough busy streams that their slots are reused.
         let mut sevens =
             (0..40).map(|_| cuda.stream()?.run(|| cuda.filled(1, 7u8))).collect::<Result<Vec<_>>>()?;
         let shared = interop::share_stream(&cuda, &theirs)?;
@@ -407,16 +410,16 @@ fn what_cannot_be_shared_is_refused() {
 
 #[test]
 fn enums_are_not_shared_and_cudarc_gets_no_unchecked_char() {
-    /// It has 4 bytes here, and 8 on the device.
+    /// A type that takes 4 bytes on the host, but 8 on the device.
     #[derive(Clone, Copy, Element)]
     #[repr(C)]
     struct Hidden(Option<char>);
     #[derive(Clone, Copy, Element)]
     #[repr(C)]
     struct Letter(char);
-    // SAFETY: neither is ever downloaded.
+    // SAFETY: no `Hidden` is ever copied back from the device by cudarc.
     unsafe impl DeviceRepr for Hidden {}
-    // SAFETY: as above.
+    // SAFETY: no `Letter` is ever copied back from the device by cudarc.
     unsafe impl DeviceRepr for Letter {}
 
     alone(|context, driver| {
@@ -436,7 +439,7 @@ fn enums_are_not_shared_and_cudarc_gets_no_unchecked_char() {
             &["holds an enum"],
         );
         assert_eq!(interop::borrow(&cuda, letters.as_view(), |it| it.copy_out())?[0].0, 'a');
-        // SAFETY: it is refused.
+        // SAFETY: the load fails, so nothing is launched.
         let foreign = unsafe { Foreign::ptx("").load::<fn(Pull<Hidden>)>(&cuda, "any") };
         assert_error(foreign, ErrorKind::InvalidInput, &["no layout that other code can rely on"]);
         Ok(())
@@ -473,7 +476,8 @@ fn raw_handles_are_ordered_in_the_same_way() {
         let cuda = separate(driver)?;
         let theirs = stream::create(stream::StreamKind::NonBlocking)?;
         let (mut ours, handle) = (cuda.filled(4, 2u8)?, theirs.cast());
-        // SAFETY: the stream and the 4 bytes are live until the end, and all of the other side's work is on the stream.
+        // SAFETY: the stream and the 4 bytes are live until the end, and all work that is not Pitchstone's is
+        // on that stream.
         unsafe {
             let address = malloc_async(theirs, 4)?;
             memset_d8_async(address, 9, 4, theirs)?;

@@ -1,7 +1,7 @@
-//! The device against the simulator, and `pitchstone::testing` on the device.
+//! Compares the device's results with the simulator's, and runs `pitchstone::testing` on the device.
 //!
-//! On a GPU this is what shows that the simulator can be trusted. Where the device is itself a simulator, it is
-//! compared with one that runs the IR in another order.
+//! On a GPU, these tests validate the simulator. If the device is itself a simulator, they compare it with
+//! simulators that use a different schedule.
 
 use std::fmt::Debug;
 
@@ -10,13 +10,15 @@ use pitchstone::testing::check;
 use pitchstone::tile::Tile;
 use pitchstone::{Result, algorithms};
 
-/// One that runs the IR, and one that runs what the device's compiler makes.
+/// Returns two simulators with a seeded schedule. The first runs the IR, and the second uses the device's
+/// compiler.
 fn simulators() -> [Cuda; 2] {
     let simulator = || Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", "9");
     [simulator().setting("PITCHSTONE_COMPILER", "none"), simulator()].map(|it| it.build().unwrap())
 }
 
-/// Asserts that `work` gives the device and each simulator the same numbers, with the same signs of zero.
+/// Asserts that `work` returns the same values on the device and on both simulators, including the signs of
+/// zeros.
 #[track_caller]
 fn same<T: Debug>(work: impl Fn(&Cuda) -> Result<Vec<T>>) {
     let printed = |cuda: &Cuda| work(cuda).unwrap().iter().map(|x| format!("{x:?}")).collect::<Vec<_>>();
@@ -36,7 +38,7 @@ fn same<T: Debug>(work: impl Fn(&Cuda) -> Result<Vec<T>>) {
     }
 }
 
-/// Every pair of some edge values, and then random bits.
+/// Returns every pair of some edge values, followed by pairs of random bit patterns.
 fn float_pairs() -> Vec<(f32, f32)> {
     let sizes =
         [0.0, 1e-45, f32::MIN_POSITIVE, 0.5, 1.0, 2.5, 65520.0, 4e9, f32::MAX, f32::INFINITY, f32::NAN];
@@ -62,7 +64,8 @@ fn arithmetic_and_conversions_give_the_same_bits() {
     same(|cuda| cuda.capture(128, kernel)?.call((&cuda.copy_in(&input)?,))?.copy_out());
 }
 
-/// CUDA's library is built on instructions whose results PTX only bounds, so here the two may differ a little.
+/// CUDA's math library uses approximate instructions, for which PTX specifies only an error bound, so the
+/// device and the simulator may differ slightly.
 #[test]
 fn library_functions_differ_by_a_few_units_in_the_last_place() {
     let kernel =
@@ -72,14 +75,14 @@ fn library_functions_differ_by_a_few_units_in_the_last_place() {
     let on_device = run(&Cuda::new().unwrap()).unwrap();
     for simulator in simulators() {
         for ((x, got), simulated) in input.iter().zip(&on_device).zip(run(&simulator).unwrap()) {
-            // Each may be up to 4 from the exact result.
+            // Each result may be up to 4 ulps from the exact one.
             let is_near = got.iter().zip(simulated).all(|(a, b)| a.to_bits().abs_diff(b.to_bits()) <= 8);
             assert!(is_near, "at {x:?} the device gives {got:?}, and the simulator {simulated:?}");
         }
     }
 }
 
-/// Their bracketing depends on neither timing nor the grid, so even the roundings must agree.
+/// The order of the additions depends on neither timing nor the grid, so even the rounding errors must agree.
 #[test]
 fn sums_and_scans_of_floats_give_the_same_bits() {
     let input: Vec<f32> = random_vec::<f32>(30_011).iter().map(|x| x - 0.5).collect();
@@ -111,7 +114,7 @@ fn warps_shared_memory_and_atomics_give_the_same_results() {
     });
 }
 
-/// Each generation rounds in its own way, and the simulator rounds as the one that the PTX was made for.
+/// Each GPU generation rounds differently. The simulator rounds like the generation that the PTX targets.
 #[test]
 fn tensor_cores_give_the_same_bits() {
     let kernel = kernel_fn!(|xs: Pull<f32>| xs.split_up(3 * 256).per_warp(|xs| {
@@ -120,7 +123,7 @@ fn tensor_cores_give_the_same_bits() {
         let halves = sums.add_product(a.map(|x| x as f16).split_up(16), b.map(|x| x as f16).split_up(16));
         halves.add_product(b.map(|x| x as bf16).split_up(16), a.map(|x| x as bf16).split_up(16)).push()
     }));
-    // The exponents of a warp's numbers spread ever wider, until some are subnormal as `f16`s.
+    // Each successive warp gets a wider range of exponents, until some values are subnormal as `f16`s.
     let number = |(at, (x, exponent)): (usize, (f32, u8))| {
         (x - 0.5) / 2f32.powi(i32::from(exponent) % (1 + at as i32 / 768))
     };

@@ -1,6 +1,7 @@
-//! The one test binary that runs every way: on the IR, on PTX, on the stand-in driver and on a GPU.
+//! The main test suite. The same binary runs on every back end: the simulator with the IR or with PTX, the
+//! stand-in driver (a fake `libcuda`), and a real GPU. The `PITCHSTONE_*` environment variables select which.
 //!
-//! Only `PITCHSTONE_*` variables steer it. A test that needs managed memory has `managed` in its name.
+//! A test that needs managed memory must have `managed` in its name, so that the GPU kit can skip it.
 
 mod agreement;
 mod algorithms;

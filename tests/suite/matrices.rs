@@ -1,9 +1,10 @@
-//! `Gemm` and `Attention` against plain Rust. The suite and `tests/tiles` share these checks.
+//! Helpers that check `Gemm` and `Attention` against plain Rust. The suite, `tests/tiles` and
+//! `tests/witnesses` share them.
 
 use pitchstone::algorithms::{Attention, Gemm};
 use pitchstone::prelude::*;
 
-/// A float, as the tests make and read it.
+/// A float type that the tests can convert from and to `f64`.
 pub trait Real: Float {
     fn of(x: f64) -> Self;
     fn wide(self) -> f64;
@@ -30,22 +31,23 @@ reals! {
     f64: |x| x;
 }
 
-/// Integers from -3 to 3, whose sums of products are exact on every GPU.
+/// Returns random integers from -3 to 3. Sums of their products are exact on every GPU.
 pub fn small_integers<T: Real>(len: usize) -> Vec<T> {
     random_vec::<u32>(len).into_iter().map(|x| T::of(f64::from(x % 7) - 3.0)).collect()
 }
 
-/// Numbers between `-size` and `size`.
+/// Returns random numbers between `-size` and `size`.
 pub fn spread<T: Real>(len: usize, size: f64) -> Vec<T> {
     random_vec::<f64>(len).into_iter().map(|x| T::of((2.0 * x - 1.0) * size)).collect()
 }
 
-/// `xs` after `skip` NaNs, and before 8 more. A kernel that reads or writes outside its slice is then noticed.
+/// Copies `xs` to the device, with `skip` NaNs before it and 8 after. The NaNs reveal any access outside the
+/// slice.
 fn guarded<T: Real>(cuda: &Cuda, xs: &[T], skip: usize) -> CUDAVector<T> {
     cuda.copy_in(&[&vec![T::NAN; skip], xs, &[T::NAN; 8]].concat()).unwrap()
 }
 
-/// What a kernel wrote into the `len` elements of a [`guarded`] vector.
+/// Returns the `len` elements inside a [`guarded`] vector, and asserts that the NaNs around them are intact.
 #[track_caller]
 fn written<T: Real>(out: &CUDAVector<T>, skip: usize, len: usize) -> Vec<f64> {
     let mut all: Vec<f64> = out.copy_out().unwrap().into_iter().map(T::wide).collect();
@@ -54,12 +56,13 @@ fn written<T: Real>(out: &CUDAVector<T>, skip: usize, len: usize) -> Vec<f64> {
     inside
 }
 
+/// The shape of a `Gemm` test. `sides` is `[m, n, k]`, and `transposed` applies to `a` and `b`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Product {
     pub batch: usize,
     pub sides: [usize; 3],
     pub transposed: [bool; 2],
-    /// How far `a`, `b` and the result are from the starts of their vectors.
+    /// The offsets of `a`, `b` and the result within their vectors, which control their alignment.
     pub skips: [usize; 3],
 }
 
@@ -95,7 +98,8 @@ impl Product {
         (0..self.batch * m * n).map(cell).collect()
     }
 
-    /// Requires the product of small integers to be exact, but for its rounding to `O`.
+    /// Runs the product on small integers, and asserts that it is exact apart from the final rounding to `O`.
+    /// Returns the profile.
     #[track_caller]
     pub fn check<T: Real, O: Real>(self, cuda: &Cuda) -> Profile {
         let (Product { batch, sides: [m, n, k], skips, .. }, len) =
@@ -124,19 +128,20 @@ impl Product {
     }
 }
 
+/// The shape of an `Attention` test.
 #[derive(Clone, Copy, Debug)]
 pub struct Heads {
     pub heads: usize,
     pub key_heads: usize,
     pub queries: usize,
     pub keys: usize,
-    /// The positions of a head's cache that follow its keys. They hold NaNs.
+    /// The number of unused positions after the keys in each head's cache. They hold NaNs.
     pub unused: usize,
     pub width: usize,
     pub causal: bool,
-    /// How far each array is from the start of its vector.
+    /// The offset of each array within its vector, which controls its alignment.
     pub skip: usize,
-    /// The greatest magnitude in `q` and `k`. That in `v` is 1.
+    /// The largest magnitude of the values in `q` and `k`. The values in `v` are at most 1.
     pub size: f64,
 }
 
@@ -180,7 +185,8 @@ impl Heads {
         q.chunks(width).enumerate().flat_map(row).collect()
     }
 
-    /// Requires each result to be within 3e-3 of plain Rust's, besides its rounding to `O`.
+    /// Runs attention on random inputs, and asserts that each result is within 3e-3 of plain Rust's, plus the
+    /// error of rounding to `O`. Returns the profile.
     #[track_caller]
     pub fn check<T: Real, O: Real>(self, cuda: &Cuda) -> Profile {
         let (inputs, skip) = (self.inputs::<T>(), self.skip);

@@ -1,4 +1,5 @@
-//! Collectives on the devices that the suite is given. On a GPU host these run NVIDIA's NCCL, as the kit's step `nccl`.
+//! Tests of collectives on the suite's own devices. On a GPU host they use NVIDIA's NCCL, and form the GPU
+//! kit's step `nccl`.
 
 use std::thread;
 use std::time::Duration;
@@ -17,7 +18,7 @@ fn keys_of(rank: usize) -> Vec<u32> {
     (0..500 + 100 * rank as u32).map(|n| (n + rank as u32).wrapping_mul(0x9e37_79b9) % 97).collect()
 }
 
-/// Makes each kind of call, and gives the rank's share of the sort.
+/// Makes each kind of collective call as one rank, and returns that rank's part of the sorted keys.
 fn tour(group: Communicator) -> Result<Vec<u32>> {
     let (cuda, rank, size) = (group.cuda(), group.rank() as u32, group.size() as u32);
     let mut xs = cuda.copy_in(&(0..size).map(|to| 100 * rank + to).collect::<Vec<_>>())?;
@@ -65,7 +66,8 @@ fn tour_on(devices: &[Cuda]) -> Result<()> {
     Ok(())
 }
 
-/// It is one test, since NCCL forbids two threads to use two communicators of one GPU at once.
+/// Both cases are in one test, because NCCL forbids two threads to use two communicators on one GPU at the
+/// same time.
 #[test]
 fn one_rank_and_then_all_gpus() -> Result<()> {
     tour_on(&[Cuda::new()?])?;

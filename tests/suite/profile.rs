@@ -1,10 +1,10 @@
-//! Profiles.
+//! Tests of `Cuda::profile` and its counters.
 
 use pitchstone::prelude::*;
 
 #[kernel]
 fn columns(xs: Pull<u32>, step: usize) -> Push<u32> {
-    // The stride is not known at capture, so no padding can help.
+    // The stride is unknown at capture, so the compiler cannot pad the tile to avoid bank conflicts.
     xs.split_up(1024).per_block(|tile| {
         let tile = tile.compute();
         Pull::from_fn(32, |lane| tile[lane * step % 1024])

@@ -1,10 +1,11 @@
-//! Philox, against published words and the moments of its distributions.
+//! Checks `Philox` against a published test vector, and against the moments of its distributions.
 
 use pitchstone::prelude::*;
 use pitchstone::rng::Philox;
 use rand::{Rng, RngExt, SeedableRng};
 
-/// The words for a counter and a key of zeros are the first of Random123's known answers for Philox4x32-10.
+/// The expected words are Random123's first known-answer test for Philox4x32-10, with a zero counter and a
+/// zero key.
 #[test]
 fn the_first_words_are_the_published_ones() {
     let mut philox = Philox::new(0, 0);
@@ -41,7 +42,7 @@ fn generators_in_a_vector_go_on_as_the_hosts_do() -> pitchstone::Result<()> {
     Ok(())
 }
 
-/// Each bound is five standard errors.
+/// Each sample moment must be within five standard errors of the true moment.
 #[test]
 fn the_distributions_have_their_moments() {
     const DRAWS: usize = 100_000;

@@ -1,8 +1,8 @@
-//! Reading what `cuobjdump -sass` prints.
+//! Helpers that parse the output of `cuobjdump -sass`, and find loops in it.
 
 use std::ops::RangeInclusive;
 
-/// The instructions, with their addresses.
+/// Returns the address and the text of each instruction.
 pub fn instructions(sass: &str) -> Vec<(u64, &str)> {
     let lines = sass.lines().filter_map(|line| line.trim_start().strip_prefix("/*")?.split_once("*/"));
     lines
@@ -12,13 +12,13 @@ pub fn instructions(sass: &str) -> Vec<(u64, &str)> {
         .collect()
 }
 
-/// The addresses that each backward branch goes round. That of a forward branch is empty.
+/// Returns the address range of the loop that each branch closes. For a forward branch, the range is empty.
 fn loops(code: &[(u64, &str)]) -> impl Iterator<Item = RangeInclusive<u64>> {
     let target = |text: &str| u64::from_str_radix(text.split_once("BRA")?.1.rsplit_once("0x")?.1, 16).ok();
     code.iter().filter_map(move |&(end, branch)| Some(target(branch)?..=end))
 }
 
-/// The instructions of the innermost loop around the first that holds `text`.
+/// Returns the instructions of the innermost loop around the first instruction that contains `text`.
 pub fn loop_around<'a>(sass: &'a str, text: &str) -> Vec<&'a str> {
     let code = instructions(sass);
     let inside = code.iter().find(|(_, instruction)| instruction.contains(text)).expect(sass).0;
@@ -26,7 +26,7 @@ pub fn loop_around<'a>(sass: &'a str, text: &str) -> Vec<&'a str> {
     code.iter().filter(|(at, _)| span.contains(at)).map(|found| found.1).collect()
 }
 
-/// The instructions of the shortest loop that has one which holds `text`.
+/// Returns the instructions of the shortest loop in which some instruction contains `text`.
 pub fn shortest_loop_with<'a>(sass: &'a str, text: &str) -> Vec<&'a str> {
     let code = instructions(sass);
     let body = |span: RangeInclusive<u64>| {

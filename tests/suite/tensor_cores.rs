@@ -1,4 +1,5 @@
-//! The algorithms on tensor cores. Each kernel takes nvcc seconds, so most cases are in `tests/tiles`.
+//! A few tests of `Gemm` and `Attention`. nvcc takes seconds for each kernel, so most cases are in
+//! `tests/tiles`.
 
 use pitchstone::__private::kept_kernels;
 use pitchstone::prelude::*;
@@ -17,7 +18,7 @@ fn gemm_is_exact_at_ragged_shapes_and_on_misaligned_slices() {
     }
 }
 
-/// Several blocks share the depth of the last shape.
+/// The last shape uses split-K: several blocks share the inner dimension.
 #[test]
 fn a_thin_gemm_is_exact_with_both_factors_transposed() {
     let cuda = Cuda::new().unwrap();
@@ -36,7 +37,8 @@ fn attention_is_near_plain_rust() {
     }
 }
 
-/// CUTLASS takes 4.6 instructions for each `mma` at this shape; `cargo xtask full witnesses` compares the two.
+/// CUTLASS executes 4.6 instructions for each `mma` at this shape. `cargo xtask full witnesses` compares the
+/// two.
 #[test]
 fn gemm_reads_each_tile_once_and_feeds_tensor_cores_asynchronously() {
     let (cuda, (m, n, k)) = (Cuda::simulator().unwrap(), (128, 128, 256));

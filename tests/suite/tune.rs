@@ -1,4 +1,5 @@
-//! Autotuning. On the stand-in driver a time is the simulator's, which is enough to tell much work from little.
+//! Tests of autotuning. On the stand-in driver, a kernel's time is the time to simulate it, which is enough
+//! to tell a slow kernel from a quick one.
 
 use std::cell::Cell;
 use std::fs;
@@ -33,7 +34,7 @@ fn tuner<'a>(cuda: &Cuda, folder: &Path) -> Tuner<'a, Map> {
     tuner.variant("too large", too_large).variant("slow one", slow).variant("quick", quick)
 }
 
-/// Also gives how often the work ran.
+/// Runs the tuner, and checks its winner. Returns the result, and how many times the workload ran.
 fn run(cuda: &Cuda, tuner: Tuner<'_, Map>) -> Result<(Tuned<Map>, u32)> {
     let (xs, runs) = (cuda.copy_in(&[1, 2, 3])?, Cell::new(0));
     let tuned = tuner.run(|kernel| {

@@ -1,7 +1,8 @@
-//! The work that the algorithms do, as the simulator counts it.
+//! Pins upper bounds on the work that the algorithms do, as the simulator counts it.
 //!
-//! The limits on instructions and wavefronts are 1.25 times what `cargo xtask bench` counts of the rival at 2^22, or
-//! less. They hold of nvcc's PTX, so only a run with nvcc tests them.
+//! The limits on instructions and shared-memory wavefronts are at most 1.25 times the baseline's counts in
+//! `cargo xtask bench` at 2^22 elements. They apply to nvcc's PTX, so they are checked only in a run with
+//! nvcc.
 
 use pitchstone::__private::kept_kernels;
 use pitchstone::Result;
@@ -13,23 +14,25 @@ use crate::sass::loop_around;
 
 const LEN: usize = 1 << 17;
 
+/// Upper bounds on one algorithm's work. `calls` counts launches and memsets.
 struct Limits {
     calls: u64,
-    /// Over the bytes of the input, with each sector once in a launch.
+    /// Bytes read (and, below, written) as a multiple of the input's size. A sector counts once for each
+    /// launch.
     read: f64,
     written: f64,
-    /// For each element.
+    /// Instructions (and, below, shared-memory wavefronts) for each input element.
     instructions: f64,
     wavefronts: f64,
     registers: u32,
 }
 
-/// Profiles `run` on `host`, and gives the profile if it keeps to the limits.
+/// Profiles `run` on a device copy of `host`, asserts that it stays within `limits`, and returns the profile.
 #[track_caller]
 fn within<T: Element, R>(limits: Limits, host: &[T], run: impl Fn(&CUDAVector<T>) -> Result<R>) -> Profile {
     let cuda = Cuda::simulator().unwrap();
     let xs = cuda.copy_in(host).unwrap();
-    // The first call also clears the stream's scratch.
+    // Profile the second call, since the first also clears the stream's scratch memory.
     let (_, profile) = run(&xs).and_then(|_| cuda.profile(|| run(&xs))).unwrap();
     let [read, written] =
         [profile.bytes_read(), profile.bytes_written()].map(|n| n as f64 / size_of_val(host) as f64);
@@ -59,7 +62,7 @@ fn assert_reads_are_wide(profile: &Profile) {
 #[test]
 fn saxpy() {
     let saxpy = kernel_fn!(|a: f32, xs: Pull<f32>, ys: Pull<f32>| xs.zip_with(ys, |x, y| a * x + y).push());
-    // The input is both vectors, so an element counts twice.
+    // The input holds both vectors, so each output element counts as two input elements.
     let limits =
         Limits { calls: 1, read: 1.0, written: 0.5, instructions: 0.127, wavefronts: 0.0, registers: 32 };
     let profile = within(limits, &random_vec::<f32>(LEN), |both| {
@@ -115,7 +118,7 @@ fn a_filter_that_keeps_half() {
 fn a_histogram() {
     let limits =
         Limits { calls: 2, read: 1.0, written: 0.0, instructions: 0.2, wavefronts: 0.105, registers: 40 };
-    // A shorter input is spread over more blocks than it needs, to fill the GPU.
+    // Use a long input. A shorter one is spread over more blocks than it needs, to fill the GPU.
     let profile = within(limits, &random_vec::<u8>(32 * LEN), |xs| histogram(xs, 256));
     assert_eq!(profile.__counters().load_sectors, LEN as u64);
 }
@@ -138,13 +141,13 @@ fn a_transpose() {
 #[test]
 fn the_inner_loop_of_a_large_product_is_nearly_all_multiply_adds() {
     let cuda = Cuda::simulator().unwrap();
-    // With no terms there is little to simulate, and there are enough tiles for every multiprocessor.
+    // With `k = 0` there is little to simulate, and `n` gives every multiprocessor a tile.
     let nothing = cuda.vector(0).unwrap();
     matmul(&nothing, &nothing, 1, 128 * 132, 0).unwrap();
     let (program, used) = &kept_kernels(&cuda)[0];
     let Some(sass) = program_sass_for_test(program, Arch::SM_90) else { return };
     assert!(used.is_none_or(|used| used.registers <= 128), "two blocks do not fit a multiprocessor");
-    // Only a tile at an edge takes the branches of the loop that load one element at a time.
+    // Ignore the basic blocks with scalar loads, which only a tile at an edge executes.
     let inner = loop_around(&sass, "FFMA");
     let is_taken =
         |block: &&[&str]| block.iter().all(|text| !text.contains("LDG") || text.contains("LDG.E.128"));
@@ -164,11 +167,12 @@ fn a_scan_of_wide_elements_has_no_fence() {
     assert!(sass.contains("NANOSLEEP") && !sass.contains("MEMBAR") && !sass.contains("CCTL"));
 }
 
-/// These counts are the same on the IR, so they need no compiler.
+/// Limits on launches and sectors. These counts are the same on the IR, so the tests need no compiler.
 mod by_sectors {
     use super::*;
 
-    /// Holds a call to so many launches and fills, and its sectors to a multiple of those that `LEN` words take.
+    /// Asserts that `run` makes at most `calls` launches and memsets, and requests at most `sectors` times as
+    /// many sectors as `LEN` words occupy. Returns the profile.
     #[track_caller]
     fn costs<R>(cuda: &Cuda, (calls, sectors): (u64, f64), run: impl Fn() -> Result<R>) -> Profile {
         let (_, profile) = run().and_then(|_| cuda.profile(run)).unwrap();
@@ -201,7 +205,7 @@ mod by_sectors {
     #[test]
     fn a_short_sort_is_one_launch() {
         let cuda = Cuda::simulator().unwrap();
-        // CUB takes one launch for up to this many.
+        // CUB also sorts up to this many pairs in one launch.
         let [mut keys, mut values] = [(); 2].map(|()| cuda.copy_in(&random_vec::<u32>(4864)).unwrap());
         let ((), profile) = cuda.profile(|| sort_pairs(&mut keys, &mut values)).unwrap();
         assert_eq!((profile.launches(), profile.memsets()), (1, 0));

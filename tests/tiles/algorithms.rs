@@ -1,4 +1,4 @@
-//! `Gemm` and `Attention` at every tiling, and on bad input.
+//! Tests of `Gemm` and `Attention` at every tiling, and on invalid input.
 
 use pitchstone::algorithms::{Attention, Gemm};
 use pitchstone::prelude::*;
@@ -66,7 +66,8 @@ fn an_odd_width_of_the_result_leaves_the_loads_wide() {
     assert_eq!(profile.__counters().wide_bytes, 2 * ((2 * m + n) * k) as u64);
 }
 
-/// The bound of the manual, on positive terms, whose truncations all err the same way.
+/// Checks the error bound that the manual states. The terms are positive, so the truncation errors all
+/// accumulate.
 #[test]
 fn a_long_sum_keeps_within_its_error_bound() -> Result<()> {
     let (cuda, product, k) = (cuda(), Product::new(40, 56, 1000), 1000.0);
@@ -102,7 +103,7 @@ fn attention_is_near_plain_rust_and_stores_only_its_result() {
             let profile = Heads { causal, ..Heads::new(1, queries, keys, width) }.check::<f16, f32>(&cuda);
             assert_eq!(profile.bytes_written(), (4 * queries * width).next_multiple_of(32) as u64);
         }
-        // A tile of queries spans several heads, and the scores are far beyond what `exp` could take.
+        // A tile of queries spans several heads, and the scores are large enough to overflow a naive `exp`.
         Heads { key_heads: 2, causal: true, size: 30.0, ..Heads::new(6, 30, 41, width) }
             .check::<f16, f32>(&cuda);
     }
@@ -129,7 +130,7 @@ fn one_query_fills_the_gpu_and_reads_each_key_once() {
         Heads { key_heads: 9, causal: true, ..Heads::new(18, 1, 2000, 32) }.check::<f16, f16>(&cuda);
     assert!(blocks(&profile) >= 108, "{} blocks do not fill an A100", blocks(&profile));
     assert!(profile.sectors() as f64 <= 1.15 * (9 * 2000 * 32 * 4 / 32) as f64, "{profile}");
-    // The early queries see none of the last share's keys.
+    // The keys are split among blocks, and the causal mask hides all of the last part from the early queries.
     Heads { causal: true, unused: 5, ..Heads::new(1, 16, 1025, 32) }.check::<f16, f16>(&cuda);
 }
 

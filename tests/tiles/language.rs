@@ -1,4 +1,4 @@
-//! What tiles compute, against plain Rust.
+//! Compares the operations of `Tile` with plain Rust.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
@@ -11,7 +11,7 @@ fn wide(xs: Vec<f32>) -> Vec<f64> {
     xs.into_iter().map(f64::from).collect()
 }
 
-/// Their rows take 2, 3, 5, 6, 8 and 12 chunks of 16 bytes, so each swizzle is used.
+/// The operands' rows span 2, 3, 5, 6, 8 and 12 chunks of 16 bytes, so every swizzle pattern is used.
 #[test]
 fn any_grid_of_warps_multiplies_with_no_bank_conflict() -> Result<()> {
     let cuda = cuda();
@@ -82,7 +82,8 @@ fn bytes_multiply_exactly_and_their_sums_wrap() -> Result<()> {
     Ok(())
 }
 
-/// With more than one warp, 16 rows must be split by columns, so rows cross warps and the factor passes through memory.
+/// With several warps, a tile of 16 rows has to be split by columns. Row reductions then cross warps, and the
+/// tile goes through shared memory to become an operand of the product.
 #[test]
 fn rows_reduce_and_a_tile_becomes_a_factor_however_the_warps_lie() -> Result<()> {
     let kernel = kernel_fn!(|a: Pull<bf16>, b: Pull<bf16>| Pull::once(()).per_block(|()| {

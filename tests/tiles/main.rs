@@ -1,7 +1,7 @@
-//! Tiles, pipelines, and the algorithms that are made of them.
+//! Tests of tiles, software pipelines, and the algorithms that are built from them.
 //!
-//! nvcc takes seconds for each of these kernels. So CI runs them on the IR, and `cargo xtask full tiles` also on PTX, with the
-//! longer sweeps of shapes that `PITCHSTONE_TEST_LONG` asks for.
+//! nvcc takes seconds to compile each of these kernels, so CI runs them only on the IR. `cargo xtask full
+//! tiles` also runs them on PTX, and sets `PITCHSTONE_TEST_LONG` to try many more shapes.
 
 mod algorithms;
 mod language;

@@ -1,4 +1,4 @@
-//! `#[pipeline(..)]` changes no result, and makes loads asynchronous.
+//! Checks that `#[pipeline(..)]` makes a loop's loads asynchronous without changing its results.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
@@ -12,7 +12,8 @@ fn assert_copies(source: &str, bytes: u32) {
     assert!(source.contains(&format!("copyAsync{bytes}<")), "no copy of {bytes} bytes in\n{source}");
 }
 
-/// A block goes down 8 rows at a time, with a halo, and adds each column's differences.
+/// Each block walks down its columns 8 rows at a time, loading a tile with a halo, and hashes each column's
+/// differences.
 #[kernel]
 fn stencil(xs: Pull<i32>, rows: usize, cols: usize, #[comptime] stages: usize) -> Push<i32> {
     let image = xs.reshape(rows, cols);
@@ -85,7 +86,8 @@ fn an_f32_product_keeps_rusts_bits_with_one_barrier_a_step() -> Result<()> {
     Ok(())
 }
 
-/// Each row sums its chunks until one starts with a 0, and skips those that start with a 1. The memory is then used again.
+/// Sums a row's chunks until one starts with 0, skipping those that start with 1. After the loop it stores
+/// another array, which can reuse the pipeline's shared memory.
 #[kernel]
 fn until_zero(row: Pull<u32>) -> u32 {
     let mut total = 0;
@@ -179,7 +181,8 @@ fn pipelines_nest_and_take_a_short_last_chunk() -> Result<()> {
     Ok(())
 }
 
-/// The weights arrive asynchronously as bytes, and become a factor on their way from one shared array to the next.
+/// A product with quantised weights. They are loaded asynchronously as bytes, and converted to `f16` as they
+/// are copied to a second shared array. `ballast` adds that many operations, only to make the kernel larger.
 #[kernel]
 fn quantised(a: Pull<f16>, b: Pull<i8>, k: usize, #[comptime] ballast: usize) -> Push<f32> {
     Pull::once(()).per_block(|()| {
@@ -199,7 +202,8 @@ fn quantised(a: Pull<f16>, b: Pull<i8>, k: usize, #[comptime] ballast: usize) ->
     })
 }
 
-/// A kernel with ballast is too large to have versions, so it tests the alignment as it runs.
+/// With ballast, the kernel is too large to be compiled in a version for each alignment, so it tests
+/// alignment at run time.
 #[test]
 fn a_changed_factor_is_staged_unchanged_in_kernels_of_any_size() -> Result<()> {
     let cuda = cuda();

@@ -1,4 +1,4 @@
-//! What capture refuses of tiles and pipelines, and what it says would fit.
+//! Tests of the tiles and pipelines that capture refuses, and of the alternatives that its errors suggest.
 
 use pitchstone::ErrorKind;
 use pitchstone::prelude::*;
@@ -17,7 +17,8 @@ fn refused_for<A>(arch: &str, kernel: impl KernelFn<A>, words: &str) {
     );
 }
 
-/// `"words": body;` runs the body in a block, where `xs` is a `Pull<f16>` and `n` a `usize`.
+/// For each `"words": body;`, asserts that capturing `body` inside `per_block` fails with an error that
+/// contains the words. In the body, `xs` is a `Pull<f16>` and `n` is a `usize`.
 macro_rules! refusals {
     (|$xs:ident, $n:ident| $($words:literal: $body:expr;)*) => {$(
         #[allow(unused_variables)]

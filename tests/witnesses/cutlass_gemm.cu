@@ -13,7 +13,7 @@ using Gemm = cutlass::gemm::device::Gemm<Half, Rows, Half, Rows, float, Rows, fl
 
 template __global__ void cutlass::Kernel<Gemm>(Gemm::Params);
 
-// Does the host's work, so that the product needs no CUDA runtime: it gives the kernel's parameter and its shared memory.
+// Computes the kernel's parameter struct and shared-memory size on the device, with no CUDA runtime.
 extern "C" __global__ void prepare(Gemm::Params* params, int* shared_bytes, Half* a, Half* b, float* c, int m, int n, int k) {
     cutlass::gemm::GemmCoord tiles((m + 127) / 128, (n + 127) / 128, 1);
     *params = Gemm::Params({m, n, k}, tiles, {a, Rows(k)}, {b, Rows(n)}, {c, Rows(n)}, {c, Rows(n)});

@@ -1,6 +1,8 @@
-//! Tensor cores against code and data that this project did not write: CUTLASS, Triton, and results recorded on GPUs.
+//! Checks the simulator's tensor cores, and our kernels for them, against independent "witnesses": kernels
+//! from CUTLASS and Triton, and results recorded on real GPUs.
 //!
-//! `cargo xtask full witnesses` and `cargo xtask records` prepare a folder, and name it in `PITCHSTONE_WITNESSES`.
+//! `cargo xtask full witnesses` and `cargo xtask records` run these tests. They pass the folder that holds
+//! the witnesses in `PITCHSTONE_WITNESSES`.
 
 #[allow(dead_code)]
 #[path = "../suite/matrices.rs"]
@@ -35,7 +37,8 @@ fn download<T: Pod>(memory: &Memory, address: u64, len: usize) -> Vec<T> {
     data
 }
 
-/// For each instruction that starts with one of `opcodes`: its line's number, and the PTX without it.
+/// Returns one mutant of `ptx` for each instruction that starts with one of `opcodes`: the instruction's line
+/// number, and the PTX with that line removed.
 fn without_each<'a>(ptx: &'a str, opcodes: &'a [&str]) -> impl Iterator<Item = (usize, String)> {
     let found = ptx
         .lines()
@@ -48,7 +51,7 @@ fn without_each<'a>(ptx: &'a str, opcodes: &'a [&str]) -> impl Iterator<Item = (
     })
 }
 
-/// Whether the sanitizer reported a launch. Any other failure fails the test.
+/// Returns whether the sanitizer reported a race. Panics on any other error.
 fn is_race<T>(outcome: Result<T>) -> bool {
     match outcome {
         Ok(_) => false,

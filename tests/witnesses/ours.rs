@@ -1,4 +1,5 @@
-//! Our kernels as nvcc compiles them: their counts beside the witnesses', their SASS, and their waits and barriers.
+//! Tests of our tensor-core kernels as nvcc compiles them. They compare instruction and sector counts with
+//! CUTLASS's and Triton's, inspect the SASS, and check that every wait and barrier is needed.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ fn cuda() -> Cuda {
     Cuda::builder().simulator().setting("PITCHSTONE_COMPILER", "nvcc").build().unwrap()
 }
 
-/// The kernel that `run` launches.
+/// Returns the program of the first kernel that `run` captures.
 fn program_of(run: impl FnOnce(&Cuda) -> Profile) -> Arc<Program> {
     let cuda = cuda();
     run(&cuda);
@@ -89,14 +90,16 @@ fn the_loops_feed_tensor_cores_asynchronously_with_no_spill() {
     }
 }
 
-/// The lengths of a kernel's arrays with its output's last, how far each is from alignment, and its scalar arguments.
+/// The arguments of a launch: each array's length (the output's last), each array's offset from an aligned
+/// address in elements, and the scalars.
 struct Arguments {
     lens: Vec<usize>,
     skips: Vec<u64>,
     scalars: Vec<usize>,
 }
 
-/// Whether a race is reported when one block runs all the items, and so reuses its shared memory.
+/// Launches the kernel with one block, which therefore reuses its shared memory for every item. Returns
+/// whether the sanitizer reports a race.
 fn races(program: &Program, function: &Function, arguments: &Arguments) -> bool {
     let (memory, kernel) = (Memory::new(), &program.kernel);
     let (mut arrays, mut scalars, mut len) =
@@ -118,7 +121,8 @@ fn races(program: &Program, function: &Function, arguments: &Arguments) -> bool 
     is_race(launch(&memory, function, grid, &function.pack(&words).unwrap(), &LaunchOptions::default()))
 }
 
-/// Deletes each wait and barrier of the PTX in turn. One of the launches, which between them run every version, must race.
+/// Removes each wait and barrier from the PTX in turn, and asserts that the sanitizer then reports a race in
+/// some launch. The launches have different alignments, so together they run every version of the kernel.
 fn check_every_wait_and_barrier(program: &Program, lens: &[usize], scalars: &[usize]) {
     let Some(nvcc) = nvcc_for_test() else { return };
     let (ptx, name) = (nvcc.compile_program(program, Arch::new(8, 0)).unwrap().ptx, &program.kernel.name);

@@ -1,13 +1,15 @@
-//! The simulator's rounding against dot products that were recorded on an A100 and an H100.
+//! Compares the simulator's tensor-core rounding with dot products that were recorded on an A100 and an H100.
 //!
-//! A line has the `f32` bits of `a` and `b` in hexadecimal, and then those of `c` and of the GPU's `a . b + c` in binary.
+//! Each line of a record file holds the `f32` bits of the vectors `a` and `b` in hexadecimal. The bits of `c`
+//! and of the GPU's result `a . b + c` follow, in binary.
 
 use pitchstone::prelude::f16;
 use pitchstone_simulator::{Function, Grid, LaunchOptions, Memory, launch};
 
 use crate::{download, read, upload};
 
-/// Each thread has 8 words: 2 registers of `a`, 2 of `b`, and `c`, which it replaces by its first sum.
+/// A kernel that runs one `mma` in each warp. A thread has 8 words of memory, which start with two registers
+/// of `a`, two of `b`, and `c`. It overwrites `c` with its first result.
 const KERNEL: &str = "
 .address_size 64
 .visible .entry dot(.param .u64 words) {
@@ -20,7 +22,8 @@ const KERNEL: &str = "
     st.global.b32 [%at+16], %r4;
 }";
 
-/// How many of a file's records come out right when the kernel is compiled for `target`, and how many there are.
+/// Runs the records in `file` with the kernel targeted at `target`. Returns how many match, and how many
+/// there are.
 fn matches(file: &str, target: &str) -> (usize, usize) {
     let (mut words, mut recorded) = (Vec::new(), Vec::new());
     for line in read(file).lines().filter(|line| !line.trim().is_empty()) {

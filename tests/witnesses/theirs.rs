@@ -1,4 +1,5 @@
-//! CUTLASS's and Triton's kernels on the simulator.
+//! Runs CUTLASS's and Triton's kernels on the simulator, which must get the right results and report no false
+//! race.
 
 use std::f32::consts::LOG2_E;
 
@@ -8,7 +9,7 @@ use pitchstone_simulator::{Counters, Function, Grid, LaunchOptions, Memory, Modu
 use crate::matrices::{Heads, Product, small_integers};
 use crate::{download, is_race, read, upload, without_each};
 
-/// A kernel of theirs with its data.
+/// A kernel from CUTLASS or Triton, with its launch parameters, its inputs and its expected output.
 pub struct Witness {
     memory: Memory,
     ptx: String,
@@ -21,7 +22,8 @@ pub struct Witness {
 }
 
 impl Witness {
-    /// Runs a form of its PTX, and says whether the result is right.
+    /// Runs `ptx`, which is the kernel or a mutant of it. Returns whether the result is right, and the
+    /// simulator's counts.
     fn run(&self, ptx: &str, options: LaunchOptions) -> Result<(bool, Counters)> {
         self.memory.write(self.out, &vec![0xff; 4 * self.expected.len()])?;
         let profile =
@@ -31,7 +33,8 @@ impl Witness {
         Ok((got.iter().zip(&self.expected).all(is_near), profile.total))
     }
 
-    /// Its counts. It must be right, with no report.
+    /// Runs the kernel and returns the simulator's counts. Panics if the result is wrong or the sanitizer
+    /// reports a fault.
     pub fn counts(&self, seed: Option<u64>) -> Counters {
         let options = LaunchOptions { seed, count: true, ..LaunchOptions::default() };
         let (is_right, counts) = self.run(&self.ptx, options).unwrap_or_else(|error| panic!("{error}"));
@@ -39,7 +42,9 @@ impl Witness {
         counts
     }
 
-    /// A wait is needed if the result is wrong without it, when copies end as late as they may.
+    /// Checks the kernel under several schedules, and then without each `cp.async.wait` in turn. A wait is
+    /// needed if the result is wrong without it when copies complete as late as possible. The sanitizer must
+    /// report the loss of every needed wait, and at least one must be needed.
     fn check(&self, name: &str) {
         for seed in [None, Some(1), Some(2)] {
             self.counts(seed);
@@ -56,7 +61,8 @@ impl Witness {
         assert!(needed > 0, "no wait of {name} was needed");
     }
 
-    /// The operands of a product in a new memory, and a witness without its kernel.
+    /// Sets up the operands of a matrix product. Returns a `Witness` that has no kernel yet, and the kernel's
+    /// arguments.
     fn of_product(m: usize, n: usize, k: usize) -> (Witness, Vec<u64>) {
         let (memory, a, b) = (Memory::new(), small_integers::<f16>(m * k), small_integers::<f16>(k * n));
         let (out, expected) = (upload(&memory, &vec![0f32; m * n]), Product::new(m, n, k).plain(&a, &b));
@@ -93,7 +99,7 @@ impl Witness {
         mut words: Vec<u64>,
     ) -> Witness {
         let (ptx, shared) = (read(&format!("{file}.ptx")), read(&format!("{file}.shared")).parse().unwrap());
-        // Two hidden pointers to scratch memory follow, which these kernels do not use.
+        // Triton appends two hidden pointers to scratch memory, which these kernels do not use.
         words.extend([0, 0]);
         let params = Function::from_ptx(&ptx, symbol).and_then(|function| function.pack(&words)).unwrap();
         let blocks = [blocks[0] as u32, blocks[1] as u32, 1];

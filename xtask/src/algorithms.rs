@@ -1,4 +1,4 @@
-//! The steps for the algorithms and the random numbers.
+//! The steps that test the algorithms and the random number generator.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -26,6 +26,7 @@ pub const FULL: &[Step] = &[
     Step { name: "curand", about: "Philox against cuRAND's device header", run: curand },
 ];
 
+/// Installs cuRAND's headers under `target` if they are missing, and runs `tests/curand.rs`.
 fn curand(workspace: &Workspace) -> Result<()> {
     let folder = workspace.target.join("curand");
     if !folder.exists() {
@@ -39,7 +40,7 @@ fn curand(workspace: &Workspace) -> Result<()> {
         .args(["--test", "curand"]))
 }
 
-/// The text of each Rust file under `folder`, with its path.
+/// Returns the path and the text of every file under `folder`, recursively.
 fn sources(folder: &Path) -> Result<Vec<(String, String)>> {
     let mut all = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -51,17 +52,19 @@ fn sources(folder: &Path) -> Result<Vec<(String, String)>> {
     Ok(all)
 }
 
-/// What shows that code uses a hidden item: a call of each hidden function in `library`, and the ways to reach the others.
+/// Returns substrings whose presence shows that code uses a non-public item: a call of each `#[doc(hidden)]`
+/// function in the sources `library`, and the prefixes through which other hidden items are reached.
 fn marks_of_hidden_items<'a>(library: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
     let items = library.flat_map(|text| text.split("#[doc(hidden)]").skip(1));
     let names =
         items.filter_map(|item| item.split(['{', ';']).next()?.split_once("fn ")?.1.split(['(', '<']).next());
-    // Other types have public functions of these names.
+    // Skip the names that public functions of other types also have.
     let calls =
         names.filter(|name| !["new", "compute", "write"].contains(name)).map(|name| format!(".{name}("));
     calls.chain(["__", "Exp::new(", "doc(hidden)", "pitchstone_", "crate::"].map(String::from)).collect()
 }
 
+/// Fails if `src/algorithms` uses anything that a user's crate could not.
 fn only_public_items(workspace: &Workspace) -> Result<()> {
     let library =
         [sources(&workspace.root.join("dsl/src"))?, sources(&workspace.root.join("runtime/src"))?].concat();

@@ -1,10 +1,11 @@
-//! `cargo xtask bench`: the GPU kit's benchmark, on this machine.
+//! `cargo xtask bench`: runs the GPU kit's benchmark locally.
 
 use anyhow::Result;
 
 use crate::workspace::{self, Workspace};
 
-/// Unlike the tests, it keeps the developer's choice of device and memory.
+/// Builds and runs the benchmark with `options`. Unlike the test steps, it passes on the caller's
+/// `PITCHSTONE_*` variables, so the developer chooses the device and the kind of memory.
 pub fn run(options: &[&str]) -> Result<()> {
     let workspace = Workspace::with_toolkit()?;
     let mut cargo = workspace.cargo();

@@ -1,4 +1,4 @@
-//! The steps for the sanitizer, `testing` and the report.
+//! The steps that test the sanitizer, `pitchstone::testing` and the HTML report.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -30,6 +30,7 @@ pub const FULL: &[Step] = &[
     },
 ];
 
+/// Prints the best of four timings of a typical `testing::check`, on the IR and on PTX.
 fn time_check(workspace: &Workspace) -> Result<()> {
     for way in [Way::IR, Way::PTX] {
         let mut test = workspace.command_in(way, workspace.tests()?.find("test", "suite")?)?;
@@ -46,8 +47,10 @@ fn time_check(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
+/// Runs every example with `PITCHSTONE_SANITIZER=barriers`, which repeats each launch with one barrier
+/// removed at a time. Fails if some barrier's removal is never detected.
 fn barriers(workspace: &Workspace) -> Result<()> {
-    // For each barrier, whether any launch missed it.
+    // For each barrier, whether the sanitizer detected its removal in any launch.
     let mut noticed = BTreeMap::<String, bool>::new();
     for source in outside::sources(&workspace.root.join("examples"))? {
         let name = source.file_stem().unwrap_or_default().to_string_lossy();

@@ -1,4 +1,4 @@
-//! The steps for `examples/crates/gpt2`.
+//! The steps that test `examples/crates/gpt2`.
 
 use std::process::Command;
 
@@ -16,12 +16,13 @@ pub const FULL: &[Step] = &[Step {
     run: distilgpt2,
 }];
 
+/// Lints the crate, and runs its tests on a tiny synthetic model.
 fn tiny(workspace: &Workspace) -> Result<()> {
     let mut cargo = interop::cargo_in(workspace, "gpt2")?;
-    // Clippy compiles the crate's own code, so that linting needs no second pass over its dependencies.
+    // Compile the crate's own code with Clippy, so that linting needs no second pass over its dependencies.
     cargo.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings");
-    // These dependencies turn on more of syn's features, so the simulator is built again. Optimising it
-    // would take longer than the tiny model does.
+    // The crate's dependencies enable more features of `syn`, so the simulator has to be rebuilt. Optimising
+    // it would take longer than running the tiny model unoptimised.
     cargo.args([
         "--config=profile.dev.package.pitchstone-simulator.opt-level=0",
         "--config=profile.dev.debug=0",
@@ -32,6 +33,7 @@ fn tiny(workspace: &Workspace) -> Result<()> {
     run(interop::cargo_in(workspace, "gpt2")?.args(["fmt", "--check"]))
 }
 
+/// Runs the crate's ignored tests, which use the real distilgpt2 model.
 fn distilgpt2(workspace: &Workspace) -> Result<()> {
     let tests = build_tests(workspace, interop::cargo_in(workspace, "gpt2")?, "release")?;
     run(workspace.command_in(Way::PTX, tests.find("test", "gpt2")?)?.args(["--ignored", "--nocapture"]))

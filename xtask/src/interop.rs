@@ -1,4 +1,5 @@
-//! The steps for other CUDA code and ahead-of-time builds: `examples/crates`, on the stand-in driver.
+//! The steps that test interoperation with other CUDA crates, and ahead-of-time builds. They build crates in
+//! `examples/crates`, and run them on the stand-in driver: a fake `libcuda` that is backed by the simulator.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,8 +36,8 @@ pub const FULL: &[Step] = &[
     },
 ];
 
-/// A folder that passes for a CUDA installation, whose `lib64` has the stand-in as `libcuda.so.1`, and the
-/// usual link to it.
+/// Creates a fake CUDA installation and returns its path. Its `lib64` holds the stand-in driver as
+/// `libcuda.so.1`, with the usual `libcuda.so` link.
 pub fn installation(workspace: &Workspace) -> Result<PathBuf> {
     let root = workspace.target.join("stand-in-cuda");
     fs::create_dir_all(root.join("lib64"))?;
@@ -45,10 +46,11 @@ pub fn installation(workspace: &Workspace) -> Result<PathBuf> {
     Ok(root)
 }
 
-/// Cargo, in the folder of one of the crates, so that the others' features stay out of it.
+/// Returns a Cargo command that runs in the folder of the example crate `name`, so that the features of the
+/// other example crates are not unified with its own.
 pub fn cargo_in(workspace: &Workspace, name: &str) -> Result<Command> {
     let crates = workspace.root.join("examples/crates");
-    // With the workspace's versions, what it has built is not built again.
+    // Use the workspace's lock file, so that dependencies which it has already built are reused.
     fs::copy(workspace.root.join("Cargo.lock"), crates.join("Cargo.lock"))?;
     let mut cargo = workspace.cargo();
     cargo.current_dir(crates.join(name));
@@ -60,36 +62,39 @@ fn build(workspace: &Workspace, name: &str, options: &[&str]) -> Result<PathBuf>
     cargo.arg("build").args(options).arg("--target-dir").arg(&workspace.target);
     cargo.env("CUDA_LIBRARY_PATH", installation(workspace)?);
     if options.iter().any(|option| option.ends_with("dynamic-linking")) {
-        // cudarc is built again whenever this changes, so only the build that needs it has it.
+        // A change to this variable rebuilds cudarc, so set it only for the build that needs it.
         cargo.env("CUDA_ROOT", installation(workspace)?);
     }
     Ok(Artifacts::build(&mut cargo)?.find("bin", &format!("with-{name}"))?.to_owned())
 }
 
-/// Runs a program whose other library finds the driver by its name, as a CUDA version of `pose`.
-fn run_beside(workspace: &Workspace, program: &Path, pose: &str) -> Result<()> {
+/// Runs `program`, in which another CUDA crate loads `libcuda` by name and finds the stand-in driver.
+/// `machine` is the value of `PITCHSTONE_STAND_IN`, which selects the CUDA version and features that the
+/// stand-in imitates.
+fn run_beside(workspace: &Workspace, program: &Path, machine: &str) -> Result<()> {
     let mut command = workspace.command_in(Way::PTX, program)?;
     command.env("LD_LIBRARY_PATH", installation(workspace)?.join("lib64"));
-    run(command.env("PITCHSTONE_STAND_IN", pose))
+    run(command.env("PITCHSTONE_STAND_IN", machine))
 }
 
 fn cudarc(workspace: &Workspace, options: &[&str]) -> Result<()> {
     let program = build(workspace, "cudarc-12080", options)?;
     ["cuda-13", "cuda-12.4", "no-pools"]
         .into_iter()
-        .try_for_each(|pose| run_beside(workspace, &program, pose))
+        .try_for_each(|machine| run_beside(workspace, &program, machine))
 }
 
 fn cust(workspace: &Workspace) -> Result<()> {
     run_beside(workspace, &build(workspace, "cust", &[])?, "cuda-13")
 }
 
+/// Builds the crate that embeds a bundle, and checks that it runs in an empty environment without compiling.
 fn bundle(workspace: &Workspace, profile: &str) -> Result<()> {
     let (program, home) = (build(workspace, "bundle", &["--profile", profile])?, tempfile::tempdir()?);
     let mut command = workspace.command(program);
     command.env_clear().current_dir(&home).env("HOME", home.path());
     run(command.env("PITCHSTONE_DEVICE", "cuda:0").env("PITCHSTONE_DRIVER", workspace.stand_in()?))?;
-    // If the system has a compiler after all, using it would have filled a cache here.
+    // The system may have a compiler anyway. If the program had used it, there would be a JIT cache here.
     ensure!(fs::read_dir(&home)?.next().is_none(), "a program with a bundle wrote to its home folder");
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The GPU kit: two compressed binaries and a script, for a host that has a GPU and nvcc, but no Rust and no network.
+//! Builds and tests the GPU kit: the test suite and the benchmark as two compressed binaries, and a script
+//! that runs them. The kit is for a host that has a GPU and nvcc, but no Rust toolchain and no network.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +10,7 @@ use crate::workspace::{Artifacts, Way, Workspace, output, run};
 
 const MOST_BYTES: u64 = 60 << 20;
 
-/// `cargo xtask gpu-kit`.
+/// Implements `cargo xtask gpu-kit`: builds the kit in `gpu-kit/`.
 pub fn build() -> Result<()> {
     let workspace = Workspace::new()?;
     let bench = Artifacts::build(workspace.cargo().args(["bench", "--bench", "kit", "--no-run"]))?;
@@ -27,7 +28,8 @@ fn mib(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
 }
 
-/// Fills `folder`, and gives its size. The suite is the debug build, whose assertions are part of the test.
+/// Writes the kit into `folder`, and returns its size in bytes. The suite is a debug build, since the debug
+/// assertions are part of the test.
 fn assemble(workspace: &Workspace, bench: &Path, folder: &Path) -> Result<u64> {
     fs::create_dir_all(folder)?;
     for (name, binary) in [("suite", workspace.tests()?.find("test", "suite")?), ("bench", bench)] {
@@ -61,7 +63,8 @@ pub fn rehearse(workspace: &Workspace) -> Result<()> {
     )
 }
 
-/// Runs a kit of debug builds on the stand-in driver, away from the checkout, and reads the archive.
+/// Assembles a kit of debug builds in a temporary folder, runs it on the stand-in driver with `options`, and
+/// checks its results archive. Then checks that the script reports several kinds of failure correctly.
 pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
     let bench =
         Artifacts::build(workspace.cargo().args(["test", "--workspace", "--bench", "kit", "--no-run"]))?;
@@ -72,7 +75,8 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
     let script = |arguments: &[&str]| -> Result<std::process::Command> {
         let mut command = workspace.command_in(Way::DRIVER, host.path().join("kit/run.sh"))?;
         command.current_dir(host.path()).env_remove("PITCHSTONE_DEVICE").args(arguments);
-        // So a test fails here if it needs managed memory and its name does not say so.
+        // This makes a test fail if it needs managed memory but lacks "managed" in its name, by which the kit
+        // skips it.
         command.env("PITCHSTONE_STAND_IN", "no-managed-memory");
         Ok(command)
     };
@@ -101,7 +105,7 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
         "the step `nccl` left out a communicator: {log}"
     );
 
-    // No run that lacks what it is to test may pass for one that had it.
+    // A run that lacks its device, its tests, its tool or enough time must not be reported as a success.
     let mishaps: [(&[&str], _, _); 5] = [
         (&["bench"], ("PITCHSTONE_STAND_IN", "no-device"), "FAILED"),
         (&["tests", "--filter", "no such test"], ("PITCHSTONE_STAND_IN", ""), "FAILED"),
@@ -120,7 +124,7 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
         ensure!(right, "{arguments:?} with {variable}={value} gave {status} and: {summary}");
     }
 
-    // NVRTC compiles ours, so these settings of nvcc break only the rival.
+    // Pitchstone's kernels use NVRTC here, so these nvcc settings break only the CUDA C baseline.
     let breakages = [
         (("NVCC_CCBIN", "/no/such/g++"), "could not compile"),
         (("NVCC_APPEND_FLAGS", "-DblockIdx=threadIdx"), "result is wrong"),
@@ -159,7 +163,8 @@ mod tests {
 
     use super::*;
 
-    /// As a suite does after a fault on a GPU: `b` fails all that follows it in its process, and `d` hangs if it is chosen.
+    /// A fake test suite. Test `b` fails together with every later test in its process, as happens after a
+    /// GPU fault. Test `d` hangs, and is selected only by an argument that contains `hang`.
     const SUITE: &str = r#"#!/bin/bash
         tests="a b c"; [[ $* == *hang* ]] && tests="a d"; [[ $1 == --exact ]] && tests=$2
         [[ $1 == --list ]] && exec printf '%s: test\n' $tests
@@ -170,7 +175,8 @@ mod tests {
         done
         [[ $verdict == ok ]]"#;
 
-    /// Runs the script over that suite, under `command`, and gives the summary and the log of the tests.
+    /// Runs the kit's script on the fake suite, through `command`, and expects it to fail. Returns the
+    /// summary and the log of the step `tests`.
     fn run_script(command: &[&str], arguments: &[&str]) -> Result<[String; 2]> {
         let kit = tempfile::tempdir()?;
         for name in ["suite", "bench"] {

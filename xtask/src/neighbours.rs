@@ -1,4 +1,5 @@
-//! The long steps for candle, other crates' types and rustc's kernels: the example crates that are workspaces of their own.
+//! The long steps that test the example crates which are separate workspaces: a candle custom op, element
+//! types from other crates, and kernels that rustc compiles to PTX.
 
 use std::env;
 use std::fs;
@@ -20,8 +21,9 @@ pub const FULL: &[Step] = &[
     Step { name: "nvptx", about: "kernels that rustc compiles in a build script", run: nvptx },
 ];
 
-/// Cargo in a crate's folder, with its kernels run in `way`. Their profile is not the workspace's, so they have a `target`
-/// of their own.
+/// Returns a Cargo command that runs in the example crate `name`, with kernels run as `way` says. These
+/// crates have different profiles from the workspace, so they build in the subfolder `target` of its target
+/// folder.
 fn cargo_in(workspace: &Workspace, name: &str, way: Way, target: &str) -> Result<Command> {
     let mut cargo = workspace.command_in(way, workspace.cargo().get_program())?;
     cargo
@@ -38,7 +40,8 @@ fn elements(workspace: &Workspace) -> Result<()> {
         .try_for_each(|way| run(cargo(way)?.arg("test")).and(run(cargo(way)?.arg("run"))))
 }
 
-/// A folder whose `lib64` has all that candle links to, under the names that a linker wants.
+/// Creates a folder whose `lib64` holds every library that candle links to, under the names that the linker
+/// looks for, and returns its path. The cuBLAS and cuRAND libraries are stubs.
 fn libraries(workspace: &Workspace, toolkit: &Path) -> Result<PathBuf> {
     let root = workspace.target.join("linked-cuda");
     let lib = root.join("lib64");
@@ -76,7 +79,8 @@ fn candle(workspace: &Workspace) -> Result<()> {
     let mut cargo = cargo()?;
     cargo.env("PATH", path).env("CUDA_ROOT", &libraries);
     cargo.env("LD_LIBRARY_PATH", env::join_paths([libraries.join("lib64"), toolkit.join("lib")])?);
-    // candle compiles its own kernels for one architecture, and here with little optimisation.
+    // candle compiles its own kernels. To save time, do that for one architecture and with little
+    // optimisation.
     cargo.env("CUDA_COMPUTE_CAP", "80").env("NVCC_APPEND_FLAGS", "--Ofast-compile=max");
     run(cargo.args(["run", "--features=cuda"]))
 }

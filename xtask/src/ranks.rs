@@ -1,4 +1,4 @@
-//! The long steps for collectives. Each runs the tests that `cargo test` ignores for it.
+//! The long steps that test collectives. Each runs tests that are marked `#[ignore]`.
 
 use std::process::Command;
 
@@ -25,7 +25,7 @@ fn tests(workspace: &Workspace, kind: &str, name: &str) -> Result<Command> {
     workspace.command_in(Way::IR, workspace.tests()?.find(kind, name)?)
 }
 
-/// Runs the one ignored test whose name holds `filter`.
+/// Runs the ignored test whose name contains `filter`, and fails unless exactly one test passes.
 fn ignored(tests: &mut Command, filter: &str) -> Result<()> {
     let said = output(tests.args(["--ignored", "--nocapture", filter]))?;
     print!("{said}");
@@ -33,18 +33,20 @@ fn ignored(tests: &mut Command, filter: &str) -> Result<()> {
     Ok(())
 }
 
+/// Installs NVIDIA's NCCL, and runs the tests that need the real library.
 fn real(workspace: &Workspace) -> Result<()> {
     let library = nccl::install(&Environment::current(), Toolkit::Cuda13, |line| eprintln!("{line}"))?;
     for (kind, name, filter) in
         [("rlib", "pitchstone_stand_in", "nccl_h"), ("test", "collective", "the_real_library")]
     {
-        // These keep NCCL's own sockets on loopback.
+        // Keep NCCL's own sockets on the loopback interface.
         let settings = [("NCCL_SOCKET_IFNAME", "=lo"), ("NCCL_RAS_ENABLE", "0"), ("NCCL_IB_DISABLE", "1")];
         ignored(tests(workspace, kind, name)?.env("PITCHSTONE_NCCL", &library).envs(settings), filter)?;
     }
     Ok(())
 }
 
+/// Installs Open MPI and `ip` with apt-get if either is missing, and runs the test that needs `mpirun`.
 fn mpirun(workspace: &Workspace) -> Result<()> {
     if ["mpirun", "ip"].iter().any(|program| workspace.command(program).arg("-V").output().is_err()) {
         let install = "apt-get update && apt-get install --yes --no-install-recommends openmpi-bin iproute2";

@@ -1,4 +1,4 @@
-//! The steps for the fuzzer of `#[kernel]`'s rewriting.
+//! The steps that run the fuzzer of the `#[kernel]` macro, which is in `tests/rewriting`.
 
 use anyhow::Result;
 
@@ -16,6 +16,7 @@ pub const FULL: &[Step] = &[Step {
     run: |workspace| fuzz(workspace, "0..20000"),
 }];
 
+/// Runs the fuzzer on the seeds in `PITCHSTONE_FUZZ`, or on the range `usual` if that is not set.
 fn fuzz(workspace: &Workspace, usual: &str) -> Result<()> {
     let seeds = std::env::var("PITCHSTONE_FUZZ").unwrap_or_else(|_| usual.to_owned());
     let mut cargo = workspace.cargo();

@@ -1,4 +1,5 @@
-//! The long runs for tensor cores: other projects' kernels and data as witnesses, and sweeps of shapes.
+//! The long steps that test tensor cores. They check the simulator against "witnesses", which are other
+//! projects' kernels and recorded hardware results, and run our kernels on many shapes.
 
 use std::path::Path;
 use std::process::Command;
@@ -7,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::workspace::{Step, Way, Workspace, run};
 
-/// Triton compiles with no GPU, and CUTLASS's package has its headers. Neither needs its dependencies for that.
+/// The Python packages for the witnesses. Triton can compile without a GPU, and CUTLASS's package holds its
+/// headers. Neither needs its dependencies for that.
 const PACKAGES: [&str; 2] = ["triton==3.9.0", "nvidia-cutlass==4.2.0.0"];
 
 pub const FULL: &[Step] = &[
@@ -26,13 +28,14 @@ pub const FULL: &[Step] = &[
     },
 ];
 
-/// The tests of `tests/witnesses`, which read `folder`.
+/// Returns the command that runs `tests/witnesses` on the files in `folder`.
 fn tests(workspace: &Workspace, folder: &Path) -> Result<Command> {
     let mut cargo = workspace.cargo_test(Way::PTX)?;
     cargo.env("PITCHSTONE_WITNESSES", folder).args(["--test", "witnesses", "--", "--nocapture"]);
     Ok(cargo)
 }
 
+/// Installs Triton and CUTLASS, compiles their kernels to PTX, and runs the tests on that PTX.
 fn witnesses(workspace: &Workspace) -> Result<()> {
     let (sources, folder) = (workspace.root.join("tests/witnesses"), workspace.target.join("witnesses"));
     let packages = folder.join(PACKAGES.join("+").replace("==", "-"));
@@ -56,7 +59,8 @@ fn witnesses(workspace: &Workspace) -> Result<()> {
     run(tests(workspace, &folder)?.args(["--skip", "records::"]))
 }
 
-/// `cargo xtask records FOLDER`.
+/// Implements `cargo xtask records FOLDER`: compares the simulator with the tensor-core results recorded in
+/// `folder`.
 pub fn records(folder: &str) -> Result<()> {
     let folder = Path::new(folder).canonicalize().with_context(|| format!("cannot find {folder}"))?;
     for file in ["A100_f16.txt", "H100_f16.txt"] {

@@ -1,4 +1,4 @@
-//! The figures of `docs/compiling.md`.
+//! Measures the compile times that `docs/compiling.md` reports.
 
 use std::time::{Duration, Instant};
 
@@ -16,8 +16,8 @@ extern "C" __global__ void saxpy(float a, const float* xs, const float* ys, floa
 }
 "#;
 
-/// Times finding a compiler and compiling, as a new process would. The cases take turns, so that they share
-/// any load.
+/// Prints the median time to find a compiler and compile a small kernel, as a new process would. The cases
+/// are interleaved, so that background load affects them equally.
 pub fn compilers(workspace: &Workspace) -> Result<()> {
     let cache = tempfile::tempdir()?;
     let environment = |compiler| workspace.environment(compiler).with("PITCHSTONE_CACHE", cache.path());

@@ -1,4 +1,4 @@
-//! A library of `#[kernel(host)]` code, which the suite calls from another crate.
+//! A library of `#[kernel(host)]` code. The suite uses it to test calls across a crate boundary.
 #![allow(missing_docs)]
 
 use std::ops::{Add, AddAssign, Mul, Neg};
@@ -108,7 +108,7 @@ impl From<Rect> for Shape {
     }
 }
 
-/// The suite has a function of the same name and signature.
+/// A function with the same name and signature as one in the suite, to check that the two are not confused.
 #[kernel(host)]
 pub fn mix(x: u32) -> u32 {
     x.rotate_left(5) ^ 0x9e37

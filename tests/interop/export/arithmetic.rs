@@ -1,4 +1,5 @@
-//! A launcher works out lengths on the host, and the kernel trusts them. So its arithmetic must be Rust's.
+//! Checks that the host arithmetic in an exported C++ launcher matches Rust's. The launcher computes lengths
+//! on the host, and the kernel trusts them.
 
 use std::ffi::c_void;
 
@@ -6,7 +7,8 @@ use libloading::Library;
 
 use super::*;
 
-/// Defines a kernel whose output's length mixes the bits of many results, and the same length in plain Rust.
+/// Defines a kernel whose output length is a hash of many results, and a plain Rust function that computes
+/// the same length.
 macro_rules! lengths {
     ($kernel:ident, $plain:ident, |$a:ident, $b:ident: $T:ty| [$($result:expr),* $(,)?]) => {
         #[kernel]
@@ -36,7 +38,8 @@ macro_rules! integers {
 
 macro_rules! floats {
     ($($kernel:ident $plain:ident $T:ty;)*) => {$(
-        // Each float is shown by a cast, which makes every NaN zero, or else cannot be a NaN.
+        // NaN bit patterns are unspecified, so each float is cast to an integer, which maps NaN to zero, or
+        // cannot be NaN.
         lengths!($kernel, $plain, |a, b: $T| [
             ((a + b) * 1e6) as i64, (a - b) as i32, (a * b + 0.1) as u64, (a / b * 1e9) as i64, (a % b * 1e6) as i64,
             (a.mul_add(b, -(a * b)) * 1e20) as i64, (-a) as u8, a as i16, a as u32, (a.abs().sqrt() * 1e9) as u64,
@@ -52,7 +55,7 @@ integers! { of_i8 plain_i8 i8; of_u16 plain_u16 u16; of_i32 plain_i32 i32; of_i6
 floats! { of_f32 plain_f32 f32; of_f64 plain_f64 f64; }
 
 fn compare<T: Copy + std::fmt::Debug>(library: &Library, name: &str, values: &[T], plain: fn(T, T) -> usize) {
-    // SAFETY: the header declares it so.
+    // SAFETY: the exported header declares the function with this signature.
     let lengths =
         unsafe { library.get::<extern "C" fn(T, T, &mut usize, *mut c_void) -> u32>(name) }.unwrap();
     for (a, b) in values.iter().flat_map(|&a| values.iter().map(move |&b| (a, b))) {
@@ -74,10 +77,11 @@ fn a_launchers_arithmetic_is_rusts() -> Result<()> {
     let export = export.kernel("i64", 32, of_i64)?.kernel("u64", 32, of_u64)?;
     export.kernel("f32", 32, of_f32)?.kernel("f64", 32, of_f64)?.write(&folder)?;
     let libraries = nvcc.path().unwrap().with_file_name("../lib");
-    // With the processor's own instructions, the host's compiler would fuse whatever it may.
+    // `-march=native` lets the host compiler use FMA instructions, so any unwanted contraction shows up.
     let options = ["-O2", "-Xcompiler=-march=native", "-shared", "k.cu", "-o", "k.so", "-L"];
     run(folder.path(), compile(&nvcc).args(options).arg(libraries));
-    // SAFETY: its initialisers only register its kernels. It is never unloaded, since CUDA's runtime is in it.
+    // SAFETY: the library's initialisers only register its kernels. It is never unloaded, since it contains
+    // the CUDA runtime.
     let library = &*Box::leak(Box::new(unsafe { Library::new(folder.path().join("k.so")) }.unwrap()));
 
     let edges = [7, 15, 31, 32, 63].into_iter().flat_map(|bit| [1i64 << bit, (1i64 << bit).wrapping_sub(1)]);

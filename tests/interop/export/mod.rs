@@ -1,4 +1,5 @@
-//! Exports, built by nvcc into a C++ program, which runs on the stand-in driver.
+//! Tests of exporting kernels as CUDA C++. nvcc builds the exported files into a C++ program, which runs on
+//! the stand-in driver.
 
 mod arithmetic;
 
@@ -37,7 +38,8 @@ fn step(bodies: Mutable<Body>, stream: Tag, wind: [f32; 3]) {
     })
 }
 
-/// It takes scratch memory of each kind, but for a pattern of several bytes.
+/// Uses every kind of scratch memory, except scratch filled with a multi-byte pattern, which `tickets`
+/// covers.
 #[kernel]
 fn totals(xs: Pull<u32>) -> (Push<u32>, Push<u32>) {
     (xs.grid_sum(), xs.grid_scan(0, |a, b| a + b))
@@ -49,7 +51,7 @@ fn tickets(counters: usize, xs: Pull<u32>) {
     xs.for_each(|_| assert_eq!(next.atomic_add(counters - 1, 0), 0x0102_0304));
 }
 
-/// It needs more shared memory than a kernel gets unasked.
+/// Needs more shared memory than the default limit, so the launcher must opt in.
 #[kernel]
 fn reverse(xs: Pull<u32>) -> Push<u32> {
     xs.split_up(20_000).per_block(|part| part.compute().rev())
@@ -59,7 +61,7 @@ fn reverse(xs: Pull<u32>) -> Push<u32> {
 #[repr(C)]
 struct Gap<T>(u8, [u64; 0], T);
 
-/// Only its declarations matter.
+/// Has unusual parameter types. It is never launched: only its exported declarations are tested.
 #[kernel]
 fn odd_types(
     image: Texture<f32>,
@@ -71,7 +73,8 @@ fn odd_types(
     r#in.map(|rows| rows[1]).push()
 }
 
-/// Runs a command in `folder`, and gives what it printed, which must hold no warning.
+/// Runs `command` in `folder`, and returns its standard output. It must succeed with nothing on standard
+/// error.
 fn run(folder: &Path, command: &mut Command) -> String {
     let output = command.current_dir(folder).output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
@@ -79,7 +82,7 @@ fn run(folder: &Path, command: &mut Command) -> String {
     out
 }
 
-/// nvcc, for files that the simulator can run.
+/// Returns an nvcc command that leaves its PTX uncompressed, so that the simulator can run it.
 fn compile(nvcc: &Compiler) -> Command {
     let mut command = Command::new(nvcc.path().unwrap());
     command.args(["-arch=sm_90", "--no-compress", "-Xcompiler=-Wall,-Wextra,-fPIC"]);
@@ -112,7 +115,7 @@ fn a_cpp_project_builds_and_runs_an_export() -> Result<()> {
     run(folder, compile(&nvcc).args(["-c", "demo.cu", "other.cu", "project.cpp", "runtime.cpp"]));
     let objects = ["demo.o", "other.o", "project.o"];
 
-    // NVIDIA's wheels keep their libraries in another folder than nvcc expects.
+    // NVIDIA's wheels keep their libraries in a different folder from the one that nvcc expects.
     let libraries = nvcc.path().unwrap().with_file_name("../lib");
     run(folder, compile(&nvcc).args(objects).arg("-L").arg(libraries).args(["-o", "real"]));
     let said = run(folder, Command::new(folder.join("real")).env("CUDA_VISIBLE_DEVICES", ""));
@@ -130,7 +133,7 @@ fn a_cpp_project_builds_and_runs_an_export() -> Result<()> {
     let (said, total) = (run(folder, &mut simulated), (1..=20_000).sum::<u32>());
     let assertion =
         include_str!("mod.rs").lines().position(|line| line.contains("body.mass > 0.0")).unwrap() + 1;
-    // A star stands for any text.
+    // In these patterns, `*` matches any text.
     let expected = format!(
         "waited: 0
          saxpy: 12 24 36
@@ -193,7 +196,7 @@ fn the_header_has_the_users_names() -> Result<()> {
     Ok(())
 }
 
-/// The test runs again in a process that has the setting.
+/// The test reruns itself in a child process with `PITCHSTONE_PASSES=required`.
 #[test]
 fn what_is_shipped_is_optimised_whatever_the_shell_says() -> Result<()> {
     const SETTING: &str = "PITCHSTONE_PASSES";

@@ -1,4 +1,4 @@
-// A C++ program that uses two exports. It prints what each call gives, for export/mod.rs to judge.
+// A C++ program that uses two exports. It prints each call's result, which export/mod.rs checks.
 #include <cuda_runtime_api.h>
 
 #include <iostream>

@@ -1,5 +1,6 @@
-// As much of the CUDA runtime as an export and its test call, over the driver. NVIDIA's own runtime needs parts of the
-// driver that are not documented, which the stand-in lacks. The two number their errors alike.
+// A minimal CUDA runtime on top of the driver API, with only the functions that an export and its test call.
+// NVIDIA's own runtime needs undocumented parts of the driver, which the stand-in driver lacks.
+// The runtime and the driver use the same error numbers, so errors are passed through unchanged.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
@@ -14,7 +15,7 @@ struct Registered {
     CUfunction function;
 };
 
-// Kernels register themselves before this file's globals need have been constructed.
+// A function-local static, because kernels may register before this file's globals are constructed.
 std::map<const void*, Registered>& kernels() {
     static std::map<const void*, Registered> kernels;
     return kernels;
@@ -49,7 +50,7 @@ void __cudaRegisterFunction(void** wrapper, const char* stub, char*, const char*
     kernels()[stub] = {wrapper[1], name, nullptr};
 }
 
-// nvcc's stubs name these, and only `<<<>>>` calls those.
+// nvcc's host stubs link to these functions, but only a `<<<>>>` launch would call the stubs.
 void __cudaPopCallConfiguration() { abort(); }
 void __cudaGetKernel() { abort(); }
 void __cudaLaunchKernel() { abort(); }
@@ -60,7 +61,7 @@ cudaError_t cudaSetDevice(int device) {
     return (cudaError_t)cuCtxSetCurrent(context);
 }
 
-// With the context released, the stand-in fails the process for whatever is still live.
+// Releases the context, after which the stand-in fails the process if any resource has leaked.
 cudaError_t cudaDeviceReset() {
     for (auto& [image, module] : modules) must(cuModuleUnload(module));
     return (cudaError_t)cuDevicePrimaryCtxRelease(0);

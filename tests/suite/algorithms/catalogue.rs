@@ -1,7 +1,9 @@
-//! Each algorithm against `std`, for any integer as the element: on empty, constant, sorted, reversed, skewed and random input, at
-//! lengths round its tiles, and on misaligned slices.
+//! Compares each algorithm with its `std` equivalent, for any integer element type. The inputs are empty,
+//! constant, sorted, reversed, skewed and random. Their lengths lie around the algorithm's tile sizes, and
+//! half of them are misaligned.
 //!
-//! The suite runs these on `u32`. `tests/catalogue.rs` runs them on every size of element, under several schedules.
+//! The suite runs these checks on `u32`. `tests/catalogue.rs` runs them on every element size, under several
+//! schedules.
 
 use std::cmp::Reverse;
 use std::fmt::Debug;
@@ -10,7 +12,7 @@ use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 
 pub trait Sample: Int + Key + Ord + Debug {
-    /// The low bits of `x`.
+    /// Builds a value from the low bits of `x`.
     fn of(x: u128) -> Self;
     fn bits(self) -> u128;
 }
@@ -35,17 +37,19 @@ fn random<T: Sample>(len: usize) -> Vec<T> {
     random_vec::<u128>(len).into_iter().map(T::of).collect()
 }
 
-/// A tile of `threads` threads, each of which takes `items` elements of four bytes, or fewer larger ones.
+/// Returns the length of a tile in which each of `threads` threads takes `items` elements, or proportionally
+/// fewer if an element is larger than four bytes.
 fn tile<T>(threads: usize, items: usize) -> usize {
     threads * (4 * items / size_of::<T>().max(4))
 }
 
-/// The same tile, with an odd number of elements for each thread.
+/// Returns the length of a [`tile`] of `bytes`-byte elements, with each thread's count made odd and capped at
+/// 23.
 fn odd_tile(threads: usize, items: usize, bytes: usize) -> usize {
     threads * ((4 * items / bytes.max(4)) | 1).min(23)
 }
 
-/// Runs of 1 to 8 equal elements, and now and then one of thousands.
+/// Returns runs of 1 to 8 equal elements, with an occasional run of thousands.
 fn skewed<T: Sample>(len: usize) -> Vec<T> {
     let run =
         |x: u128| vec![T::of(x >> (x % 128)); if x.is_multiple_of(499) { 7000 } else { x as usize % 8 + 1 }];
@@ -61,7 +65,8 @@ fn inputs<T: Sample>(tiles: &[usize]) -> Vec<Vec<T>> {
     around.chain([0, 1, 2]).map(random).chain(patterns).collect()
 }
 
-/// Data on the device, from one element past an aligned address if it is `skewed`.
+/// A copy of host data on the device, and its offset in the vector. On odd-numbered calls (`turn`), the
+/// offset is one element, which misaligns the data.
 struct Placed<T>(CUDAVector<T>, usize);
 
 impl<T: Element> Placed<T> {
@@ -91,7 +96,7 @@ fn assert_holds<T: Element + PartialEq + Debug>(got: &impl Readable<Item = T>, e
     }
 }
 
-/// A sum that starts again at each odd element. It is associative, but does not commute.
+/// A sum that restarts at each odd element. It is associative but not commutative, so it detects reordering.
 #[kernel]
 fn restart<T: Int>(a: T, b: T) -> T {
     if b & T::ONE == T::ONE { b } else { a + b }
@@ -101,7 +106,7 @@ fn restart_on_host<T: Sample>(a: T, b: &T) -> T {
     if b.bits() % 2 == 1 { *b } else { T::of(a.bits().wrapping_add(b.bits())) }
 }
 
-/// Operands for [`restart`], of which so few are odd that a sum often passes from tile to tile.
+/// Returns operands for [`restart`]. So few are odd that a sum often carries from one tile to the next.
 fn operands<T: Sample>(len: usize) -> Vec<T> {
     random_vec::<u128>(len).into_iter().map(|x| T::of(x & !1 | u128::from(x % 3001 == 0))).collect()
 }
@@ -194,7 +199,8 @@ pub fn by_key<T: Sample>(cuda: &Cuda) {
     });
 }
 
-/// Ways to cut `len` elements: whole; into tiny and empty segments; into very unequal ones; with elements outside; and not at all.
+/// Returns two lists of segment offsets for `len` elements, chosen by `turn`. They cover one whole segment,
+/// tiny and empty segments, very unequal segments, elements outside every segment, and no segments at all.
 fn cuts(len: usize, turn: usize) -> Vec<Vec<u32>> {
     let rising = |size: fn(u32) -> u32| {
         let ends = random_vec::<u32>(len).into_iter().scan(0, |end, x| {
@@ -247,7 +253,8 @@ pub fn radix_sorts<T: Sample>(cuda: &Cuda) {
     });
 }
 
-/// Both sorts see only some bits of an element, so they must be stable to agree with `std`.
+/// Checks `sort_by_key` and `sort_by`. Both closures look at only some bits of an element, so the sorts must
+/// be stable to agree with `std`.
 pub fn steered_sorts<T: Sample>(cuda: &Cuda) {
     let (key, compare) = (
         kernel_fn!(|x: T| (x as u8 % 4, x as i8 / 8)),
@@ -298,7 +305,8 @@ pub fn even_histograms<T: Sample>(cuda: &Cuda) {
     });
 }
 
-/// A test for each check of an element type. `$run` is given the check.
+/// Defines one test for each check, with the element type `$T`. `$run` receives the check, and calls it with
+/// a `Cuda`.
 macro_rules! catalogue {
     ($T:ty, $run:expr) => {
         catalogue!($T, $run; scans extremes greatest selections runs by_key segments radix_sorts steered_sorts

@@ -1,4 +1,5 @@
-//! What the catalogue's integers cannot show: floats, structs, large elements, edges of bins, and bad input.
+//! Edge cases of the algorithms that the catalogue's integer inputs miss: floats, structs, large elements,
+//! bin edges and invalid input.
 
 use std::cmp::Reverse;
 use std::sync::atomic::AtomicU32;
@@ -77,7 +78,7 @@ fn large_structs_are_elements_and_closures_may_take_references() -> pitchstone::
 #[test]
 fn a_value_on_the_edge_of_a_bin_is_counted_in_that_bin() -> pitchstone::Result<()> {
     let cuda = Cuda::new()?;
-    // A multiplication by 1/49 alone would put several of these in the bin before.
+    // Multiplying by a rounded 1/49 would put several of these values in the previous bin.
     let edges: Vec<f32> = (0..=200).flat_map(|n| [49.0 * n as f32, (49.0 * n as f32).next_down()]).collect();
     let xs = cuda.copy_in(&[&edges[..], &[f32::NAN, f32::INFINITY]].concat())?;
     assert_eq!(histogram_even(&xs, 200, 0.0..9800.0)?.copy_out()?, [2; 200]);
@@ -142,7 +143,8 @@ fn unequal_lengths_and_too_little_room_are_errors() -> pitchstone::Result<()> {
     Ok(())
 }
 
-/// The simulator would report a stray access, a race, a hole or an endless loop.
+/// Unsorted input and an inconsistent comparator must be harmless. The simulator would report an
+/// out-of-bounds access, a race, an unwritten element or an endless loop.
 #[test]
 fn no_order_gives_some_of_the_elements_and_nothing_worse() -> pitchstone::Result<()> {
     let (cuda, host) =

@@ -1,4 +1,5 @@
-//! Filters and reductions by key inside a user's kernel, and the look-back under them.
+//! Tests of filters and reductions by key that are fused into a user's kernel, and of the decoupled look-back
+//! that implements them.
 
 use pitchstone::prelude::*;
 
@@ -71,7 +72,8 @@ fn a_run_goes_on_across_tiles_of_which_nothing_is_kept() -> pitchstone::Result<(
     Ok(())
 }
 
-/// The operation gives the depth of its result in the tree of operations, so each tile learns its longest chain.
+/// The operator returns the depth of its result in the tree of operations, so each tile outputs its longest
+/// dependency chain.
 #[test]
 fn the_longest_chain_of_a_float_look_back_is_a_32nd_of_the_tiles() -> pitchstone::Result<()> {
     let depths = kernel_fn!(|tiles: usize| Push::<f32>::from_fn(tiles, |out| {

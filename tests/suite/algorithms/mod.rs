@@ -1,4 +1,4 @@
-//! The ready-made algorithms, against `std`.
+//! Compares the library's algorithms with their `std` equivalents.
 
 mod catalogue;
 mod edges;
@@ -16,8 +16,9 @@ use std::fmt::Debug;
 use pitchstone::algorithms::*;
 use pitchstone::prelude::*;
 
-/// Calls `check` on empty, constant, sorted, reversed and random input, at lengths around each of `tiles`, of which
-/// the last is the longest. Every other slice is misaligned.
+/// Calls `check` on empty, constant, sorted, reversed and random inputs, both on the host and on the device.
+/// The lengths lie around each of `tiles`, whose last entry must be the largest. Every second device slice is
+/// misaligned.
 fn for_inputs(tiles: &[usize], mut check: impl FnMut(&Cuda, &[u32], CUDASliceMut<'_, u32>)) {
     let (cuda, tile) = (Cuda::new().unwrap(), tiles[tiles.len() - 1]);
     let around = tiles.iter().flat_map(|&tile| [tile - 1, tile, tile + 1]);
@@ -39,7 +40,7 @@ fn running(xs: &[u32], op: impl Fn(u32, u32) -> u32) -> Vec<u32> {
 
 #[test]
 fn sums_and_scans_agree_with_std() {
-    // The last odd element: associative, but not commutative.
+    // This operator selects the last odd element. It is associative but not commutative.
     let last_odd = kernel_fn!(|a: u32, b: u32| if b % 2 == 1 { b } else { a & !(a % 2 - 1) });
     for_inputs(&[512, 1024, 4096, 8192], |_, host, xs| {
         let (sums, odds) =
@@ -69,7 +70,7 @@ fn filters_agree_with_std() {
     filter_with_into(&xs, 9, below, &mut kept, &mut count).unwrap();
     assert!(cuda.sync().unwrap_err().to_string().contains("than the 2 that there is room for"));
 
-    // What is written whole loses the panic that it held.
+    // Overwriting a whole vector clears the panic that poisoned it.
     let mut roomier = cuda.vector(3).unwrap();
     filter_with_into(&xs, 9, below, &mut roomier, &mut count).unwrap();
     sort_into(&xs.slice(1..).unwrap(), &mut kept).unwrap();
@@ -84,7 +85,7 @@ fn a_filter_takes_any_element_and_tests_only_those_that_exist() {
     let kept = filter(&cuda.copy_in(&wide).unwrap(), kernel_fn!(|x: [u64; 5]| x[4] % 7 < 2)).unwrap();
     assert_eq!(kept.copy_out().unwrap(), wide.into_iter().filter(|x| x[4] % 7 < 2).collect::<Vec<_>>());
     assert_eq!(filter(&cuda.filled(7, ()).unwrap(), kernel_fn!(|_: ()| true)).unwrap().len(), 7);
-    // A zero would panic.
+    // The predicate panics on zero, so it must not run on padding.
     let bytes: Vec<u8> = random_vec::<u8>(7000).iter().map(|x| x | 1).collect();
     let kept = filter(&cuda.copy_in(&bytes).unwrap(), kernel_fn!(|x: u8| 255 / x > 2)).unwrap();
     assert_eq!(kept.copy_out().unwrap(), bytes.into_iter().filter(|x| 255 / x > 2).collect::<Vec<_>>());
@@ -187,7 +188,7 @@ fn sorting_into_another_vector_leaves_the_input_alone() {
     assert!(error.contains("16384"), "{error}");
     assert_eq!((xs.copy_out().unwrap(), out.copy_out().unwrap()), (host, expected));
 
-    // One pass, so that the passes start in the output.
+    // A byte key needs one radix pass. With an odd number of passes, the first must write to the output.
     let (keys, values) = (cuda.copy_in(&[3i8, -1, 3, -7]).unwrap(), cuda.copy_in(&[0u16, 1, 2, 3]).unwrap());
     let (mut sorted, mut moved) = (cuda.vector(4).unwrap(), cuda.vector(4).unwrap());
     sort_pairs_into(&keys, &values, &mut sorted, &mut moved).unwrap();

@@ -1,4 +1,4 @@
-//! Vectors that share one allocation over time.
+//! Tests of arenas, in which vectors with disjoint lifetimes share one allocation.
 
 use super::*;
 

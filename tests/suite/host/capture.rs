@@ -1,4 +1,4 @@
-//! From a function to its source, its image and its kernel.
+//! Tests of capturing a function as CUDA C, compiling it and loading it, and of the JIT cache.
 
 use pitchstone_codegen::toolchain::{nvcc_for_test, nvrtc_for_test};
 
@@ -73,7 +73,7 @@ fn the_cache_is_not_stale_after_a_constant_an_option_or_the_compiler_changes() -
         Ok(std::mem::replace(&mut entries, now) < now)
     };
     let (nvrtc, nvcc) = (open("nvrtc")?, open("nvcc")?);
-    // Finding a compiler leaves an entry too.
+    // Find both compilers first, since that also adds entries to the cache.
     assert_ne!(nvrtc.compiler()?, nvcc.compiler()?);
     assert!(compiles(&nvrtc, 1, 32)? && !compiles(&nvrtc, 1, 32)?);
     assert!(compiles(&nvrtc, 2, 32)?, "another constant");

@@ -1,10 +1,11 @@
-//! Elements whose bytes on the device are not those of the host, or may be no valid value.
+//! Tests of element types whose layout on the device differs from the host's, or that have invalid bit
+//! patterns.
 
 use std::cmp::Ordering;
 
 use super::*;
 
-/// It has no bytes on the host, and a tag on the device.
+/// An enum that is zero-sized on the host, but has a tag on the device.
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
 pub enum Only {
     One,
@@ -66,7 +67,7 @@ fn the_bytes_of_an_enum_are_never_shown() -> Result<()> {
     Ok(())
 }
 
-/// The simulator fills fresh memory with a pattern that is no `bool`, no `char` and no tag.
+/// The simulator fills fresh memory with a pattern that is not a valid `bool`, `char` or enum tag.
 #[test]
 fn any_bytes_from_the_device_give_valid_values() -> Result<()> {
     let cuda = Cuda::builder().simulator().setting("PITCHSTONE_SANITIZER", "off").build()?;
@@ -80,7 +81,7 @@ fn any_bytes_from_the_device_give_valid_values() -> Result<()> {
     assert_fails(pool.unfilled::<char>(999)?.as_slice(), ErrorKind::InvalidInput, "a `char` in this vector");
     assert_eq!(*pool.copy_in(&['é', char::MAX])?.as_slice()?, ['é', char::MAX]);
 
-    // A kernel may take such a tag for any variant, but must stay within its tables.
+    // A kernel may treat an invalid tag as any variant, but must not read outside its discriminant tables.
     #[derive(Clone, Copy, Debug, PartialEq, Element)]
     enum Sparse {
         A = 1,

@@ -1,4 +1,4 @@
-//! Recording and replaying.
+//! Tests of recording and replaying CUDA graphs.
 
 use super::*;
 
@@ -13,7 +13,7 @@ fn recording_runs_nothing_and_each_replay_runs_everything() -> Result<()> {
     let (mut xs, mut staged) = (cuda.filled(3000, 5)?, cuda.host_vector(2, Placement::Local)?);
     let graph = cuda.record(|| {
         let once = add.call((1, &xs))?;
-        // A graph is one sequence, whichever stream is chosen inside it.
+        // A graph is a single sequence, even if the recording switches streams.
         other.run(|| launch!(xs <== add <> 10 <> once))?;
         staged.copy_from_async(&xs.slice(..2)?)
     })?;
@@ -174,7 +174,7 @@ fn a_graph_holds_more_launches_that_can_panic_than_a_stream_has_records() -> Res
         })
     })?;
     for index in [5, 1] {
-        // With a record in use, the replay's do not start at a page.
+        // Keep one fault record in use, so that the replay's records do not start on a page boundary.
         let before = look_up.call((&table, &good))?;
         varying.fill(index)?;
         graph.launch()?;

@@ -1,4 +1,4 @@
-//! Staging memory, and its placement on a made-up machine with three nodes.
+//! Tests of host staging vectors, and of their NUMA placement on a fake machine with three nodes.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -56,7 +56,7 @@ fn copies_through_host_vectors_are_ordered_with_the_host_s_access() -> Result<()
     let (mut up, mut down) =
         (cuda.host_vector(1000, Placement::Local)?, cuda.host_vector(4000, Placement::NearDevice)?);
     for chunk in 0..4 {
-        // This must wait for the last round's upload.
+        // This write must wait for the previous iteration's upload.
         up.as_mut_slice()?.fill(chunk as u32);
         streams[chunk % 2].run(|| {
             let mut xs = cuda.vector(1000)?;

@@ -1,4 +1,4 @@
-//! The ways to launch, and what is refused before anything runs.
+//! Tests of the ways to launch a kernel, and of the errors that are reported before it runs.
 
 use super::*;
 
@@ -21,7 +21,7 @@ fn macros_and_methods_agree() -> Result<()> {
     assert_eq!(out.copy_out()?, saxpy_on_host(3.0, &y, &x));
     assert_eq!(saxpy.clone().with_blocks(1).call((4.0, &xs, &ys))?.copy_out()?, saxpy_on_host(4.0, &x, &y));
 
-    // A reference is reborrowed, and need not be declared `mut`.
+    // The macro reborrows a `&mut`, so the variable need not be declared `mut`.
     let (borrowed, kernel) = (&mut out, &saxpy);
     launch!(borrowed <== kernel <> 5.0 <> xs <> ys)?;
     launch!(borrowed <== (200u64, kernel) <> 6.0 <> xs <> ys)?;

@@ -1,4 +1,5 @@
-//! Where a kernel's panic comes back, and what it leaves unreadable.
+//! Tests of where a kernel's panic is reported, and of the vectors that it poisons. A vector is poisoned if
+//! its contents derive from a launch that panicked, and reading it is then an error.
 
 use super::*;
 
@@ -14,7 +15,8 @@ impl Rig {
         Ok(Rig { look_up: cuda.capture(64, look_up)?, table: cuda.copy_in(&[10, 11, 12])?, cuda })
     }
 
-    /// Queues a launch, which panics if `index` is 3 or more. It never waits.
+    /// Queues a launch that reads `table[index]`, and so panics if `index` is 3 or more. Does not wait for
+    /// it.
     fn element(&self, index: u32) -> Result<CUDAVector<u32>> {
         self.look_up.call((&self.table, &self.cuda.filled(2, index)?))
     }
@@ -45,7 +47,7 @@ fn poison_reaches_exactly_what_was_computed_from_the_panic() -> Result<()> {
     let (bad, other_bad, after) = (rig.element(5)?, rig.element(6)?, rig.element(1)?);
     let (derived, mut copied) = (add.call((1, &bad))?, rig.cuda.vector(3)?);
     copied.slice_mut(1..)?.copy_from_async(&derived)?;
-    // This depends on launches before and after the panics, but on neither panic.
+    // This vector depends on launches from before and after the panics, but on neither launch that panicked.
     let clean = rig.look_up.call((&before, &add.call((0u32.wrapping_sub(11), &after))?))?;
 
     assert_panic(clean.copy_out(), 5);
@@ -73,7 +75,7 @@ fn only_overwriting_all_of_a_vector_ends_its_poison() -> Result<()> {
         &|part| launch!(part <== add <> 0 <> good.slice(..part.len())?),
     ];
     for overwrite in overwrites {
-        // The second is overwritten before the host has learnt of its panic.
+        // `unknown` is overwritten before the host has seen its panic, and `known` afterwards.
         let (mut known, mut unknown) = (rig.element(3)?, rig.element(4)?);
         overwrite(&mut unknown.slice_mut(..)?)?;
         assert_panic(rig.cuda.sync(), 3);
@@ -108,7 +110,7 @@ fn each_stream_reports_its_own_panics_and_poison_crosses_them() -> Result<()> {
     assert_panic(late.sync(), 9);
     one.sync()?;
 
-    // A stream's panic is not lost with the stream, nor blamed on the next.
+    // A dropped stream's panic is not lost, and is not reported by the next stream to be created.
     drop(one.run(|| rig.element(8))?);
     drop(one);
     rig.cuda.stream()?.sync()?;
@@ -132,7 +134,7 @@ fn poison_crosses_to_the_host_and_to_another_device() -> Result<()> {
 #[test]
 fn one_panic_among_thousands_of_queued_launches_is_pinned_on_its_own_output() -> Result<()> {
     let rig = Rig::new()?;
-    // There are more than twice as many as the runtime has fault records.
+    // Queue more than twice as many launches as the runtime has fault records.
     let outputs =
         (0..2200).map(|i| rig.element(if i == 40 { 40 } else { i % 3 })).collect::<Result<Vec<_>>>()?;
     assert_panic(rig.cuda.sync(), 40);

@@ -1,4 +1,4 @@
-//! Pools, preferred locations and managed memory.
+//! Tests of memory pools, preferred locations and managed memory.
 
 use LocationType::{Device, Host, HostNuma};
 
@@ -10,7 +10,7 @@ fn options(kind: Option<LocationType>, number: Option<i32>) -> ManagedPoolOption
     number.into_iter().fold(options, ManagedPoolOptions::preferred_location)
 }
 
-/// A kernel reads and writes the pool's memory.
+/// Runs a kernel that reads and writes memory from `pool`, checks its result, and returns the output vector.
 fn exercise(cuda: &Cuda, pool: &Pool) -> Result<CUDAVector<u32>> {
     let data = random_vec(3000);
     let mut out = pool.vector(data.len())?;
@@ -104,7 +104,7 @@ fn the_host_borrows_managed_memory_in_place_between_launches() -> Result<()> {
     let (mut xs, mut out) = (cuda.vector(5000)?, cuda.vector(5000)?);
     xs.as_mut_slice()?.fill(1);
     stream.run(|| launch!(out <== add <> 1 <> xs))?;
-    // This must wait for the launch that reads it.
+    // This write must wait for the launch that reads `xs`.
     xs.slice_mut(1..)?.as_mut_slice()?.fill(50);
     assert_eq!(*out.as_slice()?, [2; 5000]);
     assert_eq!(*add.call((1, &xs))?.slice(..2)?.as_slice()?, [2, 51]);
@@ -182,7 +182,7 @@ fn pinned_pools_serve_kernels_and_the_host() -> Result<()> {
 fn statistics_follow_use_trimming_and_the_threshold() -> Result<()> {
     const MIB: u64 = 1 << 20;
     let cuda = Cuda::new()?;
-    // The second is a pool of Pitchstone's own, whatever the driver.
+    // The second pool is always implemented by Pitchstone, never by the driver.
     for pool in [cuda.device_pool()?, cuda.host_vector::<u8>(0, Placement::Local)?.pool().clone()] {
         let stats = || cuda.sync().and_then(|()| pool.stats());
         let (first, second) = (pool.vector::<u8>(MIB as usize)?, pool.vector::<u16>(MIB as usize)?);

@@ -1,4 +1,4 @@
-//! Choosing a device, and the environment's say in it.
+//! Tests of choosing a device, and of the `PITCHSTONE_*` settings.
 
 use std::process::Command;
 
@@ -89,7 +89,8 @@ fn devices_and_properties_describe_the_device() -> Result<()> {
     Ok(())
 }
 
-/// Runs the calling test alone in another process, and returns what that printed. There it returns `None`.
+/// Reruns `test` in a child process with the given seed, and returns what it printed between `<<` and `>>`.
+/// Inside that child, returns `None`.
 fn in_child(test: &str, seed: &str) -> Option<String> {
     const MARK: &str = "PITCHSTONE_TEST_CHILD";
     if std::env::var_os(MARK).is_some() {

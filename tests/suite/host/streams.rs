@@ -1,4 +1,5 @@
-//! Order and lifetime across streams and threads. The stand-in driver puts work off, so a missing wait shows.
+//! Tests of ordering and of memory lifetime across streams and threads. The stand-in driver defers queued
+//! work, so on it a missing wait causes a failure.
 
 use super::*;
 
@@ -39,7 +40,7 @@ fn memory_allocated_on_one_stream_used_on_another_and_dropped_is_not_reused_earl
         let input = maker.run(|| cuda.filled(5000, round))?;
         results.push(user.run(|| add.call((1, &input)))?);
         drop(input);
-        // This would get the same memory, if it were free.
+        // This allocation would reuse `input`'s memory if that had been freed too early.
         maker.run(|| cuda.filled(5000, 999u32))?;
         maker.sync()?;
     }
@@ -86,7 +87,7 @@ fn one_reduction_runs_on_several_streams_at_once() -> Result<()> {
     let cuda = Cuda::new()?;
     let (sum_of, table) = (cuda.capture(64, sum_of)?, cuda.copy_in(&[1, 2, 3, 4])?);
     let on_own_stream = |i: u32| cuda.stream()?.run(|| sum_of.call((&table, &cuda.filled(5000, i % 4)?)));
-    // Each stream is dropped at once, and there are enough for some to be reused while they are busy.
+    // Each stream is dropped immediately. There are enough of them that some are reused while still busy.
     for (i, sum) in (0..).zip((0..20).map(on_own_stream).collect::<Result<Vec<_>>>()?) {
         assert_eq!(sum.copy_out()?, [5000 * (i % 4 + 1)]);
     }
@@ -135,7 +136,7 @@ fn events_mark_and_time_work() -> Result<()> {
 fn run_nests_survives_a_panic_and_belongs_to_its_thread() -> Result<()> {
     let cuda = Cuda::new()?;
     let (count_into, outer, inner) = (cuda.capture(64, count_into)?, cuda.stream()?, cuda.stream()?);
-    // Which stream reports a kernel's panic shows where the kernel went.
+    // The stream that reports a kernel's panic is the one that the kernel ran on.
     let fail = || exec!(count_into <:> cuda.vector(1)? <> cuda.filled(1, 1)?);
     let failed = || [&cuda.default_stream(), &outer, &inner].map(|stream| stream.sync().is_err());
     outer.run(|| -> Result<()> {

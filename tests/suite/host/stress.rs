@@ -1,4 +1,5 @@
-//! Eight threads share streams, pools and vectors, and each keeps a model of every vector that it holds.
+//! A randomised stress test. Eight threads share streams, pools and vectors, and check each vector against a
+//! copy on the host.
 
 use std::sync::Mutex;
 
@@ -11,7 +12,7 @@ const THREADS: u64 = 8;
 const OPERATIONS: u64 = 100_000;
 const LEN: usize = 24;
 
-/// A vector, and what it must hold: `None` if it comes from a panic.
+/// A vector and its expected contents, or `None` if a panic has poisoned it.
 type Tracked = (CUDAVector<u32>, Option<Vec<u32>>);
 
 struct World {
@@ -20,13 +21,13 @@ struct World {
     pools: Vec<Pool>,
     add: Add,
     look_up: LookUp,
-    /// Every thread reads it, on every stream.
+    /// A vector that every thread reads, on every stream.
     constant: CUDAVector<u32>,
-    /// Where threads swap vectors whose work is still queued.
+    /// The slots through which threads exchange vectors that still have work queued.
     exchange: Mutex<Vec<Tracked>>,
 }
 
-/// Repeats a wait until it stops reporting the panics of others on the same streams.
+/// Retries `wait` until it stops reporting the panics of other launches on the same streams.
 fn patiently<T>(mut wait: impl FnMut() -> Result<T>) -> Result<T> {
     loop {
         match wait() {
@@ -67,7 +68,7 @@ impl World {
             }
             60..65 => *to = (self.add.call((value, &self.constant))?, Some(vec![value.wrapping_add(1); LEN])),
             65..72 => {
-                // One in seven panics.
+                // One index in seven is out of bounds, and panics.
                 let index = random.random_range(0..LEN + 4);
                 launch!(to.0 <== self.look_up <> from.0 <> pool.filled(LEN, index as u32)?)?;
                 to.1 = from.1.as_ref().and_then(|model| Some(vec![*model.get(index)?; LEN]));

@@ -1,4 +1,4 @@
-//! Uniforms and textures, on the host and in kernels.
+//! Tests of uniforms, textures and surfaces, on the host and in kernels.
 
 use super::*;
 
@@ -50,13 +50,14 @@ fn address_and_filter_modes_follow_cuda_s_rules() -> Result<()> {
     assert_eq!(sample(plain, &points)?, [8.0, 64.0, 8.0, 72.0]);
     assert_eq!(sample(plain.address_mode(AddressMode::Border), &points)?, [8.0, 64.0, 0.0, 0.0]);
 
-    // Half a texel past the right edge, and a texel and a half before the left.
+    // These points are half a texel past the right edge, and a texel and a half before the left edge.
     let points = [(1.125, 0.25), (-0.375, 0.75)];
     assert_eq!(sample(scaled, &points)?, [32.0, 48.0]);
     assert_eq!(sample(scaled.address_mode(AddressMode::Wrap), &points)?, [8.0, 64.0]);
     assert_eq!(sample(scaled.address_mode(AddressMode::Mirror), &points)?, [32.0, 56.0]);
 
-    // A centre, a quarter of the way to the next, and the corner of four texels.
+    // These points are a texel's centre, a quarter of the way to the next centre, and the corner of four
+    // texels.
     let points = [(1.5, 0.5), (1.75, 0.5), (1.0, 1.0)];
     assert_eq!(
         sample(plain.filter_mode(FilterMode::Linear), &points)?,

@@ -1,4 +1,4 @@
-//! Making, filling, slicing and copying vectors.
+//! Tests of creating, filling, slicing and copying vectors.
 
 use super::elements::{Event, Marked, Only};
 use super::*;
@@ -10,7 +10,8 @@ struct Padded {
     small: [u8; 3],
 }
 
-/// Makes, copies and fills at every alignment, and at lengths that end a doubling early, exactly and late.
+/// Creates, copies and fills vectors of `T` at several alignments. A wide fill doubles the filled part with
+/// each copy, so the lengths include powers of two and other values.
 fn round_trip<T: Element + Debug + PartialEq>(cuda: &Cuda, value: T) -> Result<()> {
     for len in [0, 1, 2, 7, 64, 1001] {
         let mut expected = random_vec::<T>(len);
@@ -118,7 +119,7 @@ fn a_huge_vector_keeps_its_last_bytes() -> Result<()> {
     huge.slice_mut(LEN - 3..)?.copy_from(&[7, 8, 9])?;
     huge.slice_mut(LEN - 5..LEN - 3)?.fill(6)?;
     assert_eq!(huge.peek(LEN - 6..)?, [0, 6, 6, 7, 8, 9]);
-    // An offset cut to 32 bits would have landed here.
+    // An offset truncated to 32 bits would have written here.
     assert_eq!(huge.peek(..12)?, [0; 12]);
 
     let ends = cuda.capture(32, kernel_fn!(|xs: Pull<u8>| xs.skip(xs.len() - 4).push()))?;

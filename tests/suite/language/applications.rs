@@ -1,4 +1,5 @@
-//! Kernels from a language model and from sequence alignment, as their authors first wrote them, against plain Rust.
+//! Compares realistic kernels with plain Rust: the layers of a language model, and sequence alignment. They
+//! are written in the obvious way, with no workarounds.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
@@ -9,7 +10,7 @@ fn floats<T: Copy + Into<f32>>(xs: &[T]) -> Vec<f32> {
     xs.iter().map(|&x| x.into()).collect()
 }
 
-/// Numbers from -1 to 1.
+/// Returns `len` random numbers between -1 and 1.
 fn signed<T>(len: usize, convert: fn(f32) -> T) -> Vec<T> {
     random_vec::<f32>(len).into_iter().map(|x| convert(2.0 * x - 1.0)).collect()
 }
@@ -166,7 +167,7 @@ fn gelu(x: Pull<bf16>) -> Push<bf16> {
 
 #[test]
 fn gelu_weighs_by_the_normal_distribution() -> Result<()> {
-    // The integral of the density from 0, by the midpoint rule.
+    // The normal CDF, computed by integrating the density from 0 with the midpoint rule.
     let below = |x: f64| {
         let heights = (0..200).map(|i| (-(x * (f64::from(i) + 0.5) / 200.0).powi(2) / 2.0).exp());
         0.5 + heights.sum::<f64>() * x / 200.0 / std::f64::consts::TAU.sqrt()

@@ -1,10 +1,11 @@
-//! Views, push arrays and levels, against the same on vectors.
+//! Compares views, push arrays and the `per_*` levels with the equivalent operations on slices and iterators.
 
 use pitchstone::prelude::*;
 
 use super::{assert_panics, cuda, run};
 
-/// Each view's elements, one view after another, with `u32::MAX` between them.
+/// Defines a test that compares each `device => host` pair of expressions, for each `(xs.len(), n)` in
+/// `$lens`. One kernel outputs all the device expressions in sequence, separated by `u32::MAX`.
 macro_rules! views {
     ($name:ident, $lens:expr, |$xs:ident, $n:ident| $($device:expr => $host:expr;)*) => {
         #[test]

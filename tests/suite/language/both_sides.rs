@@ -1,4 +1,5 @@
-//! `#[kernel(host)]`, whose one definition is its own reference, and `#[kernel] struct`.
+//! Tests of `#[kernel(host)]`, where the host version of a function checks the device version, and of
+//! `#[kernel] struct`.
 
 use pitchstone::prelude::*;
 use pitchstone_geometry::{Area, Point, Rect, Shape};
@@ -67,7 +68,7 @@ fn operators((a, b, c): (Point<i32>, Point<i32>, Point<f64>)) -> (Point<i32>, i3
 
 #[test]
 fn methods_constructors_and_operators_serve_both_sides() {
-    // The library is built with overflow checks.
+    // Keep the values small, because `pitchstone_geometry` is built with overflow checks.
     let small = |p: Point<i8>| Point::new(p.x.into(), p.y.into());
     let input: Vec<_> = random_vec(200).into_iter().map(|(a, b, c)| (small(a), small(b), c)).collect();
     agree(operators, kernel_fn!(|x: (Point<i32>, Point<i32>, Point<f64>)| operators(x)), &input);

@@ -1,11 +1,12 @@
-//! Arrays that are chosen between, swapped, and carried round loops, against the same with vectors.
+//! Tests of arrays as run-time values: selected by a branch, swapped, or carried from one loop iteration to
+//! the next. Each is compared with the same code on `Vec`s.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
 use super::{assert_panics, cuda};
 
-/// A step in which each element depends on another thread's.
+/// Combines two arrays so that each element depends on another thread's, which exposes a missing barrier.
 #[kernel]
 fn mixed(a: Pull<u32>, b: Pull<u32>) -> Pull<u32> {
     a.rev().zip_with(b, |a, b| a * 3 + b + 1)
@@ -15,8 +16,8 @@ fn mix(a: &[u32], b: &[u32]) -> Vec<u32> {
     a.iter().rev().zip(b).map(|(a, b)| a * 3 + b + 1).collect()
 }
 
-/// Each row of 80 gives what the plain Rust beside it does, for several counts `n`, in a block of a known width, and in a
-/// warp of a width that only the launch knows.
+/// Defines tests that compare a kernel body with a plain Rust body on rows of 80 elements, for several values
+/// of `n`. The kernel runs in blocks with a constant row width, and in warps with a launch-constant width.
 macro_rules! rows {
     ($($name:ident: |$row:ident, $n:ident| $device:block => $host:block)*) => {$(
         #[test]
@@ -249,7 +250,7 @@ rows! {
         }
         let stored = if n > 1 { Some(row.sort()) } else { None };
         let viewed = (row[0] % 2 == 0).then(|| { let total = row.sum(); row.map(|x| x ^ total) });
-        // No iteration reads what the one before gave this, so it need not be stored.
+        // No iteration reads the previous iteration's value of `unstored`, so the array need not be stored.
         let backwards = row.rev();
         let mut unstored;
         let mut k = 0;
@@ -274,7 +275,8 @@ rows! {
     }
 }
 
-/// Each row is a program for a machine whose registers are arrays. `$fresh` makes a new one of a view, and `$read` reads one.
+/// Defines a kernel function that interprets `program` on a machine whose three registers are arrays.
+/// `$fresh` stores a view as a new array, `$read` views an array, and `$touch` changes one in place.
 macro_rules! machine {
     ($name:ident, $fresh:expr, $read:expr, |$x:ident| $touch:expr) => {
         #[kernel]

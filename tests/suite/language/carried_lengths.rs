@@ -1,11 +1,13 @@
-//! Arrays whose length changes round a loop, or seems to. They can still be stored, and laid end to end.
+//! Tests of loop-carried arrays whose length changes, or only appears to. Such arrays can still be stored,
+//! and concatenated into an output.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
 use super::{assert_panics, cuda};
 
-/// Each of three `n` by `n` matrices gives what the plain Rust beside it does, after `steps` steps.
+/// Defines tests that compare a block's code with plain Rust on three `n` by `n` matrices, for several `n`
+/// and `steps`.
 macro_rules! matrices {
     ($($name:ident: |$m:ident, $n:ident, $steps:ident| $device:block => $host:block)*) => {$(
         #[test]

@@ -1,5 +1,5 @@
-//! Small inputs that have broken other kernel languages. Operands come from vectors as well as from literals, since
-//! folded and run-time values take different paths.
+//! Small programs of the kinds that have broken other kernel languages. Operands come from vectors as well as
+//! from literals, because constants and run-time values take different paths through the compiler.
 
 use std::f64::consts::PI;
 
@@ -19,7 +19,8 @@ fn incremented(mut i: u32) -> u32 {
     i
 }
 
-/// The same statements on literals, and on `one` from a vector.
+/// Evaluates the body twice, with `one` as the literal 1 and as a 1 read from a vector. Asserts that the
+/// results are equal, and returns the result.
 macro_rules! twice {
     (|$one:ident: $T:ident| -> $R:ty $body:block) => {{
         let f = kernel_fn!(|$one: $T| -> $R $body);
@@ -211,7 +212,7 @@ fn chained_blocks_end_under_every_schedule() {
             let t = ticket.atomic_add(0, 1) as usize;
             while t > 0 && ready.atomic_load(t - 1, Acquire) == 0 {}
             sums[t] = xs[t] + if t > 0 { sums[t - 1] } else { 0 };
-            // A zero makes this tile panic and never say that it is ready.
+            // A zero makes this block panic, and then it never signals that it is ready.
             ready.atomic_store(t, xs[t] / xs[t], Release);
         });
     }

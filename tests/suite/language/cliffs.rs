@@ -1,4 +1,5 @@
-//! Kernels one step off the benchmarked ones: each gives plain Rust's values, and costs what its tuned form would.
+//! Tests against performance cliffs. Each kernel differs slightly from a benchmarked one, for example in
+//! alignment or width. It must match plain Rust's results, and cost about as much as the tuned form.
 
 use pitchstone::prelude::*;
 use pitchstone_codegen::Program;
@@ -17,13 +18,15 @@ fn program<A>(kernel: impl KernelFn<A>) -> Program {
     Capture::new(kernel).program().unwrap()
 }
 
-/// The result of `work`, and the sectors that it asked for. Only the simulator counts them.
+/// Returns the result of `work`, and the number of sectors that it requested. Only the simulator counts
+/// sectors.
 fn with_sectors<R>(cuda: &Cuda, work: impl FnOnce() -> pitchstone::Result<R>) -> (R, u64) {
     let (result, profile) = cuda.profile(work).unwrap();
     (result, profile.sectors())
 }
 
-/// Asserts that `sectors` are at most a quarter more than `bytes` fill. A misaligned warp's access straddles one more.
+/// Asserts that `sectors` is at most a quarter more than `bytes` need. A misaligned warp touches five
+/// sectors, not four.
 #[track_caller]
 fn assert_coalesced(sectors: u64, bytes: usize) {
     assert!(sectors as usize * 32 * 4 <= bytes * 5, "{sectors} sectors for {bytes} bytes");
@@ -40,7 +43,7 @@ fn a_misaligned_operand_is_still_read_in_whole_sectors() {
         let (sums, sectors) =
             with_sectors(&cuda, || add.call((&xs.slice(shift..shift + len)?, &xs.slice(..len)?)));
         assert_eq!(sums.copy_out().unwrap(), (0..len).map(|i| x[i + shift] + x[i]).collect::<Vec<_>>());
-        // The other input and the output ask for just the sectors that they fill.
+        // Only the shifted input requests extra sectors.
         assert_eq!(sectors as usize, 3 * len / 8 + if shift == 0 { 0 } else { len / 32 });
     }
 }
@@ -81,7 +84,8 @@ fn rows_of_an_odd_width_are_read_in_whole_sectors() {
     }
 }
 
-/// Runs `scan` from and to slices at several alignments. All must give the same, which is returned, and be coalesced.
+/// Runs `scan` with its input and output at several alignments, and returns the result. Every run must be
+/// coalesced and produce the same result.
 #[track_caller]
 fn scanned_at_any_alignment<T: Element + PartialEq>(
     x: &[T],
@@ -94,7 +98,8 @@ fn scanned_at_any_alignment<T: Element + PartialEq>(
         let mut out = cuda.vector::<T>(to + len).unwrap();
         let ((), sectors) =
             with_sectors(&cuda, || scan.launch((&xs.slice(from..)?,), &mut out.slice_mut(to..)?));
-        // A warp's access of 32 elements may straddle one more sector. The look-back and a ragged end take a few too.
+        // A warp's access to 32 elements may touch one extra sector. The look-back and a partial last tile
+        // add a few more.
         let most = 2 * (size_of_val(x) / 32 + len / 32) * 9 / 8;
         assert!(sectors as usize <= most, "from {from} to {to}: {sectors} sectors, and not {most}");
         out.peek(to..).unwrap()
@@ -103,7 +108,7 @@ fn scanned_at_any_alignment<T: Element + PartialEq>(
     results.into_iter().next().unwrap()
 }
 
-/// The running sums of each `width` elements.
+/// Returns the inclusive scan of each row of `width` elements.
 fn running<T: Copy>(xs: &[T], width: usize, add: impl Fn(T, T) -> T) -> Vec<T> {
     let mut sums = xs.to_vec();
     (0..xs.len()).filter(|at| at % width > 0).for_each(|at| sums[at] = add(sums[at - 1], xs[at]));
@@ -127,7 +132,7 @@ fn a_misaligned_scan_of_any_element_is_coalesced() {
     let sums = kernel_fn!(|xs: Pull<u64>| xs.split_up(64).per_warp(|row| row.scan(0, |a, b| a + b)));
     assert!(scanned_at_any_alignment(&x, sums) == running(&x, 64, u64::wrapping_add));
 
-    // Small whole numbers, whose sums are exact.
+    // Use small integers, whose `f32` sums are exact.
     let x: Vec<f32> = random_vec::<u8>(1024).into_iter().map(f32::from).collect();
     let sums = kernel_fn!(|xs: Pull<f32>| xs.split_up(256).per_warp(|row| row.scan(0.0, |a, b| a + b)));
     assert!(scanned_at_any_alignment(&x, sums) == running(&x, 256, |a, b| a + b));
@@ -191,7 +196,7 @@ fn lanes_trade_elements_only_if_their_runs_follow_each_other() {
     assert!(adjacent < apart, "the lanes never traded: {adjacent} and {apart} sectors");
 }
 
-/// Reduces rows of an odd width and of a round one, from an aligned and a misaligned start.
+/// Checks a row reduction at odd and even widths, aligned and misaligned. Long rows must be read coalesced.
 fn assert_rows_reduce<T: Element, R: Element + PartialEq + std::fmt::Debug>(
     kernel: impl Fn(&Cuda) -> Kernel<fn(Pull<T>, usize) -> Push<R>>,
     random: impl Fn(usize) -> Vec<T>,
@@ -286,7 +291,7 @@ both! {
         SQUARES[x as usize]
     }
 
-    /// The commonest of the 5-bit digits of some hashes.
+    /// Returns the most frequent top 5 bits among some hashes of `x`, and their count.
     pub fn commonest(x: u32) -> (u32, u32) {
         let mut counts = [0u32; 32];
         for round in 0..x % 50 {
@@ -358,7 +363,7 @@ fn the_array_of_a_uniform_is_read_in_place() {
     assert_eq!(got.copy_out().unwrap(), [curve[201]]);
 }
 
-/// The most block barriers in one of the innermost loops that have any.
+/// Returns the largest number of block barriers in the body of any loop that has no `LoopHint`.
 fn barriers_in_a_round(lowered: &Program) -> usize {
     let barriers = |block: &[Stmt]| count(block, |op| matches!(op, Op::Barrier(Level::Block)));
     let mut most = 0;
@@ -380,7 +385,7 @@ fn a_double_buffer_needs_one_barrier_a_step() {
         }
         sums.pull()
     }));
-    // A round of the loop is two steps, one for each stage.
+    // One iteration of the generated loop covers two steps, one for each buffer.
     let lowered = program(pipeline);
     assert_eq!(barriers_in_a_round(&lowered), 2, "{}", lowered.source);
     let cuda = cuda();
@@ -483,7 +488,7 @@ fn a_sum_of_halves_does_not_stall() {
 
 #[test]
 fn an_index_past_32_bits_is_right() {
-    // A view of `rows * cols` cells, of which only some far apart are read.
+    // The view has `rows * cols` cells, of which the kernel reads about 100, far apart.
     let cells = kernel_fn!(|rows: usize, cols: usize, step: usize| {
         Pull::indices_2d(rows, cols).step_by(step).map(|(row, col)| (row, col, row * cols + col)).push()
     });

@@ -1,11 +1,11 @@
-//! Reductions, scans and sorts at each level, and `simt`.
+//! Tests of reductions, scans and sorts at each level from thread to grid, and of the `simt` module.
 
 use pitchstone::prelude::*;
 
 use super::affine::{self, IDENTITY, then, then_on_host};
 use super::{cuda, run};
 
-/// Lengths around a warp, a block, and the tiles of the whole-grid forms.
+/// Lengths around the sizes of a warp, a block, and the tiles of the grid-wide operations.
 const LENGTHS: [usize; 12] = [0, 1, 31, 33, 95, 96, 97, 1535, 1536, 1537, 5000, 70_001];
 
 fn scanned<T: Copy>(xs: &[T], identity: T, op: impl Fn(T, T) -> T) -> Vec<T> {
@@ -16,7 +16,7 @@ fn scanned<T: Copy>(xs: &[T], identity: T, op: impl Fn(T, T) -> T) -> Vec<T> {
     xs.iter().scan(identity, step).collect()
 }
 
-/// `f` on each chunk by a block, by a warp and by a thread.
+/// Applies `f` to each chunk three times, in blocks, in warps and in threads, and concatenates the results.
 #[kernel]
 fn at_each_level<T: Element>(xs: Pull<u32>, size: usize, f: impl Fn(Pull<u32>) -> Pull<T>) -> Push<T> {
     let chunks = xs.chunks(size);
@@ -128,7 +128,7 @@ fn float_results_repeat_bit_for_bit() {
             .chain(xs.chunks(5000).per_block(|c| c.sum()))
             .chain(xs.grid_scan(0.0, add))
     }
-    // Enough tiles of 512 for a look-back to pass more than one window.
+    // Use enough tiles of 512 that a look-back passes more than one window.
     let host: Vec<f32> = random_vec::<f32>(40_000).iter().map(|x| (x - 0.3) * 1e3).collect();
     let seeds = (0..3).map(|seed| {
         Cuda::builder().simulator().setting("PITCHSTONE_SCHEDULE", seed.to_string()).build().unwrap()

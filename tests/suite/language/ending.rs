@@ -1,4 +1,4 @@
-//! A kernel ends promptly after a panic, in each kind of loop and at each level.
+//! Checks that a kernel ends promptly after a panic, in each kind of loop and at each level.
 
 use pitchstone::prelude::*;
 use pitchstone_codegen::ir::{self, LoopHint, Op};
@@ -8,8 +8,9 @@ use super::assert_panics;
 
 type Signature = fn(Pull<usize>, Pull<f32>) -> Push<f32>;
 
-/// Runs a kernel on `counts` and three floats, with the optional passes on and off. Each run would take 2^40 iterations or
-/// more if nothing stopped it.
+/// Runs `kernel` on `counts` and three floats, with the optional passes on and off. Asserts that it panics
+/// with `words` within about two million instructions. If nothing stopped it, it would run for about 2^40
+/// iterations or more.
 fn assert_ends<A>(kernel: impl KernelFn<A, Signature = Signature> + Copy, counts: &[usize], words: &str) {
     let cuda = Cuda::simulator().unwrap();
     let (counts, xs) = (cuda.copy_in(counts).unwrap(), cuda.copy_in(&[1.0, 3.0, 2.0]).unwrap());
@@ -44,7 +45,7 @@ fn a_loop_in_another_thread_than_the_one_that_panics() {
         }
         sum
     }));
-    // The first item fails at once, and the second never does.
+    // The first item panics immediately, and the second never does.
     assert_ends(repeated, &[4, 5 << 40], OUT_OF_BOUNDS);
 }
 
@@ -122,7 +123,8 @@ fn a_loop_with_no_check_in_an_item_after_the_one_that_panics() {
 
 #[test]
 fn a_kernel_that_the_budget_stops_after_a_panic_says_both() {
-    // Nothing ends the second item's loop, which has no check and started before the panic.
+    // The second item's loop has no check and starts before the panic, so only the instruction budget can end
+    // it.
     let spin = kernel_fn!(|xs: Pull<u32>| xs.per_thread(|mut x| {
         assert!(x != 7, "seven");
         while x != 1 {

@@ -1,4 +1,4 @@
-//! Enums, `Option`, `Result` and `Ordering` at run time, against plain Rust.
+//! Compares enums, `Option`, `Result` and `Ordering` as run-time values with plain Rust.
 
 use std::cmp;
 
@@ -33,7 +33,7 @@ pub enum Either<A, B> {
     Right(B),
 }
 
-/// Its discriminants have gaps, and only the last two do not ascend.
+/// An enum whose discriminants have gaps, and ascend except for the last one.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Element)]
 #[repr(i16)]
 pub enum Opcode {
@@ -54,7 +54,7 @@ pub struct Cell {
     pub weight: Option<f32>,
 }
 
-/// Every variant, with small fields so that many are equal.
+/// Returns random tokens of every variant. Their fields are small, so that many tokens are equal.
 fn tokens(len: usize) -> Vec<Token> {
     let small = |token| match token {
         Token::Number(n) => Token::Number(n % 3),
@@ -115,13 +115,14 @@ both! {
             Token::Card { rank, .. } => *rank = Some(9),
             other => *other = a,
         }
-        // The division must not run for a `None`, and what is stored for one must have been written.
+        // The division must not run when the result is `None`, and the payload stored for `None` must be
+        // initialised.
         let lazy = (total > 0).then(|| { let mut n = 9999 / total; while n > 20 { n /= 3 } n });
         ([quotient(a, b), lazy], checked(a, b), [chained, total], changed)
     }
 
     pub fn comparisons((a, b): (Token, Token)) -> [bool; 10] {
-        // `next` leaves the fields of the old variant behind.
+        // `next` leaves stale values in the fields of the old variant, which the comparisons must ignore.
         let (c, d) = (next(a), next(b));
         [
             a == b, a < b, a >= b, c == d, c != d, c <= d, value(a) == value(b), value(a) < value(b),
@@ -157,7 +158,7 @@ both! {
     }
 }
 
-/// A lexer, written with imported variants, methods, and `Option`s that change in place.
+/// The state of a lexer that uses imported variants, methods, and `Option`s that change in place.
 #[derive(Clone, Copy, Debug, PartialEq, Element)]
 pub enum State {
     Start,
@@ -345,7 +346,8 @@ fn enums_are_stored_sorted_scanned_and_reduced() -> pitchstone::Result<()> {
     Ok(())
 }
 
-/// The algorithms size their tiles by the element, and this one is 21 times as large on the device.
+/// The algorithms size their tiles by the element, and this element is 21 times larger on the device than on
+/// the host.
 #[test]
 fn the_algorithms_move_an_enum_of_many_variants() -> pitchstone::Result<()> {
     #[derive(Clone, Copy, Debug, PartialEq, Element)]
@@ -393,7 +395,7 @@ fn an_enum_that_is_known_at_capture_keeps_one_arm() {
             _ => factor,
         };
         let bound = if let Some(limit) = limit { limit } else { u32::MAX };
-        // An `Element` that is known can go back to the host.
+        // An `Element` whose value is known at capture can be passed back to host code.
         (x * factor).min(bound) + comptime!(format!("{:?}", suit).len() as u32)
     }
     let (named, suit) = (Mode::Named("abc"), Suit::Clubs);

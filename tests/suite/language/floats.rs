@@ -1,11 +1,13 @@
-//! Every float operation and cast. Exact ones match bit for bit, and the others within CUDA's documented bounds.
+//! Tests of every float operation and cast. Exact operations must match Rust bit for bit, and the others must
+//! stay within CUDA's documented error bounds.
 
 use pitchstone::prelude::*;
 
 use super::integers::{check, table};
 use super::mapped;
 
-/// A table whose first expressions are floats. A NaN's sign and payload are unspecified, so all NaNs count as one.
+/// Defines a `table!` in which the expressions in brackets are floats. All NaNs compare as equal, since a
+/// NaN's sign and payload are unspecified.
 macro_rules! float_table {
     ($module:ident, |$a:ident, $b:ident: $T:ident| [$($float:expr),* $(,)?] $($other:expr),* $(,)?) => {
         table!($module, |$a: $T, $b: $T| $({ let x = $float; if x.is_nan() { 1 } else { x.to_bits() } },)* $($other),*);
@@ -44,7 +46,7 @@ macro_rules! wide {
         mod $T {
             use super::*;
 
-            // Adding zero hides which of two opposite zeros a minimum is.
+            // `min` and `max` may return either of two opposite zeros. Adding zero hides which.
             float_table!(ops, |a, b: $T| [
                 a + b, a - b, a * b, a / b, a % b, -a, a * b + a, a.mul_add(b, a), a * 0.0, a + 0.0, a - a, a / 3.0,
                 a.abs(), a.signum(), a.copysign(if b < 0.0 { -1.0 } else { 1.0 }), a.min(b) + 0.0, a.max(b) + 0.0,
@@ -98,9 +100,9 @@ macro_rules! narrow {
 
 narrow!(f16, bf16);
 
-/// The bounds in units in the last place, for `f32` and `f64`, are no looser than those of the appendix
-/// "Mathematical Functions" of the CUDA C++ Programming Guide. The reference is `f64`'s function, which may
-/// itself be off by one.
+/// Defines the math functions to test, each with its error bounds in ulps for `f32` and `f64`. The bounds are
+/// no looser than those in the appendix "Mathematical Functions" of the CUDA C++ Programming Guide. The
+/// reference is Rust's `f64` function, which may itself be off by one ulp.
 macro_rules! functions {
     ($(|$x:ident, $y:ident| $e:expr => $single:literal $double:literal,)*) => {
         const FUNCTIONS: &[(&str, [u64; 2], fn(f64, f64) -> f64)] = &[$((stringify!($e), [$single, $double], |$x, $y| { _ = $y; $e })),*];
@@ -121,7 +123,8 @@ functions! {
     |x, y| x.abs().atanh() => 3 2, |x, y| x.powf(y) => 4 2, |x, y| x.atan2(y) => 3 2, |x, y| x.hypot(y) => 3 2,
 }
 
-/// Evenly scattered, and the same each time, since the reference's own error is only roughly bounded.
+/// Returns evenly scattered arguments. They are deterministic, because the reference's own error is only
+/// roughly bounded and random arguments could fail spuriously.
 fn arguments() -> Vec<(f32, f32)> {
     let spread = |n: i32, step: f64| (f64::from(n) * step).fract() as f32 - 0.5;
     let scaled =

@@ -1,4 +1,4 @@
-//! What speed depends on, pinned as counts in the generated code.
+//! Pins properties of the generated code that speed depends on, such as the counts of checks and barriers.
 
 use pitchstone::prelude::*;
 use pitchstone_codegen::Program;
@@ -34,7 +34,7 @@ fn plain_saxpy_is_on_the_tuned_path() {
     let in_loop = |what: &str| main_loop.iter().filter(|text| text.contains(what)).count();
     assert!(in_loop("LDG.E.128") >= 4 && in_loop("LDG.E.128") == in_loop("LDG"), "{sass}");
     assert!(in_loop("STG.E.128") >= 2 && in_loop("STG.E.128") == in_loop("STG"), "{sass}");
-    // One 64-bit comparison ends the loop. No access is predicated, and nothing is fused.
+    // One 64-bit comparison ends the loop. No access is predicated, and no multiply-add is fused.
     assert_eq!((in_loop("ISETP"), in_loop("BRA"), in_loop("@"), in_loop("FFMA")), (2, 1, 1, 0), "{sass}");
 }
 
@@ -72,7 +72,7 @@ fn an_index_that_only_looks_like_a_cell_keeps_its_check() {
     let cuda = cuda();
     let read = kernel_fn!(|xs: Pull<u32>, rows: usize, cols: usize, cells: Pull<(usize, usize)>| {
         let matrix = xs.reshape(rows, cols);
-        // The tests are each on the other coordinate.
+        // Each coordinate is tested against the other one's bound.
         cells.map(|(row, col)| if row < cols && col < matrix.len() { xs[row * cols + col] } else { 0 }).push()
     });
     let (read, xs) = (cuda.capture(32, read).unwrap(), cuda.copy_in(&[1, 2, 3, 4, 5, 6]).unwrap());
@@ -94,7 +94,8 @@ fn checks_that_share_a_branch_report_the_first_failure() {
     assert!(cuda.sync().unwrap_err().to_string().contains("the len is 2 but the index is 2"));
 }
 
-/// For each kernel: the checks in the kernel and at the launch, block and warp barriers, and bytes of shared memory.
+/// Defines tests that pin a kernel's counts, in the form `((checks in the kernel, checks at launch), (block
+/// barriers, warp barriers), bytes of shared memory)`.
 macro_rules! pinned {
     ($($name:ident $expected:expr => $kernel:expr;)*) => {$(
         #[test]
@@ -115,7 +116,7 @@ pinned! {
         kernel_fn!(|xs: Pull<u32>, n: usize, d: u32| Pull::from_fn(n.min(1 << 40), |i| xs[2 * i + 1] / d).push());
     an_index_under_a_condition_on_data_stays_in_the_kernel ((1, 0), (0, 0), 0) =>
         kernel_fn!(|xs: Pull<u32>| xs.per_block(|x| if x > 0 { xs[x as usize] } else { 0 }));
-    // A shorter array takes the general version, which has the check.
+    // A launch with a shorter array runs the general version of the kernel, which keeps the check.
     a_constant_index_under_a_condition_refuses_no_launch ((0, 0), (0, 0), 0) =>
         kernel_fn!(|xs: Pull<u32>| xs.per_block(|x| if x > 0 { xs[7] } else { 0 }));
     a_cell_of_a_matrix_needs_no_check ((0, 2), (0, 0), 0) =>
@@ -127,10 +128,10 @@ pinned! {
         kernel_fn!(|xs: Pull<u32>| xs.chunks(256).per_block(|c| c.resize(256, 0).compute().rev()));
     a_warp_needs_no_block_barrier ((0, 0), (0, 2), 1024) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(64).per_warp(|c| c.resize(64, 0).compute().rev()));
-    // The version for misaligned launches needs the most: a word after each row.
+    // The version for misaligned launches needs the most padding: one word after each row.
     a_transposed_tile_is_padded ((0, 0), (2, 0), 4096 + 32 * 4) =>
         kernel_fn!(|xs: Pull<u32>| xs.chunks(1024).per_block(|c| c.resize(1024, 0).split_up(32).compute().transpose().flatten()));
-    // For the ticket, the warps' totals and the look-back's result.
+    // The barriers publish the tile's ticket, the warps' totals and the look-back's result.
     a_scan_of_the_whole_grid_has_three_barriers ((0, 0), (3, 0), 16 + 128 + 16) =>
         kernel_fn!(|xs: Pull<u32>| xs.grid_scan(0, |a, b| a + b));
     a_scan_shares_only_its_totals ((0, 0), (2, 0), 64) =>

@@ -1,4 +1,4 @@
-//! Every integer operation and cast, folded and at run time.
+//! Tests of every integer operation and cast, both constant-folded and at run time.
 
 use std::env;
 use std::fmt::Debug;
@@ -7,7 +7,8 @@ use pitchstone::prelude::*;
 
 use super::mapped;
 
-/// Defines a module whose functions give the bits of each expression, and whose `NAMES` give their text.
+/// Defines a module for a table of expressions in two operands. Its functions `on_host` and `on_device`
+/// return every expression's value as a `u64`, and `NAMES` holds their source text.
 macro_rules! table {
     ($module:ident, |$a:ident: $A:ty, $b:ident: $B:ty| $($e:expr),* $(,)?) => {
         pub mod $module {
@@ -38,10 +39,11 @@ pub(super) fn compare(names: &[&str], got: &[u64], expected: &[u64], operands: i
 
 type Table<T, Bits, const N: usize> = fn((T, T)) -> [Bits; N];
 
-/// How many pairs one capture folds, well inside the limit on a kernel's size.
+/// The number of pairs that one capture folds. It keeps the kernel well within the size limit.
 const FOLDED_AT_ONCE: usize = 200;
 
-/// Checks a table on the device for all `pairs`, and folded for `few` of them. A long run folds them all.
+/// Checks a table at run time for all `pairs`, and constant-folded for those in `few`. With
+/// `PITCHSTONE_TEST_LONG`, all `pairs` are folded.
 pub(super) fn check<T: Element + Debug, const N: usize>(
     names: &'static [&'static str],
     (host, device): (Table<T, u64, N>, Table<T::Exp, Exp<u64>, N>),

@@ -1,4 +1,5 @@
-//! Kernels that are endless or too large are refused, and the work on the others grows in proportion.
+//! Checks that capture refuses endless or oversized kernels, and that compile work grows linearly with kernel
+//! size.
 
 use pitchstone::prelude::*;
 
@@ -61,7 +62,8 @@ fn views_that_double_their_reads_suggest_compute() {
     assert_refused(Capture::new(kernel).source(), start..line!(), "`compute()`");
 }
 
-/// Rounds of mixing, each with a branch, a checked read, and an exchange through shared memory.
+/// Unrolls `count` rounds of mixing, each with a branch, a bounds check and an exchange through shared
+/// memory.
 #[kernel]
 fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
     xs.split_up(64).per_block(|mut tile| {
@@ -76,7 +78,7 @@ fn rounds(xs: Pull<u32>, count: usize) -> Push<u32> {
     })
 }
 
-/// Pieces of 0, 1 and 2 elements in turn.
+/// Chains `count` pieces of `xs`, whose lengths cycle through 0, 1 and 2.
 #[kernel]
 fn pieces(xs: Pull<u32>, count: usize) -> Pull<u32> {
     let mut all = xs.take(0);
@@ -101,7 +103,7 @@ fn pushed_pieces(xs: Pull<u32>, count: usize) -> Push<u32> {
 fn ten_times_the_chains_make_ten_times_the_work() {
     let pulled = |count: usize| Capture::new(kernel_fn!(|xs: Pull<u32>| pieces(xs, count).push())).program();
     let pushed = |count: usize| Capture::new(kernel_fn!(|xs: Pull<u32>| pushed_pieces(xs, count))).program();
-    // Reading a piece takes a bisection, whose depth grows with the logarithm of the count.
+    // Finding an index's piece takes a binary search, so allow a logarithmic factor.
     for programs in [[20, 200].map(pulled), [20, 200].map(pushed)] {
         let [small, large] = programs.map(|program| program.unwrap().kernel.temps.len());
         assert!(large <= 15 * small, "{small} values, then {large}");
@@ -127,7 +129,7 @@ fn a_kernel_of_ten_times_the_size_makes_ten_times_the_work() {
     let [small, large] = [30usize, 300].map(|count| {
         Capture::new(kernel_fn!(|xs: Pull<u32>| rounds(xs, count))).threads(64).program().unwrap()
     });
-    // Every pass makes its values afresh, so their number counts the work of all of them.
+    // Every pass creates new values, so the number of values measures the work of all the passes.
     assert!(large.kernel.temps.len() <= 10 * small.kernel.temps.len());
     assert_eq!((small.kernel.shared_bytes, large.kernel.shared_bytes), (512, 512));
 }

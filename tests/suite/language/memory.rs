@@ -1,4 +1,4 @@
-//! `Mutable`, atomics, the order of statements, panics and printing.
+//! Tests of `Mutable`, atomics, statement order, panics and printing.
 
 use std::env;
 use std::process::Command;
@@ -75,7 +75,7 @@ fn block_and_warp_code_runs_once_and_in_order() {
         let cells = row.resize(70, 0).compute_mut();
         counter.atomic_add(0, 1);
         for _ in 0..cells[0] % 4 + 1 {
-            // Through global memory and back, one place further on.
+            // Rotate the row by one place, through global memory.
             cells.pull().enumerate().for_each(|(i, x)| spare[start + (i + 1) % 70] = x);
             cells.update(|i, _| spare[start + i]);
             cells[5] += spare[start + 69];
@@ -175,7 +175,7 @@ fn a_panic_says_what_rust_would_and_writes_nothing_stray() {
     assert_panics(outcome(3, -3), "assertion `left != right` failed: both");
     assert_panics(outcome(4, -3), "entered unreachable code: 0x04");
     outcome(5, -3).unwrap();
-    // The simulator would report a stray write first.
+    // If the kernel wrote out of bounds, the simulator would report that instead of the panic.
     assert_panics(outcome(6, 2), "the len is 2 but the index is 2");
     outcome(6, 1).unwrap();
 }
@@ -185,7 +185,7 @@ fn a_kernel_ends_after_a_panic() {
     #[kernel]
     fn collatz(table: Pull<u64>, xs: Pull<usize>) -> Push<u64> {
         xs.per_block(|i| {
-            // A failed read gives zero, from which none of these loops would end.
+            // A failed read returns zero, for which none of these loops would end by itself.
             let (mut n, mut sum) = (table[i], 0);
             sum += Pull::indices(n as usize - 1).map(|k| k as u64).sum();
             Pull::indices(n as usize - 1).for_each(|k| assert!(k != usize::MAX - 7));
@@ -236,7 +236,7 @@ fn println_formats_as_rust_does_and_once_for_each_item() {
 
 #[test]
 fn the_launch_refuses_only_for_a_check_in_an_arm_that_it_takes() -> pitchstone::Result<()> {
-    // The loops keep both arms from being computed together.
+    // The loops stop the compiler from evaluating both arms unconditionally.
     #[kernel]
     fn arms(xs: Pull<u32>, mode: usize, at: usize) -> Push<u32> {
         Pull::once(xs).per_block(|xs| {

@@ -1,11 +1,12 @@
-//! The language: what kernels compute, against plain Rust.
+//! Tests of the kernel language. Most compare a kernel's results with those of the same code in plain Rust.
 
 use std::fmt::Debug;
 
 use pitchstone::prelude::*;
 use pitchstone::{ErrorKind, Result};
 
-/// Compiles the same items twice: as plain Rust in `host`, and with `#[kernel]` in `device`.
+/// Compiles the same items twice: as plain Rust in a module `host`, and with `#[kernel]` in a module
+/// `device`.
 macro_rules! both {
     ($($item:item)*) => {
         #[allow(clippy::all, arithmetic_overflow, unconditional_panic)]
@@ -55,7 +56,7 @@ fn cuda() -> Cuda {
 
 type Mapping<A, B> = Kernel<fn(Pull<A>) -> Push<B>>;
 
-/// The result of a kernel from one vector to another.
+/// Runs a kernel that has one input and one output on `input`, and returns the output.
 fn run<A: Element, B: Element>(kernel: &Mapping<A, B>, cuda: &Cuda, input: &[A]) -> Result<Vec<B>> {
     kernel.call((&cuda.copy_in(input)?,))?.copy_out()
 }
@@ -69,7 +70,7 @@ fn mapped<A: Element, B: Element>(
     run(&cuda.capture(64, move |xs: Pull<A>| xs.map(f).push())?, &cuda, input)
 }
 
-/// Asserts that a kernel function gives what its plain twin gives, on each input.
+/// Asserts that the kernel function `device` and the plain function `host` agree on each input.
 #[track_caller]
 fn agree<A: Element + Debug, B: Element + Debug + PartialEq>(
     host: impl Fn(A) -> B,
@@ -81,7 +82,7 @@ fn agree<A: Element + Debug, B: Element + Debug + PartialEq>(
     }
 }
 
-/// Asserts that it panicked on the device, or was stopped at the launch, with these words.
+/// Asserts that `outcome` is a kernel panic or a rejected launch, whose message contains `words`.
 #[track_caller]
 fn assert_panics<T: Debug>(outcome: Result<T>, words: &str) {
     let error = outcome.expect_err(words);
@@ -90,8 +91,9 @@ fn assert_panics<T: Debug>(outcome: Result<T>, words: &str) {
     assert!(text.contains(words) && !text.contains("did not end"), "{error}");
 }
 
-/// Composes two maps `x -> a * x + b` on 16 bits, each packed as `a << 16 | b`. It is associative, but does not
-/// commute, so it shows any change of order.
+/// An operator for testing reductions and scans. `then` composes two affine maps `x -> a * x + b` on 16 bits,
+/// each packed as `a << 16 | b`. Composition is associative but not commutative, so it detects any
+/// reordering.
 mod affine {
     pub const IDENTITY: u32 = 1 << 16;
 
@@ -103,7 +105,7 @@ mod affine {
 
     pub use {device::then, host::then as then_on_host};
 
-    /// Maps that can be undone, so that a long composition does not forget its start.
+    /// Returns random invertible maps, so that a long composition still depends on its first operands.
     pub fn random(len: usize) -> Vec<u32> {
         pitchstone::prelude::random_vec::<u32>(len).into_iter().map(|f| f | IDENTITY).collect()
     }

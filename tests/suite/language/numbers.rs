@@ -1,4 +1,4 @@
-//! `std`'s methods on numbers and `char`, integers of 128 bits, and the syntax around them, against plain Rust.
+//! Compares `std`'s methods on numbers and `char`, 128-bit integers, and related syntax with plain Rust.
 
 mod characters;
 mod methods;
@@ -11,7 +11,8 @@ use pitchstone::prelude::*;
 
 use super::{agree, assert_panics, cuda, mapped};
 
-/// Asserts that each of a table's expressions has the bits that it has in plain Rust.
+/// Asserts that `device` and `host` return the same array for each input. `names` labels the array's
+/// elements.
 #[track_caller]
 fn agree_on_each<A: Element + Debug, const N: usize>(
     names: &[&str],
@@ -26,7 +27,7 @@ fn agree_on_each<A: Element + Debug, const N: usize>(
     }
 }
 
-/// Every pair of an integer type's edge values, and random pairs of every size.
+/// Returns every pair of an integer type's edge values, and `$random` random pairs of all magnitudes.
 macro_rules! pairs {
     ($T:ident, $random:expr) => {{
         let powers = (0..$T::BITS).step_by($T::BITS as usize / 4).map(|n| (1 as $T) << n);
@@ -42,7 +43,8 @@ macro_rules! pairs {
 
 use pairs;
 
-/// Defines `$name()`, which checks expressions of two integers for each of the types. The kernel is generic.
+/// Defines a test `$name` that checks expressions in two integers, for each of the listed types. The kernel
+/// is generic over `$Bound`.
 macro_rules! integer_table {
     ($name:ident, $Bound:path, [$($T:ident)*] $random:literal, |$a:ident, $b:ident, $Type:ident| $all:tt) => {
         #[test]

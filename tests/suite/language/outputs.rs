@@ -1,11 +1,12 @@
-//! Several outputs from one pass, and effects that must happen once.
+//! Tests of kernels that produce several outputs in one pass, and of side effects that must happen exactly
+//! once.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
 
 use super::cuda;
 
-/// The sums and the reversed rows of three, with a count of the rows that ran.
+/// Returns the sum and the reverse of each row of three, and counts in `runs` how many rows were processed.
 #[kernel]
 fn counted(runs: Mutable<u32>, xs: Pull<u32>) -> (Push<u32>, Push<u32>) {
     xs.chunks(3).per_block(|row| {
@@ -104,7 +105,8 @@ fn one_pass_updates_a_vector_and_reduces_it() -> Result<()> {
     Ok(())
 }
 
-/// Adds 14 to each element.
+/// Passes a view with a side effect to each operation that reads a whole array. The view increments `hits`,
+/// so each element must grow by exactly 14.
 #[kernel]
 fn whole_readers(hits: Mutable<u32>, flag: bool) -> u32 {
     let hit = || Pull::from_fn(hits.len(), |i| hits.atomic_add(i, 1));

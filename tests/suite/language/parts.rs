@@ -1,4 +1,4 @@
-//! Slices, segments and the parts of a `Mutable`, against the same on slices.
+//! Compares slices, segments and the parts of a `Mutable` with the equivalent operations on Rust's slices.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
@@ -38,7 +38,8 @@ fn indices_3d_count_as_nested_loops_do() -> Result<()> {
     Ok(())
 }
 
-/// Each kernel changes a vector of 60 as the plain Rust beside it changes a slice.
+/// Defines tests in which a kernel must change a vector of 60 elements as the plain Rust after `=>` changes a
+/// slice.
 macro_rules! changes {
     ($($name:ident: |$m:ident, $n:ident| $device:expr => $host:expr;)*) => {$(
         #[test]

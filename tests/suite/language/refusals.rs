@@ -1,9 +1,10 @@
-//! Misuse that rustc cannot see is an error from `capture`, with the file and line.
+//! Checks that misuse which rustc cannot detect is an error from `capture`, with the file and line.
 
 use pitchstone::ErrorKind;
 use pitchstone::prelude::*;
 
-/// Each kernel stands on one line, so that its error must name that line.
+/// Defines tests that capture must refuse with the given words. Each kernel must be written on the single
+/// line after its test's name, because the error has to cite that line.
 macro_rules! refused {
     ($($name:ident $words:literal: $kernel:expr;)*) => {$(
         #[test]
@@ -15,7 +16,7 @@ macro_rules! refused {
     )*};
 }
 
-/// The line after the one that starts the test with this name.
+/// Returns the number of the line that holds the kernel of the test `name`.
 fn line_of(name: &str) -> usize {
     include_str!("refusals.rs")
         .lines()

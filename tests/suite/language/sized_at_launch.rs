@@ -1,4 +1,4 @@
-//! Stored arrays whose length only the launch knows.
+//! Tests of stored arrays whose length is a launch constant, and so is unknown at capture.
 
 use pitchstone::prelude::*;
 use pitchstone::{ErrorKind, Result};
@@ -103,7 +103,7 @@ fn arrays_that_are_never_live_together_share_their_room() -> Result<()> {
         }
         xs
     }));
-    // Five copies are more than a GPU has.
+    // Five copies would not fit in a GPU's shared memory.
     let (cuda, mut host) = (cuda(), random_vec::<u64>(6000));
     let got = cuda.capture(256, kernel)?.call((&cuda.copy_in(&host)?,))?.copy_out()?;
     host.reverse();

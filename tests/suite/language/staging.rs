@@ -1,5 +1,5 @@
-//! Ways in which staging could change a program's meaning in silence. Those that rustc can see are refused, and
-//! are among the compile errors' snapshots.
+//! Tests of the ways in which staging could silently change a program's meaning. The cases that rustc can
+//! detect are compile errors, and are in `tests/errors`.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -103,7 +103,8 @@ fn locals_that_only_hygiene_keeps_apart_are_both_tracked() {
 
 #[test]
 fn a_generic_literal_is_rounded_once() {
-    // Just above halfway between two `f32`s, by less than an `f64` can show.
+    // The literal is just above halfway between two `f32`s, by less than an `f64` can represent, so rounding
+    // it twice would give the wrong value.
     #[kernel]
     #[allow(clippy::excessive_precision)]
     fn constant<T: Float>(_: u8) -> T {

@@ -1,4 +1,4 @@
-//! Sums and atomics of tuples, arrays and narrow numbers.
+//! Tests of sums and atomics on tuples, arrays, and 8-bit and 16-bit numbers.
 
 use pitchstone::Result;
 use pitchstone::prelude::*;
@@ -14,7 +14,7 @@ fn tuples_and_arrays_are_added_part_by_part() -> Result<()> {
         xs.enumerate().for_each(|(i, x)| _ = bins.atomic_add(i % 2, (x.0, x.1)));
         (xs.grid_sum(), xs.chunks(2500).per_block(|part| part.sum()))
     }
-    // Added as `f16`, ones would stall at 2048.
+    // A sum of ones that was accumulated in `f16` would stall at 2048.
     let host: Vec<Parts> =
         random_vec::<(u8, [i64; 2])>(3000).into_iter().map(|(a, b)| (a, b, f16::ONE)).collect();
     let sum = |xs: &mut dyn Iterator<Item = &Parts>| {
@@ -44,7 +44,7 @@ fn the_element_of_a_sum_is_inferred_from_its_result() -> Result<()> {
     Ok(())
 }
 
-/// Each operation has its own element, and plain stores change the first meanwhile.
+/// Applies each atomic operation to its own element, while a plain store changes element 0 beside them.
 #[kernel]
 fn every_atomic<T: Int>(m: Mutable<T>, xs: Pull<T>) {
     xs.enumerate().for_each(|(i, x)| {
@@ -58,7 +58,7 @@ fn every_atomic<T: Int>(m: Mutable<T>, xs: Pull<T>) {
         m.atomic_and(6, x | 0x55 as T);
         m.atomic_or(7, x & 0x33 as T);
         m.atomic_xor(8, x);
-        // Only one thread finds the first value there.
+        // Only one thread sees the initial value.
         if m.atomic_compare_exchange(9, 9 as T, 1 as T) == 9 as T {
             m.atomic_sub(10, 3 as T);
         }
@@ -71,7 +71,7 @@ macro_rules! narrow_integers {
         fn $name() -> Result<()> {
             let (cuda, xs) = (cuda(), random_vec::<$T>(100));
             let mut expected: [$T; 11] = [0, 1, 2, 3, 4, 5, 126, 64, 8, 9, 10];
-            // The vector ends inside a word.
+            // With 11 elements, the vector ends in the middle of a 32-bit word.
             let mut m = cuda.copy_in(&expected)?;
             cuda.capture(64, every_atomic::<$T>)?.exec((&mut m, &cuda.copy_in(&xs)?))?;
             (expected[0], expected[1], expected[2], expected[9], expected[10]) = (xs[0], 3, xs[0], 1, 7);

@@ -1,10 +1,14 @@
-//! Ordinary Rust inside kernels. Each test's code is compiled for the host and for the device, and must
-//! agree.
+//! Tests of ordinary Rust syntax inside kernels. Each test's code is compiled for the host and for the
+//! device, and the results must agree.
 //!
-//! No lint is allowed throughout, so that a warning about generated code fails the build's checks.
+//! There is no blanket `allow` here, so that a warning about the macro's generated code fails the lint
+//! checks.
 
-/// A test that `f`, from `i32` to any element, gives the same as plain Rust and as a kernel. The items in
-/// braces are taken as they are; each of the others gets `#[kernel]` on the device's side.
+/// Defines a test that the function `f`, from `i32` to any element, returns the same results as plain Rust
+/// and as a kernel.
+///
+/// The form is `name { items }: items`. The optional items in braces are used unchanged on both sides. Each
+/// item after the colon gets `#[kernel]` on the device side.
 macro_rules! same {
     ($name:ident $({ $($plain:item)* })? : $($item:item)*) => {
         #[test]
@@ -27,7 +31,7 @@ macro_rules! same {
     };
 }
 
-// The lints that are allowed below are about the tests' own Rust, which is written to try each form.
+// The lints allowed below fire on the tests' own code, which deliberately tries unidiomatic forms.
 #[allow(clippy::manual_inspect)]
 mod closures;
 mod control;

@@ -1,4 +1,4 @@
-//! The triangles at each vertex of a graph, by merging sorted lists of neighbours.
+//! Counts the triangles at each vertex of a graph, by merging sorted adjacency lists.
 
 use std::cmp::Ordering;
 

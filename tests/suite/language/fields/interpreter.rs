@@ -1,4 +1,4 @@
-//! A stack machine, as genetic programming runs for each of its samples.
+//! A stack machine that runs one program on many inputs, as in genetic programming.
 
 use pitchstone::prelude::*;
 
@@ -47,7 +47,7 @@ fn run(code: &[Op], input: i64) -> Option<i64> {
 #[test]
 fn programs_are_interpreted() -> pitchstone::Result<()> {
     use Op::*;
-    // Counts down by threes, and then gives 60 over what is left, times the input.
+    // The program counts down by threes, divides 60 by what is left, and multiplies by the input.
     let code = [Input, Push(-3), Add, Dup, JumpIfPositive(-4), Push(60), Div, Input, Mul];
     let (cuda, inputs) = (Cuda::new()?, Vec::from_iter((-5..200).chain([i64::MIN])));
     let kernel =

@@ -1,4 +1,4 @@
-//! A median filter over the neighbours that a pixel has.
+//! A 3 by 3 median filter, whose window shrinks at the image's edges.
 
 use pitchstone::prelude::*;
 

@@ -1,4 +1,5 @@
-//! Programs from other fields, written as they would be for the host.
+//! Programs from many application domains, written in ordinary Rust style, which must work unchanged in
+//! kernels.
 
 mod big_integers;
 mod bvh;

@@ -1,4 +1,4 @@
-//! `char`, and the ASCII methods of `u8`.
+//! Tests of `char`, and of the ASCII methods of `u8`.
 
 use super::*;
 
@@ -43,7 +43,7 @@ both! {
     }
 }
 
-/// All of the first planes' start, where the scripts are dense, and a sample of the rest.
+/// Returns every character below U+3100, where scripts are dense, and a sample of the rest.
 fn characters() -> Vec<char> {
     ('\0'..'\u{3100}')
         .chain(('\u{3100}'..=char::MAX).step_by(211))

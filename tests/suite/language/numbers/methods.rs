@@ -1,4 +1,5 @@
-//! The families of methods on integers, and the rest of those on floats and `bool`.
+//! Tests of the wrapping, overflowing, saturating, carrying and strict integer methods, and of less common
+//! float methods.
 #![allow(clippy::unnecessary_cast)]
 
 use super::*;
@@ -30,7 +31,8 @@ integer_table!(signed_integers_take_unsigned_ones_as_in_rust, Int<Signed = T>, [
     a.saturating_add_unsigned(b.cast_unsigned()), a.saturating_sub_unsigned(b.cast_unsigned()),
 ]);
 
-/// Each expression gives what plain Rust gives for `$good`, and panics with plain Rust's message for `$bad`.
+/// Asserts that each expression matches plain Rust on `$good`, and panics with plain Rust's message on
+/// `$bad`.
 macro_rules! panics_as_in_rust {
     ($(|$a:ident: $A:ty, $b:ident: $B:ty| $e:expr, $good:expr, $bad:expr;)*) => {$({
         let host = |($a, $b): ($A, $B)| $e;
@@ -104,7 +106,8 @@ fn floats_have_their_neighbours() {
     agree(host::neighbours, device::neighbours, &input);
 }
 
-/// Formula 7.1.6 of Abramowitz and Stegun, a series whose terms all have one sign.
+/// Computes the error function by formula 7.1.6 of Abramowitz and Stegun, a series whose terms all have the
+/// same sign.
 fn erf(x: f64) -> f64 {
     if x.abs() > 6.0 {
         return x.signum();

@@ -1,4 +1,5 @@
-//! References as operands, literals of 16-bit floats, paths to methods, and traits with the names of methods.
+//! Tests of references as operands, 16-bit float literals, methods named by path, and trait methods that
+//! share a name with a built-in one.
 #![allow(clippy::op_ref)]
 
 use super::*;

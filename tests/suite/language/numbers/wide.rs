@@ -1,4 +1,4 @@
-//! `u128` and `i128`.
+//! Tests of `u128` and `i128`.
 #![allow(clippy::unnecessary_cast, clippy::unnecessary_min_or_max)]
 
 use pitchstone_codegen::ir::{self, Binary, Expr, Op};
@@ -77,7 +77,7 @@ fn constants_are_folded() {
     Capture::new(fold).source().unwrap();
 }
 
-/// The operations on two values that are left in a kernel once it is optimised.
+/// Returns the binary operations that remain in `kernel` after optimisation.
 fn operations<A>(kernel: impl KernelFn<A>) -> Vec<Binary> {
     let mut found = Vec::new();
     ir::walk(&Capture::new(kernel).program().unwrap().kernel.body, &mut |stmt| {
@@ -110,7 +110,8 @@ fn a_product_is_reduced_by_an_argument_without_dividing() {
     );
     let found = operations(reduce);
     assert!(!found.contains(&Binary::Div) && !found.contains(&Binary::Rem), "{found:?}");
-    // Each version of the kernel has three, where this has one `^`.
+    // Each version of the kernel has three `MulHigh`s. Count the versions through a similar kernel with one
+    // `^`.
     let plain = operations(kernel_fn!(|x: Pull<u64>, m: Mutable<u64>| m[0] = x[0] ^ x[1]));
     let count = |all: &[Binary], wanted| all.iter().filter(|&&op| op == wanted).count();
     assert_eq!(count(&found, Binary::MulHigh), 3 * count(&plain, Binary::Xor));

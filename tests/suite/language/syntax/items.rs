@@ -326,7 +326,7 @@ mod money {
     #[derive(Clone, Copy, Element)]
     pub struct Cents(pub i32);
 
-    /// Public, with a field of a type that is not.
+    /// A public struct with a field of a private type.
     #[derive(Clone, Copy, Element)]
     pub struct Purse {
         content: Hidden,

@@ -1,4 +1,4 @@
-//! Users' own `macro_rules!`.
+//! Users' own `macro_rules!` macros inside kernels.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! A name means what rustc resolves it to, however it is spelled.
+//! Name resolution: a name in a kernel means what rustc resolves it to, whatever its capitalisation.
 
 use pitchstone::prelude::*;
 

@@ -1,11 +1,12 @@
-//! The methods of numbers that give an `Option`, a `Result` or an `Ordering`.
+//! The methods of numbers that return an `Option`, a `Result` or an `Ordering`.
 
 use std::cmp::Ordering;
 use std::num::FpCategory;
 
 use super::*;
 
-/// A test of every `checked_` method of a pair of integer types, on all pairs of values near their limits.
+/// Defines a test of every `checked_` method of an unsigned type and its signed counterpart, on all pairs of
+/// values near their limits.
 macro_rules! checked {
     ($name:ident, $U:ident, $I:ident) => {
         #[test]

@@ -1,4 +1,4 @@
-//! What patterns bind, and when their guards run.
+//! Pattern bindings, and the evaluation order of match guards.
 
 use pitchstone::prelude::*;
 

@@ -155,7 +155,7 @@ same! {
         halves[(clock & 1) as usize] += f16::from_f32(tick(&mut clock) as f32);
         let mut both = (Total(1), 2);
         *both.whole(&mut clock) += Total(clock);
-        // The value may use what the place then borrows.
+        // The right operand is evaluated first, so it may use variables that the place then borrows.
         *both.part(&mut clock) += both.1 + clock;
         [totals[0].0, numbers[0], both.0.0, both.1, halves[0].to_f32() as i32]
     }

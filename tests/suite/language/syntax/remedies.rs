@@ -1,4 +1,4 @@
-//! What the manual says to write in place of the Rust that kernels refuse.
+//! Checks the workarounds that the manual recommends for Rust that kernels refuse.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! What only kernels have: `#[comptime]`, `comptime!`, `#[unroll]` and `kernel_fn!`.
+//! The syntax that only kernels have: `#[comptime]`, `comptime!`, `#[unroll]` and `kernel_fn!`.
 
 use pitchstone::prelude::*;
 

@@ -1,4 +1,4 @@
-//! Literals, borrows, arrays, and what `std` does with them.
+//! Literals, borrows and arrays, and `std`'s functions on them.
 
 use super::check;
 
