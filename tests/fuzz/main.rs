@@ -6,7 +6,7 @@
 //! # Design
 //!
 //! The fuzzer generates no source text, so it never waits for rustc. A random program is a tree of enums, and
-//! an interpreter runs that tree. The interpreter is written once, and [`twice`] compiles it in two ways:
+//! an interpreter runs that tree. Most interpreters are written once, and `twice!` compiles each twice:
 //!
 //! - As `#[kernel]` code, in a module `on_device`. The program is a `#[comptime]` parameter, so every `match`
 //!   on it is resolved during capture. The interpreter disappears, and the captured kernel holds only the
@@ -22,7 +22,7 @@
 //! - A **case** is one random program with a few **trials**. A trial is a launch's arguments and its expected
 //!   result.
 //! - A **near miss** is a copy of a launch with one small change, such as an array that is one element
-//!   shorter. Most families size their arrays so that every access is just in bounds. A near miss then
+//!   shorter. Many families size their arrays so that every access is just in bounds. A near miss then
 //!   usually has to panic, which exposes a bounds check that the compiler wrongly removed.
 //!
 //! A seed determines both the family and the case. A failure prints the seed, the program and the arguments.

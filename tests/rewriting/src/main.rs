@@ -6,14 +6,14 @@
 //!
 //! # Design
 //!
-//! 1. [`generate`] turns each seed into the text of one function `fn(u32, u32) -> u32`. The function is full
+//! 1. `generate` turns each seed into the text of one function `fn(u32, u32) -> u32`. The function is full
 //!    of side effects, and returns a checksum of its variables, so a change in evaluation order changes the
 //!    result.
-//! 2. [`batch`] writes many functions into one program, each of them twice: as plain Rust, and under
+//! 2. `batch` writes many functions into one program, each of them twice: as plain Rust, and under
 //!    `#[kernel]`. The functions use the types and helpers in `program/library.rs`, which is also compiled
 //!    both ways.
 //! 3. That program (`program/compare.rs`) runs both versions on 32 inputs, the kernel on the simulator.
-//! 4. [`tally`] counts the verdicts.
+//! 4. `tally` counts the verdicts.
 //!
 //! Pitchstone may refuse a function, at compile time or at capture. If it accepts one, the kernel must return
 //! plain Rust's results and panic on the same inputs. A run also fails if too many functions are refused or
