@@ -54,6 +54,10 @@ impl Page {
                 Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => {
                     page.fences.push(info.into_string())
                 }
+                // A script has front matter, which rustdoc cannot take. `cargo xtask full script` runs it.
+                Event::Text(code) if code.starts_with("#!/usr/bin/env -S pitchstone run") => {
+                    drop(page.fences.pop())
+                }
                 _ => {}
             }
         }

@@ -143,7 +143,7 @@ pub fn rehearse_with(workspace: &Workspace, options: &[&str]) -> Result<()> {
         let is_ours_kept = rows.contains("Pitchstone") && !rows.contains("float4");
         ensure!(
             !status.success() && is_ours_kept && measured.contains(why),
-            "a rival built with {variable}={value} gave {status} and: {measured}"
+            "a baseline built with {variable}={value} gave {status} and: {measured}"
         );
     }
 

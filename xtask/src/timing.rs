@@ -21,15 +21,13 @@ extern "C" __global__ void saxpy(float a, const float* xs, const float* ys, floa
 pub fn compilers(workspace: &Workspace) -> Result<()> {
     let cache = tempfile::tempdir()?;
     let environment = |compiler| workspace.environment(compiler).with("PITCHSTONE_CACHE", cache.path());
+    // The source is not a generated kernel, so it needs this option to be compiled as one would be.
+    let cpp14 = || environment("nvcc").with("NVCC_APPEND_FLAGS", "-std=c++14");
     let cases = [
-        (
-            "nvcc, with every header",
-            environment("nvcc").with("NVCC_APPEND_FLAGS", "-U_GLIBCXX_BITS_SPECFUN_H"),
-            false,
-        ),
-        ("nvcc", environment("nvcc"), false),
+        ("nvcc, as C++17", environment("nvcc"), false),
+        ("nvcc, as C++14", cpp14(), false),
         ("NVRTC", environment("nvrtc"), false),
-        ("a hit, for nvcc", environment("nvcc"), true),
+        ("a hit, for nvcc", cpp14(), true),
         ("a hit, for NVRTC", environment("nvrtc"), true),
     ];
     let mut times: [Vec<Duration>; 5] = Default::default();

@@ -119,9 +119,7 @@ impl StandIn {
     }
 
     fn load(pose: Pose, symbols: &[&'static str], patch: fn(&mut [u8])) -> StandIn {
-        let built = std::env::current_exe()
-            .expect("a program has a path")
-            .with_file_name("libpitchstone_stand_in.so");
+        let built = built_library();
         let mut bytes =
             fs::read(&built).unwrap_or_else(|error| panic!("cannot read {}: {error}", built.display()));
         for symbol in symbols.iter().copied().chain(pose.absent_symbols()) {
@@ -202,4 +200,19 @@ fn find_soname(library: &[u8]) -> Option<usize> {
     let entry = file.dynamic().ok()??.iter().find(|entry| entry.d_tag == elf::abi::DT_SONAME)?;
     let (_, names) = file.dynamic_symbol_table().ok()??;
     Some(names.get_raw(entry.d_val() as usize).ok()?.as_ptr().addr() - library.as_ptr().addr())
+}
+
+/// Returns the path of the shared library that cargo built. Cargo puts that folder on the library path of every test that
+/// it runs, including a doctest, whose own program is in a temporary folder.
+fn built_library() -> PathBuf {
+    const NAME: &str = "libpitchstone_stand_in.so";
+    let beside = std::env::current_exe().expect("a program has a path").with_file_name(NAME);
+    let folders = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let on_path =
+        std::env::split_paths(&folders).filter(|it| it.ends_with("deps")).map(|folder| folder.join(NAME));
+    [beside]
+        .into_iter()
+        .chain(on_path)
+        .find(|path| path.is_file())
+        .expect("cargo has built the stand-in's library")
 }
