@@ -146,7 +146,7 @@ impl LockstepReader {
     }
 }
 
-/// Sorts all ranks' keys in the order of [`algorithms::sort`], and returns this rank's share of the result.
+/// Sorts all ranks' keys in the order of [`algorithms::sort()`], and returns this rank's part of the result.
 /// To sort values with their keys, sort tuples.
 ///
 /// Whatever the keys are, and however unevenly they are distributed, each rank ends with its even share to
