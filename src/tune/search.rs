@@ -16,7 +16,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// A candidate that could be built.
 struct Built<C> {
-    /// Its index among all candidates, which is also that of its [`Trial`].
+    /// The candidate's index among all candidates, which is also that of its [`Trial`].
     index: usize,
     candidate: C,
 }

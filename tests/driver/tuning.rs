@@ -10,7 +10,7 @@ use super::*;
 const FILE: &str = "969d275480a5e45cbb375e3c6bd4ff8d.txt";
 const VERSION_1: &str = include_str!("../released/a613517/tuning.txt");
 
-/// It launches nothing, so only a stored result can make it succeed.
+/// Runs a tuner on a stored file with this text. The job launches nothing, so only a stored result can make it succeed.
 fn recall(text: impl AsRef<[u8]>) -> Result<Tuned<(&'static str, u32)>> {
     let (driver, folder) = (StandIn::new(Pose::Cuda13), tempfile::tempdir().unwrap());
     fs::write(folder.path().join(FILE), &text).unwrap();

@@ -109,7 +109,7 @@ pub enum Expr {
     Select(Value, Value, Value),
     /// Rust's `as`.
     Cast(Value, Type),
-    /// The same bits as another type of the same width.
+    /// Reinterprets a value's bits as another type of the same width.
     Bitcast(Value, Type),
     /// An operation on both halves of two `U32`s, each of which holds two 16-bit floats of this type.
     Packed(Binary, Type, Value, Value),

@@ -132,7 +132,7 @@ pub(super) enum Choice {
 /// Why a compiler that works is only a last resort. The lesser drawback comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Drawback {
-    /// It is an nvcc with no usable C++ compiler. It may still find its kernels in the cache.
+    /// An nvcc that has no usable C++ compiler. It may still find its kernels in the cache.
     NoHostCompiler,
     /// The GPU or its driver cannot run what it compiles.
     WrongForGpu,

@@ -44,7 +44,7 @@ enum Answer {
     Accepted,
     WrongToken,
     WrongSize,
-    /// That rank already has the id. The requester may be early for the job's next communicator, so it
+    /// The requested rank already has the id. The requester may be early for the job's next communicator, so it
     /// retries.
     Taken,
 }

@@ -12,7 +12,8 @@ use std::process::Command;
 
 use super::{Arch, Compiled, Compiler, Environment, Error, Gpu, Preprocessing};
 
-/// Its "image" is PTX's header, its arguments and the source. It notes each call in `calls` beside it.
+/// A script that acts as nvcc. The image that it writes is a PTX header, its arguments and the source. It logs each
+/// call in the file `calls` beside it.
 const FAKE_NVCC: &str = r#"
 echo "$1" >> "${0%/*}/calls"
 case "$1" in

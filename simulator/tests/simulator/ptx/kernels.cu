@@ -142,7 +142,7 @@ KERNEL(never_written) {
     if (TID < 20 + planted && x % 2) xs[TID] = 1;
 }
 
-KERNEL(misdeeds) {
+KERNEL(planted_faults) {
     __shared__ u32 tile[32];
     volatile u32 own[4], *generic = planted & 1 ? tile : xs;
     if (planted == 1 || planted == 2) generic[TID + 1] = 1;

@@ -204,7 +204,7 @@ fn illegal_operations_fault() {
         (FaultKind::DivergentBarrier, "lane 1 is not in its own member mask"),
         (FaultKind::DivergentBarrier, "different places"),
     ];
-    check_with_planted_faults("misdeeds", Grid::linear(1, 32), &[0; 32], [0; 32], &planted);
+    check_with_planted_faults("planted_faults", Grid::linear(1, 32), &[0; 32], [0; 32], &planted);
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn distilgpt2_agrees_with_transformers_and_wastes_few_sectors() {
 }
 
 #[test]
-#[ignore = "as above"]
+#[ignore = "downloads 353 MB, and needs a release build: `cargo xtask full gpt2` runs it"]
 fn distilgpt2_gives_the_same_text_in_half_precision() {
     agrees(&["--half"], 0.05);
 }

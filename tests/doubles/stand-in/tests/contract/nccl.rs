@@ -137,10 +137,10 @@ fn calls_that_differ_between_ranks_and_two_ranks_on_one_gpu() {
     cuda.has_seen("calls differ");
 
     let id = cuda.id();
-    let twins = [0, 1].map(|rank| cuda.join(id, rank, 2, CONFIG).1);
-    assert_ne!(cuda.settle(twins[0]), 0);
+    let on_one_gpu = [0, 1].map(|rank| cuda.join(id, rank, 2, CONFIG).1);
+    assert_ne!(cuda.settle(on_one_gpu[0]), 0);
     cuda.has_seen("same GPU");
-    cuda.abort(&twins);
+    cuda.abort(&on_one_gpu);
 }
 
 #[test]
