@@ -90,7 +90,7 @@ pub mod __private {
         Fieldless, NamedField, OptionExp, Record, ResultExp, discriminant, err, field_scalars, is_tag, none,
         normalise_field, ok, samples, some,
     };
-    pub use crate::value::number::{inferred_float, receiver};
+    pub use crate::value::number::{HostFloat, HostInt, inferred_float, receiver};
     pub use crate::value::side::{InKernel, OnHost, Side, Sided};
     pub use crate::value::{Staged, blank, bytes, kept, staged, staged_mut, staged_ref};
     pub use crate::{__written_as as written_as, Element, Exp, Leaf, Parts, Stage, Value};

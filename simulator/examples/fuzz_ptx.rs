@@ -22,6 +22,7 @@ macro_rules! sources {
     ($($name:literal)*) => { concat!($(include_str!(concat!("../src/frontend/ptx/", $name, ".rs"))),*) };
 }
 const LOADER: &str = sources! {
+    "call" "copies" "matrix" "packed" "wmma"
     "compare" "control" "convert" "float" "form" "integer" "logic" "memory" "operand" "parse" "translate"
 };
 

@@ -131,3 +131,60 @@ fn a_struct_of_arrays_is_passed_chosen_and_taken_apart() -> pitchstone::Result<(
     assert_panics(run(&[0, 92]), "range end index 92 out of range");
     Ok(())
 }
+
+#[kernel(host)]
+fn of_any_float<T: Float>(x: T, y: T) -> [T; 5] {
+    let length = x.mul_add(x, y * y).sqrt();
+    let least = if x.total_cmp(&y).is_lt() && x.is_finite() { x } else { y };
+    [length, x.max(y).floor(), (x - y).abs().copysign(y), x.clamp(T::ZERO, T::ONE), least]
+}
+
+#[kernel(host)]
+fn of_any_int<T: Int>(x: T, y: T) -> ([T; 4], u32, bool) {
+    let sum = x.checked_add(y).unwrap_or(T::ZERO);
+    let results = [sum, x.saturating_sub(y), x.wrapping_mul(y).rotate_left(3), x.max(y).swap_bytes()];
+    (results, x.leading_zeros() + y.count_ones(), x.overflowing_mul(y).1)
+}
+
+#[test]
+fn generic_numbers_have_their_methods_on_the_host_too() {
+    assert_eq!(of_any_float(-3.0f64, 4.0), [5.0, 4.0, 7.0, 0.0, -3.0]);
+    assert_eq!(of_any_int(100i8, -100), ([0, 127, -121, 100], 5, true));
+    assert_eq!(of_any_int(1u128 << 127, 1 << 127), ([0, 0, 0, 128], 1, true));
+    macro_rules! agree_on {
+        ($f:ident: $($T:ty)*) => {$(
+            agree(|(x, y)| $f(x, y), kernel_fn!(|pair: ($T, $T)| $f(pair.0, pair.1)), &random_vec(100));
+        )*};
+    }
+    agree_on!(of_any_float: f16 f32);
+    agree_on!(of_any_int: i8 u64);
+}
+
+#[kernel(host)]
+fn later_maximum<T: Element + PartialOrd>(a: (T, usize), b: &(T, usize)) -> (T, usize) {
+    if b.0 >= a.0 { *b } else { a }
+}
+
+#[kernel(host)]
+fn rotated<T: Copy>([a, b, c]: [T; 3], first: (Option<T>, bool)) -> [T; 3] {
+    [if first.1 { first.0.unwrap_or(b) } else { b }, c, a]
+}
+
+#[kernel(host)]
+fn swap_parts<T: Copy>(pair: &mut (T, T)) {
+    *pair = (pair.1, pair.0);
+}
+
+#[kernel(host)]
+fn nested_parameters([x, y, z]: [u8; 3]) -> ((u8, usize), [u8; 3], (u8, u8), (bool, u8)) {
+    let mut pair = (x, y);
+    swap_parts(&mut pair);
+    let clamped = (x < y, z).clamp((false, 100), (true, 50));
+    (later_maximum((x, 0), &(y, 1)), rotated([x, y, z], (x.checked_sub(y), z > 99)), pair, clamped)
+}
+
+#[test]
+fn a_type_parameter_is_inferred_from_inside_tuples_arrays_and_options() {
+    assert_eq!(nested_parameters([3, 2, 200]), ((3, 0), [1, 200, 3], (2, 3), (false, 200)));
+    agree(nested_parameters, kernel_fn!(|bytes: [u8; 3]| nested_parameters(bytes)), &random_vec(200));
+}

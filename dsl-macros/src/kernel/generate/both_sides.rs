@@ -16,7 +16,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Attribute, FnArg, GenericParam, Generics, ImplItem, ItemFn, ItemImpl, ReturnType, Signature, Type,
+    Attribute, Block, FnArg, GenericParam, Generics, ImplItem, ItemFn, ItemImpl, ReturnType, Signature, Type,
     Visibility, parse_quote,
 };
 
@@ -30,7 +30,33 @@ use crate::paths::{name_key, private};
 /// `Sided` bounds that generic code needs to call the methods of `#[kernel(host)]` traits.
 pub struct ForHost;
 
+/// Imports the methods of generic numbers into `body`, if one of `generics` has a number as a parameter.
+fn import_number_methods(generics: &[&Generics], body: &mut Block) {
+    let has_number = |generics: &&Generics| {
+        let types = Types::default().with(generics);
+        generics.type_params().any(|param| types.is_number(&param.ident))
+    };
+    if generics.iter().any(has_number) {
+        let p = private(Span::mixed_site());
+        body.stmts.insert(0, parse_quote!(#[allow(unused_imports)] use #p::{HostFloat as _, HostInt as _};));
+    }
+}
+
 impl VisitMut for ForHost {
+    fn visit_item_fn_mut(&mut self, item: &mut ItemFn) {
+        import_number_methods(&[&item.sig.generics], &mut item.block);
+        visit_mut::visit_item_fn_mut(self, item);
+    }
+
+    fn visit_item_impl_mut(&mut self, item: &mut ItemImpl) {
+        for member in &mut item.items {
+            if let ImplItem::Fn(method) = member {
+                import_number_methods(&[&item.generics, &method.sig.generics], &mut method.block);
+            }
+        }
+        visit_mut::visit_item_impl_mut(self, item);
+    }
+
     fn visit_attributes_mut(&mut self, attrs: &mut Vec<Attribute>) {
         attrs.retain(|attr| {
             !["unroll", "pipeline", "comptime", "kernel"].iter().any(|name| attr.path().is_ident(name))

@@ -23,12 +23,13 @@ use syn::visit_mut::VisitMut;
 use syn::{Attribute, Block, Expr, ExprClosure, FnArg, Pat, ReturnType, Signature, Type, parse_quote};
 
 use super::binding::Binder;
+use super::inference::{Uninferable, mark_host_params};
 use super::loans::Loans;
 use super::numbers::names_half;
 use super::scope::LocalKind;
 use super::{Stager, TargetKind};
 use crate::kernel::parse::writes::WrittenNames;
-use crate::kernel::types::{Types, bare_name, is_primitive, named_element, option_payload, slice_element};
+use crate::kernel::types::{Types, bare_name, is_primitive, named_element, slice_element};
 use crate::kernel::{expand, refuse};
 use crate::paths::{generated, private};
 
@@ -42,7 +43,7 @@ pub fn allowed_lints(span: Span) -> TokenStream {
 }
 
 /// Returns whether `name` occurs anywhere in `tokens`.
-fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+pub(super) fn mentions(tokens: TokenStream, name: &Ident) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Ident(ident) => ident == *name,
         TokenTree::Group(group) => mentions(group.stream(), name),
@@ -59,7 +60,7 @@ fn borrows(ty: TokenStream) -> bool {
     })
 }
 
-fn is_comptime(attr: &Attribute) -> bool {
+pub(super) fn is_comptime(attr: &Attribute) -> bool {
     attr.path().is_ident("comptime")
 }
 
@@ -91,38 +92,6 @@ impl Visit<'_> for BodyScan {
     }
 }
 
-/// Finds the type parameters of `sig` that only `#[comptime]` parameters use, and marks them in `types` as
-/// host types. Returns the parameters, of `sig` or in `of_impl`, that rustc could not infer from staged
-/// arguments.
-fn classify_type_params(types: &mut Types, sig: &Signature, of_impl: &[Ident]) -> Vec<Ident> {
-    let typed = || {
-        sig.inputs.iter().filter_map(|input| if let FnArg::Typed(input) = input { Some(input) } else { None })
-    };
-    let mut uninferable = Vec::new();
-    for name in sig.generics.type_params().map(|param| &param.ident).chain(of_impl) {
-        let uses = || typed().filter(|input| mentions(input.ty.to_token_stream(), name));
-        let in_output = mentions(sig.output.to_token_stream(), name);
-        let is_own = !of_impl.contains(name);
-        if is_own
-            && !in_output
-            && uses().next().is_some()
-            && uses().all(|input| input.attrs.iter().any(is_comptime))
-        {
-            types.keep_on_host(name);
-        }
-        // rustc cannot infer `T` from `Staged<T>`, but it can from a type such as `Pull<T>` or `&[T]`.
-        let inferred = uses().any(|input| {
-            slice_element(&input.ty).is_some()
-                || matches!(&*input.ty, Type::Path(_))
-                    && bare_name(&input.ty).or(option_payload(&input.ty).and_then(bare_name)).is_none()
-        });
-        if types.is_value_param(name) && !inferred {
-            uninferable.push(name.clone());
-        }
-    }
-    uninferable
-}
-
 /// Adds `T: Element` for each type parameter whose `T::default()` the body calls. That call runs the host's
 /// `default`, and its result is lifted.
 fn bound_default_params(types: &mut Types, sig: &mut Signature, body: Option<&Block>) {
@@ -147,7 +116,8 @@ pub fn stage(outer: &Types, of_impl: &[Ident], sig: &mut Signature, body: Option
     let mut types = outer.with(&sig.generics);
     // A staged function is never `const`. With `#[kernel(host)]`, the host's version still is.
     sig.constness = None;
-    let uninferable = classify_type_params(&mut types, sig, of_impl);
+    mark_host_params(&mut types, sig);
+    let uninferable = Uninferable::find(&types, sig, of_impl);
     bound_default_params(&mut types, sig, body);
     types.stage_generics(&mut sig.generics);
     body.into_iter().for_each(|body| types.bound_measured_params(body, &mut sig.generics));
@@ -217,11 +187,11 @@ impl Stager {
     }
 
     /// Stages a function's parameter in place, and declares its names. Appends to `prologue` the statements
-    /// that convert the argument and bind those names. `uninferable` comes from [`classify_type_params`].
+    /// that convert the argument and bind those names.
     fn typed_parameter(
         &mut self,
         input: &mut syn::PatType,
-        uninferable: &[Ident],
+        uninferable: &Uninferable,
         prologue: &mut TokenStream,
     ) {
         let (span, written) = (generated(input.pat.span()), (*input.ty).clone());
@@ -245,11 +215,11 @@ impl Stager {
                 *input.ty = parse_quote!(impl #p::AsSlice<Element = #element>);
                 quote_spanned!(span=> #p::AsSlice::__as_slice(&#argument))
             }
-        } else if bare_name(&written).is_some_and(|name| uninferable.contains(name)) {
+        } else if uninferable.are_inferred_from(&self.types, &written) {
             *input.ty = parse_quote!(#p::Argument<#written, impl #p::StandsFor<#written>>);
             quote_spanned!(span=> #p::staged(#argument))
         } else if let Type::Reference(syn::TypeReference { lifetime, mutability, elem, .. }) = &written
-            && bare_name(elem).is_some_and(|name| uninferable.contains(name))
+            && uninferable.are_inferred_from(&self.types, elem)
         {
             *input.ty = parse_quote!(&#lifetime #mutability #p::Argument<#elem, impl #p::StandsFor<#elem>>);
             let convert = if mutability.is_some() { quote!(staged_mut) } else { quote!(staged_ref) };

@@ -21,6 +21,7 @@ mod flow;
 mod function;
 mod host;
 mod host_trait;
+mod inference;
 mod items;
 mod loans;
 mod macros;

@@ -4,10 +4,11 @@
 //! module's functions in their place. Values compare scalar by scalar, in declaration order, as derived
 //! implementations do.
 
-use pitchstone_codegen::ir::{self, Binary, Expr, Type};
+use pitchstone_codegen::ir::{self, Binary, CheckKind, Expr, Type};
 
+use super::operators::require;
 use super::{Exp, Prim, binary_words, lit};
-use crate::capture::recorder::build;
+use crate::capture::recorder::{build, here};
 use crate::value::element::{Element, lift};
 use crate::value::enums::{OptionExp, OrderingExp, Record, ResultExp};
 use crate::value::{Parts, Referent, map_words, normal_words, select, words};
@@ -193,6 +194,13 @@ pub trait TotallyOrdered: Compare {
 
     fn max(self, other: Self) -> Self {
         greatest(self, other)
+    }
+
+    #[track_caller]
+    fn clamp(self, min: Self, max: Self) -> Self {
+        here();
+        require(CheckKind::Domain, !sorts_before(max, min), "`clamp` needs min <= max");
+        select(sorts_before(self, min), min, select(sorts_before(max, self), max, self))
     }
 }
 

@@ -11,6 +11,7 @@ mod compare;
 mod float;
 mod int;
 mod methods;
+mod on_host;
 mod operators;
 mod types;
 mod wide;
@@ -28,6 +29,7 @@ pub(crate) use compare::{
     equal, greatest, least, matches_constant, partial_cmp, sort_words, sorts_before, total_cmp,
 };
 pub use methods::{Methods, receiver};
+pub use on_host::{HostFloat, HostInt};
 pub(crate) use types::is_wide;
 pub use types::{Float, Int, Num, Prim};
 use wide::Wide;
