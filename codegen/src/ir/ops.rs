@@ -40,6 +40,9 @@ pub enum Unary {
 }
 
 /// A function that is not correctly rounded, so host and device may differ in the last places.
+///
+/// The printer calls the C function whose name is the variant's in lower case, unless `math_name` in
+/// `print/expr.rs` gives another. That name must also be in `MATH` in `print/names.rs`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Math {

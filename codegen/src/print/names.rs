@@ -24,6 +24,9 @@ const GENERATED: &str = "\
     char2 char4 uchar2 uchar4 short2 short4 ushort2 ushort4 min max";
 
 /// The math functions that generated code calls. Each also has a form for `float`, whose name ends in `f`.
+///
+/// No local gets one of these names. A function that is missing here is hidden by a user's variable of the
+/// same name, and the kernel then does not compile.
 const MATH: &str = "\
     fabs fmin fmax fmod floor ceil trunc round rint copysign pow atan2 hypot exp exp2 expm1 log log1p log2 log10 \
     sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh cbrt rsqrt erf";

@@ -1,4 +1,5 @@
 //! The methods of `std`'s floats that are inherent in `Exp`. The others are in `methods`.
+//! A new method belongs there, since one here would hide a user's trait method of the same name.
 //!
 //! The 16-bit floats compute in `f32` and round the result, as the `half` crate does.
 

@@ -3,6 +3,10 @@
 //! An inherent method of `Exp` would hide a trait's method. These are behind a `Deref`, and method lookup
 //! tries everything that applies to an `Exp` before it dereferences. So a user's own `erf` or `checked_add`
 //! still wins, and a method can be added here without changing any existing program.
+//!
+//! The macro must know each method's name and signature, from `DEREF_METHODS` or `OPERATIONS` in
+//! `dsl-macros/src/kernel/parse/library.rs`. Otherwise a path such as `f32::erf` does not compile in a
+//! kernel, and the macro assumes that a call may change its receiver.
 
 /// Defines methods of `Methods`, each documented by a link to the method of `$Std` with the same name. The
 /// first parameter names the receiver, converted to an `Exp`.
