@@ -286,5 +286,7 @@ pub enum Op {
     /// Marks the code that `distribute` made of a `Par` or `Lanes`. Control flow directly inside is uniform
     /// only among the threads of one `level` (one block or warp), which tells `synchronise` where a barrier
     /// may stand. That pass then removes the marker.
+    ///
+    /// In a `Par` of blocks or warps, each item has a region of its own too, inside the one for the loop.
     Region { level: Level, body: Block },
 }

@@ -13,6 +13,9 @@
 //!                            %q: u32 = select %1, 0, %3
 //! ```
 //!
+//! A signed division also tests for -1. It then divides by 1 and negates the quotient, which wraps for `MIN`.
+//! A remainder needs no correction, since `x % 1` is 0.
+//!
 //! # Soundness
 //!
 //! The new code divides by 1 in place of 0 or -1, and then corrects the result to what [`Binary::eval`]

@@ -36,15 +36,22 @@
 //!
 //! # Soundness
 //!
-//! Footprints over-approximate, so every path between two conflicting accesses gets a barrier.
+//! Footprints over-approximate, so every path between two conflicting accesses gets a barrier, with the three
+//! exceptions below. [`crate::analysis::footprint`] defines a conflict.
 //!
 //! A barrier must also be reached by all of its threads. Barriers are inserted only in code whose control
 //! flow is uniform across the block or warp. A region of a lower level is treated as a single statement, with
 //! barriers before it and never inside. A warp's region within a block's code first gets a walk of its own,
 //! which inserts warp barriers.
 //!
-//! The items of a `Par` are unordered in the source. So global accesses are dropped from `pending` at the end
-//! of an item, and only the reuse of shared memory needs a barrier between two items.
+//! Three kinds of access are deliberately left out of `pending`:
+//!
+//! - The global accesses of an item that the whole block or warp has finished. The items of a `Par` are
+//!   unordered in the source, so only the reuse of shared memory needs a barrier between two of them.
+//!   `distribute` gives each such item a region, whose end drops these accesses. Those of a lower level's
+//!   region, such as a `par thread` in a block's code, stay pending for the statements after it.
+//! - Global accesses in grid-level code, since no barrier can order different blocks.
+//! - The accesses with which `pipeline` starts to fill a stage, which its own wait and barrier order.
 
 use std::rc::Rc;
 use std::{mem, slice};
@@ -126,6 +133,8 @@ struct Walk<'a> {
     threads: &'a mut Threads,
     /// The level of the code that is being walked.
     level: Level,
+    /// The threads that may run this code. It is all of them, since [`Footprint::of`] itself follows the
+    /// conditions within a statement.
     active: Active,
     /// The accesses that are pending at the `Break`s seen so far, by their target.
     exits: FxHashMap<Label, Footprint>,
@@ -198,6 +207,7 @@ impl<'a> Walk<'a> {
                 let outer = mem::replace(&mut self.level, *level);
                 self.block(body, pending);
                 self.level = outer;
+                // The region is one item or a whole `Par`, and the next item need not see its global writes.
                 pending.forget_global();
             }
             // Anything else is one step: a single access, or a whole region of a lower level.

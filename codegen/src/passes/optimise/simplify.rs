@@ -1,9 +1,15 @@
-//! The `simplify` pass: the general clean-up, which runs first and again after most other passes.
+//! The `simplify` pass: the general clean-up, which runs first and again after many other passes.
 //!
 //! Copying the body through the builder repeats constant folding and common-subexpression elimination. The
-//! pass also forwards a variable's value to later reads, reuses an earlier load of an input, removes branches
-//! on constants, scopes that nothing leaves and loops of at most one iteration, and ends with [dead code
-//! elimination](dead).
+//! pass adds these rules, and ends with [dead code elimination](dead):
+//!
+//! - A variable's value is forwarded to later reads. A write of the value that it already holds is dropped.
+//! - A scalar load of an input reuses an earlier one with the same address, type and guard.
+//! - A scalar load whose guard is false becomes zero, and `select guard, loaded, 0` becomes `loaded`.
+//! - A branch on a constant becomes the arm that is taken.
+//! - A `For` is removed if the intervals of its bounds show that it never iterates. It becomes a scope if
+//!   they show that it iterates exactly once.
+//! - A `Break` at the very end of its scope is dropped, and a scope that nothing leaves becomes its body.
 //!
 //! ```text
 //! // before                   // after
@@ -15,8 +21,9 @@
 //! # Soundness
 //!
 //! A value is reused only while it is in scope, where its definition dominates the use. Only loads of inputs
-//! are reused, since nothing writes an input. A variable's value is forgotten after any nested block that
-//! assigns it, and also before a loop that does.
+//! are reused, since nothing writes an input: a launch borrows its operands, so an input cannot also be an
+//! output. A variable's value is forgotten after any nested block that assigns it, and also before a loop
+//! that does.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

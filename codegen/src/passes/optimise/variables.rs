@@ -4,6 +4,9 @@
 //! A 64-bit variable takes two registers and two selects, although an index such as the best position so far
 //! usually fits in one. nvcc keeps a `bool` variable in a byte, and masks it at each use.
 //!
+//! A `bool` is held as 0 or 1. The cursors that `addresses` made are left alone, since they are printed as
+//! pointers.
+//!
 //! ```text
 //! // before                             // after
 //! %1: u64 = $best                       %1: u32 = $best
@@ -28,8 +31,9 @@ use crate::builder::{Builder, Rewrite};
 use crate::ir::{self, Binary, Block, Expr, Op, Stmt, Temp, Type, Value, Var};
 use crate::passes::Context;
 
-/// The depth to which selects and logical operations are followed. It also limits the rounds in which one
-/// variable may rely on another.
+/// The depth to which selects and logical operations are followed. It also bounds the search for a fixed
+/// point: from this round on, no read of a variable is assumed to fit, so only the variables that fit by
+/// their intervals alone remain.
 const DEPTH: u32 = 6;
 
 pub(in crate::passes) fn run(cx: &mut Context, body: Block) -> Block {

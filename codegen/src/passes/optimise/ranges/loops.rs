@@ -17,11 +17,14 @@
 //!                                          }
 //! ```
 //!
+//! This applies to a `For`, and to a `par thread` of run-time length in a block's or warp's code.
+//!
 //! # Speculation
 //!
-//! A check on loaded data, as in `xs[cols[j]]`, cannot be tested ahead of the loop. If the loop writes only
-//! variables, the fast copy *defers* the check instead. It keeps the greatest index in a variable, without a
-//! branch, and clamps the index so that the load stays in bounds:
+//! A check on loaded data, as in `xs[cols[j]]`, cannot be tested ahead of the loop. In an innermost `For`
+//! that writes only variables and breaks to no outer label, the fast copy *defers* the check instead. It
+//! keeps the greatest index in a variable, without a branch, and clamps the index so that the load stays in
+//! bounds:
 //!
 //! ```text
 //! %col: u64 = load @cols[%j]
@@ -35,6 +38,13 @@
 //! If `$worst` is out of range after the loop, the variables are restored and the original loop is
 //! *replayed*, which reports the first failure just as Rust would. The speculative run wrote no memory, so it
 //! leaves no trace.
+//!
+//! Only a load of an input is clamped, and any other load keeps its guard. A check that does not compare an
+//! index with a loop-invariant length is deferred too, by setting the flag `$failed`.
+//!
+//! Speculation adds two conditions to the test ahead of the loop. A clamped input must not be empty, or it
+//! would have no last element. The loop's range must be at most [`SHORT`] long, since a deferred check
+//! records no fault that could stop it early.
 
 use std::{mem, slice};
 
@@ -47,7 +57,8 @@ use crate::ir::{self, Binary, Control, Expr, Level, LoopHint, Op, Role, Space, S
 use crate::passes::lower::exit_on_panic::{SHORT, has_check};
 use crate::passes::optimise::limit::SMALL;
 
-/// The most versioned loops in one nest. Each adds a copy of its body.
+/// The most hoisting targets that may enclose a versioned loop. The launch counts as one in a version for
+/// small launches. Each versioned loop adds a copy of its body.
 const MOST_NESTED: usize = 4;
 
 /// The most statements in a loop with dependent loads for which nvcc is asked to unroll it.
@@ -159,8 +170,8 @@ impl Ranges<'_> {
     }
 }
 
-/// Builds the fast copy of a loop whose hoisted checks are already gone. It bounds the counter so that it
-/// fits 32 bits, and defers the remaining checks if it can.
+/// Builds the fast copy of a loop whose hoisted checks are already gone. It defers the remaining checks if it
+/// can. In a version for small launches it also bounds an unsigned counter, so that it fits 32 bits.
 struct FastLoop<'a> {
     b: &'a mut Builder,
     small: bool,

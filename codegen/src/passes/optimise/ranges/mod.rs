@@ -29,9 +29,10 @@
 //!
 //! # `hoist_checks`
 //!
-//! [`hoist`] runs for the fast versions. For each remaining check it looks for a sufficient condition that
-//! can be tested further out, and tries the outermost place first. A condition on launch constants joins the
-//! assumptions of the version for small launches:
+//! [`hoist`] runs for every version but a general one that has a faster one beside it. For each remaining
+//! check it looks for a sufficient condition that can be tested further out, and tries the outermost place
+//! first. In a version for small launches that place is the launch, and a condition on launch constants joins
+//! the version's assumptions:
 //!
 //! ```text
 //! // before                                   // after
@@ -46,7 +47,8 @@
 //! }                                           //  %required: bool = le %3, %len
 //! ```
 //!
-//! A condition that is only loop-invariant is tested ahead of the loop, which is [duplicated](loops).
+//! Otherwise a loop-invariant condition is tested ahead of the loop, which is [duplicated](loops). That
+//! module also defers the checks on loaded data, which have no such condition.
 //!
 //! # Soundness
 //!
@@ -119,7 +121,7 @@ struct Ranges<'a> {
     hypotheses: Vec<Option<Literal>>,
     /// The places to which a check here could be hoisted, the outermost first.
     targets: Vec<HoistTarget>,
-    /// Whether the walk is in the fallback copy of a versioned loop, which keeps its checks.
+    /// Whether the walk is in the fallback copy of a versioned loop, whose inner loops are not versioned.
     in_fallback: bool,
 }
 
