@@ -250,6 +250,15 @@ impl Cuda {
         self.0.device.driver.capabilities()
     }
 
+    /// Returns whether this is the `Cuda` that [`BundleBuilder::captures`](crate::aot::BundleBuilder::captures) lends to
+    /// its closure.
+    ///
+    /// A library that chooses among kernels by the size of its input, or by the device, should then capture all of them.
+    /// Otherwise a bundle that was built with a short input would lack the kernels for a long one.
+    pub fn is_building_bundle(&self) -> bool {
+        matches!(self.0.code_source, CodeSource::Collected(_))
+    }
+
     /// Returns whether this is the simulator.
     pub fn is_simulator(&self) -> bool {
         self.0.device.driver.context().is_none()

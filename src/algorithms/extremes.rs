@@ -25,11 +25,13 @@ fn queue<T: Ordered, const GREATEST: bool>(
     xs: CUDASlice<'_, T>,
     mut out: CUDASliceMut<'_, Option<(usize, T)>>,
 ) -> Result<()> {
-    if xs.is_empty() {
-        let write_none = kernel_fn!(|xs: Pull<T>| Pull::once(xs.get(0).map(|&x| (0usize, x))).push());
-        return xs.cuda().capture_once((), 32, write_none)?.launch((xs,), &mut out);
+    let write_none = kernel_fn!(|xs: Pull<T>| Pull::once(xs.get(0).map(|&x| (0usize, x))).push());
+    let for_empty = || xs.cuda().capture_once((), 32, write_none);
+    let for_others = || xs.cuda().capture_once((), THREADS, extreme::<T, GREATEST>);
+    if xs.cuda().is_building_bundle() {
+        for_empty().and(for_others())?;
     }
-    xs.cuda().capture_once((), THREADS, extreme::<T, GREATEST>)?.launch((xs,), &mut out)
+    if xs.is_empty() { for_empty() } else { for_others() }?.launch((xs,), &mut out)
 }
 
 /// Returns the index and value of the least element, or `None` if `xs` is empty. The first of equal elements

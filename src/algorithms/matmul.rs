@@ -120,12 +120,13 @@ pub fn matmul_into(
     out: &mut impl Writable<Item = f32>,
 ) -> Result<()> {
     let (a, large_tiles) = (a.view(), m.div_ceil(128).saturating_mul(n.div_ceil(128)));
+    let small = || a.cuda().capture_once((), THREADS, product::<4, 16>);
+    let large = || a.cuda().capture_once((), THREADS, product::<8, DEPTH>);
+    if a.cuda().is_building_bundle() {
+        small().and(large())?;
+    }
     // Smaller tiles take more instructions, so they are used only when large ones would leave a
     // multiprocessor idle.
-    let kernel = if large_tiles < a.cuda().properties().multiprocessors as usize {
-        a.cuda().capture_once((), THREADS, product::<4, 16>)
-    } else {
-        a.cuda().capture_once((), THREADS, product::<8, DEPTH>)
-    };
+    let kernel = if large_tiles < a.cuda().properties().multiprocessors as usize { small() } else { large() };
     kernel?.launch((a, b, m, n, k), out)
 }

@@ -146,20 +146,26 @@ pub fn top_k_into<T: Ordered>(
         return Err(Error::invalid_input(format!("`top_k` gives {k} elements here, but {lengths}")));
     }
     let (threads, items) = single_block_shape(device_size_of::<T>() + size_of::<usize>());
+    let sort = kernel_fn!(|xs: Pull<T>, values: Mutable<T>, indices: Mutable<usize>| {
+        Pull::indices(1).for_each_block(|_| {
+            let numbered = xs.enumerate().map(|(i, x)| (i as u32, x));
+            let sorted = sort_tile((numbered, items), |a: (u32, T), b: (u32, T)| precedes(b.1, a.1));
+            sorted
+                .take(values.len())
+                .enumerate()
+                .for_each(|(n, (i, x))| (values[n], indices[n]) = (x, i as usize));
+        })
+    });
+    let in_single_block = || xs.cuda().capture_once(items, threads, sort);
+    // A bundle must get the kernels for short and for long inputs, so it takes the long way.
+    let is_building_bundle = xs.cuda().is_building_bundle();
+    if is_building_bundle && items > 0 {
+        in_single_block()?;
+    }
     match 8 * part_sizes::<T>().iter().sum::<usize>() as u32 {
         _ if k == 0 => Ok(()),
-        _ if xs.len() <= threads as usize * items => {
-            let sort = kernel_fn!(|xs: Pull<T>, values: Mutable<T>, indices: Mutable<usize>| {
-                Pull::indices(1).for_each_block(|_| {
-                    let numbered = xs.enumerate().map(|(i, x)| (i as u32, x));
-                    let sorted = sort_tile((numbered, items), |a: (u32, T), b: (u32, T)| precedes(b.1, a.1));
-                    sorted
-                        .take(values.len())
-                        .enumerate()
-                        .for_each(|(n, (i, x))| (values[n], indices[n]) = (x, i as usize));
-                })
-            });
-            xs.cuda().capture_once(items, threads, sort)?.exec((xs, values, indices))
+        _ if xs.len() <= threads as usize * items && !is_building_bundle => {
+            in_single_block()?.exec((xs, values, indices))
         }
         bits @ ..=32 => select::<T, u32>(xs, bits, (values, indices)),
         bits @ ..=64 => select::<T, u64>(xs, bits, (values, indices)),

@@ -72,6 +72,10 @@ fn a_cuda_with_bundles_runs_libraries_and_never_compiles() -> Result<()> {
     let driver = own_driver(Pose::Cuda13);
     let cuda = bare_gpu(&driver).bundle(&library).bundle(&own).build()?;
     assert_eq!(work(&cuda)?, (21, vec![1, 4, 7, 9]));
+    // This takes other kernels than the short sort did.
+    let mut long = cuda.copy_in(&Vec::from_iter((0..6000u32).rev()))?;
+    algorithms::sort(&mut long)?;
+    assert!(long.copy_out()?.into_iter().eq(0..6000));
     cuda.capture(64, saxpy)?;
 
     let with_nvcc = builder().simulator().bundle(&own).build()?;
@@ -80,6 +84,27 @@ fn a_cuda_with_bundles_runs_libraries_and_never_compiles() -> Result<()> {
         ErrorKind::InvalidInput,
         &["`gather_kernel`", "only [saxpy_kernel]"],
     );
+    Ok(())
+}
+
+#[test]
+fn a_short_input_collects_the_kernels_for_every_length() -> Result<()> {
+    let work = |cuda: &Cuda, len: usize| {
+        let mut xs = cuda.copy_in(&random_vec::<u32>(len))?;
+        algorithms::argmin(&xs)?;
+        algorithms::top_k(&xs, 1)?;
+        algorithms::histogram(&cuda.vector::<u32>(len)?, 300)?;
+        algorithms::segmented_sort(&mut xs, &cuda.copy_in(&[0, len])?)?;
+        algorithms::sort_by(&mut xs, kernel_fn!(|a: &u32, b: &u32| b.cmp(a)))?;
+        // 133 tiles are more than an H100 has multiprocessors.
+        let rows = if len > 5000 { 133 * 128 } else { 1 };
+        algorithms::matmul(&cuda.vector(rows)?, &cuda.vector(1)?, rows, 1, 1).map(drop)
+    };
+    // The builder's `Debug` lists its kernels, each once.
+    let short = start(&["sm_90"]).captures(|cuda| work(cuda, 2))?;
+    let all =
+        short.clone().captures(|cuda| [0, 6000, 12_000].into_iter().try_for_each(|len| work(cuda, len)))?;
+    assert_eq!(format!("{all:?}"), format!("{short:?}"));
     Ok(())
 }
 

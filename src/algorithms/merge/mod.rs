@@ -167,25 +167,27 @@ pub(crate) fn sort<T: Element>(
         (from, to) = (to, from);
     }
 
-    if let Some(unsorted) = input.or((passes % 2 == 1).then(|| to.view())) {
-        let sort_tiles = kernel_fn!(|xs: Pull<T>| Push::from_fn(xs.len(), |out| {
-            limit_registers::<T>();
-            xs.chunks(tile).enumerate().for_each_block(|(t, chunk)| {
-                store_tile(sort_tile((chunk, items), less), out, t * tile);
-            });
-        }));
-        cuda.capture_once(key.clone(), tiling.threads, sort_tiles)?.launch((unsorted,), &mut from)?;
-    } else {
-        let sort_tiles = kernel_fn!(|xs: Mutable<T>| xs.chunks(tile).for_each_block(|chunk| {
-            limit_registers::<T>();
-            sort_tile((chunk.pull(), items), less)
-                .take(chunk.len())
-                .enumerate()
-                .for_each(|(i, x)| chunk[i] = x);
-        }));
-        cuda.capture_once(key.clone(), tiling.threads, sort_tiles)?.exec((&mut from,))?;
+    let sort_tiles = kernel_fn!(|xs: Pull<T>| Push::from_fn(xs.len(), |out| {
+        limit_registers::<T>();
+        xs.chunks(tile).enumerate().for_each_block(|(t, chunk)| {
+            store_tile(sort_tile((chunk, items), less), out, t * tile);
+        });
+    }));
+    let sort_tiles_in_place = kernel_fn!(|xs: Mutable<T>| xs.chunks(tile).for_each_block(|chunk| {
+        limit_registers::<T>();
+        sort_tile((chunk.pull(), items), less).take(chunk.len()).enumerate().for_each(|(i, x)| chunk[i] = x);
+    }));
+    let sort_tiles = || cuda.capture_once(key.clone(), tiling.threads, sort_tiles);
+    let sort_tiles_in_place = || cuda.capture_once(key.clone(), tiling.threads, sort_tiles_in_place);
+    // Which kernels run depends on the length, so a bundle must get them all.
+    if cuda.is_building_bundle() && input.is_none() {
+        sort_tiles().and(sort_tiles_in_place())?;
     }
-    if passes == 0 {
+    match input.or((passes % 2 == 1).then(|| to.view())) {
+        Some(unsorted) => sort_tiles()?.launch((unsorted,), &mut from)?,
+        None => sort_tiles_in_place()?.exec((&mut from,))?,
+    }
+    if passes == 0 && !cuda.is_building_bundle() {
         return Ok(());
     }
 

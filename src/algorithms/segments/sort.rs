@@ -241,12 +241,15 @@ fn tiled<T: Ordered, I: Int>(
             &mut words,
         ))?;
     }
-    if len <= tile {
-        return Ok(());
-    }
+
     let merge =
         kernel_fn!(|edges: Pull<Segment>, sorted: Mutable<T>, scratch: Mutable<T>, words: Mutable<usize>| {
             merge_passes(edges, (sorted, scratch, words), items)
         });
-    cuda.capture_once(items, tiling.threads, merge)?.exec((&edges, &mut output, &mut scratch, &mut words))
+    let merge = || cuda.capture_once(items, tiling.threads, merge);
+    match len > tile {
+        true => merge()?.exec((&edges, &mut output, &mut scratch, &mut words)),
+        false if cuda.is_building_bundle() => merge().map(drop),
+        false => Ok(()),
+    }
 }

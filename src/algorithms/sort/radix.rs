@@ -26,6 +26,9 @@ const WIDE: Tiling = Tiling::new(384, 30);
 /// The tiling of the single-block sort of a short input.
 const SINGLE_BLOCK: Tiling = Tiling::new(512, 22);
 
+/// The shared memory that a block can have on Turing, which has the least. Only there must a tile be shortened.
+const LEAST_SHARED_BYTES: usize = 64 << 10;
+
 pub(crate) type Pairs<'a, T, V> = (CUDASlice<'a, T>, CUDASlice<'a, V>);
 pub(crate) type PairsMut<'a, T, V> = (CUDASliceMut<'a, T>, CUDASliceMut<'a, V>);
 
@@ -97,19 +100,34 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
         F: Fn(T::Exp) -> K,
     {
         let (threads, items) = single_block_shape(device_size_of::<T>() + device_size_of::<V>());
+        let shared_bytes = output.0.cuda().properties().shared_mem_config().bytes_per_block as usize;
+        if output.0.cuda().is_building_bundle() {
+            // A bundle must get the kernels for every length and GPU, so sort an empty input in each way.
+            let pool = output.0.pool();
+            let empty = || Ok::<_, pitchstone::Error>((pool.vector::<T>(0)?, pool.vector::<V>(0)?));
+            let (from, mut to) = (empty()?, empty()?);
+            let from = input.map(|_| (from.0.view(), from.1.view()));
+            if items > 0 {
+                self.in_single_block((threads, items), from, (to.0.view_mut(), to.1.view_mut()))?;
+            }
+            for bytes in [LEAST_SHARED_BYTES, shared_bytes] {
+                self.onesweep::<T, V, K, u32>(bytes, from, (to.0.view_mut(), to.1.view_mut()))?;
+                self.onesweep::<T, V, K, u64>(bytes, from, (to.0.view_mut(), to.1.view_mut()))?;
+            }
+        }
         match input.map_or(output.0.len(), |(keys, _)| keys.len()) {
             len if items > 0 && len <= threads as usize * items => {
                 self.in_single_block((threads, items), input, output)
             }
             // A 32-bit status word has 30 bits for its count, and the last tile counts its padding too.
-            ..0x3000_0000 => self.onesweep::<T, V, K, u32>(input, output),
-            _ => self.onesweep::<T, V, K, u64>(input, output),
+            ..0x3000_0000 => self.onesweep::<T, V, K, u32>(shared_bytes, input, output),
+            _ => self.onesweep::<T, V, K, u64>(shared_bytes, input, output),
         }
     }
 
     /// Queues one launch in which a single block merge-sorts the whole input.
     fn in_single_block<T: Element, V: Element, K: SortKey>(
-        self,
+        &self,
         (threads, items): (u32, usize),
         input: Option<Pairs<'_, T, V>>,
         (mut keys_to, values_to): PairsMut<'_, T, V>,
@@ -133,22 +151,23 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
             })
         });
         match input {
-            Some((keys, values)) => {
-                cuda.capture_once(self.id, threads, run)?.launch((keys, values, values_to), &mut keys_to)
-            }
+            Some((keys, values)) => cuda
+                .capture_once(self.id.clone(), threads, run)?
+                .launch((keys, values, values_to), &mut keys_to),
             None => {
                 let in_place = kernel_fn!(|keys: Mutable<T>, values: Mutable<V>| {
                     run(keys.pull(), values.pull(), values).write_to(keys)
                 });
-                cuda.capture_once(self.id, threads, in_place)?.exec((keys_to, values_to))
+                cuda.capture_once(self.id.clone(), threads, in_place)?.exec((keys_to, values_to))
             }
         }
     }
 
     /// Queues the radix sort. `Word` is the type of the counts and statuses, and must hold the input's length
-    /// with two bits to spare.
+    /// with two bits to spare. `shared_bytes` is the most shared memory that a block can have.
     fn onesweep<T: Element, V: Element, K: SortKey, Word: Int>(
-        self,
+        &self,
+        shared_bytes: usize,
         input: Option<Pairs<'_, T, V>>,
         mut output: PairsMut<'_, T, V>,
     ) -> Result<()>
@@ -166,8 +185,7 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
         let (items, min_blocks) =
             (tiling.items_of(bytes), (min_blocks * default.threads / tiling.threads).max(1));
         // Shorten the tile if it would not fit in shared memory beside the counts, which take up to 20 KiB.
-        // Some GPUs allow a block only 64 KiB.
-        let capacity = cuda.properties().shared_mem_config().bytes_per_block as usize - (20 << 10);
+        let capacity = shared_bytes - (20 << 10);
         let items = items.min(capacity / tiling.threads as usize / bytes.max(1)).max(1);
         let digits = digits::<K>();
         let (passes, len) = (digits.len(), input.map_or(output.0.len(), |(keys, _)| keys.len()));
@@ -197,7 +215,7 @@ impl<F: Copy + Send + Sync + 'static> ByKey<F> {
                     sweep((keys, values, items), (to, values_to), words, (pass, passes, shift), digit)
                 })
             });
-            cuda.capture_once((tiling, part, self.id.clone()), tiling.threads, sweep)
+            cuda.capture_once((tiling, items, part, self.id.clone()), tiling.threads, sweep)
         };
 
         // The histograms, statuses and tickets share a vector, so that one fill zeroes them all.

@@ -174,7 +174,7 @@ fn explain(Program { kernel, .. }: &Program, entries: Vec<&Entry>) -> String {
         let theirs = list(&named, |it| format!("`{}`", it.signature));
         format!(
             "here its types and layouts are `{signature}`, and there they are {theirs}; build the bundle with these \
-             types, and make structs `#[repr(C)]`"
+             types and the same calls, and make structs `#[repr(C)]`"
         )
     } else if typed.iter().all(|entry| entry.threads != threads) {
         let theirs = list(&typed, |it| it.threads.to_string());
