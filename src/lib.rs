@@ -73,7 +73,7 @@ pub use pitchstone_runtime::{Error, ErrorKind, Result};
 /// | the signature of a foreign kernel or of an export | `S: Declared` |
 /// | the result of the closure of `per_block`, `per_warp`, `per_thread` or `scan_with` | `V: Yield` |
 /// | a value in a kernel that it compares or sorts | `V: Compare` |
-/// | the element of an array that it sums, or stores with `compute` | `T: Summand`, `T: Storable` |
+/// | the element of an array that it sums with `grid_sum`, or stores with `compute` | `T: Summand`, `T: Storable` |
 /// | the scalar in an `Exp<T>` | `T: Prim` |
 ///
 /// The last four rows are for plain Rust functions that a kernel calls, without `#[kernel]`. Such a function runs at
@@ -88,8 +88,12 @@ pub use pitchstone_runtime::{Error, ErrorKind, Result};
 ///     xs.split_up(width).per_warp(f)
 /// }
 ///
-/// fn stored_sum<T: Storable + Summand>(row: Pull<T>) -> T::Exp {
-///     row.compute().sum()
+/// fn stored_last<T: Storable>(row: Pull<T>) -> T::Exp {
+///     row.compute().rev().first()
+/// }
+///
+/// fn total<T: Summand>(xs: Pull<T>) -> Push<T> {
+///     xs.grid_sum()
 /// }
 ///
 /// fn least<T: Prim + Element<Exp = Exp<T>>>(row: Pull<T>) -> Exp<T> where Exp<T>: Compare {
@@ -97,13 +101,13 @@ pub use pitchstone_runtime::{Error, ErrorKind, Result};
 /// }
 ///
 /// #[kernel]
-/// fn rows(xs: Pull<u32>) -> (Push<u32>, Push<u32>) {
-///     (per_row(xs, 2, stored_sum), per_row(xs, 2, least))
+/// fn rows(xs: Pull<u32>) -> (Push<u32>, Push<u32>, Push<u32>) {
+///     (per_row(xs, 2, stored_last), per_row(xs, 2, least), total(xs))
 /// }
 ///
 /// let cuda = Cuda::new()?;
-/// let (sums, minima) = cuda.capture(32, rows)?.call((&cuda.copy_in(&[2, 1, 4, 8])?,))?;
-/// assert_eq!((sums.copy_out()?, minima.copy_out()?), (vec![3, 12], vec![1, 4]));
+/// let (lasts, minima, sum) = cuda.capture(32, rows)?.call((&cuda.copy_in(&[2, 1, 4, 8])?,))?;
+/// assert_eq!((lasts.copy_out()?, minima.copy_out()?, sum.copy_out()?), (vec![1, 8], vec![1, 4], vec![15]));
 /// # Ok::<(), pitchstone::Error>(())
 /// ```
 pub mod bounds {

@@ -38,7 +38,11 @@ fn sums<T: Num>(xs: Pull<T>, total: Mutable<T>) -> Push<T> {
 #[kernel]
 fn at_each_level<T: Int>(xs: Pull<T>) -> (Push<T>, Push<T>, Push<T>) {
     let pairs = xs.split_up(2);
-    (pairs.per_block(|pair| pair.rev()), pairs.per_warp(|pair| pair.push()), pairs.per_thread(|pair| pair[0] ^ pair[1]))
+    (
+        pairs.per_block(|pair| pair.rev()),
+        pairs.per_warp(|pair| pair.push()),
+        pairs.per_thread(|pair| pair[0] ^ pair[1]),
+    )
 }
 
 #[kernel]

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::interop;
-use crate::workspace::{Artifacts, Step, Way, Workspace, run};
+use crate::workspace::{Artifacts, Step, Way, Workspace, run, with_clippy};
 
 pub const TEST: &[Step] =
     &[Step { name: "gpt2", about: "GPT-2's layers and command, on a tiny made-up model", run: tiny }];
@@ -19,8 +19,7 @@ pub const FULL: &[Step] = &[Step {
 /// Lints the crate, and runs its tests on a tiny synthetic model.
 fn tiny(workspace: &Workspace) -> Result<()> {
     let mut cargo = interop::cargo_in(workspace, "gpt2")?;
-    // Compile the crate's own code with Clippy, so that linting needs no second pass over its dependencies.
-    cargo.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings");
+    with_clippy(&mut cargo);
     // The crate's dependencies enable more features of `syn`, so the simulator has to be rebuilt. Optimising
     // it would take longer than running the tiny model unoptimised.
     cargo.args([

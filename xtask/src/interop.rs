@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::workspace::{Artifacts, Step, Way, Workspace, run};
+use crate::workspace::{Artifacts, Step, Way, Workspace, run, with_clippy};
 
 pub const TEST: &[Step] = &[
     Step {
@@ -59,7 +59,7 @@ pub fn cargo_in(workspace: &Workspace, name: &str) -> Result<Command> {
 
 fn build(workspace: &Workspace, name: &str, options: &[&str]) -> Result<PathBuf> {
     let mut cargo = cargo_in(workspace, name)?;
-    cargo.arg("build").args(options).arg("--target-dir").arg(&workspace.target);
+    with_clippy(&mut cargo).arg("build").args(options).arg("--target-dir").arg(&workspace.target);
     cargo.env("CUDA_LIBRARY_PATH", installation(workspace)?);
     if options.iter().any(|option| option.ends_with("dynamic-linking")) {
         // A change to this variable rebuilds cudarc, so set it only for the build that needs it.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::workspace::{Artifacts, Way, Workspace, run};
+use crate::workspace::{Artifacts, Way, Workspace, run, with_clippy};
 
 /// The workspace's own profile, so that dependencies which it has built are not built again.
 const PROFILE: &str = r#"
@@ -60,6 +60,7 @@ fn build(workspace: &Workspace) -> Result<Vec<PathBuf>> {
     fs::write(outside.join("Cargo.toml"), manifest)?;
     fs::copy(workspace.root.join("Cargo.lock"), outside.join("Cargo.lock"))?;
     let mut cargo = workspace.cargo();
+    with_clippy(&mut cargo);
     let built =
         Artifacts::build(cargo.current_dir(outside).args(["build", "--target-dir"]).arg(&workspace.target))?;
     names.iter().map(|name| Ok(built.find("bin", name)?.to_owned())).collect()

@@ -177,6 +177,12 @@ fn describe(command: &Command) -> String {
     set.chain(words.map(|word| word.display().to_string())).collect::<Vec<_>>().join(" ")
 }
 
+/// Makes a cargo command compile its workspace's own crates with Clippy, and fail on a warning. Linting them that way
+/// needs no second pass over their dependencies.
+pub fn with_clippy(cargo: &mut Command) -> &mut Command {
+    cargo.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings")
+}
+
 /// Runs a command, which must succeed.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("could not start {:?}", command.get_program()))?;

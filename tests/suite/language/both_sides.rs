@@ -133,14 +133,14 @@ fn a_struct_of_arrays_is_passed_chosen_and_taken_apart() -> pitchstone::Result<(
 }
 
 #[kernel(host)]
-fn of_any_float<T: Float>(x: T, y: T) -> [T; 5] {
+fn of_any_float<T: Float>((x, y): (T, T)) -> [T; 5] {
     let length = x.mul_add(x, y * y).sqrt();
     let least = if x.total_cmp(&y).is_lt() && x.is_finite() { x } else { y };
     [length, x.max(y).floor(), (x - y).abs().copysign(y), x.clamp(T::ZERO, T::ONE), least]
 }
 
 #[kernel(host)]
-fn of_any_int<T: Int>(x: T, y: T) -> ([T; 4], u32, bool) {
+fn of_any_int<T: Int>((x, y): (T, T)) -> ([T; 4], u32, bool) {
     let sum = x.checked_add(y).unwrap_or(T::ZERO);
     let results = [sum, x.saturating_sub(y), x.wrapping_mul(y).rotate_left(3), x.max(y).swap_bytes()];
     (results, x.leading_zeros() + y.count_ones(), x.overflowing_mul(y).1)
@@ -148,12 +148,12 @@ fn of_any_int<T: Int>(x: T, y: T) -> ([T; 4], u32, bool) {
 
 #[test]
 fn generic_numbers_have_their_methods_on_the_host_too() {
-    assert_eq!(of_any_float(-3.0f64, 4.0), [5.0, 4.0, 7.0, 0.0, -3.0]);
-    assert_eq!(of_any_int(100i8, -100), ([0, 127, -121, 100], 5, true));
-    assert_eq!(of_any_int(1u128 << 127, 1 << 127), ([0, 0, 0, 128], 1, true));
+    assert_eq!(of_any_float((-3.0f64, 4.0)), [5.0, 4.0, 7.0, 0.0, -3.0]);
+    assert_eq!(of_any_int((100i8, -100)), ([0, 127, -121, 100], 5, true));
+    assert_eq!(of_any_int((1u128 << 127, 1 << 127)), ([0, 0, 0, 128], 1, true));
     macro_rules! agree_on {
         ($f:ident: $($T:ty)*) => {$(
-            agree(|(x, y)| $f(x, y), kernel_fn!(|pair: ($T, $T)| $f(pair.0, pair.1)), &random_vec(100));
+            agree($f::<$T>, kernel_fn!(|pair: ($T, $T)| $f(pair)), &random_vec::<($T, $T)>(100));
         )*};
     }
     agree_on!(of_any_float: f16 f32);

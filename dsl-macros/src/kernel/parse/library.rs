@@ -181,21 +181,36 @@ mod tests {
 
     use super::*;
 
+    /// Returns the names of the methods that `public-api.txt` lists for a type that starts with `ty`.
+    fn methods_of(ty: &str) -> Vec<Ident> {
+        let api = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../public-api.txt")).unwrap();
+        let name = |line: &str| {
+            let (_, rest) = line.trim_start().strip_prefix("pub fn ")?.strip_prefix(ty)?.split_once("::")?;
+            Some(Ident::new(rest.split(['(', '<']).next()?, Span::call_site()))
+        };
+        let methods: Vec<Ident> = api.lines().filter_map(name).collect();
+        assert!(methods.len() > 50, "{methods:?}");
+        methods
+    }
+
     /// The conversions need no group: they belong to traits of `std`, so a user's trait with the same names
     /// is ambiguous in plain Rust too.
     #[test]
     fn every_generic_method_of_exp_has_a_group() {
-        let api = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../public-api.txt")).unwrap();
-        let (mut generic, mut methods) = (false, Vec::new());
-        for line in api.lines() {
-            match line.trim_start().strip_prefix("pub fn ") {
-                Some(rest) if generic => methods.extend(rest.split(['(', '<']).next()),
-                Some(_) => {}
-                None => generic = line.starts_with("impl<T> Exp<T>"),
-            }
-        }
-        assert!(methods.len() > 100, "{methods:?}");
-        methods.retain(|name| clash(&Ident::new(name, Span::call_site())).is_none());
+        let mut methods = methods_of("Exp<T>");
+        methods.retain(|name| clash(name).is_none());
+        methods.sort();
         assert_eq!(methods, ["from", "into", "try_from", "try_into"]);
+    }
+
+    /// Without a signature, a call by path such as `f64::erf(x)` would not find the method.
+    #[test]
+    fn every_method_behind_the_deref_has_a_signature() {
+        let mut methods = methods_of("Methods<");
+        methods.retain(|name| deref_method(name).is_none());
+        assert_eq!(
+            methods, ["clamp"; 2],
+            "these are inherent for other numbers, or are missing from a table"
+        );
     }
 }
