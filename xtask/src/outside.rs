@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::workspace::{Artifacts, Way, Workspace, run, with_clippy};
+use crate::workspace::{Artifacts, Way, Workspace, run_all, with_clippy};
 
 /// The workspace's own profile, so that dependencies which it has built are not built again.
 const PROFILE: &str = r#"
@@ -20,11 +20,13 @@ opt-level = 1
 "#;
 
 pub fn run_programs(workspace: &Workspace) -> Result<()> {
-    for program in build(workspace)? {
-        for way in [Way::IR, Way::PTX, Way::DRIVER] {
-            eprintln!("-- {}, {way:?}", program.display());
-            run(&mut workspace.command_in(way, &program)?)?;
-        }
+    let programs = build(workspace)?;
+    // The driver's way comes after the others have ended, so that it finds nvcc's output in the cache.
+    for ways in [&[Way::IR, Way::PTX][..], &[Way::DRIVER]] {
+        let runs = programs
+            .iter()
+            .flat_map(|program| ways.iter().map(move |&way| workspace.command_in(way, program)));
+        run_all(runs.collect::<Result<_>>()?)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use crate::outside;
-use crate::workspace::{Step, Way, Workspace, run};
+use crate::workspace::{Step, Way, Workspace, run, run_all};
 
 pub const STEPS: &[Step] = &[
     Step {
@@ -49,14 +49,14 @@ fn driver(workspace: &Workspace) -> Result<()> {
 }
 
 fn examples(workspace: &Workspace) -> Result<()> {
-    for source in outside::sources(&workspace.root.join("examples"))? {
-        let name = source.file_stem().unwrap_or_default().to_string_lossy();
-        for way in [Way::IR, Way::PTX] {
-            eprintln!("-- {name}, {way:?}");
-            run(&mut workspace.command_in(way, workspace.tests()?.find("example", &name)?)?)?;
-        }
+    let example = |name: &str, way| workspace.command_in(way, workspace.tests()?.find("example", name)?);
+    let sources = outside::sources(&workspace.root.join("examples"))?;
+    // One way at a time, since both runs of an example may write the same file.
+    for way in [Way::IR, Way::PTX] {
+        let names = sources.iter().map(|source| source.file_stem().unwrap_or_default().to_string_lossy());
+        run_all(names.map(|name| example(&name, way)).collect::<Result<_>>()?)?;
     }
-    run(&mut workspace.command_in(Way::IR, workspace.tests()?.find("example", "tpch")?)?)
+    run(&mut example("tpch", Way::IR)?)
 }
 
 fn cached(workspace: &Workspace) -> Result<BTreeSet<PathBuf>> {

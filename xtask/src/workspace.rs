@@ -3,7 +3,9 @@
 use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
+use std::sync::Mutex;
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -58,13 +60,20 @@ impl Workspace {
     /// Installs the pinned toolkit, unless nvcc, NVRTC and cuobjdump are all there.
     pub fn with_toolkit() -> Result<Workspace> {
         let mut workspace = Workspace::new()?;
-        let complete = workspace.compiler("nvcc").is_ok_and(|nvcc| nvcc.cuobjdump().is_some());
-        if !complete || workspace.compiler("nvrtc").is_err() {
+        if !workspace.has_toolkit() {
             let toolkit = install(&Environment::current(), Toolkit::Cuda13, |line| eprintln!("{line}"))?;
-            workspace.variables.push(("CUDA_HOME", toolkit));
+            // A change of `CUDA_HOME` rebuilds cudarc and all that depends on it, and the next run would not set it.
+            // So set it only if an incomplete toolkit hides ours.
+            if !workspace.has_toolkit() {
+                workspace.variables.push(("CUDA_HOME", toolkit));
+            }
         }
         eprintln!("Using {} and {}", workspace.compiler("nvcc")?, workspace.compiler("nvrtc")?);
         Ok(workspace)
+    }
+
+    fn has_toolkit(&self) -> bool {
+        self.compiler("nvcc").is_ok_and(|nvcc| nvcc.cuobjdump().is_some()) && self.compiler("nvrtc").is_ok()
     }
 
     /// Returns the environment that chooses the compiler with this name.
@@ -188,6 +197,24 @@ pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("could not start {:?}", command.get_program()))?;
     ensure!(status.success(), "{status} from: {}", describe(command));
     Ok(())
+}
+
+/// Runs commands on all the cores, and fails if any does. Only a command that fails has its output printed.
+pub fn run_all(commands: Vec<Command>) -> Result<()> {
+    let waiting = Mutex::new(commands.into_iter());
+    let work = || -> Result<()> {
+        while let Some(mut command) = { waiting.lock().expect("no worker panics").next() } {
+            let Output { status, stdout, stderr } = command.output().with_context(|| describe(&command))?;
+            let printed = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
+            ensure!(status.success(), "{status} from: {}\n{printed}", describe(&command));
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..thread::available_parallelism()?.get()).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().expect("no worker panics"))
+    })
 }
 
 /// Runs a command, which must succeed, and returns its standard output.

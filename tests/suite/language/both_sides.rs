@@ -176,6 +176,7 @@ fn swap_parts<T: Copy>(pair: &mut (T, T)) {
 }
 
 #[kernel(host)]
+#[allow(clippy::type_complexity)]
 fn nested_parameters([x, y, z]: [u8; 3]) -> ((u8, usize), [u8; 3], (u8, u8), (bool, u8)) {
     let mut pair = (x, y);
     swap_parts(&mut pair);

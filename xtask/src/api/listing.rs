@@ -61,7 +61,7 @@ pub fn print(api: &Api) -> String {
     text
 }
 
-/// Reads what [`print`] wrote. Lines before the first heading are comments.
+/// Reads what [`print()`] wrote. Lines before the first heading are comments.
 pub fn parse(text: &str) -> Api {
     let (mut api, mut item, mut header) = (Api::new(), None, "");
     for line in text.lines().filter(|line| !line.is_empty()) {
